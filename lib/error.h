@@ -1,0 +1,45 @@
+/* How every function reports failure: it returns -1 and fills the caller's error. */
+#ifndef LIB_ERROR_H
+#define LIB_ERROR_H
+
+enum error_kind {
+    ERROR_NONE,
+    ERROR_CHECK,
+    ERROR_USAGE,
+    ERROR_PEER,
+    ERROR_REFUSED,
+    ERROR_INTEGRITY,
+    ERROR_SYSTEM,
+    ERROR_INTERRUPTED,
+};
+
+enum side {
+    SIDE_LOCAL,
+    SIDE_PEER,
+    SIDE_COUNT,
+};
+
+struct error {
+    enum error_kind kind;
+    enum side side;
+    char message[1536];
+};
+
+/* The first error wins: these leave one that is already set alone. `%m` works in the format. */
+void error_set(struct error *err, enum error_kind kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4), cold));
+void error_set_on(struct error *err, enum side side, enum error_kind kind, const char *format, ...)
+    __attribute__((format(printf, 4, 5), cold));
+
+#define fail(...) (error_set(__VA_ARGS__), -1)
+#define fail_on(...) (error_set_on(__VA_ARGS__), -1)
+
+/* Adds a cause or a remedy to the message. */
+void error_append(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+const char *error_kind_name(enum error_kind kind);
+
+/* An unknown name gives ERROR_SYSTEM. */
+enum error_kind error_kind_named(const char *name);
+
+#endif

@@ -1,0 +1,13 @@
+/* Takes UCX's warnings and errors out of its log, so that they can go into reports. */
+#ifndef LIB_LOG_H
+#define LIB_LOG_H
+
+#include <stdbool.h>
+
+/* May be called from UCX's own thread. */
+typedef void log_sink(bool is_error, const char *line, void *context);
+
+/* Lower levels stay in UCX's log. Call it once in a process. */
+void log_divert(log_sink *sink, void *context);
+
+#endif

@@ -1,0 +1,25 @@
+/* The untimed pass that ends every row. */
+#ifndef LIB_MODE_VERIFY_H
+#define LIB_MODE_VERIFY_H
+
+#include "lib/mode/loop.h"
+
+struct verify_hooks {
+    start_hook *start;
+    expect_hook *expect; /* NULL in a one-sided mode */
+    enum route_operation operation;
+    size_t marked; /* bytes at each edge of a message that the timed loop used for itself */
+};
+
+/*
+ * Checks what the timed loops left in the sink. Then moves a window of messages with fresh data,
+ * each to a place of its own, and checks those.
+ */
+int verify_payload(struct rig *rig, const struct verify_hooks *hooks, struct route *route,
+                   struct error *err);
+
+/* Starts the operation at offset 0 and describes its route. Give the result to request_finish(). */
+ucs_status_ptr_t verify_trace(struct rig *rig, const struct verify_hooks *hooks,
+                              struct route *route);
+
+#endif

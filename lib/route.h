@@ -1,0 +1,40 @@
+/* Which transports carry an operation. UCX tells this only in text meant for people. */
+#ifndef LIB_ROUTE_H
+#define LIB_ROUTE_H
+
+#include "lib/endpoint.h"
+
+enum {
+    ROUTE_MAX_LANES = 16,
+    ROUTE_NAME_SIZE = 64,
+};
+
+/* Distinct names such as "rc_mlx5/mlx5_0:1". It is empty when UCX does not tell. */
+struct route {
+    size_t count;
+    char names[ROUTE_MAX_LANES][ROUTE_NAME_SIZE];
+};
+
+enum route_operation {
+    ROUTE_TAG,
+    ROUTE_STREAM,
+    ROUTE_AM,
+    ROUTE_RMA,
+    ROUTE_ATOMIC,
+};
+
+struct route_query {
+    enum route_operation operation;
+    size_t length;
+    uint16_t remote_domains; /* of the remote buffer, for RMA and atomics */
+};
+
+/* Describes the route of `request`, which is not yet freed. */
+void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
+                    const struct route_query *query);
+
+/* The same from UCX's descriptions of the endpoint and of the request. */
+void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
+                 const struct route_query *query);
+
+#endif
