@@ -1,0 +1,88 @@
+# Settings: CC, CFLAGS, CPPFLAGS, LDFLAGS, LDLIBS, PREFIX, DESTDIR, and
+#   BUILD=DIR       where everything is built
+#   UCX_PREFIX=DIR  a UCX other than the system's
+# No target installs a package; scripts/quickstart does that.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+TESTS ?= tests
+
+PACKAGES := libcjson libcrypto
+ifeq ($(UCX_PREFIX),)
+PACKAGES += ucx
+else
+UCX_DIR := $(abspath $(UCX_PREFIX))
+UCX_LIBDIR := $(patsubst %/,%,$(dir $(firstword $(wildcard \
+	$(UCX_DIR)/lib/libucp.so $(UCX_DIR)/lib64/libucp.so $(UCX_DIR)/lib/*/libucp.so))))
+UCX_CFLAGS := $(filter-out -isystem/usr/include,-isystem$(UCX_DIR)/include)
+UCX_LIBS := -L$(UCX_LIBDIR) -Wl,-rpath,$(UCX_LIBDIR) -lucp -luct -lucs
+endif
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
+	-Wcast-qual -Wstrict-prototypes -Wmissing-prototypes
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
+COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(UCX_CFLAGS) $(PACKAGE_CFLAGS) $(WARNINGS) \
+	$(CPPFLAGS) $(CFLAGS)
+LIBS := $(UCX_LIBS) $(PACKAGE_LIBS) -lanl -lm $(LDLIBS)
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
+CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
+COMMANDS := $(call objects,cmd/*.c)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+HELPERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+PAGES := $(wildcard man/*.[1-8])
+
+.PHONY: all test test-programs install uninstall clean compile-flags FORCE
+.SECONDARY:
+
+all: $(BUILD)/ucxtool
+
+$(BUILD)/ucxtool: $(COMMANDS) $(CORE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(UNIT_TESTS) $(HELPERS): %: %.o $(CORE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/%.o: %.c $(BUILD)/settings
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -MMD -MP -c -o $@ $<
+
+# It changes, and so rebuilds everything, when the compiler, the flags or the UCX do.
+$(BUILD)/settings: export SETTINGS := $(CC) $(COMPILE_FLAGS) $(LDFLAGS) $(LIBS)
+$(BUILD)/settings: FORCE
+	@[ -z '$(UCX_PREFIX)' ] || [ -n '$(UCX_LIBDIR)' ] || \
+		{ echo 'UCX_PREFIX=$(UCX_PREFIX) has no lib/libucp.so' >&2; exit 1; }
+	@$(PKG_CONFIG) --exists $(PACKAGES) || \
+		{ echo 'pkg-config cannot find all of: $(PACKAGES). Run scripts/quickstart.' >&2; exit 1; }
+	@mkdir -p $(@D)
+	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
+
+test-programs: all $(UNIT_TESTS) $(HELPERS)
+
+test: test-programs
+	BUILD='$(abspath $(BUILD))' scripts/run-tests $(TESTS)
+
+install: all
+	install -D -m 755 $(BUILD)/ucxtool '$(DESTDIR)$(BINDIR)/ucxtool'
+	install -D -m 644 man/report.schema.json '$(DESTDIR)$(DATADIR)/ucxtool/report.schema.json'
+	for page in $(PAGES); do \
+		install -D -m 644 $$page '$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/} || exit; \
+	done
+
+uninstall:
+	rm -f '$(DESTDIR)$(BINDIR)/ucxtool' '$(DESTDIR)$(DATADIR)/ucxtool/report.schema.json'
+	for page in $(PAGES); do rm -f '$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/}; done
+
+clean:
+	rm -rf '$(BUILD)'
+
+compile-flags:
+	@echo $(COMPILE_FLAGS)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

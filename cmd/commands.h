@@ -1,0 +1,10 @@
+/* The subcommands. Each takes the arguments from its own name on, and returns the exit status. */
+#ifndef CMD_COMMANDS_H
+#define CMD_COMMANDS_H
+
+int cmd_bench(int argc, char **argv);
+int cmd_listen(int argc, char **argv);
+int cmd_info(int argc, char **argv);
+int cmd_key(int argc, char **argv);
+
+#endif

@@ -1,0 +1,85 @@
+#include <argp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cmd/commands.h"
+#include "cmd/startup.h"
+#include "cmd/status.h"
+#include "lib/compiler.h"
+#include "lib/inventory.h"
+#include "src/base/json.h"
+#include "src/base/text.h"
+#include "src/base/version.h"
+#include "src/runner/runner.h"
+
+static const struct command {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"bench", "measure latency and bandwidth, here or against a listener", cmd_bench},
+    {"listen", "serve clients on other hosts", cmd_listen},
+    {"info", "show transports, devices and causes of trouble", cmd_info},
+    {"key", "print this user's key, for a host with another home", cmd_key},
+};
+
+static void print_version(FILE *out, struct argp_state *state)
+{
+    (void)state;
+    fprintf(out, "ucxtool %s (UCX %s)\n", UCXTOOL_VERSION, inventory_ucx_version());
+}
+
+static char *list_commands(int key, const char *text, void *input)
+{
+    (void)input;
+    if (key != ARGP_KEY_HELP_POST_DOC)
+        return text == NULL ? NULL : strdup(text);
+    char list[2048] = "Commands:\n";
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        text_append(list, sizeof(list), "  %-8s %s\n", commands[i].name, commands[i].summary);
+    text_append(list, sizeof(list), "\n%s", text);
+    return strdup(list);
+}
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+    if (key == ARGP_KEY_NO_ARGS)
+        argp_state_help(state, stderr, ARGP_HELP_SHORT_USAGE | ARGP_HELP_DOC | ARGP_HELP_EXIT_ERR);
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcasecmp(arg, commands[i].name) != 0)
+            continue;
+        char name[32];
+        char **argv = state->argv + state->next - 1;
+        snprintf(name, sizeof(name), "ucxtool %s", commands[i].name);
+        argv[0] = name;
+        *(int *)state->input = commands[i].run(state->argc - state->next + 1, argv);
+        argv[0] = arg;
+        state->next = state->argc;
+        return 0;
+    }
+    argp_error(state, "'%s' is not a command", arg);
+    return EINVAL;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct argp argp = {
+        .parser = parse,
+        .args_doc = "COMMAND [ARGUMENT...]",
+        .doc = "Measure links over UCX.\v"
+               "Run 'ucxtool COMMAND --help' for a command's options, or see ucxtool(1).",
+        .help_filter = list_commands,
+    };
+    startup_finish();
+    json_init();
+    if (argc == 2 && strcmp(argv[1], RUNNER_COMMAND) == 0)
+        return runner_main();
+
+    int status = STATUS_USAGE;
+    argp_program_version_hook = print_version;
+    argp_err_exit_status = STATUS_USAGE;
+    argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &status);
+    return status;
+}

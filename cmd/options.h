@@ -1,0 +1,34 @@
+/* The groups of options that commands share, as argp children. Each names its input. */
+#ifndef CMD_OPTIONS_H
+#define CMD_OPTIONS_H
+
+#include <argp.h>
+
+#include "src/peer/session.h"
+
+/* Option keys above those of single letters, in a range for each parser. */
+enum {
+    KEYS_COMMAND = 0x100,
+    KEYS_KEY = 0x200,
+    KEYS_END = 0x300,
+    KEYS_CLIENT = 0x400,
+    KEYS_OUTPUT = 0x500,
+};
+
+/* Where the key comes from. Input: struct key_options. */
+extern const struct argp options_key;
+
+/* What any end can set for itself, with options_key. Input: struct session_options, zeroed. */
+extern const struct argp options_end;
+
+/* HOST, and what a client sets for both ends, with options_end. Input: the same. */
+extern const struct argp options_client;
+
+/* Frees what options_end allocated. */
+void options_release(struct session_options *options);
+
+/* Ends the program with a usage error about the option `key` of `options`, if `err` is set. */
+error_t options_check(const struct argp_state *state, const struct argp_option *options, int key,
+                      const struct error *err);
+
+#endif

@@ -1,0 +1,92 @@
+#include "cmd/output.h"
+
+#include <unistd.h>
+
+#include "cmd/options.h"
+#include "cmd/status.h"
+#include "src/base/file.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+
+enum {
+    QUIET = 'q',
+    FORMAT = KEYS_OUTPUT,
+    JSON,
+    REPORT,
+};
+
+static const struct argp_option option_list[] = {
+    {"format", FORMAT, "FORMAT", 0, "text, json or csv (default: text on a terminal, else json)", 0},
+    {"json", JSON, NULL, 0, "the same as --format json", 0},
+    {"report", REPORT, "FILE", 0, "also write the JSON report to FILE", 0},
+    {"quiet", QUIET, NULL, 0, "leave out the report on stdout, and the progress", 0},
+    {0},
+};
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+    struct output *output = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        output->format = isatty(STDOUT_FILENO) ? &format_text : &format_json;
+        return 0;
+    case FORMAT:
+        output->format = format_named(arg);
+        if (output->format == NULL)
+            argp_error(state, "--format: '%s' is not text, json or csv", arg);
+        return 0;
+    case JSON:
+        output->format = &format_json;
+        return 0;
+    case REPORT:
+        output->file = arg;
+        return 0;
+    case QUIET:
+        output->quiet = true;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp options_output = {.options = option_list, .parser = parse};
+
+int output_begin(struct output *output, const char *command, struct error *err)
+{
+    signals_catch();
+    report_open(&output->report, command);
+    if (output->file == NULL || file_check_writable(output->file, err) == 0)
+        return 0;
+    output->file = NULL;
+    return -1;
+}
+
+/* A report that is lost fails a run that went well. After another failure it is only told. */
+static void note_loss(struct error *outcome, const struct error *loss)
+{
+    if (outcome->kind == ERROR_NONE)
+        *outcome = *loss;
+    else
+        say("%s", loss->message);
+}
+
+int output_end(struct output *output, struct error *outcome)
+{
+    struct report *report = &output->report;
+    struct error unsaved = {0};
+    struct error unprinted = {0};
+    signals_check(outcome);
+    report_conclude(report, outcome);
+    if (output->file != NULL && report_save(report, output->file, &unsaved) != 0) {
+        note_loss(outcome, &unsaved);
+        report_conclude(report, outcome);
+    }
+    if (!output->quiet) {
+        output->format->print(report->root, stdout);
+        if (status_flush_stdout(&unprinted) != 0)
+            note_loss(outcome, &unprinted);
+    }
+    report_flush_warnings(report);
+    report_close(report);
+    return status_of(outcome);
+}

@@ -1,0 +1,26 @@
+/* Where a command's report goes, and in what form. */
+#ifndef CMD_OUTPUT_H
+#define CMD_OUTPUT_H
+
+#include <argp.h>
+
+#include "src/report/format.h"
+#include "src/report/report.h"
+
+struct output {
+    const struct format *format;
+    const char *file;
+    bool quiet;
+    struct report report;
+};
+
+/* Input: struct output, zeroed. */
+extern const struct argp options_output;
+
+/* Opens the report, and fails now if it could not be saved later. */
+int output_begin(struct output *output, const char *command, struct error *err);
+
+/* Delivers the report, the warnings and the error. Returns the exit status. */
+int output_end(struct output *output, struct error *outcome);
+
+#endif

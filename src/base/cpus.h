@@ -1,0 +1,26 @@
+/* CPU lists such as "0-3,8". */
+#ifndef SRC_BASE_CPUS_H
+#define SRC_BASE_CPUS_H
+
+#include <sched.h>
+
+#include "lib/error.h"
+
+enum { CPUS_TEXT_SIZE = 4096 };
+
+int cpus_parse(const char *text, cpu_set_t *cpus, struct error *err);
+const char *cpus_format(const cpu_set_t *cpus, char text[static CPUS_TEXT_SIZE]);
+
+/* The list of CPUs that this process may run on. */
+const char *cpus_current(char text[static CPUS_TEXT_SIZE]);
+
+/*
+ * Pins this process, which is number `index` of `count`. When there are several, and the list has
+ * a CPU for each, each gets its own. Fails if the list has a CPU that cannot be used.
+ */
+int cpus_pin(const char *list, size_t index, size_t count, struct error *err);
+
+/* Moves this process off `cpu` if it may run elsewhere, and leaves its affinity as it was. */
+void cpus_leave(size_t cpu);
+
+#endif

@@ -1,0 +1,131 @@
+#include "src/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "src/base/text.h"
+
+const char *file_peek(char *text, size_t size, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list args;
+    va_start(args, path_format);
+    vsnprintf(path, sizeof(path), path_format, args);
+    va_end(args);
+
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
+    text[length > 0 ? length : 0] = '\0';
+    if (fd >= 0)
+        close(fd);
+    return text_trim(text);
+}
+
+static int cannot_write(const char *path, struct error *err)
+{
+    return fail(err, ERROR_SYSTEM, "cannot write %s: %m", path);
+}
+
+/* Where a write to `path` lands. */
+struct target {
+    char path[PATH_MAX];
+    mode_t mode;
+    bool in_place;
+};
+
+static int find_target(struct target *target, const char *path, struct error *err)
+{
+    const mode_t mask = umask(0);
+    umask(mask);
+    struct stat status;
+    const bool exists = stat(path, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
+        errno = EISDIR;
+    if (exists ? S_ISDIR(status.st_mode) : errno != ENOENT || path[0] == '\0')
+        return cannot_write(path, err);
+    target->mode = exists ? status.st_mode & 0777 : 0666 & ~mask;
+    /* The last two name a descriptor, whose file must not be swapped under its other writers. */
+    target->in_place = exists && (!S_ISREG(status.st_mode) || text_starts(path, "/dev/std") ||
+                                  text_starts(path, "/dev/fd/"));
+    if (target->in_place || !exists || realpath(path, target->path) == NULL)
+        snprintf(target->path, sizeof(target->path), "%s", path);
+    return 0;
+}
+
+int file_check_writable(const char *path, struct error *err)
+{
+    struct target target;
+    if (find_target(&target, path, err) != 0)
+        return -1;
+    if (access(target.in_place ? target.path : dirname(target.path), W_OK) != 0)
+        return cannot_write(path, err);
+    return 0;
+}
+
+bool file_would_replace(const char *path)
+{
+    struct target target;
+    struct error ignored = {0};
+    return access(path, F_OK) == 0 && find_target(&target, path, &ignored) == 0 && !target.in_place;
+}
+
+/* Writes the line to a new file beside `path`, whose name goes to `temporary`. */
+static int write_beside(char temporary[static PATH_MAX], const char *path, const char *line,
+                        mode_t mode, struct error *err)
+{
+    const char *slash = strrchr(path, '/');
+    snprintf(temporary, PATH_MAX, "%.*s.ucxtool-XXXXXX",
+             slash == NULL ? 0 : (int)(slash + 1 - path), path);
+    const int fd = mkostemp(temporary, O_CLOEXEC);
+    if (fd < 0)
+        return cannot_write(path, err);
+    int result = 0;
+    if (fchmod(fd, mode) != 0 || dprintf(fd, "%s\n", line) < 0 || fsync(fd) != 0)
+        result = cannot_write(path, err);
+    if (close(fd) != 0)
+        result = cannot_write(path, err);
+    if (result != 0)
+        unlink(temporary);
+    return result;
+}
+
+int file_replace(const char *path, const char *line, struct error *err)
+{
+    struct target target;
+    if (find_target(&target, path, err) != 0)
+        return -1;
+    if (target.in_place) {
+        const int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+        const int result = fd < 0 || dprintf(fd, "%s\n", line) < 0 ? cannot_write(path, err) : 0;
+        if (fd >= 0)
+            close(fd);
+        return result;
+    }
+    char temporary[PATH_MAX];
+    if (write_beside(temporary, target.path, line, target.mode, err) != 0)
+        return -1;
+    if (rename(temporary, target.path) == 0)
+        return 0;
+    cannot_write(path, err);
+    unlink(temporary);
+    return -1;
+}
+
+int file_create_private(const char *path, const char *line, struct error *err)
+{
+    char temporary[PATH_MAX];
+    if (write_beside(temporary, path, line, 0600, err) != 0)
+        return -1;
+    /* link(2) is atomic on NFS too. */
+    const int result = link(temporary, path) == 0 || errno == EEXIST ? 0 : cannot_write(path, err);
+    unlink(temporary);
+    return result;
+}

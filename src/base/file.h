@@ -1,0 +1,30 @@
+/* Small files, read and written whole. */
+#ifndef SRC_BASE_FILE_H
+#define SRC_BASE_FILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "lib/error.h"
+
+/* Reads the start of a file, such as one in /sys, and trims it. Gives "" when it cannot. */
+const char *file_peek(char *text, size_t size, const char *path_format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Fails now if file_replace() would fail for lack of a directory or of permission. */
+int file_check_writable(const char *path, struct error *err);
+
+/*
+ * Writes `line` and a newline. Readers see the old content or the new, never a part. It follows a
+ * symbolic link, and writes to a device or a pipe in place.
+ */
+int file_replace(const char *path, const char *line, struct error *err);
+
+/* Whether file_replace() would do away with a file that is there now. */
+bool file_would_replace(const char *path);
+
+/* Like file_replace(), for a file of mode 0600, which is left alone if it exists or another writer wins. */
+int file_create_private(const char *path, const char *line, struct error *err);
+
+#endif

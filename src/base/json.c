@@ -1,0 +1,169 @@
+#include "src/base/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "src/base/text.h"
+
+#define LARGEST_EXACT 9007199254740992.0
+
+static void *allocate_or_abort(size_t size)
+{
+    void *memory = malloc(size);
+    if (memory == NULL) {
+        say("out of memory");
+        abort();
+    }
+    return memory;
+}
+
+void json_init(void)
+{
+    cJSON_Hooks hooks = {.malloc_fn = allocate_or_abort, .free_fn = free};
+    cJSON_InitHooks(&hooks);
+}
+
+cJSON *json_get(const cJSON *object, const char *key)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *json_as_text(const cJSON *item)
+{
+    return cJSON_IsString(item) ? item->valuestring : "";
+}
+
+uint64_t json_as_count(const cJSON *item)
+{
+    if (!cJSON_IsNumber(item) || !(item->valuedouble >= 0 && item->valuedouble <= LARGEST_EXACT))
+        return 0;
+    return (uint64_t)item->valuedouble;
+}
+
+const char *json_text(const cJSON *object, const char *key)
+{
+    return json_as_text(json_get(object, key));
+}
+
+double json_number(const cJSON *object, const char *key)
+{
+    const cJSON *item = json_get(object, key);
+    return cJSON_IsNumber(item) ? item->valuedouble : (double)NAN;
+}
+
+uint64_t json_count(const cJSON *object, const char *key)
+{
+    return json_as_count(json_get(object, key));
+}
+
+bool json_flag(const cJSON *object, const char *key)
+{
+    return cJSON_IsTrue(json_get(object, key));
+}
+
+cJSON *json_set(cJSON *object, const char *key, cJSON *item)
+{
+    if (json_get(object, key) != NULL)
+        cJSON_ReplaceItemInObjectCaseSensitive(object, key, item);
+    else
+        cJSON_AddItemToObject(object, key, item);
+    return item;
+}
+
+void json_set_copy(cJSON *object, const char *key, const cJSON *item)
+{
+    json_set(object, key, item == NULL ? cJSON_CreateNull() : cJSON_Duplicate(item, true));
+}
+
+static cJSON *clean_string(const char *text)
+{
+    cJSON *item = cJSON_CreateString(text);
+    text_clean(item->valuestring);
+    return item;
+}
+
+void json_set_text(cJSON *object, const char *key, const char *text)
+{
+    json_set(object, key, text == NULL ? cJSON_CreateNull() : clean_string(text));
+}
+
+void json_set_count(cJSON *object, const char *key, uint64_t count)
+{
+    json_set(object, key, cJSON_CreateNumber((double)count));
+}
+
+void json_set_flag(cJSON *object, const char *key, bool flag)
+{
+    json_set(object, key, cJSON_CreateBool(flag));
+}
+
+cJSON *json_real(double value)
+{
+    if (!isfinite(value))
+        return cJSON_CreateNull();
+    char digits[32];
+    snprintf(digits, sizeof(digits), "%.7g", value);
+    return cJSON_CreateNumber(strtod(digits, NULL));
+}
+
+void json_set_real(cJSON *object, const char *key, double value)
+{
+    json_set(object, key, json_real(value));
+}
+
+void json_set_u64(cJSON *object, const char *key, uint64_t value)
+{
+    char hex[17];
+    snprintf(hex, sizeof(hex), "%" PRIx64, value);
+    json_set_text(object, key, hex);
+}
+
+uint64_t json_u64(const cJSON *object, const char *key)
+{
+    return strtoull(json_text(object, key), NULL, 16);
+}
+
+void json_merge(cJSON *into, const cJSON *from)
+{
+    const cJSON *member = NULL;
+    if (cJSON_IsObject(from))
+        cJSON_ArrayForEach (member, from)
+            json_set_copy(into, member->string, member);
+}
+
+cJSON *json_push_object(cJSON *array)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, object);
+    return object;
+}
+
+bool json_has_text(const cJSON *array, const char *text)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, array)
+        if (strcmp(json_as_text(item), text) == 0)
+            return true;
+    return false;
+}
+
+void json_push_unique(cJSON *array, const char *text)
+{
+    cJSON *item = clean_string(text);
+    if (json_has_text(array, item->valuestring))
+        cJSON_Delete(item);
+    else
+        cJSON_AddItemToArray(array, item);
+}
+
+const char *json_join(const cJSON *array, const char *separator, char *text, size_t size)
+{
+    const cJSON *item = NULL;
+    text[0] = '\0';
+    cJSON_ArrayForEach (item, array)
+        text_append(text, size, "%s%s", item == array->child ? "" : separator, json_as_text(item));
+    return text;
+}

@@ -1,0 +1,53 @@
+/* cJSON, with getters that accept a missing or mistyped member and strings that stay valid. */
+#ifndef SRC_BASE_JSON_H
+#define SRC_BASE_JSON_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <cJSON.h>
+
+/* Makes cJSON end the process when memory runs out, so that building a document cannot fail. */
+void json_init(void);
+
+cJSON *json_get(const cJSON *object, const char *key);
+
+/* These give "", NAN, 0 and false for a member that is missing or of another type. */
+const char *json_text(const cJSON *object, const char *key);
+double json_number(const cJSON *object, const char *key);
+uint64_t json_count(const cJSON *object, const char *key);
+bool json_flag(const cJSON *object, const char *key);
+
+/* The same for an item itself. */
+const char *json_as_text(const cJSON *item);
+uint64_t json_as_count(const cJSON *item);
+
+/* Setters replace a member of the same name. json_set() takes `item` over, and returns it. */
+cJSON *json_set(cJSON *object, const char *key, cJSON *item);
+void json_set_copy(cJSON *object, const char *key, const cJSON *item); /* NULL gives null */
+void json_set_text(cJSON *object, const char *key, const char *text);  /* NULL gives null */
+void json_set_count(cJSON *object, const char *key, uint64_t count);   /* up to 2^53 */
+void json_set_flag(cJSON *object, const char *key, bool flag);
+void json_set_real(cJSON *object, const char *key, double value);
+
+/* A measured value, to seven digits. What is not finite becomes null. */
+cJSON *json_real(double value);
+
+/* For the 64-bit values that a JSON number cannot hold. */
+void json_set_u64(cJSON *object, const char *key, uint64_t value);
+uint64_t json_u64(const cJSON *object, const char *key);
+
+/* Copies every member of `from`. */
+void json_merge(cJSON *into, const cJSON *from);
+
+/* Appends an empty object, and returns it. */
+cJSON *json_push_object(cJSON *array);
+
+/* Appends the string unless the array has it. */
+void json_push_unique(cJSON *array, const char *text);
+bool json_has_text(const cJSON *array, const char *text);
+
+/* Joins an array of strings. Returns `text`. */
+const char *json_join(const cJSON *array, const char *separator, char *text, size_t size);
+
+#endif

@@ -1,0 +1,26 @@
+/* Child processes that never outlive their parent. */
+#ifndef SRC_BASE_PROCESS_H
+#define SRC_BASE_PROCESS_H
+
+#include <limits.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/error.h"
+
+/*
+ * fork(2), with a socket between the two processes: each gets its end in `*socket_fd`. The child
+ * is killed when the parent dies, and leaves Ctrl-C to the parent.
+ */
+pid_t process_fork(int *socket_fd, struct error *err);
+
+/* Waits until `deadline`, then kills the child. Returns its wait status. */
+int process_reap(pid_t pid, int64_t deadline);
+
+/* Such as "was ended by signal 9 (Killed)". */
+const char *process_describe_end(int wait_status, char *text, size_t size);
+
+/* A path that executes this program, even if its file has since been replaced. */
+const char *process_own_path(char path[static PATH_MAX]);
+
+#endif

@@ -1,0 +1,116 @@
+#include "src/base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The length of the printable UTF-8 character at `at`, or 0. */
+static size_t printable_length(const unsigned char *at)
+{
+    static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    if (at[0] < 0x80)
+        return at[0] >= 0x20 && at[0] != 0x7f ? 1 : 0;
+    if (at[0] < 0xc0 || at[0] >= 0xf8)
+        return 0;
+    const size_t length = 2 + (size_t)(at[0] >= 0xe0) + (size_t)(at[0] >= 0xf0);
+    uint32_t code = at[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void text_clean(char *text)
+{
+    while (*text != '\0') {
+        const size_t length = printable_length((const unsigned char *)text);
+        if (length == 0)
+            *text++ = '?';
+        text += length;
+    }
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+bool text_starts(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+void text_append(char *text, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(text);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text + used, size - used, format, args);
+    va_end(args);
+}
+
+bool text_next_item(const char **list, char *item, size_t size)
+{
+    if (*list == NULL)
+        return false;
+    const char *end = strchrnul(*list, ',');
+    const size_t length = (size_t)(end - *list);
+    snprintf(item, size, "%.*s", length < size ? (int)length : 0, *list);
+    const char *trimmed = text_trim(item);
+    memmove(item, trimmed, strlen(trimmed) + 1);
+    *list = *end == ',' ? end + 1 : NULL;
+    return true;
+}
+
+bool text_list_has(const char *list, const char *item)
+{
+    for (char next[128]; text_next_item(&list, next, sizeof(next));)
+        if (strcmp(next, item) == 0)
+            return true;
+    return false;
+}
+
+static const char hex_digits[] = "0123456789abcdef";
+
+void text_to_hex(char *hex, const void *bytes, size_t length)
+{
+    const uint8_t *byte = bytes;
+    for (size_t i = 0; i < length; i++) {
+        *hex++ = hex_digits[byte[i] >> 4];
+        *hex++ = hex_digits[byte[i] & 0xf];
+    }
+    *hex = '\0';
+}
+
+bool text_from_hex(void *bytes, size_t length, const char *hex)
+{
+    if (strlen(hex) != 2 * length || strspn(hex, hex_digits) != 2 * length)
+        return false;
+    uint8_t *byte = bytes;
+    for (size_t i = 0; i < length; i++, hex += 2)
+        byte[i] = (uint8_t)((strchr(hex_digits, hex[0]) - hex_digits) * 16 +
+                            (strchr(hex_digits, hex[1]) - hex_digits));
+    return true;
+}
+
+void say(const char *format, ...)
+{
+    char line[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof(line), format, args);
+    va_end(args);
+    text_clean(line);
+    /* On a terminal, a progress line may be in the way. */
+    fprintf(stderr, "%sucxtool: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", line);
+}

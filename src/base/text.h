@@ -1,0 +1,38 @@
+/* Strings from users and peers. Nothing here depends on the locale. */
+#ifndef SRC_BASE_TEXT_H
+#define SRC_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Replaces control characters and invalid UTF-8 with '?', for JSON and for terminals. */
+void text_clean(char *text);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+bool text_starts(const char *text, const char *prefix);
+
+/* Appends to the string in `text`, as much as fits. */
+void text_append(char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/*
+ * Copies the next item of a comma-separated list, trimmed, and moves `*list` past it. Returns
+ * false after the last. An item that does not fit comes back empty.
+ */
+bool text_next_item(const char **list, char *item, size_t size);
+
+bool text_list_has(const char *list, const char *item);
+
+/* `hex` takes 2 * length + 1 characters. */
+void text_to_hex(char *hex, const void *bytes, size_t length);
+
+/* Returns false unless `hex` spells exactly `length` bytes. */
+bool text_from_hex(void *bytes, size_t length, const char *hex);
+
+/* Writes one line to stderr, cleaned, after the program's name. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

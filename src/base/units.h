@@ -1,0 +1,28 @@
+/* Sizes, durations and rates, as people write and read them. Bad text is an ERROR_USAGE. */
+#ifndef SRC_BASE_UNITS_H
+#define SRC_BASE_UNITS_H
+
+#include <stdint.h>
+
+#include "lib/error.h"
+
+int units_parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count,
+                      struct error *err);
+int units_parse_size(const char *text, uint64_t *bytes, struct error *err);
+
+/* These two refuse zero. */
+int units_parse_duration(const char *text, int64_t *ns, struct error *err);
+int units_parse_rate(const char *text, double *bytes_per_s, struct error *err);
+
+/* Returned by value, so that `units_size(n).text` can be an argument. NAN gives "-". */
+struct figure {
+    char text[32];
+};
+
+struct figure units_size(uint64_t bytes); /* exact */
+struct figure units_duration(double ns);
+struct figure units_rate(double bytes_per_s);
+struct figure units_bit_rate(double bytes_per_s);
+struct figure units_frequency(double per_s);
+
+#endif

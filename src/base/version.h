@@ -1,0 +1,6 @@
+#ifndef SRC_BASE_VERSION_H
+#define SRC_BASE_VERSION_H
+
+#define UCXTOOL_VERSION "0.1.0"
+
+#endif

@@ -1,0 +1,127 @@
+#include "src/bench/judge.h"
+
+#include <string.h>
+
+#include "src/base/units.h"
+#include "src/host/survey.h"
+#include "src/host/transport.h"
+
+#define WIDE_SPREAD 0.25
+
+static void begin_miss(struct error *err)
+{
+    if (err->kind == ERROR_NONE)
+        error_set(err, ERROR_CHECK, "%s", "");
+    else
+        error_append(err, "; ");
+}
+
+static int count_matches(const cJSON *row, const char *wanted)
+{
+    int count = 0;
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(row, "transports"))
+        count += transport_matches(json_as_text(transport), wanted);
+    return count;
+}
+
+void judge_transport(const cJSON *rows, const char *expected, struct error *err)
+{
+    const cJSON *first = NULL;
+    const cJSON *row = NULL;
+    int misses = 0;
+    cJSON_ArrayForEach (row, rows) {
+        const int count = cJSON_GetArraySize(json_get(row, "transports"));
+        if ((count == 0 || count_matches(row, expected) != count) && misses++ == 0)
+            first = row;
+    }
+    if (misses == 0)
+        return;
+    char used[256];
+    json_join(json_get(first, "transports"), " + ", used, sizeof(used));
+    begin_miss(err);
+    error_append(err, "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
+                 expected, json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text,
+                 used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
+}
+
+static void hold_to_limit(const cJSON *row, const struct limit *limit, struct error *err)
+{
+    const double ns = 1e3 * json_number(json_get(row, "latency_us"), "p50");
+    const double rate = json_number(row, "bandwidth_bytes_per_s");
+    if (limit->on_latency ? ns <= limit->bound : rate >= limit->bound)
+        return;
+    begin_miss(err);
+    if (limit->on_latency)
+        error_append(err, "%s has a p50 latency of %s, above the limit of %s", json_text(row, "id"),
+                     units_duration(ns).text, units_duration(limit->bound).text);
+    else
+        error_append(err, "%s has a bandwidth of %s, below the limit of %s", json_text(row, "id"),
+                     units_rate(rate).text, units_rate(limit->bound).text);
+}
+
+void judge_limits(struct report *report, const struct plan *plan, struct error *err)
+{
+    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count; limit++) {
+        const cJSON *row = NULL;
+        cJSON_ArrayForEach (row, report->results) {
+            if (strcmp(json_text(row, "test"), test_name(plan_limit_test(plan, limit))) != 0)
+                continue;
+            const struct mode *mode = mode_named(json_text(row, "mode"));
+            if (json_count(row, "size_bytes") == limit->size)
+                hold_to_limit(row, limit, err);
+            else if (mode->only_size != 0)
+                report_warn(report, "the limit at %s does not apply to %s, which runs at %s",
+                            units_size(limit->size).text, mode->name,
+                            units_size(mode->only_size).text);
+        }
+    }
+}
+
+static bool any_row_used(const cJSON *rows, const char *family)
+{
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, rows)
+        if (count_matches(row, family) > 0)
+            return true;
+    return false;
+}
+
+void judge_path(const struct session *session, const cJSON *rows)
+{
+    const bool tcp = any_row_used(rows, "tcp");
+    const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
+        const cJSON *rdma = survey_device_up(session->party[side].survey, "rdma");
+        const char *chosen = json_text(session->options->own_settings[side], "UCX_NET_DEVICES");
+        if (tcp && rdma != NULL)
+            report_warn(session->report,
+                        "the data went over tcp, although the RDMA device %s is up on %s; "
+                        "check --tls, --device and 'ucxtool info'",
+                        json_text(rdma, "name"), side_name(side));
+        if (shm_alone && chosen[0] != '\0')
+            report_warn(session->report,
+                        "the data went over shared memory and not over %s, because both ends are "
+                        "on one machine; add --tls ^sm to measure the device",
+                        chosen);
+    }
+}
+
+void judge_spread(struct report *report)
+{
+    const cJSON *widest = NULL;
+    const cJSON *row = NULL;
+    int wide = 0;
+    cJSON_ArrayForEach (row, report->results) {
+        if (!(json_number(row, "spread") > WIDE_SPREAD))
+            continue;
+        if (wide++ == 0 || json_number(row, "spread") > json_number(widest, "spread"))
+            widest = row;
+    }
+    if (wide > 0)
+        report_warn(report,
+                    "repeats are far apart in %d of %d rows, up to %.0f%% in %s; "
+                    "pin with --cpu and --peer-cpu, raise --time, or use a quieter machine",
+                    wide, cJSON_GetArraySize(report->results), 100 * json_number(widest, "spread"),
+                    json_text(widest, "id"));
+}

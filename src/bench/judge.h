@@ -1,0 +1,18 @@
+/* Holds a report's rows to what the user expects, and warns where they would mislead. */
+#ifndef SRC_BENCH_JUDGE_H
+#define SRC_BENCH_JUDGE_H
+
+#include "src/bench/plan.h"
+#include "src/peer/session.h"
+
+/* Each of these two adds every miss to one ERROR_CHECK. `rows` have "transports". */
+void judge_transport(const cJSON *rows, const char *expected, struct error *err);
+void judge_limits(struct report *report, const struct plan *plan, struct error *err);
+
+/* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */
+void judge_path(const struct session *session, const cJSON *rows);
+
+/* Warns of repeats that are far apart. */
+void judge_spread(struct report *report);
+
+#endif

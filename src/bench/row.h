@@ -1,0 +1,40 @@
+/* The raw counts of one mode, test and size, and the one place that derives figures from them. */
+#ifndef SRC_BENCH_ROW_H
+#define SRC_BENCH_ROW_H
+
+#include "lib/histogram.h"
+#include "src/base/json.h"
+#include "src/bench/plan.h"
+#include "src/peer/session.h"
+
+/* One repeat. The arrays are indexed by the side that starts the operations. */
+struct sample {
+    uint64_t operations[SIDE_COUNT]; /* of all pairs together */
+    int64_t ns[SIDE_COUNT];
+    double cpu_ns[SIDE_COUNT]; /* of one runner on that side, on average */
+    int64_t total_ns;
+    int64_t one_core_ns; /* in which a pair's two runners were on the same CPU */
+    struct histogram ticks;
+};
+
+struct row {
+    const struct mode *mode;
+    enum test test;
+    uint64_t size;
+    size_t repeat_count;
+    struct repeat *repeats;
+    struct sample *sum; /* of the repeats */
+    cJSON *transports;
+};
+
+/* Adds a repeat that has been verified. */
+int row_add(struct row *row, const struct sample *sample, const cJSON *transports,
+            struct error *err);
+
+/* The row as a report has it. It must have a repeat. */
+cJSON *row_describe(const struct row *row, const struct plan *plan,
+                    const struct session_options *options, double ns_per_tick);
+
+void row_close(struct row *row);
+
+#endif

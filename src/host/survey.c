@@ -1,0 +1,142 @@
+#include "src/host/survey.h"
+
+#include <glob.h>
+#include <math.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lib/inventory.h"
+#include "src/base/file.h"
+#include "src/base/text.h"
+
+#define NET_CLASS "/sys/class/net/"
+#define RDMA_CLASS "/sys/class/infiniband/"
+
+static cJSON *add_device(cJSON *devices, const struct inventory *inventory, const char *name,
+                         const char *kind, double bits_per_s)
+{
+    bool usable = false;
+    for (size_t i = 0; i < inventory->resource_count; i++)
+        usable = usable || strcmp(inventory->resources[i].device, name) == 0;
+    cJSON *device = json_push_object(devices);
+    json_set_text(device, "name", name);
+    json_set_text(device, "kind", kind);
+    json_set_flag(device, "usable", usable);
+    json_set_real(device, "link_bytes_per_s", bits_per_s > 0 ? bits_per_s / 8 : (double)NAN);
+    return device;
+}
+
+static void add_rdma_port(cJSON *devices, const struct inventory *inventory, const char *path)
+{
+    const char *adapter = path + strlen(RDMA_CLASS);
+    char name[96];
+    char text[64];
+    snprintf(name, sizeof(name), "%.*s:%s", (int)strcspn(adapter, "/"), adapter,
+             strrchr(path, '/') + 1);
+    const double gigabits = strtod(file_peek(text, sizeof(text), "%s/rate", path), NULL);
+    cJSON *device = add_device(devices, inventory, name, "rdma", gigabits * 1e9);
+    /* The state reads "4: ACTIVE". */
+    const char *state = strchrnul(file_peek(text, sizeof(text), "%s/state", path), ' ');
+    json_set_flag(device, "up", strcmp(state, " ACTIVE") == 0);
+    json_set_text(device, "state", *state == '\0' ? "UNKNOWN" : state + 1);
+    json_set_text(device, "link_layer", file_peek(text, sizeof(text), "%s/link_layer", path));
+}
+
+static void add_interface(cJSON *devices, const struct inventory *inventory, const char *path)
+{
+    char text[64];
+    const unsigned long flags = strtoul(file_peek(text, sizeof(text), "%s/flags", path), NULL, 16);
+    if (text[0] == '\0')
+        return;
+    const double megabits = strtod(file_peek(text, sizeof(text), "%s/speed", path), NULL);
+    cJSON *device = add_device(devices, inventory, path + strlen(NET_CLASS), "tcp", megabits * 1e6);
+    const bool up = strcmp(file_peek(text, sizeof(text), "%s/carrier", path), "1") == 0;
+    json_set_flag(device, "up", up);
+    if ((flags & IFF_UP) == 0)
+        json_set_text(device, "state", "DISABLED");
+    else
+        json_set_text(device, "state", up ? "ACTIVE" : "DOWN");
+    json_set_text(device, "link_layer", NULL);
+}
+
+static void add_each(cJSON *devices, const struct inventory *inventory, const char *pattern,
+                     void (*add)(cJSON *, const struct inventory *, const char *))
+{
+    glob_t found = {0};
+    if (glob(pattern, 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            add(devices, inventory, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+static void add_inventory(cJSON *survey, const struct inventory *inventory)
+{
+    cJSON *transports = json_set(survey, "transports", cJSON_CreateArray());
+    for (size_t i = 0; i < inventory->resource_count; i++) {
+        cJSON *transport = json_push_object(transports);
+        json_set_text(transport, "name", inventory->resources[i].transport);
+        json_set_text(transport, "device", inventory->resources[i].device);
+        json_set_text(transport, "type", inventory->resources[i].type);
+    }
+    cJSON *devices = json_set(survey, "devices", cJSON_CreateArray());
+    add_each(devices, inventory, RDMA_CLASS "*/ports/*", add_rdma_port);
+    add_each(devices, inventory, NET_CLASS "*", add_interface);
+
+    cJSON *memory_types = json_set(survey, "memory_types", cJSON_CreateArray());
+    for (size_t i = 0; i < inventory->memory_type_count; i++)
+        json_push_unique(memory_types, inventory->memory_types[i]);
+    cJSON *sizes = json_set(survey, "wire_sizes", cJSON_CreateObject());
+    for (size_t i = 0; i < inventory->size_count; i++)
+        json_set_count(sizes, inventory->sizes[i].setting, inventory->sizes[i].value);
+}
+
+static void add_system(cJSON *survey)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        json_set_count(survey, "memlock_bytes", limit.rlim_cur);
+    else
+        json_set_copy(survey, "memlock_bytes", NULL);
+
+    char text[16];
+    const char *scope = file_peek(text, sizeof(text), "/proc/sys/kernel/yama/ptrace_scope");
+    json_set_real(survey, "ptrace_scope", scope[0] == '\0' ? (double)NAN : strtod(scope, NULL));
+
+    cJSON *drivers = json_set(survey, "gpu_drivers", cJSON_CreateArray());
+    if (access("/dev/nvidiactl", F_OK) == 0)
+        json_push_unique(drivers, "cuda");
+    if (access("/dev/kfd", F_OK) == 0)
+        json_push_unique(drivers, "rocm");
+}
+
+int survey_take(cJSON *survey, struct error *err)
+{
+    struct inventory inventory;
+    if (inventory_take(&inventory, err) != 0)
+        return -1;
+    add_inventory(survey, &inventory);
+    add_system(survey);
+    return 0;
+}
+
+bool survey_has_transport(const cJSON *survey, const char *name)
+{
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(survey, "transports"))
+        if (strcmp(json_text(transport, "name"), name) == 0)
+            return true;
+    return false;
+}
+
+const cJSON *survey_device_up(const cJSON *survey, const char *kind)
+{
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(survey, "devices"))
+        if (json_flag(device, "up") && strcmp(json_text(device, "kind"), kind) == 0)
+            return device;
+    return NULL;
+}

@@ -1,0 +1,13 @@
+/* The names of UCX's transports, and the families that stand for several. */
+#ifndef SRC_HOST_TRANSPORT_H
+#define SRC_HOST_TRANSPORT_H
+
+#include <stdbool.h>
+
+/*
+ * Whether `transport`, such as "rc_mlx5" or "rc_mlx5/mlx5_0:1", is what `wanted` asks for: a
+ * family (shm, rdma, rc, dc, ud), a name, or a name with its device. Ignores letter case.
+ */
+bool transport_matches(const char *transport, const char *wanted);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * JSON frames over a stream socket. A frame is "UCXT", a 32-bit big-endian length, and that many
+ * bytes of a JSON object whose "type" says what it is. See ucxtool-protocol(7).
+ */
+#ifndef SRC_PEER_CHANNEL_H
+#define SRC_PEER_CHANNEL_H
+
+#include "lib/error.h"
+#include "src/base/json.h"
+
+enum {
+    CHANNEL_HEADER_SIZE = 8,
+    CHANNEL_STRANGER_LIMIT = 4 << 10, /* of a frame's body, until the key is proved */
+    CHANNEL_LIMIT = 4 << 20,
+};
+
+struct channel {
+    int fd;
+    bool is_open;
+    size_t limit;
+    uint8_t header[CHANNEL_HEADER_SIZE];
+    char *body;
+    size_t length, received; /* of the body; of header and body together */
+};
+
+/* Takes `fd` over. */
+void channel_open(struct channel *channel, int fd, size_t limit);
+void channel_close(struct channel *channel);
+
+/* Never blocks. Returns 1 with a frame for the caller to delete, 0 if none is whole yet, or -1. */
+int channel_read(struct channel *channel, cJSON **frame, struct error *err);
+
+/* Waits for a frame until `deadline`. Returns as channel_read() does. */
+int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, struct error *err);
+
+/* Sends `frame` and deletes it. */
+int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct error *err);
+
+cJSON *frame_new(const char *type);
+bool frame_is(const cJSON *frame, const char *type);
+
+/* An "error" frame, and the error that one stands for, seen from the other end. */
+cJSON *frame_of_error(const struct error *error);
+int frame_fail(const cJSON *frame, struct error *err);
+
+/* Fails because `frame` is not what the protocol allows here. */
+int frame_unexpected(const cJSON *frame, struct error *err);
+
+#endif

@@ -1,0 +1,181 @@
+#include "src/peer/end.h"
+
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "src/base/signals.h"
+#include "src/base/units.h"
+
+#define STOP_NS (2 * NS_PER_S)
+
+/*
+ * When one end fails, the other's runners lose their connection or abort inside UCX. Such a
+ * failure waits this long for the peer to name the cause. A crash waits less, as it may be it.
+ */
+#define CRASH_GRACE_NS (200 * NS_PER_MS)
+#define LOSS_GRACE_NS (600 * NS_PER_MS)
+
+void end_set_limits(struct end *end, int64_t silence, int64_t stall, int64_t peer_silence)
+{
+    end->silence_limit = silence;
+    end->stall_limit = stall;
+    end->beat_interval = MAX(NS_PER_MS, MIN(NS_PER_S, MIN(silence, peer_silence) / 5));
+    end->heard_at = end->moved_at = end->woke_at = clock_ns();
+}
+
+/* A write fails before the frame in which the peer said why it left is read. */
+static void prefer_peer_news(struct end *end, int64_t grace, struct error *err)
+{
+    const int64_t deadline = clock_ns() + grace;
+    struct error news = {0};
+    cJSON *frame = NULL;
+    while (end->control.is_open && news.kind == ERROR_NONE &&
+           channel_await(&end->control, deadline, &frame, &news) > 0) {
+        if (frame_is(frame, "error"))
+            frame_fail(frame, &news);
+        cJSON_Delete(frame);
+    }
+    if (news.kind != ERROR_NONE)
+        *err = news;
+}
+
+int end_tell_peer(struct end *end, cJSON *frame, struct error *err)
+{
+    if (channel_send(&end->control, frame, clock_ns() + end->silence_limit, err) == 0)
+        return 0;
+    prefer_peer_news(end, 0, err);
+    return -1;
+}
+
+int end_tell_runner(struct end *end, size_t runner, cJSON *frame, struct error *err)
+{
+    if (runner >= end->crew.count) {
+        cJSON_Delete(frame);
+        return fail(err, ERROR_REFUSED, "there is no measuring process %zu", runner);
+    }
+    /* If the runner has died, the next wait says how. */
+    struct error unsent = {0};
+    channel_send(&end->crew.members[runner].channel, frame, clock_ns() + end->stall_limit, &unsent);
+    end->moved_at = clock_ns();
+    return 0;
+}
+
+/* Returns 1 with a frame for the caller. */
+static int read_peer(struct end *end, struct event *event, struct error *err)
+{
+    cJSON *frame = NULL;
+    const int result = channel_read(&end->control, &frame, err);
+    if (result <= 0)
+        return result;
+    end->heard_at = clock_ns();
+    if (frame_is(frame, "beat")) {
+        if (json_u64(frame, "pulse") != end->peer_pulse)
+            end->moved_at = end->heard_at;
+        end->peer_pulse = json_u64(frame, "pulse");
+    } else if (frame_is(frame, "error")) {
+        frame_fail(frame, err);
+    } else {
+        end->moved_at = end->heard_at;
+        *event = (struct event){.source = FROM_PEER, .frame = frame};
+        return 1;
+    }
+    cJSON_Delete(frame);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int read_runner(struct end *end, size_t runner, struct event *event, struct error *err)
+{
+    bool crashed = false;
+    *event = (struct event){.source = FROM_RUNNER, .runner = runner};
+    const int result = crew_read(&end->crew, runner, &event->frame, &crashed, err);
+    if (result > 0)
+        end->moved_at = clock_ns();
+    if (result < 0 && (crashed || err->kind == ERROR_PEER))
+        prefer_peer_news(end, crashed ? CRASH_GRACE_NS : LOSS_GRACE_NS, err);
+    return result;
+}
+
+/* Sends a heartbeat if one is due, and fails if a limit has passed. */
+static int keep_time(struct end *end, struct error *err)
+{
+    const int64_t now = clock_ns();
+    /* Time in which this process was itself stopped is not the peer's fault. */
+    if (now - end->woke_at > 3 * end->beat_interval)
+        end->heard_at = end->moved_at = now;
+    end->woke_at = now;
+
+    if (end->control.is_open && now - end->heard_at >= end->silence_limit)
+        return fail(err, ERROR_PEER, "timed out: the peer was silent for %s",
+                    units_duration((double)end->silence_limit).text);
+    if (now < end->beat_at)
+        return 0;
+    end->beat_at = now + end->beat_interval;
+
+    const uint64_t pulse = crew_pulse(&end->crew);
+    if (pulse != end->pulse)
+        end->moved_at = now;
+    end->pulse = pulse;
+    /* If the peer has gone quiet, that is the better explanation, and its own limit is near. */
+    const bool peer_alive = !end->control.is_open || now - end->heard_at < 2 * end->beat_interval;
+    if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive) {
+        end->stalled = true;
+        error_set(err, ERROR_PEER, "timed out: UCX made no progress for %s",
+                  units_duration((double)end->stall_limit).text);
+        crew_explain(&end->crew, err);
+        return -1;
+    }
+    if (!end->control.is_open)
+        return 0;
+    cJSON *beat = frame_new("beat");
+    json_set_u64(beat, "pulse", pulse);
+    return end_tell_peer(end, beat, err);
+}
+
+int end_await(struct end *end, int doorbell, struct event *event, struct error *err)
+{
+    enum { CONTROL, DOORBELL, RUNNERS };
+    struct pollfd fds[RUNNERS + CREW_MAX];
+    fds[CONTROL] = (struct pollfd){end->control.is_open ? end->control.fd : -1, POLLIN, 0};
+    fds[DOORBELL] = (struct pollfd){doorbell, POLLIN, 0};
+    for (size_t i = 0; i < end->crew.count; i++)
+        fds[RUNNERS + i] = (struct pollfd){end->crew.members[i].channel.fd, POLLIN, 0};
+
+    int result = 0;
+    while (result == 0) {
+        if (keep_time(end, err) != 0)
+            return -1;
+        const int64_t deadline = end->control.is_open
+                                     ? MIN(end->beat_at, end->heard_at + end->silence_limit)
+                                     : end->beat_at;
+        const int ready = signals_poll(fds, RUNNERS + end->crew.count, deadline, err);
+        if (ready <= 0) {
+            result = ready;
+            continue;
+        }
+        if (fds[CONTROL].revents != 0)
+            result = read_peer(end, event, err);
+        for (size_t i = 0; i < end->crew.count && result == 0; i++)
+            if (fds[RUNNERS + i].revents != 0)
+                result = read_runner(end, i, event, err);
+        if (result == 0 && fds[DOORBELL].revents != 0) {
+            *event = (struct event){.source = FROM_DOORBELL};
+            result = 1;
+        }
+    }
+    return result < 0 ? -1 : 0;
+}
+
+int end_stop_crew(struct end *end, struct error *err)
+{
+    return crew_stop(&end->crew, clock_ns() + MIN(STOP_NS, 2 * end->beat_interval), err);
+}
+
+void end_abandon(struct end *end, const struct error *err)
+{
+    /* The peer hears first, so that its runners' lost connections do not look like the cause. */
+    if (err->kind != ERROR_NONE && end->control.is_open) {
+        struct error unsent = {0};
+        channel_send(&end->control, frame_of_error(err), 0, &unsent);
+    }
+    crew_kill(&end->crew);
+}

@@ -1,0 +1,20 @@
+/* Both ends prove the key before anything else crosses the control connection. */
+#ifndef SRC_PEER_HANDSHAKE_H
+#define SRC_PEER_HANDSHAKE_H
+
+#include "src/peer/channel.h"
+#include "src/peer/key.h"
+
+enum { PROTOCOL_VERSION = 1 };
+
+/* The client's whole part. */
+int handshake_join(struct channel *channel, const struct key *key, int64_t timeout,
+                   struct error *err);
+
+/* The server's part never blocks: it sends the challenge, and judges the answer when it comes. */
+int handshake_challenge(struct channel *channel, const struct key *key,
+                        char nonce[static KEY_TOKEN_SIZE], struct error *err);
+int handshake_judge(struct channel *channel, const struct key *key, const char *nonce,
+                    const cJSON *answer, struct error *err);
+
+#endif

@@ -1,0 +1,322 @@
+#include "src/peer/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/cpus.h"
+#include "src/base/process.h"
+#include "src/host/diagnose.h"
+#include "src/host/host.h"
+#include "src/peer/handshake.h"
+#include "src/peer/negotiate.h"
+#include "src/peer/tcp.h"
+#include "src/serve/attend.h"
+
+#define GOODBYE_NS NS_PER_S
+
+const char *side_name(enum side side)
+{
+    return side == SIDE_LOCAL ? "this end" : "the peer";
+}
+
+static int start_local_peer(struct session *session, struct error *err)
+{
+    int fd = -1;
+    const pid_t pid = process_fork(&fd, err);
+    if (pid < 0)
+        return -1;
+    struct channel channel;
+    channel_open(&channel, fd, CHANNEL_LIMIT);
+    if (pid == 0) {
+        const struct attend_options options = {.timeout = session->options->timeout, .desk = -1};
+        _exit(attend(&channel, &options) == ERROR_NONE ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    session->local_peer = pid;
+    session->end.control = channel;
+    return 0;
+}
+
+static int reach_listener(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    struct key key;
+    if (key_load(&key, &options->key, err) != 0)
+        return -1;
+    const int fd = tcp_connect(&options->address, options->timeout, err);
+    if (fd < 0)
+        return -1;
+    struct channel channel;
+    channel_open(&channel, fd, CHANNEL_STRANGER_LIMIT);
+    const int result = handshake_join(&channel, &key, options->timeout, err);
+    explicit_bzero(&key, sizeof(key));
+    if (result == 0)
+        session->end.control = channel;
+    else
+        channel_close(&channel);
+    return result;
+}
+
+/* Waits for a frame of `type` from the peer, while the runners have nothing to say. */
+static cJSON *expect(struct session *session, const char *type, struct error *err)
+{
+    struct event event;
+    if (end_await(&session->end, -1, &event, err) != 0)
+        return NULL;
+    if (event.source == FROM_PEER && frame_is(event.frame, type))
+        return event.frame;
+    frame_unexpected(event.frame, err);
+    cJSON_Delete(event.frame);
+    return NULL;
+}
+
+static int await_turn(struct session *session, struct error *err)
+{
+    const int64_t since = clock_ns();
+    const int64_t stall_limit = session->end.stall_limit;
+    report_warn(session->report, "queued: the listener is measuring for another client; waiting");
+    report_flush_warnings(session->report);
+    session->end.stall_limit = NEVER;
+    cJSON *turn = expect(session, "turn", err);
+    session->end.stall_limit = stall_limit;
+    json_set_real(session->report->root, "queued_seconds", (double)(clock_ns() - since) / NS_PER_S);
+    cJSON_Delete(turn);
+    return turn == NULL ? -1 : 0;
+}
+
+static int introduce(struct session *session, bool measures, struct error *err)
+{
+    const int64_t timeout = session->options->timeout;
+    struct party *local = &session->party[SIDE_LOCAL];
+    struct party *peer = &session->party[SIDE_PEER];
+    local->hello = attend_hello("request", session->end.control.fd, local->host, timeout);
+    json_set_text(local->hello, "command", json_text(session->report->root, "command"));
+    json_set_flag(local->hello, "measures", measures);
+    if (end_tell_peer(&session->end, cJSON_Duplicate(local->hello, true), err) != 0 ||
+        (peer->hello = expect(session, "accepted", err)) == NULL)
+        return -1;
+    if (!cJSON_IsObject(json_get(json_get(peer->hello, "host"), "ucx_config")))
+        return frame_unexpected(peer->hello, err);
+
+    peer->host = report_add_host(session->report,
+                                 cJSON_Duplicate(json_get(peer->hello, "host"), true));
+    end_set_limits(&session->end, timeout, timeout, attend_timeout_of(peer->hello));
+    const char *boot = json_text(json_get(local->hello, "identity"), "boot");
+    session->same_machine =
+        boot[0] != '\0' && strcmp(boot, json_text(json_get(peer->hello, "identity"), "boot")) == 0;
+    return json_flag(peer->hello, "queued") ? await_turn(session, err) : 0;
+}
+
+static int survey(struct session *session, struct error *err)
+{
+    for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
+        struct party *party = &session->party[side];
+        party->settings = cJSON_CreateObject();
+        json_merge(party->settings, session->options->settings);
+        json_merge(party->settings, session->options->own_settings[side]);
+        json_merge(json_get(party->host, "ucx_config"), party->settings);
+    }
+    if (session_start_runners(session, 1, err) != 0 ||
+        session_order_all(session, frame_new("survey"), err) != 0)
+        return -1;
+    for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
+        struct party *party = &session->party[side];
+        cpu_set_t cpus;
+        char text[CPUS_TEXT_SIZE];
+        party->survey = cJSON_Duplicate(session->replies[side][0], true);
+        if (session->options->cpus[side] != NULL &&
+            cpus_parse(session->options->cpus[side], &cpus, err) == 0)
+            json_set_text(party->host, "affinity", cpus_format(&cpus, text));
+    }
+    return session_stop_runners(session, err);
+}
+
+int session_open(struct session *session, const struct session_options *options,
+                 struct report *report, bool measures, struct error *err)
+{
+    memset(session, 0, sizeof(*session));
+    session->options = options;
+    session->report = report;
+    session->sides = options->peer == PEER_NONE ? 1 : SIDE_COUNT;
+    session->party[SIDE_LOCAL].host = report_add_host(report, host_describe("client"));
+    if ((options->peer == PEER_LOCAL && start_local_peer(session, err) != 0) ||
+        (options->peer == PEER_LISTENER && reach_listener(session, err) != 0))
+        return -1;
+    end_set_limits(&session->end, options->timeout, options->timeout, options->timeout);
+    if (options->peer == PEER_NONE)
+        return survey(session, err);
+    if (introduce(session, measures, err) != 0 || survey(session, err) != 0)
+        return -1;
+    return negotiate(session, err);
+}
+
+static const char *cpus_of(const struct session *session, enum side side)
+{
+    return session->options->cpus[side] == NULL ? "" : session->options->cpus[side];
+}
+
+int session_start_runners(struct session *session, size_t pairs, struct error *err)
+{
+    session->pairs = pairs;
+    if (session->sides == SIDE_COUNT) {
+        cJSON *frame = frame_new("start");
+        json_set_count(frame, "count", pairs);
+        json_set_copy(frame, "settings", session->party[SIDE_PEER].settings);
+        json_set_text(frame, "cpus", cpus_of(session, SIDE_PEER));
+        if (end_tell_peer(&session->end, frame, err) != 0)
+            return -1;
+    }
+    return crew_start(&session->end.crew, pairs, session->party[SIDE_LOCAL].settings,
+                      cpus_of(session, SIDE_LOCAL), err);
+}
+
+static void warn_of_log(struct session *session, enum side side, const cJSON *lines)
+{
+    const cJSON *line = NULL;
+    cJSON_ArrayForEach (line, lines)
+        report_warn(session->report, "UCX on %s: %s", side_name(side), json_as_text(line));
+}
+
+int session_stop_runners(struct session *session, struct error *err)
+{
+    cJSON *lines = cJSON_CreateArray();
+    crew_collect_log(&session->end.crew, lines);
+    warn_of_log(session, SIDE_LOCAL, lines);
+    cJSON_Delete(lines);
+    if (session->sides == 1)
+        return end_stop_crew(&session->end, err);
+
+    if (end_tell_peer(&session->end, frame_new("stop"), err) != 0 ||
+        end_stop_crew(&session->end, err) != 0)
+        return -1;
+    cJSON *stopped = expect(session, "stopped", err);
+    warn_of_log(session, SIDE_PEER, json_get(stopped, "log"));
+    cJSON_Delete(stopped);
+    return stopped == NULL ? -1 : 0;
+}
+
+static void forget_replies(struct session *session)
+{
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        for (size_t pair = 0; pair < CREW_MAX; pair++) {
+            cJSON_Delete(session->replies[side][pair]);
+            session->replies[side][pair] = NULL;
+        }
+    }
+}
+
+static int collect_reply(struct session *session, struct error *err)
+{
+    struct event event;
+    if (end_await(&session->end, -1, &event, err) != 0)
+        return -1;
+    const enum side side = event.source == FROM_PEER ? SIDE_PEER : SIDE_LOCAL;
+    const size_t pair = side == SIDE_PEER ? json_count(event.frame, "runner") : event.runner;
+    if (frame_is(event.frame, "done") && pair < session->pairs &&
+        session->replies[side][pair] == NULL) {
+        session->replies[side][pair] = event.frame;
+        return 0;
+    }
+    frame_unexpected(event.frame, err);
+    cJSON_Delete(event.frame);
+    return -1;
+}
+
+int session_order(struct session *session, order_maker *make, const void *context,
+                  struct error *err)
+{
+    for (size_t pair = 0; pair < session->pairs && session->sides == SIDE_COUNT; pair++) {
+        cJSON *order = make(session, SIDE_PEER, pair, context);
+        json_set_count(order, "runner", pair);
+        if (end_tell_peer(&session->end, order, err) != 0)
+            return -1;
+    }
+    for (size_t pair = 0; pair < session->pairs; pair++)
+        if (end_tell_runner(&session->end, pair, make(session, SIDE_LOCAL, pair, context), err) != 0)
+            return -1;
+    forget_replies(session);
+    for (size_t left = session->sides * session->pairs; left > 0; left--)
+        if (collect_reply(session, err) != 0)
+            return -1;
+    return 0;
+}
+
+static cJSON *copy_order(const struct session *session, enum side side, size_t pair,
+                         const void *order)
+{
+    (void)session, (void)side, (void)pair;
+    return cJSON_Duplicate(order, true);
+}
+
+int session_order_all(struct session *session, cJSON *order, struct error *err)
+{
+    const int result = session_order(session, copy_order, order, err);
+    cJSON_Delete(order);
+    return result;
+}
+
+/* UCX's own messages rarely name these. */
+static void add_known_causes(const struct session *session, struct error *err)
+{
+    if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
+        return;
+    const char *local_ucx = json_text(session->party[SIDE_LOCAL].host, "ucx");
+    const char *peer_ucx = json_text(session->party[SIDE_PEER].host, "ucx");
+    if (peer_ucx[0] != '\0' && strcmp(local_ucx, peer_ucx) != 0)
+        error_append(err, "; the ends run different UCX versions, %s here and %s on the peer",
+                     local_ucx, peer_ucx);
+
+    for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
+        cJSON *findings = diagnose(session->party[side].survey);
+        const cJSON *finding = NULL;
+        cJSON_ArrayForEach (finding, findings)
+            if (strcmp(json_text(finding, "id"), "memlock") == 0 && err->kind == ERROR_SYSTEM &&
+                err->side == side && strcmp(json_text(finding, "severity"), "warning") == 0)
+                error_append(err, "; %s: %s", json_text(finding, "problem"),
+                             json_text(finding, "remedy"));
+        cJSON_Delete(findings);
+    }
+}
+
+/* The result stands whether or not the listener gets to log it. */
+static void say_goodbye(struct session *session, const struct error *outcome)
+{
+    struct error ignored = {0};
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, session->report->results) {
+        cJSON *frame = frame_new("result");
+        json_set_copy(frame, "row", row);
+        if (end_tell_peer(&session->end, frame, &ignored) != 0)
+            return;
+    }
+    cJSON *frame = frame_new("finish");
+    json_set_copy(frame, "hosts", session->report->hosts);
+    json_set_copy(frame, "warnings", session->report->warnings);
+    if (outcome->kind != ERROR_NONE)
+        json_set(frame, "error", frame_of_error(outcome));
+    if (end_tell_peer(&session->end, frame, &ignored) != 0)
+        return;
+    /* The listener closes once it has printed its report. */
+    const int64_t deadline = clock_ns() + GOODBYE_NS;
+    while (channel_await(&session->end.control, deadline, &frame, &ignored) > 0)
+        cJSON_Delete(frame);
+}
+
+void session_close(struct session *session, struct error *err)
+{
+    add_known_causes(session, err);
+    if (session->end.control.is_open && (err->kind == ERROR_NONE || err->kind == ERROR_CHECK))
+        say_goodbye(session, err);
+    else
+        end_abandon(&session->end, err);
+    channel_close(&session->end.control);
+    if (session->local_peer != 0)
+        process_reap(session->local_peer, clock_ns() + GOODBYE_NS / 2);
+    forget_replies(session);
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        cJSON_Delete(session->party[side].hello);
+        cJSON_Delete(session->party[side].survey);
+        cJSON_Delete(session->party[side].settings);
+    }
+}

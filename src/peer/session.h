@@ -1,0 +1,77 @@
+/* The client's hold on both ends: it starts their runners, and gives every order. */
+#ifndef SRC_PEER_SESSION_H
+#define SRC_PEER_SESSION_H
+
+#include "lib/mem/memory.h"
+#include "src/peer/address.h"
+#include "src/peer/end.h"
+#include "src/peer/key.h"
+#include "src/report/report.h"
+
+#define DEFAULT_TIMEOUT (30 * NS_PER_S)
+
+enum peer_kind {
+    PEER_NONE,
+    PEER_LOCAL, /* a child process, reached through a socket that no one else has */
+    PEER_LISTENER,
+};
+
+struct session_options {
+    enum peer_kind peer;
+    struct address address;
+    struct key_options key;
+    int64_t timeout;
+    cJSON *settings;                     /* for both ends */
+    cJSON *own_settings[SIDE_COUNT];     /* for one end: devices and ports */
+    const char *cpus[SIDE_COUNT];        /* NULL leaves the affinity alone */
+    const struct memory *memory[SIDE_COUNT];
+    bool sleeps;
+    bool tuned;
+    const char *expected_transport; /* or NULL */
+};
+
+/* What the client knows of one end. */
+struct party {
+    cJSON *host;     /* its entry in the report, which owns it */
+    cJSON *hello;    /* its "identity", and the "interface" of the control connection */
+    cJSON *survey;
+    cJSON *settings; /* what its runners get, on top of its environment */
+};
+
+struct session {
+    const struct session_options *options;
+    struct report *report;
+    struct end end;
+    pid_t local_peer;
+    size_t sides; /* 1 when there is no peer */
+    bool same_machine;
+    struct party party[SIDE_COUNT];
+    size_t pairs;
+    cJSON *replies[SIDE_COUNT][CREW_MAX]; /* to the last orders */
+};
+
+/* Connects, waits for its turn if it `measures`, surveys both ends and settles their settings. */
+int session_open(struct session *session, const struct session_options *options,
+                 struct report *report, bool measures, struct error *err);
+
+/* Gives the peer the report's rows and the outcome, and adds known causes to a failure. */
+void session_close(struct session *session, struct error *err);
+
+int session_start_runners(struct session *session, size_t pairs, struct error *err);
+int session_stop_runners(struct session *session, struct error *err);
+
+/* Makes the order for one runner. It may read session->replies, which are still the last ones. */
+typedef cJSON *order_maker(const struct session *session, enum side side, size_t pair,
+                           const void *context);
+
+/* Gives each runner an order, and waits until session->replies has every answer. */
+int session_order(struct session *session, order_maker *make, const void *context,
+                  struct error *err);
+
+/* The same, with one order for all, which it deletes. */
+int session_order_all(struct session *session, cJSON *order, struct error *err);
+
+/* "this end" or "the peer". */
+const char *side_name(enum side side);
+
+#endif

@@ -1,0 +1,16 @@
+/* The sockets under the control connection. Each function returns a descriptor, or -1. */
+#ifndef SRC_PEER_TCP_H
+#define SRC_PEER_TCP_H
+
+#include "src/peer/address.h"
+
+/* Retries until `timeout` has passed, so that a client may start before its listener. */
+int tcp_connect(const struct address *address, int64_t timeout, struct error *err);
+
+/* An empty host means every address, IPv4 and IPv6. */
+int tcp_listen(const struct address *address, struct error *err);
+
+/* Never blocks. Sets errno. */
+int tcp_accept(int listening_fd);
+
+#endif

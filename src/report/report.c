@@ -1,0 +1,96 @@
+#include "src/report/report.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "src/base/file.h"
+#include "src/base/text.h"
+
+enum { MAX_WARNINGS = 100 };
+
+void report_open(struct report *report, const char *command)
+{
+    const time_t now = time(NULL);
+    struct tm utc;
+    char stamp[32];
+    strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
+
+    *report = (struct report){.root = cJSON_CreateObject()};
+    json_set_count(report->root, "schema", REPORT_SCHEMA);
+    json_set_text(report->root, "command", command);
+    json_set_flag(report->root, "ok", false);
+    json_set_text(report->root, "started_at", stamp);
+    json_set_copy(report->root, "error", NULL);
+    report->warnings = json_set(report->root, "warnings", cJSON_CreateArray());
+    report->hosts = json_set(report->root, "hosts", cJSON_CreateArray());
+    report->results = json_set(report->root, "results", cJSON_CreateArray());
+}
+
+void report_open_served(struct report *report, const char *address)
+{
+    report_open(report, "listen");
+    cJSON *client = json_set(report->root, "client",
+                             address == NULL ? cJSON_CreateNull() : cJSON_CreateObject());
+    if (address != NULL) {
+        json_set_text(client, "address", address);
+        json_set_text(client, "command", NULL);
+    }
+}
+
+void report_close(struct report *report)
+{
+    cJSON_Delete(report->root);
+    *report = (struct report){0};
+}
+
+cJSON *report_add_host(struct report *report, cJSON *host)
+{
+    cJSON_AddItemToArray(report->hosts, host);
+    return host;
+}
+
+void report_warn(struct report *report, const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    if (cJSON_GetArraySize(report->warnings) < MAX_WARNINGS)
+        json_push_unique(report->warnings, text);
+}
+
+void report_flush_warnings(struct report *report)
+{
+    while (report->warnings_shown < cJSON_GetArraySize(report->warnings))
+        say("warning: %s",
+            json_as_text(cJSON_GetArrayItem(report->warnings, report->warnings_shown++)));
+}
+
+void report_conclude(struct report *report, const struct error *outcome)
+{
+    const bool ok = outcome->kind == ERROR_NONE;
+    json_set_flag(report->root, "ok", ok);
+    if (ok)
+        return;
+    cJSON *error = json_set(report->root, "error", cJSON_CreateObject());
+    json_set_text(error, "kind", error_kind_name(outcome->kind));
+    json_set_text(error, "side", outcome->side == SIDE_LOCAL ? "local" : "peer");
+    json_set_text(error, "message", outcome->message);
+}
+
+int report_save(const struct report *report, const char *path, struct error *err)
+{
+    char beside[PATH_MAX];
+    if (!json_flag(report->root, "ok") && file_would_replace(path)) {
+        snprintf(beside, sizeof(beside), "%s.failed", path);
+        say("the run failed, so %s is left as it was; the report goes to %s", path, beside);
+        path = beside;
+    }
+    char *text = cJSON_Print(report->root);
+    const int result = file_replace(path, text, err);
+    cJSON_free(text);
+    return result;
+}

@@ -1,0 +1,38 @@
+/* The report that every command gives. ucxtool-report(5) describes it. */
+#ifndef SRC_REPORT_REPORT_H
+#define SRC_REPORT_REPORT_H
+
+#include "lib/error.h"
+#include "src/base/json.h"
+
+enum { REPORT_SCHEMA = 1 };
+
+struct report {
+    cJSON *root;
+    cJSON *warnings, *hosts, *results; /* arrays in `root` */
+    int warnings_shown;
+};
+
+void report_open(struct report *report, const char *command);
+
+/* A listener's report on the client at `address`, or on itself if that is NULL. */
+void report_open_served(struct report *report, const char *address);
+void report_close(struct report *report);
+
+/* Takes `host` over, and returns it. */
+cJSON *report_add_host(struct report *report, cJSON *host);
+
+/* A warning is kept once, however often it is given. */
+void report_warn(struct report *report, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Prints on stderr the warnings that have not been printed yet. */
+void report_flush_warnings(struct report *report);
+
+/* Sets "ok" and "error". */
+void report_conclude(struct report *report, const struct error *outcome);
+
+/* Writes the JSON atomically. A failed run's goes to PATH.failed when PATH exists. */
+int report_save(const struct report *report, const char *path, struct error *err);
+
+#endif

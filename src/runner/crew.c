@@ -1,0 +1,174 @@
+#include "src/runner/crew.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/compiler.h"
+#include "src/base/cpus.h"
+#include "src/base/process.h"
+#include "src/peer/settings.h"
+
+/* Puts the descriptors where a runner expects them, and executes it. Returns only on failure. */
+static void become_runner(int *socket_fd, int board_fd, struct error *err)
+{
+    char path[PATH_MAX];
+    const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, RUNNER_BOARD_FD + 1);
+    const int spare_board = fcntl(board_fd, F_DUPFD_CLOEXEC, RUNNER_BOARD_FD + 1);
+    if (spare_socket >= 0)
+        *socket_fd = spare_socket;
+    if (spare_socket >= 0 && spare_board >= 0 && dup2(spare_socket, RUNNER_ORDERS_FD) >= 0 &&
+        dup2(spare_board, RUNNER_BOARD_FD) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) {
+        /* A peer can read a runner's memory. */
+        unsetenv("UCXTOOL_KEY");
+        execl(process_own_path(path), "ucxtool", RUNNER_COMMAND, (char *)NULL);
+    }
+    error_set(err, ERROR_SYSTEM, "cannot start a measuring process: %m");
+}
+
+static int start_member(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
+                        struct error *err)
+{
+    struct member *member = &crew->members[crew->count];
+    const int board_fd = memfd_create("ucxtool-board", MFD_CLOEXEC);
+    void *board = MAP_FAILED;
+    if (board_fd >= 0 && ftruncate(board_fd, sizeof(struct board)) == 0)
+        board = mmap(NULL, sizeof(struct board), PROT_READ, MAP_SHARED, board_fd, 0);
+    int socket_fd = -1;
+    const pid_t pid = board == MAP_FAILED
+                          ? fail(err, ERROR_SYSTEM, "cannot share memory with a new process: %m")
+                          : process_fork(&socket_fd, err);
+    if (pid == 0) {
+        struct error unsent = {0};
+        settings_export(settings);
+        if (cpus[0] == '\0' || cpus_pin(cpus, crew->count, count, err) == 0)
+            become_runner(&socket_fd, board_fd, err);
+        channel_open(&member->channel, socket_fd, CHANNEL_LIMIT);
+        channel_send(&member->channel, frame_of_error(err), 0, &unsent);
+        for (;;)
+            pause();
+    }
+    if (board_fd >= 0)
+        close(board_fd);
+    if (pid < 0) {
+        if (board != MAP_FAILED)
+            munmap(board, sizeof(struct board));
+        return -1;
+    }
+    *member = (struct member){.pid = pid, .board = board};
+    channel_open(&member->channel, socket_fd, CHANNEL_LIMIT);
+    crew->count++;
+    return 0;
+}
+
+int crew_start(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
+               struct error *err)
+{
+    if (crew->count != 0 || count == 0 || count > CREW_MAX)
+        return fail(err, ERROR_REFUSED, "cannot start %zu measuring processes; the limit is %d",
+                    count, CREW_MAX);
+    while (crew->count < count)
+        if (start_member(crew, count, settings, cpus, err) != 0)
+            return -1;
+    return 0;
+}
+
+static int fail_for_end(int wait_status, struct error *err)
+{
+    char how[96];
+    const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+    return fail(err, ERROR_SYSTEM, "a measuring process %s%s",
+                process_describe_end(wait_status, how, sizeof(how)),
+                killed ? ", by a user or for lack of memory" : "");
+}
+
+int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
+{
+    int result = 0;
+    for (size_t i = 0; i < crew->count; i++)
+        channel_close(&crew->members[i].channel);
+    for (size_t i = 0; i < crew->count; i++) {
+        const struct member *member = &crew->members[i];
+        const int status = member->pid == 0 ? 0 : process_reap(member->pid, deadline);
+        /* The work is done, so it does not matter if UCX hung or aborted on its way out. */
+        if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
+            result = fail_for_end(status, err);
+        munmap(member->board, sizeof(struct board));
+    }
+    crew->count = 0;
+    return result;
+}
+
+void crew_kill(struct crew *crew)
+{
+    struct error ignored = {0};
+    for (size_t i = 0; i < crew->count; i++)
+        if (crew->members[i].pid != 0)
+            kill(crew->members[i].pid, SIGKILL);
+    crew_stop(crew, 0, &ignored);
+}
+
+int crew_read(struct crew *crew, size_t index, cJSON **reply, bool *crashed, struct error *err)
+{
+    struct member *member = &crew->members[index];
+    struct error closed = {0};
+    const int result = channel_read(&member->channel, reply, &closed);
+    *crashed = false;
+    if (result < 0) {
+        const int status = process_reap(member->pid, clock_ns() + NS_PER_S);
+        const int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        *crashed = number == SIGABRT || number == SIGSEGV || number == SIGBUS;
+        member->pid = 0;
+        fail_for_end(status, err);
+    } else if (result > 0 && frame_is(*reply, "error")) {
+        error_set(err, error_kind_named(json_text(*reply, "kind")), "%s",
+                  json_text(*reply, "message"));
+        cJSON_Delete(*reply);
+        *reply = NULL;
+    } else {
+        return result;
+    }
+    crew_explain(crew, err);
+    return -1;
+}
+
+uint64_t crew_pulse(const struct crew *crew)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < crew->count; i++) {
+        const struct member *member = &crew->members[i];
+        clockid_t cpu_clock = 0;
+        sum += atomic_load_explicit(&member->board->pulse, memory_order_relaxed);
+        if (member->board->busy && clock_getcpuclockid(member->pid, &cpu_clock) == 0)
+            sum += (uint64_t)clock_read_ns(cpu_clock);
+    }
+    return sum;
+}
+
+void crew_collect_log(const struct crew *crew, cJSON *lines)
+{
+    for (size_t i = 0; i < crew->count; i++) {
+        const struct board *board = crew->members[i].board;
+        for (size_t at = 0; at < COUNT_OF(board->log) && at < board->log_count; at++) {
+            char line[sizeof(board->log[at])];
+            snprintf(line, sizeof(line), "%.*s", (int)sizeof(line) - 1, board->log[at]);
+            json_push_unique(lines, line);
+        }
+    }
+}
+
+void crew_explain(const struct crew *crew, struct error *err)
+{
+    char text[768];
+    cJSON *lines = cJSON_CreateArray();
+    crew_collect_log(crew, lines);
+    if (cJSON_GetArraySize(lines) > 0)
+        error_append(err, " (UCX: %s)", json_join(lines, "; ", text, sizeof(text)));
+    cJSON_Delete(lines);
+}

@@ -1,0 +1,46 @@
+/* The runners of one end, as their parent sees them. */
+#ifndef SRC_RUNNER_CREW_H
+#define SRC_RUNNER_CREW_H
+
+#include <sys/types.h>
+
+#include "src/peer/channel.h"
+#include "src/runner/runner.h"
+
+enum { CREW_MAX = 256 };
+
+struct member {
+    pid_t pid;
+    struct channel channel;
+    struct board *board;
+};
+
+struct crew {
+    size_t count;
+    struct member members[CREW_MAX];
+};
+
+/* Each runner is a fresh program, with `settings` in its environment. `cpus` may be "". */
+int crew_start(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
+               struct error *err);
+
+/* Lets the runners clean up until `deadline`, and then kills them. Fails if one crashed. */
+int crew_stop(struct crew *crew, int64_t deadline, struct error *err);
+void crew_kill(struct crew *crew);
+
+/*
+ * Reads from a runner as channel_read() does. A runner's failure or death becomes the error, with
+ * what UCX logged. `*crashed` tells if it died of a fault inside the process.
+ */
+int crew_read(struct crew *crew, size_t index, cJSON **reply, bool *crashed, struct error *err);
+
+/* Changes whenever a runner gets on with its work. */
+uint64_t crew_pulse(const struct crew *crew);
+
+/* Adds what UCX has logged so far to an array of strings. */
+void crew_collect_log(const struct crew *crew, cJSON *lines);
+
+/* Adds the same to an error's message. */
+void crew_explain(const struct crew *crew, struct error *err);
+
+#endif

@@ -1,0 +1,23 @@
+/* What a runner can be told to do. ucxtool-protocol(7) lists the orders and their replies. */
+#ifndef SRC_RUNNER_ORDERS_H
+#define SRC_RUNNER_ORDERS_H
+
+#include "lib/clock.h"
+#include "lib/histogram.h"
+#include "lib/mode/rig.h"
+#include "src/base/json.h"
+#include "src/runner/runner.h"
+
+struct runner {
+    struct board *board;
+    bool connected;
+    struct rig rig;
+    struct histogram ticks;
+};
+
+int orders_carry_out(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
+
+/* Reads the "ticks" of a reply. */
+void orders_read_ticks(struct histogram *ticks, const cJSON *packed);
+
+#endif

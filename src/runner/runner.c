@@ -1,0 +1,78 @@
+#include "src/runner/runner.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "lib/log.h"
+#include "src/base/text.h"
+#include "src/peer/channel.h"
+#include "src/runner/orders.h"
+
+static void post_log(bool is_error, const char *line, void *context)
+{
+    struct board *board = context;
+    const unsigned index = atomic_fetch_add(&board->log_count, 1);
+    if (index < COUNT_OF(board->log))
+        snprintf(board->log[index], sizeof(board->log[index]), "%s", line);
+    if (is_error)
+        board->error_count++;
+}
+
+/* RDMA locks its buffers, and the soft limit is often far below what is allowed. */
+static void raise_memlock_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_MEMLOCK, &limit);
+}
+
+static int obey(struct runner *runner, struct channel *channel, const cJSON *order)
+{
+    struct error err = {0};
+    struct error unsent = {0};
+    cJSON *reply = frame_new("done");
+    if (orders_carry_out(runner, order, reply, &err) != 0) {
+        cJSON_Delete(reply);
+        reply = frame_of_error(&err);
+    }
+    return channel_send(channel, reply, NEVER, &unsent) != 0 || err.kind != ERROR_NONE ? -1 : 0;
+}
+
+int runner_main(void)
+{
+    static struct runner runner;
+    runner.board = mmap(NULL, sizeof(struct board), PROT_READ | PROT_WRITE, MAP_SHARED,
+                        RUNNER_BOARD_FD, 0);
+    if (runner.board == MAP_FAILED) {
+        say("%s is for ucxtool's own use", RUNNER_COMMAND);
+        return EXIT_FAILURE;
+    }
+    prctl(PR_SET_NAME, "ucxtool");
+    raise_memlock_limit();
+    log_divert(post_log, runner.board);
+
+    struct channel channel;
+    struct error closed = {0};
+    cJSON *order = NULL;
+    channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
+    for (;;) {
+        if (runner.connected)
+            worker_serve_until_readable(&runner.rig.worker, channel.fd);
+        if (channel_await(&channel, NEVER, &order, &closed) < 0)
+            break;
+        const int result = obey(&runner, &channel, order);
+        cJSON_Delete(order);
+        /* UCX cannot be unwound with requests in flight. The parent ends this process. */
+        while (result != 0)
+            poll(NULL, 0, -1);
+    }
+    rig_close(&runner.rig);
+    channel_close(&channel);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,31 @@
+/*
+ * A runner is a process that calls UCX, on orders from the process that started it. No other
+ * process does: UCX may block or abort when a peer dies, and someone must be left to say so.
+ */
+#ifndef SRC_RUNNER_RUNNER_H
+#define SRC_RUNNER_RUNNER_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define RUNNER_COMMAND "--runner"
+
+/* The descriptors that a runner starts with. */
+enum {
+    RUNNER_ORDERS_FD = 3,
+    RUNNER_BOARD_FD = 4,
+};
+
+/* Memory that a runner shares with its parent, who can read it even after an abort. */
+struct board {
+    _Atomic uint64_t pulse;  /* changes whenever communication advances */
+    atomic_bool busy;        /* in local work, where the CPU time that it uses counts as a pulse */
+    atomic_uint log_count;   /* of UCX's warnings and errors; `log` has the first few */
+    atomic_uint error_count; /* of those, the errors */
+    char log[4][512];
+};
+
+/* Carries out orders until the parent closes the socket. Returns the exit status. */
+int runner_main(void);
+
+#endif

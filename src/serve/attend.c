@@ -1,0 +1,184 @@
+#include "src/serve/attend.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/host/host.h"
+#include "src/peer/address.h"
+#include "src/peer/end.h"
+#include "src/peer/settings.h"
+#include "src/report/report.h"
+
+struct attendant {
+    const struct attend_options *options;
+    struct end end;
+    struct report report;
+    bool finished;
+};
+
+cJSON *attend_hello(const char *type, int control_fd, const cJSON *host, int64_t timeout)
+{
+    const struct interface interface = address_interface(control_fd);
+    cJSON *hello = frame_new(type);
+    json_set_copy(hello, "host", host);
+    json_set(hello, "identity", host_identity());
+    json_set_text(hello, "interface", interface.name);
+    json_set_flag(hello, "ipv6", interface.ipv6);
+    json_set_count(hello, "timeout_ms", (uint64_t)((timeout + NS_PER_MS - 1) / NS_PER_MS));
+    return hello;
+}
+
+int64_t attend_timeout_of(const cJSON *hello)
+{
+    const uint64_t longest_ms = UINT64_C(1) << 36;
+    return (int64_t)MAX(1, MIN(json_count(hello, "timeout_ms"), longest_ms)) * NS_PER_MS;
+}
+
+static void tell_desk(const struct attendant *attendant, enum desk_note note)
+{
+    const uint8_t byte = (uint8_t)note;
+    /* If the listener is gone, so is this process in a moment. */
+    if (attendant->options->desk >= 0 && write(attendant->options->desk, &byte, 1) != 1)
+        return;
+}
+
+/* Waits for the listener's next note, while the client must be there but have nothing to say. */
+static int hear_desk(struct attendant *attendant, uint8_t *note, struct error *err)
+{
+    struct event event;
+    const int64_t stall_limit = attendant->end.stall_limit;
+    attendant->end.stall_limit = NEVER;
+    const int result = end_await(&attendant->end, attendant->options->desk, &event, err);
+    attendant->end.stall_limit = stall_limit;
+    attendant->end.moved_at = clock_ns();
+    if (result != 0)
+        return -1;
+    if (event.source != FROM_DOORBELL)
+        frame_unexpected(event.frame, err);
+    else if (read(attendant->options->desk, note, 1) != 1)
+        error_set(err, ERROR_SYSTEM, "the listener has ended");
+    cJSON_Delete(event.frame);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int accept_request(struct attendant *attendant, const cJSON *request, struct error *err)
+{
+    struct end *end = &attendant->end;
+    const int64_t timeout = attendant->options->timeout;
+    const int64_t client_timeout = attend_timeout_of(request);
+    if (!frame_is(request, "request") || !cJSON_IsObject(json_get(request, "host")))
+        return frame_unexpected(request, err);
+    /* The client finds a stall first, and knows more about it. */
+    end_set_limits(end, MIN(timeout, client_timeout), client_timeout + client_timeout / 2,
+                   client_timeout);
+    json_set_text(json_get(attendant->report.root, "client"), "command",
+                  json_text(request, "command"));
+    const cJSON *own_host = attendant->report.hosts->child;
+    cJSON_InsertItemInArray(attendant->report.hosts, 0,
+                            cJSON_Duplicate(json_get(request, "host"), true));
+
+    uint8_t note = DESK_GO;
+    if (json_flag(request, "measures") && attendant->options->desk >= 0) {
+        tell_desk(attendant, DESK_WANT_TURN);
+        if (hear_desk(attendant, &note, err) != 0)
+            return -1;
+    }
+    cJSON *hello = attend_hello("accepted", end->control.fd, own_host, timeout);
+    json_set_flag(hello, "queued", note != DESK_GO);
+    if (end_tell_peer(end, hello, err) != 0)
+        return -1;
+    if (note == DESK_GO)
+        return 0;
+    return hear_desk(attendant, &note, err) != 0 ? -1 : end_tell_peer(end, frame_new("turn"), err);
+}
+
+static int start(struct attendant *attendant, const cJSON *frame, struct error *err)
+{
+    const cJSON *settings = json_get(frame, "settings");
+    if (attendant->options->desk >= 0 && settings_check_remote(settings, err) != 0)
+        return -1;
+    return crew_start(&attendant->end.crew, json_count(frame, "count"), settings,
+                      json_text(frame, "cpus"), err);
+}
+
+static int stop(struct attendant *attendant, struct error *err)
+{
+    cJSON *stopped = frame_new("stopped");
+    crew_collect_log(&attendant->end.crew, json_set(stopped, "log", cJSON_CreateArray()));
+    if (end_stop_crew(&attendant->end, err) == 0)
+        return end_tell_peer(&attendant->end, stopped, err);
+    cJSON_Delete(stopped);
+    return -1;
+}
+
+static int finish(struct attendant *attendant, const cJSON *frame, struct error *err)
+{
+    struct report *report = &attendant->report;
+    const cJSON *item = NULL;
+    attendant->finished = true;
+    cJSON_ArrayForEach (item, json_get(frame, "warnings"))
+        json_push_unique(report->warnings, json_as_text(item));
+    /* The client's entries have the settings that were used. */
+    if (cJSON_IsArray(json_get(frame, "hosts")))
+        report->hosts = json_set(report->root, "hosts",
+                                 cJSON_Duplicate(json_get(frame, "hosts"), true));
+    return json_get(frame, "error") == NULL ? 0 : frame_fail(json_get(frame, "error"), err);
+}
+
+static int obey(struct attendant *attendant, const cJSON *frame, struct error *err)
+{
+    if (json_get(frame, "runner") != NULL)
+        return end_tell_runner(&attendant->end, json_count(frame, "runner"),
+                               cJSON_Duplicate(frame, true), err);
+    if (frame_is(frame, "start"))
+        return start(attendant, frame, err);
+    if (frame_is(frame, "stop"))
+        return stop(attendant, err);
+    if (frame_is(frame, "finish"))
+        return finish(attendant, frame, err);
+    if (!frame_is(frame, "result") || !cJSON_IsObject(json_get(frame, "row")))
+        return frame_unexpected(frame, err);
+    cJSON_AddItemToArray(attendant->report.results, cJSON_Duplicate(json_get(frame, "row"), true));
+    return 0;
+}
+
+static void converse(struct attendant *attendant, struct error *err)
+{
+    struct event event;
+    for (bool accepted = false; !attendant->finished && err->kind == ERROR_NONE; accepted = true) {
+        if (end_await(&attendant->end, -1, &event, err) != 0)
+            return;
+        if (event.source == FROM_RUNNER) {
+            json_set_count(event.frame, "runner", event.runner);
+            end_tell_peer(&attendant->end, event.frame, err);
+            continue;
+        }
+        if (accepted)
+            obey(attendant, event.frame, err);
+        else
+            accept_request(attendant, event.frame, err);
+        cJSON_Delete(event.frame);
+    }
+}
+
+enum error_kind attend(const struct channel *channel, const struct attend_options *options)
+{
+    struct attendant attendant = {.options = options, .end.control = *channel};
+    struct error err = {0};
+    char text[ADDRESS_TEXT_SIZE];
+    const struct address client = address_of_socket(channel->fd, SIDE_PEER);
+    report_open_served(&attendant.report, address_format(&client, text));
+    report_add_host(&attendant.report, host_describe("server"));
+    end_set_limits(&attendant.end, options->timeout, options->timeout, options->timeout);
+
+    converse(&attendant, &err);
+    end_abandon(&attendant.end, &err);
+    tell_desk(&attendant, DESK_DONE);
+    report_conclude(&attendant.report, &err);
+    if (options->publish != NULL)
+        options->publish(attendant.report.root, options->context);
+    channel_close(&attendant.end.control);
+    report_close(&attendant.report);
+    return err.kind;
+}

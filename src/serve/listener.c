@@ -1,0 +1,163 @@
+#include "src/serve/listener.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/cpus.h"
+#include "src/base/file.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/peer/settings.h"
+#include "src/peer/tcp.h"
+#include "src/serve/clients.h"
+#include "src/serve/lobby.h"
+
+enum {
+    WATCH_SOCKET,
+    WATCH_CHILDREN,
+    WATCH_FIXED,
+    SPARE_DESCRIPTORS = 16,
+};
+
+struct listener {
+    const struct listener_options *options;
+    int socket_fd, children_fd;
+    struct lobby lobby;
+    struct clients clients;
+    struct pollfd watched[WATCH_FIXED + LOBBY_SLOTS + LISTENER_MAX_CLIENTS];
+};
+
+/* Shares the descriptors that this process may have between clients and the lobby. */
+static int budget_descriptors(struct listener *listener, struct error *err)
+{
+    struct rlimit limit = {0};
+    const rlim_t fixed = listener->options->max_clients + SPARE_DESCRIPTORS;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur < fixed + LOBBY_SLOTS) {
+        limit.rlim_cur = MIN(limit.rlim_max, fixed + LOBBY_SLOTS);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    if (limit.rlim_cur <= fixed)
+        return fail(err, ERROR_SYSTEM,
+                    "the limit of %ju open files is too low for %zu clients; "
+                    "raise 'ulimit -n' or lower --max-clients",
+                    (uintmax_t)limit.rlim_cur, listener->options->max_clients);
+    listener->lobby.slots = MIN(LOBBY_SLOTS, limit.rlim_cur - fixed);
+    return 0;
+}
+
+static int watch_children(struct listener *listener, struct error *err)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    listener->children_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    return listener->children_fd < 0 ? fail(err, ERROR_SYSTEM, "cannot watch processes: %m") : 0;
+}
+
+static int announce(const struct listener *listener, struct error *err)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    const struct address bound = address_of_socket(listener->socket_fd, SIDE_LOCAL);
+    if (listener->options->key.no_auth)
+        say("warning: with --no-auth, anyone who can reach this port can act as this user");
+    if (!listener->options->quiet)
+        say("listening on %s", address_format(&bound, text));
+    if (listener->options->port_file == NULL)
+        return 0;
+    snprintf(text, sizeof(text), "%u", bound.port);
+    return file_replace(listener->options->port_file, text, err);
+}
+
+static void stop_accepting(void *context)
+{
+    struct listener *listener = context;
+    if (listener->socket_fd >= 0)
+        close(listener->socket_fd);
+    listener->socket_fd = -1;
+    lobby_close(&listener->lobby);
+}
+
+static void hear_guest(struct listener *listener, struct guest *guest)
+{
+    struct channel proven;
+    struct error refusal = {0};
+    if (!lobby_hear(&listener->lobby, guest, &proven))
+        return;
+    if (clients_add(&listener->clients, &proven, stop_accepting, listener, &refusal) != 0)
+        lobby_turn_away(&proven, &refusal);
+    else if (listener->options->once)
+        stop_accepting(listener);
+}
+
+static int serve_events(struct listener *listener, struct error *err)
+{
+    struct lobby *lobby = &listener->lobby;
+    struct clients *clients = &listener->clients;
+    const int64_t deadline = MIN(lobby_expire(lobby), clients_expire(clients));
+    struct pollfd *guests = listener->watched + WATCH_FIXED;
+    struct pollfd *desks = guests + lobby->slots;
+    listener->watched[WATCH_SOCKET] = (struct pollfd){listener->socket_fd, POLLIN, 0};
+    listener->watched[WATCH_CHILDREN] = (struct pollfd){listener->children_fd, POLLIN, 0};
+    for (size_t i = 0; i < lobby->slots; i++) {
+        const struct channel *channel = &lobby->guests[i].channel;
+        guests[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
+    }
+    const size_t desk_count = clients->count;
+    for (size_t i = 0; i < desk_count; i++)
+        desks[i] = (struct pollfd){clients->client[i].desk, POLLIN, 0};
+    if (signals_poll(listener->watched, WATCH_FIXED + lobby->slots + desk_count, deadline, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < desk_count; i++)
+        if (desks[i].revents != 0)
+            clients_hear(clients, i);
+    struct signalfd_siginfo ignored;
+    if (listener->watched[WATCH_CHILDREN].revents != 0 &&
+        read(listener->children_fd, &ignored, sizeof(ignored)) > 0)
+        clients_reap(clients);
+    for (size_t i = 0; i < lobby->slots; i++)
+        if (guests[i].revents != 0 && lobby->guests[i].channel.is_open)
+            hear_guest(listener, &lobby->guests[i]);
+    if (listener->watched[WATCH_SOCKET].revents != 0 && listener->socket_fd >= 0)
+        lobby_admit(lobby, listener->socket_fd);
+    return 0;
+}
+
+int listener_run(const struct listener_options *options, struct error *err)
+{
+    static struct listener listener;
+    listener.options = options;
+    listener.socket_fd = listener.children_fd = -1;
+    listener.lobby.timeout = options->timeout;
+    settings_export(options->settings);
+
+    if (clients_open(&listener.clients, options, err) == 0 &&
+        (options->cpus == NULL || cpus_pin(options->cpus, 0, 1, err) == 0) &&
+        budget_descriptors(&listener, err) == 0 && watch_children(&listener, err) == 0 &&
+        key_load(&listener.lobby.key, &options->key, err) == 0 &&
+        (listener.socket_fd = tcp_listen(&options->address, err)) >= 0 &&
+        announce(&listener, err) == 0) {
+        while ((listener.socket_fd >= 0 || listener.clients.count > 0) &&
+               serve_events(&listener, err) == 0)
+            continue;
+        if (err->kind == ERROR_INTERRUPTED)
+            *err = (struct error){0};
+        else if (listener.clients.last_outcome != ERROR_NONE)
+            error_set(err, listener.clients.last_outcome, "the session failed");
+    } else if (!options->quiet) {
+        clients_publish_failure(&listener.clients, NULL, err);
+    }
+
+    stop_accepting(&listener);
+    clients_close(&listener.clients);
+    if (listener.children_fd >= 0)
+        close(listener.children_fd);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

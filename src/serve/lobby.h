@@ -1,0 +1,41 @@
+/*
+ * Connections that have yet to prove the key. They cost a slot and no process, and the oldest
+ * gives way when the slots run out, so strangers cannot lock a client out.
+ */
+#ifndef SRC_SERVE_LOBBY_H
+#define SRC_SERVE_LOBBY_H
+
+#include "src/peer/channel.h"
+#include "src/peer/key.h"
+
+enum { LOBBY_SLOTS = 512 };
+
+struct guest {
+    struct channel channel; /* closed in a free slot */
+    int64_t deadline;
+    char nonce[KEY_TOKEN_SIZE];
+};
+
+struct lobby {
+    struct key key;
+    int64_t timeout;
+    size_t slots; /* in use or usable: fewer than LOBBY_SLOTS under a low descriptor limit */
+    struct guest guests[LOBBY_SLOTS];
+};
+
+/* Accepts one connection and challenges it. */
+void lobby_admit(struct lobby *lobby, int listening_fd);
+
+/* Reads from a guest. Returns true, and hands its connection over, once it has proved the key. */
+bool lobby_hear(struct lobby *lobby, struct guest *guest, struct channel *proven);
+
+/* Drops guests whose time is up. Returns the next deadline. */
+int64_t lobby_expire(struct lobby *lobby);
+
+/* Logs why a connection is refused, tells it, and closes it. */
+void lobby_turn_away(struct channel *channel, const struct error *why);
+
+/* Closes every connection, and wipes the key. */
+void lobby_close(struct lobby *lobby);
+
+#endif
