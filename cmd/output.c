@@ -16,7 +16,8 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
-    {"format", FORMAT, "FORMAT", 0, "text, json or csv (default: text on a terminal, else json)", 0},
+    {"format", FORMAT, "FORMAT", 0, "text, json or csv (default: text on a terminal, else json)",
+     0},
     {"json", JSON, NULL, 0, "the same as --format json", 0},
     {"report", REPORT, "FILE", 0, "also write the JSON report to FILE", 0},
     {"quiet", QUIET, NULL, 0, "leave out the report on stdout, and the progress", 0},

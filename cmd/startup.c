@@ -79,8 +79,8 @@ static void before_ucx_loads(int argc, char **argv, char **envp)
         dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 
-__attribute__((section(".preinit_array"), used)) static void (*const preinit)(int, char **, char **) =
-    before_ucx_loads;
+__attribute__((section(".preinit_array"),
+               used)) static void (*const preinit)(int, char **, char **) = before_ucx_loads;
 
 static void before_ucx_unloads(void)
 {

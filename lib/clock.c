@@ -1,6 +1,8 @@
 #include "lib/clock.h"
 
-enum { MARK_TRIES = 5 };
+enum {
+    MARK_TRIES = 5
+};
 
 int64_t clock_read_ns(clockid_t clock)
 {

@@ -34,58 +34,68 @@ int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endp
 void remote_buffer_close(struct remote_buffer *remote);
 
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_tag_send(const struct endpoint *endpoint,
-    const void *data, size_t length, ucp_tag_t tag, const ucp_request_param_t *params)
+                                                        const void *data, size_t length,
+                                                        ucp_tag_t tag,
+                                                        const ucp_request_param_t *params)
 {
     return ucp_tag_send_nbx(endpoint->handle, data, length, tag, params);
 }
 
-static ALWAYS_INLINE ucs_status_ptr_t endpoint_tag_recv(const struct endpoint *endpoint,
-    void *data, size_t length, ucp_tag_t tag, ucp_tag_t mask, const ucp_request_param_t *params)
+static ALWAYS_INLINE ucs_status_ptr_t endpoint_tag_recv(const struct endpoint *endpoint, void *data,
+                                                        size_t length, ucp_tag_t tag,
+                                                        ucp_tag_t mask,
+                                                        const ucp_request_param_t *params)
 {
     return ucp_tag_recv_nbx(endpoint->worker->handle, data, length, tag, mask, params);
 }
 
 /* `length` must not be 0: that aborts a UCX 1.13 receiver. */
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_stream_send(const struct endpoint *endpoint,
-    const void *data, size_t length, const ucp_request_param_t *params)
+                                                           const void *data, size_t length,
+                                                           const ucp_request_param_t *params)
 {
     return ucp_stream_send_nbx(endpoint->handle, data, length, params);
 }
 
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_stream_recv(const struct endpoint *endpoint,
-    void *data, size_t length, const ucp_request_param_t *params)
+                                                           void *data, size_t length,
+                                                           const ucp_request_param_t *params)
 {
     size_t received;
     return ucp_stream_recv_nbx(endpoint->handle, data, length, &received, params);
 }
 
 /* The header, like the data, must stay as it is until the send completes. */
-static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_send(const struct endpoint *endpoint,
-    unsigned id, const void *header, size_t header_length, const void *data, size_t length,
-    const ucp_request_param_t *params)
+static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_send(const struct endpoint *endpoint, unsigned id,
+                                                       const void *header, size_t header_length,
+                                                       const void *data, size_t length,
+                                                       const ucp_request_param_t *params)
 {
     return ucp_am_send_nbx(endpoint->handle, id, header, header_length, data, length, params);
 }
 
 /* Fetches the data of an active message that its handler was only offered. */
-static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_recv(const struct endpoint *endpoint,
-    void *offer, void *data, size_t length, const ucp_request_param_t *params)
+static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_recv(const struct endpoint *endpoint, void *offer,
+                                                       void *data, size_t length,
+                                                       const ucp_request_param_t *params)
 {
     return ucp_am_recv_data_nbx(endpoint->worker->handle, offer, data, length, params);
 }
 
 /* Completion frees `data`; only a flush says that the peer has it. */
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_put(const struct endpoint *endpoint,
-    const void *data, size_t length, const struct remote_buffer *remote, size_t offset,
-    const ucp_request_param_t *params)
+                                                   const void *data, size_t length,
+                                                   const struct remote_buffer *remote,
+                                                   size_t offset, const ucp_request_param_t *params)
 {
     return ucp_put_nbx(endpoint->handle, data, length, remote->address + offset, remote->key,
                        params);
 }
 
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_get(const struct endpoint *endpoint, void *data,
-    size_t length, const struct remote_buffer *remote, size_t offset,
-    const ucp_request_param_t *params)
+                                                   size_t length,
+                                                   const struct remote_buffer *remote,
+                                                   size_t offset, const ucp_request_param_t *params)
 {
     return ucp_get_nbx(endpoint->handle, data, length, remote->address + offset, remote->key,
                        params);
@@ -93,8 +103,10 @@ static ALWAYS_INLINE ucs_status_ptr_t endpoint_get(const struct endpoint *endpoi
 
 /* `params` names the operand's datatype, and the reply buffer that gets the old value. */
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_fetch_add(const struct endpoint *endpoint,
-    const void *operand, const struct remote_buffer *remote, size_t offset,
-    const ucp_request_param_t *params)
+                                                         const void *operand,
+                                                         const struct remote_buffer *remote,
+                                                         size_t offset,
+                                                         const ucp_request_param_t *params)
 {
     return ucp_atomic_op_nbx(endpoint->handle, UCP_ATOMIC_OP_ADD, operand, 1,
                              remote->address + offset, remote->key, params);

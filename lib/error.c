@@ -5,10 +5,10 @@
 #include <string.h>
 
 static const char *const kind_names[] = {
-    [ERROR_NONE] = "none",     [ERROR_CHECK] = "check",
-    [ERROR_USAGE] = "usage",   [ERROR_PEER] = "peer",
+    [ERROR_NONE] = "none",       [ERROR_CHECK] = "check",
+    [ERROR_USAGE] = "usage",     [ERROR_PEER] = "peer",
     [ERROR_REFUSED] = "refused", [ERROR_INTEGRITY] = "integrity",
-    [ERROR_SYSTEM] = "system", [ERROR_INTERRUPTED] = "interrupted",
+    [ERROR_SYSTEM] = "system",   [ERROR_INTERRUPTED] = "interrupted",
 };
 
 __attribute__((format(printf, 4, 0))) static void

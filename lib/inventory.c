@@ -16,12 +16,12 @@ static const struct {
 } wire_fields[INVENTORY_MAX_SIZES] = {
     {"tcp", "TX_SEG_SIZE", "UCX_TCP_TX_SEG_SIZE"},
     {"tcp", "RX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"},
-    {"posix", "SEG_SIZE", "UCX_POSIX_SEG_SIZE"},
-    {"posix", "FIFO_SIZE", "UCX_POSIX_FIFO_SIZE"},
-    {"posix", "FIFO_ELEM_SIZE", "UCX_POSIX_FIFO_ELEM_SIZE"},
-    {"sysv", "SEG_SIZE", "UCX_SYSV_SEG_SIZE"},
-    {"sysv", "FIFO_SIZE", "UCX_SYSV_FIFO_SIZE"},
-    {"sysv", "FIFO_ELEM_SIZE", "UCX_SYSV_FIFO_ELEM_SIZE"},
+    {"posix", "MM_SEG_SIZE", "UCX_POSIX_SEG_SIZE"},
+    {"posix", "MM_FIFO_SIZE", "UCX_POSIX_FIFO_SIZE"},
+    {"posix", "MM_FIFO_ELEM_SIZE", "UCX_POSIX_FIFO_ELEM_SIZE"},
+    {"sysv", "MM_SEG_SIZE", "UCX_SYSV_SEG_SIZE"},
+    {"sysv", "MM_FIFO_SIZE", "UCX_SYSV_FIFO_SIZE"},
+    {"sysv", "MM_FIFO_ELEM_SIZE", "UCX_SYSV_FIFO_ELEM_SIZE"},
 };
 
 static const char *type_name(uct_device_type_t type)

@@ -1,6 +1,7 @@
 #include "lib/log.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
     vsnprintf(text, sizeof(text), format, copy);
     va_end(copy);
     text[strcspn(text, "\n")] = '\0';
-    diversion.sink(level < UCS_LOG_LEVEL_WARN, text, diversion.context);
+    diversion.sink(text, diversion.context);
 
     /* Whoever asked for a detailed log wants these lines in it too. */
     const bool detailed = ucs_global_opts.log_component.log_level > UCS_LOG_LEVEL_WARN;

@@ -2,10 +2,8 @@
 #ifndef LIB_LOG_H
 #define LIB_LOG_H
 
-#include <stdbool.h>
-
 /* May be called from UCX's own thread. */
-typedef void log_sink(bool is_error, const char *line, void *context);
+typedef void log_sink(const char *line, void *context);
 
 /* Lower levels stay in UCX's log. Call it once in a process. */
 void log_divert(log_sink *sink, void *context);

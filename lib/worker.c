@@ -73,8 +73,8 @@ void worker_close(struct worker *worker)
     *worker = (struct worker){0};
 }
 
-int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler,
-                   void *context, struct error *err)
+int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
+                 struct error *err)
 {
     const ucp_am_handler_param_t params = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -86,7 +86,8 @@ int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t hand
     };
     const ucs_status_t status = ucp_worker_set_am_recv_handler(worker->handle, &params);
     if (status != UCS_OK)
-        return fail(err, ERROR_SYSTEM, "UCX cannot set a message handler: %s", ucs_status_string(status));
+        return fail(err, ERROR_SYSTEM, "UCX cannot set a message handler: %s",
+                    ucs_status_string(status));
     return 0;
 }
 
@@ -124,8 +125,8 @@ static void yield(struct worker *worker)
     struct rusage usage;
     getrusage(RUSAGE_THREAD, &usage);
     if (usage.ru_nivcsw != worker->preemptions && away < STRANGER_NS)
-        worker->patience = worker->patience > 4 * PATIENCE_SHARED ? worker->patience / 4
-                                                                  : PATIENCE_SHARED;
+        worker->patience =
+            worker->patience > 4 * PATIENCE_SHARED ? worker->patience / 4 : PATIENCE_SHARED;
     else if (worker->patience < PATIENCE_ALONE)
         worker->patience *= 2;
     worker->preemptions = usage.ru_nivcsw;

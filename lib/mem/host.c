@@ -43,8 +43,8 @@ static int probe(size_t length, struct error *err)
 static int allocate(size_t length, void **data, struct error *err)
 {
     const size_t rounded = whole_huge_pages(length);
-    uint8_t *mapping = mmap(NULL, rounded + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *mapping =
+        mmap(NULL, rounded + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return fail(err, ERROR_SYSTEM, "cannot allocate %zu bytes: %m", length);
 

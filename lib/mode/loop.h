@@ -204,24 +204,24 @@ static ALWAYS_INLINE int loop_one_sided(struct rig *rig, struct batch *batch, st
  * Defines latency() and bandwidth() for a mode in which one end sends and the other receives,
  * from its start() and expect().
  */
-#define LOOP_DEFINE_MESSAGE_LOOPS                                                            \
-    static ALWAYS_INLINE int send_turn(struct rig *rig, uint64_t turn)                       \
-    {                                                                                        \
-        (void)turn;                                                                          \
-        return loop_start(rig, start);                                                       \
-    }                                                                                        \
-    static ALWAYS_INLINE int await_turn(struct rig *rig, uint64_t turn)                      \
-    {                                                                                        \
-        (void)turn;                                                                          \
-        return expect(rig, 0) != 0 ? -1 : requests_wait(&rig->receives, 0);                  \
-    }                                                                                        \
-    static int latency(struct rig *rig, struct batch *batch, struct histogram *ticks)        \
-    {                                                                                        \
-        return loop_ping_pong(rig, batch, ticks, send_turn, await_turn);                     \
-    }                                                                                        \
-    static int bandwidth(struct rig *rig, struct batch *batch)                               \
-    {                                                                                        \
-        return loop_messages(rig, batch, start, expect);                                     \
+#define LOOP_DEFINE_MESSAGE_LOOPS                                                     \
+    static ALWAYS_INLINE int send_turn(struct rig *rig, uint64_t turn)                \
+    {                                                                                 \
+        (void)turn;                                                                   \
+        return loop_start(rig, start);                                                \
+    }                                                                                 \
+    static ALWAYS_INLINE int await_turn(struct rig *rig, uint64_t turn)               \
+    {                                                                                 \
+        (void)turn;                                                                   \
+        return expect(rig, 0) != 0 ? -1 : requests_wait(&rig->receives, 0);           \
+    }                                                                                 \
+    static int latency(struct rig *rig, struct batch *batch, struct histogram *ticks) \
+    {                                                                                 \
+        return loop_ping_pong(rig, batch, ticks, send_turn, await_turn);              \
+    }                                                                                 \
+    static int bandwidth(struct rig *rig, struct batch *batch)                        \
+    {                                                                                 \
+        return loop_messages(rig, batch, start, expect);                              \
     }
 
 #endif

@@ -37,7 +37,9 @@ struct mode {
     int (*verify)(struct rig *rig, struct route *route, struct error *err);
 };
 
-enum { MODE_COUNT = 6 };
+enum {
+    MODE_COUNT = 6
+};
 
 extern const struct mode mode_tag, mode_stream, mode_am, mode_put, mode_get, mode_atomic;
 extern const struct mode *const modes[MODE_COUNT];

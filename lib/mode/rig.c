@@ -60,8 +60,8 @@ int rig_sync(struct rig *rig)
     /* Eager, whatever rendezvous threshold is being measured. */
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                         .flags = UCP_AM_SEND_FLAG_EAGER};
-    if (request_finish(&rig->worker, endpoint_am_send(&rig->endpoint, RIG_AM_SYNC, NULL, 0, NULL,
-                                                      0, &params)) != 0)
+    if (request_finish(&rig->worker, endpoint_am_send(&rig->endpoint, RIG_AM_SYNC, NULL, 0, NULL, 0,
+                                                      &params)) != 0)
         return -1;
     rig->syncs_sent++;
     for (uint32_t idle = 0; rig->syncs_seen < rig->syncs_sent;)
@@ -134,8 +134,8 @@ int rig_run(struct rig *rig, struct batch *batch, struct histogram *ticks, struc
     batch->start = batch->end = 0;
     if (rig->row.latency)
         histogram_reset(ticks);
-    const int result = rig->row.latency ? rig->mode->latency(rig, batch, ticks)
-                                        : rig->mode->bandwidth(rig, batch);
+    const int result =
+        rig->row.latency ? rig->mode->latency(rig, batch, ticks) : rig->mode->bandwidth(rig, batch);
     if (result == 0)
         rig_sync(rig);
     rig->started += batch->count;

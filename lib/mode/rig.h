@@ -14,7 +14,9 @@ enum {
 };
 
 /* The most messages that verification has in flight. */
-enum { RIG_VERIFY_SLOTS = 256 };
+enum {
+    RIG_VERIFY_SLOTS = 256
+};
 
 struct rig_options {
     const struct mode *mode;

@@ -8,8 +8,9 @@ static ALWAYS_INLINE ucs_status_ptr_t start(struct rig *rig, size_t offset,
 
 static ALWAYS_INLINE int expect(struct rig *rig, size_t offset)
 {
-    return requests_add(&rig->receives, endpoint_stream_recv(&rig->endpoint, rig->sink.data + offset,
-                                                             rig->row.size, &rig->receive_params));
+    return requests_add(&rig->receives,
+                        endpoint_stream_recv(&rig->endpoint, rig->sink.data + offset, rig->row.size,
+                                             &rig->receive_params));
 }
 
 LOOP_DEFINE_MESSAGE_LOOPS

@@ -6,7 +6,9 @@
 
 #include "lib/error.h"
 
-enum { CPUS_TEXT_SIZE = 4096 };
+enum {
+    CPUS_TEXT_SIZE = 4096
+};
 
 int cpus_parse(const char *text, cpu_set_t *cpus, struct error *err);
 const char *cpus_format(const cpu_set_t *cpus, char text[static CPUS_TEXT_SIZE]);

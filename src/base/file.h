@@ -24,7 +24,8 @@ int file_replace(const char *path, const char *line, struct error *err);
 /* Whether file_replace() would do away with a file that is there now. */
 bool file_would_replace(const char *path);
 
-/* Like file_replace(), for a file of mode 0600, which is left alone if it exists or another writer wins. */
+/* Like file_replace(), for a file of mode 0600, which is left alone if it exists or another writer
+ * wins. */
 int file_create_private(const char *path, const char *line, struct error *err);
 
 #endif

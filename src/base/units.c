@@ -86,8 +86,8 @@ int units_parse_duration(const char *text, int64_t *ns, struct error *err)
         const char *name;
         double ns;
     } units[] = {
-        {"", 1e9},  {"ns", 1},   {"us", 1e3},   {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6},
-        {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9},
+        {"", 1e9},   {"ns", 1},  {"us", 1e3}, {"\u00b5s", 1e3}, {"\u03bcs", 1e3},
+        {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9},    {"h", 3600e9},
     };
     const double year = 365 * 24 * 3600e9;
     struct quantity duration;

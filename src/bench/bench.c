@@ -23,7 +23,8 @@ struct sweep {
 static int lay_out_rows(struct sweep *sweep, struct error *err)
 {
     const struct plan *plan = sweep->plan;
-    sweep->rows = calloc(plan->mode_count * plan->test_count * plan->size_count, sizeof(struct row));
+    sweep->rows =
+        calloc(plan->mode_count * plan->test_count * plan->size_count, sizeof(struct row));
     if (sweep->rows == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
     for (size_t m = 0; m < plan->mode_count; m++)
@@ -81,8 +82,9 @@ static void report_rows(struct sweep *sweep, double ns_per_tick)
     int on_one_core = 0;
     for (struct row *row = sweep->rows; row < sweep->rows + sweep->row_count; row++) {
         if (row->repeat_count > 0) {
-            cJSON_AddItemToArray(report->results,
-                                 row_describe(row, sweep->plan, sweep->session.options, ns_per_tick));
+            cJSON_AddItemToArray(
+                report->results,
+                row_describe(row, sweep->plan, sweep->session.options, ns_per_tick));
             on_one_core += 2 * row->sum->one_core_ns > row->sum->total_ns;
         }
         row_close(row);
@@ -103,7 +105,8 @@ static void report_plan(struct report *report, const struct plan *plan,
     cJSON *object = json_set(report->root, "plan", cJSON_CreateObject());
     json_set_real(object, "seconds", plan->iterations == 0 ? (double)plan->time / NS_PER_S : unset);
     json_set(object, "iterations",
-             plan->iterations == 0 ? cJSON_CreateNull() : cJSON_CreateNumber((double)plan->iterations));
+             plan->iterations == 0 ? cJSON_CreateNull()
+                                   : cJSON_CreateNumber((double)plan->iterations));
     json_set(object, "warmup",
              plan->fixed_warmup ? cJSON_CreateNumber((double)plan->warmup) : cJSON_CreateNull());
     json_set_count(object, "repeats", plan->repeats);

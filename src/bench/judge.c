@@ -41,7 +41,8 @@ void judge_transport(const cJSON *rows, const char *expected, struct error *err)
     json_join(json_get(first, "transports"), " + ", used, sizeof(used));
     begin_miss(err);
     error_append(err, "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
-                 expected, json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text,
+                 expected, json_text(first, "mode"),
+                 units_size(json_count(first, "size_bytes")).text,
                  used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
 }
 
@@ -62,7 +63,8 @@ static void hold_to_limit(const cJSON *row, const struct limit *limit, struct er
 
 void judge_limits(struct report *report, const struct plan *plan, struct error *err)
 {
-    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count; limit++) {
+    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
+         limit++) {
         const cJSON *row = NULL;
         cJSON_ArrayForEach (row, report->results) {
             if (strcmp(json_text(row, "test"), test_name(plan_limit_test(plan, limit))) != 0)

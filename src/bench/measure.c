@@ -91,9 +91,10 @@ static void aim_at(struct measurement *measurement, int64_t ns)
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         const double count = (double)measurement->count[side];
         if (count > 0)
-            measurement->count[side] = (uint64_t)fmin(
-                (double)PLAN_MAX_ITERATIONS,
-                ceil(count * fmin(allowed / (double)measurement->ns[side], MAX_GROWTH * MAX_GROWTH)));
+            measurement->count[side] =
+                (uint64_t)fmin((double)PLAN_MAX_ITERATIONS,
+                               ceil(count * fmin(allowed / (double)measurement->ns[side],
+                                                 MAX_GROWTH * MAX_GROWTH)));
     }
 }
 
@@ -155,14 +156,16 @@ static int time_batches(struct measurement *measurement, const struct plan *plan
     return 0;
 }
 
-int measure_row(struct session *session, const struct plan *plan, struct row *row, struct error *err)
+int measure_row(struct session *session, const struct plan *plan, struct row *row,
+                struct error *err)
 {
     struct measurement measurement = {.session = session, .row = row};
     struct sample sample = {.ticks.min = UINT64_MAX};
     cJSON *transports = cJSON_CreateArray();
     int result = -1;
     if (round_begin_row(session, row->test, row->size, plan->window, err) == 0 &&
-        warm_up(&measurement, plan, err) == 0 && time_batches(&measurement, plan, &sample, err) == 0 &&
+        warm_up(&measurement, plan, err) == 0 &&
+        time_batches(&measurement, plan, &sample, err) == 0 &&
         round_end_row(session, transports, err) == 0)
         result = row_add(row, &sample, transports, err);
     cJSON_Delete(transports);

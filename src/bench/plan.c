@@ -18,7 +18,8 @@ const char *test_name(enum test test)
 void plan_init(struct plan *plan)
 {
     struct error none = {0};
-    *plan = (struct plan){.time = 50 * NS_PER_MS, .repeats = 5, .window = DEFAULT_WINDOW, .pairs = 1};
+    *plan =
+        (struct plan){.time = 50 * NS_PER_MS, .repeats = 5, .window = DEFAULT_WINDOW, .pairs = 1};
     plan_set_modes(plan, "tag", &none);
     plan_set_tests(plan, "lat,bw", &none);
     plan_set_sizes(plan, "8,64,512,4K,16K,64K,256K,1M,4M", &none);
@@ -188,8 +189,8 @@ static int finish_limit(const struct plan *plan, struct limit *limit, struct err
         for (size_t s = 0; s < plan_size_count(plan, plan->modes[m]); s++)
             if (plan_size(plan, plan->modes[m], s) == limit->size)
                 return 0;
-    return fail(err, ERROR_USAGE, "%s names the size %s, which is not measured; see --sizes", option,
-                units_size(limit->size).text);
+    return fail(err, ERROR_USAGE, "%s names the size %s, which is not measured; see --sizes",
+                option, units_size(limit->size).text);
 }
 
 int plan_finish(struct plan *plan, struct error *err)

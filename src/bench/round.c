@@ -31,7 +31,8 @@ static cJSON *make_connect(const struct session *session, enum side side, size_t
 {
     (void)context;
     cJSON *order = frame_new("connect");
-    json_set_copy(order, "peer", session->replies[side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL][pair]);
+    json_set_copy(order, "peer",
+                  session->replies[side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL][pair]);
     return order;
 }
 

@@ -36,7 +36,8 @@ static void summarise(double ticks[static STATISTICS], const struct histogram *h
     ticks[MAX_TICKS] = (double)histogram->max;
 }
 
-int row_add(struct row *row, const struct sample *sample, const cJSON *transports, struct error *err)
+int row_add(struct row *row, const struct sample *sample, const cJSON *transports,
+            struct error *err)
 {
     struct repeat *repeats = reallocarray(row->repeats, row->repeat_count + 1, sizeof(*repeats));
     if (repeats != NULL)
@@ -52,7 +53,8 @@ int row_add(struct row *row, const struct sample *sample, const cJSON *transport
     *repeat = (struct repeat){0};
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         if (sample->ns[side] > 0)
-            repeat->rate[side] = (double)sample->operations[side] * NS_PER_S / (double)sample->ns[side];
+            repeat->rate[side] =
+                (double)sample->operations[side] * NS_PER_S / (double)sample->ns[side];
         row->sum->operations[side] += sample->operations[side];
         row->sum->cpu_ns[side] += sample->cpu_ns[side];
     }
@@ -194,8 +196,8 @@ cJSON *row_describe(const struct row *row, const struct plan *plan,
     json_set_flag(object, "verified", true);
     cJSON *cpu = json_set(object, "cpu_percent", cJSON_CreateArray());
     for (size_t side = 0; side < SIDE_COUNT; side++)
-        cJSON_AddItemToArray(cpu,
-                             json_real(round(1000 * sum->cpu_ns[side] / (double)sum->total_ns) / 10));
+        cJSON_AddItemToArray(
+            cpu, json_real(round(1000 * sum->cpu_ns[side] / (double)sum->total_ns) / 10));
     add_summary(object, row, ns_per_tick);
     cJSON *repeats = json_set(object, "repeats", cJSON_CreateArray());
     for (size_t i = 0; i < row->repeat_count; i++)

@@ -10,8 +10,8 @@
 /* UCX itself asks for "ulimit -l unlimited" below half of this. */
 #define AMPLE_MEMLOCK (UINT64_C(1) << 30)
 
-__attribute__((format(printf, 5, 6))) static void
-add(cJSON *findings, const char *id, bool harms, const char *remedy, const char *format, ...)
+__attribute__((format(printf, 5, 6))) static void add(cJSON *findings, const char *id, bool harms,
+                                                      const char *remedy, const char *format, ...)
 {
     char problem[256];
     va_list args;

@@ -83,7 +83,8 @@ cJSON *host_identity(void)
 {
     char boot[64];
     cJSON *identity = cJSON_CreateObject();
-    json_set_text(identity, "boot", file_peek(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"));
+    json_set_text(identity, "boot",
+                  file_peek(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"));
     json_set_count(identity, "uid", geteuid());
     json_set_count(identity, "gid", getegid());
     add_namespace(identity, "ipc", "/proc/self/ns/ipc");

@@ -16,8 +16,8 @@
 static const struct {
     const char *name, *members;
 } families[] = {
-    {"shm", SHM}, {"sm", SHM}, {"rc", RC}, {"dc", DC}, {"ud", UD},
-    {"rdma", RC "," DC "," UD ",ib,srd,gga_mlx5"},
+    {"shm", SHM}, {"sm", SHM}, {"rc", RC},
+    {"dc", DC},   {"ud", UD},  {"rdma", RC "," DC "," UD ",ib,srd,gga_mlx5"},
 };
 
 bool transport_matches(const char *transport, const char *wanted)

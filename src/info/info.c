@@ -1,6 +1,5 @@
 #include "src/info/info.h"
 
-
 #include "lib/compiler.h"
 #include "src/bench/judge.h"
 #include "src/bench/round.h"

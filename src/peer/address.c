@@ -137,8 +137,8 @@ struct interface address_interface(int fd)
         if (each->ifa_addr == NULL || strcmp(from_sockaddr(each->ifa_addr).host, own.host) != 0)
             continue;
         /* An alias, such as eth0:1, belongs to the interface before the colon. */
-        snprintf(interface.name, sizeof(interface.name), "%.*s",
-                 (int)strcspn(each->ifa_name, ":"), each->ifa_name);
+        snprintf(interface.name, sizeof(interface.name), "%.*s", (int)strcspn(each->ifa_name, ":"),
+                 each->ifa_name);
         break;
     }
     freeifaddrs(all);

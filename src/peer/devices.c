@@ -55,7 +55,8 @@ static int check_request(cJSON *chosen, const struct party *party, enum side sid
 static cJSON *default_devices(struct party *party)
 {
     const char *interface = json_text(party->hello, "interface");
-    cJSON *chosen = strcmp(interface, "lo") == 0 ? cJSON_CreateArray() : usable_devices(party, true);
+    cJSON *chosen =
+        strcmp(interface, "lo") == 0 ? cJSON_CreateArray() : usable_devices(party, true);
     cJSON *usable = usable_devices(party, false);
     /* UCX passes over a bridge unless told otherwise, and this one is known to reach the peer. */
     if (!json_has_text(usable, interface) && party_has_ucx(party, FIRST_UCX_WITHOUT_BRIDGES))

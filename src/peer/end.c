@@ -19,7 +19,7 @@ void end_set_limits(struct end *end, int64_t silence, int64_t stall, int64_t pee
 {
     end->silence_limit = silence;
     end->stall_limit = stall;
-    end->beat_interval = MAX(NS_PER_MS, MIN(NS_PER_S, MIN(silence, peer_silence) / 5));
+    end->beat_interval = MAX(NS_PER_MS, MIN(NS_PER_S, MIN(silence, peer_silence) / 10));
     end->heard_at = end->moved_at = end->woke_at = clock_ns();
 }
 
@@ -60,6 +60,14 @@ int end_tell_runner(struct end *end, size_t runner, cJSON *frame, struct error *
     return 0;
 }
 
+/* A pulse is sampled once a heartbeat, so a change may be that old. */
+static void note_pulse(struct end *end, uint64_t *last, uint64_t pulse)
+{
+    if (pulse != *last)
+        end->moved_at = MAX(end->moved_at, clock_ns() - end->beat_interval);
+    *last = pulse;
+}
+
 /* Returns 1 with a frame for the caller. */
 static int read_peer(struct end *end, struct event *event, struct error *err)
 {
@@ -69,9 +77,7 @@ static int read_peer(struct end *end, struct event *event, struct error *err)
         return result;
     end->heard_at = clock_ns();
     if (frame_is(frame, "beat")) {
-        if (json_u64(frame, "pulse") != end->peer_pulse)
-            end->moved_at = end->heard_at;
-        end->peer_pulse = json_u64(frame, "pulse");
+        note_pulse(end, &end->peer_pulse, json_u64(frame, "pulse"));
     } else if (frame_is(frame, "error")) {
         frame_fail(frame, err);
     } else {
@@ -100,7 +106,7 @@ static int keep_time(struct end *end, struct error *err)
 {
     const int64_t now = clock_ns();
     /* Time in which this process was itself stopped is not the peer's fault. */
-    if (now - end->woke_at > 3 * end->beat_interval)
+    if (now - end->woke_at > 5 * end->beat_interval)
         end->heard_at = end->moved_at = now;
     end->woke_at = now;
 
@@ -111,12 +117,9 @@ static int keep_time(struct end *end, struct error *err)
         return 0;
     end->beat_at = now + end->beat_interval;
 
-    const uint64_t pulse = crew_pulse(&end->crew);
-    if (pulse != end->pulse)
-        end->moved_at = now;
-    end->pulse = pulse;
+    note_pulse(end, &end->pulse, crew_pulse(&end->crew));
     /* If the peer has gone quiet, that is the better explanation, and its own limit is near. */
-    const bool peer_alive = !end->control.is_open || now - end->heard_at < 2 * end->beat_interval;
+    const bool peer_alive = !end->control.is_open || now - end->heard_at < 4 * end->beat_interval;
     if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive) {
         end->stalled = true;
         error_set(err, ERROR_PEER, "timed out: UCX made no progress for %s",
@@ -127,13 +130,17 @@ static int keep_time(struct end *end, struct error *err)
     if (!end->control.is_open)
         return 0;
     cJSON *beat = frame_new("beat");
-    json_set_u64(beat, "pulse", pulse);
+    json_set_u64(beat, "pulse", end->pulse);
     return end_tell_peer(end, beat, err);
 }
 
 int end_await(struct end *end, int doorbell, struct event *event, struct error *err)
 {
-    enum { CONTROL, DOORBELL, RUNNERS };
+    enum {
+        CONTROL,
+        DOORBELL,
+        RUNNERS
+    };
     struct pollfd fds[RUNNERS + CREW_MAX];
     fds[CONTROL] = (struct pollfd){end->control.is_open ? end->control.fd : -1, POLLIN, 0};
     fds[DOORBELL] = (struct pollfd){doorbell, POLLIN, 0};
@@ -167,7 +174,7 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
 
 int end_stop_crew(struct end *end, struct error *err)
 {
-    return crew_stop(&end->crew, clock_ns() + MIN(STOP_NS, 2 * end->beat_interval), err);
+    return crew_stop(&end->crew, clock_ns() + MIN(STOP_NS, 4 * end->beat_interval), err);
 }
 
 void end_abandon(struct end *end, const struct error *err)

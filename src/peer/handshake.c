@@ -8,7 +8,7 @@
 #include "src/base/units.h"
 #include "src/base/version.h"
 
-#define HOW_TO_SHARE                                                                          \
+#define HOW_TO_SHARE                                                                      \
     "run 'ucxtool key' on the listener's host, and give what it prints to the client in " \
     "$UCXTOOL_KEY, --key-file or ~/.config/ucxtool/key"
 

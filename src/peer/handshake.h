@@ -5,7 +5,9 @@
 #include "src/peer/channel.h"
 #include "src/peer/key.h"
 
-enum { PROTOCOL_VERSION = 1 };
+enum {
+    PROTOCOL_VERSION = 1
+};
 
 /* The client's whole part. */
 int handshake_join(struct channel *channel, const struct key *key, int64_t timeout,

@@ -15,7 +15,9 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 
-enum { TOKEN_BYTES = 32 };
+enum {
+    TOKEN_BYTES = 32
+};
 
 int key_random_token(char token[static KEY_TOKEN_SIZE], struct error *err)
 {

@@ -145,8 +145,9 @@ static void raise_to(struct session *session, const char *name, const char *floo
         if (had == 0 || had >= needed)
             continue;
         party_set(&session->party[side], name, value);
-        report_warn(session->report, "raised %s from %" PRIu64 " to %s on %s, so that the ends agree",
-                    name, had, value, side_name(side));
+        report_warn(session->report,
+                    "raised %s from %" PRIu64 " to %s on %s, so that the ends agree", name, had,
+                    value, side_name(side));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
@@ -16,9 +17,19 @@
 
 #define GOODBYE_NS NS_PER_S
 
+/* Releases of UCX that do not understand each other often just wait, so a stall ends sooner. */
+#define MIXED_STALL_NS (5 * NS_PER_S)
+
 const char *side_name(enum side side)
 {
     return side == SIDE_LOCAL ? "this end" : "the peer";
+}
+
+static bool mixes_ucx(const struct session *session)
+{
+    const cJSON *peer = session->party[SIDE_PEER].host;
+    return peer != NULL &&
+           strcmp(json_text(session->party[SIDE_LOCAL].host, "ucx"), json_text(peer, "ucx")) != 0;
 }
 
 static int start_local_peer(struct session *session, struct error *err)
@@ -99,9 +110,11 @@ static int introduce(struct session *session, bool measures, struct error *err)
     if (!cJSON_IsObject(json_get(json_get(peer->hello, "host"), "ucx_config")))
         return frame_unexpected(peer->hello, err);
 
-    peer->host = report_add_host(session->report,
-                                 cJSON_Duplicate(json_get(peer->hello, "host"), true));
-    end_set_limits(&session->end, timeout, timeout, attend_timeout_of(peer->hello));
+    peer->host =
+        report_add_host(session->report, cJSON_Duplicate(json_get(peer->hello, "host"), true));
+    end_set_limits(&session->end, timeout,
+                   mixes_ucx(session) ? MIN(timeout, MIXED_STALL_NS) : timeout,
+                   attend_timeout_of(peer->hello));
     const char *boot = json_text(json_get(local->hello, "identity"), "boot");
     session->same_machine =
         boot[0] != '\0' && strcmp(boot, json_text(json_get(peer->hello, "identity"), "boot")) == 0;
@@ -233,7 +246,8 @@ int session_order(struct session *session, order_maker *make, const void *contex
             return -1;
     }
     for (size_t pair = 0; pair < session->pairs; pair++)
-        if (end_tell_runner(&session->end, pair, make(session, SIDE_LOCAL, pair, context), err) != 0)
+        if (end_tell_runner(&session->end, pair, make(session, SIDE_LOCAL, pair, context), err) !=
+            0)
             return -1;
     forget_replies(session);
     for (size_t left = session->sides * session->pairs; left > 0; left--)
@@ -261,11 +275,10 @@ static void add_known_causes(const struct session *session, struct error *err)
 {
     if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
         return;
-    const char *local_ucx = json_text(session->party[SIDE_LOCAL].host, "ucx");
-    const char *peer_ucx = json_text(session->party[SIDE_PEER].host, "ucx");
-    if (peer_ucx[0] != '\0' && strcmp(local_ucx, peer_ucx) != 0)
+    if (mixes_ucx(session))
         error_append(err, "; the ends run different UCX versions, %s here and %s on the peer",
-                     local_ucx, peer_ucx);
+                     json_text(session->party[SIDE_LOCAL].host, "ucx"),
+                     json_text(session->party[SIDE_PEER].host, "ucx"));
 
     for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
         cJSON *findings = diagnose(session->party[side].survey);

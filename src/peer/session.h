@@ -21,9 +21,9 @@ struct session_options {
     struct address address;
     struct key_options key;
     int64_t timeout;
-    cJSON *settings;                     /* for both ends */
-    cJSON *own_settings[SIDE_COUNT];     /* for one end: devices and ports */
-    const char *cpus[SIDE_COUNT];        /* NULL leaves the affinity alone */
+    cJSON *settings;                 /* for both ends */
+    cJSON *own_settings[SIDE_COUNT]; /* for one end: devices and ports */
+    const char *cpus[SIDE_COUNT];    /* NULL leaves the affinity alone */
     const struct memory *memory[SIDE_COUNT];
     bool sleeps;
     bool tuned;
@@ -32,8 +32,8 @@ struct session_options {
 
 /* What the client knows of one end. */
 struct party {
-    cJSON *host;     /* its entry in the report, which owns it */
-    cJSON *hello;    /* its "identity", and the "interface" of the control connection */
+    cJSON *host;  /* its entry in the report, which owns it */
+    cJSON *hello; /* its "identity", and the "interface" of the control connection */
     cJSON *survey;
     cJSON *settings; /* what its runners get, on top of its environment */
 };

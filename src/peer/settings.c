@@ -67,9 +67,9 @@ static bool names_file_or_module(const char *name, const char *value)
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (strstr(padded, words[i]) != NULL)
             return true;
-    /* Rates such as 10GB/s are the only other values with a slash. */
-    return strcmp(strrchr(name, '_'), "_PATH") == 0 ||
-           (strchr(value, '/') != NULL && strstr(padded, "_BW_") == NULL);
+    /* Rates and the names of protocols have a slash too, but do not begin like a path. */
+    return strcmp(strrchr(name, '_'), "_PATH") == 0 || value[0] == '/' ||
+           strstr(value, "./") != NULL;
 }
 
 int settings_check_remote(const cJSON *settings, struct error *err)

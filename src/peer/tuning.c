@@ -3,27 +3,48 @@
 #include <string.h>
 
 #include "lib/compiler.h"
+#include "src/base/text.h"
 #include "src/peer/negotiate.h"
 
-/* A group is applied whole, to both ends, unless either end has a setting that it would cross. */
+/* A group is applied whole, to both ends, unless either end has one of its settings. */
 static const struct group {
     const char *family;
     unsigned from_ucx; /* the first release 1.x that it helps */
     struct {
         const char *name, *value;
     } settings[2];
-    const char *crosses; /* a part of those settings' names */
+    const char *aliases; /* other names that set the same, or NULL */
 } groups[] = {
-    {"tcp", 0, {{"UCX_TCP_TX_SEG_SIZE", "256K"}, {"UCX_TCP_RX_SEG_SIZE", "256K"}}, "X_SEG_SIZE"},
-    {"shm", 0, {{"UCX_RNDV_THRESH", "64K"}}, "RNDV_THRESH"},
-    {"shm", 16, {{"UCX_ZCOPY_THRESH", "inf"}}, "ZCOPY_THRESH"},
+    {"tcp",
+     0,
+     {{"UCX_TCP_TX_SEG_SIZE", "512K"}, {"UCX_TCP_RX_SEG_SIZE", "512K"}},
+     "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"},
+    {"tcp", 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    {"tcp", 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
+    /* A 32 KiB message and its headers fit in one segment. */
+    {"shm",
+     0,
+     {{"UCX_POSIX_SEG_SIZE", "33K"}, {"UCX_SYSV_SEG_SIZE", "33K"}},
+     "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"},
+    {"shm",
+     0,
+     {{"UCX_POSIX_FIFO_SIZE", "256"}, {"UCX_SYSV_FIFO_SIZE", "256"}},
+     "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"},
+    {"shm", 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
+    {"shm", 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
+    /* These two keep put and get off cma, where plain copies are faster. */
+    {"shm", 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
+    {"shm", 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
 };
 
 static bool suits(const struct party *party, const struct group *group)
 {
-    const cJSON *setting = NULL;
-    cJSON_ArrayForEach (setting, json_get(party->host, "ucx_config"))
-        if (strstr(setting->string, group->crosses) != NULL)
+    const char *rest = group->aliases;
+    for (char alias[64]; text_next_item(&rest, alias, sizeof(alias));)
+        if (party_setting(party, alias) != NULL)
+            return false;
+    for (size_t i = 0; i < COUNT_OF(group->settings) && group->settings[i].name != NULL; i++)
+        if (party_setting(party, group->settings[i].name) != NULL)
             return false;
     return party_has_ucx(party, group->from_ucx);
 }

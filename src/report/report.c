@@ -8,7 +8,9 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 
-enum { MAX_WARNINGS = 100 };
+enum {
+    MAX_WARNINGS = 100
+};
 
 void report_open(struct report *report, const char *command)
 {

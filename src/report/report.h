@@ -5,7 +5,9 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
-enum { REPORT_SCHEMA = 1 };
+enum {
+    REPORT_SCHEMA = 1
+};
 
 struct report {
     cJSON *root;

@@ -48,8 +48,9 @@ static void print_figures(const cJSON *row, FILE *out)
     static const char *const latencies[] = {"p50", "mean", "p99", "max"};
     if (is_test(row, "lat")) {
         for (size_t i = 0; i < COUNT_OF(latencies); i++)
-            fprintf(out, CELL,
-                    units_duration(1e3 * json_number(json_get(row, "latency_us"), latencies[i])).text);
+            fprintf(
+                out, CELL,
+                units_duration(1e3 * json_number(json_get(row, "latency_us"), latencies[i])).text);
         return;
     }
     const double bandwidth = json_number(row, "bandwidth_bytes_per_s");

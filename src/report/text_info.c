@@ -81,7 +81,8 @@ static void print_paths(const cJSON *paths, FILE *out)
     cJSON_ArrayForEach (path, paths) {
         json_join(json_get(path, "transports"), " + ", text, sizeof(text));
         fprintf(out, "  %-7s%6s  %s\n", json_text(path, "mode"),
-                units_size(json_count(path, "size_bytes")).text, text[0] == '\0' ? "unknown" : text);
+                units_size(json_count(path, "size_bytes")).text,
+                text[0] == '\0' ? "unknown" : text);
     }
 }
 

@@ -7,7 +7,9 @@
 #include "src/peer/channel.h"
 #include "src/runner/runner.h"
 
-enum { CREW_MAX = 256 };
+enum {
+    CREW_MAX = 256
+};
 
 struct member {
     pid_t pid;

@@ -12,14 +12,12 @@
 #include "src/peer/channel.h"
 #include "src/runner/orders.h"
 
-static void post_log(bool is_error, const char *line, void *context)
+static void post_log(const char *line, void *context)
 {
     struct board *board = context;
     const unsigned index = atomic_fetch_add(&board->log_count, 1);
     if (index < COUNT_OF(board->log))
         snprintf(board->log[index], sizeof(board->log[index]), "%s", line);
-    if (is_error)
-        board->error_count++;
 }
 
 /* RDMA locks its buffers, and the soft limit is often far below what is allowed. */
@@ -47,8 +45,8 @@ static int obey(struct runner *runner, struct channel *channel, const cJSON *ord
 int runner_main(void)
 {
     static struct runner runner;
-    runner.board = mmap(NULL, sizeof(struct board), PROT_READ | PROT_WRITE, MAP_SHARED,
-                        RUNNER_BOARD_FD, 0);
+    runner.board =
+        mmap(NULL, sizeof(struct board), PROT_READ | PROT_WRITE, MAP_SHARED, RUNNER_BOARD_FD, 0);
     if (runner.board == MAP_FAILED) {
         say("%s is for ucxtool's own use", RUNNER_COMMAND);
         return EXIT_FAILURE;

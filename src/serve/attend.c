@@ -121,8 +121,8 @@ static int finish(struct attendant *attendant, const cJSON *frame, struct error 
         json_push_unique(report->warnings, json_as_text(item));
     /* The client's entries have the settings that were used. */
     if (cJSON_IsArray(json_get(frame, "hosts")))
-        report->hosts = json_set(report->root, "hosts",
-                                 cJSON_Duplicate(json_get(frame, "hosts"), true));
+        report->hosts =
+            json_set(report->root, "hosts", cJSON_Duplicate(json_get(frame, "hosts"), true));
     return json_get(frame, "error") == NULL ? 0 : frame_fail(json_get(frame, "error"), err);
 }
 

@@ -19,7 +19,9 @@
 #define SHUTDOWN_NS (2 * NS_PER_S)
 
 /* An attending process exits with this plus its error's kind, which no crash can be taken for. */
-enum { OUTCOME_BASE = 64 };
+enum {
+    OUTCOME_BASE = 64
+};
 
 int clients_open(struct clients *clients, const struct listener_options *options, struct error *err)
 {
@@ -77,9 +79,10 @@ int clients_add(struct clients *clients, struct channel *channel, void (*drop_re
                 void *context, struct error *err)
 {
     if (clients->count >= clients->options->max_clients)
-        return fail(err, ERROR_REFUSED,
-                    "the listener is full: it serves %zu at a time (--max-clients); try again later",
-                    clients->options->max_clients);
+        return fail(
+            err, ERROR_REFUSED,
+            "the listener is full: it serves %zu at a time (--max-clients); try again later",
+            clients->options->max_clients);
     struct client *client = &clients->client[clients->count];
     const struct address address = address_of_socket(channel->fd, SIDE_PEER);
     *client = (struct client){.kill_at = NEVER};
@@ -139,7 +142,8 @@ static void remove_client(struct clients *clients, struct client *client, int wa
 {
     const int outcome = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) - OUTCOME_BASE : -1;
     if (outcome >= 0 && outcome <= ERROR_INTERRUPTED) {
-        clients->last_outcome = outcome == ERROR_INTERRUPTED ? ERROR_SYSTEM : (enum error_kind)outcome;
+        clients->last_outcome =
+            outcome == ERROR_INTERRUPTED ? ERROR_SYSTEM : (enum error_kind)outcome;
     } else {
         char how[96];
         struct error failure = {0};

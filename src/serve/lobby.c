@@ -10,7 +10,9 @@
 #include "src/peer/handshake.h"
 #include "src/peer/tcp.h"
 
-enum { OUT_OF_DESCRIPTORS_PAUSE_MS = 20 };
+enum {
+    OUT_OF_DESCRIPTORS_PAUSE_MS = 20
+};
 
 /* A free slot, or else that of the guest who came first. */
 static struct guest *pick_slot(struct lobby *lobby, bool occupied)

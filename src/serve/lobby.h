@@ -8,7 +8,9 @@
 #include "src/peer/channel.h"
 #include "src/peer/key.h"
 
-enum { LOBBY_SLOTS = 512 };
+enum {
+    LOBBY_SLOTS = 512
+};
 
 struct guest {
     struct channel channel; /* closed in a free slot */
