@@ -35,7 +35,6 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
-HELPERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 PAGES := $(wildcard man/*.[1-8])
 
 .PHONY: all test test-programs install uninstall clean compile-flags FORCE
@@ -46,8 +45,12 @@ all: $(BUILD)/ucxtool
 $(BUILD)/ucxtool: $(COMMANDS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(UNIT_TESTS) $(HELPERS): %: %.o $(CORE)
+$(UNIT_TESTS): %: %.o $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/tests/fault.so: tests/tools/fault.c $(BUILD)/settings
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl
 
 $(BUILD)/%.o: %.c $(BUILD)/settings
 	@mkdir -p $(@D)
@@ -63,7 +66,7 @@ $(BUILD)/settings: FORCE
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
-test-programs: all $(UNIT_TESTS) $(HELPERS)
+test-programs: all $(UNIT_TESTS) $(BUILD)/tests/fault.so
 
 test: test-programs
 	BUILD='$(abspath $(BUILD))' scripts/run-tests $(TESTS)

@@ -8,11 +8,11 @@
 /* Patterns pass through host memory in pieces that stay in the first-level cache. */
 #define PIECE ((size_t)16 << 10)
 
-int buffer_open(struct buffer *buffer, const struct worker *worker, const struct memory *memory,
+int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
                 enum buffer_origin origin, size_t length, struct error *err)
 {
-    *buffer = (struct buffer){
-        .length = length, .memory = memory, .origin = origin, .context = worker->context};
+    *buffer =
+        (struct buffer){.length = length, .memory = memory, .origin = origin, .worker = worker};
     ucp_mem_map_params_t params = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                       UCP_MEM_MAP_PARAM_FIELD_FLAGS,
@@ -42,7 +42,7 @@ void buffer_close(struct buffer *buffer)
     if (buffer->key.bytes != NULL)
         ucp_rkey_buffer_release(buffer->key.bytes);
     if (buffer->handle != NULL)
-        ucp_mem_unmap(buffer->context, buffer->handle);
+        ucp_mem_unmap(buffer->worker->context, buffer->handle);
     if (buffer->data != NULL && buffer->origin == BUFFER_FROM_MEMORY)
         buffer->memory->release(buffer->data, buffer->length);
     *buffer = (struct buffer){0};
@@ -50,8 +50,8 @@ void buffer_close(struct buffer *buffer)
 
 int buffer_export(struct buffer *buffer, struct error *err)
 {
-    const ucs_status_t status =
-        ucp_rkey_pack(buffer->context, buffer->handle, &buffer->key.bytes, &buffer->key.length);
+    const ucs_status_t status = ucp_rkey_pack(buffer->worker->context, buffer->handle,
+                                              &buffer->key.bytes, &buffer->key.length);
     if (status != UCS_OK)
         return fail(err, ERROR_SYSTEM, "UCX cannot make a remote key: %s",
                     ucs_status_string(status));
@@ -61,9 +61,11 @@ int buffer_export(struct buffer *buffer, struct error *err)
 int buffer_clear(struct buffer *buffer, size_t length, struct error *err)
 {
     const uint8_t zeros[PIECE] = {0};
-    for (size_t at = 0; at < length; at += PIECE)
+    for (size_t at = 0; at < length; at += PIECE) {
+        worker_beat(buffer->worker);
         if (buffer->memory->copy_in(buffer->data + at, zeros, MIN(PIECE, length - at), err) != 0)
             return -1;
+    }
     return 0;
 }
 
@@ -72,6 +74,7 @@ int buffer_fill(struct buffer *buffer, size_t length, uint64_t seed, struct erro
     uint8_t piece[PIECE];
     for (size_t at = 0; at < length; at += PIECE) {
         const size_t count = MIN(PIECE, length - at);
+        worker_beat(buffer->worker);
         pattern_fill(piece, count, seed, at);
         if (buffer->memory->copy_in(buffer->data + at, piece, count, err) != 0)
             return -1;
@@ -87,6 +90,7 @@ int buffer_check(const struct buffer *buffer, size_t begin, size_t end, uint64_t
     for (size_t at = begin - begin % PIECE; at < end; at += PIECE) {
         const size_t count = MIN(PIECE, end - at);
         size_t i = begin > at ? begin - at : 0;
+        worker_beat(buffer->worker);
         pattern_fill(expected, count, seed, at);
         if (buffer->memory->copy_out(found, buffer->data + at, count, err) != 0)
             return -1;

@@ -17,10 +17,10 @@ struct buffer {
     struct blob key; /* set by buffer_export() */
     const struct memory *memory;
     enum buffer_origin origin;
-    ucp_context_h context;
+    struct worker *worker; /* whose pulse goes on through a long fill or check */
 };
 
-int buffer_open(struct buffer *buffer, const struct worker *worker, const struct memory *memory,
+int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
                 enum buffer_origin origin, size_t length, struct error *err);
 void buffer_close(struct buffer *buffer);
 

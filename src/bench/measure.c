@@ -86,7 +86,7 @@ static void set_count(struct measurement *measurement, uint64_t count)
 /* Each direction gets the count that should last `ns`, so that the two end together. */
 static void aim_at(struct measurement *measurement, int64_t ns)
 {
-    const double wanted = (double)MIN(ns, LONGEST_BATCH_NS);
+    const double wanted = (double)MIN(MAX(ns, 1), LONGEST_BATCH_NS);
     const double allowed = fmin(wanted, MAX_GROWTH * (double)last_ns(measurement));
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         const double count = (double)measurement->count[side];

@@ -69,7 +69,7 @@ static void check_cma(cJSON *findings, const cJSON *survey)
         yama ? "run 'sysctl kernel.yama.ptrace_scope=1'"
              : "allow process_vm_readv and process_vm_writev (in a container: "
                "--cap-add SYS_PTRACE), and install UCX's cma module",
-        "cma is %s, so large messages within this machine are copied twice",
+        "cma is %s, so large messages within this machine are copied twice, or go over tcp",
         yama ? "blocked by kernel.yama.ptrace_scope" : "blocked or not installed");
 }
 

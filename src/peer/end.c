@@ -91,9 +91,9 @@ static int read_peer(struct end *end, struct event *event, struct error *err)
 
 static int read_runner(struct end *end, size_t runner, struct event *event, struct error *err)
 {
-    bool crashed = false;
     *event = (struct event){.source = FROM_RUNNER, .runner = runner};
-    const int result = crew_read(&end->crew, runner, &event->frame, &crashed, err);
+    const int result = crew_read(&end->crew, runner, &event->frame, err);
+    const bool crashed = end->crew.casualty == CASUALTY_CRASHED;
     if (result > 0)
         end->moved_at = clock_ns();
     if (result < 0 && (crashed || err->kind == ERROR_PEER))
@@ -182,7 +182,11 @@ void end_abandon(struct end *end, const struct error *err)
     /* The peer hears first, so that its runners' lost connections do not look like the cause. */
     if (err->kind != ERROR_NONE && end->control.is_open) {
         struct error unsent = {0};
-        channel_send(&end->control, frame_of_error(err), 0, &unsent);
+        struct error told = *err;
+        /* To the other end, a runner that was killed is a lost peer. */
+        if (end->crew.casualty == CASUALTY_KILLED)
+            told.kind = ERROR_PEER;
+        channel_send(&end->control, frame_of_error(&told), 0, &unsent);
     }
     crew_kill(&end->crew);
 }

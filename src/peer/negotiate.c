@@ -81,15 +81,14 @@ static bool differ(const struct session *session, const char *key)
 /* Says why two ends on one machine cannot share memory. UCX may try it anyway, and then fail. */
 static bool find_shm_obstacle(const struct session *session, char *text, size_t size)
 {
-    const char *tls = party_setting(&session->party[SIDE_LOCAL], "UCX_TLS");
     const char *id = differ(session, "uid") ? "uid" : "gid";
     if (differ(session, id))
         snprintf(text, size, "run as different users (%s %" PRIu64 " and %" PRIu64 ")", id,
                  identity(session, SIDE_LOCAL, id), identity(session, SIDE_PEER, id));
     else if (differ(session, "ipc"))
         snprintf(text, size, "are in different IPC namespaces");
-    else if (differ(session, "pid") && (tls == NULL || !text_list_has(tls, "sysv")))
-        snprintf(text, size, "are in different PID namespaces, which only --tls sysv can cross");
+    else if (differ(session, "pid"))
+        snprintf(text, size, "are in different PID namespaces");
     else if (differ(session, "net") && session->options->sleeps)
         snprintf(text, size, "are in different network namespaces, so cannot wake each other");
     else

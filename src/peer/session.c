@@ -10,6 +10,7 @@
 #include "src/base/process.h"
 #include "src/host/diagnose.h"
 #include "src/host/host.h"
+#include "src/peer/devices.h"
 #include "src/peer/handshake.h"
 #include "src/peer/negotiate.h"
 #include "src/peer/tcp.h"
@@ -158,7 +159,7 @@ int session_open(struct session *session, const struct session_options *options,
         return -1;
     end_set_limits(&session->end, options->timeout, options->timeout, options->timeout);
     if (options->peer == PEER_NONE)
-        return survey(session, err);
+        return survey(session, err) != 0 ? -1 : devices_choose(session, SIDE_LOCAL, err);
     if (introduce(session, measures, err) != 0 || survey(session, err) != 0)
         return -1;
     return negotiate(session, err);

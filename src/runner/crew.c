@@ -114,16 +114,17 @@ void crew_kill(struct crew *crew)
     crew_stop(crew, 0, &ignored);
 }
 
-int crew_read(struct crew *crew, size_t index, cJSON **reply, bool *crashed, struct error *err)
+int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
 {
     struct member *member = &crew->members[index];
     struct error closed = {0};
     const int result = channel_read(&member->channel, reply, &closed);
-    *crashed = false;
     if (result < 0) {
         const int status = process_reap(member->pid, clock_ns() + NS_PER_S);
         const int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-        *crashed = number == SIGABRT || number == SIGSEGV || number == SIGBUS;
+        const bool crashed =
+            number == 0 || number == SIGABRT || number == SIGSEGV || number == SIGBUS;
+        crew->casualty = crashed ? CASUALTY_CRASHED : CASUALTY_KILLED;
         member->pid = 0;
         fail_for_end(status, err);
     } else if (result > 0 && frame_is(*reply, "error")) {

@@ -17,7 +17,14 @@ struct member {
     struct board *board;
 };
 
+enum casualty {
+    CASUALTY_NONE,
+    CASUALTY_CRASHED, /* of a fault inside the process */
+    CASUALTY_KILLED,
+};
+
 struct crew {
+    enum casualty casualty; /* set when crew_read() finds a runner dead */
     size_t count;
     struct member members[CREW_MAX];
 };
@@ -26,15 +33,15 @@ struct crew {
 int crew_start(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
                struct error *err);
 
-/* Lets the runners clean up until `deadline`, and then kills them. Fails if one crashed. */
+/* Lets the runners clean up until `deadline`, and then kills them. Fails on a bad exit status. */
 int crew_stop(struct crew *crew, int64_t deadline, struct error *err);
 void crew_kill(struct crew *crew);
 
 /*
  * Reads from a runner as channel_read() does. A runner's failure or death becomes the error, with
- * what UCX logged. `*crashed` tells if it died of a fault inside the process.
+ * what UCX logged.
  */
-int crew_read(struct crew *crew, size_t index, cJSON **reply, bool *crashed, struct error *err);
+int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err);
 
 /* Changes whenever a runner gets on with its work. */
 uint64_t crew_pulse(const struct crew *crew);

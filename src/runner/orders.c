@@ -188,13 +188,13 @@ enum stage {
 static const struct {
     const char *type;
     enum stage earliest, latest;
-    bool local; /* it waits for no peer, but can take long */
+    bool local; /* it waits for no peer, but can stay long inside one call to UCX */
     int (*carry_out)(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
 } orders[] = {
     {"survey", STAGE_NEW, STAGE_NEW, true, survey},
     {"open", STAGE_NEW, STAGE_NEW, true, open_rig},
     {"connect", STAGE_OPEN, STAGE_OPEN, false, connect_rig},
-    {"row", STAGE_CONNECTED, STAGE_IN_ROW, true, begin_row},
+    {"row", STAGE_CONNECTED, STAGE_IN_ROW, false, begin_row},
     {"run", STAGE_IN_ROW, STAGE_IN_ROW, false, run_batch},
     {"verify", STAGE_IN_ROW, STAGE_IN_ROW, false, verify_row},
     {"drain", STAGE_CONNECTED, STAGE_IN_ROW, false, drain},

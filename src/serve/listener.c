@@ -12,6 +12,7 @@
 #include "src/base/file.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
+#include "src/peer/session.h"
 #include "src/peer/settings.h"
 #include "src/peer/tcp.h"
 #include "src/serve/clients.h"
@@ -59,6 +60,22 @@ static int watch_children(struct listener *listener, struct error *err)
     sigprocmask(SIG_BLOCK, &set, NULL);
     listener->children_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     return listener->children_fd < 0 ? fail(err, ERROR_SYSTEM, "cannot watch processes: %m") : 0;
+}
+
+/* A device that does not exist is refused now, and not at every client. */
+static int check_devices(const struct listener_options *options, struct error *err)
+{
+    if (json_get(options->settings, "UCX_NET_DEVICES") == NULL)
+        return 0;
+    const struct session_options alone = {
+        .peer = PEER_NONE, .timeout = options->timeout, .settings = options->settings};
+    struct report unused;
+    struct session session;
+    report_open(&unused, "listen");
+    const int result = session_open(&session, &alone, &unused, false, err);
+    session_close(&session, err);
+    report_close(&unused);
+    return result;
 }
 
 static int announce(const struct listener *listener, struct error *err)
@@ -140,7 +157,8 @@ int listener_run(const struct listener_options *options, struct error *err)
 
     if (clients_open(&listener.clients, options, err) == 0 &&
         (options->cpus == NULL || cpus_pin(options->cpus, 0, 1, err) == 0) &&
-        budget_descriptors(&listener, err) == 0 && watch_children(&listener, err) == 0 &&
+        check_devices(options, err) == 0 && budget_descriptors(&listener, err) == 0 &&
+        watch_children(&listener, err) == 0 &&
         key_load(&listener.lobby.key, &options->key, err) == 0 &&
         (listener.socket_fd = tcp_listen(&options->address, err)) >= 0 &&
         announce(&listener, err) == 0) {

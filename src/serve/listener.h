@@ -15,8 +15,8 @@ struct listener_options {
     struct address address;
     const char *port_file;
     struct key_options key;
-    const cJSON *settings; /* of UCX, for every client that does not choose otherwise */
-    const char *cpus;      /* or NULL */
+    cJSON *settings;  /* of UCX, for every client that does not choose otherwise */
+    const char *cpus; /* or NULL */
     int64_t timeout;
     size_t max_clients;
     bool once;

@@ -1,0 +1,125 @@
+# Signals, and ends that die, stop or hang.
+load helpers
+
+# The process that attends to the listener's one client.
+attendant() {
+    pgrep -P "$LISTENER"
+}
+
+@test "SIGINT and SIGTERM leave a report of the rows so far, and no process" {
+    local signal family
+    for signal in INT:130 TERM:143; do
+        start_bench -t lat -s 8:8K --time 100ms -r 100
+        sleep 0.5
+        mapfile -t family < <(descendants "$CLIENT")
+        kill "-${signal%:*}" "$CLIENT"
+        ends_with "${signal#*:}" "$CLIENT"
+        fails_with interrupted "SIG${signal%:*}"
+        holds '.results | length > 0 and all(.verified)'
+        eventually are_gone "${family[@]}"
+    done
+}
+
+@test "Ctrl-C, which reaches every process, is an interruption and no lost peer" {
+    CLIENT_IN=(setsid)
+    start_bench "${ENDLESS[@]}" --tls tcp
+    kill -INT -- "-$CLIENT"
+    ends_with 130 "$CLIENT"
+    fails_with interrupted SIGINT
+}
+
+@test "a killed client leaves no process behind" {
+    local family
+    start_bench "${ENDLESS[@]}" -P 2
+    rm "$REPORT"
+    mapfile -t family < <(descendants "$CLIENT")
+    ((${#family[@]} == 5))
+    kill -KILL "$CLIENT"
+    eventually are_gone "${family[@]}"
+}
+
+@test "a killed peer is noticed in every mode, long before the timeout" {
+    local tls mode
+    start_listener
+    for tls in shm tcp; do
+        for mode in tag stream am put get atomic; do
+            start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m "$mode" --timeout 10m
+            kill -KILL "$(attendant)"
+            ends_with 3 "$CLIENT"
+            holds '.error.kind == "peer"'
+        done
+    done
+}
+
+@test "a killed measuring process is named with its end" {
+    local tls
+    start_listener
+    for tls in shm tcp; do
+        start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get --timeout 10m
+        kill -KILL "$(runners_of "$(attendant)")"
+        ends_with 3 "$CLIENT"
+        fails_with peer 'signal 9'
+
+        start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get --timeout 10m
+        kill -KILL "$(runners_of "$CLIENT")"
+        ends_with 6 "$CLIENT"
+        fails_with system 'signal 9'
+        holds '.error.side == "local"'
+    done
+}
+
+@test "a killed listener takes its processes along, and its client exits 3" {
+    local family
+    start_listener
+    start_bench "$HOST" "${ENDLESS[@]}" --timeout 10m
+    mapfile -t family < <(descendants "$LISTENER")
+    kill -KILL "$LISTENER"
+    ends_with 3 "$CLIENT"
+    eventually are_gone "${family[@]}"
+}
+
+@test "a stopped peer times out, and the listener then frees its turn" {
+    start_listener --timeout 2
+    start_bench "$HOST" "${ENDLESS[@]}" -m put --timeout 1
+    kill -STOP "$(attendant)"
+    ends_with 3 "$CLIENT"
+    fails_with peer 'silent for 1.00 s'
+    ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8
+}
+
+@test "a stopped measuring process is a stall" {
+    start_listener
+    start_bench "$HOST" "${ENDLESS[@]}" --timeout 1
+    kill -STOP "$(runners_of "$(attendant)")"
+    ends_with 3 "$CLIENT"
+    fails_with peer 'no progress for 1.00 s'
+}
+
+@test "a row that lasts longer than the timeout is no stall" {
+    ucxtool 0 bench -m tag,put,get -t lat,bw -s 8 --time 1.5s -r 1 --timeout 1
+}
+
+@test "a hang or an abort inside UCX ends in a message" {
+    with_fault hang
+    ucxtool 3 bench --timeout 1
+    fails_with peer 'no progress.*tag lat at 8 B'
+    with_fault abort
+    ulimit -c 0
+    ucxtool 6 bench
+    fails_with system 'signal 6'
+    has_lines 1 stderr
+}
+
+@test "a closed port gives status 3 after the timeout" {
+    closed_port
+    ucxtool 3 bench "$HOST" --json --timeout 1
+    fails_with peer "127.0.0.1:$PORT within 1.00 s: Connection refused"
+    holds '.results == []'
+}
+
+@test "a listener that accepts and says nothing times out" {
+    start_listener
+    kill -STOP "$LISTENER"
+    ucxtool 3 info "$HOST" --timeout 500ms
+    fails_with peer 'said nothing'
+}

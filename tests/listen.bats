@@ -1,0 +1,190 @@
+load helpers
+
+served() {
+    ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 "$@"
+}
+
+@test "a listener with no options measures every mode, over both transports" {
+    start_listener
+    measures_everything '/memory$' "$HOST"
+    measures_everything '^tcp/lo$' 127.0.0.1 -p "$PORT" --tls tcp -P 2
+}
+
+@test "it prints one report a line, with the client's rows" {
+    start_listener
+    ucxtool 0 info "$HOST"
+    served
+    has_lines 2 "$LOG"
+    holds '[$log[] | .ok, .client.command] == [true, "info", true, "bench"]
+        and $log[1].results == .results and $log[1].hosts == .hosts' --slurpfile log "$LOG"
+}
+
+@test "it is reached by name and over IPv6" {
+    start_listener
+    ucxtool 0 info "localhost:$PORT"
+    grep -q '^0*1 ' /proc/net/if_inet6 || skip "lo has no IPv6 address"
+    BIND=::1 start_listener
+    served --tls tcp
+}
+
+@test "a client that starts first retries until the listener is there" {
+    closed_port
+    new_report
+    background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 >"$REPORT" 2>stderr
+    CLIENT=$PID
+    sleep 0.5
+    start_listener --port "$PORT"
+    ends_with 0 "$CLIENT"
+}
+
+@test "--once serves one client who has the key, and ends as that session did" {
+    start_listener --once
+    UCXTOOL_KEY=other ucxtool 4 info "$HOST"
+    served
+    ends_with 0 "$LISTENER"
+    start_listener --once
+    start_bench "$HOST" "${ENDLESS[@]}"
+    rm "$REPORT"
+    kill -KILL "$CLIENT"
+    ends_with 3 "$LISTENER"
+}
+
+@test "SIGINT and SIGTERM end it with status 0, and its client is told" {
+    local signal
+    for signal in INT TERM; do
+        start_listener
+        start_bench "$HOST" "${ENDLESS[@]}" --timeout 10m
+        kill "-$signal" "$LISTENER"
+        ends_with 0 "$LISTENER"
+        ends_with 3 "$CLIENT"
+        fails_with peer interrupted
+    done
+}
+
+@test "a port that is taken gives status 6, a report and no port file" {
+    start_listener
+    ucxtool 6 listen --bind 127.0.0.1 -p "$PORT" --port-file second
+    fails_with system 'already in use'
+    [[ ! -e second ]]
+}
+
+@test "while idle it never wakes, and keeps nothing of past clients" {
+    local descriptors before
+    start_listener
+    descriptors=$(find "/proc/$LISTENER/fd" | wc -l)
+    served
+    sleep 0.5
+    before=$(grep ctxt_switches "/proc/$LISTENER/status")
+    sleep 1.5
+    [[ $(grep ctxt_switches "/proc/$LISTENER/status") == "$before" ]]
+    [[ $(find "/proc/$LISTENER/fd" | wc -l) == "$descriptors" && -z $(descendants "$LISTENER") ]]
+}
+
+@test "measurements queue and say so, for longer than the timeout, while info does not wait" {
+    local first waiting
+    start_listener --timeout 1
+    start_bench "$HOST" "${ENDLESS[@]}"
+    first=$CLIENT
+    ucxtool 0 info "$HOST"
+    new_report
+    background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 --timeout 1 >"$REPORT" 2>waiting.err
+    waiting=$PID
+    eventually grep -q queued waiting.err
+    sleep 2
+    run -1 runners_of "$waiting"
+    kill "$first"
+    ends_with 143 "$first"
+    ends_with 0 "$waiting"
+    holds '.queued_seconds >= 2 and any(.warnings[]; test("queued"))'
+}
+
+@test "clients that come all at once are all served" {
+    local clients=() pid
+    start_listener
+    for _ in {1..8}; do
+        new_report
+        background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8:64K >"$REPORT" 2>stderr
+        clients+=("$PID")
+    done
+    for pid in "${clients[@]}"; do
+        ends_with 0 "$pid"
+    done
+    has_lines 8 "$LOG"
+}
+
+@test "a client past --max-clients is refused at once" {
+    start_listener --max-clients 1
+    start_bench "$HOST" "${ENDLESS[@]}"
+    rm "$REPORT"
+    ucxtool 4 info "$HOST" --timeout 10m
+    fails_with refused 'max-clients'
+}
+
+@test "a killed or stopped client does not block the next" {
+    local signal tls
+    start_listener --timeout 1
+    for signal in KILL STOP; do
+        for tls in shm tcp; do
+            start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get
+            rm "$REPORT"
+            kill "-$signal" "$CLIENT"
+            served
+            kill -KILL "$CLIENT" 2>/dev/null || true
+        done
+    done
+    REPORT=$LOG holds '[.[].error.kind] == [range(4) | "peer", null]' --slurp
+}
+
+@test "strangers that talk nonsense or say nothing do not harm it" {
+    local bytes
+    start_listener --timeout 1
+    for bytes in '' 'GET / HTTP/1.0\r\n\r\n' 'UCXT\xff\xff\xff\xff' 'UCXT\0\0\0\2{}' 'UCXT\0\0\1\0{'; do
+        exec 9<>"/dev/tcp/127.0.0.1/$PORT"
+        printf '%b' "$bytes" >&9
+        # The listener hangs up, at the latest after its timeout.
+        run timeout 20 cat <&9
+        ((status != 124))
+        exec 9>&-
+    done
+    served
+    has_lines 1 "$LOG"
+}
+
+@test "600 silent connections do not lock a client out" {
+    start_listener
+    background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >crowd
+    eventually grep -q 600 crowd
+    served --timeout 5
+}
+
+@test "a client with the key that talks nonsense is told so, and does not harm it" {
+    local act
+    start_listener
+    for act in no-request:unexpected unknown-frame:unexpected no-such-runner:'no measuring process' \
+        too-many-runners:limit out-of-turn:'out of turn' unknown-mode:smoke not-an-address:address \
+        preload:LD_PRELOAD silence:silent heartbeats-only:'no progress'; do
+        run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%%:*}" "$PORT"
+        echo "$act: $output"
+        [[ $output == *"${act#*:}"* ]]
+    done
+    served
+}
+
+@test "it takes no setting that names a file or a module" {
+    local setting
+    start_listener
+    for setting in LOG_FILE=log MODULE_DIR=. MODULES=all POSIX_DIR=x MEMTRACK_DEST=file:x \
+        GDB_COMMAND=x PLUGIN_PATH=x HANDLE_ERRORS=debug NEW_THING=/x; do
+        ucxtool 4 bench "$HOST" --ucx "$setting"
+        fails_with refused "UCX_${setting%%=*}"
+    done
+}
+
+@test "its own settings apply to its end alone, and a client overrides them" {
+    needs_two_cpus
+    start_listener --ucx RNDV_THRESH=2K --cpu "$CPU_B"
+    served
+    holds "[.hosts[].ucx_config.UCX_RNDV_THRESH] == [null, \"2K\"] and .hosts[1].affinity == \"$CPU_B\""
+    served --ucx RNDV_THRESH=4K
+    holds '[.hosts[].ucx_config.UCX_RNDV_THRESH] == ["4K", "4K"]'
+}

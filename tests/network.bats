@@ -1,0 +1,116 @@
+# Two hosts: network namespaces joined by veth.
+load helpers
+
+# shape NAMESPACE DEVICE MEGABITS
+shape() {
+    tc -n "$1" qdisc add dev "$2" root tbf rate "$3mbit" burst 64kb latency 20ms
+}
+
+@test "every mode and test between two hosts over IPv4" {
+    two_hosts
+    start_listener
+    measures_everything '^tcp/(left|right)$' "$HOST" --tls tcp
+    holds '[.hosts[].ucx_config.UCX_NET_DEVICES] == ["left", "right"]'
+    ucxtool 0 info "$HOST" --tls tcp
+    holds 'any(.hosts[1].devices[]; .name == "right" and .link_bytes_per_s == 1.25e9)'
+}
+
+@test "every mode and test between two hosts over IPv6" {
+    two_hosts ipv6
+    start_listener
+    measures_everything '^tcp/(left|right)$' "$HOST" --tls tcp
+}
+
+@test "by default it listens on port 13370 of every address, and uses the interface reached" {
+    two_hosts
+    ip -n "$B" link add decoy type veth peer name decoy2
+    ip -n "$B" address add 198.51.100.1/24 dev decoy
+    ip -n "$B" link set decoy up
+    ip -n "$B" link set decoy2 up
+    background "${LISTENER_IN[@]}" "$UCXTOOL" listen -q
+    ucxtool 0 bench "$BIND" "${QUICK[@]}" -s 1M --tls tcp
+    holds '.hosts[1].ucx_config.UCX_NET_DEVICES == "right"'
+    CLIENT_IN=("${LISTENER_IN[@]}")
+    ucxtool 0 bench ::1 "${QUICK[@]}" -s 8 --tls tcp
+}
+
+@test "a host whose address is on a bridge is measured" {
+    two_hosts
+    ip -n "$B" link add bridge0 type bridge || skip "the kernel has no bridges"
+    ip -n "$B" address flush dev right
+    ip -n "$B" link set right master bridge0
+    ip -n "$B" address add "$BIND/24" dev bridge0
+    ip -n "$B" link set bridge0 up
+    eventually link_is_up "$B" bridge0
+    start_listener
+    ucxtool 0 bench "$HOST" "${QUICK[@]}" -t lat -s 8 --tls tcp
+    holds '.results[0].transports == ["tcp/left", "tcp/bridge0"]'
+}
+
+@test "a link shaped to 200 Mbit/s reads within 10% of that, in every mode" {
+    two_hosts
+    shape "$A" left 200
+    shape "$B" right 200
+    start_listener
+    ucxtool 0 bench "$HOST" --tls tcp -m tag,stream,am,put,get -t bw -s 256K --time 300ms -r 3
+    holds 'all(.results[]; .bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1)'
+    ucxtool 0 bench "$HOST" --tls tcp -t bw -s 256K --time 500ms -r 3 -P 3 --wait sleep
+    holds '.results[0].bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1'
+}
+
+@test "a short run, which fits in the socket's buffer, never reads above the link" {
+    two_hosts
+    tc -n "$A" qdisc add dev left root tbf rate 200mbit burst 8kb latency 50ms
+    start_listener
+    ucxtool 0 bench "$HOST" --tls tcp -m tag,stream,am,put -t bw -s 4K -n 128 -r 3
+    holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
+}
+
+@test "bibw reads each way of an uneven link" {
+    two_hosts
+    shape "$A" left 100
+    shape "$B" right 400
+    start_listener
+    ucxtool 0 bench "$HOST" --tls tcp -m stream,get -t bibw -s 16K --time 300ms -r 3
+    holds 'all(.results[].directions; map(.bandwidth_bytes_per_s) | .[0] <= 12.5e6 and .[1] <= 50e6)'
+    holds '.results[0].directions | map(.bandwidth_bytes_per_s) | .[0] > 10e6 and .[1] > 25e6'
+}
+
+@test "a firewall that lets only the control port through points to --data-ports" {
+    two_hosts
+    start_listener
+    firewall "$A" "tcp flags == syn drop"
+    firewall "$B" "tcp flags == syn tcp dport != $PORT drop"
+    ucxtool 3 bench "$HOST" --tls tcp --timeout 1
+    fails_with peer --data-ports
+}
+
+@test "two --data-ports are enough for any number of repeats through a firewall" {
+    two_hosts
+    start_listener --data-ports 20000-20001
+    firewall "$A" "tcp flags == syn tcp dport != 21000-21001 drop"
+    firewall "$B" "tcp flags == syn tcp dport != { $PORT, 20000-20001 } drop"
+    ucxtool 0 bench "$HOST" --tls tcp --data-ports 21000-21001 -m all -s 8,1M --time 1ms -r 3 -P 2
+    ucxtool 6 bench "$HOST" --tls tcp --data-ports 21000-21009 -P 3
+    fails_with system 'a free port for each pair'
+}
+
+@test "a cut link ends both sides within the timeout" {
+    two_hosts
+    start_listener
+    start_bench "$HOST" "${ENDLESS[@]}" --tls tcp --timeout 1
+    firewall "$A" drop
+    firewall "$B" drop
+    ends_with 3 "$CLIENT"
+    fails_with peer 'timed out'
+    eventually has_lines 1 "$LOG"
+}
+
+@test "a host that drops everything, and a name that does not resolve, give status 3" {
+    two_hosts
+    firewall "$B" drop
+    ucxtool 3 bench "$BIND" --timeout 1
+    fails_with peer 'timed out.*firewall'
+    ucxtool 3 bench nosuch.invalid
+    fails_with peer 'cannot resolve nosuch.invalid'
+}

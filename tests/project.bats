@@ -1,0 +1,65 @@
+# The build, the set-up scripts and the manual.
+load helpers
+
+@test "make install and uninstall honour PREFIX and DESTDIR" {
+    # -o keeps the program as it was built, whatever flags that took.
+    make -s -C "$ROOT" -o "$UCXTOOL" install "BUILD=$BUILD" PREFIX=/opt/x "DESTDIR=$PWD/a stage"
+    [[ -f 'a stage/opt/x/share/man/man1/ucxtool-bench.1' ]]
+    [[ -f 'a stage/opt/x/share/man/man5/ucxtool-report.5' ]]
+    [[ -f 'a stage/opt/x/share/ucxtool/report.schema.json' ]]
+    UCXTOOL="$PWD/a stage/opt/x/bin/ucxtool" ucxtool 0 bench "${QUICK[@]}" -s 8
+    make -s -C "$ROOT" uninstall PREFIX=/opt/x "DESTDIR=$PWD/a stage"
+    [[ -z $(find 'a stage' -type f) ]]
+}
+
+@test "make honours CC and CFLAGS, and names a UCX_PREFIX that has no UCX" {
+    run -0 make -C "$ROOT" -n "BUILD=$PWD/build" CC=othercc CFLAGS=-Oother
+    [[ $output == *'othercc '*'-Oother'*'cmd/main.c'* ]]
+    run -2 make -C "$ROOT" "BUILD=$PWD/build" "UCX_PREFIX=$PWD"
+    [[ $output == *'has no lib/libucp.so'* ]]
+}
+
+@test "a listener goes on serving after its program file is replaced" {
+    cp "$UCXTOOL" installed
+    UCXTOOL=./installed start_listener
+    rm installed
+    ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8
+}
+
+# A PATH on which only UCX seems to be missing, with a package manager that logs and fails.
+without_ucx() { # MANAGER
+    mkdir bin
+    ln -s "$(command -v bash)" "$(command -v dirname)" "$(command -v env)" bin/
+    printf '#!/bin/sh\n' | tee bin/cc >bin/make
+    printf '#!/bin/sh\n[ "$2" != ucx ]\n' >bin/pkg-config
+    printf '#!/bin/sh\nexec "$@"\n' >bin/sudo
+    printf '#!/bin/sh\necho "$*" >>calls; exit 1\n' >"bin/$1"
+    chmod +x bin/cc bin/make bin/pkg-config bin/sudo "bin/$1"
+    run -1 env -u CC -u UCX_PREFIX "PATH=$PWD/bin" "$ROOT/scripts/install-packages" build
+    rm -r bin
+}
+
+@test "set-up asks apt or dnf for what is missing, and names it when it cannot install" {
+    without_ucx apt-get
+    [[ $(tail -n 1 calls) == 'install -y '*' libucx-dev' && $output == *'cannot install'*libucx-dev* ]]
+    without_ucx dnf
+    [[ $(tail -n 1 calls) == 'install -y ucx-devel ucx-cma ucx-ib' && $output == *ucx-devel* ]]
+    without_ucx pacman
+    [[ $output == *libucx-dev*ucx-devel* ]]
+}
+
+@test "every command and option in --help is in the manual" {
+    local command option count=0
+    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
+        grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
+        for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z-]+'); do
+            cat "$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1" |
+                grep -Eq -- "^\.It .*Fl -$option( |$)" || {
+                echo "--$option of $command"
+                return 1
+            }
+            count=$((count + 1))
+        done
+    done
+    ((count > 60))
+}

@@ -1,0 +1,104 @@
+"""usage: peer.py ACT PORT
+
+A second implementation of the handshake, from ucxtool-protocol(7), that then misbehaves as ACT
+says. It talks only to 127.0.0.1, and prints the last thing that it was told.
+"""
+import hashlib
+import hmac
+import json
+import os
+import socket
+import struct
+import sys
+import time
+
+NONCE = "5" * 64
+REQUEST = {"type": "request", "command": "bench", "measures": True, "timeout_ms": 1000,
+           "host": {"role": "client", "hostname": "test", "ucxtool": "0", "ucx": "0", "kernel": "0",
+                    "cpu": "0", "affinity": "0", "gpu": None, "ucx_config": {},
+                    "ucx_config_files": []}}
+START = {"type": "start", "count": 1, "settings": {}, "cpus": ""}
+OPEN = {"type": "open", "runner": 0, "mode": "tag", "memory": "host", "largest": 8}
+
+AFTER_HANDSHAKE = {
+    "no-request": [{"type": "dance"}],
+    "unknown-frame": [REQUEST, {"type": "dance"}],
+    "no-such-runner": [REQUEST, {"type": "run", "runner": 7}],
+    "too-many-runners": [REQUEST, dict(START, count=100000)],
+    "out-of-turn": [REQUEST, START, {"type": "run", "runner": 0, "count": 1}],
+    "unknown-mode": [REQUEST, START, dict(OPEN, mode="smoke")],
+    "not-an-address": [REQUEST, START, OPEN,
+                       {"type": "connect", "runner": 0, "peer": {"worker": "zz"}}],
+    "preload": [REQUEST, dict(START, settings={"LD_PRELOAD": "x.so"})],
+    "silence": [REQUEST],
+    "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 100,
+}
+
+
+def send(connection, frame):
+    body = json.dumps(frame).encode()
+    connection.sendall(b"UCXT" + struct.pack(">I", len(body)) + body)
+
+
+def receive(connection):
+    _, length = struct.unpack(">4sI", connection.recv(8, socket.MSG_WAITALL))
+    return json.loads(connection.recv(length, socket.MSG_WAITALL))
+
+
+def connect(port):
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 20, 0))
+    connection.connect(("127.0.0.1", port))
+    return connection
+
+
+def answer_to(challenge):
+    statement = f"ucxtool client {challenge['nonce']} {NONCE}".encode()
+    proof = hmac.new(os.environ["UCXTOOL_KEY"].encode(), statement, hashlib.sha256).hexdigest()
+    return {"type": "answer", "protocol": 1, "auth": True, "nonce": NONCE, "proof": proof}
+
+
+def misbehave(act, port):
+    connection = connect(port)
+    answer = answer_to(receive(connection))
+    if act == "replay":
+        connection = connect(port)
+        receive(connection)
+    send(connection, {"newer": dict(answer, protocol=2), "no-proof": REQUEST}.get(act, answer))
+    frame = receive(connection)
+    try:
+        for order in AFTER_HANDSHAKE.get(act, []):
+            send(connection, order)
+            time.sleep(0.1 if order["type"] == "beat" else 0)
+    except ConnectionError:
+        pass
+    while frame["type"] != "error":
+        frame = receive(connection)
+    print(frame["message"])
+
+
+def crowd(port):
+    connections = [connect(port) for _ in range(600)]
+    print(len(connections), flush=True)
+    time.sleep(60)
+
+
+def impostor(port):
+    """A listener without the key."""
+    with socket.create_server(("127.0.0.1", port)) as server:
+        print(server.getsockname()[1], flush=True)
+        server.settimeout(20)
+        connection, _ = server.accept()
+        send(connection, {"type": "challenge", "protocol": 1, "auth": True, "nonce": NONCE})
+        send(connection, {"type": "welcome", "proof": receive(connection)["proof"]})
+        print(len(connection.recv(1)))
+
+
+def main(act, port):
+    if act in ("crowd", "impostor"):
+        globals()[act](int(port))
+    else:
+        misbehave(act, int(port))
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,21 @@
+load helpers
+
+@test "unit: histogram" {
+    "$BUILD/tests/unit/histogram"
+}
+
+@test "unit: sizes, durations and rates" {
+    "$BUILD/tests/unit/units"
+}
+
+@test "unit: control frames" {
+    "$BUILD/tests/unit/framing"
+}
+
+@test "unit: host arguments" {
+    "$BUILD/tests/unit/address"
+}
+
+@test "unit: routes and transport families" {
+    "$BUILD/tests/unit/route"
+}

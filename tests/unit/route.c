@@ -1,0 +1,56 @@
+/* Routes over several RDMA rails, from texts written in the form that UCX prints. */
+#include "lib/route.h"
+
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/host/transport.h"
+#include "tests/unit/check.h"
+
+#define LANES                                                                             \
+    "#  lane[0]:  5:rc_mlx5/mlx5_1:1.0 md[3] -> md[3]/ib/sysdev[255] amo#0 am rma_bw#0\n" \
+    "#  lane[1]: 12:rc_mlx5/mlx5_10:1.0 md[4] -> md[4]/ib/sysdev[255] am_bw#0 rma_bw#1\n" \
+    "#  lane[2]:  1:tcp/eth0.100.0 md[1] -> md[1]/tcp/sysdev[255] wireup\n"
+
+#define THRESHOLDS                                                          \
+    "#  tag_send: 0..<egr/short>..227..<egr/bcopy>..26306..<rndv>..(inf)\n" \
+    "#  stream_send: 0..<egr/short>..227..<egr/bcopy>..(inf)\n"             \
+    "#  am_send: 0..<egr/short>..227..<egr/bcopy>..(inf)\n"                 \
+    "#  put[0]: 0..<short>..221..<bcopy>..(inf)\n#  put[1]: 0..<short>..221..<bcopy>..(inf)\n"
+
+static void expect(const char *expected, const char *endpoint, const char *request,
+                   struct route_query query)
+{
+    struct route route;
+    char joined[256] = "";
+    route_parse(&route, endpoint, request, &query);
+    for (size_t i = 0; i < route.count; i++)
+        text_append(joined, sizeof(joined), "%s%s", i == 0 ? "" : " ", route.names[i]);
+    CHECK_OF(joined, strcmp(joined, expected) == 0);
+}
+
+int main(void)
+{
+    static const char first[] = "rc_mlx5/mlx5_1:1";
+    static const char second[] = "rc_mlx5/mlx5_10:1";
+    static const char both[] = "rc_mlx5/mlx5_1:1 rc_mlx5/mlx5_10:1";
+    const struct route_query any = {ROUTE_TAG, 1 << 20, 0};
+
+    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26305, 0});
+    expect(both, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26306, 0});
+    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_AM, 1 << 20, 0});
+    expect(second, LANES THRESHOLDS, "", (struct route_query){ROUTE_RMA, 8, 1 << 4});
+    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_ATOMIC, 8, 1 << 3});
+
+    expect(both, LANES, "read 50% on rc_mlx5/mlx5_1:1/path0 and 50% on rc_mlx5/mlx5_10:1 9 MB/s",
+           any);
+    expect(second, LANES, "zero-copy rc_mlx5/mlx5_10:1", any);
+    expect("tcp/eth0.100", LANES, "copy-in tcp/eth0.100 9 MB/s", any);
+    expect("", "# a form that is not known\n", "", any);
+
+    CHECK(transport_matches(first, "RDMA") && transport_matches(first, "rc"));
+    CHECK(transport_matches(first, "rc_mlx5") && transport_matches(first, first));
+    CHECK(!transport_matches(first, "dc") && !transport_matches(first, "shm"));
+    CHECK(!transport_matches("tcp/ib0", "rdma") && !transport_matches("cma/memory", "posix"));
+    return 0;
+}

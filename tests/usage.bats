@@ -1,0 +1,97 @@
+# Bad input gets an error that names the cause.
+load helpers
+
+refuses() { # PATTERN ARGUMENT...
+    run -2 --separate-stderr "$UCXTOOL" "${@:2}"
+    [[ -z $output && $stderr == *$1* ]] || {
+        echo "${*:2}: $stderr"
+        return 1
+    }
+}
+
+@test "an unknown or missing command" {
+    refuses "'bnech' is not a command" bnech
+    refuses Commands:
+}
+
+@test "bad options of bench" {
+    refuses 'tag, stream, am, put, get, atomic' bench -m tag,smoke
+    refuses "'' is not a test" bench -t lat,
+    refuses "'4X' is not a size" bench -s 4X
+    refuses 'between 1 byte and 64 GiB' bench -s 0
+    refuses 'between 1 byte and 64 GiB' bench -s 1T
+    refuses backwards bench -s 1M:8
+    refuses FACTOR bench -s 8:64:1
+    refuses 'more than 1024 sizes' bench -s "$(seq -s , 1025)"
+    refuses --window bench -w 0
+    refuses 'from 1 to 256' bench -P 257
+    refuses --repeats bench -r -1
+    refuses --iters bench -n 1.5
+    refuses together bench -n 5 --time 1s
+    refuses ambiguous bench --min-bandwidth 10gb/s
+    refuses 'with its unit' bench --min-bandwidth 10
+    refuses 'not measured' bench --max-latency 1us@3
+    refuses 'needs the lat test' bench -t bw --max-latency 1us
+}
+
+@test "bad options of a connection" {
+    refuses 'not a host' bench 127.0.0.1:99999
+    refuses 'one HOST' bench 127.0.0.1 127.0.0.2
+    refuses 'two ports' bench 127.0.0.1:1 -p 2
+    refuses 'needs a HOST' bench -p 2
+    refuses NAME=VALUE bench --ucx TLS
+    refuses 'not the name' bench --ucx 'A B=1'
+    refuses 'list of CPUs' bench --cpu 3-1
+    refuses 'memory type' bench --mem tape
+    refuses 'range of ports' bench --data-ports 9-1
+    refuses --timeout bench --timeout 0
+    refuses 'spin nor sleep' bench --wait nap
+    refuses --format bench --format xml
+    refuses together bench --no-auth --key-file key
+    refuses csv info --format csv
+    refuses --max-clients listen --max-clients 0
+}
+
+@test "an unknown device is named with the real ones, and with its end" {
+    ucxtool 2 bench --device nosuch0
+    fails_with usage "'nosuch0'.*devices are: .*lo"
+    ucxtool 2 bench --peer-device lo,nosuch0
+    holds '.error.side == "peer"'
+    ucxtool 2 info --device nosuch0
+    fails_with usage nosuch0
+    ucxtool 2 listen --bind 127.0.0.1 -p 0 --device nosuch0
+    fails_with usage nosuch0
+}
+
+@test "a device that is chosen but not used gives a warning" {
+    ucxtool 0 bench "${QUICK[@]}" -s 8 --device lo
+    warns 'shared memory and not over lo'
+}
+
+@test "an unknown transport is named with the real ones" {
+    ucxtool 2 bench --tls smoke
+    fails_with usage 'smoke.*tcp'
+}
+
+@test "a value that UCX refuses, or would crash on" {
+    ucxtool 2 bench --ucx RNDV_SCHEME=maybe
+    fails_with usage RNDV_SCHEME
+    ucxtool 2 bench --ucx MM_SEG_SIZE=64K
+    fails_with usage 'under 64K'
+}
+
+@test "a CPU that does not exist" {
+    ucxtool 2 bench --peer-cpu 1023
+    fails_with usage 'CPU 1023; the usable CPUs are'
+    holds '.error.side == "peer"'
+}
+
+@test "buffers larger than the machine are refused before they are touched" {
+    ucxtool 6 bench -s 64G -P 64
+    fails_with system 'MiB is available'
+}
+
+@test "bytes that are not text do not spoil the report" {
+    ucxtool 2 bench --device $'\xff\e[2J"'
+    fails_with usage '[?][?].2J'
+}
