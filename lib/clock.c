@@ -6,9 +6,8 @@ enum {
 
 int64_t clock_read_ns(clockid_t clock)
 {
-    struct timespec now;
-    if (clock_gettime(clock, &now) != 0)
-        return 0;
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
     return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 

@@ -10,7 +10,6 @@
 #define NS_PER_S INT64_C(1000000000)
 #define NEVER INT64_MAX
 
-/* Returns 0 if the clock is gone, as a dead process's CPU clock is. */
 int64_t clock_read_ns(clockid_t clock);
 
 /* Monotonic, and the same for every process of a machine. */

@@ -1,5 +1,4 @@
 # Shared by every test file. Traffic stays on loopback, or in namespaces that the test made.
-# shellcheck disable=SC2034,SC2154 # Tests read these variables, and bats sets $status and $stderr.
 
 bats_require_minimum_version 1.5.0
 

@@ -65,10 +65,10 @@ load helpers
 }
 
 @test "a listener that cannot prove the key is told nothing" {
-    background "$PYTHON" "$ROOT/tests/tools/peer.py" impostor 0 >impostor
-    eventually test -s impostor
-    ucxtool 4 info "127.0.0.1:$(<impostor)"
+    background "$PYTHON" "$ROOT/tests/tools/peer.py" impostor 0 >said
+    eventually test -s said
+    ucxtool 4 info "127.0.0.1:$(<said)"
     fails_with refused 'cannot prove'
     wait "$PID"
-    [[ $(tail -n 1 impostor) == 0 ]]
+    [[ $(tail -n 1 said) == 0 ]]
 }

@@ -152,8 +152,8 @@ served() {
 
 @test "600 silent connections do not lock a client out" {
     start_listener
-    background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >crowd
-    eventually grep -q 600 crowd
+    background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
+    eventually grep -q 600 said
     served --timeout 5
 }
 

@@ -91,8 +91,8 @@ shape() {
     firewall "$A" "tcp flags == syn tcp dport != 21000-21001 drop"
     firewall "$B" "tcp flags == syn tcp dport != { $PORT, 20000-20001 } drop"
     ucxtool 0 bench "$HOST" --tls tcp --data-ports 21000-21001 -m all -s 8,1M --time 1ms -r 3 -P 2
-    ucxtool 6 bench "$HOST" --tls tcp --data-ports 21000-21009 -P 3
-    fails_with system 'a free port for each pair'
+    ucxtool 3 bench "$HOST" --tls tcp --data-ports 21000-21009 -P 3 --timeout 1
+    fails_with peer 'a free port for each pair'
 }
 
 @test "a cut link ends both sides within the timeout" {

@@ -61,8 +61,8 @@ static int run_sweep(struct sweep *sweep, struct error *err)
 {
     const struct plan *plan = sweep->plan;
     for (uint64_t repeat = 0; repeat < plan->repeats; repeat++) {
-        for (size_t index = 0; index < sweep->row_count;) {
-            const struct mode *mode = sweep->rows[index].mode;
+        for (size_t m = 0, index = 0; m < plan->mode_count; m++) {
+            const struct mode *mode = plan->modes[m];
             const uint64_t largest = plan_size(plan, mode, plan->size_count - 1);
             if (round_open(&sweep->session, mode, largest, plan->pairs, err) != 0)
                 return -1;

@@ -66,8 +66,10 @@ int round_open(struct session *session, const struct mode *mode, uint64_t larges
     if (session_start_runners(session, pairs, err) != 0)
         return -1;
     if (session_order(session, make_open, &opening, err) != 0) {
-        if (err->kind == ERROR_SYSTEM &&
-            party_setting(&session->party[err->side], "UCX_TCP_PORT_RANGE") != NULL)
+        /* UCX may try a full range of ports for ever. */
+        if ((err->kind == ERROR_SYSTEM || session->end.stalled) &&
+            (party_setting(&session->party[SIDE_LOCAL], "UCX_TCP_PORT_RANGE") != NULL ||
+             party_setting(&session->party[SIDE_PEER], "UCX_TCP_PORT_RANGE") != NULL))
             error_append(err, "; --data-ports needs a free port for each pair");
         return -1;
     }

@@ -141,13 +141,13 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
 
 uint64_t crew_pulse(const struct crew *crew)
 {
+    const int64_t now = clock_ns();
     uint64_t sum = 0;
     for (size_t i = 0; i < crew->count; i++) {
-        const struct member *member = &crew->members[i];
-        clockid_t cpu_clock = 0;
-        sum += atomic_load_explicit(&member->board->pulse, memory_order_relaxed);
-        if (member->board->busy && clock_getcpuclockid(member->pid, &cpu_clock) == 0)
-            sum += (uint64_t)clock_read_ns(cpu_clock);
+        const struct board *board = crew->members[i].board;
+        sum += atomic_load_explicit(&board->pulse, memory_order_relaxed);
+        if (now < board->busy_until)
+            sum += (uint64_t)now;
     }
     return sum;
 }

@@ -33,9 +33,18 @@ static struct blob get_blob(const cJSON *object, const char *key)
     return blob;
 }
 
+/* Opening devices and registering `bytes` are single calls to UCX, which give no pulse. */
+static void allow_time(struct runner *runner, size_t bytes)
+{
+    const int64_t base_ns = 2 * NS_PER_S;
+    const int64_t ns_per_byte = 4;
+    runner->board->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
+}
+
 static int survey(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    (void)runner, (void)order;
+    (void)order;
+    allow_time(runner, 0);
     return survey_take(reply, err);
 }
 
@@ -54,7 +63,10 @@ static int open_rig(struct runner *runner, const cJSON *order, cJSON *reply, str
         return fail(err, ERROR_REFUSED, "this release has no mode '%s' on '%s' memory",
                     json_text(order, "mode"), json_text(order, "memory"));
     const size_t all_rigs = rig_footprint(options.largest) * json_count(order, "rigs_on_machine");
-    if (options.memory->probe(all_rigs, err) != 0 || rig_open(&runner->rig, &options, err) != 0)
+    if (options.memory->probe(all_rigs, err) != 0)
+        return -1;
+    allow_time(runner, all_rigs);
+    if (rig_open(&runner->rig, &options, err) != 0)
         return -1;
 
     set_blob(reply, "worker", runner->rig.worker.address);
@@ -188,16 +200,15 @@ enum stage {
 static const struct {
     const char *type;
     enum stage earliest, latest;
-    bool local; /* it waits for no peer, but can stay long inside one call to UCX */
     int (*carry_out)(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
 } orders[] = {
-    {"survey", STAGE_NEW, STAGE_NEW, true, survey},
-    {"open", STAGE_NEW, STAGE_NEW, true, open_rig},
-    {"connect", STAGE_OPEN, STAGE_OPEN, false, connect_rig},
-    {"row", STAGE_CONNECTED, STAGE_IN_ROW, false, begin_row},
-    {"run", STAGE_IN_ROW, STAGE_IN_ROW, false, run_batch},
-    {"verify", STAGE_IN_ROW, STAGE_IN_ROW, false, verify_row},
-    {"drain", STAGE_CONNECTED, STAGE_IN_ROW, false, drain},
+    {"survey", STAGE_NEW, STAGE_NEW, survey},
+    {"open", STAGE_NEW, STAGE_NEW, open_rig},
+    {"connect", STAGE_OPEN, STAGE_OPEN, connect_rig},
+    {"row", STAGE_CONNECTED, STAGE_IN_ROW, begin_row},
+    {"run", STAGE_IN_ROW, STAGE_IN_ROW, run_batch},
+    {"verify", STAGE_IN_ROW, STAGE_IN_ROW, verify_row},
+    {"drain", STAGE_CONNECTED, STAGE_IN_ROW, drain},
 };
 
 static enum stage stage_of(const struct runner *runner)
@@ -214,9 +225,8 @@ int orders_carry_out(struct runner *runner, const cJSON *order, cJSON *reply, st
         if (!frame_is(order, orders[i].type) || stage < orders[i].earliest ||
             stage > orders[i].latest)
             continue;
-        runner->board->busy = orders[i].local;
         const int result = orders[i].carry_out(runner, order, reply, err);
-        runner->board->busy = false;
+        runner->board->busy_until = 0;
         return result;
     }
     return fail(err, ERROR_REFUSED, "the order '%.40s' is unknown or out of turn",

@@ -1,11 +1,11 @@
 #include "src/runner/runner.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "lib/log.h"
 #include "src/base/text.h"
@@ -67,8 +67,9 @@ int runner_main(void)
         const int result = obey(&runner, &channel, order);
         cJSON_Delete(order);
         /* UCX cannot be unwound with requests in flight. The parent ends this process. */
-        while (result != 0)
-            poll(NULL, 0, -1);
+        if (result != 0)
+            for (;;)
+                pause();
     }
     rig_close(&runner.rig);
     channel_close(&channel);

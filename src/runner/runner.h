@@ -18,9 +18,9 @@ enum {
 
 /* Memory that a runner shares with its parent, who can read it even after an abort. */
 struct board {
-    _Atomic uint64_t pulse; /* changes whenever communication advances */
-    atomic_bool busy;       /* in local work, where the CPU time that it uses counts as a pulse */
-    atomic_uint log_count;  /* of UCX's warnings and errors; `log` has the first few */
+    _Atomic uint64_t pulse;     /* changes whenever communication advances */
+    _Atomic int64_t busy_until; /* on clock_ns(): until then, no pulse is no stall */
+    atomic_uint log_count;      /* of UCX's warnings and errors; `log` has the first few */
     char log[4][512];
 };
 

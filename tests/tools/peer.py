@@ -69,6 +69,8 @@ def misbehave(act, port):
     try:
         for order in AFTER_HANDSHAKE.get(act, []):
             send(connection, order)
+            while order is REQUEST and frame["type"] != "accepted":
+                frame = receive(connection)
             time.sleep(0.1 if order["type"] == "beat" else 0)
     except ConnectionError:
         pass
