@@ -1,5 +1,6 @@
 #include "cmd/output.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "cmd/options.h"
@@ -40,6 +41,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         output->format = &format_json;
         return 0;
     case REPORT:
+        if (strcmp(arg, "-") == 0)
+            argp_error(state, "--report takes a file; for JSON on stdout, give --json");
         output->file = arg;
         return 0;
     case QUIET:

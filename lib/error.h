@@ -19,6 +19,17 @@ enum side {
     SIDE_COUNT,
 };
 
+static inline enum side side_other(enum side side)
+{
+    return side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL;
+}
+
+/* Messages must name the ends in these words, which are swapped when one is passed on. */
+static inline const char *side_name(enum side side)
+{
+    return side == SIDE_LOCAL ? "this end" : "the peer";
+}
+
 struct error {
     enum error_kind kind;
     enum side side;

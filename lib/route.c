@@ -52,6 +52,17 @@ static void add_role(struct route *route, const struct lanes *lanes, const char 
             add(route, &lanes->lane[i]);
 }
 
+/* The best rendezvous lane and the further rails. Beside RDMA, UCX leaves a tcp lane idle. */
+static void add_rails(struct route *route, const struct lanes *lanes)
+{
+    add_role(route, lanes, " rma_bw#0 ");
+    const bool over_tcp = route->count > 0 && strncmp(route->names[0], "tcp/", 4) == 0;
+    for (const struct lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++)
+        if (strstr(lane->roles, " rma_bw#") != NULL &&
+            (over_tcp || strncmp(lane->name, "tcp/", 4) != 0))
+            add(route, lane);
+}
+
 /* With its newer protocols, UCX names the lanes in the request's description. */
 static void add_named(struct route *route, const struct lanes *lanes, const char *request_text)
 {
@@ -110,7 +121,7 @@ static void add_by_thresholds(struct route *route, const struct lanes *lanes, co
                uses_rendezvous(text, tag ? " tag_send:" : " am_send:", query->length)) {
         add_role(route, lanes, " rkey_ptr ");
         if (route->count == 0)
-            add_role(route, lanes, " rma_bw#");
+            add_rails(route, lanes);
     } else if (tag) {
         add_role(route, lanes, " tag_offload ");
     }

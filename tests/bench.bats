@@ -70,7 +70,13 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
 
 @test "a time shorter than one message still measures one" {
     ucxtool 0 bench -m all -t all -s 8,4M --time 1ns -r 1
-    holds 'all(.results[]; .iterations == (if .test == "bibw" then 2 else 1 end))'
+    holds 'all(.results[]; if .test == "lat" then .iterations == 1 else .iterations >= 1 end)'
+}
+
+@test "over a long round trip, a bandwidth row lasts long enough to fill the link" {
+    with_fault far
+    ucxtool 0 bench -t bw -s 64K -r 1
+    holds '.results[0] | .seconds > 0.3 and .iterations > 32'
 }
 
 @test "a row's figures agree with each other" {
@@ -142,6 +148,12 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     CLIENT_IN=(taskset -c "$CPU_A")
     ucxtool 0 bench "${QUICK[@]}" -s 8
     warns 'one core'
+}
+
+@test "more pairs than CPUs give a warning" {
+    needs_two_cpus
+    ucxtool 0 bench "${QUICK[@]}" -s 8 -P 3 --cpu "$CPU_A" --peer-cpu "$CPU_B"
+    warns '3 pairs took turns'
 }
 
 @test "repeats far apart give a warning" {

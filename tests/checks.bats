@@ -26,13 +26,15 @@ load helpers
     ucxtool 1 bench "${QUICK[@]}" -m atomic,get -s 1M --min-bandwidth 99TB/s
     fails_with check '^get/bw[^;]*$'
     warns 'does not apply to atomic'
+    ucxtool 0 bench "${QUICK[@]}" -m atomic,get -s 1M --min-bandwidth 1B/s@8
+    warns 'does not apply to get'
 }
 
 @test "--expect-transport fails on another transport" {
     ucxtool 1 bench "${QUICK[@]}" -s 8 --tls tcp --expect-transport shm
     fails_with check 'expected the transport shm.*tcp/lo'
     ucxtool 1 bench "${QUICK[@]}" -s 8 --expect-transport rdma
-    ucxtool 0 bench "${QUICK[@]}" -s 8 --tls tcp --expect-transport tcp/lo
+    ucxtool 0 bench "${QUICK[@]}" -s 8 --tls tcp --expect-transport 'rdma, tcp/lo'
 }
 
 @test "one wrong bit gives status 5, and no row" {

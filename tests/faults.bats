@@ -6,9 +6,10 @@ attendant() {
     pgrep -P "$LISTENER"
 }
 
-@test "SIGINT and SIGTERM leave a report of the rows so far, and no process" {
+@test "SIGINT, SIGTERM and SIGHUP leave a report of the rows so far, and no process" {
     local signal family
-    for signal in INT:130 TERM:143; do
+    CLIENT_IN=(env --default-signal=HUP)
+    for signal in INT:130 TERM:143 HUP:129; do
         start_bench -t lat -s 8:8K --time 100ms -r 100
         sleep 0.5
         mapfile -t family < <(descendants "$CLIENT")
@@ -26,6 +27,17 @@ attendant() {
     kill -INT -- "-$CLIENT"
     ends_with 130 "$CLIENT"
     fails_with interrupted SIGINT
+}
+
+@test "a repeat that was paused, for longer than the timeout, is measured again" {
+    CLIENT_IN=(setsid)
+    start_bench -t lat -s 8 --time 1s -r 1 --timeout 2
+    sleep 0.3
+    kill -STOP -- "-$CLIENT"
+    sleep 3
+    kill -CONT -- "-$CLIENT"
+    ends_with 0 "$CLIENT"
+    holds '.results[0].latency_us.max < 1e6'
 }
 
 @test "a killed client leaves no process behind" {

@@ -135,6 +135,15 @@ served() {
     REPORT=$LOG holds '[.[].error.kind] == [range(4) | "peer", null]' --slurp
 }
 
+@test "a stalled client with a long timeout of its own does not block the next" {
+    start_listener --timeout 1
+    start_bench "$HOST" "${ENDLESS[@]}" --timeout 1h
+    kill -STOP "$(runners_of "$CLIENT")"
+    ends_with 3 "$CLIENT"
+    fails_with peer 'no progress'
+    served
+}
+
 @test "strangers that talk nonsense or say nothing do not harm it" {
     local bytes
     start_listener --timeout 1
@@ -178,6 +187,13 @@ served() {
         ucxtool 4 bench "$HOST" --ucx "$setting"
         fails_with refused "UCX_${setting%%=*}"
     done
+}
+
+@test "its log tells a fault of its own end as its own" {
+    start_listener
+    ucxtool 2 bench "$HOST" --peer-device nosuch0
+    eventually has_lines 1 "$LOG"
+    REPORT=$LOG holds '.error | .side == "local" and (.message | test("this end has no usable"))'
 }
 
 @test "its own settings apply to its end alone, and a client overrides them" {

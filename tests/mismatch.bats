@@ -43,7 +43,7 @@ works_over_tcp_because() {
 @test "ends with no transport in common are told what each has" {
     UCX_TLS=tcp start_listener
     UCX_TLS=posix ucxtool 3 bench "$HOST" --timeout 10m
-    fails_with peer 'posix on lo here, tcp on lo there'
+    fails_with peer 'posix on lo for this end, tcp on lo for the peer'
 }
 
 @test "different UCX releases work, or fail with both versions named" {
@@ -60,7 +60,7 @@ works_over_tcp_because() {
                 -s 8,1M --tls "$tls" --timeout 10m --report "$REPORT.new"
             mv "$REPORT.new" "$REPORT"
             holds '.ok or ([.hosts[].ucx] as $versions | .error.message
-                | contains("UCX versions, \($versions[0]) here and \($versions[1]) on the peer"))'
+                | contains("UCX versions, \($versions[0]) on this end and \($versions[1]) on the peer"))'
         done
     done
 }

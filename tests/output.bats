@@ -85,6 +85,9 @@ on_terminal() {
     cmp out/real.json "$REPORT"
     [[ -L out/link.json && $(stat -c %a out/real.json) == 640 ]]
     [[ $(find out -mindepth 1 | wc -l) == 2 ]]
+    rm out/real.json
+    ucxtool 0 bench "${QUICK[@]}" -s 8 --report out/link.json
+    cmp out/real.json "$REPORT"
 }
 
 @test "a report that cannot be written fails, before the run if that can be known" {

@@ -71,6 +71,8 @@ refuses() { # PATTERN ARGUMENT...
 @test "an unknown transport is named with the real ones" {
     ucxtool 2 bench --tls smoke
     fails_with usage 'smoke.*tcp'
+    ucxtool 2 info --tls smoke
+    ucxtool 2 listen --bind 127.0.0.1 -p 0 --tls smoke
 }
 
 @test "a value that UCX refuses, or would crash on" {

@@ -194,6 +194,9 @@ static ALWAYS_INLINE int loop_one_sided(struct rig *rig, struct batch *batch, st
     if (batch->count == 0)
         return 0;
     batch->start = clock_ns();
+    /* Both ways, each end's span must begin before the other's first operation. */
+    if (batch->peer_count > 0 && rig_sync(rig) != 0)
+        return -1;
     if (loop_send(rig, batch->count, start) != 0 || endpoint_flush(&rig->endpoint) != 0)
         return -1;
     batch->end = clock_ns();

@@ -2,7 +2,12 @@
 
 #include <sys/param.h>
 
+#include "lib/clock.h"
 #include "lib/histogram.h"
+
+enum {
+    ROUND_TRIP_TRIES = 3
+};
 
 /* Small messages get room for a window of them, which verification uses. */
 #define SMALLEST_BUFFER ((size_t)1 << 20)
@@ -70,12 +75,27 @@ int rig_sync(struct rig *rig)
     return 0;
 }
 
+/* Two syncs in a row take one round trip, whichever end is ahead. */
+static int time_round_trip(struct rig *rig)
+{
+    rig->round_trip = NEVER;
+    for (int try = 0; try < ROUND_TRIP_TRIES; try++) {
+        const int64_t start = clock_ns();
+        for (int way = 0; way < 2; way++)
+            if (rig_sync(rig) != 0)
+                return -1;
+        const int64_t took = clock_ns() - start;
+        rig->round_trip = MIN(rig->round_trip, took);
+    }
+    return 0;
+}
+
 int rig_connect(struct rig *rig, struct blob peer, uint64_t address, struct blob key,
                 struct error *err)
 {
     if (endpoint_open(&rig->endpoint, &rig->worker, peer, err) != 0)
         return -1;
-    if (endpoint_flush(&rig->endpoint) != 0 || rig_sync(rig) != 0)
+    if (endpoint_flush(&rig->endpoint) != 0 || rig_sync(rig) != 0 || time_round_trip(rig) != 0)
         return worker_check(&rig->worker, "connecting", err);
     if (rig_exposed(rig) == NULL)
         return 0;
@@ -90,8 +110,7 @@ bool rig_starts(const struct rig *rig, enum side side)
 
 static bool data_comes_from(const struct rig *rig, enum side side)
 {
-    const enum side other = side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL;
-    return rig_starts(rig, rig->mode->flow == FLOW_READS ? other : side);
+    return rig_starts(rig, rig->mode->flow == FLOW_READS ? side_other(side) : side);
 }
 
 uint64_t rig_seed(const struct rig *rig, enum side side, bool fresh)
@@ -152,7 +171,8 @@ int rig_verify(struct rig *rig, struct route *route, struct error *err)
 
 int rig_drain(struct rig *rig, struct error *err)
 {
-    if (endpoint_flush(&rig->endpoint) != 0 || rig_sync(rig) != 0)
+    /* With nothing left to flush, closing needs no answer from a peer that may be gone. */
+    if (rig_sync(rig) != 0 || endpoint_flush(&rig->endpoint) != 0)
         return worker_check(&rig->worker, "closing", err);
     return 0;
 }

@@ -55,6 +55,7 @@ struct rig {
     ucp_request_param_t send_params, receive_params;
     uint64_t started, peer_started; /* operations in this row so far */
     uint64_t syncs_sent, syncs_seen;
+    int64_t round_trip; /* in nanoseconds, roughly, once connected */
     const struct mode *mode;
     bool leads;
     uint64_t am_headers[RIG_VERIFY_SLOTS];

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,6 +42,19 @@ struct target {
     bool in_place;
 };
 
+/* Unlike realpath(3), it follows a link to a file that is yet to be made. */
+static void follow_links(char path[static PATH_MAX])
+{
+    char link[PATH_MAX];
+    ssize_t length = 0;
+    for (int hops = 0; hops < MAXSYMLINKS && (length = readlink(path, link, sizeof(link))) > 0;
+         hops++) {
+        char *slash = link[0] == '/' ? NULL : strrchr(path, '/');
+        *(slash == NULL ? path : slash + 1) = '\0';
+        text_append(path, PATH_MAX, "%.*s", (int)length, link);
+    }
+}
+
 static int find_target(struct target *target, const char *path, struct error *err)
 {
     const mode_t mask = umask(0);
@@ -55,8 +69,9 @@ static int find_target(struct target *target, const char *path, struct error *er
     /* The last two name a descriptor, whose file must not be swapped under its other writers. */
     target->in_place = exists && (!S_ISREG(status.st_mode) || text_starts(path, "/dev/std") ||
                                   text_starts(path, "/dev/fd/"));
-    if (target->in_place || !exists || realpath(path, target->path) == NULL)
-        snprintf(target->path, sizeof(target->path), "%s", path);
+    snprintf(target->path, sizeof(target->path), "%s", path);
+    if (!target->in_place)
+        follow_links(target->path);
     return 0;
 }
 

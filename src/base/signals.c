@@ -18,7 +18,23 @@ static sigset_t stop_signals(void)
     sigemptyset(&set);
     sigaddset(&set, SIGINT);
     sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGHUP);
     return set;
+}
+
+static sigset_t continue_signal(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCONT);
+    return set;
+}
+
+bool signals_resumed(void)
+{
+    const sigset_t set = continue_signal();
+    const struct timespec no_wait = {0};
+    return sigtimedwait(&set, NULL, &no_wait) == SIGCONT;
 }
 
 void signals_catch(void)
@@ -27,7 +43,13 @@ void signals_catch(void)
     const sigset_t stops = stop_signals();
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    /* Under nohup it stays ignored. */
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
     sigprocmask(SIG_UNBLOCK, &stops, NULL);
+    /* A blocked SIGCONT still continues the process, and stays pending as a record of that. */
+    const sigset_t continues = continue_signal();
+    sigprocmask(SIG_BLOCK, &continues, NULL);
     signal(SIGPIPE, SIG_IGN);
     /* A parent that ignored it would leave this process unable to learn how a child ended. */
     signal(SIGCHLD, SIG_DFL);
@@ -42,6 +64,8 @@ int signals_check(struct error *err)
 {
     if (caught == 0)
         return 0;
+    if (caught == SIGHUP)
+        return fail(err, ERROR_INTERRUPTED, "interrupted by SIGHUP");
     return fail(err, ERROR_INTERRUPTED, "interrupted by %s",
                 caught == SIGINT ? "SIGINT" : "SIGTERM");
 }

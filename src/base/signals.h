@@ -1,8 +1,9 @@
-/* SIGINT and SIGTERM end the current wait, and every later one, so that a command can clean up. */
+/* SIGINT, SIGTERM and SIGHUP end this wait and every later one, so that a command can clean up. */
 #ifndef SRC_BASE_SIGNALS_H
 #define SRC_BASE_SIGNALS_H
 
 #include <poll.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,9 @@ int signals_caught(void);
 
 /* Fails with ERROR_INTERRUPTED once a signal has been caught. */
 int signals_check(struct error *err);
+
+/* Whether the process has been continued after a stop, as by Ctrl-Z and fg, since the last call. */
+bool signals_resumed(void);
 
 /* poll(2) until `deadline` on clock_ns(). Returns how many are ready, or -1. */
 int signals_poll(struct pollfd *fds, size_t count, int64_t deadline, struct error *err);

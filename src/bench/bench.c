@@ -95,6 +95,7 @@ static void report_rows(struct sweep *sweep, double ns_per_tick)
                     "give each its own with --cpu and --peer-cpu",
                     on_one_core, cJSON_GetArraySize(report->results));
     judge_path(&sweep->session, report->results);
+    judge_crowding(&sweep->session);
     judge_spread(report);
 }
 

@@ -1,7 +1,10 @@
 #include "src/bench/judge.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "src/base/cpus.h"
+#include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/host/survey.h"
 #include "src/host/transport.h"
@@ -16,12 +19,18 @@ static void begin_miss(struct error *err)
         error_append(err, "; ");
 }
 
+/* How many of the row's transports are in the list `wanted`. */
 static int count_matches(const cJSON *row, const char *wanted)
 {
     int count = 0;
     const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(row, "transports"))
-        count += transport_matches(json_as_text(transport), wanted);
+    cJSON_ArrayForEach (transport, json_get(row, "transports")) {
+        const char *rest = wanted;
+        bool matched = false;
+        for (char item[128]; !matched && text_next_item(&rest, item, sizeof(item));)
+            matched = transport_matches(json_as_text(transport), item);
+        count += matched;
+    }
     return count;
 }
 
@@ -72,10 +81,9 @@ void judge_limits(struct report *report, const struct plan *plan, struct error *
             const struct mode *mode = mode_named(json_text(row, "mode"));
             if (json_count(row, "size_bytes") == limit->size)
                 hold_to_limit(row, limit, err);
-            else if (mode->only_size != 0)
-                report_warn(report, "the limit at %s does not apply to %s, which runs at %s",
-                            units_size(limit->size).text, mode->name,
-                            units_size(mode->only_size).text);
+            else if (!plan_has_size(plan, mode, limit->size))
+                report_warn(report, "the limit at %s does not apply to %s, which has no such row",
+                            units_size(limit->size).text, mode->name);
         }
     }
 }
@@ -107,6 +115,25 @@ void judge_path(const struct session *session, const cJSON *rows)
                         "on one machine; add --tls ^sm to measure the device",
                         chosen);
     }
+}
+
+void judge_crowding(const struct session *session)
+{
+    struct error unknown = {0};
+    cpu_set_t cpus[SIDE_COUNT];
+    cpu_set_t both;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        if (cpus_parse(json_text(session->party[side].host, "affinity"), &cpus[side], &unknown) !=
+            0)
+            return;
+    CPU_OR(&both, &cpus[SIDE_LOCAL], &cpus[SIDE_PEER]);
+    const int fewer = MIN(CPU_COUNT(&cpus[SIDE_LOCAL]), CPU_COUNT(&cpus[SIDE_PEER]));
+    const int room = session->same_machine ? MIN(fewer, CPU_COUNT(&both) / 2) : fewer;
+    if (session->pairs > 1 && session->pairs > (size_t)room)
+        report_warn(session->report,
+                    "%zu pairs took turns on CPUs that have room for %d, so the figures include "
+                    "the scheduler; use fewer pairs or more CPUs",
+                    session->pairs, room);
 }
 
 void judge_spread(struct report *report)

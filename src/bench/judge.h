@@ -12,6 +12,9 @@ void judge_limits(struct report *report, const struct plan *plan, struct error *
 /* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */
 void judge_path(const struct session *session, const cJSON *rows);
 
+/* Warns when several pairs have too few CPUs. */
+void judge_crowding(const struct session *session);
+
 /* Warns of repeats that are far apart. */
 void judge_spread(struct report *report);
 

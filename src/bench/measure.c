@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "src/base/signals.h"
 #include "src/bench/round.h"
 #include "src/runner/orders.h"
 
@@ -16,10 +17,16 @@
 #define LONGEST_BATCH_NS (2 * NS_PER_S)
 #define LONGEST_WARMUP_NS (200 * NS_PER_MS)
 
+/* A bandwidth batch spends one round trip filling and draining the link. This keeps that small. */
+enum {
+    LEAST_ROUND_TRIPS = 40
+};
+
 struct measurement {
     struct session *session;
     const struct row *row;
-    /* The last batch, by the side that starts the operations. */
+    int64_t least_ns; /* of a timed batch */
+                      /* The last batch, by the side that starts the operations. */
     uint64_t count[SIDE_COUNT];
     int64_t ns[SIDE_COUNT];
 };
@@ -39,7 +46,7 @@ static cJSON *make_run(const struct session *session, enum side side, size_t pai
     const uint64_t *count = measurement->count;
     cJSON *order = frame_new("run");
     json_set_count(order, "count", count[ping_pong ? SIDE_LOCAL : side]);
-    json_set_count(order, "peer_count", count[side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL]);
+    json_set_count(order, "peer_count", count[side_other(side)]);
     /* The scheduler can take longer than a row lasts to separate two spinning processes. */
     if (side == SIDE_PEER && !session->options->sleeps && on_one_cpu(session, pair))
         json_set_copy(order, "leave_cpu", json_get(session->replies[side][pair], "cpu"));
@@ -70,9 +77,9 @@ static int run_batch(struct measurement *measurement, struct error *err)
     if (session_order(measurement->session, make_run, measurement, err) != 0)
         return -1;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        const enum side other = side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL;
         if (measurement->count[side] > 0)
-            measurement->ns[side] = span_on(measurement->session, receiver_times ? other : side);
+            measurement->ns[side] =
+                span_on(measurement->session, receiver_times ? side_other(side) : side);
     }
     return 0;
 }
@@ -86,7 +93,7 @@ static void set_count(struct measurement *measurement, uint64_t count)
 /* Each direction gets the count that should last `ns`, so that the two end together. */
 static void aim_at(struct measurement *measurement, int64_t ns)
 {
-    const double wanted = (double)MIN(MAX(ns, 1), LONGEST_BATCH_NS);
+    const double wanted = (double)MIN(MAX(ns, 1), MAX(LONGEST_BATCH_NS, measurement->least_ns));
     const double allowed = fmin(wanted, MAX_GROWTH * (double)last_ns(measurement));
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         const double count = (double)measurement->count[side];
@@ -105,7 +112,7 @@ static int warm_up(struct measurement *measurement, const struct plan *plan, str
         return plan->warmup == 0 ? 0 : run_batch(measurement, err);
 
     /* The first batch pays for page faults and protocol selection, and tells nothing. */
-    const int64_t enough = MIN(plan->time / 10, LONGEST_WARMUP_NS);
+    const int64_t enough = MAX(MIN(plan->time / 10, LONGEST_WARMUP_NS), measurement->least_ns / 5);
     if (run_batch(measurement, err) != 0)
         return -1;
     do {
@@ -134,7 +141,6 @@ static void add_batch(struct sample *sample, const struct measurement *measureme
     }
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         sample->operations[side] += measurement->count[side] * session->pairs;
-        sample->ns[side] += measurement->ns[side];
     }
     sample->total_ns += ns;
     sample->one_core_ns += one_core ? ns : 0;
@@ -148,7 +154,8 @@ static int time_batches(struct measurement *measurement, const struct plan *plan
         if (plan->iterations != 0)
             set_count(measurement, plan->iterations);
         else if (last_ns(measurement) > 0)
-            aim_at(measurement, plan->time - sample->total_ns + plan->time / 16);
+            aim_at(measurement,
+                   MAX(plan->time - sample->total_ns + plan->time / 16, measurement->least_ns));
         if (run_batch(measurement, err) != 0)
             return -1;
         add_batch(sample, measurement);
@@ -156,16 +163,31 @@ static int time_batches(struct measurement *measurement, const struct plan *plan
     return 0;
 }
 
+static int take_sample(struct measurement *measurement, const struct plan *plan,
+                       struct sample *sample, struct error *err)
+{
+    /* A pause, as by Ctrl-Z, is no part of the link's speed, so the repeat starts again. */
+    do {
+        *sample = (struct sample){.ticks.min = UINT64_MAX};
+        if (warm_up(measurement, plan, err) != 0 ||
+            time_batches(measurement, plan, sample, err) != 0)
+            return -1;
+    } while (signals_resumed());
+    return 0;
+}
+
 int measure_row(struct session *session, const struct plan *plan, struct row *row,
                 struct error *err)
 {
-    struct measurement measurement = {.session = session, .row = row};
-    struct sample sample = {.ticks.min = UINT64_MAX};
+    struct measurement measurement = {
+        .session = session,
+        .row = row,
+        .least_ns = row->test == TEST_LAT ? 0 : LEAST_ROUND_TRIPS * session->round_trip};
+    struct sample sample;
     cJSON *transports = cJSON_CreateArray();
     int result = -1;
     if (round_begin_row(session, row->test, row->size, plan->window, err) == 0 &&
-        warm_up(&measurement, plan, err) == 0 &&
-        time_batches(&measurement, plan, &sample, err) == 0 &&
+        take_sample(&measurement, plan, &sample, err) == 0 &&
         round_end_row(session, transports, err) == 0)
         result = row_add(row, &sample, transports, err);
     cJSON_Delete(transports);

@@ -160,6 +160,14 @@ uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t inde
     return mode->only_size != 0 ? mode->only_size : plan->sizes[index];
 }
 
+bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size)
+{
+    for (size_t i = 0; i < plan_size_count(plan, mode); i++)
+        if (plan_size(plan, mode, i) == size)
+            return true;
+    return false;
+}
+
 static bool has_test(const struct plan *plan, enum test test)
 {
     for (size_t i = 0; i < plan->test_count; i++)
@@ -186,9 +194,8 @@ static int finish_limit(const struct plan *plan, struct limit *limit, struct err
     if (limit->size == 0)
         limit->size = plan_size(plan, usual, limit->on_latency ? 0 : plan->size_count - 1);
     for (size_t m = 0; m < plan->mode_count; m++)
-        for (size_t s = 0; s < plan_size_count(plan, plan->modes[m]); s++)
-            if (plan_size(plan, plan->modes[m], s) == limit->size)
-                return 0;
+        if (plan_has_size(plan, plan->modes[m], limit->size))
+            return 0;
     return fail(err, ERROR_USAGE, "%s names the size %s, which is not measured; see --sizes",
                 option, units_size(limit->size).text);
 }

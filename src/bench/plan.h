@@ -57,6 +57,7 @@ int plan_finish(struct plan *plan, struct error *err);
 /* The sizes at which `mode` runs. */
 size_t plan_size_count(const struct plan *plan, const struct mode *mode);
 uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index);
+bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size);
 
 /* The test whose rows are held to `limit`: lat, or bw, or bibw when bw is not run. */
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);

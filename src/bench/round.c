@@ -1,6 +1,7 @@
 #include "src/bench/round.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/peer/negotiate.h"
@@ -31,8 +32,7 @@ static cJSON *make_connect(const struct session *session, enum side side, size_t
 {
     (void)context;
     cJSON *order = frame_new("connect");
-    json_set_copy(order, "peer",
-                  session->replies[side == SIDE_LOCAL ? SIDE_PEER : SIDE_LOCAL][pair]);
+    json_set_copy(order, "peer", session->replies[side_other(side)][pair]);
     return order;
 }
 
@@ -51,7 +51,7 @@ static void explain_no_connection(const struct session *session, struct error *e
         return;
     error_append(err,
                  "; the control connection works, but UCX cannot reach the peer (transports %s on "
-                 "%s here, %s on %s there); check --tls and --device",
+                 "%s for this end, %s on %s for the peer); check --tls and --device",
                  setting_or(local, "UCX_TLS", "all"), setting_or(local, "UCX_NET_DEVICES", "all"),
                  setting_or(peer, "UCX_TLS", "all"), setting_or(peer, "UCX_NET_DEVICES", "all"));
     if (session->options->peer == PEER_LISTENER && session_may_use(session, "tcp"))
@@ -59,8 +59,8 @@ static void explain_no_connection(const struct session *session, struct error *e
                           "with --data-ports");
 }
 
-int round_open(struct session *session, const struct mode *mode, uint64_t largest, size_t pairs,
-               struct error *err)
+static int open_and_connect(struct session *session, const struct mode *mode, uint64_t largest,
+                            size_t pairs, struct error *err)
 {
     const struct opening opening = {mode, largest};
     if (session_start_runners(session, pairs, err) != 0)
@@ -73,9 +73,24 @@ int round_open(struct session *session, const struct mode *mode, uint64_t larges
             error_append(err, "; --data-ports needs a free port for each pair");
         return -1;
     }
-    if (session_order(session, make_connect, NULL, err) == 0)
+    if (session_order(session, make_connect, NULL, err) != 0) {
+        explain_no_connection(session, err);
+        return -1;
+    }
+    session->round_trip = NEVER;
+    for (size_t pair = 0; pair < pairs; pair++)
+        session->round_trip =
+            MIN(session->round_trip,
+                (int64_t)json_count(session->replies[SIDE_LOCAL][pair], "round_trip_ns"));
+    return 0;
+}
+
+int round_open(struct session *session, const struct mode *mode, uint64_t largest, size_t pairs,
+               struct error *err)
+{
+    if (open_and_connect(session, mode, largest, pairs, err) == 0)
         return 0;
-    explain_no_connection(session, err);
+    error_append(err, " (in setting up %s)", mode->name);
     return -1;
 }
 

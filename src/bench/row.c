@@ -52,9 +52,7 @@ int row_add(struct row *row, const struct sample *sample, const cJSON *transport
     struct repeat *repeat = &repeats[row->repeat_count++];
     *repeat = (struct repeat){0};
     for (size_t side = 0; side < SIDE_COUNT; side++) {
-        if (sample->ns[side] > 0)
-            repeat->rate[side] =
-                (double)sample->operations[side] * NS_PER_S / (double)sample->ns[side];
+        repeat->rate[side] = (double)sample->operations[side] * NS_PER_S / (double)sample->total_ns;
         row->sum->operations[side] += sample->operations[side];
         row->sum->cpu_ns[side] += sample->cpu_ns[side];
     }

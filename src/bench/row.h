@@ -10,9 +10,8 @@
 /* One repeat. The arrays are indexed by the side that starts the operations. */
 struct sample {
     uint64_t operations[SIDE_COUNT]; /* of all pairs together */
-    int64_t ns[SIDE_COUNT];
-    double cpu_ns[SIDE_COUNT]; /* of one runner on that side, on average */
-    int64_t total_ns;
+    double cpu_ns[SIDE_COUNT];       /* of one runner on that side, on average */
+    int64_t total_ns; /* for both directions, so that their sum is never more than moved at once */
     int64_t one_core_ns; /* in which a pair's two runners were on the same CPU */
     struct histogram ticks;
 };

@@ -8,16 +8,21 @@
 #include "src/base/text.h"
 
 #define SHM "posix,sysv,cma,knem,xpmem,shm,sm,mm"
-#define RC "rc,rc_verbs,rc_mlx5,rc_v,rc_x"
-#define DC "dc,dc_mlx5,dc_x"
-#define UD "ud,ud_verbs,ud_mlx5,ud_v,ud_x"
+#define RC "rc_verbs,rc_mlx5"
+#define DC "dc_mlx5"
+#define UD "ud_verbs,ud_mlx5"
+#define RDMA RC "," DC "," UD ",srd,gga_mlx5"
 
-/* The members include the aliases that UCX_TLS takes. */
+/* With the aliases that UCX_TLS takes. Those of shm count as members, so that a list can be sifted.
+ */
 static const struct {
     const char *name, *members;
 } families[] = {
-    {"shm", SHM}, {"sm", SHM}, {"rc", RC},
-    {"dc", DC},   {"ud", UD},  {"rdma", RC "," DC "," UD ",ib,srd,gga_mlx5"},
+    {"shm", SHM},        {"sm", SHM},          {"rc", RC},
+    {"dc", DC},          {"ud", UD},           {"mm", "posix,sysv,xpmem"},
+    {"rc_x", "rc_mlx5"}, {"rc_v", "rc_verbs"}, {"dc_x", "dc_mlx5"},
+    {"ud_x", "ud_mlx5"}, {"ud_v", "ud_verbs"}, {"ib", RDMA},
+    {"rdma", RDMA},
 };
 
 bool transport_matches(const char *transport, const char *wanted)
@@ -28,4 +33,9 @@ bool transport_matches(const char *transport, const char *wanted)
         if (strcasecmp(families[i].name, wanted) == 0)
             return text_list_has(families[i].members, name);
     return strcasecmp(name, wanted) == 0 || strcasecmp(transport, wanted) == 0;
+}
+
+bool device_matches(const char *device, const char *wanted)
+{
+    return text_starts(device, wanted) && strchr(":", device[strlen(wanted)]) != NULL;
 }

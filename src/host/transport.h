@@ -1,4 +1,4 @@
-/* The names of UCX's transports, and the families that stand for several. */
+/* The names of UCX's transports and devices, and the names that stand for several. */
 #ifndef SRC_HOST_TRANSPORT_H
 #define SRC_HOST_TRANSPORT_H
 
@@ -9,5 +9,8 @@
  * family (shm, rdma, rc, dc, ud), a name, or a name with its device. Ignores letter case.
  */
 bool transport_matches(const char *transport, const char *wanted);
+
+/* "mlx5_0" matches every port of that adapter. */
+bool device_matches(const char *device, const char *wanted);
 
 #endif

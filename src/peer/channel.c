@@ -10,6 +10,7 @@
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
+#include "src/base/text.h"
 
 static const uint8_t magic[4] = {'U', 'C', 'X', 'T'};
 
@@ -151,15 +152,35 @@ cJSON *frame_of_error(const struct error *error)
 {
     cJSON *frame = frame_new("error");
     json_set_text(frame, "kind", error_kind_name(error->kind));
+    json_set_flag(frame, "yours", error->side == SIDE_PEER);
     json_set_text(frame, "message", error->message);
     return frame;
 }
 
+/* The other end's "this end" is our "the peer", and the other way round. */
+static void swap_sides(char *swapped, size_t size, const char *message)
+{
+    swapped[0] = '\0';
+    for (size_t left = size; *message != '\0' && left > 0; left--) {
+        const enum side side = text_starts(message, side_name(SIDE_LOCAL)) ? SIDE_LOCAL : SIDE_PEER;
+        if (text_starts(message, side_name(side))) {
+            text_append(swapped, size, "%s", side_name(side_other(side)));
+            message += strlen(side_name(side));
+        } else {
+            text_append(swapped, size, "%c", *message++);
+        }
+    }
+}
+
 int frame_fail(const cJSON *frame, struct error *err)
 {
-    const enum error_kind kind = error_kind_named(json_text(frame, "kind"));
-    return fail_on(err, SIDE_PEER, kind == ERROR_INTERRUPTED ? ERROR_PEER : kind,
-                   "the peer reports: %s", json_text(frame, "message"));
+    char message[sizeof(err->message)];
+    enum error_kind kind = error_kind_named(json_text(frame, "kind"));
+    if (kind == ERROR_INTERRUPTED)
+        kind = ERROR_PEER;
+    const bool ours = json_flag(frame, "yours") && kind != ERROR_PEER;
+    swap_sides(message, sizeof(message), json_text(frame, "message"));
+    return fail_on(err, ours ? SIDE_LOCAL : SIDE_PEER, kind, "the peer reports: %s", message);
 }
 
 int frame_unexpected(const cJSON *frame, struct error *err)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/host/transport.h"
 #include "src/peer/negotiate.h"
 
 enum {
@@ -22,14 +23,14 @@ static cJSON *usable_devices(const struct party *party, bool rdma_only)
     return names;
 }
 
-/* "mlx5_0" stands for every port of that adapter. Returns whether `wanted` named any device. */
+/* Returns whether `wanted` named any device. */
 static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
 {
     bool found = false;
     const cJSON *device = NULL;
     cJSON_ArrayForEach (device, usable) {
         const char *name = json_as_text(device);
-        if (text_starts(name, wanted) && strchr(":", name[strlen(wanted)]) != NULL) {
+        if (device_matches(name, wanted)) {
             json_push_unique(chosen, name);
             found = true;
         }

@@ -32,30 +32,30 @@ bool party_has_ucx(const struct party *party, unsigned minor)
     return major > 1 || (*rest == '.' && strtoul(rest + 1, NULL, 10) >= minor);
 }
 
-static bool tls_allows(const char *tls, const char *transport)
+/* Whether a list in UCX's form, which "^" inverts, lets `name` through. */
+static bool list_allows(const char *list, const char *name,
+                        bool (*matches)(const char *name, const char *item))
 {
-    if (tls == NULL || text_list_has(tls, "all"))
+    if (list == NULL || text_list_has(list, "all"))
         return true;
-    const bool negated = tls[0] == '^';
-    const char *rest = tls + (negated ? 1 : 0);
+    const bool negated = list[0] == '^';
+    const char *rest = list + (negated ? 1 : 0);
     for (char item[64]; text_next_item(&rest, item, sizeof(item));)
-        if (transport_matches(transport, strcmp(item, "ib") == 0 ? "rdma" : item) ||
-            (strcmp(item, "mm") == 0 && transport_matches(transport, "shm")))
+        if (matches(name, item))
             return !negated;
     return negated;
 }
 
 static bool party_may_use(const struct party *party, const char *family)
 {
-    const char *devices = party_setting(party, "UCX_NET_DEVICES");
     const cJSON *transport = NULL;
     cJSON_ArrayForEach (transport, json_get(party->survey, "transports")) {
         const char *name = json_text(transport, "name");
-        const bool left_out = strcmp(json_text(transport, "type"), "network") == 0 &&
-                              devices != NULL && !text_list_has(devices, "all") &&
-                              !text_list_has(devices, json_text(transport, "device"));
-        if (!left_out && transport_matches(name, family) &&
-            tls_allows(party_setting(party, "UCX_TLS"), name))
+        if (transport_matches(name, family) &&
+            list_allows(party_setting(party, "UCX_TLS"), name, transport_matches) &&
+            (strcmp(json_text(transport, "type"), "network") != 0 ||
+             list_allows(party_setting(party, "UCX_NET_DEVICES"), json_text(transport, "device"),
+                         device_matches)))
             return true;
     }
     return false;

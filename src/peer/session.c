@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
@@ -18,13 +17,9 @@
 
 #define GOODBYE_NS NS_PER_S
 
-/* Releases of UCX that do not understand each other often just wait, so a stall ends sooner. */
+/* Releases of UCX that do not understand each other often just wait, so by default a stall ends
+ * sooner. */
 #define MIXED_STALL_NS (5 * NS_PER_S)
-
-const char *side_name(enum side side)
-{
-    return side == SIDE_LOCAL ? "this end" : "the peer";
-}
 
 static bool mixes_ucx(const struct session *session)
 {
@@ -114,7 +109,7 @@ static int introduce(struct session *session, bool measures, struct error *err)
     peer->host =
         report_add_host(session->report, cJSON_Duplicate(json_get(peer->hello, "host"), true));
     end_set_limits(&session->end, timeout,
-                   mixes_ucx(session) ? MIN(timeout, MIXED_STALL_NS) : timeout,
+                   mixes_ucx(session) && timeout == DEFAULT_TIMEOUT ? MIXED_STALL_NS : timeout,
                    attend_timeout_of(peer->hello));
     const char *boot = json_text(json_get(local->hello, "identity"), "boot");
     session->same_machine =
@@ -146,6 +141,19 @@ static int survey(struct session *session, struct error *err)
     return session_stop_runners(session, err);
 }
 
+/* With no peer to start UCX for, this finds out whether it takes the settings that were given. */
+static int try_settings(struct session *session, struct error *err)
+{
+    if (devices_choose(session, SIDE_LOCAL, err) != 0)
+        return -1;
+    if (cJSON_GetArraySize(session->party[SIDE_LOCAL].settings) == 0)
+        return 0;
+    if (session_start_runners(session, 1, err) != 0 ||
+        session_order_all(session, frame_new("try"), err) != 0)
+        return -1;
+    return session_stop_runners(session, err);
+}
+
 int session_open(struct session *session, const struct session_options *options,
                  struct report *report, bool measures, struct error *err)
 {
@@ -159,7 +167,7 @@ int session_open(struct session *session, const struct session_options *options,
         return -1;
     end_set_limits(&session->end, options->timeout, options->timeout, options->timeout);
     if (options->peer == PEER_NONE)
-        return survey(session, err) != 0 ? -1 : devices_choose(session, SIDE_LOCAL, err);
+        return survey(session, err) != 0 ? -1 : try_settings(session, err);
     if (introduce(session, measures, err) != 0 || survey(session, err) != 0)
         return -1;
     return negotiate(session, err);
@@ -277,7 +285,8 @@ static void add_known_causes(const struct session *session, struct error *err)
     if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
         return;
     if (mixes_ucx(session))
-        error_append(err, "; the ends run different UCX versions, %s here and %s on the peer",
+        error_append(err,
+                     "; the ends run different UCX versions, %s on this end and %s on the peer",
                      json_text(session->party[SIDE_LOCAL].host, "ucx"),
                      json_text(session->party[SIDE_PEER].host, "ucx"));
 

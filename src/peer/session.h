@@ -47,6 +47,7 @@ struct session {
     bool same_machine;
     struct party party[SIDE_COUNT];
     size_t pairs;
+    int64_t round_trip;                   /* of the current runners' connection, in nanoseconds */
     cJSON *replies[SIDE_COUNT][CREW_MAX]; /* to the last orders */
 };
 
@@ -70,8 +71,5 @@ int session_order(struct session *session, order_maker *make, const void *contex
 
 /* The same, with one order for all, which it deletes. */
 int session_order_all(struct session *session, cJSON *order, struct error *err);
-
-/* "this end" or "the peer". */
-const char *side_name(enum side side);
 
 #endif

@@ -54,7 +54,7 @@ static const char *expected_family(const struct session *session)
 {
     if (session_may_use(session, "shm"))
         return "shm";
-    return session_may_use(session, "rdma") ? "rdma" : "tcp";
+    return session_may_use(session, "tcp") && !session_may_use(session, "rdma") ? "tcp" : "rdma";
 }
 
 void tuning_apply(struct session *session)

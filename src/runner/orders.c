@@ -48,6 +48,18 @@ static int survey(struct runner *runner, const cJSON *order, cJSON *reply, struc
     return survey_take(reply, err);
 }
 
+static int try_start(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
+{
+    (void)order, (void)reply;
+    const struct worker_options options = {.features = mode_tag.features,
+                                           .pulse = &runner->board->pulse};
+    struct worker worker;
+    allow_time(runner, 0);
+    const int result = worker_open(&worker, &options, err);
+    worker_close(&worker);
+    return result;
+}
+
 static int open_rig(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
     const struct rig_options options = {
@@ -97,7 +109,6 @@ static void close_tcp_by_reset(void)
 
 static int connect_rig(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    (void)reply;
     const cJSON *peer = json_get(order, "peer");
     const struct blob worker = get_blob(peer, "worker");
     const struct blob key = get_blob(peer, "key");
@@ -107,6 +118,7 @@ static int connect_rig(struct runner *runner, const cJSON *order, cJSON *reply, 
     cJSON_free(worker.bytes);
     cJSON_free(key.bytes);
     runner->connected = result == 0;
+    json_set_count(reply, "round_trip_ns", (uint64_t)runner->rig.round_trip);
     if (getenv("UCX_TCP_PORT_RANGE") != NULL)
         close_tcp_by_reset();
     return result;
@@ -203,6 +215,7 @@ static const struct {
     int (*carry_out)(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
 } orders[] = {
     {"survey", STAGE_NEW, STAGE_NEW, survey},
+    {"try", STAGE_NEW, STAGE_NEW, try_start},
     {"open", STAGE_NEW, STAGE_NEW, open_rig},
     {"connect", STAGE_OPEN, STAGE_OPEN, connect_rig},
     {"row", STAGE_CONNECTED, STAGE_IN_ROW, begin_row},

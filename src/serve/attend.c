@@ -69,9 +69,9 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
     const int64_t client_timeout = attend_timeout_of(request);
     if (!frame_is(request, "request") || !cJSON_IsObject(json_get(request, "host")))
         return frame_unexpected(request, err);
-    /* The client finds a stall first, and knows more about it. */
-    end_set_limits(end, MIN(timeout, client_timeout), client_timeout + client_timeout / 2,
-                   client_timeout);
+    /* The client knows more about a stall, so it gets the time to find one first. */
+    end_set_limits(end, MIN(timeout, client_timeout),
+                   MIN(timeout, client_timeout + client_timeout / 2), client_timeout);
     json_set_text(json_get(attendant->report.root, "client"), "command",
                   json_text(request, "command"));
     const cJSON *own_host = attendant->report.hosts->child;

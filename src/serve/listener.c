@@ -62,19 +62,22 @@ static int watch_children(struct listener *listener, struct error *err)
     return listener->children_fd < 0 ? fail(err, ERROR_SYSTEM, "cannot watch processes: %m") : 0;
 }
 
-/* A device that does not exist is refused now, and not at every client. */
-static int check_devices(const struct listener_options *options, struct error *err)
+/* A device or a setting that cannot work is refused now, and not at every client. */
+static int check_settings(const struct listener_options *options, struct error *err)
 {
-    if (json_get(options->settings, "UCX_NET_DEVICES") == NULL)
+    if (cJSON_GetArraySize(options->settings) == 0)
         return 0;
     const struct session_options alone = {
         .peer = PEER_NONE, .timeout = options->timeout, .settings = options->settings};
-    struct report unused;
+    struct report report;
     struct session session;
-    report_open(&unused, "listen");
-    const int result = session_open(&session, &alone, &unused, false, err);
+    report_open(&report, "listen");
+    const int result = session_open(&session, &alone, &report, false, err);
+    /* The devices now name each port of an adapter, as UCX 1.13 needs. */
+    settings_export(session.party[SIDE_LOCAL].settings);
     session_close(&session, err);
-    report_close(&unused);
+    report_flush_warnings(&report);
+    report_close(&report);
     return result;
 }
 
@@ -84,12 +87,13 @@ static int announce(const struct listener *listener, struct error *err)
     const struct address bound = address_of_socket(listener->socket_fd, SIDE_LOCAL);
     if (listener->options->key.no_auth)
         say("warning: with --no-auth, anyone who can reach this port can act as this user");
+    snprintf(text, sizeof(text), "%u", bound.port);
+    if (listener->options->port_file != NULL &&
+        file_replace(listener->options->port_file, text, err) != 0)
+        return -1;
     if (!listener->options->quiet)
         say("listening on %s", address_format(&bound, text));
-    if (listener->options->port_file == NULL)
-        return 0;
-    snprintf(text, sizeof(text), "%u", bound.port);
-    return file_replace(listener->options->port_file, text, err);
+    return 0;
 }
 
 static void stop_accepting(void *context)
@@ -157,7 +161,7 @@ int listener_run(const struct listener_options *options, struct error *err)
 
     if (clients_open(&listener.clients, options, err) == 0 &&
         (options->cpus == NULL || cpus_pin(options->cpus, 0, 1, err) == 0) &&
-        check_devices(options, err) == 0 && budget_descriptors(&listener, err) == 0 &&
+        check_settings(options, err) == 0 && budget_descriptors(&listener, err) == 0 &&
         watch_children(&listener, err) == 0 &&
         key_load(&listener.lobby.key, &options->key, err) == 0 &&
         (listener.socket_fd = tcp_listen(&options->address, err)) >= 0 &&

@@ -46,6 +46,15 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     return REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
 }
 
+/* In the tag mode, the only active messages are those by which the ends keep in step. */
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
+                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+{
+    if (fault_is("far"))
+        usleep(10000);
+    return REAL(ucp_am_send_nbx)(ep, id, header, header_length, buffer, count, param);
+}
+
 /* "misplace" spoils nothing that is timed, since a timed window shares one place. */
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)

@@ -10,7 +10,7 @@
 #define LANES                                                                             \
     "#  lane[0]:  5:rc_mlx5/mlx5_1:1.0 md[3] -> md[3]/ib/sysdev[255] amo#0 am rma_bw#0\n" \
     "#  lane[1]: 12:rc_mlx5/mlx5_10:1.0 md[4] -> md[4]/ib/sysdev[255] am_bw#0 rma_bw#1\n" \
-    "#  lane[2]:  1:tcp/eth0.100.0 md[1] -> md[1]/tcp/sysdev[255] wireup\n"
+    "#  lane[2]:  1:tcp/eth0.100.0 md[1] -> md[1]/tcp/sysdev[255] rma_bw#2 wireup\n"
 
 #define THRESHOLDS                                                          \
     "#  tag_send: 0..<egr/short>..227..<egr/bcopy>..26306..<rndv>..(inf)\n" \
@@ -52,5 +52,7 @@ int main(void)
     CHECK(transport_matches(first, "rc_mlx5") && transport_matches(first, first));
     CHECK(!transport_matches(first, "dc") && !transport_matches(first, "shm"));
     CHECK(!transport_matches("tcp/ib0", "rdma") && !transport_matches("cma/memory", "posix"));
+    CHECK(transport_matches(first, "rc_x") && !transport_matches(first, "rc_v"));
+    CHECK(device_matches("mlx5_1:1", "mlx5_1") && !device_matches("mlx5_10:1", "mlx5_1"));
     return 0;
 }
