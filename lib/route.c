@@ -88,7 +88,7 @@ static bool uses_rendezvous(const char *text, const char *label, size_t length)
 
 static bool reaches(const struct lane *lane, uint16_t domains)
 {
-    return lane->remote_domain < 16 && ((domains >> lane->remote_domain) & 1U) != 0;
+    return lane->remote_domain < 16 && (domains & (1U << lane->remote_domain)) != 0;
 }
 
 /* The older protocols take the best lane that the remote key covers. */
