@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "lib/clock.h"
@@ -9,6 +10,7 @@
 enum {
     PATIENCE_ALONE = 2048,
     PATIENCE_SHARED = 4,
+    TIMED_POLLS = 8,
     /* Not every event wakes a sleeper: room in a full shared-memory queue may not. */
     NAP_MS = 10,
 };
@@ -41,6 +43,7 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
         .pulse = options->pulse,
         .sleeps = options->sleeps,
         .patience = options->sleeps ? 1 : PATIENCE_ALONE,
+        .most_patience = PATIENCE_ALONE,
     };
     if (open_context(worker, options->features, err) != 0)
         return -1;
@@ -111,6 +114,22 @@ int worker_check(const struct worker *worker, const char *activity, struct error
 }
 
 /*
+ * Over tcp a poll is a system call, and a peer that spun for PATIENCE_ALONE of them on this core
+ * would be taken for a stranger. This many take well under STRANGER_NS.
+ */
+static uint32_t polls_in_a_moment(struct worker *worker)
+{
+    int64_t quickest = STRANGER_NS;
+    for (int i = 0; i < TIMED_POLLS; i++) {
+        const int64_t start = clock_ns();
+        worker_poll(worker);
+        const int64_t took = clock_ns() - start;
+        quickest = MIN(quickest, MAX(took, 1));
+    }
+    return (uint32_t)MAX(PATIENCE_SHARED, MIN(PATIENCE_ALONE, STRANGER_NS / 4 / quickest));
+}
+
+/*
  * A yield that ran another process for a moment means that the peer shares this core, and then
  * every poll only delays it. Otherwise yields are wasted, and become rare.
  */
@@ -124,11 +143,14 @@ static void yield(struct worker *worker)
 
     struct rusage usage;
     getrusage(RUSAGE_THREAD, &usage);
-    if (usage.ru_nivcsw != worker->preemptions && away < STRANGER_NS)
+    const bool gave_way = usage.ru_nivcsw != worker->preemptions;
+    if (gave_way && away >= STRANGER_NS)
+        worker->most_patience = polls_in_a_moment(worker);
+    if (gave_way && away < STRANGER_NS)
         worker->patience =
             worker->patience > 4 * PATIENCE_SHARED ? worker->patience / 4 : PATIENCE_SHARED;
-    else if (worker->patience < PATIENCE_ALONE)
-        worker->patience *= 2;
+    else
+        worker->patience = MIN(2 * worker->patience, worker->most_patience);
     worker->preemptions = usage.ru_nivcsw;
 }
 

@@ -30,7 +30,8 @@ struct worker_options {
 struct worker {
     ucp_worker_h handle;
     _Atomic uint64_t *pulse;
-    uint32_t patience;   /* idle polls before giving up the CPU */
+    uint32_t patience; /* idle polls before giving up the CPU */
+    uint32_t most_patience;
     ucs_status_t status; /* the first failure of a request or an endpoint */
     int event_fd;        /* valid when the worker sleeps */
     bool sleeps;
