@@ -12,7 +12,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 TESTS ?= tests
 
-PACKAGES := libcjson libcrypto
+PACKAGES := libcjson libcrypto libxxhash
 ifeq ($(UCX_PREFIX),)
 PACKAGES += ucx
 else
@@ -29,7 +29,7 @@ PACKAGE_CFLAGS := $(patsubst -I%,-isystem%,$(shell $(PKG_CONFIG) --cflags $(PACK
 PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
 COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(UCX_CFLAGS) $(PACKAGE_CFLAGS) $(WARNINGS) \
 	$(CPPFLAGS) $(CFLAGS)
-LIBS := $(UCX_LIBS) $(PACKAGE_LIBS) -lanl -lm $(LDLIBS)
+LIBS := $(UCX_LIBS) $(PACKAGE_LIBS) -lanl -lm -pthread $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)

@@ -6,5 +6,11 @@ int cmd_bench(int argc, char **argv);
 int cmd_listen(int argc, char **argv);
 int cmd_info(int argc, char **argv);
 int cmd_key(int argc, char **argv);
+int cmd_send(int argc, char **argv);
+int cmd_recv(int argc, char **argv);
+int cmd_stream(int argc, char **argv);
+int cmd_am(int argc, char **argv);
+int cmd_put(int argc, char **argv);
+int cmd_get(int argc, char **argv);
 
 #endif

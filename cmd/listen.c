@@ -1,6 +1,3 @@
-#include <stdio.h>
-#include <string.h>
-
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "cmd/status.h"
@@ -9,23 +6,30 @@
 #include "src/serve/listener.h"
 
 enum {
-    PORT = 'p',
     QUIET = 'q',
-    BIND = KEYS_COMMAND,
-    PORT_FILE,
-    ONCE,
+    ONCE = KEYS_COMMAND,
     MAX_CLIENTS,
     JSON,
+    DIRECTORY,
+    READ_ONLY,
+    REGION,
+    HANDLER,
+    HANDLER_TIMEOUT,
 };
 
 static const struct argp_option option_list[] = {
-    {"bind", BIND, "ADDR", 0, "listen on this address (default: every one)", 1},
-    {"port", PORT, "PORT", 0, "listen on this port; 0 picks a free one (default: 13370)", 0},
-    {"port-file", PORT_FILE, "FILE", 0, "write the port to FILE once clients are accepted", 0},
-    {"once", ONCE, NULL, 0, "exit after one client", 0},
+    {"once", ONCE, NULL, 0, "exit after one client", 1},
     {"max-clients", MAX_CLIENTS, "N", 0, "refuse clients beyond N at a time (default: 64)", 0},
     {"json", JSON, NULL, 0, "print the reports as JSON, as is the default", 0},
     {"quiet", QUIET, NULL, 0, "leave out the reports on stdout", 0},
+    {NULL, 0, NULL, 0, "For transfers:", 2},
+    {"dir", DIRECTORY, "DIR", 0, "let send and put write under DIR, and get read from it", 0},
+    {"read-only", READ_ONLY, NULL, 0, "allow only get under DIR", 0},
+    {"region", REGION, "NAME=SIZE[:MEM]", 0, "hold memory for put and get; may be repeated", 0},
+    {"handler", HANDLER, "NAME=COMMAND", 0, "run COMMAND for each message of am; may be repeated",
+     0},
+    {"handler-timeout", HANDLER_TIMEOUT, "DURATION", 0,
+     "kill a handler that takes longer over one message (default: 1m)", 0},
     {0},
 };
 
@@ -33,16 +37,6 @@ struct arguments {
     struct listener_options listener;
     struct session_options end;
 };
-
-static void set_bind(struct address *address, const char *text, struct error *err)
-{
-    struct address given;
-    if (address_parse(&given, text, err) != 0)
-        return;
-    memcpy(address->host, given.host, sizeof(address->host));
-    if (given.port != 0)
-        address->port = given.port;
-}
 
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
@@ -52,17 +46,27 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     uint64_t number = 0;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &arguments->end;
+        state->child_inputs[0] = options;
+        state->child_inputs[1] = &arguments->end;
         break;
-    case BIND:
-        set_bind(&options->address, arg, &err);
+    case DIRECTORY:
+        options->service->directory = arg;
         break;
-    case PORT:
-        units_parse_count(arg, 0, UINT16_MAX, &number, &err);
-        options->address.port = (uint16_t)number;
+    case READ_ONLY:
+        options->service->read_only = true;
         break;
-    case PORT_FILE:
-        options->port_file = arg;
+    case REGION:
+        service_add_region(options->service, arg, &err);
+        break;
+    case HANDLER:
+        service_add_handler(options->service, arg, &err);
+        break;
+    case HANDLER_TIMEOUT:
+        units_parse_duration(arg, &options->service->handler_timeout, &err);
+        break;
+    case ARGP_KEY_END:
+        if (options->service->read_only && options->service->directory == NULL)
+            error_set(&err, ERROR_USAGE, "--read-only needs --dir");
         break;
     case ONCE:
         options->once = true;
@@ -85,27 +89,25 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 int cmd_listen(int argc, char **argv)
 {
     static const struct argp_child children[] = {
-        {&options_end, 0, "This end; a client's own choices override the UCX settings:", 2},
+        {&options_server, 0, NULL, 1},
+        {&options_end, 0, "This end; a client's own choices override the UCX settings:", 3},
         {0},
     };
     static const struct argp argp = {
         .options = option_list,
         .parser = parse,
-        .doc = "Serve 'ucxtool bench HOST' and 'ucxtool info HOST', and print one JSON report a "
-               "line for each client. The client decides what is measured.",
+        .doc = "Serve bench, info, send, am, put and get, and print one JSON report a line for "
+               "each client. The client decides what is measured.",
         .children = children,
     };
+    struct service service = {.handler_timeout = DEFAULT_HANDLER_TIMEOUT};
     struct arguments arguments = {
-        .listener = {.address.port = DEFAULT_PORT, .max_clients = DEFAULT_MAX_CLIENTS}};
+        .listener = {.service = &service, .max_clients = DEFAULT_MAX_CLIENTS}};
     struct listener_options *options = &arguments.listener;
     struct error err = {0};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
 
-    json_merge(arguments.end.settings, arguments.end.own_settings[SIDE_LOCAL]);
-    options->settings = arguments.end.settings;
-    options->cpus = arguments.end.cpus[SIDE_LOCAL];
-    options->key = arguments.end.key;
-    options->timeout = arguments.end.timeout;
+    options_to_listener(options, &arguments.end);
     signals_catch();
     listener_run(options, &err);
     options_release(&arguments.end);

@@ -21,6 +21,12 @@ static const struct command {
     {"listen", "serve clients on other hosts", cmd_listen},
     {"info", "show transports, devices and causes of trouble", cmd_info},
     {"key", "print this user's key, for a host with another home", cmd_key},
+    {"send", "send files, trees or stdin, by tag matching", cmd_send},
+    {"recv", "wait for one sender", cmd_recv},
+    {"stream", "join stdin and stdout to the peer's, both ways at once", cmd_stream},
+    {"am", "send active messages to a handler, and print the replies", cmd_am},
+    {"put", "write to a listener's region or file", cmd_put},
+    {"get", "read from a listener's region or file", cmd_get},
 };
 
 static void print_version(FILE *out, struct argp_state *state)
@@ -68,7 +74,7 @@ int main(int argc, char **argv)
     static const struct argp argp = {
         .parser = parse,
         .args_doc = "COMMAND [ARGUMENT...]",
-        .doc = "Measure links over UCX.\v"
+        .doc = "Measure links and move data over UCX.\v"
                "Run 'ucxtool COMMAND --help' for a command's options, or see ucxtool(1).",
         .help_filter = list_commands,
     };

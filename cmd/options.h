@@ -5,6 +5,7 @@
 #include <argp.h>
 
 #include "src/peer/session.h"
+#include "src/serve/listener.h"
 
 /* Option keys above those of single letters, in a range for each parser. */
 enum {
@@ -13,6 +14,9 @@ enum {
     KEYS_END = 0x300,
     KEYS_CLIENT = 0x400,
     KEYS_OUTPUT = 0x500,
+    KEYS_PATH = 0x600,
+    KEYS_SERVER = 0x700,
+    KEYS_TRANSFER = 0x800,
 };
 
 /* Where the key comes from. Input: struct key_options. */
@@ -21,8 +25,17 @@ extern const struct argp options_key;
 /* What any end can set for itself, with options_key. Input: struct session_options, zeroed. */
 extern const struct argp options_end;
 
-/* HOST, and what a client sets for both ends, with options_end. Input: the same. */
+/* How an end that moves data itself does so, with options_end. Input: the same. */
+extern const struct argp options_path;
+
+/* HOST, and what a client sets for both ends, with options_path. Input: the same. */
 extern const struct argp options_client;
+
+/* Where to listen. Input: struct listener_options. */
+extern const struct argp options_server;
+
+/* Gives a listener what options_end has parsed. */
+void options_to_listener(struct listener_options *listener, const struct session_options *end);
 
 /* Frees what options_end allocated. */
 void options_release(struct session_options *options);

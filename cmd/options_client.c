@@ -1,5 +1,3 @@
-#include <strings.h>
-
 #include "cmd/options.h"
 #include "src/base/cpus.h"
 #include "src/base/units.h"
@@ -9,36 +7,18 @@ enum {
     PORT = 'p',
     PEER_DEVICE = KEYS_CLIENT,
     PEER_CPU,
-    MEM,
     PEER_MEM,
-    WAIT,
     TUNED,
-    EXPECT_TRANSPORT,
 };
 
 static const struct argp_option option_list[] = {
     {"port", PORT, "PORT", 0, "the listener's port, if HOST has none (default: 13370)", 0},
     {"peer-device", PEER_DEVICE, "LIST", 0, "the peer's network devices", 0},
     {"peer-cpu", PEER_CPU, "LIST", 0, "pin the peer to these CPUs", 0},
-    {"mem", MEM, "MEM", 0, "where this end's buffers are: host", 0},
     {"peer-mem", PEER_MEM, "MEM", 0, "where the peer's are (default: the same)", 0},
-    {"wait", WAIT, "spin|sleep", 0, "how to wait for messages", 0},
-    {"tuned", TUNED, NULL, 0, "use faster settings than UCX's defaults", 0},
-    {"expect-transport", EXPECT_TRANSPORT, "NAME", 0,
-     "exit 1 unless all data went over NAME: a UCX transport, or shm, rdma, rc, dc or ud", 0},
+    {"tuned", TUNED, NULL, 0, "use faster settings than UCX's defaults, as transfers always do", 0},
     {0},
 };
-
-static const struct memory *parse_memory(const char *name, struct error *err)
-{
-    const struct memory *memory = memory_named(name);
-    if (memory != NULL)
-        return memory;
-    error_set(err, ERROR_USAGE, "'%s' is not a memory type of this release, which has:", name);
-    for (const struct memory *const *known = memories; *known != NULL; known++)
-        error_append(err, " %s", (*known)->name);
-    return NULL;
-}
 
 static void set_port(struct address *address, uint16_t port, struct error *err)
 {
@@ -86,7 +66,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = options;
-        options->memory[SIDE_LOCAL] = &memory_host;
         break;
     case ARGP_KEY_ARG:
         set_host(options, arg, &err);
@@ -102,20 +81,11 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         cpus_parse(arg, &cpus, &err);
         options->cpus[SIDE_PEER] = arg;
         break;
-    case MEM:
     case PEER_MEM:
-        options->memory[key == MEM ? SIDE_LOCAL : SIDE_PEER] = parse_memory(arg, &err);
-        break;
-    case WAIT:
-        options->sleeps = strcasecmp(arg, "sleep") == 0;
-        if (!options->sleeps && strcasecmp(arg, "spin") != 0)
-            error_set(&err, ERROR_USAGE, "'%s' is neither spin nor sleep", arg);
+        options->memory[SIDE_PEER] = memory_parse(arg, &err);
         break;
     case TUNED:
         options->tuned = true;
-        break;
-    case EXPECT_TRANSPORT:
-        options->expected_transport = arg;
         break;
     case ARGP_KEY_END:
         finish(options, &err);
@@ -126,6 +96,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
-static const struct argp_child children[] = {{.argp = &options_end}, {0}};
+static const struct argp_child children[] = {{.argp = &options_path}, {0}};
 
 const struct argp options_client = {.options = option_list, .parser = parse, .children = children};

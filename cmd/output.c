@@ -34,11 +34,13 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         return 0;
     case FORMAT:
         output->format = format_named(arg);
+        output->format_given = true;
         if (output->format == NULL)
             argp_error(state, "--format: '%s' is not text, json or csv", arg);
         return 0;
     case JSON:
         output->format = &format_json;
+        output->format_given = true;
         return 0;
     case REPORT:
         if (strcmp(arg, "-") == 0)
@@ -59,6 +61,10 @@ int output_begin(struct output *output, const char *command, struct error *err)
 {
     signals_catch();
     report_open(&output->report, command);
+    if (output->file != NULL && output->has_payload && job_names_stdout(output->file)) {
+        output->file = NULL;
+        return fail(err, ERROR_USAGE, "--report cannot name stdout, which carries the payload");
+    }
     if (output->file == NULL || file_check_writable(output->file, err) == 0)
         return 0;
     output->file = NULL;
@@ -85,7 +91,9 @@ int output_end(struct output *output, struct error *outcome)
         note_loss(outcome, &unsaved);
         report_conclude(report, outcome);
     }
-    if (!output->quiet) {
+    if (!output->quiet && output->has_payload && output->format_given) {
+        output->format->print(report->root, stderr);
+    } else if (!output->quiet && !output->has_payload) {
         output->format->print(report->root, stdout);
         if (status_flush_stdout(&unprinted) != 0)
             note_loss(outcome, &unprinted);

@@ -11,6 +11,8 @@ struct output {
     const struct format *format;
     const char *file;
     bool quiet;
+    bool format_given;
+    bool has_payload; /* on stdout, so the report is printed only on request, and on stderr */
     struct report report;
 };
 

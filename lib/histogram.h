@@ -34,6 +34,13 @@ static inline void histogram_tally(struct histogram *histogram, uint64_t value)
         histogram->max = value;
 }
 
+static inline void histogram_add(struct histogram *histogram, uint64_t value)
+{
+    histogram_tally(histogram, value);
+    histogram->count++;
+    histogram->sum += value;
+}
+
 void histogram_merge(struct histogram *into, const struct histogram *from);
 
 /* The value that `fraction` of the samples do not exceed. The histogram must not be empty. */

@@ -37,12 +37,24 @@ static void parse_lanes(struct lanes *lanes, const char *text)
     }
 }
 
-static void add(struct route *route, const struct lane *lane)
+static void add_name(struct route *route, const char name[static ROUTE_NAME_SIZE])
 {
     for (size_t i = 0; i < route->count; i++)
-        if (strcmp(route->names[i], lane->name) == 0)
+        if (strcmp(route->names[i], name) == 0)
             return;
-    memcpy(route->names[route->count++], lane->name, ROUTE_NAME_SIZE);
+    if (route->count < ROUTE_MAX_LANES)
+        memcpy(route->names[route->count++], name, ROUTE_NAME_SIZE);
+}
+
+static void add(struct route *route, const struct lane *lane)
+{
+    add_name(route, lane->name);
+}
+
+void route_merge(struct route *into, const struct route *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        add_name(into, from->names[i]);
 }
 
 static void add_role(struct route *route, const struct lanes *lanes, const char *role)

@@ -33,7 +33,9 @@ struct route_query {
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
                     const struct route_query *query);
 
-/* The same from UCX's descriptions of the endpoint and of the request. */
+void route_merge(struct route *into, const struct route *from);
+
+/* As route_describe(), from UCX's descriptions of the endpoint and of the request. */
 void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
                  const struct route_query *query);
 

@@ -172,6 +172,28 @@ int worker_rest(struct worker *worker, bool may_sleep)
     return 0;
 }
 
+void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
+                  int64_t longest_ns)
+{
+    const int64_t spin_until = clock_ns() + (worker->sleeps ? linger_ns : longest_ns);
+    while (clock_ns() < spin_until) {
+        if (worker_poll(worker) || worker->status != UCS_OK ||
+            (count > 0 && poll(fds, count, 0) > 0))
+            return;
+        sched_yield();
+    }
+    if (!worker->sleeps)
+        return;
+    const ucs_status_t status = ucp_worker_arm(worker->handle);
+    fds[count] = (struct pollfd){.fd = worker->event_fd, .events = POLLIN};
+    if (status == UCS_OK)
+        poll(fds, count + 1, (int)MAX(1, longest_ns / NS_PER_MS));
+    else if (status == UCS_ERR_BUSY)
+        sched_yield();
+    else
+        worker_fail(worker, status);
+}
+
 void worker_serve_until_readable(struct worker *worker, int fd)
 {
     const int64_t spin_until = worker->sleeps ? 0 : clock_ns() + STANDBY_NS;

@@ -2,6 +2,7 @@
 #ifndef LIB_WORKER_H
 #define LIB_WORKER_H
 
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -88,6 +89,13 @@ static ALWAYS_INLINE int worker_step(struct worker *worker, uint32_t *idle, bool
     *idle = 0;
     return worker_rest(worker, may_sleep);
 }
+
+/*
+ * Waits until UCX may have work, one of `fds` is ready, or `longest_ns` have passed. The array must
+ * have room for one more. A worker that sleeps polls for `linger_ns` first.
+ */
+void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
+                  int64_t longest_ns);
 
 /* Keeps the worker going until `fd` is readable. */
 void worker_serve_until_readable(struct worker *worker, int fd);

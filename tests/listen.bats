@@ -169,7 +169,7 @@ served() {
 @test "a client with the key that talks nonsense is told so, and does not harm it" {
     local act
     start_listener
-    for act in no-request:unexpected unknown-frame:unexpected no-such-runner:'no measuring process' \
+    for act in no-request:unexpected unknown-frame:unexpected no-such-runner:'no worker process' \
         too-many-runners:limit out-of-turn:'out of turn' unknown-mode:smoke not-an-address:address \
         preload:LD_PRELOAD silence:silent heartbeats-only:'no progress'; do
         run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%%:*}" "$PORT"

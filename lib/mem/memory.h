@@ -24,4 +24,7 @@ extern const struct memory *const memories[];
 /* Ignores letter case. Returns NULL for an unknown name. */
 const struct memory *memory_named(const char *name);
 
+/* The same for what a user typed, with an error that lists the known ones. */
+const struct memory *memory_parse(const char *name, struct error *err);
+
 #endif

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "lib/conveyor.h"
 #include "lib/mode/verify.h"
 
 static ALWAYS_INLINE ucs_status_ptr_t start(struct rig *rig, size_t offset,
@@ -66,12 +67,23 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
     return verify_payload(rig, &hooks, route, err);
 }
 
+/* The chunk is the data of its own notice. */
+static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
+                             const ucp_request_param_t *params)
+{
+    return endpoint_am_send(&conveyor->endpoint, CONVEYOR_AM_NOTICE, &chunk->notice,
+                            sizeof(chunk->notice), chunk->data, chunk->notice.length, params);
+}
+
+static const struct carrier carrier = {ROUTE_AM, ship, NULL};
+
 const struct mode mode_am = {
     .name = "am",
     .summary = "active messages, delivered to a handler",
     .features = UCP_FEATURE_AM,
     .flow = FLOW_MESSAGES,
     .answered = true,
+    .carrier = &carrier,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

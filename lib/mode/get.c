@@ -1,3 +1,4 @@
+#include "lib/conveyor.h"
 #include "lib/mode/verify.h"
 
 static ALWAYS_INLINE ucs_status_ptr_t start(struct rig *rig, size_t offset,
@@ -28,11 +29,21 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
     return verify_payload(rig, &hooks, route, err);
 }
 
+static ucs_status_ptr_t collect(const struct conveyor *conveyor, const struct chunk *chunk,
+                                const ucp_request_param_t *params)
+{
+    return endpoint_get(&conveyor->endpoint, chunk->data, chunk->notice.length, &conveyor->remote,
+                        chunk->offset, params);
+}
+
+static const struct carrier carrier = {ROUTE_RMA, NULL, collect};
+
 const struct mode mode_get = {
     .name = "get",
     .summary = "one-sided reads of the peer's memory",
     .features = UCP_FEATURE_RMA,
     .flow = FLOW_READS,
+    .carrier = &carrier,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

@@ -9,6 +9,7 @@
 #include "lib/error.h"
 
 struct batch;
+struct carrier;
 struct histogram;
 struct rig;
 struct route;
@@ -25,8 +26,9 @@ struct mode {
     const char *summary;
     uint64_t features; /* UCP_FEATURE_* */
     enum mode_flow flow;
-    bool answered;    /* latency is half a ping-pong, and not one whole operation */
-    size_t only_size; /* 0 when any size works */
+    bool answered;                 /* latency is half a ping-pong, and not one whole operation */
+    size_t only_size;              /* 0 when any size works */
+    const struct carrier *carrier; /* for transfers; NULL if the mode moves no payload */
 
     /* Readies the buffers and request parameters for the rig's current row. */
     int (*prepare)(struct rig *rig, struct error *err);

@@ -1,4 +1,5 @@
 /* In a ping-pong, the first and the last byte of a message carry the turn, and are polled. */
+#include "lib/conveyor.h"
 #include "lib/mode/verify.h"
 
 static ALWAYS_INLINE ucs_status_ptr_t start(struct rig *rig, size_t offset,
@@ -59,12 +60,22 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
     return verify_payload(rig, &hooks, route, err);
 }
 
+static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
+                             const ucp_request_param_t *params)
+{
+    return endpoint_put(&conveyor->endpoint, chunk->data, chunk->notice.length, &conveyor->remote,
+                        chunk->offset, params);
+}
+
+static const struct carrier carrier = {ROUTE_RMA, ship, NULL};
+
 const struct mode mode_put = {
     .name = "put",
     .summary = "one-sided writes to the peer's memory",
     .features = UCP_FEATURE_RMA,
     .flow = FLOW_WRITES,
     .answered = true,
+    .carrier = &carrier,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

@@ -1,3 +1,4 @@
+#include "lib/conveyor.h"
 #include "lib/mode/verify.h"
 
 #define TAG UINT64_C(0x75637874)
@@ -30,12 +31,29 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
     return verify_payload(rig, &hooks, route, err);
 }
 
+static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
+                             const ucp_request_param_t *params)
+{
+    return endpoint_tag_send(&conveyor->endpoint, chunk->data, chunk->notice.length,
+                             conveyor->options.tag, params);
+}
+
+static ucs_status_ptr_t collect(const struct conveyor *conveyor, const struct chunk *chunk,
+                                const ucp_request_param_t *params)
+{
+    return endpoint_tag_recv(&conveyor->endpoint, chunk->data, chunk->notice.length,
+                             conveyor->options.tag, conveyor->options.tag_mask, params);
+}
+
+static const struct carrier carrier = {ROUTE_TAG, ship, collect};
+
 const struct mode mode_tag = {
     .name = "tag",
     .summary = "tag-matched messages, as MPI sends them",
     .features = UCP_FEATURE_TAG,
     .flow = FLOW_MESSAGES,
     .answered = true,
+    .carrier = &carrier,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

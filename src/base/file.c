@@ -35,13 +35,6 @@ static int cannot_write(const char *path, struct error *err)
     return fail(err, ERROR_SYSTEM, "cannot write %s: %m", path);
 }
 
-/* Where a write to `path` lands. */
-struct target {
-    char path[PATH_MAX];
-    mode_t mode;
-    bool in_place;
-};
-
 /* Unlike realpath(3), it follows a link to a file that is yet to be made. */
 static void follow_links(char path[static PATH_MAX])
 {
@@ -55,17 +48,22 @@ static void follow_links(char path[static PATH_MAX])
     }
 }
 
-static int find_target(struct target *target, const char *path, struct error *err)
+mode_t file_default_mode(void)
 {
     const mode_t mask = umask(0);
     umask(mask);
+    return 0666 & ~mask;
+}
+
+int file_find_target(struct file_target *target, const char *path, struct error *err)
+{
     struct stat status;
     const bool exists = stat(path, &status) == 0;
     if (exists && S_ISDIR(status.st_mode))
         errno = EISDIR;
     if (exists ? S_ISDIR(status.st_mode) : errno != ENOENT || path[0] == '\0')
         return cannot_write(path, err);
-    target->mode = exists ? status.st_mode & 0777 : 0666 & ~mask;
+    target->mode = exists ? status.st_mode & 0777 : file_default_mode();
     /* The last two name a descriptor, whose file must not be swapped under its other writers. */
     target->in_place = exists && (!S_ISREG(status.st_mode) || text_starts(path, "/dev/std") ||
                                   text_starts(path, "/dev/fd/"));
@@ -77,8 +75,8 @@ static int find_target(struct target *target, const char *path, struct error *er
 
 int file_check_writable(const char *path, struct error *err)
 {
-    struct target target;
-    if (find_target(&target, path, err) != 0)
+    struct file_target target;
+    if (file_find_target(&target, path, err) != 0)
         return -1;
     if (access(target.in_place ? target.path : dirname(target.path), W_OK) != 0)
         return cannot_write(path, err);
@@ -87,9 +85,10 @@ int file_check_writable(const char *path, struct error *err)
 
 bool file_would_replace(const char *path)
 {
-    struct target target;
+    struct file_target target;
     struct error ignored = {0};
-    return access(path, F_OK) == 0 && find_target(&target, path, &ignored) == 0 && !target.in_place;
+    return access(path, F_OK) == 0 && file_find_target(&target, path, &ignored) == 0 &&
+           !target.in_place;
 }
 
 /* Writes the line to a new file beside `path`, whose name goes to `temporary`. */
@@ -114,8 +113,8 @@ static int write_beside(char temporary[static PATH_MAX], const char *path, const
 
 int file_replace(const char *path, const char *line, struct error *err)
 {
-    struct target target;
-    if (find_target(&target, path, err) != 0)
+    struct file_target target;
+    if (file_find_target(&target, path, err) != 0)
         return -1;
     if (target.in_place) {
         const int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);

@@ -2,6 +2,7 @@
 #ifndef SRC_BASE_FILE_H
 #define SRC_BASE_FILE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -11,6 +12,18 @@
 /* Reads the start of a file, such as one in /sys, and trims it. Gives "" when it cannot. */
 const char *file_peek(char *text, size_t size, const char *path_format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* That of a new file, under this process's umask. */
+mode_t file_default_mode(void);
+
+/* Where a write to a path lands. */
+struct file_target {
+    char path[PATH_MAX];
+    mode_t mode;
+    bool in_place;
+};
+
+int file_find_target(struct file_target *target, const char *path, struct error *err);
 
 /* Fails now if file_replace() would fail for lack of a directory or of permission. */
 int file_check_writable(const char *path, struct error *err);

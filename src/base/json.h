@@ -37,6 +37,13 @@ cJSON *json_real(double value);
 void json_set_u64(cJSON *object, const char *key, uint64_t value);
 uint64_t json_u64(const cJSON *object, const char *key);
 
+/* For bytes that need not be text, such as file names. */
+void json_set_hex(cJSON *object, const char *key, const void *bytes, size_t length);
+void json_set_name(cJSON *object, const char *key, const char *name);
+
+/* Returns false unless the member is a string of json_set_name() that fits. */
+bool json_name(const cJSON *object, const char *key, char *name, size_t size);
+
 /* Copies every member of `from`. */
 void json_merge(cJSON *into, const cJSON *from);
 

@@ -45,6 +45,17 @@ char *text_trim(char *text)
     return text;
 }
 
+const char *text_shorten_path(char *path)
+{
+    const size_t kept = 300;
+    const size_t length = strlen(path);
+    if (length > 2 * kept) {
+        memset(path + kept - 3, '.', 3);
+        memmove(path + kept, path + length - kept, kept + 1);
+    }
+    return path;
+}
+
 bool text_starts(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

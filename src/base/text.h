@@ -12,6 +12,9 @@ void text_clean(char *text);
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
 
+/* Cuts the middle out of a path that would crowd the cause out of a message. Returns `path`. */
+const char *text_shorten_path(char *path);
+
 bool text_starts(const char *text, const char *prefix);
 
 /* Appends to the string in `text`, as much as fits. */

@@ -1,6 +1,7 @@
 #include "src/base/units.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdbool.h>
@@ -59,6 +60,17 @@ int units_parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *co
         return fail(err, ERROR_USAGE, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64,
                     text, min, max);
     *count = (uint64_t)number.value;
+    return 0;
+}
+
+int units_parse_bits(const char *text, uint64_t *bits, struct error *err)
+{
+    char *end = NULL;
+    errno = 0;
+    *bits = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (!isdigit((unsigned char)text[0]) || *end != '\0' || errno != 0)
+        return fail(err, ERROR_USAGE, "'%s' is not a number of up to 64 bits, like 42 or 0xff00",
+                    text);
     return 0;
 }
 
@@ -164,6 +176,12 @@ static struct figure scaled(double value, const char *const names[static 4])
         snprintf(figure.text, sizeof(figure.text), "%.*f %s", (value < 99.95) + (value < 9.995),
                  value, names[power]);
     return figure;
+}
+
+struct figure units_bytes(double bytes)
+{
+    static const char *const names[] = {"kB", "MB", "GB", "TB"};
+    return bytes < 1000 ? units_size((uint64_t)bytes) : scaled(bytes / 1000, names);
 }
 
 struct figure units_duration(double ns)

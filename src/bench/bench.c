@@ -69,7 +69,7 @@ static int run_sweep(struct sweep *sweep, struct error *err)
             for (; index < sweep->row_count && sweep->rows[index].mode == mode; index++)
                 if (run_row(sweep, repeat, index, err) != 0)
                     return -1;
-            if (round_close(&sweep->session, err) != 0)
+            if (pairs_close(&sweep->session, err) != 0)
                 return -1;
         }
     }

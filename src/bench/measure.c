@@ -10,7 +10,7 @@
 #include "lib/clock.h"
 #include "src/base/signals.h"
 #include "src/bench/round.h"
-#include "src/runner/orders.h"
+#include "src/runner/link.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and promise too much. */
 #define MAX_GROWTH 16.0
@@ -135,7 +135,7 @@ static void add_batch(struct sample *sample, const struct measurement *measureme
             sample->cpu_ns[side] += json_number(session->replies[side][pair], "cpu_share") *
                                     (double)ns / (double)session->pairs;
         if (measurement->row->test == TEST_LAT) {
-            orders_read_ticks(&ticks, json_get(session->replies[SIDE_LOCAL][pair], "ticks"));
+            link_read_histogram(&ticks, json_get(session->replies[SIDE_LOCAL][pair], "ticks"));
             histogram_merge(&sample->ticks, &ticks);
         }
     }

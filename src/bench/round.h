@@ -3,11 +3,10 @@
 #define SRC_BENCH_ROUND_H
 
 #include "src/bench/plan.h"
-#include "src/peer/session.h"
+#include "src/peer/pairs.h"
 
 int round_open(struct session *session, const struct mode *mode, uint64_t largest, size_t pairs,
                struct error *err);
-int round_close(struct session *session, struct error *err);
 
 /* Fills the buffers with a pattern that no earlier row had. */
 int round_begin_row(struct session *session, enum test test, uint64_t size, uint64_t window,

@@ -34,7 +34,7 @@ static int trace_mode(struct session *session, const struct mode *mode, cJSON *p
         }
         cJSON_AddItemToArray(paths, path);
     }
-    return round_close(session, err);
+    return pairs_close(session, err);
 }
 
 static int trace_paths(struct session *session, struct error *err)

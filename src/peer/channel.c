@@ -157,8 +157,7 @@ cJSON *frame_of_error(const struct error *error)
     return frame;
 }
 
-/* The other end's "this end" is our "the peer", and the other way round. */
-static void swap_sides(char *swapped, size_t size, const char *message)
+void frame_swap_sides(char *swapped, size_t size, const char *message)
 {
     swapped[0] = '\0';
     for (size_t left = size; *message != '\0' && left > 0; left--) {
@@ -179,7 +178,7 @@ int frame_fail(const cJSON *frame, struct error *err)
     if (kind == ERROR_INTERRUPTED)
         kind = ERROR_PEER;
     const bool ours = json_flag(frame, "yours") && kind != ERROR_PEER;
-    swap_sides(message, sizeof(message), json_text(frame, "message"));
+    frame_swap_sides(message, sizeof(message), json_text(frame, "message"));
     return fail_on(err, ours ? SIDE_LOCAL : SIDE_PEER, kind, "the peer reports: %s", message);
 }
 

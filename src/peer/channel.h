@@ -43,6 +43,9 @@ bool frame_is(const cJSON *frame, const char *type);
 cJSON *frame_of_error(const struct error *error);
 int frame_fail(const cJSON *frame, struct error *err);
 
+/* The other end's "this end" is our "the peer", and the other way round. */
+void frame_swap_sides(char *swapped, size_t size, const char *message);
+
 /* Fails because `frame` is not what the protocol allows here. */
 int frame_unexpected(const cJSON *frame, struct error *err);
 

@@ -51,7 +51,7 @@ int end_tell_runner(struct end *end, size_t runner, cJSON *frame, struct error *
 {
     if (runner >= end->crew.count) {
         cJSON_Delete(frame);
-        return fail(err, ERROR_REFUSED, "there is no measuring process %zu", runner);
+        return fail(err, ERROR_REFUSED, "there is no worker process %zu", runner);
     }
     /* If the runner has died, the next wait says how. */
     struct error unsent = {0};
@@ -113,11 +113,15 @@ static int keep_time(struct end *end, struct error *err)
     if (end->control.is_open && now - end->heard_at >= end->silence_limit)
         return fail(err, ERROR_PEER, "timed out: the peer was silent for %s",
                     units_duration((double)end->silence_limit).text);
+    if (now >= meter_due(&end->meter))
+        meter_show(&end->meter, crew_bytes(&end->crew));
     if (now < end->beat_at)
         return 0;
     end->beat_at = now + end->beat_interval;
 
     note_pulse(end, &end->pulse, crew_pulse(&end->crew));
+    if (crew_at_ease(&end->crew))
+        end->moved_at = now;
     /* If the peer has gone quiet, that is the better explanation, and its own limit is near. */
     const bool peer_alive = !end->control.is_open || now - end->heard_at < 4 * end->beat_interval;
     if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive) {
@@ -154,7 +158,8 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
         const int64_t deadline = end->control.is_open
                                      ? MIN(end->beat_at, end->heard_at + end->silence_limit)
                                      : end->beat_at;
-        const int ready = signals_poll(fds, RUNNERS + end->crew.count, deadline, err);
+        const int ready = signals_poll(fds, RUNNERS + end->crew.count,
+                                       MIN(deadline, meter_due(&end->meter)), err);
         if (ready <= 0) {
             result = ready;
             continue;

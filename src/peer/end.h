@@ -5,6 +5,7 @@
 #ifndef SRC_PEER_END_H
 #define SRC_PEER_END_H
 
+#include "src/report/meter.h"
 #include "src/runner/crew.h"
 
 struct end {
@@ -13,7 +14,8 @@ struct end {
     int64_t silence_limit, stall_limit, beat_interval;
     int64_t heard_at, beat_at, moved_at, woke_at;
     uint64_t pulse, peer_pulse;
-    bool stalled; /* the error was a stall */
+    bool stalled;       /* the error was a stall */
+    struct meter meter; /* of a transfer */
 };
 
 enum event_source {

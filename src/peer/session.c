@@ -38,7 +38,10 @@ static int start_local_peer(struct session *session, struct error *err)
     channel_open(&channel, fd, CHANNEL_LIMIT);
     if (pid == 0) {
         const struct attend_options options = {.timeout = session->options->timeout, .desk = -1};
-        _exit(attend(&channel, &options) == ERROR_NONE ? EXIT_SUCCESS : EXIT_FAILURE);
+        struct report unseen;
+        report_open_served(&unseen, "");
+        attend(&channel, &options, &unseen, err);
+        _exit(err->kind == ERROR_NONE ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     session->local_peer = pid;
     session->end.control = channel;
@@ -100,6 +103,8 @@ static int introduce(struct session *session, bool measures, struct error *err)
     local->hello = attend_hello("request", session->end.control.fd, local->host, timeout);
     json_set_text(local->hello, "command", json_text(session->report->root, "command"));
     json_set_flag(local->hello, "measures", measures);
+    if (session->options->transfer != NULL)
+        json_set_copy(local->hello, "transfer", session->options->transfer);
     if (end_tell_peer(&session->end, cJSON_Duplicate(local->hello, true), err) != 0 ||
         (peer->hello = expect(session, "accepted", err)) == NULL)
         return -1;
@@ -126,7 +131,7 @@ static int survey(struct session *session, struct error *err)
         json_merge(party->settings, session->options->own_settings[side]);
         json_merge(json_get(party->host, "ucx_config"), party->settings);
     }
-    if (session_start_runners(session, 1, err) != 0 ||
+    if (session_start_runners(session, 1, NULL, err) != 0 ||
         session_order_all(session, frame_new("survey"), err) != 0)
         return -1;
     for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
@@ -148,7 +153,7 @@ static int try_settings(struct session *session, struct error *err)
         return -1;
     if (cJSON_GetArraySize(session->party[SIDE_LOCAL].settings) == 0)
         return 0;
-    if (session_start_runners(session, 1, err) != 0 ||
+    if (session_start_runners(session, 1, NULL, err) != 0 ||
         session_order_all(session, frame_new("try"), err) != 0)
         return -1;
     return session_stop_runners(session, err);
@@ -178,19 +183,20 @@ static const char *cpus_of(const struct session *session, enum side side)
     return session->options->cpus[side] == NULL ? "" : session->options->cpus[side];
 }
 
-int session_start_runners(struct session *session, size_t pairs, struct error *err)
+int session_start_runners(struct session *session, size_t pairs, struct job *job, struct error *err)
 {
     session->pairs = pairs;
     if (session->sides == SIDE_COUNT) {
         cJSON *frame = frame_new("start");
         json_set_count(frame, "count", pairs);
+        json_set_flag(frame, "transfer", job != NULL);
         json_set_copy(frame, "settings", session->party[SIDE_PEER].settings);
         json_set_text(frame, "cpus", cpus_of(session, SIDE_PEER));
         if (end_tell_peer(&session->end, frame, err) != 0)
             return -1;
     }
     return crew_start(&session->end.crew, pairs, session->party[SIDE_LOCAL].settings,
-                      cpus_of(session, SIDE_LOCAL), err);
+                      cpus_of(session, SIDE_LOCAL), job, err);
 }
 
 static void warn_of_log(struct session *session, enum side side, const cJSON *lines)

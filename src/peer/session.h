@@ -28,6 +28,7 @@ struct session_options {
     bool sleeps;
     bool tuned;
     const char *expected_transport; /* or NULL */
+    const cJSON *transfer;          /* what is asked of the listener, or NULL */
 };
 
 /* What the client knows of one end. */
@@ -58,7 +59,9 @@ int session_open(struct session *session, const struct session_options *options,
 /* Gives the peer the report's rows and the outcome, and adds known causes to a failure. */
 void session_close(struct session *session, struct error *err);
 
-int session_start_runners(struct session *session, size_t pairs, struct error *err);
+/* With a `job`, which may be NULL, the peer's runners get theirs too. */
+int session_start_runners(struct session *session, size_t pairs, struct job *job,
+                          struct error *err);
 int session_stop_runners(struct session *session, struct error *err);
 
 /* Makes the order for one runner. It may read session->replies, which are still the last ones. */

@@ -87,7 +87,7 @@ int tcp_connect(const struct address *address, int64_t timeout, struct error *er
     return fail(err, ERROR_PEER, "cannot connect to %s within %s: %s; %s",
                 address_format(address, text), units_duration((double)timeout).text,
                 strerror(cause),
-                cause == ECONNREFUSED ? "is 'ucxtool listen' running there?"
+                cause == ECONNREFUSED ? "is ucxtool listening there?"
                                       : "check the address, the route and any firewall");
 }
 
@@ -138,4 +138,12 @@ int tcp_listen(const struct address *address, struct error *err)
 int tcp_accept(int listening_fd)
 {
     return accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+int64_t tcp_round_trip(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof(info);
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+    return info.tcpi_rtt * NS_PER_US;
 }

@@ -13,4 +13,7 @@ int tcp_listen(const struct address *address, struct error *err);
 /* Never blocks. Sets errno. */
 int tcp_accept(int listening_fd);
 
+/* The kernel's estimate, in nanoseconds; 0 if it has none. */
+int64_t tcp_round_trip(int fd);
+
 #endif

@@ -36,6 +36,9 @@ static const struct column {
     {.title = "spread"},
     {"cpu_percent", "cpu_percent", NULL, 1},
     {"peer_cpu_percent", "cpu_percent", NULL, 2},
+    {.title = "checksum"},
+    {.title = "files"},
+    {.title = "resumed_bytes"},
 };
 
 static void print_text(const char *text, FILE *out)

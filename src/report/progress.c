@@ -18,8 +18,10 @@ void progress_show(const struct progress *progress, double fraction, const char 
     if (!progress->shown)
         return;
     const double seconds = (double)(clock_ns() - progress->started_at) / NS_PER_S;
-    char line[160];
-    snprintf(line, sizeof(line), "%3.0f%%  %s", 100 * fraction, activity);
+    char line[160] = "";
+    if (!isnan(fraction))
+        text_append(line, sizeof(line), "%3.0f%%  ", 100 * fraction);
+    text_append(line, sizeof(line), "%s", activity);
     if (fraction > 0 && seconds >= 1)
         text_append(line, sizeof(line), ", %.0f s left", ceil(seconds * (1 - fraction) / fraction));
     /* A line that wraps cannot be overwritten. */

@@ -12,6 +12,8 @@ struct progress {
 
 /* It shows only on a terminal. */
 struct progress progress_start(bool wanted);
+
+/* `fraction` is NAN when the whole is not known. */
 void progress_show(const struct progress *progress, double fraction, const char *activity);
 void progress_clear(const struct progress *progress);
 

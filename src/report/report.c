@@ -33,6 +33,11 @@ void report_open(struct report *report, const char *command)
 void report_open_served(struct report *report, const char *address)
 {
     report_open(report, "listen");
+    report_name_client(report, address);
+}
+
+void report_name_client(struct report *report, const char *address)
+{
     cJSON *client = json_set(report->root, "client",
                              address == NULL ? cJSON_CreateNull() : cJSON_CreateObject());
     if (address != NULL) {

@@ -19,6 +19,7 @@ void report_open(struct report *report, const char *command);
 
 /* A listener's report on the client at `address`, or on itself if that is NULL. */
 void report_open_served(struct report *report, const char *address);
+void report_name_client(struct report *report, const char *address);
 void report_close(struct report *report);
 
 /* Takes `host` over, and returns it. */

@@ -63,9 +63,15 @@ static void print_figures(const cJSON *row, FILE *out)
     fprintf(out, CELL, units_frequency(json_number(row, "messages_per_s")).text);
 }
 
-static void print_row(const cJSON *row, FILE *out)
+static void print_transports(const cJSON *row, FILE *out)
 {
     char transports[512];
+    json_join(json_get(row, "transports"), " + ", transports, sizeof(transports));
+    fprintf(out, "%s\n", transports[0] == '\0' ? "unknown" : transports);
+}
+
+static void print_row(const cJSON *row, FILE *out)
+{
     const double spread = json_number(row, "spread");
     fprintf(out, "%9s", units_size(json_count(row, "size_bytes")).text);
     print_figures(row, out);
@@ -73,8 +79,26 @@ static void print_row(const cJSON *row, FILE *out)
         fprintf(out, " %6.0f%%", 100 * spread);
     else
         fprintf(out, " %7s", "-");
-    json_join(json_get(row, "transports"), " + ", transports, sizeof(transports));
-    fprintf(out, "  %s\n", transports[0] == '\0' ? "unknown" : transports);
+    fputs("  ", out);
+    print_transports(row, out);
+}
+
+static void print_transfer(const cJSON *row, FILE *out)
+{
+    const double rate = json_number(row, "bandwidth_bytes_per_s");
+    const uint64_t files = json_count(row, "files");
+    fprintf(out, "%s", units_bytes(json_number(row, "size_bytes")).text);
+    if (json_get(row, "files") != NULL && files != 1)
+        fprintf(out, " in %" PRIu64 " files", files);
+    if (json_count(row, "resumed_bytes") > 0)
+        fprintf(out, " (%s already there)", units_bytes(json_number(row, "resumed_bytes")).text);
+    fprintf(out, ", verified, in %s", units_duration(1e9 * json_number(row, "seconds")).text);
+    if (isfinite(rate))
+        fprintf(out, " at %s", units_rate(rate).text);
+    fprintf(out, ", by %s over ", json_text(row, "mode"));
+    print_transports(row, out);
+    if (json_text(row, "checksum")[0] != '\0')
+        fprintf(out, "%s\n", json_text(row, "checksum"));
 }
 
 static void print(const cJSON *report, FILE *out)
@@ -86,6 +110,10 @@ static void print(const cJSON *report, FILE *out)
     const cJSON *previous = NULL;
     const cJSON *row = NULL;
     cJSON_ArrayForEach (row, json_get(report, "results")) {
+        if (is_test(row, "transfer")) {
+            print_transfer(row, out);
+            continue;
+        }
         if (previous == NULL)
             print_hosts(report, out);
         if (!is_test(row, json_text(previous, "test")) ||

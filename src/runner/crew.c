@@ -16,11 +16,14 @@
 #include "src/peer/settings.h"
 
 /* Puts the descriptors where a runner expects them, and executes it. Returns only on failure. */
-static void become_runner(int *socket_fd, int board_fd, struct error *err)
+static void become_runner(int *socket_fd, int board_fd, const struct job *job, struct error *err)
 {
     char path[PATH_MAX];
-    const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, RUNNER_BOARD_FD + 1);
-    const int spare_board = fcntl(board_fd, F_DUPFD_CLOEXEC, RUNNER_BOARD_FD + 1);
+    for (size_t i = 0; i < JOB_FILES; i++)
+        if (job->fd[i] != 0)
+            fcntl(job->fd[i], F_SETFD, 0);
+    const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, RUNNER_FIRST_FREE_FD);
+    const int spare_board = fcntl(board_fd, F_DUPFD_CLOEXEC, RUNNER_FIRST_FREE_FD);
     if (spare_socket >= 0)
         *socket_fd = spare_socket;
     if (spare_socket >= 0 && spare_board >= 0 && dup2(spare_socket, RUNNER_ORDERS_FD) >= 0 &&
@@ -29,17 +32,21 @@ static void become_runner(int *socket_fd, int board_fd, struct error *err)
         unsetenv("UCXTOOL_KEY");
         execl(process_own_path(path), "ucxtool", RUNNER_COMMAND, (char *)NULL);
     }
-    error_set(err, ERROR_SYSTEM, "cannot start a measuring process: %m");
+    error_set(err, ERROR_SYSTEM, "cannot start a worker process: %m");
 }
 
 static int start_member(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
-                        struct error *err)
+                        const struct job *job, struct error *err)
 {
     struct member *member = &crew->members[crew->count];
     const int board_fd = memfd_create("ucxtool-board", MFD_CLOEXEC);
-    void *board = MAP_FAILED;
+    struct board *board = MAP_FAILED;
     if (board_fd >= 0 && ftruncate(board_fd, sizeof(struct board)) == 0)
-        board = mmap(NULL, sizeof(struct board), PROT_READ, MAP_SHARED, board_fd, 0);
+        board = mmap(NULL, sizeof(struct board), PROT_READ | PROT_WRITE, MAP_SHARED, board_fd, 0);
+    if (board != MAP_FAILED && job != NULL) {
+        board->job = *job;
+        board->index = crew->count;
+    }
     int socket_fd = -1;
     const pid_t pid = board == MAP_FAILED
                           ? fail(err, ERROR_SYSTEM, "cannot share memory with a new process: %m")
@@ -48,7 +55,7 @@ static int start_member(struct crew *crew, size_t count, const cJSON *settings, 
         struct error unsent = {0};
         settings_export(settings);
         if (cpus[0] == '\0' || cpus_pin(cpus, crew->count, count, err) == 0)
-            become_runner(&socket_fd, board_fd, err);
+            become_runner(&socket_fd, board_fd, &board->job, err);
         channel_open(&member->channel, socket_fd, CHANNEL_LIMIT);
         channel_send(&member->channel, frame_of_error(err), 0, &unsent);
         for (;;)
@@ -68,14 +75,18 @@ static int start_member(struct crew *crew, size_t count, const cJSON *settings, 
 }
 
 int crew_start(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
-               struct error *err)
+               struct job *job, struct error *err)
 {
     if (crew->count != 0 || count == 0 || count > CREW_MAX)
-        return fail(err, ERROR_REFUSED, "cannot start %zu measuring processes; the limit is %d",
-                    count, CREW_MAX);
+        return fail(err, ERROR_REFUSED, "cannot start %zu worker processes; the limit is %d", count,
+                    CREW_MAX);
     while (crew->count < count)
-        if (start_member(crew, count, settings, cpus, err) != 0)
+        if (start_member(crew, count, settings, cpus, job, err) != 0)
             return -1;
+    if (job != NULL) {
+        job_drop(job, JOB_INPUT);
+        job_drop(job, JOB_OUTPUT);
+    }
     return 0;
 }
 
@@ -83,16 +94,26 @@ static int fail_for_end(int wait_status, struct error *err)
 {
     char how[96];
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
-    return fail(err, ERROR_SYSTEM, "a measuring process %s%s",
+    return fail(err, ERROR_SYSTEM, "a worker process %s%s",
                 process_describe_end(wait_status, how, sizeof(how)),
                 killed ? ", by a user or for lack of memory" : "");
+}
+
+/* A handler that outlived its runner would take the end of its stdin for that of the payload. */
+static void kill_handler(const struct member *member)
+{
+    const pid_t group = atomic_exchange(&member->board->handler_group, 0);
+    if (group > 1)
+        kill(-group, SIGKILL);
 }
 
 int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
 {
     int result = 0;
-    for (size_t i = 0; i < crew->count; i++)
+    for (size_t i = 0; i < crew->count; i++) {
+        kill_handler(&crew->members[i]);
         channel_close(&crew->members[i].channel);
+    }
     for (size_t i = 0; i < crew->count; i++) {
         const struct member *member = &crew->members[i];
         const int status = member->pid == 0 ? 0 : process_reap(member->pid, deadline);
@@ -108,9 +129,11 @@ int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
 void crew_kill(struct crew *crew)
 {
     struct error ignored = {0};
-    for (size_t i = 0; i < crew->count; i++)
+    for (size_t i = 0; i < crew->count; i++) {
+        kill_handler(&crew->members[i]);
         if (crew->members[i].pid != 0)
             kill(crew->members[i].pid, SIGKILL);
+    }
     crew_stop(crew, 0, &ignored);
 }
 
@@ -120,6 +143,7 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
     struct error closed = {0};
     const int result = channel_read(&member->channel, reply, &closed);
     if (result < 0) {
+        kill_handler(member);
         const int status = process_reap(member->pid, clock_ns() + NS_PER_S);
         const int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         const bool crashed =
@@ -139,6 +163,13 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
     return -1;
 }
 
+static bool is_stopped(const struct member *member)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)member->pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid != 0;
+}
+
 uint64_t crew_pulse(const struct crew *crew)
 {
     const int64_t now = clock_ns();
@@ -146,9 +177,25 @@ uint64_t crew_pulse(const struct crew *crew)
     for (size_t i = 0; i < crew->count; i++) {
         const struct board *board = crew->members[i].board;
         sum += atomic_load_explicit(&board->pulse, memory_order_relaxed);
-        if (now < board->busy_until)
+        if (now < board->busy_until && !is_stopped(&crew->members[i]))
             sum += (uint64_t)now;
     }
+    return sum;
+}
+
+bool crew_at_ease(const struct crew *crew)
+{
+    for (size_t i = 0; i < crew->count; i++)
+        if (!crew->members[i].board->at_ease || is_stopped(&crew->members[i]))
+            return false;
+    return crew->count > 0;
+}
+
+uint64_t crew_bytes(const struct crew *crew)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < crew->count; i++)
+        sum += crew->members[i].board->bytes;
     return sum;
 }
 

@@ -29,9 +29,12 @@ struct crew {
     struct member members[CREW_MAX];
 };
 
-/* Each runner is a fresh program, with `settings` in its environment. `cpus` may be "". */
+/*
+ * Each runner is a fresh program, with `settings` in its environment. `cpus` may be "", and `job`
+ * NULL. The runners take the job's input and output over, and share the rest.
+ */
 int crew_start(struct crew *crew, size_t count, const cJSON *settings, const char *cpus,
-               struct error *err);
+               struct job *job, struct error *err);
 
 /* Lets the runners clean up until `deadline`, and then kills them. Fails on a bad exit status. */
 int crew_stop(struct crew *crew, int64_t deadline, struct error *err);
@@ -45,6 +48,12 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
 
 /* Changes whenever a runner gets on with its work. */
 uint64_t crew_pulse(const struct crew *crew);
+
+/* Whether every runner of a transfer is waiting for input, or for the peer to have some. */
+bool crew_at_ease(const struct crew *crew);
+
+/* How much of a transfer's payload is done. */
+uint64_t crew_bytes(const struct crew *crew);
 
 /* Adds what UCX has logged so far to an array of strings. */
 void crew_collect_log(const struct crew *crew, cJSON *lines);

@@ -1,50 +1,14 @@
 #include "src/runner/orders.h"
 
-#include <netinet/in.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-
 #include "src/base/cpus.h"
-#include "src/base/text.h"
 #include "src/host/survey.h"
 #include "src/peer/channel.h"
-
-enum {
-    MAX_UCX_DESCRIPTOR = 1024,
-};
-
-static void set_blob(cJSON *object, const char *key, struct blob blob)
-{
-    char *hex = cJSON_malloc(2 * blob.length + 1);
-    text_to_hex(hex, blob.bytes, blob.length);
-    json_set_text(object, key, hex);
-    cJSON_free(hex);
-}
-
-/* Free the bytes with cJSON_free(). What is not hex gives a length of 0. */
-static struct blob get_blob(const cJSON *object, const char *key)
-{
-    const char *hex = json_text(object, key);
-    struct blob blob = {.length = strlen(hex) / 2};
-    blob.bytes = cJSON_malloc(blob.length + 1);
-    if (!text_from_hex(blob.bytes, blob.length, hex))
-        blob.length = 0;
-    return blob;
-}
-
-/* Opening devices and registering `bytes` are single calls to UCX, which give no pulse. */
-static void allow_time(struct runner *runner, size_t bytes)
-{
-    const int64_t base_ns = 2 * NS_PER_S;
-    const int64_t ns_per_byte = 4;
-    runner->board->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
-}
+#include "src/runner/link.h"
 
 static int survey(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
     (void)order;
-    allow_time(runner, 0);
+    link_allow_time(runner->board, 0);
     return survey_take(reply, err);
 }
 
@@ -54,7 +18,7 @@ static int try_start(struct runner *runner, const cJSON *order, cJSON *reply, st
     const struct worker_options options = {.features = mode_tag.features,
                                            .pulse = &runner->board->pulse};
     struct worker worker;
-    allow_time(runner, 0);
+    link_allow_time(runner->board, 0);
     const int result = worker_open(&worker, &options, err);
     worker_close(&worker);
     return result;
@@ -77,50 +41,23 @@ static int open_rig(struct runner *runner, const cJSON *order, cJSON *reply, str
     const size_t all_rigs = rig_footprint(options.largest) * json_count(order, "rigs_on_machine");
     if (options.memory->probe(all_rigs, err) != 0)
         return -1;
-    allow_time(runner, all_rigs);
+    link_allow_time(runner->board, all_rigs);
     if (rig_open(&runner->rig, &options, err) != 0)
         return -1;
 
-    set_blob(reply, "worker", runner->rig.worker.address);
-    const struct buffer *exposed = rig_exposed(&runner->rig);
-    if (exposed != NULL) {
-        json_set_u64(reply, "address", (uintptr_t)exposed->data);
-        set_blob(reply, "key", exposed->key);
-    }
+    link_describe(reply, &runner->rig.worker, rig_exposed(&runner->rig));
     return 0;
-}
-
-/*
- * UCX binds its ports without SO_REUSEADDR, so connections in TIME_WAIT would use up a narrow
- * --data-ports range within a few repeats. A reset leaves none, and loses nothing here: no runner
- * closes before both have drained.
- */
-static void close_tcp_by_reset(void)
-{
-    const struct linger at_once = {.l_onoff = 1};
-    for (int fd = RUNNER_BOARD_FD + 1; fd < MAX_UCX_DESCRIPTOR; fd++) {
-        int protocol = 0;
-        socklen_t length = sizeof(protocol);
-        if (getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &length) == 0 &&
-            protocol == IPPROTO_TCP)
-            setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-    }
 }
 
 static int connect_rig(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    const cJSON *peer = json_get(order, "peer");
-    const struct blob worker = get_blob(peer, "worker");
-    const struct blob key = get_blob(peer, "key");
-    const int result = worker.length == 0
-                           ? fail(err, ERROR_PEER, "the peer's UCX address is not valid")
-                           : rig_connect(&runner->rig, worker, json_u64(peer, "address"), key, err);
-    cJSON_free(worker.bytes);
-    cJSON_free(key.bytes);
+    struct link peer;
+    int result = link_read(&peer, order, err);
+    if (result == 0)
+        result = rig_connect(&runner->rig, peer.worker, peer.address, peer.key, err);
+    link_finish(&peer, runner->board);
     runner->connected = result == 0;
     json_set_count(reply, "round_trip_ns", (uint64_t)runner->rig.round_trip);
-    if (getenv("UCX_TCP_PORT_RANGE") != NULL)
-        close_tcp_by_reset();
     return result;
 }
 
@@ -135,32 +72,6 @@ static int begin_row(struct runner *runner, const cJSON *order, cJSON *reply, st
         .seed = json_count(order, "seed"),
     };
     return rig_begin_row(&runner->rig, &row, err);
-}
-
-/* As count, sum, min and max, then pairs of a bucket's index and its count. */
-static cJSON *pack_ticks(const struct histogram *ticks)
-{
-    const double totals[] = {(double)ticks->count, (double)ticks->sum, (double)ticks->min,
-                             (double)ticks->max};
-    cJSON *packed = cJSON_CreateDoubleArray(totals, (int)COUNT_OF(totals));
-    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
-        if (ticks->buckets[i] == 0)
-            continue;
-        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)i));
-        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)ticks->buckets[i]));
-    }
-    return packed;
-}
-
-void orders_read_ticks(struct histogram *ticks, const cJSON *packed)
-{
-    uint64_t *const totals[] = {&ticks->count, &ticks->sum, &ticks->min, &ticks->max};
-    const cJSON *item = packed == NULL ? NULL : packed->child;
-    histogram_reset(ticks);
-    for (size_t i = 0; i < COUNT_OF(totals) && item != NULL; i++, item = item->next)
-        *totals[i] = json_as_count(item);
-    for (; item != NULL && item->next != NULL; item = item->next->next)
-        ticks->buckets[json_as_count(item) % HISTOGRAM_BUCKETS] = json_as_count(item->next);
 }
 
 static int run_batch(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
@@ -180,7 +91,7 @@ static int run_batch(struct runner *runner, const cJSON *order, cJSON *reply, st
     json_set_u64(reply, "start", (uint64_t)batch.start);
     json_set_u64(reply, "end", (uint64_t)batch.end);
     if (runner->rig.row.latency && runner->rig.leads)
-        json_set(reply, "ticks", pack_ticks(&runner->ticks));
+        json_set(reply, "ticks", link_pack_histogram(&runner->ticks));
     return 0;
 }
 
@@ -190,9 +101,7 @@ static int verify_row(struct runner *runner, const cJSON *order, cJSON *reply, s
     struct route route;
     if (rig_verify(&runner->rig, &route, err) != 0)
         return -1;
-    cJSON *transports = json_set(reply, "transports", cJSON_CreateArray());
-    for (size_t i = 0; i < route.count; i++)
-        json_push_unique(transports, route.names[i]);
+    link_describe_route(reply, &route);
     return 0;
 }
 
@@ -234,14 +143,9 @@ static enum stage stage_of(const struct runner *runner)
 int orders_carry_out(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
     const enum stage stage = stage_of(runner);
-    for (size_t i = 0; i < COUNT_OF(orders); i++) {
-        if (!frame_is(order, orders[i].type) || stage < orders[i].earliest ||
-            stage > orders[i].latest)
-            continue;
-        const int result = orders[i].carry_out(runner, order, reply, err);
-        runner->board->busy_until = 0;
-        return result;
-    }
-    return fail(err, ERROR_REFUSED, "the order '%.40s' is unknown or out of turn",
-                json_text(order, "type"));
+    for (size_t i = 0; i < COUNT_OF(orders); i++)
+        if (frame_is(order, orders[i].type) && stage >= orders[i].earliest &&
+            stage <= orders[i].latest)
+            return orders[i].carry_out(runner, order, reply, err);
+    return link_out_of_turn(order, err);
 }

@@ -1,4 +1,4 @@
-/* What a runner can be told to do. ucxtool-protocol(7) lists the orders and their replies. */
+/* What a runner with no job can be told to do. ucxtool-protocol(7) lists the orders. */
 #ifndef SRC_RUNNER_ORDERS_H
 #define SRC_RUNNER_ORDERS_H
 
@@ -16,8 +16,5 @@ struct runner {
 };
 
 int orders_carry_out(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
-
-/* Reads the "ticks" of a reply. */
-void orders_read_ticks(struct histogram *ticks, const cJSON *packed);
 
 #endif

@@ -11,6 +11,7 @@
 #include "src/base/text.h"
 #include "src/peer/channel.h"
 #include "src/runner/orders.h"
+#include "src/transfer/lane.h"
 
 static void post_log(const char *line, void *context)
 {
@@ -30,12 +31,16 @@ static void raise_memlock_limit(void)
     setrlimit(RLIMIT_MEMLOCK, &limit);
 }
 
-static int obey(struct runner *runner, struct channel *channel, const cJSON *order)
+static int obey(struct runner *runner, struct lane *lane, struct channel *channel,
+                const cJSON *order)
 {
     struct error err = {0};
     struct error unsent = {0};
     cJSON *reply = frame_new("done");
-    if (orders_carry_out(runner, order, reply, &err) != 0) {
+    const int result = lane->job != NULL ? lane_carry_out(lane, order, reply, &err)
+                                         : orders_carry_out(runner, order, reply, &err);
+    runner->board->busy_until = 0;
+    if (result != 0) {
         cJSON_Delete(reply);
         reply = frame_of_error(&err);
     }
@@ -45,6 +50,7 @@ static int obey(struct runner *runner, struct channel *channel, const cJSON *ord
 int runner_main(void)
 {
     static struct runner runner;
+    static struct lane lane;
     runner.board =
         mmap(NULL, sizeof(struct board), PROT_READ | PROT_WRITE, MAP_SHARED, RUNNER_BOARD_FD, 0);
     if (runner.board == MAP_FAILED) {
@@ -54,17 +60,20 @@ int runner_main(void)
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
     log_divert(post_log, runner.board);
+    if (runner.board->job.role != ROLE_NONE)
+        lane_init(&lane, runner.board);
 
     struct channel channel;
     struct error closed = {0};
     cJSON *order = NULL;
     channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
     for (;;) {
-        if (runner.connected)
-            worker_serve_until_readable(&runner.rig.worker, channel.fd);
+        struct worker *worker = runner.connected ? &runner.rig.worker : lane_worker(&lane);
+        if (worker != NULL)
+            worker_serve_until_readable(worker, channel.fd);
         if (channel_await(&channel, NEVER, &order, &closed) < 0)
             break;
-        const int result = obey(&runner, &channel, order);
+        const int result = obey(&runner, &lane, &channel, order);
         cJSON_Delete(order);
         /* UCX cannot be unwound with requests in flight. The parent ends this process. */
         if (result != 0)
@@ -72,6 +81,7 @@ int runner_main(void)
                 pause();
     }
     rig_close(&runner.rig);
+    lane_close(&lane);
     channel_close(&channel);
     return EXIT_SUCCESS;
 }

@@ -7,6 +7,9 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+#include "src/transfer/job.h"
 
 #define RUNNER_COMMAND "--runner"
 
@@ -14,6 +17,7 @@
 enum {
     RUNNER_ORDERS_FD = 3,
     RUNNER_BOARD_FD = 4,
+    RUNNER_FIRST_FREE_FD = 5, /* those of a job keep their numbers, from here up */
 };
 
 /* Memory that a runner shares with its parent, who can read it even after an abort. */
@@ -22,6 +26,12 @@ struct board {
     _Atomic int64_t busy_until; /* on clock_ns(): until then, no pulse is no stall */
     atomic_uint log_count;      /* of UCX's warnings and errors; `log` has the first few */
     char log[4][512];
+    /* Of a transfer. The parent sets the first two. */
+    struct job job;
+    size_t index;                /* of this runner */
+    atomic_bool at_ease;         /* it waits for nothing that the peer owes it */
+    _Atomic uint64_t bytes;      /* of payload done */
+    _Atomic pid_t handler_group; /* of the processes that must end before this one does, or 0 */
 };
 
 /* Carries out orders until the parent closes the socket. Returns the exit status. */

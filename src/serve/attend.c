@@ -8,13 +8,14 @@
 #include "src/peer/address.h"
 #include "src/peer/end.h"
 #include "src/peer/settings.h"
-#include "src/report/report.h"
+#include "src/serve/errand.h"
 
 struct attendant {
     const struct attend_options *options;
     struct end end;
-    struct report report;
-    bool finished;
+    struct report *report;
+    struct errand errand;
+    bool taken, finished;
 };
 
 cJSON *attend_hello(const char *type, int control_fd, const cJSON *host, int64_t timeout)
@@ -62,6 +63,25 @@ static int hear_desk(struct attendant *attendant, uint8_t *note, struct error *e
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+static int admit(struct attendant *attendant, const cJSON *request, struct error *err)
+{
+    const struct attend_options *options = attendant->options;
+    struct admission *admission = &attendant->errand.admission;
+    const cJSON *transfer = json_get(request, "transfer");
+    if (options->awaiting_job != NULL) {
+        admission->job = *options->awaiting_job;
+        *options->awaiting_job = (struct job){0};
+        options->on_taken(options->context);
+    }
+    admission->job.timeout = attendant->end.silence_limit;
+    if (options->awaiting_job != NULL)
+        return admit_awaited(admission, transfer, err);
+    if (transfer == NULL || options->service == NULL)
+        return 0;
+    return admit_to_service(admission, options->service, json_text(request, "command"), transfer,
+                            err);
+}
+
 static int accept_request(struct attendant *attendant, const cJSON *request, struct error *err)
 {
     struct end *end = &attendant->end;
@@ -69,14 +89,21 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
     const int64_t client_timeout = attend_timeout_of(request);
     if (!frame_is(request, "request") || !cJSON_IsObject(json_get(request, "host")))
         return frame_unexpected(request, err);
+    if (attendant->options->awaiting_job != NULL &&
+        admit_check_awaited(attendant->options->awaiting_job, json_text(request, "command"),
+                            json_get(request, "transfer"), err) != 0)
+        return -1;
+    attendant->taken = true;
     /* The client knows more about a stall, so it gets the time to find one first. */
     end_set_limits(end, MIN(timeout, client_timeout),
                    MIN(timeout, client_timeout + client_timeout / 2), client_timeout);
-    json_set_text(json_get(attendant->report.root, "client"), "command",
+    json_set_text(json_get(attendant->report->root, "client"), "command",
                   json_text(request, "command"));
-    const cJSON *own_host = attendant->report.hosts->child;
-    cJSON_InsertItemInArray(attendant->report.hosts, 0,
+    const cJSON *own_host = attendant->report->hosts->child;
+    cJSON_InsertItemInArray(attendant->report->hosts, 0,
                             cJSON_Duplicate(json_get(request, "host"), true));
+    if (admit(attendant, request, err) != 0)
+        return -1;
 
     uint8_t note = DESK_GO;
     if (json_flag(request, "measures") && attendant->options->desk >= 0) {
@@ -86,6 +113,8 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
     }
     cJSON *hello = attend_hello("accepted", end->control.fd, own_host, timeout);
     json_set_flag(hello, "queued", note != DESK_GO);
+    if (attendant->errand.admission.job.role != ROLE_NONE)
+        json_set(hello, "terms", admit_terms(&attendant->errand.admission.job));
     if (end_tell_peer(end, hello, err) != 0)
         return -1;
     if (note == DESK_GO)
@@ -96,15 +125,23 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
 static int start(struct attendant *attendant, const cJSON *frame, struct error *err)
 {
     const cJSON *settings = json_get(frame, "settings");
-    if (attendant->options->desk >= 0 && settings_check_remote(settings, err) != 0)
+    const struct attend_options *options = attendant->options;
+    const bool trusts = options->service == NULL && options->awaiting_job == NULL;
+    struct job *job = NULL;
+    if ((!trusts && settings_check_remote(settings, err) != 0) ||
+        errand_start(&attendant->errand, frame, &job, err) != 0)
         return -1;
+    if (job != NULL)
+        attendant->end.meter =
+            meter_start(options->shows_progress && !job_uses_terminal(job), job->size);
     return crew_start(&attendant->end.crew, json_count(frame, "count"), settings,
-                      json_text(frame, "cpus"), err);
+                      json_text(frame, "cpus"), job, err);
 }
 
 static int stop(struct attendant *attendant, struct error *err)
 {
     cJSON *stopped = frame_new("stopped");
+    meter_stop(&attendant->end.meter);
     crew_collect_log(&attendant->end.crew, json_set(stopped, "log", cJSON_CreateArray()));
     if (end_stop_crew(&attendant->end, err) == 0)
         return end_tell_peer(&attendant->end, stopped, err);
@@ -114,23 +151,32 @@ static int stop(struct attendant *attendant, struct error *err)
 
 static int finish(struct attendant *attendant, const cJSON *frame, struct error *err)
 {
-    struct report *report = &attendant->report;
+    struct report *report = attendant->report;
     const cJSON *item = NULL;
     attendant->finished = true;
-    cJSON_ArrayForEach (item, json_get(frame, "warnings"))
-        json_push_unique(report->warnings, json_as_text(item));
+    cJSON_ArrayForEach (item, json_get(frame, "warnings")) {
+        char warning[1024];
+        frame_swap_sides(warning, sizeof(warning), json_as_text(item));
+        report_warn(report, "%s", warning);
+    }
     /* The client's entries have the settings that were used. */
     if (cJSON_IsArray(json_get(frame, "hosts")))
         report->hosts =
             json_set(report->root, "hosts", cJSON_Duplicate(json_get(frame, "hosts"), true));
-    return json_get(frame, "error") == NULL ? 0 : frame_fail(json_get(frame, "error"), err);
+    /* That the client expected another transport does not spoil what a recv has received. */
+    return json_get(frame, "error") == NULL ||
+                   (attendant->options->awaiting_job != NULL && attendant->errand.committed)
+               ? 0
+               : frame_fail(json_get(frame, "error"), err);
 }
 
 static int obey(struct attendant *attendant, const cJSON *frame, struct error *err)
 {
     if (json_get(frame, "runner") != NULL)
-        return end_tell_runner(&attendant->end, json_count(frame, "runner"),
-                               cJSON_Duplicate(frame, true), err);
+        return errand_see_order(&attendant->errand, frame, err) != 0
+                   ? -1
+                   : end_tell_runner(&attendant->end, json_count(frame, "runner"),
+                                     cJSON_Duplicate(frame, true), err);
     if (frame_is(frame, "start"))
         return start(attendant, frame, err);
     if (frame_is(frame, "stop"))
@@ -139,7 +185,7 @@ static int obey(struct attendant *attendant, const cJSON *frame, struct error *e
         return finish(attendant, frame, err);
     if (!frame_is(frame, "result") || !cJSON_IsObject(json_get(frame, "row")))
         return frame_unexpected(frame, err);
-    cJSON_AddItemToArray(attendant->report.results, cJSON_Duplicate(json_get(frame, "row"), true));
+    cJSON_AddItemToArray(attendant->report->results, cJSON_Duplicate(json_get(frame, "row"), true));
     return 0;
 }
 
@@ -150,6 +196,7 @@ static void converse(struct attendant *attendant, struct error *err)
         if (end_await(&attendant->end, -1, &event, err) != 0)
             return;
         if (event.source == FROM_RUNNER) {
+            errand_see_reply(&attendant->errand, event.frame);
             json_set_count(event.frame, "runner", event.runner);
             end_tell_peer(&attendant->end, event.frame, err);
             continue;
@@ -162,23 +209,20 @@ static void converse(struct attendant *attendant, struct error *err)
     }
 }
 
-enum error_kind attend(const struct channel *channel, const struct attend_options *options)
+bool attend(struct channel *channel, const struct attend_options *options, struct report *report,
+            struct error *outcome)
 {
-    struct attendant attendant = {.options = options, .end.control = *channel};
-    struct error err = {0};
-    char text[ADDRESS_TEXT_SIZE];
-    const struct address client = address_of_socket(channel->fd, SIDE_PEER);
-    report_open_served(&attendant.report, address_format(&client, text));
-    report_add_host(&attendant.report, host_describe("server"));
+    struct attendant attendant = {.options = options, .end.control = *channel, .report = report};
+    if (cJSON_GetArraySize(report->hosts) == 0)
+        report_add_host(report, host_describe("server"));
     end_set_limits(&attendant.end, options->timeout, options->timeout, options->timeout);
 
-    converse(&attendant, &err);
-    end_abandon(&attendant.end, &err);
+    converse(&attendant, outcome);
+    meter_stop(&attendant.end.meter);
+    errand_settle(&attendant.errand, &attendant.end, report, outcome);
+    end_abandon(&attendant.end, outcome);
+    errand_close(&attendant.errand, outcome);
     tell_desk(&attendant, DESK_DONE);
-    report_conclude(&attendant.report, &err);
-    if (options->publish != NULL)
-        options->publish(attendant.report.root, options->context);
-    channel_close(&attendant.end.control);
-    report_close(&attendant.report);
-    return err.kind;
+    *channel = attendant.end.control;
+    return attendant.taken;
 }

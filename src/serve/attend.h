@@ -3,6 +3,9 @@
 #define SRC_SERVE_ATTEND_H
 
 #include "src/peer/channel.h"
+#include "src/report/report.h"
+#include "src/serve/service.h"
+#include "src/transfer/job.h"
 
 /* Single bytes between an attending process and its listener, over the `desk` socket. */
 enum desk_note {
@@ -12,16 +15,24 @@ enum desk_note {
     DESK_DONE = 'd',
 };
 
+/* A client's own local peer has neither a service nor a job, and trusts the client's settings. */
 struct attend_options {
     int64_t timeout;
-    int desk; /* -1 in a client's own local peer, which has no queue and trusts its settings */
-    /* Called with the session's report before the connection closes. May be NULL. */
-    void (*publish)(const cJSON *report, const void *context);
-    const void *context;
+    int desk;                      /* -1 where there is no queue */
+    const struct service *service; /* of a listener */
+    /* Of a command that waits for one client. That client's session takes it over. */
+    struct job *awaiting_job;
+    void (*on_taken)(void *context);
+    void *context;
+    bool shows_progress;
 };
 
-/* Takes `channel` over, and returns how the session ended. */
-enum error_kind attend(const struct channel *channel, const struct attend_options *options);
+/*
+ * Serves the client, and fills `report`, which has its "client" already. The caller closes the
+ * channel. Returns false if the client was turned away before it took an awaiting job.
+ */
+bool attend(struct channel *channel, const struct attend_options *options, struct report *report,
+            struct error *outcome);
 
 /* The frame in which either end introduces itself, and the timeout that such a frame states. */
 cJSON *attend_hello(const char *type, int control_fd, const cJSON *host, int64_t timeout);

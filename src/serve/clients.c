@@ -46,9 +46,8 @@ void clients_close(struct clients *clients)
 }
 
 /* A report can be longer than what a pipe takes in one piece, so writers take turns. */
-static void publish(const cJSON *report, const void *context)
+static void publish(const cJSON *report, const struct clients *clients)
 {
-    const struct clients *clients = context;
     const cJSON *error = json_get(report, "error");
     const cJSON *client = json_get(report, "client");
     if (cJSON_IsObject(error) && cJSON_IsObject(client))
@@ -75,6 +74,24 @@ void clients_publish_failure(const struct clients *clients, const char *address,
     report_close(&report);
 }
 
+/* The report is out before the connection closes, which the client waits for. */
+static enum error_kind serve(const struct clients *clients, const struct client *client,
+                             struct channel *channel)
+{
+    const struct attend_options options = {.timeout = clients->options->timeout,
+                                           .desk = client->desk,
+                                           .service = clients->options->service};
+    struct report report;
+    struct error outcome = {0};
+    report_open_served(&report, client->address);
+    attend(channel, &options, &report, &outcome);
+    report_conclude(&report, &outcome);
+    publish(report.root, clients);
+    channel_close(channel);
+    report_close(&report);
+    return outcome.kind;
+}
+
 int clients_add(struct clients *clients, struct channel *channel, void (*drop_rest)(void *),
                 void *context, struct error *err)
 {
@@ -94,11 +111,7 @@ int clients_add(struct clients *clients, struct channel *channel, void (*drop_re
         drop_rest(context);
         for (size_t i = 0; i < clients->count; i++)
             close(clients->client[i].desk);
-        const struct attend_options options = {.timeout = clients->options->timeout,
-                                               .desk = client->desk,
-                                               .publish = publish,
-                                               .context = clients};
-        _exit(OUTCOME_BASE + (int)attend(channel, &options));
+        _exit(OUTCOME_BASE + (int)serve(clients, client, channel));
     }
     channel_close(channel);
     clients->count++;

@@ -37,7 +37,8 @@ struct listener {
 static int budget_descriptors(struct listener *listener, struct error *err)
 {
     struct rlimit limit = {0};
-    const rlim_t fixed = listener->options->max_clients + SPARE_DESCRIPTORS;
+    const rlim_t fixed = listener->options->max_clients + listener->options->service->region_count +
+                         SPARE_DESCRIPTORS;
     getrlimit(RLIMIT_NOFILE, &limit);
     if (limit.rlim_cur < fixed + LOBBY_SLOTS) {
         limit.rlim_cur = MIN(limit.rlim_max, fixed + LOBBY_SLOTS);
@@ -81,19 +82,31 @@ static int check_settings(const struct listener_options *options, struct error *
     return result;
 }
 
-static int announce(const struct listener *listener, struct error *err)
+static int announce(const struct listener_options *options, int socket_fd, struct error *err)
 {
     char text[ADDRESS_TEXT_SIZE];
-    const struct address bound = address_of_socket(listener->socket_fd, SIDE_LOCAL);
-    if (listener->options->key.no_auth)
+    const struct address bound = address_of_socket(socket_fd, SIDE_LOCAL);
+    if (options->key.no_auth)
         say("warning: with --no-auth, anyone who can reach this port can act as this user");
     snprintf(text, sizeof(text), "%u", bound.port);
-    if (listener->options->port_file != NULL &&
-        file_replace(listener->options->port_file, text, err) != 0)
+    if (options->port_file != NULL && file_replace(options->port_file, text, err) != 0)
         return -1;
-    if (!listener->options->quiet)
+    if (!options->quiet)
         say("listening on %s", address_format(&bound, text));
     return 0;
+}
+
+int listener_open(const struct listener_options *options, struct key *key, struct error *err)
+{
+    settings_export(options->settings);
+    if ((options->cpus != NULL && cpus_pin(options->cpus, 0, 1, err) != 0) ||
+        check_settings(options, err) != 0 || key_load(key, &options->key, err) != 0)
+        return -1;
+    const int fd = tcp_listen(&options->address, err);
+    if (fd < 0 || announce(options, fd, err) == 0)
+        return fd;
+    close(fd);
+    return -1;
 }
 
 static void stop_accepting(void *context)
@@ -126,10 +139,7 @@ static int serve_events(struct listener *listener, struct error *err)
     struct pollfd *desks = guests + lobby->slots;
     listener->watched[WATCH_SOCKET] = (struct pollfd){listener->socket_fd, POLLIN, 0};
     listener->watched[WATCH_CHILDREN] = (struct pollfd){listener->children_fd, POLLIN, 0};
-    for (size_t i = 0; i < lobby->slots; i++) {
-        const struct channel *channel = &lobby->guests[i].channel;
-        guests[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
-    }
+    lobby_watch(lobby, guests);
     const size_t desk_count = clients->count;
     for (size_t i = 0; i < desk_count; i++)
         desks[i] = (struct pollfd){clients->client[i].desk, POLLIN, 0};
@@ -157,15 +167,11 @@ int listener_run(const struct listener_options *options, struct error *err)
     listener.options = options;
     listener.socket_fd = listener.children_fd = -1;
     listener.lobby.timeout = options->timeout;
-    settings_export(options->settings);
 
     if (clients_open(&listener.clients, options, err) == 0 &&
-        (options->cpus == NULL || cpus_pin(options->cpus, 0, 1, err) == 0) &&
-        check_settings(options, err) == 0 && budget_descriptors(&listener, err) == 0 &&
+        budget_descriptors(&listener, err) == 0 && service_open(options->service, err) == 0 &&
         watch_children(&listener, err) == 0 &&
-        key_load(&listener.lobby.key, &options->key, err) == 0 &&
-        (listener.socket_fd = tcp_listen(&options->address, err)) >= 0 &&
-        announce(&listener, err) == 0) {
+        (listener.socket_fd = listener_open(options, &listener.lobby.key, err)) >= 0) {
         while ((listener.socket_fd >= 0 || listener.clients.count > 0) &&
                serve_events(&listener, err) == 0)
             continue;
@@ -179,6 +185,7 @@ int listener_run(const struct listener_options *options, struct error *err)
 
     stop_accepting(&listener);
     clients_close(&listener.clients);
+    service_close(options->service);
     if (listener.children_fd >= 0)
         close(listener.children_fd);
     return err->kind == ERROR_NONE ? 0 : -1;

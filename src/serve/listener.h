@@ -5,6 +5,7 @@
 #include "src/base/json.h"
 #include "src/peer/address.h"
 #include "src/peer/key.h"
+#include "src/serve/service.h"
 
 enum {
     DEFAULT_MAX_CLIENTS = 64,
@@ -19,9 +20,13 @@ struct listener_options {
     const char *cpus; /* or NULL */
     int64_t timeout;
     size_t max_clients;
+    struct service *service; /* of `listen` */
     bool once;
     bool quiet;
 };
+
+/* Applies the settings, loads the key and announces the port. Returns the socket, or -1. */
+int listener_open(const struct listener_options *options, struct key *key, struct error *err);
 
 /* Returns 0 on SIGINT or SIGTERM. With `once`, the error is that of the one session. */
 int listener_run(const struct listener_options *options, struct error *err);

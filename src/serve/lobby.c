@@ -57,6 +57,14 @@ void lobby_turn_away(struct channel *channel, const struct error *why)
     channel_close(channel);
 }
 
+void lobby_watch(const struct lobby *lobby, struct pollfd *fds)
+{
+    for (size_t i = 0; i < lobby->slots; i++) {
+        const struct channel *channel = &lobby->guests[i].channel;
+        fds[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
+    }
+}
+
 bool lobby_hear(struct lobby *lobby, struct guest *guest, struct channel *proven)
 {
     struct error err = {0};

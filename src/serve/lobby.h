@@ -5,6 +5,8 @@
 #ifndef SRC_SERVE_LOBBY_H
 #define SRC_SERVE_LOBBY_H
 
+#include <poll.h>
+
 #include "src/peer/channel.h"
 #include "src/peer/key.h"
 
@@ -27,6 +29,9 @@ struct lobby {
 
 /* Accepts one connection and challenges it. */
 void lobby_admit(struct lobby *lobby, int listening_fd);
+
+/* Fills one entry for each slot. */
+void lobby_watch(const struct lobby *lobby, struct pollfd *fds);
 
 /* Reads from a guest. Returns true, and hands its connection over, once it has proved the key. */
 bool lobby_hear(struct lobby *lobby, struct guest *guest, struct channel *proven);

@@ -1,0 +1,40 @@
+#include "cmd/commands.h"
+#include "cmd/transfer.h"
+#include "src/base/units.h"
+
+enum {
+    OFFSET = KEYS_COMMAND
+};
+
+static const struct argp_option option_list[] = {
+    {"offset", OFFSET, "SIZE", 0,
+     "write in place from here (default: a region from 0; a file is replaced whole)", 0},
+    {0},
+};
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+    struct transfer_options *options = &((struct transfer_arguments *)state->input)->options;
+    struct error err = {0};
+    if (key != OFFSET)
+        return transfer_parse(key, arg, state, "NAME", true);
+    options->has_offset = true;
+    units_parse_size(arg, &options->offset, &err);
+    return options_check(state, option_list, key, &err);
+}
+
+int cmd_put(int argc, char **argv)
+{
+    static const struct argp argp = {
+        .options = option_list,
+        .parser = parse,
+        .args_doc = "HOST NAME [FILE|-]",
+        .doc =
+            "Write FILE or stdin to NAME, a --region of 'ucxtool listen' on HOST or a file under "
+            "its --dir.",
+        .children = transfer_children,
+    };
+    struct transfer_arguments arguments = {0};
+    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    return transfer_finish(&arguments, "put", transfer_put);
+}

@@ -1,0 +1,81 @@
+#include "cmd/commands.h"
+#include "cmd/transfer.h"
+#include "src/base/units.h"
+
+enum {
+    PAIRS = 'P',
+    TAG = KEYS_COMMAND,
+    AS,
+    RESUME,
+    NO_CLOBBER,
+    MANIFEST,
+};
+
+static const struct argp_option option_list[] = {
+    {"tag", TAG, "N", 0, "the 64-bit tag that a recv may match (default: 0)", 0},
+    {"as", AS, "NAME", 0, "land under NAME; stdin needs it to go into a directory", 0},
+    {"resume", RESUME, NULL, 0, "check what an earlier attempt left, and send only the rest", 0},
+    {"no-clobber", NO_CLOBBER, NULL, 0, "refuse if any file would be replaced", 0},
+    {"manifest", MANIFEST, "FILE", 0, "list each file's checksum in FILE, for 'xxhsum -c'", 0},
+    {"pairs", PAIRS, "N", 0, "spread the work over N connections (default: 1)", 0},
+    {0},
+};
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+    struct transfer_arguments *arguments = state->input;
+    struct transfer_options *options = &arguments->options;
+    struct error err = {0};
+    uint64_t number = 0;
+    switch (key) {
+    case TAG:
+        units_parse_bits(arg, &options->tag, &err);
+        break;
+    case AS:
+        options->sources.as = arg;
+        break;
+    case RESUME:
+        options->resume = true;
+        break;
+    case NO_CLOBBER:
+        options->no_clobber = true;
+        break;
+    case MANIFEST:
+        if (job_names_stdout(arg))
+            error_set(&err, ERROR_USAGE, "stdout carries the report; give a file");
+        options->sources.manifest = arg;
+        break;
+    case PAIRS:
+        units_parse_count(arg, 1, JOB_MAX_LANES, &number, &err);
+        options->lanes = (uint32_t)number;
+        break;
+    case ARGP_KEY_ARG:
+        if (transfer_lacks_host(arguments))
+            return ARGP_ERR_UNKNOWN;
+        /* By now argp has moved every option ahead of these. */
+        options->sources.paths = (const char *const *)(const void *)(state->argv + state->next - 1);
+        options->sources.count = (size_t)state->argc - (size_t)state->next + 1;
+        state->next = state->argc;
+        break;
+    default:
+        return transfer_parse(key, arg, state, NULL, false);
+    }
+    return options_check(state, option_list, key, &err);
+}
+
+int cmd_send(int argc, char **argv)
+{
+    static const char *const stdin_alone[] = {"-"};
+    static const struct argp argp = {
+        .options = option_list,
+        .parser = parse,
+        .args_doc = "HOST [FILE|DIR|-]...",
+        .doc =
+            "Send files, directory trees or stdin to 'ucxtool recv' or 'ucxtool listen --dir' on "
+            "HOST. Status 0 means that all has been checked there, and is on the disk.",
+        .children = transfer_children,
+    };
+    struct transfer_arguments arguments = {.options.sources = {.paths = stdin_alone, .count = 1}};
+    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    return transfer_finish(&arguments, "send", transfer_send);
+}

@@ -1,0 +1,78 @@
+#include "cmd/transfer.h"
+
+enum {
+    NO_SYNC = KEYS_TRANSFER
+};
+
+static const struct argp_option sync_options[] = {
+    {"no-sync", NO_SYNC, NULL, 0, "succeed before what was written is on the disk", 0},
+    {0},
+};
+
+static error_t parse_sync(int key, char *arg, struct argp_state *state)
+{
+    (void)arg;
+    if (key != NO_SYNC)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
+}
+
+const struct argp options_sync = {.options = sync_options, .parser = parse_sync};
+
+const struct argp_child transfer_children[] = {
+    {&options_client, 0, "Connection:", 3},
+    {&options_output, 0, "Output:", 4},
+    {&options_sync, 0, NULL, 0},
+    {0},
+};
+
+bool transfer_lacks_host(const struct transfer_arguments *arguments)
+{
+    return arguments->options.session.peer != PEER_LISTENER;
+}
+
+error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,
+                       bool takes_file)
+{
+    struct transfer_arguments *arguments = state->input;
+    struct transfer_options *options = &arguments->options;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        options->session.peer = PEER_LOCAL;
+        options->session.sleeps = true;
+        state->child_inputs[0] = &options->session;
+        state->child_inputs[1] = &arguments->output;
+        state->child_inputs[2] = &options->no_sync;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (transfer_lacks_host(arguments))
+            return ARGP_ERR_UNKNOWN;
+        if (name != NULL && options->name == NULL)
+            options->name = arg;
+        else if (takes_file && options->input == NULL)
+            options->input = arg;
+        else
+            argp_error(state, "'%s' is one argument too many", arg);
+        return 0;
+    case ARGP_KEY_END:
+        if (transfer_lacks_host(arguments))
+            argp_error(state, "HOST is missing");
+        if (name != NULL && (options->name == NULL || options->name[0] == '\0'))
+            argp_error(state, "%s is missing", name);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+int transfer_finish(struct transfer_arguments *arguments, const char *name,
+                    transfer_command *command)
+{
+    struct error err = {0};
+    arguments->options.shows_progress = !arguments->output.quiet;
+    if (output_begin(&arguments->output, name, &err) == 0)
+        command(&arguments->options, &arguments->output.report, &err);
+    options_release(&arguments->options.session);
+    return output_end(&arguments->output, &err);
+}

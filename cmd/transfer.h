@@ -1,0 +1,32 @@
+/* What the commands that connect for a transfer have in common. */
+#ifndef CMD_TRANSFER_H
+#define CMD_TRANSFER_H
+
+#include "cmd/options.h"
+#include "cmd/output.h"
+#include "src/transfer/client.h"
+
+struct transfer_arguments {
+    struct transfer_options options;
+    struct output output;
+};
+
+/* --no-sync. Input: the bool that it sets. */
+extern const struct argp options_sync;
+
+/* The children of a command's argp, whose parser leaves to transfer_parse() what it does not know.
+ */
+extern const struct argp_child transfer_children[];
+
+/* The input is a struct transfer_arguments. It takes HOST, and then NAME and FILE as allowed. */
+error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,
+                       bool takes_file);
+
+/* For a parser's ARGP_KEY_ARG: whether HOST, which a child takes, is still to come. */
+bool transfer_lacks_host(const struct transfer_arguments *arguments);
+
+/* Runs the command on what was parsed. Returns the exit status. */
+int transfer_finish(struct transfer_arguments *arguments, const char *name,
+                    transfer_command *command);
+
+#endif

@@ -1,0 +1,55 @@
+#include "src/base/fd.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* The most that Linux allows an ordinary user by default. */
+#define WIDE_PIPE (1 << 20)
+
+int fd_reopen(int fd, int flags)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return open(path, flags | O_CLOEXEC | O_NOCTTY);
+}
+
+FILE *fd_reopen_stream(int fd, const char *mode)
+{
+    const int own = fd_reopen(fd, mode[0] == 'r' ? O_RDONLY : O_WRONLY);
+    FILE *stream = own < 0 ? NULL : fdopen(own, mode);
+    if (stream == NULL && own >= 0)
+        close(own);
+    return stream;
+}
+
+int fd_finish_opening(int fd, int flags)
+{
+    if ((fcntl(fd, F_GETFL) & O_PATH) == 0)
+        return 0;
+    const int opened = fd_reopen(fd, flags);
+    if (opened < 0)
+        return -1;
+    const int result = dup2(opened, fd) < 0 ? -1 : 0;
+    close(opened);
+    return result;
+}
+
+bool fd_has_true_size(int fd, const struct stat *status)
+{
+    struct statfs system;
+    if (!S_ISREG(status->st_mode))
+        return false;
+    if (status->st_blocks > 0 || fstatfs(fd, &system) != 0)
+        return true;
+    return system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
+           system.f_type != CGROUP_SUPER_MAGIC && system.f_type != CGROUP2_SUPER_MAGIC &&
+           system.f_type != DEBUGFS_MAGIC && system.f_type != TRACEFS_MAGIC;
+}
+
+void fd_widen_pipe(int fd)
+{
+    if (fcntl(fd, F_GETPIPE_SZ) < WIDE_PIPE)
+        fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE);
+}

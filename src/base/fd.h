@@ -1,0 +1,22 @@
+/* Open descriptors. Those functions that can fail do so with errno. */
+#ifndef SRC_BASE_FD_H
+#define SRC_BASE_FD_H
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+/* Opens the same file again, with a position, flags and locks of its own. */
+int fd_reopen(int fd, int flags);
+FILE *fd_reopen_stream(int fd, const char *mode);
+
+/* If `fd` was opened with O_PATH, opens it with `flags` in its place. */
+int fd_finish_opening(int fd, int flags);
+
+/* Whether it is a regular file whose size is what reading it gives, unlike those of /proc. */
+bool fd_has_true_size(int fd, const struct stat *status);
+
+/* Gives a pipe room for a whole chunk, where that is allowed. */
+void fd_widen_pipe(int fd);
+
+#endif

@@ -1,0 +1,14 @@
+/* Pairs of runners, one of each on either end, with a UCX connection between them. */
+#ifndef SRC_PEER_PAIRS_H
+#define SRC_PEER_PAIRS_H
+
+#include "src/peer/session.h"
+
+/* Starts them, gives each the "open" order of `make_open`, and connects them. `job` may be NULL. */
+int pairs_open(struct session *session, size_t pairs, struct job *job, order_maker *make_open,
+               const void *context, struct error *err);
+
+/* Drains and stops them. */
+int pairs_close(struct session *session, struct error *err);
+
+#endif

@@ -1,0 +1,122 @@
+#include "src/runner/link.h"
+
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "lib/clock.h"
+#include "src/base/text.h"
+
+enum {
+    MAX_UCX_DESCRIPTOR = 1024,
+};
+
+void link_allow_time(struct board *board, size_t bytes)
+{
+    const int64_t base_ns = 2 * NS_PER_S;
+    const int64_t ns_per_byte = 4;
+    board->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
+}
+
+void link_describe(cJSON *reply, const struct worker *worker, const struct buffer *exposed)
+{
+    json_set_hex(reply, "worker", worker->address.bytes, worker->address.length);
+    if (exposed == NULL)
+        return;
+    json_set_u64(reply, "address", (uintptr_t)exposed->data);
+    json_set_hex(reply, "key", exposed->key.bytes, exposed->key.length);
+}
+
+/* What is not hex gives a length of 0. */
+static struct blob read_blob(const cJSON *object, const char *key)
+{
+    const char *hex = json_text(object, key);
+    struct blob blob = {.length = strlen(hex) / 2};
+    blob.bytes = cJSON_malloc(blob.length + 1);
+    if (!text_from_hex(blob.bytes, blob.length, hex))
+        blob.length = 0;
+    return blob;
+}
+
+int link_read(struct link *link, const cJSON *order, struct error *err)
+{
+    const cJSON *peer = json_get(order, "peer");
+    *link =
+        (struct link){read_blob(peer, "worker"), read_blob(peer, "key"), json_u64(peer, "address")};
+    return link->worker.length == 0 ? fail(err, ERROR_PEER, "the peer's UCX address is not valid")
+                                    : 0;
+}
+
+static bool is_lent(const struct job *job, int fd)
+{
+    for (size_t i = 0; i < JOB_FILES; i++)
+        if (job->fd[i] == fd)
+            return true;
+    return false;
+}
+
+/*
+ * UCX binds its ports without SO_REUSEADDR, so connections in TIME_WAIT would use up a narrow
+ * --data-ports range within a few repeats. A reset leaves none, and loses nothing here: no runner
+ * closes before both have drained.
+ */
+static void close_tcp_by_reset(const struct job *job)
+{
+    const struct linger at_once = {.l_onoff = 1};
+    for (int fd = RUNNER_FIRST_FREE_FD; fd < MAX_UCX_DESCRIPTOR; fd++) {
+        int protocol = 0;
+        socklen_t length = sizeof(protocol);
+        if (!is_lent(job, fd) && getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &length) == 0 &&
+            protocol == IPPROTO_TCP)
+            setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    }
+}
+
+void link_finish(struct link *link, const struct board *board)
+{
+    cJSON_free(link->worker.bytes);
+    cJSON_free(link->key.bytes);
+    if (getenv("UCX_TCP_PORT_RANGE") != NULL)
+        close_tcp_by_reset(&board->job);
+}
+
+void link_describe_route(cJSON *reply, const struct route *route)
+{
+    cJSON *transports = json_set(reply, "transports", cJSON_CreateArray());
+    for (size_t i = 0; i < route->count; i++)
+        json_push_unique(transports, route->names[i]);
+}
+
+/* As count, sum, min and max, then pairs of a bucket's index and its count. */
+cJSON *link_pack_histogram(const struct histogram *histogram)
+{
+    const double totals[] = {(double)histogram->count, (double)histogram->sum,
+                             (double)histogram->min, (double)histogram->max};
+    cJSON *packed = cJSON_CreateDoubleArray(totals, (int)COUNT_OF(totals));
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        if (histogram->buckets[i] == 0)
+            continue;
+        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)i));
+        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)histogram->buckets[i]));
+    }
+    return packed;
+}
+
+void link_read_histogram(struct histogram *histogram, const cJSON *packed)
+{
+    uint64_t *const totals[] = {&histogram->count, &histogram->sum, &histogram->min,
+                                &histogram->max};
+    const cJSON *item = packed == NULL ? NULL : packed->child;
+    histogram_reset(histogram);
+    for (size_t i = 0; i < COUNT_OF(totals) && item != NULL; i++, item = item->next)
+        *totals[i] = json_as_count(item);
+    for (; item != NULL && item->next != NULL; item = item->next->next)
+        histogram->buckets[json_as_count(item) % HISTOGRAM_BUCKETS] = json_as_count(item->next);
+}
+
+int link_out_of_turn(const cJSON *order, struct error *err)
+{
+    return fail(err, ERROR_REFUSED, "the order '%.40s' is unknown or out of turn",
+                json_text(order, "type"));
+}

@@ -1,0 +1,34 @@
+/* What the orders of a measurement and of a transfer have in common. */
+#ifndef SRC_RUNNER_LINK_H
+#define SRC_RUNNER_LINK_H
+
+#include "lib/buffer.h"
+#include "lib/histogram.h"
+#include "lib/route.h"
+#include "src/base/json.h"
+#include "src/runner/runner.h"
+
+/* How to reach the other runner, and the memory that it exposes, if any. */
+struct link {
+    struct blob worker, key;
+    uint64_t address;
+};
+
+/* Opening devices and registering `bytes` are single calls to UCX, which give no pulse. */
+void link_allow_time(struct board *board, size_t bytes);
+
+/* For the reply to "open". `exposed` may be NULL. */
+void link_describe(cJSON *reply, const struct worker *worker, const struct buffer *exposed);
+
+/* From a "connect" order. Call link_finish() after connecting, whatever this returns. */
+int link_read(struct link *link, const cJSON *order, struct error *err);
+void link_finish(struct link *link, const struct board *board);
+
+void link_describe_route(cJSON *reply, const struct route *route);
+
+cJSON *link_pack_histogram(const struct histogram *histogram);
+void link_read_histogram(struct histogram *histogram, const cJSON *packed);
+
+int link_out_of_turn(const cJSON *order, struct error *err);
+
+#endif

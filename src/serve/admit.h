@@ -1,0 +1,33 @@
+/* Turns a client's request for a transfer into this end's job, or refuses it. */
+#ifndef SRC_SERVE_ADMIT_H
+#define SRC_SERVE_ADMIT_H
+
+#include "src/base/json.h"
+#include "src/serve/service.h"
+#include "src/transfer/staging.h"
+
+enum {
+    HEADER_LIMIT = 8000
+};
+
+struct admission {
+    struct job job;
+    struct staging staging;
+    bool resumable; /* the sender could read its sources again */
+};
+
+/* For a listener. `command` is the client's, and `request` its "transfer". */
+int admit_to_service(struct admission *admission, const struct service *service,
+                     const char *command, const cJSON *request, struct error *err);
+
+/* Fails unless this is the client that a `recv` or a `stream --listen` with `job` waits for. */
+int admit_check_awaited(const struct job *job, const char *command, const cJSON *request,
+                        struct error *err);
+
+/* Completes the job of such a command, which `admission` already has. */
+int admit_awaited(struct admission *admission, const cJSON *request, struct error *err);
+
+/* What the client must know of the job. */
+cJSON *admit_terms(const struct job *job);
+
+#endif

@@ -1,0 +1,118 @@
+#include "src/serve/oneshot.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/bench/judge.h"
+#include "src/serve/attend.h"
+#include "src/serve/lobby.h"
+
+struct door {
+    int socket_fd;
+    struct lobby lobby;
+};
+
+static void shut(void *context)
+{
+    struct door *door = context;
+    if (door->socket_fd >= 0)
+        close(door->socket_fd);
+    door->socket_fd = -1;
+    lobby_close(&door->lobby);
+}
+
+static int await_proven(struct door *door, struct channel *proven, struct error *err)
+{
+    struct pollfd watched[1 + LOBBY_SLOTS];
+    for (;;) {
+        const int64_t deadline = lobby_expire(&door->lobby);
+        watched[0] = (struct pollfd){door->socket_fd, POLLIN, 0};
+        lobby_watch(&door->lobby, watched + 1);
+        if (signals_poll(watched, 1 + door->lobby.slots, deadline, err) < 0)
+            return -1;
+        for (size_t i = 0; i < door->lobby.slots; i++)
+            if (watched[1 + i].revents != 0 &&
+                lobby_hear(&door->lobby, &door->lobby.guests[i], proven))
+                return 0;
+        if (watched[0].revents != 0)
+            lobby_admit(&door->lobby, door->socket_fd);
+    }
+}
+
+/* Returns whether this was the client that was waited for. */
+static bool try_client(struct channel *channel, const struct attend_options *options,
+                       struct report *report, struct error *err)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    const struct address client = address_of_socket(channel->fd, SIDE_PEER);
+    struct error outcome = {0};
+    report_name_client(report, address_format(&client, text));
+    const bool taken = attend(channel, options, report, &outcome);
+    if (taken || outcome.kind == ERROR_INTERRUPTED) {
+        *err = outcome;
+        return true;
+    }
+    channel_close(channel);
+    report_name_client(report, NULL);
+    say("turned %s away, and still waiting: %s", text, outcome.message);
+    return false;
+}
+
+static int run(const struct oneshot_options *options, struct job *job, struct report *report,
+               struct error *err)
+{
+    static struct door door;
+    const struct listener_options *listener = &options->listener;
+    const struct attend_options attending = {.timeout = listener->timeout,
+                                             .desk = -1,
+                                             .awaiting_job = job,
+                                             .on_taken = shut,
+                                             .context = &door,
+                                             .shows_progress = !listener->quiet};
+    struct channel channel = {0};
+    job->syncs = !options->no_sync;
+    job->spins = options->spins;
+    door.lobby.timeout = listener->timeout;
+    door.lobby.slots = LOBBY_SLOTS / 2;
+    report_name_client(report, NULL);
+    door.socket_fd = err->kind == ERROR_NONE ? listener_open(listener, &door.lobby.key, err) : -1;
+    while (door.socket_fd >= 0 && await_proven(&door, &channel, err) == 0 &&
+           !try_client(&channel, &attending, report, err))
+        continue;
+    channel_close(&channel);
+    shut(&door);
+    job_close(job);
+    if (err->kind == ERROR_NONE && options->expected_transport != NULL)
+        judge_transport(report->results, options->expected_transport, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int oneshot_recv(const struct oneshot_options *options, struct report *report, struct error *err)
+{
+    struct job job = job_new(&mode_tag, options->listener.timeout);
+    job.tag = options->tag;
+    job.tag_mask = options->tag_mask;
+    if (options->directory == NULL) {
+        job_write_to(&job, options->output, err);
+    } else {
+        job.role = ROLE_UNPACK;
+        snprintf(job.output_label, sizeof(job.output_label), "%s", options->directory);
+        if (job_hold(&job, JOB_TARGET, open(options->directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                     options->directory, err) == 0 &&
+            access(options->directory, W_OK) != 0)
+            error_set(err, ERROR_SYSTEM, "cannot write in %s: %m", options->directory);
+    }
+    return run(options, &job, report, err);
+}
+
+int oneshot_stream(const struct oneshot_options *options, struct report *report, struct error *err)
+{
+    struct job job = job_new(&mode_stream, options->listener.timeout);
+    if (job_read_from(&job, "-", err) == 0)
+        job_write_to(&job, "-", err);
+    job.role = ROLE_STREAM;
+    return run(options, &job, report, err);
+}

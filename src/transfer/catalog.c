@@ -1,0 +1,259 @@
+#include "src/transfer/catalog.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/fd.h"
+#include "src/base/text.h"
+
+/* Small files go to the lanes in runs of this weight. A file weighs its size and then some. */
+#define RUN_WEIGHT (2 * CATALOG_BLOCK)
+#define FILE_WEIGHT (UINT64_C(16) << 10)
+
+/* The name and the link follow it, with no terminators. */
+struct record {
+    uint64_t size;
+    int64_t seconds;
+    uint32_t nanoseconds;
+    uint16_t mode, kind, depth, name_length, link_length, unused;
+};
+
+void catalog_add(FILE *catalog, const struct entry *entry, const char *link)
+{
+    const struct record record = {
+        .size = entry->size,
+        .seconds = entry->modified.tv_sec,
+        .nanoseconds = (uint32_t)entry->modified.tv_nsec,
+        .mode = (uint16_t)entry->mode,
+        .kind = (uint16_t)entry->kind,
+        .depth = (uint16_t)entry->depth,
+        .name_length = (uint16_t)strlen(entry->name),
+        .link_length = (uint16_t)strlen(link),
+    };
+    fwrite(&record, sizeof(record), 1, catalog);
+    fputs(entry->name, catalog);
+    fputs(link, catalog);
+}
+
+int catalog_of_pipe(struct job *job, struct error *err)
+{
+    const struct entry entry = {.kind = ENTRY_PIPE, .name = "-"};
+    if (job_hold_scratch(job, JOB_CATALOG, err) != 0)
+        return -1;
+    FILE *catalog = fd_reopen_stream(job->fd[JOB_CATALOG], "w");
+    if (catalog != NULL)
+        catalog_add(catalog, &entry, "");
+    job->files = job->entries = 1;
+    if (catalog == NULL || fclose(catalog) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
+    return 0;
+}
+
+bool catalog_allows_name(const char *name)
+{
+    return name[0] != '\0' && strlen(name) <= NAME_MAX && strchr(name, '/') == NULL &&
+           strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
+static bool read_text(FILE *file, char *text, size_t size, size_t length)
+{
+    if (length >= size || fread(text, 1, length, file) != length)
+        return false;
+    text[length] = '\0';
+    return strlen(text) == length;
+}
+
+static bool is_sound(const struct cursor *cursor, const struct record *record)
+{
+    const bool alone = cursor->job->landing_name[0] != '\0';
+    return record->kind <= ENTRY_PIPE && record->depth <= MIN(cursor->levels, CATALOG_MAX_DEPTH) &&
+           record->nanoseconds < NS_PER_S && record->size <= INT64_MAX && !cursor->pipe_seen &&
+           cursor->count < (alone ? 1 : CATALOG_MAX_ENTRIES) &&
+           (!alone || record->kind == ENTRY_FILE || record->kind == ENTRY_PIPE);
+}
+
+static int read_ahead(struct cursor *cursor, struct error *err)
+{
+    struct record record;
+    struct entry *next = &cursor->next;
+    const size_t got = fread(&record, 1, sizeof(record), cursor->file);
+    cursor->has_next = got > 0;
+    if (got == 0 && !ferror(cursor->file))
+        return 0;
+    if (got != sizeof(record) || !is_sound(cursor, &record) ||
+        !read_text(cursor->file, next->name, sizeof(next->name), record.name_length) ||
+        !read_text(cursor->file, cursor->next_link, PATH_MAX, record.link_length))
+        return fail(err, ERROR_REFUSED, "the list of files is not valid");
+    if (!catalog_allows_name(next->name))
+        return fail(err, ERROR_REFUSED, "the name '%s' is not allowed", next->name);
+    if (cursor->job->landing_name[0] != '\0')
+        memcpy(next->name, cursor->job->landing_name, sizeof(next->name));
+    next->kind = (enum entry_kind)record.kind;
+    next->depth = record.depth;
+    next->size = record.size;
+    next->modified = (struct timespec){.tv_sec = record.seconds, .tv_nsec = record.nanoseconds};
+    /* A file lands under another owner, so it must not keep a set-id bit. */
+    next->mode = record.mode & (next->kind == ENTRY_DIRECTORY ? 03777U : 0777U);
+    cursor->pipe_seen = next->kind == ENTRY_PIPE;
+    return 0;
+}
+
+struct cursor *cursor_open(const struct job *job, struct error *err)
+{
+    struct cursor *cursor = calloc(1, sizeof(*cursor));
+    if (cursor != NULL) {
+        cursor->job = job;
+        cursor->file = fd_reopen_stream(job->fd[JOB_CATALOG], "r");
+    }
+    if (cursor == NULL || cursor->file == NULL)
+        error_set(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+    else if (read_ahead(cursor, err) == 0)
+        return cursor;
+    cursor_close(cursor);
+    return NULL;
+}
+
+void cursor_close(struct cursor *cursor)
+{
+    if (cursor != NULL && cursor->file != NULL)
+        fclose(cursor->file);
+    free(cursor);
+}
+
+int cursor_next(struct cursor *cursor, struct error *err)
+{
+    cursor->leaving = cursor->levels > (cursor->has_next ? cursor->next.depth : 0);
+    if (cursor->leaving) {
+        cursor->entry = cursor->level[--cursor->levels].entry;
+        return 1;
+    }
+    if (!cursor->has_next)
+        return 0;
+    cursor->weight += cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, RUN_WEIGHT);
+    cursor->entry = cursor->next;
+    memcpy(cursor->link, cursor->next_link, strlen(cursor->next_link) + 1);
+    if (cursor->entry.depth == 0)
+        memcpy(cursor->origin, cursor->link, strlen(cursor->link) + 1);
+    if (cursor->entry.kind == ENTRY_DIRECTORY)
+        cursor->level[cursor->levels++] = (struct level){cursor->entry, cursor->count};
+    return read_ahead(cursor, err) != 0 ? -1 : 1;
+}
+
+/* `top` stands in for the name at depth 0. */
+static const char *spell(struct cursor *cursor, const char *prefix, const char *top)
+{
+    size_t used = 0;
+    for (size_t depth = 0; depth <= cursor->entry.depth && used < sizeof(cursor->path); depth++) {
+        const char *name =
+            depth == cursor->entry.depth ? cursor->entry.name : cursor->level[depth].entry.name;
+        const char *before = depth == 0 ? prefix : "";
+        const bool slash = depth == 0 ? prefix[0] != '\0' : cursor->path[used - 1] != '/';
+        used += (size_t)snprintf(cursor->path + used, sizeof(cursor->path) - used, "%s%s%s", before,
+                                 slash ? "/" : "", depth == 0 && top != NULL ? top : name);
+    }
+    return cursor->path;
+}
+
+const char *cursor_path(struct cursor *cursor)
+{
+    return spell(cursor, "", NULL);
+}
+
+const char *cursor_label(struct cursor *cursor)
+{
+    const struct job *job = cursor->job;
+    const int cause = errno;
+    if (job->role == ROLE_PACK)
+        spell(cursor, "", cursor->origin[0] == '\0' ? NULL : cursor->origin);
+    else
+        spell(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
+    errno = cause;
+    return text_shorten_path(cursor->path);
+}
+
+uint32_t catalog_lanes_for(uint64_t size, uint32_t lanes)
+{
+    return (uint32_t)MAX(1, MIN(lanes, size / RUN_WEIGHT));
+}
+
+bool cursor_is_split(const struct cursor *cursor)
+{
+    const uint64_t lanes = cursor->job->lanes;
+    return lanes > 1 && cursor->entry.kind == ENTRY_FILE &&
+           cursor->entry.size >= lanes * RUN_WEIGHT;
+}
+
+static bool has_share(const struct cursor *cursor, size_t lane, struct extent *extent)
+{
+    const struct entry *entry = &cursor->entry;
+    const uint64_t lanes = cursor->job->lanes;
+    *extent = (struct extent){0, entry->kind == ENTRY_PIPE ? UNKNOWN_SIZE : entry->size};
+    if (entry->kind == ENTRY_PIPE)
+        return lane == 0;
+    if (!cursor_is_split(cursor))
+        return entry->kind == ENTRY_FILE && cursor->weight / RUN_WEIGHT % lanes == lane;
+    const uint64_t blocks = entry->size / CATALOG_BLOCK;
+    extent->begin = blocks * lane / lanes * CATALOG_BLOCK;
+    if (lane + 1 < lanes)
+        extent->end = blocks * (lane + 1) / lanes * CATALOG_BLOCK;
+    return true;
+}
+
+int cursor_next_extent(struct cursor *cursor, size_t lane, struct extent *extent, struct error *err)
+{
+    int result = 0;
+    while ((result = cursor_next(cursor, err)) > 0 && !has_share(cursor, lane, extent))
+        continue;
+    return result;
+}
+
+static void close_down_to(struct descent *descent, size_t count)
+{
+    while (descent->count > count)
+        close(descent->open[--descent->count].fd);
+}
+
+static int open_below(const struct descent *descent, const struct cursor *cursor,
+                      const struct entry *entry, int flags, mode_t mode)
+{
+    flags |= O_CLOEXEC | O_NOCTTY;
+    if (entry->depth == 0 && descent->root == AT_FDCWD)
+        return open(cursor->origin, flags, mode);
+    return openat(entry->depth == 0 ? descent->root : descent->open[entry->depth - 1].fd,
+                  entry->name, flags | O_NOFOLLOW, mode);
+}
+
+int descent_parent(struct descent *descent, const struct cursor *cursor)
+{
+    const size_t depth = cursor->entry.depth;
+    size_t valid = MIN(descent->count, depth);
+    while (valid > 0 && descent->open[valid - 1].serial != cursor->level[valid - 1].serial)
+        valid--;
+    close_down_to(descent, valid);
+    for (; descent->count < depth; descent->count++) {
+        const struct level *level = &cursor->level[descent->count];
+        const int fd = open_below(descent, cursor, &level->entry, O_PATH | O_DIRECTORY, 0);
+        if (fd < 0)
+            return -1;
+        descent->open[descent->count].fd = fd;
+        descent->open[descent->count].serial = level->serial;
+    }
+    return depth == 0 ? descent->root : descent->open[depth - 1].fd;
+}
+
+int descent_open(struct descent *descent, const struct cursor *cursor, int flags, mode_t mode)
+{
+    if (descent_parent(descent, cursor) == -1)
+        return -1;
+    return open_below(descent, cursor, &cursor->entry, flags, mode);
+}
+
+void descent_close(struct descent *descent)
+{
+    close_down_to(descent, 0);
+}

@@ -1,0 +1,133 @@
+#include "src/transfer/child.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "src/base/text.h"
+
+enum {
+    STREAMS = 3,
+    CANNOT_EXECUTE = 127,
+    FALLBACK_DESCRIPTORS = 1024,
+    READS_AT_A_TIME = 256,
+};
+
+/* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
+static _Noreturn void become_command(int pipes[STREAMS][2], pid_t parent, char *command,
+                                     char *const *environment)
+{
+    char name[] = "sh";
+    char flag[] = "-c";
+    char *const arguments[] = {name, flag, command, NULL};
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (int number = 1; number < SIGRTMIN; number++)
+        signal(number, SIG_DFL);
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int fd = 0; fd < STREAMS; fd++)
+        if (dup2(pipes[fd][fd == STDIN_FILENO ? 0 : 1], fd) < 0)
+            _exit(CANNOT_EXECUTE);
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, STREAMS, ~0U, 0) != 0)
+#endif
+        for (int fd = STREAMS; fd < FALLBACK_DESCRIPTORS; fd++)
+            close(fd);
+    if (getppid() == parent)
+        execve("/bin/sh", arguments, environment);
+    _exit(CANNOT_EXECUTE);
+}
+
+void child_close_pipe(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+int child_start(struct child *child, char *command, char *const *environment, struct error *err)
+{
+    int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
+    int *const ours[STREAMS] = {&child->input, &child->output, &child->errors};
+    const pid_t parent = getpid();
+    *child = (struct child){.pid = -1, .exit_fd = -1};
+    if (pipe2(pipes[0], O_CLOEXEC) == 0 && pipe2(pipes[1], O_CLOEXEC) == 0 &&
+        pipe2(pipes[2], O_CLOEXEC) == 0)
+        child->pid = fork();
+    if (child->pid == 0)
+        become_command(pipes, parent, command, environment);
+    if (child->pid < 0)
+        error_set(err, ERROR_SYSTEM, "cannot start the handler: %m");
+    for (int fd = 0; fd < STREAMS; fd++) {
+        *ours[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
+        child_close_pipe(&pipes[fd][fd == STDIN_FILENO ? 0 : 1]);
+        fcntl(*ours[fd], F_SETFL, O_NONBLOCK);
+    }
+    if (child->pid < 0)
+        return -1;
+    setpgid(child->pid, child->pid);
+#ifdef SYS_pidfd_open
+    child->exit_fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
+#endif
+    return 0;
+}
+
+static void read_complaint(struct child *child)
+{
+    const size_t most = sizeof(child->complaint) - 1;
+    char text[4096];
+    for (int turn = 0; turn < READS_AT_A_TIME && child->errors >= 0; turn++) {
+        const ssize_t count = read(child->errors, text, sizeof(text));
+        if (count == 0)
+            child_close_pipe(&child->errors);
+        if (count <= 0)
+            return;
+        const size_t fresh = MIN((size_t)count, most);
+        const size_t old = MIN(child->complaint_length, most - fresh);
+        memmove(child->complaint, child->complaint + child->complaint_length - old, old);
+        memcpy(child->complaint + old, text + count - fresh, fresh);
+        child->complaint_length = old + fresh;
+    }
+}
+
+/* It stays a zombie until child_close(), so that its group's number is not used again. */
+void child_check(struct child *child)
+{
+    siginfo_t info = {0};
+    if (!child->exited &&
+        waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+        info.si_pid != 0) {
+        child->exited = true;
+        child->wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
+                                                        : W_EXITCODE(0, info.si_status);
+    }
+    read_complaint(child);
+}
+
+const char *child_complaint(struct child *child)
+{
+    for (size_t i = 0; i < child->complaint_length; i++)
+        if (child->complaint[i] == '\n' || child->complaint[i] == '\0')
+            child->complaint[i] = ' ';
+    child->complaint[child->complaint_length] = '\0';
+    return text_trim(child->complaint);
+}
+
+void child_close(struct child *child, bool kill_group)
+{
+    if (kill_group)
+        kill(-child->pid, SIGKILL);
+    waitpid(child->pid, NULL, 0);
+    child_close_pipe(&child->input);
+    child_close_pipe(&child->output);
+    child_close_pipe(&child->errors);
+    child_close_pipe(&child->exit_fd);
+    child->pid = 0;
+}

@@ -1,0 +1,34 @@
+/* One run of a handler's command, with pipes that never block. */
+#ifndef SRC_TRANSFER_CHILD_H
+#define SRC_TRANSFER_CHILD_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "lib/error.h"
+
+struct child {
+    pid_t pid;                 /* also of its process group */
+    int input, output, errors; /* -1 once closed */
+    int exit_fd;               /* readable once it has exited; -1 on old kernels */
+    bool exited;
+    int wait_status;
+    size_t complaint_length;
+    char complaint[768]; /* the end of its stderr */
+};
+
+/* Runs `command` with /bin/sh. */
+int child_start(struct child *child, char *command, char *const *environment, struct error *err);
+
+void child_close_pipe(int *fd);
+
+/* Reads its stderr, and notes whether it has exited. */
+void child_check(struct child *child);
+
+/* What it wrote to stderr, on one line. */
+const char *child_complaint(struct child *child);
+
+/* With `kill_group`, ends it and all that it has started. */
+void child_close(struct child *child, bool kill_group);
+
+#endif

@@ -1,0 +1,159 @@
+#include "src/transfer/drive.h"
+
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/conveyor.h"
+#include "src/bench/judge.h"
+#include "src/peer/pairs.h"
+#include "src/peer/tcp.h"
+#include "src/transfer/catalog.h"
+#include "src/transfer/checksum.h"
+#include "src/transfer/staging.h"
+#include "src/transfer/summary.h"
+
+/* With its headers it fits one of the tuned tcp segments, and needs no rendezvous there. */
+#define CHUNK_SIZE ((size_t)504 << 10)
+
+/* A short window stays in the cache. A long link needs more in flight. */
+#define FAR_NS NS_PER_MS
+enum {
+    LOCAL_WINDOW = 4,
+    NEAR_WINDOW = 8,
+};
+
+struct run {
+    struct drive *drive;
+    struct session session;
+    struct staging staging;
+    size_t window;
+    bool in_place, moving;
+};
+
+static size_t window_for(const struct session *session)
+{
+    if (tcp_round_trip(session->end.control.fd) >= FAR_NS)
+        return CONVEYOR_MAX_WINDOW;
+    return session->same_machine ? LOCAL_WINDOW : NEAR_WINDOW;
+}
+
+static int agree(struct run *run, struct error *err)
+{
+    struct job *job = &run->drive->job;
+    const cJSON *hello = run->session.party[SIDE_PEER].hello;
+    const cJSON *terms = json_get(hello, "terms");
+    const uint64_t lanes = json_count(terms, "lanes");
+    if (lanes == 0 || lanes > job->lanes)
+        return frame_unexpected(hello, err);
+    if (job->role == ROLE_PACK && !json_flag(terms, "catalog") && (job->resumes || job->lanes > 1))
+        report_warn(run->session.report,
+                    "the receiver writes to a stream, so --resume and -P have no effect");
+    job->lanes = (uint32_t)lanes;
+    job->ships_catalog = json_flag(terms, "catalog");
+    job->resumes = job->resumes && json_flag(terms, "resume");
+    run->in_place = json_flag(terms, "in_place");
+    run->window = window_for(&run->session);
+    if (job_mode(job) == &mode_get)
+        job->size = json_u64(terms, "size");
+    if (job->role != ROLE_UNPACK)
+        return 0;
+    if (catalog_of_pipe(job, err) != 0)
+        return -1;
+    return staging_open(&run->staging, job, checksum_of_name(job->landing_name, 0), err);
+}
+
+static cJSON *make_open(const struct session *session, enum side side, size_t pair,
+                        const void *context)
+{
+    (void)pair;
+    const struct run *run = context;
+    cJSON *order = frame_new("open");
+    json_set_text(order, "memory", session->options->memory[side]->name);
+    json_set_count(order, "chunk_size", CHUNK_SIZE);
+    json_set_count(order, "window", run->window);
+    json_set_flag(order, "sleeps", session->options->sleeps);
+    return order;
+}
+
+static int move_and_commit(struct run *run, struct error *err)
+{
+    struct session *session = &run->session;
+    const struct job *job = &run->drive->job;
+    const int64_t began = clock_ns();
+    if (session_order_all(session, frame_new("prepare"), err) != 0)
+        return -1;
+    /* Until now, a refusal has left an earlier manifest as it was. */
+    if (job->fd[JOB_MANIFEST] != 0 && lseek(job->fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
+        ftruncate(job->fd[JOB_MANIFEST], 0) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write the manifest: %m");
+    run->moving = true;
+    if (session_order_all(session, frame_new("move"), err) != 0)
+        return -1;
+
+    struct summary *summary = summary_new(session, job, run->window);
+    cJSON *commit = frame_new("commit");
+    json_set(commit, "row", summary_describe(summary, clock_ns() - began));
+    const int result = session_order_all(session, commit, err);
+    if (result == 0)
+        cJSON_AddItemToArray(session->report->results,
+                             summary_describe(summary, clock_ns() - began));
+    summary_delete(summary);
+    return result;
+}
+
+static void transfer(struct run *run, struct error *err)
+{
+    struct session *session = &run->session;
+    struct job *job = &run->drive->job;
+    const bool shows = run->drive->shows_progress && !job_uses_terminal(job);
+    if (agree(run, err) != 0 || pairs_open(session, job->lanes, job, make_open, run, err) != 0)
+        return;
+    report_flush_warnings(session->report);
+    session->end.meter = meter_start(shows, job->role == ROLE_STREAM ? UNKNOWN_SIZE : job->size);
+    move_and_commit(run, err);
+    meter_stop(&session->end.meter);
+    if (err->kind != ERROR_NONE)
+        return;
+    struct error late = {0};
+    if (pairs_close(session, &late) != 0) {
+        report_warn(session->report, "the transfer was complete, and then: %s", late.message);
+        late.kind = ERROR_PEER;
+        end_abandon(&session->end, &late);
+        channel_close(&session->end.control);
+    }
+    judge_path(session, session->report->results);
+    if (session->options->expected_transport != NULL)
+        judge_transport(session->report->results, session->options->expected_transport, err);
+}
+
+static void tell_what_is_left(const struct run *run, struct error *err)
+{
+    if (!run->moving || err->kind == ERROR_NONE || err->kind == ERROR_CHECK)
+        return;
+    if (run->in_place)
+        error_append(err, PARTLY_WRITTEN);
+    if (run->drive->resumable && run->drive->job.ships_catalog &&
+        (err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED))
+        error_append(err, "; to send only the rest, run it again with --resume");
+}
+
+int drive_run(struct drive *drive, const struct session_options *options, struct report *report,
+              struct error *err)
+{
+    struct run run = {.drive = drive};
+    struct session_options asked = *options;
+    asked.tuned = true;
+    asked.transfer = drive->request;
+    json_set_u64(drive->request, "size", drive->job.size);
+    json_set_flag(drive->request, "sync", drive->job.syncs);
+    if (err->kind == ERROR_NONE) {
+        if (session_open(&run.session, &asked, report, false, err) == 0)
+            transfer(&run, err);
+        session_close(&run.session, err);
+        tell_what_is_left(&run, err);
+    }
+    staging_close(&run.staging, &drive->job, run.moving, false, err);
+    job_close(&drive->job);
+    cJSON_Delete(drive->request);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

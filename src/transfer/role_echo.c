@@ -1,0 +1,57 @@
+/* The built-in handler. Its sink holds each chunk until the source has copied it. */
+#include <string.h>
+
+#include "src/transfer/roles.h"
+
+struct echo {
+    const uint8_t *data;
+    size_t length;
+    enum boundary boundary;
+    bool offered, copied;
+};
+
+static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+{
+    (void)pump, (void)err;
+    struct echo *echo = self;
+    if (!echo->offered || echo->copied)
+        return 0;
+    load->length = echo->length;
+    load->boundary = echo->boundary;
+    if (echo->length > 0)
+        memcpy(load->data, echo->data, echo->length);
+    echo->copied = true;
+    return 0;
+}
+
+/* Returns whether the offer has been taken up. */
+static bool offer(struct echo *echo, const uint8_t *data, size_t length, enum boundary boundary)
+{
+    const bool copied = echo->copied;
+    *echo = (struct echo){data, length, boundary, .offered = !copied};
+    return copied;
+}
+
+static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+                    struct error *err)
+{
+    (void)err;
+    return offer(self, data, length, pump->boundary_ahead) ? (ssize_t)length : 0;
+}
+
+static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+{
+    (void)err;
+    const bool went_with_data = conveyor_arrived(&pump->conveyor)->notice.length > 0;
+    return went_with_data || offer(self, NULL, 0, boundary) ? 1 : 0;
+}
+
+static int move(struct lane *lane, struct error *err)
+{
+    struct echo echo = {0};
+    const struct source source = {fill, &echo};
+    const struct sink sink = {take, reach, &echo};
+    return pump_run(&lane->pump, &source, &sink, err);
+}
+
+const struct role_steps role_echo = {.sends = true, .receives = true, .move = move};

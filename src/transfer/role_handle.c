@@ -1,0 +1,204 @@
+/*
+ * Answers each message with a run of the owner's command, one at a time. The payload and the reply
+ * both stream, so either may be of any size. The command sees the end of its stdin only after the
+ * payload has been checked; on any failure it is killed first.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/fd.h"
+#include "src/base/process.h"
+#include "src/base/units.h"
+#include "src/transfer/child.h"
+#include "src/transfer/roles.h"
+
+/* A payload of this size is worth wider pipes. */
+#define BULK ((size_t)64 << 10)
+
+struct handler {
+    const struct job *job;
+    char *strings;
+    char **words; /* the command, then its environment */
+    struct child child;
+    bool payload_ended, starved, no_more, widened;
+    /* Time spent waiting for the client, to send or to read, is not the command's. */
+    int64_t time_used, charged_to;
+};
+
+static int load_command(struct handler *handler, struct error *err)
+{
+    const int fd = handler->job->fd[JOB_HANDLER];
+    struct stat status = {0};
+    fstat(fd, &status);
+    const size_t size = (size_t)status.st_size;
+    handler->strings = calloc(size + 1, 1);
+    handler->words = calloc(size + 2, sizeof(*handler->words));
+    if (handler->strings == NULL || handler->words == NULL ||
+        pread(fd, handler->strings, size, 0) != (ssize_t)size)
+        return fail(err, ERROR_SYSTEM, "cannot load the handler's command: %m");
+    for (size_t at = 0, count = 0; at < size; at += strlen(handler->strings + at) + 1)
+        handler->words[count++] = handler->strings + at;
+    return 0;
+}
+
+/* Returns 1 if a command is running that still takes payload. */
+static int be_ready(struct handler *handler, struct pump *pump, struct error *err)
+{
+    if (pump->sent.ended)
+        return 0;
+    if (handler->child.pid > 0)
+        return handler->payload_ended ? 0 : 1;
+    if (child_start(&handler->child, handler->words[0], handler->words + 1, err) != 0)
+        return -1;
+    pump->board->handler_group = handler->child.pid;
+    handler->payload_ended = handler->widened = false;
+    handler->time_used = 0;
+    handler->charged_to = clock_ns();
+    return 1;
+}
+
+static void charge(struct handler *handler, bool waived)
+{
+    const int64_t now = clock_ns();
+    if (!waived && !handler->starved)
+        handler->time_used += now - handler->charged_to;
+    handler->charged_to = now;
+}
+
+static void set_starved(struct handler *handler, bool starved)
+{
+    if (handler->starved)
+        charge(handler, true);
+    handler->starved = starved;
+}
+
+static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+                    struct error *err)
+{
+    struct handler *handler = self;
+    struct child *child = &handler->child;
+    const int ready = be_ready(handler, pump, err);
+    if (ready <= 0)
+        return ready;
+    if (length >= BULK && !handler->widened) {
+        fd_widen_pipe(child->input);
+        fd_widen_pipe(child->output);
+        handler->widened = true;
+    }
+    ssize_t count = child->input < 0 ? (ssize_t)length : write(child->input, data, length);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+        pump_wait_for(pump, child->input, POLLOUT);
+        count = 0;
+    } else if (count < 0) {
+        /* It need not read everything. */
+        child_close_pipe(&child->input);
+        count = (ssize_t)length;
+    }
+    set_starved(handler, (size_t)count == length);
+    return count;
+}
+
+static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+{
+    struct handler *handler = self;
+    if (boundary == BOUNDARY_END && handler->child.pid > 0 && !handler->payload_ended)
+        return fail(err, ERROR_PEER, "the peer ended in the middle of a message");
+    if (boundary == BOUNDARY_END) {
+        handler->no_more = handler->child.pid == 0 && !pump->sent.ended;
+        return handler->no_more ? 1 : 0;
+    }
+    const int ready = be_ready(handler, pump, err);
+    if (ready > 0) {
+        child_close_pipe(&handler->child.input);
+        handler->payload_ended = true;
+        set_starved(handler, false);
+    }
+    return ready;
+}
+
+static void end_run(struct handler *handler, struct pump *pump, bool failed)
+{
+    pump->board->handler_group = 0;
+    child_close(&handler->child, failed);
+}
+
+/* The client first gets every reply so far, and then hears why there are no more. */
+static void give_up(struct handler *handler, struct pump *pump, struct load *load, const char *how)
+{
+    const char *complaint = child_complaint(&handler->child);
+    error_set(&pump->last_word, ERROR_REFUSED, "the handler '%s' %s%s%s", handler->job->input_label,
+              how, complaint[0] == '\0' ? "" : "; its stderr: ", complaint);
+    end_run(handler, pump, true);
+    load->boundary = BOUNDARY_END;
+}
+
+static void judge_run(struct handler *handler, struct pump *pump, struct load *load)
+{
+    const struct child *child = &handler->child;
+    const bool over = child->exited && child->output < 0;
+    char how[160];
+    if (over && child->wait_status != 0) {
+        give_up(handler, pump, load, process_describe_end(child->wait_status, how, sizeof(how)));
+    } else if (over && handler->payload_ended) {
+        end_run(handler, pump, false);
+        load->boundary = BOUNDARY_MESSAGE;
+    } else if (handler->time_used > handler->job->handler_timeout) {
+        snprintf(how, sizeof(how), "%s after %s, the listener's --handler-timeout",
+                 child->exited ? "left a process with its stdout open, which was killed"
+                               : "was killed",
+                 units_duration((double)handler->job->handler_timeout).text);
+        give_up(handler, pump, load, how);
+    } else {
+        pump_wait_for(pump, child->output, POLLIN);
+        pump_wait_for(pump, child->errors, POLLIN);
+        pump_wait_for(pump, child->exited ? -1 : child->exit_fd, POLLIN);
+    }
+}
+
+static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+{
+    (void)err;
+    struct handler *handler = self;
+    struct child *child = &handler->child;
+    if (child->pid == 0) {
+        load->boundary = handler->no_more ? BOUNDARY_END : BOUNDARY_NONE;
+        return 0;
+    }
+    charge(handler, load->was_held_up);
+    while (child->output >= 0 && load->length < load->room) {
+        const ssize_t count =
+            read(child->output, load->data + load->length, load->room - load->length);
+        if (count == 0)
+            child_close_pipe(&child->output);
+        if (count <= 0)
+            break;
+        load->length += (size_t)count;
+    }
+    /* With no descriptor to wait on, a short wait for the exit saves a long nap. */
+    if (child->output < 0 && child->exit_fd < 0 && !child->exited)
+        poll(NULL, 0, 1);
+    child_check(child);
+    judge_run(handler, pump, load);
+    return 0;
+}
+
+static int move(struct lane *lane, struct error *err)
+{
+    struct handler handler = {.job = lane->job};
+    const struct source source = {fill, &handler};
+    const struct sink sink = {take, reach, &handler};
+    int result = load_command(&handler, err);
+    if (result == 0)
+        result = pump_run(&lane->pump, &source, &sink, err);
+    if (handler.child.pid > 0)
+        end_run(&handler, &lane->pump, true);
+    free(handler.strings);
+    free(handler.words);
+    return result;
+}
+
+const struct role_steps role_handle = {.sends = true, .receives = true, .move = move};

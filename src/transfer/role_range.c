@@ -1,0 +1,143 @@
+/*
+ * A range of a region or a file, in place. Locks keep two writers from mixing, and a reader from
+ * seeing half a put. A writer's lock grows upwards as its data comes and a reader takes its own at
+ * once, so none waits for another in a circle.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/units.h"
+#include "src/transfer/inlet.h"
+#include "src/transfer/outlet.h"
+#include "src/transfer/roles.h"
+
+enum {
+    LOCK_RETRY_MS = 2
+};
+
+struct range {
+    const struct job *job;
+    int fd;
+    const char *label;
+    uint64_t position;
+    uint64_t unsynced;
+};
+
+/* A `length` of 0 reaches to any end. On a file system that has no locks, it goes on without. */
+static int lock(const struct range *range, short type, uint64_t offset, uint64_t length,
+                struct error *err)
+{
+    const struct flock wanted = {
+        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)offset, .l_len = (off_t)length};
+    const int64_t deadline = clock_ns() + range->job->timeout;
+    while (fcntl(range->fd, F_OFD_SETLK, &wanted) != 0 && (errno == EAGAIN || errno == EACCES)) {
+        if (clock_ns() >= deadline)
+            return fail(err, ERROR_REFUSED, "that range of %s has been in use by another for %s",
+                        range->label, units_duration((double)range->job->timeout).text);
+        poll(NULL, 0, LOCK_RETRY_MS);
+    }
+    return 0;
+}
+
+static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+{
+    (void)pump;
+    struct range *range = self;
+    const size_t wanted = MIN(load->room, range->job->limit - range->position);
+    const ssize_t count = pread(range->fd, load->data, wanted, (off_t)range->position);
+    if (count < 0)
+        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
+    if (count == 0 && wanted > 0)
+        return inlet_fail_changed(range->label, err);
+    /* So `get | filter | put` can work on one range of a region. */
+    if (range->job->in_region && count > 0)
+        lock(range, F_UNLCK, range->position, (uint64_t)count, err);
+    range->position += (uint64_t)count;
+    load->length = (size_t)count;
+    load->boundary = range->position == range->job->limit ? BOUNDARY_END : BOUNDARY_NONE;
+    return 0;
+}
+
+struct watched_range {
+    struct range range;
+    struct stat opened;
+};
+
+/* The peer must not hear of the end before a change has been ruled out. */
+static int fill_watched(void *self, struct pump *pump, struct load *load, struct error *err)
+{
+    struct watched_range *file = self;
+    if (fill(&file->range, pump, load, err) != 0)
+        return -1;
+    if (load->boundary == BOUNDARY_END &&
+        !inlet_is_unchanged(file->range.fd, (uint64_t)file->opened.st_size, file->opened.st_mtim))
+        return inlet_fail_changed(file->range.label, err);
+    return 0;
+}
+
+static int move_read(struct lane *lane, struct error *err)
+{
+    const struct job *job = lane->job;
+    struct watched_range file = {
+        .range = {job, job->fd[JOB_INPUT], job->input_label, job->offset, 0}};
+    struct source source = {fill, &file.range};
+    if (job->in_region) {
+        if (job->size > 0 && lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0)
+            return -1;
+    } else {
+        /* A put to any part of a file would look like a change to this one. */
+        if (lock(&file.range, F_RDLCK, 0, 0, err) != 0)
+            return -1;
+        fstat(file.range.fd, &file.opened);
+        source = (struct source){fill_watched, &file};
+    }
+    return pump_run(&lane->pump, &source, NULL, err) != 0 ? -1
+                                                          : lock(&file.range, F_UNLCK, 0, 0, err);
+}
+
+static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+                    struct error *err)
+{
+    (void)pump;
+    struct range *range = self;
+    const struct job *job = range->job;
+    if (length > job->limit - range->position)
+        return fail(err, ERROR_REFUSED,
+                    "out of range: the data goes past the end of %s, which has %" PRIu64 " bytes",
+                    range->label, job->limit);
+    const bool first = range->position == job->offset;
+    const uint64_t reserved = first && job->size != UNKNOWN_SIZE ? MAX(job->size, length) : length;
+    if (lock(range, F_WRLCK, range->position, reserved, err) != 0)
+        return -1;
+    if (outlet_write_at(range->fd, data, length, range->position,
+                        job->syncs ? &range->unsynced : NULL) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write %s: %m", range->label);
+    range->position += length;
+    return (ssize_t)length;
+}
+
+static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+{
+    (void)pump;
+    const struct range *range = self;
+    if (boundary != BOUNDARY_END)
+        return 1;
+    if (range->job->syncs && outlet_sync(range->fd) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
+    return lock(range, F_UNLCK, 0, 0, err) != 0 ? -1 : 1;
+}
+
+static int move_write(struct lane *lane, struct error *err)
+{
+    const struct job *job = lane->job;
+    struct range range = {job, job->fd[JOB_OUTPUT], job->output_label, job->offset, 0};
+    const struct sink sink = {take, reach, &range};
+    return pump_run(&lane->pump, NULL, &sink, err);
+}
+
+const struct role_steps role_read_range = {.sends = true, .move = move_read};
+const struct role_steps role_write_range = {.receives = true, .move = move_write};

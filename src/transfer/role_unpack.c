@@ -1,0 +1,144 @@
+/* Cuts what arrives into the files of a catalog, in the staging directory. */
+#include <fcntl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "src/transfer/landing.h"
+#include "src/transfer/outlet.h"
+#include "src/transfer/resume.h"
+#include "src/transfer/roles.h"
+
+struct unpacker {
+    struct lane *lane;
+    struct cursor *cursor;
+    struct descent staged;
+    int fd; /* -1 between extents */
+    struct extent left;
+    uint64_t offered;      /* blocks that each start with a flag */
+    uint64_t resent_until; /* the end of one that follows its flag */
+    uint64_t unsynced;
+};
+
+static int cannot_write(struct unpacker *unpacker, struct error *err)
+{
+    return fail(err, ERROR_SYSTEM, "cannot write %s: %m", cursor_label(unpacker->cursor));
+}
+
+/* Returns 0 after the last. */
+static int open_extent(struct unpacker *unpacker, struct error *err)
+{
+    struct lane *lane = unpacker->lane;
+    const int result = cursor_next_extent(unpacker->cursor, lane->index, &unpacker->left, err);
+    if (result <= 0)
+        return result;
+    const bool may_exist = lane->job->resumes || cursor_is_split(unpacker->cursor);
+    unpacker->offered = resume_next_count(lane);
+    unpacker->resent_until = unpacker->unsynced = 0;
+    unpacker->fd = descent_open(&unpacker->staged, unpacker->cursor,
+                                O_WRONLY | O_CREAT | (may_exist ? 0 : O_EXCL), 0600);
+    return unpacker->fd < 0 ? cannot_write(unpacker, err) : 1;
+}
+
+static int close_extent(struct unpacker *unpacker, struct error *err)
+{
+    const struct job *job = unpacker->lane->job;
+    const struct entry *entry = &unpacker->cursor->entry;
+    const int fd = unpacker->fd;
+    /* An earlier attempt may have been of a longer file. */
+    const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
+    int result = job->resumes && is_tail ? ftruncate(fd, (off_t)unpacker->left.begin) : 0;
+    if (result == 0 && !landing_finishes(unpacker->cursor))
+        result = landing_set_attributes(fd, entry->mode, entry->modified);
+    if (result == 0 && landing_syncs_each(job))
+        result = outlet_sync(fd);
+    unpacker->fd = -1;
+    if (result != 0)
+        cannot_write(unpacker, err);
+    return close(fd) != 0 ? cannot_write(unpacker, err) : result;
+}
+
+/* Passes the extents that are complete. Returns 1 at one that has more to come. */
+static int seek_room(struct unpacker *unpacker, struct error *err)
+{
+    int result = 1;
+    while (result > 0 && (unpacker->fd < 0 || unpacker->left.begin == unpacker->left.end))
+        result =
+            unpacker->fd >= 0 && close_extent(unpacker, err) != 0 ? -1 : open_extent(unpacker, err);
+    return result;
+}
+
+static ssize_t take_flag(struct unpacker *unpacker, struct pump *pump, uint8_t flag,
+                         struct error *err)
+{
+    const uint64_t length = MIN(CATALOG_BLOCK, unpacker->left.end - unpacker->left.begin);
+    if (flag != RESUME_KEEP && flag != RESUME_RESEND)
+        return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
+    unpacker->offered--;
+    unpacker->resent_until = unpacker->left.begin + length;
+    if (flag == RESUME_KEEP) {
+        unpacker->left.begin += length;
+        pump_count(pump, length);
+    }
+    return 1;
+}
+
+static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+                    struct error *err)
+{
+    struct unpacker *unpacker = self;
+    struct extent *left = &unpacker->left;
+    const int room = seek_room(unpacker, err);
+    if (room <= 0)
+        return fail(err, ERROR_INTEGRITY, "more data arrived than the files have");
+    const bool in_block = left->begin < unpacker->resent_until;
+    if (!in_block && unpacker->offered > 0)
+        return take_flag(unpacker, pump, data[0], err);
+    const size_t count = MIN(length, (in_block ? unpacker->resent_until : left->end) - left->begin);
+    if (outlet_write_at(unpacker->fd, data, count, left->begin,
+                        unpacker->lane->job->syncs ? &unpacker->unsynced : NULL) != 0)
+        return cannot_write(unpacker, err);
+    left->begin += count;
+    return (ssize_t)count;
+}
+
+static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+{
+    (void)pump;
+    struct unpacker *unpacker = self;
+    if (boundary != BOUNDARY_END)
+        return 1;
+    const int room = seek_room(unpacker, err);
+    if (room > 0 && unpacker->left.end != UNKNOWN_SIZE)
+        return fail(err, ERROR_INTEGRITY, "%s arrived short", cursor_label(unpacker->cursor));
+    return room < 0 || (room > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
+}
+
+static int move(struct lane *lane, struct error *err)
+{
+    struct unpacker unpacker = {.lane = lane,
+                                .cursor = cursor_open(lane->job, err),
+                                .staged.root = lane->job->fd[JOB_STAGING],
+                                .fd = -1};
+    const struct sink sink = {take, reach, &unpacker};
+    const int result = unpacker.cursor == NULL ? -1 : pump_run(&lane->pump, NULL, &sink, err);
+    descent_close(&unpacker.staged);
+    cursor_close(unpacker.cursor);
+    return result;
+}
+
+static int prepare(struct lane *lane, struct error *err)
+{
+    const struct job *job = lane->job;
+    if (job->ships_catalog && role_receive_scratch(lane, job->fd[JOB_CATALOG], err) != 0)
+        return -1;
+    return landing_prepare(job, err);
+}
+
+static int commit(struct lane *lane, struct error *err)
+{
+    return landing_commit(lane->job, err);
+}
+
+const struct role_steps role_unpack = {
+    .receives = true, .prepare = prepare, .compare = resume_offer, .move = move, .commit = commit};

@@ -1,0 +1,25 @@
+/* What a lane does at each step of a transfer, for each role. */
+#ifndef SRC_TRANSFER_ROLES_H
+#define SRC_TRANSFER_ROLES_H
+
+#include "src/transfer/lane.h"
+
+typedef int role_step(struct lane *lane, struct error *err);
+
+/* A step that is NULL has nothing to do. */
+struct role_steps {
+    bool sends, receives; /* payload */
+    role_step *prepare;   /* lane 0 alone, before any payload moves */
+    role_step *compare;   /* only when resuming */
+    role_step *move;
+    role_step *commit; /* lane 0 alone, once every lane has moved and checked its share */
+};
+
+extern const struct role_steps role_read, role_write, role_stream, role_read_range,
+    role_write_range, role_pack, role_unpack, role_ask, role_handle, role_echo;
+
+/* Move a whole scratch file from one end to the other. */
+int role_send_scratch(struct lane *lane, int fd, struct error *err);
+int role_receive_scratch(struct lane *lane, int fd, struct error *err);
+
+#endif

@@ -1,0 +1,38 @@
+/*
+ * The hidden directory, beside their final names, in which files wait until all have arrived. What
+ * an interrupted transfer leaves there is all the state that --resume has. ucxtool-send(1) gives
+ * the format, which later releases must go on reading.
+ */
+#ifndef SRC_TRANSFER_STAGING_H
+#define SRC_TRANSFER_STAGING_H
+
+#include <stddef.h>
+
+#include "src/transfer/job.h"
+
+#define STAGING_PREFIX ".ucxtool-partial-"
+
+struct staging {
+    char name[64];   /* in the job's target; empty when there is none */
+    bool is_private; /* another writer has the usual name, so nothing here can be resumed */
+    bool is_new;
+};
+
+/* Opens and locks it for the job. `names_hash` is the sum of checksum_of_name() at depth 0. */
+int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, struct error *err);
+
+/*
+ * Removes it, unless the transfer failed and --resume could make use of it. Returns whether it
+ * stays. `touched` says that the job's runners have got as far as to write to it.
+ */
+bool staging_close(struct staging *staging, const struct job *job, bool touched, bool resumable,
+                   const struct error *outcome);
+
+/* Identifies a path and its kind by the hash of its parent, which is 0 at depth 0. */
+uint64_t staging_hash(uint64_t parent, const char *name, bool is_directory);
+
+/* Removes all but the files and directories whose hashes are in the sorted array. */
+int staging_prune(int fd, const uint64_t *wanted, size_t count, struct error *err);
+int staging_compare_hashes(const void *left, const void *right);
+
+#endif
