@@ -27,7 +27,8 @@ int round_open(struct session *session, const struct mode *mode, uint64_t larges
                struct error *err)
 {
     const struct opening opening = {mode, largest};
-    if (pairs_open(session, pairs, NULL, make_open, &opening, err) == 0)
+    if (session_start_runners(session, pairs, NULL, err) == 0 &&
+        pairs_open(session, make_open, &opening, err) == 0)
         return 0;
     error_append(err, " (in setting up %s)", mode->name);
     return -1;

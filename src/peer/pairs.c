@@ -38,11 +38,9 @@ static void explain_no_connection(const struct session *session, struct error *e
                           "with --data-ports");
 }
 
-int pairs_open(struct session *session, size_t pairs, struct job *job, order_maker *make_open,
-               const void *context, struct error *err)
+int pairs_open(struct session *session, order_maker *make_open, const void *context,
+               struct error *err)
 {
-    if (session_start_runners(session, pairs, job, err) != 0)
-        return -1;
     if (session_order(session, make_open, context, err) != 0) {
         /* UCX may try a full range of ports for ever. */
         if ((err->kind == ERROR_SYSTEM || session->end.stalled) &&
@@ -56,7 +54,7 @@ int pairs_open(struct session *session, size_t pairs, struct job *job, order_mak
         return -1;
     }
     session->round_trip = NEVER;
-    for (size_t pair = 0; pair < pairs; pair++)
+    for (size_t pair = 0; pair < session->pairs; pair++)
         session->round_trip =
             MIN(session->round_trip,
                 (int64_t)json_count(session->replies[SIDE_LOCAL][pair], "round_trip_ns"));

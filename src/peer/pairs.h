@@ -4,9 +4,9 @@
 
 #include "src/peer/session.h"
 
-/* Starts them, gives each the "open" order of `make_open`, and connects them. `job` may be NULL. */
-int pairs_open(struct session *session, size_t pairs, struct job *job, order_maker *make_open,
-               const void *context, struct error *err);
+/* Gives each of the session's runners the "open" order of `make_open`, and connects them. */
+int pairs_open(struct session *session, order_maker *make_open, const void *context,
+               struct error *err);
 
 /* Drains and stops them. */
 int pairs_close(struct session *session, struct error *err);

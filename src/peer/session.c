@@ -122,7 +122,7 @@ static int introduce(struct session *session, bool measures, struct error *err)
     return json_flag(peer->hello, "queued") ? await_turn(session, err) : 0;
 }
 
-static int survey(struct session *session, struct error *err)
+static int survey(struct session *session, struct job *job, struct error *err)
 {
     for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
         struct party *party = &session->party[side];
@@ -131,7 +131,7 @@ static int survey(struct session *session, struct error *err)
         json_merge(party->settings, session->options->own_settings[side]);
         json_merge(json_get(party->host, "ucx_config"), party->settings);
     }
-    if (session_start_runners(session, 1, NULL, err) != 0 ||
+    if (session_start_runners(session, job == NULL ? 1 : job->lanes, job, err) != 0 ||
         session_order_all(session, frame_new("survey"), err) != 0)
         return -1;
     for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
@@ -143,7 +143,7 @@ static int survey(struct session *session, struct error *err)
             cpus_parse(session->options->cpus[side], &cpus, err) == 0)
             json_set_text(party->host, "affinity", cpus_format(&cpus, text));
     }
-    return session_stop_runners(session, err);
+    return job != NULL ? 0 : session_stop_runners(session, err);
 }
 
 /* With no peer to start UCX for, this finds out whether it takes the settings that were given. */
@@ -159,7 +159,7 @@ static int try_settings(struct session *session, struct error *err)
     return session_stop_runners(session, err);
 }
 
-int session_open(struct session *session, const struct session_options *options,
+int session_meet(struct session *session, const struct session_options *options,
                  struct report *report, bool measures, struct error *err)
 {
     memset(session, 0, sizeof(*session));
@@ -171,11 +171,22 @@ int session_open(struct session *session, const struct session_options *options,
         (options->peer == PEER_LISTENER && reach_listener(session, err) != 0))
         return -1;
     end_set_limits(&session->end, options->timeout, options->timeout, options->timeout);
-    if (options->peer == PEER_NONE)
-        return survey(session, err) != 0 ? -1 : try_settings(session, err);
-    if (introduce(session, measures, err) != 0 || survey(session, err) != 0)
+    return options->peer == PEER_NONE ? 0 : introduce(session, measures, err);
+}
+
+int session_settle(struct session *session, struct job *job, struct error *err)
+{
+    if (survey(session, job, err) != 0)
         return -1;
-    return negotiate(session, err);
+    return session->sides == 1 ? try_settings(session, err) : negotiate(session, err);
+}
+
+int session_open(struct session *session, const struct session_options *options,
+                 struct report *report, bool measures, struct error *err)
+{
+    if (session_meet(session, options, report, measures, err) != 0)
+        return -1;
+    return session_settle(session, NULL, err);
 }
 
 static const char *cpus_of(const struct session *session, enum side side)

@@ -56,6 +56,14 @@ struct session {
 int session_open(struct session *session, const struct session_options *options,
                  struct report *report, bool measures, struct error *err);
 
+/*
+ * The same in two halves, for a transfer. To save a start, the job's own runners take the survey,
+ * and so must be given the settled settings in their "open" order.
+ */
+int session_meet(struct session *session, const struct session_options *options,
+                 struct report *report, bool measures, struct error *err);
+int session_settle(struct session *session, struct job *job, struct error *err);
+
 /* Gives the peer the report's rows and the outcome, and adds known causes to a failure. */
 void session_close(struct session *session, struct error *err);
 

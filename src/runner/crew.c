@@ -12,13 +12,16 @@
 #include "lib/clock.h"
 #include "lib/compiler.h"
 #include "src/base/cpus.h"
+#include "src/base/preload.h"
 #include "src/base/process.h"
 #include "src/peer/settings.h"
 
 /* Puts the descriptors where a runner expects them, and executes it. Returns only on failure. */
 static void become_runner(int *socket_fd, int board_fd, const struct job *job, struct error *err)
 {
-    char path[PATH_MAX];
+    char name[] = "ucxtool";
+    char command[] = RUNNER_COMMAND;
+    char *const arguments[] = {name, command, NULL};
     for (size_t i = 0; i < JOB_FILES; i++)
         if (job->fd[i] != 0)
             fcntl(job->fd[i], F_SETFD, 0);
@@ -30,7 +33,7 @@ static void become_runner(int *socket_fd, int board_fd, const struct job *job, s
         dup2(spare_board, RUNNER_BOARD_FD) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) {
         /* A peer can read a runner's memory. */
         unsetenv("UCXTOOL_KEY");
-        execl(process_own_path(path), "ucxtool", RUNNER_COMMAND, (char *)NULL);
+        preload_exec(arguments, environ);
     }
     error_set(err, ERROR_SYSTEM, "cannot start a worker process: %m");
 }

@@ -126,10 +126,8 @@ static int start(struct attendant *attendant, const cJSON *frame, struct error *
 {
     const cJSON *settings = json_get(frame, "settings");
     const struct attend_options *options = attendant->options;
-    const bool trusts = options->service == NULL && options->awaiting_job == NULL;
     struct job *job = NULL;
-    if ((!trusts && settings_check_remote(settings, err) != 0) ||
-        errand_start(&attendant->errand, frame, &job, err) != 0)
+    if (errand_start(&attendant->errand, frame, &job, err) != 0)
         return -1;
     if (job != NULL)
         attendant->end.meter =
@@ -172,6 +170,11 @@ static int finish(struct attendant *attendant, const cJSON *frame, struct error 
 
 static int obey(struct attendant *attendant, const cJSON *frame, struct error *err)
 {
+    const bool trusts =
+        attendant->options->service == NULL && attendant->options->awaiting_job == NULL;
+    if (!trusts && json_get(frame, "settings") != NULL &&
+        settings_check_remote(json_get(frame, "settings"), err) != 0)
+        return -1;
     if (json_get(frame, "runner") != NULL)
         return errand_see_order(&attendant->errand, frame, err) != 0
                    ? -1

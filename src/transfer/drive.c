@@ -70,6 +70,7 @@ static cJSON *make_open(const struct session *session, enum side side, size_t pa
     cJSON *order = frame_new("open");
     json_set_text(order, "memory", session->options->memory[side]->name);
     json_set_count(order, "chunk_size", CHUNK_SIZE);
+    json_set_copy(order, "settings", session->party[side].settings);
     json_set_count(order, "window", run->window);
     json_set_flag(order, "sleeps", session->options->sleeps);
     return order;
@@ -106,7 +107,8 @@ static void transfer(struct run *run, struct error *err)
     struct session *session = &run->session;
     struct job *job = &run->drive->job;
     const bool shows = run->drive->shows_progress && !job_uses_terminal(job);
-    if (agree(run, err) != 0 || pairs_open(session, job->lanes, job, make_open, run, err) != 0)
+    if (agree(run, err) != 0 || session_settle(session, job, err) != 0 ||
+        pairs_open(session, make_open, run, err) != 0)
         return;
     report_flush_warnings(session->report);
     session->end.meter = meter_start(shows, job->role == ROLE_STREAM ? UNKNOWN_SIZE : job->size);
@@ -147,7 +149,7 @@ int drive_run(struct drive *drive, const struct session_options *options, struct
     json_set_u64(drive->request, "size", drive->job.size);
     json_set_flag(drive->request, "sync", drive->job.syncs);
     if (err->kind == ERROR_NONE) {
-        if (session_open(&run.session, &asked, report, false, err) == 0)
+        if (session_meet(&run.session, &asked, report, false, err) == 0)
             transfer(&run, err);
         session_close(&run.session, err);
         tell_what_is_left(&run, err);

@@ -3,7 +3,9 @@
 #include <signal.h>
 
 #include "lib/clock.h"
+#include "src/host/survey.h"
 #include "src/peer/channel.h"
+#include "src/peer/settings.h"
 #include "src/runner/link.h"
 #include "src/transfer/roles.h"
 
@@ -29,6 +31,13 @@ void lane_init(struct lane *lane, struct board *board)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+static int survey(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err)
+{
+    (void)order;
+    link_allow_time(lane->pump.board, 0);
+    return lane->index == 0 ? survey_take(reply, err) : 0;
+}
+
 static int open_conveyor(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err)
 {
     const struct job *job = lane->job;
@@ -49,6 +58,7 @@ static int open_conveyor(struct lane *lane, const cJSON *order, cJSON *reply, st
         return fail(err, ERROR_REFUSED, "this release has no '%s' memory",
                     json_text(order, "memory"));
     link_allow_time(lane->pump.board, (size_t)CONVEYOR_MAX_WINDOW * CONVEYOR_MAX_CHUNK);
+    settings_export(json_get(order, "settings"));
     if (conveyor_open(conveyor, &options, err) != 0)
         return -1;
     link_describe(reply, &conveyor->worker, conveyor_exposed(conveyor));
@@ -133,9 +143,9 @@ static const struct {
     const char *type;
     int (*carry_out)(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err);
 } steps[] = {
-    {"open", open_conveyor}, {"connect", connect_conveyor},
-    {"prepare", prepare},    {"move", move},
-    {"commit", commit},      {"drain", drain},
+    {"survey", survey},   {"open", open_conveyor}, {"connect", connect_conveyor},
+    {"prepare", prepare}, {"move", move},          {"commit", commit},
+    {"drain", drain},
 };
 
 struct worker *lane_worker(struct lane *lane)
