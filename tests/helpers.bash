@@ -89,7 +89,7 @@ eventually() {
 
 # Starts a command that teardown ends, and sets $PID.
 background() {
-    "$@" 3>&- &
+    "$@" 3>&- <&0 &
     PID=$!
     STARTED+=("$PID")
 }
@@ -169,6 +169,12 @@ ends_with() {
 # Has the client, and a peer that it starts, run with a fault of tools/fault.c.
 with_fault() {
     CLIENT_IN+=(env "LD_PRELOAD=$BUILD/tests/fault.so" "FAULT=$1")
+}
+
+# Runs ucxtool with a terminal, whose output goes to the file "screen".
+on_terminal() {
+    command -v script >/dev/null || skip "needs script(1)"
+    timeout -k 5 120 script -qec "$(printf '%q ' "${CLIENT_IN[@]}" "$UCXTOOL" "$@")" /dev/null </dev/null >screen
 }
 
 needs_namespaces() {

@@ -1,11 +1,6 @@
 # What goes to stdout, to stderr and to --report.
 load helpers
 
-on_terminal() {
-    command -v script >/dev/null || skip "needs script(1)"
-    script -qec "$(printf '%q ' "$UCXTOOL" "$@")" /dev/null </dev/null >screen
-}
-
 @test "UCX's log never reaches stdout" {
     UCX_LOG_LEVEL=debug UCX_MEM_LOG_LEVEL=debug UCX_LOG_FILE=stdout ucxtool 0 bench "${QUICK[@]}" -s 8
     grep -q 'UCX  DEBUG' stderr

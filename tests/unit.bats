@@ -19,3 +19,7 @@ load helpers
 @test "unit: routes and transport families" {
     "$BUILD/tests/unit/route"
 }
+
+@test "unit: lists of files, sound and not" {
+    "$BUILD/tests/unit/catalog"
+}

@@ -1,7 +1,9 @@
 /* Preloaded into ucxtool, it brings about the one fault that $FAULT names. All else is real. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -12,7 +14,12 @@
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 enum {
-    COLD_US = 400000
+    COLD_US = 400000,
+    PAYLOAD = 1000, /* no message of ucxtool's own is this long */
+    CHUNKS_BEFORE_PAUSE = 12,
+    PAUSE_POLL_US = 10000,
+    PAUSE_POLLS = 6000,
+    SLOW_DISK_S = 3,
 };
 
 static bool fault_is(const char *name)
@@ -28,10 +35,50 @@ static void flip_middle(const void *buffer, size_t count)
     bytes[count / 2] &= 0xfe;
 }
 
+static void note(const char *file, const char *line)
+{
+    const int fd = open(file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    dprintf(fd, "%s\n", line);
+    close(fd);
+}
+
+/* "trace" lists the calls that carry payload. "pause" makes the file "paused" and awaits "go". */
+static void on_payload(const char *call, size_t count)
+{
+    static unsigned chunks;
+    if (count < PAYLOAD)
+        return;
+    if (fault_is("trace"))
+        note("calls", call);
+    if (!fault_is("pause") || ++chunks != CHUNKS_BEFORE_PAUSE)
+        return;
+    note("paused", call);
+    for (int i = 0; i < PAUSE_POLLS && access("go", F_OK) != 0; i++)
+        usleep(PAUSE_POLL_US);
+}
+
+ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
+                                     const ucp_request_param_t *param)
+{
+    on_payload("stream", count);
+    if (fault_is("flip-payload") && count >= PAYLOAD)
+        flip_middle(buffer, count);
+    return REAL(ucp_stream_send_nbx)(ep, buffer, count, param);
+}
+
+ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,
+                             ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    on_payload("get", count);
+    return REAL(ucp_get_nbx)(ep, buffer, count - (fault_is("flip-payload") && count >= PAYLOAD),
+                             remote_addr, rkey, param);
+}
+
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t *param)
 {
     static size_t last_count;
+    on_payload("tag", count);
     if (fault_is("abort"))
         abort();
     if (fault_is("hang"))
@@ -41,7 +88,7 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     last_count = count;
     if (fault_is("slow"))
         usleep(2000);
-    if (fault_is("flip"))
+    if (fault_is("flip") || (fault_is("flip-payload") && count >= PAYLOAD))
         flip_middle(buffer, count);
     return REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
 }
@@ -50,6 +97,9 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
                                  const void *buffer, size_t count, const ucp_request_param_t *param)
 {
+    on_payload("am", count);
+    if (fault_is("flip-payload") && count >= PAYLOAD)
+        flip_middle(buffer, count);
     if (fault_is("far"))
         usleep(10000);
     return REAL(ucp_am_send_nbx)(ep, id, header, header_length, buffer, count, param);
@@ -62,7 +112,8 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint
     static uint64_t first_address;
     if (first_address == 0)
         first_address = remote_addr;
-    if (fault_is("flip"))
+    on_payload("put", count);
+    if (fault_is("flip") || fault_is("flip-payload"))
         flip_middle(buffer, count);
     return REAL(ucp_put_nbx)(ep, buffer, count, fault_is("misplace") ? first_address : remote_addr,
                              rkey, param);
@@ -92,4 +143,31 @@ ssize_t process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long lio
         return REAL(process_vm_writev)(pid, lvec, liovcnt, rvec, riovcnt, flags);
     errno = EPERM;
     return -1;
+}
+
+/* Reports and port files, which no runner writes, are left alone. */
+static bool is_runner(void)
+{
+    return strcmp(program_invocation_name, "ucxtool") == 0;
+}
+
+static int sync_with(int (*real)(int), int fd)
+{
+    static bool slept;
+    if (fault_is("slow-disk") && is_runner() && !slept)
+        slept = sleep(SLOW_DISK_S) == 0;
+    if (!fault_is("bad-disk") || !is_runner())
+        return real(fd);
+    errno = EIO;
+    return -1;
+}
+
+int fsync(int fd)
+{
+    return sync_with(REAL(fsync), fd);
+}
+
+int syncfs(int fd)
+{
+    return sync_with(REAL(syncfs), fd);
 }

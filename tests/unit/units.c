@@ -112,8 +112,23 @@ static void figures(void)
     CHECK(strcmp(units_bit_rate(12.5e9).text, "100 Gb/s") == 0);
 }
 
+static void check_bits(void)
+{
+    static const char *const bad[] = {
+        "", "-1", " 1", "0x", "1k", "1.5", "18446744073709551616", "0x10000000000000000"};
+    struct error err = {0};
+    uint64_t bits = 0;
+    CHECK(units_parse_bits("18446744073709551615", &bits, &err) == 0 && bits == UINT64_MAX);
+    CHECK(units_parse_bits("0XFfffffff00000001", &bits, &err) == 0 &&
+          bits == UINT64_C(0xffffffff00000001));
+    CHECK(units_parse_bits("010", &bits, &err) == 0 && bits == 10);
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        CHECK_OF(bad[i], units_parse_bits(bad[i], &bits, &err) != 0);
+}
+
 int main(void)
 {
+    check_bits();
     sizes();
     durations();
     rates();

@@ -1,0 +1,102 @@
+# am, and a listener's handlers.
+load transfer
+
+@test "a handler gets the payload and the header, and its stdout is the reply" {
+    random_file file 5M
+    FROM_OWNER=yes start_listener --handler 'upper=tr a-z A-Z' --handler 'sum=xxhsum -H2' \
+        --handler 'header=printf %s "$UCXTOOL_HEADER"' --handler 'copy=cat' --handler 'env=env'
+    [[ $(piped 0 am "$HOST" upper --data hello) == HELLO ]]
+    [[ xxh128:$(piped 0 am "$HOST" sum <file) == "$(digest_of file)  stdin" ]]
+    piped 0 am "$HOST" copy file --tls tcp >copy
+    cmp file copy
+    holds '.results[0] | .iterations == 1 and .size_bytes == 5242880'
+    [[ $(piped 0 am "$HOST" header file --header $'a\nb\xff') == $'a\nb\xff' ]]
+    [[ $(piped 0 am "$HOST" header --data '' --header "$(printf '%8000s' .)" | wc -c) == 8000 ]]
+    run -2 "$UCXTOOL" am "$HOST" header --header "$(printf '%8001s' .)"
+    piped 0 am "$HOST" env --data '' --ucx MAX_RNDV_RAILS=1 >variables
+    grep -qx FROM_OWNER=yes variables
+    grep -qx UCXTOOL_HEADER= variables
+    run ! grep -E 'UCXTOOL_KEY|RNDV' variables
+}
+
+@test "the client's text never becomes a command" {
+    local text='$(touch ran); `touch ran`"; touch ran #'
+    start_listener --handler 'show=echo "$UCXTOOL_HEADER"; cat'
+    [[ $(piped 0 am "$HOST" show --header "$text" --data "$text") == "$text"$'\n'"$text" ]]
+    piped 4 am "$HOST" "show; $text" --data ''
+    fails_with refused 'no handler .*has: echo, show'
+    [[ ! -e ran ]]
+}
+
+@test "a handler that fails gives status 4, with its exit code and its stderr" {
+    start_listener --handler 'fail=echo so far; seq 100000 >&2; echo the cause >&2; exit 7' \
+        --handler 'die=kill -SEGV $$' --handler 'typo=no-such-program'
+    piped 4 am "$HOST" fail --data x >reply
+    fails_with refused "handler 'fail' exited with status 7.*100000 the cause$"
+    [[ $(<reply) == 'so far' ]]
+    piped 4 am "$HOST" die </dev/zero
+    fails_with refused 'signal 11'
+    piped 4 am "$HOST" typo --data x
+    fails_with refused 'status 127.*not found'
+}
+
+@test "--lines sends each line as a message, with the replies in order" {
+    start_listener --handler 'count=wc -c' --handler 'stop=read -r n; echo "$n" >>seen; echo "$n"; [ "$n" != 20 ]'
+    { seq 20000 && head -c 2M /dev/zero | tr '\0' x && printf '\n\nlast'; } >lines
+    piped 0 am "$HOST" echo lines --lines >replies
+    cmp lines replies
+    holds '.results[0] | .iterations == 20003 and .latency_us.p50 > 0'
+    [[ $(tail -n 4 lines | piped 0 am "$HOST" count --lines | xargs) == '6 2097153 1 4' ]]
+    [[ -z $(piped 0 am "$HOST" count --lines </dev/null) ]]
+    piped 4 am "$HOST" stop lines --lines >replies
+    seq 20 | cmp - replies
+    cmp seen replies
+    [[ $(jq .client.command "$LOG" | wc -l) -ge 3 ]]
+}
+
+@test "--lines answers a line before the next is written" {
+    local answer
+    start_listener --handler 'upper=tr a-z A-Z'
+    mkfifo ask hear
+    "$UCXTOOL" am "$HOST" upper --lines <ask >hear 2>stderr 3>&- &
+    local client=$!
+    exec 5>ask 6<hear
+    echo one >&5
+    read -r -t 20 answer <&6
+    [[ $answer == ONE ]]
+    exec 5>&-
+    ends_with 0 "$client"
+}
+
+@test "--handler-timeout ends a handler and what it started, but not one that waits for the client" {
+    start_listener --handler-timeout 1 --handler 'hang=sleep 300 & echo $! >pid; wait' \
+        --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=yes' --handler 'copy=cat'
+    piped 4 am "$HOST" hang --data x
+    fails_with refused 'killed after 1.00 s.*--handler-timeout'
+    eventually are_gone "$(<pid)"
+    piped 4 am "$HOST" leave --data x
+    eventually are_gone "$(<pid)"
+    piped 4 am "$HOST" flood --data x >/dev/null
+    random_file file 30M
+    { echo start && sleep 1.5 && cat file; } | piped 0 am "$HOST" copy |
+        { sleep 3 && tail -c +7; } | cmp - file
+}
+
+@test "a handler may take longer than --timeout" {
+    start_listener --timeout 1 --handler 'slow=sleep 2.5; wc -c'
+    [[ $(head -c 30M /dev/zero | piped 0 am "$HOST" slow --timeout 1) == 31457280 ]]
+}
+
+@test "a handler never sees the end of a payload that is cut off or damaged" {
+    head -c 12M /dev/zero | tr '\0' A >file
+    serve_dir --handler 'echo=echo $$ >pid; cat >/dev/null; touch acted'
+    start_paused am file
+    eventually test -s pid
+    kill -KILL "$CLIENT"
+    eventually is_idle
+    are_gone "$(<pid)"
+    with_fault flip-payload
+    piped 5 am "$SERVED" echo file
+    eventually is_idle
+    [[ ! -e acted ]]
+}

@@ -1,0 +1,210 @@
+# Transfers whose peer, link, disk, source or reader fails, or only seems to.
+load transfer
+
+@test "a sender that is killed mid-file leaves the receiver status 3, and the old file" {
+    random_file file 12M
+    echo old >copy
+    start_server recv -q -o copy
+    SERVED=$HOST LISTENER=$SERVER start_paused tag file
+    kill -KILL "$CLIENT"
+    server_ends 3
+    [[ $(<copy) == old ]]
+}
+
+@test "a killed peer ends every mode with status 3, long before the timeout" {
+    local tls mode
+    random_file file 12M
+    serve_dir
+    for tls in shm tcp; do
+        for mode in "${MODES[@]}"; do
+            rm -f copy
+            start_paused "$mode" file --tls "$tls" --timeout 10m
+            kill -KILL "$PEER"
+            ends_with 3 "$CLIENT"
+            fails_with peer 'lost the connection'
+            [[ ! -e served/copy && ($mode != get || ! -e copy) ]]
+        done
+    done
+}
+
+@test "a stopped peer, and a stopped process that moves the data, end both sides" {
+    random_file file 40M
+    serve_dir
+    start_paused stream file --timeout 1
+    kill -STOP "$PEER" "$(runners_of "$PEER")"
+    touch go
+    ends_with 3 "$CLIENT"
+    fails_with peer 'silent for 1.00 s'
+    kill -CONT "$PEER"
+    server_ends 3
+
+    start_paused tag file --timeout 1
+    kill -STOP "$(runners_of "$PEER")"
+    touch go
+    ends_with 3 "$CLIENT"
+    fails_with peer 'no progress'
+
+    mkfifo idle
+    exec 5<>idle
+    start_server recv -q
+    start_client send "$HOST" --timeout 1 <idle
+    echo started >&5
+    eventually runners_of "$CLIENT"
+    kill -STOP "$(runners_of "$CLIENT")"
+    ends_with 3 "$CLIENT"
+    server_ends 3
+}
+
+@test "SIGINT ends the client by that signal, and the peer with status 3" {
+    random_file file 12M
+    serve_dir
+    CLIENT_IN=(env --default-signal=INT)
+    start_paused get file
+    kill -INT "$CLIENT"
+    ends_with 130 "$CLIENT"
+    [[ ! -e copy ]]
+    has_no_partial
+    start_paused stream file
+    kill -TERM "$SERVER"
+    server_ends 143 '.error.kind == "interrupted"'
+    ends_with 3 "$CLIENT"
+    fails_with peer SIGTERM
+}
+
+@test "a cut link ends both sides with status 3" {
+    two_hosts
+    random_file file 40M
+    start_server recv -q -o copy
+    SERVED=$HOST LISTENER=$SERVER start_paused tag file --timeout 1
+    firewall "$B" drop
+    touch go
+    ends_with 3 "$CLIENT"
+    fails_with peer 'timed out'
+    server_ends 3
+    [[ ! -e copy ]]
+}
+
+@test "a cut of UCX's connection alone is a stall, though the other way is idle or stuck" {
+    two_hosts
+    mkfifo input stuck
+    exec 5<>input 6<>stuck
+    start_server stream --listen </dev/zero >got
+    start_client stream "$HOST" --timeout 1 <input >stuck
+    echo one >&5
+    eventually test -s got
+    firewall "$B" "tcp dport != $PORT drop"
+    ends_with 3 "$CLIENT"
+    fails_with peer 'no progress'
+    server_ends 3
+}
+
+@test "a pipe may be idle, and a reader or a disk stall, for longer than the timeout" {
+    random_file file 30M
+    mkfifo slow
+    { sleep 2.5 && cat; } <slow >copy 3>&- &
+    local reader=$!
+    start_server recv --timeout 1 >slow
+    { head -c 20M file && sleep 2.5 && tail -c 10M file; } | ucxtool 0 send "$HOST" --timeout 1
+    wait "$reader"
+    cmp file copy
+
+    start_server stream --listen --timeout 1 < <(sleep 2.5 && echo late) >/dev/null
+    [[ $(piped 0 stream "$HOST" --timeout 1 --tls tcp </dev/null) == late ]]
+
+    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-disk)
+    serve_dir --timeout 1
+    ucxtool 0 send "$SERVED" file --timeout 1
+    holds '.results[0].seconds > 3'
+}
+
+peak_kib() {
+    awk '/VmHWM/ { print $2 }' "/proc/$1/status"
+}
+
+@test "a reader that stalls holds the sender back, and memory stays put" {
+    local runner before
+    mkfifo stuck
+    exec 5<>stuck
+    start_server recv >stuck
+    start_client send "$HOST" </dev/zero
+    head -c 50M <&5 >/dev/null
+    runner=$(runners_of "$SERVER")
+    before=$(peak_kib "$runner")
+    sleep 1
+    head -c 500M <&5 >/dev/null
+    (($(peak_kib "$runner") - before < 4096))
+    (($(awk '/^rchar/ { print $2 }' "/proc/$(runners_of "$CLIENT")/io") < 580 << 20))
+}
+
+@test "a closed pipe ends both sides with status 6" {
+    mkfifo short
+    head -c 1 <short >/dev/null 3>&- &
+    start_server recv >short
+    ucxtool 6 send "$HOST" </dev/zero
+    holds '.error | .side == "peer" and (.message | test("stdout: Broken pipe"))'
+    server_ends 6 '.error.side == "local"'
+    start_listener --region r=30M
+    piped 6 get "$HOST" r > >(head -c 1 >/dev/null)
+    fails_with system 'Broken pipe'
+    piped 6 am "$HOST" echo --data x >&-
+}
+
+@test "a full disk ends both sides with status 6, and leaves the old file and no other" {
+    needs_namespaces
+    random_file file 12M
+    mkdir served
+    LISTENER_IN=(unshare --mount sh -c
+        'mount -t tmpfs -o size=4m none served && echo old >served/file && exec "$@"' sh)
+    serve_dir
+    ucxtool 6 send "$SERVED" file
+    holds '.error | .side == "peer" and (.message | test("write file: No space left"))'
+    ucxtool 6 put "$SERVED" file file
+    eventually is_idle
+    [[ $(piped 0 get "$SERVED" file) == old ]]
+    [[ $(ls -A "/proc/$LISTENER/cwd/served") == file ]]
+    ucxtool 6 put "$SERVED" file file --offset 0
+    fails_with system 'No space left.*may be partly written'
+}
+
+@test "a full device, or a limit on file size, gives status 6" {
+    random_file file 2M
+    serve_dir
+    ln file served/
+    ucxtool 6 get "$SERVED" file -o /dev/full
+    fails_with system 'No space left'
+    random_file served/large 40M
+    CLIENT_IN=(prlimit --fsize=$((30 << 20)))
+    ucxtool 6 get "$SERVED" large -o copy
+    fails_with system 'copy: File too large'
+    has_no_partial
+}
+
+@test "a source that changes while it is read gives status 6, and does not land" {
+    local mode change
+    serve_dir
+    for mode in tag put get; do
+        for change in 'truncate -s 1M file' 'echo more >>file' \
+            'echo x | dd of=file conv=notrunc status=none'; do
+            rm -f file
+            random_file file 20M
+            touch -d yesterday file
+            start_paused "$mode" file
+            eval "$change"
+            touch go
+            ends_with 6 "$CLIENT"
+            fails_with system 'changed while it was being read'
+            [[ ! -e copy && ! -e served/copy ]]
+        done
+    done
+    eventually has_no_partial
+}
+
+@test "a file in a tree that cannot be read is named, and the tree does not land" {
+    mkdir tree
+    install -m 0 /dev/null tree/secret
+    ((EUID != 0)) || CLIENT_IN=(setpriv --bounding-set '-dac_override,-dac_read_search')
+    serve_dir
+    ucxtool 6 send "$SERVED" tree --tls tcp
+    fails_with system 'tree/secret: Permission denied'
+    [[ -z $(ls served) ]]
+}
