@@ -18,7 +18,8 @@ static const struct argp_option option_list[] = {
 
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
-    struct transfer_options *options = &((struct transfer_arguments *)state->input)->options;
+    struct transfer_arguments *arguments = state->input;
+    struct transfer_options *options = &arguments->options;
     struct error err = {0};
     switch (key) {
     case OUTPUT:
@@ -32,6 +33,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->has_length = true;
         units_parse_size(arg, &options->length, &err);
         break;
+    case ARGP_KEY_END:
+        arguments->output.has_payload = job_names_stdout(options->output);
+        return transfer_parse(key, arg, state, "NAME", false);
     default:
         return transfer_parse(key, arg, state, "NAME", false);
     }
@@ -49,6 +53,5 @@ int cmd_get(int argc, char **argv)
     };
     struct transfer_arguments arguments = {.options.output = "-"};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
-    arguments.output.has_payload = job_names_stdout(arguments.options.output);
     return transfer_finish(&arguments, "get", transfer_get);
 }

@@ -37,6 +37,9 @@ extern const struct argp options_server;
 /* Gives a listener what options_end has parsed. */
 void options_to_listener(struct listener_options *listener, const struct session_options *end);
 
+/* Whether an argument is likely a port, given as netcat takes one. */
+bool options_is_port(const char *argument);
+
 /* Frees what options_end allocated. */
 void options_release(struct session_options *options);
 

@@ -46,6 +46,13 @@ error_t options_check(const struct argp_state *state, const struct argp_option *
     return EINVAL;
 }
 
+bool options_is_port(const char *argument)
+{
+    uint64_t port = 0;
+    struct error ignored = {0};
+    return units_parse_count(argument, 1, UINT16_MAX, &port, &ignored) == 0;
+}
+
 static void set_data_ports(cJSON *settings, const char *range, struct error *err)
 {
     const char *dash = strchrnul(range, '-');

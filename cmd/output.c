@@ -57,6 +57,15 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 const struct argp options_output = {.options = option_list, .parser = parse};
 
+void output_spare(const struct output *output, const struct argp_state *state, const char *path,
+                  const char *dash)
+{
+    if (output->file != NULL && path != NULL &&
+        file_is_same(output->file, strcmp(path, "-") == 0 ? dash : path))
+        argp_error(state, "--report: %s is also a file of the transfer, and would be overwritten",
+                   output->file);
+}
+
 int output_begin(struct output *output, const char *command, struct error *err)
 {
     signals_catch();

@@ -19,6 +19,11 @@ struct output {
 /* Input: struct output, zeroed. */
 extern const struct argp options_output;
 
+/* Ends the program with a usage error if --report names `path`, which may be NULL. "-" is `dash`.
+ */
+void output_spare(const struct output *output, const struct argp_state *state, const char *path,
+                  const char *dash);
+
 /* Opens the report, and fails now if it could not be saved later. */
 int output_begin(struct output *output, const char *command, struct error *err);
 

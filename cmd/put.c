@@ -1,3 +1,6 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "cmd/commands.h"
 #include "cmd/transfer.h"
 #include "src/base/units.h"
@@ -12,10 +15,26 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
+/* Typed like `send HOST FILE`, it would empty the peer's file of that name. */
+static bool forgot_file(const struct transfer_options *options)
+{
+    struct stat input;
+    struct stat null;
+    struct stat namesake;
+    return options->input == NULL && options->name != NULL && stat(options->name, &namesake) == 0 &&
+           S_ISREG(namesake.st_mode) && namesake.st_size > 0 &&
+           (isatty(STDIN_FILENO) ||
+            (fstat(STDIN_FILENO, &input) == 0 && stat("/dev/null", &null) == 0 &&
+             S_ISCHR(input.st_mode) && input.st_rdev == null.st_rdev));
+}
+
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct transfer_options *options = &((struct transfer_arguments *)state->input)->options;
     struct error err = {0};
+    if (key == ARGP_KEY_END && forgot_file(options))
+        argp_error(state, "'%s' is the NAME to write to; give the FILE after it, or - for stdin",
+                   options->name);
     if (key != OFFSET)
         return transfer_parse(key, arg, state, "NAME", true);
     options->has_offset = true;

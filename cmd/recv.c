@@ -46,13 +46,15 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         set_tag(options, arg, &err);
         break;
     case ARGP_KEY_ARG:
-        error_set(&err, ERROR_USAGE, "recv takes no argument; for a file, write -o %s", arg);
+        error_set(&err, ERROR_USAGE, "recv takes no argument; write %s %s",
+                  options_is_port(arg) ? "-p" : "-o", arg);
         break;
     case ARGP_KEY_END:
         if (options->output != NULL && options->directory != NULL)
             error_set(&err, ERROR_USAGE, "-o and --dir cannot be given together");
         if (options->output == NULL && options->directory == NULL)
             options->output = "-";
+        output_spare(&arguments->output, state, options->output, "/dev/stdout");
         break;
     default:
         return await_parse(key, state);

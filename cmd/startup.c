@@ -18,9 +18,10 @@ static void before_ucx_loads(int argc, char **argv, char **envp)
      * only starts more slowly. */
     if (!preload_is_done(envp) && getauxval(AT_BASE) != 0)
         preload_exec(argv, envp);
-    /* A closed standard descriptor would be reused for a socket. Writes to this one fail. */
+    /* A closed standard descriptor would be reused for a socket. Using its stand-in fails. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
             _exit(EXIT_FAILURE);
     /* UCX logs to stdout. */
     real_stdout = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);

@@ -30,8 +30,13 @@ static error_t parse_connecting(int key, char *arg, struct argp_state *state)
 static error_t parse_listening(int key, char *arg, struct argp_state *state)
 {
     if (key == ARGP_KEY_ARG)
-        argp_error(state, "give either HOST or --listen; to listen on '%s', give it to --bind",
-                   arg);
+        argp_error(state, "give either HOST or --listen; to listen on '%s', give it to %s", arg,
+                   options_is_port(arg) ? "-p" : "--bind");
+    if (key == ARGP_KEY_END) {
+        const struct await_arguments *arguments = state->input;
+        output_spare(&arguments->output, state, "-", "/dev/stdin");
+        output_spare(&arguments->output, state, "-", "/dev/stdout");
+    }
     return key == LISTEN ? 0 : await_parse(key, state);
 }
 

@@ -32,6 +32,19 @@ bool transfer_lacks_host(const struct transfer_arguments *arguments)
     return arguments->options.session.peer != PEER_LISTENER;
 }
 
+static void spare_files(const struct transfer_arguments *arguments, const struct argp_state *state,
+                        bool reads)
+{
+    const struct transfer_options *options = &arguments->options;
+    const struct output *output = &arguments->output;
+    for (size_t i = 0; i < options->sources.count; i++)
+        output_spare(output, state, options->sources.paths[i], "/dev/stdin");
+    output_spare(output, state, options->sources.manifest, "-");
+    output_spare(output, state, reads && options->input == NULL ? "-" : options->input,
+                 "/dev/stdin");
+    output_spare(output, state, output->has_payload ? "-" : options->output, "/dev/stdout");
+}
+
 error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,
                        bool takes_file)
 {
@@ -53,13 +66,15 @@ error_t transfer_parse(int key, char *arg, struct argp_state *state, const char 
         else if (takes_file && options->input == NULL)
             options->input = arg;
         else
-            argp_error(state, "'%s' is one argument too many", arg);
+            argp_error(state, "'%s' is one argument too many%s", arg,
+                       options_is_port(arg) ? "; a port goes in HOST:PORT or after -p" : "");
         return 0;
     case ARGP_KEY_END:
         if (transfer_lacks_host(arguments))
             argp_error(state, "HOST is missing");
         if (name != NULL && (options->name == NULL || options->name[0] == '\0'))
             argp_error(state, "%s is missing", name);
+        spare_files(arguments, state, takes_file || arguments->output.has_payload);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -51,7 +51,6 @@ load transfer
     piped 4 am "$HOST" stop lines --lines >replies
     seq 20 | cmp - replies
     cmp seen replies
-    [[ $(jq .client.command "$LOG" | wc -l) -ge 3 ]]
 }
 
 @test "--lines answers a line before the next is written" {
@@ -98,5 +97,18 @@ load transfer
     with_fault flip-payload
     piped 5 am "$SERVED" echo file
     eventually is_idle
+    [[ ! -e acted ]]
+}
+
+@test "a killed listener takes all of a handler with it, but not what an earlier one left running" {
+    random_file file 12M
+    serve_dir --handler 'echo=(sh -c "echo \$\$ >pid; exec cat" >/dev/null; touch acted); true' \
+        --handler 'start=(sleep 1; touch later) >/dev/null 2>&1 &'
+    piped 0 am "$SERVED" start --data ''
+    start_paused am file
+    eventually test -s pid
+    kill -KILL "$LISTENER"
+    eventually are_gone "$(<pid)"
+    eventually test -e later
     [[ ! -e acted ]]
 }

@@ -48,7 +48,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
 }
 
-@test "every mode moves over 4 GiB, in little memory" {
+@test "every mode moves over 4 GiB" {
     (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip "needs 5 GiB of memory"
     local size=$(((4 << 30) + CHUNK + 1)) sum
     echo head >file
@@ -68,14 +68,22 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
 
     start_listener --region "big=$size"
     ucxtool 0 put "$HOST" big file
-    read_it && piped 0 get "$HOST" big >arrived && is_whole
+    read_it
+    piped 0 get "$HOST" big >arrived
+    is_whole
     [[ $(piped 0 get "$HOST" big --offset $((size - 5))) == tail ]]
-    read_it && piped 0 am "$HOST" echo file >arrived && is_whole
+    read_it
+    piped 0 am "$HOST" echo file >arrived
+    is_whole
     kill "$LISTENER"
-    read_it && start_server stream --listen </dev/null >arrived
-    piped 0 stream "$HOST" <file && is_whole
-    read_it && start_server recv -o arrived -q
-    ucxtool 0 send "$HOST" file && is_whole
+    read_it
+    start_server stream --listen </dev/null >arrived
+    piped 0 stream "$HOST" <file
+    is_whole
+    read_it
+    start_server recv -o arrived -q
+    ucxtool 0 send "$HOST" file
+    is_whole
     server_ends 0 ".results[0].size_bytes == $size"
 }
 
@@ -241,6 +249,8 @@ send 127.0.0.1:1 a --as c/ => must end in a name
 send 127.0.0.1:1 a/f --manifest a/f => both a source and the manifest
 recv -o x --dir a => cannot be given together
 recv x => write -o x
+recv 1234 => write -p 1234
+stream 127.0.0.1 1234 => HOST:PORT
 recv --tag 1/z => 64 bits
 stream => either HOST or --listen
 stream 127.0.0.1:1 --listen => either HOST or --listen

@@ -128,3 +128,25 @@ resumes() { # SOURCE FILTER [OPTION...]
     serve_dir
     resumes copy '. == 5'
 }
+
+@test "the partial file is kept when the process that writes it is killed" {
+    random_file file 20M
+    serve_dir
+    start_paused tag file
+    eventually has_arrived
+    kill -KILL "$(runners_of "$PEER")"
+    ends_with 3 "$CLIENT"
+    resumes file '. >= 3'
+}
+
+@test "--resume waits for an attempt that has yet to time out, and says if that goes on" {
+    random_file file 20M
+    serve_dir
+    start_paused tag file --timeout 4
+    eventually has_arrived
+    kill -STOP "$CLIENT"
+    resumes file '. >= 3'
+    start_paused tag file
+    ucxtool 0 send "$SERVED" file --as copy --resume --timeout 2
+    warns 'nothing is resumed'
+}

@@ -78,7 +78,7 @@ load transfer
     local paused=$CLIENT
     ucxtool 0 put "$SERVED" copy --offset 12M <<<beside
     ucxtool 4 get "$SERVED" copy -o half --timeout 1
-    fails_with refused 'in use by another'
+    fails_with refused 'in use by another for 1.00 s$'
     start_client put "$SERVED" copy second
     sleep 0.5
     touch go
@@ -91,4 +91,27 @@ load transfer
     start_listener --region r=30M
     piped 0 get "$HOST" r | tr '\0' x | ucxtool 0 put "$HOST" r
     [[ $(piped 0 get "$HOST" r | tr -d x | wc -c) == 0 ]]
+}
+
+@test "a get waits for a put that makes the file grow, and has all of it" {
+    random_file file 12M
+    serve_dir
+    touch served/copy
+    start_paused put file --offset 0
+    start_client get "$SERVED" copy -o got
+    sleep 0.5
+    touch go
+    ends_with 0 "$CLIENT"
+    cmp file got
+}
+
+@test "a put that fails makes no file, and a file with no true size is refused" {
+    serve_dir
+    ucxtool 2 put "$SERVED" new --offset 0 --tls nosuch <<<data
+    eventually is_idle
+    [[ -z $(ls -A served) ]]
+    ucxtool 0 put "$SERVED" new --offset 0 <<<data
+    [[ $(<served/new) == data ]]
+    start_listener --dir /proc/sys/kernel --read-only
+    piped 4 get "$HOST" ostype
 }

@@ -303,7 +303,64 @@ unlock() {
     ucxtool 6 send "$SERVED" many
     ucxtool 6 put "$SERVED" file file
     [[ -z $(ls served) ]]
+    touch served/file
     ucxtool 6 put "$SERVED" file file --offset 0
     ucxtool 0 send "$SERVED" file many --no-sync
     ucxtool 0 put "$SERVED" file file --no-sync
+}
+
+@test "a merge that could not finish is refused before any file is replaced" {
+    needs_namespaces
+    mkdir -p {served/,}tree/{mounted,foreign}
+    echo old >served/tree/file
+    echo new | tee tree/file tree/mounted/file >tree/foreign/file
+    chown 65534 served/tree/foreign
+    without_privilege
+    LISTENER_IN=(unshare --mount sh -c 'mount -t tmpfs none served/tree/mounted && exec "$@"' sh
+        "${LISTENER_IN[@]}")
+    serve_dir
+    mv tree/mounted .
+    ucxtool 6 send "$SERVED" tree
+    fails_with system 'tree/foreign/file: Permission denied'
+    rm tree/foreign/file
+    mv mounted tree/
+    ucxtool 4 send "$SERVED" tree
+    fails_with refused 'another file system'
+    [[ $(<served/tree/file) == old ]]
+    ucxtool 0 send "$SERVED" tree/mounted/file --as tree/mounted/file --manifest sums
+    [[ $(<sums) == *'  tree/mounted/file' ]]
+}
+
+@test "a signal, or a lost sender, does not cut a merge short" {
+    local victim
+    mkdir -p tree served/tree
+    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-rename)
+    for victim in SERVER:143 CLIENT:0; do
+        echo old | tee served/tree/{1..10} >/dev/null
+        echo new | tee tree/{1..10} >/dev/null
+        start_server recv -q --dir served
+        start_client send "$HOST" tree
+        eventually grep -rqs new served/tree
+        if [[ $victim == SERVER:* ]]; then kill -TERM "$SERVER"; else kill -KILL "$CLIENT"; fi
+        server_ends "${victim#*:}"
+        diff -r tree served/tree
+        eventually are_gone "$CLIENT"
+    done
+    REPORT=$SERVER_REPORT holds '.results[0].files == 10 and (.warnings[0] | test("was complete"))'
+}
+
+@test "a tree lands under any umask and beside a lock on the directory, without its partial transfers" {
+    mkdir -p tree/{sub,.ucxtool-partial-0} served
+    random_file tree/sub/file 5M
+    touch tree/.ucxtool-partial-0/stale
+    without_privilege
+    LISTENER_IN+=(sh -c 'umask 277 && exec "$@"' sh)
+    serve_dir
+    exec 5<served
+    flock 5
+    ucxtool 0 send "$SERVED" tree -P 2
+    warns 'partial-0, which is a partial transfer'
+    cmp tree/sub/file served/tree/sub/file
+    ucxtool 0 put "$SERVED" file tree/sub/file
+    [[ $(stat -c %a served/file) == 400 && $(ls -A served/tree) == sub ]]
 }

@@ -76,6 +76,7 @@ load transfer
     random_file file 40M
     start_server recv -q -o copy
     SERVED=$HOST LISTENER=$SERVER start_paused tag file --timeout 1
+    firewall "$A" drop
     firewall "$B" drop
     touch go
     ends_with 3 "$CLIENT"
@@ -207,4 +208,35 @@ peak_kib() {
     ucxtool 6 send "$SERVED" tree --tls tcp
     fails_with system 'tree/secret: Permission denied'
     [[ -z $(ls served) ]]
+}
+
+@test "a short timeout does not take an idle peer for a silent one" {
+    serve_dir
+    { sleep 1.5 && echo late; } | ucxtool 0 send "$SERVED" --as file --timeout 0.7
+}
+
+@test "a closed stdin is an error, and no empty payload, except to stream" {
+    serve_dir
+    echo old >served/file
+    run -6 bash -c '"$@" <&-' - "$UCXTOOL" put "$SERVED" file
+    [[ $output == *'stdin: it is closed'* ]]
+    run -6 bash -c '"$@" <&-' - "$UCXTOOL" send "$SERVED" --as file
+    [[ $(<served/file) == old ]]
+    start_server stream --listen <served/file
+    [[ $(bash -c '"$@" <&-' - "$UCXTOOL" stream "$HOST") == old ]]
+}
+
+@test "no slip with --report, --manifest or put's arguments destroys a file" {
+    serve_dir
+    echo data | tee file >served/file
+    run -2 "$UCXTOOL" send "$SERVED" ./file --report file
+    run -2 "$UCXTOOL" get "$SERVED" file -o new --report served/../new
+    run -2 "$UCXTOOL" recv --bind 127.0.0.1 -p 0 -o file --report file
+    run -2 bash -c '"$@" --report file <file' - "$UCXTOOL" put "$SERVED" other
+    run -2 bash -c '"$@" --manifest file <file' - "$UCXTOOL" send "$SERVED" --as other
+    run -2 "$UCXTOOL" put "$SERVED" file </dev/null
+    [[ $output == *'give the FILE after it'* && $(cat file served/* | xargs) == 'data data' ]]
+    echo earlier >log
+    "$UCXTOOL" send "$SERVED" file -q --manifest /dev/stderr 2>>log
+    has_lines 2 log
 }

@@ -83,6 +83,27 @@ int file_check_writable(const char *path, struct error *err)
     return 0;
 }
 
+static bool is_same_inode(const char *left, const char *right, mode_t kind)
+{
+    struct stat a;
+    struct stat b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && (a.st_mode & S_IFMT) == kind &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool file_is_same(const char *left, const char *right)
+{
+    struct file_target a;
+    struct file_target b;
+    struct error ignored = {0};
+    if (access(left, F_OK) == 0)
+        return is_same_inode(left, right, S_IFREG);
+    return file_find_target(&a, left, &ignored) == 0 &&
+           file_find_target(&b, right, &ignored) == 0 &&
+           strcmp(basename(a.path), basename(b.path)) == 0 &&
+           is_same_inode(dirname(a.path), dirname(b.path), S_IFDIR);
+}
+
 bool file_would_replace(const char *path)
 {
     struct file_target target;

@@ -34,6 +34,9 @@ int file_check_writable(const char *path, struct error *err);
  */
 int file_replace(const char *path, const char *line, struct error *err);
 
+/* Whether a write to one path would land on the regular file, present or to come, of the other. */
+bool file_is_same(const char *left, const char *right);
+
 /* Whether file_replace() would do away with a file that is there now. */
 bool file_would_replace(const char *path);
 

@@ -20,7 +20,7 @@ void end_set_limits(struct end *end, int64_t silence, int64_t stall, int64_t pee
     end->silence_limit = silence;
     end->stall_limit = stall;
     end->beat_interval = MAX(NS_PER_MS, MIN(NS_PER_S, MIN(silence, peer_silence) / 10));
-    end->heard_at = end->moved_at = end->woke_at = clock_ns();
+    end->heard_at = end->moved_at = end->woke_at = end->beat_at = clock_ns();
 }
 
 /* A write fails before the frame in which the peer said why it left is read. */

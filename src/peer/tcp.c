@@ -9,6 +9,7 @@
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
+#include "src/base/text.h"
 #include "src/base/units.h"
 
 #define RETRY_NS (50 * NS_PER_MS)
@@ -68,7 +69,14 @@ int tcp_connect(const struct address *address, int64_t timeout, struct error *er
     int cause = ETIMEDOUT;
     /* An address that drops packets must not use up the time of the name's other addresses. */
     int64_t patience = MIN(FIRST_ATTEMPT_NS, timeout / 2);
+    int64_t tell_at = isatty(STDERR_FILENO) ? clock_ns() + FIRST_ATTEMPT_NS : NEVER;
+    char text[ADDRESS_TEXT_SIZE];
     do {
+        if (clock_ns() >= tell_at) {
+            say("no answer from %s yet (%s); trying for %s", address_format(address, text),
+                strerror(cause), units_duration((double)timeout).text);
+            tell_at = NEVER;
+        }
         for (const struct addrinfo *each = targets; each != NULL && fd < 0; each = each->ai_next) {
             int problem = 0;
             fd = attempt(each, MIN(deadline, clock_ns() + patience), &problem, err);
@@ -82,8 +90,6 @@ int tcp_connect(const struct address *address, int64_t timeout, struct error *er
     freeaddrinfo(targets);
     if (fd >= 0)
         return fd;
-
-    char text[ADDRESS_TEXT_SIZE];
     return fail(err, ERROR_PEER, "cannot connect to %s within %s: %s; %s",
                 address_format(address, text), units_duration((double)timeout).text,
                 strerror(cause),

@@ -1,6 +1,7 @@
 #include "src/runner/crew.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -129,11 +130,23 @@ int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
     return result;
 }
 
+static void await_grace(const struct member *member)
+{
+    const int64_t deadline = clock_ns() + member->board->job.timeout;
+    struct pollfd gone = {.fd = member->channel.fd, .events = POLLRDHUP};
+    for (int state = GRACE_NONE;
+         !atomic_compare_exchange_strong(&member->board->grace, &state, GRACE_DENIED);
+         state = GRACE_NONE)
+        if (clock_ns() >= deadline || poll(&gone, 1, 1) > 0)
+            return;
+}
+
 void crew_kill(struct crew *crew)
 {
     struct error ignored = {0};
     for (size_t i = 0; i < crew->count; i++) {
         kill_handler(&crew->members[i]);
+        await_grace(&crew->members[i]);
         if (crew->members[i].pid != 0)
             kill(crew->members[i].pid, SIGKILL);
     }

@@ -20,6 +20,13 @@ enum {
     RUNNER_FIRST_FREE_FD = 5, /* those of a job keep their numbers, from here up */
 };
 
+/* A runner claims grace for work that must not be left half done. Its parent denies it to kill. */
+enum grace {
+    GRACE_NONE,
+    GRACE_CLAIMED,
+    GRACE_DENIED,
+};
+
 /* Memory that a runner shares with its parent, who can read it even after an abort. */
 struct board {
     _Atomic uint64_t pulse;     /* changes whenever communication advances */
@@ -28,8 +35,9 @@ struct board {
     char log[4][512];
     /* Of a transfer. The parent sets the first two. */
     struct job job;
-    size_t index;                /* of this runner */
-    atomic_bool at_ease;         /* it waits for nothing that the peer owes it */
+    size_t index;        /* of this runner */
+    atomic_bool at_ease; /* it waits for nothing that the peer owes it */
+    atomic_int grace;
     _Atomic uint64_t bytes;      /* of payload done */
     _Atomic pid_t handler_group; /* of the processes that must end before this one does, or 0 */
 };

@@ -128,6 +128,9 @@ static int hold_in_place(struct job *job, const struct service *service, const c
     if (job_hold(job, file, fd, path, err) != 0)
         return -1;
     fstat(job->fd[file], &status);
+    if (!fd_has_true_size(job->fd[file], &status))
+        return fail(err, ERROR_REFUSED, "'%.600s' is made up as it is read, so it has no ranges",
+                    path);
     *size = (uint64_t)status.st_size;
     return 0;
 }
@@ -159,8 +162,10 @@ static int serve_get(struct admission *admission, const struct service *service,
         hold_in_place(job, service, path, O_RDONLY, &size, err) != 0 ||
         check_range(job->input_label, job->offset, job->size, size, err) != 0)
         return -1;
-    job->limit = job->size == UNKNOWN_SIZE ? size : job->offset + job->size;
-    job->size = job->limit - job->offset;
+    const bool to_end = job->size == UNKNOWN_SIZE;
+    if (to_end)
+        job->size = size - job->offset;
+    job->limit = to_end && !job->in_region ? UNKNOWN_SIZE : job->offset + job->size;
     return 0;
 }
 
@@ -177,6 +182,18 @@ static int replace_file(struct admission *admission, const struct service *servi
     return staging_open(&admission->staging, job, checksum_of_name(job->landing_name, 0), err);
 }
 
+static bool is_absent(const struct service *service, const char *path)
+{
+    struct error ignored = {0};
+    char name[NAME_MAX + 1];
+    const int parent = beneath_open_parent(service->directory_fd, path, name, &ignored);
+    if (parent < 0)
+        return false;
+    const int found = beneath_check_file(parent, name, path, &ignored);
+    close(parent);
+    return found == 0;
+}
+
 static int serve_put(struct admission *admission, const struct service *service,
                      const cJSON *request, struct error *err)
 {
@@ -186,11 +203,10 @@ static int serve_put(struct admission *admission, const struct service *service,
     job->offset = json_u64(request, "offset");
     if (read_name(request, "name", path, sizeof(path), err) != 0)
         return -1;
-    if (json_get(request, "offset") == NULL && service_region(service, path) == NULL &&
-        service->directory != NULL)
+    if (service_region(service, path) == NULL && service->directory != NULL &&
+        (json_get(request, "offset") == NULL || (job->offset == 0 && is_absent(service, path))))
         return replace_file(admission, service, path, err);
-    if (hold_in_place(job, service, path, O_WRONLY | (job->offset == 0 ? O_CREAT : 0), &size,
-                      err) != 0)
+    if (hold_in_place(job, service, path, O_WRONLY, &size, err) != 0)
         return -1;
     /* A file may grow, but gets no hole. */
     job->limit = job->in_region ? size : INT64_MAX;
@@ -285,9 +301,11 @@ int admit_awaited(struct admission *admission, const cJSON *request, struct erro
     return admission->job.role == ROLE_STREAM ? 0 : admit_send(admission, request, err);
 }
 
-cJSON *admit_terms(const struct job *job)
+cJSON *admit_terms(const struct admission *admission)
 {
+    const struct job *job = &admission->job;
     cJSON *terms = cJSON_CreateObject();
+    json_set_flag(terms, "rival", admission->staging.is_private);
     json_set_count(terms, "lanes", job->lanes);
     json_set_u64(terms, "size", job->size);
     json_set_flag(terms, "catalog", job->ships_catalog);

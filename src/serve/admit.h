@@ -28,6 +28,6 @@ int admit_check_awaited(const struct job *job, const char *command, const cJSON 
 int admit_awaited(struct admission *admission, const cJSON *request, struct error *err);
 
 /* What the client must know of the job. */
-cJSON *admit_terms(const struct job *job);
+cJSON *admit_terms(const struct admission *admission);
 
 #endif

@@ -114,7 +114,7 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
     cJSON *hello = attend_hello("accepted", end->control.fd, own_host, timeout);
     json_set_flag(hello, "queued", note != DESK_GO);
     if (attendant->errand.admission.job.role != ROLE_NONE)
-        json_set(hello, "terms", admit_terms(&attendant->errand.admission.job));
+        json_set(hello, "terms", admit_terms(&attendant->errand.admission));
     if (end_tell_peer(end, hello, err) != 0)
         return -1;
     if (note == DESK_GO)
@@ -224,7 +224,7 @@ bool attend(struct channel *channel, const struct attend_options *options, struc
     meter_stop(&attendant.end.meter);
     errand_settle(&attendant.errand, &attendant.end, report, outcome);
     end_abandon(&attendant.end, outcome);
-    errand_close(&attendant.errand, outcome);
+    errand_close(&attendant.errand, &attendant.end.crew, outcome);
     tell_desk(&attendant, DESK_DONE);
     *channel = attendant.end.control;
     return attendant.taken;

@@ -67,8 +67,8 @@ static int check_kind(mode_t mode, const char *path, struct error *err)
     if (S_ISLNK(mode))
         return not_allowed(path, "it is a symlink, and none is followed", err);
     if (!S_ISREG(mode))
-        return not_allowed(path, S_ISDIR(mode) ? "it is a directory" : "it is not a regular file",
-                           err);
+        return fail(err, ERROR_REFUSED, "'%.600s' is %s; put and get take single files", path,
+                    S_ISDIR(mode) ? "a directory" : "a device, FIFO or socket");
     return 0;
 }
 
@@ -87,10 +87,9 @@ int beneath_open_file(int parent, const char *name, int flags, const char *path,
     const int found = beneath_check_file(parent, name, path, err);
     if (found < 0)
         return -1;
-    if (found == 0 && (flags & O_CREAT) == 0)
+    if (found == 0)
         return fail(err, ERROR_REFUSED, "there is no region or file '%.600s'", path);
-    const int fd =
-        openat(parent, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
+    const int fd = openat(parent, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return cannot_open(path, err);
     fstat(fd, &status);

@@ -30,13 +30,12 @@ int errand_see_order(struct errand *errand, const cJSON *order, struct error *er
 
 void errand_see_reply(struct errand *errand, const cJSON *reply)
 {
-    const struct error none = {0};
     errand->lanes_done += json_get(reply, "received") != NULL;
     if (!json_flag(reply, "committed"))
         return;
     errand->committed = true;
     /* It is gone before the client hears of success. */
-    staging_close(&errand->admission.staging, &errand->admission.job, true, false, &none);
+    staging_close(&errand->admission.staging, &errand->admission.job, STAGING_REMOVE);
 }
 
 /* A tree that was merged in part would be neither the old one nor the new. */
@@ -67,17 +66,23 @@ void errand_settle(struct errand *errand, struct end *end, struct report *report
         cJSON_AddItemToArray(report->results, cJSON_Duplicate(errand->row, true));
 }
 
-void errand_close(struct errand *errand, struct error *outcome)
+void errand_close(struct errand *errand, const struct crew *crew, struct error *outcome)
 {
     struct admission *admission = &errand->admission;
     const struct staging staging = admission->staging;
     const char *place = admission->job.output_label;
-    if (staging_close(&admission->staging, &admission->job, errand->moving, admission->resumable,
-                      outcome))
+    const bool cut_off = outcome->kind == ERROR_PEER || outcome->kind == ERROR_INTERRUPTED ||
+                         (outcome->kind != ERROR_NONE && crew->casualty != CASUALTY_NONE);
+    /* After a full disk, above all, nobody wants a hidden file unless they asked for it. */
+    const bool wanted = admission->job.resumes || (admission->resumable && cut_off);
+    const enum staging_fate fate = wanted ? STAGING_KEEP : STAGING_REMOVE;
+    if (staging_close(&admission->staging, &admission->job,
+                      errand->moving ? fate : STAGING_UNTOUCHED))
         error_append(outcome, "; what has arrived is kept in %s%s%s, for 'send --resume'", place,
                      place[0] == '\0' ? "" : "/", staging.name);
-    if (outcome->kind != ERROR_NONE && errand->moving && admission->job.role == ROLE_WRITE_RANGE &&
-        !errand->committed && strstr(outcome->message, PARTLY_WRITTEN) == NULL)
+    if ((cut_off || (outcome->kind != ERROR_NONE && outcome->side == SIDE_PEER)) &&
+        errand->moving && admission->job.role == ROLE_WRITE_RANGE && !errand->committed &&
+        strstr(outcome->message, PARTLY_WRITTEN) == NULL)
         error_append(outcome, PARTLY_WRITTEN);
     job_close(&admission->job);
     cJSON_Delete(errand->row);

@@ -26,6 +26,6 @@ void errand_settle(struct errand *errand, struct end *end, struct report *report
                    struct error *outcome);
 
 /* After they are gone. It adds to a failure's message what was left behind. */
-void errand_close(struct errand *errand, struct error *outcome);
+void errand_close(struct errand *errand, const struct crew *crew, struct error *outcome);
 
 #endif

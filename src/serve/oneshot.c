@@ -111,8 +111,6 @@ int oneshot_recv(const struct oneshot_options *options, struct report *report, s
 int oneshot_stream(const struct oneshot_options *options, struct report *report, struct error *err)
 {
     struct job job = job_new(&mode_stream, options->listener.timeout);
-    if (job_read_from(&job, "-", err) == 0)
-        job_write_to(&job, "-", err);
-    job.role = ROLE_STREAM;
+    job_stream(&job, err);
     return run(options, &job, report, err);
 }

@@ -152,7 +152,8 @@ static const char *spell(struct cursor *cursor, const char *prefix, const char *
         const char *name =
             depth == cursor->entry.depth ? cursor->entry.name : cursor->level[depth].entry.name;
         const char *before = depth == 0 ? prefix : "";
-        const bool slash = depth == 0 ? prefix[0] != '\0' : cursor->path[used - 1] != '/';
+        const bool slash = depth == 0 ? prefix[0] != '\0' && prefix[strlen(prefix) - 1] != '/'
+                                      : cursor->path[used - 1] != '/';
         used += (size_t)snprintf(cursor->path + used, sizeof(cursor->path) - used, "%s%s%s", before,
                                  slash ? "/" : "", depth == 0 && top != NULL ? top : name);
     }
@@ -161,7 +162,7 @@ static const char *spell(struct cursor *cursor, const char *prefix, const char *
 
 const char *cursor_path(struct cursor *cursor)
 {
-    return spell(cursor, "", NULL);
+    return spell(cursor, cursor->job->directory, NULL);
 }
 
 const char *cursor_label(struct cursor *cursor)

@@ -64,7 +64,7 @@ struct cursor {
         struct entry entry;
         uint64_t serial;
     } level[CATALOG_MAX_DEPTH + 1];
-    char path[CATALOG_PATH_SIZE];
+    char path[PATH_MAX + CATALOG_PATH_SIZE];
 };
 
 /* Returns NULL on failure. */
@@ -74,7 +74,7 @@ void cursor_close(struct cursor *cursor);
 /* Returns 1 at the next entry, 0 after the last, or -1. */
 int cursor_next(struct cursor *cursor, struct error *err);
 
-/* Where the entry lands, from the target directory. Valid until the next call. */
+/* Where the entry lands, from the receiver's directory. Valid until the next call. */
 const char *cursor_path(struct cursor *cursor);
 
 /* The same as the user of this end knows it: under its source, or under the target. */

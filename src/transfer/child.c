@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,10 +15,33 @@ enum {
     CANNOT_EXECUTE = 127,
     FALLBACK_DESCRIPTORS = 1024,
     READS_AT_A_TIME = 256,
+    LIFELINE_FD = 99, /* out of the way of a script's own */
 };
 
+static void close_all_but_lifeline(void)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, STREAMS, LIFELINE_FD - 1, 0) == 0 &&
+        syscall(SYS_close_range, LIFELINE_FD + 1, ~0U, 0) == 0)
+        return;
+#endif
+    for (int fd = STREAMS; fd < FALLBACK_DESCRIPTORS; fd++)
+        if (fd != LIFELINE_FD)
+            close(fd);
+}
+
+/* The kernel then kills the whole group as soon as the pipe has no writer. */
+static void hang_on_lifeline(int fd)
+{
+    fcntl(fd, F_SETOWN, -getpid());
+    fcntl(fd, F_SETSIG, SIGKILL);
+    fcntl(fd, F_SETFL, O_ASYNC);
+    dup2(fd, LIFELINE_FD);
+    fcntl(LIFELINE_FD, F_SETFD, 0);
+}
+
 /* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
-static _Noreturn void become_command(int pipes[STREAMS][2], pid_t parent, char *command,
+static _Noreturn void become_command(int pipes[STREAMS][2], int lifeline, char *command,
                                      char *const *environment)
 {
     char name[] = "sh";
@@ -31,17 +53,12 @@ static _Noreturn void become_command(int pipes[STREAMS][2], pid_t parent, char *
     for (int number = 1; number < SIGRTMIN; number++)
         signal(number, SIG_DFL);
     setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (int fd = 0; fd < STREAMS; fd++)
         if (dup2(pipes[fd][fd == STDIN_FILENO ? 0 : 1], fd) < 0)
             _exit(CANNOT_EXECUTE);
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, STREAMS, ~0U, 0) != 0)
-#endif
-        for (int fd = STREAMS; fd < FALLBACK_DESCRIPTORS; fd++)
-            close(fd);
-    if (getppid() == parent)
-        execve("/bin/sh", arguments, environment);
+    hang_on_lifeline(lifeline);
+    close_all_but_lifeline();
+    execve("/bin/sh", arguments, environment);
     _exit(CANNOT_EXECUTE);
 }
 
@@ -56,13 +73,12 @@ int child_start(struct child *child, char *command, char *const *environment, st
 {
     int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
     int *const ours[STREAMS] = {&child->input, &child->output, &child->errors};
-    const pid_t parent = getpid();
-    *child = (struct child){.pid = -1, .exit_fd = -1};
+    *child = (struct child){.pid = -1, .exit_fd = -1, .lifeline = {-1, -1}};
     if (pipe2(pipes[0], O_CLOEXEC) == 0 && pipe2(pipes[1], O_CLOEXEC) == 0 &&
-        pipe2(pipes[2], O_CLOEXEC) == 0)
+        pipe2(pipes[2], O_CLOEXEC) == 0 && pipe2(child->lifeline, O_CLOEXEC) == 0)
         child->pid = fork();
     if (child->pid == 0)
-        become_command(pipes, parent, command, environment);
+        become_command(pipes, child->lifeline[0], command, environment);
     if (child->pid < 0)
         error_set(err, ERROR_SYSTEM, "cannot start the handler: %m");
     for (int fd = 0; fd < STREAMS; fd++) {
@@ -129,5 +145,9 @@ void child_close(struct child *child, bool kill_group)
     child_close_pipe(&child->output);
     child_close_pipe(&child->errors);
     child_close_pipe(&child->exit_fd);
+    /* What a handler that succeeded has left in the background may go on. */
+    fcntl(child->lifeline[0], F_SETFL, 0);
+    child_close_pipe(&child->lifeline[0]);
+    child_close_pipe(&child->lifeline[1]);
     child->pid = 0;
 }

@@ -11,6 +11,7 @@ struct child {
     pid_t pid;                 /* also of its process group */
     int input, output, errors; /* -1 once closed */
     int exit_fd;               /* readable once it has exited; -1 on old kernels */
+    int lifeline[2]; /* a pipe that ends the group if this process dies, however suddenly */
     bool exited;
     int wait_status;
     size_t complaint_length;

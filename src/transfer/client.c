@@ -39,11 +39,13 @@ int transfer_send(const struct transfer_options *options, struct report *report,
         report_warn(report, "a pipe is read in order, so -P has no effect");
     if (job->is_one_file)
         job->lanes = haul.has_pipe ? 1 : catalog_lanes_for(job->size, job->lanes);
+    drive.empties_manifest =
+        options->sources.manifest != NULL && !job_names_descriptor(options->sources.manifest);
     drive.resumable = !haul.has_pipe;
 
     json_set_u64(drive.request, "tag", job->tag);
     json_set_u64(drive.request, "names_hash", haul.names_hash);
-    json_set_name(drive.request, "directory", haul.directory);
+    json_set_name(drive.request, "directory", job->directory);
     json_set_count(drive.request, "entries", job->entries);
     json_set_count(drive.request, "lanes", job->lanes);
     json_set_flag(drive.request, "one_file", job->is_one_file);
@@ -58,10 +60,7 @@ int transfer_stream(const struct transfer_options *options, struct report *repor
                     struct error *err)
 {
     struct drive drive = begin(options, &mode_stream);
-    if (job_read_from(&drive.job, "-", err) == 0)
-        job_write_to(&drive.job, "-", err);
-    drive.job.role = ROLE_STREAM;
-    drive.job.size = UNKNOWN_SIZE;
+    job_stream(&drive.job, err);
     return drive_run(&drive, &options->session, report, err);
 }
 

@@ -1,5 +1,6 @@
 #include "src/transfer/drive.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
@@ -48,6 +49,9 @@ static int agree(struct run *run, struct error *err)
     if (job->role == ROLE_PACK && !json_flag(terms, "catalog") && (job->resumes || job->lanes > 1))
         report_warn(run->session.report,
                     "the receiver writes to a stream, so --resume and -P have no effect");
+    if (job->resumes && json_flag(terms, "rival"))
+        report_warn(run->session.report, "nothing is resumed, because another transfer of the same "
+                                         "names is running or has yet to time out");
     job->lanes = (uint32_t)lanes;
     job->ships_catalog = json_flag(terms, "catalog");
     job->resumes = job->resumes && json_flag(terms, "resume");
@@ -84,7 +88,7 @@ static int move_and_commit(struct run *run, struct error *err)
     if (session_order_all(session, frame_new("prepare"), err) != 0)
         return -1;
     /* Until now, a refusal has left an earlier manifest as it was. */
-    if (job->fd[JOB_MANIFEST] != 0 && lseek(job->fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
+    if (run->drive->empties_manifest && lseek(job->fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
         ftruncate(job->fd[JOB_MANIFEST], 0) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write the manifest: %m");
     run->moving = true;
@@ -111,7 +115,7 @@ static void transfer(struct run *run, struct error *err)
         pairs_open(session, make_open, run, err) != 0)
         return;
     report_flush_warnings(session->report);
-    session->end.meter = meter_start(shows, job->role == ROLE_STREAM ? UNKNOWN_SIZE : job->size);
+    session->end.meter = meter_start(shows, job->size);
     move_and_commit(run, err);
     meter_stop(&session->end.meter);
     if (err->kind != ERROR_NONE)
@@ -132,7 +136,9 @@ static void tell_what_is_left(const struct run *run, struct error *err)
 {
     if (!run->moving || err->kind == ERROR_NONE || err->kind == ERROR_CHECK)
         return;
-    if (run->in_place)
+    /* A peer that names the cause says this too, if it is so. */
+    if (run->in_place && (err->side == SIDE_LOCAL || err->kind == ERROR_PEER) &&
+        strstr(err->message, PARTLY_WRITTEN) == NULL)
         error_append(err, PARTLY_WRITTEN);
     if (run->drive->resumable && run->drive->job.ships_catalog &&
         (err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED))
@@ -154,7 +160,7 @@ int drive_run(struct drive *drive, const struct session_options *options, struct
         session_close(&run.session, err);
         tell_what_is_left(&run, err);
     }
-    staging_close(&run.staging, &drive->job, run.moving, false, err);
+    staging_close(&run.staging, &drive->job, run.moving ? STAGING_REMOVE : STAGING_UNTOUCHED);
     job_close(&drive->job);
     cJSON_Delete(drive->request);
     return err->kind == ERROR_NONE ? 0 : -1;

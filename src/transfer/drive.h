@@ -7,7 +7,7 @@
 struct drive {
     struct job job;
     cJSON *request; /* for the listener; see ucxtool-protocol(7) */
-    bool resumable, shows_progress;
+    bool empties_manifest, resumable, shows_progress;
 };
 
 /* Adds the row to the report. It closes the job and deletes the request, even if `err` is set. */

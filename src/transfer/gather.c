@@ -8,8 +8,10 @@
 
 #include "src/base/fd.h"
 #include "src/base/signals.h"
+#include "src/base/text.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
+#include "src/transfer/staging.h"
 #include "src/transfer/walk.h"
 
 enum {
@@ -66,6 +68,10 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     if (depth > CATALOG_MAX_DEPTH)
         return fail(err, ERROR_USAGE, "a tree may be %d levels deep, and '%.200s...' is deeper",
                     CATALOG_MAX_DEPTH, visit->label);
+    if (text_starts(visit->name, STAGING_PREFIX)) {
+        report_warn(gatherer->report, "skipped %s, which is a partial transfer", visit->label);
+        return 1;
+    }
     if (S_ISLNK(mode) && readlinkat(visit->parent, visit->name, link, sizeof(link) - 1) < 0)
         return fail(err, ERROR_SYSTEM, "cannot read %.1000s: %m", visit->label);
     if (is_manifest(gatherer, &visit->status)) {
@@ -103,8 +109,10 @@ static int add_source(struct gatherer *gatherer, const struct source_path *sourc
 static int examine(struct source_path *source, struct error *err)
 {
     source->is_pipe = true;
-    if (job_names_descriptor(source->path))
+    if (job_names_descriptor(source->path)) {
+        stat(strcmp(source->path, "-") == 0 ? "/dev/stdin" : source->path, &source->status);
         return 0;
+    }
     const int fd = open(source->path, O_PATH | O_CLOEXEC);
     const bool found = fd >= 0 && fstat(fd, &source->status) == 0 &&
                        faccessat(AT_FDCWD, source->path, R_OK, AT_EACCESS) == 0;
@@ -134,21 +142,21 @@ static int name_after_path(struct source_path *source, struct error *err)
 }
 
 /* The receiver judges the name, so that it alone says what is allowed there. */
-static int name_as(struct source_path *source, const char *as, struct haul *haul, struct error *err)
+static int name_as(struct source_path *source, const char *as, struct job *job, struct error *err)
 {
     const char *slash = strrchr(as, '/');
     const char *name = slash == NULL ? as : slash + 1;
     if (name[0] == '\0' || strlen(name) > NAME_MAX || strlen(as) >= PATH_MAX)
         return fail(err, ERROR_USAGE, "--as: '%.300s' must end in a name of 1 to %d bytes", as,
                     NAME_MAX);
-    snprintf(haul->directory, sizeof(haul->directory), "%.*s", (int)(name - as), as);
+    snprintf(job->directory, sizeof(job->directory), "%.*s", (int)(name - as), as);
     source->name = strdup(name);
     return source->name == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 0;
 }
 
 /* Puts the pipe, if there is one, last. */
-static int examine_all(const struct sources *sources, struct source_path *list, struct haul *haul,
-                       struct error *err)
+static int examine_all(const struct sources *sources, struct source_path *list, struct job *job,
+                       struct haul *haul, struct error *err)
 {
     struct source_path *last = &list[sources->count - 1];
     for (size_t i = 0, count = 0; i < sources->count; i++) {
@@ -171,7 +179,7 @@ static int examine_all(const struct sources *sources, struct source_path *list, 
         return fail(err, ERROR_USAGE, "%s has no name to land under; give it one with --as",
                     strcmp(last->path, "-") == 0 ? "stdin" : last->path);
     for (struct source_path *source = list; source <= last; source++) {
-        if ((source == last && sources->as != NULL ? name_as(source, sources->as, haul, err)
+        if ((source == last && sources->as != NULL ? name_as(source, sources->as, job, err)
                                                    : name_after_path(source, err)) != 0)
             return -1;
         haul->names_hash += checksum_of_name(source->name, 0);
@@ -237,7 +245,7 @@ int gather(const struct sources *sources, struct job *job, struct haul *haul, st
     job->role = ROLE_PACK;
     if (sources->manifest != NULL)
         stat(sources->manifest, &gatherer.manifest);
-    if (examine_all(sources, list, haul, err) == 0 &&
+    if (examine_all(sources, list, job, haul, err) == 0 &&
         refuse_namesakes(list, sources->count, err) == 0 &&
         write_catalog(&gatherer, list, sources->count, err) == 0 && sources->manifest != NULL)
         job_hold(job, JOB_MANIFEST,

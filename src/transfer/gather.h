@@ -17,7 +17,6 @@ struct haul {
     uint64_t names_hash; /* see staging.h */
     bool unnamed;        /* a pipe has no name without `as` */
     bool has_pipe;
-    char directory[PATH_MAX]; /* the part of `as` before its last slash */
 };
 
 /* Sets the job's role, catalog, size and counts, and its input and manifest if there are any. */

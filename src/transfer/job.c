@@ -17,7 +17,11 @@
 
 struct job job_new(const struct mode *mode, int64_t timeout)
 {
-    struct job job = {.lanes = 1, .size = UNKNOWN_SIZE, .timeout = timeout, .syncs = true};
+    struct job job = {.lanes = 1,
+                      .size = UNKNOWN_SIZE,
+                      .timeout = timeout,
+                      .new_file_mode = file_default_mode(),
+                      .syncs = true};
     while (modes[job.mode_index] != mode)
         job.mode_index++;
     return job;
@@ -95,6 +99,8 @@ int job_read_from(struct job *job, const char *path, struct error *err)
     const int fd = job->fd[JOB_INPUT];
     if (fstat(fd, &status) != 0)
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", label);
+    if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY)
+        return fail(err, ERROR_SYSTEM, "cannot read %s: it is closed", label);
     if (S_ISDIR(status.st_mode))
         return fail(err, ERROR_USAGE, "%s is a directory; only 'ucxtool send' takes one", label);
     const off_t position = lseek(fd, 0, SEEK_CUR);
@@ -136,6 +142,18 @@ int job_write_to(struct job *job, const char *path, struct error *err)
     snprintf(job->output_label, sizeof(job->output_label), "%s", directory);
     return job_hold(job, JOB_TARGET, open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), directory,
                     err);
+}
+
+int job_stream(struct job *job, struct error *err)
+{
+    /* An end whose stdin is closed, as nohup leaves it, only receives. */
+    const bool closed = (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY;
+    if (job_read_from(job, closed ? "/dev/null" : "-", err) != 0 ||
+        job_write_to(job, "-", err) != 0)
+        return -1;
+    job->role = ROLE_STREAM;
+    job->size = UNKNOWN_SIZE;
+    return 0;
 }
 
 bool job_uses_terminal(const struct job *job)

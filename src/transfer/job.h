@@ -57,9 +57,12 @@ struct job {
     uint64_t offset, limit;  /* where a range starts, and where it must end at the latest */
     uint64_t tag, tag_mask;
     int64_t timeout, handler_timeout;
-    bool ships_catalog; /* from the end that packs to the one that unpacks */
+    uint32_t new_file_mode; /* under this end's umask */
+    bool ships_catalog;     /* from the end that packs to the one that unpacks */
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
+    char
+        directory[PATH_MAX]; /* under the target, where a sender's files land: "" or with a slash */
     char landing_name[NAME_MAX + 1]; /* if set, the one file lands under this name */
 };
 
@@ -80,6 +83,9 @@ int job_read_from(struct job *job, const char *path, struct error *err);
  * ROLE_UNPACK with a target and a landing name. Stdout is then the job's alone.
  */
 int job_write_to(struct job *job, const char *path, struct error *err);
+
+/* Takes stdin and stdout, for ROLE_STREAM. */
+int job_stream(struct job *job, struct error *err);
 
 /* Whether job_write_to() would take stdout. */
 bool job_names_stdout(const char *path);

@@ -2,21 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/transfer/outlet.h"
 #include "src/transfer/staging.h"
 
 enum {
-    FEW_ENTRIES = 64,
-    LOCK_RETRY_MS = 2,
+    FEW_ENTRIES = 64
 };
 
 struct landing {
@@ -25,6 +20,7 @@ struct landing {
     struct descent staged, final;
     /* How many directories, from the top down to the entry, the target already has. */
     size_t merging;
+    uint64_t checked_serial; /* of the last directory that was found open to renames */
     uint64_t *hashes;
     size_t hash_count;
     uint64_t parents[CATALOG_MAX_DEPTH + 2];
@@ -48,7 +44,7 @@ static int for_each(struct landing *landing, landing_step *step, struct error *e
     landing->cursor = cursor_open(landing->job, err);
     landing->staged.root = landing->job->fd[JOB_STAGING];
     landing->final.root = landing->job->fd[JOB_TARGET];
-    landing->merging = 0;
+    landing->merging = landing->checked_serial = 0;
     int result = landing->cursor == NULL ? -1 : 1;
     while (result > 0 && (result = cursor_next(landing->cursor, err)) > 0)
         result = step(landing, err) != 0 ? -1 : 1;
@@ -81,6 +77,50 @@ static int refuse_taken(struct landing *landing, struct error *err)
                 cursor_label(landing->cursor));
 }
 
+static bool is_on_one_mount(int left, int right)
+{
+    struct statx a = {0};
+    struct statx b = {0};
+#ifdef STATX_MNT_ID
+    statx(left, "", AT_EMPTY_PATH, STATX_MNT_ID, &a);
+    statx(right, "", AT_EMPTY_PATH, STATX_MNT_ID, &b);
+    if (a.stx_mnt_id != b.stx_mnt_id)
+        return false;
+#else
+    statx(left, "", AT_EMPTY_PATH, 0, &a);
+    statx(right, "", AT_EMPTY_PATH, 0, &b);
+#endif
+    return a.stx_dev_major == b.stx_dev_major && a.stx_dev_minor == b.stx_dev_minor;
+}
+
+/* A rename that failed half-way through a merge would leave neither the old tree nor the new. */
+static int check_rename(struct landing *landing, const struct stat *existing, struct error *err)
+{
+    struct cursor *cursor = landing->cursor;
+    const size_t depth = cursor->entry.depth;
+    const uint64_t serial = depth == 0 ? 0 : cursor->level[depth - 1].serial;
+    const uid_t user = geteuid();
+    const bool of_another = existing != NULL && existing->st_uid != user && user != 0;
+    struct stat parent = {0};
+    if (depth > landing->merging || (serial == landing->checked_serial && !of_another))
+        return 0;
+    const int fd = descent_parent(&landing->final, cursor);
+    fstat(fd, &parent);
+    landing->checked_serial = serial;
+    if (!is_on_one_mount(fd, landing->job->fd[JOB_STAGING]))
+        return fail(err, ERROR_REFUSED,
+                    "%s would land on another file system than the top of its tree; send that part "
+                    "by itself, with --as",
+                    cursor_label(cursor));
+    if (parent.st_uid == user)
+        return 0;
+    errno = EPERM;
+    if ((of_another && (parent.st_mode & S_ISVTX) != 0) ||
+        faccessat(fd, ".", W_OK, AT_EACCESS) != 0)
+        return cannot(landing, "write", err);
+    return 0;
+}
+
 static int check_way(struct landing *landing, struct error *err)
 {
     struct cursor *cursor = landing->cursor;
@@ -91,11 +131,11 @@ static int check_way(struct landing *landing, struct error *err)
         landing->merging -= landing->merging > entry->depth;
         return 0;
     }
-    if (entry->depth == 0 && text_starts(entry->name, STAGING_PREFIX))
+    if (text_starts(entry->name, STAGING_PREFIX))
         return fail(err, ERROR_REFUSED, "the name '%s' is kept for partial transfers", entry->name);
     const int found = find_existing(landing, &existing, err);
     if (found <= 0)
-        return found;
+        return found < 0 ? -1 : check_rename(landing, NULL, err);
     if (is_directory != S_ISDIR(existing.st_mode))
         return fail(err, ERROR_REFUSED, "%s exists, and is %s", cursor_label(cursor),
                     !is_directory               ? "a directory"
@@ -107,7 +147,7 @@ static int check_way(struct landing *landing, struct error *err)
         return fail(err, ERROR_REFUSED, "%s exists, and is a device, FIFO or socket",
                     cursor_label(cursor));
     landing->merging += is_directory;
-    return 0;
+    return is_directory ? 0 : check_rename(landing, &existing, err);
 }
 
 static int note_wanted(struct landing *landing, struct error *err)
@@ -194,7 +234,7 @@ static int finish_file(struct landing *landing, struct error *err)
     const bool piped = entry->kind == ENTRY_PIPE;
     const struct timespec modified =
         piped ? (struct timespec){.tv_nsec = UTIME_NOW} : entry->modified;
-    mode_t mode = piped ? file_default_mode() : entry->mode;
+    mode_t mode = piped ? landing->job->new_file_mode : entry->mode;
     struct stat existing;
     const int found = find_existing(landing, &existing, err);
     if (found < 0)
@@ -279,41 +319,49 @@ static int land(struct landing *landing, struct error *err)
     return cursor->entry.depth == landing->merging ? move_into_place(landing, err) : 0;
 }
 
-/* Two trees that land on one name must do so one after the other. One rename needs no lock. */
-static int take_turn(const struct job *job, int directory, struct error *err)
-{
-    const int64_t deadline = clock_ns() + job->timeout;
-    while (job->entries > 1 && directory >= 0 && flock(directory, LOCK_EX | LOCK_NB) != 0 &&
-           errno == EWOULDBLOCK) {
-        if (clock_ns() >= deadline)
-            return fail(err, ERROR_REFUSED,
-                        "another process has kept the target directory locked for the timeout");
-        poll(NULL, 0, LOCK_RETRY_MS);
-    }
-    return 0;
-}
-
 static int cannot_sync(struct error *err)
 {
     return fail(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
 }
 
-int landing_commit(const struct job *job, struct error *err)
+static int sync_target(const struct job *job, struct error *err)
 {
-    struct landing landing = {.job = job};
-    const int staging = job->fd[JOB_STAGING];
-    if (job->syncs && !landing_syncs_each(job) && syncfs(staging) != 0)
-        return cannot_sync(err);
     /* A drop box may be written to and not read. */
-    const int target = openat(job->fd[JOB_TARGET], ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (take_turn(job, target, err) == 0 && for_each(&landing, check_way, err) == 0)
-        for_each(&landing, land, err);
-    if (target >= 0)
-        flock(target, LOCK_UN);
-    if (err->kind == ERROR_NONE && job->syncs &&
-        (landing_syncs_each(job) && target >= 0 ? outlet_sync(target) : syncfs(staging)) != 0)
-        cannot_sync(err);
+    const int target = landing_syncs_each(job)
+                           ? openat(job->fd[JOB_TARGET], ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                           : -1;
+    const int result = (target >= 0 ? outlet_sync(target) : syncfs(job->fd[JOB_STAGING])) != 0
+                           ? cannot_sync(err)
+                           : 0;
     if (target >= 0)
         close(target);
-    return err->kind == ERROR_NONE ? staging_prune(staging, NULL, 0, err) : -1;
+    return result;
+}
+
+static int land_all(struct landing *landing, atomic_int *grace, struct error *err)
+{
+    int expected = GRACE_NONE;
+    if (!atomic_compare_exchange_strong(grace, &expected, GRACE_CLAIMED))
+        return fail(err, ERROR_INTERRUPTED, "interrupted");
+    const int result = for_each(landing, land, err);
+    *grace = GRACE_NONE;
+    if (result != 0 && landing->job->entries > 1)
+        error_append(err, "; some other files may have landed");
+    return result;
+}
+
+int landing_commit(const struct job *job, atomic_int *grace, struct error *err)
+{
+    struct landing landing = {.job = job};
+    int turn = -1;
+    if (job->syncs && !landing_syncs_each(job) && syncfs(job->fd[JOB_STAGING]) != 0)
+        return cannot_sync(err);
+    /* Two trees that land on one name must do so one after the other. One rename needs no turn. */
+    if ((job->entries == 1 || staging_take_turn(job, &turn, err) == 0) &&
+        for_each(&landing, check_way, err) == 0)
+        land_all(&landing, grace, err);
+    staging_end_turn(job, turn);
+    if (err->kind != ERROR_NONE || (job->syncs && sync_target(job, err) != 0))
+        return -1;
+    return staging_prune(job->fd[JOB_STAGING], NULL, 0, err);
 }

@@ -1,6 +1,7 @@
 #include "src/transfer/lane.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "lib/clock.h"
 #include "src/host/survey.h"
@@ -29,6 +30,9 @@ void lane_init(struct lane *lane, struct board *board)
     lane->pump.board = board;
     /* Past `ulimit -f`, a write then fails with a cause that can be named. */
     signal(SIGXFSZ, SIG_IGN);
+    /* What is staged must stay open to its owner. It gets its real mode later. */
+    if (lane->job->role == ROLE_UNPACK)
+        umask(077);
 }
 
 static int survey(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err)

@@ -23,8 +23,9 @@ struct range {
     const struct job *job;
     int fd;
     const char *label;
-    uint64_t position;
+    uint64_t position, limit;
     uint64_t unsynced;
+    bool written;
 };
 
 /* A `length` of 0 reaches to any end. On a file system that has no locks, it goes on without. */
@@ -47,7 +48,7 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
 {
     (void)pump;
     struct range *range = self;
-    const size_t wanted = MIN(load->room, range->job->limit - range->position);
+    const size_t wanted = MIN(load->room, range->limit - range->position);
     const ssize_t count = pread(range->fd, load->data, wanted, (off_t)range->position);
     if (count < 0)
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
@@ -58,43 +59,59 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
         lock(range, F_UNLCK, range->position, (uint64_t)count, err);
     range->position += (uint64_t)count;
     load->length = (size_t)count;
-    load->boundary = range->position == range->job->limit ? BOUNDARY_END : BOUNDARY_NONE;
+    load->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
     return 0;
 }
 
-struct watched_range {
+struct file_range {
     struct range range;
-    struct stat opened;
+    struct stat locked;
 };
 
 /* The peer must not hear of the end before a change has been ruled out. */
-static int fill_watched(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill_from_file(void *self, struct pump *pump, struct load *load, struct error *err)
 {
-    struct watched_range *file = self;
+    struct file_range *file = self;
     if (fill(&file->range, pump, load, err) != 0)
         return -1;
     if (load->boundary == BOUNDARY_END &&
-        !inlet_is_unchanged(file->range.fd, (uint64_t)file->opened.st_size, file->opened.st_mtim))
+        !inlet_is_unchanged(file->range.fd, (uint64_t)file->locked.st_size, file->locked.st_mtim))
         return inlet_fail_changed(file->range.label, err);
     return 0;
+}
+
+/* A put to any part of a file would look like a change to this one, and may move its end. */
+static int lock_file(struct file_range *file, struct error *err)
+{
+    struct range *range = &file->range;
+    if (lock(range, F_RDLCK, 0, 0, err) != 0)
+        return -1;
+    fstat(range->fd, &file->locked);
+    if (range->limit == UNKNOWN_SIZE)
+        range->limit = (uint64_t)file->locked.st_size;
+    return range->limit < range->position ? inlet_fail_changed(range->label, err) : 0;
+}
+
+static struct range range_of(const struct job *job, enum job_file file, const char *label)
+{
+    return (struct range){.job = job,
+                          .fd = job->fd[file],
+                          .label = label,
+                          .position = job->offset,
+                          .limit = job->limit};
 }
 
 static int move_read(struct lane *lane, struct error *err)
 {
     const struct job *job = lane->job;
-    struct watched_range file = {
-        .range = {job, job->fd[JOB_INPUT], job->input_label, job->offset, 0}};
-    struct source source = {fill, &file.range};
-    if (job->in_region) {
-        if (job->size > 0 && lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0)
-            return -1;
-    } else {
-        /* A put to any part of a file would look like a change to this one. */
-        if (lock(&file.range, F_RDLCK, 0, 0, err) != 0)
-            return -1;
-        fstat(file.range.fd, &file.opened);
-        source = (struct source){fill_watched, &file};
-    }
+    struct file_range file = {.range = range_of(job, JOB_INPUT, job->input_label)};
+    const struct source source = job->in_region ? (struct source){fill, &file.range}
+                                                : (struct source){fill_from_file, &file};
+    if (!job->in_region && lock_file(&file, err) != 0)
+        return -1;
+    if (job->in_region && job->size > 0 &&
+        lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0)
+        return -1;
     return pump_run(&lane->pump, &source, NULL, err) != 0 ? -1
                                                           : lock(&file.range, F_UNLCK, 0, 0, err);
 }
@@ -105,14 +122,15 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
     (void)pump;
     struct range *range = self;
     const struct job *job = range->job;
-    if (length > job->limit - range->position)
+    if (length > range->limit - range->position)
         return fail(err, ERROR_REFUSED,
                     "out of range: the data goes past the end of %s, which has %" PRIu64 " bytes",
-                    range->label, job->limit);
+                    range->label, range->limit);
     const bool first = range->position == job->offset;
     const uint64_t reserved = first && job->size != UNKNOWN_SIZE ? MAX(job->size, length) : length;
     if (lock(range, F_WRLCK, range->position, reserved, err) != 0)
         return -1;
+    range->written = true;
     if (outlet_write_at(range->fd, data, length, range->position,
                         job->syncs ? &range->unsynced : NULL) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", range->label);
@@ -134,9 +152,13 @@ static int reach(void *self, struct pump *pump, enum boundary boundary, struct e
 static int move_write(struct lane *lane, struct error *err)
 {
     const struct job *job = lane->job;
-    struct range range = {job, job->fd[JOB_OUTPUT], job->output_label, job->offset, 0};
+    struct range range = range_of(job, JOB_OUTPUT, job->output_label);
     const struct sink sink = {take, reach, &range};
-    return pump_run(&lane->pump, NULL, &sink, err);
+    if (pump_run(&lane->pump, NULL, &sink, err) == 0)
+        return 0;
+    if (range.written)
+        error_append(err, PARTLY_WRITTEN);
+    return -1;
 }
 
 const struct role_steps role_read_range = {.sends = true, .move = move_read};

@@ -74,6 +74,8 @@ static ssize_t take_flag(struct unpacker *unpacker, struct pump *pump, uint8_t f
     const uint64_t length = MIN(CATALOG_BLOCK, unpacker->left.end - unpacker->left.begin);
     if (flag != RESUME_KEEP && flag != RESUME_RESEND)
         return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
+    /* Only the sender needs it, but the next count lies beyond. */
+    resume_next_digest(unpacker->lane);
     unpacker->offered--;
     unpacker->resent_until = unpacker->left.begin + length;
     if (flag == RESUME_KEEP) {
@@ -137,7 +139,7 @@ static int prepare(struct lane *lane, struct error *err)
 
 static int commit(struct lane *lane, struct error *err)
 {
-    return landing_commit(lane->job, err);
+    return landing_commit(lane->job, &lane->pump.board->grace, err);
 }
 
 const struct role_steps role_unpack = {

@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/signals.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
 #include "src/transfer/walk.h"
@@ -17,11 +17,12 @@
 enum {
     /* Writers to the same names take numbered directories, which the next of them reuse. */
     MAX_RIVALS = 4096,
-    RETRY_MS = 5,
+    /* Merging a large tree can take many times the timeout. */
+    TURN_TIMEOUTS = 20,
 };
 
-/* The attempt that is being resumed may take this long to notice that it has failed. */
-#define HANDOVER_NS (2 * NS_PER_S)
+#define RETRY_NS (5 * NS_PER_MS)
+#define TURN_NAME STAGING_PREFIX "turn"
 
 enum claim {
     CLAIM_FAILED = -1,
@@ -30,21 +31,27 @@ enum claim {
 };
 
 /* Its last holder removes it before unlocking, so a lock counts only while the name leads to it. */
+static bool is_still_named(int target, const char *name, const struct stat *held)
+{
+    struct stat named;
+    return fstatat(target, name, &named, AT_SYMLINK_NOFOLLOW) == 0 && named.st_ino == held->st_ino;
+}
+
 static bool is_ours(const struct staging *staging, int target, int fd)
 {
     struct stat held;
-    struct stat named;
     if (flock(fd, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || !staging->is_new))
         return false;
     return fstat(fd, &held) == 0 && (staging->is_new || held.st_uid == geteuid()) &&
-           fstatat(target, staging->name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
-           named.st_ino == held.st_ino;
+           is_still_named(target, staging->name, &held);
 }
 
 static enum claim claim(struct staging *staging, struct job *job, struct error *err)
 {
     const int target = job->fd[JOB_TARGET];
+    const mode_t mask = umask(0);
     staging->is_new = mkdirat(target, staging->name, 0700) == 0;
+    umask(mask);
     if (!staging->is_new && errno != EEXIST)
         return fail(err, ERROR_SYSTEM, "cannot write in %s: %m",
                     job->output_label[0] == '\0' ? "its directory" : job->output_label);
@@ -60,11 +67,14 @@ static enum claim claim(struct staging *staging, struct job *job, struct error *
 
 int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, struct error *err)
 {
-    const int64_t deadline = clock_ns() + (job->resumes ? MIN(HANDOVER_NS, job->timeout / 2) : 0);
+    /* The attempt that is being resumed may not have timed out yet. The client hears nothing now.
+     */
+    int64_t deadline = clock_ns() + (job->resumes ? job->timeout / 4 * 3 : 0);
     enum claim result = CLAIM_BUSY;
     snprintf(staging->name, sizeof(staging->name), STAGING_PREFIX "%016" PRIx64, names_hash);
     while ((result = claim(staging, job, err)) == CLAIM_BUSY && clock_ns() < deadline)
-        poll(NULL, 0, RETRY_MS);
+        if (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) < 0)
+            deadline = 0;
     staging->is_private = result == CLAIM_BUSY;
     for (int rival = 1; result == CLAIM_BUSY && rival <= MAX_RIVALS; rival++) {
         snprintf(staging->name, sizeof(staging->name), STAGING_PREFIX "%016" PRIx64 ".%d",
@@ -77,20 +87,48 @@ int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, 
     return fail(err, ERROR_REFUSED, "too many transfers are writing to the same name");
 }
 
-bool staging_close(struct staging *staging, const struct job *job, bool touched, bool resumable,
-                   const struct error *outcome)
+bool staging_close(struct staging *staging, const struct job *job, enum staging_fate fate)
 {
     if (staging->name[0] == '\0')
         return false;
-    /* After a full disk, above all, nobody wants a hidden file unless they asked for it. */
-    const bool cut_off = outcome->kind == ERROR_PEER || outcome->kind == ERROR_INTERRUPTED;
-    const bool wanted = touched ? job->resumes || (resumable && cut_off) : !staging->is_new;
+    const bool keeps = fate == STAGING_KEEP && !staging->is_private;
     struct error ignored = {0};
-    if (outcome->kind == ERROR_NONE || staging->is_private || !wanted)
+    if (!keeps && (fate != STAGING_UNTOUCHED || staging->is_new || staging->is_private))
         staging_prune(job->fd[JOB_STAGING], NULL, 0, &ignored);
     const bool stays = unlinkat(job->fd[JOB_TARGET], staging->name, AT_REMOVEDIR) != 0;
     staging->name[0] = '\0';
-    return stays && touched && wanted && !staging->is_private;
+    return keeps && stays;
+}
+
+int staging_take_turn(const struct job *job, int *fd, struct error *err)
+{
+    const int target = job->fd[JOB_TARGET];
+    const int64_t deadline =
+        clock_ns() + TURN_TIMEOUTS * MIN(job->timeout, NEVER / 2 / TURN_TIMEOUTS);
+    do {
+        struct stat held;
+        const mode_t mask = umask(0);
+        const bool exists = mkdirat(target, TURN_NAME, 0755) == 0 || errno == EEXIST;
+        umask(mask);
+        *fd = openat(target, TURN_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        /* Where there can be no lock, it goes on without. */
+        if (*fd < 0 ? !exists || errno != ENOENT
+                    : (flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+                          fstat(*fd, &held) == 0 && is_still_named(target, TURN_NAME, &held))
+            return 0;
+        if (*fd >= 0)
+            close(*fd);
+        *fd = -1;
+    } while (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) == 0 && clock_ns() < deadline);
+    return fail(err, ERROR_REFUSED, "another transfer has long been landing in the same directory");
+}
+
+void staging_end_turn(const struct job *job, int fd)
+{
+    if (fd < 0)
+        return;
+    unlinkat(job->fd[JOB_TARGET], TURN_NAME, AT_REMOVEDIR);
+    close(fd);
 }
 
 uint64_t staging_hash(uint64_t parent, const char *name, bool is_directory)

@@ -21,12 +21,18 @@ struct staging {
 /* Opens and locks it for the job. `names_hash` is the sum of checksum_of_name() at depth 0. */
 int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, struct error *err);
 
-/*
- * Removes it, unless the transfer failed and --resume could make use of it. Returns whether it
- * stays. `touched` says that the job's runners have got as far as to write to it.
- */
-bool staging_close(struct staging *staging, const struct job *job, bool touched, bool resumable,
-                   const struct error *outcome);
+enum staging_fate {
+    STAGING_REMOVE,
+    STAGING_KEEP,      /* if --resume could find it */
+    STAGING_UNTOUCHED, /* no content has moved, so what an earlier attempt left stays */
+};
+
+/* Returns whether it was kept, with something in it. */
+bool staging_close(struct staging *staging, const struct job *job, enum staging_fate fate);
+
+/* Waits until no other tree is landing in the job's target. `*fd` is for ending the turn. */
+int staging_take_turn(const struct job *job, int *fd, struct error *err);
+void staging_end_turn(const struct job *job, int fd);
 
 /* Identifies a path and its kind by the hash of its parent, which is 0 at depth 0. */
 uint64_t staging_hash(uint64_t parent, const char *name, bool is_directory);

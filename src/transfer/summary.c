@@ -42,7 +42,7 @@ static void add_reply(struct summary *summary, enum side side, size_t lane, cons
         json_push_unique(summary->transports, json_as_text(name));
     /* The asker's own figures cover both ways. */
     link_read_histogram(&summary->part, json_get(reply, "ticks"));
-    if (summary->job->role != ROLE_ASK || side == SIDE_LOCAL)
+    if (summary->part.count > 0 && (summary->job->role != ROLE_ASK || side == SIDE_LOCAL))
         histogram_merge(&summary->latency_ns, &summary->part);
 }
 

@@ -75,7 +75,7 @@ int walk(int fd, const char *label, visitor *visit, void *context, struct error 
     int result = enter(&walker, fd, err);
     while (result >= 0 && walker.count > 0) {
         struct visit next;
-        if ((result = step(&walker, &next, err)) <= 0 || (result = visit(&next, context, err)) < 0)
+        if ((result = step(&walker, &next, err)) <= 0 || (result = visit(&next, context, err)) != 0)
             continue;
         if (S_ISDIR(next.status.st_mode) && !next.leaving)
             result = enter(

@@ -17,6 +17,7 @@ struct visit {
     bool leaving; /* a directory comes a second time, after all that is in it */
 };
 
+/* It may return 1 to pass over what is in a directory. */
 typedef int visitor(const struct visit *visit, void *context, struct error *err);
 
 /* Takes `fd` over. What vanishes before its turn is passed over. */

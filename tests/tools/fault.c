@@ -171,3 +171,11 @@ int syncfs(int fd)
 {
     return sync_with(REAL(syncfs), fd);
 }
+
+int renameat2(int from_directory, const char *from, int to_directory, const char *to,
+              unsigned flags)
+{
+    if (fault_is("slow-rename"))
+        usleep(COLD_US / 4);
+    return REAL(renameat2)(from_directory, from, to_directory, to, flags);
+}
