@@ -6,7 +6,8 @@ load transfer
     FROM_OWNER=yes start_listener --handler 'upper=tr a-z A-Z' --handler 'sum=xxhsum -H2' \
         --handler 'header=printf %s "$UCXTOOL_HEADER"' --handler 'copy=cat' --handler 'env=env'
     [[ $(piped 0 am "$HOST" upper --data hello) == HELLO ]]
-    [[ xxh128:$(piped 0 am "$HOST" sum <file) == "$(digest_of file)  stdin" ]]
+    piped 0 am "$HOST" sum <file >reply
+    [[ xxh128:$(<reply) == "$(digest_of file)  stdin" ]]
     piped 0 am "$HOST" copy file --tls tcp >copy
     cmp file copy
     holds '.results[0] | .iterations == 1 and .size_bytes == 5242880'

@@ -31,7 +31,7 @@ resumes() { # SOURCE FILTER [OPTION...]
     holds '.results[0] | .checksum == $sum and .size_bytes == 20971523
         and (.size_bytes - .resumed_bytes) / $chunk + 1 >= $calls
         and (.bandwidth_bytes_per_s * .seconds / (.size_bytes - .resumed_bytes) | . > 0.999 and . < 1.001)' \
-        --arg sum "$(digest_of file)" --argjson chunk $CHUNK --argjson calls "$(wc -l <calls)"
+        --arg sum "$(digest_of file)" --argjson chunk "$CHUNK" --argjson calls "$(wc -l <calls)"
     resumes file '. == 0'
 }
 

@@ -16,7 +16,8 @@ load transfer
     mkfifo forth back
     cat <forth >back 3>&- &
     start_server stream --listen >forth <back
-    piped 0 stream "$HOST" --tls tcp <left | cmp - left
+    piped 0 stream "$HOST" --tls tcp <left >echoed
+    cmp left echoed
     server_ends 0
 }
 

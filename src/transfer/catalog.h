@@ -32,8 +32,8 @@ enum entry_kind {
 
 struct entry {
     enum entry_kind kind;
-    size_t depth;
     uint32_t mode;
+    size_t depth;
     struct timespec modified;
     uint64_t size;
     char name[NAME_MAX + 1];
