@@ -29,15 +29,18 @@ PACKAGE_CFLAGS := $(patsubst -I%,-isystem%,$(shell $(PKG_CONFIG) --cflags $(PACK
 PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
 COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(UCX_CFLAGS) $(PACKAGE_CFLAGS) $(WARNINGS) \
 	$(CPPFLAGS) $(CFLAGS)
-LIBS := $(UCX_LIBS) $(PACKAGE_LIBS) -lanl -lm -pthread $(LDLIBS)
+LIBS := $(UCX_LIBS) $(PACKAGE_LIBS) -lanl -ldl -lm -pthread $(LDLIBS)
 
+COMMA := ,
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+GPU_COPY := $(BUILD)/tests/tools/gpu-copy
+DOUBLES := $(BUILD)/tests/doubles
 PAGES := $(wildcard man/*.[1-8])
 
-.PHONY: all test test-programs install uninstall clean compile-flags FORCE
+.PHONY: all bundle bundle-checks test test-programs install uninstall clean compile-flags FORCE
 .SECONDARY:
 
 all: $(BUILD)/ucxtool
@@ -45,12 +48,22 @@ all: $(BUILD)/ucxtool
 $(BUILD)/ucxtool: $(COMMANDS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(UNIT_TESTS): %: %.o $(CORE)
+$(UNIT_TESTS) $(GPU_COPY): %: %.o $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/tests/fault.so: tests/tools/fault.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl
+
+$(DOUBLES)/libcuda.so.1: tests/doubles/cuda.c tests/doubles/cuda_for_ucx.c
+$(DOUBLES)/libamdhip64.so: tests/doubles/hip.c
+$(DOUBLES)/libcuda.so.1 $(DOUBLES)/libamdhip64.so: tests/doubles/device.c $(BUILD)/settings \
+		$(wildcard tests/doubles/*.h lib/mem/*_api.h)
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -Wl,-soname,$(@F) -o $@ $(filter %.c,$^)
+
+$(DOUBLES)/libnvidia-ml.so.1: $(DOUBLES)/libcuda.so.1
+	ln -sf $(<F) $@
 
 $(BUILD)/%.o: %.c $(BUILD)/settings
 	@mkdir -p $(@D)
@@ -66,10 +79,27 @@ $(BUILD)/settings: FORCE
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
-test-programs: all $(UNIT_TESTS) $(BUILD)/tests/fault.so
+test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so \
+	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so
 
 test: test-programs
 	BUILD='$(abspath $(BUILD))' scripts/run-tests $(TESTS)
+
+# These look for their libraries in ../lib. The older kind of path holds for what those load too.
+RELOCATABLE := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib' \
+	$(subst -rpath$(COMMA),-rpath-link$(COMMA),$(LIBS))
+
+$(BUILD)/relocatable/ucxtool: $(COMMANDS)
+$(BUILD)/relocatable/gpu-copy: $(GPU_COPY).o
+$(BUILD)/relocatable/ucxtool $(BUILD)/relocatable/gpu-copy: $(CORE)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(RELOCATABLE)
+
+bundle: all $(BUILD)/relocatable/ucxtool
+	scripts/bundle '$(BUILD)'
+
+bundle-checks: all $(BUILD)/relocatable/ucxtool $(BUILD)/relocatable/gpu-copy $(BUILD)/tests/fault.so
+	scripts/bundle '$(BUILD)' checks
 
 install: all
 	install -D -m 755 $(BUILD)/ucxtool '$(DESTDIR)$(BINDIR)/ucxtool'

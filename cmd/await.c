@@ -29,7 +29,9 @@ int await_finish(struct await_arguments *arguments, const char *name, oneshot_co
     struct error err = {0};
     options_to_listener(&options->listener, &arguments->end);
     options->listener.quiet = arguments->output.quiet;
-    options->expected_transport = arguments->end.expected_transport;
+    options->expected = arguments->end.expected;
+    options->memory = arguments->end.memory[SIDE_LOCAL];
+    options->fixes_memory = arguments->end.memory_given[SIDE_LOCAL];
     options->spins = !arguments->end.sleeps;
     if (output_begin(&arguments->output, name, &err) == 0)
         command(options, &arguments->output.report, &err);

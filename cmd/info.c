@@ -32,11 +32,12 @@ int cmd_info(int argc, char **argv)
     static const struct argp argp = {
         .parser = parse,
         .args_doc = "[HOST]",
-        .doc = "Show versions, transports, devices, memory types and causes of trouble. With HOST, "
+        .doc = "Show versions, transports, devices, GPUs, memory types and causes of trouble. With "
+               "HOST, "
                "show them for its listener too, and the paths that UCX chooses to it.",
         .children = children,
     };
-    struct arguments arguments = {.session.peer = PEER_NONE};
+    struct arguments arguments = {.session = {.peer = PEER_NONE, .lists_gpus = true}};
     struct error err = {0};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
 

@@ -8,6 +8,7 @@ enum {
     PEER_DEVICE = KEYS_CLIENT,
     PEER_CPU,
     PEER_MEM,
+    STAGED,
     TUNED,
 };
 
@@ -16,6 +17,8 @@ static const struct argp_option option_list[] = {
     {"peer-device", PEER_DEVICE, "LIST", 0, "the peer's network devices", 0},
     {"peer-cpu", PEER_CPU, "LIST", 0, "pin the peer to these CPUs", 0},
     {"peer-mem", PEER_MEM, "MEM", 0, "where the peer's are (default: the same)", 0},
+    {"staged", STAGED, NULL, 0, "take GPU data through host buffers, even where UCX can reach it",
+     0},
     {"tuned", TUNED, NULL, 0, "use faster settings than UCX's defaults, as transfers always do", 0},
     {0},
 };
@@ -40,12 +43,14 @@ static void set_host(struct session_options *options, const char *text, struct e
 
 static void finish(struct session_options *options, struct error *err)
 {
-    if (options->memory[SIDE_PEER] == NULL)
+    if (!options->memory_given[SIDE_PEER])
         options->memory[SIDE_PEER] = options->memory[SIDE_LOCAL];
     if (options->peer != PEER_LISTENER && options->address.port != 0)
         error_set(err, ERROR_USAGE, "--port needs a HOST");
-    if (options->peer == PEER_NONE && options->expected_transport != NULL)
-        error_set(err, ERROR_USAGE, "--expect-transport needs a HOST");
+    if (options->peer == PEER_NONE &&
+        (options->expected.transport != NULL || options->expected.direct))
+        error_set(err, ERROR_USAGE, "--expect-%s needs a HOST",
+                  options->expected.direct ? "direct" : "transport");
     if (options->address.port == 0)
         options->address.port = DEFAULT_PORT;
     /* A peer on this machine has this end's devices and ports, unless it was given its own. */
@@ -82,7 +87,11 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->cpus[SIDE_PEER] = arg;
         break;
     case PEER_MEM:
-        options->memory[SIDE_PEER] = memory_parse(arg, &err);
+        memory_parse(arg, &options->memory[SIDE_PEER], &err);
+        options->memory_given[SIDE_PEER] = true;
+        break;
+    case STAGED:
+        options->staged = true;
         break;
     case TUNED:
         options->tuned = true;

@@ -1,4 +1,4 @@
-/* Memory that is allocated and registered with UCX once, then reused. */
+/* Memory that is allocated and registered once, then reused. */
 #ifndef LIB_BUFFER_H
 #define LIB_BUFFER_H
 
@@ -8,6 +8,7 @@
 enum buffer_origin {
     BUFFER_FROM_UCX,    /* host memory that a peer on the same machine can map */
     BUFFER_FROM_MEMORY, /* the memory type's own allocator */
+    BUFFER_PRIVATE,     /* the same, and never shown to UCX */
 };
 
 struct buffer {
@@ -17,12 +18,16 @@ struct buffer {
     struct blob key; /* set by buffer_export() */
     const struct memory *memory;
     enum buffer_origin origin;
+    struct gpu *pinned_for;
     struct worker *worker; /* whose pulse goes on through a long fill or check */
 };
 
 int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
                 enum buffer_origin origin, size_t length, struct error *err);
 void buffer_close(struct buffer *buffer);
+
+/* Lets the GPU of `user`, if it has one, copy to and from this host buffer by itself. */
+int buffer_pin(struct buffer *buffer, const struct memory *user, struct error *err);
 
 /* Makes the remote key with which a peer can put to, and get from, the buffer. */
 int buffer_export(struct buffer *buffer, struct error *err);

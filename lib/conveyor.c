@@ -20,7 +20,7 @@ static void *keep(struct conveyor *conveyor, ucs_status_ptr_t posted)
 {
     if (!UCS_PTR_IS_ERR(posted))
         return posted;
-    worker_fail(&conveyor->worker, UCS_PTR_STATUS(posted));
+    worker_fail(conveyor->worker, UCS_PTR_STATUS(posted));
     return NULL;
 }
 
@@ -32,17 +32,35 @@ static bool is_complete(struct conveyor *conveyor, void **request)
         ucp_request_free(*request);
         *request = NULL;
     } else if (status != UCS_OK && status != UCS_INPROGRESS) {
-        worker_fail(&conveyor->worker, status);
+        worker_fail(conveyor->worker, status);
     }
     return status == UCS_OK;
 }
 
+static void note_route(struct conveyor *conveyor, struct chunk *chunk)
+{
+    const struct route_query query = {.operation = conveyor->options.mode->carrier->operation,
+                                      .length = chunk->notice.length,
+                                      .remote_domains = conveyor->remote.domains,
+                                      .with_gpu = conveyor->options.with_gpu};
+    struct route route;
+    route_describe(&route, conveyor->endpoint, chunk->requests[CHUNK_DATA], &query);
+    route_merge(&conveyor->route, &route);
+    chunk->traced = false;
+}
+
 static bool is_at_rest(struct conveyor *conveyor, struct chunk *chunk)
 {
+    if (chunk->traced) {
+        if (chunk->requests[CHUNK_DATA] != NULL &&
+            ucp_request_check_status(chunk->requests[CHUNK_DATA]) == UCS_INPROGRESS)
+            return false;
+        note_route(conveyor, chunk);
+    }
     for (size_t i = 0; i < CHUNK_REQUESTS; i++)
         if (!is_complete(conveyor, &chunk->requests[i]))
             return false;
-    return conveyor->worker.status == UCS_OK;
+    return conveyor->worker->status == UCS_OK;
 }
 
 static size_t slot_of(const struct conveyor *conveyor, uint64_t number)
@@ -63,13 +81,8 @@ static void start(struct conveyor *conveyor, carrier_hook *hook, struct chunk *c
         .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE,
         .datatype = ucp_dt_make_contig(1),
     };
-    const struct route_query query = {.operation = conveyor->options.mode->carrier->operation,
-                                      .length = length,
-                                      .remote_domains = conveyor->remote.domains};
-    struct route route;
     chunk->requests[CHUNK_DATA] = keep(conveyor, hook(conveyor, chunk, &params));
-    route_describe(&route, &conveyor->endpoint, chunk->requests[CHUNK_DATA], &query);
-    route_merge(&conveyor->route, &route);
+    chunk->traced = true;
     conveyor->traced_length = length;
 }
 
@@ -89,6 +102,14 @@ static struct chunk *admit(struct conveyor *conveyor, const void *header, size_t
     if (notice.number - conveyor->released >= conveyor->options.window ||
         (conveyor->noticed >> slot & 1) != 0 || notice.length > conveyor->options.chunk_size)
         return NULL;
+    if (conveyor->landing != NULL) {
+        uint64_t offset = 0;
+        memcpy(&offset, notice.label, sizeof(offset));
+        if (offset > conveyor->landing->length ||
+            notice.length > conveyor->landing->length - offset)
+            return NULL;
+        conveyor->in.slots[slot].data = conveyor->landing->data + offset;
+    }
     conveyor->noticed |= UINT32_C(1) << slot;
     conveyor->in.slots[slot].notice = notice;
     return &conveyor->in.slots[slot];
@@ -101,17 +122,18 @@ static ucs_status_t on_notice(void *context, const void *header, size_t header_l
     const struct mode *mode = conveyor->options.mode;
     struct chunk *chunk = admit(conveyor, header, header_length);
     if (chunk == NULL || length != (data_rides_with_notice(conveyor) ? chunk->notice.length : 0)) {
-        worker_fail(&conveyor->worker, UCS_ERR_OUT_OF_RANGE);
+        worker_fail(conveyor->worker, UCS_ERR_OUT_OF_RANGE);
         return UCS_OK;
     }
     if ((params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-        chunk->requests[CHUNK_DATA] = keep(
-            conveyor, endpoint_am_recv(&conveyor->endpoint, data, chunk->data, length, &plain));
+        chunk->requests[CHUNK_DATA] =
+            keep(conveyor, endpoint_am_recv(conveyor->endpoint, data, chunk->data, length, &plain));
         return UCS_INPROGRESS;
     }
-    if (length > 0)
-        memcpy(chunk->data, data, length);
-    else if (chunk->notice.length > 0 && mode->carrier->collect != NULL)
+    if (length > 0 && memory_copy(conveyor->options.memory, chunk->data, data, length,
+                                  &conveyor->worker->cause) != 0)
+        worker_fail(conveyor->worker, UCS_ERR_IO_ERROR);
+    if (length == 0 && chunk->notice.length > 0 && mode->carrier->collect != NULL)
         start(conveyor, mode->carrier->collect, chunk, mode->flow == FLOW_READS);
     return UCS_OK;
 }
@@ -125,7 +147,7 @@ static ucs_status_t on_credit(void *context, const void *header, size_t header_l
     if (header_length == sizeof(released))
         memcpy(&released, header, sizeof(released));
     if (released > conveyor->announced)
-        worker_fail(&conveyor->worker, UCS_ERR_OUT_OF_RANGE);
+        worker_fail(conveyor->worker, UCS_ERR_OUT_OF_RANGE);
     else
         conveyor->credited = MAX(conveyor->credited, released);
     conveyor->heard = true;
@@ -138,8 +160,9 @@ static int open_ring(struct conveyor *conveyor, struct ring *ring, struct error 
     /* One-sided access is fastest to memory that the peer can map, and cma from huge pages. */
     const enum buffer_origin origin =
         options->mode->flow == FLOW_MESSAGES ? BUFFER_FROM_MEMORY : BUFFER_FROM_UCX;
-    if (buffer_open(&ring->buffer, &conveyor->worker, options->memory, origin,
-                    options->window * options->chunk_size, err) != 0)
+    if (buffer_open(&ring->buffer, conveyor->worker, options->memory, origin,
+                    options->window * options->chunk_size, err) != 0 ||
+        (options->staging_for != NULL && buffer_pin(&ring->buffer, options->staging_for, err) != 0))
         return -1;
     for (size_t i = 0; i < options->window; i++) {
         ring->slots[i].offset = i * options->chunk_size;
@@ -148,27 +171,27 @@ static int open_ring(struct conveyor *conveyor, struct ring *ring, struct error 
     return 0;
 }
 
-int conveyor_open(struct conveyor *conveyor, const struct conveyor_options *options,
-                  struct error *err)
+int conveyor_open(struct conveyor *conveyor, struct endpoint *endpoint,
+                  const struct conveyor_options *options, struct error *err)
 {
-    *conveyor = (struct conveyor){.options = *options};
+    *conveyor =
+        (struct conveyor){.options = *options, .worker = endpoint->worker, .endpoint = endpoint};
     if (options->window == 0 || options->window > CONVEYOR_MAX_WINDOW || options->chunk_size == 0 ||
         options->chunk_size > CONVEYOR_MAX_CHUNK)
         return fail(err, ERROR_REFUSED, "a window of %zu chunks of %zu bytes is out of range",
                     options->window, options->chunk_size);
-    const struct worker_options worker_options = {
-        .features = options->mode->features | UCP_FEATURE_AM,
-        .sleeps = options->sleeps,
-        .pulse = options->pulse,
-    };
-    if (worker_open(&conveyor->worker, &worker_options, err) != 0 ||
-        worker_on_am(&conveyor->worker, CONVEYOR_AM_NOTICE, on_notice, conveyor, err) != 0 ||
-        worker_on_am(&conveyor->worker, CONVEYOR_AM_CREDIT, on_credit, conveyor, err) != 0 ||
+    if (worker_on_am(conveyor->worker, CONVEYOR_AM_NOTICE, on_notice, conveyor, err) != 0 ||
+        worker_on_am(conveyor->worker, CONVEYOR_AM_CREDIT, on_credit, conveyor, err) != 0 ||
         (options->sends && open_ring(conveyor, &conveyor->out, err) != 0) ||
         (options->receives && open_ring(conveyor, &conveyor->in, err) != 0))
         return -1;
     struct buffer *exposed = conveyor_exposed(conveyor);
     return exposed == NULL ? 0 : buffer_export(exposed, err);
+}
+
+void conveyor_land_in(struct conveyor *conveyor, const struct buffer *buffer)
+{
+    conveyor->landing = conveyor->options.mode->flow == FLOW_WRITES ? NULL : buffer;
 }
 
 struct buffer *conveyor_exposed(struct conveyor *conveyor)
@@ -185,30 +208,30 @@ void conveyor_nudge(struct conveyor *conveyor)
         return;
     conveyor->told = conveyor->released;
     conveyor->credit_request =
-        keep(conveyor, endpoint_am_send(&conveyor->endpoint, CONVEYOR_AM_CREDIT, &conveyor->told,
+        keep(conveyor, endpoint_am_send(conveyor->endpoint, CONVEYOR_AM_CREDIT, &conveyor->told,
                                         sizeof(conveyor->told), NULL, 0, &eager));
 }
 
-int conveyor_connect(struct conveyor *conveyor, struct blob peer, uint64_t address, struct blob key,
+int conveyor_connect(struct conveyor *conveyor, uint64_t address, struct blob key,
                      struct error *err)
 {
-    if (endpoint_open(&conveyor->endpoint, &conveyor->worker, peer, err) != 0)
-        return -1;
     conveyor_nudge(conveyor);
-    endpoint_flush(&conveyor->endpoint);
-    for (uint32_t idle = 0; !conveyor->heard && worker_step(&conveyor->worker, &idle, true) == 0;)
+    endpoint_flush(conveyor->endpoint);
+    for (uint32_t idle = 0; !conveyor->heard && worker_step(conveyor->worker, &idle, true) == 0;)
         continue;
-    if (worker_check(&conveyor->worker, "connecting", err) != 0)
+    if (worker_check(conveyor->worker, "connecting", err) != 0)
         return -1;
-    if (conveyor->options.mode->flow == FLOW_MESSAGES || conveyor_exposed(conveyor) != NULL)
+    const struct conveyor_options *options = &conveyor->options;
+    if (options->mode->flow == FLOW_MESSAGES ||
+        !(options->mode->flow == FLOW_WRITES ? options->sends : options->receives))
         return 0;
-    return remote_buffer_open(&conveyor->remote, &conveyor->endpoint, address, key, err);
+    return remote_buffer_open(&conveyor->remote, conveyor->endpoint, address, key, err);
 }
 
 static void announce(struct conveyor *conveyor, struct chunk *chunk)
 {
     chunk->requests[CHUNK_NOTICE] =
-        keep(conveyor, endpoint_am_send(&conveyor->endpoint, CONVEYOR_AM_NOTICE, &chunk->notice,
+        keep(conveyor, endpoint_am_send(conveyor->endpoint, CONVEYOR_AM_NOTICE, &chunk->notice,
                                         sizeof(chunk->notice), NULL, 0, &eager));
 }
 
@@ -225,18 +248,20 @@ static void announce_flushed(struct conveyor *conveyor)
 
 bool conveyor_advance(struct conveyor *conveyor)
 {
-    const bool worked = worker_poll(&conveyor->worker);
+    const bool worked = worker_poll(conveyor->worker);
     announce_flushed(conveyor);
     if (conveyor->told != conveyor->released)
         conveyor_nudge(conveyor);
     return worked;
 }
 
-struct chunk *conveyor_vacant(struct conveyor *conveyor)
+struct chunk *conveyor_vacant(struct conveyor *conveyor, size_t ahead)
 {
-    struct chunk *chunk = &conveyor->out.slots[slot_of(conveyor, conveyor->shipped)];
-    const bool free = conveyor->shipped - conveyor->credited < conveyor->options.window;
-    return free && is_at_rest(conveyor, chunk) ? chunk : NULL;
+    const uint64_t number = conveyor->shipped + ahead;
+    struct chunk *chunk = &conveyor->out.slots[slot_of(conveyor, number)];
+    return number - conveyor->credited < conveyor->options.window && is_at_rest(conveyor, chunk)
+               ? chunk
+               : NULL;
 }
 
 void conveyor_ship(struct conveyor *conveyor)
@@ -255,15 +280,18 @@ void conveyor_ship(struct conveyor *conveyor)
         start(conveyor, mode->carrier->ship, chunk, true);
     if (!empty && mode->flow == FLOW_WRITES)
         chunk->requests[CHUNK_FLUSH] =
-            keep(conveyor, ucp_ep_flush_nbx(conveyor->endpoint.handle, &plain));
+            keep(conveyor, ucp_ep_flush_nbx(conveyor->endpoint->handle, &plain));
     announce_flushed(conveyor);
 }
 
-const struct chunk *conveyor_arrived(struct conveyor *conveyor)
+const struct chunk *conveyor_arrived(struct conveyor *conveyor, size_t ahead)
 {
-    const size_t slot = slot_of(conveyor, conveyor->released);
+    const size_t slot = slot_of(conveyor, conveyor->released + ahead);
     struct chunk *chunk = &conveyor->in.slots[slot];
-    return (conveyor->noticed >> slot & 1) != 0 && is_at_rest(conveyor, chunk) ? chunk : NULL;
+    return ahead < conveyor->options.window && (conveyor->noticed >> slot & 1) != 0 &&
+                   is_at_rest(conveyor, chunk)
+               ? chunk
+               : NULL;
 }
 
 void conveyor_release(struct conveyor *conveyor)
@@ -279,21 +307,26 @@ bool conveyor_paid_up(struct conveyor *conveyor)
 
 void conveyor_forget_route(struct conveyor *conveyor)
 {
-    /* Gets may already be under way, and nothing but payload is ever fetched. */
-    if (conveyor->options.mode->flow == FLOW_READS)
-        return;
+    for (size_t i = 0; i < conveyor->options.window; i++)
+        conveyor->out.slots[i].traced = false;
+    conveyor->route = (struct route){0};
     conveyor->has_shipped = false;
-    conveyor->traced_length = conveyor->route.count = 0;
+    conveyor->traced_length = 0;
 }
 
-void conveyor_describe(const struct conveyor *conveyor, struct route *route)
+void conveyor_describe(struct conveyor *conveyor, struct route *route)
 {
     const struct route_query notices = {.operation = ROUTE_AM};
     const bool starts =
         conveyor->options.mode->flow == FLOW_READS ? conveyor->released > 0 : conveyor->has_shipped;
+    for (size_t i = 0; i < conveyor->options.window; i++)
+        if (conveyor->out.slots[i].traced)
+            note_route(conveyor, &conveyor->out.slots[i]);
     *route = conveyor->route;
-    if (starts && conveyor->traced_length == 0)
-        route_describe(route, &conveyor->endpoint, NULL, &notices);
+    if (!starts || conveyor->traced_length > 0)
+        return;
+    route_describe(route, conveyor->endpoint, NULL, &notices);
+    route->bounce = BOUNCE_UNSEEN;
 }
 
 static bool all_at_rest(struct conveyor *conveyor)
@@ -307,17 +340,15 @@ static bool all_at_rest(struct conveyor *conveyor)
 int conveyor_drain(struct conveyor *conveyor, struct error *err)
 {
     for (uint32_t idle = 0;
-         !all_at_rest(conveyor) && worker_step(&conveyor->worker, &idle, true) == 0;)
+         !all_at_rest(conveyor) && worker_step(conveyor->worker, &idle, true) == 0;)
         continue;
-    endpoint_flush(&conveyor->endpoint);
-    return worker_check(&conveyor->worker, "closing", err);
+    endpoint_flush(conveyor->endpoint);
+    return worker_check(conveyor->worker, "closing", err);
 }
 
 void conveyor_close(struct conveyor *conveyor)
 {
     remote_buffer_close(&conveyor->remote);
-    endpoint_close(&conveyor->endpoint);
     buffer_close(&conveyor->out.buffer);
     buffer_close(&conveyor->in.buffer);
-    worker_close(&conveyor->worker);
 }

@@ -39,6 +39,7 @@ struct chunk {
     size_t offset; /* in the ring, at either end */
     struct notice notice;
     void *requests[CHUNK_REQUESTS]; /* NULL once complete */
+    bool traced;                    /* its route is yet to be described */
 };
 
 struct conveyor;
@@ -55,12 +56,12 @@ struct carrier {
 
 struct conveyor_options {
     const struct mode *mode;
-    const struct memory *memory;
+    const struct memory *memory;      /* of the rings */
+    const struct memory *staging_for; /* NULL, or the memory whose GPU copies to and from them */
+    bool with_gpu;                    /* UCX is given GPU memory, at either end */
     size_t chunk_size, window;
     bool sends, receives;
     uint64_t tag, tag_mask;
-    bool sleeps;
-    _Atomic uint64_t *pulse;
 };
 
 struct ring {
@@ -70,8 +71,9 @@ struct ring {
 
 struct conveyor {
     struct conveyor_options options;
-    struct worker worker;
-    struct endpoint endpoint;
+    struct worker *worker;
+    struct endpoint *endpoint;
+    const struct buffer *landing;
     struct remote_buffer remote;
     struct ring out, in;
     /* Counts of chunks. Out: shipped >= announced >= credited. In: released. */
@@ -85,26 +87,35 @@ struct conveyor {
     struct route route;
 };
 
-int conveyor_open(struct conveyor *conveyor, const struct conveyor_options *options,
-                  struct error *err);
+/* The endpoint need only have its worker so far, with the mode's features and active messages. */
+int conveyor_open(struct conveyor *conveyor, struct endpoint *endpoint,
+                  const struct conveyor_options *options, struct error *err);
+
+/*
+ * Has chunks arrive in `buffer`, at the offset that starts their label, where the mode lets the
+ * receiver choose. In the same way a sender may point a chunk's `data` elsewhere, except for get.
+ */
+void conveyor_land_in(struct conveyor *conveyor, const struct buffer *buffer);
 
 /* The ring whose address and key the peer needs, or NULL. */
 struct buffer *conveyor_exposed(struct conveyor *conveyor);
 
-/* Returns once the peer has connected too. */
-int conveyor_connect(struct conveyor *conveyor, struct blob peer, uint64_t address, struct blob key,
+/* Once the endpoint is open. Returns when the peer has connected too. */
+int conveyor_connect(struct conveyor *conveyor, uint64_t address, struct blob key,
                      struct error *err);
 
 /* Moves things on without waiting. Returns whether UCX had work. A failure stays in the worker. */
 bool conveyor_advance(struct conveyor *conveyor);
 
-/* The next slot to fill, or NULL while the window is full. Set its length and label, and ship it.
+/*
+ * The next slot to fill but `ahead`, or NULL while the window is full. Set its length and label.
+ * Slots are shipped in order.
  */
-struct chunk *conveyor_vacant(struct conveyor *conveyor);
+struct chunk *conveyor_vacant(struct conveyor *conveyor, size_t ahead);
 void conveyor_ship(struct conveyor *conveyor);
 
-/* The next chunk from the peer, or NULL. It stays the same until it is released. */
-const struct chunk *conveyor_arrived(struct conveyor *conveyor);
+/* The next chunk from the peer but `ahead`, or NULL. It stays the same until it is released. */
+const struct chunk *conveyor_arrived(struct conveyor *conveyor, size_t ahead);
 void conveyor_release(struct conveyor *conveyor);
 
 /* Repeats the last credit, which shows the peer that the link and this end still work. */
@@ -123,7 +134,7 @@ bool conveyor_paid_up(struct conveyor *conveyor);
  * The transports of the operations that this end has started since it last forgot them. If all its
  * chunks were empty, those of their notices.
  */
-void conveyor_describe(const struct conveyor *conveyor, struct route *route);
+void conveyor_describe(struct conveyor *conveyor, struct route *route);
 void conveyor_forget_route(struct conveyor *conveyor);
 
 /* Both ends must drain before either closes. */

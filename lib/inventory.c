@@ -72,7 +72,7 @@ static void add_memory_type(struct inventory *inventory, const char *name)
 
 static int add_domain(struct inventory *inventory, uct_md_h domain, struct error *err)
 {
-    uct_md_attr_t attributes;
+    uct_md_attr_t attributes = {0};
     if (uct_md_query(domain, &attributes) == UCS_OK)
         for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
             if (((attributes.cap.detect_mem_types >> type) & 1U) != 0)
@@ -88,6 +88,12 @@ static int add_domain(struct inventory *inventory, uct_md_h domain, struct error
         snprintf(resource->device, sizeof(resource->device), "%s", found[i].dev_name);
         resource->type = type_name(found[i].dev_type);
     }
+    if (count > 0 && found[0].dev_type == UCT_DEVICE_TYPE_NET &&
+        strcmp(found[0].tl_name, "tcp") != 0)
+        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST && type < INVENTORY_MAX_MEMORY_TYPES;
+             type++)
+            if (((attributes.cap.reg_mem_types >> type) & 1U) != 0)
+                inventory->rdma_memory_types[type] = ucs_memory_type_names[type];
     const int result = count == 0 ? 0 : add_sizes(inventory, domain, found[0].tl_name, err);
     uct_release_tl_resource_list(found);
     return result;

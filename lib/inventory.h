@@ -31,6 +31,8 @@ struct inventory {
     size_t resource_count, memory_type_count, size_count;
     struct resource resources[INVENTORY_MAX_RESOURCES];
     const char *memory_types[INVENTORY_MAX_MEMORY_TYPES];
+    const char
+        *rdma_memory_types[INVENTORY_MAX_MEMORY_TYPES]; /* that an adapter reaches, or NULL */
     struct wire_size sizes[INVENTORY_MAX_SIZES];
 };
 

@@ -47,7 +47,7 @@ ucp_request_param_t requests_params(struct requests *group, enum request_kind ki
     return params;
 }
 
-int request_finish(struct worker *worker, ucs_status_ptr_t posted)
+int request_await(struct worker *worker, ucs_status_ptr_t posted)
 {
     ucs_status_t status = UCS_PTR_STATUS(posted);
     if (UCS_PTR_IS_PTR(posted)) {
@@ -55,7 +55,14 @@ int request_finish(struct worker *worker, ucs_status_ptr_t posted)
         while ((status = ucp_request_check_status(posted)) == UCS_INPROGRESS &&
                worker_step(worker, &idle, true) == 0)
             continue;
-        ucp_request_free(posted);
     }
     return status == UCS_OK ? 0 : worker_fail(worker, status);
+}
+
+int request_finish(struct worker *worker, ucs_status_ptr_t posted)
+{
+    const int result = request_await(worker, posted);
+    if (UCS_PTR_IS_PTR(posted))
+        ucp_request_free(posted);
+    return result;
 }

@@ -39,7 +39,10 @@ static ALWAYS_INLINE int requests_wait(struct requests *group, int64_t allowed)
     return 0;
 }
 
-/* Waits for one operation that was posted with no callback, and frees it. */
+/* Waits for one operation that was posted with no callback. */
+int request_await(struct worker *worker, ucs_status_ptr_t posted);
+
+/* The same, and frees it. */
 int request_finish(struct worker *worker, ucs_status_ptr_t posted);
 
 #endif

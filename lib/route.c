@@ -53,6 +53,7 @@ static void add(struct route *route, const struct lane *lane)
 
 void route_merge(struct route *into, const struct route *from)
 {
+    into->bounce = bounce_merge(into->bounce, from->bounce);
     for (size_t i = 0; i < from->count; i++)
         add_name(into, from->names[i]);
 }
@@ -139,6 +140,42 @@ static void add_by_thresholds(struct route *route, const struct lanes *lanes, co
     }
 }
 
+static size_t count_named(const struct route *route, const char *part)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < route->count; i++)
+        count += strstr(route->names[i], part) != NULL;
+    return count;
+}
+
+/* Over RDMA, a rendezvous leaves the receiver free to fetch into a host buffer, and not to tell. */
+static enum bounce find_bounce(const struct route *route, const char *request_text,
+                               const struct route_query *query)
+{
+    static const char *const copies[] = {"copy-in", "copy-out", "emulation", "frag host", "short"};
+    if (count_named(route, "tcp/") + count_named(route, "/memory") > 0)
+        return BOUNCE_YES;
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        if (strstr(request_text, copies[i]) != NULL)
+            return BOUNCE_YES;
+    if (route->count == 0 || strstr(request_text, "zero-copy") == NULL ||
+        strstr(request_text, "frag ") != NULL)
+        return BOUNCE_UNKNOWN;
+    return query->operation == ROUTE_RMA || count_named(route, "_ipc/") == route->count
+               ? BOUNCE_NO
+               : BOUNCE_UNKNOWN;
+}
+
+/* The older protocols print their thresholds for host memory alone. */
+static void add_if_only_way(struct route *route, const struct lanes *lanes)
+{
+    for (size_t i = 0; i < lanes->count; i++)
+        if (strstr(lanes->lane[i].name, "_copy/") == NULL)
+            add(route, &lanes->lane[i]);
+    if (route->count > 1)
+        route->count = 0;
+}
+
 void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
                  const struct route_query *query)
 {
@@ -147,15 +184,19 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
     route->count = 0;
 
     /* Only the older protocols print their thresholds, which end in "(inf)". */
-    if (strstr(endpoint_text, "..(inf)") != NULL)
+    const bool older = strstr(endpoint_text, "..(inf)") != NULL;
+    if (older && query->with_gpu)
+        add_if_only_way(route, &lanes);
+    else if (older)
         add_by_thresholds(route, &lanes, endpoint_text, query);
     else
         add_named(route, &lanes, request_text);
     if (route->count == 0 && strstr(request_text, "mapped remote memory") != NULL)
         add_role(route, &lanes, " rkey_ptr ");
     /* Everything else, emulated RMA included, travels as active messages. */
-    if (route->count == 0)
+    if (route->count == 0 && !(older && query->with_gpu))
         add_role(route, &lanes, " am ");
+    route->bounce = find_bounce(route, request_text, query);
 }
 
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
@@ -169,7 +210,7 @@ void route_describe(struct route *route, const struct endpoint *endpoint, void *
     };
     char *endpoint_text = NULL;
     size_t length = 0;
-    route->count = 0;
+    *route = (struct route){.bounce = BOUNCE_UNKNOWN};
     FILE *stream = open_memstream(&endpoint_text, &length);
     if (stream == NULL)
         return;

@@ -9,8 +9,22 @@ enum {
     ROUTE_NAME_SIZE = 64,
 };
 
+/* Whether data passed through host memory on its way. Of two findings, the later one here holds. */
+enum bounce {
+    BOUNCE_UNSEEN, /* no operation was looked at */
+    BOUNCE_NO,
+    BOUNCE_UNKNOWN,
+    BOUNCE_YES,
+};
+
+static inline enum bounce bounce_merge(enum bounce left, enum bounce right)
+{
+    return left > right ? left : right;
+}
+
 /* Distinct names such as "rc_mlx5/mlx5_0:1". It is empty when UCX does not tell. */
 struct route {
+    enum bounce bounce;
     size_t count;
     char names[ROUTE_MAX_LANES][ROUTE_NAME_SIZE];
 };
@@ -27,9 +41,13 @@ struct route_query {
     enum route_operation operation;
     size_t length;
     uint16_t remote_domains; /* of the remote buffer, for RMA and atomics */
+    bool with_gpu;           /* memory, at either end */
 };
 
-/* Describes the route of `request`, which is not yet freed. */
+/*
+ * Describes the route of `request`, which is not yet freed. Until a rendezvous is complete, UCX
+ * tells only what it expects the receiver to choose.
+ */
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
                     const struct route_query *query);
 

@@ -76,6 +76,14 @@ void worker_close(struct worker *worker)
     *worker = (struct worker){0};
 }
 
+bool worker_knows(const struct worker *worker, ucs_memory_type_t type)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return type == UCS_MEMORY_TYPE_HOST ||
+           (ucp_context_query(worker->context, &attributes) == UCS_OK &&
+            (attributes.memory_types >> type & 1) != 0);
+}
+
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
                  struct error *err)
 {
@@ -106,6 +114,8 @@ int worker_check(const struct worker *worker, const char *activity, struct error
     const ucs_status_t status = worker->status;
     if (status == UCS_OK)
         return 0;
+    if (worker->cause.kind != ERROR_NONE)
+        return fail(err, worker->cause.kind, "%s", worker->cause.message);
     const bool lost = UCS_IS_LINK_ERROR(status) || UCS_IS_ENDPOINT_ERROR(status) ||
                       status == UCS_ERR_CONNECTION_RESET || status == UCS_ERR_UNREACHABLE ||
                       status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_TIMED_OUT;

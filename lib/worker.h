@@ -39,11 +39,14 @@ struct worker {
     long preemptions;
     ucp_context_h context;
     struct blob address;
+    struct error cause; /* of a failure outside UCX, if that was the first */
 };
 
 /* UCX takes its settings from the environment. */
 int worker_open(struct worker *worker, const struct worker_options *options, struct error *err);
 void worker_close(struct worker *worker);
+
+bool worker_knows(const struct worker *worker, ucs_memory_type_t type);
 
 /* Has `handler` called, with whole messages, for active message `id`. */
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,

@@ -4,11 +4,11 @@ load transfer
 @test "a handler gets the payload and the header, and its stdout is the reply" {
     random_file file 5M
     FROM_OWNER=yes start_listener --handler 'upper=tr a-z A-Z' --handler 'sum=xxhsum -H2' \
-        --handler 'header=printf %s "$UCXTOOL_HEADER"' --handler 'copy=cat' --handler 'env=env'
+        --handler 'header=printf %s "$UCXTOOL_HEADER"' --handler 'cat=cat' --handler 'env=env'
     [[ $(piped 0 am "$HOST" upper --data hello) == HELLO ]]
-    piped 0 am "$HOST" sum <file >reply
+    piped 0 am "$HOST" sum file >reply
     [[ xxh128:$(<reply) == "$(digest_of file)  stdin" ]]
-    piped 0 am "$HOST" copy file --tls tcp >copy
+    piped 0 am "$HOST" cat file --tls tcp >copy
     cmp file copy
     holds '.results[0] | .iterations == 1 and .size_bytes == 5242880'
     [[ $(piped 0 am "$HOST" header file --header $'a\nb\xff') == $'a\nb\xff' ]]
@@ -70,7 +70,7 @@ load transfer
 
 @test "--handler-timeout ends a handler and what it started, but not one that waits for the client" {
     start_listener --handler-timeout 1 --handler 'hang=sleep 300 & echo $! >pid; wait' \
-        --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=yes' --handler 'copy=cat'
+        --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=yes' --handler 'cat=cat'
     piped 4 am "$HOST" hang --data x
     fails_with refused 'killed after 1.00 s.*--handler-timeout'
     eventually are_gone "$(<pid)"
@@ -78,7 +78,7 @@ load transfer
     eventually are_gone "$(<pid)"
     piped 4 am "$HOST" flood --data x >/dev/null
     random_file file 30M
-    { echo start && sleep 1.5 && cat file; } | piped 0 am "$HOST" copy |
+    { echo start && sleep 1.5 && cat file; } | piped 0 am "$HOST" cat |
         { sleep 3 && tail -c +7; } | cmp - file
 }
 

@@ -4,7 +4,7 @@ bats_require_minimum_version 1.5.0
 
 ROOT=$(cd "$BATS_TEST_DIRNAME/.." && pwd)
 BUILD=${BUILD:-$ROOT/build}
-UCXTOOL=$BUILD/ucxtool
+UCXTOOL=${TESTED_UCXTOOL:-$BUILD/ucxtool}
 PYTHON=${PYTHON:-python3}
 QUICK=(--time 2ms --repeats 1)
 ENDLESS=(--time 10m --repeats 1 --sizes 64K --test bw)

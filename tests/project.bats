@@ -63,3 +63,41 @@ without_ucx() { # MANAGER
     done
     ((count > 60))
 }
+
+# holds_to_header NAME DIRECTORY HEADER [FLAG...]
+holds_to_header() {
+    [[ -e $2/$3 ]] || skip "$3 is not in $2; set ${1^^}_INCLUDE"
+    "${CC:-cc}" -std=gnu11 -fsyntax-only -Werror -DREAL_HEADER -I "$ROOT" -isystem "$2" "${@:4}" \
+        "$ROOT/tests/headers/$1.c"
+}
+
+@test "our declarations of CUDA are those of cuda.h" {
+    holds_to_header cuda "${CUDA_INCLUDE:-/usr/local/cuda/include}" cuda.h
+}
+
+@test "our declarations of HIP are those of its header" {
+    holds_to_header hip "${HIP_INCLUDE:-/usr/include}" hip/hip_runtime_api.h -D__HIP_PLATFORM_AMD__
+}
+
+@test "the bundle runs from anywhere on its own libraries, and has its own checks" {
+    local bundle="$PWD/a place/ucxtool-bundle" runner prefix
+    [[ $(ldd "$UCXTOOL") != *libasan* ]] || skip "the sanitizers add nothing to this"
+    prefix=$(grep -oP -- '-isystem\K\S+(?=/include )' "$BUILD/settings" | grep -vx /usr || true)
+    env -u CFLAGS make -s -j 2 -C "$ROOT" bundle-checks "BUILD=$PWD/build" CFLAGS=-O0 "UCX_PREFIX=$prefix"
+    mkdir 'a place'
+    tar xzf build/ucxtool-bundle.tar.gz -C 'a place'
+    rm -r build
+    UCXTOOL=$bundle/bin/ucxtool start_bench "${ENDLESS[@]}"
+    rm "$REPORT"
+    runner=$(runners_of "$CLIENT")
+    grep -oE '/.*/lib(uc[mpst]|cjson|xxhash|crypto).*' "/proc/$runner/maps" | sort -u >libraries
+    kill -KILL "$CLIENT"
+    grep -q libuct_cma libraries
+    run ! grep -vF "$bundle/lib/" libraries
+
+    # The doubles stand in for a GPU.
+    mv "$bundle" moved
+    run -0 env -i PATH=/usr/bin:/bin "LD_LIBRARY_PATH=$BUILD/tests/doubles" BATS_FILTER=region \
+        moved/scripts/check-gpu tests
+    [[ $output == *'ok 1 '*'1 passed, 0 failed, 0 skipped' ]]
+}

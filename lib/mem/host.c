@@ -1,11 +1,10 @@
-/* Host memory, on transparent huge pages where the kernel allows them. */
+#include "lib/mem/host.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#include "lib/mem/memory.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
 
@@ -29,7 +28,7 @@ static size_t available_bytes(void)
 }
 
 /* Linux grants more than it has, and kills some process when the pages are touched. */
-static int probe(size_t length, struct error *err)
+int host_probe(size_t length, struct error *err)
 {
     const size_t available = available_bytes();
     if (length <= available)
@@ -40,7 +39,7 @@ static int probe(size_t length, struct error *err)
                 length >> 20, available >> 20);
 }
 
-static int allocate(size_t length, void **data, struct error *err)
+int host_allocate(size_t length, void **data, struct error *err)
 {
     const size_t rounded = whole_huge_pages(length);
     uint8_t *mapping =
@@ -57,23 +56,7 @@ static int allocate(size_t length, void **data, struct error *err)
     return 0;
 }
 
-static void release(void *data, size_t length)
+void host_release(void *data, size_t length)
 {
     munmap(data, whole_huge_pages(length));
 }
-
-static int copy(void *to, const void *from, size_t length, struct error *err)
-{
-    (void)err;
-    memcpy(to, from, length);
-    return 0;
-}
-
-const struct memory memory_host = {
-    .name = "host",
-    .probe = probe,
-    .allocate = allocate,
-    .release = release,
-    .copy_in = copy,
-    .copy_out = copy,
-};

@@ -1,24 +1,106 @@
 #include "lib/mem/memory.h"
 
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
-const struct memory *const memories[] = {&memory_host, NULL};
+#include "lib/mem/host.h"
 
-const struct memory *memory_named(const char *name)
+static const struct {
+    const char *name;
+    const struct gpu_runtime *runtime;
+} types[MEMORY_TYPES] = {
+    [MEMORY_HOST] = {"host", NULL},
+    [MEMORY_CUDA] = {"cuda", &gpu_cuda},
+    [MEMORY_CUDA_MANAGED] = {"cuda-managed", &gpu_cuda},
+    [MEMORY_ROCM] = {"rocm", &gpu_rocm},
+};
+
+const struct memory memory_host = {0};
+
+const char *memory_type_name(enum memory_type type)
 {
-    for (const struct memory *const *memory = memories; *memory != NULL; memory++)
-        if (strcasecmp((*memory)->name, name) == 0)
-            return *memory;
-    return NULL;
+    return types[type].name;
 }
 
-const struct memory *memory_parse(const char *name, struct error *err)
+const struct gpu_runtime *memory_runtime(enum memory_type type)
 {
-    const struct memory *memory = memory_named(name);
-    if (memory != NULL)
-        return memory;
-    error_set(err, ERROR_USAGE, "'%s' is not a memory type of this release, which has:", name);
-    for (const struct memory *const *known = memories; *known != NULL; known++)
-        error_append(err, " %s", (*known)->name);
-    return NULL;
+    return types[type].runtime;
+}
+
+int memory_parse(const char *text, struct memory_choice *choice, struct error *err)
+{
+    const char *colon = strchrnul(text, ':');
+    const size_t length = (size_t)(colon - text);
+    char *end = NULL;
+    const unsigned long device = *colon == ':' ? strtoul(colon + 1, &end, 10) : 0;
+    for (enum memory_type type = MEMORY_HOST; type < MEMORY_TYPES; type++) {
+        if (strlen(types[type].name) != length || strncasecmp(text, types[type].name, length) != 0)
+            continue;
+        if (end != NULL && (type == MEMORY_HOST || !isdigit((unsigned char)colon[1]) ||
+                            *end != '\0' || device > INT16_MAX))
+            break;
+        *choice = (struct memory_choice){type, (uint32_t)device};
+        return 0;
+    }
+    error_set(err, ERROR_USAGE, "'%s' is not a memory type; choose from host", text);
+    for (enum memory_type type = MEMORY_HOST + 1; type < MEMORY_TYPES; type++)
+        error_append(err, ", %s[:N]", types[type].name);
+    return -1;
+}
+
+struct memory_text memory_format(struct memory_choice choice)
+{
+    struct memory_text name = {"host"};
+    if (memory_is_gpu(choice))
+        snprintf(name.text, sizeof(name.text), "%s:%u", types[choice.type].name, choice.device);
+    return name;
+}
+
+int memory_open(struct memory *memory, struct memory_choice choice, struct error *err)
+{
+    *memory = (struct memory){.choice = choice};
+    if (!memory_is_gpu(choice))
+        return 0;
+    memory->gpu = gpu_load(types[choice.type].runtime, err);
+    return memory->gpu == NULL ? -1 : gpu_attach(memory->gpu, choice.device, err);
+}
+
+void memory_close(struct memory *memory)
+{
+    gpu_close(memory->gpu);
+    *memory = memory_host;
+}
+
+int memory_probe(const struct memory *memory, size_t length, struct error *err)
+{
+    /* Managed memory is backed by the host's, and a device's own fails when it is allocated. */
+    const bool on_host = memory->gpu == NULL || memory->choice.type == MEMORY_CUDA_MANAGED;
+    return on_host ? host_probe(length, err) : 0;
+}
+
+int memory_allocate(const struct memory *memory, size_t length, void **data, struct error *err)
+{
+    if (memory->gpu == NULL)
+        return host_allocate(length, data, err);
+    return gpu_allocate(memory->gpu, length, memory->choice.type == MEMORY_CUDA_MANAGED, data, err);
+}
+
+void memory_release(const struct memory *memory, void *data, size_t length)
+{
+    if (memory->gpu == NULL)
+        host_release(data, length);
+    else
+        gpu_release(memory->gpu, data);
+}
+
+int memory_copy(const struct memory *memory, void *to, const void *from, size_t length,
+                struct error *err)
+{
+    if (memory->gpu != NULL)
+        return gpu_copy(memory->gpu, to, from, length, err);
+    memcpy(to, from, length);
+    return 0;
 }

@@ -1,30 +1,62 @@
-/* A type of memory that buffers can live in. Only host memory may be touched directly. */
+/* The memory that buffers live in. Only host memory may be touched directly. */
 #ifndef LIB_MEM_MEMORY_H
 #define LIB_MEM_MEMORY_H
 
-#include <stddef.h>
+#include "lib/mem/gpu.h"
 
-#include "lib/error.h"
+enum memory_type {
+    MEMORY_HOST,
+    MEMORY_CUDA,
+    MEMORY_CUDA_MANAGED,
+    MEMORY_ROCM,
+    MEMORY_TYPES,
+};
 
+/* One that is zeroed is host memory. */
+struct memory_choice {
+    enum memory_type type;
+    uint32_t device;
+};
+
+/* The names are UCX's own. */
+const char *memory_type_name(enum memory_type type);
+
+/* NULL for host memory. */
+const struct gpu_runtime *memory_runtime(enum memory_type type);
+
+static inline bool memory_is_gpu(struct memory_choice choice)
+{
+    return choice.type != MEMORY_HOST;
+}
+
+/* Takes "host", "cuda", "cuda:1" and so on, in any letter case. */
+int memory_parse(const char *text, struct memory_choice *choice, struct error *err);
+
+struct memory_text {
+    char text[32];
+};
+
+struct memory_text memory_format(struct memory_choice choice);
+
+/* One that is zeroed is host memory, and open. */
 struct memory {
-    const char *name;
-    /* Fails, naming the cause, unless `length` bytes can be had. */
-    int (*probe)(size_t length, struct error *err);
-    int (*allocate)(size_t length, void **data, struct error *err);
-    void (*release)(void *data, size_t length);
-    int (*copy_in)(void *to, const void *from_host, size_t length, struct error *err);
-    int (*copy_out)(void *to_host, const void *from, size_t length, struct error *err);
+    struct memory_choice choice;
+    struct gpu *gpu; /* NULL for host memory */
 };
 
 extern const struct memory memory_host;
 
-/* Ends with NULL. */
-extern const struct memory *const memories[];
+/* A GPU's runtime does not survive fork(2), so no process that forks on may open one. */
+int memory_open(struct memory *memory, struct memory_choice choice, struct error *err);
+void memory_close(struct memory *memory);
 
-/* Ignores letter case. Returns NULL for an unknown name. */
-const struct memory *memory_named(const char *name);
+/* Fails, naming the cause, unless `length` bytes can be had. */
+int memory_probe(const struct memory *memory, size_t length, struct error *err);
+int memory_allocate(const struct memory *memory, size_t length, void **data, struct error *err);
+void memory_release(const struct memory *memory, void *data, size_t length);
 
-/* The same for what a user typed, with an error that lists the known ones. */
-const struct memory *memory_parse(const char *name, struct error *err);
+/* Either address may be in this memory or in the host's. Returns when the copy is complete. */
+int memory_copy(const struct memory *memory, void *to, const void *from, size_t length,
+                struct error *err);
 
 #endif

@@ -41,7 +41,11 @@ static ucs_status_t on_message(void *context, const void *header, size_t header_
     }
 
     if (likely((params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0)) {
-        memcpy(rig->sink.data + offset, data, length);
+        if (likely(rig->memory.gpu == NULL))
+            memcpy(rig->sink.data + offset, data, length);
+        else if (gpu_copy(rig->memory.gpu, rig->sink.data + offset, data, length,
+                          &rig->worker.cause) != 0)
+            worker_fail(&rig->worker, UCS_ERR_IO_ERROR);
         rig->receives.pending--;
         return UCS_OK;
     }
@@ -71,7 +75,7 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
 static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
                              const ucp_request_param_t *params)
 {
-    return endpoint_am_send(&conveyor->endpoint, CONVEYOR_AM_NOTICE, &chunk->notice,
+    return endpoint_am_send(conveyor->endpoint, CONVEYOR_AM_NOTICE, &chunk->notice,
                             sizeof(chunk->notice), chunk->data, chunk->notice.length, params);
 }
 

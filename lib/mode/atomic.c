@@ -35,7 +35,7 @@ static uint64_t operand_of(const struct rig *rig, enum side side, bool fresh)
 static int set_operand(struct rig *rig, bool fresh, struct error *err)
 {
     const uint64_t operand = operand_of(rig, SIDE_LOCAL, fresh);
-    return rig->source.memory->copy_in(rig->source.data, &operand, sizeof(operand), err);
+    return memory_copy(rig->source.memory, rig->source.data, &operand, sizeof(operand), err);
 }
 
 static int prepare(struct rig *rig, struct error *err)
@@ -52,7 +52,7 @@ static int check_word(const struct buffer *buffer, size_t offset, uint64_t expec
                       struct error *err)
 {
     uint64_t found = 0;
-    if (buffer->memory->copy_out(&found, buffer->data + offset, sizeof(found), err) != 0)
+    if (memory_copy(buffer->memory, &found, buffer->data + offset, sizeof(found), err) != 0)
         return -1;
     if (found == expected)
         return 0;
@@ -69,7 +69,7 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
     if (rig_starts(rig, SIDE_LOCAL)) {
         const uint64_t sum = rig->started * operand_of(rig, SIDE_LOCAL, false);
         if (set_operand(rig, true, err) != 0 ||
-            request_finish(&rig->worker, verify_trace(rig, &hooks, route)) != 0 ||
+            verify_finish(rig, &hooks, verify_trace(rig, &hooks), route) != 0 ||
             endpoint_flush(&rig->endpoint) != 0 ||
             check_word(&rig->source, REPLY_OFFSET, sum, err) != 0)
             return -1;

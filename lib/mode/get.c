@@ -32,7 +32,7 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
 static ucs_status_ptr_t collect(const struct conveyor *conveyor, const struct chunk *chunk,
                                 const ucp_request_param_t *params)
 {
-    return endpoint_get(&conveyor->endpoint, chunk->data, chunk->notice.length, &conveyor->remote,
+    return endpoint_get(conveyor->endpoint, chunk->data, chunk->notice.length, &conveyor->remote,
                         chunk->offset, params);
 }
 

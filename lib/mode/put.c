@@ -36,9 +36,37 @@ static ALWAYS_INLINE int await_turn(struct rig *rig, uint64_t turn)
     return 0;
 }
 
+/* Each look at GPU memory is a copy, so with it at either end only the last byte is used. */
+static int copy_mark(struct rig *rig, uint8_t *to, const uint8_t *from)
+{
+    return memory_copy(&rig->memory, to, from, 1, &rig->worker.cause) != 0
+               ? worker_fail(&rig->worker, UCS_ERR_IO_ERROR)
+               : 0;
+}
+
+static int send_gpu_turn(struct rig *rig, uint64_t turn)
+{
+    const uint8_t mark = mark_of(rig, turn);
+    if (requests_wait(&rig->sends, 0) != 0 ||
+        copy_mark(rig, rig->source.data + rig->row.size - 1, &mark) != 0)
+        return -1;
+    return loop_start(rig, start);
+}
+
+static int await_gpu_turn(struct rig *rig, uint64_t turn)
+{
+    uint8_t seen = 0;
+    for (uint32_t idle = 0; worker_step(&rig->worker, &idle, false) == 0 &&
+                            copy_mark(rig, &seen, rig->sink.data + rig->row.size - 1) == 0;)
+        if (seen == mark_of(rig, turn))
+            return 0;
+    return -1;
+}
+
 static int latency(struct rig *rig, struct batch *batch, struct histogram *ticks)
 {
-    if (loop_ping_pong(rig, batch, ticks, send_turn, await_turn) != 0)
+    if ((rig->with_gpu ? loop_ping_pong(rig, batch, ticks, send_gpu_turn, await_gpu_turn)
+                       : loop_ping_pong(rig, batch, ticks, send_turn, await_turn)) != 0)
         return -1;
     return endpoint_flush(&rig->endpoint);
 }
@@ -63,7 +91,7 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
 static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
                              const ucp_request_param_t *params)
 {
-    return endpoint_put(&conveyor->endpoint, chunk->data, chunk->notice.length, &conveyor->remote,
+    return endpoint_put(conveyor->endpoint, chunk->data, chunk->notice.length, &conveyor->remote,
                         chunk->offset, params);
 }
 

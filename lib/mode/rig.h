@@ -2,11 +2,8 @@
 #ifndef LIB_MODE_RIG_H
 #define LIB_MODE_RIG_H
 
-#include "lib/buffer.h"
-#include "lib/endpoint.h"
-#include "lib/mode/mode.h"
+#include "lib/conveyor.h"
 #include "lib/request.h"
-#include "lib/route.h"
 
 enum {
     RIG_AM_SYNC,
@@ -20,9 +17,11 @@ enum {
 
 struct rig_options {
     const struct mode *mode;
-    const struct memory *memory;
-    size_t largest; /* message */
-    bool leads;     /* true on exactly one end */
+    struct memory_choice memory;
+    bool with_gpu, staged; /* at either end */
+    size_t largest;        /* message */
+    size_t rigs_on_machine;
+    bool leads; /* true on exactly one end */
     bool sleeps;
     bool huge_pages; /* for modes that need no memory that the peer can map */
     _Atomic uint64_t *pulse;
@@ -57,8 +56,11 @@ struct rig {
     uint64_t syncs_sent, syncs_seen;
     int64_t round_trip; /* in nanoseconds, roughly, once connected */
     const struct mode *mode;
-    bool leads;
+    const struct mode *loops; /* whose entry points run: the mode's own, or those that stage */
+    bool leads, with_gpu;
+    struct memory memory;
     uint64_t am_headers[RIG_VERIFY_SLOTS];
+    struct conveyor conveyor; /* when staged */
 };
 
 /* The memory that one rig takes. */
@@ -91,6 +93,11 @@ int rig_sync(struct rig *rig);
 
 /* Whether this end, or the other one, starts operations in the current row. */
 bool rig_starts(const struct rig *rig, enum side side);
+
+bool rig_has_data_from(const struct rig *rig, enum side side);
+
+/* How many messages verification moves, each to a place of its own. */
+size_t rig_verified_messages(const struct rig *rig);
 
 /* The seed of the data that comes from `side`: one for the timed loops and one for after. */
 uint64_t rig_seed(const struct rig *rig, enum side side, bool fresh);

@@ -31,7 +31,7 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
 static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
                              const ucp_request_param_t *params)
 {
-    return endpoint_stream_send(&conveyor->endpoint, chunk->data, chunk->notice.length, params);
+    return endpoint_stream_send(conveyor->endpoint, chunk->data, chunk->notice.length, params);
 }
 
 static ucs_status_ptr_t collect(const struct conveyor *conveyor, const struct chunk *chunk,
@@ -40,7 +40,7 @@ static ucs_status_ptr_t collect(const struct conveyor *conveyor, const struct ch
     ucp_request_param_t whole = *params;
     whole.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     whole.flags = UCP_STREAM_RECV_FLAG_WAITALL;
-    return endpoint_stream_recv(&conveyor->endpoint, chunk->data, chunk->notice.length, &whole);
+    return endpoint_stream_recv(conveyor->endpoint, chunk->data, chunk->notice.length, &whole);
 }
 
 static const struct carrier carrier = {ROUTE_STREAM, ship, collect};

@@ -34,14 +34,14 @@ static int verify(struct rig *rig, struct route *route, struct error *err)
 static ucs_status_ptr_t ship(const struct conveyor *conveyor, const struct chunk *chunk,
                              const ucp_request_param_t *params)
 {
-    return endpoint_tag_send(&conveyor->endpoint, chunk->data, chunk->notice.length,
+    return endpoint_tag_send(conveyor->endpoint, chunk->data, chunk->notice.length,
                              conveyor->options.tag, params);
 }
 
 static ucs_status_ptr_t collect(const struct conveyor *conveyor, const struct chunk *chunk,
                                 const ucp_request_param_t *params)
 {
-    return endpoint_tag_recv(&conveyor->endpoint, chunk->data, chunk->notice.length,
+    return endpoint_tag_recv(conveyor->endpoint, chunk->data, chunk->notice.length,
                              conveyor->options.tag, conveyor->options.tag_mask, params);
 }
 

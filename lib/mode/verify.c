@@ -1,7 +1,6 @@
 #include "lib/mode/verify.h"
 
-ucs_status_ptr_t verify_trace(struct rig *rig, const struct verify_hooks *hooks,
-                              struct route *route)
+ucs_status_ptr_t verify_trace(struct rig *rig, const struct verify_hooks *hooks)
 {
     /* UCX describes only an operation that has a request. */
     ucp_request_param_t params = rig->send_params;
@@ -11,14 +10,22 @@ ucs_status_ptr_t verify_trace(struct rig *rig, const struct verify_hooks *hooks,
     if ((params.op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) == 0)
         params.datatype = ucp_dt_make_contig(1);
     params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+    return hooks->start(rig, 0, &params);
+}
+
+int verify_finish(struct rig *rig, const struct verify_hooks *hooks, ucs_status_ptr_t traced,
+                  struct route *route)
+{
     const struct route_query query = {
         .operation = hooks->operation,
         .length = rig->row.size,
         .remote_domains = rig->remote.domains,
+        .with_gpu = rig->with_gpu,
     };
-    ucs_status_ptr_t posted = hooks->start(rig, 0, &params);
-    route_describe(route, &rig->endpoint, posted, &query);
-    return posted;
+    if (request_await(&rig->worker, traced) != 0)
+        return -1;
+    route_describe(route, &rig->endpoint, traced, &query);
+    return request_finish(&rig->worker, traced);
 }
 
 static int move_window(struct rig *rig, const struct verify_hooks *hooks, size_t length,
@@ -33,10 +40,10 @@ static int move_window(struct rig *rig, const struct verify_hooks *hooks, size_t
         return -1;
 
     if (rig_starts(rig, SIDE_LOCAL)) {
-        ucs_status_ptr_t first = verify_trace(rig, hooks, route);
+        ucs_status_ptr_t first = verify_trace(rig, hooks);
         for (size_t offset = size; offset < length; offset += size)
             requests_add(&rig->sends, hooks->start(rig, offset, &rig->send_params));
-        if (request_finish(&rig->worker, first) != 0 || requests_wait(&rig->sends, 0) != 0 ||
+        if (verify_finish(rig, hooks, first, route) != 0 || requests_wait(&rig->sends, 0) != 0 ||
             endpoint_flush(&rig->endpoint) != 0)
             return -1;
     }
@@ -47,8 +54,7 @@ int verify_payload(struct rig *rig, const struct verify_hooks *hooks, struct rou
                    struct error *err)
 {
     const size_t size = rig->row.size;
-    const size_t slots = MIN(rig->row.window, RIG_VERIFY_SLOTS);
-    const size_t length = size * MIN(slots, rig->sink.length / size);
+    const size_t length = size * rig_verified_messages(rig);
     const bool delivered = rig->started + rig->peer_started > 0;
     if (delivered && rig_check(rig, hooks->marked, size - hooks->marked, false, err) != 0)
         return -1;

@@ -18,8 +18,9 @@ struct verify_hooks {
 int verify_payload(struct rig *rig, const struct verify_hooks *hooks, struct route *route,
                    struct error *err);
 
-/* Starts the operation at offset 0 and describes its route. Give the result to request_finish(). */
-ucs_status_ptr_t verify_trace(struct rig *rig, const struct verify_hooks *hooks,
-                              struct route *route);
+/* Starts the operation at offset 0. verify_finish() waits for it, and describes its route. */
+ucs_status_ptr_t verify_trace(struct rig *rig, const struct verify_hooks *hooks);
+int verify_finish(struct rig *rig, const struct verify_hooks *hooks, ucs_status_ptr_t traced,
+                  struct route *route);
 
 #endif

@@ -82,9 +82,8 @@ static void report_rows(struct sweep *sweep, double ns_per_tick)
     int on_one_core = 0;
     for (struct row *row = sweep->rows; row < sweep->rows + sweep->row_count; row++) {
         if (row->repeat_count > 0) {
-            cJSON_AddItemToArray(
-                report->results,
-                row_describe(row, sweep->plan, sweep->session.options, ns_per_tick));
+            cJSON_AddItemToArray(report->results,
+                                 row_describe(row, sweep->plan, &sweep->session, ns_per_tick));
             on_one_core += 2 * row->sum->one_core_ns > row->sum->total_ns;
         }
         row_close(row);
@@ -115,12 +114,37 @@ static void report_plan(struct report *report, const struct plan *plan,
     json_set_flag(object, "tuned", options->tuned);
 }
 
-int bench_run(const struct plan *plan, const struct session_options *options, bool show_progress,
+/* UCX has no atomics on GPU memory, and a staged one would not be atomic. */
+static int drop_host_modes(struct plan *plan, const struct session_options *options,
+                           struct report *report, struct error *err)
+{
+    const enum side side = memory_is_gpu(options->memory[SIDE_LOCAL]) ? SIDE_LOCAL : SIDE_PEER;
+    const char *memory = memory_type_name(options->memory[side].type);
+    size_t kept = 0;
+    for (size_t m = 0; m < plan->mode_count; m++) {
+        const struct mode *mode = plan->modes[m];
+        if (mode->carrier != NULL || !memory_is_gpu(options->memory[side]))
+            plan->modes[kept++] = mode;
+        else if (plan->takes_all_modes)
+            report_warn(report, "skipped %s, which cannot work on the %s memory of %s", mode->name,
+                        memory, side_name(side));
+        else
+            return fail_on(err, side, ERROR_USAGE,
+                           "%s cannot work on the %s memory of %s: UCX has it only for host memory",
+                           mode->name, memory, side_name(side));
+    }
+    plan->mode_count = kept;
+    return 0;
+}
+
+int bench_run(struct plan *plan, const struct session_options *options, bool show_progress,
               struct report *report, struct error *err)
 {
     const struct clock_mark mark = clock_mark();
     struct sweep sweep = {.plan = plan};
     report_plan(report, plan, options);
+    if (drop_host_modes(plan, options, report, err) != 0)
+        return -1;
     if (session_open(&sweep.session, options, report, true, err) == 0 &&
         lay_out_rows(&sweep, err) == 0) {
         sweep.progress = progress_start(show_progress);
@@ -129,8 +153,7 @@ int bench_run(const struct plan *plan, const struct session_options *options, bo
         report_rows(&sweep, clock_ns_per_tick(mark));
     }
     if (err->kind == ERROR_NONE) {
-        if (options->expected_transport != NULL)
-            judge_transport(report->results, options->expected_transport, err);
+        judge_expected(report->results, &options->expected, err);
         judge_limits(report, plan, err);
     }
     session_close(&sweep.session, err);

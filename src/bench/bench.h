@@ -5,7 +5,7 @@
 #include "src/peer/session.h"
 
 /* Measures the plan. Whatever happens, the report gets every row that has a verified repeat. */
-int bench_run(const struct plan *plan, const struct session_options *options, bool show_progress,
+int bench_run(struct plan *plan, const struct session_options *options, bool show_progress,
               struct report *report, struct error *err);
 
 #endif

@@ -34,7 +34,7 @@ static int count_matches(const cJSON *row, const char *wanted)
     return count;
 }
 
-void judge_transport(const cJSON *rows, const char *expected, struct error *err)
+static void judge_transport(const cJSON *rows, const char *expected, struct error *err)
 {
     const cJSON *first = NULL;
     const cJSON *row = NULL;
@@ -53,6 +53,39 @@ void judge_transport(const cJSON *rows, const char *expected, struct error *err)
                  expected, json_text(first, "mode"),
                  units_size(json_count(first, "size_bytes")).text,
                  used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
+}
+
+static void judge_direct(const cJSON *rows, struct error *err)
+{
+    const cJSON *first = NULL;
+    const cJSON *row = NULL;
+    int misses = 0;
+    cJSON_ArrayForEach (row, rows)
+        if (!json_flag(row, "gpu_direct") && misses++ == 0)
+            first = row;
+    if (misses == 0)
+        return;
+    const char *finding = "is not known to have: UCX does not tell";
+    if (json_flag(first, "staged"))
+        finding = "was staged through it";
+    else if (cJSON_IsFalse(json_get(first, "gpu_direct")))
+        finding = "was copied through it by UCX";
+    else if (strcmp(json_text(first, "mem"), "host") == 0 &&
+             strcmp(json_text(first, "peer_mem"), "host") == 0)
+        finding = "used no GPU memory";
+    begin_miss(err);
+    error_append(err,
+                 "expected GPU data to bypass host memory, but %s at %s %s (%d of %d rows differ)",
+                 json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text,
+                 finding, misses, cJSON_GetArraySize(rows));
+}
+
+void judge_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
+{
+    if (expected->transport != NULL)
+        judge_transport(rows, expected->transport, err);
+    if (expected->direct)
+        judge_direct(rows, err);
 }
 
 static void hold_to_limit(const cJSON *row, const struct limit *limit, struct error *err)

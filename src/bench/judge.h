@@ -6,7 +6,7 @@
 #include "src/peer/session.h"
 
 /* Each of these two adds every miss to one ERROR_CHECK. `rows` have "transports". */
-void judge_transport(const cJSON *rows, const char *expected, struct error *err);
+void judge_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
 void judge_limits(struct report *report, const struct plan *plan, struct error *err);
 
 /* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */

@@ -10,6 +10,7 @@
 #include "lib/clock.h"
 #include "src/base/signals.h"
 #include "src/bench/round.h"
+#include "src/peer/placement.h"
 #include "src/runner/link.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and promise too much. */
@@ -188,8 +189,10 @@ int measure_row(struct session *session, const struct plan *plan, struct row *ro
     int result = -1;
     if (round_begin_row(session, row->test, row->size, plan->window, err) == 0 &&
         take_sample(&measurement, plan, &sample, err) == 0 &&
-        round_end_row(session, transports, err) == 0)
+        round_end_row(session, transports, err) == 0) {
+        row->bounce = bounce_merge(row->bounce, placement_bounce(session, row->mode));
         result = row_add(row, &sample, transports, err);
+    }
     cJSON_Delete(transports);
     return result;
 }

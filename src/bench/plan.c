@@ -58,6 +58,10 @@ int plan_set_modes(struct plan *plan, const char *list, struct error *err)
     size_t chosen[MODE_COUNT];
     for (size_t i = 0; i < MODE_COUNT; i++)
         names[i] = modes[i]->name;
+    const char *rest = list;
+    plan->takes_all_modes = false;
+    for (char item[64]; text_next_item(&rest, item, sizeof(item));)
+        plan->takes_all_modes |= strcasecmp(item, "all") == 0;
     plan->mode_count = choose(chosen, names, MODE_COUNT, "mode", list, err);
     for (size_t i = 0; i < plan->mode_count; i++)
         plan->modes[i] = modes[chosen[i]];

@@ -36,7 +36,7 @@ struct plan {
     size_t mode_count, test_count, size_count, limit_count;
     int64_t time;        /* for each row in each repeat */
     uint64_t iterations; /* in place of the time, when not 0 */
-    bool fixed_warmup;
+    bool takes_all_modes, fixed_warmup;
     uint64_t warmup;
     uint64_t repeats, window, pairs;
 };

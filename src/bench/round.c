@@ -1,6 +1,7 @@
 #include "src/bench/round.h"
 
 #include "lib/clock.h"
+#include "src/peer/placement.h"
 
 struct opening {
     const struct mode *mode;
@@ -14,7 +15,7 @@ static cJSON *make_open(const struct session *session, enum side side, size_t pa
     const struct opening *opening = context;
     cJSON *order = frame_new("open");
     json_set_text(order, "mode", opening->mode->name);
-    json_set_text(order, "memory", session->options->memory[side]->name);
+    placement_order(order, session, side, opening->mode);
     json_set_count(order, "largest", opening->largest);
     json_set_count(order, "rigs_on_machine", session->pairs * (session->same_machine ? 2 : 1));
     json_set_flag(order, "leads", side == SIDE_LOCAL);
@@ -28,7 +29,7 @@ int round_open(struct session *session, const struct mode *mode, uint64_t larges
 {
     const struct opening opening = {mode, largest};
     if (session_start_runners(session, pairs, NULL, err) == 0 &&
-        pairs_open(session, make_open, &opening, err) == 0)
+        pairs_open(session, mode, make_open, &opening, err) == 0)
         return 0;
     error_append(err, " (in setting up %s)", mode->name);
     return -1;

@@ -8,6 +8,7 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
+#include "src/peer/placement.h"
 
 enum statistic {
     MIN_TICKS,
@@ -158,10 +159,10 @@ static void add_summary(cJSON *object, const struct row *row, double ns_per_tick
 }
 
 static void add_identity(cJSON *object, const struct row *row, const struct plan *plan,
-                         const struct session_options *options)
+                         const struct session *session)
 {
-    const char *memory = options->memory[SIDE_LOCAL]->name;
-    const char *peer_memory = options->memory[SIDE_PEER]->name;
+    const char *memory = memory_type_name(session->memory[SIDE_LOCAL].type);
+    const char *peer_memory = memory_type_name(session->memory[SIDE_PEER].type);
     char id[160];
     snprintf(id, sizeof(id), "%s/%s/%s-%s/%" PRIu64, row->mode->name, test_name(row->test), memory,
              peer_memory, row->size);
@@ -179,17 +180,16 @@ static void add_identity(cJSON *object, const struct row *row, const struct plan
     json_set_count(object, "pairs", plan->pairs);
 }
 
-cJSON *row_describe(const struct row *row, const struct plan *plan,
-                    const struct session_options *options, double ns_per_tick)
+cJSON *row_describe(const struct row *row, const struct plan *plan, const struct session *session,
+                    double ns_per_tick)
 {
     const struct sample *sum = row->sum;
     cJSON *object = cJSON_CreateObject();
-    add_identity(object, row, plan, options);
+    add_identity(object, row, plan, session);
     json_set_count(object, "iterations", sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER]);
     json_set_real(object, "seconds", (double)sum->total_ns / NS_PER_S);
     json_set_copy(object, "transports", row->transports);
-    json_set_flag(object, "staged", false);
-    json_set_copy(object, "gpu_direct", NULL);
+    placement_describe(object, session, row->mode, row->bounce);
     /* A repeat whose data differed ends the run, and is never added. */
     json_set_flag(object, "verified", true);
     cJSON *cpu = json_set(object, "cpu_percent", cJSON_CreateArray());

@@ -3,6 +3,7 @@
 #define SRC_BENCH_ROW_H
 
 #include "lib/histogram.h"
+#include "lib/route.h"
 #include "src/base/json.h"
 #include "src/bench/plan.h"
 #include "src/peer/session.h"
@@ -24,6 +25,7 @@ struct row {
     struct repeat *repeats;
     struct sample *sum; /* of the repeats */
     cJSON *transports;
+    enum bounce bounce;
 };
 
 /* Adds a repeat that has been verified. */
@@ -31,8 +33,8 @@ int row_add(struct row *row, const struct sample *sample, const cJSON *transport
             struct error *err);
 
 /* The row as a report has it. It must have a repeat. */
-cJSON *row_describe(const struct row *row, const struct plan *plan,
-                    const struct session_options *options, double ns_per_tick);
+cJSON *row_describe(const struct row *row, const struct plan *plan, const struct session *session,
+                    double ns_per_tick);
 
 void row_close(struct row *row);
 

@@ -76,15 +76,22 @@ static void check_cma(cJSON *findings, const cJSON *survey)
 static void check_gpu(cJSON *findings, const cJSON *survey)
 {
     static const char remedy[] = "build ucxtool with UCX_PREFIX set to a UCX that was configured "
-                                 "--with-cuda or --with-rocm";
+                                 "--with-cuda or --with-rocm; see ucxtool-gpu(7)";
     const cJSON *types = json_get(survey, "memory_types");
     const cJSON *drivers = json_get(survey, "gpu_drivers");
     const cJSON *driver = NULL;
     cJSON_ArrayForEach (driver, drivers)
         if (!json_has_text(types, json_as_text(driver)))
             add(findings, "gpu", true, remedy,
-                "there is a %s driver, but this UCX has no support for its GPU memory",
+                "there is a %s driver, but this UCX has no support for its GPU memory, which is "
+                "then staged",
                 json_as_text(driver));
+    const cJSON *fault = NULL;
+    cJSON_ArrayForEach (fault, json_get(survey, "gpu_faults"))
+        add(findings, "gpu-driver", true,
+            "check the driver with nvidia-smi or rocminfo, and CUDA_VISIBLE_DEVICES or "
+            "ROCR_VISIBLE_DEVICES",
+            "%s", json_as_text(fault));
     if (cJSON_GetArraySize(drivers) == 0 && cJSON_GetArraySize(types) <= 1)
         add(findings, "gpu", false, remedy,
             "UCX has no GPU support here: there is no GPU driver, and distributions build UCX "

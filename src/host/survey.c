@@ -89,6 +89,10 @@ static void add_inventory(cJSON *survey, const struct inventory *inventory)
     cJSON *memory_types = json_set(survey, "memory_types", cJSON_CreateArray());
     for (size_t i = 0; i < inventory->memory_type_count; i++)
         json_push_unique(memory_types, inventory->memory_types[i]);
+    cJSON *reached = json_set(survey, "rdma_memory_types", cJSON_CreateArray());
+    for (size_t i = 0; i < INVENTORY_MAX_MEMORY_TYPES; i++)
+        if (inventory->rdma_memory_types[i] != NULL)
+            json_push_unique(reached, inventory->rdma_memory_types[i]);
     cJSON *sizes = json_set(survey, "wire_sizes", cJSON_CreateObject());
     for (size_t i = 0; i < inventory->size_count; i++)
         json_set_count(sizes, inventory->sizes[i].setting, inventory->sizes[i].value);

@@ -18,11 +18,21 @@
 static const struct {
     const char *name, *members;
 } families[] = {
-    {"shm", SHM},        {"sm", SHM},          {"rc", RC},
-    {"dc", DC},          {"ud", UD},           {"mm", "posix,sysv,xpmem"},
-    {"rc_x", "rc_mlx5"}, {"rc_v", "rc_verbs"}, {"dc_x", "dc_mlx5"},
-    {"ud_x", "ud_mlx5"}, {"ud_v", "ud_verbs"}, {"ib", RDMA},
+    {"shm", SHM},
+    {"sm", SHM},
+    {"rc", RC},
+    {"dc", DC},
+    {"ud", UD},
+    {"mm", "posix,sysv,xpmem"},
+    {"rc_x", "rc_mlx5"},
+    {"rc_v", "rc_verbs"},
+    {"dc_x", "dc_mlx5"},
+    {"ud_x", "ud_mlx5"},
+    {"ud_v", "ud_verbs"},
+    {"ib", RDMA},
     {"rdma", RDMA},
+    {"cuda", "cuda_copy,cuda_ipc,gdr_copy"},
+    {"rocm", "rocm_copy,rocm_ipc"},
 };
 
 bool transport_matches(const char *transport, const char *wanted)

@@ -4,10 +4,12 @@
 #include "src/bench/judge.h"
 #include "src/bench/round.h"
 #include "src/host/diagnose.h"
+#include "src/peer/placement.h"
 
 static void describe_host(const struct party *party)
 {
-    static const char *const shown[] = {"transports", "devices", "memory_types", "memlock_bytes"};
+    static const char *const shown[] = {"transports", "devices", "memory_types", "gpus",
+                                        "memlock_bytes"};
     if (party->survey == NULL)
         return;
     for (size_t i = 0; i < COUNT_OF(shown); i++)
@@ -32,6 +34,9 @@ static int trace_mode(struct session *session, const struct mode *mode, cJSON *p
             cJSON_Delete(path);
             return -1;
         }
+        json_set_text(path, "mem", memory_type_name(session->memory[SIDE_LOCAL].type));
+        json_set_text(path, "peer_mem", memory_type_name(session->memory[SIDE_PEER].type));
+        placement_describe(path, session, mode, placement_bounce(session, mode));
         cJSON_AddItemToArray(paths, path);
     }
     return pairs_close(session, err);
@@ -41,11 +46,11 @@ static int trace_paths(struct session *session, struct error *err)
 {
     cJSON *paths = json_set(session->report->root, "paths", cJSON_CreateArray());
     for (size_t i = 0; i < MODE_COUNT; i++)
-        if (trace_mode(session, modes[i], paths, err) != 0)
+        if ((modes[i]->carrier != NULL || !placement_has_gpu(session)) &&
+            trace_mode(session, modes[i], paths, err) != 0)
             return -1;
     judge_path(session, paths);
-    if (session->options->expected_transport != NULL)
-        judge_transport(paths, session->options->expected_transport, err);
+    judge_expected(paths, &session->options->expected, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -9,6 +9,7 @@
 #include "src/base/text.h"
 #include "src/host/transport.h"
 #include "src/peer/devices.h"
+#include "src/peer/placement.h"
 #include "src/peer/tuning.h"
 
 /* The length field of a shared-memory message has 16 bits, and UCX does not check. */
@@ -46,7 +47,7 @@ static bool list_allows(const char *list, const char *name,
     return negated;
 }
 
-static bool party_may_use(const struct party *party, const char *family)
+bool party_may_use(const struct party *party, const char *family)
 {
     const cJSON *transport = NULL;
     cJSON_ArrayForEach (transport, json_get(party->survey, "transports")) {
@@ -178,6 +179,7 @@ int negotiate(struct session *session, struct error *err)
         devices_choose(session, SIDE_PEER, err) != 0 || settle_shm(session, err) != 0 ||
         settle_wire_sizes(session, err) != 0)
         return -1;
+    placement_settle(session);
     if (session->options->tuned)
         tuning_apply(session);
     return 0;

@@ -13,7 +13,8 @@ void party_set(struct party *party, const char *name, const char *value);
 /* Whether the end's UCX is release 1.`minor` or later. */
 bool party_has_ucx(const struct party *party, unsigned minor);
 
-/* Whether UCX_TLS and UCX_NET_DEVICES leave both ends a transport of `family`. */
+/* Whether UCX_TLS and UCX_NET_DEVICES leave the end, or both, a transport of `family`. */
+bool party_may_use(const struct party *party, const char *family);
 bool session_may_use(const struct session *session, const char *family);
 
 #endif

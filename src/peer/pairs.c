@@ -5,6 +5,7 @@
 
 #include "lib/clock.h"
 #include "src/peer/negotiate.h"
+#include "src/peer/placement.h"
 
 static cJSON *make_connect(const struct session *session, enum side side, size_t pair,
                            const void *context)
@@ -38,8 +39,8 @@ static void explain_no_connection(const struct session *session, struct error *e
                           "with --data-ports");
 }
 
-int pairs_open(struct session *session, order_maker *make_open, const void *context,
-               struct error *err)
+int pairs_open(struct session *session, const struct mode *mode, order_maker *make_open,
+               const void *context, struct error *err)
 {
     if (session_order(session, make_open, context, err) != 0) {
         /* UCX may try a full range of ports for ever. */
@@ -49,6 +50,7 @@ int pairs_open(struct session *session, order_maker *make_open, const void *cont
             error_append(err, "; --data-ports needs a free port for each pair");
         return -1;
     }
+    placement_note(session, mode);
     if (session_order(session, make_connect, NULL, err) != 0) {
         explain_no_connection(session, err);
         return -1;

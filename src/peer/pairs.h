@@ -5,8 +5,8 @@
 #include "src/peer/session.h"
 
 /* Gives each of the session's runners the "open" order of `make_open`, and connects them. */
-int pairs_open(struct session *session, order_maker *make_open, const void *context,
-               struct error *err);
+int pairs_open(struct session *session, const struct mode *mode, order_maker *make_open,
+               const void *context, struct error *err);
 
 /* Drains and stops them. */
 int pairs_close(struct session *session, struct error *err);

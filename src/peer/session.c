@@ -12,6 +12,7 @@
 #include "src/peer/devices.h"
 #include "src/peer/handshake.h"
 #include "src/peer/negotiate.h"
+#include "src/peer/placement.h"
 #include "src/peer/tcp.h"
 #include "src/serve/attend.h"
 
@@ -130,9 +131,13 @@ static int survey(struct session *session, struct job *job, struct error *err)
         json_merge(party->settings, session->options->settings);
         json_merge(party->settings, session->options->own_settings[side]);
         json_merge(json_get(party->host, "ucx_config"), party->settings);
+        placement_prepare(session, side);
     }
-    if (session_start_runners(session, job == NULL ? 1 : job->lanes, job, err) != 0 ||
-        session_order_all(session, frame_new("survey"), err) != 0)
+    if (session_start_runners(session, job == NULL ? 1 : job->lanes, job, err) != 0)
+        return -1;
+    cJSON *order = frame_new("survey");
+    json_set_flag(order, "gpus", session->options->lists_gpus);
+    if (session_order_all(session, order, err) != 0)
         return -1;
     for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
         struct party *party = &session->party[side];
@@ -165,6 +170,7 @@ int session_meet(struct session *session, const struct session_options *options,
     memset(session, 0, sizeof(*session));
     session->options = options;
     session->report = report;
+    memcpy(session->memory, options->memory, sizeof(session->memory));
     session->sides = options->peer == PEER_NONE ? 1 : SIDE_COUNT;
     session->party[SIDE_LOCAL].host = report_add_host(report, host_describe("client"));
     if ((options->peer == PEER_LOCAL && start_local_peer(session, err) != 0) ||

@@ -16,6 +16,11 @@ enum peer_kind {
     PEER_LISTENER,
 };
 
+struct expectations {
+    const char *transport; /* or NULL */
+    bool direct;
+};
+
 struct session_options {
     enum peer_kind peer;
     struct address address;
@@ -24,11 +29,14 @@ struct session_options {
     cJSON *settings;                 /* for both ends */
     cJSON *own_settings[SIDE_COUNT]; /* for one end: devices and ports */
     const char *cpus[SIDE_COUNT];    /* NULL leaves the affinity alone */
-    const struct memory *memory[SIDE_COUNT];
+    struct memory_choice memory[SIDE_COUNT];
+    bool memory_given[SIDE_COUNT];
+    bool staged;     /* even where UCX could reach the GPU */
+    bool lists_gpus; /* in the survey */
     bool sleeps;
     bool tuned;
-    const char *expected_transport; /* or NULL */
-    const cJSON *transfer;          /* what is asked of the listener, or NULL */
+    struct expectations expected;
+    const cJSON *transfer; /* what is asked of the listener, or NULL */
 };
 
 /* What the client knows of one end. */
@@ -47,6 +55,7 @@ struct session {
     size_t sides; /* 1 when there is no peer */
     bool same_machine;
     struct party party[SIDE_COUNT];
+    struct memory_choice memory[SIDE_COUNT]; /* the options', unless the server has its own */
     size_t pairs;
     int64_t round_trip;                   /* of the current runners' connection, in nanoseconds */
     cJSON *replies[SIDE_COUNT][CREW_MAX]; /* to the last orders */

@@ -5,12 +5,24 @@
 #include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/peer/negotiate.h"
+#include "src/peer/placement.h"
+
+/* What UCX is given. Staged GPU data is host memory to it. */
+enum {
+    HOST = 1,
+    GPU = 2,
+};
+
+#define TCP_SEGMENT_ALIASES "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"
+#define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
+#define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
 
 /* A group is applied whole, to both ends, unless either end has one of its settings. */
 static const struct group {
-    const char *family;
+    const char *family;    /* NULL for any */
     const char *transport; /* UCX warns of a setting for one that it does not open */
-    unsigned from_ucx;     /* the first release 1.x that it helps */
+    unsigned memories;
+    unsigned from_ucx; /* the first release 1.x that it helps */
     struct {
         const char *name, *value;
     } settings[2];
@@ -18,27 +30,38 @@ static const struct group {
 } groups[] = {
     {"tcp",
      "tcp",
+     HOST,
      0,
      {{"UCX_TCP_TX_SEG_SIZE", "512K"}, {"UCX_TCP_RX_SEG_SIZE", "512K"}},
-     "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"},
-    {"tcp", "tcp", 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
-    {"tcp", "tcp", 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
+     TCP_SEGMENT_ALIASES},
+    /* Each segment costs a GPU a copy that is waited for. */
+    {"tcp",
+     "tcp",
+     GPU,
+     0,
+     {{"UCX_TCP_TX_SEG_SIZE", "1M"}, {"UCX_TCP_RX_SEG_SIZE", "1M"}},
+     TCP_SEGMENT_ALIASES},
+    {"tcp", "tcp", HOST, 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
     /* A 32 KiB message and its headers fit in one segment. */
-    {"shm", "posix", 0, {{"UCX_POSIX_SEG_SIZE", "33K"}}, "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"},
-    {"shm", "sysv", 0, {{"UCX_SYSV_SEG_SIZE", "33K"}}, "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"},
-    {"shm", "posix", 0, {{"UCX_POSIX_FIFO_SIZE", "256"}}, "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"},
-    {"shm", "sysv", 0, {{"UCX_SYSV_FIFO_SIZE", "256"}}, "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"},
+    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
+    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_FIFO_SIZE", "256"}}, FIFO_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_FIFO_SIZE", "256"}}, FIFO_ALIASES},
     /* Just enough for the queue: UCX writes to all of a posix pool as it starts. */
     {"shm",
      "posix",
+     HOST | GPU,
      0,
      {{"UCX_POSIX_RX_BUFS_GROW", "272"}},
      "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"},
-    {"shm", "shm", 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
-    {"shm", "cma", 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
+    {"shm", "shm", HOST, 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
+    {"shm", "cma", HOST | GPU, 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
     /* These two keep put and get off cma, where plain copies are faster. */
-    {"shm", "shm", 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
-    {"shm", "shm", 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
+    {"shm", "shm", HOST, 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
+    {"shm", "shm", HOST, 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
+    /* UCX turns it off for a GPU without NVLink, and then emulates get through the host. */
+    {NULL, "cuda_ipc", GPU, 0, {{"UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on"}}, NULL},
 };
 
 static bool suits(const struct party *party, const struct group *group)
@@ -64,8 +87,10 @@ static const char *expected_family(const struct session *session)
 void tuning_apply(struct session *session)
 {
     const char *family = expected_family(session);
+    const unsigned memory = placement_is_direct(session, &mode_tag) ? GPU : HOST;
     for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
-        if (strcmp(group->family, family) != 0 || !session_may_use(session, group->transport) ||
+        if ((group->family != NULL && strcmp(group->family, family) != 0) ||
+            (group->memories & memory) == 0 || !session_may_use(session, group->transport) ||
             !suits(&session->party[SIDE_LOCAL], group) || !suits(&session->party[SIDE_PEER], group))
             continue;
         for (size_t i = 0; i < COUNT_OF(group->settings) && group->settings[i].name != NULL; i++)

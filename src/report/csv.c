@@ -39,6 +39,8 @@ static const struct column {
     {.title = "checksum"},
     {.title = "files"},
     {.title = "resumed_bytes"},
+    {.title = "staged"},
+    {.title = "gpu_direct"},
 };
 
 static void print_text(const char *text, FILE *out)

@@ -16,6 +16,9 @@ extern const struct format format_text, format_json, format_csv;
 /* Ignores letter case. Returns NULL for an unknown name. */
 const struct format *format_named(const char *name);
 
+/* What follows a row's transports, if it has GPU memory. */
+const char *format_gpu_note(const cJSON *row);
+
 /* What the text format prints for a report of `info`. */
 void format_info_text(const cJSON *report, FILE *out);
 

@@ -17,9 +17,14 @@ static bool is_test(const cJSON *row, const char *test)
 static void print_hosts(const cJSON *report, FILE *out)
 {
     const cJSON *host = NULL;
-    cJSON_ArrayForEach (host, json_get(report, "hosts"))
-        fprintf(out, "%s: %s, UCX %s, CPUs %s\n", json_text(host, "role"),
+    cJSON_ArrayForEach (host, json_get(report, "hosts")) {
+        const cJSON *gpu = json_get(host, "gpu");
+        fprintf(out, "%s: %s, UCX %s, CPUs %s", json_text(host, "role"),
                 json_text(host, "hostname"), json_text(host, "ucx"), json_text(host, "affinity"));
+        if (cJSON_IsObject(gpu))
+            fprintf(out, ", %s at %s", json_text(gpu, "name"), json_text(gpu, "pci_address"));
+        fputc('\n', out);
+    }
 }
 
 static void print_heading(const cJSON *row, FILE *out)
@@ -30,6 +35,9 @@ static void print_heading(const cJSON *row, FILE *out)
     else
         fprintf(out, "\n%s bandwidth%s, window %" PRIu64, json_text(row, "mode"),
                 is_test(row, "bibw") ? " both ways" : "", json_count(row, "window"));
+    if (strcmp(json_text(row, "mem"), "host") != 0 ||
+        strcmp(json_text(row, "peer_mem"), "host") != 0)
+        fprintf(out, ", %s and %s memory", json_text(row, "mem"), json_text(row, "peer_mem"));
     if (json_count(row, "pairs") > 1)
         fprintf(out, ", %" PRIu64 " pairs", json_count(row, "pairs"));
     fprintf(out, ", %d repeat%s\n%9s", repeats, repeats == 1 ? "" : "s", "size");
@@ -63,11 +71,21 @@ static void print_figures(const cJSON *row, FILE *out)
     fprintf(out, CELL, units_frequency(json_number(row, "messages_per_s")).text);
 }
 
+const char *format_gpu_note(const cJSON *row)
+{
+    const cJSON *direct = json_get(row, "gpu_direct");
+    if (json_flag(row, "staged"))
+        return ", staged";
+    if (!cJSON_IsBool(direct))
+        return "";
+    return cJSON_IsTrue(direct) ? ", direct" : ", through the host";
+}
+
 static void print_transports(const cJSON *row, FILE *out)
 {
     char transports[512];
     json_join(json_get(row, "transports"), " + ", transports, sizeof(transports));
-    fprintf(out, "%s\n", transports[0] == '\0' ? "unknown" : transports);
+    fprintf(out, "%s%s\n", transports[0] == '\0' ? "unknown" : transports, format_gpu_note(row));
 }
 
 static void print_row(const cJSON *row, FILE *out)

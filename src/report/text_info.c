@@ -48,6 +48,21 @@ static void print_devices(const cJSON *host, FILE *out)
     }
 }
 
+static void print_gpus(const cJSON *host, FILE *out)
+{
+    const char *label = "GPUs";
+    const cJSON *gpu = NULL;
+    cJSON_ArrayForEach (gpu, json_get(host, "gpus")) {
+        fprintf(out, LABEL "%s:%.0f %s, %s, %s, %s, %s\n" LABEL "  %s\n", label,
+                json_text(gpu, "runtime"), json_number(gpu, "index"), json_text(gpu, "name"),
+                units_bytes(json_number(gpu, "memory_bytes")).text, json_text(gpu, "pci_address"),
+                json_text(gpu, "driver"),
+                json_flag(gpu, "usable") ? "usable by UCX" : "staged only", "",
+                json_text(gpu, "uuid"));
+        label = "";
+    }
+}
+
 static void print_host(const cJSON *host, FILE *out)
 {
     char text[256];
@@ -63,6 +78,7 @@ static void print_host(const cJSON *host, FILE *out)
     print_devices(host, out);
     fprintf(out, LABEL "%s\n", "memory types",
             json_join(json_get(host, "memory_types"), ", ", text, sizeof(text)));
+    print_gpus(host, out);
     fprintf(out, LABEL "%s\n", "memlock",
             cJSON_IsNumber(json_get(host, "memlock_bytes"))
                 ? units_size(json_count(host, "memlock_bytes")).text
@@ -80,9 +96,9 @@ static void print_paths(const cJSON *paths, FILE *out)
     fprintf(out, "\npaths from the client to the server\n");
     cJSON_ArrayForEach (path, paths) {
         json_join(json_get(path, "transports"), " + ", text, sizeof(text));
-        fprintf(out, "  %-7s%6s  %s\n", json_text(path, "mode"),
-                units_size(json_count(path, "size_bytes")).text,
-                text[0] == '\0' ? "unknown" : text);
+        fprintf(out, "  %-7s%6s  %s%s\n", json_text(path, "mode"),
+                units_size(json_count(path, "size_bytes")).text, text[0] == '\0' ? "unknown" : text,
+                format_gpu_note(path));
     }
 }
 

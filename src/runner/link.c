@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/text.h"
@@ -14,7 +15,9 @@ enum {
 
 void link_allow_time(struct board *board, size_t bytes)
 {
-    const int64_t base_ns = 2 * NS_PER_S;
+    /* A GPU's driver may have to be woken first. */
+    const bool has_gpu = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/kfd", F_OK) == 0;
+    const int64_t base_ns = (has_gpu ? 30 : 2) * NS_PER_S;
     const int64_t ns_per_byte = 4;
     board->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
 }
@@ -83,6 +86,7 @@ void link_finish(struct link *link, const struct board *board)
 
 void link_describe_route(cJSON *reply, const struct route *route)
 {
+    json_set_count(reply, "bounce", route->bounce);
     cJSON *transports = json_set(reply, "transports", cJSON_CreateArray());
     for (size_t i = 0; i < route->count; i++)
         json_push_unique(transports, route->names[i]);

@@ -1,15 +1,19 @@
 #include "src/runner/orders.h"
 
 #include "src/base/cpus.h"
+#include "src/host/gpus.h"
 #include "src/host/survey.h"
 #include "src/peer/channel.h"
 #include "src/runner/link.h"
 
 static int survey(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    (void)order;
     link_allow_time(runner->board, 0);
-    return survey_take(reply, err);
+    if (survey_take(reply, err) != 0)
+        return -1;
+    if (json_flag(order, "gpus"))
+        gpus_list(reply);
+    return 0;
 }
 
 static int try_start(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
@@ -26,27 +30,28 @@ static int try_start(struct runner *runner, const cJSON *order, cJSON *reply, st
 
 static int open_rig(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    const struct rig_options options = {
+    struct rig_options options = {
         .mode = mode_named(json_text(order, "mode")),
-        .memory = memory_named(json_text(order, "memory")),
+        .with_gpu = json_flag(order, "with_gpu"),
+        .staged = json_flag(order, "staged"),
+        .rigs_on_machine = json_count(order, "rigs_on_machine"),
         .largest = json_count(order, "largest"),
         .leads = json_flag(order, "leads"),
         .sleeps = json_flag(order, "sleeps"),
         .huge_pages = json_flag(order, "huge_pages"),
         .pulse = &runner->board->pulse,
     };
-    if (options.mode == NULL || options.memory == NULL)
+    if (options.mode == NULL ||
+        (options.mode->carrier == NULL && (options.staged || options.with_gpu)))
         return fail(err, ERROR_REFUSED, "this release has no mode '%s' on '%s' memory",
                     json_text(order, "mode"), json_text(order, "memory"));
-    const size_t all_rigs = rig_footprint(options.largest) * json_count(order, "rigs_on_machine");
-    if (options.memory->probe(all_rigs, err) != 0)
+    if (memory_parse(json_text(order, "memory"), &options.memory, err) != 0)
         return -1;
-    link_allow_time(runner->board, all_rigs);
+    link_allow_time(runner->board, rig_footprint(options.largest) * options.rigs_on_machine);
     if (rig_open(&runner->rig, &options, err) != 0)
         return -1;
-
     link_describe(reply, &runner->rig.worker, rig_exposed(&runner->rig));
-    return 0;
+    return gpus_describe(reply, &runner->rig.memory, err);
 }
 
 static int connect_rig(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)

@@ -114,7 +114,11 @@ static int hold_in_place(struct job *job, const struct service *service, const c
     struct stat status = {0};
     int fd = -1;
     job->role = reads ? ROLE_READ_RANGE : ROLE_WRITE_RANGE;
-    job->in_region = region != NULL;
+    job->in_region = job->fixes_memory = region != NULL;
+    if (region != NULL) {
+        job->memory = region->memory;
+        job->region = region->handle;
+    }
     if (region != NULL)
         fd = fd_reopen(region->fd, O_RDWR);
     else if (service->directory == NULL)
@@ -131,7 +135,7 @@ static int hold_in_place(struct job *job, const struct service *service, const c
     if (!fd_has_true_size(job->fd[file], &status))
         return fail(err, ERROR_REFUSED, "'%.600s' is made up as it is read, so it has no ranges",
                     path);
-    *size = (uint64_t)status.st_size;
+    *size = region != NULL ? region->size : (uint64_t)status.st_size;
     return 0;
 }
 
@@ -307,6 +311,8 @@ cJSON *admit_terms(const struct admission *admission)
     cJSON *terms = cJSON_CreateObject();
     json_set_flag(terms, "rival", admission->staging.is_private);
     json_set_count(terms, "lanes", job->lanes);
+    if (job->fixes_memory)
+        json_set_text(terms, "memory", memory_format(job->memory).text);
     json_set_u64(terms, "size", job->size);
     json_set_flag(terms, "catalog", job->ships_catalog);
     json_set_flag(terms, "resume", job->resumes);

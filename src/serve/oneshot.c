@@ -75,6 +75,8 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     struct channel channel = {0};
     job->syncs = !options->no_sync;
     job->spins = options->spins;
+    job->memory = options->memory;
+    job->fixes_memory = options->fixes_memory;
     door.lobby.timeout = listener->timeout;
     door.lobby.slots = LOBBY_SLOTS / 2;
     report_name_client(report, NULL);
@@ -85,8 +87,8 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     channel_close(&channel);
     shut(&door);
     job_close(job);
-    if (err->kind == ERROR_NONE && options->expected_transport != NULL)
-        judge_transport(report->results, options->expected_transport, err);
+    if (err->kind == ERROR_NONE)
+        judge_expected(report->results, &options->expected, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

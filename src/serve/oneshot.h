@@ -2,15 +2,16 @@
 #ifndef SRC_SERVE_ONESHOT_H
 #define SRC_SERVE_ONESHOT_H
 
-#include "src/report/report.h"
+#include "src/peer/session.h"
 #include "src/serve/listener.h"
 
 struct oneshot_options {
     struct listener_options listener;
     const char *output, *directory; /* of recv: one of them. "-" is stdout */
     uint64_t tag, tag_mask;
-    const char *expected_transport;
-    bool no_sync, spins;
+    struct expectations expected;
+    struct memory_choice memory;
+    bool fixes_memory, no_sync, spins;
 };
 
 typedef int oneshot_command(const struct oneshot_options *options, struct report *report,

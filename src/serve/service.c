@@ -1,13 +1,10 @@
 #include "src/serve/service.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/mem/memory.h"
 #include "src/base/units.h"
 
 /* Copies the NAME of NAME=VALUE, and returns the value. */
@@ -39,8 +36,10 @@ int service_add_region(struct service *service, const char *text, struct error *
     const char *colon = strchrnul(value, ':');
     snprintf(size, sizeof(size), "%.*s", (int)(colon - value), value);
     if (units_parse_size(size, &region.size, err) != 0 ||
-        (*colon == ':' && memory_parse(colon + 1, err) == NULL))
+        (*colon == ':' && memory_parse(colon + 1, &region.memory, err) != 0))
         return -1;
+    if (region.memory.type == MEMORY_CUDA_MANAGED)
+        return fail(err, ERROR_USAGE, "processes cannot share managed memory; choose cuda or host");
     if (region.size == 0)
         return fail(err, ERROR_USAGE, "a region cannot be empty");
     if (service_region(service, region.name) != NULL)
@@ -77,19 +76,6 @@ const struct handler_command *service_handler(const struct service *service, con
     return NULL;
 }
 
-/* All of it is taken now, so that a put cannot run out of memory later. */
-static int open_region(struct region *region, struct error *err)
-{
-    struct error lack = {0};
-    if (memory_host.probe(region->size, &lack) != 0)
-        return fail(err, ERROR_SYSTEM, "the region '%s' needs %s, more memory than is available",
-                    region->name, units_size(region->size).text);
-    region->fd = memfd_create("ucxtool-region", MFD_CLOEXEC);
-    if (region->fd < 0 || fallocate(region->fd, 0, 0, (off_t)region->size) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot allocate the region '%s': %m", region->name);
-    return 0;
-}
-
 int service_open(struct service *service, struct error *err)
 {
     if (service->directory != NULL) {
@@ -98,7 +84,7 @@ int service_open(struct service *service, struct error *err)
             return fail(err, ERROR_SYSTEM, "cannot open the directory %s: %m", service->directory);
     }
     for (size_t i = 0; i < service->region_count; i++)
-        if (open_region(&service->regions[i], err) != 0)
+        if (region_open(&service->regions[i], err) != 0)
             return -1;
     return 0;
 }
@@ -108,6 +94,5 @@ void service_close(struct service *service)
     if (service->directory_fd > 0)
         close(service->directory_fd);
     for (size_t i = 0; i < service->region_count; i++)
-        if (service->regions[i].fd > 0)
-            close(service->regions[i].fd);
+        region_close(&service->regions[i]);
 }

@@ -7,19 +7,13 @@
 #include <stdint.h>
 
 #include "lib/clock.h"
-#include "lib/error.h"
+#include "src/serve/region.h"
 
 #define DEFAULT_HANDLER_TIMEOUT (60 * NS_PER_S)
 
 enum {
     SERVICE_MAX_NAMES = 256, /* of regions, and of handlers */
-    SERVICE_NAME_SIZE = 256,
-};
-
-struct region {
-    char name[SERVICE_NAME_SIZE];
-    uint64_t size;
-    int fd; /* of memory that the listener holds, so that no client's death can take it */
+    SERVICE_NAME_SIZE = REGION_NAME_SIZE,
 };
 
 struct handler_command {

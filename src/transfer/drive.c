@@ -7,6 +7,7 @@
 #include "lib/conveyor.h"
 #include "src/bench/judge.h"
 #include "src/peer/pairs.h"
+#include "src/peer/placement.h"
 #include "src/peer/tcp.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
@@ -38,6 +39,22 @@ static size_t window_for(const struct session *session)
     return session->same_machine ? LOCAL_WINDOW : NEAR_WINDOW;
 }
 
+/* A region is where it is, and a recv may have been told where to receive. */
+static int agree_on_memory(struct session *session, const char *fixed, struct error *err)
+{
+    const struct memory_choice asked = session->memory[SIDE_PEER];
+    struct memory_choice *memory = &session->memory[SIDE_PEER];
+    if (fixed[0] == '\0')
+        return 0;
+    if (memory_parse(fixed, memory, err) != 0)
+        return -1;
+    if (session->options->memory_given[SIDE_PEER] &&
+        (asked.type != memory->type || asked.device != memory->device))
+        return fail(err, ERROR_USAGE, "--peer-mem is %s, but the peer has this in %s memory",
+                    memory_format(asked).text, fixed);
+    return 0;
+}
+
 static int agree(struct run *run, struct error *err)
 {
     struct job *job = &run->drive->job;
@@ -46,6 +63,8 @@ static int agree(struct run *run, struct error *err)
     const uint64_t lanes = json_count(terms, "lanes");
     if (lanes == 0 || lanes > job->lanes)
         return frame_unexpected(hello, err);
+    if (agree_on_memory(&run->session, json_text(terms, "memory"), err) != 0)
+        return -1;
     if (job->role == ROLE_PACK && !json_flag(terms, "catalog") && (job->resumes || job->lanes > 1))
         report_warn(run->session.report,
                     "the receiver writes to a stream, so --resume and -P have no effect");
@@ -72,7 +91,7 @@ static cJSON *make_open(const struct session *session, enum side side, size_t pa
     (void)pair;
     const struct run *run = context;
     cJSON *order = frame_new("open");
-    json_set_text(order, "memory", session->options->memory[side]->name);
+    placement_order(order, session, side, job_mode(&run->drive->job));
     json_set_count(order, "chunk_size", CHUNK_SIZE);
     json_set_copy(order, "settings", session->party[side].settings);
     json_set_count(order, "window", run->window);
@@ -112,7 +131,7 @@ static void transfer(struct run *run, struct error *err)
     struct job *job = &run->drive->job;
     const bool shows = run->drive->shows_progress && !job_uses_terminal(job);
     if (agree(run, err) != 0 || session_settle(session, job, err) != 0 ||
-        pairs_open(session, make_open, run, err) != 0)
+        pairs_open(session, job_mode(job), make_open, run, err) != 0)
         return;
     report_flush_warnings(session->report);
     session->end.meter = meter_start(shows, job->size);
@@ -128,8 +147,7 @@ static void transfer(struct run *run, struct error *err)
         channel_close(&session->end.control);
     }
     judge_path(session, session->report->results);
-    if (session->options->expected_transport != NULL)
-        judge_transport(session->report->results, session->options->expected_transport, err);
+    judge_expected(session->report->results, &session->options->expected, err);
 }
 
 static void tell_what_is_left(const struct run *run, struct error *err)

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/mem/memory.h"
 #include "lib/mode/mode.h"
 
 #define UNKNOWN_SIZE UINT64_MAX
@@ -58,7 +59,10 @@ struct job {
     uint64_t tag, tag_mask;
     int64_t timeout, handler_timeout;
     uint32_t new_file_mode; /* under this end's umask */
-    bool ships_catalog;     /* from the end that packs to the one that unpacks */
+    bool fixes_memory;      /* of a server: it is `memory`, whatever the client would like */
+    struct memory_choice memory;
+    struct gpu_handle region; /* if that is in a GPU */
+    bool ships_catalog;       /* from the end that packs to the one that unpacks */
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
     char

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/clock.h"
+#include "src/host/gpus.h"
 #include "src/host/survey.h"
 #include "src/peer/channel.h"
 #include "src/peer/settings.h"
@@ -42,31 +43,48 @@ static int survey(struct lane *lane, const cJSON *order, cJSON *reply, struct er
     return lane->index == 0 ? survey_take(reply, err) : 0;
 }
 
+static int open_worker(struct lane *lane, const cJSON *order, struct error *err)
+{
+    const struct job *job = lane->job;
+    const struct worker_options options = {
+        .features = job_mode(job)->features | UCP_FEATURE_AM,
+        .sleeps = json_flag(order, "sleeps") && !job->spins,
+        .pulse = &lane->pump.board->pulse,
+    };
+    struct memory_choice choice = job->memory;
+    link_allow_time(lane->pump.board, (size_t)CONVEYOR_MAX_WINDOW * CONVEYOR_MAX_CHUNK);
+    settings_export(json_get(order, "settings"));
+    lane->endpoint.worker = &lane->worker;
+    if ((!job->fixes_memory && memory_parse(json_text(order, "memory"), &choice, err) != 0) ||
+        memory_open(&lane->memory, choice, err) != 0)
+        return -1;
+    return worker_open(&lane->worker, &options, err);
+}
+
 static int open_conveyor(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err)
 {
     const struct job *job = lane->job;
-    struct conveyor *conveyor = &lane->pump.conveyor;
+    const bool staged = json_flag(order, "staged");
+    struct pump *pump = &lane->pump;
     const struct conveyor_options options = {
         .mode = job_mode(job),
-        .memory = memory_named(json_text(order, "memory")),
+        .memory = staged ? &memory_host : &lane->memory,
+        .staging_for = staged ? &lane->memory : NULL,
+        .with_gpu = json_flag(order, "with_gpu"),
         .chunk_size = json_count(order, "chunk_size"),
         .window = json_count(order, "window"),
         .sends = roles[job->role]->sends || job->resumes,
         .receives = roles[job->role]->receives || job->resumes,
         .tag = job->tag,
         .tag_mask = job->tag_mask,
-        .sleeps = json_flag(order, "sleeps") && !job->spins,
-        .pulse = &lane->pump.board->pulse,
     };
-    if (options.memory == NULL)
-        return fail(err, ERROR_REFUSED, "this release has no '%s' memory",
-                    json_text(order, "memory"));
-    link_allow_time(lane->pump.board, (size_t)CONVEYOR_MAX_WINDOW * CONVEYOR_MAX_CHUNK);
-    settings_export(json_get(order, "settings"));
-    if (conveyor_open(conveyor, &options, err) != 0)
+    if (open_worker(lane, order, err) != 0 ||
+        conveyor_open(&pump->conveyor, &lane->endpoint, &options, err) != 0 ||
+        porter_open(&pump->porter, &lane->worker, &lane->memory, staged, options.chunk_size, err) !=
+            0)
         return -1;
-    link_describe(reply, &conveyor->worker, conveyor_exposed(conveyor));
-    return 0;
+    link_describe(reply, &lane->worker, conveyor_exposed(&pump->conveyor));
+    return gpus_describe(reply, &lane->memory, err);
 }
 
 static int connect_conveyor(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err)
@@ -75,7 +93,9 @@ static int connect_conveyor(struct lane *lane, const cJSON *order, cJSON *reply,
     struct link peer;
     int result = link_read(&peer, order, err);
     if (result == 0)
-        result = conveyor_connect(&lane->pump.conveyor, peer.worker, peer.address, peer.key, err);
+        result = endpoint_open(&lane->endpoint, &lane->worker, peer.worker, err);
+    if (result == 0)
+        result = conveyor_connect(&lane->pump.conveyor, peer.address, peer.key, err);
     link_finish(&peer, lane->pump.board);
     return result;
 }
@@ -110,7 +130,9 @@ static int move(struct lane *lane, const cJSON *order, cJSON *reply, struct erro
     if (lane->job->resumes && take_step(lane, role->compare, err) != 0)
         return -1;
     pump->is_payload = true;
-    conveyor_forget_route(&pump->conveyor);
+    /* Gets may already be under way, and nothing but payload is ever fetched. */
+    if (job_mode(lane->job)->flow != FLOW_READS)
+        conveyor_forget_route(&pump->conveyor);
     if (take_step(lane, role->move, err) != 0)
         return -1;
 
@@ -154,7 +176,7 @@ static const struct {
 
 struct worker *lane_worker(struct lane *lane)
 {
-    return lane->pump.conveyor.heard ? &lane->pump.conveyor.worker : NULL;
+    return lane->pump.conveyor.heard ? &lane->worker : NULL;
 }
 
 int lane_carry_out(struct lane *lane, const cJSON *order, cJSON *reply, struct error *err)
@@ -170,4 +192,8 @@ void lane_close(struct lane *lane)
     if (lane->inventory != NULL)
         fclose(lane->inventory);
     conveyor_close(&lane->pump.conveyor);
+    endpoint_close(&lane->endpoint);
+    porter_close(&lane->pump.porter);
+    worker_close(&lane->worker);
+    memory_close(&lane->memory);
 }

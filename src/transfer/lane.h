@@ -18,6 +18,9 @@ struct digester {
 struct lane {
     const struct job *job;
     size_t index;
+    struct memory memory;
+    struct worker worker;
+    struct endpoint endpoint;
     struct pump pump;
     size_t next_step;
     FILE *inventory;     /* when resuming; see resume.h */

@@ -87,13 +87,14 @@ static int send_some(struct run *run, struct error *err)
 {
     struct pump *pump = run->pump;
     struct conveyor *conveyor = &pump->conveyor;
-    struct chunk *chunk = pump->sent.ended ? NULL : conveyor_vacant(conveyor);
+    struct chunk *chunk = pump->sent.ended ? NULL : conveyor_vacant(conveyor, 0);
     if (chunk == NULL) {
         run->held_up = true;
         return 0;
     }
-    struct load load = {
-        .data = chunk->data, .room = conveyor->options.chunk_size, .was_held_up = run->held_up};
+    struct load load = {.data = porter_workspace(&pump->porter, chunk),
+                        .room = conveyor->options.chunk_size,
+                        .was_held_up = run->held_up};
     run->held_up = false;
     set_busy(pump, true);
     const int result = run->source->fill(run->source->self, pump, &load, err);
@@ -105,6 +106,8 @@ static int send_some(struct run *run, struct error *err)
     const struct label label = {load.boundary, pump->sent.bytes, pump->sent.digest};
     memcpy(chunk->notice.label, &label, sizeof(label));
     chunk->notice.length = load.length;
+    if (porter_load(&pump->porter, chunk, load.resident, err) != 0)
+        return -1;
     pump->sent.messages += load.length > 0;
     pump->sent.ended = load.boundary == BOUNDARY_END;
     pump_count(pump, load.length);
@@ -122,7 +125,9 @@ static int inspect(struct run *run, const struct chunk *chunk, const struct labe
     struct tally *tally = &run->pump->received;
     if (label->boundary > BOUNDARY_END)
         return fail(err, ERROR_INTEGRITY, "a chunk arrived with a damaged header");
-    add_chunk(tally, &run->received, chunk->data, chunk->notice.length,
+    if (porter_unload(&run->pump->porter, chunk, &run->pump->delivery, err) != 0)
+        return -1;
+    add_chunk(tally, &run->received, run->pump->delivery.host, chunk->notice.length,
               (enum boundary)label->boundary);
     if (tally->bytes != label->total)
         return fail(err, ERROR_INTEGRITY, "%" PRIu64 " bytes were sent, but %" PRIu64 " arrived",
@@ -143,8 +148,9 @@ static int deliver(struct run *run, const struct chunk *chunk, enum boundary bou
     const struct sink *sink = run->sink;
     run->pump->boundary_ahead = boundary;
     while (run->taken < chunk->notice.length) {
-        const ssize_t count = sink->take(sink->self, run->pump, chunk->data + run->taken,
-                                         chunk->notice.length - run->taken, err);
+        const ssize_t count =
+            sink->take(sink->self, run->pump, run->pump->delivery.host + run->taken,
+                       chunk->notice.length - run->taken, err);
         if (count <= 0)
             return (int)count;
         run->taken += (size_t)count;
@@ -160,7 +166,7 @@ static int64_t nudge_interval(const struct pump *pump)
 static int receive_some(struct run *run, struct error *err)
 {
     struct pump *pump = run->pump;
-    const struct chunk *chunk = pump->received.ended ? NULL : conveyor_arrived(&pump->conveyor);
+    const struct chunk *chunk = pump->received.ended ? NULL : conveyor_arrived(&pump->conveyor, 0);
     if (chunk == NULL)
         return 0;
     struct label label;
@@ -211,15 +217,15 @@ static int turn(struct run *run, struct error *err)
     if (sent < 0)
         return -1;
     if (received > 0 || sent > 0) {
-        worker_beat(&conveyor->worker);
+        worker_beat(conveyor->worker);
     } else if (!advanced && !is_over(pump)) {
         const bool quiet = conveyor_settled(conveyor) && conveyor_paid_up(conveyor) &&
                            (conveyor->noticed == 0 || run->inspected);
-        worker_await(&conveyor->worker, pump->waits, pump->wait_count,
+        worker_await(conveyor->worker, pump->waits, pump->wait_count,
                      run->linger_until - clock_ns(),
                      MIN(quiet ? IDLE_NAP_NS : BUSY_NAP_NS, nudge_interval(pump)));
     }
-    return worker_check(&conveyor->worker, conveyor->options.mode->name, err);
+    return worker_check(conveyor->worker, conveyor->options.mode->name, err);
 }
 
 int pump_run(struct pump *pump, const struct source *source, const struct sink *sink,

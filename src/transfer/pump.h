@@ -8,8 +8,8 @@
 #include <poll.h>
 #include <sys/types.h>
 
-#include "lib/conveyor.h"
 #include "lib/histogram.h"
+#include "lib/porter.h"
 #include "src/runner/runner.h"
 #include "src/transfer/checksum.h"
 
@@ -28,7 +28,8 @@ struct load {
     uint8_t *data;
     size_t room, length;
     enum boundary boundary;
-    bool was_held_up; /* the window has been full since the last call */
+    const void *resident; /* a source sets it if the GPU already has the same bytes */
+    bool was_held_up;     /* the window has been full since the last call */
 };
 
 struct pump;
@@ -60,6 +61,8 @@ struct tally {
 
 struct pump {
     struct conveyor conveyor;
+    struct porter porter;
+    struct delivery delivery; /* of the chunk that the sink is offered */
     struct board *board;
     bool is_payload; /* and so counts as progress */
     /* Of the last run. A source that times whole messages itself sets `times_messages`. */

@@ -42,7 +42,7 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
 static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
 {
     (void)err;
-    const bool went_with_data = conveyor_arrived(&pump->conveyor)->notice.length > 0;
+    const bool went_with_data = conveyor_arrived(&pump->conveyor, 0)->notice.length > 0;
     return went_with_data || offer(self, NULL, 0, boundary) ? 1 : 0;
 }
 

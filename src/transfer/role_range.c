@@ -23,6 +23,8 @@ struct range {
     const struct job *job;
     int fd;
     const char *label;
+    const struct memory *memory;
+    uint8_t *on_gpu; /* the start of a region there, or NULL */
     uint64_t position, limit;
     uint64_t unsynced;
     bool written;
@@ -49,14 +51,19 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
     (void)pump;
     struct range *range = self;
     const size_t wanted = MIN(load->room, range->limit - range->position);
-    const ssize_t count = pread(range->fd, load->data, wanted, (off_t)range->position);
-    if (count < 0)
+    /* What has gone is unlocked, so that `get | filter | put` can work on one range of a region. */
+    if (range->job->in_region && range->position > 0)
+        lock(range, F_UNLCK, 0, range->position, err);
+    ssize_t count = (ssize_t)wanted;
+    if (range->on_gpu != NULL) {
+        load->resident = range->on_gpu + range->position;
+        if (memory_copy(range->memory, load->data, load->resident, wanted, err) != 0)
+            return -1;
+    } else if ((count = pread(range->fd, load->data, wanted, (off_t)range->position)) < 0) {
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
+    }
     if (count == 0 && wanted > 0)
         return inlet_fail_changed(range->label, err);
-    /* So `get | filter | put` can work on one range of a region. */
-    if (range->job->in_region && count > 0)
-        lock(range, F_UNLCK, range->position, (uint64_t)count, err);
     range->position += (uint64_t)count;
     load->length = (size_t)count;
     load->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
@@ -92,34 +99,52 @@ static int lock_file(struct file_range *file, struct error *err)
     return range->limit < range->position ? inlet_fail_changed(range->label, err) : 0;
 }
 
-static struct range range_of(const struct job *job, enum job_file file, const char *label)
+static int open_range(struct range *range, const struct lane *lane, enum job_file file,
+                      struct error *err)
 {
-    return (struct range){.job = job,
-                          .fd = job->fd[file],
-                          .label = label,
-                          .position = job->offset,
-                          .limit = job->limit};
+    const struct job *job = lane->job;
+    void *start = NULL;
+    *range = (struct range){.job = job,
+                            .fd = job->fd[file],
+                            .label = file == JOB_INPUT ? job->input_label : job->output_label,
+                            .memory = &lane->memory,
+                            .position = job->offset,
+                            .limit = job->limit};
+    if (job->in_region && lane->memory.gpu != NULL &&
+        gpu_import(lane->memory.gpu, &job->region, &start, err) != 0) {
+        error_append(err, "; the process that holds %s may have ended", range->label);
+        return -1;
+    }
+    range->on_gpu = start;
+    return 0;
+}
+
+static int finish_range(const struct range *range, int result, struct error *err)
+{
+    if (range->on_gpu != NULL)
+        gpu_unimport(range->memory->gpu, range->on_gpu);
+    if (result != 0 && range->written)
+        error_append(err, PARTLY_WRITTEN);
+    return result != 0 ? -1 : lock(range, F_UNLCK, 0, 0, err);
 }
 
 static int move_read(struct lane *lane, struct error *err)
 {
     const struct job *job = lane->job;
-    struct file_range file = {.range = range_of(job, JOB_INPUT, job->input_label)};
+    struct file_range file;
     const struct source source = job->in_region ? (struct source){fill, &file.range}
                                                 : (struct source){fill_from_file, &file};
-    if (!job->in_region && lock_file(&file, err) != 0)
+    if (open_range(&file.range, lane, JOB_INPUT, err) != 0 ||
+        (!job->in_region && lock_file(&file, err) != 0) ||
+        (job->in_region && job->size > 0 &&
+         lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0))
         return -1;
-    if (job->in_region && job->size > 0 &&
-        lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0)
-        return -1;
-    return pump_run(&lane->pump, &source, NULL, err) != 0 ? -1
-                                                          : lock(&file.range, F_UNLCK, 0, 0, err);
+    return finish_range(&file.range, pump_run(&lane->pump, &source, NULL, err), err);
 }
 
 static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
                     struct error *err)
 {
-    (void)pump;
     struct range *range = self;
     const struct job *job = range->job;
     if (length > range->limit - range->position)
@@ -131,9 +156,14 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
     if (lock(range, F_WRLCK, range->position, reserved, err) != 0)
         return -1;
     range->written = true;
-    if (outlet_write_at(range->fd, data, length, range->position,
-                        job->syncs ? &range->unsynced : NULL) != 0)
+    if (range->on_gpu != NULL) {
+        if (memory_copy(range->memory, range->on_gpu + range->position, pump->delivery.resident,
+                        length, err) != 0)
+            return -1;
+    } else if (outlet_write_at(range->fd, data, length, range->position,
+                               job->syncs ? &range->unsynced : NULL) != 0) {
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", range->label);
+    }
     range->position += length;
     return (ssize_t)length;
 }
@@ -151,14 +181,11 @@ static int reach(void *self, struct pump *pump, enum boundary boundary, struct e
 
 static int move_write(struct lane *lane, struct error *err)
 {
-    const struct job *job = lane->job;
-    struct range range = range_of(job, JOB_OUTPUT, job->output_label);
+    struct range range;
     const struct sink sink = {take, reach, &range};
-    if (pump_run(&lane->pump, NULL, &sink, err) == 0)
-        return 0;
-    if (range.written)
-        error_append(err, PARTLY_WRITTEN);
-    return -1;
+    if (open_range(&range, lane, JOB_OUTPUT, err) != 0)
+        return -1;
+    return finish_range(&range, pump_run(&lane->pump, NULL, &sink, err), err);
 }
 
 const struct role_steps role_read_range = {.sends = true, .move = move_read};

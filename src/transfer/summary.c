@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "src/peer/placement.h"
 #include "src/runner/link.h"
 #include "src/transfer/checksum.h"
 
@@ -16,7 +17,8 @@ struct way {
 };
 
 struct summary {
-    const struct session_options *options;
+    const struct session *session;
+    enum bounce bounce;
     const struct job *job;
     size_t window;
     struct way from[SIDE_COUNT];
@@ -50,7 +52,8 @@ struct summary *summary_new(const struct session *session, const struct job *job
 {
     struct summary *summary = cJSON_malloc(sizeof(*summary));
     memset(summary, 0, sizeof(*summary));
-    summary->options = session->options;
+    summary->session = session;
+    summary->bounce = placement_bounce(session, job_mode(job));
     summary->job = job;
     summary->window = window;
     summary->transports = cJSON_CreateArray();
@@ -133,8 +136,8 @@ static void add_directions(cJSON *row, const struct summary *summary, double sec
 static void add_identity(cJSON *row, const struct summary *summary, const struct way *way)
 {
     const char *mode = job_mode(summary->job)->name;
-    const char *memory = summary->options->memory[SIDE_LOCAL]->name;
-    const char *peer_memory = summary->options->memory[SIDE_PEER]->name;
+    const char *memory = memory_type_name(summary->session->memory[SIDE_LOCAL].type);
+    const char *peer_memory = memory_type_name(summary->session->memory[SIDE_PEER].type);
     char id[160];
     snprintf(id, sizeof(id), "%s/transfer/%s-%s", mode, memory, peer_memory);
     json_set_text(row, "id", id);
@@ -157,8 +160,7 @@ cJSON *summary_describe(const struct summary *summary, int64_t ns)
     json_set_count(row, "iterations", way.messages);
     json_set_real(row, "seconds", seconds);
     json_set_copy(row, "transports", summary->transports);
-    json_set_flag(row, "staged", false);
-    json_set_copy(row, "gpu_direct", NULL);
+    placement_describe(row, summary->session, job_mode(job), summary->bounce);
     json_set_flag(row, "verified", true);
     add_checksum(row, &way);
     if (job->role == ROLE_PACK) {

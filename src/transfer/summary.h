@@ -6,7 +6,7 @@
 
 struct summary;
 
-/* Reads session->replies. The session's options and the job must outlive it. */
+/* Reads session->replies. The session and the job must outlive it. */
 struct summary *summary_new(const struct session *session, const struct job *job, size_t window);
 void summary_delete(struct summary *summary);
 

@@ -29,24 +29,47 @@ static void expect(const char *expected, const char *endpoint, const char *reque
     CHECK_OF(joined, strcmp(joined, expected) == 0);
 }
 
+static enum bounce bounce_of(enum route_operation operation, const char *endpoint,
+                             const char *request)
+{
+    const struct route_query query = {operation, 1 << 20, 0, true};
+    struct route route;
+    route_parse(&route, endpoint, request, &query);
+    return route.bounce;
+}
+
+static void check_bounces(void)
+{
+    CHECK(bounce_of(ROUTE_RMA, LANES, "put from cuda zero-copy rc_mlx5/mlx5_1:1") == BOUNCE_NO);
+    CHECK(bounce_of(ROUTE_RMA, LANES, "put software emulation rc_mlx5/mlx5_1:1") == BOUNCE_YES);
+    CHECK(bounce_of(ROUTE_TAG, LANES, "rendezvous zero-copy read from remote rc_mlx5/mlx5_1:1") ==
+          BOUNCE_UNKNOWN);
+    CHECK(bounce_of(ROUTE_TAG, LANES, "write to remote, frag host rc_mlx5/mlx5_1:1") == BOUNCE_YES);
+    CHECK(bounce_of(ROUTE_RMA, LANES, "zero-copy tcp/eth0.100") == BOUNCE_YES);
+    CHECK(bounce_of(ROUTE_RMA, LANES THRESHOLDS, "") == BOUNCE_UNKNOWN);
+    expect("", LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 1 << 20, 0, true});
+}
+
 int main(void)
 {
     static const char first[] = "rc_mlx5/mlx5_1:1";
     static const char second[] = "rc_mlx5/mlx5_10:1";
     static const char both[] = "rc_mlx5/mlx5_1:1 rc_mlx5/mlx5_10:1";
-    const struct route_query any = {ROUTE_TAG, 1 << 20, 0};
+    const struct route_query any = {ROUTE_TAG, 1 << 20, 0, false};
 
-    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26305, 0});
-    expect(both, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26306, 0});
-    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_AM, 1 << 20, 0});
-    expect(second, LANES THRESHOLDS, "", (struct route_query){ROUTE_RMA, 8, 1 << 4});
-    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_ATOMIC, 8, 1 << 3});
+    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26305, 0, false});
+    expect(both, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26306, 0, false});
+    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_AM, 1 << 20, 0, false});
+    expect(second, LANES THRESHOLDS, "", (struct route_query){ROUTE_RMA, 8, 1 << 4, false});
+    expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_ATOMIC, 8, 1 << 3, false});
 
     expect(both, LANES, "read 50% on rc_mlx5/mlx5_1:1/path0 and 50% on rc_mlx5/mlx5_10:1 9 MB/s",
            any);
     expect(second, LANES, "zero-copy rc_mlx5/mlx5_10:1", any);
     expect("tcp/eth0.100", LANES, "copy-in tcp/eth0.100 9 MB/s", any);
     expect("", "# a form that is not known\n", "", any);
+
+    check_bounces();
 
     CHECK(transport_matches(first, "RDMA") && transport_matches(first, "rc"));
     CHECK(transport_matches(first, "rc_mlx5") && transport_matches(first, first));

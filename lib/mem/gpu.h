@@ -1,0 +1,74 @@
+/* One GPU, through a runtime that is loaded when it is first needed. */
+#ifndef LIB_MEM_GPU_H
+#define LIB_MEM_GPU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/error.h"
+
+enum {
+    GPU_COPY_SLOTS = 32,
+    GPU_UUID_SIZE = 16,
+};
+
+/* Copies on one queue run in order, and beside those on the other. */
+enum gpu_queue {
+    GPU_OUTWARD,
+    GPU_INWARD,
+    GPU_QUEUES,
+};
+
+struct gpu_identity {
+    char name[128], uuid[48], pci_address[32], driver[48];
+    uint64_t bytes;
+};
+
+/* With this, another process can reach an allocation. */
+struct gpu_handle {
+    char bytes[64];
+};
+
+struct gpu;
+struct gpu_runtime;
+
+extern const struct gpu_runtime gpu_cuda, gpu_rocm;
+
+/* "cuda" or "rocm". */
+const char *gpu_runtime_name(const struct gpu_runtime *runtime);
+
+/* Returns NULL, with the cause, if there is no driver or it has no device. */
+struct gpu *gpu_load(const struct gpu_runtime *runtime, struct error *err);
+
+/* Takes NULL too. The runtime stays loaded, since neither can be unloaded safely. */
+void gpu_close(struct gpu *gpu);
+
+uint32_t gpu_count(const struct gpu *gpu);
+int gpu_identify(struct gpu *gpu, uint32_t device, struct gpu_identity *identity,
+                 struct error *err);
+
+/* Makes `device` this thread's. All that follows needs it. */
+int gpu_attach(struct gpu *gpu, uint32_t device, struct error *err);
+
+int gpu_allocate(struct gpu *gpu, size_t length, bool managed, void **data, struct error *err);
+void gpu_release(struct gpu *gpu, void *data);
+int gpu_zero(struct gpu *gpu, void *data, size_t length, struct error *err);
+
+/* Lets the GPU copy host memory by itself. Returns 1, or 0 if someone else already has; or -1. */
+int gpu_pin(struct gpu *gpu, void *data, size_t length, struct error *err);
+void gpu_unpin(struct gpu *gpu, void *data);
+
+/* Between any two of host and device. Returns when it is complete. */
+int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t length, struct error *err);
+
+/* The same, without waiting. gpu_copy_done() gives 1 once it is complete, 0 until then, or -1. */
+int gpu_copy_start(struct gpu *gpu, enum gpu_queue queue, size_t slot, void *to, const void *from,
+                   size_t length, struct error *err);
+int gpu_copy_done(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err);
+
+int gpu_export(struct gpu *gpu, void *data, struct gpu_handle *handle, struct error *err);
+int gpu_import(struct gpu *gpu, const struct gpu_handle *handle, void **data, struct error *err);
+void gpu_unimport(struct gpu *gpu, void *data);
+
+#endif

@@ -1,0 +1,63 @@
+# GPU memory on real hardware.
+load gpu
+
+# Sets $GPU to the first GPU's memory type, and $GPUS to their number.
+needs_gpu() {
+    read -r GPU GPUS < <("$UCXTOOL" info --json | jq -r '.hosts[0].gpus | "\(.[0].runtime) \(length)"')
+    ((GPUS > 0)) || skip "needs a GPU"
+}
+
+@test "real GPU: every mode, with each end on the GPU or the host" {
+    needs_gpu
+    measures_on "$GPU" "$GPU"
+    warns 'both ends are on one GPU'
+    measures_on "$GPU" host
+    measures_on host "$GPU" --tuned
+    measures_on "$GPU" "$GPU" --tls tcp
+}
+
+@test "real GPU: every mode, staged" {
+    needs_gpu
+    measures_on "$GPU" "$GPU" --staged
+    holds 'all(.results[]; .staged)'
+    measures_on host "$GPU" --staged --tls tcp --tuned
+}
+
+@test "real GPU: managed memory" {
+    needs_gpu
+    [[ $GPU == cuda ]] || skip "needs CUDA"
+    measures_on cuda-managed cuda
+    measures_on cuda-managed cuda-managed --staged
+}
+
+@test "real GPU: tag, am, put and, when tuned, get go directly" {
+    needs_gpu
+    ucx_knows "$GPU" || skip "needs a UCX with support for $GPU"
+    ucxtool 0 bench "${QUICK[@]}" -m tag,am,put,get -s 16M --mem "$GPU" --tuned --expect-direct
+    ucxtool 1 bench "${QUICK[@]}" -s 16M --mem "$GPU" --tls tcp --expect-direct
+}
+
+@test "real GPU: between two of them" {
+    needs_gpu
+    ((GPUS > 1)) || skip "needs two GPUs"
+    measures_on "$GPU:0" "$GPU:1"
+    holds '.hosts[0].gpu.uuid != .hosts[1].gpu.uuid'
+}
+
+@test "real GPU: every transfer" {
+    needs_gpu
+    serve_dir --handler echo=cat
+    transfers_on "$GPU" "$GPU"
+    SIZES=3M transfers_on host "$GPU" --tls tcp
+    SIZES=3M transfers_on "$GPU" "$GPU" --staged
+}
+
+@test "real GPU: a region survives killed clients" {
+    needs_gpu
+    keeps_region "$GPU"
+}
+
+@test "real GPU: a missing device, and too little memory, are named" {
+    needs_gpu
+    names_missing "$GPU"
+}

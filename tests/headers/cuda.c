@@ -1,0 +1,24 @@
+#include "tests/headers/check.h"
+
+#ifdef REAL_HEADER
+#include <cuda.h>
+
+#include "lib/mem/cuda_api.h"
+
+CUDA_CALLS(SAME_CALL)
+
+SAME_VALUE(RUNTIME_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);
+SAME_VALUE(RUNTIME_NOT_READY, CUDA_ERROR_NOT_READY);
+SAME_VALUE(RUNTIME_ALREADY_PINNED, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+SAME_VALUE(RUNTIME_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
+SAME_VALUE(RUNTIME_EVENT_DISABLE_TIMING, CU_EVENT_DISABLE_TIMING);
+SAME_VALUE(CUDA_ATTACH_GLOBAL, CU_MEM_ATTACH_GLOBAL);
+SAME_VALUE(CUDA_IPC_LAZY_PEER_ACCESS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+SAME_VALUE(sizeof(struct gpu_handle), sizeof(CUipcMemHandle));
+SAME_VALUE(GPU_UUID_SIZE, sizeof(CUuuid));
+
+/* Where the header maps a name to a newer symbol, ours must be that symbol. */
+#define SPELL(name) #name
+#define IS_CURRENT(result, name, parameters) SAME_VALUE(sizeof(#name), sizeof(SPELL(name)));
+CUDA_CALLS(IS_CURRENT)
+#endif
