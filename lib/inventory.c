@@ -11,6 +11,9 @@
 
 #include "lib/compiler.h"
 
+_Static_assert((int)UCS_MEMORY_TYPE_LAST <= (int)INVENTORY_MAX_MEMORY_TYPES,
+               "UCX has more memory types than an inventory holds");
+
 static const struct {
     const char *transport, *field, *setting;
 } wire_fields[INVENTORY_MAX_SIZES] = {
@@ -90,8 +93,7 @@ static int add_domain(struct inventory *inventory, uct_md_h domain, struct error
     }
     if (count > 0 && found[0].dev_type == UCT_DEVICE_TYPE_NET &&
         strcmp(found[0].tl_name, "tcp") != 0)
-        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST && type < INVENTORY_MAX_MEMORY_TYPES;
-             type++)
+        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
             if (((attributes.cap.reg_mem_types >> type) & 1U) != 0)
                 inventory->rdma_memory_types[type] = ucs_memory_type_names[type];
     const int result = count == 0 ? 0 : add_sizes(inventory, domain, found[0].tl_name, err);
