@@ -159,8 +159,9 @@ static int prune_one(const struct visit *visit, void *context, struct error *err
         bsearch(&hash, pruning->wanted, pruning->count, sizeof(hash), staging_compare_hashes);
     /* What was complete may already have its final, read-only mode. */
     const mode_t needed = S_ISDIR(mode) ? 0700 : 0600;
-    if ((stays || S_ISDIR(mode)) && (mode & needed) != needed)
-        fchmodat(visit->parent, visit->name, (mode & 07777) | needed, 0);
+    if ((stays || S_ISDIR(mode)) && (mode & needed) != needed &&
+        fchmodat(visit->parent, visit->name, (mode & 07777) | needed, 0) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot make %.1000s writable: %m", visit->label);
     if (S_ISDIR(mode) && !visit->leaving)
         pruning->parents[visit->depth + 1] = hash;
     else if (!stays && unlinkat(visit->parent, visit->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0) != 0)
