@@ -12,5 +12,7 @@ int cmd_stream(int argc, char **argv);
 int cmd_am(int argc, char **argv);
 int cmd_put(int argc, char **argv);
 int cmd_get(int argc, char **argv);
+int cmd_compare(int argc, char **argv);
+int cmd_report(int argc, char **argv);
 
 #endif

@@ -27,6 +27,8 @@ static const struct command {
     {"am", "send active messages to a handler, and print the replies", cmd_am},
     {"put", "write to a listener's region or file", cmd_put},
     {"get", "read from a listener's region or file", cmd_get},
+    {"compare", "judge a run against a baseline, or two commands in turns", cmd_compare},
+    {"report", "print saved reports as tables, plots, or for CI", cmd_report},
 };
 
 static void print_version(FILE *out, struct argp_state *state)

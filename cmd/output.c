@@ -17,8 +17,8 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
-    {"format", FORMAT, "FORMAT", 0, "text, json or csv (default: text on a terminal, else json)",
-     0},
+    {"format", FORMAT, "FORMAT", 0,
+     "text, json, csv, markdown, html or junit (default: text on a terminal, else json)", 0},
     {"json", JSON, NULL, 0, "the same as --format json", 0},
     {"report", REPORT, "FILE", 0, "also write the JSON report to FILE", 0},
     {"quiet", QUIET, NULL, 0, "leave out the report on stdout, and the progress", 0},
@@ -28,16 +28,16 @@ static const struct argp_option option_list[] = {
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct output *output = state->input;
+    struct error err = {0};
     switch (key) {
     case ARGP_KEY_INIT:
         output->format = isatty(STDOUT_FILENO) ? &format_text : &format_json;
         return 0;
     case FORMAT:
-        output->format = format_named(arg);
         output->format_given = true;
-        if (output->format == NULL)
-            argp_error(state, "--format: '%s' is not text, json or csv", arg);
-        return 0;
+        if (format_parse(arg, &output->format, &err) == 0 && output->format == &format_gha)
+            error_set(&err, ERROR_USAGE, "only 'ucxtool report' prints gha, from a saved report");
+        return options_check(state, option_list, key, &err);
     case JSON:
         output->format = &format_json;
         output->format_given = true;
@@ -101,9 +101,9 @@ int output_end(struct output *output, struct error *outcome)
         report_conclude(report, outcome);
     }
     if (!output->quiet && output->has_payload && output->format_given) {
-        output->format->print(report->root, stderr);
+        format_print_own(output->format, report->root, stderr);
     } else if (!output->quiet && !output->has_payload) {
-        output->format->print(report->root, stdout);
+        format_print_own(output->format, report->root, stdout);
         if (status_flush_stdout(&unprinted) != 0)
             note_loss(outcome, &unprinted);
     }

@@ -46,6 +46,19 @@ void error_append(struct error *err, const char *format, ...)
     va_end(args);
 }
 
+void error_add_miss(struct error *err, const char *format, ...)
+{
+    char miss[sizeof(err->message)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(miss, sizeof(miss), format, args);
+    va_end(args);
+    if (err->kind == ERROR_NONE)
+        error_set(err, ERROR_CHECK, "%s", miss);
+    else
+        error_append(err, "; %s", miss);
+}
+
 const char *error_kind_name(enum error_kind kind)
 {
     return kind_names[kind];

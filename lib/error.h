@@ -48,6 +48,10 @@ void error_set_on(struct error *err, enum side side, enum error_kind kind, const
 /* Adds a cause or a remedy to the message. */
 void error_append(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Sets an ERROR_CHECK, or adds to the one that is set, so that a message lists every miss. */
+void error_add_miss(struct error *err, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 const char *error_kind_name(enum error_kind kind);
 
 /* An unknown name gives ERROR_SYSTEM. */

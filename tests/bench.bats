@@ -157,11 +157,12 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
 }
 
 @test "repeats far apart give a warning" {
-    start_bench -t bw -s 8 --time 1s -r 2
+    start_bench -t bw -s 8 --time 2s --warmup 0 -r 2
+    sleep 0.7
     local runner
     runner=$(runners_of "$CLIENT")
     kill -STOP "$runner"
-    sleep 3
+    sleep 8
     kill -CONT "$runner"
     ends_with 0 "$CLIENT"
     holds '.results[0].spread > 0.25'

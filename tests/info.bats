@@ -21,7 +21,8 @@ finds() { # ID SEVERITY PATTERN
     holds '[.hosts[] | .role, (.transports | length > 0)] == ["client", true, "server", true]'
     local info=$REPORT
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -m all -t bw -s 8,1M
-    holds '[.results[] | {mode, size_bytes, transports}] == $info[0].paths' --slurpfile info "$info"
+    holds '[.results[] | {mode, size_bytes, transports, mem, peer_mem, staged, gpu_direct}]
+        == $info[0].paths' --slurpfile info "$info"
     ucxtool 1 info "$HOST" --tls tcp --expect-transport shm
     run -0 "$UCXTOOL" info "$HOST" --tls tcp --format text
     [[ $output == *server:*transports*'get'*'1 MiB  tcp/lo'* ]]

@@ -23,3 +23,7 @@ load helpers
 @test "unit: lists of files, sound and not" {
     "$BUILD/tests/unit/catalog"
 }
+
+@test "unit: verdicts, and how often simulated comparisons fail" {
+    "$BUILD/tests/unit/verdict"
+}

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,17 @@ static void *allocate_or_abort(size_t size)
         abort();
     }
     return memory;
+}
+
+void *json_grow(void *array, size_t count, size_t item_size)
+{
+    if ((count & (count - 1)) != 0)
+        return array;
+    void *larger = allocate_or_abort((count == 0 ? 1 : 2 * count) * item_size);
+    if (count > 0)
+        memcpy(larger, array, count * item_size);
+    free(array);
+    return larger;
 }
 
 void json_init(void)
@@ -46,6 +58,11 @@ uint64_t json_as_count(const cJSON *item)
 const char *json_text(const cJSON *object, const char *key)
 {
     return json_as_text(json_get(object, key));
+}
+
+bool json_is(const cJSON *object, const char *key, const char *text)
+{
+    return strcmp(json_text(object, key), text) == 0;
 }
 
 double json_number(const cJSON *object, const char *key)
@@ -163,6 +180,16 @@ cJSON *json_push_object(cJSON *array)
     return object;
 }
 
+void json_push_format(cJSON *array, const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    cJSON_AddItemToArray(array, clean_string(text));
+}
+
 bool json_has_text(const cJSON *array, const char *text)
 {
     const cJSON *item = NULL;
@@ -187,5 +214,7 @@ const char *json_join(const cJSON *array, const char *separator, char *text, siz
     text[0] = '\0';
     cJSON_ArrayForEach (item, array)
         text_append(text, size, "%s%s", item == array->child ? "" : separator, json_as_text(item));
+    /* It may have been cut within a character. */
+    text_clean(text);
     return text;
 }

@@ -10,6 +10,9 @@
 /* Makes cJSON end the process when memory runs out, so that building a document cannot fail. */
 void json_init(void);
 
+/* Makes room, in the same way, for one more than the `count` items that it has given room for. */
+void *json_grow(void *array, size_t count, size_t item_size);
+
 cJSON *json_get(const cJSON *object, const char *key);
 
 /* These give "", NAN, 0 and false for a member that is missing or of another type. */
@@ -17,6 +20,8 @@ const char *json_text(const cJSON *object, const char *key);
 double json_number(const cJSON *object, const char *key);
 uint64_t json_count(const cJSON *object, const char *key);
 bool json_flag(const cJSON *object, const char *key);
+
+bool json_is(const cJSON *object, const char *key, const char *text);
 
 /* The same for an item itself. */
 const char *json_as_text(const cJSON *item);
@@ -49,6 +54,9 @@ void json_merge(cJSON *into, const cJSON *from);
 
 /* Appends an empty object, and returns it. */
 cJSON *json_push_object(cJSON *array);
+
+/* Appends a cleaned string of up to 2,047 bytes. */
+void json_push_format(cJSON *array, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Appends the string unless the array has it. */
 void json_push_unique(cJSON *array, const char *text);

@@ -154,6 +154,19 @@ int units_parse_rate(const char *text, double *bytes_per_s, struct error *err)
     return 0;
 }
 
+int units_parse_percent(const char *text, double *fraction, struct error *err)
+{
+    struct quantity share;
+    const bool is_number = parse_quantity(text, &share);
+    if (is_number && share.unit[0] == '\0' && share.value != 0)
+        return fail(err, ERROR_USAGE,
+                    "'%s' could be a fraction or a percentage; write one like 5%%", text);
+    if (!is_number || (share.unit[0] != '\0' && strcmp(share.unit, "%") != 0) || share.value >= 100)
+        return fail(err, ERROR_USAGE, "'%s' is not a percentage under 100, like 5%%", text);
+    *fraction = share.value / 100;
+    return 0;
+}
+
 struct figure units_size(uint64_t bytes)
 {
     static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB"};
@@ -172,7 +185,9 @@ static struct figure scaled(double value, const char *const names[static 4])
     size_t power = 0;
     for (; value >= 999.5 && power < 3; power++)
         value /= 1000;
-    if (isfinite(value))
+    if (fabs(value) >= 1e9 && isfinite(value))
+        snprintf(figure.text, sizeof(figure.text), "%.2e %s", value, names[power]);
+    else if (isfinite(value))
         snprintf(figure.text, sizeof(figure.text), "%.*f %s", (value < 99.95) + (value < 9.995),
                  value, names[power]);
     return figure;
@@ -181,7 +196,7 @@ static struct figure scaled(double value, const char *const names[static 4])
 struct figure units_bytes(double bytes)
 {
     static const char *const names[] = {"kB", "MB", "GB", "TB"};
-    return bytes < 1000 ? units_size((uint64_t)bytes) : scaled(bytes / 1000, names);
+    return bytes >= 0 && bytes < 1000 ? units_size((uint64_t)bytes) : scaled(bytes / 1000, names);
 }
 
 struct figure units_duration(double ns)
@@ -206,4 +221,15 @@ struct figure units_frequency(double per_s)
 {
     static const char *const names[] = {"/s", "k/s", "M/s", "G/s"};
     return scaled(per_s, names);
+}
+
+struct figure units_change(double fraction)
+{
+    struct figure figure = {"-"};
+    if (fraction >= 100)
+        return (struct figure){">+9999%"};
+    if (fraction >= -1)
+        snprintf(figure.text, sizeof(figure.text), "%+.*f%%", fabs(fraction) < 0.9995,
+                 100 * fraction);
+    return figure;
 }

@@ -17,6 +17,9 @@ int units_parse_bits(const char *text, uint64_t *bits, struct error *err);
 int units_parse_duration(const char *text, int64_t *ns, struct error *err);
 int units_parse_rate(const char *text, double *bytes_per_s, struct error *err);
 
+/* A percentage with its sign, from 0% to under 100%. */
+int units_parse_percent(const char *text, double *fraction, struct error *err);
+
 /* Returned by value, so that `units_size(n).text` can be an argument. NAN gives "-". */
 struct figure {
     char text[32];
@@ -28,5 +31,6 @@ struct figure units_duration(double ns);
 struct figure units_rate(double bytes_per_s);
 struct figure units_bit_rate(double bytes_per_s);
 struct figure units_frequency(double per_s);
+struct figure units_change(double fraction); /* a signed percentage */
 
 #endif

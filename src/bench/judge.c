@@ -11,14 +11,6 @@
 
 #define WIDE_SPREAD 0.25
 
-static void begin_miss(struct error *err)
-{
-    if (err->kind == ERROR_NONE)
-        error_set(err, ERROR_CHECK, "%s", "");
-    else
-        error_append(err, "; ");
-}
-
 /* How many of the row's transports are in the list `wanted`. */
 static int count_matches(const cJSON *row, const char *wanted)
 {
@@ -48,11 +40,10 @@ static void judge_transport(const cJSON *rows, const char *expected, struct erro
         return;
     char used[256];
     json_join(json_get(first, "transports"), " + ", used, sizeof(used));
-    begin_miss(err);
-    error_append(err, "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
-                 expected, json_text(first, "mode"),
-                 units_size(json_count(first, "size_bytes")).text,
-                 used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
+    error_add_miss(
+        err, "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
+        expected, json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text,
+        used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
 }
 
 static void judge_direct(const cJSON *rows, struct error *err)
@@ -73,11 +64,10 @@ static void judge_direct(const cJSON *rows, struct error *err)
     else if (strcmp(json_text(first, "mem"), "host") == 0 &&
              strcmp(json_text(first, "peer_mem"), "host") == 0)
         finding = "used no GPU memory";
-    begin_miss(err);
-    error_append(err,
-                 "expected GPU data to bypass host memory, but %s at %s %s (%d of %d rows differ)",
-                 json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text,
-                 finding, misses, cJSON_GetArraySize(rows));
+    error_add_miss(
+        err, "expected GPU data to bypass host memory, but %s at %s %s (%d of %d rows differ)",
+        json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text, finding, misses,
+        cJSON_GetArraySize(rows));
 }
 
 void judge_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
@@ -94,13 +84,13 @@ static void hold_to_limit(const cJSON *row, const struct limit *limit, struct er
     const double rate = json_number(row, "bandwidth_bytes_per_s");
     if (limit->on_latency ? ns <= limit->bound : rate >= limit->bound)
         return;
-    begin_miss(err);
     if (limit->on_latency)
-        error_append(err, "%s has a p50 latency of %s, above the limit of %s", json_text(row, "id"),
-                     units_duration(ns).text, units_duration(limit->bound).text);
+        error_add_miss(err, "%s has a p50 latency of %s, above the limit of %s",
+                       json_text(row, "id"), units_duration(ns).text,
+                       units_duration(limit->bound).text);
     else
-        error_append(err, "%s has a bandwidth of %s, below the limit of %s", json_text(row, "id"),
-                     units_rate(rate).text, units_rate(limit->bound).text);
+        error_add_miss(err, "%s has a bandwidth of %s, below the limit of %s", json_text(row, "id"),
+                       units_rate(rate).text, units_rate(limit->bound).text);
 }
 
 void judge_limits(struct report *report, const struct plan *plan, struct error *err)

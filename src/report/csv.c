@@ -1,15 +1,17 @@
-/* A header, and a line for each row. The columns are the same whatever was measured. */
+/* A header, and a line for each row. Measurements have one set of columns, and verdicts another. */
 #include <string.h>
 
 #include "lib/compiler.h"
 #include "src/report/format.h"
 
-static const struct column {
+struct column {
     const char *title;
     const char *key;    /* the title, if NULL */
     const char *member; /* of the object under `key` */
     int index;          /* if that is an array of numbers or objects: which one, from 1 */
-} columns[] = {
+};
+
+static const struct column measured[] = {
     {.title = "id"},
     {.title = "mode"},
     {.title = "test"},
@@ -43,13 +45,34 @@ static const struct column {
     {.title = "gpu_direct"},
 };
 
+static const struct column judged[] = {
+    {.title = "id"},
+    {.title = "verdict"},
+    {.title = "test"},
+    {.title = "metric"},
+    {"base", "base", "value", 0},
+    {"new", "new", "value", 0},
+    {.title = "change"},
+    {.title = "change_low"},
+    {.title = "change_high"},
+    {"base_repeats", "base", "repeats", 0},
+    {"new_repeats", "new", "repeats", 0},
+    {.title = "outliers"},
+    {.title = "repeats_needed"},
+    {"base_route", "base", "route", 0},
+    {"new_route", "new", "route", 0},
+};
+
+/* A spreadsheet would run what starts like a formula, and may split cells at a semicolon. */
 static void print_text(const char *text, FILE *out)
 {
-    if (strpbrk(text, ",\"\r\n") == NULL) {
-        fputs(text, out);
+    const char first = text[strspn(text, " ")];
+    const char *guard = first != '\0' && strchr("=+-@", first) != NULL ? "'" : "";
+    if (strpbrk(text, ",;\"\r\n") == NULL) {
+        fprintf(out, "%s%s", guard, text);
         return;
     }
-    fputc('"', out);
+    fprintf(out, "\"%s", guard);
     for (; *text != '\0'; text++) {
         if (*text == '"')
             fputc('"', out);
@@ -77,18 +100,43 @@ static void print_cell(const cJSON *row, const struct column *column, FILE *out)
         print_text(json_as_text(value), out);
 }
 
-static void print(const cJSON *report, FILE *out)
+static bool is_comparison(const struct document *document)
 {
-    const size_t last = COUNT_OF(columns) - 1;
-    for (size_t i = 0; i <= last; i++)
-        fprintf(out, "%s%c", columns[i].title, i < last ? ',' : '\n');
-    const cJSON *row = NULL;
-    cJSON_ArrayForEach (row, json_get(report, "results")) {
-        for (size_t i = 0; i <= last; i++) {
-            print_cell(row, &columns[i], out);
-            fputc(i < last ? ',' : '\n', out);
+    return json_is(document->report, "command", "compare");
+}
+
+static int check(const struct archive *archive, struct error *err)
+{
+    for (size_t i = 1; i < archive->count; i++)
+        if (is_comparison(&archive->documents[i]) != is_comparison(archive->documents))
+            return fail(
+                err, ERROR_USAGE,
+                "comparisons and measurements have different columns in csv; give them apart");
+    return 0;
+}
+
+static void print(const struct archive *archive, FILE *out)
+{
+    const struct column *columns = is_comparison(archive->documents) ? judged : measured;
+    const size_t count = columns == judged ? COUNT_OF(judged) : COUNT_OF(measured);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s,", columns[i].title);
+    fputs("started_at,report\n", out);
+    for (size_t index = 0; index < archive->count; index++) {
+        const cJSON *report = archive->documents[index].report;
+        const char *started = json_text(report, "started_at");
+        const cJSON *row = NULL;
+        cJSON_ArrayForEach (row, json_get(report, "results")) {
+            for (size_t i = 0; i < count; i++) {
+                print_cell(row, &columns[i], out);
+                fputc(',', out);
+            }
+            print_text(started, out);
+            fputc(',', out);
+            print_text(format_label(archive, index).text, out);
+            fputc('\n', out);
         }
     }
 }
 
-const struct format format_csv = {"csv", print};
+const struct format format_csv = {.name = "csv", .print = print, .check = check};

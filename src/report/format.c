@@ -1,23 +1,69 @@
 #include "src/report/format.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "lib/compiler.h"
+#include "src/base/text.h"
 
-static void print_json(const cJSON *report, FILE *out)
+static void print_json(const struct archive *archive, FILE *out)
 {
-    char *text = cJSON_Print(report);
-    fprintf(out, "%s\n", text);
-    cJSON_free(text);
+    for (size_t i = 0; i < archive->count; i++) {
+        const cJSON *report = archive->documents[i].report;
+        char *text = archive->count == 1 ? cJSON_Print(report) : cJSON_PrintUnformatted(report);
+        fprintf(out, "%s\n", text);
+        cJSON_free(text);
+    }
 }
 
-const struct format format_json = {"json", print_json};
+const struct format format_json = {.name = "json", .print = print_json};
 
-const struct format *format_named(const char *name)
+int format_parse(const char *name, const struct format **format, struct error *err)
 {
-    static const struct format *const formats[] = {&format_text, &format_json, &format_csv};
-    for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (strcasecmp(formats[i]->name, name) == 0)
-            return formats[i];
-    return NULL;
+    static const struct format *const formats[] = {
+        &format_text, &format_json,  &format_csv, &format_markdown,
+        &format_html, &format_junit, &format_gha,
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcasecmp(formats[i]->name, name) == 0) {
+            *format = formats[i];
+            return 0;
+        }
+    }
+    return fail(err, ERROR_USAGE, "'%s' is not " FORMAT_NAMES, name);
+}
+
+void format_print_own(const struct format *format, cJSON *report, FILE *out)
+{
+    struct document document = {.report = report};
+    format->print(&(const struct archive){&document, 1}, out);
+}
+
+struct label format_label(const struct archive *archive, size_t index)
+{
+    const struct document *document = &archive->documents[index];
+    struct label label = {""};
+    if (archive->count == 1)
+        return label;
+    if (archive->documents[archive->count - 1].number != archive->count) {
+        const size_t length = strlen(document->source);
+        const size_t most = 200;
+        text_append(label.text, sizeof(label.text), "%s%s%s", length > most ? "..." : "",
+                    document->source + (length > most ? length - most : 0),
+                    document->number > 0 ? ", " : "");
+    }
+    if (document->number > 0)
+        text_append(label.text, sizeof(label.text), "report %zu", document->number);
+    text_clean(label.text);
+    return label;
+}
+
+void format_markup(const char *text, FILE *out)
+{
+    for (; *text != '\0'; text++) {
+        if (strchr("&<>\"'", *text) != NULL)
+            fprintf(out, "&#%d;", *text);
+        else
+            fputc(*text, out);
+    }
 }

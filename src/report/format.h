@@ -1,25 +1,37 @@
-/* The forms in which a report is printed. Each is made from the JSON alone. */
+/* The forms in which reports are printed. Each is made from the JSON alone. */
 #ifndef SRC_REPORT_FORMAT_H
 #define SRC_REPORT_FORMAT_H
 
 #include <stdio.h>
 
-#include "src/base/json.h"
+#include "src/report/archive.h"
+
+#define FORMAT_NAMES "text, json, csv, markdown, html, junit or gha"
 
 struct format {
     const char *name;
-    void (*print)(const cJSON *report, FILE *out);
+    void (*print)(const struct archive *archive, FILE *out);
+    /* If there are reports that it cannot hold: refuses those. */
+    int (*check)(const struct archive *archive, struct error *err);
 };
 
-extern const struct format format_text, format_json, format_csv;
+extern const struct format format_text, format_json, format_csv, format_markdown, format_html,
+    format_junit, format_gha;
 
-/* Ignores letter case. Returns NULL for an unknown name. */
-const struct format *format_named(const char *name);
+/* Ignores letter case. */
+int format_parse(const char *name, const struct format **format, struct error *err);
 
-/* What follows a row's transports, if it has GPU memory. */
-const char *format_gpu_note(const cJSON *row);
+/* Prints the report of this run. */
+void format_print_own(const struct format *format, cJSON *report, FILE *out);
 
-/* What the text format prints for a report of `info`. */
-void format_info_text(const cJSON *report, FILE *out);
+/* What tells a report from the others of its archive; "" if there are none. */
+struct label {
+    char text[256];
+};
+
+struct label format_label(const struct archive *archive, size_t index);
+
+/* Writes text for HTML and XML, in an element or a quoted attribute. */
+void format_markup(const char *text, FILE *out);
 
 #endif

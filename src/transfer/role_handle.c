@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/child.h"
 #include "src/base/fd.h"
 #include "src/base/process.h"
 #include "src/base/units.h"
-#include "src/transfer/child.h"
 #include "src/transfer/roles.h"
 
 /* A payload of this size is worth wider pipes. */

@@ -1,8 +1,9 @@
-#include "src/transfer/child.h"
+#include "src/base/child.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -40,6 +41,14 @@ static void hang_on_lifeline(int fd)
     fcntl(LIFELINE_FD, F_SETFD, 0);
 }
 
+/* A background group that asked the terminal for a password would be stopped for good. */
+static void leave_terminal(void)
+{
+    const int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
+}
+
 /* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
 static _Noreturn void become_command(int pipes[STREAMS][2], int lifeline, char *command,
                                      char *const *environment)
@@ -53,6 +62,7 @@ static _Noreturn void become_command(int pipes[STREAMS][2], int lifeline, char *
     for (int number = 1; number < SIGRTMIN; number++)
         signal(number, SIG_DFL);
     setpgid(0, 0);
+    leave_terminal();
     for (int fd = 0; fd < STREAMS; fd++)
         if (dup2(pipes[fd][fd == STDIN_FILENO ? 0 : 1], fd) < 0)
             _exit(CANNOT_EXECUTE);
@@ -80,7 +90,7 @@ int child_start(struct child *child, char *command, char *const *environment, st
     if (child->pid == 0)
         become_command(pipes, child->lifeline[0], command, environment);
     if (child->pid < 0)
-        error_set(err, ERROR_SYSTEM, "cannot start the handler: %m");
+        error_set(err, ERROR_SYSTEM, "cannot start a shell: %m");
     for (int fd = 0; fd < STREAMS; fd++) {
         *ours[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
         child_close_pipe(&pipes[fd][fd == STDIN_FILENO ? 0 : 1]);
@@ -145,7 +155,7 @@ void child_close(struct child *child, bool kill_group)
     child_close_pipe(&child->output);
     child_close_pipe(&child->errors);
     child_close_pipe(&child->exit_fd);
-    /* What a handler that succeeded has left in the background may go on. */
+    /* What a command that succeeded has left in the background may go on. */
     fcntl(child->lifeline[0], F_SETFL, 0);
     child_close_pipe(&child->lifeline[0]);
     child_close_pipe(&child->lifeline[1]);

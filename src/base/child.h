@@ -1,6 +1,6 @@
-/* One run of a handler's command, with pipes that never block. */
-#ifndef SRC_TRANSFER_CHILD_H
-#define SRC_TRANSFER_CHILD_H
+/* One run of a shell command, with pipes that never block. */
+#ifndef SRC_BASE_CHILD_H
+#define SRC_BASE_CHILD_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -1,0 +1,240 @@
+#include "src/compare/compare.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "src/compare/differences.h"
+#include "src/compare/ledger.h"
+#include "src/compare/trial.h"
+#include "src/report/progress.h"
+
+static const char *const version_names[VERSIONS] = {"base", "new"};
+
+struct gate {
+    const struct comparison *comparison;
+    struct archive sides[VERSIONS];
+    struct report *report;
+    cJSON *summary; /* in the report */
+    size_t tally[VERDICT_COUNT];
+};
+
+static struct judgement judge(const struct entry *entry, const struct standard *standard)
+{
+    const struct series sides[VERSIONS] = {{entry->values[BASE], entry->counts[BASE]},
+                                           {entry->values[NEW], entry->counts[NEW]}};
+    if (sides[BASE].count > 0 && sides[NEW].count > 0)
+        return verdict_judge(sides, entry->metric == METRIC_BANDWIDTH, standard);
+    const double none = (double)NAN;
+    struct judgement judgement = {VERDICT_INCONCLUSIVE, {none, none}, none, none, none, 0, none};
+    for (enum version side = BASE; side < VERSIONS; side++)
+        if (sides[side].count > 0)
+            judgement.typical[side] = verdict_median(&sides[side]);
+    if (entry->rows[BASE] == NULL)
+        judgement.verdict = VERDICT_NEW;
+    else if (entry->rows[NEW] == NULL || sides[BASE].count > 0)
+        judgement.verdict = VERDICT_MISSING;
+    return judgement;
+}
+
+static void describe(cJSON *row, const struct entry *entry, const struct judgement *judgement)
+{
+    const cJSON *measured = entry->rows[entry->rows[BASE] == NULL ? NEW : BASE];
+    json_set_text(row, "id", json_text(measured, "id"));
+    json_set_text(row, "verdict", verdict_name(judgement->verdict));
+    json_set_text(row, "test", json_text(measured, "test"));
+    json_set_text(row, "metric", figure_metric_name(entry->metric));
+    json_set_real(row, "change", judgement->change);
+    json_set_real(row, "change_low", judgement->low);
+    json_set_real(row, "change_high", judgement->high);
+    json_set_count(row, "outliers", judgement->outliers);
+    json_set_real(row, "repeats_needed", judgement->repeats_needed);
+    for (enum version side = BASE; side < VERSIONS; side++) {
+        const bool present = entry->rows[side] != NULL;
+        cJSON *part =
+            json_set(row, version_names[side], present ? cJSON_CreateObject() : cJSON_CreateNull());
+        if (!present)
+            continue;
+        json_set_real(part, "value", judgement->typical[side]);
+        json_set_count(part, "repeats", entry->counts[side]);
+        json_set_text(part, "route", figure_route(entry->rows[side]).text);
+    }
+}
+
+/* Replaces the report's rows with what the reports so far show. */
+static void judge_all(struct gate *gate)
+{
+    const struct comparison *comparison = gate->comparison;
+    struct report *report = gate->report;
+    struct ledger ledger = ledger_open(gate->sides, comparison->runs);
+    struct standard standard = {
+        .threshold = comparison->threshold,
+        .looks = comparison->runs ? verdict_looks(comparison->rounds) : 1,
+        .paired = comparison->runs,
+    };
+    for (size_t i = 0; i < ledger.count; i++)
+        standard.rows += ledger.entries[i].counts[BASE] > 1 && ledger.entries[i].counts[NEW] > 1;
+
+    report->results = json_set(report->root, "results", cJSON_CreateArray());
+    memset(gate->tally, 0, sizeof(gate->tally));
+    for (size_t i = 0; i < ledger.count; i++) {
+        const struct judgement judgement = judge(&ledger.entries[i], &standard);
+        describe(json_push_object(report->results), &ledger.entries[i], &judgement);
+        gate->tally[judgement.verdict]++;
+    }
+    cJSON *verdicts = json_set(gate->summary, "verdicts", cJSON_CreateObject());
+    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        json_set_count(verdicts, verdict_name(verdict), gate->tally[verdict]);
+    json_set(gate->summary, "differences", differences_find(gate->sides, &ledger));
+    ledger_close(&ledger);
+}
+
+static int check_reports(const struct archive *archive, size_t from, struct error *err)
+{
+    for (const struct document *document = archive->documents + from;
+         document < archive->documents + archive->count; document++) {
+        const cJSON *error = json_get(document->report, "error");
+        if (json_is(document->report, "command", "compare"))
+            return fail(err, ERROR_USAGE, "%s is itself a comparison, and no measurement",
+                        document->source);
+        if (json_flag(document->report, "ok"))
+            continue;
+        char which[48] = "";
+        if (document->number > 0)
+            snprintf(which, sizeof(which), "report %zu of ", document->number);
+        return fail(err, ERROR_CHECK, "%s%s is of a run that failed: %s", which, document->source,
+                    cJSON_IsObject(error) ? json_text(error, "message") : "it gives no cause");
+    }
+    return 0;
+}
+
+static int check_base_has_rows(const struct archive *base, struct error *err)
+{
+    for (size_t i = 0; i < base->count; i++)
+        if (json_get(base->documents[i].report, "results")->child != NULL)
+            return 0;
+    return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->documents[0].source);
+}
+
+/* The rows of a failed run are still judged, for whoever looks into it. */
+static int compare_files(struct gate *gate, struct error *err)
+{
+    for (enum version side = BASE; side < VERSIONS; side++)
+        if (archive_read(&gate->sides[side], gate->comparison->sources[side], err) != 0)
+            return -1;
+    if (check_reports(&gate->sides[BASE], 0, err) == 0 &&
+        check_reports(&gate->sides[NEW], 0, err) == 0)
+        check_base_has_rows(&gate->sides[BASE], err);
+    if (err->kind != ERROR_USAGE)
+        judge_all(gate);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int run_round(struct gate *gate, const struct progress *progress, uint64_t round,
+                     struct error *err)
+{
+    static const char *const labels[VERSIONS] = {"the output of command A",
+                                                 "the output of command B"};
+    const struct comparison *comparison = gate->comparison;
+    for (uint64_t turn = 0; turn < VERSIONS; turn++) {
+        const enum version side = (round + turn) % 2 == 1 ? BASE : NEW;
+        struct archive *archive = &gate->sides[side];
+        char activity[128];
+        snprintf(activity, sizeof(activity), "round %" PRIu64 " of at most %" PRIu64 ", command %c",
+                 round, comparison->rounds, side == BASE ? 'A' : 'B');
+        progress_show(progress, (double)NAN, activity);
+        if (trial_run(archive, comparison->sources[side], labels[side], comparison->timeout, err) !=
+                0 ||
+            check_reports(archive, archive->count - 1, err) != 0) {
+            error_append(err, " (in %s)", activity);
+            return -1;
+        }
+    }
+    json_set_count(gate->summary, "rounds", round);
+    return check_base_has_rows(&gate->sides[BASE], err);
+}
+
+static int compare_runs(struct gate *gate, struct error *err)
+{
+    const uint64_t most = gate->comparison->rounds;
+    const struct progress progress = progress_start(gate->comparison->shows_progress);
+    int result = 0;
+    for (uint64_t round = 1; round <= most; round++) {
+        result = run_round(gate, &progress, round, err);
+        if (result == 0 && !verdict_is_due(round, most))
+            continue;
+        if (result == 0 || round > 1)
+            judge_all(gate);
+        if (result != 0 || gate->tally[VERDICT_INCONCLUSIVE] == 0)
+            break;
+    }
+    progress_clear(&progress);
+    return result;
+}
+
+/* Names the worst row of those with this verdict. */
+static void fail_for(const struct gate *gate, enum verdict verdict, struct error *err)
+{
+    const cJSON *worst = NULL;
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, gate->report->results)
+        if (json_is(row, "verdict", verdict_name(verdict)) &&
+            (worst == NULL ||
+             fabs(log1p(json_number(row, "change"))) > fabs(log1p(json_number(worst, "change")))))
+            worst = row;
+    if (worst == NULL)
+        return;
+    const size_t count = gate->tally[verdict];
+    error_add_miss(err, "%zu %s %s%s: %.200s", count, count == 1 ? "row" : "rows",
+                   verdict == VERDICT_REGRESSED ? ""
+                   : count == 1                 ? "is "
+                                                : "are ",
+                   verdict_name(verdict), json_text(worst, "id"));
+    if (verdict == VERDICT_REGRESSED)
+        error_append(err, " by %s", units_change(json_number(worst, "change")).text);
+    if (count > 1)
+        error_append(err, " and %zu more", count - 1);
+}
+
+static void conclude(struct gate *gate, struct error *err)
+{
+    const size_t *tally = gate->tally;
+    const size_t decided =
+        tally[VERDICT_REGRESSED] + tally[VERDICT_IMPROVED] + tally[VERDICT_UNCHANGED];
+    const char *remedy = gate->comparison->runs
+                             ? "raise --rounds or --threshold"
+                             : "measure more repeats, use --run, or raise --threshold";
+    if (decided == 0)
+        report_warn(gate->report,
+                    "NOTHING WAS DECIDED: no row could be judged, so a regression is not ruled "
+                    "out; %s",
+                    tally[VERDICT_INCONCLUSIVE] > 0 ? remedy
+                                                    : "the two sides have no row in common");
+    else if (tally[VERDICT_INCONCLUSIVE] > 0)
+        report_warn(gate->report, "a regression is not ruled out in %zu of %zu rows; %s",
+                    tally[VERDICT_INCONCLUSIVE], decided + tally[VERDICT_INCONCLUSIVE], remedy);
+    fail_for(gate, VERDICT_REGRESSED, err);
+    fail_for(gate, VERDICT_MISSING, err);
+    if (gate->comparison->strict)
+        fail_for(gate, VERDICT_INCONCLUSIVE, err);
+}
+
+int compare_run(const struct comparison *comparison, struct report *report, struct error *err)
+{
+    struct gate gate = {.comparison = comparison, .report = report};
+    gate.summary = json_set(report->root, "comparison", cJSON_CreateObject());
+    for (enum version side = BASE; side < VERSIONS; side++)
+        json_set_text(gate.summary, version_names[side], comparison->sources[side]);
+    json_set_real(gate.summary, "threshold", comparison->threshold);
+    json_set_flag(gate.summary, "strict", comparison->strict);
+    json_set(gate.summary, "rounds", comparison->runs ? cJSON_CreateNumber(0) : cJSON_CreateNull());
+    json_set_copy(gate.summary, "verdicts", NULL);
+    json_set(gate.summary, "differences", cJSON_CreateArray());
+
+    if ((comparison->runs ? compare_runs(&gate, err) : compare_files(&gate, err)) == 0)
+        conclude(&gate, err);
+    for (enum version side = BASE; side < VERSIONS; side++)
+        archive_close(&gate.sides[side]);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

@@ -1,0 +1,128 @@
+#include "src/compare/differences.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/compiler.h"
+
+enum {
+    MAX_DIFFERENCES = 100,
+    MAX_SETTINGS = 1000,
+};
+
+struct value {
+    char text[512];
+};
+
+static struct value spell(const cJSON *item)
+{
+    struct value value = {""};
+    if (cJSON_IsNumber(item))
+        snprintf(value.text, sizeof(value.text), "%.15g", item->valuedouble);
+    else if (cJSON_IsBool(item))
+        snprintf(value.text, sizeof(value.text), "%s", cJSON_IsTrue(item) ? "true" : "false");
+    else if (cJSON_IsArray(item))
+        json_join(item, ", ", value.text, sizeof(value.text));
+    else
+        snprintf(value.text, sizeof(value.text), "%s", json_as_text(item));
+    return value;
+}
+
+/* One difference stands for all the rows or hosts that share it, and `count` says how many. */
+static void note(cJSON *list, const char *where, const char *what, const char *base,
+                 const char *new)
+{
+    cJSON *item = NULL;
+    size_t length = 0;
+    if (strcmp(base, new) == 0)
+        return;
+    cJSON_ArrayForEach (item, list) {
+        if (json_is(item, "what", what) && json_is(item, "base", base) &&
+            json_is(item, "new", new)) {
+            json_set_count(item, "count", json_count(item, "count") + 1);
+            return;
+        }
+        if (++length == MAX_DIFFERENCES)
+            return;
+    }
+    item = json_push_object(list);
+    json_set_text(item, "what", what);
+    json_set_text(item, "where", where);
+    json_set_text(item, "base", base[0] == '\0' ? NULL : base);
+    json_set_text(item, "new", new[0] == '\0' ? NULL : new);
+    json_set_count(item, "count", 1);
+}
+
+static void note_member(cJSON *list, const char *where, const char *what, const cJSON *base,
+                        const cJSON *new, const char *key)
+{
+    note(list, where, what, spell(json_get(base, key)).text, spell(json_get(new, key)).text);
+}
+
+static void note_members(cJSON *list, const char *where, const cJSON *base, const cJSON *new)
+{
+    const cJSON *const objects[VERSIONS] = {base, new};
+    for (enum version side = BASE; side < VERSIONS; side++) {
+        const cJSON *member = cJSON_IsObject(objects[side]) ? objects[side]->child : NULL;
+        for (size_t i = 0; member != NULL && i < MAX_SETTINGS; member = member->next, i++) {
+            if (side == BASE || json_get(base, member->string) == NULL)
+                note_member(list, where, member->string, base, new, member->string);
+        }
+    }
+}
+
+static void note_host(cJSON *list, const cJSON *base, const cJSON *new)
+{
+    static const struct {
+        const char *key, *name;
+        bool of_gpu;
+    } facts[] = {
+        {"ucx", "UCX version", false},
+        {"ucxtool", "ucxtool version", false},
+        {"hostname", "host name", false},
+        {"cpu", "CPU", false},
+        {"affinity", "CPU affinity", false},
+        {"kernel", "kernel", false},
+        {"name", "GPU", true},
+        {"driver", "GPU driver", true},
+        {"ucx_config_files", "UCX configuration files", false},
+    };
+    const char *role = json_text(base, "role");
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        note_member(list, role, facts[i].name, facts[i].of_gpu ? json_get(base, "gpu") : base,
+                    facts[i].of_gpu ? json_get(new, "gpu") : new, facts[i].key);
+    note_members(list, role, json_get(base, "ucx_config"), json_get(new, "ucx_config"));
+}
+
+/* A listener's log may begin with clients that measured nothing. */
+static const cJSON *first_with_rows(const struct archive *archive)
+{
+    for (size_t i = 0; i < archive->count; i++)
+        if (json_get(archive->documents[i].report, "results")->child != NULL)
+            return archive->documents[i].report;
+    return NULL;
+}
+
+cJSON *differences_find(const struct archive sides[static VERSIONS], const struct ledger *ledger)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 0; i < ledger->count; i++) {
+        const cJSON *const *rows = ledger->entries[i].rows;
+        if (rows[BASE] == NULL || rows[NEW] == NULL)
+            continue;
+        const char *id = json_text(rows[BASE], "id");
+        note(list, id, "transport", figure_route(rows[BASE]).text, figure_route(rows[NEW]).text);
+        /* A transfer's id has neither. */
+        note_member(list, id, "size_bytes", rows[BASE], rows[NEW], "size_bytes");
+        note_member(list, id, "pairs", rows[BASE], rows[NEW], "pairs");
+    }
+    const cJSON *base = first_with_rows(&sides[BASE]);
+    const cJSON *new = first_with_rows(&sides[NEW]);
+    const cJSON *other = cJSON_GetArrayItem(json_get(new, "hosts"), 0);
+    for (const cJSON *host = cJSON_GetArrayItem(json_get(base, "hosts"), 0);
+         host != NULL && other != NULL; host = host->next, other = other->next)
+        note_host(list, host, other);
+    if (json_get(base, "plan") != NULL && json_get(new, "plan") != NULL)
+        note_members(list, "plan", json_get(base, "plan"), json_get(new, "plan"));
+    return list;
+}

@@ -1,0 +1,10 @@
+/* What differs between two runs, other than their figures. */
+#ifndef SRC_COMPARE_DIFFERENCES_H
+#define SRC_COMPARE_DIFFERENCES_H
+
+#include "src/compare/ledger.h"
+
+/* A list of {what, where, base, new, count}. */
+cJSON *differences_find(const struct archive sides[static VERSIONS], const struct ledger *ledger);
+
+#endif

@@ -1,0 +1,291 @@
+/* The arithmetic is on costs: logarithms of the values, signed so that more is worse. */
+#include "src/compare/verdict.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "src/base/json.h"
+#include "src/compare/student.h"
+
+/* The chance that any unchanged row of a comparison seems to be worse. */
+#define FALSE_ALARM 0.01
+
+/* The chance that a row which is worse by the threshold is cleared. */
+#define FALSE_CLEARANCE 0.025
+
+/* Percentiles come in steps of about this, so repeats that are equal are not exact. */
+#define LEAST_DEVIATION 0.002
+
+/* In standard deviations of the repeats that cannot be outliers. */
+#define OUTLIER_DISTANCE 10
+
+#define MAX_REPEATS_NEEDED 1e6
+
+enum {
+    REPEATS_PER_OUTLIER = 5,
+    FIRST_LOOK = 6,
+};
+
+struct point {
+    double cost;
+    double distance; /* outside the range of the medians */
+    size_t index;    /* among the values */
+};
+
+struct sample {
+    struct point *points; /* the furthest last */
+    size_t count;
+    double median, mean, variance;
+};
+
+/* The difference in cost, and what its error is made of. A paired one has no base. */
+struct estimate {
+    double worse_by;
+    double variance[VERSIONS], count[VERSIONS];
+};
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[VERDICT_COUNT] = {
+        "regressed", "missing", "inconclusive", "improved", "unchanged", "new",
+    };
+    return names[verdict];
+}
+
+static int order(double a, double b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_cost(const void *left, const void *right)
+{
+    return order(((const struct point *)left)->cost, ((const struct point *)right)->cost);
+}
+
+static int by_distance(const void *left, const void *right)
+{
+    return order(((const struct point *)left)->distance, ((const struct point *)right)->distance);
+}
+
+/* Of the values, or of their ratios to those of `over`. */
+static struct sample take_sample(const struct series *series, const struct series *over,
+                                 double sign)
+{
+    const size_t count = series->count;
+    struct point *points = cJSON_malloc(count * sizeof(*points));
+    for (size_t i = 0; i < count; i++) {
+        const double cost = log(series->values[i]) - (over == NULL ? 0 : log(over->values[i]));
+        points[i] = (struct point){.cost = sign * cost, .index = i};
+    }
+    qsort(points, count, sizeof(*points), by_cost);
+    return (struct sample){
+        .points = points,
+        .count = count,
+        .median = (points[(count - 1) / 2].cost + points[count / 2].cost) / 2,
+    };
+}
+
+double verdict_median(const struct series *series)
+{
+    const struct sample sample = take_sample(series, NULL, 1);
+    cJSON_free(sample.points);
+    return exp(sample.median);
+}
+
+/* Of its first `count` points. */
+static void summarise(struct sample *sample, size_t count)
+{
+    double sum = 0;
+    double squares = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += sample->points[i].cost;
+    sample->mean = sum / (double)count;
+    for (size_t i = 0; i < count; i++)
+        squares += pow(sample->points[i].cost - sample->mean, 2);
+    sample->variance = fmax(count > 1 ? squares / (double)(count - 1) : 0, pow(LEAST_DEVIATION, 2));
+}
+
+/*
+ * An outlier is far from the medians of both sides. A repeat that looks like the other side is
+ * none: it shows that the difference can come about by itself. Returns how many were set aside.
+ */
+static size_t set_outliers_aside(struct sample *samples, size_t count, double base_median)
+{
+    const double low = fmin(base_median, samples[count - 1].median);
+    const double high = fmax(base_median, samples[count - 1].median);
+    double variance = 0;
+    size_t outliers = 0;
+    for (struct sample *sample = samples; sample < samples + count; sample++) {
+        for (struct point *point = sample->points; point < sample->points + sample->count; point++)
+            point->distance = fmax(point->cost - high, low - point->cost);
+        qsort(sample->points, sample->count, sizeof(*sample->points), by_distance);
+        summarise(sample, sample->count - sample->count / REPEATS_PER_OUTLIER);
+        variance += sample->variance / (double)count;
+    }
+    for (struct sample *sample = samples; sample < samples + count; sample++) {
+        for (size_t spare = sample->count / REPEATS_PER_OUTLIER; spare > 0; spare--) {
+            if (sample->points[sample->count - 1].distance <= OUTLIER_DISTANCE * sqrt(variance))
+                break;
+            sample->count--;
+            outliers++;
+        }
+        summarise(sample, sample->count);
+    }
+    return outliers;
+}
+
+static struct estimate estimate_apart(const struct series sides[static VERSIONS], double sign,
+                                      struct judgement *judgement)
+{
+    struct sample samples[VERSIONS] = {take_sample(&sides[BASE], NULL, sign),
+                                       take_sample(&sides[NEW], NULL, sign)};
+    judgement->outliers = set_outliers_aside(samples, VERSIONS, samples[BASE].median);
+    struct estimate estimate = {.worse_by = samples[NEW].mean - samples[BASE].mean};
+    for (size_t side = 0; side < VERSIONS; side++) {
+        estimate.variance[side] = samples[side].variance;
+        estimate.count[side] = (double)samples[side].count;
+        judgement->typical[side] = exp(sign * samples[side].mean);
+        cJSON_free(samples[side].points);
+    }
+    return estimate;
+}
+
+static struct estimate estimate_paired(const struct series sides[static VERSIONS], double sign,
+                                       struct judgement *judgement)
+{
+    struct sample ratios = take_sample(&sides[NEW], &sides[BASE], sign);
+    judgement->outliers = set_outliers_aside(&ratios, 1, 0);
+    for (size_t side = 0; side < VERSIONS; side++) {
+        double sum = 0;
+        for (size_t i = 0; i < ratios.count; i++)
+            sum += log(sides[side].values[ratios.points[i].index]);
+        judgement->typical[side] = exp(sum / (double)ratios.count);
+    }
+    cJSON_free(ratios.points);
+    return (struct estimate){
+        .worse_by = ratios.mean,
+        .variance = {0, ratios.variance},
+        .count = {(double)ratios.count, (double)ratios.count},
+    };
+}
+
+/* Welch's standard error, and its degrees of freedom. */
+static double standard_error(const struct estimate *estimate, double *freedom)
+{
+    double sum = 0;
+    double weights = 0;
+    for (size_t side = 0; side < VERSIONS; side++) {
+        const double part = estimate->variance[side] / estimate->count[side];
+        sum += part;
+        weights += part * part / (estimate->count[side] - 1);
+    }
+    /* His formula trusts a side of few repeats too much when they happen to agree. */
+    const double fewest = fmin(estimate->count[BASE], estimate->count[NEW]);
+    *freedom = fmin(sum * sum / weights, 2 * (fewest - 1));
+    return sqrt(sum);
+}
+
+static double alarm_chance(const struct standard *standard)
+{
+    return FALSE_ALARM / (double)standard->rows / (double)standard->looks;
+}
+
+static double clearance_chance(const struct standard *standard)
+{
+    return FALSE_CLEARANCE / (double)standard->looks;
+}
+
+static enum verdict decide(const struct estimate *estimate, double sign,
+                           const struct standard *standard)
+{
+    const double worse = sign * log1p(sign * standard->threshold);
+    const double better = sign * log1p(-sign * standard->threshold);
+    double freedom = 0;
+    const double error = standard_error(estimate, &freedom);
+    if (estimate->worse_by > worse &&
+        student_tail(estimate->worse_by / error, freedom) < alarm_chance(standard))
+        return VERDICT_REGRESSED;
+    if (estimate->worse_by < better &&
+        student_tail(-estimate->worse_by / error, freedom) < clearance_chance(standard))
+        return VERDICT_IMPROVED;
+    if (student_tail((worse - estimate->worse_by) / error, freedom) < clearance_chance(standard))
+        return VERDICT_UNCHANGED;
+    return VERDICT_INCONCLUSIVE;
+}
+
+static bool is_settled_by(double repeats, struct estimate estimate, double sign,
+                          const struct standard *standard)
+{
+    estimate.count[BASE] = estimate.count[NEW] = repeats;
+    return decide(&estimate, sign, standard) != VERDICT_INCONCLUSIVE;
+}
+
+/* The fewest above `few` that would, if the change and the noise stayed as they are. */
+static double repeats_to_settle(double few, const struct estimate *estimate, double sign,
+                                const struct standard *standard)
+{
+    double enough = few + 1;
+    while (!is_settled_by(enough, *estimate, sign, standard)) {
+        if (enough >= MAX_REPEATS_NEEDED)
+            return (double)NAN;
+        few = enough;
+        enough *= 2;
+    }
+    while (enough - few > 1) {
+        const double middle = floor((few + enough) / 2);
+        *(is_settled_by(middle, *estimate, sign, standard) ? &enough : &few) = middle;
+    }
+    return enough;
+}
+
+struct judgement verdict_judge(const struct series sides[static VERSIONS], bool more_is_better,
+                               const struct standard *standard)
+{
+    const double sign = more_is_better ? -1 : 1;
+    const size_t fewest = MIN(sides[BASE].count, sides[NEW].count);
+    struct judgement judgement = {
+        .verdict = VERDICT_INCONCLUSIVE,
+        .low = (double)NAN,
+        .high = (double)NAN,
+        .repeats_needed = (double)NAN,
+    };
+    const struct estimate estimate = standard->paired ? estimate_paired(sides, sign, &judgement)
+                                                      : estimate_apart(sides, sign, &judgement);
+    judgement.change = expm1(sign * estimate.worse_by);
+    if (fewest < 2)
+        return judgement;
+
+    double freedom = 0;
+    const double error = standard_error(&estimate, &freedom);
+    const double best =
+        estimate.worse_by - error * student_critical(alarm_chance(standard), freedom);
+    const double worst =
+        estimate.worse_by + error * student_critical(clearance_chance(standard), freedom);
+    /* The upper bound stays a number, however little two repeats say. */
+    judgement.low = expm1(fmin(sign * best, sign * worst));
+    judgement.high = expm1(fmin(fmax(sign * best, sign * worst), 700));
+    judgement.verdict = decide(&estimate, sign, standard);
+    if (judgement.verdict == VERDICT_INCONCLUSIVE)
+        judgement.repeats_needed = repeats_to_settle((double)fewest, &estimate, sign, standard);
+    return judgement;
+}
+
+/* After 6, 8, 12, 16, 24, 32 and so on: even numbers, so that each side has led equally often. */
+bool verdict_is_due(size_t round, size_t most)
+{
+    if (round == most || round < FIRST_LOOK)
+        return round == most;
+    while (round % 2 == 0)
+        round /= 2;
+    return round <= 3;
+}
+
+size_t verdict_looks(size_t most)
+{
+    size_t looks = 0;
+    for (size_t round = 1; round <= most; round++)
+        looks += verdict_is_due(round, most);
+    return looks;
+}

@@ -1,0 +1,211 @@
+/* Finds the JSON objects among a file's other text, and measures each before cJSON builds it. */
+#include "src/report/archive.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/report/vet.h"
+
+struct scan {
+    const char *text, *end;
+    const char *source;
+    size_t values; /* so far */
+    bool saw_json;
+};
+
+static size_t line_number(const struct scan *scan, const char *at)
+{
+    size_t number = 1;
+    for (const char *byte = scan->text; byte < at && byte < scan->end; byte++)
+        number += *byte == '\n';
+    return number;
+}
+
+static const char *skip_space(const char *at, const char *end)
+{
+    while (at < end && (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n'))
+        at++;
+    return at;
+}
+
+static int check_encoding(const struct scan *scan, struct error *err)
+{
+    const size_t length = (size_t)(scan->end - scan->text);
+    const unsigned char *byte = (const unsigned char *)scan->text;
+    if (skip_space(scan->text, scan->end) == scan->end)
+        return fail(err, ERROR_USAGE, "%s is empty", scan->source);
+    if (memchr(byte, 0, length) == NULL)
+        return 0;
+    if (length >= 4 && byte[0] == 0x1f && byte[1] == 0x8b)
+        return fail(err, ERROR_USAGE, "%s is compressed; unpack it with gunzip", scan->source);
+    if (length >= 4 && ((byte[0] >= 0xfe && byte[0] + byte[1] == 0xfe + 0xff) ||
+                        ((byte[0] == 0) != (byte[1] == 0) && (byte[0] == 0) == (byte[2] == 0) &&
+                         (byte[1] == 0) == (byte[3] == 0))))
+        return fail(err, ERROR_USAGE,
+                    "%s is in UTF-16, and a report must be in UTF-8; convert it with "
+                    "'iconv -f UTF-16 -t UTF-8'",
+                    scan->source);
+    return fail(err, ERROR_USAGE, "%s has zero bytes in it, so it is damaged or no ucxtool report",
+                scan->source);
+}
+
+static int cut_short(const struct scan *scan, const char *start, struct error *err)
+{
+    return fail(err, ERROR_USAGE, "%s is truncated: the JSON that starts in line %zu never ends",
+                scan->source, line_number(scan, start));
+}
+
+/* Finds where the object at `start` ends, by its brackets alone. */
+static int measure(struct scan *scan, const char *start, const char **end, struct error *err)
+{
+    size_t depth = 0;
+    bool quoted = false;
+    for (const char *at = start; at < scan->end; at++) {
+        if (quoted && *at == '\n')
+            return fail(err, ERROR_USAGE,
+                        "%s is truncated or damaged: a string in line %zu never ends", scan->source,
+                        line_number(scan, at));
+        if (quoted && *at == '\\' && at + 1 < scan->end)
+            at++;
+        else if (*at == '"')
+            quoted = !quoted;
+        else if (quoted)
+            continue;
+        else if ((*at == '}' || *at == ']') && --depth == 0)
+            return *end = at + 1, 0;
+        else if ((*at == '{' || *at == '[') && ++depth > ARCHIVE_MAX_DEPTH)
+            return fail(err, ERROR_USAGE, "%s is nested deeper than the limit of %d levels",
+                        scan->source, ARCHIVE_MAX_DEPTH);
+        else if ((*at == ',' || *at == '{' || *at == '[') && ++scan->values > ARCHIVE_MAX_VALUES)
+            return fail(err, ERROR_USAGE, "%s holds more than the limit of %d values", scan->source,
+                        ARCHIVE_MAX_VALUES);
+    }
+    return cut_short(scan, start, err);
+}
+
+/* Other programs' JSON, such as a line of their log, is passed over. */
+static int take_object(struct archive *archive, struct scan *scan, const char **at,
+                       struct error *err)
+{
+    const char *start = *at;
+    const char *stop = start;
+    if (measure(scan, start, at, err) != 0)
+        return -1;
+    cJSON *report = cJSON_ParseWithLengthOpts(start, (size_t)(*at - start), &stop, false);
+    if (report == NULL)
+        return fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
+                    line_number(scan, stop));
+    struct error flaw = {0};
+    scan->saw_json = true;
+    if (vet_is_foreign(report) || vet_report(report, &flaw) != 0) {
+        cJSON_Delete(report);
+        return flaw.kind == ERROR_NONE ? 0
+                                       : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s",
+                                              scan->source, line_number(scan, start), flaw.message);
+    }
+    archive->documents = json_grow(archive->documents, archive->count, sizeof(struct document));
+    archive->documents[archive->count++] = (struct document){report, scan->source, 0};
+    return 0;
+}
+
+/*
+ * A brace before a quote opens an object if it is first or last in its line, or the line has a
+ * report's first key, as after the prefix of a system log. Other braces are a banner's own.
+ */
+static int take_line(struct archive *archive, struct scan *scan, const char **at, struct error *err)
+{
+    static const char key[] = "\"schema\"";
+    const char *newline = memchr(*at, '\n', (size_t)(scan->end - *at));
+    const char *end = newline == NULL ? scan->end : newline + 1;
+    const char *first = skip_space(*at, end);
+    const bool has_key = memmem(*at, (size_t)(end - *at), key, sizeof(key) - 1) != NULL;
+    while (*at < end) {
+        const char *brace = memchr(*at, '{', (size_t)(end - *at));
+        const char *next = brace == NULL ? NULL : skip_space(brace + 1, scan->end);
+        if (next == scan->end)
+            return cut_short(scan, brace, err);
+        *at = brace == NULL ? end : brace + 1;
+        if (brace == NULL || *next != '"' || (brace != first && next < end && !has_key))
+            continue;
+        *at = brace;
+        if (take_object(archive, scan, at, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
+                  struct error *err)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    const size_t skipped = length >= 3 && memcmp(text, mark, 3) == 0 ? 3 : 0;
+    const size_t before = archive->count;
+    struct scan scan = {.text = text + skipped, .end = text + length, .source = source};
+    if (check_encoding(&scan, err) != 0)
+        return -1;
+    for (const char *at = scan.text; at < scan.end;)
+        if (take_line(archive, &scan, &at, err) != 0)
+            return -1;
+    if (archive->count == before)
+        return fail(err, ERROR_USAGE, "%s is not a ucxtool report: %s", source,
+                    scan.saw_json ? "its JSON has no \"schema\" with \"results\""
+                                  : "it has no JSON object; save one with --json or --report");
+    for (size_t i = before; archive->count - before > 1 && i < archive->count; i++)
+        archive->documents[i].number = i - before + 1;
+    return 0;
+}
+
+int archive_take(struct intake *intake, int fd, const char *source, struct error *err)
+{
+    if (intake->length == intake->room) {
+        const size_t room = MIN(MAX(2 * intake->room, 65536), (size_t)ARCHIVE_MAX_BYTES + 1);
+        char *text = realloc(intake->text, room);
+        if (text == NULL)
+            return fail(err, ERROR_SYSTEM, "out of memory in reading %s", source);
+        intake->text = text;
+        intake->room = room;
+    }
+    const ssize_t count = read(fd, intake->text + intake->length, intake->room - intake->length);
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
+        return fail(err, ERROR_USAGE, "cannot read %s: %m", source);
+    intake->length += (size_t)MAX(count, 0);
+    if (intake->length > ARCHIVE_MAX_BYTES)
+        return fail(err, ERROR_USAGE, "%s is larger than the limit of %d MiB", source,
+                    ARCHIVE_MAX_BYTES >> 20);
+    return count > 0;
+}
+
+int archive_read(struct archive *archive, const char *path, struct error *err)
+{
+    const bool is_stdin = strcmp(path, "-") == 0;
+    const char *source = is_stdin ? "stdin" : path;
+    struct pollfd file = {is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC), POLLIN, 0};
+    if (file.fd < 0)
+        return signals_check(err) != 0 ? -1 : fail(err, ERROR_USAGE, "cannot read %s: %m", path);
+    struct intake intake = {0};
+    int result = 1;
+    while (result > 0)
+        if ((result = signals_poll(&file, 1, NEVER, err)) >= 0)
+            result = archive_take(&intake, file.fd, source, err);
+    if (result == 0)
+        result = archive_parse(archive, intake.text, intake.length, source, err);
+    free(intake.text);
+    if (!is_stdin)
+        close(file.fd);
+    return result;
+}
+
+void archive_close(struct archive *archive)
+{
+    for (size_t i = 0; i < archive->count; i++)
+        cJSON_Delete(archive->documents[i].report);
+    free(archive->documents);
+    *archive = (struct archive){0};
+}

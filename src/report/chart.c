@@ -1,0 +1,187 @@
+#include "src/report/chart.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "src/report/format.h"
+
+enum {
+    WIDTH = 560,
+    HEIGHT = 320,
+    LEFT = 76,
+    RIGHT = WIDTH - 26,
+    TOP = 12,
+    BOTTOM = HEIGHT - 40,
+    COLOURS = 8,
+    MOST_TICKS = 8,
+    LABEL_HEIGHT = 13,
+    LETTER_WIDTH = 7,
+    MOST_LABELS = 6,
+};
+
+struct canvas {
+    enum metric metric;
+    double least_size, most_size;   /* powers of 2 */
+    double least_value, most_value; /* powers of 10 */
+    struct {
+        double x, y, width;
+    } labels[MOST_LABELS];
+    size_t label_count;
+    FILE *out;
+};
+
+static double x_of(const struct canvas *canvas, double size)
+{
+    return LEFT + (RIGHT - LEFT) * (log2(size) - canvas->least_size) /
+                      (canvas->most_size - canvas->least_size);
+}
+
+static double y_of(const struct canvas *canvas, double value)
+{
+    return BOTTOM - (BOTTOM - TOP) * (log10(value) - canvas->least_value) /
+                        (canvas->most_value - canvas->least_value);
+}
+
+static struct canvas lay_out(const struct dot *dots, size_t count, FILE *out)
+{
+    struct canvas canvas = {
+        .metric = figure_metric(dots->row),
+        .least_size = HUGE_VAL,
+        .most_size = -HUGE_VAL,
+        .least_value = HUGE_VAL,
+        .most_value = -HUGE_VAL,
+        .out = out,
+    };
+    for (const struct dot *dot = dots; dot < dots + count; dot++) {
+        canvas.least_size = fmin(canvas.least_size, floor(log2(dot->size)));
+        canvas.most_size = fmax(canvas.most_size, ceil(log2(dot->size)));
+        canvas.least_value = fmin(canvas.least_value, log10(dot->low));
+        canvas.most_value = fmax(canvas.most_value, log10(dot->high));
+    }
+    if (canvas.least_size == canvas.most_size) {
+        canvas.least_size = fmax(canvas.least_size - 1, 0);
+        canvas.most_size++;
+    }
+    const double margin = fmax(0.12, (0.8 - (canvas.most_value - canvas.least_value)) / 2);
+    canvas.least_value -= margin;
+    canvas.most_value += margin;
+    return canvas;
+}
+
+static void print_axes(const struct canvas *canvas)
+{
+    static const double steps[] = {1, 2, 5};
+    const double decades = canvas->most_value - canvas->least_value;
+    const int stride = (int)ceil((canvas->most_size - canvas->least_size + 1) / MOST_TICKS);
+    for (int power = (int)canvas->least_size; power <= (int)canvas->most_size; power += stride) {
+        const double x = x_of(canvas, exp2(power));
+        fprintf(canvas->out,
+                "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
+                "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
+                x, TOP, BOTTOM, x, BOTTOM + 16, units_size(UINT64_C(1) << power).text);
+    }
+    for (int power = (int)floor(canvas->least_value); power <= (int)canvas->most_value;
+         power += (int)ceil(decades / MOST_TICKS)) {
+        for (size_t i = 0; i < (decades < 2.7 ? 3U : 1U); i++) {
+            const double value = steps[i] * pow(10, power);
+            const double y = y_of(canvas, value);
+            if (y >= TOP && y <= BOTTOM)
+                fprintf(canvas->out,
+                        "<path class=\"grid\" d=\"M%d %.1fH%d\"/>"
+                        "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%s</text>\n",
+                        LEFT, y, RIGHT, LEFT - 8, y + 4, figure_text(value, canvas->metric).text);
+        }
+    }
+    fprintf(canvas->out, "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">message size</text>\n",
+            (LEFT + RIGHT) / 2, HEIGHT - 5);
+}
+
+/* A label that would cover another is left to the dot's tooltip. */
+static void print_label(struct canvas *canvas, double x, double y, const char *text)
+{
+    const double width = LETTER_WIDTH * (double)strlen(text);
+    x = fmax(0, fmin(x + 8, WIDTH - width));
+    y = fmin(y + 17, BOTTOM - 3);
+    for (size_t i = 0; i < canvas->label_count; i++)
+        if (i + 1 == MOST_LABELS ||
+            (fabs(y - canvas->labels[i].y) < LABEL_HEIGHT && x + width > canvas->labels[i].x &&
+             x < canvas->labels[i].x + canvas->labels[i].width))
+            return;
+    canvas->labels[canvas->label_count].x = x;
+    canvas->labels[canvas->label_count].y = y;
+    canvas->labels[canvas->label_count++].width = width;
+    fprintf(canvas->out, "<text class=\"note\" x=\"%.1f\" y=\"%.1f\">", x, y);
+    format_markup(text, canvas->out);
+    fputs("</text>\n", canvas->out);
+}
+
+static void print_dot(struct canvas *canvas, const struct dot *dot, bool turns)
+{
+    const double x = x_of(canvas, dot->size);
+    const double y = y_of(canvas, dot->value);
+    const struct phrase route = figure_route(dot->row);
+    if (turns)
+        fprintf(canvas->out, "<path class=\"turn\" d=\"M%.1f %.1fl6 6l-6 6l-6-6z\">", x, y - 6);
+    else
+        fprintf(canvas->out, "<circle class=\"dot\" cx=\"%.1f\" cy=\"%.1f\" r=\"3\">", x, y);
+    fputs("<title>", canvas->out);
+    format_markup(json_text(dot->row, "id"), canvas->out);
+    fprintf(canvas->out, ": %s over ", figure_text(dot->value, canvas->metric).text);
+    format_markup(route.text, canvas->out);
+    fprintf(canvas->out, "</title></%s>\n", turns ? "path" : "circle");
+    if (turns)
+        print_label(canvas, x, y, route.text);
+}
+
+static void print_line(struct canvas *canvas, const struct dot *dots, size_t count)
+{
+    FILE *out = canvas->out;
+    fprintf(out, "<g class=\"c%zu\"><polygon class=\"band\" points=\"", dots->colour % COLOURS);
+    for (size_t i = 0; i < 2 * count; i++) {
+        const struct dot *dot = &dots[i < count ? i : 2 * count - 1 - i];
+        fprintf(out, "%.1f,%.1f ", x_of(canvas, dot->size),
+                y_of(canvas, i < count ? dot->high : dot->low));
+    }
+    fputs("\"/>\n<polyline class=\"line\" points=\"", out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%.1f,%.1f ", x_of(canvas, dots[i].size), y_of(canvas, dots[i].value));
+    fputs("\"/>\n", out);
+    for (size_t i = 0; i < count; i++)
+        print_dot(canvas, &dots[i],
+                  i > 0 && strcmp(figure_route(dots[i - 1].row).text,
+                                  figure_route(dots[i].row).text) != 0);
+    fputs("</g>\n", out);
+}
+
+static size_t line_length(const struct dot *dots, size_t count)
+{
+    size_t length = 1;
+    while (length < count && dots[length].colour == dots->colour &&
+           strcmp(dots[length].line, dots->line) == 0)
+        length++;
+    return length;
+}
+
+void chart_print(const struct dot *dots, size_t count, FILE *out)
+{
+    struct canvas canvas = lay_out(dots, count, out);
+    fputs("<figure><figcaption>", out);
+    format_markup(dots->chart, out);
+    fprintf(out, "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"", WIDTH,
+            HEIGHT);
+    format_markup(dots->chart, out);
+    fputs("\">\n", out);
+    print_axes(&canvas);
+    for (size_t first = 0; first < count; first += line_length(dots + first, count - first))
+        print_line(&canvas, dots + first, line_length(dots + first, count - first));
+    fputs("</svg>\n<p>", out);
+    for (size_t first = 0; first < count; first += line_length(dots + first, count - first)) {
+        fprintf(out, "<span class=\"key\"><span class=\"c%zu\">&#9632;</span> ",
+                dots[first].colour % COLOURS);
+        format_markup(dots[first].line, out);
+        fputs(" <span class=\"soft\">", out);
+        format_markup(figure_route(dots[first].row).text, out);
+        fputs("</span></span>\n", out);
+    }
+    fputs("</p></figure>\n", out);
+}

@@ -1,0 +1,40 @@
+/* The one figure by which a row is compared and plotted. */
+#ifndef SRC_REPORT_FIGURE_H
+#define SRC_REPORT_FIGURE_H
+
+#include "src/base/json.h"
+#include "src/base/units.h"
+
+enum metric {
+    METRIC_LATENCY,   /* the p50, in microseconds */
+    METRIC_BANDWIDTH, /* in bytes a second */
+};
+
+/* Whether it is a row of `compare`. */
+bool figure_is_verdict(const cJSON *row);
+
+/* Whether a verdict always fails a comparison. */
+bool figure_is_bad(const char *verdict);
+
+enum metric figure_metric(const cJSON *row);
+const char *figure_metric_name(enum metric metric);
+
+/* Of a row or of one of its repeats. NULL if it has none. */
+const cJSON *figure_item(const cJSON *measured, enum metric metric);
+
+/* The same as a number, or NAN. */
+double figure_value(const cJSON *measured, enum metric metric);
+
+struct figure figure_text(double value, enum metric metric);
+
+struct phrase {
+    char text[512];
+};
+
+/* The transports of a row, and how GPU data went. */
+struct phrase figure_route(const cJSON *row);
+
+/* What there is to add to a row's verdict, or "". */
+struct phrase figure_remark(const cJSON *row);
+
+#endif

@@ -1,0 +1,84 @@
+/* A report of `compare`: its outcome, what differs, and a line for each row. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "lib/compiler.h"
+#include "src/base/text.h"
+#include "src/report/figure.h"
+#include "src/report/outline.h"
+
+static void add_tally(struct outline *outline, const cJSON *comparison)
+{
+    static const char *const verdicts[] = {"regressed", "missing",   "inconclusive",
+                                           "improved",  "unchanged", "new"};
+    char text[512] = "";
+    for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
+        const uint64_t count = json_count(json_get(comparison, "verdicts"), verdicts[i]);
+        if (count > 0)
+            text_append(text, sizeof(text), "%" PRIu64 " %s, ", count, verdicts[i]);
+    }
+    text_append(text, sizeof(text), "at a threshold of %g%%",
+                100 * json_number(comparison, "threshold"));
+    if (json_count(comparison, "rounds") > 0)
+        text_append(text, sizeof(text), ", after round %" PRIu64, json_count(comparison, "rounds"));
+    json_push_format(outline_add(outline, BLOCK_LINES), "%s", text);
+}
+
+static void add_differences(struct outline *outline, const cJSON *differences)
+{
+    static const char *const sides[] = {"base", "new"};
+    const cJSON *difference = NULL;
+    if (cJSON_GetArrayItem(differences, 0) == NULL)
+        return;
+    json_push_format(outline_add(outline, BLOCK_HEADING), "the two runs differ");
+    cJSON *table = outline_add_table(outline, "llll", "in,base,new,where");
+    cJSON_ArrayForEach (difference, differences) {
+        cJSON *line = outline_add_row(table);
+        const uint64_t count = json_count(difference, "count");
+        outline_add_cell(line, json_text(difference, "what"));
+        for (size_t i = 0; i < COUNT_OF(sides); i++)
+            outline_add_cell(line, json_is(difference, sides[i], "")
+                                       ? "(none)"
+                                       : json_text(difference, sides[i]));
+        if (count == 2 && json_is(difference, "where", "client"))
+            outline_add_cell(line, "both ends");
+        else if (count > 1)
+            json_push_format(line, "%s and %" PRIu64 " more", json_text(difference, "where"),
+                             count - 1);
+        else
+            outline_add_cell(line, json_text(difference, "where"));
+    }
+}
+
+static void add_row(cJSON *table, const cJSON *row)
+{
+    const enum metric metric = figure_metric(row);
+    cJSON *line = outline_add_row(table);
+    outline_add_cell(line, json_text(row, "id"));
+    outline_add_cell(line, figure_text(json_number(json_get(row, "base"), "value"), metric).text);
+    outline_add_cell(line, figure_text(json_number(json_get(row, "new"), "value"), metric).text);
+    outline_add_cell(line, units_change(json_number(row, "change")).text);
+    if (isfinite(json_number(row, "change_low")))
+        json_push_format(line, "%s to %s", units_change(json_number(row, "change_low")).text,
+                         units_change(json_number(row, "change_high")).text);
+    else
+        outline_add_cell(line, "-");
+    outline_add_cell(line, json_text(row, "verdict"));
+    outline_add_cell(line, figure_remark(row).text);
+}
+
+void outline_comparison(struct outline *outline, const cJSON *report)
+{
+    const cJSON *comparison = json_get(report, "comparison");
+    const cJSON *rows = json_get(report, "results");
+    const cJSON *row = NULL;
+    if (rows->child == NULL)
+        return;
+    add_tally(outline, comparison);
+    add_differences(outline, json_get(comparison, "differences"));
+    cJSON *table =
+        outline_add_table(outline, "lrrrrvl", "row,base,new,change,interval,verdict,note");
+    cJSON_ArrayForEach (row, rows)
+        add_row(table, row);
+}

@@ -1,0 +1,139 @@
+/* The t distribution against its tables, and seeded simulations of whole comparisons. */
+#include "src/compare/verdict.h"
+
+#include <math.h>
+#include <stdint.h>
+
+#include "lib/compiler.h"
+#include "src/compare/student.h"
+#include "tests/unit/check.h"
+
+enum {
+    ROWS = 18,
+    ROUNDS = 24,
+    TRIALS = 4000,
+};
+
+struct scene {
+    const char *name;
+    size_t repeats[VERSIONS]; /* none: in turns, as --run measures */
+    double noise;             /* the standard deviation of a repeat's logarithm */
+    double outliers;          /* the share of repeats that take 1.5 to 5 times as long */
+    double second_state;      /* the share that take twice as long */
+    double drift;             /* by how much the machine slows from each run to the next */
+    double slower;            /* by how much one row is */
+    double least, most;       /* the share of comparisons that must fail */
+};
+
+static const struct scene scenes[] = {
+    {"3% noise", {5, 5}, .noise = 0.03, .most = 0.02},
+    {"30% noise", {5, 5}, .noise = 0.3, .most = 0.02},
+    {"3% noise, 5% outliers", {5, 5}, .noise = 0.03, .outliers = 0.05, .most = 0.02},
+    {"3% noise, 20% outliers", {5, 5}, .noise = 0.03, .outliers = 0.2, .most = 0.02},
+    {"30% noise, 5% outliers", {5, 5}, .noise = 0.3, .outliers = 0.05, .most = 0.02},
+    {"30% noise, 20% outliers", {5, 5}, .noise = 0.3, .outliers = 0.2, .most = 0.02},
+    {"3% noise, two speeds", {5, 5}, .noise = 0.03, .second_state = 0.5, .most = 0.02},
+    {"30% noise, 3 repeats and 20", {3, 20}, .noise = 0.3, .most = 0.02},
+    {"3% noise, a row 20% slower", {5, 5}, .noise = 0.03, .slower = 0.2, .least = 0.95, .most = 1},
+    {"the same, 5% outliers",
+     {5, 5},
+     .noise = 0.03,
+     .outliers = 0.05,
+     .slower = 0.2,
+     .least = 0.85,
+     .most = 1},
+    {"in turns, 3% noise, drift", .noise = 0.03, .drift = 0.05, .most = 0.02},
+    {"in turns, 30% noise", .noise = 0.3, .most = 0.02},
+    {"in turns, 30% noise, 5% outliers", .noise = 0.3, .outliers = 0.05, .most = 0.02},
+    {"in turns, 10% noise, a row 30% slower", .noise = 0.1, .slower = 0.3, .least = 0.95,
+     .most = 1},
+};
+
+static double uniform(uint64_t *seed)
+{
+    *seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return ((double)(*seed >> 11) + 0.5) * 0x1p-53;
+}
+
+static double draw_time(const struct scene *scene, uint64_t *seed)
+{
+    const double radius = sqrt(-2 * log(uniform(seed)));
+    double time = exp(scene->noise * radius * cos(2 * M_PI * uniform(seed)));
+    if (uniform(seed) < scene->outliers)
+        time *= 1.5 + 3.5 * uniform(seed);
+    return uniform(seed) < scene->second_state ? 2 * time : time;
+}
+
+/* Odd rows are bandwidths. */
+static void draw_row(double values[static VERSIONS][ROUNDS], const struct scene *scene, size_t row,
+                     bool is_slower, uint64_t *seed)
+{
+    for (size_t side = 0; side < VERSIONS; side++) {
+        for (size_t i = 0; i < ROUNDS; i++) {
+            const size_t run = 2 * i + (i + side) % 2;
+            const double time = draw_time(scene, seed) * pow(1 + scene->drift, (double)run) *
+                                (side == NEW && is_slower ? 1 + scene->slower : 1);
+            values[side][i] = row % 2 == 0 ? time : 1 / time;
+        }
+    }
+}
+
+static bool comparison_fails(const struct scene *scene, size_t slower_row, uint64_t *seed)
+{
+    const bool paired = scene->repeats[BASE] == 0;
+    const struct standard standard = {0.05, ROWS, paired ? verdict_looks(ROUNDS) : 1, paired};
+    double values[ROWS][VERSIONS][ROUNDS];
+    for (size_t row = 0; row < ROWS; row++)
+        draw_row(values[row], scene, row, row == slower_row, seed);
+
+    for (size_t round = paired ? 1 : ROUNDS;; round++) {
+        size_t counts[VERDICT_COUNT] = {0};
+        if (!verdict_is_due(round, ROUNDS))
+            continue;
+        for (size_t row = 0; row < ROWS; row++) {
+            const struct series sides[VERSIONS] = {
+                {values[row][BASE], paired ? round : scene->repeats[BASE]},
+                {values[row][NEW], paired ? round : scene->repeats[NEW]},
+            };
+            const enum verdict verdict = verdict_judge(sides, row % 2 == 1, &standard).verdict;
+            if (scene->slower == 0 || row == slower_row || verdict != VERDICT_REGRESSED)
+                counts[verdict]++;
+        }
+        if (counts[VERDICT_INCONCLUSIVE] == 0 || round == ROUNDS)
+            return counts[VERDICT_REGRESSED] > 0;
+    }
+}
+
+static void check_student(void)
+{
+    static const struct {
+        double tail, freedom, t;
+    } table[] = {
+        {0.025, 1, 12.706},  {0.0005, 1, 636.62}, {0.025, 2, 4.3027}, {0.0005, 4, 8.6103},
+        {0.0005, 8, 5.0413}, {0.05, 30, 1.6973},  {0.25, 10, 0.6998}, {0.025, 1e7, 1.9600},
+    };
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        CHECK(fabs(student_critical(table[i].tail, table[i].freedom) / table[i].t - 1) < 1e-4);
+        CHECK(fabs(student_tail(table[i].t, table[i].freedom) / table[i].tail - 1) < 1e-3);
+    }
+    CHECK(student_tail(0, 3) == 0.5 && fabs(student_tail(-1, 1) - 0.75) < 1e-9);
+    CHECK(fabs(student_critical(1e-10, 1) * M_PI * 1e-10 - 1) < 1e-6);
+}
+
+int main(void)
+{
+    bool all_hold = true;
+    check_student();
+    for (const struct scene *scene = scenes; scene < scenes + COUNT_OF(scenes); scene++) {
+        const size_t trials = scene->repeats[BASE] == 0 ? TRIALS / 8 : TRIALS;
+        uint64_t seed = 1;
+        size_t failures = 0;
+        for (size_t trial = 0; trial < trials; trial++)
+            failures += comparison_fails(scene, trial % ROWS, &seed);
+        const double share = (double)failures / (double)trials;
+        printf("%6.2f%% of %zu fail: %s\n", 100 * share, trials, scene->name);
+        all_hold &= share >= scene->least && share <= scene->most;
+    }
+    CHECK(all_hold);
+    return EXIT_SUCCESS;
+}
