@@ -23,6 +23,16 @@ UCX_CFLAGS := $(filter-out -isystem/usr/include,-isystem$(UCX_DIR)/include)
 UCX_LIBS := -L$(UCX_LIBDIR) -Wl,-rpath,$(UCX_LIBDIR) -lucp -luct -lucs
 endif
 
+# The engine ucc is built if UCC is found beside that UCX, or by pkg-config.
+ifeq ($(UCX_PREFIX),)
+UCC := $(shell $(PKG_CONFIG) --exists ucc && echo ucc)
+PACKAGES += $(UCC)
+else
+UCC := $(wildcard $(UCX_LIBDIR)/libucc.so)
+UCX_LIBS += $(if $(UCC),-lucc)
+endif
+UCX_CFLAGS += $(if $(UCC),-DHAVE_UCC)
+
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wcast-qual -Wstrict-prototypes -Wmissing-prototypes
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
@@ -68,6 +78,8 @@ $(DOUBLES)/libnvidia-ml.so.1: $(DOUBLES)/libcuda.so.1
 $(BUILD)/%.o: %.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/lib/coll/reduce.o: COMPILE_FLAGS += -ftree-vectorize
 
 # It changes, and so rebuilds everything, when the compiler, the flags or the UCX do.
 $(BUILD)/settings: export SETTINGS := $(CC) $(COMPILE_FLAGS) $(LDFLAGS) $(LIBS)

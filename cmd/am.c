@@ -45,7 +45,7 @@ int cmd_am(int argc, char **argv)
                "Every listener has the handler 'echo'.",
         .children = transfer_children,
     };
-    struct transfer_arguments arguments = {.output.has_payload = true};
+    struct transfer_arguments arguments = {.output.has_payload = true, .refuses_ssh = true};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
     return transfer_finish(&arguments, "am", transfer_am);
 }

@@ -14,5 +14,10 @@ int cmd_put(int argc, char **argv);
 int cmd_get(int argc, char **argv);
 int cmd_compare(int argc, char **argv);
 int cmd_report(int argc, char **argv);
+int cmd_coll(int argc, char **argv);
+int cmd_mesh(int argc, char **argv);
+
+/* What --ssh starts on the other host. */
+int cmd_peer(void);
 
 #endif

@@ -11,6 +11,7 @@
 #include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
+#include "src/peer/ssh.h"
 #include "src/runner/runner.h"
 
 static const struct command {
@@ -29,6 +30,8 @@ static const struct command {
     {"get", "read from a listener's region or file", cmd_get},
     {"compare", "judge a run against a baseline, or two commands in turns", cmd_compare},
     {"report", "print saved reports as tables, plots, or for CI", cmd_report},
+    {"coll", "measure collectives among ranks", cmd_coll},
+    {"mesh", "measure the links between all ranks, and name the suspects", cmd_mesh},
 };
 
 static void print_version(FILE *out, struct argp_state *state)
@@ -84,6 +87,8 @@ int main(int argc, char **argv)
     json_init();
     if (argc == 2 && strcmp(argv[1], RUNNER_COMMAND) == 0)
         return runner_main();
+    if (argc == 2 && strcmp(argv[1], SSH_PEER_COMMAND) == 0)
+        return cmd_peer();
 
     int status = STATUS_USAGE;
     argp_program_version_hook = print_version;

@@ -17,6 +17,9 @@ enum {
     KEYS_PATH = 0x600,
     KEYS_SERVER = 0x700,
     KEYS_TRANSFER = 0x800,
+    KEYS_SSH = 0x900,
+    KEYS_PLAN = 0xa00,
+    KEYS_GROUP = 0xb00,
 };
 
 /* Where the key comes from. Input: struct key_options. */
@@ -28,8 +31,18 @@ extern const struct argp options_end;
 /* How an end that moves data itself does so, with options_end. Input: the same. */
 extern const struct argp options_path;
 
-/* HOST, and what a client sets for both ends, with options_path. Input: the same. */
+/* Starting other ends through ssh. Input: struct ssh_options. */
+extern const struct argp options_ssh;
+
+/* HOST, and what a client sets for both ends, with options_path and options_ssh. Input: struct
+ * session_options. */
 extern const struct argp options_client;
+
+/* Sizes, times, repeats and limits. Input: struct plan, with its defaults. */
+extern const struct argp options_plan;
+
+/* Modes, tests and pairs. Input: the same. */
+extern const struct argp options_modes;
 
 /* Where to listen. Input: struct listener_options. */
 extern const struct argp options_server;

@@ -8,6 +8,7 @@ enum {
     PEER_DEVICE = KEYS_CLIENT,
     PEER_CPU,
     PEER_MEM,
+    PEER_DIR,
     STAGED,
     TUNED,
 };
@@ -17,6 +18,8 @@ static const struct argp_option option_list[] = {
     {"peer-device", PEER_DEVICE, "LIST", 0, "the peer's network devices", 0},
     {"peer-cpu", PEER_CPU, "LIST", 0, "pin the peer to these CPUs", 0},
     {"peer-mem", PEER_MEM, "MEM", 0, "where the peer's are (default: the same)", 0},
+    {"peer-dir", PEER_DIR, "DIR", 0, "with --ssh: the directory of a transfer (default: the home)",
+     0},
     {"staged", STAGED, NULL, 0, "take GPU data through host buffers, even where UCX can reach it",
      0},
     {"tuned", TUNED, NULL, 0, "use faster settings than UCX's defaults, as transfers always do", 0},
@@ -34,24 +37,26 @@ static void set_port(struct address *address, uint16_t port, struct error *err)
 static void set_host(struct session_options *options, const char *text, struct error *err)
 {
     const uint16_t port = options->address.port;
-    if (options->peer == PEER_LISTENER)
+    if (options->peer == PEER_REMOTE)
         error_set(err, ERROR_USAGE, "only one HOST can be given, and '%s' is a second", text);
     else if (address_parse(&options->address, text, err) == 0)
         set_port(&options->address, port, err);
-    options->peer = PEER_LISTENER;
+    options->peer = PEER_REMOTE;
 }
 
 static void finish(struct session_options *options, struct error *err)
 {
     if (!options->memory_given[SIDE_PEER])
         options->memory[SIDE_PEER] = options->memory[SIDE_LOCAL];
-    if (options->peer != PEER_LISTENER && options->address.port != 0)
+    if (options->peer != PEER_REMOTE && options->address.port != 0)
         error_set(err, ERROR_USAGE, "--port needs a HOST");
     if (options->peer == PEER_NONE &&
         (options->expected.transport != NULL || options->expected.direct))
         error_set(err, ERROR_USAGE, "--expect-%s needs a HOST",
                   options->expected.direct ? "direct" : "transport");
-    if (options->address.port == 0)
+    if (options->ssh.enabled && options->peer != PEER_REMOTE)
+        error_set(err, ERROR_USAGE, "--ssh needs a HOST");
+    if (options->address.port == 0 && !options->ssh.enabled)
         options->address.port = DEFAULT_PORT;
     /* A peer on this machine has this end's devices and ports, unless it was given its own. */
     if (options->peer == PEER_LOCAL) {
@@ -71,6 +76,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = options;
+        state->child_inputs[1] = &options->ssh;
         break;
     case ARGP_KEY_ARG:
         set_host(options, arg, &err);
@@ -90,6 +96,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         memory_parse(arg, &options->memory[SIDE_PEER], &err);
         options->memory_given[SIDE_PEER] = true;
         break;
+    case PEER_DIR:
+        options->ssh.directory = arg;
+        break;
     case STAGED:
         options->staged = true;
         break;
@@ -105,6 +114,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
-static const struct argp_child children[] = {{.argp = &options_path}, {0}};
+static const struct argp_child children[] = {{.argp = &options_path}, {.argp = &options_ssh}, {0}};
 
 const struct argp options_client = {.options = option_list, .parser = parse, .children = children};

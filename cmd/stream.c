@@ -60,7 +60,7 @@ int cmd_stream(int argc, char **argv)
         argp_parse(&listening, argc, argv, 0, NULL, &arguments);
         return await_finish(&arguments, "stream", oneshot_stream);
     }
-    struct transfer_arguments arguments = {.output.has_payload = true};
+    struct transfer_arguments arguments = {.output.has_payload = true, .refuses_ssh = true};
     argp_parse(&connecting, argc, argv, 0, NULL, &arguments);
     return transfer_finish(&arguments, "stream", transfer_stream);
 }

@@ -29,7 +29,7 @@ const struct argp_child transfer_children[] = {
 
 bool transfer_lacks_host(const struct transfer_arguments *arguments)
 {
-    return arguments->options.session.peer != PEER_LISTENER;
+    return arguments->options.session.peer != PEER_REMOTE;
 }
 
 static void spare_files(const struct transfer_arguments *arguments, const struct argp_state *state,
@@ -74,6 +74,9 @@ error_t transfer_parse(int key, char *arg, struct argp_state *state, const char 
             argp_error(state, "HOST is missing");
         if (name != NULL && (options->name == NULL || options->name[0] == '\0'))
             argp_error(state, "%s is missing", name);
+        if (options->session.ssh.enabled && arguments->refuses_ssh)
+            argp_error(state,
+                       "--ssh works for bench, info, send, put and get, and not for this command");
         spare_files(arguments, state, takes_file || arguments->output.has_payload);
         return 0;
     default:

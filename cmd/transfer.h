@@ -9,6 +9,7 @@
 struct transfer_arguments {
     struct transfer_options options;
     struct output output;
+    bool refuses_ssh;
 };
 
 /* --no-sync. Input: the bool that it sets. */

@@ -168,10 +168,8 @@ int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t length, struct 
 int gpu_copy_start(struct gpu *gpu, enum gpu_queue queue, size_t slot, void *to, const void *from,
                    size_t length, struct error *err)
 {
-    unsigned code = gpu->runtime->copy(gpu->table, to, from, length, gpu->streams[queue]);
-    if (code == 0)
-        code = gpu->runtime->record(gpu->table, gpu->events[queue][slot], gpu->streams[queue]);
-    return check(gpu, code, "copy", err);
+    const unsigned code = gpu->runtime->copy(gpu->table, to, from, length, gpu->streams[queue]);
+    return check(gpu, code, "copy", err) != 0 ? -1 : gpu_mark(gpu, queue, slot, err);
 }
 
 int gpu_copy_done(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err)
@@ -180,6 +178,18 @@ int gpu_copy_done(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct err
     if (code == RUNTIME_NOT_READY)
         return 0;
     return check(gpu, code, "copy", err) != 0 ? -1 : 1;
+}
+
+void *gpu_stream(const struct gpu *gpu, enum gpu_queue queue)
+{
+    return gpu->streams[queue];
+}
+
+int gpu_mark(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err)
+{
+    return check(gpu,
+                 gpu->runtime->record(gpu->table, gpu->events[queue][slot], gpu->streams[queue]),
+                 "watch its work", err);
 }
 
 int gpu_export(struct gpu *gpu, void *data, struct gpu_handle *handle, struct error *err)

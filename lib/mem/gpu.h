@@ -67,6 +67,10 @@ int gpu_copy_start(struct gpu *gpu, enum gpu_queue queue, size_t slot, void *to,
                    size_t length, struct error *err);
 int gpu_copy_done(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err);
 
+/* For work that another library puts on a queue. After a mark, gpu_copy_done() tells of its end. */
+void *gpu_stream(const struct gpu *gpu, enum gpu_queue queue);
+int gpu_mark(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err);
+
 int gpu_export(struct gpu *gpu, void *data, struct gpu_handle *handle, struct error *err);
 int gpu_import(struct gpu *gpu, const struct gpu_handle *handle, void **data, struct error *err);
 void gpu_unimport(struct gpu *gpu, void *data);

@@ -75,16 +75,32 @@ static int pin_exactly(const cpu_set_t *wanted, struct error *err)
                 cpus_format(wanted, wanted_text), cpus_current(usable_text));
 }
 
+static void keep_share(cpu_set_t *cpus, size_t index, size_t count)
+{
+    if (count == 1 || (size_t)CPU_COUNT(cpus) < count)
+        return;
+    for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, cpus) && seen++ != index)
+            CPU_CLR(cpu, cpus);
+}
+
+const char *cpus_share(const char *list, size_t index, size_t count,
+                       char text[static CPUS_TEXT_SIZE])
+{
+    struct error invalid = {0};
+    cpu_set_t cpus;
+    if (cpus_parse(list, &cpus, &invalid) != 0)
+        return list;
+    keep_share(&cpus, index, count);
+    return cpus_format(&cpus, text);
+}
+
 int cpus_pin(const char *list, size_t index, size_t count, struct error *err)
 {
     cpu_set_t cpus;
     if (cpus_parse(list, &cpus, err) != 0 || pin_exactly(&cpus, err) != 0)
         return -1;
-    if (count == 1 || (size_t)CPU_COUNT(&cpus) < count)
-        return 0;
-    for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &cpus) && seen++ != index)
-            CPU_CLR(cpu, &cpus);
+    keep_share(&cpus, index, count);
     return pin_exactly(&cpus, err);
 }
 

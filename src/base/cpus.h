@@ -22,6 +22,10 @@ const char *cpus_current(char text[static CPUS_TEXT_SIZE]);
  */
 int cpus_pin(const char *list, size_t index, size_t count, struct error *err);
 
+/* What cpus_pin() gives that process, as a list. */
+const char *cpus_share(const char *list, size_t index, size_t count,
+                       char text[static CPUS_TEXT_SIZE]);
+
 /* Moves this process off `cpu` if it may run elsewhere, and leaves its affinity as it was. */
 void cpus_leave(size_t cpu);
 

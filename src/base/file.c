@@ -55,6 +55,14 @@ mode_t file_default_mode(void)
     return 0666 & ~mask;
 }
 
+void file_make_parents(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+}
+
 int file_find_target(struct file_target *target, const char *path, struct error *err)
 {
     struct stat status;

@@ -16,6 +16,9 @@ const char *file_peek(char *text, size_t size, const char *path_format, ...)
 /* That of a new file, under this process's umask. */
 mode_t file_default_mode(void);
 
+/* For the owner alone. If one cannot be made, writing the file says why. */
+void file_make_parents(char *path);
+
 /* Where a write to a path lands. */
 struct file_target {
     char path[PATH_MAX];

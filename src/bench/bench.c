@@ -1,7 +1,6 @@
 #include "src/bench/bench.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -30,11 +29,13 @@ static int lay_out_rows(struct sweep *sweep, struct error *err)
     for (size_t m = 0; m < plan->mode_count; m++)
         for (size_t t = 0; t < plan->test_count; t++)
             for (size_t s = 0; s < plan_size_count(plan, plan->modes[m]); s++)
-                sweep->rows[sweep->row_count++] = (struct row){
-                    .mode = plan->modes[m],
-                    .test = plan->tests[t],
-                    .size = plan_size(plan, plan->modes[m], s),
-                };
+                if (plan_has_row(plan, plan->modes[m], plan->tests[t],
+                                 plan_size(plan, plan->modes[m], s)))
+                    sweep->rows[sweep->row_count++] = (struct row){
+                        .mode = plan->modes[m],
+                        .test = plan->tests[t],
+                        .size = plan_size(plan, plan->modes[m], s),
+                    };
     return 0;
 }
 
@@ -98,22 +99,6 @@ static void report_rows(struct sweep *sweep, double ns_per_tick)
     judge_spread(report);
 }
 
-static void report_plan(struct report *report, const struct plan *plan,
-                        const struct session_options *options)
-{
-    const double unset = (double)NAN;
-    cJSON *object = json_set(report->root, "plan", cJSON_CreateObject());
-    json_set_real(object, "seconds", plan->iterations == 0 ? (double)plan->time / NS_PER_S : unset);
-    json_set(object, "iterations",
-             plan->iterations == 0 ? cJSON_CreateNull()
-                                   : cJSON_CreateNumber((double)plan->iterations));
-    json_set(object, "warmup",
-             plan->fixed_warmup ? cJSON_CreateNumber((double)plan->warmup) : cJSON_CreateNull());
-    json_set_count(object, "repeats", plan->repeats);
-    json_set_text(object, "wait", options->sleeps ? "sleep" : "spin");
-    json_set_flag(object, "tuned", options->tuned);
-}
-
 /* UCX has no atomics on GPU memory, and a staged one would not be atomic. */
 static int drop_host_modes(struct plan *plan, const struct session_options *options,
                            struct report *report, struct error *err)
@@ -142,7 +127,7 @@ int bench_run(struct plan *plan, const struct session_options *options, bool sho
 {
     const struct clock_mark mark = clock_mark();
     struct sweep sweep = {.plan = plan};
-    report_plan(report, plan, options);
+    json_set(report->root, "plan", plan_describe(plan, options->sleeps, options->tuned));
     if (drop_host_modes(plan, options, report, err) != 0)
         return -1;
     if (session_open(&sweep.session, options, report, true, err) == 0 &&

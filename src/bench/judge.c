@@ -11,6 +11,13 @@
 
 #define WIDE_SPREAD 0.25
 
+static const char *name_of(const cJSON *row)
+{
+    return json_text(row, json_get(row, "op") != NULL     ? "op"
+                          : json_get(row, "from") != NULL ? "id"
+                                                          : "mode");
+}
+
 /* How many of the row's transports are in the list `wanted`. */
 static int count_matches(const cJSON *row, const char *wanted)
 {
@@ -40,10 +47,10 @@ static void judge_transport(const cJSON *rows, const char *expected, struct erro
         return;
     char used[256];
     json_join(json_get(first, "transports"), " + ", used, sizeof(used));
-    error_add_miss(
-        err, "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
-        expected, json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text,
-        used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
+    error_add_miss(err,
+                   "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
+                   expected, name_of(first), units_size(json_count(first, "size_bytes")).text,
+                   used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
 }
 
 static void judge_direct(const cJSON *rows, struct error *err)
@@ -61,12 +68,12 @@ static void judge_direct(const cJSON *rows, struct error *err)
         finding = "was staged through it";
     else if (cJSON_IsFalse(json_get(first, "gpu_direct")))
         finding = "was copied through it by UCX";
-    else if (strcmp(json_text(first, "mem"), "host") == 0 &&
-             strcmp(json_text(first, "peer_mem"), "host") == 0)
+    else if (json_is(first, "mem", "host") &&
+             (json_is(first, "peer_mem", "host") || json_get(first, "op") != NULL))
         finding = "used no GPU memory";
     error_add_miss(
         err, "expected GPU data to bypass host memory, but %s at %s %s (%d of %d rows differ)",
-        json_text(first, "mode"), units_size(json_count(first, "size_bytes")).text, finding, misses,
+        name_of(first), units_size(json_count(first, "size_bytes")).text, finding, misses,
         cJSON_GetArraySize(rows));
 }
 
@@ -78,10 +85,11 @@ void judge_expected(const cJSON *rows, const struct expectations *expected, stru
         judge_direct(rows, err);
 }
 
-static void hold_to_limit(const cJSON *row, const struct limit *limit, struct error *err)
+void judge_limit(const cJSON *row, const struct limit *limit, struct error *err)
 {
     const double ns = 1e3 * json_number(json_get(row, "latency_us"), "p50");
-    const double rate = json_number(row, "bandwidth_bytes_per_s");
+    const bool on_bus = json_get(row, "busbw_bytes_per_s") != NULL;
+    const double rate = json_number(row, on_bus ? "busbw_bytes_per_s" : "bandwidth_bytes_per_s");
     if (limit->on_latency ? ns <= limit->bound : rate >= limit->bound)
         return;
     if (limit->on_latency)
@@ -89,8 +97,9 @@ static void hold_to_limit(const cJSON *row, const struct limit *limit, struct er
                        json_text(row, "id"), units_duration(ns).text,
                        units_duration(limit->bound).text);
     else
-        error_add_miss(err, "%s has a bandwidth of %s, below the limit of %s", json_text(row, "id"),
-                       units_rate(rate).text, units_rate(limit->bound).text);
+        error_add_miss(err, "%s has a %sbandwidth of %s, below the limit of %s",
+                       json_text(row, "id"), on_bus ? "bus " : "", units_rate(rate).text,
+                       units_rate(limit->bound).text);
 }
 
 void judge_limits(struct report *report, const struct plan *plan, struct error *err)
@@ -103,12 +112,25 @@ void judge_limits(struct report *report, const struct plan *plan, struct error *
                 continue;
             const struct mode *mode = mode_named(json_text(row, "mode"));
             if (json_count(row, "size_bytes") == limit->size)
-                hold_to_limit(row, limit, err);
+                judge_limit(row, limit, err);
             else if (!plan_has_size(plan, mode, limit->size))
                 report_warn(report, "the limit at %s does not apply to %s, which has no such row",
                             units_size(limit->size).text, mode->name);
         }
     }
+}
+
+bool judge_meets_limits(const cJSON *rows, const struct plan *plan)
+{
+    struct error miss = {0};
+    const cJSON *row = NULL;
+    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
+         limit++)
+        cJSON_ArrayForEach (row, rows)
+            if (json_is(row, "test", test_name(plan_limit_test(plan, limit))) &&
+                json_count(row, "size_bytes") == limit->size)
+                judge_limit(row, limit, &miss);
+    return miss.kind == ERROR_NONE;
 }
 
 static bool any_row_used(const cJSON *rows, const char *family)
@@ -120,18 +142,26 @@ static bool any_row_used(const cJSON *rows, const char *family)
     return false;
 }
 
+void judge_rdma_unused(const struct company *company, const cJSON *rows)
+{
+    for (size_t i = 0, named = 0; i < company->count && named < SIDE_COUNT; i++) {
+        const cJSON *rdma = survey_device_up(company->parties[i].survey, "rdma");
+        named += rdma != NULL;
+        if (rdma != NULL && any_row_used(rows, "tcp"))
+            report_warn(company->report,
+                        "the data went over tcp, although the RDMA device %s is up on %s; "
+                        "check --tls, --device and 'ucxtool info'",
+                        json_text(rdma, "name"), company->parties[i].name);
+    }
+}
+
 void judge_path(const struct session *session, const cJSON *rows)
 {
+    judge_rdma_unused(&session->company, rows);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        const cJSON *rdma = survey_device_up(session->party[side].survey, "rdma");
         const char *chosen = json_text(session->options->own_settings[side], "UCX_NET_DEVICES");
-        if (tcp && rdma != NULL)
-            report_warn(session->report,
-                        "the data went over tcp, although the RDMA device %s is up on %s; "
-                        "check --tls, --device and 'ucxtool info'",
-                        json_text(rdma, "name"), side_name(side));
         if (shm_alone && chosen[0] != '\0')
             report_warn(session->report,
                         "the data went over shared memory and not over %s, because both ends are "
@@ -173,7 +203,7 @@ void judge_spread(struct report *report)
     if (wide > 0)
         report_warn(report,
                     "repeats are far apart in %d of %d rows, up to %.0f%% in %s; "
-                    "pin with --cpu and --peer-cpu, raise --time, or use a quieter machine",
+                    "pin the processes with --cpu, raise --time, or use a quieter machine",
                     wide, cJSON_GetArraySize(report->results), 100 * json_number(widest, "spread"),
                     json_text(widest, "id"));
 }

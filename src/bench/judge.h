@@ -7,9 +7,12 @@
 
 /* Each of these two adds every miss to one ERROR_CHECK. `rows` have "transports". */
 void judge_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
+void judge_limit(const cJSON *row, const struct limit *limit, struct error *err);
+bool judge_meets_limits(const cJSON *rows, const struct plan *plan);
 void judge_limits(struct report *report, const struct plan *plan, struct error *err);
 
 /* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */
+void judge_rdma_unused(const struct company *company, const cJSON *rows);
 void judge_path(const struct session *session, const cJSON *rows);
 
 /* Warns when several pairs have too few CPUs. */

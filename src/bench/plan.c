@@ -129,6 +129,7 @@ static int add_sizes(struct plan *plan, char *item, struct error *err)
 int plan_set_sizes(struct plan *plan, const char *list, struct error *err)
 {
     plan->size_count = 0;
+    plan->ends_only = false;
     for (char item[128]; text_next_item(&list, item, sizeof(item));)
         if (add_sizes(plan, item, err) != 0)
             return -1;
@@ -172,6 +173,13 @@ bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t si
     return false;
 }
 
+bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size)
+{
+    if (!plan->ends_only)
+        return plan_has_size(plan, mode, size);
+    return size == plan_size(plan, mode, test == TEST_LAT ? 0 : plan->size_count - 1);
+}
+
 static bool has_test(const struct plan *plan, enum test test)
 {
     for (size_t i = 0; i < plan->test_count; i++)
@@ -198,7 +206,7 @@ static int finish_limit(const struct plan *plan, struct limit *limit, struct err
     if (limit->size == 0)
         limit->size = plan_size(plan, usual, limit->on_latency ? 0 : plan->size_count - 1);
     for (size_t m = 0; m < plan->mode_count; m++)
-        if (plan_has_size(plan, plan->modes[m], limit->size))
+        if (plan_has_row(plan, plan->modes[m], plan_limit_test(plan, limit), limit->size))
             return 0;
     return fail(err, ERROR_USAGE, "%s names the size %s, which is not measured; see --sizes",
                 option, units_size(limit->size).text);

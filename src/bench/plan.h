@@ -3,6 +3,7 @@
 #define SRC_BENCH_PLAN_H
 
 #include "lib/mode/mode.h"
+#include "src/base/json.h"
 
 enum test {
     TEST_LAT,
@@ -36,7 +37,8 @@ struct plan {
     size_t mode_count, test_count, size_count, limit_count;
     int64_t time;        /* for each row in each repeat */
     uint64_t iterations; /* in place of the time, when not 0 */
-    bool takes_all_modes, fixed_warmup;
+    bool takes_all_modes, fixed_warmup, time_given;
+    bool ends_only; /* latency at the smallest size alone, and bandwidth at the largest */
     uint64_t warmup;
     uint64_t repeats, window, pairs;
 };
@@ -61,6 +63,15 @@ bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t si
 
 /* The test whose rows are held to `limit`: lat, or bw, or bibw when bw is not run. */
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);
+
+bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size);
+
+/* For another process, without the limits. */
+cJSON *plan_pack(const struct plan *plan);
+int plan_unpack(struct plan *plan, const cJSON *packed, struct error *err);
+
+/* For a report. */
+cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);
 
 const char *test_name(enum test test);
 

@@ -75,17 +75,20 @@ static double messages_per_operation(const struct row *row)
     return row->test == TEST_LAT && row->mode->answered ? 2 : 1;
 }
 
-static cJSON *describe_latency(const struct row *row, const double ticks[static STATISTICS],
-                               double ns_per_tick)
+static cJSON *describe_statistics(const double ticks[static STATISTICS], double ns_per_tick)
 {
     static const char *const keys[STATISTICS] = {"min", "mean", "p50", "p90", "p99", "p999", "max"};
-    if (row->test != TEST_LAT)
-        return cJSON_CreateNull();
     cJSON *latency = cJSON_CreateObject();
     for (size_t i = 0; i < STATISTICS; i++)
-        json_set_real(latency, keys[i],
-                      ticks[i] * ns_per_tick / NS_PER_US / messages_per_operation(row));
+        json_set_real(latency, keys[i], ticks[i] * ns_per_tick / NS_PER_US);
     return latency;
+}
+
+cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit)
+{
+    double statistics[STATISTICS];
+    summarise(statistics, histogram);
+    return describe_statistics(statistics, ns_per_unit);
 }
 
 static double total_rate(const struct repeat *repeat)
@@ -99,7 +102,10 @@ static void add_figures(cJSON *object, const struct row *row, const struct repea
 {
     static const char *const roles[SIDE_COUNT] = {"client", "server"};
     const double messages = total_rate(repeat) * messages_per_operation(row);
-    json_set(object, "latency_us", describe_latency(row, repeat->ticks, ns_per_tick));
+    json_set(object, "latency_us",
+             row->test != TEST_LAT
+                 ? cJSON_CreateNull()
+                 : describe_statistics(repeat->ticks, ns_per_tick / messages_per_operation(row)));
     json_set_real(object, "bandwidth_bytes_per_s", messages * (double)row->size);
     json_set_real(object, "messages_per_s", messages);
     if (row->test != TEST_BIBW)

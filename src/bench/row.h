@@ -36,6 +36,9 @@ int row_add(struct row *row, const struct sample *sample, const cJSON *transport
 cJSON *row_describe(const struct row *row, const struct plan *plan, const struct session *session,
                     double ns_per_tick);
 
+/* A row's "latency_us". */
+cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit);
+
 void row_close(struct row *row);
 
 #endif

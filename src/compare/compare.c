@@ -22,8 +22,9 @@ struct gate {
 
 static struct judgement judge(const struct entry *entry, const struct standard *standard)
 {
-    const struct series sides[VERSIONS] = {{entry->values[BASE], entry->counts[BASE]},
-                                           {entry->values[NEW], entry->counts[NEW]}};
+    const struct series sides[VERSIONS] = {
+        {entry->values[BASE], entry->counts[BASE], entry->runs[BASE]},
+        {entry->values[NEW], entry->counts[NEW], entry->runs[NEW]}};
     if (sides[BASE].count > 0 && sides[NEW].count > 0)
         return verdict_judge(sides, entry->metric == METRIC_BANDWIDTH, standard);
     const double none = (double)NAN;

@@ -124,5 +124,7 @@ cJSON *differences_find(const struct archive sides[static VERSIONS], const struc
         note_host(list, host, other);
     if (json_get(base, "plan") != NULL && json_get(new, "plan") != NULL)
         note_members(list, "plan", json_get(base, "plan"), json_get(new, "plan"));
+    note_members(list, "environment", json_get(json_get(base, "plan"), "environment"),
+                 json_get(json_get(new, "plan"), "environment"));
     return list;
 }

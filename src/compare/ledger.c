@@ -77,7 +77,7 @@ static double median_of(const cJSON *row, enum metric metric)
 {
     struct entry alone = {.metric = metric};
     add_repeats(&alone, BASE, row);
-    const struct series repeats = {alone.values[BASE], alone.counts[BASE]};
+    const struct series repeats = {alone.values[BASE], alone.counts[BASE], 1};
     const double median = repeats.count == 0 ? 0 : verdict_median(&repeats);
     free(alone.values[BASE]);
     return median;
@@ -121,6 +121,7 @@ static struct entry make_entry(const struct mention *mentions, size_t count, boo
             add_value(&entry, mention->side, median_of(mention->row, entry.metric));
         else
             add_repeats(&entry, mention->side, mention->row);
+        entry.runs[mention->side] += reports[mention->side] < ENOUGH_REPORTS;
     }
     return entry;
 }

@@ -11,7 +11,8 @@ struct entry {
     enum metric metric;
     double *values[VERSIONS];
     size_t counts[VERSIONS];
-    size_t place; /* among the rows as they were read */
+    size_t runs[VERSIONS]; /* as in a series */
+    size_t place;          /* among the rows as they were read */
 };
 
 struct ledger {

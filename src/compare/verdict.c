@@ -44,6 +44,7 @@ struct sample {
 struct estimate {
     double worse_by;
     double variance[VERSIONS], count[VERSIONS];
+    double lent[VERSIONS]; /* the share of its variance that the other side's few runs have too */
 };
 
 const char *verdict_name(enum verdict verdict)
@@ -146,6 +147,8 @@ static struct estimate estimate_apart(const struct series sides[static VERSIONS]
     for (size_t side = 0; side < VERSIONS; side++) {
         estimate.variance[side] = samples[side].variance;
         estimate.count[side] = (double)samples[side].count;
+        if (sides[side].runs == 0 && sides[1 - side].runs > 0)
+            estimate.lent[side] = 1 / (double)sides[1 - side].runs;
         judgement->typical[side] = exp(sign * samples[side].mean);
         cJSON_free(samples[side].points);
     }
@@ -177,7 +180,8 @@ static double standard_error(const struct estimate *estimate, double *freedom)
     double sum = 0;
     double weights = 0;
     for (size_t side = 0; side < VERSIONS; side++) {
-        const double part = estimate->variance[side] / estimate->count[side];
+        const double part =
+            estimate->variance[side] * (1 / estimate->count[side] + estimate->lent[side]);
         sum += part;
         weights += part * part / (estimate->count[side] - 1);
     }
@@ -219,6 +223,7 @@ static bool is_settled_by(double repeats, struct estimate estimate, double sign,
                           const struct standard *standard)
 {
     estimate.count[BASE] = estimate.count[NEW] = repeats;
+    estimate.lent[BASE] = estimate.lent[NEW] = 0;
     return decide(&estimate, sign, standard) != VERDICT_INCONCLUSIVE;
 }
 

@@ -34,6 +34,7 @@ struct standard {
 struct series {
     const double *values;
     size_t count;
+    size_t runs; /* whose repeats they are; 0 if each is a run of its own */
 };
 
 struct judgement {

@@ -2,9 +2,11 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
@@ -122,19 +124,18 @@ struct address address_of_socket(int fd, enum side side)
     return from_sockaddr((struct sockaddr *)&storage);
 }
 
-struct interface address_interface(int fd)
+struct interface address_interface_of(const char *own)
 {
-    const struct address own = address_of_socket(fd, SIDE_LOCAL);
     /* UCX 1.13 cannot use IPv6 on lo. */
-    if (own.host[0] == '\0' || text_starts(own.host, "127.") || strcmp(own.host, "::1") == 0)
+    if (own[0] == '\0' || text_starts(own, "127.") || strcmp(own, "::1") == 0)
         return (struct interface){.name = "lo"};
 
-    struct interface interface = {.ipv6 = strchr(own.host, ':') != NULL};
+    struct interface interface = {.ipv6 = strchr(own, ':') != NULL};
     struct ifaddrs *all = NULL;
     if (getifaddrs(&all) != 0)
         return interface;
     for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
-        if (each->ifa_addr == NULL || strcmp(from_sockaddr(each->ifa_addr).host, own.host) != 0)
+        if (each->ifa_addr == NULL || strcmp(from_sockaddr(each->ifa_addr).host, own) != 0)
             continue;
         /* An alias, such as eth0:1, belongs to the interface before the colon. */
         snprintf(interface.name, sizeof(interface.name), "%.*s", (int)strcspn(each->ifa_name, ":"),
@@ -143,4 +144,56 @@ struct interface address_interface(int fd)
     }
     freeifaddrs(all);
     return interface;
+}
+
+struct interface address_interface(int fd)
+{
+    return address_interface_of(address_of_socket(fd, SIDE_LOCAL).host);
+}
+
+static struct addrinfo *parse_numeric(const char *host)
+{
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};
+    struct addrinfo *parsed = NULL;
+    return getaddrinfo(host, "9", &hints, &parsed) == 0 ? parsed : NULL;
+}
+
+bool address_is_numeric(const char *host)
+{
+    struct addrinfo *parsed = parse_numeric(host);
+    if (parsed != NULL)
+        freeaddrinfo(parsed);
+    return parsed != NULL;
+}
+
+struct address address_toward(const char *other)
+{
+    struct address own = {0};
+    struct addrinfo *target = parse_numeric(other);
+    if (target == NULL)
+        return own;
+    const int fd = socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, target->ai_addr, target->ai_addrlen) == 0)
+        own = address_of_socket(fd, SIDE_LOCAL);
+    if (fd >= 0)
+        close(fd);
+    freeaddrinfo(target);
+    return own;
+}
+
+size_t address_list_own(struct address *list, size_t most)
+{
+    struct ifaddrs *all = NULL;
+    size_t count = 0;
+    if (getifaddrs(&all) != 0)
+        return 0;
+    for (const struct ifaddrs *each = all; each != NULL && count < most; each = each->ifa_next) {
+        if (each->ifa_addr == NULL ||
+            (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+            continue;
+        list[count] = from_sockaddr(each->ifa_addr);
+        count += list[count].host[0] != '\0' && !text_starts(list[count].host, "fe80:");
+    }
+    freeifaddrs(all);
+    return count;
 }

@@ -35,7 +35,16 @@ struct interface {
     bool ipv6;
 };
 
-/* A loopback connection, or one that is not IP, gives "lo" and IPv4. */
+/* That of one of this machine's own addresses. Loopback, or none, gives "lo" and IPv4. */
+struct interface address_interface_of(const char *own);
 struct interface address_interface(int fd);
+
+/* This machine's address on its route to a numeric one, or an empty one. Nothing is sent. */
+struct address address_toward(const char *other);
+
+/* The addresses by which other machines may reach this one, with port 0. Returns how many. */
+size_t address_list_own(struct address *list, size_t most);
+
+bool address_is_numeric(const char *host);
 
 #endif

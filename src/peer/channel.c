@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -19,8 +20,25 @@ void channel_open(struct channel *channel, int fd, size_t limit)
     *channel = (struct channel){.fd = fd, .is_open = true, .limit = limit};
 }
 
+int channel_open_stdio(struct channel *channel, struct error *err)
+{
+    const int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    const int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (in < 0 || out < 0 || nothing < 0 || fcntl(in, F_SETFL, O_NONBLOCK) != 0 ||
+        fcntl(out, F_SETFL, O_NONBLOCK) != 0 || dup2(nothing, STDIN_FILENO) < 0 ||
+        dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        return fail(err, ERROR_SYSTEM, "cannot take over stdin and stdout: %m");
+    close(nothing);
+    channel_open(channel, in, CHANNEL_LIMIT);
+    channel->pipe_out = out;
+    return 0;
+}
+
 void channel_close(struct channel *channel)
 {
+    if (channel->pipe_out != 0)
+        close(channel->pipe_out);
     if (channel->is_open)
         close(channel->fd);
     free(channel->body);
@@ -35,7 +53,8 @@ static int lost(struct error *err)
 /* Reads up to `length` more bytes of the frame. Returns 1 if any came. */
 static int receive(struct channel *channel, void *into, size_t length, struct error *err)
 {
-    const ssize_t count = recv(channel->fd, into, length, MSG_DONTWAIT);
+    const ssize_t count = channel->pipe_out != 0 ? read(channel->fd, into, length)
+                                                 : recv(channel->fd, into, length, MSG_DONTWAIT);
     if (count == 0)
         return fail(err, ERROR_PEER, "lost the connection to the peer: it was closed");
     if (count < 0)
@@ -100,9 +119,12 @@ int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, stru
 static int send_all(const struct channel *channel, const uint8_t *bytes, size_t length,
                     int64_t deadline, struct error *err)
 {
-    struct pollfd writable = {.fd = channel->fd, .events = POLLOUT};
+    struct pollfd writable = {.fd = channel->pipe_out != 0 ? channel->pipe_out : channel->fd,
+                              .events = POLLOUT};
     while (length > 0) {
-        const ssize_t count = send(channel->fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+        const ssize_t count = channel->pipe_out != 0
+                                  ? write(writable.fd, bytes, length)
+                                  : send(channel->fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (count >= 0) {
             bytes += count;
             length -= (size_t)count;
@@ -136,6 +158,11 @@ int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct
     return result;
 }
 
+int64_t channel_beat_interval(int64_t timeout)
+{
+    return MAX(NS_PER_MS, MIN(NS_PER_S, timeout / 10));
+}
+
 cJSON *frame_new(const char *type)
 {
     cJSON *frame = cJSON_CreateObject();
@@ -157,18 +184,25 @@ cJSON *frame_of_error(const struct error *error)
     return frame;
 }
 
-void frame_swap_sides(char *swapped, size_t size, const char *message)
+void frame_name_sides(char *named, size_t size, const char *message,
+                      const char *const names[static SIDE_COUNT])
 {
-    swapped[0] = '\0';
+    named[0] = '\0';
     for (size_t left = size; *message != '\0' && left > 0; left--) {
         const enum side side = text_starts(message, side_name(SIDE_LOCAL)) ? SIDE_LOCAL : SIDE_PEER;
         if (text_starts(message, side_name(side))) {
-            text_append(swapped, size, "%s", side_name(side_other(side)));
+            text_append(named, size, "%s", names[side]);
             message += strlen(side_name(side));
         } else {
-            text_append(swapped, size, "%c", *message++);
+            text_append(named, size, "%c", *message++);
         }
     }
+}
+
+void frame_swap_sides(char *swapped, size_t size, const char *message)
+{
+    const char *const names[SIDE_COUNT] = {side_name(SIDE_PEER), side_name(SIDE_LOCAL)};
+    frame_name_sides(swapped, size, message, names);
 }
 
 int frame_fail(const cJSON *frame, struct error *err)

@@ -16,6 +16,7 @@ enum {
 
 struct channel {
     int fd;
+    int pipe_out; /* if it is two pipes and no socket: the one to write to; else 0 */
     bool is_open;
     size_t limit;
     uint8_t header[CHANNEL_HEADER_SIZE];
@@ -25,6 +26,10 @@ struct channel {
 
 /* Takes `fd` over. */
 void channel_open(struct channel *channel, int fd, size_t limit);
+
+/* Over stdin and stdout, which it takes for itself. Stdout then leads to stderr. */
+int channel_open_stdio(struct channel *channel, struct error *err);
+
 void channel_close(struct channel *channel);
 
 /* Never blocks. Returns 1 with a frame for the caller to delete, 0 if none is whole yet, or -1. */
@@ -36,12 +41,19 @@ int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, stru
 /* Sends `frame` and deletes it. */
 int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct error *err);
 
+/* How often to show that this end is alive, to one that waits for `timeout`. */
+int64_t channel_beat_interval(int64_t timeout);
+
 cJSON *frame_new(const char *type);
 bool frame_is(const cJSON *frame, const char *type);
 
 /* An "error" frame, and the error that one stands for, seen from the other end. */
 cJSON *frame_of_error(const struct error *error);
 int frame_fail(const cJSON *frame, struct error *err);
+
+/* Puts these names in the place of "this end" and "the peer". */
+void frame_name_sides(char *named, size_t size, const char *message,
+                      const char *const names[static SIDE_COUNT]);
 
 /* The other end's "this end" is our "the peer", and the other way round. */
 void frame_swap_sides(char *swapped, size_t size, const char *message);

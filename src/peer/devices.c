@@ -4,7 +4,6 @@
 
 #include "src/base/text.h"
 #include "src/host/transport.h"
-#include "src/peer/negotiate.h"
 
 enum {
     LIST_SIZE = 1000,
@@ -38,17 +37,17 @@ static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
     return found;
 }
 
-static int check_request(cJSON *chosen, const struct party *party, enum side side,
-                         const char *request, struct error *err)
+static int check_request(cJSON *chosen, const struct party *party, const char *request,
+                         struct error *err)
 {
     char list[LIST_SIZE];
     cJSON *usable = usable_devices(party, false);
     int result = 0;
     for (char item[128]; result == 0 && text_next_item(&request, item, sizeof(item));)
         if (!add_matches(chosen, usable, item))
-            result = fail_on(err, side, ERROR_USAGE,
+            result = fail_on(err, party->side, ERROR_USAGE,
                              "%s has no usable network device '%s'; its devices are: %s",
-                             side_name(side), item, json_join(usable, ", ", list, sizeof(list)));
+                             party->name, item, json_join(usable, ", ", list, sizeof(list)));
     cJSON_Delete(usable);
     return result;
 }
@@ -67,9 +66,8 @@ static cJSON *default_devices(struct party *party)
     return chosen;
 }
 
-int devices_choose(struct session *session, enum side side, struct error *err)
+int devices_choose(struct party *party, struct error *err)
 {
-    struct party *party = &session->party[side];
     if (json_flag(party->hello, "ipv6") && party_setting(party, "UCX_TCP_AF_PRIO") == NULL)
         party_set(party, "UCX_TCP_AF_PRIO", "inet6");
 
@@ -83,7 +81,7 @@ int devices_choose(struct session *session, enum side side, struct error *err)
 
     char list[LIST_SIZE];
     cJSON *chosen = asked ? cJSON_CreateArray() : default_devices(party);
-    const int result = asked ? check_request(chosen, party, side, request, err) : 0;
+    const int result = asked ? check_request(chosen, party, request, err) : 0;
     if (result == 0)
         party_set(party, "UCX_NET_DEVICES", json_join(chosen, ",", list, sizeof(list)));
     cJSON_Delete(chosen);

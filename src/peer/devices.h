@@ -2,12 +2,12 @@
 #ifndef SRC_PEER_DEVICES_H
 #define SRC_PEER_DEVICES_H
 
-#include "src/peer/session.h"
+#include "src/peer/party.h"
 
 /*
  * Checks the devices that were asked for against the survey. With none asked for, it takes every
  * RDMA port and the control connection's interface; on loopback, "lo" alone.
  */
-int devices_choose(struct session *session, enum side side, struct error *err);
+int devices_choose(struct party *party, struct error *err);
 
 #endif

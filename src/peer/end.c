@@ -19,7 +19,7 @@ void end_set_limits(struct end *end, int64_t silence, int64_t stall, int64_t pee
 {
     end->silence_limit = silence;
     end->stall_limit = stall;
-    end->beat_interval = MAX(NS_PER_MS, MIN(NS_PER_S, MIN(silence, peer_silence) / 10));
+    end->beat_interval = channel_beat_interval(MIN(silence, peer_silence));
     end->heard_at = end->moved_at = end->woke_at = end->beat_at = clock_ns();
 }
 

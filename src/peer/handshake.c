@@ -31,11 +31,17 @@ static bool uses_key(const struct key *key)
     return key->text[0] != '\0';
 }
 
-static cJSON *greeting(const char *type, const struct key *key, const char *nonce)
+cJSON *handshake_new_frame(const char *type)
 {
     cJSON *frame = frame_new(type);
     json_set_count(frame, "protocol", PROTOCOL_VERSION);
     json_set_text(frame, "ucxtool", UCXTOOL_VERSION);
+    return frame;
+}
+
+static cJSON *greeting(const char *type, const struct key *key, const char *nonce)
+{
+    cJSON *frame = handshake_new_frame(type);
     json_set_flag(frame, "auth", uses_key(key));
     json_set_text(frame, "nonce", nonce);
     return frame;
@@ -50,8 +56,7 @@ static void add_proof(cJSON *frame, const struct key *key, struct statement clai
     json_set_text(frame, "proof", proof);
 }
 
-static int check_greeting(const cJSON *frame, const char *type, const struct key *key,
-                          struct error *err)
+int handshake_check_version(const cJSON *frame, const char *type, struct error *err)
 {
     if (!frame_is(frame, type))
         return frame_unexpected(frame, err);
@@ -61,6 +66,14 @@ static int check_greeting(const cJSON *frame, const char *type, const struct key
                        " (ucxtool %.20s); install the same release on both",
                        PROTOCOL_VERSION, UCXTOOL_VERSION, json_count(frame, "protocol"),
                        json_text(frame, "ucxtool"));
+    return 0;
+}
+
+static int check_greeting(const cJSON *frame, const char *type, const struct key *key,
+                          struct error *err)
+{
+    if (handshake_check_version(frame, type, err) != 0)
+        return -1;
     if (json_flag(frame, "auth") != uses_key(key))
         return fail_on(err, SIDE_PEER, ERROR_REFUSED,
                        "only one end was given --no-auth; give it to both, or use a key on both");

@@ -9,6 +9,10 @@ enum {
     PROTOCOL_VERSION = 1
 };
 
+/* The first frame of either end states its versions. */
+cJSON *handshake_new_frame(const char *type);
+int handshake_check_version(const cJSON *frame, const char *type, struct error *err);
+
 /* The client's whole part. */
 int handshake_join(struct channel *channel, const struct key *key, int64_t timeout,
                    struct error *err);

@@ -102,11 +102,7 @@ static int default_path(char path[static PATH_MAX], struct error *err)
 
 static int create_file(char *path, struct error *err)
 {
-    /* If a directory cannot be made, writing the file says why. */
-    for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
+    file_make_parents(path);
     char token[KEY_TOKEN_SIZE];
     return key_random_token(token, err) != 0 ? -1 : file_create_private(path, token, err);
 }

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/peer/negotiate.h"
 #include "src/peer/placement.h"
 
 static cJSON *make_connect(const struct session *session, enum side side, size_t pair,
@@ -34,7 +33,7 @@ static void explain_no_connection(const struct session *session, struct error *e
                  "%s for this end, %s on %s for the peer); check --tls and --device",
                  setting_or(local, "UCX_TLS", "all"), setting_or(local, "UCX_NET_DEVICES", "all"),
                  setting_or(peer, "UCX_TLS", "all"), setting_or(peer, "UCX_NET_DEVICES", "all"));
-    if (session->options->peer == PEER_LISTENER && session_may_use(session, "tcp"))
+    if (session->options->peer != PEER_LOCAL && company_may_use(&session->company, "tcp"))
         error_append(err, ", and behind a firewall open a range of ports and give it to both ends "
                           "with --data-ports");
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/peer/negotiate.h"
 
 /* Before this release, UCX emulates put and get with plain memcpy(3), whatever the memory. */
 enum {
@@ -15,10 +14,9 @@ enum {
  * UCX's cache takes an address that it has not seen allocated for the host's. It sees GPU
  * allocations only through a module that needs the vendor's runtime library besides the driver.
  */
-void placement_prepare(struct session *session, enum side side)
+void placement_prepare(struct party *party, struct memory_choice memory)
 {
-    struct party *party = &session->party[side];
-    if (memory_is_gpu(session->memory[side]) && party_setting(party, "UCX_MEMTYPE_CACHE") == NULL)
+    if (memory_is_gpu(memory) && party_setting(party, "UCX_MEMTYPE_CACHE") == NULL)
         party_set(party, "UCX_MEMTYPE_CACHE", "n");
 }
 
@@ -41,7 +39,7 @@ static bool may_copy(const struct party *party, enum memory_type type)
 
 /* `--tls rc` is a choice of link. Without its copy transport, UCX would not know GPU memory at all.
  */
-static void allow_copies(struct party *party, enum memory_type type)
+void placement_allow_copies(struct party *party, enum memory_type type)
 {
     const char *tls = party_setting(party, "UCX_TLS");
     char more[1024];
@@ -56,7 +54,7 @@ void placement_settle(struct session *session)
 {
     for (size_t side = 0; side < SIDE_COUNT && !session->options->staged; side++)
         for (size_t owner = 0; owner < SIDE_COUNT; owner++)
-            allow_copies(&session->party[side], session->memory[owner].type);
+            placement_allow_copies(&session->party[side], session->memory[owner].type);
 }
 
 bool placement_has_gpu(const struct session *session)
@@ -82,7 +80,7 @@ static const char *reason_to_stage(const struct session *session, enum side side
     /* The other end works out this one's protocol, and finds none for memory that it cannot copy.
      */
     if (!may_copy(&session->party[side_other(side)], type) &&
-        !(session_may_use(session, "rdma") &&
+        !(company_may_use(&session->company, "rdma") &&
           json_has_text(json_get(party->survey, "rdma_memory_types"), memory_type_name(type))))
         return "the other end's UCX has no support for it; the direct path needs that, or "
                "GPUDirect RDMA";

@@ -6,10 +6,11 @@
 #include "src/peer/session.h"
 
 /* Before the survey: adds what the end's runners must be started with. */
-void placement_prepare(struct session *session, enum side side);
+void placement_prepare(struct party *party, struct memory_choice memory);
 
 /* Between the survey and tuning: lets a list of transports have what GPU memory needs. */
 void placement_settle(struct session *session);
+void placement_allow_copies(struct party *party, enum memory_type type);
 
 bool placement_has_gpu(const struct session *session);
 

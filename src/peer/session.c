@@ -7,6 +7,7 @@
 #include "lib/clock.h"
 #include "src/base/cpus.h"
 #include "src/base/process.h"
+#include "src/base/signals.h"
 #include "src/host/diagnose.h"
 #include "src/host/host.h"
 #include "src/peer/devices.h"
@@ -14,6 +15,7 @@
 #include "src/peer/negotiate.h"
 #include "src/peer/placement.h"
 #include "src/peer/tcp.h"
+#include "src/peer/tuning.h"
 #include "src/serve/attend.h"
 
 #define GOODBYE_NS NS_PER_S
@@ -38,7 +40,8 @@ static int start_local_peer(struct session *session, struct error *err)
     struct channel channel;
     channel_open(&channel, fd, CHANNEL_LIMIT);
     if (pid == 0) {
-        const struct attend_options options = {.timeout = session->options->timeout, .desk = -1};
+        const struct attend_options options = {
+            .timeout = session->options->timeout, .trusts = true, .desk = -1};
         struct report unseen;
         report_open_served(&unseen, "");
         attend(&channel, &options, &unseen, err);
@@ -67,6 +70,45 @@ static int reach_listener(struct session *session, struct error *err)
     else
         channel_close(&channel);
     return result;
+}
+
+static int start_remote_peer(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    struct channel *channel = &session->end.control;
+    const int64_t deadline = clock_ns() + options->timeout;
+    int ready = ssh_start(&session->ssh, channel, &options->ssh, &options->address, false, err);
+    while (ready == 0 && (ready = ssh_hear(&session->ssh, channel, deadline, err)) == 0)
+        ready =
+            signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, deadline, err) < 0 ? -1 : 0;
+    if (ready < 0) {
+        channel_close(channel);
+        return -1;
+    }
+    session->interface = session->ssh.own_interface;
+    cJSON *frame = frame_new("serve");
+    attend_tell_way(frame, &session->ssh.peer_interface, options->timeout);
+    if (options->transfer != NULL)
+        json_set_name(frame, "directory",
+                      options->ssh.directory == NULL ? "." : options->ssh.directory);
+    return channel_send(channel, frame, clock_ns() + options->timeout, err);
+}
+
+static int reach_peer(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    if (options->peer == PEER_GIVEN) {
+        channel_open(&session->end.control, options->given_fd, CHANNEL_LIMIT);
+        session->interface = options->given_interface;
+        return 0;
+    }
+    if (options->ssh.enabled)
+        return start_remote_peer(session, err);
+    if ((options->peer == PEER_LOCAL ? start_local_peer(session, err)
+                                     : reach_listener(session, err)) != 0)
+        return -1;
+    session->interface = address_interface(session->end.control.fd);
+    return 0;
 }
 
 /* Waits for a frame of `type` from the peer, while the runners have nothing to say. */
@@ -101,7 +143,7 @@ static int introduce(struct session *session, bool measures, struct error *err)
     const int64_t timeout = session->options->timeout;
     struct party *local = &session->party[SIDE_LOCAL];
     struct party *peer = &session->party[SIDE_PEER];
-    local->hello = attend_hello("request", session->end.control.fd, local->host, timeout);
+    local->hello = attend_hello("request", &session->interface, local->host, timeout);
     json_set_text(local->hello, "command", json_text(session->report->root, "command"));
     json_set_flag(local->hello, "measures", measures);
     if (session->options->transfer != NULL)
@@ -117,21 +159,16 @@ static int introduce(struct session *session, bool measures, struct error *err)
     end_set_limits(&session->end, timeout,
                    mixes_ucx(session) && timeout == DEFAULT_TIMEOUT ? MIXED_STALL_NS : timeout,
                    attend_timeout_of(peer->hello));
-    const char *boot = json_text(json_get(local->hello, "identity"), "boot");
-    session->same_machine =
-        boot[0] != '\0' && strcmp(boot, json_text(json_get(peer->hello, "identity"), "boot")) == 0;
+    session->same_machine = party_shares_machine(local, peer);
     return json_flag(peer->hello, "queued") ? await_turn(session, err) : 0;
 }
 
 static int survey(struct session *session, struct job *job, struct error *err)
 {
     for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
-        struct party *party = &session->party[side];
-        party->settings = cJSON_CreateObject();
-        json_merge(party->settings, session->options->settings);
-        json_merge(party->settings, session->options->own_settings[side]);
-        json_merge(json_get(party->host, "ucx_config"), party->settings);
-        placement_prepare(session, side);
+        party_begin(&session->party[side], session->options->settings,
+                    session->options->own_settings[side]);
+        placement_prepare(&session->party[side], session->memory[side]);
     }
     if (session_start_runners(session, job == NULL ? 1 : job->lanes, job, err) != 0)
         return -1;
@@ -154,7 +191,7 @@ static int survey(struct session *session, struct job *job, struct error *err)
 /* With no peer to start UCX for, this finds out whether it takes the settings that were given. */
 static int try_settings(struct session *session, struct error *err)
 {
-    if (devices_choose(session, SIDE_LOCAL, err) != 0)
+    if (devices_choose(&session->party[SIDE_LOCAL], err) != 0)
         return -1;
     if (cJSON_GetArraySize(session->party[SIDE_LOCAL].settings) == 0)
         return 0;
@@ -173,8 +210,12 @@ int session_meet(struct session *session, const struct session_options *options,
     memcpy(session->memory, options->memory, sizeof(session->memory));
     session->sides = options->peer == PEER_NONE ? 1 : SIDE_COUNT;
     session->party[SIDE_LOCAL].host = report_add_host(report, host_describe("client"));
-    if ((options->peer == PEER_LOCAL && start_local_peer(session, err) != 0) ||
-        (options->peer == PEER_LISTENER && reach_listener(session, err) != 0))
+    session->company = (struct company){session->party, session->sides, options->sleeps, report};
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
+        session->party[side].name = side_name(side);
+        session->party[side].side = side;
+    }
+    if (options->peer != PEER_NONE && reach_peer(session, err) != 0)
         return -1;
     end_set_limits(&session->end, options->timeout, options->timeout, options->timeout);
     return options->peer == PEER_NONE ? 0 : introduce(session, measures, err);
@@ -184,7 +225,14 @@ int session_settle(struct session *session, struct job *job, struct error *err)
 {
     if (survey(session, job, err) != 0)
         return -1;
-    return session->sides == 1 ? try_settings(session, err) : negotiate(session, err);
+    if (session->sides == 1)
+        return try_settings(session, err);
+    if (negotiate(&session->company, err) != 0)
+        return -1;
+    placement_settle(session);
+    if (session->options->tuned)
+        tuning_apply(&session->company, placement_is_direct(session, &mode_tag));
+    return 0;
 }
 
 int session_open(struct session *session, const struct session_options *options,
@@ -352,17 +400,17 @@ static void say_goodbye(struct session *session, const struct error *outcome)
 void session_close(struct session *session, struct error *err)
 {
     add_known_causes(session, err);
-    if (session->end.control.is_open && (err->kind == ERROR_NONE || err->kind == ERROR_CHECK))
+    /* A given peer keeps no log, and is ended by whoever gave it. */
+    if (session->end.control.is_open && session->options->peer != PEER_GIVEN &&
+        (err->kind == ERROR_NONE || err->kind == ERROR_CHECK))
         say_goodbye(session, err);
     else
         end_abandon(&session->end, err);
     channel_close(&session->end.control);
     if (session->local_peer != 0)
         process_reap(session->local_peer, clock_ns() + GOODBYE_NS / 2);
+    ssh_close(&session->ssh, clock_ns() + GOODBYE_NS, err);
     forget_replies(session);
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        cJSON_Delete(session->party[side].hello);
-        cJSON_Delete(session->party[side].survey);
-        cJSON_Delete(session->party[side].settings);
-    }
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        party_close(&session->party[side]);
 }

@@ -6,14 +6,16 @@
 #include "src/peer/address.h"
 #include "src/peer/end.h"
 #include "src/peer/key.h"
-#include "src/report/report.h"
+#include "src/peer/party.h"
+#include "src/peer/ssh.h"
 
 #define DEFAULT_TIMEOUT (30 * NS_PER_S)
 
 enum peer_kind {
     PEER_NONE,
-    PEER_LOCAL, /* a child process, reached through a socket that no one else has */
-    PEER_LISTENER,
+    PEER_LOCAL,  /* a child process, reached through a socket that no one else has */
+    PEER_REMOTE, /* a listener, or with ssh.enabled a process that is started there */
+    PEER_GIVEN,  /* whoever is at the other end of `given_fd` */
 };
 
 struct expectations {
@@ -24,6 +26,9 @@ struct expectations {
 struct session_options {
     enum peer_kind peer;
     struct address address;
+    struct ssh_options ssh;
+    int given_fd;
+    struct interface given_interface;
     struct key_options key;
     int64_t timeout;
     cJSON *settings;                 /* for both ends */
@@ -39,22 +44,17 @@ struct session_options {
     const cJSON *transfer; /* what is asked of the listener, or NULL */
 };
 
-/* What the client knows of one end. */
-struct party {
-    cJSON *host;  /* its entry in the report, which owns it */
-    cJSON *hello; /* its "identity", and the "interface" of the control connection */
-    cJSON *survey;
-    cJSON *settings; /* what its runners get, on top of its environment */
-};
-
 struct session {
     const struct session_options *options;
     struct report *report;
     struct end end;
     pid_t local_peer;
-    size_t sides; /* 1 when there is no peer */
+    struct ssh ssh;
+    struct interface interface; /* by which this end reaches the peer */
+    size_t sides;               /* 1 when there is no peer */
     bool same_machine;
     struct party party[SIDE_COUNT];
+    struct company company;                  /* of those */
     struct memory_choice memory[SIDE_COUNT]; /* the options', unless the server has its own */
     size_t pairs;
     int64_t round_trip;                   /* of the current runners' connection, in nanoseconds */

@@ -4,8 +4,6 @@
 
 #include "lib/compiler.h"
 #include "src/base/text.h"
-#include "src/peer/negotiate.h"
-#include "src/peer/placement.h"
 
 /* What UCX is given. Staged GPU data is host memory to it. */
 enum {
@@ -17,7 +15,7 @@ enum {
 #define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
 #define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
 
-/* A group is applied whole, to both ends, unless either end has one of its settings. */
+/* A group is applied whole, to all ends, unless any of them has one of its settings. */
 static const struct group {
     const char *family;    /* NULL for any */
     const char *transport; /* UCX warns of a setting for one that it does not open */
@@ -77,24 +75,27 @@ static bool suits(const struct party *party, const struct group *group)
 }
 
 /* RDMA is left as UCX has it. */
-static const char *expected_family(const struct session *session)
+static const char *expected_family(const struct company *company)
 {
-    if (session_may_use(session, "shm"))
+    if (company_machines(company) == 1 && company_may_use(company, "shm"))
         return "shm";
-    return session_may_use(session, "tcp") && !session_may_use(session, "rdma") ? "tcp" : "rdma";
+    return company_may_use(company, "tcp") && !company_may_use(company, "rdma") ? "tcp" : "rdma";
 }
 
-void tuning_apply(struct session *session)
+void tuning_apply(const struct company *company, bool gives_gpu_memory)
 {
-    const char *family = expected_family(session);
-    const unsigned memory = placement_is_direct(session, &mode_tag) ? GPU : HOST;
+    const char *family = expected_family(company);
+    const unsigned memory = gives_gpu_memory ? GPU : HOST;
     for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
-        if ((group->family != NULL && strcmp(group->family, family) != 0) ||
-            (group->memories & memory) == 0 || !session_may_use(session, group->transport) ||
-            !suits(&session->party[SIDE_LOCAL], group) || !suits(&session->party[SIDE_PEER], group))
-            continue;
-        for (size_t i = 0; i < COUNT_OF(group->settings) && group->settings[i].name != NULL; i++)
-            for (size_t side = 0; side < SIDE_COUNT; side++)
-                party_set(&session->party[side], group->settings[i].name, group->settings[i].value);
+        bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
+                       (group->memories & memory) != 0 &&
+                       company_may_use(company, group->transport);
+        for (size_t i = 0; i < company->count && applies; i++)
+            applies = suits(&company->parties[i], group);
+        for (size_t i = 0;
+             i < COUNT_OF(group->settings) && applies && group->settings[i].name != NULL; i++)
+            for (size_t party = 0; party < company->count; party++)
+                party_set(&company->parties[party], group->settings[i].name,
+                          group->settings[i].value);
     }
 }

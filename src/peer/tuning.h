@@ -2,9 +2,9 @@
 #ifndef SRC_PEER_TUNING_H
 #define SRC_PEER_TUNING_H
 
-#include "src/peer/session.h"
+#include "src/peer/party.h"
 
 /* Tunes for the transport that UCX will choose, and overrides nothing that a user has set. */
-void tuning_apply(struct session *session);
+void tuning_apply(const struct company *company, bool gives_gpu_memory);
 
 #endif

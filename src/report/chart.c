@@ -45,7 +45,7 @@ static double y_of(const struct canvas *canvas, double value)
 static struct canvas lay_out(const struct dot *dots, size_t count, FILE *out)
 {
     struct canvas canvas = {
-        .metric = figure_metric(dots->row),
+        .metric = dots->metric,
         .least_size = HUGE_VAL,
         .most_size = -HUGE_VAL,
         .least_value = HUGE_VAL,

@@ -9,6 +9,7 @@
 struct dot {
     const cJSON *row;
     char *chart, *line; /* their names */
+    enum metric metric;
     size_t colour;
     double size, value; /* positive */
     double low, high;   /* the band around the value */

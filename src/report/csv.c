@@ -43,6 +43,18 @@ static const struct column measured[] = {
     {.title = "resumed_bytes"},
     {.title = "staged"},
     {.title = "gpu_direct"},
+    {.title = "op"},
+    {.title = "engine"},
+    {.title = "ranks"},
+    {.title = "dtype"},
+    {.title = "reduce"},
+    {.title = "algbw_bytes_per_s"},
+    {.title = "busbw_bytes_per_s"},
+    {.title = "slowest_rank"},
+    {.title = "from"},
+    {.title = "to"},
+    {.title = "device"},
+    {.title = "peer_device"},
 };
 
 static const struct column judged[] = {

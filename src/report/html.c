@@ -39,6 +39,9 @@ static const char head[] =
     ".c0 { color: #1f77c4; } .c1 { color: #e06c00; } .c2 { color: #009e73; }\n"
     ".c3 { color: #c94f9b; } .c4 { color: #8661d1; } .c5 { color: #a08a00; }\n"
     ".c6 { color: #17a2b8; } .c7 { color: #8c8c8c; }\n"
+    ".h0 { fill: #fff3d6; } .h1 { fill: #fee0a8; } .h2 { fill: #fdc27d; } .h3 { fill: #fc9f5b; }\n"
+    ".h4 { fill: #f4743f; } .h5 { fill: #da4527; } .h6 { fill: #b01c13; } .h7 { fill: #7a0a0a; }\n"
+    ".hx { fill: #666; } .dark { fill: #1b1f24; } .light { fill: #fff; }\n"
     "</style>\n</head>\n<body>\n<h1>ucxtool report</h1>\n";
 
 static void print_table(const struct block *block, FILE *out)
@@ -100,6 +103,8 @@ static void print(const struct archive *archive, FILE *out)
             print_block(&outline.blocks[block], out);
         if (json_is(report, "command", "compare"))
             plot_verdicts(report, out);
+        if (json_is(report, "command", "mesh"))
+            plot_mesh(report, out);
         for (; block < outline.count; block++)
             print_block(&outline.blocks[block], out);
         outline_close(&outline);

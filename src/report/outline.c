@@ -1,5 +1,6 @@
 #include "src/report/outline.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "src/base/text.h"
@@ -22,6 +23,15 @@ cJSON *outline_add_row(cJSON *table)
 void outline_add_cell(cJSON *line, const char *text)
 {
     json_push_format(line, "%s", text);
+}
+
+void outline_add_spread(cJSON *line, const cJSON *row)
+{
+    const double spread = json_number(row, "spread");
+    if (isfinite(spread))
+        json_push_format(line, "%.0f%%", 100 * spread);
+    else
+        outline_add_cell(line, "-");
 }
 
 cJSON *outline_add_table(struct outline *outline, const char *columns, const char *titles)
@@ -62,6 +72,10 @@ struct outline outline_open(const struct archive *archive, size_t index, bool wh
         outline_info(&outline, report);
     else if (json_is(report, "command", "compare"))
         outline_comparison(&outline, report);
+    else if (json_is(report, "command", "coll"))
+        outline_collectives(&outline, report);
+    else if (json_is(report, "command", "mesh"))
+        outline_mesh(&outline, report);
     else
         outline_rows(&outline, report);
 

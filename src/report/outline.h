@@ -35,7 +35,10 @@ cJSON *outline_add_table(struct outline *outline, const char *columns, const cha
 /* Returns the new line, for its cells. */
 cJSON *outline_add_row(cJSON *table);
 void outline_add_cell(cJSON *line, const char *text);
+void outline_add_spread(cJSON *line, const cJSON *row);
 
+void outline_collectives(struct outline *outline, const cJSON *report);
+void outline_mesh(struct outline *outline, const cJSON *report);
 void outline_rows(struct outline *outline, const cJSON *report);
 void outline_info(struct outline *outline, const cJSON *report);
 void outline_comparison(struct outline *outline, const cJSON *report);

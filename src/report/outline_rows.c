@@ -80,14 +80,10 @@ static void add_figures(cJSON *line, const cJSON *row)
 
 static void add_row(cJSON *table, const cJSON *row)
 {
-    const double spread = json_number(row, "spread");
     cJSON *line = outline_add_row(table);
     outline_add_cell(line, units_size(json_count(row, "size_bytes")).text);
     add_figures(line, row);
-    if (isfinite(spread))
-        json_push_format(line, "%.0f%%", 100 * spread);
-    else
-        outline_add_cell(line, "-");
+    outline_add_spread(line, row);
     outline_add_cell(line, figure_route(row).text);
 }
 

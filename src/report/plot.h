@@ -14,4 +14,7 @@ void plot_sweeps(const struct archive *archive, FILE *out);
 /* Each row's change with its interval. */
 void plot_verdicts(const cJSON *report, FILE *out);
 
+/* Heat maps. */
+void plot_mesh(const cJSON *report, FILE *out);
+
 #endif

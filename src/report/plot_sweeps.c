@@ -14,6 +14,12 @@ static struct phrase variant_of(const cJSON *row)
 {
     struct phrase variant = {""};
     char *text = variant.text;
+    if (json_is(row, "test", "coll")) {
+        /* Engines are worth seeing side by side, so the label alone tells them apart. */
+        text_append(text, sizeof(variant), "%s, %" PRIu64 " ranks", json_text(row, "op"),
+                    json_count(row, "ranks"));
+        return variant;
+    }
     text_append(text, sizeof(variant), "%s", json_text(row, "mode"));
     if (!json_is(row, "mem", "host") || !json_is(row, "peer_mem", "host"))
         text_append(text, sizeof(variant), ", %s-%s", json_text(row, "mem"),
@@ -34,18 +40,27 @@ static char *name(const char *first, const char *second)
     return text;
 }
 
-static struct dot make_dot(const cJSON *row, const char *label, size_t report)
+static double value_of(const cJSON *measured, enum metric metric)
 {
-    const enum metric metric = figure_metric(row);
+    const double bus = json_number(measured, "busbw_bytes_per_s");
+    if (metric == METRIC_LATENCY || isnan(bus))
+        return figure_value(measured, metric);
+    return bus > 1e-30 && bus < 1e30 ? bus : (double)NAN;
+}
+
+static struct dot make_dot(const cJSON *row, enum metric metric, const char *label, size_t report)
+{
     const char *test = metric == METRIC_LATENCY       ? "Latency"
+                       : json_is(row, "test", "coll") ? "Bus bandwidth"
                        : json_is(row, "test", "bibw") ? "Bandwidth both ways"
                                                       : "Bandwidth";
-    const double value = figure_value(row, metric);
+    const double value = value_of(row, metric);
     const double p99 = json_number(json_get(row, "latency_us"), "p99");
     struct dot dot = {
         .row = row,
         .chart = name(test, label[0] == '\0' ? "" : variant_of(row).text),
         .line = name(label[0] == '\0' ? variant_of(row).text : label, ""),
+        .metric = metric,
         .colour = report,
         .size = (double)json_count(row, "size_bytes"),
         .value = value,
@@ -54,8 +69,8 @@ static struct dot make_dot(const cJSON *row, const char *label, size_t report)
     };
     const cJSON *repeat = NULL;
     cJSON_ArrayForEach (repeat, (metric == METRIC_BANDWIDTH ? json_get(row, "repeats") : NULL)) {
-        dot.low = fmin(dot.low, figure_value(repeat, metric));
-        dot.high = fmax(dot.high, figure_value(repeat, metric));
+        dot.low = fmin(dot.low, value_of(repeat, metric));
+        dot.high = fmax(dot.high, value_of(repeat, metric));
     }
     return dot;
 }
@@ -64,7 +79,7 @@ static int by_chart_line_and_size(const void *left, const void *right)
 {
     const struct dot *a = left;
     const struct dot *b = right;
-    int order = (int)figure_metric(a->row) - (int)figure_metric(b->row);
+    int order = (int)a->metric - (int)b->metric;
     if (order == 0)
         order = strcmp(a->chart, b->chart);
     if (order == 0)
@@ -74,10 +89,13 @@ static int by_chart_line_and_size(const void *left, const void *right)
     return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
 }
 
-static bool is_of_a_sweep(const cJSON *row)
+static bool is_plotted(const cJSON *row, enum metric metric)
 {
-    return !json_is(row, "test", "transfer") && json_count(row, "size_bytes") > 0 &&
-           figure_value(row, figure_metric(row)) > 0;
+    const bool has_both =
+        json_is(row, "test", "coll") && json_get(row, "busbw_bytes_per_s") != NULL;
+    return !json_is(row, "test", "transfer") && json_get(row, "from") == NULL &&
+           json_count(row, "size_bytes") > 0 && (metric == figure_metric(row) || has_both) &&
+           value_of(row, metric) > 1e-31 && value_of(row, metric) < 1e31;
 }
 
 void plot_sweeps(const struct archive *archive, FILE *out)
@@ -88,10 +106,12 @@ void plot_sweeps(const struct archive *archive, FILE *out)
         const struct label label = format_label(archive, i);
         const cJSON *row = NULL;
         cJSON_ArrayForEach (row, json_get(archive->documents[i].report, "results")) {
-            if (!is_of_a_sweep(row))
-                continue;
-            dots = json_grow(dots, count, sizeof(*dots));
-            dots[count++] = make_dot(row, label.text, i);
+            for (enum metric metric = METRIC_LATENCY; metric <= METRIC_BANDWIDTH; metric++) {
+                if (!is_plotted(row, metric))
+                    continue;
+                dots = json_grow(dots, count, sizeof(*dots));
+                dots[count++] = make_dot(row, metric, label.text, i);
+            }
         }
     }
     if (count == 0)

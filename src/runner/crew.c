@@ -199,6 +199,16 @@ uint64_t crew_pulse(const struct crew *crew)
     return sum;
 }
 
+uint64_t crew_cpu_time(const struct crew *crew)
+{
+    uint64_t sum = 0;
+    clockid_t clock = 0;
+    for (size_t i = 0; i < crew->count; i++)
+        if (clock_getcpuclockid(crew->members[i].pid, &clock) == 0)
+            sum += (uint64_t)clock_read_ns(clock);
+    return sum;
+}
+
 bool crew_at_ease(const struct crew *crew)
 {
     for (size_t i = 0; i < crew->count; i++)

@@ -49,6 +49,9 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
 /* Changes whenever a runner gets on with its work. */
 uint64_t crew_pulse(const struct crew *crew);
 
+/* The processor time that they have used, in nanoseconds. */
+uint64_t crew_cpu_time(const struct crew *crew);
+
 /* Whether every runner of a transfer is waiting for input, or for the peer to have some. */
 bool crew_at_ease(const struct crew *crew);
 

@@ -42,9 +42,8 @@ static struct blob read_blob(const cJSON *object, const char *key)
     return blob;
 }
 
-int link_read(struct link *link, const cJSON *order, struct error *err)
+int link_read(struct link *link, const cJSON *peer, struct error *err)
 {
-    const cJSON *peer = json_get(order, "peer");
     *link =
         (struct link){read_blob(peer, "worker"), read_blob(peer, "key"), json_u64(peer, "address")};
     return link->worker.length == 0 ? fail(err, ERROR_PEER, "the peer's UCX address is not valid")
@@ -76,10 +75,16 @@ static void close_tcp_by_reset(const struct job *job)
     }
 }
 
-void link_finish(struct link *link, const struct board *board)
+void link_forget(struct link *link)
 {
     cJSON_free(link->worker.bytes);
     cJSON_free(link->key.bytes);
+    *link = (struct link){0};
+}
+
+void link_finish(struct link *link, const struct board *board)
+{
+    link_forget(link);
     if (getenv("UCX_TCP_PORT_RANGE") != NULL)
         close_tcp_by_reset(&board->job);
 }

@@ -20,8 +20,9 @@ void link_allow_time(struct board *board, size_t bytes);
 /* For the reply to "open". `exposed` may be NULL. */
 void link_describe(cJSON *reply, const struct worker *worker, const struct buffer *exposed);
 
-/* From a "connect" order. Call link_finish() after connecting, whatever this returns. */
-int link_read(struct link *link, const cJSON *order, struct error *err);
+/* From the peer's reply to "open". Call link_finish() after connecting, whatever this returns. */
+int link_read(struct link *link, const cJSON *peer, struct error *err);
+void link_forget(struct link *link);
 void link_finish(struct link *link, const struct board *board);
 
 void link_describe_route(cJSON *reply, const struct route *route);

@@ -4,6 +4,7 @@
 #include "src/host/gpus.h"
 #include "src/host/survey.h"
 #include "src/peer/channel.h"
+#include "src/runner/coll_orders.h"
 #include "src/runner/link.h"
 
 static int survey(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
@@ -57,7 +58,7 @@ static int open_rig(struct runner *runner, const cJSON *order, cJSON *reply, str
 static int connect_rig(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
     struct link peer;
-    int result = link_read(&peer, order, err);
+    int result = link_read(&peer, json_get(order, "peer"), err);
     if (result == 0)
         result = rig_connect(&runner->rig, peer.worker, peer.address, peer.key, err);
     link_finish(&peer, runner->board);
@@ -121,12 +122,16 @@ enum stage {
     STAGE_OPEN,
     STAGE_CONNECTED,
     STAGE_IN_ROW,
+    STAGE_COLL_OPEN,
+    STAGE_COLL_CONNECTED,
+    STAGE_COLL_IN_ROW,
+    STAGE_COLL_DRAINED,
 };
 
 static const struct {
     const char *type;
     enum stage earliest, latest;
-    int (*carry_out)(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
+    order_handler *carry_out;
 } orders[] = {
     {"survey", STAGE_NEW, STAGE_NEW, survey},
     {"try", STAGE_NEW, STAGE_NEW, try_start},
@@ -136,10 +141,22 @@ static const struct {
     {"run", STAGE_IN_ROW, STAGE_IN_ROW, run_batch},
     {"verify", STAGE_IN_ROW, STAGE_IN_ROW, verify_row},
     {"drain", STAGE_CONNECTED, STAGE_IN_ROW, drain},
+    {"coll_open", STAGE_NEW, STAGE_NEW, coll_open},
+    {"coll_connect", STAGE_COLL_OPEN, STAGE_COLL_OPEN, coll_connect},
+    {"coll_row", STAGE_COLL_CONNECTED, STAGE_COLL_IN_ROW, coll_row},
+    {"coll_run", STAGE_COLL_IN_ROW, STAGE_COLL_IN_ROW, coll_batch},
+    {"coll_verify", STAGE_COLL_IN_ROW, STAGE_COLL_IN_ROW, coll_verify},
+    {"coll_drain", STAGE_COLL_CONNECTED, STAGE_COLL_IN_ROW, coll_drain},
 };
 
 static enum stage stage_of(const struct runner *runner)
 {
+    if (runner->bout != NULL && !runner->connected)
+        return STAGE_COLL_OPEN;
+    if (runner->drained)
+        return STAGE_COLL_DRAINED;
+    if (runner->bout != NULL)
+        return runner->bout->call.count == 0 ? STAGE_COLL_CONNECTED : STAGE_COLL_IN_ROW;
     if (runner->connected)
         return runner->rig.row.size == 0 ? STAGE_CONNECTED : STAGE_IN_ROW;
     return runner->rig.mode == NULL ? STAGE_NEW : STAGE_OPEN;

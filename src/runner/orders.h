@@ -2,7 +2,7 @@
 #ifndef SRC_RUNNER_ORDERS_H
 #define SRC_RUNNER_ORDERS_H
 
-#include "lib/clock.h"
+#include "lib/coll/bout.h"
 #include "lib/histogram.h"
 #include "lib/mode/rig.h"
 #include "src/base/json.h"
@@ -10,7 +10,8 @@
 
 struct runner {
     struct board *board;
-    bool connected;
+    bool connected, drained;
+    struct bout *bout; /* in place of the rig, in a collective */
     struct rig rig;
     struct histogram ticks;
 };

@@ -68,7 +68,9 @@ int runner_main(void)
     cJSON *order = NULL;
     channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
     for (;;) {
-        struct worker *worker = runner.connected ? &runner.rig.worker : lane_worker(&lane);
+        struct worker *worker = runner.bout != NULL ? &runner.bout->team.worker
+                                : runner.connected  ? &runner.rig.worker
+                                                    : lane_worker(&lane);
         if (worker != NULL)
             worker_serve_until_readable(worker, channel.fd);
         if (channel_await(&channel, NEVER, &order, &closed) < 0)
@@ -80,6 +82,8 @@ int runner_main(void)
             for (;;)
                 pause();
     }
+    if (runner.drained)
+        bout_close(runner.bout);
     rig_close(&runner.rig);
     lane_close(&lane);
     channel_close(&channel);

@@ -1,11 +1,11 @@
 #include "src/serve/attend.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/host/host.h"
-#include "src/peer/address.h"
 #include "src/peer/end.h"
 #include "src/peer/settings.h"
 #include "src/serve/errand.h"
@@ -18,22 +18,34 @@ struct attendant {
     bool taken, finished;
 };
 
-cJSON *attend_hello(const char *type, int control_fd, const cJSON *host, int64_t timeout)
+cJSON *attend_hello(const char *type, const struct interface *interface, const cJSON *host,
+                    int64_t timeout)
 {
-    const struct interface interface = address_interface(control_fd);
     cJSON *hello = frame_new(type);
     json_set_copy(hello, "host", host);
     json_set(hello, "identity", host_identity());
-    json_set_text(hello, "interface", interface.name);
-    json_set_flag(hello, "ipv6", interface.ipv6);
-    json_set_count(hello, "timeout_ms", (uint64_t)((timeout + NS_PER_MS - 1) / NS_PER_MS));
+    attend_tell_way(hello, interface, timeout);
     return hello;
 }
 
-int64_t attend_timeout_of(const cJSON *hello)
+void attend_tell_way(cJSON *frame, const struct interface *interface, int64_t timeout)
+{
+    json_set_text(frame, "interface", interface->name);
+    json_set_flag(frame, "ipv6", interface->ipv6);
+    json_set_count(frame, "timeout_ms", (uint64_t)((timeout + NS_PER_MS - 1) / NS_PER_MS));
+}
+
+struct interface attend_interface_of(const cJSON *frame)
+{
+    struct interface interface = {.ipv6 = json_flag(frame, "ipv6")};
+    snprintf(interface.name, sizeof(interface.name), "%s", json_text(frame, "interface"));
+    return interface;
+}
+
+int64_t attend_timeout_of(const cJSON *frame)
 {
     const uint64_t longest_ms = UINT64_C(1) << 36;
-    return (int64_t)MAX(1, MIN(json_count(hello, "timeout_ms"), longest_ms)) * NS_PER_MS;
+    return (int64_t)MAX(1, MIN(json_count(frame, "timeout_ms"), longest_ms)) * NS_PER_MS;
 }
 
 static void tell_desk(const struct attendant *attendant, enum desk_note note)
@@ -111,7 +123,9 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
         if (hear_desk(attendant, &note, err) != 0)
             return -1;
     }
-    cJSON *hello = attend_hello("accepted", end->control.fd, own_host, timeout);
+    const struct interface *given = attendant->options->interface;
+    const struct interface interface = given != NULL ? *given : address_interface(end->control.fd);
+    cJSON *hello = attend_hello("accepted", &interface, own_host, timeout);
     json_set_flag(hello, "queued", note != DESK_GO);
     if (attendant->errand.admission.job.role != ROLE_NONE)
         json_set(hello, "terms", admit_terms(&attendant->errand.admission));
@@ -170,9 +184,7 @@ static int finish(struct attendant *attendant, const cJSON *frame, struct error 
 
 static int obey(struct attendant *attendant, const cJSON *frame, struct error *err)
 {
-    const bool trusts =
-        attendant->options->service == NULL && attendant->options->awaiting_job == NULL;
-    if (!trusts && json_get(frame, "settings") != NULL &&
+    if (!attendant->options->trusts && json_get(frame, "settings") != NULL &&
         settings_check_remote(json_get(frame, "settings"), err) != 0)
         return -1;
     if (json_get(frame, "runner") != NULL)

@@ -2,6 +2,7 @@
 #ifndef SRC_SERVE_ATTEND_H
 #define SRC_SERVE_ATTEND_H
 
+#include "src/peer/address.h"
 #include "src/peer/channel.h"
 #include "src/report/report.h"
 #include "src/serve/service.h"
@@ -15,11 +16,12 @@ enum desk_note {
     DESK_DONE = 'd',
 };
 
-/* A client's own local peer has neither a service nor a job, and trusts the client's settings. */
 struct attend_options {
     int64_t timeout;
-    int desk;                      /* -1 where there is no queue */
-    const struct service *service; /* of a listener */
+    bool trusts; /* any setting, since the client has started this process itself */
+    const struct interface *interface; /* that leads to the client, if not the socket's own */
+    int desk;                          /* -1 where there is no queue */
+    const struct service *service;     /* of a listener */
     /* Of a command that waits for one client. That client's session takes it over. */
     struct job *awaiting_job;
     void (*on_taken)(void *context);
@@ -34,8 +36,13 @@ struct attend_options {
 bool attend(struct channel *channel, const struct attend_options *options, struct report *report,
             struct error *outcome);
 
-/* The frame in which either end introduces itself, and the timeout that such a frame states. */
-cJSON *attend_hello(const char *type, int control_fd, const cJSON *host, int64_t timeout);
-int64_t attend_timeout_of(const cJSON *hello);
+/* The frame in which either end introduces itself. */
+cJSON *attend_hello(const char *type, const struct interface *interface, const cJSON *host,
+                    int64_t timeout);
+
+/* The part of it that other frames have too. */
+void attend_tell_way(cJSON *frame, const struct interface *interface, int64_t timeout);
+struct interface attend_interface_of(const cJSON *frame);
+int64_t attend_timeout_of(const cJSON *frame);
 
 #endif

@@ -40,7 +40,8 @@ int beneath_open_parent(int root, const char *path, char name[static NAME_MAX + 
                         struct error *err)
 {
     if (path[0] == '/')
-        return not_allowed(path, "names are relative to the listener's --dir", err);
+        return not_allowed(path, "names are relative to the listener's --dir, or to --peer-dir",
+                           err);
     int parent = step_down(root, ".", path, err);
     for (const char *at = path, *end = path; parent >= 0; at = end + 1) {
         end = strchrnul(at, '/');
@@ -49,7 +50,7 @@ int beneath_open_parent(int root, const char *path, char name[static NAME_MAX + 
         if (end - at > NAME_MAX)
             not_allowed(path, "a part of it is too long", err);
         else if (strcmp(name, "..") == 0)
-            not_allowed(path, "'..' could lead outside the listener's --dir", err);
+            not_allowed(path, "'..' could lead outside the listener's --dir, or --peer-dir", err);
         else if (text_starts(name, STAGING_PREFIX))
             not_allowed(path, "that name is kept for partial transfers", err);
         else if (*end == '\0')

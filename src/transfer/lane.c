@@ -91,7 +91,7 @@ static int connect_conveyor(struct lane *lane, const cJSON *order, cJSON *reply,
 {
     (void)reply;
     struct link peer;
-    int result = link_read(&peer, order, err);
+    int result = link_read(&peer, json_get(order, "peer"), err);
     if (result == 0)
         result = endpoint_open(&lane->endpoint, &lane->worker, peer.worker, err);
     if (result == 0)

@@ -92,8 +92,8 @@ static bool comparison_fails(const struct scene *scene, size_t slower_row, uint6
             continue;
         for (size_t row = 0; row < ROWS; row++) {
             const struct series sides[VERSIONS] = {
-                {values[row][BASE], paired ? round : scene->repeats[BASE]},
-                {values[row][NEW], paired ? round : scene->repeats[NEW]},
+                {values[row][BASE], paired ? round : scene->repeats[BASE], 1},
+                {values[row][NEW], paired ? round : scene->repeats[NEW], 1},
             };
             const enum verdict verdict = verdict_judge(sides, row % 2 == 1, &standard).verdict;
             if (scene->slower == 0 || row == slower_row || verdict != VERDICT_REGRESSED)

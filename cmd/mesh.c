@@ -1,0 +1,96 @@
+#include "src/group/mesh.h"
+
+#include "cmd/commands.h"
+#include "cmd/group.h"
+#include "cmd/options.h"
+#include "src/base/units.h"
+
+enum {
+    PER_DEVICE = KEYS_COMMAND,
+    TOLERANCE,
+};
+
+static const struct argp_option option_list[] = {
+    {NULL, 0, NULL, 0, "What to measure:", 1},
+    {"per-device", PER_DEVICE, NULL, 0, "measure each rail by itself", 0},
+    {"tolerance", TOLERANCE, "PERCENT", 0,
+     "how far below a good link's bandwidth another is slow (default: 30%)", 0},
+    {0},
+};
+
+struct arguments {
+    struct mesh_options options;
+    struct group_arguments group;
+};
+
+static error_t parse(int key, char *arg, struct argp_state *state)
+{
+    struct arguments *arguments = state->input;
+    struct mesh_options *options = &arguments->options;
+    struct error err = {0};
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = state->child_inputs[1] = &options->plan;
+        state->child_inputs[2] = &arguments->group;
+        plan_init(&options->plan);
+        plan_set_sizes(&options->plan, "8,1M", &err);
+        options->plan.ends_only = true;
+        options->plan.repeats = 1;
+        break;
+    case PER_DEVICE:
+        options->per_device = true;
+        break;
+    case TOLERANCE:
+        units_parse_percent(arg, &options->tolerance, &err);
+        break;
+    case ARGP_KEY_END:
+        options->shows_progress = !arguments->group.output.quiet;
+        plan_finish(&options->plan, &err);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return options_check(state, option_list, key, &err);
+}
+
+static int prepare(const void *given, const struct session_options *end, uint32_t ranks,
+                   struct report *report, struct error *err)
+{
+    (void)ranks, (void)err;
+    const struct mesh_options *options = given;
+    if (report == NULL)
+        return 0;
+    cJSON *plan =
+        json_set(report->root, "plan", plan_describe(&options->plan, end->sleeps, end->tuned));
+    json_set_real(plan, "tolerance", options->tolerance);
+    json_set(report->root, "suspects", cJSON_CreateArray());
+    return 0;
+}
+
+static int run(const void *options, struct group *group, struct error *err)
+{
+    return mesh_run(options, group, err);
+}
+
+int cmd_mesh(int argc, char **argv)
+{
+    static const struct argp_child children[] = {
+        {&options_modes, 0, NULL, 1},
+        {&options_plan, 0,
+         "How (by default latency at 8 and bandwidth at 1M, with 1 repeat and a window of 32):", 2},
+        {&options_group, 0, NULL, 3},
+        {0},
+    };
+    static const struct argp argp = {
+        .options = option_list,
+        .parser = parse,
+        .doc =
+            "Measure the link between every two ranks, both ways. A slow or dead link or host is a "
+            "suspect, and gives status 1. Rank 0 prints the report.",
+        .children = children,
+    };
+    static const struct group_command command = {"mesh", MESH_MAX_RANKS, false, prepare, run};
+    struct arguments arguments = {.options.tolerance = 0.3};
+    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    return group_finish(&arguments.group, &command, &arguments.options);
+}

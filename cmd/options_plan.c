@@ -1,0 +1,95 @@
+#include "cmd/options.h"
+#include "src/base/units.h"
+#include "src/bench/plan.h"
+
+enum {
+    MODE = 'm',
+    TEST = 't',
+    SIZES = 's',
+    ITERS = 'n',
+    REPEATS = 'r',
+    WINDOW = 'w',
+    PAIRS = 'P',
+    TIME = KEYS_PLAN,
+    WARMUP,
+    MIN_BANDWIDTH,
+    MAX_LATENCY,
+};
+
+static const struct argp_option plan_options[] = {
+    {"sizes", SIZES, "LIST", 0, "sizes such as 8,4K,1M, or MIN:MAX[:FACTOR]", 0},
+    {"time", TIME, "DURATION", 0, "for each size in each repeat (default: 50ms)", 0},
+    {"iters", ITERS, "N", 0, "run N iterations, in place of a time", 0},
+    {"warmup", WARMUP, "N", 0, "untimed iterations before each size (default: by time)", 0},
+    {"repeats", REPEATS, "N", 0, "each in fresh processes", 0},
+    {"window", WINDOW, "N", 0, "messages in flight, or collectives that are timed together", 0},
+    {NULL, 0, NULL, 0, "Limits; a miss gives status 1:", 0},
+    {"min-bandwidth", MIN_BANDWIDTH, "RATE[@SIZE]", 0, "at SIZE (default: the largest)", 0},
+    {"max-latency", MAX_LATENCY, "DURATION[@SIZE]", 0, "p50 at SIZE (default: the smallest)", 0},
+    {0},
+};
+
+static error_t parse_plan(int key, char *arg, struct argp_state *state)
+{
+    struct plan *plan = state->input;
+    struct error err = {0};
+    switch (key) {
+    case SIZES:
+        plan_set_sizes(plan, arg, &err);
+        break;
+    case TIME:
+        plan->time_given = true;
+        units_parse_duration(arg, &plan->time, &err);
+        break;
+    case ITERS:
+        units_parse_count(arg, 1, PLAN_MAX_ITERATIONS, &plan->iterations, &err);
+        break;
+    case WARMUP:
+        plan->fixed_warmup = true;
+        units_parse_count(arg, 0, PLAN_MAX_ITERATIONS, &plan->warmup, &err);
+        break;
+    case REPEATS:
+        units_parse_count(arg, 1, PLAN_MAX_REPEATS, &plan->repeats, &err);
+        break;
+    case WINDOW:
+        units_parse_count(arg, 1, PLAN_MAX_WINDOW, &plan->window, &err);
+        break;
+    case MIN_BANDWIDTH:
+    case MAX_LATENCY:
+        plan_add_limit(plan, key == MAX_LATENCY, arg, &err);
+        break;
+    case ARGP_KEY_END:
+        if (plan->time_given && plan->iterations != 0)
+            error_set(&err, ERROR_USAGE, "--time and --iters cannot be given together");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return options_check(state, plan_options, key, &err);
+}
+
+const struct argp options_plan = {.options = plan_options, .parser = parse_plan};
+
+static const struct argp_option mode_options[] = {
+    {"mode", MODE, "LIST", 0, "those that 'ucxtool bench --help' lists, or all (default: tag)", 0},
+    {"test", TEST, "LIST", 0, "lat, bw, bibw or all (default: lat,bw)", 0},
+    {"pairs", PAIRS, "N", 0, "pairs of processes that run at once (default: 1)", 0},
+    {0},
+};
+
+static error_t parse_modes(int key, char *arg, struct argp_state *state)
+{
+    struct plan *plan = state->input;
+    struct error err = {0};
+    if (key == MODE)
+        plan_set_modes(plan, arg, &err);
+    else if (key == TEST)
+        plan_set_tests(plan, arg, &err);
+    else if (key == PAIRS)
+        units_parse_count(arg, 1, CREW_MAX, &plan->pairs, &err);
+    else
+        return ARGP_ERR_UNKNOWN;
+    return options_check(state, mode_options, key, &err);
+}
+
+const struct argp options_modes = {.options = mode_options, .parser = parse_modes};

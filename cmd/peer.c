@@ -1,0 +1,30 @@
+#include <unistd.h>
+
+#include "cmd/commands.h"
+#include "cmd/status.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/group/agent.h"
+#include "src/peer/ssh.h"
+#include "src/serve/remote.h"
+
+/* The other end hears of a failure, and tells it. */
+int cmd_peer(void)
+{
+    struct channel channel = {0};
+    struct error err = {0};
+    if (isatty(STDIN_FILENO)) {
+        say("%s is for ucxtool's own use, through ssh without a terminal", SSH_PEER_COMMAND);
+        return STATUS_USAGE;
+    }
+    signals_catch();
+    cJSON *first = ssh_answer(&channel, &err);
+    const struct interface interface = attend_interface_of(first);
+    if (frame_is(first, "serve"))
+        remote_serve(&channel, first, &interface, &err);
+    else if (frame_is(first, "enlist"))
+        agent_enlist(&channel, &interface, attend_timeout_of(first), &err);
+    cJSON_Delete(first);
+    channel_close(&channel);
+    return first != NULL && err.kind == ERROR_NONE ? STATUS_OK : STATUS_PEER;
+}

@@ -1,0 +1,24 @@
+/* The collectives of the built-in engine, on host memory. They fail the team's worker. */
+#ifndef LIB_COLL_ALGORITHMS_H
+#define LIB_COLL_ALGORITHMS_H
+
+#include "lib/coll/coll.h"
+#include "lib/coll/reduce.h"
+#include "lib/coll/team.h"
+
+/* Chooses among those below. */
+int algorithm_run(struct team *team, const struct coll_call *call);
+
+int algorithm_barrier(struct team *team);
+
+/* For small sizes: in a number of steps that grows with the logarithm of the ranks. */
+int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size_t bytes,
+                        reducer *reduce);
+int doubling_all_gather(struct team *team, const uint8_t *in, uint8_t *out, size_t share);
+int tree_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root);
+
+/* For large sizes: round the ring in segments, so that links and reductions all work at once. */
+int ring_run(struct team *team, const struct coll_call *call, size_t segment);
+int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root, size_t segment);
+
+#endif

@@ -1,0 +1,40 @@
+/* What carries collectives out. The team is there for every engine, to meet and to keep in step. */
+#ifndef LIB_COLL_ENGINE_H
+#define LIB_COLL_ENGINE_H
+
+#include "lib/coll/coll.h"
+#include "lib/coll/team.h"
+
+enum {
+    ENGINE_COUNT = 3,
+    ENGINE_VERSION_SIZE = 64,
+};
+
+/* One rank's use of an engine. */
+struct engine_use {
+    struct team *team;
+    const struct memory *memory;
+    void *state;
+    char version[ENGINE_VERSION_SIZE];
+};
+
+struct engine {
+    const char *name;
+    const char *absent; /* why this build lacks it, or NULL */
+    bool on_host, on_gpu, has_16_bits;
+    /* All ranks call these together. The first and the last may be NULL. */
+    int (*open)(struct engine_use *use, struct error *err);
+    /* Returns when the call has been carried out `times` times in a row. */
+    int (*run)(struct engine_use *use, const struct coll_call *call, uint32_t times,
+               struct error *err);
+    void (*close)(struct engine_use *use);
+};
+
+extern const struct engine engine_ucx, engine_ucc, engine_nccl;
+extern const struct engine *const engines[ENGINE_COUNT];
+
+/* Fails with ERROR_USAGE unless the engine is there, for that memory and that type. */
+int engine_check(const struct engine *engine, struct memory_choice memory, enum coll_type type,
+                 struct error *err);
+
+#endif

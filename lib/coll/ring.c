@@ -1,0 +1,120 @@
+/*
+ * The data is cut into a block for each rank. At step s a rank sends block rank - s - 1 onward, and
+ * gets the one before it. It adds its own part in the first n - 1 steps, after which it has block
+ * `rank` complete. The next n - 1 steps pass the complete blocks round.
+ */
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/coll/algorithms.h"
+
+enum {
+    AHEAD = 4 /* segments in flight */
+};
+
+struct ring {
+    struct team *team;
+    const struct coll_call *call;
+    size_t element, segment;
+    size_t first_step, steps;
+    size_t segments; /* in a step */
+};
+
+/* A segment of a block. Those past the end of a short block are empty. */
+struct piece {
+    size_t step, offset, within, length;
+};
+
+/* The one that is sent in turn `turn`, or with `behind` 1 the one that is received. */
+static struct piece piece_of(const struct ring *ring, size_t turn, size_t behind)
+{
+    const size_t ranks = ring->team->size;
+    const size_t step = ring->first_step + turn / ring->segments;
+    const size_t block = (ring->team->rank + 2 * ranks - step - 1 - behind) % ranks;
+    const size_t begin = ring->call->count * block / ranks * ring->element;
+    const size_t length = ring->call->count * (block + 1) / ranks * ring->element - begin;
+    const size_t within = MIN(length, turn % ring->segments * ring->segment);
+    return (struct piece){step, begin + within, within, MIN(ring->segment, length - within)};
+}
+
+/* Where a piece is received at `step`, and is sent from at the next. */
+static uint8_t *home_of(const struct ring *ring, const struct piece *piece, size_t step)
+{
+    if (ring->call->op != COLL_REDUCE_SCATTER)
+        return ring->call->out + piece->offset;
+    return step + 2 == ring->team->size ? ring->call->out + piece->within
+                                        : ring->team->work.data + piece->offset;
+}
+
+static int send_piece(const struct ring *ring, size_t turn)
+{
+    const struct piece piece = piece_of(ring, turn, 0);
+    const uint8_t *data =
+        ring->call->in + (ring->call->op == COLL_ALL_GATHER ? piece.within : piece.offset);
+    if (piece.step != ring->first_step)
+        data = home_of(ring, &piece, piece.step - 1);
+    return team_send(ring->team, (ring->team->rank + 1) % ring->team->size, data, piece.length);
+}
+
+static ucs_status_ptr_t expect_piece(const struct ring *ring, size_t turn)
+{
+    struct team *team = ring->team;
+    const struct piece piece = piece_of(ring, turn, 1);
+    return team_receive(team, (team->rank + team->size - 1) % team->size,
+                        home_of(ring, &piece, piece.step), piece.length);
+}
+
+int ring_run(struct team *team, const struct coll_call *call, size_t segment)
+{
+    const size_t element = coll_type_size(call->type);
+    const size_t longest = howmany(call->count, team->size) * element;
+    const struct ring ring = {
+        .team = team,
+        .call = call,
+        .element = element,
+        .segment = segment,
+        .first_step = call->op == COLL_ALL_GATHER ? team->size - 1 : 0,
+        .steps = (size_t)(team->size - 1) * (call->op == COLL_ALL_REDUCE ? 2 : 1),
+        .segments = howmany(longest, segment),
+    };
+    reducer *reduce = reduce_find(call->type, call->reduce);
+    const size_t turns = ring.steps * ring.segments;
+    ucs_status_ptr_t posted[AHEAD] = {NULL};
+    for (size_t turn = 0, sent = 0, expected = 0; turn < turns; turn++) {
+        const size_t horizon = MIN(turns, turn + MIN(AHEAD, ring.segments));
+        for (; sent < horizon; sent++)
+            if (send_piece(&ring, sent) != 0)
+                return -1;
+        for (; expected < horizon; expected++)
+            posted[expected % AHEAD] = expect_piece(&ring, expected);
+        /* The rank's own share is copied while the first step's messages are on their way. */
+        if (call->op == COLL_ALL_GATHER && turn < ring.segments) {
+            const struct piece own = piece_of(&ring, turn, 0);
+            memcpy(call->out + own.offset, call->in + own.within, own.length);
+        }
+        if (team_await(team, posted[turn % AHEAD]) != 0)
+            return -1;
+        const struct piece piece = piece_of(&ring, turn, 1);
+        if (piece.step + 1 < team->size)
+            reduce(home_of(&ring, &piece, piece.step), call->in + piece.offset, piece.length);
+    }
+    return team_await_sends(team);
+}
+
+int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root, size_t segment)
+{
+    const uint32_t next = (team->rank + 1) % team->size;
+    const uint32_t previous = (team->rank + team->size - 1) % team->size;
+    const size_t turns = howmany(bytes, segment);
+    ucs_status_ptr_t posted[AHEAD] = {NULL};
+    for (size_t turn = 0, expected = 0; turn < turns; turn++) {
+        for (; team->rank != root && expected < MIN(turns, turn + AHEAD); expected++)
+            posted[expected % AHEAD] = team_receive(team, previous, data + expected * segment,
+                                                    MIN(segment, bytes - expected * segment));
+        if (team_await(team, posted[turn % AHEAD]) != 0 ||
+            (next != root && team_send(team, next, data + turn * segment,
+                                       MIN(segment, bytes - turn * segment)) != 0))
+            return -1;
+    }
+    return team_await_sends(team);
+}

@@ -1,0 +1,55 @@
+/* The ranks of a collective, connected over UCX. Each talks only to those 2^k places away. */
+#ifndef LIB_COLL_TEAM_H
+#define LIB_COLL_TEAM_H
+
+#include "lib/buffer.h"
+#include "lib/request.h"
+#include "lib/route.h"
+
+enum {
+    TEAM_MAX_RANKS = 1024,
+    TEAM_LEAST_WORK = 1 << 20,
+    TEAM_TRACES = 32,
+};
+
+struct team {
+    struct worker worker;
+    uint32_t rank, size;
+    struct requests sends;
+    ucp_request_param_t send_params;
+    struct buffer work;            /* scratch, as long as the largest call */
+    void (*attend)(void *context); /* if set, runs throughout every wait */
+    void *attend_context;
+    bool tracing;
+    size_t trace_count;
+    struct trace {
+        uint32_t peer;
+        size_t length;
+        ucs_status_ptr_t request;
+    } traces[TEAM_TRACES];
+    struct endpoint endpoints[TEAM_MAX_RANKS];
+};
+
+bool team_are_linked(uint32_t rank, uint32_t other, uint32_t size);
+
+/* `team` must be zeroed. */
+int team_open(struct team *team, uint32_t rank, uint32_t size, size_t largest,
+              const struct worker_options *options, struct error *err);
+
+/* For each linked rank. team_flush() then completes them all. */
+int team_link(struct team *team, uint32_t peer, struct blob address, struct error *err);
+int team_flush(struct team *team);
+void team_close(struct team *team);
+
+/* Messages from one rank arrive in order. These fail the worker, and return -1. */
+int team_send(struct team *team, uint32_t peer, const void *data, size_t length);
+int team_await_sends(struct team *team);
+
+/* Returns what team_await() takes. */
+ucs_status_ptr_t team_receive(struct team *team, uint32_t peer, void *data, size_t length);
+int team_await(struct team *team, ucs_status_ptr_t posted);
+
+/* Ends what setting `tracing` began: the route of the first message to each rank since then. */
+int team_end_trace(struct team *team, struct route *route);
+
+#endif

@@ -1,0 +1,177 @@
+#include "lib/coll/values.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    PERIOD = 1021, /* a prime, so that a block in the wrong place differs */
+    PERIODS_IN_PIECE = 16,
+    SMALL = 100,
+    NO_RESULT = 0x5b,
+};
+
+/* A run of elements that repeats with the period, long enough to copy and compare in bulk. */
+struct piece {
+    size_t element;
+    uint8_t bytes[(size_t)PERIOD * PERIODS_IN_PIECE * sizeof(int64_t)];
+};
+
+static uint64_t scatter(uint64_t seed, uint64_t rank, uint64_t phase)
+{
+    uint64_t bits = (seed << 24) + (rank << 12) + phase + 1;
+    for (int round = 0; round < 3; round++)
+        bits = (bits ^ bits >> 29) * UINT64_C(0x9e3779b97f4a7c15);
+    return bits >> 32;
+}
+
+/* Up to which every whole number is exact. */
+static int64_t exact_range(enum coll_type type)
+{
+    if (type == COLL_BFLOAT16)
+        return 256;
+    return type == COLL_FLOAT16 ? 2048 : 1 << 24;
+}
+
+static int64_t input(const struct values *values, uint32_t rank, size_t phase)
+{
+    const int64_t range = exact_range(values->call->type);
+    const int64_t ranks = values->ranks;
+    const int64_t bits = (int64_t)scatter(values->seed, rank, phase);
+    const int64_t turn =
+        (rank + (int64_t)phase) % ranks; /* each element has other ranks stand out */
+    if (!coll_reduces(values->call->op))
+        return bits % (2 * range) - range;
+    switch (values->call->reduce) {
+    case COLL_SUM:
+        /* With more ranks than the type can count, they take turns. */
+        return turn >= range ? 0 : (1 + bits % MAX(1, range / ranks)) * (phase % 2 == 0 ? 1 : -1);
+    case COLL_PROD:
+        return (turn < 3 ? 2 + turn : 1) * (bits % 2 == 0 ? 1 : -1);
+    default:
+        if (turn != 0)
+            return bits % (2 * (int64_t)SMALL) - SMALL;
+        return (SMALL + 1 + bits % SMALL) * (values->call->reduce == COLL_MAX ? 1 : -1);
+    }
+}
+
+static int64_t result(const struct values *values, size_t phase)
+{
+    int64_t all = input(values, 0, phase);
+    for (uint32_t rank = 1; rank < values->ranks; rank++) {
+        const int64_t one = input(values, rank, phase);
+        if (values->call->reduce == COLL_SUM)
+            all += one;
+        else if (values->call->reduce == COLL_PROD)
+            all *= one;
+        else if ((one > all) == (values->call->reduce == COLL_MAX))
+            all = one;
+    }
+    return all;
+}
+
+static void encode(uint8_t *to, int64_t value, enum coll_type type)
+{
+    const float single = (float)value;
+    const double twice = (double)value;
+    const int32_t word = (int32_t)value;
+    uint32_t bits = 0;
+    memcpy(&bits, &single, sizeof(bits));
+    /* A half's exponent has a bias that is 112 less. */
+    const uint16_t half = (uint16_t)(value == 0 ? 0
+                                                : (bits >> 16 & 0x8000) |
+                                                      (((bits & 0x7fffffff) >> 13) - (112 << 10)));
+    const uint16_t brain = (uint16_t)(bits >> 16);
+    const void *const forms[COLL_TYPES] = {&single, &twice, &word, &value, &half, &brain};
+    memcpy(to, forms[type], coll_type_size(type));
+}
+
+/* From element `first` on, for `count`: the input of `rank`, or if there is no such rank the
+ * result. */
+static void make_piece(struct piece *piece, const struct values *values, uint32_t rank,
+                       size_t first, size_t count)
+{
+    const size_t element = piece->element = coll_type_size(values->call->type);
+    for (size_t i = 0; i < MIN(count, PERIOD); i++) {
+        const size_t phase = (first + i) % PERIOD;
+        encode(piece->bytes + i * element,
+               rank < values->ranks ? input(values, rank, phase) : result(values, phase),
+               values->call->type);
+    }
+    for (size_t i = 1; i < PERIODS_IN_PIECE && i * PERIOD < count; i++)
+        memcpy(piece->bytes + i * PERIOD * element, piece->bytes, PERIOD * element);
+}
+
+static int fill(struct buffer *buffer, const struct piece *piece, size_t count, struct error *err)
+{
+    const size_t stride = (size_t)PERIOD * PERIODS_IN_PIECE;
+    for (size_t at = 0; at < count; at += stride) {
+        worker_beat(buffer->worker);
+        if (memory_copy(buffer->memory, buffer->data + at * piece->element, piece->bytes,
+                        MIN(stride, count - at) * piece->element, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+int values_load(const struct values *values, struct error *err)
+{
+    const struct coll_call *call = values->call;
+    const size_t share = call->count / values->ranks;
+    struct piece piece = {.element = coll_type_size(call->type)};
+    memset(piece.bytes, NO_RESULT, sizeof(piece.bytes));
+    if (fill(values->out, &piece, call->op == COLL_REDUCE_SCATTER ? share : call->count, err) != 0)
+        return -1;
+    if (call->op == COLL_BROADCAST && values->rank != call->root)
+        return 0;
+    const size_t count = call->op == COLL_ALL_GATHER ? share : call->count;
+    make_piece(&piece, values, values->rank, 0, count);
+    return fill(call->op == COLL_BROADCAST ? values->out : values->in, &piece, count, err);
+}
+
+static int compare(const struct values *values, const struct piece *piece, size_t first,
+                   size_t count, struct error *err)
+{
+    const size_t stride = (size_t)PERIOD * PERIODS_IN_PIECE;
+    const struct buffer *out = values->out;
+    uint8_t found[sizeof(piece->bytes)];
+    for (size_t at = 0; at < count; at += stride) {
+        const size_t length = MIN(stride, count - at) * piece->element;
+        size_t byte = 0;
+        worker_beat(out->worker);
+        if (memory_copy(out->memory, found, out->data + (first + at) * piece->element, length,
+                        err) != 0)
+            return -1;
+        if (memcmp(found, piece->bytes, length) == 0)
+            continue;
+        while (byte + 1 < length && found[byte] == piece->bytes[byte])
+            byte++;
+        return fail(
+            err, ERROR_INTEGRITY,
+            "the result of %s is wrong at element %zu, where a byte is 0x%02x and not 0x%02x",
+            coll_op_names[values->call->op], first + at + byte / piece->element, found[byte],
+            piece->bytes[byte]);
+    }
+    return 0;
+}
+
+int values_check(const struct values *values, struct error *err)
+{
+    const struct coll_call *call = values->call;
+    const size_t share = call->count / values->ranks;
+    struct piece piece;
+    if (call->op == COLL_REDUCE_SCATTER) {
+        make_piece(&piece, values, values->ranks, values->rank * share, share);
+        return compare(values, &piece, 0, share, err);
+    }
+    if (call->op != COLL_ALL_GATHER) {
+        make_piece(&piece, values, call->op == COLL_BROADCAST ? call->root : values->ranks, 0,
+                   call->count);
+        return compare(values, &piece, 0, call->count, err);
+    }
+    for (uint32_t rank = 0; rank < values->ranks; rank++) {
+        make_piece(&piece, values, rank, 0, share);
+        if (compare(values, &piece, rank * share, share, err) != 0)
+            return -1;
+    }
+    return 0;
+}

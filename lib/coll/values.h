@@ -1,0 +1,24 @@
+/*
+ * The inputs of a collective, and its right result. They are small whole numbers, chosen so that
+ * every type holds them, and every partial result, exactly, in whatever order they are combined.
+ */
+#ifndef LIB_COLL_VALUES_H
+#define LIB_COLL_VALUES_H
+
+#include "lib/buffer.h"
+#include "lib/coll/coll.h"
+
+struct values {
+    const struct coll_call *call; /* on the two buffers */
+    struct buffer *in, *out;
+    uint32_t rank, ranks;
+    uint64_t seed;
+};
+
+/* Writes this rank's input, and fills its output with what no result is. */
+int values_load(const struct values *values, struct error *err);
+
+/* Fails with ERROR_INTEGRITY unless this rank's output is right. */
+int values_check(const struct values *values, struct error *err);
+
+#endif

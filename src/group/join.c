@@ -1,0 +1,120 @@
+#include "src/group/join.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "src/base/signals.h"
+#include "src/group/agent.h"
+#include "src/group/notice.h"
+#include "src/peer/handshake.h"
+#include "src/peer/tcp.h"
+
+/* An address that is stale, or on another network, must not use up the time of the right one. */
+#define FIRST_PATIENCE_NS (20 * NS_PER_MS)
+#define LONGEST_PATIENCE_NS (900 * NS_PER_MS)
+
+struct search {
+    const struct group_options *options;
+    const struct lineup *lineup;
+    const char *command;
+    struct key key;
+    struct notice notice;
+    int64_t patience, deadline;
+    struct channel hub;
+};
+
+static cJSON *introduction(const struct search *search)
+{
+    const struct session_options *end = &search->options->end;
+    const struct interface interface = address_interface(search->hub.fd);
+    cJSON *hello = agent_hello(&interface, end->timeout);
+    json_set_count(hello, "rank", search->lineup->rank);
+    json_set_count(hello, "ranks", search->lineup->ranks);
+    json_set_text(hello, "job", search->lineup->job);
+    json_set_text(hello, "token", search->notice.token);
+    json_set_text(hello, "command", search->command);
+    json_set_copy(hello, "settings", end->own_settings[SIDE_LOCAL]);
+    json_set_text(hello, "cpus", end->cpus[SIDE_LOCAL]);
+    return hello;
+}
+
+static cJSON *try_address(struct search *search, const struct address *address, struct error *err)
+{
+    const int64_t left = MAX(search->deadline - clock_ns(), FIRST_PATIENCE_NS);
+    const bool is_certain = search->lineup->gathering == GATHER_AT_ADDRESS;
+    const int fd = tcp_connect(address, is_certain ? left : MIN(left, search->patience), err);
+    cJSON *admitted = NULL;
+    if (fd < 0)
+        return NULL;
+    channel_open(&search->hub, fd, CHANNEL_STRANGER_LIMIT);
+    if (handshake_join(&search->hub, &search->key,
+                       is_certain ? left : MIN(left, 20 * search->patience), err) == 0)
+        admitted =
+            agent_apply(&search->hub, introduction(search), search->options->end.timeout, err);
+    if (admitted == NULL)
+        channel_close(&search->hub);
+    return admitted;
+}
+
+/* Behind a notice there may be anyone by now, so only what rank 0 itself objects to is final. */
+static bool is_final(const struct search *search, const struct error *err)
+{
+    return err->kind != ERROR_PEER &&
+           (err->kind != ERROR_REFUSED || search->lineup->gathering == GATHER_AT_ADDRESS);
+}
+
+static cJSON *try_all(struct search *search, struct error *err)
+{
+    struct notice *notice = &search->notice;
+    cJSON *admitted = NULL;
+    if (search->lineup->gathering == GATHER_AT_ADDRESS)
+        return try_address(search, &search->lineup->place, err);
+    if (notice_read(notice, search->lineup, err) != 0)
+        return NULL;
+    for (size_t i = 0; i < notice->count && admitted == NULL; i++) {
+        struct error failure = {0};
+        admitted = try_address(search, &notice->addresses[i], &failure);
+        if (err->kind == ERROR_NONE || (err->kind == ERROR_PEER && failure.kind != ERROR_PEER))
+            *err = failure;
+    }
+    return admitted;
+}
+
+static cJSON *find_hub(struct search *search, struct error *err)
+{
+    for (;; search->patience = MIN(2 * search->patience, LONGEST_PATIENCE_NS)) {
+        struct error failure = {0};
+        cJSON *admitted = try_all(search, &failure);
+        const int64_t next = MIN(search->deadline, clock_ns() + search->patience / 2);
+        if (admitted != NULL ||
+            signals_poll(NULL, 0, is_final(search, &failure) ? 0 : next, err) < 0)
+            return admitted;
+        if (!is_final(search, &failure) && clock_ns() < search->deadline)
+            continue;
+        const char *host = json_as_text(search->lineup->hosts->child);
+        if (host[0] == '\0')
+            host = search->lineup->gathering == GATHER_AT_ADDRESS ? search->lineup->place.host
+                                                                  : "host unknown";
+        error_set(err, failure.kind, "rank %u cannot join rank 0 (%s): %s", search->lineup->rank,
+                  host, failure.message);
+        return NULL;
+    }
+}
+
+int join_run(const struct group_options *options, const struct lineup *lineup, const char *command,
+             struct error *err)
+{
+    struct search search = {.options = options,
+                            .lineup = lineup,
+                            .command = command,
+                            .patience = FIRST_PATIENCE_NS,
+                            .deadline = clock_ns() + options->end.timeout};
+    cJSON *admitted =
+        key_load(&search.key, &options->end.key, err) == 0 ? find_hub(&search, err) : NULL;
+    explicit_bzero(&search.key, sizeof(search.key));
+    if (admitted != NULL)
+        agent_serve(&search.hub, admitted, err);
+    channel_close(&search.hub);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

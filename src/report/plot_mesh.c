@@ -1,0 +1,90 @@
+/* A heat map for each matrix of a mesh. A link is the darker the slower it is beside the best. */
+#include <math.h>
+
+#include "src/report/format.h"
+#include "src/report/matrix.h"
+#include "src/report/plot.h"
+
+enum {
+    LEFT = 130,
+    TOP = 20,
+    SIDE = 420,
+    MOST_LABELS = 32,
+    MOST_WITH_FIGURES = 6,
+    MOST_WITH_TIPS = 64,
+    SHADES = 8,
+};
+
+/* So that links which are all alike do not look different. */
+#define LEAST_RANGE 4.0
+
+static void print_cell(const struct matrices *matrices, const struct matrix *matrix, size_t link,
+                       int shade, FILE *out)
+{
+    const size_t from = link / matrices->ranks;
+    const size_t to = link % matrices->ranks;
+    const double pitch = (double)SIDE / (double)matrices->ranks;
+    const double x = LEFT + pitch * (double)to;
+    const double y = TOP + pitch * (double)from;
+    const struct figure figure = figure_text(matrix->figures[link], matrix->metric);
+    fprintf(out, "<rect class=\"h%c\" x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\">",
+            shade < 0 ? 'x' : '0' + shade, x, y, 0.96 * pitch, 0.96 * pitch);
+    if (matrices->ranks <= MOST_WITH_TIPS || shade != 0) {
+        fputs("<title>", out);
+        format_markup(matrices->hostnames[from], out);
+        fprintf(out, " (%zu) to ", from);
+        format_markup(matrices->hostnames[to], out);
+        fprintf(out, " (%zu): %s</title>", to, shade < 0 ? "not measured" : figure.text);
+    }
+    fputs("</rect>\n", out);
+    if (matrices->ranks <= MOST_WITH_FIGURES)
+        fprintf(out, "<text class=\"%s\" x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
+                shade >= 0 && shade <= SHADES / 2 ? "dark" : "light", x + 0.48 * pitch,
+                y + 0.48 * pitch + 4, figure.text);
+}
+
+static void print_map(const struct matrices *matrices, const struct matrix *matrix, FILE *out)
+{
+    const size_t ranks = matrices->ranks;
+    const struct summary_of_links all =
+        matrix_summarise(matrix->figures, ranks * ranks, 1, matrix->metric);
+    const double range = fmax(log(LEAST_RANGE), fabs(log(all.worst / all.best)));
+    fputs("<figure><figcaption>", out);
+    format_markup(matrix_title(matrix).text, out);
+    fprintf(out,
+            "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"a heat map\">\n",
+            LEFT + SIDE + 10, TOP + SIDE);
+    for (size_t rank = 0; rank < ranks; rank += (ranks + MOST_LABELS - 1) / MOST_LABELS) {
+        const double middle = SIDE * ((double)rank + 0.5) / (double)ranks;
+        if (ranks <= MOST_LABELS / 2 || rank % ((ranks + MOST_LABELS - 1) / MOST_LABELS * 2) == 0)
+            fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%zu</text>",
+                    LEFT + middle, TOP - 6, rank);
+        fprintf(out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">", LEFT - 6, TOP + middle + 4);
+        format_markup(matrices->hostnames[rank], out);
+        fprintf(out, " %zu</text>\n", rank);
+    }
+    for (size_t link = 0; link < ranks * ranks; link++) {
+        const double slowness = fabs(log(matrix->figures[link] / all.best)) / range;
+        if (link / ranks != link % ranks)
+            print_cell(matrices, matrix, link,
+                       slowness >= 0 ? (int)fmin(SHADES - 1, SHADES * slowness) : -1, out);
+    }
+    fprintf(out,
+            "</svg>\n<p class=\"soft\">From the row's rank to the column's. The best is %s and the "
+            "median %s; "
+            "darker is slower, down to %s; grey was not measured.</p></figure>\n",
+            figure_text(all.best, matrix->metric).text,
+            figure_text(all.median, matrix->metric).text,
+            figure_text(all.worst, matrix->metric).text);
+}
+
+void plot_mesh(const cJSON *report, FILE *out)
+{
+    struct matrices matrices;
+    matrices_open(&matrices, report);
+    fputs("<div class=\"plots\">\n", out);
+    for (size_t i = 0; i < matrices.count; i++)
+        print_map(&matrices, &matrices.each[i], out);
+    fputs("</div>\n", out);
+    matrices_close(&matrices);
+}
