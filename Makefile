@@ -72,6 +72,13 @@ $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libamdhip64.so: tests/doubles/device.c $(BUIL
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -Wl,-soname,$(@F) -o $@ $(filter %.c,$^)
 
+$(DOUBLES)/libnccl.so.2: tests/doubles/nccl.c lib/coll/nccl_api.h $(BUILD)/settings
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl -lm
+
+$(DOUBLES)/librccl.so.1: $(DOUBLES)/libnccl.so.2
+	ln -sf $(<F) $@
+
 $(DOUBLES)/libnvidia-ml.so.1: $(DOUBLES)/libcuda.so.1
 	ln -sf $(<F) $@
 
@@ -92,7 +99,7 @@ $(BUILD)/settings: FORCE
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
 test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so \
-	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so
+	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 
 test: test-programs
 	BUILD='$(abspath $(BUILD))' scripts/run-tests $(TESTS)

@@ -8,6 +8,7 @@
 #include "src/base/file.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
+#include "src/group/launcher.h"
 
 enum {
     QUIET = 'q',
@@ -31,7 +32,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct error err = {0};
     switch (key) {
     case ARGP_KEY_INIT:
-        output->format = isatty(STDOUT_FILENO) ? &format_text : &format_json;
+        output->format =
+            isatty(STDOUT_FILENO) && !launcher_fakes_terminal() ? &format_text : &format_json;
         return 0;
     case FORMAT:
         output->format_given = true;

@@ -215,3 +215,14 @@ END
     holds '.error.kind == "interrupted" and .comparison.rounds == 3 and (.results | length) == 18'
     eventually are_gone "$(<pid)"
 }
+
+@test "a single run is allowed the noise that a baseline's runs have among themselves" {
+    local factor
+    for factor in 0.9 1.1 1 0.95 1.05 0.9 1.1 1 0.95 1.05 0.9 1.1 1 0.95 1.05; do
+        made_report ".results |= .[0:1] | scale(\"/8\"; $factor)" >>base.json
+    done
+    made_report '.results |= .[0:1] | scale("/8"; 1.12)' >new.json
+    ucxtool 0 compare base.json new.json
+    made_report '.results |= .[0:1] | scale("/8"; 1.4)' >new.json
+    ucxtool 1 compare base.json new.json
+}

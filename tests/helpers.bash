@@ -11,7 +11,7 @@ ENDLESS=(--time 10m --repeats 1 --sizes 64K --test bw)
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
-    unset "${!UCX_@}" XDG_CONFIG_HOME
+    unset "${!UCX_@}" "${!SLURM_@}" "${!OMPI_@}" "${!PMI_@}" RANK XDG_CONFIG_HOME UCXTOOL_SSH
     export HOME=$BATS_TEST_TMPDIR/home UCXTOOL_KEY=test-key UCX_NET_DEVICES=lo
     mkdir "$HOME" reports
     STARTED=()
@@ -75,9 +75,9 @@ warns() {
     grep -Eq "warning: .*$1" stderr
 }
 
-# Waits up to 30 seconds for a command to succeed.
+# Waits up to 30 seconds, or $PATIENCE, for a command to succeed.
 eventually() {
-    local deadline=$((SECONDS + 30))
+    local deadline=$((SECONDS + ${PATIENCE:-30}))
     until "$@"; do
         if ((SECONDS > deadline)); then
             echo "never true: $*"

@@ -79,6 +79,14 @@ holds_to_header() {
     holds_to_header hip "${HIP_INCLUDE:-/usr/include}" hip/hip_runtime_api.h -D__HIP_PLATFORM_AMD__
 }
 
+@test "our declarations of NCCL are those of nccl.h" {
+    # Of the toolkit, its header needs only the type of a stream.
+    mkdir stand-ins
+    touch stand-ins/cuda_{fp16,bf16,fp8}.h
+    echo 'typedef struct CUstream_st *cudaStream_t;' >stand-ins/cuda_runtime.h
+    holds_to_header nccl "${NCCL_INCLUDE:-/usr/include}" nccl.h -isystem stand-ins
+}
+
 @test "the bundle runs from anywhere on its own libraries, and has its own checks" {
     local bundle="$PWD/a place/ucxtool-bundle" runner prefix
     [[ $(ldd "$UCXTOOL") != *libasan* ]] || skip "the sanitizers add nothing to this"

@@ -27,3 +27,7 @@ load helpers
 @test "unit: verdicts, and how often simulated comparisons fail" {
     "$BUILD/tests/unit/verdict"
 }
+
+@test "unit: lists of hosts" {
+    "$BUILD/tests/unit/hostlist"
+}

@@ -2,6 +2,16 @@
 
 #include <sys/param.h>
 
+/* Up to here a message goes eagerly. UCX would begin a rendezvous sooner, which takes longer. */
+enum {
+    LONGEST_SHORT = 16 << 10
+};
+
+static const ucp_request_param_t *params_for(const struct team *team, size_t length)
+{
+    return length <= LONGEST_SHORT ? &team->short_params : &team->long_params;
+}
+
 bool team_are_linked(uint32_t rank, uint32_t other, uint32_t size)
 {
     const uint32_t ahead = (other + size - rank) % size;
@@ -16,7 +26,8 @@ int team_open(struct team *team, uint32_t rank, uint32_t size, size_t largest,
     team->rank = rank;
     team->size = size;
     team->sends.worker = &team->worker;
-    team->send_params = requests_params(&team->sends, REQUEST_SEND);
+    team->short_params = team->long_params = requests_params(&team->sends, REQUEST_SEND);
+    team->short_params.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
     if (worker_open(&team->worker, options, err) != 0)
         return -1;
     return buffer_open(&team->work, &team->worker, &memory_host, BUFFER_FROM_MEMORY,
@@ -51,7 +62,7 @@ __attribute__((cold)) static bool send_traced(struct team *team, uint32_t peer, 
     for (size_t i = 0; i < team->trace_count; i++)
         if (team->traces[i].peer == peer || i + 1 == TEAM_TRACES)
             return false;
-    ucp_request_param_t params = team->send_params;
+    ucp_request_param_t params = *params_for(team, length);
     params.op_attr_mask &= ~(uint32_t)UCP_OP_ATTR_FIELD_CALLBACK;
     params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     team->traces[team->trace_count++] = (struct trace){
@@ -64,7 +75,7 @@ int team_send(struct team *team, uint32_t peer, const void *data, size_t length)
     if (unlikely(team->tracing) && send_traced(team, peer, data, length))
         return 0;
     return requests_add(&team->sends, endpoint_tag_send(&team->endpoints[peer], data, length,
-                                                        team->rank, &team->send_params));
+                                                        team->rank, params_for(team, length)));
 }
 
 ucs_status_ptr_t team_receive(struct team *team, uint32_t peer, void *data, size_t length)

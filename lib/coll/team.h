@@ -16,7 +16,7 @@ struct team {
     struct worker worker;
     uint32_t rank, size;
     struct requests sends;
-    ucp_request_param_t send_params;
+    ucp_request_param_t short_params, long_params;
     struct buffer work;            /* scratch, as long as the largest call */
     void (*attend)(void *context); /* if set, runs throughout every wait */
     void *attend_context;

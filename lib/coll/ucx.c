@@ -1,13 +1,13 @@
 /* The built-in engine: which algorithm takes which call. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/coll/algorithms.h"
 #include "lib/coll/engine.h"
 
-/* A segment is still in the cache when it is reduced. */
-#define SEGMENT (getenv("SEG") ? (size_t)atol(getenv("SEG")) : (size_t)256 << 10)
+/* Each segment costs a rendezvous, but with two or more one is reduced while the next travels. */
+#define SEGMENT ((size_t)256 << 10)
+#define LONGEST_SEGMENT ((size_t)1 << 20)
 
 /* A ring takes a step for each rank, which pays once a rank's share is this long. */
 enum {
@@ -57,7 +57,7 @@ int algorithm_run(struct team *team, const struct coll_call *call)
         return doubling_all_gather(team, call->in, call->out, share);
     if (team->size > FEW_RANKS && call->op == COLL_REDUCE_SCATTER && share < RING_SHARE_TO_SCATTER)
         return scatter_small(team, call, share);
-    return ring_run(team, call, SEGMENT);
+    return ring_run(team, call, MAX(SEGMENT, MIN(LONGEST_SEGMENT, share / 2 / SEGMENT * SEGMENT)));
 }
 
 static int run(struct engine_use *use, const struct coll_call *call, uint32_t times,

@@ -1,11 +1,14 @@
 #include "src/group/launcher.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/coll/team.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/group/hostlist.h"
@@ -156,4 +159,32 @@ int launcher_read(struct launch *launch, struct error *err)
         break;
     }
     return 0;
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    char text[512];
+    const char *name_end = strrchr(file_peek(text, sizeof(text), "/proc/%d/stat", pid), ')');
+    return name_end == NULL || strlen(name_end) < 4 ? 0 : (pid_t)strtol(name_end + 3, NULL, 10);
+}
+
+static void name_stdout(pid_t pid, char name[static NAME_MAX])
+{
+    char link[64];
+    snprintf(link, sizeof(link), "/proc/%d/fd/1", pid);
+    const ssize_t length = readlink(link, name, NAME_MAX - 1);
+    name[length > 0 ? length : 0] = '\0';
+}
+
+/* The first ancestor with another stdout is mpirun, or its daemon on this node. */
+bool launcher_fakes_terminal(void)
+{
+    char own[NAME_MAX];
+    char other[NAME_MAX] = "";
+    if (!is_set("OMPI_COMM_WORLD_RANK"))
+        return false;
+    name_stdout(getpid(), own);
+    for (pid_t pid = getppid(); pid > 0; pid = strcmp(own, other) == 0 ? parent_of(pid) : 0)
+        name_stdout(pid, other);
+    return !text_starts(other, "/dev/pts/") && !text_starts(other, "/dev/tty");
 }

@@ -16,4 +16,8 @@ struct launch {
 
 int launcher_read(struct launch *launch, struct error *err);
 
+/* Open MPI gives each rank a terminal, wherever its own output goes. Whether that is not known to
+ * be one. */
+bool launcher_fakes_terminal(void);
+
 #endif

@@ -217,7 +217,7 @@ static size_t next_link(const struct inquiry *inquiry, size_t *count)
     *count = 0;
     for (uint32_t one = 0; one < inquiry->ranks; one++) {
         for (uint32_t other = 0; other < one && is_in_question(inquiry, one); other++) {
-            const size_t link = worse_way(inquiry, one, other);
+            const size_t link = worse_way(inquiry, other, one);
             if (!is_in_question(inquiry, other) || inquiry->cases[link].is_tried ||
                 inquiry->cases[link].doubt == 0)
                 continue;

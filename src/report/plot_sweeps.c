@@ -118,8 +118,7 @@ void plot_sweeps(const struct archive *archive, FILE *out)
         return;
     qsort(dots, count, sizeof(*dots), by_chart_line_and_size);
 
-    fputs("<p class=\"soft\">Latency is the p50, shaded up to the p99. Bandwidth is the median, "
-          "shaded "
+    fputs("<p class=\"soft\">Latency is the p50, shaded up to the p99. Bandwidth is shaded "
           "over its repeats. &#9671; marks a change of transport.</p>\n<div class=\"plots\">\n",
           out);
     for (size_t first = 0, end = 0; first < count; first = end) {

@@ -15,6 +15,7 @@
 
 enum {
     COLD_US = 400000,
+    LINGER_US = 25000,
     PAYLOAD = 1000, /* no message of ucxtool's own is this long */
     CHUNKS_BEFORE_PAUSE = 12,
     PAUSE_POLL_US = 10000,
@@ -28,11 +29,16 @@ static bool fault_is(const char *name)
     return fault != NULL && strcmp(fault, name) == 0;
 }
 
-static void flip_middle(const void *buffer, size_t count)
+static uint8_t *writable(const void *buffer)
 {
     uint8_t *bytes = NULL;
     memcpy(&bytes, &buffer, sizeof(bytes));
-    bytes[count / 2] &= 0xfe;
+    return bytes;
+}
+
+static void flip_middle(const void *buffer, size_t count)
+{
+    writable(buffer)[count / 2] &= 0xfe;
 }
 
 static void note(const char *file, const char *line)
@@ -90,7 +96,13 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
         usleep(2000);
     if (fault_is("flip") || (fault_is("flip-payload") && count >= PAYLOAD))
         flip_middle(buffer, count);
-    return REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
+    /* The last byte of a float has its sign and size, so no sum rounds the change away. */
+    if (fault_is("flip-high") && count >= PAYLOAD)
+        writable(buffer)[count - 1] = 0x7e;
+    ucs_status_ptr_t posted = REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
+    if (fault_is("linger") && count >= PAYLOAD)
+        usleep(LINGER_US);
+    return posted;
 }
 
 /* In the tag mode, the only active messages are those by which the ends keep in step. */

@@ -40,7 +40,8 @@ static void call(long op, const float *in, float *out, int count, int share)
 
 static int by_value(const void *left, const void *right)
 {
-    return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,232 @@
+/*
+ * A double of NCCL and RCCL, on top of a GPU runtime's double. Its ranks meet in a file of the
+ * working directory. A result lands only when the stream is waited for, and every partial result is
+ * rounded to the type, as on a GPU. $NCCL_FAULT may be "drop", which leaves the last rank out of
+ * sums.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <math.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "lib/coll/nccl_api.h"
+
+#define DECLARE(result, name, parameters) result name parameters;
+NCCL_CALLS(DECLARE)
+
+enum {
+    MOST_RANKS = 8,
+    MOST_BYTES = 1 << 20,
+    VERSION = 22803,
+    BAD_ARGUMENT = 4,
+    COPY_BY_ADDRESS = 4,
+};
+
+struct table {
+    atomic_uint arrivals;
+    uint8_t parts[MOST_RANKS][MOST_BYTES];
+};
+
+struct ncclComm {
+    struct table *table;
+    unsigned rank, ranks, meetings;
+    void *runtime;
+    uint8_t result[MOST_BYTES];
+};
+
+static void meet(struct ncclComm *comm)
+{
+    comm->table->arrivals++;
+    for (comm->meetings++; comm->table->arrivals < comm->meetings * comm->ranks;)
+        sched_yield();
+}
+
+static void copy(const struct ncclComm *comm, void *to, const void *from, size_t length,
+                 void *stream)
+{
+    unsigned (*cuda)(void *, const void *, size_t, void *) = dlsym(comm->runtime, "cuMemcpyAsync");
+    unsigned (*hip)(void *, const void *, size_t, unsigned, void *) =
+        dlsym(comm->runtime, "hipMemcpyAsync");
+    if ((cuda != NULL ? cuda(to, from, length, stream)
+                      : hip(to, from, length, COPY_BY_ADDRESS, stream)) != 0)
+        abort();
+}
+
+static void share(struct ncclComm *comm, const void *data, size_t length, void *stream)
+{
+    unsigned (*finish)(void *) = dlsym(comm->runtime, "cuStreamSynchronize");
+    if (finish == NULL)
+        finish = dlsym(comm->runtime, "hipStreamSynchronize");
+    meet(comm);
+    copy(comm, comm->table->parts[comm->rank], data, length, stream);
+    finish(stream);
+    meet(comm);
+}
+
+static size_t size_of(unsigned type)
+{
+    if (type == NCCL_TYPE_FLOAT16 || type == NCCL_TYPE_BFLOAT16)
+        return 2;
+    return type == NCCL_TYPE_INT32 || type == NCCL_TYPE_FLOAT32 ? 4 : 8;
+}
+
+union element {
+    uint16_t narrow;
+    int32_t int32;
+    int64_t int64;
+    float float32;
+    double float64;
+};
+
+static double load(const uint8_t *from, unsigned type)
+{
+    const int digits = type == NCCL_TYPE_FLOAT16 ? 10 : 7;
+    union element element = {0};
+    memcpy(&element, from, size_of(type));
+    if (size_of(type) == 4)
+        return type == NCCL_TYPE_INT32 ? element.int32 : (double)element.float32;
+    if (size_of(type) == 8)
+        return type == NCCL_TYPE_INT64 ? (double)element.int64 : element.float64;
+    const int exponent = ((element.narrow & 0x7fff) >> digits) - ((1 << (14 - digits)) - 1);
+    const double size = ldexp((1 << digits) + element.narrow % (1 << digits), exponent - digits);
+    return element.narrow == 0 ? 0 : element.narrow >> 15 ? -size : size;
+}
+
+static void store(uint8_t *to, double value, unsigned type)
+{
+    const int digits = type == NCCL_TYPE_FLOAT16 ? 10 : 7;
+    union element element = {0};
+    int exponent = 0;
+    const double fraction = frexp(fabs(value), &exponent);
+    if (type == NCCL_TYPE_INT32)
+        element.int32 = (int32_t)value;
+    else if (type == NCCL_TYPE_INT64)
+        element.int64 = (int64_t)value;
+    else if (type == NCCL_TYPE_FLOAT32)
+        element.float32 = (float)value;
+    else if (type == NCCL_TYPE_FLOAT64)
+        element.float64 = value;
+    else if (value != 0)
+        element.narrow =
+            (uint16_t)((value < 0) << 15 | (exponent - 2 + (1 << (14 - digits))) << digits |
+                       (int)ldexp(2 * fraction - 1, digits));
+    memcpy(to, &element, size_of(type));
+}
+
+static unsigned reduce(const void *in, void *out, size_t all, size_t first, size_t count,
+                       unsigned type, unsigned op, struct ncclComm *comm, void *stream)
+{
+    const size_t size = size_of(type);
+    const unsigned ranks = comm->ranks - (getenv("NCCL_FAULT") != NULL);
+    if (all * size > MOST_BYTES)
+        return BAD_ARGUMENT;
+    share(comm, in, all * size, stream);
+    memcpy(comm->result, comm->table->parts[0] + first * size, count * size);
+    for (unsigned rank = 1; rank < ranks; rank++) {
+        for (size_t i = 0; i < count; i++) {
+            const double a = load(comm->result + i * size, type);
+            const double b = load(comm->table->parts[rank] + (first + i) * size, type);
+            const double results[] = {[NCCL_OP_SUM] = a + b,
+                                      [NCCL_OP_PROD] = a * b,
+                                      [NCCL_OP_MAX] = fmax(a, b),
+                                      [NCCL_OP_MIN] = fmin(a, b)};
+            store(comm->result + i * size, results[op], type);
+        }
+    }
+    copy(comm, out, comm->result, count * size, stream);
+    return 0;
+}
+
+unsigned ncclAllReduce(const void *in, void *out, size_t count, unsigned type, unsigned op,
+                       struct ncclComm *comm, struct CUstream_st *stream)
+{
+    return reduce(in, out, count, 0, count, type, op, comm, stream);
+}
+
+unsigned ncclReduceScatter(const void *in, void *out, size_t count, unsigned type, unsigned op,
+                           struct ncclComm *comm, struct CUstream_st *stream)
+{
+    return reduce(in, out, count * comm->ranks, count * comm->rank, count, type, op, comm, stream);
+}
+
+unsigned ncclBroadcast(const void *in, void *out, size_t count, unsigned type, int root,
+                       struct ncclComm *comm, struct CUstream_st *stream)
+{
+    const size_t length = count * size_of(type);
+    if (length > MOST_BYTES)
+        return BAD_ARGUMENT;
+    share(comm, in, length, stream);
+    memcpy(comm->result, comm->table->parts[root], length);
+    copy(comm, out, comm->result, length, stream);
+    return 0;
+}
+
+unsigned ncclAllGather(const void *in, void *out, size_t count, unsigned type,
+                       struct ncclComm *comm, struct CUstream_st *stream)
+{
+    const size_t length = count * size_of(type);
+    if (length * comm->ranks > MOST_BYTES)
+        return BAD_ARGUMENT;
+    share(comm, in, length, stream);
+    for (unsigned rank = 0; rank < comm->ranks; rank++)
+        memcpy(comm->result + rank * length, comm->table->parts[rank], length);
+    copy(comm, out, comm->result, length * comm->ranks, stream);
+    return 0;
+}
+
+unsigned ncclGetVersion(int *version)
+{
+    *version = VERSION;
+    return 0;
+}
+
+const char *ncclGetErrorString(unsigned code)
+{
+    return code == BAD_ARGUMENT ? "invalid argument" : "the double says no";
+}
+
+unsigned ncclGetUniqueId(ncclUniqueId *id)
+{
+    snprintf(id->internal, sizeof(id->internal), "nccl-%d", getpid());
+    return 0;
+}
+
+unsigned ncclCommInitRank(struct ncclComm **made, int ranks, ncclUniqueId id, int rank)
+{
+    static struct ncclComm comm;
+    const int fd = open(id.internal, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (ranks > MOST_RANKS || ftruncate(fd, sizeof(struct table)) != 0)
+        return BAD_ARGUMENT;
+    comm.table = mmap(NULL, sizeof(struct table), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    comm.rank = (unsigned)rank;
+    comm.ranks = (unsigned)ranks;
+    /* UCX may have loaded the CUDA driver for itself. */
+    comm.runtime = dlopen("libamdhip64.so", RTLD_NOW | RTLD_NOLOAD);
+    if (comm.runtime == NULL)
+        comm.runtime = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    close(fd);
+    meet(&comm);
+    unlink(id.internal);
+    *made = &comm;
+    return 0;
+}
+
+unsigned ncclCommGetAsyncError(struct ncclComm *comm, unsigned *failure)
+{
+    (void)comm;
+    *failure = 0;
+    return 0;
+}
+
+unsigned ncclCommDestroy(struct ncclComm *comm)
+{
+    munmap(comm->table, sizeof(struct table));
+    return 0;
+}

@@ -1,0 +1,81 @@
+# For the tests of coll, mesh and --ssh.
+
+BRIEF=(--iters 3 --warmup 1 --repeats 1)
+
+# start_rank RANK RANKS COMMAND [ARGUMENT...]: by hand, to meet at $MEETING. Sets $PID and RANK_PID[RANK].
+start_rank() {
+    local output=rank$1.out errors=rank$1.err
+    if [[ -z ${MEETING:-} ]]; then
+        closed_port
+        MEETING=127.0.0.1:$PORT
+    fi
+    if (($1 == 0)); then
+        new_report
+        output=$REPORT errors=stderr
+    fi
+    background "${RANK_IN[@]}" "$UCXTOOL" "${@:3}" --rank "$1" --ranks "$2" --rendezvous "$MEETING" \
+        >"$output" 2>"$errors"
+    RANK_PID[$1]=$PID
+}
+
+# Makes the namespaces NODE[0] and up, named node0 and up, joined by a bridge for each rail. On the
+# rail R, node N has the device railR and the address 10.R.0.N+1.
+make_nodes() { # COUNT [RAILS]
+    local node rail switch=ucxtool-test-$BASHPID-switch
+    needs_namespaces
+    ip netns add "$switch"
+    NAMESPACES=("$switch")
+    for ((node = 0; node < $1; node++)); do
+        NODE[node]=ucxtool-test-$BASHPID-$node
+        ip netns add "${NODE[node]}"
+        NAMESPACES+=("${NODE[node]}")
+        ip -n "${NODE[node]}" link set lo up
+        for ((rail = 0; rail < ${2:-1}; rail++)); do
+            ((node > 0)) || ip -n "$switch" link add "switch$rail" up type bridge
+            ip link add "rail$rail" netns "${NODE[node]}" type veth peer name "port$rail$node" netns "$switch"
+            ip -n "$switch" link set "port$rail$node" master "switch$rail" up
+            ip -n "${NODE[node]}" address add "10.$rail.0.$((node + 1))/24" dev "rail$rail"
+            ip -n "${NODE[node]}" link set "rail$rail" up
+            eventually link_is_up "${NODE[node]}" "rail$rail"
+        done
+    done
+    MEETING=10.0.0.1:13371
+    unset UCX_NET_DEVICES
+}
+
+# Has start_rank run on that node, under its name.
+on_node() {
+    RANK_IN=(ip netns exec "${NODE[$1]}" unshare --uts sh -c 'hostname "$0" && exec "$@"' "node$1")
+}
+
+# on_nodes STATUS COMMAND [ARGUMENT...]: a rank on each node, all of which must end with STATUS.
+on_nodes() {
+    local node
+    for node in "${!NODE[@]}"; do
+        on_node "$node"
+        start_rank "$node" "${#NODE[@]}" "${@:2}" --tls tcp
+    done
+    for node in "${!NODE[@]}"; do
+        PATIENCE=120 ends_with "$1" "${RANK_PID[node]}"
+    done
+}
+
+# Starts an sshd that lets this user in, with $HOME as the home, and points $UCXTOOL_SSH at it.
+start_sshd() { # [ADDRESS]
+    [[ -x /usr/sbin/sshd ]] || skip "needs sshd"
+    ((EUID != 0)) || mkdir -p /run/sshd
+    [[ -n ${1:-} ]] || closed_port
+    ssh-keygen -q -t ed25519 -N '' -f ssh-key
+    background "${LISTENER_IN[@]}" /usr/sbin/sshd -D -e -f /dev/null -h "$PWD/ssh-key" \
+        -o "ListenAddress ${1:-127.0.0.1}:${PORT:-22}" -o "AuthorizedKeysFile $PWD/ssh-key.pub" \
+        -o 'StrictModes no' -o 'PidFile none' -o 'PasswordAuthentication no' \
+        -o "SetEnv HOME=$HOME ASAN_OPTIONS=${ASAN_OPTIONS:-} UBSAN_OPTIONS=${UBSAN_OPTIONS:-}" 2>sshd.log
+    SSHD=$PID
+    export UCXTOOL_SSH="ssh -F /dev/null -p ${PORT:-22} -i '$PWD/ssh-key' -o BatchMode=yes -o LogLevel=ERROR \
+        -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o KexAlgorithms=curve25519-sha256"
+    eventually grep -q listening sshd.log
+}
+
+has_no_sessions() {
+    [[ -z $(descendants "$SSHD") ]]
+}

@@ -1,0 +1,24 @@
+#include "tests/headers/check.h"
+
+#ifdef REAL_HEADER
+#include <nccl.h>
+
+#include "lib/coll/nccl_api.h"
+
+NCCL_CALLS(SAME_CALL)
+NCCL_LATER_CALLS(SAME_CALL)
+
+SAME_VALUE(NCCL_ID_SIZE, sizeof(ncclUniqueId));
+SAME_VALUE(NCCL_BAD_USAGE, ncclInvalidUsage);
+SAME_VALUE(NCCL_REMOTE_FAILURE, ncclRemoteError);
+SAME_VALUE(NCCL_OP_SUM, ncclSum);
+SAME_VALUE(NCCL_OP_PROD, ncclProd);
+SAME_VALUE(NCCL_OP_MAX, ncclMax);
+SAME_VALUE(NCCL_OP_MIN, ncclMin);
+SAME_VALUE(NCCL_TYPE_INT32, ncclInt32);
+SAME_VALUE(NCCL_TYPE_INT64, ncclInt64);
+SAME_VALUE(NCCL_TYPE_FLOAT16, ncclFloat16);
+SAME_VALUE(NCCL_TYPE_FLOAT32, ncclFloat32);
+SAME_VALUE(NCCL_TYPE_FLOAT64, ncclFloat64);
+SAME_VALUE(NCCL_TYPE_BFLOAT16, ncclBfloat16);
+#endif

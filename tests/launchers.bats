@@ -1,0 +1,195 @@
+# Ranks that srun, mpirun or torchrun have started, and how they meet.
+load helpers
+load group
+
+SMALL=(coll "${BRIEF[@]}" -s 8 --op all_reduce)
+
+# A launcher's own ports are on every address.
+APART=(unshare --net sh -c 'ip link set lo up && exec "$@"' sh)
+
+under_open_mpi() { # RANKS
+    command -v mpirun.openmpi >/dev/null || skip "needs Open MPI"
+    needs_namespaces
+    CLIENT_IN=("${APART[@]}" mpirun.openmpi --allow-run-as-root --oversubscribe -n "$1")
+}
+
+leaves_no_notice() {
+    [[ -z $(find "$HOME" -name 'job-*') ]]
+}
+
+@test "Open MPI's mpirun starts 1, 2, 3, 4 and 7 ranks, which give one report" {
+    local ranks
+    for ranks in 1 2 3 4 7; do
+        under_open_mpi "$ranks"
+        ucxtool 0 "${SMALL[@]}"
+        holds ".results[0].ranks == $ranks"
+    done
+    under_open_mpi 2
+    ucxtool 0 mesh -t bw --tolerance 99%
+    leaves_no_notice
+    on_terminal "${SMALL[@]}"
+    grep -q 'all_reduce (sum)' screen
+}
+
+@test "a failure is reported before mpirun ends the job" {
+    under_open_mpi 4
+    ucxtool 1 "${SMALL[@]}" --max-latency 1ns
+    holds '.error.kind == "check"'
+}
+
+@test "a launcher's count and --ranks must agree" {
+    under_open_mpi 4
+    run -2 "${CLIENT_IN[@]}" "$UCXTOOL" "${SMALL[@]}" --ranks 2
+    [[ $output == *'started 4 ranks, but --ranks is 2'* ]]
+    ucxtool 0 "${SMALL[@]}" --ranks 4
+    holds '.ranks == 4'
+}
+
+# Two jobs of equal size, at once.
+keeps_jobs_apart() {
+    local job
+    for job in 1 2; do
+        background "${CLIENT_IN[@]}" "$UCXTOOL" "${SMALL[@]}" -s $((job * 8)) >"reports/$job.json" </dev/null
+    done
+    for job in 1 2; do
+        ends_with 0 "${STARTED[job - 3]}"
+        REPORT=reports/$job.json holds ".results[0].size_bytes == $job * 8"
+    done
+    leaves_no_notice
+}
+
+@test "jobs that run at once keep apart, under Open MPI and under MPICH" {
+    under_open_mpi 3
+    ucxtool 0 "${SMALL[@]}"
+    keeps_jobs_apart
+    command -v mpiexec.hydra >/dev/null || skip "needs MPICH"
+    CLIENT_IN=("${APART[@]}" mpiexec.hydra -hosts 127.0.0.1 -n 3)
+    keeps_jobs_apart
+}
+
+# start_launched RANK VARIABLE=VALUE...: as a launcher would, which puts the rank in the first.
+start_launched() {
+    background env "${RANK_IN[@]}" env "$2$1" "${@:3}" "$UCXTOOL" "${SMALL[@]}" "${OPTIONS[@]}" >"rank$1.out" 2>"rank$1.err"
+    RANK_PID[$1]=$PID
+}
+
+launched_end_with() { # STATUS
+    local pid
+    for pid in "${RANK_PID[@]}"; do
+        ends_with "$1" "$pid"
+    done
+    new_report
+    cp rank0.out "$REPORT"
+}
+
+@test "what an interrupted job of the same name has left does not disturb the next" {
+    local job=(OMPI_COMM_WORLD_RANK= OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=7) signal
+    for signal in KILL STOP; do
+        start_launched 0 "${job[@]}"
+        eventually compgen -G "$HOME/.cache/ucxtool/job-*"
+        kill "-$signal" "$PID"
+        touch -d '2 days ago' "$HOME/.cache/ucxtool/job-old"
+        start_launched 1 "${job[@]}"
+        sleep 0.3
+        start_launched 0 "${job[@]}"
+        launched_end_with 0
+        leaves_no_notice
+    done
+}
+
+@test "ranks on several nodes find rank 0 by its file, or by the master's address" {
+    local node
+    OPTIONS=(--tls tcp)
+    make_nodes 3
+    for node in 2 1 0; do
+        on_node "$node"
+        start_launched "$node" PMI_RANK= PMI_SIZE=3
+    done
+    launched_end_with 0
+    holds '.results[0].transports == ["tcp/rail0"]'
+    for node in 2 1 0; do
+        on_node "$node"
+        start_launched "$node" RANK= WORLD_SIZE=3 MASTER_ADDR=10.0.0.1 MASTER_PORT=29500 HOME=/nonexistent
+    done
+    launched_end_with 0
+}
+
+@test "under torchrun, the master's own port is left to it" {
+    start_listener
+    local job=(RANK= WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost "MASTER_PORT=$PORT")
+    start_launched 0 "${job[@]}"
+    start_launched 1 "${job[@]}"
+    launched_end_with 0
+}
+
+@test "Slurm's node list names the host of a rank that is missing, and a batch script is no rank" {
+    local step=(SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=5 'SLURM_STEP_TASKS_PER_NODE=1,2(x2)')
+    CLIENT_IN=(env "${step[@]}" "SLURM_JOB_ID=$$" 'SLURM_STEP_NODELIST=localhost,gpu[09-10]')
+    ucxtool 3 coll --timeout 0.5
+    fails_with peer 'rank 2 .gpu09., rank 3 .gpu10.'
+    CLIENT_IN=(env SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_TASK_PID=1)
+    ucxtool 0 "${SMALL[@]}" --ranks 2
+}
+
+@test "a wrong key, another count and a second rank 1 are turned away, and the right rank still comes" {
+    start_rank 0 3 "${SMALL[@]}"
+    UCXTOOL_KEY=wrong start_rank 1 3 coll
+    ends_with 4 "$PID"
+    start_rank 1 4 coll
+    ends_with 2 "$PID"
+    grep -q 'with 3 ranks, and rank 1 .* with 4' rank1.err
+    start_rank 1 3 coll
+    start_rank 1 3 coll
+    eventually grep -q 'a second rank 1' stderr
+    start_rank 2 3 coll
+    ends_with 0 "${RANK_PID[0]}"
+}
+
+start_slurm() {
+    command -v slurmctld slurmd srun >/dev/null || skip "needs Slurm"
+    make_nodes 1
+    mkdir state spool
+    cat >slurm.conf <<END
+ClusterName=test
+SlurmctldHost=$(hostname -s)(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/pgid
+TaskPlugin=task/none
+SlurmdParameters=config_overrides
+StateSaveLocation=$PWD/state
+SlurmdSpoolDir=$PWD/spool
+SlurmctldPidFile=$PWD/slurmctld.pid
+SlurmdPidFile=$PWD/slurmd.pid
+NodeName=one NodeAddr=127.0.0.1 CPUs=8
+PartitionName=all Nodes=one Default=YES
+END
+    # With this one, and the plug-ins above, it leaves cgroups alone.
+    echo CgroupPlugin=cgroup/v1 >cgroup.conf
+    export SLURM_CONF=$PWD/slurm.conf
+    SLURM_IN=(ip netns exec "${NODE[0]}")
+    # In a PID namespace, the daemons take their helpers with them.
+    background "${SLURM_IN[@]}" unshare --pid --kill-child --mount-proc sh -c 'slurmctld -D & slurmd -D -N one & wait' >slurm.log 2>&1
+    eventually node_is_idle || { cat slurm.log && false; }
+}
+
+node_is_idle() {
+    [[ $("${SLURM_IN[@]}" sinfo -h -o %t 2>/dev/null) == idle ]]
+}
+
+@test "a real srun starts 1, 2, 3, 4 and 7 ranks" {
+    local ranks
+    start_slurm
+    for ranks in 1 2 3 4 7; do
+        CLIENT_IN=("${SLURM_IN[@]}" srun -n "$ranks")
+        ucxtool 0 "${SMALL[@]}"
+        holds ".results[0].ranks == $ranks"
+    done
+    CLIENT_IN=("${SLURM_IN[@]}" srun --mpi=pmi2 -n 2)
+    ucxtool 0 mesh -t bw --tolerance 99%
+    [[ ! -e $HOME/.cache ]]
+    ucxtool 2 "${SMALL[@]}" --ranks 3
+    new_report
+    "${SLURM_IN[@]}" sbatch -W -n 4 -o batch.log --wrap "'$UCXTOOL' ${SMALL[*]} --ranks 2 --report $REPORT"
+    holds '.ok and .ranks == 2'
+}

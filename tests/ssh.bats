@@ -1,0 +1,96 @@
+# --ssh, through a real sshd.
+load transfer
+load group
+
+@test "bench and info need no listener, key or home, and leave no process" {
+    start_sshd
+    unset UCXTOOL_KEY UCX_NET_DEVICES
+    echo 'echo welcome; printf "\001no newline"' >"$HOME/.bashrc"
+    ucxtool 0 bench --ssh 127.0.0.1 "${QUICK[@]}" -m all -s 8,1M --tls tcp
+    holds 'all(.results[]; .transports == ["tcp/lo"])'
+    ucxtool 0 info --ssh "$(id -un)@127.0.0.1"
+    holds '(.hosts | length == 2) and (.paths | length > 0)'
+    [[ ! -e $HOME/.config ]]
+    eventually has_no_sessions
+}
+
+@test "paths with spaces and quotes arrive as they are" {
+    local odd=$'it\'s "a" $HOME `b` \\ ;*\nend'
+    start_sshd
+    mkdir "$HOME/$odd" "bin $odd" tree
+    cp "$UCXTOOL" "bin $odd/ucxtool"
+    random_file "tree/$odd" 1500K
+    ucxtool 0 send --ssh 127.0.0.1 tree -P 2
+    cmp "tree/$odd" "$HOME/tree/$odd"
+    ucxtool 0 put --ssh 127.0.0.1 "$odd" "tree/$odd" --peer-dir "$odd" --peer-program "$PWD/bin $odd/ucxtool"
+    cmp "tree/$odd" "$HOME/$odd/$odd"
+    UCXTOOL="$PWD/bin $odd/ucxtool" ucxtool 0 get --ssh 127.0.0.1 "$odd" -o back --peer-dir "$HOME/$odd"
+    cmp "tree/$odd" back
+    # shellcheck disable=SC2088
+    echo piped | ucxtool 0 send --ssh 127.0.0.1 --as note --peer-dir '~/tree'
+    [[ $(<"$HOME/tree/note") == piped ]]
+    ucxtool 4 get --ssh 127.0.0.1 ../back -o stolen
+    eventually has_no_sessions
+}
+
+@test "each way in which ssh can fail is named" {
+    start_sshd
+    ucxtool 3 bench --ssh 127.0.0.1 --peer-program /no/such
+    fails_with peer 'status 127.*--peer-program.*/no/such'
+    ucxtool 6 get --ssh 127.0.0.1 name -o out --peer-dir nosuch
+    fails_with system 'cannot open the directory .*nosuch'
+    kill "$SSHD"
+    wait "$SSHD" || true
+    ucxtool 3 bench --ssh 127.0.0.1
+    fails_with peer 'status 255.*Connection refused'
+    UCXTOOL_SSH='sh -c "exec sleep 600"' ucxtool 3 bench --ssh 127.0.0.1 --timeout 0.3
+    fails_with peer 'timed out'
+    ucxtool 2 bench --ssh -- -oProxyCommand=x
+    run -2 "$UCXTOOL" bench --ssh
+    run -2 "$UCXTOOL" am --ssh 127.0.0.1 echo
+    run -2 "$UCXTOOL" get 127.0.0.1 name --peer-dir x
+}
+
+@test "a client that is killed or interrupted leaves nothing on the other host" {
+    local signal remote
+    start_sshd
+    for signal in KILL TERM; do
+        start_bench --ssh 127.0.0.1 "${ENDLESS[@]}"
+        remote=$(descendants "$SSHD" && descendants "$CLIENT")
+        kill "-$signal" "$CLIENT"
+        # shellcheck disable=SC2086
+        eventually are_gone "$CLIENT" $remote
+        rm "$REPORT"
+    done
+}
+
+@test "between two hosts, UCX takes the interfaces that ssh does" {
+    two_hosts
+    start_sshd "$BIND"
+    ucxtool 0 bench --ssh "$BIND" "${QUICK[@]}" -s 8 --tls tcp
+    holds '[.hosts[].ucx_config.UCX_NET_DEVICES] == ["left", "right"]'
+}
+
+@test "--hosts starts 1, 2, 3, 4 and 7 ranks, from a list or a file" {
+    local ranks
+    start_sshd
+    for ranks in 1 2 3 4 7 14; do
+        ucxtool 0 coll --ssh --hosts 127.0.0.1 --ranks "$ranks" "${BRIEF[@]}" -s 1K
+        holds ".results[0].ranks == $ranks"
+    done
+    printf '\xef\xbb\xbf# nodes\r\n127.0.0.1 slots=2\r\n\r\n127.0.0.[1-1] # the last\r\n' >hosts
+    ucxtool 0 mesh --ssh --hosts @hosts -t bw --tolerance 99%
+    holds '.results | length == 6'
+    ucxtool 2 coll --ssh --hosts 127.0.0.1,127.0.0.1 --ranks 3
+    ucxtool 2 coll --ssh --hosts @nosuch
+    eventually has_no_sessions
+}
+
+@test "a host that ssh cannot reach ends coll, and is a suspect of mesh" {
+    start_sshd
+    ucxtool 3 coll --ssh --hosts 127.0.0.1,127.0.0.2,127.0.0.1
+    fails_with peer 'rank 1 .127.0.0.2. is missing.*Connection refused'
+    ucxtool 1 mesh --ssh --hosts 127.0.0.1,127.0.0.2,127.0.0.1 -t bw --tolerance 99%
+    holds '[.suspects[] | .rank, .hostname] == [1, "127.0.0.2"] and (.results | length == 2)'
+    eventually has_no_sessions
+}
