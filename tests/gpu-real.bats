@@ -61,3 +61,20 @@ needs_gpu() {
     needs_gpu
     names_missing "$GPU"
 }
+
+# NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
+@test "real GPU: the nccl engine, on two ranks" {
+    local type
+    needs_gpu
+    run "$UCXTOOL" coll --ranks 1 --mem "$GPU" -n 1 -r 1 -s 8 -q
+    [[ $output != *'there is no '[NR]CCL* ]] || skip "needs NCCL or RCCL"
+    closed_port
+    for type in float32:sum bfloat16:prod float16:max int64:min; do
+        local options=(coll --ranks 2 --rendezvous "127.0.0.1:$PORT" --mem "$GPU" -n 5 -r 1 -s 1:1M:32
+            --dtype "${type%:*}" --reduce "${type#*:}")
+        background env NCCL_IB_DISABLE=1 NCCL_HOSTID=1 "$UCXTOOL" "${options[@]}" --rank 1
+        NCCL_IB_DISABLE=1 NCCL_HOSTID=0 ucxtool 0 "${options[@]}" --rank 0
+        holds 'all(.results[]; .engine == "nccl" and .verified)'
+        ends_with 0 "$PID"
+    done
+}

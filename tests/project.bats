@@ -49,11 +49,13 @@ without_ucx() { # MANAGER
 }
 
 @test "every command and option in --help is in the manual" {
-    local command option count=0
+    local command option pages count=0
     for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
         grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
+        pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
+        [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
         for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z-]+'); do
-            cat "$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1" |
+            cat "${pages[@]}" |
                 grep -Eq -- "^\.It .*Fl -$option( |$)" || {
                 echo "--$option of $command"
                 return 1
@@ -102,6 +104,8 @@ holds_to_header() {
     kill -KILL "$CLIENT"
     grep -q libuct_cma libraries
     run ! grep -vF "$bundle/lib/" libraries
+
+    [[ ! -d $bundle/lib/ucc ]] || UCXTOOL=$bundle/bin/ucxtool ucxtool 0 coll --ranks 2 --engine ucc -n 1 -r 1 -s 8
 
     # The doubles stand in for a GPU.
     mv "$bundle" moved

@@ -131,8 +131,7 @@ refused() {
 }
 
 @test "text from a report stays text in every format" {
-    local text='=1+1 </td><script>alert("&amp;")</script> ]]> | *x* [a](b) `c` @all http://h.example'
-    export text
+    local -x text='=1+1 </td><script>alert("&amp;")</script> ]]> | *x* [a](b) `c` @all http://h.example'
     made_report '(env.text + "\u001b[2J\r\n\u009b\u202e\uffff") as $text | .warnings = [$text]
         | .hosts[].hostname = $text | .results[1].transports = [$text] | .results[2].mode = $text
         | .results[3].id = $text | .ok = false | .error = {kind: "check", message: $text}' >evil.json

@@ -5,7 +5,7 @@ load group
 @test "bench and info need no listener, key or home, and leave no process" {
     start_sshd
     unset UCXTOOL_KEY UCX_NET_DEVICES
-    echo 'echo welcome; printf "\001no newline"' >"$HOME/.bashrc"
+    printf '%s\n' 'echo welcome; printf "\001no newline"' >"$HOME/.bashrc"
     ucxtool 0 bench --ssh 127.0.0.1 "${QUICK[@]}" -m all -s 8,1M --tls tcp
     holds 'all(.results[]; .transports == ["tcp/lo"])'
     ucxtool 0 info --ssh "$(id -un)@127.0.0.1"
