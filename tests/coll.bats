@@ -218,6 +218,7 @@ others_name() {
     done
     holds '(.plan.engine_version | startswith("UCC ")) and (.results | length == 12)'
     ucxtool 0 coll --ranks 3 --engine ucc "${BRIEF[@]}" -s 9000 --dtype bfloat16 --tls tcp
+    ucxtool 0 coll --ranks 7 --engine ucc -n 3 --warmup 1 -r 4 -s 8,100K --tls tcp
     ucxtool 0 coll --ranks 3 --engine ucc "${BRIEF[@]}" -s 9000 --dtype int64 --reduce prod
 }
 

@@ -41,7 +41,7 @@ leaves_no_notice() {
     under_open_mpi 4
     run -2 "${CLIENT_IN[@]}" "$UCXTOOL" "${SMALL[@]}" --ranks 2
     [[ $output == *'started 4 ranks, but --ranks is 2'* ]]
-    ucxtool 0 "${SMALL[@]}" --ranks 4
+    RANK=0 WORLD_SIZE=1 ucxtool 0 "${SMALL[@]}" --ranks 4
     holds '.ranks == 4'
 }
 
@@ -116,7 +116,8 @@ launched_end_with() { # STATUS
 
 @test "under torchrun, the master's own port is left to it" {
     start_listener
-    local job=(RANK= WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost "MASTER_PORT=$PORT")
+    local job=(RANK= WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost "MASTER_PORT=$PORT"
+        TORCHELASTIC_RUN_ID=none SLURM_PROCID=0 SLURM_NTASKS=1)
     start_launched 0 "${job[@]}"
     start_launched 1 "${job[@]}"
     launched_end_with 0

@@ -103,6 +103,22 @@ suspects_are() {
     holds '[.suspects[] | .rank, .device, (.reason | test("rail1 of rank 1 .* is down"))] == [1, "rail1", true]'
 }
 
+@test "a host that lacks the device is a suspect, and links within a host are no model for the others" {
+    local rank
+    four_nodes
+    for rank in 0 1 2 3; do
+        on_node $((rank / 2))
+        start_rank "$rank" 4 "${BANDWIDTH[@]}" --per-device
+    done
+    eventually are_gone "${RANK_PID[@]}"
+    holds '(.results | length == 12) and all(.suspects[]; .kind == "link" and (.from < 2) == (.to < 2))'
+    ip -n "${NODE[3]}" link set rail0 down
+    ip -n "${NODE[3]}" link set rail0 name other up
+    on_nodes 1 "${BANDWIDTH[@]}" --device rail0
+    suspects_are '[{kind: "host", rank: 3, hostname: "node3"}]'
+    holds '.suspects[0].reason | test("no usable network device")'
+}
+
 @test "it goes on without a rank that is missing, killed or stopped" {
     local rank signal options=(mesh -t bw -s 64K --time 400ms --tolerance 99% --timeout 2)
     for rank in 0 1 3; do

@@ -100,8 +100,13 @@ int bout_run(struct bout *bout, size_t count, struct error *err)
     if (count == 0 || count > BOUT_MAX_BATCH)
         return fail(err, ERROR_REFUSED, "a batch of %zu is out of range", count);
     bout->has_run = true;
+    /* The ranks get their orders at different times, which is no part of the batch. */
+    if (algorithm_barrier(&bout->team) != 0)
+        return worker_check(&bout->team.worker, coll_op_names[bout->call.op], err);
+    const int64_t began = clock_ns();
     if (time_windows(bout, count, err) != 0)
         return -1;
+    bout->wall = clock_ns() - began;
     /* A rank that is still being timed must not have to take in the others' times. */
     if (algorithm_barrier(&bout->team) == 0)
         algorithm_run(&bout->team, &longest);

@@ -30,6 +30,7 @@ struct bout {
     uint64_t seed;
     bool has_run;
     /* Of the last batch, in nanoseconds. A start is on the system's clock. */
+    int64_t wall; /* with its barriers */
     int64_t starts[BOUT_MAX_BATCH], times[BOUT_MAX_BATCH];
     int64_t longest[BOUT_MAX_BATCH]; /* of all ranks' times */
 };

@@ -17,7 +17,7 @@ struct ring {
     const struct coll_call *call;
     size_t element, segment;
     size_t first_step, steps;
-    size_t segments; /* in a step */
+    size_t segments; /* in a step; at least 1 */
 };
 
 /* A segment of a block. Those past the end of a short block are empty. */
@@ -75,7 +75,7 @@ int ring_run(struct team *team, const struct coll_call *call, size_t segment)
         .segment = segment,
         .first_step = call->op == COLL_ALL_GATHER ? team->size - 1 : 0,
         .steps = (size_t)(team->size - 1) * (call->op == COLL_ALL_REDUCE ? 2 : 1),
-        .segments = howmany(longest, segment),
+        .segments = longest > segment ? 1 + (longest - 1) / segment : 1,
     };
     reducer *reduce = reduce_find(call->type, call->reduce);
     const size_t turns = ring.steps * ring.segments;

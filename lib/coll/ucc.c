@@ -152,19 +152,17 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
             return check(status, activity, err);
         }
         ucc_collective_finalize(request);
+        worker_beat(worker);
     }
     return 0;
 }
 
+/* The context goes with the process. Destroying it would need an exchange that does not block. */
 static void close_engine(struct engine_use *use)
 {
     struct state *state = use->state;
     while (ucc_team_destroy(state->team) == UCC_INPROGRESS)
         worker_poll(&use->team->worker);
-    algorithm_barrier(use->team);
-    use->team->attend = NULL;
-    ucc_context_destroy(state->context);
-    ucc_finalize(state->library);
     free(state);
 }
 

@@ -72,6 +72,12 @@ static int settle(struct hub *hub, const struct collective_options *options, str
     const struct company company = {hub->parties, hub->size, end->sleeps, hub->report};
     const bool gives_gpu_memory =
         options->engine == &engine_ucc && memory_is_gpu(end->memory[SIDE_LOCAL]);
+    if (options->engine == &engine_nccl && (cJSON_GetArraySize(end->settings) > 0 ||
+                                            cJSON_GetArraySize(end->own_settings[SIDE_LOCAL]) > 0))
+        report_warn(
+            hub->report,
+            "--device, --tls, --ucx and --data-ports act only on the barriers; for the data, "
+            "give NCCL such variables as NCCL_IB_HCA and NCCL_SOCKET_IFNAME");
     if (negotiate(&company, err) != 0)
         return -1;
     for (uint32_t rank = 0; rank < hub->size; rank++) {

@@ -22,6 +22,8 @@ enum reach gauge_reach(const struct reading *reading)
 {
     const cJSON *row = NULL;
     const cJSON *transport = NULL;
+    if (reading->is_internal)
+        return REACH_NEAR;
     cJSON_ArrayForEach (row, reading->rows)
         cJSON_ArrayForEach (transport, json_get(row, "transports"))
             if (transport_matches(json_as_text(transport), "tcp") ||

@@ -63,7 +63,8 @@ static int explain_stall(struct hub *hub, struct error *err)
     return fail(
         err, ERROR_PEER,
         "timed out: all ranks answer, but nothing moved for %s in %s%s; 'ucxtool mesh' finds "
-        "a dead link, and --data-ports helps behind a firewall",
+        "a dead link, --data-ports helps behind a firewall, and a long operation of UCC or NCCL "
+        "needs a longer --timeout",
         waited.text, names, waiting > RANKS_NAMED ? " and more" : "");
 }
 
@@ -88,8 +89,7 @@ static int collect(struct group *group, struct error *err)
             hub->moved_at = clock_ns();
             cJSON_Delete(hub->seats[news.rank].reply);
             hub->seats[news.rank].reply = news.frame;
-        } else if (result > 0 &&
-                   (group->needs_all || hub->seats[news.rank].fault.kind == ERROR_USAGE)) {
+        } else if (result > 0 && group->needs_all) {
             return blame(hub, news.rank, err);
         }
     }

@@ -9,6 +9,7 @@
 #include "src/group/notice.h"
 #include "src/peer/handshake.h"
 #include "src/peer/tcp.h"
+#include "src/serve/attend.h"
 
 /* An address that is stale, or on another network, must not use up the time of the right one. */
 #define FIRST_PATIENCE_NS (20 * NS_PER_MS)
@@ -22,13 +23,15 @@ struct search {
     struct notice notice;
     int64_t patience, deadline;
     struct channel hub;
+    cJSON *hello; /* made beforehand, since the hub waits for it */
 };
 
 static cJSON *introduction(const struct search *search)
 {
     const struct session_options *end = &search->options->end;
     const struct interface interface = address_interface(search->hub.fd);
-    cJSON *hello = agent_hello(&interface, end->timeout);
+    cJSON *hello = cJSON_Duplicate(search->hello, true);
+    attend_tell_way(hello, &interface, end->timeout);
     json_set_count(hello, "rank", search->lineup->rank);
     json_set_count(hello, "ranks", search->lineup->ranks);
     json_set_text(hello, "job", search->lineup->job);
@@ -105,13 +108,16 @@ static cJSON *find_hub(struct search *search, struct error *err)
 int join_run(const struct group_options *options, const struct lineup *lineup, const char *command,
              struct error *err)
 {
-    struct search search = {.options = options,
-                            .lineup = lineup,
-                            .command = command,
-                            .patience = FIRST_PATIENCE_NS,
-                            .deadline = clock_ns() + options->end.timeout};
+    struct search search = {
+        .options = options,
+        .lineup = lineup,
+        .command = command,
+        .hello = agent_hello(&(const struct interface){.name = ""}, options->end.timeout),
+        .patience = FIRST_PATIENCE_NS,
+        .deadline = clock_ns() + options->end.timeout};
     cJSON *admitted =
         key_load(&search.key, &options->end.key, err) == 0 ? find_hub(&search, err) : NULL;
+    cJSON_Delete(search.hello);
     explicit_bzero(&search.key, sizeof(search.key));
     if (admitted != NULL)
         agent_serve(&search.hub, admitted, err);

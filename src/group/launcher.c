@@ -39,6 +39,11 @@ static bool is_hydra(void)
     return !is_slurm_step() || strcmp(variable("SLURM_STEP_NUM_TASKS"), variable("PMI_SIZE")) != 0;
 }
 
+static bool is_torchrun(void)
+{
+    return is_set("TORCHELASTIC_RUN_ID");
+}
+
 static void read_torchrun(struct launch *launch)
 {
     snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
@@ -113,7 +118,7 @@ static const struct launcher {
     void (*read)(struct launch *launch);
 } launchers[] = {
     {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
-     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RUN_ID", NULL, read_torchrun},
+     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RUN_ID", is_torchrun, read_torchrun},
     {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
      "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", NULL, NULL},
     {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "PMI_JOBID,PMI_KVSNAME", is_hydra,
@@ -122,6 +127,9 @@ static const struct launcher {
      is_slurm_step, read_slurm},
     {"srun", "SLURM_PROCID", "SLURM_NTASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", is_slurm_step,
      read_slurm},
+    /* Scripts and containers export these, and any of the above then passes them on unchanged. */
+    {"the launcher", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR,MASTER_PORT", NULL,
+     read_torchrun},
 };
 
 static int read_count(const char *name, uint64_t least, uint64_t most, uint32_t *count,

@@ -78,6 +78,12 @@ static void name_end(char *id, size_t size, const struct prober *prober, uint32_
                 prober->rail == NULL ? "" : probe_device(prober, rank));
 }
 
+/* Whether a fault may be no finding about the fabric, but about the options or the system. */
+static bool may_be_general(enum error_kind kind)
+{
+    return kind == ERROR_USAGE || kind == ERROR_SYSTEM;
+}
+
 static void report_link(struct mesh *mesh, uint32_t from, uint32_t to)
 {
     const struct prober *prober = &mesh->prober;
@@ -86,7 +92,7 @@ static void report_link(struct mesh *mesh, uint32_t from, uint32_t to)
     const enum error_kind kind = error_kind_named(json_text(reading->fault, "kind"));
     char ends[800] = "";
     if (reading->fault != NULL &&
-        (kind == ERROR_INTEGRITY || (kind == ERROR_SYSTEM && mesh->worst.kind == ERROR_NONE))) {
+        (kind == ERROR_INTEGRITY || (may_be_general(kind) && mesh->worst.kind == ERROR_NONE))) {
         mesh->worst = (struct error){0};
         error_set_on(&mesh->worst, SIDE_PEER, kind, "from %s to %s: %s", hub->seats[from].name,
                      hub->seats[to].name, json_text(reading->fault, "message"));
@@ -154,14 +160,17 @@ static void conclude(struct mesh *mesh, struct error *err)
 {
     const struct hub *hub = mesh->prober.hub;
     struct report *report = hub->report;
-    for (uint32_t rank = 0; rank < hub->size; rank++)
+    for (uint32_t rank = 0; rank < hub->size; rank++) {
+        const struct error *fault = &hub->seats[rank].fault;
         if (hub->seats[rank].state == SEAT_LOST)
-            suspects_add_host(mesh->suspects, hub, rank, NULL, hub->seats[rank].fault.message);
+            suspects_add_host(mesh->suspects, hub, rank, NULL, fault->message);
+        if (may_be_general(fault->kind) && mesh->worst.kind == ERROR_NONE)
+            mesh->worst = *fault;
+    }
     if (hub->size == 1)
         report_warn(report, "there is a single rank, so no link was measured");
-    /* A failure of the system that no link escaped is no finding about the fabric. */
     if (mesh->worst.kind == ERROR_INTEGRITY ||
-        (mesh->worst.kind == ERROR_SYSTEM && report->results->child == NULL))
+        (may_be_general(mesh->worst.kind) && report->results->child == NULL))
         error_set_on(err, mesh->worst.side, mesh->worst.kind, "%s", mesh->worst.message);
     if (err->kind != ERROR_NONE)
         return;

@@ -21,6 +21,7 @@ enum {
     /* By default, sshd drops some of the connections beyond ten that are logging in. */
     LOGINS_PER_HOST = 8,
     MISSING_NAMED = 8,
+    ARRIVALS_AT_ONCE = 16, /* between two heartbeats */
 };
 
 _Static_assert(1 + LOBBY_SLOTS <= HUB_MAX_WATCHED, "the hub can watch a lobby");
@@ -184,9 +185,12 @@ static int await_arrivals(struct muster *muster, int64_t deadline, struct error 
         seat_rank(muster, news.rank, news.frame);
     if (result != 0)
         return result < 0 ? -1 : 0;
-    for (size_t i = 0; i < lobby->slots; i++)
-        if (watched[1 + i].revents != 0 && lobby_hear(lobby, &lobby->guests[i], &proven))
+    for (size_t i = 0, arrivals = 0; i < lobby->slots && arrivals < ARRIVALS_AT_ONCE; i++) {
+        if (watched[1 + i].revents != 0 && lobby_hear(lobby, &lobby->guests[i], &proven)) {
             receive_arrival(muster, &proven);
+            arrivals++;
+        }
+    }
     if (watched[0].revents != 0)
         lobby_admit(lobby, muster->socket_fd);
     return 0;

@@ -129,6 +129,11 @@ static void take_result(const struct prober *prober, struct probe *probe, cJSON 
         set_fault(probe, json_text(error, "kind"), text);
         return;
     }
+    const struct party *from = &hub->parties[probe->from];
+    const struct party *to = &hub->parties[probe->to];
+    probe->reading.is_internal =
+        party_shares_machine(from, to) && json_count(json_get(from->hello, "identity"), "net") ==
+                                              json_count(json_get(to->hello, "identity"), "net");
     probe->reading.rows = cJSON_DetachItemFromObjectCaseSensitive(frame, "rows");
     for (int side = 0; side < SIDE_COUNT; side++) {
         const cJSON *host = cJSON_GetArrayItem(json_get(frame, "hosts"), side);
@@ -193,8 +198,5 @@ int probe_links(const struct prober *prober, struct probe *probes, size_t count,
         }
         give_up_silent(&round);
     }
-    for (size_t i = 0; i < count; i++)
-        if (json_is(probes[i].reading.fault, "kind", error_kind_name(ERROR_USAGE)))
-            return fail(err, ERROR_USAGE, "%s", json_text(probes[i].reading.fault, "message"));
     return 0;
 }

@@ -7,7 +7,8 @@
 /* With neither rows nor a fault, it was not measured. */
 struct reading {
     cJSON *rows;
-    cJSON *fault; /* a "kind" and a "message" */
+    cJSON *fault;     /* a "kind" and a "message" */
+    bool is_internal; /* to one network stack, whatever the transport */
 };
 
 struct probe {

@@ -203,7 +203,9 @@ static int try_hosts(struct inquiry *inquiry, struct error *err)
             worst = share > most ? rank : worst;
             most = fmax(most, share);
         }
-        if (most < 0.75 || inquiry->trials_left == 0)
+        /* Where all links suffer from each other, every host is in doubt. The worst links keep
+         * their share. */
+        if (most < 0.75 || inquiry->trials_left <= inquiry->ranks)
             return 0;
         if (try_host(inquiry, worst, err) != 0)
             return -1;

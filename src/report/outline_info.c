@@ -15,7 +15,8 @@ static void add_settings(const cJSON *host, cJSON *lines)
     const char *label = "settings";
     const cJSON *item = NULL;
     const cJSON *settings = json_get(host, "ucx_config");
-    cJSON_ArrayForEach (item, (cJSON_IsObject(settings) ? settings : NULL)) {
+    for (item = cJSON_GetArrayItem(settings, 0); item != NULL && item->string != NULL;
+         item = item->next) {
         json_push_format(lines, LABEL "%s=%s", label, item->string, json_as_text(item));
         label = "";
     }

@@ -111,10 +111,9 @@ int coll_batch(struct runner *runner, const cJSON *order, cJSON *reply, struct e
     /* A GPU's engine makes its connections in the first call that needs them. */
     if (!bout->has_run && memory_is_gpu(bout->memory.choice))
         link_allow_time(runner->board, 0);
-    const int64_t began = clock_ns();
     if (bout_run(bout, count, err) != 0)
         return -1;
-    json_set_count(reply, "wall_ns", (uint64_t)(clock_ns() - began));
+    json_set_count(reply, "wall_ns", (uint64_t)bout->wall);
     json_set_real(reply, "cpu", sched_getcpu());
 
     const int64_t epoch = (int64_t)(json_u64(order, "trace_from") & INT64_MAX);
