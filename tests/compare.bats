@@ -90,6 +90,11 @@ load reports
     ucxtool 1 compare good.json both.json
     fails_with check 'report 2 of both.json .*nosuch0'
     verdicts_are '{unchanged: 18}'
+    made_report '.results[2].verified = false' >unverified.json
+    ucxtool 1 compare good.json unverified.json
+    cat good.json good.json >twice.json
+    ucxtool 0 compare twice.json good.json
+    warns 'copies of one report'
 }
 
 @test "single measurements decide nothing, loudly, until a file holds several" {
@@ -193,6 +198,8 @@ END
     fails_with check 'command B is of a run that failed: .*nosuch0.*round 1'
     ucxtool 1 compare --run 'cat good.json; exit 7' 'cat good.json'
     fails_with check 'exited with status 7'
+    ucxtool 1 compare --run 'cat good.json' 'echo >>n; jq ".results |= .[$(wc -l <n) / 4 | floor:]" good.json'
+    verdicts_are '{missing: 1, unchanged: 17}'
     ucxtool 2 compare --run 'cat good.json' nosuchcommand
     fails_with usage 'command B is empty.*status 127.*not found'
     ucxtool 2 compare --run 'cat good.json good.json' true

@@ -73,11 +73,15 @@ suspects_are() {
     holds '[.results[] | select(.verdict == "regressed").id] == ["node1/node3/tag/bw/host-host/262144"]'
 }
 
-@test "one shaped host is found" {
+@test "one shaped host is found, and the only sound one is not blamed" {
     four_nodes
     shape 2 100
     on_nodes 1 "${BANDWIDTH[@]}"
     suspects_are '[{kind: "host", rank: 2, hostname: "node2"}]'
+    shape 1 100
+    shape 3 100
+    on_nodes 1 "${BANDWIDTH[@]}"
+    holds '(.suspects | length == 3) and all(.suspects[]; .rank != 0 and .from != 0)'
 }
 
 @test "a dead link, and a host that only the control connection reaches, are found" {
@@ -148,6 +152,7 @@ has_grandchildren() {
 @test "wrong data gives status 5, and a bad device or no GPU their own" {
     ucxtool 2 mesh --ranks 3 --device nosuch0
     fails_with usage 'rank [0-2] .* has no usable network device'
+    ucxtool 1 mesh --ranks 1 --expect-transport rdma
     ucxtool 6 mesh --ranks 2 --mem rocm:99
     with_fault flip
     ucxtool 5 mesh --ranks 2 --time 1ms

@@ -90,6 +90,12 @@ refused() {
     done
     { jq -c . clean.json | head -c 900 && echo && jq -c . clean.json; } >bad
     refused bad truncated
+    { cat clean.json && tail -n +2 clean.json; } >bad
+    refused bad 'has no start'
+    { cat clean.json && jq -cS . clean.json | sed 's/^/node2: /' | head -c 3000; } >bad
+    refused bad truncated
+    sed 's/^/0: /' clean.json >bad
+    refused bad 'has a prefix'
     for encoding in UTF-16 UTF-16LE UTF-16BE; do
         iconv -t "$encoding" clean.json >bad
         refused bad UTF-16

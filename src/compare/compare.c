@@ -91,6 +91,31 @@ static void judge_all(struct gate *gate)
     ledger_close(&ledger);
 }
 
+static bool has_unverified_row(const cJSON *report)
+{
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, json_get(report, "results"))
+        if (cJSON_IsFalse(json_get(row, "verified")))
+            return true;
+    return false;
+}
+
+/* They would pass for runs that agree perfectly. */
+static void warn_of_copies(struct report *report, const struct archive *archive)
+{
+    for (size_t i = 1; i < archive->count; i++) {
+        const cJSON *rows = json_get(archive->documents[i].report, "results");
+        char *texts[] = {
+            cJSON_PrintUnformatted(json_get(archive->documents[i - 1].report, "results")),
+            cJSON_PrintUnformatted(rows)};
+        if (rows->child != NULL && strcmp(texts[0], texts[1]) == 0)
+            report_warn(report, "%s has copies of one report, which make the intervals too narrow",
+                        archive->documents[i].source);
+        cJSON_free(texts[0]);
+        cJSON_free(texts[1]);
+    }
+}
+
 static int check_reports(const struct archive *archive, size_t from, struct error *err)
 {
     for (const struct document *document = archive->documents + from;
@@ -99,7 +124,10 @@ static int check_reports(const struct archive *archive, size_t from, struct erro
         if (json_is(document->report, "command", "compare"))
             return fail(err, ERROR_USAGE, "%s is itself a comparison, and no measurement",
                         document->source);
-        if (json_flag(document->report, "ok"))
+        if (has_unverified_row(document->report))
+            return fail(err, ERROR_CHECK, "%s has a row whose data was not verified",
+                        document->source);
+        if (json_flag(document->report, "ok") && !cJSON_IsObject(error))
             continue;
         char which[48] = "";
         if (document->number > 0)
@@ -124,6 +152,8 @@ static int compare_files(struct gate *gate, struct error *err)
     for (enum version side = BASE; side < VERSIONS; side++)
         if (archive_read(&gate->sides[side], gate->comparison->sources[side], err) != 0)
             return -1;
+    for (enum version side = BASE; side < VERSIONS; side++)
+        warn_of_copies(gate->report, &gate->sides[side]);
     if (check_reports(&gate->sides[BASE], 0, err) == 0 &&
         check_reports(&gate->sides[NEW], 0, err) == 0)
         check_base_has_rows(&gate->sides[BASE], err);

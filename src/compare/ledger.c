@@ -97,7 +97,8 @@ static void add_rounds(struct entry *entry, const struct mention *mentions, size
     }
 }
 
-static struct entry make_entry(const struct mention *mentions, size_t count, bool paired)
+static struct entry make_entry(const struct mention *mentions, size_t count, bool paired,
+                               size_t lead)
 {
     struct entry entry = {.place = SIZE_MAX};
     size_t reports[VERSIONS] = {0};
@@ -111,6 +112,9 @@ static struct entry make_entry(const struct mention *mentions, size_t count, boo
     }
     if (paired)
         add_rounds(&entry, mentions, count);
+    /* Each round has both sides, but one that was cut short may lack its last report. */
+    if (paired && reports[BASE] > reports[NEW] + lead)
+        entry.counts[NEW] = 0;
     if (paired && entry.counts[BASE] > 0)
         return entry;
     for (const struct mention *mention = mentions; mention < mentions + count; mention++) {
@@ -135,7 +139,8 @@ struct ledger ledger_open(const struct archive sides[static VERSIONS], bool pair
         while (end < count && strcmp(mentions[end].id, mentions[first].id) == 0)
             end++;
         ledger.entries = json_grow(ledger.entries, ledger.count, sizeof(struct entry));
-        ledger.entries[ledger.count++] = make_entry(mentions + first, end - first, paired);
+        ledger.entries[ledger.count++] =
+            make_entry(mentions + first, end - first, paired, sides[BASE].count > sides[NEW].count);
     }
     free(mentions);
     if (ledger.count > 0)

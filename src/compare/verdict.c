@@ -258,7 +258,7 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
     };
     const struct estimate estimate = standard->paired ? estimate_paired(sides, sign, &judgement)
                                                       : estimate_apart(sides, sign, &judgement);
-    judgement.change = expm1(sign * estimate.worse_by);
+    judgement.change = estimate.worse_by == 0 ? 0 : expm1(sign * estimate.worse_by);
     if (fewest < 2)
         return judgement;
 

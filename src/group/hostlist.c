@@ -46,7 +46,7 @@ static int expand_once(cJSON *names, const char *item, size_t most, struct error
         const unsigned long last =
             *end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
         if (digits == 0 || digits > MAX_DIGITS || last < first || (*end != ',' && *end != ']'))
-            return fail(err, ERROR_USAGE, "'%.200s' has no range like node[01-04,7]", item);
+            return fail(err, ERROR_USAGE, "'%.200s' has no rising range like node[01-04,7]", item);
         for (unsigned long number = first; number <= last; number++) {
             char name[NAME_SIZE] = "";
             text_append(name, sizeof(name), "%.*s%0*lu%s", (int)(open - item), item, digits, number,

@@ -177,7 +177,11 @@ static void conclude(struct mesh *mesh, struct error *err)
     fail_for_suspects(hub, mesh->suspects, err);
     if (mesh->has_gaps && err->kind == ERROR_NONE)
         error_add_miss(err, "some links could not be measured");
-    judge_expected(report->results, &hub->options->end.expected, err);
+    const struct expectations *expected = &hub->options->end.expected;
+    if (report->results->child == NULL &&
+        (mesh->options->plan.limit_count > 0 || expected->transport != NULL || expected->direct))
+        error_add_miss(err, "no link was measured, so no limit or expectation is met");
+    judge_expected(report->results, expected, err);
     judge_limits(report, &mesh->options->plan, err);
 }
 

@@ -65,6 +65,13 @@ static bool can_start(const struct prober *prober, struct probe *probe)
     return true;
 }
 
+static const char *tls_without_shortcuts(struct memory_choice memory)
+{
+    if (!memory_is_gpu(memory))
+        return "^sm";
+    return memory.type == MEMORY_ROCM ? "^sm,rocm_ipc" : "^sm,cuda_ipc";
+}
+
 static void start(struct round *round, struct probe *probe)
 {
     const struct prober *prober = round->prober;
@@ -83,7 +90,7 @@ static void start(struct round *round, struct probe *probe)
             json_set_text(own, "UCX_NET_DEVICES", probe_device(prober, ranks[side]));
         /* Two ranks of one machine would pass the device by. */
         if (prober->rail != NULL && party_setting(party, "UCX_TLS") == NULL)
-            json_set_text(own, "UCX_TLS", "^sm,cuda_ipc,rocm_ipc");
+            json_set_text(own, "UCX_TLS", tls_without_shortcuts(options.memory[side]));
     }
     for (int side = SIDE_PEER; side >= SIDE_LOCAL; side--) {
         const struct interface interface = attend_interface_of(hub->parties[ranks[side]].hello);

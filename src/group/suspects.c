@@ -8,6 +8,9 @@
 #include "src/bench/judge.h"
 #include "src/group/gauge.h"
 
+/* Of its partners, to make a rank a suspect. */
+#define HOST_SHARE 0.75
+
 enum {
     TURNS = 3,     /* in which a link must be slow beside a good one */
     WITNESSES = 3, /* links that confirm a host */
@@ -191,21 +194,36 @@ static int try_host(struct inquiry *inquiry, uint32_t rank, struct error *err)
     return 0;
 }
 
+/* Of two ranks with the same share, the one whose links are at fault more often both ways is first.
+ */
+static double suspicion_of(const struct inquiry *inquiry, uint32_t rank)
+{
+    uint32_t doubted = 0;
+    uint32_t partners = 0;
+    double ways = 0;
+    if (!is_in_question(inquiry, rank))
+        return 0;
+    const double share = doubted_share(inquiry, rank, &doubted, &partners);
+    for (size_t other = 0; other < inquiry->ranks; other++)
+        if (is_in_question(inquiry, (uint32_t)other))
+            ways += (inquiry->cases[(size_t)rank * inquiry->ranks + other].doubt > 0) +
+                    (inquiry->cases[other * inquiry->ranks + rank].doubt > 0);
+    return share < HOST_SHARE ? 0 : share + ways * 1e-9;
+}
+
 static int try_hosts(struct inquiry *inquiry, struct error *err)
 {
     for (;;) {
         double most = 0;
         uint32_t worst = 0;
-        for (uint32_t rank = 0, doubted = 0, partners = 0; rank < inquiry->ranks; rank++) {
-            const double share = is_in_question(inquiry, rank)
-                                     ? doubted_share(inquiry, rank, &doubted, &partners)
-                                     : 0;
+        for (uint32_t rank = 0; rank < inquiry->ranks; rank++) {
+            const double share = suspicion_of(inquiry, rank);
             worst = share > most ? rank : worst;
             most = fmax(most, share);
         }
         /* Where all links suffer from each other, every host is in doubt. The worst links keep
          * their share. */
-        if (most < 0.75 || inquiry->trials_left <= inquiry->ranks)
+        if (most == 0 || inquiry->trials_left <= inquiry->ranks)
             return 0;
         if (try_host(inquiry, worst, err) != 0)
             return -1;

@@ -137,7 +137,8 @@ static int fail_to_start(struct ssh *ssh, struct error *err)
     if (info.si_code == CLD_EXITED)
         error_append(err, ", which exited with status %d", info.si_status);
     if (info.si_code == CLD_EXITED && info.si_status == CANNOT_EXECUTE)
-        error_append(err, "; install it there, or give --peer-program");
+        error_append(err,
+                     "; a program was not found: ssh here, or ucxtool there (see --peer-program)");
     return -1;
 }
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/report/vet.h"
@@ -90,6 +91,23 @@ static int measure(struct scan *scan, const char *start, const char **end, struc
     return cut_short(scan, start, err);
 }
 
+/* Text that is passed over must not be what is left of a report. */
+static int check_passed_over(const struct scan *scan, const char *start, const char *end,
+                             struct error *err)
+{
+    static const char *const keys[] = {"\"bandwidth_bytes_per_s\"", "\"ucx_config\""};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *key = memmem(start, (size_t)(end - start), keys[i], strlen(keys[i]));
+        if (key != NULL)
+            return fail(
+                err, ERROR_USAGE,
+                "%s is truncated or damaged: line %zu is part of a report that has no start; if "
+                "every line has a prefix, cut that off",
+                scan->source, line_number(scan, key));
+    }
+    return 0;
+}
+
 /* Other programs' JSON, such as a line of their log, is passed over. */
 static int take_object(struct archive *archive, struct scan *scan, const char **at,
                        struct error *err)
@@ -106,7 +124,7 @@ static int take_object(struct archive *archive, struct scan *scan, const char **
     scan->saw_json = true;
     if (vet_is_foreign(report) || vet_report(report, &flaw) != 0) {
         cJSON_Delete(report);
-        return flaw.kind == ERROR_NONE ? 0
+        return flaw.kind == ERROR_NONE ? check_passed_over(scan, start, *at, err)
                                        : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s",
                                               scan->source, line_number(scan, start), flaw.message);
     }
@@ -127,11 +145,14 @@ static int take_line(struct archive *archive, struct scan *scan, const char **at
     const char *first = skip_space(*at, end);
     const bool has_key = memmem(*at, (size_t)(end - *at), key, sizeof(key) - 1) != NULL;
     while (*at < end) {
+        const char *text = *at;
         const char *brace = memchr(*at, '{', (size_t)(end - *at));
         const char *next = brace == NULL ? NULL : skip_space(brace + 1, scan->end);
         if (next == scan->end)
             return cut_short(scan, brace, err);
         *at = brace == NULL ? end : brace + 1;
+        if (check_passed_over(scan, text, *at, err) != 0)
+            return -1;
         if (brace == NULL || *next != '"' || (brace != first && next < end && !has_key))
             continue;
         *at = brace;

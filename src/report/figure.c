@@ -81,6 +81,9 @@ struct phrase figure_remark(const cJSON *row)
                     !isfinite(json_number(row, "change"))      ? "has no figure"
                     : isfinite(json_number(row, "change_low")) ? "needs over a million repeats"
                                                                : "has a single measurement");
+    if (json_count(row, "outliers") > 0)
+        text_append(text, sizeof(remark), "%s%" PRIu64 " set aside as outlying",
+                    text[0] == '\0' ? "" : "; ", json_count(row, "outliers"));
     if (cJSON_IsObject(base) && cJSON_IsObject(new) &&
         !json_is(new, "route", json_text(base, "route")))
         text_append(text, sizeof(remark), "%snow over %s", text[0] == '\0' ? "" : "; ",

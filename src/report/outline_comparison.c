@@ -19,7 +19,7 @@ static void add_tally(struct outline *outline, const cJSON *comparison)
             text_append(text, sizeof(text), "%" PRIu64 " %s, ", count, verdicts[i]);
     }
     text_append(text, sizeof(text), "at a threshold of %g%%",
-                100 * json_number(comparison, "threshold"));
+                100 * fmax(0, json_number(comparison, "threshold")));
     if (json_count(comparison, "rounds") > 0)
         text_append(text, sizeof(text), ", after round %" PRIu64, json_count(comparison, "rounds"));
     json_push_format(outline_add(outline, BLOCK_LINES), "%s", text);

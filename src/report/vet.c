@@ -44,8 +44,11 @@ static void clean_all_text(cJSON *root)
 static bool has_sound_figure(const cJSON *measured, enum metric metric)
 {
     const double value = figure_value(measured, metric);
-    return cJSON_IsObject(measured) && (figure_item(measured, metric) == NULL ||
-                                        (value >= LEAST_FIGURE && value <= MOST_FIGURE));
+    const cJSON *latency = json_get(measured, "latency_us");
+    return cJSON_IsObject(measured) &&
+           (latency == NULL || cJSON_IsNull(latency) || cJSON_IsObject(latency)) &&
+           (figure_item(measured, metric) == NULL ||
+            (value >= LEAST_FIGURE && value <= MOST_FIGURE));
 }
 
 static int vet_row(const cJSON *row, size_t number, struct error *err)
