@@ -75,7 +75,7 @@ int ring_run(struct team *team, const struct coll_call *call, size_t segment)
         .segment = segment,
         .first_step = call->op == COLL_ALL_GATHER ? team->size - 1 : 0,
         .steps = (size_t)(team->size - 1) * (call->op == COLL_ALL_REDUCE ? 2 : 1),
-        .segments = longest > segment ? 1 + (longest - 1) / segment : 1,
+        .segments = MAX(1, howmany(longest, segment)),
     };
     reducer *reduce = reduce_find(call->type, call->reduce);
     const size_t turns = ring.steps * ring.segments;
