@@ -207,7 +207,8 @@ others_name() {
     holds '[.hosts[].hostname] == ["node0", "node1", "node2", "node3"] and all(.results[]; .transports == ["tcp/rail0"])'
     firewall "${NODE[3]}" 'ip saddr 10.0.0.3 drop'
     on_nodes 3 coll "${BRIEF[@]}" -s 8 --timeout 2
-    fails_with peer 'nothing moved.*node2.*ucxtool mesh'
+    # An end of that link may be inside connect(2), or all may be waiting.
+    fails_with peer '(node[23]. is stuck: nothing moved|nothing moved.*node2).*ucxtool mesh'
 }
 
 @test "the ucc engine is right on every operation" {

@@ -53,7 +53,8 @@ static int explain_stall(struct hub *hub, struct error *err)
         const struct seat *seat = &hub->seats[rank];
         if (is_awaited(seat) && clock_ns() - seat->ran_at > hub->timeout / 2) {
             hub_lose(hub, rank, ERROR_PEER,
-                     "is stuck: its worker process is stopped or blocked, and nothing moved for %s",
+                     "is stuck: nothing moved for %s, and its worker process is stopped, or is "
+                     "blocked as in connecting over a dead link, which 'ucxtool mesh' finds",
                      waited.text);
             return blame(hub, rank, err);
         }
