@@ -172,7 +172,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
         ($old[0] | shape) - shape == []' --slurpfile old "$ROOT/tests/samples/send-schema1.json"
     serve_dir
     "$UCXTOOL" send "$SERVED" file --format csv >row.csv
-    [[ $(tail -n 1 row.csv) == tag/transfer/host-host,tag,transfer,*",$(digest_of file),1,0,false," ]]
+    [[ $(tail -n 1 row.csv) == tag/transfer/host-host,tag,transfer,*",$(digest_of file),1,0,false,,"* ]]
 }
 
 @test "a terminal shows progress, rate and time left, and then the result" {

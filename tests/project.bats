@@ -82,10 +82,10 @@ holds_to_header() {
 }
 
 @test "our declarations of NCCL are those of nccl.h" {
-    # Of the toolkit, its header needs only the type of a stream.
+    # Of the toolkit, its header needs only two types.
     mkdir stand-ins
     touch stand-ins/cuda_{fp16,bf16,fp8}.h
-    echo 'typedef struct CUstream_st *cudaStream_t;' >stand-ins/cuda_runtime.h
+    echo 'typedef struct CUstream_st *cudaStream_t; typedef struct CUevent_st *cudaEvent_t;' >stand-ins/cuda_runtime.h
     holds_to_header nccl "${NCCL_INCLUDE:-/usr/include}" nccl.h -isystem stand-ins
 }
 
