@@ -108,7 +108,7 @@ void judge_limits(struct report *report, const struct plan *plan, struct error *
          limit++) {
         const cJSON *row = NULL;
         cJSON_ArrayForEach (row, report->results) {
-            if (strcmp(json_text(row, "test"), test_name(plan_limit_test(plan, limit))) != 0)
+            if (!json_is(row, "test", test_name(plan_limit_test(plan, limit))))
                 continue;
             const struct mode *mode = mode_named(json_text(row, "mode"));
             if (json_count(row, "size_bytes") == limit->size)

@@ -103,17 +103,17 @@ static bool has_unverified_row(const cJSON *report)
 /* They would pass for runs that agree perfectly. */
 static void warn_of_copies(struct report *report, const struct archive *archive)
 {
-    for (size_t i = 1; i < archive->count; i++) {
+    char *previous = NULL;
+    for (size_t i = 0; archive->count > 1 && i < archive->count; i++) {
         const cJSON *rows = json_get(archive->documents[i].report, "results");
-        char *texts[] = {
-            cJSON_PrintUnformatted(json_get(archive->documents[i - 1].report, "results")),
-            cJSON_PrintUnformatted(rows)};
-        if (rows->child != NULL && strcmp(texts[0], texts[1]) == 0)
+        char *text = cJSON_PrintUnformatted(rows);
+        if (previous != NULL && rows->child != NULL && strcmp(previous, text) == 0)
             report_warn(report, "%s has copies of one report, which make the intervals too narrow",
                         archive->documents[i].source);
-        cJSON_free(texts[0]);
-        cJSON_free(texts[1]);
+        cJSON_free(previous);
+        previous = text;
     }
+    cJSON_free(previous);
 }
 
 static int check_reports(const struct archive *archive, size_t from, struct error *err)
@@ -140,9 +140,8 @@ static int check_reports(const struct archive *archive, size_t from, struct erro
 
 static int check_base_has_rows(const struct archive *base, struct error *err)
 {
-    for (size_t i = 0; i < base->count; i++)
-        if (json_get(base->documents[i].report, "results")->child != NULL)
-            return 0;
+    if (archive_first_with_rows(base) != NULL)
+        return 0;
     return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->documents[0].source);
 }
 

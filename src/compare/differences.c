@@ -94,15 +94,6 @@ static void note_host(cJSON *list, const cJSON *base, const cJSON *new)
     note_members(list, role, json_get(base, "ucx_config"), json_get(new, "ucx_config"));
 }
 
-/* A listener's log may begin with clients that measured nothing. */
-static const cJSON *first_with_rows(const struct archive *archive)
-{
-    for (size_t i = 0; i < archive->count; i++)
-        if (json_get(archive->documents[i].report, "results")->child != NULL)
-            return archive->documents[i].report;
-    return NULL;
-}
-
 cJSON *differences_find(const struct archive sides[static VERSIONS], const struct ledger *ledger)
 {
     cJSON *list = cJSON_CreateArray();
@@ -116,8 +107,8 @@ cJSON *differences_find(const struct archive sides[static VERSIONS], const struc
         note_member(list, id, "size_bytes", rows[BASE], rows[NEW], "size_bytes");
         note_member(list, id, "pairs", rows[BASE], rows[NEW], "pairs");
     }
-    const cJSON *base = first_with_rows(&sides[BASE]);
-    const cJSON *new = first_with_rows(&sides[NEW]);
+    const cJSON *base = archive_first_with_rows(&sides[BASE]);
+    const cJSON *new = archive_first_with_rows(&sides[NEW]);
     const cJSON *other = cJSON_GetArrayItem(json_get(new, "hosts"), 0);
     for (const cJSON *host = cJSON_GetArrayItem(json_get(base, "hosts"), 0);
          host != NULL && other != NULL; host = host->next, other = other->next)

@@ -25,10 +25,15 @@ struct mesh {
     bool has_gaps;      /* a link between two ranks that are there has no figures */
 };
 
+static uint32_t rounds_for(uint32_t ranks)
+{
+    return ranks - 1 + ranks % 2;
+}
+
 /* The last place stays and the others turn round it. With an odd count, its partner rests. */
 static size_t pair_off(struct probe *probes, uint32_t ranks, uint32_t round)
 {
-    const uint32_t turning = ranks - 1 + ranks % 2;
+    const uint32_t turning = rounds_for(ranks);
     size_t count = 0;
     if (ranks % 2 == 0)
         probes[count++] = (struct probe){.from = round, .to = ranks - 1};
@@ -118,7 +123,7 @@ static void report_link(struct mesh *mesh, uint32_t from, uint32_t to)
 static int run_rail(struct mesh *mesh, struct error *err)
 {
     const uint32_t ranks = mesh->prober.hub->size;
-    const uint32_t rounds = ranks - 1 + ranks % 2;
+    const uint32_t rounds = rounds_for(ranks);
     int result = 0;
     for (uint32_t round = 0; round < rounds && result == 0; round++) {
         char activity[64] = "";

@@ -44,7 +44,7 @@ static void check_devices(cJSON *findings, const cJSON *survey)
     cJSON_ArrayForEach (device, json_get(survey, "devices")) {
         const char *name = json_text(device, "name");
         const char *state = json_text(device, "state");
-        const bool rdma = strcmp(json_text(device, "kind"), "rdma") == 0;
+        const bool rdma = json_is(device, "kind", "rdma");
         if (rdma && strcmp(state, "INIT") == 0)
             add(findings, "port-down", true, "start a subnet manager, such as opensm",
                 "the port %s has a link, but is not configured (INIT)", name);

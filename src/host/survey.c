@@ -131,7 +131,7 @@ bool survey_has_transport(const cJSON *survey, const char *name)
 {
     const cJSON *transport = NULL;
     cJSON_ArrayForEach (transport, json_get(survey, "transports"))
-        if (strcmp(json_text(transport, "name"), name) == 0)
+        if (json_is(transport, "name", name))
             return true;
     return false;
 }
@@ -140,7 +140,7 @@ const cJSON *survey_device_up(const cJSON *survey, const char *kind)
 {
     const cJSON *device = NULL;
     cJSON_ArrayForEach (device, json_get(survey, "devices"))
-        if (json_flag(device, "up") && strcmp(json_text(device, "kind"), kind) == 0)
+        if (json_flag(device, "up") && json_is(device, "kind", kind))
             return device;
     return NULL;
 }

@@ -172,7 +172,7 @@ cJSON *frame_new(const char *type)
 
 bool frame_is(const cJSON *frame, const char *type)
 {
-    return strcmp(json_text(frame, "type"), type) == 0;
+    return json_is(frame, "type", type);
 }
 
 cJSON *frame_of_error(const struct error *error)

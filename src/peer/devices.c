@@ -16,8 +16,8 @@ static cJSON *usable_devices(const struct party *party, bool rdma_only)
     cJSON *names = cJSON_CreateArray();
     const cJSON *transport = NULL;
     cJSON_ArrayForEach (transport, json_get(party->survey, "transports"))
-        if (strcmp(json_text(transport, "type"), "network") == 0 &&
-            !(rdma_only && strcmp(json_text(transport, "name"), "tcp") == 0))
+        if (json_is(transport, "type", "network") &&
+            !(rdma_only && json_is(transport, "name", "tcp")))
             json_push_unique(names, json_text(transport, "device"));
     return names;
 }

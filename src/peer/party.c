@@ -60,7 +60,7 @@ bool party_may_use(const struct party *party, const char *family)
         const char *name = json_text(transport, "name");
         if (transport_matches(name, family) &&
             list_allows(party_setting(party, "UCX_TLS"), name, transport_matches) &&
-            (strcmp(json_text(transport, "type"), "network") != 0 ||
+            (!json_is(transport, "type", "network") ||
              list_allows(party_setting(party, "UCX_NET_DEVICES"), json_text(transport, "device"),
                          device_matches)))
             return true;

@@ -27,8 +27,7 @@
 static bool mixes_ucx(const struct session *session)
 {
     const cJSON *peer = session->party[SIDE_PEER].host;
-    return peer != NULL &&
-           strcmp(json_text(session->party[SIDE_LOCAL].host, "ucx"), json_text(peer, "ucx")) != 0;
+    return peer != NULL && !json_is(session->party[SIDE_LOCAL].host, "ucx", json_text(peer, "ucx"));
 }
 
 static int start_local_peer(struct session *session, struct error *err)
@@ -365,8 +364,8 @@ static void add_known_causes(const struct session *session, struct error *err)
         cJSON *findings = diagnose(session->party[side].survey);
         const cJSON *finding = NULL;
         cJSON_ArrayForEach (finding, findings)
-            if (strcmp(json_text(finding, "id"), "memlock") == 0 && err->kind == ERROR_SYSTEM &&
-                err->side == side && strcmp(json_text(finding, "severity"), "warning") == 0)
+            if (json_is(finding, "id", "memlock") && err->kind == ERROR_SYSTEM &&
+                err->side == side && json_is(finding, "severity", "warning"))
                 error_append(err, "; %s: %s", json_text(finding, "problem"),
                              json_text(finding, "remedy"));
         cJSON_Delete(findings);

@@ -223,6 +223,14 @@ int archive_read(struct archive *archive, const char *path, struct error *err)
     return result;
 }
 
+const cJSON *archive_first_with_rows(const struct archive *archive)
+{
+    for (size_t i = 0; i < archive->count; i++)
+        if (json_get(archive->documents[i].report, "results")->child != NULL)
+            return archive->documents[i].report;
+    return NULL;
+}
+
 void archive_close(struct archive *archive)
 {
     for (size_t i = 0; i < archive->count; i++)

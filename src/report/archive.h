@@ -38,6 +38,9 @@ int archive_read(struct archive *archive, const char *path, struct error *err);
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err);
 
+/* Or NULL. A listener's log may begin with clients that measured nothing. */
+const cJSON *archive_first_with_rows(const struct archive *archive);
+
 void archive_close(struct archive *archive);
 
 #endif
