@@ -5,6 +5,7 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/group/agent.h"
+#include "src/peer/hello.h"
 #include "src/peer/ssh.h"
 #include "src/serve/remote.h"
 
@@ -19,11 +20,11 @@ int cmd_peer(void)
     }
     signals_catch();
     cJSON *first = ssh_answer(&channel, &err);
-    const struct interface interface = attend_interface_of(first);
+    const struct interface interface = hello_interface(first);
     if (frame_is(first, "serve"))
         remote_serve(&channel, first, &interface, &err);
     else if (frame_is(first, "enlist"))
-        agent_enlist(&channel, &interface, attend_timeout_of(first), &err);
+        agent_enlist(&channel, &interface, hello_timeout(first), &err);
     cJSON_Delete(first);
     channel_close(&channel);
     return first != NULL && err.kind == ERROR_NONE ? STATUS_OK : STATUS_PEER;

@@ -1,6 +1,7 @@
 #include "src/base/child.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -9,27 +10,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
 #include "src/base/text.h"
 
 enum {
     STREAMS = 3,
     CANNOT_EXECUTE = 127,
-    FALLBACK_DESCRIPTORS = 1024,
     READS_AT_A_TIME = 256,
     LIFELINE_FD = 99, /* out of the way of a script's own */
 };
-
-static void close_all_but_lifeline(void)
-{
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, STREAMS, LIFELINE_FD - 1, 0) == 0 &&
-        syscall(SYS_close_range, LIFELINE_FD + 1, ~0U, 0) == 0)
-        return;
-#endif
-    for (int fd = STREAMS; fd < FALLBACK_DESCRIPTORS; fd++)
-        if (fd != LIFELINE_FD)
-            close(fd);
-}
 
 /* The kernel then kills the whole group as soon as the pipe has no writer. */
 static void hang_on_lifeline(int fd)
@@ -67,7 +56,8 @@ static _Noreturn void become_command(int pipes[STREAMS][2], int lifeline, char *
         if (dup2(pipes[fd][fd == STDIN_FILENO ? 0 : 1], fd) < 0)
             _exit(CANNOT_EXECUTE);
     hang_on_lifeline(lifeline);
-    close_all_but_lifeline();
+    fd_close_range(STREAMS, LIFELINE_FD - 1);
+    fd_close_range(LIFELINE_FD + 1, INT_MAX);
     execve("/bin/sh", arguments, environment);
     _exit(CANNOT_EXECUTE);
 }

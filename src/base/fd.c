@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -52,4 +55,26 @@ void fd_widen_pipe(int fd)
 {
     if (fcntl(fd, F_GETPIPE_SZ) < WIDE_PIPE)
         fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE);
+}
+
+void fd_close_range(int first, int last)
+{
+    enum {
+        USUAL_LIMIT = 1024
+    };
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, last, 0) == 0)
+        return;
+#endif
+    for (int fd = first; fd <= MIN(last, USUAL_LIMIT); fd++)
+        close(fd);
+}
+
+size_t fd_raise_limit(size_t wanted)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, wanted));
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
 }

@@ -19,4 +19,10 @@ bool fd_has_true_size(int fd, const struct stat *status);
 /* Gives a pipe room for a whole chunk, where that is allowed. */
 void fd_widen_pipe(int fd);
 
+/* Both bounds count. Safe between fork(2) and an exec. */
+void fd_close_range(int first, int last);
+
+/* Lets this process have `wanted` descriptors, as far as it may. Returns how many it can have. */
+size_t fd_raise_limit(size_t wanted);
+
 #endif

@@ -55,11 +55,6 @@ void signals_catch(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
-int signals_caught(void)
-{
-    return caught;
-}
-
 int signals_check(struct error *err)
 {
     if (caught == 0)

@@ -12,9 +12,6 @@
 /* Also ignores SIGPIPE, so that a closed pipe is an error like any other. */
 void signals_catch(void);
 
-/* The signal that was caught, or 0. */
-int signals_caught(void);
-
 /* Fails with ERROR_INTERRUPTED once a signal has been caught. */
 int signals_check(struct error *err);
 

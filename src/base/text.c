@@ -63,6 +63,12 @@ bool text_starts(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+size_t text_mark_length(const char *text, size_t length)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return length >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
+
 void text_append(char *text, size_t size, const char *format, ...)
 {
     const size_t used = strlen(text);
@@ -85,12 +91,22 @@ bool text_next_item(const char **list, char *item, size_t size)
     return true;
 }
 
-bool text_list_has(const char *list, const char *item)
+bool text_list_matches(const char *list, const char *name, text_matcher *matches)
 {
-    for (char next[128]; text_next_item(&list, next, sizeof(next));)
-        if (strcmp(next, item) == 0)
+    for (char item[128]; text_next_item(&list, item, sizeof(item));)
+        if (matches(name, item))
             return true;
     return false;
+}
+
+static bool equals(const char *name, const char *item)
+{
+    return strcmp(name, item) == 0;
+}
+
+bool text_list_has(const char *list, const char *item)
+{
+    return text_list_matches(list, item, equals);
 }
 
 static const char hex_digits[] = "0123456789abcdef";

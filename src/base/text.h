@@ -17,6 +17,9 @@ const char *text_shorten_path(char *path);
 
 bool text_starts(const char *text, const char *prefix);
 
+/* The length of the byte-order mark that an editor has put at the start, or 0. */
+size_t text_mark_length(const char *text, size_t length);
+
 /* Appends to the string in `text`, as much as fits. */
 void text_append(char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -27,6 +30,8 @@ void text_append(char *text, size_t size, const char *format, ...)
  */
 bool text_next_item(const char **list, char *item, size_t size);
 
+typedef bool text_matcher(const char *name, const char *item);
+bool text_list_matches(const char *list, const char *name, text_matcher *matches);
 bool text_list_has(const char *list, const char *item);
 
 /* `hex` takes 2 * length + 1 characters. */

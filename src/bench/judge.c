@@ -23,13 +23,8 @@ static int count_matches(const cJSON *row, const char *wanted)
 {
     int count = 0;
     const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(row, "transports")) {
-        const char *rest = wanted;
-        bool matched = false;
-        for (char item[128]; !matched && text_next_item(&rest, item, sizeof(item));)
-            matched = transport_matches(json_as_text(transport), item);
-        count += matched;
-    }
+    cJSON_ArrayForEach (transport, json_get(row, "transports"))
+        count += text_list_matches(wanted, json_as_text(transport), transport_matches);
     return count;
 }
 

@@ -10,8 +10,6 @@
 #include "src/compare/trial.h"
 #include "src/report/progress.h"
 
-static const char *const version_names[VERSIONS] = {"base", "new"};
-
 struct gate {
     const struct comparison *comparison;
     struct archive sides[VERSIONS];

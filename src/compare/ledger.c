@@ -97,6 +97,35 @@ static void add_rounds(struct entry *entry, const struct mention *mentions, size
     }
 }
 
+/* `lead` is 1 if the last round was cut short after the base's turn. */
+static void fill_paired(struct entry *entry, const struct mention *mentions, size_t count,
+                        const size_t reports[static VERSIONS], size_t lead)
+{
+    add_rounds(entry, mentions, count);
+    if (reports[BASE] > reports[NEW] + lead)
+        entry->counts[NEW] = 0;
+    if (entry->counts[BASE] > 0)
+        return;
+    /* No round had the row on both sides, so it is missing or new. */
+    const enum version only = reports[BASE] > 0 ? BASE : NEW;
+    for (const struct mention *mention = mentions; mention < mentions + count; mention++)
+        if (mention->side == only)
+            add_value(entry, only, median_of(mention->row, entry->metric));
+}
+
+static void fill_apart(struct entry *entry, const struct mention *mentions, size_t count,
+                       const size_t reports[static VERSIONS])
+{
+    for (const struct mention *mention = mentions; mention < mentions + count; mention++) {
+        if (reports[mention->side] >= ENOUGH_REPORTS) {
+            add_value(entry, mention->side, median_of(mention->row, entry->metric));
+        } else {
+            add_repeats(entry, mention->side, mention->row);
+            entry->runs[mention->side]++;
+        }
+    }
+}
+
 static struct entry make_entry(const struct mention *mentions, size_t count, bool paired,
                                size_t lead)
 {
@@ -111,22 +140,9 @@ static struct entry make_entry(const struct mention *mentions, size_t count, boo
         }
     }
     if (paired)
-        add_rounds(&entry, mentions, count);
-    /* Each round has both sides, but one that was cut short may lack its last report. */
-    if (paired && reports[BASE] > reports[NEW] + lead)
-        entry.counts[NEW] = 0;
-    if (paired && entry.counts[BASE] > 0)
-        return entry;
-    for (const struct mention *mention = mentions; mention < mentions + count; mention++) {
-        /* Rounds that never had the row on both sides give no pairs, and leave it missing. */
-        if (paired && mention->side == NEW && reports[BASE] > 0)
-            continue;
-        if (paired || reports[mention->side] >= ENOUGH_REPORTS)
-            add_value(&entry, mention->side, median_of(mention->row, entry.metric));
-        else
-            add_repeats(&entry, mention->side, mention->row);
-        entry.runs[mention->side] += reports[mention->side] < ENOUGH_REPORTS;
-    }
+        fill_paired(&entry, mentions, count, reports, lead);
+    else
+        fill_apart(&entry, mentions, count, reports);
     return entry;
 }
 

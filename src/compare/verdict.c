@@ -47,6 +47,8 @@ struct estimate {
     double lent[VERSIONS]; /* the share of its variance that the other side's few runs have too */
 };
 
+const char *const version_names[VERSIONS] = {"base", "new"};
+
 const char *verdict_name(enum verdict verdict)
 {
     static const char *const names[VERDICT_COUNT] = {

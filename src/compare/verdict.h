@@ -22,6 +22,8 @@ enum version {
     VERSIONS,
 };
 
+extern const char *const version_names[VERSIONS];
+
 /* What is the same for every row of a comparison. */
 struct standard {
     double threshold; /* a fraction, under 1 */

@@ -8,15 +8,17 @@
 #include "src/base/units.h"
 #include "src/group/pairing.h"
 #include "src/host/host.h"
+#include "src/peer/heartbeat.h"
+#include "src/peer/hello.h"
 #include "src/runner/crew.h"
-#include "src/serve/attend.h"
 
 #define STOP_NS (2 * NS_PER_S)
 
 struct agent {
     struct channel *hub;
     const char *hub_name;
-    int64_t timeout, heard_at, beat_at;
+    int64_t timeout, heard_at;
+    struct heartbeat heartbeat;
     struct crew crew;
     pid_t pair; /* the process of a pair session, or 0 */
     struct channel to_pair;
@@ -26,7 +28,7 @@ struct agent {
 cJSON *agent_hello(const struct interface *interface, int64_t timeout)
 {
     cJSON *host = host_describe("rank");
-    cJSON *hello = attend_hello("join", interface, host, timeout);
+    cJSON *hello = hello_new("join", interface, host, timeout);
     cJSON_Delete(host);
     return hello;
 }
@@ -192,16 +194,13 @@ static void hear_hub(struct agent *agent, struct error *outcome)
 static void keep_time(struct agent *agent, struct error *outcome)
 {
     const int64_t now = clock_ns();
-    const int64_t interval = channel_beat_interval(agent->timeout);
-    if (now < agent->beat_at)
-        return;
-    /* Time in which this process was itself stopped is not the hub's fault. */
-    if (now - agent->beat_at > 4 * interval)
+    if (heartbeat_was_away(&agent->heartbeat, now))
         agent->heard_at = now;
+    if (!heartbeat_take(&agent->heartbeat, now))
+        return;
     if (now - agent->heard_at >= agent->timeout)
         error_set(outcome, ERROR_PEER, "%s is stuck: it was silent for %s", agent->hub_name,
                   units_duration((double)agent->timeout).text);
-    agent->beat_at = now + interval;
     cJSON *beat = frame_new("beat");
     json_set_u64(beat, "pulse", crew_pulse(&agent->crew));
     json_set_u64(beat, "cpu", crew_cpu_time(&agent->crew));
@@ -217,15 +216,16 @@ void agent_serve(struct channel *hub, cJSON *admitted, struct error *outcome)
         WATCHED
     };
     struct agent agent = {
-        .hub = hub, .hub_name = json_text(admitted, "hub"), .timeout = attend_timeout_of(admitted)};
-    agent.heard_at = agent.beat_at = clock_ns();
+        .hub = hub, .hub_name = json_text(admitted, "hub"), .timeout = hello_timeout(admitted)};
+    agent.heard_at = clock_ns();
+    agent.heartbeat = heartbeat_start(agent.timeout);
     while (!agent.is_over && outcome->kind == ERROR_NONE) {
         struct pollfd fds[WATCHED] = {
             {hub->fd, POLLIN, 0},
             {agent.crew.count > 0 ? agent.crew.members[0].channel.fd : -1, POLLIN, 0},
             {agent.to_pair.is_open ? agent.to_pair.fd : -1, POLLIN, 0},
         };
-        if (signals_poll(fds, WATCHED, agent.beat_at, outcome) < 0)
+        if (signals_poll(fds, WATCHED, agent.heartbeat.due_at, outcome) < 0)
             confess(&agent, outcome);
         else if (fds[RUNNER].revents != 0)
             hear_runner(&agent);

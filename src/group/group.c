@@ -7,8 +7,8 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/group/muster.h"
+#include "src/peer/hello.h"
 #include "src/peer/placement.h"
-#include "src/serve/attend.h"
 
 /* When a rank dies, its neighbours lose their connections or abort, and may be the first to say so.
  */
@@ -180,7 +180,7 @@ static void settle_interfaces(struct hub *hub)
     for (struct party *party = hub->parties; party < hub->parties + hub->size && outward != NULL;
          party++)
         if (json_is(party->hello, "interface", "lo"))
-            attend_tell_way(party->hello, outward, hub->timeout);
+            hello_tell_way(party->hello, outward, hub->timeout);
 }
 
 static void enter_rank(struct hub *hub, uint32_t rank)

@@ -111,7 +111,6 @@ int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *e
 
 int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err)
 {
-    static const char mark[] = "\xef\xbb\xbf";
     enum {
         MAX_LINES = 1000000
     };
@@ -124,8 +123,7 @@ int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err
             result = fail(err, ERROR_USAGE, "this is not a short line of UTF-8 text");
         *strchrnul(line, '#') = '\0';
         if (result == 0)
-            result = hostlist_expand(hosts, line + (text_starts(line, mark) ? strlen(mark) : 0),
-                                     most, err);
+            result = hostlist_expand(hosts, line + text_mark_length(line, strlen(line)), most, err);
         if (result != 0)
             error_append(err, " (%s, line %zu)", path, number);
     }

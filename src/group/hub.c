@@ -5,15 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "lib/clock.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
 
+#include "src/base/fd.h"
 #include "src/base/units.h"
-#include "src/serve/attend.h"
+#include "src/peer/hello.h"
 
 #define GOODBYE_NS NS_PER_S
 
@@ -23,16 +23,13 @@ enum {
 
 static int raise_descriptor_limit(uint32_t ranks, bool by_ssh, struct error *err)
 {
-    struct rlimit limit = {0};
-    const rlim_t needed = (by_ssh ? 2 : 1) * (rlim_t)ranks + SPARE_DESCRIPTORS;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if (limit.rlim_max < needed)
-        return fail(err, ERROR_SYSTEM,
-                    "the limit of %ju open files is too low for %u ranks; raise 'ulimit -n'",
-                    (uintmax_t)limit.rlim_max, ranks);
-    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, needed + HUB_MAX_WATCHED));
-    setrlimit(RLIMIT_NOFILE, &limit);
-    return 0;
+    const size_t needed = (by_ssh ? 2 : 1) * (size_t)ranks + SPARE_DESCRIPTORS;
+    const size_t limit = fd_raise_limit(needed + HUB_MAX_WATCHED);
+    if (limit >= needed)
+        return 0;
+    return fail(err, ERROR_SYSTEM,
+                "the limit of %zu open files is too low for %u ranks; raise 'ulimit -n'", limit,
+                ranks);
 }
 
 int hub_open(struct hub *hub, const struct group_options *options, const struct lineup *lineup,
@@ -45,7 +42,7 @@ int hub_open(struct hub *hub, const struct group_options *options, const struct 
         .parties = calloc(lineup->ranks, sizeof(struct party)),
         .polled = calloc(lineup->ranks + HUB_MAX_WATCHED, sizeof(struct pollfd)),
         .timeout = options->end.timeout,
-        .beat_at = clock_ns(),
+        .heartbeat = heartbeat_start(options->end.timeout),
     };
     if (hub->seats == NULL || hub->parties == NULL || hub->polled == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
@@ -71,7 +68,7 @@ void hub_name_seat(struct hub *hub, uint32_t rank, const char *hostname)
 void hub_tell(struct hub *hub, uint32_t rank, cJSON *frame)
 {
     struct seat *seat = &hub->seats[rank];
-    const int64_t patience = seat->state == SEAT_LOST ? 0 : 3 * channel_beat_interval(hub->timeout);
+    const int64_t patience = seat->state == SEAT_LOST ? 0 : 3 * hub->heartbeat.interval;
     struct error unsent = {0};
     if (!seat->channel.is_open)
         cJSON_Delete(frame);
@@ -128,7 +125,7 @@ static bool hear_ssh(struct hub *hub, uint32_t rank)
         seat->heard_at = clock_ns();
         seat->hub_interface = seat->ssh.own_interface;
         cJSON *frame = frame_new("enlist");
-        attend_tell_way(frame, &seat->ssh.peer_interface, hub->timeout);
+        hello_tell_way(frame, &seat->ssh.peer_interface, hub->timeout);
         hub_tell(hub, rank, frame);
     } else if (ready < 0) {
         channel_close(&seat->channel);
@@ -174,10 +171,8 @@ static bool is_watched(const struct seat *seat)
 static bool keep_time(struct hub *hub, struct news *news)
 {
     const int64_t now = clock_ns();
-    const int64_t interval = channel_beat_interval(hub->timeout);
-    /* Time in which this process was itself stopped is no rank's fault. */
-    const bool was_away = now - hub->beat_at > 4 * interval;
-    if (now < hub->beat_at)
+    const bool was_away = heartbeat_was_away(&hub->heartbeat, now);
+    if (now < hub->heartbeat.due_at)
         return false;
     if (was_away)
         hub->moved_at = now;
@@ -197,7 +192,7 @@ static bool keep_time(struct hub *hub, struct news *news)
     for (uint32_t rank = 0; rank < hub->size; rank++)
         if (hub->seats[rank].state >= SEAT_TAKEN)
             hub_tell(hub, rank, frame_new("beat"));
-    hub->beat_at = now + interval;
+    heartbeat_take(&hub->heartbeat, now);
     return false;
 }
 
@@ -224,7 +219,8 @@ int hub_wait(struct hub *hub, struct pollfd *fds, size_t count, int64_t deadline
                 is_watched(&hub->seats[rank]) ? hub->seats[rank].channel.fd : -1, POLLIN, 0};
         for (size_t i = 0; i < count; i++)
             hub->polled[hub->size + i] = (struct pollfd){fds[i].fd, fds[i].events, 0};
-        if (signals_poll(hub->polled, hub->size + count, MIN(deadline, hub->beat_at), err) < 0)
+        if (signals_poll(hub->polled, hub->size + count, MIN(deadline, hub->heartbeat.due_at),
+                         err) < 0)
             return -1;
         for (size_t i = 0; i < count; i++)
             fds[i].revents = hub->polled[hub->size + i].revents;

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "src/group/lineup.h"
+#include "src/peer/heartbeat.h"
 
 enum seat_state {
     SEAT_EMPTY,
@@ -44,7 +45,8 @@ struct hub {
     uint32_t size;
     struct seat *seats;
     struct party *parties; /* one for each seat */
-    int64_t timeout, beat_at, moved_at;
+    int64_t timeout, moved_at;
+    struct heartbeat heartbeat;
     struct pollfd *polled; /* the seats, and then the caller's */
     uint32_t next_polled;
 };

@@ -8,8 +8,8 @@
 #include "src/group/agent.h"
 #include "src/group/notice.h"
 #include "src/peer/handshake.h"
+#include "src/peer/hello.h"
 #include "src/peer/tcp.h"
-#include "src/serve/attend.h"
 
 /* An address that is stale, or on another network, must not use up the time of the right one. */
 #define FIRST_PATIENCE_NS (20 * NS_PER_MS)
@@ -31,7 +31,7 @@ static cJSON *introduction(const struct search *search)
     const struct session_options *end = &search->options->end;
     const struct interface interface = address_interface(search->hub.fd);
     cJSON *hello = cJSON_Duplicate(search->hello, true);
-    attend_tell_way(hello, &interface, end->timeout);
+    hello_tell_way(hello, &interface, end->timeout);
     json_set_count(hello, "rank", search->lineup->rank);
     json_set_count(hello, "ranks", search->lineup->ranks);
     json_set_text(hello, "job", search->lineup->job);

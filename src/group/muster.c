@@ -13,8 +13,8 @@
 #include "src/base/units.h"
 #include "src/group/agent.h"
 #include "src/group/notice.h"
+#include "src/peer/hello.h"
 #include "src/peer/tcp.h"
-#include "src/serve/attend.h"
 #include "src/serve/lobby.h"
 
 enum {
@@ -125,7 +125,7 @@ static void seat_rank(struct muster *muster, uint32_t rank, cJSON *hello)
     seat->state = SEAT_TAKEN;
     seat->heard_at = seat->ran_at = clock_ns();
     cJSON *admitted = frame_new("admitted");
-    attend_tell_way(admitted, &seat->hub_interface, hub->timeout);
+    hello_tell_way(admitted, &seat->hub_interface, hub->timeout);
     json_set_text(admitted, "hub", muster->hub_name);
     hub_tell(hub, rank, admitted);
 }
@@ -156,8 +156,7 @@ static void receive_arrival(struct muster *muster, struct channel *channel)
     struct hub *hub = muster->hub;
     struct error refusal = {0};
     cJSON *hello = NULL;
-    if (channel_await(channel, clock_ns() + 3 * channel_beat_interval(hub->timeout), &hello,
-                      &refusal) <= 0) {
+    if (channel_await(channel, clock_ns() + 3 * hub->heartbeat.interval, &hello, &refusal) <= 0) {
         channel_close(channel);
     } else if (check_arrival(muster, hello, &refusal) != 0) {
         if (refusal.kind == ERROR_USAGE)

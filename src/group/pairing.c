@@ -6,13 +6,14 @@
 
 #include "lib/clock.h"
 #include "src/bench/bench.h"
+#include "src/peer/hello.h"
 #include "src/serve/attend.h"
 
 cJSON *pairing_order(const struct plan *plan, const struct session_options *options, enum side side,
                      const struct interface *interface)
 {
     cJSON *order = frame_new("pair");
-    attend_tell_way(order, interface, options->timeout);
+    hello_tell_way(order, interface, options->timeout);
     json_set_flag(order, "leads", side == SIDE_LOCAL);
     if (side != SIDE_LOCAL)
         return order;
@@ -36,8 +37,8 @@ static void lead(const cJSON *order, int fd, struct report *report, struct error
     struct session_options options = {
         .peer = PEER_GIVEN,
         .given_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
-        .given_interface = attend_interface_of(order),
-        .timeout = attend_timeout_of(order),
+        .given_interface = hello_interface(order),
+        .timeout = hello_timeout(order),
         .settings = json_get(order, "shared"),
         .sleeps = json_flag(order, "sleeps"),
         .tuned = json_flag(order, "tuned"),
@@ -55,17 +56,15 @@ static void lead(const cJSON *order, int fd, struct report *report, struct error
 
 void pairing_run(const cJSON *order, int fd)
 {
-    const struct interface interface = attend_interface_of(order);
+    const struct interface interface = hello_interface(order);
     struct error err = {0};
     struct report report;
     struct channel channel;
     report_open_served(&report, "");
     channel_open(&channel, fd, CHANNEL_LIMIT);
     if (!json_flag(order, "leads")) {
-        const struct attend_options options = {.timeout = attend_timeout_of(order),
-                                               .trusts = true,
-                                               .interface = &interface,
-                                               .desk = -1};
+        const struct attend_options options = {
+            .timeout = hello_timeout(order), .trusts = true, .interface = &interface, .desk = -1};
         attend(&channel, &options, &report, &err);
         _exit(EXIT_SUCCESS);
     }

@@ -7,7 +7,8 @@
 #include "src/base/text.h"
 #include "src/group/pairing.h"
 #include "src/group/rails.h"
-#include "src/serve/attend.h"
+#include "src/host/host.h"
+#include "src/peer/hello.h"
 
 /* A dead host has a link in every round, so unless --timeout is given a link is soon given up. */
 #define LINK_TIMEOUT_NS (5 * NS_PER_S)
@@ -93,7 +94,7 @@ static void start(struct round *round, struct probe *probe)
             json_set_text(own, "UCX_TLS", tls_without_shortcuts(options.memory[side]));
     }
     for (int side = SIDE_PEER; side >= SIDE_LOCAL; side--) {
-        const struct interface interface = attend_interface_of(hub->parties[ranks[side]].hello);
+        const struct interface interface = hello_interface(hub->parties[ranks[side]].hello);
         hub_tell(hub, ranks[side],
                  pairing_order(prober->plan, &options, (enum side)side, &interface));
         round->parts[ranks[side]] = (struct part){.probe = probe, .heard_at = clock_ns()};
@@ -139,8 +140,7 @@ static void take_result(const struct prober *prober, struct probe *probe, cJSON 
     const struct party *from = &hub->parties[probe->from];
     const struct party *to = &hub->parties[probe->to];
     probe->reading.is_internal =
-        party_shares_machine(from, to) && json_count(json_get(from->hello, "identity"), "net") ==
-                                              json_count(json_get(to->hello, "identity"), "net");
+        host_shares_network(json_get(from->hello, "identity"), json_get(to->hello, "identity"));
     probe->reading.rows = cJSON_DetachItemFromObjectCaseSensitive(frame, "rows");
     for (int side = 0; side < SIDE_COUNT; side++) {
         const cJSON *host = cJSON_GetArrayItem(json_get(frame, "hosts"), side);

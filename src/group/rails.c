@@ -5,14 +5,6 @@
 #include "src/base/text.h"
 #include "src/host/transport.h"
 
-static bool is_listed(const char *list, const char *device)
-{
-    for (char item[128]; text_next_item(&list, item, sizeof(item));)
-        if (device_matches(device, item))
-            return true;
-    return false;
-}
-
 /* Those that were asked for; else RDMA ports, down or not; else the interfaces that are up. */
 static cJSON *devices_of(const struct party *party)
 {
@@ -25,7 +17,7 @@ static cJSON *devices_of(const struct party *party)
     cJSON_ArrayForEach (device, json_get(party->survey, "devices")) {
         const char *name = json_text(device, "name");
         const bool is_rdma = json_is(device, "kind", "rdma");
-        if (has_list ? is_listed(asked, name)
+        if (has_list ? text_list_matches(asked, name, device_matches)
                      : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
                            (is_rdma || json_flag(device, "usable")))
             json_push_unique(names, name);

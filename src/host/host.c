@@ -92,3 +92,14 @@ cJSON *host_identity(void)
     add_namespace(identity, "net", "/proc/self/ns/net");
     return identity;
 }
+
+bool host_shares_machine(const cJSON *left, const cJSON *right)
+{
+    const char *boot = json_text(left, "boot");
+    return boot[0] != '\0' && json_is(right, "boot", boot);
+}
+
+bool host_shares_network(const cJSON *left, const cJSON *right)
+{
+    return host_shares_machine(left, right) && json_count(left, "net") == json_count(right, "net");
+}

@@ -1,12 +1,11 @@
 /*
- * JSON frames over a stream socket. A frame is "UCXT", a 32-bit big-endian length, and that many
- * bytes of a JSON object whose "type" says what it is. See ucxtool-protocol(7).
+ * Frames over a stream socket. Each is "UCXT", a 32-bit big-endian length, and that many bytes of
+ * JSON. See ucxtool-protocol(7).
  */
 #ifndef SRC_PEER_CHANNEL_H
 #define SRC_PEER_CHANNEL_H
 
-#include "lib/error.h"
-#include "src/base/json.h"
+#include "src/peer/frame.h"
 
 enum {
     CHANNEL_HEADER_SIZE = 8,
@@ -40,25 +39,5 @@ int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, stru
 
 /* Sends `frame` and deletes it. */
 int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct error *err);
-
-/* How often to show that this end is alive, to one that waits for `timeout`. */
-int64_t channel_beat_interval(int64_t timeout);
-
-cJSON *frame_new(const char *type);
-bool frame_is(const cJSON *frame, const char *type);
-
-/* An "error" frame, and the error that one stands for, seen from the other end. */
-cJSON *frame_of_error(const struct error *error);
-int frame_fail(const cJSON *frame, struct error *err);
-
-/* Puts these names in the place of "this end" and "the peer". */
-void frame_name_sides(char *named, size_t size, const char *message,
-                      const char *const names[static SIDE_COUNT]);
-
-/* The other end's "this end" is our "the peer", and the other way round. */
-void frame_swap_sides(char *swapped, size_t size, const char *message);
-
-/* Fails because `frame` is not what the protocol allows here. */
-int frame_unexpected(const cJSON *frame, struct error *err);
 
 #endif

@@ -19,8 +19,8 @@ void end_set_limits(struct end *end, int64_t silence, int64_t stall, int64_t pee
 {
     end->silence_limit = silence;
     end->stall_limit = stall;
-    end->beat_interval = channel_beat_interval(MIN(silence, peer_silence));
-    end->heard_at = end->moved_at = end->woke_at = end->beat_at = clock_ns();
+    end->heartbeat = heartbeat_start(MIN(silence, peer_silence));
+    end->heard_at = end->moved_at = clock_ns();
 }
 
 /* A write fails before the frame in which the peer said why it left is read. */
@@ -64,7 +64,7 @@ int end_tell_runner(struct end *end, size_t runner, cJSON *frame, struct error *
 static void note_pulse(struct end *end, uint64_t *last, uint64_t pulse)
 {
     if (pulse != *last)
-        end->moved_at = MAX(end->moved_at, clock_ns() - end->beat_interval);
+        end->moved_at = MAX(end->moved_at, clock_ns() - end->heartbeat.interval);
     *last = pulse;
 }
 
@@ -105,25 +105,23 @@ static int read_runner(struct end *end, size_t runner, struct event *event, stru
 static int keep_time(struct end *end, struct error *err)
 {
     const int64_t now = clock_ns();
-    /* Time in which this process was itself stopped is not the peer's fault. */
-    if (now - end->woke_at > 5 * end->beat_interval)
+    if (heartbeat_was_away(&end->heartbeat, now))
         end->heard_at = end->moved_at = now;
-    end->woke_at = now;
 
     if (end->control.is_open && now - end->heard_at >= end->silence_limit)
         return fail(err, ERROR_PEER, "timed out: the peer was silent for %s",
                     units_duration((double)end->silence_limit).text);
     if (now >= meter_due(&end->meter))
         meter_show(&end->meter, crew_bytes(&end->crew));
-    if (now < end->beat_at)
+    if (!heartbeat_take(&end->heartbeat, now))
         return 0;
-    end->beat_at = now + end->beat_interval;
 
     note_pulse(end, &end->pulse, crew_pulse(&end->crew));
     if (crew_at_ease(&end->crew))
         end->moved_at = now;
     /* If the peer has gone quiet, that is the better explanation, and its own limit is near. */
-    const bool peer_alive = !end->control.is_open || now - end->heard_at < 4 * end->beat_interval;
+    const bool peer_alive =
+        !end->control.is_open || now - end->heard_at < 4 * end->heartbeat.interval;
     if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive) {
         end->stalled = true;
         error_set(err, ERROR_PEER, "timed out: UCX made no progress for %s",
@@ -155,9 +153,9 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
     while (result == 0) {
         if (keep_time(end, err) != 0)
             return -1;
-        const int64_t deadline = end->control.is_open
-                                     ? MIN(end->beat_at, end->heard_at + end->silence_limit)
-                                     : end->beat_at;
+        const int64_t deadline =
+            end->control.is_open ? MIN(end->heartbeat.due_at, end->heard_at + end->silence_limit)
+                                 : end->heartbeat.due_at;
         const int ready = signals_poll(fds, RUNNERS + end->crew.count,
                                        MIN(deadline, meter_due(&end->meter)), err);
         if (ready <= 0) {
@@ -179,7 +177,7 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
 
 int end_stop_crew(struct end *end, struct error *err)
 {
-    return crew_stop(&end->crew, clock_ns() + MIN(STOP_NS, 4 * end->beat_interval), err);
+    return crew_stop(&end->crew, clock_ns() + MIN(STOP_NS, 4 * end->heartbeat.interval), err);
 }
 
 void end_abandon(struct end *end, const struct error *err)

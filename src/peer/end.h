@@ -5,14 +5,16 @@
 #ifndef SRC_PEER_END_H
 #define SRC_PEER_END_H
 
+#include "src/peer/heartbeat.h"
 #include "src/report/meter.h"
 #include "src/runner/crew.h"
 
 struct end {
     struct channel control; /* stays closed when there is no peer */
     struct crew crew;
-    int64_t silence_limit, stall_limit, beat_interval;
-    int64_t heard_at, beat_at, moved_at, woke_at;
+    struct heartbeat heartbeat;
+    int64_t silence_limit, stall_limit;
+    int64_t heard_at, moved_at;
     uint64_t pulse, peer_pulse;
     bool stalled;       /* the error was a stall */
     struct meter meter; /* of a transfer */

@@ -49,14 +49,12 @@ bool key_verifies(const struct key *key, const char *message, const char *proof)
 static int take(struct key *key, const char *bytes, size_t length, const char *source,
                 struct error *err)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (length > KEY_LIMIT)
         return fail(err, ERROR_USAGE, "the key in %s is longer than %d bytes", source, KEY_LIMIT);
     char copy[KEY_LIMIT + 1] = "";
     memcpy(copy, bytes, length);
     const bool binary = strlen(copy) != length;
-    const char *text =
-        text_trim(copy + (text_starts(copy, byte_order_mark) ? strlen(byte_order_mark) : 0));
+    const char *text = text_trim(copy + text_mark_length(copy, length));
     if (binary || text[0] == '\0' || strchr(text, '\n') != NULL)
         return fail(err, ERROR_USAGE,
                     "%s holds no key; a key is one line of text, as 'ucxtool key' prints it",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/host/host.h"
 #include "src/host/transport.h"
 
 void party_begin(struct party *party, const cJSON *shared, const cJSON *own)
@@ -40,17 +41,12 @@ bool party_has_ucx(const struct party *party, unsigned minor)
 }
 
 /* Whether a list in UCX's form, which "^" inverts, lets `name` through. */
-static bool list_allows(const char *list, const char *name,
-                        bool (*matches)(const char *name, const char *item))
+static bool list_allows(const char *list, const char *name, text_matcher *matches)
 {
     if (list == NULL || text_list_has(list, "all"))
         return true;
     const bool negated = list[0] == '^';
-    const char *rest = list + (negated ? 1 : 0);
-    for (char item[64]; text_next_item(&rest, item, sizeof(item));)
-        if (matches(name, item))
-            return !negated;
-    return negated;
+    return text_list_matches(list + (negated ? 1 : 0), name, matches) != negated;
 }
 
 bool party_may_use(const struct party *party, const char *family)
@@ -70,9 +66,8 @@ bool party_may_use(const struct party *party, const char *family)
 
 bool party_shares_machine(const struct party *left, const struct party *right)
 {
-    const char *boot = json_text(json_get(left->hello, "identity"), "boot");
-    return left == right ||
-           (boot[0] != '\0' && json_is(json_get(right->hello, "identity"), "boot", boot));
+    return left == right || host_shares_machine(json_get(left->hello, "identity"),
+                                                json_get(right->hello, "identity"));
 }
 
 const struct party *company_neighbour(const struct company *company, const struct party *party)

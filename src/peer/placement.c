@@ -92,7 +92,8 @@ static const char *reason_to_stage(const struct session *session, enum side side
     return NULL;
 }
 
-bool placement_stages(const struct session *session, const struct mode *mode)
+/* Whether GPU data goes through host buffers in `mode`. If one end must, both do. */
+static bool is_staged(const struct session *session, const struct mode *mode)
 {
     return reason_to_stage(session, SIDE_LOCAL, mode) != NULL ||
            reason_to_stage(session, SIDE_PEER, mode) != NULL;
@@ -100,14 +101,14 @@ bool placement_stages(const struct session *session, const struct mode *mode)
 
 bool placement_is_direct(const struct session *session, const struct mode *mode)
 {
-    return placement_has_gpu(session) && !placement_stages(session, mode);
+    return placement_has_gpu(session) && !is_staged(session, mode);
 }
 
 void placement_order(cJSON *order, const struct session *session, enum side side,
                      const struct mode *mode)
 {
     json_set_text(order, "memory", memory_format(session->memory[side]).text);
-    json_set_flag(order, "staged", placement_stages(session, mode));
+    json_set_flag(order, "staged", is_staged(session, mode));
     json_set_flag(order, "with_gpu", placement_is_direct(session, mode));
 }
 
@@ -134,7 +135,7 @@ void placement_note(struct session *session, const struct mode *mode)
 
 enum bounce placement_bounce(const struct session *session, const struct mode *mode)
 {
-    enum bounce all = placement_stages(session, mode) ? BOUNCE_YES : BOUNCE_UNSEEN;
+    enum bounce all = is_staged(session, mode) ? BOUNCE_YES : BOUNCE_UNSEEN;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
         for (size_t pair = 0; pair < session->pairs; pair++) {
             const uint64_t told = json_count(session->replies[side][pair], "bounce");
@@ -150,7 +151,7 @@ void placement_describe(cJSON *row, const struct session *session, const struct 
     /* Managed pages may be in the host's memory at any moment. */
     const bool managed = session->memory[SIDE_LOCAL].type == MEMORY_CUDA_MANAGED ||
                          session->memory[SIDE_PEER].type == MEMORY_CUDA_MANAGED;
-    json_set_flag(row, "staged", placement_stages(session, mode));
+    json_set_flag(row, "staged", is_staged(session, mode));
     if (placement_has_gpu(session) && (bounce == BOUNCE_YES || (bounce == BOUNCE_NO && !managed)))
         json_set_flag(row, "gpu_direct", bounce == BOUNCE_NO);
     else

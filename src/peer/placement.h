@@ -14,9 +14,6 @@ void placement_allow_copies(struct party *party, enum memory_type type);
 
 bool placement_has_gpu(const struct session *session);
 
-/* Whether GPU data goes through host buffers in `mode`. If one end must, both do. */
-bool placement_stages(const struct session *session, const struct mode *mode);
-
 /* Whether UCX is given GPU memory, at one end or both. */
 bool placement_is_direct(const struct session *session, const struct mode *mode);
 

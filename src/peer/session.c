@@ -1,22 +1,18 @@
 #include "src/peer/session.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/cpus.h"
 #include "src/base/process.h"
-#include "src/base/signals.h"
 #include "src/host/diagnose.h"
 #include "src/host/host.h"
 #include "src/peer/devices.h"
-#include "src/peer/handshake.h"
+#include "src/peer/hello.h"
 #include "src/peer/negotiate.h"
 #include "src/peer/placement.h"
-#include "src/peer/tcp.h"
+#include "src/peer/reach.h"
 #include "src/peer/tuning.h"
-#include "src/serve/attend.h"
 
 #define GOODBYE_NS NS_PER_S
 
@@ -28,86 +24,6 @@ static bool mixes_ucx(const struct session *session)
 {
     const cJSON *peer = session->party[SIDE_PEER].host;
     return peer != NULL && !json_is(session->party[SIDE_LOCAL].host, "ucx", json_text(peer, "ucx"));
-}
-
-static int start_local_peer(struct session *session, struct error *err)
-{
-    int fd = -1;
-    const pid_t pid = process_fork(&fd, err);
-    if (pid < 0)
-        return -1;
-    struct channel channel;
-    channel_open(&channel, fd, CHANNEL_LIMIT);
-    if (pid == 0) {
-        const struct attend_options options = {
-            .timeout = session->options->timeout, .trusts = true, .desk = -1};
-        struct report unseen;
-        report_open_served(&unseen, "");
-        attend(&channel, &options, &unseen, err);
-        _exit(err->kind == ERROR_NONE ? EXIT_SUCCESS : EXIT_FAILURE);
-    }
-    session->local_peer = pid;
-    session->end.control = channel;
-    return 0;
-}
-
-static int reach_listener(struct session *session, struct error *err)
-{
-    const struct session_options *options = session->options;
-    struct key key;
-    if (key_load(&key, &options->key, err) != 0)
-        return -1;
-    const int fd = tcp_connect(&options->address, options->timeout, err);
-    if (fd < 0)
-        return -1;
-    struct channel channel;
-    channel_open(&channel, fd, CHANNEL_STRANGER_LIMIT);
-    const int result = handshake_join(&channel, &key, options->timeout, err);
-    explicit_bzero(&key, sizeof(key));
-    if (result == 0)
-        session->end.control = channel;
-    else
-        channel_close(&channel);
-    return result;
-}
-
-static int start_remote_peer(struct session *session, struct error *err)
-{
-    const struct session_options *options = session->options;
-    struct channel *channel = &session->end.control;
-    const int64_t deadline = clock_ns() + options->timeout;
-    int ready = ssh_start(&session->ssh, channel, &options->ssh, &options->address, false, err);
-    while (ready == 0 && (ready = ssh_hear(&session->ssh, channel, deadline, err)) == 0)
-        ready =
-            signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, deadline, err) < 0 ? -1 : 0;
-    if (ready < 0) {
-        channel_close(channel);
-        return -1;
-    }
-    session->interface = session->ssh.own_interface;
-    cJSON *frame = frame_new("serve");
-    attend_tell_way(frame, &session->ssh.peer_interface, options->timeout);
-    if (options->transfer != NULL)
-        json_set_name(frame, "directory",
-                      options->ssh.directory == NULL ? "." : options->ssh.directory);
-    return channel_send(channel, frame, clock_ns() + options->timeout, err);
-}
-
-static int reach_peer(struct session *session, struct error *err)
-{
-    const struct session_options *options = session->options;
-    if (options->peer == PEER_GIVEN) {
-        channel_open(&session->end.control, options->given_fd, CHANNEL_LIMIT);
-        session->interface = options->given_interface;
-        return 0;
-    }
-    if (options->ssh.enabled)
-        return start_remote_peer(session, err);
-    if ((options->peer == PEER_LOCAL ? start_local_peer(session, err)
-                                     : reach_listener(session, err)) != 0)
-        return -1;
-    session->interface = address_interface(session->end.control.fd);
-    return 0;
 }
 
 /* Waits for a frame of `type` from the peer, while the runners have nothing to say. */
@@ -142,7 +58,7 @@ static int introduce(struct session *session, bool measures, struct error *err)
     const int64_t timeout = session->options->timeout;
     struct party *local = &session->party[SIDE_LOCAL];
     struct party *peer = &session->party[SIDE_PEER];
-    local->hello = attend_hello("request", &session->interface, local->host, timeout);
+    local->hello = hello_new("request", &session->interface, local->host, timeout);
     json_set_text(local->hello, "command", json_text(session->report->root, "command"));
     json_set_flag(local->hello, "measures", measures);
     if (session->options->transfer != NULL)
@@ -157,7 +73,7 @@ static int introduce(struct session *session, bool measures, struct error *err)
         report_add_host(session->report, cJSON_Duplicate(json_get(peer->hello, "host"), true));
     end_set_limits(&session->end, timeout,
                    mixes_ucx(session) && timeout == DEFAULT_TIMEOUT ? MIXED_STALL_NS : timeout,
-                   attend_timeout_of(peer->hello));
+                   hello_timeout(peer->hello));
     session->same_machine = party_shares_machine(local, peer);
     return json_flag(peer->hello, "queued") ? await_turn(session, err) : 0;
 }

@@ -107,10 +107,8 @@ static bool is_loopback(const struct interface *interface)
 /* Loopback means nothing at the end of a tunnel, and a stand-in for ssh tells no address. */
 static void choose_interfaces(struct ssh *ssh, const cJSON *ready)
 {
-    const cJSON *theirs = json_get(ready, "identity");
     cJSON *ours = host_identity();
-    const bool beside = json_is(theirs, "boot", json_text(ours, "boot")) &&
-                        json_count(theirs, "net") == json_count(ours, "net");
+    const bool beside = host_shares_network(ours, json_get(ready, "identity"));
     cJSON_Delete(ours);
     struct interface *peer = &ssh->peer_interface;
     snprintf(peer->name, sizeof(peer->name), "%s", json_text(ready, "interface"));

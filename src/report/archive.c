@@ -165,8 +165,7 @@ static int take_line(struct archive *archive, struct scan *scan, const char **at
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err)
 {
-    static const char mark[] = "\xef\xbb\xbf";
-    const size_t skipped = length >= 3 && memcmp(text, mark, 3) == 0 ? 3 : 0;
+    const size_t skipped = text_mark_length(text, length);
     const size_t before = archive->count;
     struct scan scan = {.text = text + skipped, .end = text + length, .source = source};
     if (check_encoding(&scan, err) != 0)

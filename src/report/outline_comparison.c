@@ -3,20 +3,18 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/compiler.h"
 #include "src/base/text.h"
+#include "src/compare/verdict.h"
 #include "src/report/figure.h"
 #include "src/report/outline.h"
 
 static void add_tally(struct outline *outline, const cJSON *comparison)
 {
-    static const char *const verdicts[] = {"regressed", "missing",   "inconclusive",
-                                           "improved",  "unchanged", "new"};
     char text[512] = "";
-    for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
-        const uint64_t count = json_count(json_get(comparison, "verdicts"), verdicts[i]);
+    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        const uint64_t count = json_count(json_get(comparison, "verdicts"), verdict_name(verdict));
         if (count > 0)
-            text_append(text, sizeof(text), "%" PRIu64 " %s, ", count, verdicts[i]);
+            text_append(text, sizeof(text), "%" PRIu64 " %s, ", count, verdict_name(verdict));
     }
     text_append(text, sizeof(text), "at a threshold of %g%%",
                 100 * fmax(0, json_number(comparison, "threshold")));
@@ -27,7 +25,6 @@ static void add_tally(struct outline *outline, const cJSON *comparison)
 
 static void add_differences(struct outline *outline, const cJSON *differences)
 {
-    static const char *const sides[] = {"base", "new"};
     const cJSON *difference = NULL;
     if (cJSON_GetArrayItem(differences, 0) == NULL)
         return;
@@ -37,10 +34,10 @@ static void add_differences(struct outline *outline, const cJSON *differences)
         cJSON *line = outline_add_row(table);
         const uint64_t count = json_count(difference, "count");
         outline_add_cell(line, json_text(difference, "what"));
-        for (size_t i = 0; i < COUNT_OF(sides); i++)
-            outline_add_cell(line, json_is(difference, sides[i], "")
+        for (enum version side = BASE; side < VERSIONS; side++)
+            outline_add_cell(line, json_is(difference, version_names[side], "")
                                        ? "(none)"
-                                       : json_text(difference, sides[i]));
+                                       : json_text(difference, version_names[side]));
         if (count == 2 && json_is(difference, "where", "client"))
             outline_add_cell(line, "both ends");
         else if (count > 1)

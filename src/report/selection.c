@@ -8,12 +8,9 @@ enum {
     MAX_TESTS_NAMED = 16
 };
 
-static bool is_listed(const char *list, const char *test)
+static bool names_test(const char *test, const char *item)
 {
-    for (char item[128]; text_next_item(&list, item, sizeof(item));)
-        if (strcasecmp(item, test) == 0)
-            return true;
-    return false;
+    return strcasecmp(test, item) == 0;
 }
 
 int selection_keep_tests(struct archive *archive, const char *list, struct error *err)
@@ -26,14 +23,14 @@ int selection_keep_tests(struct archive *archive, const char *list, struct error
             next = row->next;
             if (cJSON_GetArraySize(present) < MAX_TESTS_NAMED)
                 json_push_unique(present, json_text(row, "test"));
-            if (!is_listed(list, json_text(row, "test")))
+            if (!text_list_matches(list, json_text(row, "test"), names_test))
                 cJSON_Delete(cJSON_DetachItemViaPointer(rows, row));
         }
     }
     json_join(present, ", ", names, sizeof(names));
     cJSON_Delete(present);
     for (char item[128]; text_next_item(&list, item, sizeof(item));)
-        if (item[0] == '\0' || !is_listed(names, item))
+        if (item[0] == '\0' || !text_list_matches(names, item, names_test))
             return fail(err, ERROR_USAGE, "--test: no row is of the test '%s'; there %s%s", item,
                         names[0] == '\0' ? "are no rows" : "are rows of ", names);
     return 0;

@@ -1,12 +1,12 @@
 #include "src/serve/attend.h"
 
-#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/host/host.h"
 #include "src/peer/end.h"
+#include "src/peer/hello.h"
 #include "src/peer/settings.h"
 #include "src/serve/errand.h"
 
@@ -17,36 +17,6 @@ struct attendant {
     struct errand errand;
     bool taken, finished;
 };
-
-cJSON *attend_hello(const char *type, const struct interface *interface, const cJSON *host,
-                    int64_t timeout)
-{
-    cJSON *hello = frame_new(type);
-    json_set_copy(hello, "host", host);
-    json_set(hello, "identity", host_identity());
-    attend_tell_way(hello, interface, timeout);
-    return hello;
-}
-
-void attend_tell_way(cJSON *frame, const struct interface *interface, int64_t timeout)
-{
-    json_set_text(frame, "interface", interface->name);
-    json_set_flag(frame, "ipv6", interface->ipv6);
-    json_set_count(frame, "timeout_ms", (uint64_t)((timeout + NS_PER_MS - 1) / NS_PER_MS));
-}
-
-struct interface attend_interface_of(const cJSON *frame)
-{
-    struct interface interface = {.ipv6 = json_flag(frame, "ipv6")};
-    snprintf(interface.name, sizeof(interface.name), "%s", json_text(frame, "interface"));
-    return interface;
-}
-
-int64_t attend_timeout_of(const cJSON *frame)
-{
-    const uint64_t longest_ms = UINT64_C(1) << 36;
-    return (int64_t)MAX(1, MIN(json_count(frame, "timeout_ms"), longest_ms)) * NS_PER_MS;
-}
 
 static void tell_desk(const struct attendant *attendant, enum desk_note note)
 {
@@ -98,7 +68,7 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
 {
     struct end *end = &attendant->end;
     const int64_t timeout = attendant->options->timeout;
-    const int64_t client_timeout = attend_timeout_of(request);
+    const int64_t client_timeout = hello_timeout(request);
     if (!frame_is(request, "request") || !cJSON_IsObject(json_get(request, "host")))
         return frame_unexpected(request, err);
     if (attendant->options->awaiting_job != NULL &&
@@ -125,7 +95,7 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
     }
     const struct interface *given = attendant->options->interface;
     const struct interface interface = given != NULL ? *given : address_interface(end->control.fd);
-    cJSON *hello = attend_hello("accepted", &interface, own_host, timeout);
+    cJSON *hello = hello_new("accepted", &interface, own_host, timeout);
     json_set_flag(hello, "queued", note != DESK_GO);
     if (attendant->errand.admission.job.role != ROLE_NONE)
         json_set(hello, "terms", admit_terms(&attendant->errand.admission));

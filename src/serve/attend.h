@@ -36,13 +36,4 @@ struct attend_options {
 bool attend(struct channel *channel, const struct attend_options *options, struct report *report,
             struct error *outcome);
 
-/* The frame in which either end introduces itself. */
-cJSON *attend_hello(const char *type, const struct interface *interface, const cJSON *host,
-                    int64_t timeout);
-
-/* The part of it that other frames have too. */
-void attend_tell_way(cJSON *frame, const struct interface *interface, int64_t timeout);
-struct interface attend_interface_of(const cJSON *frame);
-int64_t attend_timeout_of(const cJSON *frame);
-
 #endif

@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/cpus.h"
+#include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
@@ -36,20 +36,15 @@ struct listener {
 /* Shares the descriptors that this process may have between clients and the lobby. */
 static int budget_descriptors(struct listener *listener, struct error *err)
 {
-    struct rlimit limit = {0};
-    const rlim_t fixed = listener->options->max_clients + listener->options->service->region_count +
+    const size_t fixed = listener->options->max_clients + listener->options->service->region_count +
                          SPARE_DESCRIPTORS;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if (limit.rlim_cur < fixed + LOBBY_SLOTS) {
-        limit.rlim_cur = MIN(limit.rlim_max, fixed + LOBBY_SLOTS);
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-    if (limit.rlim_cur <= fixed)
+    const size_t limit = fd_raise_limit(fixed + LOBBY_SLOTS);
+    if (limit <= fixed)
         return fail(err, ERROR_SYSTEM,
-                    "the limit of %ju open files is too low for %zu clients; "
+                    "the limit of %zu open files is too low for %zu clients; "
                     "raise 'ulimit -n' or lower --max-clients",
-                    (uintmax_t)limit.rlim_cur, listener->options->max_clients);
-    listener->lobby.slots = MIN(LOBBY_SLOTS, limit.rlim_cur - fixed);
+                    limit, listener->options->max_clients);
+    listener->lobby.slots = MIN(LOBBY_SLOTS, limit - fixed);
     return 0;
 }
 

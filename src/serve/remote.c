@@ -7,6 +7,7 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
+#include "src/peer/hello.h"
 
 /* A relative one starts in the home, as does one with a "~" that the client's shell left alone. */
 static int open_directory(struct service *service, char path[static PATH_MAX], const cJSON *request,
@@ -29,7 +30,7 @@ void remote_serve(struct channel *channel, const cJSON *request, const struct in
                   struct error *outcome)
 {
     static struct service service;
-    const struct attend_options options = {.timeout = attend_timeout_of(request),
+    const struct attend_options options = {.timeout = hello_timeout(request),
                                            .trusts = true,
                                            .interface = interface,
                                            .desk = -1,

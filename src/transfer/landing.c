@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/base/json.h"
 #include "src/base/text.h"
+#include "src/transfer/descent.h"
 #include "src/transfer/outlet.h"
 #include "src/transfer/staging.h"
 
@@ -152,18 +154,12 @@ static int check_way(struct landing *landing, struct error *err)
 
 static int note_wanted(struct landing *landing, struct error *err)
 {
+    (void)err;
     const struct entry *entry = &landing->cursor->entry;
     if (landing->cursor->leaving || entry->kind == ENTRY_SYMLINK)
         return 0;
-    /* The array doubles whenever its count is a power of two. */
-    const size_t count = landing->hash_count++;
-    if ((count & (count - 1)) == 0) {
-        uint64_t *larger = reallocarray(landing->hashes, 2 * count + 1, sizeof(*larger));
-        if (larger == NULL)
-            return fail(err, ERROR_SYSTEM, "out of memory");
-        landing->hashes = larger;
-    }
-    landing->hashes[count] = landing->parents[entry->depth + 1] =
+    landing->hashes = json_grow(landing->hashes, landing->hash_count, sizeof(uint64_t));
+    landing->hashes[landing->hash_count++] = landing->parents[entry->depth + 1] =
         staging_hash(landing->parents[entry->depth], entry->name, entry->kind == ENTRY_DIRECTORY);
     return 0;
 }

@@ -2,8 +2,8 @@
 #ifndef SRC_TRANSFER_ORIGINAL_H
 #define SRC_TRANSFER_ORIGINAL_H
 
-#include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
+#include "src/transfer/descent.h"
 
 /* Returns the descriptor, or -1. */
 int original_open(struct descent *sources, struct cursor *cursor, struct error *err);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "src/transfer/catalog.h"
+#include "src/transfer/descent.h"
 #include "src/transfer/roles.h"
 
 struct stocktake {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/transfer/descent.h"
 #include "src/transfer/landing.h"
 #include "src/transfer/outlet.h"
 #include "src/transfer/resume.h"

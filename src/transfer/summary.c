@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "src/bench/row.h"
 #include "src/peer/placement.h"
 #include "src/runner/link.h"
 #include "src/transfer/checksum.h"
@@ -68,24 +69,6 @@ void summary_delete(struct summary *summary)
 {
     cJSON_Delete(summary->transports);
     cJSON_free(summary);
-}
-
-static cJSON *describe_latency(const struct histogram *ns)
-{
-    static const struct {
-        const char *key;
-        double fraction;
-    } percentiles[] = {{"p50", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"p999", 0.999}};
-    if (ns->count == 0)
-        return cJSON_CreateNull();
-    cJSON *latency = cJSON_CreateObject();
-    json_set_real(latency, "min", (double)ns->min / NS_PER_US);
-    json_set_real(latency, "mean", (double)ns->sum / (double)ns->count / NS_PER_US);
-    for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        json_set_real(latency, percentiles[i].key,
-                      histogram_percentile(ns, percentiles[i].fraction) / NS_PER_US);
-    json_set_real(latency, "max", (double)ns->max / NS_PER_US);
-    return latency;
 }
 
 /* Nothing to move gives no rate. */
@@ -177,7 +160,9 @@ cJSON *summary_describe(const struct summary *summary, int64_t ns)
             json_real(round(1000 * (double)summary->cpu_ns[side] / job->lanes / (double)ns) / 10));
 
     cJSON *figures = cJSON_CreateObject();
-    json_set(figures, "latency_us", describe_latency(&summary->latency_ns));
+    json_set(figures, "latency_us",
+             summary->latency_ns.count == 0 ? cJSON_CreateNull()
+                                            : row_describe_latency(&summary->latency_ns, 1));
     add_rates(figures, &way, seconds);
     if (job->role == ROLE_STREAM || job->role == ROLE_ASK)
         add_directions(figures, summary, seconds);
