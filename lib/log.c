@@ -41,3 +41,8 @@ void log_divert(log_sink *sink, void *context)
     diversion.context = context;
     ucs_log_push_handler(on_log);
 }
+
+bool log_tells_of_starvation(const char *line)
+{
+    return strstr(line, "Failed to allocate memory pool") != NULL;
+}

@@ -105,6 +105,13 @@ attendant() {
     kill -STOP "$(runners_of "$(attendant)")"
     ends_with 3 "$CLIENT"
     fails_with peer 'no progress for 1.00 s'
+    holds '.error.side == "peer"'
+
+    start_bench "$HOST" "${ENDLESS[@]}" --timeout 1
+    kill -STOP "$(runners_of "$CLIENT")"
+    ends_with 3 "$CLIENT"
+    fails_with peer 'a worker process on this end is stopped'
+    holds '.error.side == "local"'
 }
 
 @test "a row that lasts longer than the timeout is no stall" {
@@ -134,4 +141,23 @@ attendant() {
     kill -STOP "$LISTENER"
     ucxtool 3 info "$HOST" --timeout 500ms
     fails_with peer 'said nothing'
+}
+
+@test "a process that is killed as UCX makes a segment leaves none behind" {
+    local kind inside
+    own_shared_memory
+    inside=("${CLIENT_IN[@]}")
+    for kind in posix sysv; do
+        CLIENT_IN=("${inside[@]}")
+        with_fault "die-in-$kind"
+        start_listener --once
+        ucxtool 6 bench "$HOST" --tls "$kind"
+        fails_with system 'signal 9'
+        ends_with 3 "$LISTENER"
+        eventually has_no_strays
+    done
+}
+
+@test "POSIX segments keep their names where UCX is told to share them so" {
+    ucxtool 0 bench "${QUICK[@]}" -m tag,put -s 8 --tls posix --ucx POSIX_USE_PROC_LINK=n
 }

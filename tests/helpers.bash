@@ -216,6 +216,27 @@ two_hosts() {
     unset UCX_NET_DEVICES
 }
 
+# Adds to CLIENT_IN and LISTENER_IN an IPC namespace and a /dev/shm that nothing else uses.
+own_shared_memory() {
+    needs_namespaces
+    background unshare --ipc --mount sh -c 'mount -t tmpfs shm /dev/shm && touch mounted && exec sleep 1d'
+    KEEPER=$PID
+    eventually test -e mounted
+    INSIDE=(nsenter --target "$KEEPER" --ipc --mount --wd=.)
+    CLIENT_IN=("${INSIDE[@]}" "${CLIENT_IN[@]}")
+    LISTENER_IN=("${INSIDE[@]}" "${LISTENER_IN[@]}")
+}
+
+# Prints the processes and the segments in own_shared_memory's namespace.
+strays() {
+    pgrep -a --ns "$KEEPER" --nslist ipc | grep -v "^$KEEPER " || true
+    "${INSIDE[@]}" sh -c 'ls -A /dev/shm; tail -n +2 /proc/sysvipc/shm'
+}
+
+has_no_strays() {
+    [[ -z $(strays) ]]
+}
+
 link_is_up() {
     [[ $(ip -n "$1" -brief link show "$2") == *" UP "* ]]
 }

@@ -144,9 +144,10 @@ void judge_rdma_unused(const struct company *company, const cJSON *rows)
         named += rdma != NULL;
         if (rdma != NULL && any_row_used(rows, "tcp"))
             report_warn(company->report,
-                        "the data went over tcp, although the RDMA device %s is up on %s; "
+                        "%s data went over tcp, although the RDMA device %s is up on %s; "
                         "check --tls, --device and 'ucxtool info'",
-                        json_text(rdma, "name"), company->parties[i].name);
+                        any_row_used(rows, "rdma") ? "part of the" : "the", json_text(rdma, "name"),
+                        company->parties[i].name);
     }
 }
 

@@ -201,6 +201,9 @@ static void keep_time(struct agent *agent, struct error *outcome)
     if (now - agent->heard_at >= agent->timeout)
         error_set(outcome, ERROR_PEER, "%s is stuck: it was silent for %s", agent->hub_name,
                   units_duration((double)agent->timeout).text);
+    struct error failure = {0};
+    if (crew_check(&agent->crew, &failure) != 0)
+        confess(agent, &failure);
     cJSON *beat = frame_new("beat");
     json_set_u64(beat, "pulse", crew_pulse(&agent->crew));
     json_set_u64(beat, "cpu", crew_cpu_time(&agent->crew));

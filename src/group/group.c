@@ -7,6 +7,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/group/muster.h"
+#include "src/host/diagnose.h"
 #include "src/peer/hello.h"
 #include "src/peer/placement.h"
 
@@ -28,7 +29,9 @@ static int blame(struct hub *hub, uint32_t first, struct error *err)
             cause = &hub->seats[news.rank];
         cJSON_Delete(news.frame);
     }
-    return fail_on(err, cause->fault.side, cause->fault.kind, "%s", cause->fault.message);
+    error_set_on(err, cause->fault.side, cause->fault.kind, "%s", cause->fault.message);
+    diagnose_failure(hub->parties[cause - hub->seats].survey, err);
+    return -1;
 }
 
 static bool is_awaited(const struct seat *seat)

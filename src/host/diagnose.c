@@ -107,3 +107,13 @@ cJSON *diagnose(const cJSON *survey)
     check_gpu(findings, survey);
     return findings;
 }
+
+void diagnose_failure(const cJSON *survey, struct error *err)
+{
+    cJSON *findings = cJSON_CreateArray();
+    check_memlock(findings, survey);
+    if (err->kind == ERROR_SYSTEM && json_is(findings->child, "severity", "warning"))
+        error_append(err, "; %s: %s", json_text(findings->child, "problem"),
+                     json_text(findings->child, "remedy"));
+    cJSON_Delete(findings);
+}

@@ -86,12 +86,14 @@ int address_resolve(const struct address *address, int64_t deadline, struct addr
         code = look_up(lookup, deadline, err);
         /* The resolver's thread still uses the lookup, and cannot be stopped. */
         if (code == EAI_INPROGRESS)
-            return fail(err, ERROR_PEER, "cannot resolve %s: timed out", address->host);
+            return fail(err, ERROR_PEER, "cannot resolve %s: timed out; give an address",
+                        address->host);
         *list = lookup->request.ar_result;
     }
     free(lookup);
     if (code != 0)
-        return fail(err, ERROR_PEER, "cannot resolve %s: %s", address->host, gai_strerror(code));
+        return fail(err, ERROR_PEER, "cannot resolve %s: %s; check the name, or give an address",
+                    address->host, gai_strerror(code));
     return 0;
 }
 

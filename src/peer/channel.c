@@ -70,7 +70,8 @@ static int read_header(struct channel *channel, struct error *err)
         if (result <= 0)
             return result;
         if (memcmp(channel->header, magic, MIN(channel->received, sizeof(magic))) != 0)
-            return fail(err, ERROR_PEER, "the peer does not speak ucxtool's protocol");
+            return fail(err, ERROR_PEER,
+                        "the peer does not speak ucxtool's protocol; check the port");
     }
     uint32_t length = 0;
     memcpy(&length, channel->header + sizeof(magic), sizeof(length));
@@ -150,7 +151,8 @@ int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct
     memcpy(bytes + CHANNEL_HEADER_SIZE, body, length + 1);
     const int result =
         length > channel->limit
-            ? fail(err, ERROR_SYSTEM, "a control frame of %zu bytes is over the limit", length)
+            ? fail(err, ERROR_SYSTEM, "a control frame of %zu bytes is over the limit of %zu",
+                   length, channel->limit)
             : send_all(channel, bytes, CHANNEL_HEADER_SIZE + length, deadline, err);
     cJSON_free(bytes);
     cJSON_free(body);

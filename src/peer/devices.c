@@ -52,11 +52,26 @@ static int check_request(cJSON *chosen, const struct party *party, const char *r
     return result;
 }
 
+/* On loopback an adapter would be used only by mistake, unless its transport was asked for. */
+static bool asks_for_rdma(const struct party *party)
+{
+    const char *tls = party_setting(party, "UCX_TLS");
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(party->survey, "transports")) {
+        const char *name = json_text(transport, "name");
+        if (tls != NULL && tls[0] != '^' && transport_matches(name, "rdma") &&
+            text_list_matches(tls, name, transport_matches))
+            return true;
+    }
+    return false;
+}
+
 static cJSON *default_devices(struct party *party)
 {
     const char *interface = json_text(party->hello, "interface");
-    cJSON *chosen =
-        strcmp(interface, "lo") == 0 ? cJSON_CreateArray() : usable_devices(party, true);
+    cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(party)
+                        ? cJSON_CreateArray()
+                        : usable_devices(party, true);
     cJSON *usable = usable_devices(party, false);
     /* UCX passes over a bridge unless told otherwise, and this one is known to reach the peer. */
     if (!json_has_text(usable, interface) && party_has_ucx(party, FIRST_UCX_WITHOUT_BRIDGES))

@@ -6,7 +6,8 @@
 
 /*
  * Checks the devices that were asked for against the survey. With none asked for, it takes every
- * RDMA port and the control connection's interface; on loopback, "lo" alone.
+ * RDMA port and the control connection's interface; on loopback, "lo" alone, unless UCX_TLS names
+ * an RDMA transport.
  */
 int devices_choose(struct party *party, struct error *err);
 

@@ -101,6 +101,18 @@ static int read_runner(struct end *end, size_t runner, struct event *event, stru
     return result;
 }
 
+static int fail_for_stall(struct end *end, struct error *err)
+{
+    const bool is_ours = crew_has_stopped_member(&end->crew);
+    end->stalled = true;
+    error_set_on(err, is_ours ? SIDE_LOCAL : SIDE_PEER, ERROR_PEER,
+                 "timed out: UCX made no progress for %s%s",
+                 units_duration((double)end->stall_limit).text,
+                 is_ours ? ", because a worker process on this end is stopped" : "");
+    crew_explain(&end->crew, err);
+    return -1;
+}
+
 /* Sends a heartbeat if one is due, and fails if a limit has passed. */
 static int keep_time(struct end *end, struct error *err)
 {
@@ -116,19 +128,16 @@ static int keep_time(struct end *end, struct error *err)
     if (!heartbeat_take(&end->heartbeat, now))
         return 0;
 
+    if (crew_check(&end->crew, err) != 0)
+        return -1;
     note_pulse(end, &end->pulse, crew_pulse(&end->crew));
     if (crew_at_ease(&end->crew))
         end->moved_at = now;
     /* If the peer has gone quiet, that is the better explanation, and its own limit is near. */
     const bool peer_alive =
         !end->control.is_open || now - end->heard_at < 4 * end->heartbeat.interval;
-    if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive) {
-        end->stalled = true;
-        error_set(err, ERROR_PEER, "timed out: UCX made no progress for %s",
-                  units_duration((double)end->stall_limit).text);
-        crew_explain(&end->crew, err);
-        return -1;
-    }
+    if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive)
+        return fail_for_stall(end, err);
     if (!end->control.is_open)
         return 0;
     cJSON *beat = frame_new("beat");

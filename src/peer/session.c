@@ -276,16 +276,14 @@ static void add_known_causes(const struct session *session, struct error *err)
                      json_text(session->party[SIDE_LOCAL].host, "ucx"),
                      json_text(session->party[SIDE_PEER].host, "ucx"));
 
-    for (enum side side = SIDE_LOCAL; side < session->sides; side++) {
-        cJSON *findings = diagnose(session->party[side].survey);
-        const cJSON *finding = NULL;
-        cJSON_ArrayForEach (finding, findings)
-            if (json_is(finding, "id", "memlock") && err->kind == ERROR_SYSTEM &&
-                err->side == side && json_is(finding, "severity", "warning"))
-                error_append(err, "; %s: %s", json_text(finding, "problem"),
-                             json_text(finding, "remedy"));
-        cJSON_Delete(findings);
-    }
+    diagnose_failure(session->party[err->side].survey, err);
+    /* The other failures of a peer come with a remedy. */
+    if (err->kind == ERROR_PEER && strchr(err->message, ';') == NULL &&
+        strstr(err->message, "interrupted") == NULL)
+        error_append(err, "; %s",
+                     strstr(err->message, "timed out") != NULL
+                         ? "check the link and both hosts' load, or raise --timeout"
+                         : "see the peer's stderr, and its kernel's log");
 }
 
 /* The result stands whether or not the listener gets to log it. */

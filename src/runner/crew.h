@@ -13,6 +13,9 @@ enum {
 
 struct member {
     pid_t pid;
+    time_t started_at;
+    uint64_t checked_pulse;
+    int64_t fed_at; /* when it was last seen not to be stuck for lack of memory */
     struct channel channel;
     struct board *board;
 };
@@ -45,6 +48,12 @@ void crew_kill(struct crew *crew);
  * what UCX logged.
  */
 int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err);
+
+/* Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
+ */
+int crew_check(struct crew *crew, struct error *err);
+
+bool crew_has_stopped_member(const struct crew *crew);
 
 /* Changes whenever a runner gets on with its work. */
 uint64_t crew_pulse(const struct crew *crew);

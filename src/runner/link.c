@@ -1,5 +1,6 @@
 #include "src/runner/link.h"
 
+#include <inttypes.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,8 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
+#include "src/bench/plan.h"
+#include "src/runner/crew.h"
 
 enum {
     MAX_UCX_DESCRIPTOR = 1024,
@@ -128,4 +131,21 @@ int link_out_of_turn(const cJSON *order, struct error *err)
 {
     return fail(err, ERROR_REFUSED, "the order '%.40s' is unknown or out of turn",
                 json_text(order, "type"));
+}
+
+int link_check_limits(const cJSON *order, struct error *err)
+{
+    static const struct {
+        const char *key, *noun;
+        uint64_t most;
+    } limits[] = {
+        {"largest", "message size", PLAN_MAX_SIZE},
+        {"window", "window", PLAN_MAX_WINDOW},
+        {"rigs_on_machine", "count of processes", (uint64_t)SIDE_COUNT * CREW_MAX},
+    };
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        if (json_number(order, limits[i].key) > (double)limits[i].most)
+            return fail(err, ERROR_REFUSED, "the %s of %.15g is over the limit of %" PRIu64,
+                        limits[i].noun, json_number(order, limits[i].key), limits[i].most);
+    return 0;
 }

@@ -30,6 +30,9 @@ void link_describe_route(cJSON *reply, const struct route *route);
 cJSON *link_pack_histogram(const struct histogram *histogram);
 void link_read_histogram(struct histogram *histogram, const cJSON *packed);
 
+/* Holds an order to the limits of the command line, whoever has sent it. */
+int link_check_limits(const cJSON *order, struct error *err);
+
 int link_out_of_turn(const cJSON *order, struct error *err);
 
 #endif

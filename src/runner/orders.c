@@ -165,6 +165,8 @@ static enum stage stage_of(const struct runner *runner)
 int orders_carry_out(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
     const enum stage stage = stage_of(runner);
+    if (link_check_limits(order, err) != 0)
+        return -1;
     for (size_t i = 0; i < COUNT_OF(orders); i++)
         if (frame_is(order, orders[i].type) && stage >= orders[i].earliest &&
             stage <= orders[i].latest)

@@ -16,6 +16,8 @@
 static void post_log(const char *line, void *context)
 {
     struct board *board = context;
+    if (log_tells_of_starvation(line))
+        board->is_starved = true;
     const unsigned index = atomic_fetch_add(&board->log_count, 1);
     if (index < COUNT_OF(board->log))
         snprintf(board->log[index], sizeof(board->log[index]), "%s", line);
@@ -40,6 +42,7 @@ static int obey(struct runner *runner, struct lane *lane, struct channel *channe
     const int result = lane->job != NULL ? lane_carry_out(lane, order, reply, &err)
                                          : orders_carry_out(runner, order, reply, &err);
     runner->board->busy_until = 0;
+    runner->board->is_starved = false;
     if (result != 0) {
         cJSON_Delete(reply);
         reply = frame_of_error(&err);

@@ -56,6 +56,9 @@ static int admit_send(struct admission *admission, const cJSON *request, struct 
                     "'recv --dir DIR'");
     if (job->role == ROLE_WRITE)
         return 0;
+    if (json_number(request, "entries") > CATALOG_MAX_ENTRIES)
+        return fail(err, ERROR_REFUSED, "the count of files is over the limit of %d",
+                    CATALOG_MAX_ENTRIES);
     if (!one_place && json_flag(request, "unnamed"))
         return fail(err, ERROR_USAGE, "stdin has no name to land under; give it one with --as");
     if (!one_place && (read_name(request, "directory", directory, sizeof(directory), err) != 0 ||
@@ -69,9 +72,10 @@ static int admit_send(struct admission *admission, const cJSON *request, struct 
     admission->resumable = !json_flag(request, "has_pipe");
     if (job_hold_scratch(job, JOB_CATALOG, err) != 0)
         return -1;
-    return staging_open(
-        &admission->staging, job,
-        one_place ? checksum_of_name(job->landing_name, 0) : json_u64(request, "names_hash"), err);
+    return staging_open(&admission->staging, job,
+                        one_place ? checksum_of_name(job->landing_name, 0)
+                                  : json_u64(request, "names_hash"),
+                        admission->resumable, err);
 }
 
 static int check_writable(const struct service *service, struct error *err)
@@ -183,7 +187,8 @@ static int replace_file(struct admission *admission, const struct service *servi
         beneath_check_file(job->fd[JOB_TARGET], job->landing_name, path, err) < 0 ||
         catalog_of_pipe(job, err) != 0)
         return -1;
-    return staging_open(&admission->staging, job, checksum_of_name(job->landing_name, 0), err);
+    return staging_open(&admission->staging, job, checksum_of_name(job->landing_name, 0), false,
+                        err);
 }
 
 static bool is_absent(const struct service *service, const char *path)

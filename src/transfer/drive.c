@@ -82,7 +82,7 @@ static int agree(struct run *run, struct error *err)
         return 0;
     if (catalog_of_pipe(job, err) != 0)
         return -1;
-    return staging_open(&run->staging, job, checksum_of_name(job->landing_name, 0), err);
+    return staging_open(&run->staging, job, checksum_of_name(job->landing_name, 0), false, err);
 }
 
 static cJSON *make_open(const struct session *session, enum side side, size_t pair,

@@ -48,8 +48,10 @@ static int add(struct gatherer *gatherer, enum entry_kind kind, size_t depth, co
                           .modified = status->st_mtim,
                           .size = kind == ENTRY_FILE ? (uint64_t)status->st_size : 0};
     if (++gatherer->job->entries > CATALOG_MAX_ENTRIES)
-        return fail(err, ERROR_USAGE, "one send takes up to %d files and directories",
-                    CATALOG_MAX_ENTRIES);
+        return fail(
+            err, ERROR_USAGE,
+            "one send takes up to %d files and directories; send the rest apart, or through tar",
+            CATALOG_MAX_ENTRIES);
     snprintf(entry.name, sizeof(entry.name), "%s", name);
     catalog_add(gatherer->catalog, &entry, link);
     gatherer->job->files += kind == ENTRY_FILE || kind == ENTRY_PIPE;

@@ -26,7 +26,8 @@ bool inlet_is_unchanged(int fd, uint64_t size, struct timespec modified)
 
 int inlet_fail_changed(const char *label, struct error *err)
 {
-    return fail(err, ERROR_SYSTEM, "%s changed while it was being read", label);
+    return fail(err, ERROR_SYSTEM,
+                "%s changed while it was being read; send it again once it is at rest", label);
 }
 
 /* The descriptor may be shared with other processes, so it cannot be made non-blocking. */

@@ -39,8 +39,10 @@ static int lock(const struct range *range, short type, uint64_t offset, uint64_t
     const int64_t deadline = clock_ns() + range->job->timeout;
     while (fcntl(range->fd, F_OFD_SETLK, &wanted) != 0 && (errno == EAGAIN || errno == EACCES)) {
         if (clock_ns() >= deadline)
-            return fail(err, ERROR_REFUSED, "that range of %s has been in use by another for %s",
-                        range->label, units_duration((double)range->job->timeout).text);
+            return fail(
+                err, ERROR_REFUSED,
+                "that range of %s has been in use by another for %s; try again, or raise --timeout",
+                range->label, units_duration((double)range->job->timeout).text);
         poll(NULL, 0, LOCK_RETRY_MS);
     }
     return 0;

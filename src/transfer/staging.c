@@ -12,6 +12,7 @@
 #include "src/base/signals.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
+#include "src/transfer/janitor.h"
 #include "src/transfer/walk.h"
 
 enum {
@@ -30,11 +31,12 @@ enum claim {
     CLAIM_WON,
 };
 
-/* Its last holder removes it before unlocking, so a lock counts only while the name leads to it. */
-static bool is_still_named(int target, const char *name, const struct stat *held)
+bool staging_is_named(int target, const char *name, int fd)
 {
+    struct stat held;
     struct stat named;
-    return fstatat(target, name, &named, AT_SYMLINK_NOFOLLOW) == 0 && named.st_ino == held->st_ino;
+    return fstat(fd, &held) == 0 && fstatat(target, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           named.st_ino == held.st_ino;
 }
 
 static bool is_ours(const struct staging *staging, int target, int fd)
@@ -43,7 +45,7 @@ static bool is_ours(const struct staging *staging, int target, int fd)
     if (flock(fd, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || !staging->is_new))
         return false;
     return fstat(fd, &held) == 0 && (staging->is_new || held.st_uid == geteuid()) &&
-           is_still_named(target, staging->name, &held);
+           staging_is_named(target, staging->name, fd);
 }
 
 static enum claim claim(struct staging *staging, struct job *job, struct error *err)
@@ -65,7 +67,8 @@ static enum claim claim(struct staging *staging, struct job *job, struct error *
     return job_hold(job, JOB_STAGING, fd, staging->name, err) != 0 ? CLAIM_FAILED : CLAIM_WON;
 }
 
-int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, struct error *err)
+int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, bool resumable,
+                 struct error *err)
 {
     /* The attempt that is being resumed may not have timed out yet. The client hears nothing now.
      */
@@ -81,10 +84,15 @@ int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, 
                  names_hash, rival);
         result = claim(staging, job, err);
     }
-    if (result == CLAIM_WON)
-        return 0;
-    staging->name[0] = '\0';
-    return fail(err, ERROR_REFUSED, "too many transfers are writing to the same name");
+    if (result != CLAIM_WON) {
+        staging->name[0] = '\0';
+        return fail(err, ERROR_REFUSED,
+                    "too many transfers are writing to the same name; try again later");
+    }
+    /* One that was there already holds an earlier attempt. */
+    const bool keeps = !staging->is_private && (resumable || job->resumes || !staging->is_new);
+    staging->janitor = janitor_start(job->fd[JOB_TARGET], staging->name, keeps);
+    return 0;
 }
 
 bool staging_close(struct staging *staging, const struct job *job, enum staging_fate fate)
@@ -97,6 +105,7 @@ bool staging_close(struct staging *staging, const struct job *job, enum staging_
         staging_prune(job->fd[JOB_STAGING], NULL, 0, &ignored);
     const bool stays = unlinkat(job->fd[JOB_TARGET], staging->name, AT_REMOVEDIR) != 0;
     staging->name[0] = '\0';
+    janitor_dismiss(staging->janitor);
     return keeps && stays;
 }
 
@@ -106,7 +115,6 @@ int staging_take_turn(const struct job *job, int *fd, struct error *err)
     const int64_t deadline =
         clock_ns() + TURN_TIMEOUTS * MIN(job->timeout, NEVER / 2 / TURN_TIMEOUTS);
     do {
-        struct stat held;
         const mode_t mask = umask(0);
         const bool exists = mkdirat(target, TURN_NAME, 0755) == 0 || errno == EEXIST;
         umask(mask);
@@ -114,13 +122,14 @@ int staging_take_turn(const struct job *job, int *fd, struct error *err)
         /* Where there can be no lock, it goes on without. */
         if (*fd < 0 ? !exists || errno != ENOENT
                     : (flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
-                          fstat(*fd, &held) == 0 && is_still_named(target, TURN_NAME, &held))
+                          staging_is_named(target, TURN_NAME, *fd))
             return 0;
         if (*fd >= 0)
             close(*fd);
         *fd = -1;
     } while (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) == 0 && clock_ns() < deadline);
-    return fail(err, ERROR_REFUSED, "another transfer has long been landing in the same directory");
+    return fail(err, ERROR_REFUSED,
+                "another transfer has long been landing in the same directory; try again later");
 }
 
 void staging_end_turn(const struct job *job, int fd)

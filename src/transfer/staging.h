@@ -7,6 +7,7 @@
 #define SRC_TRANSFER_STAGING_H
 
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "src/transfer/job.h"
 
@@ -16,10 +17,18 @@ struct staging {
     char name[64];   /* in the job's target; empty when there is none */
     bool is_private; /* another writer has the usual name, so nothing here can be resumed */
     bool is_new;
+    pid_t janitor;
 };
 
-/* Opens and locks it for the job. `names_hash` is the sum of checksum_of_name() at depth 0. */
-int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, struct error *err);
+/*
+ * Opens and locks it for the job. `names_hash` is the sum of checksum_of_name() at depth 0. Unless
+ * it is `resumable`, what is in it does not outlast this process.
+ */
+int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, bool resumable,
+                 struct error *err);
+
+/* Its last holder removes it before unlocking, so a lock counts only while the name leads to it. */
+bool staging_is_named(int target, const char *name, int fd);
 
 enum staging_fate {
     STAGING_REMOVE,

@@ -2,11 +2,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <ucp/api/ucp.h>
@@ -17,7 +22,6 @@ enum {
     COLD_US = 400000,
     LINGER_US = 25000,
     PAYLOAD = 1000, /* no message of ucxtool's own is this long */
-    CHUNKS_BEFORE_PAUSE = 12,
     PAUSE_POLL_US = 10000,
     PAUSE_POLLS = 6000,
     SLOW_DISK_S = 3,
@@ -48,19 +52,46 @@ static void note(const char *file, const char *line)
     close(fd);
 }
 
-/* "trace" lists the calls that carry payload. "pause" makes the file "paused" and awaits "go". */
+/* "pause" does so at $PAUSE_AT: a count of the calls that carry payload, or the type of a frame. */
+static const char *pause_point(void)
+{
+    const char *point = getenv("PAUSE_AT");
+    if (!fault_is("pause"))
+        return "";
+    return point == NULL ? "12" : point;
+}
+
+/* Makes the file "paused", and awaits "go". */
+static void hold(const char *where)
+{
+    note("paused", where);
+    for (int i = 0; i < PAUSE_POLLS && access("go", F_OK) != 0; i++)
+        usleep(PAUSE_POLL_US);
+}
+
+/* "trace" lists the calls that carry payload. */
 static void on_payload(const char *call, size_t count)
 {
-    static unsigned chunks;
+    static unsigned long chunks;
     if (count < PAYLOAD)
         return;
     if (fault_is("trace"))
         note("calls", call);
-    if (!fault_is("pause") || ++chunks != CHUNKS_BEFORE_PAUSE)
-        return;
-    note("paused", call);
-    for (int i = 0; i < PAUSE_POLLS && access("go", F_OK) != 0; i++)
-        usleep(PAUSE_POLL_US);
+    if (++chunks == strtoul(pause_point(), NULL, 10))
+        hold(call);
+}
+
+ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    enum {
+        HEADER = 8
+    };
+    char opening[64];
+    const size_t length =
+        (size_t)snprintf(opening, sizeof(opening), "{\"type\":\"%s\"", pause_point());
+    if (n >= HEADER + length && memcmp((const char *)buf + HEADER, opening, length) == 0)
+        hold(pause_point());
+    return REAL(send)(fd, buf, n, flags);
 }
 
 ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
@@ -155,6 +186,25 @@ ssize_t process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long lio
         return REAL(process_vm_writev)(pid, lvec, liovcnt, rvec, riovcnt, flags);
     errno = EPERM;
     return -1;
+}
+
+/* These two are SIGKILL while UCX makes a shared-memory segment. It fills a POSIX one with zeros.
+ */
+ssize_t write(int fd, const void *buf, size_t n)
+{
+    struct statfs system;
+    if (fault_is("die-in-posix") && n >= PAYLOAD && fstatfs(fd, &system) == 0 &&
+        system.f_type == TMPFS_MAGIC)
+        raise(SIGKILL);
+    return REAL(write)(fd, buf, n);
+}
+
+int shmget(key_t key, size_t size, int shmflg)
+{
+    const int id = REAL(shmget)(key, size, shmflg);
+    if (fault_is("die-in-sysv") && id >= 0 && size > (size_t)getpagesize())
+        raise(SIGKILL);
+    return id;
 }
 
 /* Reports and port files, which no runner writes, are left alone. */

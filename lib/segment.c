@@ -1,0 +1,75 @@
+#include "lib/segment.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+
+#include <uct/api/uct.h>
+
+#define UCX_PREFIX "/ucx_shm_posix_"
+
+/* By default peers open a POSIX segment through /proc, and never by its name. */
+static bool needs_no_name(void)
+{
+    uct_component_h *components = NULL;
+    unsigned count = 0;
+    char setting[8] = "";
+    if (uct_query_components(&components, &count) != UCS_OK)
+        return false;
+    for (unsigned i = 0; i < count; i++) {
+        uct_component_attr_t attributes = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
+        uct_md_config_t *config = NULL;
+        if (uct_component_query(components[i], &attributes) != UCS_OK ||
+            strcmp(attributes.name, "posix") != 0 ||
+            uct_md_config_read(components[i], NULL, NULL, &config) != UCS_OK)
+            continue;
+        uct_config_get(config, "USE_PROC_LINK", setting, sizeof(setting));
+        uct_config_release(config);
+    }
+    uct_release_component_list(components);
+    return setting[0] == 'y';
+}
+
+static bool is_of_ucx(const char *name)
+{
+    return strncmp(name, UCX_PREFIX, strlen(UCX_PREFIX)) == 0;
+}
+
+/*
+ * These two take the place of the C library's. UCX writes megabytes to a new segment before it
+ * removes the name, and a process that dies meanwhile leaves them in /dev/shm until a reboot.
+ */
+int shm_open(const char *name, int oflag, mode_t mode)
+{
+    __typeof__(&shm_open) real = __extension__(__typeof__(&shm_open)) dlsym(RTLD_NEXT, "shm_open");
+    const int nameless = (oflag & O_EXCL) != 0 && is_of_ucx(name) && needs_no_name()
+                             ? open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, mode)
+                             : -1;
+    return nameless >= 0 ? nameless : real(name, oflag, mode);
+}
+
+int shm_unlink(const char *name)
+{
+    __typeof__(&shm_unlink) real =
+        __extension__(__typeof__(&shm_unlink)) dlsym(RTLD_NEXT, "shm_unlink");
+    return real(name) == 0 || (errno == ENOENT && is_of_ucx(name)) ? 0 : -1;
+}
+
+void segment_sweep(pid_t dead, time_t started_at)
+{
+    union {
+        struct shm_info all;
+        struct shmid_ds one;
+    } found;
+    const int last = shmctl(0, SHM_INFO, &found.one);
+    for (int index = 0; index <= last; index++) {
+        const int id = shmctl(index, SHM_STAT, &found.one);
+        if (id >= 0 && found.one.shm_cpid == dead && found.one.shm_ctime >= started_at &&
+            found.one.shm_perm.__key == IPC_PRIVATE)
+            shmctl(id, IPC_RMID, NULL);
+    }
+}

@@ -1,0 +1,273 @@
+# Every command that connects x transport x end x fault x moment. Each test takes a sample of its
+# command's rows, and scripts/check-faults takes them all.
+#
+#   FAULT_SAMPLE  rows for each command (default: 5)
+#   FAULT_SEED    chooses them (default: 1)
+#   FAULT_ROWS    only those that match this regular expression, such as 'tcp client KILL'
+load transfer
+
+TIMEOUT_MS=2000
+AFTER_KILL_MS=2000
+# For a process to clean up and exit once its time has run out.
+TO_EXIT_MS=1000
+
+# What the client is about to send at each moment: the type of a frame, or the Nth piece of payload.
+# Of ranks, the server is rank 0 and the client rank 1.
+#
+#   command  handshake  connect       run  commit  close
+TABLE='
+    bench    answer     connect       12   -       drain
+    info     answer     connect       1    -       drain
+    recv     answer     connect       12   commit  drain
+    send     answer     connect       12   commit  drain
+    stream   answer     connect       12   commit  drain
+    am       answer     connect       12   commit  drain
+    put      answer     connect       12   commit  drain
+    get      answer     connect       12   commit  drain
+    coll     answer     coll_connect  12   -       coll_drain
+    mesh     answer     connect       12   -       unpair'
+MOMENTS=(handshake connect run commit close)
+
+declare -gA PROCESS STATUS
+
+rows_of() {
+    local points index
+    read -ra points < <(grep -E "^ +$COMMAND " <<<"$TABLE")
+    for index in "${!MOMENTS[@]}"; do
+        [[ ${points[index + 1]} == - ]] ||
+            printf "%s ${MOMENTS[index]} ${points[index + 1]}\n" {shm,tcp}\ {client,server}\ {KILL,STOP,INT,cut}
+    done
+}
+
+sample() {
+    local row
+    while read -r row; do
+        echo "$(md5sum <<<"${FAULT_SEED:-1} $COMMAND $row" | cut -c 1-32) $row"
+    done | sort | cut -d ' ' -f 2- | grep -E "${FAULT_ROWS:-}" | sed -n "1,${FAULT_SAMPLE:-5}p"
+}
+
+is_group() {
+    [[ $COMMAND == coll || $COMMAND == mesh ]]
+}
+
+is_transfer() {
+    ! is_group && [[ $COMMAND != bench && $COMMAND != info ]]
+}
+
+# launch END ARGUMENT...: in a process group of its own. Its report is END.json.
+launch() {
+    local place=$A
+    [[ $TLS == shm || $1 == client ]] || place=$B
+    background "${INSIDE[@]}" ip netns exec "$place" "${PAUSING[@]}" setsid "$UCXTOOL" "${@:2}" \
+        --tls "$TLS" --timeout "$TIMEOUT" 2>"$1.err"
+    PROCESS[$1]=$PID
+}
+
+launch_rank() { # END RANK
+    local options=(--op all_reduce)
+    [[ $COMMAND == coll ]] || options=(-t bw --tolerance 99%)
+    launch "$1" "$COMMAND" "${options[@]}" -s 64K -n 40 -r 1 --rank "$2" --ranks 2 --rendezvous "$HOST" >"$1.json"
+}
+
+launch_server() {
+    local PAUSING=() where=(--bind "${HOST%:*}" --port-file port)
+    case $COMMAND in
+    recv) launch server recv "${where[@]}" -q --report server.json -o data/copy ;;
+    stream) launch server stream --listen "${where[@]}" -q --report server.json <data/file >data/back ;;
+    *) launch server listen "${where[@]}" --once --dir data >server.json ;;
+    esac
+    eventually test -e port
+}
+
+launch_client() {
+    local output=(-q --report client.json)
+    case $COMMAND in
+    bench) launch client bench "$HOST" "${output[@]}" -t bw -s 64K -n 40 -r 1 ;;
+    info) launch client info "$HOST" "${output[@]}" ;;
+    recv | send) launch client send "$HOST" "${output[@]}" data/file --as copy ;;
+    stream) launch client stream "$HOST" "${output[@]}" <data/file >data/copy ;;
+    am) launch client am "$HOST" echo "${output[@]}" data/file >data/copy ;;
+    put) launch client put "$HOST" copy "${output[@]}" data/file ;;
+    get) launch client get "$HOST" file "${output[@]}" -o data/copy ;;
+    esac
+}
+
+# A cut drops what comes to that end. Shared memory cannot be cut, so there only the control
+# connection is.
+strike() {
+    case $FAULT_KIND:$TLS:$VICTIM in
+    cut:tcp:client) firewall "$A" drop ;;
+    cut:tcp:server) firewall "$B" drop ;;
+    cut:shm:client) firewall "$A" "tcp sport ${HOST#*:} drop" ;;
+    cut:shm:server) firewall "$A" "tcp dport ${HOST#*:} drop" ;;
+    KILL:*) kill -KILL "${PROCESS[$VICTIM]}" ;;
+    *) kill "-$FAULT_KIND" -- "-${PROCESS[$VICTIM]}" ;;
+    esac
+    STRUCK_AT=${EPOCHREALTIME/[.,]/}
+    touch go
+}
+
+mend_link() {
+    ip netns exec "$A" nft flush ruleset
+    ip netns exec "$B" nft flush ruleset
+}
+
+# The statuses that the manual gives this end, as a pattern.
+expected_of() { # END
+    if [[ $1 == "$VICTIM" && $FAULT_KIND == KILL ]]; then
+        echo 137
+    elif [[ $1 == "$VICTIM" && $FAULT_KIND == INT ]]; then
+        if [[ $1 == client || $COMMAND =~ recv|stream ]] || is_group; then echo 130; else echo 0; fi
+    elif [[ $COMMAND == mesh && $1 == server ]]; then
+        echo 1
+    elif is_transfer && [[ $MOMENT == close ]]; then
+        echo 0
+    elif [[ $MOMENT == commit && $1 == server ]]; then
+        echo '0|3'
+    else
+        echo 3
+    fi
+}
+
+# collect END MILLISECONDS: it exits that soon after the fault, as it should, and says why.
+collect() {
+    local status=0 took
+    eventually are_gone "${PROCESS[$1]}"
+    took=$(((${EPOCHREALTIME/[.,]/} - STRUCK_AT) / 1000))
+    wait "${PROCESS[$1]}" || status=$?
+    STATUS[$1]=$status
+    echo "    $1: status $status after $took ms; $(tail -n 1 "$1.err")"
+    [[ $status =~ ^(${3:-$(expected_of "$1")})$ ]]
+    ((took <= $2))
+    ((status != 137)) || return 0
+    ((status == 0)) || [[ $(tail -n 1 "$1.err") == 'ucxtool: '* ]]
+    [[ $(<"$1.err") != *backtrace* ]]
+    check_report "$1" "$status"
+}
+
+check_report() { # END STATUS
+    # Only rank 0 has one. A listener has one for each client that proved the key.
+    if is_group && [[ $1 == client ]]; then return 0; fi
+    if [[ $1 == "$VICTIM" && $FAULT_KIND == INT && $2 == 0 && ! -s $1.json ]]; then return 0; fi
+    new_report
+    cp "$1.json" "$REPORT"
+    [[ $1 == "$VICTIM" && $FAULT_KIND == INT && $2 == 0 ]] ||
+        holds '.error.kind == {"0": null, "1": "check", "3": "peer", "130": "interrupted"}[$status]' --arg status "$2"
+}
+
+# A server takes no notice of a client that has not proved the key, and serves the next.
+collect_waiting_server() {
+    local PAUSING=()
+    mend_link
+    sleep 0.3
+    if are_gone "${PROCESS[server]}"; then
+        collect server $((10 * TIMEOUT_MS))
+        return
+    fi
+    rm -f client.json
+    TIMEOUT=30 launch_client
+    VICTIM='' collect client 60000 0
+    VICTIM='' collect server 60000 0
+}
+
+collect_both() {
+    local survivor=client limit=$((TIMEOUT_MS + TO_EXIT_MS))
+    [[ $VICTIM == server ]] || survivor=server
+    [[ $TIMEOUT != 10m ]] || limit=$AFTER_KILL_MS
+    if [[ $MOMENT == handshake ]] && ! is_group; then
+        [[ $FAULT_KIND:$VICTIM != STOP:client ]] || { sleep 2.2 && resume_victim; }
+        collect client "$limit"
+        [[ $FAULT_KIND:$VICTIM != STOP:server ]] || resume_victim
+        if [[ $VICTIM == server && $FAULT_KIND =~ KILL|INT ]]; then collect server "$limit"; else collect_waiting_server; fi
+        return
+    fi
+    collect "$survivor" "$limit"
+    [[ $FAULT_KIND != STOP ]] || resume_victim
+    collect "$VICTIM" "$limit"
+}
+
+resume_victim() {
+    kill -CONT -- "-${PROCESS[$VICTIM]}"
+    STRUCK_AT=${EPOCHREALTIME/[.,]/}
+}
+
+# Under status 0 a copy is whole. Otherwise a file is whole or absent, and a stream has a right start.
+check_data() {
+    local copy landed=${STATUS[client]}
+    is_transfer || return 0
+    [[ ${STATUS[server]} != 0 || $COMMAND =~ am|get || $FAULT_KIND:$VICTIM == INT:server ]] || landed=0
+    for copy in data/copy data/back; do
+        if [[ $landed != 0 && $COMMAND =~ stream|am && -e $copy ]]; then
+            cmp -n "$(stat -c %s "$copy")" data/file "$copy"
+        elif [[ -e $copy || ($landed == 0 && $copy == data/copy) ]]; then
+            cmp data/file "$copy"
+        fi
+    done
+}
+
+left_over() {
+    strays
+    find data "$HOME" "$TMPDIR" -mindepth 1 -maxdepth 1 ! -name file ! -name copy ! -name back "$@"
+    find . -maxdepth 1 -name '.ucxtool-*'
+}
+
+# Only send keeps a partial transfer, and only once there is something in it.
+is_clean() {
+    local kept=()
+    [[ ! $COMMAND =~ send|recv ]] || kept=('(' ! -name '.ucxtool-partial-*' -o -empty ')')
+    left_over "${kept[@]}" >left-over
+    [[ ! -s left-over ]]
+}
+
+try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
+    TLS=$1 VICTIM=$2 FAULT_KIND=$3 MOMENT=$4
+    PAUSING=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=pause "PAUSE_AT=$5")
+    HOST=127.0.0.1:13370
+    [[ $TLS == shm ]] || HOST=$BIND:13370
+    # A kill must show by itself. But until it has joined, a rank is only one that has yet to come.
+    TIMEOUT=${TIMEOUT_MS}ms
+    [[ ! $FAULT_KIND =~ KILL|INT ]] || { is_group && [[ $MOMENT == handshake ]]; } || TIMEOUT=10m
+    rm -rf paused go port ./*.json data/{copy,back,.ucxtool-*}
+
+    if is_group; then
+        launch_rank server 0
+        launch_rank client 1
+    else
+        launch_server
+        launch_client
+    fi
+    eventually test -e paused
+    strike
+    collect_both
+    mend_link
+    check_data
+    PATIENCE=5 eventually is_clean || { cat left-over && false; }
+}
+
+survives_faults() { # COMMAND
+    local rows row
+    COMMAND=$1
+    two_hosts
+    own_shared_memory
+    export TMPDIR=$PWD/tmp
+    mkdir data tmp
+    random_file data/file 12M
+    mapfile -t rows < <(rows_of | sample)
+    ((${#rows[@]} > 0)) || skip "no row matches FAULT_ROWS"
+    for row in "${rows[@]}"; do
+        echo "$COMMAND ${row% *}"
+        # shellcheck disable=SC2086 # A row is words.
+        try_row $row
+    done
+}
+
+@test "faults in bench" { survives_faults bench; }
+@test "faults in info" { survives_faults info; }
+@test "faults in send, to recv" { survives_faults recv; }
+@test "faults in send, to a listener" { survives_faults send; }
+@test "faults in stream" { survives_faults stream; }
+@test "faults in am" { survives_faults am; }
+@test "faults in put" { survives_faults put; }
+@test "faults in get" { survives_faults get; }
+@test "faults in coll" { survives_faults coll; }
+@test "faults in mesh" { survives_faults mesh; }
