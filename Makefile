@@ -47,10 +47,11 @@ CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 GPU_COPY := $(BUILD)/tests/tools/gpu-copy
+FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control catalog report values)
 DOUBLES := $(BUILD)/tests/doubles
 PAGES := $(wildcard man/*.[1-8])
 
-.PHONY: all bundle bundle-checks test test-programs install uninstall clean compile-flags FORCE
+.PHONY: all bundle bundle-checks test test-programs fuzzers dist deb install uninstall clean compile-flags FORCE
 .SECONDARY:
 
 all: $(BUILD)/ucxtool
@@ -60,6 +61,11 @@ $(BUILD)/ucxtool: $(COMMANDS) $(CORE)
 
 $(UNIT_TESTS) $(GPU_COPY): %: %.o $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# scripts/check-fuzz gives the compiler and the flags that these need.
+fuzzers: $(FUZZERS)
+$(FUZZERS): %: %.o $(BUILD)/tests/fuzz/fuzz.o $(BUILD)/tests/fuzz/mutate.o $(CORE)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/tests/fault.so: tests/tools/fault.c $(BUILD)/settings
 	@mkdir -p $(@D)

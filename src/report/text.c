@@ -49,11 +49,10 @@ static void print_table(const struct block *block, FILE *out)
 
 static void print_outline(const struct outline *outline, FILE *out)
 {
-    for (const struct block *block = outline->blocks; block < outline->blocks + outline->count;
-         block++) {
+    for (size_t i = 0; i < outline->count; i++) {
+        const struct block *block = &outline->blocks[i];
         const cJSON *line = NULL;
-        if (block > outline->blocks && block[-1].kind != BLOCK_HEADING &&
-            block[-1].kind != BLOCK_TITLE)
+        if (i > 0 && block[-1].kind != BLOCK_HEADING && block[-1].kind != BLOCK_TITLE)
             fputc('\n', out);
         if (block->kind == BLOCK_TABLE)
             print_table(block, out);

@@ -1,0 +1,74 @@
+/* The list of files that a sender ships, from reading it to landing what it lists. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "src/runner/runner.h"
+#include "src/transfer/descent.h"
+#include "src/transfer/landing.h"
+#include "src/transfer/staging.h"
+#include "src/transfer/walk.h"
+#include "tests/fuzz/fuzz.h"
+
+/* The lanes' shares of each file follow each other, and leave nothing out. */
+static void make_files(const struct job *job, struct error *err)
+{
+    uint64_t shares = 0;
+    uint64_t sizes = 0;
+    for (size_t lane = 0; lane < job->lanes; lane++) {
+        struct descent staged = {.root = job->fd[JOB_STAGING]};
+        struct cursor *cursor = cursor_open(job, err);
+        REQUIRE(cursor != NULL);
+        for (struct extent extent; cursor_next_extent(cursor, lane, &extent, err) > 0;) {
+            REQUIRE(extent.begin <= extent.end && cursor_path(cursor)[0] != '/' &&
+                    cursor_label(cursor)[0] != '\0');
+            if (cursor->entry.kind == ENTRY_FILE) {
+                shares += extent.end - extent.begin;
+                sizes += extent.begin == 0 ? cursor->entry.size : 0;
+            }
+            const int fd = descent_open(&staged, cursor, O_WRONLY | O_CREAT, 0600);
+            if (fd >= 0)
+                close(fd);
+        }
+        descent_close(&staged);
+        cursor_close(cursor);
+    }
+    REQUIRE(shares == sizes);
+}
+
+static int check_place(const struct visit *visit, void *context, struct error *err)
+{
+    (void)context, (void)err;
+    REQUIRE(strcmp(visit->name, "target") == 0 || strcmp(visit->name, "staging") == 0);
+    return 1;
+}
+
+/* The second time, it lands on what the first has left. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct job job = job_new(&mode_tag, 1);
+    struct error err = {0};
+    if (size == 0)
+        return 0;
+    job.role = ROLE_UNPACK;
+    job.syncs = false;
+    job.entries = 1;
+    job.lanes = 1 + data[0] % 4U;
+    job.resumes = (data[0] & 4) != 0;
+    job.no_clobber = (data[0] & 8) != 0;
+    snprintf(job.landing_name, sizeof(job.landing_name), "%s", (data[0] & 16) != 0 ? "one" : "");
+    const int jail = fuzz_directory("jail");
+    job.fd[JOB_CATALOG] = fuzz_file(data + 1, size - 1);
+    job.fd[JOB_TARGET] = fuzz_directory("jail/target");
+    job.fd[JOB_STAGING] = fuzz_directory("jail/staging");
+
+    for (int turn = 0; turn < 2 && landing_prepare(&job, &err) == 0; turn++) {
+        atomic_int grace = GRACE_NONE;
+        make_files(&job, &err);
+        landing_commit(&job, &grace, &err);
+    }
+    REQUIRE(walk(jail, "jail", check_place, NULL, &(struct error){0}) == 0);
+    job_close(&job);
+    return 0;
+}

@@ -1,0 +1,176 @@
+/* The control connection: its frames, both parts of the handshake, and a served session. */
+#include <arpa/inet.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/bench/row.h"
+#include "src/host/diagnose.h"
+#include "src/peer/handshake.h"
+#include "src/peer/hello.h"
+#include "src/peer/negotiate.h"
+#include "src/peer/settings.h"
+#include "src/peer/tuning.h"
+#include "src/runner/link.h"
+#include "src/serve/attend.h"
+#include "tests/fuzz/fuzz.h"
+
+#define NONCE "5555555555555555555555555555555555555555555555555555555555555555"
+
+/* The other end has said all that it will, and stays open to be answered. */
+struct wire {
+    struct channel channel;
+    int other;
+};
+
+static struct wire wire_open(size_t limit)
+{
+    struct wire wire;
+    int ends[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    channel_open(&wire.channel, ends[0], limit);
+    wire.other = ends[1];
+    return wire;
+}
+
+static void wire_close(struct wire *wire)
+{
+    channel_close(&wire->channel);
+    close(wire->other);
+}
+
+/* A line that starts with a brace is given a frame's header. The others go as they are. */
+static void wire_feed(const struct wire *wire, const uint8_t *data, size_t size)
+{
+    for (const uint8_t *line = data, *end = data; line < data + size; line = end + 1) {
+        end = memchr(line, '\n', (size_t)(data + size - line));
+        end = end == NULL ? data + size : end;
+        const uint32_t header[] = {htonl(0x55435854), htonl((uint32_t)(end - line))};
+        if (*line == '{')
+            send(wire->other, header, sizeof(header), 0);
+        send(wire->other, line, (size_t)(end - line), 0);
+    }
+    shutdown(wire->other, SHUT_WR);
+}
+
+/* No input has a proof under this key, so none may be let in with it. */
+static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
+{
+    struct error err = {0};
+    cJSON *answer = NULL;
+    struct wire wire = wire_open(CHANNEL_STRANGER_LIMIT);
+    wire_feed(&wire, data, size);
+    if (channel_read(&wire.channel, &answer, &err) > 0 &&
+        handshake_judge(&wire.channel, key, NONCE, answer, &err) == 0)
+        REQUIRE(key->text[0] == '\0');
+    cJSON_Delete(answer);
+    wire_close(&wire);
+
+    wire = wire_open(CHANNEL_STRANGER_LIMIT);
+    wire_feed(&wire, data, size);
+    if (handshake_join(&wire.channel, key, NS_PER_S, &(struct error){0}) == 0)
+        REQUIRE(key->text[0] == '\0');
+    wire_close(&wire);
+}
+
+/* As a client reads its peer's greeting and survey. */
+static void settle(cJSON *hello, cJSON *survey)
+{
+    struct report report;
+    struct party parties[SIDE_COUNT];
+    const struct company company = {parties, SIDE_COUNT, false, &report};
+    report_open(&report, "info");
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
+        cJSON *host = report_add_host(&report, cJSON_Duplicate(json_get(hello, "host"), true));
+        parties[side] = (struct party){side_name(side), side, host, hello, survey, NULL};
+        party_begin(&parties[side], NULL, NULL);
+        json_set_copy(host, "devices", json_get(survey, "devices"));
+        json_set_copy(host, "transports", json_get(survey, "transports"));
+        json_set(host, "findings", diagnose(survey));
+    }
+    if (negotiate(&company, &(struct error){0}) == 0)
+        tuning_apply(&company, false);
+    fuzz_print(report.root);
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
+        cJSON_Delete(parties[side].settings);
+    report_close(&report);
+}
+
+static void read_parts(const cJSON *frame)
+{
+    static struct plan plan;
+    static struct histogram histogram;
+    struct link link;
+    frame_unexpected(frame, &(struct error){0});
+    REQUIRE(hello_timeout(frame) > 0 &&
+            strlen(hello_interface(frame).name) < sizeof(struct interface));
+    settings_check_remote(json_get(frame, "settings"), &(struct error){0});
+    plan_unpack(&plan, json_get(frame, "plan"), &(struct error){0});
+    link_check_limits(frame, &(struct error){0});
+    link_read(&link, frame, &(struct error){0});
+    link_forget(&link);
+    if (json_get(frame, "ticks") == NULL)
+        return;
+    link_read_histogram(&histogram, json_get(frame, "ticks"));
+    cJSON_Delete(row_describe_latency(&histogram, 1));
+}
+
+/* Passes the frames on to `session`, but for those that would start processes. */
+static void read_frames(const uint8_t *data, size_t size, const struct wire *session)
+{
+    struct channel sender;
+    struct wire wire = wire_open(CHANNEL_LIMIT);
+    cJSON *hello = NULL;
+    wire_feed(&wire, data, size);
+    channel_open(&sender, session->other, CHANNEL_LIMIT);
+    for (cJSON *frame = NULL; channel_read(&wire.channel, &frame, &(struct error){0}) > 0;) {
+        read_parts(frame);
+        if (hello != NULL && json_get(frame, "wire_sizes") != NULL)
+            settle(hello, frame);
+        if (hello == NULL && cJSON_IsObject(json_get(json_get(frame, "host"), "ucx_config")))
+            hello = cJSON_Duplicate(frame, true);
+        if (frame_is(frame, "start"))
+            cJSON_Delete(frame);
+        else
+            channel_send(&sender, frame, 0, &(struct error){0});
+    }
+    shutdown(session->other, SHUT_WR);
+    cJSON_Delete(hello);
+    wire_close(&wire);
+}
+
+static void serve(struct wire *session)
+{
+    static struct service service = {.directory = "served"};
+    const struct attend_options options = {.timeout = NS_PER_S, .desk = -1, .service = &service};
+    struct report report;
+    struct error err = {0};
+    if (service.region_count == 0) {
+        close(fuzz_directory("served"));
+        REQUIRE(service_add_region(&service, "r=4K", &err) == 0 &&
+                service_add_handler(&service, "h=true", &err) == 0 &&
+                service_open(&service, &err) == 0);
+    }
+    report_open_served(&report, "");
+    attend(&session->channel, &options, &report, &err);
+    report_conclude(&report, &err);
+    fuzz_print(report.root);
+    report_close(&report);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    shake_hands(data, size, &(const struct key){""});
+    shake_hands(data, size, &(const struct key){"a key that no seed was made with"});
+    struct wire session = wire_open(CHANNEL_LIMIT);
+    read_frames(data, size, &session);
+    serve(&session);
+    wire_close(&session);
+    return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
+{
+    return fuzz_mutate_json(data, size, most, seed);
+}
