@@ -59,7 +59,7 @@ int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endp
     if (status == UCS_OK)
         return 0;
     remote->key = NULL;
-    return fail(err, ERROR_SYSTEM, "UCX cannot use the peer's remote key: %s",
+    return fail(err, ERROR_SYSTEM, "using the peer's remote key" WORKER_FAILED "%s",
                 ucs_status_string(status));
 }
 

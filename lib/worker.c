@@ -119,7 +119,7 @@ int worker_check(const struct worker *worker, const char *activity, struct error
     const bool lost = UCS_IS_LINK_ERROR(status) || UCS_IS_ENDPOINT_ERROR(status) ||
                       status == UCS_ERR_CONNECTION_RESET || status == UCS_ERR_UNREACHABLE ||
                       status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_TIMED_OUT;
-    return fail(err, lost ? ERROR_PEER : ERROR_SYSTEM, "%s failed in UCX: %s", activity,
+    return fail(err, lost ? ERROR_PEER : ERROR_SYSTEM, "%s" WORKER_FAILED "%s", activity,
                 ucs_status_string(status));
 }
 

@@ -55,6 +55,9 @@ int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t hand
 /* Records a failure, which ends the current wait and every later one. Returns -1. */
 int worker_fail(struct worker *worker, ucs_status_t status) __attribute__((cold));
 
+/* In every message on an operation that involves the peer. */
+#define WORKER_FAILED " failed in UCX: "
+
 /* Turns the recorded failure, if any, into an error about `activity`. */
 int worker_check(const struct worker *worker, const char *activity, struct error *err);
 

@@ -67,7 +67,7 @@ static void tell_hub(struct agent *agent, cJSON *frame)
 static void confess(struct agent *agent, const struct error *failure)
 {
     cJSON *frame = frame_of_error(failure);
-    json_set_flag(frame, "crashed", agent->crew.casualty == CASUALTY_CRASHED);
+    json_set_flag(frame, "crashed", crew_failure_may_be_echo(&agent->crew, failure));
     json_set_flag(frame, "killed", agent->crew.casualty == CASUALTY_KILLED);
     tell_hub(agent, frame);
     crew_kill(&agent->crew);

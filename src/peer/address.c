@@ -42,8 +42,12 @@ int address_parse(struct address *address, const char *text, struct error *err)
 
 const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_SIZE])
 {
-    snprintf(text, ADDRESS_TEXT_SIZE, strchr(address->host, ':') != NULL ? "[%s]:%u" : "%s:%u",
-             address->host, address->port);
+    /* A connection that has been reset no longer tells. */
+    if (address->host[0] == '\0')
+        snprintf(text, ADDRESS_TEXT_SIZE, "an unknown address");
+    else
+        snprintf(text, ADDRESS_TEXT_SIZE, strchr(address->host, ':') != NULL ? "[%s]:%u" : "%s:%u",
+                 address->host, address->port);
     return text;
 }
 

@@ -1,5 +1,6 @@
 #include "src/peer/end.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
@@ -9,8 +10,9 @@
 #define STOP_NS (2 * NS_PER_S)
 
 /*
- * When one end fails, the other's runners lose their connection or abort inside UCX. Such a
- * failure waits this long for the peer to name the cause. A crash waits less, as it may be it.
+ * When one end fails, the other's runners lose their connection, or fail inside UCX. Such a
+ * failure waits this long for the peer to name the cause. The second kind waits less, as it may be
+ * it.
  */
 #define CRASH_GRACE_NS (200 * NS_PER_MS)
 #define LOSS_GRACE_NS (600 * NS_PER_MS)
@@ -93,11 +95,10 @@ static int read_runner(struct end *end, size_t runner, struct event *event, stru
 {
     *event = (struct event){.source = FROM_RUNNER, .runner = runner};
     const int result = crew_read(&end->crew, runner, &event->frame, err);
-    const bool crashed = end->crew.casualty == CASUALTY_CRASHED;
     if (result > 0)
         end->moved_at = clock_ns();
-    if (result < 0 && (crashed || err->kind == ERROR_PEER))
-        prefer_peer_news(end, crashed ? CRASH_GRACE_NS : LOSS_GRACE_NS, err);
+    if (result < 0 && (err->kind == ERROR_PEER || crew_failure_may_be_echo(&end->crew, err)))
+        prefer_peer_news(end, err->kind == ERROR_PEER ? LOSS_GRACE_NS : CRASH_GRACE_NS, err);
     return result;
 }
 
@@ -187,6 +188,17 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
 int end_stop_crew(struct end *end, struct error *err)
 {
     return crew_stop(&end->crew, clock_ns() + MIN(STOP_NS, 4 * end->heartbeat.interval), err);
+}
+
+void end_add_remedy(struct error *err)
+{
+    if (err->kind != ERROR_PEER || strchr(err->message, ';') != NULL ||
+        strstr(err->message, "interrupted") != NULL)
+        return;
+    error_append(err, "; %s",
+                 strstr(err->message, "timed out") != NULL
+                     ? "check the link and both hosts' load, or raise --timeout"
+                     : "see the peer's stderr, and its kernel's log");
 }
 
 void end_abandon(struct end *end, const struct error *err)

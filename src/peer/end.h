@@ -45,6 +45,9 @@ int end_tell_runner(struct end *end, size_t runner, cJSON *frame, struct error *
 /* Stops the runners in order. */
 int end_stop_crew(struct end *end, struct error *err);
 
+/* Says what to do about a lost or silent peer, unless the message has more than its cause. */
+void end_add_remedy(struct error *err);
+
 /* Tells the peer of `err`, if it is set, and kills the runners. */
 void end_abandon(struct end *end, const struct error *err);
 

@@ -277,13 +277,7 @@ static void add_known_causes(const struct session *session, struct error *err)
                      json_text(session->party[SIDE_PEER].host, "ucx"));
 
     diagnose_failure(session->party[err->side].survey, err);
-    /* The other failures of a peer come with a remedy. */
-    if (err->kind == ERROR_PEER && strchr(err->message, ';') == NULL &&
-        strstr(err->message, "interrupted") == NULL)
-        error_append(err, "; %s",
-                     strstr(err->message, "timed out") != NULL
-                         ? "check the link and both hosts' load, or raise --timeout"
-                         : "see the peer's stderr, and its kernel's log");
+    end_add_remedy(err);
 }
 
 /* The result stands whether or not the listener gets to log it. */

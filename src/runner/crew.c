@@ -13,6 +13,7 @@
 #include "lib/clock.h"
 #include "lib/compiler.h"
 #include "lib/segment.h"
+#include "lib/worker.h"
 #include "src/base/cpus.h"
 #include "src/base/preload.h"
 #include "src/base/process.h"
@@ -191,6 +192,12 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
     }
     crew_explain(crew, err);
     return -1;
+}
+
+bool crew_failure_may_be_echo(const struct crew *crew, const struct error *err)
+{
+    return crew->casualty == CASUALTY_CRASHED ||
+           (err->kind == ERROR_SYSTEM && strstr(err->message, WORKER_FAILED) != NULL);
 }
 
 static bool is_stopped(const struct member *member)

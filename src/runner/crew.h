@@ -53,6 +53,9 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
  */
 int crew_check(struct crew *crew, struct error *err);
 
+/* Whether the failure that crew_read() gave is one that UCX also has when a peer has vanished. */
+bool crew_failure_may_be_echo(const struct crew *crew, const struct error *err);
+
 bool crew_has_stopped_member(const struct crew *crew);
 
 /* Changes whenever a runner gets on with its work. */

@@ -206,6 +206,7 @@ bool attend(struct channel *channel, const struct attend_options *options, struc
     meter_stop(&attendant.end.meter);
     errand_settle(&attendant.errand, &attendant.end, report, outcome);
     end_abandon(&attendant.end, outcome);
+    end_add_remedy(outcome);
     errand_close(&attendant.errand, &attendant.end.crew, outcome);
     tell_desk(&attendant, DESK_DONE);
     *channel = attendant.end.control;

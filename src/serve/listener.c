@@ -173,7 +173,8 @@ int listener_run(const struct listener_options *options, struct error *err)
         if (err->kind == ERROR_INTERRUPTED)
             *err = (struct error){0};
         else if (listener.clients.last_outcome != ERROR_NONE)
-            error_set(err, listener.clients.last_outcome, "the session failed");
+            error_set(err, listener.clients.last_outcome,
+                      "the one session of --once failed, as told above");
     } else if (!options->quiet) {
         clients_publish_failure(&listener.clients, NULL, err);
     }
