@@ -72,3 +72,12 @@ load helpers
     wait "$PID"
     [[ $(tail -n 1 said) == 0 ]]
 }
+
+@test "a listener of a newer protocol is told nothing, and both versions are named" {
+    background "$PYTHON" "$ROOT/tests/tools/peer.py" successor 0 >said
+    eventually test -s said
+    ucxtool 4 info "127.0.0.1:$(<said)" --timeout 10m
+    fails_with refused 'protocol versions, 1 .* and 2 .ucxtool 9.0.0'
+    wait "$PID"
+    [[ $(tail -n 1 said) == 0 ]]
+}

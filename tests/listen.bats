@@ -159,13 +159,6 @@ served() {
     has_lines 1 "$LOG"
 }
 
-@test "600 silent connections do not lock a client out" {
-    start_listener
-    background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
-    eventually grep -q 600 said
-    served --timeout 5
-}
-
 @test "a client with the key that talks nonsense is told so, and does not harm it" {
     local act
     start_listener

@@ -1,5 +1,5 @@
 # Ends that differ in user, namespace, settings or UCX release.
-load helpers
+load transfer
 
 works_over_tcp_because() {
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -m all -s 8,1M --expect-transport tcp
@@ -62,5 +62,22 @@ works_over_tcp_because() {
             holds '.ok or ([.hosts[].ucx] as $versions | .error.message
                 | contains("UCX versions, \($versions[0]) on this end and \($versions[1]) on the peer"))'
         done
+    done
+}
+
+@test "between different UCX releases a transfer is right, or fails with both versions named" {
+    [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
+    local command
+    two_hosts
+    random_file file 3M
+    UCXTOOL=$OTHER_UCXTOOL serve_dir
+    cp file served/
+    for command in 'send file --as copy' 'put copy file' 'get file -o served/copy'; do
+        rm -f served/copy
+        new_report
+        # shellcheck disable=SC2086 # A command is words.
+        "${CLIENT_IN[@]}" timeout 20 "$UCXTOOL" ${command%% *} "$HOST" ${command#* } --tls tcp >"$REPORT" ||
+            holds '.error.message | contains("different UCX versions")'
+        if holds .ok >/dev/null; then cmp file served/copy; else [[ ! -e served/copy ]]; fi
     done
 }

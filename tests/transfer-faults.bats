@@ -240,3 +240,46 @@ peak_kib() {
     "$UCXTOOL" send "$SERVED" file -q --manifest /dev/stderr 2>>log
     has_lines 2 log
 }
+
+@test "every transfer completes over a link that loses 2% of its packets" {
+    local mode side
+    two_hosts
+    random_file file 6M
+    # Packets of the link's own size, so that a loss is not that of a whole burst.
+    ip -n "$A" link set left gso_max_segs 1
+    ip -n "$B" link set right gso_max_segs 1
+    for side in "$A" "$B"; do
+        firewall "$side" 'numgen random mod 100 < 2 counter drop'
+    done
+    serve_dir
+    for mode in "${MODES[@]}"; do
+        moves 0 "$mode" file --tls tcp
+        cmp file copy
+    done
+    for side in "$A" "$B"; do
+        (($(ip netns exec "$side" nft list ruleset | grep -oP 'packets \K\d+') > 20))
+    done
+}
+
+@test "a receiver that is killed with its whole process group keeps only what --resume can use" {
+    random_file file 12M
+    serve_dir
+    CLIENT_IN=(setsid)
+    start_paused get file
+    run ! has_no_partial
+    kill -KILL -- "-$CLIENT"
+    eventually has_no_partial
+
+    start_paused tag file
+    eventually has_partial_data
+    kill -KILL "$PEER"
+    ends_with 3 "$CLIENT"
+    sleep 0.5
+    moves 0 tag file --resume
+    holds '.results[0].resumed_bytes > 0'
+    cmp file copy
+}
+
+has_partial_data() {
+    [[ -n $(find served -path '*/.ucxtool-partial-*/*' -size +2M) ]]
+}

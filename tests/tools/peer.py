@@ -35,14 +35,20 @@ AFTER_HANDSHAKE = {
                    {"type": "coll_connect", "runner": 0},
                    {"type": "coll_row", "runner": 0, "op": 9}],
     "preload": [REQUEST, dict(START, settings={"LD_PRELOAD": "x.so"})],
+    "huge-message": [REQUEST, START, dict(OPEN, largest=(64 << 30) + 1)],
+    "huge-window": [REQUEST, START, dict(OPEN, window=65537)],
+    "too-many-files": [dict(REQUEST, command="send", measures=False,
+                            transfer={"entries": 20_000_001, "directory": ""})],
+    "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
     "silence": [REQUEST],
     "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 100,
 }
 
 
 def send(connection, frame):
+    """Of a frame that is over the limit only the header goes, which must be enough."""
     body = json.dumps(frame).encode()
-    connection.sendall(b"UCXT" + struct.pack(">I", len(body)) + body)
+    connection.sendall(b"UCXT" + struct.pack(">I", len(body)) + (body if len(body) <= 4 << 20 else b""))
 
 
 def receive(connection):
@@ -101,8 +107,18 @@ def impostor(port):
         print(len(connection.recv(1)))
 
 
+def successor(port):
+    """A listener of a later protocol version."""
+    with socket.create_server(("127.0.0.1", port)) as server:
+        print(server.getsockname()[1], flush=True)
+        server.settimeout(20)
+        connection, _ = server.accept()
+        send(connection, {"type": "challenge", "protocol": 2, "ucxtool": "9.0.0"})
+        print(len(connection.recv(1)))
+
+
 def main(act, port):
-    if act in ("crowd", "impostor"):
+    if act in ("crowd", "impostor", "successor"):
         globals()[act](int(port))
     else:
         misbehave(act, int(port))
