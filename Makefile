@@ -8,6 +8,8 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
+COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
+UNITDIR ?= $(PREFIX)/lib/systemd/system
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 TESTS ?= tests
@@ -49,6 +51,8 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 GPU_COPY := $(BUILD)/tests/tools/gpu-copy
 FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control catalog report values)
 DOUBLES := $(BUILD)/tests/doubles
+UNIT := ucxtool-listen@.service
+VERSION := $(shell sed -n 's/.*UCXTOOL_VERSION "\(.*\)"/\1/p' src/base/version.h)
 PAGES := $(wildcard man/*.[1-8])
 
 .PHONY: all bundle bundle-checks test test-programs fuzzers dist deb install uninstall clean compile-flags FORCE
@@ -129,13 +133,30 @@ bundle-checks: all $(BUILD)/relocatable/ucxtool $(BUILD)/relocatable/gpu-copy $(
 install: all
 	install -D -m 755 $(BUILD)/ucxtool '$(DESTDIR)$(BINDIR)/ucxtool'
 	install -D -m 644 man/report.schema.json '$(DESTDIR)$(DATADIR)/ucxtool/report.schema.json'
+	install -D -m 644 scripts/share/ucxtool.bash '$(DESTDIR)$(COMPLETIONDIR)/ucxtool'
+	sed 's|@BINDIR@|$(BINDIR)|' scripts/share/$(UNIT) | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/$(UNIT)'
 	for page in $(PAGES); do \
 		install -D -m 644 $$page '$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/} || exit; \
 	done
 
 uninstall:
-	rm -f '$(DESTDIR)$(BINDIR)/ucxtool' '$(DESTDIR)$(DATADIR)/ucxtool/report.schema.json'
+	rm -f '$(DESTDIR)$(BINDIR)/ucxtool' '$(DESTDIR)$(DATADIR)/ucxtool/report.schema.json' \
+		'$(DESTDIR)$(COMPLETIONDIR)/ucxtool' '$(DESTDIR)$(UNITDIR)/$(UNIT)'
+	rmdir '$(DESTDIR)$(DATADIR)/ucxtool' 2>/dev/null || true
 	for page in $(PAGES); do rm -f '$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/}; done
+
+dist:
+	@mkdir -p $(BUILD)
+	tar czf $(BUILD)/ucxtool-$(VERSION).tar.gz --sort=name --owner=0 --group=0 --numeric-owner \
+		--mode=go=u,go-w --exclude=__pycache__ --transform='s|^|ucxtool-$(VERSION)/|S' \
+		Makefile README.md .ci .clang-format .clang-tidy .gitignore cmd lib man scripts src tests
+	@echo $(BUILD)/ucxtool-$(VERSION).tar.gz
+
+deb: all
+	rm -rf $(BUILD)/deb
+	$(MAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb
+	scripts/make-deb $(BUILD)/deb $(VERSION) $(BUILD)
 
 clean:
 	rm -rf '$(BUILD)'

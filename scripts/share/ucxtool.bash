@@ -1,0 +1,47 @@
+# Completion of ucxtool for bash. Commands and options come from its --help, so they are never stale.
+# shellcheck shell=bash
+
+_ucxtool_values() { # OPTION COMMAND
+    case $1 in
+    -m | --mode) echo tag stream am put get atomic all ;;
+    -t | --test) echo lat bw bibw all ;;
+    --mem | --peer-mem) echo host cuda cuda-managed rocm ;;
+    --wait) echo spin sleep ;;
+    --tls) echo tcp shm rc dc ud ib ;;
+    --expect-transport) echo tcp shm rdma rc dc ud ;;
+    --op) echo all_reduce broadcast all_gather reduce_scatter all ;;
+    --engine) echo ucx ucc nccl ;;
+    --dtype) echo float32 float64 int32 int64 float16 bfloat16 ;;
+    --reduce) echo sum min max prod ;;
+    --format)
+        echo text json csv markdown html junit
+        [[ $2 != report ]] || echo gha
+        ;;
+    --device)
+        local path
+        for path in /sys/class/{infiniband,net}/*/; do
+            [[ ! -d $path ]] || basename "$path"
+        done
+        ;;
+    esac
+}
+
+# With no suggestion, bash offers file names.
+_ucxtool() {
+    local program=${1/#\~\//$HOME/} word=$2 option=$3 command=${COMP_WORDS[1]} choices done_part='' form=()
+    # Bash makes three words of --mode=tag.
+    [[ $option != = ]] || option=${COMP_WORDS[COMP_CWORD - 2]}
+    [[ $word != = ]] || word=''
+    if ((COMP_CWORD == 1)); then
+        choices="$("$program" --help | awk '/^  [a-z]+  / { print $1 }') --help --version"
+    elif [[ $word == -* ]]; then
+        [[ $command != stream || ! " ${COMP_WORDS[*]} " =~ \ (-l|--listen)\  ]] || form=(--listen)
+        choices=$("$program" "$command" "${form[@]}" --help 2>/dev/null | sed -nE 's/^  (-., |    )(--[a-z-]+).*/\2/p')
+    else
+        choices=$(_ucxtool_values "$option" "$command")
+        [[ $word != *,* ]] || done_part=${word%,*},
+    fi
+    mapfile -t COMPREPLY < <(compgen -P "$done_part" -W "$choices" -- "${word##*,}")
+}
+
+complete -o default -F _ucxtool ucxtool
