@@ -1,16 +1,5 @@
-# The build, the set-up scripts and the manual.
+# The build, the set-up scripts and the bundle.
 load helpers
-
-@test "make install and uninstall honour PREFIX and DESTDIR" {
-    # -o keeps the program as it was built, whatever flags that took.
-    make -s -C "$ROOT" -o "$UCXTOOL" install "BUILD=$BUILD" PREFIX=/opt/x "DESTDIR=$PWD/a stage"
-    [[ -f 'a stage/opt/x/share/man/man1/ucxtool-bench.1' ]]
-    [[ -f 'a stage/opt/x/share/man/man5/ucxtool-report.5' ]]
-    [[ -f 'a stage/opt/x/share/ucxtool/report.schema.json' ]]
-    UCXTOOL="$PWD/a stage/opt/x/bin/ucxtool" ucxtool 0 bench "${QUICK[@]}" -s 8
-    make -s -C "$ROOT" uninstall PREFIX=/opt/x "DESTDIR=$PWD/a stage"
-    [[ -z $(find 'a stage' -type f) ]]
-}
 
 @test "make honours CC and CFLAGS, and names a UCX_PREFIX that has no UCX" {
     run -0 make -C "$ROOT" -n "BUILD=$PWD/build" CC=othercc CFLAGS=-Oother
@@ -46,24 +35,6 @@ without_ucx() { # MANAGER
     [[ $(tail -n 1 calls) == 'install -y ucx-devel ucx-cma ucx-ib' && $output == *ucx-devel* ]]
     without_ucx pacman
     [[ $output == *libucx-dev*ucx-devel* ]]
-}
-
-@test "every command and option in --help is in the manual" {
-    local command option pages count=0
-    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
-        grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
-        pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
-        [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
-        for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z-]+'); do
-            cat "${pages[@]}" |
-                grep -Eq -- "^\.It .*Fl -$option( |$)" || {
-                echo "--$option of $command"
-                return 1
-            }
-            count=$((count + 1))
-        done
-    done
-    ((count > 60))
 }
 
 # holds_to_header NAME DIRECTORY HEADER [FLAG...]

@@ -1,0 +1,103 @@
+# The README and the manual say what the program does.
+load helpers
+
+@test "every command and option in --help is in the manual" {
+    local command option pages count=0
+    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
+        grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
+        pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
+        [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
+        for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z-]+'); do
+            cat "${pages[@]}" |
+                grep -Eq -- "^\.It .*Fl -$option( |$)" || {
+                echo "--$option of $command"
+                return 1
+            }
+            count=$((count + 1))
+        done
+    done
+    ((count > 60))
+}
+
+@test "the README lists every page, and every page that one names is there" {
+    local page
+    for page in "$ROOT"/man/*.[1-8]; do
+        grep -qF "\`${page##*/}\`" "$ROOT/README.md"
+    done
+    while read -r page; do
+        [[ -e $ROOT/man/$page ]]
+    done < <(awk '$1 == ".Xr" && $2 ~ /^ucxtool/ { print $2 "." $3 }' "$ROOT"/man/*.[1-8])
+}
+
+# The program reads options in order, so it refuses a bad one before it comes to --help.
+takes_options() {
+    "$UCXTOOL" "$@" --help >/dev/null
+}
+
+@test "the table of other tools' commands has only commands that ucxtool takes" {
+    local words count=0
+    while read -ra words; do
+        takes_options "${words[@]}"
+        count=$((count + 1))
+    done < <(sed -n '/^\.Bd/,/^\.Ed/{/^\./!p}' "$ROOT/man/ucxtool-equivalents.7" | cut -c 29-)
+    ((count > 50))
+}
+
+# One machine is both nodes, each in a directory of its own. Measurements are cut short.
+set_stage() {
+    needs_namespaces
+    NAMESPACES=("ucxtool-test-$BASHPID")
+    ip netns add "${NAMESPACES[0]}"
+    ip -n "${NAMESPACES[0]}" link set lo up
+    mkdir -p bin node1/{build,dataset,old,new} "$HOME/incoming"
+    ln -s "$HOME" node2
+    echo '127.0.0.1 localhost node1 node2' >hosts
+    cat >bin/ucxtool <<END
+#!/bin/sh
+case \$1 in bench | coll) set -- "\$@" --time 1ms --repeats 1 ;; esac
+exec "$UCXTOOL" "\$@"
+END
+    printf '#!/bin/sh\n[ "$1" != -T ] || shift; shift; exec sh -c "$*"\n' >bin/ssh
+    chmod +x bin/*
+    for name in build old new; do ln -s "$PWD/bin/ucxtool" "node1/$name/"; done
+    seq 1000 | tee node1/{dataset/part,model.ckpt,shard.bin} >node1/job.log
+    STAGE=(ip netns exec "${NAMESPACES[0]}" unshare --mount env "PATH=$PWD/bin:$PATH"
+        bash -o pipefail -c 'mount --bind hosts /etc/hosts && cd "$0" && eval "$1"')
+}
+
+# A listener serves until the next command of its node. The other servers end by themselves.
+end_server() {
+    [[ -n ${SERVER:-} ]] || return 0
+    [[ $SERVER_LINE != *' listen'* ]] || pkill -TERM -P "$SERVER" || true
+    ends_with 0 "$SERVER"
+    SERVER=''
+}
+
+@test "the README's examples run, and those that need a cluster or a GPU are at least taken" {
+    local line words count=0 status
+    set_stage
+    while read -r line; do
+        echo "$line"
+        status=0
+        if [[ $line =~ cuda|rdma|srun|mpirun ]]; then
+            read -ra words <<<"${line#*ucxtool }"
+            takes_options "${words[@]}"
+        elif [[ $line == 'node2$ '* ]]; then
+            end_server
+            background "${STAGE[@]}" node2 "${line#* } & wait \$!" </dev/null >/dev/null 2>stderr
+            SERVER=$PID SERVER_LINE=$line
+        else
+            timeout 120 "${STAGE[@]}" node1 "${line#*$ }" </dev/null >/dev/null || status=$?
+            # Noise may pass for a regression.
+            ((status == 0)) || [[ $status == 1 && $line == *compare* ]]
+            count=$((count + 1))
+        fi
+    done < <(sed -e ':join' -e '/\\$/{N; s/\\\n//; b join}' "$ROOT/README.md" |
+        sed -nE '/^    .*ucxtool [a-z]/{/^    (sudo )?make /d; s/ +#.*//; p}')
+    end_server
+    ((count >= 18))
+    diff -r node1/dataset node2/dataset
+    diff -r node1/dataset node2/incoming/dataset
+    cmp node1/model.ckpt node1/copy.ckpt
+    grep -q '<svg' node1/plots.html
+}

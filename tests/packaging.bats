@@ -1,0 +1,82 @@
+# Installing, the tarball, the Debian package and the completion.
+load helpers
+
+@test "make install and uninstall honour PREFIX and DESTDIR" {
+    # -o keeps the program as it was built, whatever flags that took.
+    make -s -C "$ROOT" -o "$UCXTOOL" install "BUILD=$BUILD" PREFIX=/opt/x "DESTDIR=$PWD/a stage"
+    [[ -f 'a stage/opt/x/share/man/man1/ucxtool-bench.1' ]]
+    [[ -f 'a stage/opt/x/share/man/man5/ucxtool-report.5' ]]
+    [[ -f 'a stage/opt/x/share/ucxtool/report.schema.json' ]]
+    [[ -f 'a stage/opt/x/share/bash-completion/completions/ucxtool' ]]
+    grep -q '^ExecStart=/opt/x/bin/ucxtool listen' 'a stage/opt/x/lib/systemd/system/ucxtool-listen@.service'
+    UCXTOOL="$PWD/a stage/opt/x/bin/ucxtool" ucxtool 0 bench "${QUICK[@]}" -s 8
+    make -s -C "$ROOT" uninstall PREFIX=/opt/x "DESTDIR=$PWD/a stage"
+    [[ -z $(find 'a stage' -type f) ]]
+}
+
+# These build for themselves, on the system's UCX, so one run of them is enough.
+builds_afresh() {
+    [[ $(ldd "$UCXTOOL") != *libasan* ]] || skip "the sanitizers add nothing to this"
+    ! grep -q -e -rpath "$BUILD/settings" || skip "this build has a UCX of its own"
+    MAKE=(env -u CFLAGS -u BUILD make -s -j 2 CFLAGS=-O0)
+}
+
+# The user has a home, and no other file of the test's or the checkout's.
+benches_as_a_user() { # PREFIX
+    ((EUID == 0)) || { UCXTOOL=$1/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -s 8 && return; }
+    needs_namespaces
+    CLIENT_IN=(unshare --mount sh -c 'mount --bind "$0" /opt && mount -t tmpfs none "$1" && cd / && shift && exec "$@"'
+        "$1" "$ROOT" setpriv --reuid 65534 --regid 65534 --clear-groups env -i UCX_NET_DEVICES=lo)
+    UCXTOOL=/opt/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -m all -s 8,1M --expect-transport shm
+}
+
+@test "installed from a clone, it benches outside the checkout as an ordinary user" {
+    builds_afresh
+    git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip "this is no git checkout"
+    git clone -q "file://$ROOT" clone
+    "${MAKE[@]}" -C clone install "PREFIX=$PWD/prefix"
+    rm -rf clone
+    benches_as_a_user "$PWD/prefix"
+}
+
+@test "the tarball builds a Debian package, which benches as an ordinary user" {
+    builds_afresh
+    command -v dpkg-shlibdeps >/dev/null || skip "needs dpkg-dev"
+    "${MAKE[@]}" -C "$ROOT" dist "BUILD=$PWD"
+    tar xzf ucxtool-*.tar.gz
+    (umask 077 && "${MAKE[@]}" -C ucxtool-*/ deb)
+    mv ucxtool-*/build/*.deb package.deb
+    rm -r ucxtool-*/
+    [[ $("$UCXTOOL" --version) == "ucxtool $(dpkg-deb -f package.deb Version) "* ]]
+    [[ $(dpkg-deb -f package.deb Depends) == *libucx0* ]]
+    dpkg-deb -x package.deb root
+    ls root/usr/{share/{man/man1/ucxtool.1.gz,ucxtool/report.schema.json,bash-completion/completions/ucxtool},lib/systemd/system/*.service}
+    benches_as_a_user "$PWD/root/usr"
+}
+
+# Prints what bash would offer for the last word.
+offers() {
+    bash -c 'source "$0" && COMP_WORDS=("$@") && COMP_CWORD=$(($# - 1)) &&
+        _ucxtool "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" && echo "${COMPREPLY[*]}"' \
+        "$ROOT/scripts/share/ucxtool.bash" "$UCXTOOL" "$@"
+}
+
+@test "bash completes commands, options and their values, and leaves the rest to file names" {
+    [[ $(offers re) == 'recv report' ]]
+    [[ $(offers bench --expect) == '--expect-direct --expect-transport' ]]
+    [[ $(offers stream --listen --bi) == --bind && -z $(offers stream --bi) ]]
+    [[ $(offers bench -m tag,a) == 'tag,am tag,atomic tag,all' ]]
+    [[ $(offers report --format = g) == gha && -z $(offers bench --format g) ]]
+    [[ -z $(offers send host '') ]]
+}
+
+@test "every value that bash offers is one that the option takes" {
+    local option value
+    for option in 'bench --mode' 'bench --test' 'bench --mem' 'bench --wait' 'bench --format' 'report --format' \
+        'coll --op' 'coll --engine' 'coll --dtype' 'coll --reduce'; do
+        # shellcheck disable=SC2086 # A command and an option.
+        for value in $(offers $option '' | grep .); do
+            "$UCXTOOL" $option "$value" --help >/dev/null
+        done
+    done
+}
