@@ -120,6 +120,9 @@ expected_of() { # END
         if [[ $1 == client || $COMMAND =~ recv|stream ]] || is_group; then echo 130; else echo 0; fi
     elif [[ $COMMAND == mesh && $1 == server ]]; then
         echo 1
+    elif [[ $COMMAND == mesh && $VICTIM == client ]]; then
+        # Rank 0's verdict may still reach it.
+        echo '1|3'
     elif is_transfer && [[ $MOMENT == close ]]; then
         echo 0
     elif [[ $MOMENT == commit && $1 == server ]]; then
