@@ -9,7 +9,7 @@ BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
-UNITDIR ?= $(PREFIX)/lib/systemd/system
+UNITDIR ?= $(if $(filter file,$(origin DATADIR)),$(PREFIX)/lib/systemd/system,$(DATADIR)/ucxtool)
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 TESTS ?= tests
@@ -134,7 +134,7 @@ install: all
 	install -D -m 755 $(BUILD)/ucxtool '$(DESTDIR)$(BINDIR)/ucxtool'
 	install -D -m 644 man/report.schema.json '$(DESTDIR)$(DATADIR)/ucxtool/report.schema.json'
 	install -D -m 644 scripts/share/ucxtool.bash '$(DESTDIR)$(COMPLETIONDIR)/ucxtool'
-	sed 's|@BINDIR@|$(BINDIR)|' scripts/share/$(UNIT) | \
+	sed 's|@BINDIR@|$(subst &,\&,$(BINDIR))|' scripts/share/$(UNIT) | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/$(UNIT)'
 	for page in $(PAGES); do \
 		install -D -m 644 $$page '$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/} || exit; \

@@ -3,14 +3,19 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <unistd.h>
 
 #include <uct/api/uct.h>
 
 #define UCX_PREFIX "/ucx_shm_posix_"
+
+/* The C library's function, of which this file has its own. */
+#define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 /* By default peers open a POSIX segment through /proc, and never by its name. */
 static bool needs_no_name(void)
@@ -40,26 +45,41 @@ static bool is_of_ucx(const char *name)
 }
 
 /*
- * These two take the place of the C library's. UCX writes megabytes to a new segment before it
+ * UCX writes megabytes to a new segment before it
  * removes the name, and a process that dies meanwhile leaves them in /dev/shm until a reboot.
  */
 int shm_open(const char *name, int oflag, mode_t mode)
 {
-    __typeof__(&shm_open) real = __extension__(__typeof__(&shm_open)) dlsym(RTLD_NEXT, "shm_open");
     const int nameless = (oflag & O_EXCL) != 0 && is_of_ucx(name) && needs_no_name()
                              ? open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, mode)
                              : -1;
-    return nameless >= 0 ? nameless : real(name, oflag, mode);
+    return nameless >= 0 ? nameless : REAL(shm_open)(name, oflag, mode);
 }
 
 int shm_unlink(const char *name)
 {
-    __typeof__(&shm_unlink) real =
-        __extension__(__typeof__(&shm_unlink)) dlsym(RTLD_NEXT, "shm_unlink");
-    return real(name) == 0 || (errno == ENOENT && is_of_ucx(name)) ? 0 : -1;
+    return REAL(shm_unlink)(name) == 0 || (errno == ENOENT && is_of_ucx(name)) ? 0 : -1;
 }
 
-void segment_sweep(pid_t dead, time_t started_at)
+/* A pid has up to 22 bits. */
+static key_t key_of(pid_t pid)
+{
+    return 0x55c00000 | pid;
+}
+
+/*
+ * A segment can be marked for removal only once it is attached. Until then it has a key by which
+ * segment_sweep() can tell it from those of other programs.
+ */
+int shmget(key_t key, size_t size, int shmflg)
+{
+    if (key != IPC_PRIVATE)
+        return REAL(shmget)(key, size, shmflg);
+    const int id = REAL(shmget)(key_of(getpid()), size, shmflg | IPC_CREAT | IPC_EXCL);
+    return id >= 0 || errno != EEXIST ? id : REAL(shmget)(key, size, shmflg);
+}
+
+void segment_sweep(void)
 {
     union {
         struct shm_info all;
@@ -68,8 +88,9 @@ void segment_sweep(pid_t dead, time_t started_at)
     const int last = shmctl(0, SHM_INFO, &found.one);
     for (int index = 0; index <= last; index++) {
         const int id = shmctl(index, SHM_STAT, &found.one);
-        if (id >= 0 && found.one.shm_cpid == dead && found.one.shm_ctime >= started_at &&
-            found.one.shm_perm.__key == IPC_PRIVATE)
+        const pid_t maker = id < 0 ? 0 : found.one.shm_cpid;
+        if (maker > 0 && found.one.shm_perm.__key == key_of(maker) && kill(maker, 0) != 0 &&
+            errno == ESRCH)
             shmctl(id, IPC_RMID, NULL);
     }
 }

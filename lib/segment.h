@@ -2,9 +2,7 @@
 #ifndef LIB_SEGMENT_H
 #define LIB_SEGMENT_H
 
-#include <sys/types.h>
-
-/* Removes the System V segments that a dead process made, and had yet to mark for removal. */
-void segment_sweep(pid_t dead, time_t started_at);
+/* Removes the System V segments that dead ucxtool processes had yet to mark for removal. */
+void segment_sweep(void);
 
 #endif

@@ -32,8 +32,10 @@ static int open_context(struct worker *worker, uint64_t features, struct error *
         return 0;
     worker->context = NULL;
     if (status == UCS_ERR_INVALID_PARAM || status == UCS_ERR_NO_DEVICE)
-        return fail(err, ERROR_USAGE, "UCX cannot start with these settings: %s",
-                    ucs_status_string(status));
+        return fail(
+            err, ERROR_USAGE,
+            "UCX cannot start with these settings: %s; 'ucxtool info' lists what this end has",
+            ucs_status_string(status));
     return fail(err, ERROR_SYSTEM, "UCX cannot start: %s", ucs_status_string(status));
 }
 

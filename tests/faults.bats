@@ -158,6 +158,14 @@ attendant() {
     done
 }
 
+@test "the segments of other programs are left alone" {
+    own_shared_memory
+    "${INSIDE[@]}" ipcmk -M 4096
+    "${INSIDE[@]}" "$PYTHON" -c 'import ctypes; ctypes.CDLL(None).shmget(0, 4096, 0o600)'
+    ucxtool 0 bench "${QUICK[@]}" -s 8
+    [[ $(strays | wc -l) == 2 ]]
+}
+
 @test "POSIX segments keep their names where UCX is told to share them so" {
     ucxtool 0 bench "${QUICK[@]}" -m tag,put -s 8 --tls posix --ucx POSIX_USE_PROC_LINK=n
 }

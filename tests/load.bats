@@ -1,6 +1,6 @@
 # A listener under many clients, and the limits past which it and the commands refuse.
 #
-#   LOAD_CLIENTS  default: 200. scripts/check-load gives 10,000, and sets LOAD_FILES too.
+#   LOAD_CLIENTS  default: 400. scripts/check-load gives 10,000, and sets LOAD_FILES too.
 load transfer
 
 is_sanitized() {
@@ -8,7 +8,7 @@ is_sanitized() {
 }
 
 @test "of mixed clients, 32 at a time and one in ten killed, the rest are right, and the listener stays flat" {
-    local clients=${LOAD_CLIENTS:-200}
+    local clients=${LOAD_CLIENTS:-400}
     own_shared_memory
     serve_dir -q --region r=128M --handler 'upper=tr a-f A-F'
     REPORT=outcome
@@ -19,6 +19,7 @@ is_sanitized() {
     # A sanitizer holds freed memory back.
     is_sanitized || holds '.listener | .[-1].kib <= .[1].kib + 64'
 
+    ucxtool 0 info
     kill "$LISTENER"
     ends_with 0 "$LISTENER"
     eventually has_no_strays || { strays && false; }

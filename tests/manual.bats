@@ -24,9 +24,14 @@ load helpers
     for page in "$ROOT"/man/*.[1-8]; do
         grep -qF "\`${page##*/}\`" "$ROOT/README.md"
     done
+    run -1 grep -E '@[A-Z]+@' "$ROOT"/man/*.[1-8]
     while read -r page; do
         [[ -e $ROOT/man/$page ]]
     done < <(awk '$1 == ".Xr" && $2 ~ /^ucxtool/ { print $2 "." $3 }' "$ROOT"/man/*.[1-8])
+}
+
+@test "no table's cell starts with a word that mdoc takes for a macro" {
+    run -1 grep -nE '(^\.It|Ta) (An|In|At|No|It|Do|Go|So) [a-z]+ ' "$ROOT"/man/*.[1-8]
 }
 
 # The program reads options in order, so it refuses a bad one before it comes to --help.

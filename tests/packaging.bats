@@ -8,10 +8,16 @@ load helpers
     [[ -f 'a stage/opt/x/share/man/man5/ucxtool-report.5' ]]
     [[ -f 'a stage/opt/x/share/ucxtool/report.schema.json' ]]
     [[ -f 'a stage/opt/x/share/bash-completion/completions/ucxtool' ]]
-    grep -q '^ExecStart=/opt/x/bin/ucxtool listen' 'a stage/opt/x/lib/systemd/system/ucxtool-listen@.service'
+    grep -q '^ExecStart="/opt/x/bin/ucxtool" listen' 'a stage/opt/x/lib/systemd/system/ucxtool-listen@.service'
     UCXTOOL="$PWD/a stage/opt/x/bin/ucxtool" ucxtool 0 bench "${QUICK[@]}" -s 8
     make -s -C "$ROOT" uninstall PREFIX=/opt/x "DESTDIR=$PWD/a stage"
     [[ -z $(find 'a stage' -type f) ]]
+}
+
+@test "make install writes only where BINDIR and DATADIR say" {
+    make -s -C "$ROOT" -o "$UCXTOOL" install "BUILD=$BUILD" 'BINDIR=/own/R&D' DATADIR=/own/data "DESTDIR=$PWD/stage"
+    [[ $(ls stage) == own ]]
+    grep -q '^ExecStart="/own/R&D/ucxtool"' stage/own/data/ucxtool/*.service
 }
 
 # These build for themselves, on the system's UCX, so one run of them is enough.
@@ -23,7 +29,10 @@ builds_afresh() {
 
 # The user has a home, and no other file of the test's or the checkout's.
 benches_as_a_user() { # PREFIX
-    ((EUID == 0)) || { UCXTOOL=$1/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -s 8 && return; }
+    if ((EUID != 0)); then
+        UCXTOOL=$1/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -s 8
+        return
+    fi
     needs_namespaces
     CLIENT_IN=(unshare --mount sh -c 'mount --bind "$0" /opt && mount -t tmpfs none "$1" && cd / && shift && exec "$@"'
         "$1" "$ROOT" setpriv --reuid 65534 --regid 65534 --clear-groups env -i UCX_NET_DEVICES=lo)
@@ -71,12 +80,13 @@ offers() {
 }
 
 @test "every value that bash offers is one that the option takes" {
-    local option value
+    local option value values
     for option in 'bench --mode' 'bench --test' 'bench --mem' 'bench --wait' 'bench --format' 'report --format' \
         'coll --op' 'coll --engine' 'coll --dtype' 'coll --reduce'; do
-        # shellcheck disable=SC2086 # A command and an option.
-        for value in $(offers $option '' | grep .); do
-            "$UCXTOOL" $option "$value" --help >/dev/null
+        values=$(offers "${option% *}" "${option#* }" '')
+        [[ -n $values ]]
+        for value in $values; do
+            "$UCXTOOL" "${option% *}" "${option#* }" "$value" --help >/dev/null
         done
     done
 }

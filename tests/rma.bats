@@ -115,3 +115,14 @@ load transfer
     start_listener --dir /proc/sys/kernel --read-only
     piped 4 get "$HOST" ostype
 }
+
+@test "a put to a misspelt region says that it makes a file" {
+    echo data >file
+    serve_dir --region scratch=1M
+    ucxtool 0 put "$HOST" scrach file
+    warns 'becomes a new file'
+    for name in scratch scrach new.bin; do
+        ucxtool 0 put "$HOST" "$name" file
+        holds '.warnings == []'
+    done
+}

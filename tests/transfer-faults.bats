@@ -283,3 +283,38 @@ peak_kib() {
 has_partial_data() {
     [[ -n $(find served -path '*/.ucxtool-partial-*/*' -size +2M) ]]
 }
+
+@test "no later transfer takes a killed one's staging over before it is cleared" {
+    local janitor
+    random_file file 12M
+    serve_dir
+    start_paused put file
+    janitor=$(pgrep -P "$PEER" -x ucx-janitor)
+    kill -STOP "$janitor"
+    kill -KILL "$PEER"
+    ends_with 3 "$CLIENT"
+    start_paused tag file
+    kill -CONT "$janitor"
+    eventually are_gone "$janitor"
+    touch go
+    ends_with 0 "$CLIENT"
+    cmp file served/copy
+    has_no_partial
+}
+
+@test "a receiver that is killed as a tree lands leaves no lock behind" {
+    mkdir -p tree served/tree
+    touch tree/{1..30}
+    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-rename)
+    serve_dir
+    start_client send "$SERVED" tree
+    eventually test -e served/.ucxtool-partial-turn
+    kill -KILL "$(pgrep -P "$LISTENER")"
+    ends_with 3 "$CLIENT"
+    eventually test ! -e served/.ucxtool-partial-turn
+    kill "$LISTENER"
+    LISTENER_IN=()
+    serve_dir
+    ucxtool 0 send "$SERVED" tree --resume
+    same_trees tree served/tree
+}

@@ -36,7 +36,8 @@ static int bind_calls(struct gpu *gpu, struct error *err)
     for (const char *const *name = runtime->libraries; library == NULL && *name != NULL; name++) {
         library = dlopen(*name, RTLD_NOW);
         if (library == NULL && name == runtime->libraries)
-            error_set(err, ERROR_SYSTEM, "there is no %s driver on this end: %s", runtime->title,
+            error_set(err, ERROR_SYSTEM,
+                      "there is no %s driver on this end: %s; see ucxtool-gpu(7)", runtime->title,
                       dlerror());
     }
     if (library == NULL)

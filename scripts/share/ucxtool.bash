@@ -33,7 +33,7 @@ _ucxtool() {
     [[ $option != = ]] || option=${COMP_WORDS[COMP_CWORD - 2]}
     [[ $word != = ]] || word=''
     if ((COMP_CWORD == 1)); then
-        choices="$("$program" --help | awk '/^  [a-z]+  / { print $1 }') --help --version"
+        choices="$("$program" --help 2>/dev/null | awk '/^  [a-z]+  / { print $1 }') --help --version"
     elif [[ $word == -* ]]; then
         [[ $command != stream || ! " ${COMP_WORDS[*]} " =~ \ (-l|--listen)\  ]] || form=(--listen)
         choices=$("$program" "$command" "${form[@]}" --help 2>/dev/null | sed -nE 's/^  (-., |    )(--[a-z-]+).*/\2/p')
@@ -41,6 +41,10 @@ _ucxtool() {
         choices=$(_ucxtool_values "$option" "$command")
         [[ $word != *,* ]] || done_part=${word%,*},
     fi
+    case $option in
+    --dir) compopt +o default -o dirnames 2>/dev/null ;;
+    -s | --sizes | --time | --timeout | --peer-* | --cpu | --ucx) compopt +o default 2>/dev/null ;;
+    esac
     mapfile -t COMPREPLY < <(compgen -P "$done_part" -W "$choices" -- "${word##*,}")
 }
 

@@ -33,8 +33,9 @@ int address_parse(struct address *address, const char *text, struct error *err)
          (*after != ':' || units_parse_count(after + 1, 1, UINT16_MAX, &port, &ignored) != 0)))
         return fail(err, ERROR_USAGE,
                     "'%s' is not a host; write NAME, NAME:PORT or [IPV6]:PORT, "
-                    "with a port from 1 to 65535",
-                    text);
+                    "with a port from 1 to 65535%s",
+                    text,
+                    strstr(text, ":/") != NULL ? "; a directory goes after --ssh --peer-dir" : "");
     snprintf(address->host, sizeof(address->host), "%.*s", (int)length, host);
     address->port = (uint16_t)port;
     return 0;

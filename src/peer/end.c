@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "lib/worker.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
 
@@ -195,10 +196,13 @@ void end_add_remedy(struct error *err)
     if (err->kind != ERROR_PEER || strchr(err->message, ';') != NULL ||
         strstr(err->message, "interrupted") != NULL)
         return;
-    error_append(err, "; %s",
-                 strstr(err->message, "timed out") != NULL
-                     ? "check the link and both hosts' load, or raise --timeout"
-                     : "see the peer's stderr, and its kernel's log");
+    if (strstr(err->message, WORKER_FAILED) != NULL)
+        error_append(err, "; see the peer's stderr, and the path with 'ucxtool info HOST'");
+    else
+        error_append(err, "; %s",
+                     strstr(err->message, "timed out") != NULL
+                         ? "check the link and both hosts' load, or raise --timeout"
+                         : "see the peer's stderr, and its kernel's log");
 }
 
 void end_abandon(struct end *end, const struct error *err)

@@ -30,7 +30,8 @@ static void explain_no_connection(const struct session *session, struct error *e
         return;
     error_append(err,
                  "; the control connection works, but UCX cannot reach the peer (transports %s on "
-                 "%s for this end, %s on %s for the peer); check --tls and --device",
+                 "%s for this end, %s on %s for the peer); check --tls and --device, or UCX_TLS "
+                 "and UCX_NET_DEVICES",
                  setting_or(local, "UCX_TLS", "all"), setting_or(local, "UCX_NET_DEVICES", "all"),
                  setting_or(peer, "UCX_TLS", "all"), setting_or(peer, "UCX_NET_DEVICES", "all"));
     if (session->options->peer != PEER_LOCAL && company_may_use(&session->company, "tcp"))

@@ -19,8 +19,9 @@
 #include "src/base/process.h"
 #include "src/peer/settings.h"
 
-/* UCX tries again for ever, and may yet get by on the buffers that it has. */
-#define STARVATION_NS NS_PER_S
+enum {
+    STARVED_BEATS = 2
+};
 
 /* Puts the descriptors where a runner expects them, and executes it. Returns only on failure. */
 static void become_runner(int *socket_fd, int board_fd, const struct job *job, struct error *err)
@@ -56,7 +57,6 @@ static int start_member(struct crew *crew, size_t count, const cJSON *settings, 
         board->job = *job;
         board->index = crew->count;
     }
-    const time_t started_at = time(NULL);
     int socket_fd = -1;
     const pid_t pid = board == MAP_FAILED
                           ? fail(err, ERROR_SYSTEM, "cannot share memory with a new process: %m")
@@ -78,8 +78,7 @@ static int start_member(struct crew *crew, size_t count, const cJSON *settings, 
             munmap(board, sizeof(struct board));
         return -1;
     }
-    *member =
-        (struct member){.pid = pid, .started_at = started_at, .fed_at = clock_ns(), .board = board};
+    *member = (struct member){.pid = pid, .board = board};
     channel_open(&member->channel, socket_fd, CHANNEL_LIMIT);
     crew->count++;
     return 0;
@@ -107,7 +106,8 @@ static int fail_for_end(int wait_status, struct error *err)
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
     return fail(err, ERROR_SYSTEM, "a worker process on this end %s%s",
                 process_describe_end(wait_status, how, sizeof(how)),
-                killed ? ", by a user or for lack of memory" : "");
+                killed ? ", by a user or for lack of memory"
+                       : "; see that end's stderr, with --ucx LOG_LEVEL=debug");
 }
 
 /* A handler that outlived its runner would take the end of its stdin for that of the payload. */
@@ -118,15 +118,6 @@ static void kill_handler(const struct member *member)
         kill(-group, SIGKILL);
 }
 
-static int reap(struct member *member, int64_t deadline)
-{
-    const int status = process_reap(member->pid, deadline);
-    if (WIFSIGNALED(status))
-        segment_sweep(member->pid, member->started_at);
-    member->pid = 0;
-    return status;
-}
-
 int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
 {
     int result = 0;
@@ -135,13 +126,15 @@ int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
         channel_close(&crew->members[i].channel);
     }
     for (size_t i = 0; i < crew->count; i++) {
-        struct member *member = &crew->members[i];
-        const int status = member->pid == 0 ? 0 : reap(member, deadline);
+        const struct member *member = &crew->members[i];
+        const int status = member->pid == 0 ? 0 : process_reap(member->pid, deadline);
         /* The work is done, so it does not matter if UCX hung or aborted on its way out. */
         if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
             result = fail_for_end(status, err);
         munmap(member->board, sizeof(struct board));
     }
+    if (crew->count > 0)
+        segment_sweep();
     crew->count = 0;
     return result;
 }
@@ -176,11 +169,12 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
     const int result = channel_read(&member->channel, reply, &closed);
     if (result < 0) {
         kill_handler(member);
-        const int status = reap(member, clock_ns() + NS_PER_S);
+        const int status = process_reap(member->pid, clock_ns() + NS_PER_S);
         const int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         const bool crashed =
             number == 0 || number == SIGABRT || number == SIGSEGV || number == SIGBUS;
         crew->casualty = crashed ? CASUALTY_CRASHED : CASUALTY_KILLED;
+        member->pid = 0;
         fail_for_end(status, err);
     } else if (result > 0 && frame_is(*reply, "error")) {
         error_set(err, error_kind_named(json_text(*reply, "kind")), "%s",
@@ -207,17 +201,16 @@ static bool is_stopped(const struct member *member)
            info.si_pid != 0;
 }
 
+/* UCX tries again for ever. One that gets by on the buffers that it has is left to. */
 int crew_check(struct crew *crew, struct error *err)
 {
-    const int64_t now = clock_ns();
     for (struct member *member = crew->members; member < crew->members + crew->count; member++) {
-        const struct board *board = member->board;
-        const uint64_t pulse = board->pulse;
-        if (!board->is_starved || pulse != member->checked_pulse || board->at_ease ||
-            now < board->busy_until)
-            member->fed_at = now;
+        const uint64_t pulse = member->board->pulse;
+        const bool is_stuck =
+            atomic_exchange(&member->board->is_starved, false) && pulse == member->checked_pulse;
         member->checked_pulse = pulse;
-        if (now - member->fed_at >= STARVATION_NS) {
+        member->starved_beats = is_stuck ? member->starved_beats + 1 : 0;
+        if (member->starved_beats == STARVED_BEATS) {
             error_set(err, ERROR_SYSTEM, "UCX cannot get memory for its buffers on this end");
             crew_explain(crew, err);
             return -1;

@@ -13,9 +13,8 @@ enum {
 
 struct member {
     pid_t pid;
-    time_t started_at;
     uint64_t checked_pulse;
-    int64_t fed_at; /* when it was last seen not to be stuck for lack of memory */
+    unsigned starved_beats; /* in a row, in which UCX failed to get buffers and did nothing else */
     struct channel channel;
     struct board *board;
 };

@@ -42,7 +42,6 @@ static int obey(struct runner *runner, struct lane *lane, struct channel *channe
     const int result = lane->job != NULL ? lane_carry_out(lane, order, reply, &err)
                                          : orders_carry_out(runner, order, reply, &err);
     runner->board->busy_until = 0;
-    runner->board->is_starved = false;
     if (result != 0) {
         cJSON_Delete(reply);
         reply = frame_of_error(&err);

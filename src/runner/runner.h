@@ -33,7 +33,7 @@ struct board {
     _Atomic int64_t busy_until; /* on clock_ns(): until then, no pulse is no stall */
     atomic_uint log_count;      /* of UCX's warnings and errors; `log` has the first few */
     char log[4][512];
-    atomic_bool is_starved; /* in its current order, UCX has failed to get buffers */
+    atomic_bool is_starved; /* UCX has failed to get buffers; the parent clears it */
     /* Of a transfer. The parent sets the first two. */
     struct job job;
     size_t index;        /* of this runner */

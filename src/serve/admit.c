@@ -177,20 +177,6 @@ static int serve_get(struct admission *admission, const struct service *service,
     return 0;
 }
 
-static int replace_file(struct admission *admission, const struct service *service,
-                        const char *path, struct error *err)
-{
-    struct job *job = &admission->job;
-    job->role = ROLE_UNPACK;
-    if (check_writable(service, err) != 0 ||
-        hold_target(job, service->directory_fd, path, job->landing_name, err) != 0 ||
-        beneath_check_file(job->fd[JOB_TARGET], job->landing_name, path, err) < 0 ||
-        catalog_of_pipe(job, err) != 0)
-        return -1;
-    return staging_open(&admission->staging, job, checksum_of_name(job->landing_name, 0), false,
-                        err);
-}
-
 static bool is_absent(const struct service *service, const char *path)
 {
     struct error ignored = {0};
@@ -201,6 +187,22 @@ static bool is_absent(const struct service *service, const char *path)
     const int found = beneath_check_file(parent, name, path, &ignored);
     close(parent);
     return found == 0;
+}
+
+static int replace_file(struct admission *admission, const struct service *service,
+                        const char *path, struct error *err)
+{
+    struct job *job = &admission->job;
+    job->role = ROLE_UNPACK;
+    admission->may_be_slip =
+        service->region_count > 0 && strpbrk(path, "./") == NULL && is_absent(service, path);
+    if (check_writable(service, err) != 0 ||
+        hold_target(job, service->directory_fd, path, job->landing_name, err) != 0 ||
+        beneath_check_file(job->fd[JOB_TARGET], job->landing_name, path, err) < 0 ||
+        catalog_of_pipe(job, err) != 0)
+        return -1;
+    return staging_open(&admission->staging, job, checksum_of_name(job->landing_name, 0), false,
+                        err);
 }
 
 static int serve_put(struct admission *admission, const struct service *service,
@@ -315,6 +317,7 @@ cJSON *admit_terms(const struct admission *admission)
     const struct job *job = &admission->job;
     cJSON *terms = cJSON_CreateObject();
     json_set_flag(terms, "rival", admission->staging.is_private);
+    json_set_flag(terms, "no_such_region", admission->may_be_slip);
     json_set_count(terms, "lanes", job->lanes);
     if (job->fixes_memory)
         json_set_text(terms, "memory", memory_format(job->memory).text);

@@ -13,7 +13,8 @@ enum {
 struct admission {
     struct job job;
     struct staging staging;
-    bool resumable; /* the sender could read its sources again */
+    bool may_be_slip; /* a put makes a new file, under a name like that of a region */
+    bool resumable;   /* the sender could read its sources again */
 };
 
 /* For a listener. `command` is the client's, and `request` its "transfer". */

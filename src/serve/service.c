@@ -1,5 +1,6 @@
 #include "src/serve/service.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -81,7 +82,8 @@ int service_open(struct service *service, struct error *err)
     if (service->directory != NULL) {
         service->directory_fd = open(service->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (service->directory_fd < 0)
-            return fail(err, ERROR_SYSTEM, "cannot open the directory %s: %m", service->directory);
+            return fail(err, ERROR_SYSTEM, "cannot open the directory %s: %m%s", service->directory,
+                        errno == ENOENT ? "; make it first" : "");
     }
     for (size_t i = 0; i < service->region_count; i++)
         if (region_open(&service->regions[i], err) != 0)

@@ -71,6 +71,9 @@ static int agree(struct run *run, struct error *err)
     if (job->resumes && json_flag(terms, "rival"))
         report_warn(run->session.report, "nothing is resumed, because another transfer of the same "
                                          "names is running or has yet to time out");
+    if (json_flag(terms, "no_such_region"))
+        report_warn(run->session.report,
+                    "none of the listener's regions has that name, so it becomes a new file");
     job->lanes = (uint32_t)lanes;
     job->ships_catalog = json_flag(terms, "catalog");
     job->resumes = job->resumes && json_flag(terms, "resume");

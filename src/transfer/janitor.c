@@ -1,10 +1,10 @@
 #include "src/transfer/janitor.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
-#include <sys/file.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "src/base/fd.h"
@@ -13,46 +13,72 @@
 
 enum {
     TARGET_FD,
-    WATCHED_FD,
+    STAGING_FD,
+    LIFELINE_FD,
     FIRST_OTHER_FD,
 };
 
-/* The lock comes free when the last process that could write in the directory is gone. */
-static _Noreturn void watch(int target, int watched, const char *name, bool keeps)
+/* The runners die with their parent, but each may finish a last call. */
+enum {
+    TRIES = 5,
+    PAUSE_MS = 10,
+};
+
+/* It shares the transfer's lock, so no other can take the directory over until it is done. */
+static _Noreturn void watch(const char *name, bool keeps)
 {
-    struct error ignored = {0};
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    /* A signal to the transfer's whole process group must pass it by. */
-    setsid();
-    if (dup2(target, TARGET_FD) < 0 || dup2(watched, WATCHED_FD) < 0)
+    char nothing = 0;
+    if (read(LIFELINE_FD, &nothing, 1) != 0)
         _exit(0);
-    fd_close_range(FIRST_OTHER_FD, INT_MAX);
-    if (flock(WATCHED_FD, LOCK_EX) == 0 && staging_is_named(TARGET_FD, name, WATCHED_FD)) {
+    for (int try = 0; try < TRIES; try++) {
+        poll(NULL, 0, PAUSE_MS);
+        staging_clear_turn(TARGET_FD);
+        if (!staging_is_named(TARGET_FD, name, STAGING_FD))
+            continue;
         if (!keeps)
-            staging_prune(WATCHED_FD, NULL, 0, &ignored);
+            staging_prune(STAGING_FD, NULL, 0, &(struct error){0});
         unlinkat(TARGET_FD, name, AT_REMOVEDIR);
     }
     _exit(0);
 }
 
-pid_t janitor_start(int target, const char *name, bool keeps)
+/* What ends the transfer by its process group, or by its name, must pass this process by. */
+static void stand_apart(void)
 {
-    const int watched = openat(target, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (watched < 0)
-        return 0;
-    /* Where locks do not hold, it could not tell a running transfer from a dead one. */
-    const bool is_held = flock(watched, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    const pid_t pid = is_held ? fork() : -1;
-    if (pid == 0)
-        watch(target, watched, name, keeps);
-    close(watched);
-    return pid < 0 ? 0 : pid;
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setsid();
+    prctl(PR_SET_NAME, "ucx-janitor");
 }
 
-void janitor_dismiss(pid_t janitor)
+struct janitor janitor_start(int target, int staging, const char *name, bool keeps)
 {
-    if (janitor != 0)
-        process_reap(janitor, 0);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return (struct janitor){0};
+    const pid_t pid = fork();
+    if (pid == 0) {
+        stand_apart();
+        if (dup2(target, TARGET_FD) < 0 || dup2(staging, STAGING_FD) < 0 ||
+            dup2(ends[0], LIFELINE_FD) < 0)
+            _exit(0);
+        close(ends[1]);
+        fd_close_range(FIRST_OTHER_FD, INT_MAX);
+        watch(name, keeps);
+    }
+    close(ends[0]);
+    if (pid > 0)
+        return (struct janitor){pid, ends[1]};
+    close(ends[1]);
+    return (struct janitor){0};
+}
+
+void janitor_dismiss(struct janitor *janitor)
+{
+    if (janitor->pid != 0) {
+        process_reap(janitor->pid, 0);
+        close(janitor->lifeline);
+    }
+    *janitor = (struct janitor){0};
 }

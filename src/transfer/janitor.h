@@ -5,13 +5,18 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/*
- * Watches `name` in the directory `target`, which the caller has locked. With `keeps`, only an
- * empty one is removed. Returns 0 if there can be no janitor, which does not stop a transfer.
- */
-pid_t janitor_start(int target, const char *name, bool keeps);
+/* One that is zeroed is none. */
+struct janitor {
+    pid_t pid;
+    int lifeline; /* a pipe that closes when this process ends */
+};
 
-/* Call it before the lock is given up. */
-void janitor_dismiss(pid_t janitor);
+/*
+ * `staging` is the locked directory, which has `name` in `target`. With `keeps`, only an empty one
+ * is removed. If there can be no janitor, the transfer goes on without.
+ */
+struct janitor janitor_start(int target, int staging, const char *name, bool keeps);
+
+void janitor_dismiss(struct janitor *janitor);
 
 #endif

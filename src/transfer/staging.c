@@ -12,7 +12,6 @@
 #include "src/base/signals.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
-#include "src/transfer/janitor.h"
 #include "src/transfer/walk.h"
 
 enum {
@@ -91,7 +90,8 @@ int staging_open(struct staging *staging, struct job *job, uint64_t names_hash, 
     }
     /* One that was there already holds an earlier attempt. */
     const bool keeps = !staging->is_private && (resumable || job->resumes || !staging->is_new);
-    staging->janitor = janitor_start(job->fd[JOB_TARGET], staging->name, keeps);
+    staging->janitor =
+        janitor_start(job->fd[JOB_TARGET], job->fd[JOB_STAGING], staging->name, keeps);
     return 0;
 }
 
@@ -105,7 +105,7 @@ bool staging_close(struct staging *staging, const struct job *job, enum staging_
         staging_prune(job->fd[JOB_STAGING], NULL, 0, &ignored);
     const bool stays = unlinkat(job->fd[JOB_TARGET], staging->name, AT_REMOVEDIR) != 0;
     staging->name[0] = '\0';
-    janitor_dismiss(staging->janitor);
+    janitor_dismiss(&staging->janitor);
     return keeps && stays;
 }
 
@@ -137,6 +137,16 @@ void staging_end_turn(const struct job *job, int fd)
     if (fd < 0)
         return;
     unlinkat(job->fd[JOB_TARGET], TURN_NAME, AT_REMOVEDIR);
+    close(fd);
+}
+
+void staging_clear_turn(int target)
+{
+    const int fd = openat(target, TURN_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && staging_is_named(target, TURN_NAME, fd))
+        unlinkat(target, TURN_NAME, AT_REMOVEDIR);
     close(fd);
 }
 

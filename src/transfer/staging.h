@@ -7,8 +7,8 @@
 #define SRC_TRANSFER_STAGING_H
 
 #include <stddef.h>
-#include <sys/types.h>
 
+#include "src/transfer/janitor.h"
 #include "src/transfer/job.h"
 
 #define STAGING_PREFIX ".ucxtool-partial-"
@@ -17,7 +17,7 @@ struct staging {
     char name[64];   /* in the job's target; empty when there is none */
     bool is_private; /* another writer has the usual name, so nothing here can be resumed */
     bool is_new;
-    pid_t janitor;
+    struct janitor janitor;
 };
 
 /*
@@ -42,6 +42,9 @@ bool staging_close(struct staging *staging, const struct job *job, enum staging_
 /* Waits until no other tree is landing in the job's target. `*fd` is for ending the turn. */
 int staging_take_turn(const struct job *job, int *fd, struct error *err);
 void staging_end_turn(const struct job *job, int fd);
+
+/* Removes what a transfer that was killed in its turn has left of it. */
+void staging_clear_turn(int target);
 
 /* Identifies a path and its kind by the hash of its parent, which is 0 at depth 0. */
 uint64_t staging_hash(uint64_t parent, const char *name, bool is_directory);
