@@ -27,7 +27,7 @@ static void parse_lanes(struct lanes *lanes, const char *text)
         if (remote != NULL && remote < end &&
             sscanf(text, " lane[%*[0-9]]: %*[0-9]:%63s", lane->name) == 1) {
             char *path_index = strrchr(lane->name, '.');
-            if (path_index != NULL)
+            if (path_index != NULL && path_index != lane->name)
                 *path_index = '\0';
             lane->remote_domain = strtoul(remote + strlen(arrow), NULL, 10);
             snprintf(lane->roles, sizeof(lane->roles), "%.*s ", (int)(end - remote), remote);

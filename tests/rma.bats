@@ -78,7 +78,7 @@ load transfer
     local paused=$CLIENT
     ucxtool 0 put "$SERVED" copy --offset 12M <<<beside
     ucxtool 4 get "$SERVED" copy -o half --timeout 1
-    fails_with refused 'in use by another for 1.00 s$'
+    fails_with refused 'in use by another for 1.00 s; try again, or raise --timeout$'
     start_client put "$SERVED" copy second
     sleep 0.5
     touch go
