@@ -92,14 +92,18 @@ launch_client() {
     esac
 }
 
-# A cut drops what comes to that end. Shared memory cannot be cut, so there only the control
-# connection is.
+cut_link() { # NAMESPACE
+    ip netns exec "$1" nft -f - <<<"table inet test {
+        chain in { type filter hook input priority 0; drop; }
+        chain out { type filter hook output priority 0; drop; }
+    }"
+}
+
+# Shared memory cannot be cut, so there only the control connection is.
 strike() {
     case $FAULT_KIND:$TLS:$VICTIM in
-    cut:tcp:client) firewall "$A" drop ;;
-    cut:tcp:server) firewall "$B" drop ;;
-    cut:shm:client) firewall "$A" "tcp sport ${HOST#*:} drop" ;;
-    cut:shm:server) firewall "$A" "tcp dport ${HOST#*:} drop" ;;
+    cut:tcp:server) cut_link "$B" ;;
+    cut:*) cut_link "$A" ;;
     KILL:*) kill -KILL "${PROCESS[$VICTIM]}" ;;
     *) kill "-$FAULT_KIND" -- "-${PROCESS[$VICTIM]}" ;;
     esac
@@ -132,11 +136,26 @@ expected_of() { # END
     fi
 }
 
+# Waits for those ends, and notes when each exits, before any check can delay that.
+await_exits() {
+    local end state waiting=1 deadline=$((SECONDS + 60))
+    while ((waiting && SECONDS < deadline)); do
+        waiting=0
+        for end; do
+            [[ -z ${ENDED_AT[${PROCESS[$end]}]:-} ]] || continue
+            read -r _ _ state _ 2>/dev/null <"/proc/${PROCESS[$end]}/stat" || state=Z
+            if [[ $state == Z ]]; then ENDED_AT[${PROCESS[$end]}]=${EPOCHREALTIME/[.,]/}; else waiting=1; fi
+        done
+        sleep 0.02
+    done
+    ((!waiting))
+}
+
 # collect END MILLISECONDS: it exits that soon after the fault, as it should, and says why.
 collect() {
     local status=0 took
-    eventually are_gone "${PROCESS[$1]}"
-    took=$(((${EPOCHREALTIME/[.,]/} - STRUCK_AT) / 1000))
+    await_exits "$1"
+    took=$(((ENDED_AT[${PROCESS[$1]}] - STRUCK_AT) / 1000))
     wait "${PROCESS[$1]}" || status=$?
     STATUS[$1]=$status
     echo "    $1: status $status after $took ms; $(tail -n 1 "$1.err")"
@@ -184,6 +203,7 @@ collect_both() {
         if [[ $VICTIM == server && $FAULT_KIND =~ KILL|INT ]]; then collect server "$limit"; else collect_waiting_server; fi
         return
     fi
+    [[ $FAULT_KIND == STOP ]] || await_exits client server
     collect "$survivor" "$limit"
     [[ $FAULT_KIND != STOP ]] || resume_victim
     collect "$VICTIM" "$limit"
@@ -230,6 +250,7 @@ try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
     # A kill must show by itself. But until it has joined, a rank is only one that has yet to come.
     TIMEOUT=${TIMEOUT_MS}ms
     [[ ! $FAULT_KIND =~ KILL|INT ]] || { is_group && [[ $MOMENT == handshake ]]; } || TIMEOUT=10m
+    ENDED_AT=()
     rm -rf paused go port ./*.json data/{copy,back,.ucxtool-*}
 
     if is_group; then
