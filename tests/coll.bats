@@ -245,8 +245,10 @@ others_name() {
 @test "compare and report take its reports" {
     ucxtool 0 coll --ranks 2 --time 2ms -s 8,64K
     local base=$REPORT
-    jq '.results[0].repeats[].latency_us.p50 = 1e6' "$base" >slower.json
-    ucxtool 1 compare "$base" slower.json
+    # One wild repeat of a busy machine would leave any change in doubt.
+    jq '.results[0] |= (.repeats[].latency_us.p50 = .latency_us.p50)' "$base" >steady.json
+    jq '.results[0].repeats[].latency_us.p50 *= 1.3' steady.json >slower.json
+    ucxtool 1 compare steady.json slower.json
     holds '.results[0] | .verdict == "regressed" and .metric == "latency_p50_us"'
     "$UCXTOOL" report "$base" | grep -Eq '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
     "$UCXTOOL" report "$base" --format html | grep -q 'Bus bandwidth'

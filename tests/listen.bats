@@ -149,7 +149,9 @@ served() {
     start_listener --timeout 1
     for bytes in '' 'GET / HTTP/1.0\r\n\r\n' 'UCXT\xff\xff\xff\xff' 'UCXT\0\0\0\2{}' 'UCXT\0\0\1\0{'; do
         exec 9<>"/dev/tcp/127.0.0.1/$PORT"
-        printf '%b' "$bytes" >&9
+        # In one write, since the listener may hang up after the first.
+        printf '%b' "$bytes" >nonsense
+        cat nonsense >&9
         # The listener hangs up, at the latest after its timeout.
         run timeout 20 cat <&9
         ((status != 124))
