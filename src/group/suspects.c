@@ -194,8 +194,13 @@ static int try_host(struct inquiry *inquiry, uint32_t rank, struct error *err)
     return 0;
 }
 
-/* Of two ranks with the same share, the one whose links are at fault more often both ways is first.
- */
+/* A link that noise has slowed a little must not count for as much as one that is far too slow. */
+static double weight_of(const struct case_file *file)
+{
+    return log(fmax(1, fmin(file->doubt, 100)));
+}
+
+/* Of two ranks with the same share, the one whose links are worse, both ways together, is first. */
 static double suspicion_of(const struct inquiry *inquiry, uint32_t rank)
 {
     uint32_t doubted = 0;
@@ -206,8 +211,8 @@ static double suspicion_of(const struct inquiry *inquiry, uint32_t rank)
     const double share = doubted_share(inquiry, rank, &doubted, &partners);
     for (size_t other = 0; other < inquiry->ranks; other++)
         if (is_in_question(inquiry, (uint32_t)other))
-            ways += (inquiry->cases[(size_t)rank * inquiry->ranks + other].doubt > 0) +
-                    (inquiry->cases[other * inquiry->ranks + rank].doubt > 0);
+            ways += weight_of(&inquiry->cases[(size_t)rank * inquiry->ranks + other]) +
+                    weight_of(&inquiry->cases[other * inquiry->ranks + rank]);
     return share < HOST_SHARE ? 0 : share + ways * 1e-9;
 }
 
