@@ -23,7 +23,8 @@ four_nodes() { # [RAILS]
     done
 }
 
-BANDWIDTH=(mesh -t bw -s 256K)
+# Four ranks that spin on fewer cores take up to half of a link's rate from each other.
+BANDWIDTH=(mesh -t bw -s 256K --wait sleep)
 
 suspects_are() {
     holds "[.suspects[] | del(.reason) | with_entries(select(.value != null))] == $1"
@@ -56,10 +57,11 @@ suspects_are() {
 
 @test "one shaped link is found, drawn, and is a regression" {
     four_nodes
-    on_nodes 0 "${BANDWIDTH[@]}" -r 3
+    # Of fewer repeats, compare sets none aside, and a single slow one leaves the row inconclusive.
+    on_nodes 0 "${BANDWIDTH[@]}" -r 5
     local base=$REPORT
     shape 1 400 rail0 3 100
-    on_nodes 1 "${BANDWIDTH[@]}" -r 3
+    on_nodes 1 "${BANDWIDTH[@]}" -r 5
     suspects_are '[{kind: "link", from: 1, to: 3}]'
     fails_with check 'link from rank 1 .node1. to rank 3 .node3.'
     holds '.results[] | select(.from == 1 and .to == 3) | .alone and .bandwidth_bytes_per_s < 14e6'
