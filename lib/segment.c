@@ -45,8 +45,8 @@ static bool is_of_ucx(const char *name)
 }
 
 /*
- * UCX writes megabytes to a new segment before it
- * removes the name, and a process that dies meanwhile leaves them in /dev/shm until a reboot.
+ * UCX writes megabytes to a new segment before it removes the name, and a process that dies
+ * meanwhile leaves them in /dev/shm until a reboot.
  */
 int shm_open(const char *name, int oflag, mode_t mode)
 {

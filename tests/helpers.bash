@@ -177,6 +177,10 @@ on_terminal() {
     timeout -k 5 120 script -qec "$(printf '%q ' "${CLIENT_IN[@]}" "$UCXTOOL" "$@")" /dev/null </dev/null >screen
 }
 
+is_sanitized() {
+    [[ $(ldd "$UCXTOOL") == *libasan* ]]
+}
+
 needs_namespaces() {
     unshare --net --mount --ipc --pid --fork true 2>/dev/null ||
         skip "cannot make namespaces; run the tests as root"

@@ -3,10 +3,6 @@
 #   LOAD_CLIENTS  default: 400. scripts/check-load gives 10,000, and sets LOAD_FILES too.
 load transfer
 
-is_sanitized() {
-    [[ $(ldd "$UCXTOOL") == *libasan* ]]
-}
-
 @test "of mixed clients, 32 at a time and one in ten killed, the rest are right, and the listener stays flat" {
     local clients=${LOAD_CLIENTS:-400}
     own_shared_memory

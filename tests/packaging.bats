@@ -22,12 +22,12 @@ load helpers
 
 # These build for themselves, on the system's UCX, so one run of them is enough.
 builds_afresh() {
-    [[ $(ldd "$UCXTOOL") != *libasan* ]] || skip "the sanitizers add nothing to this"
+    ! is_sanitized || skip "the sanitizers add nothing to this"
     ! grep -q -e -rpath "$BUILD/settings" || skip "this build has a UCX of its own"
     MAKE=(env -u CFLAGS -u BUILD make -s -j 2 CFLAGS=-O0)
 }
 
-# The user has a home, and no other file of the test's or the checkout's.
+# The user has no home, and no file of the test's or the checkout's.
 benches_as_a_user() { # PREFIX
     if ((EUID != 0)); then
         UCXTOOL=$1/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -s 8

@@ -62,7 +62,7 @@ holds_to_header() {
 
 @test "the bundle runs from anywhere on its own libraries, and has its own checks" {
     local bundle="$PWD/a place/ucxtool-bundle" runner prefix
-    [[ $(ldd "$UCXTOOL") != *libasan* ]] || skip "the sanitizers add nothing to this"
+    ! is_sanitized || skip "the sanitizers add nothing to this"
     prefix=$(grep -oP -- '-isystem\K\S+(?=/include )' "$BUILD/settings" | grep -vx /usr || true)
     env -u CFLAGS make -s -j 2 -C "$ROOT" bundle-checks "BUILD=$PWD/build" CFLAGS=-O0 "UCX_PREFIX=$prefix"
     mkdir 'a place'

@@ -106,8 +106,7 @@ static int try_link(struct inquiry *inquiry, size_t link, struct error *err)
         return 0;
     file->is_tried = true;
     inquiry->trials_left -= inquiry->trials_left > 0;
-    /* Alone it may be faster than the others were together, and still slower than they are alone.
-     */
+    /* Alone it may beat what the others did together, and still lose to what they do alone. */
     const struct gauge *before = gauges_find_worst(&inquiry->gauges, reading, &shortfall);
     if (measure_alone(inquiry, link, reading, err) != 0)
         return -1;

@@ -198,11 +198,10 @@ void end_add_remedy(struct error *err)
         return;
     if (strstr(err->message, WORKER_FAILED) != NULL)
         error_append(err, "; see the peer's stderr, and the path with 'ucxtool info HOST'");
+    else if (strstr(err->message, "timed out") != NULL)
+        error_append(err, "; check the link and both hosts' load, or raise --timeout");
     else
-        error_append(err, "; %s",
-                     strstr(err->message, "timed out") != NULL
-                         ? "check the link and both hosts' load, or raise --timeout"
-                         : "see the peer's stderr, and its kernel's log");
+        error_append(err, "; see the peer's stderr, and its kernel's log");
 }
 
 void end_abandon(struct end *end, const struct error *err)

@@ -96,25 +96,26 @@ def crowd(port):
     time.sleep(60)
 
 
-def impostor(port):
-    """A listener without the key."""
+def accept_one(port):
     with socket.create_server(("127.0.0.1", port)) as server:
         print(server.getsockname()[1], flush=True)
         server.settimeout(20)
-        connection, _ = server.accept()
-        send(connection, {"type": "challenge", "protocol": 1, "auth": True, "nonce": NONCE})
-        send(connection, {"type": "welcome", "proof": receive(connection)["proof"]})
-        print(len(connection.recv(1)))
+        return server.accept()[0]
+
+
+def impostor(port):
+    """A listener without the key."""
+    connection = accept_one(port)
+    send(connection, {"type": "challenge", "protocol": 1, "auth": True, "nonce": NONCE})
+    send(connection, {"type": "welcome", "proof": receive(connection)["proof"]})
+    print(len(connection.recv(1)))
 
 
 def successor(port):
     """A listener of a later protocol version."""
-    with socket.create_server(("127.0.0.1", port)) as server:
-        print(server.getsockname()[1], flush=True)
-        server.settimeout(20)
-        connection, _ = server.accept()
-        send(connection, {"type": "challenge", "protocol": 2, "ucxtool": "9.0.0"})
-        print(len(connection.recv(1)))
+    connection = accept_one(port)
+    send(connection, {"type": "challenge", "protocol": 2, "ucxtool": "9.0.0"})
+    print(len(connection.recv(1)))
 
 
 def main(act, port):
