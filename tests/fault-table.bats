@@ -30,13 +30,14 @@ MOMENTS=(handshake connect run commit close)
 
 declare -gA PROCESS STATUS
 
+# Over shared memory both ends are in one namespace, so a cut is the same at either.
 rows_of() {
     local points index
     read -ra points < <(grep -E "^ +$COMMAND " <<<"$TABLE")
     for index in "${!MOMENTS[@]}"; do
         [[ ${points[index + 1]} == - ]] ||
             printf "%s ${MOMENTS[index]} ${points[index + 1]}\n" {shm,tcp}\ {client,server}\ {KILL,STOP,INT,cut}
-    done
+    done | grep -v '^shm client cut'
 }
 
 sample() {
