@@ -23,7 +23,7 @@ four_nodes() { # [RAILS]
     done
 }
 
-# Four ranks that spin on fewer cores take up to half of a link's rate from each other.
+# Four ranks that spin on fewer cores take up to a third of a link's rate from each other.
 BANDWIDTH=(mesh -t bw -s 256K --wait sleep)
 
 suspects_are() {

@@ -63,6 +63,8 @@ struct janitor janitor_start(int target, int staging, const char *name, bool kee
         if (dup2(target, TARGET_FD) < 0 || dup2(staging, STAGING_FD) < 0 ||
             dup2(ends[0], LIFELINE_FD) < 0)
             _exit(0);
+        /* On an old kernel the range stops short of high descriptors, and this one must go. */
+        close(ends[1]);
         fd_close_range(FIRST_OTHER_FD, INT_MAX);
         watch(name, keeps);
     }
