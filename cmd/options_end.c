@@ -9,6 +9,8 @@
 #include "src/base/units.h"
 #include "src/peer/settings.h"
 
+#define DEFAULT_TIMEOUT (30 * NS_PER_S)
+
 enum {
     TLS = KEYS_END,
     UCX,
@@ -109,6 +111,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         set_data_ports(options->own_settings[SIDE_LOCAL], arg, &err);
         break;
     case TIMEOUT:
+        options->timeout_given = true;
         units_parse_duration(arg, &options->timeout, &err);
         break;
     default:

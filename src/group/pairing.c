@@ -39,6 +39,7 @@ static void lead(const cJSON *order, int fd, struct report *report, struct error
         .given_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
         .given_interface = hello_interface(order),
         .timeout = hello_timeout(order),
+        .timeout_given = true,
         .settings = json_get(order, "shared"),
         .sleeps = json_flag(order, "sleeps"),
         .tuned = json_flag(order, "tuned"),

@@ -190,7 +190,7 @@ int probe_links(const struct prober *prober, struct probe *probes, size_t count,
     struct hub *hub = prober->hub;
     struct round round = {.prober = prober,
                           .timeout =
-                              hub->timeout == DEFAULT_TIMEOUT ? LINK_TIMEOUT_NS : hub->timeout};
+                              hub->options->end.timeout_given ? hub->timeout : LINK_TIMEOUT_NS};
     for (size_t i = 0; i < count; i++)
         if (can_start(prober, &probes[i]))
             start(&round, &probes[i]);

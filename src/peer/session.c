@@ -71,8 +71,8 @@ static int introduce(struct session *session, bool measures, struct error *err)
 
     peer->host =
         report_add_host(session->report, cJSON_Duplicate(json_get(peer->hello, "host"), true));
-    end_set_limits(&session->end, timeout,
-                   mixes_ucx(session) && timeout == DEFAULT_TIMEOUT ? MIXED_STALL_NS : timeout,
+    const bool stalls_sooner = mixes_ucx(session) && !session->options->timeout_given;
+    end_set_limits(&session->end, timeout, stalls_sooner ? MIXED_STALL_NS : timeout,
                    hello_timeout(peer->hello));
     session->same_machine = party_shares_machine(local, peer);
     return json_flag(peer->hello, "queued") ? await_turn(session, err) : 0;

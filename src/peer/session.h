@@ -9,8 +9,6 @@
 #include "src/peer/party.h"
 #include "src/peer/ssh.h"
 
-#define DEFAULT_TIMEOUT (30 * NS_PER_S)
-
 enum peer_kind {
     PEER_NONE,
     PEER_LOCAL,  /* a child process, reached through a socket that no one else has */
@@ -31,6 +29,7 @@ struct session_options {
     struct interface given_interface;
     struct key_options key;
     int64_t timeout;
+    bool timeout_given;              /* some waits are shorter unless the user has chosen */
     cJSON *settings;                 /* for both ends */
     cJSON *own_settings[SIDE_COUNT]; /* for one end: devices and ports */
     const char *cpus[SIDE_COUNT];    /* NULL leaves the affinity alone */
