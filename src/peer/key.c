@@ -73,8 +73,9 @@ static int read_file(struct key *key, const char *path, struct error *err)
     if (file == NULL || ferror(file) || fstat(fileno(file), &status) != 0)
         result = fail(err, ERROR_SYSTEM, "cannot read the key file %s: %m", path);
     else if ((result = take(key, bytes, length, path, err)) == 0 && S_ISREG(status.st_mode) &&
-             (status.st_mode & S_IROTH) != 0)
-        say("warning: other users can read the key file; run: chmod 600 %s", path);
+             (status.st_mode & 066) != 0)
+        say("warning: other users can %s the key file; run: chmod 600 %s",
+            (status.st_mode & 044) != 0 ? "read" : "change", path);
     if (file != NULL)
         fclose(file);
     return result;
