@@ -45,13 +45,14 @@ static bool is_of_ucx(const char *name)
 }
 
 /*
- * UCX writes megabytes to a new segment before it removes the name, and a process that dies
- * meanwhile leaves them in /dev/shm until a reboot.
+ * A segment that needs no name is kept out of /dev/shm, for two reasons. UCX writes megabytes to a
+ * new one before it removes the name, and a process that dies meanwhile would leave them there. And
+ * a container's /dev/shm has 64 MB, which is enough for only a few workers.
  */
 int shm_open(const char *name, int oflag, mode_t mode)
 {
     const int nameless = (oflag & O_EXCL) != 0 && is_of_ucx(name) && needs_no_name()
-                             ? open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, mode)
+                             ? memfd_create(name + 1, MFD_CLOEXEC)
                              : -1;
     return nameless >= 0 ? nameless : REAL(shm_open)(name, oflag, mode);
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "lib/inventory.h"
@@ -15,6 +16,9 @@
 
 #define NET_CLASS "/sys/class/net/"
 #define RDMA_CLASS "/sys/class/infiniband/"
+
+/* UCX's posix transport allocates nothing unless /dev/shm has this much room. */
+#define LEAST_FREE_SHM (UINT64_C(16) << 20)
 
 static cJSON *add_device(cJSON *devices, const struct inventory *inventory, const char *name,
                          const char *kind, double bits_per_s)
@@ -105,6 +109,10 @@ static void add_system(cJSON *survey)
         json_set_count(survey, "memlock_bytes", limit.rlim_cur);
     else
         json_set_copy(survey, "memlock_bytes", NULL);
+
+    struct statvfs shm = {0};
+    statvfs("/dev/shm", &shm);
+    json_set_flag(survey, "dev_shm_is_full", shm.f_bavail * shm.f_bsize < LEAST_FREE_SHM);
 
     char text[16];
     const char *scope = file_peek(text, sizeof(text), "/proc/sys/kernel/yama/ptrace_scope");

@@ -36,22 +36,47 @@ static bool find_shm_obstacle(const struct party *first, const struct party *sec
     return true;
 }
 
-/* Returns false if no transport is left. */
-static bool rule_out_shm(struct party *party)
+/* Adds an item of UCX_TLS to `tls`. An alias that includes `family` becomes its other members. */
+static void add_unless_of(char *tls, size_t size, const struct party *party, const char *item,
+                          const char *family)
+{
+    const cJSON *transport = NULL;
+    if (transport_matches(item, family) || strcmp(item, "self") == 0)
+        return;
+    if (!transport_matches(family, item)) {
+        text_append(tls, size, "%s%s", tls[0] == '\0' ? "" : ",", item);
+        return;
+    }
+    cJSON_ArrayForEach (transport, json_get(party->survey, "transports")) {
+        const char *name = json_text(transport, "name");
+        if (transport_matches(name, item) && !transport_matches(name, family))
+            text_append(tls, size, "%s%s", tls[0] == '\0' ? "" : ",", name);
+    }
+}
+
+/* Takes the transports of `family` out of UCX_TLS. Returns false if no transport would be left. */
+static bool rule_out(struct party *party, const char *family)
 {
     const char *rest = party_setting(party, "UCX_TLS");
     char tls[1024] = "";
     if (rest == NULL || text_list_has(rest, "all"))
-        snprintf(tls, sizeof(tls), "^sm");
+        snprintf(tls, sizeof(tls), "^%s", family);
     else if (rest[0] == '^')
-        snprintf(tls, sizeof(tls), "%s,sm", rest);
+        snprintf(tls, sizeof(tls), "%s,%s", rest, family);
     else
         for (char item[64]; text_next_item(&rest, item, sizeof(item));)
-            if (!transport_matches(item, "shm") && strcmp(item, "self") != 0)
-                text_append(tls, sizeof(tls), "%s%s", tls[0] == '\0' ? "" : ",", item);
+            add_unless_of(tls, sizeof(tls), party, item, family);
     if (tls[0] != '\0')
         party_set(party, "UCX_TLS", tls);
     return tls[0] != '\0';
+}
+
+/* UCX 1.13 fails to start if it has no room there. The sysv transport does the same job. */
+static void avoid_full_dev_shm(const struct company *company)
+{
+    for (struct party *party = company->parties; party < company->parties + company->count; party++)
+        if (json_flag(party->survey, "dev_shm_is_full") && party_may_use(party, "posix"))
+            rule_out(party, "posix");
 }
 
 static int settle_shm(const struct company *company, struct error *err)
@@ -66,7 +91,7 @@ static int settle_shm(const struct company *company, struct error *err)
     if (obstacle[0] == '\0')
         return 0;
     for (size_t i = 0; i < company->count; i++)
-        if (!rule_out_shm(&company->parties[i]))
+        if (!rule_out(&company->parties[i], "sm"))
             return fail(
                 err, ERROR_PEER,
                 "shared memory cannot be used, because the ends %s; allow another transport",
@@ -133,5 +158,6 @@ int negotiate(const struct company *company, struct error *err)
     for (size_t i = 0; i < company->count; i++)
         if (devices_choose(&company->parties[i], err) != 0)
             return -1;
+    avoid_full_dev_shm(company);
     return settle_shm(company, err) != 0 ? -1 : settle_wire_sizes(company, err);
 }
