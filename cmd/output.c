@@ -6,8 +6,8 @@
 #include "cmd/options.h"
 #include "cmd/status.h"
 #include "src/base/file.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 #include "src/group/launcher.h"
 
 enum {

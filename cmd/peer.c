@@ -2,8 +2,8 @@
 
 #include "cmd/commands.h"
 #include "cmd/status.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 #include "src/group/agent.h"
 #include "src/peer/hello.h"
 #include "src/peer/ssh.h"

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 
 int status_of(const struct error *outcome)
 {
@@ -15,6 +15,7 @@ int status_of(const struct error *outcome)
     };
     if (outcome->kind != ERROR_NONE) {
         say("%s", outcome->message);
+        log_finish();
         signals_reraise();
     }
     return (int)statuses[outcome->kind];

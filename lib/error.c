@@ -1,8 +1,10 @@
 #include "lib/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *const kind_names[] = {
     [ERROR_NONE] = "none",       [ERROR_CHECK] = "check",
@@ -16,9 +18,12 @@ fill(struct error *err, enum side side, enum error_kind kind, const char *format
 {
     if (err->kind != ERROR_NONE)
         return;
+    const bool is_out_of_descriptors = errno == EMFILE && strstr(format, "%m") != NULL;
     err->kind = kind;
     err->side = side;
     vsnprintf(err->message, sizeof(err->message), format, args);
+    if (is_out_of_descriptors)
+        error_append(err, "; the limit is %ld, so raise 'ulimit -n'", sysconf(_SC_OPEN_MAX));
 }
 
 void error_set(struct error *err, enum error_kind kind, const char *format, ...)

@@ -2,6 +2,8 @@
 #ifndef LIB_ERROR_H
 #define LIB_ERROR_H
 
+#include <stdbool.h>
+
 enum error_kind {
     ERROR_NONE,
     ERROR_CHECK,
@@ -34,6 +36,7 @@ struct error {
     enum error_kind kind;
     enum side side;
     char message[1536];
+    bool tells_state; /* the message says what has become of the files or the range */
 };
 
 /* The first error wins: these leave one that is already set alone. `%m` works in the format. */

@@ -32,7 +32,16 @@ load helpers
     printf '\xef\xbb\xbf%s \r\n\r\n' "$(<sample)" >edited
     chmod 644 edited
     ucxtool 0 info "$HOST" --key-file edited
-    grep -q 'chmod 600' stderr
+    grep -q 'can read the key file; run: chmod 600' stderr
+    chmod 640 edited
+    ucxtool 0 info "$HOST" --key-file edited
+    grep -q 'can read the key file' stderr
+    chmod 620 edited
+    ucxtool 0 info "$HOST" --key-file edited
+    grep -q 'can change the key file' stderr
+    chmod 600 edited
+    ucxtool 0 info "$HOST" --key-file edited
+    [[ $(<stderr) != *'key file'* ]]
 }
 
 @test "a key file that is missing or holds no key is named" {

@@ -123,7 +123,17 @@ resumes() { # SOURCE FILTER [OPTION...]
 @test "a stored partial transfer of format 1 is resumed" {
     mkdir -p served copy/sub
     tar xzf "$ROOT/tests/samples/partial-format1.tar.gz" --no-same-owner -C served
-    yes 'format 1' | head -c 20M >copy/sub/large
+    head -c 20M <(yes 'format 1') >copy/sub/large
+    ln -s sub/large copy/link
+    serve_dir
+    resumes copy '. == 5'
+}
+
+@test "a stored partial transfer of format 2 is resumed, with its inner directory" {
+    mkdir -p served copy/sub
+    tar xzpf "$ROOT/tests/samples/partial-format2.tar.gz" --no-same-owner -C served
+    chmod g+s served/copy/sub
+    head -c 20M <(yes 'format 2') >copy/sub/large
     ln -s sub/large copy/link
     serve_dir
     resumes copy '. == 5'

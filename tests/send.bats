@@ -309,28 +309,6 @@ unlock() {
     ucxtool 0 put "$SERVED" file file --no-sync
 }
 
-@test "a merge that could not finish is refused before any file is replaced" {
-    needs_namespaces
-    mkdir -p {served/,}tree/{mounted,foreign}
-    echo old >served/tree/file
-    echo new | tee tree/file tree/mounted/file >tree/foreign/file
-    chown 65534 served/tree/foreign
-    without_privilege
-    LISTENER_IN=(unshare --mount sh -c 'mount -t tmpfs none served/tree/mounted && exec "$@"' sh
-        "${LISTENER_IN[@]}")
-    serve_dir
-    mv tree/mounted .
-    ucxtool 6 send "$SERVED" tree
-    fails_with system 'tree/foreign/file: Permission denied'
-    rm tree/foreign/file
-    mv mounted tree/
-    ucxtool 4 send "$SERVED" tree
-    fails_with refused 'another file system'
-    [[ $(<served/tree/file) == old ]]
-    ucxtool 0 send "$SERVED" tree/mounted/file --as tree/mounted/file --manifest sums
-    [[ $(<sums) == *'  tree/mounted/file' ]]
-}
-
 @test "a signal, or a lost sender, does not cut a merge short" {
     local victim
     mkdir -p tree served/tree

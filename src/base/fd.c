@@ -11,20 +11,48 @@
 /* The most that Linux allows an ordinary user by default. */
 #define WIDE_PIPE (1 << 20)
 
+struct fd_path fd_path(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int fd_reopen(int fd, int flags)
 {
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    return open(path, flags | O_CLOEXEC | O_NOCTTY);
+    return open(fd_path(fd).text, flags | O_CLOEXEC | O_NOCTTY);
+}
+
+FILE *fd_stream(int fd, const char *mode)
+{
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
+    if (stream == NULL && fd >= 0)
+        close(fd);
+    return stream;
 }
 
 FILE *fd_reopen_stream(int fd, const char *mode)
 {
-    const int own = fd_reopen(fd, mode[0] == 'r' ? O_RDONLY : O_WRONLY);
-    FILE *stream = own < 0 ? NULL : fdopen(own, mode);
-    if (stream == NULL && own >= 0)
-        close(own);
+    return fd_stream(fd_reopen(fd, mode[0] == 'r' ? O_RDONLY : O_WRONLY), mode);
+}
+
+DIR *fd_list_directory(int parent, const char *name)
+{
+    const int fd = fd_open_directory(parent, name);
+    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    if (stream == NULL && fd >= 0)
+        close(fd);
     return stream;
+}
+
+int fd_open_directory(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+int fd_enter_directory(int parent, const char *name)
+{
+    return openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 int fd_finish_opening(int fd, int flags)

@@ -2,9 +2,25 @@
 #ifndef SRC_BASE_FD_H
 #define SRC_BASE_FD_H
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/stat.h>
+
+/* A path that leads to the open file, for calls that take no descriptor opened with O_PATH. */
+struct fd_path {
+    char text[32];
+};
+
+struct fd_path fd_path(int fd);
+
+/* These follow no symlink. The last needs no right to read, and is only for the *at() calls. */
+DIR *fd_list_directory(int parent, const char *name);
+int fd_open_directory(int parent, const char *name);
+int fd_enter_directory(int parent, const char *name);
+
+/* Takes `fd` over, which may be -1. */
+FILE *fd_stream(int fd, const char *mode);
 
 /* Opens the same file again, with a position, flags and locks of its own. */
 int fd_reopen(int fd, int flags);

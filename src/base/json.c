@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/base/log.h"
 #include "src/base/text.h"
 
 #define LARGEST_EXACT 9007199254740992.0

@@ -2,23 +2,30 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 
 static volatile sig_atomic_t caught;
+static bool is_deferring;
 
 static void on_signal(int number)
 {
     caught = number;
 }
 
+/* Every signal that ends a process by default, except SIGKILL and those that tell of a crash. */
 static sigset_t stop_signals(void)
 {
+    static const int numbers[] = {SIGINT,  SIGTERM,   SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,  SIGALRM,
+                                  SIGXCPU, SIGVTALRM, SIGPROF, SIGIO,   SIGPWR,  SIGSTKFLT};
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGHUP);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(&set, number);
     return set;
 }
 
@@ -41,28 +48,52 @@ void signals_catch(void)
 {
     const struct sigaction action = {.sa_handler = on_signal};
     const sigset_t stops = stop_signals();
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    /* Under nohup it stays ignored. */
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
-        sigaction(SIGHUP, &action, NULL);
+    for (int number = 1; number <= SIGRTMAX; number++) {
+        struct sigaction before;
+        /* Under nohup SIGHUP stays ignored, and a profiler keeps its own signal. */
+        if (sigismember(&stops, number) && sigaction(number, NULL, &before) == 0 &&
+            (before.sa_handler == SIG_DFL || number == SIGINT || number == SIGTERM))
+            sigaction(number, &action, NULL);
+    }
     sigprocmask(SIG_UNBLOCK, &stops, NULL);
     /* A blocked SIGCONT still continues the process, and stays pending as a record of that. */
     const sigset_t continues = continue_signal();
     sigprocmask(SIG_BLOCK, &continues, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     /* A parent that ignored it would leave this process unable to learn how a child ended. */
     signal(SIGCHLD, SIG_DFL);
 }
 
+void signals_ignore(void)
+{
+    const sigset_t stops = stop_signals();
+    for (int number = 1; number <= SIGRTMAX; number++)
+        if (sigismember(&stops, number))
+            signal(number, SIG_IGN);
+}
+
+void signals_defer(bool defers)
+{
+    is_deferring = defers;
+}
+
+bool signals_asked_to_stop(void)
+{
+    return caught == SIGINT || caught == SIGTERM || caught == SIGHUP;
+}
+
 int signals_check(struct error *err)
 {
-    if (caught == 0)
+    if (caught == 0 || is_deferring)
         return 0;
-    if (caught == SIGHUP)
-        return fail(err, ERROR_INTERRUPTED, "interrupted by SIGHUP");
+    if (!signals_asked_to_stop())
+        return fail(err, ERROR_INTERRUPTED, "interrupted by signal %d (%s)", caught,
+                    strsignal(caught));
     return fail(err, ERROR_INTERRUPTED, "interrupted by %s",
-                caught == SIGINT ? "SIGINT" : "SIGTERM");
+                caught == SIGINT   ? "SIGINT"
+                : caught == SIGHUP ? "SIGHUP"
+                                   : "SIGTERM");
 }
 
 int signals_poll(struct pollfd *fds, size_t count, int64_t deadline, struct error *err)
@@ -75,7 +106,7 @@ int signals_poll(struct pollfd *fds, size_t count, int64_t deadline, struct erro
     int ready = 0;
 
     sigprocmask(SIG_BLOCK, &stops, &usual);
-    if (caught == 0)
+    if (caught == 0 || is_deferring)
         ready = ppoll(fds, count, deadline == NEVER ? NULL : &timeout, &usual);
     if (ready < 0 && errno == EINTR)
         ready = 0;

@@ -1,4 +1,7 @@
-/* SIGINT, SIGTERM and SIGHUP end this wait and every later one, so that a command can clean up. */
+/*
+ * A signal that would end the process ends this wait and every later one instead, so that a command
+ * can clean up.
+ */
 #ifndef SRC_BASE_SIGNALS_H
 #define SRC_BASE_SIGNALS_H
 
@@ -9,8 +12,17 @@
 
 #include "lib/error.h"
 
-/* Also ignores SIGPIPE, so that a closed pipe is an error like any other. */
+/* Also ignores SIGPIPE and SIGXFSZ, so that a failed write is an error like any other. */
 void signals_catch(void);
+
+/* Ignores all the signals that signals_catch() would catch, in every thread. */
+void signals_ignore(void);
+
+/* While it `defers`, waits go on as if no signal had been caught. That is for cleaning up. */
+void signals_defer(bool defers);
+
+/* Whether the signal that was caught is SIGINT, SIGTERM or SIGHUP. */
+bool signals_asked_to_stop(void);
 
 /* Fails with ERROR_INTERRUPTED once a signal has been caught. */
 int signals_check(struct error *err);

@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The length of the printable UTF-8 character at `at`, or 0. */
 static size_t printable_length(const unsigned char *at)
@@ -130,16 +129,4 @@ bool text_from_hex(void *bytes, size_t length, const char *hex)
         byte[i] = (uint8_t)((strchr(hex_digits, hex[0]) - hex_digits) * 16 +
                             (strchr(hex_digits, hex[1]) - hex_digits));
     return true;
-}
-
-void say(const char *format, ...)
-{
-    char line[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof(line), format, args);
-    va_end(args);
-    text_clean(line);
-    /* On a terminal, a progress line may be in the way. */
-    fprintf(stderr, "%sucxtool: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", line);
 }

@@ -40,7 +40,4 @@ void text_to_hex(char *hex, const void *bytes, size_t length);
 /* Returns false unless `hex` spells exactly `length` bytes. */
 bool text_from_hex(void *bytes, size_t length, const char *hex);
 
-/* Writes one line to stderr, cleaned, after the program's name. */
-void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 #endif

@@ -161,8 +161,8 @@ static void hear_pair(struct agent *agent)
     cJSON *frame = NULL;
     const int result = channel_read(&agent->to_pair, &frame, &closed);
     if (result < 0 && agent->owes_result) {
-        const struct error ended = {ERROR_SYSTEM, SIDE_LOCAL,
-                                    "the measuring process of this end was ended"};
+        const struct error ended = {.kind = ERROR_SYSTEM,
+                                    .message = "the measuring process of this end was ended"};
         frame = frame_new("measured");
         json_set(frame, "error", frame_of_error(&ended));
     }

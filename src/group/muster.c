@@ -90,9 +90,8 @@ static int open_door(struct muster *muster, struct error *err)
         snprintf(address.host, sizeof(address.host), "127.0.0.1");
     else if (!address_is_numeric(address.host))
         address.host[0] = '\0';
-    muster->lobby.timeout = muster->hub->timeout;
-    muster->lobby.slots = LOBBY_SLOTS;
-    if (key_load(&muster->lobby.key, &muster->hub->options->end.key, err) != 0)
+    if (lobby_open(&muster->lobby, muster->hub->timeout, muster->hub->size, err) != 0 ||
+        key_load(&muster->lobby.key, &muster->hub->options->end.key, err) != 0)
         return -1;
     struct error failure = {0};
     if ((muster->socket_fd = tcp_listen(&address, &failure)) < 0) {
@@ -161,7 +160,7 @@ static void receive_arrival(struct muster *muster, struct channel *channel)
     } else if (check_arrival(muster, hello, &refusal) != 0) {
         if (refusal.kind == ERROR_USAGE)
             muster->refusal = refusal;
-        lobby_turn_away(channel, &refusal);
+        lobby_turn_away(&muster->lobby, channel, &refusal);
         cJSON_Delete(hello);
     } else {
         const uint32_t rank = (uint32_t)json_count(hello, "rank");

@@ -65,7 +65,7 @@ void pairing_run(const cJSON *order, int fd)
     channel_open(&channel, fd, CHANNEL_LIMIT);
     if (!json_flag(order, "leads")) {
         const struct attend_options options = {
-            .timeout = hello_timeout(order), .trusts = true, .interface = &interface, .desk = -1};
+            .timeout = hello_timeout(order), .trusts = true, .interface = &interface};
         attend(&channel, &options, &report, &err);
         _exit(EXIT_SUCCESS);
     }

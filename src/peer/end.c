@@ -5,6 +5,7 @@
 
 #include "lib/clock.h"
 #include "lib/worker.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
 
@@ -115,6 +116,13 @@ static int fail_for_stall(struct end *end, struct error *err)
     return -1;
 }
 
+static cJSON *new_beat(const struct end *end)
+{
+    cJSON *beat = frame_new("beat");
+    json_set_u64(beat, "pulse", end->pulse);
+    return beat;
+}
+
 /* Sends a heartbeat if one is due, and fails if a limit has passed. */
 static int keep_time(struct end *end, struct error *err)
 {
@@ -140,11 +148,7 @@ static int keep_time(struct end *end, struct error *err)
         !end->control.is_open || now - end->heard_at < 4 * end->heartbeat.interval;
     if (end->stall_limit != NEVER && now - end->moved_at >= end->stall_limit && peer_alive)
         return fail_for_stall(end, err);
-    if (!end->control.is_open)
-        return 0;
-    cJSON *beat = frame_new("beat");
-    json_set_u64(beat, "pulse", end->pulse);
-    return end_tell_peer(end, beat, err);
+    return end->control.is_open ? end_tell_peer(end, new_beat(end), err) : 0;
 }
 
 int end_await(struct end *end, int doorbell, struct event *event, struct error *err)
@@ -184,6 +188,25 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
         }
     }
     return result < 0 ? -1 : 0;
+}
+
+enum commit_state end_finish_commit(struct end *end)
+{
+    enum commit_state state = crew_forbid_commit(&end->crew);
+    if (state == COMMIT_RUNNING)
+        say("the files are being put in place; waiting until all of them are");
+    for (; state == COMMIT_RUNNING; state = crew_forbid_commit(&end->crew)) {
+        struct error lost = {0};
+        cJSON *frame = NULL;
+        if (!end->control.is_open || !heartbeat_take(&end->heartbeat, clock_ns()))
+            continue;
+        while (channel_read(&end->control, &frame, &lost) > 0)
+            cJSON_Delete(frame);
+        end->pulse++;
+        if (lost.kind != ERROR_NONE || channel_send(&end->control, new_beat(end), 0, &lost) != 0)
+            channel_close(&end->control);
+    }
+    return state;
 }
 
 int end_stop_crew(struct end *end, struct error *err)

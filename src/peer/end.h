@@ -42,6 +42,9 @@ int end_await(struct end *end, int doorbell, struct event *event, struct error *
 int end_tell_peer(struct end *end, cJSON *frame, struct error *err);
 int end_tell_runner(struct end *end, size_t runner, cJSON *frame, struct error *err);
 
+/* Lets a commit that is running finish, whatever signals come, while the heartbeats go on. */
+enum commit_state end_finish_commit(struct end *end);
+
 /* Stops the runners in order. */
 int end_stop_crew(struct end *end, struct error *err);
 

@@ -22,6 +22,7 @@ cJSON *frame_of_error(const struct error *error)
     json_set_text(frame, "kind", error_kind_name(error->kind));
     json_set_flag(frame, "yours", error->side == SIDE_PEER);
     json_set_text(frame, "message", error->message);
+    json_set_flag(frame, "tells_state", error->tells_state);
     return frame;
 }
 
@@ -54,6 +55,8 @@ int frame_fail(const cJSON *frame, struct error *err)
         kind = ERROR_PEER;
     const bool ours = json_flag(frame, "yours") && kind != ERROR_PEER;
     frame_swap_sides(message, sizeof(message), json_text(frame, "message"));
+    if (err->kind == ERROR_NONE)
+        err->tells_state = json_flag(frame, "tells_state");
     return fail_on(err, ours ? SIDE_LOCAL : SIDE_PEER, kind, "the peer reports: %s", message);
 }
 

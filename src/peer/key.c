@@ -13,6 +13,7 @@
 #include <openssl/rand.h>
 
 #include "src/base/file.h"
+#include "src/base/log.h"
 #include "src/base/text.h"
 
 enum {

@@ -21,8 +21,8 @@ static int start_local_peer(struct session *session, struct error *err)
     struct channel channel;
     channel_open(&channel, fd, CHANNEL_LIMIT);
     if (pid == 0) {
-        const struct attend_options options = {
-            .timeout = session->options->timeout, .trusts = true, .desk = -1};
+        const struct attend_options options = {.timeout = session->options->timeout,
+                                               .trusts = true};
         struct report unseen;
         report_open_served(&unseen, "");
         attend(&channel, &options, &unseen, err);

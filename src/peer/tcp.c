@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 #include "src/base/units.h"
 
 #define RETRY_NS (50 * NS_PER_MS)

@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "src/base/file.h"
-#include "src/base/text.h"
+#include "src/base/log.h"
 
 enum {
     MAX_WARNINGS = 100

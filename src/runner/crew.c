@@ -15,12 +15,15 @@
 #include "lib/segment.h"
 #include "lib/worker.h"
 #include "src/base/cpus.h"
+#include "src/base/fd.h"
 #include "src/base/preload.h"
 #include "src/base/process.h"
 #include "src/peer/settings.h"
 
 enum {
-    STARVED_BEATS = 2
+    STARVED_BEATS = 2,
+    COMMIT_POLL_MS = 2,
+    SPARE_DESCRIPTORS = 32,
 };
 
 /* Puts the descriptors where a runner expects them, and executes it. Returns only on failure. */
@@ -90,6 +93,12 @@ int crew_start(struct crew *crew, size_t count, const cJSON *settings, const cha
     if (crew->count != 0 || count == 0 || count > CREW_MAX)
         return fail(err, ERROR_REFUSED, "cannot start %zu worker processes; the limit is %d", count,
                     CREW_MAX);
+    const size_t limit = fd_raise_limit(count + SPARE_DESCRIPTORS);
+    if (limit <= count)
+        return fail(
+            err, ERROR_SYSTEM,
+            "the limit of %zu open files is too low for %zu worker processes; raise 'ulimit -n'",
+            limit, count);
     while (crew->count < count)
         if (start_member(crew, count, settings, cpus, job, err) != 0)
             return -1;
@@ -139,23 +148,30 @@ int crew_stop(struct crew *crew, int64_t deadline, struct error *err)
     return result;
 }
 
-static void await_grace(const struct member *member)
+enum commit_state crew_forbid_commit(const struct crew *crew)
 {
-    const int64_t deadline = clock_ns() + member->board->job.timeout;
+    const struct member *member = crew->members;
+    int state = COMMIT_NONE;
+    if (crew->count == 0 ||
+        atomic_compare_exchange_strong(&member->board->commit, &state, COMMIT_FORBIDDEN))
+        return COMMIT_FORBIDDEN;
+    if (state != COMMIT_RUNNING)
+        return (enum commit_state)state;
     struct pollfd gone = {.fd = member->channel.fd, .events = POLLRDHUP};
-    for (int state = GRACE_NONE;
-         !atomic_compare_exchange_strong(&member->board->grace, &state, GRACE_DENIED);
-         state = GRACE_NONE)
-        if (clock_ns() >= deadline || poll(&gone, 1, 1) > 0)
-            return;
+    if (member->pid != 0)
+        kill(member->pid, SIGCONT);
+    if (poll(&gone, 1, COMMIT_POLL_MS) > 0)
+        atomic_compare_exchange_strong(&member->board->commit, &state, COMMIT_UNFINISHED);
+    return (enum commit_state)state;
 }
 
 void crew_kill(struct crew *crew)
 {
     struct error ignored = {0};
+    while (crew_forbid_commit(crew) == COMMIT_RUNNING)
+        continue;
     for (size_t i = 0; i < crew->count; i++) {
         kill_handler(&crew->members[i]);
-        await_grace(&crew->members[i]);
         if (crew->members[i].pid != 0)
             kill(crew->members[i].pid, SIGKILL);
     }
@@ -179,6 +195,7 @@ int crew_read(struct crew *crew, size_t index, cJSON **reply, struct error *err)
     } else if (result > 0 && frame_is(*reply, "error")) {
         error_set(err, error_kind_named(json_text(*reply, "kind")), "%s",
                   json_text(*reply, "message"));
+        err->tells_state = json_flag(*reply, "tells_state");
         cJSON_Delete(*reply);
         *reply = NULL;
     } else {

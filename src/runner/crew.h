@@ -40,7 +40,15 @@ int crew_start(struct crew *crew, size_t count, const cJSON *settings, const cha
 
 /* Lets the runners clean up until `deadline`, and then kills them. Fails on a bad exit status. */
 int crew_stop(struct crew *crew, int64_t deadline, struct error *err);
+
+/* Kills them at once, unless a commit is running. It waits for that. */
 void crew_kill(struct crew *crew);
+
+/*
+ * Keeps a commit from beginning. If one is running, it waits a moment and returns COMMIT_RUNNING,
+ * and should be called again.
+ */
+enum commit_state crew_forbid_commit(const struct crew *crew);
 
 /*
  * Reads from a runner as channel_read() does. A runner's failure or death becomes the error, with

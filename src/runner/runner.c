@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "lib/log.h"
-#include "src/base/text.h"
+#include "src/base/log.h"
 #include "src/peer/channel.h"
 #include "src/runner/orders.h"
 #include "src/transfer/lane.h"

@@ -20,11 +20,14 @@ enum {
     RUNNER_FIRST_FREE_FD = 5, /* those of a job keep their numbers, from here up */
 };
 
-/* A runner claims grace for work that must not be left half done. Its parent denies it to kill. */
-enum grace {
-    GRACE_NONE,
-    GRACE_CLAIMED,
-    GRACE_DENIED,
+/* How far the files of a transfer have landed. A parent does not kill a runner in mid-commit. */
+enum commit_state {
+    COMMIT_NONE,       /* not begun, or undone */
+    COMMIT_FORBIDDEN,  /* by the parent, which is about to kill the runner */
+    COMMIT_RUNNING,    /* the renames are under way */
+    COMMIT_UNFINISHED, /* they were cut short, and not undone */
+    COMMIT_UNSYNCED,   /* they are done, and what follows them failed */
+    COMMIT_DONE,
 };
 
 /* Memory that a runner shares with its parent, who can read it even after an abort. */
@@ -36,9 +39,9 @@ struct board {
     atomic_bool is_starved; /* UCX has failed to get buffers; the parent clears it */
     /* Of a transfer. The parent sets the first two. */
     struct job job;
-    size_t index;        /* of this runner */
-    atomic_bool at_ease; /* it waits for nothing that the peer owes it */
-    atomic_int grace;
+    size_t index;                /* of this runner */
+    atomic_bool at_ease;         /* it waits for nothing that the peer owes it */
+    atomic_int commit;           /* an enum commit_state */
     _Atomic uint64_t bytes;      /* of payload done */
     _Atomic pid_t handler_group; /* of the processes that must end before this one does, or 0 */
 };

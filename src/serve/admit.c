@@ -72,10 +72,14 @@ static int admit_send(struct admission *admission, const cJSON *request, struct 
     admission->resumable = !json_flag(request, "has_pipe");
     if (job_hold_scratch(job, JOB_CATALOG, err) != 0)
         return -1;
-    return staging_open(&admission->staging, job,
-                        one_place ? checksum_of_name(job->landing_name, 0)
-                                  : json_u64(request, "names_hash"),
-                        admission->resumable, err);
+    /* Release 0.1.0 does not name this directory. */
+    const bool has_first = json_name(request, "first_directory", directory, sizeof(directory));
+    const struct partial_request partial = {.names_hash =
+                                                one_place ? checksum_of_name(job->landing_name, 0)
+                                                          : json_u64(request, "names_hash"),
+                                            .resumable = admission->resumable,
+                                            .first_directory = has_first ? directory : NULL};
+    return partial_dir_open(&admission->partial, job, &partial, err);
 }
 
 static int check_writable(const struct service *service, struct error *err)
@@ -201,8 +205,8 @@ static int replace_file(struct admission *admission, const struct service *servi
         beneath_check_file(job->fd[JOB_TARGET], job->landing_name, path, err) < 0 ||
         catalog_of_pipe(job, err) != 0)
         return -1;
-    return staging_open(&admission->staging, job, checksum_of_name(job->landing_name, 0), false,
-                        err);
+    const struct partial_request partial = {.names_hash = checksum_of_name(job->landing_name, 0)};
+    return partial_dir_open(&admission->partial, job, &partial, err);
 }
 
 static int serve_put(struct admission *admission, const struct service *service,
@@ -316,7 +320,8 @@ cJSON *admit_terms(const struct admission *admission)
 {
     const struct job *job = &admission->job;
     cJSON *terms = cJSON_CreateObject();
-    json_set_flag(terms, "rival", admission->staging.is_private);
+    json_set_flag(terms, "rival", admission->partial.has_other_writer);
+    json_set_flag(terms, "unfinished_merge", partial_dir_is_merging(job));
     json_set_flag(terms, "no_such_region", admission->may_be_slip);
     json_set_count(terms, "lanes", job->lanes);
     if (job->fixes_memory)

@@ -4,7 +4,7 @@
 
 #include "src/base/json.h"
 #include "src/serve/service.h"
-#include "src/transfer/staging.h"
+#include "src/transfer/partial_dir.h"
 
 enum {
     HEADER_LIMIT = 8000
@@ -12,7 +12,7 @@ enum {
 
 struct admission {
     struct job job;
-    struct staging staging;
+    struct partial_dir partial;
     bool may_be_slip; /* a put makes a new file, under a name like that of a region */
     bool resumable;   /* the sender could read its sources again */
 };

@@ -1,9 +1,9 @@
 #include "src/serve/attend.h"
 
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/units.h"
 #include "src/host/host.h"
 #include "src/peer/end.h"
 #include "src/peer/hello.h"
@@ -15,32 +15,33 @@ struct attendant {
     struct end end;
     struct report *report;
     struct errand errand;
+    size_t row_bytes;
     bool taken, finished;
 };
 
-static void tell_desk(const struct attendant *attendant, enum desk_note note)
+static void tell_listener(const struct attendant *attendant, const char *type)
 {
-    const uint8_t byte = (uint8_t)note;
-    /* If the listener is gone, so is this process in a moment. */
-    if (attendant->options->desk >= 0 && write(attendant->options->desk, &byte, 1) != 1)
-        return;
+    if (attendant->options->listener != NULL)
+        channel_send(attendant->options->listener, frame_new(type), 0, &(struct error){0});
 }
 
-/* Waits for the listener's next note, while the client must be there but have nothing to say. */
-static int hear_desk(struct attendant *attendant, uint8_t *note, struct error *err)
+/* Waits for the listener's next frame, while the client must be there but have nothing to say. */
+static int hear_listener(struct attendant *attendant, bool *may_go, struct error *err)
 {
+    struct channel *listener = attendant->options->listener;
     struct event event;
     const int64_t stall_limit = attendant->end.stall_limit;
     attendant->end.stall_limit = NEVER;
-    const int result = end_await(&attendant->end, attendant->options->desk, &event, err);
+    const int result = end_await(&attendant->end, listener->fd, &event, err);
     attendant->end.stall_limit = stall_limit;
     attendant->end.moved_at = clock_ns();
     if (result != 0)
         return -1;
     if (event.source != FROM_DOORBELL)
         frame_unexpected(event.frame, err);
-    else if (read(attendant->options->desk, note, 1) != 1)
+    else if (channel_read(listener, &event.frame, &(struct error){0}) <= 0)
         error_set(err, ERROR_SYSTEM, "the listener has ended");
+    *may_go = frame_is(event.frame, "go");
     cJSON_Delete(event.frame);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -87,23 +88,24 @@ static int accept_request(struct attendant *attendant, const cJSON *request, str
     if (admit(attendant, request, err) != 0)
         return -1;
 
-    uint8_t note = DESK_GO;
-    if (json_flag(request, "measures") && attendant->options->desk >= 0) {
-        tell_desk(attendant, DESK_WANT_TURN);
-        if (hear_desk(attendant, &note, err) != 0)
+    bool may_go = true;
+    if (json_flag(request, "measures") && attendant->options->listener != NULL) {
+        tell_listener(attendant, "want_turn");
+        if (hear_listener(attendant, &may_go, err) != 0)
             return -1;
     }
     const struct interface *given = attendant->options->interface;
     const struct interface interface = given != NULL ? *given : address_interface(end->control.fd);
     cJSON *hello = hello_new("accepted", &interface, own_host, timeout);
-    json_set_flag(hello, "queued", note != DESK_GO);
+    json_set_flag(hello, "queued", !may_go);
     if (attendant->errand.admission.job.role != ROLE_NONE)
         json_set(hello, "terms", admit_terms(&attendant->errand.admission));
     if (end_tell_peer(end, hello, err) != 0)
         return -1;
-    if (note == DESK_GO)
+    if (may_go)
         return 0;
-    return hear_desk(attendant, &note, err) != 0 ? -1 : end_tell_peer(end, frame_new("turn"), err);
+    return hear_listener(attendant, &may_go, err) != 0 ? -1
+                                                       : end_tell_peer(end, frame_new("turn"), err);
 }
 
 static int start(struct attendant *attendant, const cJSON *frame, struct error *err)
@@ -152,16 +154,25 @@ static int finish(struct attendant *attendant, const cJSON *frame, struct error 
                : frame_fail(json_get(frame, "error"), err);
 }
 
+static int pass_order(struct attendant *attendant, const cJSON *order, struct error *err)
+{
+    struct errand *errand = &attendant->errand;
+    const bool was_committing = errand->committing;
+    if (errand_see_order(errand, order, err) != 0)
+        return -1;
+    if (errand->committing && !was_committing && errand->admission.job.role == ROLE_UNPACK)
+        tell_listener(attendant, "committing");
+    return end_tell_runner(&attendant->end, json_count(order, "runner"),
+                           cJSON_Duplicate(order, true), err);
+}
+
 static int obey(struct attendant *attendant, const cJSON *frame, struct error *err)
 {
     if (!attendant->options->trusts && json_get(frame, "settings") != NULL &&
         settings_check_remote(json_get(frame, "settings"), err) != 0)
         return -1;
     if (json_get(frame, "runner") != NULL)
-        return errand_see_order(&attendant->errand, frame, err) != 0
-                   ? -1
-                   : end_tell_runner(&attendant->end, json_count(frame, "runner"),
-                                     cJSON_Duplicate(frame, true), err);
+        return pass_order(attendant, frame, err);
     if (frame_is(frame, "start"))
         return start(attendant, frame, err);
     if (frame_is(frame, "stop"))
@@ -170,6 +181,10 @@ static int obey(struct attendant *attendant, const cJSON *frame, struct error *e
         return finish(attendant, frame, err);
     if (!frame_is(frame, "result") || !cJSON_IsObject(json_get(frame, "row")))
         return frame_unexpected(frame, err);
+    attendant->row_bytes += attendant->end.control.length;
+    if (attendant->row_bytes > ATTEND_MAX_ROW_BYTES)
+        return fail(err, ERROR_REFUSED, "the client's rows are over the limit of %s",
+                    units_size(ATTEND_MAX_ROW_BYTES).text);
     cJSON_AddItemToArray(attendant->report->results, cJSON_Duplicate(json_get(frame, "row"), true));
     return 0;
 }
@@ -181,7 +196,7 @@ static void converse(struct attendant *attendant, struct error *err)
         if (end_await(&attendant->end, -1, &event, err) != 0)
             return;
         if (event.source == FROM_RUNNER) {
-            errand_see_reply(&attendant->errand, event.frame);
+            errand_see_reply(&attendant->errand, event.runner, event.frame);
             json_set_count(event.frame, "runner", event.runner);
             end_tell_peer(&attendant->end, event.frame, err);
             continue;
@@ -208,7 +223,7 @@ bool attend(struct channel *channel, const struct attend_options *options, struc
     end_abandon(&attendant.end, outcome);
     end_add_remedy(outcome);
     errand_close(&attendant.errand, &attendant.end.crew, outcome);
-    tell_desk(&attendant, DESK_DONE);
+    tell_listener(&attendant, "end_turn");
     *channel = attendant.end.control;
     return attendant.taken;
 }

@@ -8,19 +8,14 @@
 #include "src/serve/service.h"
 #include "src/transfer/job.h"
 
-/* Single bytes between an attending process and its listener, over the `desk` socket. */
-enum desk_note {
-    DESK_WANT_TURN = 'w',
-    DESK_WAIT = 'q',
-    DESK_GO = 'g',
-    DESK_DONE = 'd',
-};
+/* Of the rows that a client sends for the report. */
+#define ATTEND_MAX_ROW_BYTES ((size_t)256 << 20)
 
 struct attend_options {
     int64_t timeout;
     bool trusts; /* any setting, since the client has started this process itself */
     const struct interface *interface; /* that leads to the client, if not the socket's own */
-    int desk;                          /* -1 where there is no queue */
+    struct channel *listener;          /* to the listener that forked this process, or NULL */
     const struct service *service;     /* of a listener */
     /* Of a command that waits for one client. That client's session takes it over. */
     struct job *awaiting_job;

@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
 #include "src/base/text.h"
-#include "src/transfer/staging.h"
+#include "src/transfer/lease.h"
 
 static int not_allowed(const char *path, const char *reason, struct error *err)
 {
@@ -25,7 +26,7 @@ static int cannot_open(const char *path, struct error *err)
 static int step_down(int parent, const char *name, const char *path, struct error *err)
 {
     struct stat status;
-    const int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    const int fd = fd_enter_directory(parent, name);
     if (fd >= 0)
         return fd;
     if (errno == ENOENT)
@@ -51,7 +52,7 @@ int beneath_open_parent(int root, const char *path, char name[static NAME_MAX + 
             not_allowed(path, "a part of it is too long", err);
         else if (strcmp(name, "..") == 0)
             not_allowed(path, "'..' could lead outside the listener's --dir, or --peer-dir", err);
-        else if (text_starts(name, STAGING_PREFIX))
+        else if (text_starts(name, PARTIAL_PREFIX))
             not_allowed(path, "that name is kept for partial transfers", err);
         else if (*end == '\0')
             return parent;

@@ -3,15 +3,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/process.h"
-#include "src/base/text.h"
+#include "src/base/signals.h"
 #include "src/host/host.h"
 #include "src/report/report.h"
 #include "src/serve/attend.h"
@@ -23,70 +21,57 @@ enum {
     OUTCOME_BASE = 64
 };
 
-int clients_open(struct clients *clients, const struct listener_options *options, struct error *err)
+void clients_stop(struct clients *clients)
 {
-    clients->options = options;
-    clients->print_lock = memfd_create("ucxtool-print-lock", MFD_CLOEXEC);
-    return clients->print_lock < 0 ? fail(err, ERROR_SYSTEM, "cannot make a lock: %m") : 0;
-}
-
-void clients_close(struct clients *clients)
-{
-    const int64_t deadline = clock_ns() + SHUTDOWN_NS;
-    for (size_t i = 0; i < clients->count; i++)
-        kill(clients->client[i].pid, SIGTERM);
-    for (size_t i = 0; i < clients->count; i++) {
-        process_reap(clients->client[i].pid, deadline);
-        if (clients->client[i].desk >= 0)
-            close(clients->client[i].desk);
+    clients->is_stopping = true;
+    for (struct client *each = clients->client; each < clients->client + clients->count; each++) {
+        kill(each->pid, SIGTERM);
+        each->kill_at = clock_ns() + SHUTDOWN_NS;
     }
-    clients->count = 0;
-    if (clients->print_lock >= 0)
-        close(clients->print_lock);
 }
 
-/* A report can be longer than what a pipe takes in one piece, so writers take turns. */
-static void publish(const cJSON *report, const struct clients *clients)
-{
-    const cJSON *error = json_get(report, "error");
-    const cJSON *client = json_get(report, "client");
-    if (cJSON_IsObject(error) && cJSON_IsObject(client))
-        say("client %s: %s", json_text(client, "address"), json_text(error, "message"));
-    if (clients->options->quiet)
-        return;
-    char *line = cJSON_PrintUnformatted(report);
-    const bool locked = lockf(clients->print_lock, F_LOCK, 0) == 0;
-    if (dprintf(STDOUT_FILENO, "%s\n", line) < 0)
-        say("cannot write a report to stdout: %m");
-    if (locked && lockf(clients->print_lock, F_ULOCK, 0) != 0)
-        say("cannot unlock stdout: %m");
-    cJSON_free(line);
-}
-
-void clients_publish_failure(const struct clients *clients, const char *address,
+void clients_publish_failure(struct clients *clients, const char *address,
                              const struct error *failure)
 {
     struct report report;
     report_open_served(&report, address);
     report_add_host(&report, host_describe("server"));
     report_conclude(&report, failure);
-    publish(report.root, clients);
+    listener_output_publish(&clients->output, report.root);
     report_close(&report);
 }
 
+/* It returns once the listener has printed the report. */
+static void hand_over(const struct clients *clients, struct channel *listener, const cJSON *report)
+{
+    const int64_t deadline = clock_ns() + clients->options->timeout;
+    struct error ignored = {0};
+    cJSON *frame = frame_new("report");
+    cJSON *copy = json_set(frame, "report", cJSON_Duplicate(report, true));
+    /* Only its error will be printed. */
+    if (clients->options->quiet)
+        json_set_copy(copy, "results", NULL);
+    signals_defer(true);
+    bool is_waiting = channel_send(listener, frame, deadline, &ignored) == 0;
+    while (is_waiting && channel_await(listener, deadline, &frame, &ignored) > 0) {
+        is_waiting = !frame_is(frame, "reported");
+        cJSON_Delete(frame);
+    }
+}
+
 /* The report is out before the connection closes, which the client waits for. */
-static enum error_kind serve(const struct clients *clients, const struct client *client,
+static enum error_kind serve(const struct clients *clients, struct client *client,
                              struct channel *channel)
 {
     const struct attend_options options = {.timeout = clients->options->timeout,
-                                           .desk = client->desk,
+                                           .listener = &client->channel,
                                            .service = clients->options->service};
     struct report report;
     struct error outcome = {0};
     report_open_served(&report, client->address);
     attend(channel, &options, &report, &outcome);
     report_conclude(&report, &outcome);
-    publish(report.root, clients);
+    hand_over(clients, &client->channel, report.root);
     channel_close(channel);
     report_close(&report);
     return outcome.kind;
@@ -104,13 +89,16 @@ int clients_add(struct clients *clients, struct channel *channel, void (*drop_re
     const struct address address = address_of_socket(channel->fd, SIDE_PEER);
     *client = (struct client){.kill_at = NEVER};
     address_format(&address, client->address);
-    client->pid = process_fork(&client->desk, err);
+    int fd = -1;
+    client->pid = process_fork(&fd, err);
     if (client->pid < 0)
         return -1;
+    channel_open(&client->channel, fd, 2 * ATTEND_MAX_ROW_BYTES);
     if (client->pid == 0) {
+        listener_output_redirect(&clients->output);
         drop_rest(context);
         for (size_t i = 0; i < clients->count; i++)
-            close(clients->client[i].desk);
+            channel_close(&clients->client[i].channel);
         _exit(OUTCOME_BASE + (int)serve(clients, client, channel));
     }
     channel_close(channel);
@@ -118,10 +106,10 @@ int clients_add(struct clients *clients, struct channel *channel, void (*drop_re
     return 0;
 }
 
-static void tell(const struct client *client, enum desk_note note)
+static void tell(struct client *client, const char *type)
 {
-    const uint8_t byte = (uint8_t)note;
-    send(client->desk, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (client->channel.is_open)
+        channel_send(&client->channel, frame_new(type), 0, &(struct error){0});
 }
 
 /* Lets the client with the lowest ticket go, unless it already has. */
@@ -133,40 +121,58 @@ static void advance_queue(struct clients *clients)
             first = each;
     if (first != NULL && !first->measuring) {
         first->measuring = true;
-        tell(first, DESK_GO);
+        tell(first, "go");
+    }
+}
+
+static void take_frame(struct clients *clients, struct client *client, const cJSON *frame)
+{
+    if (frame_is(frame, "committing")) {
+        client->is_committing = true;
+    } else if (frame_is(frame, "report")) {
+        client->has_reported = true;
+        listener_output_publish(&clients->output, json_get(frame, "report"));
+        tell(client, "reported");
+    } else {
+        client->ticket = frame_is(frame, "want_turn") ? ++clients->last_ticket : 0;
+        advance_queue(clients);
+        if (client->ticket != 0 && !client->measuring)
+            tell(client, "wait");
     }
 }
 
 void clients_hear(struct clients *clients, size_t index)
 {
     struct client *client = &clients->client[index];
-    uint8_t note = DESK_DONE;
-    if (read(client->desk, &note, 1) != 1) {
-        close(client->desk);
-        client->desk = -1;
+    struct error closed = {0};
+    cJSON *frame = NULL;
+    /* What it has written to stderr comes before its report. */
+    listener_output_forward(&clients->output);
+    while (client->channel.is_open && channel_read(&client->channel, &frame, &closed) > 0) {
+        take_frame(clients, client, frame);
+        cJSON_Delete(frame);
     }
-    client->ticket = note == DESK_WANT_TURN ? ++clients->last_ticket : 0;
-    advance_queue(clients);
-    if (client->ticket != 0 && !client->measuring)
-        tell(client, DESK_WAIT);
+    if (closed.kind != ERROR_NONE)
+        channel_close(&client->channel);
 }
 
 static void remove_client(struct clients *clients, struct client *client, int wait_status)
 {
     const int outcome = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) - OUTCOME_BASE : -1;
-    if (outcome >= 0 && outcome <= ERROR_INTERRUPTED) {
-        clients->last_outcome =
-            outcome == ERROR_INTERRUPTED ? ERROR_SYSTEM : (enum error_kind)outcome;
-    } else {
+    const bool has_outcome = outcome >= 0 && outcome < ERROR_INTERRUPTED;
+    clients_hear(clients, (size_t)(client - clients->client));
+    clients->last_outcome = has_outcome ? (enum error_kind)outcome : ERROR_SYSTEM;
+    if (!client->has_reported) {
         char how[96];
         struct error failure = {0};
         error_set(&failure, ERROR_SYSTEM, "the process that served it %s",
                   process_describe_end(wait_status, how, sizeof(how)));
+        if (client->is_committing)
+            error_append(&failure, "; it was putting the files in place, so some may be old and "
+                                   "some new; to finish, send them again with --resume");
         clients_publish_failure(clients, client->address, &failure);
-        clients->last_outcome = ERROR_SYSTEM;
     }
-    if (client->desk >= 0)
-        close(client->desk);
+    channel_close(&client->channel);
     *client = clients->client[--clients->count];
     advance_queue(clients);
 }
@@ -180,24 +186,27 @@ void clients_reap(struct clients *clients)
             client++;
         if (client == clients->client + clients->count)
             continue;
-        if (WIFSTOPPED(status))
-            client->kill_at = clock_ns() + clients->options->timeout;
-        else if (WIFCONTINUED(status))
-            client->kill_at = NEVER;
-        else
+        if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
             remove_client(clients, client, status);
+        else if (WIFSTOPPED(status))
+            client->kill_at = MIN(client->kill_at, clock_ns() + clients->options->timeout);
+        else if (!clients->is_stopping)
+            client->kill_at = NEVER;
     }
 }
 
-int64_t clients_expire(const struct clients *clients)
+int64_t clients_expire(struct clients *clients)
 {
     const int64_t now = clock_ns();
     int64_t next = NEVER;
     for (size_t i = 0; i < clients->count; i++) {
-        if (clients->client[i].kill_at <= now)
-            kill(clients->client[i].pid, SIGKILL);
-        else
-            next = MIN(next, clients->client[i].kill_at);
+        struct client *client = &clients->client[i];
+        if (client->kill_at <= now) {
+            clients_hear(clients, i);
+            kill(client->pid, client->is_committing ? SIGCONT : SIGKILL);
+            client->kill_at = NEVER;
+        }
+        next = MIN(next, client->kill_at);
     }
     return next;
 }

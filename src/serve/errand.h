@@ -11,7 +11,8 @@ struct errand {
     struct admission admission;
     bool started, moving, committing, committed;
     uint32_t lanes_done;
-    cJSON *row; /* in case the client is lost after the commit */
+    bool has_confirmed[JOB_MAX_LANES]; /* the commit */
+    cJSON *row;                        /* in case the client is lost after the commit */
 };
 
 /* The job for the runners that a "start" frame asks for, which may be NULL. */
@@ -19,9 +20,10 @@ int errand_start(struct errand *errand, const cJSON *frame, struct job **job, st
 
 /* These see each order before it goes to a runner, and each reply before it goes to the client. */
 int errand_see_order(struct errand *errand, const cJSON *order, struct error *err);
-void errand_see_reply(struct errand *errand, const cJSON *reply);
+void errand_see_reply(struct errand *errand, size_t runner, const cJSON *reply);
 
-/* Before the runners are killed: lets a commit finish, after which a lost client is no failure. */
+/* Before the runners are killed: lets a commit finish, after which a lost client is no failure.
+ * It adds to any other failure what state the files are in. */
 void errand_settle(struct errand *errand, struct end *end, struct report *report,
                    struct error *outcome);
 

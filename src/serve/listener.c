@@ -8,21 +8,22 @@
 
 #include "lib/clock.h"
 #include "src/base/cpus.h"
-#include "src/base/fd.h"
 #include "src/base/file.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 #include "src/peer/session.h"
 #include "src/peer/settings.h"
 #include "src/peer/tcp.h"
 #include "src/serve/clients.h"
 #include "src/serve/lobby.h"
 
+#define LAST_MOMENT_NS NS_PER_S
+
 enum {
     WATCH_SOCKET,
     WATCH_CHILDREN,
+    WATCH_STDERR,
     WATCH_FIXED,
-    SPARE_DESCRIPTORS = 16,
 };
 
 struct listener {
@@ -33,19 +34,14 @@ struct listener {
     struct pollfd watched[WATCH_FIXED + LOBBY_SLOTS + LISTENER_MAX_CLIENTS];
 };
 
-/* Shares the descriptors that this process may have between clients and the lobby. */
-static int budget_descriptors(struct listener *listener, struct error *err)
+static int open_lobby(struct listener *listener, struct error *err)
 {
-    const size_t fixed = listener->options->max_clients + listener->options->service->region_count +
-                         SPARE_DESCRIPTORS;
-    const size_t limit = fd_raise_limit(fixed + LOBBY_SLOTS);
-    if (limit <= fixed)
-        return fail(err, ERROR_SYSTEM,
-                    "the limit of %zu open files is too low for %zu clients; "
-                    "raise 'ulimit -n' or lower --max-clients",
-                    limit, listener->options->max_clients);
-    listener->lobby.slots = MIN(LOBBY_SLOTS, limit - fixed);
-    return 0;
+    const struct listener_options *options = listener->options;
+    if (lobby_open(&listener->lobby, options->timeout,
+                   options->max_clients + options->service->region_count, err) == 0)
+        return 0;
+    error_append(err, " or lower --max-clients");
+    return -1;
 }
 
 static int watch_children(struct listener *listener, struct error *err)
@@ -113,14 +109,22 @@ static void stop_accepting(void *context)
     lobby_close(&listener->lobby);
 }
 
+/* The count of refusals is the listener's to log, and not its child's. */
+static void forget_lobby(void *context)
+{
+    struct listener *listener = context;
+    listener->lobby.unlogged = 0;
+    stop_accepting(listener);
+}
+
 static void hear_guest(struct listener *listener, struct guest *guest)
 {
     struct channel proven;
     struct error refusal = {0};
     if (!lobby_hear(&listener->lobby, guest, &proven))
         return;
-    if (clients_add(&listener->clients, &proven, stop_accepting, listener, &refusal) != 0)
-        lobby_turn_away(&proven, &refusal);
+    if (clients_add(&listener->clients, &proven, forget_lobby, listener, &refusal) != 0)
+        lobby_turn_away(&listener->lobby, &proven, &refusal);
     else if (listener->options->once)
         stop_accepting(listener);
 }
@@ -129,20 +133,28 @@ static int serve_events(struct listener *listener, struct error *err)
 {
     struct lobby *lobby = &listener->lobby;
     struct clients *clients = &listener->clients;
-    const int64_t deadline = MIN(lobby_expire(lobby), clients_expire(clients));
+    const int64_t guest_deadline = lobby_expire(lobby);
+    const int64_t client_deadline = clients_expire(clients);
     struct pollfd *guests = listener->watched + WATCH_FIXED;
-    struct pollfd *desks = guests + lobby->slots;
+    struct pollfd *children = guests + lobby->slots;
     listener->watched[WATCH_SOCKET] = (struct pollfd){listener->socket_fd, POLLIN, 0};
     listener->watched[WATCH_CHILDREN] = (struct pollfd){listener->children_fd, POLLIN, 0};
+    listener->watched[WATCH_STDERR] =
+        (struct pollfd){clients->output.children_stderr[0], POLLIN, 0};
     lobby_watch(lobby, guests);
-    const size_t desk_count = clients->count;
-    for (size_t i = 0; i < desk_count; i++)
-        desks[i] = (struct pollfd){clients->client[i].desk, POLLIN, 0};
-    if (signals_poll(listener->watched, WATCH_FIXED + lobby->slots + desk_count, deadline, err) < 0)
+    const size_t child_count = clients->count;
+    for (size_t i = 0; i < child_count; i++) {
+        const struct channel *channel = &clients->client[i].channel;
+        children[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
+    }
+    if (signals_poll(listener->watched, WATCH_FIXED + lobby->slots + child_count,
+                     MIN(guest_deadline, client_deadline), err) < 0)
         return -1;
 
-    for (size_t i = 0; i < desk_count; i++)
-        if (desks[i].revents != 0)
+    if (listener->watched[WATCH_STDERR].revents != 0)
+        listener_output_forward(&clients->output);
+    for (size_t i = 0; i < child_count; i++)
+        if (children[i].revents != 0)
             clients_hear(clients, i);
     struct signalfd_siginfo ignored;
     if (listener->watched[WATCH_CHILDREN].revents != 0 &&
@@ -156,31 +168,44 @@ static int serve_events(struct listener *listener, struct error *err)
     return 0;
 }
 
+/* More signals change nothing now, since a merge must not be cut short. */
+static void shut_down(struct listener *listener)
+{
+    struct error ignored = {0};
+    stop_accepting(listener);
+    clients_stop(&listener->clients);
+    signals_defer(true);
+    while (listener->clients.count > 0 && serve_events(listener, &ignored) == 0)
+        continue;
+    signals_defer(false);
+}
+
 int listener_run(const struct listener_options *options, struct error *err)
 {
     static struct listener listener;
-    listener.options = options;
+    listener.options = listener.clients.options = options;
     listener.socket_fd = listener.children_fd = -1;
-    listener.lobby.timeout = options->timeout;
 
-    if (clients_open(&listener.clients, options, err) == 0 &&
-        budget_descriptors(&listener, err) == 0 && service_open(options->service, err) == 0 &&
+    if (listener_output_open(&listener.clients.output, options->quiet, err) == 0 &&
+        open_lobby(&listener, err) == 0 && service_open(options->service, err) == 0 &&
         watch_children(&listener, err) == 0 &&
         (listener.socket_fd = listener_open(options, &listener.lobby.key, err)) >= 0) {
         while ((listener.socket_fd >= 0 || listener.clients.count > 0) &&
                serve_events(&listener, err) == 0)
             continue;
-        if (err->kind == ERROR_INTERRUPTED)
+        if (signals_asked_to_stop())
             *err = (struct error){0};
-        else if (listener.clients.last_outcome != ERROR_NONE)
+        else if (options->once && listener.clients.last_outcome != ERROR_NONE)
             error_set(err, listener.clients.last_outcome,
                       "the one session of --once failed, as told above");
-    } else if (!options->quiet) {
+    } else {
         clients_publish_failure(&listener.clients, NULL, err);
     }
 
-    stop_accepting(&listener);
-    clients_close(&listener.clients);
+    shut_down(&listener);
+    const bool is_signalled = signals_check(&(struct error){0}) != 0;
+    listener_output_close(&listener.clients.output,
+                          is_signalled ? LAST_MOMENT_NS : options->timeout);
     service_close(options->service);
     if (listener.children_fd >= 0)
         close(listener.children_fd);

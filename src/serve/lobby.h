@@ -17,15 +17,21 @@ enum {
 struct guest {
     struct channel channel; /* closed in a free slot */
     int64_t deadline;
+    uint64_t host; /* a hash of its address */
     char nonce[KEY_TOKEN_SIZE];
 };
 
 struct lobby {
     struct key key;
     int64_t timeout;
-    size_t slots; /* in use or usable: fewer than LOBBY_SLOTS under a low descriptor limit */
+    size_t slots;        /* in use or usable: fewer than LOBBY_SLOTS under a low descriptor limit */
+    int64_t quiet_until; /* how far the logged refusals have used up their allowance */
+    uint64_t unlogged;
     struct guest guests[LOBBY_SLOTS];
 };
+
+/* Takes the slots that the limit on open files allows, beside `reserved` other descriptors. */
+int lobby_open(struct lobby *lobby, int64_t timeout, size_t reserved, struct error *err);
 
 /* Accepts one connection and challenges it. */
 void lobby_admit(struct lobby *lobby, int listening_fd);
@@ -39,10 +45,10 @@ bool lobby_hear(struct lobby *lobby, struct guest *guest, struct channel *proven
 /* Drops guests whose time is up. Returns the next deadline. */
 int64_t lobby_expire(struct lobby *lobby);
 
-/* Logs why a connection is refused, tells it, and closes it. */
-void lobby_turn_away(struct channel *channel, const struct error *why);
+/* Tells a connection why it is refused, and closes it. Past a rate, refusals are only counted. */
+void lobby_turn_away(struct lobby *lobby, struct channel *channel, const struct error *why);
 
-/* Closes every connection, and wipes the key. */
+/* Closes every connection, and wipes the key. It may be called again. */
 void lobby_close(struct lobby *lobby);
 
 #endif

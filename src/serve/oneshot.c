@@ -1,14 +1,18 @@
 #include "src/serve/oneshot.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 #include "src/bench/judge.h"
 #include "src/serve/attend.h"
 #include "src/serve/lobby.h"
+#include "src/transfer/attributes.h"
+#include "src/transfer/catalog.h"
 
 struct door {
     int socket_fd;
@@ -67,7 +71,6 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     static struct door door;
     const struct listener_options *listener = &options->listener;
     const struct attend_options attending = {.timeout = listener->timeout,
-                                             .desk = -1,
                                              .awaiting_job = job,
                                              .on_taken = shut,
                                              .context = &door,
@@ -77,8 +80,7 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     job->spins = options->spins;
     job->memory = options->memory;
     job->fixes_memory = options->fixes_memory;
-    door.lobby.timeout = listener->timeout;
-    door.lobby.slots = LOBBY_SLOTS / 2;
+    lobby_open(&door.lobby, listener->timeout, JOB_FILES, err);
     report_name_client(report, NULL);
     door.socket_fd = err->kind == ERROR_NONE ? listener_open(listener, &door.lobby.key, err) : -1;
     while (door.socket_fd >= 0 && await_proven(&door, &channel, err) == 0 &&
@@ -90,6 +92,23 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     if (err->kind == ERROR_NONE)
         judge_expected(report->results, &options->expected, err);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* A tree can be merged into one of those, even if the directory itself cannot be written to. */
+static bool has_subdirectory(int directory)
+{
+    const int cause = errno;
+    DIR *stream = fd_list_directory(directory, ".");
+    const struct dirent *found = NULL;
+    while (stream != NULL && (found = readdir(stream)) != NULL &&
+           !(catalog_allows_name(found->d_name) &&
+             (found->d_type == DT_DIR || found->d_type == DT_UNKNOWN)))
+        continue;
+    const bool has_one = found != NULL;
+    if (stream != NULL)
+        closedir(stream);
+    errno = cause;
+    return has_one;
 }
 
 int oneshot_recv(const struct oneshot_options *options, struct report *report, struct error *err)
@@ -104,8 +123,8 @@ int oneshot_recv(const struct oneshot_options *options, struct report *report, s
         snprintf(job.output_label, sizeof(job.output_label), "%s", options->directory);
         if (job_hold(&job, JOB_TARGET, open(options->directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
                      options->directory, err) == 0 &&
-            access(options->directory, W_OK) != 0)
-            error_set(err, ERROR_SYSTEM, "cannot write in %s: %m", options->directory);
+            !attributes_allow_writing(job.fd[JOB_TARGET]) && !has_subdirectory(job.fd[JOB_TARGET]))
+            job_fail_to_write(&job, err);
     }
     return run(options, &job, report, err);
 }

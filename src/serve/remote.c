@@ -33,7 +33,6 @@ void remote_serve(struct channel *channel, const cJSON *request, const struct in
     const struct attend_options options = {.timeout = hello_timeout(request),
                                            .trusts = true,
                                            .interface = interface,
-                                           .desk = -1,
                                            .service = &service};
     char path[PATH_MAX];
     if (json_get(request, "directory") != NULL &&

@@ -21,7 +21,7 @@ struct record {
     uint16_t mode, kind, depth, name_length, link_length, unused;
 };
 
-void catalog_add(FILE *catalog, const struct entry *entry, const char *link)
+size_t catalog_add(FILE *catalog, const struct entry *entry, const char *link)
 {
     const struct record record = {
         .size = entry->size,
@@ -36,6 +36,12 @@ void catalog_add(FILE *catalog, const struct entry *entry, const char *link)
     fwrite(&record, sizeof(record), 1, catalog);
     fputs(entry->name, catalog);
     fputs(link, catalog);
+    return sizeof(record) + record.name_length + record.link_length;
+}
+
+uint64_t catalog_limit(uint64_t entries)
+{
+    return MIN(CATALOG_MAX_BYTES, entries * (sizeof(struct record) + NAME_MAX + PATH_MAX));
 }
 
 int catalog_of_pipe(struct job *job, struct error *err)
@@ -128,18 +134,39 @@ int cursor_next(struct cursor *cursor, struct error *err)
     cursor->leaving = cursor->levels > (cursor->has_next ? cursor->next.depth : 0);
     if (cursor->leaving) {
         cursor->entry = cursor->level[--cursor->levels].entry;
+        cursor->serial = cursor->level[cursor->levels].serial;
         return 1;
     }
     if (!cursor->has_next)
         return 0;
     cursor->weight += cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, RUN_WEIGHT);
     cursor->entry = cursor->next;
+    cursor->serial = cursor->count;
     memcpy(cursor->link, cursor->next_link, strlen(cursor->next_link) + 1);
     if (cursor->entry.depth == 0)
         memcpy(cursor->origin, cursor->link, strlen(cursor->link) + 1);
     if (cursor->entry.kind == ENTRY_DIRECTORY)
         cursor->level[cursor->levels++] = (struct level){cursor->entry, cursor->count};
     return read_ahead(cursor, err) != 0 ? -1 : 1;
+}
+
+int catalog_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err)
+{
+    struct cursor *cursor = cursor_open(job, err);
+    int result = cursor == NULL ? -1 : 1;
+    path[0] = '\0';
+    while (result > 0 && (result = cursor_next(cursor, err)) > 0) {
+        const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
+        /* In a tree of nothing but directories, the one at the top has to do. */
+        if (is_directory && cursor->serial > 1)
+            continue;
+        path[0] = '\0';
+        for (size_t level = 0; level < cursor->levels; level++)
+            text_append(path, PATH_MAX, "%s/", cursor->level[level].entry.name);
+        result = is_directory;
+    }
+    cursor_close(cursor);
+    return result;
 }
 
 /* `top` stands in for the name at depth 0. */

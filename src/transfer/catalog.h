@@ -15,10 +15,13 @@
 #include "src/transfer/job.h"
 
 enum {
-    CATALOG_MAX_DEPTH = 400, /* landing holds two descriptors for each level */
+    CATALOG_MAX_DEPTH = 400,
     CATALOG_MAX_ENTRIES = 20000000,
     CATALOG_PATH_SIZE = (CATALOG_MAX_DEPTH + 1) * (NAME_MAX + 1),
 };
+
+/* The most that a catalog, or the hashes for resuming, may take of the peer's memory. */
+#define CATALOG_MAX_BYTES (UINT64_C(2) << 30)
 
 /* Lanes split a file, and a resumed transfer compares it, at multiples of this. */
 #define CATALOG_BLOCK (UINT64_C(1) << 20)
@@ -39,8 +42,12 @@ struct entry {
     char name[NAME_MAX + 1];
 };
 
-/* `link` is a symlink's target or, at depth 0, where the sender finds the entry. */
-void catalog_add(FILE *catalog, const struct entry *entry, const char *link);
+/* `link` is a symlink's target or, at depth 0, where the sender finds the entry. Returns the
+ * number of bytes that it adds. */
+size_t catalog_add(FILE *catalog, const struct entry *entry, const char *link);
+
+/* The most bytes that a catalog of this many entries can have. */
+uint64_t catalog_limit(uint64_t entries);
 
 /* Writes a job's catalog of one pipe, under its landing name. */
 int catalog_of_pipe(struct job *job, struct error *err);
@@ -50,7 +57,8 @@ bool catalog_allows_name(const char *name);
 
 struct cursor {
     struct entry entry;
-    bool leaving; /* a directory comes a second time, after all that is in it */
+    bool leaving;    /* a directory comes a second time, after all that is in it */
+    uint64_t serial; /* of the entry, counted from 1 */
     char link[PATH_MAX];
     /* The rest is the cursor's own. */
     const struct job *job;
@@ -73,6 +81,9 @@ void cursor_close(struct cursor *cursor);
 
 /* Returns 1 at the next entry, 0 after the last, or -1. */
 int cursor_next(struct cursor *cursor, struct error *err);
+
+/* Gives the path of the directory that has the first file or symlink, as far as it fits. */
+int catalog_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err);
 
 /* Where the entry lands, from the receiver's directory. Valid until the next call. */
 const char *cursor_path(struct cursor *cursor);

@@ -66,7 +66,12 @@ struct digest_text digest_format(struct digest digest)
     return hex;
 }
 
+uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(data, length, seed);
+}
+
 uint64_t checksum_of_name(const char *name, uint64_t seed)
 {
-    return XXH3_64bits_withSeed(name, strlen(name), seed);
+    return checksum_of_bytes(name, strlen(name), seed);
 }

@@ -31,7 +31,9 @@ int transfer_send(const struct transfer_options *options, struct report *report,
     struct drive drive = begin(options, &mode_tag);
     struct job *job = &drive.job;
     struct haul haul = {0};
-    gather(&options->sources, job, &haul, report, err);
+    char first_directory[PATH_MAX] = "";
+    if (gather(&options->sources, job, &haul, report, err) == 0)
+        catalog_first_directory(job, first_directory, err);
     job->tag = options->tag;
     job->resumes = options->resume;
     job->lanes = MAX(1, options->lanes);
@@ -46,6 +48,7 @@ int transfer_send(const struct transfer_options *options, struct report *report,
     json_set_u64(drive.request, "tag", job->tag);
     json_set_u64(drive.request, "names_hash", haul.names_hash);
     json_set_name(drive.request, "directory", job->directory);
+    json_set_name(drive.request, "first_directory", first_directory);
     json_set_count(drive.request, "entries", job->entries);
     json_set_count(drive.request, "lanes", job->lanes);
     json_set_flag(drive.request, "one_file", job->is_one_file);

@@ -3,17 +3,25 @@
 #define SRC_TRANSFER_DESCENT_H
 
 #include "src/transfer/catalog.h"
+#include "src/transfer/dirfd_stack.h"
 
 struct descent {
     int root; /* AT_FDCWD stands for the sender's own paths */
-    size_t count;
-    struct {
-        int fd;
-        uint64_t serial;
-    } open[CATALOG_MAX_DEPTH + 1];
+    /* If set, it is asked for the directory of a level whose name is not a directory. */
+    int (*redirect)(struct descent *descent, size_t level);
+    /* The rest is the descent's own. */
+    const struct cursor *cursor;
+    struct dirfd_stack stack;
+    uint64_t serial[CATALOG_MAX_DEPTH + 1];
 };
 
-/* The directory that has the entry, which stays the descent's; or -1 with errno. */
+/*
+ * The directory that holds the entries of `depth` on the way to the cursor's, or -1 with errno. It
+ * stays the descent's, and is valid until the next call.
+ */
+int descent_directory(struct descent *descent, const struct cursor *cursor, size_t depth);
+
+/* The same for the directory that holds the entry itself. */
 int descent_parent(struct descent *descent, const struct cursor *cursor);
 
 /* Opens the entry, or returns -1 with errno. */

@@ -11,7 +11,7 @@
 #include "src/peer/tcp.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
-#include "src/transfer/staging.h"
+#include "src/transfer/partial_dir.h"
 #include "src/transfer/summary.h"
 
 /* With its headers it fits one of the tuned tcp segments, and needs no rendezvous there. */
@@ -27,9 +27,9 @@ enum {
 struct run {
     struct drive *drive;
     struct session session;
-    struct staging staging;
+    struct partial_dir partial;
     size_t window;
-    bool in_place, moving;
+    bool in_place, moving, committing;
 };
 
 static size_t window_for(const struct session *session)
@@ -71,6 +71,10 @@ static int agree(struct run *run, struct error *err)
     if (job->resumes && json_flag(terms, "rival"))
         report_warn(run->session.report, "nothing is resumed, because another transfer of the same "
                                          "names is running or has yet to time out");
+    if (json_flag(terms, "unfinished_merge"))
+        report_warn(run->session.report,
+                    "an earlier transfer was cut off in the middle of its "
+                    "merge, so some files are old and some new until this one succeeds");
     if (json_flag(terms, "no_such_region"))
         report_warn(run->session.report,
                     "none of the listener's regions has that name, so it becomes a new file");
@@ -85,7 +89,8 @@ static int agree(struct run *run, struct error *err)
         return 0;
     if (catalog_of_pipe(job, err) != 0)
         return -1;
-    return staging_open(&run->staging, job, checksum_of_name(job->landing_name, 0), false, err);
+    const struct partial_request request = {.names_hash = checksum_of_name(job->landing_name, 0)};
+    return partial_dir_open(&run->partial, job, &request, err);
 }
 
 static cJSON *make_open(const struct session *session, enum side side, size_t pair,
@@ -120,6 +125,7 @@ static int move_and_commit(struct run *run, struct error *err)
     struct summary *summary = summary_new(session, job, run->window);
     cJSON *commit = frame_new("commit");
     json_set(commit, "row", summary_describe(summary, clock_ns() - began));
+    run->committing = true;
     const int result = session_order_all(session, commit, err);
     if (result == 0)
         cJSON_AddItemToArray(session->report->results,
@@ -153,16 +159,32 @@ static void transfer(struct run *run, struct error *err)
     judge_expected(session->report->results, &session->options->expected, err);
 }
 
+/* A receiver that is lost or left in the commit has not said how that ended. */
+static void tell_of_commit(const struct run *run, struct error *err)
+{
+    if (err->kind == ERROR_INTERRUPTED)
+        error_append(err,
+                     "; the receiver has all the data, and puts either all of it in place or none");
+    else if (run->drive->job.entries == 1)
+        error_append(err, "; the receiver has either the whole new file or what it had before");
+    else
+        error_append(
+            err, "; the receiver was putting the files in place, so if it was killed or "
+                 "crashed, some may be old and some new; to finish, run this again with --resume");
+}
+
 static void tell_what_is_left(const struct run *run, struct error *err)
 {
-    if (!run->moving || err->kind == ERROR_NONE || err->kind == ERROR_CHECK)
+    const bool is_cut_off = err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED;
+    if (!run->moving || err->kind == ERROR_NONE || err->kind == ERROR_CHECK || err->tells_state)
         return;
-    /* A peer that names the cause says this too, if it is so. */
-    if (run->in_place && (err->side == SIDE_LOCAL || err->kind == ERROR_PEER) &&
-        strstr(err->message, PARTLY_WRITTEN) == NULL)
-        error_append(err, PARTLY_WRITTEN);
-    if (run->drive->resumable && run->drive->job.ships_catalog &&
-        (err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED))
+    if (run->in_place && (err->side == SIDE_LOCAL || is_cut_off))
+        job_note_partly_written(err);
+    if (!run->drive->job.ships_catalog || !is_cut_off)
+        return;
+    if (run->committing)
+        tell_of_commit(run, err);
+    else if (run->drive->resumable)
         error_append(err, "; to send only the rest, run it again with --resume");
 }
 
@@ -181,7 +203,7 @@ int drive_run(struct drive *drive, const struct session_options *options, struct
         session_close(&run.session, err);
         tell_what_is_left(&run, err);
     }
-    staging_close(&run.staging, &drive->job, run.moving ? STAGING_REMOVE : STAGING_UNTOUCHED);
+    partial_dir_close(&run.partial, &drive->job, run.moving ? PARTIAL_REMOVE : PARTIAL_UNTOUCHED);
     job_close(&drive->job);
     cJSON_Delete(drive->request);
     return err->kind == ERROR_NONE ? 0 : -1;

@@ -9,9 +9,10 @@
 #include "src/base/fd.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
+#include "src/base/units.h"
 #include "src/transfer/catalog.h"
 #include "src/transfer/checksum.h"
-#include "src/transfer/staging.h"
+#include "src/transfer/lease.h"
 #include "src/transfer/walk.h"
 
 enum {
@@ -29,7 +30,7 @@ struct gatherer {
     struct job *job;
     struct report *report;
     FILE *catalog;
-    uint64_t bytes, skipped;
+    uint64_t bytes, catalog_bytes, skipped;
     struct stat manifest; /* zeroed unless it is a file that is already there */
 };
 
@@ -53,7 +54,12 @@ static int add(struct gatherer *gatherer, enum entry_kind kind, size_t depth, co
             "one send takes up to %d files and directories; send the rest apart, or through tar",
             CATALOG_MAX_ENTRIES);
     snprintf(entry.name, sizeof(entry.name), "%s", name);
-    catalog_add(gatherer->catalog, &entry, link);
+    gatherer->catalog_bytes += catalog_add(gatherer->catalog, &entry, link);
+    if (gatherer->catalog_bytes > CATALOG_MAX_BYTES)
+        return fail(
+            err, ERROR_USAGE,
+            "the list of files is over the limit of %s; send the rest apart, or through tar",
+            units_size(CATALOG_MAX_BYTES).text);
     gatherer->job->files += kind == ENTRY_FILE || kind == ENTRY_PIPE;
     gatherer->bytes += entry.size;
     return signals_check(err);
@@ -70,7 +76,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     if (depth > CATALOG_MAX_DEPTH)
         return fail(err, ERROR_USAGE, "a tree may be %d levels deep, and '%.200s...' is deeper",
                     CATALOG_MAX_DEPTH, visit->label);
-    if (text_starts(visit->name, STAGING_PREFIX)) {
+    if (text_starts(visit->name, PARTIAL_PREFIX)) {
         report_warn(gatherer->report, "skipped %s, which is a partial transfer", visit->label);
         return 1;
     }

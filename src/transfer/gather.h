@@ -14,7 +14,7 @@ struct sources {
 
 /* What the receiver must know to admit them. */
 struct haul {
-    uint64_t names_hash; /* see staging.h */
+    uint64_t names_hash; /* see partial_dir.h */
     bool unnamed;        /* a pipe has no name without `as` */
     bool has_pipe;
 };

@@ -14,6 +14,7 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/runner/runner.h"
+#include "src/transfer/attributes.h"
 
 struct job job_new(const struct mode *mode, int64_t timeout)
 {
@@ -162,6 +163,30 @@ bool job_uses_terminal(const struct job *job)
     const bool shown = job->fd[JOB_OUTPUT] != 0 && isatty(job->fd[JOB_OUTPUT]);
     /* A stream that is used one way leaves the other on the terminal. */
     return job->role == ROLE_STREAM ? typed && shown : typed || shown;
+}
+
+int job_fail_to_write(const struct job *job, struct error *err)
+{
+    return fail(err, ERROR_SYSTEM, "cannot write in %s: %m",
+                job->output_label[0] == '\0' ? "its directory" : job->output_label);
+}
+
+void job_note_partly_written(struct error *err)
+{
+    if (!err->tells_state)
+        error_append(err, "; the range may be partly written");
+    err->tells_state = true;
+}
+
+struct stat job_enter_home(const struct job *job)
+{
+    return job->home_is_in_tree ? attributes_unprotect(job->fd[JOB_HOME]) : (struct stat){0};
+}
+
+void job_leave_home(const struct job *job, const struct stat *before)
+{
+    if (job->home_is_in_tree)
+        attributes_restore(job->fd[JOB_HOME], before);
 }
 
 void job_drop(struct job *job, enum job_file file)

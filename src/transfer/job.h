@@ -8,14 +8,13 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "lib/mem/memory.h"
 #include "lib/mode/mode.h"
+#include "src/transfer/lease.h"
 
 #define UNKNOWN_SIZE UINT64_MAX
-
-/* Either end adds this to the failure of a write in place. */
-#define PARTLY_WRITTEN "; the range may be partly written"
 
 enum {
     JOB_MAX_LANES = 64,
@@ -42,7 +41,8 @@ enum job_file {
     JOB_OUTPUT,
     JOB_CATALOG,
     JOB_TARGET,  /* the directory in which files land */
-    JOB_STAGING, /* the one in which they wait until then */
+    JOB_PARTIAL, /* the one in which they wait until then */
+    JOB_HOME,    /* the one that holds that: the target, unless it cannot be written to */
     JOB_MANIFEST,
     JOB_HANDLER, /* holds the command, then its environment, as C strings */
     JOB_FILES,
@@ -63,6 +63,8 @@ struct job {
     struct memory_choice memory;
     struct gpu_handle region; /* if that is in a GPU */
     bool ships_catalog;       /* from the end that packs to the one that unpacks */
+    struct lease_token token; /* of the partial directory */
+    bool home_is_in_tree;
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
     char
@@ -99,6 +101,16 @@ bool job_names_descriptor(const char *path);
 
 /* Whether the payload is typed or shown, where a progress line would be in the way. */
 bool job_uses_terminal(const struct job *job);
+
+/* Fails because nothing can be made in the target, with errno as the cause. */
+int job_fail_to_write(const struct job *job, struct error *err);
+
+/* Adds to the failure of a write in place that the range may be partly written, once. */
+void job_note_partly_written(struct error *err);
+
+/* Around a change of hidden names in the home, these keep its time if it is part of the tree. */
+struct stat job_enter_home(const struct job *job);
+void job_leave_home(const struct job *job, const struct stat *before);
 
 void job_drop(struct job *job, enum job_file file);
 void job_close(struct job *job);

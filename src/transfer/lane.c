@@ -31,7 +31,7 @@ void lane_init(struct lane *lane, struct board *board)
     lane->pump.board = board;
     /* Past `ulimit -f`, a write then fails with a cause that can be named. */
     signal(SIGXFSZ, SIG_IGN);
-    /* What is staged must stay open to its owner. It gets its real mode later. */
+    /* What is hidden must stay open to its owner. It gets its real mode later. */
     if (lane->job->role == ROLE_UNPACK)
         umask(077);
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "src/transfer/catalog.h"
-#include "src/transfer/descent.h"
+#include "src/transfer/partial_tree.h"
 #include "src/transfer/roles.h"
 
 struct stocktake {
@@ -38,21 +38,22 @@ static void list_blocks(struct stocktake *stocktake, int fd, struct extent exten
 static int take_stock(struct lane *lane, struct error *err)
 {
     struct stocktake stocktake = {.inventory = lane->inventory, .block = malloc(CATALOG_BLOCK)};
-    struct descent staged = {.root = lane->job->fd[JOB_STAGING]};
+    struct partial_tree partial;
     struct cursor *cursor = cursor_open(lane->job, err);
     struct extent extent;
+    partial_tree_open(&partial, lane->job->fd[JOB_PARTIAL], lane->job->fd[JOB_TARGET]);
     int result = cursor == NULL || checksum_open(&stocktake.checksum, err) != 0 ? -1 : 1;
     if (stocktake.block == NULL)
         result = fail(err, ERROR_SYSTEM, "out of memory");
     while (result > 0 && (result = cursor_next_extent(cursor, lane->index, &extent, err)) > 0) {
-        const int fd = descent_open(&staged, cursor, O_RDONLY, 0);
+        const int fd = descent_open(&partial.hidden, cursor, O_RDONLY, 0);
         list_blocks(&stocktake, fd, extent);
         if (fd >= 0)
             close(fd);
     }
     if (result == 0 && (fflush(lane->inventory) != 0 || ferror(lane->inventory)))
         result = fail(err, ERROR_SYSTEM, "cannot list what has arrived: %m");
-    descent_close(&staged);
+    partial_tree_close(&partial);
     cursor_close(cursor);
     checksum_close(&stocktake.checksum);
     free(stocktake.block);
@@ -78,7 +79,8 @@ int resume_offer(struct lane *lane, struct error *err)
 int resume_hear(struct lane *lane, struct error *err)
 {
     if (open_inventory(lane, err) != 0 ||
-        role_receive_scratch(lane, fileno(lane->inventory), err) != 0)
+        role_receive_scratch(lane, fileno(lane->inventory), CATALOG_MAX_BYTES,
+                             "the list of what has arrived", err) != 0)
         return -1;
     rewind(lane->inventory);
     return 0;

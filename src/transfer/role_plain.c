@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "src/base/units.h"
 #include "src/transfer/inlet.h"
 #include "src/transfer/outlet.h"
 #include "src/transfer/roles.h"
@@ -13,24 +14,44 @@ static int send_all(struct lane *lane, int fd, const char *label, struct error *
     return inlet_open(&inlet, fd, label, err) != 0 ? -1 : pump_run(&lane->pump, &source, NULL, err);
 }
 
-static int receive_all(struct lane *lane, int fd, const char *label, bool syncs, struct error *err)
-{
-    struct outlet outlet;
-    const struct sink sink = outlet_sink(&outlet);
-    if (outlet_open(&outlet, fd, label, syncs, err) != 0)
-        return -1;
-    return pump_run(&lane->pump, NULL, &sink, err);
-}
-
 int role_send_scratch(struct lane *lane, int fd, struct error *err)
 {
     lseek(fd, 0, SEEK_SET);
     return send_all(lane, fd, "a scratch file", err);
 }
 
-int role_receive_scratch(struct lane *lane, int fd, struct error *err)
+struct scratch {
+    int fd;
+    uint64_t size, limit;
+    const char *label;
+};
+
+static ssize_t take_scratch(void *self, struct pump *pump, const uint8_t *data, size_t length,
+                            struct error *err)
 {
-    return receive_all(lane, fd, "a scratch file", false, err);
+    (void)pump;
+    struct scratch *scratch = self;
+    if (length > scratch->limit - scratch->size)
+        return fail(err, ERROR_REFUSED, "%s is over the limit of %s", scratch->label,
+                    units_size(scratch->limit).text);
+    if (outlet_write_at(scratch->fd, data, length, scratch->size, NULL) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot keep %s: %m", scratch->label);
+    scratch->size += length;
+    return (ssize_t)length;
+}
+
+static int reach_scratch(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+{
+    (void)self, (void)pump, (void)boundary, (void)err;
+    return 1;
+}
+
+int role_receive_scratch(struct lane *lane, int fd, uint64_t limit, const char *label,
+                         struct error *err)
+{
+    struct scratch scratch = {.fd = fd, .limit = limit, .label = label};
+    const struct sink sink = {take_scratch, reach_scratch, &scratch};
+    return pump_run(&lane->pump, NULL, &sink, err);
 }
 
 static int move_read(struct lane *lane, struct error *err)
@@ -41,7 +62,11 @@ static int move_read(struct lane *lane, struct error *err)
 static int move_write(struct lane *lane, struct error *err)
 {
     const struct job *job = lane->job;
-    return receive_all(lane, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err);
+    struct outlet outlet;
+    const struct sink sink = outlet_sink(&outlet);
+    if (outlet_open(&outlet, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err) != 0)
+        return -1;
+    return pump_run(&lane->pump, NULL, &sink, err);
 }
 
 struct duplex {

@@ -10,13 +10,16 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/fd.h"
 #include "src/base/units.h"
+#include "src/transfer/attributes.h"
 #include "src/transfer/inlet.h"
 #include "src/transfer/outlet.h"
 #include "src/transfer/roles.h"
 
 enum {
-    LOCK_RETRY_MS = 2
+    LOCK_RETRY_MS = 2,
+    READ_BACK_PIECE = 256 << 10,
 };
 
 struct range {
@@ -126,7 +129,7 @@ static int finish_range(const struct range *range, int result, struct error *err
     if (range->on_gpu != NULL)
         gpu_unimport(range->memory->gpu, range->on_gpu);
     if (result != 0 && range->written)
-        error_append(err, PARTLY_WRITTEN);
+        job_note_partly_written(err);
     return result != 0 ? -1 : lock(range, F_UNLCK, 0, 0, err);
 }
 
@@ -170,14 +173,43 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
     return (ssize_t)length;
 }
 
+/* Locks may hold on one node only, so a put on another node may have written between ours. */
+static int read_back(const struct range *range, struct digest expected, struct error *err)
+{
+    uint8_t piece[READ_BACK_PIECE];
+    struct checksum checksum = {0};
+    const int fd = fd_reopen(range->fd, O_RDONLY);
+    /* A file that may be written and not read cannot be checked. */
+    if (fd < 0 || checksum_open(&checksum, err) != 0)
+        goto out;
+    if (!attributes_is_local(fd))
+        posix_fadvise(fd, (off_t)range->job->offset, 0, POSIX_FADV_DONTNEED);
+    ssize_t count = 1;
+    for (uint64_t at = range->job->offset; at < range->position && count > 0; at += (uint64_t)count)
+        if ((count = pread(fd, piece, MIN(sizeof(piece), range->position - at), (off_t)at)) > 0)
+            checksum_add(&checksum, piece, (size_t)count);
+    if (count < 0)
+        error_set(err, ERROR_SYSTEM, "cannot read %s back: %m", range->label);
+    else if (!digest_equals(checksum_digest(&checksum), expected))
+        error_set(err, ERROR_REFUSED,
+                  "another writer changed that range of %s during the put; put it again",
+                  range->label);
+out:
+    checksum_close(&checksum);
+    if (fd >= 0)
+        close(fd);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
 {
-    (void)pump;
     const struct range *range = self;
     if (boundary != BOUNDARY_END)
         return 1;
     if (range->job->syncs && outlet_sync(range->fd) != 0)
         return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
+    if (!range->job->in_region && read_back(range, pump->received.digest, err) != 0)
+        return -1;
     return lock(range, F_UNLCK, 0, 0, err) != 0 ? -1 : 1;
 }
 

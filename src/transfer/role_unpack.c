@@ -1,19 +1,22 @@
-/* Cuts what arrives into the files of a catalog, in the staging directory. */
+/* Cuts what arrives into the files of a catalog, in the partial directory. */
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "src/transfer/descent.h"
-#include "src/transfer/landing.h"
+#include "src/base/signals.h"
+#include "src/transfer/attributes.h"
+#include "src/transfer/commit.h"
+#include "src/transfer/layout.h"
 #include "src/transfer/outlet.h"
+#include "src/transfer/partial_tree.h"
 #include "src/transfer/resume.h"
 #include "src/transfer/roles.h"
 
 struct unpacker {
     struct lane *lane;
     struct cursor *cursor;
-    struct descent staged;
+    struct partial_tree partial;
     int fd; /* -1 between extents */
     struct extent left;
     uint64_t offered;      /* blocks that each start with a flag */
@@ -36,7 +39,7 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
     const bool may_exist = lane->job->resumes || cursor_is_split(unpacker->cursor);
     unpacker->offered = resume_next_count(lane);
     unpacker->resent_until = unpacker->unsynced = 0;
-    unpacker->fd = descent_open(&unpacker->staged, unpacker->cursor,
+    unpacker->fd = descent_open(&unpacker->partial.hidden, unpacker->cursor,
                                 O_WRONLY | O_CREAT | (may_exist ? 0 : O_EXCL), 0600);
     return unpacker->fd < 0 ? cannot_write(unpacker, err) : 1;
 }
@@ -49,9 +52,9 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     /* An earlier attempt may have been of a longer file. */
     const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
     int result = job->resumes && is_tail ? ftruncate(fd, (off_t)unpacker->left.begin) : 0;
-    if (result == 0 && !landing_finishes(unpacker->cursor))
-        result = landing_set_attributes(fd, entry->mode, entry->modified);
-    if (result == 0 && landing_syncs_each(job))
+    if (result == 0 && !commit_sets_attributes(unpacker->cursor))
+        result = attributes_set(fd, entry->mode, entry->modified);
+    if (result == 0 && commit_syncs_each(job))
         result = outlet_sync(fd);
     unpacker->fd = -1;
     if (result != 0)
@@ -119,13 +122,11 @@ static int reach(void *self, struct pump *pump, enum boundary boundary, struct e
 
 static int move(struct lane *lane, struct error *err)
 {
-    struct unpacker unpacker = {.lane = lane,
-                                .cursor = cursor_open(lane->job, err),
-                                .staged.root = lane->job->fd[JOB_STAGING],
-                                .fd = -1};
+    struct unpacker unpacker = {.lane = lane, .cursor = cursor_open(lane->job, err), .fd = -1};
     const struct sink sink = {take, reach, &unpacker};
+    partial_tree_open(&unpacker.partial, lane->job->fd[JOB_PARTIAL], lane->job->fd[JOB_TARGET]);
     const int result = unpacker.cursor == NULL ? -1 : pump_run(&lane->pump, NULL, &sink, err);
-    descent_close(&unpacker.staged);
+    partial_tree_close(&unpacker.partial);
     cursor_close(unpacker.cursor);
     return result;
 }
@@ -133,14 +134,18 @@ static int move(struct lane *lane, struct error *err)
 static int prepare(struct lane *lane, struct error *err)
 {
     const struct job *job = lane->job;
-    if (job->ships_catalog && role_receive_scratch(lane, job->fd[JOB_CATALOG], err) != 0)
+    if (job->ships_catalog &&
+        role_receive_scratch(lane, job->fd[JOB_CATALOG], catalog_limit(job->entries),
+                             "the list of files", err) != 0)
         return -1;
-    return landing_prepare(job, err);
+    return layout_prepare(job, err);
 }
 
 static int commit(struct lane *lane, struct error *err)
 {
-    return landing_commit(lane->job, &lane->pump.board->grace, err);
+    /* A service manager or a scheduler signals every process. The parent decides when this ends. */
+    signals_ignore();
+    return commit_files(lane->job, &lane->pump.board->commit, err);
 }
 
 const struct role_steps role_unpack = {

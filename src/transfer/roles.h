@@ -18,8 +18,10 @@ struct role_steps {
 extern const struct role_steps role_read, role_write, role_stream, role_read_range,
     role_write_range, role_pack, role_unpack, role_ask, role_handle, role_echo;
 
-/* Move a whole scratch file from one end to the other. */
+/* Move a whole scratch file from one end to the other. It is in memory, so the receiver sets
+ * a limit on its bytes. */
 int role_send_scratch(struct lane *lane, int fd, struct error *err);
-int role_receive_scratch(struct lane *lane, int fd, struct error *err);
+int role_receive_scratch(struct lane *lane, int fd, uint64_t limit, const char *label,
+                         struct error *err);
 
 #endif

@@ -7,83 +7,113 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
 #include "src/base/text.h"
 #include "src/transfer/catalog.h"
+#include "src/transfer/dirfd_stack.h"
+
+/* A directory is listed whole as it is entered, so it need not stay open. */
+struct listing {
+    char *names; /* each ends in a zero byte */
+    size_t size, next;
+    const char *current;
+    size_t path_length;
+};
 
 struct walker {
+    int root;
     size_t count;
-    struct {
-        DIR *stream;
-        size_t path_length;
-    } open[CATALOG_MAX_DEPTH + 2];
+    struct listing listings[CATALOG_MAX_DEPTH + 2];
+    struct dirfd_stack stack;
     char path[PATH_MAX + CATALOG_PATH_SIZE + NAME_MAX + 2];
 };
 
-static int enter(struct walker *walker, int fd, struct error *err)
+static int cannot_read(struct walker *walker, struct error *err)
 {
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-    if (stream == NULL) {
-        error_set(err, ERROR_SYSTEM, "cannot read %s: %m", text_shorten_path(walker->path));
-        if (fd >= 0)
-            close(fd);
-        return -1;
+    return fail(err, ERROR_SYSTEM, "cannot read %s: %m", text_shorten_path(walker->path));
+}
+
+static int copy_names(DIR *stream, FILE *names)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *found = readdir(stream);
+        if (found == NULL)
+            return errno == 0 ? fflush(names) : -1;
+        if (catalog_allows_name(found->d_name) &&
+            fwrite(found->d_name, strlen(found->d_name) + 1, 1, names) != 1)
+            return -1;
     }
-    walker->open[walker->count].stream = stream;
-    walker->open[walker->count++].path_length = strlen(walker->path);
-    return 0;
+}
+
+static int enter(struct walker *walker, int parent, const char *name, struct error *err)
+{
+    struct listing *listing = &walker->listings[walker->count++];
+    *listing = (struct listing){.path_length = strlen(walker->path)};
+    DIR *stream = fd_list_directory(parent, name);
+    FILE *names = stream == NULL ? NULL : open_memstream(&listing->names, &listing->size);
+    const int result =
+        names == NULL || copy_names(stream, names) != 0 ? cannot_read(walker, err) : 0;
+    if (names != NULL)
+        fclose(names);
+    if (stream != NULL)
+        closedir(stream);
+    return result;
+}
+
+static int open_level(int parent, size_t level, void *context)
+{
+    const struct walker *walker = context;
+    return fd_enter_directory(parent, walker->listings[level].current);
 }
 
 /* Returns 1 with the next thing to visit, or 0 when there is none just now. */
 static int step(struct walker *walker, struct visit *visit, struct error *err)
 {
-    DIR *stream = walker->open[walker->count - 1].stream;
-    char *end = walker->path + walker->open[walker->count - 1].path_length;
-    *end = '\0';
-    errno = 0;
-    const struct dirent *found = readdir(stream);
-    if (found == NULL && errno != 0)
-        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", text_shorten_path(walker->path));
-    if (found != NULL && !catalog_allows_name(found->d_name))
-        return 0;
-    if (found == NULL) {
-        closedir(stream);
+    struct listing *listing = &walker->listings[walker->count - 1];
+    const bool leaving = listing->next == listing->size;
+    if (leaving) {
+        free(listing->names);
         if (--walker->count == 0)
             return 0;
+        listing--;
     } else {
-        snprintf(end, NAME_MAX + 2, "/%s", found->d_name);
+        listing->current = listing->names + listing->next;
+        listing->next += strlen(listing->current) + 1;
     }
-    *visit = (struct visit){.parent = dirfd(walker->open[walker->count - 1].stream),
-                            .name = walker->path + walker->open[walker->count - 1].path_length + 1,
+    snprintf(walker->path + listing->path_length, NAME_MAX + 2, "/%s", listing->current);
+    *visit = (struct visit){.name = listing->current,
                             .label = walker->path,
                             .depth = walker->count - 1,
-                            .leaving = found == NULL};
+                            .leaving = leaving};
     if (visit->depth > CATALOG_MAX_DEPTH)
         return fail(err, ERROR_SYSTEM, "%s is nested too deeply", text_shorten_path(walker->path));
+    visit->parent = dirfd_stack_get(&walker->stack, walker->root, visit->depth, open_level, walker);
+    if (visit->parent < 0)
+        return cannot_read(walker, err);
     if (fstatat(visit->parent, visit->name, &visit->status, AT_SYMLINK_NOFOLLOW) == 0)
         return 1;
-    return errno == ENOENT
-               ? 0
-               : fail(err, ERROR_SYSTEM, "cannot read %s: %m", text_shorten_path(walker->path));
+    return errno == ENOENT ? 0 : cannot_read(walker, err);
 }
 
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err)
 {
-    struct walker walker = {0};
+    struct walker walker = {.root = fd};
     snprintf(walker.path, PATH_MAX, "%s", label);
     for (size_t end = strlen(walker.path); end > 1 && walker.path[end - 1] == '/'; end--)
         walker.path[end - 1] = '\0';
-    int result = enter(&walker, fd, err);
+    int result = fd < 0 ? cannot_read(&walker, err) : enter(&walker, fd, ".", err);
     while (result >= 0 && walker.count > 0) {
         struct visit next;
         if ((result = step(&walker, &next, err)) <= 0 || (result = visit(&next, context, err)) != 0)
             continue;
         if (S_ISDIR(next.status.st_mode) && !next.leaving)
-            result = enter(
-                &walker,
-                openat(next.parent, next.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
-                err);
+            result = enter(&walker, next.parent, next.name, err);
     }
     while (walker.count > 0)
-        closedir(walker.open[--walker.count].stream);
+        free(walker.listings[--walker.count].names);
+    dirfd_stack_truncate(&walker.stack, 0);
+    if (fd >= 0)
+        close(fd);
     return result < 0 ? -1 : 0;
 }

@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "src/runner/runner.h"
-#include "src/transfer/descent.h"
-#include "src/transfer/landing.h"
-#include "src/transfer/staging.h"
+#include "src/transfer/commit.h"
+#include "src/transfer/layout.h"
+#include "src/transfer/partial_dir.h"
+#include "src/transfer/partial_tree.h"
 #include "src/transfer/walk.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -17,7 +18,8 @@ static void make_files(const struct job *job, struct error *err)
     uint64_t shares = 0;
     uint64_t sizes = 0;
     for (size_t lane = 0; lane < job->lanes; lane++) {
-        struct descent staged = {.root = job->fd[JOB_STAGING]};
+        struct partial_tree partial;
+        partial_tree_open(&partial, job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]);
         struct cursor *cursor = cursor_open(job, err);
         REQUIRE(cursor != NULL);
         for (struct extent extent; cursor_next_extent(cursor, lane, &extent, err) > 0;) {
@@ -27,11 +29,11 @@ static void make_files(const struct job *job, struct error *err)
                 shares += extent.end - extent.begin;
                 sizes += extent.begin == 0 ? cursor->entry.size : 0;
             }
-            const int fd = descent_open(&staged, cursor, O_WRONLY | O_CREAT, 0600);
+            const int fd = descent_open(&partial.hidden, cursor, O_WRONLY | O_CREAT, 0600);
             if (fd >= 0)
                 close(fd);
         }
-        descent_close(&staged);
+        partial_tree_close(&partial);
         cursor_close(cursor);
     }
     REQUIRE(shares == sizes);
@@ -40,7 +42,7 @@ static void make_files(const struct job *job, struct error *err)
 static int check_place(const struct visit *visit, void *context, struct error *err)
 {
     (void)context, (void)err;
-    REQUIRE(strcmp(visit->name, "target") == 0 || strcmp(visit->name, "staging") == 0);
+    REQUIRE(strcmp(visit->name, "target") == 0);
     return 1;
 }
 
@@ -53,7 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     job.role = ROLE_UNPACK;
     job.syncs = false;
-    job.entries = 1;
+    job.entries = size;
     job.lanes = 1 + data[0] % 4U;
     job.resumes = (data[0] & 4) != 0;
     job.no_clobber = (data[0] & 8) != 0;
@@ -61,13 +63,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const int jail = fuzz_directory("jail");
     job.fd[JOB_CATALOG] = fuzz_file(data + 1, size - 1);
     job.fd[JOB_TARGET] = fuzz_directory("jail/target");
-    job.fd[JOB_STAGING] = fuzz_directory("jail/staging");
+    struct partial_dir partial;
+    REQUIRE(partial_dir_claim(&partial, &job, &(const struct partial_request){0}, &err) == 0);
 
-    for (int turn = 0; turn < 2 && landing_prepare(&job, &err) == 0; turn++) {
-        atomic_int grace = GRACE_NONE;
+    for (int turn = 0; turn < 2 && layout_prepare(&job, &err) == 0; turn++) {
+        atomic_int state = COMMIT_NONE;
         make_files(&job, &err);
-        landing_commit(&job, &grace, &err);
+        commit_files(&job, &state, &err);
+        REQUIRE(state != COMMIT_UNFINISHED);
     }
+    REQUIRE(!partial_dir_close(&partial, &job, PARTIAL_REMOVE));
     REQUIRE(walk(jail, "jail", check_place, NULL, &(struct error){0}) == 0);
     job_close(&job);
     return 0;

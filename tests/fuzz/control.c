@@ -143,7 +143,7 @@ static void read_frames(const uint8_t *data, size_t size, const struct wire *ses
 static void serve(struct wire *session)
 {
     static struct service service = {.directory = "served"};
-    const struct attend_options options = {.timeout = NS_PER_S, .desk = -1, .service = &service};
+    const struct attend_options options = {.timeout = NS_PER_S, .service = &service};
     struct report report;
     struct error err = {0};
     if (service.region_count == 0) {

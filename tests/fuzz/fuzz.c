@@ -6,7 +6,7 @@
 
 #include "lib/compiler.h"
 #include "src/report/format.h"
-#include "src/transfer/staging.h"
+#include "src/transfer/partial_tree.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -36,7 +36,7 @@ int fuzz_directory(const char *name)
     struct error err = {0};
     mkdir(name, 0700);
     const int fd = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    REQUIRE(fd >= 0 && staging_prune(fd, NULL, 0, &err) == 0);
+    REQUIRE(fd >= 0 && partial_tree_prune(fd, 0, NULL, &err) == 0);
     return fd;
 }
 

@@ -1,13 +1,16 @@
-/* Preloaded into ucxtool, it brings about the one fault that $FAULT names. All else is real. */
+/* Preloaded into ucxtool, it brings about the faults that $FAULT lists, with commas. All else is
+ * real. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -19,6 +22,7 @@
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 enum {
+    CHOSEN_RENAME = 5,
     COLD_US = 400000,
     LINGER_US = 25000,
     PAYLOAD = 1000, /* no message of ucxtool's own is this long */
@@ -29,8 +33,13 @@ enum {
 
 static bool fault_is(const char *name)
 {
-    const char *fault = getenv("FAULT");
-    return fault != NULL && strcmp(fault, name) == 0;
+    const size_t length = strlen(name);
+    for (const char *at = getenv("FAULT"); at != NULL; at = strchr(at, ',')) {
+        at += *at == ',';
+        if (strncmp(at, name, length) == 0 && (at[length] == ',' || at[length] == '\0'))
+            return true;
+    }
+    return false;
 }
 
 static uint8_t *writable(const void *buffer)
@@ -216,8 +225,11 @@ static bool is_runner(void)
 static int sync_with(int (*real)(int), int fd)
 {
     static bool slept;
-    if (fault_is("slow-disk") && is_runner() && !slept)
+    if (fault_is("slow-disk") && is_runner() && !slept) {
+        note("syncing", "");
         slept = sleep(SLOW_DISK_S) == 0;
+        note("synced", "");
+    }
     if (!fault_is("bad-disk") || !is_runner())
         return real(fd);
     errno = EIO;
@@ -234,10 +246,45 @@ int syncfs(int fd)
     return sync_with(REAL(syncfs), fd);
 }
 
+/* Only the renames that put files in place use this call. Two faults strike at the fifth. */
 int renameat2(int from_directory, const char *from, int to_directory, const char *to,
               unsigned flags)
 {
+    static unsigned calls;
+    const bool is_chosen = ++calls == CHOSEN_RENAME;
     if (fault_is("slow-rename"))
         usleep(COLD_US / 4);
-    return REAL(renameat2)(from_directory, from, to_directory, to, flags);
+    if (fault_is("pause-rename") && is_chosen)
+        hold("rename");
+    errno = fault_is("nfs") && flags != 0 ? EINVAL : fault_is("bad-rename") && is_chosen ? EIO : 0;
+    return errno != 0 ? -1 : REAL(renameat2)(from_directory, from, to_directory, to, flags);
+}
+
+int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)
+{
+    errno = fault_is("no-links") ? EPERM : 0;
+    return errno != 0 ? -1 : REAL(linkat)(fromfd, from, tofd, to, flags);
+}
+
+/* "nfs" is a node of a shared file system, whose locks the other nodes do not see. */
+int flock(int fd, int operation)
+{
+    return fault_is("nfs") ? 0 : REAL(flock)(fd, operation);
+}
+
+int fcntl(int fd, int cmd, ...)
+{
+    va_list args;
+    va_start(args, cmd);
+    void *argument = va_arg(args, void *);
+    va_end(args);
+    return fault_is("nfs") && cmd == F_OFD_SETLK ? 0 : REAL(fcntl)(fd, cmd, argument);
+}
+
+int fstatfs(int fildes, struct statfs *buf)
+{
+    const int result = REAL(fstatfs)(fildes, buf);
+    if (result == 0 && fault_is("nfs"))
+        buf->f_type = NFS_SUPER_MAGIC;
+    return result;
 }

@@ -1,12 +1,13 @@
 """usage: peer.py ACT PORT
 
 A second implementation of the handshake, from ucxtool-protocol(7), that then misbehaves as ACT
-says. It talks only to 127.0.0.1, and prints the last thing that it was told.
+says. It talks only over loopback, and prints the last thing that it was told.
 """
 import hashlib
 import hmac
 import json
 import os
+import select
 import socket
 import struct
 import sys
@@ -56,8 +57,9 @@ def receive(connection):
     return json.loads(connection.recv(length, socket.MSG_WAITALL))
 
 
-def connect(port):
+def connect(port, source="127.0.0.1"):
     connection = socket.socket()
+    connection.bind((source, 0))
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 20, 0))
     connection.connect(("127.0.0.1", port))
     return connection
@@ -96,6 +98,51 @@ def crowd(port):
     time.sleep(60)
 
 
+def strangers(port):
+    for _ in range(1000):
+        with connect(port) as connection:
+            receive(connection)
+            send(connection, {"type": "dance"})
+            receive(connection)
+
+
+def flooded(port):
+    """A client that is slow to answer, while another host takes every slot."""
+    client = connect(port, "127.0.0.2")
+    answer = answer_to(receive(client))
+    flood = []
+    for _ in range(600):
+        flood.append(connect(port))
+        receive(flood[-1])
+    send(client, answer)
+    print(receive(client)["type"])
+
+
+def large_report(port):
+    """A client whose report has 300 kB. It ends when the listener has dealt with that."""
+    connection = connect(port)
+    send(connection, answer_to(receive(connection)))
+    for frame in (dict(REQUEST, measures=False),
+                  {"type": "result", "row": {"id": "x" * 300_000}}, {"type": "finish"}):
+        send(connection, frame)
+    while connection.recv(4096):
+        pass
+
+
+def understate(port):
+    """Relays one client's frames, and tells the listener that its list has a single entry."""
+    client, listener = accept_one(0), connect(port)
+    client.settimeout(None)
+    try:
+        while ready := select.select([client, listener], [], [], 20)[0]:
+            frame = receive(ready[0])
+            if frame["type"] == "request":
+                frame["transfer"]["entries"] = 1
+            send(listener if ready[0] is client else client, frame)
+    except (struct.error, ConnectionError):
+        pass
+
+
 def accept_one(port):
     with socket.create_server(("127.0.0.1", port)) as server:
         print(server.getsockname()[1], flush=True)
@@ -119,8 +166,9 @@ def successor(port):
 
 
 def main(act, port):
-    if act in ("crowd", "impostor", "successor"):
-        globals()[act](int(port))
+    if act in ("crowd", "strangers", "flooded", "large-report", "understate", "impostor",
+               "successor"):
+        globals()[act.replace("-", "_")](int(port))
     else:
         misbehave(act, int(port))
 
