@@ -31,3 +31,7 @@ load helpers
 @test "unit: lists of hosts" {
     "$BUILD/tests/unit/hostlist"
 }
+
+@test "unit: suspects of a mesh, on made-up matrices" {
+    "$BUILD/tests/unit/suspects"
+}

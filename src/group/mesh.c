@@ -120,6 +120,66 @@ static void report_link(struct mesh *mesh, uint32_t from, uint32_t to)
     reading_close(reading);
 }
 
+static int measure_alone(void *context, struct probe *probe, struct error *err)
+{
+    const struct mesh *mesh = context;
+    char activity[128] = "";
+    text_append(activity, sizeof(activity), "measuring again alone, from rank %u to rank %u",
+                probe->from, probe->to);
+    progress_show(&mesh->progress, (double)NAN, activity);
+    return probe_links(&mesh->prober, probe, 1, err);
+}
+
+static bool is_present(void *context, uint32_t rank)
+{
+    const struct mesh *mesh = context;
+    return mesh->prober.hub->seats[rank].state == SEAT_TAKEN;
+}
+
+static void add_host(const struct mesh *mesh, uint32_t rank, const char *device, const char *reason)
+{
+    const char *hostname = mesh->prober.hub->seats[rank].hostname;
+    cJSON *suspect = json_push_object(mesh->suspects);
+    json_set_text(suspect, "kind", "host");
+    json_set_count(suspect, "rank", rank);
+    json_set_text(suspect, "hostname", hostname[0] == '\0' ? NULL : hostname);
+    json_set_text(suspect, "device", device);
+    json_set_text(suspect, "reason", reason);
+}
+
+static void add_host_on_rail(void *context, uint32_t rank, const char *reason)
+{
+    const struct mesh *mesh = context;
+    add_host(mesh, rank, probe_device(&mesh->prober, rank), reason);
+}
+
+static void add_link(void *context, uint32_t from, uint32_t to, const char *reason)
+{
+    const struct mesh *mesh = context;
+    cJSON *suspect = json_push_object(mesh->suspects);
+    json_set_text(suspect, "kind", "link");
+    json_set_count(suspect, "from", from);
+    json_set_count(suspect, "to", to);
+    json_set_text(suspect, "device", probe_device(&mesh->prober, from));
+    json_set_text(suspect, "reason", reason);
+}
+
+static int find_suspects(struct mesh *mesh, struct error *err)
+{
+    const struct suspect_search search = {
+        .ranks = mesh->prober.hub->size,
+        .plan = mesh->prober.plan,
+        .tolerance = mesh->options->tolerance,
+        .report = mesh->prober.hub->report,
+        .context = mesh,
+        .measure = measure_alone,
+        .is_present = is_present,
+        .add_host = add_host_on_rail,
+        .add_link = add_link,
+    };
+    return suspects_find(&search, mesh->readings, err);
+}
+
 static int run_rail(struct mesh *mesh, struct error *err)
 {
     const uint32_t ranks = mesh->prober.hub->size;
@@ -134,8 +194,7 @@ static int run_rail(struct mesh *mesh, struct error *err)
         result = run_round(mesh, round, err);
     }
     if (result == 0)
-        result = suspects_find(&mesh->prober, mesh->readings, mesh->options->tolerance,
-                               &mesh->progress, mesh->suspects, err);
+        result = find_suspects(mesh, err);
     for (uint32_t from = 0; from < ranks; from++)
         for (uint32_t to = 0; to < ranks; to++)
             report_link(mesh, from, to);
@@ -168,7 +227,7 @@ static void conclude(struct mesh *mesh, struct error *err)
     for (uint32_t rank = 0; rank < hub->size; rank++) {
         const struct error *fault = &hub->seats[rank].fault;
         if (hub->seats[rank].state == SEAT_LOST)
-            suspects_add_host(mesh->suspects, hub, rank, NULL, fault->message);
+            add_host(mesh, rank, NULL, fault->message);
         if (may_be_general(fault->kind) && mesh->worst.kind == ERROR_NONE)
             mesh->worst = *fault;
     }

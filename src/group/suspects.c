@@ -25,8 +25,7 @@ struct case_file {
 };
 
 struct inquiry {
-    const struct prober *prober;
-    const struct progress *progress;
+    const struct suspect_search *search;
     struct reading *readings;
     struct case_file *cases;
     struct gauges gauges;
@@ -34,7 +33,6 @@ struct inquiry {
     uint32_t trials_left; /* so that the time of this too grows only with the ranks */
     bool is_far;          /* any link is */
     bool is_named[MESH_MAX_RANKS];
-    cJSON *suspects;
 };
 
 static int measure_alone(const struct inquiry *inquiry, size_t link, struct reading *reading,
@@ -42,11 +40,7 @@ static int measure_alone(const struct inquiry *inquiry, size_t link, struct read
 {
     struct probe probe = {.from = (uint32_t)(link / inquiry->ranks),
                           .to = (uint32_t)(link % inquiry->ranks)};
-    char activity[128] = "";
-    text_append(activity, sizeof(activity), "measuring again alone, from rank %u to rank %u",
-                probe.from, probe.to);
-    progress_show(inquiry->progress, (double)NAN, activity);
-    const int result = probe_links(inquiry->prober, &probe, 1, err);
+    const int result = inquiry->search->measure(inquiry->search->context, &probe, err);
     cJSON *row = NULL;
     cJSON_ArrayForEach (row, probe.reading.rows)
         json_set_flag(row, "alone", true);
@@ -126,7 +120,7 @@ static int try_link(struct inquiry *inquiry, size_t link, struct error *err)
 
 static bool is_in_question(const struct inquiry *inquiry, uint32_t rank)
 {
-    return !inquiry->is_named[rank] && inquiry->prober->hub->seats[rank].state == SEAT_TAKEN;
+    return !inquiry->is_named[rank] && inquiry->search->is_present(inquiry->search->context, rank);
 }
 
 /* Of the two ways between two ranks, the one that is confirmed, or else the one in more doubt. */
@@ -155,18 +149,6 @@ static double doubted_share(const struct inquiry *inquiry, uint32_t rank, uint32
     return *doubted < 2 ? 0 : (double)*doubted / *partners;
 }
 
-void suspects_add_host(cJSON *suspects, const struct hub *hub, uint32_t rank, const char *device,
-                       const char *reason)
-{
-    const char *hostname = hub->seats[rank].hostname;
-    cJSON *suspect = json_push_object(suspects);
-    json_set_text(suspect, "kind", "host");
-    json_set_count(suspect, "rank", rank);
-    json_set_text(suspect, "hostname", hostname[0] == '\0' ? NULL : hostname);
-    json_set_text(suspect, "device", device);
-    json_set_text(suspect, "reason", reason);
-}
-
 /* Either names the rank, or clears one of its links. */
 static int try_host(struct inquiry *inquiry, uint32_t rank, struct error *err)
 {
@@ -187,8 +169,7 @@ static int try_host(struct inquiry *inquiry, uint32_t rank, struct error *err)
     char reason[1200] = "";
     text_append(reason, sizeof(reason), "its links with %u of %u ranks are at fault; one is %s",
                 doubted, partners, example);
-    suspects_add_host(inquiry->suspects, inquiry->prober->hub, rank,
-                      probe_device(inquiry->prober, rank), reason);
+    inquiry->search->add_host(inquiry->search->context, rank, reason);
     inquiry->is_named[rank] = true;
     return 0;
 }
@@ -260,13 +241,9 @@ static void name_links(const struct inquiry *inquiry)
             const size_t link = worse_way(inquiry, one, other);
             if (!is_in_question(inquiry, other) || inquiry->cases[link].reason == NULL)
                 continue;
-            cJSON *suspect = json_push_object(inquiry->suspects);
-            json_set_text(suspect, "kind", "link");
-            json_set_count(suspect, "from", link / inquiry->ranks);
-            json_set_count(suspect, "to", link % inquiry->ranks);
-            json_set_text(suspect, "device",
-                          probe_device(inquiry->prober, (uint32_t)(link / inquiry->ranks)));
-            json_set_text(suspect, "reason", inquiry->cases[link].reason);
+            inquiry->search->add_link(inquiry->search->context, (uint32_t)(link / inquiry->ranks),
+                                      (uint32_t)(link % inquiry->ranks),
+                                      inquiry->cases[link].reason);
         }
     }
 }
@@ -283,7 +260,7 @@ static int inquire(struct inquiry *inquiry, struct error *err)
             return -1;
     name_links(inquiry);
     if (open > 0)
-        report_warn(inquiry->prober->hub->report,
+        report_warn(inquiry->search->report,
                     "%zu more links were slow or dead when all were measured at once, and were not "
                     "tried alone",
                     open);
@@ -291,7 +268,7 @@ static int inquire(struct inquiry *inquiry, struct error *err)
     for (size_t link = 0; link < links && inquiry->trials_left > 0; link++) {
         struct reading *reading = &inquiry->readings[link];
         if (inquiry->cases[link].is_tried ||
-            judge_meets_limits(reading->rows, inquiry->prober->plan))
+            judge_meets_limits(reading->rows, inquiry->search->plan))
             continue;
         inquiry->trials_left--;
         if (measure_alone(inquiry, link, reading, err) != 0)
@@ -300,20 +277,17 @@ static int inquire(struct inquiry *inquiry, struct error *err)
     return 0;
 }
 
-int suspects_find(const struct prober *prober, struct reading *readings, double tolerance,
-                  const struct progress *progress, cJSON *suspects, struct error *err)
+int suspects_find(const struct suspect_search *search, struct reading *readings, struct error *err)
 {
-    const uint32_t ranks = prober->hub->size;
+    const uint32_t ranks = search->ranks;
     const size_t links = (size_t)ranks * ranks;
-    struct inquiry inquiry = {.prober = prober,
-                              .progress = progress,
+    struct inquiry inquiry = {.search = search,
                               .readings = readings,
                               .ranks = ranks,
-                              .trials_left = WITNESSES * ranks + SPARE_TRIALS,
-                              .suspects = suspects};
+                              .trials_left = WITNESSES * ranks + SPARE_TRIALS};
     if ((inquiry.cases = calloc(links, sizeof(struct case_file))) == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
-    gauges_set(&inquiry.gauges, prober->plan, tolerance, readings, links);
+    gauges_set(&inquiry.gauges, search->plan, search->tolerance, readings, links);
     for (size_t link = 0; link < links; link++) {
         struct case_file *file = &inquiry.cases[link];
         file->is_far = readings[link].rows != NULL && gauge_reach(&readings[link]) == REACH_FAR;
