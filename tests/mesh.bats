@@ -1,143 +1,184 @@
-# All pairs, and the suspects among them. Every link is shaped, so that noise is far from any verdict.
+# All pairs, and the way from a fault on the wire to a suspect in the report. tests/unit/suspects.c
+# tests the rules that choose suspects. These tests must pass on a busy machine, so a figure is only
+# ever held to an upper bound, which the shaper enforces.
 load helpers
 load group
 
+# In Mbit/s. A sound link needs almost no CPU time at its rate. It is a suspect only if it runs at
+# under a quarter of that three times in a row, and it hides a slow link only at under a tenth.
+SOUND=40
+SLOW=1
+BANDWIDTH=(mesh -t bw -s 16K -w 1 --time 40ms --warmup 1 --wait sleep --tolerance 75%)
+# In bytes a second: twice each rate, since one burst may come on top of a single message.
+SOUND_BOUND=$((2 * SOUND * 125000))
+SLOW_BOUND=$((2 * SLOW * 125000))
+
 # shape NODE MBITS [DEVICE [TO_NODE MBITS]]: what the node sends, and what it sends to one other.
 shape() {
-    local tc=(tc -n "${NODE[$1]}") device=${3:-rail0}
-    "${tc[@]}" qdisc del dev "$device" root 2>/dev/null || true
-    "${tc[@]}" qdisc add dev "$device" root handle 1: htb default 1
-    "${tc[@]}" class add dev "$device" parent 1: classid 1:1 htb rate "$2mbit" burst 64k quantum 60000
+    local tc=(tc -n "${NODE[$1]}") device=${3:-rail0} bucket=(burst 3k cburst 3k quantum 1514)
+    "${tc[@]}" class replace dev "$device" parent 1: classid 1:1 htb rate "$2mbit" "${bucket[@]}"
     (($# > 3)) || return 0
-    "${tc[@]}" class add dev "$device" parent 1: classid 1:2 htb rate "$5mbit" burst 64k quantum 60000
+    "${tc[@]}" class add dev "$device" parent 1: classid 1:2 htb rate "$5mbit" "${bucket[@]}"
     "${tc[@]}" filter add dev "$device" parent 1: u32 match ip dst "10.0.0.$(($4 + 1))" flowid 1:2
 }
 
-four_nodes() { # [RAILS]
+shaped_nodes() { # COUNT [RAILS]
     local node rail
-    make_nodes 4 "${1:-1}"
-    for node in 0 1 2 3; do
-        for ((rail = 0; rail < ${1:-1}; rail++)); do
-            shape "$node" 400 "rail$rail"
+    make_nodes "$@"
+    for node in "${!NODE[@]}"; do
+        for ((rail = 0; rail < ${2:-1}; rail++)); do
+            # The shaper would otherwise pass a whole message at once, as one large packet.
+            ip -n "${NODE[node]}" link set "rail$rail" gso_max_segs 1
+            tc -n "${NODE[node]}" qdisc add dev "rail$rail" root handle 1: htb default 1
+            shape "$node" "$SOUND" "rail$rail"
         done
     done
 }
-
-# Four ranks that spin on fewer cores take up to a third of a link's rate from each other.
-BANDWIDTH=(mesh -t bw -s 256K --wait sleep)
 
 suspects_are() {
     holds "[.suspects[] | del(.reason) | with_entries(select(.value != null))] == $1"
 }
 
+status_fits_suspects() { # STATUS
+    holds "[$1, .error.kind] == if .suspects == [] then [0, null] else [1, \"check\"] end"
+}
+
+has_every_pair() { # RANKS ROWS_OF_A_LINK
+    holds '[.results[] | [.from, .to, .test, .size_bytes]]
+        == [range($n) as $from | range($n) | select(. != $from) | [$from, .] + $rows[]]
+        and all(.results[]; .verified and (.repeats | length == 1))' --argjson n "$1" --argjson rows "$2"
+}
+
 @test "every pair is measured both ways on 1, 2, 3, 4 and 7 ranks" {
-    local ranks
-    for ranks in 1 2 3 4 7; do
+    local ranks status
+    for ranks in 1 2 3; do
         new_report
-        # Ranks that outnumber the cores may well be slow.
-        "$UCXTOOL" mesh --ranks "$ranks" --time 2ms --tolerance 99% >"$REPORT" 2>stderr ||
-            holds '.error.kind == "check" and all(.suspects[]; .reason | test("slow: tag latency"))'
-        holds '[.results[] | [.from, .to, .test, .size_bytes]]
-            == [range($n) as $from | range($n) | select(. != $from) | [$from, ., "lat", 8], [$from, ., "bw", 1048576]]
-            and all(.results[]; .verified and (.repeats | length == 1))' --argjson n "$ranks"
+        status=0
+        timeout -k 5 120 "$UCXTOOL" mesh --ranks "$ranks" --time 2ms --tolerance 99.99% >"$REPORT" 2>stderr ||
+            status=$?
+        # No option widens the rule for latency, and ranks that outnumber the cores may well be slow.
+        holds 'all(.suspects[]; .reason | test("slow: tag latency"))'
+        status_fits_suspects "$status"
+        has_every_pair "$ranks" '[["lat", 8], ["bw", 1048576]]'
         ((ranks > 1)) || warns 'single rank'
     done
     holds '.results[0].id == "\($host)#0/\($host)#1/tag/lat/host-host/8"' --arg host "$HOSTNAME"
+    # With more ranks, noisy latencies would have many links measured again.
+    for ranks in 4 7; do
+        ucxtool 0 mesh --ranks "$ranks" -t bw --iters 4 --warmup 1 --wait sleep --tolerance 99.99%
+        has_every_pair "$ranks" '[["bw", 1048576]]'
+    done
 }
 
 @test "four sound nodes have no suspects, but can miss a limit" {
-    four_nodes
-    on_nodes 0 "${BANDWIDTH[@]}"
+    shaped_nodes 4
+    on_nodes 0 "${BANDWIDTH[@]}" -r 2
     suspects_are '[]'
-    holds '.results[0].id == "node0/node1/tag/bw/host-host/262144" and all(.results[]; .bandwidth_bytes_per_s < 55e6)'
+    holds '.results[0].id == "node0/node1/tag/bw/host-host/16384/w1"'
+    holds "(.results | length == 12) and all(.results[]; .bandwidth_bytes_per_s < $SOUND_BOUND and (.repeats | length == 2))"
     on_nodes 1 "${BANDWIDTH[@]}" --min-bandwidth 1Gb/s
     fails_with check 'node0/node1/.* below the limit'
     holds '.suspects == [] and all(.results[]; .alone)'
 }
 
 @test "one shaped link is found, drawn, and is a regression" {
-    four_nodes
-    # Of fewer repeats, compare sets none aside, and a single slow one leaves the row inconclusive.
-    on_nodes 0 "${BANDWIDTH[@]}" -r 5
-    local base=$REPORT
-    shape 1 400 rail0 3 100
-    on_nodes 1 "${BANDWIDTH[@]}" -r 5
+    shaped_nodes 4
+    shape 1 "$SOUND" rail0 3 "$SLOW"
+    on_nodes 1 "${BANDWIDTH[@]}"
     suspects_are '[{kind: "link", from: 1, to: 3}]'
     fails_with check 'link from rank 1 .node1. to rank 3 .node3.'
-    holds '.results[] | select(.from == 1 and .to == 3) | .alone and .bandwidth_bytes_per_s < 14e6'
+    holds ".results[] | select(.from == 1 and .to == 3) | .alone and .bandwidth_bytes_per_s < $SLOW_BOUND"
     "$UCXTOOL" report "$REPORT" >text
-    grep -Eq '^ +node1 1 +[0-9.]+ MB/s +\. +[0-9.]+ MB/s +1[0-3]\.. MB/s$' text
+    grep -Eq '^ +node1 1 +[0-9.]+ [kM]B/s +\. +[0-9.]+ [kM]B/s +([12][0-9]{2}|[0-9.]{4}) kB/s$' text
     grep -q 'suspect link: from rank 1' text
     "$UCXTOOL" report "$REPORT" --format html >page.html
-    [[ $(grep -c '<rect' page.html) == 12 && $(grep -E 'class="h[5-7]"' page.html) == *'node1 (1) to node3 (3)'* ]]
-    jq '.ok = true | .error = null' "$REPORT" >new.json
-    ucxtool 1 compare "$base" new.json --threshold 30%
-    holds '[.results[] | select(.verdict == "regressed").id] == ["node1/node3/tag/bw/host-host/262144"]'
+    grep '<rect' page.html >cells
+    has_lines 12 cells
+    grep -Eq 'class="h[5-7]".*node1 \(1\) to node3 \(3\)' cells
+
+    # A second run would differ by its noise too. So the baseline is this run with the fastest link's
+    # figures in place of the slow link's, and each row gets enough repeats for a verdict.
+    jq '.ok = true | .error = null | .plan.repeats = 5 | .results[].repeats |= [.[0], .[0], .[0], .[0], .[0]]' \
+        "$REPORT" >new.json
+    jq '(.results | max_by(.bandwidth_bytes_per_s) | {bandwidth_bytes_per_s, repeats}) as $fastest
+        | (.results[] | select(.from == 1 and .to == 3)) += $fastest | .suspects = []' new.json >base.json
+    ucxtool 1 compare base.json new.json --threshold 30%
+    holds '[.results[] | select(.verdict == "regressed").id] == ["node1/node3/tag/bw/host-host/16384/w1"]'
 }
 
-@test "one shaped host is found, and the only sound one is not blamed" {
-    four_nodes
-    shape 2 100
+@test "one shaped host is found" {
+    shaped_nodes 3
+    shape 2 "$SLOW"
     on_nodes 1 "${BANDWIDTH[@]}"
     suspects_are '[{kind: "host", rank: 2, hostname: "node2"}]'
-    shape 1 100
-    shape 3 100
-    on_nodes 1 "${BANDWIDTH[@]}"
-    holds '(.suspects | length == 3) and all(.suspects[]; .rank != 0 and .from != 0)'
+    fails_with check '1 suspect: rank 2 .node2.'
 }
 
 @test "a dead link, and a host that only the control connection reaches, are found" {
-    four_nodes
-    firewall "${NODE[3]}" 'ip saddr 10.0.0.3 drop'
+    shaped_nodes 3
+    firewall "${NODE[2]}" 'ip saddr 10.0.0.2 drop'
     on_nodes 1 "${BANDWIDTH[@]}" --timeout 2
-    suspects_are '[{kind: "link", from: 2, to: 3}]'
-    holds '(.suspects[0].reason | startswith("dead")) and (.results | length == 10)'
-    firewall "${NODE[3]}" 'tcp sport != 13371 drop'
+    suspects_are '[{kind: "link", from: 1, to: 2}]'
+    holds '(.suspects[0].reason | startswith("dead")) and (.results | length == 4)'
+    firewall "${NODE[2]}" 'tcp sport != 13371 drop'
     on_nodes 1 "${BANDWIDTH[@]}" --timeout 2
-    suspects_are '[{kind: "host", rank: 3, hostname: "node3"}]'
+    suspects_are '[{kind: "host", rank: 2, hostname: "node2"}]'
 }
 
 @test "--per-device finds a slow rail of one host, and a port that is down" {
-    four_nodes 2
-    shape 1 100 rail1
+    shaped_nodes 3 2
+    shape 1 "$SLOW" rail1
     on_nodes 1 "${BANDWIDTH[@]}" --per-device
     suspects_are '[{kind: "host", rank: 1, hostname: "node1", device: "rail1"}]'
-    holds '(.results | length == 24) and all(.results[]; .transports == ["tcp/\(.device)"])
-        and .results[-1].id == "node3:rail1/node2:rail1/tag/bw/host-host/262144"'
+    holds '(.results | length == 12) and all(.results[]; .transports == ["tcp/\(.device)"])
+        and .results[-1].id == "node2:rail1/node1:rail1/tag/bw/host-host/16384/w1"'
     ip -n "${NODE[1]}" link set rail1 down
     on_nodes 1 "${BANDWIDTH[@]}" --per-device
     holds '[.suspects[] | .rank, .device, (.reason | test("rail1 of rank 1 .* is down"))] == [1, "rail1", true]'
 }
 
 @test "a host that lacks the device is a suspect, and links within a host are no model for the others" {
-    local rank
-    four_nodes
+    local rank status=0
+    shaped_nodes 3
     for rank in 0 1 2 3; do
         on_node $((rank / 2))
         start_rank "$rank" 4 "${BANDWIDTH[@]}" --per-device
     done
-    eventually are_gone "${RANK_PID[@]}"
+    PATIENCE=120 eventually are_gone "${RANK_PID[0]}"
+    wait "${RANK_PID[0]}" || status=$?
+    for rank in 1 2 3; do
+        ends_with "$status" "${RANK_PID[rank]}"
+    done
+    # The links within a host are not shaped, so noise may make one of those a suspect.
     holds '(.results | length == 12) and all(.suspects[]; .kind == "link" and (.from < 2) == (.to < 2))'
-    ip -n "${NODE[3]}" link set rail0 down
-    ip -n "${NODE[3]}" link set rail0 name other up
+    status_fits_suspects "$status"
+    ip -n "${NODE[2]}" link set rail0 down
+    ip -n "${NODE[2]}" link set rail0 name other up
     on_nodes 1 "${BANDWIDTH[@]}" --device rail0
-    suspects_are '[{kind: "host", rank: 3, hostname: "node3"}]'
+    suspects_are '[{kind: "host", rank: 2, hostname: "node2"}]'
     holds '.suspects[0].reason | test("no usable network device")'
 }
 
 @test "it goes on without a rank that is missing, killed or stopped" {
-    local rank signal options=(mesh -t bw -s 64K --time 400ms --tolerance 99% --timeout 2)
+    local rank signal options=(mesh -t bw -s 64K --iters 20 --wait sleep --tolerance 99.99% --timeout 2)
     for rank in 0 1 3; do
         start_rank "$rank" 4 "${options[@]}"
     done
-    ends_with 1 "${RANK_PID[0]}"
+    for rank in 0 1 3; do
+        ends_with 1 "${RANK_PID[rank]}"
+    done
     suspects_are '[{kind: "host", rank: 2}]'
     holds '.results | length == 6'
+    # Rank 2 pauses in its first measurement, so that the signal cannot come too late.
+    with_fault pause
     for signal in KILL STOP; do
+        rm -f paused
         for rank in 0 1 2 3; do
+            RANK_IN=()
+            ((rank != 2)) || RANK_IN=("${CLIENT_IN[@]}")
             start_rank "$rank" 4 "${options[@]}"
         done
-        eventually has_grandchildren "${RANK_PID[2]}"
+        eventually test -e paused
         kill "-$signal" "${RANK_PID[2]}"
         for rank in 0 1 3; do
             ends_with 1 "${RANK_PID[rank]}"
@@ -145,10 +186,6 @@ suspects_are() {
         suspects_are "[{kind: \"host\", rank: 2, hostname: \"$HOSTNAME\"}]"
         holds '[.results[] | select(.from != 2 and .to != 2)] | length == 6'
     done
-}
-
-has_grandchildren() {
-    (($(descendants "$1" | wc -l) > 1))
 }
 
 @test "wrong data gives status 5, and a bad device or no GPU their own" {
@@ -164,6 +201,10 @@ has_grandchildren() {
 @test "many ranks are summed up in text, and drawn whole" {
     jq '.ranks = 40 | .results[0] as $row | .results = [range(40) as $from | range(40) | select(. != $from) as $to
         | $row | .id = "\($from)/\($to)" | .from = $from | .to = $to]' "$ROOT/tests/samples/mesh-schema1.json" >large.json
-    [[ $("$UCXTOOL" report large.json | grep -A 99 'median out' | wc -l) == 41 ]]
-    [[ $("$UCXTOOL" report large.json --format html | grep -c '<rect') == $((40 * 39)) ]]
+    "$UCXTOOL" report large.json >text
+    grep -A 99 'median out' text >summary
+    has_lines 41 summary
+    "$UCXTOOL" report large.json --format html >page.html
+    grep '<rect' page.html >cells
+    has_lines $((40 * 39)) cells
 }
