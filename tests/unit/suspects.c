@@ -528,20 +528,31 @@ static void test_confirmation(void)
     slow_link(0, 1, 1.1);
     link_at(0, 1)->slow_measurements = 1;
     CHECK(finds(""));
+
+    /* The best and the worst need not be of the same turn. */
+    start(3);
+    slow_link(1, 2, 0.6);
+    slow_link(0, 1, 1.1);
+    link_at(1, 2)->slow_measurements = link_at(0, 1)->slow_measurements = 1;
+    CHECK(finds(""));
 }
 
-/* Makes machines of `per_host` ranks each, within which links are ten times as fast. */
+/* Makes machines of `per_host` ranks each, within which links use `transport` and are ten times as
+ * fast. Between them links use RDMA, unless `transport` is tcp. */
 static void start_machines(uint32_t ranks, uint32_t per_host, const char *transport)
 {
+    const bool is_tcp = strcmp(transport, "tcp/eth0") == 0;
     start(ranks);
     for (uint32_t from = 0; from < ranks; from++) {
         for (uint32_t to = 0; to < ranks; to++) {
+            if (is_tcp)
+                link_at(from, to)->transport = transport;
             if (from / per_host != to / per_host)
                 continue;
             slow_link(from, to, 10);
             delay_link(from, to, 0.2);
             link_at(from, to)->transport = transport;
-            link_at(from, to)->is_internal = strcmp(transport, "tcp/eth0") == 0;
+            link_at(from, to)->is_internal = is_tcp;
         }
     }
 }
