@@ -214,7 +214,7 @@ run_groups() {
     record mesh 0 mesh --ranks 2 "${BRIEFLY[@]}" -t bw --tolerance 99.99%
     record rails 0 mesh --ranks 2 "${BRIEFLY[@]}" -t bw --tolerance 99.99% --per-device
     closed_port
-    options+=(--ranks 2 --rank 0 --rendezvous "127.0.0.1:$PORT" --timeout 0.2)
+    options+=(--ranks 2 --rank 0 --rendezvous "127.0.0.1:$PORT" --timeout 1)
     record suspect 1 mesh "${options[@]}"
     record missing-rank 3 coll "${options[@]}"
 }

@@ -4,7 +4,7 @@ load transfer
 load group
 
 # Sets $OLD to the release's program, $OLD_SOURCE to its source, and $NEW to the program under test.
-# $RELEASED_UCXTOOL may name DIR/ucxtool of an earlier `scripts/build-release DIR`.
+# $RELEASED_UCXTOOL may give the absolute path of DIR/ucxtool from an earlier `scripts/build-release DIR`.
 needs_release() {
     local prefix status=0
     NEW=$UCXTOOL
