@@ -2,7 +2,7 @@
 
 #include "cmd/commands.h"
 #include "cmd/transfer.h"
-#include "src/serve/admit.h"
+#include "src/control/admit.h"
 
 enum {
     DATA = KEYS_COMMAND,

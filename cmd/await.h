@@ -3,8 +3,8 @@
 #define CMD_AWAIT_H
 
 #include "cmd/output.h"
-#include "src/peer/session.h"
-#include "src/serve/oneshot.h"
+#include "src/control/session.h"
+#include "src/server/oneshot.h"
 
 struct await_arguments {
     struct oneshot_options options;

@@ -1,4 +1,4 @@
-#include "src/bench/bench.h"
+#include "src/measure/bench.h"
 
 #include <string.h>
 

@@ -9,7 +9,7 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/group/collective.h"
+#include "src/measure/collective.h"
 
 enum {
     OP = KEYS_COMMAND,

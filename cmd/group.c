@@ -5,7 +5,7 @@
 #include "lib/coll/team.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
-#include "src/group/join.h"
+#include "src/launch/join.h"
 
 enum {
     RANKS = KEYS_GROUP,
@@ -85,14 +85,14 @@ static const struct argp_child children[] = {
 
 const struct argp options_group = {.options = option_list, .parser = parse, .children = children};
 
-static void lead(struct group_arguments *arguments, const struct lineup *lineup,
+static void lead(struct group_arguments *arguments, const struct rank_layout *layout,
                  const struct group_command *command, const void *options, struct error *err)
 {
     struct group group = {.needs_all = command->needs_all};
     struct report *report = &arguments->output.report;
-    if (command->prepare(options, &arguments->options.end, lineup->ranks, report, err) != 0)
+    if (command->prepare(options, &arguments->options.end, layout->ranks, report, err) != 0)
         return;
-    if (group_open(&group, &arguments->options, lineup, report, err) == 0)
+    if (group_open(&group, &arguments->options, layout, report, err) == 0)
         command->run(options, &group, err);
     signals_check(err);
     hub_close(&group.hub, err);
@@ -101,19 +101,19 @@ static void lead(struct group_arguments *arguments, const struct lineup *lineup,
 int group_finish(struct group_arguments *arguments, const struct group_command *command,
                  const void *options)
 {
-    struct lineup lineup;
+    struct rank_layout layout;
     struct error err = {0};
-    lineup_open(&lineup, &arguments->options, command->most_ranks, &err);
-    if (lineup.rank != 0) {
+    rank_layout_open(&layout, &arguments->options, command->most_ranks, &err);
+    if (layout.rank != 0) {
         signals_catch();
         if (err.kind == ERROR_NONE &&
-            command->prepare(options, &arguments->options.end, lineup.ranks, NULL, &err) == 0)
-            join_run(&arguments->options, &lineup, command->name, &err);
+            command->prepare(options, &arguments->options.end, layout.ranks, NULL, &err) == 0)
+            join_run(&arguments->options, &layout, command->name, &err);
     } else if (output_begin(&arguments->output, command->name, &err) == 0 &&
                err.kind == ERROR_NONE) {
-        lead(arguments, &lineup, command, options, &err);
+        lead(arguments, &layout, command, options, &err);
     }
-    lineup_close(&lineup);
+    rank_layout_close(&layout);
     options_release(&arguments->options.end);
-    return lineup.rank != 0 ? status_of(&err) : output_end(&arguments->output, &err);
+    return layout.rank != 0 ? status_of(&err) : output_end(&arguments->output, &err);
 }

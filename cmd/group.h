@@ -3,7 +3,7 @@
 #define CMD_GROUP_H
 
 #include "cmd/output.h"
-#include "src/group/group.h"
+#include "src/control/group.h"
 
 struct group_arguments {
     struct group_options options;

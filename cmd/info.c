@@ -1,4 +1,4 @@
-#include "src/info/info.h"
+#include "src/measure/info.h"
 
 #include "cmd/commands.h"
 #include "cmd/options.h"

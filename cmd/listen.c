@@ -3,7 +3,7 @@
 #include "cmd/status.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
-#include "src/serve/listener.h"
+#include "src/server/listener.h"
 
 enum {
     QUIET = 'q',

@@ -7,11 +7,11 @@
 #include "cmd/startup.h"
 #include "cmd/status.h"
 #include "lib/compiler.h"
-#include "lib/inventory.h"
+#include "lib/ucx/inventory.h"
 #include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
-#include "src/peer/ssh.h"
+#include "src/launch/ssh.h"
 #include "src/runner/runner.h"
 
 static const struct command {

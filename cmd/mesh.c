@@ -1,4 +1,4 @@
-#include "src/group/mesh.h"
+#include "src/mesh/mesh.h"
 
 #include "cmd/commands.h"
 #include "cmd/group.h"

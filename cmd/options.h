@@ -4,8 +4,8 @@
 
 #include <argp.h>
 
-#include "src/peer/session.h"
-#include "src/serve/listener.h"
+#include "src/control/session.h"
+#include "src/server/listener.h"
 
 /* Option keys above those of single letters, in a range for each parser. */
 enum {

@@ -1,6 +1,6 @@
 #include "cmd/options.h"
 #include "src/base/units.h"
-#include "src/bench/plan.h"
+#include "src/measure/plan.h"
 
 enum {
     MODE = 'm',
@@ -86,7 +86,7 @@ static error_t parse_modes(int key, char *arg, struct argp_state *state)
     else if (key == TEST)
         plan_set_tests(plan, arg, &err);
     else if (key == PAIRS)
-        units_parse_count(arg, 1, CREW_MAX, &plan->pairs, &err);
+        units_parse_count(arg, 1, RUNNER_SET_MAX, &plan->pairs, &err);
     else
         return ARGP_ERR_UNKNOWN;
     return options_check(state, mode_options, key, &err);

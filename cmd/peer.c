@@ -4,10 +4,10 @@
 #include "cmd/status.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/group/agent.h"
-#include "src/peer/hello.h"
-#include "src/peer/ssh.h"
-#include "src/serve/remote.h"
+#include "src/control/agent.h"
+#include "src/control/hello.h"
+#include "src/launch/ssh.h"
+#include "src/server/remote.h"
 
 /* The other end hears of a failure, and tells it. */
 int cmd_peer(void)

@@ -46,8 +46,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->sources.manifest = arg;
         break;
     case PAIRS:
-        units_parse_count(arg, 1, JOB_MAX_LANES, &number, &err);
-        options->lanes = (uint32_t)number;
+        units_parse_count(arg, 1, JOB_MAX_STRIPES, &number, &err);
+        options->stripes = (uint32_t)number;
         break;
     case ARGP_KEY_ARG:
         if (transfer_lacks_host(arguments))

@@ -4,7 +4,7 @@
 
 #include "cmd/options.h"
 #include "cmd/output.h"
-#include "src/transfer/client.h"
+#include "src/client/transfer.h"
 
 struct transfer_arguments {
     struct transfer_options options;

@@ -21,7 +21,7 @@ load helpers
 }
 
 @test "unit: lists of files, sound and not" {
-    "$BUILD/tests/unit/catalog"
+    "$BUILD/tests/unit/file_list"
 }
 
 @test "unit: verdicts, and how often simulated comparisons fail" {

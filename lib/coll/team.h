@@ -2,9 +2,9 @@
 #ifndef LIB_COLL_TEAM_H
 #define LIB_COLL_TEAM_H
 
-#include "lib/buffer.h"
-#include "lib/request.h"
-#include "lib/route.h"
+#include "lib/ucx/buffer.h"
+#include "lib/ucx/request.h"
+#include "lib/ucx/route.h"
 
 enum {
     TEAM_MAX_RANKS = 1024,

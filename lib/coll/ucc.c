@@ -152,7 +152,7 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
             return check(status, activity, err);
         }
         ucc_collective_finalize(request);
-        worker_beat(worker);
+        worker_note_progress(worker);
     }
     return 0;
 }

@@ -105,7 +105,7 @@ static int fill(struct buffer *buffer, const struct piece *piece, size_t count, 
 {
     const size_t stride = (size_t)PERIOD * PERIODS_IN_PIECE;
     for (size_t at = 0; at < count; at += stride) {
-        worker_beat(buffer->worker);
+        worker_note_progress(buffer->worker);
         if (memory_copy(buffer->memory, buffer->data + at * piece->element, piece->bytes,
                         MIN(stride, count - at) * piece->element, err) != 0)
             return -1;
@@ -137,7 +137,7 @@ static int compare(const struct values *values, const struct piece *piece, size_
     for (size_t at = 0; at < count; at += stride) {
         const size_t length = MIN(stride, count - at) * piece->element;
         size_t byte = 0;
-        worker_beat(out->worker);
+        worker_note_progress(out->worker);
         if (memory_copy(out->memory, found, out->data + (first + at) * piece->element, length,
                         err) != 0)
             return -1;

@@ -5,8 +5,8 @@
 #ifndef LIB_COLL_VALUES_H
 #define LIB_COLL_VALUES_H
 
-#include "lib/buffer.h"
 #include "lib/coll/coll.h"
+#include "lib/ucx/buffer.h"
 
 struct values {
     const struct coll_call *call; /* on the two buffers */

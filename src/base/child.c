@@ -17,17 +17,17 @@ enum {
     STREAMS = 3,
     CANNOT_EXECUTE = 127,
     READS_AT_A_TIME = 256,
-    LIFELINE_FD = 99, /* out of the way of a script's own */
+    PARENT_PIPE_FD = 99, /* out of the way of a script's own */
 };
 
 /* The kernel then kills the whole group as soon as the pipe has no writer. */
-static void hang_on_lifeline(int fd)
+static void die_with_parent(int fd)
 {
     fcntl(fd, F_SETOWN, -getpid());
     fcntl(fd, F_SETSIG, SIGKILL);
     fcntl(fd, F_SETFL, O_ASYNC);
-    dup2(fd, LIFELINE_FD);
-    fcntl(LIFELINE_FD, F_SETFD, 0);
+    dup2(fd, PARENT_PIPE_FD);
+    fcntl(PARENT_PIPE_FD, F_SETFD, 0);
 }
 
 /* A background group that asked the terminal for a password would be stopped for good. */
@@ -39,7 +39,7 @@ static void leave_terminal(void)
 }
 
 /* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
-static _Noreturn void become_command(int pipes[STREAMS][2], int lifeline, char *command,
+static _Noreturn void become_command(int pipes[STREAMS][2], int parent_pipe, char *command,
                                      char *const *environment)
 {
     char name[] = "sh";
@@ -55,9 +55,9 @@ static _Noreturn void become_command(int pipes[STREAMS][2], int lifeline, char *
     for (int fd = 0; fd < STREAMS; fd++)
         if (dup2(pipes[fd][fd == STDIN_FILENO ? 0 : 1], fd) < 0)
             _exit(CANNOT_EXECUTE);
-    hang_on_lifeline(lifeline);
-    fd_close_range(STREAMS, LIFELINE_FD - 1);
-    fd_close_range(LIFELINE_FD + 1, INT_MAX);
+    die_with_parent(parent_pipe);
+    fd_close_range(STREAMS, PARENT_PIPE_FD - 1);
+    fd_close_range(PARENT_PIPE_FD + 1, INT_MAX);
     execve("/bin/sh", arguments, environment);
     _exit(CANNOT_EXECUTE);
 }
@@ -73,12 +73,12 @@ int child_start(struct child *child, char *command, char *const *environment, st
 {
     int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
     int *const ours[STREAMS] = {&child->input, &child->output, &child->errors};
-    *child = (struct child){.pid = -1, .exit_fd = -1, .lifeline = {-1, -1}};
+    *child = (struct child){.pid = -1, .exit_fd = -1, .parent_pipe = {-1, -1}};
     if (pipe2(pipes[0], O_CLOEXEC) == 0 && pipe2(pipes[1], O_CLOEXEC) == 0 &&
-        pipe2(pipes[2], O_CLOEXEC) == 0 && pipe2(child->lifeline, O_CLOEXEC) == 0)
+        pipe2(pipes[2], O_CLOEXEC) == 0 && pipe2(child->parent_pipe, O_CLOEXEC) == 0)
         child->pid = fork();
     if (child->pid == 0)
-        become_command(pipes, child->lifeline[0], command, environment);
+        become_command(pipes, child->parent_pipe[0], command, environment);
     if (child->pid < 0)
         error_set(err, ERROR_SYSTEM, "cannot start a shell: %m");
     for (int fd = 0; fd < STREAMS; fd++) {
@@ -95,9 +95,9 @@ int child_start(struct child *child, char *command, char *const *environment, st
     return 0;
 }
 
-static void read_complaint(struct child *child)
+static void read_stderr_tail(struct child *child)
 {
-    const size_t most = sizeof(child->complaint) - 1;
+    const size_t most = sizeof(child->stderr_tail) - 1;
     char text[4096];
     for (int turn = 0; turn < READS_AT_A_TIME && child->errors >= 0; turn++) {
         const ssize_t count = read(child->errors, text, sizeof(text));
@@ -106,10 +106,10 @@ static void read_complaint(struct child *child)
         if (count <= 0)
             return;
         const size_t fresh = MIN((size_t)count, most);
-        const size_t old = MIN(child->complaint_length, most - fresh);
-        memmove(child->complaint, child->complaint + child->complaint_length - old, old);
-        memcpy(child->complaint + old, text + count - fresh, fresh);
-        child->complaint_length = old + fresh;
+        const size_t old = MIN(child->stderr_tail_length, most - fresh);
+        memmove(child->stderr_tail, child->stderr_tail + child->stderr_tail_length - old, old);
+        memcpy(child->stderr_tail + old, text + count - fresh, fresh);
+        child->stderr_tail_length = old + fresh;
     }
 }
 
@@ -124,16 +124,16 @@ void child_check(struct child *child)
         child->wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
                                                         : W_EXITCODE(0, info.si_status);
     }
-    read_complaint(child);
+    read_stderr_tail(child);
 }
 
-const char *child_complaint(struct child *child)
+const char *child_stderr_tail(struct child *child)
 {
-    for (size_t i = 0; i < child->complaint_length; i++)
-        if (child->complaint[i] == '\n' || child->complaint[i] == '\0')
-            child->complaint[i] = ' ';
-    child->complaint[child->complaint_length] = '\0';
-    return text_trim(child->complaint);
+    for (size_t i = 0; i < child->stderr_tail_length; i++)
+        if (child->stderr_tail[i] == '\n' || child->stderr_tail[i] == '\0')
+            child->stderr_tail[i] = ' ';
+    child->stderr_tail[child->stderr_tail_length] = '\0';
+    return text_trim(child->stderr_tail);
 }
 
 void child_close(struct child *child, bool kill_group)
@@ -146,8 +146,8 @@ void child_close(struct child *child, bool kill_group)
     child_close_pipe(&child->errors);
     child_close_pipe(&child->exit_fd);
     /* What a command that succeeded has left in the background may go on. */
-    fcntl(child->lifeline[0], F_SETFL, 0);
-    child_close_pipe(&child->lifeline[0]);
-    child_close_pipe(&child->lifeline[1]);
+    fcntl(child->parent_pipe[0], F_SETFL, 0);
+    child_close_pipe(&child->parent_pipe[0]);
+    child_close_pipe(&child->parent_pipe[1]);
     child->pid = 0;
 }

@@ -11,11 +11,11 @@ struct child {
     pid_t pid;                 /* also of its process group */
     int input, output, errors; /* -1 once closed */
     int exit_fd;               /* readable once it has exited; -1 on old kernels */
-    int lifeline[2]; /* a pipe that ends the group if this process dies, however suddenly */
+    int parent_pipe[2]; /* a pipe that ends the group if this process dies, however suddenly */
     bool exited;
     int wait_status;
-    size_t complaint_length;
-    char complaint[768]; /* the end of its stderr */
+    size_t stderr_tail_length;
+    char stderr_tail[768]; /* the end of its stderr */
 };
 
 /* Runs `command` with /bin/sh. */
@@ -27,7 +27,7 @@ void child_close_pipe(int *fd);
 void child_check(struct child *child);
 
 /* What it wrote to stderr, on one line. */
-const char *child_complaint(struct child *child);
+const char *child_stderr_tail(struct child *child);
 
 /* With `kill_group`, ends it and all that it has started. */
 void child_close(struct child *child, bool kill_group);

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "src/compare/command_run.h"
 #include "src/compare/differences.h"
-#include "src/compare/ledger.h"
-#include "src/compare/trial.h"
+#include "src/compare/matched_rows.h"
 #include "src/report/progress.h"
 
 struct gate {
@@ -66,27 +66,27 @@ static void judge_all(struct gate *gate)
 {
     const struct comparison *comparison = gate->comparison;
     struct report *report = gate->report;
-    struct ledger ledger = ledger_open(gate->sides, comparison->runs);
+    struct matched_rows matched = matched_rows_open(gate->sides, comparison->runs);
     struct standard standard = {
         .threshold = comparison->threshold,
         .looks = comparison->runs ? verdict_looks(comparison->rounds) : 1,
         .paired = comparison->runs,
     };
-    for (size_t i = 0; i < ledger.count; i++)
-        standard.rows += ledger.entries[i].counts[BASE] > 1 && ledger.entries[i].counts[NEW] > 1;
+    for (size_t i = 0; i < matched.count; i++)
+        standard.rows += matched.entries[i].counts[BASE] > 1 && matched.entries[i].counts[NEW] > 1;
 
     report->results = json_set(report->root, "results", cJSON_CreateArray());
     memset(gate->tally, 0, sizeof(gate->tally));
-    for (size_t i = 0; i < ledger.count; i++) {
-        const struct judgement judgement = judge(&ledger.entries[i], &standard);
-        describe(json_push_object(report->results), &ledger.entries[i], &judgement);
+    for (size_t i = 0; i < matched.count; i++) {
+        const struct judgement judgement = judge(&matched.entries[i], &standard);
+        describe(json_push_object(report->results), &matched.entries[i], &judgement);
         gate->tally[judgement.verdict]++;
     }
     cJSON *verdicts = json_set(gate->summary, "verdicts", cJSON_CreateObject());
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
         json_set_count(verdicts, verdict_name(verdict), gate->tally[verdict]);
-    json_set(gate->summary, "differences", differences_find(gate->sides, &ledger));
-    ledger_close(&ledger);
+    json_set(gate->summary, "differences", differences_find(gate->sides, &matched));
+    matched_rows_close(&matched);
 }
 
 static bool has_unverified_row(const cJSON *report)
@@ -103,11 +103,11 @@ static void warn_of_copies(struct report *report, const struct archive *archive)
 {
     char *previous = NULL;
     for (size_t i = 0; archive->count > 1 && i < archive->count; i++) {
-        const cJSON *rows = json_get(archive->documents[i].report, "results");
+        const cJSON *rows = json_get(archive->reports[i].report, "results");
         char *text = cJSON_PrintUnformatted(rows);
         if (previous != NULL && rows->child != NULL && strcmp(previous, text) == 0)
             report_warn(report, "%s has copies of one report, which make the intervals too narrow",
-                        archive->documents[i].source);
+                        archive->reports[i].source);
         cJSON_free(previous);
         previous = text;
     }
@@ -116,21 +116,21 @@ static void warn_of_copies(struct report *report, const struct archive *archive)
 
 static int check_reports(const struct archive *archive, size_t from, struct error *err)
 {
-    for (const struct document *document = archive->documents + from;
-         document < archive->documents + archive->count; document++) {
-        const cJSON *error = json_get(document->report, "error");
-        if (json_is(document->report, "command", "compare"))
+    for (const struct saved_report *saved = archive->reports + from;
+         saved < archive->reports + archive->count; saved++) {
+        const cJSON *error = json_get(saved->report, "error");
+        if (json_is(saved->report, "command", "compare"))
             return fail(err, ERROR_USAGE, "%s is itself a comparison, and no measurement",
-                        document->source);
-        if (has_unverified_row(document->report))
+                        saved->source);
+        if (has_unverified_row(saved->report))
             return fail(err, ERROR_CHECK, "%s has a row whose data was not verified",
-                        document->source);
-        if (json_flag(document->report, "ok") && !cJSON_IsObject(error))
+                        saved->source);
+        if (json_flag(saved->report, "ok") && !cJSON_IsObject(error))
             continue;
         char which[48] = "";
-        if (document->number > 0)
-            snprintf(which, sizeof(which), "report %zu of ", document->number);
-        return fail(err, ERROR_CHECK, "%s%s is of a run that failed: %s", which, document->source,
+        if (saved->number > 0)
+            snprintf(which, sizeof(which), "report %zu of ", saved->number);
+        return fail(err, ERROR_CHECK, "%s%s is of a run that failed: %s", which, saved->source,
                     cJSON_IsObject(error) ? json_text(error, "message") : "it gives no cause");
     }
     return 0;
@@ -140,7 +140,7 @@ static int check_base_has_rows(const struct archive *base, struct error *err)
 {
     if (archive_first_with_rows(base) != NULL)
         return 0;
-    return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->documents[0].source);
+    return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->reports[0].source);
 }
 
 /* The rows of a failed run are still judged, for whoever looks into it. */
@@ -172,8 +172,8 @@ static int run_round(struct gate *gate, const struct progress *progress, uint64_
         snprintf(activity, sizeof(activity), "round %" PRIu64 " of at most %" PRIu64 ", command %c",
                  round, comparison->rounds, side == BASE ? 'A' : 'B');
         progress_show(progress, (double)NAN, activity);
-        if (trial_run(archive, comparison->sources[side], labels[side], comparison->timeout, err) !=
-                0 ||
+        if (command_run_run(archive, comparison->sources[side], labels[side], comparison->timeout,
+                            err) != 0 ||
             check_reports(archive, archive->count - 1, err) != 0) {
             error_append(err, " (in %s)", activity);
             return -1;

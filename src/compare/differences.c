@@ -94,11 +94,12 @@ static void note_host(cJSON *list, const cJSON *base, const cJSON *new)
     note_members(list, role, json_get(base, "ucx_config"), json_get(new, "ucx_config"));
 }
 
-cJSON *differences_find(const struct archive sides[static VERSIONS], const struct ledger *ledger)
+cJSON *differences_find(const struct archive sides[static VERSIONS],
+                        const struct matched_rows *matched)
 {
     cJSON *list = cJSON_CreateArray();
-    for (size_t i = 0; i < ledger->count; i++) {
-        const cJSON *const *rows = ledger->entries[i].rows;
+    for (size_t i = 0; i < matched->count; i++) {
+        const cJSON *const *rows = matched->entries[i].rows;
         if (rows[BASE] == NULL || rows[NEW] == NULL)
             continue;
         const char *id = json_text(rows[BASE], "id");

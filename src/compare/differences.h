@@ -2,9 +2,10 @@
 #ifndef SRC_COMPARE_DIFFERENCES_H
 #define SRC_COMPARE_DIFFERENCES_H
 
-#include "src/compare/ledger.h"
+#include "src/compare/matched_rows.h"
 
 /* A list of {what, where, base, new, count}. */
-cJSON *differences_find(const struct archive sides[static VERSIONS], const struct ledger *ledger);
+cJSON *differences_find(const struct archive sides[static VERSIONS],
+                        const struct matched_rows *matched);
 
 #endif

@@ -12,7 +12,7 @@
 #include "lib/compiler.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
-#include "src/report/vet.h"
+#include "src/report/validate.h"
 
 struct scan {
     const char *text, *end;
@@ -122,14 +122,14 @@ static int take_object(struct archive *archive, struct scan *scan, const char **
                     line_number(scan, stop));
     struct error flaw = {0};
     scan->saw_json = true;
-    if (vet_is_foreign(report) || vet_report(report, &flaw) != 0) {
+    if (validate_is_foreign(report) || validate_report(report, &flaw) != 0) {
         cJSON_Delete(report);
         return flaw.kind == ERROR_NONE ? check_passed_over(scan, start, *at, err)
                                        : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s",
                                               scan->source, line_number(scan, start), flaw.message);
     }
-    archive->documents = json_grow(archive->documents, archive->count, sizeof(struct document));
-    archive->documents[archive->count++] = (struct document){report, scan->source, 0};
+    archive->reports = json_grow(archive->reports, archive->count, sizeof(struct saved_report));
+    archive->reports[archive->count++] = (struct saved_report){report, scan->source, 0};
     return 0;
 }
 
@@ -178,7 +178,7 @@ int archive_parse(struct archive *archive, const char *text, size_t length, cons
                     scan.saw_json ? "its JSON has no \"schema\" with \"results\""
                                   : "it has no JSON object; save one with --json or --report");
     for (size_t i = before; archive->count - before > 1 && i < archive->count; i++)
-        archive->documents[i].number = i - before + 1;
+        archive->reports[i].number = i - before + 1;
     return 0;
 }
 
@@ -225,15 +225,15 @@ int archive_read(struct archive *archive, const char *path, struct error *err)
 const cJSON *archive_first_with_rows(const struct archive *archive)
 {
     for (size_t i = 0; i < archive->count; i++)
-        if (json_get(archive->documents[i].report, "results")->child != NULL)
-            return archive->documents[i].report;
+        if (json_get(archive->reports[i].report, "results")->child != NULL)
+            return archive->reports[i].report;
     return NULL;
 }
 
 void archive_close(struct archive *archive)
 {
     for (size_t i = 0; i < archive->count; i++)
-        cJSON_Delete(archive->documents[i].report);
-    free(archive->documents);
+        cJSON_Delete(archive->reports[i].report);
+    free(archive->reports);
     *archive = (struct archive){0};
 }

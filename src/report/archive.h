@@ -13,14 +13,14 @@ enum {
 };
 
 /* Its rows are objects with distinct ids and sound figures, and all its text is clean. */
-struct document {
+struct saved_report {
     cJSON *report;
     const char *source; /* the file's name; NULL for the report of this run */
     size_t number;      /* from 1, if the file holds several; else 0 */
 };
 
 struct archive {
-    struct document *documents;
+    struct saved_report *reports;
     size_t count;
 };
 

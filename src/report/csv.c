@@ -112,15 +112,15 @@ static void print_cell(const cJSON *row, const struct column *column, FILE *out)
         print_text(json_as_text(value), out);
 }
 
-static bool is_comparison(const struct document *document)
+static bool is_comparison(const struct saved_report *saved)
 {
-    return json_is(document->report, "command", "compare");
+    return json_is(saved->report, "command", "compare");
 }
 
 static int check(const struct archive *archive, struct error *err)
 {
     for (size_t i = 1; i < archive->count; i++)
-        if (is_comparison(&archive->documents[i]) != is_comparison(archive->documents))
+        if (is_comparison(&archive->reports[i]) != is_comparison(archive->reports))
             return fail(
                 err, ERROR_USAGE,
                 "comparisons and measurements have different columns in csv; give them apart");
@@ -129,13 +129,13 @@ static int check(const struct archive *archive, struct error *err)
 
 static void print(const struct archive *archive, FILE *out)
 {
-    const struct column *columns = is_comparison(archive->documents) ? judged : measured;
+    const struct column *columns = is_comparison(archive->reports) ? judged : measured;
     const size_t count = columns == judged ? COUNT_OF(judged) : COUNT_OF(measured);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s,", columns[i].title);
     fputs("started_at,report\n", out);
     for (size_t index = 0; index < archive->count; index++) {
-        const cJSON *report = archive->documents[index].report;
+        const cJSON *report = archive->reports[index].report;
         const char *started = json_text(report, "started_at");
         const cJSON *row = NULL;
         cJSON_ArrayForEach (row, json_get(report, "results")) {

@@ -9,7 +9,7 @@
 static void print_json(const struct archive *archive, FILE *out)
 {
     for (size_t i = 0; i < archive->count; i++) {
-        const cJSON *report = archive->documents[i].report;
+        const cJSON *report = archive->reports[i].report;
         char *text = archive->count == 1 ? cJSON_Print(report) : cJSON_PrintUnformatted(report);
         fprintf(out, "%s\n", text);
         cJSON_free(text);
@@ -35,25 +35,25 @@ int format_parse(const char *name, const struct format **format, struct error *e
 
 void format_print_own(const struct format *format, cJSON *report, FILE *out)
 {
-    struct document document = {.report = report};
-    format->print(&(const struct archive){&document, 1}, out);
+    struct saved_report saved = {.report = report};
+    format->print(&(const struct archive){&saved, 1}, out);
 }
 
 struct label format_label(const struct archive *archive, size_t index)
 {
-    const struct document *document = &archive->documents[index];
+    const struct saved_report *saved = &archive->reports[index];
     struct label label = {""};
     if (archive->count == 1)
         return label;
-    if (archive->documents[archive->count - 1].number != archive->count) {
-        const size_t length = strlen(document->source);
+    if (archive->reports[archive->count - 1].number != archive->count) {
+        const size_t length = strlen(saved->source);
         const size_t most = 200;
         text_append(label.text, sizeof(label.text), "%s%s%s", length > most ? "..." : "",
-                    document->source + (length > most ? length - most : 0),
-                    document->number > 0 ? ", " : "");
+                    saved->source + (length > most ? length - most : 0),
+                    saved->number > 0 ? ", " : "");
     }
-    if (document->number > 0)
-        text_append(label.text, sizeof(label.text), "report %zu", document->number);
+    if (saved->number > 0)
+        text_append(label.text, sizeof(label.text), "report %zu", saved->number);
     text_clean(label.text);
     return label;
 }

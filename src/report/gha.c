@@ -18,14 +18,13 @@ static int check(const struct archive *archive, struct error *err)
 {
     bool has[2] = {false};
     for (size_t i = 0; i < archive->count; i++) {
-        const struct document *document = &archive->documents[i];
+        const struct saved_report *saved = &archive->reports[i];
         const cJSON *row = NULL;
-        if (!json_flag(document->report, "ok") &&
-            !json_is(json_get(document->report, "error"), "kind", "check"))
+        if (!json_flag(saved->report, "ok") &&
+            !json_is(json_get(saved->report, "error"), "kind", "check"))
             return fail(err, ERROR_USAGE,
-                        "%s has a run that broke off, which gha has no way to show",
-                        document->source);
-        cJSON_ArrayForEach (row, json_get(document->report, "results"))
+                        "%s has a run that broke off, which gha has no way to show", saved->source);
+        cJSON_ArrayForEach (row, json_get(saved->report, "results"))
             has[figure_metric(row)] |= isfinite(value_of(row));
     }
     if (has[METRIC_LATENCY] && has[METRIC_BANDWIDTH])
@@ -61,7 +60,7 @@ static void print(const struct archive *archive, FILE *out)
     cJSON *entries = cJSON_CreateArray();
     for (size_t i = 0; i < archive->count; i++) {
         const cJSON *row = NULL;
-        cJSON_ArrayForEach (row, json_get(archive->documents[i].report, "results"))
+        cJSON_ArrayForEach (row, json_get(archive->reports[i].report, "results"))
             if (isfinite(value_of(row)))
                 add_entry(entries, row, format_label(archive, i).text);
     }

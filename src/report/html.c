@@ -1,9 +1,9 @@
 /* One page that needs no other file and runs no script: the plots, and then the tables. */
 #include <string.h>
 
+#include "src/report/document.h"
 #include "src/report/figure.h"
 #include "src/report/format.h"
-#include "src/report/outline.h"
 #include "src/report/plot.h"
 
 static const char head[] =
@@ -94,20 +94,20 @@ static void print(const struct archive *archive, FILE *out)
     fputs(head, out);
     plot_sweeps(archive, out);
     for (size_t i = 0; i < archive->count; i++) {
-        const cJSON *report = archive->documents[i].report;
-        struct outline outline = outline_open(archive, i, true);
+        const cJSON *report = archive->reports[i].report;
+        struct document document = document_open(archive, i, true);
         size_t block = 0;
-        for (; block < outline.count && outline.blocks[block].kind != BLOCK_HEADING &&
-               outline.blocks[block].kind != BLOCK_TABLE;
+        for (; block < document.count && document.blocks[block].kind != BLOCK_HEADING &&
+               document.blocks[block].kind != BLOCK_TABLE;
              block++)
-            print_block(&outline.blocks[block], out);
+            print_block(&document.blocks[block], out);
         if (json_is(report, "command", "compare"))
             plot_verdicts(report, out);
         if (json_is(report, "command", "mesh"))
             plot_mesh(report, out);
-        for (; block < outline.count; block++)
-            print_block(&outline.blocks[block], out);
-        outline_close(&outline);
+        for (; block < document.count; block++)
+            print_block(&document.blocks[block], out);
+        document_close(&document);
     }
     fputs("</body>\n</html>\n", out);
 }

@@ -104,7 +104,7 @@ static void print(const struct archive *archive, FILE *out)
 {
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ucxtool\">\n", out);
     for (size_t i = 0; i < archive->count; i++)
-        print_suite(archive->documents[i].report, format_label(archive, i).text, out);
+        print_suite(archive->reports[i].report, format_label(archive, i).text, out);
     fputs("</testsuites>\n", out);
 }
 

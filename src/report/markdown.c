@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "src/report/document.h"
 #include "src/report/figure.h"
 #include "src/report/format.h"
-#include "src/report/outline.h"
 
 /* The forges make links of these, and notify whom they name, whatever escapes come before. */
 static bool invites_link(const char *text, const char *at)
@@ -84,10 +84,10 @@ static void print_block(const struct block *block, FILE *out)
 static void print(const struct archive *archive, FILE *out)
 {
     for (size_t i = 0; i < archive->count; i++) {
-        struct outline outline = outline_open(archive, i, true);
-        for (size_t block = 0; block < outline.count; block++)
-            print_block(&outline.blocks[block], out);
-        outline_close(&outline);
+        struct document document = document_open(archive, i, true);
+        for (size_t block = 0; block < document.count; block++)
+            print_block(&document.blocks[block], out);
+        document_close(&document);
     }
 }
 

@@ -27,11 +27,11 @@ void matrices_close(struct matrices *matrices);
 struct phrase matrix_title(const struct matrix *matrix);
 
 /* Of `count` figures that are `stride` apart. Each is NAN if there are none. */
-struct summary_of_links {
+struct transfer_row_of_links {
     double best, median, worst;
 };
 
-struct summary_of_links matrix_summarise(const double *figures, size_t count, size_t stride,
-                                         enum metric metric);
+struct transfer_row_of_links matrix_summarise(const double *figures, size_t count, size_t stride,
+                                              enum metric metric);
 
 #endif

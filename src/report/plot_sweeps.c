@@ -105,7 +105,7 @@ void plot_sweeps(const struct archive *archive, FILE *out)
     for (size_t i = 0; i < archive->count; i++) {
         const struct label label = format_label(archive, i);
         const cJSON *row = NULL;
-        cJSON_ArrayForEach (row, json_get(archive->documents[i].report, "results")) {
+        cJSON_ArrayForEach (row, json_get(archive->reports[i].report, "results")) {
             for (enum metric metric = METRIC_LATENCY; metric <= METRIC_BANDWIDTH; metric++) {
                 if (!is_plotted(row, metric))
                     continue;

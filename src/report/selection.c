@@ -18,7 +18,7 @@ int selection_keep_tests(struct archive *archive, const char *list, struct error
     cJSON *present = cJSON_CreateArray();
     char names[1024];
     for (size_t i = 0; i < archive->count; i++) {
-        cJSON *rows = json_get(archive->documents[i].report, "results");
+        cJSON *rows = json_get(archive->reports[i].report, "results");
         for (cJSON *row = rows->child, *next = NULL; row != NULL; row = next) {
             next = row->next;
             if (cJSON_GetArraySize(present) < MAX_TESTS_NAMED)

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "src/report/document.h"
 #include "src/report/format.h"
-#include "src/report/outline.h"
 
 enum {
     MAX_COLUMNS = 80,
@@ -47,10 +47,10 @@ static void print_table(const struct block *block, FILE *out)
     }
 }
 
-static void print_outline(const struct outline *outline, FILE *out)
+static void print_document(const struct document *document, FILE *out)
 {
-    for (size_t i = 0; i < outline->count; i++) {
-        const struct block *block = &outline->blocks[i];
+    for (size_t i = 0; i < document->count; i++) {
+        const struct block *block = &document->blocks[i];
         const cJSON *line = NULL;
         if (i > 0 && block[-1].kind != BLOCK_HEADING && block[-1].kind != BLOCK_TITLE)
             fputc('\n', out);
@@ -65,11 +65,11 @@ static void print_outline(const struct outline *outline, FILE *out)
 static void print(const struct archive *archive, FILE *out)
 {
     for (size_t i = 0; i < archive->count; i++) {
-        struct outline outline = outline_open(archive, i, archive->documents[i].source != NULL);
+        struct document document = document_open(archive, i, archive->reports[i].source != NULL);
         if (i > 0)
             fputc('\n', out);
-        print_outline(&outline, out);
-        outline_close(&outline);
+        print_document(&document, out);
+        document_close(&document);
     }
 }
 

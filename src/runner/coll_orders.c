@@ -6,10 +6,10 @@
 #include <sys/param.h>
 
 #include "src/base/cpus.h"
-#include "src/host/gpus.h"
+#include "src/config/gpus.h"
 #include "src/runner/link.h"
 
-/* NCCL and UCC give no pulse while they look at every device and connect. */
+/* NCCL and UCC give no progress while they look at every device and connect. */
 #define ENGINE_START_NS (120 * NS_PER_S)
 
 static uint32_t small_count(const cJSON *order, const char *key)
@@ -33,50 +33,50 @@ int coll_open(struct runner *runner, const cJSON *order, cJSON *reply, struct er
     size_t engine = 0;
     for (size_t i = 0; i < ENGINE_COUNT; i++)
         names[i] = engines[i]->name;
-    struct bout_options options = {
+    struct coll_bench_options options = {
         .rank = small_count(order, "rank"),
         .ranks = small_count(order, "ranks"),
         .ranks_on_machine = small_count(order, "ranks_on_machine"),
         .largest = json_count(order, "largest"),
         .sleeps = json_flag(order, "sleeps"),
-        .pulse = &runner->board->pulse,
+        .progress = &runner->shm->progress,
     };
     if (find_name(&engine, order, "engine", names, ENGINE_COUNT, err) != 0 ||
         memory_parse(json_text(order, "memory"), &options.memory, err) != 0 ||
         engine_check(engines[engine], options.memory, COLL_FLOAT32, err) != 0)
         return -1;
     options.engine = engines[engine];
-    if ((runner->bout = calloc(1, sizeof(*runner->bout))) == NULL)
+    if ((runner->coll = calloc(1, sizeof(*runner->coll))) == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
-    link_allow_time(runner->board, 3 * options.largest * options.ranks_on_machine);
-    if (bout_open(runner->bout, &options, err) != 0)
+    link_allow_time(runner->shm, 3 * options.largest * options.ranks_on_machine);
+    if (coll_bench_open(runner->coll, &options, err) != 0)
         return -1;
-    link_describe(reply, &runner->bout->team.worker, NULL);
-    return gpus_describe(reply, &runner->bout->memory, err);
+    link_describe(reply, &runner->coll->team.worker, NULL);
+    return gpus_describe(reply, &runner->coll->memory, err);
 }
 
 int coll_connect(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    struct bout *bout = runner->bout;
+    struct coll_bench *coll = runner->coll;
     struct link link = {0};
     int result = 0;
-    for (uint32_t peer = 0; peer < bout->team.size && result == 0; peer++) {
+    for (uint32_t peer = 0; peer < coll->team.size && result == 0; peer++) {
         char key[16];
-        if (!team_are_linked(bout->team.rank, peer, bout->team.size))
+        if (!team_are_linked(coll->team.rank, peer, coll->team.size))
             continue;
         snprintf(key, sizeof(key), "%u", peer);
         link_forget(&link);
         result = link_read(&link, json_get(json_get(order, "peers"), key), err);
         if (result == 0)
-            result = team_link(&bout->team, peer, link.worker, err);
+            result = team_link(&coll->team, peer, link.worker, err);
     }
-    if (memory_is_gpu(bout->memory.choice))
-        runner->board->busy_until = clock_ns() + ENGINE_START_NS;
+    if (memory_is_gpu(coll->memory.choice))
+        runner->shm->busy_until = clock_ns() + ENGINE_START_NS;
     if (result == 0)
-        result = bout_start(bout, err);
-    link_finish(&link, runner->board);
+        result = coll_bench_start(coll, err);
+    link_finish(&link, runner->shm);
     runner->connected = result == 0;
-    json_set_text(reply, "version", bout->use.version);
+    json_set_text(reply, "version", coll->use.version);
     return result;
 }
 
@@ -98,22 +98,22 @@ int coll_row(struct runner *runner, const cJSON *order, cJSON *reply, struct err
         .root = small_count(order, "root"),
         .count = json_count(order, "count"),
     };
-    return bout_begin_row(runner->bout, &call, small_count(order, "window"),
-                          json_count(order, "seed"), err);
+    return coll_bench_begin_row(runner->coll, &call, small_count(order, "window"),
+                                json_count(order, "seed"), err);
 }
 
 int coll_batch(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
-    struct bout *bout = runner->bout;
+    struct coll_bench *coll = runner->coll;
     const size_t count = json_count(order, "count");
     if (json_get(order, "leave_cpu") != NULL)
         cpus_leave(json_count(order, "leave_cpu"));
     /* A GPU's engine makes its connections in the first call that needs them. */
-    if (!bout->has_run && memory_is_gpu(bout->memory.choice))
-        link_allow_time(runner->board, 0);
-    if (bout_run(bout, count, err) != 0)
+    if (!coll->has_run && memory_is_gpu(coll->memory.choice))
+        link_allow_time(runner->shm, 0);
+    if (coll_bench_run(coll, count, err) != 0)
         return -1;
-    json_set_count(reply, "wall_ns", (uint64_t)bout->wall);
+    json_set_count(reply, "wall_ns", (uint64_t)coll->wall);
     json_set_real(reply, "cpu", sched_getcpu());
 
     const int64_t epoch = (int64_t)(json_u64(order, "trace_from") & INT64_MAX);
@@ -121,15 +121,15 @@ int coll_batch(struct runner *runner, const cJSON *order, cJSON *reply, struct e
     int64_t spent = 0;
     histogram_reset(&runner->ticks);
     for (size_t i = 0; i < count; i++) {
-        spent += bout->times[i];
-        histogram_add(&runner->ticks, (uint64_t)bout->longest[i]);
+        spent += coll->times[i];
+        histogram_add(&runner->ticks, (uint64_t)coll->longest[i]);
         if (trace == NULL)
             continue;
-        cJSON_AddItemToArray(trace, cJSON_CreateNumber((double)(bout->starts[i] - epoch)));
-        cJSON_AddItemToArray(trace, cJSON_CreateNumber((double)bout->times[i]));
+        cJSON_AddItemToArray(trace, cJSON_CreateNumber((double)(coll->starts[i] - epoch)));
+        cJSON_AddItemToArray(trace, cJSON_CreateNumber((double)coll->times[i]));
     }
     json_set_count(reply, "spent_ns", (uint64_t)spent);
-    if (bout->team.rank == 0)
+    if (coll->team.rank == 0)
         json_set(reply, "longest_ns", link_pack_histogram(&runner->ticks));
     return 0;
 }
@@ -138,7 +138,7 @@ int coll_verify(struct runner *runner, const cJSON *order, cJSON *reply, struct 
 {
     (void)order;
     struct route route;
-    if (bout_verify(runner->bout, &route, err) != 0)
+    if (coll_bench_verify(runner->coll, &route, err) != 0)
         return -1;
     link_describe_route(reply, &route);
     return 0;
@@ -147,8 +147,8 @@ int coll_verify(struct runner *runner, const cJSON *order, cJSON *reply, struct 
 int coll_drain(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err)
 {
     (void)order, (void)reply;
-    if (memory_is_gpu(runner->bout->memory.choice))
-        link_allow_time(runner->board, 0);
+    if (memory_is_gpu(runner->coll->memory.choice))
+        link_allow_time(runner->shm, 0);
     runner->drained = true;
-    return bout_drain(runner->bout, err);
+    return coll_bench_drain(runner->coll, err);
 }

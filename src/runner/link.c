@@ -9,20 +9,20 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
-#include "src/bench/plan.h"
-#include "src/runner/crew.h"
+#include "src/control/runner_set.h"
+#include "src/measure/plan.h"
 
 enum {
     MAX_UCX_DESCRIPTOR = 1024,
 };
 
-void link_allow_time(struct board *board, size_t bytes)
+void link_allow_time(struct runner_shm *shm, size_t bytes)
 {
     /* A GPU's driver may have to be woken first. */
     const bool has_gpu = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/kfd", F_OK) == 0;
     const int64_t base_ns = (has_gpu ? 30 : 2) * NS_PER_S;
     const int64_t ns_per_byte = 4;
-    board->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
+    shm->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
 }
 
 void link_describe(cJSON *reply, const struct worker *worker, const struct buffer *exposed)
@@ -85,11 +85,11 @@ void link_forget(struct link *link)
     *link = (struct link){0};
 }
 
-void link_finish(struct link *link, const struct board *board)
+void link_finish(struct link *link, const struct runner_shm *shm)
 {
     link_forget(link);
     if (getenv("UCX_TCP_PORT_RANGE") != NULL)
-        close_tcp_by_reset(&board->job);
+        close_tcp_by_reset(&shm->job);
 }
 
 void link_describe_route(cJSON *reply, const struct route *route)
@@ -141,7 +141,7 @@ int link_check_limits(const cJSON *order, struct error *err)
     } limits[] = {
         {"largest", "message size", PLAN_MAX_SIZE},
         {"window", "window", PLAN_MAX_WINDOW},
-        {"rigs_on_machine", "count of processes", (uint64_t)SIDE_COUNT * CREW_MAX},
+        {"rigs_on_machine", "count of processes", (uint64_t)SIDE_COUNT * RUNNER_SET_MAX},
     };
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         if (json_number(order, limits[i].key) > (double)limits[i].most)

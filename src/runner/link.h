@@ -2,9 +2,9 @@
 #ifndef SRC_RUNNER_LINK_H
 #define SRC_RUNNER_LINK_H
 
-#include "lib/buffer.h"
 #include "lib/histogram.h"
-#include "lib/route.h"
+#include "lib/ucx/buffer.h"
+#include "lib/ucx/route.h"
 #include "src/base/json.h"
 #include "src/runner/runner.h"
 
@@ -14,8 +14,8 @@ struct link {
     uint64_t address;
 };
 
-/* Opening devices and registering `bytes` are single calls to UCX, which give no pulse. */
-void link_allow_time(struct board *board, size_t bytes);
+/* Opening devices and registering `bytes` are single calls to UCX, which give no progress. */
+void link_allow_time(struct runner_shm *shm, size_t bytes);
 
 /* For the reply to "open". `exposed` may be NULL. */
 void link_describe(cJSON *reply, const struct worker *worker, const struct buffer *exposed);
@@ -23,7 +23,7 @@ void link_describe(cJSON *reply, const struct worker *worker, const struct buffe
 /* From the peer's reply to "open". Call link_finish() after connecting, whatever this returns. */
 int link_read(struct link *link, const cJSON *peer, struct error *err);
 void link_forget(struct link *link);
-void link_finish(struct link *link, const struct board *board);
+void link_finish(struct link *link, const struct runner_shm *shm);
 
 void link_describe_route(cJSON *reply, const struct route *route);
 

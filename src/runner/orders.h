@@ -2,17 +2,17 @@
 #ifndef SRC_RUNNER_ORDERS_H
 #define SRC_RUNNER_ORDERS_H
 
-#include "lib/coll/bout.h"
+#include "lib/coll/coll_bench.h"
 #include "lib/histogram.h"
-#include "lib/mode/rig.h"
+#include "lib/p2p/p2p_bench.h"
 #include "src/base/json.h"
 #include "src/runner/runner.h"
 
 struct runner {
-    struct board *board;
+    struct runner_shm *shm;
     bool connected, drained;
-    struct bout *bout; /* in place of the rig, in a collective */
-    struct rig rig;
+    struct coll_bench *coll; /* in place of the benchmark, in a collective */
+    struct p2p_bench p2p;
     struct histogram ticks;
 };
 

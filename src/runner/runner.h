@@ -9,14 +9,14 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "src/transfer/job.h"
+#include "src/fs/job.h"
 
 #define RUNNER_COMMAND "--runner"
 
 /* The descriptors that a runner starts with. */
 enum {
     RUNNER_ORDERS_FD = 3,
-    RUNNER_BOARD_FD = 4,
+    RUNNER_RUNNER_SHM_FD = 4,
     RUNNER_FIRST_FREE_FD = 5, /* those of a job keep their numbers, from here up */
 };
 
@@ -31,16 +31,16 @@ enum commit_state {
 };
 
 /* Memory that a runner shares with its parent, who can read it even after an abort. */
-struct board {
-    _Atomic uint64_t pulse;     /* changes whenever communication advances */
-    _Atomic int64_t busy_until; /* on clock_ns(): until then, no pulse is no stall */
+struct runner_shm {
+    _Atomic uint64_t progress;  /* changes whenever communication advances */
+    _Atomic int64_t busy_until; /* on clock_ns(): until then, no progress is no stall */
     atomic_uint log_count;      /* of UCX's warnings and errors; `log` has the first few */
     char log[4][512];
     atomic_bool is_starved; /* UCX has failed to get buffers; the parent clears it */
     /* Of a transfer. The parent sets the first two. */
     struct job job;
     size_t index;                /* of this runner */
-    atomic_bool at_ease;         /* it waits for nothing that the peer owes it */
+    atomic_bool is_idle;         /* it waits for nothing that the peer owes it */
     atomic_int commit;           /* an enum commit_state */
     _Atomic uint64_t bytes;      /* of payload done */
     _Atomic pid_t handler_group; /* of the processes that must end before this one does, or 0 */

@@ -3,19 +3,19 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/transfer/inlet.h"
-#include "src/transfer/outlet.h"
+#include "src/transfer/reader.h"
 #include "src/transfer/roles.h"
+#include "src/transfer/writer.h"
 
 enum {
     LINE_BUFFER_SIZE = 64 << 10,
     /* More than both windows and the peer can hold. */
-    MAX_UNANSWERED = 4 * CONVEYOR_MAX_WINDOW,
+    MAX_UNANSWERED = 4 * CHUNK_RING_MAX_WINDOW,
 };
 
 struct asker {
-    struct outlet outlet; /* first, so that its sink takes the whole as `self` */
-    struct inlet inlet;
+    struct writer writer; /* first, so that its sink takes the whole as `self` */
+    struct reader reader;
     bool by_line, in_message;
     uint64_t asked, answered;
     int64_t asked_at[MAX_UNANSWERED];
@@ -24,11 +24,12 @@ struct asker {
 };
 
 /* A line keeps its newline. */
-static int fill_line(struct asker *asker, struct pump *pump, struct load *load, struct error *err)
+static int fill_line(struct asker *asker, struct copy_loop *loop, struct load *load,
+                     struct error *err)
 {
     if (asker->used == asker->buffered) {
-        const ssize_t count = inlet_read(&asker->inlet, pump, asker->buffer,
-                                         MIN(sizeof(asker->buffer), load->room), err);
+        const ssize_t count = reader_read(&asker->reader, loop, asker->buffer,
+                                          MIN(sizeof(asker->buffer), load->room), err);
         if (count < 0)
             return -1;
         asker->used = 0;
@@ -41,27 +42,28 @@ static int fill_line(struct asker *asker, struct pump *pump, struct load *load, 
     asker->used += load->length;
     if (newline != NULL)
         load->boundary = BOUNDARY_MESSAGE;
-    else if (asker->inlet.ended)
+    else if (asker->reader.ended)
         load->boundary = load->length > 0 || asker->in_message ? BOUNDARY_MESSAGE : BOUNDARY_END;
     return 0;
 }
 
-static int fill_whole(struct asker *asker, struct pump *pump, struct load *load, struct error *err)
+static int fill_whole(struct asker *asker, struct copy_loop *loop, struct load *load,
+                      struct error *err)
 {
-    const struct source source = inlet_source(&asker->inlet);
-    if (source.fill(source.self, pump, load, err) != 0)
+    const struct source source = reader_source(&asker->reader);
+    if (source.fill(source.self, loop, load, err) != 0)
         return -1;
     if (load->boundary == BOUNDARY_END && asker->asked == 0)
         load->boundary = BOUNDARY_MESSAGE;
     return 0;
 }
 
-static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
     struct asker *asker = self;
     if (asker->asked - asker->answered == MAX_UNANSWERED)
         return 0;
-    if ((asker->by_line ? fill_line : fill_whole)(asker, pump, load, err) != 0)
+    if ((asker->by_line ? fill_line : fill_whole)(asker, loop, load, err) != 0)
         return -1;
     if (!asker->in_message)
         asker->asked_at[asker->asked % MAX_UNANSWERED] = clock_ns();
@@ -74,30 +76,30 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
     return 0;
 }
 
-static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
     struct asker *asker = self;
     if (boundary == BOUNDARY_MESSAGE && asker->answered < asker->asked) {
         const int64_t since = asker->asked_at[asker->answered++ % MAX_UNANSWERED];
-        histogram_add(&pump->latency_ns, (uint64_t)(clock_ns() - since));
+        histogram_add(&loop->latency_ns, (uint64_t)(clock_ns() - since));
     }
-    return outlet_sink(&asker->outlet).reach(&asker->outlet, pump, boundary, err);
+    return writer_sink(&asker->writer).reach(&asker->writer, loop, boundary, err);
 }
 
-static int move(struct lane *lane, struct error *err)
+static int move(struct stripe *stripe, struct error *err)
 {
-    const struct job *job = lane->job;
+    const struct job *job = stripe->job;
     struct asker asker = {.by_line = job->by_line};
     const struct source source = {fill, &asker};
-    struct sink sink = outlet_sink(&asker.outlet);
+    struct sink sink = writer_sink(&asker.writer);
     sink.reach = reach;
-    lane->pump.times_messages = true;
-    if (inlet_open(&asker.inlet, job->fd[JOB_INPUT], job->input_label, err) != 0 ||
-        outlet_open(&asker.outlet, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err) != 0 ||
-        pump_run(&lane->pump, &source, &sink, err) != 0)
+    stripe->loop.times_messages = true;
+    if (reader_open(&asker.reader, job->fd[JOB_INPUT], job->input_label, err) != 0 ||
+        writer_open(&asker.writer, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err) != 0 ||
+        copy_loop_run(&stripe->loop, &source, &sink, err) != 0)
         return -1;
-    lane->pump.sent.messages = asker.asked;
-    lane->pump.received.messages = asker.answered;
+    stripe->loop.sent.messages = asker.asked;
+    stripe->loop.received.messages = asker.answered;
     return 0;
 }
 

@@ -10,9 +10,9 @@ struct echo {
     bool offered, copied;
 };
 
-static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
-    (void)pump, (void)err;
+    (void)loop, (void)err;
     struct echo *echo = self;
     if (!echo->offered || echo->copied)
         return 0;
@@ -32,26 +32,26 @@ static bool offer(struct echo *echo, const uint8_t *data, size_t length, enum bo
     return copied;
 }
 
-static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
                     struct error *err)
 {
     (void)err;
-    return offer(self, data, length, pump->boundary_ahead) ? (ssize_t)length : 0;
+    return offer(self, data, length, loop->boundary_ahead) ? (ssize_t)length : 0;
 }
 
-static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
     (void)err;
-    const bool went_with_data = conveyor_arrived(&pump->conveyor, 0)->notice.length > 0;
+    const bool went_with_data = chunk_ring_arrived(&loop->ring, 0)->header.length > 0;
     return went_with_data || offer(self, NULL, 0, boundary) ? 1 : 0;
 }
 
-static int move(struct lane *lane, struct error *err)
+static int move(struct stripe *stripe, struct error *err)
 {
     struct echo echo = {0};
     const struct source source = {fill, &echo};
     const struct sink sink = {take, reach, &echo};
-    return pump_run(&lane->pump, &source, &sink, err);
+    return copy_loop_run(&stripe->loop, &source, &sink, err);
 }
 
 const struct role_steps role_echo = {.sends = true, .receives = true, .move = move};

@@ -46,15 +46,15 @@ static int load_command(struct handler *handler, struct error *err)
 }
 
 /* Returns 1 if a command is running that still takes payload. */
-static int be_ready(struct handler *handler, struct pump *pump, struct error *err)
+static int be_ready(struct handler *handler, struct copy_loop *loop, struct error *err)
 {
-    if (pump->sent.ended)
+    if (loop->sent.ended)
         return 0;
     if (handler->child.pid > 0)
         return handler->payload_ended ? 0 : 1;
     if (child_start(&handler->child, handler->words[0], handler->words + 1, err) != 0)
         return -1;
-    pump->board->handler_group = handler->child.pid;
+    loop->shm->handler_group = handler->child.pid;
     handler->payload_ended = handler->widened = false;
     handler->time_used = 0;
     handler->charged_to = clock_ns();
@@ -76,12 +76,12 @@ static void set_starved(struct handler *handler, bool starved)
     handler->starved = starved;
 }
 
-static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
                     struct error *err)
 {
     struct handler *handler = self;
     struct child *child = &handler->child;
-    const int ready = be_ready(handler, pump, err);
+    const int ready = be_ready(handler, loop, err);
     if (ready <= 0)
         return ready;
     if (length >= BULK && !handler->widened) {
@@ -91,7 +91,7 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
     }
     ssize_t count = child->input < 0 ? (ssize_t)length : write(child->input, data, length);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
-        pump_wait_for(pump, child->input, POLLOUT);
+        copy_loop_wait_for(loop, child->input, POLLOUT);
         count = 0;
     } else if (count < 0) {
         /* It need not read everything. */
@@ -102,16 +102,16 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
     return count;
 }
 
-static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
     struct handler *handler = self;
     if (boundary == BOUNDARY_END && handler->child.pid > 0 && !handler->payload_ended)
         return fail(err, ERROR_PEER, "the peer ended in the middle of a message");
     if (boundary == BOUNDARY_END) {
-        handler->no_more = handler->child.pid == 0 && !pump->sent.ended;
+        handler->no_more = handler->child.pid == 0 && !loop->sent.ended;
         return handler->no_more ? 1 : 0;
     }
-    const int ready = be_ready(handler, pump, err);
+    const int ready = be_ready(handler, loop, err);
     if (ready > 0) {
         child_close_pipe(&handler->child.input);
         handler->payload_ended = true;
@@ -120,46 +120,48 @@ static int reach(void *self, struct pump *pump, enum boundary boundary, struct e
     return ready;
 }
 
-static void end_run(struct handler *handler, struct pump *pump, bool failed)
+static void end_run(struct handler *handler, struct copy_loop *loop, bool failed)
 {
-    pump->board->handler_group = 0;
+    loop->shm->handler_group = 0;
     child_close(&handler->child, failed);
 }
 
 /* The client first gets every reply so far, and then hears why there are no more. */
-static void give_up(struct handler *handler, struct pump *pump, struct load *load, const char *how)
+static void give_up(struct handler *handler, struct copy_loop *loop, struct load *load,
+                    const char *how)
 {
-    const char *complaint = child_complaint(&handler->child);
-    error_set(&pump->last_word, ERROR_REFUSED, "the handler '%s' %s%s%s", handler->job->input_label,
-              how, complaint[0] == '\0' ? "" : "; its stderr: ", complaint);
-    end_run(handler, pump, true);
+    const char *stderr_tail = child_stderr_tail(&handler->child);
+    error_set(&loop->final_error, ERROR_REFUSED, "the handler '%s' %s%s%s",
+              handler->job->input_label, how,
+              stderr_tail[0] == '\0' ? "" : "; its stderr: ", stderr_tail);
+    end_run(handler, loop, true);
     load->boundary = BOUNDARY_END;
 }
 
-static void judge_run(struct handler *handler, struct pump *pump, struct load *load)
+static void judge_run(struct handler *handler, struct copy_loop *loop, struct load *load)
 {
     const struct child *child = &handler->child;
     const bool over = child->exited && child->output < 0;
     char how[160];
     if (over && child->wait_status != 0) {
-        give_up(handler, pump, load, process_describe_end(child->wait_status, how, sizeof(how)));
+        give_up(handler, loop, load, process_describe_end(child->wait_status, how, sizeof(how)));
     } else if (over && handler->payload_ended) {
-        end_run(handler, pump, false);
+        end_run(handler, loop, false);
         load->boundary = BOUNDARY_MESSAGE;
     } else if (handler->time_used > handler->job->handler_timeout) {
         snprintf(how, sizeof(how), "%s after %s, the listener's --handler-timeout",
                  child->exited ? "left a process with its stdout open, which was killed"
                                : "was killed",
                  units_duration((double)handler->job->handler_timeout).text);
-        give_up(handler, pump, load, how);
+        give_up(handler, loop, load, how);
     } else {
-        pump_wait_for(pump, child->output, POLLIN);
-        pump_wait_for(pump, child->errors, POLLIN);
-        pump_wait_for(pump, child->exited ? -1 : child->exit_fd, POLLIN);
+        copy_loop_wait_for(loop, child->output, POLLIN);
+        copy_loop_wait_for(loop, child->errors, POLLIN);
+        copy_loop_wait_for(loop, child->exited ? -1 : child->exit_fd, POLLIN);
     }
 }
 
-static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
     (void)err;
     struct handler *handler = self;
@@ -182,20 +184,20 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
     if (child->output < 0 && child->exit_fd < 0 && !child->exited)
         poll(NULL, 0, 1);
     child_check(child);
-    judge_run(handler, pump, load);
+    judge_run(handler, loop, load);
     return 0;
 }
 
-static int move(struct lane *lane, struct error *err)
+static int move(struct stripe *stripe, struct error *err)
 {
-    struct handler handler = {.job = lane->job};
+    struct handler handler = {.job = stripe->job};
     const struct source source = {fill, &handler};
     const struct sink sink = {take, reach, &handler};
     int result = load_command(&handler, err);
     if (result == 0)
-        result = pump_run(&lane->pump, &source, &sink, err);
+        result = copy_loop_run(&stripe->loop, &source, &sink, err);
     if (handler.child.pid > 0)
-        end_run(&handler, &lane->pump, true);
+        end_run(&handler, &stripe->loop, true);
     free(handler.strings);
     free(handler.words);
     return result;

@@ -1,4 +1,4 @@
-/* Sends the contents of a catalog's files, end to end, so that small ones share a chunk. */
+/* Sends the contents of a file list's files, end to end, so that small ones share a chunk. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -6,23 +6,23 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "src/transfer/inlet.h"
-#include "src/transfer/original.h"
+#include "src/transfer/reader.h"
 #include "src/transfer/resume.h"
 #include "src/transfer/roles.h"
+#include "src/transfer/source_file.h"
 
 /* A chunk of nothing but flags still goes out this often, for the receiver's progress line. */
-#define KEPT_IN_A_CHUNK (64 * CATALOG_BLOCK)
+#define KEPT_IN_A_CHUNK (64 * FILE_LIST_BLOCK)
 
 struct packer {
-    struct lane *lane;
+    struct stripe *stripe;
     struct cursor *cursor;
-    struct descent sources;
+    struct parent_dirs sources;
     bool in_extent, is_pipe;
     struct extent left;
     int fd;
-    struct inlet pipe;
-    bool digests_files; /* besides what the pump does for the lane as a whole */
+    struct reader pipe;
+    bool digests_files; /* besides what the copy loop does for the stripe as a whole */
     struct checksum file, block_sum;
     /* When resuming, a block is read aside, and compared before any of it is sent. */
     uint64_t offered;
@@ -38,33 +38,34 @@ static bool wants_file_digests(const struct job *job)
 /* Returns 0 after the last. */
 static int open_extent(struct packer *packer, struct error *err)
 {
-    struct lane *lane = packer->lane;
-    const int result = cursor_next_extent(packer->cursor, lane->index, &packer->left, err);
+    struct stripe *stripe = packer->stripe;
+    const int result = cursor_next_extent(packer->cursor, stripe->index, &packer->left, err);
     if (result <= 0)
         return result;
     packer->in_extent = true;
     packer->is_pipe = packer->cursor->entry.kind == ENTRY_PIPE;
-    packer->offered = resume_next_count(lane);
+    packer->offered = resume_next_count(stripe);
     if (packer->digests_files)
         checksum_reset(&packer->file);
     if (packer->is_pipe)
-        return inlet_open(&packer->pipe, lane->job->fd[JOB_INPUT], lane->job->input_label, err) != 0
+        return reader_open(&packer->pipe, stripe->job->fd[JOB_INPUT], stripe->job->input_label,
+                           err) != 0
                    ? -1
                    : 1;
-    packer->fd = original_open(&packer->sources, packer->cursor, err);
+    packer->fd = source_file_open(&packer->sources, packer->cursor, err);
     return packer->fd < 0 ? -1 : 1;
 }
 
 static int close_extent(struct packer *packer, struct error *err)
 {
     packer->in_extent = false;
-    if (!packer->is_pipe && original_close(packer->fd, packer->cursor, err) != 0)
+    if (!packer->is_pipe && source_file_close(packer->fd, packer->cursor, err) != 0)
         return -1;
     if (!packer->digests_files || cursor_is_split(packer->cursor))
         return 0;
-    packer->lane->file_digest = checksum_digest(&packer->file);
-    packer->lane->has_file_digest = true;
-    return original_list(packer->cursor, packer->lane->file_digest, err);
+    packer->stripe->file_digest = checksum_digest(&packer->file);
+    packer->stripe->has_file_digest = true;
+    return source_file_list(packer->cursor, packer->stripe->file_digest, err);
 }
 
 static bool is_read_out(const struct packer *packer)
@@ -76,9 +77,9 @@ static ssize_t read_some(struct packer *packer, uint8_t *data, size_t room, stru
 {
     ssize_t count = (ssize_t)MIN(room, packer->left.end - packer->left.begin);
     if (packer->is_pipe)
-        count = inlet_read(&packer->pipe, &packer->lane->pump, data, room, err);
-    else if (original_read(packer->fd, packer->cursor, data, (size_t)count, packer->left.begin,
-                           err) != 0)
+        count = reader_read(&packer->pipe, &packer->stripe->loop, data, room, err);
+    else if (source_file_read(packer->fd, packer->cursor, data, (size_t)count, packer->left.begin,
+                              err) != 0)
         return -1;
     if (count > 0 && packer->digests_files && !cursor_is_split(packer->cursor))
         checksum_add(&packer->file, data, (size_t)count);
@@ -99,26 +100,26 @@ static int pack_directly(struct packer *packer, struct load *load, struct error 
 
 static int compare_block(struct packer *packer, struct load *load, struct error *err)
 {
-    struct lane *lane = packer->lane;
+    struct stripe *stripe = packer->stripe;
     const ssize_t count = read_some(packer, packer->block + packer->block_length,
-                                    CATALOG_BLOCK - packer->block_length, err);
+                                    FILE_LIST_BLOCK - packer->block_length, err);
     if (count < 0)
         return -1;
     packer->block_length += (size_t)count;
-    if (packer->block_length < CATALOG_BLOCK && !is_read_out(packer))
+    if (packer->block_length < FILE_LIST_BLOCK && !is_read_out(packer))
         return 0;
     if (packer->block_length == 0)
         return 1;
     const bool same =
-        digest_equals(resume_next_digest(lane),
+        digest_equals(resume_next_digest(stripe),
                       checksum_of(&packer->block_sum, packer->block, packer->block_length));
     load->data[load->length++] = same ? RESUME_KEEP : RESUME_RESEND;
-    lane->flag_bytes++;
+    stripe->flag_bytes++;
     packer->offered--;
     packer->unsent = same ? 0 : packer->block_length;
     if (same) {
-        lane->kept += packer->block_length;
-        pump_count(&lane->pump, packer->block_length);
+        stripe->kept += packer->block_length;
+        copy_loop_count(&stripe->loop, packer->block_length);
         packer->block_length = 0;
     }
     return 1;
@@ -135,13 +136,13 @@ static int resend_block(struct packer *packer, struct load *load)
     return 1;
 }
 
-static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
-    (void)pump;
+    (void)loop;
     struct packer *packer = self;
-    const uint64_t kept_limit = packer->lane->kept + KEPT_IN_A_CHUNK;
+    const uint64_t kept_limit = packer->stripe->kept + KEPT_IN_A_CHUNK;
     int result = 1;
-    while (result > 0 && load->length < load->room && packer->lane->kept < kept_limit) {
+    while (result > 0 && load->length < load->room && packer->stripe->kept < kept_limit) {
         if (!packer->in_extent) {
             result = open_extent(packer, err);
             load->boundary = result == 0 ? BOUNDARY_END : BOUNDARY_NONE;
@@ -156,25 +157,25 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
     return result < 0 ? -1 : 0;
 }
 
-static int pack(struct lane *lane, struct error *err)
+static int pack(struct stripe *stripe, struct error *err)
 {
-    const struct job *job = lane->job;
-    /* What crosses is then the file itself, whose digest the pump has. */
+    const struct job *job = stripe->job;
+    /* What crosses is then the file itself, whose digest the copy loop has. */
     const bool verbatim = job->is_one_file && !job->resumes && job->fd[JOB_MANIFEST] == 0;
-    struct packer packer = {.lane = lane,
+    struct packer packer = {.stripe = stripe,
                             .cursor = cursor_open(job, err),
                             .sources.root = AT_FDCWD,
                             .digests_files = wants_file_digests(job) && !verbatim,
-                            .block = job->resumes ? malloc(CATALOG_BLOCK) : NULL};
+                            .block = job->resumes ? malloc(FILE_LIST_BLOCK) : NULL};
     const struct source source = {fill, &packer};
     if (job->resumes && packer.block == NULL)
         error_set(err, ERROR_SYSTEM, "out of memory");
     else if (packer.cursor != NULL && checksum_open(&packer.file, err) == 0 &&
              checksum_open(&packer.block_sum, err) == 0)
-        pump_run(&lane->pump, &source, NULL, err);
+        copy_loop_run(&stripe->loop, &source, NULL, err);
     checksum_close(&packer.file);
     checksum_close(&packer.block_sum);
-    descent_close(&packer.sources);
+    parent_dirs_close(&packer.sources);
     cursor_close(packer.cursor);
     free(packer.block);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -183,36 +184,36 @@ static int pack(struct lane *lane, struct error *err)
 static void *digest_split_files(void *context)
 {
     struct digester *digester = context;
-    digester->count = original_digest_split(digester->job, &digester->last, &digester->err);
+    digester->count = source_file_digest_split(digester->job, &digester->last, &digester->err);
     return NULL;
 }
 
-static int move(struct lane *lane, struct error *err)
+static int move(struct stripe *stripe, struct error *err)
 {
     pthread_t thread;
-    if (lane->index > 0 || lane->job->lanes == 1 || !wants_file_digests(lane->job))
-        return pack(lane, err);
+    if (stripe->index > 0 || stripe->job->stripes == 1 || !wants_file_digests(stripe->job))
+        return pack(stripe, err);
     /* It outlives this call, since a runner that fails does not wait for the thread. */
-    struct digester *digester = &lane->digester;
-    digester->job = lane->job;
+    struct digester *digester = &stripe->digester;
+    digester->job = stripe->job;
     if (pthread_create(&thread, NULL, digest_split_files, digester) != 0)
         return fail(err, ERROR_SYSTEM, "cannot start a thread");
-    if (pack(lane, err) != 0)
+    if (pack(stripe, err) != 0)
         return -1;
     pthread_join(thread, NULL);
     if (digester->count < 0)
         return fail(err, digester->err.kind, "%s", digester->err.message);
     if (digester->count > 0) {
-        lane->file_digest = digester->last;
-        lane->has_file_digest = true;
+        stripe->file_digest = digester->last;
+        stripe->has_file_digest = true;
     }
     return 0;
 }
 
-static int prepare(struct lane *lane, struct error *err)
+static int prepare(struct stripe *stripe, struct error *err)
 {
-    const struct job *job = lane->job;
-    return job->ships_catalog ? role_send_scratch(lane, job->fd[JOB_CATALOG], err) : 0;
+    const struct job *job = stripe->job;
+    return job->ships_file_list ? role_send_scratch(stripe, job->fd[JOB_FILE_LIST], err) : 0;
 }
 
 const struct role_steps role_pack = {

@@ -12,10 +12,10 @@
 #include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/units.h"
-#include "src/transfer/attributes.h"
-#include "src/transfer/inlet.h"
-#include "src/transfer/outlet.h"
+#include "src/fs/attributes.h"
+#include "src/transfer/reader.h"
 #include "src/transfer/roles.h"
+#include "src/transfer/writer.h"
 
 enum {
     LOCK_RETRY_MS = 2,
@@ -51,9 +51,9 @@ static int lock(const struct range *range, short type, uint64_t offset, uint64_t
     return 0;
 }
 
-static int fill(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
-    (void)pump;
+    (void)loop;
     struct range *range = self;
     const size_t wanted = MIN(load->room, range->limit - range->position);
     /* What has gone is unlocked, so that `get | filter | put` can work on one range of a region. */
@@ -68,7 +68,7 @@ static int fill(void *self, struct pump *pump, struct load *load, struct error *
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
     }
     if (count == 0 && wanted > 0)
-        return inlet_fail_changed(range->label, err);
+        return reader_fail_changed(range->label, err);
     range->position += (uint64_t)count;
     load->length = (size_t)count;
     load->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
@@ -81,14 +81,14 @@ struct file_range {
 };
 
 /* The peer must not hear of the end before a change has been ruled out. */
-static int fill_from_file(void *self, struct pump *pump, struct load *load, struct error *err)
+static int fill_from_file(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
     struct file_range *file = self;
-    if (fill(&file->range, pump, load, err) != 0)
+    if (fill(&file->range, loop, load, err) != 0)
         return -1;
     if (load->boundary == BOUNDARY_END &&
-        !inlet_is_unchanged(file->range.fd, (uint64_t)file->locked.st_size, file->locked.st_mtim))
-        return inlet_fail_changed(file->range.label, err);
+        !reader_is_unchanged(file->range.fd, (uint64_t)file->locked.st_size, file->locked.st_mtim))
+        return reader_fail_changed(file->range.label, err);
     return 0;
 }
 
@@ -101,22 +101,22 @@ static int lock_file(struct file_range *file, struct error *err)
     fstat(range->fd, &file->locked);
     if (range->limit == UNKNOWN_SIZE)
         range->limit = (uint64_t)file->locked.st_size;
-    return range->limit < range->position ? inlet_fail_changed(range->label, err) : 0;
+    return range->limit < range->position ? reader_fail_changed(range->label, err) : 0;
 }
 
-static int open_range(struct range *range, const struct lane *lane, enum job_file file,
+static int open_range(struct range *range, const struct stripe *stripe, enum job_file file,
                       struct error *err)
 {
-    const struct job *job = lane->job;
+    const struct job *job = stripe->job;
     void *start = NULL;
     *range = (struct range){.job = job,
                             .fd = job->fd[file],
                             .label = file == JOB_INPUT ? job->input_label : job->output_label,
-                            .memory = &lane->memory,
+                            .memory = &stripe->memory,
                             .position = job->offset,
                             .limit = job->limit};
-    if (job->in_region && lane->memory.gpu != NULL &&
-        gpu_import(lane->memory.gpu, &job->region, &start, err) != 0) {
+    if (job->in_region && stripe->memory.gpu != NULL &&
+        gpu_import(stripe->memory.gpu, &job->region, &start, err) != 0) {
         error_append(err, "; the process that holds %s may have ended", range->label);
         return -1;
     }
@@ -133,21 +133,21 @@ static int finish_range(const struct range *range, int result, struct error *err
     return result != 0 ? -1 : lock(range, F_UNLCK, 0, 0, err);
 }
 
-static int move_read(struct lane *lane, struct error *err)
+static int move_read(struct stripe *stripe, struct error *err)
 {
-    const struct job *job = lane->job;
+    const struct job *job = stripe->job;
     struct file_range file;
     const struct source source = job->in_region ? (struct source){fill, &file.range}
                                                 : (struct source){fill_from_file, &file};
-    if (open_range(&file.range, lane, JOB_INPUT, err) != 0 ||
+    if (open_range(&file.range, stripe, JOB_INPUT, err) != 0 ||
         (!job->in_region && lock_file(&file, err) != 0) ||
         (job->in_region && job->size > 0 &&
          lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0))
         return -1;
-    return finish_range(&file.range, pump_run(&lane->pump, &source, NULL, err), err);
+    return finish_range(&file.range, copy_loop_run(&stripe->loop, &source, NULL, err), err);
 }
 
-static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
                     struct error *err)
 {
     struct range *range = self;
@@ -162,10 +162,10 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
         return -1;
     range->written = true;
     if (range->on_gpu != NULL) {
-        if (memory_copy(range->memory, range->on_gpu + range->position, pump->delivery.resident,
+        if (memory_copy(range->memory, range->on_gpu + range->position, loop->delivery.resident,
                         length, err) != 0)
             return -1;
-    } else if (outlet_write_at(range->fd, data, length, range->position,
+    } else if (writer_write_at(range->fd, data, length, range->position,
                                job->syncs ? &range->unsynced : NULL) != 0) {
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", range->label);
     }
@@ -201,25 +201,25 @@ out:
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
     const struct range *range = self;
     if (boundary != BOUNDARY_END)
         return 1;
-    if (range->job->syncs && outlet_sync(range->fd) != 0)
+    if (range->job->syncs && writer_sync(range->fd) != 0)
         return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
-    if (!range->job->in_region && read_back(range, pump->received.digest, err) != 0)
+    if (!range->job->in_region && read_back(range, loop->received.digest, err) != 0)
         return -1;
     return lock(range, F_UNLCK, 0, 0, err) != 0 ? -1 : 1;
 }
 
-static int move_write(struct lane *lane, struct error *err)
+static int move_write(struct stripe *stripe, struct error *err)
 {
     struct range range;
     const struct sink sink = {take, reach, &range};
-    if (open_range(&range, lane, JOB_OUTPUT, err) != 0)
+    if (open_range(&range, stripe, JOB_OUTPUT, err) != 0)
         return -1;
-    return finish_range(&range, pump_run(&lane->pump, NULL, &sink, err), err);
+    return finish_range(&range, copy_loop_run(&stripe->loop, NULL, &sink, err), err);
 }
 
 const struct role_steps role_read_range = {.sends = true, .move = move_read};

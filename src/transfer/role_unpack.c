@@ -1,20 +1,20 @@
-/* Cuts what arrives into the files of a catalog, in the partial directory. */
+/* Cuts what arrives into the files of a file list, in the partial directory. */
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "src/base/signals.h"
-#include "src/transfer/attributes.h"
-#include "src/transfer/commit.h"
-#include "src/transfer/layout.h"
-#include "src/transfer/outlet.h"
-#include "src/transfer/partial_tree.h"
+#include "src/fs/attributes.h"
+#include "src/fs/commit.h"
+#include "src/fs/layout.h"
+#include "src/fs/partial_tree.h"
 #include "src/transfer/resume.h"
 #include "src/transfer/roles.h"
+#include "src/transfer/writer.h"
 
 struct unpacker {
-    struct lane *lane;
+    struct stripe *stripe;
     struct cursor *cursor;
     struct partial_tree partial;
     int fd; /* -1 between extents */
@@ -32,21 +32,21 @@ static int cannot_write(struct unpacker *unpacker, struct error *err)
 /* Returns 0 after the last. */
 static int open_extent(struct unpacker *unpacker, struct error *err)
 {
-    struct lane *lane = unpacker->lane;
-    const int result = cursor_next_extent(unpacker->cursor, lane->index, &unpacker->left, err);
+    struct stripe *stripe = unpacker->stripe;
+    const int result = cursor_next_extent(unpacker->cursor, stripe->index, &unpacker->left, err);
     if (result <= 0)
         return result;
-    const bool may_exist = lane->job->resumes || cursor_is_split(unpacker->cursor);
-    unpacker->offered = resume_next_count(lane);
+    const bool may_exist = stripe->job->resumes || cursor_is_split(unpacker->cursor);
+    unpacker->offered = resume_next_count(stripe);
     unpacker->resent_until = unpacker->unsynced = 0;
-    unpacker->fd = descent_open(&unpacker->partial.hidden, unpacker->cursor,
-                                O_WRONLY | O_CREAT | (may_exist ? 0 : O_EXCL), 0600);
+    unpacker->fd = parent_dirs_open(&unpacker->partial.hidden, unpacker->cursor,
+                                    O_WRONLY | O_CREAT | (may_exist ? 0 : O_EXCL), 0600);
     return unpacker->fd < 0 ? cannot_write(unpacker, err) : 1;
 }
 
 static int close_extent(struct unpacker *unpacker, struct error *err)
 {
-    const struct job *job = unpacker->lane->job;
+    const struct job *job = unpacker->stripe->job;
     const struct entry *entry = &unpacker->cursor->entry;
     const int fd = unpacker->fd;
     /* An earlier attempt may have been of a longer file. */
@@ -55,7 +55,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     if (result == 0 && !commit_sets_attributes(unpacker->cursor))
         result = attributes_set(fd, entry->mode, entry->modified);
     if (result == 0 && commit_syncs_each(job))
-        result = outlet_sync(fd);
+        result = writer_sync(fd);
     unpacker->fd = -1;
     if (result != 0)
         cannot_write(unpacker, err);
@@ -72,24 +72,24 @@ static int seek_room(struct unpacker *unpacker, struct error *err)
     return result;
 }
 
-static ssize_t take_flag(struct unpacker *unpacker, struct pump *pump, uint8_t flag,
+static ssize_t take_flag(struct unpacker *unpacker, struct copy_loop *loop, uint8_t flag,
                          struct error *err)
 {
-    const uint64_t length = MIN(CATALOG_BLOCK, unpacker->left.end - unpacker->left.begin);
+    const uint64_t length = MIN(FILE_LIST_BLOCK, unpacker->left.end - unpacker->left.begin);
     if (flag != RESUME_KEEP && flag != RESUME_RESEND)
         return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
     /* Only the sender needs it, but the next count lies beyond. */
-    resume_next_digest(unpacker->lane);
+    resume_next_digest(unpacker->stripe);
     unpacker->offered--;
     unpacker->resent_until = unpacker->left.begin + length;
     if (flag == RESUME_KEEP) {
         unpacker->left.begin += length;
-        pump_count(pump, length);
+        copy_loop_count(loop, length);
     }
     return 1;
 }
 
-static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t length,
+static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
                     struct error *err)
 {
     struct unpacker *unpacker = self;
@@ -99,18 +99,18 @@ static ssize_t take(void *self, struct pump *pump, const uint8_t *data, size_t l
         return fail(err, ERROR_INTEGRITY, "more data arrived than the files have");
     const bool in_block = left->begin < unpacker->resent_until;
     if (!in_block && unpacker->offered > 0)
-        return take_flag(unpacker, pump, data[0], err);
+        return take_flag(unpacker, loop, data[0], err);
     const size_t count = MIN(length, (in_block ? unpacker->resent_until : left->end) - left->begin);
-    if (outlet_write_at(unpacker->fd, data, count, left->begin,
-                        unpacker->lane->job->syncs ? &unpacker->unsynced : NULL) != 0)
+    if (writer_write_at(unpacker->fd, data, count, left->begin,
+                        unpacker->stripe->job->syncs ? &unpacker->unsynced : NULL) != 0)
         return cannot_write(unpacker, err);
     left->begin += count;
     return (ssize_t)count;
 }
 
-static int reach(void *self, struct pump *pump, enum boundary boundary, struct error *err)
+static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
-    (void)pump;
+    (void)loop;
     struct unpacker *unpacker = self;
     if (boundary != BOUNDARY_END)
         return 1;
@@ -120,32 +120,34 @@ static int reach(void *self, struct pump *pump, enum boundary boundary, struct e
     return room < 0 || (room > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
 }
 
-static int move(struct lane *lane, struct error *err)
+static int move(struct stripe *stripe, struct error *err)
 {
-    struct unpacker unpacker = {.lane = lane, .cursor = cursor_open(lane->job, err), .fd = -1};
+    struct unpacker unpacker = {
+        .stripe = stripe, .cursor = cursor_open(stripe->job, err), .fd = -1};
     const struct sink sink = {take, reach, &unpacker};
-    partial_tree_open(&unpacker.partial, lane->job->fd[JOB_PARTIAL], lane->job->fd[JOB_TARGET]);
-    const int result = unpacker.cursor == NULL ? -1 : pump_run(&lane->pump, NULL, &sink, err);
+    partial_tree_open(&unpacker.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
+    const int result =
+        unpacker.cursor == NULL ? -1 : copy_loop_run(&stripe->loop, NULL, &sink, err);
     partial_tree_close(&unpacker.partial);
     cursor_close(unpacker.cursor);
     return result;
 }
 
-static int prepare(struct lane *lane, struct error *err)
+static int prepare(struct stripe *stripe, struct error *err)
 {
-    const struct job *job = lane->job;
-    if (job->ships_catalog &&
-        role_receive_scratch(lane, job->fd[JOB_CATALOG], catalog_limit(job->entries),
+    const struct job *job = stripe->job;
+    if (job->ships_file_list &&
+        role_receive_scratch(stripe, job->fd[JOB_FILE_LIST], file_list_limit(job->entries),
                              "the list of files", err) != 0)
         return -1;
     return layout_prepare(job, err);
 }
 
-static int commit(struct lane *lane, struct error *err)
+static int commit(struct stripe *stripe, struct error *err)
 {
     /* A service manager or a scheduler signals every process. The parent decides when this ends. */
     signals_ignore();
-    return commit_files(lane->job, &lane->pump.board->commit, err);
+    return commit_files(stripe->job, &stripe->loop.shm->commit, err);
 }
 
 const struct role_steps role_unpack = {

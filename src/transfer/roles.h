@@ -1,18 +1,18 @@
-/* What a lane does at each step of a transfer, for each role. */
+/* What a stripe does at each step of a transfer, for each role. */
 #ifndef SRC_TRANSFER_ROLES_H
 #define SRC_TRANSFER_ROLES_H
 
-#include "src/transfer/lane.h"
+#include "src/transfer/stripe.h"
 
-typedef int role_step(struct lane *lane, struct error *err);
+typedef int role_step(struct stripe *stripe, struct error *err);
 
 /* A step that is NULL has nothing to do. */
 struct role_steps {
     bool sends, receives; /* payload */
-    role_step *prepare;   /* lane 0 alone, before any payload moves */
+    role_step *prepare;   /* stripe 0 alone, before any payload moves */
     role_step *compare;   /* only when resuming */
     role_step *move;
-    role_step *commit; /* lane 0 alone, once every lane has moved and checked its share */
+    role_step *commit; /* stripe 0 alone, once every stripe has moved and checked its share */
 };
 
 extern const struct role_steps role_read, role_write, role_stream, role_read_range,
@@ -20,8 +20,8 @@ extern const struct role_steps role_read, role_write, role_stream, role_read_ran
 
 /* Move a whole scratch file from one end to the other. It is in memory, so the receiver sets
  * a limit on its bytes. */
-int role_send_scratch(struct lane *lane, int fd, struct error *err);
-int role_receive_scratch(struct lane *lane, int fd, uint64_t limit, const char *label,
+int role_send_scratch(struct stripe *stripe, int fd, struct error *err);
+int role_receive_scratch(struct stripe *stripe, int fd, uint64_t limit, const char *label,
                          struct error *err);
 
 #endif

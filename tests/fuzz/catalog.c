@@ -4,32 +4,32 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/fs/commit.h"
+#include "src/fs/layout.h"
+#include "src/fs/partial_dir.h"
+#include "src/fs/partial_tree.h"
+#include "src/fs/walk.h"
 #include "src/runner/runner.h"
-#include "src/transfer/commit.h"
-#include "src/transfer/layout.h"
-#include "src/transfer/partial_dir.h"
-#include "src/transfer/partial_tree.h"
-#include "src/transfer/walk.h"
 #include "tests/fuzz/fuzz.h"
 
-/* The lanes' shares of each file follow each other, and leave nothing out. */
+/* The stripes' shares of each file follow each other, and leave nothing out. */
 static void make_files(const struct job *job, struct error *err)
 {
     uint64_t shares = 0;
     uint64_t sizes = 0;
-    for (size_t lane = 0; lane < job->lanes; lane++) {
+    for (size_t stripe = 0; stripe < job->stripes; stripe++) {
         struct partial_tree partial;
         partial_tree_open(&partial, job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]);
         struct cursor *cursor = cursor_open(job, err);
         REQUIRE(cursor != NULL);
-        for (struct extent extent; cursor_next_extent(cursor, lane, &extent, err) > 0;) {
+        for (struct extent extent; cursor_next_extent(cursor, stripe, &extent, err) > 0;) {
             REQUIRE(extent.begin <= extent.end && cursor_path(cursor)[0] != '/' &&
                     cursor_label(cursor)[0] != '\0');
             if (cursor->entry.kind == ENTRY_FILE) {
                 shares += extent.end - extent.begin;
                 sizes += extent.begin == 0 ? cursor->entry.size : 0;
             }
-            const int fd = descent_open(&partial.hidden, cursor, O_WRONLY | O_CREAT, 0600);
+            const int fd = parent_dirs_open(&partial.hidden, cursor, O_WRONLY | O_CREAT, 0600);
             if (fd >= 0)
                 close(fd);
         }
@@ -56,12 +56,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     job.role = ROLE_UNPACK;
     job.syncs = false;
     job.entries = size;
-    job.lanes = 1 + data[0] % 4U;
+    job.stripes = 1 + data[0] % 4U;
     job.resumes = (data[0] & 4) != 0;
     job.no_clobber = (data[0] & 8) != 0;
     snprintf(job.landing_name, sizeof(job.landing_name), "%s", (data[0] & 16) != 0 ? "one" : "");
     const int jail = fuzz_directory("jail");
-    job.fd[JOB_CATALOG] = fuzz_file(data + 1, size - 1);
+    job.fd[JOB_FILE_LIST] = fuzz_file(data + 1, size - 1);
     job.fd[JOB_TARGET] = fuzz_directory("jail/target");
     struct partial_dir partial;
     REQUIRE(partial_dir_claim(&partial, &job, &(const struct partial_request){0}, &err) == 0);

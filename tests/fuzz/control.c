@@ -5,15 +5,15 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/bench/row.h"
-#include "src/host/diagnose.h"
-#include "src/peer/handshake.h"
-#include "src/peer/hello.h"
-#include "src/peer/negotiate.h"
-#include "src/peer/settings.h"
-#include "src/peer/tuning.h"
+#include "src/config/diagnose.h"
+#include "src/config/negotiate.h"
+#include "src/config/settings.h"
+#include "src/config/tuning.h"
+#include "src/control/attend.h"
+#include "src/control/hello.h"
+#include "src/measure/row.h"
+#include "src/net/handshake.h"
 #include "src/runner/link.h"
-#include "src/serve/attend.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NONCE "5555555555555555555555555555555555555555555555555555555555555555"
@@ -62,7 +62,7 @@ static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
     struct wire wire = wire_open(CHANNEL_STRANGER_LIMIT);
     wire_feed(&wire, data, size);
     if (channel_read(&wire.channel, &answer, &err) > 0 &&
-        handshake_judge(&wire.channel, key, NONCE, answer, &err) == 0)
+        handshake_check_answer(&wire.channel, key, NONCE, answer, &err) == 0)
         REQUIRE(key->text[0] == '\0');
     cJSON_Delete(answer);
     wire_close(&wire);
@@ -74,26 +74,26 @@ static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
     wire_close(&wire);
 }
 
-/* As a client reads its peer's greeting and survey. */
-static void settle(cJSON *hello, cJSON *survey)
+/* As a client reads its peer's greeting and capabilities. */
+static void settle(cJSON *hello, cJSON *capabilities)
 {
     struct report report;
-    struct party parties[SIDE_COUNT];
-    const struct company company = {parties, SIDE_COUNT, false, &report};
+    struct node nodes[SIDE_COUNT];
+    const struct node_set set = {nodes, SIDE_COUNT, false, &report};
     report_open(&report, "info");
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
         cJSON *host = report_add_host(&report, cJSON_Duplicate(json_get(hello, "host"), true));
-        parties[side] = (struct party){side_name(side), side, host, hello, survey, NULL};
-        party_begin(&parties[side], NULL, NULL);
-        json_set_copy(host, "devices", json_get(survey, "devices"));
-        json_set_copy(host, "transports", json_get(survey, "transports"));
-        json_set(host, "findings", diagnose(survey));
+        nodes[side] = (struct node){side_name(side), side, host, hello, capabilities, NULL};
+        node_begin(&nodes[side], NULL, NULL);
+        json_set_copy(host, "devices", json_get(capabilities, "devices"));
+        json_set_copy(host, "transports", json_get(capabilities, "transports"));
+        json_set(host, "findings", diagnose(capabilities));
     }
-    if (negotiate(&company, &(struct error){0}) == 0)
-        tuning_apply(&company, false);
+    if (negotiate(&set, &(struct error){0}) == 0)
+        tuning_apply(&set, false);
     fuzz_print(report.root);
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
-        cJSON_Delete(parties[side].settings);
+        cJSON_Delete(nodes[side].settings);
     report_close(&report);
 }
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
+#include "src/fs/partial_tree.h"
 #include "src/report/format.h"
-#include "src/transfer/partial_tree.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

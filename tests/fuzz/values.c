@@ -2,15 +2,15 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/route.h"
+#include "lib/ucx/route.h"
 #include "src/base/cpus.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/bench/plan.h"
-#include "src/group/hostlist.h"
-#include "src/peer/address.h"
-#include "src/peer/settings.h"
-#include "src/serve/service.h"
+#include "src/config/settings.h"
+#include "src/control/service.h"
+#include "src/launch/hostlist.h"
+#include "src/measure/plan.h"
+#include "src/net/address.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_quantities(const char *text)

@@ -1,4 +1,4 @@
-#include "src/peer/address.h"
+#include "src/net/address.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/peer/channel.h"
+#include "src/net/channel.h"
 #include "tests/unit/check.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

@@ -1,4 +1,4 @@
-#include "src/group/hostlist.h"
+#include "src/launch/hostlist.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* Routes over several RDMA rails, from texts written in the form that UCX prints. */
-#include "lib/route.h"
+#include "lib/ucx/route.h"
 
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/host/transport.h"
+#include "src/config/transport.h"
 #include "tests/unit/check.h"
 
 #define LANES                                                                             \

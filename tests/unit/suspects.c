@@ -1,12 +1,12 @@
 /* The search for suspects in a mesh, on made-up matrices. */
-#include "src/group/suspects.h"
+#include "src/mesh/suspects.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "lib/compiler.h"
 #include "src/base/text.h"
-#include "src/group/gauge.h"
+#include "src/mesh/baseline.h"
 #include "tests/unit/check.h"
 
 #define BANDWIDTH 1e10 /* of a sound link, in bytes a second */
@@ -208,7 +208,7 @@ static void add_link(void *context, uint32_t from, uint32_t to, const char *reas
     text_append(fabric.suspects, sizeof(fabric.suspects), "link %u>%u", from, to);
 }
 
-static unsigned trial_budget(void)
+static unsigned command_run_budget(void)
 {
     return 3 * fabric.ranks + 16;
 }
@@ -233,7 +233,7 @@ static int search(struct error *err)
             fabric.readings[(size_t)from * fabric.ranks + to] =
                 read_link(from, to, link_at(from, to)->together);
     const int result = suspects_find(&settings, fabric.readings, err);
-    CHECK(fabric.measurements <= MEASUREMENTS_PER_TRIAL * trial_budget());
+    CHECK(fabric.measurements <= MEASUREMENTS_PER_TRIAL * command_run_budget());
     return result;
 }
 
@@ -599,7 +599,7 @@ static void test_limits(void)
 
     start(16);
     add_limit("20GB/s");
-    CHECK(finds("") && fabric.measurements == trial_budget());
+    CHECK(finds("") && fabric.measurements == command_run_budget());
 }
 
 /* Most links suffer from each other. The worst are tried first, and the rest are counted. */
@@ -618,7 +618,8 @@ static void test_budget(uint32_t ranks)
     text_append(expected, sizeof(expected), "link %u>%u", ranks - 2, ranks - 1);
     CHECK(finds(expected));
     expected[0] = '\0';
-    text_append(expected, sizeof(expected), "%u more links were slow", doubted - trial_budget());
+    text_append(expected, sizeof(expected), "%u more links were slow",
+                doubted - command_run_budget());
     CHECK_OF(warning(), strncmp(warning(), expected, strlen(expected)) == 0);
 }
 

@@ -1,0 +1,57 @@
+/* One rank's part in measuring collectives. All ranks make the same calls, in the same order. */
+#ifndef LIB_COLL_COLL_BENCH_H
+#define LIB_COLL_COLL_BENCH_H
+
+#include "lib/clock.h"
+#include "lib/coll/engine.h"
+
+enum {
+    COLL_BENCH_MAX_BATCH = 65536
+};
+
+struct coll_bench_options {
+    const struct engine *engine;
+    struct memory_choice memory;
+    uint32_t rank, ranks, ranks_on_machine;
+    size_t largest;
+    bool sleeps;
+    _Atomic uint64_t *progress;
+};
+
+struct coll_bench {
+    const struct engine *engine;
+    struct engine_use use;
+    struct team team;
+    struct memory memory;
+    struct buffer in, out;
+    struct clock_mark mark;
+    struct coll_call call; /* of the current row; its count is 0 before the first */
+    uint32_t window;
+    uint64_t seed;
+    bool has_run;
+    /* Of the last batch, in nanoseconds. A start is on the system's clock. */
+    int64_t wall; /* with its barriers */
+    int64_t starts[COLL_BENCH_MAX_BATCH], times[COLL_BENCH_MAX_BATCH];
+    int64_t longest[COLL_BENCH_MAX_BATCH]; /* of all ranks' times */
+};
+
+/* `coll` must be zeroed. Link its team before starting it. */
+int coll_bench_open(struct coll_bench *coll, const struct coll_bench_options *options,
+                    struct error *err);
+int coll_bench_start(struct coll_bench *coll, struct error *err);
+
+/* The call's buffers are ignored. `window` of them are timed as one. */
+int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, uint32_t window,
+                         uint64_t seed, struct error *err);
+
+/* Times `count` windows, each after a barrier. */
+int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err);
+
+/* Checks the last timed result, and then that of one more call on fresh values. */
+int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error *err);
+
+/* After this, closing needs nothing of the other ranks. */
+int coll_bench_drain(struct coll_bench *coll, struct error *err);
+void coll_bench_close(struct coll_bench *coll);
+
+#endif

@@ -1,0 +1,350 @@
+#include "lib/p2p/chunk_ring.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/ucx/request.h"
+
+/* The route can change with the length, so it is looked up again at this many times the last. */
+enum {
+    RETRACE_FACTOR = 2
+};
+
+static const ucp_request_param_t plain = {0};
+
+/* Whatever the rendezvous threshold. */
+static const ucp_request_param_t eager = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                          .flags = UCP_AM_SEND_FLAG_EAGER};
+
+static void *keep(struct chunk_ring *ring, ucs_status_ptr_t posted)
+{
+    if (!UCS_PTR_IS_ERR(posted))
+        return posted;
+    worker_fail(ring->worker, UCS_PTR_STATUS(posted));
+    return NULL;
+}
+
+/* Frees a request that has succeeded. One that failed stays, so that its chunk never counts. */
+static bool is_complete(struct chunk_ring *ring, void **request)
+{
+    const ucs_status_t status = *request == NULL ? UCS_OK : ucp_request_check_status(*request);
+    if (status == UCS_OK && *request != NULL) {
+        ucp_request_free(*request);
+        *request = NULL;
+    } else if (status != UCS_OK && status != UCS_INPROGRESS) {
+        worker_fail(ring->worker, status);
+    }
+    return status == UCS_OK;
+}
+
+static void note_route(struct chunk_ring *ring, struct chunk *chunk)
+{
+    const struct route_query query = {.operation = ring->options.mode->carrier->operation,
+                                      .length = chunk->header.length,
+                                      .remote_domains = ring->remote.domains,
+                                      .with_gpu = ring->options.with_gpu};
+    struct route route;
+    route_describe(&route, ring->endpoint, chunk->requests[CHUNK_DATA], &query);
+    route_merge(&ring->route, &route);
+    chunk->traced = false;
+}
+
+static bool is_at_rest(struct chunk_ring *ring, struct chunk *chunk)
+{
+    if (chunk->traced) {
+        if (chunk->requests[CHUNK_DATA] != NULL &&
+            ucp_request_check_status(chunk->requests[CHUNK_DATA]) == UCS_INPROGRESS)
+            return false;
+        note_route(ring, chunk);
+    }
+    for (size_t i = 0; i < CHUNK_REQUESTS; i++)
+        if (!is_complete(ring, &chunk->requests[i]))
+            return false;
+    return ring->worker->status == UCS_OK;
+}
+
+static size_t slot_of(const struct chunk_ring *ring, uint64_t number)
+{
+    return number % ring->options.window;
+}
+
+static void start(struct chunk_ring *ring, carrier_hook *hook, struct chunk *chunk, bool traces)
+{
+    const size_t length = chunk->header.length;
+    const bool full = length == ring->options.chunk_size;
+    if (!traces || length <= ring->traced_length * (full ? 1 : RETRACE_FACTOR)) {
+        chunk->requests[CHUNK_DATA] = keep(ring, hook(ring, chunk, &plain));
+        return;
+    }
+    /* UCX describes only an operation that has a request. */
+    const ucp_request_param_t params = {
+        .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE,
+        .datatype = ucp_dt_make_contig(1),
+    };
+    chunk->requests[CHUNK_DATA] = keep(ring, hook(ring, chunk, &params));
+    chunk->traced = true;
+    ring->traced_length = length;
+}
+
+static bool data_rides_with_chunk_header(const struct chunk_ring *ring)
+{
+    return ring->options.mode->carrier->operation == ROUTE_AM;
+}
+
+/* The slot for a header, or NULL if the peer had no right to send it. */
+static struct chunk *admit(struct chunk_ring *ring, const void *bytes, size_t header_length)
+{
+    struct chunk_header header;
+    if (header_length != sizeof(header) || !ring->options.receives)
+        return NULL;
+    memcpy(&header, bytes, sizeof(header));
+    const size_t slot = slot_of(ring, header.number);
+    if (header.number - ring->released >= ring->options.window ||
+        (ring->noticed >> slot & 1) != 0 || header.length > ring->options.chunk_size)
+        return NULL;
+    if (ring->landing != NULL) {
+        uint64_t offset = 0;
+        memcpy(&offset, header.label, sizeof(offset));
+        if (offset > ring->landing->length || header.length > ring->landing->length - offset)
+            return NULL;
+        ring->in.slots[slot].data = ring->landing->data + offset;
+    }
+    ring->noticed |= UINT32_C(1) << slot;
+    ring->in.slots[slot].header = header;
+    return &ring->in.slots[slot];
+}
+
+static ucs_status_t on_chunk_header(void *context, const void *header, size_t header_length,
+                                    void *data, size_t length, const ucp_am_recv_param_t *params)
+{
+    struct chunk_ring *ring = context;
+    const struct mode *mode = ring->options.mode;
+    struct chunk *chunk = admit(ring, header, header_length);
+    if (chunk == NULL ||
+        length != (data_rides_with_chunk_header(ring) ? chunk->header.length : 0)) {
+        worker_fail(ring->worker, UCS_ERR_OUT_OF_RANGE);
+        return UCS_OK;
+    }
+    if ((params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
+        chunk->requests[CHUNK_DATA] =
+            keep(ring, endpoint_am_recv(ring->endpoint, data, chunk->data, length, &plain));
+        return UCS_INPROGRESS;
+    }
+    if (length > 0 &&
+        memory_copy(ring->options.memory, chunk->data, data, length, &ring->worker->cause) != 0)
+        worker_fail(ring->worker, UCS_ERR_IO_ERROR);
+    if (length == 0 && chunk->header.length > 0 && mode->carrier->collect != NULL)
+        start(ring, mode->carrier->collect, chunk, mode->flow == FLOW_READS);
+    return UCS_OK;
+}
+
+static ucs_status_t on_credit(void *context, const void *header, size_t header_length, void *data,
+                              size_t length, const ucp_am_recv_param_t *params)
+{
+    (void)data, (void)length, (void)params;
+    struct chunk_ring *ring = context;
+    uint64_t released = UINT64_MAX;
+    if (header_length == sizeof(released))
+        memcpy(&released, header, sizeof(released));
+    if (released > ring->announced)
+        worker_fail(ring->worker, UCS_ERR_OUT_OF_RANGE);
+    else
+        ring->credited = MAX(ring->credited, released);
+    ring->heard = true;
+    return UCS_OK;
+}
+
+static int open_slots(struct chunk_ring *ring, struct chunk_slots *way, struct error *err)
+{
+    const struct chunk_ring_options *options = &ring->options;
+    /* One-sided access is fastest to memory that the peer can map, and cma from huge pages. */
+    const enum buffer_origin origin =
+        options->mode->flow == FLOW_MESSAGES ? BUFFER_FROM_MEMORY : BUFFER_FROM_UCX;
+    if (buffer_open(&way->buffer, ring->worker, options->memory, origin,
+                    options->window * options->chunk_size, err) != 0 ||
+        (options->staging_for != NULL && buffer_pin(&way->buffer, options->staging_for, err) != 0))
+        return -1;
+    for (size_t i = 0; i < options->window; i++) {
+        way->slots[i].offset = i * options->chunk_size;
+        way->slots[i].data = way->buffer.data + way->slots[i].offset;
+    }
+    return 0;
+}
+
+int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
+                    const struct chunk_ring_options *options, struct error *err)
+{
+    *ring =
+        (struct chunk_ring){.options = *options, .worker = endpoint->worker, .endpoint = endpoint};
+    if (options->window == 0 || options->window > CHUNK_RING_MAX_WINDOW ||
+        options->chunk_size == 0 || options->chunk_size > CHUNK_RING_MAX_CHUNK)
+        return fail(err, ERROR_REFUSED, "a window of %zu chunks of %zu bytes is out of range",
+                    options->window, options->chunk_size);
+    if (worker_on_am(ring->worker, CHUNK_RING_AM_CHUNK_HEADER, on_chunk_header, ring, err) != 0 ||
+        worker_on_am(ring->worker, CHUNK_RING_AM_CREDIT, on_credit, ring, err) != 0 ||
+        (options->sends && open_slots(ring, &ring->out, err) != 0) ||
+        (options->receives && open_slots(ring, &ring->in, err) != 0))
+        return -1;
+    struct buffer *exposed = chunk_ring_exposed(ring);
+    return exposed == NULL ? 0 : buffer_export(exposed, err);
+}
+
+void chunk_ring_land_in(struct chunk_ring *ring, const struct buffer *buffer)
+{
+    ring->landing = ring->options.mode->flow == FLOW_WRITES ? NULL : buffer;
+}
+
+struct buffer *chunk_ring_exposed(struct chunk_ring *ring)
+{
+    const struct chunk_ring_options *options = &ring->options;
+    if (options->mode->flow == FLOW_WRITES && options->receives)
+        return &ring->in.buffer;
+    return options->mode->flow == FLOW_READS && options->sends ? &ring->out.buffer : NULL;
+}
+
+void chunk_ring_keepalive(struct chunk_ring *ring)
+{
+    if (!is_complete(ring, &ring->credit_request))
+        return;
+    ring->told = ring->released;
+    ring->credit_request =
+        keep(ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CREDIT, &ring->told,
+                                    sizeof(ring->told), NULL, 0, &eager));
+}
+
+int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob key,
+                       struct error *err)
+{
+    chunk_ring_keepalive(ring);
+    endpoint_flush(ring->endpoint);
+    for (uint32_t idle = 0; !ring->heard && worker_step(ring->worker, &idle, true) == 0;)
+        continue;
+    if (worker_check(ring->worker, "connecting", err) != 0)
+        return -1;
+    const struct chunk_ring_options *options = &ring->options;
+    if (options->mode->flow == FLOW_MESSAGES ||
+        !(options->mode->flow == FLOW_WRITES ? options->sends : options->receives))
+        return 0;
+    return remote_buffer_open(&ring->remote, ring->endpoint, address, key, err);
+}
+
+static void announce(struct chunk_ring *ring, struct chunk *chunk)
+{
+    chunk->requests[CHUNK_CHUNK_HEADER] =
+        keep(ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CHUNK_HEADER, &chunk->header,
+                                    sizeof(chunk->header), NULL, 0, &eager));
+}
+
+/* A header may follow a put only once the flush has shown that the data is there. */
+static void announce_flushed(struct chunk_ring *ring)
+{
+    for (; ring->announced < ring->sent_count; ring->announced++) {
+        struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->announced)];
+        if (!is_at_rest(ring, chunk))
+            return;
+        announce(ring, chunk);
+    }
+}
+
+bool chunk_ring_advance(struct chunk_ring *ring)
+{
+    const bool worked = worker_poll(ring->worker);
+    announce_flushed(ring);
+    if (ring->told != ring->released)
+        chunk_ring_keepalive(ring);
+    return worked;
+}
+
+struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead)
+{
+    const uint64_t number = ring->sent_count + ahead;
+    struct chunk *chunk = &ring->out.slots[slot_of(ring, number)];
+    return number - ring->credited < ring->options.window && is_at_rest(ring, chunk) ? chunk : NULL;
+}
+
+void chunk_ring_send(struct chunk_ring *ring)
+{
+    const struct mode *mode = ring->options.mode;
+    struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->sent_count)];
+    const bool empty = chunk->header.length == 0;
+    chunk->header.number = ring->sent_count++;
+    ring->has_shipped = true;
+    if (mode->flow != FLOW_WRITES) {
+        ring->announced++;
+        if (empty || !data_rides_with_chunk_header(ring))
+            announce(ring, chunk);
+    }
+    if (!empty && mode->carrier->ship != NULL)
+        start(ring, mode->carrier->ship, chunk, true);
+    if (!empty && mode->flow == FLOW_WRITES)
+        chunk->requests[CHUNK_FLUSH] = keep(ring, ucp_ep_flush_nbx(ring->endpoint->handle, &plain));
+    announce_flushed(ring);
+}
+
+const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead)
+{
+    const size_t slot = slot_of(ring, ring->released + ahead);
+    struct chunk *chunk = &ring->in.slots[slot];
+    return ahead < ring->options.window && (ring->noticed >> slot & 1) != 0 &&
+                   is_at_rest(ring, chunk)
+               ? chunk
+               : NULL;
+}
+
+void chunk_ring_release(struct chunk_ring *ring)
+{
+    ring->noticed &= ~(UINT32_C(1) << slot_of(ring, ring->released++));
+    chunk_ring_keepalive(ring);
+}
+
+bool chunk_ring_owes_no_credit(struct chunk_ring *ring)
+{
+    return ring->told == ring->released && is_complete(ring, &ring->credit_request);
+}
+
+void chunk_ring_forget_route(struct chunk_ring *ring)
+{
+    for (size_t i = 0; i < ring->options.window; i++)
+        ring->out.slots[i].traced = false;
+    ring->route = (struct route){0};
+    ring->has_shipped = false;
+    ring->traced_length = 0;
+}
+
+void chunk_ring_describe(struct chunk_ring *ring, struct route *route)
+{
+    const struct route_query notices = {.operation = ROUTE_AM};
+    const bool starts =
+        ring->options.mode->flow == FLOW_READS ? ring->released > 0 : ring->has_shipped;
+    for (size_t i = 0; i < ring->options.window; i++)
+        if (ring->out.slots[i].traced)
+            note_route(ring, &ring->out.slots[i]);
+    *route = ring->route;
+    if (!starts || ring->traced_length > 0)
+        return;
+    route_describe(route, ring->endpoint, NULL, &notices);
+    route->bounce = BOUNCE_UNSEEN;
+}
+
+static bool all_at_rest(struct chunk_ring *ring)
+{
+    for (size_t i = 0; i < ring->options.window; i++)
+        if (!is_at_rest(ring, &ring->out.slots[i]))
+            return false;
+    return chunk_ring_owes_no_credit(ring);
+}
+
+int chunk_ring_drain(struct chunk_ring *ring, struct error *err)
+{
+    for (uint32_t idle = 0; !all_at_rest(ring) && worker_step(ring->worker, &idle, true) == 0;)
+        continue;
+    endpoint_flush(ring->endpoint);
+    return worker_check(ring->worker, "closing", err);
+}
+
+void chunk_ring_close(struct chunk_ring *ring)
+{
+    remote_buffer_close(&ring->remote);
+    buffer_close(&ring->out.buffer);
+    buffer_close(&ring->in.buffer);
+}

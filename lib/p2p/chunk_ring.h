@@ -1,0 +1,144 @@
+/*
+ * Carries a run of chunks each way between two ends, in any mode that has a carrier.
+ *
+ * Each way has a ring of `window` slots at both ends. A small active message gives header of each
+ * chunk, and another returns credit when the receiver has freed its slot. UCX therefore never holds
+ * data that has no place to go, and a remote access never leaves the ring.
+ */
+#ifndef LIB_P2P_CHUNK_RING_H
+#define LIB_P2P_CHUNK_RING_H
+
+#include "lib/p2p/mode.h"
+#include "lib/ucx/buffer.h"
+#include "lib/ucx/route.h"
+
+enum {
+    CHUNK_RING_MAX_WINDOW = 32,
+    CHUNK_RING_MAX_CHUNK = 4 << 20,
+    CHUNK_RING_LABEL_SIZE = 32,
+    CHUNK_RING_AM_CHUNK_HEADER = 2,
+    CHUNK_RING_AM_CREDIT = 3,
+};
+
+/* It crosses as it is, since UCX itself needs both ends to have one byte order. */
+struct chunk_header {
+    uint64_t number;
+    uint64_t length;                      /* may be 0 */
+    uint8_t label[CHUNK_RING_LABEL_SIZE]; /* the caller's own */
+};
+
+enum chunk_request {
+    CHUNK_DATA,
+    CHUNK_FLUSH,
+    CHUNK_CHUNK_HEADER,
+    CHUNK_REQUESTS,
+};
+
+struct chunk {
+    uint8_t *data;
+    size_t offset; /* in the ring, at either end */
+    struct chunk_header header;
+    void *requests[CHUNK_REQUESTS]; /* NULL once complete */
+    bool traced;                    /* its route is yet to be described */
+};
+
+struct chunk_ring;
+
+typedef ucs_status_ptr_t carrier_hook(const struct chunk_ring *ring, const struct chunk *chunk,
+                                      const ucp_request_param_t *params);
+
+/* How a mode moves one chunk, which is never empty. */
+struct carrier {
+    enum route_operation operation;
+    carrier_hook *ship;    /* at the sender, or NULL */
+    carrier_hook *collect; /* at the receiver, on header, or NULL */
+};
+
+struct chunk_ring_options {
+    const struct mode *mode;
+    const struct memory *memory;      /* of the rings */
+    const struct memory *staging_for; /* NULL, or the memory whose GPU copies to and from them */
+    bool with_gpu;                    /* UCX is given GPU memory, at either end */
+    size_t chunk_size, window;
+    bool sends, receives;
+    uint64_t tag, tag_mask;
+};
+
+struct chunk_slots {
+    struct buffer buffer;
+    struct chunk slots[CHUNK_RING_MAX_WINDOW];
+};
+
+struct chunk_ring {
+    struct chunk_ring_options options;
+    struct worker *worker;
+    struct endpoint *endpoint;
+    const struct buffer *landing;
+    struct remote_buffer remote;
+    struct chunk_slots out, in;
+    /* Counts of chunks. Out: shipped >= announced >= credited. In: released. */
+    uint64_t sent_count, announced, credited, released;
+    uint32_t noticed; /* a bit for each slot of `in` that has had its header */
+    uint64_t told;    /* the header of the last credit */
+    void *credit_request;
+    bool heard;       /* a credit has come */
+    bool has_shipped; /* since the route was forgotten */
+    size_t traced_length;
+    struct route route;
+};
+
+/* The endpoint need only have its worker so far, with the mode's features and active messages. */
+int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
+                    const struct chunk_ring_options *options, struct error *err);
+
+/*
+ * Has chunks arrive in `buffer`, at the offset that starts their label, where the mode lets the
+ * receiver choose. In the same way a sender may point a chunk's `data` elsewhere, except for get.
+ */
+void chunk_ring_land_in(struct chunk_ring *ring, const struct buffer *buffer);
+
+/* The ring whose address and key the peer needs, or NULL. */
+struct buffer *chunk_ring_exposed(struct chunk_ring *ring);
+
+/* Once the endpoint is open. Returns when the peer has connected too. */
+int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob key,
+                       struct error *err);
+
+/* Moves things on without waiting. Returns whether UCX had work. A failure stays in the worker. */
+bool chunk_ring_advance(struct chunk_ring *ring);
+
+/*
+ * The next slot to fill but `ahead`, or NULL while the window is full. Set its length and label.
+ * Slots are shipped in order.
+ */
+struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead);
+void chunk_ring_send(struct chunk_ring *ring);
+
+/* The next chunk from the peer but `ahead`, or NULL. It stays the same until it is released. */
+const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead);
+void chunk_ring_release(struct chunk_ring *ring);
+
+/* Repeats the last credit, which shows the peer that the link and this end still work. */
+void chunk_ring_keepalive(struct chunk_ring *ring);
+
+/* Whether the peer has released every chunk that was shipped. */
+static inline bool chunk_ring_is_all_credited(const struct chunk_ring *ring)
+{
+    return ring->credited == ring->sent_count;
+}
+
+/* Whether the peer has been sent credit for every chunk that was released. */
+bool chunk_ring_owes_no_credit(struct chunk_ring *ring);
+
+/*
+ * The transports of the operations that this end has started since it last forgot them. If all its
+ * chunks were empty, those of their notices.
+ */
+void chunk_ring_describe(struct chunk_ring *ring, struct route *route);
+void chunk_ring_forget_route(struct chunk_ring *ring);
+
+/* Both ends must drain before either closes. */
+int chunk_ring_drain(struct chunk_ring *ring, struct error *err);
+void chunk_ring_close(struct chunk_ring *ring);
+
+#endif

@@ -1,0 +1,232 @@
+/*
+ * The timed loops, written once. A mode passes its `static inline` hooks, and since the loops are
+ * always inlined the calls become direct. Nothing here allocates, logs or reads a deadline.
+ *
+ * While timed, a whole window shares the first `size` bytes of each buffer.
+ */
+#ifndef LIB_P2P_LOOP_H
+#define LIB_P2P_LOOP_H
+
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "lib/histogram.h"
+#include "lib/p2p/p2p_bench.h"
+
+/* Starts one operation on the message at `offset` in the buffers. */
+typedef ucs_status_ptr_t start_hook(struct p2p_bench *p2p, size_t offset,
+                                    const ucp_request_param_t *params);
+
+/* Makes ready to receive one message at `offset`, and counts it in benchmark->receives. */
+typedef int expect_hook(struct p2p_bench *p2p, size_t offset);
+
+/* Sends ping or pong number `turn`, or waits for it. */
+typedef int turn_hook(struct p2p_bench *p2p, uint64_t turn);
+
+static ALWAYS_INLINE int loop_start(struct p2p_bench *p2p, start_hook *start)
+{
+    return requests_add(&p2p->sends, start(p2p, 0, &p2p->send_params));
+}
+
+/* Operations that complete at once never wait, so the worker is polled after this many. */
+static inline uint64_t loop_burst(const struct p2p_bench *p2p)
+{
+    const size_t most = 256;
+    return MAX(1, MIN(most, ((size_t)4 << 20) / p2p->row.size));
+}
+
+static inline void loop_close_histogram(struct histogram *ticks, uint64_t count, uint64_t sum)
+{
+    ticks->count = count;
+    ticks->sum = sum;
+}
+
+/* The leader times round trips. The bookkeeping for each happens while the next is under way. */
+static ALWAYS_INLINE int loop_ping_pong(struct p2p_bench *p2p, struct batch *batch,
+                                        struct histogram *ticks, turn_hook *send, turn_hook *await)
+{
+    const uint64_t count = batch->count;
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    if (!p2p->leads) {
+        for (uint64_t turn = 0; turn < count; turn++)
+            if (unlikely(await(p2p, turn) != 0 || send(p2p, turn) != 0))
+                return -1;
+        return requests_wait(&p2p->sends, 0);
+    }
+
+    batch->start = clock_ns();
+    const uint64_t first = clock_ticks();
+    uint64_t sent = first;
+    if (send(p2p, 0) != 0)
+        return -1;
+    for (uint64_t turn = 0; turn < count; turn++) {
+        if (unlikely(await(p2p, turn) != 0))
+            return -1;
+        const uint64_t answered = clock_ticks();
+        if (likely(turn + 1 < count) && unlikely(send(p2p, turn + 1) != 0))
+            return -1;
+        histogram_tally(ticks, answered - sent);
+        worker_set_progress(&p2p->worker, answered);
+        sent = answered;
+    }
+    batch->end = clock_ns();
+    loop_close_histogram(ticks, count, sent - first);
+    return requests_wait(&p2p->sends, 0);
+}
+
+/* The leader times whole operations, one at a time. */
+static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *batch,
+                                         struct histogram *ticks, start_hook *start)
+{
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    if (!p2p->leads)
+        return 0;
+
+    batch->start = clock_ns();
+    const uint64_t first = clock_ticks();
+    uint64_t began = first;
+    for (uint64_t left = batch->count; left > 0; left--) {
+        ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
+        if (unlikely(posted != NULL) &&
+            (requests_add(&p2p->sends, posted) != 0 || requests_wait(&p2p->sends, 0) != 0))
+            return -1;
+        const uint64_t ended = clock_ticks();
+        histogram_tally(ticks, ended - began);
+        worker_set_progress(&p2p->worker, ended);
+        began = ended;
+    }
+    batch->end = clock_ns();
+    loop_close_histogram(ticks, batch->count, began - first);
+    return 0;
+}
+
+/* Starts `count` operations, a window at a time, and waits for the last. */
+static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_hook *start)
+{
+    const int64_t allowed = (int64_t)p2p->row.window - 1;
+    const uint64_t burst = loop_burst(p2p);
+    while (count > 0) {
+        uint64_t left = MIN(count, burst);
+        count -= left;
+        for (; left > 0; left--) {
+            ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
+            if (unlikely(posted != NULL) && (requests_add(&p2p->sends, posted) != 0 ||
+                                             requests_wait(&p2p->sends, allowed) != 0))
+                return -1;
+        }
+        worker_poll(&p2p->worker);
+        worker_note_progress(&p2p->worker);
+    }
+    return requests_wait(&p2p->sends, 0);
+}
+
+/*
+ * The worker is polled only while a receive is waiting. That is the flow control: UCX would
+ * otherwise store eager messages without bound.
+ */
+static ALWAYS_INLINE int loop_receive(struct p2p_bench *p2p, struct batch *batch,
+                                      expect_hook *expect)
+{
+    const int64_t allowed = (int64_t)p2p->row.window - 1;
+    for (uint64_t left = batch->peer_count; left > 0; left--)
+        if (unlikely(expect(p2p, 0) != 0 || requests_wait(&p2p->receives, allowed) != 0))
+            return -1;
+    if (requests_wait(&p2p->receives, 0) != 0)
+        return -1;
+    batch->end = clock_ns();
+    return 0;
+}
+
+static ALWAYS_INLINE int loop_exchange(struct p2p_bench *p2p, struct batch *batch,
+                                       start_hook *start, expect_hook *expect)
+{
+    const int64_t window = p2p->row.window;
+    const uint64_t burst = MIN(loop_burst(p2p), p2p->row.window);
+    uint64_t to_send = batch->count;
+    uint64_t to_receive = batch->peer_count;
+    for (uint32_t idle = 0;;) {
+        for (; to_receive > 0 && p2p->receives.pending < window; to_receive--)
+            if (unlikely(expect(p2p, 0) != 0))
+                return -1;
+        if (unlikely(to_receive == 0 && p2p->receives.pending == 0))
+            break;
+        const uint64_t before = to_send;
+        for (; to_send > 0 && before - to_send < burst && p2p->sends.pending < window; to_send--)
+            if (unlikely(loop_start(p2p, start) != 0))
+                return -1;
+        if (to_send != before)
+            worker_poll(&p2p->worker);
+        else if (unlikely(worker_step(&p2p->worker, &idle, true) != 0))
+            return -1;
+    }
+    batch->end = clock_ns();
+    if (requests_wait(&p2p->sends, window - 1) != 0)
+        return -1;
+    return loop_send(p2p, to_send, start);
+}
+
+/*
+ * The receiver keeps the time. It starts its clock before the second sync lets the sender go, and
+ * stops it on the last arrival, so no byte travels outside the span.
+ */
+static ALWAYS_INLINE int loop_messages(struct p2p_bench *p2p, struct batch *batch,
+                                       start_hook *start, expect_hook *expect)
+{
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    if (batch->peer_count > 0)
+        batch->start = clock_ns();
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    if (batch->peer_count == 0)
+        return loop_send(p2p, batch->count, start);
+    if (batch->count == 0)
+        return loop_receive(p2p, batch, expect);
+    return loop_exchange(p2p, batch, start, expect);
+}
+
+/* The origin keeps the time, up to the end of a flush. The target serves in the closing sync. */
+static ALWAYS_INLINE int loop_one_sided(struct p2p_bench *p2p, struct batch *batch,
+                                        start_hook *start)
+{
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    if (batch->count == 0)
+        return 0;
+    batch->start = clock_ns();
+    /* Both ways, each end's span must begin before the other's first operation. */
+    if (batch->peer_count > 0 && p2p_bench_sync(p2p) != 0)
+        return -1;
+    if (loop_send(p2p, batch->count, start) != 0 || endpoint_flush(&p2p->endpoint) != 0)
+        return -1;
+    batch->end = clock_ns();
+    return 0;
+}
+
+/*
+ * Defines latency() and bandwidth() for a mode in which one end sends and the other receives,
+ * from its start() and expect().
+ */
+#define LOOP_DEFINE_MESSAGE_LOOPS                                                           \
+    static ALWAYS_INLINE int send_turn(struct p2p_bench *p2p, uint64_t turn)                \
+    {                                                                                       \
+        (void)turn;                                                                         \
+        return loop_start(p2p, start);                                                      \
+    }                                                                                       \
+    static ALWAYS_INLINE int await_turn(struct p2p_bench *p2p, uint64_t turn)               \
+    {                                                                                       \
+        (void)turn;                                                                         \
+        return expect(p2p, 0) != 0 ? -1 : requests_wait(&p2p->receives, 0);                 \
+    }                                                                                       \
+    static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks) \
+    {                                                                                       \
+        return loop_ping_pong(p2p, batch, ticks, send_turn, await_turn);                    \
+    }                                                                                       \
+    static int bandwidth(struct p2p_bench *p2p, struct batch *batch)                        \
+    {                                                                                       \
+        return loop_messages(p2p, batch, start, expect);                                    \
+    }
+
+#endif

@@ -1,0 +1,114 @@
+/* One end of a measurement: a worker, an endpoint, two buffers, and the row being measured. */
+#ifndef LIB_P2P_P2P_BENCH_H
+#define LIB_P2P_P2P_BENCH_H
+
+#include "lib/p2p/chunk_ring.h"
+#include "lib/ucx/request.h"
+
+enum {
+    P2P_BENCH_AM_SYNC,
+    P2P_BENCH_AM_DATA,
+};
+
+/* The most messages that verification has in flight. */
+enum {
+    P2P_BENCH_VERIFY_SLOTS = 256
+};
+
+struct p2p_bench_options {
+    const struct mode *mode;
+    struct memory_choice memory;
+    bool with_gpu, staged; /* at either end */
+    size_t largest;        /* message */
+    size_t runners_on_machine;
+    bool leads; /* true on exactly one end */
+    bool sleeps;
+    bool huge_pages; /* for modes that need no memory that the peer can map */
+    _Atomic uint64_t *progress;
+};
+
+/* What is measured next. Both ends give the same one. */
+struct p2p_bench_row {
+    size_t size;
+    uint32_t window;
+    bool latency;
+    bool both_ways;
+    uint64_t seed; /* new for every row */
+};
+
+/* One run of a timed loop. */
+struct batch {
+    uint64_t count;      /* operations that this end starts; in a ping-pong, round trips */
+    uint64_t peer_count; /* operations that the other end starts */
+    /* The span that this end timed, on clock_ns(). It is 0 to 0 where only the other end can. */
+    int64_t start, end;
+};
+
+struct p2p_bench {
+    struct worker worker;
+    struct endpoint endpoint;
+    struct requests sends, receives;
+    struct p2p_bench_row row;
+    struct buffer source, sink; /* data goes from one end's source to the other's sink */
+    struct remote_buffer remote;
+    ucp_request_param_t send_params, receive_params;
+    uint64_t started, peer_started; /* operations in this row so far */
+    uint64_t syncs_sent, syncs_seen;
+    int64_t round_trip; /* in nanoseconds, roughly, once connected */
+    const struct mode *mode;
+    const struct mode *loops; /* whose entry points run: the mode's own, or those that stage */
+    bool leads, with_gpu;
+    struct memory memory;
+    uint64_t am_headers[P2P_BENCH_VERIFY_SLOTS];
+    struct chunk_ring ring; /* when staged */
+};
+
+/* The memory that one benchmark takes. */
+size_t p2p_bench_footprint(size_t largest);
+
+int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *options,
+                   struct error *err);
+
+/* The buffer that the peer accesses in a one-sided mode, and else NULL. */
+struct buffer *p2p_bench_exposed(struct p2p_bench *p2p);
+
+/* Takes the peer's worker address, and the address and key of its exposed buffer. */
+int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address, struct blob key,
+                      struct error *err);
+
+int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, struct error *err);
+
+/* `ticks` gets the leading end's round trips, in a latency row. */
+int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks,
+                  struct error *err);
+
+int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err);
+
+/* Both ends drain, and keep their workers going until the other has, before either closes. */
+int p2p_bench_drain(struct p2p_bench *p2p, struct error *err);
+void p2p_bench_close(struct p2p_bench *p2p);
+
+/* The rest is for the modes. */
+
+/* Returns when both ends have called it, and serves the peer's operations until then. */
+int p2p_bench_sync(struct p2p_bench *p2p);
+
+/* Whether this end, or the other one, starts operations in the current row. */
+bool p2p_bench_starts(const struct p2p_bench *p2p, enum side side);
+
+bool p2p_bench_has_data_from(const struct p2p_bench *p2p, enum side side);
+
+/* How many messages verification moves, each to a place of its own. */
+size_t p2p_bench_verified_messages(const struct p2p_bench *p2p);
+
+/* The seed of the data that comes from `side`: one for the timed loops and one for after. */
+uint64_t p2p_bench_seed(const struct p2p_bench *p2p, enum side side, bool fresh);
+
+/* Fills the source and clears the sink, as far as data leaves or reaches this end. */
+int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct error *err);
+
+/* Checks bytes `begin` to `end` - 1 of the sink, if data reaches this end. */
+int p2p_bench_check(const struct p2p_bench *p2p, size_t begin, size_t end, bool fresh,
+                    struct error *err);
+
+#endif

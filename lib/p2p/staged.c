@@ -1,0 +1,225 @@
+#include "lib/p2p/staged.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "lib/histogram.h"
+
+/* A copy costs some microseconds besides its bytes. A lone message needs a few pieces to overlap.
+ */
+#define LARGEST_PIECE ((size_t)1008 << 10)
+#define SMALLEST_PIECE ((size_t)128 << 10)
+#define PAGE ((size_t)4096)
+enum {
+    SLOTS = 16,
+    PIECES_IN_A_LONE_MESSAGE = 4,
+};
+
+/* The messages of one way. */
+struct direction {
+    uint64_t left;
+    size_t size;   /* 0 for a mere request */
+    size_t stride; /* from one message's place to the next */
+    size_t base, done;
+    size_t copying; /* pieces */
+};
+
+int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
+{
+    const struct chunk_ring_options options = {
+        .mode = p2p->mode,
+        .memory = &memory_host,
+        .staging_for = &p2p->memory,
+        .chunk_size = MIN(LARGEST_PIECE, howmany(largest, PAGE) * PAGE),
+        .window = SLOTS,
+        .sends = true,
+        .receives = true,
+    };
+    if (chunk_ring_open(&p2p->ring, &p2p->endpoint, &options, err) != 0)
+        return -1;
+    /* An end in host memory has nothing to stage. */
+    if (p2p->memory.gpu == NULL)
+        chunk_ring_land_in(&p2p->ring, &p2p->sink);
+    return 0;
+}
+
+static size_t piece_size(const struct p2p_bench *p2p)
+{
+    const size_t most = p2p->ring.options.chunk_size;
+    return p2p->row.latency
+               ? MIN(most, MAX(SMALLEST_PIECE, p2p->row.size / PIECES_IN_A_LONE_MESSAGE))
+               : most;
+}
+
+/* Returns where the next piece belongs, and sets its length. */
+static size_t next_piece(const struct p2p_bench *p2p, struct direction *direction, size_t *length)
+{
+    const size_t offset = direction->base + direction->done;
+    *length = MIN(piece_size(p2p), direction->size - direction->done);
+    direction->done += *length;
+    if (direction->done == direction->size) {
+        direction->left--;
+        direction->done = 0;
+        direction->base += direction->stride;
+    }
+    return offset;
+}
+
+static void start_copy(struct p2p_bench *p2p, enum gpu_queue queue, uint64_t number, void *to,
+                       const void *from, size_t length)
+{
+    if (to == from || length == 0)
+        return;
+    if (p2p->memory.gpu == NULL)
+        memcpy(to, from, length);
+    else if (gpu_copy_start(p2p->memory.gpu, queue, number % SLOTS, to, from, length,
+                            &p2p->worker.cause) != 0)
+        worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
+}
+
+static bool is_copied(struct p2p_bench *p2p, enum gpu_queue queue, uint64_t number,
+                      const struct direction *direction)
+{
+    const int done =
+        p2p->memory.gpu == NULL || direction->size == 0
+            ? 1
+            : gpu_copy_done(p2p->memory.gpu, queue, number % SLOTS, &p2p->worker.cause);
+    if (done < 0)
+        worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
+    return done > 0 && p2p->worker.status == UCS_OK;
+}
+
+/* These two return whether they got on. */
+static bool send_some(struct p2p_bench *p2p, struct direction *direction)
+{
+    struct chunk_ring *ring = &p2p->ring;
+    const uint64_t allowed = p2p->row.window * howmany(p2p->row.size, piece_size(p2p));
+    const uint64_t before = ring->sent_count;
+    struct chunk *chunk = NULL;
+    /* A ping-pong keeps to one message by itself, and must not wait for credit. */
+    while (direction->left > 0 &&
+           (p2p->row.latency || ring->sent_count + direction->copying - ring->credited < allowed) &&
+           (chunk = chunk_ring_free_chunk(ring, direction->copying)) != NULL) {
+        size_t length = 0;
+        const uint64_t offset = next_piece(p2p, direction, &length);
+        chunk->header.length = length;
+        memcpy(chunk->header.label, &offset, sizeof(offset));
+        if (p2p->memory.gpu == NULL && p2p->mode->flow != FLOW_READS)
+            chunk->data = p2p->source.data + offset;
+        start_copy(p2p, GPU_OUTWARD, ring->sent_count + direction->copying++, chunk->data,
+                   p2p->source.data + offset, length);
+    }
+    for (; direction->copying > 0 && is_copied(p2p, GPU_OUTWARD, ring->sent_count, direction);
+         direction->copying--)
+        chunk_ring_send(ring);
+    return ring->sent_count != before;
+}
+
+static bool receive_some(struct p2p_bench *p2p, struct direction *direction)
+{
+    struct chunk_ring *ring = &p2p->ring;
+    const uint64_t before = ring->released;
+    const struct chunk *chunk = NULL;
+    while (direction->left > 0 && (chunk = chunk_ring_arrived(ring, direction->copying)) != NULL) {
+        size_t length = 0;
+        const size_t offset = next_piece(p2p, direction, &length);
+        if (chunk->header.length != length)
+            return worker_fail(&p2p->worker, UCS_ERR_MESSAGE_TRUNCATED) == 0;
+        start_copy(p2p, GPU_INWARD, ring->released + direction->copying++, p2p->sink.data + offset,
+                   chunk->data, length);
+    }
+    for (; direction->copying > 0 && is_copied(p2p, GPU_INWARD, ring->released, direction);
+         direction->copying--)
+        chunk_ring_release(ring);
+    return ring->released != before;
+}
+
+/* With `settles`, it goes on until the peer has all that was sent in its own memory. */
+static int exchange(struct p2p_bench *p2p, struct direction out, struct direction in, bool settles)
+{
+    struct chunk_ring *ring = &p2p->ring;
+    for (uint32_t idle = 0; p2p->worker.status == UCS_OK;) {
+        const bool advanced = chunk_ring_advance(ring);
+        const bool received = receive_some(p2p, &in);
+        const bool sent = send_some(p2p, &out);
+        const bool copying = out.copying + in.copying > 0;
+        if (out.left + in.left == 0 && !copying &&
+            (!settles || (chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring))))
+            return 0;
+        if (received || sent)
+            worker_note_progress(&p2p->worker);
+        else if (!advanced)
+            worker_step(&p2p->worker, &idle, !copying);
+    }
+    return -1;
+}
+
+static struct direction messages(const struct p2p_bench *p2p, uint64_t count)
+{
+    return (struct direction){.left = count, .size = p2p->row.size};
+}
+
+/* A get starts with a request, since the data is not yet where it could be read. */
+static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks)
+{
+    const struct direction none = {0};
+    const struct direction pong = messages(p2p, 1);
+    const struct direction ping = p2p->mode->answered ? pong : (struct direction){.left = 1};
+    const uint64_t count = p2p->leads ? batch->count : batch->peer_count;
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    batch->start = clock_ns();
+    for (uint64_t turn = 0, began = clock_ticks(); turn < count; turn++) {
+        if (p2p->leads
+                ? exchange(p2p, ping, pong, false) != 0
+                : exchange(p2p, none, ping, false) != 0 || exchange(p2p, pong, none, false) != 0)
+            return -1;
+        const uint64_t ended = clock_ticks();
+        histogram_add(ticks, ended - began);
+        began = ended;
+    }
+    batch->end = clock_ns();
+    return exchange(p2p, none, none, true);
+}
+
+/* Each end's span starts before the other's first piece, and covers both ways. */
+static int bandwidth(struct p2p_bench *p2p, struct batch *batch)
+{
+    const bool reads = p2p->mode->flow == FLOW_READS;
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+    batch->start = clock_ns();
+    if (p2p_bench_sync(p2p) != 0 ||
+        exchange(p2p, messages(p2p, reads ? batch->peer_count : batch->count),
+                 messages(p2p, reads ? batch->count : batch->peer_count), true) != 0)
+        return -1;
+    batch->end = clock_ns();
+    return 0;
+}
+
+static int prepare(struct p2p_bench *p2p, struct error *err)
+{
+    chunk_ring_forget_route(&p2p->ring);
+    return p2p_bench_load(p2p, p2p->row.size, false, err);
+}
+
+static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
+{
+    const size_t count = p2p_bench_verified_messages(p2p);
+    const size_t length = count * p2p->row.size;
+    struct direction out = messages(p2p, p2p_bench_has_data_from(p2p, SIDE_LOCAL) ? count : 0);
+    struct direction in = messages(p2p, p2p_bench_has_data_from(p2p, SIDE_PEER) ? count : 0);
+    out.stride = in.stride = p2p->row.size;
+    if ((p2p->started + p2p->peer_started > 0 &&
+         p2p_bench_check(p2p, 0, p2p->row.size, false, err) != 0) ||
+        p2p_bench_load(p2p, length, true, err) != 0 || p2p_bench_sync(p2p) != 0 ||
+        exchange(p2p, out, in, true) != 0)
+        return -1;
+    if (p2p_bench_starts(p2p, SIDE_LOCAL))
+        chunk_ring_describe(&p2p->ring, route);
+    return p2p_bench_check(p2p, 0, length, true, err);
+}
+
+const struct mode mode_staged = {
+    .prepare = prepare, .latency = latency, .bandwidth = bandwidth, .verify = verify};

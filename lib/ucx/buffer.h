@@ -1,0 +1,44 @@
+/* Memory that is allocated and registered once, then reused. */
+#ifndef LIB_UCX_BUFFER_H
+#define LIB_UCX_BUFFER_H
+
+#include "lib/mem/memory.h"
+#include "lib/ucx/worker.h"
+
+enum buffer_origin {
+    BUFFER_FROM_UCX,    /* host memory that a peer on the same machine can map */
+    BUFFER_FROM_MEMORY, /* the memory type's own allocator */
+    BUFFER_PRIVATE,     /* the same, and never shown to UCX */
+};
+
+struct buffer {
+    uint8_t *data;
+    size_t length;
+    ucp_mem_h handle;
+    struct blob key; /* set by buffer_export() */
+    const struct memory *memory;
+    enum buffer_origin origin;
+    struct gpu *pinned_for;
+    struct worker *worker; /* whose progress goes on through a long fill or check */
+};
+
+int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
+                enum buffer_origin origin, size_t length, struct error *err);
+void buffer_close(struct buffer *buffer);
+
+/* Lets the GPU of `user`, if it has one, copy to and from this host buffer by itself. */
+int buffer_pin(struct buffer *buffer, const struct memory *user, struct error *err);
+
+/* Makes the remote key with which a peer can put to, and get from, the buffer. */
+int buffer_export(struct buffer *buffer, struct error *err);
+
+int buffer_clear(struct buffer *buffer, size_t length, struct error *err);
+
+/* Writes the pattern for `seed` over the first `length` bytes. */
+int buffer_fill(struct buffer *buffer, size_t length, uint64_t seed, struct error *err);
+
+/* Fails with ERROR_INTEGRITY unless bytes `begin` to `end` - 1 are those of that pattern. */
+int buffer_check(const struct buffer *buffer, size_t begin, size_t end, uint64_t seed,
+                 struct error *err);
+
+#endif

@@ -1,0 +1,71 @@
+#include "lib/ucx/endpoint.h"
+
+#include <string.h>
+
+#include "lib/ucx/request.h"
+
+static void on_error(void *context, ucp_ep_h handle, ucs_status_t status)
+{
+    (void)handle;
+    worker_fail(context, status);
+}
+
+int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob peer_address,
+                  struct error *err)
+{
+    /*
+     * UCP_ERR_HANDLING_MODE_PEER would rule shared memory out. The handler is called without it
+     * too, on the transports that notice a dead peer.
+     */
+    const ucp_ep_params_t params = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = peer_address.bytes,
+        .err_handler = {.cb = on_error, .arg = worker},
+    };
+    *endpoint = (struct endpoint){.worker = worker};
+    const ucs_status_t status = ucp_ep_create(worker->handle, &params, &endpoint->handle);
+    if (status == UCS_OK)
+        return 0;
+    endpoint->handle = NULL;
+    worker_fail(worker, status);
+    return worker_check(worker, "connecting", err);
+}
+
+int endpoint_flush(struct endpoint *endpoint)
+{
+    const ucp_request_param_t params = {0};
+    return request_finish(endpoint->worker, ucp_ep_flush_nbx(endpoint->handle, &params));
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    const ucp_request_param_t params = {0};
+    /* A failure here only means that the peer closed first. */
+    if (endpoint->handle != NULL)
+        request_finish(endpoint->worker, ucp_ep_close_nbx(endpoint->handle, &params));
+    endpoint->handle = NULL;
+}
+
+int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endpoint,
+                       uint64_t address, struct blob key, struct error *err)
+{
+    *remote = (struct remote_buffer){.address = address};
+    if (key.length < sizeof(remote->domains))
+        return fail(err, ERROR_PEER, "the peer's remote key is cut short");
+    /* A packed key starts with its map of memory domains. No call returns it. */
+    memcpy(&remote->domains, key.bytes, sizeof(remote->domains));
+
+    const ucs_status_t status = ucp_ep_rkey_unpack(endpoint->handle, key.bytes, &remote->key);
+    if (status == UCS_OK)
+        return 0;
+    remote->key = NULL;
+    return fail(err, ERROR_SYSTEM, "using the peer's remote key" WORKER_FAILED "%s",
+                ucs_status_string(status));
+}
+
+void remote_buffer_close(struct remote_buffer *remote)
+{
+    if (remote->key != NULL)
+        ucp_rkey_destroy(remote->key);
+    remote->key = NULL;
+}

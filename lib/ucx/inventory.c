@@ -1,0 +1,155 @@
+#include "lib/ucx/inventory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <ucp/api/ucp.h>
+#include <ucs/memory/memory_type.h>
+#include <ucs/sys/string.h>
+#include <uct/api/uct.h>
+
+#include "lib/compiler.h"
+
+_Static_assert((int)UCS_MEMORY_TYPE_LAST <= (int)INVENTORY_MAX_MEMORY_TYPES,
+               "UCX has more memory types than an inventory holds");
+
+static const struct {
+    const char *transport, *field, *setting;
+} wire_fields[INVENTORY_MAX_SIZES] = {
+    {"tcp", "TX_SEG_SIZE", "UCX_TCP_TX_SEG_SIZE"},
+    {"tcp", "RX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"},
+    {"posix", "MM_SEG_SIZE", "UCX_POSIX_SEG_SIZE"},
+    {"posix", "MM_FIFO_SIZE", "UCX_POSIX_FIFO_SIZE"},
+    {"posix", "MM_FIFO_ELEM_SIZE", "UCX_POSIX_FIFO_ELEM_SIZE"},
+    {"sysv", "MM_SEG_SIZE", "UCX_SYSV_SEG_SIZE"},
+    {"sysv", "MM_FIFO_SIZE", "UCX_SYSV_FIFO_SIZE"},
+    {"sysv", "MM_FIFO_ELEM_SIZE", "UCX_SYSV_FIFO_ELEM_SIZE"},
+};
+
+static const char *type_name(uct_device_type_t type)
+{
+    switch (type) {
+    case UCT_DEVICE_TYPE_NET:
+        return "network";
+    case UCT_DEVICE_TYPE_SHM:
+        return "shm";
+    case UCT_DEVICE_TYPE_ACC:
+        return "accelerator";
+    default:
+        return "self";
+    }
+}
+
+static int add_sizes(struct inventory *inventory, uct_md_h domain, const char *transport,
+                     struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(wire_fields); i++) {
+        if (strcmp(wire_fields[i].transport, transport) != 0 ||
+            inventory->size_count == INVENTORY_MAX_SIZES)
+            continue;
+        uct_iface_config_t *config = NULL;
+        if (uct_md_iface_config_read(domain, transport, NULL, NULL, &config) != UCS_OK)
+            return fail(err, ERROR_USAGE, "a setting of the %s transport is invalid", transport);
+        char text[32];
+        size_t value = 0;
+        if (uct_config_get(config, wire_fields[i].field, text, sizeof(text)) == UCS_OK &&
+            ucs_str_to_memunits(text, &value) == UCS_OK) {
+            struct wire_size *size = &inventory->sizes[inventory->size_count++];
+            snprintf(size->setting, sizeof(size->setting), "%s", wire_fields[i].setting);
+            size->value = value;
+        }
+        uct_config_release(config);
+    }
+    return 0;
+}
+
+static void add_memory_type(struct inventory *inventory, const char *name)
+{
+    for (size_t i = 0; i < inventory->memory_type_count; i++)
+        if (inventory->memory_types[i] == name)
+            return;
+    if (inventory->memory_type_count < INVENTORY_MAX_MEMORY_TYPES)
+        inventory->memory_types[inventory->memory_type_count++] = name;
+}
+
+static int add_domain(struct inventory *inventory, uct_md_h domain, struct error *err)
+{
+    uct_md_attr_t attributes = {0};
+    if (uct_md_query(domain, &attributes) == UCS_OK)
+        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
+            if (((attributes.cap.detect_mem_types >> type) & 1U) != 0)
+                add_memory_type(inventory, ucs_memory_type_names[type]);
+
+    uct_tl_resource_desc_t *found = NULL;
+    unsigned count = 0;
+    if (uct_md_query_tl_resources(domain, &found, &count) != UCS_OK)
+        return 0;
+    for (unsigned i = 0; i < count && inventory->resource_count < INVENTORY_MAX_RESOURCES; i++) {
+        struct resource *resource = &inventory->resources[inventory->resource_count++];
+        snprintf(resource->transport, sizeof(resource->transport), "%s", found[i].tl_name);
+        snprintf(resource->device, sizeof(resource->device), "%s", found[i].dev_name);
+        resource->type = type_name(found[i].dev_type);
+    }
+    if (count > 0 && found[0].dev_type == UCT_DEVICE_TYPE_NET &&
+        strcmp(found[0].tl_name, "tcp") != 0)
+        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
+            if (((attributes.cap.reg_mem_types >> type) & 1U) != 0)
+                inventory->rdma_memory_types[type] = ucs_memory_type_names[type];
+    const int result = count == 0 ? 0 : add_sizes(inventory, domain, found[0].tl_name, err);
+    uct_release_tl_resource_list(found);
+    return result;
+}
+
+/* A domain that does not open is left out, as UCX itself leaves it out. */
+static int add_component(struct inventory *inventory, uct_component_h component, struct error *err)
+{
+    uct_component_attr_t attributes = {.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+    if (uct_component_query(component, &attributes) != UCS_OK || attributes.md_resource_count == 0)
+        return 0;
+    const unsigned count = attributes.md_resource_count;
+    attributes.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
+    attributes.md_resources = calloc(count, sizeof(*attributes.md_resources));
+    if (attributes.md_resources == NULL)
+        return fail(err, ERROR_SYSTEM, "out of memory");
+
+    int result = 0;
+    uct_md_config_t *config = NULL;
+    if (uct_component_query(component, &attributes) == UCS_OK &&
+        uct_md_config_read(component, NULL, NULL, &config) == UCS_OK) {
+        for (unsigned i = 0; i < count && result == 0; i++) {
+            uct_md_h domain = NULL;
+            if (uct_md_open(component, attributes.md_resources[i].md_name, config, &domain) !=
+                UCS_OK)
+                continue;
+            result = add_domain(inventory, domain, err);
+            uct_md_close(domain);
+        }
+        uct_config_release(config);
+    }
+    free(attributes.md_resources);
+    return result;
+}
+
+int inventory_take(struct inventory *inventory, struct error *err)
+{
+    memset(inventory, 0, sizeof(*inventory));
+    add_memory_type(inventory, ucs_memory_type_names[UCS_MEMORY_TYPE_HOST]);
+
+    uct_component_h *components = NULL;
+    unsigned count = 0;
+    const ucs_status_t status = uct_query_components(&components, &count);
+    if (status != UCS_OK)
+        return fail(err, ERROR_SYSTEM, "UCX cannot list its transports: %s",
+                    ucs_status_string(status));
+    int result = 0;
+    for (unsigned i = 0; i < count && result == 0; i++)
+        result = add_component(inventory, components[i], err);
+    uct_release_component_list(components);
+    return result;
+}
+
+const char *inventory_ucx_version(void)
+{
+    return ucp_get_version_string();
+}

@@ -1,0 +1,45 @@
+/* What the UCX library in use offers on this machine. */
+#ifndef LIB_UCX_INVENTORY_H
+#define LIB_UCX_INVENTORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/error.h"
+
+enum {
+    INVENTORY_MAX_RESOURCES = 512,
+    INVENTORY_MAX_MEMORY_TYPES = 16,
+    INVENTORY_MAX_SIZES = 8,
+};
+
+/* A transport on a device. */
+struct resource {
+    char transport[32];
+    char device[64];
+    const char *type; /* network, shm, accelerator or self */
+};
+
+/* A segment or queue size as it is in force. The two ends of a connection must agree on these. */
+struct wire_size {
+    char setting[48]; /* such as UCX_TCP_TX_SEG_SIZE */
+    uint64_t value;
+};
+
+struct inventory {
+    size_t resource_count, memory_type_count, size_count;
+    struct resource resources[INVENTORY_MAX_RESOURCES];
+    const char *memory_types[INVENTORY_MAX_MEMORY_TYPES];
+    const char
+        *rdma_memory_types[INVENTORY_MAX_MEMORY_TYPES]; /* that an adapter reaches, or NULL */
+    struct wire_size sizes[INVENTORY_MAX_SIZES];
+};
+
+/* Opens devices, so it belongs in a process that may start UCX. */
+int inventory_take(struct inventory *inventory, struct error *err);
+
+/* Safe in any process. */
+const char *inventory_ucx_version(void);
+
+#endif

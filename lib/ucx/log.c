@@ -1,0 +1,48 @@
+#include "lib/ucx/log.h"
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <ucs/debug/log_def.h>
+
+/* UCX gives its log handlers no argument of their own. Written once, before UCX starts. */
+static struct {
+    log_sink *sink;
+    void *context;
+} diversion;
+
+__attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
+on_log(const char *file, unsigned line, const char *function, ucs_log_level_t level,
+       const ucs_log_component_config_t *component, const char *format, va_list args)
+{
+    (void)file, (void)line, (void)function, (void)component;
+    if (level > UCS_LOG_LEVEL_WARN)
+        return UCS_LOG_FUNC_RC_CONTINUE;
+
+    char text[512];
+    va_list copy;
+    va_copy(copy, args);
+    vsnprintf(text, sizeof(text), format, copy);
+    va_end(copy);
+    text[strcspn(text, "\n")] = '\0';
+    diversion.sink(text, diversion.context);
+
+    /* Whoever asked for a detailed log wants these lines in it too. */
+    const bool detailed = ucs_global_opts.log_component.log_level > UCS_LOG_LEVEL_WARN;
+    return detailed || level == UCS_LOG_LEVEL_FATAL ? UCS_LOG_FUNC_RC_CONTINUE
+                                                    : UCS_LOG_FUNC_RC_STOP;
+}
+
+void log_divert(log_sink *sink, void *context)
+{
+    diversion.sink = sink;
+    diversion.context = context;
+    ucs_log_push_handler(on_log);
+}
+
+bool log_tells_of_starvation(const char *line)
+{
+    return strstr(line, "Failed to allocate memory pool") != NULL;
+}

@@ -1,0 +1,16 @@
+/* Takes UCX's warnings and errors out of its log, so that they can go into reports. */
+#ifndef LIB_UCX_LOG_H
+#define LIB_UCX_LOG_H
+
+#include <stdbool.h>
+
+/* May be called from UCX's own thread. */
+typedef void log_sink(const char *line, void *context);
+
+/* Lower levels stay in UCX's log. Call it once in a process. */
+void log_divert(log_sink *sink, void *context);
+
+/* Whether the line says that UCX could not get buffers of its own, as under a low memlock limit. */
+bool log_tells_of_starvation(const char *line);
+
+#endif

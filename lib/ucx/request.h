@@ -1,0 +1,48 @@
+/* Operations in flight. They complete later, in a callback, and are waited for as a group. */
+#ifndef LIB_UCX_REQUEST_H
+#define LIB_UCX_REQUEST_H
+
+#include "lib/ucx/worker.h"
+
+struct requests {
+    int64_t pending;
+    struct worker *worker;
+};
+
+enum request_kind {
+    REQUEST_SEND, /* put, get and atomic too */
+    REQUEST_TAG_RECV,
+    REQUEST_STREAM_RECV,
+    REQUEST_AM_RECV,
+};
+
+/* Parameters for operations that complete into `group`. Prepare them before the clock starts. */
+ucp_request_param_t requests_params(struct requests *group, enum request_kind kind);
+
+/* Takes what posting such an operation returned. */
+static ALWAYS_INLINE int requests_add(struct requests *group, ucs_status_ptr_t posted)
+{
+    if (likely(posted == NULL))
+        return 0;
+    if (unlikely(UCS_PTR_IS_ERR(posted)))
+        return worker_fail(group->worker, UCS_PTR_STATUS(posted));
+    group->pending++;
+    return 0;
+}
+
+/* Waits until no more than `allowed` are pending. */
+static ALWAYS_INLINE int requests_wait(struct requests *group, int64_t allowed)
+{
+    for (uint32_t idle = 0; group->pending > allowed;)
+        if (unlikely(worker_step(group->worker, &idle, true) != 0))
+            return -1;
+    return 0;
+}
+
+/* Waits for one operation that was posted with no callback. */
+int request_await(struct worker *worker, ucs_status_ptr_t posted);
+
+/* The same, and frees it. */
+int request_finish(struct worker *worker, ucs_status_ptr_t posted);
+
+#endif

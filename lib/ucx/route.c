@@ -1,0 +1,224 @@
+#include "lib/ucx/route.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* From a line like "lane[2]:  4:cma/memory.0 md[4] -> md[4]/cma/sysdev[255] rma_bw#0 am". */
+struct lane {
+    char name[ROUTE_NAME_SIZE];
+    char roles[160]; /* with a space before and after each */
+    unsigned long remote_domain;
+};
+
+struct lanes {
+    size_t count;
+    struct lane lane[ROUTE_MAX_LANES];
+};
+
+static void parse_lanes(struct lanes *lanes, const char *text)
+{
+    static const char arrow[] = "-> md[";
+    lanes->count = 0;
+    while (lanes->count < ROUTE_MAX_LANES && (text = strstr(text, " lane[")) != NULL) {
+        struct lane *lane = &lanes->lane[lanes->count];
+        const char *end = strchrnul(text, '\n');
+        const char *remote = strstr(text, arrow);
+        if (remote != NULL && remote < end &&
+            sscanf(text, " lane[%*[0-9]]: %*[0-9]:%63s", lane->name) == 1) {
+            char *path_index = strrchr(lane->name, '.');
+            if (path_index != NULL && path_index != lane->name)
+                *path_index = '\0';
+            lane->remote_domain = strtoul(remote + strlen(arrow), NULL, 10);
+            snprintf(lane->roles, sizeof(lane->roles), "%.*s ", (int)(end - remote), remote);
+            lanes->count++;
+        }
+        text = end;
+    }
+}
+
+static void add_name(struct route *route, const char name[static ROUTE_NAME_SIZE])
+{
+    for (size_t i = 0; i < route->count; i++)
+        if (strcmp(route->names[i], name) == 0)
+            return;
+    if (route->count < ROUTE_MAX_LANES)
+        memcpy(route->names[route->count++], name, ROUTE_NAME_SIZE);
+}
+
+static void add(struct route *route, const struct lane *lane)
+{
+    add_name(route, lane->name);
+}
+
+void route_merge(struct route *into, const struct route *from)
+{
+    into->bounce = bounce_merge(into->bounce, from->bounce);
+    for (size_t i = 0; i < from->count; i++)
+        add_name(into, from->names[i]);
+}
+
+static void add_role(struct route *route, const struct lanes *lanes, const char *role)
+{
+    for (size_t i = 0; i < lanes->count; i++)
+        if (strstr(lanes->lane[i].roles, role) != NULL)
+            add(route, &lanes->lane[i]);
+}
+
+/* The best rendezvous lane and the further rails. Beside RDMA, UCX leaves a tcp lane idle. */
+static void add_rails(struct route *route, const struct lanes *lanes)
+{
+    add_role(route, lanes, " rma_bw#0 ");
+    const bool over_tcp = route->count > 0 && strncmp(route->names[0], "tcp/", 4) == 0;
+    for (const struct lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++)
+        if (strstr(lane->roles, " rma_bw#") != NULL &&
+            (over_tcp || strncmp(lane->name, "tcp/", 4) != 0))
+            add(route, lane);
+}
+
+/* With its newer protocols, UCX names the lanes in the request's description. */
+static void add_named(struct route *route, const struct lanes *lanes, const char *request_text)
+{
+    for (size_t i = 0; i < lanes->count; i++) {
+        const char *name = lanes->lane[i].name;
+        for (const char *at = request_text; (at = strstr(at, name)) != NULL; at++)
+            if (at > request_text && at[-1] == ' ' && strchr(" ,/", at[strlen(name)]) != NULL)
+                add(route, &lanes->lane[i]);
+    }
+}
+
+/* From a line like "tag_send: 0..<egr/short>..93..<egr/bcopy>..8256..<rndv>..(inf)". */
+static bool uses_rendezvous(const char *text, const char *label, size_t length)
+{
+    const char *line = strstr(text, label);
+    const char *mark = line == NULL ? NULL : strstr(line, "..<rndv>");
+    if (mark == NULL || mark > strchrnul(line, '\n'))
+        return false;
+    while (mark[-1] >= '0' && mark[-1] <= '9')
+        mark--;
+    return length >= strtoull(mark, NULL, 10);
+}
+
+static bool reaches(const struct lane *lane, uint16_t domains)
+{
+    return lane->remote_domain < 16 && (domains & (1U << lane->remote_domain)) != 0;
+}
+
+/* The older protocols take the best lane that the remote key covers. */
+static void add_one_sided(struct route *route, const struct lanes *lanes, const char *text,
+                          const struct route_query *query)
+{
+    for (size_t rank = 0; rank < lanes->count; rank++) {
+        char label[32];
+        snprintf(label, sizeof(label), query->operation == ROUTE_RMA ? " put[%zu]:" : " amo#%zu ",
+                 rank);
+        for (size_t i = 0; i < lanes->count; i++) {
+            const bool ranked = query->operation == ROUTE_RMA
+                                    ? i == rank && strstr(text, label) != NULL
+                                    : strstr(lanes->lane[i].roles, label) != NULL;
+            if (ranked && reaches(&lanes->lane[i], query->remote_domains)) {
+                add(route, &lanes->lane[i]);
+                return;
+            }
+        }
+    }
+}
+
+static void add_by_thresholds(struct route *route, const struct lanes *lanes, const char *text,
+                              const struct route_query *query)
+{
+    const bool tag = query->operation == ROUTE_TAG;
+    if (query->operation == ROUTE_RMA || query->operation == ROUTE_ATOMIC) {
+        add_one_sided(route, lanes, text, query);
+    } else if (query->operation != ROUTE_STREAM &&
+               uses_rendezvous(text, tag ? " tag_send:" : " am_send:", query->length)) {
+        add_role(route, lanes, " rkey_ptr ");
+        if (route->count == 0)
+            add_rails(route, lanes);
+    } else if (tag) {
+        add_role(route, lanes, " tag_offload ");
+    }
+}
+
+static size_t count_named(const struct route *route, const char *part)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < route->count; i++)
+        count += strstr(route->names[i], part) != NULL;
+    return count;
+}
+
+/* Over RDMA, a rendezvous leaves the receiver free to fetch into a host buffer, and not to tell. */
+static enum bounce find_bounce(const struct route *route, const char *request_text,
+                               const struct route_query *query)
+{
+    static const char *const copies[] = {"copy-in", "copy-out", "emulation", "frag host", "short"};
+    if (count_named(route, "tcp/") + count_named(route, "/memory") > 0)
+        return BOUNCE_YES;
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        if (strstr(request_text, copies[i]) != NULL)
+            return BOUNCE_YES;
+    if (route->count == 0 || strstr(request_text, "zero-copy") == NULL ||
+        strstr(request_text, "frag ") != NULL)
+        return BOUNCE_UNKNOWN;
+    return query->operation == ROUTE_RMA || count_named(route, "_ipc/") == route->count
+               ? BOUNCE_NO
+               : BOUNCE_UNKNOWN;
+}
+
+/* The older protocols print their thresholds for host memory alone. */
+static void add_if_only_way(struct route *route, const struct lanes *lanes)
+{
+    for (size_t i = 0; i < lanes->count; i++)
+        if (strstr(lanes->lane[i].name, "_copy/") == NULL)
+            add(route, &lanes->lane[i]);
+    if (route->count > 1)
+        route->count = 0;
+}
+
+void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
+                 const struct route_query *query)
+{
+    struct lanes lanes;
+    parse_lanes(&lanes, endpoint_text);
+    route->count = 0;
+
+    /* Only the older protocols print their thresholds, which end in "(inf)". */
+    const bool older = strstr(endpoint_text, "..(inf)") != NULL;
+    if (older && query->with_gpu)
+        add_if_only_way(route, &lanes);
+    else if (older)
+        add_by_thresholds(route, &lanes, endpoint_text, query);
+    else
+        add_named(route, &lanes, request_text);
+    if (route->count == 0 && strstr(request_text, "mapped remote memory") != NULL)
+        add_role(route, &lanes, " rkey_ptr ");
+    /* Everything else, emulated RMA included, travels as active messages. */
+    if (route->count == 0 && !(older && query->with_gpu))
+        add_role(route, &lanes, " am ");
+    route->bounce = find_bounce(route, request_text, query);
+}
+
+void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
+                    const struct route_query *query)
+{
+    char request_text[1024] = "";
+    ucp_request_attr_t attributes = {
+        .field_mask = UCP_REQUEST_ATTR_FIELD_INFO_STRING | UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE,
+        .debug_string = request_text,
+        .debug_string_size = sizeof(request_text),
+    };
+    char *endpoint_text = NULL;
+    size_t length = 0;
+    *route = (struct route){.bounce = BOUNCE_UNKNOWN};
+    FILE *stream = open_memstream(&endpoint_text, &length);
+    if (stream == NULL)
+        return;
+    ucp_ep_print_info(endpoint->handle, stream);
+    if (fclose(stream) == 0) {
+        if (UCS_PTR_IS_PTR(request) && strstr(endpoint_text, "..(inf)") == NULL)
+            ucp_request_query(request, &attributes);
+        route_parse(route, endpoint_text, request_text, query);
+    }
+    free(endpoint_text);
+}

@@ -1,0 +1,60 @@
+/* Which transports carry an operation. UCX tells this only in text meant for people. */
+#ifndef LIB_UCX_ROUTE_H
+#define LIB_UCX_ROUTE_H
+
+#include "lib/ucx/endpoint.h"
+
+enum {
+    ROUTE_MAX_LANES = 16,
+    ROUTE_NAME_SIZE = 64,
+};
+
+/* Whether data passed through host memory on its way. Of two findings, the later one here holds. */
+enum bounce {
+    BOUNCE_UNSEEN, /* no operation was looked at */
+    BOUNCE_NO,
+    BOUNCE_UNKNOWN,
+    BOUNCE_YES,
+};
+
+static inline enum bounce bounce_merge(enum bounce left, enum bounce right)
+{
+    return left > right ? left : right;
+}
+
+/* Distinct names such as "rc_mlx5/mlx5_0:1". It is empty when UCX does not tell. */
+struct route {
+    enum bounce bounce;
+    size_t count;
+    char names[ROUTE_MAX_LANES][ROUTE_NAME_SIZE];
+};
+
+enum route_operation {
+    ROUTE_TAG,
+    ROUTE_STREAM,
+    ROUTE_AM,
+    ROUTE_RMA,
+    ROUTE_ATOMIC,
+};
+
+struct route_query {
+    enum route_operation operation;
+    size_t length;
+    uint16_t remote_domains; /* of the remote buffer, for RMA and atomics */
+    bool with_gpu;           /* memory, at either end */
+};
+
+/*
+ * Describes the route of `request`, which is not yet freed. Until a rendezvous is complete, UCX
+ * tells only what it expects the receiver to choose.
+ */
+void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
+                    const struct route_query *query);
+
+void route_merge(struct route *into, const struct route *from);
+
+/* As route_describe(), from UCX's descriptions of the endpoint and of the request. */
+void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
+                 const struct route_query *query);
+
+#endif

@@ -1,0 +1,217 @@
+#include "lib/ucx/worker.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "lib/clock.h"
+
+enum {
+    PATIENCE_ALONE = 2048,
+    PATIENCE_SHARED = 4,
+    TIMED_POLLS = 8,
+    /* Not every event wakes a sleeper: room in a full shared-memory queue may not. */
+    NAP_MS = 10,
+};
+
+/* A yield that lasts this long went to a process that is not answering our messages. */
+#define STRANGER_NS (200 * NS_PER_US)
+
+/* Spinning between two commands keeps the process on its own, warm core. */
+#define STANDBY_NS (100 * NS_PER_MS)
+
+static int open_context(struct worker *worker, uint64_t features, struct error *err)
+{
+    const ucp_params_t params = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES,
+        .features = features | (worker->sleeps ? UCP_FEATURE_WAKEUP : 0),
+    };
+    const ucs_status_t status = ucp_init(&params, NULL, &worker->context);
+    if (status == UCS_OK)
+        return 0;
+    worker->context = NULL;
+    if (status == UCS_ERR_INVALID_PARAM || status == UCS_ERR_NO_DEVICE)
+        return fail(
+            err, ERROR_USAGE,
+            "UCX cannot start with these settings: %s; 'ucxtool info' lists what this end has",
+            ucs_status_string(status));
+    return fail(err, ERROR_SYSTEM, "UCX cannot start: %s", ucs_status_string(status));
+}
+
+int worker_open(struct worker *worker, const struct worker_options *options, struct error *err)
+{
+    *worker = (struct worker){
+        .progress = options->progress,
+        .sleeps = options->sleeps,
+        .patience = options->sleeps ? 1 : PATIENCE_ALONE,
+        .most_patience = PATIENCE_ALONE,
+    };
+    if (open_context(worker, options->features, err) != 0)
+        return -1;
+
+    const ucp_worker_params_t params = {
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+        .thread_mode = UCS_THREAD_MODE_SINGLE,
+    };
+    ucp_address_t *address = NULL;
+    ucs_status_t status = ucp_worker_create(worker->context, &params, &worker->handle);
+    if (status == UCS_OK)
+        status = ucp_worker_get_address(worker->handle, &address, &worker->address.length);
+    worker->address.bytes = address;
+    if (status == UCS_OK && worker->sleeps)
+        status = ucp_worker_get_efd(worker->handle, &worker->event_fd);
+    if (status != UCS_OK)
+        return fail(err, status == UCS_ERR_INVALID_PARAM ? ERROR_USAGE : ERROR_SYSTEM,
+                    "UCX cannot open its transports: %s", ucs_status_string(status));
+    return 0;
+}
+
+void worker_close(struct worker *worker)
+{
+    if (worker->address.bytes != NULL)
+        ucp_worker_release_address(worker->handle, worker->address.bytes);
+    if (worker->handle != NULL)
+        ucp_worker_destroy(worker->handle);
+    if (worker->context != NULL)
+        ucp_cleanup(worker->context);
+    *worker = (struct worker){0};
+}
+
+bool worker_knows(const struct worker *worker, ucs_memory_type_t type)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return type == UCS_MEMORY_TYPE_HOST ||
+           (ucp_context_query(worker->context, &attributes) == UCS_OK &&
+            (attributes.memory_types >> type & 1) != 0);
+}
+
+int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
+                 struct error *err)
+{
+    const ucp_am_handler_param_t params = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = id,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = handler,
+        .arg = context,
+    };
+    const ucs_status_t status = ucp_worker_set_am_recv_handler(worker->handle, &params);
+    if (status != UCS_OK)
+        return fail(err, ERROR_SYSTEM, "UCX cannot set a message handler: %s",
+                    ucs_status_string(status));
+    return 0;
+}
+
+int worker_fail(struct worker *worker, ucs_status_t status)
+{
+    if (worker->status == UCS_OK)
+        worker->status = status;
+    return -1;
+}
+
+int worker_check(const struct worker *worker, const char *activity, struct error *err)
+{
+    const ucs_status_t status = worker->status;
+    if (status == UCS_OK)
+        return 0;
+    if (worker->cause.kind != ERROR_NONE)
+        return fail(err, worker->cause.kind, "%s", worker->cause.message);
+    const bool lost = UCS_IS_LINK_ERROR(status) || UCS_IS_ENDPOINT_ERROR(status) ||
+                      status == UCS_ERR_CONNECTION_RESET || status == UCS_ERR_UNREACHABLE ||
+                      status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_TIMED_OUT;
+    return fail(err, lost ? ERROR_PEER : ERROR_SYSTEM, "%s" WORKER_FAILED "%s", activity,
+                ucs_status_string(status));
+}
+
+/*
+ * Over tcp a poll is a system call, and a peer that spun for PATIENCE_ALONE of them on this core
+ * would be taken for a stranger. This many take well under STRANGER_NS.
+ */
+static uint32_t polls_in_a_moment(struct worker *worker)
+{
+    int64_t quickest = STRANGER_NS;
+    for (int i = 0; i < TIMED_POLLS; i++) {
+        const int64_t start = clock_ns();
+        worker_poll(worker);
+        const int64_t took = clock_ns() - start;
+        quickest = MIN(quickest, MAX(took, 1));
+    }
+    return (uint32_t)MAX(PATIENCE_SHARED, MIN(PATIENCE_ALONE, STRANGER_NS / 4 / quickest));
+}
+
+/*
+ * A yield that ran another process for a moment means that the peer shares this core, and then
+ * every poll only delays it. Otherwise yields are wasted, and become rare.
+ */
+static void yield(struct worker *worker)
+{
+    const int64_t start = clock_ns();
+    sched_yield();
+    const int64_t away = clock_ns() - start;
+    if (worker->sleeps)
+        return;
+
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    const bool gave_way = usage.ru_nivcsw != worker->preemptions;
+    if (gave_way && away >= STRANGER_NS)
+        worker->most_patience = polls_in_a_moment(worker);
+    if (gave_way && away < STRANGER_NS)
+        worker->patience =
+            worker->patience > 4 * PATIENCE_SHARED ? worker->patience / 4 : PATIENCE_SHARED;
+    else
+        worker->patience = MIN(2 * worker->patience, worker->most_patience);
+    worker->preemptions = usage.ru_nivcsw;
+}
+
+int worker_rest(struct worker *worker, bool may_sleep)
+{
+    if (worker->status != UCS_OK)
+        return -1;
+    if (worker->sleeps && may_sleep) {
+        const ucs_status_t status = ucp_worker_arm(worker->handle);
+        if (status == UCS_OK) {
+            struct pollfd event = {.fd = worker->event_fd, .events = POLLIN};
+            poll(&event, 1, NAP_MS);
+            return 0;
+        }
+        if (status != UCS_ERR_BUSY)
+            return worker_fail(worker, status);
+    }
+    yield(worker);
+    return 0;
+}
+
+void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
+                  int64_t longest_ns)
+{
+    const int64_t spin_until = clock_ns() + (worker->sleeps ? linger_ns : longest_ns);
+    while (clock_ns() < spin_until) {
+        if (worker_poll(worker) || worker->status != UCS_OK ||
+            (count > 0 && poll(fds, count, 0) > 0))
+            return;
+        sched_yield();
+    }
+    if (!worker->sleeps)
+        return;
+    const ucs_status_t status = ucp_worker_arm(worker->handle);
+    fds[count] = (struct pollfd){.fd = worker->event_fd, .events = POLLIN};
+    if (status == UCS_OK)
+        poll(fds, count + 1, (int)MAX(1, longest_ns / NS_PER_MS));
+    else if (status == UCS_ERR_BUSY)
+        sched_yield();
+    else
+        worker_fail(worker, status);
+}
+
+void worker_serve_until_readable(struct worker *worker, int fd)
+{
+    const int64_t spin_until = worker->sleeps ? 0 : clock_ns() + STANDBY_NS;
+    struct pollfd watched = {.fd = fd, .events = POLLIN};
+    while (poll(&watched, 1, clock_ns() < spin_until ? 0 : NAP_MS) <= 0) {
+        ucp_worker_progress(worker->handle);
+        sched_yield();
+    }
+}

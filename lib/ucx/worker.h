@@ -1,0 +1,109 @@
+/* A UCP context with its one worker, and the two ways to wait on it. */
+#ifndef LIB_UCX_WORKER_H
+#define LIB_UCX_WORKER_H
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <ucp/api/ucp.h>
+
+#include "lib/compiler.h"
+#include "lib/error.h"
+
+/* Opaque bytes that the peer needs: a worker's address or a remote key. */
+struct blob {
+    void *bytes;
+    size_t length;
+};
+
+struct worker_options {
+    uint64_t features; /* UCP_FEATURE_* */
+    bool sleeps;       /* wait in poll(2), and not by spinning */
+    /*
+     * Changes whenever work advances. No wait in this library has a deadline, because UCX can
+     * also block or abort inside a call: another process watches this word and ends a stall.
+     */
+    _Atomic uint64_t *progress;
+};
+
+struct worker {
+    ucp_worker_h handle;
+    _Atomic uint64_t *progress;
+    uint32_t patience; /* idle polls before giving up the CPU */
+    uint32_t most_patience;
+    ucs_status_t status; /* the first failure of a request or an endpoint */
+    int event_fd;        /* valid when the worker sleeps */
+    bool sleeps;
+    long preemptions;
+    ucp_context_h context;
+    struct blob address;
+    struct error cause; /* of a failure outside UCX, if that was the first */
+};
+
+/* UCX takes its settings from the environment. */
+int worker_open(struct worker *worker, const struct worker_options *options, struct error *err);
+void worker_close(struct worker *worker);
+
+bool worker_knows(const struct worker *worker, ucs_memory_type_t type);
+
+/* Has `handler` called, with whole messages, for active message `id`. */
+int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
+                 struct error *err);
+
+/* Records a failure, which ends the current wait and every later one. Returns -1. */
+int worker_fail(struct worker *worker, ucs_status_t status) __attribute__((cold));
+
+/* In every message on an operation that involves the peer. */
+#define WORKER_FAILED " failed in UCX: "
+
+/* Turns the recorded failure, if any, into an error about `activity`. */
+int worker_check(const struct worker *worker, const char *activity, struct error *err);
+
+/* The cold end of a wait: sleeps if the worker and the caller allow it, and else yields. */
+int worker_rest(struct worker *worker, bool may_sleep) __attribute__((cold));
+
+static ALWAYS_INLINE void worker_set_progress(struct worker *worker, uint64_t value)
+{
+    atomic_store_explicit(worker->progress, value, memory_order_relaxed);
+}
+
+static ALWAYS_INLINE void worker_note_progress(struct worker *worker)
+{
+    worker_set_progress(worker, atomic_load_explicit(worker->progress, memory_order_relaxed) + 1);
+}
+
+/* Advances communication without waiting. Returns whether anything happened. */
+static ALWAYS_INLINE bool worker_poll(struct worker *worker)
+{
+    if (ucp_worker_progress(worker->handle) == 0)
+        return false;
+    worker_note_progress(worker);
+    return true;
+}
+
+/* One turn of a wait. `idle` starts at 0. Returns -1 once the worker has failed. */
+static ALWAYS_INLINE int worker_step(struct worker *worker, uint32_t *idle, bool may_sleep)
+{
+    if (worker_poll(worker)) {
+        *idle = 0;
+        return 0;
+    }
+    if (likely(++*idle < worker->patience))
+        return 0;
+    *idle = 0;
+    return worker_rest(worker, may_sleep);
+}
+
+/*
+ * Waits until UCX may have work, one of `fds` is ready, or `longest_ns` have passed. The array must
+ * have room for one more. A worker that sleeps polls for `linger_ns` first.
+ */
+void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
+                  int64_t longest_ns);
+
+/* Keeps the worker going until `fd` is readable. */
+void worker_serve_until_readable(struct worker *worker, int fd);
+
+#endif

@@ -1,0 +1,25 @@
+/* The transfer commands that connect. Each makes its job and its request, and drives them. */
+#ifndef SRC_CLIENT_TRANSFER_H
+#define SRC_CLIENT_TRANSFER_H
+
+#include "src/control/session.h"
+#include "src/transfer/scan.h"
+
+struct transfer_options {
+    struct session_options session;
+    struct sources sources;     /* of send */
+    const char *name;           /* of a region, a file or a handler */
+    const char *input, *output; /* paths; NULL and "-" are stdin and stdout */
+    const char *data, *header;  /* of am, or NULL */
+    uint64_t tag, offset, length;
+    uint32_t stripes;
+    bool has_offset, has_length;
+    bool resume, no_clobber, no_sync, by_line, shows_progress;
+};
+
+typedef int transfer_command(const struct transfer_options *options, struct report *report,
+                             struct error *err);
+
+transfer_command transfer_send, transfer_stream, transfer_am, transfer_put, transfer_get;
+
+#endif

@@ -1,0 +1,17 @@
+/* The row of a transfer, from what the runners of both ends answered to "move". */
+#ifndef SRC_CLIENT_TRANSFER_ROW_H
+#define SRC_CLIENT_TRANSFER_ROW_H
+
+#include "src/control/session.h"
+
+struct transfer_row;
+
+/* Reads session->replies. The session and the job must outlive it. */
+struct transfer_row *transfer_row_new(const struct session *session, const struct job *job,
+                                      size_t window);
+void transfer_row_delete(struct transfer_row *transfer_row);
+
+/* For a transfer that took `ns`. */
+cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns);
+
+#endif

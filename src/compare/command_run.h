@@ -1,0 +1,13 @@
+/* One run of a shell command that prints a report. */
+#ifndef SRC_COMPARE_COMMAND_RUN_H
+#define SRC_COMPARE_COMMAND_RUN_H
+
+#include <stdint.h>
+
+#include "src/report/archive.h"
+
+/* Adds exactly one report, with the rows of all that were printed. A `timeout` of 0 is none. */
+int command_run_run(struct archive *archive, char *command, const char *label, int64_t timeout,
+                    struct error *err);
+
+#endif

@@ -1,0 +1,104 @@
+#include "src/config/devices.h"
+
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/config/transport.h"
+
+enum {
+    LIST_SIZE = 1000,
+    FIRST_UCX_WITHOUT_BRIDGES = 16,
+};
+
+/* The network devices that UCX can use: all of them, or those of RDMA alone. */
+static cJSON *usable_devices(const struct node *node, bool rdma_only)
+{
+    cJSON *names = cJSON_CreateArray();
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports"))
+        if (json_is(transport, "type", "network") &&
+            !(rdma_only && json_is(transport, "name", "tcp")))
+            json_push_unique(names, json_text(transport, "device"));
+    return names;
+}
+
+/* Returns whether `wanted` named any device. */
+static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
+{
+    bool found = false;
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, usable) {
+        const char *name = json_as_text(device);
+        if (device_matches(name, wanted)) {
+            json_push_unique(chosen, name);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static int check_request(cJSON *chosen, const struct node *node, const char *request,
+                         struct error *err)
+{
+    char list[LIST_SIZE];
+    cJSON *usable = usable_devices(node, false);
+    int result = 0;
+    for (char item[128]; result == 0 && text_next_item(&request, item, sizeof(item));)
+        if (!add_matches(chosen, usable, item))
+            result = fail_on(err, node->side, ERROR_USAGE,
+                             "%s has no usable network device '%s'; its devices are: %s",
+                             node->name, item, json_join(usable, ", ", list, sizeof(list)));
+    cJSON_Delete(usable);
+    return result;
+}
+
+/* On loopback an adapter would be used only by mistake, unless its transport was asked for. */
+static bool asks_for_rdma(const struct node *node)
+{
+    const char *tls = node_setting(node, "UCX_TLS");
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports")) {
+        const char *name = json_text(transport, "name");
+        if (tls != NULL && tls[0] != '^' && transport_matches(name, "rdma") &&
+            text_list_matches(tls, name, transport_matches))
+            return true;
+    }
+    return false;
+}
+
+static cJSON *default_devices(struct node *node)
+{
+    const char *interface = json_text(node->hello, "interface");
+    cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(node)
+                        ? cJSON_CreateArray()
+                        : usable_devices(node, true);
+    cJSON *usable = usable_devices(node, false);
+    /* UCX passes over a bridge unless told otherwise, and this one is known to reach the peer. */
+    if (!json_has_text(usable, interface) && node_has_ucx(node, FIRST_UCX_WITHOUT_BRIDGES))
+        node_set(node, "UCX_TCP_BRIDGE_ENABLE", "y");
+    cJSON_Delete(usable);
+    json_push_unique(chosen, interface);
+    return chosen;
+}
+
+int devices_choose(struct node *node, struct error *err)
+{
+    if (json_flag(node->hello, "ipv6") && node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
+        node_set(node, "UCX_TCP_AF_PRIO", "inet6");
+
+    const char *request = node_setting(node, "UCX_NET_DEVICES");
+    const bool asked = request != NULL;
+    /* A list from the environment often serves unlike nodes, and is left for UCX to judge. */
+    if (asked ? json_get(node->settings, "UCX_NET_DEVICES") == NULL || request[0] == '^' ||
+                    text_list_has(request, "all")
+              : json_text(node->hello, "interface")[0] == '\0')
+        return 0;
+
+    char list[LIST_SIZE];
+    cJSON *chosen = asked ? cJSON_CreateArray() : default_devices(node);
+    const int result = asked ? check_request(chosen, node, request, err) : 0;
+    if (result == 0)
+        node_set(node, "UCX_NET_DEVICES", json_join(chosen, ",", list, sizeof(list)));
+    cJSON_Delete(chosen);
+    return result;
+}

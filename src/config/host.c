@@ -1,0 +1,105 @@
+#include "src/config/host.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "lib/compiler.h"
+#include "lib/ucx/inventory.h"
+#include "src/base/cpus.h"
+#include "src/base/file.h"
+#include "src/base/text.h"
+#include "src/base/version.h"
+
+static void add_cpu(cJSON *host, const char *architecture)
+{
+    char info[4096];
+    file_peek(info, sizeof(info), "/proc/cpuinfo");
+    char *line = strstr(info, "model name");
+    char *colon = line == NULL ? NULL : strchr(line, ':');
+    if (colon != NULL)
+        *strchrnul(colon, '\n') = '\0';
+    json_set_text(host, "cpu", colon == NULL ? architecture : text_trim(colon + 1));
+}
+
+static void add_ucx_variables(cJSON *config)
+{
+    for (char *const *variable = environ; *variable != NULL; variable++) {
+        const char *equals = strchr(*variable, '=');
+        if (!text_starts(*variable, "UCX_") || equals == NULL)
+            continue;
+        char name[128];
+        snprintf(name, sizeof(name), "%.*s", (int)(equals - *variable), *variable);
+        text_clean(name);
+        json_set_text(config, name, equals + 1);
+    }
+}
+
+/* UCX reads these too, and whoever reproduces a run needs to know of them. */
+static void add_ucx_files(cJSON *files)
+{
+    const char *const directories[] = {"/etc/ucx", getenv("HOME"), getenv("UCX_CONFIG_DIR"), "."};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        char path[PATH_MAX];
+        char resolved[PATH_MAX];
+        if (directories[i] == NULL)
+            continue;
+        snprintf(path, sizeof(path), "%s/ucx.conf", directories[i]);
+        if (realpath(path, resolved) != NULL)
+            json_push_unique(files, resolved);
+    }
+}
+
+cJSON *host_describe(const char *role)
+{
+    struct utsname system = {0};
+    char cpus[CPUS_TEXT_SIZE];
+    uname(&system);
+    cJSON *host = cJSON_CreateObject();
+    json_set_text(host, "role", role);
+    json_set_text(host, "hostname", system.nodename);
+    json_set_text(host, "ucxtool", UCXTOOL_VERSION);
+    json_set_text(host, "ucx", inventory_ucx_version());
+    json_set_text(host, "kernel", system.release);
+    add_cpu(host, system.machine);
+    json_set_text(host, "affinity", cpus_current(cpus));
+    json_set_text(host, "gpu", NULL);
+    add_ucx_variables(json_set(host, "ucx_config", cJSON_CreateObject()));
+    add_ucx_files(json_set(host, "ucx_config_files", cJSON_CreateArray()));
+    return host;
+}
+
+static void add_namespace(cJSON *identity, const char *key, const char *path)
+{
+    struct stat status;
+    json_set_count(identity, key, stat(path, &status) == 0 ? status.st_ino : 0);
+}
+
+cJSON *host_identity(void)
+{
+    char boot[64];
+    cJSON *identity = cJSON_CreateObject();
+    json_set_text(identity, "boot",
+                  file_peek(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"));
+    json_set_count(identity, "uid", geteuid());
+    json_set_count(identity, "gid", getegid());
+    add_namespace(identity, "ipc", "/proc/self/ns/ipc");
+    add_namespace(identity, "pid", "/proc/self/ns/pid");
+    add_namespace(identity, "net", "/proc/self/ns/net");
+    return identity;
+}
+
+bool host_shares_machine(const cJSON *left, const cJSON *right)
+{
+    const char *boot = json_text(left, "boot");
+    return boot[0] != '\0' && json_is(right, "boot", boot);
+}
+
+bool host_shares_network(const cJSON *left, const cJSON *right)
+{
+    return host_shares_machine(left, right) && json_count(left, "net") == json_count(right, "net");
+}

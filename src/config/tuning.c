@@ -1,0 +1,99 @@
+#include "src/config/tuning.h"
+
+#include <string.h>
+
+#include "lib/compiler.h"
+#include "src/base/text.h"
+
+/* What UCX is given. Staged GPU data is host memory to it. */
+enum {
+    HOST = 1,
+    GPU = 2,
+};
+
+#define TCP_SEGMENT_ALIASES "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"
+#define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
+#define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
+
+/* A group is applied whole, to all ends, unless any of them has one of its settings. */
+static const struct group {
+    const char *family;    /* NULL for any */
+    const char *transport; /* UCX warns of a setting for one that it does not open */
+    unsigned memories;
+    unsigned from_ucx; /* the first release 1.x that it helps */
+    struct {
+        const char *name, *value;
+    } settings[2];
+    const char *aliases; /* other names that set the same, or NULL */
+} groups[] = {
+    {"tcp",
+     "tcp",
+     HOST,
+     0,
+     {{"UCX_TCP_TX_SEG_SIZE", "512K"}, {"UCX_TCP_RX_SEG_SIZE", "512K"}},
+     TCP_SEGMENT_ALIASES},
+    /* Each segment costs a GPU a copy that is waited for. */
+    {"tcp",
+     "tcp",
+     GPU,
+     0,
+     {{"UCX_TCP_TX_SEG_SIZE", "1M"}, {"UCX_TCP_RX_SEG_SIZE", "1M"}},
+     TCP_SEGMENT_ALIASES},
+    {"tcp", "tcp", HOST, 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
+    /* A 32 KiB message and its headers fit in one segment. */
+    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
+    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_FIFO_SIZE", "256"}}, FIFO_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_FIFO_SIZE", "256"}}, FIFO_ALIASES},
+    /* Just enough for the queue: UCX writes to all of a posix pool as it starts. */
+    {"shm",
+     "posix",
+     HOST | GPU,
+     0,
+     {{"UCX_POSIX_RX_BUFS_GROW", "272"}},
+     "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"},
+    {"shm", "shm", HOST, 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
+    {"shm", "cma", HOST | GPU, 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
+    /* These two keep put and get off cma, where plain copies are faster. */
+    {"shm", "shm", HOST, 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
+    {"shm", "shm", HOST, 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
+    /* UCX turns it off for a GPU without NVLink, and then emulates get through the host. */
+    {NULL, "cuda_ipc", GPU, 0, {{"UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on"}}, NULL},
+};
+
+static bool suits(const struct node *node, const struct group *group)
+{
+    const char *rest = group->aliases;
+    for (char alias[64]; text_next_item(&rest, alias, sizeof(alias));)
+        if (node_setting(node, alias) != NULL)
+            return false;
+    for (size_t i = 0; i < COUNT_OF(group->settings) && group->settings[i].name != NULL; i++)
+        if (node_setting(node, group->settings[i].name) != NULL)
+            return false;
+    return node_has_ucx(node, group->from_ucx);
+}
+
+/* RDMA is left as UCX has it. */
+static const char *expected_family(const struct node_set *set)
+{
+    if (node_set_machines(set) == 1 && node_set_may_use(set, "shm"))
+        return "shm";
+    return node_set_may_use(set, "tcp") && !node_set_may_use(set, "rdma") ? "tcp" : "rdma";
+}
+
+void tuning_apply(const struct node_set *set, bool gives_gpu_memory)
+{
+    const char *family = expected_family(set);
+    const unsigned memory = gives_gpu_memory ? GPU : HOST;
+    for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
+        bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
+                       (group->memories & memory) != 0 && node_set_may_use(set, group->transport);
+        for (size_t i = 0; i < set->count && applies; i++)
+            applies = suits(&set->nodes[i], group);
+        for (size_t i = 0;
+             i < COUNT_OF(group->settings) && applies && group->settings[i].name != NULL; i++)
+            for (size_t node = 0; node < set->count; node++)
+                node_set(&set->nodes[node], group->settings[i].name, group->settings[i].value);
+    }
+}

@@ -1,0 +1,10 @@
+/* The settings of --tuned. ucxtool-performance(7) gives what they gain. */
+#ifndef SRC_CONFIG_TUNING_H
+#define SRC_CONFIG_TUNING_H
+
+#include "src/config/node.h"
+
+/* Tunes for the transport that UCX will choose, and overrides nothing that a user has set. */
+void tuning_apply(const struct node_set *set, bool gives_gpu_memory);
+
+#endif

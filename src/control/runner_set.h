@@ -1,0 +1,87 @@
+/* The runners of one end, as their parent sees them. */
+#ifndef SRC_CONTROL_RUNNER_SET_H
+#define SRC_CONTROL_RUNNER_SET_H
+
+#include <sys/types.h>
+
+#include "src/net/channel.h"
+#include "src/runner/runner.h"
+
+enum {
+    RUNNER_SET_MAX = 256
+};
+
+struct process {
+    pid_t pid;
+    uint64_t checked_progress;
+    unsigned starved_beats; /* in a row, in which UCX failed to get buffers and did nothing else */
+    struct channel channel;
+    struct runner_shm *shm;
+};
+
+enum death {
+    DEATH_NONE,
+    DEATH_CRASHED, /* of a fault inside the process */
+    DEATH_KILLED,
+};
+
+struct runner_set {
+    enum death death; /* set when runner_set_read() finds a runner dead */
+    size_t count;
+    struct process processes[RUNNER_SET_MAX];
+};
+
+/*
+ * Each runner is a fresh program, with `settings` in its environment. `cpus` may be "", and `job`
+ * NULL. The runners take the job's input and output over, and share the rest.
+ */
+int runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
+                     const char *cpus, struct job *job, struct error *err);
+
+/* Lets the runners clean up until `deadline`, and then kills them. Fails on a bad exit status. */
+int runner_set_stop(struct runner_set *runners, int64_t deadline, struct error *err);
+
+/* Kills them at once, unless a commit is running. It waits for that. */
+void runner_set_kill(struct runner_set *runners);
+
+/*
+ * Keeps a commit from beginning. If one is running, it waits a moment and returns COMMIT_RUNNING,
+ * and should be called again.
+ */
+enum commit_state runner_set_forbid_commit(const struct runner_set *runners);
+
+/*
+ * Reads from a runner as channel_read() does. A runner's failure or death becomes the error, with
+ * what UCX logged.
+ */
+int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, struct error *err);
+
+/* Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
+ */
+int runner_set_check(struct runner_set *runners, struct error *err);
+
+/* Whether the failure that runner_set_read() gave is one that UCX also has when a peer has
+ * vanished. */
+bool runner_set_failure_may_be_echo(const struct runner_set *runners, const struct error *err);
+
+bool runner_set_has_stopped(const struct runner_set *runners);
+
+/* Changes whenever a runner gets on with its work. */
+uint64_t runner_set_progress(const struct runner_set *runners);
+
+/* The processor time that they have used, in nanoseconds. */
+uint64_t runner_set_cpu_time(const struct runner_set *runners);
+
+/* Whether every runner of a transfer is waiting for input, or for the peer to have some. */
+bool runner_set_is_idle(const struct runner_set *runners);
+
+/* How much of a transfer's payload is done. */
+uint64_t runner_set_bytes(const struct runner_set *runners);
+
+/* Adds what UCX has logged so far to an array of strings. */
+void runner_set_collect_log(const struct runner_set *runners, cJSON *lines);
+
+/* Adds the same to an error's message. */
+void runner_set_explain(const struct runner_set *runners, struct error *err);
+
+#endif

@@ -1,0 +1,77 @@
+#include "src/fs/checksum.h"
+
+#include <string.h>
+
+#include <xxhash.h>
+
+#include "src/base/text.h"
+
+/* Most x86 builds of the library have this form, which uses AVX2 or AVX-512 where the CPU does. */
+XXH_errorcode XXH3_128bits_update_dispatch(XXH3_state_t *state, const void *data, size_t length)
+    __attribute__((weak));
+
+int checksum_open(struct checksum *checksum, struct error *err)
+{
+    checksum->state = XXH3_createState();
+    if (checksum->state == NULL)
+        return fail(err, ERROR_SYSTEM, "out of memory");
+    checksum_reset(checksum);
+    return 0;
+}
+
+void checksum_close(struct checksum *checksum)
+{
+    XXH3_freeState(checksum->state);
+    checksum->state = NULL;
+}
+
+void checksum_reset(struct checksum *checksum)
+{
+    XXH3_128bits_reset(checksum->state);
+}
+
+void checksum_add(struct checksum *checksum, const void *data, size_t length)
+{
+    if (XXH3_128bits_update_dispatch != NULL)
+        XXH3_128bits_update_dispatch(checksum->state, data, length);
+    else
+        XXH3_128bits_update(checksum->state, data, length);
+}
+
+struct digest checksum_digest(const struct checksum *checksum)
+{
+    XXH128_canonical_t canonical;
+    struct digest digest;
+    XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(checksum->state));
+    memcpy(digest.bytes, canonical.digest, sizeof(digest.bytes));
+    return digest;
+}
+
+struct digest checksum_of(struct checksum *checksum, const void *data, size_t length)
+{
+    checksum_reset(checksum);
+    checksum_add(checksum, data, length);
+    return checksum_digest(checksum);
+}
+
+bool digest_equals(struct digest left, struct digest right)
+{
+    return memcmp(left.bytes, right.bytes, sizeof(left.bytes)) == 0;
+}
+
+struct digest_text digest_format(struct digest digest)
+{
+    struct digest_text hex;
+    text_to_hex(hex.text, digest.bytes, sizeof(digest.bytes));
+    return hex;
+}
+
+uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(data, length, seed);
+}
+
+uint64_t checksum_of_name(const char *name, uint64_t seed)
+{
+    return checksum_of_bytes(name, strlen(name), seed);
+}

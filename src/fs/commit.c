@@ -1,0 +1,210 @@
+#include "src/fs/commit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "src/base/fd.h"
+#include "src/fs/attributes.h"
+#include "src/fs/merge.h"
+#include "src/fs/merge_lock.h"
+#include "src/fs/partial_dir.h"
+#include "src/transfer/writer.h"
+
+enum {
+    FEW_ENTRIES = 64
+};
+
+bool commit_sets_attributes(const struct cursor *cursor)
+{
+    return cursor->entry.kind == ENTRY_PIPE || cursor_is_split(cursor) ||
+           cursor->job->landing_name[0] != '\0';
+}
+
+bool commit_syncs_each(const struct job *job)
+{
+    return job->syncs && job->entries <= FEW_ENTRIES;
+}
+
+/* Gives the entry, which is open as `fd` or else -1, its mode and time, and closes it. */
+static int finish(const struct merge_plan *plan, int fd, mode_t mode, struct timespec modified,
+                  struct error *err)
+{
+    const bool finished = fd >= 0 && attributes_set(fd, mode, modified) == 0 &&
+                          (!commit_syncs_each(plan->job) || writer_sync(fd) == 0);
+    if (!finished)
+        merge_plan_cannot(plan, "finish", err);
+    if (fd >= 0)
+        close(fd);
+    return finished ? 0 : -1;
+}
+
+/* Like a shell's redirection, a pipe or a named output leaves a file its mode and its owner. */
+static int finish_file(struct merge_plan *plan, const struct planned *planned, struct error *err)
+{
+    const struct entry *entry = &plan->cursor->entry;
+    const bool piped = entry->kind == ENTRY_PIPE;
+    mode_t mode = piped ? plan->job->new_file_mode : entry->mode;
+    struct stat old;
+    const bool keeps_mode = planned->action == ACTION_REPLACE &&
+                            (piped || plan->job->landing_name[0] != '\0') &&
+                            fstatat(parent_dirs_parent(&plan->final, plan->cursor), entry->name,
+                                    &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+                            S_ISREG(old.st_mode);
+    const int fd = parent_dirs_open(&plan->partial.hidden, plan->cursor, O_RDONLY, 0);
+    if (fd >= 0 && keeps_mode) {
+        mode = old.st_mode & 0777;
+        /* Only root can give a file away. */
+        if (fchown(fd, old.st_uid, old.st_gid) != 0 && fchown(fd, (uid_t)-1, old.st_gid) != 0)
+            mode &= (mode_t)~070 | (mode & 07) << 3;
+    }
+    return finish(plan, fd, mode, piped ? (struct timespec){.tv_nsec = UTIME_NOW} : entry->modified,
+                  err);
+}
+
+/* A directory keeps a set-group-id bit that its parent has too, as one that mkdir has made does. */
+static mode_t directory_mode(struct parent_dirs *dirs, const struct cursor *cursor)
+{
+    const int parent = parent_dirs_parent(dirs, cursor);
+    struct stat outer = {0};
+    struct stat own = {0};
+    if (fstat(parent, &outer) == 0 && (outer.st_mode & S_ISGID) != 0)
+        fstatat(parent, cursor->entry.name, &own, AT_SYMLINK_NOFOLLOW);
+    return cursor->entry.mode | (own.st_mode & S_ISGID);
+}
+
+/* Does all that can be done while the files are still hidden. */
+static int finish_hidden(struct merge_plan *plan, struct planned *planned, void *context,
+                         struct error *err)
+{
+    (void)context;
+    struct parent_dirs *hidden = &plan->partial.hidden;
+    const struct cursor *cursor = plan->cursor;
+    const enum entry_kind kind = cursor->entry.kind;
+    if ((kind == ENTRY_FILE || kind == ENTRY_PIPE) && commit_sets_attributes(cursor))
+        return finish_file(plan, planned, err);
+    if (!cursor->leaving || planned->action == ACTION_MERGE)
+        return 0;
+    /* Only a directory that its owner may write to can be renamed. */
+    const mode_t mode =
+        directory_mode(hidden, cursor) | (planned->action == ACTION_ADD ? S_IRWXU : 0);
+    return finish(plan, parent_dirs_open(hidden, cursor, O_RDONLY | O_DIRECTORY, 0), mode,
+                  cursor->entry.modified, err);
+}
+
+static int finish_final_directory(struct merge_plan *plan, struct planned *planned, void *context,
+                                  struct error *err)
+{
+    (void)context;
+    const struct cursor *cursor = plan->cursor;
+    const bool is_left_alone = plan->job->no_clobber && planned->action == ACTION_MERGE;
+    if (!cursor->leaving || planned->action == ACTION_NONE || (is_left_alone && !planned->receives))
+        return 0;
+    const mode_t mode =
+        is_left_alone ? planned->mode & ALLPERMS : directory_mode(&plan->final, cursor);
+    const int fd = parent_dirs_open(&plan->final, cursor, O_RDONLY | O_DIRECTORY, 0);
+    /* Another user's directory may be open to writing and not to reading. */
+    if (fd < 0 && errno == EACCES)
+        return 0;
+    return finish(plan, fd, mode,
+                  is_left_alone ? (struct timespec){.tv_nsec = UTIME_OMIT} : cursor->entry.modified,
+                  err);
+}
+
+static int sync_file_systems(const struct job *job, struct error *err)
+{
+    if (partial_tree_sync(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]) == 0)
+        return 0;
+    return fail(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
+}
+
+static int sync_names(const struct job *job, struct error *err)
+{
+    const int target = commit_syncs_each(job) ? fd_reopen(job->fd[JOB_TARGET], O_RDONLY) : -1;
+    if (target < 0)
+        return job->syncs ? sync_file_systems(job, err) : 0;
+    if (writer_sync(target) != 0)
+        error_set(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
+    close(target);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int write_signature(struct merge_plan *plan, struct planned *planned, void *record,
+                           struct error *err)
+{
+    (void)planned, (void)err;
+    const uint64_t signature = merge_plan_signature(&plan->cursor->entry);
+    if (plan->cursor->entry.kind != ENTRY_DIRECTORY)
+        fwrite(&signature, sizeof(signature), 1, record);
+    return 0;
+}
+
+/* After SIGKILL or a crash, the record tells the next attempt that the target is partly merged. */
+static int record_merge(struct merge_plan *plan, struct error *err)
+{
+    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+    FILE *record = fd_stream(openat(plan->job->fd[JOB_PARTIAL], PARTIAL_MERGING, flags, 0600), "a");
+    if (record != NULL && plan->job->no_clobber)
+        merge_plan_run(plan, write_signature, record, err);
+    if (record == NULL || fclose(record) != 0)
+        job_fail_to_write(plan->job, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int check_leases(const struct job *job, int lock, struct error *err)
+{
+    if (lease_is_kept(job->fd[JOB_PARTIAL], &job->token) &&
+        (lock < 0 || lease_is_kept(lock, &job->token)))
+        return 0;
+    return fail(err, ERROR_REFUSED,
+                "the partial files were removed, or another transfer to the same name took them "
+                "over because this one seemed dead; send them again");
+}
+
+/*
+ * A transfer that takes this one for dead may remove hidden files, even from a directory that has
+ * just been renamed. So the leases are checked after the renames as well as before. A file by
+ * itself is either renamed whole or missing.
+ */
+static enum commit_state rename_all(struct merge_plan *plan, int lock, struct error *err)
+{
+    const struct job *job = plan->job;
+    const bool was_merging = partial_dir_is_merging(job);
+    const bool renamed = (plan->renames <= 1 || record_merge(plan, err) == 0) &&
+                         merge_apply(plan, err) == 0 &&
+                         (job->entries == 1 || check_leases(job, lock, err) == 0);
+    if (!renamed && !merge_undo(plan))
+        return COMMIT_UNFINISHED;
+    if (renamed &&
+        (merge_plan_run(plan, finish_final_directory, NULL, err) != 0 || sync_names(job, err) != 0))
+        return COMMIT_UNSYNCED;
+    if (renamed || !was_merging)
+        unlinkat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, 0);
+    return renamed ? COMMIT_DONE : COMMIT_NONE;
+}
+
+int commit_files(const struct job *job, atomic_int *state, struct error *err)
+{
+    struct merge_plan plan = {0};
+    int lock = -1;
+    int expected = COMMIT_NONE;
+    /* Two trees that land on one name must do so one after the other. One rename needs no lock. */
+    if ((!job->syncs || commit_syncs_each(job) || sync_file_systems(job, err) == 0) &&
+        (job->entries == 1 || merge_lock_take(job, &lock, err) == 0) &&
+        check_leases(job, lock, err) == 0 && merge_plan_open(&plan, job, err) == 0 &&
+        merge_plan_run(&plan, finish_hidden, NULL, err) == 0) {
+        if (atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING))
+            *state = (int)rename_all(&plan, lock, err);
+        else
+            error_set(err, ERROR_INTERRUPTED, "interrupted");
+    }
+    merge_plan_close(&plan);
+    /* Removing the old files takes long, and only a runner may keep the peer waiting. */
+    if (err->kind == ERROR_NONE)
+        partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], &(struct error){0});
+    if (lock >= 0) {
+        merge_lock_release(job);
+        close(lock);
+    }
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

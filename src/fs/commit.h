@@ -1,0 +1,17 @@
+/* Takes the files of a transfer to their final names once all are checked: all of them or none. */
+#ifndef SRC_FS_COMMIT_H
+#define SRC_FS_COMMIT_H
+
+#include "src/fs/file_list.h"
+#include "src/runner/runner.h"
+
+/* It keeps `state`, an enum commit_state that the runner's parent reads, up to date. */
+int commit_files(const struct job *job, atomic_int *state, struct error *err);
+
+/* Whether the file gets its mode and time in the commit, and not from the stripe that writes it. */
+bool commit_sets_attributes(const struct cursor *cursor);
+
+/* Whether each file is synced by itself. Otherwise the whole file system is, once. */
+bool commit_syncs_each(const struct job *job);
+
+#endif

@@ -1,0 +1,13 @@
+/* Gets the partial directory ready for the contents of a file list's files. */
+#ifndef SRC_FS_LAYOUT_H
+#define SRC_FS_LAYOUT_H
+
+#include "src/fs/job.h"
+
+/*
+ * Refuses what could not land, removes what an earlier attempt left and this one cannot use, and
+ * makes the directories and symlinks.
+ */
+int layout_prepare(const struct job *job, struct error *err);
+
+#endif

@@ -1,0 +1,50 @@
+/* Compares a file list with the target: what each entry will do there, or why it cannot land. */
+#ifndef SRC_FS_MERGE_PLAN_H
+#define SRC_FS_MERGE_PLAN_H
+
+#include "src/fs/partial_tree.h"
+
+enum merge_action {
+    ACTION_NONE,    /* it is inside a new directory, and moves with that */
+    ACTION_ADD,     /* its name is free */
+    ACTION_REPLACE, /* a file or a symlink has its name */
+    ACTION_MERGE,   /* it is a directory that the target has too */
+};
+
+struct planned {
+    uint64_t inode;           /* of what is added or replaces, once its rename has been tried */
+    struct timespec modified; /* of the directory that is merged with */
+    uint16_t mode;            /* of the same */
+    uint8_t action;
+    bool receives; /* something is renamed into this directory */
+};
+
+/* The state of one pass over the file list. */
+struct merge_plan {
+    const struct job *job;
+    struct planned *entries; /* by serial; 0 is the target itself */
+    uint64_t renames;
+    struct cursor *cursor;
+    struct partial_tree partial;
+    struct parent_dirs final;
+};
+
+/* The plan must be closed even if this fails. */
+int merge_plan_open(struct merge_plan *plan, const struct job *job, struct error *err);
+void merge_plan_close(struct merge_plan *plan);
+
+/* A directory has a second step, after all that is in it. */
+typedef int merge_step(struct merge_plan *plan, struct planned *planned, void *context,
+                       struct error *err);
+
+/* Takes `step` for each entry, until one fails. */
+int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, struct error *err);
+
+/* Fails with "cannot VERB", the path of the current entry, and errno. */
+int merge_plan_cannot(const struct merge_plan *plan, const char *verb, struct error *err);
+int merge_plan_refuse_clobber(const struct merge_plan *plan, struct error *err);
+
+/* By this, --no-clobber knows a file that an unfinished merge of its own has already added. */
+uint64_t merge_plan_signature(const struct entry *entry);
+
+#endif

@@ -1,0 +1,262 @@
+#include "src/fs/partial_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/compiler.h"
+#include "src/base/fd.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/fs/attributes.h"
+#include "src/fs/merge_lock.h"
+#include "src/fs/partial_tree.h"
+
+enum {
+    /* Writers to the same names take numbered directories, which the next of them reuse. */
+    MAX_WRITERS = 4096,
+    /* The runners die with their parent, but each may finish a last call. */
+    CLEANUP_TRIES = 5,
+    CLEANUP_PAUSE_MS = 10,
+};
+
+#define RETRY_NS (20 * NS_PER_MS)
+
+/* A directory is made under a name of its own, and takes the usual one only with its lease in it.
+ */
+struct claim {
+    struct partial_dir *partial;
+    const struct job *job;
+    int home, fd;
+    struct lease_token new_name;
+    uid_t owner; /* of what this process makes there, which NFS may map to another user */
+};
+
+static int open_own(const struct claim *claim, const char *name)
+{
+    struct stat status;
+    const int fd = fd_open_directory(claim->home, name);
+    if (fd < 0 || (fstat(fd, &status) == 0 && status.st_uid == claim->owner))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* Its writer may be alive after all, so its files are only ever read, and then removed. */
+static void take_as_earlier(struct claim *claim, const char *name)
+{
+    partial_tree_remove_earlier(claim->fd, claim->job->fd[JOB_TARGET]);
+    if (renameat(claim->home, name, claim->fd, PARTIAL_EARLIER) != 0)
+        return;
+    claim->partial->is_new = false;
+    renameat(claim->fd, PARTIAL_EARLIER "/" PARTIAL_MERGING, claim->fd, PARTIAL_MERGING);
+}
+
+static void discard_new(const struct claim *claim)
+{
+    partial_tree_clear(claim->fd, claim->job->fd[JOB_TARGET], &(struct error){0});
+    unlinkat(claim->fd, PARTIAL_MERGING, 0);
+    lease_remove(claim->fd, &claim->job->token);
+    close(claim->fd);
+    unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
+}
+
+/* Returns whether the claim now has the directory of the partial's name. */
+static bool try_name(struct claim *claim)
+{
+    const char *name = claim->partial->name;
+    const struct lease_token *token = &claim->job->token;
+    struct lease_token found;
+    const int fd = open_own(claim, name);
+    const enum lease_state state =
+        fd < 0 ? LEASE_HELD : lease_examine(fd, &found, claim->fd, token);
+    if (state == LEASE_ENDED && lease_take_over(fd, &found, token)) {
+        discard_new(claim);
+        claim->fd = fd;
+        claim->partial->is_new = false;
+        return true;
+    }
+    if (state == LEASE_EXPIRED)
+        take_as_earlier(claim, name);
+    if (fd >= 0)
+        close(fd);
+    /* A rename never replaces a directory that has anything in it, as one that is in use has. */
+    return renameat(claim->home, claim->new_name.name, claim->home, name) == 0;
+}
+
+static bool is_taken(int cause)
+{
+    return cause == ENOTEMPTY || cause == EEXIST || cause == ENOTDIR || cause == EPERM ||
+           cause == EACCES;
+}
+
+static int take_name(struct claim *claim, uint64_t names_hash, struct error *err)
+{
+    struct partial_dir *partial = claim->partial;
+    const struct job *job = claim->job;
+    /* The attempt that is being resumed may not have timed out yet. The client hears nothing now.
+     */
+    const int64_t deadline = clock_ns() + (job->resumes ? job->timeout / 4 * 3 : 0);
+    for (int writer = 0; writer <= MAX_WRITERS;) {
+        snprintf(partial->name, sizeof(partial->name), PARTIAL_PREFIX "%016" PRIx64 "-%d",
+                 names_hash, writer);
+        partial->has_other_writer = writer > 0;
+        if (try_name(claim))
+            return 0;
+        if (!is_taken(errno))
+            return fail(err, ERROR_SYSTEM, "cannot rename a new directory to %s: %m",
+                        partial->name);
+        if (clock_ns() >= deadline)
+            writer++;
+        else if (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) < 0)
+            return -1;
+    }
+    return fail(err, ERROR_REFUSED,
+                "too many transfers are writing to the same name; try again later");
+}
+
+/* Format 1 has no lease, so only its lock can show that it is in use. */
+static void take_format_1(struct claim *claim, uint64_t names_hash)
+{
+    char name[64];
+    struct lease_token none;
+    snprintf(name, sizeof(name), PARTIAL_PREFIX "%016" PRIx64, names_hash);
+    const int fd = open_own(claim, name);
+    if (fd < 0)
+        return;
+    if (lease_examine(fd, &none, claim->fd, &claim->job->token) == LEASE_EXPIRED)
+        take_as_earlier(claim, name);
+    close(fd);
+}
+
+/* The home is the target, or else the first directory on `path` that may be written to. */
+static int find_home(struct partial_dir *partial, struct job *job, char *path, struct error *err)
+{
+    int fd = fcntl(job->fd[JOB_TARGET], F_DUPFD_CLOEXEC, 0);
+    int cause = 0;
+    while (fd >= 0 && !attributes_allow_writing(fd)) {
+        cause = cause == 0 ? errno : cause;
+        const char *name = strsep(&path, "/");
+        const int next =
+            name != NULL && file_list_allows_name(name) && !text_starts(name, PARTIAL_PREFIX)
+                ? fd_enter_directory(fd, name)
+                : -1;
+        close(fd);
+        if ((fd = next) >= 0)
+            text_append(partial->home, sizeof(partial->home), "%s/", name);
+        errno = cause;
+    }
+    job->home_is_in_tree = cause != 0;
+    return fd < 0 ? job_fail_to_write(job, err) : job_hold(job, JOB_HOME, fd, "a directory", err);
+}
+
+int partial_dir_claim(struct partial_dir *partial, struct job *job,
+                      const struct partial_request *request, struct error *err)
+{
+    struct stat status = {0};
+    *partial = (struct partial_dir){.is_new = true};
+    job->token = lease_new_token();
+    if (find_home(partial, job, request->first_directory, err) != 0)
+        return -1;
+    struct claim claim = {partial, job, job->fd[JOB_HOME], -1, lease_unique_name("new-"), 0};
+    const struct stat before = job_enter_home(job);
+    claim.fd = lease_create(claim.home, claim.new_name.name, &job->token);
+    if (claim.fd < 0)
+        return job_fail_to_write(job, err);
+    fstat(claim.fd, &status);
+    claim.owner = status.st_uid;
+    int result = take_name(&claim, request->names_hash, err);
+    if (result != 0)
+        discard_new(&claim);
+    else if (!partial->has_other_writer)
+        take_format_1(&claim, request->names_hash);
+    job_leave_home(job, &before);
+    if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim.fd, partial->name, err)) != 0)
+        partial->name[0] = '\0';
+    return result;
+}
+
+bool partial_dir_is_merging(const struct job *job)
+{
+    return job->fd[JOB_PARTIAL] != 0 &&
+           faccessat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, F_OK, AT_EACCESS) == 0;
+}
+
+static bool stays(const struct partial_dir *partial, const struct job *job, bool wanted)
+{
+    return !partial->has_other_writer && (wanted || partial_dir_is_merging(job)) &&
+           partial_tree_has_data(job->fd[JOB_PARTIAL]);
+}
+
+/* The lease goes last. If another writer has the name by now, its directory is not empty. */
+static bool remove_all(const struct partial_dir *partial, const struct job *job)
+{
+    partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], &(struct error){0});
+    unlinkat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, 0);
+    lease_remove(job->fd[JOB_PARTIAL], &job->token);
+    const struct stat before = job_enter_home(job);
+    const bool removed = unlinkat(job->fd[JOB_HOME], partial->name, AT_REMOVEDIR) == 0;
+    job_leave_home(job, &before);
+    return removed;
+}
+
+struct cleanup {
+    const struct partial_dir *partial;
+    const struct job *job;
+    bool keeps;
+};
+
+static void renew(void *context)
+{
+    const struct job *job = ((const struct cleanup *)context)->job;
+    lease_renew(job->fd[JOB_PARTIAL], &job->token);
+    merge_lock_renew(job);
+}
+
+/* It does not release the lease, since it cannot wait until the dead runners' writes are flushed.
+ */
+static void clean_up(void *context)
+{
+    const struct cleanup *cleanup = context;
+    struct job job = *cleanup->job;
+    job.token = lease_new_token();
+    const bool is_ours = lease_take_over(job.fd[JOB_PARTIAL], &cleanup->job->token, &job.token);
+    bool is_done = !is_ours;
+    for (int try = 0; try < CLEANUP_TRIES; try++) {
+        poll(NULL, 0, CLEANUP_PAUSE_MS);
+        merge_lock_release(cleanup->job);
+        is_done = is_done || stays(cleanup->partial, &job, cleanup->keeps) ||
+                  remove_all(cleanup->partial, &job);
+    }
+}
+
+int partial_dir_open(struct partial_dir *partial, struct job *job,
+                     const struct partial_request *request, struct error *err)
+{
+    if (partial_dir_claim(partial, job, request, err) != 0)
+        return -1;
+    struct cleanup cleanup = {partial, job, request->resumable || job->resumes || !partial->is_new};
+    const int needed[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME], job->fd[JOB_PARTIAL]};
+    const struct cleanup_task task = {needed, COUNT_OF(needed), LEASE_RENEWAL_MS,
+                                      renew,  clean_up,         &cleanup};
+    partial->cleanup = cleanup_process_start(&task);
+    return 0;
+}
+
+bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum partial_fate fate)
+{
+    if (partial->name[0] == '\0')
+        return false;
+    merge_lock_release(job);
+    const bool wanted = fate == PARTIAL_KEEP || (fate == PARTIAL_UNTOUCHED && !partial->is_new);
+    const bool kept =
+        stays(partial, job, wanted) && lease_release(job->fd[JOB_PARTIAL], &job->token);
+    if (!kept)
+        remove_all(partial, job);
+    partial->name[0] = '\0';
+    cleanup_process_dismiss(&partial->cleanup);
+    return kept;
+}

@@ -1,0 +1,52 @@
+/*
+ * The hidden directory, beside their final names, in which files wait until all have arrived. What
+ * an interrupted transfer leaves there is all the state that --resume has. ucxtool-commit(7) gives
+ * its formats, which later releases must go on reading.
+ *
+ * A transfer writes only to files that it has made, or whose last writer is known to have ended.
+ */
+#ifndef SRC_FS_PARTIAL_DIR_H
+#define SRC_FS_PARTIAL_DIR_H
+
+#include "src/fs/cleanup_process.h"
+#include "src/fs/job.h"
+
+struct partial_dir {
+    char name[64];             /* in the job's JOB_HOME; empty when there is none */
+    char home[JOB_LABEL_SIZE]; /* the path of that directory in the target, with a slash; or "" */
+    bool has_other_writer;     /* which has the usual name, so nothing here can be resumed */
+    bool is_new;               /* it holds nothing of an earlier attempt */
+    struct cleanup_process cleanup;
+};
+
+struct partial_request {
+    uint64_t names_hash; /* the sum of checksum_of_name() over the names at depth 0 */
+    bool resumable;      /* otherwise what it holds does not outlast this process */
+    /* A path of the tree, or NULL. Its directories are tried if the target is not writable. */
+    char *first_directory;
+};
+
+/* Makes one for the job, or takes over that of an earlier attempt. */
+int partial_dir_claim(struct partial_dir *partial, struct job *job,
+                      const struct partial_request *request, struct error *err);
+
+/* The same, and starts the process that renews its lease and cleans up after a kill. */
+int partial_dir_open(struct partial_dir *partial, struct job *job,
+                     const struct partial_request *request, struct error *err);
+
+/* Whether a merge from it has begun, and has been neither finished nor undone. */
+bool partial_dir_is_merging(const struct job *job);
+
+enum partial_fate {
+    PARTIAL_REMOVE,
+    PARTIAL_KEEP,      /* if --resume could find it */
+    PARTIAL_UNTOUCHED, /* no content has moved, so what an earlier attempt left stays */
+};
+
+/*
+ * No runner may still be writing to it. One with an unfinished merge is kept whatever the fate.
+ * Returns whether it was kept, with something in it.
+ */
+bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum partial_fate fate);
+
+#endif

@@ -1,0 +1,64 @@
+/*
+ * The files of a transfer in their hidden places. The partial directory holds a copy of the tree's
+ * shape. Where a directory of the target is on another mount, or gives its files another group or
+ * ACL, they wait in an inner directory inside that one. An empty file then takes its place in the
+ * copy, and a record lists the inner directories so that they can be removed.
+ */
+#ifndef SRC_FS_PARTIAL_TREE_H
+#define SRC_FS_PARTIAL_TREE_H
+
+#include "src/fs/lease.h"
+#include "src/fs/parent_dirs.h"
+
+/* This record exists from the first rename of a merge until the merge is finished or undone. */
+#define PARTIAL_MERGING PARTIAL_RECORD_PREFIX "merging"
+
+/* A partial directory of an earlier attempt, whose files may be read but not written. */
+#define PARTIAL_EARLIER PARTIAL_RECORD_PREFIX "earlier"
+
+struct partial_tree {
+    struct parent_dirs hidden; /* use this to reach an entry */
+    struct parent_dirs final;
+    struct lease_token inner; /* the name of the inner directories, once it is known */
+};
+
+void partial_tree_open(struct partial_tree *tree, int partial, int target);
+void partial_tree_close(struct partial_tree *tree);
+
+/*
+ * Gives the cursor's directory, which is `final` in the target, an inner directory. Returns its
+ * descriptor, or -1 with errno.
+ */
+int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final);
+
+/* Syncs the file systems of the partial directory and of its inner ones. Returns -1 with errno. */
+int partial_tree_sync(int partial, int target);
+
+/* Identifies a path and its kind by the hash of its parent, which is 0 at depth 0. */
+uint64_t partial_tree_hash(uint64_t parent, const char *name, bool is_directory);
+
+/* A set of hashes. One that is zeroed is empty. */
+struct hash_set {
+    uint64_t *hashes;
+    size_t count;
+};
+
+void hash_set_sort(struct hash_set *set);
+bool hash_set_has(const struct hash_set *set, uint64_t hash);
+
+/*
+ * Removes all from `fd` but its records and the files and directories that are `wanted`, which may
+ * be NULL. `hash` is that of the directory for which `fd` stands.
+ */
+int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, struct error *err);
+
+/* Removes all the data of a partial directory: its own, its inner ones' and an earlier one's. */
+int partial_tree_clear(int partial, int target, struct error *err);
+
+/* Removes the earlier partial directory inside this one, as far as it can. */
+void partial_tree_remove_earlier(int partial, int target);
+
+/* Whether it holds anything but its lease. */
+bool partial_tree_has_data(int partial);
+
+#endif

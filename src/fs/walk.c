@@ -1,0 +1,119 @@
+#include "src/fs/walk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "src/base/fd.h"
+#include "src/base/text.h"
+#include "src/fs/dirfd_stack.h"
+#include "src/fs/file_list.h"
+
+/* A directory is listed whole as it is entered, so it need not stay open. */
+struct listing {
+    char *names; /* each ends in a zero byte */
+    size_t size, next;
+    const char *current;
+    size_t path_length;
+};
+
+struct walker {
+    int root;
+    size_t count;
+    struct listing listings[FILE_LIST_MAX_DEPTH + 2];
+    struct dirfd_stack stack;
+    char path[PATH_MAX + FILE_LIST_PATH_SIZE + NAME_MAX + 2];
+};
+
+static int cannot_read(struct walker *walker, struct error *err)
+{
+    return fail(err, ERROR_SYSTEM, "cannot read %s: %m", text_shorten_path(walker->path));
+}
+
+static int copy_names(DIR *stream, FILE *names)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *found = readdir(stream);
+        if (found == NULL)
+            return errno == 0 ? fflush(names) : -1;
+        if (file_list_allows_name(found->d_name) &&
+            fwrite(found->d_name, strlen(found->d_name) + 1, 1, names) != 1)
+            return -1;
+    }
+}
+
+static int enter(struct walker *walker, int parent, const char *name, struct error *err)
+{
+    struct listing *listing = &walker->listings[walker->count++];
+    *listing = (struct listing){.path_length = strlen(walker->path)};
+    DIR *stream = fd_list_directory(parent, name);
+    FILE *names = stream == NULL ? NULL : open_memstream(&listing->names, &listing->size);
+    const int result =
+        names == NULL || copy_names(stream, names) != 0 ? cannot_read(walker, err) : 0;
+    if (names != NULL)
+        fclose(names);
+    if (stream != NULL)
+        closedir(stream);
+    return result;
+}
+
+static int open_level(int parent, size_t level, void *context)
+{
+    const struct walker *walker = context;
+    return fd_enter_directory(parent, walker->listings[level].current);
+}
+
+/* Returns 1 with the next thing to visit, or 0 when there is none just now. */
+static int step(struct walker *walker, struct visit *visit, struct error *err)
+{
+    struct listing *listing = &walker->listings[walker->count - 1];
+    const bool leaving = listing->next == listing->size;
+    if (leaving) {
+        free(listing->names);
+        if (--walker->count == 0)
+            return 0;
+        listing--;
+    } else {
+        listing->current = listing->names + listing->next;
+        listing->next += strlen(listing->current) + 1;
+    }
+    snprintf(walker->path + listing->path_length, NAME_MAX + 2, "/%s", listing->current);
+    *visit = (struct visit){.name = listing->current,
+                            .label = walker->path,
+                            .depth = walker->count - 1,
+                            .leaving = leaving};
+    if (visit->depth > FILE_LIST_MAX_DEPTH)
+        return fail(err, ERROR_SYSTEM, "%s is nested too deeply", text_shorten_path(walker->path));
+    visit->parent = dirfd_stack_get(&walker->stack, walker->root, visit->depth, open_level, walker);
+    if (visit->parent < 0)
+        return cannot_read(walker, err);
+    if (fstatat(visit->parent, visit->name, &visit->status, AT_SYMLINK_NOFOLLOW) == 0)
+        return 1;
+    return errno == ENOENT ? 0 : cannot_read(walker, err);
+}
+
+int walk(int fd, const char *label, visitor *visit, void *context, struct error *err)
+{
+    struct walker walker = {.root = fd};
+    snprintf(walker.path, PATH_MAX, "%s", label);
+    for (size_t end = strlen(walker.path); end > 1 && walker.path[end - 1] == '/'; end--)
+        walker.path[end - 1] = '\0';
+    int result = fd < 0 ? cannot_read(&walker, err) : enter(&walker, fd, ".", err);
+    while (result >= 0 && walker.count > 0) {
+        struct visit next;
+        if ((result = step(&walker, &next, err)) <= 0 || (result = visit(&next, context, err)) != 0)
+            continue;
+        if (S_ISDIR(next.status.st_mode) && !next.leaving)
+            result = enter(&walker, next.parent, next.name, err);
+    }
+    while (walker.count > 0)
+        free(walker.listings[--walker.count].names);
+    dirfd_stack_truncate(&walker.stack, 0);
+    if (fd >= 0)
+        close(fd);
+    return result < 0 ? -1 : 0;
+}

@@ -1,0 +1,26 @@
+/* Visits everything under a directory, parents first, and follows no symlink. */
+#ifndef SRC_FS_WALK_H
+#define SRC_FS_WALK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/stat.h>
+
+#include "lib/error.h"
+
+struct visit {
+    int parent;
+    const char *name;
+    const char *label; /* its path, for messages */
+    size_t depth;      /* 0 for what the walk's own directory holds */
+    struct stat status;
+    bool leaving; /* a directory comes a second time, after all that is in it */
+};
+
+/* It may return 1 to pass over what is in a directory. */
+typedef int visitor(const struct visit *visit, void *context, struct error *err);
+
+/* Takes `fd` over. What vanishes before its turn is passed over. */
+int walk(int fd, const char *label, visitor *visit, void *context, struct error *err);
+
+#endif

@@ -1,9 +1,0 @@
-#ifndef SRC_INFO_INFO_H
-#define SRC_INFO_INFO_H
-
-#include "src/peer/session.h"
-
-/* Describes this end and, if there is a peer, that too and the paths to it. */
-int info_run(const struct session_options *options, struct report *report, struct error *err);
-
-#endif

@@ -1,0 +1,14 @@
+/* Lists of hosts, as Slurm and people write them: "a,b", "node[01-04,7]", "rack[1-2]n[1-8]". */
+#ifndef SRC_LAUNCH_HOSTLIST_H
+#define SRC_LAUNCH_HOSTLIST_H
+
+#include "lib/error.h"
+#include "src/base/json.h"
+
+/* Appends to an array of strings, and fails past `most`. Commas or white space part the items. */
+int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err);
+
+/* The same for a file, with comments after '#', and Open MPI's "slots=N" after a host. */
+int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err);
+
+#endif

@@ -1,0 +1,198 @@
+#include "src/launch/launcher.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/coll/team.h"
+#include "src/base/file.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
+#include "src/launch/hostlist.h"
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value == NULL ? "" : value;
+}
+
+static bool is_set(const char *name)
+{
+    return variable(name)[0] != '\0';
+}
+
+/* A batch script and an interactive shell see a task's variables too, but run only once. */
+static bool is_slurm_step(void)
+{
+    const unsigned long first_special_step = 0xfffffff0;
+    const char *step = variable(is_set("SLURM_STEP_ID") ? "SLURM_STEP_ID" : "SLURM_STEPID");
+    return step[0] == '\0' ? !is_set("SLURM_TASK_PID")
+                           : strtoul(step, NULL, 10) < first_special_step;
+}
+
+/* srun sets these too. */
+static bool is_hydra(void)
+{
+    return !is_slurm_step() || strcmp(variable("SLURM_STEP_NUM_TASKS"), variable("PMI_SIZE")) != 0;
+}
+
+static bool is_torchrun(void)
+{
+    return is_set("TORCHELASTIC_RUN_ID");
+}
+
+static void read_torchrun(struct launch *launch)
+{
+    snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
+}
+
+/* MPICH names its job only to MPI. Its proxy has mpirun's own address as an argument, though. */
+static void read_hydra(struct launch *launch)
+{
+    static const char option[] = "--control-port";
+    struct ucred proxy = {0};
+    socklen_t size = sizeof(proxy);
+    char text[4096] = "";
+    if (getsockopt((int)strtol(variable("PMI_FD"), NULL, 10), SOL_SOCKET, SO_PEERCRED, &proxy,
+                   &size) != 0)
+        return;
+    snprintf(text, sizeof(text), "/proc/%d/cmdline", proxy.pid);
+    FILE *file = fopen(text, "re");
+    if (file == NULL)
+        return;
+    const size_t length = fread(text, 1, sizeof(text) - 1, file);
+    fclose(file);
+    text[length] = '\0';
+    const char *found = memmem(text, length, option, sizeof(option));
+    if (found != NULL)
+        text_append(launch->job, sizeof(launch->job), " %s", found + sizeof(option));
+}
+
+/* Tasks fill one node after another unless told otherwise. Their counts read like "2(x3),1". */
+static cJSON *place_tasks(const cJSON *nodes)
+{
+    const char *distribution = variable("SLURM_DISTRIBUTION");
+    const char *counts = variable("SLURM_STEP_TASKS_PER_NODE");
+    const cJSON *node = nodes->child;
+    cJSON *hosts = cJSON_CreateArray();
+    size_t placed = 0;
+    if (distribution[0] != '\0' && !text_starts(distribution, "block") && node->next != NULL)
+        return hosts;
+    for (char item[32]; text_next_item(&counts, item, sizeof(item));) {
+        char *rest = NULL;
+        const unsigned long tasks = strtoul(item, &rest, 10);
+        unsigned long times = text_starts(rest, "(x") ? strtoul(rest + 2, NULL, 10) : 1;
+        for (; times > 0 && node != NULL; times--, node = node->next)
+            for (unsigned long task = 0; task < tasks && placed < TEAM_MAX_RANKS; task++, placed++)
+                json_push_format(hosts, "%s", node->valuestring);
+    }
+    return hosts;
+}
+
+static void read_slurm(struct launch *launch)
+{
+    const char *list = variable(is_set("SLURM_STEP_NODELIST")  ? "SLURM_STEP_NODELIST"
+                                : is_set("SLURM_JOB_NODELIST") ? "SLURM_JOB_NODELIST"
+                                                               : "SLURM_NODELIST");
+    struct error unreadable = {0};
+    cJSON *nodes = cJSON_CreateArray();
+    if (hostlist_expand(nodes, list, TEAM_MAX_RANKS, &unreadable) == 0 && nodes->child != NULL) {
+        launch->hosts = place_tasks(nodes);
+        launch->one_machine = nodes->child->next == NULL;
+        /* With an arbitrary distribution, rank 0 may be anywhere. */
+        if (!text_starts(variable("SLURM_DISTRIBUTION"), "arbitrary"))
+            snprintf(launch->first_host, sizeof(launch->first_host), "%s",
+                     json_as_text(nodes->child));
+    }
+    cJSON_Delete(nodes);
+}
+
+/* A launcher that can run within another comes before it. */
+static const struct launcher {
+    const char *name, *rank, *ranks, *ranks_here;
+    const char *job; /* a list of variables */
+    bool (*applies)(void);
+    void (*read)(struct launch *launch);
+} launchers[] = {
+    {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
+     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RUN_ID", is_torchrun, read_torchrun},
+    {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+     "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", NULL, NULL},
+    {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "PMI_JOBID,PMI_KVSNAME", is_hydra,
+     read_hydra},
+    {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID",
+     is_slurm_step, read_slurm},
+    {"srun", "SLURM_PROCID", "SLURM_NTASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", is_slurm_step,
+     read_slurm},
+    /* Scripts and containers export these, and any of the above then passes them on unchanged. */
+    {"the launcher", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR,MASTER_PORT", NULL,
+     read_torchrun},
+};
+
+static int read_count(const char *name, uint64_t least, uint64_t most, uint32_t *count,
+                      struct error *err)
+{
+    uint64_t value = 0;
+    if (units_parse_count(variable(name), least, most, &value, err) != 0) {
+        error_append(err, ", as $%s must be", name);
+        return -1;
+    }
+    *count = (uint32_t)value;
+    return 0;
+}
+
+int launcher_read(struct launch *launch, struct error *err)
+{
+    *launch = (struct launch){0};
+    for (const struct launcher *each = launchers; each < launchers + COUNT_OF(launchers); each++) {
+        if (!is_set(each->rank) || !is_set(each->ranks) ||
+            (each->applies != NULL && !each->applies()))
+            continue;
+        launch->launcher = each->name;
+        if (read_count(each->ranks, 1, UINT32_MAX, &launch->ranks, err) != 0 ||
+            read_count(each->rank, 0, launch->ranks - 1, &launch->rank, err) != 0)
+            return -1;
+        launch->one_machine =
+            launch->ranks == 1 || strcmp(variable(each->ranks_here), variable(each->ranks)) == 0;
+        snprintf(launch->job, sizeof(launch->job), "%s", each->name);
+        const char *names = each->job;
+        for (char name[64]; text_next_item(&names, name, sizeof(name));)
+            text_append(launch->job, sizeof(launch->job), " %s", variable(name));
+        if (each->read != NULL)
+            each->read(launch);
+        text_clean(launch->job);
+        break;
+    }
+    return 0;
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    char text[512];
+    const char *name_end = strrchr(file_peek(text, sizeof(text), "/proc/%d/stat", pid), ')');
+    return name_end == NULL || strlen(name_end) < 4 ? 0 : (pid_t)strtol(name_end + 3, NULL, 10);
+}
+
+static void name_stdout(pid_t pid, char name[static NAME_MAX])
+{
+    char link[64];
+    snprintf(link, sizeof(link), "/proc/%d/fd/1", pid);
+    const ssize_t length = readlink(link, name, NAME_MAX - 1);
+    name[length > 0 ? length : 0] = '\0';
+}
+
+/* The first ancestor with another stdout is mpirun, or its daemon on this node. */
+bool launcher_fakes_terminal(void)
+{
+    char own[NAME_MAX];
+    char other[NAME_MAX] = "";
+    if (!is_set("OMPI_COMM_WORLD_RANK"))
+        return false;
+    name_stdout(getpid(), own);
+    for (pid_t pid = getppid(); pid > 0; pid = strcmp(own, other) == 0 ? parent_of(pid) : 0)
+        name_stdout(pid, other);
+    return !text_starts(other, "/dev/pts/") && !text_starts(other, "/dev/tty");
+}

@@ -1,0 +1,40 @@
+/* How many ranks there are, which one this process is, and how they come together. */
+#ifndef SRC_LAUNCH_RANK_LAYOUT_H
+#define SRC_LAUNCH_RANK_LAYOUT_H
+
+#include "src/control/session.h"
+
+enum {
+    DEFAULT_RENDEZVOUS_PORT = 13371
+};
+
+struct group_options {
+    struct session_options end; /* its local side is every rank's */
+    uint64_t rank, ranks;       /* `ranks` is 0 if it was not given */
+    bool has_rank;
+    const char *hosts;
+    struct address rendezvous;
+};
+
+enum gathering {
+    GATHER_HERE, /* this process starts them all */
+    GATHER_BY_SSH,
+    GATHER_AT_ADDRESS, /* they run already, and come to rank 0 */
+    GATHER_BY_FILE,
+};
+
+struct rank_layout {
+    enum gathering gathering;
+    uint32_t rank, ranks;
+    struct address place; /* of GATHER_AT_ADDRESS */
+    bool one_machine;
+    char job[512];
+    cJSON *hosts; /* of each rank, as far as they are known beforehand */
+};
+
+/* It sets the rank even when it fails. */
+int rank_layout_open(struct rank_layout *layout, const struct group_options *options,
+                     uint32_t most_ranks, struct error *err);
+void rank_layout_close(struct rank_layout *layout);
+
+#endif

@@ -1,0 +1,204 @@
+#include "src/measure/checks.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "src/base/cpus.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
+#include "src/config/capabilities.h"
+#include "src/config/transport.h"
+
+#define WIDE_SPREAD 0.25
+
+static const char *name_of(const cJSON *row)
+{
+    return json_text(row, json_get(row, "op") != NULL     ? "op"
+                          : json_get(row, "from") != NULL ? "id"
+                                                          : "mode");
+}
+
+/* How many of the row's transports are in the list `wanted`. */
+static int count_matches(const cJSON *row, const char *wanted)
+{
+    int count = 0;
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(row, "transports"))
+        count += text_list_matches(wanted, json_as_text(transport), transport_matches);
+    return count;
+}
+
+static void judge_transport(const cJSON *rows, const char *expected, struct error *err)
+{
+    const cJSON *first = NULL;
+    const cJSON *row = NULL;
+    int misses = 0;
+    cJSON_ArrayForEach (row, rows) {
+        const int count = cJSON_GetArraySize(json_get(row, "transports"));
+        if ((count == 0 || count_matches(row, expected) != count) && misses++ == 0)
+            first = row;
+    }
+    if (misses == 0)
+        return;
+    char used[256];
+    json_join(json_get(first, "transports"), " + ", used, sizeof(used));
+    error_add_miss(err,
+                   "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
+                   expected, name_of(first), units_size(json_count(first, "size_bytes")).text,
+                   used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
+}
+
+static void judge_direct(const cJSON *rows, struct error *err)
+{
+    const cJSON *first = NULL;
+    const cJSON *row = NULL;
+    int misses = 0;
+    cJSON_ArrayForEach (row, rows)
+        if (!json_flag(row, "gpu_direct") && misses++ == 0)
+            first = row;
+    if (misses == 0)
+        return;
+    const char *finding = "is not known to have: UCX does not tell";
+    if (json_flag(first, "staged"))
+        finding = "was staged through it";
+    else if (cJSON_IsFalse(json_get(first, "gpu_direct")))
+        finding = "was copied through it by UCX";
+    else if (json_is(first, "mem", "host") &&
+             (json_is(first, "peer_mem", "host") || json_get(first, "op") != NULL))
+        finding = "used no GPU memory";
+    error_add_miss(
+        err, "expected GPU data to bypass host memory, but %s at %s %s (%d of %d rows differ)",
+        name_of(first), units_size(json_count(first, "size_bytes")).text, finding, misses,
+        cJSON_GetArraySize(rows));
+}
+
+void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
+{
+    if (expected->transport != NULL)
+        judge_transport(rows, expected->transport, err);
+    if (expected->direct)
+        judge_direct(rows, err);
+}
+
+void checks_limit(const cJSON *row, const struct limit *limit, struct error *err)
+{
+    const double ns = 1e3 * json_number(json_get(row, "latency_us"), "p50");
+    const bool on_bus = json_get(row, "busbw_bytes_per_s") != NULL;
+    const double rate = json_number(row, on_bus ? "busbw_bytes_per_s" : "bandwidth_bytes_per_s");
+    if (limit->on_latency ? ns <= limit->bound : rate >= limit->bound)
+        return;
+    if (limit->on_latency)
+        error_add_miss(err, "%s has a p50 latency of %s, above the limit of %s",
+                       json_text(row, "id"), units_duration(ns).text,
+                       units_duration(limit->bound).text);
+    else
+        error_add_miss(err, "%s has a %sbandwidth of %s, below the limit of %s",
+                       json_text(row, "id"), on_bus ? "bus " : "", units_rate(rate).text,
+                       units_rate(limit->bound).text);
+}
+
+void checks_limits(struct report *report, const struct plan *plan, struct error *err)
+{
+    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
+         limit++) {
+        const cJSON *row = NULL;
+        cJSON_ArrayForEach (row, report->results) {
+            if (!json_is(row, "test", test_name(plan_limit_test(plan, limit))))
+                continue;
+            const struct mode *mode = mode_named(json_text(row, "mode"));
+            if (json_count(row, "size_bytes") == limit->size)
+                checks_limit(row, limit, err);
+            else if (!plan_has_size(plan, mode, limit->size))
+                report_warn(report, "the limit at %s does not apply to %s, which has no such row",
+                            units_size(limit->size).text, mode->name);
+        }
+    }
+}
+
+bool checks_meets_limits(const cJSON *rows, const struct plan *plan)
+{
+    struct error miss = {0};
+    const cJSON *row = NULL;
+    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
+         limit++)
+        cJSON_ArrayForEach (row, rows)
+            if (json_is(row, "test", test_name(plan_limit_test(plan, limit))) &&
+                json_count(row, "size_bytes") == limit->size)
+                checks_limit(row, limit, &miss);
+    return miss.kind == ERROR_NONE;
+}
+
+static bool any_row_used(const cJSON *rows, const char *family)
+{
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, rows)
+        if (count_matches(row, family) > 0)
+            return true;
+    return false;
+}
+
+void checks_rdma_unused(const struct node_set *set, const cJSON *rows)
+{
+    for (size_t i = 0, named = 0; i < set->count && named < SIDE_COUNT; i++) {
+        const cJSON *rdma = capabilities_device_up(set->nodes[i].capabilities, "rdma");
+        named += rdma != NULL;
+        if (rdma != NULL && any_row_used(rows, "tcp"))
+            report_warn(set->report,
+                        "%s data went over tcp, although the RDMA device %s is up on %s; "
+                        "check --tls, --device and 'ucxtool info'",
+                        any_row_used(rows, "rdma") ? "part of the" : "the", json_text(rdma, "name"),
+                        set->nodes[i].name);
+    }
+}
+
+void checks_path(const struct session *session, const cJSON *rows)
+{
+    checks_rdma_unused(&session->set, rows);
+    const bool tcp = any_row_used(rows, "tcp");
+    const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
+        const char *chosen = json_text(session->options->own_settings[side], "UCX_NET_DEVICES");
+        if (shm_alone && chosen[0] != '\0')
+            report_warn(session->report,
+                        "the data went over shared memory and not over %s, because both ends are "
+                        "on one machine; add --tls ^sm to measure the device",
+                        chosen);
+    }
+}
+
+void checks_crowding(const struct session *session)
+{
+    struct error unknown = {0};
+    cpu_set_t cpus[SIDE_COUNT];
+    cpu_set_t both;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        if (cpus_parse(json_text(session->node[side].host, "affinity"), &cpus[side], &unknown) != 0)
+            return;
+    CPU_OR(&both, &cpus[SIDE_LOCAL], &cpus[SIDE_PEER]);
+    const int fewer = MIN(CPU_COUNT(&cpus[SIDE_LOCAL]), CPU_COUNT(&cpus[SIDE_PEER]));
+    const int room = session->same_machine ? MIN(fewer, CPU_COUNT(&both) / 2) : fewer;
+    if (session->pairs > 1 && session->pairs > (size_t)room)
+        report_warn(session->report,
+                    "%zu pairs took turns on CPUs that have room for %d, so the figures include "
+                    "the scheduler; use fewer pairs or more CPUs",
+                    session->pairs, room);
+}
+
+void checks_spread(struct report *report)
+{
+    const cJSON *widest = NULL;
+    const cJSON *row = NULL;
+    int wide = 0;
+    cJSON_ArrayForEach (row, report->results) {
+        if (!(json_number(row, "spread") > WIDE_SPREAD))
+            continue;
+        if (wide++ == 0 || json_number(row, "spread") > json_number(widest, "spread"))
+            widest = row;
+    }
+    if (wide > 0)
+        report_warn(report,
+                    "repeats are far apart in %d of %d rows, up to %.0f%% in %s; "
+                    "pin the processes with --cpu, raise --time, or use a quieter machine",
+                    wide, cJSON_GetArraySize(report->results), 100 * json_number(widest, "spread"),
+                    json_text(widest, "id"));
+}

@@ -1,0 +1,24 @@
+/* Holds a report's rows to what the user expects, and warns where they would mislead. */
+#ifndef SRC_MEASURE_CHECKS_H
+#define SRC_MEASURE_CHECKS_H
+
+#include "src/control/session.h"
+#include "src/measure/plan.h"
+
+/* Each of these two adds every miss to one ERROR_CHECK. `rows` have "transports". */
+void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
+void checks_limit(const cJSON *row, const struct limit *limit, struct error *err);
+bool checks_meets_limits(const cJSON *rows, const struct plan *plan);
+void checks_limits(struct report *report, const struct plan *plan, struct error *err);
+
+/* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */
+void checks_rdma_unused(const struct node_set *set, const cJSON *rows);
+void checks_path(const struct session *session, const cJSON *rows);
+
+/* Warns when several pairs have too few CPUs. */
+void checks_crowding(const struct session *session);
+
+/* Warns of repeats that are far apart. */
+void checks_spread(struct report *report);
+
+#endif

@@ -1,0 +1,221 @@
+#include "src/measure/plan.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
+
+const char *test_name(enum test test)
+{
+    static const char *const names[TEST_COUNT] = {"lat", "bw", "bibw"};
+    return names[test];
+}
+
+void plan_init(struct plan *plan)
+{
+    struct error none = {0};
+    *plan =
+        (struct plan){.time = 50 * NS_PER_MS, .repeats = 5, .window = DEFAULT_WINDOW, .pairs = 1};
+    plan_set_modes(plan, "tag", &none);
+    plan_set_tests(plan, "lat,bw", &none);
+    plan_set_sizes(plan, "8,64,512,4K,16K,64K,256K,1M,4M", &none);
+}
+
+/* Turns a list of `names`, or "all", into their indexes, each once. Returns how many, or 0. */
+static size_t choose(size_t *chosen, const char *const *names, size_t name_count, const char *noun,
+                     const char *list, struct error *err)
+{
+    size_t count = 0;
+    uint32_t seen = 0;
+    for (char item[64]; text_next_item(&list, item, sizeof(item));) {
+        bool known = false;
+        for (size_t i = 0; i < name_count; i++) {
+            if (strcasecmp(item, names[i]) != 0 && strcasecmp(item, "all") != 0)
+                continue;
+            known = true;
+            if ((seen & (1U << i)) == 0)
+                chosen[count++] = i;
+            seen |= 1U << i;
+        }
+        if (known)
+            continue;
+        error_set(err, ERROR_USAGE, "'%s' is not a %s; choose from ", item, noun);
+        for (size_t i = 0; i < name_count; i++)
+            error_append(err, "%s, ", names[i]);
+        error_append(err, "or all");
+        return 0;
+    }
+    return count;
+}
+
+int plan_set_modes(struct plan *plan, const char *list, struct error *err)
+{
+    const char *names[MODE_COUNT];
+    size_t chosen[MODE_COUNT];
+    for (size_t i = 0; i < MODE_COUNT; i++)
+        names[i] = modes[i]->name;
+    const char *rest = list;
+    plan->takes_all_modes = false;
+    for (char item[64]; text_next_item(&rest, item, sizeof(item));)
+        plan->takes_all_modes |= strcasecmp(item, "all") == 0;
+    plan->mode_count = choose(chosen, names, MODE_COUNT, "mode", list, err);
+    for (size_t i = 0; i < plan->mode_count; i++)
+        plan->modes[i] = modes[chosen[i]];
+    return plan->mode_count == 0 ? -1 : 0;
+}
+
+int plan_set_tests(struct plan *plan, const char *list, struct error *err)
+{
+    const char *names[TEST_COUNT];
+    size_t chosen[TEST_COUNT];
+    for (enum test test = 0; test < TEST_COUNT; test++)
+        names[test] = test_name(test);
+    plan->test_count = choose(chosen, names, TEST_COUNT, "test", list, err);
+    for (size_t i = 0; i < plan->test_count; i++)
+        plan->tests[i] = (enum test)chosen[i];
+    return plan->test_count == 0 ? -1 : 0;
+}
+
+static int parse_size(const char *text, uint64_t *size, struct error *err)
+{
+    if (units_parse_size(text, size, err) != 0)
+        return -1;
+    if (*size == 0 || *size > PLAN_MAX_SIZE)
+        return fail(err, ERROR_USAGE, "the size '%s' is not between 1 byte and %s", text,
+                    units_size(PLAN_MAX_SIZE).text);
+    return 0;
+}
+
+static int insert_size(struct plan *plan, uint64_t size, struct error *err)
+{
+    size_t at = 0;
+    while (at < plan->size_count && plan->sizes[at] < size)
+        at++;
+    if (at < plan->size_count && plan->sizes[at] == size)
+        return 0;
+    if (plan->size_count == PLAN_MAX_SIZES)
+        return fail(err, ERROR_USAGE, "there are more than %d sizes", PLAN_MAX_SIZES);
+    memmove(&plan->sizes[at + 1], &plan->sizes[at], (plan->size_count++ - at) * sizeof(size));
+    plan->sizes[at] = size;
+    return 0;
+}
+
+/* SIZE, or MIN:MAX[:FACTOR]. */
+static int add_sizes(struct plan *plan, char *item, struct error *err)
+{
+    const char *min_text = strsep(&item, ":");
+    const char *max_text = item == NULL ? min_text : strsep(&item, ":");
+    uint64_t min = 0;
+    uint64_t max = 0;
+    uint64_t factor = 2;
+    if (parse_size(min_text, &min, err) != 0 || parse_size(max_text, &max, err) != 0)
+        return -1;
+    if (item != NULL && units_parse_count(item, 2, 1 << 20, &factor, err) != 0) {
+        error_append(err, ", as the FACTOR of MIN:MAX:FACTOR must be");
+        return -1;
+    }
+    if (min > max)
+        return fail(err, ERROR_USAGE, "the range %s:%s runs backwards", min_text, max_text);
+    for (uint64_t size = min; size <= max; size *= factor)
+        if (insert_size(plan, size, err) != 0)
+            return -1;
+    return 0;
+}
+
+int plan_set_sizes(struct plan *plan, const char *list, struct error *err)
+{
+    plan->size_count = 0;
+    plan->ends_only = false;
+    for (char item[128]; text_next_item(&list, item, sizeof(item));)
+        if (add_sizes(plan, item, err) != 0)
+            return -1;
+    return 0;
+}
+
+int plan_add_limit(struct plan *plan, bool on_latency, const char *text, struct error *err)
+{
+    if (plan->limit_count == PLAN_MAX_LIMITS)
+        return fail(err, ERROR_USAGE, "there are more than %d limits", PLAN_MAX_LIMITS);
+    struct limit limit = {.on_latency = on_latency};
+    const char *at = strchrnul(text, '@');
+    char bound[128];
+    int64_t ns = 0;
+    snprintf(bound, sizeof(bound), "%.*s", (int)MIN(at - text, 127), text);
+    if ((*at == '@' && parse_size(at + 1, &limit.size, err) != 0) ||
+        (on_latency ? units_parse_duration(bound, &ns, err)
+                    : units_parse_rate(bound, &limit.bound, err)) != 0)
+        return -1;
+    if (on_latency)
+        limit.bound = (double)ns;
+    plan->limits[plan->limit_count++] = limit;
+    return 0;
+}
+
+size_t plan_size_count(const struct plan *plan, const struct mode *mode)
+{
+    return mode->only_size != 0 ? 1 : plan->size_count;
+}
+
+uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index)
+{
+    return mode->only_size != 0 ? mode->only_size : plan->sizes[index];
+}
+
+bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size)
+{
+    for (size_t i = 0; i < plan_size_count(plan, mode); i++)
+        if (plan_size(plan, mode, i) == size)
+            return true;
+    return false;
+}
+
+bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size)
+{
+    if (!plan->ends_only)
+        return plan_has_size(plan, mode, size);
+    return size == plan_size(plan, mode, test == TEST_LAT ? 0 : plan->size_count - 1);
+}
+
+static bool has_test(const struct plan *plan, enum test test)
+{
+    for (size_t i = 0; i < plan->test_count; i++)
+        if (plan->tests[i] == test)
+            return true;
+    return false;
+}
+
+enum test plan_limit_test(const struct plan *plan, const struct limit *limit)
+{
+    if (limit->on_latency)
+        return TEST_LAT;
+    return has_test(plan, TEST_BW) ? TEST_BW : TEST_BIBW;
+}
+
+static int finish_limit(const struct plan *plan, struct limit *limit, struct error *err)
+{
+    const char *option = limit->on_latency ? "--max-latency" : "--min-bandwidth";
+    if (!has_test(plan, plan_limit_test(plan, limit)))
+        return fail(err, ERROR_USAGE, "%s needs the %s test", option,
+                    limit->on_latency ? "lat" : "bw or bibw");
+    /* A mode of one size gives the default only when it is alone. */
+    const struct mode *usual = plan->modes[plan->mode_count > 1 && plan->modes[0]->only_size != 0];
+    if (limit->size == 0)
+        limit->size = plan_size(plan, usual, limit->on_latency ? 0 : plan->size_count - 1);
+    for (size_t m = 0; m < plan->mode_count; m++)
+        if (plan_has_row(plan, plan->modes[m], plan_limit_test(plan, limit), limit->size))
+            return 0;
+    return fail(err, ERROR_USAGE, "%s names the size %s, which is not measured; see --sizes",
+                option, units_size(limit->size).text);
+}
+
+int plan_finish(struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->limit_count; i++)
+        if (finish_limit(plan, &plan->limits[i], err) != 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* What a bench run measures, and what it must reach. Bad text is an ERROR_USAGE. */
+#ifndef SRC_MEASURE_PLAN_H
+#define SRC_MEASURE_PLAN_H
+
+#include "lib/p2p/mode.h"
+#include "src/base/json.h"
+
+enum test {
+    TEST_LAT,
+    TEST_BW,
+    TEST_BIBW,
+    TEST_COUNT,
+};
+
+enum {
+    DEFAULT_WINDOW = 32,
+    PLAN_MAX_SIZES = 1024,
+    PLAN_MAX_WINDOW = 65536,
+    PLAN_MAX_REPEATS = 1000,
+    PLAN_MAX_LIMITS = 32,
+};
+
+#define PLAN_MAX_SIZE (UINT64_C(64) << 30)
+#define PLAN_MAX_ITERATIONS UINT64_C(1000000000000)
+
+struct limit {
+    bool on_latency; /* else on bandwidth */
+    double bound;    /* nanoseconds, or bytes a second */
+    uint64_t size;   /* 0 until plan_finish(), when none was given */
+};
+
+struct plan {
+    const struct mode *modes[MODE_COUNT];
+    enum test tests[TEST_COUNT];
+    uint64_t sizes[PLAN_MAX_SIZES]; /* ascending */
+    struct limit limits[PLAN_MAX_LIMITS];
+    size_t mode_count, test_count, size_count, limit_count;
+    int64_t time;        /* for each row in each repeat */
+    uint64_t iterations; /* in place of the time, when not 0 */
+    bool takes_all_modes, fixed_warmup, time_given;
+    bool ends_only; /* latency at the smallest size alone, and bandwidth at the largest */
+    uint64_t warmup;
+    uint64_t repeats, window, pairs;
+};
+
+void plan_init(struct plan *plan);
+
+/* Each replaces the plan's list. */
+int plan_set_modes(struct plan *plan, const char *list, struct error *err);
+int plan_set_tests(struct plan *plan, const char *list, struct error *err);
+int plan_set_sizes(struct plan *plan, const char *list, struct error *err);
+
+/* Takes BOUND or BOUND@SIZE. */
+int plan_add_limit(struct plan *plan, bool on_latency, const char *text, struct error *err);
+
+/* Gives each limit its size, and refuses one that no row would be held to. */
+int plan_finish(struct plan *plan, struct error *err);
+
+/* The sizes at which `mode` runs. */
+size_t plan_size_count(const struct plan *plan, const struct mode *mode);
+uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index);
+bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size);
+
+/* The test whose rows are held to `limit`: lat, or bw, or bibw when bw is not run. */
+enum test plan_limit_test(const struct plan *plan, const struct limit *limit);
+
+bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size);
+
+/* For another process, without the limits. */
+cJSON *plan_pack(const struct plan *plan);
+int plan_unpack(struct plan *plan, const cJSON *packed, struct error *err);
+
+/* For a report. */
+cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);
+
+const char *test_name(enum test test);
+
+#endif

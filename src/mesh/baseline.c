@@ -1,0 +1,115 @@
+#include "src/mesh/baseline.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "src/config/transport.h"
+
+/* A hop or two more in a fabric, or another socket, stay within these. */
+#define LATENCY_FACTOR 2.0
+#define LATENCY_MARGIN_US 2.0
+
+enum {
+    BEST_SHARE = 8 /* the model is the link that an eighth of them beat */
+};
+
+struct candidate {
+    double cost;
+    size_t link;
+};
+
+enum reach baseline_reach(const struct reading *reading)
+{
+    const cJSON *row = NULL;
+    const cJSON *transport = NULL;
+    if (reading->is_internal)
+        return REACH_NEAR;
+    cJSON_ArrayForEach (row, reading->rows)
+        cJSON_ArrayForEach (transport, json_get(row, "transports"))
+            if (transport_matches(json_as_text(transport), "tcp") ||
+                transport_matches(json_as_text(transport), "rdma"))
+                return REACH_FAR;
+    return REACH_NEAR;
+}
+
+double baseline_read(const struct baseline *baseline, const struct reading *reading)
+{
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, reading->rows)
+        if (json_count(row, "size_bytes") == baseline->size &&
+            json_is(row, "mode", baseline->mode->name) &&
+            json_is(row, "test", test_name(baseline->test)))
+            return figure_value(row, baseline->metric);
+    return (double)NAN;
+}
+
+static int by_cost(const void *left, const void *right)
+{
+    const double a = ((const struct candidate *)left)->cost;
+    const double b = ((const struct candidate *)right)->cost;
+    return (a > b) - (a < b);
+}
+
+static void choose_model(struct baseline *baseline, enum reach reach,
+                         const struct reading *readings, size_t count)
+{
+    struct candidate *candidates = cJSON_malloc((count + 1) * sizeof(*candidates));
+    size_t entered = 0;
+    for (size_t link = 0; link < count; link++) {
+        const double figure = baseline_read(baseline, &readings[link]);
+        if (figure > 0 && baseline_reach(&readings[link]) == reach)
+            candidates[entered++] =
+                (struct candidate){baseline->metric == METRIC_LATENCY ? figure : -figure, link};
+    }
+    qsort(candidates, entered, sizeof(*candidates), by_cost);
+    baseline->usual[reach] =
+        entered == 0 ? (double)NAN : fabs(candidates[(entered - 1) / BEST_SHARE].cost);
+    baseline->model[reach] = entered == 0 ? 0 : candidates[(entered - 1) / BEST_SHARE].link;
+    cJSON_free(candidates);
+}
+
+void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
+                   const struct reading *readings, size_t count)
+{
+    *baselines = (struct baselines){.tolerance = tolerance};
+    for (size_t m = 0; m < plan->mode_count; m++) {
+        for (size_t t = 0; t < plan->test_count; t++) {
+            const bool is_latency = plan->tests[t] == TEST_LAT;
+            struct baseline *baseline = &baselines->each[baselines->count++];
+            *baseline = (struct baseline){
+                .mode = plan->modes[m],
+                .test = plan->tests[t],
+                .size = plan_size(plan, plan->modes[m], is_latency ? 0 : plan->size_count - 1),
+                .metric = is_latency ? METRIC_LATENCY : METRIC_BANDWIDTH,
+            };
+            for (enum reach reach = 0; reach < REACHES; reach++)
+                choose_model(baseline, reach, readings, count);
+        }
+    }
+}
+
+double baseline_shortfall(const struct baselines *baselines, const struct baseline *baseline,
+                          double figure, double usual)
+{
+    if (baseline->metric == METRIC_LATENCY)
+        return figure / fmax(LATENCY_FACTOR * usual, usual + LATENCY_MARGIN_US);
+    return (1 - baselines->tolerance) * usual / figure;
+}
+
+const struct baseline *baselines_find_worst(const struct baselines *baselines,
+                                            const struct reading *reading, double *shortfall)
+{
+    const enum reach reach = baseline_reach(reading);
+    const struct baseline *worst = NULL;
+    *shortfall = 1;
+    for (const struct baseline *baseline = baselines->each;
+         baseline < baselines->each + baselines->count; baseline++) {
+        const double one = baseline_shortfall(baselines, baseline, baseline_read(baseline, reading),
+                                              baseline->usual[reach]);
+        if (one > *shortfall) {
+            *shortfall = one;
+            worst = baseline;
+        }
+    }
+    return worst;
+}

@@ -1,0 +1,20 @@
+/* `mesh`: measures the link between every two ranks of a group, both ways, and names suspects. */
+#ifndef SRC_MESH_MESH_H
+#define SRC_MESH_MESH_H
+
+#include "src/control/group.h"
+#include "src/measure/plan.h"
+
+enum {
+    MESH_MAX_RANKS = 256
+};
+
+struct mesh_options {
+    struct plan plan;
+    double tolerance; /* the share of the usual bandwidth that a sound link may lack */
+    bool per_device, shows_progress;
+};
+
+int mesh_run(const struct mesh_options *options, struct group *group, struct error *err);
+
+#endif

@@ -1,0 +1,89 @@
+#include "src/mesh/rails.h"
+
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/config/transport.h"
+
+/* Those that were asked for; else RDMA ports, down or not; else the interfaces that are up. */
+static cJSON *devices_of(const struct node *node)
+{
+    const char *asked = node_setting(node, "UCX_NET_DEVICES");
+    const bool on_loopback = json_is(node->hello, "interface", "lo");
+    const bool has_list = asked != NULL && asked[0] != '^' && !text_list_has(asked, "all");
+    const bool has_rdma = !on_loopback && node_may_use(node, "rdma");
+    cJSON *names = cJSON_CreateArray();
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
+        const char *name = json_text(device, "name");
+        const bool is_rdma = json_is(device, "kind", "rdma");
+        if (has_list ? text_list_matches(asked, name, device_matches)
+                     : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
+                           (is_rdma || json_flag(device, "usable")))
+            json_push_unique(names, name);
+    }
+    return names;
+}
+
+const char *rails_obstacle(const struct node *node, const char *device)
+{
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
+        if (json_is(each, "name", device))
+            return !json_flag(each, "up")      ? "is down"
+                   : json_flag(each, "usable") ? NULL
+                                               : "is not usable by UCX";
+    return "is not there";
+}
+
+/* A rail that no rank can use is a spare port. */
+static void add_rail(cJSON *rails, const struct hub *hub, const cJSON *lists, int index,
+                     const char *name)
+{
+    cJSON *rail = cJSON_CreateArray();
+    const cJSON *list = lists->child;
+    bool is_used = false;
+    for (uint32_t rank = 0; rank < hub->size; rank++, list = list->next) {
+        const char *device = name != NULL ? name : json_as_text(cJSON_GetArrayItem(list, index));
+        json_push_format(rail, "%s", device);
+        is_used |= rails_obstacle(&hub->nodes[rank], device) == NULL;
+    }
+    if (is_used)
+        cJSON_AddItemToArray(rails, rail);
+    else
+        cJSON_Delete(rail);
+}
+
+/* If all ranks have equally many, the first of each is on one rail, and so on. Else names decide.
+ */
+cJSON *rails_find(const struct hub *hub, struct error *err)
+{
+    cJSON *lists = cJSON_CreateArray();
+    cJSON *names = cJSON_CreateArray();
+    cJSON *rails = cJSON_CreateArray();
+    const cJSON *name = NULL;
+    int count = -1;
+    bool alike = true;
+    for (uint32_t rank = 0; rank < hub->size; rank++) {
+        cJSON *list = devices_of(&hub->nodes[rank]);
+        cJSON_AddItemToArray(lists, list);
+        if (hub->seats[rank].state != SEAT_TAKEN)
+            continue;
+        alike &= count < 0 || count == cJSON_GetArraySize(list);
+        count = cJSON_GetArraySize(list);
+        cJSON_ArrayForEach (name, list)
+            json_push_unique(names, name->valuestring);
+    }
+    for (int index = 0; alike && index < count; index++)
+        add_rail(rails, hub, lists, index, NULL);
+    for (name = names->child; !alike && name != NULL; name = name->next)
+        add_rail(rails, hub, lists, 0, name->valuestring);
+    cJSON_Delete(lists);
+    cJSON_Delete(names);
+    if (rails->child != NULL || count < 0)
+        return rails;
+    cJSON_Delete(rails);
+    error_set(err, ERROR_USAGE,
+              "--per-device: no rank has a usable device of those asked for; see 'ucxtool info'");
+    return NULL;
+}

@@ -1,0 +1,13 @@
+/* For --per-device: which network device of each rank is on which rail. */
+#ifndef SRC_MESH_RAILS_H
+#define SRC_MESH_RAILS_H
+
+#include "src/control/hub.h"
+
+/* A list of rails, each a list with a device's name for every rank. NULL if there is none. */
+cJSON *rails_find(const struct hub *hub, struct error *err);
+
+/* Why the rank cannot use that device, or NULL. */
+const char *rails_obstacle(const struct node *node, const char *device);
+
+#endif

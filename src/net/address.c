@@ -1,0 +1,206 @@
+#include "src/net/address.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
+
+int address_parse(struct address *address, const char *text, struct error *err)
+{
+    const char *host = text;
+    const char *end = strchrnul(text, ':');
+    const char *after = end;
+    if (text[0] == '[') {
+        host++;
+        end = strchrnul(host, ']');
+        after = *end == ']' ? end + 1 : "]";
+    } else if (*end == ':' && strchr(end + 1, ':') != NULL) {
+        end = after = text + strlen(text);
+    }
+    const size_t length = (size_t)(end - host);
+    uint64_t port = 0;
+    struct error ignored = {0};
+    if (length == 0 || length >= sizeof(address->host) || strcspn(host, " /[]") < length ||
+        (*after != '\0' &&
+         (*after != ':' || units_parse_count(after + 1, 1, UINT16_MAX, &port, &ignored) != 0)))
+        return fail(err, ERROR_USAGE,
+                    "'%s' is not a host; write NAME, NAME:PORT or [IPV6]:PORT, "
+                    "with a port from 1 to 65535%s",
+                    text,
+                    strstr(text, ":/") != NULL ? "; a directory goes after --ssh --peer-dir" : "");
+    snprintf(address->host, sizeof(address->host), "%.*s", (int)length, host);
+    address->port = (uint16_t)port;
+    return 0;
+}
+
+const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_SIZE])
+{
+    /* A connection that has been reset no longer tells. */
+    if (address->host[0] == '\0')
+        snprintf(text, ADDRESS_TEXT_SIZE, "an unknown address");
+    else
+        snprintf(text, ADDRESS_TEXT_SIZE, strchr(address->host, ':') != NULL ? "[%s]:%u" : "%s:%u",
+                 address->host, address->port);
+    return text;
+}
+
+/* Everything that the resolver's thread reads. */
+struct lookup {
+    struct gaicb request;
+    struct addrinfo hints;
+    struct address address;
+    char port[8];
+};
+
+/* Returns a getaddrinfo() code, which is EAI_INPROGRESS if it gave up. */
+static int look_up(struct lookup *lookup, int64_t deadline, struct error *err)
+{
+    struct gaicb *request = &lookup->request;
+    int code = getaddrinfo_a(GAI_NOWAIT, &request, 1, NULL);
+    if (code != 0)
+        return code;
+    while ((code = gai_error(request)) == EAI_INPROGRESS && clock_ns() < deadline &&
+           signals_poll(NULL, 0, clock_ns() + NS_PER_MS, err) == 0)
+        continue;
+    return code;
+}
+
+int address_resolve(const struct address *address, int64_t deadline, struct addrinfo **list,
+                    struct error *err)
+{
+    struct lookup *lookup = calloc(1, sizeof(*lookup));
+    if (lookup == NULL)
+        return fail(err, ERROR_SYSTEM, "out of memory");
+    lookup->address = *address;
+    snprintf(lookup->port, sizeof(lookup->port), "%u", address->port);
+    lookup->hints = (struct addrinfo){.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
+    lookup->request = (struct gaicb){
+        .ar_name = lookup->address.host, .ar_service = lookup->port, .ar_request = &lookup->hints};
+
+    int code = getaddrinfo(address->host, lookup->port, &lookup->hints, list);
+    if (code != 0) {
+        lookup->hints.ai_flags = 0;
+        code = look_up(lookup, deadline, err);
+        /* The resolver's thread still uses the lookup, and cannot be stopped. */
+        if (code == EAI_INPROGRESS)
+            return fail(err, ERROR_PEER, "cannot resolve %s: timed out; give an address",
+                        address->host);
+        *list = lookup->request.ar_result;
+    }
+    free(lookup);
+    if (code != 0)
+        return fail(err, ERROR_PEER, "cannot resolve %s: %s; check the name, or give an address",
+                    address->host, gai_strerror(code));
+    return 0;
+}
+
+static struct address from_sockaddr(const struct sockaddr *raw)
+{
+    static const char mapped[] = "::ffff:";
+    struct address address = {0};
+    char host[128];
+    char port[8];
+    const socklen_t length =
+        raw->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    if ((raw->sa_family != AF_INET && raw->sa_family != AF_INET6) ||
+        getnameinfo(raw, length, host, sizeof(host), port, sizeof(port),
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return address;
+    const bool is_mapped = text_starts(host, mapped) && strchr(host, '.') != NULL;
+    snprintf(address.host, sizeof(address.host), "%s", host + (is_mapped ? strlen(mapped) : 0));
+    address.port = (uint16_t)strtoul(port, NULL, 10);
+    return address;
+}
+
+struct address address_of_socket(int fd, enum side side)
+{
+    struct sockaddr_storage storage = {0};
+    socklen_t length = sizeof(storage);
+    if (side == SIDE_LOCAL)
+        getsockname(fd, (struct sockaddr *)&storage, &length);
+    else
+        getpeername(fd, (struct sockaddr *)&storage, &length);
+    return from_sockaddr((struct sockaddr *)&storage);
+}
+
+struct interface address_interface_of(const char *own)
+{
+    /* UCX 1.13 cannot use IPv6 on lo. */
+    if (own[0] == '\0' || text_starts(own, "127.") || strcmp(own, "::1") == 0)
+        return (struct interface){.name = "lo"};
+
+    struct interface interface = {.ipv6 = strchr(own, ':') != NULL};
+    struct ifaddrs *all = NULL;
+    if (getifaddrs(&all) != 0)
+        return interface;
+    for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
+        if (each->ifa_addr == NULL || strcmp(from_sockaddr(each->ifa_addr).host, own) != 0)
+            continue;
+        /* An alias, such as eth0:1, belongs to the interface before the colon. */
+        snprintf(interface.name, sizeof(interface.name), "%.*s", (int)strcspn(each->ifa_name, ":"),
+                 each->ifa_name);
+        break;
+    }
+    freeifaddrs(all);
+    return interface;
+}
+
+struct interface address_interface(int fd)
+{
+    return address_interface_of(address_of_socket(fd, SIDE_LOCAL).host);
+}
+
+static struct addrinfo *parse_numeric(const char *host)
+{
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};
+    struct addrinfo *parsed = NULL;
+    return getaddrinfo(host, "9", &hints, &parsed) == 0 ? parsed : NULL;
+}
+
+bool address_is_numeric(const char *host)
+{
+    struct addrinfo *parsed = parse_numeric(host);
+    if (parsed != NULL)
+        freeaddrinfo(parsed);
+    return parsed != NULL;
+}
+
+struct address address_toward(const char *other)
+{
+    struct address own = {0};
+    struct addrinfo *target = parse_numeric(other);
+    if (target == NULL)
+        return own;
+    const int fd = socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, target->ai_addr, target->ai_addrlen) == 0)
+        own = address_of_socket(fd, SIDE_LOCAL);
+    if (fd >= 0)
+        close(fd);
+    freeaddrinfo(target);
+    return own;
+}
+
+size_t address_list_own(struct address *list, size_t most)
+{
+    struct ifaddrs *all = NULL;
+    size_t count = 0;
+    if (getifaddrs(&all) != 0)
+        return 0;
+    for (const struct ifaddrs *each = all; each != NULL && count < most; each = each->ifa_next) {
+        if (each->ifa_addr == NULL ||
+            (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+            continue;
+        list[count] = from_sockaddr(each->ifa_addr);
+        count += list[count].host[0] != '\0' && !text_starts(list[count].host, "fe80:");
+    }
+    freeifaddrs(all);
+    return count;
+}

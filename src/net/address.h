@@ -1,0 +1,50 @@
+/* HOST arguments and socket addresses. */
+#ifndef SRC_NET_ADDRESS_H
+#define SRC_NET_ADDRESS_H
+
+#include <netdb.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/error.h"
+
+enum {
+    DEFAULT_PORT = 13370,
+    ADDRESS_TEXT_SIZE = 288,
+};
+
+struct address {
+    char host[256];
+    uint16_t port; /* 0 when the text had none */
+};
+
+/* Takes NAME, NAME:PORT, an IPv4 or IPv6 address, or [V6]:PORT. */
+int address_parse(struct address *address, const char *text, struct error *err);
+const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_SIZE]);
+
+/* Gives up at `deadline`, whatever the resolver does. Free the list with freeaddrinfo(). */
+int address_resolve(const struct address *address, int64_t deadline, struct addrinfo **list,
+                    struct error *err);
+
+/* The address of one end of a connected or bound socket. IPv4 in IPv6 is given as IPv4. */
+struct address address_of_socket(int fd, enum side side);
+
+/* The network interface that has this end's address, and what kind of address that is. */
+struct interface {
+    char name[32]; /* empty if unknown */
+    bool ipv6;
+};
+
+/* That of one of this machine's own addresses. Loopback, or none, gives "lo" and IPv4. */
+struct interface address_interface_of(const char *own);
+struct interface address_interface(int fd);
+
+/* This machine's address on its route to a numeric one, or an empty one. Nothing is sent. */
+struct address address_toward(const char *other);
+
+/* The addresses by which other machines may reach this one, with port 0. Returns how many. */
+size_t address_list_own(struct address *list, size_t most);
+
+bool address_is_numeric(const char *host);
+
+#endif

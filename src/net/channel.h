@@ -1,0 +1,43 @@
+/*
+ * Frames over a stream socket. Each is "UCXT", a 32-bit big-endian length, and that many bytes of
+ * JSON. See ucxtool-protocol(7).
+ */
+#ifndef SRC_NET_CHANNEL_H
+#define SRC_NET_CHANNEL_H
+
+#include "src/net/frame.h"
+
+enum {
+    CHANNEL_HEADER_SIZE = 8,
+    CHANNEL_STRANGER_LIMIT = 4 << 10, /* of a frame's body, until the key is proved */
+    CHANNEL_LIMIT = 4 << 20,
+};
+
+struct channel {
+    int fd;
+    int pipe_out; /* if it is two pipes and no socket: the one to write to; else 0 */
+    bool is_open;
+    size_t limit;
+    uint8_t header[CHANNEL_HEADER_SIZE];
+    char *body;
+    size_t length, received; /* of the body; of header and body together */
+};
+
+/* Takes `fd` over. */
+void channel_open(struct channel *channel, int fd, size_t limit);
+
+/* Over stdin and stdout, which it takes for itself. Stdout then leads to stderr. */
+int channel_open_stdio(struct channel *channel, struct error *err);
+
+void channel_close(struct channel *channel);
+
+/* Never blocks. Returns 1 with a frame for the caller to delete, 0 if none is whole yet, or -1. */
+int channel_read(struct channel *channel, cJSON **frame, struct error *err);
+
+/* Waits for a frame until `deadline`. Returns as channel_read() does. */
+int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, struct error *err);
+
+/* Sends `frame` and deletes it. */
+int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct error *err);
+
+#endif

@@ -1,0 +1,34 @@
+/* The secret that two ends share: any one line of text. */
+#ifndef SRC_NET_KEY_H
+#define SRC_NET_KEY_H
+
+#include <stdbool.h>
+
+#include "lib/error.h"
+
+enum {
+    KEY_LIMIT = 1024,
+    KEY_TOKEN_SIZE = 65, /* 32 bytes in hex */
+};
+
+struct key_options {
+    const char *file;
+    bool no_auth;
+};
+
+struct key {
+    char text[KEY_LIMIT + 1]; /* empty with --no-auth */
+};
+
+/* From the file given, $UCXTOOL_KEY, or the user's own key file, which is made on first use. */
+int key_load(struct key *key, const struct key_options *options, struct error *err);
+
+int key_random_token(char token[static KEY_TOKEN_SIZE], struct error *err);
+
+/* HMAC-SHA256 of `message`, in hex. */
+void key_sign(const struct key *key, const char *message, char proof[static KEY_TOKEN_SIZE]);
+
+/* Compares in constant time. */
+bool key_verifies(const struct key *key, const char *message, const char *proof);
+
+#endif

@@ -1,0 +1,178 @@
+#include "src/net/preauth.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include <xxhash.h>
+
+#include "lib/clock.h"
+#include "src/base/fd.h"
+#include "src/base/log.h"
+#include "src/net/handshake.h"
+#include "src/net/tcp.h"
+
+/* After a burst, one refusal is logged in each such time. */
+#define LOG_INTERVAL_NS NS_PER_S
+
+enum {
+    OUT_OF_DESCRIPTORS_PAUSE_MS = 20,
+    LOG_BURST = 20,
+    SPARE_DESCRIPTORS = 24,
+    /* A host with more than this share of the slots gives way first. */
+    FAIR_SHARE_DIVISOR = 8,
+};
+
+int preauth_open(struct preauth *preauth, int64_t timeout, size_t reserved, struct error *err)
+{
+    const size_t others = reserved + SPARE_DESCRIPTORS;
+    const size_t limit = fd_raise_limit(others + PREAUTH_SLOTS);
+    preauth->timeout = timeout;
+    if (limit <= others)
+        return fail(
+            err, ERROR_SYSTEM,
+            "the limit of %zu open files is too low, since %zu are needed; raise 'ulimit -n'",
+            limit, others + 1);
+    preauth->slots = MIN(PREAUTH_SLOTS, limit - others);
+    return log_never_block(err);
+}
+
+static struct pending *older(struct pending *one, struct pending *other)
+{
+    return one == NULL || other->deadline < one->deadline ? other : one;
+}
+
+/* A free slot, or else that of the pending connection who came first. A host that floods replaces
+ * its own. */
+static struct pending *pick_slot(struct preauth *preauth, bool occupied, uint64_t host)
+{
+    struct pending *oldest = NULL;
+    struct pending *oldest_of_host = NULL;
+    size_t of_host = 0;
+    for (struct pending *pending = preauth->connections;
+         pending < preauth->connections + preauth->slots; pending++) {
+        if (!pending->channel.is_open && !occupied)
+            return pending;
+        if (!pending->channel.is_open)
+            continue;
+        oldest = older(oldest, pending);
+        if (pending->host == host) {
+            oldest_of_host = older(oldest_of_host, pending);
+            of_host++;
+        }
+    }
+    return of_host > preauth->slots / FAIR_SHARE_DIVISOR ? oldest_of_host : oldest;
+}
+
+void preauth_admit(struct preauth *preauth, int listening_fd)
+{
+    const int fd = tcp_accept(listening_fd);
+    if (fd < 0 && errno != EMFILE && errno != ENFILE)
+        return;
+    const struct address address = address_of_socket(fd, SIDE_PEER);
+    const uint64_t host = XXH3_64bits(address.host, strlen(address.host));
+    struct pending *pending = pick_slot(preauth, fd < 0, host);
+    if (pending == NULL) {
+        poll(NULL, 0, OUT_OF_DESCRIPTORS_PAUSE_MS);
+        return;
+    }
+    channel_close(&pending->channel);
+    if (fd < 0)
+        return;
+    pending->host = host;
+    struct error err = {0};
+    channel_open(&pending->channel, fd, CHANNEL_STRANGER_LIMIT);
+    pending->deadline = clock_ns() + preauth->timeout;
+    if (handshake_challenge(&pending->channel, &preauth->key, pending->nonce, &err) != 0)
+        channel_close(&pending->channel);
+}
+
+static int64_t next_log_at(const struct preauth *preauth)
+{
+    return preauth->quiet_until - LOG_BURST * LOG_INTERVAL_NS;
+}
+
+static bool may_log(struct preauth *preauth)
+{
+    const int64_t now = clock_ns();
+    if (now < next_log_at(preauth))
+        return false;
+    preauth->quiet_until = MAX(preauth->quiet_until, now) + LOG_INTERVAL_NS;
+    return true;
+}
+
+static void log_unlogged(struct preauth *preauth)
+{
+    if (preauth->unlogged > 0)
+        say("refused %" PRIu64 " more connections, which are not logged one by one",
+            preauth->unlogged);
+    preauth->unlogged = 0;
+}
+
+void preauth_turn_away(struct preauth *preauth, struct channel *channel, const struct error *why)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    struct error unsent = {0};
+    const struct address address = address_of_socket(channel->fd, SIDE_PEER);
+    if (preauth->unlogged == 0 && may_log(preauth))
+        say("refused %s: %s", address_format(&address, text), why->message);
+    else
+        preauth->unlogged++;
+    channel_send(channel, frame_of_error(why), 0, &unsent);
+    channel_close(channel);
+}
+
+void preauth_watch(const struct preauth *preauth, struct pollfd *fds)
+{
+    for (size_t i = 0; i < preauth->slots; i++) {
+        const struct channel *channel = &preauth->connections[i].channel;
+        fds[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
+    }
+}
+
+bool preauth_hear(struct preauth *preauth, struct pending *pending, struct channel *proven)
+{
+    struct error err = {0};
+    cJSON *answer = NULL;
+    const int result = channel_read(&pending->channel, &answer, &err);
+    /* Port scans and health checks are not worth a line each. */
+    if (result < 0)
+        channel_close(&pending->channel);
+    if (result <= 0)
+        return false;
+    handshake_check_answer(&pending->channel, &preauth->key, pending->nonce, answer, &err);
+    cJSON_Delete(answer);
+    if (err.kind != ERROR_NONE) {
+        preauth_turn_away(preauth, &pending->channel, &err);
+        return false;
+    }
+    *proven = pending->channel;
+    pending->channel = (struct channel){0};
+    return true;
+}
+
+int64_t preauth_expire(struct preauth *preauth)
+{
+    const int64_t now = clock_ns();
+    if (preauth->unlogged > 0 && may_log(preauth))
+        log_unlogged(preauth);
+    int64_t next = preauth->unlogged > 0 ? next_log_at(preauth) : NEVER;
+    for (struct pending *pending = preauth->connections;
+         pending < preauth->connections + preauth->slots; pending++) {
+        if (pending->deadline <= now)
+            channel_close(&pending->channel);
+        if (pending->channel.is_open)
+            next = MIN(next, pending->deadline);
+    }
+    return next;
+}
+
+void preauth_close(struct preauth *preauth)
+{
+    for (size_t i = 0; i < preauth->slots; i++)
+        channel_close(&preauth->connections[i].channel);
+    log_unlogged(preauth);
+    explicit_bzero(&preauth->key, sizeof(preauth->key));
+}

@@ -1,0 +1,19 @@
+/* The sockets under the control connection. Each function returns a descriptor, or -1. */
+#ifndef SRC_NET_TCP_H
+#define SRC_NET_TCP_H
+
+#include "src/net/address.h"
+
+/* Retries until `timeout` has passed, so that a client may start before its listener. */
+int tcp_connect(const struct address *address, int64_t timeout, struct error *err);
+
+/* An empty host means every address, IPv4 and IPv6. */
+int tcp_listen(const struct address *address, struct error *err);
+
+/* Never blocks. Sets errno. */
+int tcp_accept(int listening_fd);
+
+/* The kernel's estimate, in nanoseconds; 0 if it has none. */
+int64_t tcp_round_trip(int fd);
+
+#endif

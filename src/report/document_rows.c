@@ -1,0 +1,132 @@
+/* Measurements: a table for each mode and test, and a line for a transfer. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "lib/compiler.h"
+#include "src/base/text.h"
+#include "src/report/document.h"
+#include "src/report/figure.h"
+
+struct line {
+    char text[1024];
+};
+
+static void add_hosts(struct document *document, const cJSON *report)
+{
+    cJSON *lines = document_add(document, BLOCK_LINES);
+    const cJSON *host = NULL;
+    cJSON_ArrayForEach (host, json_get(report, "hosts")) {
+        const cJSON *gpu = json_get(host, "gpu");
+        char place[256] = "";
+        if (cJSON_IsObject(gpu))
+            text_append(place, sizeof(place), ", %s at %s", json_text(gpu, "name"),
+                        json_text(gpu, "pci_address"));
+        json_push_format(lines, "%s: %s, UCX %s, CPUs %s%s", json_text(host, "role"),
+                         json_text(host, "hostname"), json_text(host, "ucx"),
+                         json_text(host, "affinity"), place);
+    }
+}
+
+static struct line heading_of(const cJSON *row)
+{
+    const int repeats = cJSON_GetArraySize(json_get(row, "repeats"));
+    struct line line = {""};
+    char *text = line.text;
+    if (figure_metric(row) == METRIC_LATENCY)
+        text_append(text, sizeof(line), "%s latency", json_text(row, "mode"));
+    else
+        text_append(text, sizeof(line), "%s bandwidth%s, window %" PRIu64, json_text(row, "mode"),
+                    json_is(row, "test", "bibw") ? " both ways" : "", json_count(row, "window"));
+    if (!json_is(row, "mem", "host") || !json_is(row, "peer_mem", "host"))
+        text_append(text, sizeof(line), ", %s and %s memory", json_text(row, "mem"),
+                    json_text(row, "peer_mem"));
+    if (json_count(row, "pairs") > 1)
+        text_append(text, sizeof(line), ", %" PRIu64 " pairs", json_count(row, "pairs"));
+    text_append(text, sizeof(line), ", %d repeat%s", repeats, repeats == 1 ? "" : "s");
+    return line;
+}
+
+static cJSON *add_table(struct document *document, const cJSON *row)
+{
+    if (figure_metric(row) == METRIC_LATENCY)
+        return document_add_table(document, "wwwwwrl", "size,p50,mean,p99,max,spread,transport");
+    if (json_is(row, "test", "bibw"))
+        return document_add_table(document, "wwwwwrl",
+                                  "size,sum,to peer,from peer,messages,spread,transport");
+    return document_add_table(document, "wwwwrl",
+                              "size,bandwidth,in bits,messages,spread,transport");
+}
+
+static void add_figures(cJSON *line, const cJSON *row)
+{
+    static const char *const latencies[] = {"p50", "mean", "p99", "max"};
+    if (figure_metric(row) == METRIC_LATENCY) {
+        for (size_t i = 0; i < COUNT_OF(latencies); i++)
+            document_add_cell(
+                line,
+                units_duration(1e3 * json_number(json_get(row, "latency_us"), latencies[i])).text);
+        return;
+    }
+    const double bandwidth = json_number(row, "bandwidth_bytes_per_s");
+    document_add_cell(line, units_rate(bandwidth).text);
+    if (!json_is(row, "test", "bibw"))
+        document_add_cell(line, units_bit_rate(bandwidth).text);
+    for (int way = 0; way < 2 && json_is(row, "test", "bibw"); way++) {
+        const cJSON *direction = cJSON_GetArrayItem(json_get(row, "directions"), way);
+        document_add_cell(line, units_rate(json_number(direction, "bandwidth_bytes_per_s")).text);
+    }
+    document_add_cell(line, units_frequency(json_number(row, "messages_per_s")).text);
+}
+
+static void add_row(cJSON *table, const cJSON *row)
+{
+    cJSON *line = document_add_row(table);
+    document_add_cell(line, units_size(json_count(row, "size_bytes")).text);
+    add_figures(line, row);
+    document_add_spread(line, row);
+    document_add_cell(line, figure_route(row).text);
+}
+
+static void add_transfer(struct document *document, const cJSON *row)
+{
+    const double rate = json_number(row, "bandwidth_bytes_per_s");
+    const uint64_t files = json_count(row, "files");
+    cJSON *lines = document_add(document, BLOCK_LINES);
+    char text[256] = "";
+    text_append(text, sizeof(text), "%s", units_bytes(json_number(row, "size_bytes")).text);
+    if (json_get(row, "files") != NULL && files != 1)
+        text_append(text, sizeof(text), " in %" PRIu64 " files", files);
+    if (json_count(row, "resumed_bytes") > 0)
+        text_append(text, sizeof(text), " (%s already there)",
+                    units_bytes(json_number(row, "resumed_bytes")).text);
+    text_append(text, sizeof(text), ", %sverified, in %s", json_flag(row, "verified") ? "" : "not ",
+                units_duration(1e9 * json_number(row, "seconds")).text);
+    if (isfinite(rate))
+        text_append(text, sizeof(text), " at %s", units_rate(rate).text);
+    json_push_format(lines, "%s, by %s over %s", text, json_text(row, "mode"),
+                     figure_route(row).text);
+    if (json_text(row, "checksum")[0] != '\0')
+        json_push_format(lines, "%s", json_text(row, "checksum"));
+}
+
+void document_rows(struct document *document, const cJSON *report)
+{
+    struct line heading = {""};
+    cJSON *table = NULL;
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, json_get(report, "results")) {
+        if (json_is(row, "test", "transfer")) {
+            add_transfer(document, row);
+            continue;
+        }
+        if (table == NULL)
+            add_hosts(document, report);
+        if (strcmp(heading.text, heading_of(row).text) != 0) {
+            heading = heading_of(row);
+            json_push_format(document_add(document, BLOCK_HEADING), "%s", heading.text);
+            table = add_table(document, row);
+        }
+        add_row(table, row);
+    }
+}

@@ -1,0 +1,212 @@
+#include "src/server/clients.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/process.h"
+#include "src/base/signals.h"
+#include "src/config/host.h"
+#include "src/control/attend.h"
+#include "src/report/report.h"
+
+#define SHUTDOWN_NS (2 * NS_PER_S)
+
+/* An attending process exits with this plus its error's kind, which no crash can be taken for. */
+enum {
+    OUTCOME_BASE = 64
+};
+
+void clients_stop(struct clients *clients)
+{
+    clients->is_stopping = true;
+    for (struct client *each = clients->client; each < clients->client + clients->count; each++) {
+        kill(each->pid, SIGTERM);
+        each->kill_at = clock_ns() + SHUTDOWN_NS;
+    }
+}
+
+void clients_publish_failure(struct clients *clients, const char *address,
+                             const struct error *failure)
+{
+    struct report report;
+    report_open_served(&report, address);
+    report_add_host(&report, host_describe("server"));
+    report_conclude(&report, failure);
+    listener_output_publish(&clients->output, report.root);
+    report_close(&report);
+}
+
+/* It returns once the listener has printed the report. */
+static void hand_over(const struct clients *clients, struct channel *listener, const cJSON *report)
+{
+    const int64_t deadline = clock_ns() + clients->options->timeout;
+    struct error ignored = {0};
+    cJSON *frame = frame_new("report");
+    cJSON *copy = json_set(frame, "report", cJSON_Duplicate(report, true));
+    /* Only its error will be printed. */
+    if (clients->options->quiet)
+        json_set_copy(copy, "results", NULL);
+    signals_defer(true);
+    bool is_waiting = channel_send(listener, frame, deadline, &ignored) == 0;
+    while (is_waiting && channel_await(listener, deadline, &frame, &ignored) > 0) {
+        is_waiting = !frame_is(frame, "reported");
+        cJSON_Delete(frame);
+    }
+}
+
+/* The report is out before the connection closes, which the client waits for. */
+static enum error_kind serve(const struct clients *clients, struct client *client,
+                             struct channel *channel)
+{
+    const struct attend_options options = {.timeout = clients->options->timeout,
+                                           .listener = &client->channel,
+                                           .service = clients->options->service};
+    struct report report;
+    struct error outcome = {0};
+    report_open_served(&report, client->address);
+    attend(channel, &options, &report, &outcome);
+    report_conclude(&report, &outcome);
+    hand_over(clients, &client->channel, report.root);
+    channel_close(channel);
+    report_close(&report);
+    return outcome.kind;
+}
+
+int clients_add(struct clients *clients, struct channel *channel, void (*drop_rest)(void *),
+                void *context, struct error *err)
+{
+    if (clients->count >= clients->options->max_clients)
+        return fail(
+            err, ERROR_REFUSED,
+            "the listener is full: it serves %zu at a time (--max-clients); try again later",
+            clients->options->max_clients);
+    struct client *client = &clients->client[clients->count];
+    const struct address address = address_of_socket(channel->fd, SIDE_PEER);
+    *client = (struct client){.kill_at = NEVER};
+    address_format(&address, client->address);
+    int fd = -1;
+    client->pid = process_fork(&fd, err);
+    if (client->pid < 0)
+        return -1;
+    channel_open(&client->channel, fd, 2 * ATTEND_MAX_ROW_BYTES);
+    if (client->pid == 0) {
+        listener_output_redirect(&clients->output);
+        drop_rest(context);
+        for (size_t i = 0; i < clients->count; i++)
+            channel_close(&clients->client[i].channel);
+        _exit(OUTCOME_BASE + (int)serve(clients, client, channel));
+    }
+    channel_close(channel);
+    clients->count++;
+    return 0;
+}
+
+static void tell(struct client *client, const char *type)
+{
+    if (client->channel.is_open)
+        channel_send(&client->channel, frame_new(type), 0, &(struct error){0});
+}
+
+/* Lets the client with the lowest ticket go, unless it already has. */
+static void advance_queue(struct clients *clients)
+{
+    struct client *first = NULL;
+    for (struct client *each = clients->client; each < clients->client + clients->count; each++)
+        if (each->ticket != 0 && (first == NULL || each->ticket < first->ticket))
+            first = each;
+    if (first != NULL && !first->measuring) {
+        first->measuring = true;
+        tell(first, "go");
+    }
+}
+
+static void take_frame(struct clients *clients, struct client *client, const cJSON *frame)
+{
+    if (frame_is(frame, "committing")) {
+        client->is_committing = true;
+    } else if (frame_is(frame, "report")) {
+        client->has_reported = true;
+        listener_output_publish(&clients->output, json_get(frame, "report"));
+        tell(client, "reported");
+    } else {
+        client->ticket = frame_is(frame, "want_turn") ? ++clients->last_ticket : 0;
+        advance_queue(clients);
+        if (client->ticket != 0 && !client->measuring)
+            tell(client, "wait");
+    }
+}
+
+void clients_hear(struct clients *clients, size_t index)
+{
+    struct client *client = &clients->client[index];
+    struct error closed = {0};
+    cJSON *frame = NULL;
+    /* What it has written to stderr comes before its report. */
+    listener_output_forward(&clients->output);
+    while (client->channel.is_open && channel_read(&client->channel, &frame, &closed) > 0) {
+        take_frame(clients, client, frame);
+        cJSON_Delete(frame);
+    }
+    if (closed.kind != ERROR_NONE)
+        channel_close(&client->channel);
+}
+
+static void remove_client(struct clients *clients, struct client *client, int wait_status)
+{
+    const int outcome = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) - OUTCOME_BASE : -1;
+    const bool has_outcome = outcome >= 0 && outcome < ERROR_INTERRUPTED;
+    clients_hear(clients, (size_t)(client - clients->client));
+    clients->last_outcome = has_outcome ? (enum error_kind)outcome : ERROR_SYSTEM;
+    if (!client->has_reported) {
+        char how[96];
+        struct error failure = {0};
+        error_set(&failure, ERROR_SYSTEM, "the process that served it %s",
+                  process_describe_end(wait_status, how, sizeof(how)));
+        if (client->is_committing)
+            error_append(&failure, "; it was putting the files in place, so some may be old and "
+                                   "some new; to finish, send them again with --resume");
+        clients_publish_failure(clients, client->address, &failure);
+    }
+    channel_close(&client->channel);
+    *client = clients->client[--clients->count];
+    advance_queue(clients);
+}
+
+void clients_reap(struct clients *clients)
+{
+    int status = 0;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        struct client *client = clients->client;
+        while (client < clients->client + clients->count && client->pid != pid)
+            client++;
+        if (client == clients->client + clients->count)
+            continue;
+        if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
+            remove_client(clients, client, status);
+        else if (WIFSTOPPED(status))
+            client->kill_at = MIN(client->kill_at, clock_ns() + clients->options->timeout);
+        else if (!clients->is_stopping)
+            client->kill_at = NEVER;
+    }
+}
+
+int64_t clients_expire(struct clients *clients)
+{
+    const int64_t now = clock_ns();
+    int64_t next = NEVER;
+    for (size_t i = 0; i < clients->count; i++) {
+        struct client *client = &clients->client[i];
+        if (client->kill_at <= now) {
+            clients_hear(clients, i);
+            kill(client->pid, client->is_committing ? SIGCONT : SIGKILL);
+            client->kill_at = NEVER;
+        }
+        next = MIN(next, client->kill_at);
+    }
+    return next;
+}

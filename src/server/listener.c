@@ -1,0 +1,213 @@
+#include "src/server/listener.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/cpus.h"
+#include "src/base/file.h"
+#include "src/base/log.h"
+#include "src/base/signals.h"
+#include "src/config/settings.h"
+#include "src/control/session.h"
+#include "src/net/preauth.h"
+#include "src/net/tcp.h"
+#include "src/server/clients.h"
+
+#define LAST_MOMENT_NS NS_PER_S
+
+enum {
+    WATCH_SOCKET,
+    WATCH_CHILDREN,
+    WATCH_STDERR,
+    WATCH_FIXED,
+};
+
+struct listener {
+    const struct listener_options *options;
+    int socket_fd, children_fd;
+    struct preauth preauth;
+    struct clients clients;
+    struct pollfd watched[WATCH_FIXED + PREAUTH_SLOTS + LISTENER_MAX_CLIENTS];
+};
+
+static int open_preauth(struct listener *listener, struct error *err)
+{
+    const struct listener_options *options = listener->options;
+    if (preauth_open(&listener->preauth, options->timeout,
+                     options->max_clients + options->service->region_count, err) == 0)
+        return 0;
+    error_append(err, " or lower --max-clients");
+    return -1;
+}
+
+static int watch_children(struct listener *listener, struct error *err)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    listener->children_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    return listener->children_fd < 0 ? fail(err, ERROR_SYSTEM, "cannot watch processes: %m") : 0;
+}
+
+/* A device or a setting that cannot work is refused now, and not at every client. */
+static int check_settings(const struct listener_options *options, struct error *err)
+{
+    if (cJSON_GetArraySize(options->settings) == 0)
+        return 0;
+    const struct session_options alone = {
+        .peer = PEER_NONE, .timeout = options->timeout, .settings = options->settings};
+    struct report report;
+    struct session session;
+    report_open(&report, "listen");
+    const int result = session_open(&session, &alone, &report, false, err);
+    /* The devices now name each port of an adapter, as UCX 1.13 needs. */
+    settings_export(session.node[SIDE_LOCAL].settings);
+    session_close(&session, err);
+    report_flush_warnings(&report);
+    report_close(&report);
+    return result;
+}
+
+static int announce(const struct listener_options *options, int socket_fd, struct error *err)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    const struct address bound = address_of_socket(socket_fd, SIDE_LOCAL);
+    if (options->key.no_auth)
+        say("warning: with --no-auth, anyone who can reach this port can act as this user");
+    snprintf(text, sizeof(text), "%u", bound.port);
+    if (options->port_file != NULL && file_replace(options->port_file, text, err) != 0)
+        return -1;
+    if (!options->quiet)
+        say("listening on %s", address_format(&bound, text));
+    return 0;
+}
+
+int listener_open(const struct listener_options *options, struct key *key, struct error *err)
+{
+    settings_export(options->settings);
+    if ((options->cpus != NULL && cpus_pin(options->cpus, 0, 1, err) != 0) ||
+        check_settings(options, err) != 0 || key_load(key, &options->key, err) != 0)
+        return -1;
+    const int fd = tcp_listen(&options->address, err);
+    if (fd < 0 || announce(options, fd, err) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static void stop_accepting(void *context)
+{
+    struct listener *listener = context;
+    if (listener->socket_fd >= 0)
+        close(listener->socket_fd);
+    listener->socket_fd = -1;
+    preauth_close(&listener->preauth);
+}
+
+/* The count of refusals is the listener's to log, and not its child's. */
+static void forget_preauth(void *context)
+{
+    struct listener *listener = context;
+    listener->preauth.unlogged = 0;
+    stop_accepting(listener);
+}
+
+static void read_pending(struct listener *listener, struct pending *pending)
+{
+    struct channel proven;
+    struct error refusal = {0};
+    if (!preauth_hear(&listener->preauth, pending, &proven))
+        return;
+    if (clients_add(&listener->clients, &proven, forget_preauth, listener, &refusal) != 0)
+        preauth_turn_away(&listener->preauth, &proven, &refusal);
+    else if (listener->options->once)
+        stop_accepting(listener);
+}
+
+static int serve_events(struct listener *listener, struct error *err)
+{
+    struct preauth *preauth = &listener->preauth;
+    struct clients *clients = &listener->clients;
+    const int64_t pending_deadline = preauth_expire(preauth);
+    const int64_t client_deadline = clients_expire(clients);
+    struct pollfd *connections = listener->watched + WATCH_FIXED;
+    struct pollfd *children = connections + preauth->slots;
+    listener->watched[WATCH_SOCKET] = (struct pollfd){listener->socket_fd, POLLIN, 0};
+    listener->watched[WATCH_CHILDREN] = (struct pollfd){listener->children_fd, POLLIN, 0};
+    listener->watched[WATCH_STDERR] =
+        (struct pollfd){clients->output.children_stderr[0], POLLIN, 0};
+    preauth_watch(preauth, connections);
+    const size_t child_count = clients->count;
+    for (size_t i = 0; i < child_count; i++) {
+        const struct channel *channel = &clients->client[i].channel;
+        children[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
+    }
+    if (signals_poll(listener->watched, WATCH_FIXED + preauth->slots + child_count,
+                     MIN(pending_deadline, client_deadline), err) < 0)
+        return -1;
+
+    if (listener->watched[WATCH_STDERR].revents != 0)
+        listener_output_forward(&clients->output);
+    for (size_t i = 0; i < child_count; i++)
+        if (children[i].revents != 0)
+            clients_hear(clients, i);
+    struct signalfd_siginfo ignored;
+    if (listener->watched[WATCH_CHILDREN].revents != 0 &&
+        read(listener->children_fd, &ignored, sizeof(ignored)) > 0)
+        clients_reap(clients);
+    for (size_t i = 0; i < preauth->slots; i++)
+        if (connections[i].revents != 0 && preauth->connections[i].channel.is_open)
+            read_pending(listener, &preauth->connections[i]);
+    if (listener->watched[WATCH_SOCKET].revents != 0 && listener->socket_fd >= 0)
+        preauth_admit(preauth, listener->socket_fd);
+    return 0;
+}
+
+/* More signals change nothing now, since a merge must not be cut short. */
+static void shut_down(struct listener *listener)
+{
+    struct error ignored = {0};
+    stop_accepting(listener);
+    clients_stop(&listener->clients);
+    signals_defer(true);
+    while (listener->clients.count > 0 && serve_events(listener, &ignored) == 0)
+        continue;
+    signals_defer(false);
+}
+
+int listener_run(const struct listener_options *options, struct error *err)
+{
+    static struct listener listener;
+    listener.options = listener.clients.options = options;
+    listener.socket_fd = listener.children_fd = -1;
+
+    if (listener_output_open(&listener.clients.output, options->quiet, err) == 0 &&
+        open_preauth(&listener, err) == 0 && service_open(options->service, err) == 0 &&
+        watch_children(&listener, err) == 0 &&
+        (listener.socket_fd = listener_open(options, &listener.preauth.key, err)) >= 0) {
+        while ((listener.socket_fd >= 0 || listener.clients.count > 0) &&
+               serve_events(&listener, err) == 0)
+            continue;
+        if (signals_asked_to_stop())
+            *err = (struct error){0};
+        else if (options->once && listener.clients.last_outcome != ERROR_NONE)
+            error_set(err, listener.clients.last_outcome,
+                      "the one session of --once failed, as told above");
+    } else {
+        clients_publish_failure(&listener.clients, NULL, err);
+    }
+
+    shut_down(&listener);
+    const bool is_signalled = signals_check(&(struct error){0}) != 0;
+    listener_output_close(&listener.clients.output,
+                          is_signalled ? LAST_MOMENT_NS : options->timeout);
+    service_close(options->service);
+    if (listener.children_fd >= 0)
+        close(listener.children_fd);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

@@ -1,0 +1,34 @@
+/* The listener: it accepts clients, gives each a process, and lets one measure at a time. */
+#ifndef SRC_SERVER_LISTENER_H
+#define SRC_SERVER_LISTENER_H
+
+#include "src/base/json.h"
+#include "src/control/service.h"
+#include "src/net/address.h"
+#include "src/net/key.h"
+
+enum {
+    DEFAULT_MAX_CLIENTS = 64,
+    LISTENER_MAX_CLIENTS = 4096,
+};
+
+struct listener_options {
+    struct address address;
+    const char *port_file;
+    struct key_options key;
+    cJSON *settings;  /* of UCX, for every client that does not choose otherwise */
+    const char *cpus; /* or NULL */
+    int64_t timeout;
+    size_t max_clients;
+    struct service *service; /* of `listen` */
+    bool once;
+    bool quiet;
+};
+
+/* Applies the settings, loads the key and announces the port. Returns the socket, or -1. */
+int listener_open(const struct listener_options *options, struct key *key, struct error *err);
+
+/* Returns 0 on SIGINT or SIGTERM. With `once`, the error is that of the one session. */
+int listener_run(const struct listener_options *options, struct error *err);
+
+#endif

@@ -1,0 +1,250 @@
+#include "src/transfer/copy_loop.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/clock.h"
+
+/* With chunks in flight the nap is short, because not every event wakes a sleeper. */
+#define BUSY_NAP_NS (10 * NS_PER_MS)
+#define IDLE_NAP_NS (100 * NS_PER_MS)
+
+/*
+ * Waking a sleeper costs its peer too, so a wait starts by polling until this long after the last
+ * chunk: about the time that a large one takes, or an answer to a small one.
+ */
+#define BULK_LINGER_NS (500 * NS_PER_US)
+#define SMALL_LINGER_NS (50 * NS_PER_US)
+#define BULK ((size_t)64 << 10)
+
+/* What a chunk's header says for the copy loop. */
+struct label {
+    uint64_t boundary;
+    uint64_t total;       /* of the run, with this chunk */
+    struct digest digest; /* of the same, at a boundary */
+};
+
+_Static_assert(sizeof(struct label) == CHUNK_RING_LABEL_SIZE,
+               "a label fills its place in a notice");
+
+struct run {
+    struct copy_loop *loop;
+    const struct source *source;
+    const struct sink *sink;
+    struct checksum sent, received;
+    int64_t sent_at[CHUNK_RING_MAX_WINDOW]; /* 0 for an empty chunk */
+    uint64_t timed;                         /* chunks whose credit has been seen */
+    bool held_up;
+    bool inspected; /* the chunk at hand */
+    size_t taken;   /* of the same */
+    int64_t keepalive_at, linger_until;
+};
+
+void copy_loop_wait_for(struct copy_loop *loop, int fd, short events)
+{
+    if (loop->wait_count < COPY_LOOP_MAX_WAITS)
+        loop->waits[loop->wait_count++] = (struct pollfd){.fd = fd, .events = events};
+}
+
+void copy_loop_count(struct copy_loop *loop, uint64_t bytes)
+{
+    if (loop->is_payload)
+        atomic_fetch_add_explicit(&loop->shm->bytes, bytes, memory_order_relaxed);
+}
+
+static void set_busy(struct copy_loop *loop, bool busy)
+{
+    atomic_store_explicit(&loop->shm->busy_until, busy ? NEVER : 0, memory_order_relaxed);
+}
+
+static void time_credits(struct run *run)
+{
+    struct copy_loop *loop = run->loop;
+    for (; run->timed < loop->ring.credited; run->timed++) {
+        const int64_t since = run->sent_at[run->timed % loop->ring.options.window];
+        if (since != 0 && !loop->times_messages)
+            histogram_add(&loop->latency_ns, (uint64_t)(clock_ns() - since));
+    }
+}
+
+static void linger_after(struct run *run, size_t length)
+{
+    const int64_t until = clock_ns() + (length >= BULK ? BULK_LINGER_NS : SMALL_LINGER_NS);
+    run->linger_until = MAX(run->linger_until, until);
+}
+
+static void add_chunk(struct totals *totals, struct checksum *checksum, const uint8_t *data,
+                      size_t length, enum boundary boundary)
+{
+    checksum_add(checksum, data, length);
+    totals->bytes += length;
+    if (boundary != BOUNDARY_NONE)
+        totals->digest = checksum_digest(checksum);
+}
+
+/* These two return 1 if they got on. */
+static int send_some(struct run *run, struct error *err)
+{
+    struct copy_loop *loop = run->loop;
+    struct chunk_ring *ring = &loop->ring;
+    struct chunk *chunk = loop->sent.ended ? NULL : chunk_ring_free_chunk(ring, 0);
+    if (chunk == NULL) {
+        run->held_up = true;
+        return 0;
+    }
+    struct load load = {.data = gpu_staging_workspace(&loop->staging, chunk),
+                        .room = ring->options.chunk_size,
+                        .was_held_up = run->held_up};
+    run->held_up = false;
+    set_busy(loop, true);
+    const int result = run->source->fill(run->source->self, loop, &load, err);
+    set_busy(loop, false);
+    if (result != 0 || (load.length == 0 && load.boundary == BOUNDARY_NONE))
+        return result;
+
+    add_chunk(&loop->sent, &run->sent, load.data, load.length, load.boundary);
+    const struct label label = {load.boundary, loop->sent.bytes, loop->sent.digest};
+    memcpy(chunk->header.label, &label, sizeof(label));
+    chunk->header.length = load.length;
+    if (gpu_staging_load(&loop->staging, chunk, load.resident, err) != 0)
+        return -1;
+    loop->sent.messages += load.length > 0;
+    loop->sent.ended = load.boundary == BOUNDARY_END;
+    copy_loop_count(loop, load.length);
+    run->sent_at[ring->sent_count % ring->options.window] = load.length > 0 ? clock_ns() : 0;
+    atomic_store_explicit(&loop->shm->is_idle, false, memory_order_relaxed);
+    chunk_ring_send(ring);
+    linger_after(run, load.length);
+    return 1;
+}
+
+static int inspect(struct run *run, const struct chunk *chunk, const struct label *label,
+                   struct error *err)
+{
+    struct totals *totals = &run->loop->received;
+    if (label->boundary > BOUNDARY_END)
+        return fail(err, ERROR_INTEGRITY, "a chunk arrived with a damaged header");
+    if (gpu_staging_unload(&run->loop->staging, chunk, &run->loop->delivery, err) != 0)
+        return -1;
+    add_chunk(totals, &run->received, run->loop->delivery.host, chunk->header.length,
+              (enum boundary)label->boundary);
+    if (totals->bytes != label->total)
+        return fail(err, ERROR_INTEGRITY, "%" PRIu64 " bytes were sent, but %" PRIu64 " arrived",
+                    label->total, totals->bytes);
+    if (label->boundary != BOUNDARY_NONE && !digest_equals(totals->digest, label->digest))
+        return fail(err, ERROR_INTEGRITY,
+                    "the data that arrived differs from what was sent: the checksum of %" PRIu64
+                    " bytes is xxh128:%s, not xxh128:%s",
+                    totals->bytes, digest_format(totals->digest).text,
+                    digest_format(label->digest).text);
+    return 0;
+}
+
+/* Returns 1 when the sink has all of the chunk. */
+static int deliver(struct run *run, const struct chunk *chunk, enum boundary boundary,
+                   struct error *err)
+{
+    const struct sink *sink = run->sink;
+    run->loop->boundary_ahead = boundary;
+    while (run->taken < chunk->header.length) {
+        const ssize_t count =
+            sink->take(sink->self, run->loop, run->loop->delivery.host + run->taken,
+                       chunk->header.length - run->taken, err);
+        if (count <= 0)
+            return (int)count;
+        run->taken += (size_t)count;
+    }
+    return boundary == BOUNDARY_NONE ? 1 : sink->reach(sink->self, run->loop, boundary, err);
+}
+
+static int64_t keepalive_interval(const struct copy_loop *loop)
+{
+    return MIN(IDLE_NAP_NS, loop->shm->job.timeout / 8);
+}
+
+static int receive_some(struct run *run, struct error *err)
+{
+    struct copy_loop *loop = run->loop;
+    const struct chunk *chunk = loop->received.ended ? NULL : chunk_ring_arrived(&loop->ring, 0);
+    if (chunk == NULL)
+        return 0;
+    struct label label;
+    memcpy(&label, chunk->header.label, sizeof(label));
+    if (!run->inspected && inspect(run, chunk, &label, err) != 0)
+        return -1;
+    run->inspected = true;
+    set_busy(loop, true);
+    const int result = deliver(run, chunk, (enum boundary)label.boundary, err);
+    set_busy(loop, false);
+    /* A slow reader is told from a stall by traffic on the very link that could have stalled. */
+    if (result == 0 && clock_ns() >= run->keepalive_at) {
+        run->keepalive_at = clock_ns() + keepalive_interval(loop);
+        chunk_ring_keepalive(&loop->ring);
+    }
+    if (result <= 0)
+        return result;
+
+    loop->received.messages += chunk->header.length > 0;
+    loop->received.ended = label.boundary == BOUNDARY_END;
+    if (!loop->times_messages)
+        copy_loop_count(loop, chunk->header.length);
+    run->inspected = false;
+    run->taken = 0;
+    linger_after(run, chunk->header.length);
+    chunk_ring_release(&loop->ring);
+    return 1;
+}
+
+static bool is_over(struct copy_loop *loop)
+{
+    const bool cut_short = loop->final_error.kind != ERROR_NONE;
+    return loop->sent.ended && chunk_ring_is_all_credited(&loop->ring) &&
+           (loop->received.ended || cut_short) && chunk_ring_owes_no_credit(&loop->ring);
+}
+
+static int turn(struct run *run, struct error *err)
+{
+    struct copy_loop *loop = run->loop;
+    struct chunk_ring *ring = &loop->ring;
+    const bool advanced = chunk_ring_advance(ring);
+    time_credits(run);
+    /* Only a sender can tell that something is overdue. */
+    atomic_store_explicit(&loop->shm->is_idle, chunk_ring_is_all_credited(ring),
+                          memory_order_relaxed);
+    loop->wait_count = 0;
+    const int received = receive_some(run, err);
+    const int sent = received < 0 ? -1 : send_some(run, err);
+    if (sent < 0)
+        return -1;
+    if (received > 0 || sent > 0) {
+        worker_note_progress(ring->worker);
+    } else if (!advanced && !is_over(loop)) {
+        const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
+                           (ring->noticed == 0 || run->inspected);
+        worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),
+                     MIN(quiet ? IDLE_NAP_NS : BUSY_NAP_NS, keepalive_interval(loop)));
+    }
+    return worker_check(ring->worker, ring->options.mode->name, err);
+}
+
+int copy_loop_run(struct copy_loop *loop, const struct source *source, const struct sink *sink,
+                  struct error *err)
+{
+    struct run run = {.loop = loop, .source = source, .sink = sink, .timed = loop->ring.sent_count};
+    loop->sent = (struct totals){.ended = source == NULL};
+    loop->received = (struct totals){.ended = sink == NULL};
+    histogram_reset(&loop->latency_ns);
+    set_busy(loop, false);
+    int result = checksum_open(&run.sent, err) != 0 ? -1 : checksum_open(&run.received, err);
+    while (result == 0 && !is_over(loop))
+        result = turn(&run, err);
+    time_credits(&run);
+    checksum_close(&run.sent);
+    checksum_close(&run.received);
+    /* What follows in an order is work on files. */
+    set_busy(loop, true);
+    if (result == 0 && loop->final_error.kind != ERROR_NONE)
+        return fail(err, loop->final_error.kind, "%s", loop->final_error.message);
+    return result;
+}

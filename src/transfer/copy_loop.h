@@ -1,0 +1,88 @@
+/*
+ * Runs a source and a sink over a chunk ring, both at once, and holds each way to its length and
+ * checksum. Every transfer command is a choice of the two.
+ */
+#ifndef SRC_TRANSFER_COPY_LOOP_H
+#define SRC_TRANSFER_COPY_LOOP_H
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include "lib/histogram.h"
+#include "lib/p2p/gpu_staging.h"
+#include "src/fs/checksum.h"
+#include "src/runner/runner.h"
+
+enum {
+    COPY_LOOP_MAX_WAITS = 4
+};
+
+/* What follows a chunk. All data up to a boundary is checked before the sink hears of it. */
+enum boundary {
+    BOUNDARY_NONE,
+    BOUNDARY_MESSAGE,
+    BOUNDARY_END,
+};
+
+struct load {
+    uint8_t *data;
+    size_t room, length;
+    enum boundary boundary;
+    const void *resident; /* a source sets it if the GPU already has the same bytes */
+    bool was_held_up;     /* the window has been full since the last call */
+};
+
+struct copy_loop;
+
+/*
+ * A call that cannot go on names what it needs with copy_loop_wait_for(), and returns. One that
+ * blocks, as on a disk, is no stall, but holds the other way up.
+ */
+struct source {
+    /* Adds to `load`, which is shipped unless it stays empty and has no boundary. */
+    int (*fill)(void *self, struct copy_loop *loop, struct load *load, struct error *err);
+    void *self;
+};
+
+struct sink {
+    /* Returns how many of the bytes it has used, or -1. */
+    ssize_t (*take)(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
+                    struct error *err);
+    /* Returns 1 when it has dealt with the boundary, 0 to be asked again, or -1. */
+    int (*reach)(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err);
+    void *self;
+};
+
+struct totals {
+    uint64_t bytes, messages;
+    struct digest digest; /* at the last boundary */
+    bool ended;
+};
+
+struct copy_loop {
+    struct chunk_ring ring;
+    struct gpu_staging staging;
+    struct delivery delivery; /* of the chunk that the sink is offered */
+    struct runner_shm *shm;
+    bool is_payload; /* and so counts as progress */
+    /* Of the last run. A source that times whole messages itself sets `times_messages`. */
+    struct totals sent, received;
+    struct histogram latency_ns;
+    bool times_messages;
+    /* A source sets this as it ends, to fail the run once the peer has all that went before. */
+    struct error final_error;
+    enum boundary boundary_ahead; /* after the bytes that the sink is offered */
+    size_t wait_count;
+    struct pollfd waits[COPY_LOOP_MAX_WAITS + 1];
+};
+
+/* Either may be NULL. Returns 0 once the peer's sink has confirmed the end, and ours has. */
+int copy_loop_run(struct copy_loop *loop, const struct source *source, const struct sink *sink,
+                  struct error *err);
+
+void copy_loop_wait_for(struct copy_loop *loop, int fd, short events);
+
+/* Counts payload as done, for the progress line. The copy loop counts what crosses it. */
+void copy_loop_count(struct copy_loop *loop, uint64_t bytes);
+
+#endif

@@ -1,0 +1,30 @@
+/* Reads a descriptor to its end, without ever waiting for a writer. */
+#ifndef SRC_TRANSFER_READER_H
+#define SRC_TRANSFER_READER_H
+
+#include <sys/stat.h>
+
+#include "src/transfer/copy_loop.h"
+
+struct reader {
+    int fd;
+    const char *label;
+    struct stat opened;
+    bool is_file; /* with a size and a time that tell of a change */
+    bool ended;
+};
+
+/* Waits for the writer of a FIFO that was opened with O_PATH. */
+int reader_open(struct reader *reader, int fd, const char *label, struct error *err);
+
+/* Reads what is there, up to `room` bytes, and returns the count. Sets `ended` after the last. */
+ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data, size_t room,
+                    struct error *err);
+
+struct source reader_source(struct reader *reader);
+
+/* Whether the file still has this size and modification time. */
+bool reader_is_unchanged(int fd, uint64_t size, struct timespec modified);
+int reader_fail_changed(const char *label, struct error *err);
+
+#endif

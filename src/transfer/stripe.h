@@ -1,0 +1,43 @@
+/* A runner's part in a transfer: one connection, and its share of the job. */
+#ifndef SRC_TRANSFER_STRIPE_H
+#define SRC_TRANSFER_STRIPE_H
+
+#include <stdio.h>
+
+#include "src/base/json.h"
+#include "src/transfer/copy_loop.h"
+
+/* The thread that takes the digests of split files. */
+struct digester {
+    const struct job *job;
+    ssize_t count;
+    struct digest last;
+    struct error err;
+};
+
+struct stripe {
+    const struct job *job;
+    size_t index;
+    struct memory memory;
+    struct worker worker;
+    struct endpoint endpoint;
+    struct copy_loop loop;
+    size_t next_step;
+    FILE *inventory;     /* when resuming; see resume.h */
+    uint64_t kept;       /* bytes that the receiver already had */
+    uint64_t flag_bytes; /* sent to say which */
+    /* Of the job's one file, when that is not the same as all that crossed. */
+    bool has_file_digest;
+    struct digest file_digest;
+    struct digester digester;
+};
+
+void stripe_init(struct stripe *stripe, struct runner_shm *shm);
+
+/* The worker that must keep going between orders, or NULL. */
+struct worker *stripe_worker(struct stripe *stripe);
+
+int stripe_carry_out(struct stripe *stripe, const cJSON *order, cJSON *reply, struct error *err);
+void stripe_close(struct stripe *stripe);
+
+#endif
