@@ -25,8 +25,8 @@ static int check(const struct gpu *gpu, unsigned code, const char *activity, str
     if (code == 0)
         return 0;
     const char *cause = gpu->runtime->explain(gpu->table, code);
-    return fail(err, ERROR_SYSTEM, "%s cannot %s on this end: %s (error %u)", gpu->runtime->title,
-                activity, cause == NULL ? "unknown cause" : cause, code);
+    return fail(err, ERROR_SYSTEM, "%s cannot %s on " THIS_END ": %s (error %u)",
+                gpu->runtime->title, activity, cause == NULL ? "unknown cause" : cause, code);
 }
 
 static int bind_calls(struct gpu *gpu, struct error *err)
@@ -37,8 +37,8 @@ static int bind_calls(struct gpu *gpu, struct error *err)
         library = dlopen(*name, RTLD_NOW);
         if (library == NULL && name == runtime->libraries)
             error_set(err, ERROR_SYSTEM,
-                      "there is no %s driver on this end: %s; see ucxtool-gpu(7)", runtime->title,
-                      dlerror());
+                      "there is no %s driver on " THIS_END ": %s; see ucxtool-gpu(7)",
+                      runtime->title, dlerror());
     }
     if (library == NULL)
         return -1;
@@ -46,7 +46,7 @@ static int bind_calls(struct gpu *gpu, struct error *err)
     for (size_t i = 0; i < runtime->symbol_count; i++) {
         const void *address = dlsym(library, runtime->symbols[i].name);
         if (address == NULL)
-            return fail(err, ERROR_SYSTEM, "the %s driver on this end is too old: it has no %s",
+            return fail(err, ERROR_SYSTEM, "the %s driver on " THIS_END " is too old: it has no %s",
                         runtime->title, runtime->symbols[i].name);
         memcpy((char *)gpu->table + runtime->symbols[i].offset, &address, sizeof(address));
     }
@@ -103,7 +103,7 @@ int gpu_attach(struct gpu *gpu, uint32_t device, struct error *err)
     const struct gpu_runtime *runtime = gpu->runtime;
     if (device >= gpu->count)
         return fail(err, ERROR_SYSTEM,
-                    "there is no %s device %u on this end, which has %u, numbered from 0",
+                    "there is no %s device %u on " THIS_END ", which has %u, numbered from 0",
                     runtime->title, device, gpu->count);
     gpu->device = device;
     unsigned code = runtime->attach(gpu->table, (int)device);
@@ -122,7 +122,8 @@ int gpu_allocate(struct gpu *gpu, size_t length, bool managed, void **data, stru
     if (code != RUNTIME_OUT_OF_MEMORY || gpu->runtime->free_bytes(gpu->table, &free_bytes) != 0)
         return check(gpu, code, "allocate memory", err);
     return fail(err, ERROR_SYSTEM,
-                "out of GPU memory on this end: %zu MiB more is needed, and %s device %u has %zu "
+                "out of GPU memory on " THIS_END
+                ": %zu MiB more is needed, and %s device %u has %zu "
                 "MiB free",
                 ((length - 1) >> 20) + 1, gpu->runtime->title, gpu->device, free_bytes >> 20);
 }

@@ -36,7 +36,7 @@ int buffer_open(struct buffer *buffer, struct worker *worker, const struct memor
         return 0;
     if (!worker_knows(worker, params.memory_type))
         return fail(err, ERROR_SYSTEM,
-                    "with these settings, UCX on this end cannot use %s memory; give --staged",
+                    "with these settings, UCX on " THIS_END " cannot use %s memory; give --staged",
                     memory_type_name(memory->choice.type));
 
     ucp_mem_attr_t attributes = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};

@@ -51,7 +51,7 @@ int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endp
 {
     *remote = (struct remote_buffer){.address = address};
     if (key.length < sizeof(remote->domains))
-        return fail(err, ERROR_PEER, "the peer's remote key is cut short");
+        return fail(err, ERROR_PEER, THE_PEER "'s remote key is cut short");
     /* A packed key starts with its map of memory domains. No call returns it. */
     memcpy(&remote->domains, key.bytes, sizeof(remote->domains));
 
@@ -59,8 +59,9 @@ int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endp
     if (status == UCS_OK)
         return 0;
     remote->key = NULL;
-    return fail(err, ERROR_SYSTEM, "using the peer's remote key" WORKER_FAILED "%s",
-                ucs_status_string(status));
+    return fail_because(err, ERROR_SYSTEM, CAUSE_UCX,
+                        "using " THE_PEER "'s remote key" WORKER_FAILED "%s",
+                        ucs_status_string(status));
 }
 
 void remote_buffer_close(struct remote_buffer *remote)

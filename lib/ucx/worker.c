@@ -32,10 +32,10 @@ static int open_context(struct worker *worker, uint64_t features, struct error *
         return 0;
     worker->context = NULL;
     if (status == UCS_ERR_INVALID_PARAM || status == UCS_ERR_NO_DEVICE)
-        return fail(
-            err, ERROR_USAGE,
-            "UCX cannot start with these settings: %s; 'ucxtool info' lists what this end has",
-            ucs_status_string(status));
+        return fail(err, ERROR_USAGE,
+                    "UCX cannot start with these settings: %s; 'ucxtool info' lists what " THIS_END
+                    " has",
+                    ucs_status_string(status));
     return fail(err, ERROR_SYSTEM, "UCX cannot start: %s", ucs_status_string(status));
 }
 
@@ -116,13 +116,15 @@ int worker_check(const struct worker *worker, const char *activity, struct error
     const ucs_status_t status = worker->status;
     if (status == UCS_OK)
         return 0;
-    if (worker->cause.kind != ERROR_NONE)
-        return fail(err, worker->cause.kind, "%s", worker->cause.message);
+    if (worker->cause.kind != ERROR_NONE) {
+        error_copy(err, &worker->cause);
+        return -1;
+    }
     const bool lost = UCS_IS_LINK_ERROR(status) || UCS_IS_ENDPOINT_ERROR(status) ||
                       status == UCS_ERR_CONNECTION_RESET || status == UCS_ERR_UNREACHABLE ||
                       status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_TIMED_OUT;
-    return fail(err, lost ? ERROR_PEER : ERROR_SYSTEM, "%s" WORKER_FAILED "%s", activity,
-                ucs_status_string(status));
+    return fail_because(err, lost ? ERROR_PEER : ERROR_SYSTEM, CAUSE_UCX, "%s" WORKER_FAILED "%s",
+                        activity, ucs_status_string(status));
 }
 
 /*

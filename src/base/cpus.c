@@ -71,7 +71,7 @@ static int pin_exactly(const cpu_set_t *wanted, struct error *err)
     sched_setaffinity(0, sizeof(every), &every);
     char wanted_text[CPUS_TEXT_SIZE];
     char usable_text[CPUS_TEXT_SIZE];
-    return fail(err, ERROR_USAGE, "cannot pin this end to CPU %s; the usable CPUs are %s",
+    return fail(err, ERROR_USAGE, "cannot pin " THIS_END " to CPU %s; the usable CPUs are %s",
                 cpus_format(wanted, wanted_text), cpus_current(usable_text));
 }
 

@@ -88,12 +88,12 @@ int signals_check(struct error *err)
     if (caught == 0 || is_deferring)
         return 0;
     if (!signals_asked_to_stop())
-        return fail(err, ERROR_INTERRUPTED, "interrupted by signal %d (%s)", caught,
-                    strsignal(caught));
-    return fail(err, ERROR_INTERRUPTED, "interrupted by %s",
-                caught == SIGINT   ? "SIGINT"
-                : caught == SIGHUP ? "SIGHUP"
-                                   : "SIGTERM");
+        return fail_because(err, ERROR_INTERRUPTED, CAUSE_SIGNAL, "interrupted by signal %d (%s)",
+                            caught, strsignal(caught));
+    return fail_because(err, ERROR_INTERRUPTED, CAUSE_SIGNAL, "interrupted by %s",
+                        caught == SIGINT   ? "SIGINT"
+                        : caught == SIGHUP ? "SIGHUP"
+                                           : "SIGTERM");
 }
 
 int signals_poll(struct pollfd *fds, size_t count, int64_t deadline, struct error *err)

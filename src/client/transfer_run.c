@@ -50,7 +50,7 @@ static int agree_on_memory(struct session *session, const char *fixed, struct er
         return -1;
     if (session->options->memory_given[SIDE_PEER] &&
         (asked.type != memory->type || asked.device != memory->device))
-        return fail(err, ERROR_USAGE, "--peer-mem is %s, but the peer has this in %s memory",
+        return fail(err, ERROR_USAGE, "--peer-mem is %s, but " THE_PEER " has this in %s memory",
                     memory_format(asked).text, fixed);
     return 0;
 }

@@ -36,8 +36,8 @@ static void become_runner(int *socket_fd, int runner_shm_fd, const struct job *j
     for (size_t i = 0; i < JOB_FILES; i++)
         if (job->fd[i] != 0)
             fcntl(job->fd[i], F_SETFD, 0);
-    const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, RUNNER_FIRST_FREE_FD);
-    const int spare_runner_shm = fcntl(runner_shm_fd, F_DUPFD_CLOEXEC, RUNNER_FIRST_FREE_FD);
+    const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
+    const int spare_runner_shm = fcntl(runner_shm_fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
     if (spare_socket >= 0)
         *socket_fd = spare_socket;
     if (spare_socket >= 0 && spare_runner_shm >= 0 && dup2(spare_socket, RUNNER_ORDERS_FD) >= 0 &&
@@ -116,7 +116,7 @@ static int fail_for_end(int wait_status, struct error *err)
 {
     char how[96];
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
-    return fail(err, ERROR_SYSTEM, "a worker process on this end %s%s",
+    return fail(err, ERROR_SYSTEM, "a worker process on " THIS_END " %s%s",
                 process_describe_end(wait_status, how, sizeof(how)),
                 killed ? ", by a user or for lack of memory"
                        : "; see that end's stderr, with --ucx LOG_LEVEL=debug");
@@ -232,7 +232,7 @@ int runner_set_check(struct runner_set *runners, struct error *err)
         process->checked_progress = progress;
         process->starved_beats = is_stuck ? process->starved_beats + 1 : 0;
         if (process->starved_beats == STARVED_BEATS) {
-            error_set(err, ERROR_SYSTEM, "UCX cannot get memory for its buffers on this end");
+            error_set(err, ERROR_SYSTEM, "UCX cannot get memory for its buffers on " THIS_END);
             runner_set_explain(runners, err);
             return -1;
         }

@@ -14,7 +14,6 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/fs/attributes.h"
-#include "src/runner/runner.h"
 
 struct job job_new(const struct mode *mode, int64_t timeout)
 {
@@ -36,7 +35,7 @@ const struct mode *job_mode(const struct job *job)
 int job_hold(struct job *job, enum job_file file, int fd, const char *label, struct error *err)
 {
     job_drop(job, file);
-    const int held = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, RUNNER_FIRST_FREE_FD);
+    const int held = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
     if (held < 0)
         error_set(err, ERROR_SYSTEM, "cannot open %s: %m", label);
     else

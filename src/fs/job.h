@@ -19,6 +19,7 @@
 enum {
     JOB_MAX_STRIPES = 64,
     JOB_LABEL_SIZE = 512,
+    JOB_FIRST_FD = 5, /* a runner gets the lower ones from its parent */
 };
 
 enum role {

@@ -215,7 +215,7 @@ cJSON *ssh_answer(struct channel *channel, struct error *err)
     const int64_t deadline = clock_ns() + FIRST_FRAME_NS;
     if (channel_send(channel, frame, deadline, err) != 0 ||
         channel_await(channel, deadline, &frame, err) <= 0) {
-        error_set(err, ERROR_PEER, "timed out: the peer said nothing");
+        error_set(err, ERROR_PEER, "timed out: " THE_PEER " said nothing");
         return NULL;
     }
     return frame;

@@ -46,7 +46,7 @@ void channel_close(struct channel *channel)
 
 static int lost(struct error *err)
 {
-    return fail(err, ERROR_PEER, "lost the connection to the peer: %m");
+    return fail(err, ERROR_PEER, "lost the connection to " THE_PEER ": %m");
 }
 
 /* Reads up to `length` more bytes of the frame. Returns 1 if any came. */
@@ -55,7 +55,7 @@ static int receive(struct channel *channel, void *into, size_t length, struct er
     const ssize_t count = channel->pipe_out != 0 ? read(channel->fd, into, length)
                                                  : recv(channel->fd, into, length, MSG_DONTWAIT);
     if (count == 0)
-        return fail(err, ERROR_PEER, "lost the connection to the peer: it was closed");
+        return fail(err, ERROR_PEER, "lost the connection to " THE_PEER ": it was closed");
     if (count < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : lost(err);
     channel->received += (size_t)count;
@@ -71,13 +71,13 @@ static int read_header(struct channel *channel, struct error *err)
             return result;
         if (memcmp(channel->header, magic, MIN(channel->received, sizeof(magic))) != 0)
             return fail(err, ERROR_PEER,
-                        "the peer does not speak ucxtool's protocol; check the port");
+                        THE_PEER " does not speak ucxtool's protocol; check the port");
     }
     uint32_t length = 0;
     memcpy(&length, channel->header + sizeof(magic), sizeof(length));
     channel->length = ntohl(length);
     if (channel->length > channel->limit)
-        return fail(err, ERROR_PEER, "the peer sent a frame of %zu bytes; the limit is %zu",
+        return fail(err, ERROR_PEER, THE_PEER " sent a frame of %zu bytes; the limit is %zu",
                     channel->length, channel->limit);
     channel->body = calloc(channel->length + 1, 1);
     return channel->body == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 1;
@@ -103,7 +103,7 @@ int channel_read(struct channel *channel, cJSON **frame, struct error *err)
         return 1;
     cJSON_Delete(*frame);
     *frame = NULL;
-    return fail(err, ERROR_PEER, "the peer sent a frame that is not a JSON object with a type");
+    return fail(err, ERROR_PEER, THE_PEER " sent a frame that is not a JSON object with a type");
 }
 
 int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, struct error *err)
@@ -131,7 +131,8 @@ static int send_all(const struct channel *channel, const uint8_t *bytes, size_t 
         } else if (errno != EAGAIN && errno != EINTR) {
             return lost(err);
         } else if (clock_ns() >= deadline) {
-            return fail(err, ERROR_PEER, "timed out: the peer does not read what is sent to it");
+            return fail(err, ERROR_PEER,
+                        "timed out: " THE_PEER " does not read what is sent to it");
         } else if (signals_poll(&writable, 1, deadline, err) < 0) {
             return -1;
         }

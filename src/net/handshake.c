@@ -87,7 +87,7 @@ static int await(struct channel *channel, int64_t timeout, cJSON **frame, struct
     const int result = channel_await(channel, clock_ns() + timeout, frame, err);
     if (result == 0)
         return fail(err, ERROR_PEER,
-                    "timed out: the peer took the connection, but said nothing for %s",
+                    "timed out: " THE_PEER " took the connection, but said nothing for %s",
                     units_duration((double)timeout).text);
     return result < 0 ? -1 : 0;
 }

@@ -11,10 +11,7 @@
 #include "src/base/text.h"
 #include "src/control/runner_set.h"
 #include "src/measure/plan.h"
-
-enum {
-    MAX_UCX_DESCRIPTOR = 1024,
-};
+#include "src/runner/tcp_sockets.h"
 
 void link_allow_time(struct runner_shm *shm, size_t bytes)
 {
@@ -49,33 +46,8 @@ int link_read(struct link *link, const cJSON *peer, struct error *err)
 {
     *link =
         (struct link){read_blob(peer, "worker"), read_blob(peer, "key"), json_u64(peer, "address")};
-    return link->worker.length == 0 ? fail(err, ERROR_PEER, "the peer's UCX address is not valid")
+    return link->worker.length == 0 ? fail(err, ERROR_PEER, THE_PEER "'s UCX address is not valid")
                                     : 0;
-}
-
-static bool is_lent(const struct job *job, int fd)
-{
-    for (size_t i = 0; i < JOB_FILES; i++)
-        if (job->fd[i] == fd)
-            return true;
-    return false;
-}
-
-/*
- * UCX binds its ports without SO_REUSEADDR, so connections in TIME_WAIT would use up a narrow
- * --data-ports range within a few repeats. A reset leaves none, and loses nothing here: no runner
- * closes before both have drained.
- */
-static void close_tcp_by_reset(const struct job *job)
-{
-    const struct linger at_once = {.l_onoff = 1};
-    for (int fd = RUNNER_FIRST_FREE_FD; fd < MAX_UCX_DESCRIPTOR; fd++) {
-        int protocol = 0;
-        socklen_t length = sizeof(protocol);
-        if (!is_lent(job, fd) && getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &length) == 0 &&
-            protocol == IPPROTO_TCP)
-            setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-    }
 }
 
 void link_forget(struct link *link)
@@ -88,8 +60,7 @@ void link_forget(struct link *link)
 void link_finish(struct link *link, const struct runner_shm *shm)
 {
     link_forget(link);
-    if (getenv("UCX_TCP_PORT_RANGE") != NULL)
-        close_tcp_by_reset(&shm->job);
+    tcp_sockets_after_connect(&shm->job);
 }
 
 void link_describe_route(cJSON *reply, const struct route *route)

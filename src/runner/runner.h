@@ -17,7 +17,6 @@
 enum {
     RUNNER_ORDERS_FD = 3,
     RUNNER_RUNNER_SHM_FD = 4,
-    RUNNER_FIRST_FREE_FD = 5, /* those of a job keep their numbers, from here up */
 };
 
 /* How far the files of a transfer have landed. A parent does not kill a runner in mid-commit. */

@@ -106,7 +106,7 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
 {
     struct handler *handler = self;
     if (boundary == BOUNDARY_END && handler->child.pid > 0 && !handler->payload_ended)
-        return fail(err, ERROR_PEER, "the peer ended in the middle of a message");
+        return fail(err, ERROR_PEER, THE_PEER " ended in the middle of a message");
     if (boundary == BOUNDARY_END) {
         handler->no_more = handler->child.pid == 0 && !loop->sent.ended;
         return handler->no_more ? 1 : 0;
