@@ -70,7 +70,7 @@ load merge
 @test "a rename that fails undoes those before it, with hard links and without" {
     local fault
     old_and_new_trees
-    for fault in bad-rename bad-rename,no-links bad-rename,nfs; do
+    for fault in bad-rename bad-rename,no-links bad-rename,nfs bad-rename,nfs,no-links; do
         receiver_has_fault "$fault"
         serve_dir
         ucxtool 6 send "$SERVED" tree
@@ -83,6 +83,24 @@ load merge
     serve_dir
     ucxtool 0 send "$SERVED" tree
     is_merged
+}
+
+@test "undoing a merge spares a file that another client has put there meanwhile" {
+    local names report
+    mkdir -p tree served/tree
+    echo new | tee tree/{1..9} >/dev/null
+    mapfile -t names < <(ls -U tree)
+    receiver_has_fault pause-rename
+    serve_dir
+    start_client send "$SERVED" tree
+    report=$REPORT
+    eventually test -e paused
+    ucxtool 0 put "$SERVED" "tree/${names[6]}" <<<theirs
+    mkdir "served/tree/${names[8]}"
+    touch go
+    ends_with 6 "$CLIENT"
+    REPORT=$report holds '.error.message | test("Is a directory; no file was changed$")'
+    [[ $(find served/tree -type f -exec cat {} +) == theirs && -d served/tree/${names[8]} ]]
 }
 
 # Kills these of the listener's processes in the middle of the merge.
@@ -141,6 +159,29 @@ killed_in_merge() { # runner|server|all [OPTION...]
     fails_with refused 'tree/theirs exists'
     rm tree/theirs served/tree/theirs
     ucxtool 0 send "$SERVED" tree --no-clobber --resume
+    diff -r tree served/tree
+    has_no_partial
+}
+
+@test "the killed merge of a second writer can be finished too" {
+    local first
+    mkdir -p tree served/tree
+    echo new | tee tree/{1..9} >/dev/null
+    mkfifo idle
+    exec 5<>idle
+    serve_dir
+    rmdir served/tree
+    start_client send "$SERVED" --as tree <idle
+    first=$CLIENT
+    eventually runners_of "$first"
+    echo started >&5
+    eventually compgen -G 'served/.ucxtool-partial-*-0/tree'
+    mkdir served/tree
+    killed_in_merge server --no-clobber
+    kill "$first"
+    eventually test ! -e served/.ucxtool-partial-*-0
+    ucxtool 0 send "$SERVED" tree --no-clobber --resume
+    warns 'cut off in the middle of its merge'
     diff -r tree served/tree
     has_no_partial
 }
@@ -225,11 +266,12 @@ serve_after() { # COMMAND
     chmod 755 tree/*
     touch tree/{private,shared,sticky,locked}/new
     chmod 700 served/tree/{private,empty}
+    ((EUID != 0)) || chgrp 4321 served/tree/shared
     chmod 2770 served/tree/shared
     chmod 1777 served/tree/sticky
     chmod 555 served/tree/locked
     touch -d 2001-02-03 served/tree/empty
-    without_privilege
+    ((EUID != 0)) || LISTENER_IN=(setpriv --bounding-set '-dac_override,-fowner,-fsetid' --inh-caps -all)
     serve_dir
     ucxtool 0 send "$SERVED" tree --no-clobber
     [[ $(stat -c %a served/tree/* | xargs) == '700 555 700 2770 1777' ]]

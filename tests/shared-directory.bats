@@ -112,6 +112,7 @@ has_fresh_lease() {
     mkdir -p first second served/tree
     echo first | tee first/{1..9} >/dev/null
     echo second | tee second/{1..9} >/dev/null
+    touch served/tree/{1..9}
     start_node pause-rename
     start_client send "$SERVED" first --as tree
     first=$CLIENT

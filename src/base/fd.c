@@ -1,5 +1,6 @@
 #include "src/base/fd.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/param.h>
@@ -77,6 +78,11 @@ bool fd_has_true_size(int fd, const struct stat *status)
     return system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
            system.f_type != CGROUP_SUPER_MAGIC && system.f_type != CGROUP2_SUPER_MAGIC &&
            system.f_type != DEBUGFS_MAGIC && system.f_type != TRACEFS_MAGIC;
+}
+
+int fd_sync(int fd)
+{
+    return fsync(fd) == 0 || errno == EINVAL ? 0 : -1;
 }
 
 void fd_widen_pipe(int fd)

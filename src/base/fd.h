@@ -32,6 +32,9 @@ int fd_finish_opening(int fd, int flags);
 /* Whether it is a regular file whose size is what reading it gives, unlike those of /proc. */
 bool fd_has_true_size(int fd, const struct stat *status);
 
+/* fsync(2), which has nothing to do for what is not on a disk. */
+int fd_sync(int fd);
+
 /* Gives a pipe room for a whole chunk, where that is allowed. */
 void fd_widen_pipe(int fd);
 

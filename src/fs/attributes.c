@@ -24,7 +24,7 @@
 int attributes_set(int fd, mode_t mode, struct timespec modified)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, modified};
-    const bool set = fchmod(fd, mode) == 0 && futimens(fd, times) == 0;
+    const bool set = (mode == MODE_UNCHANGED || fchmod(fd, mode) == 0) && futimens(fd, times) == 0;
     return set || errno == EPERM || errno == EOPNOTSUPP || errno == EROFS ? 0 : -1;
 }
 

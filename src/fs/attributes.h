@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#define MODE_UNCHANGED ((mode_t)-1)
+
 /* Returns -1 with errno. It lets pass a file system or a file that takes no modes or times. */
 int attributes_set(int fd, mode_t mode, struct timespec modified);
 

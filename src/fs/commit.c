@@ -9,7 +9,6 @@
 #include "src/fs/merge.h"
 #include "src/fs/merge_lock.h"
 #include "src/fs/partial_dir.h"
-#include "src/transfer/writer.h"
 
 enum {
     FEW_ENTRIES = 64
@@ -30,8 +29,13 @@ bool commit_syncs_each(const struct job *job)
 static int finish(const struct merge_plan *plan, int fd, mode_t mode, struct timespec modified,
                   struct error *err)
 {
-    const bool finished = fd >= 0 && attributes_set(fd, mode, modified) == 0 &&
-                          (!commit_syncs_each(plan->job) || writer_sync(fd) == 0);
+    struct stat status = {0};
+    fstat(fd, &status);
+    /* Setting the mode that it has would cost it its set-group-id bit, in another's group. */
+    const bool has_mode = (status.st_mode & ALLPERMS) == mode;
+    const bool finished = fd >= 0 &&
+                          attributes_set(fd, has_mode ? MODE_UNCHANGED : mode, modified) == 0 &&
+                          (!commit_syncs_each(plan->job) || fd_sync(fd) == 0);
     if (!finished)
         merge_plan_cannot(plan, "finish", err);
     if (fd >= 0)
@@ -92,25 +96,6 @@ static int finish_hidden(struct merge_plan *plan, struct planned *planned, void 
                   cursor->entry.modified, err);
 }
 
-static int finish_final_directory(struct merge_plan *plan, struct planned *planned, void *context,
-                                  struct error *err)
-{
-    (void)context;
-    const struct cursor *cursor = plan->cursor;
-    const bool is_left_alone = plan->job->no_clobber && planned->action == ACTION_MERGE;
-    if (!cursor->leaving || planned->action == ACTION_NONE || (is_left_alone && !planned->receives))
-        return 0;
-    const mode_t mode =
-        is_left_alone ? planned->mode & ALLPERMS : directory_mode(&plan->final, cursor);
-    const int fd = parent_dirs_open(&plan->final, cursor, O_RDONLY | O_DIRECTORY, 0);
-    /* Another user's directory may be open to writing and not to reading. */
-    if (fd < 0 && errno == EACCES)
-        return 0;
-    return finish(plan, fd, mode,
-                  is_left_alone ? (struct timespec){.tv_nsec = UTIME_OMIT} : cursor->entry.modified,
-                  err);
-}
-
 static int sync_file_systems(const struct job *job, struct error *err)
 {
     if (partial_tree_sync(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]) == 0)
@@ -123,10 +108,33 @@ static int sync_names(const struct job *job, struct error *err)
     const int target = commit_syncs_each(job) ? fd_reopen(job->fd[JOB_TARGET], O_RDONLY) : -1;
     if (target < 0)
         return job->syncs ? sync_file_systems(job, err) : 0;
-    if (writer_sync(target) != 0)
+    if (fd_sync(target) != 0)
         error_set(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
     close(target);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int finish_final_directory(struct merge_plan *plan, struct planned *planned, void *context,
+                                  struct error *err)
+{
+    (void)context;
+    const struct cursor *cursor = plan->cursor;
+    const bool is_left_alone = plan->job->no_clobber && planned->action == ACTION_MERGE;
+    if (!cursor->leaving || planned->action == ACTION_NONE || (is_left_alone && !planned->receives))
+        return 0;
+    const mode_t mode =
+        is_left_alone ? planned->mode & ALLPERMS : directory_mode(&plan->final, cursor);
+    /* Inner directories could not be reached through a directory of this mode afterwards. */
+    if (planned->action == ACTION_MERGE && (mode & S_IXUSR) == 0 && sync_names(plan->job, err) == 0)
+        partial_tree_clear(plan->job->fd[JOB_PARTIAL], plan->job->fd[JOB_TARGET],
+                           &(struct error){0});
+    const int fd = parent_dirs_open(&plan->final, cursor, O_RDONLY | O_DIRECTORY, 0);
+    /* Another user's directory may be open to writing and not to reading. */
+    if (fd < 0 && errno == EACCES)
+        return 0;
+    return finish(plan, fd, mode,
+                  is_left_alone ? (struct timespec){.tv_nsec = UTIME_OMIT} : cursor->entry.modified,
+                  err);
 }
 
 static int write_signature(struct merge_plan *plan, struct planned *planned, void *record,
@@ -146,19 +154,14 @@ static int record_merge(struct merge_plan *plan, struct error *err)
     FILE *record = fd_stream(openat(plan->job->fd[JOB_PARTIAL], PARTIAL_MERGING, flags, 0600), "a");
     if (record != NULL && plan->job->no_clobber)
         merge_plan_run(plan, write_signature, record, err);
-    if (record == NULL || fclose(record) != 0)
+    const bool is_written = record != NULL && fflush(record) == 0 &&
+                            (!plan->job->syncs || (fd_sync(fileno(record)) == 0 &&
+                                                   fd_sync(plan->job->fd[JOB_PARTIAL]) == 0));
+    if (!is_written)
         job_fail_to_write(plan->job, err);
+    if (record != NULL)
+        fclose(record);
     return err->kind == ERROR_NONE ? 0 : -1;
-}
-
-static int check_leases(const struct job *job, int lock, struct error *err)
-{
-    if (lease_is_kept(job->fd[JOB_PARTIAL], &job->token) &&
-        (lock < 0 || lease_is_kept(lock, &job->token)))
-        return 0;
-    return fail(err, ERROR_REFUSED,
-                "the partial files were removed, or another transfer to the same name took them "
-                "over because this one seemed dead; send them again");
 }
 
 /*
@@ -171,8 +174,8 @@ static enum commit_state rename_all(struct merge_plan *plan, int lock, struct er
     const struct job *job = plan->job;
     const bool was_merging = partial_dir_is_merging(job);
     const bool renamed = (plan->renames <= 1 || record_merge(plan, err) == 0) &&
-                         merge_apply(plan, err) == 0 &&
-                         (job->entries == 1 || check_leases(job, lock, err) == 0);
+                         merge_apply(plan, lock, err) == 0 &&
+                         (job->entries == 1 || merge_check_leases(job, lock, err) == 0);
     if (!renamed && !merge_undo(plan))
         return COMMIT_UNFINISHED;
     if (renamed &&
@@ -191,7 +194,7 @@ int commit_files(const struct job *job, atomic_int *state, struct error *err)
     /* Two trees that land on one name must do so one after the other. One rename needs no lock. */
     if ((!job->syncs || commit_syncs_each(job) || sync_file_systems(job, err) == 0) &&
         (job->entries == 1 || merge_lock_take(job, &lock, err) == 0) &&
-        check_leases(job, lock, err) == 0 && merge_plan_open(&plan, job, err) == 0 &&
+        merge_check_leases(job, lock, err) == 0 && merge_plan_open(&plan, job, err) == 0 &&
         merge_plan_run(&plan, finish_hidden, NULL, err) == 0) {
         if (atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING))
             *state = (int)rename_all(&plan, lock, err);

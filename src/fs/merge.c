@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "lib/clock.h"
 #include "src/fs/attributes.h"
 
 /* The two directories of one rename, and the name under which the hidden one keeps the old file. */
@@ -30,31 +31,87 @@ static uint64_t inode_of(int directory, const char *name)
     return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_ino : 0;
 }
 
-/*
- * With a hard link, the final name leads to a file at every moment. Some file systems have none,
- * and Linux refuses one to another user's file that this user may not write.
- */
-static bool back_up(const struct move *move)
+static int rename_over(const struct move *move)
 {
-    return linkat(move->final, move->name, move->hidden, move->backup, 0) == 0 ||
-           renameat(move->final, move->name, move->hidden, move->backup) == 0 || errno == ENOENT;
+    return renameat2(move->hidden, move->name, move->final, move->name, 0);
 }
 
-static int rename_unless_taken(const struct move *move)
+/*
+ * Replaces the old file, and keeps it under the backup's name. Some file systems have no hard
+ * links, and Linux refuses one to another user's file that this user may not write. Only if the two
+ * cannot be exchanged either is the final name missing for a moment.
+ */
+static int replace_with_backup(const struct move *move)
+{
+    if (linkat(move->final, move->name, move->hidden, move->backup, 0) == 0 || errno == ENOENT)
+        return rename_over(move);
+    if (renameat(move->hidden, move->name, move->hidden, move->backup) != 0)
+        return -1;
+    if (renameat2(move->hidden, move->backup, move->final, move->name, RENAME_EXCHANGE) == 0)
+        return 0;
+    const int cause = errno;
+    if (renameat(move->hidden, move->backup, move->hidden, move->name) != 0)
+        return -1;
+    errno = cause;
+    return cause == EINVAL && renameat(move->final, move->name, move->hidden, move->backup) == 0
+               ? rename_over(move)
+               : -1;
+}
+
+static int rename_unless_taken(const struct move *move, bool may_replace)
 {
     if (renameat2(move->hidden, move->name, move->final, move->name, RENAME_NOREPLACE) == 0)
         return 0;
-    /* NFS and Lustre take no flags, but a hard link also refuses a name that is taken. */
-    if (errno != EINVAL || linkat(move->hidden, move->name, move->final, move->name, 0) != 0)
+    if (errno != EINVAL)
         return -1;
+    /* NFS and Lustre take no flags, but a hard link also refuses a name that is taken. */
+    if (linkat(move->hidden, move->name, move->final, move->name, 0) != 0)
+        return errno != EEXIST && may_replace ? rename_over(move) : -1;
     unlinkat(move->hidden, move->name, 0);
     return 0;
 }
 
+/* A file that has appeared since the plan was made is backed up like any other. */
+static int move_entry(const struct merge_plan *plan, struct planned *planned,
+                      const struct move *move)
+{
+    const bool may_replace = !plan->job->no_clobber || planned->action == ACTION_REPLACE;
+    if (plan->cursor->entry.kind == ENTRY_DIRECTORY || (plan->renames == 1 && may_replace))
+        return rename_over(move);
+    if (planned->action == ACTION_ADD) {
+        const int result = rename_unless_taken(move, may_replace);
+        if (result == 0 || errno != EEXIST || !may_replace)
+            return result;
+    }
+    /* Only a file may be moved out of the way. */
+    struct stat old;
+    if (fstatat(move->final, move->name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(old.st_mode)) {
+        errno = EISDIR;
+        return -1;
+    }
+    planned->action = ACTION_REPLACE;
+    return replace_with_backup(move);
+}
+
+int merge_check_leases(const struct job *job, int lock, struct error *err)
+{
+    if (lease_is_kept(job->fd[JOB_PARTIAL], &job->token) &&
+        (lock < 0 || lease_is_kept(lock, &job->token)))
+        return 0;
+    return fail(err, ERROR_REFUSED,
+                "the partial files were removed, or another transfer to the same name took them "
+                "over because this one seemed dead; send them again");
+}
+
+struct leases {
+    int lock;
+    int64_t next_check;
+};
+
 static int apply_step(struct merge_plan *plan, struct planned *planned, void *context,
                       struct error *err)
 {
-    (void)context;
+    struct leases *leases = context;
     const struct cursor *cursor = plan->cursor;
     struct move move;
     if (cursor->leaving || planned->action == ACTION_NONE)
@@ -65,26 +122,29 @@ static int apply_step(struct merge_plan *plan, struct planned *planned, void *co
                 parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1));
         return 0;
     }
-    if (!find_move(plan, &move) || (planned->inode = inode_of(move.hidden, move.name)) == 0 ||
-        (planned->action == ACTION_REPLACE && plan->renames > 1 && !back_up(&move)))
+    /* A process that was frozen must not go on over the files of its successor. */
+    if (clock_read_ns(CLOCK_BOOTTIME) >= leases->next_check) {
+        leases->next_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
+        if (merge_check_leases(plan->job, leases->lock, err) != 0)
+            return -1;
+    }
+    if (!find_move(plan, &move) || (planned->inode = inode_of(move.hidden, move.name)) == 0)
         return merge_plan_cannot(plan, "write", err);
-    const bool exclusive = plan->job->no_clobber && planned->action == ACTION_ADD &&
-                           cursor->entry.kind != ENTRY_DIRECTORY;
-    if ((exclusive ? rename_unless_taken(&move)
-                   : renameat2(move.hidden, move.name, move.final, move.name, 0)) == 0)
+    if (move_entry(plan, planned, &move) == 0)
         return 0;
     /* An NFS server that restarts may carry out a rename and then refuse its repetition. */
     const int cause = errno;
     if (inode_of(move.final, move.name) == planned->inode)
-        return 0;
+        return merge_check_leases(plan->job, leases->lock, err);
     errno = cause;
-    return exclusive && cause == EEXIST ? merge_plan_refuse_clobber(plan, err)
-                                        : merge_plan_cannot(plan, "write", err);
+    return plan->job->no_clobber && cause == EEXIST ? merge_plan_refuse_clobber(plan, err)
+                                                    : merge_plan_cannot(plan, "write", err);
 }
 
-int merge_apply(struct merge_plan *plan, struct error *err)
+int merge_apply(struct merge_plan *plan, int lock, struct error *err)
 {
-    return merge_plan_run(plan, apply_step, NULL, err);
+    struct leases leases = {.lock = lock};
+    return merge_plan_run(plan, apply_step, &leases, err);
 }
 
 /* A file that another writer has put there meanwhile is left alone. */

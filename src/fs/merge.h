@@ -4,8 +4,14 @@
 
 #include "src/fs/merge_plan.h"
 
-/* If there are several renames, each old file is kept in the partial directory for merge_undo(). */
-int merge_apply(struct merge_plan *plan, struct error *err);
+/* Fails if another transfer has taken this one for dead. `lock` is the merge lock, or -1. */
+int merge_check_leases(const struct job *job, int lock, struct error *err);
+
+/*
+ * It checks the leases before the first rename, and each second. If there are several renames, each
+ * old file is kept in the partial directory for merge_undo().
+ */
+int merge_apply(struct merge_plan *plan, int lock, struct error *err);
 
 /* Returns whether the target is again as it was before merge_apply(), which may have failed. */
 bool merge_undo(struct merge_plan *plan);

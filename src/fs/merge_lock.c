@@ -17,16 +17,18 @@ enum {
     LONGEST_WAIT_TIMEOUTS = 20
 };
 
-/* Returns whether the lock is held by a transfer that is alive. It frees that of a dead one. */
+/* Returns whether a live transfer holds the lock. It frees the lock of a dead one. */
 static bool is_held(const struct job *job)
 {
     struct lease_token found;
-    const int fd = fd_open_directory(job->fd[JOB_HOME], LOCK_NAME);
+    const int home = job->fd[JOB_HOME];
+    const int fd = fd_open_directory(home, LOCK_NAME);
     if (fd < 0)
         return false;
     const bool held = lease_examine(fd, &found, job->fd[JOB_PARTIAL], &job->token) == LEASE_HELD;
-    if (!held)
-        lease_revoke(fd);
+    /* Another user's lock may be impossible to empty, but can still be moved out of the way. */
+    if (!held && !lease_revoke(fd) && errno == EACCES)
+        renameat(home, LOCK_NAME, home, lease_unique_name("dead-").name);
     close(fd);
     return held;
 }
@@ -42,7 +44,8 @@ static int try_to_take(const struct job *job, int *fd)
         return -1;
     /* Whoever may write beside the lock may also free it once its holder is dead. */
     fstat(home, &status);
-    fchmod(*fd, (status.st_mode & 01777) | 0755);
+    const bool has_group = fchown(*fd, (uid_t)-1, status.st_gid) == 0;
+    fchmod(*fd, (status.st_mode & (has_group ? 01777 : 01707)) | 0755);
     if (renameat(home, new_name, home, LOCK_NAME) == 0)
         return 1;
     const bool is_taken = errno == ENOTEMPTY || errno == EEXIST;

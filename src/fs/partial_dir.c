@@ -18,12 +18,14 @@
 enum {
     /* Writers to the same names take numbered directories, which the next of them reuse. */
     MAX_WRITERS = 4096,
+    WRITERS_SEARCHED = 8,
+    FORMAT_1 = -1, /* in the place of a writer's number */
     /* The runners die with their parent, but each may finish a last call. */
     CLEANUP_TRIES = 5,
     CLEANUP_PAUSE_MS = 10,
 };
 
-#define RETRY_NS (20 * NS_PER_MS)
+#define RETRY_NS (50 * NS_PER_MS)
 
 /* A directory is made under a name of its own, and takes the usual one only with its lease in it.
  */
@@ -34,6 +36,11 @@ struct claim {
     struct lease_token new_name;
     uid_t owner; /* of what this process makes there, which NFS may map to another user */
 };
+
+static bool has_merge_record(int fd)
+{
+    return faccessat(fd, PARTIAL_MERGING, F_OK, AT_EACCESS) == 0;
+}
 
 static int open_own(const struct claim *claim, const char *name)
 {
@@ -93,6 +100,25 @@ static bool is_taken(int cause)
            cause == EACCES;
 }
 
+static int make_new(struct claim *claim, struct error *err)
+{
+    struct stat status = {0};
+    claim->fd = lease_create(claim->home, claim->new_name.name, &claim->job->token);
+    if (claim->fd < 0)
+        return job_fail_to_write(claim->job, err);
+    fstat(claim->fd, &status);
+    claim->owner = status.st_uid;
+    return 0;
+}
+
+static void name_for(char name[static PARTIAL_NAME_SIZE], uint64_t names_hash, int writer)
+{
+    snprintf(name, PARTIAL_NAME_SIZE, PARTIAL_PREFIX "%016" PRIx64, names_hash);
+    if (writer != FORMAT_1)
+        text_append(name, PARTIAL_NAME_SIZE, "-%d", writer);
+}
+
+/* Nothing exists while it waits, so a kill leaves nothing behind. */
 static int take_name(struct claim *claim, uint64_t names_hash, struct error *err)
 {
     struct partial_dir *partial = claim->partial;
@@ -100,36 +126,45 @@ static int take_name(struct claim *claim, uint64_t names_hash, struct error *err
     /* The attempt that is being resumed may not have timed out yet. The client hears nothing now.
      */
     const int64_t deadline = clock_ns() + (job->resumes ? job->timeout / 4 * 3 : 0);
-    for (int writer = 0; writer <= MAX_WRITERS;) {
-        snprintf(partial->name, sizeof(partial->name), PARTIAL_PREFIX "%016" PRIx64 "-%d",
-                 names_hash, writer);
+    for (int writer = 0; writer <= MAX_WRITERS && make_new(claim, err) == 0;) {
+        name_for(partial->name, names_hash, writer);
         partial->has_other_writer = writer > 0;
         if (try_name(claim))
             return 0;
         if (!is_taken(errno))
-            return fail(err, ERROR_SYSTEM, "cannot rename a new directory to %s: %m",
-                        partial->name);
+            error_set(err, ERROR_SYSTEM, "cannot rename a new directory to %s: %m", partial->name);
+        discard_new(claim);
+        partial->is_new = true;
         if (clock_ns() >= deadline)
             writer++;
-        else if (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) < 0)
-            return -1;
+        else
+            signals_poll(NULL, 0, clock_ns() + RETRY_NS, err);
+        if (err->kind != ERROR_NONE)
+            break;
     }
     return fail(err, ERROR_REFUSED,
                 "too many transfers are writing to the same name; try again later");
 }
 
-/* Format 1 has no lease, so only its lock can show that it is in use. */
-static void take_format_1(struct claim *claim, uint64_t names_hash)
+/*
+ * Takes over what release 0.1.0 has left, and what a second writer has. The latter is worth having
+ * only for its unfinished merge. Format 1 has no lease, so only its lock can show that it is in
+ * use.
+ */
+static void take_leftovers(struct claim *claim, uint64_t names_hash)
 {
-    char name[64];
-    struct lease_token none;
-    snprintf(name, sizeof(name), PARTIAL_PREFIX "%016" PRIx64, names_hash);
-    const int fd = open_own(claim, name);
-    if (fd < 0)
-        return;
-    if (lease_examine(fd, &none, claim->fd, &claim->job->token) == LEASE_EXPIRED)
-        take_as_earlier(claim, name);
-    close(fd);
+    for (int writer = FORMAT_1; writer <= WRITERS_SEARCHED; writer++) {
+        char name[PARTIAL_NAME_SIZE];
+        struct lease_token found;
+        name_for(name, names_hash, writer);
+        const int fd = writer == 0 ? -1 : open_own(claim, name);
+        if (fd < 0)
+            continue;
+        if ((writer == FORMAT_1 || claim->partial->is_new || has_merge_record(fd)) &&
+            lease_examine(fd, &found, claim->fd, &claim->job->token) != LEASE_HELD)
+            take_as_earlier(claim, name);
+        close(fd);
+    }
 }
 
 /* The home is the target, or else the first directory on `path` that may be written to. */
@@ -156,23 +191,15 @@ static int find_home(struct partial_dir *partial, struct job *job, char *path, s
 int partial_dir_claim(struct partial_dir *partial, struct job *job,
                       const struct partial_request *request, struct error *err)
 {
-    struct stat status = {0};
     *partial = (struct partial_dir){.is_new = true};
     job->token = lease_new_token();
     if (find_home(partial, job, request->first_directory, err) != 0)
         return -1;
     struct claim claim = {partial, job, job->fd[JOB_HOME], -1, lease_unique_name("new-"), 0};
     const struct stat before = job_enter_home(job);
-    claim.fd = lease_create(claim.home, claim.new_name.name, &job->token);
-    if (claim.fd < 0)
-        return job_fail_to_write(job, err);
-    fstat(claim.fd, &status);
-    claim.owner = status.st_uid;
     int result = take_name(&claim, request->names_hash, err);
-    if (result != 0)
-        discard_new(&claim);
-    else if (!partial->has_other_writer)
-        take_format_1(&claim, request->names_hash);
+    if (result == 0 && !partial->has_other_writer)
+        take_leftovers(&claim, request->names_hash);
     job_leave_home(job, &before);
     if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim.fd, partial->name, err)) != 0)
         partial->name[0] = '\0';
@@ -181,14 +208,13 @@ int partial_dir_claim(struct partial_dir *partial, struct job *job,
 
 bool partial_dir_is_merging(const struct job *job)
 {
-    return job->fd[JOB_PARTIAL] != 0 &&
-           faccessat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, F_OK, AT_EACCESS) == 0;
+    return job->fd[JOB_PARTIAL] != 0 && has_merge_record(job->fd[JOB_PARTIAL]);
 }
 
 static bool stays(const struct partial_dir *partial, const struct job *job, bool wanted)
 {
-    return !partial->has_other_writer && (wanted || partial_dir_is_merging(job)) &&
-           partial_tree_has_data(job->fd[JOB_PARTIAL]);
+    return partial_dir_is_merging(job) ||
+           (wanted && !partial->has_other_writer && partial_tree_has_data(job->fd[JOB_PARTIAL]));
 }
 
 /* The lease goes last. If another writer has the name by now, its directory is not empty. */

@@ -11,8 +11,12 @@
 #include "src/fs/cleanup_process.h"
 #include "src/fs/job.h"
 
+enum {
+    PARTIAL_NAME_SIZE = 64
+};
+
 struct partial_dir {
-    char name[64];             /* in the job's JOB_HOME; empty when there is none */
+    char name[PARTIAL_NAME_SIZE]; /* in the job's JOB_HOME; empty when there is none */
     char home[JOB_LABEL_SIZE]; /* the path of that directory in the target, with a slash; or "" */
     bool has_other_writer;     /* which has the usual name, so nothing here can be resumed */
     bool is_new;               /* it holds nothing of an earlier attempt */

@@ -206,7 +206,7 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
     const struct range *range = self;
     if (boundary != BOUNDARY_END)
         return 1;
-    if (range->job->syncs && writer_sync(range->fd) != 0)
+    if (range->job->syncs && fd_sync(range->fd) != 0)
         return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
     if (!range->job->in_region && read_back(range, loop->received.digest, err) != 0)
         return -1;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
 #include "src/base/signals.h"
 #include "src/fs/attributes.h"
 #include "src/fs/commit.h"
@@ -55,7 +56,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     if (result == 0 && !commit_sets_attributes(unpacker->cursor))
         result = attributes_set(fd, entry->mode, entry->modified);
     if (result == 0 && commit_syncs_each(job))
-        result = writer_sync(fd);
+        result = fd_sync(fd);
     unpacker->fd = -1;
     if (result != 0)
         cannot_write(unpacker, err);

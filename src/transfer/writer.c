@@ -51,11 +51,6 @@ int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset,
     return 0;
 }
 
-int writer_sync(int fd)
-{
-    return fsync(fd) == 0 || errno == EINVAL ? 0 : -1;
-}
-
 static ssize_t write_some(const struct writer *writer, const uint8_t *data, size_t length)
 {
     struct pollfd writable = {.fd = writer->fd, .events = POLLOUT};
@@ -93,7 +88,7 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
 {
     (void)loop;
     const struct writer *writer = self;
-    if (boundary == BOUNDARY_END && writer->syncs && writer_sync(writer->fd) != 0)
+    if (boundary == BOUNDARY_END && writer->syncs && fd_sync(writer->fd) != 0)
         return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", writer->label);
     return 1;
 }

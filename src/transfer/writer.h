@@ -30,7 +30,4 @@ struct sink writer_sink(struct writer *writer);
 int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset,
                     uint64_t *unsynced);
 
-/* fsync(2), which has nothing to do for what is not on a disk. */
-int writer_sync(int fd);
-
 #endif

@@ -251,12 +251,16 @@ int renameat2(int from_directory, const char *from, int to_directory, const char
               unsigned flags)
 {
     static unsigned calls;
+    if (fault_is("nfs") && flags != 0) {
+        errno = EINVAL;
+        return -1;
+    }
     const bool is_chosen = ++calls == CHOSEN_RENAME;
     if (fault_is("slow-rename"))
         usleep(COLD_US / 4);
     if (fault_is("pause-rename") && is_chosen)
         hold("rename");
-    errno = fault_is("nfs") && flags != 0 ? EINVAL : fault_is("bad-rename") && is_chosen ? EIO : 0;
+    errno = fault_is("bad-rename") && is_chosen ? EIO : 0;
     return errno != 0 ? -1 : REAL(renameat2)(from_directory, from, to_directory, to, flags);
 }
 
