@@ -43,7 +43,7 @@ load transfer
 
 @test "--lines sends each line as a message, with the replies in order" {
     start_listener --handler 'count=wc -c' --handler 'stop=read -r n; echo "$n" >>seen; echo "$n"; [ "$n" != 20 ]'
-    { seq 20000 && head -c 2M /dev/zero | tr '\0' x && printf '\n\nlast'; } >lines
+    { seq 20000; head -c 2M /dev/zero | tr '\0' x; printf '\n\nlast'; } >lines
     piped 0 am "$HOST" echo lines --lines >replies
     cmp lines replies
     holds '.results[0] | .iterations == 20003 and .latency_us.p50 > 0'
@@ -68,6 +68,7 @@ load transfer
     ends_with 0 "$client"
 }
 
+# bats test_tags=timed
 @test "--handler-timeout ends a handler and what it started, but not one that waits for the client" {
     start_listener --handler-timeout 1 --handler 'hang=sleep 300 & echo $! >pid; wait' \
         --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=yes' --handler 'cat=cat'
@@ -82,6 +83,7 @@ load transfer
         { sleep 3 && tail -c +7; } | cmp - file
 }
 
+# bats test_tags=timed
 @test "a handler may take longer than --timeout" {
     start_listener --timeout 1 --handler 'slow=sleep 2.5; wc -c'
     [[ $(head -c 30M /dev/zero | piped 0 am "$HOST" slow --timeout 1) == 31457280 ]]
@@ -104,12 +106,13 @@ load transfer
 @test "a killed listener takes all of a handler with it, but not what an earlier one left running" {
     random_file file 12M
     serve_dir --handler 'echo=(sh -c "echo \$\$ >pid; exec cat" >/dev/null; touch acted); true' \
-        --handler 'start=(sleep 1; touch later) >/dev/null 2>&1 &'
+        --handler 'start=(timeout 60 sh -c "until [ -e killed ]; do sleep 0.02; done"; touch later) >/dev/null 2>&1 &'
     piped 0 am "$SERVED" start --data ''
     start_paused am file
     eventually test -s pid
     kill -KILL "$LISTENER"
     eventually are_gone "$(<pid)"
+    touch killed
     eventually test -e later
     [[ ! -e acted ]]
 }

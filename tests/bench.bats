@@ -44,7 +44,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
 
 @test "each row names the transport that carried its own size" {
     ucxtool 0 info
-    jq -e 'any(.hosts[0].transports[]; .name == "cma")' "$REPORT" || skip "cma is blocked"
+    jq -e 'any(.hosts[0].transports[]; .name == "cma")' "$REPORT" || skip_even_in_ci "cma is blocked"
     ucxtool 0 bench "${QUICK[@]}" -m tag,am,stream -t bw -s 8,1M --tls posix,cma
     holds '[.results[].transports[] | sub("/.*"; "")] == ["posix", "cma", "posix", "cma", "posix", "posix"]'
 }
@@ -73,6 +73,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds 'all(.results[]; if .test == "lat" then .iterations == 1 else .iterations >= 1 end)'
 }
 
+# bats test_tags=alone
 @test "over a long round trip, a bandwidth row lasts long enough to fill the link" {
     with_fault far
     ucxtool 0 bench -t bw -s 64K -r 1
@@ -89,17 +90,20 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
         and .latency_us.min == ([.repeats[].latency_us.min] | min))'
 }
 
+# bats test_tags=alone
 @test "latency is half the round trip, but the whole of a get or an atomic" {
     ucxtool 0 bench -m all -t lat -s 8 --time 200ms -r 1 --tls tcp
     holds '[.results[] | .seconds * 1e6 / .iterations / .latency_us.mean | round] == [2, 2, 2, 2, 1, 1]'
 }
 
+# bats test_tags=alone
 @test "a known delay of 2 ms in each send is what latency reads" {
     with_fault slow
     ucxtool 0 bench -t lat -s 8 -n 30 -r 1
     holds '.results[0].latency_us.min | . >= 2000 and . < 3500'
 }
 
+# bats test_tags=alone
 @test "a cold first message of each size stays out of the figures" {
     with_fault cold
     ucxtool 0 bench -t lat -s 8,64 -n 20 -r 1
@@ -121,6 +125,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
         sed 's/.*\[//' | sort -u | wc -l) == 6 ]]
 }
 
+# bats test_tags=alone
 @test "both ends' versions, CPUs and settings are recorded" {
     needs_two_cpus
     touch "$HOME/ucx.conf"
@@ -131,7 +136,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
         and .cpu != "" and any(.ucx_config_files[]; endswith("home/ucx.conf")) and .ucx_config ==
         {"UCX_NET_DEVICES": "lo", "UCX_MAX_RNDV_RAILS": "1", "UCX_ZCOPY_THRESH": "4K"})' \
         --arg version "$("$UCXTOOL" --version)" --arg kernel "$(uname -r)"
-    holds 'all(.warnings[]; test("one core") | not)'
+    holds 'any(.warnings[]; test("one core")) | not'
 }
 
 @test "each of several pairs is pinned to a CPU of its own" {
@@ -141,6 +146,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     [[ $(runners_of "$CLIENT" | xargs -n 1 taskset -cp | awk '{ print $NF }' | sort -n | xargs) == "$CPU_A $CPU_B" ]]
 }
 
+# bats test_tags=alone
 @test "both ends on one core work, with a warning" {
     needs_two_cpus
     ucxtool 0 bench "${QUICK[@]}" -m all -s 8 --cpu "$CPU_B" --peer-cpu "$CPU_B"
@@ -156,13 +162,14 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     warns '3 pairs took turns'
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "repeats far apart give a warning" {
     start_bench -t bw -s 8 --time 2s --warmup 0 -r 2
-    sleep 0.7
+    eventually is_measuring "$CLIENT" 90
     local runner
     runner=$(runners_of "$CLIENT")
     kill -STOP "$runner"
-    sleep 8
+    sleep 8 # This is what slows the first repeat.
     kill -CONT "$runner"
     ends_with 0 "$CLIENT"
     holds '.results[0].spread > 0.25'
@@ -179,8 +186,8 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     local mode pid
     for mode in tag stream am; do
         start_bench -m "$mode" -t bibw -s 4K --time 10m -r 1
-        sleep 1
-        for pid in $(descendants "$CLIENT"); do
+        eventually is_measuring "$CLIENT" 100
+        for pid in $(descendants "$CLIENT" | grep .); do
             (($(awk '/VmHWM/ { print $2 }' "/proc/$pid/status") < 200 * 1024))
         done
         kill "$CLIENT"

@@ -113,14 +113,17 @@ needs_ucc() {
     done
 }
 
+# bats test_tags=alone
 @test "the slowest rank is the one that is last to finish" {
     start_rank 0 2 coll --op reduce_scatter -s 4K -n 20 -r 1
     RANK_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=linger)
     start_rank 1 2 coll
     ends_with 0 "${RANK_PID[0]}"
+    ends_with 0 "${RANK_PID[1]}"
     holds '.results[0] | .slowest_rank == 1 and .latency_us.min > 20000'
 }
 
+# bats test_tags=alone
 @test "64 ranks meet and agree" {
     ucxtool 0 coll --ranks 64 "${BRIEF[@]}" -s 8,1K
     holds '.hosts | length == 64'
@@ -149,6 +152,7 @@ others_name() {
     done
 }
 
+# bats test_tags=timed
 @test "a stopped rank of four is named by all the others, with its host" {
     start_four --timeout 2
     kill -STOP "${RANK_PID[2]}"
@@ -159,6 +163,7 @@ others_name() {
     eventually are_gone $LEFT
 }
 
+# bats test_tags=timed
 @test "so is one whose worker is stopped, and rank 0 itself" {
     start_four --timeout 2
     kill -STOP "$(runners_of "${RANK_PID[3]}")"
@@ -181,6 +186,7 @@ others_name() {
     done
 }
 
+# bats test_tags=timed
 @test "a rank that never comes is named, and so is a rank 0 that is not there" {
     start_rank 0 3 coll --timeout 2
     start_rank 1 3 coll
@@ -201,6 +207,7 @@ others_name() {
     eventually are_gone $LEFT
 }
 
+# bats test_tags=timed
 @test "across four nodes it takes their network, and a cut link ends it" {
     make_nodes 4
     on_nodes 0 coll "${BRIEF[@]}" -s 8,1M
@@ -211,6 +218,7 @@ others_name() {
     fails_with peer '(node[23]. is stuck: nothing moved|nothing moved.*node2).*ucxtool mesh'
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "the ucc engine is right on every operation" {
     local ranks
     needs_ucc
@@ -250,6 +258,6 @@ others_name() {
     jq '.results[0].repeats[].latency_us.p50 *= 1.3' steady.json >slower.json
     ucxtool 1 compare steady.json slower.json
     holds '.results[0] | .verdict == "regressed" and .metric == "latency_p50_us"'
-    "$UCXTOOL" report "$base" | grep -Eq '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
-    "$UCXTOOL" report "$base" --format html | grep -q 'Bus bandwidth'
+    "$UCXTOOL" report "$base" | grep -E '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
+    "$UCXTOOL" report "$base" --format html | grep -c 'Bus bandwidth'
 }

@@ -1,4 +1,5 @@
 # The gate: saved reports, and commands in turns. unit/verdict.c has the simulations.
+# bats file_tags=not:new-ucx
 load helpers
 load reports
 
@@ -181,6 +182,7 @@ END
     warns 'NOTHING WAS DECIDED.*--rounds'
 }
 
+# bats test_tags=alone
 @test "--run takes real commands, several reports from each, and ends what they leave" {
     export UCXTOOL
     local command='sleep 600 & echo $! >>left; echo banner; "$UCXTOOL" bench -n 50 -r 1 -s 8 -t lat

@@ -1,10 +1,12 @@
 # Every command that connects x transport x end x fault x moment. Each test takes a sample of its
 # command's rows, and scripts/check-faults takes them all.
 #
-#   FAULT_SAMPLE  rows for each command (default: 5)
-#   FAULT_SEED    chooses them (default: 1)
+#   FAULT_SAMPLE  rows for each command (default: 5, and 2 with --ssh)
+#   FAULT_SEED    chooses them (scripts/run-tests takes it from the commit)
 #   FAULT_ROWS    only those that match this regular expression, such as 'tcp client KILL'
+# bats file_tags=timed
 load transfer
+load group
 
 TIMEOUT_MS=2000
 AFTER_KILL_MS=2000
@@ -26,6 +28,14 @@ TABLE='
     get      answer     connect       12   commit  drain
     coll     answer     coll_connect  12   -       coll_drain
     mesh     answer     connect       12   -       unpair'
+# With --ssh the server is the program that sshd starts, or the first of two such ranks.
+SSH_TABLE='
+    bench    serve      connect       12   -       drain
+    info     serve      connect       1    -       drain
+    send     serve      connect       12   commit  drain
+    put      serve      connect       12   commit  drain
+    get      serve      connect       12   commit  drain
+    coll     -          coll_connect  12   -       -'
 MOMENTS=(handshake connect run commit close)
 
 declare -gA PROCESS STATUS
@@ -41,10 +51,9 @@ rows_of() {
 }
 
 sample() {
-    local row
-    while read -r row; do
-        echo "$(md5sum <<<"${FAULT_SEED:-1} $COMMAND $row" | cut -c 1-32) $row"
-    done | sort | cut -d ' ' -f 2- | grep -E "${FAULT_ROWS:-}" | sed -n "1,${FAULT_SAMPLE:-5}p"
+    md5sum <<<"${FAULT_SEED:-1} $BATS_TEST_DESCRIPTION" >seed
+    LC_ALL=C sort --random-sort --random-source seed | { grep -E "${FAULT_ROWS:-}" || (($? == 1)); } |
+        sed -n "1,${FAULT_SAMPLE:-5}p"
 }
 
 is_group() {
@@ -55,11 +64,13 @@ is_transfer() {
     ! is_group && [[ $COMMAND != bench && $COMMAND != info ]]
 }
 
+place_of() { # END
+    if [[ $TLS == shm || $1 == client ]]; then echo "$A"; else echo "$B"; fi
+}
+
 # launch END ARGUMENT...: in a process group of its own. Its report is END.json.
 launch() {
-    local place=$A
-    [[ $TLS == shm || $1 == client ]] || place=$B
-    background "${INSIDE[@]}" ip netns exec "$place" "${PAUSING[@]}" setsid "$UCXTOOL" "${@:2}" \
+    background "${INSIDE[@]}" ip netns exec "$(place_of "$1")" "${PAUSING[@]}" setsid "$UCXTOOL" "${@:2}" \
         --tls "$TLS" --timeout "$TIMEOUT" 2>"$1.err"
     PROCESS[$1]=$PID
 }
@@ -91,6 +102,32 @@ launch_client() {
     put) launch client put "$HOST" copy "${output[@]}" data/file ;;
     get) launch client get "$HOST" file "${output[@]}" -o data/copy ;;
     esac
+}
+
+# Starts the client, and finds the server once the moment has come.
+launch_through_ssh() {
+    local output=(-q --report client.json) there=(--ssh "${HOST%:*}")
+    case $COMMAND in
+    bench) launch client bench "${there[@]}" "${output[@]}" -t bw -s 64K -n 40 -r 1 ;;
+    info) launch client info "${there[@]}" "${output[@]}" ;;
+    send) launch client send "${there[@]}" --peer-dir "$PWD/data" "${output[@]}" data/file --as copy ;;
+    put) launch client put "${there[@]}" --peer-dir "$PWD/data" copy "${output[@]}" data/file ;;
+    get) launch client get "${there[@]}" --peer-dir "$PWD/data" file "${output[@]}" -o data/copy ;;
+    coll)
+        # The client is no rank, so it is the ranks that pause.
+        printf '#!/usr/bin/env bash\ncd %q && exec %s "$@"\n' "$PWD" "${PAUSING[*]@Q} ${UCXTOOL@Q}" >rank
+        chmod +x rank
+        local PAUSING=()
+        launch client coll --ssh --hosts "${HOST%:*}" --ranks 2 --peer-program "$PWD/rank" "${output[@]}" \
+            --op all_reduce -s 64K -n 40 -r 1
+        ;;
+    esac
+    eventually test -e paused
+    PROCESS[server]=$(pgrep -o -P "$(ssh_sessions)" -f -- ' --peer$')
+}
+
+ssh_sessions() {
+    pgrep -d , --ns "$KEEPER" --nslist ipc '^sshd'
 }
 
 cut_link() { # NAMESPACE
@@ -170,7 +207,7 @@ collect() {
 
 check_report() { # END STATUS
     # Only rank 0 has one. A listener has one for each client that proved the key.
-    if is_group && [[ $1 == client ]]; then return 0; fi
+    if is_group && [[ $1 == client && -z $SSHDS ]]; then return 0; fi
     if [[ $1 == "$VICTIM" && $FAULT_KIND == INT && $2 == 0 && ! -s $1.json ]]; then return 0; fi
     new_report
     cp "$1.json" "$REPORT"
@@ -178,11 +215,19 @@ check_report() { # END STATUS
         holds '.error.kind == {"0": null, "1": "check", "3": "peer", "130": "interrupted"}[$status]' --arg status "$2"
 }
 
+# The server has exited, or is waiting with no connection and no child.
+has_settled() {
+    local connections
+    ! are_gone "${PROCESS[server]}" || return 0
+    connections=$(ip netns exec "$(place_of server)" ss -Htn state established state close-wait 'sport = 13370') &&
+        [[ -z $connections && -z $(descendants "${PROCESS[server]}") ]] && is_asleep "${PROCESS[server]}"
+}
+
 # A server takes no notice of a client that has not proved the key, and serves the next.
 collect_waiting_server() {
     local PAUSING=()
     mend_link
-    sleep 0.3
+    eventually has_settled
     if are_gone "${PROCESS[server]}"; then
         collect server $((10 * TIMEOUT_MS))
         return
@@ -197,8 +242,15 @@ collect_both() {
     local survivor=client limit=$((TIMEOUT_MS + TO_EXIT_MS))
     [[ $VICTIM == server ]] || survivor=server
     [[ $TIMEOUT != 10m ]] || limit=$AFTER_KILL_MS
+    if [[ -n $SSHDS ]]; then
+        collect_through_ssh "$limit"
+        return
+    fi
     if [[ $MOMENT == handshake ]] && ! is_group; then
-        [[ $FAULT_KIND:$VICTIM != STOP:client ]] || { sleep 2.2 && resume_victim; }
+        if [[ $FAULT_KIND:$VICTIM == STOP:client ]]; then
+            sleep 2.2 # It outlasts the timeout.
+            resume_victim
+        fi
         collect client "$limit"
         [[ $FAULT_KIND:$VICTIM != STOP:server ]] || resume_victim
         if [[ $VICTIM == server && $FAULT_KIND =~ KILL|INT ]]; then collect server "$limit"; else collect_waiting_server; fi
@@ -208,6 +260,55 @@ collect_both() {
     collect "$survivor" "$limit"
     [[ $FAULT_KIND != STOP ]] || resume_victim
     collect "$VICTIM" "$limit"
+}
+
+# Only sshd learns the status of the other end, so here that must only be gone in time.
+collect_remote() { # MILLISECONDS
+    local took
+    await_exits server
+    took=$(((ENDED_AT[${PROCESS[server]}] - STRUCK_AT) / 1000))
+    STATUS[server]=unknown
+    echo "    server: gone after $took ms"
+    ((took <= $1))
+}
+
+collect_through_ssh() { # MILLISECONDS
+    case $FAULT_KIND:$VICTIM:$MOMENT in
+    # Until it has the first frame the other end knows no timeout, and waits as long as ssh does.
+    STOP:client:handshake)
+        sleep 2.2 # It outlasts the timeout.
+        resume_victim
+        collect client 60000 '0|3'
+        collect_remote 60000
+        ;;
+    cut:*:handshake)
+        collect client "$1"
+        mend_link
+        collect_remote 60000
+        ;;
+    STOP:client:*)
+        collect_remote "$1"
+        resume_victim
+        collect client "$1"
+        ;;
+    STOP:server:*)
+        collect client "$1"
+        resume_victim
+        collect_remote "$1"
+        ;;
+    *)
+        await_exits client server
+        collect client "$1"
+        collect_remote "$1"
+        ;;
+    esac
+    mend_link
+    # After a cut, sshd keeps its session until TCP next sends the client's goodbye.
+    eventually has_only_sshds
+}
+
+has_only_sshds() {
+    [[ $(ssh_sessions) =~ ^($SSHDS),($SSHDS)$ ]]
 }
 
 resume_victim() {
@@ -230,8 +331,8 @@ check_data() {
 }
 
 left_over() {
-    strays
-    find data "$HOME" "$TMPDIR" -mindepth 1 -maxdepth 1 ! -name file ! -name copy ! -name back "$@"
+    strays | awk -v sshds="^($SSHDS)$" '$1 !~ sshds' || return
+    find data "$HOME" "$TMPDIR" -mindepth 1 -maxdepth 1 ! -name file ! -name copy ! -name back "$@" || return
     find . -maxdepth 1 -name '.ucxtool-*'
 }
 
@@ -239,8 +340,7 @@ left_over() {
 is_clean() {
     local kept=()
     [[ ! $COMMAND =~ send|recv ]] || kept=('(' ! -name '.ucxtool-partial-*' -o -empty ')')
-    left_over "${kept[@]}" >left-over
-    [[ ! -s left-over ]]
+    left_over "${kept[@]}" >left-over && [[ ! -s left-over ]]
 }
 
 try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
@@ -254,7 +354,9 @@ try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
     ENDED_AT=()
     rm -rf paused go port ./*.json data/{copy,back,.ucxtool-*}
 
-    if is_group; then
+    if [[ -n $SSHDS ]]; then
+        launch_through_ssh
+    elif is_group; then
         launch_rank server 0
         launch_rank client 1
     else
@@ -266,12 +368,24 @@ try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
     collect_both
     mend_link
     check_data
-    PATIENCE=5 eventually is_clean || { cat left-over && false; }
+    PATIENCE=5 eventually is_clean || { cat left-over; false; }
 }
 
-survives_faults() { # COMMAND
+# Starts one beside the client, for shared memory, and one on the other host. Sets $SSHDS to a
+# pattern of their ids.
+start_sshds() {
+    LISTENER_IN=("${INSIDE[@]}" ip netns exec "$A")
+    start_sshd 127.0.0.1
+    SSHDS=$SSHD
+    LISTENER_IN=("${INSIDE[@]}" ip netns exec "$B")
+    start_sshd "$BIND"
+    SSHDS+="|$SSHD"
+}
+
+survives_faults() { # COMMAND [--ssh]
     local rows row
-    COMMAND=$1
+    COMMAND=$1 SSHDS=''
+    [[ ${2:-} != --ssh ]] || TABLE=$SSH_TABLE FAULT_SAMPLE=${FAULT_SAMPLE:-2}
     two_hosts
     own_shared_memory
     export TMPDIR=$PWD/tmp
@@ -279,8 +393,10 @@ survives_faults() { # COMMAND
     random_file data/file 12M
     mapfile -t rows < <(rows_of | sample)
     ((${#rows[@]} > 0)) || skip "no row matches FAULT_ROWS"
+    [[ ${2:-} != --ssh ]] || start_sshds
+    echo "FAULT_SEED=${FAULT_SEED:-1} chose these rows. FAULT_ROWS='${rows[0]% *}' would run only the first."
     for row in "${rows[@]}"; do
-        echo "$COMMAND ${row% *}"
+        echo "$*: ${row% *}"
         # shellcheck disable=SC2086 # A row is words.
         try_row $row
     done
@@ -296,3 +412,9 @@ survives_faults() { # COMMAND
 @test "faults in get" { survives_faults get; }
 @test "faults in coll" { survives_faults coll; }
 @test "faults in mesh" { survives_faults mesh; }
+@test "faults in bench --ssh" { survives_faults bench --ssh; }
+@test "faults in info --ssh" { survives_faults info --ssh; }
+@test "faults in send --ssh" { survives_faults send --ssh; }
+@test "faults in put --ssh" { survives_faults put --ssh; }
+@test "faults in get --ssh" { survives_faults get --ssh; }
+@test "faults in coll --ssh" { survives_faults coll --ssh; }

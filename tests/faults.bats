@@ -8,11 +8,17 @@ attendant() {
 
 @test "SIGINT, SIGTERM and SIGHUP leave a report of the rows so far, and no process" {
     local signal family
-    CLIENT_IN=(env --default-signal=HUP)
+    # It pauses at the first message of 1 KiB, when the smaller sizes have their rows.
+    CLIENT_IN=(env --default-signal=HUP PAUSE_AT=1)
+    with_fault pause
     for signal in INT:130 TERM:143 HUP:129; do
-        start_bench -t lat -s 8:8K --time 100ms -r 100
-        sleep 0.5
+        rm -f paused go
+        new_report
+        background "${CLIENT_IN[@]}" "$UCXTOOL" bench -t lat -s 256:8K --time 100ms -r 100 >"$REPORT" 2>stderr
+        CLIENT=$PID
+        eventually test -e paused
         mapfile -t family < <(descendants "$CLIENT")
+        touch go
         kill "-${signal%:*}" "$CLIENT"
         ends_with "${signal#*:}" "$CLIENT"
         fails_with interrupted "SIG${signal%:*}"
@@ -29,12 +35,13 @@ attendant() {
     fails_with interrupted SIGINT
 }
 
+# bats test_tags=alone
 @test "a repeat that was paused, for longer than the timeout, is measured again" {
     CLIENT_IN=(setsid)
     start_bench -t lat -s 8 --time 1s -r 1 --timeout 2
-    sleep 0.3
+    eventually is_measuring "$CLIENT" 50
     kill -STOP -- "-$CLIENT"
-    sleep 3
+    sleep 3 # It outlasts the timeout.
     kill -CONT -- "-$CLIENT"
     ends_with 0 "$CLIENT"
     holds '.results[0].latency_us.max < 1e6'
@@ -90,6 +97,7 @@ attendant() {
     eventually are_gone "${family[@]}"
 }
 
+# bats test_tags=timed
 @test "a stopped peer times out, and the listener then frees its turn" {
     start_listener --timeout 2
     start_bench "$HOST" "${ENDLESS[@]}" -m put --timeout 1
@@ -99,6 +107,7 @@ attendant() {
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8
 }
 
+# bats test_tags=timed
 @test "a stopped measuring process is a stall" {
     start_listener
     start_bench "$HOST" "${ENDLESS[@]}" --timeout 1
@@ -114,10 +123,12 @@ attendant() {
     holds '.error.side == "local"'
 }
 
+# bats test_tags=timed
 @test "a row that lasts longer than the timeout is no stall" {
     ucxtool 0 bench -m tag,put,get -t lat,bw -s 8 --time 1.5s -r 1 --timeout 1
 }
 
+# bats test_tags=timed
 @test "a hang or an abort inside UCX ends in a message" {
     with_fault hang
     ucxtool 3 bench --timeout 1

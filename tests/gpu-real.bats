@@ -4,7 +4,7 @@ load gpu
 # Sets $GPU to the first GPU's memory type, and $GPUS to their number.
 needs_gpu() {
     read -r GPU GPUS < <("$UCXTOOL" info --json | jq -r '.hosts[0].gpus | "\(.[0].runtime) \(length)"')
-    ((GPUS > 0)) || skip "needs a GPU"
+    ((GPUS > 0)) || skip_even_in_ci "needs a GPU"
 }
 
 @test "real GPU: every mode, with each end on the GPU or the host" {
@@ -25,21 +25,21 @@ needs_gpu() {
 
 @test "real GPU: managed memory" {
     needs_gpu
-    [[ $GPU == cuda ]] || skip "needs CUDA"
+    [[ $GPU == cuda ]] || skip_even_in_ci "needs CUDA"
     measures_on cuda-managed cuda
     measures_on cuda-managed cuda-managed --staged
 }
 
 @test "real GPU: tag, am, put and, when tuned, get go directly" {
     needs_gpu
-    ucx_knows "$GPU" || skip "needs a UCX with support for $GPU"
+    ucx_knows "$GPU" || skip_even_in_ci "needs a UCX with support for $GPU"
     ucxtool 0 bench "${QUICK[@]}" -m tag,am,put,get -s 16M --mem "$GPU" --tuned --expect-direct
     ucxtool 1 bench "${QUICK[@]}" -s 16M --mem "$GPU" --tls tcp --expect-direct
 }
 
 @test "real GPU: between two of them" {
     needs_gpu
-    ((GPUS > 1)) || skip "needs two GPUs"
+    ((GPUS > 1)) || skip_even_in_ci "needs two GPUs"
     measures_on "$GPU:0" "$GPU:1"
     holds '.hosts[0].gpu.uuid != .hosts[1].gpu.uuid'
 }
@@ -67,7 +67,7 @@ needs_gpu() {
     local type
     needs_gpu
     run "$UCXTOOL" coll --ranks 1 --mem "$GPU" -n 1 -r 1 -s 8 -q
-    [[ $output != *'there is no '[NR]CCL* ]] || skip "needs NCCL or RCCL"
+    [[ $output != *'there is no '[NR]CCL* ]] || skip_even_in_ci "needs NCCL or RCCL"
     closed_port
     for type in float32:sum bfloat16:prod float16:max int64:min; do
         local options=(coll --ranks 2 --rendezvous "127.0.0.1:$PORT" --mem "$GPU" -n 5 -r 1 -s 1:1M:32

@@ -10,6 +10,11 @@ needs_cuda_in_ucx() {
     ucx_knows cuda || skip "needs a UCX with its CUDA module"
 }
 
+needs_no_gpu() {
+    ucxtool 0 info
+    holds '.hosts[0].gpus == []' >/dev/null || skip_even_in_ci "needs a machine with no GPU"
+}
+
 @test "the double's memory faults when the host touches it" {
     with_doubles
     run -139 "$PYTHON" -c 'import ctypes
@@ -43,6 +48,7 @@ ctypes.string_at(address, 1)'
     done
 }
 
+# bats test_tags=alone,not:sanitized
 @test "a staged run never reads above a shaped link" {
     two_hosts
     with_doubles
@@ -52,10 +58,11 @@ ctypes.string_at(address, 1)'
     holds 'all(.results[]; .bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1)'
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "UCX is given memory that it knows, in every mode and mix" {
     needs_cuda_in_ucx
     measures_on cuda cuda:1
-    holds 'all(.results[]; .staged | not) and all(.warnings[]; test("staged|one GPU") | not)'
+    holds 'all(.results[]; .staged | not) and (any(.warnings[]; test("staged|one GPU")) | not)'
     measures_on cuda host
     measures_on host cuda --tuned
     measures_on cuda-managed cuda
@@ -64,6 +71,7 @@ ctypes.string_at(address, 1)'
     holds 'all(.results[]; (.staged | not) and .gpu_direct == false and .transports == ["tcp/lo"])'
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "the direct path needs the driver alone, and not UCX's hooks into the CUDA runtime" {
     local hooks
     needs_namespaces
@@ -73,12 +81,12 @@ ctypes.string_at(address, 1)'
     ucxtool 0 bench "${QUICK[@]}" -m tag,am,put -s 1M --mem cuda --expect-direct
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "a host with no GPU works with one that has, in every mode" {
     needs_cuda_in_ucx
     serve_dir --region r=3M:cuda
     CLIENT_IN=(env -u LD_LIBRARY_PATH)
-    [[ $("${CLIENT_IN[@]}" "$UCXTOOL" info --json | jq '.hosts[0].gpus | length') == 0 ]] ||
-        skip "needs a machine with no GPU"
+    needs_no_gpu
     measures_on host cuda "$SERVED"
     warns "staged .* on the peer, because the other end's UCX has no support"
     SIZES=3M transfers_on host cuda --tls tcp
@@ -87,6 +95,7 @@ ctypes.string_at(address, 1)'
     cmp file copy
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "gpu_direct is true exactly when the GPUs copied nothing to or from the host" {
     local mode tuned
     needs_cuda_in_ucx
@@ -108,6 +117,10 @@ ctypes.string_at(address, 1)'
     fails_with check 'used no GPU memory'
     ucxtool 1 bench "${QUICK[@]}" -s 1M --mem cuda --staged --expect-direct
     fails_with check 'was staged'
+}
+
+# bats test_tags=not:system,not:sanitized
+@test "--expect-direct tells the paths of UCX apart" {
     needs_cuda_in_ucx
     ucxtool 0 bench "${QUICK[@]}" -s 1M --mem cuda --expect-direct --expect-transport cuda_ipc
     ucxtool 1 bench "${QUICK[@]}" -s 1M --mem cuda --tls tcp --expect-direct
@@ -141,7 +154,7 @@ ctypes.string_at(address, 1)'
     holds '.hosts[0] | .memory_types as $types | [.gpus[] | "\(.runtime):\(.index)"] == ["cuda:0", "cuda:1", "rocm:0", "rocm:1"]
         and all(.gpus[]; .runtime as $runtime | .usable == any($types[]; . == $runtime))
         and any(.findings[]; .id == "gpu" and .severity == "warning")'
-    "$UCXTOOL" info --format text | grep -q 'rocm:1 ROCm Double 1, 1.07 GB, 0000:1b:00.0, HIP 6.2'
+    "$UCXTOOL" info --format text | grep 'rocm:1 ROCm Double 1, 1.07 GB, 0000:1b:00.0, HIP 6.2'
     start_listener
     ucxtool 0 info "$HOST" --mem rocm --staged
     holds '(.hosts[1].gpus | length == 4) and (.paths | length == 10 and all(.staged))'
@@ -176,6 +189,7 @@ ctypes.string_at(address, 1)'
     start_server recv -q --dir served --mem rocm:1
     ucxtool 0 send "$HOST" tree -P 2 --resume
     holds '.results[0].peer_mem == "rocm" and .hosts[1].gpu.index == 1'
+    server_ends 0
     same_trees tree served/tree
     start_server recv -q --dir served --mem host
     ucxtool 2 send "$HOST" tree --peer-mem cuda
@@ -228,7 +242,7 @@ has_only_holders() {
 
 @test "a missing driver is named with its end" {
     local type
-    [[ $("$UCXTOOL" info --json | jq '.hosts[0].gpus | length') == 0 ]] || skip "needs a machine with no GPU"
+    needs_no_gpu
     serve_dir
     for type in cuda:CUDA rocm:ROCm; do
         ucxtool 6 bench --mem "${type%:*}" --peer-mem host --timeout 10m

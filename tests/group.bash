@@ -65,15 +65,16 @@ start_sshd() { # [ADDRESS]
     [[ -x /usr/sbin/sshd ]] || skip "needs sshd"
     ((EUID != 0)) || mkdir -p /run/sshd
     [[ -n ${1:-} ]] || closed_port
-    ssh-keygen -q -t ed25519 -N '' -f ssh-key
+    [[ -e ssh-key ]] || ssh-keygen -q -t ed25519 -N '' -f ssh-key
+    rm -f sshd.log
     background "${LISTENER_IN[@]}" /usr/sbin/sshd -D -e -f /dev/null -h "$PWD/ssh-key" \
         -o "ListenAddress ${1:-127.0.0.1}:${PORT:-22}" -o "AuthorizedKeysFile $PWD/ssh-key.pub" \
         -o 'StrictModes no' -o 'PidFile none' -o 'PasswordAuthentication no' \
-        -o "SetEnv HOME=$HOME ASAN_OPTIONS=${ASAN_OPTIONS:-} UBSAN_OPTIONS=${UBSAN_OPTIONS:-}" 2>sshd.log
+        -o "SetEnv HOME=$HOME ASAN_OPTIONS=${ASAN_OPTIONS:-} UBSAN_OPTIONS=${UBSAN_OPTIONS:-}${TMPDIR:+ TMPDIR=$TMPDIR}" 2>sshd.log
     SSHD=$PID
     export UCXTOOL_SSH="ssh -F /dev/null -p ${PORT:-22} -i '$PWD/ssh-key' -o BatchMode=yes -o LogLevel=ERROR \
         -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o KexAlgorithms=curve25519-sha256"
-    eventually grep -q listening sshd.log
+    eventually grep -qs listening sshd.log
 }
 
 has_no_sessions() {

@@ -11,6 +11,9 @@ ENDLESS=(--time 10m --repeats 1 --sizes 64K --test bw)
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
+    set -o pipefail
+    FAILURES=$BATS_TEST_TMPDIR.failures
+    trap 'bats_error_trap "$((FAILED_WITH = $?))"; note_subshell_failure' ERR
     unset "${!UCX_@}" "${!SLURM_@}" "${!OMPI_@}" "${!PMI_@}" RANK XDG_CONFIG_HOME UCXTOOL_SSH
     export HOME=$BATS_TEST_TMPDIR/home UCXTOOL_KEY=test-key UCX_NET_DEVICES=lo
     mkdir "$HOME" reports
@@ -21,21 +24,67 @@ setup() {
     LISTENER_IN=()
 }
 
-# Every report that a test saw is held to the schema here.
+# Has the test fail in teardown, even if the caller's status is then lost.
+note_failure() {
+    echo "$1" >>"$FAILURES"
+    return 1
+}
+
+# Bash drops the status of $(...) in an argument, of <(...) and of a background job. A writer that
+# SIGPIPE ended has only been cut short by its reader.
+note_subshell_failure() {
+    ((BASHPID == $$ || FAILED_WITH == 128 + 13)) ||
+        echo "status $FAILED_WITH in a subshell, at line ${BASH_LINENO[0]} of ${BASH_SOURCE[1]##*/}: $BASH_COMMAND" >>"$FAILURES"
+}
+
+# Errexit is off in here.
 teardown() {
-    local pid name
+    local pid name status=0
+    if [[ -s $FAILURES ]]; then
+        cat "$FAILURES"
+        status=1
+    fi
     for pid in "${STARTED[@]}"; do
-        if [[ $(ps -o ppid= -p "$pid") -eq $BASHPID ]]; then
-            kill -KILL "$pid"
-            wait "$pid" || true
-        fi 2>/dev/null
+        end_process "$pid" 2>/dev/null || status=1
     done
     for name in "${NAMESPACES[@]}"; do
-        ip netns delete "$name"
+        ip netns delete "$name" || status=1
     done
-    if compgen -G 'reports/*' >/dev/null; then
+    validate_reports || status=1
+    return "$status"
+}
+
+# It fails if the process had crashed.
+end_process() {
+    local status=0
+    if read_stat "$1" && ((STAT[1] == BASHPID)); then kill -KILL "$1"; fi
+    wait "$1" || status=$?
+    ((status > 128)) || return 0
+    case $(kill -l "$status") in
+    ABRT | BUS | FPE | ILL | SEGV)
+        echo "a process in the background crashed, with status $status"
+        return 1
+        ;;
+    esac
+}
+
+# Every report that a test saw is held to the schema. Python is slow to start, so scripts/run-tests
+# has them gathered in $TEST_REPORTS, and validates those of a whole file at once.
+validate_reports() {
+    local kept name=${BATS_TEST_DESCRIPTION//[^[:alnum:]]/-}
+    cd "$BATS_TEST_TMPDIR" || return
+    compgen -G 'reports/*' >/dev/null || return 0
+    if [[ -n ${TEST_REPORTS:-} ]]; then
+        kept=$TEST_REPORTS/$BATS_SUITE_TEST_NUMBER-${name:0:100}
+        mv reports "$kept"
+    else
         "$PYTHON" "$ROOT/tests/tools/validate.py" "$ROOT/man/report.schema.json" reports/*
     fi
+}
+
+# In CI a plain skip is a failure. This one is for what no package can give, such as hardware.
+skip_even_in_ci() {
+    skip "(even in CI) $1"
 }
 
 new_report() {
@@ -47,17 +96,33 @@ ucxtool() {
     local actual=0
     new_report
     timeout -k 5 120 "${CLIENT_IN[@]}" "$UCXTOOL" "${@:2}" >"$REPORT" 2>stderr || actual=$?
-    if ((actual != $1)); then
-        echo "ucxtool ${*:2}: status $actual, not $1"
-        cat stderr
-        return 1
-    fi
-    holds ".ok == ($1 == 0)"
+    exited_with "$actual" "$@"
 }
+
+# exited_with ACTUAL EXPECTED ARGUMENT...: the statuses are equal, and $REPORT agrees with them.
+exited_with() {
+    local ok=false
+    if (($1 != $2)); then
+        cat stderr
+        note_failure "ucxtool ${*:3}: status $1, not $2"
+        return
+    fi
+    (($2 != 0)) || ok=true
+    # A report as it is usually indented needs no jq, which is slow to start.
+    grep -qsxF $'\t"ok":\t'"$ok," "$REPORT" || holds ".ok == $ok" ||
+        note_failure "ucxtool ${*:3}: the report's ok is not $ok"
+}
+
+# In a filter of holds, "all" of nothing is an error. Where there may be nothing, use "any" and "not".
+JQ_STRICT='def every(f): all(f);
+    def all(values; f): [values] | if . == [] then error("all() of nothing") else every(f) end;
+    def all(f): all(.[]; f);
+    def all: all(.);'
 
 # holds FILTER [JQ_OPTION...]: the filter is true of $REPORT.
 holds() {
-    if [[ $(jq "${@:2}" "$1" "$REPORT") != true ]]; then
+    local answer
+    if ! answer=$(jq "${@:2}" "$JQ_STRICT $1" "$REPORT") || [[ $answer != true ]]; then
         echo "not true: $1"
         jq -c 'del(.results[]?.repeats)' "$REPORT" | cut -c 1-3000
         return 1
@@ -66,12 +131,16 @@ holds() {
 
 # fails_with KIND PATTERN: the report has this error, and stderr told it once.
 fails_with() {
-    holds ".error.kind == \"$1\" and (.error.message | test(\"$2\"))"
-    [[ $(grep -cF -- "$(jq -r .error.message "$REPORT")" stderr) == 1 ]]
+    holds ".error.kind == \"$1\" and (.error.message | test(\"$2\"))
+        and (.error.message as \$message | \$stderr | split(\"\n\") | map(select(contains(\$message))) | length == 1)" \
+        --rawfile stderr stderr || {
+        cat stderr
+        return 1
+    }
 }
 
 warns() {
-    holds "any(.warnings[]; test(\"$1\"))"
+    holds "any(.warnings[]; test(\"$1\"))" || return
     grep -Eq "warning: .*$1" stderr
 }
 
@@ -110,16 +179,24 @@ has_lines() { # COUNT FILE
     (($(wc -l <"$2") == $1))
 }
 
-# A port that was free a moment ago.
+# Sets $PORT and $HOST to a free port that no other test of this run is given. It is below those that
+# the kernel hands out, and those that ranks derive from their job.
 closed_port() {
-    start_listener
-    kill "$LISTENER"
-    wait "$LISTENER"
+    for _ in {1..100}; do
+        PORT=$((14000 + RANDOM % 6000))
+        HOST="[${BIND:-127.0.0.1}]:$PORT"
+        if ! grep -qs "$(printf ':%04X ' "$PORT")" /proc/net/tcp{,6} &&
+            mkdir "${TEST_RUN:-$BATS_RUN_TMPDIR}/port-$PORT" 2>/dev/null; then
+            return
+        fi
+    done
+    note_failure 'no port is free'
 }
 
 descendants() {
-    local child
-    for child in $(pgrep -P "$1"); do
+    local child children
+    children=$(pgrep -P "$1") || return 0
+    for child in $children; do
         echo "$child"
         descendants "$child"
     done
@@ -129,14 +206,36 @@ runners_of() {
     pgrep -P "$1" -f -- --runner
 }
 
-cpu_ticks() {
-    awk '{ print $14 + $15 }' "/proc/$1/stat"
+# Sets STAT to the fields of a process's stat that follow its name: the state, the parent, and so on.
+read_stat() {
+    local line
+    read -r line 2>/dev/null <"/proc/$1/stat" || return
+    read -ra STAT <<<"${line##*) }"
 }
 
+cpu_ticks() {
+    read_stat "$1" || return
+    echo $((STAT[11] + STAT[12]))
+}
+
+is_asleep() {
+    read_stat "$1" && [[ ${STAT[0]} == S ]]
+}
+
+# is_measuring PID [TICKS]: its first runner has had that much processor time.
 is_measuring() {
-    local runner
-    runner=$(runners_of "$1" | head -n 1)
-    [[ -n $runner && $(cpu_ticks "$runner" 2>/dev/null) -ge 20 ]]
+    local runners
+    runners=$(runners_of "$1") && read_stat "${runners%%$'\n'*}" && ((STAT[11] + STAT[12] >= ${2:-20}))
+}
+
+has_slept() { # PID TIMES
+    (($(awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status") >= $2))
+}
+
+# A client sleeps between its attempts to connect, and nothing else shows them.
+await_retries() { # PID
+    eventually is_asleep "$1" || return
+    eventually has_slept "$1" $(($(awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status") + 5))
 }
 
 # Starts a bench in the background, and waits until it is well into a row. Sets $CLIENT.
@@ -149,15 +248,16 @@ start_bench() {
 
 are_gone() {
     local pid
+    [[ $* =~ ^[0-9] ]] || note_failure "are_gone was given no process" || return
     for pid; do
-        [[ $(ps -o stat= -p "$pid") =~ ^(Z|$) ]] || return 1
+        ! read_stat "$pid" || [[ ${STAT[0]} == Z ]] || return 1
     done
 }
 
 # ends_with STATUS PID
 ends_with() {
     local actual=0
-    eventually are_gone "$2"
+    eventually are_gone "$2" || return
     wait "$2" || actual=$?
     if ((actual != $1)); then
         echo "status $actual, not $1"
@@ -189,7 +289,7 @@ needs_namespaces() {
 # Sets $CPU_A and $CPU_B.
 needs_two_cpus() {
     read -r CPU_A CPU_B _ < <("$PYTHON" -c 'import os; print(*sorted(os.sched_getaffinity(0)))')
-    [[ -n $CPU_B ]] || skip "needs two CPUs"
+    [[ -n $CPU_B ]] || skip_even_in_ci "needs two CPUs"
 }
 
 # Puts the client in namespace $A, on device "left", and the listener in $B, on "right".
@@ -202,7 +302,7 @@ two_hosts() {
     ip link add left netns "$A" type veth peer name right netns "$B"
     if [[ ${1:-} == ipv6 ]]; then
         BIND=2001:db8::2
-        ip -n "$A" address add 2001:db8::1/64 dev left nodad || skip "the kernel has no IPv6"
+        ip -n "$A" address add 2001:db8::1/64 dev left nodad || skip_even_in_ci "the kernel has no IPv6"
         ip -n "$B" address add "$BIND/64" dev right nodad
     else
         BIND=192.0.2.2
@@ -238,7 +338,8 @@ strays() {
 }
 
 has_no_strays() {
-    [[ -z $(strays) ]]
+    local found
+    found=$(strays) && [[ -z $found ]]
 }
 
 link_is_up() {

@@ -58,7 +58,7 @@ finds() { # ID SEVERITY PATTERN
 }
 
 @test "info says when UCX has no GPU support" {
-    [[ ! -e /dev/nvidiactl && ! -e /dev/kfd ]] || skip "this machine has a GPU driver"
+    [[ ! -e /dev/nvidiactl && ! -e /dev/kfd ]] || skip_even_in_ci "this machine has a GPU driver"
     ucxtool 0 info
     finds gpu note 'no GPU support.*UCX_PREFIX'
 }

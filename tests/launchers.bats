@@ -31,12 +31,14 @@ leaves_no_notice() {
     grep -q 'all_reduce (sum)' screen
 }
 
+# bats test_tags=not:new-ucx
 @test "a failure is reported before mpirun ends the job" {
     under_open_mpi 4
     ucxtool 1 "${SMALL[@]}" --max-latency 1ns
     holds '.error.kind == "check"'
 }
 
+# bats test_tags=not:new-ucx
 @test "a launcher's count and --ranks must agree" {
     under_open_mpi 4
     run -2 "${CLIENT_IN[@]}" "$UCXTOOL" "${SMALL[@]}" --ranks 2
@@ -58,6 +60,7 @@ keeps_jobs_apart() {
     leaves_no_notice
 }
 
+# bats test_tags=not:new-ucx
 @test "jobs that run at once keep apart, under Open MPI and under MPICH" {
     under_open_mpi 3
     ucxtool 0 "${SMALL[@]}"
@@ -82,6 +85,7 @@ launched_end_with() { # STATUS
     cp rank0.out "$REPORT"
 }
 
+# bats test_tags=not:new-ucx
 @test "what an interrupted job of the same name has left does not disturb the next" {
     local job=(OMPI_COMM_WORLD_RANK= OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=7) signal
     for signal in KILL STOP; do
@@ -90,7 +94,7 @@ launched_end_with() { # STATUS
         kill "-$signal" "$PID"
         touch -d '2 days ago' "$HOME/.cache/ucxtool/job-old"
         start_launched 1 "${job[@]}"
-        sleep 0.3
+        await_retries "$PID"
         start_launched 0 "${job[@]}"
         launched_end_with 0
         leaves_no_notice
@@ -114,6 +118,7 @@ launched_end_with() { # STATUS
     launched_end_with 0
 }
 
+# bats test_tags=not:new-ucx
 @test "under torchrun, the master's own port is left to it" {
     start_listener
     local job=(RANK= WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=localhost "MASTER_PORT=$PORT"
@@ -123,6 +128,7 @@ launched_end_with() { # STATUS
     launched_end_with 0
 }
 
+# bats test_tags=not:new-ucx
 @test "Slurm's node list names the host of a rank that is missing, and a batch script is no rank" {
     local step=(SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=5 'SLURM_STEP_TASKS_PER_NODE=1,2(x2)')
     CLIENT_IN=(env "${step[@]}" "SLURM_JOB_ID=$$" 'SLURM_STEP_NODELIST=localhost,gpu[09-10]')
@@ -132,6 +138,7 @@ launched_end_with() { # STATUS
     ucxtool 0 "${SMALL[@]}" --ranks 2
 }
 
+# bats test_tags=not:new-ucx
 @test "a wrong key, another count and a second rank 1 are turned away, and the right rank still comes" {
     start_rank 0 3 "${SMALL[@]}"
     UCXTOOL_KEY=wrong start_rank 1 3 coll
@@ -144,6 +151,7 @@ launched_end_with() { # STATUS
     eventually grep -q 'a second rank 1' stderr
     start_rank 2 3 coll
     ends_with 0 "${RANK_PID[0]}"
+    ends_with 0 "${RANK_PID[2]}"
 }
 
 start_slurm() {
@@ -171,13 +179,14 @@ END
     SLURM_IN=(ip netns exec "${NODE[0]}")
     # In a PID namespace, the daemons take their helpers with them.
     background "${SLURM_IN[@]}" unshare --pid --kill-child --mount-proc sh -c 'slurmctld -D & slurmd -D -N one & wait' >slurm.log 2>&1
-    eventually node_is_idle || { cat slurm.log && false; }
+    eventually node_is_idle || { cat slurm.log; false; }
 }
 
 node_is_idle() {
     [[ $("${SLURM_IN[@]}" sinfo -h -o %t 2>/dev/null) == idle ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "a real srun starts 1, 2, 3, 4 and 7 ranks" {
     local ranks
     start_slurm

@@ -22,17 +22,18 @@ served() {
 @test "it is reached by name and over IPv6" {
     start_listener
     ucxtool 0 info "localhost:$PORT"
-    grep -q '^0*1 ' /proc/net/if_inet6 || skip "lo has no IPv6 address"
+    grep -q '^0*1 ' /proc/net/if_inet6 || skip_even_in_ci "lo has no IPv6 address"
     BIND=::1 start_listener
     served --tls tcp
 }
 
+# bats test_tags=not:new-ucx
 @test "a client that starts first retries until the listener is there" {
     closed_port
     new_report
     background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 >"$REPORT" 2>stderr
     CLIENT=$PID
-    sleep 0.5
+    await_retries "$CLIENT"
     start_listener --port "$PORT"
     ends_with 0 "$CLIENT"
 }
@@ -68,18 +69,24 @@ served() {
     [[ ! -e second ]]
 }
 
+is_at_rest() {
+    has_lines 1 "$LOG" && [[ -z $(descendants "$LISTENER") ]] && is_asleep "$LISTENER"
+}
+
+# bats test_tags=not:new-ucx
 @test "while idle it never wakes, and keeps nothing of past clients" {
     local descriptors before
     start_listener
     descriptors=$(find "/proc/$LISTENER/fd" | wc -l)
     served
-    sleep 0.5
+    eventually is_at_rest
     before=$(grep ctxt_switches "/proc/$LISTENER/status")
-    sleep 1.5
+    sleep 1.5 # This is the idle time.
     [[ $(grep ctxt_switches "/proc/$LISTENER/status") == "$before" ]]
     [[ $(find "/proc/$LISTENER/fd" | wc -l) == "$descriptors" && -z $(descendants "$LISTENER") ]]
 }
 
+# bats test_tags=timed
 @test "measurements queue and say so, for longer than the timeout, while info does not wait" {
     local first waiting
     start_listener --timeout 1
@@ -90,7 +97,7 @@ served() {
     background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 --timeout 1 >"$REPORT" 2>waiting.err
     waiting=$PID
     eventually grep -q queued waiting.err
-    sleep 2
+    sleep 2 # It outlasts the timeout.
     run -1 runners_of "$waiting"
     kill "$first"
     ends_with 143 "$first"
@@ -120,6 +127,7 @@ served() {
     fails_with refused 'max-clients'
 }
 
+# bats test_tags=timed
 @test "a killed or stopped client does not block the next" {
     local signal tls
     start_listener --timeout 1
@@ -135,6 +143,7 @@ served() {
     REPORT=$LOG holds '[.[].error.kind] == [range(4) | "peer", null]' --slurp
 }
 
+# bats test_tags=timed
 @test "a stalled client with a long timeout of its own does not block the next" {
     start_listener --timeout 1
     start_bench "$HOST" "${ENDLESS[@]}" --timeout 1h
@@ -144,6 +153,7 @@ served() {
     served
 }
 
+# bats test_tags=timed,not:new-ucx
 @test "strangers that talk nonsense or say nothing do not harm it" {
     local bytes
     start_listener --timeout 1
@@ -161,6 +171,7 @@ served() {
     has_lines 1 "$LOG"
 }
 
+# bats test_tags=timed
 @test "a client with the key that talks nonsense is told so, and does not harm it" {
     local act
     start_listener

@@ -3,6 +3,7 @@
 #   LOAD_CLIENTS  default: 400. scripts/check-load gives 10,000, and sets LOAD_FILES too.
 load transfer
 
+# bats test_tags=alone
 @test "of mixed clients, 32 at a time and one in ten killed, the rest are right, and the listener stays flat" {
     local clients=${LOAD_CLIENTS:-400}
     own_shared_memory
@@ -18,10 +19,11 @@ load transfer
     ucxtool 0 info
     kill "$LISTENER"
     ends_with 0 "$LISTENER"
-    eventually has_no_strays || { strays && false; }
+    eventually has_no_strays || { strays; false; }
     [[ -z $(find own -name '.ucxtool-*') && -z $(find served -maxdepth 1 -name '.ucxtool-*' -empty) ]]
 }
 
+# bats test_tags=timed
 @test "600 silent connections lock a client out of neither listen nor recv" {
     start_listener
     background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
@@ -29,6 +31,7 @@ load transfer
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 --timeout 5
 
     start_server recv -q -o copy
+    rm said
     background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
     eventually grep -q 600 said
     ucxtool 0 send "$HOST" said --timeout 5
@@ -77,6 +80,7 @@ under_caps() {
     fails_with system 'memory|allocate'
 }
 
+# bats test_tags=not:system,not:sanitized,not:new-ucx
 @test "a send of more than 20,000,000 files is refused before it connects" {
     [[ -n ${LOAD_FILES:-} ]] || skip "takes a minute; scripts/check-load runs it"
     mkdir many names

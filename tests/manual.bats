@@ -1,15 +1,15 @@
 # The README and the manual say what the program does.
+# bats file_tags=not:new-ucx
 load helpers
 
 @test "every command and option in --help is in the manual" {
     local command option pages count=0
-    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
+    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .); do
         grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
         pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
         [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
         for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z-]+'); do
-            cat "${pages[@]}" |
-                grep -Eq -- "^\.It .*Fl -$option( |$)" || {
+            grep -Eq -- "^\.It .*Fl -$option( |$)" "${pages[@]}" || {
                 echo "--$option of $command"
                 return 1
             }
@@ -27,7 +27,7 @@ load helpers
     run -1 grep -E '@[A-Z]+@' "$ROOT"/man/*.[1-8]
     while read -r page; do
         [[ -e $ROOT/man/$page ]]
-    done < <(awk '$1 == ".Xr" && $2 ~ /^ucxtool/ { print $2 "." $3 }' "$ROOT"/man/*.[1-8])
+    done < <(awk '$1 == ".Xr" && $2 ~ /^ucxtool/ { print $2 "." $3 }' "$ROOT"/man/*.[1-8] | grep .)
 }
 
 @test "no table's cell starts with a word that mdoc takes for a macro" {
@@ -44,7 +44,7 @@ takes_options() {
     while read -ra words; do
         takes_options "${words[@]}"
         count=$((count + 1))
-    done < <(sed -n '/^\.Bd/,/^\.Ed/{/^\./!p}' "$ROOT/man/ucxtool-equivalents.7" | cut -c 29-)
+    done < <(sed -n '/^\.Bd/,/^\.Ed/{/^\./!p}' "$ROOT/man/ucxtool-equivalents.7" | cut -c 29- | grep .)
     ((count > 50))
 }
 
@@ -98,7 +98,7 @@ end_server() {
             count=$((count + 1))
         fi
     done < <(sed -e ':join' -e '/\\$/{N; s/\\\n//; b join}' "$ROOT/README.md" |
-        sed -nE '/^    .*ucxtool [a-z]/{/^    (sudo )?make /d; s/ +#.*//; p}')
+        sed -nE '/^    .*ucxtool [a-z]/{/^    (sudo )?make /d; s/ +#.*//; p}' | grep .)
     end_server
     ((count >= 18))
     diff -r node1/dataset node2/dataset

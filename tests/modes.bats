@@ -48,8 +48,9 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "every mode moves over 4 GiB" {
-    (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip "needs 5 GiB of memory"
+    (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip_even_in_ci "needs 5 GiB of memory"
     local size=$(((4 << 30) + CHUNK + 1)) sum
     echo head >file
     truncate -s $((size - 5)) file
@@ -79,6 +80,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     read_it
     start_server stream --listen </dev/null >arrived
     piped 0 stream "$HOST" <file
+    server_ends 0
     is_whole
     read_it
     start_server recv -o arrived -q
@@ -179,8 +181,11 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     serve_dir
     random_file file 12M
     with_fault pause
+    # The pause makes the transfer a slow one, which is when progress is shown.
     (eventually test -e paused && sleep 1.5 && touch go) 3>&- &
+    local pause=$!
     on_terminal send "$SERVED" file
+    wait "$pause"
     grep -Eq '[0-9]+%  [0-9.]+ MB of 12.6 MB, [0-9.]+ [kMG]?B/s, [0-9]+ s left' screen
     grep -Eq '12.6 MB, verified, in [0-9.]+ s at [0-9.]+ [kM]B/s, by tag over ' screen
     grep -q "^$(digest_of file)" screen
@@ -205,7 +210,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     closed_port
     random_file file 1K
     start_client send "$HOST" file
-    sleep 0.3
+    await_retries "$CLIENT"
     timeout 60 "$UCXTOOL" recv --bind 127.0.0.1 -p "$PORT" | cmp - file
     ends_with 0 "$CLIENT"
 }
@@ -222,6 +227,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
     UCXTOOL=$OTHER_UCXTOOL start_server stream --listen </dev/null >copy
     piped 0 stream "$HOST" --tls tcp <file
+    server_ends 0
     cmp file copy
 }
 

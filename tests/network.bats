@@ -36,7 +36,7 @@ shape() {
 
 @test "a host whose address is on a bridge is measured" {
     two_hosts
-    ip -n "$B" link add bridge0 type bridge || skip "the kernel has no bridges"
+    ip -n "$B" link add bridge0 type bridge || skip_even_in_ci "the kernel has no bridges"
     ip -n "$B" address flush dev right
     ip -n "$B" link set right master bridge0
     ip -n "$B" address add "$BIND/24" dev bridge0
@@ -47,6 +47,7 @@ shape() {
     holds '.results[0].transports == ["tcp/left", "tcp/bridge0"]'
 }
 
+# bats test_tags=alone,not:sanitized
 @test "a link shaped to 200 Mbit/s reads within 10% of that, in every mode" {
     two_hosts
     shape "$A" left 200
@@ -66,6 +67,7 @@ shape() {
     holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
 }
 
+# bats test_tags=alone,not:sanitized
 @test "bibw reads each way of an uneven link" {
     two_hosts
     # A long queue this way would hold back the other way's acknowledgements.
@@ -86,6 +88,7 @@ shape() {
     holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
 }
 
+# bats test_tags=timed
 @test "a firewall that lets only the control port through points to --data-ports" {
     two_hosts
     start_listener
@@ -95,6 +98,7 @@ shape() {
     fails_with peer --data-ports
 }
 
+# bats test_tags=timed
 @test "two --data-ports are enough for any number of repeats through a firewall" {
     two_hosts
     start_listener --data-ports 20000-20001
@@ -105,6 +109,7 @@ shape() {
     fails_with peer 'a free port for each pair'
 }
 
+# bats test_tags=timed
 @test "a cut link ends both sides within the timeout" {
     two_hosts
     start_listener

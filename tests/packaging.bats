@@ -1,4 +1,5 @@
 # Installing, the tarball, the Debian package and the completion.
+# bats file_tags=not:new-ucx
 load helpers
 
 @test "make install and uninstall honour PREFIX and DESTDIR" {
@@ -39,15 +40,17 @@ benches_as_a_user() { # PREFIX
     UCXTOOL=/opt/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -m all -s 8,1M --expect-transport shm
 }
 
+# bats test_tags=not:sanitized
 @test "installed from a clone, it benches outside the checkout as an ordinary user" {
     builds_afresh
-    git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip "this is no git checkout"
+    git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip_even_in_ci "this is no git checkout"
     git clone -q "file://$ROOT" clone
     "${MAKE[@]}" -C clone install "PREFIX=$PWD/prefix"
     rm -rf clone
     benches_as_a_user "$PWD/prefix"
 }
 
+# bats test_tags=not:sanitized
 @test "the tarball builds a Debian package, which benches as an ordinary user" {
     builds_afresh
     command -v dpkg-shlibdeps >/dev/null || skip "needs dpkg-dev"

@@ -1,6 +1,7 @@
 # The build, the set-up scripts and the bundle.
 load helpers
 
+# bats test_tags=not:sanitized,not:new-ucx
 @test "make honours CC and CFLAGS, and names a UCX_PREFIX that has no UCX" {
     run -0 make -C "$ROOT" -n "BUILD=$PWD/build" CC=othercc CFLAGS=-Oother
     [[ $output == *'othercc '*'-Oother'*'cmd/main.c'* ]]
@@ -28,6 +29,7 @@ without_ucx() { # MANAGER
     rm -r bin
 }
 
+# bats test_tags=not:sanitized,not:new-ucx
 @test "set-up asks apt or dnf for what is missing, and names it when it cannot install" {
     without_ucx apt-get
     [[ $(tail -n 1 calls) == 'install -y '*' libucx-dev' && $output == *'cannot install'*libucx-dev* ]]
@@ -44,14 +46,17 @@ holds_to_header() {
         "$ROOT/tests/headers/$1.c"
 }
 
+# bats test_tags=not:sanitized,not:new-ucx
 @test "our declarations of CUDA are those of cuda.h" {
     holds_to_header cuda "${CUDA_INCLUDE:-/usr/local/cuda/include}" cuda.h
 }
 
+# bats test_tags=not:sanitized,not:new-ucx
 @test "our declarations of HIP are those of its header" {
     holds_to_header hip "${HIP_INCLUDE:-/usr/include}" hip/hip_runtime_api.h -D__HIP_PLATFORM_AMD__
 }
 
+# bats test_tags=not:sanitized,not:new-ucx
 @test "our declarations of NCCL are those of nccl.h" {
     # Of the toolkit, its header needs only two types.
     mkdir stand-ins
@@ -60,11 +65,15 @@ holds_to_header() {
     holds_to_header nccl "${NCCL_INCLUDE:-/usr/include}" nccl.h -isystem stand-ins
 }
 
+# bats test_tags=not:sanitized
 @test "the bundle runs from anywhere on its own libraries, and has its own checks" {
     local bundle="$PWD/a place/ucxtool-bundle" runner prefix
     ! is_sanitized || skip "the sanitizers add nothing to this"
     prefix=$(grep -oP -- '-isystem\K\S+(?=/include )' "$BUILD/settings" | grep -vx /usr || true)
-    env -u CFLAGS make -s -j 2 -C "$ROOT" bundle-checks "BUILD=$PWD/build" CFLAGS=-O0 "UCX_PREFIX=$prefix"
+    # -o keeps the objects as they were built, whatever flags that took.
+    mkdir build
+    cp -a "$BUILD"/{cmd,lib,src,tests,settings} build/
+    make -s -j 2 -C "$ROOT" -o "$PWD/build/settings" bundle-checks "BUILD=$PWD/build" "UCX_PREFIX=$prefix"
     mkdir 'a place'
     tar xzf build/ucxtool-bundle.tar.gz -C 'a place'
     rm -r build

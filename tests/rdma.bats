@@ -3,6 +3,7 @@
 #
 #   RDMA_ADDRESS   an address of this machine off loopback, for the test of the default devices
 #   OTHER_UCXTOOL  a build on another UCX, which may fail there but not hang
+# bats file_tags=not:system,not:sanitized,not:new-ucx
 load transfer
 
 RC=(--tls rc --expect-transport rdma)

@@ -1,4 +1,5 @@
 # Reading saved reports, and each format that they are printed in.
+# bats file_tags=not:new-ucx
 load helpers
 load reports
 
@@ -32,7 +33,7 @@ page_holds() {
         render "$sample" --format csv >rows.csv
         render "$sample" --format junit >rows.xml
         page_holds 'xml().tag == "testsuites"' <rows.xml
-        for id in $(jq -r '.results[].id' "$sample"); do
+        for id in $(jq -r '.results[].id' "$sample" | grep . || [[ $sample == *info* ]]); do
             grep -qF "$id," rows.csv
             grep -qF "name=\"$id\"" rows.xml
         done
@@ -45,10 +46,10 @@ page_holds() {
     jq -c '.later = {a: [1, {b: "}{\"\\"}]} | .results[].later = null' clean.json >unknown-keys.v
     jq -a -s . clean.json >list.v
     jq -c -s . clean.json | tr -d '\n' >compact-list.v
-    { printf '\xef\xbb\xbf' && sed 's/$/\r/' clean.json; } >windows.v
-    { printf '[job 7] ${HOME} {a,b} "quote\n{node1} ready: {"x\n{"level":"info"}\n\xe9\e[1m\n' &&
-        cat clean.json && echo 'ucxtool: warning: {done}'; } >banner.v
-    { printf 'result: ' && cat clean.json; } >prefix.v
+    { printf '\xef\xbb\xbf'; sed 's/$/\r/' clean.json; } >windows.v
+    { printf '[job 7] ${HOME} {a,b} "quote\n{node1} ready: {"x\n{"level":"info"}\n\xe9\e[1m\n'
+        cat clean.json; echo 'ucxtool: warning: {done}'; } >banner.v
+    { printf 'result: '; cat clean.json; } >prefix.v
     jq -c . clean.json | sed 's/^/Dec 25 07:00:00 node2 ucxtool[7]: /' >journal.v
     local file
     render clean.json --format csv >clean.csv
@@ -88,11 +89,11 @@ refused() {
         head -c "$length" clean.json >bad
         refused bad truncated
     done
-    { jq -c . clean.json | head -c 900 && echo && jq -c . clean.json; } >bad
+    { head -c 900 <(jq -c . clean.json); echo; jq -c . clean.json; } >bad
     refused bad truncated
-    { cat clean.json && tail -n +2 clean.json; } >bad
+    { cat clean.json; tail -n +2 clean.json; } >bad
     refused bad 'has no start'
-    { cat clean.json && jq -cS . clean.json | sed 's/^/node2: /' | head -c 3000; } >bad
+    { cat clean.json; head -c 3000 <(jq -cS . clean.json | sed 's/^/node2: /'); } >bad
     refused bad truncated
     sed 's/^/0: /' clean.json >bad
     refused bad 'has a prefix'
@@ -129,9 +130,9 @@ refused() {
 
 @test "the limits on size, values and nesting are named" {
     refused /dev/zero 'limit of 256 MiB'
-    { printf '{"a": ' && head -c 100000 /dev/zero | tr '\0' '['; } >deep
+    { printf '{"a": '; head -c 100000 /dev/zero | tr '\0' '['; } >deep
     refused deep 'limit of 64 levels'
-    { printf '{"a": [' && yes 0, | head -c 31000000; } >many
+    { printf '{"a": ['; head -c 31000000 <(yes 0,); } >many
     refused many 'limit of 10000000 values'
     made_report '.later = reduce range(63) as $_ (1; [.])' | render - >/dev/null
 }

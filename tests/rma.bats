@@ -70,6 +70,11 @@ load transfer
     ucxtool 0 put "$SERVED" copy file
 }
 
+has_one_client() {
+    [[ $(pgrep -c -P "$LISTENER") == 1 ]]
+}
+
+# bats test_tags=timed
 @test "puts to one range take turns, and others go on beside them" {
     random_file first 12M
     random_file second 12M
@@ -79,8 +84,9 @@ load transfer
     ucxtool 0 put "$SERVED" copy --offset 12M <<<beside
     ucxtool 4 get "$SERVED" copy -o half --timeout 1
     fails_with refused 'in use by another for 1.00 s; try again, or raise --timeout$'
+    eventually has_one_client
     start_client put "$SERVED" copy second
-    sleep 0.5
+    eventually is_awaiting_lock
     touch go
     ends_with 0 "$paused"
     ends_with 0 "$CLIENT"
@@ -98,9 +104,11 @@ load transfer
     serve_dir
     touch served/copy
     start_paused put file --offset 0
+    local paused=$CLIENT
     start_client get "$SERVED" copy -o got
-    sleep 0.5
+    eventually is_awaiting_lock
     touch go
+    ends_with 0 "$paused"
     ends_with 0 "$CLIENT"
     cmp file got
 }

@@ -15,24 +15,29 @@ load transfer
 
     mkfifo forth back
     cat <forth >back 3>&- &
+    local filter=$!
     start_server stream --listen >forth <back
     piped 0 stream "$HOST" --tls tcp <left >echoed
     cmp left echoed
     server_ends 0
+    ends_with 0 "$filter"
 }
 
 @test "the end of one input reaches the other side while the answer is still to come" {
     mkfifo forth back
     sort -rn <forth >back 3>&- &
+    local filter=$!
     start_server stream --listen >forth <back
     seq 100000 | piped 0 stream "$HOST" | cmp - <(seq 100000 -1 1)
     server_ends 0
+    ends_with 0 "$filter"
 }
 
 @test "a dialogue gets each answer before it asks again" {
     local turn answer
     mkfifo forth back ask hear
     (while read -r turn; do echo "re: $turn"; done) <forth >back 3>&- &
+    local filter=$!
     start_server stream --listen >forth <back
     "$UCXTOOL" stream "$HOST" <ask >hear 2>stderr 3>&- &
     local client=$!
@@ -45,6 +50,7 @@ load transfer
     exec 5>&-
     ends_with 0 "$client"
     server_ends 0
+    ends_with 0 "$filter"
 }
 
 @test "a reader that is stuck one way does not hold up the other" {
@@ -56,6 +62,7 @@ load transfer
     eventually cmp -s file copy
     head -c 20M <&5 | cmp - file
     ends_with 0 "$CLIENT"
+    server_ends 0
 }
 
 @test "a terminal that only receives needs no Ctrl-D" {

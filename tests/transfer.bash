@@ -19,12 +19,7 @@ piped() {
     new_report
     rm "$REPORT"
     timeout -k 5 120 "${CLIENT_IN[@]}" "$UCXTOOL" "${@:2}" --report "$REPORT" 2>stderr || actual=$?
-    if ((actual != $1)); then
-        echo "ucxtool ${*:2}: status $actual, not $1"
-        cat stderr
-        return 1
-    fi >&2
-    holds ".ok == ($1 == 0)" >&2
+    exited_with "$actual" "$@" >&2
 }
 
 # Starts a client in the background, with a report that it writes as it ends. Sets $CLIENT.
@@ -111,6 +106,17 @@ is_idle() {
     ! pgrep -P "$LISTENER" >/dev/null
 }
 
+# One of the listener's processes is between two attempts to lock a range, in a poll of no descriptors.
+is_awaiting_lock() {
+    local pid pids descriptors count
+    pids=$(descendants "$LISTENER")
+    for pid in $pids; do
+        read -r _ descriptors count _ 2>/dev/null <"/proc/$pid/syscall" || continue
+        [[ $descriptors:$count != 0x0:0x0 ]] || return 0
+    done
+    return 1
+}
+
 has_no_partial() {
     [[ -z $(find . -name '.ucxtool-*') ]]
 }
@@ -121,7 +127,7 @@ describe_tree() {
 }
 
 same_trees() {
-    diff -r --no-dereference "$1" "$2"
+    diff -r --no-dereference "$1" "$2" || return
     diff <(describe_tree "$1") <(describe_tree "$2")
 }
 

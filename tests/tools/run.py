@@ -1,0 +1,165 @@
+"""usage: run.py [-f PATTERN] [BATS_FLAG...] FILE|FOLDER...
+
+Runs bats files side by side, holds the reports that their tests saw to the schema, and ends with a
+count. scripts/run-tests calls it.
+
+  TEST_JOBS   how many run at once (default: one more than the CPUs, up to 8)
+  TEST_ROUND  system, sanitized or new-ucx: leaves out the tests that are not for that round of CI
+  TEST_SKIPS  "fail" makes a failure of every skip but those of skip_even_in_ci
+  FAULT_SEED  chooses the rows of fault-table.bats (default: the commit or else the date, and the round)
+
+A test has the tags of a line "# bats test_tags=A,B" before it, and of "# bats file_tags=A,B".
+
+  timed       It mostly waits, and has a deadline. It runs only beside others of its kind.
+  alone       It measures, or takes the whole machine. Nothing runs beside it.
+  not:ROUND   That round leaves it out.
+"""
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import validate
+
+SCHEMA = Path(__file__).resolve().parents[2] / "man/report.schema.json"
+ROUNDS = ["system", "sanitized", "new-ucx"]
+TAGS = {"timed", "alone", *(f"not:{name}" for name in ROUNDS)}
+
+
+def tests_of(path):
+    """Yields the name and the tags of each test, as bats reads them."""
+    tags = {"file": set(), "test": set()}
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if match := re.match(r"\s*#\s*bats\s+(file|test)_tags=(.*)", line):
+            tags[match[1]] = set(match[2].replace(",", " ").split())
+            if unknown := tags[match[1]] - TAGS:
+                sys.exit(f"{path}: '{min(unknown)}' is not one of the tags {', '.join(sorted(TAGS))}")
+        elif match := (re.match(r"\s*@test\s+(.*\S)\s+\{", line)
+                       or re.search(r"([^\s()]+)\s*\(?\)?\s+\{\s+#\s*@test\s*$", line)):
+            yield re.sub(r"""^['"]|['"]$""", "", match[1]), tags["file"] | tags["test"]
+            tags["test"] = set()
+
+
+def plan(files, pattern, round_name):
+    """The jobs, each a file and names of its tests: those without a tag, the timed and the alone."""
+    plain, timed, alone = [], [], []
+    for path in files:
+        tests = [(name, tags) for name, tags in tests_of(path)
+                 if re.search(pattern, name) and f"not:{round_name}" not in tags]
+        plain.append((path, [name for name, tags in tests if not tags & {"timed", "alone"}]))
+        timed += [(path, [name]) for name, tags in tests if "timed" in tags and "alone" not in tags]
+        alone.append((path, [name for name, tags in tests if "alone" in tags]))
+    # A large file is likely to be a slow one, and must not be the last to start.
+    plain.sort(key=lambda job: -job[0].stat().st_size)
+    return [[job for job in jobs if job[1]] for jobs in (plain, timed, alone)]
+
+
+def outcome_of(line):
+    """What a line of TAP counts as, if anything, and the line to show."""
+    if line.startswith("not ok "):
+        return "failed", line
+    if not line.startswith("ok "):
+        return None, line
+    if " # skip" not in line:
+        return "passed", line
+    if os.environ.get("TEST_SKIPS") != "fail" or " # skip (even in CI) " in line:
+        return "skipped", line
+    return "failed", "not " + line.replace(" # skip", " # must not skip here:", 1)
+
+
+def run_job(path, names, flags, show):
+    """Runs those tests of one file, gives each line to show(), and returns the counts."""
+    counts = Counter()
+    began = time.monotonic()
+    pattern = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", name) for name in names)
+    reports = Path(tempfile.mkdtemp(dir=os.environ["TEST_RUN"]))
+    with subprocess.Popen(["bats", "--tap", *flags, "-f", f"^({pattern})$", path],
+                          env={**os.environ, "TEST_REPORTS": str(reports)}, stdin=subprocess.DEVNULL,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as bats:
+        for line in bats.stdout:
+            outcome, line = outcome_of(line.rstrip("\n"))
+            counts[outcome] += 1
+            if not re.fullmatch(r"1\.\.\d+", line):
+                show(line)
+    ran = counts["passed"] + counts["skipped"]
+    if not counts["failed"] and (bats.returncode != 0 or ran != len(names)):
+        counts["failed"] += 1
+        show(f"not ok {path}: bats ran {ran} of {len(names)} tests, with status {bats.returncode}")
+    for report in sorted(reports.glob("*/*")):
+        if problem := validate.problem_of(SCHEMA, report):
+            counts["failed"] += 1
+            show(f"not ok a report of the test {report.parent.name}\n# {problem}")
+    show(f"# {path}: {len(names)} in {time.monotonic() - began:.0f} s")
+    return counts
+
+
+def run_jobs(jobs, flags, at_once):
+    counts = Counter()
+    if min(at_once, len(jobs)) <= 1:
+        for job in jobs:
+            counts += run_job(*job, flags, print)
+        return counts
+    pool = ThreadPoolExecutor(at_once)
+    outputs = {}
+    try:
+        for job in jobs:
+            lines = []
+            outputs[pool.submit(run_job, *job, flags, lines.append)] = lines
+        for future in as_completed(outputs):
+            counts += future.result()
+            print("\n".join(outputs[future]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return counts
+
+
+def default_seed(round_name):
+    try:
+        seed = subprocess.check_output(["git", "-C", SCHEMA.parent, "rev-parse", "--short=12", "HEAD"],
+                                       stderr=subprocess.DEVNULL, text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        seed = time.strftime("%Y%m%d")
+    return f"{seed}-{round_name}" if round_name else seed
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "), allow_abbrev=False)
+    parser.add_argument("-f", "--filter", default="")
+    parser.add_argument("paths", nargs="+", type=Path)
+    arguments, flags = parser.parse_known_intermixed_args()
+    round_name = os.environ.get("TEST_ROUND")
+    if round_name and round_name not in ROUNDS:
+        sys.exit(f"TEST_ROUND is not one of {', '.join(ROUNDS)}")
+    at_once = int(os.environ.get("TEST_JOBS") or min(len(os.sched_getaffinity(0)) + 1, 8))
+    files = []
+    for path in arguments.paths:
+        if not path.exists():
+            sys.exit(f"{path} does not exist")
+        files += sorted(path.glob("*.bats")) if path.is_dir() else [path]
+    plain, timed, alone = plan(files, arguments.filter, round_name)
+
+    sys.stdout.reconfigure(line_buffering=True, errors="replace")
+    for path in {path for path, _ in plain + timed + alone if path.name == "fault-table.bats"}:
+        seed = os.environ["FAULT_SEED"] = os.environ.get("FAULT_SEED") or default_seed(round_name)
+        print(f"# The faults have the seed {seed}. To repeat them: FAULT_SEED={seed} make test TESTS={path}")
+    counts = Counter()
+    with tempfile.TemporaryDirectory(prefix="ucxtool-tests-") as os.environ["TEST_RUN"]:
+        for kind, jobs, width in ("side by side", plain, at_once), ("timed", timed, at_once), ("alone", alone, 1):
+            began = time.monotonic()
+            counts += run_jobs(jobs, flags, width)
+            if jobs:
+                print(f"# {kind}: {time.monotonic() - began:.0f} s")
+    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
+    return 1 if counts["failed"] or not counts["passed"] + counts["skipped"] else 0
+
+
+try:
+    sys.exit(main())
+except KeyboardInterrupt:
+    sys.exit(130)
