@@ -54,10 +54,13 @@ teardown() {
     return "$status"
 }
 
-# It fails if the process had crashed.
+# Ends a process of this test, with its descendants. It fails if the process had crashed.
 end_process() {
-    local status=0
-    if read_stat "$1" && ((STAT[1] == BASHPID)); then kill -KILL "$1"; fi
+    local status=0 family
+    if read_stat "$1" && ((STAT[1] == BASHPID)); then
+        mapfile -t family < <(descendants "$1")
+        kill -KILL "$1" "${family[@]}"
+    fi
     wait "$1" || status=$?
     ((status > 128)) || return 0
     case $(kill -l "$status") in

@@ -15,8 +15,10 @@ A test has the tags of a line "# bats test_tags=A,B" before it, and of "# bats f
   not:ROUND   That round leaves it out.
 """
 import argparse
+import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -30,6 +32,7 @@ import validate
 SCHEMA = Path(__file__).resolve().parents[2] / "man/report.schema.json"
 ROUNDS = ["system", "sanitized", "new-ucx"]
 TAGS = {"timed", "alone", *(f"not:{name}" for name in ROUNDS)}
+running = set()
 
 
 def tests_of(path):
@@ -79,14 +82,17 @@ def run_job(path, names, flags, show):
     began = time.monotonic()
     pattern = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", name) for name in names)
     reports = Path(tempfile.mkdtemp(dir=os.environ["TEST_RUN"]))
-    with subprocess.Popen(["bats", "--tap", *flags, "-f", f"^({pattern})$", path],
+    # Linux shares the CPUs fairly among sessions. Within one, a compiler starves a process that yields.
+    with subprocess.Popen(["bats", "--tap", *flags, "-f", f"^({pattern})$", path], start_new_session=True,
                           env={**os.environ, "TEST_REPORTS": str(reports)}, stdin=subprocess.DEVNULL,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as bats:
+        running.add(bats)
         for line in bats.stdout:
             outcome, line = outcome_of(line.rstrip("\n"))
             counts[outcome] += 1
             if not re.fullmatch(r"1\.\.\d+", line):
                 show(line)
+    running.remove(bats)
     ran = counts["passed"] + counts["skipped"]
     if not counts["failed"] and (bats.returncode != 0 or ran != len(names)):
         counts["failed"] += 1
@@ -119,6 +125,14 @@ def run_jobs(jobs, flags, at_once):
     return counts
 
 
+def interrupt(number, _):
+    """The jobs have sessions of their own, which no signal from a terminal reaches."""
+    for bats in list(running):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(bats.pid, signal.SIGINT)
+    sys.exit(128 + number)
+
+
 def default_seed(round_name):
     try:
         seed = subprocess.check_output(["git", "-C", SCHEMA.parent, "rev-parse", "--short=12", "HEAD"],
@@ -148,6 +162,8 @@ def main():
     for path in {path for path, _ in plain + timed + alone if path.name == "fault-table.bats"}:
         seed = os.environ["FAULT_SEED"] = os.environ.get("FAULT_SEED") or default_seed(round_name)
         print(f"# The faults have the seed {seed}. To repeat them: FAULT_SEED={seed} make test TESTS={path}")
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, interrupt)
     counts = Counter()
     with tempfile.TemporaryDirectory(prefix="ucxtool-tests-") as os.environ["TEST_RUN"]:
         for kind, jobs, width in ("side by side", plain, at_once), ("timed", timed, at_once), ("alone", alone, 1):
@@ -159,7 +175,4 @@ def main():
     return 1 if counts["failed"] or not counts["passed"] + counts["skipped"] else 0
 
 
-try:
-    sys.exit(main())
-except KeyboardInterrupt:
-    sys.exit(130)
+sys.exit(main())
