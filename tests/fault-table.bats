@@ -264,9 +264,9 @@ collect_both() {
 
 # Only sshd learns the status of the other end, so here that must only be gone in time.
 collect_remote() { # MILLISECONDS
-    local took
+    local took pid=${PROCESS[server]}
     await_exits server
-    took=$(((ENDED_AT[${PROCESS[server]}] - STRUCK_AT) / 1000))
+    took=$(((ENDED_AT[pid] - STRUCK_AT) / 1000))
     STATUS[server]=unknown
     echo "    server: gone after $took ms"
     ((took <= $1))

@@ -123,7 +123,7 @@ attendant() {
     holds '.error.side == "local"'
 }
 
-# bats test_tags=timed
+# bats test_tags=timed,not:sanitized
 @test "a row that lasts longer than the timeout is no stall" {
     ucxtool 0 bench -m tag,put,get -t lat,bw -s 8 --time 1.5s -r 1 --timeout 1
 }

@@ -73,7 +73,7 @@ holds_to_header() {
     # -o keeps the objects as they were built, whatever flags that took.
     mkdir build
     cp -a "$BUILD"/{cmd,lib,src,tests,settings} build/
-    make -s -j 2 -C "$ROOT" -o "$PWD/build/settings" bundle-checks "BUILD=$PWD/build" "UCX_PREFIX=$prefix"
+    make -s -j 2 -C "$ROOT" -o FORCE -o "$PWD/build/settings" bundle-checks "BUILD=$PWD/build" "UCX_PREFIX=$prefix"
     mkdir 'a place'
     tar xzf build/ucxtool-bundle.tar.gz -C 'a place'
     rm -r build

@@ -3,7 +3,7 @@
 Runs bats files side by side, holds the reports that their tests saw to the schema, and ends with a
 count. scripts/run-tests calls it.
 
-  TEST_JOBS   how many run at once (default: one more than the CPUs, up to 8)
+  TEST_JOBS   how many files run at once (default: one more than the CPUs, up to 8)
   TEST_ROUND  system, sanitized or new-ucx: leaves out the tests that are not for that round of CI
   TEST_SKIPS  "fail" makes a failure of every skip but those of skip_even_in_ci
   FAULT_SEED  chooses the rows of fault-table.bats (default: the commit or else the date, and the round)
@@ -166,7 +166,8 @@ def main():
         signal.signal(number, interrupt)
     counts = Counter()
     with tempfile.TemporaryDirectory(prefix="ucxtool-tests-") as os.environ["TEST_RUN"]:
-        for kind, jobs, width in ("side by side", plain, at_once), ("timed", timed, at_once), ("alone", alone, 1):
+        for kind, jobs, width in [("side by side", plain, at_once), ("timed", timed, 2 * at_once - 1),
+                                  ("alone", alone, 1)]:
             began = time.monotonic()
             counts += run_jobs(jobs, flags, width)
             if jobs:
