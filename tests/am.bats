@@ -20,6 +20,7 @@ load transfer
     run ! grep -E 'UCXTOOL_KEY|RNDV' variables
 }
 
+# bats test_tags=not:new-ucx
 @test "the client's text never becomes a command" {
     local text='$(touch ran); `touch ran`"; touch ran #'
     start_listener --handler 'show=echo "$UCXTOOL_HEADER"; cat'
@@ -29,6 +30,7 @@ load transfer
     [[ ! -e ran ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "a handler that fails gives status 4, with its exit code and its stderr" {
     start_listener --handler 'fail=echo so far; seq 100000 >&2; echo the cause >&2; exit 7' \
         --handler 'die=kill -SEGV $$' --handler 'typo=no-such-program'
@@ -68,7 +70,7 @@ load transfer
     ends_with 0 "$client"
 }
 
-# bats test_tags=timed
+# bats test_tags=timed,not:new-ucx
 @test "--handler-timeout ends a handler and what it started, but not one that waits for the client" {
     start_listener --handler-timeout 1 --handler 'hang=sleep 300 & echo $! >pid; wait' \
         --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=yes' --handler 'cat=cat'
@@ -103,6 +105,7 @@ load transfer
     [[ ! -e acted ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "a killed listener takes all of a handler with it, but not what an earlier one left running" {
     random_file file 12M
     serve_dir --handler 'echo=(sh -c "echo \$\$ >pid; exec cat" >/dev/null; touch acted); true' \

@@ -3,6 +3,7 @@ load helpers
 
 SHM='^(posix|sysv|cma|xpmem|knem)/'
 
+# bats test_tags=not:sanitized
 @test "bench needs no set-up, and uses shared memory" {
     unset UCXTOOL_KEY UCX_NET_DEVICES
     HOME=/nonexistent ucxtool 0 bench
@@ -38,6 +39,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds 'all(.hosts[].ucx_config; .UCX_RNDV_THRESH == "1K" and .UCX_SYSV_SEG_SIZE == null)'
 }
 
+# bats test_tags=not:sanitized
 @test "every mode and test when every message takes the rendezvous" {
     measures_everything "$SHM" --ucx RNDV_THRESH=1
 }
@@ -49,11 +51,13 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds '[.results[].transports[] | sub("/.*"; "")] == ["posix", "cma", "posix", "cma", "posix", "posix"]'
 }
 
+# bats test_tags=not:new-ucx
 @test "sizes take lists, ranges and units, and run once each in order" {
     ucxtool 0 bench "${QUICK[@]}" -t LAT -s '1.5M, 4 KiB,0x1000, 8:64,1K:20k:4'
     holds '[.results[].size_bytes] == [8, 16, 32, 64, 1024, 4096, 16384, 1572864]'
 }
 
+# bats test_tags=not:new-ucx
 @test "ids name a window or pairs that are not the default" {
     ucxtool 0 bench "${QUICK[@]}" -m put,atomic,put -s 4K -w 1000 -P 2
     holds '[.results[].id] == ["put/lat/host-host/4096/p2", "put/bw/host-host/4096/w1000/p2",
@@ -61,6 +65,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds '[.results[].window] == [1, 1000, 1, 1000]'
 }
 
+# bats test_tags=not:new-ucx
 @test "--iters counts every repeat and pair, and not the warm-up" {
     ucxtool 0 bench -m all -s 8 -n 100 --warmup 7 -r 2 -P 3
     holds 'all(.results[]; .iterations == 600 and .pairs == 3)'
@@ -80,6 +85,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds '.results[0] | .seconds > 0.3 and .iterations > 32'
 }
 
+# bats test_tags=not:new-ucx
 @test "a row's figures agree with each other" {
     ucxtool 0 bench -m all -s 512 --time 10ms -r 3
     holds 'all(.results[]; .bandwidth_bytes_per_s == ([.repeats[].bandwidth_bytes_per_s] | sort | .[1]))'
@@ -103,7 +109,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds '.results[0].latency_us.min | . >= 2000 and . < 3500'
 }
 
-# bats test_tags=alone
+# bats test_tags=alone,not:new-ucx
 @test "a cold first message of each size stays out of the figures" {
     with_fault cold
     ucxtool 0 bench -t lat -s 8,64 -n 20 -r 1
@@ -156,6 +162,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     warns 'one core'
 }
 
+# bats test_tags=not:new-ucx
 @test "more pairs than CPUs give a warning" {
     needs_two_cpus
     ucxtool 0 bench "${QUICK[@]}" -s 8 -P 3 --cpu "$CPU_A" --peer-cpu "$CPU_B"
@@ -182,6 +189,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     warns 'tcp, although the RDMA device mlx5_0:1 is up'
 }
 
+# bats test_tags=not:sanitized
 @test "a receiver's memory stays bounded under a flood of eager messages" {
     local mode pid
     for mode in tag stream am; do

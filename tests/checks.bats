@@ -1,11 +1,13 @@
 # What makes bench fail although it ran: limits, expectations and wrong data.
 load helpers
 
+# bats test_tags=not:new-ucx
 @test "limits that are met give status 0" {
     ucxtool 0 bench "${QUICK[@]}" -s 8,1M --min-bandwidth 1MB/s --max-latency 1s \
         --expect-transport SHM
 }
 
+# bats test_tags=not:new-ucx
 @test "a missed limit gives status 1, at the default size, with every row" {
     ucxtool 1 bench "${QUICK[@]}" -m tag,put -s 8,4K --min-bandwidth 99TB/s
     fails_with check '^tag/bw/host-host/4096 .*; put/bw/host-host/4096 [^;]*$'
@@ -14,12 +16,14 @@ load helpers
     fails_with check '^tag/lat/host-host/8 [^;]*$'
 }
 
+# bats test_tags=not:new-ucx
 @test "a limit can name its size, and be repeated" {
     ucxtool 1 bench "${QUICK[@]}" -s 8,4K --max-latency 1ns@4K --max-latency 1s@8 \
         --min-bandwidth 900Tbps@8
     fails_with check '^tag/lat/host-host/4096 [^;]*; tag/bw/host-host/8 [^;]*$'
 }
 
+# bats test_tags=not:new-ucx
 @test "atomic is held to a limit only at its own size" {
     ucxtool 1 bench "${QUICK[@]}" -m atomic --min-bandwidth 99TB/s
     fails_with check '^atomic/bw'

@@ -22,6 +22,7 @@ needs_ucc() {
     holds 'all(.results[].transports; length > 0 and all(endswith("/memory")))'
 }
 
+# bats test_tags=not:new-ucx
 @test "every type and reduction is right, in the small and the large algorithms" {
     local type reduce
     for type in float32 float64 int32 int64; do
@@ -42,6 +43,7 @@ needs_ucc() {
     ucxtool 1 coll --ranks 2 "${BRIEF[@]}" -s 8 --tls tcp --expect-transport shm
 }
 
+# bats test_tags=not:new-ucx
 @test "algbw is size over time, and busbw has each operation's factor" {
     local ranks
     for ranks in 2 3 4; do
@@ -53,6 +55,7 @@ needs_ucc() {
     done
 }
 
+# bats test_tags=not:new-ucx
 @test "--op takes codes and spellings, and nothing else" {
     ucxtool 0 coll --ranks 2 "${BRIEF[@]}" -s 8 --op '3, AllReduce,ALL-GATHER,1,all_reduce'
     holds '[.results[].op] == ["reduce_scatter", "all_reduce", "all_gather", "broadcast"]'
@@ -62,6 +65,7 @@ needs_ucc() {
     [[ $output == *reduce_scatter* ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "another code from a peer is refused as unknown(N)" {
     start_listener
     run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" unknown-op "$PORT"
@@ -88,12 +92,14 @@ needs_ucc() {
     fails_with system 'MiB is available'
 }
 
+# bats test_tags=not:new-ucx
 @test "limits hold the p50 and the bus bandwidth, at the size that was measured" {
     ucxtool 0 coll --ranks 3 "${BRIEF[@]}" -s 8,1000 --min-bandwidth 1B/s --max-latency 10s
     ucxtool 1 coll --ranks 3 "${BRIEF[@]}" -s 8,1000 --op all_gather --min-bandwidth 1TB/s --max-latency 1ns
     fails_with check 'n3/996 has a bus bandwidth of .*n3/12 has a p50'
 }
 
+# bats test_tags=not:new-ucx
 @test "--trace has a line for each timed operation and rank, and they make up the row" {
     ucxtool 0 coll --ranks 3 -n 4 -r 2 --op 0,1 -s 1K --trace trace.jsonl
     holds '($trace | length == 2 * 4 * 2 * 3 and all(.size_bytes == 1024 and .start_us > 0))
@@ -113,7 +119,7 @@ needs_ucc() {
     done
 }
 
-# bats test_tags=alone
+# bats test_tags=alone,not:new-ucx
 @test "the slowest rank is the one that is last to finish" {
     start_rank 0 2 coll --op reduce_scatter -s 4K -n 20 -r 1
     RANK_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=linger)
@@ -250,6 +256,7 @@ others_name() {
     fails_with system 'NCCL cannot .*invalid argument'
 }
 
+# bats test_tags=not:new-ucx
 @test "compare and report take its reports" {
     ucxtool 0 coll --ranks 2 --time 2ms -s 8,64K
     local base=$REPORT

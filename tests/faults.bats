@@ -35,7 +35,7 @@ attendant() {
     fails_with interrupted SIGINT
 }
 
-# bats test_tags=alone
+# bats test_tags=alone,not:new-ucx
 @test "a repeat that was paused, for longer than the timeout, is measured again" {
     CLIENT_IN=(setsid)
     start_bench -t lat -s 8 --time 1s -r 1 --timeout 2
@@ -140,6 +140,7 @@ attendant() {
     has_lines 1 stderr
 }
 
+# bats test_tags=not:new-ucx
 @test "a closed port gives status 3 after the timeout" {
     closed_port
     ucxtool 3 bench "$HOST" --json --timeout 1
@@ -147,6 +148,7 @@ attendant() {
     holds '.results == []'
 }
 
+# bats test_tags=not:new-ucx
 @test "a listener that accepts and says nothing times out" {
     start_listener
     kill -STOP "$LISTENER"

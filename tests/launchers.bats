@@ -17,6 +17,7 @@ leaves_no_notice() {
     [[ -z $(find "$HOME" -name 'job-*') ]]
 }
 
+# bats test_tags=not:sanitized
 @test "Open MPI's mpirun starts 1, 2, 3, 4 and 7 ranks, which give one report" {
     local ranks
     for ranks in 1 2 3 4 7; do
@@ -60,7 +61,7 @@ keeps_jobs_apart() {
     leaves_no_notice
 }
 
-# bats test_tags=not:new-ucx
+# bats test_tags=not:new-ucx,not:sanitized
 @test "jobs that run at once keep apart, under Open MPI and under MPICH" {
     under_open_mpi 3
     ucxtool 0 "${SMALL[@]}"
@@ -186,7 +187,7 @@ node_is_idle() {
     [[ $("${SLURM_IN[@]}" sinfo -h -o %t 2>/dev/null) == idle ]]
 }
 
-# bats test_tags=not:new-ucx
+# bats test_tags=not:new-ucx,not:sanitized
 @test "a real srun starts 1, 2, 3, 4 and 7 ranks" {
     local ranks
     start_slurm

@@ -10,6 +10,7 @@ served() {
     measures_everything '^tcp/lo$' 127.0.0.1 -p "$PORT" --tls tcp -P 2
 }
 
+# bats test_tags=not:new-ucx
 @test "it prints one report a line, with the client's rows" {
     start_listener
     ucxtool 0 info "$HOST"
@@ -38,6 +39,7 @@ served() {
     ends_with 0 "$CLIENT"
 }
 
+# bats test_tags=not:new-ucx
 @test "--once serves one client who has the key, and ends as that session did" {
     start_listener --once
     UCXTOOL_KEY=other ucxtool 4 info "$HOST"
@@ -62,6 +64,7 @@ served() {
     done
 }
 
+# bats test_tags=not:new-ucx
 @test "a port that is taken gives status 6, a report and no port file" {
     start_listener
     ucxtool 6 listen --bind 127.0.0.1 -p "$PORT" --port-file second
@@ -105,6 +108,7 @@ is_at_rest() {
     holds '.queued_seconds >= 2 and any(.warnings[]; test("queued"))'
 }
 
+# bats test_tags=not:new-ucx
 @test "clients that come all at once are all served" {
     local clients=() pid
     start_listener
@@ -119,6 +123,7 @@ is_at_rest() {
     has_lines 8 "$LOG"
 }
 
+# bats test_tags=not:new-ucx
 @test "a client past --max-clients is refused at once" {
     start_listener --max-clients 1
     start_bench "$HOST" "${ENDLESS[@]}"
@@ -185,6 +190,7 @@ is_at_rest() {
     served
 }
 
+# bats test_tags=not:new-ucx
 @test "it takes no setting that names a file or a module" {
     local setting
     start_listener

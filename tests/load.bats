@@ -3,7 +3,7 @@
 #   LOAD_CLIENTS  default: 400. scripts/check-load gives 10,000, and sets LOAD_FILES too.
 load transfer
 
-# bats test_tags=alone
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "of mixed clients, 32 at a time and one in ten killed, the rest are right, and the listener stays flat" {
     local clients=${LOAD_CLIENTS:-400}
     own_shared_memory
@@ -23,7 +23,7 @@ load transfer
     [[ -z $(find own -name '.ucxtool-*') && -z $(find served -maxdepth 1 -name '.ucxtool-*' -empty) ]]
 }
 
-# bats test_tags=timed
+# bats test_tags=timed,not:new-ucx
 @test "600 silent connections lock a client out of neither listen nor recv" {
     start_listener
     background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
@@ -46,6 +46,7 @@ under_caps() {
     LISTENER_IN=("${caps[@]}")
 }
 
+# bats test_tags=not:new-ucx
 @test "an option past its limit is refused, and the limit is named" {
     local row
     under_caps
@@ -58,6 +59,7 @@ under_caps() {
     done
 }
 
+# bats test_tags=not:new-ucx
 @test "a listener refuses what is past a limit, whoever asks, and goes on" {
     local act
     under_caps

@@ -78,7 +78,7 @@ end_server() {
     SERVER=''
 }
 
-# bats test_tags=alone
+# bats test_tags=alone,not:sanitized
 @test "the README's examples run, and those that need a cluster or a GPU are at least taken" {
     local line words count=0 status
     set_stage

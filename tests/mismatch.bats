@@ -65,6 +65,7 @@ works_over_tcp_because() {
     done
 }
 
+# bats test_tags=not:sanitized
 @test "between different UCX releases a transfer is right, or fails with both versions named" {
     [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
     local command

@@ -29,6 +29,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     moves_every_size '^tcp/lo$' --tls tcp
 }
 
+# bats test_tags=not:sanitized
 @test "every mode moves those sizes between two hosts" {
     two_hosts
     serve_dir
@@ -177,6 +178,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     [[ $(tail -n 1 row.csv) == tag/transfer/host-host,tag,transfer,*",$(digest_of file),1,0,false,,"* ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "a terminal shows progress, rate and time left, and then the result" {
     serve_dir
     random_file file 12M
@@ -206,6 +208,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     cmp file served/other
 }
 
+# bats test_tags=not:new-ucx
 @test "a client that starts before its recv waits for it" {
     closed_port
     random_file file 1K
@@ -215,6 +218,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     ends_with 0 "$CLIENT"
 }
 
+# bats test_tags=not:sanitized
 @test "tag, stream and am work between UCX releases" {
     [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
     local mode
@@ -231,6 +235,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     cmp file copy
 }
 
+# bats test_tags=not:new-ucx
 @test "bad arguments of transfers give status 2, and name the cause" {
     local line words
     mkdir a b
@@ -275,6 +280,7 @@ listen --handler h= => NAME=COMMAND
 END
 }
 
+# bats test_tags=not:new-ucx
 @test "a file that cannot be had fails with status 6 before anything waits" {
     ucxtool 6 send 127.0.0.1:1 missing --timeout 10m
     fails_with system 'missing: No such file'

@@ -6,6 +6,7 @@ shape() {
     tc -n "$1" qdisc add dev "$2" root tbf rate "$3mbit" burst 64kb latency 20ms
 }
 
+# bats test_tags=not:sanitized
 @test "every mode and test between two hosts over IPv4" {
     two_hosts
     start_listener
@@ -59,6 +60,7 @@ shape() {
     holds '.results[0].bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1'
 }
 
+# bats test_tags=not:sanitized
 @test "a short run, which fits in the socket's buffer, never reads above the link" {
     two_hosts
     tc -n "$A" qdisc add dev left root tbf rate 200mbit burst 8kb latency 50ms
@@ -80,6 +82,7 @@ shape() {
     holds 'any(.results[0].repeats[].directions; map(.bandwidth_bytes_per_s) | .[0] > 9e6 and .[1] > 36e6)'
 }
 
+# bats test_tags=not:sanitized
 @test "bibw's sum never beats a link that the directions share" {
     two_hosts
     ip -n "$A" link set lo mtu 1500

@@ -25,6 +25,7 @@ load helpers
     [[ ! -s stderr ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "CSV has the same columns whatever is measured, and the report's figures" {
     new_report
     "$UCXTOOL" bench "${QUICK[@]}" -s 8 --format csv >one.csv
@@ -37,7 +38,7 @@ load helpers
         --rawfile csv two.csv
 }
 
-# bats test_tags=alone
+# bats test_tags=alone,not:new-ucx
 @test "a terminal gets progress, and then an aligned table" {
     on_terminal bench --time 2ms -r 2 -t all -s 8,1M
     grep -q '50%  tag lat at 8 B, repeat 2 of 2' screen
@@ -57,6 +58,7 @@ load helpers
     holds '.results | length == 2'
 }
 
+# bats test_tags=not:new-ucx
 @test "the exit status is the same in every format" {
     local format
     for format in text json csv; do
@@ -64,6 +66,7 @@ load helpers
     done
 }
 
+# bats test_tags=not:new-ucx
 @test "a failed run never replaces a baseline" {
     ucxtool 0 bench "${QUICK[@]}" -s 8 --report base.json
     cmp base.json "$REPORT"
@@ -75,6 +78,7 @@ load helpers
     cmp new.json "$REPORT"
 }
 
+# bats test_tags=not:new-ucx
 @test "--report follows a link, keeps the mode, and leaves no other file" {
     mkdir out
     install -m 640 /dev/null out/real.json
@@ -88,6 +92,7 @@ load helpers
     cmp out/real.json "$REPORT"
 }
 
+# bats test_tags=not:new-ucx
 @test "a report that cannot be written fails, before the run if that can be known" {
     ucxtool 6 bench "${ENDLESS[@]}" --report missing/report.json
     fails_with system 'missing/report.json: No such file'

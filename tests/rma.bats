@@ -29,6 +29,7 @@ load transfer
     fails_with refused 'out of range.*may be partly written'
 }
 
+# bats test_tags=not:new-ucx
 @test "put replaces a file whole, or with --offset writes in place" {
     serve_dir --region hidden=4
     mkdir served/sub
@@ -124,6 +125,7 @@ has_one_client() {
     piped 4 get "$HOST" ostype
 }
 
+# bats test_tags=not:new-ucx
 @test "a put to a misspelt region says that it makes a file" {
     echo data >file
     serve_dir --region scratch=1M

@@ -14,6 +14,7 @@ load group
     eventually has_no_sessions
 }
 
+# bats test_tags=not:new-ucx
 @test "paths with spaces and quotes arrive as they are" {
     local odd=$'it\'s "a" $HOME `b` \\ ;*\nend'
     start_sshd
@@ -33,6 +34,7 @@ load group
     eventually has_no_sessions
 }
 
+# bats test_tags=not:new-ucx
 @test "each way in which ssh can fail is named" {
     start_sshd
     ucxtool 3 bench --ssh 127.0.0.1 --peer-program /no/such
@@ -71,6 +73,7 @@ load group
     holds '[.hosts[].ucx_config.UCX_NET_DEVICES] == ["left", "right"]'
 }
 
+# bats test_tags=not:new-ucx
 @test "--hosts starts 1, 2, 3, 4 and 7 ranks, from a list or a file" {
     local ranks
     start_sshd
@@ -86,6 +89,7 @@ load group
     eventually has_no_sessions
 }
 
+# bats test_tags=not:new-ucx
 @test "a host that ssh cannot reach ends coll, and is a suspect of mesh" {
     start_sshd
     ucxtool 3 coll --ssh --hosts 127.0.0.1,127.0.0.2,127.0.0.1

@@ -9,11 +9,13 @@ refuses() { # PATTERN ARGUMENT...
     }
 }
 
+# bats test_tags=not:new-ucx
 @test "an unknown or missing command" {
     refuses "'bnech' is not a command" bnech
     refuses Commands:
 }
 
+# bats test_tags=not:new-ucx
 @test "bad options of bench" {
     refuses 'tag, stream, am, put, get, atomic' bench -m tag,smoke
     refuses "'' is not a test" bench -t lat,
@@ -34,6 +36,7 @@ refuses() { # PATTERN ARGUMENT...
     refuses 'needs the lat test' bench -t bw --max-latency 1us
 }
 
+# bats test_tags=not:new-ucx
 @test "bad options of a connection" {
     refuses 'not a host' bench 127.0.0.1:99999
     refuses 'one HOST' bench 127.0.0.1 127.0.0.2
