@@ -22,6 +22,7 @@ needs_ucc() {
     holds 'all(.results[].transports; length > 0 and all(endswith("/memory")))'
 }
 
+# bats test_tags=not:new-ucx
 @test "every type and reduction is right, in the small and the large algorithms" {
     local type reduce
     for type in float32 float64 int32 int64; do
@@ -42,6 +43,7 @@ needs_ucc() {
     ucxtool 1 coll --ranks 2 "${BRIEF[@]}" -s 8 --tls tcp --expect-transport shm
 }
 
+# bats test_tags=not:new-ucx
 @test "algbw is size over time, and busbw has each operation's factor" {
     local ranks
     for ranks in 2 3 4; do
@@ -53,6 +55,7 @@ needs_ucc() {
     done
 }
 
+# bats test_tags=not:new-ucx
 @test "--op takes codes and spellings, and nothing else" {
     ucxtool 0 coll --ranks 2 "${BRIEF[@]}" -s 8 --op '3, AllReduce,ALL-GATHER,1,all_reduce'
     holds '[.results[].op] == ["reduce_scatter", "all_reduce", "all_gather", "broadcast"]'
@@ -62,6 +65,7 @@ needs_ucc() {
     [[ $output == *reduce_scatter* ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "another code from a peer is refused as unknown(N)" {
     start_listener
     run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" unknown-op "$PORT"
@@ -88,12 +92,14 @@ needs_ucc() {
     fails_with system 'MiB is available'
 }
 
+# bats test_tags=not:new-ucx
 @test "limits hold the p50 and the bus bandwidth, at the size that was measured" {
     ucxtool 0 coll --ranks 3 "${BRIEF[@]}" -s 8,1000 --min-bandwidth 1B/s --max-latency 10s
     ucxtool 1 coll --ranks 3 "${BRIEF[@]}" -s 8,1000 --op all_gather --min-bandwidth 1TB/s --max-latency 1ns
     fails_with check 'n3/996 has a bus bandwidth of .*n3/12 has a p50'
 }
 
+# bats test_tags=not:new-ucx
 @test "--trace has a line for each timed operation and rank, and they make up the row" {
     ucxtool 0 coll --ranks 3 -n 4 -r 2 --op 0,1 -s 1K --trace trace.jsonl
     holds '($trace | length == 2 * 4 * 2 * 3 and all(.size_bytes == 1024 and .start_us > 0))
@@ -113,14 +119,17 @@ needs_ucc() {
     done
 }
 
+# bats test_tags=alone,not:new-ucx
 @test "the slowest rank is the one that is last to finish" {
     start_rank 0 2 coll --op reduce_scatter -s 4K -n 20 -r 1
     RANK_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=linger)
     start_rank 1 2 coll
     ends_with 0 "${RANK_PID[0]}"
+    ends_with 0 "${RANK_PID[1]}"
     holds '.results[0] | .slowest_rank == 1 and .latency_us.min > 20000'
 }
 
+# bats test_tags=alone
 @test "64 ranks meet and agree" {
     ucxtool 0 coll --ranks 64 "${BRIEF[@]}" -s 8,1K
     holds '.hosts | length == 64'
@@ -149,6 +158,7 @@ others_name() {
     done
 }
 
+# bats test_tags=timed
 @test "a stopped rank of four is named by all the others, with its host" {
     start_four --timeout 2
     kill -STOP "${RANK_PID[2]}"
@@ -159,6 +169,7 @@ others_name() {
     eventually are_gone $LEFT
 }
 
+# bats test_tags=timed
 @test "so is one whose worker is stopped, and rank 0 itself" {
     start_four --timeout 2
     kill -STOP "$(runners_of "${RANK_PID[3]}")"
@@ -181,6 +192,7 @@ others_name() {
     done
 }
 
+# bats test_tags=timed
 @test "a rank that never comes is named, and so is a rank 0 that is not there" {
     start_rank 0 3 coll --timeout 2
     start_rank 1 3 coll
@@ -201,6 +213,7 @@ others_name() {
     eventually are_gone $LEFT
 }
 
+# bats test_tags=timed
 @test "across four nodes it takes their network, and a cut link ends it" {
     make_nodes 4
     on_nodes 0 coll "${BRIEF[@]}" -s 8,1M
@@ -211,6 +224,7 @@ others_name() {
     fails_with peer '(node[23]. is stuck: nothing moved|nothing moved.*node2).*ucxtool mesh'
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "the ucc engine is right on every operation" {
     local ranks
     needs_ucc
@@ -242,6 +256,7 @@ others_name() {
     fails_with system 'NCCL cannot .*invalid argument'
 }
 
+# bats test_tags=not:new-ucx
 @test "compare and report take its reports" {
     ucxtool 0 coll --ranks 2 --time 2ms -s 8,64K
     local base=$REPORT
@@ -250,6 +265,6 @@ others_name() {
     jq '.results[0].repeats[].latency_us.p50 *= 1.3' steady.json >slower.json
     ucxtool 1 compare steady.json slower.json
     holds '.results[0] | .verdict == "regressed" and .metric == "latency_p50_us"'
-    "$UCXTOOL" report "$base" | grep -Eq '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
-    "$UCXTOOL" report "$base" --format html | grep -q 'Bus bandwidth'
+    "$UCXTOOL" report "$base" | grep -E '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
+    "$UCXTOOL" report "$base" --format html | grep -c 'Bus bandwidth'
 }

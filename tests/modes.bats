@@ -29,6 +29,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     moves_every_size '^tcp/lo$' --tls tcp
 }
 
+# bats test_tags=not:sanitized
 @test "every mode moves those sizes between two hosts" {
     two_hosts
     serve_dir
@@ -48,8 +49,9 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "every mode moves over 4 GiB" {
-    (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip "needs 5 GiB of memory"
+    (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip_even_in_ci "needs 5 GiB of memory"
     local size=$(((4 << 30) + CHUNK + 1)) sum
     echo head >file
     truncate -s $((size - 5)) file
@@ -79,6 +81,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     read_it
     start_server stream --listen </dev/null >arrived
     piped 0 stream "$HOST" <file
+    server_ends 0
     is_whole
     read_it
     start_server recv -o arrived -q
@@ -175,12 +178,16 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     [[ $(tail -n 1 row.csv) == tag/transfer/host-host,tag,transfer,*",$(digest_of file),1,0,false,,"* ]]
 }
 
+# bats test_tags=not:new-ucx
 @test "a terminal shows progress, rate and time left, and then the result" {
     serve_dir
     random_file file 12M
     with_fault pause
+    # The pause makes the transfer a slow one, which is when progress is shown.
     (eventually test -e paused && sleep 1.5 && touch go) 3>&- &
+    local pause=$!
     on_terminal send "$SERVED" file
+    wait "$pause"
     grep -Eq '[0-9]+%  [0-9.]+ MB of 12.6 MB, [0-9.]+ [kMG]?B/s, [0-9]+ s left' screen
     grep -Eq '12.6 MB, verified, in [0-9.]+ s at [0-9.]+ [kM]B/s, by tag over ' screen
     grep -q "^$(digest_of file)" screen
@@ -201,15 +208,17 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     cmp file served/other
 }
 
+# bats test_tags=not:new-ucx
 @test "a client that starts before its recv waits for it" {
     closed_port
     random_file file 1K
     start_client send "$HOST" file
-    sleep 0.3
+    await_retries "$CLIENT"
     timeout 60 "$UCXTOOL" recv --bind 127.0.0.1 -p "$PORT" | cmp - file
     ends_with 0 "$CLIENT"
 }
 
+# bats test_tags=not:sanitized
 @test "tag, stream and am work between UCX releases" {
     [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
     local mode
@@ -222,9 +231,11 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
     UCXTOOL=$OTHER_UCXTOOL start_server stream --listen </dev/null >copy
     piped 0 stream "$HOST" --tls tcp <file
+    server_ends 0
     cmp file copy
 }
 
+# bats test_tags=not:new-ucx
 @test "bad arguments of transfers give status 2, and name the cause" {
     local line words
     mkdir a b
@@ -269,6 +280,7 @@ listen --handler h= => NAME=COMMAND
 END
 }
 
+# bats test_tags=not:new-ucx
 @test "a file that cannot be had fails with status 6 before anything waits" {
     ucxtool 6 send 127.0.0.1:1 missing --timeout 10m
     fails_with system 'missing: No such file'

@@ -6,6 +6,7 @@ shape() {
     tc -n "$1" qdisc add dev "$2" root tbf rate "$3mbit" burst 64kb latency 20ms
 }
 
+# bats test_tags=not:sanitized
 @test "every mode and test between two hosts over IPv4" {
     two_hosts
     start_listener
@@ -36,7 +37,7 @@ shape() {
 
 @test "a host whose address is on a bridge is measured" {
     two_hosts
-    ip -n "$B" link add bridge0 type bridge || skip "the kernel has no bridges"
+    ip -n "$B" link add bridge0 type bridge || skip_even_in_ci "the kernel has no bridges"
     ip -n "$B" address flush dev right
     ip -n "$B" link set right master bridge0
     ip -n "$B" address add "$BIND/24" dev bridge0
@@ -47,6 +48,7 @@ shape() {
     holds '.results[0].transports == ["tcp/left", "tcp/bridge0"]'
 }
 
+# bats test_tags=alone,not:sanitized
 @test "a link shaped to 200 Mbit/s reads within 10% of that, in every mode" {
     two_hosts
     shape "$A" left 200
@@ -58,6 +60,7 @@ shape() {
     holds '.results[0].bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1'
 }
 
+# bats test_tags=not:sanitized
 @test "a short run, which fits in the socket's buffer, never reads above the link" {
     two_hosts
     tc -n "$A" qdisc add dev left root tbf rate 200mbit burst 8kb latency 50ms
@@ -66,6 +69,7 @@ shape() {
     holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
 }
 
+# bats test_tags=alone,not:sanitized
 @test "bibw reads each way of an uneven link" {
     two_hosts
     # A long queue this way would hold back the other way's acknowledgements.
@@ -78,6 +82,7 @@ shape() {
     holds 'any(.results[0].repeats[].directions; map(.bandwidth_bytes_per_s) | .[0] > 9e6 and .[1] > 36e6)'
 }
 
+# bats test_tags=not:sanitized
 @test "bibw's sum never beats a link that the directions share" {
     two_hosts
     ip -n "$A" link set lo mtu 1500
@@ -86,6 +91,7 @@ shape() {
     holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
 }
 
+# bats test_tags=timed
 @test "a firewall that lets only the control port through points to --data-ports" {
     two_hosts
     start_listener
@@ -95,6 +101,7 @@ shape() {
     fails_with peer --data-ports
 }
 
+# bats test_tags=timed
 @test "two --data-ports are enough for any number of repeats through a firewall" {
     two_hosts
     start_listener --data-ports 20000-20001
@@ -105,6 +112,7 @@ shape() {
     fails_with peer 'a free port for each pair'
 }
 
+# bats test_tags=timed
 @test "a cut link ends both sides within the timeout" {
     two_hosts
     start_listener

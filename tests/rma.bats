@@ -29,6 +29,7 @@ load transfer
     fails_with refused 'out of range.*may be partly written'
 }
 
+# bats test_tags=not:new-ucx
 @test "put replaces a file whole, or with --offset writes in place" {
     serve_dir --region hidden=4
     mkdir served/sub
@@ -70,6 +71,11 @@ load transfer
     ucxtool 0 put "$SERVED" copy file
 }
 
+has_one_client() {
+    [[ $(pgrep -c -P "$LISTENER") == 1 ]]
+}
+
+# bats test_tags=timed
 @test "puts to one range take turns, and others go on beside them" {
     random_file first 12M
     random_file second 12M
@@ -79,8 +85,9 @@ load transfer
     ucxtool 0 put "$SERVED" copy --offset 12M <<<beside
     ucxtool 4 get "$SERVED" copy -o half --timeout 1
     fails_with refused 'in use by another for 1.00 s; try again, or raise --timeout$'
+    eventually has_one_client
     start_client put "$SERVED" copy second
-    sleep 0.5
+    eventually is_awaiting_lock
     touch go
     ends_with 0 "$paused"
     ends_with 0 "$CLIENT"
@@ -98,9 +105,11 @@ load transfer
     serve_dir
     touch served/copy
     start_paused put file --offset 0
+    local paused=$CLIENT
     start_client get "$SERVED" copy -o got
-    sleep 0.5
+    eventually is_awaiting_lock
     touch go
+    ends_with 0 "$paused"
     ends_with 0 "$CLIENT"
     cmp file got
 }
@@ -116,6 +125,7 @@ load transfer
     piped 4 get "$HOST" ostype
 }
 
+# bats test_tags=not:new-ucx
 @test "a put to a misspelt region says that it makes a file" {
     echo data >file
     serve_dir --region scratch=1M
