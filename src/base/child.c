@@ -39,8 +39,8 @@ static void leave_terminal(void)
 }
 
 /* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
-static _Noreturn void become_command(int pipes[STREAMS][2], int parent_pipe, char *command,
-                                     char *const *environment)
+static _Noreturn void exec_command(int pipes[STREAMS][2], int parent_pipe, char *command,
+                                   char *const *environment)
 {
     char name[] = "sh";
     char flag[] = "-c";
@@ -72,19 +72,19 @@ void child_close_pipe(int *fd)
 int child_start(struct child *child, char *command, char *const *environment, struct error *err)
 {
     int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
-    int *const ours[STREAMS] = {&child->input, &child->output, &child->errors};
+    int *const parent_ends[STREAMS] = {&child->input, &child->output, &child->errors};
     *child = (struct child){.pid = -1, .exit_fd = -1, .parent_pipe = {-1, -1}};
     if (pipe2(pipes[0], O_CLOEXEC) == 0 && pipe2(pipes[1], O_CLOEXEC) == 0 &&
         pipe2(pipes[2], O_CLOEXEC) == 0 && pipe2(child->parent_pipe, O_CLOEXEC) == 0)
         child->pid = fork();
     if (child->pid == 0)
-        become_command(pipes, child->parent_pipe[0], command, environment);
+        exec_command(pipes, child->parent_pipe[0], command, environment);
     if (child->pid < 0)
         error_set(err, ERROR_SYSTEM, "cannot start a shell: %m");
     for (int fd = 0; fd < STREAMS; fd++) {
-        *ours[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
+        *parent_ends[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
         child_close_pipe(&pipes[fd][fd == STDIN_FILENO ? 0 : 1]);
-        fcntl(*ours[fd], F_SETFL, O_NONBLOCK);
+        fcntl(*parent_ends[fd], F_SETFL, O_NONBLOCK);
     }
     if (child->pid < 0)
         return -1;
@@ -99,17 +99,18 @@ static void read_stderr_tail(struct child *child)
 {
     const size_t most = sizeof(child->stderr_tail) - 1;
     char text[4096];
-    for (int turn = 0; turn < READS_AT_A_TIME && child->errors >= 0; turn++) {
+    for (int reads = 0; reads < READS_AT_A_TIME && child->errors >= 0; reads++) {
         const ssize_t count = read(child->errors, text, sizeof(text));
         if (count == 0)
             child_close_pipe(&child->errors);
         if (count <= 0)
             return;
-        const size_t fresh = MIN((size_t)count, most);
-        const size_t old = MIN(child->stderr_tail_length, most - fresh);
-        memmove(child->stderr_tail, child->stderr_tail + child->stderr_tail_length - old, old);
-        memcpy(child->stderr_tail + old, text + count - fresh, fresh);
-        child->stderr_tail_length = old + fresh;
+        const size_t new_bytes = MIN((size_t)count, most);
+        const size_t old_bytes = MIN(child->stderr_tail_length, most - new_bytes);
+        memmove(child->stderr_tail, child->stderr_tail + child->stderr_tail_length - old_bytes,
+                old_bytes);
+        memcpy(child->stderr_tail + old_bytes, text + count - new_bytes, new_bytes);
+        child->stderr_tail_length = old_bytes + new_bytes;
     }
 }
 

@@ -121,8 +121,8 @@ bool file_would_replace(const char *path)
 }
 
 /* Writes the line to a new file beside `path`, whose name goes to `temporary`. */
-static int write_beside(char temporary[static PATH_MAX], const char *path, const char *line,
-                        mode_t mode, struct error *err)
+static int write_temporary(char temporary[static PATH_MAX], const char *path, const char *line,
+                           mode_t mode, struct error *err)
 {
     const char *slash = strrchr(path, '/');
     snprintf(temporary, PATH_MAX, "%.*s.ucxtool-XXXXXX",
@@ -153,7 +153,7 @@ int file_replace(const char *path, const char *line, struct error *err)
         return result;
     }
     char temporary[PATH_MAX];
-    if (write_beside(temporary, target.path, line, target.mode, err) != 0)
+    if (write_temporary(temporary, target.path, line, target.mode, err) != 0)
         return -1;
     if (rename(temporary, target.path) == 0)
         return 0;
@@ -165,7 +165,7 @@ int file_replace(const char *path, const char *line, struct error *err)
 int file_create_private(const char *path, const char *line, struct error *err)
 {
     char temporary[PATH_MAX];
-    if (write_beside(temporary, path, line, 0600, err) != 0)
+    if (write_temporary(temporary, path, line, 0600, err) != 0)
         return -1;
     /* link(2) is atomic on NFS too. */
     const int result = link(temporary, path) == 0 || errno == EEXIST ? 0 : cannot_write(path, err);

@@ -24,8 +24,8 @@ static int collect(struct child *child, struct intake *intake, const char *label
     for (;;) {
         struct pollfd fds[] = {
             {child->output, POLLIN, 0}, {child->errors, POLLIN, 0}, {child->exit_fd, POLLIN, 0}};
-        const int64_t soon = child->exit_fd < 0 ? clock_ns() + EXIT_POLL : NEVER;
-        if (signals_poll(fds, COUNT_OF(fds), MIN(soon, deadline), err) < 0)
+        const int64_t next_poll = child->exit_fd < 0 ? clock_ns() + EXIT_POLL : NEVER;
+        if (signals_poll(fds, COUNT_OF(fds), MIN(next_poll, deadline), err) < 0)
             return -1;
         child_check(child);
         int took = child->output >= 0;
@@ -44,7 +44,7 @@ static int collect(struct child *child, struct intake *intake, const char *label
 }
 
 /* Folds the reports from `first` on into that one. The first failure stands for them all. */
-static int fold(struct archive *archive, size_t first, struct error *err)
+static int merge_reports(struct archive *archive, size_t first, struct error *err)
 {
     struct saved_report *kept = &archive->reports[first];
     cJSON *rows = json_get(kept->report, "results");
@@ -63,9 +63,9 @@ static int fold(struct archive *archive, size_t first, struct error *err)
     }
     archive->count = first + 1;
     kept->number = 0;
-    struct error flaw = {0};
-    if (validate_report(kept->report, &flaw) != 0)
-        return fail(err, ERROR_USAGE, "%s %s", kept->source, flaw.message);
+    struct error invalid = {0};
+    if (validate_report(kept->report, &invalid) != 0)
+        return fail(err, ERROR_USAGE, "%s %s", kept->source, invalid.message);
     return 0;
 }
 
@@ -83,7 +83,7 @@ int command_run_run(struct archive *archive, char *command, const char *label, i
     if (result == 0)
         result = archive_parse(archive, intake.text, intake.length, label, err);
     if (result == 0)
-        result = fold(archive, before, err);
+        result = merge_reports(archive, before, err);
     if (result == 0 && child.wait_status != 0 && json_flag(archive->reports[before].report, "ok"))
         result = fail(err, ERROR_CHECK, "%s is a report of success", label);
     if (result != 0 && child.exited && child.wait_status != 0)

@@ -10,63 +10,63 @@
 #include "src/compare/matched_rows.h"
 #include "src/report/progress.h"
 
-struct gate {
+struct compare_state {
     const struct comparison *comparison;
     struct archive sides[VERSIONS];
     struct report *report;
     cJSON *summary; /* in the report */
-    size_t tally[VERDICT_COUNT];
+    size_t verdict_counts[VERDICT_COUNT];
 };
 
-static struct judgement judge(const struct entry *entry, const struct standard *standard)
+static struct judgement compare_row(const struct row_match *match, const struct standard *standard)
 {
     const struct series sides[VERSIONS] = {
-        {entry->values[BASE], entry->counts[BASE], entry->runs[BASE]},
-        {entry->values[NEW], entry->counts[NEW], entry->runs[NEW]}};
+        {match->values[BASE], match->counts[BASE], match->runs[BASE]},
+        {match->values[NEW], match->counts[NEW], match->runs[NEW]}};
     if (sides[BASE].count > 0 && sides[NEW].count > 0)
-        return verdict_judge(sides, entry->metric == METRIC_BANDWIDTH, standard);
+        return verdict_judge(sides, match->metric == METRIC_BANDWIDTH, standard);
     const double none = (double)NAN;
     struct judgement judgement = {VERDICT_INCONCLUSIVE, {none, none}, none, none, none, 0, none};
     for (enum version side = BASE; side < VERSIONS; side++)
         if (sides[side].count > 0)
             judgement.typical[side] = verdict_median(&sides[side]);
-    if (entry->rows[BASE] == NULL)
+    if (match->rows[BASE] == NULL)
         judgement.verdict = VERDICT_NEW;
-    else if (entry->rows[NEW] == NULL || sides[BASE].count > 0)
+    else if (match->rows[NEW] == NULL || sides[BASE].count > 0)
         judgement.verdict = VERDICT_MISSING;
     return judgement;
 }
 
-static void describe(cJSON *row, const struct entry *entry, const struct judgement *judgement)
+static void describe(cJSON *row, const struct row_match *match, const struct judgement *judgement)
 {
-    const cJSON *measured = entry->rows[entry->rows[BASE] == NULL ? NEW : BASE];
+    const cJSON *measured = match->rows[match->rows[BASE] == NULL ? NEW : BASE];
     json_set_text(row, "id", json_text(measured, "id"));
     json_set_text(row, "verdict", verdict_name(judgement->verdict));
     json_set_text(row, "test", json_text(measured, "test"));
-    json_set_text(row, "metric", figure_metric_name(entry->metric));
+    json_set_text(row, "metric", figure_metric_name(match->metric));
     json_set_real(row, "change", judgement->change);
     json_set_real(row, "change_low", judgement->low);
     json_set_real(row, "change_high", judgement->high);
     json_set_count(row, "outliers", judgement->outliers);
     json_set_real(row, "repeats_needed", judgement->repeats_needed);
     for (enum version side = BASE; side < VERSIONS; side++) {
-        const bool present = entry->rows[side] != NULL;
+        const bool present = match->rows[side] != NULL;
         cJSON *part =
             json_set(row, version_names[side], present ? cJSON_CreateObject() : cJSON_CreateNull());
         if (!present)
             continue;
         json_set_real(part, "value", judgement->typical[side]);
-        json_set_count(part, "repeats", entry->counts[side]);
-        json_set_text(part, "route", figure_route(entry->rows[side]).text);
+        json_set_count(part, "repeats", match->counts[side]);
+        json_set_text(part, "route", figure_route(match->rows[side]).text);
     }
 }
 
 /* Replaces the report's rows with what the reports so far show. */
-static void judge_all(struct gate *gate)
+static void compare_all_rows(struct compare_state *state)
 {
-    const struct comparison *comparison = gate->comparison;
-    struct report *report = gate->report;
-    struct matched_rows matched = matched_rows_open(gate->sides, comparison->runs);
+    const struct comparison *comparison = state->comparison;
+    struct report *report = state->report;
+    struct matched_rows matched = matched_rows_open(state->sides, comparison->runs);
     struct standard standard = {
         .threshold = comparison->threshold,
         .looks = comparison->runs ? verdict_looks(comparison->rounds) : 1,
@@ -76,16 +76,16 @@ static void judge_all(struct gate *gate)
         standard.rows += matched.entries[i].counts[BASE] > 1 && matched.entries[i].counts[NEW] > 1;
 
     report->results = json_set(report->root, "results", cJSON_CreateArray());
-    memset(gate->tally, 0, sizeof(gate->tally));
+    memset(state->verdict_counts, 0, sizeof(state->verdict_counts));
     for (size_t i = 0; i < matched.count; i++) {
-        const struct judgement judgement = judge(&matched.entries[i], &standard);
+        const struct judgement judgement = compare_row(&matched.entries[i], &standard);
         describe(json_push_object(report->results), &matched.entries[i], &judgement);
-        gate->tally[judgement.verdict]++;
+        state->verdict_counts[judgement.verdict]++;
     }
-    cJSON *verdicts = json_set(gate->summary, "verdicts", cJSON_CreateObject());
+    cJSON *verdicts = json_set(state->summary, "verdicts", cJSON_CreateObject());
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
-        json_set_count(verdicts, verdict_name(verdict), gate->tally[verdict]);
-    json_set(gate->summary, "differences", differences_find(gate->sides, &matched));
+        json_set_count(verdicts, verdict_name(verdict), state->verdict_counts[verdict]);
+    json_set(state->summary, "differences", differences_find(state->sides, &matched));
     matched_rows_close(&matched);
 }
 
@@ -144,30 +144,30 @@ static int check_base_has_rows(const struct archive *base, struct error *err)
 }
 
 /* The rows of a failed run are still judged, for whoever looks into it. */
-static int compare_files(struct gate *gate, struct error *err)
+static int compare_files(struct compare_state *state, struct error *err)
 {
     for (enum version side = BASE; side < VERSIONS; side++)
-        if (archive_read(&gate->sides[side], gate->comparison->sources[side], err) != 0)
+        if (archive_read(&state->sides[side], state->comparison->sources[side], err) != 0)
             return -1;
     for (enum version side = BASE; side < VERSIONS; side++)
-        warn_of_copies(gate->report, &gate->sides[side]);
-    if (check_reports(&gate->sides[BASE], 0, err) == 0 &&
-        check_reports(&gate->sides[NEW], 0, err) == 0)
-        check_base_has_rows(&gate->sides[BASE], err);
+        warn_of_copies(state->report, &state->sides[side]);
+    if (check_reports(&state->sides[BASE], 0, err) == 0 &&
+        check_reports(&state->sides[NEW], 0, err) == 0)
+        check_base_has_rows(&state->sides[BASE], err);
     if (err->kind != ERROR_USAGE)
-        judge_all(gate);
+        compare_all_rows(state);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int run_round(struct gate *gate, const struct progress *progress, uint64_t round,
+static int run_round(struct compare_state *state, const struct progress *progress, uint64_t round,
                      struct error *err)
 {
     static const char *const labels[VERSIONS] = {"the output of command A",
                                                  "the output of command B"};
-    const struct comparison *comparison = gate->comparison;
+    const struct comparison *comparison = state->comparison;
     for (uint64_t turn = 0; turn < VERSIONS; turn++) {
         const enum version side = (round + turn) % 2 == 1 ? BASE : NEW;
-        struct archive *archive = &gate->sides[side];
+        struct archive *archive = &state->sides[side];
         char activity[128];
         snprintf(activity, sizeof(activity), "round %" PRIu64 " of at most %" PRIu64 ", command %c",
                  round, comparison->rounds, side == BASE ? 'A' : 'B');
@@ -179,22 +179,22 @@ static int run_round(struct gate *gate, const struct progress *progress, uint64_
             return -1;
         }
     }
-    json_set_count(gate->summary, "rounds", round);
-    return check_base_has_rows(&gate->sides[BASE], err);
+    json_set_count(state->summary, "rounds", round);
+    return check_base_has_rows(&state->sides[BASE], err);
 }
 
-static int compare_runs(struct gate *gate, struct error *err)
+static int compare_runs(struct compare_state *state, struct error *err)
 {
-    const uint64_t most = gate->comparison->rounds;
-    const struct progress progress = progress_start(gate->comparison->shows_progress);
+    const uint64_t most = state->comparison->rounds;
+    const struct progress progress = progress_start(state->comparison->shows_progress);
     int result = 0;
     for (uint64_t round = 1; round <= most; round++) {
-        result = run_round(gate, &progress, round, err);
+        result = run_round(state, &progress, round, err);
         if (result == 0 && !verdict_is_due(round, most))
             continue;
         if (result == 0 || round > 1)
-            judge_all(gate);
-        if (result != 0 || gate->tally[VERDICT_INCONCLUSIVE] == 0)
+            compare_all_rows(state);
+        if (result != 0 || state->verdict_counts[VERDICT_INCONCLUSIVE] == 0)
             break;
     }
     progress_clear(&progress);
@@ -202,18 +202,19 @@ static int compare_runs(struct gate *gate, struct error *err)
 }
 
 /* Names the worst row of those with this verdict. */
-static void fail_for(const struct gate *gate, enum verdict verdict, struct error *err)
+static void fail_on_verdict(const struct compare_state *state, enum verdict verdict,
+                            struct error *err)
 {
     const cJSON *worst = NULL;
     const cJSON *row = NULL;
-    cJSON_ArrayForEach (row, gate->report->results)
+    cJSON_ArrayForEach (row, state->report->results)
         if (json_is(row, "verdict", verdict_name(verdict)) &&
             (worst == NULL ||
              fabs(log1p(json_number(row, "change"))) > fabs(log1p(json_number(worst, "change")))))
             worst = row;
     if (worst == NULL)
         return;
-    const size_t count = gate->tally[verdict];
+    const size_t count = state->verdict_counts[verdict];
     error_add_miss(err, "%zu %s %s%s: %.200s", count, count == 1 ? "row" : "rows",
                    verdict == VERDICT_REGRESSED ? ""
                    : count == 1                 ? "is "
@@ -225,44 +226,47 @@ static void fail_for(const struct gate *gate, enum verdict verdict, struct error
         error_append(err, " and %zu more", count - 1);
 }
 
-static void conclude(struct gate *gate, struct error *err)
+static void conclude(struct compare_state *state, struct error *err)
 {
-    const size_t *tally = gate->tally;
-    const size_t decided =
-        tally[VERDICT_REGRESSED] + tally[VERDICT_IMPROVED] + tally[VERDICT_UNCHANGED];
-    const char *remedy = gate->comparison->runs
+    const size_t *verdict_counts = state->verdict_counts;
+    const size_t decided = verdict_counts[VERDICT_REGRESSED] + verdict_counts[VERDICT_IMPROVED] +
+                           verdict_counts[VERDICT_UNCHANGED];
+    const char *remedy = state->comparison->runs
                              ? "raise --rounds or --threshold"
                              : "measure more repeats, use --run, or raise --threshold";
     if (decided == 0)
-        report_warn(gate->report,
+        report_warn(state->report,
                     "NOTHING WAS DECIDED: no row could be judged, so a regression is not ruled "
                     "out; %s",
-                    tally[VERDICT_INCONCLUSIVE] > 0 ? remedy
-                                                    : "the two sides have no row in common");
-    else if (tally[VERDICT_INCONCLUSIVE] > 0)
-        report_warn(gate->report, "a regression is not ruled out in %zu of %zu rows; %s",
-                    tally[VERDICT_INCONCLUSIVE], decided + tally[VERDICT_INCONCLUSIVE], remedy);
-    fail_for(gate, VERDICT_REGRESSED, err);
-    fail_for(gate, VERDICT_MISSING, err);
-    if (gate->comparison->strict)
-        fail_for(gate, VERDICT_INCONCLUSIVE, err);
+                    verdict_counts[VERDICT_INCONCLUSIVE] > 0
+                        ? remedy
+                        : "the two sides have no row in common");
+    else if (verdict_counts[VERDICT_INCONCLUSIVE] > 0)
+        report_warn(state->report, "a regression is not ruled out in %zu of %zu rows; %s",
+                    verdict_counts[VERDICT_INCONCLUSIVE],
+                    decided + verdict_counts[VERDICT_INCONCLUSIVE], remedy);
+    fail_on_verdict(state, VERDICT_REGRESSED, err);
+    fail_on_verdict(state, VERDICT_MISSING, err);
+    if (state->comparison->strict)
+        fail_on_verdict(state, VERDICT_INCONCLUSIVE, err);
 }
 
 int compare_run(const struct comparison *comparison, struct report *report, struct error *err)
 {
-    struct gate gate = {.comparison = comparison, .report = report};
-    gate.summary = json_set(report->root, "comparison", cJSON_CreateObject());
+    struct compare_state state = {.comparison = comparison, .report = report};
+    state.summary = json_set(report->root, "comparison", cJSON_CreateObject());
     for (enum version side = BASE; side < VERSIONS; side++)
-        json_set_text(gate.summary, version_names[side], comparison->sources[side]);
-    json_set_real(gate.summary, "threshold", comparison->threshold);
-    json_set_flag(gate.summary, "strict", comparison->strict);
-    json_set(gate.summary, "rounds", comparison->runs ? cJSON_CreateNumber(0) : cJSON_CreateNull());
-    json_set_copy(gate.summary, "verdicts", NULL);
-    json_set(gate.summary, "differences", cJSON_CreateArray());
+        json_set_text(state.summary, version_names[side], comparison->sources[side]);
+    json_set_real(state.summary, "threshold", comparison->threshold);
+    json_set_flag(state.summary, "strict", comparison->strict);
+    json_set(state.summary, "rounds",
+             comparison->runs ? cJSON_CreateNumber(0) : cJSON_CreateNull());
+    json_set_copy(state.summary, "verdicts", NULL);
+    json_set(state.summary, "differences", cJSON_CreateArray());
 
-    if ((comparison->runs ? compare_runs(&gate, err) : compare_files(&gate, err)) == 0)
-        conclude(&gate, err);
+    if ((comparison->runs ? compare_runs(&state, err) : compare_files(&state, err)) == 0)
+        conclude(&state, err);
     for (enum version side = BASE; side < VERSIONS; side++)
-        archive_close(&gate.sides[side]);
+        archive_close(&state.sides[side]);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

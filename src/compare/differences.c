@@ -14,7 +14,7 @@ struct value {
     char text[512];
 };
 
-static struct value spell(const cJSON *item)
+static struct value format_value(const cJSON *item)
 {
     struct value value = {""};
     if (cJSON_IsNumber(item))
@@ -29,8 +29,8 @@ static struct value spell(const cJSON *item)
 }
 
 /* One difference stands for all the rows or hosts that share it, and `count` says how many. */
-static void note(cJSON *list, const char *where, const char *what, const char *base,
-                 const char *new)
+static void add_difference(cJSON *list, const char *where, const char *what, const char *base,
+                           const char *new)
 {
     cJSON *item = NULL;
     size_t length = 0;
@@ -53,25 +53,26 @@ static void note(cJSON *list, const char *where, const char *what, const char *b
     json_set_count(item, "count", 1);
 }
 
-static void note_member(cJSON *list, const char *where, const char *what, const cJSON *base,
-                        const cJSON *new, const char *key)
+static void compare_member(cJSON *list, const char *where, const char *what, const cJSON *base,
+                           const cJSON *new, const char *key)
 {
-    note(list, where, what, spell(json_get(base, key)).text, spell(json_get(new, key)).text);
+    add_difference(list, where, what, format_value(json_get(base, key)).text,
+                   format_value(json_get(new, key)).text);
 }
 
-static void note_members(cJSON *list, const char *where, const cJSON *base, const cJSON *new)
+static void compare_members(cJSON *list, const char *where, const cJSON *base, const cJSON *new)
 {
     const cJSON *const objects[VERSIONS] = {base, new};
     for (enum version side = BASE; side < VERSIONS; side++) {
         const cJSON *member = cJSON_IsObject(objects[side]) ? objects[side]->child : NULL;
         for (size_t i = 0; member != NULL && i < MAX_SETTINGS; member = member->next, i++) {
             if (side == BASE || json_get(base, member->string) == NULL)
-                note_member(list, where, member->string, base, new, member->string);
+                compare_member(list, where, member->string, base, new, member->string);
         }
     }
 }
 
-static void note_host(cJSON *list, const cJSON *base, const cJSON *new)
+static void compare_hosts(cJSON *list, const cJSON *base, const cJSON *new)
 {
     static const struct {
         const char *key, *name;
@@ -89,9 +90,9 @@ static void note_host(cJSON *list, const cJSON *base, const cJSON *new)
     };
     const char *role = json_text(base, "role");
     for (size_t i = 0; i < COUNT_OF(facts); i++)
-        note_member(list, role, facts[i].name, facts[i].of_gpu ? json_get(base, "gpu") : base,
-                    facts[i].of_gpu ? json_get(new, "gpu") : new, facts[i].key);
-    note_members(list, role, json_get(base, "ucx_config"), json_get(new, "ucx_config"));
+        compare_member(list, role, facts[i].name, facts[i].of_gpu ? json_get(base, "gpu") : base,
+                       facts[i].of_gpu ? json_get(new, "gpu") : new, facts[i].key);
+    compare_members(list, role, json_get(base, "ucx_config"), json_get(new, "ucx_config"));
 }
 
 cJSON *differences_find(const struct archive sides[static VERSIONS],
@@ -103,20 +104,21 @@ cJSON *differences_find(const struct archive sides[static VERSIONS],
         if (rows[BASE] == NULL || rows[NEW] == NULL)
             continue;
         const char *id = json_text(rows[BASE], "id");
-        note(list, id, "transport", figure_route(rows[BASE]).text, figure_route(rows[NEW]).text);
+        add_difference(list, id, "transport", figure_route(rows[BASE]).text,
+                       figure_route(rows[NEW]).text);
         /* A transfer's id has neither. */
-        note_member(list, id, "size_bytes", rows[BASE], rows[NEW], "size_bytes");
-        note_member(list, id, "pairs", rows[BASE], rows[NEW], "pairs");
+        compare_member(list, id, "size_bytes", rows[BASE], rows[NEW], "size_bytes");
+        compare_member(list, id, "pairs", rows[BASE], rows[NEW], "pairs");
     }
     const cJSON *base = archive_first_with_rows(&sides[BASE]);
     const cJSON *new = archive_first_with_rows(&sides[NEW]);
     const cJSON *other = cJSON_GetArrayItem(json_get(new, "hosts"), 0);
     for (const cJSON *host = cJSON_GetArrayItem(json_get(base, "hosts"), 0);
          host != NULL && other != NULL; host = host->next, other = other->next)
-        note_host(list, host, other);
+        compare_hosts(list, host, other);
     if (json_get(base, "plan") != NULL && json_get(new, "plan") != NULL)
-        note_members(list, "plan", json_get(base, "plan"), json_get(new, "plan"));
-    note_members(list, "environment", json_get(json_get(base, "plan"), "environment"),
-                 json_get(json_get(new, "plan"), "environment"));
+        compare_members(list, "plan", json_get(base, "plan"), json_get(new, "plan"));
+    compare_members(list, "environment", json_get(json_get(base, "plan"), "environment"),
+                    json_get(json_get(new, "plan"), "environment"));
     return list;
 }

@@ -8,11 +8,11 @@ enum {
     ENOUGH_REPORTS = 5,
 };
 
-struct mention {
+struct occurrence {
     const char *id;
     const cJSON *row;
     enum version side;
-    size_t report, place;
+    size_t report, position;
 };
 
 static int order(size_t a, size_t b)
@@ -22,60 +22,62 @@ static int order(size_t a, size_t b)
 
 static int by_id_and_report(const void *left, const void *right)
 {
-    const struct mention *a = left;
-    const struct mention *b = right;
+    const struct occurrence *a = left;
+    const struct occurrence *b = right;
     const int ids = strcmp(a->id, b->id);
     return ids != 0 ? ids : order(VERSIONS * a->report + a->side, VERSIONS * b->report + b->side);
 }
 
-static int by_place(const void *left, const void *right)
+static int by_position(const void *left, const void *right)
 {
-    return order(((const struct entry *)left)->place, ((const struct entry *)right)->place);
+    return order(((const struct row_match *)left)->position,
+                 ((const struct row_match *)right)->position);
 }
 
-static struct mention *list_mentions(const struct archive sides[static VERSIONS], size_t *count)
+static struct occurrence *list_occurrences(const struct archive sides[static VERSIONS],
+                                           size_t *count)
 {
-    struct mention *mentions = NULL;
+    struct occurrence *occurrences = NULL;
     for (enum version side = BASE; side < VERSIONS; side++) {
         for (size_t report = 0; report < sides[side].count; report++) {
             const cJSON *row = NULL;
             cJSON_ArrayForEach (row, json_get(sides[side].reports[report].report, "results")) {
-                mentions = json_grow(mentions, *count, sizeof(*mentions));
-                mentions[*count] =
-                    (struct mention){json_text(row, "id"), row, side, report, *count};
+                occurrences = json_grow(occurrences, *count, sizeof(*occurrences));
+                occurrences[*count] =
+                    (struct occurrence){json_text(row, "id"), row, side, report, *count};
                 (*count)++;
             }
         }
     }
     if (*count > 0)
-        qsort(mentions, *count, sizeof(*mentions), by_id_and_report);
-    return mentions;
+        qsort(occurrences, *count, sizeof(*occurrences), by_id_and_report);
+    return occurrences;
 }
 
-static void add_value(struct entry *entry, enum version side, double value)
+static void add_value(struct row_match *match, enum version side, double value)
 {
     if (!(value > 0))
         return;
-    entry->values[side] = json_grow(entry->values[side], entry->counts[side], sizeof(double));
-    entry->values[side][entry->counts[side]++] = value;
+    match->values[side] = json_grow(match->values[side], match->counts[side], sizeof(double));
+    match->values[side][match->counts[side]++] = value;
 }
 
-static void add_repeats(struct entry *entry, enum version side, const cJSON *row)
+static void add_repeats(struct row_match *match, enum version side, const cJSON *row)
 {
-    const size_t before = entry->counts[side];
+    const size_t before = match->counts[side];
     const cJSON *repeat = NULL;
-    if (figure_metric(row) != entry->metric)
+    if (figure_metric(row) != match->metric)
         return;
     cJSON_ArrayForEach (repeat, json_get(row, "repeats"))
-        add_value(entry, side, figure_value(repeat, entry->metric));
-    if (entry->counts[side] == before)
-        add_value(entry, side, figure_value(row, entry->metric));
+        add_value(match, side, figure_value(repeat, match->metric));
+    if (match->counts[side] == before)
+        add_value(match, side, figure_value(row, match->metric));
 }
 
 /* Of a row's repeats, or 0. */
 static double median_of(const cJSON *row, enum metric metric)
 {
-    struct entry alone = {.metric = metric};
+    struct row_match alone = {.metric = metric};
     add_repeats(&alone, BASE, row);
     const struct series repeats = {alone.values[BASE], alone.counts[BASE], 1};
     const double median = repeats.count == 0 ? 0 : verdict_median(&repeats);
@@ -83,84 +85,87 @@ static double median_of(const cJSON *row, enum metric metric)
     return median;
 }
 
-static void add_rounds(struct entry *entry, const struct mention *mentions, size_t count)
+static void add_rounds(struct row_match *match, const struct occurrence *occurrences, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
-        if (mentions[i - 1].report != mentions[i].report)
+        if (occurrences[i - 1].report != occurrences[i].report)
             continue;
-        const double base = median_of(mentions[i - 1].row, entry->metric);
-        const double new = median_of(mentions[i].row, entry->metric);
+        const double base = median_of(occurrences[i - 1].row, match->metric);
+        const double new = median_of(occurrences[i].row, match->metric);
         if (base > 0 && new > 0) {
-            add_value(entry, BASE, base);
-            add_value(entry, NEW, new);
+            add_value(match, BASE, base);
+            add_value(match, NEW, new);
         }
     }
 }
 
 /* `lead` is 1 if the last round was cut short after the base's turn. */
-static void fill_paired(struct entry *entry, const struct mention *mentions, size_t count,
-                        const size_t reports[static VERSIONS], size_t lead)
+static void fill_paired(struct row_match *match, const struct occurrence *occurrences, size_t count,
+                        const size_t reports[static VERSIONS], size_t extra_base_runs)
 {
-    add_rounds(entry, mentions, count);
-    if (reports[BASE] > reports[NEW] + lead)
-        entry->counts[NEW] = 0;
-    if (entry->counts[BASE] > 0)
+    add_rounds(match, occurrences, count);
+    if (reports[BASE] > reports[NEW] + extra_base_runs)
+        match->counts[NEW] = 0;
+    if (match->counts[BASE] > 0)
         return;
     /* No round had the row on both sides, so it is missing or new. */
     const enum version only = reports[BASE] > 0 ? BASE : NEW;
-    for (const struct mention *mention = mentions; mention < mentions + count; mention++)
-        if (mention->side == only)
-            add_value(entry, only, median_of(mention->row, entry->metric));
+    for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
+         occurrence++)
+        if (occurrence->side == only)
+            add_value(match, only, median_of(occurrence->row, match->metric));
 }
 
-static void fill_apart(struct entry *entry, const struct mention *mentions, size_t count,
-                       const size_t reports[static VERSIONS])
+static void fill_unpaired(struct row_match *match, const struct occurrence *occurrences,
+                          size_t count, const size_t reports[static VERSIONS])
 {
-    for (const struct mention *mention = mentions; mention < mentions + count; mention++) {
-        if (reports[mention->side] >= ENOUGH_REPORTS) {
-            add_value(entry, mention->side, median_of(mention->row, entry->metric));
+    for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
+         occurrence++) {
+        if (reports[occurrence->side] >= ENOUGH_REPORTS) {
+            add_value(match, occurrence->side, median_of(occurrence->row, match->metric));
         } else {
-            add_repeats(entry, mention->side, mention->row);
-            entry->runs[mention->side]++;
+            add_repeats(match, occurrence->side, occurrence->row);
+            match->runs[occurrence->side]++;
         }
     }
 }
 
-static struct entry make_entry(const struct mention *mentions, size_t count, bool paired,
-                               size_t lead)
+static struct row_match make_match(const struct occurrence *occurrences, size_t count, bool paired,
+                                   size_t extra_base_runs)
 {
-    struct entry entry = {.place = SIZE_MAX};
+    struct row_match match = {.position = SIZE_MAX};
     size_t reports[VERSIONS] = {0};
-    for (const struct mention *mention = mentions; mention < mentions + count; mention++) {
-        if (reports[mention->side]++ == 0)
-            entry.rows[mention->side] = mention->row;
-        if (mention->place < entry.place) {
-            entry.place = mention->place;
-            entry.metric = figure_metric(mention->row);
+    for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
+         occurrence++) {
+        if (reports[occurrence->side]++ == 0)
+            match.rows[occurrence->side] = occurrence->row;
+        if (occurrence->position < match.position) {
+            match.position = occurrence->position;
+            match.metric = figure_metric(occurrence->row);
         }
     }
     if (paired)
-        fill_paired(&entry, mentions, count, reports, lead);
+        fill_paired(&match, occurrences, count, reports, extra_base_runs);
     else
-        fill_apart(&entry, mentions, count, reports);
-    return entry;
+        fill_unpaired(&match, occurrences, count, reports);
+    return match;
 }
 
 struct matched_rows matched_rows_open(const struct archive sides[static VERSIONS], bool paired)
 {
     struct matched_rows matched = {0};
     size_t count = 0;
-    struct mention *mentions = list_mentions(sides, &count);
+    struct occurrence *occurrences = list_occurrences(sides, &count);
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && strcmp(mentions[end].id, mentions[first].id) == 0)
+        while (end < count && strcmp(occurrences[end].id, occurrences[first].id) == 0)
             end++;
-        matched.entries = json_grow(matched.entries, matched.count, sizeof(struct entry));
-        matched.entries[matched.count++] =
-            make_entry(mentions + first, end - first, paired, sides[BASE].count > sides[NEW].count);
+        matched.entries = json_grow(matched.entries, matched.count, sizeof(struct row_match));
+        matched.entries[matched.count++] = make_match(occurrences + first, end - first, paired,
+                                                      sides[BASE].count > sides[NEW].count);
     }
-    free(mentions);
+    free(occurrences);
     if (matched.count > 0)
-        qsort(matched.entries, matched.count, sizeof(struct entry), by_place);
+        qsort(matched.entries, matched.count, sizeof(struct row_match), by_position);
     return matched;
 }
 

@@ -6,17 +6,17 @@
 #include "src/report/archive.h"
 #include "src/report/figure.h"
 
-struct entry {
+struct row_match {
     const cJSON *rows[VERSIONS]; /* the first with this id on each side, or NULL */
     enum metric metric;
     double *values[VERSIONS];
     size_t counts[VERSIONS];
     size_t runs[VERSIONS]; /* as in a series */
-    size_t place;          /* among the rows as they were read */
+    size_t position;       /* among the rows as they were read */
 };
 
 struct matched_rows {
-    struct entry *entries; /* in the base's order, and then the new ones */
+    struct row_match *entries; /* in the base's order, and then the new ones */
     size_t count;
 };
 

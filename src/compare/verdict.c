@@ -10,13 +10,13 @@
 #include "src/compare/student.h"
 
 /* The chance that any unchanged row of a comparison seems to be worse. */
-#define FALSE_ALARM 0.01
+#define FALSE_POSITIVE_RATE 0.01
 
 /* The chance that a row which is worse by the threshold is cleared. */
-#define FALSE_CLEARANCE 0.025
+#define FALSE_NEGATIVE_RATE 0.025
 
 /* Percentiles come in steps of about this, so repeats that are equal are not exact. */
-#define LEAST_DEVIATION 0.002
+#define MIN_DEVIATION 0.002
 
 /* In standard deviations of the repeats that cannot be outliers. */
 #define OUTLIER_DISTANCE 10
@@ -44,7 +44,8 @@ struct sample {
 struct estimate {
     double worse_by;
     double variance[VERSIONS], count[VERSIONS];
-    double lent[VERSIONS]; /* the share of its variance that the other side's few runs have too */
+    double run_variance_share[VERSIONS]; /* the share of its variance that the other side's few runs
+                                            have too */
 };
 
 const char *const version_names[VERSIONS] = {"base", "new"};
@@ -73,13 +74,14 @@ static int by_distance(const void *left, const void *right)
 }
 
 /* Of the values, or of their ratios to those of `over`. */
-static struct sample take_sample(const struct series *series, const struct series *over,
+static struct sample take_sample(const struct series *series, const struct series *divisors,
                                  double sign)
 {
     const size_t count = series->count;
     struct point *points = cJSON_malloc(count * sizeof(*points));
     for (size_t i = 0; i < count; i++) {
-        const double cost = log(series->values[i]) - (over == NULL ? 0 : log(over->values[i]));
+        const double cost =
+            log(series->values[i]) - (divisors == NULL ? 0 : log(divisors->values[i]));
         points[i] = (struct point){.cost = sign * cost, .index = i};
     }
     qsort(points, count, sizeof(*points), by_cost);
@@ -107,14 +109,14 @@ static void summarise(struct sample *sample, size_t count)
     sample->mean = sum / (double)count;
     for (size_t i = 0; i < count; i++)
         squares += pow(sample->points[i].cost - sample->mean, 2);
-    sample->variance = fmax(count > 1 ? squares / (double)(count - 1) : 0, pow(LEAST_DEVIATION, 2));
+    sample->variance = fmax(count > 1 ? squares / (double)(count - 1) : 0, pow(MIN_DEVIATION, 2));
 }
 
 /*
  * An outlier is far from the medians of both sides. A repeat that looks like the other side is
  * none: it shows that the difference can come about by itself. Returns how many were set aside.
  */
-static size_t set_outliers_aside(struct sample *samples, size_t count, double base_median)
+static size_t drop_outliers(struct sample *samples, size_t count, double base_median)
 {
     const double low = fmin(base_median, samples[count - 1].median);
     const double high = fmax(base_median, samples[count - 1].median);
@@ -139,18 +141,18 @@ static size_t set_outliers_aside(struct sample *samples, size_t count, double ba
     return outliers;
 }
 
-static struct estimate estimate_apart(const struct series sides[static VERSIONS], double sign,
-                                      struct judgement *judgement)
+static struct estimate estimate_unpaired(const struct series sides[static VERSIONS], double sign,
+                                         struct judgement *judgement)
 {
     struct sample samples[VERSIONS] = {take_sample(&sides[BASE], NULL, sign),
                                        take_sample(&sides[NEW], NULL, sign)};
-    judgement->outliers = set_outliers_aside(samples, VERSIONS, samples[BASE].median);
+    judgement->outliers = drop_outliers(samples, VERSIONS, samples[BASE].median);
     struct estimate estimate = {.worse_by = samples[NEW].mean - samples[BASE].mean};
     for (size_t side = 0; side < VERSIONS; side++) {
         estimate.variance[side] = samples[side].variance;
         estimate.count[side] = (double)samples[side].count;
         if (sides[side].runs == 0 && sides[1 - side].runs > 0)
-            estimate.lent[side] = 1 / (double)sides[1 - side].runs;
+            estimate.run_variance_share[side] = 1 / (double)sides[1 - side].runs;
         judgement->typical[side] = exp(sign * samples[side].mean);
         cJSON_free(samples[side].points);
     }
@@ -161,7 +163,7 @@ static struct estimate estimate_paired(const struct series sides[static VERSIONS
                                        struct judgement *judgement)
 {
     struct sample ratios = take_sample(&sides[NEW], &sides[BASE], sign);
-    judgement->outliers = set_outliers_aside(&ratios, 1, 0);
+    judgement->outliers = drop_outliers(&ratios, 1, 0);
     for (size_t side = 0; side < VERSIONS; side++) {
         double sum = 0;
         for (size_t i = 0; i < ratios.count; i++)
@@ -182,8 +184,8 @@ static double standard_error(const struct estimate *estimate, double *freedom)
     double sum = 0;
     double weights = 0;
     for (size_t side = 0; side < VERSIONS; side++) {
-        const double part =
-            estimate->variance[side] * (1 / estimate->count[side] + estimate->lent[side]);
+        const double part = estimate->variance[side] *
+                            (1 / estimate->count[side] + estimate->run_variance_share[side]);
         sum += part;
         weights += part * part / (estimate->count[side] - 1);
     }
@@ -193,14 +195,14 @@ static double standard_error(const struct estimate *estimate, double *freedom)
     return sqrt(sum);
 }
 
-static double alarm_chance(const struct standard *standard)
+static double false_positive_limit(const struct standard *standard)
 {
-    return FALSE_ALARM / (double)standard->rows / (double)standard->looks;
+    return FALSE_POSITIVE_RATE / (double)standard->rows / (double)standard->looks;
 }
 
-static double clearance_chance(const struct standard *standard)
+static double false_negative_limit(const struct standard *standard)
 {
-    return FALSE_CLEARANCE / (double)standard->looks;
+    return FALSE_NEGATIVE_RATE / (double)standard->looks;
 }
 
 static enum verdict decide(const struct estimate *estimate, double sign,
@@ -211,30 +213,31 @@ static enum verdict decide(const struct estimate *estimate, double sign,
     double freedom = 0;
     const double error = standard_error(estimate, &freedom);
     if (estimate->worse_by > worse &&
-        student_tail(estimate->worse_by / error, freedom) < alarm_chance(standard))
+        student_tail(estimate->worse_by / error, freedom) < false_positive_limit(standard))
         return VERDICT_REGRESSED;
     if (estimate->worse_by < better &&
-        student_tail(-estimate->worse_by / error, freedom) < clearance_chance(standard))
+        student_tail(-estimate->worse_by / error, freedom) < false_negative_limit(standard))
         return VERDICT_IMPROVED;
-    if (student_tail((worse - estimate->worse_by) / error, freedom) < clearance_chance(standard))
+    if (student_tail((worse - estimate->worse_by) / error, freedom) <
+        false_negative_limit(standard))
         return VERDICT_UNCHANGED;
     return VERDICT_INCONCLUSIVE;
 }
 
-static bool is_settled_by(double repeats, struct estimate estimate, double sign,
-                          const struct standard *standard)
+static bool is_conclusive_with(double repeats, struct estimate estimate, double sign,
+                               const struct standard *standard)
 {
     estimate.count[BASE] = estimate.count[NEW] = repeats;
-    estimate.lent[BASE] = estimate.lent[NEW] = 0;
+    estimate.run_variance_share[BASE] = estimate.run_variance_share[NEW] = 0;
     return decide(&estimate, sign, standard) != VERDICT_INCONCLUSIVE;
 }
 
 /* The fewest above `few` that would, if the change and the noise stayed as they are. */
-static double repeats_to_settle(double few, const struct estimate *estimate, double sign,
-                                const struct standard *standard)
+static double repeats_to_conclude(double few, const struct estimate *estimate, double sign,
+                                  const struct standard *standard)
 {
     double enough = few + 1;
-    while (!is_settled_by(enough, *estimate, sign, standard)) {
+    while (!is_conclusive_with(enough, *estimate, sign, standard)) {
         if (enough >= MAX_REPEATS_NEEDED)
             return (double)NAN;
         few = enough;
@@ -242,7 +245,7 @@ static double repeats_to_settle(double few, const struct estimate *estimate, dou
     }
     while (enough - few > 1) {
         const double middle = floor((few + enough) / 2);
-        *(is_settled_by(middle, *estimate, sign, standard) ? &enough : &few) = middle;
+        *(is_conclusive_with(middle, *estimate, sign, standard) ? &enough : &few) = middle;
     }
     return enough;
 }
@@ -259,7 +262,7 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
         .repeats_needed = (double)NAN,
     };
     const struct estimate estimate = standard->paired ? estimate_paired(sides, sign, &judgement)
-                                                      : estimate_apart(sides, sign, &judgement);
+                                                      : estimate_unpaired(sides, sign, &judgement);
     judgement.change = estimate.worse_by == 0 ? 0 : expm1(sign * estimate.worse_by);
     if (fewest < 2)
         return judgement;
@@ -267,15 +270,15 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
     double freedom = 0;
     const double error = standard_error(&estimate, &freedom);
     const double best =
-        estimate.worse_by - error * student_critical(alarm_chance(standard), freedom);
+        estimate.worse_by - error * student_critical(false_positive_limit(standard), freedom);
     const double worst =
-        estimate.worse_by + error * student_critical(clearance_chance(standard), freedom);
+        estimate.worse_by + error * student_critical(false_negative_limit(standard), freedom);
     /* The upper bound stays a number, however little two repeats say. */
     judgement.low = expm1(fmin(sign * best, sign * worst));
     judgement.high = expm1(fmin(fmax(sign * best, sign * worst), 700));
     judgement.verdict = decide(&estimate, sign, standard);
     if (judgement.verdict == VERDICT_INCONCLUSIVE)
-        judgement.repeats_needed = repeats_to_settle((double)fewest, &estimate, sign, standard);
+        judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, standard);
     return judgement;
 }
 

@@ -8,10 +8,10 @@
 #include "src/config/capabilities.h"
 
 /* UCX itself asks for "ulimit -l unlimited" below half of this. */
-#define AMPLE_MEMLOCK (UINT64_C(1) << 30)
+#define ENOUGH_MEMLOCK (UINT64_C(1) << 30)
 
-__attribute__((format(printf, 5, 6))) static void add(cJSON *findings, const char *id, bool harms,
-                                                      const char *remedy, const char *format, ...)
+__attribute__((format(printf, 5, 6))) static void
+add(cJSON *findings, const char *id, bool is_warning, const char *remedy, const char *format, ...)
 {
     char problem[256];
     va_list args;
@@ -20,7 +20,7 @@ __attribute__((format(printf, 5, 6))) static void add(cJSON *findings, const cha
     va_end(args);
     cJSON *finding = json_push_object(findings);
     json_set_text(finding, "id", id);
-    json_set_text(finding, "severity", harms ? "warning" : "note");
+    json_set_text(finding, "severity", is_warning ? "warning" : "note");
     json_set_text(finding, "problem", problem);
     json_set_text(finding, "remedy", remedy);
 }
@@ -28,7 +28,7 @@ __attribute__((format(printf, 5, 6))) static void add(cJSON *findings, const cha
 static void check_memlock(cJSON *findings, const cJSON *capabilities)
 {
     const cJSON *limit = json_get(capabilities, "memlock_bytes");
-    if (!cJSON_IsNumber(limit) || json_as_count(limit) >= AMPLE_MEMLOCK)
+    if (!cJSON_IsNumber(limit) || json_as_count(limit) >= ENOUGH_MEMLOCK)
         return;
     add(findings, "memlock", capabilities_device_up(capabilities, "rdma") != NULL,
         "run 'ulimit -l unlimited'; allow that with 'memlock unlimited' in "

@@ -62,7 +62,7 @@ static const struct group {
     {NULL, "cuda_ipc", GPU, 0, {{"UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on"}}, NULL},
 };
 
-static bool suits(const struct node *node, const struct group *group)
+static bool can_apply(const struct node *node, const struct group *group)
 {
     const char *rest = group->aliases;
     for (char alias[64]; text_next_item(&rest, alias, sizeof(alias));)
@@ -90,7 +90,7 @@ void tuning_apply(const struct node_set *set, bool gives_gpu_memory)
         bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
                        (group->memories & memory) != 0 && node_set_may_use(set, group->transport);
         for (size_t i = 0; i < set->count && applies; i++)
-            applies = suits(&set->nodes[i], group);
+            applies = can_apply(&set->nodes[i], group);
         for (size_t i = 0;
              i < COUNT_OF(group->settings) && applies && group->settings[i].name != NULL; i++)
             for (size_t node = 0; node < set->count; node++)

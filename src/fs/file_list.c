@@ -10,7 +10,7 @@
 #include "src/base/text.h"
 
 /* Small files go to the stripes in runs of this weight. A file weighs its size and then some. */
-#define RUN_WEIGHT (2 * FILE_LIST_BLOCK)
+#define BATCH_WEIGHT (2 * FILE_LIST_BLOCK)
 #define FILE_WEIGHT (UINT64_C(16) << 10)
 
 /* The name and the link follow it, with no terminators. */
@@ -72,14 +72,14 @@ static bool read_text(FILE *file, char *text, size_t size, size_t length)
     return strlen(text) == length;
 }
 
-static bool is_sound(const struct cursor *cursor, const struct record *record)
+static bool is_valid_record(const struct cursor *cursor, const struct record *record)
 {
-    const bool alone = cursor->job->landing_name[0] != '\0';
+    const bool single_file = cursor->job->landing_name[0] != '\0';
     return record->kind <= ENTRY_PIPE &&
            record->depth <= MIN(cursor->levels, FILE_LIST_MAX_DEPTH) &&
            record->nanoseconds < NS_PER_S && record->size <= INT64_MAX && !cursor->pipe_seen &&
-           cursor->count < (alone ? 1 : FILE_LIST_MAX_ENTRIES) &&
-           (!alone || record->kind == ENTRY_FILE || record->kind == ENTRY_PIPE);
+           cursor->count < (single_file ? 1 : FILE_LIST_MAX_ENTRIES) &&
+           (!single_file || record->kind == ENTRY_FILE || record->kind == ENTRY_PIPE);
 }
 
 static int read_ahead(struct cursor *cursor, struct error *err)
@@ -90,7 +90,7 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     cursor->has_next = got > 0;
     if (got == 0 && !ferror(cursor->file))
         return 0;
-    if (got != sizeof(record) || !is_sound(cursor, &record) ||
+    if (got != sizeof(record) || !is_valid_record(cursor, &record) ||
         !read_text(cursor->file, next->name, sizeof(next->name), record.name_length) ||
         !read_text(cursor->file, cursor->next_link, PATH_MAX, record.link_length))
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
@@ -140,7 +140,8 @@ int cursor_next(struct cursor *cursor, struct error *err)
     }
     if (!cursor->has_next)
         return 0;
-    cursor->weight += cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, RUN_WEIGHT);
+    cursor->weight +=
+        cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, BATCH_WEIGHT);
     cursor->entry = cursor->next;
     cursor->serial = cursor->count;
     memcpy(cursor->link, cursor->next_link, strlen(cursor->next_link) + 1);
@@ -171,7 +172,7 @@ int file_list_first_directory(const struct job *job, char path[static PATH_MAX],
 }
 
 /* `top` stands in for the name at depth 0. */
-static const char *spell(struct cursor *cursor, const char *prefix, const char *top)
+static const char *build_path(struct cursor *cursor, const char *prefix, const char *top)
 {
     size_t used = 0;
     for (size_t depth = 0; depth <= cursor->entry.depth && used < sizeof(cursor->path); depth++) {
@@ -188,7 +189,7 @@ static const char *spell(struct cursor *cursor, const char *prefix, const char *
 
 const char *cursor_path(struct cursor *cursor)
 {
-    return spell(cursor, cursor->job->directory, NULL);
+    return build_path(cursor, cursor->job->directory, NULL);
 }
 
 const char *cursor_label(struct cursor *cursor)
@@ -196,23 +197,23 @@ const char *cursor_label(struct cursor *cursor)
     const struct job *job = cursor->job;
     const int cause = errno;
     if (job->role == ROLE_PACK)
-        spell(cursor, "", cursor->origin[0] == '\0' ? NULL : cursor->origin);
+        build_path(cursor, "", cursor->origin[0] == '\0' ? NULL : cursor->origin);
     else
-        spell(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
+        build_path(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
     errno = cause;
     return text_shorten_path(cursor->path);
 }
 
 uint32_t file_list_stripes_for(uint64_t size, uint32_t stripes)
 {
-    return (uint32_t)MAX(1, MIN(stripes, size / RUN_WEIGHT));
+    return (uint32_t)MAX(1, MIN(stripes, size / BATCH_WEIGHT));
 }
 
 bool cursor_is_split(const struct cursor *cursor)
 {
     const uint64_t stripes = cursor->job->stripes;
     return stripes > 1 && cursor->entry.kind == ENTRY_FILE &&
-           cursor->entry.size >= stripes * RUN_WEIGHT;
+           cursor->entry.size >= stripes * BATCH_WEIGHT;
 }
 
 static bool has_share(const struct cursor *cursor, size_t stripe, struct extent *extent)
@@ -223,7 +224,7 @@ static bool has_share(const struct cursor *cursor, size_t stripe, struct extent 
     if (entry->kind == ENTRY_PIPE)
         return stripe == 0;
     if (!cursor_is_split(cursor))
-        return entry->kind == ENTRY_FILE && cursor->weight / RUN_WEIGHT % stripes == stripe;
+        return entry->kind == ENTRY_FILE && cursor->weight / BATCH_WEIGHT % stripes == stripe;
     const uint64_t blocks = entry->size / FILE_LIST_BLOCK;
     extent->begin = blocks * stripe / stripes * FILE_LIST_BLOCK;
     if (stripe + 1 < stripes)

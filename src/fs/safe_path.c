@@ -23,7 +23,7 @@ static int cannot_open(const char *path, struct error *err)
     return fail(err, refused ? ERROR_REFUSED : ERROR_SYSTEM, "cannot open '%.600s': %m", path);
 }
 
-static int step_down(int parent, const char *name, const char *path, struct error *err)
+static int open_subdirectory(int parent, const char *name, const char *path, struct error *err)
 {
     struct stat status;
     const int fd = fd_enter_directory(parent, name);
@@ -43,7 +43,7 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
     if (path[0] == '/')
         return not_allowed(path, "names are relative to the listener's --dir, or to --peer-dir",
                            err);
-    int parent = step_down(root, ".", path, err);
+    int parent = open_subdirectory(root, ".", path, err);
     for (const char *at = path, *end = path; parent >= 0; at = end + 1) {
         end = strchrnul(at, '/');
         snprintf(name, NAME_MAX + 1, "%.*s", (int)(end - at), at);
@@ -57,7 +57,7 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
         else if (*end == '\0')
             return parent;
         else
-            next = step_down(parent, name[0] == '\0' ? "." : name, path, err);
+            next = open_subdirectory(parent, name[0] == '\0' ? "." : name, path, err);
         close(parent);
         parent = next;
     }

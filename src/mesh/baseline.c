@@ -10,7 +10,7 @@
 #define LATENCY_MARGIN_US 2.0
 
 enum {
-    BEST_SHARE = 8 /* the model is the link that an eighth of them beat */
+    REFERENCE_DIVISOR = 8 /* the model is the link that an eighth of them beat */
 };
 
 struct candidate {
@@ -50,21 +50,23 @@ static int by_cost(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void choose_model(struct baseline *baseline, enum reach reach,
-                         const struct reading *readings, size_t count)
+static void choose_reference(struct baseline *baseline, enum reach reach,
+                             const struct reading *readings, size_t count)
 {
     struct candidate *candidates = cJSON_malloc((count + 1) * sizeof(*candidates));
-    size_t entered = 0;
+    size_t candidate_count = 0;
     for (size_t link = 0; link < count; link++) {
         const double figure = baseline_read(baseline, &readings[link]);
         if (figure > 0 && baseline_reach(&readings[link]) == reach)
-            candidates[entered++] =
+            candidates[candidate_count++] =
                 (struct candidate){baseline->metric == METRIC_LATENCY ? figure : -figure, link};
     }
-    qsort(candidates, entered, sizeof(*candidates), by_cost);
-    baseline->usual[reach] =
-        entered == 0 ? (double)NAN : fabs(candidates[(entered - 1) / BEST_SHARE].cost);
-    baseline->model[reach] = entered == 0 ? 0 : candidates[(entered - 1) / BEST_SHARE].link;
+    qsort(candidates, candidate_count, sizeof(*candidates), by_cost);
+    baseline->usual[reach] = candidate_count == 0
+                                 ? (double)NAN
+                                 : fabs(candidates[(candidate_count - 1) / REFERENCE_DIVISOR].cost);
+    baseline->reference[reach] =
+        candidate_count == 0 ? 0 : candidates[(candidate_count - 1) / REFERENCE_DIVISOR].link;
     cJSON_free(candidates);
 }
 
@@ -83,7 +85,7 @@ void baselines_set(struct baselines *baselines, const struct plan *plan, double 
                 .metric = is_latency ? METRIC_LATENCY : METRIC_BANDWIDTH,
             };
             for (enum reach reach = 0; reach < REACHES; reach++)
-                choose_model(baseline, reach, readings, count);
+                choose_reference(baseline, reach, readings, count);
         }
     }
 }

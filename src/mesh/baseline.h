@@ -20,7 +20,7 @@ struct baseline {
     enum metric metric;
     /* A link that is among the best, but not by luck alone, and its figure. NAN if there is none.
      */
-    size_t model[REACHES];
+    size_t reference[REACHES];
     double usual[REACHES];
 };
 

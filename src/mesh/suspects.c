@@ -12,27 +12,27 @@
 #define HOST_SHARE 0.75
 
 enum {
-    TURNS = 3,         /* in which a link must be slow beside a good one */
+    ROUNDS = 3,        /* in which a link must be slow beside a good one */
     CONFIRMATIONS = 3, /* links that confirm a host */
-    SPARE_TRIALS = 16,
+    SPARE_RETESTS = 16,
 };
 
 /* Of a link. */
 struct link_state {
-    double doubt; /* 0 if it is sound; HUGE_VAL if it is dead */
-    bool is_tried, is_far;
+    double severity; /* 0 if it is sound; HUGE_VAL if it is dead */
+    bool is_retested, is_far;
     char *reason; /* if it was found at fault */
 };
 
 struct diagnosis {
     const struct suspect_search *search;
     struct reading *readings;
-    struct link_state *cases;
+    struct link_state *links;
     struct baselines baselines;
     uint32_t ranks;
-    uint32_t trials_left; /* so that the time of this too grows only with the ranks */
-    bool is_far;          /* any link is */
-    bool is_named[MESH_MAX_RANKS];
+    uint32_t retests_left; /* so that the time of this too grows only with the ranks */
+    bool is_far;           /* any link is */
+    bool is_reported[MESH_MAX_RANKS];
 };
 
 static int measure_alone(const struct diagnosis *diagnosis, size_t link, struct reading *reading,
@@ -55,30 +55,30 @@ static int measure_alone(const struct diagnosis *diagnosis, size_t link, struct 
     return result;
 }
 
-static void mark_faulty(struct link_state *file, const char *reason)
+static void mark_faulty(struct link_state *state, const char *reason)
 {
-    file->reason = cJSON_malloc(strlen(reason) + 1);
-    memcpy(file->reason, reason, strlen(reason) + 1);
+    state->reason = cJSON_malloc(strlen(reason) + 1);
+    memcpy(state->reason, reason, strlen(reason) + 1);
 }
 
 /* A noisy machine slows any link now and then. So its best must lose to the model's worst. */
-static int hold_to_model(struct diagnosis *diagnosis, size_t link, const struct baseline *baseline,
-                         struct error *err)
+static int compare_with_reference(struct diagnosis *diagnosis, size_t link,
+                                  const struct baseline *baseline, struct error *err)
 {
     struct reading *reading = &diagnosis->readings[link];
     const enum reach reach = baseline_reach(reading);
     const double sign = baseline->metric == METRIC_LATENCY ? 1 : -1;
     double best = HUGE_VAL;
     double worst = -HUGE_VAL;
-    for (int turn = 0; turn < TURNS; turn++) {
-        struct reading model = {0};
-        if ((turn > 0 && measure_alone(diagnosis, link, reading, err) != 0) ||
-            measure_alone(diagnosis, baseline->model[reach], &model, err) != 0)
+    for (int round_number = 0; round_number < ROUNDS; round_number++) {
+        struct reading reference = {0};
+        if ((round_number > 0 && measure_alone(diagnosis, link, reading, err) != 0) ||
+            measure_alone(diagnosis, baseline->reference[reach], &reference, err) != 0)
             return -1;
         best = fmin(best, sign * baseline_read(baseline, reading));
-        worst = fmax(worst, sign * (model.rows != NULL ? baseline_read(baseline, &model)
-                                                       : baseline->usual[reach]));
-        reading_close(&model);
+        worst = fmax(worst, sign * (reference.rows != NULL ? baseline_read(baseline, &reference)
+                                                           : baseline->usual[reach]));
+        reading_close(&reference);
         if (!(baseline_shortfall(&diagnosis->baselines, baseline, fabs(best), fabs(worst)) > 1))
             return 0;
     }
@@ -87,19 +87,19 @@ static int hold_to_model(struct diagnosis *diagnosis, size_t link, const struct 
                 baseline->mode->name, baseline->metric == METRIC_LATENCY ? "latency" : "bandwidth",
                 units_size(baseline->size).text, figure_text(fabs(best), baseline->metric).text,
                 figure_text(fabs(worst), baseline->metric).text);
-    mark_faulty(&diagnosis->cases[link], reason);
+    mark_faulty(&diagnosis->links[link], reason);
     return 0;
 }
 
-static int try_link(struct diagnosis *diagnosis, size_t link, struct error *err)
+static int retest_link(struct diagnosis *diagnosis, size_t link, struct error *err)
 {
-    struct link_state *file = &diagnosis->cases[link];
+    struct link_state *state = &diagnosis->links[link];
     struct reading *reading = &diagnosis->readings[link];
     double shortfall = 0;
-    if (file->is_tried)
+    if (state->is_retested)
         return 0;
-    file->is_tried = true;
-    diagnosis->trials_left -= diagnosis->trials_left > 0;
+    state->is_retested = true;
+    diagnosis->retests_left -= diagnosis->retests_left > 0;
     /* Alone it may beat what the others did together, and still lose to what they do alone. */
     const struct baseline *before =
         baselines_find_worst(&diagnosis->baselines, reading, &shortfall);
@@ -110,111 +110,113 @@ static int try_link(struct diagnosis *diagnosis, size_t link, struct error *err)
     if (reading->fault != NULL) {
         char reason[1100] = "";
         text_append(reason, sizeof(reason), "dead: %s", json_text(reading->fault, "message"));
-        mark_faulty(file, reason);
+        mark_faulty(state, reason);
     } else if ((baseline != NULL || before != NULL) &&
-               hold_to_model(diagnosis, link, baseline != NULL ? baseline : before, err) != 0) {
+               compare_with_reference(diagnosis, link, baseline != NULL ? baseline : before, err) !=
+                   0) {
         return -1;
     }
-    if (file->reason == NULL)
-        file->doubt = 0;
+    if (state->reason == NULL)
+        state->severity = 0;
     return 0;
 }
 
-static bool is_in_question(const struct diagnosis *diagnosis, uint32_t rank)
+static bool is_candidate(const struct diagnosis *diagnosis, uint32_t rank)
 {
-    return !diagnosis->is_named[rank] &&
+    return !diagnosis->is_reported[rank] &&
            diagnosis->search->is_present(diagnosis->search->context, rank);
 }
 
 /* Of the two ways between two ranks, the one that is confirmed, or else the one in more doubt. */
-static size_t worse_way(const struct diagnosis *diagnosis, uint32_t one, uint32_t other)
+static size_t worse_direction(const struct diagnosis *diagnosis, uint32_t one, uint32_t other)
 {
     const size_t out = (size_t)one * diagnosis->ranks + other;
     const size_t back = (size_t)other * diagnosis->ranks + one;
-    if (diagnosis->cases[out].reason != NULL || diagnosis->cases[back].reason != NULL)
-        return diagnosis->cases[out].reason != NULL ? out : back;
-    return diagnosis->cases[back].doubt > diagnosis->cases[out].doubt ? back : out;
+    if (diagnosis->links[out].reason != NULL || diagnosis->links[back].reason != NULL)
+        return diagnosis->links[out].reason != NULL ? out : back;
+    return diagnosis->links[back].severity > diagnosis->links[out].severity ? back : out;
 }
 
 /* The share of a rank's partners to which a link is in doubt. Sound ones on its own machine tell
  * nothing. */
-static double doubted_share(const struct diagnosis *diagnosis, uint32_t rank, uint32_t *doubted,
+static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, uint32_t *flagged,
                             uint32_t *partners)
 {
-    uint32_t sound[REACHES] = {0};
-    *doubted = 0;
+    uint32_t healthy[REACHES] = {0};
+    *flagged = 0;
     for (uint32_t other = 0; other < diagnosis->ranks; other++) {
-        const struct link_state *file = &diagnosis->cases[worse_way(diagnosis, rank, other)];
-        if (other != rank && is_in_question(diagnosis, other))
-            ++*(file->doubt > 0 ? doubted : &sound[file->is_far ? REACH_FAR : REACH_NEAR]);
+        const struct link_state *state = &diagnosis->links[worse_direction(diagnosis, rank, other)];
+        if (other != rank && is_candidate(diagnosis, other))
+            ++*(state->severity > 0 ? flagged : &healthy[state->is_far ? REACH_FAR : REACH_NEAR]);
     }
-    *partners = *doubted + sound[diagnosis->is_far ? REACH_FAR : REACH_NEAR];
-    return *doubted < 2 ? 0 : (double)*doubted / *partners;
+    *partners = *flagged + healthy[diagnosis->is_far ? REACH_FAR : REACH_NEAR];
+    return *flagged < 2 ? 0 : (double)*flagged / *partners;
 }
 
 /* Either names the rank, or clears one of its links. */
-static int try_host(struct diagnosis *diagnosis, uint32_t rank, struct error *err)
+static int retest_host(struct diagnosis *diagnosis, uint32_t rank, struct error *err)
 {
     const char *example = NULL;
-    uint32_t doubted = 0;
+    uint32_t flagged = 0;
     uint32_t partners = 0;
-    doubted_share(diagnosis, rank, &doubted, &partners);
-    for (uint32_t other = 0, heard = 0; other < diagnosis->ranks && heard < CONFIRMATIONS;
+    flagged_share(diagnosis, rank, &flagged, &partners);
+    for (uint32_t other = 0, confirmed = 0; other < diagnosis->ranks && confirmed < CONFIRMATIONS;
          other++) {
-        const size_t link = worse_way(diagnosis, rank, other);
-        if (other == rank || !is_in_question(diagnosis, other) || diagnosis->cases[link].doubt == 0)
+        const size_t link = worse_direction(diagnosis, rank, other);
+        if (other == rank || !is_candidate(diagnosis, other) ||
+            diagnosis->links[link].severity == 0)
             continue;
-        if (try_link(diagnosis, link, err) != 0)
+        if (retest_link(diagnosis, link, err) != 0)
             return -1;
-        if ((example = diagnosis->cases[link].reason) == NULL || !is_in_question(diagnosis, rank))
+        if ((example = diagnosis->links[link].reason) == NULL || !is_candidate(diagnosis, rank))
             return 0;
-        heard++;
+        confirmed++;
     }
     char reason[1200] = "";
     text_append(reason, sizeof(reason), "its links with %u of %u ranks are at fault; one is %s",
-                doubted, partners, example);
+                flagged, partners, example);
     diagnosis->search->add_host(diagnosis->search->context, rank, reason);
-    diagnosis->is_named[rank] = true;
+    diagnosis->is_reported[rank] = true;
     return 0;
 }
 
 /* A link that noise has slowed a little must not count for as much as one that is far too slow. */
-static double weight_of(const struct link_state *file)
+static double weight_of(const struct link_state *state)
 {
-    return log(fmax(1, fmin(file->doubt, 100)));
+    return log(fmax(1, fmin(state->severity, 100)));
 }
 
 /* Of two ranks with the same share, the one whose links are worse, both ways together, is first. */
-static double suspicion_of(const struct diagnosis *diagnosis, uint32_t rank)
+static double host_score(const struct diagnosis *diagnosis, uint32_t rank)
 {
-    uint32_t doubted = 0;
+    uint32_t flagged = 0;
     uint32_t partners = 0;
-    double ways = 0;
-    if (!is_in_question(diagnosis, rank))
+    double total_weight = 0;
+    if (!is_candidate(diagnosis, rank))
         return 0;
-    const double share = doubted_share(diagnosis, rank, &doubted, &partners);
+    const double share = flagged_share(diagnosis, rank, &flagged, &partners);
     for (size_t other = 0; other < diagnosis->ranks; other++)
-        if (is_in_question(diagnosis, (uint32_t)other))
-            ways += weight_of(&diagnosis->cases[(size_t)rank * diagnosis->ranks + other]) +
-                    weight_of(&diagnosis->cases[other * diagnosis->ranks + rank]);
-    return share < HOST_SHARE ? 0 : share + ways * 1e-9;
+        if (is_candidate(diagnosis, (uint32_t)other))
+            total_weight += weight_of(&diagnosis->links[(size_t)rank * diagnosis->ranks + other]) +
+                            weight_of(&diagnosis->links[other * diagnosis->ranks + rank]);
+    return share < HOST_SHARE ? 0 : share + total_weight * 1e-9;
 }
 
-static int try_hosts(struct diagnosis *diagnosis, struct error *err)
+static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
 {
     for (;;) {
         double most = 0;
         uint32_t worst = 0;
         for (uint32_t rank = 0; rank < diagnosis->ranks; rank++) {
-            const double share = suspicion_of(diagnosis, rank);
+            const double share = host_score(diagnosis, rank);
             worst = share > most ? rank : worst;
             most = fmax(most, share);
         }
         /* Where all links suffer from each other, every host is in doubt. The worst links keep
          * their share. */
-        if (most == 0 || diagnosis->trials_left <= diagnosis->ranks)
+        if (most == 0 || diagnosis->retests_left <= diagnosis->ranks)
             return 0;
-        if (try_host(diagnosis, worst, err) != 0)
+        if (retest_host(diagnosis, worst, err) != 0)
             return -1;
     }
 }
@@ -225,56 +227,57 @@ static size_t next_link(const struct diagnosis *diagnosis, size_t *count)
     size_t worst = SIZE_MAX;
     *count = 0;
     for (uint32_t one = 0; one < diagnosis->ranks; one++) {
-        for (uint32_t other = 0; other < one && is_in_question(diagnosis, one); other++) {
-            const size_t link = worse_way(diagnosis, other, one);
-            if (!is_in_question(diagnosis, other) || diagnosis->cases[link].is_tried ||
-                diagnosis->cases[link].doubt == 0)
+        for (uint32_t other = 0; other < one && is_candidate(diagnosis, one); other++) {
+            const size_t link = worse_direction(diagnosis, other, one);
+            if (!is_candidate(diagnosis, other) || diagnosis->links[link].is_retested ||
+                diagnosis->links[link].severity == 0)
                 continue;
-            if ((*count)++ == 0 || diagnosis->cases[link].doubt > diagnosis->cases[worst].doubt)
+            if ((*count)++ == 0 ||
+                diagnosis->links[link].severity > diagnosis->links[worst].severity)
                 worst = link;
         }
     }
     return worst;
 }
 
-static void name_links(const struct diagnosis *diagnosis)
+static void report_links(const struct diagnosis *diagnosis)
 {
     for (uint32_t one = 0; one < diagnosis->ranks; one++) {
-        for (uint32_t other = one + 1; other < diagnosis->ranks && is_in_question(diagnosis, one);
+        for (uint32_t other = one + 1; other < diagnosis->ranks && is_candidate(diagnosis, one);
              other++) {
-            const size_t link = worse_way(diagnosis, one, other);
-            if (!is_in_question(diagnosis, other) || diagnosis->cases[link].reason == NULL)
+            const size_t link = worse_direction(diagnosis, one, other);
+            if (!is_candidate(diagnosis, other) || diagnosis->links[link].reason == NULL)
                 continue;
             diagnosis->search->add_link(
                 diagnosis->search->context, (uint32_t)(link / diagnosis->ranks),
-                (uint32_t)(link % diagnosis->ranks), diagnosis->cases[link].reason);
+                (uint32_t)(link % diagnosis->ranks), diagnosis->links[link].reason);
         }
     }
 }
 
-static int inquire(struct diagnosis *diagnosis, struct error *err)
+static int run_diagnosis(struct diagnosis *diagnosis, struct error *err)
 {
-    const size_t links = (size_t)diagnosis->ranks * diagnosis->ranks;
-    size_t open = 0;
-    if (try_hosts(diagnosis, err) != 0)
+    const size_t link_count = (size_t)diagnosis->ranks * diagnosis->ranks;
+    size_t remaining = 0;
+    if (retest_hosts(diagnosis, err) != 0)
         return -1;
     for (size_t link = 0;
-         (link = next_link(diagnosis, &open)) != SIZE_MAX && diagnosis->trials_left > 0;)
-        if (try_link(diagnosis, link, err) != 0)
+         (link = next_link(diagnosis, &remaining)) != SIZE_MAX && diagnosis->retests_left > 0;)
+        if (retest_link(diagnosis, link, err) != 0)
             return -1;
-    name_links(diagnosis);
-    if (open > 0)
+    report_links(diagnosis);
+    if (remaining > 0)
         report_warn(diagnosis->search->report,
                     "%zu more links were slow or dead when all were measured at once, and were not "
                     "tried alone",
-                    open);
+                    remaining);
     /* Nor is a link held to a limit for what the others took from it. */
-    for (size_t link = 0; link < links && diagnosis->trials_left > 0; link++) {
+    for (size_t link = 0; link < link_count && diagnosis->retests_left > 0; link++) {
         struct reading *reading = &diagnosis->readings[link];
-        if (diagnosis->cases[link].is_tried ||
+        if (diagnosis->links[link].is_retested ||
             checks_meets_limits(reading->rows, diagnosis->search->plan))
             continue;
-        diagnosis->trials_left--;
+        diagnosis->retests_left--;
         if (measure_alone(diagnosis, link, reading, err) != 0)
             return -1;
     }
@@ -284,24 +287,24 @@ static int inquire(struct diagnosis *diagnosis, struct error *err)
 int suspects_find(const struct suspect_search *search, struct reading *readings, struct error *err)
 {
     const uint32_t ranks = search->ranks;
-    const size_t links = (size_t)ranks * ranks;
+    const size_t link_count = (size_t)ranks * ranks;
     struct diagnosis diagnosis = {.search = search,
                                   .readings = readings,
                                   .ranks = ranks,
-                                  .trials_left = CONFIRMATIONS * ranks + SPARE_TRIALS};
-    if ((diagnosis.cases = calloc(links, sizeof(struct link_state))) == NULL)
+                                  .retests_left = CONFIRMATIONS * ranks + SPARE_RETESTS};
+    if ((diagnosis.links = calloc(link_count, sizeof(struct link_state))) == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
-    baselines_set(&diagnosis.baselines, search->plan, search->tolerance, readings, links);
-    for (size_t link = 0; link < links; link++) {
-        struct link_state *file = &diagnosis.cases[link];
-        file->is_far = readings[link].rows != NULL && baseline_reach(&readings[link]) == REACH_FAR;
-        diagnosis.is_far |= file->is_far;
-        if (baselines_find_worst(&diagnosis.baselines, &readings[link], &file->doubt) == NULL)
-            file->doubt = readings[link].fault != NULL ? HUGE_VAL : 0;
+    baselines_set(&diagnosis.baselines, search->plan, search->tolerance, readings, link_count);
+    for (size_t link = 0; link < link_count; link++) {
+        struct link_state *state = &diagnosis.links[link];
+        state->is_far = readings[link].rows != NULL && baseline_reach(&readings[link]) == REACH_FAR;
+        diagnosis.is_far |= state->is_far;
+        if (baselines_find_worst(&diagnosis.baselines, &readings[link], &state->severity) == NULL)
+            state->severity = readings[link].fault != NULL ? HUGE_VAL : 0;
     }
-    const int result = inquire(&diagnosis, err);
-    for (size_t link = 0; link < links; link++)
-        cJSON_free(diagnosis.cases[link].reason);
-    free(diagnosis.cases);
+    const int result = run_diagnosis(&diagnosis, err);
+    for (size_t link = 0; link < link_count; link++)
+        cJSON_free(diagnosis.links[link].reason);
+    free(diagnosis.links);
     return result;
 }

@@ -57,14 +57,15 @@ static int check_encoding(const struct scan *scan, struct error *err)
                 scan->source);
 }
 
-static int cut_short(const struct scan *scan, const char *start, struct error *err)
+static int fail_truncated(const struct scan *scan, const char *start, struct error *err)
 {
     return fail(err, ERROR_USAGE, "%s is truncated: the JSON that starts in line %zu never ends",
                 scan->source, line_number(scan, start));
 }
 
 /* Finds where the object at `start` ends, by its brackets alone. */
-static int measure(struct scan *scan, const char *start, const char **end, struct error *err)
+static int find_object_end(struct scan *scan, const char *start, const char **end,
+                           struct error *err)
 {
     size_t depth = 0;
     bool quoted = false;
@@ -88,12 +89,12 @@ static int measure(struct scan *scan, const char *start, const char **end, struc
             return fail(err, ERROR_USAGE, "%s holds more than the limit of %d values", scan->source,
                         ARCHIVE_MAX_VALUES);
     }
-    return cut_short(scan, start, err);
+    return fail_truncated(scan, start, err);
 }
 
 /* Text that is passed over must not be what is left of a report. */
-static int check_passed_over(const struct scan *scan, const char *start, const char *end,
-                             struct error *err)
+static int check_skipped_text(const struct scan *scan, const char *start, const char *end,
+                              struct error *err)
 {
     static const char *const keys[] = {"\"bandwidth_bytes_per_s\"", "\"ucx_config\""};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -109,24 +110,25 @@ static int check_passed_over(const struct scan *scan, const char *start, const c
 }
 
 /* Other programs' JSON, such as a line of their log, is passed over. */
-static int take_object(struct archive *archive, struct scan *scan, const char **at,
-                       struct error *err)
+static int parse_object(struct archive *archive, struct scan *scan, const char **at,
+                        struct error *err)
 {
     const char *start = *at;
     const char *stop = start;
-    if (measure(scan, start, at, err) != 0)
+    if (find_object_end(scan, start, at, err) != 0)
         return -1;
     cJSON *report = cJSON_ParseWithLengthOpts(start, (size_t)(*at - start), &stop, false);
     if (report == NULL)
         return fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
                     line_number(scan, stop));
-    struct error flaw = {0};
+    struct error invalid = {0};
     scan->saw_json = true;
-    if (validate_is_foreign(report) || validate_report(report, &flaw) != 0) {
+    if (validate_is_foreign(report) || validate_report(report, &invalid) != 0) {
         cJSON_Delete(report);
-        return flaw.kind == ERROR_NONE ? check_passed_over(scan, start, *at, err)
-                                       : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s",
-                                              scan->source, line_number(scan, start), flaw.message);
+        return invalid.kind == ERROR_NONE
+                   ? check_skipped_text(scan, start, *at, err)
+                   : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
+                          line_number(scan, start), invalid.message);
     }
     archive->reports = json_grow(archive->reports, archive->count, sizeof(struct saved_report));
     archive->reports[archive->count++] = (struct saved_report){report, scan->source, 0};
@@ -137,7 +139,8 @@ static int take_object(struct archive *archive, struct scan *scan, const char **
  * A brace before a quote opens an object if it is first or last in its line, or the line has a
  * report's first key, as after the prefix of a system log. Other braces are a banner's own.
  */
-static int take_line(struct archive *archive, struct scan *scan, const char **at, struct error *err)
+static int parse_line(struct archive *archive, struct scan *scan, const char **at,
+                      struct error *err)
 {
     static const char key[] = "\"schema\"";
     const char *newline = memchr(*at, '\n', (size_t)(scan->end - *at));
@@ -149,14 +152,14 @@ static int take_line(struct archive *archive, struct scan *scan, const char **at
         const char *brace = memchr(*at, '{', (size_t)(end - *at));
         const char *next = brace == NULL ? NULL : skip_space(brace + 1, scan->end);
         if (next == scan->end)
-            return cut_short(scan, brace, err);
+            return fail_truncated(scan, brace, err);
         *at = brace == NULL ? end : brace + 1;
-        if (check_passed_over(scan, text, *at, err) != 0)
+        if (check_skipped_text(scan, text, *at, err) != 0)
             return -1;
         if (brace == NULL || *next != '"' || (brace != first && next < end && !has_key))
             continue;
         *at = brace;
-        if (take_object(archive, scan, at, err) != 0)
+        if (parse_object(archive, scan, at, err) != 0)
             return -1;
     }
     return 0;
@@ -171,7 +174,7 @@ int archive_parse(struct archive *archive, const char *text, size_t length, cons
     if (check_encoding(&scan, err) != 0)
         return -1;
     for (const char *at = scan.text; at < scan.end;)
-        if (take_line(archive, &scan, &at, err) != 0)
+        if (parse_line(archive, &scan, &at, err) != 0)
             return -1;
     if (archive->count == before)
         return fail(err, ERROR_USAGE, "%s is not a ucxtool report: %s", source,

@@ -13,75 +13,75 @@ enum {
     TOP = 12,
     BOTTOM = HEIGHT - 40,
     COLOURS = 8,
-    MOST_TICKS = 8,
+    MAX_TICKS = 8,
     LABEL_HEIGHT = 13,
     LETTER_WIDTH = 7,
-    MOST_LABELS = 6,
+    MAX_LABELS = 6,
 };
 
 struct canvas {
     enum metric metric;
-    double least_size, most_size;   /* powers of 2 */
-    double least_value, most_value; /* powers of 10 */
+    double min_size, max_size;   /* powers of 2 */
+    double min_value, max_value; /* powers of 10 */
     struct {
         double x, y, width;
-    } labels[MOST_LABELS];
+    } labels[MAX_LABELS];
     size_t label_count;
     FILE *out;
 };
 
 static double x_of(const struct canvas *canvas, double size)
 {
-    return LEFT + (RIGHT - LEFT) * (log2(size) - canvas->least_size) /
-                      (canvas->most_size - canvas->least_size);
+    return LEFT +
+           (RIGHT - LEFT) * (log2(size) - canvas->min_size) / (canvas->max_size - canvas->min_size);
 }
 
 static double y_of(const struct canvas *canvas, double value)
 {
-    return BOTTOM - (BOTTOM - TOP) * (log10(value) - canvas->least_value) /
-                        (canvas->most_value - canvas->least_value);
+    return BOTTOM - (BOTTOM - TOP) * (log10(value) - canvas->min_value) /
+                        (canvas->max_value - canvas->min_value);
 }
 
 static struct canvas lay_out(const struct dot *dots, size_t count, FILE *out)
 {
     struct canvas canvas = {
         .metric = dots->metric,
-        .least_size = HUGE_VAL,
-        .most_size = -HUGE_VAL,
-        .least_value = HUGE_VAL,
-        .most_value = -HUGE_VAL,
+        .min_size = HUGE_VAL,
+        .max_size = -HUGE_VAL,
+        .min_value = HUGE_VAL,
+        .max_value = -HUGE_VAL,
         .out = out,
     };
     for (const struct dot *dot = dots; dot < dots + count; dot++) {
-        canvas.least_size = fmin(canvas.least_size, floor(log2(dot->size)));
-        canvas.most_size = fmax(canvas.most_size, ceil(log2(dot->size)));
-        canvas.least_value = fmin(canvas.least_value, log10(dot->low));
-        canvas.most_value = fmax(canvas.most_value, log10(dot->high));
+        canvas.min_size = fmin(canvas.min_size, floor(log2(dot->size)));
+        canvas.max_size = fmax(canvas.max_size, ceil(log2(dot->size)));
+        canvas.min_value = fmin(canvas.min_value, log10(dot->low));
+        canvas.max_value = fmax(canvas.max_value, log10(dot->high));
     }
-    if (canvas.least_size == canvas.most_size) {
-        canvas.least_size = fmax(canvas.least_size - 1, 0);
-        canvas.most_size++;
+    if (canvas.min_size == canvas.max_size) {
+        canvas.min_size = fmax(canvas.min_size - 1, 0);
+        canvas.max_size++;
     }
-    const double margin = fmax(0.12, (0.8 - (canvas.most_value - canvas.least_value)) / 2);
-    canvas.least_value -= margin;
-    canvas.most_value += margin;
+    const double margin = fmax(0.12, (0.8 - (canvas.max_value - canvas.min_value)) / 2);
+    canvas.min_value -= margin;
+    canvas.max_value += margin;
     return canvas;
 }
 
 static void print_axes(const struct canvas *canvas)
 {
     static const double steps[] = {1, 2, 5};
-    const double decades = canvas->most_value - canvas->least_value;
-    const int stride = (int)ceil((canvas->most_size - canvas->least_size + 1) / MOST_TICKS);
-    for (int power = (int)canvas->least_size; power <= (int)canvas->most_size; power += stride) {
+    const double decades = canvas->max_value - canvas->min_value;
+    const int stride = (int)ceil((canvas->max_size - canvas->min_size + 1) / MAX_TICKS);
+    for (int power = (int)canvas->min_size; power <= (int)canvas->max_size; power += stride) {
         const double x = x_of(canvas, exp2(power));
         fprintf(canvas->out,
                 "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
                 "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
                 x, TOP, BOTTOM, x, BOTTOM + 16, units_size(UINT64_C(1) << power).text);
     }
-    for (int power = (int)floor(canvas->least_value); power <= (int)canvas->most_value;
-         power += (int)ceil(decades / MOST_TICKS)) {
+    for (int power = (int)floor(canvas->min_value); power <= (int)canvas->max_value;
+         power += (int)ceil(decades / MAX_TICKS)) {
         for (size_t i = 0; i < (decades < 2.7 ? 3U : 1U); i++) {
             const double value = steps[i] * pow(10, power);
             const double y = y_of(canvas, value);
@@ -103,7 +103,7 @@ static void print_label(struct canvas *canvas, double x, double y, const char *t
     x = fmax(0, fmin(x + 8, WIDTH - width));
     y = fmin(y + 17, BOTTOM - 3);
     for (size_t i = 0; i < canvas->label_count; i++)
-        if (i + 1 == MOST_LABELS ||
+        if (i + 1 == MAX_LABELS ||
             (fabs(y - canvas->labels[i].y) < LABEL_HEIGHT && x + width > canvas->labels[i].x &&
              x < canvas->labels[i].x + canvas->labels[i].width))
             return;
@@ -115,12 +115,12 @@ static void print_label(struct canvas *canvas, double x, double y, const char *t
     fputs("</text>\n", canvas->out);
 }
 
-static void print_dot(struct canvas *canvas, const struct dot *dot, bool turns)
+static void print_dot(struct canvas *canvas, const struct dot *dot, bool route_changed)
 {
     const double x = x_of(canvas, dot->size);
     const double y = y_of(canvas, dot->value);
     const struct phrase route = figure_route(dot->row);
-    if (turns)
+    if (route_changed)
         fprintf(canvas->out, "<path class=\"turn\" d=\"M%.1f %.1fl6 6l-6 6l-6-6z\">", x, y - 6);
     else
         fprintf(canvas->out, "<circle class=\"dot\" cx=\"%.1f\" cy=\"%.1f\" r=\"3\">", x, y);
@@ -128,8 +128,8 @@ static void print_dot(struct canvas *canvas, const struct dot *dot, bool turns)
     format_markup(json_text(dot->row, "id"), canvas->out);
     fprintf(canvas->out, ": %s over ", figure_text(dot->value, canvas->metric).text);
     format_markup(route.text, canvas->out);
-    fprintf(canvas->out, "</title></%s>\n", turns ? "path" : "circle");
-    if (turns)
+    fprintf(canvas->out, "</title></%s>\n", route_changed ? "path" : "circle");
+    if (route_changed)
         print_label(canvas, x, y, route.text);
 }
 

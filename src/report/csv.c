@@ -11,7 +11,7 @@ struct column {
     int index;          /* if that is an array of numbers or objects: which one, from 1 */
 };
 
-static const struct column measured[] = {
+static const struct column measurement_columns[] = {
     {.title = "id"},
     {.title = "mode"},
     {.title = "test"},
@@ -57,7 +57,7 @@ static const struct column measured[] = {
     {.title = "peer_device"},
 };
 
-static const struct column judged[] = {
+static const struct column comparison_columns[] = {
     {.title = "id"},
     {.title = "verdict"},
     {.title = "test"},
@@ -129,8 +129,10 @@ static int check(const struct archive *archive, struct error *err)
 
 static void print(const struct archive *archive, FILE *out)
 {
-    const struct column *columns = is_comparison(archive->reports) ? judged : measured;
-    const size_t count = columns == judged ? COUNT_OF(judged) : COUNT_OF(measured);
+    const struct column *columns =
+        is_comparison(archive->reports) ? comparison_columns : measurement_columns;
+    const size_t count = columns == comparison_columns ? COUNT_OF(comparison_columns)
+                                                       : COUNT_OF(measurement_columns);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s,", columns[i].title);
     fputs("started_at,report\n", out);

@@ -8,7 +8,7 @@
 #include "src/report/document.h"
 #include "src/report/figure.h"
 
-static void add_tally(struct document *document, const cJSON *comparison)
+static void add_verdict_counts(struct document *document, const cJSON *comparison)
 {
     char text[512] = "";
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
@@ -72,7 +72,7 @@ void document_comparison(struct document *document, const cJSON *report)
     const cJSON *row = NULL;
     if (rows->child == NULL)
         return;
-    add_tally(document, comparison);
+    add_verdict_counts(document, comparison);
     add_differences(document, json_get(comparison, "differences"));
     cJSON *table =
         document_add_table(document, "lrrrrvl", "row,base,new,change,interval,verdict,note");

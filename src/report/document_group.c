@@ -8,7 +8,7 @@
 #include "src/report/matrix.h"
 
 enum {
-    MOST_NAMED = 8,
+    MAX_HOSTS_NAMED = 8,
     WIDEST_MATRIX = 12,
 };
 
@@ -20,10 +20,10 @@ static void add_ranks(struct document *document, const cJSON *report)
     cJSON *names = cJSON_CreateArray();
     char text[1024];
     cJSON_ArrayForEach (host, hosts)
-        if (cJSON_GetArraySize(names) <= MOST_NAMED)
+        if (cJSON_GetArraySize(names) <= MAX_HOSTS_NAMED)
             json_push_unique(names, json_text(host, "hostname"));
-    if (cJSON_GetArraySize(names) > MOST_NAMED)
-        cJSON_ReplaceItemInArray(names, MOST_NAMED, cJSON_CreateString("..."));
+    if (cJSON_GetArraySize(names) > MAX_HOSTS_NAMED)
+        cJSON_ReplaceItemInArray(names, MAX_HOSTS_NAMED, cJSON_CreateString("..."));
     if (names->child != NULL)
         json_push_format(document_add(document, BLOCK_LINES),
                          "%" PRIu64 " rank%s on %s; UCX %s%s%s", json_count(report, "ranks"),
@@ -126,8 +126,8 @@ static void add_matrix(struct document *document, const struct matrices *matrice
     }
 }
 
-static void add_digest(struct document *document, const struct matrices *matrices,
-                       const struct matrix *matrix)
+static void add_rank_summary(struct document *document, const struct matrices *matrices,
+                             const struct matrix *matrix)
 {
     const size_t ranks = matrices->ranks;
     cJSON *table =
@@ -156,7 +156,8 @@ void document_mesh(struct document *document, const cJSON *report)
     for (const struct matrix *matrix = matrices.each; matrix < matrices.each + matrices.count;
          matrix++) {
         json_push_format(document_add(document, BLOCK_HEADING), "%s", matrix_title(matrix).text);
-        (matrices.ranks <= WIDEST_MATRIX ? add_matrix : add_digest)(document, &matrices, matrix);
+        (matrices.ranks <= WIDEST_MATRIX ? add_matrix : add_rank_summary)(document, &matrices,
+                                                                          matrix);
     }
     matrices_close(&matrices);
 }

@@ -7,7 +7,7 @@
 #include "src/report/format.h"
 
 /* The forges make links of these, and notify whom they name, whatever escapes come before. */
-static bool invites_link(const char *text, const char *at)
+static bool starts_autolink(const char *text, const char *at)
 {
     return *at == '@' || (*at == ':' && isalpha((unsigned char)at[1])) ||
            strncmp(at, "://", 3) == 0 || (*at == '#' && isdigit((unsigned char)at[1])) ||
@@ -29,7 +29,8 @@ static void print_escaped(const char *text, FILE *out)
             fprintf(out, "\\%c", *at);
         else
             fputc(*at, out);
-        if (invites_link(text, at) || (*at == 'w' && at[1] == '.' && invites_link(text, at + 1)))
+        if (starts_autolink(text, at) ||
+            (*at == 'w' && at[1] == '.' && starts_autolink(text, at + 1)))
             fputs("<!---->", out);
     }
 }

@@ -10,7 +10,7 @@
 #define REFRESH_NS (200 * NS_PER_MS)
 
 /* The weight of the newest rate in the one shown. */
-#define FRESHNESS 0.3
+#define SMOOTHING_FACTOR 0.3
 
 struct meter meter_start(bool wanted, uint64_t total)
 {
@@ -29,7 +29,8 @@ void meter_show(struct meter *meter, uint64_t bytes)
     const double latest =
         (double)(bytes - meter->bytes) * NS_PER_S / (double)(now - meter->shown_at);
     const bool known = meter->total != UINT64_MAX && meter->total > 0;
-    meter->rate = isnan(meter->rate) ? latest : meter->rate + FRESHNESS * (latest - meter->rate);
+    meter->rate =
+        isnan(meter->rate) ? latest : meter->rate + SMOOTHING_FACTOR * (latest - meter->rate);
     meter->bytes = bytes;
     meter->shown_at = now;
 

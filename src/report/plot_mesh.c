@@ -9,14 +9,14 @@ enum {
     LEFT = 130,
     TOP = 20,
     SIDE = 420,
-    MOST_LABELS = 32,
-    MOST_WITH_FIGURES = 6,
-    MOST_WITH_TIPS = 64,
+    MAX_LABELS = 32,
+    MAX_RANKS_WITH_FIGURES = 6,
+    MAX_RANKS_WITH_TOOLTIPS = 64,
     SHADES = 8,
 };
 
 /* So that links which are all alike do not look different. */
-#define LEAST_RANGE 4.0
+#define MIN_RANGE 4.0
 
 static void print_cell(const struct matrices *matrices, const struct matrix *matrix, size_t link,
                        int shade, FILE *out)
@@ -29,7 +29,7 @@ static void print_cell(const struct matrices *matrices, const struct matrix *mat
     const struct figure figure = figure_text(matrix->figures[link], matrix->metric);
     fprintf(out, "<rect class=\"h%c\" x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\">",
             shade < 0 ? 'x' : '0' + shade, x, y, 0.96 * pitch, 0.96 * pitch);
-    if (matrices->ranks <= MOST_WITH_TIPS || shade != 0) {
+    if (matrices->ranks <= MAX_RANKS_WITH_TOOLTIPS || shade != 0) {
         fputs("<title>", out);
         format_markup(matrices->hostnames[from], out);
         fprintf(out, " (%zu) to ", from);
@@ -37,7 +37,7 @@ static void print_cell(const struct matrices *matrices, const struct matrix *mat
         fprintf(out, " (%zu): %s</title>", to, shade < 0 ? "not measured" : figure.text);
     }
     fputs("</rect>\n", out);
-    if (matrices->ranks <= MOST_WITH_FIGURES)
+    if (matrices->ranks <= MAX_RANKS_WITH_FIGURES)
         fprintf(out, "<text class=\"%s\" x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
                 shade >= 0 && shade <= SHADES / 2 ? "dark" : "light", x + 0.48 * pitch,
                 y + 0.48 * pitch + 4, figure.text);
@@ -48,15 +48,15 @@ static void print_map(const struct matrices *matrices, const struct matrix *matr
     const size_t ranks = matrices->ranks;
     const struct transfer_row_of_links all =
         matrix_summarise(matrix->figures, ranks * ranks, 1, matrix->metric);
-    const double range = fmax(log(LEAST_RANGE), fabs(log(all.worst / all.best)));
+    const double range = fmax(log(MIN_RANGE), fabs(log(all.worst / all.best)));
     fputs("<figure><figcaption>", out);
     format_markup(matrix_title(matrix).text, out);
     fprintf(out,
             "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"a heat map\">\n",
             LEFT + SIDE + 10, TOP + SIDE);
-    for (size_t rank = 0; rank < ranks; rank += (ranks + MOST_LABELS - 1) / MOST_LABELS) {
+    for (size_t rank = 0; rank < ranks; rank += (ranks + MAX_LABELS - 1) / MAX_LABELS) {
         const double middle = SIDE * ((double)rank + 0.5) / (double)ranks;
-        if (ranks <= MOST_LABELS / 2 || rank % ((ranks + MOST_LABELS - 1) / MOST_LABELS * 2) == 0)
+        if (ranks <= MAX_LABELS / 2 || rank % ((ranks + MAX_LABELS - 1) / MAX_LABELS * 2) == 0)
             fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%zu</text>",
                     LEFT + middle, TOP - 6, rank);
         fprintf(out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">", LEFT - 6, TOP + middle + 4);

@@ -11,7 +11,7 @@ enum {
     RIGHT = WIDTH - 110,
     TOP = 24,
     PITCH = 18,
-    MOST_ROWS = 300, /* beyond it, only those that need a look */
+    MAX_ROWS = 300, /* beyond it, only those that need a look */
 };
 
 /* The logarithm of the new speed over the old. */
@@ -20,18 +20,18 @@ static double speed_of(const cJSON *row, double change)
     return figure_metric(row) == METRIC_LATENCY ? -log1p(change) : log1p(change);
 }
 
-static double x_of(double speed, double reach)
+static double x_of(double speed, double axis_limit)
 {
-    return (LEFT + RIGHT) / 2.0 + (RIGHT - LEFT) / 2.0 * fmax(-1, fmin(1, speed / reach));
+    return (LEFT + RIGHT) / 2.0 + (RIGHT - LEFT) / 2.0 * fmax(-1, fmin(1, speed / axis_limit));
 }
 
-static bool is_drawn(const cJSON *row, bool crowded)
+static bool is_drawn(const cJSON *row, bool hide_unchanged)
 {
     return isfinite(speed_of(row, json_number(row, "change"))) &&
-           !(crowded && json_is(row, "verdict", "unchanged"));
+           !(hide_unchanged && json_is(row, "verdict", "unchanged"));
 }
 
-static void print_row(const cJSON *row, double y, double reach, FILE *out)
+static void print_row(const cJSON *row, double y, double axis_limit, FILE *out)
 {
     const char *verdict = json_text(row, "verdict");
     const double change = json_number(row, "change");
@@ -47,25 +47,25 @@ static void print_row(const cJSON *row, double y, double reach, FILE *out)
     fputs("</text>", out);
     if (isfinite(json_number(row, "change_low")))
         fprintf(out, "<path class=\"line\" d=\"M%.1f %.0fH%.1f\"/>",
-                x_of(speed_of(row, json_number(row, "change_low")), reach), y,
-                x_of(speed_of(row, json_number(row, "change_high")), reach));
+                x_of(speed_of(row, json_number(row, "change_low")), axis_limit), y,
+                x_of(speed_of(row, json_number(row, "change_high")), axis_limit));
     fprintf(out, "<circle class=\"dot\" cx=\"%.1f\" cy=\"%.0f\" r=\"4\"/></g>\n",
-            x_of(speed_of(row, change), reach), y);
+            x_of(speed_of(row, change), axis_limit), y);
 }
 
 void plot_verdicts(const cJSON *report, FILE *out)
 {
     const cJSON *rows = json_get(report, "results");
-    const bool crowded = cJSON_GetArraySize(rows) > MOST_ROWS;
+    const bool hide_unchanged = cJSON_GetArraySize(rows) > MAX_ROWS;
     const double margin =
         log1p(fmax(0, fmin(1, json_number(json_get(report, "comparison"), "threshold"))));
-    double reach = fmax(3 * margin, 0.05);
+    double axis_limit = fmax(3 * margin, 0.05);
     int count = 0;
     const cJSON *row = NULL;
     cJSON_ArrayForEach (row, rows) {
-        count += is_drawn(row, crowded);
-        if (is_drawn(row, crowded))
-            reach = fmax(reach, 1.5 * fabs(log1p(json_number(row, "change"))));
+        count += is_drawn(row, hide_unchanged);
+        if (is_drawn(row, hide_unchanged))
+            axis_limit = fmax(axis_limit, 1.5 * fabs(log1p(json_number(row, "change"))));
     }
     if (count == 0)
         return;
@@ -75,16 +75,16 @@ void plot_verdicts(const cJSON *report, FILE *out)
         "<figure><figcaption>New speed over the base's, with its interval and the threshold"
         "</figcaption>\n<svg viewBox=\"0 0 %d %d\" style=\"max-width: %dpx\" role=\"img\" "
         "aria-label=\"the changes\">\n<path class=\"band soft\" d=\"M%.1f %dH%.1fV%dH%.1fz\"/>\n",
-        WIDTH, bottom + 4, WIDTH, x_of(-margin, reach), TOP, x_of(margin, reach), bottom,
-        x_of(-margin, reach));
+        WIDTH, bottom + 4, WIDTH, x_of(-margin, axis_limit), TOP, x_of(margin, axis_limit), bottom,
+        x_of(-margin, axis_limit));
     for (int tick = -2; tick <= 2; tick++)
         fprintf(out,
                 "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
                 "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.3gx</text>\n",
-                x_of(tick, 2), TOP, bottom, x_of(tick, 2), TOP - 8, exp(reach * tick / 2));
+                x_of(tick, 2), TOP, bottom, x_of(tick, 2), TOP - 8, exp(axis_limit * tick / 2));
     count = 0;
     cJSON_ArrayForEach (row, rows)
-        if (is_drawn(row, crowded))
-            print_row(row, TOP + PITCH * (count++ + 0.5), reach, out);
+        if (is_drawn(row, hide_unchanged))
+            print_row(row, TOP + PITCH * (count++ + 0.5), axis_limit, out);
     fputs("</svg></figure>\n", out);
 }

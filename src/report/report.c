@@ -90,11 +90,11 @@ void report_conclude(struct report *report, const struct error *outcome)
 
 int report_save(const struct report *report, const char *path, struct error *err)
 {
-    char beside[PATH_MAX];
+    char failed_path[PATH_MAX];
     if (!json_flag(report->root, "ok") && file_would_replace(path)) {
-        snprintf(beside, sizeof(beside), "%s.failed", path);
-        say("the run failed, so %s is left as it was; the report goes to %s", path, beside);
-        path = beside;
+        snprintf(failed_path, sizeof(failed_path), "%s.failed", path);
+        say("the run failed, so %s is left as it was; the report goes to %s", path, failed_path);
+        path = failed_path;
     }
     char *text = cJSON_Print(report->root);
     const int result = file_replace(path, text, err);

@@ -32,16 +32,16 @@ static void print_table(const struct block *block, FILE *out)
     }
     cJSON_ArrayForEach (line, block->lines) {
         const cJSON *cell = line->child;
-        int owed = 0; /* spaces that only a later cell needs */
+        int pending_spaces = 0; /* spaces that only a later cell needs */
         for (size_t i = 0; i < count && cell != NULL; i++, cell = cell->next) {
             const int spare = widths[i] - width_of(cell->valuestring);
             const int before = strchr("rw", block->columns[i]) != NULL ? spare : 0;
-            owed += before;
+            pending_spaces += before;
             if (cell->valuestring[0] != '\0') {
-                fprintf(out, "%*s%s", owed, "", cell->valuestring);
-                owed = 0;
+                fprintf(out, "%*s%s", pending_spaces, "", cell->valuestring);
+                pending_spaces = 0;
             }
-            owed += spare - before + GAP;
+            pending_spaces += spare - before + GAP;
         }
         fputc('\n', out);
     }

@@ -10,8 +10,8 @@
 #include "src/report/report.h"
 
 /* No measurement comes near these, and no ratio of two within them overflows. */
-#define LEAST_FIGURE 1e-30
-#define MOST_FIGURE 1e30
+#define MIN_FIGURE 1e-30
+#define MAX_FIGURE 1e30
 
 bool validate_is_foreign(const cJSON *object)
 {
@@ -41,14 +41,13 @@ static void clean_all_text(cJSON *root)
     }
 }
 
-static bool has_sound_figure(const cJSON *measured, enum metric metric)
+static bool has_valid_figure(const cJSON *measured, enum metric metric)
 {
     const double value = figure_value(measured, metric);
     const cJSON *latency = json_get(measured, "latency_us");
     return cJSON_IsObject(measured) &&
            (latency == NULL || cJSON_IsNull(latency) || cJSON_IsObject(latency)) &&
-           (figure_item(measured, metric) == NULL ||
-            (value >= LEAST_FIGURE && value <= MOST_FIGURE));
+           (figure_item(measured, metric) == NULL || (value >= MIN_FIGURE && value <= MAX_FIGURE));
 }
 
 static int validate_row(const cJSON *row, size_t number, struct error *err)
@@ -61,10 +60,10 @@ static int validate_row(const cJSON *row, size_t number, struct error *err)
     if (repeats != NULL && !cJSON_IsArray(repeats) && !cJSON_IsNull(repeats))
         return fail(err, ERROR_USAGE, "has repeats that are no list in %.200s",
                     json_text(row, "id"));
-    bool sound = has_sound_figure(row, metric);
+    bool valid = has_valid_figure(row, metric);
     cJSON_ArrayForEach (repeat, repeats)
-        sound &= has_sound_figure(repeat, metric);
-    if (!sound)
+        valid &= has_valid_figure(repeat, metric);
+    if (!valid)
         return fail(err, ERROR_USAGE, "has a %s that is not a positive number in %.200s",
                     metric == METRIC_LATENCY ? "p50 latency" : "bandwidth", json_text(row, "id"));
     return 0;
@@ -102,13 +101,13 @@ int validate_report(cJSON *report, struct error *err)
         return fail(err, ERROR_USAGE,
                     "has schema %g, which is newer than the %d that this ucxtool reads; upgrade it",
                     schema, REPORT_SCHEMA);
-    const char *lack = schema != REPORT_SCHEMA                       ? "a \"schema\" of 1"
-                       : json_text(report, "command")[0] == '\0'     ? "a \"command\""
-                       : !cJSON_IsBool(json_get(report, "ok"))       ? "an \"ok\" of true or false"
-                       : !cJSON_IsArray(json_get(report, "results")) ? "a list of \"results\""
-                                                                     : NULL;
-    if (lack != NULL)
-        return fail(err, ERROR_USAGE, "is not a ucxtool report: it lacks %s", lack);
+    const char *missing = schema != REPORT_SCHEMA                   ? "a \"schema\" of 1"
+                          : json_text(report, "command")[0] == '\0' ? "a \"command\""
+                          : !cJSON_IsBool(json_get(report, "ok"))   ? "an \"ok\" of true or false"
+                          : !cJSON_IsArray(json_get(report, "results")) ? "a list of \"results\""
+                                                                        : NULL;
+    if (missing != NULL)
+        return fail(err, ERROR_USAGE, "is not a ucxtool report: it lacks %s", missing);
     clean_all_text(report);
     return validate_rows(json_get(report, "results"), err);
 }

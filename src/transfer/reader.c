@@ -31,7 +31,7 @@ int reader_fail_changed(const char *label, struct error *err)
 }
 
 /* The descriptor may be shared with other processes, so it cannot be made non-blocking. */
-static bool has_news(const struct reader *reader)
+static bool is_readable(const struct reader *reader)
 {
     struct pollfd readable = {.fd = reader->fd, .events = POLLIN};
     return reader->is_file || poll(&readable, 1, 0) > 0;
@@ -41,7 +41,7 @@ ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data
                     struct error *err)
 {
     size_t length = 0;
-    while (length < room && !reader->ended && has_news(reader)) {
+    while (length < room && !reader->ended && is_readable(reader)) {
         const ssize_t count = read(reader->fd, data + length, room - length);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             break;

@@ -17,16 +17,16 @@
 #include "src/transfer/roles.h"
 
 /* A payload of this size is worth wider pipes. */
-#define BULK ((size_t)64 << 10)
+#define LARGE_PAYLOAD ((size_t)64 << 10)
 
 struct handler {
     const struct job *job;
     char *strings;
     char **words; /* the command, then its environment */
     struct child child;
-    bool payload_ended, starved, no_more, widened;
+    bool payload_ended, awaits_payload, input_ended, widened;
     /* Time spent waiting for the client, to send or to read, is not the command's. */
-    int64_t time_used, charged_to;
+    int64_t time_used, counted_until;
 };
 
 static int load_command(struct handler *handler, struct error *err)
@@ -46,7 +46,7 @@ static int load_command(struct handler *handler, struct error *err)
 }
 
 /* Returns 1 if a command is running that still takes payload. */
-static int be_ready(struct handler *handler, struct copy_loop *loop, struct error *err)
+static int ensure_started(struct handler *handler, struct copy_loop *loop, struct error *err)
 {
     if (loop->sent.ended)
         return 0;
@@ -57,23 +57,23 @@ static int be_ready(struct handler *handler, struct copy_loop *loop, struct erro
     loop->shm->handler_group = handler->child.pid;
     handler->payload_ended = handler->widened = false;
     handler->time_used = 0;
-    handler->charged_to = clock_ns();
+    handler->counted_until = clock_ns();
     return 1;
 }
 
-static void charge(struct handler *handler, bool waived)
+static void count_time(struct handler *handler, bool client_was_slow)
 {
     const int64_t now = clock_ns();
-    if (!waived && !handler->starved)
-        handler->time_used += now - handler->charged_to;
-    handler->charged_to = now;
+    if (!client_was_slow && !handler->awaits_payload)
+        handler->time_used += now - handler->counted_until;
+    handler->counted_until = now;
 }
 
-static void set_starved(struct handler *handler, bool starved)
+static void set_awaits_payload(struct handler *handler, bool awaits_payload)
 {
-    if (handler->starved)
-        charge(handler, true);
-    handler->starved = starved;
+    if (handler->awaits_payload)
+        count_time(handler, true);
+    handler->awaits_payload = awaits_payload;
 }
 
 static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
@@ -81,10 +81,10 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
 {
     struct handler *handler = self;
     struct child *child = &handler->child;
-    const int ready = be_ready(handler, loop, err);
+    const int ready = ensure_started(handler, loop, err);
     if (ready <= 0)
         return ready;
-    if (length >= BULK && !handler->widened) {
+    if (length >= LARGE_PAYLOAD && !handler->widened) {
         fd_widen_pipe(child->input);
         fd_widen_pipe(child->output);
         handler->widened = true;
@@ -98,7 +98,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
         child_close_pipe(&child->input);
         count = (ssize_t)length;
     }
-    set_starved(handler, (size_t)count == length);
+    set_awaits_payload(handler, (size_t)count == length);
     return count;
 }
 
@@ -108,14 +108,14 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
     if (boundary == BOUNDARY_END && handler->child.pid > 0 && !handler->payload_ended)
         return fail(err, ERROR_PEER, THE_PEER " ended in the middle of a message");
     if (boundary == BOUNDARY_END) {
-        handler->no_more = handler->child.pid == 0 && !loop->sent.ended;
-        return handler->no_more ? 1 : 0;
+        handler->input_ended = handler->child.pid == 0 && !loop->sent.ended;
+        return handler->input_ended ? 1 : 0;
     }
-    const int ready = be_ready(handler, loop, err);
+    const int ready = ensure_started(handler, loop, err);
     if (ready > 0) {
         child_close_pipe(&handler->child.input);
         handler->payload_ended = true;
-        set_starved(handler, false);
+        set_awaits_payload(handler, false);
     }
     return ready;
 }
@@ -127,8 +127,8 @@ static void end_run(struct handler *handler, struct copy_loop *loop, bool failed
 }
 
 /* The client first gets every reply so far, and then hears why there are no more. */
-static void give_up(struct handler *handler, struct copy_loop *loop, struct load *load,
-                    const char *how)
+static void fail_run(struct handler *handler, struct copy_loop *loop, struct load *load,
+                     const char *how)
 {
     const char *stderr_tail = child_stderr_tail(&handler->child);
     error_set(&loop->final_error, ERROR_REFUSED, "the handler '%s' %s%s%s",
@@ -138,13 +138,13 @@ static void give_up(struct handler *handler, struct copy_loop *loop, struct load
     load->boundary = BOUNDARY_END;
 }
 
-static void judge_run(struct handler *handler, struct copy_loop *loop, struct load *load)
+static void check_run(struct handler *handler, struct copy_loop *loop, struct load *load)
 {
     const struct child *child = &handler->child;
     const bool over = child->exited && child->output < 0;
     char how[160];
     if (over && child->wait_status != 0) {
-        give_up(handler, loop, load, process_describe_end(child->wait_status, how, sizeof(how)));
+        fail_run(handler, loop, load, process_describe_end(child->wait_status, how, sizeof(how)));
     } else if (over && handler->payload_ended) {
         end_run(handler, loop, false);
         load->boundary = BOUNDARY_MESSAGE;
@@ -153,7 +153,7 @@ static void judge_run(struct handler *handler, struct copy_loop *loop, struct lo
                  child->exited ? "left a process with its stdout open, which was killed"
                                : "was killed",
                  units_duration((double)handler->job->handler_timeout).text);
-        give_up(handler, loop, load, how);
+        fail_run(handler, loop, load, how);
     } else {
         copy_loop_wait_for(loop, child->output, POLLIN);
         copy_loop_wait_for(loop, child->errors, POLLIN);
@@ -167,10 +167,10 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
     struct handler *handler = self;
     struct child *child = &handler->child;
     if (child->pid == 0) {
-        load->boundary = handler->no_more ? BOUNDARY_END : BOUNDARY_NONE;
+        load->boundary = handler->input_ended ? BOUNDARY_END : BOUNDARY_NONE;
         return 0;
     }
-    charge(handler, load->was_held_up);
+    count_time(handler, load->was_held_up);
     while (child->output >= 0 && load->length < load->room) {
         const ssize_t count =
             read(child->output, load->data + load->length, load->room - load->length);
@@ -184,7 +184,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
     if (child->output < 0 && child->exit_fd < 0 && !child->exited)
         poll(NULL, 0, 1);
     child_check(child);
-    judge_run(handler, loop, load);
+    check_run(handler, loop, load);
     return 0;
 }
 

@@ -12,7 +12,7 @@
 #include "src/transfer/source_file.h"
 
 /* A chunk of nothing but flags still goes out this often, for the receiver's progress line. */
-#define KEPT_IN_A_CHUNK (64 * FILE_LIST_BLOCK)
+#define MAX_KEPT_PER_CHUNK (64 * FILE_LIST_BLOCK)
 
 struct packer {
     struct stripe *stripe;
@@ -25,7 +25,7 @@ struct packer {
     bool digests_files; /* besides what the copy loop does for the stripe as a whole */
     struct checksum file, block_sum;
     /* When resuming, a block is read aside, and compared before any of it is sent. */
-    uint64_t offered;
+    uint64_t blocks_to_compare;
     uint8_t *block;
     size_t block_length, unsent;
 };
@@ -44,7 +44,7 @@ static int open_extent(struct packer *packer, struct error *err)
         return result;
     packer->in_extent = true;
     packer->is_pipe = packer->cursor->entry.kind == ENTRY_PIPE;
-    packer->offered = resume_next_count(stripe);
+    packer->blocks_to_compare = resume_next_count(stripe);
     if (packer->digests_files)
         checksum_reset(&packer->file);
     if (packer->is_pipe)
@@ -68,7 +68,7 @@ static int close_extent(struct packer *packer, struct error *err)
     return source_file_list(packer->cursor, packer->stripe->file_digest, err);
 }
 
-static bool is_read_out(const struct packer *packer)
+static bool is_fully_read(const struct packer *packer)
 {
     return packer->is_pipe ? packer->pipe.ended : packer->left.begin == packer->left.end;
 }
@@ -95,7 +95,7 @@ static int pack_directly(struct packer *packer, struct load *load, struct error 
     if (count < 0)
         return -1;
     load->length += (size_t)count;
-    return (size_t)count == room || is_read_out(packer) ? 1 : 0;
+    return (size_t)count == room || is_fully_read(packer) ? 1 : 0;
 }
 
 static int compare_block(struct packer *packer, struct load *load, struct error *err)
@@ -106,7 +106,7 @@ static int compare_block(struct packer *packer, struct load *load, struct error 
     if (count < 0)
         return -1;
     packer->block_length += (size_t)count;
-    if (packer->block_length < FILE_LIST_BLOCK && !is_read_out(packer))
+    if (packer->block_length < FILE_LIST_BLOCK && !is_fully_read(packer))
         return 0;
     if (packer->block_length == 0)
         return 1;
@@ -115,7 +115,7 @@ static int compare_block(struct packer *packer, struct load *load, struct error 
                       checksum_of(&packer->block_sum, packer->block, packer->block_length));
     load->data[load->length++] = same ? RESUME_KEEP : RESUME_RESEND;
     stripe->flag_bytes++;
-    packer->offered--;
+    packer->blocks_to_compare--;
     packer->unsent = same ? 0 : packer->block_length;
     if (same) {
         stripe->kept += packer->block_length;
@@ -140,7 +140,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
 {
     (void)loop;
     struct packer *packer = self;
-    const uint64_t kept_limit = packer->stripe->kept + KEPT_IN_A_CHUNK;
+    const uint64_t kept_limit = packer->stripe->kept + MAX_KEPT_PER_CHUNK;
     int result = 1;
     while (result > 0 && load->length < load->room && packer->stripe->kept < kept_limit) {
         if (!packer->in_extent) {
@@ -148,10 +148,11 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
             load->boundary = result == 0 ? BOUNDARY_END : BOUNDARY_NONE;
         } else if (packer->unsent > 0) {
             result = resend_block(packer, load);
-        } else if (is_read_out(packer)) {
+        } else if (is_fully_read(packer)) {
             result = close_extent(packer, err) != 0 ? -1 : 1;
         } else {
-            result = (packer->offered > 0 ? compare_block : pack_directly)(packer, load, err);
+            result =
+                (packer->blocks_to_compare > 0 ? compare_block : pack_directly)(packer, load, err);
         }
     }
     return result < 0 ? -1 : 0;

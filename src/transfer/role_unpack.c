@@ -19,8 +19,8 @@ struct unpacker {
     struct partial_tree partial;
     int fd; /* -1 between extents */
     struct extent left;
-    uint64_t offered;      /* blocks that each start with a flag */
-    uint64_t resent_until; /* the end of one that follows its flag */
+    uint64_t flags_expected; /* blocks that each start with a flag */
+    uint64_t resent_until;   /* the end of one that follows its flag */
     uint64_t unsynced;
 };
 
@@ -37,7 +37,7 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
     if (result <= 0)
         return result;
     const bool may_exist = stripe->job->resumes || cursor_is_split(unpacker->cursor);
-    unpacker->offered = resume_next_count(stripe);
+    unpacker->flags_expected = resume_next_count(stripe);
     unpacker->resent_until = unpacker->unsynced = 0;
     unpacker->fd = parent_dirs_open(&unpacker->partial.hidden, unpacker->cursor,
                                     O_WRONLY | O_CREAT | (may_exist ? 0 : O_EXCL), 0600);
@@ -63,7 +63,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
 }
 
 /* Passes the extents that are complete. Returns 1 at one that has more to come. */
-static int seek_room(struct unpacker *unpacker, struct error *err)
+static int find_incomplete_extent(struct unpacker *unpacker, struct error *err)
 {
     int result = 1;
     while (result > 0 && (unpacker->fd < 0 || unpacker->left.begin == unpacker->left.end))
@@ -80,7 +80,7 @@ static ssize_t take_flag(struct unpacker *unpacker, struct copy_loop *loop, uint
         return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
     /* Only the sender needs it, but the next count lies beyond. */
     resume_next_digest(unpacker->stripe);
-    unpacker->offered--;
+    unpacker->flags_expected--;
     unpacker->resent_until = unpacker->left.begin + length;
     if (flag == RESUME_KEEP) {
         unpacker->left.begin += length;
@@ -94,11 +94,11 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
 {
     struct unpacker *unpacker = self;
     struct extent *left = &unpacker->left;
-    const int room = seek_room(unpacker, err);
-    if (room <= 0)
+    const int found = find_incomplete_extent(unpacker, err);
+    if (found <= 0)
         return fail(err, ERROR_INTEGRITY, "more data arrived than the files have");
     const bool in_block = left->begin < unpacker->resent_until;
-    if (!in_block && unpacker->offered > 0)
+    if (!in_block && unpacker->flags_expected > 0)
         return take_flag(unpacker, loop, data[0], err);
     const size_t count = MIN(length, (in_block ? unpacker->resent_until : left->end) - left->begin);
     if (writer_write_at(unpacker->fd, data, count, left->begin,
@@ -114,10 +114,10 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
     struct unpacker *unpacker = self;
     if (boundary != BOUNDARY_END)
         return 1;
-    const int room = seek_room(unpacker, err);
-    if (room > 0 && unpacker->left.end != UNKNOWN_SIZE)
+    const int found = find_incomplete_extent(unpacker, err);
+    if (found > 0 && unpacker->left.end != UNKNOWN_SIZE)
         return fail(err, ERROR_INTEGRITY, "%s arrived short", cursor_label(unpacker->cursor));
-    return room < 0 || (room > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
+    return found < 0 || (found > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
 }
 
 static int move(struct stripe *stripe, struct error *err)

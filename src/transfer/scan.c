@@ -16,7 +16,7 @@
 #include "src/fs/walk.h"
 
 enum {
-    SKIPS_NAMED = 20
+    MAX_SKIP_WARNINGS = 20
 };
 
 struct source_path {
@@ -89,7 +89,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     } else if (S_ISDIR(mode) || S_ISLNK(mode)) {
         return add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_SYMLINK, depth, visit->name,
                    &visit->status, link, err);
-    } else if (scanner->skipped++ < SKIPS_NAMED) {
+    } else if (scanner->skipped++ < MAX_SKIP_WARNINGS) {
         report_warn(scanner->report, "skipped %s, which is a %s", visit->label,
                     S_ISFIFO(mode)   ? "FIFO"
                     : S_ISSOCK(mode) ? "socket"
@@ -201,7 +201,7 @@ static int by_name(const void *left, const void *right)
 }
 
 /* It leaves the list sorted. */
-static int refuse_namesakes(struct source_path *list, size_t count, struct error *err)
+static int refuse_duplicate_names(struct source_path *list, size_t count, struct error *err)
 {
     qsort(list, count, sizeof(*list), by_name);
     for (size_t i = 1; i < count; i++)
@@ -235,8 +235,8 @@ static int write_file_list(struct scanner *scanner, const struct source_path *li
     if (job->size != UNKNOWN_SIZE)
         job->size += scanner->bytes;
     job->is_one_file = count == 1 && !S_ISDIR(list->status.st_mode);
-    const bool spoilt = ferror(scanner->file_list) != 0;
-    if (fclose(scanner->file_list) != 0 || spoilt)
+    const bool write_failed = ferror(scanner->file_list) != 0;
+    if (fclose(scanner->file_list) != 0 || write_failed)
         error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -253,14 +253,14 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     if (sources->manifest != NULL)
         stat(sources->manifest, &scanner.manifest);
     if (examine_all(sources, list, job, scanned, err) == 0 &&
-        refuse_namesakes(list, sources->count, err) == 0 &&
+        refuse_duplicate_names(list, sources->count, err) == 0 &&
         write_file_list(&scanner, list, sources->count, err) == 0 && sources->manifest != NULL)
         job_hold(job, JOB_MANIFEST,
                  open(sources->manifest, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
                  sources->manifest, err);
-    if (scanner.skipped > SKIPS_NAMED)
+    if (scanner.skipped > MAX_SKIP_WARNINGS)
         report_warn(report, "skipped %ju more devices, FIFOs and sockets",
-                    (uintmax_t)(scanner.skipped - SKIPS_NAMED));
+                    (uintmax_t)(scanner.skipped - MAX_SKIP_WARNINGS));
     for (size_t i = 0; i < sources->count; i++)
         free(list[i].name);
     free(list);

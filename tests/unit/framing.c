@@ -70,7 +70,7 @@ static void bad_frames_are_refused(void)
     }
 }
 
-static void values_survive_the_trip(void)
+static void values_round_trip(void)
 {
     struct channel reader;
     struct channel writer;
@@ -97,6 +97,6 @@ int main(void)
 {
     frames_arrive_whole_however_they_are_cut();
     bad_frames_are_refused();
-    values_survive_the_trip();
+    values_round_trip();
     return 0;
 }

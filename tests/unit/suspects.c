@@ -16,7 +16,7 @@ enum {
     SMALL = 8,
     LARGE = 1 << 20,
     SEEDS = 40,
-    MEASUREMENTS_PER_TRIAL = 6, /* three of the link, and three of the reference link */
+    MEASUREMENTS_PER_RETEST = 6, /* three of the link, and three of the reference link */
 };
 
 /* How a link behaves in one condition. */
@@ -81,7 +81,7 @@ static void close_fabric(void)
 /* Replaces the fabric with one whose links are all sound and equal. */
 static void start(uint32_t ranks)
 {
-    const struct behaviour sound = {.speed = 1, .latency_us = LATENCY_US};
+    const struct behaviour healthy = {.speed = 1, .latency_us = LATENCY_US};
     struct error err = {0};
     close_fabric();
     fabric = (struct fabric){.ranks = ranks, .tolerance = 0.3};
@@ -90,7 +90,7 @@ static void start(uint32_t ranks)
     fabric.readings = calloc(link_count(), sizeof(*fabric.readings));
     CHECK(fabric.links != NULL && fabric.readings != NULL);
     for (size_t link = 0; link < link_count(); link++)
-        fabric.links[link] = (struct link){sound, sound, .transport = "rc_mlx5/mlx5_0:1"};
+        fabric.links[link] = (struct link){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
     plan_init(&fabric.plan);
     CHECK(plan_set_sizes(&fabric.plan, "8,1M", &err) == 0);
 }
@@ -208,7 +208,7 @@ static void add_link(void *context, uint32_t from, uint32_t to, const char *reas
     text_append(fabric.suspects, sizeof(fabric.suspects), "link %u>%u", from, to);
 }
 
-static unsigned command_run_budget(void)
+static unsigned retest_budget(void)
 {
     return 3 * fabric.ranks + 16;
 }
@@ -233,7 +233,7 @@ static int search(struct error *err)
             fabric.readings[(size_t)from * fabric.ranks + to] =
                 read_link(from, to, link_at(from, to)->together);
     const int result = suspects_find(&settings, fabric.readings, err);
-    CHECK(fabric.measurements <= MEASUREMENTS_PER_TRIAL * command_run_budget());
+    CHECK(fabric.measurements <= MEASUREMENTS_PER_RETEST * retest_budget());
     return result;
 }
 
@@ -274,7 +274,7 @@ static const char *warning(void)
     return json_as_text(fabric.report.warnings->child);
 }
 
-static void test_sound_fabrics(void)
+static void test_healthy_fabrics(void)
 {
     for (uint32_t ranks = 1; ranks <= 9; ranks++) {
         start(ranks);
@@ -298,7 +298,7 @@ static void test_slow_link(void)
     CHECK(finds("link 1>3"));
     CHECK(reason_is(
         "slow: tag bandwidth at 1 MiB is 2.50 GB/s at best, beside 10.0 GB/s on a good link"));
-    CHECK(link_at(1, 3)->measurements == 3 && fabric.measurements == MEASUREMENTS_PER_TRIAL);
+    CHECK(link_at(1, 3)->measurements == 3 && fabric.measurements == MEASUREMENTS_PER_RETEST);
     CHECK(was_replaced(1, 3, 0.25) && !json_flag(bandwidth_row(3, 1), "alone"));
 
     /* A link that is slow both ways is named once, by the slower way. */
@@ -364,7 +364,7 @@ static void test_slow_hosts(void)
             text_append(expected, sizeof(expected), "host %u", rank);
             start(ranks);
             slow_host(rank, 0.25);
-            CHECK(finds(expected) && fabric.measurements <= 3 * MEASUREMENTS_PER_TRIAL);
+            CHECK(finds(expected) && fabric.measurements <= 3 * MEASUREMENTS_PER_RETEST);
         }
     }
     CHECK(strstr(fabric.reason, "its links with 8 of 8 ranks are at fault; one is slow: ") != NULL);
@@ -386,7 +386,7 @@ static void test_slow_hosts(void)
 }
 
 /* Every pair has a slow way, so every rank has the same share of links in doubt. */
-static void test_only_sound_host(void)
+static void test_only_healthy_host(void)
 {
     static const char *const expected[] = {
         "host 1, host 2, link 3>0",
@@ -394,11 +394,11 @@ static void test_only_sound_host(void)
         "host 0, host 1, link 3>2",
         "host 0, host 1, link 2>3",
     };
-    for (uint32_t sound = 0; sound < 4; sound++) {
+    for (uint32_t healthy = 0; healthy < 4; healthy++) {
         start(4);
         for (uint32_t rank = 0; rank < 4; rank++)
-            slow_host(rank, rank == sound ? 1 : 0.25);
-        CHECK(finds(expected[sound]));
+            slow_host(rank, rank == healthy ? 1 : 0.25);
+        CHECK(finds(expected[healthy]));
     }
     /* Noise that puts the sound host's links in slight doubt does not make it the first. */
     start(4);
@@ -476,7 +476,7 @@ static void test_lost_ranks(void)
     slow_host(3, 0.25);
     CHECK(finds("host 3") && strstr(fabric.reason, "2 of 2 ranks") != NULL);
 
-    for (unsigned at = 1; at <= 3 * MEASUREMENTS_PER_TRIAL; at++) {
+    for (unsigned at = 1; at <= 3 * MEASUREMENTS_PER_RETEST; at++) {
         start(5);
         slow_host(3, 0.25);
         fabric.rank_to_lose = 3;
@@ -599,33 +599,32 @@ static void test_limits(void)
 
     start(16);
     add_limit("20GB/s");
-    CHECK(finds("") && fabric.measurements == command_run_budget());
+    CHECK(finds("") && fabric.measurements == retest_budget());
 }
 
 /* Most links suffer from each other. The worst are tried first, and the rest are counted. */
 static void test_budget(uint32_t ranks)
 {
     char expected[64] = "";
-    unsigned doubted = 0;
+    unsigned flagged = 0;
     start(ranks);
     for (uint32_t from = 0; from < ranks; from++) {
         for (uint32_t to = from + 1; to < ranks; to++) {
             link_at(from, to)->together.speed = 0.5;
-            doubted++;
+            flagged++;
         }
     }
     slow_link(ranks - 2, ranks - 1, 0.1);
     text_append(expected, sizeof(expected), "link %u>%u", ranks - 2, ranks - 1);
     CHECK(finds(expected));
     expected[0] = '\0';
-    text_append(expected, sizeof(expected), "%u more links were slow",
-                doubted - command_run_budget());
+    text_append(expected, sizeof(expected), "%u more links were slow", flagged - retest_budget());
     CHECK_OF(warning(), strncmp(warning(), expected, strlen(expected)) == 0);
 }
 
 static void test_failed_measurement(void)
 {
-    for (unsigned at = 1; at <= 4 * MEASUREMENTS_PER_TRIAL + 1; at++) {
+    for (unsigned at = 1; at <= 4 * MEASUREMENTS_PER_RETEST + 1; at++) {
         struct error err = {0};
         start(6);
         add_limit("9GB/s");
@@ -685,12 +684,12 @@ static void test_largest_mesh(void)
 int main(void)
 {
     json_init();
-    test_sound_fabrics();
+    test_healthy_fabrics();
     test_slow_link();
     test_tolerance();
     test_latency();
     test_slow_hosts();
-    test_only_sound_host();
+    test_only_healthy_host();
     test_ties();
     test_dead_links();
     test_wrong_data();

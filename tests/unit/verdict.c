@@ -14,7 +14,7 @@ enum {
     TRIALS = 4000,
 };
 
-struct scene {
+struct scenario {
     const char *name;
     size_t repeats[VERSIONS]; /* none: in turns, as --run measures */
     double noise;             /* the standard deviation of a repeat's logarithm */
@@ -25,7 +25,7 @@ struct scene {
     double least, most;       /* the share of comparisons that must fail */
 };
 
-static const struct scene scenes[] = {
+static const struct scenario scenarios[] = {
     {"3% noise", {5, 5}, .noise = 0.03, .most = 0.02},
     {"30% noise", {5, 5}, .noise = 0.3, .most = 0.02},
     {"3% noise, 5% outliers", {5, 5}, .noise = 0.03, .outliers = 0.05, .most = 0.02},
@@ -55,36 +55,36 @@ static double uniform(uint64_t *seed)
     return ((double)(*seed >> 11) + 0.5) * 0x1p-53;
 }
 
-static double draw_time(const struct scene *scene, uint64_t *seed)
+static double draw_time(const struct scenario *scenario, uint64_t *seed)
 {
     const double radius = sqrt(-2 * log(uniform(seed)));
-    double time = exp(scene->noise * radius * cos(2 * M_PI * uniform(seed)));
-    if (uniform(seed) < scene->outliers)
+    double time = exp(scenario->noise * radius * cos(2 * M_PI * uniform(seed)));
+    if (uniform(seed) < scenario->outliers)
         time *= 1.5 + 3.5 * uniform(seed);
-    return uniform(seed) < scene->second_state ? 2 * time : time;
+    return uniform(seed) < scenario->second_state ? 2 * time : time;
 }
 
 /* Odd rows are bandwidths. */
-static void draw_row(double values[static VERSIONS][ROUNDS], const struct scene *scene, size_t row,
-                     bool is_slower, uint64_t *seed)
+static void draw_row(double values[static VERSIONS][ROUNDS], const struct scenario *scenario,
+                     size_t row, bool is_slower, uint64_t *seed)
 {
     for (size_t side = 0; side < VERSIONS; side++) {
         for (size_t i = 0; i < ROUNDS; i++) {
             const size_t run = 2 * i + (i + side) % 2;
-            const double time = draw_time(scene, seed) * pow(1 + scene->drift, (double)run) *
-                                (side == NEW && is_slower ? 1 + scene->slower : 1);
+            const double time = draw_time(scenario, seed) * pow(1 + scenario->drift, (double)run) *
+                                (side == NEW && is_slower ? 1 + scenario->slower : 1);
             values[side][i] = row % 2 == 0 ? time : 1 / time;
         }
     }
 }
 
-static bool comparison_fails(const struct scene *scene, size_t slower_row, uint64_t *seed)
+static bool comparison_fails(const struct scenario *scenario, size_t slower_row, uint64_t *seed)
 {
-    const bool paired = scene->repeats[BASE] == 0;
+    const bool paired = scenario->repeats[BASE] == 0;
     const struct standard standard = {0.05, ROWS, paired ? verdict_looks(ROUNDS) : 1, paired};
     double values[ROWS][VERSIONS][ROUNDS];
     for (size_t row = 0; row < ROWS; row++)
-        draw_row(values[row], scene, row, row == slower_row, seed);
+        draw_row(values[row], scenario, row, row == slower_row, seed);
 
     for (size_t round = paired ? 1 : ROUNDS;; round++) {
         size_t counts[VERDICT_COUNT] = {0};
@@ -92,11 +92,11 @@ static bool comparison_fails(const struct scene *scene, size_t slower_row, uint6
             continue;
         for (size_t row = 0; row < ROWS; row++) {
             const struct series sides[VERSIONS] = {
-                {values[row][BASE], paired ? round : scene->repeats[BASE], 1},
-                {values[row][NEW], paired ? round : scene->repeats[NEW], 1},
+                {values[row][BASE], paired ? round : scenario->repeats[BASE], 1},
+                {values[row][NEW], paired ? round : scenario->repeats[NEW], 1},
             };
             const enum verdict verdict = verdict_judge(sides, row % 2 == 1, &standard).verdict;
-            if (scene->slower == 0 || row == slower_row || verdict != VERDICT_REGRESSED)
+            if (scenario->slower == 0 || row == slower_row || verdict != VERDICT_REGRESSED)
                 counts[verdict]++;
         }
         if (counts[VERDICT_INCONCLUSIVE] == 0 || round == ROUNDS)
@@ -124,15 +124,16 @@ int main(void)
 {
     bool all_hold = true;
     check_student();
-    for (const struct scene *scene = scenes; scene < scenes + COUNT_OF(scenes); scene++) {
-        const size_t trials = scene->repeats[BASE] == 0 ? TRIALS / 8 : TRIALS;
+    for (const struct scenario *scenario = scenarios; scenario < scenarios + COUNT_OF(scenarios);
+         scenario++) {
+        const size_t trials = scenario->repeats[BASE] == 0 ? TRIALS / 8 : TRIALS;
         uint64_t seed = 1;
         size_t failures = 0;
         for (size_t trial = 0; trial < trials; trial++)
-            failures += comparison_fails(scene, trial % ROWS, &seed);
+            failures += comparison_fails(scenario, trial % ROWS, &seed);
         const double share = (double)failures / (double)trials;
-        printf("%6.2f%% of %zu fail: %s\n", 100 * share, trials, scene->name);
-        all_hold &= share >= scene->least && share <= scene->most;
+        printf("%6.2f%% of %zu fail: %s\n", 100 * share, trials, scenario->name);
+        all_hold &= share >= scenario->least && share <= scenario->most;
     }
     CHECK(all_hold);
     return EXIT_SUCCESS;
