@@ -48,16 +48,6 @@ struct estimate {
                                             have too */
 };
 
-const char *const version_names[VERSIONS] = {"base", "new"};
-
-const char *verdict_name(enum verdict verdict)
-{
-    static const char *const names[VERDICT_COUNT] = {
-        "regressed", "missing", "inconclusive", "improved", "unchanged", "new",
-    };
-    return names[verdict];
-}
-
 static int order(double a, double b)
 {
     return (a > b) - (a < b);

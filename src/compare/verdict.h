@@ -5,24 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The worst come first. */
-enum verdict {
-    VERDICT_REGRESSED,
-    VERDICT_MISSING,
-    VERDICT_INCONCLUSIVE,
-    VERDICT_IMPROVED,
-    VERDICT_UNCHANGED,
-    VERDICT_NEW,
-    VERDICT_COUNT,
-};
-
-enum version {
-    BASE,
-    NEW,
-    VERSIONS,
-};
-
-extern const char *const version_names[VERSIONS];
+#include "src/report/verdict_names.h"
 
 /* What is the same for every row of a comparison. */
 struct standard {
@@ -46,8 +29,6 @@ struct judgement {
     size_t outliers;
     double repeats_needed; /* on each side, if it is inconclusive; NAN if that is not known */
 };
-
-const char *verdict_name(enum verdict verdict);
 
 /* The geometric mean of the middle one or two. */
 double verdict_median(const struct series *series);

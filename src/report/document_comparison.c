@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/compare/verdict.h"
 #include "src/report/document.h"
 #include "src/report/figure.h"
+#include "src/report/verdict_names.h"
 
 static void add_verdict_counts(struct document *document, const cJSON *comparison)
 {

@@ -1,0 +1,11 @@
+#include "src/report/verdict_names.h"
+
+const char *const version_names[VERSIONS] = {"base", "new"};
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[VERDICT_COUNT] = {
+        "regressed", "missing", "inconclusive", "improved", "unchanged", "new",
+    };
+    return names[verdict];
+}
