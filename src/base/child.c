@@ -17,10 +17,10 @@ enum {
     STREAMS = 3,
     CANNOT_EXECUTE = 127,
     READS_AT_A_TIME = 256,
-    PARENT_PIPE_FD = 99, /* out of the way of a script's own */
+    PARENT_PIPE_FD = 99, /* high, so that a script's own descriptors do not collide with it */
 };
 
-/* The kernel then kills the whole group as soon as the pipe has no writer. */
+/* Makes the kernel kill the whole process group as soon as the pipe has no writer. */
 static void die_with_parent(int fd)
 {
     fcntl(fd, F_SETOWN, -getpid());
@@ -30,7 +30,7 @@ static void die_with_parent(int fd)
     fcntl(PARENT_PIPE_FD, F_SETFD, 0);
 }
 
-/* A background group that asked the terminal for a password would be stopped for good. */
+/* Without this, a background group that asks the terminal for a password would stop forever. */
 static void leave_terminal(void)
 {
     const int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
@@ -114,7 +114,7 @@ static void read_stderr_tail(struct child *child)
     }
 }
 
-/* It stays a zombie until child_close(), so that its group's number is not used again. */
+/* The child stays a zombie until child_close(), so that its process group id is not reused. */
 void child_check(struct child *child)
 {
     siginfo_t info = {0};
@@ -146,7 +146,7 @@ void child_close(struct child *child, bool kill_group)
     child_close_pipe(&child->output);
     child_close_pipe(&child->errors);
     child_close_pipe(&child->exit_fd);
-    /* What a command that succeeded has left in the background may go on. */
+    /* A command that succeeded may leave background processes. Let them keep running. */
     fcntl(child->parent_pipe[0], F_SETFL, 0);
     child_close_pipe(&child->parent_pipe[0]);
     child_close_pipe(&child->parent_pipe[1]);

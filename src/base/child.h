@@ -8,10 +8,10 @@
 #include "lib/error.h"
 
 struct child {
-    pid_t pid;                 /* also of its process group */
+    pid_t pid;                 /* also the id of its process group */
     int input, output, errors; /* -1 once closed */
-    int exit_fd;               /* readable once it has exited; -1 on old kernels */
-    int parent_pipe[2]; /* a pipe that ends the group if this process dies, however suddenly */
+    int exit_fd;               /* readable once the child has exited; -1 on old kernels */
+    int parent_pipe[2];        /* kills the group if this process dies, even by SIGKILL */
     bool exited;
     int wait_status;
     size_t stderr_tail_length;
@@ -23,13 +23,13 @@ int child_start(struct child *child, char *command, char *const *environment, st
 
 void child_close_pipe(int *fd);
 
-/* Reads its stderr, and notes whether it has exited. */
+/* Reads the child's stderr, and records whether the child has exited. */
 void child_check(struct child *child);
 
-/* What it wrote to stderr, on one line. */
+/* Returns the end of the child's stderr, on one line. */
 const char *child_stderr_tail(struct child *child);
 
-/* With `kill_group`, ends it and all that it has started. */
+/* Waits for the child. With `kill_group`, first kills it and every process that it started. */
 void child_close(struct child *child, bool kill_group);
 
 #endif

@@ -58,7 +58,7 @@ const char *cpus_current(char text[static CPUS_TEXT_SIZE])
     return cpus_format(&cpus, text);
 }
 
-/* The kernel drops CPUs that it cannot give, and fails only when none is left. */
+/* The kernel silently drops unavailable CPUs, and fails only when none is left. */
 static int pin_exactly(const cpu_set_t *wanted, struct error *err)
 {
     if (sched_setaffinity(0, sizeof(*wanted), wanted) == 0) {

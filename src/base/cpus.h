@@ -17,12 +17,12 @@ const char *cpus_format(const cpu_set_t *cpus, char text[static CPUS_TEXT_SIZE])
 const char *cpus_current(char text[static CPUS_TEXT_SIZE]);
 
 /*
- * Pins this process, which is number `index` of `count`. When there are several, and the list has
- * a CPU for each, each gets its own. Fails if the list has a CPU that cannot be used.
+ * Pins this process, which is number `index` of `count`. If there are several processes and the
+ * list has enough CPUs, each process gets its own CPU. Fails if a listed CPU cannot be used.
  */
 int cpus_pin(const char *list, size_t index, size_t count, struct error *err);
 
-/* What cpus_pin() gives that process, as a list. */
+/* Returns the list of CPUs that cpus_pin() gives to process number `index`. */
 const char *cpus_share(const char *list, size_t index, size_t count,
                        char text[static CPUS_TEXT_SIZE]);
 

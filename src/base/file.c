@@ -35,7 +35,7 @@ static int cannot_write(const char *path, struct error *err)
     return fail(err, ERROR_SYSTEM, "cannot write %s: %m", path);
 }
 
-/* Unlike realpath(3), it follows a link to a file that is yet to be made. */
+/* Unlike realpath(3), this also follows a link to a file that does not exist yet. */
 static void follow_links(char path[static PATH_MAX])
 {
     char link[PATH_MAX];
@@ -72,7 +72,7 @@ int file_find_target(struct file_target *target, const char *path, struct error 
     if (exists ? S_ISDIR(status.st_mode) : errno != ENOENT || path[0] == '\0')
         return cannot_write(path, err);
     target->mode = exists ? status.st_mode & 0777 : file_default_mode();
-    /* The last two name a descriptor, whose file must not be swapped under its other writers. */
+    /* /dev/std* and /dev/fd/ name an open file. Other writers share it, so do not replace it. */
     target->in_place = exists && (!S_ISREG(status.st_mode) || text_starts(path, "/dev/std") ||
                                   text_starts(path, "/dev/fd/"));
     snprintf(target->path, sizeof(target->path), "%s", path);
@@ -120,7 +120,7 @@ bool file_would_replace(const char *path)
            !target.in_place;
 }
 
-/* Writes the line to a new file beside `path`, whose name goes to `temporary`. */
+/* Writes the line to a new file in the directory of `path`, and puts its name in `temporary`. */
 static int write_temporary(char temporary[static PATH_MAX], const char *path, const char *line,
                            mode_t mode, struct error *err)
 {

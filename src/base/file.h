@@ -9,17 +9,17 @@
 
 #include "lib/error.h"
 
-/* Reads the start of a file, such as one in /sys, and trims it. Gives "" when it cannot. */
+/* Reads the start of a file, such as one in /sys, and trims it. Returns "" on failure. */
 const char *file_peek(char *text, size_t size, const char *path_format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* That of a new file, under this process's umask. */
+/* Returns the mode that a new file gets under this process's umask. */
 mode_t file_default_mode(void);
 
-/* For the owner alone. If one cannot be made, writing the file says why. */
+/* Creates the parent directories with mode 0700. The later write reports any failure. */
 void file_make_parents(char *path);
 
-/* Where a write to a path lands. */
+/* The file that a write to a path really changes. */
 struct file_target {
     char path[PATH_MAX];
     mode_t mode;
@@ -32,19 +32,21 @@ int file_find_target(struct file_target *target, const char *path, struct error 
 int file_check_writable(const char *path, struct error *err);
 
 /*
- * Writes `line` and a newline. Readers see the old content or the new, never a part. It follows a
- * symbolic link, and writes to a device or a pipe in place.
+ * Writes `line` and a newline. Readers see the old content or the new, never a part. A symbolic
+ * link is followed. A device or a pipe is written in place.
  */
 int file_replace(const char *path, const char *line, struct error *err);
 
-/* Whether a write to one path would land on the regular file, present or to come, of the other. */
+/* Whether both paths lead to the same regular file. The file need not exist yet. */
 bool file_is_same(const char *left, const char *right);
 
-/* Whether file_replace() would do away with a file that is there now. */
+/* Whether file_replace() would replace an existing file. */
 bool file_would_replace(const char *path);
 
-/* Like file_replace(), for a file of mode 0600, which is left alone if it exists or another writer
- * wins. */
+/*
+ * Like file_replace(), but with mode 0600. If the file exists, or another writer creates it first,
+ * it is left unchanged.
+ */
 int file_create_private(const char *path, const char *line, struct error *err);
 
 #endif

@@ -215,7 +215,7 @@ const char *json_join(const cJSON *array, const char *separator, char *text, siz
     text[0] = '\0';
     cJSON_ArrayForEach (item, array)
         text_append(text, size, "%s%s", item == array->child ? "" : separator, json_as_text(item));
-    /* It may have been cut within a character. */
+    /* The text may have been truncated in the middle of a UTF-8 character. */
     text_clean(text);
     return text;
 }

@@ -1,4 +1,4 @@
-/* cJSON, with getters that accept a missing or mistyped member and strings that stay valid. */
+/* Helpers for cJSON. Getters accept a missing or mistyped member, and setters clean strings. */
 #ifndef SRC_BASE_JSON_H
 #define SRC_BASE_JSON_H
 
@@ -10,12 +10,15 @@
 /* Makes cJSON end the process when memory runs out, so that building a document cannot fail. */
 void json_init(void);
 
-/* Makes room, in the same way, for one more than the `count` items that it has given room for. */
+/*
+ * Makes room for one more item in an array that json_grow() has grown to `count` items. It also
+ * ends the process when memory runs out.
+ */
 void *json_grow(void *array, size_t count, size_t item_size);
 
 cJSON *json_get(const cJSON *object, const char *key);
 
-/* These give "", NAN, 0 and false for a member that is missing or of another type. */
+/* These return "", NAN, 0 or false for a member that is missing or of another type. */
 const char *json_text(const cJSON *object, const char *key);
 double json_number(const cJSON *object, const char *key);
 uint64_t json_count(const cJSON *object, const char *key);
@@ -23,11 +26,11 @@ bool json_flag(const cJSON *object, const char *key);
 
 bool json_is(const cJSON *object, const char *key, const char *text);
 
-/* The same for an item itself. */
+/* These do the same for an item instead of a member. */
 const char *json_as_text(const cJSON *item);
 uint64_t json_as_count(const cJSON *item);
 
-/* Setters replace a member of the same name. json_set() takes `item` over, and returns it. */
+/* Setters replace a member of the same name. json_set() then owns `item`, and returns it. */
 cJSON *json_set(cJSON *object, const char *key, cJSON *item);
 void json_set_copy(cJSON *object, const char *key, const cJSON *item); /* NULL gives null */
 void json_set_text(cJSON *object, const char *key, const char *text);  /* NULL gives null */
@@ -35,7 +38,7 @@ void json_set_count(cJSON *object, const char *key, uint64_t count);   /* up to 
 void json_set_flag(cJSON *object, const char *key, bool flag);
 void json_set_real(cJSON *object, const char *key, double value);
 
-/* A measured value, to seven digits. What is not finite becomes null. */
+/* Rounds a measured value to seven digits. A value that is not finite becomes null. */
 cJSON *json_real(double value);
 
 /* For the 64-bit values that a JSON number cannot hold. */
@@ -46,7 +49,7 @@ uint64_t json_u64(const cJSON *object, const char *key);
 void json_set_hex(cJSON *object, const char *key, const void *bytes, size_t length);
 void json_set_name(cJSON *object, const char *key, const char *name);
 
-/* Returns false unless the member is a string of json_set_name() that fits. */
+/* Returns false unless json_set_name() wrote the member and the name fits in `size`. */
 bool json_name(const cJSON *object, const char *key, char *name, size_t size);
 
 /* Copies every member of `from`. */
@@ -58,7 +61,7 @@ cJSON *json_push_object(cJSON *array);
 /* Appends a cleaned string of up to 2,047 bytes. */
 void json_push_format(cJSON *array, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Appends the string unless the array has it. */
+/* Appends the string unless the array already contains it. */
 void json_push_unique(cJSON *array, const char *text);
 bool json_has_text(const cJSON *array, const char *text);
 

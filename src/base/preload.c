@@ -7,17 +7,17 @@
 #include "lib/compiler.h"
 #include "src/base/process.h"
 
-/* It has a character for each of `defaults`: '+' if that one was added. */
+/* This variable has one character for each entry of `defaults`: '+' if the entry was added. */
 #define MARKER "UCXTOOL_STARTUP"
 
 static const struct {
     const char *name, *assignment;
 } defaults[] = {
-    /* Spins for 400 ms to protect other threads, of which there are none yet. */
+    /* By default UCX spins for 400 ms to protect other threads, but there are none yet. */
     {"UCX_MEM_BISTRO_GRACE_DURATION", "UCX_MEM_BISTRO_GRACE_DURATION=0"},
-    /* Takes SIGHUP over. */
+    /* By default UCX installs its own handler for SIGHUP. */
     {"UCX_DEBUG_SIGNO", "UCX_DEBUG_SIGNO=0"},
-    /* Print a backtrace where ucxtool has a message. */
+    /* By default UCX prints a backtrace for errors that ucxtool reports with a message. */
     {"UCX_ERROR_SIGNALS", "UCX_ERROR_SIGNALS="},
     {"UCX_HANDLE_ERRORS", "UCX_HANDLE_ERRORS=none"},
 };

@@ -1,4 +1,4 @@
-/* Settings that UCX reads as it loads, and which so take effect only through an exec. */
+/* UCX reads some settings while it loads, so the program must exec itself to change them. */
 #ifndef SRC_BASE_PRELOAD_H
 #define SRC_BASE_PRELOAD_H
 
@@ -7,10 +7,10 @@
 /* These two call nothing that needs the C library to be initialised. */
 bool preload_is_done(char *const *environment);
 
-/* Executes this program with them added to `environment`. Returns only on failure. */
+/* Executes this program with the settings added to `environment`. Returns only on failure. */
 void preload_exec(char *const *arguments, char *const *environment);
 
-/* Takes out of this process's environment what preload_exec() added. */
+/* Removes the variables that preload_exec() added from this process's environment. */
 void preload_forget(void);
 
 #endif

@@ -9,15 +9,15 @@
 #include "lib/error.h"
 
 /*
- * fork(2), with a socket between the two processes: each gets its end in `*socket_fd`. The child
- * is killed when the parent dies, and leaves Ctrl-C to the parent.
+ * Like fork(2), with a socket between the two processes: each gets its end in `*socket_fd`. The
+ * child is killed when the parent dies. It ignores Ctrl-C, which the parent handles.
  */
 pid_t process_fork(int *socket_fd, struct error *err);
 
 /* Waits until `deadline`, then kills the child. Returns its wait status. */
 int process_reap(pid_t pid, int64_t deadline);
 
-/* Such as "was ended by signal 9 (Killed)". */
+/* Describes how a process ended, such as "was ended by signal 9 (Killed)". */
 const char *process_describe_end(int wait_status, char *text, size_t size);
 
 /* A path that executes this program, even if its file has since been replaced. */

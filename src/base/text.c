@@ -20,7 +20,7 @@ static size_t printable_length(const unsigned char *at)
             return 0;
         code = code << 6 | (at[i] & 0x3fU);
     }
-    /* XML forbids the first two kinds. The others break lines or reorder them. */
+    /* XML forbids surrogates, U+FFFE and U+FFFF. The other ranges break or reorder lines. */
     const bool forbidden = (code >= 0xd800 && code <= 0xdfff) || (code | 1) == 0xffff ||
                            (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
     return code >= smallest[length] && code <= 0x10ffff && !forbidden ? length : 0;

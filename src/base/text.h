@@ -9,15 +9,15 @@
 /* Replaces control characters and invalid UTF-8 with '?', for JSON and for terminals. */
 void text_clean(char *text);
 
-/* Cuts white space off both ends, in place. */
+/* Removes white space from both ends, in place. */
 char *text_trim(char *text);
 
-/* Cuts the middle out of a path that would crowd the cause out of a message. Returns `path`. */
+/* Removes the middle of a long path, so that a message has room for the cause. Returns `path`. */
 const char *text_shorten_path(char *path);
 
 bool text_starts(const char *text, const char *prefix);
 
-/* The length of the byte-order mark that an editor has put at the start, or 0. */
+/* Returns the length of the UTF-8 byte-order mark at the start of `text`, or 0 if it has none. */
 size_t text_mark_length(const char *text, size_t length);
 
 /* Appends to the string in `text`, as much as fits. */
@@ -25,8 +25,8 @@ void text_append(char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /*
- * Copies the next item of a comma-separated list, trimmed, and moves `*list` past it. Returns
- * false after the last. An item that does not fit comes back empty.
+ * Copies the next item of a comma-separated list, trimmed, and moves `*list` past it. Returns false
+ * after the last item. An item that does not fit is returned as "".
  */
 bool text_next_item(const char **list, char *item, size_t size);
 
@@ -34,10 +34,10 @@ typedef bool text_matcher(const char *name, const char *item);
 bool text_list_matches(const char *list, const char *name, text_matcher *matches);
 bool text_list_has(const char *list, const char *item);
 
-/* `hex` takes 2 * length + 1 characters. */
+/* `hex` must have room for 2 * length + 1 characters. */
 void text_to_hex(char *hex, const void *bytes, size_t length);
 
-/* Returns false unless `hex` spells exactly `length` bytes. */
+/* Returns false unless `hex` encodes exactly `length` bytes. */
 bool text_from_hex(void *bytes, size_t length, const char *hex);
 
 #endif

@@ -39,7 +39,7 @@ static bool parse_quantity(const char *text, struct quantity *quantity)
     return true;
 }
 
-/* Takes K, M, G or T off the front of `*unit`, and returns its power of 1000 or 1024. */
+/* Removes K, M, G or T from the front of `*unit`, and returns its power of 1000 or 1024. */
 static int take_prefix(const char **unit)
 {
     static const char prefixes[] = "KMGT";
@@ -117,7 +117,7 @@ int units_parse_duration(const char *text, int64_t *ns, struct error *err)
                 text);
 }
 
-/* Bytes in one of what `unit` counts, or 0 if it is no rate. */
+/* Returns the bytes per second that `unit` stands for, or 0 if it is not a unit of rate. */
 static double bytes_in_rate_unit(const char *unit, bool *lower_case_b)
 {
     static const char *const spellings[] = {"bit", "bits", "byte", "bytes", "b"};
@@ -178,7 +178,7 @@ struct figure units_size(uint64_t bytes)
     return figure;
 }
 
-/* Three significant digits, in the largest of four units, each 1000 times the last. */
+/* Formats three significant digits, in the largest unit that fits. The units step by 1000. */
 static struct figure scaled(double value, const char *const names[static 4])
 {
     struct figure figure = {"-"};

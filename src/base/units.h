@@ -10,14 +10,14 @@ int units_parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *co
                       struct error *err);
 int units_parse_size(const char *text, uint64_t *bytes, struct error *err);
 
-/* Any 64 bits, in decimal or after 0x. */
+/* Parses any 64-bit value, in decimal or in hexadecimal with 0x. */
 int units_parse_bits(const char *text, uint64_t *bits, struct error *err);
 
 /* These two refuse zero. */
 int units_parse_duration(const char *text, int64_t *ns, struct error *err);
 int units_parse_rate(const char *text, double *bytes_per_s, struct error *err);
 
-/* A percentage with its sign, from 0% to under 100%. */
+/* Parses a percentage with its % sign, from 0% to under 100%. */
 int units_parse_percent(const char *text, double *fraction, struct error *err);
 
 /* Returned by value, so that `units_size(n).text` can be an argument. NAN gives "-". */
@@ -26,7 +26,7 @@ struct figure {
 };
 
 struct figure units_size(uint64_t bytes); /* exact */
-struct figure units_bytes(double bytes);  /* rounded, and decimal like a rate */
+struct figure units_bytes(double bytes);  /* rounded, in powers of 1000 */
 struct figure units_duration(double ns);
 struct figure units_rate(double bytes_per_s);
 struct figure units_bit_rate(double bytes_per_s);

@@ -15,8 +15,7 @@
 /* For kernels that cannot signal an exit through a descriptor. */
 #define EXIT_POLL (20 * NS_PER_MS)
 
-/* Until the shell exits, and not until the pipe closes: a listener that it started may hold that.
- */
+/* Reads until the shell exits. A listener that it started may keep the pipe open for longer. */
 static int collect(struct child *child, struct intake *intake, const char *label, int64_t timeout,
                    struct error *err)
 {
@@ -43,7 +42,7 @@ static int collect(struct child *child, struct intake *intake, const char *label
     }
 }
 
-/* Folds the reports from `first` on into that one. The first failure stands for them all. */
+/* Merges all later reports into report number `first`. The result keeps the first failure. */
 static int merge_reports(struct archive *archive, size_t first, struct error *err)
 {
     struct saved_report *kept = &archive->reports[first];

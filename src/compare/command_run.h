@@ -6,7 +6,7 @@
 
 #include "src/report/archive.h"
 
-/* Adds exactly one report, with the rows of all that were printed. A `timeout` of 0 is none. */
+/* Adds one report with the rows of all the reports printed. A `timeout` of 0 means no limit. */
 int command_run_run(struct archive *archive, char *command, const char *label, int64_t timeout,
                     struct error *err);
 

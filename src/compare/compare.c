@@ -14,7 +14,7 @@ struct compare_state {
     const struct comparison *comparison;
     struct archive sides[VERSIONS];
     struct report *report;
-    cJSON *summary; /* in the report */
+    cJSON *summary; /* points into the report */
     size_t verdict_counts[VERDICT_COUNT];
 };
 
@@ -61,7 +61,7 @@ static void describe(cJSON *row, const struct row_match *match, const struct jud
     }
 }
 
-/* Replaces the report's rows with what the reports so far show. */
+/* Replaces the report's rows with the verdicts for all the runs so far. */
 static void compare_all_rows(struct compare_state *state)
 {
     const struct comparison *comparison = state->comparison;
@@ -98,7 +98,7 @@ static bool has_unverified_row(const cJSON *report)
     return false;
 }
 
-/* They would pass for runs that agree perfectly. */
+/* Copies of one report would look like separate runs that agree perfectly. */
 static void warn_of_copies(struct report *report, const struct archive *archive)
 {
     char *previous = NULL;
@@ -143,7 +143,7 @@ static int check_base_has_rows(const struct archive *base, struct error *err)
     return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->reports[0].source);
 }
 
-/* The rows of a failed run are still judged, for whoever looks into it. */
+/* The rows of a failed run are still compared, to help the user find the cause. */
 static int compare_files(struct compare_state *state, struct error *err)
 {
     for (enum version side = BASE; side < VERSIONS; side++)
@@ -201,7 +201,7 @@ static int compare_runs(struct compare_state *state, struct error *err)
     return result;
 }
 
-/* Names the worst row of those with this verdict. */
+/* Fails if any row has this verdict, and names the worst such row. */
 static void fail_on_verdict(const struct compare_state *state, enum verdict verdict,
                             struct error *err)
 {

@@ -1,4 +1,4 @@
-/* The regression gate. A comparison that does not pass is an ERROR_CHECK. */
+/* Checks for performance regressions. A comparison that does not pass is an ERROR_CHECK. */
 #ifndef SRC_COMPARE_COMPARE_H
 #define SRC_COMPARE_COMPARE_H
 
@@ -13,10 +13,10 @@ enum {
 };
 
 struct comparison {
-    char *sources[VERSIONS]; /* files, or with `runs` shell commands */
+    char *sources[VERSIONS]; /* file names, or shell commands if `runs` is set */
     double threshold;
     bool strict, runs, shows_progress;
-    uint64_t rounds; /* at most */
+    uint64_t rounds; /* the maximum */
     int64_t timeout; /* for one run of a command; 0 for none */
 };
 

@@ -28,7 +28,7 @@ static struct value format_value(const cJSON *item)
     return value;
 }
 
-/* One difference stands for all the rows or hosts that share it, and `count` says how many. */
+/* A difference that several rows or hosts share is listed once, and `count` says how many. */
 static void add_difference(cJSON *list, const char *where, const char *what, const char *base,
                            const char *new)
 {
@@ -106,7 +106,7 @@ cJSON *differences_find(const struct archive sides[static VERSIONS],
         const char *id = json_text(rows[BASE], "id");
         add_difference(list, id, "transport", figure_route(rows[BASE]).text,
                        figure_route(rows[NEW]).text);
-        /* A transfer's id has neither. */
+        /* The id of a transfer includes neither its size nor its number of pairs. */
         compare_member(list, id, "size_bytes", rows[BASE], rows[NEW], "size_bytes");
         compare_member(list, id, "pairs", rows[BASE], rows[NEW], "pairs");
     }

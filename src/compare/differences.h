@@ -4,7 +4,7 @@
 
 #include "src/compare/matched_rows.h"
 
-/* A list of {what, where, base, new, count}. */
+/* Returns an array of {what, where, base, new, count}. */
 cJSON *differences_find(const struct archive sides[static VERSIONS],
                         const struct matched_rows *matched);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    /* From so many on, each report is one repeat, so that the noise between runs counts too. */
+    /* With this many reports or more, each is one repeat, so noise between runs is included. */
     ENOUGH_REPORTS = 5,
 };
 
@@ -74,7 +74,7 @@ static void add_repeats(struct row_match *match, enum version side, const cJSON 
         add_value(match, side, figure_value(row, match->metric));
 }
 
-/* Of a row's repeats, or 0. */
+/* Returns the median of a row's repeats, or 0 if it has none. */
 static double median_of(const cJSON *row, enum metric metric)
 {
     struct row_match alone = {.metric = metric};
@@ -99,7 +99,7 @@ static void add_rounds(struct row_match *match, const struct occurrence *occurre
     }
 }
 
-/* `lead` is 1 if the last round was cut short after the base's turn. */
+/* `extra_base_runs` is 1 if the last round stopped after the base command ran. */
 static void fill_paired(struct row_match *match, const struct occurrence *occurrences, size_t count,
                         const size_t reports[static VERSIONS], size_t extra_base_runs)
 {

@@ -7,21 +7,23 @@
 #include "src/report/figure.h"
 
 struct row_match {
-    const cJSON *rows[VERSIONS]; /* the first with this id on each side, or NULL */
+    const cJSON *rows[VERSIONS]; /* the first row with this id on each side, or NULL */
     enum metric metric;
     double *values[VERSIONS];
     size_t counts[VERSIONS];
-    size_t runs[VERSIONS]; /* as in a series */
-    size_t position;       /* among the rows as they were read */
+    size_t runs[VERSIONS]; /* see struct series */
+    size_t position;       /* in the order in which the rows were read */
 };
 
 struct matched_rows {
-    struct row_match *entries; /* in the base's order, and then the new ones */
+    struct row_match *entries; /* the base's rows in their order, then the new rows */
     size_t count;
 };
 
-/* With `paired`, the reports of equal number are a round. The archives must outlive the matched
- * rows. */
+/*
+ * With `paired`, report N of one side and report N of the other form a round. The archives must
+ * outlive the result.
+ */
 struct matched_rows matched_rows_open(const struct archive sides[static VERSIONS], bool paired);
 
 void matched_rows_close(struct matched_rows *matched);

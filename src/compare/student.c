@@ -9,7 +9,7 @@ enum {
 
 #define PRECISION 1e-10
 
-/* Beyond this the distribution is the normal one, to five digits. */
+/* With more degrees of freedom, the distribution equals the normal one to five digits. */
 #define MAX_FREEDOM 1e6
 
 static double log_beta(double a, double b)
@@ -41,7 +41,7 @@ double student_tail(double t, double freedom)
     const double a = fmin(freedom, MAX_FREEDOM) / 2;
     const double x = 2 * a / (2 * a + t * t);
     const double rest = t * t / (2 * a + t * t);
-    /* The fraction converges quickly on one side of this point, and its mirror on the other. */
+    /* The fraction converges quickly below this point. Above it, use the symmetric form. */
     const double outside = x < (a + 1) / (a + 2.5) ? incomplete_beta(x, rest, a, 0.5)
                                                    : 1 - incomplete_beta(rest, x, 0.5, a);
     return t > 0 ? outside / 2 : 1 - outside / 2;
@@ -53,7 +53,7 @@ static double density(double t, double freedom)
            sqrt(freedom);
 }
 
-/* Newton's method on the logarithms of both, which lie close to a straight line. */
+/* Uses Newton's method on log(tail) against log(t), which is close to a straight line. */
 double student_critical(double tail, double freedom)
 {
     freedom = fmin(freedom, MAX_FREEDOM);

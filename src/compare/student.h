@@ -2,10 +2,10 @@
 #ifndef SRC_COMPARE_STUDENT_H
 #define SRC_COMPARE_STUDENT_H
 
-/* The chance of a value above `t`. */
+/* Returns the probability of a value above `t`. */
 double student_tail(double t, double freedom);
 
-/* The value that is exceeded with the chance `tail`, which must be under a half. */
+/* Returns the value that is exceeded with probability `tail`, which must be under 0.5. */
 double student_critical(double tail, double freedom);
 
 #endif

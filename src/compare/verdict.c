@@ -1,4 +1,4 @@
-/* The arithmetic is on costs: logarithms of the values, signed so that more is worse. */
+/* All arithmetic uses costs. A cost is the logarithm of a value, signed so that more is worse. */
 #include "src/compare/verdict.h"
 
 #include <math.h>
@@ -9,16 +9,16 @@
 #include "src/base/json.h"
 #include "src/compare/student.h"
 
-/* The chance that any unchanged row of a comparison seems to be worse. */
+/* The probability that a comparison reports any unchanged row as regressed. */
 #define FALSE_POSITIVE_RATE 0.01
 
-/* The chance that a row which is worse by the threshold is cleared. */
+/* The probability that a row passes although it is worse by the threshold. */
 #define FALSE_NEGATIVE_RATE 0.025
 
-/* Percentiles come in steps of about this, so repeats that are equal are not exact. */
+/* Percentiles have about this resolution, so equal repeats still have this much error. */
 #define MIN_DEVIATION 0.002
 
-/* In standard deviations of the repeats that cannot be outliers. */
+/* The unit is the standard deviation of the repeats that are too close to be outliers. */
 #define OUTLIER_DISTANCE 10
 
 #define MAX_REPEATS_NEEDED 1e6
@@ -30,22 +30,22 @@ enum {
 
 struct point {
     double cost;
-    double distance; /* outside the range of the medians */
-    size_t index;    /* among the values */
+    double distance; /* how far the cost lies outside the range of the medians */
+    size_t index;    /* into the values of the series */
 };
 
 struct sample {
-    struct point *points; /* the furthest last */
+    struct point *points; /* sorted by distance, the largest last */
     size_t count;
     double median, mean, variance;
 };
 
-/* The difference in cost, and what its error is made of. A paired one has no base. */
+/* The difference in cost, and the terms of its error. If paired, the base variance is 0. */
 struct estimate {
     double worse_by;
     double variance[VERSIONS], count[VERSIONS];
-    double run_variance_share[VERSIONS]; /* the share of its variance that the other side's few runs
-                                            have too */
+    /* The share of this side's variance that is added because the other side has few runs. */
+    double run_variance_share[VERSIONS];
 };
 
 static int order(double a, double b)
@@ -63,7 +63,7 @@ static int by_distance(const void *left, const void *right)
     return order(((const struct point *)left)->distance, ((const struct point *)right)->distance);
 }
 
-/* Of the values, or of their ratios to those of `over`. */
+/* Returns the costs of the values, or of their ratios to `divisors` if that is not NULL. */
 static struct sample take_sample(const struct series *series, const struct series *divisors,
                                  double sign)
 {
@@ -89,7 +89,7 @@ double verdict_median(const struct series *series)
     return exp(sample.median);
 }
 
-/* Of its first `count` points. */
+/* Sets the sample's mean and variance from its first `count` points. */
 static void summarise(struct sample *sample, size_t count)
 {
     double sum = 0;
@@ -103,8 +103,8 @@ static void summarise(struct sample *sample, size_t count)
 }
 
 /*
- * An outlier is far from the medians of both sides. A repeat that looks like the other side is
- * none: it shows that the difference can come about by itself. Returns how many were set aside.
+ * An outlier is far from the medians of both sides. A repeat that is close to the other side is
+ * kept, because it shows that noise alone can cause the difference. Returns the number dropped.
  */
 static size_t drop_outliers(struct sample *samples, size_t count, double base_median)
 {
@@ -179,7 +179,7 @@ static double standard_error(const struct estimate *estimate, double *freedom)
         sum += part;
         weights += part * part / (estimate->count[side] - 1);
     }
-    /* His formula trusts a side of few repeats too much when they happen to agree. */
+    /* Welch's formula gives too many degrees of freedom when a few repeats agree by chance. */
     const double fewest = fmin(estimate->count[BASE], estimate->count[NEW]);
     *freedom = fmin(sum * sum / weights, 2 * (fewest - 1));
     return sqrt(sum);
@@ -222,7 +222,7 @@ static bool is_conclusive_with(double repeats, struct estimate estimate, double 
     return decide(&estimate, sign, standard) != VERDICT_INCONCLUSIVE;
 }
 
-/* The fewest above `few` that would, if the change and the noise stayed as they are. */
+/* Returns the fewest repeats above `few` that give a verdict, for the same change and noise. */
 static double repeats_to_conclude(double few, const struct estimate *estimate, double sign,
                                   const struct standard *standard)
 {
@@ -263,7 +263,7 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
         estimate.worse_by - error * student_critical(false_positive_limit(standard), freedom);
     const double worst =
         estimate.worse_by + error * student_critical(false_negative_limit(standard), freedom);
-    /* The upper bound stays a number, however little two repeats say. */
+    /* The limit of 700 keeps the upper bound finite, even with two very noisy repeats. */
     judgement.low = expm1(fmin(sign * best, sign * worst));
     judgement.high = expm1(fmin(fmax(sign * best, sign * worst), 700));
     judgement.verdict = decide(&estimate, sign, standard);
@@ -272,7 +272,7 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
     return judgement;
 }
 
-/* After 6, 8, 12, 16, 24, 32 and so on: even numbers, so that each side has led equally often. */
+/* Rounds 6, 8, 12, 16, 24, 32 and so on are even, so each side has run first equally often. */
 bool verdict_is_due(size_t round, size_t most)
 {
     if (round == most || round < FIRST_LOOK)

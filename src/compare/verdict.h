@@ -7,19 +7,19 @@
 
 #include "src/report/verdict_names.h"
 
-/* What is the same for every row of a comparison. */
+/* The settings that all rows of a comparison share. */
 struct standard {
     double threshold; /* a fraction, under 1 */
-    size_t rows;      /* that are judged */
-    size_t looks;     /* how often they may be judged, as their repeats grow */
-    bool paired;      /* the two sides have equally many values, measured in turns */
+    size_t rows;      /* the number of rows that are judged */
+    size_t looks;     /* how many times the rows may be judged as repeats are added */
+    bool paired;      /* the two sides ran alternately, and have equally many values */
 };
 
-/* Positive values. */
+/* The measurements of one row on one side. All values are positive. */
 struct series {
     const double *values;
     size_t count;
-    size_t runs; /* whose repeats they are; 0 if each is a run of its own */
+    size_t runs; /* how many runs the values come from; 0 if each value is a separate run */
 };
 
 struct judgement {
@@ -27,20 +27,20 @@ struct judgement {
     double typical[VERSIONS]; /* the geometric means, without outliers */
     double change, low, high; /* new / base - 1; the bounds are NAN with a single value */
     size_t outliers;
-    double repeats_needed; /* on each side, if it is inconclusive; NAN if that is not known */
+    double repeats_needed; /* for each side, if inconclusive; NAN if unknown */
 };
 
-/* The geometric mean of the middle one or two. */
+/* Returns the median. For an even count, that is the geometric mean of the middle two values. */
 double verdict_median(const struct series *series);
 
-/* Each side has at least one value. */
+/* Each side must have at least one value. */
 struct judgement verdict_judge(const struct series sides[static VERSIONS], bool more_is_better,
                                const struct standard *standard);
 
 /* Whether a comparison of at most `most` rounds is judged after `round` of them. */
 bool verdict_is_due(size_t round, size_t most);
 
-/* How often that is. */
+/* Returns the number of rounds for which verdict_is_due() is true. */
 size_t verdict_looks(size_t most);
 
 #endif

@@ -1,14 +1,14 @@
-/* The usual causes of trouble, found in a capabilities, with their remedies. */
+/* Finds common problems in a host's capabilities, and gives a remedy for each. */
 #ifndef SRC_CONFIG_DIAGNOSE_H
 #define SRC_CONFIG_DIAGNOSE_H
 
 #include "lib/error.h"
 #include "src/base/json.h"
 
-/* An array of {"id", "severity", "problem", "remedy"}. A "note" does no harm on this machine. */
+/* Returns an array of {"id", "severity", "problem", "remedy"}. A "note" is harmless here. */
 cJSON *diagnose(const cJSON *capabilities);
 
-/* Adds to a failure on the surveyed host the likely cause, which UCX's own words rarely name. */
+/* Appends the likely cause to an error from this host. UCX's own messages rarely name it. */
 void diagnose_failure(const cJSON *capabilities, struct error *err);
 
 #endif

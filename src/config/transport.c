@@ -13,7 +13,9 @@
 #define UD "ud_verbs,ud_mlx5"
 #define RDMA RC "," DC "," UD ",srd,gga_mlx5"
 
-/* With the aliases that UCX_TLS takes. Those of shm count as members, so that a list can be sifted.
+/*
+ * Includes the aliases that UCX_TLS accepts. The aliases of shm are also listed as its members, so
+ * that a UCX_TLS list can be filtered by family.
  */
 static const struct {
     const char *name, *members;

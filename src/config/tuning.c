@@ -5,7 +5,7 @@
 #include "lib/compiler.h"
 #include "src/base/text.h"
 
-/* What UCX is given. Staged GPU data is host memory to it. */
+/* The kind of memory that UCX is given. Staged GPU data counts as host memory. */
 enum {
     HOST = 1,
     GPU = 2,
@@ -15,16 +15,16 @@ enum {
 #define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
 #define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
 
-/* A group is applied whole, to all ends, unless any of them has one of its settings. */
+/* A group is applied in full to all nodes, unless any node already has one of its settings. */
 static const struct group {
     const char *family;    /* NULL for any */
-    const char *transport; /* UCX warns of a setting for one that it does not open */
+    const char *transport; /* UCX warns about settings for a transport that it does not open */
     unsigned memories;
-    unsigned from_ucx; /* the first release 1.x that it helps */
+    unsigned from_ucx; /* the first UCX release 1.x in which the group helps */
     struct {
         const char *name, *value;
     } settings[2];
-    const char *aliases; /* other names that set the same, or NULL */
+    const char *aliases; /* other variables that control the same settings, or NULL */
 } groups[] = {
     {"tcp",
      "tcp",
@@ -32,7 +32,7 @@ static const struct group {
      0,
      {{"UCX_TCP_TX_SEG_SIZE", "512K"}, {"UCX_TCP_RX_SEG_SIZE", "512K"}},
      TCP_SEGMENT_ALIASES},
-    /* Each segment costs a GPU a copy that is waited for. */
+    /* With GPU memory, each segment needs one synchronous copy. */
     {"tcp",
      "tcp",
      GPU,
@@ -55,10 +55,10 @@ static const struct group {
      "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"},
     {"shm", "shm", HOST, 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
     {"shm", "cma", HOST | GPU, 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
-    /* These two keep put and get off cma, where plain copies are faster. */
+    /* These two stop put and get from using cma, because plain copies are faster. */
     {"shm", "shm", HOST, 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
     {"shm", "shm", HOST, 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
-    /* UCX turns it off for a GPU without NVLink, and then emulates get through the host. */
+    /* UCX disables this for a GPU without NVLink, and then emulates get through host memory. */
     {NULL, "cuda_ipc", GPU, 0, {{"UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on"}}, NULL},
 };
 
@@ -74,7 +74,7 @@ static bool can_apply(const struct node *node, const struct group *group)
     return node_has_ucx(node, group->from_ucx);
 }
 
-/* RDMA is left as UCX has it. */
+/* For RDMA, UCX's defaults are kept. */
 static const char *expected_family(const struct node_set *set)
 {
     if (node_set_machines(set) == 1 && node_set_may_use(set, "shm"))

@@ -1,4 +1,4 @@
-/* The settings of --tuned. ucxtool-performance(7) gives what they gain. */
+/* The settings of --tuned. ucxtool-performance(7) shows how much they help. */
 #ifndef SRC_CONFIG_TUNING_H
 #define SRC_CONFIG_TUNING_H
 

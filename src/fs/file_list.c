@@ -9,11 +9,14 @@
 #include "src/base/fd.h"
 #include "src/base/text.h"
 
-/* Small files go to the stripes in runs of this weight. A file weighs its size and then some. */
+/*
+ * Small files are assigned to stripes in batches of this weight. The weight of a file is its size
+ * plus FILE_WEIGHT.
+ */
 #define BATCH_WEIGHT (2 * FILE_LIST_BLOCK)
 #define FILE_WEIGHT (UINT64_C(16) << 10)
 
-/* The name and the link follow it, with no terminators. */
+/* The name and the link follow the record, without terminators. */
 struct record {
     uint64_t size;
     int64_t seconds;
@@ -102,7 +105,7 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     next->depth = record.depth;
     next->size = record.size;
     next->modified = (struct timespec){.tv_sec = record.seconds, .tv_nsec = record.nanoseconds};
-    /* A file lands under another owner, so it must not keep a set-id bit. */
+    /* The received file has a different owner, so it must not keep a set-id bit. */
     next->mode = record.mode & (next->kind == ENTRY_DIRECTORY ? 03777U : 0777U);
     cursor->pipe_seen = next->kind == ENTRY_PIPE;
     return 0;
@@ -159,7 +162,7 @@ int file_list_first_directory(const struct job *job, char path[static PATH_MAX],
     path[0] = '\0';
     while (result > 0 && (result = cursor_next(cursor, err)) > 0) {
         const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
-        /* In a tree of nothing but directories, the one at the top has to do. */
+        /* If the tree contains only directories, the result is the top one. */
         if (is_directory && cursor->serial > 1)
             continue;
         path[0] = '\0';
@@ -171,7 +174,7 @@ int file_list_first_directory(const struct job *job, char path[static PATH_MAX],
     return result;
 }
 
-/* `top` stands in for the name at depth 0. */
+/* If `top` is not NULL, it replaces the name at depth 0. */
 static const char *build_path(struct cursor *cursor, const char *prefix, const char *top)
 {
     size_t used = 0;

@@ -1,9 +1,9 @@
 /*
- * The list of what `send` carries, which crosses before any content. Both ends then go through it
- * in step, so the contents follow each other with nothing between them.
+ * The list of files that `send` transfers. It is sent before any content. Both ends then read it in
+ * the same order, so the contents of the files need no separators.
  *
- * Entries come parents first. Each has a depth and a single name, never a path, so none can point
- * outside its directory.
+ * A directory comes before its entries. Each entry has a depth and a single name, never a path, so
+ * no entry can point outside its directory.
  */
 #ifndef SRC_FS_FILE_LIST_H
 #define SRC_FS_FILE_LIST_H
@@ -20,17 +20,17 @@ enum {
     FILE_LIST_PATH_SIZE = (FILE_LIST_MAX_DEPTH + 1) * (NAME_MAX + 1),
 };
 
-/* The most that a file list, or the hashes for resuming, may take of the peer's memory. */
+/* The limit on the peer's memory that a file list, or the hashes for resuming, may use. */
 #define FILE_LIST_MAX_BYTES (UINT64_C(2) << 30)
 
-/* Stripes split a file, and a resumed transfer compares it, at multiples of this. */
+/* Files are split between stripes, and compared when resuming, in blocks of this size. */
 #define FILE_LIST_BLOCK (UINT64_C(1) << 20)
 
 enum entry_kind {
     ENTRY_FILE,
     ENTRY_DIRECTORY,
     ENTRY_SYMLINK,
-    ENTRY_PIPE, /* lands as a file; its size is not known, so it must come last */
+    ENTRY_PIPE, /* is stored as a file; its size is unknown, so it must come last */
 };
 
 struct entry {
@@ -42,25 +42,27 @@ struct entry {
     char name[NAME_MAX + 1];
 };
 
-/* `link` is a symlink's target or, at depth 0, where the sender finds the entry. Returns the
- * number of bytes that it adds. */
+/*
+ * `link` is a symlink's target or, at depth 0, the sender's path to the entry. Returns the number
+ * of bytes added.
+ */
 size_t file_list_add(FILE *file_list, const struct entry *entry, const char *link);
 
-/* The most bytes that a file list of this many entries can have. */
+/* Returns the largest possible size in bytes of a file list with this many entries. */
 uint64_t file_list_limit(uint64_t entries);
 
-/* Writes a job's file list of one pipe, under its landing name. */
+/* Writes a file list with a single pipe, which is stored under the job's `landing_name`. */
 int file_list_of_pipe(struct job *job, struct error *err);
 
-/* Whether `name` can be an entry's. */
+/* Whether `name` is a valid name for an entry. */
 bool file_list_allows_name(const char *name);
 
 struct cursor {
     struct entry entry;
-    bool leaving;    /* a directory comes a second time, after all that is in it */
-    uint64_t serial; /* of the entry, counted from 1 */
+    bool leaving;    /* set on the second visit to a directory, after all its entries */
+    uint64_t serial; /* the entry's number, from 1 */
     char link[PATH_MAX];
-    /* The rest is the cursor's own. */
+    /* The remaining fields are private. */
     const struct job *job;
     FILE *file;
     uint64_t count, weight;
@@ -82,13 +84,13 @@ void cursor_close(struct cursor *cursor);
 /* Returns 1 at the next entry, 0 after the last, or -1. */
 int cursor_next(struct cursor *cursor, struct error *err);
 
-/* Gives the path of the directory that has the first file or symlink, as far as it fits. */
+/* Gives the path of the directory that holds the first file or symlink, truncated to fit. */
 int file_list_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err);
 
-/* Where the entry lands, from the receiver's directory. Valid until the next call. */
+/* Returns the entry's path relative to the receiver's directory. Valid until the next call. */
 const char *cursor_path(struct cursor *cursor);
 
-/* The same as the user of this end knows it: under its source, or under the target. */
+/* Returns the entry's path for messages: under the source when sending, else under the target. */
 const char *cursor_label(struct cursor *cursor);
 
 /* A stripe's share of one file. */
@@ -96,12 +98,12 @@ struct extent {
     uint64_t begin, end; /* `end` is UNKNOWN_SIZE in a pipe */
 };
 
-/* How many of `stripes` a single file of `size` is split between. */
+/* Returns how many of the `stripes` share a single file of `size` bytes. */
 uint32_t file_list_stripes_for(uint64_t size, uint32_t stripes);
 
 bool cursor_is_split(const struct cursor *cursor);
 
-/* Goes to the next file in which `stripe` has a share. Returns as cursor_next() does. */
+/* Advances to the next file in which `stripe` has a share. Returns the same as cursor_next(). */
 int cursor_next_extent(struct cursor *cursor, size_t stripe, struct extent *extent,
                        struct error *err);
 

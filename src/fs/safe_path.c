@@ -86,7 +86,7 @@ int safe_path_open_file(int parent, const char *name, int flags, const char *pat
                         struct error *err)
 {
     struct stat status = {0};
-    /* Opening a device can itself do something, so it is looked at first, and again after. */
+    /* Opening a device can have side effects, so check the type before opening and again after. */
     const int found = safe_path_check_file(parent, name, path, err);
     if (found < 0)
         return -1;

@@ -23,7 +23,7 @@ static int add(cJSON *hosts, const char *name, size_t most, struct error *err)
     return 0;
 }
 
-/* The first bracket of numbers. That of an IPv6 address has colons. */
+/* Finds the first brackets that hold numbers. The brackets of an IPv6 address hold colons. */
 static const char *find_ranges(const char *item)
 {
     for (const char *at = item; (at = strchr(at, '[')) != NULL; at++)
@@ -32,7 +32,7 @@ static const char *find_ranges(const char *item)
     return NULL;
 }
 
-/* Adds the item once for each number of its first bracket. */
+/* Adds the item once for each number in its first pair of brackets. */
 static int expand_once(cJSON *names, const char *item, size_t most, struct error *err)
 {
     const char *open = find_ranges(item);

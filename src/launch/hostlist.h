@@ -5,10 +5,10 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
-/* Appends to an array of strings, and fails past `most`. Commas or white space part the items. */
+/* Appends up to `most` hosts to an array of strings, or fails. Commas or spaces separate hosts. */
 int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err);
 
-/* The same for a file, with comments after '#', and Open MPI's "slots=N" after a host. */
+/* Does the same for a file, which may have '#' comments and Open MPI's "slots=N" after a host. */
 int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err);
 
 #endif

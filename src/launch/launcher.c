@@ -33,7 +33,7 @@ static bool is_slurm_step(void)
                            : strtoul(step, NULL, 10) < first_special_step;
 }
 
-/* srun sets these too. */
+/* srun also sets the PMI variables, so they alone do not identify Hydra. */
 static bool is_hydra(void)
 {
     return !is_slurm_step() || strcmp(variable("SLURM_STEP_NUM_TASKS"), variable("PMI_SIZE")) != 0;
@@ -49,7 +49,10 @@ static void read_torchrun(struct launch *launch)
     snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
 }
 
-/* MPICH names its job only to MPI. Its proxy has mpirun's own address as an argument, though. */
+/*
+ * MPICH gives the job's name only to MPI programs. Use mpirun's address instead, which is on the
+ * command line of its proxy.
+ */
 static void read_hydra(struct launch *launch)
 {
     static const char option[] = "--control-port";
@@ -71,7 +74,7 @@ static void read_hydra(struct launch *launch)
         text_append(launch->job, sizeof(launch->job), " %s", found + sizeof(option));
 }
 
-/* Tasks fill one node after another unless told otherwise. Their counts read like "2(x3),1". */
+/* By default Slurm fills one node after another. The task counts look like "2(x3),1". */
 static cJSON *place_tasks(const cJSON *nodes)
 {
     const char *distribution = variable("SLURM_DISTRIBUTION");
@@ -110,10 +113,10 @@ static void read_slurm(struct launch *launch)
     cJSON_Delete(nodes);
 }
 
-/* A launcher that can run within another comes before it. */
+/* A launcher that can run inside another launcher is listed before that one. */
 static const struct launcher {
     const char *name, *rank, *ranks, *ranks_here;
-    const char *job; /* a list of variables */
+    const char *job; /* the variables that identify the job */
     bool (*applies)(void);
     void (*read)(struct launch *launch);
 } launchers[] = {
@@ -127,7 +130,7 @@ static const struct launcher {
      is_slurm_step, read_slurm},
     {"srun", "SLURM_PROCID", "SLURM_NTASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", is_slurm_step,
      read_slurm},
-    /* Scripts and containers export these, and any of the above then passes them on unchanged. */
+    /* This comes last: scripts and containers export these, and other launchers pass them on. */
     {"the launcher", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR,MASTER_PORT", NULL,
      read_torchrun},
 };
@@ -184,7 +187,7 @@ static void name_stdout(pid_t pid, char name[static NAME_MAX])
     name[length > 0 ? length : 0] = '\0';
 }
 
-/* The first ancestor with another stdout is mpirun, or its daemon on this node. */
+/* The first ancestor with a different stdout is mpirun, or its daemon on this node. */
 bool launcher_fakes_terminal(void)
 {
     char own[NAME_MAX];

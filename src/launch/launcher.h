@@ -8,16 +8,18 @@
 struct launch {
     const char *launcher; /* NULL if there is none */
     uint32_t rank, ranks;
-    char job[512];        /* the same for all ranks, and as far as can be for no other job */
-    char first_host[256]; /* that of rank 0, or "" */
+    char job[512];        /* the same for all ranks, and as unique to the job as possible */
+    char first_host[256]; /* the host of rank 0, or "" */
     bool one_machine;
-    cJSON *hosts; /* of each rank, or NULL. The caller deletes it */
+    cJSON *hosts; /* the host of each rank, or NULL; the caller deletes it */
 };
 
 int launcher_read(struct launch *launch, struct error *err);
 
-/* Open MPI gives each rank a terminal, wherever its own output goes. Whether that is not known to
- * be one. */
+/*
+ * Open MPI gives each rank a terminal, even when mpirun's own output is redirected. Returns true
+ * under Open MPI unless that output is known to be a terminal.
+ */
 bool launcher_fakes_terminal(void);
 
 #endif

@@ -21,7 +21,7 @@ enum {
     STALE_SECONDS = 24 * 3600
 };
 
-/* Not under XDG_CACHE_HOME, which clusters often point at a node's own disk. */
+/* XDG_CACHE_HOME is not used, because clusters often point it at a node's local disk. */
 static int find_path(struct rendezvous_file *file, const struct rank_layout *layout,
                      struct error *err)
 {
@@ -41,7 +41,7 @@ static DIR *open_directory(const struct rendezvous_file *file)
     return opendir(dirname(path));
 }
 
-/* A rank 0 that was killed has left its own. */
+/* Removes old files, which a rank 0 leaves behind when it is killed. */
 static void remove_stale(const struct rendezvous_file *file)
 {
     DIR *directory = open_directory(file);
@@ -88,7 +88,7 @@ int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout 
     struct error unreadable = {0};
     if (find_path(file, layout, err) != 0)
         return -1;
-    /* Opening the directory makes NFS forget that the file was not there. */
+    /* Opening the directory clears the NFS client's cached "no such file" result. */
     DIR *directory = open_directory(file);
     if (directory != NULL)
         closedir(directory);

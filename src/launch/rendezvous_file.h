@@ -1,4 +1,4 @@
-/* The file in the shared home by which rank 0 tells the ranks of its job where it listens. */
+/* The file in the shared home directory that tells the other ranks where rank 0 listens. */
 #ifndef SRC_LAUNCH_RENDEZVOUS_FILE_H
 #define SRC_LAUNCH_RENDEZVOUS_FILE_H
 
@@ -12,18 +12,18 @@ enum {
 
 struct rendezvous_file {
     char path[PATH_MAX];
-    char token[KEY_TOKEN_SIZE]; /* tells this meeting from any other on the same port */
+    char token[KEY_TOKEN_SIZE]; /* distinguishes this job from others on the same port */
     size_t count;
     struct address addresses[RENDEZVOUS_FILE_MAX_ADDRESSES];
 };
 
-/* These two find the path themselves. */
+/* These two functions set `path` themselves. */
 int rendezvous_file_post(struct rendezvous_file *file, const struct rank_layout *layout,
                          uint16_t port, struct error *err);
 int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout *layout,
                          struct error *err);
 
-/* Accepts a zeroed one. */
+/* Does nothing if `file` is zeroed. */
 void rendezvous_file_remove(struct rendezvous_file *file);
 
 #endif

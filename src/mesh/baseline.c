@@ -5,12 +5,12 @@
 
 #include "src/config/transport.h"
 
-/* A hop or two more in a fabric, or another socket, stay within these. */
+/* These limits allow for one or two extra switch hops, or for a different CPU socket. */
 #define LATENCY_FACTOR 2.0
 #define LATENCY_MARGIN_US 2.0
 
 enum {
-    REFERENCE_DIVISOR = 8 /* the model is the link that an eighth of them beat */
+    REFERENCE_DIVISOR = 8 /* the reference is the link at the 87th percentile: 1 in 8 is faster */
 };
 
 struct candidate {

@@ -1,12 +1,14 @@
-/* Holds a link of a mesh against the others: latency at the smallest size, bandwidth at the
- * largest. */
+/*
+ * Compares each link of a mesh with a reference link. Latency is compared at the smallest size, and
+ * bandwidth at the largest.
+ */
 #ifndef SRC_MESH_BASELINE_H
 #define SRC_MESH_BASELINE_H
 
 #include "src/mesh/probe.h"
 #include "src/report/figure.h"
 
-/* Links within a machine are held against each other, and so are those over a network. */
+/* Links within a machine and links over a network have separate references. */
 enum reach {
     REACH_NEAR,
     REACH_FAR,
@@ -18,7 +20,9 @@ struct baseline {
     enum test test;
     uint64_t size;
     enum metric metric;
-    /* A link that is among the best, but not by luck alone, and its figure. NAN if there is none.
+    /*
+     * The reference link, and its figure or NAN if there is none. The reference is one of the best
+     * links but not the very best, whose result may be luck.
      */
     size_t reference[REACHES];
     double usual[REACHES];
@@ -35,14 +39,14 @@ void baselines_set(struct baselines *baselines, const struct plan *plan, double 
 
 enum reach baseline_reach(const struct reading *reading);
 
-/* NAN if it was not measured. */
+/* Returns the link's figure for this baseline, or NAN if it was not measured. */
 double baseline_read(const struct baseline *baseline, const struct reading *reading);
 
-/* Above 1 if `figure` is too slow beside `usual`, and the more the worse. */
+/* Returns more than 1 if `figure` is too slow compared with `usual`. Larger is worse. */
 double baseline_shortfall(const struct baselines *baselines, const struct baseline *baseline,
                           double figure, double usual);
 
-/* The baseline on which the link falls shortest, if it is too slow on any; else NULL. */
+/* Returns the baseline with the link's largest shortfall, or NULL if the link is fast enough. */
 const struct baseline *baselines_find_worst(const struct baselines *baselines,
                                             const struct reading *reading, double *shortfall);
 

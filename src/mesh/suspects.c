@@ -8,20 +8,20 @@
 #include "src/measure/checks.h"
 #include "src/mesh/baseline.h"
 
-/* Of its partners, to make a rank a suspect. */
+/* A rank is a suspect if its links to this share of its partners are flagged as slow or dead. */
 #define HOST_SHARE 0.75
 
 enum {
-    ROUNDS = 3,        /* in which a link must be slow beside a good one */
-    CONFIRMATIONS = 3, /* links that confirm a host */
+    ROUNDS = 3,        /* a link must be slower than the reference in every round */
+    CONFIRMATIONS = 3, /* faulty links needed to report a host */
     SPARE_RETESTS = 16,
 };
 
-/* Of a link. */
+/* A link is flagged while its severity is above 0. */
 struct link_state {
-    double severity; /* 0 if it is sound; HUGE_VAL if it is dead */
+    double severity; /* 0 if the link is healthy; HUGE_VAL if it is dead */
     bool is_retested, is_far;
-    char *reason; /* if it was found at fault */
+    char *reason; /* set once the link is confirmed as faulty */
 };
 
 struct diagnosis {
@@ -30,8 +30,8 @@ struct diagnosis {
     struct link_state *links;
     struct baselines baselines;
     uint32_t ranks;
-    uint32_t retests_left; /* so that the time of this too grows only with the ranks */
-    bool is_far;           /* any link is */
+    uint32_t retests_left; /* keeps the time for retests linear in the number of ranks */
+    bool is_far;           /* whether any link goes over a network */
     bool is_reported[MESH_MAX_RANKS];
 };
 
@@ -44,7 +44,7 @@ static int measure_alone(const struct diagnosis *diagnosis, size_t link, struct 
     cJSON *row = NULL;
     cJSON_ArrayForEach (row, probe.reading.rows)
         json_set_flag(row, "alone", true);
-    /* Wrong data is a finding that no later success undoes. */
+    /* A reading that found corrupt data is kept, even if a later measurement succeeds. */
     if ((probe.reading.rows == NULL && probe.reading.fault == NULL) ||
         json_is(reading->fault, "kind", error_kind_name(ERROR_INTEGRITY))) {
         reading_close(&probe.reading);
@@ -61,7 +61,7 @@ static void mark_faulty(struct link_state *state, const char *reason)
     memcpy(state->reason, reason, strlen(reason) + 1);
 }
 
-/* A noisy machine slows any link now and then. So its best must lose to the model's worst. */
+/* Noise can slow any link, so compare the link's best result with the reference's worst. */
 static int compare_with_reference(struct diagnosis *diagnosis, size_t link,
                                   const struct baseline *baseline, struct error *err)
 {
@@ -100,7 +100,10 @@ static int retest_link(struct diagnosis *diagnosis, size_t link, struct error *e
         return 0;
     state->is_retested = true;
     diagnosis->retests_left -= diagnosis->retests_left > 0;
-    /* Alone it may beat what the others did together, and still lose to what they do alone. */
+    /*
+     * Measured alone, the link may beat a baseline that was measured under load, and still be
+     * slower than the reference measured alone. So remember the baseline that it missed first.
+     */
     const struct baseline *before =
         baselines_find_worst(&diagnosis->baselines, reading, &shortfall);
     if (measure_alone(diagnosis, link, reading, err) != 0)
@@ -127,7 +130,7 @@ static bool is_candidate(const struct diagnosis *diagnosis, uint32_t rank)
            diagnosis->search->is_present(diagnosis->search->context, rank);
 }
 
-/* Of the two ways between two ranks, the one that is confirmed, or else the one in more doubt. */
+/* Returns the direction between two ranks that is confirmed faulty, or else the more severe one. */
 static size_t worse_direction(const struct diagnosis *diagnosis, uint32_t one, uint32_t other)
 {
     const size_t out = (size_t)one * diagnosis->ranks + other;
@@ -137,8 +140,10 @@ static size_t worse_direction(const struct diagnosis *diagnosis, uint32_t one, u
     return diagnosis->links[back].severity > diagnosis->links[out].severity ? back : out;
 }
 
-/* The share of a rank's partners to which a link is in doubt. Sound ones on its own machine tell
- * nothing. */
+/*
+ * Returns the share of a rank's partners to which it has a flagged link. If the mesh spans a
+ * network, healthy links within the rank's own machine are not counted.
+ */
 static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, uint32_t *flagged,
                             uint32_t *partners)
 {
@@ -153,7 +158,7 @@ static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, ui
     return *flagged < 2 ? 0 : (double)*flagged / *partners;
 }
 
-/* Either names the rank, or clears one of its links. */
+/* Either reports the rank as a suspect, or finds that one of its flagged links is healthy. */
 static int retest_host(struct diagnosis *diagnosis, uint32_t rank, struct error *err)
 {
     const char *example = NULL;
@@ -180,13 +185,13 @@ static int retest_host(struct diagnosis *diagnosis, uint32_t rank, struct error 
     return 0;
 }
 
-/* A link that noise has slowed a little must not count for as much as one that is far too slow. */
+/* A link that noise has slowed a little must weigh less than one that is far too slow. */
 static double weight_of(const struct link_state *state)
 {
     return log(fmax(1, fmin(state->severity, 100)));
 }
 
-/* Of two ranks with the same share, the one whose links are worse, both ways together, is first. */
+/* If two ranks have the same share, the one with worse links in both directions scores higher. */
 static double host_score(const struct diagnosis *diagnosis, uint32_t rank)
 {
     uint32_t flagged = 0;
@@ -212,8 +217,10 @@ static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
             worst = share > most ? rank : worst;
             most = fmax(most, share);
         }
-        /* Where all links suffer from each other, every host is in doubt. The worst links keep
-         * their share. */
+        /*
+         * If all links slow each other down, every host looks suspect. Stop early, so that some
+         * retests remain for the worst links.
+         */
         if (most == 0 || diagnosis->retests_left <= diagnosis->ranks)
             return 0;
         if (retest_host(diagnosis, worst, err) != 0)
@@ -221,7 +228,7 @@ static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
     }
 }
 
-/* The link in most doubt that could still be a suspect of its own, or SIZE_MAX. */
+/* Returns the worst flagged link that is not retested and has no reported host, or SIZE_MAX. */
 static size_t next_link(const struct diagnosis *diagnosis, size_t *count)
 {
     size_t worst = SIZE_MAX;
@@ -271,7 +278,7 @@ static int run_diagnosis(struct diagnosis *diagnosis, struct error *err)
                     "%zu more links were slow or dead when all were measured at once, and were not "
                     "tried alone",
                     remaining);
-    /* Nor is a link held to a limit for what the others took from it. */
+    /* A link may have missed a limit only because other links were busy, so measure it alone. */
     for (size_t link = 0; link < link_count && diagnosis->retests_left > 0; link++) {
         struct reading *reading = &diagnosis->readings[link];
         if (diagnosis->links[link].is_retested ||

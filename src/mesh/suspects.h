@@ -1,4 +1,4 @@
-/* Finds the slow and dead links of one rail, and the hosts that have little else. */
+/* Finds the slow and dead links of one rail, and the hosts whose links are mostly slow or dead. */
 #ifndef SRC_MESH_SUSPECTS_H
 #define SRC_MESH_SUSPECTS_H
 
@@ -20,8 +20,8 @@ struct suspect_search {
 };
 
 /*
- * `readings` has one for each link, at from * ranks + to. Those in doubt are measured again alone,
- * and replaced.
+ * `readings` has one entry for each link, at from * ranks + to. Links that look slow or dead are
+ * measured again alone, and their readings are replaced.
  */
 int suspects_find(const struct suspect_search *search, struct reading *readings, struct error *err);
 

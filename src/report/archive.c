@@ -1,4 +1,4 @@
-/* Finds the JSON objects among a file's other text, and measures each before cJSON builds it. */
+/* Finds the JSON objects in a file's text, and checks their size and depth before cJSON parses. */
 #include "src/report/archive.h"
 
 #include <errno.h>
@@ -17,7 +17,7 @@
 struct scan {
     const char *text, *end;
     const char *source;
-    size_t values; /* so far */
+    size_t values; /* the number of JSON values seen so far */
     bool saw_json;
 };
 
@@ -92,7 +92,7 @@ static int find_object_end(struct scan *scan, const char *start, const char **en
     return fail_truncated(scan, start, err);
 }
 
-/* Text that is passed over must not be what is left of a report. */
+/* Fails if the skipped text looks like the remains of a damaged report. */
 static int check_skipped_text(const struct scan *scan, const char *start, const char *end,
                               struct error *err)
 {
@@ -109,7 +109,7 @@ static int check_skipped_text(const struct scan *scan, const char *start, const 
     return 0;
 }
 
-/* Other programs' JSON, such as a line of their log, is passed over. */
+/* JSON from other programs, such as a line of their log, is skipped. */
 static int parse_object(struct archive *archive, struct scan *scan, const char **at,
                         struct error *err)
 {
@@ -136,8 +136,8 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
 }
 
 /*
- * A brace before a quote opens an object if it is first or last in its line, or the line has a
- * report's first key, as after the prefix of a system log. Other braces are a banner's own.
+ * A brace followed by a quote starts an object in two cases: it is first or last in its line, or
+ * the line contains a report's first key, as after a syslog prefix. Other braces are plain text.
  */
 static int parse_line(struct archive *archive, struct scan *scan, const char **at,
                       struct error *err)

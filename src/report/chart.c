@@ -96,7 +96,7 @@ static void print_axes(const struct canvas *canvas)
             (LEFT + RIGHT) / 2, HEIGHT - 5);
 }
 
-/* A label that would cover another is left to the dot's tooltip. */
+/* A label that would overlap another is omitted. The dot's tooltip has the same text. */
 static void print_label(struct canvas *canvas, double x, double y, const char *text)
 {
     const double width = LETTER_WIDTH * (double)strlen(text);

@@ -8,14 +8,14 @@
 
 struct dot {
     const cJSON *row;
-    char *chart, *line; /* their names */
+    char *chart, *line; /* the names of the chart and the line that the dot belongs to */
     enum metric metric;
     size_t colour;
     double size, value; /* positive */
     double low, high;   /* the band around the value */
 };
 
-/* The dots of a line are together, by size. */
+/* The dots of each line must be adjacent in `dots`, and sorted by size. */
 void chart_print(const struct dot *dots, size_t count, FILE *out);
 
 #endif

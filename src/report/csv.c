@@ -6,9 +6,9 @@
 
 struct column {
     const char *title;
-    const char *key;    /* the title, if NULL */
-    const char *member; /* of the object under `key` */
-    int index;          /* if that is an array of numbers or objects: which one, from 1 */
+    const char *key;    /* if NULL, the title is the key */
+    const char *member; /* a member of the object under `key`, or NULL */
+    int index;          /* if `key` holds an array: which element, from 1 */
 };
 
 static const struct column measurement_columns[] = {
@@ -75,7 +75,7 @@ static const struct column comparison_columns[] = {
     {"new_route", "new", "route", 0},
 };
 
-/* A spreadsheet would run what starts like a formula, and may split cells at a semicolon. */
+/* A spreadsheet runs text that starts like a formula, and may split cells at a semicolon. */
 static void print_text(const char *text, FILE *out)
 {
     const char first = text[strspn(text, " ")];

@@ -1,4 +1,4 @@
-/* A report as people read it, before it becomes text, Markdown or HTML. Its text is clean. */
+/* The layout of a report, before it is printed as text, Markdown or HTML. Its text is clean. */
 #ifndef SRC_REPORT_DOCUMENT_H
 #define SRC_REPORT_DOCUMENT_H
 
@@ -6,7 +6,7 @@
 
 enum block_kind {
     BLOCK_TITLE,
-    BLOCK_HEADING, /* of the block after it */
+    BLOCK_HEADING, /* the heading of the next block */
     BLOCK_ALERTS,
     BLOCK_LINES,
     BLOCK_VERBATIM, /* lines that are laid out with spaces */
@@ -15,8 +15,9 @@ enum block_kind {
 
 struct block {
     enum block_kind kind;
-    cJSON *lines;        /* strings; in a table arrays of them, the titles first */
-    const char *columns; /* a letter each: 'l' left, 'r' right, 'w' right and wide, 'v' a verdict */
+    cJSON *lines; /* strings; for a table, arrays of strings with the titles first */
+    /* One letter for each column: 'l' left, 'r' right, 'w' right and wide, 'v' a verdict. */
+    const char *columns;
 };
 
 struct document {
@@ -24,15 +25,15 @@ struct document {
     size_t count;
 };
 
-/* With `whole`, it has a title, and the error and the warnings that a run tells on stderr. */
+/* `whole` adds a title, and the error and warnings that a live run prints on stderr. */
 struct document document_open(const struct archive *archive, size_t index, bool whole);
 void document_close(struct document *document);
 
-/* For what fills it. These two return the new block's lines. */
+/* The rest is for the code that fills a document. These two return the new block's lines. */
 cJSON *document_add(struct document *document, enum block_kind kind);
 cJSON *document_add_table(struct document *document, const char *columns, const char *titles);
 
-/* Returns the new line, for its cells. */
+/* Returns the new line, to which the caller adds cells. */
 cJSON *document_add_row(cJSON *table);
 void document_add_cell(cJSON *line, const char *text);
 void document_add_spread(cJSON *line, const cJSON *row);

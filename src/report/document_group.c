@@ -1,4 +1,4 @@
-/* Reports of `coll`, a table for each operation; and of `mesh`, its suspects and matrices. */
+/* Lays out reports of `coll` (a table for each operation) and `mesh` (suspects and matrices). */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>

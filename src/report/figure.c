@@ -26,7 +26,7 @@ enum metric figure_metric(const cJSON *row)
     if (figure_is_verdict(row))
         return json_is(row, "metric", figure_metric_name(METRIC_LATENCY)) ? METRIC_LATENCY
                                                                           : METRIC_BANDWIDTH;
-    /* A transfer's latency is that of its chunks, which wait for each other. */
+    /* A transfer's latency only shows how long its chunks were queued, so use its bandwidth. */
     if (json_is(row, "test", "transfer") || json_is(row, "test", "bw") ||
         json_is(row, "test", "bibw"))
         return METRIC_BANDWIDTH;

@@ -10,7 +10,7 @@ enum metric {
     METRIC_BANDWIDTH, /* in bytes a second */
 };
 
-/* Whether it is a row of `compare`. */
+/* Whether `row` comes from `compare`. */
 bool figure_is_verdict(const cJSON *row);
 
 /* Whether a verdict always fails a comparison. */
@@ -19,10 +19,10 @@ bool figure_is_bad(const char *verdict);
 enum metric figure_metric(const cJSON *row);
 const char *figure_metric_name(enum metric metric);
 
-/* Of a row or of one of its repeats. NULL if it has none. */
+/* Returns the figure of a row or of one of its repeats, or NULL if there is none. */
 const cJSON *figure_item(const cJSON *measured, enum metric metric);
 
-/* The same as a number, or NAN. */
+/* Returns the same figure as a number, or NAN. */
 double figure_value(const cJSON *measured, enum metric metric);
 
 struct figure figure_text(double value, enum metric metric);
@@ -31,10 +31,10 @@ struct phrase {
     char text[512];
 };
 
-/* The transports of a row, and how GPU data went. */
+/* Describes the transports of a row, and the path that GPU data took. */
 struct phrase figure_route(const cJSON *row);
 
-/* What there is to add to a row's verdict, or "". */
+/* Returns a note to print after a row's verdict, or "". */
 struct phrase figure_remark(const cJSON *row);
 
 #endif

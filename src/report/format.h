@@ -1,4 +1,4 @@
-/* The forms in which reports are printed. Each is made from the JSON alone. */
+/* The output formats of reports. Each is produced from the JSON alone. */
 #ifndef SRC_REPORT_FORMAT_H
 #define SRC_REPORT_FORMAT_H
 
@@ -11,7 +11,7 @@
 struct format {
     const char *name;
     void (*print)(const struct archive *archive, FILE *out);
-    /* If there are reports that it cannot hold: refuses those. */
+    /* Optional. Fails if the format cannot represent these reports. */
     int (*check)(const struct archive *archive, struct error *err);
 };
 
@@ -24,7 +24,7 @@ int format_parse(const char *name, const struct format **format, struct error *e
 /* Prints the report of this run. */
 void format_print_own(const struct format *format, cJSON *report, FILE *out);
 
-/* What tells a report from the others of its archive; "" if there are none. */
+/* A label that distinguishes a report from the others in its archive; "" if it is the only one. */
 struct label {
     char text[256];
 };

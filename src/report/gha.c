@@ -1,11 +1,11 @@
-/* The custom JSON of github-action-benchmark, in which all values are better the same way. */
+/* The custom JSON of github-action-benchmark. One file holds latencies or bandwidths, not both. */
 #include <math.h>
 
 #include "src/base/text.h"
 #include "src/report/figure.h"
 #include "src/report/format.h"
 
-/* Of a comparison, the new side's. The unit is fixed, since the action compares bare numbers. */
+/* For a comparison, uses the new side. The unit is fixed, as the action compares bare numbers. */
 static double value_of(const cJSON *row)
 {
     const enum metric metric = figure_metric(row);

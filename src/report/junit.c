@@ -74,7 +74,7 @@ static void print_suite(const cJSON *report, const char *label, FILE *out)
     size_t counts[OUTCOMES] = {0};
     cJSON_ArrayForEach (row, rows)
         counts[outcome_of(row, strict)]++;
-    /* The run is a case of its own when no row tells how it ended. */
+    /* The run gets its own test case if there are no rows, or if it failed and no row did. */
     const bool has_run_case = rows->child == NULL || (!ok && counts[FAILED] == 0);
     counts[ok ? PASSED : FAILED] += has_run_case;
 

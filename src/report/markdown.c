@@ -6,7 +6,7 @@
 #include "src/report/figure.h"
 #include "src/report/format.h"
 
-/* The forges make links of these, and notify whom they name, whatever escapes come before. */
+/* GitHub and GitLab turn these into links and notify the users named, even after a backslash. */
 static bool starts_autolink(const char *text, const char *at)
 {
     return *at == '@' || (*at == ':' && isalpha((unsigned char)at[1])) ||

@@ -14,7 +14,7 @@ static bool belong_together(const cJSON *row, const cJSON *other)
            json_is(row, "mode", json_text(other, "mode"));
 }
 
-/* NULL if there are too many. */
+/* Finds or adds the row's matrix. Returns NULL if there are too many matrices. */
 static struct matrix *matrix_for(struct matrices *matrices, const cJSON *row)
 {
     const size_t cells = matrices->ranks * matrices->ranks;

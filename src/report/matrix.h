@@ -26,7 +26,7 @@ void matrices_close(struct matrices *matrices);
 
 struct phrase matrix_title(const struct matrix *matrix);
 
-/* Of `count` figures that are `stride` apart. Each is NAN if there are none. */
+/* A summary of `count` figures that are `stride` apart. All fields are NAN if there are none. */
 struct transfer_row_of_links {
     double best, median, worst;
 };

@@ -9,7 +9,7 @@
 
 #define REFRESH_NS (200 * NS_PER_MS)
 
-/* The weight of the newest rate in the one shown. */
+/* The weight of the newest sample in the moving average of the rate. */
 #define SMOOTHING_FACTOR 0.3
 
 struct meter meter_start(bool wanted, uint64_t total)

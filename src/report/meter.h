@@ -4,7 +4,7 @@
 
 #include "src/report/progress.h"
 
-/* One that is zeroed shows nothing. */
+/* A zeroed meter shows nothing. */
 struct meter {
     struct progress progress;
     uint64_t total; /* UINT64_MAX if unknown */

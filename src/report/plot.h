@@ -1,5 +1,7 @@
-/* SVG for the HTML page, whose style sheet gives the colours. Each prints nothing if it has no
- * data. */
+/*
+ * SVG plots for the HTML page, whose style sheet sets the colours. A function prints nothing if it
+ * has no data.
+ */
 #ifndef SRC_REPORT_PLOT_H
 #define SRC_REPORT_PLOT_H
 
@@ -7,7 +9,9 @@
 
 #include "src/report/archive.h"
 
-/* Latency and bandwidth against size. One report's modes share a plot; several reports do instead.
+/*
+ * Plots latency and bandwidth against size. With one report, each mode is a line in a shared plot.
+ * With several reports, each mode has its own plot and each report is a line.
  */
 void plot_sweeps(const struct archive *archive, FILE *out);
 

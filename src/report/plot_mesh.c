@@ -1,4 +1,4 @@
-/* A heat map for each matrix of a mesh. A link is the darker the slower it is beside the best. */
+/* A heat map for each matrix of a mesh. Slower links are darker, relative to the best link. */
 #include <math.h>
 
 #include "src/report/format.h"
@@ -15,7 +15,7 @@ enum {
     SHADES = 8,
 };
 
-/* So that links which are all alike do not look different. */
+/* The shades span at least this ratio, so that nearly equal links look the same. */
 #define MIN_RANGE 4.0
 
 static void print_cell(const struct matrices *matrices, const struct matrix *matrix, size_t link,

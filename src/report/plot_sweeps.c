@@ -15,7 +15,7 @@ static struct phrase variant_of(const cJSON *row)
     struct phrase variant = {""};
     char *text = variant.text;
     if (json_is(row, "test", "coll")) {
-        /* Engines are worth seeing side by side, so the label alone tells them apart. */
+        /* The engine is left out, so that reports from different engines share a chart. */
         text_append(text, sizeof(variant), "%s, %" PRIu64 " ranks", json_text(row, "op"),
                     json_count(row, "ranks"));
         return variant;

@@ -11,10 +11,10 @@ enum {
     RIGHT = WIDTH - 110,
     TOP = 24,
     PITCH = 18,
-    MAX_ROWS = 300, /* beyond it, only those that need a look */
+    MAX_ROWS = 300, /* with more rows than this, unchanged rows are hidden */
 };
 
-/* The logarithm of the new speed over the old. */
+/* Returns the logarithm of the new speed divided by the base speed. */
 static double speed_of(const cJSON *row, double change)
 {
     return figure_metric(row) == METRIC_LATENCY ? -log1p(change) : log1p(change);

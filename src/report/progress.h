@@ -1,4 +1,4 @@
-/* One line on stderr that says how far a command has come. */
+/* One line on stderr that shows the progress of a command. */
 #ifndef SRC_REPORT_PROGRESS_H
 #define SRC_REPORT_PROGRESS_H
 
@@ -10,10 +10,10 @@ struct progress {
     int64_t started_at;
 };
 
-/* It shows only on a terminal. */
+/* The line is shown only if stderr is a terminal. */
 struct progress progress_start(bool wanted);
 
-/* `fraction` is NAN when the whole is not known. */
+/* `fraction` is NAN when the total is not known. */
 void progress_show(const struct progress *progress, double fraction, const char *activity);
 void progress_clear(const struct progress *progress);
 

@@ -17,15 +17,15 @@ struct report {
 
 void report_open(struct report *report, const char *command);
 
-/* A listener's report on the client at `address`, or on itself if that is NULL. */
+/* Opens a listener's report about the client at `address`, or about itself if that is NULL. */
 void report_open_served(struct report *report, const char *address);
 void report_name_client(struct report *report, const char *address);
 void report_close(struct report *report);
 
-/* Takes `host` over, and returns it. */
+/* Takes ownership of `host`, and returns it. */
 cJSON *report_add_host(struct report *report, cJSON *host);
 
-/* A warning is kept once, however often it is given. */
+/* A repeated warning is stored only once. */
 void report_warn(struct report *report, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
@@ -35,7 +35,7 @@ void report_flush_warnings(struct report *report);
 /* Sets "ok" and "error". */
 void report_conclude(struct report *report, const struct error *outcome);
 
-/* Writes the JSON atomically. A failed run's goes to PATH.failed when PATH exists. */
+/* Writes the JSON atomically. If the run failed and PATH exists, writes PATH.failed instead. */
 int report_save(const struct report *report, const char *path, struct error *err);
 
 #endif

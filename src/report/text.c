@@ -32,7 +32,7 @@ static void print_table(const struct block *block, FILE *out)
     }
     cJSON_ArrayForEach (line, block->lines) {
         const cJSON *cell = line->child;
-        int pending_spaces = 0; /* spaces that only a later cell needs */
+        int pending_spaces = 0; /* printed only if a non-empty cell follows */
         for (size_t i = 0; i < count && cell != NULL; i++, cell = cell->next) {
             const int spare = widths[i] - width_of(cell->valuestring);
             const int before = strchr("rw", block->columns[i]) != NULL ? spare : 0;

@@ -9,7 +9,7 @@
 #include "src/report/figure.h"
 #include "src/report/report.h"
 
-/* No measurement comes near these, and no ratio of two within them overflows. */
+/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
 #define MIN_FIGURE 1e-30
 #define MAX_FIGURE 1e30
 

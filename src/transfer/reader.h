@@ -10,14 +10,14 @@ struct reader {
     int fd;
     const char *label;
     struct stat opened;
-    bool is_file; /* with a size and a time that tell of a change */
+    bool is_file; /* a file whose size and modification time show whether it changed */
     bool ended;
 };
 
 /* Waits for the writer of a FIFO that was opened with O_PATH. */
 int reader_open(struct reader *reader, int fd, const char *label, struct error *err);
 
-/* Reads what is there, up to `room` bytes, and returns the count. Sets `ended` after the last. */
+/* Reads up to `room` available bytes, and returns the count. Sets `ended` at end of file. */
 ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data, size_t room,
                     struct error *err);
 

@@ -1,7 +1,8 @@
 /*
- * The receiver's inventory of a partial transfer: for each extent of a stripe, a 64-bit count of
- * the blocks that it has from the start, and their digests. Both ends read it beside the file list.
- * In place of each such block the sender puts one byte, and the block only if it differs.
+ * Resumes a partial transfer. The receiver sends an inventory: for each extent of a stripe, a
+ * 64-bit count of the leading blocks that it already has, then their digests. Both ends read the
+ * inventory along with the file list. For each listed block the sender sends a one-byte flag,
+ * followed by the block only if it differs.
  */
 #ifndef SRC_TRANSFER_RESUME_H
 #define SRC_TRANSFER_RESUME_H
@@ -13,11 +14,11 @@ enum resume_flag {
     RESUME_RESEND = 'r',
 };
 
-/* The two ends' parts. Each leaves the inventory in the stripe. */
+/* The receiver calls the first and the sender the second. Both store the inventory in `stripe`. */
 int resume_offer(struct stripe *stripe, struct error *err);
 int resume_hear(struct stripe *stripe, struct error *err);
 
-/* How many blocks the next extent has in the inventory; 0 when not resuming. */
+/* Returns how many blocks the inventory lists for the next extent; 0 when not resuming. */
 uint64_t resume_next_count(struct stripe *stripe);
 struct digest resume_next_digest(struct stripe *stripe);
 

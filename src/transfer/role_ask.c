@@ -9,12 +9,13 @@
 
 enum {
     LINE_BUFFER_SIZE = 64 << 10,
-    /* More than both windows and the peer can hold. */
+    /* This is more than the two windows and the peer can hold together. */
     MAX_UNANSWERED = 4 * CHUNK_RING_MAX_WINDOW,
 };
 
 struct requester {
-    struct writer writer; /* first, so that its sink takes the whole as `self` */
+    /* must be first, so that the writer's sink can use this struct as `self` */
+    struct writer writer;
     struct reader reader;
     bool by_line, in_message;
     uint64_t requests, replies;

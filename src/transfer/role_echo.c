@@ -24,7 +24,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
     return 0;
 }
 
-/* Returns whether the offer has been taken up. */
+/* Offers the data to the source. Returns true once the source has copied it. */
 static bool offer(struct echo *echo, const uint8_t *data, size_t length, enum boundary boundary)
 {
     const bool copied = echo->copied;

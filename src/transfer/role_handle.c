@@ -1,7 +1,7 @@
 /*
- * Answers each message with a run of the owner's command, one at a time. The payload and the reply
- * both stream, so either may be of any size. The command sees the end of its stdin only after the
- * payload has been checked; on any failure it is killed first.
+ * Answers each message by running the owner's command, one message at a time. The payload and the
+ * reply are streamed, so they may have any size. The command sees the end of its stdin only after
+ * the payload has been verified. On any failure, the command is killed before that.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 #include "src/base/units.h"
 #include "src/transfer/roles.h"
 
-/* A payload of this size is worth wider pipes. */
+/* From this payload size on, the pipe buffers are enlarged. */
 #define LARGE_PAYLOAD ((size_t)64 << 10)
 
 struct handler {
@@ -25,7 +25,7 @@ struct handler {
     char **words; /* the command, then its environment */
     struct child child;
     bool payload_ended, awaits_payload, input_ended, widened;
-    /* Time spent waiting for the client, to send or to read, is not the command's. */
+    /* Time spent waiting for the client to send or read does not count toward the timeout. */
     int64_t time_used, counted_until;
 };
 
@@ -45,7 +45,7 @@ static int load_command(struct handler *handler, struct error *err)
     return 0;
 }
 
-/* Returns 1 if a command is running that still takes payload. */
+/* Starts the command if needed. Returns 1 if it is running and still accepts payload. */
 static int ensure_started(struct handler *handler, struct copy_loop *loop, struct error *err)
 {
     if (loop->sent.ended)
@@ -94,7 +94,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
         copy_loop_wait_for(loop, child->input, POLLOUT);
         count = 0;
     } else if (count < 0) {
-        /* It need not read everything. */
+        /* The command may close its stdin early. The rest of the payload is then discarded. */
         child_close_pipe(&child->input);
         count = (ssize_t)length;
     }
@@ -126,7 +126,7 @@ static void end_run(struct handler *handler, struct copy_loop *loop, bool failed
     child_close(&handler->child, failed);
 }
 
-/* The client first gets every reply so far, and then hears why there are no more. */
+/* The client first receives all earlier replies, and then the error. */
 static void fail_run(struct handler *handler, struct copy_loop *loop, struct load *load,
                      const char *how)
 {
@@ -180,7 +180,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
             break;
         load->length += (size_t)count;
     }
-    /* With no descriptor to wait on, a short wait for the exit saves a long nap. */
+    /* There is no descriptor to poll. A short wait for the exit avoids the loop's longer sleep. */
     if (child->output < 0 && child->exit_fd < 0 && !child->exited)
         poll(NULL, 0, 1);
     child_check(child);

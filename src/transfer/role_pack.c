@@ -1,4 +1,4 @@
-/* Sends the contents of a file list's files, end to end, so that small ones share a chunk. */
+/* Sends the contents of the listed files back to back, so that small files share a chunk. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "src/transfer/roles.h"
 #include "src/transfer/source_file.h"
 
-/* A chunk of nothing but flags still goes out this often, for the receiver's progress line. */
+/* A chunk is sent after this many kept bytes even if it holds only flags, to update progress. */
 #define MAX_KEPT_PER_CHUNK (64 * FILE_LIST_BLOCK)
 
 struct packer {
@@ -22,9 +22,9 @@ struct packer {
     struct extent left;
     int fd;
     struct reader pipe;
-    bool digests_files; /* besides what the copy loop does for the stripe as a whole */
+    bool digests_files; /* in addition to the copy loop's digest of the whole stripe */
     struct checksum file, block_sum;
-    /* When resuming, a block is read aside, and compared before any of it is sent. */
+    /* When resuming, each block is read into a buffer and compared before any of it is sent. */
     uint64_t blocks_to_compare;
     uint8_t *block;
     size_t block_length, unsent;
@@ -35,7 +35,7 @@ static bool wants_file_digests(const struct job *job)
     return job->fd[JOB_MANIFEST] != 0 || job->is_one_file;
 }
 
-/* Returns 0 after the last. */
+/* Returns 0 after the last extent. */
 static int open_extent(struct packer *packer, struct error *err)
 {
     struct stripe *stripe = packer->stripe;
@@ -87,7 +87,7 @@ static ssize_t read_some(struct packer *packer, uint8_t *data, size_t room, stru
     return count;
 }
 
-/* These three return 0 when a pipe has no more for now. */
+/* The next three functions return 0 when a pipe has no more data for now. */
 static int pack_directly(struct packer *packer, struct load *load, struct error *err)
 {
     const size_t room = load->room - load->length;
@@ -161,7 +161,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
 static int pack(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    /* What crosses is then the file itself, whose digest the copy loop has. */
+    /* In this case the payload is exactly the file, so the copy loop's digest is the file's. */
     const bool verbatim = job->is_one_file && !job->resumes && job->fd[JOB_MANIFEST] == 0;
     struct packer packer = {.stripe = stripe,
                             .cursor = cursor_open(job, err),
@@ -194,7 +194,7 @@ static int move(struct stripe *stripe, struct error *err)
     pthread_t thread;
     if (stripe->index > 0 || stripe->job->stripes == 1 || !wants_file_digests(stripe->job))
         return pack(stripe, err);
-    /* It outlives this call, since a runner that fails does not wait for the thread. */
+    /* The digester must outlive this call, because a failing runner does not join the thread. */
     struct digester *digester = &stripe->digester;
     digester->job = stripe->job;
     if (pthread_create(&thread, NULL, digest_split_files, digester) != 0)

@@ -79,8 +79,8 @@ struct duplex {
 };
 
 /*
- * Someone who only receives, at a terminal, should not have to type Ctrl-D. Someone who has typed,
- * or may yet to a peer that only listens, is left to finish.
+ * A user at a terminal who only receives should not have to type Ctrl-D. Input stays open if the
+ * user has typed something, or may still type to a peer that only listens.
  */
 static bool is_only_receiving(const struct duplex *duplex, const struct copy_loop *loop)
 {
@@ -99,7 +99,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
     return 0;
 }
 
-/* The half-close: the reader sees the end now, while the other way may go on. */
+/* Half-closes the stream: the reader sees end of file now, and the other direction continues. */
 static int reach_and_close(void *self, struct copy_loop *loop, enum boundary boundary,
                            struct error *err)
 {

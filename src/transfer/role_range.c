@@ -1,7 +1,7 @@
 /*
- * A range of a region or a file, in place. Locks keep two writers from mixing, and a reader from
- * seeing half a put. A writer's lock grows upwards as its data comes and a reader takes its own at
- * once, so none waits for another in a circle.
+ * Reads or writes a range of a region or a file, in place. Locks keep two writers from mixing their
+ * data, and keep a reader from seeing half a put. A writer extends its lock upwards as data
+ * arrives, and a reader takes its whole lock at once, so they cannot deadlock.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -27,13 +27,13 @@ struct range {
     int fd;
     const char *label;
     const struct memory *memory;
-    uint8_t *on_gpu; /* the start of a region there, or NULL */
+    uint8_t *on_gpu; /* the start of the region if it is in GPU memory, or NULL */
     uint64_t position, limit;
     uint64_t unsynced;
     bool written;
 };
 
-/* A `length` of 0 reaches to any end. On a file system that has no locks, it goes on without. */
+/* A `length` of 0 means no upper end. If the file system has no locks, this still succeeds. */
 static int lock(const struct range *range, short type, uint64_t offset, uint64_t length,
                 struct error *err)
 {
@@ -56,7 +56,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
     (void)loop;
     struct range *range = self;
     const size_t wanted = MIN(load->room, range->limit - range->position);
-    /* What has gone is unlocked, so that `get | filter | put` can work on one range of a region. */
+    /* Unlock the part already sent, so that `get | filter | put` works on one range of a region. */
     if (range->job->in_region && range->position > 0)
         lock(range, F_UNLCK, 0, range->position, err);
     ssize_t count = (ssize_t)wanted;
@@ -80,7 +80,7 @@ struct file_range {
     struct stat locked;
 };
 
-/* The peer must not hear of the end before a change has been ruled out. */
+/* Checks that the file has not changed before the peer is told that the data is complete. */
 static int fill_from_file(void *self, struct copy_loop *loop, struct load *load, struct error *err)
 {
     struct file_range *file = self;
@@ -92,7 +92,7 @@ static int fill_from_file(void *self, struct copy_loop *loop, struct load *load,
     return 0;
 }
 
-/* A put to any part of a file would look like a change to this one, and may move its end. */
+/* Locks the whole file: a put anywhere in it would look like a change, and may move its end. */
 static int lock_file(struct file_range *file, struct error *err)
 {
     struct range *range = &file->range;
@@ -173,13 +173,13 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     return (ssize_t)length;
 }
 
-/* Locks may hold on one node only, so a put on another node may have written between ours. */
+/* Locks may be local to one node, so a put on another node may have overwritten this one's data. */
 static int read_back(const struct range *range, struct digest expected, struct error *err)
 {
     uint8_t piece[READ_BACK_PIECE];
     struct checksum checksum = {0};
     const int fd = fd_reopen(range->fd, O_RDONLY);
-    /* A file that may be written and not read cannot be checked. */
+    /* A write-only file cannot be checked. */
     if (fd < 0 || checksum_open(&checksum, err) != 0)
         goto out;
     if (!attributes_is_local(fd))

@@ -1,4 +1,4 @@
-/* Cuts what arrives into the files of a file list, in the partial directory. */
+/* Splits the incoming data into the listed files, in the partial directory. */
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -19,8 +19,8 @@ struct unpacker {
     struct partial_tree partial;
     int fd; /* -1 between extents */
     struct extent left;
-    uint64_t flags_expected; /* blocks that each start with a flag */
-    uint64_t resent_until;   /* the end of one that follows its flag */
+    uint64_t flags_expected; /* how many more blocks start with a resume flag */
+    uint64_t resent_until;   /* the end of the block that is being sent again */
     uint64_t unsynced;
 };
 
@@ -29,7 +29,7 @@ static int cannot_write(struct unpacker *unpacker, struct error *err)
     return fail(err, ERROR_SYSTEM, "cannot write %s: %m", cursor_label(unpacker->cursor));
 }
 
-/* Returns 0 after the last. */
+/* Returns 0 after the last extent. */
 static int open_extent(struct unpacker *unpacker, struct error *err)
 {
     struct stripe *stripe = unpacker->stripe;
@@ -49,7 +49,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     const struct job *job = unpacker->stripe->job;
     const struct entry *entry = &unpacker->cursor->entry;
     const int fd = unpacker->fd;
-    /* An earlier attempt may have been of a longer file. */
+    /* An earlier attempt may have left a longer file. */
     const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
     int result = job->resumes && is_tail ? ftruncate(fd, (off_t)unpacker->left.begin) : 0;
     if (result == 0 && !commit_sets_attributes(unpacker->cursor))
@@ -62,7 +62,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     return close(fd) != 0 ? cannot_write(unpacker, err) : result;
 }
 
-/* Passes the extents that are complete. Returns 1 at one that has more to come. */
+/* Closes and skips complete extents. Returns 1 at an extent that expects more data. */
 static int find_incomplete_extent(struct unpacker *unpacker, struct error *err)
 {
     int result = 1;
@@ -78,7 +78,7 @@ static ssize_t take_flag(struct unpacker *unpacker, struct copy_loop *loop, uint
     const uint64_t length = MIN(FILE_LIST_BLOCK, unpacker->left.end - unpacker->left.begin);
     if (flag != RESUME_KEEP && flag != RESUME_RESEND)
         return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
-    /* Only the sender needs it, but the next count lies beyond. */
+    /* Only the sender uses this digest. Read past it to reach the next count. */
     resume_next_digest(unpacker->stripe);
     unpacker->flags_expected--;
     unpacker->resent_until = unpacker->left.begin + length;
@@ -145,7 +145,7 @@ static int prepare(struct stripe *stripe, struct error *err)
 
 static int commit(struct stripe *stripe, struct error *err)
 {
-    /* A service manager or a scheduler signals every process. The parent decides when this ends. */
+    /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
     signals_ignore();
     return commit_files(stripe->job, &stripe->loop.shm->commit, err);
 }

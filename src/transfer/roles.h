@@ -8,7 +8,7 @@ typedef int role_step(struct stripe *stripe, struct error *err);
 
 /* A step that is NULL has nothing to do. */
 struct role_steps {
-    bool sends, receives; /* payload */
+    bool sends, receives; /* whether the role sends and receives payload */
     role_step *prepare;   /* stripe 0 alone, before any payload moves */
     role_step *compare;   /* only when resuming */
     role_step *move;
@@ -18,8 +18,10 @@ struct role_steps {
 extern const struct role_steps role_read, role_write, role_stream, role_read_range,
     role_write_range, role_pack, role_unpack, role_ask, role_handle, role_echo;
 
-/* Move a whole scratch file from one end to the other. It is in memory, so the receiver sets
- * a limit on its bytes. */
+/*
+ * These move a whole scratch file from one end to the other. The file is held in memory, so the
+ * receiver limits its size.
+ */
 int role_send_scratch(struct stripe *stripe, int fd, struct error *err);
 int role_receive_scratch(struct stripe *stripe, int fd, uint64_t limit, const char *label,
                          struct error *err);

@@ -133,7 +133,7 @@ static int examine(struct source_path *source, struct error *err)
     return found ? 0 : -1;
 }
 
-/* "." and ".." go by the directory's own name. */
+/* For "." and "..", the directory's real name is used. */
 static int name_after_path(struct source_path *source, struct error *err)
 {
     char path[PATH_MAX];
@@ -148,7 +148,7 @@ static int name_after_path(struct source_path *source, struct error *err)
     return source->name == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 0;
 }
 
-/* The receiver judges the name, so that it alone says what is allowed there. */
+/* The receiver validates the name, because only it knows which names it allows. */
 static int name_as(struct source_path *source, const char *as, struct job *job, struct error *err)
 {
     const char *slash = strrchr(as, '/');
@@ -200,7 +200,7 @@ static int by_name(const void *left, const void *right)
                   ((const struct source_path *)right)->name);
 }
 
-/* It leaves the list sorted. */
+/* This also sorts the list by name. */
 static int refuse_duplicate_names(struct source_path *list, size_t count, struct error *err)
 {
     qsort(list, count, sizeof(*list), by_name);

@@ -12,10 +12,10 @@ struct sources {
     const char *manifest; /* or NULL */
 };
 
-/* What the receiver must know to admit them. */
+/* What the receiver needs to know before it accepts the sources. */
 struct scan_result {
     uint64_t names_hash; /* see partial_dir.h */
-    bool unnamed;        /* a pipe has no name without `as` */
+    bool unnamed;        /* the source is a pipe and `as` gave it no name */
     bool has_pipe;
 };
 

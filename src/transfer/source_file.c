@@ -18,7 +18,7 @@ static int cannot_read(struct cursor *cursor, struct error *err)
 
 int source_file_open(struct parent_dirs *sources, struct cursor *cursor, struct error *err)
 {
-    /* It may have been replaced by a FIFO. */
+    /* O_NONBLOCK is needed because a FIFO may have replaced the file since the scan. */
     const int fd = parent_dirs_open(sources, cursor, O_RDONLY | O_NONBLOCK, 0);
     return fd < 0 ? cannot_read(cursor, err) : fd;
 }
@@ -39,7 +39,7 @@ int source_file_read(int fd, struct cursor *cursor, uint8_t *data, size_t length
 
 int source_file_close(int fd, struct cursor *cursor, struct error *err)
 {
-    /* The files of /proc claim to be empty. */
+    /* Files in /proc report a size of 0 although they have content. */
     uint8_t more = 0;
     const bool unchanged = reader_is_unchanged(fd, cursor->entry.size, cursor->entry.modified) &&
                            (cursor->entry.size > 0 || read(fd, &more, 1) == 0);
@@ -47,7 +47,7 @@ int source_file_close(int fd, struct cursor *cursor, struct error *err)
     return unchanged ? 0 : reader_fail_changed(cursor_label(cursor), err);
 }
 
-/* A name with a line break is escaped as sha256sum does it. One write keeps stripes from mixing. */
+/* Escapes line breaks as sha256sum does. Each line is one write, so stripes cannot interleave. */
 int source_file_list(struct cursor *cursor, struct digest digest, struct error *err)
 {
     const int manifest = cursor->job->fd[JOB_MANIFEST];

@@ -1,4 +1,4 @@
-/* A file that a file list lists, as the sender reads it. */
+/* The sender's access to one file of a file list. */
 #ifndef SRC_TRANSFER_SOURCE_FILE_H
 #define SRC_TRANSFER_SOURCE_FILE_H
 
@@ -12,15 +12,16 @@ int source_file_open(struct parent_dirs *sources, struct cursor *cursor, struct 
 int source_file_read(int fd, struct cursor *cursor, uint8_t *data, size_t length, uint64_t offset,
                      struct error *err);
 
-/* Closes it, and fails unless it is still as the file list has it. */
+/* Closes the file. Fails if its size or modification time no longer matches the file list. */
 int source_file_close(int fd, struct cursor *cursor, struct error *err);
 
-/* Adds its line to the job's manifest, if there is one. */
+/* Adds the file's line to the job's manifest, if there is one. */
 int source_file_list(struct cursor *cursor, struct digest digest, struct error *err);
 
 /*
- * Reads and lists each file that is split between stripes, since its digest cannot be put together
- * from theirs. Returns how many there were, with the digest of the last; or -1.
+ * Reads each file that is split between stripes and adds it to the manifest, because the stripes'
+ * digests cannot be combined. Returns the number of such files, or -1. `*last` gets the digest of
+ * the last one.
  */
 ssize_t source_file_digest_split(const struct job *job, struct digest *last, struct error *err);
 

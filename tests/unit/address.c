@@ -8,7 +8,7 @@
 int main(void)
 {
     static const struct {
-        const char *text, *host; /* no host: it must be refused */
+        const char *text, *host; /* `host` is NULL if the text must be refused */
         uint16_t port;
     } examples[] = {
         {"node2", "node2", 0}, {"node2:99", "node2", 99}, {"127.0.0.1:65535", "127.0.0.1", 65535},

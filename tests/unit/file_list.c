@@ -19,7 +19,7 @@ static struct job job_of(const struct entry *entries, size_t count)
     return job;
 }
 
-/* Spells out what a cursor meets, with "<" for leaving, and "!" for a refusal. Closes the job. */
+/* Checks the paths that a cursor visits. "<" marks leaving and "!" a refusal. Closes the job. */
 static void check_reads_as(struct job job, const char *expected)
 {
     struct error err = {0};

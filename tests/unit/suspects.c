@@ -9,7 +9,7 @@
 #include "src/mesh/baseline.h"
 #include "tests/unit/check.h"
 
-#define BANDWIDTH 1e10 /* of a sound link, in bytes a second */
+#define BANDWIDTH 1e10 /* of a healthy link, in bytes a second */
 #define LATENCY_US 5.0
 
 enum {
@@ -30,8 +30,8 @@ struct link {
     struct behaviour together, alone;
     const char *transport;
     bool is_internal;
-    unsigned slow_measurements; /* So many of its next measurements alone run at a tenth. */
-    unsigned measurements;      /* alone */
+    unsigned slow_measurements; /* this many of the next retests run at a tenth of the speed */
+    unsigned measurements;      /* how many times the link was measured alone */
 };
 
 static struct fabric {
@@ -41,10 +41,10 @@ static struct fabric {
     struct link *links;
     struct reading *readings;
     bool is_lost[MESH_MAX_RANKS];
-    /* Each measurement is slowed by up to `jitter`, and to a fifth with the chance `outliers`. */
+    /* Each measurement is slowed by up to `jitter`. With probability `outliers` it is 5x slower. */
     double jitter, outliers;
     unsigned short random[3];
-    /* These count measurements alone from 1, so that 0 means never. */
+    /* The retest measurement, counted from 1, that loses a rank or fails; 0 means never. */
     unsigned lose_at, fail_at;
     uint32_t rank_to_lose;
 
@@ -78,7 +78,7 @@ static void close_fabric(void)
     cJSON_Delete(fabric.report.warnings);
 }
 
-/* Replaces the fabric with one whose links are all sound and equal. */
+/* Replaces the fabric with one whose links are all healthy and equal. */
 static void start(uint32_t ranks)
 {
     const struct behaviour healthy = {.speed = 1, .latency_us = LATENCY_US};
@@ -301,7 +301,7 @@ static void test_slow_link(void)
     CHECK(link_at(1, 3)->measurements == 3 && fabric.measurements == MEASUREMENTS_PER_RETEST);
     CHECK(was_replaced(1, 3, 0.25) && !json_flag(bandwidth_row(3, 1), "alone"));
 
-    /* A link that is slow both ways is named once, by the slower way. */
+    /* A link that is slow in both directions is reported once, in the slower direction. */
     start(4);
     slow_link(1, 3, 0.5);
     slow_link(3, 1, 0.25);
@@ -385,7 +385,7 @@ static void test_slow_hosts(void)
     CHECK(finds("host 6, link 1>2"));
 }
 
-/* Every pair has a slow way, so every rank has the same share of links in doubt. */
+/* Every pair has a slow direction, so every rank has the same share of flagged links. */
 static void test_only_healthy_host(void)
 {
     static const char *const expected[] = {
@@ -400,7 +400,7 @@ static void test_only_healthy_host(void)
             slow_host(rank, rank == healthy ? 1 : 0.25);
         CHECK(finds(expected[healthy]));
     }
-    /* Noise that puts the sound host's links in slight doubt does not make it the first. */
+    /* Noise that slightly slows the healthy host's links does not make it the first suspect. */
     start(4);
     for (uint32_t rank = 1; rank < 4; rank++)
         slow_host(rank, 0.25);
@@ -484,7 +484,7 @@ static void test_lost_ranks(void)
         CHECK(finds("") && reading_at(3, 0)->rows != NULL);
     }
 
-    /* If the reference link is lost, its first figure stands in for it. */
+    /* If the reference link is lost, its first figure is used instead. */
     start(3);
     slow_link(1, 2, 0.25);
     slow_link(0, 1, 1.1);
@@ -505,7 +505,7 @@ static void test_slow_only_together(void)
     link_at(2, 4)->alone.speed = 0.25;
     CHECK(finds("link 2>4"));
 
-    /* Alone, this link beats what the others did together, but not what they do alone. */
+    /* Alone, this link is faster than the others under load, but slower than they are alone. */
     start(4);
     for (size_t link = 0; link < link_count(); link++)
         fabric.links[link].together.speed = 0.2;
@@ -514,7 +514,7 @@ static void test_slow_only_together(void)
     CHECK(finds("link 1>3"));
 }
 
-/* A slow link is confirmed only if its best turn is too slow beside the reference's worst. */
+/* A link is confirmed as slow only if its best round is too slow against the reference's worst. */
 static void test_confirmation(void)
 {
     for (unsigned slow = 1; slow <= 3; slow++) {
@@ -529,7 +529,7 @@ static void test_confirmation(void)
     link_at(0, 1)->slow_measurements = 1;
     CHECK(finds(""));
 
-    /* The best and the worst need not be of the same turn. */
+    /* The best and the worst result may come from different rounds. */
     start(3);
     slow_link(1, 2, 0.6);
     slow_link(0, 1, 1.1);
@@ -569,7 +569,7 @@ static void test_near_and_far(void)
         slow_link(5, 6, 2);
         CHECK(finds("link 5>6"));
 
-        /* Sound links within its machine do not clear a rank whose network is slow. */
+        /* Healthy links within its machine do not clear a rank whose network is slow. */
         start_machines(8, 4, transports[i]);
         for (uint32_t other = 4; other < 8; other++)
             slow_link(1, other, 0.25);
@@ -602,7 +602,7 @@ static void test_limits(void)
     CHECK(finds("") && fabric.measurements == retest_budget());
 }
 
-/* Most links suffer from each other. The worst are tried first, and the rest are counted. */
+/* Most links slow each other down. The worst are retested first, and the rest are counted. */
 static void test_budget(uint32_t ranks)
 {
     char expected[64] = "";
@@ -660,7 +660,7 @@ static void test_noise(void)
         slow_link(9, 2, 0.5);
         CHECK_OF(subject, finds("host 7, link 9>2"));
 
-        /* These faults stay too slow even beside an outlier of the reference link. */
+        /* These faulty links are too slow even compared with an outlier of the reference link. */
         start(12);
         add_noise((unsigned short)seed, 0.25, 0.03);
         slow_host(7, 0.05);

@@ -16,13 +16,13 @@ enum {
 
 struct scenario {
     const char *name;
-    size_t repeats[VERSIONS]; /* none: in turns, as --run measures */
+    size_t repeats[VERSIONS]; /* 0 means alternating runs, as with --run */
     double noise;             /* the standard deviation of a repeat's logarithm */
     double outliers;          /* the share of repeats that take 1.5 to 5 times as long */
     double second_state;      /* the share that take twice as long */
     double drift;             /* by how much the machine slows from each run to the next */
-    double slower;            /* by how much one row is */
-    double least, most;       /* the share of comparisons that must fail */
+    double slower;            /* by how much one row is slower */
+    double least, most;       /* the bounds on the share of comparisons that fail */
 };
 
 static const struct scenario scenarios[] = {
