@@ -84,12 +84,12 @@ int command_run_run(struct archive *archive, char *command, const char *label, i
     if (result == 0)
         result = merge_reports(archive, before, err);
     if (result == 0 && child.wait_status != 0 && json_flag(archive->reports[before].report, "ok"))
-        result = fail(err, ERROR_CHECK, "%s is a report of success", label);
+        result = fail(err, ERROR_CHECK, "%s reports success", label);
     if (result != 0 && child.exited && child.wait_status != 0)
         error_append(err, "; the command %s",
                      process_describe_end(child.wait_status, end, sizeof(end)));
     if (result != 0 && child.stderr_tail_length > 0 && err->kind != ERROR_INTERRUPTED)
-        error_append(err, "; it said: %s", child_stderr_tail(&child));
+        error_append(err, "; its stderr: %s", child_stderr_tail(&child));
     child_close(&child, true);
     free(intake.text);
     return result;

@@ -120,7 +120,7 @@ static int check_reports(const struct archive *archive, size_t from, struct erro
          saved < archive->reports + archive->count; saved++) {
         const cJSON *error = json_get(saved->report, "error");
         if (json_is(saved->report, "command", "compare"))
-            return fail(err, ERROR_USAGE, "%s is itself a comparison, and no measurement",
+            return fail(err, ERROR_USAGE, "%s is itself a comparison, not a measurement",
                         saved->source);
         if (has_unverified_row(saved->report))
             return fail(err, ERROR_CHECK, "%s has a row whose data was not verified",

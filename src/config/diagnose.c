@@ -84,7 +84,7 @@ static void check_gpu(cJSON *findings, const cJSON *capabilities)
         if (!json_has_text(types, json_as_text(driver)))
             add(findings, "gpu", true, remedy,
                 "there is a %s driver, but this UCX has no support for its GPU memory, which is "
-                "then staged",
+                "then staged through host memory",
                 json_as_text(driver));
     const cJSON *fault = NULL;
     cJSON_ArrayForEach (fault, json_get(capabilities, "gpu_faults"))

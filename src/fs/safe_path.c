@@ -33,7 +33,7 @@ static int open_subdirectory(int parent, const char *name, const char *path, str
         return fail(err, ERROR_REFUSED, "cannot open '%.600s': there is no directory '%s'", path,
                     name);
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode))
-        return not_allowed(path, "it leads through a symlink, and none is followed", err);
+        return not_allowed(path, "it leads through a symlink, and symlinks are not followed", err);
     return cannot_open(path, err);
 }
 
@@ -53,7 +53,7 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
         else if (strcmp(name, "..") == 0)
             not_allowed(path, "'..' could lead outside the listener's --dir, or --peer-dir", err);
         else if (text_starts(name, PARTIAL_PREFIX))
-            not_allowed(path, "that name is kept for partial transfers", err);
+            not_allowed(path, "that name is reserved for partial transfers", err);
         else if (*end == '\0')
             return parent;
         else
@@ -67,7 +67,7 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
 static int check_kind(mode_t mode, const char *path, struct error *err)
 {
     if (S_ISLNK(mode))
-        return not_allowed(path, "it is a symlink, and none is followed", err);
+        return not_allowed(path, "it is a symlink, and symlinks are not followed", err);
     if (!S_ISREG(mode))
         return fail(err, ERROR_REFUSED, "'%.600s' is %s; put and get take single files", path,
                     S_ISDIR(mode) ? "a directory" : "a device, FIFO or socket");

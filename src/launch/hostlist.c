@@ -46,7 +46,8 @@ static int expand_once(cJSON *names, const char *item, size_t most, struct error
         const unsigned long last =
             *end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
         if (digits == 0 || digits > MAX_DIGITS || last < first || (*end != ',' && *end != ']'))
-            return fail(err, ERROR_USAGE, "'%.200s' has no rising range like node[01-04,7]", item);
+            return fail(err, ERROR_USAGE,
+                        "'%.200s' does not have an ascending range like node[01-04,7]", item);
         for (unsigned long number = first; number <= last; number++) {
             char name[NAME_SIZE] = "";
             text_append(name, sizeof(name), "%.*s%0*lu%s", (int)(open - item), item, digits, number,
@@ -120,7 +121,8 @@ int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err
     for (size_t number = 1; file != NULL && result == 0 && fgets(line, sizeof(line), file) != NULL;
          number++) {
         if (number > MAX_LINES || (strchr(line, '\n') == NULL && !feof(file)))
-            result = fail(err, ERROR_USAGE, "this is not a short line of UTF-8 text");
+            result =
+                fail(err, ERROR_USAGE, "the file or this line is too long, or is not UTF-8 text");
         *strchrnul(line, '#') = '\0';
         if (result == 0)
             result = hostlist_expand(hosts, line + text_mark_length(line, strlen(line)), most, err);

@@ -27,8 +27,9 @@ static int find_path(struct rendezvous_file *file, const struct rank_layout *lay
 {
     const char *home = getenv("HOME");
     if (home == NULL || home[0] == '\0')
-        return fail(err, ERROR_USAGE,
-                    "there is no $HOME for the ranks to meet in; give --rendezvous");
+        return fail(
+            err, ERROR_USAGE,
+            "$HOME is not set, so the ranks cannot share a rendezvous file; give --rendezvous");
     snprintf(file->path, sizeof(file->path), "%s/.cache/ucxtool/" PREFIX "%016" PRIx64, home,
              (uint64_t)XXH3_64bits(layout->job, strlen(layout->job)));
     return 0;
@@ -99,9 +100,10 @@ int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout 
          file->count < RENDEZVOUS_FILE_MAX_ADDRESSES && text_next_item(&rest, item, sizeof(item));)
         file->count += address_parse(&file->addresses[file->count], item, &unreadable) == 0;
     if (file->count == 0)
-        return fail(err, ERROR_PEER,
-                    "it has not written %.1000s; if the home is not shared, give --rendezvous",
-                    file->path);
+        return fail(
+            err, ERROR_PEER,
+            "it has not written %.1000s; if the home directory is not shared, give --rendezvous",
+            file->path);
     return 0;
 }
 

@@ -276,7 +276,7 @@ static int run_diagnosis(struct diagnosis *diagnosis, struct error *err)
     if (remaining > 0)
         report_warn(diagnosis->search->report,
                     "%zu more links were slow or dead when all were measured at once, and were not "
-                    "tried alone",
+                    "measured again alone",
                     remaining);
     /* A link may have missed a limit only because other links were busy, so measure it alone. */
     for (size_t link = 0; link < link_count && diagnosis->retests_left > 0; link++) {

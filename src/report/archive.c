@@ -53,8 +53,8 @@ static int check_encoding(const struct scan *scan, struct error *err)
                     "%s is in UTF-16, and a report must be in UTF-8; convert it with "
                     "'iconv -f UTF-16 -t UTF-8'",
                     scan->source);
-    return fail(err, ERROR_USAGE, "%s has zero bytes in it, so it is damaged or no ucxtool report",
-                scan->source);
+    return fail(err, ERROR_USAGE,
+                "%s has zero bytes in it, so it is damaged or not a ucxtool report", scan->source);
 }
 
 static int fail_truncated(const struct scan *scan, const char *start, struct error *err)
@@ -103,7 +103,7 @@ static int check_skipped_text(const struct scan *scan, const char *start, const 
             return fail(
                 err, ERROR_USAGE,
                 "%s is truncated or damaged: line %zu is part of a report that has no start; if "
-                "every line has a prefix, cut that off",
+                "every line has a prefix, remove the prefix",
                 scan->source, line_number(scan, key));
     }
     return 0;
@@ -191,7 +191,7 @@ int archive_take(struct intake *intake, int fd, const char *source, struct error
         const size_t room = MIN(MAX(2 * intake->room, 65536), (size_t)ARCHIVE_MAX_BYTES + 1);
         char *text = realloc(intake->text, room);
         if (text == NULL)
-            return fail(err, ERROR_SYSTEM, "out of memory in reading %s", source);
+            return fail(err, ERROR_SYSTEM, "out of memory while reading %s", source);
         intake->text = text;
         intake->room = room;
     }

@@ -121,9 +121,9 @@ static int check(const struct archive *archive, struct error *err)
 {
     for (size_t i = 1; i < archive->count; i++)
         if (is_comparison(&archive->reports[i]) != is_comparison(archive->reports))
-            return fail(
-                err, ERROR_USAGE,
-                "comparisons and measurements have different columns in csv; give them apart");
+            return fail(err, ERROR_USAGE,
+                        "comparisons and measurements have different columns in csv; convert them "
+                        "separately");
     return 0;
 }
 

@@ -23,7 +23,8 @@ static int check(const struct archive *archive, struct error *err)
         if (!json_flag(saved->report, "ok") &&
             !json_is(json_get(saved->report, "error"), "kind", "check"))
             return fail(err, ERROR_USAGE,
-                        "%s has a run that broke off, which gha has no way to show", saved->source);
+                        "%s has a run that broke off, which the gha format cannot show",
+                        saved->source);
         cJSON_ArrayForEach (row, json_get(saved->report, "results"))
             has[figure_metric(row)] |= isfinite(value_of(row));
     }

@@ -72,7 +72,7 @@ void plot_verdicts(const cJSON *report, FILE *out)
     const int bottom = TOP + PITCH * count;
     fprintf(
         out,
-        "<figure><figcaption>New speed over the base's, with its interval and the threshold"
+        "<figure><figcaption>New speed relative to the base, with its interval and the threshold"
         "</figcaption>\n<svg viewBox=\"0 0 %d %d\" style=\"max-width: %dpx\" role=\"img\" "
         "aria-label=\"the changes\">\n<path class=\"band soft\" d=\"M%.1f %dH%.1fV%dH%.1fz\"/>\n",
         WIDTH, bottom + 4, WIDTH, x_of(-margin, axis_limit), TOP, x_of(margin, axis_limit), bottom,

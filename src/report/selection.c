@@ -31,7 +31,7 @@ int selection_keep_tests(struct archive *archive, const char *list, struct error
     cJSON_Delete(present);
     for (char item[128]; text_next_item(&list, item, sizeof(item));)
         if (item[0] == '\0' || !text_list_matches(names, item, names_test))
-            return fail(err, ERROR_USAGE, "--test: no row is of the test '%s'; there %s%s", item,
+            return fail(err, ERROR_USAGE, "--test: no row has the test '%s'; there %s%s", item,
                         names[0] == '\0' ? "are no rows" : "are rows of ", names);
     return 0;
 }

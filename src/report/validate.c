@@ -58,7 +58,7 @@ static int validate_row(const cJSON *row, size_t number, struct error *err)
     if (json_text(row, "id")[0] == '\0')
         return fail(err, ERROR_USAGE, "has no id in row %zu", number);
     if (repeats != NULL && !cJSON_IsArray(repeats) && !cJSON_IsNull(repeats))
-        return fail(err, ERROR_USAGE, "has repeats that are no list in %.200s",
+        return fail(err, ERROR_USAGE, "has repeats that are not a list in %.200s",
                     json_text(row, "id"));
     bool valid = has_valid_figure(row, metric);
     cJSON_ArrayForEach (repeat, repeats)

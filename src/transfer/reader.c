@@ -27,7 +27,8 @@ bool reader_is_unchanged(int fd, uint64_t size, struct timespec modified)
 int reader_fail_changed(const char *label, struct error *err)
 {
     return fail(err, ERROR_SYSTEM,
-                "%s changed while it was being read; send it again once it is at rest", label);
+                "%s changed while it was being read; send it again when nothing is writing to it",
+                label);
 }
 
 /* The descriptor may be shared with other processes, so it cannot be made non-blocking. */

@@ -37,7 +37,7 @@ static ssize_t take_scratch(void *self, struct copy_loop *loop, const uint8_t *d
         return fail(err, ERROR_REFUSED, "%s is over the limit of %s", scratch->label,
                     units_size(scratch->limit).text);
     if (writer_write_at(scratch->fd, data, length, scratch->size, NULL) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot keep %s: %m", scratch->label);
+        return fail(err, ERROR_SYSTEM, "cannot store %s: %m", scratch->label);
     scratch->size += length;
     return (ssize_t)length;
 }

@@ -96,7 +96,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     struct extent *left = &unpacker->left;
     const int found = find_incomplete_extent(unpacker, err);
     if (found <= 0)
-        return fail(err, ERROR_INTEGRITY, "more data arrived than the files have");
+        return fail(err, ERROR_INTEGRITY, "more data arrived than the listed files contain");
     const bool in_block = left->begin < unpacker->resent_until;
     if (!in_block && unpacker->flags_expected > 0)
         return take_flag(unpacker, loop, data[0], err);
@@ -116,7 +116,7 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
         return 1;
     const int found = find_incomplete_extent(unpacker, err);
     if (found > 0 && unpacker->left.end != UNKNOWN_SIZE)
-        return fail(err, ERROR_INTEGRITY, "%s arrived short", cursor_label(unpacker->cursor));
+        return fail(err, ERROR_INTEGRITY, "%s arrived incomplete", cursor_label(unpacker->cursor));
     return found < 0 || (found > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
 }
 

@@ -49,16 +49,16 @@ static int add(struct scanner *scanner, enum entry_kind kind, size_t depth, cons
                           .modified = status->st_mtim,
                           .size = kind == ENTRY_FILE ? (uint64_t)status->st_size : 0};
     if (++scanner->job->entries > FILE_LIST_MAX_ENTRIES)
-        return fail(
-            err, ERROR_USAGE,
-            "one send takes up to %d files and directories; send the rest apart, or through tar",
-            FILE_LIST_MAX_ENTRIES);
+        return fail(err, ERROR_USAGE,
+                    "one send takes up to %d files and directories; send the rest separately, or "
+                    "through tar",
+                    FILE_LIST_MAX_ENTRIES);
     snprintf(entry.name, sizeof(entry.name), "%s", name);
     scanner->file_list_bytes += file_list_add(scanner->file_list, &entry, link);
     if (scanner->file_list_bytes > FILE_LIST_MAX_BYTES)
         return fail(
             err, ERROR_USAGE,
-            "the list of files is over the limit of %s; send the rest apart, or through tar",
+            "the list of files is over the limit of %s; send the rest separately, or through tar",
             units_size(FILE_LIST_MAX_BYTES).text);
     scanner->job->files += kind == ENTRY_FILE || kind == ENTRY_PIPE;
     scanner->bytes += entry.size;
@@ -142,7 +142,7 @@ static int name_after_path(struct source_path *source, struct error *err)
     if (!file_list_allows_name(name) && realpath(source->path, path) != NULL)
         name = basename(path);
     if (!file_list_allows_name(name))
-        return fail(err, ERROR_USAGE, "%s has no name to land under; give it one with --as",
+        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
                     source->path);
     source->name = strdup(name);
     return source->name == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 0;
@@ -183,7 +183,7 @@ static int examine_all(const struct sources *sources, struct source_path *list, 
                     "with no slash");
     scanned->unnamed = sources->as == NULL && job_names_descriptor(last->path);
     if (scanned->unnamed && sources->count > 1)
-        return fail(err, ERROR_USAGE, "%s has no name to land under; give it one with --as",
+        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
                     strcmp(last->path, "-") == 0 ? "stdin" : last->path);
     for (struct source_path *source = list; source <= last; source++) {
         if ((source == last && sources->as != NULL ? name_as(source, sources->as, job, err)
