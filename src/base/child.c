@@ -17,10 +17,10 @@ enum {
     STREAMS = 3,
     CANNOT_EXECUTE = 127,
     READS_AT_A_TIME = 256,
-    PARENT_PIPE_FD = 99, /* out of the way of a script's own */
+    PARENT_PIPE_FD = 99, /* high, so that a script's own descriptors do not collide with it */
 };
 
-/* The kernel then kills the whole group as soon as the pipe has no writer. */
+/* Makes the kernel kill the whole process group as soon as the pipe has no writer. */
 static void die_with_parent(int fd)
 {
     fcntl(fd, F_SETOWN, -getpid());
@@ -30,7 +30,7 @@ static void die_with_parent(int fd)
     fcntl(PARENT_PIPE_FD, F_SETFD, 0);
 }
 
-/* A background group that asked the terminal for a password would be stopped for good. */
+/* Without this, a background group that asks the terminal for a password would stop forever. */
 static void leave_terminal(void)
 {
     const int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
@@ -39,8 +39,8 @@ static void leave_terminal(void)
 }
 
 /* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
-static _Noreturn void become_command(int pipes[STREAMS][2], int parent_pipe, char *command,
-                                     char *const *environment)
+static _Noreturn void exec_command(int pipes[STREAMS][2], int parent_pipe, char *command,
+                                   char *const *environment)
 {
     char name[] = "sh";
     char flag[] = "-c";
@@ -72,19 +72,19 @@ void child_close_pipe(int *fd)
 int child_start(struct child *child, char *command, char *const *environment, struct error *err)
 {
     int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
-    int *const ours[STREAMS] = {&child->input, &child->output, &child->errors};
+    int *const parent_ends[STREAMS] = {&child->input, &child->output, &child->errors};
     *child = (struct child){.pid = -1, .exit_fd = -1, .parent_pipe = {-1, -1}};
     if (pipe2(pipes[0], O_CLOEXEC) == 0 && pipe2(pipes[1], O_CLOEXEC) == 0 &&
         pipe2(pipes[2], O_CLOEXEC) == 0 && pipe2(child->parent_pipe, O_CLOEXEC) == 0)
         child->pid = fork();
     if (child->pid == 0)
-        become_command(pipes, child->parent_pipe[0], command, environment);
+        exec_command(pipes, child->parent_pipe[0], command, environment);
     if (child->pid < 0)
         error_set(err, ERROR_SYSTEM, "cannot start a shell: %m");
     for (int fd = 0; fd < STREAMS; fd++) {
-        *ours[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
+        *parent_ends[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
         child_close_pipe(&pipes[fd][fd == STDIN_FILENO ? 0 : 1]);
-        fcntl(*ours[fd], F_SETFL, O_NONBLOCK);
+        fcntl(*parent_ends[fd], F_SETFL, O_NONBLOCK);
     }
     if (child->pid < 0)
         return -1;
@@ -99,21 +99,22 @@ static void read_stderr_tail(struct child *child)
 {
     const size_t most = sizeof(child->stderr_tail) - 1;
     char text[4096];
-    for (int turn = 0; turn < READS_AT_A_TIME && child->errors >= 0; turn++) {
+    for (int reads = 0; reads < READS_AT_A_TIME && child->errors >= 0; reads++) {
         const ssize_t count = read(child->errors, text, sizeof(text));
         if (count == 0)
             child_close_pipe(&child->errors);
         if (count <= 0)
             return;
-        const size_t fresh = MIN((size_t)count, most);
-        const size_t old = MIN(child->stderr_tail_length, most - fresh);
-        memmove(child->stderr_tail, child->stderr_tail + child->stderr_tail_length - old, old);
-        memcpy(child->stderr_tail + old, text + count - fresh, fresh);
-        child->stderr_tail_length = old + fresh;
+        const size_t new_bytes = MIN((size_t)count, most);
+        const size_t old_bytes = MIN(child->stderr_tail_length, most - new_bytes);
+        memmove(child->stderr_tail, child->stderr_tail + child->stderr_tail_length - old_bytes,
+                old_bytes);
+        memcpy(child->stderr_tail + old_bytes, text + count - new_bytes, new_bytes);
+        child->stderr_tail_length = old_bytes + new_bytes;
     }
 }
 
-/* It stays a zombie until child_close(), so that its group's number is not used again. */
+/* The child stays a zombie until child_close(), so that its process group id is not reused. */
 void child_check(struct child *child)
 {
     siginfo_t info = {0};
@@ -145,7 +146,7 @@ void child_close(struct child *child, bool kill_group)
     child_close_pipe(&child->output);
     child_close_pipe(&child->errors);
     child_close_pipe(&child->exit_fd);
-    /* What a command that succeeded has left in the background may go on. */
+    /* A command that succeeded may leave background processes. Let them keep running. */
     fcntl(child->parent_pipe[0], F_SETFL, 0);
     child_close_pipe(&child->parent_pipe[0]);
     child_close_pipe(&child->parent_pipe[1]);

@@ -9,11 +9,14 @@
 #include "src/base/fd.h"
 #include "src/base/text.h"
 
-/* Small files go to the stripes in runs of this weight. A file weighs its size and then some. */
-#define RUN_WEIGHT (2 * FILE_LIST_BLOCK)
+/*
+ * Small files are assigned to stripes in batches of this weight. The weight of a file is its size
+ * plus FILE_WEIGHT.
+ */
+#define BATCH_WEIGHT (2 * FILE_LIST_BLOCK)
 #define FILE_WEIGHT (UINT64_C(16) << 10)
 
-/* The name and the link follow it, with no terminators. */
+/* The name and the link follow the record, without terminators. */
 struct record {
     uint64_t size;
     int64_t seconds;
@@ -72,14 +75,14 @@ static bool read_text(FILE *file, char *text, size_t size, size_t length)
     return strlen(text) == length;
 }
 
-static bool is_sound(const struct cursor *cursor, const struct record *record)
+static bool is_valid_record(const struct cursor *cursor, const struct record *record)
 {
-    const bool alone = cursor->job->landing_name[0] != '\0';
+    const bool single_file = cursor->job->landing_name[0] != '\0';
     return record->kind <= ENTRY_PIPE &&
            record->depth <= MIN(cursor->levels, FILE_LIST_MAX_DEPTH) &&
            record->nanoseconds < NS_PER_S && record->size <= INT64_MAX && !cursor->pipe_seen &&
-           cursor->count < (alone ? 1 : FILE_LIST_MAX_ENTRIES) &&
-           (!alone || record->kind == ENTRY_FILE || record->kind == ENTRY_PIPE);
+           cursor->count < (single_file ? 1 : FILE_LIST_MAX_ENTRIES) &&
+           (!single_file || record->kind == ENTRY_FILE || record->kind == ENTRY_PIPE);
 }
 
 static int read_ahead(struct cursor *cursor, struct error *err)
@@ -90,7 +93,7 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     cursor->has_next = got > 0;
     if (got == 0 && !ferror(cursor->file))
         return 0;
-    if (got != sizeof(record) || !is_sound(cursor, &record) ||
+    if (got != sizeof(record) || !is_valid_record(cursor, &record) ||
         !read_text(cursor->file, next->name, sizeof(next->name), record.name_length) ||
         !read_text(cursor->file, cursor->next_link, PATH_MAX, record.link_length))
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
@@ -102,7 +105,7 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     next->depth = record.depth;
     next->size = record.size;
     next->modified = (struct timespec){.tv_sec = record.seconds, .tv_nsec = record.nanoseconds};
-    /* A file lands under another owner, so it must not keep a set-id bit. */
+    /* The received file has a different owner, so it must not keep a set-id bit. */
     next->mode = record.mode & (next->kind == ENTRY_DIRECTORY ? 03777U : 0777U);
     cursor->pipe_seen = next->kind == ENTRY_PIPE;
     return 0;
@@ -140,7 +143,8 @@ int cursor_next(struct cursor *cursor, struct error *err)
     }
     if (!cursor->has_next)
         return 0;
-    cursor->weight += cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, RUN_WEIGHT);
+    cursor->weight +=
+        cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, BATCH_WEIGHT);
     cursor->entry = cursor->next;
     cursor->serial = cursor->count;
     memcpy(cursor->link, cursor->next_link, strlen(cursor->next_link) + 1);
@@ -158,7 +162,7 @@ int file_list_first_directory(const struct job *job, char path[static PATH_MAX],
     path[0] = '\0';
     while (result > 0 && (result = cursor_next(cursor, err)) > 0) {
         const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
-        /* In a tree of nothing but directories, the one at the top has to do. */
+        /* If the tree contains only directories, the result is the top one. */
         if (is_directory && cursor->serial > 1)
             continue;
         path[0] = '\0';
@@ -170,8 +174,8 @@ int file_list_first_directory(const struct job *job, char path[static PATH_MAX],
     return result;
 }
 
-/* `top` stands in for the name at depth 0. */
-static const char *spell(struct cursor *cursor, const char *prefix, const char *top)
+/* If `top` is not NULL, it replaces the name at depth 0. */
+static const char *build_path(struct cursor *cursor, const char *prefix, const char *top)
 {
     size_t used = 0;
     for (size_t depth = 0; depth <= cursor->entry.depth && used < sizeof(cursor->path); depth++) {
@@ -188,7 +192,7 @@ static const char *spell(struct cursor *cursor, const char *prefix, const char *
 
 const char *cursor_path(struct cursor *cursor)
 {
-    return spell(cursor, cursor->job->directory, NULL);
+    return build_path(cursor, cursor->job->directory, NULL);
 }
 
 const char *cursor_label(struct cursor *cursor)
@@ -196,23 +200,23 @@ const char *cursor_label(struct cursor *cursor)
     const struct job *job = cursor->job;
     const int cause = errno;
     if (job->role == ROLE_PACK)
-        spell(cursor, "", cursor->origin[0] == '\0' ? NULL : cursor->origin);
+        build_path(cursor, "", cursor->origin[0] == '\0' ? NULL : cursor->origin);
     else
-        spell(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
+        build_path(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
     errno = cause;
     return text_shorten_path(cursor->path);
 }
 
 uint32_t file_list_stripes_for(uint64_t size, uint32_t stripes)
 {
-    return (uint32_t)MAX(1, MIN(stripes, size / RUN_WEIGHT));
+    return (uint32_t)MAX(1, MIN(stripes, size / BATCH_WEIGHT));
 }
 
 bool cursor_is_split(const struct cursor *cursor)
 {
     const uint64_t stripes = cursor->job->stripes;
     return stripes > 1 && cursor->entry.kind == ENTRY_FILE &&
-           cursor->entry.size >= stripes * RUN_WEIGHT;
+           cursor->entry.size >= stripes * BATCH_WEIGHT;
 }
 
 static bool has_share(const struct cursor *cursor, size_t stripe, struct extent *extent)
@@ -223,7 +227,7 @@ static bool has_share(const struct cursor *cursor, size_t stripe, struct extent 
     if (entry->kind == ENTRY_PIPE)
         return stripe == 0;
     if (!cursor_is_split(cursor))
-        return entry->kind == ENTRY_FILE && cursor->weight / RUN_WEIGHT % stripes == stripe;
+        return entry->kind == ENTRY_FILE && cursor->weight / BATCH_WEIGHT % stripes == stripe;
     const uint64_t blocks = entry->size / FILE_LIST_BLOCK;
     extent->begin = blocks * stripe / stripes * FILE_LIST_BLOCK;
     if (stripe + 1 < stripes)

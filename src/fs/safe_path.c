@@ -23,7 +23,7 @@ static int cannot_open(const char *path, struct error *err)
     return fail(err, refused ? ERROR_REFUSED : ERROR_SYSTEM, "cannot open '%.600s': %m", path);
 }
 
-static int step_down(int parent, const char *name, const char *path, struct error *err)
+static int open_subdirectory(int parent, const char *name, const char *path, struct error *err)
 {
     struct stat status;
     const int fd = fd_enter_directory(parent, name);
@@ -33,7 +33,7 @@ static int step_down(int parent, const char *name, const char *path, struct erro
         return fail(err, ERROR_REFUSED, "cannot open '%.600s': there is no directory '%s'", path,
                     name);
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode))
-        return not_allowed(path, "it leads through a symlink, and none is followed", err);
+        return not_allowed(path, "it leads through a symlink, and symlinks are not followed", err);
     return cannot_open(path, err);
 }
 
@@ -43,7 +43,7 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
     if (path[0] == '/')
         return not_allowed(path, "names are relative to the listener's --dir, or to --peer-dir",
                            err);
-    int parent = step_down(root, ".", path, err);
+    int parent = open_subdirectory(root, ".", path, err);
     for (const char *at = path, *end = path; parent >= 0; at = end + 1) {
         end = strchrnul(at, '/');
         snprintf(name, NAME_MAX + 1, "%.*s", (int)(end - at), at);
@@ -53,11 +53,11 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
         else if (strcmp(name, "..") == 0)
             not_allowed(path, "'..' could lead outside the listener's --dir, or --peer-dir", err);
         else if (text_starts(name, PARTIAL_PREFIX))
-            not_allowed(path, "that name is kept for partial transfers", err);
+            not_allowed(path, "that name is reserved for partial transfers", err);
         else if (*end == '\0')
             return parent;
         else
-            next = step_down(parent, name[0] == '\0' ? "." : name, path, err);
+            next = open_subdirectory(parent, name[0] == '\0' ? "." : name, path, err);
         close(parent);
         parent = next;
     }
@@ -67,7 +67,7 @@ int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX 
 static int check_kind(mode_t mode, const char *path, struct error *err)
 {
     if (S_ISLNK(mode))
-        return not_allowed(path, "it is a symlink, and none is followed", err);
+        return not_allowed(path, "it is a symlink, and symlinks are not followed", err);
     if (!S_ISREG(mode))
         return fail(err, ERROR_REFUSED, "'%.600s' is %s; put and get take single files", path,
                     S_ISDIR(mode) ? "a directory" : "a device, FIFO or socket");
@@ -86,7 +86,7 @@ int safe_path_open_file(int parent, const char *name, int flags, const char *pat
                         struct error *err)
 {
     struct stat status = {0};
-    /* Opening a device can itself do something, so it is looked at first, and again after. */
+    /* Opening a device can have side effects, so check the type before opening and again after. */
     const int found = safe_path_check_file(parent, name, path, err);
     if (found < 0)
         return -1;

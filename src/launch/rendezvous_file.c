@@ -21,14 +21,15 @@ enum {
     STALE_SECONDS = 24 * 3600
 };
 
-/* Not under XDG_CACHE_HOME, which clusters often point at a node's own disk. */
+/* XDG_CACHE_HOME is not used, because clusters often point it at a node's local disk. */
 static int find_path(struct rendezvous_file *file, const struct rank_layout *layout,
                      struct error *err)
 {
     const char *home = getenv("HOME");
     if (home == NULL || home[0] == '\0')
-        return fail(err, ERROR_USAGE,
-                    "there is no $HOME for the ranks to meet in; give --rendezvous");
+        return fail(
+            err, ERROR_USAGE,
+            "$HOME is not set, so the ranks cannot share a rendezvous file; give --rendezvous");
     snprintf(file->path, sizeof(file->path), "%s/.cache/ucxtool/" PREFIX "%016" PRIx64, home,
              (uint64_t)XXH3_64bits(layout->job, strlen(layout->job)));
     return 0;
@@ -41,7 +42,7 @@ static DIR *open_directory(const struct rendezvous_file *file)
     return opendir(dirname(path));
 }
 
-/* A rank 0 that was killed has left its own. */
+/* Removes old files, which a rank 0 leaves behind when it is killed. */
 static void remove_stale(const struct rendezvous_file *file)
 {
     DIR *directory = open_directory(file);
@@ -88,7 +89,7 @@ int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout 
     struct error unreadable = {0};
     if (find_path(file, layout, err) != 0)
         return -1;
-    /* Opening the directory makes NFS forget that the file was not there. */
+    /* Opening the directory clears the NFS client's cached "no such file" result. */
     DIR *directory = open_directory(file);
     if (directory != NULL)
         closedir(directory);
@@ -99,9 +100,10 @@ int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout 
          file->count < RENDEZVOUS_FILE_MAX_ADDRESSES && text_next_item(&rest, item, sizeof(item));)
         file->count += address_parse(&file->addresses[file->count], item, &unreadable) == 0;
     if (file->count == 0)
-        return fail(err, ERROR_PEER,
-                    "it has not written %.1000s; if the home is not shared, give --rendezvous",
-                    file->path);
+        return fail(
+            err, ERROR_PEER,
+            "it has not written %.1000s; if the home directory is not shared, give --rendezvous",
+            file->path);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Finds the JSON objects among a file's other text, and measures each before cJSON builds it. */
+/* Finds the JSON objects in a file's text, and checks their size and depth before cJSON parses. */
 #include "src/report/archive.h"
 
 #include <errno.h>
@@ -17,7 +17,7 @@
 struct scan {
     const char *text, *end;
     const char *source;
-    size_t values; /* so far */
+    size_t values; /* the number of JSON values seen so far */
     bool saw_json;
 };
 
@@ -53,18 +53,19 @@ static int check_encoding(const struct scan *scan, struct error *err)
                     "%s is in UTF-16, and a report must be in UTF-8; convert it with "
                     "'iconv -f UTF-16 -t UTF-8'",
                     scan->source);
-    return fail(err, ERROR_USAGE, "%s has zero bytes in it, so it is damaged or no ucxtool report",
-                scan->source);
+    return fail(err, ERROR_USAGE,
+                "%s has zero bytes in it, so it is damaged or not a ucxtool report", scan->source);
 }
 
-static int cut_short(const struct scan *scan, const char *start, struct error *err)
+static int fail_truncated(const struct scan *scan, const char *start, struct error *err)
 {
     return fail(err, ERROR_USAGE, "%s is truncated: the JSON that starts in line %zu never ends",
                 scan->source, line_number(scan, start));
 }
 
 /* Finds where the object at `start` ends, by its brackets alone. */
-static int measure(struct scan *scan, const char *start, const char **end, struct error *err)
+static int find_object_end(struct scan *scan, const char *start, const char **end,
+                           struct error *err)
 {
     size_t depth = 0;
     bool quoted = false;
@@ -88,12 +89,12 @@ static int measure(struct scan *scan, const char *start, const char **end, struc
             return fail(err, ERROR_USAGE, "%s holds more than the limit of %d values", scan->source,
                         ARCHIVE_MAX_VALUES);
     }
-    return cut_short(scan, start, err);
+    return fail_truncated(scan, start, err);
 }
 
-/* Text that is passed over must not be what is left of a report. */
-static int check_passed_over(const struct scan *scan, const char *start, const char *end,
-                             struct error *err)
+/* Fails if the skipped text looks like the remains of a damaged report. */
+static int check_skipped_text(const struct scan *scan, const char *start, const char *end,
+                              struct error *err)
 {
     static const char *const keys[] = {"\"bandwidth_bytes_per_s\"", "\"ucx_config\""};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -102,31 +103,32 @@ static int check_passed_over(const struct scan *scan, const char *start, const c
             return fail(
                 err, ERROR_USAGE,
                 "%s is truncated or damaged: line %zu is part of a report that has no start; if "
-                "every line has a prefix, cut that off",
+                "every line has a prefix, remove the prefix",
                 scan->source, line_number(scan, key));
     }
     return 0;
 }
 
-/* Other programs' JSON, such as a line of their log, is passed over. */
-static int take_object(struct archive *archive, struct scan *scan, const char **at,
-                       struct error *err)
+/* JSON from other programs, such as a line of their log, is skipped. */
+static int parse_object(struct archive *archive, struct scan *scan, const char **at,
+                        struct error *err)
 {
     const char *start = *at;
     const char *stop = start;
-    if (measure(scan, start, at, err) != 0)
+    if (find_object_end(scan, start, at, err) != 0)
         return -1;
     cJSON *report = cJSON_ParseWithLengthOpts(start, (size_t)(*at - start), &stop, false);
     if (report == NULL)
         return fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
                     line_number(scan, stop));
-    struct error flaw = {0};
+    struct error invalid = {0};
     scan->saw_json = true;
-    if (validate_is_foreign(report) || validate_report(report, &flaw) != 0) {
+    if (validate_is_foreign(report) || validate_report(report, &invalid) != 0) {
         cJSON_Delete(report);
-        return flaw.kind == ERROR_NONE ? check_passed_over(scan, start, *at, err)
-                                       : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s",
-                                              scan->source, line_number(scan, start), flaw.message);
+        return invalid.kind == ERROR_NONE
+                   ? check_skipped_text(scan, start, *at, err)
+                   : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
+                          line_number(scan, start), invalid.message);
     }
     archive->reports = json_grow(archive->reports, archive->count, sizeof(struct saved_report));
     archive->reports[archive->count++] = (struct saved_report){report, scan->source, 0};
@@ -134,10 +136,11 @@ static int take_object(struct archive *archive, struct scan *scan, const char **
 }
 
 /*
- * A brace before a quote opens an object if it is first or last in its line, or the line has a
- * report's first key, as after the prefix of a system log. Other braces are a banner's own.
+ * A brace followed by a quote starts an object in two cases: it is first or last in its line, or
+ * the line contains a report's first key, as after a syslog prefix. Other braces are plain text.
  */
-static int take_line(struct archive *archive, struct scan *scan, const char **at, struct error *err)
+static int parse_line(struct archive *archive, struct scan *scan, const char **at,
+                      struct error *err)
 {
     static const char key[] = "\"schema\"";
     const char *newline = memchr(*at, '\n', (size_t)(scan->end - *at));
@@ -149,14 +152,14 @@ static int take_line(struct archive *archive, struct scan *scan, const char **at
         const char *brace = memchr(*at, '{', (size_t)(end - *at));
         const char *next = brace == NULL ? NULL : skip_space(brace + 1, scan->end);
         if (next == scan->end)
-            return cut_short(scan, brace, err);
+            return fail_truncated(scan, brace, err);
         *at = brace == NULL ? end : brace + 1;
-        if (check_passed_over(scan, text, *at, err) != 0)
+        if (check_skipped_text(scan, text, *at, err) != 0)
             return -1;
         if (brace == NULL || *next != '"' || (brace != first && next < end && !has_key))
             continue;
         *at = brace;
-        if (take_object(archive, scan, at, err) != 0)
+        if (parse_object(archive, scan, at, err) != 0)
             return -1;
     }
     return 0;
@@ -171,7 +174,7 @@ int archive_parse(struct archive *archive, const char *text, size_t length, cons
     if (check_encoding(&scan, err) != 0)
         return -1;
     for (const char *at = scan.text; at < scan.end;)
-        if (take_line(archive, &scan, &at, err) != 0)
+        if (parse_line(archive, &scan, &at, err) != 0)
             return -1;
     if (archive->count == before)
         return fail(err, ERROR_USAGE, "%s is not a ucxtool report: %s", source,
@@ -188,7 +191,7 @@ int archive_take(struct intake *intake, int fd, const char *source, struct error
         const size_t room = MIN(MAX(2 * intake->room, 65536), (size_t)ARCHIVE_MAX_BYTES + 1);
         char *text = realloc(intake->text, room);
         if (text == NULL)
-            return fail(err, ERROR_SYSTEM, "out of memory in reading %s", source);
+            return fail(err, ERROR_SYSTEM, "out of memory while reading %s", source);
         intake->text = text;
         intake->room = room;
     }

@@ -6,12 +6,12 @@
 
 struct column {
     const char *title;
-    const char *key;    /* the title, if NULL */
-    const char *member; /* of the object under `key` */
-    int index;          /* if that is an array of numbers or objects: which one, from 1 */
+    const char *key;    /* if NULL, the title is the key */
+    const char *member; /* a member of the object under `key`, or NULL */
+    int index;          /* if `key` holds an array: which element, from 1 */
 };
 
-static const struct column measured[] = {
+static const struct column measurement_columns[] = {
     {.title = "id"},
     {.title = "mode"},
     {.title = "test"},
@@ -57,7 +57,7 @@ static const struct column measured[] = {
     {.title = "peer_device"},
 };
 
-static const struct column judged[] = {
+static const struct column comparison_columns[] = {
     {.title = "id"},
     {.title = "verdict"},
     {.title = "test"},
@@ -75,7 +75,7 @@ static const struct column judged[] = {
     {"new_route", "new", "route", 0},
 };
 
-/* A spreadsheet would run what starts like a formula, and may split cells at a semicolon. */
+/* A spreadsheet runs text that starts like a formula, and may split cells at a semicolon. */
 static void print_text(const char *text, FILE *out)
 {
     const char first = text[strspn(text, " ")];
@@ -121,16 +121,18 @@ static int check(const struct archive *archive, struct error *err)
 {
     for (size_t i = 1; i < archive->count; i++)
         if (is_comparison(&archive->reports[i]) != is_comparison(archive->reports))
-            return fail(
-                err, ERROR_USAGE,
-                "comparisons and measurements have different columns in csv; give them apart");
+            return fail(err, ERROR_USAGE,
+                        "comparisons and measurements have different columns in csv; convert them "
+                        "separately");
     return 0;
 }
 
 static void print(const struct archive *archive, FILE *out)
 {
-    const struct column *columns = is_comparison(archive->reports) ? judged : measured;
-    const size_t count = columns == judged ? COUNT_OF(judged) : COUNT_OF(measured);
+    const struct column *columns =
+        is_comparison(archive->reports) ? comparison_columns : measurement_columns;
+    const size_t count = columns == comparison_columns ? COUNT_OF(comparison_columns)
+                                                       : COUNT_OF(measurement_columns);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s,", columns[i].title);
     fputs("started_at,report\n", out);

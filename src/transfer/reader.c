@@ -27,11 +27,12 @@ bool reader_is_unchanged(int fd, uint64_t size, struct timespec modified)
 int reader_fail_changed(const char *label, struct error *err)
 {
     return fail(err, ERROR_SYSTEM,
-                "%s changed while it was being read; send it again once it is at rest", label);
+                "%s changed while it was being read; send it again when nothing is writing to it",
+                label);
 }
 
 /* The descriptor may be shared with other processes, so it cannot be made non-blocking. */
-static bool has_news(const struct reader *reader)
+static bool is_readable(const struct reader *reader)
 {
     struct pollfd readable = {.fd = reader->fd, .events = POLLIN};
     return reader->is_file || poll(&readable, 1, 0) > 0;
@@ -41,7 +42,7 @@ ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data
                     struct error *err)
 {
     size_t length = 0;
-    while (length < room && !reader->ended && has_news(reader)) {
+    while (length < room && !reader->ended && is_readable(reader)) {
         const ssize_t count = read(reader->fd, data + length, room - length);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             break;

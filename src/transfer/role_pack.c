@@ -1,4 +1,4 @@
-/* Sends the contents of a file list's files, end to end, so that small ones share a chunk. */
+/* Sends the contents of the listed files back to back, so that small files share a chunk. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,8 +11,8 @@
 #include "src/transfer/roles.h"
 #include "src/transfer/source_file.h"
 
-/* A chunk of nothing but flags still goes out this often, for the receiver's progress line. */
-#define KEPT_IN_A_CHUNK (64 * FILE_LIST_BLOCK)
+/* A chunk is sent after this many kept bytes even if it holds only flags, to update progress. */
+#define MAX_KEPT_PER_CHUNK (64 * FILE_LIST_BLOCK)
 
 struct packer {
     struct stripe *stripe;
@@ -22,10 +22,10 @@ struct packer {
     struct extent left;
     int fd;
     struct reader pipe;
-    bool digests_files; /* besides what the copy loop does for the stripe as a whole */
+    bool digests_files; /* in addition to the copy loop's digest of the whole stripe */
     struct checksum file, block_sum;
-    /* When resuming, a block is read aside, and compared before any of it is sent. */
-    uint64_t offered;
+    /* When resuming, each block is read into a buffer and compared before any of it is sent. */
+    uint64_t blocks_to_compare;
     uint8_t *block;
     size_t block_length, unsent;
 };
@@ -35,7 +35,7 @@ static bool wants_file_digests(const struct job *job)
     return job->fd[JOB_MANIFEST] != 0 || job->is_one_file;
 }
 
-/* Returns 0 after the last. */
+/* Returns 0 after the last extent. */
 static int open_extent(struct packer *packer, struct error *err)
 {
     struct stripe *stripe = packer->stripe;
@@ -44,7 +44,7 @@ static int open_extent(struct packer *packer, struct error *err)
         return result;
     packer->in_extent = true;
     packer->is_pipe = packer->cursor->entry.kind == ENTRY_PIPE;
-    packer->offered = resume_next_count(stripe);
+    packer->blocks_to_compare = resume_next_count(stripe);
     if (packer->digests_files)
         checksum_reset(&packer->file);
     if (packer->is_pipe)
@@ -68,7 +68,7 @@ static int close_extent(struct packer *packer, struct error *err)
     return source_file_list(packer->cursor, packer->stripe->file_digest, err);
 }
 
-static bool is_read_out(const struct packer *packer)
+static bool is_fully_read(const struct packer *packer)
 {
     return packer->is_pipe ? packer->pipe.ended : packer->left.begin == packer->left.end;
 }
@@ -87,7 +87,7 @@ static ssize_t read_some(struct packer *packer, uint8_t *data, size_t room, stru
     return count;
 }
 
-/* These three return 0 when a pipe has no more for now. */
+/* The next three functions return 0 when a pipe has no more data for now. */
 static int pack_directly(struct packer *packer, struct load *load, struct error *err)
 {
     const size_t room = load->room - load->length;
@@ -95,7 +95,7 @@ static int pack_directly(struct packer *packer, struct load *load, struct error 
     if (count < 0)
         return -1;
     load->length += (size_t)count;
-    return (size_t)count == room || is_read_out(packer) ? 1 : 0;
+    return (size_t)count == room || is_fully_read(packer) ? 1 : 0;
 }
 
 static int compare_block(struct packer *packer, struct load *load, struct error *err)
@@ -106,7 +106,7 @@ static int compare_block(struct packer *packer, struct load *load, struct error 
     if (count < 0)
         return -1;
     packer->block_length += (size_t)count;
-    if (packer->block_length < FILE_LIST_BLOCK && !is_read_out(packer))
+    if (packer->block_length < FILE_LIST_BLOCK && !is_fully_read(packer))
         return 0;
     if (packer->block_length == 0)
         return 1;
@@ -115,7 +115,7 @@ static int compare_block(struct packer *packer, struct load *load, struct error 
                       checksum_of(&packer->block_sum, packer->block, packer->block_length));
     load->data[load->length++] = same ? RESUME_KEEP : RESUME_RESEND;
     stripe->flag_bytes++;
-    packer->offered--;
+    packer->blocks_to_compare--;
     packer->unsent = same ? 0 : packer->block_length;
     if (same) {
         stripe->kept += packer->block_length;
@@ -140,7 +140,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
 {
     (void)loop;
     struct packer *packer = self;
-    const uint64_t kept_limit = packer->stripe->kept + KEPT_IN_A_CHUNK;
+    const uint64_t kept_limit = packer->stripe->kept + MAX_KEPT_PER_CHUNK;
     int result = 1;
     while (result > 0 && load->length < load->room && packer->stripe->kept < kept_limit) {
         if (!packer->in_extent) {
@@ -148,10 +148,11 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
             load->boundary = result == 0 ? BOUNDARY_END : BOUNDARY_NONE;
         } else if (packer->unsent > 0) {
             result = resend_block(packer, load);
-        } else if (is_read_out(packer)) {
+        } else if (is_fully_read(packer)) {
             result = close_extent(packer, err) != 0 ? -1 : 1;
         } else {
-            result = (packer->offered > 0 ? compare_block : pack_directly)(packer, load, err);
+            result =
+                (packer->blocks_to_compare > 0 ? compare_block : pack_directly)(packer, load, err);
         }
     }
     return result < 0 ? -1 : 0;
@@ -160,7 +161,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
 static int pack(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    /* What crosses is then the file itself, whose digest the copy loop has. */
+    /* In this case the payload is exactly the file, so the copy loop's digest is the file's. */
     const bool verbatim = job->is_one_file && !job->resumes && job->fd[JOB_MANIFEST] == 0;
     struct packer packer = {.stripe = stripe,
                             .cursor = cursor_open(job, err),
@@ -193,7 +194,7 @@ static int move(struct stripe *stripe, struct error *err)
     pthread_t thread;
     if (stripe->index > 0 || stripe->job->stripes == 1 || !wants_file_digests(stripe->job))
         return pack(stripe, err);
-    /* It outlives this call, since a runner that fails does not wait for the thread. */
+    /* The digester must outlive this call, because a failing runner does not join the thread. */
     struct digester *digester = &stripe->digester;
     digester->job = stripe->job;
     if (pthread_create(&thread, NULL, digest_split_files, digester) != 0)

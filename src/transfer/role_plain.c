@@ -37,7 +37,7 @@ static ssize_t take_scratch(void *self, struct copy_loop *loop, const uint8_t *d
         return fail(err, ERROR_REFUSED, "%s is over the limit of %s", scratch->label,
                     units_size(scratch->limit).text);
     if (writer_write_at(scratch->fd, data, length, scratch->size, NULL) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot keep %s: %m", scratch->label);
+        return fail(err, ERROR_SYSTEM, "cannot store %s: %m", scratch->label);
     scratch->size += length;
     return (ssize_t)length;
 }
@@ -79,8 +79,8 @@ struct duplex {
 };
 
 /*
- * Someone who only receives, at a terminal, should not have to type Ctrl-D. Someone who has typed,
- * or may yet to a peer that only listens, is left to finish.
+ * A user at a terminal who only receives should not have to type Ctrl-D. Input stays open if the
+ * user has typed something, or may still type to a peer that only listens.
  */
 static bool is_only_receiving(const struct duplex *duplex, const struct copy_loop *loop)
 {
@@ -99,7 +99,7 @@ static int fill(void *self, struct copy_loop *loop, struct load *load, struct er
     return 0;
 }
 
-/* The half-close: the reader sees the end now, while the other way may go on. */
+/* Half-closes the stream: the reader sees end of file now, and the other direction continues. */
 static int reach_and_close(void *self, struct copy_loop *loop, enum boundary boundary,
                            struct error *err)
 {

@@ -1,4 +1,4 @@
-/* Cuts what arrives into the files of a file list, in the partial directory. */
+/* Splits the incoming data into the listed files, in the partial directory. */
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -20,8 +20,8 @@ struct unpacker {
     struct partial_tree partial;
     int fd; /* -1 between extents */
     struct extent left;
-    uint64_t offered;      /* blocks that each start with a flag */
-    uint64_t resent_until; /* the end of one that follows its flag */
+    uint64_t flags_expected; /* how many more blocks start with a resume flag */
+    uint64_t resent_until;   /* the end of the block that is being sent again */
     uint64_t unsynced;
 };
 
@@ -30,7 +30,7 @@ static int cannot_write(struct unpacker *unpacker, struct error *err)
     return fail(err, ERROR_SYSTEM, "cannot write %s: %m", cursor_label(unpacker->cursor));
 }
 
-/* Returns 0 after the last. */
+/* Returns 0 after the last extent. */
 static int open_extent(struct unpacker *unpacker, struct error *err)
 {
     struct stripe *stripe = unpacker->stripe;
@@ -38,7 +38,7 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
     if (result <= 0)
         return result;
     const bool may_exist = stripe->job->resumes || cursor_is_split(unpacker->cursor);
-    unpacker->offered = resume_next_count(stripe);
+    unpacker->flags_expected = resume_next_count(stripe);
     unpacker->resent_until = unpacker->unsynced = 0;
     unpacker->fd = parent_dirs_open(&unpacker->partial.hidden, unpacker->cursor,
                                     O_WRONLY | O_CREAT | (may_exist ? 0 : O_EXCL), 0600);
@@ -50,7 +50,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     const struct job *job = unpacker->stripe->job;
     const struct entry *entry = &unpacker->cursor->entry;
     const int fd = unpacker->fd;
-    /* An earlier attempt may have been of a longer file. */
+    /* An earlier attempt may have left a longer file. */
     const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
     int result = job->resumes && is_tail ? ftruncate(fd, (off_t)unpacker->left.begin) : 0;
     if (result == 0 && !commit_sets_attributes(unpacker->cursor))
@@ -63,8 +63,8 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     return close(fd) != 0 ? cannot_write(unpacker, err) : result;
 }
 
-/* Passes the extents that are complete. Returns 1 at one that has more to come. */
-static int seek_room(struct unpacker *unpacker, struct error *err)
+/* Closes and skips complete extents. Returns 1 at an extent that expects more data. */
+static int find_incomplete_extent(struct unpacker *unpacker, struct error *err)
 {
     int result = 1;
     while (result > 0 && (unpacker->fd < 0 || unpacker->left.begin == unpacker->left.end))
@@ -79,9 +79,9 @@ static ssize_t take_flag(struct unpacker *unpacker, struct copy_loop *loop, uint
     const uint64_t length = MIN(FILE_LIST_BLOCK, unpacker->left.end - unpacker->left.begin);
     if (flag != RESUME_KEEP && flag != RESUME_RESEND)
         return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
-    /* Only the sender needs it, but the next count lies beyond. */
+    /* Only the sender uses this digest. Read past it to reach the next count. */
     resume_next_digest(unpacker->stripe);
-    unpacker->offered--;
+    unpacker->flags_expected--;
     unpacker->resent_until = unpacker->left.begin + length;
     if (flag == RESUME_KEEP) {
         unpacker->left.begin += length;
@@ -95,11 +95,11 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
 {
     struct unpacker *unpacker = self;
     struct extent *left = &unpacker->left;
-    const int room = seek_room(unpacker, err);
-    if (room <= 0)
-        return fail(err, ERROR_INTEGRITY, "more data arrived than the files have");
+    const int found = find_incomplete_extent(unpacker, err);
+    if (found <= 0)
+        return fail(err, ERROR_INTEGRITY, "more data arrived than the listed files contain");
     const bool in_block = left->begin < unpacker->resent_until;
-    if (!in_block && unpacker->offered > 0)
+    if (!in_block && unpacker->flags_expected > 0)
         return take_flag(unpacker, loop, data[0], err);
     const size_t count = MIN(length, (in_block ? unpacker->resent_until : left->end) - left->begin);
     if (writer_write_at(unpacker->fd, data, count, left->begin,
@@ -115,10 +115,10 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
     struct unpacker *unpacker = self;
     if (boundary != BOUNDARY_END)
         return 1;
-    const int room = seek_room(unpacker, err);
-    if (room > 0 && unpacker->left.end != UNKNOWN_SIZE)
-        return fail(err, ERROR_INTEGRITY, "%s arrived short", cursor_label(unpacker->cursor));
-    return room < 0 || (room > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
+    const int found = find_incomplete_extent(unpacker, err);
+    if (found > 0 && unpacker->left.end != UNKNOWN_SIZE)
+        return fail(err, ERROR_INTEGRITY, "%s arrived incomplete", cursor_label(unpacker->cursor));
+    return found < 0 || (found > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
 }
 
 static int move(struct stripe *stripe, struct error *err)
@@ -146,7 +146,7 @@ static int prepare(struct stripe *stripe, struct error *err)
 
 static int commit(struct stripe *stripe, struct error *err)
 {
-    /* A service manager or a scheduler signals every process. The parent decides when this ends. */
+    /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
     signals_ignore();
     return commit_files(stripe->job, &stripe->loop.shm->commit, err);
 }

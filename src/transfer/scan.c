@@ -16,7 +16,7 @@
 #include "src/fs/walk.h"
 
 enum {
-    SKIPS_NAMED = 20
+    MAX_SKIP_WARNINGS = 20
 };
 
 struct source_path {
@@ -49,16 +49,16 @@ static int add(struct scanner *scanner, enum entry_kind kind, size_t depth, cons
                           .modified = status->st_mtim,
                           .size = kind == ENTRY_FILE ? (uint64_t)status->st_size : 0};
     if (++scanner->job->entries > FILE_LIST_MAX_ENTRIES)
-        return fail(
-            err, ERROR_USAGE,
-            "one send takes up to %d files and directories; send the rest apart, or through tar",
-            FILE_LIST_MAX_ENTRIES);
+        return fail(err, ERROR_USAGE,
+                    "one send takes up to %d files and directories; send the rest separately, or "
+                    "through tar",
+                    FILE_LIST_MAX_ENTRIES);
     snprintf(entry.name, sizeof(entry.name), "%s", name);
     scanner->file_list_bytes += file_list_add(scanner->file_list, &entry, link);
     if (scanner->file_list_bytes > FILE_LIST_MAX_BYTES)
         return fail(
             err, ERROR_USAGE,
-            "the list of files is over the limit of %s; send the rest apart, or through tar",
+            "the list of files is over the limit of %s; send the rest separately, or through tar",
             units_size(FILE_LIST_MAX_BYTES).text);
     scanner->job->files += kind == ENTRY_FILE || kind == ENTRY_PIPE;
     scanner->bytes += entry.size;
@@ -89,7 +89,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     } else if (S_ISDIR(mode) || S_ISLNK(mode)) {
         return add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_SYMLINK, depth, visit->name,
                    &visit->status, link, err);
-    } else if (scanner->skipped++ < SKIPS_NAMED) {
+    } else if (scanner->skipped++ < MAX_SKIP_WARNINGS) {
         report_warn(scanner->report, "skipped %s, which is a %s", visit->label,
                     S_ISFIFO(mode)   ? "FIFO"
                     : S_ISSOCK(mode) ? "socket"
@@ -133,7 +133,7 @@ static int examine(struct source_path *source, struct error *err)
     return found ? 0 : -1;
 }
 
-/* "." and ".." go by the directory's own name. */
+/* For "." and "..", the directory's real name is used. */
 static int name_after_path(struct source_path *source, struct error *err)
 {
     char path[PATH_MAX];
@@ -142,13 +142,13 @@ static int name_after_path(struct source_path *source, struct error *err)
     if (!file_list_allows_name(name) && realpath(source->path, path) != NULL)
         name = basename(path);
     if (!file_list_allows_name(name))
-        return fail(err, ERROR_USAGE, "%s has no name to land under; give it one with --as",
+        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
                     source->path);
     source->name = strdup(name);
     return source->name == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 0;
 }
 
-/* The receiver judges the name, so that it alone says what is allowed there. */
+/* The receiver validates the name, because only it knows which names it allows. */
 static int name_as(struct source_path *source, const char *as, struct job *job, struct error *err)
 {
     const char *slash = strrchr(as, '/');
@@ -183,7 +183,7 @@ static int examine_all(const struct sources *sources, struct source_path *list, 
                     "with no slash");
     scanned->unnamed = sources->as == NULL && job_names_descriptor(last->path);
     if (scanned->unnamed && sources->count > 1)
-        return fail(err, ERROR_USAGE, "%s has no name to land under; give it one with --as",
+        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
                     strcmp(last->path, "-") == 0 ? "stdin" : last->path);
     for (struct source_path *source = list; source <= last; source++) {
         if ((source == last && sources->as != NULL ? name_as(source, sources->as, job, err)
@@ -200,8 +200,8 @@ static int by_name(const void *left, const void *right)
                   ((const struct source_path *)right)->name);
 }
 
-/* It leaves the list sorted. */
-static int refuse_namesakes(struct source_path *list, size_t count, struct error *err)
+/* This also sorts the list by name. */
+static int refuse_duplicate_names(struct source_path *list, size_t count, struct error *err)
 {
     qsort(list, count, sizeof(*list), by_name);
     for (size_t i = 1; i < count; i++)
@@ -235,8 +235,8 @@ static int write_file_list(struct scanner *scanner, const struct source_path *li
     if (job->size != UNKNOWN_SIZE)
         job->size += scanner->bytes;
     job->is_one_file = count == 1 && !S_ISDIR(list->status.st_mode);
-    const bool spoilt = ferror(scanner->file_list) != 0;
-    if (fclose(scanner->file_list) != 0 || spoilt)
+    const bool write_failed = ferror(scanner->file_list) != 0;
+    if (fclose(scanner->file_list) != 0 || write_failed)
         error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -253,14 +253,14 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     if (sources->manifest != NULL)
         stat(sources->manifest, &scanner.manifest);
     if (examine_all(sources, list, job, scanned, err) == 0 &&
-        refuse_namesakes(list, sources->count, err) == 0 &&
+        refuse_duplicate_names(list, sources->count, err) == 0 &&
         write_file_list(&scanner, list, sources->count, err) == 0 && sources->manifest != NULL)
         job_hold(job, JOB_MANIFEST,
                  open(sources->manifest, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
                  sources->manifest, err);
-    if (scanner.skipped > SKIPS_NAMED)
+    if (scanner.skipped > MAX_SKIP_WARNINGS)
         report_warn(report, "skipped %ju more devices, FIFOs and sockets",
-                    (uintmax_t)(scanner.skipped - SKIPS_NAMED));
+                    (uintmax_t)(scanner.skipped - MAX_SKIP_WARNINGS));
     for (size_t i = 0; i < sources->count; i++)
         free(list[i].name);
     free(list);

@@ -9,14 +9,14 @@
 #include "src/mesh/baseline.h"
 #include "tests/unit/check.h"
 
-#define BANDWIDTH 1e10 /* of a sound link, in bytes a second */
+#define BANDWIDTH 1e10 /* of a healthy link, in bytes a second */
 #define LATENCY_US 5.0
 
 enum {
     SMALL = 8,
     LARGE = 1 << 20,
     SEEDS = 40,
-    MEASUREMENTS_PER_TRIAL = 6, /* three of the link, and three of the reference link */
+    MEASUREMENTS_PER_RETEST = 6, /* three of the link, and three of the reference link */
 };
 
 /* How a link behaves in one condition. */
@@ -30,8 +30,8 @@ struct link {
     struct behaviour together, alone;
     const char *transport;
     bool is_internal;
-    unsigned slow_measurements; /* So many of its next measurements alone run at a tenth. */
-    unsigned measurements;      /* alone */
+    unsigned slow_measurements; /* this many of the next retests run at a tenth of the speed */
+    unsigned measurements;      /* how many times the link was measured alone */
 };
 
 static struct fabric {
@@ -41,10 +41,10 @@ static struct fabric {
     struct link *links;
     struct reading *readings;
     bool is_lost[MESH_MAX_RANKS];
-    /* Each measurement is slowed by up to `jitter`, and to a fifth with the chance `outliers`. */
+    /* Each measurement is slowed by up to `jitter`. With probability `outliers` it is 5x slower. */
     double jitter, outliers;
     unsigned short random[3];
-    /* These count measurements alone from 1, so that 0 means never. */
+    /* The retest measurement, counted from 1, that loses a rank or fails; 0 means never. */
     unsigned lose_at, fail_at;
     uint32_t rank_to_lose;
 
@@ -78,10 +78,10 @@ static void close_fabric(void)
     cJSON_Delete(fabric.report.warnings);
 }
 
-/* Replaces the fabric with one whose links are all sound and equal. */
+/* Replaces the fabric with one whose links are all healthy and equal. */
 static void start(uint32_t ranks)
 {
-    const struct behaviour sound = {.speed = 1, .latency_us = LATENCY_US};
+    const struct behaviour healthy = {.speed = 1, .latency_us = LATENCY_US};
     struct error err = {0};
     close_fabric();
     fabric = (struct fabric){.ranks = ranks, .tolerance = 0.3};
@@ -90,7 +90,7 @@ static void start(uint32_t ranks)
     fabric.readings = calloc(link_count(), sizeof(*fabric.readings));
     CHECK(fabric.links != NULL && fabric.readings != NULL);
     for (size_t link = 0; link < link_count(); link++)
-        fabric.links[link] = (struct link){sound, sound, .transport = "rc_mlx5/mlx5_0:1"};
+        fabric.links[link] = (struct link){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
     plan_init(&fabric.plan);
     CHECK(plan_set_sizes(&fabric.plan, "8,1M", &err) == 0);
 }
@@ -208,7 +208,7 @@ static void add_link(void *context, uint32_t from, uint32_t to, const char *reas
     text_append(fabric.suspects, sizeof(fabric.suspects), "link %u>%u", from, to);
 }
 
-static unsigned command_run_budget(void)
+static unsigned retest_budget(void)
 {
     return 3 * fabric.ranks + 16;
 }
@@ -233,7 +233,7 @@ static int search(struct error *err)
             fabric.readings[(size_t)from * fabric.ranks + to] =
                 read_link(from, to, link_at(from, to)->together);
     const int result = suspects_find(&settings, fabric.readings, err);
-    CHECK(fabric.measurements <= MEASUREMENTS_PER_TRIAL * command_run_budget());
+    CHECK(fabric.measurements <= MEASUREMENTS_PER_RETEST * retest_budget());
     return result;
 }
 
@@ -274,7 +274,7 @@ static const char *warning(void)
     return json_as_text(fabric.report.warnings->child);
 }
 
-static void test_sound_fabrics(void)
+static void test_healthy_fabrics(void)
 {
     for (uint32_t ranks = 1; ranks <= 9; ranks++) {
         start(ranks);
@@ -298,10 +298,10 @@ static void test_slow_link(void)
     CHECK(finds("link 1>3"));
     CHECK(reason_is(
         "slow: tag bandwidth at 1 MiB is 2.50 GB/s at best, beside 10.0 GB/s on a good link"));
-    CHECK(link_at(1, 3)->measurements == 3 && fabric.measurements == MEASUREMENTS_PER_TRIAL);
+    CHECK(link_at(1, 3)->measurements == 3 && fabric.measurements == MEASUREMENTS_PER_RETEST);
     CHECK(was_replaced(1, 3, 0.25) && !json_flag(bandwidth_row(3, 1), "alone"));
 
-    /* A link that is slow both ways is named once, by the slower way. */
+    /* A link that is slow in both directions is reported once, in the slower direction. */
     start(4);
     slow_link(1, 3, 0.5);
     slow_link(3, 1, 0.25);
@@ -364,7 +364,7 @@ static void test_slow_hosts(void)
             text_append(expected, sizeof(expected), "host %u", rank);
             start(ranks);
             slow_host(rank, 0.25);
-            CHECK(finds(expected) && fabric.measurements <= 3 * MEASUREMENTS_PER_TRIAL);
+            CHECK(finds(expected) && fabric.measurements <= 3 * MEASUREMENTS_PER_RETEST);
         }
     }
     CHECK(strstr(fabric.reason, "its links with 8 of 8 ranks are at fault; one is slow: ") != NULL);
@@ -385,8 +385,8 @@ static void test_slow_hosts(void)
     CHECK(finds("host 6, link 1>2"));
 }
 
-/* Every pair has a slow way, so every rank has the same share of links in doubt. */
-static void test_only_sound_host(void)
+/* Every pair has a slow direction, so every rank has the same share of flagged links. */
+static void test_only_healthy_host(void)
 {
     static const char *const expected[] = {
         "host 1, host 2, link 3>0",
@@ -394,13 +394,13 @@ static void test_only_sound_host(void)
         "host 0, host 1, link 3>2",
         "host 0, host 1, link 2>3",
     };
-    for (uint32_t sound = 0; sound < 4; sound++) {
+    for (uint32_t healthy = 0; healthy < 4; healthy++) {
         start(4);
         for (uint32_t rank = 0; rank < 4; rank++)
-            slow_host(rank, rank == sound ? 1 : 0.25);
-        CHECK(finds(expected[sound]));
+            slow_host(rank, rank == healthy ? 1 : 0.25);
+        CHECK(finds(expected[healthy]));
     }
-    /* Noise that puts the sound host's links in slight doubt does not make it the first. */
+    /* Noise that slightly slows the healthy host's links does not make it the first suspect. */
     start(4);
     for (uint32_t rank = 1; rank < 4; rank++)
         slow_host(rank, 0.25);
@@ -476,7 +476,7 @@ static void test_lost_ranks(void)
     slow_host(3, 0.25);
     CHECK(finds("host 3") && strstr(fabric.reason, "2 of 2 ranks") != NULL);
 
-    for (unsigned at = 1; at <= 3 * MEASUREMENTS_PER_TRIAL; at++) {
+    for (unsigned at = 1; at <= 3 * MEASUREMENTS_PER_RETEST; at++) {
         start(5);
         slow_host(3, 0.25);
         fabric.rank_to_lose = 3;
@@ -484,7 +484,7 @@ static void test_lost_ranks(void)
         CHECK(finds("") && reading_at(3, 0)->rows != NULL);
     }
 
-    /* If the reference link is lost, its first figure stands in for it. */
+    /* If the reference link is lost, its first figure is used instead. */
     start(3);
     slow_link(1, 2, 0.25);
     slow_link(0, 1, 1.1);
@@ -505,7 +505,7 @@ static void test_slow_only_together(void)
     link_at(2, 4)->alone.speed = 0.25;
     CHECK(finds("link 2>4"));
 
-    /* Alone, this link beats what the others did together, but not what they do alone. */
+    /* Alone, this link is faster than the others under load, but slower than they are alone. */
     start(4);
     for (size_t link = 0; link < link_count(); link++)
         fabric.links[link].together.speed = 0.2;
@@ -514,7 +514,7 @@ static void test_slow_only_together(void)
     CHECK(finds("link 1>3"));
 }
 
-/* A slow link is confirmed only if its best turn is too slow beside the reference's worst. */
+/* A link is confirmed as slow only if its best round is too slow against the reference's worst. */
 static void test_confirmation(void)
 {
     for (unsigned slow = 1; slow <= 3; slow++) {
@@ -529,7 +529,7 @@ static void test_confirmation(void)
     link_at(0, 1)->slow_measurements = 1;
     CHECK(finds(""));
 
-    /* The best and the worst need not be of the same turn. */
+    /* The best and the worst result may come from different rounds. */
     start(3);
     slow_link(1, 2, 0.6);
     slow_link(0, 1, 1.1);
@@ -569,7 +569,7 @@ static void test_near_and_far(void)
         slow_link(5, 6, 2);
         CHECK(finds("link 5>6"));
 
-        /* Sound links within its machine do not clear a rank whose network is slow. */
+        /* Healthy links within its machine do not clear a rank whose network is slow. */
         start_machines(8, 4, transports[i]);
         for (uint32_t other = 4; other < 8; other++)
             slow_link(1, other, 0.25);
@@ -599,33 +599,32 @@ static void test_limits(void)
 
     start(16);
     add_limit("20GB/s");
-    CHECK(finds("") && fabric.measurements == command_run_budget());
+    CHECK(finds("") && fabric.measurements == retest_budget());
 }
 
-/* Most links suffer from each other. The worst are tried first, and the rest are counted. */
+/* Most links slow each other down. The worst are retested first, and the rest are counted. */
 static void test_budget(uint32_t ranks)
 {
     char expected[64] = "";
-    unsigned doubted = 0;
+    unsigned flagged = 0;
     start(ranks);
     for (uint32_t from = 0; from < ranks; from++) {
         for (uint32_t to = from + 1; to < ranks; to++) {
             link_at(from, to)->together.speed = 0.5;
-            doubted++;
+            flagged++;
         }
     }
     slow_link(ranks - 2, ranks - 1, 0.1);
     text_append(expected, sizeof(expected), "link %u>%u", ranks - 2, ranks - 1);
     CHECK(finds(expected));
     expected[0] = '\0';
-    text_append(expected, sizeof(expected), "%u more links were slow",
-                doubted - command_run_budget());
+    text_append(expected, sizeof(expected), "%u more links were slow", flagged - retest_budget());
     CHECK_OF(warning(), strncmp(warning(), expected, strlen(expected)) == 0);
 }
 
 static void test_failed_measurement(void)
 {
-    for (unsigned at = 1; at <= 4 * MEASUREMENTS_PER_TRIAL + 1; at++) {
+    for (unsigned at = 1; at <= 4 * MEASUREMENTS_PER_RETEST + 1; at++) {
         struct error err = {0};
         start(6);
         add_limit("9GB/s");
@@ -661,7 +660,7 @@ static void test_noise(void)
         slow_link(9, 2, 0.5);
         CHECK_OF(subject, finds("host 7, link 9>2"));
 
-        /* These faults stay too slow even beside an outlier of the reference link. */
+        /* These faulty links are too slow even compared with an outlier of the reference link. */
         start(12);
         add_noise((unsigned short)seed, 0.25, 0.03);
         slow_host(7, 0.05);
@@ -685,12 +684,12 @@ static void test_largest_mesh(void)
 int main(void)
 {
     json_init();
-    test_sound_fabrics();
+    test_healthy_fabrics();
     test_slow_link();
     test_tolerance();
     test_latency();
     test_slow_hosts();
-    test_only_sound_host();
+    test_only_healthy_host();
     test_ties();
     test_dead_links();
     test_wrong_data();
