@@ -1,57 +1,57 @@
 #include "lib/p2p/gpu_staging.h"
 
+#include <string.h>
+
 int gpu_staging_open(struct gpu_staging *staging, struct worker *worker,
                      const struct memory *memory, bool staged, size_t chunk_size, struct error *err)
 {
     *staging = (struct gpu_staging){.memory = memory, .staged = staged};
     for (size_t way = 0; way < GPU_QUEUES && memory->gpu != NULL; way++)
-        if (buffer_open(&staging->host[way], worker, &memory_host, BUFFER_PRIVATE, chunk_size,
-                        err) != 0 ||
-            buffer_pin(&staging->host[way], memory, err) != 0 ||
-            (staged && buffer_open(&staging->device[way], worker, memory, BUFFER_PRIVATE,
-                                   chunk_size, err) != 0))
+        if (buffer_open(&staging->spare[way], worker, staged ? memory : &memory_host,
+                        BUFFER_PRIVATE, chunk_size, err) != 0 ||
+            (!staged && buffer_pin(&staging->spare[way], memory, err) != 0))
             return -1;
     return 0;
 }
 
 void gpu_staging_close(struct gpu_staging *staging)
 {
-    for (size_t way = 0; way < GPU_QUEUES; way++) {
-        buffer_close(&staging->host[way]);
-        buffer_close(&staging->device[way]);
-    }
+    for (size_t way = 0; way < GPU_QUEUES; way++)
+        buffer_close(&staging->spare[way]);
 }
 
-uint8_t *gpu_staging_workspace(const struct gpu_staging *staging, const struct chunk *chunk)
+void gpu_staging_start(struct gpu_staging *staging, struct chunk_ring *ring, enum gpu_queue queue,
+                       void *to, const void *from, size_t length)
 {
-    return staging->memory->gpu == NULL ? chunk->data : staging->host[GPU_OUTWARD].data;
-}
-
-int gpu_staging_load(struct gpu_staging *staging, struct chunk *chunk, const void *resident,
-                     struct error *err)
-{
-    const size_t length = chunk->header.length;
-    const void *from = resident != NULL ? resident : staging->host[GPU_OUTWARD].data;
+    const uint64_t oldest = queue == GPU_OUTWARD ? ring->sent_count : ring->released;
+    const size_t event = (oldest + staging->copying[queue]++) % GPU_COPY_SLOTS;
+    /* An event with no copy behind it reads as complete. */
+    if (to == from || length == 0)
+        return;
     if (staging->memory->gpu == NULL)
-        return 0;
-    if (staging->staged && resident == NULL) {
-        if (memory_copy(staging->memory, staging->device[GPU_OUTWARD].data, from, length, err) != 0)
-            return -1;
-        from = staging->device[GPU_OUTWARD].data;
-    }
-    return memory_copy(staging->memory, chunk->data, from, length, err);
+        memcpy(to, from, length);
+    else if (gpu_copy_start(staging->memory->gpu, queue, event, to, from, length,
+                            &ring->worker->cause) != 0)
+        worker_fail(ring->worker, UCS_ERR_IO_ERROR);
 }
 
-int gpu_staging_unload(struct gpu_staging *staging, const struct chunk *chunk,
-                       struct delivery *delivery, struct error *err)
+bool gpu_staging_finish(struct gpu_staging *staging, struct chunk_ring *ring, enum gpu_queue queue)
 {
-    const size_t length = chunk->header.length;
-    uint8_t *resident = staging->staged ? staging->device[GPU_INWARD].data : chunk->data;
-    *delivery = (struct delivery){.host = chunk->data};
-    if (staging->memory->gpu == NULL)
-        return 0;
-    *delivery = (struct delivery){staging->host[GPU_INWARD].data, resident};
-    if (staging->staged && memory_copy(staging->memory, resident, chunk->data, length, err) != 0)
-        return -1;
-    return memory_copy(staging->memory, staging->host[GPU_INWARD].data, resident, length, err);
+    const size_t event =
+        (queue == GPU_OUTWARD ? ring->sent_count : ring->released) % GPU_COPY_SLOTS;
+    int done = staging->copying[queue] > 0 && ring->worker->status == UCS_OK;
+    if (done > 0 && staging->memory->gpu != NULL)
+        done = gpu_copy_done(staging->memory->gpu, queue, event, &ring->worker->cause);
+    if (done < 0)
+        worker_fail(ring->worker, UCS_ERR_IO_ERROR);
+    staging->copying[queue] -= done > 0;
+    return done > 0;
+}
+
+bool gpu_staging_send(struct gpu_staging *staging, struct chunk_ring *ring)
+{
+    const uint64_t before = ring->sent_count;
+    while (gpu_staging_finish(staging, ring, GPU_OUTWARD))
+        chunk_ring_send(ring);
+    return ring->sent_count != before;
 }

@@ -1,7 +1,7 @@
 /*
- * Takes a chunk ring's chunks through the memory that was asked for, on their way from and to host
- * code. For host memory it does nothing. For a GPU's, UCX is given the device's own pointers, or,
- * when staged, pinned host buffers that are filled from the device and emptied into it.
+ * Copies data between a GPU and a chunk ring's slots, for benchmarks and for transfers. A copy runs
+ * in the background while UCX moves other chunks. For host memory it completes at once.
+ * The end of a copy wakes nobody, so the caller must not sleep while one is in flight.
  */
 #ifndef LIB_P2P_GPU_STAGING_H
 #define LIB_P2P_GPU_STAGING_H
@@ -11,8 +11,9 @@
 struct gpu_staging {
     const struct memory *memory;
     bool staged;
-    struct buffer host[GPU_QUEUES];   /* what host code fills, and reads */
-    struct buffer device[GPU_QUEUES]; /* when staged */
+    size_t copying[GPU_QUEUES]; /* copies started and not yet finished */
+    /* For transfers: one chunk on the GPU if the slots are on the host, and the reverse. */
+    struct buffer spare[GPU_QUEUES];
 };
 
 int gpu_staging_open(struct gpu_staging *staging, struct worker *worker,
@@ -20,20 +21,17 @@ int gpu_staging_open(struct gpu_staging *staging, struct worker *worker,
                      struct error *err);
 void gpu_staging_close(struct gpu_staging *staging);
 
-/* The host memory in which to make up an outgoing chunk. */
-uint8_t *gpu_staging_workspace(const struct gpu_staging *staging, const struct chunk *chunk);
+/*
+ * Starts a copy into the next free chunk (outward) or out of the next arrived chunk (inward). That
+ * chunk is `copying[queue]` places ahead in the ring. A failure is recorded in the worker.
+ */
+void gpu_staging_start(struct gpu_staging *staging, struct chunk_ring *ring, enum gpu_queue queue,
+                       void *to, const void *from, size_t length);
 
-/* Makes it ready to ship. `resident` is NULL, or where the device already has the same bytes. */
-int gpu_staging_load(struct gpu_staging *staging, struct chunk *chunk, const void *resident,
-                     struct error *err);
+/* Returns true when the oldest copy is complete. The caller then sends or releases its chunk. */
+bool gpu_staging_finish(struct gpu_staging *staging, struct chunk_ring *ring, enum gpu_queue queue);
 
-/* The bytes of a chunk that has arrived, until the next call. */
-struct delivery {
-    const uint8_t *host;
-    const uint8_t *resident; /* the same on the device, or NULL */
-};
-
-int gpu_staging_unload(struct gpu_staging *staging, const struct chunk *chunk,
-                       struct delivery *delivery, struct error *err);
+/* Sends every chunk whose copy is complete. Returns whether there was one. */
+bool gpu_staging_send(struct gpu_staging *staging, struct chunk_ring *ring);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef LIB_P2P_P2P_BENCH_H
 #define LIB_P2P_P2P_BENCH_H
 
-#include "lib/p2p/chunk_ring.h"
+#include "lib/p2p/gpu_staging.h"
 #include "lib/ucx/request.h"
 
 enum {
@@ -60,7 +60,8 @@ struct p2p_bench {
     bool leads, with_gpu;
     struct memory memory;
     uint64_t am_headers[P2P_BENCH_VERIFY_SLOTS];
-    struct chunk_ring ring; /* when staged */
+    struct chunk_ring ring; /* these two are used only when staged */
+    struct gpu_staging staging;
 };
 
 /* The memory that one benchmark takes. */

@@ -22,7 +22,6 @@ struct direction {
     size_t size;   /* 0 for a mere request */
     size_t stride; /* from one message's place to the next */
     size_t base, done;
-    size_t copying; /* pieces */
 };
 
 int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
@@ -38,6 +37,7 @@ int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
     };
     if (chunk_ring_open(&p2p->ring, &p2p->endpoint, &options, err) != 0)
         return -1;
+    p2p->staging = (struct gpu_staging){.memory = &p2p->memory, .staged = true};
     /* An end in host memory has nothing to stage. */
     if (p2p->memory.gpu == NULL)
         chunk_ring_land_in(&p2p->ring, &p2p->sink);
@@ -66,71 +66,44 @@ static size_t next_piece(const struct p2p_bench *p2p, struct direction *directio
     return offset;
 }
 
-static void start_copy(struct p2p_bench *p2p, enum gpu_queue queue, uint64_t number, void *to,
-                       const void *from, size_t length)
-{
-    if (to == from || length == 0)
-        return;
-    if (p2p->memory.gpu == NULL)
-        memcpy(to, from, length);
-    else if (gpu_copy_start(p2p->memory.gpu, queue, number % SLOTS, to, from, length,
-                            &p2p->worker.cause) != 0)
-        worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
-}
-
-static bool is_copied(struct p2p_bench *p2p, enum gpu_queue queue, uint64_t number,
-                      const struct direction *direction)
-{
-    const int done =
-        p2p->memory.gpu == NULL || direction->size == 0
-            ? 1
-            : gpu_copy_done(p2p->memory.gpu, queue, number % SLOTS, &p2p->worker.cause);
-    if (done < 0)
-        worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
-    return done > 0 && p2p->worker.status == UCS_OK;
-}
-
 /* These two return whether they got on. */
 static bool send_some(struct p2p_bench *p2p, struct direction *direction)
 {
     struct chunk_ring *ring = &p2p->ring;
     const uint64_t allowed = p2p->row.window * howmany(p2p->row.size, piece_size(p2p));
-    const uint64_t before = ring->sent_count;
+    const size_t *copying = &p2p->staging.copying[GPU_OUTWARD];
     struct chunk *chunk = NULL;
     /* A ping-pong keeps to one message by itself, and must not wait for credit. */
     while (direction->left > 0 &&
-           (p2p->row.latency || ring->sent_count + direction->copying - ring->credited < allowed) &&
-           (chunk = chunk_ring_free_chunk(ring, direction->copying)) != NULL) {
+           (p2p->row.latency || ring->sent_count + *copying - ring->credited < allowed) &&
+           (chunk = chunk_ring_free_chunk(ring, *copying)) != NULL) {
         size_t length = 0;
         const uint64_t offset = next_piece(p2p, direction, &length);
         chunk->header.length = length;
         memcpy(chunk->header.label, &offset, sizeof(offset));
         if (p2p->memory.gpu == NULL && p2p->mode->flow != FLOW_READS)
             chunk->data = p2p->source.data + offset;
-        start_copy(p2p, GPU_OUTWARD, ring->sent_count + direction->copying++, chunk->data,
-                   p2p->source.data + offset, length);
+        gpu_staging_start(&p2p->staging, ring, GPU_OUTWARD, chunk->data, p2p->source.data + offset,
+                          length);
     }
-    for (; direction->copying > 0 && is_copied(p2p, GPU_OUTWARD, ring->sent_count, direction);
-         direction->copying--)
-        chunk_ring_send(ring);
-    return ring->sent_count != before;
+    return gpu_staging_send(&p2p->staging, ring);
 }
 
 static bool receive_some(struct p2p_bench *p2p, struct direction *direction)
 {
     struct chunk_ring *ring = &p2p->ring;
     const uint64_t before = ring->released;
+    const size_t *copying = &p2p->staging.copying[GPU_INWARD];
     const struct chunk *chunk = NULL;
-    while (direction->left > 0 && (chunk = chunk_ring_arrived(ring, direction->copying)) != NULL) {
+    while (direction->left > 0 && (chunk = chunk_ring_arrived(ring, *copying)) != NULL) {
         size_t length = 0;
         const size_t offset = next_piece(p2p, direction, &length);
         if (chunk->header.length != length)
             return worker_fail(&p2p->worker, UCS_ERR_MESSAGE_TRUNCATED) == 0;
-        start_copy(p2p, GPU_INWARD, ring->released + direction->copying++, p2p->sink.data + offset,
-                   chunk->data, length);
+        gpu_staging_start(&p2p->staging, ring, GPU_INWARD, p2p->sink.data + offset, chunk->data,
+                          length);
     }
-    for (; direction->copying > 0 && is_copied(p2p, GPU_INWARD, ring->released, direction);
-         direction->copying--)
+    while (gpu_staging_finish(&p2p->staging, ring, GPU_INWARD))
         chunk_ring_release(ring);
     return ring->released != before;
 }
@@ -143,7 +116,8 @@ static int exchange(struct p2p_bench *p2p, struct direction out, struct directio
         const bool advanced = chunk_ring_advance(ring);
         const bool received = receive_some(p2p, &in);
         const bool sent = send_some(p2p, &out);
-        const bool copying = out.copying + in.copying > 0;
+        const bool copying =
+            p2p->staging.copying[GPU_OUTWARD] + p2p->staging.copying[GPU_INWARD] > 0;
         if (out.left + in.left == 0 && !copying &&
             (!settles || (chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring))))
             return 0;

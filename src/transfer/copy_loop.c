@@ -88,12 +88,16 @@ static int send_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     struct chunk_ring *ring = &loop->ring;
+    struct gpu_staging *staging = &loop->staging;
+    if (staging->copying[GPU_OUTWARD] > 0)
+        return gpu_staging_send(staging, ring);
     struct chunk *chunk = loop->sent.ended ? NULL : chunk_ring_free_chunk(ring, 0);
     if (chunk == NULL) {
         run->held_up = true;
         return 0;
     }
-    struct load load = {.data = gpu_staging_workspace(&loop->staging, chunk),
+    uint8_t *spare = staging->spare[GPU_OUTWARD].data;
+    struct load load = {.data = spare == NULL || staging->staged ? chunk->data : spare,
                         .room = ring->options.chunk_size,
                         .was_held_up = run->held_up};
     run->held_up = false;
@@ -107,16 +111,39 @@ static int send_some(struct run *run, struct error *err)
     const struct label label = {load.boundary, loop->sent.bytes, loop->sent.digest};
     memcpy(chunk->header.label, &label, sizeof(label));
     chunk->header.length = load.length;
-    if (gpu_staging_load(&loop->staging, chunk, load.resident, err) != 0)
+    if (load.resident == NULL && spare != NULL && staging->staged &&
+        memory_copy(staging->memory, spare, load.data, load.length, err) != 0)
         return -1;
+    const void *from = load.resident != NULL ? load.resident : spare != NULL ? spare : load.data;
+    gpu_staging_start(staging, ring, GPU_OUTWARD, chunk->data, from, load.length);
     loop->sent.messages += load.length > 0;
     loop->sent.ended = load.boundary == BOUNDARY_END;
     copy_loop_count(loop, load.length);
     run->sent_at[ring->sent_count % ring->options.window] = load.length > 0 ? clock_ns() : 0;
     atomic_store_explicit(&loop->shm->is_idle, false, memory_order_relaxed);
-    chunk_ring_send(ring);
+    gpu_staging_send(staging, ring);
     linger_after(run, load.length);
     return 1;
+}
+
+/* Returns 1 once `delivery` has the chunk's data, 0 while the GPU is still copying it, or -1. */
+static int unload(struct copy_loop *loop, const struct chunk *chunk, struct error *err)
+{
+    struct gpu_staging *staging = &loop->staging;
+    uint8_t *spare = staging->spare[GPU_INWARD].data;
+    const size_t length = chunk->header.length;
+    loop->delivery = spare == NULL || staging->staged ? (struct delivery){chunk->data, spare}
+                                                      : (struct delivery){spare, chunk->data};
+    if (spare == NULL)
+        return 1;
+    if (staging->copying[GPU_INWARD] == 0)
+        gpu_staging_start(staging, &loop->ring, GPU_INWARD, spare, chunk->data, length);
+    if (!gpu_staging_finish(staging, &loop->ring, GPU_INWARD))
+        return 0;
+    /* The sink and the checksum must see the bytes as the GPU has them. */
+    return staging->staged && memory_copy(staging->memory, chunk->data, spare, length, err) != 0
+               ? -1
+               : 1;
 }
 
 static int inspect(struct run *run, const struct chunk *chunk, const struct label *label,
@@ -125,8 +152,6 @@ static int inspect(struct run *run, const struct chunk *chunk, const struct labe
     struct totals *totals = &run->loop->received;
     if (label->boundary > BOUNDARY_END)
         return fail(err, ERROR_INTEGRITY, "a chunk arrived with a damaged header");
-    if (gpu_staging_unload(&run->loop->staging, chunk, &run->loop->delivery, err) != 0)
-        return -1;
     add_chunk(totals, &run->received, run->loop->delivery.host, chunk->header.length,
               (enum boundary)label->boundary);
     if (totals->bytes != label->total)
@@ -167,8 +192,9 @@ static int receive_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     const struct chunk *chunk = loop->received.ended ? NULL : chunk_ring_arrived(&loop->ring, 0);
-    if (chunk == NULL)
-        return 0;
+    const int ready = chunk == NULL ? 0 : run->inspected ? 1 : unload(loop, chunk, err);
+    if (ready <= 0)
+        return ready;
     struct label label;
     memcpy(&label, chunk->header.label, sizeof(label));
     if (!run->inspected && inspect(run, chunk, &label, err) != 0)
@@ -196,11 +222,16 @@ static int receive_some(struct run *run, struct error *err)
     return 1;
 }
 
+static bool is_all_confirmed(const struct copy_loop *loop)
+{
+    return loop->staging.copying[GPU_OUTWARD] == 0 && chunk_ring_is_all_credited(&loop->ring);
+}
+
 static bool is_over(struct copy_loop *loop)
 {
     const bool cut_short = loop->final_error.kind != ERROR_NONE;
-    return loop->sent.ended && chunk_ring_is_all_credited(&loop->ring) &&
-           (loop->received.ended || cut_short) && chunk_ring_owes_no_credit(&loop->ring);
+    return loop->sent.ended && is_all_confirmed(loop) && (loop->received.ended || cut_short) &&
+           chunk_ring_owes_no_credit(&loop->ring);
 }
 
 static int turn(struct run *run, struct error *err)
@@ -210,16 +241,16 @@ static int turn(struct run *run, struct error *err)
     const bool advanced = chunk_ring_advance(ring);
     time_credits(run);
     /* Only a sender can tell that something is overdue. */
-    atomic_store_explicit(&loop->shm->is_idle, chunk_ring_is_all_credited(ring),
-                          memory_order_relaxed);
+    atomic_store_explicit(&loop->shm->is_idle, is_all_confirmed(loop), memory_order_relaxed);
     loop->wait_count = 0;
     const int received = receive_some(run, err);
     const int sent = received < 0 ? -1 : send_some(run, err);
     if (sent < 0)
         return -1;
+    const size_t copying = loop->staging.copying[GPU_OUTWARD] + loop->staging.copying[GPU_INWARD];
     if (received > 0 || sent > 0) {
         worker_note_progress(ring->worker);
-    } else if (!advanced && !is_over(loop)) {
+    } else if (!advanced && copying == 0 && !is_over(loop)) {
         const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
                            (ring->noticed == 0 || run->inspected);
         worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),

@@ -59,6 +59,11 @@ struct totals {
     bool ended;
 };
 
+struct delivery {
+    const uint8_t *host;
+    const uint8_t *resident; /* the same bytes on the GPU, if there is one */
+};
+
 struct copy_loop {
     struct chunk_ring ring;
     struct gpu_staging staging;
