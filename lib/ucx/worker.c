@@ -4,6 +4,9 @@
 #include <sched.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <ucs/async/async_fwd.h>
 
 #include "lib/clock.h"
 
@@ -101,6 +104,32 @@ int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t hand
     if (status != UCS_OK)
         return fail(err, ERROR_SYSTEM, "UCX cannot set a message handler: %s",
                     ucs_status_string(status));
+    return 0;
+}
+
+static void ignore_event(int fd, ucs_event_set_types_t events, void *context)
+{
+    (void)fd, (void)events, (void)context;
+}
+
+/*
+ * UCX's thread would report a failed accept() after the shutdown, so its handler is removed first.
+ * An idle handler replaces it, because UCX warns if it finds none to remove when the worker closes.
+ * A socket filter would be simpler, but recent kernels allow one only to privileged processes.
+ */
+int worker_close_port(int fd, struct error *err)
+{
+    ucs_status_t status = ucs_async_remove_handler(fd, 1);
+    /* UCX has no handler for a socket that belongs to another library. */
+    if (status == UCS_ERR_NO_ELEM)
+        return 0;
+    if (status == UCS_OK)
+        status = ucs_async_set_event_handler(UCS_ASYNC_MODE_POLL, fd, 0, ignore_event, NULL, NULL);
+    if (status != UCS_OK)
+        return fail(err, ERROR_SYSTEM, "cannot close UCX's tcp port: %s",
+                    ucs_status_string(status));
+    if (shutdown(fd, SHUT_RDWR) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot close UCX's tcp port: %m");
     return 0;
 }
 

@@ -52,6 +52,12 @@ bool worker_knows(const struct worker *worker, ucs_memory_type_t type);
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
                  struct error *err);
 
+/*
+ * Closes the port of one of UCX's listening TCP sockets. Accepted connections continue, and UCX
+ * still owns the descriptor.
+ */
+int worker_close_port(int fd, struct error *err);
+
 /* Records a failure, which ends the current wait and every later one. Returns -1. */
 int worker_fail(struct worker *worker, ucs_status_t status) __attribute__((cold));
 

@@ -1,10 +1,36 @@
-/* What a runner does to the sockets of UCX's tcp transport, for which UCX has no settings. */
+/*
+ * Closes the ports of UCX's tcp transport, and makes its connections end with a reset. UCX has no
+ * setting for either, and no call that returns its sockets, so this file finds them among the
+ * process's descriptors.
+ */
 #ifndef SRC_RUNNER_TCP_SOCKETS_H
 #define SRC_RUNNER_TCP_SOCKETS_H
 
 #include "src/fs/job.h"
 
+enum {
+    TCP_SOCKETS_MAX_LISTENERS = 256 /* UCX has one for each network device, and at most 128 */
+};
+
+struct tcp_listeners {
+    size_t count;
+    int fd[TCP_SOCKETS_MAX_LISTENERS];
+};
+
+/*
+ * Finds the worker's listening sockets. Call it after the worker is open and before UCC or NCCL
+ * starts. Those two connect on first use, so their own ports must stay open.
+ */
+int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job *job,
+                               struct error *err);
+
 /* Call it once the runner's endpoints are connected. It leaves the job's own descriptors alone. */
 void tcp_sockets_after_connect(const struct job *job);
+
+/*
+ * Makes those ports refuse new connections, and empties the list. Existing connections continue.
+ * Call it only after every peer has finished connecting, which may be later than this runner.
+ */
+int tcp_sockets_close_listeners(struct tcp_listeners *listeners, struct error *err);
 
 #endif
