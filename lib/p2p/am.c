@@ -73,14 +73,14 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 }
 
 /* The chunk is the data of its own header. */
-static ucs_status_ptr_t ship(const struct chunk_ring *ring, const struct chunk *chunk,
-                             const ucp_request_param_t *params)
+static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                   const ucp_request_param_t *params)
 {
-    return endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CHUNK_HEADER, &chunk->header,
+    return endpoint_am_send(ring->endpoint, CHUNK_RING_AM_HEADER, &chunk->header,
                             sizeof(chunk->header), chunk->data, chunk->header.length, params);
 }
 
-static const struct carrier carrier = {ROUTE_AM, ship, NULL};
+static const struct carrier carrier = {ROUTE_AM, send_chunk, NULL};
 
 const struct mode mode_am = {
     .name = "am",

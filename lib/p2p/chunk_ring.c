@@ -16,7 +16,7 @@ static const ucp_request_param_t plain = {0};
 static const ucp_request_param_t eager = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                           .flags = UCP_AM_SEND_FLAG_EAGER};
 
-static void *keep(struct chunk_ring *ring, ucs_status_ptr_t posted)
+static void *check_posted(struct chunk_ring *ring, ucs_status_ptr_t posted)
 {
     if (!UCS_PTR_IS_ERR(posted))
         return posted;
@@ -49,7 +49,7 @@ static void note_route(struct chunk_ring *ring, struct chunk *chunk)
     chunk->traced = false;
 }
 
-static bool is_at_rest(struct chunk_ring *ring, struct chunk *chunk)
+static bool requests_are_complete(struct chunk_ring *ring, struct chunk *chunk)
 {
     if (chunk->traced) {
         if (chunk->requests[CHUNK_DATA] != NULL &&
@@ -73,7 +73,7 @@ static void start(struct chunk_ring *ring, carrier_hook *hook, struct chunk *chu
     const size_t length = chunk->header.length;
     const bool full = length == ring->options.chunk_size;
     if (!traces || length <= ring->traced_length * (full ? 1 : RETRACE_FACTOR)) {
-        chunk->requests[CHUNK_DATA] = keep(ring, hook(ring, chunk, &plain));
+        chunk->requests[CHUNK_DATA] = check_posted(ring, hook(ring, chunk, &plain));
         return;
     }
     /* UCX describes only an operation that has a request. */
@@ -81,18 +81,18 @@ static void start(struct chunk_ring *ring, carrier_hook *hook, struct chunk *chu
         .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE,
         .datatype = ucp_dt_make_contig(1),
     };
-    chunk->requests[CHUNK_DATA] = keep(ring, hook(ring, chunk, &params));
+    chunk->requests[CHUNK_DATA] = check_posted(ring, hook(ring, chunk, &params));
     chunk->traced = true;
     ring->traced_length = length;
 }
 
-static bool data_rides_with_chunk_header(const struct chunk_ring *ring)
+static bool data_is_sent_with_header(const struct chunk_ring *ring)
 {
     return ring->options.mode->carrier->operation == ROUTE_AM;
 }
 
 /* The slot for a header, or NULL if the peer had no right to send it. */
-static struct chunk *admit(struct chunk_ring *ring, const void *bytes, size_t header_length)
+static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, size_t header_length)
 {
     struct chunk_header header;
     if (header_length != sizeof(header) || !ring->options.receives)
@@ -100,16 +100,17 @@ static struct chunk *admit(struct chunk_ring *ring, const void *bytes, size_t he
     memcpy(&header, bytes, sizeof(header));
     const size_t slot = slot_of(ring, header.number);
     if (header.number - ring->released >= ring->options.window ||
-        (ring->noticed >> slot & 1) != 0 || header.length > ring->options.chunk_size)
+        (ring->headers_arrived >> slot & 1) != 0 || header.length > ring->options.chunk_size)
         return NULL;
-    if (ring->landing != NULL) {
+    if (ring->destination != NULL) {
         uint64_t offset = 0;
         memcpy(&offset, header.label, sizeof(offset));
-        if (offset > ring->landing->length || header.length > ring->landing->length - offset)
+        if (offset > ring->destination->length ||
+            header.length > ring->destination->length - offset)
             return NULL;
-        ring->in.slots[slot].data = ring->landing->data + offset;
+        ring->in.slots[slot].data = ring->destination->data + offset;
     }
-    ring->noticed |= UINT32_C(1) << slot;
+    ring->headers_arrived |= UINT32_C(1) << slot;
     ring->in.slots[slot].header = header;
     return &ring->in.slots[slot];
 }
@@ -119,22 +120,21 @@ static ucs_status_t on_chunk_header(void *context, const void *header, size_t he
 {
     struct chunk_ring *ring = context;
     const struct mode *mode = ring->options.mode;
-    struct chunk *chunk = admit(ring, header, header_length);
-    if (chunk == NULL ||
-        length != (data_rides_with_chunk_header(ring) ? chunk->header.length : 0)) {
+    struct chunk *chunk = accept_header(ring, header, header_length);
+    if (chunk == NULL || length != (data_is_sent_with_header(ring) ? chunk->header.length : 0)) {
         worker_fail(ring->worker, UCS_ERR_OUT_OF_RANGE);
         return UCS_OK;
     }
     if ((params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
         chunk->requests[CHUNK_DATA] =
-            keep(ring, endpoint_am_recv(ring->endpoint, data, chunk->data, length, &plain));
+            check_posted(ring, endpoint_am_recv(ring->endpoint, data, chunk->data, length, &plain));
         return UCS_INPROGRESS;
     }
     if (length > 0 &&
         memory_copy(ring->options.memory, chunk->data, data, length, &ring->worker->cause) != 0)
         worker_fail(ring->worker, UCS_ERR_IO_ERROR);
-    if (length == 0 && chunk->header.length > 0 && mode->carrier->collect != NULL)
-        start(ring, mode->carrier->collect, chunk, mode->flow == FLOW_READS);
+    if (length == 0 && chunk->header.length > 0 && mode->carrier->receive_chunk != NULL)
+        start(ring, mode->carrier->receive_chunk, chunk, mode->flow == FLOW_READS);
     return UCS_OK;
 }
 
@@ -146,7 +146,7 @@ static ucs_status_t on_credit(void *context, const void *header, size_t header_l
     uint64_t released = UINT64_MAX;
     if (header_length == sizeof(released))
         memcpy(&released, header, sizeof(released));
-    if (released > ring->announced)
+    if (released > ring->headers_sent)
         worker_fail(ring->worker, UCS_ERR_OUT_OF_RANGE);
     else
         ring->credited = MAX(ring->credited, released);
@@ -180,7 +180,7 @@ int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
         options->chunk_size == 0 || options->chunk_size > CHUNK_RING_MAX_CHUNK)
         return fail(err, ERROR_REFUSED, "a window of %zu chunks of %zu bytes is out of range",
                     options->window, options->chunk_size);
-    if (worker_on_am(ring->worker, CHUNK_RING_AM_CHUNK_HEADER, on_chunk_header, ring, err) != 0 ||
+    if (worker_on_am(ring->worker, CHUNK_RING_AM_HEADER, on_chunk_header, ring, err) != 0 ||
         worker_on_am(ring->worker, CHUNK_RING_AM_CREDIT, on_credit, ring, err) != 0 ||
         (options->sends && open_slots(ring, &ring->out, err) != 0) ||
         (options->receives && open_slots(ring, &ring->in, err) != 0))
@@ -189,9 +189,9 @@ int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
     return exposed == NULL ? 0 : buffer_export(exposed, err);
 }
 
-void chunk_ring_land_in(struct chunk_ring *ring, const struct buffer *buffer)
+void chunk_ring_receive_into(struct chunk_ring *ring, const struct buffer *buffer)
 {
-    ring->landing = ring->options.mode->flow == FLOW_WRITES ? NULL : buffer;
+    ring->destination = ring->options.mode->flow == FLOW_WRITES ? NULL : buffer;
 }
 
 struct buffer *chunk_ring_exposed(struct chunk_ring *ring)
@@ -206,10 +206,10 @@ void chunk_ring_keepalive(struct chunk_ring *ring)
 {
     if (!is_complete(ring, &ring->credit_request))
         return;
-    ring->told = ring->released;
-    ring->credit_request =
-        keep(ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CREDIT, &ring->told,
-                                    sizeof(ring->told), NULL, 0, &eager));
+    ring->credit_sent = ring->released;
+    ring->credit_request = check_posted(
+        ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CREDIT, &ring->credit_sent,
+                               sizeof(ring->credit_sent), NULL, 0, &eager));
 }
 
 int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob key,
@@ -228,29 +228,29 @@ int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob ke
     return remote_buffer_open(&ring->remote, ring->endpoint, address, key, err);
 }
 
-static void announce(struct chunk_ring *ring, struct chunk *chunk)
+static void send_header(struct chunk_ring *ring, struct chunk *chunk)
 {
-    chunk->requests[CHUNK_CHUNK_HEADER] =
-        keep(ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CHUNK_HEADER, &chunk->header,
-                                    sizeof(chunk->header), NULL, 0, &eager));
+    chunk->requests[CHUNK_HEADER] =
+        check_posted(ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_HEADER, &chunk->header,
+                                            sizeof(chunk->header), NULL, 0, &eager));
 }
 
 /* A header may follow a put only once the flush has shown that the data is there. */
-static void announce_flushed(struct chunk_ring *ring)
+static void send_flushed_headers(struct chunk_ring *ring)
 {
-    for (; ring->announced < ring->sent_count; ring->announced++) {
-        struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->announced)];
-        if (!is_at_rest(ring, chunk))
+    for (; ring->headers_sent < ring->sent_count; ring->headers_sent++) {
+        struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->headers_sent)];
+        if (!requests_are_complete(ring, chunk))
             return;
-        announce(ring, chunk);
+        send_header(ring, chunk);
     }
 }
 
 bool chunk_ring_advance(struct chunk_ring *ring)
 {
     const bool worked = worker_poll(ring->worker);
-    announce_flushed(ring);
-    if (ring->told != ring->released)
+    send_flushed_headers(ring);
+    if (ring->credit_sent != ring->released)
         chunk_ring_keepalive(ring);
     return worked;
 }
@@ -259,7 +259,9 @@ struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead)
 {
     const uint64_t number = ring->sent_count + ahead;
     struct chunk *chunk = &ring->out.slots[slot_of(ring, number)];
-    return number - ring->credited < ring->options.window && is_at_rest(ring, chunk) ? chunk : NULL;
+    return number - ring->credited < ring->options.window && requests_are_complete(ring, chunk)
+               ? chunk
+               : NULL;
 }
 
 void chunk_ring_send(struct chunk_ring *ring)
@@ -268,38 +270,39 @@ void chunk_ring_send(struct chunk_ring *ring)
     struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->sent_count)];
     const bool empty = chunk->header.length == 0;
     chunk->header.number = ring->sent_count++;
-    ring->has_shipped = true;
+    ring->has_sent = true;
     if (mode->flow != FLOW_WRITES) {
-        ring->announced++;
-        if (empty || !data_rides_with_chunk_header(ring))
-            announce(ring, chunk);
+        ring->headers_sent++;
+        if (empty || !data_is_sent_with_header(ring))
+            send_header(ring, chunk);
     }
-    if (!empty && mode->carrier->ship != NULL)
-        start(ring, mode->carrier->ship, chunk, true);
+    if (!empty && mode->carrier->send_chunk != NULL)
+        start(ring, mode->carrier->send_chunk, chunk, true);
     if (!empty && mode->flow == FLOW_WRITES)
-        chunk->requests[CHUNK_FLUSH] = keep(ring, ucp_ep_flush_nbx(ring->endpoint->handle, &plain));
-    announce_flushed(ring);
+        chunk->requests[CHUNK_FLUSH] =
+            check_posted(ring, ucp_ep_flush_nbx(ring->endpoint->handle, &plain));
+    send_flushed_headers(ring);
 }
 
 const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead)
 {
     const size_t slot = slot_of(ring, ring->released + ahead);
     struct chunk *chunk = &ring->in.slots[slot];
-    return ahead < ring->options.window && (ring->noticed >> slot & 1) != 0 &&
-                   is_at_rest(ring, chunk)
+    return ahead < ring->options.window && (ring->headers_arrived >> slot & 1) != 0 &&
+                   requests_are_complete(ring, chunk)
                ? chunk
                : NULL;
 }
 
 void chunk_ring_release(struct chunk_ring *ring)
 {
-    ring->noticed &= ~(UINT32_C(1) << slot_of(ring, ring->released++));
+    ring->headers_arrived &= ~(UINT32_C(1) << slot_of(ring, ring->released++));
     chunk_ring_keepalive(ring);
 }
 
 bool chunk_ring_owes_no_credit(struct chunk_ring *ring)
 {
-    return ring->told == ring->released && is_complete(ring, &ring->credit_request);
+    return ring->credit_sent == ring->released && is_complete(ring, &ring->credit_request);
 }
 
 void chunk_ring_forget_route(struct chunk_ring *ring)
@@ -307,36 +310,37 @@ void chunk_ring_forget_route(struct chunk_ring *ring)
     for (size_t i = 0; i < ring->options.window; i++)
         ring->out.slots[i].traced = false;
     ring->route = (struct route){0};
-    ring->has_shipped = false;
+    ring->has_sent = false;
     ring->traced_length = 0;
 }
 
 void chunk_ring_describe(struct chunk_ring *ring, struct route *route)
 {
-    const struct route_query notices = {.operation = ROUTE_AM};
+    const struct route_query headers = {.operation = ROUTE_AM};
     const bool starts =
-        ring->options.mode->flow == FLOW_READS ? ring->released > 0 : ring->has_shipped;
+        ring->options.mode->flow == FLOW_READS ? ring->released > 0 : ring->has_sent;
     for (size_t i = 0; i < ring->options.window; i++)
         if (ring->out.slots[i].traced)
             note_route(ring, &ring->out.slots[i]);
     *route = ring->route;
     if (!starts || ring->traced_length > 0)
         return;
-    route_describe(route, ring->endpoint, NULL, &notices);
+    route_describe(route, ring->endpoint, NULL, &headers);
     route->bounce = BOUNCE_UNSEEN;
 }
 
-static bool all_at_rest(struct chunk_ring *ring)
+static bool all_sends_are_complete(struct chunk_ring *ring)
 {
     for (size_t i = 0; i < ring->options.window; i++)
-        if (!is_at_rest(ring, &ring->out.slots[i]))
+        if (!requests_are_complete(ring, &ring->out.slots[i]))
             return false;
     return chunk_ring_owes_no_credit(ring);
 }
 
 int chunk_ring_drain(struct chunk_ring *ring, struct error *err)
 {
-    for (uint32_t idle = 0; !all_at_rest(ring) && worker_step(ring->worker, &idle, true) == 0;)
+    for (uint32_t idle = 0;
+         !all_sends_are_complete(ring) && worker_step(ring->worker, &idle, true) == 0;)
         continue;
     endpoint_flush(ring->endpoint);
     return worker_check(ring->worker, "closing", err);

@@ -16,7 +16,7 @@ enum {
     CHUNK_RING_MAX_WINDOW = 32,
     CHUNK_RING_MAX_CHUNK = 4 << 20,
     CHUNK_RING_LABEL_SIZE = 32,
-    CHUNK_RING_AM_CHUNK_HEADER = 2,
+    CHUNK_RING_AM_HEADER = 2,
     CHUNK_RING_AM_CREDIT = 3,
 };
 
@@ -30,7 +30,7 @@ struct chunk_header {
 enum chunk_request {
     CHUNK_DATA,
     CHUNK_FLUSH,
-    CHUNK_CHUNK_HEADER,
+    CHUNK_HEADER,
     CHUNK_REQUESTS,
 };
 
@@ -50,8 +50,8 @@ typedef ucs_status_ptr_t carrier_hook(const struct chunk_ring *ring, const struc
 /* How a mode moves one chunk, which is never empty. */
 struct carrier {
     enum route_operation operation;
-    carrier_hook *ship;    /* at the sender, or NULL */
-    carrier_hook *collect; /* at the receiver, on header, or NULL */
+    carrier_hook *send_chunk;    /* at the sender, or NULL */
+    carrier_hook *receive_chunk; /* at the receiver, on header, or NULL */
 };
 
 struct chunk_ring_options {
@@ -73,16 +73,16 @@ struct chunk_ring {
     struct chunk_ring_options options;
     struct worker *worker;
     struct endpoint *endpoint;
-    const struct buffer *landing;
+    const struct buffer *destination;
     struct remote_buffer remote;
     struct chunk_slots out, in;
     /* Counts of chunks. Out: shipped >= announced >= credited. In: released. */
-    uint64_t sent_count, announced, credited, released;
-    uint32_t noticed; /* a bit for each slot of `in` that has had its header */
-    uint64_t told;    /* the header of the last credit */
+    uint64_t sent_count, headers_sent, credited, released;
+    uint32_t headers_arrived; /* a bit for each slot of `in` that has had its header */
+    uint64_t credit_sent;     /* the header of the last credit */
     void *credit_request;
-    bool heard;       /* a credit has come */
-    bool has_shipped; /* since the route was forgotten */
+    bool heard;    /* a credit has come */
+    bool has_sent; /* since the route was forgotten */
     size_t traced_length;
     struct route route;
 };
@@ -95,7 +95,7 @@ int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
  * Has chunks arrive in `buffer`, at the offset that starts their label, where the mode lets the
  * receiver choose. In the same way a sender may point a chunk's `data` elsewhere, except for get.
  */
-void chunk_ring_land_in(struct chunk_ring *ring, const struct buffer *buffer);
+void chunk_ring_receive_into(struct chunk_ring *ring, const struct buffer *buffer);
 
 /* The ring whose address and key the peer needs, or NULL. */
 struct buffer *chunk_ring_exposed(struct chunk_ring *ring);

@@ -29,14 +29,14 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
     return verify_payload(p2p, &hooks, route, err);
 }
 
-static ucs_status_ptr_t collect(const struct chunk_ring *ring, const struct chunk *chunk,
-                                const ucp_request_param_t *params)
+static ucs_status_ptr_t receive_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                      const ucp_request_param_t *params)
 {
     return endpoint_get(ring->endpoint, chunk->data, chunk->header.length, &ring->remote,
                         chunk->offset, params);
 }
 
-static const struct carrier carrier = {ROUTE_RMA, NULL, collect};
+static const struct carrier carrier = {ROUTE_RMA, NULL, receive_chunk};
 
 const struct mode mode_get = {
     .name = "get",

@@ -88,14 +88,14 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
     return verify_payload(p2p, &hooks, route, err);
 }
 
-static ucs_status_ptr_t ship(const struct chunk_ring *ring, const struct chunk *chunk,
-                             const ucp_request_param_t *params)
+static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                   const ucp_request_param_t *params)
 {
     return endpoint_put(ring->endpoint, chunk->data, chunk->header.length, &ring->remote,
                         chunk->offset, params);
 }
 
-static const struct carrier carrier = {ROUTE_RMA, ship, NULL};
+static const struct carrier carrier = {ROUTE_RMA, send_chunk, NULL};
 
 const struct mode mode_put = {
     .name = "put",

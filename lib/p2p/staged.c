@@ -13,7 +13,7 @@
 #define PAGE ((size_t)4096)
 enum {
     SLOTS = 16,
-    PIECES_IN_A_LONE_MESSAGE = 4,
+    PIECES_IN_A_LATENCY_MESSAGE = 4,
 };
 
 /* The messages of one way. */
@@ -40,7 +40,7 @@ int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
     p2p->staging = (struct gpu_staging){.memory = &p2p->memory, .staged = true};
     /* An end in host memory has nothing to stage. */
     if (p2p->memory.gpu == NULL)
-        chunk_ring_land_in(&p2p->ring, &p2p->sink);
+        chunk_ring_receive_into(&p2p->ring, &p2p->sink);
     return 0;
 }
 
@@ -48,7 +48,7 @@ static size_t piece_size(const struct p2p_bench *p2p)
 {
     const size_t most = p2p->ring.options.chunk_size;
     return p2p->row.latency
-               ? MIN(most, MAX(SMALLEST_PIECE, p2p->row.size / PIECES_IN_A_LONE_MESSAGE))
+               ? MIN(most, MAX(SMALLEST_PIECE, p2p->row.size / PIECES_IN_A_LATENCY_MESSAGE))
                : most;
 }
 
@@ -109,7 +109,8 @@ static bool receive_some(struct p2p_bench *p2p, struct direction *direction)
 }
 
 /* With `settles`, it goes on until the peer has all that was sent in its own memory. */
-static int exchange(struct p2p_bench *p2p, struct direction out, struct direction in, bool settles)
+static int exchange(struct p2p_bench *p2p, struct direction out, struct direction in,
+                    bool waits_for_credit)
 {
     struct chunk_ring *ring = &p2p->ring;
     for (uint32_t idle = 0; p2p->worker.status == UCS_OK;) {
@@ -119,7 +120,8 @@ static int exchange(struct p2p_bench *p2p, struct direction out, struct directio
         const bool copying =
             p2p->staging.copying[GPU_OUTWARD] + p2p->staging.copying[GPU_INWARD] > 0;
         if (out.left + in.left == 0 && !copying &&
-            (!settles || (chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring))))
+            (!waits_for_credit ||
+             (chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring))))
             return 0;
         if (received || sent)
             worker_note_progress(&p2p->worker);

@@ -28,14 +28,14 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
     return verify_payload(p2p, &hooks, route, err);
 }
 
-static ucs_status_ptr_t ship(const struct chunk_ring *ring, const struct chunk *chunk,
-                             const ucp_request_param_t *params)
+static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                   const ucp_request_param_t *params)
 {
     return endpoint_stream_send(ring->endpoint, chunk->data, chunk->header.length, params);
 }
 
-static ucs_status_ptr_t collect(const struct chunk_ring *ring, const struct chunk *chunk,
-                                const ucp_request_param_t *params)
+static ucs_status_ptr_t receive_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                      const ucp_request_param_t *params)
 {
     ucp_request_param_t whole = *params;
     whole.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -43,7 +43,7 @@ static ucs_status_ptr_t collect(const struct chunk_ring *ring, const struct chun
     return endpoint_stream_recv(ring->endpoint, chunk->data, chunk->header.length, &whole);
 }
 
-static const struct carrier carrier = {ROUTE_STREAM, ship, collect};
+static const struct carrier carrier = {ROUTE_STREAM, send_chunk, receive_chunk};
 
 const struct mode mode_stream = {
     .name = "stream",

@@ -31,21 +31,21 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
     return verify_payload(p2p, &hooks, route, err);
 }
 
-static ucs_status_ptr_t ship(const struct chunk_ring *ring, const struct chunk *chunk,
-                             const ucp_request_param_t *params)
+static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                   const ucp_request_param_t *params)
 {
     return endpoint_tag_send(ring->endpoint, chunk->data, chunk->header.length, ring->options.tag,
                              params);
 }
 
-static ucs_status_ptr_t collect(const struct chunk_ring *ring, const struct chunk *chunk,
-                                const ucp_request_param_t *params)
+static ucs_status_ptr_t receive_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
+                                      const ucp_request_param_t *params)
 {
     return endpoint_tag_recv(ring->endpoint, chunk->data, chunk->header.length, ring->options.tag,
                              ring->options.tag_mask, params);
 }
 
-static const struct carrier carrier = {ROUTE_TAG, ship, collect};
+static const struct carrier carrier = {ROUTE_TAG, send_chunk, receive_chunk};
 
 const struct mode mode_tag = {
     .name = "tag",

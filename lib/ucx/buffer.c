@@ -34,7 +34,7 @@ int buffer_open(struct buffer *buffer, struct worker *worker, const struct memor
     buffer->data = params.address;
     if (origin == BUFFER_PRIVATE)
         return 0;
-    if (!worker_knows(worker, params.memory_type))
+    if (!worker_supports_memory(worker, params.memory_type))
         return fail(err, ERROR_SYSTEM,
                     "with these settings, UCX on " THIS_END " cannot use %s memory; give --staged",
                     memory_type_name(memory->choice.type));

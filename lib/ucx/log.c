@@ -11,7 +11,7 @@
 static struct {
     log_sink *sink;
     void *context;
-} diversion;
+} redirection;
 
 __attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
 on_log(const char *file, unsigned line, const char *function, ucs_log_level_t level,
@@ -27,7 +27,7 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
     vsnprintf(text, sizeof(text), format, copy);
     va_end(copy);
     text[strcspn(text, "\n")] = '\0';
-    diversion.sink(text, diversion.context);
+    redirection.sink(text, redirection.context);
 
     /* Whoever asked for a detailed log wants these lines in it too. */
     const bool detailed = ucs_global_opts.log_component.log_level > UCS_LOG_LEVEL_WARN;
@@ -37,8 +37,8 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
 
 void log_divert(log_sink *sink, void *context)
 {
-    diversion.sink = sink;
-    diversion.context = context;
+    redirection.sink = sink;
+    redirection.context = context;
     ucs_log_push_handler(on_log);
 }
 

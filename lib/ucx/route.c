@@ -167,7 +167,7 @@ static enum bounce find_bounce(const struct route *route, const char *request_te
 }
 
 /* The older protocols print their thresholds for host memory alone. */
-static void add_if_only_way(struct route *route, const struct lanes *lanes)
+static void add_if_only_lane(struct route *route, const struct lanes *lanes)
 {
     for (size_t i = 0; i < lanes->count; i++)
         if (strstr(lanes->lane[i].name, "_copy/") == NULL)
@@ -186,7 +186,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
     /* Only the older protocols print their thresholds, which end in "(inf)". */
     const bool older = strstr(endpoint_text, "..(inf)") != NULL;
     if (older && query->with_gpu)
-        add_if_only_way(route, &lanes);
+        add_if_only_lane(route, &lanes);
     else if (older)
         add_by_thresholds(route, &lanes, endpoint_text, query);
     else

@@ -39,7 +39,7 @@ static bool needs_no_name(void)
     return setting[0] == 'y';
 }
 
-static bool is_of_ucx(const char *name)
+static bool is_ucx_segment(const char *name)
 {
     return strncmp(name, UCX_PREFIX, strlen(UCX_PREFIX)) == 0;
 }
@@ -51,7 +51,7 @@ static bool is_of_ucx(const char *name)
  */
 int shm_open(const char *name, int oflag, mode_t mode)
 {
-    const int nameless = (oflag & O_EXCL) != 0 && is_of_ucx(name) && needs_no_name()
+    const int nameless = (oflag & O_EXCL) != 0 && is_ucx_segment(name) && needs_no_name()
                              ? memfd_create(name + 1, MFD_CLOEXEC)
                              : -1;
     return nameless >= 0 ? nameless : REAL(shm_open)(name, oflag, mode);
@@ -59,7 +59,7 @@ int shm_open(const char *name, int oflag, mode_t mode)
 
 int shm_unlink(const char *name)
 {
-    return REAL(shm_unlink)(name) == 0 || (errno == ENOENT && is_of_ucx(name)) ? 0 : -1;
+    return REAL(shm_unlink)(name) == 0 || (errno == ENOENT && is_ucx_segment(name)) ? 0 : -1;
 }
 
 /* A pid has up to 22 bits. */

@@ -11,18 +11,18 @@
 #include "lib/clock.h"
 
 enum {
-    PATIENCE_ALONE = 2048,
-    PATIENCE_SHARED = 4,
+    IDLE_POLLS_OWN_CORE = 2048,
+    IDLE_POLLS_SHARED_CORE = 4,
     TIMED_POLLS = 8,
     /* Not every event wakes a sleeper: room in a full shared-memory queue may not. */
-    NAP_MS = 10,
+    MAX_SLEEP_MS = 10,
 };
 
 /* A yield that lasts this long went to a process that is not answering our messages. */
-#define STRANGER_NS (200 * NS_PER_US)
+#define LONG_YIELD_NS (200 * NS_PER_US)
 
 /* Spinning between two commands keeps the process on its own, warm core. */
-#define STANDBY_NS (100 * NS_PER_MS)
+#define SPIN_BETWEEN_ORDERS_NS (100 * NS_PER_MS)
 
 static int open_context(struct worker *worker, uint64_t features, struct error *err)
 {
@@ -47,8 +47,8 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
     *worker = (struct worker){
         .progress = options->progress,
         .sleeps = options->sleeps,
-        .patience = options->sleeps ? 1 : PATIENCE_ALONE,
-        .most_patience = PATIENCE_ALONE,
+        .patience = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
+        .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };
     if (open_context(worker, options->features, err) != 0)
         return -1;
@@ -81,7 +81,7 @@ void worker_close(struct worker *worker)
     *worker = (struct worker){0};
 }
 
-bool worker_knows(const struct worker *worker, ucs_memory_type_t type)
+bool worker_supports_memory(const struct worker *worker, ucs_memory_type_t type)
 {
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     return type == UCS_MEMORY_TYPE_HOST ||
@@ -157,19 +157,20 @@ int worker_check(const struct worker *worker, const char *activity, struct error
 }
 
 /*
- * Over tcp a poll is a system call, and a peer that spun for PATIENCE_ALONE of them on this core
- * would be taken for a stranger. This many take well under STRANGER_NS.
+ * Over tcp a poll is a system call, and a peer that spun for IDLE_POLLS_OWN_CORE of them on this
+ * core would be taken for a stranger. This many take well under LONG_YIELD_NS.
  */
-static uint32_t polls_in_a_moment(struct worker *worker)
+static uint32_t measure_max_idle_polls(struct worker *worker)
 {
-    int64_t quickest = STRANGER_NS;
+    int64_t quickest = LONG_YIELD_NS;
     for (int i = 0; i < TIMED_POLLS; i++) {
         const int64_t start = clock_ns();
         worker_poll(worker);
         const int64_t took = clock_ns() - start;
         quickest = MIN(quickest, MAX(took, 1));
     }
-    return (uint32_t)MAX(PATIENCE_SHARED, MIN(PATIENCE_ALONE, STRANGER_NS / 4 / quickest));
+    return (uint32_t)MAX(IDLE_POLLS_SHARED_CORE,
+                         MIN(IDLE_POLLS_OWN_CORE, LONG_YIELD_NS / 4 / quickest));
 }
 
 /*
@@ -186,14 +187,14 @@ static void yield(struct worker *worker)
 
     struct rusage usage;
     getrusage(RUSAGE_THREAD, &usage);
-    const bool gave_way = usage.ru_nivcsw != worker->preemptions;
-    if (gave_way && away >= STRANGER_NS)
-        worker->most_patience = polls_in_a_moment(worker);
-    if (gave_way && away < STRANGER_NS)
-        worker->patience =
-            worker->patience > 4 * PATIENCE_SHARED ? worker->patience / 4 : PATIENCE_SHARED;
+    const bool was_preempted = usage.ru_nivcsw != worker->preemptions;
+    if (was_preempted && away >= LONG_YIELD_NS)
+        worker->max_idle_polls = measure_max_idle_polls(worker);
+    if (was_preempted && away < LONG_YIELD_NS)
+        worker->patience = worker->patience > 4 * IDLE_POLLS_SHARED_CORE ? worker->patience / 4
+                                                                         : IDLE_POLLS_SHARED_CORE;
     else
-        worker->patience = MIN(2 * worker->patience, worker->most_patience);
+        worker->patience = MIN(2 * worker->patience, worker->max_idle_polls);
     worker->preemptions = usage.ru_nivcsw;
 }
 
@@ -205,7 +206,7 @@ int worker_rest(struct worker *worker, bool may_sleep)
         const ucs_status_t status = ucp_worker_arm(worker->handle);
         if (status == UCS_OK) {
             struct pollfd event = {.fd = worker->event_fd, .events = POLLIN};
-            poll(&event, 1, NAP_MS);
+            poll(&event, 1, MAX_SLEEP_MS);
             return 0;
         }
         if (status != UCS_ERR_BUSY)
@@ -239,9 +240,9 @@ void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64
 
 void worker_serve_until_readable(struct worker *worker, int fd)
 {
-    const int64_t spin_until = worker->sleeps ? 0 : clock_ns() + STANDBY_NS;
+    const int64_t spin_until = worker->sleeps ? 0 : clock_ns() + SPIN_BETWEEN_ORDERS_NS;
     struct pollfd watched = {.fd = fd, .events = POLLIN};
-    while (poll(&watched, 1, clock_ns() < spin_until ? 0 : NAP_MS) <= 0) {
+    while (poll(&watched, 1, clock_ns() < spin_until ? 0 : MAX_SLEEP_MS) <= 0) {
         ucp_worker_progress(worker->handle);
         sched_yield();
     }

@@ -32,7 +32,7 @@ struct worker {
     ucp_worker_h handle;
     _Atomic uint64_t *progress;
     uint32_t patience; /* idle polls before giving up the CPU */
-    uint32_t most_patience;
+    uint32_t max_idle_polls;
     ucs_status_t status; /* the first failure of a request or an endpoint */
     int event_fd;        /* valid when the worker sleeps */
     bool sleeps;
@@ -46,7 +46,7 @@ struct worker {
 int worker_open(struct worker *worker, const struct worker_options *options, struct error *err);
 void worker_close(struct worker *worker);
 
-bool worker_knows(const struct worker *worker, ucs_memory_type_t type);
+bool worker_supports_memory(const struct worker *worker, ucs_memory_type_t type);
 
 /* Has `handler` called, with whole messages, for active message `id`. */
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,

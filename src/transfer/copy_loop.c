@@ -7,8 +7,8 @@
 #include "lib/clock.h"
 
 /* With chunks in flight the nap is short, because not every event wakes a sleeper. */
-#define BUSY_NAP_NS (10 * NS_PER_MS)
-#define IDLE_NAP_NS (100 * NS_PER_MS)
+#define BUSY_SLEEP_NS (10 * NS_PER_MS)
+#define IDLE_SLEEP_NS (100 * NS_PER_MS)
 
 /*
  * Waking a sleeper costs its peer too, so a wait starts by polling until this long after the last
@@ -185,7 +185,7 @@ static int deliver(struct run *run, const struct chunk *chunk, enum boundary bou
 
 static int64_t keepalive_interval(const struct copy_loop *loop)
 {
-    return MIN(IDLE_NAP_NS, loop->shm->job.timeout / 8);
+    return MIN(IDLE_SLEEP_NS, loop->shm->job.timeout / 8);
 }
 
 static int receive_some(struct run *run, struct error *err)
@@ -252,9 +252,9 @@ static int turn(struct run *run, struct error *err)
         worker_note_progress(ring->worker);
     } else if (!advanced && copying == 0 && !is_over(loop)) {
         const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
-                           (ring->noticed == 0 || run->inspected);
+                           (ring->headers_arrived == 0 || run->inspected);
         worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),
-                     MIN(quiet ? IDLE_NAP_NS : BUSY_NAP_NS, keepalive_interval(loop)));
+                     MIN(quiet ? IDLE_SLEEP_NS : BUSY_SLEEP_NS, keepalive_interval(loop)));
     }
     return worker_check(ring->worker, ring->options.mode->name, err);
 }
