@@ -16,7 +16,7 @@ int64_t clock_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC);
 }
 
-/* Keeps the tightest of a few readings, in case the process is preempted during one. */
+/* Takes the fastest of a few readings, in case the process is preempted during one. */
 struct clock_mark clock_mark(void)
 {
     struct clock_mark best = {0};

@@ -36,7 +36,7 @@ struct clock_mark {
 
 struct clock_mark clock_mark(void);
 
-/* The length of a tick, from the time since `mark`: good to 0.01% after a millisecond. */
+/* Returns the length of a tick, measured since `mark`. It is within 0.01% after a millisecond. */
 double clock_ns_per_tick(struct clock_mark mark);
 
 #endif

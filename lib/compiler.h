@@ -1,4 +1,4 @@
-/* Shorthands for what the compiler is told. */
+/* Compiler hints and small macros. */
 #ifndef LIB_COMPILER_H
 #define LIB_COMPILER_H
 

@@ -24,7 +24,7 @@ static inline size_t histogram_bucket(uint64_t value)
     return ((size_t)shift << HISTOGRAM_STEP_BITS) + (size_t)(value >> shift);
 }
 
-/* For timed loops: leaves `count` and `sum` to the caller, who knows both when the loop ends. */
+/* For timed loops. It does not update `count` and `sum`; the caller sets them after the loop. */
 static inline void histogram_tally(struct histogram *histogram, uint64_t value)
 {
     histogram->buckets[histogram_bucket(value)]++;

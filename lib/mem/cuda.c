@@ -1,4 +1,4 @@
-/* NVIDIA GPUs, through the driver alone, in the primary context that UCX uses too. */
+/* NVIDIA GPUs. This needs only the driver, and uses the primary context, as UCX does. */
 #include <stdio.h>
 #include <string.h>
 
@@ -37,7 +37,7 @@ static unsigned start(const void *table, int *count)
     return code != 0 ? code : calls(table)->cuDeviceGetCount(count);
 }
 
-/* As nvidia-smi prints it. */
+/* Formats the UUID as nvidia-smi prints it. */
 static void format_uuid(char *text, const struct CUuuid_st *uuid)
 {
     text += sprintf(text, "GPU");

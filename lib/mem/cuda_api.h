@@ -1,4 +1,4 @@
-/* The part of the CUDA driver API that is used. tests/headers holds it to the real cuda.h. */
+/* The part of the CUDA driver API that is used. tests/headers checks it against cuda.h. */
 #ifndef LIB_MEM_CUDA_API_H
 #define LIB_MEM_CUDA_API_H
 

@@ -92,7 +92,7 @@ int gpu_identify(struct gpu *gpu, uint32_t device, struct gpu_identity *identity
     if (check(gpu, gpu->runtime->identify(gpu->table, (int)device, identity), "describe a GPU",
               err) != 0)
         return -1;
-    /* As /sys has it. */
+    /* /sys writes PCI addresses in lower case. */
     for (char *digit = identity->pci_address; *digit != '\0'; digit++)
         *digit = (char)tolower((unsigned char)*digit);
     return 0;
@@ -191,7 +191,7 @@ int gpu_mark(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *e
 {
     return check(gpu,
                  gpu->runtime->record(gpu->table, gpu->events[queue][slot], gpu->streams[queue]),
-                 "watch its work", err);
+                 "record an event", err);
 }
 
 int gpu_export(struct gpu *gpu, void *data, struct gpu_handle *handle, struct error *err)

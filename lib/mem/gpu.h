@@ -13,7 +13,7 @@ enum {
     GPU_UUID_SIZE = 16,
 };
 
-/* Copies on one queue run in order, and beside those on the other. */
+/* Copies on one queue run in order. The two queues run concurrently. */
 enum gpu_queue {
     GPU_OUTWARD,
     GPU_INWARD,
@@ -25,7 +25,7 @@ struct gpu_identity {
     uint64_t bytes;
 };
 
-/* With this, another process can reach an allocation. */
+/* A handle with which another process can map an allocation. */
 struct gpu_handle {
     char bytes[64];
 };
@@ -41,33 +41,36 @@ const char *gpu_runtime_name(const struct gpu_runtime *runtime);
 /* Returns NULL, with the cause, if there is no driver or it has no device. */
 struct gpu *gpu_load(const struct gpu_runtime *runtime, struct error *err);
 
-/* Takes NULL too. The runtime stays loaded, since neither can be unloaded safely. */
+/* `gpu` may be NULL. The runtime stays loaded, because CUDA and HIP cannot be unloaded safely. */
 void gpu_close(struct gpu *gpu);
 
 uint32_t gpu_count(const struct gpu *gpu);
 int gpu_identify(struct gpu *gpu, uint32_t device, struct gpu_identity *identity,
                  struct error *err);
 
-/* Makes `device` this thread's. All that follows needs it. */
+/* Selects `device` for this thread. Call it before any of the functions below. */
 int gpu_attach(struct gpu *gpu, uint32_t device, struct error *err);
 
 int gpu_allocate(struct gpu *gpu, size_t length, bool managed, void **data, struct error *err);
 void gpu_release(struct gpu *gpu, void *data);
 int gpu_zero(struct gpu *gpu, void *data, size_t length, struct error *err);
 
-/* Lets the GPU copy host memory by itself. Returns 1, or 0 if someone else already has; or -1. */
+/* Pins host memory for DMA. Returns 1, or 0 if it was already pinned, or -1. */
 int gpu_pin(struct gpu *gpu, void *data, size_t length, struct error *err);
 void gpu_unpin(struct gpu *gpu, void *data);
 
-/* Between any two of host and device. Returns when it is complete. */
+/* Each address may be in host or device memory. Returns when the copy is complete. */
 int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t length, struct error *err);
 
-/* The same, without waiting. gpu_copy_done() gives 1 once it is complete, 0 until then, or -1. */
+/* Starts a copy. gpu_copy_done() returns 1 once it is complete, 0 until then, or -1. */
 int gpu_copy_start(struct gpu *gpu, enum gpu_queue queue, size_t slot, void *to, const void *from,
                    size_t length, struct error *err);
 int gpu_copy_done(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err);
 
-/* For work that another library puts on a queue. After a mark, gpu_copy_done() tells of its end. */
+/*
+ * For work that another library puts on a queue. Call gpu_mark() after queuing the work, and
+ * gpu_copy_done() then reports when it has ended.
+ */
 void *gpu_stream(const struct gpu *gpu, enum gpu_queue queue);
 int gpu_mark(struct gpu *gpu, enum gpu_queue queue, size_t slot, struct error *err);
 

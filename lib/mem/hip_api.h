@@ -1,4 +1,4 @@
-/* The part of HIP that is used. tests/headers holds it to the real hip_runtime_api.h. */
+/* The part of HIP that is used. tests/headers checks it against hip_runtime_api.h. */
 #ifndef LIB_MEM_HIP_API_H
 #define LIB_MEM_HIP_API_H
 
@@ -20,7 +20,7 @@ struct hipIpcMemHandle_st {
 enum {
     HIP_COPY_BY_ADDRESS = 4,
     HIP_INVALID_VALUE = 1,
-    /* It is 0 in early releases, and each release refuses any other value than its own. */
+    /* This flag is 0 in early releases of HIP. Each release accepts only its own value. */
     HIP_IPC_LAZY_PEER_ACCESS = 1,
 };
 

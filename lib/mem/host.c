@@ -27,7 +27,9 @@ static size_t available_bytes(void)
     return bytes;
 }
 
-/* Linux grants more than it has, and kills some process when the pages are touched. */
+/*
+ * Linux overcommits memory: an allocation succeeds, and a process is killed later when it is used.
+ */
 int host_probe(size_t length, struct error *err)
 {
     const size_t available = available_bytes();

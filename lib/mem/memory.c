@@ -76,7 +76,10 @@ void memory_close(struct memory *memory)
 
 int memory_probe(const struct memory *memory, size_t length, struct error *err)
 {
-    /* Managed memory is backed by the host's, and a device's own fails when it is allocated. */
+    /*
+     * Managed memory uses host memory. Device memory needs no probe, because its allocation fails
+     * cleanly.
+     */
     const bool on_host = memory->gpu == NULL || memory->choice.type == MEMORY_CUDA_MANAGED;
     return on_host ? host_probe(length, err) : 0;
 }

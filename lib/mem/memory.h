@@ -1,4 +1,4 @@
-/* The memory that buffers live in. Only host memory may be touched directly. */
+/* The kinds of memory that a buffer can be in. The CPU may access only host memory directly. */
 #ifndef LIB_MEM_MEMORY_H
 #define LIB_MEM_MEMORY_H
 
@@ -12,13 +12,13 @@ enum memory_type {
     MEMORY_TYPES,
 };
 
-/* One that is zeroed is host memory. */
+/* A zeroed struct means host memory. */
 struct memory_choice {
     enum memory_type type;
     uint32_t device;
 };
 
-/* The names are UCX's own. */
+/* The names are the same as UCX uses. */
 const char *memory_type_name(enum memory_type type);
 
 /* NULL for host memory. */
@@ -38,7 +38,7 @@ struct memory_text {
 
 struct memory_text memory_format(struct memory_choice choice);
 
-/* One that is zeroed is host memory, and open. */
+/* A zeroed struct is host memory, and needs no memory_open(). */
 struct memory {
     struct memory_choice choice;
     struct gpu *gpu; /* NULL for host memory */
@@ -46,11 +46,11 @@ struct memory {
 
 extern const struct memory memory_host;
 
-/* A GPU's runtime does not survive fork(2), so no process that forks on may open one. */
+/* A GPU's runtime does not survive fork(2). A process whose children use one must not open it. */
 int memory_open(struct memory *memory, struct memory_choice choice, struct error *err);
 void memory_close(struct memory *memory);
 
-/* Fails, naming the cause, unless `length` bytes can be had. */
+/* Fails, and names the cause, unless `length` bytes are available. */
 int memory_probe(const struct memory *memory, size_t length, struct error *err);
 int memory_allocate(const struct memory *memory, size_t length, void **data, struct error *err);
 void memory_release(const struct memory *memory, void *data, size_t length);

@@ -29,7 +29,7 @@ static unsigned start(const void *table, int *count)
     return code != 0 ? code : calls(table)->hipGetDeviceCount(count);
 }
 
-/* ROCm fills it with the hex digits that rocminfo prints. Anything else is spelt out. */
+/* ROCm fills the UUID with the hex digits that rocminfo prints. Other bytes become hex. */
 static void format_uuid(char *text, const struct hipUUID_t *uuid)
 {
     bool is_text = true;

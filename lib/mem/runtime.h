@@ -4,7 +4,7 @@
 
 #include "lib/mem/gpu.h"
 
-/* CUDA and HIP agree on these. */
+/* These have the same values in CUDA and HIP. */
 enum {
     RUNTIME_OUT_OF_MEMORY = 2,
     RUNTIME_NOT_READY = 600,
@@ -18,7 +18,7 @@ struct runtime_symbol {
     size_t offset; /* of its pointer in the table of calls */
 };
 
-/* For a list of the form X(result, name, parameters), and its table, `struct calls`. */
+/* Apply these to a list of X(result, name, parameters) to build `struct calls` and its symbols. */
 #define RUNTIME_POINTER(result, name, parameters) __typeof__(result parameters) *(name);
 #define RUNTIME_SYMBOL(result, name, parameters) {#name, offsetof(struct calls, name)},
 

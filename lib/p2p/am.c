@@ -21,7 +21,10 @@ static ALWAYS_INLINE ucs_status_ptr_t start(struct p2p_bench *p2p, size_t offset
                             p2p->row.size, params);
 }
 
-/* Nothing is posted. A message that comes early takes the count below zero until this call. */
+/*
+ * Active messages need no posted receive. One that arrives early makes the count negative until
+ * this call.
+ */
 static ALWAYS_INLINE int expect(struct p2p_bench *p2p, size_t offset)
 {
     (void)offset;
@@ -72,7 +75,7 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
     return verify_payload(p2p, &hooks, route, err);
 }
 
-/* The chunk is the data of its own header. */
+/* One active message carries both the chunk's header and its data. */
 static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
                                    const ucp_request_param_t *params)
 {

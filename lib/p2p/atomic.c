@@ -1,6 +1,6 @@
 /*
  * Fetch-and-add on a counter at the start of the peer's sink. The operand is at the start of the
- * source, and the old value comes back a cache line further on.
+ * source. The old value is returned to the source too, in a different cache line.
  */
 #include <inttypes.h>
 
@@ -62,7 +62,10 @@ static int check_word(const struct buffer *buffer, size_t offset, uint64_t expec
                 found, expected);
 }
 
-/* The sum accounts for every timed operation. One more, with a fresh operand, fetches it. */
+/*
+ * The counter must equal the sum of all timed additions. One more fetch-and-add, with a new
+ * operand, reads it.
+ */
 static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 {
     const struct verify_hooks hooks = {.start = start, .operation = ROUTE_ATOMIC};

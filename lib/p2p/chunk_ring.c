@@ -5,14 +5,16 @@
 
 #include "lib/ucx/request.h"
 
-/* The route can change with the length, so it is looked up again at this many times the last. */
+/*
+ * The route depends on the length, so it is looked up again when the length grows by this factor.
+ */
 enum {
     RETRACE_FACTOR = 2
 };
 
 static const ucp_request_param_t plain = {0};
 
-/* Whatever the rendezvous threshold. */
+/* Headers and credits are sent eagerly, whatever the rendezvous threshold is. */
 static const ucp_request_param_t eager = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                           .flags = UCP_AM_SEND_FLAG_EAGER};
 
@@ -24,7 +26,7 @@ static void *check_posted(struct chunk_ring *ring, ucs_status_ptr_t posted)
     return NULL;
 }
 
-/* Frees a request that has succeeded. One that failed stays, so that its chunk never counts. */
+/* Frees a request that has succeeded. A failed one is kept, so its chunk never looks complete. */
 static bool is_complete(struct chunk_ring *ring, void **request)
 {
     const ucs_status_t status = *request == NULL ? UCS_OK : ucp_request_check_status(*request);
@@ -91,7 +93,7 @@ static bool data_is_sent_with_header(const struct chunk_ring *ring)
     return ring->options.mode->carrier->operation == ROUTE_AM;
 }
 
-/* The slot for a header, or NULL if the peer had no right to send it. */
+/* Returns the slot for a header, or NULL if the header is invalid or outside the window. */
 static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, size_t header_length)
 {
     struct chunk_header header;
@@ -157,7 +159,7 @@ static ucs_status_t on_credit(void *context, const void *header, size_t header_l
 static int open_slots(struct chunk_ring *ring, struct chunk_slots *way, struct error *err)
 {
     const struct chunk_ring_options *options = &ring->options;
-    /* One-sided access is fastest to memory that the peer can map, and cma from huge pages. */
+    /* One-sided access is fastest on memory that the peer can map. cma is fastest on huge pages. */
     const enum buffer_origin origin =
         options->mode->flow == FLOW_MESSAGES ? BUFFER_FROM_MEMORY : BUFFER_FROM_UCX;
     if (buffer_open(&way->buffer, ring->worker, options->memory, origin,
@@ -235,7 +237,7 @@ static void send_header(struct chunk_ring *ring, struct chunk *chunk)
                                             sizeof(chunk->header), NULL, 0, &eager));
 }
 
-/* A header may follow a put only once the flush has shown that the data is there. */
+/* After a put, the header is sent only when the flush has shown that the data has arrived. */
 static void send_flushed_headers(struct chunk_ring *ring)
 {
     for (; ring->headers_sent < ring->sent_count; ring->headers_sent++) {

@@ -1,9 +1,9 @@
 /*
- * Carries a run of chunks each way between two ends, in any mode that has a carrier.
+ * Carries a sequence of chunks in each direction between two ends, in any mode that has a carrier.
  *
- * Each way has a ring of `window` slots at both ends. A small active message gives header of each
- * chunk, and another returns credit when the receiver has freed its slot. UCX therefore never holds
- * data that has no place to go, and a remote access never leaves the ring.
+ * Each direction has a ring of `window` slots at both ends. The sender announces each chunk with a
+ * header, in a small active message. The receiver returns a credit when it has freed the slot. So
+ * UCX never holds data that has no slot, and a remote access never leaves the ring.
  */
 #ifndef LIB_P2P_CHUNK_RING_H
 #define LIB_P2P_CHUNK_RING_H
@@ -20,11 +20,11 @@ enum {
     CHUNK_RING_AM_CREDIT = 3,
 };
 
-/* It crosses as it is, since UCX itself needs both ends to have one byte order. */
+/* It is sent without conversion, because UCX already needs the same byte order at both ends. */
 struct chunk_header {
     uint64_t number;
     uint64_t length;                      /* may be 0 */
-    uint8_t label[CHUNK_RING_LABEL_SIZE]; /* the caller's own */
+    uint8_t label[CHUNK_RING_LABEL_SIZE]; /* free for the caller to use */
 };
 
 enum chunk_request {
@@ -36,10 +36,10 @@ enum chunk_request {
 
 struct chunk {
     uint8_t *data;
-    size_t offset; /* in the ring, at either end */
+    size_t offset; /* in the ring's buffer; the same at both ends */
     struct chunk_header header;
     void *requests[CHUNK_REQUESTS]; /* NULL once complete */
-    bool traced;                    /* its route is yet to be described */
+    bool traced;                    /* its route has not been recorded yet */
 };
 
 struct chunk_ring;
@@ -51,12 +51,12 @@ typedef ucs_status_ptr_t carrier_hook(const struct chunk_ring *ring, const struc
 struct carrier {
     enum route_operation operation;
     carrier_hook *send_chunk;    /* at the sender, or NULL */
-    carrier_hook *receive_chunk; /* at the receiver, on header, or NULL */
+    carrier_hook *receive_chunk; /* at the receiver when the header arrives, or NULL */
 };
 
 struct chunk_ring_options {
     const struct mode *mode;
-    const struct memory *memory;      /* of the rings */
+    const struct memory *memory;      /* where the slots are */
     const struct memory *staging_for; /* NULL, or the memory whose GPU copies to and from them */
     bool with_gpu;                    /* UCX is given GPU memory, at either end */
     size_t chunk_size, window;
@@ -76,52 +76,58 @@ struct chunk_ring {
     const struct buffer *destination;
     struct remote_buffer remote;
     struct chunk_slots out, in;
-    /* Counts of chunks. Out: shipped >= announced >= credited. In: released. */
+    /* Counts of chunks. Sending: sent_count >= headers_sent >= credited. Receiving: released. */
     uint64_t sent_count, headers_sent, credited, released;
-    uint32_t headers_arrived; /* a bit for each slot of `in` that has had its header */
-    uint64_t credit_sent;     /* the header of the last credit */
+    uint32_t headers_arrived; /* one bit for each slot of `in` */
+    uint64_t credit_sent;     /* the value of `released` in the last credit */
     void *credit_request;
-    bool heard;    /* a credit has come */
-    bool has_sent; /* since the route was forgotten */
+    bool heard;    /* a credit has arrived from the peer */
+    bool has_sent; /* since chunk_ring_forget_route() */
     size_t traced_length;
     struct route route;
 };
 
-/* The endpoint need only have its worker so far, with the mode's features and active messages. */
+/*
+ * The endpoint need not be open yet. Its worker must have the mode's features and active messages.
+ */
 int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
                     const struct chunk_ring_options *options, struct error *err);
 
 /*
- * Has chunks arrive in `buffer`, at the offset that starts their label, where the mode lets the
- * receiver choose. In the same way a sender may point a chunk's `data` elsewhere, except for get.
+ * Makes each chunk arrive in `buffer`, at the offset given by the first 8 bytes of its label. This
+ * has no effect for put. Similarly, a sender may point a chunk's `data` at its own buffer, except
+ * for get.
  */
 void chunk_ring_receive_into(struct chunk_ring *ring, const struct buffer *buffer);
 
-/* The ring whose address and key the peer needs, or NULL. */
+/* Returns the buffer whose address and key the peer needs, or NULL. */
 struct buffer *chunk_ring_exposed(struct chunk_ring *ring);
 
-/* Once the endpoint is open. Returns when the peer has connected too. */
+/* Call it after the endpoint is open. It returns when the peer has connected too. */
 int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob key,
                        struct error *err);
 
-/* Moves things on without waiting. Returns whether UCX had work. A failure stays in the worker. */
+/* Makes progress without waiting. Returns whether UCX had work. The worker records a failure. */
 bool chunk_ring_advance(struct chunk_ring *ring);
 
 /*
- * The next slot to fill but `ahead`, or NULL while the window is full. Set its length and label.
- * Slots are shipped in order.
+ * Returns the free slot that is `ahead` places after the next one to send, or NULL if the window is
+ * full. The caller sets its length and label. Slots are sent in order.
  */
 struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead);
 void chunk_ring_send(struct chunk_ring *ring);
 
-/* The next chunk from the peer but `ahead`, or NULL. It stays the same until it is released. */
+/*
+ * Returns the chunk that is `ahead` places after the next one to release, or NULL if it has not
+ * arrived. It stays valid until it is released.
+ */
 const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead);
 void chunk_ring_release(struct chunk_ring *ring);
 
 /* Repeats the last credit, which shows the peer that the link and this end still work. */
 void chunk_ring_keepalive(struct chunk_ring *ring);
 
-/* Whether the peer has released every chunk that was shipped. */
+/* Whether the peer has released every chunk that was sent. */
 static inline bool chunk_ring_is_all_credited(const struct chunk_ring *ring)
 {
     return ring->credited == ring->sent_count;
@@ -131,8 +137,8 @@ static inline bool chunk_ring_is_all_credited(const struct chunk_ring *ring)
 bool chunk_ring_owes_no_credit(struct chunk_ring *ring);
 
 /*
- * The transports of the operations that this end has started since it last forgot them. If all its
- * chunks were empty, those of their notices.
+ * Gives the transports of the operations that this end has started since chunk_ring_forget_route().
+ * If all its chunks were empty, it gives the transports of their headers.
  */
 void chunk_ring_describe(struct chunk_ring *ring, struct route *route);
 void chunk_ring_forget_route(struct chunk_ring *ring);

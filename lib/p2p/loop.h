@@ -1,8 +1,8 @@
 /*
- * The timed loops, written once. A mode passes its `static inline` hooks, and since the loops are
- * always inlined the calls become direct. Nothing here allocates, logs or reads a deadline.
+ * The timed loops, shared by all modes. A mode passes its `static inline` hooks. The loops are
+ * always inlined, so the calls become direct. Nothing here allocates, logs or checks a deadline.
  *
- * While timed, a whole window shares the first `size` bytes of each buffer.
+ * During timing, all messages of a window use the same first `size` bytes of each buffer.
  */
 #ifndef LIB_P2P_LOOP_H
 #define LIB_P2P_LOOP_H
@@ -17,7 +17,7 @@
 typedef ucs_status_ptr_t start_hook(struct p2p_bench *p2p, size_t offset,
                                     const ucp_request_param_t *params);
 
-/* Makes ready to receive one message at `offset`, and counts it in benchmark->receives. */
+/* Prepares to receive one message at `offset`, and counts it in p2p->receives. */
 typedef int expect_hook(struct p2p_bench *p2p, size_t offset);
 
 /* Sends ping or pong number `turn`, or waits for it. */
@@ -28,7 +28,7 @@ static ALWAYS_INLINE int loop_start(struct p2p_bench *p2p, start_hook *start)
     return requests_add(&p2p->sends, start(p2p, 0, &p2p->send_params));
 }
 
-/* Operations that complete at once never wait, so the worker is polled after this many. */
+/* Operations that complete at once never poll the worker, so the loop polls after this many. */
 static inline uint64_t loop_burst(const struct p2p_bench *p2p)
 {
     const size_t most = 256;
@@ -41,7 +41,7 @@ static inline void loop_close_histogram(struct histogram *ticks, uint64_t count,
     ticks->sum = sum;
 }
 
-/* The leader times round trips. The bookkeeping for each happens while the next is under way. */
+/* The leader times round trips. It records each one while the next is in flight. */
 static ALWAYS_INLINE int loop_ping_pong(struct p2p_bench *p2p, struct batch *batch,
                                         struct histogram *ticks, turn_hook *send, turn_hook *await)
 {
@@ -168,8 +168,8 @@ static ALWAYS_INLINE int loop_exchange(struct p2p_bench *p2p, struct batch *batc
 }
 
 /*
- * The receiver keeps the time. It starts its clock before the second sync lets the sender go, and
- * stops it on the last arrival, so no byte travels outside the span.
+ * The receiver measures the time. It starts its clock before the second sync releases the sender,
+ * and stops it at the last arrival, so no byte travels outside the timed interval.
  */
 static ALWAYS_INLINE int loop_messages(struct p2p_bench *p2p, struct batch *batch,
                                        start_hook *start, expect_hook *expect)
@@ -187,7 +187,7 @@ static ALWAYS_INLINE int loop_messages(struct p2p_bench *p2p, struct batch *batc
     return loop_exchange(p2p, batch, start, expect);
 }
 
-/* The origin keeps the time, up to the end of a flush. The target serves in the closing sync. */
+/* The origin measures the time, until a flush ends. The target polls in the sync that follows. */
 static ALWAYS_INLINE int loop_one_sided(struct p2p_bench *p2p, struct batch *batch,
                                         start_hook *start)
 {
@@ -196,7 +196,7 @@ static ALWAYS_INLINE int loop_one_sided(struct p2p_bench *p2p, struct batch *bat
     if (batch->count == 0)
         return 0;
     batch->start = clock_ns();
-    /* Both ways, each end's span must begin before the other's first operation. */
+    /* With traffic both ways, each end must start its clock before the other starts sending. */
     if (batch->peer_count > 0 && p2p_bench_sync(p2p) != 0)
         return -1;
     if (loop_send(p2p, batch->count, start) != 0 || endpoint_flush(&p2p->endpoint) != 0)

@@ -26,16 +26,16 @@ struct mode {
     const char *summary;
     uint64_t features; /* UCP_FEATURE_* */
     enum mode_flow flow;
-    bool answered;                 /* latency is half a ping-pong, and not one whole operation */
+    bool answered;                 /* latency is half a round trip, not one whole operation */
     size_t only_size;              /* 0 when any size works */
     const struct carrier *carrier; /* for transfers; NULL if the mode moves no payload */
 
-    /* Readies the buffers and request parameters for the benchmark's current row. */
+    /* Prepares the buffers and request parameters for the benchmark's current row. */
     int (*prepare)(struct p2p_bench *p2p, struct error *err);
     /* The timed loops. They return -1 when the worker has failed. */
     int (*latency)(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks);
     int (*bandwidth)(struct p2p_bench *p2p, struct batch *batch);
-    /* Checks what the loops delivered, then fresh data, and finds the route. */
+    /* Checks the data that the loops delivered, sends and checks new data, and finds the route. */
     int (*verify)(struct p2p_bench *p2p, struct route *route, struct error *err);
 };
 

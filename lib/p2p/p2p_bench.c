@@ -10,7 +10,7 @@ enum {
     ROUND_TRIP_TRIES = 3
 };
 
-/* Small messages get room for a window of them, which verification uses. */
+/* Verification needs room for a whole window of small messages. */
 #define SMALLEST_BUFFER ((size_t)1 << 20)
 
 static size_t buffer_length(size_t largest)
@@ -60,7 +60,7 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
     };
     const enum buffer_origin origin = origin_for(options);
     const size_t length = buffer_length(options->largest);
-    /* UCX looks for the GPU's context as it starts. */
+    /* The memory is opened first, because UCX looks for the GPU's context when it starts. */
     if (memory_open(&p2p->memory, options->memory, err) != 0 ||
         memory_probe(&p2p->memory,
                      p2p_bench_footprint(options->largest) * options->runners_on_machine,
@@ -87,7 +87,7 @@ struct buffer *p2p_bench_exposed(struct p2p_bench *p2p)
 
 int p2p_bench_sync(struct p2p_bench *p2p)
 {
-    /* Eager, whatever rendezvous threshold is being measured. */
+    /* A sync is sent eagerly, whatever rendezvous threshold is being measured. */
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                         .flags = UCP_AM_SEND_FLAG_EAGER};
     if (request_finish(&p2p->worker, endpoint_am_send(&p2p->endpoint, P2P_BENCH_AM_SYNC, NULL, 0,
@@ -176,7 +176,7 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
     p2p->row = *row;
     p2p->started = p2p->peer_started = 0;
     p2p->send_params = requests_params(&p2p->sends, REQUEST_SEND);
-    /* Has UCX choose its protocol for throughput. */
+    /* This flag makes UCX choose its protocol for throughput. */
     if (!row->latency)
         p2p->send_params.op_attr_mask |= UCP_OP_ATTR_FLAG_MULTI_SEND;
     return p2p->loops->prepare(p2p, err);
@@ -206,7 +206,7 @@ int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *e
 
 int p2p_bench_drain(struct p2p_bench *p2p, struct error *err)
 {
-    /* With nothing left to flush, closing needs no answer from a peer that may be gone. */
+    /* After this flush, closing needs no answer from the peer, which may have exited by then. */
     if (p2p_bench_sync(p2p) != 0 || endpoint_flush(&p2p->endpoint) != 0)
         return worker_check(&p2p->worker, "closing", err);
     return is_staged(p2p) ? chunk_ring_drain(&p2p->ring, err) : 0;

@@ -19,15 +19,15 @@ struct p2p_bench_options {
     const struct mode *mode;
     struct memory_choice memory;
     bool with_gpu, staged; /* at either end */
-    size_t largest;        /* message */
+    size_t largest;        /* the largest message, in bytes */
     size_t runners_on_machine;
     bool leads; /* true on exactly one end */
     bool sleeps;
-    bool huge_pages; /* for modes that need no memory that the peer can map */
+    bool huge_pages; /* ignored in one-sided modes */
     _Atomic uint64_t *progress;
 };
 
-/* What is measured next. Both ends give the same one. */
+/* What is measured next. Both ends must be given the same row. */
 struct p2p_bench_row {
     size_t size;
     uint32_t window;
@@ -40,7 +40,7 @@ struct p2p_bench_row {
 struct batch {
     uint64_t count;      /* operations that this end starts; in a ping-pong, round trips */
     uint64_t peer_count; /* operations that the other end starts */
-    /* The span that this end timed, on clock_ns(). It is 0 to 0 where only the other end can. */
+    /* The interval that this end timed, from clock_ns(). Both are 0 if only the peer times it. */
     int64_t start, end;
 };
 
@@ -56,7 +56,7 @@ struct p2p_bench {
     uint64_t syncs_sent, syncs_seen;
     int64_t round_trip; /* in nanoseconds, roughly, once connected */
     const struct mode *mode;
-    const struct mode *loops; /* whose entry points run: the mode's own, or those that stage */
+    const struct mode *loops; /* the functions to run: `mode`, or mode_staged */
     bool leads, with_gpu;
     struct memory memory;
     uint64_t am_headers[P2P_BENCH_VERIFY_SLOTS];
@@ -64,13 +64,13 @@ struct p2p_bench {
     struct gpu_staging staging;
 };
 
-/* The memory that one benchmark takes. */
+/* Returns how many bytes of memory one benchmark needs. */
 size_t p2p_bench_footprint(size_t largest);
 
 int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *options,
                    struct error *err);
 
-/* The buffer that the peer accesses in a one-sided mode, and else NULL. */
+/* Returns the buffer that the peer accesses in a one-sided mode, and otherwise NULL. */
 struct buffer *p2p_bench_exposed(struct p2p_bench *p2p);
 
 /* Takes the peer's worker address, and the address and key of its exposed buffer. */
@@ -79,17 +79,17 @@ int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address,
 
 int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, struct error *err);
 
-/* `ticks` gets the leading end's round trips, in a latency row. */
+/* In a latency row, the leading end records its round trips in `ticks`. */
 int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks,
                   struct error *err);
 
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err);
 
-/* Both ends drain, and keep their workers going until the other has, before either closes. */
+/* Before either end closes, both must drain. Each must poll its worker until the other is done. */
 int p2p_bench_drain(struct p2p_bench *p2p, struct error *err);
 void p2p_bench_close(struct p2p_bench *p2p);
 
-/* The rest is for the modes. */
+/* Only the modes use the functions below. */
 
 /* Returns when both ends have called it, and serves the peer's operations until then. */
 int p2p_bench_sync(struct p2p_bench *p2p);
@@ -99,13 +99,13 @@ bool p2p_bench_starts(const struct p2p_bench *p2p, enum side side);
 
 bool p2p_bench_has_data_from(const struct p2p_bench *p2p, enum side side);
 
-/* How many messages verification moves, each to a place of its own. */
+/* Returns how many messages verification sends. Each has its own offset in the buffers. */
 size_t p2p_bench_verified_messages(const struct p2p_bench *p2p);
 
-/* The seed of the data that comes from `side`: one for the timed loops and one for after. */
+/* Returns the seed of the data from `side`: for verification if `fresh`, else for timing. */
 uint64_t p2p_bench_seed(const struct p2p_bench *p2p, enum side side, bool fresh);
 
-/* Fills the source and clears the sink, as far as data leaves or reaches this end. */
+/* Fills the source if this end sends data, and clears the sink if it receives data. */
 int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct error *err);
 
 /* Checks bytes `begin` to `end` - 1 of the sink, if data reaches this end. */

@@ -1,4 +1,4 @@
-/* In a ping-pong, the first and the last byte of a message carry the turn, and are polled. */
+/* In a ping-pong, the first and last bytes of a message hold a mark that the receiver polls for. */
 #include "lib/p2p/chunk_ring.h"
 #include "lib/p2p/verify.h"
 
@@ -9,7 +9,7 @@ static ALWAYS_INLINE ucs_status_ptr_t start(struct p2p_bench *p2p, size_t offset
                         offset, params);
 }
 
-/* It differs from that of the turn before, and at first from the cleared sink. */
+/* The mark differs from that of the previous turn. The first one differs from the cleared sink. */
 static ALWAYS_INLINE uint8_t mark_of(const struct p2p_bench *p2p, uint64_t turn)
 {
     return (uint8_t)(p2p->started + turn + 1);
@@ -36,7 +36,7 @@ static ALWAYS_INLINE int await_turn(struct p2p_bench *p2p, uint64_t turn)
     return 0;
 }
 
-/* Each look at GPU memory is a copy, so with it at either end only the last byte is used. */
+/* Reading GPU memory needs a copy, so if either end uses a GPU, only the last byte is marked. */
 static int copy_mark(struct p2p_bench *p2p, uint8_t *to, const uint8_t *from)
 {
     return memory_copy(&p2p->memory, to, from, 1, &p2p->worker.cause) != 0

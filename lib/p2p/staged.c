@@ -6,7 +6,9 @@
 #include "lib/clock.h"
 #include "lib/histogram.h"
 
-/* A copy costs some microseconds besides its bytes. A lone message needs a few pieces to overlap.
+/*
+ * Each copy has a fixed cost of some microseconds, which favours large pieces. But a latency test
+ * has one message in flight, and must split it so that copying and sending overlap.
  */
 #define LARGEST_PIECE ((size_t)1008 << 10)
 #define SMALLEST_PIECE ((size_t)128 << 10)
@@ -16,11 +18,11 @@ enum {
     PIECES_IN_A_LATENCY_MESSAGE = 4,
 };
 
-/* The messages of one way. */
+/* The messages that remain to be sent, or to be received. */
 struct direction {
     uint64_t left;
-    size_t size;   /* 0 for a mere request */
-    size_t stride; /* from one message's place to the next */
+    size_t size;   /* 0 for the request that starts a get */
+    size_t stride; /* the distance between two messages in the buffer */
     size_t base, done;
 };
 
@@ -66,14 +68,14 @@ static size_t next_piece(const struct p2p_bench *p2p, struct direction *directio
     return offset;
 }
 
-/* These two return whether they got on. */
+/* send_some() and receive_some() return whether they completed a chunk. */
 static bool send_some(struct p2p_bench *p2p, struct direction *direction)
 {
     struct chunk_ring *ring = &p2p->ring;
     const uint64_t allowed = p2p->row.window * howmany(p2p->row.size, piece_size(p2p));
     const size_t *copying = &p2p->staging.copying[GPU_OUTWARD];
     struct chunk *chunk = NULL;
-    /* A ping-pong keeps to one message by itself, and must not wait for credit. */
+    /* A ping-pong has only one message in flight anyway, and must not wait for credit. */
     while (direction->left > 0 &&
            (p2p->row.latency || ring->sent_count + *copying - ring->credited < allowed) &&
            (chunk = chunk_ring_free_chunk(ring, *copying)) != NULL) {
@@ -108,7 +110,7 @@ static bool receive_some(struct p2p_bench *p2p, struct direction *direction)
     return ring->released != before;
 }
 
-/* With `settles`, it goes on until the peer has all that was sent in its own memory. */
+/* With `waits_for_credit`, it returns only when the peer has copied all the data to its memory. */
 static int exchange(struct p2p_bench *p2p, struct direction out, struct direction in,
                     bool waits_for_credit)
 {
@@ -136,7 +138,7 @@ static struct direction messages(const struct p2p_bench *p2p, uint64_t count)
     return (struct direction){.left = count, .size = p2p->row.size};
 }
 
-/* A get starts with a request, since the data is not yet where it could be read. */
+/* A get starts with a request, because the peer must first copy the data to a host slot. */
 static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks)
 {
     const struct direction none = {0};
@@ -159,7 +161,7 @@ static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram 
     return exchange(p2p, none, none, true);
 }
 
-/* Each end's span starts before the other's first piece, and covers both ways. */
+/* Each end starts its clock before the other sends anything, and times both directions. */
 static int bandwidth(struct p2p_bench *p2p, struct batch *batch)
 {
     const bool reads = p2p->mode->flow == FLOW_READS;

@@ -8,12 +8,12 @@ struct verify_hooks {
     start_hook *start;
     expect_hook *expect; /* NULL in a one-sided mode */
     enum route_operation operation;
-    size_t marked; /* bytes at each edge of a message that the timed loop used for itself */
+    size_t marked; /* bytes at each end of a message that the timed loop overwrote */
 };
 
 /*
- * Checks what the timed loops left in the sink. Then moves a window of messages with fresh data,
- * each to a place of its own, and checks those.
+ * Checks what the timed loops left in the sink. Then sends a window of messages with new data, each
+ * to its own offset, and checks those.
  */
 int verify_payload(struct p2p_bench *p2p, const struct verify_hooks *hooks, struct route *route,
                    struct error *err);

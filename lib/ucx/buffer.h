@@ -8,7 +8,7 @@
 enum buffer_origin {
     BUFFER_FROM_UCX,    /* host memory that a peer on the same machine can map */
     BUFFER_FROM_MEMORY, /* the memory type's own allocator */
-    BUFFER_PRIVATE,     /* the same, and never shown to UCX */
+    BUFFER_PRIVATE,     /* the same, but not registered with UCX */
 };
 
 struct buffer {
@@ -19,14 +19,14 @@ struct buffer {
     const struct memory *memory;
     enum buffer_origin origin;
     struct gpu *pinned_for;
-    struct worker *worker; /* whose progress goes on through a long fill or check */
+    struct worker *worker; /* a long fill or check reports progress to it */
 };
 
 int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
                 enum buffer_origin origin, size_t length, struct error *err);
 void buffer_close(struct buffer *buffer);
 
-/* Lets the GPU of `user`, if it has one, copy to and from this host buffer by itself. */
+/* Pins this host buffer, so that the GPU of `user`, if any, can copy to and from it by DMA. */
 int buffer_pin(struct buffer *buffer, const struct memory *user, struct error *err);
 
 /* Makes the remote key with which a peer can put to, and get from, the buffer. */
@@ -37,7 +37,7 @@ int buffer_clear(struct buffer *buffer, size_t length, struct error *err);
 /* Writes the pattern for `seed` over the first `length` bytes. */
 int buffer_fill(struct buffer *buffer, size_t length, uint64_t seed, struct error *err);
 
-/* Fails with ERROR_INTEGRITY unless bytes `begin` to `end` - 1 are those of that pattern. */
+/* Fails with ERROR_INTEGRITY unless bytes `begin` to `end` - 1 match the pattern for `seed`. */
 int buffer_check(const struct buffer *buffer, size_t begin, size_t end, uint64_t seed,
                  struct error *err);
 

@@ -14,8 +14,8 @@ int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob 
                   struct error *err)
 {
     /*
-     * UCP_ERR_HANDLING_MODE_PEER would rule shared memory out. The handler is called without it
-     * too, on the transports that notice a dead peer.
+     * UCP_ERR_HANDLING_MODE_PEER is not set, because it disables shared memory. UCX still calls the
+     * handler on the transports that detect a dead peer.
      */
     const ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
@@ -51,8 +51,8 @@ int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endp
 {
     *remote = (struct remote_buffer){.address = address};
     if (key.length < sizeof(remote->domains))
-        return fail(err, ERROR_PEER, THE_PEER "'s remote key is cut short");
-    /* A packed key starts with its map of memory domains. No call returns it. */
+        return fail(err, ERROR_PEER, THE_PEER "'s remote key is truncated");
+    /* A packed key starts with its bitmap of memory domains. UCX has no call that returns it. */
     memcpy(&remote->domains, key.bytes, sizeof(remote->domains));
 
     const ucs_status_t status = ucp_ep_rkey_unpack(endpoint->handle, key.bytes, &remote->key);

@@ -1,6 +1,6 @@
 /*
- * A connection to one peer. An operation returns what requests_add() or request_finish() takes.
- * A lost connection fails the worker, and with it every wait.
+ * A connection to one peer. Pass the result of an operation to requests_add() or request_finish().
+ * A lost connection marks the worker as failed, which ends every wait.
  */
 #ifndef LIB_UCX_ENDPOINT_H
 #define LIB_UCX_ENDPOINT_H
@@ -19,14 +19,14 @@ struct remote_buffer {
     uint16_t domains; /* a bit for each of the peer's memory domains that the key covers */
 };
 
-/* Starts to connect. Both ends must then flush, or otherwise keep their workers going. */
+/* Starts to connect. Both ends must then flush, or poll their workers in some other way. */
 int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob peer_address,
                   struct error *err);
 
 /* Waits until everything posted so far has reached the peer. */
 int endpoint_flush(struct endpoint *endpoint);
 
-/* Closes after what is in flight. Both ends should have flushed before either closes. */
+/* Waits for operations in flight, and closes. Both ends should flush before either closes. */
 void endpoint_close(struct endpoint *endpoint);
 
 int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endpoint,
@@ -74,7 +74,7 @@ static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_send(const struct endpoint *en
     return ucp_am_send_nbx(endpoint->handle, id, header, header_length, data, length, params);
 }
 
-/* Fetches the data of an active message that its handler was only offered. */
+/* Fetches the data of an active message that uses the rendezvous protocol. */
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_recv(const struct endpoint *endpoint, void *offer,
                                                        void *data, size_t length,
                                                        const ucp_request_param_t *params)
@@ -82,7 +82,7 @@ static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_recv(const struct endpoint *en
     return ucp_am_recv_data_nbx(endpoint->worker->handle, offer, data, length, params);
 }
 
-/* Completion frees `data`; only a flush says that the peer has it. */
+/* After completion `data` may be reused. Only a flush guarantees that the peer has it. */
 static ALWAYS_INLINE ucs_status_ptr_t endpoint_put(const struct endpoint *endpoint,
                                                    const void *data, size_t length,
                                                    const struct remote_buffer *remote,

@@ -21,7 +21,7 @@ struct resource {
     const char *type; /* network, shm, accelerator or self */
 };
 
-/* A segment or queue size as it is in force. The two ends of a connection must agree on these. */
+/* The effective size of a segment or queue. The two ends of a connection must agree on it. */
 struct wire_size {
     char setting[48]; /* such as UCX_TCP_TX_SEG_SIZE */
     uint64_t value;
@@ -31,15 +31,14 @@ struct inventory {
     size_t resource_count, memory_type_count, size_count;
     struct resource resources[INVENTORY_MAX_RESOURCES];
     const char *memory_types[INVENTORY_MAX_MEMORY_TYPES];
-    const char
-        *rdma_memory_types[INVENTORY_MAX_MEMORY_TYPES]; /* that an adapter reaches, or NULL */
+    const char *rdma_memory_types[INVENTORY_MAX_MEMORY_TYPES]; /* usable for RDMA, or NULL */
     struct wire_size sizes[INVENTORY_MAX_SIZES];
 };
 
-/* Opens devices, so it belongs in a process that may start UCX. */
+/* It opens devices, so call it only in a process that is allowed to start UCX. */
 int inventory_take(struct inventory *inventory, struct error *err);
 
-/* Safe in any process. */
+/* Any process may call this, because it does not start UCX. */
 const char *inventory_ucx_version(void);
 
 #endif

@@ -7,7 +7,9 @@
 
 #include <ucs/debug/log_def.h>
 
-/* UCX gives its log handlers no argument of their own. Written once, before UCX starts. */
+/*
+ * This is global because UCX passes no context to a log handler. It is set once, before UCX starts.
+ */
 static struct {
     log_sink *sink;
     void *context;
@@ -29,7 +31,7 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
     text[strcspn(text, "\n")] = '\0';
     redirection.sink(text, redirection.context);
 
-    /* Whoever asked for a detailed log wants these lines in it too. */
+    /* If the user asked for a detailed UCX log, these lines stay in it too. */
     const bool detailed = ucs_global_opts.log_component.log_level > UCS_LOG_LEVEL_WARN;
     return detailed || level == UCS_LOG_LEVEL_FATAL ? UCS_LOG_FUNC_RC_CONTINUE
                                                     : UCS_LOG_FUNC_RC_STOP;

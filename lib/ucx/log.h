@@ -7,10 +7,10 @@
 /* May be called from UCX's own thread. */
 typedef void log_sink(const char *line, void *context);
 
-/* Lower levels stay in UCX's log. Call it once in a process. */
+/* Sends warnings and errors to `sink`. Other lines stay in UCX's log. Call it once in a process. */
 void log_divert(log_sink *sink, void *context);
 
-/* Whether the line says that UCX could not get buffers of its own, as under a low memlock limit. */
+/* Whether the line says that UCX could not allocate its buffers, as under a low memlock limit. */
 bool log_tells_of_starvation(const char *line);
 
 #endif

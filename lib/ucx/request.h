@@ -10,7 +10,7 @@ struct requests {
 };
 
 enum request_kind {
-    REQUEST_SEND, /* put, get and atomic too */
+    REQUEST_SEND, /* also for put, get and atomic */
     REQUEST_TAG_RECV,
     REQUEST_STREAM_RECV,
     REQUEST_AM_RECV,
@@ -19,7 +19,7 @@ enum request_kind {
 /* Parameters for operations that complete into `group`. Prepare them before the clock starts. */
 ucp_request_param_t requests_params(struct requests *group, enum request_kind kind);
 
-/* Takes what posting such an operation returned. */
+/* Adds an operation to the group. `posted` is the result of the call that started it. */
 static ALWAYS_INLINE int requests_add(struct requests *group, ucs_status_ptr_t posted)
 {
     if (likely(posted == NULL))
@@ -42,7 +42,7 @@ static ALWAYS_INLINE int requests_wait(struct requests *group, int64_t allowed)
 /* Waits for one operation that was posted with no callback. */
 int request_await(struct worker *worker, ucs_status_ptr_t posted);
 
-/* The same, and frees it. */
+/* Like request_await(), and also frees the request. */
 int request_finish(struct worker *worker, ucs_status_ptr_t posted);
 
 #endif

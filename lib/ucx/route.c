@@ -65,7 +65,7 @@ static void add_role(struct route *route, const struct lanes *lanes, const char 
             add(route, &lanes->lane[i]);
 }
 
-/* The best rendezvous lane and the further rails. Beside RDMA, UCX leaves a tcp lane idle. */
+/* Adds the best rendezvous lane and the other rails. UCX leaves a tcp lane idle if it has RDMA. */
 static void add_rails(struct route *route, const struct lanes *lanes)
 {
     add_role(route, lanes, " rma_bw#0 ");
@@ -148,7 +148,9 @@ static size_t count_named(const struct route *route, const char *part)
     return count;
 }
 
-/* Over RDMA, a rendezvous leaves the receiver free to fetch into a host buffer, and not to tell. */
+/*
+ * In a rendezvous over RDMA, the receiver may fetch into a host buffer without the sender knowing.
+ */
 static enum bounce find_bounce(const struct route *route, const char *request_text,
                                const struct route_query *query)
 {
@@ -166,7 +168,10 @@ static enum bounce find_bounce(const struct route *route, const char *request_te
                : BOUNCE_UNKNOWN;
 }
 
-/* The older protocols print their thresholds for host memory alone. */
+/*
+ * The older protocols print thresholds only for host memory, so a GPU's route is known only if
+ * there is a single lane.
+ */
 static void add_if_only_lane(struct route *route, const struct lanes *lanes)
 {
     for (size_t i = 0; i < lanes->count; i++)

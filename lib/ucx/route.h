@@ -1,4 +1,4 @@
-/* Which transports carry an operation. UCX tells this only in text meant for people. */
+/* Finds which transports carry an operation. UCX reports this only as text meant for people. */
 #ifndef LIB_UCX_ROUTE_H
 #define LIB_UCX_ROUTE_H
 
@@ -9,7 +9,7 @@ enum {
     ROUTE_NAME_SIZE = 64,
 };
 
-/* Whether data passed through host memory on its way. Of two findings, the later one here holds. */
+/* Whether data was copied through host memory. When two are merged, the higher value wins. */
 enum bounce {
     BOUNCE_UNSEEN, /* no operation was looked at */
     BOUNCE_NO,
@@ -22,7 +22,7 @@ static inline enum bounce bounce_merge(enum bounce left, enum bounce right)
     return left > right ? left : right;
 }
 
-/* Distinct names such as "rc_mlx5/mlx5_0:1". It is empty when UCX does not tell. */
+/* Distinct names such as "rc_mlx5/mlx5_0:1". The list is empty if UCX does not report them. */
 struct route {
     enum bounce bounce;
     size_t count;
@@ -41,19 +41,19 @@ struct route_query {
     enum route_operation operation;
     size_t length;
     uint16_t remote_domains; /* of the remote buffer, for RMA and atomics */
-    bool with_gpu;           /* memory, at either end */
+    bool with_gpu;           /* either end uses GPU memory */
 };
 
 /*
- * Describes the route of `request`, which is not yet freed. Until a rendezvous is complete, UCX
- * tells only what it expects the receiver to choose.
+ * Describes the route of `request`, which must not be freed yet. Until a rendezvous is complete,
+ * UCX reports only the route that it expects the receiver to choose.
  */
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
                     const struct route_query *query);
 
 void route_merge(struct route *into, const struct route *from);
 
-/* As route_describe(), from UCX's descriptions of the endpoint and of the request. */
+/* Like route_describe(), but takes UCX's descriptions of the endpoint and of the request. */
 void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
                  const struct route_query *query);
 

@@ -14,7 +14,7 @@
 
 #define UCX_PREFIX "/ucx_shm_posix_"
 
-/* The C library's function, of which this file has its own. */
+/* The C library's version of a function that this file replaces. */
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 /* By default peers open a POSIX segment through /proc, and never by its name. */
@@ -45,9 +45,9 @@ static bool is_ucx_segment(const char *name)
 }
 
 /*
- * A segment that needs no name is kept out of /dev/shm, for two reasons. UCX writes megabytes to a
- * new one before it removes the name, and a process that dies meanwhile would leave them there. And
- * a container's /dev/shm has 64 MB, which is enough for only a few workers.
+ * A segment that needs no name is created outside /dev/shm, for two reasons. First, UCX writes
+ * megabytes to a new segment before it removes the name, and a process that died in between would
+ * leave them there. Second, a container's /dev/shm has 64 MB, enough for only a few workers.
  */
 int shm_open(const char *name, int oflag, mode_t mode)
 {

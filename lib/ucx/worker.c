@@ -14,14 +14,14 @@ enum {
     IDLE_POLLS_OWN_CORE = 2048,
     IDLE_POLLS_SHARED_CORE = 4,
     TIMED_POLLS = 8,
-    /* Not every event wakes a sleeper: room in a full shared-memory queue may not. */
+    /* Some events may not wake a sleeping worker, such as new room in a shared-memory queue. */
     MAX_SLEEP_MS = 10,
 };
 
-/* A yield that lasts this long went to a process that is not answering our messages. */
+/* If a yield lasts this long, the CPU went to an unrelated process and not to the peer. */
 #define LONG_YIELD_NS (200 * NS_PER_US)
 
-/* Spinning between two commands keeps the process on its own, warm core. */
+/* Spinning between two orders keeps the process on the same core, with warm caches. */
 #define SPIN_BETWEEN_ORDERS_NS (100 * NS_PER_MS)
 
 static int open_context(struct worker *worker, uint64_t features, struct error *err)
@@ -157,8 +157,9 @@ int worker_check(const struct worker *worker, const char *activity, struct error
 }
 
 /*
- * Over tcp a poll is a system call, and a peer that spun for IDLE_POLLS_OWN_CORE of them on this
- * core would be taken for a stranger. This many take well under LONG_YIELD_NS.
+ * Returns how many polls take well under LONG_YIELD_NS. Over tcp each poll is a system call. If
+ * this end spun for IDLE_POLLS_OWN_CORE of them, a peer on the same core would mistake it for an
+ * unrelated process.
  */
 static uint32_t measure_max_idle_polls(struct worker *worker)
 {
@@ -174,8 +175,8 @@ static uint32_t measure_max_idle_polls(struct worker *worker)
 }
 
 /*
- * A yield that ran another process for a moment means that the peer shares this core, and then
- * every poll only delays it. Otherwise yields are wasted, and become rare.
+ * Yields the CPU, and adjusts how often to do so. If another process ran briefly, the peer probably
+ * shares this core and polling only delays it, so yield more often. Otherwise yield less often.
  */
 static void yield(struct worker *worker)
 {

@@ -20,10 +20,11 @@ struct blob {
 
 struct worker_options {
     uint64_t features; /* UCP_FEATURE_* */
-    bool sleeps;       /* wait in poll(2), and not by spinning */
+    bool sleeps;       /* wait in poll(2) instead of spinning */
     /*
-     * Changes whenever work advances. No wait in this library has a deadline, because UCX can
-     * also block or abort inside a call: another process watches this word and ends a stall.
+     * This word changes whenever work advances. Another process watches it, and ends this one if it
+     * stalls. Waits in this library have no deadline, because UCX can also block or abort inside a
+     * call.
      */
     _Atomic uint64_t *progress;
 };
@@ -39,7 +40,7 @@ struct worker {
     long preemptions;
     ucp_context_h context;
     struct blob address;
-    struct error cause; /* of a failure outside UCX, if that was the first */
+    struct error cause; /* set if the first failure happened outside UCX */
 };
 
 /* UCX takes its settings from the environment. */
@@ -48,7 +49,7 @@ void worker_close(struct worker *worker);
 
 bool worker_supports_memory(const struct worker *worker, ucs_memory_type_t type);
 
-/* Has `handler` called, with whole messages, for active message `id`. */
+/* Registers `handler` for the active message `id`. It receives whole messages. */
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
                  struct error *err);
 
@@ -61,13 +62,15 @@ int worker_close_port(int fd, struct error *err);
 /* Records a failure, which ends the current wait and every later one. Returns -1. */
 int worker_fail(struct worker *worker, ucs_status_t status) __attribute__((cold));
 
-/* In every message on an operation that involves the peer. */
+/* Every error message about an operation with the peer contains this text. */
 #define WORKER_FAILED " failed in UCX: "
 
 /* Turns the recorded failure, if any, into an error about `activity`. */
 int worker_check(const struct worker *worker, const char *activity, struct error *err);
 
-/* The cold end of a wait: sleeps if the worker and the caller allow it, and else yields. */
+/*
+ * The slow path of a wait. It sleeps if the worker and the caller allow that, and otherwise yields.
+ */
 int worker_rest(struct worker *worker, bool may_sleep) __attribute__((cold));
 
 static ALWAYS_INLINE void worker_set_progress(struct worker *worker, uint64_t value)
@@ -89,7 +92,7 @@ static ALWAYS_INLINE bool worker_poll(struct worker *worker)
     return true;
 }
 
-/* One turn of a wait. `idle` starts at 0. Returns -1 once the worker has failed. */
+/* One iteration of a wait loop. `idle` starts at 0. Returns -1 once the worker has failed. */
 static ALWAYS_INLINE int worker_step(struct worker *worker, uint32_t *idle, bool may_sleep)
 {
     if (worker_poll(worker)) {
@@ -103,13 +106,13 @@ static ALWAYS_INLINE int worker_step(struct worker *worker, uint32_t *idle, bool
 }
 
 /*
- * Waits until UCX may have work, one of `fds` is ready, or `longest_ns` have passed. The array must
- * have room for one more. A worker that sleeps polls for `linger_ns` first.
+ * Waits until UCX may have work, one of `fds` is ready, or `longest_ns` have passed. `fds` must
+ * have room for `count` + 1 entries. A worker that sleeps first polls for `linger_ns`.
  */
 void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
                   int64_t longest_ns);
 
-/* Keeps the worker going until `fd` is readable. */
+/* Polls the worker until `fd` is readable. */
 void worker_serve_until_readable(struct worker *worker, int fd);
 
 #endif

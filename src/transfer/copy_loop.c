@@ -6,27 +6,27 @@
 
 #include "lib/clock.h"
 
-/* With chunks in flight the nap is short, because not every event wakes a sleeper. */
+/* With chunks in flight the sleep is short, because some events do not wake a sleeping worker. */
 #define BUSY_SLEEP_NS (10 * NS_PER_MS)
 #define IDLE_SLEEP_NS (100 * NS_PER_MS)
 
 /*
- * Waking a sleeper costs its peer too, so a wait starts by polling until this long after the last
- * chunk: about the time that a large one takes, or an answer to a small one.
+ * Waking a sleeping worker also costs its peer time, so a wait first polls until this long after
+ * the last chunk. That is about the time that a large chunk takes, or the answer to a small one.
  */
 #define BULK_LINGER_NS (500 * NS_PER_US)
 #define SMALL_LINGER_NS (50 * NS_PER_US)
 #define BULK ((size_t)64 << 10)
 
-/* What a chunk's header says for the copy loop. */
+/* What the copy loop stores in a chunk's label. */
 struct label {
     uint64_t boundary;
-    uint64_t total;       /* of the run, with this chunk */
-    struct digest digest; /* of the same, at a boundary */
+    uint64_t total;       /* bytes in the run, including this chunk */
+    struct digest digest; /* of those bytes; valid at a boundary */
 };
 
 _Static_assert(sizeof(struct label) == CHUNK_RING_LABEL_SIZE,
-               "a label fills its place in a notice");
+               "a label must fill its place in a chunk header");
 
 struct run {
     struct copy_loop *loop;
@@ -36,8 +36,8 @@ struct run {
     int64_t sent_at[CHUNK_RING_MAX_WINDOW]; /* 0 for an empty chunk */
     uint64_t timed;                         /* chunks whose credit has been seen */
     bool held_up;
-    bool inspected; /* the chunk at hand */
-    size_t taken;   /* of the same */
+    bool inspected; /* the current incoming chunk has been checked */
+    size_t taken;   /* bytes of it that the sink has taken */
     int64_t keepalive_at, linger_until;
 };
 
@@ -83,7 +83,7 @@ static void add_chunk(struct totals *totals, struct checksum *checksum, const ui
         totals->digest = checksum_digest(checksum);
 }
 
-/* These two return 1 if they got on. */
+/* send_some() and receive_some() return 1 if they made progress, 0 if not, or -1. */
 static int send_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
@@ -203,7 +203,7 @@ static int receive_some(struct run *run, struct error *err)
     set_busy(loop, true);
     const int result = deliver(run, chunk, (enum boundary)label.boundary, err);
     set_busy(loop, false);
-    /* A slow reader is told from a stall by traffic on the very link that could have stalled. */
+    /* A keepalive shows the sender that the reader is slow and the link has not stalled. */
     if (result == 0 && clock_ns() >= run->keepalive_at) {
         run->keepalive_at = clock_ns() + keepalive_interval(loop);
         chunk_ring_keepalive(&loop->ring);
@@ -273,7 +273,7 @@ int copy_loop_run(struct copy_loop *loop, const struct source *source, const str
     time_credits(&run);
     checksum_close(&run.sent);
     checksum_close(&run.received);
-    /* What follows in an order is work on files. */
+    /* The rest of the order works on files, which does not count as a stall. */
     set_busy(loop, true);
     if (result == 0 && loop->final_error.kind != ERROR_NONE)
         return fail(err, loop->final_error.kind, "%s", loop->final_error.message);

@@ -1,6 +1,6 @@
 /*
- * Runs a source and a sink over a chunk ring, both at once, and holds each way to its length and
- * checksum. Every transfer command is a choice of the two.
+ * Runs a source and a sink over a chunk ring at the same time, and checks the length and checksum
+ * of each direction. Every transfer command is a choice of source and sink.
  */
 #ifndef SRC_TRANSFER_COPY_LOOP_H
 #define SRC_TRANSFER_COPY_LOOP_H
@@ -17,7 +17,9 @@ enum {
     COPY_LOOP_MAX_WAITS = 4
 };
 
-/* What follows a chunk. All data up to a boundary is checked before the sink hears of it. */
+/*
+ * What follows a chunk. All data before a boundary is checked before the sink's reach() is called.
+ */
 enum boundary {
     BOUNDARY_NONE,
     BOUNDARY_MESSAGE,
@@ -35,11 +37,11 @@ struct load {
 struct copy_loop;
 
 /*
- * A call that cannot go on names what it needs with copy_loop_wait_for(), and returns. One that
- * blocks, as on a disk, is no stall, but holds the other way up.
+ * A source or sink that cannot continue calls copy_loop_wait_for() and returns. It may also block,
+ * for example on a disk. That does not count as a stall, but it delays the other direction.
  */
 struct source {
-    /* Adds to `load`, which is shipped unless it stays empty and has no boundary. */
+    /* Fills `load`, which is then sent unless it is empty and has no boundary. */
     int (*fill)(void *self, struct copy_loop *loop, struct load *load, struct error *err);
     void *self;
 };
@@ -69,25 +71,30 @@ struct copy_loop {
     struct gpu_staging staging;
     struct delivery delivery; /* of the chunk that the sink is offered */
     struct runner_shm *shm;
-    bool is_payload; /* and so counts as progress */
-    /* Of the last run. A source that times whole messages itself sets `times_messages`. */
+    bool is_payload; /* only payload counts as progress */
+    /* Results of the last run. A source that times whole messages itself sets `times_messages`. */
     struct totals sent, received;
     struct histogram latency_ns;
     bool times_messages;
-    /* A source sets this as it ends, to fail the run once the peer has all that went before. */
+    /*
+     * A source sets this when it ends, to fail the run after the peer has received the earlier
+     * data.
+     */
     struct error final_error;
     enum boundary boundary_ahead; /* after the bytes that the sink is offered */
     size_t wait_count;
     struct pollfd waits[COPY_LOOP_MAX_WAITS + 1];
 };
 
-/* Either may be NULL. Returns 0 once the peer's sink has confirmed the end, and ours has. */
+/*
+ * The source or the sink may be NULL. Returns 0 once the sinks at both ends have confirmed the end.
+ */
 int copy_loop_run(struct copy_loop *loop, const struct source *source, const struct sink *sink,
                   struct error *err);
 
 void copy_loop_wait_for(struct copy_loop *loop, int fd, short events);
 
-/* Counts payload as done, for the progress line. The copy loop counts what crosses it. */
+/* Adds to the progress line. The copy loop itself adds the bytes that it sends and receives. */
 void copy_loop_count(struct copy_loop *loop, uint64_t bytes);
 
 #endif
