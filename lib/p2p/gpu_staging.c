@@ -37,11 +37,11 @@ void gpu_staging_start(struct gpu_staging *staging, struct chunk_ring *ring, enu
 
 bool gpu_staging_finish(struct gpu_staging *staging, struct chunk_ring *ring, enum gpu_queue queue)
 {
-    const size_t event =
-        (queue == GPU_OUTWARD ? ring->sent_count : ring->released) % GPU_COPY_SLOTS;
+    const uint64_t oldest = queue == GPU_OUTWARD ? ring->sent_count : ring->released;
     int done = staging->copying[queue] > 0 && ring->worker->status == UCS_OK;
     if (done > 0 && staging->memory->gpu != NULL)
-        done = gpu_copy_done(staging->memory->gpu, queue, event, &ring->worker->cause);
+        done = gpu_copy_done(staging->memory->gpu, queue, oldest % GPU_COPY_SLOTS,
+                             &ring->worker->cause);
     if (done < 0)
         worker_fail(ring->worker, UCS_ERR_IO_ERROR);
     staging->copying[queue] -= done > 0;

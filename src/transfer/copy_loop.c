@@ -131,19 +131,18 @@ static int unload(struct copy_loop *loop, const struct chunk *chunk, struct erro
 {
     struct gpu_staging *staging = &loop->staging;
     uint8_t *spare = staging->spare[GPU_INWARD].data;
-    const size_t length = chunk->header.length;
     loop->delivery = spare == NULL || staging->staged ? (struct delivery){chunk->data, spare}
                                                       : (struct delivery){spare, chunk->data};
     if (spare == NULL)
         return 1;
     if (staging->copying[GPU_INWARD] == 0)
-        gpu_staging_start(staging, &loop->ring, GPU_INWARD, spare, chunk->data, length);
+        gpu_staging_start(staging, &loop->ring, GPU_INWARD, spare, chunk->data,
+                          chunk->header.length);
     if (!gpu_staging_finish(staging, &loop->ring, GPU_INWARD))
         return 0;
     /* The sink and the checksum must see the bytes as the GPU has them. */
-    return staging->staged && memory_copy(staging->memory, chunk->data, spare, length, err) != 0
-               ? -1
-               : 1;
+    const size_t back = staging->staged ? chunk->header.length : 0;
+    return memory_copy(staging->memory, chunk->data, spare, back, err) != 0 ? -1 : 1;
 }
 
 static int inspect(struct run *run, const struct chunk *chunk, const struct label *label,
@@ -222,15 +221,11 @@ static int receive_some(struct run *run, struct error *err)
     return 1;
 }
 
-static bool is_all_confirmed(const struct copy_loop *loop)
-{
-    return loop->staging.copying[GPU_OUTWARD] == 0 && chunk_ring_is_all_credited(&loop->ring);
-}
-
 static bool is_over(struct copy_loop *loop)
 {
     const bool cut_short = loop->final_error.kind != ERROR_NONE;
-    return loop->sent.ended && is_all_confirmed(loop) && (loop->received.ended || cut_short) &&
+    return loop->sent.ended && loop->staging.copying[GPU_OUTWARD] == 0 &&
+           chunk_ring_is_all_credited(&loop->ring) && (loop->received.ended || cut_short) &&
            chunk_ring_owes_no_credit(&loop->ring);
 }
 
@@ -238,19 +233,21 @@ static int turn(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     struct chunk_ring *ring = &loop->ring;
+    const size_t *copying = loop->staging.copying;
     const bool advanced = chunk_ring_advance(ring);
     time_credits(run);
     /* Only a sender can tell that something is overdue. */
-    atomic_store_explicit(&loop->shm->is_idle, is_all_confirmed(loop), memory_order_relaxed);
+    atomic_store_explicit(&loop->shm->is_idle,
+                          copying[GPU_OUTWARD] == 0 && chunk_ring_is_all_credited(ring),
+                          memory_order_relaxed);
     loop->wait_count = 0;
     const int received = receive_some(run, err);
     const int sent = received < 0 ? -1 : send_some(run, err);
     if (sent < 0)
         return -1;
-    const size_t copying = loop->staging.copying[GPU_OUTWARD] + loop->staging.copying[GPU_INWARD];
     if (received > 0 || sent > 0) {
         worker_note_progress(ring->worker);
-    } else if (!advanced && copying == 0 && !is_over(loop)) {
+    } else if (!advanced && copying[GPU_OUTWARD] + copying[GPU_INWARD] == 0 && !is_over(loop)) {
         const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
                            (ring->headers_arrived == 0 || run->inspected);
         worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),

@@ -61,15 +61,12 @@ struct totals {
     bool ended;
 };
 
-struct delivery {
-    const uint8_t *host;
-    const uint8_t *resident; /* the same bytes on the GPU, if there is one */
-};
-
 struct copy_loop {
     struct chunk_ring ring;
     struct gpu_staging staging;
-    struct delivery delivery; /* of the chunk that the sink is offered */
+    struct delivery {
+        const uint8_t *host, *resident; /* `resident` is on the GPU, or NULL */
+    } delivery;                         /* the bytes of the chunk that the sink is offered */
     struct runner_shm *shm;
     bool is_payload; /* only payload counts as progress */
     /* Results of the last run. A source that times whole messages itself sets `times_messages`. */
