@@ -6,23 +6,24 @@
 #include "lib/clock.h"
 #include "lib/histogram.h"
 
-/* A copy costs some microseconds besides its bytes. A lone message needs a few pieces to overlap.
+/*
+ * Each copy has a fixed cost of some microseconds, which favours large pieces. But a latency test
+ * has one message in flight, and must split it so that copying and sending overlap.
  */
 #define LARGEST_PIECE ((size_t)1008 << 10)
 #define SMALLEST_PIECE ((size_t)128 << 10)
 #define PAGE ((size_t)4096)
 enum {
     SLOTS = 16,
-    PIECES_IN_A_LONE_MESSAGE = 4,
+    PIECES_IN_A_LATENCY_MESSAGE = 4,
 };
 
-/* The messages of one way. */
+/* The messages that remain to be sent, or to be received. */
 struct direction {
     uint64_t left;
-    size_t size;   /* 0 for a mere request */
-    size_t stride; /* from one message's place to the next */
+    size_t size;   /* 0 for the request that starts a get */
+    size_t stride; /* the distance between two messages in the buffer */
     size_t base, done;
-    size_t copying; /* pieces */
 };
 
 int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
@@ -38,9 +39,10 @@ int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
     };
     if (chunk_ring_open(&p2p->ring, &p2p->endpoint, &options, err) != 0)
         return -1;
+    p2p->staging = (struct gpu_staging){.memory = &p2p->memory, .staged = true};
     /* An end in host memory has nothing to stage. */
     if (p2p->memory.gpu == NULL)
-        chunk_ring_land_in(&p2p->ring, &p2p->sink);
+        chunk_ring_receive_into(&p2p->ring, &p2p->sink);
     return 0;
 }
 
@@ -48,7 +50,7 @@ static size_t piece_size(const struct p2p_bench *p2p)
 {
     const size_t most = p2p->ring.options.chunk_size;
     return p2p->row.latency
-               ? MIN(most, MAX(SMALLEST_PIECE, p2p->row.size / PIECES_IN_A_LONE_MESSAGE))
+               ? MIN(most, MAX(SMALLEST_PIECE, p2p->row.size / PIECES_IN_A_LATENCY_MESSAGE))
                : most;
 }
 
@@ -66,86 +68,62 @@ static size_t next_piece(const struct p2p_bench *p2p, struct direction *directio
     return offset;
 }
 
-static void start_copy(struct p2p_bench *p2p, enum gpu_queue queue, uint64_t number, void *to,
-                       const void *from, size_t length)
-{
-    if (to == from || length == 0)
-        return;
-    if (p2p->memory.gpu == NULL)
-        memcpy(to, from, length);
-    else if (gpu_copy_start(p2p->memory.gpu, queue, number % SLOTS, to, from, length,
-                            &p2p->worker.cause) != 0)
-        worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
-}
-
-static bool is_copied(struct p2p_bench *p2p, enum gpu_queue queue, uint64_t number,
-                      const struct direction *direction)
-{
-    const int done =
-        p2p->memory.gpu == NULL || direction->size == 0
-            ? 1
-            : gpu_copy_done(p2p->memory.gpu, queue, number % SLOTS, &p2p->worker.cause);
-    if (done < 0)
-        worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
-    return done > 0 && p2p->worker.status == UCS_OK;
-}
-
-/* These two return whether they got on. */
+/* send_some() and receive_some() return whether they completed a chunk. */
 static bool send_some(struct p2p_bench *p2p, struct direction *direction)
 {
     struct chunk_ring *ring = &p2p->ring;
     const uint64_t allowed = p2p->row.window * howmany(p2p->row.size, piece_size(p2p));
-    const uint64_t before = ring->sent_count;
+    const size_t *copying = &p2p->staging.copying[GPU_OUTWARD];
     struct chunk *chunk = NULL;
-    /* A ping-pong keeps to one message by itself, and must not wait for credit. */
+    /* A ping-pong has only one message in flight anyway, and must not wait for credit. */
     while (direction->left > 0 &&
-           (p2p->row.latency || ring->sent_count + direction->copying - ring->credited < allowed) &&
-           (chunk = chunk_ring_free_chunk(ring, direction->copying)) != NULL) {
+           (p2p->row.latency || ring->sent_count + *copying - ring->credited < allowed) &&
+           (chunk = chunk_ring_free_chunk(ring, *copying)) != NULL) {
         size_t length = 0;
         const uint64_t offset = next_piece(p2p, direction, &length);
         chunk->header.length = length;
         memcpy(chunk->header.label, &offset, sizeof(offset));
         if (p2p->memory.gpu == NULL && p2p->mode->flow != FLOW_READS)
             chunk->data = p2p->source.data + offset;
-        start_copy(p2p, GPU_OUTWARD, ring->sent_count + direction->copying++, chunk->data,
-                   p2p->source.data + offset, length);
+        gpu_staging_start(&p2p->staging, ring, GPU_OUTWARD, chunk->data, p2p->source.data + offset,
+                          length);
     }
-    for (; direction->copying > 0 && is_copied(p2p, GPU_OUTWARD, ring->sent_count, direction);
-         direction->copying--)
-        chunk_ring_send(ring);
-    return ring->sent_count != before;
+    return gpu_staging_send(&p2p->staging, ring);
 }
 
 static bool receive_some(struct p2p_bench *p2p, struct direction *direction)
 {
     struct chunk_ring *ring = &p2p->ring;
     const uint64_t before = ring->released;
+    const size_t *copying = &p2p->staging.copying[GPU_INWARD];
     const struct chunk *chunk = NULL;
-    while (direction->left > 0 && (chunk = chunk_ring_arrived(ring, direction->copying)) != NULL) {
+    while (direction->left > 0 && (chunk = chunk_ring_arrived(ring, *copying)) != NULL) {
         size_t length = 0;
         const size_t offset = next_piece(p2p, direction, &length);
         if (chunk->header.length != length)
             return worker_fail(&p2p->worker, UCS_ERR_MESSAGE_TRUNCATED) == 0;
-        start_copy(p2p, GPU_INWARD, ring->released + direction->copying++, p2p->sink.data + offset,
-                   chunk->data, length);
+        gpu_staging_start(&p2p->staging, ring, GPU_INWARD, p2p->sink.data + offset, chunk->data,
+                          length);
     }
-    for (; direction->copying > 0 && is_copied(p2p, GPU_INWARD, ring->released, direction);
-         direction->copying--)
+    while (gpu_staging_finish(&p2p->staging, ring, GPU_INWARD))
         chunk_ring_release(ring);
     return ring->released != before;
 }
 
-/* With `settles`, it goes on until the peer has all that was sent in its own memory. */
-static int exchange(struct p2p_bench *p2p, struct direction out, struct direction in, bool settles)
+/* With `waits_for_credit`, it returns only when the peer has copied all the data to its memory. */
+static int exchange(struct p2p_bench *p2p, struct direction out, struct direction in,
+                    bool waits_for_credit)
 {
     struct chunk_ring *ring = &p2p->ring;
     for (uint32_t idle = 0; p2p->worker.status == UCS_OK;) {
         const bool advanced = chunk_ring_advance(ring);
         const bool received = receive_some(p2p, &in);
         const bool sent = send_some(p2p, &out);
-        const bool copying = out.copying + in.copying > 0;
+        const bool copying =
+            p2p->staging.copying[GPU_OUTWARD] + p2p->staging.copying[GPU_INWARD] > 0;
         if (out.left + in.left == 0 && !copying &&
-            (!settles || (chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring))))
+            (!waits_for_credit ||
+             (chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring))))
             return 0;
         if (received || sent)
             worker_note_progress(&p2p->worker);
@@ -160,7 +138,7 @@ static struct direction messages(const struct p2p_bench *p2p, uint64_t count)
     return (struct direction){.left = count, .size = p2p->row.size};
 }
 
-/* A get starts with a request, since the data is not yet where it could be read. */
+/* A get starts with a request, because the peer must first copy the data to a host slot. */
 static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks)
 {
     const struct direction none = {0};
@@ -183,7 +161,7 @@ static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram 
     return exchange(p2p, none, none, true);
 }
 
-/* Each end's span starts before the other's first piece, and covers both ways. */
+/* Each end starts its clock before the other sends anything, and times both directions. */
 static int bandwidth(struct p2p_bench *p2p, struct batch *batch)
 {
     const bool reads = p2p->mode->flow == FLOW_READS;

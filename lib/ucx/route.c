@@ -65,7 +65,7 @@ static void add_role(struct route *route, const struct lanes *lanes, const char 
             add(route, &lanes->lane[i]);
 }
 
-/* The best rendezvous lane and the further rails. Beside RDMA, UCX leaves a tcp lane idle. */
+/* Adds the best rendezvous lane and the other rails. UCX leaves a tcp lane idle if it has RDMA. */
 static void add_rails(struct route *route, const struct lanes *lanes)
 {
     add_role(route, lanes, " rma_bw#0 ");
@@ -148,7 +148,9 @@ static size_t count_named(const struct route *route, const char *part)
     return count;
 }
 
-/* Over RDMA, a rendezvous leaves the receiver free to fetch into a host buffer, and not to tell. */
+/*
+ * In a rendezvous over RDMA, the receiver may fetch into a host buffer without the sender knowing.
+ */
 static enum bounce find_bounce(const struct route *route, const char *request_text,
                                const struct route_query *query)
 {
@@ -166,8 +168,11 @@ static enum bounce find_bounce(const struct route *route, const char *request_te
                : BOUNCE_UNKNOWN;
 }
 
-/* The older protocols print their thresholds for host memory alone. */
-static void add_if_only_way(struct route *route, const struct lanes *lanes)
+/*
+ * The older protocols print thresholds only for host memory, so a GPU's route is known only if
+ * there is a single lane.
+ */
+static void add_if_only_lane(struct route *route, const struct lanes *lanes)
 {
     for (size_t i = 0; i < lanes->count; i++)
         if (strstr(lanes->lane[i].name, "_copy/") == NULL)
@@ -186,7 +191,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
     /* Only the older protocols print their thresholds, which end in "(inf)". */
     const bool older = strstr(endpoint_text, "..(inf)") != NULL;
     if (older && query->with_gpu)
-        add_if_only_way(route, &lanes);
+        add_if_only_lane(route, &lanes);
     else if (older)
         add_by_thresholds(route, &lanes, endpoint_text, query);
     else

@@ -14,7 +14,7 @@
 
 #define UCX_PREFIX "/ucx_shm_posix_"
 
-/* The C library's function, of which this file has its own. */
+/* The C library's version of a function that this file replaces. */
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 /* By default peers open a POSIX segment through /proc, and never by its name. */
@@ -39,19 +39,19 @@ static bool needs_no_name(void)
     return setting[0] == 'y';
 }
 
-static bool is_of_ucx(const char *name)
+static bool is_ucx_segment(const char *name)
 {
     return strncmp(name, UCX_PREFIX, strlen(UCX_PREFIX)) == 0;
 }
 
 /*
- * A segment that needs no name is kept out of /dev/shm, for two reasons. UCX writes megabytes to a
- * new one before it removes the name, and a process that dies meanwhile would leave them there. And
- * a container's /dev/shm has 64 MB, which is enough for only a few workers.
+ * A segment that needs no name is created outside /dev/shm, for two reasons. First, UCX writes
+ * megabytes to a new segment before it removes the name, and a process that died in between would
+ * leave them there. Second, a container's /dev/shm has 64 MB, enough for only a few workers.
  */
 int shm_open(const char *name, int oflag, mode_t mode)
 {
-    const int nameless = (oflag & O_EXCL) != 0 && is_of_ucx(name) && needs_no_name()
+    const int nameless = (oflag & O_EXCL) != 0 && is_ucx_segment(name) && needs_no_name()
                              ? memfd_create(name + 1, MFD_CLOEXEC)
                              : -1;
     return nameless >= 0 ? nameless : REAL(shm_open)(name, oflag, mode);
@@ -59,7 +59,7 @@ int shm_open(const char *name, int oflag, mode_t mode)
 
 int shm_unlink(const char *name)
 {
-    return REAL(shm_unlink)(name) == 0 || (errno == ENOENT && is_of_ucx(name)) ? 0 : -1;
+    return REAL(shm_unlink)(name) == 0 || (errno == ENOENT && is_ucx_segment(name)) ? 0 : -1;
 }
 
 /* A pid has up to 22 bits. */

@@ -6,27 +6,27 @@
 
 #include "lib/clock.h"
 
-/* With chunks in flight the nap is short, because not every event wakes a sleeper. */
-#define BUSY_NAP_NS (10 * NS_PER_MS)
-#define IDLE_NAP_NS (100 * NS_PER_MS)
+/* With chunks in flight the sleep is short, because some events do not wake a sleeping worker. */
+#define BUSY_SLEEP_NS (10 * NS_PER_MS)
+#define IDLE_SLEEP_NS (100 * NS_PER_MS)
 
 /*
- * Waking a sleeper costs its peer too, so a wait starts by polling until this long after the last
- * chunk: about the time that a large one takes, or an answer to a small one.
+ * Waking a sleeping worker also costs its peer time, so a wait first polls until this long after
+ * the last chunk. That is about the time that a large chunk takes, or the answer to a small one.
  */
 #define BULK_LINGER_NS (500 * NS_PER_US)
 #define SMALL_LINGER_NS (50 * NS_PER_US)
 #define BULK ((size_t)64 << 10)
 
-/* What a chunk's header says for the copy loop. */
+/* What the copy loop stores in a chunk's label. */
 struct label {
     uint64_t boundary;
-    uint64_t total;       /* of the run, with this chunk */
-    struct digest digest; /* of the same, at a boundary */
+    uint64_t total;       /* bytes in the run, including this chunk */
+    struct digest digest; /* of those bytes; valid at a boundary */
 };
 
 _Static_assert(sizeof(struct label) == CHUNK_RING_LABEL_SIZE,
-               "a label fills its place in a notice");
+               "a label must fill its place in a chunk header");
 
 struct run {
     struct copy_loop *loop;
@@ -36,8 +36,8 @@ struct run {
     int64_t sent_at[CHUNK_RING_MAX_WINDOW]; /* 0 for an empty chunk */
     uint64_t timed;                         /* chunks whose credit has been seen */
     bool held_up;
-    bool inspected; /* the chunk at hand */
-    size_t taken;   /* of the same */
+    bool inspected; /* the current incoming chunk has been checked */
+    size_t taken;   /* bytes of it that the sink has taken */
     int64_t keepalive_at, linger_until;
 };
 
@@ -83,17 +83,21 @@ static void add_chunk(struct totals *totals, struct checksum *checksum, const ui
         totals->digest = checksum_digest(checksum);
 }
 
-/* These two return 1 if they got on. */
+/* send_some() and receive_some() return 1 if they made progress, 0 if not, or -1. */
 static int send_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     struct chunk_ring *ring = &loop->ring;
+    struct gpu_staging *staging = &loop->staging;
+    if (staging->copying[GPU_OUTWARD] > 0)
+        return gpu_staging_send(staging, ring);
     struct chunk *chunk = loop->sent.ended ? NULL : chunk_ring_free_chunk(ring, 0);
     if (chunk == NULL) {
         run->held_up = true;
         return 0;
     }
-    struct load load = {.data = gpu_staging_workspace(&loop->staging, chunk),
+    uint8_t *spare = staging->spare[GPU_OUTWARD].data;
+    struct load load = {.data = spare == NULL || staging->staged ? chunk->data : spare,
                         .room = ring->options.chunk_size,
                         .was_held_up = run->held_up};
     run->held_up = false;
@@ -107,16 +111,38 @@ static int send_some(struct run *run, struct error *err)
     const struct label label = {load.boundary, loop->sent.bytes, loop->sent.digest};
     memcpy(chunk->header.label, &label, sizeof(label));
     chunk->header.length = load.length;
-    if (gpu_staging_load(&loop->staging, chunk, load.resident, err) != 0)
+    if (load.resident == NULL && spare != NULL && staging->staged &&
+        memory_copy(staging->memory, spare, load.data, load.length, err) != 0)
         return -1;
+    const void *from = load.resident != NULL ? load.resident : spare != NULL ? spare : load.data;
+    gpu_staging_start(staging, ring, GPU_OUTWARD, chunk->data, from, load.length);
     loop->sent.messages += load.length > 0;
     loop->sent.ended = load.boundary == BOUNDARY_END;
     copy_loop_count(loop, load.length);
     run->sent_at[ring->sent_count % ring->options.window] = load.length > 0 ? clock_ns() : 0;
     atomic_store_explicit(&loop->shm->is_idle, false, memory_order_relaxed);
-    chunk_ring_send(ring);
+    gpu_staging_send(staging, ring);
     linger_after(run, load.length);
     return 1;
+}
+
+/* Returns 1 once `delivery` has the chunk's data, 0 while the GPU is still copying it, or -1. */
+static int unload(struct copy_loop *loop, const struct chunk *chunk, struct error *err)
+{
+    struct gpu_staging *staging = &loop->staging;
+    uint8_t *spare = staging->spare[GPU_INWARD].data;
+    loop->delivery = spare == NULL || staging->staged ? (struct delivery){chunk->data, spare}
+                                                      : (struct delivery){spare, chunk->data};
+    if (spare == NULL)
+        return 1;
+    if (staging->copying[GPU_INWARD] == 0)
+        gpu_staging_start(staging, &loop->ring, GPU_INWARD, spare, chunk->data,
+                          chunk->header.length);
+    if (!gpu_staging_finish(staging, &loop->ring, GPU_INWARD))
+        return 0;
+    /* The sink and the checksum must see the bytes as the GPU has them. */
+    const size_t back = staging->staged ? chunk->header.length : 0;
+    return memory_copy(staging->memory, chunk->data, spare, back, err) != 0 ? -1 : 1;
 }
 
 static int inspect(struct run *run, const struct chunk *chunk, const struct label *label,
@@ -125,8 +151,6 @@ static int inspect(struct run *run, const struct chunk *chunk, const struct labe
     struct totals *totals = &run->loop->received;
     if (label->boundary > BOUNDARY_END)
         return fail(err, ERROR_INTEGRITY, "a chunk arrived with a damaged header");
-    if (gpu_staging_unload(&run->loop->staging, chunk, &run->loop->delivery, err) != 0)
-        return -1;
     add_chunk(totals, &run->received, run->loop->delivery.host, chunk->header.length,
               (enum boundary)label->boundary);
     if (totals->bytes != label->total)
@@ -160,15 +184,16 @@ static int deliver(struct run *run, const struct chunk *chunk, enum boundary bou
 
 static int64_t keepalive_interval(const struct copy_loop *loop)
 {
-    return MIN(IDLE_NAP_NS, loop->shm->job.timeout / 8);
+    return MIN(IDLE_SLEEP_NS, loop->shm->job.timeout / 8);
 }
 
 static int receive_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     const struct chunk *chunk = loop->received.ended ? NULL : chunk_ring_arrived(&loop->ring, 0);
-    if (chunk == NULL)
-        return 0;
+    const int ready = chunk == NULL ? 0 : run->inspected ? 1 : unload(loop, chunk, err);
+    if (ready <= 0)
+        return ready;
     struct label label;
     memcpy(&label, chunk->header.label, sizeof(label));
     if (!run->inspected && inspect(run, chunk, &label, err) != 0)
@@ -177,7 +202,7 @@ static int receive_some(struct run *run, struct error *err)
     set_busy(loop, true);
     const int result = deliver(run, chunk, (enum boundary)label.boundary, err);
     set_busy(loop, false);
-    /* A slow reader is told from a stall by traffic on the very link that could have stalled. */
+    /* A keepalive shows the sender that the reader is slow and the link has not stalled. */
     if (result == 0 && clock_ns() >= run->keepalive_at) {
         run->keepalive_at = clock_ns() + keepalive_interval(loop);
         chunk_ring_keepalive(&loop->ring);
@@ -199,18 +224,21 @@ static int receive_some(struct run *run, struct error *err)
 static bool is_over(struct copy_loop *loop)
 {
     const bool cut_short = loop->final_error.kind != ERROR_NONE;
-    return loop->sent.ended && chunk_ring_is_all_credited(&loop->ring) &&
-           (loop->received.ended || cut_short) && chunk_ring_owes_no_credit(&loop->ring);
+    return loop->sent.ended && loop->staging.copying[GPU_OUTWARD] == 0 &&
+           chunk_ring_is_all_credited(&loop->ring) && (loop->received.ended || cut_short) &&
+           chunk_ring_owes_no_credit(&loop->ring);
 }
 
 static int turn(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     struct chunk_ring *ring = &loop->ring;
+    const size_t *copying = loop->staging.copying;
     const bool advanced = chunk_ring_advance(ring);
     time_credits(run);
     /* Only a sender can tell that something is overdue. */
-    atomic_store_explicit(&loop->shm->is_idle, chunk_ring_is_all_credited(ring),
+    atomic_store_explicit(&loop->shm->is_idle,
+                          copying[GPU_OUTWARD] == 0 && chunk_ring_is_all_credited(ring),
                           memory_order_relaxed);
     loop->wait_count = 0;
     const int received = receive_some(run, err);
@@ -219,11 +247,11 @@ static int turn(struct run *run, struct error *err)
         return -1;
     if (received > 0 || sent > 0) {
         worker_note_progress(ring->worker);
-    } else if (!advanced && !is_over(loop)) {
+    } else if (!advanced && copying[GPU_OUTWARD] + copying[GPU_INWARD] == 0 && !is_over(loop)) {
         const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
-                           (ring->noticed == 0 || run->inspected);
+                           (ring->headers_arrived == 0 || run->inspected);
         worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),
-                     MIN(quiet ? IDLE_NAP_NS : BUSY_NAP_NS, keepalive_interval(loop)));
+                     MIN(quiet ? IDLE_SLEEP_NS : BUSY_SLEEP_NS, keepalive_interval(loop)));
     }
     return worker_check(ring->worker, ring->options.mode->name, err);
 }
@@ -242,7 +270,7 @@ int copy_loop_run(struct copy_loop *loop, const struct source *source, const str
     time_credits(&run);
     checksum_close(&run.sent);
     checksum_close(&run.received);
-    /* What follows in an order is work on files. */
+    /* The rest of the order works on files, which does not count as a stall. */
     set_busy(loop, true);
     if (result == 0 && loop->final_error.kind != ERROR_NONE)
         return fail(err, loop->final_error.kind, "%s", loop->final_error.message);
