@@ -11,8 +11,8 @@ struct writer {
     enum {
         WRITER_FILE, /* or a device */
         WRITER_SOCKET,
-        WRITER_PIPE,        /* in a description of our own, which does not block */
-        WRITER_SHARED_PIPE, /* of another user, so it cannot be opened again */
+        WRITER_PIPE,        /* reopened, so that it can be non-blocking for this process alone */
+        WRITER_SHARED_PIPE, /* owned by another user, so it cannot be reopened */
     } kind;
     uint64_t unsynced;
 };
@@ -20,12 +20,12 @@ struct writer {
 /* Waits for the reader of a FIFO that was opened with O_PATH. */
 int writer_open(struct writer *writer, int fd, const char *label, bool syncs, struct error *err);
 
-/* At the end it syncs a file, and leaves the descriptor open. */
+/* At the end of the data, the sink syncs a file and leaves the descriptor open. */
 struct sink writer_sink(struct writer *writer);
 
 /*
- * Writes all of `data` at `offset`, or returns -1 with errno. With `unsynced`, a count that it
- * keeps, the disk is set to work as the data comes, so that little is left for the final sync.
+ * Writes all of `data` at `offset`, or returns -1 with errno. If `unsynced` is not NULL, it counts
+ * the bytes written, and writeback starts as data arrives so that the final sync is short.
  */
 int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset,
                     uint64_t *unsynced);
