@@ -14,7 +14,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 TESTS ?= tests
 
-PACKAGES := libcjson libcrypto libxxhash
+PACKAGES := libcjson libssl libcrypto libxxhash
 ifeq ($(UCX_PREFIX),)
 PACKAGES += ucx
 else
@@ -49,7 +49,7 @@ CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 GPU_COPY := $(BUILD)/tests/tools/gpu-copy
-FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control catalog report values)
+FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control file_list report values)
 DOUBLES := $(BUILD)/tests/doubles
 UNIT := ucxtool-listen@.service
 VERSION := $(shell sed -n 's/.*UCXTOOL_VERSION "\(.*\)"/\1/p' src/base/version.h)

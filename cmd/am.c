@@ -2,7 +2,7 @@
 
 #include "cmd/commands.h"
 #include "cmd/transfer.h"
-#include "src/control/admit.h"
+#include "src/server/admit.h"
 
 enum {
     DATA = KEYS_COMMAND,

@@ -3,7 +3,7 @@
 #define CMD_AWAIT_H
 
 #include "cmd/output.h"
-#include "src/control/session.h"
+#include "src/config/node.h"
 #include "src/server/oneshot.h"
 
 struct await_arguments {

@@ -69,6 +69,17 @@ static void add_op(struct collective_options *options, size_t op)
     options->ops[options->op_count++] = (enum coll_op)op;
 }
 
+static size_t choose_op(const char *text, struct error *err)
+{
+    const char *names[COLL_OPS];
+    for (size_t op = 0; op < COLL_OPS; op++) {
+        if (collectives[op]->alias != NULL && spells(text, collectives[op]->alias))
+            return op;
+        names[op] = collectives[op]->name;
+    }
+    return choose(text, names, COLL_OPS, err);
+}
+
 static void set_ops(struct collective_options *options, const char *list, struct error *err)
 {
     options->op_count = 0;
@@ -79,13 +90,13 @@ static void set_ops(struct collective_options *options, const char *list, struct
             for (size_t op = 0; op < COLL_OPS; op++)
                 add_op(options, op);
         else if (units_parse_bits(item, &code, &no_code) != 0)
-            add_op(options, spells(item, "bcast") ? COLL_BROADCAST
-                                                  : choose(item, coll_op_names, COLL_OPS, err));
+            add_op(options, choose_op(item, err));
         else if (code < COLL_OPS)
             add_op(options, code);
         else
             error_set(err, ERROR_USAGE,
-                      "unknown(%" PRIu64 ") is no collective; the codes are 0 to 3", code);
+                      "unknown(%" PRIu64 ") is no collective; the codes are 0 to %d", code,
+                      COLL_OPS - 1);
     }
 }
 
@@ -167,9 +178,9 @@ static int prepare(const void *given, const struct session_options *end, uint32_
     return engine_check(options->engine, end->memory[SIDE_LOCAL], options->type, err);
 }
 
-static int run(const void *options, struct group *group, struct error *err)
+static int run(const void *options, struct coordinator *coordinator, struct error *err)
 {
-    return collective_run(options, group, err);
+    return collective_run(options, coordinator, err);
 }
 
 int cmd_coll(int argc, char **argv)

@@ -88,14 +88,14 @@ const struct argp options_group = {.options = option_list, .parser = parse, .chi
 static void lead(struct group_arguments *arguments, const struct rank_layout *layout,
                  const struct group_command *command, const void *options, struct error *err)
 {
-    struct group group = {.needs_all = command->needs_all};
+    struct coordinator coordinator;
     struct report *report = &arguments->output.report;
     if (command->prepare(options, &arguments->options.end, layout->ranks, report, err) != 0)
         return;
-    if (group_open(&group, &arguments->options, layout, report, err) == 0)
-        command->run(options, &group, err);
+    if (group_open(&coordinator, &arguments->options, layout, command->needs_all, report, err) == 0)
+        command->run(options, &coordinator, err);
     signals_check(err);
-    hub_close(&group.hub, err);
+    group_close(&coordinator, err);
 }
 
 int group_finish(struct group_arguments *arguments, const struct group_command *command,

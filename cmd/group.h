@@ -3,7 +3,7 @@
 #define CMD_GROUP_H
 
 #include "cmd/output.h"
-#include "src/control/group.h"
+#include "src/launch/group.h"
 
 struct group_arguments {
     struct group_options options;
@@ -20,7 +20,7 @@ struct group_command {
     /* Before any rank is started or waited for. Only rank 0 has a report. */
     int (*prepare)(const void *options, const struct session_options *end, uint32_t ranks,
                    struct report *report, struct error *err);
-    int (*run)(const void *options, struct group *group, struct error *err);
+    int (*run)(const void *options, struct coordinator *coordinator, struct error *err);
 };
 
 /* Leads the ranks, or joins rank 0. Returns the exit status. */

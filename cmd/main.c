@@ -11,7 +11,7 @@
 #include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
-#include "src/launch/ssh.h"
+#include "src/net/ssh.h"
 #include "src/runner/runner.h"
 
 static const struct command {

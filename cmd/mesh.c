@@ -67,9 +67,9 @@ static int prepare(const void *given, const struct session_options *end, uint32_
     return 0;
 }
 
-static int run(const void *options, struct group *group, struct error *err)
+static int run(const void *options, struct coordinator *coordinator, struct error *err)
 {
-    return mesh_run(options, group, err);
+    return mesh_run(options, coordinator, err);
 }
 
 int cmd_mesh(int argc, char **argv)

@@ -4,7 +4,7 @@
 
 #include <argp.h>
 
-#include "src/control/session.h"
+#include "src/config/node.h"
 #include "src/server/listener.h"
 
 /* Option keys above those of single letters, in a range for each parser. */

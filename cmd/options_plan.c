@@ -52,7 +52,7 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
         units_parse_count(arg, 1, PLAN_MAX_REPEATS, &plan->repeats, &err);
         break;
     case WINDOW:
-        units_parse_count(arg, 1, PLAN_MAX_WINDOW, &plan->window, &err);
+        units_parse_count(arg, 1, MAX_WINDOW, &plan->window, &err);
         break;
     case MIN_BANDWIDTH:
     case MAX_LATENCY:
@@ -86,7 +86,7 @@ static error_t parse_modes(int key, char *arg, struct argp_state *state)
     else if (key == TEST)
         plan_set_tests(plan, arg, &err);
     else if (key == PAIRS)
-        units_parse_count(arg, 1, RUNNER_SET_MAX, &plan->pairs, &err);
+        units_parse_count(arg, 1, MAX_RUNNERS, &plan->pairs, &err);
     else
         return ARGP_ERR_UNKNOWN;
     return options_check(state, mode_options, key, &err);

@@ -8,6 +8,7 @@
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
+#include "src/fs/job.h"
 #include "src/launch/launcher.h"
 
 enum {

@@ -4,12 +4,12 @@
 #include "cmd/status.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/control/agent.h"
-#include "src/control/hello.h"
-#include "src/launch/ssh.h"
+#include "src/config/node.h"
+#include "src/launch/join.h"
+#include "src/proto/parts.h"
 #include "src/server/remote.h"
 
-/* The other end hears of a failure, and tells it. */
+/* It prints no failure, since the other end is told and prints it. */
 int cmd_peer(void)
 {
     struct channel channel = {0};
@@ -20,12 +20,14 @@ int cmd_peer(void)
     }
     signals_catch();
     cJSON *first = ssh_answer(&channel, &err);
-    const struct interface interface = hello_interface(first);
-    if (frame_is(first, "serve"))
-        remote_serve(&channel, first, &interface, &err);
-    else if (frame_is(first, "enlist"))
-        agent_enlist(&channel, &interface, hello_timeout(first), &err);
+    struct message message;
+    if (msg_is(first, MSG_SERVE) && msg_decode(&message, MSG_SERVE, first, &err) == 0) {
+        remote_serve(&channel, &message.serve, &err);
+    } else if (msg_decode(&message, MSG_ENLIST, first, &err) == 0) {
+        const struct interface interface = path_interface(&message.enlist.path);
+        join_starter(&channel, &interface, parts_timeout(&message.enlist.path), &err);
+    }
     cJSON_Delete(first);
     channel_close(&channel);
-    return first != NULL && err.kind == ERROR_NONE ? STATUS_OK : STATUS_PEER;
+    return err.kind == ERROR_NONE ? STATUS_OK : STATUS_PEER;
 }

@@ -5,6 +5,7 @@
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "src/base/units.h"
+#include "src/fs/job.h"
 
 enum {
     OUTPUT = 'o',

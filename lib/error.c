@@ -102,10 +102,11 @@ void error_set_because(struct error *err, enum error_kind kind, enum error_cause
     va_end(args);
 }
 
-void error_copy(struct error *err, const struct error *from)
+int error_copy(struct error *err, const struct error *from)
 {
     if (err->kind == ERROR_NONE)
         *err = *from;
+    return -1;
 }
 
 void error_append(struct error *err, const char *format, ...)

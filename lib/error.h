@@ -63,7 +63,7 @@ struct error {
     enum error_kind kind;
     enum error_cause cause;
     enum side side;
-    uint32_t node;    /* for a coordinator: the index of the node on which it happened */
+    uint32_t node;    /* in a group: the rank on which it happened */
     bool tells_state; /* the message says what has become of a transfer's files or range */
     bool has_hint;    /* the message says what to do */
     size_t mention_count;
@@ -81,7 +81,9 @@ void error_set_on(struct error *err, enum side side, enum error_kind kind, const
     __attribute__((format(printf, 4, 5), cold));
 void error_set_because(struct error *err, enum error_kind kind, enum error_cause cause,
                        const char *format, ...) __attribute__((format(printf, 4, 5), cold));
-void error_copy(struct error *err, const struct error *from);
+
+/* Does the same with a whole error, and returns -1. */
+int error_copy(struct error *err, const struct error *from);
 
 #define fail(...) (error_set(__VA_ARGS__), -1)
 #define fail_on(...) (error_set_on(__VA_ARGS__), -1)

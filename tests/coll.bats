@@ -268,3 +268,23 @@ others_name() {
     "$UCXTOOL" report "$base" | grep -E '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
     "$UCXTOOL" report "$base" --format html | grep -c 'Bus bandwidth'
 }
+
+# bats test_tags=not:new-ucx
+@test "a rank takes from rank 0 no setting that names a file, unless it was given the same" {
+    local options=(coll "${BRIEF[@]}" --op broadcast -s 8) log=(--ucx "LOG_FILE=$PWD/log.%p")
+    start_rank 0 2 "${options[@]}" "${log[@]}"
+    start_rank 1 2 "${options[@]}"
+    ends_with 4 "${RANK_PID[0]}"
+    ends_with 4 "${RANK_PID[1]}"
+    fails_with refused 'rank 1 .*UCX_LOG_FILE.*environment of this rank'
+    start_rank 0 2 "${options[@]}" "${log[@]}"
+    start_rank 1 2 "${options[@]}" "${log[@]}"
+    ends_with 0 "${RANK_PID[0]}"
+    ends_with 0 "${RANK_PID[1]}"
+
+    background "$PYTHON" "$ROOT/tests/tools/peer.py" leader 0 >said
+    eventually test -s said
+    MEETING=127.0.0.1:$(<said) start_rank 1 2 "${options[@]}"
+    ends_with 3 "${RANK_PID[1]}"
+    grep -q "'LD_PRELOAD' is not the name of a UCX setting" said
+}

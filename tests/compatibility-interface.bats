@@ -1,4 +1,5 @@
 # What scripts rely on in release 0.1.0 is still there. The release itself says what that is.
+# bats file_tags=not:new-ucx,not:sanitized
 load compatibility
 
 # Prints a line for each option in a help text: the long name, the short one or "-", and the argument.

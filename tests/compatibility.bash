@@ -14,7 +14,7 @@ needs_release() {
         prefix=$(sed -nE 's|.*-isystem([^ ]+)/include .*|\1|p' "$BUILD/settings")
         [[ $prefix != /usr ]] || prefix=
         UCX_PREFIX=$prefix "$ROOT/scripts/build-release" "$BUILD/release" 2>build.err || status=$?
-        ((status != 77)) || skip "$(<build.err)"
+        ((status != 77)) || skip_even_in_ci "$(<build.err)"
         cat build.err
         ((status == 0))
     fi

@@ -1,4 +1,5 @@
 # Release 0.1.0 and this build work with each other, and this build opens what the release wrote.
+# bats file_tags=not:new-ucx
 load compatibility
 
 # pair old|new old|new: chooses the program of the client, and that of the other end.
@@ -262,5 +263,22 @@ resumes() { # SOURCE [OPTION...]
         UCXTOOL=$client resumes tree -P 2
         server_ends 0
         same_trees tree served/copy
+    done
+}
+
+# bats test_tags=timed
+@test "ranks of the release and of this build refuse each other, and name both releases" {
+    local rank programs version
+    needs_release
+    version=$("$NEW" --version | cut -d ' ' -f 2)
+    for rank in 0 1; do
+        programs=("$NEW" "$NEW")
+        programs[rank]=$OLD
+        UCXTOOL=${programs[0]} start_rank 0 2 coll "${BRIEF[@]}" --timeout 2
+        UCXTOOL=${programs[1]} start_rank 1 2 coll "${BRIEF[@]}" --timeout 2
+        ends_with 2 "${RANK_PID[1]}"
+        ends_with $((2 + rank)) "${RANK_PID[0]}"
+        grep -F "rank $rank runs ucxtool 0.1.0, and rank $((1 - rank)) runs $version" stderr rank1.err >told
+        has_lines 2 told
     done
 }

@@ -42,7 +42,7 @@ for port in range(int(sys.argv[1]), int(sys.argv[1]) + 4):
 }
 
 has_no_ucx_warning() {
-    holds 'all(.warnings[]; test("handler|accept") | not)'
+    holds 'any(.warnings[]; test("handler|accept")) | not'
 }
 
 @test "neither end of a bench accepts a connection, and later rows still work" {
@@ -65,9 +65,9 @@ has_no_ucx_warning() {
     mkfifo fifo
     start_client send "$SERVED" fifo --as copy "${DATA_PORTS[@]}" --tls tcp --timeout 60 >table
     exec {input}<>fifo
-    timeout 60 cat file >&"$input"
+    timeout 60 cat file >fifo
     ports_refuse_connections 2
-    timeout 60 cat file >&"$input"
+    timeout 60 cat file >fifo
     exec {input}>&-
     ends_with 0 "$CLIENT"
     cat file file | cmp - served/copy

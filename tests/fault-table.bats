@@ -27,7 +27,7 @@ TABLE='
     put      answer     connect       12   commit  drain
     get      answer     connect       12   commit  drain
     coll     answer     coll_connect  12   -       coll_drain
-    mesh     answer     connect       12   -       unpair'
+    mesh     answer     connect       12   -       drain'
 # With --ssh the server is the program that sshd starts, or the first of two such ranks.
 SSH_TABLE='
     bench    serve      connect       12   -       drain

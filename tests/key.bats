@@ -1,3 +1,4 @@
+# bats file_tags=not:new-ucx
 load helpers
 
 @test "the key is made once, privately, when 64 processes race" {

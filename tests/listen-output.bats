@@ -1,4 +1,5 @@
 # Nothing that a server writes, and nothing that a stranger sends, stops it serving.
+# bats file_tags=not:new-ucx
 load transfer
 
 # Makes a FIFO that is full, and that nobody reads until drain() is called.

@@ -1,6 +1,8 @@
 # A merge into a tree that exists is all or nothing.
+# bats file_tags=not:new-ucx
 load merge
 
+# bats test_tags=timed
 @test "no catchable signal, however often and to whichever process, cuts a merge short" {
     local processes signal
     old_and_new_trees
@@ -13,8 +15,7 @@ load merge
     for signal in TERM TERM INT HUP QUIT USR1 USR2 ALRM XCPU PIPE RTMIN TERM; do
         kill "-$signal" "$LISTENER" "${processes[@]}" 2>/dev/null || true
     done
-    # The merge outlasts the client's timeout, and the time that the listener gives its children.
-    sleep 2.5
+    sleep 2.5 # longer than the client's timeout, and than the listener gives its children
     touch go
     ends_with 0 "$CLIENT"
     warns 'the transfer was complete, and then'
@@ -115,7 +116,7 @@ killed_in_merge() { # runner|server|all [OPTION...]
     case $1 in
     runner) kill -KILL "$(runners_of "$server")" ;;
     server) kill -KILL "$server" ;;
-    all) kill -KILL "$(pgrep -P "$server" -x ucx-janitor)" "$server" ;;
+    all) kill -KILL "$(pgrep -P "$server" -x ucx-cleanup)" "$server" ;;
     esac
     ends_with 3 "$CLIENT"
     eventually are_gone "${victims[@]}"

@@ -46,7 +46,7 @@ status_fits_suspects() { # STATUS
 has_every_pair() { # RANKS ROWS_OF_A_LINK
     holds '[.results[] | [.from, .to, .test, .size_bytes]]
         == [range($n) as $from | range($n) | select(. != $from) | [$from, .] + $rows[]]
-        and all(.results[]; .verified and (.repeats | length == 1))' --argjson n "$1" --argjson rows "$2"
+        and (any(.results[]; (.verified | not) or (.repeats | length != 1)) | not)' --argjson n "$1" --argjson rows "$2"
 }
 
 @test "every pair is measured both ways on 1, 2, 3, 4 and 7 ranks" {
@@ -57,7 +57,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
         timeout -k 5 120 "$UCXTOOL" mesh --ranks "$ranks" --time 2ms --tolerance 99.99% >"$REPORT" 2>stderr ||
             status=$?
         # No option widens the rule for latency, and ranks that outnumber the cores may well be slow.
-        holds 'all(.suspects[]; .reason | test("slow: tag latency"))'
+        holds 'any(.suspects[]; .reason | test("slow: tag latency") | not) | not'
         status_fits_suspects "$status"
         has_every_pair "$ranks" '[["lat", 8], ["bw", 1048576]]'
         ((ranks > 1)) || warns 'single rank'
@@ -70,6 +70,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     done
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "four sound nodes have no suspects, but can miss a limit" {
     shaped_nodes 4
     on_nodes 0 "${BANDWIDTH[@]}" -r 2
@@ -81,6 +82,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     holds '.suspects == [] and all(.results[]; .alone)'
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "one shaped link is found, drawn, and is a regression" {
     shaped_nodes 4
     shape 1 "$SOUND" rail0 3 "$SLOW"
@@ -106,6 +108,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     holds '[.results[] | select(.verdict == "regressed").id] == ["node1/node3/tag/bw/host-host/16384/w1"]'
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "one shaped host is found" {
     shaped_nodes 3
     shape 2 "$SLOW"
@@ -114,6 +117,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     fails_with check '1 suspect: rank 2 .node2.'
 }
 
+# bats test_tags=timed,not:new-ucx
 @test "a dead link, and a host that only the control connection reaches, are found" {
     shaped_nodes 3
     firewall "${NODE[2]}" 'ip saddr 10.0.0.2 drop'
@@ -125,6 +129,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     suspects_are '[{kind: "host", rank: 2, hostname: "node2"}]'
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "--per-device finds a slow rail of one host, and a port that is down" {
     shaped_nodes 3 2
     shape 1 "$SLOW" rail1
@@ -137,6 +142,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     holds '[.suspects[] | .rank, .device, (.reason | test("rail1 of rank 1 .* is down"))] == [1, "rail1", true]'
 }
 
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "a host that lacks the device is a suspect, and links within a host are no model for the others" {
     local rank status=0
     shaped_nodes 3
@@ -150,7 +156,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
         ends_with "$status" "${RANK_PID[rank]}"
     done
     # The links within a host are not shaped, so noise may make one of those a suspect.
-    holds '(.results | length == 12) and all(.suspects[]; .kind == "link" and (.from < 2) == (.to < 2))'
+    holds '(.results | length == 12) and (any(.suspects[]; .kind != "link" or (.from < 2) != (.to < 2)) | not)'
     status_fits_suspects "$status"
     ip -n "${NODE[2]}" link set rail0 down
     ip -n "${NODE[2]}" link set rail0 name other up
@@ -159,6 +165,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     holds '.suspects[0].reason | test("no usable network device")'
 }
 
+# bats test_tags=timed,not:new-ucx
 @test "it goes on without a rank that is missing, killed or stopped" {
     local rank signal options=(mesh -t bw -s 64K --iters 20 --wait sleep --tolerance 99.99% --timeout 2)
     for rank in 0 1 3; do
@@ -186,6 +193,19 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
         suspects_are "[{kind: \"host\", rank: 2, hostname: \"$HOSTNAME\"}]"
         holds '[.results[] | select(.from != 2 and .to != 2)] | length == 6'
     done
+}
+
+# bats test_tags=timed,not:new-ucx,not:sanitized
+@test "a link gets the whole of a --timeout that equals the default" {
+    with_fault pause
+    new_report
+    background "${CLIENT_IN[@]}" "$UCXTOOL" mesh --ranks 2 -t bw -s 64K --iters 20 --wait sleep \
+        --tolerance 99.99% --timeout 30s >"$REPORT" 2>stderr
+    eventually test -e paused
+    sleep 7.5 # without --timeout, the link would be given up after 5 s
+    touch go
+    ends_with 0 "$PID"
+    holds '(.results | length == 2) and all(.results[]; .alone | not)'
 }
 
 @test "wrong data gives status 5, and a bad device or no GPU their own" {

@@ -1,4 +1,5 @@
 # send --resume.
+# bats file_tags=not:new-ucx
 load transfer
 
 # Kills a sender of "copy" once some of it has arrived.
@@ -149,6 +150,7 @@ resumes() { # SOURCE FILTER [OPTION...]
     resumes file '. >= 3'
 }
 
+# bats test_tags=timed
 @test "--resume waits for an attempt that has yet to time out, and says if that goes on" {
     random_file file 20M
     serve_dir

@@ -1,4 +1,5 @@
 # send and recv: sources, trees, tags, and how files land.
+# bats file_tags=not:new-ucx
 load transfer
 
 make_tree() {
@@ -205,6 +206,16 @@ unlock() {
     ucxtool 0 send "$SERVED" tree
     [[ $(cat served/tree/{added,kept,sub/both} | xargs) == 'new old new' ]]
     has_no_partial
+}
+
+@test "an error keeps a file's name, whatever words it has" {
+    local name='notes on the peer review at this end.txt'
+    serve_dir
+    echo new >"$name"
+    echo old >"served/$name"
+    ucxtool 4 send "$SERVED" "$name" --no-clobber
+    fails_with refused "^the peer reports: .*$name"
+    eventually grep -qF "$name" listener.err
 }
 
 @test "nothing is under the final name until all has arrived" {

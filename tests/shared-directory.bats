@@ -1,4 +1,5 @@
 # Several nodes receive into one directory, whose locks hold on one node only.
+# bats file_tags=not:new-ucx
 load merge
 
 # Starts a listener that sees neither the locks nor the processes of any other. Sets $SERVED.
@@ -16,8 +17,8 @@ has_arrived() {
 # Stops the renewal of the node's leases, and makes them look an hour old.
 seems_dead() { # LISTENER
     local pid
-    for pid in $(descendants "$1"); do
-        [[ $(ps -o comm= -p "$pid") != ucx-janitor ]] || kill -STOP "$pid"
+    for pid in $(descendants "$1" | grep .); do
+        [[ $(ps -o comm= -p "$pid") != ucx-cleanup ]] || kill -STOP "$pid"
     done
     find served -name '.ucxtool-partial-own-lease.*' -exec touch -d '1 hour ago' {} +
 }
@@ -45,7 +46,8 @@ seems_dead() { # LISTENER
 @test "a node that is wrongly taken for dead fails, and cannot spoil the file of the one that resumed" {
     local first_node
     random_file first 20M
-    { head -c 3M first && head -c 17M /dev/urandom; } >second
+    head -c 3M first >second
+    head -c 17M /dev/urandom >>second
     start_node
     first_node=$LISTENER
     start_paused tag first
@@ -121,8 +123,7 @@ has_fresh_lease() {
     touch second/{10..80}
     start_client send "$SERVED" second --as tree
     eventually test -e synced
-    # It would have merged by now if it did not wait.
-    sleep 0.5
+    sleep 0.5 # it would have merged by now if it did not wait
     [[ $(cat served/tree/*) != *second* ]]
     touch go
     ends_with 0 "$first"

@@ -27,6 +27,7 @@ load transfer
     done
 }
 
+# bats test_tags=timed
 @test "a stopped peer, and a stopped process that moves the data, end both sides" {
     random_file file 40M
     serve_dir
@@ -71,6 +72,7 @@ load transfer
     fails_with peer SIGTERM
 }
 
+# bats test_tags=timed
 @test "a cut link ends both sides with status 3" {
     two_hosts
     random_file file 40M
@@ -85,6 +87,7 @@ load transfer
     [[ ! -e copy ]]
 }
 
+# bats test_tags=timed
 @test "a cut of UCX's connection alone is a stall, though the other way is idle or stuck" {
     two_hosts
     mkfifo input stuck
@@ -99,6 +102,7 @@ load transfer
     server_ends 3
 }
 
+# bats test_tags=timed
 @test "a pipe may be idle, and a reader or a disk stall, for longer than the timeout" {
     random_file file 30M
     mkfifo slow
@@ -131,7 +135,7 @@ peak_kib() {
     head -c 50M <&5 >/dev/null
     runner=$(runners_of "$SERVER")
     before=$(peak_kib "$runner")
-    sleep 1
+    sleep 1 # the reader stalls
     head -c 500M <&5 >/dev/null
     (($(peak_kib "$runner") - before < 4096))
     (($(awk '/^rchar/ { print $2 }' "/proc/$(runners_of "$CLIENT")/io") < 580 << 20))
@@ -139,7 +143,7 @@ peak_kib() {
 
 @test "a closed pipe ends both sides with status 6" {
     mkfifo short
-    head -c 1 <short >/dev/null 3>&- &
+    background sh -c 'head -c 1 <short >/dev/null'
     start_server recv >short
     ucxtool 6 send "$HOST" </dev/zero
     holds '.error | .side == "peer" and (.message | test("stdout: Broken pipe"))'
@@ -210,6 +214,7 @@ peak_kib() {
     [[ -z $(ls served) ]]
 }
 
+# bats test_tags=timed
 @test "a short timeout does not take an idle peer for a silent one" {
     serve_dir
     { sleep 1.5 && echo late; } | ucxtool 0 send "$SERVED" --as file --timeout 0.7
@@ -262,6 +267,7 @@ peak_kib() {
 }
 
 @test "a receiver that is killed with its whole process group keeps only what --resume can use" {
+    local processes
     random_file file 12M
     serve_dir
     CLIENT_IN=(setsid)
@@ -272,9 +278,10 @@ peak_kib() {
 
     start_paused tag file
     eventually has_partial_data
+    mapfile -t processes < <(descendants "$PEER")
     kill -KILL "$PEER"
     ends_with 3 "$CLIENT"
-    sleep 0.5
+    eventually are_gone "${processes[@]}"
     moves 0 tag file --resume
     holds '.results[0].resumed_bytes > 0'
     cmp file copy
@@ -284,18 +291,18 @@ has_partial_data() {
     [[ -n $(find served -path '*/.ucxtool-partial-*/*' -size +2M) ]]
 }
 
-@test "no later transfer takes a killed one's staging over before it is cleared" {
-    local janitor
+@test "no later transfer takes a killed one's partial directory over before it is cleared" {
+    local cleaner
     random_file file 12M
     serve_dir
     start_paused put file
-    janitor=$(pgrep -P "$PEER" -x ucx-janitor)
-    kill -STOP "$janitor"
+    cleaner=$(pgrep -P "$PEER" -x ucx-cleanup)
+    kill -STOP "$cleaner"
     kill -KILL "$PEER"
     ends_with 3 "$CLIENT"
     start_paused tag file
-    kill -CONT "$janitor"
-    eventually are_gone "$janitor"
+    kill -CONT "$cleaner"
+    eventually are_gone "$cleaner"
     touch go
     ends_with 0 "$CLIENT"
     cmp file served/copy

@@ -1,3 +1,4 @@
+# bats file_tags=not:new-ucx
 load helpers
 
 @test "unit: histogram" {
@@ -20,7 +21,7 @@ load helpers
     "$BUILD/tests/unit/route"
 }
 
-@test "unit: lists of files, sound and not" {
+@test "unit: lists of files, valid and invalid" {
     "$BUILD/tests/unit/file_list"
 }
 
@@ -34,4 +35,8 @@ load helpers
 
 @test "unit: suspects of a mesh, on made-up matrices" {
     "$BUILD/tests/unit/suspects"
+}
+
+@test "unit: messages and errors" {
+    "$BUILD/tests/unit/messages"
 }

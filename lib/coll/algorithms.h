@@ -1,4 +1,5 @@
-/* The collectives of the built-in engine, on host memory. They fail the team's worker. */
+/* The collectives of the built-in engine, on host memory. A failure is recorded in the team's
+ * worker. */
 #ifndef LIB_COLL_ALGORITHMS_H
 #define LIB_COLL_ALGORITHMS_H
 
@@ -6,8 +7,13 @@
 #include "lib/coll/reduce.h"
 #include "lib/coll/team.h"
 
-/* Chooses among those below. */
-int algorithm_run(struct team *team, const struct coll_call *call);
+/* Each segment costs a rendezvous, but with two or more, one is reduced while the next travels. */
+#define RING_SEGMENT ((size_t)256 << 10)
+
+/* With so few ranks, a ring takes no more steps than doubling does. */
+enum {
+    RING_FEW_RANKS = 3
+};
 
 int algorithm_barrier(struct team *team);
 
@@ -18,7 +24,7 @@ int doubling_all_gather(struct team *team, const uint8_t *in, uint8_t *out, size
 int tree_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root);
 
 /* For large sizes: round the ring in segments, so that links and reductions all work at once. */
-int ring_run(struct team *team, const struct coll_call *call, size_t segment);
+int ring_run(struct team *team, const struct coll_call *call);
 int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root, size_t segment);
 
 #endif

@@ -1,7 +1,12 @@
 #include "lib/coll/coll.h"
 
-const char *const coll_op_names[COLL_OPS] = {"all_reduce", "broadcast", "all_gather",
-                                             "reduce_scatter"};
+const struct collective *const collectives[COLL_OPS] = {
+    [COLL_ALL_REDUCE] = &collective_all_reduce,
+    [COLL_BROADCAST] = &collective_broadcast,
+    [COLL_ALL_GATHER] = &collective_all_gather,
+    [COLL_REDUCE_SCATTER] = &collective_reduce_scatter,
+};
+
 const char *const coll_type_names[COLL_TYPES] = {"float32", "float64", "int32",
                                                  "int64",   "float16", "bfloat16"};
 const char *const coll_reduce_names[COLL_REDUCES] = {"sum", "min", "max", "prod"};
@@ -14,15 +19,12 @@ size_t coll_type_size(enum coll_type type)
 
 uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, uint64_t bytes)
 {
-    const bool has_shares = op == COLL_ALL_GATHER || op == COLL_REDUCE_SCATTER;
+    const bool has_shares = collectives[op]->gathers || collectives[op]->out_is_share;
     const uint64_t unit = coll_type_size(type) * (has_shares ? ranks : 1);
     return bytes < unit ? unit : bytes - bytes % unit;
 }
 
-double coll_bus_factor(enum coll_op op, uint32_t ranks)
+double coll_others_share(uint32_t ranks)
 {
-    const double others = (double)(ranks - 1) / ranks;
-    if (op == COLL_BROADCAST)
-        return 1;
-    return op == COLL_ALL_REDUCE ? 2 * others : others;
+    return (double)(ranks - 1) / ranks;
 }

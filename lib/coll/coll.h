@@ -33,7 +33,6 @@ enum coll_reduce {
     COLL_REDUCES,
 };
 
-extern const char *const coll_op_names[COLL_OPS];
 extern const char *const coll_type_names[COLL_TYPES];
 extern const char *const coll_reduce_names[COLL_REDUCES];
 
@@ -50,15 +49,36 @@ struct coll_call {
 
 size_t coll_type_size(enum coll_type type);
 
-static inline bool coll_reduces(enum coll_op op)
-{
-    return op == COLL_ALL_REDUCE || op == COLL_REDUCE_SCATTER;
-}
+struct team;
+
+/* Where a block of a rank's output comes from. */
+struct coll_origin {
+    uint32_t rank; /* whose input it is; the count of ranks if it is the reduction of them all */
+    size_t first;  /* element of that input */
+};
+
+/* All that the rest of the program knows about one operation. Each has a file of its own. */
+struct collective {
+    const char *name;
+    const char *alias; /* or NULL */
+    bool reduces;
+    bool has_root;                  /* which has its input in `out` */
+    bool in_is_share, out_is_share; /* that buffer has 1/ranks of the elements */
+    bool gathers;                   /* the output has a block from each rank */
+    struct coll_origin (*origin)(const struct coll_call *call, uint32_t rank, uint32_t ranks,
+                                 uint32_t block);
+    double (*bus_factor)(uint32_t ranks); /* bus bandwidth over algorithm bandwidth */
+    int (*run)(struct team *team, const struct coll_call *call); /* in the built-in engine */
+};
+
+extern const struct collective collective_all_reduce, collective_broadcast, collective_all_gather,
+    collective_reduce_scatter;
+extern const struct collective *const collectives[COLL_OPS];
+
+/* The share of the data that crosses each link once: (ranks - 1) / ranks. */
+double coll_others_share(uint32_t ranks);
 
 /* The nearest size, not above `bytes` if there is one, that has whole elements for every rank. */
 uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, uint64_t bytes);
-
-/* Bus bandwidth over algorithm bandwidth. */
-double coll_bus_factor(enum coll_op op, uint32_t ranks);
 
 #endif

@@ -75,7 +75,7 @@ static int time_windows(struct coll_bench *coll, size_t count, struct error *err
     for (size_t i = 0; i < count; i++) {
         worker_note_progress(&team->worker);
         if (unlikely(algorithm_barrier(team) != 0))
-            return worker_check(&team->worker, coll_op_names[coll->call.op], err);
+            return worker_check(&team->worker, collectives[coll->call.op]->name, err);
         const uint64_t start = clock_ticks();
         if (unlikely(coll->engine->run(&coll->use, &coll->call, coll->window, err) != 0))
             return -1;
@@ -103,15 +103,15 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err)
     coll->has_run = true;
     /* The ranks get their orders at different times, which is no part of the batch. */
     if (algorithm_barrier(&coll->team) != 0)
-        return worker_check(&coll->team.worker, coll_op_names[coll->call.op], err);
+        return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);
     const int64_t began = clock_ns();
     if (time_windows(coll, count, err) != 0)
         return -1;
     coll->wall = clock_ns() - began;
     /* A rank that is still being timed must not have to take in the others' times. */
     if (algorithm_barrier(&coll->team) == 0)
-        algorithm_run(&coll->team, &longest);
-    return worker_check(&coll->team.worker, coll_op_names[coll->call.op], err);
+        collective_all_reduce.run(&coll->team, &longest);
+    return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);
 }
 
 int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error *err)
@@ -128,7 +128,7 @@ int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error
     if (coll->engine->run(&coll->use, &coll->call, 1, err) != 0)
         return -1;
     if (team_end_trace(team, route) != 0 || algorithm_barrier(team) != 0)
-        return worker_check(&team->worker, coll_op_names[coll->call.op], err);
+        return worker_check(&team->worker, collectives[coll->call.op]->name, err);
     return values_check(&values, err);
 }
 

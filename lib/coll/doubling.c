@@ -28,7 +28,7 @@ int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size
 {
     const uint32_t core = 1U << (31 - __builtin_clz(team->size));
     const uint32_t rank = team->rank;
-    const bool has_guest = rank + core < team->size;
+    const bool has_extra = rank + core < team->size;
     const uint8_t *own = in;
     if (rank >= core) {
         if (team_send(team, rank - core, in, bytes) != 0 ||
@@ -36,7 +36,7 @@ int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size
             return -1;
         return team_await_sends(team);
     }
-    if (has_guest && take_part(team, rank + core, in, &own, out, bytes, reduce) != 0)
+    if (has_extra && take_part(team, rank + core, in, &own, out, bytes, reduce) != 0)
         return -1;
     for (uint32_t bit = 1; bit < core; bit *= 2)
         if (team_send(team, rank ^ bit, own, bytes) != 0 ||
@@ -44,7 +44,7 @@ int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size
             return -1;
     if (own != out)
         memcpy(out, in, bytes);
-    if (has_guest && team_send(team, rank + core, out, bytes) != 0)
+    if (has_extra && team_send(team, rank + core, out, bytes) != 0)
         return -1;
     return team_await_sends(team);
 }
@@ -82,4 +82,9 @@ int tree_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root
         if (place + step < size && team_send(team, (team->rank + step) % size, data, bytes) != 0)
             return -1;
     return team_await_sends(team);
+}
+
+int algorithm_barrier(struct team *team)
+{
+    return doubling_all_reduce(team, team->work.data, team->work.data, 0, NULL);
 }

@@ -85,6 +85,7 @@ static int open_engine(struct engine_use *use, struct error *err)
         "join the ranks", err);
 }
 
+/* The switch has no default, so the compiler names an operation that it lacks. */
 static unsigned enqueue(const struct engine_use *use, const struct coll_call *call)
 {
     static const unsigned types[COLL_TYPES] = {NCCL_TYPE_FLOAT32, NCCL_TYPE_FLOAT64,
@@ -107,10 +108,13 @@ static unsigned enqueue(const struct engine_use *use, const struct coll_call *ca
                                           ranks, stream);
     case COLL_ALL_GATHER:
         return state->calls.ncclAllGather(call->in, call->out, share, type, ranks, stream);
-    default:
+    case COLL_REDUCE_SCATTER:
         return state->calls.ncclReduceScatter(call->in, call->out, share, type, reduce, ranks,
                                               stream);
+    case COLL_OPS:
+        break;
     }
+    return NCCL_BAD_USAGE;
 }
 
 /* A failed link leaves the stream waiting for ever, and shows only in the communicator. */

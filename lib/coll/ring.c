@@ -8,6 +8,8 @@
 
 #include "lib/coll/algorithms.h"
 
+#define LONGEST_SEGMENT ((size_t)1 << 20)
+
 enum {
     AHEAD = 4 /* segments in flight */
 };
@@ -15,6 +17,7 @@ enum {
 struct ring {
     struct team *team;
     const struct coll_call *call;
+    const struct collective *op;
     size_t element, segment;
     size_t first_step, steps;
     size_t segments; /* in a step; at least 1 */
@@ -38,9 +41,9 @@ static struct piece piece_of(const struct ring *ring, size_t turn, size_t behind
 }
 
 /* Where a piece is received at `step`, and is sent from at the next. */
-static uint8_t *home_of(const struct ring *ring, const struct piece *piece, size_t step)
+static uint8_t *buffer_of(const struct ring *ring, const struct piece *piece, size_t step)
 {
-    if (ring->call->op != COLL_REDUCE_SCATTER)
+    if (!ring->op->out_is_share)
         return ring->call->out + piece->offset;
     return step + 2 == ring->team->size ? ring->call->out + piece->within
                                         : ring->team->work.data + piece->offset;
@@ -49,10 +52,9 @@ static uint8_t *home_of(const struct ring *ring, const struct piece *piece, size
 static int send_piece(const struct ring *ring, size_t turn)
 {
     const struct piece piece = piece_of(ring, turn, 0);
-    const uint8_t *data =
-        ring->call->in + (ring->call->op == COLL_ALL_GATHER ? piece.within : piece.offset);
+    const uint8_t *data = ring->call->in + (ring->op->in_is_share ? piece.within : piece.offset);
     if (piece.step != ring->first_step)
-        data = home_of(ring, &piece, piece.step - 1);
+        data = buffer_of(ring, &piece, piece.step - 1);
     return team_send(ring->team, (ring->team->rank + 1) % ring->team->size, data, piece.length);
 }
 
@@ -61,20 +63,25 @@ static ucs_status_ptr_t expect_piece(const struct ring *ring, size_t turn)
     struct team *team = ring->team;
     const struct piece piece = piece_of(ring, turn, 1);
     return team_receive(team, (team->rank + team->size - 1) % team->size,
-                        home_of(ring, &piece, piece.step), piece.length);
+                        buffer_of(ring, &piece, piece.step), piece.length);
 }
 
-int ring_run(struct team *team, const struct coll_call *call, size_t segment)
+int ring_run(struct team *team, const struct coll_call *call)
 {
+    const struct collective *op = collectives[call->op];
     const size_t element = coll_type_size(call->type);
+    const size_t share = call->count * element / team->size;
+    const size_t segment =
+        MAX(RING_SEGMENT, MIN(LONGEST_SEGMENT, share / 2 / RING_SEGMENT * RING_SEGMENT));
     const size_t longest = howmany(call->count, team->size) * element;
     const struct ring ring = {
         .team = team,
         .call = call,
+        .op = op,
         .element = element,
         .segment = segment,
-        .first_step = call->op == COLL_ALL_GATHER ? team->size - 1 : 0,
-        .steps = (size_t)(team->size - 1) * (call->op == COLL_ALL_REDUCE ? 2 : 1),
+        .first_step = !op->reduces ? team->size - 1 : 0,
+        .steps = (size_t)(team->size - 1) * (op->reduces && !op->out_is_share ? 2 : 1),
         .segments = MAX(1, howmany(longest, segment)),
     };
     reducer *reduce = reduce_find(call->type, call->reduce);
@@ -88,7 +95,7 @@ int ring_run(struct team *team, const struct coll_call *call, size_t segment)
         for (; expected < horizon; expected++)
             posted[expected % AHEAD] = expect_piece(&ring, expected);
         /* The rank's own share is copied while the first step's messages are on their way. */
-        if (call->op == COLL_ALL_GATHER && turn < ring.segments) {
+        if (op->in_is_share && turn < ring.segments) {
             const struct piece own = piece_of(&ring, turn, 0);
             memcpy(call->out + own.offset, call->in + own.within, own.length);
         }
@@ -96,7 +103,7 @@ int ring_run(struct team *team, const struct coll_call *call, size_t segment)
             return -1;
         const struct piece piece = piece_of(&ring, turn, 1);
         if (piece.step + 1 < team->size)
-            reduce(home_of(&ring, &piece, piece.step), call->in + piece.offset, piece.length);
+            reduce(buffer_of(&ring, &piece, piece.step), call->in + piece.offset, piece.length);
     }
     return team_await_sends(team);
 }

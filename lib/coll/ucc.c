@@ -99,9 +99,9 @@ static int open_engine(struct engine_use *use, struct error *err)
 
 static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_call *call)
 {
-    static const ucc_coll_type_t ops[COLL_OPS] = {UCC_COLL_TYPE_ALLREDUCE, UCC_COLL_TYPE_BCAST,
-                                                  UCC_COLL_TYPE_ALLGATHER,
-                                                  UCC_COLL_TYPE_REDUCE_SCATTER};
+    static const ucc_coll_type_t ops[] = {UCC_COLL_TYPE_ALLREDUCE, UCC_COLL_TYPE_BCAST,
+                                          UCC_COLL_TYPE_ALLGATHER, UCC_COLL_TYPE_REDUCE_SCATTER};
+    _Static_assert(COUNT_OF(ops) == COLL_OPS, "every operation has a UCC type");
     static const ucc_datatype_t types[COLL_TYPES] = {UCC_DT_FLOAT32, UCC_DT_FLOAT64,
                                                      UCC_DT_INT32,   UCC_DT_INT64,
                                                      UCC_DT_FLOAT16, UCC_DT_BFLOAT16};
@@ -114,12 +114,12 @@ static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_
     const union {
         const void *given;
         void *taken;
-    } in = {call->op == COLL_BROADCAST ? call->out : call->in};
+    } in = {collectives[call->op]->has_root ? call->out : call->in};
     return (ucc_coll_args_t){
         .coll_type = ops[call->op],
-        .src.info = {in.taken, call->op == COLL_ALL_GATHER ? share : call->count, types[call->type],
-                     memories[use->memory->choice.type]},
-        .dst.info = {call->out, call->op == COLL_REDUCE_SCATTER ? share : call->count,
+        .src.info = {in.taken, collectives[call->op]->in_is_share ? share : call->count,
+                     types[call->type], memories[use->memory->choice.type]},
+        .dst.info = {call->out, collectives[call->op]->out_is_share ? share : call->count,
                      types[call->type], memories[use->memory->choice.type]},
         .op = reduces[call->reduce],
         .root = call->root,
@@ -142,12 +142,12 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
              status >= UCC_OK && (status = ucc_collective_test(request)) > UCC_OK; idle++) {
             ucc_context_progress(state->context);
             if (idle % worker->patience == 0 && worker_rest(worker, false) != 0)
-                return worker_check(worker, coll_op_names[call->op], err);
+                return worker_check(worker, collectives[call->op]->name, err);
         }
         if (status != UCC_OK) {
             char activity[64];
             snprintf(activity, sizeof(activity), "run %s on %s in %s memory",
-                     coll_op_names[call->op], coll_type_names[call->type],
+                     collectives[call->op]->name, coll_type_names[call->type],
                      memory_type_name(use->memory->choice.type));
             return check(status, activity, err);
         }

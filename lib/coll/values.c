@@ -39,7 +39,7 @@ static int64_t input(const struct values *values, uint32_t rank, size_t phase)
     const int64_t bits = (int64_t)scatter(values->seed, rank, phase);
     const int64_t turn =
         (rank + (int64_t)phase) % ranks; /* each element has other ranks stand out */
-    if (!coll_reduces(values->call->op))
+    if (!collectives[values->call->op]->reduces)
         return bits % (2 * range) - range;
     switch (values->call->reduce) {
     case COLL_SUM:
@@ -117,15 +117,16 @@ int values_load(const struct values *values, struct error *err)
 {
     const struct coll_call *call = values->call;
     const size_t share = call->count / values->ranks;
+    const struct collective *op = collectives[call->op];
     struct piece piece = {.element = coll_type_size(call->type)};
     memset(piece.bytes, NO_RESULT, sizeof(piece.bytes));
-    if (fill(values->out, &piece, call->op == COLL_REDUCE_SCATTER ? share : call->count, err) != 0)
+    if (fill(values->out, &piece, op->out_is_share ? share : call->count, err) != 0)
         return -1;
-    if (call->op == COLL_BROADCAST && values->rank != call->root)
+    if (op->has_root && values->rank != call->root)
         return 0;
-    const size_t count = call->op == COLL_ALL_GATHER ? share : call->count;
+    const size_t count = op->in_is_share ? share : call->count;
     make_piece(&piece, values, values->rank, 0, count);
-    return fill(call->op == COLL_BROADCAST ? values->out : values->in, &piece, count, err);
+    return fill(op->has_root ? values->out : values->in, &piece, count, err);
 }
 
 static int compare(const struct values *values, const struct piece *piece, size_t first,
@@ -148,7 +149,7 @@ static int compare(const struct values *values, const struct piece *piece, size_
         return fail(
             err, ERROR_INTEGRITY,
             "the result of %s is wrong at element %zu, where a byte is 0x%02x and not 0x%02x",
-            coll_op_names[values->call->op], first + at + byte / piece->element, found[byte],
+            collectives[values->call->op]->name, first + at + byte / piece->element, found[byte],
             piece->bytes[byte]);
     }
     return 0;
@@ -157,20 +158,14 @@ static int compare(const struct values *values, const struct piece *piece, size_
 int values_check(const struct values *values, struct error *err)
 {
     const struct coll_call *call = values->call;
-    const size_t share = call->count / values->ranks;
+    const struct collective *op = collectives[call->op];
+    const size_t count =
+        op->gathers || op->out_is_share ? call->count / values->ranks : call->count;
     struct piece piece;
-    if (call->op == COLL_REDUCE_SCATTER) {
-        make_piece(&piece, values, values->ranks, values->rank * share, share);
-        return compare(values, &piece, 0, share, err);
-    }
-    if (call->op != COLL_ALL_GATHER) {
-        make_piece(&piece, values, call->op == COLL_BROADCAST ? call->root : values->ranks, 0,
-                   call->count);
-        return compare(values, &piece, 0, call->count, err);
-    }
-    for (uint32_t rank = 0; rank < values->ranks; rank++) {
-        make_piece(&piece, values, rank, 0, share);
-        if (compare(values, &piece, rank * share, share, err) != 0)
+    for (uint32_t block = 0; block < (op->gathers ? values->ranks : 1); block++) {
+        const struct coll_origin origin = op->origin(call, values->rank, values->ranks, block);
+        make_piece(&piece, values, origin.rank, origin.first, count);
+        if (compare(values, &piece, block * count, count, err) != 0)
             return -1;
     }
     return 0;

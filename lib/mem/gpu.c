@@ -65,7 +65,7 @@ struct gpu *gpu_load(const struct gpu_runtime *runtime, struct error *err)
     }
     gpu->runtime = runtime;
     if (bind_calls(gpu, &missing) != 0) {
-        error_set(err, ERROR_SYSTEM, "%s", missing.message);
+        error_copy(err, &missing);
     } else if (check(gpu, runtime->start(gpu->table, &count), "start", err) == 0) {
         gpu->count = (uint32_t)count;
         return gpu;

@@ -11,13 +11,11 @@
 static struct transfer begin(const struct transfer_options *options, const struct mode *mode)
 {
     struct transfer transfer = {.job = job_new(mode, options->session.timeout),
-                                .request = cJSON_CreateObject(),
+                                .request = {.name = options->name,
+                                            .offset = options->offset,
+                                            .has_offset = options->has_offset},
                                 .shows_progress = options->shows_progress};
     transfer.job.syncs = !options->no_sync;
-    if (options->name != NULL)
-        json_set_name(transfer.request, "name", options->name);
-    if (options->has_offset)
-        json_set_u64(transfer.request, "offset", options->offset);
     return transfer;
 }
 
@@ -45,17 +43,17 @@ int transfer_send(const struct transfer_options *options, struct report *report,
         options->sources.manifest != NULL && !job_names_descriptor(options->sources.manifest);
     transfer.resumable = !scanned.has_pipe;
 
-    json_set_u64(transfer.request, "tag", job->tag);
-    json_set_u64(transfer.request, "names_hash", scanned.names_hash);
-    json_set_name(transfer.request, "directory", job->directory);
-    json_set_name(transfer.request, "first_directory", first_directory);
-    json_set_count(transfer.request, "entries", job->entries);
-    json_set_count(transfer.request, "lanes", job->stripes);
-    json_set_flag(transfer.request, "one_file", job->is_one_file);
-    json_set_flag(transfer.request, "unnamed", scanned.unnamed);
-    json_set_flag(transfer.request, "has_pipe", scanned.has_pipe);
-    json_set_flag(transfer.request, "resume", job->resumes);
-    json_set_flag(transfer.request, "no_clobber", options->no_clobber);
+    transfer.request.tag = job->tag;
+    transfer.request.names_hash = scanned.names_hash;
+    transfer.request.directory = job->directory;
+    transfer.request.first_directory = first_directory;
+    transfer.request.entries = job->entries;
+    transfer.request.stripes = job->stripes;
+    transfer.request.is_one_file = job->is_one_file;
+    transfer.request.is_unnamed = scanned.unnamed;
+    transfer.request.has_pipe = scanned.has_pipe;
+    transfer.request.resumes = job->resumes;
+    transfer.request.no_clobber = options->no_clobber;
     return transfer_run(&transfer, &options->session, report, err);
 }
 
@@ -87,7 +85,7 @@ int transfer_am(const struct transfer_options *options, struct report *report, s
         job_write_to(job, "-", err);
     job->role = ROLE_ASK;
     job->by_line = options->by_line;
-    json_set_name(transfer.request, "header", options->header == NULL ? "" : options->header);
+    transfer.request.header = options->header == NULL ? "" : options->header;
     return transfer_run(&transfer, &options->session, report, err);
 }
 

@@ -2,7 +2,7 @@
 #ifndef SRC_CLIENT_TRANSFER_H
 #define SRC_CLIENT_TRANSFER_H
 
-#include "src/control/session.h"
+#include "src/config/session_options.h"
 #include "src/transfer/scan.h"
 
 struct transfer_options {

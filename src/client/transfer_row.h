@@ -2,12 +2,13 @@
 #ifndef SRC_CLIENT_TRANSFER_ROW_H
 #define SRC_CLIENT_TRANSFER_ROW_H
 
-#include "src/control/session.h"
+#include "src/config/node.h"
+#include "src/fs/job.h"
 
 struct transfer_row;
 
-/* Reads session->replies. The session and the job must outlive it. */
-struct transfer_row *transfer_row_new(const struct session *session, const struct job *job,
+/* Reads the nodes' replies. The set and the job must outlive it. */
+struct transfer_row *transfer_row_new(const struct node_set *set, const struct job *job,
                                       size_t window);
 void transfer_row_delete(struct transfer_row *transfer_row);
 

@@ -7,10 +7,10 @@
 #include "lib/p2p/chunk_ring.h"
 #include "src/client/transfer_row.h"
 #include "src/config/placement.h"
-#include "src/control/pairs.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
 #include "src/fs/partial_dir.h"
+#include "src/launch/session.h"
 #include "src/measure/checks.h"
 #include "src/net/tcp.h"
 
@@ -26,66 +26,69 @@ enum {
 
 struct run {
     struct transfer *transfer;
-    struct session session;
+    struct coordinator coordinator;
     struct partial_dir partial;
     size_t window;
     bool in_place, moving, committing;
 };
 
-static size_t window_for(const struct session *session)
+static size_t window_for(const struct coordinator *coordinator)
 {
-    if (tcp_round_trip(session->end.control.fd) >= FAR_NS)
+    if (tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd) >= FAR_NS)
         return CHUNK_RING_MAX_WINDOW;
-    return session->same_machine ? LOCAL_WINDOW : NEAR_WINDOW;
+    return coordinator->all.nodes->local_ranks > 1 ? LOCAL_WINDOW : NEAR_WINDOW;
 }
 
-/* A region is where it is, and a recv may have been told where to receive. */
-static int agree_on_memory(struct session *session, const char *fixed, struct error *err)
+/* The server chooses the memory for a region, and for a recv with --mem. */
+static int agree_on_memory(const struct node_set *set, const char *fixed, struct error *err)
 {
-    const struct memory_choice asked = session->memory[SIDE_PEER];
-    struct memory_choice *memory = &session->memory[SIDE_PEER];
-    if (fixed[0] == '\0')
+    struct memory_choice *memory = &set->nodes[SIDE_PEER].memory;
+    const struct memory_choice asked = *memory;
+    if (fixed == NULL)
         return 0;
     if (memory_parse(fixed, memory, err) != 0)
         return -1;
-    if (session->options->memory_given[SIDE_PEER] &&
+    if (set->options->memory_given[SIDE_PEER] &&
         (asked.type != memory->type || asked.device != memory->device))
         return fail(err, ERROR_USAGE, "--peer-mem is %s, but " THE_PEER " has this in %s memory",
                     memory_format(asked).text, fixed);
     return 0;
 }
 
+static void warn_of_terms(struct report *report, const struct job *job,
+                          const struct msg_terms *terms)
+{
+    if (job->role == ROLE_PACK && !terms->wants_file_list && (job->resumes || job->stripes > 1))
+        report_warn(report, "the receiver writes to a stream, so --resume and -P have no effect");
+    if (job->resumes && terms->has_other_writer)
+        report_warn(report, "nothing is resumed, because another transfer of the same "
+                            "names is running or has yet to time out");
+    if (terms->unfinished_merge)
+        report_warn(report, "an earlier transfer was cut off in the middle of its "
+                            "merge, so some files are old and some new until this one succeeds");
+    if (terms->no_such_region)
+        report_warn(report,
+                    "none of the listener's regions has that name, so it becomes a new file");
+}
+
 static int agree(struct run *run, struct error *err)
 {
+    const struct node_set *set = &run->coordinator.all;
+    const struct message *accepted = set->nodes[SIDE_PEER].replies;
+    const struct msg_terms *terms = &accepted->accepted.terms;
     struct job *job = &run->transfer->job;
-    const cJSON *hello = run->session.node[SIDE_PEER].hello;
-    const cJSON *terms = json_get(hello, "terms");
-    const uint64_t stripes = json_count(terms, "lanes");
-    if (stripes == 0 || stripes > job->stripes)
-        return frame_unexpected(hello, err);
-    if (agree_on_memory(&run->session, json_text(terms, "memory"), err) != 0)
+    if (terms->stripes == 0 || terms->stripes > job->stripes)
+        return msg_unexpected(accepted->frame, err);
+    if (agree_on_memory(set, terms->memory, err) != 0)
         return -1;
-    if (job->role == ROLE_PACK && !json_flag(terms, "catalog") &&
-        (job->resumes || job->stripes > 1))
-        report_warn(run->session.report,
-                    "the receiver writes to a stream, so --resume and -P have no effect");
-    if (job->resumes && json_flag(terms, "rival"))
-        report_warn(run->session.report, "nothing is resumed, because another transfer of the same "
-                                         "names is running or has yet to time out");
-    if (json_flag(terms, "unfinished_merge"))
-        report_warn(run->session.report,
-                    "an earlier transfer was cut off in the middle of its "
-                    "merge, so some files are old and some new until this one succeeds");
-    if (json_flag(terms, "no_such_region"))
-        report_warn(run->session.report,
-                    "none of the listener's regions has that name, so it becomes a new file");
-    job->stripes = (uint32_t)stripes;
-    job->ships_file_list = json_flag(terms, "catalog");
-    job->resumes = job->resumes && json_flag(terms, "resume");
-    run->in_place = json_flag(terms, "in_place");
-    run->window = window_for(&run->session);
+    warn_of_terms(set->report, job, terms);
+    job->stripes = (uint32_t)terms->stripes;
+    job->ships_file_list = terms->wants_file_list;
+    job->resumes = job->resumes && terms->resumes;
+    run->in_place = terms->is_in_place;
+    run->window = window_for(&run->coordinator);
     if (job_mode(job) == &mode_get)
-        job->size = json_u64(terms, "size");
+        job->size = terms->size;
     if (job->role != ROLE_UNPACK)
         return 0;
     if (file_list_of_pipe(job, err) != 0)
@@ -94,70 +97,68 @@ static int agree(struct run *run, struct error *err)
     return partial_dir_open(&run->partial, job, &request, err);
 }
 
-static cJSON *make_open(const struct session *session, enum side side, size_t pair,
-                        const void *context)
+static cJSON *make_open(const struct recipient *to, const void *context)
 {
-    (void)pair;
     const struct run *run = context;
-    cJSON *order = frame_new("open");
-    placement_order(order, session, side, job_mode(&run->transfer->job));
-    json_set_count(order, "chunk_size", CHUNK_SIZE);
-    json_set_copy(order, "settings", session->node[side].settings);
-    json_set_count(order, "window", run->window);
-    json_set_flag(order, "sleeps", session->options->sleeps);
-    return order;
+    const struct memory_text memory = memory_format(to->node->memory);
+    return MSG_ENCODE(
+        MSG_OPEN_STRIPE,
+        .open_stripe = {placement_order(to->set, job_mode(&run->transfer->job), &memory),
+                        to->node->settings, to->set->options->sleeps, CHUNK_SIZE, run->window});
 }
 
 static int move_and_commit(struct run *run, struct error *err)
 {
-    struct session *session = &run->session;
+    struct coordinator *coordinator = &run->coordinator;
     const struct job *job = &run->transfer->job;
     const int64_t began = clock_ns();
-    if (session_order_all(session, frame_new("prepare"), err) != 0)
+    if (ORDER_ALL(coordinator, err, MSG_PREPARE) != 0)
         return -1;
     /* Until now, a refusal has left an earlier manifest as it was. */
     if (run->transfer->empties_manifest && lseek(job->fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
         ftruncate(job->fd[JOB_MANIFEST], 0) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write the manifest: %m");
     run->moving = true;
-    if (session_order_all(session, frame_new("move"), err) != 0)
+    if (ORDER_ALL(coordinator, err, MSG_MOVE) != 0)
         return -1;
 
-    struct transfer_row *transfer_row = transfer_row_new(session, job, run->window);
-    cJSON *commit = frame_new("commit");
-    json_set(commit, "row", transfer_row_describe(transfer_row, clock_ns() - began));
+    struct transfer_row *transfer_row = transfer_row_new(&coordinator->all, job, run->window);
+    cJSON *row = transfer_row_describe(transfer_row, clock_ns() - began);
     run->committing = true;
-    const int result = session_order_all(session, commit, err);
+    const int result = ORDER_ALL(coordinator, err, MSG_COMMIT, .commit.row = row);
     if (result == 0)
-        cJSON_AddItemToArray(session->report->results,
+        cJSON_AddItemToArray(coordinator->all.report->results,
                              transfer_row_describe(transfer_row, clock_ns() - began));
+    cJSON_Delete(row);
     transfer_row_delete(transfer_row);
     return result;
 }
 
 static void run_steps(struct run *run, struct error *err)
 {
-    struct session *session = &run->session;
+    struct coordinator *coordinator = &run->coordinator;
+    const struct node_set *set = &coordinator->all;
     struct job *job = &run->transfer->job;
     const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
-    if (agree(run, err) != 0 || session_settle(session, job, err) != 0 ||
-        pairs_open(session, job_mode(job), make_open, run, err) != 0)
+    if (agree(run, err) != 0 || session_settle(coordinator, job, err) != 0 ||
+        pairs_open(coordinator, job_mode(job),
+                   (struct order){MSG_OPEN_STRIPE, make_open, run, NULL}, err) != 0)
         return;
-    report_flush_warnings(session->report);
-    session->end.meter = meter_start(shows, job->size);
+    report_flush_warnings(set->report);
+    coordinator->loop.meter = meter_start(shows, job->size);
     move_and_commit(run, err);
-    meter_stop(&session->end.meter);
+    meter_stop(&coordinator->loop.meter);
     if (err->kind != ERROR_NONE)
         return;
     struct error late = {0};
-    if (pairs_close(session, &late) != 0) {
-        report_warn(session->report, "the transfer was complete, and then: %s", late.message);
+    if (pairs_close(coordinator, &late) != 0) {
+        report_warn(set->report, "the transfer was complete, and then: %s", late.message);
         late.kind = ERROR_PEER;
-        end_abandon(&session->end, &late);
-        channel_close(&session->end.control);
+        event_loop_send_error(&coordinator->loop, SIDE_PEER, &late);
+        channel_close(&coordinator->loop.connections[SIDE_PEER].channel);
     }
-    checks_path(session, session->report->results);
-    checks_expected(session->report->results, &session->options->expected, err);
+    checks_path(set, set->report->results);
+    checks_expected(set->report->results, &set->options->expected, err);
 }
 
 /* A receiver that is lost or left in the commit has not said how that ended. */
@@ -195,18 +196,17 @@ int transfer_run(struct transfer *transfer, const struct session_options *option
     struct run run = {.transfer = transfer};
     struct session_options asked = *options;
     asked.tuned = true;
-    asked.transfer = transfer->request;
-    json_set_u64(transfer->request, "size", transfer->job.size);
-    json_set_flag(transfer->request, "sync", transfer->job.syncs);
+    transfer->request.size = transfer->job.size;
+    transfer->request.syncs = transfer->job.syncs;
     if (err->kind == ERROR_NONE) {
-        if (session_meet(&run.session, &asked, report, false, err) == 0)
+        const struct msg_request request = {.transfer = transfer->request, .has_transfer = true};
+        if (session_connect(&run.coordinator, &asked, report, request, err) == 0)
             run_steps(&run, err);
-        session_close(&run.session, err);
+        session_close(&run.coordinator, err);
         tell_what_is_left(&run, err);
     }
     partial_dir_close(&run.partial, &transfer->job,
                       run.moving ? PARTIAL_REMOVE : PARTIAL_UNTOUCHED);
     job_close(&transfer->job);
-    cJSON_Delete(transfer->request);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

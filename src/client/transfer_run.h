@@ -2,15 +2,16 @@
 #ifndef SRC_CLIENT_TRANSFER_RUN_H
 #define SRC_CLIENT_TRANSFER_RUN_H
 
-#include "src/control/session.h"
+#include "src/config/node.h"
+#include "src/fs/job.h"
 
 struct transfer {
     struct job job;
-    cJSON *request; /* for the listener; see ucxtool-protocol(7) */
+    struct msg_transfer request;
     bool empties_manifest, resumable, shows_progress;
 };
 
-/* Adds the row to the report. It closes the job and deletes the request, even if `err` is set. */
+/* Adds the row to the report. It closes the job, even if `err` is set. */
 int transfer_run(struct transfer *transfer, const struct session_options *options,
                  struct report *report, struct error *err);
 

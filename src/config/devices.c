@@ -37,17 +37,20 @@ static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
     return found;
 }
 
-static int check_request(cJSON *chosen, const struct node *node, const char *request,
-                         struct error *err)
+static int check_request(cJSON *chosen, const struct node_set *set, const struct node *node,
+                         const char *request, struct error *err)
 {
     char list[LIST_SIZE];
     cJSON *usable = usable_devices(node, false);
     int result = 0;
-    for (char item[128]; result == 0 && text_next_item(&request, item, sizeof(item));)
-        if (!add_matches(chosen, usable, item))
-            result = fail_on(err, node->side, ERROR_USAGE,
-                             "%s has no usable network device '%s'; its devices are: %s",
-                             node->name, item, json_join(usable, ", ", list, sizeof(list)));
+    for (char item[128]; result == 0 && text_next_item(&request, item, sizeof(item));) {
+        if (add_matches(chosen, usable, item))
+            continue;
+        node_begin_error(set, node, ERROR_USAGE, err);
+        error_append(err, " has no usable network device '%s'; its devices are: %s", item,
+                     json_join(usable, ", ", list, sizeof(list)));
+        result = -1;
+    }
     cJSON_Delete(usable);
     return result;
 }
@@ -68,7 +71,7 @@ static bool asks_for_rdma(const struct node *node)
 
 static cJSON *default_devices(struct node *node)
 {
-    const char *interface = json_text(node->hello, "interface");
+    const char *interface = node->interface.name;
     cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(node)
                         ? cJSON_CreateArray()
                         : usable_devices(node, true);
@@ -81,22 +84,22 @@ static cJSON *default_devices(struct node *node)
     return chosen;
 }
 
-int devices_choose(struct node *node, struct error *err)
+int devices_choose(const struct node_set *set, struct node *node, struct error *err)
 {
-    if (json_flag(node->hello, "ipv6") && node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
+    if (node->interface.ipv6 && node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
         node_set(node, "UCX_TCP_AF_PRIO", "inet6");
 
     const char *request = node_setting(node, "UCX_NET_DEVICES");
     const bool asked = request != NULL;
-    /* A list from the environment often serves unlike nodes, and is left for UCX to judge. */
+    /* A list from the environment often serves unlike nodes, and is left for UCX to check. */
     if (asked ? json_get(node->settings, "UCX_NET_DEVICES") == NULL || request[0] == '^' ||
                     text_list_has(request, "all")
-              : json_text(node->hello, "interface")[0] == '\0')
+              : node->interface.name[0] == '\0')
         return 0;
 
     char list[LIST_SIZE];
     cJSON *chosen = asked ? cJSON_CreateArray() : default_devices(node);
-    const int result = asked ? check_request(chosen, node, request, err) : 0;
+    const int result = asked ? check_request(chosen, set, node, request, err) : 0;
     if (result == 0)
         node_set(node, "UCX_NET_DEVICES", json_join(chosen, ",", list, sizeof(list)));
     cJSON_Delete(chosen);

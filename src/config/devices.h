@@ -9,6 +9,6 @@
  * every RDMA port and the control connection's interface; on loopback, "lo" alone, unless UCX_TLS
  * names an RDMA transport.
  */
-int devices_choose(struct node *node, struct error *err);
+int devices_choose(const struct node_set *set, struct node *node, struct error *err);
 
 #endif

@@ -113,7 +113,7 @@ void diagnose_failure(const cJSON *capabilities, struct error *err)
     cJSON *findings = cJSON_CreateArray();
     check_memlock(findings, capabilities);
     if (err->kind == ERROR_SYSTEM && json_is(findings->child, "severity", "warning"))
-        error_append(err, "; %s: %s", json_text(findings->child, "problem"),
-                     json_text(findings->child, "remedy"));
+        error_hint(err, "%s: %s", json_text(findings->child, "problem"),
+                   json_text(findings->child, "remedy"));
     cJSON_Delete(findings);
 }

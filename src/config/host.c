@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -71,35 +70,4 @@ cJSON *host_describe(const char *role)
     add_ucx_variables(json_set(host, "ucx_config", cJSON_CreateObject()));
     add_ucx_files(json_set(host, "ucx_config_files", cJSON_CreateArray()));
     return host;
-}
-
-static void add_namespace(cJSON *identity, const char *key, const char *path)
-{
-    struct stat status;
-    json_set_count(identity, key, stat(path, &status) == 0 ? status.st_ino : 0);
-}
-
-cJSON *host_identity(void)
-{
-    char boot[64];
-    cJSON *identity = cJSON_CreateObject();
-    json_set_text(identity, "boot",
-                  file_peek(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"));
-    json_set_count(identity, "uid", geteuid());
-    json_set_count(identity, "gid", getegid());
-    add_namespace(identity, "ipc", "/proc/self/ns/ipc");
-    add_namespace(identity, "pid", "/proc/self/ns/pid");
-    add_namespace(identity, "net", "/proc/self/ns/net");
-    return identity;
-}
-
-bool host_shares_machine(const cJSON *left, const cJSON *right)
-{
-    const char *boot = json_text(left, "boot");
-    return boot[0] != '\0' && json_is(right, "boot", boot);
-}
-
-bool host_shares_network(const cJSON *left, const cJSON *right)
-{
-    return host_shares_machine(left, right) && json_count(left, "net") == json_count(right, "net");
 }

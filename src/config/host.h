@@ -7,11 +7,4 @@
 /* An entry of a report's "hosts". */
 cJSON *host_describe(const char *role);
 
-/* What two processes must have in common to share memory: machine, user and namespaces. */
-cJSON *host_identity(void);
-
-/* Of two identities. */
-bool host_shares_machine(const cJSON *left, const cJSON *right);
-bool host_shares_network(const cJSON *left, const cJSON *right);
-
 #endif

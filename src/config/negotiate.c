@@ -14,7 +14,7 @@
 
 static uint64_t identity(const struct node *node, const char *key)
 {
-    return json_count(json_get(node->hello, "identity"), key);
+    return json_count(node->identity, key);
 }
 
 /* Says why two ends on one machine cannot share memory. UCX may try it anyway, and then fail. */
@@ -85,8 +85,8 @@ static int settle_shm(const struct node_set *set, struct error *err)
     if (!node_set_may_use(set, "shm"))
         return 0;
     for (size_t i = 1; i < set->count; i++)
-        if (find_shm_obstacle(node_set_neighbour(set, &set->nodes[i]), &set->nodes[i], set->sleeps,
-                              obstacle, sizeof(obstacle)))
+        if (find_shm_obstacle(node_set_neighbour(set, &set->nodes[i]), &set->nodes[i],
+                              set->options->sleeps, obstacle, sizeof(obstacle)))
             break;
     if (obstacle[0] == '\0')
         return 0;
@@ -153,7 +153,7 @@ static int settle_wire_sizes(const struct node_set *set, struct error *err)
 int negotiate(const struct node_set *set, struct error *err)
 {
     for (size_t i = 0; i < set->count; i++)
-        if (devices_choose(&set->nodes[i], err) != 0)
+        if (devices_choose(set, &set->nodes[i], err) != 0)
             return -1;
     avoid_full_dev_shm(set);
     return settle_shm(set, err) != 0 ? -1 : settle_wire_sizes(set, err);

@@ -1,25 +1,80 @@
 #include "src/config/node.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/base/cpus.h"
+#include "src/base/identity.h"
 #include "src/base/text.h"
-#include "src/config/host.h"
 #include "src/config/transport.h"
+#include "src/proto/parts.h"
 
-void node_begin(struct node *node, const cJSON *shared, const cJSON *own)
+struct msg_path path_describe(const struct interface *interface, int64_t timeout)
 {
+    return (struct msg_path){interface->name, interface->ipv6, parts_milliseconds(timeout)};
+}
+
+struct interface path_interface(const struct msg_path *path)
+{
+    struct interface interface = {.ipv6 = path->ipv6};
+    snprintf(interface.name, sizeof(interface.name), "%s", or_empty(path->interface));
+    return interface;
+}
+
+int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,
+                   struct error *err)
+{
+    if (!cJSON_IsObject(json_get(hello->host, "ucx_config")))
+        return fail(err, ERROR_PEER,
+                    "an unexpected description of a host came, with no 'ucx_config'");
+    node->host = report_add_host(report, cJSON_Duplicate(hello->host, true));
+    node->identity = cJSON_Duplicate(hello->identity, true);
+    node->interface = path_interface(&hello->path);
+    return 0;
+}
+
+void node_begin(struct node *node, const cJSON *shared, const char *cpus)
+{
+    cpu_set_t set;
+    char text[CPUS_TEXT_SIZE];
     node->settings = cJSON_CreateObject();
     json_merge(node->settings, shared);
-    json_merge(node->settings, own);
+    json_merge(node->settings, node->own_settings);
     json_merge(json_get(node->host, "ucx_config"), node->settings);
+    if (cpus != NULL && cpus_parse(cpus, &set, &(struct error){0}) == 0)
+        json_set_text(node->host, "affinity", cpus_format(&set, text));
+    if (cpus != NULL)
+        node->cpus = memcpy(cJSON_malloc(strlen(cpus) + 1), cpus, strlen(cpus) + 1);
+}
+
+void node_clear_replies(struct node *node, size_t count)
+{
+    const size_t size = count * sizeof(struct message);
+    for (size_t i = 0; i < node->reply_count; i++)
+        cJSON_Delete(node->replies[i].frame);
+    cJSON_free(node->replies);
+    node->replies = count == 0 ? NULL : memset(cJSON_malloc(size), 0, size);
+    node->reply_count = count;
 }
 
 void node_close(struct node *node)
 {
-    cJSON_Delete(node->hello);
+    node_clear_replies(node, 0);
+    cJSON_Delete(node->identity);
     cJSON_Delete(node->capabilities);
+    cJSON_Delete(node->own_settings);
     cJSON_Delete(node->settings);
+    cJSON_free(node->cpus);
+}
+
+void node_begin_error(const struct node_set *set, const struct node *node, enum error_kind kind,
+                      struct error *err)
+{
+    if (set->is_group)
+        error_set_on(err, node->side, kind, "%s", node->name);
+    else
+        error_set_on(err, node->side, kind, ITS_END);
 }
 
 const char *node_setting(const struct node *node, const char *name)
@@ -66,8 +121,7 @@ bool node_may_use(const struct node *node, const char *family)
 
 bool node_shares_machine(const struct node *left, const struct node *right)
 {
-    return left == right || host_shares_machine(json_get(left->hello, "identity"),
-                                                json_get(right->hello, "identity"));
+    return left == right || identity_shares_machine(left->identity, right->identity);
 }
 
 const struct node *node_set_neighbour(const struct node_set *set, const struct node *node)
@@ -76,6 +130,18 @@ const struct node *node_set_neighbour(const struct node_set *set, const struct n
     while (!node_shares_machine(first, node))
         first++;
     return first;
+}
+
+void node_set_count_neighbours(const struct node_set *set)
+{
+    FOR_EACH_NODE (node, set) {
+        node->local_rank = node->local_ranks = 0;
+        FOR_EACH_NODE (other, set) {
+            const bool is_beside = node_shares_machine(node, other);
+            node->local_rank += is_beside && other < node;
+            node->local_ranks += is_beside;
+        }
+    }
 }
 
 size_t node_set_machines(const struct node_set *set)

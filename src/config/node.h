@@ -1,29 +1,59 @@
-/* The ends of a session, or the ranks of a group, as the process that leads them knows them. */
+/* A client and its peer, or the ranks of a group, as their coordinator knows them. */
 #ifndef SRC_CONFIG_NODE_H
 #define SRC_CONFIG_NODE_H
 
+#include "src/config/session_options.h"
+#include "src/proto/message.h"
 #include "src/report/report.h"
 
 struct node {
     const char *name; /* in messages */
     enum side side;
-    cJSON *host;  /* its entry in the report, which owns it */
-    cJSON *hello; /* its "identity", and the "interface" of the control connection */
-    cJSON *capabilities;
-    cJSON *settings; /* what its runners get, on top of its environment */
+    uint32_t member;                  /* its index in the coordinator */
+    uint32_t local_rank, local_ranks; /* among the nodes of its set that are on its machine */
+    cJSON *host;                      /* its entry in the report, which owns it */
+    cJSON *identity, *capabilities;
+    struct interface interface; /* of its control connection */
+    cJSON *own_settings;        /* that the user has given for it alone */
+    cJSON *settings;            /* what its runners get, on top of its environment */
+    char *cpus;                 /* or NULL */
+    struct memory_choice memory;
+    struct message *replies; /* to the last order, by runner */
+    size_t reply_count;
 };
 
-/* Nodes whose runners will talk to each other. */
+/* Nodes whose runners talk to each other. */
 struct node_set {
     struct node *nodes;
     size_t count;
-    bool sleeps;
+    bool is_group; /* else it is a pair, whose messages speak of "this end" and "the peer" */
+    const struct session_options *options;
     struct report *report;
+    size_t runners;        /* on each node */
+    int64_t round_trip;    /* of the current runners' connection, in nanoseconds */
+    struct error *failure; /* for one link of many; NULL if a failure ends the command */
 };
 
-/* Starts its settings with those for all and then its own. Either may be NULL. */
-void node_begin(struct node *node, const cJSON *shared, const cJSON *own);
+#define FOR_EACH_NODE(each, set) \
+    for (struct node *each = (set)->nodes; each < (set)->nodes + (set)->count; each++)
+
+/* Takes what a node has said of itself, and adds its host to the report. */
+int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,
+                   struct error *err);
+
+/* Its settings begin as the shared ones and then its own. `shared` and `cpus` may be NULL. */
+void node_begin(struct node *node, const cJSON *shared, const char *cpus);
+
+/* Deletes its replies, and leaves room for `count` new ones. */
+void node_clear_replies(struct node *node, size_t count);
 void node_close(struct node *node);
+
+/* Starts an error with the node's name. Append the rest of the sentence. */
+void node_begin_error(const struct node_set *set, const struct node *node, enum error_kind kind,
+                      struct error *err);
+
+struct msg_path path_describe(const struct interface *interface, int64_t timeout);
+struct interface path_interface(const struct msg_path *path);
 
 /* The value that its runners will see, or NULL. */
 const char *node_setting(const struct node *node, const char *name);
@@ -43,6 +73,8 @@ bool node_set_may_use(const struct node_set *set, const char *family);
 /* The first node on the same machine as `node`, which may be itself. */
 const struct node *node_set_neighbour(const struct node_set *set, const struct node *node);
 
+/* Sets each node's local_rank and local_ranks. */
+void node_set_count_neighbours(const struct node_set *set);
 size_t node_set_machines(const struct node_set *set);
 
 #endif

@@ -14,9 +14,9 @@ enum {
  * UCX's cache takes an address that it has not seen allocated for the host's. It sees GPU
  * allocations only through a module that needs the vendor's runtime library besides the driver.
  */
-void placement_prepare(struct node *node, struct memory_choice memory)
+void placement_prepare(struct node *node)
 {
-    if (memory_is_gpu(memory) && node_setting(node, "UCX_MEMTYPE_CACHE") == NULL)
+    if (memory_is_gpu(node->memory) && node_setting(node, "UCX_MEMTYPE_CACHE") == NULL)
         node_set(node, "UCX_MEMTYPE_CACHE", "n");
 }
 
@@ -50,27 +50,28 @@ void placement_allow_copies(struct node *node, enum memory_type type)
     node_set(node, "UCX_TLS", more);
 }
 
-void placement_settle(struct session *session)
+void placement_settle(const struct node_set *set)
 {
-    for (size_t side = 0; side < SIDE_COUNT && !session->options->staged; side++)
+    for (size_t side = 0; side < SIDE_COUNT && !set->options->staged; side++)
         for (size_t owner = 0; owner < SIDE_COUNT; owner++)
-            placement_allow_copies(&session->node[side], session->memory[owner].type);
+            placement_allow_copies(&set->nodes[side], set->nodes[owner].memory.type);
 }
 
-bool placement_has_gpu(const struct session *session)
+bool placement_has_gpu(const struct node_set *set)
 {
-    return memory_is_gpu(session->memory[SIDE_LOCAL]) || memory_is_gpu(session->memory[SIDE_PEER]);
+    return memory_is_gpu(set->nodes[SIDE_LOCAL].memory) ||
+           memory_is_gpu(set->nodes[SIDE_PEER].memory);
 }
 
 /* Why the end is staged, or NULL. */
-static const char *reason_to_stage(const struct session *session, enum side side,
+static const char *reason_to_stage(const struct node_set *set, enum side side,
                                    const struct mode *mode)
 {
-    const struct node *node = &session->node[side];
-    const enum memory_type type = session->memory[side].type;
+    const struct node *node = &set->nodes[side];
+    const enum memory_type type = set->nodes[side].memory.type;
     if (type == MEMORY_HOST)
         return NULL;
-    if (session->options->staged)
+    if (set->options->staged)
         return "--staged was given; leave it out for the direct path";
     if (!ucx_knows(node, type))
         return "its UCX was built without support for it; for the direct path, build ucxtool with "
@@ -79,81 +80,83 @@ static const char *reason_to_stage(const struct session *session, enum side side
         return "UCX_TLS rules out its copy transport; allow that for the direct path";
     /* The other end works out this one's protocol, and finds none for memory that it cannot copy.
      */
-    if (!may_copy(&session->node[side_other(side)], type) &&
-        !(node_set_may_use(&session->set, "rdma") &&
+    if (!may_copy(&set->nodes[side_other(side)], type) &&
+        !(node_set_may_use(set, "rdma") &&
           json_has_text(json_get(node->capabilities, "rdma_memory_types"), memory_type_name(type))))
         return "the other end's UCX has no support for it; the direct path needs that, or "
                "GPUDirect RDMA";
     if (mode->flow != FLOW_MESSAGES && !node_has_ucx(node, FIRST_UCX_WITH_GPU_RMA))
         return "its UCX cannot put or get such memory; the direct path needs UCX 1.16";
-    if (mode == &mode_stream && session->options->tuned)
+    if (mode == &mode_stream && set->options->tuned)
         return "in the stream mode UCX itself would do so, in small pieces and more slowly; "
                "tag and am have a direct path";
     return NULL;
 }
 
 /* Whether GPU data goes through host buffers in `mode`. If one end must, both do. */
-static bool is_staged(const struct session *session, const struct mode *mode)
+static bool is_staged(const struct node_set *set, const struct mode *mode)
 {
-    return reason_to_stage(session, SIDE_LOCAL, mode) != NULL ||
-           reason_to_stage(session, SIDE_PEER, mode) != NULL;
+    return reason_to_stage(set, SIDE_LOCAL, mode) != NULL ||
+           reason_to_stage(set, SIDE_PEER, mode) != NULL;
 }
 
-bool placement_is_direct(const struct session *session, const struct mode *mode)
+bool placement_is_direct(const struct node_set *set, const struct mode *mode)
 {
-    return placement_has_gpu(session) && !is_staged(session, mode);
+    return placement_has_gpu(set) && !is_staged(set, mode);
 }
 
-void placement_order(cJSON *order, const struct session *session, enum side side,
-                     const struct mode *mode)
+struct msg_placement placement_order(const struct node_set *set, const struct mode *mode,
+                                     const struct memory_text *memory)
 {
-    json_set_text(order, "memory", memory_format(session->memory[side]).text);
-    json_set_flag(order, "staged", is_staged(session, mode));
-    json_set_flag(order, "with_gpu", placement_is_direct(session, mode));
+    return (struct msg_placement){memory->text, is_staged(set, mode),
+                                  placement_is_direct(set, mode)};
 }
 
-void placement_note(struct session *session, const struct mode *mode)
+void placement_note(const struct node_set *set, const struct mode *mode)
 {
     const char *uuids[SIDE_COUNT];
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        const cJSON *gpu = json_get(session->replies[side][0], "gpu");
-        const char *reason = reason_to_stage(session, side, mode);
+        const cJSON *gpu = set->nodes[side].replies->opened.gpu;
+        const char *reason = reason_to_stage(set, side, mode);
         uuids[side] = json_text(gpu, "uuid");
-        if (cJSON_IsObject(gpu))
-            json_set_copy(session->node[side].host, "gpu", gpu);
+        if (gpu != NULL)
+            json_set_copy(set->nodes[side].host, "gpu", gpu);
         if (reason != NULL)
-            report_warn(session->report,
-                        "%s memory is staged through host buffers on %s, because %s",
-                        memory_type_name(session->memory[side].type), side_name(side), reason);
+            report_warn(set->report, "%s memory is staged through host buffers on %s, because %s",
+                        memory_type_name(set->nodes[side].memory.type), set->nodes[side].name,
+                        reason);
     }
     if (uuids[SIDE_LOCAL][0] != '\0' && strcmp(uuids[SIDE_LOCAL], uuids[SIDE_PEER]) == 0)
-        report_warn(session->report,
+        report_warn(set->report,
                     "both ends are on one GPU, %s, so no link between GPUs was measured; choose "
                     "another with --peer-mem %s:N",
-                    uuids[SIDE_LOCAL], memory_type_name(session->memory[SIDE_PEER].type));
+                    uuids[SIDE_LOCAL], memory_type_name(set->nodes[SIDE_PEER].memory.type));
 }
 
-enum bounce placement_bounce(const struct session *session, const struct mode *mode)
+void placement_add_route(struct taken_route *taken, const struct msg_route *route)
 {
-    enum bounce all = is_staged(session, mode) ? BOUNCE_YES : BOUNCE_UNSEEN;
-    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        for (size_t pair = 0; pair < session->pairs; pair++) {
-            const uint64_t told = json_count(session->replies[side][pair], "bounce");
-            all = bounce_merge(all, told <= BOUNCE_YES ? (enum bounce)told : BOUNCE_UNKNOWN);
-        }
-    }
-    return all;
+    const cJSON *name = NULL;
+    if (taken->transports == NULL)
+        taken->transports = cJSON_CreateArray();
+    cJSON_ArrayForEach (name, route->transports)
+        json_push_unique(taken->transports, json_as_text(name));
+    taken->bounce = bounce_merge(
+        taken->bounce, route->bounce <= BOUNCE_YES ? (enum bounce)route->bounce : BOUNCE_UNKNOWN);
 }
 
-void placement_describe(cJSON *row, const struct session *session, const struct mode *mode,
-                        enum bounce bounce)
+void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
+                        const struct taken_route *taken)
 {
+    const bool staged = mode != NULL && is_staged(set, mode);
+    const enum bounce bounce = staged ? BOUNCE_YES : taken->bounce;
+    json_set_copy(row, "transports", taken->transports);
+    json_set_flag(row, "staged", staged);
+    json_set_copy(row, "gpu_direct", NULL);
+    if (mode == NULL || !placement_has_gpu(set))
+        return;
     /* Managed pages may be in the host's memory at any moment. */
-    const bool managed = session->memory[SIDE_LOCAL].type == MEMORY_CUDA_MANAGED ||
-                         session->memory[SIDE_PEER].type == MEMORY_CUDA_MANAGED;
-    json_set_flag(row, "staged", is_staged(session, mode));
-    if (placement_has_gpu(session) && (bounce == BOUNCE_YES || (bounce == BOUNCE_NO && !managed)))
+    const bool managed = set->nodes[SIDE_LOCAL].memory.type == MEMORY_CUDA_MANAGED ||
+                         set->nodes[SIDE_PEER].memory.type == MEMORY_CUDA_MANAGED;
+    if (bounce == BOUNCE_YES || (bounce == BOUNCE_NO && !managed))
         json_set_flag(row, "gpu_direct", bounce == BOUNCE_NO);
-    else
-        json_set_copy(row, "gpu_direct", NULL);
 }

@@ -2,33 +2,41 @@
 #ifndef SRC_CONFIG_PLACEMENT_H
 #define SRC_CONFIG_PLACEMENT_H
 
+#include "lib/p2p/mode.h"
 #include "lib/ucx/route.h"
-#include "src/control/session.h"
+#include "src/config/node.h"
 
-/* Before the capabilities: adds what the end's runners must be started with. */
-void placement_prepare(struct node *node, struct memory_choice memory);
+/* Before the survey: adds the settings that the node's runners must be started with. */
+void placement_prepare(struct node *node);
 
-/* Between the capabilities and tuning: lets a list of transports have what GPU memory needs. */
-void placement_settle(struct session *session);
+/* Between the survey and tuning: adds to a list of transports what GPU memory needs. */
 void placement_allow_copies(struct node *node, enum memory_type type);
 
-bool placement_has_gpu(const struct session *session);
+/* The same for a pair. The sets of the functions below are pairs too. */
+void placement_settle(const struct node_set *set);
+
+bool placement_has_gpu(const struct node_set *set);
 
 /* Whether UCX is given GPU memory, at one end or both. */
-bool placement_is_direct(const struct session *session, const struct mode *mode);
+bool placement_is_direct(const struct node_set *set, const struct mode *mode);
 
-/* Adds the end's memory, and how it is used, to its "open" order. */
-void placement_order(cJSON *order, const struct session *session, enum side side,
-                     const struct mode *mode);
+/* The part of an order to open that says which memory a node uses, and how. */
+struct msg_placement placement_order(const struct node_set *set, const struct mode *mode,
+                                     const struct memory_text *memory);
 
-/* Records the GPUs from the replies to "open", and warns of staging and of a shared GPU. */
-void placement_note(struct session *session, const struct mode *mode);
+/* Records the GPUs from the replies to that order, and warns of staging and of a shared GPU. */
+void placement_note(const struct node_set *set, const struct mode *mode);
 
-/* What the runners said of host memory on the way, in the replies that name their transports. */
-enum bounce placement_bounce(const struct session *session, const struct mode *mode);
+/* The sum of the routes that runners have reported. It starts zeroed. */
+struct taken_route {
+    cJSON *transports; /* the owner deletes it */
+    enum bounce bounce;
+};
 
-/* Sets a row's "staged" and "gpu_direct". */
-void placement_describe(cJSON *row, const struct session *session, const struct mode *mode,
-                        enum bounce bounce);
+void placement_add_route(struct taken_route *taken, const struct msg_route *route);
+
+/* Sets a row's "transports", "staged" and "gpu_direct". For a collective, `mode` is NULL. */
+void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
+                        const struct taken_route *taken);
 
 #endif

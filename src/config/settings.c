@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/compiler.h"
 #include "src/base/text.h"
@@ -72,21 +73,44 @@ static bool names_file_or_module(const char *name, const char *value)
            strstr(value, "./") != NULL;
 }
 
-int settings_check_remote(const cJSON *settings, struct error *err)
+static bool is_of_engine(const char *name)
+{
+    return text_starts(name, "NCCL_") || text_starts(name, "RCCL_") || text_starts(name, "UCC_");
+}
+
+int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allowed,
+                          struct error *err)
 {
     const cJSON *setting = NULL;
-    if (!cJSON_IsObject(settings))
-        return fail(err, ERROR_REFUSED, "the settings are not an object");
     cJSON_ArrayForEach (setting, settings) {
-        if (check(setting->string, json_as_text(setting), err) != 0)
+        const char *name = setting->string;
+        const char *value = json_as_text(setting);
+        if ((trusts && is_of_engine(name)) || cJSON_Compare(setting, json_get(allowed, name), true))
+            continue;
+        if (check(name, value, err) != 0)
             return -1;
-        if (names_file_or_module(setting->string, json_as_text(setting)))
+        if (!trusts && names_file_or_module(name, value))
             return fail(err, ERROR_REFUSED,
-                        "a listener accepts no setting that names a file or a module, and %s "
-                        "does; set it in the listener's environment",
-                        setting->string);
+                        "a setting that names a file or a module is not accepted from another "
+                        "host, and %s does; set it in the environment of " THIS_END,
+                        name);
     }
     return 0;
+}
+
+cJSON *settings_of_engines(void)
+{
+    cJSON *settings = cJSON_CreateObject();
+    for (char *const *variable = environ; *variable != NULL; variable++) {
+        const char *equals = strchr(*variable, '=');
+        char name[128] = "";
+        if (equals == NULL || !is_of_engine(*variable))
+            continue;
+        text_append(name, sizeof(name), "%.*s", (int)(equals - *variable), *variable);
+        text_clean(name);
+        json_set_text(settings, name, equals + 1);
+    }
+    return settings;
 }
 
 void settings_export(const cJSON *settings)

@@ -11,8 +11,16 @@ int settings_add(cJSON *settings, const char *assignment, struct error *err);
 /* Sets a comma-separated list, without the spaces around its items. */
 int settings_add_list(cJSON *settings, const char *name, const char *list, struct error *err);
 
-/* Refuses what a listener must not take from a client: a setting that names a file or a module. */
-int settings_check_remote(const cJSON *settings, struct error *err);
+/*
+ * Refuses what is no setting of UCX, and one that names a file or a module. With `trusts` those
+ * pass, and so do the engines' variables. Whatever `allowed` has, with the same value, always
+ * passes.
+ */
+int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allowed,
+                          struct error *err);
+
+/* This process's variables for NCCL, RCCL and UCC, as a new object. */
+cJSON *settings_of_engines(void);
 
 /* Puts them in this process's environment. */
 void settings_export(const cJSON *settings);

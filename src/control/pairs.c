@@ -1,71 +1,105 @@
 #include "src/control/pairs.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "src/config/diagnose.h"
+#include "src/config/negotiate.h"
 #include "src/config/placement.h"
+#include "src/config/tuning.h"
 
-static cJSON *make_connect(const struct session *session, enum side side, size_t pair,
-                           const void *context)
+int pairs_settle(const struct node_set *set, struct error *err)
+{
+    if (negotiate(set, err) != 0)
+        return -1;
+    placement_settle(set);
+    if (set->options->tuned)
+        tuning_apply(set, placement_is_direct(set, &mode_tag));
+    return 0;
+}
+
+/* UCX may try a full range of ports for ever. */
+static void explain_no_worker(const struct node_set *set, struct error *err)
+{
+    if ((err->kind == ERROR_SYSTEM || err->cause == CAUSE_STALLED) &&
+        (node_setting(&set->nodes[SIDE_LOCAL], "UCX_TCP_PORT_RANGE") != NULL ||
+         node_setting(&set->nodes[SIDE_PEER], "UCX_TCP_PORT_RANGE") != NULL))
+        error_hint(err, "--data-ports needs a free port for each pair");
+}
+
+static cJSON *make_connect(const struct recipient *to, const void *context)
 {
     (void)context;
-    cJSON *order = frame_new("connect");
-    json_set_copy(order, "peer", session->replies[side_other(side)][pair]);
-    return order;
+    const struct node *other = &to->set->nodes[side_other(to->node->side)];
+    return MSG_ENCODE(MSG_CONNECT, .connect = {other->replies[to->runner].opened.address, true});
 }
 
-static const char *setting_or(const struct node *node, const char *name, const char *otherwise)
+static const char *setting_or_all(const struct node *node, const char *name)
 {
     const char *value = node_setting(node, name);
-    return value == NULL ? otherwise : value;
+    return value == NULL ? "all" : value;
 }
 
-/* The control connection works, so the fault is in UCX's own way to the peer. */
-static void explain_no_connection(const struct session *session, struct error *err)
+/* The control connection works, so the fault is in UCX's own path to the peer. */
+static void explain_no_connection(const struct node_set *set, struct error *err)
 {
-    const struct node *local = &session->node[SIDE_LOCAL];
-    const struct node *peer = &session->node[SIDE_PEER];
-    if (err->kind != ERROR_PEER || (!session->end.stalled && strstr(err->message, "UCX") == NULL))
+    const struct node *local = &set->nodes[SIDE_LOCAL];
+    const struct node *peer = &set->nodes[SIDE_PEER];
+    if (err->kind != ERROR_PEER || (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
         return;
-    error_append(err,
-                 "; the control connection works, but UCX cannot reach the peer (transports %s on "
-                 "%s for this end, %s on %s for the peer); check --tls and --device, or UCX_TLS "
-                 "and UCX_NET_DEVICES",
-                 setting_or(local, "UCX_TLS", "all"), setting_or(local, "UCX_NET_DEVICES", "all"),
-                 setting_or(peer, "UCX_TLS", "all"), setting_or(peer, "UCX_NET_DEVICES", "all"));
-    if (session->options->peer != PEER_LOCAL && node_set_may_use(&session->set, "tcp"))
+    error_hint(err,
+               "the control connection works, but UCX cannot reach " THE_PEER " (transports %s on "
+               "%s for " THIS_END ", %s on %s for " THE_PEER
+               "); check --tls and --device, or UCX_TLS "
+               "and UCX_NET_DEVICES",
+               setting_or_all(local, "UCX_TLS"), setting_or_all(local, "UCX_NET_DEVICES"),
+               setting_or_all(peer, "UCX_TLS"), setting_or_all(peer, "UCX_NET_DEVICES"));
+    if (set->options->peer != PEER_LOCAL && node_set_may_use(set, "tcp"))
         error_append(err, ", and behind a firewall open a range of ports and give it to both ends "
                           "with --data-ports");
 }
 
-int pairs_open(struct session *session, const struct mode *mode, order_maker *make_open,
-               const void *context, struct error *err)
+int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct order open,
+               struct error *err)
 {
-    if (session_order(session, make_open, context, err) != 0) {
-        /* UCX may try a full range of ports for ever. */
-        if ((err->kind == ERROR_SYSTEM || session->end.stalled) &&
-            (node_setting(&session->node[SIDE_LOCAL], "UCX_TCP_PORT_RANGE") != NULL ||
-             node_setting(&session->node[SIDE_PEER], "UCX_TCP_PORT_RANGE") != NULL))
-            error_append(err, "; --data-ports needs a free port for each pair");
+    const struct order connect = {MSG_CONNECT, make_connect, NULL, explain_no_connection};
+    open.explain = explain_no_worker;
+    if (order_each(coordinator, &open, err) != 0)
         return -1;
-    }
-    placement_note(session, mode);
-    if (session_order(session, make_connect, NULL, err) != 0) {
-        explain_no_connection(session, err);
+    FOR_EACH_LIVE_SET (set, coordinator)
+        placement_note(set, mode);
+    if (order_each(coordinator, &connect, err) != 0)
         return -1;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        set->round_trip = NEVER;
+        for (size_t i = 0; i < set->runners; i++)
+            set->round_trip =
+                MIN(set->round_trip, (int64_t)set->nodes->replies[i].connected.round_trip_ns);
     }
-    session->round_trip = NEVER;
-    for (size_t pair = 0; pair < session->pairs; pair++)
-        session->round_trip =
-            MIN(session->round_trip,
-                (int64_t)json_count(session->replies[SIDE_LOCAL][pair], "round_trip_ns"));
     return 0;
 }
 
-int pairs_close(struct session *session, struct error *err)
+int pairs_close(struct coordinator *coordinator, struct error *err)
 {
-    if (session_order_all(session, frame_new("drain"), err) != 0)
-        return -1;
-    return session_stop_runners(session, err);
+    return ORDER_ALL(coordinator, err, MSG_DRAIN) != 0 ? -1 : order_stop_runners(coordinator, err);
+}
+
+bool pairs_mix_ucx(const struct node_set *set)
+{
+    return set->count == SIDE_COUNT && set->nodes[SIDE_PEER].host != NULL &&
+           !json_is(set->nodes[SIDE_LOCAL].host, "ucx",
+                    json_text(set->nodes[SIDE_PEER].host, "ucx"));
+}
+
+void pairs_explain(const struct node_set *set, struct error *err)
+{
+    if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
+        return;
+    if (pairs_mix_ucx(set))
+        error_hint(err,
+                   "the ends run different UCX versions, %s on " THIS_END " and %s on " THE_PEER,
+                   json_text(set->nodes[SIDE_LOCAL].host, "ucx"),
+                   json_text(set->nodes[SIDE_PEER].host, "ucx"));
+    diagnose_failure(set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
+    event_loop_add_remedy(err);
 }

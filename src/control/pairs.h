@@ -1,14 +1,23 @@
-/* Pairs of runners, one of each on either end, with a UCX connection between them. */
+/* The orders that set up and end pairs of runners, which have a UCX connection between them. */
 #ifndef SRC_CONTROL_PAIRS_H
 #define SRC_CONTROL_PAIRS_H
 
-#include "src/control/session.h"
+#include "lib/p2p/mode.h"
+#include "src/control/order.h"
 
-/* Gives each of the session's runners the "open" order of `make_open`, and connects them. */
-int pairs_open(struct session *session, const struct mode *mode, order_maker *make_open,
-               const void *context, struct error *err);
+/* Chooses the settings of a pair that has been surveyed. */
+int pairs_settle(const struct node_set *set, struct error *err);
+
+/* Gives the runners the order to open, and connects them. */
+int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct order open,
+               struct error *err);
 
 /* Drains and stops them. */
-int pairs_close(struct session *session, struct error *err);
+int pairs_close(struct coordinator *coordinator, struct error *err);
+
+/* Adds to a pair's failure the causes that UCX's own messages rarely name. */
+void pairs_explain(const struct node_set *set, struct error *err);
+
+bool pairs_mix_ucx(const struct node_set *set);
 
 #endif

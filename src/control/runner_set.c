@@ -13,12 +13,12 @@
 #include "lib/clock.h"
 #include "lib/compiler.h"
 #include "lib/ucx/segment.h"
-#include "lib/ucx/worker.h"
 #include "src/base/cpus.h"
 #include "src/base/fd.h"
 #include "src/base/preload.h"
 #include "src/base/process.h"
 #include "src/config/settings.h"
+#include "src/proto/parts.h"
 
 enum {
     STARVED_BEATS = 2,
@@ -41,8 +41,7 @@ static void become_runner(int *socket_fd, int runner_shm_fd, const struct job *j
     if (spare_socket >= 0)
         *socket_fd = spare_socket;
     if (spare_socket >= 0 && spare_runner_shm >= 0 && dup2(spare_socket, RUNNER_ORDERS_FD) >= 0 &&
-        dup2(spare_runner_shm, RUNNER_RUNNER_SHM_FD) >= 0 &&
-        dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) {
+        dup2(spare_runner_shm, RUNNER_SHM_FD) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) {
         /* A peer can read a runner's memory. */
         unsetenv("UCXTOOL_KEY");
         preload_exec(arguments, environ);
@@ -54,7 +53,7 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
                          const char *cpus, const struct job *job, struct error *err)
 {
     struct process *process = &runners->processes[runners->count];
-    const int runner_shm_fd = memfd_create("ucxtool-board", MFD_CLOEXEC);
+    const int runner_shm_fd = memfd_create("ucxtool-runner", MFD_CLOEXEC);
     struct runner_shm *shm = MAP_FAILED;
     if (runner_shm_fd >= 0 && ftruncate(runner_shm_fd, sizeof(struct runner_shm)) == 0)
         shm = mmap(NULL, sizeof(struct runner_shm), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -73,7 +72,7 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
         if (cpus[0] == '\0' || cpus_pin(cpus, runners->count, count, err) == 0)
             become_runner(&socket_fd, runner_shm_fd, &shm->job, err);
         channel_open(&process->channel, socket_fd, CHANNEL_LIMIT);
-        channel_send(&process->channel, frame_of_error(err), 0, &unsent);
+        channel_send(&process->channel, parts_error_frame(err), 0, &unsent);
         for (;;)
             pause();
     }
@@ -93,15 +92,16 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
 int runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
                      const char *cpus, struct job *job, struct error *err)
 {
-    if (runners->count != 0 || count == 0 || count > RUNNER_SET_MAX)
+    if (runners->count != 0 || count == 0 || count > MAX_RUNNERS)
         return fail(err, ERROR_REFUSED, "cannot start %zu worker processes; the limit is %d", count,
-                    RUNNER_SET_MAX);
+                    MAX_RUNNERS);
     const size_t limit = fd_raise_limit(count + SPARE_DESCRIPTORS);
     if (limit <= count)
         return fail(
             err, ERROR_SYSTEM,
             "the limit of %zu open files is too low for %zu worker processes; raise 'ulimit -n'",
             limit, count);
+    runners->has_died = false;
     while (runners->count < count)
         if (start_process(runners, count, settings, cpus, job, err) != 0)
             return -1;
@@ -115,11 +115,19 @@ int runner_set_start(struct runner_set *runners, size_t count, const cJSON *sett
 static int fail_for_end(int wait_status, struct error *err)
 {
     char how[96];
-    const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
-    return fail(err, ERROR_SYSTEM, "a worker process on " THIS_END " %s%s",
-                process_describe_end(wait_status, how, sizeof(how)),
-                killed ? ", by a user or for lack of memory"
-                       : "; see that end's stderr, with --ucx LOG_LEVEL=debug");
+    const int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+    const bool has_crashed =
+        number == 0 || number == SIGABRT || number == SIGSEGV || number == SIGBUS;
+    if (err->kind != ERROR_NONE)
+        return -1;
+    error_set_because(err, ERROR_SYSTEM, has_crashed ? CAUSE_CRASHED : CAUSE_KILLED,
+                      "a worker process on " THIS_END " %s",
+                      process_describe_end(wait_status, how, sizeof(how)));
+    if (number == SIGKILL)
+        error_append(err, ", by a user or for lack of memory");
+    else
+        error_hint(err, "see that end's stderr, with --ucx LOG_LEVEL=debug");
+    return -1;
 }
 
 /* A handler that outlived its runner would take the end of its stdin for that of the payload. */
@@ -184,44 +192,36 @@ void runner_set_kill(struct runner_set *runners)
 int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, struct error *err)
 {
     struct process *process = &runners->processes[index];
-    struct error closed = {0};
-    const int result = channel_read(&process->channel, reply, &closed);
+    struct message message;
+    const int result = channel_read(&process->channel, reply, &(struct error){0});
     if (result < 0) {
         kill_handler(process);
-        const int status = process_reap(process->pid, clock_ns() + NS_PER_S);
-        const int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-        const bool crashed =
-            number == 0 || number == SIGABRT || number == SIGSEGV || number == SIGBUS;
-        runners->death = crashed ? DEATH_CRASHED : DEATH_KILLED;
+        fail_for_end(process_reap(process->pid, clock_ns() + NS_PER_S), err);
+        runners->has_died = true;
         process->pid = 0;
-        fail_for_end(status, err);
-    } else if (result > 0 && frame_is(*reply, "error")) {
-        error_set(err, error_kind_named(json_text(*reply, "kind")), "%s",
-                  json_text(*reply, "message"));
-        err->tells_state = json_flag(*reply, "tells_state");
+    } else if (result > 0 && msg_is(*reply, MSG_ERROR)) {
+        if (msg_decode(&message, MSG_ERROR, *reply, err) == 0)
+            *err = parts_read_error(&message.error);
         cJSON_Delete(*reply);
         *reply = NULL;
     } else {
         return result;
     }
+    process->has_failed = true;
     runner_set_explain(runners, err);
     return -1;
-}
-
-bool runner_set_failure_may_be_echo(const struct runner_set *runners, const struct error *err)
-{
-    return runners->death == DEATH_CRASHED ||
-           (err->kind == ERROR_SYSTEM && strstr(err->message, WORKER_FAILED) != NULL);
 }
 
 static bool is_stopped(const struct process *process)
 {
     siginfo_t info = {0};
-    return waitid(P_PID, (id_t)process->pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+    return process->pid != 0 &&
+           waitid(P_PID, (id_t)process->pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
            info.si_pid != 0;
 }
 
-/* UCX tries again for ever. One that gets by on the buffers that it has is left to. */
+/* UCX retries for ever. A runner that still makes progress with the buffers it has is left alone.
+ */
 int runner_set_check(struct runner_set *runners, struct error *err)
 {
     for (struct process *process = runners->processes;

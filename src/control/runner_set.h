@@ -1,34 +1,27 @@
-/* The runners of one end, as their parent sees them. */
+/* The runners of one node, as their parent sees them. */
 #ifndef SRC_CONTROL_RUNNER_SET_H
 #define SRC_CONTROL_RUNNER_SET_H
 
 #include <sys/types.h>
 
+#include "src/fs/commit.h"
 #include "src/net/channel.h"
-#include "src/runner/runner.h"
-
-enum {
-    RUNNER_SET_MAX = 256
-};
+#include "src/proto/limits.h"
+#include "src/proto/runner_shm.h"
 
 struct process {
     pid_t pid;
     uint64_t checked_progress;
     unsigned starved_beats; /* in a row, in which UCX failed to get buffers and did nothing else */
+    bool has_failed;
     struct channel channel;
     struct runner_shm *shm;
 };
 
-enum death {
-    DEATH_NONE,
-    DEATH_CRASHED, /* of a fault inside the process */
-    DEATH_KILLED,
-};
-
 struct runner_set {
-    enum death death; /* set when runner_set_read() finds a runner dead */
+    bool has_died; /* runner_set_read() has found a runner dead */
     size_t count;
-    struct process processes[RUNNER_SET_MAX];
+    struct process processes[MAX_RUNNERS];
 };
 
 /*
@@ -59,10 +52,6 @@ int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, str
 /* Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
  */
 int runner_set_check(struct runner_set *runners, struct error *err);
-
-/* Whether the failure that runner_set_read() gave is one that UCX also has when a peer has
- * vanished. */
-bool runner_set_failure_may_be_echo(const struct runner_set *runners, const struct error *err);
 
 bool runner_set_has_stopped(const struct runner_set *runners);
 

@@ -1,39 +1,68 @@
 #include "src/control/server_transfer.h"
 
-int server_transfer_start(struct server_transfer *transfer, const cJSON *frame, struct job **job,
-                          struct error *err)
+#include "lib/clock.h"
+
+struct msg_terms server_transfer_terms(const struct admission *admission,
+                                       const struct memory_text *memory)
 {
-    *job = NULL;
-    if (!json_flag(frame, "transfer"))
-        return transfer->started ? frame_unexpected(frame, err) : 0;
-    if (transfer->admission.job.role == ROLE_NONE || transfer->started ||
-        json_count(frame, "count") != transfer->admission.job.stripes)
-        return frame_unexpected(frame, err);
-    transfer->started = true;
-    *job = &transfer->admission.job;
+    const struct job *job = &admission->job;
+    return (struct msg_terms){
+        .stripes = job->stripes,
+        .size = job->size,
+        .memory = job->fixes_memory ? memory->text : NULL,
+        .wants_file_list = job->ships_file_list,
+        .resumes = job->resumes,
+        .is_in_place = job->role == ROLE_WRITE_RANGE,
+        .has_other_writer = admission->partial.has_other_writer,
+        .no_such_region = admission->may_be_typo,
+        .unfinished_merge = partial_dir_is_merging(job),
+    };
+}
+
+int server_transfer_start(struct server_transfer *transfer, const struct message *message,
+                          struct job **job, struct error *err)
+{
+    *job = message->start.has_job ? &transfer->admission.job : NULL;
+    if (transfer->started ||
+        (*job != NULL && ((*job)->role == ROLE_NONE || message->start.count != (*job)->stripes)))
+        return msg_unexpected(message->frame, err);
+    transfer->started = *job != NULL;
     return 0;
 }
 
-int server_transfer_see_order(struct server_transfer *transfer, const cJSON *order,
+int server_transfer_see_order(struct server_transfer *transfer, size_t runner, cJSON *order,
                               struct error *err)
 {
-    transfer->moving |= transfer->started && frame_is(order, "move");
-    if (!transfer->started || !frame_is(order, "commit"))
+    struct message commit;
+    if (!transfer->started || runner >= transfer->admission.job.stripes)
+        return 0;
+    if (transfer->pending[runner] != MSG_NONE)
+        return msg_unexpected(order, err);
+    transfer->pending[runner] = msg_is(order, MSG_MOVE)     ? MSG_MOVE
+                                : msg_is(order, MSG_COMMIT) ? MSG_COMMIT
+                                                            : MSG_DONE;
+    transfer->moving |= transfer->pending[runner] == MSG_MOVE;
+    if (transfer->pending[runner] != MSG_COMMIT)
         return 0;
     if (transfer->stripes_done != transfer->admission.job.stripes)
-        return frame_unexpected(order, err);
+        return msg_unexpected(order, err);
+    if (msg_decode(&commit, MSG_COMMIT, order, err) != 0)
+        return -1;
     transfer->committing = true;
-    if (transfer->row == NULL && cJSON_IsObject(json_get(order, "row")))
-        transfer->row = cJSON_Duplicate(json_get(order, "row"), true);
+    if (transfer->row == NULL)
+        transfer->row = cJSON_Duplicate(commit.commit.row, true);
     return 0;
 }
 
-void server_transfer_see_reply(struct server_transfer *transfer, size_t runner, const cJSON *reply)
+void server_transfer_see_reply(struct server_transfer *transfer, size_t runner)
 {
-    transfer->stripes_done += json_get(reply, "received") != NULL;
-    if (transfer->committing && json_get(reply, "committed") != NULL)
-        transfer->has_confirmed[runner] = true;
-    if (!json_flag(reply, "committed"))
+    if (!transfer->started)
+        return;
+    const enum msg_type order = transfer->pending[runner];
+    transfer->pending[runner] = MSG_NONE;
+    transfer->stripes_done += order == MSG_MOVE;
+    transfer->has_confirmed[runner] |= order == MSG_COMMIT;
+    if (order != MSG_COMMIT || runner != 0)
         return;
     transfer->committed = true;
     /* It is gone before the client hears of success. */
@@ -41,29 +70,30 @@ void server_transfer_see_reply(struct server_transfer *transfer, size_t runner, 
 }
 
 /* Everything has arrived and been checked, so the commit goes on without the client. */
-static void commit_alone(struct server_transfer *transfer, struct end *end)
+static void commit_alone(struct server_transfer *transfer, struct event_loop *loop)
 {
-    struct error failure = {0};
-    struct event event;
-    channel_close(&end->control);
-    while (!transfer->committed && end_await(end, -1, &event, &failure) == 0) {
-        server_transfer_see_reply(transfer, event.runner, event.frame);
+    struct event event = {0};
+    channel_close(&loop->connections->channel);
+    loop->connections->is_watched = false;
+    while (transfer->pending[0] == MSG_COMMIT && event.kind != EVENT_RUNNER_FAILED &&
+           event_loop_stalled_for(loop, &loop->own) < loop->silence_limit &&
+           event_loop_wait(loop, NULL, 0, NEVER, &event, &(struct error){0}) == 0) {
+        if (event.kind == EVENT_REPLY)
+            server_transfer_see_reply(transfer, event.index);
         cJSON_Delete(event.frame);
     }
 }
 
 /* The client gets the replies that the runners would have sent, and so learns of its success. */
-static void confirm_commit(struct server_transfer *transfer, struct end *end)
+static void confirm_commit(struct server_transfer *transfer, struct event_loop *loop)
 {
     transfer->committed = true;
-    for (size_t runner = 0; runner < transfer->admission.job.stripes && end->control.is_open;
-         runner++) {
+    for (size_t runner = 0; runner < transfer->admission.job.stripes; runner++) {
         if (transfer->has_confirmed[runner])
             continue;
-        cJSON *reply = frame_new("done");
+        cJSON *reply = MSG_ENCODE(MSG_DONE);
         json_set_count(reply, "runner", runner);
-        json_set_flag(reply, "committed", runner == 0);
-        channel_send(&end->control, reply, 0, &(struct error){0});
+        event_loop_send(loop, 0, reply);
     }
 }
 
@@ -81,21 +111,21 @@ static const char *describe_target(const struct server_transfer *transfer, enum 
     return transfer->committing ? "no file was changed" : NULL;
 }
 
-void server_transfer_settle(struct server_transfer *transfer, struct end *end,
+void server_transfer_settle(struct server_transfer *transfer, struct event_loop *loop,
                             struct report *report, struct error *outcome)
 {
     const bool has_files = transfer->admission.job.role == ROLE_UNPACK;
     if (outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK)
         return;
     if (outcome->kind == ERROR_PEER && transfer->committing && !transfer->committed &&
-        end->runners.death == DEATH_NONE && !end->stalled)
-        commit_alone(transfer, end);
-    const enum commit_state state = end_finish_commit(end);
+        !loop->runners.has_died && outcome->cause != CAUSE_STALLED)
+        commit_alone(transfer, loop);
+    const enum commit_state state = event_loop_finish_commit(loop);
     if (state == COMMIT_DONE)
-        confirm_commit(transfer, end);
+        confirm_commit(transfer, loop);
     if (transfer->committed && cJSON_GetArraySize(report->results) == 0 && transfer->row != NULL)
         cJSON_AddItemToArray(report->results, cJSON_Duplicate(transfer->row, true));
-    if (transfer->committed && (outcome->kind == ERROR_PEER || end->runners.death != DEATH_NONE)) {
+    if (transfer->committed && (outcome->kind == ERROR_PEER || loop->runners.has_died)) {
         report_warn(report, "the transfer was complete, and then: %s", outcome->message);
         *outcome = (struct error){0};
     } else if (has_files && describe_target(transfer, state) != NULL) {
@@ -111,7 +141,7 @@ void server_transfer_close(struct server_transfer *transfer, const struct runner
     const struct partial_dir partial = admission->partial;
     const char *place = admission->job.output_label;
     const bool cut_off = outcome->kind == ERROR_PEER || outcome->kind == ERROR_INTERRUPTED ||
-                         (outcome->kind != ERROR_NONE && runners->death != DEATH_NONE);
+                         (outcome->kind != ERROR_NONE && runners->has_died);
     /* After a full disk, above all, nobody wants a hidden file unless they asked for it. */
     const bool wanted =
         !transfer->committed && (admission->job.resumes || (admission->resumable && cut_off));

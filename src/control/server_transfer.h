@@ -2,31 +2,45 @@
 #ifndef SRC_CONTROL_SERVER_TRANSFER_H
 #define SRC_CONTROL_SERVER_TRANSFER_H
 
-#include "src/control/admit.h"
-#include "src/control/end.h"
+#include "src/control/event_loop.h"
+#include "src/fs/partial_dir.h"
 #include "src/report/report.h"
+
+/* What a server has made of a client's request. */
+struct admission {
+    struct job job;
+    struct partial_dir partial;
+    bool may_be_typo; /* a put makes a new file, under a name like that of a region */
+    bool resumable;   /* the sender could read its sources again */
+};
 
 /* One that is zeroed has no transfer, and lets everything pass. */
 struct server_transfer {
     struct admission admission;
     bool started, moving, committing, committed;
     uint32_t stripes_done;
+    enum msg_type
+        pending[JOB_MAX_STRIPES];        /* MSG_MOVE, MSG_COMMIT, or MSG_DONE for any other order */
     bool has_confirmed[JOB_MAX_STRIPES]; /* the commit */
     cJSON *row;                          /* in case the client is lost after the commit */
 };
 
-/* The job for the runners that a "start" frame asks for, which may be NULL. */
-int server_transfer_start(struct server_transfer *transfer, const cJSON *frame, struct job **job,
-                          struct error *err);
+/* What the client must know of the job. `memory` is the job's. */
+struct msg_terms server_transfer_terms(const struct admission *admission,
+                                       const struct memory_text *memory);
+
+/* Gives the job for the runners that an MSG_START asks for, which may be NULL. */
+int server_transfer_start(struct server_transfer *transfer, const struct message *message,
+                          struct job **job, struct error *err);
 
 /* These see each order before it goes to a runner, and each reply before it goes to the client. */
-int server_transfer_see_order(struct server_transfer *transfer, const cJSON *order,
+int server_transfer_see_order(struct server_transfer *transfer, size_t runner, cJSON *order,
                               struct error *err);
-void server_transfer_see_reply(struct server_transfer *transfer, size_t runner, const cJSON *reply);
+void server_transfer_see_reply(struct server_transfer *transfer, size_t runner);
 
 /* Before the runners are killed: lets a commit finish, after which a lost client is no failure.
  * It adds to any other failure what state the files are in. */
-void server_transfer_settle(struct server_transfer *transfer, struct end *end,
+void server_transfer_settle(struct server_transfer *transfer, struct event_loop *loop,
                             struct report *report, struct error *outcome);
 
 /* After they are gone. It adds to a failure's message what was left behind. */

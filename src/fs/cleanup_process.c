@@ -18,7 +18,7 @@ static void detach(void)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
-    prctl(PR_SET_NAME, "ucx-janitor");
+    prctl(PR_SET_NAME, "ucx-cleanup");
 }
 
 static void close_others(const struct cleanup_task *task, int pipe)

@@ -2,8 +2,19 @@
 #ifndef SRC_FS_COMMIT_H
 #define SRC_FS_COMMIT_H
 
+#include <stdatomic.h>
+
 #include "src/fs/file_list.h"
-#include "src/runner/runner.h"
+
+/* How far the files of a transfer have landed. A parent does not kill a runner in mid-commit. */
+enum commit_state {
+    COMMIT_NONE,       /* not begun, or undone */
+    COMMIT_FORBIDDEN,  /* by the parent, which is about to kill the runner */
+    COMMIT_RUNNING,    /* the renames are under way */
+    COMMIT_UNFINISHED, /* they were cut short, and not undone */
+    COMMIT_UNSYNCED,   /* they are done, and what follows them failed */
+    COMMIT_DONE,
+};
 
 /* It keeps `state`, an enum commit_state that the runner's parent reads, up to date. */
 int commit_files(const struct job *job, atomic_int *state, struct error *err);

@@ -1,15 +1,20 @@
 #include "src/launch/join.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "src/base/identity.h"
 #include "src/base/signals.h"
-#include "src/control/agent.h"
-#include "src/control/hello.h"
+#include "src/base/version.h"
+#include "src/config/host.h"
+#include "src/config/node.h"
+#include "src/control/supervisor.h"
 #include "src/launch/rendezvous_file.h"
-#include "src/net/handshake.h"
 #include "src/net/tcp.h"
+#include "src/proto/features.h"
+#include "src/proto/parts.h"
 
 /* An address that is stale, or on another network, must not use up the time of the right one. */
 #define FIRST_PATIENCE_NS (20 * NS_PER_MS)
@@ -22,106 +27,161 @@ struct search {
     struct key key;
     struct rendezvous_file file;
     int64_t patience, deadline;
-    struct channel hub;
-    cJSON *hello; /* made beforehand, since the hub waits for it */
+    struct channel channel;
+    cJSON *host; /* described beforehand, since rank 0 waits for it */
+    struct message admitted;
 };
 
-static cJSON *introduction(const struct search *search)
+int join_check_release(const cJSON *features, const char *release, uint64_t own_rank,
+                       uint64_t other_rank, struct error *err)
 {
-    const struct session_options *end = &search->options->end;
-    const struct interface interface = address_interface(search->hub.fd);
-    cJSON *hello = cJSON_Duplicate(search->hello, true);
-    hello_tell_way(hello, &interface, end->timeout);
-    json_set_count(hello, "rank", search->layout->rank);
-    json_set_count(hello, "ranks", search->layout->ranks);
-    json_set_text(hello, "job", search->layout->job);
-    json_set_text(hello, "token", search->file.token);
-    json_set_text(hello, "command", search->command);
-    json_set_copy(hello, "settings", end->own_settings[SIDE_LOCAL]);
-    json_set_text(hello, "cpus", end->cpus[SIDE_LOCAL]);
-    return hello;
+    if (json_has_text(features, FEATURE_GROUPS))
+        return 0;
+    /* Release 0.1.0 does not name itself when it admits a rank. */
+    return fail(err, ERROR_USAGE,
+                "rank %" PRIu64 " runs ucxtool %.20s, and rank %" PRIu64 " runs " UCXTOOL_VERSION
+                "; install one release for all ranks",
+                other_rank, release == NULL ? "0.1.0" : release, own_rank);
 }
 
-static cJSON *try_address(struct search *search, const struct address *address, struct error *err)
+/* On success the caller deletes the frame of `admitted`. */
+static int ask_to_join(struct channel *channel, const struct msg_join *join, int64_t timeout,
+                       struct message *admitted, struct error *err)
 {
+    const int64_t deadline = clock_ns() + timeout;
+    cJSON *answer = NULL;
+    if (channel_send(channel, MSG_ENCODE(MSG_JOIN, .join = *join), deadline, err) != 0 ||
+        channel_await(channel, deadline, &answer, err) <= 0)
+        return fail(err, ERROR_PEER, "it took the connection, but did not answer");
+    if (msg_is(answer, MSG_ERROR) && msg_decode(admitted, MSG_ERROR, answer, err) == 0)
+        *err = parts_read_error(&admitted->error);
+    else if (msg_decode(admitted, MSG_ADMITTED, answer, err) == 0 &&
+             join_check_release(admitted->admitted.features, admitted->admitted.release, join->rank,
+                                0, err) != 0)
+        channel_send(channel, parts_error_frame(err), deadline, &(struct error){0});
+    if (err->kind == ERROR_NONE)
+        return 0;
+    cJSON_Delete(answer);
+    return -1;
+}
+
+static void serve(struct channel *channel, const struct message *admitted,
+                  const cJSON *allowed_settings, struct error *err)
+{
+    const struct supervisor_options options = {.timeout = parts_timeout(&admitted->admitted.path),
+                                               .trusts = allowed_settings == NULL,
+                                               .allowed_settings = allowed_settings};
+    supervisor_serve_group(channel, &options, admitted->admitted.leader, err);
+    cJSON_Delete(admitted->frame);
+}
+
+void join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
+                  struct error *err)
+{
+    cJSON *host = host_describe("rank");
+    const struct msg_join join = {
+        .hello = {host, identity_own(), features_own(), path_describe(interface, timeout)}};
+    struct message admitted;
+    /* The coordinator may have many others to start first, and ends this one if it gives up. */
+    if (ask_to_join(channel, &join, 10 * timeout, &admitted, err) == 0)
+        serve(channel, &admitted, NULL, err);
+    cJSON_Delete(host);
+}
+
+static int try_address(struct search *search, const struct address *address, struct error *err)
+{
+    const struct session_options *options = &search->options->end;
     const int64_t left = MAX(search->deadline - clock_ns(), FIRST_PATIENCE_NS);
     const bool is_certain = search->layout->gathering == GATHER_AT_ADDRESS;
     const int fd = tcp_connect(address, is_certain ? left : MIN(left, search->patience), err);
-    cJSON *admitted = NULL;
     if (fd < 0)
-        return NULL;
-    channel_open(&search->hub, fd, CHANNEL_STRANGER_LIMIT);
-    if (handshake_join(&search->hub, &search->key,
-                       is_certain ? left : MIN(left, 20 * search->patience), err) == 0)
-        admitted =
-            agent_apply(&search->hub, introduction(search), search->options->end.timeout, err);
-    if (admitted == NULL)
-        channel_close(&search->hub);
-    return admitted;
+        return -1;
+    const struct interface interface = address_interface(fd);
+    const struct msg_join join = {
+        .hello = {search->host, identity_own(), features_own(),
+                  path_describe(&interface, options->timeout)},
+        .rank = search->layout->rank,
+        .ranks = search->layout->ranks,
+        .job = search->layout->job,
+        .token = search->file.token,
+        .command = search->command,
+        .settings = options->own_settings[SIDE_LOCAL],
+        .cpus = options->cpus[SIDE_LOCAL],
+    };
+    channel_open(&search->channel, fd, CHANNEL_STRANGER_LIMIT);
+    if (handshake_join(&search->channel, &search->key,
+                       is_certain ? left : MIN(left, 20 * search->patience), err) == 0 &&
+        ask_to_join(&search->channel, &join, options->timeout, &search->admitted, err) == 0)
+        return 0;
+    channel_close(&search->channel);
+    return -1;
 }
 
-/* Behind a rendezvous file there may be anyone by now, so only what rank 0 itself objects to is
- * final. */
+/* Another program may have the port of a rendezvous file by now, so its refusal is not final. */
 static bool is_final(const struct search *search, const struct error *err)
 {
     return err->kind != ERROR_PEER &&
            (err->kind != ERROR_REFUSED || search->layout->gathering == GATHER_AT_ADDRESS);
 }
 
-static cJSON *try_all(struct search *search, struct error *err)
+static int try_all(struct search *search, struct error *err)
 {
     struct rendezvous_file *file = &search->file;
-    cJSON *admitted = NULL;
     if (search->layout->gathering == GATHER_AT_ADDRESS)
         return try_address(search, &search->layout->place, err);
     if (rendezvous_file_read(file, search->layout, err) != 0)
-        return NULL;
-    for (size_t i = 0; i < file->count && admitted == NULL; i++) {
+        return -1;
+    for (size_t i = 0; i < file->count; i++) {
         struct error failure = {0};
-        admitted = try_address(search, &file->addresses[i], &failure);
+        if (try_address(search, &file->addresses[i], &failure) == 0)
+            return 0;
         if (err->kind == ERROR_NONE || (err->kind == ERROR_PEER && failure.kind != ERROR_PEER))
             *err = failure;
     }
-    return admitted;
+    return -1;
 }
 
-static cJSON *find_hub(struct search *search, struct error *err)
+static int find_leader(struct search *search, struct error *err)
 {
     for (;; search->patience = MIN(2 * search->patience, LONGEST_PATIENCE_NS)) {
         struct error failure = {0};
-        cJSON *admitted = try_all(search, &failure);
+        if (try_all(search, &failure) == 0)
+            return 0;
         const int64_t next = MIN(search->deadline, clock_ns() + search->patience / 2);
-        if (admitted != NULL ||
-            signals_poll(NULL, 0, is_final(search, &failure) ? 0 : next, err) < 0)
-            return admitted;
+        if (signals_poll(NULL, 0, is_final(search, &failure) ? 0 : next, err) < 0)
+            return -1;
         if (!is_final(search, &failure) && clock_ns() < search->deadline)
             continue;
         const char *host = json_as_text(search->layout->hosts->child);
         if (host[0] == '\0')
             host = search->layout->gathering == GATHER_AT_ADDRESS ? search->layout->place.host
                                                                   : "host unknown";
-        error_set(err, failure.kind, "rank %u cannot join rank 0 (%s): %s", search->layout->rank,
-                  host, failure.message);
-        return NULL;
+        return fail(err, failure.kind, "rank %u cannot join rank 0 (%s): %s", search->layout->rank,
+                    host, failure.message);
     }
 }
 
 int join_run(const struct group_options *options, const struct rank_layout *layout,
              const char *command, struct error *err)
 {
-    struct search search = {
-        .options = options,
-        .layout = layout,
-        .command = command,
-        .hello = agent_hello(&(const struct interface){.name = ""}, options->end.timeout),
-        .patience = FIRST_PATIENCE_NS,
-        .deadline = clock_ns() + options->end.timeout};
-    cJSON *admitted =
-        key_load(&search.key, &options->end.key, err) == 0 ? find_hub(&search, err) : NULL;
-    cJSON_Delete(search.hello);
+    struct search search = {.options = options,
+                            .layout = layout,
+                            .command = command,
+                            .host = host_describe("rank"),
+                            .patience = FIRST_PATIENCE_NS,
+                            .deadline = clock_ns() + options->end.timeout};
+    const bool has_joined =
+        key_load(&search.key, &options->end.key, err) == 0 && find_leader(&search, err) == 0;
     explicit_bzero(&search.key, sizeof(search.key));
-    if (admitted != NULL)
-        agent_serve(&search.hub, admitted, err);
-    channel_close(&search.hub);
+    /* Rank 0 may repeat this rank's own options, and keep NCCL on loopback. */
+    cJSON *allowed = cJSON_CreateObject();
+    json_merge(allowed, options->end.settings);
+    json_merge(allowed, options->end.own_settings[SIDE_LOCAL]);
+    json_set_text(allowed, "NCCL_SOCKET_IFNAME", "lo");
+    if (has_joined)
+        serve(&search.channel, &search.admitted, allowed, err);
+    cJSON_Delete(allowed);
+    cJSON_Delete(search.host);
+    channel_close(&search.channel);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

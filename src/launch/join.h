@@ -1,11 +1,19 @@
-/* A rank other than 0, which someone else has started. */
+/* A rank's side of the rendezvous. The error is that of the whole run. */
 #ifndef SRC_LAUNCH_JOIN_H
 #define SRC_LAUNCH_JOIN_H
 
 #include "src/launch/rank_layout.h"
 
-/* Finds rank 0, and serves it. The error is that of the whole run. */
+/* For a rank other than 0 that a launcher or a user has started: finds rank 0, and serves it. */
 int join_run(const struct group_options *options, const struct rank_layout *layout,
              const char *command, struct error *err);
+
+/* For a rank that the coordinator has started itself, at the other end of `channel`. */
+void join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
+                  struct error *err);
+
+/* Refuses another rank whose release cannot be in a group with this one. */
+int join_check_release(const cJSON *features, const char *release, uint64_t own_rank,
+                       uint64_t other_rank, struct error *err);
 
 #endif

@@ -2,7 +2,8 @@
 #ifndef SRC_LAUNCH_RANK_LAYOUT_H
 #define SRC_LAUNCH_RANK_LAYOUT_H
 
-#include "src/control/session.h"
+#include "src/base/json.h"
+#include "src/config/session_options.h"
 
 enum {
     DEFAULT_RENDEZVOUS_PORT = 13371

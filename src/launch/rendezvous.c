@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/control/agent.h"
-#include "src/control/hello.h"
+#include "src/base/version.h"
+#include "src/launch/join.h"
 #include "src/launch/rendezvous_file.h"
-#include "src/net/preauth.h"
 #include "src/net/tcp.h"
+#include "src/proto/features.h"
+#include "src/proto/parts.h"
 
 enum {
     /* By default, sshd drops some of the connections beyond ten that are logging in. */
@@ -24,65 +24,87 @@ enum {
     ARRIVALS_AT_ONCE = 16, /* between two heartbeats */
 };
 
-_Static_assert(1 + PREAUTH_SLOTS <= HUB_MAX_WATCHED, "the hub can watch a lobby");
-
 struct rendezvous {
-    struct hub *hub;
+    struct coordinator *coordinator;
     const struct rank_layout *layout;
-    char hub_name[300];
-    int socket_fd;
+    int64_t timeout;
+    char leader[300];
     struct preauth preauth;
     struct rendezvous_file file;
     struct error refusal; /* the last */
 };
 
-static int start_here(struct hub *hub, uint32_t rank, struct error *err)
+static int start_here(struct rendezvous *rendezvous, uint32_t rank, struct error *err)
 {
-    struct seat *seat = &hub->seats[rank];
-    int fd = -1;
-    const pid_t pid = process_fork(&fd, err);
-    if (pid < 0)
-        return -1;
-    seat->hub_interface = address_interface_of("");
-    channel_open(&seat->channel, fd, CHANNEL_LIMIT);
+    struct coordinator *coordinator = rendezvous->coordinator;
+    struct member *member = &coordinator->members[rank];
+    const pid_t pid = coordinator_fork(coordinator, rank, err);
     if (pid == 0) {
-        for (uint32_t other = 0; other < rank; other++)
-            channel_close(&hub->seats[other].channel);
-        agent_enlist(&seat->channel, &seat->hub_interface, hub->timeout, err);
+        join_starter(&coordinator->loop.connections[rank].channel, &member->interface,
+                     rendezvous->timeout, err);
         _exit(EXIT_SUCCESS);
     }
-    seat->pid = pid;
-    seat->state = SEAT_CALLED;
-    seat->heard_at = clock_ns();
-    return 0;
+    member->state = MEMBER_STARTING;
+    event_loop_watch(&coordinator->loop, rank, false);
+    return pid < 0 ? -1 : 0;
 }
 
-static int start_by_ssh(struct hub *hub, struct error *err)
+static int start_by_ssh(struct coordinator *coordinator, struct error *err)
 {
     const char *host = "";
     size_t logins = 0;
-    for (struct seat *seat = hub->seats; seat < hub->seats + hub->size; seat++) {
+    for (size_t rank = 0; rank < coordinator->all.count; rank++) {
+        struct member *member = &coordinator->members[rank];
+        struct connection *connection = &coordinator->loop.connections[rank];
         struct address address;
-        if (seat->state > SEAT_STARTING)
+        if (member->state != MEMBER_ABSENT &&
+            !(member->state == MEMBER_STARTING && connection->is_raw))
             continue;
-        logins = strcmp(seat->hostname, host) == 0 ? logins + 1 : 1;
-        host = seat->hostname;
-        if (seat->state != SEAT_EMPTY || logins > LOGINS_PER_HOST)
+        logins = strcmp(member->hostname, host) == 0 ? logins + 1 : 1;
+        host = member->hostname;
+        if (member->state != MEMBER_ABSENT || logins > LOGINS_PER_HOST)
             continue;
         if (address_parse(&address, host, err) != 0 ||
-            ssh_start(&seat->ssh, &seat->channel, &hub->options->end.ssh, &address, true, err) != 0)
+            ssh_start(&member->ssh, &connection->channel, &coordinator->all.options->ssh, &address,
+                      true, err) != 0)
             return -1;
-        seat->state = SEAT_STARTING;
-        seat->heard_at = clock_ns();
+        member->ssh.needs = FEATURE_GROUPS;
+        member->state = MEMBER_STARTING;
+        connection->is_raw = true;
+        event_loop_watch(&coordinator->loop, rank, false);
     }
     return 0;
 }
 
+static void read_ssh(struct rendezvous *rendezvous, size_t rank)
+{
+    struct coordinator *coordinator = rendezvous->coordinator;
+    struct member *member = &coordinator->members[rank];
+    struct connection *connection = &coordinator->loop.connections[rank];
+    struct error failure = {0};
+    const int ready = ssh_read_ready(&member->ssh, &connection->channel,
+                                     connection->activity.heard_at + rendezvous->timeout, &failure);
+    if (ready > 0) {
+        connection->is_raw = false;
+        member->interface = member->ssh.own_interface;
+        event_loop_watch(&coordinator->loop, rank, false);
+        event_loop_send(
+            &coordinator->loop, rank,
+            MSG_ENCODE(MSG_ENLIST, .enlist.path = path_describe(&member->ssh.peer_interface,
+                                                                rendezvous->timeout)));
+    } else if (ready < 0) {
+        channel_close(&connection->channel);
+        ssh_close(&member->ssh, 0, &failure);
+        coordinator_lose(coordinator, rank, failure.kind, "is missing: %s", failure.message);
+    }
+}
+
 /* A name may stand for loopback on its own host, so only a number narrows where it listens. */
-static int open_door(struct rendezvous *rendezvous, struct error *err)
+static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
 {
     const struct rank_layout *layout = rendezvous->layout;
     const bool by_file = layout->gathering == GATHER_BY_FILE;
+    struct preauth *preauth = &rendezvous->preauth;
     struct address address = layout->place;
     if (by_file)
         address = layout->one_machine ? (struct address){.host = "127.0.0.1"} : (struct address){0};
@@ -90,180 +112,192 @@ static int open_door(struct rendezvous *rendezvous, struct error *err)
         snprintf(address.host, sizeof(address.host), "127.0.0.1");
     else if (!address_is_numeric(address.host))
         address.host[0] = '\0';
-    if (preauth_open(&rendezvous->preauth, rendezvous->hub->timeout, rendezvous->hub->size, err) !=
-            0 ||
-        key_load(&rendezvous->preauth.key, &rendezvous->hub->options->end.key, err) != 0)
+    if (preauth_open(preauth, rendezvous->timeout, layout->ranks, err) != 0 ||
+        key_load(&preauth->key, &rendezvous->coordinator->all.options->key, err) != 0)
         return -1;
     struct error failure = {0};
-    if ((rendezvous->socket_fd = tcp_listen(&address, &failure)) < 0) {
-        *strchrnul(failure.message, ';') = '\0';
+    if ((preauth->socket_fd = tcp_listen(&address, &failure)) < 0)
         return fail(err, failure.kind,
                     "rank 0 %s; give --rendezvous with an address of its host and a free port",
                     failure.message);
-    }
-    return by_file ? rendezvous_file_post(&rendezvous->file, layout,
-                                          address_of_socket(rendezvous->socket_fd, SIDE_LOCAL).port,
-                                          err)
-                   : 0;
+    if (!by_file)
+        return 0;
+    return rendezvous_file_post(&rendezvous->file, layout,
+                                address_of_socket(preauth->socket_fd, SIDE_LOCAL).port, err);
 }
 
-/* Takes `hello` over. */
-static void seat_rank(struct rendezvous *rendezvous, uint32_t rank, cJSON *hello)
+/* Takes the message's frame over. */
+static void admit_rank(struct rendezvous *rendezvous, size_t rank, const struct message *message)
 {
-    struct hub *hub = rendezvous->hub;
-    struct seat *seat = &hub->seats[rank];
-    if (seat->state == SEAT_TAKEN || !frame_is(hello, "join") ||
-        !cJSON_IsObject(json_get(json_get(hello, "host"), "ucx_config"))) {
-        hub_lose(hub, rank, ERROR_PEER, "sent an unexpected '%.40s' frame",
-                 json_text(hello, "type"));
-        cJSON_Delete(hello);
+    struct coordinator *coordinator = rendezvous->coordinator;
+    struct member *member = &coordinator->members[rank];
+    struct error failure = {0};
+    node_clear_replies(member->node, 1);
+    *member->node->replies = *message;
+    if (node_introduce(member->node, &message->join.hello, coordinator->all.report, &failure) !=
+        0) {
+        coordinator_lose(coordinator, rank, failure.kind, "failed: %s", failure.message);
         return;
     }
-    hub->nodes[rank].hello = hello;
     /* One that ssh has reached keeps the name that it was given by. */
-    if (seat->ssh.pid == 0)
-        hub_name_seat(hub, rank, json_text(json_get(hello, "host"), "hostname"));
-    seat->state = SEAT_TAKEN;
-    seat->heard_at = seat->ran_at = clock_ns();
-    cJSON *admitted = frame_new("admitted");
-    hello_tell_way(admitted, &seat->hub_interface, hub->timeout);
-    json_set_text(admitted, "hub", rendezvous->hub_name);
-    hub_tell(hub, rank, admitted);
+    if (member->ssh.pid == 0)
+        coordinator_name_rank(coordinator, rank, json_text(member->node->host, "hostname"));
+    member->state = MEMBER_PRESENT;
+    event_loop_watch(&coordinator->loop, rank, true);
+    event_loop_send(&coordinator->loop, rank,
+                    MSG_ENCODE(MSG_ADMITTED,
+                               .admitted = {path_describe(&member->interface, rendezvous->timeout),
+                                            rendezvous->leader, UCXTOOL_VERSION, features_own()}));
 }
 
-static int check_arrival(const struct rendezvous *rendezvous, const cJSON *hello, struct error *err)
+/* This is the first frame of a rank that the coordinator has started itself. */
+static void take_frame(struct rendezvous *rendezvous, struct event *event)
 {
-    const struct hub *hub = rendezvous->hub;
-    const char *command = json_text(hub->report->root, "command");
-    const char *host = json_text(json_get(hello, "host"), "hostname");
-    const uint64_t rank = json_count(hello, "rank");
-    if (!frame_is(hello, "join") || !json_is(hello, "job", rendezvous->layout->job) ||
-        !json_is(hello, "token", rendezvous->file.token))
+    struct message message;
+    if (rendezvous->coordinator->members[event->index].state != MEMBER_STARTING)
+        msg_unexpected(event->frame, &event->failure);
+    else if (msg_decode(&message, MSG_JOIN, event->frame, &event->failure) == 0)
+        admit_rank(rendezvous, event->index, &message);
+}
+
+static int check_arrival(const struct rendezvous *rendezvous, const struct msg_join *join,
+                         struct error *err)
+{
+    const struct coordinator *coordinator = rendezvous->coordinator;
+    const char *command = json_text(coordinator->all.report->root, "command");
+    const char *host = json_text(join->hello.host, "hostname");
+    if (strcmp(or_empty(join->job), rendezvous->layout->job) != 0 ||
+        strcmp(or_empty(join->token), rendezvous->file.token) != 0)
         return fail(err, ERROR_PEER, "the ranks of another job are meeting there");
-    if (json_count(hello, "ranks") != hub->size || !json_is(hello, "command", command))
+    if (join_check_release(join->hello.features, json_text(join->hello.host, "ucxtool"), 0,
+                           join->rank, err) != 0)
+        return -1;
+    if (join->ranks != coordinator->all.count || strcmp(or_empty(join->command), command) != 0)
         return fail(err, ERROR_USAGE,
-                    "rank 0 runs %s with %u ranks, and rank %" PRIu64
+                    "rank 0 runs %s with %zu ranks, and rank %" PRIu64
                     " (%.255s) %.40s with %" PRIu64,
-                    command, hub->size, rank, host, json_text(hello, "command"),
-                    json_count(hello, "ranks"));
-    if (rank >= hub->size || hub->seats[rank].state != SEAT_EMPTY)
-        return fail(err, ERROR_USAGE, "a process on %.255s is a second rank %" PRIu64, host, rank);
+                    command, coordinator->all.count, join->rank, host, or_empty(join->command),
+                    join->ranks);
+    if (join->rank >= coordinator->all.count ||
+        coordinator->members[join->rank].state != MEMBER_ABSENT)
+        return fail(err, ERROR_USAGE, "a process on %.255s is a second rank %" PRIu64, host,
+                    join->rank);
     return 0;
 }
 
 /* One that is slow to introduce itself is dropped, and comes again. */
-static void receive_arrival(struct rendezvous *rendezvous, struct channel *channel)
+static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven)
 {
-    struct hub *hub = rendezvous->hub;
+    struct coordinator *coordinator = rendezvous->coordinator;
+    const int64_t patience = 3 * coordinator->loop.interval;
     struct error refusal = {0};
-    cJSON *hello = NULL;
-    if (channel_await(channel, clock_ns() + 3 * hub->heartbeat.interval, &hello, &refusal) <= 0) {
-        channel_close(channel);
-    } else if (check_arrival(rendezvous, hello, &refusal) != 0) {
+    struct message message;
+    cJSON *frame = NULL;
+    if (handshake_welcome(proven, patience, &refusal) != 0 ||
+        channel_await(&proven->channel, clock_ns() + patience, &frame, &refusal) <= 0) {
+        channel_close(&proven->channel);
+    } else if (msg_decode(&message, MSG_JOIN, frame, &refusal) != 0 ||
+               check_arrival(rendezvous, &message.join, &refusal) != 0) {
         if (refusal.kind == ERROR_USAGE)
             rendezvous->refusal = refusal;
-        preauth_turn_away(&rendezvous->preauth, channel, &refusal);
-        cJSON_Delete(hello);
+        preauth_refuse(&rendezvous->preauth, &proven->channel, &refusal);
+        cJSON_Delete(frame);
     } else {
-        const uint32_t rank = (uint32_t)json_count(hello, "rank");
-        hub->seats[rank].channel = *channel;
-        hub->seats[rank].hub_interface = address_interface(channel->fd);
-        seat_rank(rendezvous, rank, hello);
+        coordinator->loop.connections[message.join.rank].channel = proven->channel;
+        coordinator->members[message.join.rank].interface = address_interface(proven->channel.fd);
+        admit_rank(rendezvous, message.join.rank, &message);
     }
 }
 
-static int await_arrivals(struct rendezvous *rendezvous, int64_t deadline, struct error *err)
+static int serve_event(struct rendezvous *rendezvous, int64_t deadline, struct error *err)
 {
-    struct preauth *preauth = &rendezvous->preauth;
-    struct pollfd watched[1 + PREAUTH_SLOTS] = {{rendezvous->socket_fd, POLLIN, 0}};
-    struct channel proven;
-    struct news news;
-    deadline = MIN(deadline, preauth_expire(preauth));
-    preauth_watch(preauth, watched + 1);
-    const int result = hub_wait(rendezvous->hub, watched, 1 + preauth->slots, deadline, &news, err);
-    if (result > 0 && news.frame != NULL)
-        seat_rank(rendezvous, news.rank, news.frame);
-    if (result != 0)
-        return result < 0 ? -1 : 0;
-    for (size_t i = 0, arrivals = 0; i < preauth->slots && arrivals < ARRIVALS_AT_ONCE; i++) {
-        if (watched[1 + i].revents != 0 &&
-            preauth_hear(preauth, &preauth->connections[i], &proven)) {
-            receive_arrival(rendezvous, &proven);
-            arrivals++;
-        }
-    }
-    if (watched[0].revents != 0)
-        preauth_admit(preauth, rendezvous->socket_fd);
-    return 0;
+    struct pollfd watched[PREAUTH_MAX_WATCHED];
+    struct proven proven;
+    struct event event;
+    const size_t count = preauth_watch(&rendezvous->preauth, watched, &deadline);
+    if (event_loop_wait(&rendezvous->coordinator->loop, watched, count, deadline, &event, err) != 0)
+        return -1;
+    if (event.kind == EVENT_RAW)
+        read_ssh(rendezvous, event.index);
+    if (event.kind == EVENT_FRAME && !msg_is(event.frame, MSG_ERROR))
+        take_frame(rendezvous, &event);
+    coordinator_take_failure(rendezvous->coordinator, &event, err);
+    for (size_t i = 0; i < ARRIVALS_AT_ONCE && preauth_next(&rendezvous->preauth, watched, &proven);
+         i++)
+        receive_arrival(rendezvous, &proven);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 static void give_up(struct rendezvous *rendezvous, struct error *err)
 {
-    struct hub *hub = rendezvous->hub;
-    const struct figure waited = units_duration((double)hub->timeout);
+    struct coordinator *coordinator = rendezvous->coordinator;
+    const struct figure waited = units_duration((double)rendezvous->timeout);
     char names[1000] = "";
+    char refusal[sizeof(err->message)] = "";
     uint32_t missing = 0;
-    for (uint32_t rank = 0; rank < hub->size; rank++) {
-        if (hub->seats[rank].state != SEAT_EMPTY)
+    if (rendezvous->refusal.kind != ERROR_NONE)
+        text_append(refusal, sizeof(refusal), "; one was turned away: %s",
+                    rendezvous->refusal.message);
+    for (size_t rank = 0; rank < coordinator->all.count; rank++) {
+        if (coordinator->members[rank].state != MEMBER_ABSENT)
             continue;
-        hub_lose(hub, rank, ERROR_PEER, "is missing: it did not come within %s", waited.text);
+        coordinator_lose(coordinator, rank, ERROR_PEER, "is missing: it did not come within %s%s",
+                         waited.text, refusal);
         if (missing++ < MISSING_NAMED)
             text_append(names, sizeof(names), "%s%s", missing == 1 ? "" : ", ",
-                        hub->seats[rank].name);
+                        coordinator->members[rank].name);
     }
-    if (missing == 0)
-        return;
-    error_set(err, ERROR_PEER, "%u of %u ranks did not come within %s: %s%s", missing, hub->size,
-              waited.text, names, missing > MISSING_NAMED ? " and more" : "");
-    if (rendezvous->refusal.kind != ERROR_NONE)
-        error_append(err, "; one was turned away: %s", rendezvous->refusal.message);
+    if (missing > 0 && !coordinator->tolerates_loss)
+        error_set(err, ERROR_PEER, "%u of %zu ranks did not come within %s: %s%s%s", missing,
+                  coordinator->all.count, waited.text, names,
+                  missing > MISSING_NAMED ? " and more" : "", refusal);
 }
 
-static int await_all(struct rendezvous *rendezvous, bool needs_all, struct error *err)
+static int await_all(struct rendezvous *rendezvous, struct error *err)
 {
-    struct hub *hub = rendezvous->hub;
-    int64_t deadline = rendezvous->socket_fd >= 0 ? clock_ns() + hub->timeout : NEVER;
+    struct coordinator *coordinator = rendezvous->coordinator;
+    int64_t deadline = rendezvous->preauth.socket_fd > 0 ? clock_ns() + rendezvous->timeout : NEVER;
     for (;;) {
-        struct error tolerated = {0};
-        bool complete = true;
+        bool is_complete = true;
         if (clock_ns() >= deadline) {
-            give_up(rendezvous, needs_all ? err : &tolerated);
+            give_up(rendezvous, err);
             deadline = NEVER;
         }
-        for (const struct seat *seat = hub->seats; seat < hub->seats + hub->size; seat++) {
-            if (seat->state == SEAT_LOST && needs_all)
-                return fail_on(err, seat->fault.side, seat->fault.kind, "%s", seat->fault.message);
-            complete &= seat->state >= SEAT_TAKEN;
+        for (const struct member *member = coordinator->members;
+             member < coordinator->members + coordinator->all.count; member++) {
+            if (member->state == MEMBER_LOST && !coordinator->tolerates_loss)
+                return error_copy(err, &member->fault);
+            is_complete &= member->state >= MEMBER_PRESENT;
         }
-        if (complete)
+        if (is_complete)
             return 0;
-        if ((rendezvous->layout->gathering == GATHER_BY_SSH && start_by_ssh(hub, err) != 0) ||
-            await_arrivals(rendezvous, deadline, err) != 0)
+        if ((rendezvous->layout->gathering == GATHER_BY_SSH &&
+             start_by_ssh(coordinator, err) != 0) ||
+            serve_event(rendezvous, deadline, err) != 0)
             return -1;
     }
 }
 
-int rendezvous(struct hub *hub, const struct rank_layout *layout, bool needs_all, struct error *err)
+int rendezvous(struct coordinator *coordinator, const struct rank_layout *layout, struct error *err)
 {
-    struct rendezvous rendezvous = {.hub = hub, .layout = layout, .socket_fd = -1};
-    const bool meets =
+    struct rendezvous rendezvous = {
+        .coordinator = coordinator, .layout = layout, .timeout = coordinator->all.options->timeout};
+    const bool listens =
         layout->gathering == GATHER_AT_ADDRESS || layout->gathering == GATHER_BY_FILE;
+    const uint32_t started_here = layout->gathering == GATHER_HERE ? layout->ranks : listens;
     char hostname[256] = "";
     gethostname(hostname, sizeof(hostname) - 1);
-    snprintf(rendezvous.hub_name, sizeof(rendezvous.hub_name), "rank 0 (%s)", hostname);
+    snprintf(rendezvous.leader, sizeof(rendezvous.leader), "rank 0 (%s)", hostname);
     int result = 0;
-    for (uint32_t rank = 0;
-         rank < (layout->gathering == GATHER_HERE ? hub->size : meets) && result == 0; rank++) {
-        hub_name_seat(hub, rank, hostname);
-        result = start_here(hub, rank, err);
+    for (uint32_t rank = 0; rank < started_here && result == 0; rank++) {
+        coordinator_name_rank(coordinator, rank, hostname);
+        result = start_here(&rendezvous, rank, err);
     }
-    if (result == 0 && meets)
-        result = open_door(&rendezvous, err);
+    if (result == 0 && listens)
+        result = listen_for_ranks(&rendezvous, err);
     if (result == 0)
-        result = await_all(&rendezvous, needs_all, err);
+        result = await_all(&rendezvous, err);
     rendezvous_file_remove(&rendezvous.file);
     preauth_close(&rendezvous.preauth);
-    if (rendezvous.socket_fd >= 0)
-        close(rendezvous.socket_fd);
     return result;
 }

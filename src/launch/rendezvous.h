@@ -1,11 +1,12 @@
-/* Brings the ranks to the hub. */
+/* Brings the ranks of a group to their coordinator. */
 #ifndef SRC_LAUNCH_RENDEZVOUS_H
 #define SRC_LAUNCH_RENDEZVOUS_H
 
-#include "src/control/hub.h"
+#include "src/control/coordinator.h"
+#include "src/launch/rank_layout.h"
 
-/* Until every seat is taken or lost. With `needs_all`, the first that is lost fails it. */
-int rendezvous(struct hub *hub, const struct rank_layout *layout, bool needs_all,
+/* Waits until every rank is present or lost. A node's reply is then its MSG_JOIN. */
+int rendezvous(struct coordinator *coordinator, const struct rank_layout *layout,
                struct error *err);
 
 #endif

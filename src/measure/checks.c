@@ -28,7 +28,7 @@ static int count_matches(const cJSON *row, const char *wanted)
     return count;
 }
 
-static void judge_transport(const cJSON *rows, const char *expected, struct error *err)
+static void check_transport(const cJSON *rows, const char *expected, struct error *err)
 {
     const cJSON *first = NULL;
     const cJSON *row = NULL;
@@ -48,7 +48,7 @@ static void judge_transport(const cJSON *rows, const char *expected, struct erro
                    used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
 }
 
-static void judge_direct(const cJSON *rows, struct error *err)
+static void check_direct(const cJSON *rows, struct error *err)
 {
     const cJSON *first = NULL;
     const cJSON *row = NULL;
@@ -75,9 +75,9 @@ static void judge_direct(const cJSON *rows, struct error *err)
 void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
 {
     if (expected->transport != NULL)
-        judge_transport(rows, expected->transport, err);
+        check_transport(rows, expected->transport, err);
     if (expected->direct)
-        judge_direct(rows, err);
+        check_direct(rows, err);
 }
 
 void checks_limit(const cJSON *row, const struct limit *limit, struct error *err)
@@ -151,37 +151,37 @@ void checks_rdma_unused(const struct node_set *set, const cJSON *rows)
     }
 }
 
-void checks_path(const struct session *session, const cJSON *rows)
+void checks_path(const struct node_set *set, const cJSON *rows)
 {
-    checks_rdma_unused(&session->set, rows);
+    checks_rdma_unused(set, rows);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        const char *chosen = json_text(session->options->own_settings[side], "UCX_NET_DEVICES");
+        const char *chosen = json_text(set->nodes[side].own_settings, "UCX_NET_DEVICES");
         if (shm_alone && chosen[0] != '\0')
-            report_warn(session->report,
+            report_warn(set->report,
                         "the data went over shared memory and not over %s, because both ends are "
                         "on one machine; add --tls ^sm to measure the device",
                         chosen);
     }
 }
 
-void checks_crowding(const struct session *session)
+void checks_crowding(const struct node_set *set)
 {
     struct error unknown = {0};
     cpu_set_t cpus[SIDE_COUNT];
     cpu_set_t both;
     for (size_t side = 0; side < SIDE_COUNT; side++)
-        if (cpus_parse(json_text(session->node[side].host, "affinity"), &cpus[side], &unknown) != 0)
+        if (cpus_parse(json_text(set->nodes[side].host, "affinity"), &cpus[side], &unknown) != 0)
             return;
     CPU_OR(&both, &cpus[SIDE_LOCAL], &cpus[SIDE_PEER]);
     const int fewer = MIN(CPU_COUNT(&cpus[SIDE_LOCAL]), CPU_COUNT(&cpus[SIDE_PEER]));
-    const int room = session->same_machine ? MIN(fewer, CPU_COUNT(&both) / 2) : fewer;
-    if (session->pairs > 1 && session->pairs > (size_t)room)
-        report_warn(session->report,
+    const int room = set->nodes->local_ranks > 1 ? MIN(fewer, CPU_COUNT(&both) / 2) : fewer;
+    if (set->runners > 1 && set->runners > (size_t)room)
+        report_warn(set->report,
                     "%zu pairs took turns on CPUs that have room for %d, so the figures include "
                     "the scheduler; use fewer pairs or more CPUs",
-                    session->pairs, room);
+                    set->runners, room);
 }
 
 void checks_spread(struct report *report)

@@ -1,8 +1,8 @@
-/* Holds a report's rows to what the user expects, and warns where they would mislead. */
+/* Checks a report's rows against what the user expects, and warns where they would mislead. */
 #ifndef SRC_MEASURE_CHECKS_H
 #define SRC_MEASURE_CHECKS_H
 
-#include "src/control/session.h"
+#include "src/config/node.h"
 #include "src/measure/plan.h"
 
 /* Each of these two adds every miss to one ERROR_CHECK. `rows` have "transports". */
@@ -13,10 +13,10 @@ void checks_limits(struct report *report, const struct plan *plan, struct error 
 
 /* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */
 void checks_rdma_unused(const struct node_set *set, const cJSON *rows);
-void checks_path(const struct session *session, const cJSON *rows);
+void checks_path(const struct node_set *set, const cJSON *rows);
 
 /* Warns when several pairs have too few CPUs. */
-void checks_crowding(const struct session *session);
+void checks_crowding(const struct node_set *set);
 
 /* Warns of repeats that are far apart. */
 void checks_spread(struct report *report);

@@ -3,7 +3,7 @@
 #define SRC_MEASURE_COLLECTIVE_H
 
 #include "lib/coll/engine.h"
-#include "src/control/group.h"
+#include "src/control/coordinator.h"
 #include "src/measure/plan.h"
 
 struct collective_options {
@@ -18,7 +18,7 @@ struct collective_options {
     bool shows_progress;
 };
 
-int collective_run(const struct collective_options *options, struct group *group,
+int collective_run(const struct collective_options *options, struct coordinator *coordinator,
                    struct error *err);
 
 #endif

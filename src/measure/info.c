@@ -2,9 +2,9 @@
 
 #include "lib/compiler.h"
 #include "src/config/diagnose.h"
-#include "src/config/placement.h"
+#include "src/launch/session.h"
 #include "src/measure/checks.h"
-#include "src/measure/round.h"
+#include "src/measure/workloads.h"
 
 static void describe_host(const struct node *node)
 {
@@ -18,50 +18,43 @@ static void describe_host(const struct node *node)
 }
 
 /* UCX tells a path only for a message that takes it, so a small and a large one are sent. */
-static int trace_mode(struct session *session, const struct mode *mode, cJSON *paths,
-                      struct error *err)
+static void trace_paths(struct coordinator *coordinator, struct error *err)
 {
-    const uint64_t sizes[] = {8, UINT64_C(1) << 20};
-    const size_t count = mode->only_size != 0 ? 1 : COUNT_OF(sizes);
-    if (round_open(session, mode, sizes[count - 1], 1, err) != 0)
-        return -1;
-    for (size_t i = 0; i < count; i++) {
-        cJSON *path = cJSON_CreateObject();
-        json_set_text(path, "mode", mode->name);
-        json_set_count(path, "size_bytes", sizes[i]);
-        if (round_begin_row(session, TEST_BW, sizes[i], 1, err) != 0 ||
-            round_end_row(session, json_set(path, "transports", cJSON_CreateArray()), err) != 0) {
-            cJSON_Delete(path);
-            return -1;
-        }
-        json_set_text(path, "mem", memory_type_name(session->memory[SIDE_LOCAL].type));
-        json_set_text(path, "peer_mem", memory_type_name(session->memory[SIDE_PEER].type));
-        placement_describe(path, session, mode, placement_bounce(session, mode));
-        cJSON_AddItemToArray(paths, path);
+    static const struct plan plan = {
+        .sizes = {8, UINT64_C(1) << 20}, .size_count = 2, .repeats = 1, .window = 1, .pairs = 1};
+    const struct node_set *set = &coordinator->all;
+    struct sweep sweep = {coordinator, &p2p_workload, .plan = &plan};
+    cJSON *paths = json_set(set->report->root, "paths", cJSON_CreateArray());
+    for (const struct mode *const *mode = modes; mode < modes + MODE_COUNT; mode++)
+        for (size_t s = 0; s < plan_size_count(&plan, *mode); s++)
+            if ((*mode)->carrier != NULL || !placement_has_gpu(set))
+                sweep_add_row(&sweep, (struct row){*mode, .test = TEST_BW,
+                                                   .size = plan_size(&plan, *mode, s)});
+    sweep_run(&sweep, err);
+    for (const struct row *row = sweep.rows;
+         row < sweep.rows + sweep.row_count && row->repeat_count > 0; row++) {
+        cJSON *path = json_push_object(paths);
+        json_set_text(path, "mode", row->mode->name);
+        json_set_count(path, "size_bytes", row->size);
+        json_set_text(path, "mem", memory_type_name(set->nodes[SIDE_LOCAL].memory.type));
+        json_set_text(path, "peer_mem", memory_type_name(set->nodes[SIDE_PEER].memory.type));
+        placement_describe(path, set, row->mode, &row->route);
     }
-    return pairs_close(session, err);
-}
-
-static int trace_paths(struct session *session, struct error *err)
-{
-    cJSON *paths = json_set(session->report->root, "paths", cJSON_CreateArray());
-    for (size_t i = 0; i < MODE_COUNT; i++)
-        if ((modes[i]->carrier != NULL || !placement_has_gpu(session)) &&
-            trace_mode(session, modes[i], paths, err) != 0)
-            return -1;
-    checks_path(session, paths);
-    checks_expected(paths, &session->options->expected, err);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    sweep_close(&sweep);
+    if (err->kind != ERROR_NONE)
+        return;
+    checks_path(set, paths);
+    checks_expected(paths, &set->options->expected, err);
 }
 
 int info_run(const struct session_options *options, struct report *report, struct error *err)
 {
-    struct session session;
-    const int opened = session_open(&session, options, report, false, err);
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        describe_host(&session.node[side]);
+    struct coordinator coordinator;
+    const int opened = session_open(&coordinator, options, report, false, err);
+    FOR_EACH_NODE (node, &coordinator.all)
+        describe_host(node);
     if (opened == 0 && options->peer != PEER_NONE)
-        trace_paths(&session, err);
-    session_close(&session, err);
+        trace_paths(&coordinator, err);
+    session_close(&coordinator, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -1,5 +1,6 @@
 #include "src/measure/plan.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -84,9 +85,9 @@ static int parse_size(const char *text, uint64_t *size, struct error *err)
 {
     if (units_parse_size(text, size, err) != 0)
         return -1;
-    if (*size == 0 || *size > PLAN_MAX_SIZE)
+    if (*size == 0 || *size > MAX_MESSAGE_SIZE)
         return fail(err, ERROR_USAGE, "the size '%s' is not between 1 byte and %s", text,
-                    units_size(PLAN_MAX_SIZE).text);
+                    units_size(MAX_MESSAGE_SIZE).text);
     return 0;
 }
 
@@ -218,4 +219,20 @@ int plan_finish(struct plan *plan, struct error *err)
         if (finish_limit(plan, &plan->limits[i], err) != 0)
             return -1;
     return 0;
+}
+
+cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned)
+{
+    const double unset = (double)NAN;
+    cJSON *object = cJSON_CreateObject();
+    json_set_real(object, "seconds", plan->iterations == 0 ? (double)plan->time / NS_PER_S : unset);
+    json_set(object, "iterations",
+             plan->iterations == 0 ? cJSON_CreateNull()
+                                   : cJSON_CreateNumber((double)plan->iterations));
+    json_set(object, "warmup",
+             plan->fixed_warmup ? cJSON_CreateNumber((double)plan->warmup) : cJSON_CreateNull());
+    json_set_count(object, "repeats", plan->repeats);
+    json_set_text(object, "wait", sleeps ? "sleep" : "spin");
+    json_set_flag(object, "tuned", tuned);
+    return object;
 }

@@ -4,6 +4,7 @@
 
 #include "lib/p2p/mode.h"
 #include "src/base/json.h"
+#include "src/proto/limits.h"
 
 enum test {
     TEST_LAT,
@@ -15,12 +16,10 @@ enum test {
 enum {
     DEFAULT_WINDOW = 32,
     PLAN_MAX_SIZES = 1024,
-    PLAN_MAX_WINDOW = 65536,
     PLAN_MAX_REPEATS = 1000,
     PLAN_MAX_LIMITS = 32,
 };
 
-#define PLAN_MAX_SIZE (UINT64_C(64) << 30)
 #define PLAN_MAX_ITERATIONS UINT64_C(1000000000000)
 
 struct limit {
@@ -65,10 +64,6 @@ bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t si
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);
 
 bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size);
-
-/* For another process, without the limits. */
-cJSON *plan_pack(const struct plan *plan);
-int plan_unpack(struct plan *plan, const cJSON *packed, struct error *err);
 
 /* For a report. */
 cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);

@@ -1,14 +1,10 @@
 #include "src/measure/row.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/clock.h"
-#include "src/base/text.h"
-#include "src/config/placement.h"
 
 enum statistic {
     MIN_TICKS,
@@ -37,42 +33,37 @@ static void summarise(double ticks[static STATISTICS], const struct histogram *h
     ticks[MAX_TICKS] = (double)histogram->max;
 }
 
-int row_add(struct row *row, const struct sample *sample, const cJSON *transports,
+int row_add(struct row *row, const struct node_set *set, const struct sample *sample,
             struct error *err)
 {
-    struct repeat *repeats = reallocarray(row->repeats, row->repeat_count + 1, sizeof(*repeats));
-    if (repeats != NULL)
-        row->repeats = repeats;
-    if (row->sum == NULL && (row->sum = calloc(1, sizeof(*row->sum))) != NULL) {
+    if (row->sum == NULL && (row->sum = calloc(1, sizeof(*row->sum))) != NULL)
         row->sum->ticks.min = UINT64_MAX;
-        row->transports = cJSON_CreateArray();
-    }
-    if (repeats == NULL || row->sum == NULL)
+    if (row->sum == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
 
-    struct repeat *repeat = &repeats[row->repeat_count++];
+    row->repeats = json_grow(row->repeats, row->repeat_count, sizeof(*row->repeats));
+    struct repeat *repeat = &row->repeats[row->repeat_count++];
     *repeat = (struct repeat){0};
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         repeat->rate[side] = (double)sample->operations[side] * NS_PER_S / (double)sample->total_ns;
         row->sum->operations[side] += sample->operations[side];
-        row->sum->cpu_ns[side] += sample->cpu_ns[side];
     }
+    for (size_t i = 0; i < set->count; i++)
+        row->sum->node_ns[i] += sample->node_ns[i];
     row->sum->total_ns += sample->total_ns;
     row->sum->one_core_ns += sample->one_core_ns;
+    row->sum->ns_per_tick = sample->ns_per_tick;
     if (row->test == TEST_LAT) {
         summarise(repeat->ticks, &sample->ticks);
         histogram_merge(&row->sum->ticks, &sample->ticks);
     }
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, transports)
-        json_push_unique(row->transports, json_as_text(transport));
     return 0;
 }
 
 /* A round trip is two messages. */
 static double messages_per_operation(const struct row *row)
 {
-    return row->test == TEST_LAT && row->mode->answered ? 2 : 1;
+    return row->test == TEST_LAT && row->mode != NULL && row->mode->answered ? 2 : 1;
 }
 
 static cJSON *describe_statistics(const double ticks[static STATISTICS], double ns_per_tick)
@@ -97,16 +88,24 @@ static double total_rate(const struct repeat *repeat)
 }
 
 /* Sets the figures that a row and each of its repeats have alike. */
-static void add_figures(cJSON *object, const struct row *row, const struct repeat *repeat,
-                        double ns_per_tick)
+static void add_figures(cJSON *object, const struct row *row, const struct node_set *set,
+                        const struct repeat *repeat)
 {
     static const char *const roles[SIDE_COUNT] = {"client", "server"};
     const double messages = total_rate(repeat) * messages_per_operation(row);
+    const double bandwidth = messages * (double)row->size;
     json_set(object, "latency_us",
              row->test != TEST_LAT
                  ? cJSON_CreateNull()
-                 : describe_statistics(repeat->ticks, ns_per_tick / messages_per_operation(row)));
-    json_set_real(object, "bandwidth_bytes_per_s", messages * (double)row->size);
+                 : describe_statistics(repeat->ticks,
+                                       row->sum->ns_per_tick / messages_per_operation(row)));
+    json_set_real(object, "bandwidth_bytes_per_s", bandwidth);
+    if (row->mode == NULL) {
+        json_set_real(object, "algbw_bytes_per_s", bandwidth);
+        json_set_real(object, "busbw_bytes_per_s",
+                      bandwidth * collectives[row->op]->bus_factor((uint32_t)set->count));
+        return;
+    }
     json_set_real(object, "messages_per_s", messages);
     if (row->test != TEST_BIBW)
         return;
@@ -145,7 +144,7 @@ static struct repeat middle(const struct repeat *sorted, size_t count)
     return mean;
 }
 
-static void add_summary(cJSON *object, const struct row *row, double ns_per_tick)
+static void add_summary(cJSON *object, const struct row *row, const struct node_set *set)
 {
     const size_t count = row->repeat_count;
     struct repeat *sorted = cJSON_malloc(count * sizeof(*sorted));
@@ -160,59 +159,49 @@ static void add_summary(cJSON *object, const struct row *row, double ns_per_tick
                  middle(sorted, count).ticks[P50_TICKS];
     }
     cJSON_free(sorted);
-    add_figures(object, row, &typical, ns_per_tick);
+    /* A collective's bandwidth is its size over its mean time, as in nccl-tests. */
+    if (row->mode == NULL)
+        typical.rate[SIDE_LOCAL] =
+            (double)row->sum->operations[SIDE_LOCAL] * NS_PER_S / (double)row->sum->total_ns;
+    add_figures(object, row, set, &typical);
     json_set_real(object, "spread", count > 1 ? spread : (double)NAN);
 }
 
-static void add_identity(cJSON *object, const struct row *row, const struct plan *plan,
-                         const struct session *session)
+static void add_node_figures(cJSON *object, const struct row *row, const struct node_set *set)
 {
-    const char *memory = memory_type_name(session->memory[SIDE_LOCAL].type);
-    const char *peer_memory = memory_type_name(session->memory[SIDE_PEER].type);
-    char id[160];
-    snprintf(id, sizeof(id), "%s/%s/%s-%s/%" PRIu64, row->mode->name, test_name(row->test), memory,
-             peer_memory, row->size);
-    if (row->test != TEST_LAT && plan->window != DEFAULT_WINDOW)
-        text_append(id, sizeof(id), "/w%" PRIu64, plan->window);
-    if (plan->pairs != 1)
-        text_append(id, sizeof(id), "/p%" PRIu64, plan->pairs);
-    json_set_text(object, "id", id);
-    json_set_text(object, "mode", row->mode->name);
-    json_set_text(object, "test", test_name(row->test));
-    json_set_count(object, "size_bytes", row->size);
-    json_set_text(object, "mem", memory);
-    json_set_text(object, "peer_mem", peer_memory);
-    json_set_count(object, "window", row->test == TEST_LAT ? 1 : plan->window);
-    json_set_count(object, "pairs", plan->pairs);
-}
-
-cJSON *row_describe(const struct row *row, const struct plan *plan, const struct session *session,
-                    double ns_per_tick)
-{
-    const struct sample *sum = row->sum;
-    cJSON *object = cJSON_CreateObject();
-    add_identity(object, row, plan, session);
-    json_set_count(object, "iterations", sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER]);
-    json_set_real(object, "seconds", (double)sum->total_ns / NS_PER_S);
-    json_set_copy(object, "transports", row->transports);
-    placement_describe(object, session, row->mode, row->bounce);
-    /* A repeat whose data differed ends the run, and is never added. */
-    json_set_flag(object, "verified", true);
+    const double *node_ns = row->sum->node_ns;
+    if (row->mode == NULL) {
+        size_t slowest = 0;
+        for (size_t rank = 1; rank < set->count; rank++)
+            slowest = node_ns[rank] > node_ns[slowest] ? rank : slowest;
+        json_set_count(object, "slowest_rank", slowest);
+        return;
+    }
     cJSON *cpu = json_set(object, "cpu_percent", cJSON_CreateArray());
     for (size_t side = 0; side < SIDE_COUNT; side++)
         cJSON_AddItemToArray(
-            cpu, json_real(round(1000 * sum->cpu_ns[side] / (double)sum->total_ns) / 10));
-    add_summary(object, row, ns_per_tick);
+            cpu, json_real(round(1000 * node_ns[side] / (double)row->sum->total_ns) / 10));
+}
+
+void row_describe(cJSON *object, const struct row *row, const struct node_set *set)
+{
+    const struct sample *sum = row->sum;
+    json_set_count(object, "iterations", sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER]);
+    json_set_real(object, "seconds", (double)sum->total_ns / NS_PER_S);
+    placement_describe(object, set, row->mode, &row->route);
+    /* A repeat whose data differed ends the run, and is never added. */
+    json_set_flag(object, "verified", true);
+    add_node_figures(object, row, set);
+    add_summary(object, row, set);
     cJSON *repeats = json_set(object, "repeats", cJSON_CreateArray());
     for (size_t i = 0; i < row->repeat_count; i++)
-        add_figures(json_push_object(repeats), row, &row->repeats[i], ns_per_tick);
-    return object;
+        add_figures(json_push_object(repeats), row, set, &row->repeats[i]);
 }
 
 void row_close(struct row *row)
 {
     free(row->repeats);
     free(row->sum);
-    cJSON_Delete(row->transports);
+    cJSON_Delete(row->route.transports);
     *row = (struct row){0};
 }

@@ -1,40 +1,41 @@
-/* The raw counts of one mode, test and size, and the one place that derives figures from them. */
+/* The raw counts of one mode or collective at one size, and the one place that derives figures. */
 #ifndef SRC_MEASURE_ROW_H
 #define SRC_MEASURE_ROW_H
 
+#include "lib/coll/coll.h"
+#include "lib/coll/team.h"
 #include "lib/histogram.h"
-#include "lib/ucx/route.h"
-#include "src/base/json.h"
-#include "src/control/session.h"
+#include "src/config/placement.h"
 #include "src/measure/plan.h"
 
-/* One repeat. The arrays are indexed by the side that starts the operations. */
+/* One repeat, or the sum of all. */
 struct sample {
-    uint64_t operations[SIDE_COUNT]; /* of all pairs together */
-    double cpu_ns[SIDE_COUNT];       /* of one runner on that side, on average */
+    uint64_t operations[SIDE_COUNT]; /* of all runners together, by the side that starts them */
     int64_t total_ns; /* for both directions, so that their sum is never more than moved at once */
-    int64_t one_core_ns; /* in which a pair's two runners were on the same CPU */
+    int64_t one_core_ns; /* in which two runners were on the same CPU */
+    double ns_per_tick;  /* for one operation */
     struct histogram ticks;
+    /* By node: a pair's processor time for one runner, or the time that a rank spent in calls. */
+    double node_ns[TEAM_MAX_RANKS];
 };
 
 struct row {
-    const struct mode *mode;
-    enum test test;
+    const struct mode *mode; /* NULL for a collective */
+    enum coll_op op;
+    enum test test; /* a collective is timed as TEST_LAT is */
     uint64_t size;
     size_t repeat_count;
     struct repeat *repeats;
-    struct sample *sum; /* of the repeats */
-    cJSON *transports;
-    enum bounce bounce;
+    struct sample *sum;
+    struct taken_route route;
 };
 
 /* Adds a repeat that has been verified. */
-int row_add(struct row *row, const struct sample *sample, const cJSON *transports,
+int row_add(struct row *row, const struct node_set *set, const struct sample *sample,
             struct error *err);
 
-/* The row as a report has it. It must have a repeat. */
-cJSON *row_describe(const struct row *row, const struct plan *plan, const struct session *session,
-                    double ns_per_tick);
+/* Adds the figures to `object`, which says what the row is of. The row must have a repeat. */
+void row_describe(cJSON *object, const struct row *row, const struct node_set *set);
 
 /* A row's "latency_us". */
 cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit);

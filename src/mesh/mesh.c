@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/measure/bench.h"
 #include "src/measure/checks.h"
 #include "src/mesh/rails.h"
 #include "src/mesh/suspects.h"
@@ -21,7 +22,7 @@ struct mesh {
     struct reading *readings; /* of the current rail, at from * ranks + to */
     size_t rail, rails;
     cJSON *suspects;
-    struct error worst; /* a fault of a link that is graver than a suspect */
+    struct error worst; /* a fault of a link that is more serious than a suspect */
     bool has_gaps;      /* a link between two ranks that are there has no figures */
 };
 
@@ -30,7 +31,7 @@ static uint32_t rounds_for(uint32_t ranks)
     return ranks - 1 + ranks % 2;
 }
 
-/* The last place stays and the others turn round it. With an odd count, its partner rests. */
+/* A round-robin schedule, by the circle method. With an odd count, one rank rests in each round. */
 static size_t pair_off(struct probe *probes, uint32_t ranks, uint32_t round)
 {
     const uint32_t turning = rounds_for(ranks);
@@ -46,7 +47,7 @@ static size_t pair_off(struct probe *probes, uint32_t ranks, uint32_t round)
 /* The way back needs the same connection, so after a failure it is not waited for again. */
 static int run_round(struct mesh *mesh, uint32_t round, struct error *err)
 {
-    const uint32_t ranks = mesh->prober.hub->size;
+    const uint32_t ranks = (uint32_t)mesh->prober.coordinator->all.count;
     struct probe probes[MESH_MAX_RANKS / 2];
     size_t count = pair_off(probes, ranks, round);
     int result = 0;
@@ -70,15 +71,16 @@ static int run_round(struct mesh *mesh, uint32_t round, struct error *err)
 /* Several ranks of one host are numbered. */
 static void name_end(char *id, size_t size, const struct prober *prober, uint32_t rank)
 {
-    const struct hub *hub = prober->hub;
+    const struct coordinator *coordinator = prober->coordinator;
     uint32_t before = 0;
     uint32_t all = 0;
-    for (uint32_t other = 0; other < hub->size; other++) {
-        const bool same = strcmp(hub->seats[other].hostname, hub->seats[rank].hostname) == 0;
+    for (uint32_t other = 0; other < coordinator->all.count; other++) {
+        const bool same =
+            strcmp(coordinator->members[other].hostname, coordinator->members[rank].hostname) == 0;
         before += same && other < rank;
         all += same;
     }
-    text_append(id, size, all > 1 ? "%s#%u" : "%s", hub->seats[rank].hostname, before);
+    text_append(id, size, all > 1 ? "%s#%u" : "%s", coordinator->members[rank].hostname, before);
     text_append(id, size, "%s%s/", prober->rail == NULL ? "" : ":",
                 prober->rail == NULL ? "" : probe_device(prober, rank));
 }
@@ -92,15 +94,16 @@ static bool may_be_general(enum error_kind kind)
 static void report_link(struct mesh *mesh, uint32_t from, uint32_t to)
 {
     const struct prober *prober = &mesh->prober;
-    const struct hub *hub = prober->hub;
-    struct reading *reading = &mesh->readings[from * hub->size + to];
+    const struct coordinator *coordinator = prober->coordinator;
+    struct reading *reading = &mesh->readings[from * coordinator->all.count + to];
     const enum error_kind kind = error_kind_named(json_text(reading->fault, "kind"));
     char ends[800] = "";
     if (reading->fault != NULL &&
         (kind == ERROR_INTEGRITY || (may_be_general(kind) && mesh->worst.kind == ERROR_NONE))) {
         mesh->worst = (struct error){0};
-        error_set_on(&mesh->worst, SIDE_PEER, kind, "from %s to %s: %s", hub->seats[from].name,
-                     hub->seats[to].name, json_text(reading->fault, "message"));
+        error_set_on(&mesh->worst, SIDE_PEER, kind, "from %s to %s: %s",
+                     coordinator->members[from].name, coordinator->members[to].name,
+                     json_text(reading->fault, "message"));
     }
     mesh->has_gaps |= reading->fault != NULL;
     name_end(ends, sizeof(ends), prober, from);
@@ -115,7 +118,7 @@ static void report_link(struct mesh *mesh, uint32_t from, uint32_t to)
         json_set_text(row, "device", probe_device(prober, from));
         json_set_text(row, "peer_device", probe_device(prober, to));
         json_set_flag(row, "alone", json_flag(row, "alone"));
-        cJSON_AddItemToArray(hub->report->results, row);
+        cJSON_AddItemToArray(coordinator->all.report->results, row);
     }
     reading_close(reading);
 }
@@ -133,12 +136,12 @@ static int measure_alone(void *context, struct probe *probe, struct error *err)
 static bool is_present(void *context, uint32_t rank)
 {
     const struct mesh *mesh = context;
-    return mesh->prober.hub->seats[rank].state == SEAT_TAKEN;
+    return mesh->prober.coordinator->members[rank].state == MEMBER_PRESENT;
 }
 
 static void add_host(const struct mesh *mesh, uint32_t rank, const char *device, const char *reason)
 {
-    const char *hostname = mesh->prober.hub->seats[rank].hostname;
+    const char *hostname = mesh->prober.coordinator->members[rank].hostname;
     cJSON *suspect = json_push_object(mesh->suspects);
     json_set_text(suspect, "kind", "host");
     json_set_count(suspect, "rank", rank);
@@ -167,10 +170,10 @@ static void add_link(void *context, uint32_t from, uint32_t to, const char *reas
 static int find_suspects(struct mesh *mesh, struct error *err)
 {
     const struct suspect_search search = {
-        .ranks = mesh->prober.hub->size,
+        .ranks = (uint32_t)mesh->prober.coordinator->all.count,
         .plan = mesh->prober.plan,
         .tolerance = mesh->options->tolerance,
-        .report = mesh->prober.hub->report,
+        .report = mesh->prober.coordinator->all.report,
         .context = mesh,
         .measure = measure_alone,
         .is_present = is_present,
@@ -182,7 +185,7 @@ static int find_suspects(struct mesh *mesh, struct error *err)
 
 static int run_rail(struct mesh *mesh, struct error *err)
 {
-    const uint32_t ranks = mesh->prober.hub->size;
+    const uint32_t ranks = (uint32_t)mesh->prober.coordinator->all.count;
     const uint32_t rounds = rounds_for(ranks);
     int result = 0;
     for (uint32_t round = 0; round < rounds && result == 0; round++) {
@@ -201,7 +204,8 @@ static int run_rail(struct mesh *mesh, struct error *err)
     return result;
 }
 
-static void fail_for_suspects(const struct hub *hub, const cJSON *suspects, struct error *err)
+static void fail_for_suspects(const struct coordinator *coordinator, const cJSON *suspects,
+                              struct error *err)
 {
     const int count = cJSON_GetArraySize(suspects);
     const cJSON *suspect = suspects->child;
@@ -210,11 +214,11 @@ static void fail_for_suspects(const struct hub *hub, const cJSON *suspects, stru
     for (int i = 0; i < count && i < SUSPECTS_NAMED; i++, suspect = suspect->next) {
         error_append(err, i == 0 ? ": " : ", ");
         if (json_is(suspect, "kind", "host"))
-            error_append(err, "%s", hub->seats[json_count(suspect, "rank")].name);
+            error_append(err, "%s", coordinator->members[json_count(suspect, "rank")].name);
         else
             error_append(err, "the link from %s to %s",
-                         hub->seats[json_count(suspect, "from")].name,
-                         hub->seats[json_count(suspect, "to")].name);
+                         coordinator->members[json_count(suspect, "from")].name,
+                         coordinator->members[json_count(suspect, "to")].name);
     }
     if (count > SUSPECTS_NAMED)
         error_append(err, " and more");
@@ -222,45 +226,51 @@ static void fail_for_suspects(const struct hub *hub, const cJSON *suspects, stru
 
 static void conclude(struct mesh *mesh, struct error *err)
 {
-    const struct hub *hub = mesh->prober.hub;
-    struct report *report = hub->report;
-    for (uint32_t rank = 0; rank < hub->size; rank++) {
-        const struct error *fault = &hub->seats[rank].fault;
-        if (hub->seats[rank].state == SEAT_LOST)
+    const struct coordinator *coordinator = mesh->prober.coordinator;
+    struct report *report = coordinator->all.report;
+    for (uint32_t rank = 0; rank < coordinator->all.count; rank++) {
+        const struct error *fault = &coordinator->members[rank].fault;
+        if (coordinator->members[rank].state == MEMBER_LOST)
             add_host(mesh, rank, NULL, fault->message);
         if (may_be_general(fault->kind) && mesh->worst.kind == ERROR_NONE)
             mesh->worst = *fault;
     }
-    if (hub->size == 1)
+    if (coordinator->all.count == 1)
         report_warn(report, "there is a single rank, so no link was measured");
     if (mesh->worst.kind == ERROR_INTEGRITY ||
         (may_be_general(mesh->worst.kind) && report->results->child == NULL))
-        error_set_on(err, mesh->worst.side, mesh->worst.kind, "%s", mesh->worst.message);
+        error_copy(err, &mesh->worst);
     if (err->kind != ERROR_NONE)
         return;
-    fail_for_suspects(hub, mesh->suspects, err);
+    fail_for_suspects(coordinator, mesh->suspects, err);
     if (mesh->has_gaps && err->kind == ERROR_NONE)
         error_add_miss(err, "some links could not be measured");
-    const struct expectations *expected = &hub->options->end.expected;
+    const struct expectations *expected = &coordinator->all.options->expected;
     if (report->results->child == NULL &&
         (mesh->options->plan.limit_count > 0 || expected->transport != NULL || expected->direct))
         error_add_miss(err, "no link was measured, so no limit or expectation is met");
     checks_expected(report->results, expected, err);
-    checks_limits(report, &mesh->options->plan, err);
+    checks_limits(report, mesh->prober.plan, err);
 }
 
-int mesh_run(const struct mesh_options *options, struct group *group, struct error *err)
+int mesh_run(const struct mesh_options *options, struct coordinator *coordinator, struct error *err)
 {
-    struct hub *hub = &group->hub;
-    cJSON *rails = options->per_device ? rails_find(hub, err) : NULL;
+    const struct node_set *all = &coordinator->all;
+    struct plan plan = options->plan;
+    bench_drop_host_modes(&plan, all->options, all->report, err);
+    cJSON *rails = options->per_device ? rails_find(coordinator, err) : NULL;
     struct mesh mesh = {
         .options = options,
-        .prober = {.hub = hub, .plan = &options->plan, .warned = cJSON_CreateArray()},
+        .prober = {coordinator, &plan, .hosts = cJSON_CreateArray(), .warned = cJSON_CreateArray()},
         .progress = progress_start(options->shows_progress),
-        .readings = calloc((size_t)hub->size * hub->size, sizeof(struct reading)),
+        .readings = calloc(all->count * all->count, sizeof(struct reading)),
         .rails = options->per_device ? (size_t)cJSON_GetArraySize(rails) : 1,
-        .suspects = json_get(hub->report->root, "suspects"),
+        .suspects = json_get(coordinator->all.report->root, "suspects"),
     };
+    FOR_EACH_NODE (node, all)
+        cJSON_AddItemToArray(mesh.prober.hosts, node->host == NULL
+                                                    ? cJSON_CreateNull()
+                                                    : cJSON_Duplicate(node->host, true));
     if (mesh.readings == NULL)
         error_set(err, ERROR_SYSTEM, "out of memory");
     for (; mesh.readings != NULL && mesh.rail < mesh.rails && err->kind == ERROR_NONE;
@@ -272,6 +282,7 @@ int mesh_run(const struct mesh_options *options, struct group *group, struct err
     conclude(&mesh, err);
     free(mesh.readings);
     cJSON_Delete(mesh.prober.warned);
+    cJSON_Delete(mesh.prober.hosts);
     cJSON_Delete(rails);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -2,19 +2,20 @@
 #ifndef SRC_MESH_MESH_H
 #define SRC_MESH_MESH_H
 
-#include "src/control/group.h"
+#include "src/control/coordinator.h"
 #include "src/measure/plan.h"
 
 enum {
-    MESH_MAX_RANKS = 256
+    MESH_MAX_RANKS = 2 * MAX_LINKS
 };
 
 struct mesh_options {
     struct plan plan;
-    double tolerance; /* the share of the usual bandwidth that a sound link may lack */
+    double tolerance; /* the share of the usual bandwidth that a healthy link may lack */
     bool per_device, shows_progress;
 };
 
-int mesh_run(const struct mesh_options *options, struct group *group, struct error *err);
+int mesh_run(const struct mesh_options *options, struct coordinator *coordinator,
+             struct error *err);
 
 #endif

@@ -1,30 +1,22 @@
 #include "src/mesh/probe.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/base/text.h"
-#include "src/config/host.h"
-#include "src/control/hello.h"
-#include "src/mesh/pairing.h"
+#include "src/base/identity.h"
+#include "src/control/pairs.h"
+#include "src/measure/bench.h"
 #include "src/mesh/rails.h"
 
 /* A dead host has a link in every round, so unless --timeout is given a link is soon given up. */
 #define LINK_TIMEOUT_NS (5 * NS_PER_S)
 
-/* A rank's part in the current probes. */
-struct part {
-    struct probe *probe; /* NULL once the rank is free again */
-    bool is_ending;
-    int64_t heard_at;
-};
-
-struct round {
-    const struct prober *prober;
-    int64_t timeout;
-    size_t busy;
-    struct part parts[MESH_MAX_RANKS];
+/* Two ranks as a pair, with settings, rows and warnings of its own. */
+struct link {
+    struct probe *probe;
+    struct node nodes[SIDE_COUNT];
+    struct report report;
+    struct error failure;
 };
 
 const char *probe_device(const struct prober *prober, uint32_t rank)
@@ -39,31 +31,11 @@ void reading_close(struct reading *reading)
     *reading = (struct reading){0};
 }
 
-static void set_fault(struct probe *probe, const char *kind, const char *message)
+static bool are_present(const struct prober *prober, const struct probe *probe)
 {
-    probe->reading.fault = cJSON_CreateObject();
-    json_set_text(probe->reading.fault, "kind", kind);
-    json_set_text(probe->reading.fault, "message", message);
-}
-
-static bool can_start(const struct prober *prober, struct probe *probe)
-{
-    const uint32_t ranks[SIDE_COUNT] = {probe->from, probe->to};
-    const struct hub *hub = prober->hub;
-    if (hub->seats[probe->from].state != SEAT_TAKEN || hub->seats[probe->to].state != SEAT_TAKEN)
-        return false;
-    for (size_t side = 0; side < SIDE_COUNT && prober->rail != NULL; side++) {
-        const char *device = probe_device(prober, ranks[side]);
-        const char *obstacle = rails_obstacle(&hub->nodes[ranks[side]], device);
-        char message[512] = "";
-        if (obstacle == NULL)
-            continue;
-        text_append(message, sizeof(message), "%s of %s %s", device, hub->seats[ranks[side]].name,
-                    obstacle);
-        set_fault(probe, error_kind_name(ERROR_PEER), message);
-        return false;
-    }
-    return true;
+    const struct member *members = prober->coordinator->members;
+    return members[probe->from].state == MEMBER_PRESENT &&
+           members[probe->to].state == MEMBER_PRESENT;
 }
 
 static const char *tls_without_shortcuts(struct memory_choice memory)
@@ -73,137 +45,120 @@ static const char *tls_without_shortcuts(struct memory_choice memory)
     return memory.type == MEMORY_ROCM ? "^sm,rocm_ipc" : "^sm,cuda_ipc";
 }
 
-static void start(struct round *round, struct probe *probe)
+static const cJSON *first_host_of(const struct prober *prober, uint32_t rank)
 {
-    const struct prober *prober = round->prober;
-    struct hub *hub = prober->hub;
-    const uint32_t ranks[SIDE_COUNT] = {probe->from, probe->to};
-    struct session_options options = {.timeout = round->timeout,
-                                      .sleeps = hub->options->end.sleeps,
-                                      .tuned = hub->options->end.tuned};
-    char cpus[SIDE_COUNT][CPUS_TEXT_SIZE];
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        const struct node *node = &hub->nodes[ranks[side]];
-        cJSON *own = options.own_settings[side] = cJSON_Duplicate(node->settings, true);
-        options.cpus[side] = group_cpus(hub, ranks[side], cpus[side]);
-        options.memory[side] = hub->seats[ranks[side]].memory;
-        if (prober->rail != NULL)
-            json_set_text(own, "UCX_NET_DEVICES", probe_device(prober, ranks[side]));
-        /* Two ranks of one machine would pass the device by. */
-        if (prober->rail != NULL && node_setting(node, "UCX_TLS") == NULL)
-            json_set_text(own, "UCX_TLS", tls_without_shortcuts(options.memory[side]));
-    }
-    for (int side = SIDE_PEER; side >= SIDE_LOCAL; side--) {
-        const struct interface interface = hello_interface(hub->nodes[ranks[side]].hello);
-        hub_tell(hub, ranks[side],
-                 pairing_order(prober->plan, &options, (enum side)side, &interface));
-        round->parts[ranks[side]] = (struct part){.probe = probe, .heard_at = clock_ns()};
-        round->busy++;
-    }
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        cJSON_Delete(options.own_settings[side]);
+    return cJSON_GetArrayItem(prober->hosts, (int)rank);
 }
 
-/* Both agents confirm it, so no frame of this session can reach the next. */
-static void end(struct round *round, const struct probe *probe)
+static void open_end(const struct prober *prober, struct link *link, enum side side, uint32_t rank)
 {
-    const uint32_t ranks[SIDE_COUNT] = {probe->from, probe->to};
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        struct part *part = &round->parts[ranks[side]];
-        if (part->probe != NULL && !part->is_ending)
-            hub_tell(round->prober->hub, ranks[side], frame_new("unpair"));
-        part->is_ending = true;
-    }
+    const struct node *whole = &prober->coordinator->all.nodes[rank];
+    const char *device = probe_device(prober, rank);
+    struct node *node = &link->nodes[side];
+    *node = (struct node){
+        .name = side == SIDE_LOCAL ? "the first rank" : "the second rank",
+        .side = side,
+        .member = rank,
+        .host = report_add_host(&link->report, cJSON_Duplicate(first_host_of(prober, rank), true)),
+        .identity = cJSON_Duplicate(whole->identity, true),
+        .capabilities = cJSON_Duplicate(whole->capabilities, true),
+        .interface = whole->interface,
+        .own_settings = cJSON_Duplicate(whole->settings, true),
+        .memory = whole->memory,
+    };
+    if (device != NULL)
+        json_set_text(node->own_settings, "UCX_NET_DEVICES", device);
+    /* Two ranks of one machine would bypass the device. */
+    if (device != NULL && node_setting(node, "UCX_TLS") == NULL)
+        json_set_text(node->own_settings, "UCX_TLS", tls_without_shortcuts(node->memory));
+    node_begin(node, NULL, whole->cpus);
+    const char *obstacle = device == NULL ? NULL : rails_obstacle(whole, device);
+    if (obstacle != NULL)
+        error_set(&link->failure, ERROR_PEER, "%s of %s %s", device, whole->name, obstacle);
 }
 
-static void take_result(const struct prober *prober, struct probe *probe, cJSON *frame)
+static void open_link(const struct prober *prober, struct link *link, struct node_set *set,
+                      struct probe *probe)
 {
-    const struct hub *hub = prober->hub;
-    const uint32_t ranks[SIDE_COUNT] = {probe->from, probe->to};
-    const char *const names[SIDE_COUNT] = {hub->seats[probe->from].name,
-                                           hub->seats[probe->to].name};
-    const cJSON *error = json_get(frame, "error");
-    const cJSON *item = NULL;
-    char text[1024];
-    cJSON_ArrayForEach (item, json_get(frame, "warnings")) {
-        frame_name_sides(text, sizeof(text), json_as_text(item), names);
-        if (!json_has_text(prober->warned, json_as_text(item)))
-            report_warn(hub->report, "from %s to %s, and perhaps others: %s", names[SIDE_LOCAL],
-                        names[SIDE_PEER], text);
-        json_push_unique(prober->warned, json_as_text(item));
-    }
-    if (error != NULL || !cJSON_IsArray(json_get(frame, "rows"))) {
-        frame_name_sides(text, sizeof(text), json_text(error, "message"), names);
-        set_fault(probe, json_text(error, "kind"), text);
-        return;
-    }
-    const struct node *from = &hub->nodes[probe->from];
-    const struct node *to = &hub->nodes[probe->to];
-    probe->reading.is_internal =
-        host_shares_network(json_get(from->hello, "identity"), json_get(to->hello, "identity"));
-    probe->reading.rows = cJSON_DetachItemFromObjectCaseSensitive(frame, "rows");
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        const cJSON *host = cJSON_GetArrayItem(json_get(frame, "hosts"), side);
-        json_set_copy(hub->nodes[ranks[side]].host, "gpu", json_get(host, "gpu"));
+    *link = (struct link){.probe = probe};
+    *set = (struct node_set){link->nodes,   SIDE_COUNT,
+                             false,         prober->coordinator->all.options,
+                             &link->report, .failure = &link->failure};
+    report_open(&link->report, "bench");
+    open_end(prober, link, SIDE_LOCAL, probe->from);
+    open_end(prober, link, SIDE_PEER, probe->to);
+    node_set_count_neighbours(set);
+    if (link->failure.kind == ERROR_NONE)
+        pairs_settle(set, &link->failure);
+}
+
+static void take_fault(struct link *link, const struct node_set *set, const char *const *names)
+{
+    struct error named = {0};
+    pairs_explain(set, &link->failure);
+    error_append_from(&named, &link->failure, names);
+    link->probe->reading.fault = cJSON_CreateObject();
+    json_set_text(link->probe->reading.fault, "kind", error_kind_name(link->failure.kind));
+    json_set_text(link->probe->reading.fault, "message", named.message);
+}
+
+static void take_rows(const struct prober *prober, struct link *link)
+{
+    struct reading *reading = &link->probe->reading;
+    reading->is_internal =
+        identity_shares_network(link->nodes[SIDE_LOCAL].identity, link->nodes[SIDE_PEER].identity);
+    reading->rows = cJSON_DetachItemViaPointer(link->report.root, link->report.results);
+    for (const struct node *node = link->nodes; node < link->nodes + SIDE_COUNT; node++) {
+        cJSON *host = prober->coordinator->all.nodes[node->member].host;
+        json_set_copy(host, "gpu", json_get(node->host, "gpu"));
         if (prober->rail == NULL)
-            json_merge(json_get(hub->nodes[ranks[side]].host, "ucx_config"),
-                       json_get(host, "ucx_config"));
+            json_merge(json_get(host, "ucx_config"), json_get(node->host, "ucx_config"));
     }
 }
 
-static void take_news(struct round *round, const struct news *news)
+static void take_result(const struct prober *prober, struct link *link, const struct node_set *set)
 {
-    struct part *part = &round->parts[news->rank];
-    struct probe *probe = part->probe;
-    if (probe == NULL)
-        return;
-    part->heard_at = clock_ns();
-    if (news->frame == NULL || (part->is_ending && frame_is(news->frame, "unpaired"))) {
-        end(round, probe);
-        part->probe = NULL;
-        round->busy--;
-    } else if (!part->is_ending && frame_is(news->frame, "relay")) {
-        hub_tell(round->prober->hub, news->rank == probe->from ? probe->to : probe->from,
-                 cJSON_Duplicate(news->frame, true));
-    } else if (!part->is_ending && frame_is(news->frame, "measured")) {
-        take_result(round->prober, probe, news->frame);
-        end(round, probe);
+    const struct node_set *all = &prober->coordinator->all;
+    const char *const names[SIDE_COUNT] = {all->nodes[link->probe->from].name,
+                                           all->nodes[link->probe->to].name};
+    const cJSON *warning = NULL;
+    cJSON_ArrayForEach (warning, link->report.warnings) {
+        if (!json_has_text(prober->warned, json_as_text(warning)))
+            report_warn(all->report, "from %s to %s, and perhaps others: %s", names[SIDE_LOCAL],
+                        names[SIDE_PEER], json_as_text(warning));
+        json_push_unique(prober->warned, json_as_text(warning));
     }
-}
-
-/* The end that leads times a session out, unless it is the one that is stuck. */
-static void give_up_silent(struct round *round)
-{
-    for (uint32_t rank = 0; rank < round->prober->hub->size; rank++) {
-        const struct part *part = &round->parts[rank];
-        if (part->probe == NULL || part->is_ending || part->probe->from != rank ||
-            clock_ns() - part->heard_at < 2 * round->timeout)
-            continue;
-        set_fault(part->probe, error_kind_name(ERROR_PEER),
-                  "timed out: the measuring process is stuck");
-        end(round, part->probe);
-    }
+    if (link->failure.kind == ERROR_NONE)
+        take_rows(prober, link);
+    else if (are_present(prober, link->probe))
+        take_fault(link, set, names);
 }
 
 int probe_links(const struct prober *prober, struct probe *probes, size_t count, struct error *err)
 {
-    struct hub *hub = prober->hub;
-    struct round round = {.prober = prober,
-                          .timeout =
-                              hub->options->end.timeout_given ? hub->timeout : LINK_TIMEOUT_NS};
-    for (size_t i = 0; i < count; i++)
-        if (can_start(prober, &probes[i]))
-            start(&round, &probes[i]);
-    while (round.busy > 0) {
-        struct news news;
-        const int result = hub_wait(hub, NULL, 0, clock_ns() + round.timeout / 4, &news, err);
-        if (result < 0)
-            return -1;
-        if (result > 0) {
-            take_news(&round, &news);
-            cJSON_Delete(news.frame);
-        }
-        give_up_silent(&round);
+    struct coordinator *coordinator = prober->coordinator;
+    struct link *links = cJSON_malloc(MAX_LINKS * sizeof(*links));
+    struct node_set sets[MAX_LINKS];
+    size_t opened = 0;
+    for (struct probe *probe = probes; probe < probes + count; probe++) {
+        if (!are_present(prober, probe))
+            continue;
+        open_link(prober, &links[opened], &sets[opened], probe);
+        opened++;
     }
-    return 0;
+    if (!coordinator->all.options->timeout_given)
+        coordinator->stall_limit = LINK_TIMEOUT_NS;
+    order_split(coordinator, sets, opened);
+    if (opened > 0)
+        bench_measure(coordinator, prober->plan, false, err);
+    const int result = order_regroup(coordinator, err);
+    for (size_t i = 0; i < opened; i++) {
+        if (result == 0)
+            take_result(prober, &links[i], &sets[i]);
+        FOR_EACH_NODE (node, &sets[i])
+            node_close(node);
+        report_close(&links[i].report);
+    }
+    cJSON_free(links);
+    return result;
 }

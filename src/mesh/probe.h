@@ -1,4 +1,4 @@
-/* Measures links of a mesh, each by a bench from one rank to another. */
+/* Measures links of a mesh, many at once, each as a pair of two ranks. */
 #ifndef SRC_MESH_PROBE_H
 #define SRC_MESH_PROBE_H
 
@@ -17,8 +17,9 @@ struct probe {
 };
 
 struct prober {
-    struct hub *hub;
+    struct coordinator *coordinator;
     const struct plan *plan;
+    cJSON *hosts;      /* by rank, as they were before any link added its settings */
     const cJSON *rail; /* each rank's device, or NULL */
     cJSON *warned;     /* the warnings that have been passed on */
 };

@@ -9,7 +9,7 @@
 static cJSON *devices_of(const struct node *node)
 {
     const char *asked = node_setting(node, "UCX_NET_DEVICES");
-    const bool on_loopback = json_is(node->hello, "interface", "lo");
+    const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
     const bool has_list = asked != NULL && asked[0] != '^' && !text_list_has(asked, "all");
     const bool has_rdma = !on_loopback && node_may_use(node, "rdma");
     cJSON *names = cJSON_CreateArray();
@@ -37,16 +37,16 @@ const char *rails_obstacle(const struct node *node, const char *device)
 }
 
 /* A rail that no rank can use is a spare port. */
-static void add_rail(cJSON *rails, const struct hub *hub, const cJSON *lists, int index,
-                     const char *name)
+static void add_rail(cJSON *rails, const struct coordinator *coordinator, const cJSON *lists,
+                     int index, const char *name)
 {
     cJSON *rail = cJSON_CreateArray();
     const cJSON *list = lists->child;
     bool is_used = false;
-    for (uint32_t rank = 0; rank < hub->size; rank++, list = list->next) {
+    for (uint32_t rank = 0; rank < coordinator->all.count; rank++, list = list->next) {
         const char *device = name != NULL ? name : json_as_text(cJSON_GetArrayItem(list, index));
         json_push_format(rail, "%s", device);
-        is_used |= rails_obstacle(&hub->nodes[rank], device) == NULL;
+        is_used |= rails_obstacle(&coordinator->all.nodes[rank], device) == NULL;
     }
     if (is_used)
         cJSON_AddItemToArray(rails, rail);
@@ -56,7 +56,7 @@ static void add_rail(cJSON *rails, const struct hub *hub, const cJSON *lists, in
 
 /* If all ranks have equally many, the first of each is on one rail, and so on. Else names decide.
  */
-cJSON *rails_find(const struct hub *hub, struct error *err)
+cJSON *rails_find(const struct coordinator *coordinator, struct error *err)
 {
     cJSON *lists = cJSON_CreateArray();
     cJSON *names = cJSON_CreateArray();
@@ -64,10 +64,10 @@ cJSON *rails_find(const struct hub *hub, struct error *err)
     const cJSON *name = NULL;
     int count = -1;
     bool alike = true;
-    for (uint32_t rank = 0; rank < hub->size; rank++) {
-        cJSON *list = devices_of(&hub->nodes[rank]);
+    for (uint32_t rank = 0; rank < coordinator->all.count; rank++) {
+        cJSON *list = devices_of(&coordinator->all.nodes[rank]);
         cJSON_AddItemToArray(lists, list);
-        if (hub->seats[rank].state != SEAT_TAKEN)
+        if (coordinator->members[rank].state != MEMBER_PRESENT)
             continue;
         alike &= count < 0 || count == cJSON_GetArraySize(list);
         count = cJSON_GetArraySize(list);
@@ -75,9 +75,9 @@ cJSON *rails_find(const struct hub *hub, struct error *err)
             json_push_unique(names, name->valuestring);
     }
     for (int index = 0; alike && index < count; index++)
-        add_rail(rails, hub, lists, index, NULL);
+        add_rail(rails, coordinator, lists, index, NULL);
     for (name = names->child; !alike && name != NULL; name = name->next)
-        add_rail(rails, hub, lists, 0, name->valuestring);
+        add_rail(rails, coordinator, lists, 0, name->valuestring);
     cJSON_Delete(lists);
     cJSON_Delete(names);
     if (rails->child != NULL || count < 0)

@@ -2,10 +2,10 @@
 #ifndef SRC_MESH_RAILS_H
 #define SRC_MESH_RAILS_H
 
-#include "src/control/hub.h"
+#include "src/control/coordinator.h"
 
 /* A list of rails, each a list with a device's name for every rank. NULL if there is none. */
-cJSON *rails_find(const struct hub *hub, struct error *err);
+cJSON *rails_find(const struct coordinator *coordinator, struct error *err);
 
 /* Why the rank cannot use that device, or NULL. */
 const char *rails_obstacle(const struct node *node, const char *device);

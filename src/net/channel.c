@@ -11,6 +11,7 @@
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
+#include "src/net/tls.h"
 
 static const uint8_t magic[4] = {'U', 'C', 'X', 'T'};
 
@@ -36,6 +37,8 @@ int channel_open_stdio(struct channel *channel, struct error *err)
 
 void channel_close(struct channel *channel)
 {
+    if (channel->tls != NULL)
+        tls_close(channel->tls);
     if (channel->pipe_out != 0)
         close(channel->pipe_out);
     if (channel->is_open)
@@ -46,16 +49,27 @@ void channel_close(struct channel *channel)
 
 static int lost(struct error *err)
 {
-    return fail(err, ERROR_PEER, "lost the connection to " THE_PEER ": %m");
+    if (errno == EBADMSG)
+        return fail(err, ERROR_PEER,
+                    "the control connection was changed on the way to or from " THE_PEER
+                    ", and TLS refused it; check what lies on the path");
+    return fail_because(err, ERROR_PEER, CAUSE_CLOSED, "lost the connection to " THE_PEER ": %m");
+}
+
+bool channel_has_pending(const struct channel *channel)
+{
+    return channel->tls != NULL && tls_has_pending(channel->tls);
 }
 
 /* Reads up to `length` more bytes of the frame. Returns 1 if any came. */
 static int receive(struct channel *channel, void *into, size_t length, struct error *err)
 {
-    const ssize_t count = channel->pipe_out != 0 ? read(channel->fd, into, length)
-                                                 : recv(channel->fd, into, length, MSG_DONTWAIT);
+    const ssize_t count = channel->tls != NULL     ? tls_read(channel->tls, into, length)
+                          : channel->pipe_out != 0 ? read(channel->fd, into, length)
+                                                   : recv(channel->fd, into, length, MSG_DONTWAIT);
     if (count == 0)
-        return fail(err, ERROR_PEER, "lost the connection to " THE_PEER ": it was closed");
+        return fail_because(err, ERROR_PEER, CAUSE_CLOSED,
+                            "lost the connection to " THE_PEER ": it was closed");
     if (count < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : lost(err);
     channel->received += (size_t)count;
@@ -116,13 +130,21 @@ int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, stru
     return result;
 }
 
+void channel_await_close(struct channel *channel, int64_t deadline)
+{
+    for (cJSON *frame = NULL;
+         clock_ns() < deadline && channel_await(channel, deadline, &frame, &(struct error){0}) > 0;)
+        cJSON_Delete(frame);
+}
+
 static int send_all(const struct channel *channel, const uint8_t *bytes, size_t length,
                     int64_t deadline, struct error *err)
 {
     struct pollfd writable = {.fd = channel->pipe_out != 0 ? channel->pipe_out : channel->fd,
                               .events = POLLOUT};
     while (length > 0) {
-        const ssize_t count = channel->pipe_out != 0
+        const ssize_t count = channel->tls != NULL ? tls_write(channel->tls, bytes, length)
+                              : channel->pipe_out != 0
                                   ? write(writable.fd, bytes, length)
                                   : send(channel->fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (count >= 0) {
@@ -131,8 +153,8 @@ static int send_all(const struct channel *channel, const uint8_t *bytes, size_t 
         } else if (errno != EAGAIN && errno != EINTR) {
             return lost(err);
         } else if (clock_ns() >= deadline) {
-            return fail(err, ERROR_PEER,
-                        "timed out: " THE_PEER " does not read what is sent to it");
+            return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
+                                "timed out: " THE_PEER " does not read what is sent to it");
         } else if (signals_poll(&writable, 1, deadline, err) < 0) {
             return -1;
         }

@@ -5,7 +5,8 @@
 #ifndef SRC_NET_CHANNEL_H
 #define SRC_NET_CHANNEL_H
 
-#include "src/net/frame.h"
+#include "lib/error.h"
+#include "src/base/json.h"
 
 enum {
     CHANNEL_HEADER_SIZE = 8,
@@ -17,6 +18,7 @@ struct channel {
     int fd;
     int pipe_out; /* if it is two pipes and no socket: the one to write to; else 0 */
     bool is_open;
+    struct tls *tls; /* or NULL */
     size_t limit;
     uint8_t header[CHANNEL_HEADER_SIZE];
     char *body;
@@ -34,8 +36,14 @@ void channel_close(struct channel *channel);
 /* Never blocks. Returns 1 with a frame for the caller to delete, 0 if none is whole yet, or -1. */
 int channel_read(struct channel *channel, cJSON **frame, struct error *err);
 
+/* Whether a read could get on, although poll(2) says that there is nothing to read. */
+bool channel_has_pending(const struct channel *channel);
+
 /* Waits for a frame until `deadline`. Returns as channel_read() does. */
 int channel_await(struct channel *channel, int64_t deadline, cJSON **frame, struct error *err);
+
+/* Drops frames until the other end closes the connection, or until `deadline`. */
+void channel_await_close(struct channel *channel, int64_t deadline);
 
 /* Sends `frame` and deletes it. */
 int channel_send(struct channel *channel, cJSON *frame, int64_t deadline, struct error *err);

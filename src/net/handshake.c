@@ -5,24 +5,39 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/base/version.h"
+#include "src/net/tls.h"
+#include "src/proto/features.h"
+#include "src/proto/parts.h"
 
 #define HOW_TO_SHARE                                                                      \
     "run 'ucxtool key' on the listener's host, and give what it prints to the client in " \
     "$UCXTOOL_KEY, --key-file or ~/.config/ucxtool/key"
 
-/* The role keeps one end's proof from being sent back as the other's. */
+/*
+ * A server that has TLS starts its nonce with this. Every proof covers that nonce, so whoever
+ * removes the mark gets a proof that the server refuses, and cannot force two such ends to do
+ * without TLS.
+ */
+#define TLS_MARK "756378746c733133"
+
+/* The role keeps one proof from being used as another. */
 struct statement {
     char text[256];
 };
 
-static struct statement statement(const char *role, const char *server_nonce,
-                                  const char *client_nonce)
+struct nonces {
+    const char *server, *client;
+    bool starts_tls;
+};
+
+static struct statement statement(const char *role, struct nonces nonces)
 {
     struct statement made;
-    snprintf(made.text, sizeof(made.text), "ucxtool %s %.64s %.64s", role, server_nonce,
-             client_nonce);
+    snprintf(made.text, sizeof(made.text), "ucxtool %s%s %.64s %.64s",
+             nonces.starts_tls ? "tls-" : "", role, nonces.server, nonces.client);
     return made;
 }
 
@@ -31,54 +46,34 @@ static bool uses_key(const struct key *key)
     return key->text[0] != '\0';
 }
 
-cJSON *handshake_new_frame(const char *type)
+struct msg_version handshake_own_version(void)
 {
-    cJSON *frame = frame_new(type);
-    json_set_count(frame, "protocol", PROTOCOL_VERSION);
-    json_set_text(frame, "ucxtool", UCXTOOL_VERSION);
-    return frame;
+    return (struct msg_version){PROTOCOL_VERSION, UCXTOOL_VERSION, features_own()};
 }
 
-static cJSON *greeting(const char *type, const struct key *key, const char *nonce)
+int handshake_decode(struct message *message, enum msg_type type, cJSON *frame, struct error *err)
 {
-    cJSON *frame = handshake_new_frame(type);
-    json_set_flag(frame, "auth", uses_key(key));
-    json_set_text(frame, "nonce", nonce);
-    return frame;
-}
-
-static void add_proof(cJSON *frame, const struct key *key, struct statement claim)
-{
-    char proof[KEY_TOKEN_SIZE];
-    if (!uses_key(key))
-        return;
-    key_sign(key, claim.text, proof);
-    json_set_text(frame, "proof", proof);
-}
-
-int handshake_check_version(const cJSON *frame, const char *type, struct error *err)
-{
-    if (!frame_is(frame, type))
-        return frame_unexpected(frame, err);
-    if (json_count(frame, "protocol") != PROTOCOL_VERSION)
+    if (!msg_is(frame, type))
+        return msg_unexpected(frame, err);
+    if (msg_decode(message, MSG_VERSION, frame, err) != 0)
+        return -1;
+    if (message->version.protocol != PROTOCOL_VERSION)
         return fail_on(err, SIDE_PEER, ERROR_REFUSED,
                        "the ends speak different protocol versions, %d (ucxtool %s) and %" PRIu64
                        " (ucxtool %.20s); install the same release on both",
-                       PROTOCOL_VERSION, UCXTOOL_VERSION, json_count(frame, "protocol"),
-                       json_text(frame, "ucxtool"));
-    return 0;
+                       PROTOCOL_VERSION, UCXTOOL_VERSION, message->version.protocol,
+                       or_empty(message->version.release));
+    return msg_decode(message, type, frame, err);
 }
 
-static int check_greeting(const cJSON *frame, const char *type, const struct key *key,
+static int check_greeting(bool peer_uses_key, const char *nonce, const struct key *key,
                           struct error *err)
 {
-    if (handshake_check_version(frame, type, err) != 0)
-        return -1;
-    if (json_flag(frame, "auth") != uses_key(key))
+    if (peer_uses_key != uses_key(key))
         return fail_on(err, SIDE_PEER, ERROR_REFUSED,
                        "only one end was given --no-auth; give it to both, or use a key on both");
-    if (strlen(json_text(frame, "nonce")) != KEY_TOKEN_SIZE - 1)
-        return frame_unexpected(frame, err);
+    if (strlen(nonce) != KEY_TOKEN_SIZE - 1)
+        return fail(err, ERROR_PEER, THE_PEER " sent a nonce of the wrong length");
     return 0;
 }
 
@@ -86,43 +81,65 @@ static int await(struct channel *channel, int64_t timeout, cJSON **frame, struct
 {
     const int result = channel_await(channel, clock_ns() + timeout, frame, err);
     if (result == 0)
-        return fail(err, ERROR_PEER,
-                    "timed out: " THE_PEER " took the connection, but said nothing for %s",
-                    units_duration((double)timeout).text);
+        return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
+                            "timed out: " THE_PEER " took the connection, but said nothing for %s",
+                            units_duration((double)timeout).text);
     return result < 0 ? -1 : 0;
+}
+
+/* Wipes the secret. An empty one leaves the channel in plain text. */
+static int finish(struct channel *channel, char secret[static KEY_TOKEN_SIZE], bool is_server,
+                  int64_t timeout, struct error *err)
+{
+    const bool starts_tls = secret[0] != '\0';
+    channel->limit = CHANNEL_LIMIT;
+    if (starts_tls)
+        channel->tls = tls_open(channel->fd, secret, is_server, clock_ns() + timeout, err);
+    explicit_bzero(secret, KEY_TOKEN_SIZE);
+    return starts_tls && channel->tls == NULL ? -1 : 0;
+}
+
+static int answer_challenge(struct channel *channel, const struct key *key, struct nonces nonces,
+                            int64_t timeout, struct error *err)
+{
+    char proof[KEY_TOKEN_SIZE];
+    char secret[KEY_TOKEN_SIZE] = "";
+    struct message welcome;
+    key_sign(key, statement("client", nonces).text, proof);
+    cJSON *frame =
+        MSG_ENCODE(MSG_ANSWER, .answer = {handshake_own_version(), uses_key(key), nonces.client,
+                                          uses_key(key) ? proof : NULL, nonces.starts_tls});
+    if (channel_send(channel, frame, clock_ns() + timeout, err) != 0 ||
+        await(channel, timeout, &frame, err) != 0)
+        return -1;
+    if (msg_decode(&welcome, MSG_WELCOME, frame, err) == 0 && uses_key(key) &&
+        !key_verifies(key, statement("server", nonces).text, or_empty(welcome.welcome.proof)))
+        error_set_on(err, SIDE_PEER, ERROR_REFUSED, "the listener cannot prove the key; %s",
+                     HOW_TO_SHARE);
+    cJSON_Delete(frame);
+    if (err->kind != ERROR_NONE)
+        return -1;
+    if (nonces.starts_tls)
+        key_sign(key, statement("secret", nonces).text, secret);
+    return finish(channel, secret, false, timeout, err);
 }
 
 int handshake_join(struct channel *channel, const struct key *key, int64_t timeout,
                    struct error *err)
 {
-    cJSON *challenge = NULL;
-    cJSON *welcome = NULL;
+    cJSON *frame = NULL;
+    struct message message;
+    const struct msg_challenge *challenge = &message.challenge;
     char nonce[KEY_TOKEN_SIZE];
-    int result = -1;
-    if (key_random_token(nonce, err) != 0 || await(channel, timeout, &challenge, err) != 0 ||
-        check_greeting(challenge, "challenge", key, err) != 0)
-        goto out;
-
-    const char *server_nonce = json_text(challenge, "nonce");
-    cJSON *answer = greeting("answer", key, nonce);
-    add_proof(answer, key, statement("client", server_nonce, nonce));
-    if (channel_send(channel, answer, clock_ns() + timeout, err) != 0 ||
-        await(channel, timeout, &welcome, err) != 0)
-        goto out;
-    if (!frame_is(welcome, "welcome")) {
-        frame_unexpected(welcome, err);
-    } else if (uses_key(key) && !key_verifies(key, statement("server", server_nonce, nonce).text,
-                                              json_text(welcome, "proof"))) {
-        error_set_on(err, SIDE_PEER, ERROR_REFUSED, "the listener cannot prove the key; %s",
-                     HOW_TO_SHARE);
-    } else {
-        channel->limit = CHANNEL_LIMIT;
-        result = 0;
+    if (key_random_token(nonce, err) == 0 && await(channel, timeout, &frame, err) == 0 &&
+        handshake_decode(&message, MSG_CHALLENGE, frame, err) == 0 &&
+        check_greeting(challenge->uses_key, challenge->nonce, key, err) == 0) {
+        const struct nonces nonces = {challenge->nonce, nonce,
+                                      uses_key(key) && text_starts(challenge->nonce, TLS_MARK)};
+        answer_challenge(channel, key, nonces, timeout, err);
     }
-out:
-    cJSON_Delete(challenge);
-    cJSON_Delete(welcome);
-    return result;
+    cJSON_Delete(frame);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int handshake_challenge(struct channel *channel, const struct key *key,
@@ -130,20 +147,37 @@ int handshake_challenge(struct channel *channel, const struct key *key,
 {
     if (key_random_token(nonce, err) != 0)
         return -1;
-    return channel_send(channel, greeting("challenge", key, nonce), 0, err);
+    memcpy(nonce, TLS_MARK, sizeof(TLS_MARK) - 1);
+    return channel_send(
+        channel,
+        MSG_ENCODE(MSG_CHALLENGE, .challenge = {handshake_own_version(), uses_key(key), nonce}), 0,
+        err);
 }
 
-int handshake_check_answer(struct channel *channel, const struct key *key, const char *nonce,
-                           const cJSON *answer, struct error *err)
+int handshake_check_answer(struct proven *proven, const struct key *key, const char *nonce,
+                           cJSON *answer, struct error *err)
 {
-    if (check_greeting(answer, "answer", key, err) != 0)
+    struct message message;
+    if (handshake_decode(&message, MSG_ANSWER, answer, err) != 0 ||
+        check_greeting(message.answer.uses_key, message.answer.nonce, key, err) != 0)
         return -1;
-    const char *client_nonce = json_text(answer, "nonce");
-    if (uses_key(key) && !key_verifies(key, statement("client", nonce, client_nonce).text,
-                                       json_text(answer, "proof")))
+    const struct nonces nonces = {nonce, message.answer.nonce, message.answer.starts_tls};
+    proven->proof[0] = proven->secret[0] = '\0';
+    if (!uses_key(key))
+        return 0;
+    if (!key_verifies(key, statement("client", nonces).text, or_empty(message.answer.proof)))
         return fail(err, ERROR_REFUSED, "wrong key; %s", HOW_TO_SHARE);
-    cJSON *welcome = frame_new("welcome");
-    add_proof(welcome, key, statement("server", nonce, client_nonce));
-    channel->limit = CHANNEL_LIMIT;
-    return channel_send(channel, welcome, 0, err);
+    key_sign(key, statement("server", nonces).text, proven->proof);
+    if (nonces.starts_tls)
+        key_sign(key, statement("secret", nonces).text, proven->secret);
+    return 0;
+}
+
+int handshake_welcome(struct proven *proven, int64_t timeout, struct error *err)
+{
+    cJSON *welcome =
+        MSG_ENCODE(MSG_WELCOME, .welcome.proof = proven->proof[0] == '\0' ? NULL : proven->proof);
+    if (channel_send(&proven->channel, welcome, clock_ns() + timeout, err) != 0)
+        return -1;
+    return finish(&proven->channel, proven->secret, true, timeout, err);
 }

@@ -5,14 +5,15 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include <xxhash.h>
 
 #include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/log.h"
-#include "src/net/handshake.h"
 #include "src/net/tcp.h"
+#include "src/proto/parts.h"
 
 /* After a burst, one refusal is logged in each such time. */
 #define LOG_INTERVAL_NS NS_PER_S
@@ -44,7 +45,7 @@ static struct pending *older(struct pending *one, struct pending *other)
     return one == NULL || other->deadline < one->deadline ? other : one;
 }
 
-/* A free slot, or else that of the pending connection who came first. A host that floods replaces
+/* A free slot, or else that of the oldest connection. A host that floods replaces
  * its own. */
 static struct pending *pick_slot(struct preauth *preauth, bool occupied, uint64_t host)
 {
@@ -66,9 +67,9 @@ static struct pending *pick_slot(struct preauth *preauth, bool occupied, uint64_
     return of_host > preauth->slots / FAIR_SHARE_DIVISOR ? oldest_of_host : oldest;
 }
 
-void preauth_admit(struct preauth *preauth, int listening_fd)
+static void accept_one(struct preauth *preauth)
 {
-    const int fd = tcp_accept(listening_fd);
+    const int fd = tcp_accept(preauth->socket_fd);
     if (fd < 0 && errno != EMFILE && errno != ENFILE)
         return;
     const struct address address = address_of_socket(fd, SIDE_PEER);
@@ -111,7 +112,7 @@ static void log_unlogged(struct preauth *preauth)
     preauth->unlogged = 0;
 }
 
-void preauth_turn_away(struct preauth *preauth, struct channel *channel, const struct error *why)
+void preauth_refuse(struct preauth *preauth, struct channel *channel, const struct error *why)
 {
     char text[ADDRESS_TEXT_SIZE];
     struct error unsent = {0};
@@ -120,19 +121,32 @@ void preauth_turn_away(struct preauth *preauth, struct channel *channel, const s
         say("refused %s: %s", address_format(&address, text), why->message);
     else
         preauth->unlogged++;
-    channel_send(channel, frame_of_error(why), 0, &unsent);
+    channel_send(channel, parts_error_frame(why), 0, &unsent);
     channel_close(channel);
 }
 
-void preauth_watch(const struct preauth *preauth, struct pollfd *fds)
+size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadline)
 {
+    const int64_t now = clock_ns();
+    if (preauth->socket_fd <= 0)
+        return 0;
+    if (preauth->unlogged > 0 && may_log(preauth))
+        log_unlogged(preauth);
+    if (preauth->unlogged > 0)
+        *deadline = MIN(*deadline, next_log_at(preauth));
     for (size_t i = 0; i < preauth->slots; i++) {
-        const struct channel *channel = &preauth->connections[i].channel;
-        fds[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
+        struct pending *pending = &preauth->connections[i];
+        if (pending->deadline <= now)
+            channel_close(&pending->channel);
+        if (pending->channel.is_open)
+            *deadline = MIN(*deadline, pending->deadline);
+        fds[i] = (struct pollfd){pending->channel.is_open ? pending->channel.fd : -1, POLLIN, 0};
     }
+    fds[preauth->slots] = (struct pollfd){preauth->socket_fd, POLLIN, 0};
+    return preauth->slots + 1;
 }
 
-bool preauth_hear(struct preauth *preauth, struct pending *pending, struct channel *proven)
+static bool read_answer(struct preauth *preauth, struct pending *pending, struct proven *proven)
 {
     struct error err = {0};
     cJSON *answer = NULL;
@@ -142,35 +156,36 @@ bool preauth_hear(struct preauth *preauth, struct pending *pending, struct chann
         channel_close(&pending->channel);
     if (result <= 0)
         return false;
-    handshake_check_answer(&pending->channel, &preauth->key, pending->nonce, answer, &err);
+    handshake_check_answer(proven, &preauth->key, pending->nonce, answer, &err);
     cJSON_Delete(answer);
     if (err.kind != ERROR_NONE) {
-        preauth_turn_away(preauth, &pending->channel, &err);
+        preauth_refuse(preauth, &pending->channel, &err);
         return false;
     }
-    *proven = pending->channel;
+    proven->channel = pending->channel;
     pending->channel = (struct channel){0};
     return true;
 }
 
-int64_t preauth_expire(struct preauth *preauth)
+bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct proven *proven)
 {
-    const int64_t now = clock_ns();
-    if (preauth->unlogged > 0 && may_log(preauth))
-        log_unlogged(preauth);
-    int64_t next = preauth->unlogged > 0 ? next_log_at(preauth) : NEVER;
-    for (struct pending *pending = preauth->connections;
-         pending < preauth->connections + preauth->slots; pending++) {
-        if (pending->deadline <= now)
-            channel_close(&pending->channel);
-        if (pending->channel.is_open)
-            next = MIN(next, pending->deadline);
+    for (size_t i = 0; i <= preauth->slots && preauth->socket_fd > 0; i++) {
+        if (fds[i].revents == 0)
+            continue;
+        fds[i].revents = 0;
+        if (i == preauth->slots)
+            accept_one(preauth);
+        else if (read_answer(preauth, &preauth->connections[i], proven))
+            return true;
     }
-    return next;
+    return false;
 }
 
 void preauth_close(struct preauth *preauth)
 {
+    if (preauth->socket_fd > 0)
+        close(preauth->socket_fd);
+    preauth->socket_fd = -1;
     for (size_t i = 0; i < preauth->slots; i++)
         channel_close(&preauth->connections[i].channel);
     log_unlogged(preauth);

@@ -1,17 +1,18 @@
 /*
- * Connections that have yet to prove the key. They cost a slot and no process, and the oldest
- * gives way when the slots run out, so strangers cannot lock a client out.
+ * Accepts connections, and holds them until they have proved the key. Until then each costs a slot
+ * and no process. The oldest gives way when the slots run out, so strangers cannot lock a client
+ * out.
  */
 #ifndef SRC_NET_PREAUTH_H
 #define SRC_NET_PREAUTH_H
 
 #include <poll.h>
 
-#include "src/net/channel.h"
-#include "src/net/key.h"
+#include "src/net/handshake.h"
 
 enum {
-    PREAUTH_SLOTS = 512
+    PREAUTH_SLOTS = 512,
+    PREAUTH_MAX_WATCHED = 1 + PREAUTH_SLOTS,
 };
 
 struct pending {
@@ -21,10 +22,12 @@ struct pending {
     char nonce[KEY_TOKEN_SIZE];
 };
 
+/* One that is zeroed watches nothing. The caller sets `key` and `socket_fd` after opening it. */
 struct preauth {
     struct key key;
+    int socket_fd; /* which listens; 0 or less if there is none */
     int64_t timeout;
-    size_t slots; /* in use or usable: fewer than PREAUTH_SLOTS under a low descriptor limit */
+    size_t slots;        /* fewer than PREAUTH_SLOTS under a low limit on open files */
     int64_t quiet_until; /* how far the logged refusals have used up their allowance */
     uint64_t unlogged;
     struct pending connections[PREAUTH_SLOTS];
@@ -33,23 +36,19 @@ struct preauth {
 /* Takes the slots that the limit on open files allows, beside `reserved` other descriptors. */
 int preauth_open(struct preauth *preauth, int64_t timeout, size_t reserved, struct error *err);
 
-/* Accepts one connection and challenges it. */
-void preauth_admit(struct preauth *preauth, int listening_fd);
+/* Closes the socket and every connection, and wipes the key. It may be called again. */
+void preauth_close(struct preauth *preauth);
 
-/* Fills one entry for each slot. */
-void preauth_watch(const struct preauth *preauth, struct pollfd *fds);
+/*
+ * Drops the connections whose time is up, and lowers `*deadline` to when it must be called again.
+ * Fills `fds` for poll(2), and returns how many it has filled.
+ */
+size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadline);
 
-/* Reads from a pending connection. Returns true, and hands its connection over, once it has proved
- * the key. */
-bool preauth_hear(struct preauth *preauth, struct pending *pending, struct channel *proven);
-
-/* Drops pending connections whose time is up. Returns the next deadline. */
-int64_t preauth_expire(struct preauth *preauth);
+/* After the poll, call this until it returns false. Each true hands a connection over. */
+bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct proven *proven);
 
 /* Tells a connection why it is refused, and closes it. Past a rate, refusals are only counted. */
-void preauth_turn_away(struct preauth *preauth, struct channel *channel, const struct error *why);
-
-/* Closes every connection, and wipes the key. It may be called again. */
-void preauth_close(struct preauth *preauth);
+void preauth_refuse(struct preauth *preauth, struct channel *channel, const struct error *why);
 
 #endif

@@ -113,8 +113,9 @@ static int listen_on(const struct address *address, struct error *err)
     if (!listening) {
         const int problem = errno;
         char text[ADDRESS_TEXT_SIZE];
-        error_set(err, ERROR_SYSTEM, "cannot listen on %s: %s%s", address_format(address, text),
-                  strerror(problem), problem == EADDRINUSE ? "; choose another port with -p" : "");
+        error_set_because(err, ERROR_SYSTEM, problem == EADDRINUSE ? CAUSE_PORT_TAKEN : CAUSE_OTHER,
+                          "cannot listen on %s: %s", address_format(address, text),
+                          strerror(problem));
         if (fd >= 0)
             close(fd);
     }

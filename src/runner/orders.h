@@ -1,21 +1,63 @@
-/* What a runner with no job can be told to do. ucxtool-protocol(7) lists the orders. */
+/* What a runner can be told to do. Each kind of work has a file, with a table of its orders. */
 #ifndef SRC_RUNNER_ORDERS_H
 #define SRC_RUNNER_ORDERS_H
 
 #include "lib/coll/coll_bench.h"
-#include "lib/histogram.h"
 #include "lib/p2p/p2p_bench.h"
-#include "src/base/json.h"
-#include "src/runner/runner.h"
+#include "src/proto/parts.h"
+#include "src/proto/runner_shm.h"
+#include "src/transfer/stripe.h"
+
+/* A handler sets the next one. Each is a bit, for the tables. */
+enum runner_state {
+    RUNNER_NEW = 1 << 0,
+    RUNNER_DESCRIBED = 1 << 1,
+    RUNNER_OPEN = 1 << 2,
+    RUNNER_CONNECTED = 1 << 3,
+    RUNNER_IN_ROW = 1 << 4,
+    RUNNER_PREPARED = 1 << 5,
+    RUNNER_MOVED = 1 << 6,
+    RUNNER_COMMITTED = 1 << 7,
+    RUNNER_DRAINED = 1 << 8,
+};
 
 struct runner {
     struct runner_shm *shm;
-    bool connected, drained;
-    struct coll_bench *coll; /* in place of the benchmark, in a collective */
-    struct p2p_bench p2p;
+    const struct msg_handler *orders;
+    enum runner_state state;
+    struct worker *worker; /* which must keep going between orders, or NULL */
+    cJSON *reply;          /* to the current order; a plain MSG_DONE unless its handler sets one */
+    struct clock_mark mark;
     struct histogram ticks;
+    /* It uses one of these three. */
+    struct p2p_bench p2p;
+    struct coll_bench *coll;
+    struct stripe stripe;
 };
 
-int orders_carry_out(struct runner *runner, const cJSON *order, cJSON *reply, struct error *err);
+/* A runner with no job starts with the first, and MSG_COLL_OPEN takes it to the second. */
+extern const struct msg_handler p2p_orders[], coll_orders[], transfer_orders[];
+
+int handle_describe(void *role, const struct message *order, struct error *err);
+int handle_coll_open(void *role, const struct message *order, struct error *err);
+
+/* Opening devices and registering `bytes` are single calls to UCX, which show no progress. */
+void runner_allow_time(const struct runner *runner, size_t bytes);
+
+/* These set the reply. `exposed`, the buffer that the peer may access, can be NULL. */
+int runner_reply_opened(struct runner *runner, const struct worker *worker,
+                        const struct buffer *exposed, const struct memory *memory,
+                        struct error *err);
+void runner_reply_verified(struct runner *runner, const struct route *route);
+
+/* The caller deletes the array. */
+cJSON *runner_list_transports(const struct route *route);
+
+/* Decodes hex. What is not hex gives a length of 0. The caller frees the bytes with cJSON_free().
+ */
+struct blob runner_read_blob(const char *hex);
+
+/* The same for a worker's address, which must be there. */
+int runner_read_worker(struct blob *worker, const char *hex, struct error *err);
 
 #endif

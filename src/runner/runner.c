@@ -11,7 +11,7 @@
 #include "src/base/log.h"
 #include "src/net/channel.h"
 #include "src/runner/orders.h"
-#include "src/transfer/stripe.h"
+#include "src/runner/tcp_sockets.h"
 
 static void post_log(const char *line, void *context)
 {
@@ -33,28 +33,37 @@ static void raise_memlock_limit(void)
     setrlimit(RLIMIT_MEMLOCK, &limit);
 }
 
-static int obey(struct runner *runner, struct stripe *stripe, struct channel *channel,
-                const cJSON *order)
+/* An order that follows the one to connect shows that every runner has connected. */
+static int guard_ports(struct runner *runner, struct error *err)
+{
+    static struct tcp_listeners listeners;
+    return runner->state == RUNNER_OPEN
+               ? tcp_sockets_find_listeners(&listeners, &runner->shm->job, err)
+               : tcp_sockets_close_listeners(&listeners, err);
+}
+
+static int carry_out(struct runner *runner, struct channel *channel, cJSON *order)
 {
     struct error err = {0};
-    struct error unsent = {0};
-    cJSON *reply = frame_new("done");
-    const int result = stripe->job != NULL ? stripe_carry_out(stripe, order, reply, &err)
-                                           : orders_carry_out(runner, order, reply, &err);
+    runner->reply = NULL;
+    runner->shm->is_idle = false;
+    const int result = guard_ports(runner, &err) != 0
+                           ? -1
+                           : msg_dispatch(runner->orders, runner->state, runner, order, &err);
     runner->shm->busy_until = 0;
     if (result != 0) {
-        cJSON_Delete(reply);
-        reply = frame_of_error(&err);
+        cJSON_Delete(runner->reply);
+        runner->reply = parts_error_frame(&err);
     }
-    return channel_send(channel, reply, NEVER, &unsent) != 0 || err.kind != ERROR_NONE ? -1 : 0;
+    cJSON *reply = runner->reply != NULL ? runner->reply : MSG_ENCODE(MSG_DONE);
+    return channel_send(channel, reply, NEVER, &(struct error){0}) != 0 ? -1 : result;
 }
 
 int runner_main(void)
 {
-    static struct runner runner;
-    static struct stripe stripe;
-    runner.shm = mmap(NULL, sizeof(struct runner_shm), PROT_READ | PROT_WRITE, MAP_SHARED,
-                      RUNNER_RUNNER_SHM_FD, 0);
+    static struct runner runner = {.orders = p2p_orders, .state = RUNNER_NEW};
+    runner.shm =
+        mmap(NULL, sizeof(struct runner_shm), PROT_READ | PROT_WRITE, MAP_SHARED, RUNNER_SHM_FD, 0);
     if (runner.shm == MAP_FAILED) {
         say("%s is for ucxtool's own use", RUNNER_COMMAND);
         return EXIT_FAILURE;
@@ -62,32 +71,31 @@ int runner_main(void)
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
     log_divert(post_log, runner.shm);
-    if (runner.shm->job.role != ROLE_NONE)
-        stripe_init(&stripe, runner.shm);
+    runner.mark = clock_mark();
+    if (runner.shm->job.role != ROLE_NONE) {
+        runner.orders = transfer_orders;
+        stripe_init(&runner.stripe, runner.shm);
+    }
 
     struct channel channel;
-    struct error closed = {0};
     cJSON *order = NULL;
     channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
     for (;;) {
-        struct worker *worker = runner.coll != NULL ? &runner.coll->team.worker
-                                : runner.connected  ? &runner.p2p.worker
-                                                    : stripe_worker(&stripe);
-        if (worker != NULL)
-            worker_serve_until_readable(worker, channel.fd);
-        if (channel_await(&channel, NEVER, &order, &closed) < 0)
+        if (runner.worker != NULL)
+            worker_serve_until_readable(runner.worker, channel.fd);
+        if (channel_await(&channel, NEVER, &order, &(struct error){0}) < 0)
             break;
-        const int result = obey(&runner, &stripe, &channel, order);
+        const int result = carry_out(&runner, &channel, order);
         cJSON_Delete(order);
         /* UCX cannot be unwound with requests in flight. The parent ends this process. */
         if (result != 0)
             for (;;)
                 pause();
     }
-    if (runner.drained)
+    if (runner.coll != NULL && runner.state == RUNNER_DRAINED)
         coll_bench_close(runner.coll);
     p2p_bench_close(&runner.p2p);
-    stripe_close(&stripe);
+    stripe_close(&runner.stripe);
     channel_close(&channel);
     return EXIT_SUCCESS;
 }

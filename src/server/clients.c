@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,12 +12,12 @@
 #include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/config/host.h"
-#include "src/control/attend.h"
-#include "src/report/report.h"
+#include "src/control/supervisor.h"
+#include "src/server/admit.h"
 
 #define SHUTDOWN_NS (2 * NS_PER_S)
 
-/* An attending process exits with this plus its error's kind, which no crash can be taken for. */
+/* A supervisor exits with this plus its error's kind, which no crash can be taken for. */
 enum {
     OUTCOME_BASE = 64
 };
@@ -42,43 +43,48 @@ void clients_publish_failure(struct clients *clients, const char *address,
 }
 
 /* It returns once the listener has printed the report. */
-static void hand_over(const struct clients *clients, struct channel *listener, const cJSON *report)
+static void hand_over(const struct clients *clients, struct channel *listener,
+                      struct report *report)
 {
     const int64_t deadline = clock_ns() + clients->options->timeout;
     struct error ignored = {0};
-    cJSON *frame = frame_new("report");
-    cJSON *copy = json_set(frame, "report", cJSON_Duplicate(report, true));
     /* Only its error will be printed. */
     if (clients->options->quiet)
-        json_set_copy(copy, "results", NULL);
+        report->results = json_set(report->root, "results", cJSON_CreateArray());
     signals_defer(true);
-    bool is_waiting = channel_send(listener, frame, deadline, &ignored) == 0;
-    while (is_waiting && channel_await(listener, deadline, &frame, &ignored) > 0) {
-        is_waiting = !frame_is(frame, "reported");
+    bool is_waiting = channel_send(listener, MSG_ENCODE(MSG_REPORT, .report.report = report->root),
+                                   deadline, &ignored) == 0;
+    for (cJSON *frame = NULL;
+         is_waiting && channel_await(listener, deadline, &frame, &ignored) > 0;) {
+        is_waiting = !msg_is(frame, MSG_DONE);
         cJSON_Delete(frame);
     }
 }
 
 /* The report is out before the connection closes, which the client waits for. */
 static enum error_kind serve(const struct clients *clients, struct client *client,
-                             struct channel *channel)
+                             struct proven *proven)
 {
-    const struct attend_options options = {.timeout = clients->options->timeout,
-                                           .listener = &client->channel,
-                                           .service = clients->options->service};
+    const struct supervisor_options options = {.timeout = clients->options->timeout,
+                                               .listener = &client->channel,
+                                               .admit = admit_to_service,
+                                               .context = clients->options->service};
     struct report report;
     struct error outcome = {0};
     report_open_served(&report, client->address);
-    attend(channel, &options, &report, &outcome);
+    if (handshake_welcome(proven, options.timeout, &outcome) == 0)
+        supervisor_serve_client(&proven->channel, &options, &report, &outcome);
+    else
+        report_add_host(&report, host_describe("server"));
     report_conclude(&report, &outcome);
-    hand_over(clients, &client->channel, report.root);
-    channel_close(channel);
+    hand_over(clients, &client->channel, &report);
+    channel_close(&proven->channel);
     report_close(&report);
     return outcome.kind;
 }
 
-int clients_add(struct clients *clients, struct channel *channel, void (*drop_rest)(void *),
-                void *context, struct error *err)
+int clients_add(struct clients *clients, struct proven *proven, struct preauth *preauth,
+                struct error *err)
 {
     if (clients->count >= clients->options->max_clients)
         return fail(
@@ -86,30 +92,33 @@ int clients_add(struct clients *clients, struct channel *channel, void (*drop_re
             "the listener is full: it serves %zu at a time (--max-clients); try again later",
             clients->options->max_clients);
     struct client *client = &clients->client[clients->count];
-    const struct address address = address_of_socket(channel->fd, SIDE_PEER);
+    const struct address address = address_of_socket(proven->channel.fd, SIDE_PEER);
     *client = (struct client){.kill_at = NEVER};
     address_format(&address, client->address);
     int fd = -1;
     client->pid = process_fork(&fd, err);
     if (client->pid < 0)
         return -1;
-    channel_open(&client->channel, fd, 2 * ATTEND_MAX_ROW_BYTES);
+    channel_open(&client->channel, fd, 2 * SUPERVISOR_MAX_ROW_BYTES);
     if (client->pid == 0) {
         listener_output_redirect(&clients->output);
-        drop_rest(context);
+        /* The count of refusals is the listener's to log. */
+        preauth->unlogged = 0;
+        preauth_close(preauth);
         for (size_t i = 0; i < clients->count; i++)
             channel_close(&clients->client[i].channel);
-        _exit(OUTCOME_BASE + (int)serve(clients, client, channel));
+        _exit(OUTCOME_BASE + (int)serve(clients, client, proven));
     }
-    channel_close(channel);
+    channel_close(&proven->channel);
+    explicit_bzero(proven->secret, sizeof(proven->secret));
     clients->count++;
     return 0;
 }
 
-static void tell(struct client *client, const char *type)
+static void tell(struct client *client, enum msg_type type)
 {
     if (client->channel.is_open)
-        channel_send(&client->channel, frame_new(type), 0, &(struct error){0});
+        channel_send(&client->channel, MSG_ENCODE(type), 0, &(struct error){0});
 }
 
 /* Lets the client with the lowest ticket go, unless it already has. */
@@ -121,23 +130,23 @@ static void advance_queue(struct clients *clients)
             first = each;
     if (first != NULL && !first->measuring) {
         first->measuring = true;
-        tell(first, "go");
+        tell(first, MSG_TURN);
     }
 }
 
 static void take_frame(struct clients *clients, struct client *client, const cJSON *frame)
 {
-    if (frame_is(frame, "committing")) {
+    if (msg_is(frame, MSG_COMMITTING)) {
         client->is_committing = true;
-    } else if (frame_is(frame, "report")) {
+    } else if (msg_is(frame, MSG_REPORT)) {
         client->has_reported = true;
         listener_output_publish(&clients->output, json_get(frame, "report"));
-        tell(client, "reported");
+        tell(client, MSG_DONE);
     } else {
-        client->ticket = frame_is(frame, "want_turn") ? ++clients->last_ticket : 0;
+        client->ticket = msg_is(frame, MSG_WANT_TURN) ? ++clients->last_ticket : 0;
         advance_queue(clients);
         if (client->ticket != 0 && !client->measuring)
-            tell(client, "wait");
+            tell(client, MSG_WAIT);
     }
 }
 

@@ -1,4 +1,4 @@
-/* The processes that attend to a listener's clients, and the queue in which they measure. */
+/* The supervisors that serve a listener's clients, and the queue in which they measure. */
 #ifndef SRC_SERVER_CLIENTS_H
 #define SRC_SERVER_CLIENTS_H
 
@@ -32,9 +32,9 @@ struct clients {
 /* Asks every process to end. clients_expire() kills those that take long. */
 void clients_stop(struct clients *clients);
 
-/* Takes `channel` over if it succeeds. The new process first calls `drop_rest` with `context`. */
-int clients_add(struct clients *clients, struct channel *channel, void (*drop_rest)(void *),
-                void *context, struct error *err);
+/* Forks a supervisor, which takes the connection over and closes its own copy of `preauth`. */
+int clients_add(struct clients *clients, struct proven *proven, struct preauth *preauth,
+                struct error *err);
 
 /* Reads what has come from the process of client `index`. */
 void clients_hear(struct clients *clients, size_t index);
@@ -45,7 +45,7 @@ void clients_reap(struct clients *clients);
 /* Kills processes whose time is up. Returns the next deadline. */
 int64_t clients_expire(struct clients *clients);
 
-/* Prints the report that no attending process could. `address` is the client's, or NULL. */
+/* Prints the report that no supervisor could. `address` is the client's, or NULL. */
 void clients_publish_failure(struct clients *clients, const char *address,
                              const struct error *failure);
 

@@ -12,15 +12,13 @@
 #include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/config/settings.h"
-#include "src/control/session.h"
-#include "src/net/preauth.h"
+#include "src/launch/session.h"
 #include "src/net/tcp.h"
 #include "src/server/clients.h"
 
 #define LAST_MOMENT_NS NS_PER_S
 
 enum {
-    WATCH_SOCKET,
     WATCH_CHILDREN,
     WATCH_STDERR,
     WATCH_FIXED,
@@ -28,10 +26,10 @@ enum {
 
 struct listener {
     const struct listener_options *options;
-    int socket_fd, children_fd;
+    int children_fd;
     struct preauth preauth;
     struct clients clients;
-    struct pollfd watched[WATCH_FIXED + PREAUTH_SLOTS + LISTENER_MAX_CLIENTS];
+    struct pollfd watched[WATCH_FIXED + PREAUTH_MAX_WATCHED + LISTENER_MAX_CLIENTS];
 };
 
 static int open_preauth(struct listener *listener, struct error *err)
@@ -62,12 +60,12 @@ static int check_settings(const struct listener_options *options, struct error *
     const struct session_options alone = {
         .peer = PEER_NONE, .timeout = options->timeout, .settings = options->settings};
     struct report report;
-    struct session session;
+    struct coordinator coordinator;
     report_open(&report, "listen");
-    const int result = session_open(&session, &alone, &report, false, err);
+    const int result = session_open(&coordinator, &alone, &report, false, err);
     /* The devices now name each port of an adapter, as UCX 1.13 needs. */
-    settings_export(session.node[SIDE_LOCAL].settings);
-    session_close(&session, err);
+    settings_export(coordinator.all.nodes->settings);
+    session_close(&coordinator, err);
     report_flush_warnings(&report);
     report_close(&report);
     return result;
@@ -87,68 +85,45 @@ static int announce(const struct listener_options *options, int socket_fd, struc
     return 0;
 }
 
-int listener_open(const struct listener_options *options, struct key *key, struct error *err)
+int listener_open(const struct listener_options *options, struct preauth *preauth,
+                  struct error *err)
 {
     settings_export(options->settings);
     if ((options->cpus != NULL && cpus_pin(options->cpus, 0, 1, err) != 0) ||
-        check_settings(options, err) != 0 || key_load(key, &options->key, err) != 0)
+        check_settings(options, err) != 0 || key_load(&preauth->key, &options->key, err) != 0)
         return -1;
-    const int fd = tcp_listen(&options->address, err);
-    if (fd < 0 || announce(options, fd, err) == 0)
-        return fd;
-    close(fd);
-    return -1;
+    preauth->socket_fd = tcp_listen(&options->address, err);
+    if (err->cause == CAUSE_PORT_TAKEN)
+        error_hint(err, "choose another port with -p");
+    return preauth->socket_fd < 0 ? -1 : announce(options, preauth->socket_fd, err);
 }
 
-static void stop_accepting(void *context)
+static void add_client(struct listener *listener, struct proven *proven)
 {
-    struct listener *listener = context;
-    if (listener->socket_fd >= 0)
-        close(listener->socket_fd);
-    listener->socket_fd = -1;
-    preauth_close(&listener->preauth);
-}
-
-/* The count of refusals is the listener's to log, and not its child's. */
-static void forget_preauth(void *context)
-{
-    struct listener *listener = context;
-    listener->preauth.unlogged = 0;
-    stop_accepting(listener);
-}
-
-static void read_pending(struct listener *listener, struct pending *pending)
-{
-    struct channel proven;
     struct error refusal = {0};
-    if (!preauth_hear(&listener->preauth, pending, &proven))
-        return;
-    if (clients_add(&listener->clients, &proven, forget_preauth, listener, &refusal) != 0)
-        preauth_turn_away(&listener->preauth, &proven, &refusal);
+    if (clients_add(&listener->clients, proven, &listener->preauth, &refusal) != 0)
+        preauth_refuse(&listener->preauth, &proven->channel, &refusal);
     else if (listener->options->once)
-        stop_accepting(listener);
+        preauth_close(&listener->preauth);
 }
 
 static int serve_events(struct listener *listener, struct error *err)
 {
     struct preauth *preauth = &listener->preauth;
     struct clients *clients = &listener->clients;
-    const int64_t pending_deadline = preauth_expire(preauth);
-    const int64_t client_deadline = clients_expire(clients);
+    int64_t deadline = clients_expire(clients);
     struct pollfd *connections = listener->watched + WATCH_FIXED;
-    struct pollfd *children = connections + preauth->slots;
-    listener->watched[WATCH_SOCKET] = (struct pollfd){listener->socket_fd, POLLIN, 0};
+    struct pollfd *children = connections + preauth_watch(preauth, connections, &deadline);
     listener->watched[WATCH_CHILDREN] = (struct pollfd){listener->children_fd, POLLIN, 0};
     listener->watched[WATCH_STDERR] =
         (struct pollfd){clients->output.children_stderr[0], POLLIN, 0};
-    preauth_watch(preauth, connections);
     const size_t child_count = clients->count;
     for (size_t i = 0; i < child_count; i++) {
         const struct channel *channel = &clients->client[i].channel;
         children[i] = (struct pollfd){channel->is_open ? channel->fd : -1, POLLIN, 0};
     }
-    if (signals_poll(listener->watched, WATCH_FIXED + preauth->slots + child_count,
-                     MIN(pending_deadline, client_deadline), err) < 0)
+    if (signals_poll(listener->watched, (size_t)(children - listener->watched) + child_count,
+                     deadline, err) < 0)
         return -1;
 
     if (listener->watched[WATCH_STDERR].revents != 0)
@@ -160,11 +135,8 @@ static int serve_events(struct listener *listener, struct error *err)
     if (listener->watched[WATCH_CHILDREN].revents != 0 &&
         read(listener->children_fd, &ignored, sizeof(ignored)) > 0)
         clients_reap(clients);
-    for (size_t i = 0; i < preauth->slots; i++)
-        if (connections[i].revents != 0 && preauth->connections[i].channel.is_open)
-            read_pending(listener, &preauth->connections[i]);
-    if (listener->watched[WATCH_SOCKET].revents != 0 && listener->socket_fd >= 0)
-        preauth_admit(preauth, listener->socket_fd);
+    for (struct proven proven; preauth_next(preauth, connections, &proven);)
+        add_client(listener, &proven);
     return 0;
 }
 
@@ -172,7 +144,7 @@ static int serve_events(struct listener *listener, struct error *err)
 static void shut_down(struct listener *listener)
 {
     struct error ignored = {0};
-    stop_accepting(listener);
+    preauth_close(&listener->preauth);
     clients_stop(&listener->clients);
     signals_defer(true);
     while (listener->clients.count > 0 && serve_events(listener, &ignored) == 0)
@@ -184,13 +156,13 @@ int listener_run(const struct listener_options *options, struct error *err)
 {
     static struct listener listener;
     listener.options = listener.clients.options = options;
-    listener.socket_fd = listener.children_fd = -1;
+    listener.children_fd = -1;
 
     if (listener_output_open(&listener.clients.output, options->quiet, err) == 0 &&
         open_preauth(&listener, err) == 0 && service_open(options->service, err) == 0 &&
         watch_children(&listener, err) == 0 &&
-        (listener.socket_fd = listener_open(options, &listener.preauth.key, err)) >= 0) {
-        while ((listener.socket_fd >= 0 || listener.clients.count > 0) &&
+        listener_open(options, &listener.preauth, err) == 0) {
+        while ((listener.preauth.socket_fd > 0 || listener.clients.count > 0) &&
                serve_events(&listener, err) == 0)
             continue;
         if (signals_asked_to_stop())

@@ -3,9 +3,9 @@
 #define SRC_SERVER_LISTENER_H
 
 #include "src/base/json.h"
-#include "src/control/service.h"
 #include "src/net/address.h"
-#include "src/net/key.h"
+#include "src/net/preauth.h"
+#include "src/server/service.h"
 
 enum {
     DEFAULT_MAX_CLIENTS = 64,
@@ -25,8 +25,9 @@ struct listener_options {
     bool quiet;
 };
 
-/* Applies the settings, loads the key and announces the port. Returns the socket, or -1. */
-int listener_open(const struct listener_options *options, struct key *key, struct error *err);
+/* Applies the settings, gives `preauth` its key and its socket, and announces the port. */
+int listener_open(const struct listener_options *options, struct preauth *preauth,
+                  struct error *err);
 
 /* Returns 0 on SIGINT or SIGTERM. With `once`, the error is that of the one session. */
 int listener_run(const struct listener_options *options, struct error *err);

@@ -8,86 +8,84 @@
 #include "src/base/fd.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/control/attend.h"
+#include "src/control/supervisor.h"
 #include "src/fs/attributes.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
-#include "src/net/preauth.h"
+#include "src/server/admit.h"
 
-struct door {
-    int socket_fd;
+struct oneshot {
     struct preauth preauth;
+    struct job *job;
+    bool has_client;
 };
 
-static void shut(void *context)
+/* The first client that asks for the right thing takes the job over, and the port closes. */
+static int admit(void *context, struct admission *admission, const struct msg_request *request,
+                 struct error *err)
 {
-    struct door *door = context;
-    if (door->socket_fd >= 0)
-        close(door->socket_fd);
-    door->socket_fd = -1;
-    preauth_close(&door->preauth);
+    struct oneshot *oneshot = context;
+    if (admit_check_awaited(oneshot->job, request, err) != 0)
+        return -1;
+    oneshot->has_client = true;
+    preauth_close(&oneshot->preauth);
+    oneshot->job->timeout = admission->job.timeout;
+    admission->job = *oneshot->job;
+    *oneshot->job = (struct job){0};
+    return admit_awaited(admission, &request->transfer, err);
 }
 
-static int await_proven(struct door *door, struct channel *proven, struct error *err)
+static void try_client(struct oneshot *oneshot, struct proven *proven,
+                       const struct listener_options *listener, struct report *report,
+                       struct error *err)
 {
-    struct pollfd watched[1 + PREAUTH_SLOTS];
-    for (;;) {
-        const int64_t deadline = preauth_expire(&door->preauth);
-        watched[0] = (struct pollfd){door->socket_fd, POLLIN, 0};
-        preauth_watch(&door->preauth, watched + 1);
-        if (signals_poll(watched, 1 + door->preauth.slots, deadline, err) < 0)
-            return -1;
-        for (size_t i = 0; i < door->preauth.slots; i++)
-            if (watched[1 + i].revents != 0 &&
-                preauth_hear(&door->preauth, &door->preauth.connections[i], proven))
-                return 0;
-        if (watched[0].revents != 0)
-            preauth_admit(&door->preauth, door->socket_fd);
-    }
-}
-
-/* Returns whether this was the client that was waited for. */
-static bool try_client(struct channel *channel, const struct attend_options *options,
-                       struct report *report, struct error *err)
-{
+    const struct supervisor_options options = {.timeout = listener->timeout,
+                                               .admit = admit,
+                                               .context = oneshot,
+                                               .is_receiver = true,
+                                               .shows_progress = !listener->quiet};
+    const struct address client = address_of_socket(proven->channel.fd, SIDE_PEER);
     char text[ADDRESS_TEXT_SIZE];
-    const struct address client = address_of_socket(channel->fd, SIDE_PEER);
     struct error outcome = {0};
     report_name_client(report, address_format(&client, text));
-    const bool taken = attend(channel, options, report, &outcome);
-    if (taken || outcome.kind == ERROR_INTERRUPTED) {
+    if (handshake_welcome(proven, listener->timeout, &outcome) == 0)
+        supervisor_serve_client(&proven->channel, &options, report, &outcome);
+    channel_close(&proven->channel);
+    if (oneshot->has_client || outcome.kind == ERROR_INTERRUPTED) {
         *err = outcome;
-        return true;
+        return;
     }
-    channel_close(channel);
     report_name_client(report, NULL);
+    if (cJSON_GetArraySize(report->hosts) > 1)
+        cJSON_DeleteItemFromArray(report->hosts, 0);
     say("turned %s away, and still waiting: %s", text, outcome.message);
-    return false;
 }
 
 static int run(const struct oneshot_options *options, struct job *job, struct report *report,
                struct error *err)
 {
-    static struct door door;
+    static struct oneshot oneshot;
     const struct listener_options *listener = &options->listener;
-    const struct attend_options attending = {.timeout = listener->timeout,
-                                             .awaiting_job = job,
-                                             .on_taken = shut,
-                                             .context = &door,
-                                             .shows_progress = !listener->quiet};
-    struct channel channel = {0};
+    oneshot.job = job;
     job->syncs = !options->no_sync;
     job->spins = options->spins;
     job->memory = options->memory;
     job->fixes_memory = options->fixes_memory;
-    preauth_open(&door.preauth, listener->timeout, JOB_FILES, err);
+    preauth_open(&oneshot.preauth, listener->timeout, JOB_FILES, err);
     report_name_client(report, NULL);
-    door.socket_fd = err->kind == ERROR_NONE ? listener_open(listener, &door.preauth.key, err) : -1;
-    while (door.socket_fd >= 0 && await_proven(&door, &channel, err) == 0 &&
-           !try_client(&channel, &attending, report, err))
-        continue;
-    channel_close(&channel);
-    shut(&door);
+    if (err->kind == ERROR_NONE)
+        listener_open(listener, &oneshot.preauth, err);
+    while (err->kind == ERROR_NONE && !oneshot.has_client) {
+        struct pollfd watched[PREAUTH_MAX_WATCHED];
+        struct proven proven;
+        int64_t deadline = NEVER;
+        const size_t count = preauth_watch(&oneshot.preauth, watched, &deadline);
+        signals_poll(watched, count, deadline, err);
+        while (err->kind == ERROR_NONE && preauth_next(&oneshot.preauth, watched, &proven))
+            try_client(&oneshot, &proven, listener, report, err);
+    }
+    preauth_close(&oneshot.preauth);
+    oneshot.job = NULL;
     job_close(job);
     if (err->kind == ERROR_NONE)
         checks_expected(report->results, &options->expected, err);

@@ -2,7 +2,7 @@
 #ifndef SRC_SERVER_ONESHOT_H
 #define SRC_SERVER_ONESHOT_H
 
-#include "src/control/session.h"
+#include "src/config/node.h"
 #include "src/server/listener.h"
 
 struct oneshot_options {

@@ -7,15 +7,17 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
-#include "src/control/hello.h"
+#include "src/config/node.h"
+#include "src/control/supervisor.h"
+#include "src/proto/parts.h"
+#include "src/server/admit.h"
 
 /* A relative one starts in the home, as does one with a "~" that the client's shell left alone. */
-static int open_directory(struct service *service, char path[static PATH_MAX], const cJSON *request,
+static int open_directory(struct service *service, char path[static PATH_MAX], const char *given,
                           struct error *err)
 {
-    char given[PATH_MAX];
     const char *home = getenv("HOME");
-    if (!json_name(request, "directory", given, sizeof(given)))
+    if (strlen(given) >= PATH_MAX)
         return fail(err, ERROR_USAGE, "--peer-dir is too long");
     const bool has_tilde = strcmp(given, "~") == 0 || text_starts(given, "~/");
     path[0] = '\0';
@@ -26,23 +28,24 @@ static int open_directory(struct service *service, char path[static PATH_MAX], c
     return service_open(service, err);
 }
 
-void remote_serve(struct channel *channel, const cJSON *request, const struct interface *interface,
-                  struct error *outcome)
+void remote_serve(struct channel *channel, const struct msg_serve *serve, struct error *outcome)
 {
     static struct service service;
-    const struct attend_options options = {.timeout = hello_timeout(request),
-                                           .trusts = true,
-                                           .interface = interface,
-                                           .service = &service};
+    const struct interface interface = path_interface(&serve->path);
+    const struct supervisor_options options = {.timeout = parts_timeout(&serve->path),
+                                               .trusts = true,
+                                               .interface = &interface,
+                                               .admit = admit_to_service,
+                                               .context = &service};
     char path[PATH_MAX];
-    if (json_get(request, "directory") != NULL &&
-        open_directory(&service, path, request, outcome) != 0) {
-        struct error unsent = {0};
-        channel_send(channel, frame_of_error(outcome), clock_ns() + options.timeout, &unsent);
+    if (serve->directory != NULL &&
+        open_directory(&service, path, serve->directory, outcome) != 0) {
+        channel_send(channel, parts_error_frame(outcome), clock_ns() + options.timeout,
+                     &(struct error){0});
     } else {
         struct report unseen;
         report_open_served(&unseen, "");
-        attend(channel, &options, &unseen, outcome);
+        supervisor_serve_client(channel, &options, &unseen, outcome);
         report_close(&unseen);
     }
     service_close(&service);

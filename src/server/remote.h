@@ -2,10 +2,9 @@
 #ifndef SRC_SERVER_REMOTE_H
 #define SRC_SERVER_REMOTE_H
 
-#include "src/control/attend.h"
+#include "src/net/channel.h"
+#include "src/proto/message.h"
 
-/* `request` is the "serve" frame. */
-void remote_serve(struct channel *channel, const cJSON *request, const struct interface *interface,
-                  struct error *outcome);
+void remote_serve(struct channel *channel, const struct msg_serve *serve, struct error *outcome);
 
 #endif

@@ -273,6 +273,6 @@ int copy_loop_run(struct copy_loop *loop, const struct source *source, const str
     /* The rest of the order works on files, which does not count as a stall. */
     set_busy(loop, true);
     if (result == 0 && loop->final_error.kind != ERROR_NONE)
-        return fail(err, loop->final_error.kind, "%s", loop->final_error.message);
+        return error_copy(err, &loop->final_error);
     return result;
 }

@@ -11,7 +11,7 @@
 #include "lib/histogram.h"
 #include "lib/p2p/gpu_staging.h"
 #include "src/fs/checksum.h"
-#include "src/runner/runner.h"
+#include "src/proto/runner_shm.h"
 
 enum {
     COPY_LOOP_MAX_WAITS = 4

@@ -203,7 +203,7 @@ static int move(struct stripe *stripe, struct error *err)
         return -1;
     pthread_join(thread, NULL);
     if (digester->count < 0)
-        return fail(err, digester->err.kind, "%s", digester->err.message);
+        return error_copy(err, &digester->err);
     if (digester->count > 0) {
         stripe->file_digest = digester->last;
         stripe->has_file_digest = true;

@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 
-#include "src/base/json.h"
 #include "src/transfer/copy_loop.h"
 
 /* The thread that takes the digests of split files. */
@@ -17,12 +16,12 @@ struct digester {
 
 struct stripe {
     const struct job *job;
+    const struct role_steps *role;
     size_t index;
     struct memory memory;
     struct worker worker;
     struct endpoint endpoint;
     struct copy_loop loop;
-    size_t next_step;
     FILE *inventory;     /* when resuming; see resume.h */
     uint64_t kept;       /* bytes that the receiver already had */
     uint64_t flag_bytes; /* sent to say which */
@@ -34,10 +33,6 @@ struct stripe {
 
 void stripe_init(struct stripe *stripe, struct runner_shm *shm);
 
-/* The worker that must keep going between orders, or NULL. */
-struct worker *stripe_worker(struct stripe *stripe);
-
-int stripe_carry_out(struct stripe *stripe, const cJSON *order, cJSON *reply, struct error *err);
 void stripe_close(struct stripe *stripe);
 
 #endif

@@ -5,15 +5,16 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/config/diagnose.h"
 #include "src/config/negotiate.h"
 #include "src/config/settings.h"
 #include "src/config/tuning.h"
-#include "src/control/attend.h"
-#include "src/control/hello.h"
+#include "src/control/supervisor.h"
 #include "src/measure/row.h"
 #include "src/net/handshake.h"
-#include "src/runner/link.h"
+#include "src/proto/parts.h"
+#include "src/server/admit.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NONCE "5555555555555555555555555555555555555555555555555555555555555555"
@@ -58,11 +59,12 @@ static void wire_feed(const struct wire *wire, const uint8_t *data, size_t size)
 static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
 {
     struct error err = {0};
+    struct proven proven;
     cJSON *answer = NULL;
     struct wire wire = wire_open(CHANNEL_STRANGER_LIMIT);
     wire_feed(&wire, data, size);
     if (channel_read(&wire.channel, &answer, &err) > 0 &&
-        handshake_check_answer(&wire.channel, key, NONCE, answer, &err) == 0)
+        handshake_check_answer(&proven, key, NONCE, answer, &err) == 0)
         REQUIRE(key->text[0] == '\0');
     cJSON_Delete(answer);
     wire_close(&wire);
@@ -75,16 +77,19 @@ static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
 }
 
 /* As a client reads its peer's greeting and capabilities. */
-static void settle(cJSON *hello, cJSON *capabilities)
+static void settle(const struct msg_hello *hello, cJSON *capabilities)
 {
+    static const struct session_options options;
     struct report report;
     struct node nodes[SIDE_COUNT];
-    const struct node_set set = {nodes, SIDE_COUNT, false, &report};
+    const struct node_set set = {nodes, SIDE_COUNT, .options = &options, .report = &report};
     report_open(&report, "info");
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        cJSON *host = report_add_host(&report, cJSON_Duplicate(json_get(hello, "host"), true));
-        nodes[side] = (struct node){side_name(side), side, host, hello, capabilities, NULL};
+        nodes[side] = (struct node){side_name(side), side,
+                                    .capabilities = cJSON_Duplicate(capabilities, true)};
+        REQUIRE(node_introduce(&nodes[side], hello, &report, &(struct error){0}) == 0);
         node_begin(&nodes[side], NULL, NULL);
+        cJSON *host = nodes[side].host;
         json_set_copy(host, "devices", json_get(capabilities, "devices"));
         json_set_copy(host, "transports", json_get(capabilities, "transports"));
         json_set(host, "findings", diagnose(capabilities));
@@ -93,26 +98,38 @@ static void settle(cJSON *hello, cJSON *capabilities)
         tuning_apply(&set, false);
     fuzz_print(report.root);
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
-        cJSON_Delete(nodes[side].settings);
+        node_close(&nodes[side]);
     report_close(&report);
 }
 
-static void read_parts(const cJSON *frame)
+#define LIST_TYPE(type, ...) type,
+
+/* Whatever a decoder accepts must be accepted again after it has been encoded. */
+static void decode_as_each_type(const cJSON *frame)
 {
-    static struct plan plan;
+    static const enum msg_type types[] = {MSG_EACH(LIST_TYPE)};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        struct message message;
+        cJSON *copy = msg_is(frame, types[i]) ? cJSON_Duplicate(frame, true) : NULL;
+        if (copy != NULL && msg_decode(&message, types[i], copy, &(struct error){0}) == 0) {
+            cJSON *again = msg_encode(&message);
+            REQUIRE(msg_decode(&message, types[i], again, &(struct error){0}) == 0);
+            cJSON_Delete(again);
+        }
+        cJSON_Delete(copy);
+    }
+}
+
+static void read_parts(cJSON *frame)
+{
     static struct histogram histogram;
-    struct link link;
-    frame_unexpected(frame, &(struct error){0});
-    REQUIRE(hello_timeout(frame) > 0 &&
-            strlen(hello_interface(frame).name) < sizeof(struct interface));
-    settings_check_remote(json_get(frame, "settings"), &(struct error){0});
-    plan_unpack(&plan, json_get(frame, "plan"), &(struct error){0});
-    link_check_limits(frame, &(struct error){0});
-    link_read(&link, frame, &(struct error){0});
-    link_forget(&link);
+    decode_as_each_type(frame);
+    msg_unexpected(frame, &(struct error){0});
+    if (cJSON_IsObject(json_get(frame, "settings")))
+        settings_check_remote(json_get(frame, "settings"), false, NULL, &(struct error){0});
     if (json_get(frame, "ticks") == NULL)
         return;
-    link_read_histogram(&histogram, json_get(frame, "ticks"));
+    parts_read_histogram(&histogram, json_get(frame, "ticks"));
     cJSON_Delete(row_describe_latency(&histogram, 1));
 }
 
@@ -126,11 +143,13 @@ static void read_frames(const uint8_t *data, size_t size, const struct wire *ses
     channel_open(&sender, session->other, CHANNEL_LIMIT);
     for (cJSON *frame = NULL; channel_read(&wire.channel, &frame, &(struct error){0}) > 0;) {
         read_parts(frame);
-        if (hello != NULL && json_get(frame, "wire_sizes") != NULL)
-            settle(hello, frame);
+        struct message message;
+        if (hello != NULL && json_get(frame, "wire_sizes") != NULL &&
+            msg_decode(&message, MSG_HELLO, hello, &(struct error){0}) == 0)
+            settle(&message.hello, frame);
         if (hello == NULL && cJSON_IsObject(json_get(json_get(frame, "host"), "ucx_config")))
             hello = cJSON_Duplicate(frame, true);
-        if (frame_is(frame, "start"))
+        if (msg_is(frame, MSG_START))
             cJSON_Delete(frame);
         else
             channel_send(&sender, frame, 0, &(struct error){0});
@@ -143,7 +162,8 @@ static void read_frames(const uint8_t *data, size_t size, const struct wire *ses
 static void serve(struct wire *session)
 {
     static struct service service = {.directory = "served"};
-    const struct attend_options options = {.timeout = NS_PER_S, .service = &service};
+    const struct supervisor_options options = {
+        .timeout = NS_PER_S, .admit = admit_to_service, .context = &service};
     struct report report;
     struct error err = {0};
     if (service.region_count == 0) {
@@ -153,7 +173,7 @@ static void serve(struct wire *session)
                 service_open(&service, &err) == 0);
     }
     report_open_served(&report, "");
-    attend(&session->channel, &options, &report, &err);
+    supervisor_serve_client(&session->channel, &options, &report, &err);
     report_conclude(&report, &err);
     fuzz_print(report.root);
     report_close(&report);

@@ -7,10 +7,10 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/config/settings.h"
-#include "src/control/service.h"
 #include "src/launch/hostlist.h"
 #include "src/measure/plan.h"
 #include "src/net/address.h"
+#include "src/server/service.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_quantities(const char *text)
@@ -62,7 +62,7 @@ static void read_plan(const char *text)
     if (plan_set_sizes(&plan, text, &(struct error){0}) != 0)
         return;
     REQUIRE(plan.size_count > 0 && plan.sizes[0] > 0 &&
-            plan.sizes[plan.size_count - 1] <= PLAN_MAX_SIZE);
+            plan.sizes[plan.size_count - 1] <= MAX_MESSAGE_SIZE);
     for (size_t i = 1; i < plan.size_count; i++)
         REQUIRE(plan.sizes[i - 1] < plan.sizes[i]);
 }

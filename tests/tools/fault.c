@@ -17,6 +17,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <openssl/ssl.h>
 #include <ucp/api/ucp.h>
 
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
@@ -90,7 +91,7 @@ static void on_payload(const char *call, size_t count)
         hold(call);
 }
 
-ssize_t send(int fd, const void *buf, size_t n, int flags)
+static void on_frame(const void *bytes, size_t count)
 {
     enum {
         HEADER = 8
@@ -98,9 +99,20 @@ ssize_t send(int fd, const void *buf, size_t n, int flags)
     char opening[64];
     const size_t length =
         (size_t)snprintf(opening, sizeof(opening), "{\"type\":\"%s\"", pause_point());
-    if (n >= HEADER + length && memcmp((const char *)buf + HEADER, opening, length) == 0)
+    if (count >= HEADER + length && memcmp((const char *)bytes + HEADER, opening, length) == 0)
         hold(pause_point());
+}
+
+ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    on_frame(buf, n);
     return REAL(send)(fd, buf, n, flags);
+}
+
+int SSL_write_ex(SSL *ssl, const void *buf, size_t num, size_t *written)
+{
+    on_frame(buf, num);
+    return REAL(SSL_write_ex)(ssl, buf, num, written);
 }
 
 ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,

@@ -41,6 +41,8 @@ AFTER_HANDSHAKE = {
     "too-many-files": [dict(REQUEST, command="send", measures=False,
                             transfer={"entries": 20_000_001, "directory": ""})],
     "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
+    "newer-feature": [dict(REQUEST, needs=["teleport"])],
+    "mistyped": [REQUEST, dict(START, count="1")],
     "silence": [REQUEST],
     "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 100,
 }
@@ -165,9 +167,24 @@ def successor(port):
     print(len(connection.recv(1)))
 
 
+def leader(port):
+    """A rank 0 that has the key, and gives a rank a variable that is no setting of UCX."""
+    connection = accept_one(port)
+    send(connection, {"type": "challenge", "protocol": 1, "auth": True, "nonce": NONCE})
+    statement = f"ucxtool server {NONCE} {receive(connection)['nonce']}".encode()
+    proof = hmac.new(os.environ["UCXTOOL_KEY"].encode(), statement, hashlib.sha256).hexdigest()
+    send(connection, {"type": "welcome", "proof": proof})
+    frame = receive(connection)
+    send(connection, {"type": "admitted", "hub": "rank 0", "timeout_ms": 20000, "features": ["groups"]})
+    send(connection, dict(START, settings={"LD_PRELOAD": "x.so"}))
+    while frame["type"] != "error":
+        frame = receive(connection)
+    print(frame["message"])
+
+
 def main(act, port):
     if act in ("crowd", "strangers", "flooded", "large-report", "understate", "impostor",
-               "successor"):
+               "successor", "leader"):
         globals()[act.replace("-", "_")](int(port))
     else:
         misbehave(act, int(port))

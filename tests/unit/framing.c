@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "lib/compiler.h"
 #include "src/net/channel.h"
+#include "src/proto/message.h"
 #include "tests/unit/check.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1
@@ -31,7 +32,7 @@ static void frames_arrive_whole_however_they_are_cut(void)
     }
     CHECK(write(other, BYTES(bytes)) == sizeof(bytes) - 1);
     for (int i = 0; i < 2; i++) {
-        CHECK(channel_read(&channel, &frame, &err) == 1 && frame_is(frame, "a"));
+        CHECK(channel_read(&channel, &frame, &err) == 1 && json_is(frame, "type", "a"));
         cJSON_Delete(frame);
     }
     CHECK(channel_await(&channel, clock_ns() + NS_PER_MS, &frame, &err) == 0);
@@ -76,7 +77,7 @@ static void values_round_trip(void)
     struct channel writer;
     struct error err = {0};
     channel_open(&writer, open_pair(&reader, CHANNEL_LIMIT), CHANNEL_LIMIT);
-    cJSON *frame = frame_new("a");
+    cJSON *frame = MSG_ENCODE(MSG_DONE);
     json_set_u64(frame, "address", UINT64_MAX - 1);
     json_set_text(frame, "text", "caf\xc3\xa9 \xff\x1b[2J\xed\xa0\x80");
     CHECK(channel_send(&writer, frame, NEVER, &err) == 0);
@@ -86,7 +87,7 @@ static void values_round_trip(void)
     cJSON_Delete(frame);
 
     /* A peer that never reads fails the write at its deadline. */
-    for (int i = 0; i < 1000000 && channel_send(&writer, frame_new("a"), 0, &err) == 0; i++)
+    for (int i = 0; i < 1000000 && channel_send(&writer, MSG_ENCODE(MSG_DONE), 0, &err) == 0; i++)
         continue;
     CHECK(err.kind == ERROR_PEER && strstr(err.message, "timed out") != NULL);
     channel_close(&reader);

@@ -1,0 +1,42 @@
+/* Every rank gets the root's input. */
+#include <sys/param.h>
+
+#include "lib/coll/algorithms.h"
+
+static struct coll_origin origin(const struct coll_call *call, uint32_t rank, uint32_t ranks,
+                                 uint32_t block)
+{
+    (void)rank, (void)ranks, (void)block;
+    return (struct coll_origin){call->root, 0};
+}
+
+static double bus_factor(uint32_t ranks)
+{
+    (void)ranks;
+    return 1;
+}
+
+/* A tree sends all the data once for each level. A ring sends it once, plus a segment for each hop.
+ */
+static bool is_ring_faster(uint32_t ranks, size_t bytes)
+{
+    const size_t segments = howmany(bytes, RING_SEGMENT);
+    return ranks > 2 && ranks - 2 + segments < segments * (size_t)(32 - __builtin_clz(ranks - 1));
+}
+
+static int run(struct team *team, const struct coll_call *call)
+{
+    const size_t bytes = call->count * coll_type_size(call->type);
+    return is_ring_faster(team->size, bytes)
+               ? ring_broadcast(team, call->out, bytes, call->root, RING_SEGMENT)
+               : tree_broadcast(team, call->out, bytes, call->root);
+}
+
+const struct collective collective_broadcast = {
+    .name = "broadcast",
+    .alias = "bcast",
+    .has_root = true,
+    .origin = origin,
+    .bus_factor = bus_factor,
+    .run = run,
+};

@@ -1,0 +1,40 @@
+/* What the user has chosen for the nodes of a command. For a group, the local side is every rank's.
+ */
+#ifndef SRC_CONFIG_SESSION_OPTIONS_H
+#define SRC_CONFIG_SESSION_OPTIONS_H
+
+#include "lib/mem/memory.h"
+#include "src/net/key.h"
+#include "src/net/ssh.h"
+
+enum peer_kind {
+    PEER_NONE,
+    PEER_LOCAL,  /* a child process, reached through a socket that no one else has */
+    PEER_REMOTE, /* a listener, or with ssh.enabled a process that is started there */
+};
+
+struct expectations {
+    const char *transport; /* or NULL */
+    bool direct;
+};
+
+struct session_options {
+    enum peer_kind peer;
+    struct address address;
+    struct ssh_options ssh;
+    struct key_options key;
+    int64_t timeout;
+    bool timeout_given;              /* some waits are shorter unless the user has chosen */
+    cJSON *settings;                 /* for both ends */
+    cJSON *own_settings[SIDE_COUNT]; /* for one end: devices and ports */
+    const char *cpus[SIDE_COUNT];    /* NULL leaves the affinity alone */
+    struct memory_choice memory[SIDE_COUNT];
+    bool memory_given[SIDE_COUNT];
+    bool staged;     /* even where UCX could reach the GPU */
+    bool lists_gpus; /* in the capabilities */
+    bool sleeps;
+    bool tuned;
+    struct expectations expected;
+};
+
+#endif

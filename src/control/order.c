@@ -1,0 +1,226 @@
+#include "src/control/order.h"
+
+#include "lib/clock.h"
+#include "src/proto/parts.h"
+
+static bool is_own(const struct coordinator *coordinator, const struct node *node)
+{
+    return !coordinator->all.is_group && node->member == 0;
+}
+
+static void await_replies(struct coordinator *coordinator, struct node *node, size_t count)
+{
+    node_clear_replies(node, count);
+    coordinator->members[node->member].awaited = count;
+    coordinator->awaited += count;
+}
+
+/* Takes the frame over unless it fails. */
+static int take_reply(struct coordinator *coordinator, struct member *member, enum msg_type type,
+                      struct event *event)
+{
+    const size_t runner =
+        event->kind == EVENT_REPLY ? event->index : json_count(event->frame, "runner");
+    struct message reply;
+    if (member->awaited == 0 || runner >= member->node->reply_count ||
+        member->node->replies[runner].frame != NULL)
+        return msg_unexpected(event->frame, &event->failure);
+    if (msg_decode(&reply, type, event->frame, &event->failure) != 0)
+        return -1;
+    member->node->replies[runner] = reply;
+    member->awaited--;
+    coordinator->awaited--;
+    return 0;
+}
+
+static void take_frame(struct coordinator *coordinator, enum msg_type type, struct event *event,
+                       struct error *err)
+{
+    struct member *member = &coordinator->members[event->kind == EVENT_REPLY ? 0 : event->index];
+    if (member->aborts > 0) {
+        const bool confirms = msg_is(event->frame, MSG_ABORTED);
+        member->aborts -= confirms;
+        coordinator->awaited -= confirms;
+        cJSON_Delete(event->frame);
+    } else if (take_reply(coordinator, member, type, event) != 0) {
+        event->kind = event->kind == EVENT_REPLY ? EVENT_RUNNER_FAILED : EVENT_LOST;
+        coordinator_take_failure(coordinator, event, err);
+    }
+}
+
+static int collect(struct coordinator *coordinator, enum msg_type type, struct error *err)
+{
+    struct event event;
+    while (coordinator->awaited > 0 && err->kind == ERROR_NONE &&
+           event_loop_wait(&coordinator->loop, NULL, 0, NEVER, &event, err) == 0) {
+        if (event.kind == EVENT_WOKEN)
+            coordinator_check_stalls(coordinator, err);
+        else if (!coordinator_take_failure(coordinator, &event, err))
+            take_frame(coordinator, type, &event, err);
+    }
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* The peer gets its orders first, since they have further to go. Returns whether there were any. */
+static bool send_orders(struct coordinator *coordinator, const struct node_set *set,
+                        const struct order *order, struct error *err)
+{
+    for (size_t i = set->count * set->runners; i-- > 0;) {
+        const struct recipient to = {set, &set->nodes[i / set->runners],
+                                     (size_t)(set - coordinator->sets), i % set->runners};
+        if (coordinator->members[to.node->member].state != MEMBER_PRESENT)
+            continue;
+        cJSON *frame =
+            order->make == NULL ? MSG_ENCODE(order->type) : order->make(&to, order->context);
+        if (frame == NULL)
+            return false;
+        json_set_count(frame, "runner", to.runner);
+        if (is_own(coordinator, to.node))
+            event_loop_order(&coordinator->loop, to.runner, frame, err);
+        else
+            event_loop_send(&coordinator->loop, to.node->member, frame);
+    }
+    return true;
+}
+
+static void explain(const struct coordinator *coordinator, const struct order *order,
+                    const struct node_set *set, struct error *failure)
+{
+    if (order->explain != NULL)
+        order->explain(set, failure);
+    if (coordinator->activity[0] != '\0')
+        error_append(failure, " (in %s)", coordinator->activity);
+}
+
+int order_each(struct coordinator *coordinator, const struct order *order, struct error *err)
+{
+    bool was_live[MAX_LINKS] = {false};
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        was_live[set - coordinator->sets] = true;
+        if (!send_orders(coordinator, set, order, err))
+            continue;
+        FOR_EACH_NODE (node, set)
+            if (coordinator->members[node->member].state == MEMBER_PRESENT)
+                await_replies(coordinator, node, set->runners);
+    }
+    if (collect(coordinator, msg_reply_type(order->type), err) != 0) {
+        explain(coordinator, order, coordinator->sets, err);
+        return -1;
+    }
+    for (size_t i = 0; i < coordinator->set_count; i++) {
+        const struct node_set *set = &coordinator->sets[i];
+        if (was_live[i] && set->failure != NULL && set->failure->kind != ERROR_NONE)
+            explain(coordinator, order, set, set->failure);
+    }
+    return 0;
+}
+
+static cJSON *encode(const struct recipient *to, const void *message)
+{
+    (void)to;
+    return msg_encode(message);
+}
+
+int order_all(struct coordinator *coordinator, const struct message *message, struct error *err)
+{
+    return order_each(coordinator, &(const struct order){message->type, encode, message, NULL},
+                      err);
+}
+
+int order_await_peer(struct coordinator *coordinator, enum msg_type type, struct error *err)
+{
+    await_replies(coordinator, &coordinator->all.nodes[SIDE_PEER], 1);
+    return collect(coordinator, type, err);
+}
+
+int order_start_runners(struct coordinator *coordinator, size_t count, struct job *job,
+                        struct error *err)
+{
+    const struct node *own = coordinator->all.nodes;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        set->runners = count;
+        FOR_EACH_NODE (node, set)
+            if (coordinator->members[node->member].state == MEMBER_PRESENT &&
+                !is_own(coordinator, node))
+                event_loop_send(
+                    &coordinator->loop, node->member,
+                    MSG_ENCODE(MSG_START, .start = {count, node->settings, or_empty(node->cpus),
+                                                    job != NULL}));
+    }
+    if (!is_own(coordinator, own))
+        return 0;
+    return runner_set_start(&coordinator->loop.runners, count, own->settings, or_empty(own->cpus),
+                            job, err);
+}
+
+/* A line that many ranks have logged is a warning only once. */
+static void warn_of_log(const struct node_set *set)
+{
+    cJSON *told = cJSON_CreateArray();
+    FOR_EACH_NODE (node, set) {
+        const cJSON *line = NULL;
+        if (node->reply_count == 0 || node->replies->type != MSG_STOPPED)
+            continue;
+        cJSON_ArrayForEach (line, node->replies->stopped.log) {
+            if (!set->is_group || !json_has_text(told, json_as_text(line)))
+                report_warn(set->report, "UCX on %s: %s", node->name, json_as_text(line));
+            json_push_unique(told, json_as_text(line));
+        }
+    }
+    cJSON_Delete(told);
+}
+
+int order_stop_runners(struct coordinator *coordinator, struct error *err)
+{
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        FOR_EACH_NODE (node, set) {
+            if (coordinator->members[node->member].state != MEMBER_PRESENT)
+                continue;
+            await_replies(coordinator, node, 1);
+            event_loop_send(&coordinator->loop, node->member, MSG_ENCODE(MSG_STOP));
+        }
+    }
+    if (is_own(coordinator, coordinator->all.nodes)) {
+        struct event event = {.kind = EVENT_REPLY,
+                              .frame = event_loop_stop_runners(&coordinator->loop, err)};
+        if (event.frame != NULL)
+            take_frame(coordinator, MSG_STOPPED, &event, err);
+    }
+    const int result = collect(coordinator, MSG_STOPPED, err);
+    FOR_EACH_LIVE_SET (set, coordinator)
+        warn_of_log(set);
+    return result;
+}
+
+int order_survey(struct coordinator *coordinator, struct job *job, bool lists_gpus,
+                 struct error *err)
+{
+    if (order_start_runners(coordinator, job == NULL ? 1 : job->stripes, job, err) != 0 ||
+        ORDER_ALL(coordinator, err, MSG_DESCRIBE, .describe.lists_gpus = lists_gpus) != 0)
+        return -1;
+    FOR_EACH_NODE (node, &coordinator->all)
+        if (node->reply_count > 0)
+            node->capabilities = cJSON_Duplicate(node->replies->frame, true);
+    return job != NULL ? 0 : order_stop_runners(coordinator, err);
+}
+
+void order_split(struct coordinator *coordinator, struct node_set *links, size_t count)
+{
+    coordinator->sets = links;
+    coordinator->set_count = count;
+    for (size_t i = 0; i < coordinator->all.count; i++)
+        coordinator->members[i].set = NULL;
+    for (struct node_set *set = links; set < links + count; set++) {
+        FOR_EACH_NODE (node, set) {
+            coordinator->members[node->member].set = set;
+            coordinator->members[node->member].node = node;
+        }
+    }
+}
+
+int order_regroup(struct coordinator *coordinator, struct error *err)
+{
+    const int result = collect(coordinator, MSG_ABORTED, err);
+    order_split(coordinator, &coordinator->all, 1);
+    return result;
+}

@@ -1,0 +1,22 @@
+/* Makes a coordinator of a client and its peer, which is a listener or a process that it starts. */
+#ifndef SRC_LAUNCH_SESSION_H
+#define SRC_LAUNCH_SESSION_H
+
+#include "src/control/pairs.h"
+
+/* Connects, waits for its turn if it `measures`, surveys both ends and settles their settings. */
+int session_open(struct coordinator *coordinator, const struct session_options *options,
+                 struct report *report, bool measures, struct error *err);
+
+/*
+ * The same in two halves, for a transfer. After the first, the peer's reply is its MSG_ACCEPTED. To
+ * save a start, the job's own runners do the survey, and get their settings in the order to open.
+ */
+int session_connect(struct coordinator *coordinator, const struct session_options *options,
+                    struct report *report, struct msg_request request, struct error *err);
+int session_settle(struct coordinator *coordinator, struct job *job, struct error *err);
+
+/* Gives the peer the report's rows and the outcome, and adds known causes to a failure. */
+void session_close(struct coordinator *coordinator, struct error *err);
+
+#endif

@@ -1,0 +1,281 @@
+/*
+ * Runners work in batches of a count that all of them know, so the timed loops read no deadline.
+ * Each batch's rate gives the next one's count.
+ */
+#include "src/measure/driver.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "src/base/signals.h"
+#include "src/base/units.h"
+
+/* A short batch can fit in a shaper's burst or a socket's buffer, and promise too much. */
+#define MAX_GROWTH 16.0
+#define LONGEST_BATCH_NS (2 * NS_PER_S)
+#define LONGEST_WARMUP_NS (200 * NS_PER_MS)
+
+/* A bandwidth batch spends one round trip filling and draining the link. This keeps that small. */
+enum {
+    LEAST_ROUND_TRIPS = 40
+};
+
+static int64_t last_ns(const struct timing *timing)
+{
+    return MAX(timing->ns[SIDE_LOCAL], timing->ns[SIDE_PEER]);
+}
+
+static int64_t least_ns(const struct timing *timing)
+{
+    return timing->row->test == TEST_LAT ? 0 : LEAST_ROUND_TRIPS * timing->set->round_trip;
+}
+
+/* Returns whether there is anything to do. */
+static bool set_count(struct timing *timing, uint64_t count)
+{
+    timing->count[SIDE_LOCAL] = MIN(count, timing->sweep->largest_batch);
+    timing->count[SIDE_PEER] = timing->row->test == TEST_BIBW ? timing->count[SIDE_LOCAL] : 0;
+    return count > 0;
+}
+
+/* Each direction gets the count that should last `ns`, so that the two end together. */
+static void aim_at(struct timing *timing, int64_t ns)
+{
+    const double wanted = (double)MIN(MAX(ns, 1), MAX(LONGEST_BATCH_NS, least_ns(timing)));
+    const double allowed = fmin(wanted, MAX_GROWTH * (double)last_ns(timing));
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        const double count = (double)timing->count[side];
+        if (count > 0)
+            timing->count[side] = (uint64_t)fmin(
+                (double)timing->sweep->largest_batch,
+                ceil(count * fmin(allowed / (double)timing->ns[side], MAX_GROWTH * MAX_GROWTH)));
+    }
+}
+
+/* These two choose the next batch, and return false if the phase is over. */
+static bool plan_warmup(struct timing *timing)
+{
+    const struct plan *plan = timing->sweep->plan;
+    const int64_t enough = MAX(MIN(plan->time / 10, LONGEST_WARMUP_NS), least_ns(timing) / 5);
+    if (plan->fixed_warmup)
+        return timing->done < plan->warmup && set_count(timing, plan->warmup - timing->done);
+    if (timing->batches == 0)
+        return set_count(timing, 1);
+    /* The first batch pays for page faults and protocol selection, and tells nothing. */
+    if (timing->batches > 1 &&
+        (last_ns(timing) >= enough || timing->count[SIDE_LOCAL] == timing->sweep->largest_batch))
+        return false;
+    aim_at(timing, enough + enough / 2);
+    return true;
+}
+
+static bool plan_timed(struct timing *timing)
+{
+    const struct plan *plan = timing->sweep->plan;
+    if (plan->iterations != 0)
+        return set_count(timing, plan->iterations - timing->done);
+    if (last_ns(timing) == 0)
+        return set_count(timing, 1);
+    /* Aiming a little high makes one batch enough, most of the time. */
+    aim_at(timing, MAX(plan->time - timing->elapsed + plan->time / 16, least_ns(timing)));
+    return timing->batches == 0 || timing->elapsed < plan->time;
+}
+
+static double cpu_of(const struct message *reply)
+{
+    return reply->type == MSG_RAN        ? reply->ran.cpu
+           : reply->type == MSG_COLL_RAN ? reply->coll_ran.cpu
+                                         : -1;
+}
+
+/* The CPU on which a runner and that of an earlier node ended their last batch, or -1. */
+static double shared_cpu(const struct node *node, size_t runner)
+{
+    const double cpu = cpu_of(&node->replies[runner]);
+    uint32_t seen = 0;
+    for (const struct node *other = node; seen < node->local_rank;) {
+        if (!node_shares_machine(node, --other))
+            continue;
+        if (cpu_of(&other->replies[runner]) == cpu)
+            return cpu;
+        seen++;
+    }
+    return -1;
+}
+
+/* The scheduler can take longer than a row lasts to separate two spinning processes. */
+static cJSON *make_run(const struct recipient *to, const void *timings)
+{
+    const struct timing *timing = (const struct timing *)timings + to->set_index;
+    if (!timing->is_running)
+        return NULL;
+    return timing->sweep->workload->make_run(
+        timing, to->node, to->set->options->sleeps ? -1 : shared_cpu(to->node, to->runner));
+}
+
+static int end_batch(struct timing *timing, struct error *err)
+{
+    const struct node_set *set = timing->set;
+    const int64_t ns_before = timing->sample.total_ns;
+    bool shares_cpu = false;
+    if (timing->sweep->workload->read_batch(timing, err) != 0)
+        return -1;
+    FOR_EACH_NODE (node, set)
+        for (size_t runner = 0; runner < set->runners; runner++)
+            shares_cpu |= shared_cpu(node, runner) >= 0;
+    timing->sample.one_core_ns += shares_cpu ? timing->sample.total_ns - ns_before : 0;
+    timing->batches++;
+    timing->done += timing->count[SIDE_LOCAL];
+    timing->elapsed += last_ns(timing);
+    return 0;
+}
+
+/* All sets start each batch together. One that has done enough waits for the others. */
+static int run_phase(const struct sweep *sweep, struct timing *timings, bool is_timed,
+                     struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    const struct order run = {sweep->workload->run, make_run, timings, NULL};
+    for (struct timing *timing = timings; timing < timings + coordinator->set_count; timing++) {
+        timing->is_timed = is_timed;
+        timing->batches = timing->done = 0;
+        timing->elapsed = 0;
+    }
+    for (bool is_running = true; is_running;) {
+        is_running = false;
+        FOR_EACH_LIVE_SET (set, coordinator) {
+            struct timing *timing = &timings[set - coordinator->sets];
+            timing->is_running = (timing->batches == 0 || timing->is_running) &&
+                                 (is_timed ? plan_timed(timing) : plan_warmup(timing));
+            is_running |= timing->is_running;
+        }
+        if (is_running && order_each(coordinator, &run, err) != 0)
+            return -1;
+        FOR_EACH_LIVE_SET (set, coordinator) {
+            struct timing *timing = &timings[set - coordinator->sets];
+            if (timing->is_running && end_batch(timing, err) != 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static int measure_row(const struct sweep *sweep, struct timing *timings, size_t index,
+                       struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    /* The buffers get a pattern that no earlier row had. */
+    const struct message begin =
+        sweep->workload->begin_row(sweep, &sweep->rows[index], (uint32_t)(clock_ns() / NS_PER_US));
+    if (order_all(coordinator, &begin, err) != 0)
+        return -1;
+    /* A pause, as by Ctrl-Z, is no part of the speed, so the repeat starts again. */
+    do {
+        for (size_t i = 0; i < coordinator->set_count; i++)
+            timings[i] = (struct timing){sweep, &coordinator->sets[i],
+                                         &sweep->rows[i * sweep->row_count + index],
+                                         .sample.ticks.min = UINT64_MAX};
+        if (sweep->largest_batch > 0 && (run_phase(sweep, timings, false, err) != 0 ||
+                                         run_phase(sweep, timings, true, err) != 0))
+            return -1;
+    } while (signals_resumed());
+    if (ORDER_ALL(coordinator, err, sweep->workload->verify) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        const struct timing *timing = &timings[set - coordinator->sets];
+        FOR_EACH_NODE (node, set)
+            for (size_t runner = 0; runner < set->runners; runner++)
+                placement_add_route(&timing->row->route, &node->replies[runner].verified.route);
+        if (row_add(timing->row, set, &timing->sample, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void name_row(const struct sweep *sweep, const struct row *row)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    snprintf(coordinator->activity, sizeof(coordinator->activity),
+             "%s%s%s at %s, repeat %" PRIu64 " of %" PRIu64,
+             row->mode == NULL ? collectives[row->op]->name : row->mode->name,
+             row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
+             units_size(row->size).text, sweep->repeat + 1, sweep->plan->repeats);
+}
+
+/* Each repeat of each mode has fresh runners. */
+static int run_row(const struct sweep *sweep, struct timing *timings, size_t index,
+                   const struct progress *progress, struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    const struct row *row = &sweep->rows[index];
+    snprintf(coordinator->activity, sizeof(coordinator->activity), "setting up%s%s",
+             row->mode == NULL ? "" : " ", row->mode == NULL ? "" : row->mode->name);
+    if ((index == 0 || row[-1].mode != row->mode) &&
+        (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0 ||
+         sweep->workload->open(sweep, row, err) != 0))
+        return -1;
+    name_row(sweep, row);
+    progress_show(progress,
+                  (double)(sweep->repeat * sweep->row_count + index) /
+                      (double)(sweep->plan->repeats * sweep->row_count),
+                  coordinator->activity);
+    if (measure_row(sweep, timings, index, err) != 0)
+        return -1;
+    coordinator->activity[0] = '\0';
+    if (index + 1 < sweep->row_count && row[1].mode == row->mode)
+        return 0;
+    return ORDER_ALL(coordinator, err, sweep->workload->drain) != 0
+               ? -1
+               : order_stop_runners(coordinator, err);
+}
+
+void sweep_add_row(struct sweep *sweep, struct row row)
+{
+    sweep->rows = json_grow(sweep->rows, sweep->row_count, sizeof(row));
+    sweep->rows[sweep->row_count++] = row;
+}
+
+/* Repeats are the outer loop, so that a passing disturbance spoils one repeat of many rows. */
+int sweep_run(struct sweep *sweep, struct error *err)
+{
+    const size_t set_count = sweep->coordinator->set_count;
+    const struct progress progress = progress_start(sweep->shows_progress);
+    struct timing *timings = cJSON_malloc(set_count * sizeof(*timings));
+    for (size_t i = sweep->row_count; i < set_count * sweep->row_count; i++) {
+        sweep->rows = json_grow(sweep->rows, i, sizeof(*sweep->rows));
+        sweep->rows[i] = sweep->rows[i - sweep->row_count];
+    }
+    for (; sweep->repeat < sweep->plan->repeats && err->kind == ERROR_NONE; sweep->repeat++)
+        for (size_t index = 0; index < sweep->row_count && err->kind == ERROR_NONE; index++)
+            run_row(sweep, timings, index, &progress, err);
+    progress_clear(&progress);
+    cJSON_free(timings);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int sweep_report(const struct sweep *sweep, const struct node_set *set)
+{
+    const struct row *rows =
+        &sweep->rows[(size_t)(set - sweep->coordinator->sets) * sweep->row_count];
+    int on_one_core = 0;
+    for (const struct row *row = rows; row < rows + sweep->row_count; row++) {
+        if (row->repeat_count == 0)
+            continue;
+        cJSON *object = sweep->workload->identify(sweep, set, row);
+        row_describe(object, row, set);
+        cJSON_AddItemToArray(set->report->results, object);
+        on_one_core += 2 * row->sum->one_core_ns > row->sum->total_ns;
+    }
+    return on_one_core;
+}
+
+void sweep_close(struct sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->coordinator->set_count * sweep->row_count; i++)
+        row_close(&sweep->rows[i]);
+    free(sweep->rows);
+}

@@ -1,0 +1,224 @@
+#include "src/net/ssh.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "src/base/identity.h"
+#include "src/base/process.h"
+#include "src/base/text.h"
+#include "src/net/handshake.h"
+#include "src/proto/features.h"
+#include "src/proto/parts.h"
+
+/* Its first byte comes only once, so a match that fails never has to back up. */
+static const char greeting[] = "\001ucxtool is ready\n";
+
+#define FIRST_FRAME_NS (600 * NS_PER_S)
+
+enum {
+    MOST_SKIPPED = 1 << 20,
+    COMMAND_SIZE = 5 * PATH_MAX,
+    CANNOT_EXECUTE = 127,
+};
+
+static void append_quoted(char *command, const char *word)
+{
+    text_append(command, COMMAND_SIZE, " '");
+    for (; *word != '\0'; word++)
+        text_append(command, COMMAND_SIZE, *word == '\'' ? "'\\%c'" : "%c", *word);
+    text_append(command, COMMAND_SIZE, "'");
+}
+
+/* The login shell may be any, so it is given nothing but quoted words. */
+static void make_command(char *command, const char *program)
+{
+    char own[PATH_MAX];
+    snprintf(command, COMMAND_SIZE, "exec sh -c");
+    append_quoted(
+        command,
+        program != NULL
+            ? "case $0 in \"~/\"*) exec \"$HOME/${0#??}\" \"$1\";; esac; exec \"$0\" \"$1\""
+            : "[ -x \"$0\" ] && exec \"$0\" \"$1\"; exec ucxtool \"$1\"");
+    append_quoted(command, program != NULL ? program : process_own_path(own));
+    append_quoted(command, SSH_PEER_COMMAND);
+}
+
+static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const char *program, uint16_t port,
+                                 bool unattended)
+{
+    const char *custom = getenv("UCXTOOL_SSH");
+    char script[COMMAND_SIZE] = "exec ";
+    char command[COMMAND_SIZE];
+    if (custom != NULL && custom[0] != '\0')
+        text_append(script, sizeof(script), "%s", custom);
+    else
+        text_append(script, sizeof(script), "ssh -T%s", unattended ? " -o BatchMode=yes" : "");
+    if (port != 0)
+        text_append(script, sizeof(script), " -p %u", port);
+    text_append(script, sizeof(script), " \"$@\"");
+    make_command(command, program);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    if (dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0 &&
+        dup2(ssh->errors, STDERR_FILENO) >= 0)
+        execl("/bin/sh", "sh", "-c", script, "sh", ssh->host, command, (char *)NULL);
+    _exit(CANNOT_EXECUTE);
+}
+
+int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options *options,
+              const struct address *address, bool unattended, struct error *err)
+{
+    *ssh = (struct ssh){0};
+    snprintf(ssh->host, sizeof(ssh->host), "%s", address->host);
+    if (ssh->host[0] == '-')
+        return fail(err, ERROR_USAGE, "ssh would take the host '%s' for an option", ssh->host);
+    ssh->errors = memfd_create("ucxtool-ssh", MFD_CLOEXEC);
+    if (ssh->errors < 0)
+        return fail(err, ERROR_SYSTEM, "cannot start ssh: %m");
+    fcntl(ssh->errors, F_SETFL, O_APPEND);
+    int fd = -1;
+    const pid_t pid = process_fork(&fd, err);
+    if (pid == 0)
+        become_ssh(ssh, fd, options->program, address->port, unattended);
+    if (pid < 0) {
+        close(ssh->errors);
+        return -1;
+    }
+    ssh->pid = pid;
+    channel_open(channel, fd, CHANNEL_LIMIT);
+    return 0;
+}
+
+static bool is_loopback(const struct interface *interface)
+{
+    return strcmp(interface->name, "lo") == 0;
+}
+
+/* Loopback means nothing at the end of a tunnel, and a stand-in for ssh tells no address. */
+static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
+{
+    const bool beside = identity_shares_network(identity_own(), ready->identity);
+    struct interface *peer = &ssh->peer_interface;
+    snprintf(peer->name, sizeof(peer->name), "%s", ready->interface);
+    peer->ipv6 = ready->ipv6;
+    if (is_loopback(peer) || peer->name[0] == '\0') {
+        ssh->own_interface = *peer = beside ? address_interface_of("") : (struct interface){0};
+        return;
+    }
+    snprintf(ssh->peer_address.host, sizeof(ssh->peer_address.host), "%s", ready->address);
+    const struct address own = address_toward(ssh->peer_address.host);
+    if (own.host[0] != '\0')
+        ssh->own_interface = address_interface_of(own.host);
+}
+
+static int fail_to_start(struct ssh *ssh, struct error *err)
+{
+    siginfo_t info = {0};
+    for (int tries = 0; tries < 1000 && info.si_pid == 0; tries++)
+        if (waitid(P_PID, (id_t)ssh->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+            info.si_pid == 0)
+            usleep(1000);
+    error_set(err, ERROR_PEER, "cannot start ucxtool on %s through ssh", ssh->host);
+    if (info.si_code == CLD_EXITED)
+        error_append(err, ", which exited with status %d", info.si_status);
+    if (info.si_code == CLD_EXITED && info.si_status == CANNOT_EXECUTE)
+        error_append(err,
+                     "; a program was not found: ssh here, or ucxtool there (see --peer-program)");
+    return -1;
+}
+
+static int await_greeting(struct ssh *ssh, int fd, struct error *err)
+{
+    while (ssh->matched < sizeof(greeting) - 1) {
+        char byte = 0;
+        const ssize_t count = recv(fd, &byte, 1, MSG_DONTWAIT);
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
+            return 0;
+        if (count <= 0)
+            return fail_to_start(ssh, err);
+        if (++ssh->skipped > MOST_SKIPPED)
+            return fail(err, ERROR_PEER, "what ssh started on %s prints much, and is not ucxtool",
+                        ssh->host);
+        ssh->matched = byte == greeting[ssh->matched] ? ssh->matched + 1 : byte == greeting[0];
+    }
+    return 1;
+}
+
+int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t deadline, struct error *err)
+{
+    cJSON *ready = NULL;
+    int result = await_greeting(ssh, channel->fd, err);
+    if (result > 0)
+        result = channel_read(channel, &ready, err);
+    if (result == 0 && clock_ns() >= deadline)
+        return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
+                            "timed out: ssh did not start ucxtool on %s", ssh->host);
+    struct message message;
+    const struct msg_version *version = &message.ready.version;
+    if (result > 0 &&
+        (handshake_decode(&message, MSG_READY, ready, err) != 0 ||
+         (ssh->needs != NULL &&
+          features_require(ssh->needs, version->features, or_empty(version->release), err) != 0)))
+        result = -1;
+    if (result > 0)
+        choose_interfaces(ssh, &message.ready);
+    cJSON_Delete(ready);
+    return result;
+}
+
+void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome)
+{
+    char text[600];
+    if (ssh->pid == 0)
+        return;
+    process_reap(ssh->pid, deadline);
+    const off_t length = lseek(ssh->errors, 0, SEEK_END);
+    const bool explains = outcome->kind == ERROR_PEER;
+    ssize_t count = 0;
+    for (off_t at = explains ? MAX(0, length - (off_t)sizeof(text) + 1) : 0;
+         at < length && (count = pread(ssh->errors, text, sizeof(text) - 1, at)) > 0; at += count) {
+        text[count] = '\0';
+        for (char *byte = text; explains && (byte = strpbrk(byte, "\r\n")) != NULL;)
+            *byte = ' ';
+        if (explains)
+            error_append(outcome, " (ssh: %s)", text_trim(text));
+        else
+            fputs(text, stderr);
+    }
+    close(ssh->errors);
+    ssh->pid = 0;
+}
+
+cJSON *ssh_answer(struct channel *channel, struct error *err)
+{
+    const char *connection = getenv("SSH_CONNECTION");
+    char own[64] = "";
+    if (connection == NULL || sscanf(connection, "%*s %*s %63s", own) != 1)
+        own[0] = '\0';
+    fputs(greeting, stdout);
+    fflush(stdout);
+    if (channel_open_stdio(channel, err) != 0)
+        return NULL;
+    const struct interface interface = address_interface_of(own);
+    cJSON *frame = MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity_own(), own,
+                                                   interface.name, interface.ipv6});
+    const int64_t deadline = clock_ns() + FIRST_FRAME_NS;
+    if (channel_send(channel, frame, deadline, err) != 0 ||
+        channel_await(channel, deadline, &frame, err) <= 0) {
+        error_set(err, ERROR_PEER, "timed out: " THE_PEER " said nothing");
+        return NULL;
+    }
+    return frame;
+}

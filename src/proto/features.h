@@ -1,0 +1,24 @@
+/*
+ * What an end can do beyond release 0.1.0. Each end lists its features as it introduces itself.
+ * Since an end passes over members that it does not know, whoever needs a feature must check first.
+ */
+#ifndef SRC_PROTO_FEATURES_H
+#define SRC_PROTO_FEATURES_H
+
+#include "lib/error.h"
+#include "src/base/json.h"
+
+/* Its ranks take the orders of a pair, so `mesh` can order them directly. */
+#define FEATURE_GROUPS "groups"
+
+/* The features of this release, as an array of names. It lasts as long as the process. */
+const cJSON *features_own(void);
+
+/* Refuses, naming both releases, unless the peer's list has the feature. */
+int features_require(const char *feature, const cJSON *peer_features, const char *peer_release,
+                     struct error *err);
+
+/* Refuses, naming both releases, unless this release has all that the peer needs. */
+int features_provide(const cJSON *needs, const char *peer_release, struct error *err);
+
+#endif

@@ -1,0 +1,15 @@
+/* The limits that the command line has, and that a server holds a client's messages to. */
+#ifndef SRC_PROTO_LIMITS_H
+#define SRC_PROTO_LIMITS_H
+
+#include <stdint.h>
+
+#define MAX_MESSAGE_SIZE (UINT64_C(64) << 30)
+
+enum {
+    MAX_WINDOW = 65536,
+    MAX_RUNNERS = 256, /* on one node */
+    MAX_LINKS = 128,   /* that are measured at once */
+};
+
+#endif

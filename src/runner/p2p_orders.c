@@ -1,0 +1,132 @@
+/* The orders of a runner that measures a mode, with one other runner. */
+#include "src/base/cpus.h"
+#include "src/runner/orders.h"
+#include "src/runner/tcp_sockets.h"
+
+static int handle_try(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    const struct worker_options options = {.features = mode_tag.features,
+                                           .progress = &runner->shm->progress};
+    struct worker worker;
+    runner_allow_time(runner, 0);
+    const int result = worker_open(&worker, &options, err);
+    worker_close(&worker);
+    return result;
+}
+
+static int handle_open(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct msg_open *open = &order->open;
+    struct p2p_bench_options options = {
+        .mode = mode_named(open->mode),
+        .with_gpu = open->placement.with_gpu,
+        .staged = open->placement.staged,
+        .runners_on_machine = open->runners_on_machine,
+        .largest = open->largest,
+        .leads = open->leads,
+        .sleeps = open->sleeps,
+        .huge_pages = open->huge_pages,
+        .progress = &runner->shm->progress,
+    };
+    if (options.mode == NULL ||
+        (options.mode->carrier == NULL && (options.staged || options.with_gpu)))
+        return fail(err, ERROR_REFUSED, "this release has no mode '%s' on '%s' memory", open->mode,
+                    open->placement.memory);
+    if (memory_parse(open->placement.memory, &options.memory, err) != 0)
+        return -1;
+    runner_allow_time(runner, p2p_bench_footprint(options.largest) * options.runners_on_machine);
+    if (p2p_bench_open(&runner->p2p, &options, err) != 0)
+        return -1;
+    return runner_reply_opened(runner, &runner->p2p.worker, p2p_bench_exposed(&runner->p2p),
+                               &runner->p2p.memory, err);
+}
+
+static int handle_connect(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct msg_address *peer = &order->connect.peer;
+    const struct blob key = runner_read_blob(peer->key);
+    struct blob worker;
+    if (runner_read_worker(&worker, peer->worker, err) == 0)
+        p2p_bench_connect(&runner->p2p, worker, peer->address, key, err);
+    cJSON_free(worker.bytes);
+    cJSON_free(key.bytes);
+    tcp_sockets_after_connect(&runner->shm->job);
+    runner->state = RUNNER_CONNECTED;
+    runner->worker = &runner->p2p.worker;
+    runner->reply =
+        MSG_ENCODE(MSG_CONNECTED, .connected.round_trip_ns = (uint64_t)runner->p2p.round_trip);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int handle_row(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct p2p_bench_row row = {.size = order->row.size,
+                                      .window = (uint32_t)order->row.window,
+                                      .latency = order->row.latency,
+                                      .both_ways = order->row.both_ways,
+                                      .seed = order->row.seed};
+    runner->state = RUNNER_IN_ROW;
+    return p2p_bench_begin_row(&runner->p2p, &row, err);
+}
+
+static int handle_run(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    struct batch batch = {.count = order->run.count, .peer_count = order->run.peer_count};
+    if (order->run.has_leave_cpu)
+        cpus_leave(order->run.leave_cpu);
+
+    const int64_t began = clock_ns();
+    const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    if (p2p_bench_run(&runner->p2p, &batch, &runner->ticks, err) != 0)
+        return -1;
+    const int64_t cpu_used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
+    const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
+    cJSON *ticks =
+        runner->p2p.row.latency && runner->p2p.leads ? parts_pack_histogram(&runner->ticks) : NULL;
+    runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)batch.start,
+                                                .end = (uint64_t)batch.end,
+                                                .cpu = sched_getcpu(),
+                                                .cpu_share = cpu_share,
+                                                .ticks = ticks,
+                                                .ns_per_tick = clock_ns_per_tick(runner->mark)});
+    cJSON_Delete(ticks);
+    return 0;
+}
+
+static int handle_verify(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    struct route route;
+    if (p2p_bench_verify(&runner->p2p, &route, err) != 0)
+        return -1;
+    runner_reply_verified(runner, &route);
+    return 0;
+}
+
+static int handle_drain(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    runner->state = RUNNER_DRAINED;
+    return p2p_bench_drain(&runner->p2p, err);
+}
+
+const struct msg_handler p2p_orders[] = {
+    {MSG_DESCRIBE, RUNNER_NEW, handle_describe},
+    {MSG_TRY, RUNNER_NEW, handle_try},
+    {MSG_COLL_OPEN, RUNNER_NEW, handle_coll_open},
+    {MSG_OPEN, RUNNER_NEW, handle_open},
+    {MSG_CONNECT, RUNNER_OPEN, handle_connect},
+    {MSG_ROW, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_row},
+    {MSG_RUN, RUNNER_IN_ROW, handle_run},
+    {MSG_VERIFY, RUNNER_IN_ROW, handle_verify},
+    {MSG_DRAIN, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_drain},
+    {0},
+};

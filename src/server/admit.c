@@ -1,0 +1,323 @@
+#include "src/server/admit.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/compiler.h"
+#include "src/base/fd.h"
+#include "src/base/text.h"
+#include "src/fs/checksum.h"
+#include "src/fs/file_list.h"
+#include "src/fs/safe_path.h"
+#include "src/proto/parts.h"
+
+static int copy_name(const char *noun, const char *given, char *name, size_t size,
+                     struct error *err)
+{
+    if (given == NULL || strlen(given) >= size)
+        return fail(err, ERROR_REFUSED, "the %s is not valid, or has more than %zu bytes", noun,
+                    size - 1);
+    memcpy(name, given, strlen(given) + 1);
+    return 0;
+}
+
+static void take_common(struct job *job, const struct msg_transfer *request)
+{
+    job->size = request->size;
+    job->syncs = job->syncs && request->syncs;
+}
+
+static int hold_target(struct job *job, int root, const char *path, char name[static NAME_MAX + 1],
+                       struct error *err)
+{
+    const int parent = safe_path_open_parent(root, path, name, err);
+    const char *slash = strrchr(path, '/');
+    if (parent < 0)
+        return -1;
+    if (slash != NULL)
+        text_append(job->output_label, sizeof(job->output_label), "%s%.*s",
+                    job->output_label[0] == '\0' ? "" : "/", (int)(slash - path), path);
+    return job_hold(job, JOB_TARGET, parent, path, err);
+}
+
+/* The job has its role, and for files their target. */
+static int admit_send(struct admission *admission, const struct msg_transfer *request,
+                      struct error *err)
+{
+    struct job *job = &admission->job;
+    const bool one_place = job->role == ROLE_WRITE || job->landing_name[0] != '\0';
+    char directory[PATH_MAX];
+    char unused[NAME_MAX + 1];
+    if (one_place && !request->is_one_file)
+        return fail(err, ERROR_REFUSED,
+                    "this recv writes a single file; a directory or several sources need "
+                    "'recv --dir DIR'");
+    if (job->role == ROLE_WRITE)
+        return 0;
+    if (request->entries > FILE_LIST_MAX_ENTRIES)
+        return fail(err, ERROR_REFUSED, "the count of files is over the limit of %d",
+                    FILE_LIST_MAX_ENTRIES);
+    if (!one_place && request->is_unnamed)
+        return fail(err, ERROR_USAGE, "stdin has no name to land under; give it one with --as");
+    if (!one_place &&
+        (copy_name("directory", request->directory, directory, sizeof(directory), err) != 0 ||
+         hold_target(job, job->fd[JOB_TARGET], directory, unused, err) != 0))
+        return -1;
+    job->stripes = (uint32_t)MAX(1, MIN(request->stripes, JOB_MAX_STRIPES));
+    job->entries = request->entries;
+    job->resumes = request->resumes;
+    job->no_clobber = request->no_clobber;
+    job->ships_file_list = true;
+    admission->resumable = !request->has_pipe;
+    if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0)
+        return -1;
+    snprintf(directory, sizeof(directory), "%s", or_empty(request->first_directory));
+    const struct partial_request partial = {
+        .names_hash = one_place ? checksum_of_name(job->landing_name, 0) : request->names_hash,
+        .resumable = admission->resumable,
+        .first_directory = request->first_directory == NULL ? NULL : directory};
+    return partial_dir_open(&admission->partial, job, &partial, err);
+}
+
+static int check_writable(const struct service *service, struct error *err)
+{
+    return service->read_only ? fail(err, ERROR_REFUSED, "the listener's directory is --read-only")
+                              : 0;
+}
+
+static int serve_send(struct admission *admission, const struct service *service,
+                      const struct msg_transfer *request, struct error *err)
+{
+    struct job *job = &admission->job;
+    if (service->directory == NULL)
+        return fail(err, ERROR_REFUSED,
+                    "the listener takes no files; start it with --dir DIR, or run 'ucxtool recv'");
+    job->role = ROLE_UNPACK;
+    if (check_writable(service, err) != 0 ||
+        job_hold(job, JOB_TARGET, dup(service->directory_fd), service->directory, err) != 0)
+        return -1;
+    return admit_send(admission, request, err);
+}
+
+static int no_such_name(const struct service *service, const char *path, struct error *err)
+{
+    error_set(err, ERROR_REFUSED, "there is no region '%.300s', and the listener has no --dir",
+              path);
+    for (size_t i = 0; i < service->region_count; i++)
+        error_append(err, "%s%s", i == 0 ? "; its regions: " : ", ", service->regions[i].name);
+    return -1;
+}
+
+/* Holds the region or file that is to be read or written in place, and gives its size. */
+static int hold_in_place(struct job *job, const struct service *service, const char *path,
+                         int flags, uint64_t *size, struct error *err)
+{
+    const bool reads = flags == O_RDONLY;
+    const enum job_file file = reads ? JOB_INPUT : JOB_OUTPUT;
+    const struct region *region = service_region(service, path);
+    char name[NAME_MAX + 1];
+    struct stat status = {0};
+    int fd = -1;
+    job->role = reads ? ROLE_READ_RANGE : ROLE_WRITE_RANGE;
+    job->in_region = job->fixes_memory = region != NULL;
+    if (region != NULL) {
+        job->memory = region->memory;
+        job->region = region->handle;
+    }
+    if (region != NULL)
+        fd = fd_reopen(region->fd, O_RDWR);
+    else if (service->directory == NULL)
+        return no_such_name(service, path, err);
+    else if ((!reads && check_writable(service, err) != 0) ||
+             hold_target(job, service->directory_fd, path, name, err) != 0 ||
+             (fd = safe_path_open_file(job->fd[JOB_TARGET], name, flags, path, err)) < 0)
+        return -1;
+    snprintf(reads ? job->input_label : job->output_label, JOB_LABEL_SIZE, "the %s '%.400s'",
+             region != NULL ? "region" : "file", path);
+    if (job_hold(job, file, fd, path, err) != 0)
+        return -1;
+    fstat(job->fd[file], &status);
+    if (!fd_has_true_size(job->fd[file], &status))
+        return fail(err, ERROR_REFUSED, "'%.600s' is made up as it is read, so it has no ranges",
+                    path);
+    *size = region != NULL ? region->size : (uint64_t)status.st_size;
+    return 0;
+}
+
+/* A `length` of UNKNOWN_SIZE holds only the offset to the size. */
+static int check_range(const char *label, uint64_t offset, uint64_t length, uint64_t size,
+                       struct error *err)
+{
+    if (offset > size)
+        return fail(err, ERROR_REFUSED,
+                    "out of range: the offset is %" PRIu64 ", and %s has %" PRIu64 " bytes", offset,
+                    label, size);
+    if (length != UNKNOWN_SIZE && length > size - offset)
+        return fail(err, ERROR_REFUSED,
+                    "out of range: %" PRIu64 " bytes from the offset %" PRIu64
+                    " go past the end of %s, which has %" PRIu64 " bytes",
+                    length, offset, label, size);
+    return 0;
+}
+
+static int serve_get(struct admission *admission, const struct service *service,
+                     const struct msg_transfer *request, struct error *err)
+{
+    struct job *job = &admission->job;
+    char path[PATH_MAX];
+    uint64_t size = 0;
+    job->offset = request->offset;
+    if (copy_name("name", request->name, path, sizeof(path), err) != 0 ||
+        hold_in_place(job, service, path, O_RDONLY, &size, err) != 0 ||
+        check_range(job->input_label, job->offset, job->size, size, err) != 0)
+        return -1;
+    const bool to_end = job->size == UNKNOWN_SIZE;
+    if (to_end)
+        job->size = size - job->offset;
+    job->limit = to_end && !job->in_region ? UNKNOWN_SIZE : job->offset + job->size;
+    return 0;
+}
+
+static bool is_absent(const struct service *service, const char *path)
+{
+    struct error ignored = {0};
+    char name[NAME_MAX + 1];
+    const int parent = safe_path_open_parent(service->directory_fd, path, name, &ignored);
+    if (parent < 0)
+        return false;
+    const int found = safe_path_check_file(parent, name, path, &ignored);
+    close(parent);
+    return found == 0;
+}
+
+static int replace_file(struct admission *admission, const struct service *service,
+                        const char *path, struct error *err)
+{
+    struct job *job = &admission->job;
+    job->role = ROLE_UNPACK;
+    admission->may_be_typo =
+        service->region_count > 0 && strpbrk(path, "./") == NULL && is_absent(service, path);
+    if (check_writable(service, err) != 0 ||
+        hold_target(job, service->directory_fd, path, job->landing_name, err) != 0 ||
+        safe_path_check_file(job->fd[JOB_TARGET], job->landing_name, path, err) < 0 ||
+        file_list_of_pipe(job, err) != 0)
+        return -1;
+    const struct partial_request partial = {.names_hash = checksum_of_name(job->landing_name, 0)};
+    return partial_dir_open(&admission->partial, job, &partial, err);
+}
+
+static int serve_put(struct admission *admission, const struct service *service,
+                     const struct msg_transfer *request, struct error *err)
+{
+    struct job *job = &admission->job;
+    char path[PATH_MAX];
+    uint64_t size = 0;
+    job->offset = request->offset;
+    if (copy_name("name", request->name, path, sizeof(path), err) != 0)
+        return -1;
+    if (service_region(service, path) == NULL && service->directory != NULL &&
+        (!request->has_offset || (job->offset == 0 && is_absent(service, path))))
+        return replace_file(admission, service, path, err);
+    if (hold_in_place(job, service, path, O_WRONLY, &size, err) != 0)
+        return -1;
+    /* A file may grow, but gets no hole. */
+    job->limit = job->in_region ? size : INT64_MAX;
+    return check_range(job->output_label, job->offset, job->in_region ? job->size : UNKNOWN_SIZE,
+                       size, err);
+}
+
+/* The command gets the listener's environment, and not that of a runner, which a client shapes. */
+static int write_handler(struct job *job, const char *command, const char *header,
+                         struct error *err)
+{
+    if (job_hold_scratch(job, JOB_HANDLER, err) != 0)
+        return -1;
+    FILE *file = fd_reopen_stream(job->fd[JOB_HANDLER], "w");
+    if (file != NULL) {
+        fprintf(file, "%s%cUCXTOOL_HEADER=%s%c", command, '\0', header, '\0');
+        for (char *const *variable = environ; *variable != NULL; variable++)
+            if (!text_starts(*variable, "UCXTOOL_HEADER=") &&
+                !text_starts(*variable, "UCXTOOL_KEY="))
+                fprintf(file, "%s%c", *variable, '\0');
+    }
+    return file == NULL || fclose(file) != 0
+               ? fail(err, ERROR_SYSTEM, "cannot write a scratch file: %m")
+               : 0;
+}
+
+static int serve_am(struct admission *admission, const struct service *service,
+                    const struct msg_transfer *request, struct error *err)
+{
+    struct job *job = &admission->job;
+    char header[HEADER_LIMIT + 1];
+    if (copy_name("name", request->name, job->input_label, sizeof(job->input_label), err) != 0 ||
+        copy_name("header", request->header, header, sizeof(header), err) != 0)
+        return -1;
+    const struct handler_command *handler = service_handler(service, job->input_label);
+    job->role = handler == NULL ? ROLE_ECHO : ROLE_HANDLE;
+    job->handler_timeout = service->handler_timeout;
+    if (handler != NULL)
+        return write_handler(job, handler->command, header, err);
+    if (strcmp(job->input_label, "echo") == 0)
+        return 0;
+    error_set(err, ERROR_REFUSED, "there is no handler '%s'; the listener has: echo",
+              job->input_label);
+    for (size_t i = 0; i < service->handler_count; i++)
+        error_append(err, ", %s", service->handlers[i].name);
+    return -1;
+}
+
+int admit_to_service(void *service, struct admission *admission, const struct msg_request *request,
+                     struct error *err)
+{
+    static const struct {
+        const char *command;
+        const struct mode *mode;
+        int (*serve)(struct admission *admission, const struct service *service,
+                     const struct msg_transfer *request, struct error *err);
+    } offers[] = {
+        {"send", &mode_tag, serve_send},
+        {"am", &mode_am, serve_am},
+        {"put", &mode_put, serve_put},
+        {"get", &mode_get, serve_get},
+    };
+    const char *command = request->command;
+    if (!request->has_transfer)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(offers); i++) {
+        if (strcmp(command, offers[i].command) != 0)
+            continue;
+        admission->job = job_new(offers[i].mode, admission->job.timeout);
+        take_common(&admission->job, &request->transfer);
+        return offers[i].serve(admission, service, &request->transfer, err);
+    }
+    return fail(err, ERROR_REFUSED, "'ucxtool listen' does not serve '%.40s'%s", command,
+                strcmp(command, "stream") == 0 ? "; run 'ucxtool stream --listen' there" : "");
+}
+
+int admit_check_awaited(const struct job *job, const struct msg_request *request, struct error *err)
+{
+    const char *command = request->command;
+    const bool streams = job->role == ROLE_STREAM;
+    const uint64_t tag = request->transfer.tag;
+    if (!request->has_transfer || strcmp(command, streams ? "stream" : "send") != 0)
+        return fail(err, ERROR_REFUSED, "'ucxtool %s' has this port, and does not serve '%.40s'",
+                    streams ? "stream --listen" : "recv", command);
+    if (((tag ^ job->tag) & job->tag_mask) != 0)
+        return fail(err, ERROR_REFUSED,
+                    "the tag 0x%" PRIx64 " does not match the receiver's 0x%" PRIx64 "/0x%" PRIx64,
+                    tag, job->tag, job->tag_mask);
+    return 0;
+}
+
+int admit_awaited(struct admission *admission, const struct msg_transfer *request,
+                  struct error *err)
+{
+    take_common(&admission->job, request);
+    return admission->job.role == ROLE_STREAM ? 0 : admit_send(admission, request, err);
+}
