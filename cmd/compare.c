@@ -74,7 +74,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         units_parse_duration(arg, &comparison->timeout, &err);
         break;
     case ARGP_KEY_ARG:
-        if (state->arg_num < VERSIONS)
+        if (state->arg_num < COMPARE_SIDES)
             comparison->sources[state->arg_num] = arg;
         else
             error_set(&err, ERROR_USAGE,

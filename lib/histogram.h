@@ -25,7 +25,7 @@ static inline size_t histogram_bucket(uint64_t value)
 }
 
 /* For timed loops. It does not update `count` and `sum`; the caller sets them after the loop. */
-static inline void histogram_tally(struct histogram *histogram, uint64_t value)
+static inline void histogram_add_bucket(struct histogram *histogram, uint64_t value)
 {
     histogram->buckets[histogram_bucket(value)]++;
     if (__builtin_expect(value < histogram->min, 0))
@@ -36,7 +36,7 @@ static inline void histogram_tally(struct histogram *histogram, uint64_t value)
 
 static inline void histogram_add(struct histogram *histogram, uint64_t value)
 {
-    histogram_tally(histogram, value);
+    histogram_add_bucket(histogram, value);
     histogram->count++;
     histogram->sum += value;
 }

@@ -141,7 +141,7 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
         for (uint32_t idle = 1;
              status >= UCC_OK && (status = ucc_collective_test(request)) > UCC_OK; idle++) {
             ucc_context_progress(state->context);
-            if (idle % worker->patience == 0 && worker_rest(worker, false) != 0)
+            if (idle % worker->idle_polls == 0 && worker_idle(worker, false) != 0)
                 return worker_check(worker, collectives[call->op]->name, err);
         }
         if (status != UCC_OK) {

@@ -83,15 +83,15 @@ static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct c
                             sizeof(chunk->header), chunk->data, chunk->header.length, params);
 }
 
-static const struct carrier carrier = {ROUTE_AM, send_chunk, NULL};
+static const struct chunk_ops chunk_ops = {ROUTE_AM, send_chunk, NULL};
 
 const struct mode mode_am = {
     .name = "am",
     .summary = "active messages, delivered to a handler",
     .features = UCP_FEATURE_AM,
     .flow = FLOW_MESSAGES,
-    .answered = true,
-    .carrier = &carrier,
+    .is_ping_pong = true,
+    .chunk_ops = &chunk_ops,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

@@ -41,7 +41,7 @@ static bool is_complete(struct chunk_ring *ring, void **request)
 
 static void note_route(struct chunk_ring *ring, struct chunk *chunk)
 {
-    const struct route_query query = {.operation = ring->options.mode->carrier->operation,
+    const struct route_query query = {.operation = ring->options.mode->chunk_ops->operation,
                                       .length = chunk->header.length,
                                       .remote_domains = ring->remote.domains,
                                       .with_gpu = ring->options.with_gpu};
@@ -90,7 +90,7 @@ static void start(struct chunk_ring *ring, carrier_hook *hook, struct chunk *chu
 
 static bool data_is_sent_with_header(const struct chunk_ring *ring)
 {
-    return ring->options.mode->carrier->operation == ROUTE_AM;
+    return ring->options.mode->chunk_ops->operation == ROUTE_AM;
 }
 
 /* Returns the slot for a header, or NULL if the header is invalid or outside the window. */
@@ -135,8 +135,8 @@ static ucs_status_t on_chunk_header(void *context, const void *header, size_t he
     if (length > 0 &&
         memory_copy(ring->options.memory, chunk->data, data, length, &ring->worker->cause) != 0)
         worker_fail(ring->worker, UCS_ERR_IO_ERROR);
-    if (length == 0 && chunk->header.length > 0 && mode->carrier->receive_chunk != NULL)
-        start(ring, mode->carrier->receive_chunk, chunk, mode->flow == FLOW_READS);
+    if (length == 0 && chunk->header.length > 0 && mode->chunk_ops->receive_chunk != NULL)
+        start(ring, mode->chunk_ops->receive_chunk, chunk, mode->flow == FLOW_READS);
     return UCS_OK;
 }
 
@@ -152,7 +152,7 @@ static ucs_status_t on_credit(void *context, const void *header, size_t header_l
         worker_fail(ring->worker, UCS_ERR_OUT_OF_RANGE);
     else
         ring->credited = MAX(ring->credited, released);
-    ring->heard = true;
+    ring->peer_connected = true;
     return UCS_OK;
 }
 
@@ -219,7 +219,7 @@ int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob ke
 {
     chunk_ring_keepalive(ring);
     endpoint_flush(ring->endpoint);
-    for (uint32_t idle = 0; !ring->heard && worker_step(ring->worker, &idle, true) == 0;)
+    for (uint32_t idle = 0; !ring->peer_connected && worker_step(ring->worker, &idle, true) == 0;)
         continue;
     if (worker_check(ring->worker, "connecting", err) != 0)
         return -1;
@@ -278,8 +278,8 @@ void chunk_ring_send(struct chunk_ring *ring)
         if (empty || !data_is_sent_with_header(ring))
             send_header(ring, chunk);
     }
-    if (!empty && mode->carrier->send_chunk != NULL)
-        start(ring, mode->carrier->send_chunk, chunk, true);
+    if (!empty && mode->chunk_ops->send_chunk != NULL)
+        start(ring, mode->chunk_ops->send_chunk, chunk, true);
     if (!empty && mode->flow == FLOW_WRITES)
         chunk->requests[CHUNK_FLUSH] =
             check_posted(ring, ucp_ep_flush_nbx(ring->endpoint->handle, &plain));

@@ -1,5 +1,6 @@
 /*
- * Carries a sequence of chunks in each direction between two ends, in any mode that has a carrier.
+ * Carries a sequence of chunks in each direction between two ends, in any mode that has
+ * chunk_ops.
  *
  * Each direction has a ring of `window` slots at both ends. The sender announces each chunk with a
  * header, in a small active message. The receiver returns a credit when it has freed the slot. So
@@ -48,7 +49,7 @@ typedef ucs_status_ptr_t carrier_hook(const struct chunk_ring *ring, const struc
                                       const ucp_request_param_t *params);
 
 /* How a mode moves one chunk, which is never empty. */
-struct carrier {
+struct chunk_ops {
     enum route_operation operation;
     carrier_hook *send_chunk;    /* at the sender, or NULL */
     carrier_hook *receive_chunk; /* at the receiver when the header arrives, or NULL */
@@ -81,8 +82,8 @@ struct chunk_ring {
     uint32_t headers_arrived; /* one bit for each slot of `in` */
     uint64_t credit_sent;     /* the value of `released` in the last credit */
     void *credit_request;
-    bool heard;    /* a credit has arrived from the peer */
-    bool has_sent; /* since chunk_ring_forget_route() */
+    bool peer_connected; /* a credit has arrived from the peer */
+    bool has_sent;       /* since chunk_ring_forget_route() */
     size_t traced_length;
     struct route route;
 };

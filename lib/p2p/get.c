@@ -36,14 +36,14 @@ static ucs_status_ptr_t receive_chunk(const struct chunk_ring *ring, const struc
                         chunk->offset, params);
 }
 
-static const struct carrier carrier = {ROUTE_RMA, NULL, receive_chunk};
+static const struct chunk_ops chunk_ops = {ROUTE_RMA, NULL, receive_chunk};
 
 const struct mode mode_get = {
     .name = "get",
     .summary = "one-sided reads of the peer's memory",
     .features = UCP_FEATURE_RMA,
     .flow = FLOW_READS,
-    .carrier = &carrier,
+    .chunk_ops = &chunk_ops,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

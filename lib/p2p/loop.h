@@ -66,7 +66,7 @@ static ALWAYS_INLINE int loop_ping_pong(struct p2p_bench *p2p, struct batch *bat
         const uint64_t answered = clock_ticks();
         if (likely(turn + 1 < count) && unlikely(send(p2p, turn + 1) != 0))
             return -1;
-        histogram_tally(ticks, answered - sent);
+        histogram_add_bucket(ticks, answered - sent);
         worker_set_progress(&p2p->worker, answered);
         sent = answered;
     }
@@ -93,7 +93,7 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
             (requests_add(&p2p->sends, posted) != 0 || requests_wait(&p2p->sends, 0) != 0))
             return -1;
         const uint64_t ended = clock_ticks();
-        histogram_tally(ticks, ended - began);
+        histogram_add_bucket(ticks, ended - began);
         worker_set_progress(&p2p->worker, ended);
         began = ended;
     }

@@ -9,7 +9,7 @@
 #include "lib/error.h"
 
 struct batch;
-struct carrier;
+struct chunk_ops;
 struct histogram;
 struct p2p_bench;
 struct route;
@@ -26,9 +26,9 @@ struct mode {
     const char *summary;
     uint64_t features; /* UCP_FEATURE_* */
     enum mode_flow flow;
-    bool answered;                 /* latency is half a round trip, not one whole operation */
-    size_t only_size;              /* 0 when any size works */
-    const struct carrier *carrier; /* for transfers; NULL if the mode moves no payload */
+    bool is_ping_pong;                 /* latency is half a round trip, not one whole operation */
+    size_t only_size;                  /* 0 when any size works */
+    const struct chunk_ops *chunk_ops; /* for transfers; NULL if the mode moves no payload */
 
     /* Prepares the buffers and request parameters for the benchmark's current row. */
     int (*prepare)(struct p2p_bench *p2p, struct error *err);

@@ -133,7 +133,7 @@ int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address,
 bool p2p_bench_starts(const struct p2p_bench *p2p, enum side side)
 {
     return p2p->leads == (side == SIDE_LOCAL) || p2p->row.both_ways ||
-           (p2p->row.latency && p2p->mode->answered);
+           (p2p->row.latency && p2p->mode->is_ping_pong);
 }
 
 bool p2p_bench_has_data_from(const struct p2p_bench *p2p, enum side side)

@@ -95,15 +95,15 @@ static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct c
                         chunk->offset, params);
 }
 
-static const struct carrier carrier = {ROUTE_RMA, send_chunk, NULL};
+static const struct chunk_ops chunk_ops = {ROUTE_RMA, send_chunk, NULL};
 
 const struct mode mode_put = {
     .name = "put",
     .summary = "one-sided writes to the peer's memory",
     .features = UCP_FEATURE_RMA,
     .flow = FLOW_WRITES,
-    .answered = true,
-    .carrier = &carrier,
+    .is_ping_pong = true,
+    .chunk_ops = &chunk_ops,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

@@ -143,7 +143,7 @@ static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram 
 {
     const struct direction none = {0};
     const struct direction pong = messages(p2p, 1);
-    const struct direction ping = p2p->mode->answered ? pong : (struct direction){.left = 1};
+    const struct direction ping = p2p->mode->is_ping_pong ? pong : (struct direction){.left = 1};
     const uint64_t count = p2p->leads ? batch->count : batch->peer_count;
     if (p2p_bench_sync(p2p) != 0)
         return -1;

@@ -43,15 +43,15 @@ static ucs_status_ptr_t receive_chunk(const struct chunk_ring *ring, const struc
     return endpoint_stream_recv(ring->endpoint, chunk->data, chunk->header.length, &whole);
 }
 
-static const struct carrier carrier = {ROUTE_STREAM, send_chunk, receive_chunk};
+static const struct chunk_ops chunk_ops = {ROUTE_STREAM, send_chunk, receive_chunk};
 
 const struct mode mode_stream = {
     .name = "stream",
     .summary = "an ordered stream of bytes",
     .features = UCP_FEATURE_STREAM,
     .flow = FLOW_MESSAGES,
-    .answered = true,
-    .carrier = &carrier,
+    .is_ping_pong = true,
+    .chunk_ops = &chunk_ops,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

@@ -45,15 +45,15 @@ static ucs_status_ptr_t receive_chunk(const struct chunk_ring *ring, const struc
                              ring->options.tag_mask, params);
 }
 
-static const struct carrier carrier = {ROUTE_TAG, send_chunk, receive_chunk};
+static const struct chunk_ops chunk_ops = {ROUTE_TAG, send_chunk, receive_chunk};
 
 const struct mode mode_tag = {
     .name = "tag",
     .summary = "tag-matched messages, as MPI sends them",
     .features = UCP_FEATURE_TAG,
     .flow = FLOW_MESSAGES,
-    .answered = true,
-    .carrier = &carrier,
+    .is_ping_pong = true,
+    .chunk_ops = &chunk_ops,
     .prepare = prepare,
     .latency = latency,
     .bandwidth = bandwidth,

@@ -131,7 +131,7 @@ static int add_component(struct inventory *inventory, uct_component_h component,
     return result;
 }
 
-int inventory_take(struct inventory *inventory, struct error *err)
+int inventory_read(struct inventory *inventory, struct error *err)
 {
     memset(inventory, 0, sizeof(*inventory));
     add_memory_type(inventory, ucs_memory_type_names[UCS_MEMORY_TYPE_HOST]);

@@ -36,7 +36,7 @@ struct inventory {
 };
 
 /* It opens devices, so call it only in a process that is allowed to start UCX. */
-int inventory_take(struct inventory *inventory, struct error *err);
+int inventory_read(struct inventory *inventory, struct error *err);
 
 /* Any process may call this, because it does not start UCX. */
 const char *inventory_ucx_version(void);

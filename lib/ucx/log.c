@@ -37,14 +37,14 @@ on_log(const char *file, unsigned line, const char *function, ucs_log_level_t le
                                                     : UCS_LOG_FUNC_RC_STOP;
 }
 
-void log_divert(log_sink *sink, void *context)
+void log_redirect(log_sink *sink, void *context)
 {
     redirection.sink = sink;
     redirection.context = context;
     ucs_log_push_handler(on_log);
 }
 
-bool log_tells_of_starvation(const char *line)
+bool log_is_allocation_failure(const char *line)
 {
     return strstr(line, "Failed to allocate memory pool") != NULL;
 }

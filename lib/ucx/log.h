@@ -8,9 +8,9 @@
 typedef void log_sink(const char *line, void *context);
 
 /* Sends warnings and errors to `sink`. Other lines stay in UCX's log. Call it once in a process. */
-void log_divert(log_sink *sink, void *context);
+void log_redirect(log_sink *sink, void *context);
 
 /* Whether the line says that UCX could not allocate its buffers, as under a low memlock limit. */
-bool log_tells_of_starvation(const char *line);
+bool log_is_allocation_failure(const char *line);
 
 #endif

@@ -70,7 +70,7 @@ static key_t key_of(pid_t pid)
 
 /*
  * A segment can be marked for removal only once it is attached. Until then it has a key by which
- * segment_sweep() can tell it from those of other programs.
+ * segment_remove_orphans() can tell it from those of other programs.
  */
 int shmget(key_t key, size_t size, int shmflg)
 {
@@ -80,7 +80,7 @@ int shmget(key_t key, size_t size, int shmflg)
     return id >= 0 || errno != EEXIST ? id : REAL(shmget)(key, size, shmflg);
 }
 
-void segment_sweep(void)
+void segment_remove_orphans(void)
 {
     union {
         struct shm_info all;

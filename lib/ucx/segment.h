@@ -8,6 +8,6 @@
 #define LIB_UCX_SEGMENT_H
 
 /* Removes the System V segments of ucxtool processes that died before marking them for removal. */
-void segment_sweep(void);
+void segment_remove_orphans(void);
 
 #endif

@@ -47,7 +47,7 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
     *worker = (struct worker){
         .progress = options->progress,
         .sleeps = options->sleeps,
-        .patience = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
+        .idle_polls = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };
     if (open_context(worker, options->features, err) != 0)
@@ -192,14 +192,15 @@ static void yield(struct worker *worker)
     if (was_preempted && away >= LONG_YIELD_NS)
         worker->max_idle_polls = measure_max_idle_polls(worker);
     if (was_preempted && away < LONG_YIELD_NS)
-        worker->patience = worker->patience > 4 * IDLE_POLLS_SHARED_CORE ? worker->patience / 4
-                                                                         : IDLE_POLLS_SHARED_CORE;
+        worker->idle_polls = worker->idle_polls > 4 * IDLE_POLLS_SHARED_CORE
+                                 ? worker->idle_polls / 4
+                                 : IDLE_POLLS_SHARED_CORE;
     else
-        worker->patience = MIN(2 * worker->patience, worker->max_idle_polls);
+        worker->idle_polls = MIN(2 * worker->idle_polls, worker->max_idle_polls);
     worker->preemptions = usage.ru_nivcsw;
 }
 
-int worker_rest(struct worker *worker, bool may_sleep)
+int worker_idle(struct worker *worker, bool may_sleep)
 {
     if (worker->status != UCS_OK)
         return -1;

@@ -32,7 +32,7 @@ struct worker_options {
 struct worker {
     ucp_worker_h handle;
     _Atomic uint64_t *progress;
-    uint32_t patience; /* idle polls before giving up the CPU */
+    uint32_t idle_polls; /* idle polls before giving up the CPU */
     uint32_t max_idle_polls;
     ucs_status_t status; /* the first failure of a request or an endpoint */
     int event_fd;        /* valid when the worker sleeps */
@@ -71,7 +71,7 @@ int worker_check(const struct worker *worker, const char *activity, struct error
 /*
  * The slow path of a wait. It sleeps if the worker and the caller allow that, and otherwise yields.
  */
-int worker_rest(struct worker *worker, bool may_sleep) __attribute__((cold));
+int worker_idle(struct worker *worker, bool may_sleep) __attribute__((cold));
 
 static ALWAYS_INLINE void worker_set_progress(struct worker *worker, uint64_t value)
 {
@@ -99,10 +99,10 @@ static ALWAYS_INLINE int worker_step(struct worker *worker, uint32_t *idle, bool
         *idle = 0;
         return 0;
     }
-    if (likely(++*idle < worker->patience))
+    if (likely(++*idle < worker->idle_polls))
         return 0;
     *idle = 0;
-    return worker_rest(worker, may_sleep);
+    return worker_idle(worker, may_sleep);
 }
 
 /*

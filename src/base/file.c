@@ -14,7 +14,7 @@
 
 #include "src/base/text.h"
 
-const char *file_peek(char *text, size_t size, const char *path_format, ...)
+const char *file_read_start(char *text, size_t size, const char *path_format, ...)
 {
     char path[PATH_MAX];
     va_list args;

@@ -10,7 +10,7 @@
 #include "lib/error.h"
 
 /* Reads the start of a file, such as one in /sys, and trims it. Returns "" on failure. */
-const char *file_peek(char *text, size_t size, const char *path_format, ...)
+const char *file_read_start(char *text, size_t size, const char *path_format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Returns the mode that a new file gets under this process's umask. */

@@ -19,7 +19,7 @@ const cJSON *identity_own(void)
         return identity;
     identity = cJSON_CreateObject();
     json_set_text(identity, "boot",
-                  file_peek(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"));
+                  file_read_start(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"));
     json_set_count(identity, "uid", geteuid());
     json_set_count(identity, "gid", getegid());
     add_namespace(identity, "ipc", "/proc/self/ns/ipc");

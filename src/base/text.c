@@ -62,7 +62,7 @@ bool text_starts(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-size_t text_mark_length(const char *text, size_t length)
+size_t text_bom_length(const char *text, size_t length)
 {
     static const char mark[] = "\xef\xbb\xbf";
     return length >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;

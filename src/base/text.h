@@ -18,7 +18,7 @@ const char *text_shorten_path(char *path);
 bool text_starts(const char *text, const char *prefix);
 
 /* Returns the length of the UTF-8 byte-order mark at the start of `text`, or 0 if it has none. */
-size_t text_mark_length(const char *text, size_t length);
+size_t text_bom_length(const char *text, size_t length);
 
 /* Appends to the string in `text`, as much as fits. */
 void text_append(char *text, size_t size, const char *format, ...)

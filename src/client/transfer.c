@@ -83,7 +83,7 @@ int transfer_am(const struct transfer_options *options, struct report *report, s
     if ((options->data != NULL ? read_from_text(job, options->data, err)
                                : job_read_from(job, or_dash(options->input), err)) == 0)
         job_write_to(job, "-", err);
-    job->role = ROLE_ASK;
+    job->role = ROLE_REQUEST;
     job->by_line = options->by_line;
     transfer.request.header = options->header == NULL ? "" : options->header;
     return transfer_run(&transfer, &options->session, report, err);

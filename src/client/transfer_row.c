@@ -41,7 +41,8 @@ static void add_reply(struct transfer_row *transfer_row, enum side side, size_t 
     placement_add_route(&transfer_row->route, &reply->route);
     /* For `am`, the client's own figures cover both ways. */
     parts_read_histogram(&transfer_row->part, reply->latency_ns);
-    if (transfer_row->part.count > 0 && (transfer_row->job->role != ROLE_ASK || side == SIDE_LOCAL))
+    if (transfer_row->part.count > 0 &&
+        (transfer_row->job->role != ROLE_REQUEST || side == SIDE_LOCAL))
         histogram_merge(&transfer_row->latency_ns, &transfer_row->part);
 }
 
@@ -160,7 +161,7 @@ cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns
                  ? cJSON_CreateNull()
                  : row_describe_latency(&transfer_row->latency_ns, 1));
     add_rates(figures, &sent, seconds);
-    if (job->role == ROLE_STREAM || job->role == ROLE_ASK)
+    if (job->role == ROLE_STREAM || job->role == ROLE_REQUEST)
         add_directions(figures, transfer_row, seconds);
     json_merge(row, figures);
     json_set_copy(row, "spread", NULL);

@@ -83,7 +83,7 @@ static int agree(struct run *run, struct error *err)
         return -1;
     warn_of_terms(set->report, job, terms);
     job->stripes = (uint32_t)terms->stripes;
-    job->ships_file_list = terms->wants_file_list;
+    job->sends_file_list = terms->wants_file_list;
     job->resumes = job->resumes && terms->resumes;
     run->in_place = terms->is_in_place;
     run->window = window_for(&run->coordinator);
@@ -93,7 +93,7 @@ static int agree(struct run *run, struct error *err)
         return 0;
     if (file_list_of_pipe(job, err) != 0)
         return -1;
-    const struct partial_request request = {.names_hash = checksum_of_name(job->landing_name, 0)};
+    const struct partial_request request = {.names_hash = checksum_of_name(job->target_name, 0)};
     return partial_dir_open(&run->partial, job, &request, err);
 }
 
@@ -182,7 +182,7 @@ static void tell_what_is_left(const struct run *run, struct error *err)
         return;
     if (run->in_place && (err->side == SIDE_LOCAL || is_cut_off))
         job_note_partly_written(err);
-    if (!run->transfer->job.ships_file_list || !is_cut_off)
+    if (!run->transfer->job.sends_file_list || !is_cut_off)
         return;
     if (run->committing)
         tell_of_commit(run, err);

@@ -16,8 +16,8 @@
 #define EXIT_POLL (20 * NS_PER_MS)
 
 /* Reads until the shell exits. A listener that it started may keep the pipe open for longer. */
-static int collect(struct child *child, struct intake *intake, const char *label, int64_t timeout,
-                   struct error *err)
+static int collect(struct child *child, struct read_buffer *buffer, const char *label,
+                   int64_t timeout, struct error *err)
 {
     const int64_t deadline = timeout == 0 ? NEVER : clock_ns() + timeout;
     for (;;) {
@@ -29,7 +29,7 @@ static int collect(struct child *child, struct intake *intake, const char *label
         child_check(child);
         int took = child->output >= 0;
         while (took > 0)
-            took = archive_take(intake, child->output, label, err);
+            took = archive_read_some(buffer, child->output, label, err);
         if (took < 0)
             return -1;
         if ((fds[0].revents & POLLHUP) != 0)
@@ -68,19 +68,19 @@ static int merge_reports(struct archive *archive, size_t first, struct error *er
     return 0;
 }
 
-int command_run_run(struct archive *archive, char *command, const char *label, int64_t timeout,
-                    struct error *err)
+int command_run(struct archive *archive, char *command, const char *label, int64_t timeout,
+                struct error *err)
 {
     const size_t before = archive->count;
-    struct intake intake = {0};
+    struct read_buffer buffer = {0};
     struct child child;
     char end[96];
     if (child_start(&child, command, environ, err) != 0)
         return -1;
     child_close_pipe(&child.input);
-    int result = collect(&child, &intake, label, timeout, err);
+    int result = collect(&child, &buffer, label, timeout, err);
     if (result == 0)
-        result = archive_parse(archive, intake.text, intake.length, label, err);
+        result = archive_parse(archive, buffer.text, buffer.length, label, err);
     if (result == 0)
         result = merge_reports(archive, before, err);
     if (result == 0 && child.wait_status != 0 && json_flag(archive->reports[before].report, "ok"))
@@ -91,6 +91,6 @@ int command_run_run(struct archive *archive, char *command, const char *label, i
     if (result != 0 && child.stderr_tail_length > 0 && err->kind != ERROR_INTERRUPTED)
         error_append(err, "; its stderr: %s", child_stderr_tail(&child));
     child_close(&child, true);
-    free(intake.text);
+    free(buffer.text);
     return result;
 }

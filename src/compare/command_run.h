@@ -7,7 +7,7 @@
 #include "src/report/archive.h"
 
 /* Adds one report with the rows of all the reports printed. A `timeout` of 0 means no limit. */
-int command_run_run(struct archive *archive, char *command, const char *label, int64_t timeout,
-                    struct error *err);
+int command_run(struct archive *archive, char *command, const char *label, int64_t timeout,
+                struct error *err);
 
 #endif

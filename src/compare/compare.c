@@ -12,22 +12,22 @@
 
 struct compare_state {
     const struct comparison *comparison;
-    struct archive sides[VERSIONS];
+    struct archive sides[COMPARE_SIDES];
     struct report *report;
     cJSON *summary; /* points into the report */
     size_t verdict_counts[VERDICT_COUNT];
 };
 
-static struct judgement compare_row(const struct row_match *match, const struct standard *standard)
+static struct judgement compare_row(const struct row_match *match, const struct criteria *criteria)
 {
-    const struct series sides[VERSIONS] = {
+    const struct series sides[COMPARE_SIDES] = {
         {match->values[BASE], match->counts[BASE], match->runs[BASE]},
         {match->values[NEW], match->counts[NEW], match->runs[NEW]}};
     if (sides[BASE].count > 0 && sides[NEW].count > 0)
-        return verdict_judge(sides, match->metric == METRIC_BANDWIDTH, standard);
+        return verdict_judge(sides, match->metric == METRIC_BANDWIDTH, criteria);
     const double none = (double)NAN;
     struct judgement judgement = {VERDICT_INCONCLUSIVE, {none, none}, none, none, none, 0, none};
-    for (enum version side = BASE; side < VERSIONS; side++)
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         if (sides[side].count > 0)
             judgement.typical[side] = verdict_median(&sides[side]);
     if (match->rows[BASE] == NULL)
@@ -49,10 +49,10 @@ static void describe(cJSON *row, const struct row_match *match, const struct jud
     json_set_real(row, "change_high", judgement->high);
     json_set_count(row, "outliers", judgement->outliers);
     json_set_real(row, "repeats_needed", judgement->repeats_needed);
-    for (enum version side = BASE; side < VERSIONS; side++) {
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         const bool present = match->rows[side] != NULL;
-        cJSON *part =
-            json_set(row, version_names[side], present ? cJSON_CreateObject() : cJSON_CreateNull());
+        cJSON *part = json_set(row, compare_side_names[side],
+                               present ? cJSON_CreateObject() : cJSON_CreateNull());
         if (!present)
             continue;
         json_set_real(part, "value", judgement->typical[side]);
@@ -67,18 +67,18 @@ static void compare_all_rows(struct compare_state *state)
     const struct comparison *comparison = state->comparison;
     struct report *report = state->report;
     struct matched_rows matched = matched_rows_open(state->sides, comparison->runs);
-    struct standard standard = {
+    struct criteria criteria = {
         .threshold = comparison->threshold,
         .looks = comparison->runs ? verdict_looks(comparison->rounds) : 1,
         .paired = comparison->runs,
     };
     for (size_t i = 0; i < matched.count; i++)
-        standard.rows += matched.entries[i].counts[BASE] > 1 && matched.entries[i].counts[NEW] > 1;
+        criteria.rows += matched.entries[i].counts[BASE] > 1 && matched.entries[i].counts[NEW] > 1;
 
     report->results = json_set(report->root, "results", cJSON_CreateArray());
     memset(state->verdict_counts, 0, sizeof(state->verdict_counts));
     for (size_t i = 0; i < matched.count; i++) {
-        const struct judgement judgement = compare_row(&matched.entries[i], &standard);
+        const struct judgement judgement = compare_row(&matched.entries[i], &criteria);
         describe(json_push_object(report->results), &matched.entries[i], &judgement);
         state->verdict_counts[judgement.verdict]++;
     }
@@ -146,10 +146,10 @@ static int check_base_has_rows(const struct archive *base, struct error *err)
 /* The rows of a failed run are still compared, to help the user find the cause. */
 static int compare_files(struct compare_state *state, struct error *err)
 {
-    for (enum version side = BASE; side < VERSIONS; side++)
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         if (archive_read(&state->sides[side], state->comparison->sources[side], err) != 0)
             return -1;
-    for (enum version side = BASE; side < VERSIONS; side++)
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         warn_of_copies(state->report, &state->sides[side]);
     if (check_reports(&state->sides[BASE], 0, err) == 0 &&
         check_reports(&state->sides[NEW], 0, err) == 0)
@@ -162,18 +162,18 @@ static int compare_files(struct compare_state *state, struct error *err)
 static int run_round(struct compare_state *state, const struct progress *progress, uint64_t round,
                      struct error *err)
 {
-    static const char *const labels[VERSIONS] = {"the output of command A",
-                                                 "the output of command B"};
+    static const char *const labels[COMPARE_SIDES] = {"the output of command A",
+                                                      "the output of command B"};
     const struct comparison *comparison = state->comparison;
-    for (uint64_t turn = 0; turn < VERSIONS; turn++) {
-        const enum version side = (round + turn) % 2 == 1 ? BASE : NEW;
+    for (uint64_t turn = 0; turn < COMPARE_SIDES; turn++) {
+        const enum compare_side side = (round + turn) % 2 == 1 ? BASE : NEW;
         struct archive *archive = &state->sides[side];
         char activity[128];
         snprintf(activity, sizeof(activity), "round %" PRIu64 " of at most %" PRIu64 ", command %c",
                  round, comparison->rounds, side == BASE ? 'A' : 'B');
         progress_show(progress, (double)NAN, activity);
-        if (command_run_run(archive, comparison->sources[side], labels[side], comparison->timeout,
-                            err) != 0 ||
+        if (command_run(archive, comparison->sources[side], labels[side], comparison->timeout,
+                        err) != 0 ||
             check_reports(archive, archive->count - 1, err) != 0) {
             error_append(err, " (in %s)", activity);
             return -1;
@@ -255,8 +255,8 @@ int compare_run(const struct comparison *comparison, struct report *report, stru
 {
     struct compare_state state = {.comparison = comparison, .report = report};
     state.summary = json_set(report->root, "comparison", cJSON_CreateObject());
-    for (enum version side = BASE; side < VERSIONS; side++)
-        json_set_text(state.summary, version_names[side], comparison->sources[side]);
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
+        json_set_text(state.summary, compare_side_names[side], comparison->sources[side]);
     json_set_real(state.summary, "threshold", comparison->threshold);
     json_set_flag(state.summary, "strict", comparison->strict);
     json_set(state.summary, "rounds",
@@ -266,7 +266,7 @@ int compare_run(const struct comparison *comparison, struct report *report, stru
 
     if ((comparison->runs ? compare_runs(&state, err) : compare_files(&state, err)) == 0)
         conclude(&state, err);
-    for (enum version side = BASE; side < VERSIONS; side++)
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         archive_close(&state.sides[side]);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -13,7 +13,7 @@ enum {
 };
 
 struct comparison {
-    char *sources[VERSIONS]; /* file names, or shell commands if `runs` is set */
+    char *sources[COMPARE_SIDES]; /* file names, or shell commands if `runs` is set */
     double threshold;
     bool strict, runs, shows_progress;
     uint64_t rounds; /* the maximum */

@@ -62,8 +62,8 @@ static void compare_member(cJSON *list, const char *where, const char *what, con
 
 static void compare_members(cJSON *list, const char *where, const cJSON *base, const cJSON *new)
 {
-    const cJSON *const objects[VERSIONS] = {base, new};
-    for (enum version side = BASE; side < VERSIONS; side++) {
+    const cJSON *const objects[COMPARE_SIDES] = {base, new};
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         const cJSON *member = cJSON_IsObject(objects[side]) ? objects[side]->child : NULL;
         for (size_t i = 0; member != NULL && i < MAX_SETTINGS; member = member->next, i++) {
             if (side == BASE || json_get(base, member->string) == NULL)
@@ -95,7 +95,7 @@ static void compare_hosts(cJSON *list, const cJSON *base, const cJSON *new)
     compare_members(list, role, json_get(base, "ucx_config"), json_get(new, "ucx_config"));
 }
 
-cJSON *differences_find(const struct archive sides[static VERSIONS],
+cJSON *differences_find(const struct archive sides[static COMPARE_SIDES],
                         const struct matched_rows *matched)
 {
     cJSON *list = cJSON_CreateArray();

@@ -5,7 +5,7 @@
 #include "src/compare/matched_rows.h"
 
 /* Returns an array of {what, where, base, new, count}. */
-cJSON *differences_find(const struct archive sides[static VERSIONS],
+cJSON *differences_find(const struct archive sides[static COMPARE_SIDES],
                         const struct matched_rows *matched);
 
 #endif

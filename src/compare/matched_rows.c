@@ -11,7 +11,7 @@ enum {
 struct occurrence {
     const char *id;
     const cJSON *row;
-    enum version side;
+    enum compare_side side;
     size_t report, position;
 };
 
@@ -25,7 +25,9 @@ static int by_id_and_report(const void *left, const void *right)
     const struct occurrence *a = left;
     const struct occurrence *b = right;
     const int ids = strcmp(a->id, b->id);
-    return ids != 0 ? ids : order(VERSIONS * a->report + a->side, VERSIONS * b->report + b->side);
+    return ids != 0
+               ? ids
+               : order(COMPARE_SIDES * a->report + a->side, COMPARE_SIDES * b->report + b->side);
 }
 
 static int by_position(const void *left, const void *right)
@@ -34,11 +36,11 @@ static int by_position(const void *left, const void *right)
                  ((const struct row_match *)right)->position);
 }
 
-static struct occurrence *list_occurrences(const struct archive sides[static VERSIONS],
+static struct occurrence *list_occurrences(const struct archive sides[static COMPARE_SIDES],
                                            size_t *count)
 {
     struct occurrence *occurrences = NULL;
-    for (enum version side = BASE; side < VERSIONS; side++) {
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         for (size_t report = 0; report < sides[side].count; report++) {
             const cJSON *row = NULL;
             cJSON_ArrayForEach (row, json_get(sides[side].reports[report].report, "results")) {
@@ -54,7 +56,7 @@ static struct occurrence *list_occurrences(const struct archive sides[static VER
     return occurrences;
 }
 
-static void add_value(struct row_match *match, enum version side, double value)
+static void add_value(struct row_match *match, enum compare_side side, double value)
 {
     if (!(value > 0))
         return;
@@ -62,7 +64,7 @@ static void add_value(struct row_match *match, enum version side, double value)
     match->values[side][match->counts[side]++] = value;
 }
 
-static void add_repeats(struct row_match *match, enum version side, const cJSON *row)
+static void add_repeats(struct row_match *match, enum compare_side side, const cJSON *row)
 {
     const size_t before = match->counts[side];
     const cJSON *repeat = NULL;
@@ -101,7 +103,7 @@ static void add_rounds(struct row_match *match, const struct occurrence *occurre
 
 /* `extra_base_runs` is 1 if the last round stopped after the base command ran. */
 static void fill_paired(struct row_match *match, const struct occurrence *occurrences, size_t count,
-                        const size_t reports[static VERSIONS], size_t extra_base_runs)
+                        const size_t reports[static COMPARE_SIDES], size_t extra_base_runs)
 {
     add_rounds(match, occurrences, count);
     if (reports[BASE] > reports[NEW] + extra_base_runs)
@@ -109,7 +111,7 @@ static void fill_paired(struct row_match *match, const struct occurrence *occurr
     if (match->counts[BASE] > 0)
         return;
     /* No round had the row on both sides, so it is missing or new. */
-    const enum version only = reports[BASE] > 0 ? BASE : NEW;
+    const enum compare_side only = reports[BASE] > 0 ? BASE : NEW;
     for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
          occurrence++)
         if (occurrence->side == only)
@@ -117,7 +119,7 @@ static void fill_paired(struct row_match *match, const struct occurrence *occurr
 }
 
 static void fill_unpaired(struct row_match *match, const struct occurrence *occurrences,
-                          size_t count, const size_t reports[static VERSIONS])
+                          size_t count, const size_t reports[static COMPARE_SIDES])
 {
     for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
          occurrence++) {
@@ -134,7 +136,7 @@ static struct row_match make_match(const struct occurrence *occurrences, size_t 
                                    size_t extra_base_runs)
 {
     struct row_match match = {.position = SIZE_MAX};
-    size_t reports[VERSIONS] = {0};
+    size_t reports[COMPARE_SIDES] = {0};
     for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
          occurrence++) {
         if (reports[occurrence->side]++ == 0)
@@ -151,7 +153,7 @@ static struct row_match make_match(const struct occurrence *occurrences, size_t 
     return match;
 }
 
-struct matched_rows matched_rows_open(const struct archive sides[static VERSIONS], bool paired)
+struct matched_rows matched_rows_open(const struct archive sides[static COMPARE_SIDES], bool paired)
 {
     struct matched_rows matched = {0};
     size_t count = 0;
@@ -172,7 +174,7 @@ struct matched_rows matched_rows_open(const struct archive sides[static VERSIONS
 void matched_rows_close(struct matched_rows *matched)
 {
     for (size_t i = 0; i < matched->count; i++)
-        for (enum version side = BASE; side < VERSIONS; side++)
+        for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
             free(matched->entries[i].values[side]);
     free(matched->entries);
     *matched = (struct matched_rows){0};

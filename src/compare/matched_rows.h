@@ -7,12 +7,12 @@
 #include "src/report/figure.h"
 
 struct row_match {
-    const cJSON *rows[VERSIONS]; /* the first row with this id on each side, or NULL */
+    const cJSON *rows[COMPARE_SIDES]; /* the first row with this id on each side, or NULL */
     enum metric metric;
-    double *values[VERSIONS];
-    size_t counts[VERSIONS];
-    size_t runs[VERSIONS]; /* see struct series */
-    size_t position;       /* in the order in which the rows were read */
+    double *values[COMPARE_SIDES];
+    size_t counts[COMPARE_SIDES];
+    size_t runs[COMPARE_SIDES]; /* see struct series */
+    size_t position;            /* in the order in which the rows were read */
 };
 
 struct matched_rows {
@@ -24,7 +24,8 @@ struct matched_rows {
  * With `paired`, report N of one side and report N of the other form a round. The archives must
  * outlive the result.
  */
-struct matched_rows matched_rows_open(const struct archive sides[static VERSIONS], bool paired);
+struct matched_rows matched_rows_open(const struct archive sides[static COMPARE_SIDES],
+                                      bool paired);
 
 void matched_rows_close(struct matched_rows *matched);
 

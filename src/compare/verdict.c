@@ -43,9 +43,9 @@ struct sample {
 /* The difference in cost, and the terms of its error. If paired, the base variance is 0. */
 struct estimate {
     double worse_by;
-    double variance[VERSIONS], count[VERSIONS];
+    double variance[COMPARE_SIDES], count[COMPARE_SIDES];
     /* The share of this side's variance that is added because the other side has few runs. */
-    double run_variance_share[VERSIONS];
+    double run_variance_share[COMPARE_SIDES];
 };
 
 static int order(double a, double b)
@@ -131,14 +131,14 @@ static size_t drop_outliers(struct sample *samples, size_t count, double base_me
     return outliers;
 }
 
-static struct estimate estimate_unpaired(const struct series sides[static VERSIONS], double sign,
-                                         struct judgement *judgement)
+static struct estimate estimate_unpaired(const struct series sides[static COMPARE_SIDES],
+                                         double sign, struct judgement *judgement)
 {
-    struct sample samples[VERSIONS] = {take_sample(&sides[BASE], NULL, sign),
-                                       take_sample(&sides[NEW], NULL, sign)};
-    judgement->outliers = drop_outliers(samples, VERSIONS, samples[BASE].median);
+    struct sample samples[COMPARE_SIDES] = {take_sample(&sides[BASE], NULL, sign),
+                                            take_sample(&sides[NEW], NULL, sign)};
+    judgement->outliers = drop_outliers(samples, COMPARE_SIDES, samples[BASE].median);
     struct estimate estimate = {.worse_by = samples[NEW].mean - samples[BASE].mean};
-    for (size_t side = 0; side < VERSIONS; side++) {
+    for (size_t side = 0; side < COMPARE_SIDES; side++) {
         estimate.variance[side] = samples[side].variance;
         estimate.count[side] = (double)samples[side].count;
         if (sides[side].runs == 0 && sides[1 - side].runs > 0)
@@ -149,12 +149,12 @@ static struct estimate estimate_unpaired(const struct series sides[static VERSIO
     return estimate;
 }
 
-static struct estimate estimate_paired(const struct series sides[static VERSIONS], double sign,
+static struct estimate estimate_paired(const struct series sides[static COMPARE_SIDES], double sign,
                                        struct judgement *judgement)
 {
     struct sample ratios = take_sample(&sides[NEW], &sides[BASE], sign);
     judgement->outliers = drop_outliers(&ratios, 1, 0);
-    for (size_t side = 0; side < VERSIONS; side++) {
+    for (size_t side = 0; side < COMPARE_SIDES; side++) {
         double sum = 0;
         for (size_t i = 0; i < ratios.count; i++)
             sum += log(sides[side].values[ratios.points[i].index]);
@@ -173,7 +173,7 @@ static double standard_error(const struct estimate *estimate, double *freedom)
 {
     double sum = 0;
     double weights = 0;
-    for (size_t side = 0; side < VERSIONS; side++) {
+    for (size_t side = 0; side < COMPARE_SIDES; side++) {
         const double part = estimate->variance[side] *
                             (1 / estimate->count[side] + estimate->run_variance_share[side]);
         sum += part;
@@ -185,49 +185,49 @@ static double standard_error(const struct estimate *estimate, double *freedom)
     return sqrt(sum);
 }
 
-static double false_positive_limit(const struct standard *standard)
+static double false_positive_limit(const struct criteria *criteria)
 {
-    return FALSE_POSITIVE_RATE / (double)standard->rows / (double)standard->looks;
+    return FALSE_POSITIVE_RATE / (double)criteria->rows / (double)criteria->looks;
 }
 
-static double false_negative_limit(const struct standard *standard)
+static double false_negative_limit(const struct criteria *criteria)
 {
-    return FALSE_NEGATIVE_RATE / (double)standard->looks;
+    return FALSE_NEGATIVE_RATE / (double)criteria->looks;
 }
 
 static enum verdict decide(const struct estimate *estimate, double sign,
-                           const struct standard *standard)
+                           const struct criteria *criteria)
 {
-    const double worse = sign * log1p(sign * standard->threshold);
-    const double better = sign * log1p(-sign * standard->threshold);
+    const double worse = sign * log1p(sign * criteria->threshold);
+    const double better = sign * log1p(-sign * criteria->threshold);
     double freedom = 0;
     const double error = standard_error(estimate, &freedom);
     if (estimate->worse_by > worse &&
-        student_tail(estimate->worse_by / error, freedom) < false_positive_limit(standard))
+        student_tail(estimate->worse_by / error, freedom) < false_positive_limit(criteria))
         return VERDICT_REGRESSED;
     if (estimate->worse_by < better &&
-        student_tail(-estimate->worse_by / error, freedom) < false_negative_limit(standard))
+        student_tail(-estimate->worse_by / error, freedom) < false_negative_limit(criteria))
         return VERDICT_IMPROVED;
     if (student_tail((worse - estimate->worse_by) / error, freedom) <
-        false_negative_limit(standard))
+        false_negative_limit(criteria))
         return VERDICT_UNCHANGED;
     return VERDICT_INCONCLUSIVE;
 }
 
 static bool is_conclusive_with(double repeats, struct estimate estimate, double sign,
-                               const struct standard *standard)
+                               const struct criteria *criteria)
 {
     estimate.count[BASE] = estimate.count[NEW] = repeats;
     estimate.run_variance_share[BASE] = estimate.run_variance_share[NEW] = 0;
-    return decide(&estimate, sign, standard) != VERDICT_INCONCLUSIVE;
+    return decide(&estimate, sign, criteria) != VERDICT_INCONCLUSIVE;
 }
 
 /* Returns the fewest repeats above `few` that give a verdict, for the same change and noise. */
 static double repeats_to_conclude(double few, const struct estimate *estimate, double sign,
-                                  const struct standard *standard)
+                                  const struct criteria *criteria)
 {
     double enough = few + 1;
-    while (!is_conclusive_with(enough, *estimate, sign, standard)) {
+    while (!is_conclusive_with(enough, *estimate, sign, criteria)) {
         if (enough >= MAX_REPEATS_NEEDED)
             return (double)NAN;
         few = enough;
@@ -235,13 +235,13 @@ static double repeats_to_conclude(double few, const struct estimate *estimate, d
     }
     while (enough - few > 1) {
         const double middle = floor((few + enough) / 2);
-        *(is_conclusive_with(middle, *estimate, sign, standard) ? &enough : &few) = middle;
+        *(is_conclusive_with(middle, *estimate, sign, criteria) ? &enough : &few) = middle;
     }
     return enough;
 }
 
-struct judgement verdict_judge(const struct series sides[static VERSIONS], bool more_is_better,
-                               const struct standard *standard)
+struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
+                               const struct criteria *criteria)
 {
     const double sign = more_is_better ? -1 : 1;
     const size_t fewest = MIN(sides[BASE].count, sides[NEW].count);
@@ -251,7 +251,7 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
         .high = (double)NAN,
         .repeats_needed = (double)NAN,
     };
-    const struct estimate estimate = standard->paired ? estimate_paired(sides, sign, &judgement)
+    const struct estimate estimate = criteria->paired ? estimate_paired(sides, sign, &judgement)
                                                       : estimate_unpaired(sides, sign, &judgement);
     judgement.change = estimate.worse_by == 0 ? 0 : expm1(sign * estimate.worse_by);
     if (fewest < 2)
@@ -260,15 +260,15 @@ struct judgement verdict_judge(const struct series sides[static VERSIONS], bool 
     double freedom = 0;
     const double error = standard_error(&estimate, &freedom);
     const double best =
-        estimate.worse_by - error * student_critical(false_positive_limit(standard), freedom);
+        estimate.worse_by - error * student_critical(false_positive_limit(criteria), freedom);
     const double worst =
-        estimate.worse_by + error * student_critical(false_negative_limit(standard), freedom);
+        estimate.worse_by + error * student_critical(false_negative_limit(criteria), freedom);
     /* The limit of 700 keeps the upper bound finite, even with two very noisy repeats. */
     judgement.low = expm1(fmin(sign * best, sign * worst));
     judgement.high = expm1(fmin(fmax(sign * best, sign * worst), 700));
-    judgement.verdict = decide(&estimate, sign, standard);
+    judgement.verdict = decide(&estimate, sign, criteria);
     if (judgement.verdict == VERDICT_INCONCLUSIVE)
-        judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, standard);
+        judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, criteria);
     return judgement;
 }
 

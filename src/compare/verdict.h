@@ -8,7 +8,7 @@
 #include "src/report/verdict_names.h"
 
 /* The settings that all rows of a comparison share. */
-struct standard {
+struct criteria {
     double threshold; /* a fraction, under 1 */
     size_t rows;      /* the number of rows that are judged */
     size_t looks;     /* how many times the rows may be judged as repeats are added */
@@ -24,8 +24,8 @@ struct series {
 
 struct judgement {
     enum verdict verdict;
-    double typical[VERSIONS]; /* the geometric means, without outliers */
-    double change, low, high; /* new / base - 1; the bounds are NAN with a single value */
+    double typical[COMPARE_SIDES]; /* the geometric means, without outliers */
+    double change, low, high;      /* new / base - 1; the bounds are NAN with a single value */
     size_t outliers;
     double repeats_needed; /* for each side, if inconclusive; NAN if unknown */
 };
@@ -34,8 +34,8 @@ struct judgement {
 double verdict_median(const struct series *series);
 
 /* Each side must have at least one value. */
-struct judgement verdict_judge(const struct series sides[static VERSIONS], bool more_is_better,
-                               const struct standard *standard);
+struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
+                               const struct criteria *criteria);
 
 /* Whether a comparison of at most `most` rounds is judged after `round` of them. */
 bool verdict_is_due(size_t round, size_t most);

@@ -41,24 +41,25 @@ static void add_rdma_port(cJSON *devices, const struct inventory *inventory, con
     char text[64];
     snprintf(name, sizeof(name), "%.*s:%s", (int)strcspn(adapter, "/"), adapter,
              strrchr(path, '/') + 1);
-    const double gigabits = strtod(file_peek(text, sizeof(text), "%s/rate", path), NULL);
+    const double gigabits = strtod(file_read_start(text, sizeof(text), "%s/rate", path), NULL);
     cJSON *device = add_device(devices, inventory, name, "rdma", gigabits * 1e9);
     /* The state reads "4: ACTIVE". */
-    const char *state = strchrnul(file_peek(text, sizeof(text), "%s/state", path), ' ');
+    const char *state = strchrnul(file_read_start(text, sizeof(text), "%s/state", path), ' ');
     json_set_flag(device, "up", strcmp(state, " ACTIVE") == 0);
     json_set_text(device, "state", *state == '\0' ? "UNKNOWN" : state + 1);
-    json_set_text(device, "link_layer", file_peek(text, sizeof(text), "%s/link_layer", path));
+    json_set_text(device, "link_layer", file_read_start(text, sizeof(text), "%s/link_layer", path));
 }
 
 static void add_interface(cJSON *devices, const struct inventory *inventory, const char *path)
 {
     char text[64];
-    const unsigned long flags = strtoul(file_peek(text, sizeof(text), "%s/flags", path), NULL, 16);
+    const unsigned long flags =
+        strtoul(file_read_start(text, sizeof(text), "%s/flags", path), NULL, 16);
     if (text[0] == '\0')
         return;
-    const double megabits = strtod(file_peek(text, sizeof(text), "%s/speed", path), NULL);
+    const double megabits = strtod(file_read_start(text, sizeof(text), "%s/speed", path), NULL);
     cJSON *device = add_device(devices, inventory, path + strlen(NET_CLASS), "tcp", megabits * 1e6);
-    const bool up = strcmp(file_peek(text, sizeof(text), "%s/carrier", path), "1") == 0;
+    const bool up = strcmp(file_read_start(text, sizeof(text), "%s/carrier", path), "1") == 0;
     json_set_flag(device, "up", up);
     if ((flags & IFF_UP) == 0)
         json_set_text(device, "state", "DISABLED");
@@ -115,7 +116,7 @@ static void add_system(cJSON *capabilities)
     json_set_flag(capabilities, "dev_shm_is_full", shm.f_bavail * shm.f_bsize < LEAST_FREE_SHM);
 
     char text[16];
-    const char *scope = file_peek(text, sizeof(text), "/proc/sys/kernel/yama/ptrace_scope");
+    const char *scope = file_read_start(text, sizeof(text), "/proc/sys/kernel/yama/ptrace_scope");
     json_set_real(capabilities, "ptrace_scope",
                   scope[0] == '\0' ? (double)NAN : strtod(scope, NULL));
 
@@ -129,7 +130,7 @@ static void add_system(cJSON *capabilities)
 int capabilities_describe(cJSON *capabilities, struct error *err)
 {
     struct inventory inventory;
-    if (inventory_take(&inventory, err) != 0)
+    if (inventory_read(&inventory, err) != 0)
         return -1;
     add_inventory(capabilities, &inventory);
     add_system(capabilities);

@@ -13,8 +13,8 @@ static int describe(cJSON *object, struct gpu *gpu, struct memory_choice choice,
     char text[32];
     if (gpu_identify(gpu, choice.device, &identity, err) != 0)
         return -1;
-    const char *module = file_peek(text, sizeof(text), "/sys/module/%s/version",
-                                   runtime == &gpu_cuda ? "nvidia" : "amdgpu");
+    const char *module = file_read_start(text, sizeof(text), "/sys/module/%s/version",
+                                         runtime == &gpu_cuda ? "nvidia" : "amdgpu");
     if (module[0] != '\0')
         text_append(identity.driver, sizeof(identity.driver), " (%s)", module);
     json_set_text(object, "runtime", gpu_runtime_name(runtime));

@@ -17,7 +17,7 @@
 static void add_cpu(cJSON *host, const char *architecture)
 {
     char info[4096];
-    file_peek(info, sizeof(info), "/proc/cpuinfo");
+    file_read_start(info, sizeof(info), "/proc/cpuinfo");
     char *line = strstr(info, "model name");
     char *colon = line == NULL ? NULL : strchr(line, ':');
     if (colon != NULL)

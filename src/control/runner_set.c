@@ -21,7 +21,7 @@
 #include "src/proto/parts.h"
 
 enum {
-    STARVED_BEATS = 2,
+    MAX_FAILED_CHECKS = 2,
     COMMIT_POLL_MS = 2,
     SPARE_DESCRIPTORS = 32,
 };
@@ -154,7 +154,7 @@ int runner_set_stop(struct runner_set *runners, int64_t deadline, struct error *
         munmap(process->shm, sizeof(struct runner_shm));
     }
     if (runners->count > 0)
-        segment_sweep();
+        segment_remove_orphans();
     runners->count = 0;
     return result;
 }
@@ -227,11 +227,11 @@ int runner_set_check(struct runner_set *runners, struct error *err)
     for (struct process *process = runners->processes;
          process < runners->processes + runners->count; process++) {
         const uint64_t progress = process->shm->progress;
-        const bool is_stuck = atomic_exchange(&process->shm->is_starved, false) &&
+        const bool is_stuck = atomic_exchange(&process->shm->lacks_buffers, false) &&
                               progress == process->checked_progress;
         process->checked_progress = progress;
-        process->starved_beats = is_stuck ? process->starved_beats + 1 : 0;
-        if (process->starved_beats == STARVED_BEATS) {
+        process->failed_checks = is_stuck ? process->failed_checks + 1 : 0;
+        if (process->failed_checks == MAX_FAILED_CHECKS) {
             error_set(err, ERROR_SYSTEM, "UCX cannot get memory for its buffers on " THIS_END);
             runner_set_explain(runners, err);
             return -1;

@@ -12,7 +12,7 @@
 struct process {
     pid_t pid;
     uint64_t checked_progress;
-    unsigned starved_beats; /* in a row, in which UCX failed to get buffers and did nothing else */
+    unsigned failed_checks; /* in a row, at which UCX lacked buffers and had made no progress */
     bool has_failed;
     struct channel channel;
     struct runner_shm *shm;

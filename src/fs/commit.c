@@ -17,7 +17,7 @@ enum {
 bool commit_sets_attributes(const struct cursor *cursor)
 {
     return cursor->entry.kind == ENTRY_PIPE || cursor_is_split(cursor) ||
-           cursor->job->landing_name[0] != '\0';
+           cursor->job->target_name[0] != '\0';
 }
 
 bool commit_syncs_each(const struct job *job)
@@ -51,7 +51,7 @@ static int finish_file(struct merge_plan *plan, const struct planned *planned, s
     mode_t mode = piped ? plan->job->new_file_mode : entry->mode;
     struct stat old;
     const bool keeps_mode = planned->action == ACTION_REPLACE &&
-                            (piped || plan->job->landing_name[0] != '\0') &&
+                            (piped || plan->job->target_name[0] != '\0') &&
                             fstatat(parent_dirs_parent(&plan->final, plan->cursor), entry->name,
                                     &old, AT_SYMLINK_NOFOLLOW) == 0 &&
                             S_ISREG(old.st_mode);

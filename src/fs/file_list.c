@@ -77,7 +77,7 @@ static bool read_text(FILE *file, char *text, size_t size, size_t length)
 
 static bool is_valid_record(const struct cursor *cursor, const struct record *record)
 {
-    const bool single_file = cursor->job->landing_name[0] != '\0';
+    const bool single_file = cursor->job->target_name[0] != '\0';
     return record->kind <= ENTRY_PIPE &&
            record->depth <= MIN(cursor->levels, FILE_LIST_MAX_DEPTH) &&
            record->nanoseconds < NS_PER_S && record->size <= INT64_MAX && !cursor->pipe_seen &&
@@ -99,8 +99,8 @@ static int read_ahead(struct cursor *cursor, struct error *err)
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
     if (!file_list_allows_name(next->name))
         return fail(err, ERROR_REFUSED, "the name '%s' is not allowed", next->name);
-    if (cursor->job->landing_name[0] != '\0')
-        memcpy(next->name, cursor->job->landing_name, sizeof(next->name));
+    if (cursor->job->target_name[0] != '\0')
+        memcpy(next->name, cursor->job->target_name, sizeof(next->name));
     next->kind = (enum entry_kind)record.kind;
     next->depth = record.depth;
     next->size = record.size;

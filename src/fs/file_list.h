@@ -51,7 +51,7 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
 /* Returns the largest possible size in bytes of a file list with this many entries. */
 uint64_t file_list_limit(uint64_t entries);
 
-/* Writes a file list with a single pipe, which is stored under the job's `landing_name`. */
+/* Writes a file list with a single pipe, which is stored under the job's `target_name`. */
 int file_list_of_pipe(struct job *job, struct error *err);
 
 /* Whether `name` is a valid name for an entry. */

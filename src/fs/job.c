@@ -137,7 +137,7 @@ int job_write_to(struct job *job, const char *path, struct error *err)
     job->role = ROLE_UNPACK;
     if (target.path[strlen(target.path) - 1] == '/')
         return fail(err, ERROR_SYSTEM, "cannot write %s: %s", path, strerror(EISDIR));
-    snprintf(job->landing_name, sizeof(job->landing_name), "%s", basename(target.path));
+    snprintf(job->target_name, sizeof(job->target_name), "%s", basename(target.path));
     const char *directory = dirname(target.path);
     snprintf(job->output_label, sizeof(job->output_label), "%s", directory);
     return job_hold(job, JOB_TARGET, open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), directory,

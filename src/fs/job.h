@@ -31,7 +31,7 @@ enum role {
     ROLE_WRITE_RANGE, /* the same */
     ROLE_PACK,        /* sends what a file list lists */
     ROLE_UNPACK,      /* receives it */
-    ROLE_ASK,         /* sends messages, and writes their replies */
+    ROLE_REQUEST,     /* sends messages, and writes their replies */
     ROLE_HANDLE,      /* answers each with a command */
     ROLE_ECHO,        /* answers each with itself */
     ROLE_COUNT,
@@ -63,14 +63,14 @@ struct job {
     bool fixes_memory;      /* of a server: it is `memory`, whatever the client would like */
     struct memory_choice memory;
     struct gpu_handle region; /* if that is in a GPU */
-    bool ships_file_list;     /* from the end that packs to the one that unpacks */
+    bool sends_file_list;     /* from the end that packs to the one that unpacks */
     struct lease_token token; /* of the partial directory */
     bool home_is_in_tree;
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
     char
         directory[PATH_MAX]; /* under the target, where a sender's files land: "" or with a slash */
-    char landing_name[NAME_MAX + 1]; /* if set, the one file lands under this name */
+    char target_name[NAME_MAX + 1]; /* if set, the one file lands under this name */
 };
 
 struct job job_new(const struct mode *mode, int64_t timeout);

@@ -42,9 +42,10 @@ static void append_machine(char *text, size_t size)
     char boot[64];
     struct stat namespace = {0};
     stat("/proc/self/ns/pid", &namespace);
-    text_append(text, size, ".%016" PRIx64 ".",
-                checksum_of_name(file_peek(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"),
-                                 namespace.st_ino));
+    text_append(
+        text, size, ".%016" PRIx64 ".",
+        checksum_of_name(file_read_start(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"),
+                         namespace.st_ino));
 }
 
 struct lease_token lease_new_token(void)
@@ -95,7 +96,8 @@ static int find_token(int fd, struct lease_token *token)
 static bool is_dead(pid_t pid)
 {
     char text[512];
-    const char *state = strrchr(file_peek(text, sizeof(text), "/proc/%d/stat", (int)pid), ')');
+    const char *state =
+        strrchr(file_read_start(text, sizeof(text), "/proc/%d/stat", (int)pid), ')');
     return (kill(pid, 0) != 0 && errno == ESRCH) || (state != NULL && text_starts(state, ") Z"));
 }
 

@@ -16,7 +16,7 @@ enum {
 static int raise_descriptor_limit(const struct rank_layout *layout, struct error *err)
 {
     const size_t needed =
-        (layout->gathering == GATHER_BY_SSH ? 2 : 1) * (size_t)layout->ranks + SPARE_DESCRIPTORS;
+        (layout->rank_source == RANKS_BY_SSH ? 2 : 1) * (size_t)layout->ranks + SPARE_DESCRIPTORS;
     const size_t limit = fd_raise_limit(needed + EVENT_LOOP_MAX_FDS);
     if (limit >= needed)
         return 0;

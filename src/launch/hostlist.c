@@ -125,7 +125,7 @@ int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err
                 fail(err, ERROR_USAGE, "the file or this line is too long, or is not UTF-8 text");
         *strchrnul(line, '#') = '\0';
         if (result == 0)
-            result = hostlist_expand(hosts, line + text_mark_length(line, strlen(line)), most, err);
+            result = hostlist_expand(hosts, line + text_bom_length(line, strlen(line)), most, err);
         if (result != 0)
             error_append(err, " (%s, line %zu)", path, number);
     }

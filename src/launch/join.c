@@ -92,7 +92,7 @@ static int try_address(struct search *search, const struct address *address, str
 {
     const struct session_options *options = &search->options->end;
     const int64_t left = MAX(search->deadline - clock_ns(), FIRST_PATIENCE_NS);
-    const bool is_certain = search->layout->gathering == GATHER_AT_ADDRESS;
+    const bool is_certain = search->layout->rank_source == RANKS_AT_ADDRESS;
     const int fd = tcp_connect(address, is_certain ? left : MIN(left, search->patience), err);
     if (fd < 0)
         return -1;
@@ -108,7 +108,7 @@ static int try_address(struct search *search, const struct address *address, str
         .settings = options->own_settings[SIDE_LOCAL],
         .cpus = options->cpus[SIDE_LOCAL],
     };
-    channel_open(&search->channel, fd, CHANNEL_STRANGER_LIMIT);
+    channel_open(&search->channel, fd, CHANNEL_PREAUTH_LIMIT);
     if (handshake_join(&search->channel, &search->key,
                        is_certain ? left : MIN(left, 20 * search->patience), err) == 0 &&
         ask_to_join(&search->channel, &join, options->timeout, &search->admitted, err) == 0)
@@ -121,13 +121,13 @@ static int try_address(struct search *search, const struct address *address, str
 static bool is_final(const struct search *search, const struct error *err)
 {
     return err->kind != ERROR_PEER &&
-           (err->kind != ERROR_REFUSED || search->layout->gathering == GATHER_AT_ADDRESS);
+           (err->kind != ERROR_REFUSED || search->layout->rank_source == RANKS_AT_ADDRESS);
 }
 
 static int try_all(struct search *search, struct error *err)
 {
     struct rendezvous_file *file = &search->file;
-    if (search->layout->gathering == GATHER_AT_ADDRESS)
+    if (search->layout->rank_source == RANKS_AT_ADDRESS)
         return try_address(search, &search->layout->place, err);
     if (rendezvous_file_read(file, search->layout, err) != 0)
         return -1;
@@ -154,8 +154,8 @@ static int find_leader(struct search *search, struct error *err)
             continue;
         const char *host = json_as_text(search->layout->hosts->child);
         if (host[0] == '\0')
-            host = search->layout->gathering == GATHER_AT_ADDRESS ? search->layout->place.host
-                                                                  : "host unknown";
+            host = search->layout->rank_source == RANKS_AT_ADDRESS ? search->layout->place.host
+                                                                   : "host unknown";
         return fail(err, failure.kind, "rank %u cannot join rank 0 (%s): %s", search->layout->rank,
                     host, failure.message);
     }

@@ -175,7 +175,7 @@ int launcher_read(struct launch *launch, struct error *err)
 static pid_t parent_of(pid_t pid)
 {
     char text[512];
-    const char *name_end = strrchr(file_peek(text, sizeof(text), "/proc/%d/stat", pid), ')');
+    const char *name_end = strrchr(file_read_start(text, sizeof(text), "/proc/%d/stat", pid), ')');
     return name_end == NULL || strlen(name_end) < 4 ? 0 : (pid_t)strtol(name_end + 3, NULL, 10);
 }
 

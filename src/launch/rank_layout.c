@@ -44,7 +44,7 @@ static void follow_launcher(struct rank_layout *layout, const struct launch *lau
 {
     layout->ranks = launch->ranks;
     layout->one_machine = launch->one_machine;
-    layout->gathering = launch->first_host[0] != '\0' ? GATHER_AT_ADDRESS : GATHER_BY_FILE;
+    layout->rank_source = launch->first_host[0] != '\0' ? RANKS_AT_ADDRESS : RANKS_BY_FILE;
     snprintf(layout->job, sizeof(layout->job), "%s", launch->job);
     snprintf(layout->place.host, sizeof(layout->place.host), "%s",
              launch->one_machine ? "127.0.0.1" : launch->first_host);
@@ -73,7 +73,7 @@ static int choose(struct rank_layout *layout, const struct group_options *option
             "%s has started %u ranks, and each would start its own on --hosts; use one of the two",
             launch->launcher, launch->ranks);
     if (options->hosts != NULL) {
-        layout->gathering = GATHER_BY_SSH;
+        layout->rank_source = RANKS_BY_SSH;
         return read_hosts(layout, options, most, err);
     }
     layout->ranks = (uint32_t)options->ranks;
@@ -90,11 +90,11 @@ static int choose(struct rank_layout *layout, const struct group_options *option
     else if (options->rank >= options->ranks)
         return fail(err, ERROR_USAGE, "--rank must be below --ranks, as they count from 0");
     if (has_place) {
-        layout->gathering = GATHER_AT_ADDRESS;
+        layout->rank_source = RANKS_AT_ADDRESS;
         layout->place = options->rendezvous;
     }
     if (layout->ranks == 1)
-        layout->gathering = GATHER_HERE;
+        layout->rank_source = RANKS_HERE;
     return 0;
 }
 

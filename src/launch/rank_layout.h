@@ -17,17 +17,17 @@ struct group_options {
     struct address rendezvous;
 };
 
-enum gathering {
-    GATHER_HERE, /* this process starts them all */
-    GATHER_BY_SSH,
-    GATHER_AT_ADDRESS, /* they run already, and come to rank 0 */
-    GATHER_BY_FILE,
+enum rank_source {
+    RANKS_HERE, /* this process starts them all */
+    RANKS_BY_SSH,
+    RANKS_AT_ADDRESS, /* they run already, and come to rank 0 */
+    RANKS_BY_FILE,
 };
 
 struct rank_layout {
-    enum gathering gathering;
+    enum rank_source rank_source;
     uint32_t rank, ranks;
-    struct address place; /* of GATHER_AT_ADDRESS */
+    struct address place; /* of RANKS_AT_ADDRESS */
     bool one_machine;
     char job[512];
     cJSON *hosts; /* of each rank, as far as they are known beforehand */

@@ -103,7 +103,7 @@ static void read_ssh(struct rendezvous *rendezvous, size_t rank)
 static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
 {
     const struct rank_layout *layout = rendezvous->layout;
-    const bool by_file = layout->gathering == GATHER_BY_FILE;
+    const bool by_file = layout->rank_source == RANKS_BY_FILE;
     struct preauth *preauth = &rendezvous->preauth;
     struct address address = layout->place;
     if (by_file)
@@ -122,8 +122,8 @@ static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
                     failure.message);
     if (!by_file)
         return 0;
-    return rendezvous_file_post(&rendezvous->file, layout,
-                                address_of_socket(preauth->socket_fd, SIDE_LOCAL).port, err);
+    return rendezvous_file_write(&rendezvous->file, layout,
+                                 address_of_socket(preauth->socket_fd, SIDE_LOCAL).port, err);
 }
 
 /* Takes the message's frame over. */
@@ -271,7 +271,7 @@ static int await_all(struct rendezvous *rendezvous, struct error *err)
         }
         if (is_complete)
             return 0;
-        if ((rendezvous->layout->gathering == GATHER_BY_SSH &&
+        if ((rendezvous->layout->rank_source == RANKS_BY_SSH &&
              start_by_ssh(coordinator, err) != 0) ||
             serve_event(rendezvous, deadline, err) != 0)
             return -1;
@@ -283,8 +283,8 @@ int rendezvous(struct coordinator *coordinator, const struct rank_layout *layout
     struct rendezvous rendezvous = {
         .coordinator = coordinator, .layout = layout, .timeout = coordinator->all.options->timeout};
     const bool listens =
-        layout->gathering == GATHER_AT_ADDRESS || layout->gathering == GATHER_BY_FILE;
-    const uint32_t started_here = layout->gathering == GATHER_HERE ? layout->ranks : listens;
+        layout->rank_source == RANKS_AT_ADDRESS || layout->rank_source == RANKS_BY_FILE;
+    const uint32_t started_here = layout->rank_source == RANKS_HERE ? layout->ranks : listens;
     char hostname[256] = "";
     gethostname(hostname, sizeof(hostname) - 1);
     snprintf(rendezvous.leader, sizeof(rendezvous.leader), "rank 0 (%s)", hostname);

@@ -57,8 +57,8 @@ static void remove_stale(const struct rendezvous_file *file)
     closedir(directory);
 }
 
-int rendezvous_file_post(struct rendezvous_file *file, const struct rank_layout *layout,
-                         uint16_t port, struct error *err)
+int rendezvous_file_write(struct rendezvous_file *file, const struct rank_layout *layout,
+                          uint16_t port, struct error *err)
 {
     struct address *addresses = file->addresses;
     char line[RENDEZVOUS_FILE_MAX_ADDRESSES * ADDRESS_TEXT_SIZE] = "";
@@ -93,7 +93,7 @@ int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout 
     DIR *directory = open_directory(file);
     if (directory != NULL)
         closedir(directory);
-    const char *rest = file_peek(line, sizeof(line), "%s", file->path);
+    const char *rest = file_read_start(line, sizeof(line), "%s", file->path);
     text_next_item(&rest, file->token, sizeof(file->token));
     file->count = 0;
     for (char item[ADDRESS_TEXT_SIZE];

@@ -18,8 +18,8 @@ struct rendezvous_file {
 };
 
 /* These two functions set `path` themselves. */
-int rendezvous_file_post(struct rendezvous_file *file, const struct rank_layout *layout,
-                         uint16_t port, struct error *err);
+int rendezvous_file_write(struct rendezvous_file *file, const struct rank_layout *layout,
+                          uint16_t port, struct error *err);
 int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout *layout,
                          struct error *err);
 

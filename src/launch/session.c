@@ -46,7 +46,7 @@ static int connect_to_listener(struct coordinator *coordinator, struct error *er
                        ? -1
                        : tcp_connect(&options->address, options->timeout, err);
     if (fd >= 0) {
-        channel_open(peer_channel(coordinator), fd, CHANNEL_STRANGER_LIMIT);
+        channel_open(peer_channel(coordinator), fd, CHANNEL_PREAUTH_LIMIT);
         coordinator->members[SIDE_PEER].interface = address_interface(fd);
         handshake_join(peer_channel(coordinator), &key, options->timeout, err);
     }

@@ -51,7 +51,7 @@ int bench_drop_host_modes(struct plan *plan, const struct session_options *optio
     size_t kept = 0;
     for (size_t m = 0; m < plan->mode_count; m++) {
         const struct mode *mode = plan->modes[m];
-        if (mode->carrier != NULL || !memory_is_gpu(options->memory[side]))
+        if (mode->chunk_ops != NULL || !memory_is_gpu(options->memory[side]))
             plan->modes[kept++] = mode;
         else if (plan->takes_all_modes)
             report_warn(report, "skipped %s, which cannot work on the %s memory of %s", mode->name,

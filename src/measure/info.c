@@ -27,7 +27,7 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
     cJSON *paths = json_set(set->report->root, "paths", cJSON_CreateArray());
     for (const struct mode *const *mode = modes; mode < modes + MODE_COUNT; mode++)
         for (size_t s = 0; s < plan_size_count(&plan, *mode); s++)
-            if ((*mode)->carrier != NULL || !placement_has_gpu(set))
+            if ((*mode)->chunk_ops != NULL || !placement_has_gpu(set))
                 sweep_add_row(&sweep, (struct row){*mode, .test = TEST_BW,
                                                    .size = plan_size(&plan, *mode, s)});
     sweep_run(&sweep, err);

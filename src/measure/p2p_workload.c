@@ -47,7 +47,7 @@ static struct message begin_row(const struct sweep *sweep, const struct row *row
 
 static cJSON *make_run(const struct timing *timing, const struct node *node, double leave_cpu)
 {
-    const bool is_ping_pong = timing->row->test == TEST_LAT && timing->row->mode->answered;
+    const bool is_ping_pong = timing->row->test == TEST_LAT && timing->row->mode->is_ping_pong;
     return MSG_ENCODE(MSG_RUN, .run = {timing->count[is_ping_pong ? SIDE_LOCAL : node->side],
                                        timing->count[side_other(node->side)],
                                        (uint64_t)MAX(leave_cpu, 0), leave_cpu >= 0});

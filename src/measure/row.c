@@ -63,7 +63,7 @@ int row_add(struct row *row, const struct node_set *set, const struct sample *sa
 /* A round trip is two messages. */
 static double messages_per_operation(const struct row *row)
 {
-    return row->test == TEST_LAT && row->mode != NULL && row->mode->answered ? 2 : 1;
+    return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong ? 2 : 1;
 }
 
 static cJSON *describe_statistics(const double ticks[static STATISTICS], double ns_per_tick)

@@ -18,18 +18,18 @@ struct candidate {
     size_t link;
 };
 
-enum reach baseline_reach(const struct reading *reading)
+enum link_scope baseline_scope(const struct reading *reading)
 {
     const cJSON *row = NULL;
     const cJSON *transport = NULL;
     if (reading->is_internal)
-        return REACH_NEAR;
+        return SCOPE_LOCAL;
     cJSON_ArrayForEach (row, reading->rows)
         cJSON_ArrayForEach (transport, json_get(row, "transports"))
             if (transport_matches(json_as_text(transport), "tcp") ||
                 transport_matches(json_as_text(transport), "rdma"))
-                return REACH_FAR;
-    return REACH_NEAR;
+                return SCOPE_NETWORK;
+    return SCOPE_LOCAL;
 }
 
 double baseline_read(const struct baseline *baseline, const struct reading *reading)
@@ -50,22 +50,22 @@ static int by_cost(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void choose_reference(struct baseline *baseline, enum reach reach,
+static void choose_reference(struct baseline *baseline, enum link_scope scope,
                              const struct reading *readings, size_t count)
 {
     struct candidate *candidates = cJSON_malloc((count + 1) * sizeof(*candidates));
     size_t candidate_count = 0;
     for (size_t link = 0; link < count; link++) {
         const double figure = baseline_read(baseline, &readings[link]);
-        if (figure > 0 && baseline_reach(&readings[link]) == reach)
+        if (figure > 0 && baseline_scope(&readings[link]) == scope)
             candidates[candidate_count++] =
                 (struct candidate){baseline->metric == METRIC_LATENCY ? figure : -figure, link};
     }
     qsort(candidates, candidate_count, sizeof(*candidates), by_cost);
-    baseline->usual[reach] = candidate_count == 0
+    baseline->usual[scope] = candidate_count == 0
                                  ? (double)NAN
                                  : fabs(candidates[(candidate_count - 1) / REFERENCE_DIVISOR].cost);
-    baseline->reference[reach] =
+    baseline->reference[scope] =
         candidate_count == 0 ? 0 : candidates[(candidate_count - 1) / REFERENCE_DIVISOR].link;
     cJSON_free(candidates);
 }
@@ -84,8 +84,8 @@ void baselines_set(struct baselines *baselines, const struct plan *plan, double 
                 .size = plan_size(plan, plan->modes[m], is_latency ? 0 : plan->size_count - 1),
                 .metric = is_latency ? METRIC_LATENCY : METRIC_BANDWIDTH,
             };
-            for (enum reach reach = 0; reach < REACHES; reach++)
-                choose_reference(baseline, reach, readings, count);
+            for (enum link_scope scope = 0; scope < SCOPE_COUNT; scope++)
+                choose_reference(baseline, scope, readings, count);
         }
     }
 }
@@ -101,13 +101,13 @@ double baseline_shortfall(const struct baselines *baselines, const struct baseli
 const struct baseline *baselines_find_worst(const struct baselines *baselines,
                                             const struct reading *reading, double *shortfall)
 {
-    const enum reach reach = baseline_reach(reading);
+    const enum link_scope scope = baseline_scope(reading);
     const struct baseline *worst = NULL;
     *shortfall = 1;
     for (const struct baseline *baseline = baselines->each;
          baseline < baselines->each + baselines->count; baseline++) {
         const double one = baseline_shortfall(baselines, baseline, baseline_read(baseline, reading),
-                                              baseline->usual[reach]);
+                                              baseline->usual[scope]);
         if (one > *shortfall) {
             *shortfall = one;
             worst = baseline;

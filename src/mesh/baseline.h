@@ -9,10 +9,10 @@
 #include "src/report/figure.h"
 
 /* Links within a machine and links over a network have separate references. */
-enum reach {
-    REACH_NEAR,
-    REACH_FAR,
-    REACHES,
+enum link_scope {
+    SCOPE_LOCAL,
+    SCOPE_NETWORK,
+    SCOPE_COUNT,
 };
 
 struct baseline {
@@ -24,8 +24,8 @@ struct baseline {
      * The reference link, and its figure or NAN if there is none. The reference is one of the best
      * links but not the very best, whose result may be luck.
      */
-    size_t reference[REACHES];
-    double usual[REACHES];
+    size_t reference[SCOPE_COUNT];
+    double usual[SCOPE_COUNT];
 };
 
 struct baselines {
@@ -37,7 +37,7 @@ struct baselines {
 void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
                    const struct reading *readings, size_t count);
 
-enum reach baseline_reach(const struct reading *reading);
+enum link_scope baseline_scope(const struct reading *reading);
 
 /* Returns the link's figure for this baseline, or NAN if it was not measured. */
 double baseline_read(const struct baseline *baseline, const struct reading *reading);

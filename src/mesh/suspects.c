@@ -66,18 +66,18 @@ static int compare_with_reference(struct diagnosis *diagnosis, size_t link,
                                   const struct baseline *baseline, struct error *err)
 {
     struct reading *reading = &diagnosis->readings[link];
-    const enum reach reach = baseline_reach(reading);
+    const enum link_scope scope = baseline_scope(reading);
     const double sign = baseline->metric == METRIC_LATENCY ? 1 : -1;
     double best = HUGE_VAL;
     double worst = -HUGE_VAL;
     for (int round_number = 0; round_number < ROUNDS; round_number++) {
         struct reading reference = {0};
         if ((round_number > 0 && measure_alone(diagnosis, link, reading, err) != 0) ||
-            measure_alone(diagnosis, baseline->reference[reach], &reference, err) != 0)
+            measure_alone(diagnosis, baseline->reference[scope], &reference, err) != 0)
             return -1;
         best = fmin(best, sign * baseline_read(baseline, reading));
         worst = fmax(worst, sign * (reference.rows != NULL ? baseline_read(baseline, &reference)
-                                                           : baseline->usual[reach]));
+                                                           : baseline->usual[scope]));
         reading_close(&reference);
         if (!(baseline_shortfall(&diagnosis->baselines, baseline, fabs(best), fabs(worst)) > 1))
             return 0;
@@ -147,14 +147,15 @@ static size_t worse_direction(const struct diagnosis *diagnosis, uint32_t one, u
 static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, uint32_t *flagged,
                             uint32_t *partners)
 {
-    uint32_t healthy[REACHES] = {0};
+    uint32_t healthy[SCOPE_COUNT] = {0};
     *flagged = 0;
     for (uint32_t other = 0; other < diagnosis->ranks; other++) {
         const struct link_state *state = &diagnosis->links[worse_direction(diagnosis, rank, other)];
         if (other != rank && is_candidate(diagnosis, other))
-            ++*(state->severity > 0 ? flagged : &healthy[state->is_far ? REACH_FAR : REACH_NEAR]);
+            ++*(state->severity > 0 ? flagged
+                                    : &healthy[state->is_far ? SCOPE_NETWORK : SCOPE_LOCAL]);
     }
-    *partners = *flagged + healthy[diagnosis->is_far ? REACH_FAR : REACH_NEAR];
+    *partners = *flagged + healthy[diagnosis->is_far ? SCOPE_NETWORK : SCOPE_LOCAL];
     return *flagged < 2 ? 0 : (double)*flagged / *partners;
 }
 
@@ -304,7 +305,8 @@ int suspects_find(const struct suspect_search *search, struct reading *readings,
     baselines_set(&diagnosis.baselines, search->plan, search->tolerance, readings, link_count);
     for (size_t link = 0; link < link_count; link++) {
         struct link_state *state = &diagnosis.links[link];
-        state->is_far = readings[link].rows != NULL && baseline_reach(&readings[link]) == REACH_FAR;
+        state->is_far =
+            readings[link].rows != NULL && baseline_scope(&readings[link]) == SCOPE_NETWORK;
         diagnosis.is_far |= state->is_far;
         if (baselines_find_worst(&diagnosis.baselines, &readings[link], &state->severity) == NULL)
             state->severity = readings[link].fault != NULL ? HUGE_VAL : 0;

@@ -10,7 +10,7 @@
 
 enum {
     CHANNEL_HEADER_SIZE = 8,
-    CHANNEL_STRANGER_LIMIT = 4 << 10, /* of a frame's body, until the key is proved */
+    CHANNEL_PREAUTH_LIMIT = 4 << 10, /* of a frame's body, until the key is proved */
     CHANNEL_LIMIT = 4 << 20,
 };
 

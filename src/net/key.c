@@ -55,7 +55,7 @@ static int take(struct key *key, const char *bytes, size_t length, const char *s
     char copy[KEY_LIMIT + 1] = "";
     memcpy(copy, bytes, length);
     const bool binary = strlen(copy) != length;
-    const char *text = text_trim(copy + text_mark_length(copy, length));
+    const char *text = text_trim(copy + text_bom_length(copy, length));
     if (binary || text[0] == '\0' || strchr(text, '\n') != NULL)
         return fail(err, ERROR_USAGE,
                     "%s holds no key; a key is one line of text, as 'ucxtool key' prints it",

@@ -84,7 +84,7 @@ static void accept_one(struct preauth *preauth)
         return;
     pending->host = host;
     struct error err = {0};
-    channel_open(&pending->channel, fd, CHANNEL_STRANGER_LIMIT);
+    channel_open(&pending->channel, fd, CHANNEL_PREAUTH_LIMIT);
     pending->deadline = clock_ns() + preauth->timeout;
     if (handshake_challenge(&pending->channel, &preauth->key, pending->nonce, &err) != 0)
         channel_close(&pending->channel);

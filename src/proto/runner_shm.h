@@ -23,7 +23,7 @@ struct runner_shm {
     _Atomic int64_t busy_until;
     atomic_uint log_count; /* of UCX's warnings and errors; `log` has the first few */
     char log[4][512];
-    atomic_bool is_starved; /* UCX has failed to get buffers; the parent clears it */
+    atomic_bool lacks_buffers; /* UCX has failed to get buffers; the parent clears it */
     /* The rest is for a transfer. The parent sets the first two. */
     struct job job;
     size_t index;                /* of this runner */

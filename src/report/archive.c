@@ -168,7 +168,7 @@ static int parse_line(struct archive *archive, struct scan *scan, const char **a
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err)
 {
-    const size_t skipped = text_mark_length(text, length);
+    const size_t skipped = text_bom_length(text, length);
     const size_t before = archive->count;
     struct scan scan = {.text = text + skipped, .end = text + length, .source = source};
     if (check_encoding(&scan, err) != 0)
@@ -185,21 +185,21 @@ int archive_parse(struct archive *archive, const char *text, size_t length, cons
     return 0;
 }
 
-int archive_take(struct intake *intake, int fd, const char *source, struct error *err)
+int archive_read_some(struct read_buffer *buffer, int fd, const char *source, struct error *err)
 {
-    if (intake->length == intake->room) {
-        const size_t room = MIN(MAX(2 * intake->room, 65536), (size_t)ARCHIVE_MAX_BYTES + 1);
-        char *text = realloc(intake->text, room);
+    if (buffer->length == buffer->room) {
+        const size_t room = MIN(MAX(2 * buffer->room, 65536), (size_t)ARCHIVE_MAX_BYTES + 1);
+        char *text = realloc(buffer->text, room);
         if (text == NULL)
             return fail(err, ERROR_SYSTEM, "out of memory while reading %s", source);
-        intake->text = text;
-        intake->room = room;
+        buffer->text = text;
+        buffer->room = room;
     }
-    const ssize_t count = read(fd, intake->text + intake->length, intake->room - intake->length);
+    const ssize_t count = read(fd, buffer->text + buffer->length, buffer->room - buffer->length);
     if (count < 0 && errno != EAGAIN && errno != EINTR)
         return fail(err, ERROR_USAGE, "cannot read %s: %m", source);
-    intake->length += (size_t)MAX(count, 0);
-    if (intake->length > ARCHIVE_MAX_BYTES)
+    buffer->length += (size_t)MAX(count, 0);
+    if (buffer->length > ARCHIVE_MAX_BYTES)
         return fail(err, ERROR_USAGE, "%s is larger than the limit of %d MiB", source,
                     ARCHIVE_MAX_BYTES >> 20);
     return count > 0;
@@ -212,14 +212,14 @@ int archive_read(struct archive *archive, const char *path, struct error *err)
     struct pollfd file = {is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC), POLLIN, 0};
     if (file.fd < 0)
         return signals_check(err) != 0 ? -1 : fail(err, ERROR_USAGE, "cannot read %s: %m", path);
-    struct intake intake = {0};
+    struct read_buffer buffer = {0};
     int result = 1;
     while (result > 0)
         if ((result = signals_poll(&file, 1, NEVER, err)) >= 0)
-            result = archive_take(&intake, file.fd, source, err);
+            result = archive_read_some(&buffer, file.fd, source, err);
     if (result == 0)
-        result = archive_parse(archive, intake.text, intake.length, source, err);
-    free(intake.text);
+        result = archive_parse(archive, buffer.text, buffer.length, source, err);
+    free(buffer.text);
     if (!is_stdin)
         close(file.fd);
     return result;

@@ -25,13 +25,13 @@ struct archive {
 };
 
 /* A buffer that grows as a file is read. */
-struct intake {
+struct read_buffer {
     char *text;
     size_t length, room;
 };
 
 /* Reads once from `fd`. Returns 1 if it read data, 0 if none is ready or at the end, or -1. */
-int archive_take(struct intake *intake, int fd, const char *source, struct error *err);
+int archive_read_some(struct read_buffer *buffer, int fd, const char *source, struct error *err);
 
 /* These add at least one report, or fail. The name must outlive the archive. "-" is stdin. */
 int archive_read(struct archive *archive, const char *path, struct error *err);

@@ -34,10 +34,10 @@ static void add_differences(struct document *document, const cJSON *differences)
         cJSON *line = document_add_row(table);
         const uint64_t count = json_count(difference, "count");
         document_add_cell(line, json_text(difference, "what"));
-        for (enum version side = BASE; side < VERSIONS; side++)
-            document_add_cell(line, json_is(difference, version_names[side], "")
+        for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
+            document_add_cell(line, json_is(difference, compare_side_names[side], "")
                                         ? "(none)"
-                                        : json_text(difference, version_names[side]));
+                                        : json_text(difference, compare_side_names[side]));
         if (count == 2 && json_is(difference, "where", "client"))
             document_add_cell(line, "both ends");
         else if (count > 1)

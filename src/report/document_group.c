@@ -133,7 +133,7 @@ static void add_rank_summary(struct document *document, const struct matrices *m
     cJSON *table =
         document_add_table(document, "rlwwww", "rank,host,median out,worst out,median in,worst in");
     for (size_t rank = 0; rank < ranks; rank++) {
-        const struct transfer_row_of_links ways[] = {
+        const struct link_summary ways[] = {
             matrix_summarise(matrix->figures + rank * ranks, ranks, 1, matrix->metric),
             matrix_summarise(matrix->figures + rank, ranks, ranks, matrix->metric),
         };

@@ -79,8 +79,8 @@ static int by_value(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-struct transfer_row_of_links matrix_summarise(const double *figures, size_t count, size_t stride,
-                                              enum metric metric)
+struct link_summary matrix_summarise(const double *figures, size_t count, size_t stride,
+                                     enum metric metric)
 {
     double *sorted = cJSON_malloc((count + 1) * sizeof(*sorted));
     size_t kept = 0;
@@ -90,7 +90,7 @@ struct transfer_row_of_links matrix_summarise(const double *figures, size_t coun
             sorted[kept++] = figures[i * stride];
     qsort(sorted, kept, sizeof(*sorted), by_value);
     const size_t last = kept == 0 ? 0 : kept - 1;
-    const struct transfer_row_of_links summary = {
+    const struct link_summary summary = {
         .best = sorted[metric == METRIC_LATENCY ? 0 : last],
         .median = (sorted[last / 2] + sorted[kept / 2]) / 2,
         .worst = sorted[metric == METRIC_LATENCY ? last : 0],

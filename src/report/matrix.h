@@ -27,11 +27,11 @@ void matrices_close(struct matrices *matrices);
 struct phrase matrix_title(const struct matrix *matrix);
 
 /* A summary of `count` figures that are `stride` apart. All fields are NAN if there are none. */
-struct transfer_row_of_links {
+struct link_summary {
     double best, median, worst;
 };
 
-struct transfer_row_of_links matrix_summarise(const double *figures, size_t count, size_t stride,
-                                              enum metric metric);
+struct link_summary matrix_summarise(const double *figures, size_t count, size_t stride,
+                                     enum metric metric);
 
 #endif

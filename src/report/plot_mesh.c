@@ -46,7 +46,7 @@ static void print_cell(const struct matrices *matrices, const struct matrix *mat
 static void print_map(const struct matrices *matrices, const struct matrix *matrix, FILE *out)
 {
     const size_t ranks = matrices->ranks;
-    const struct transfer_row_of_links all =
+    const struct link_summary all =
         matrix_summarise(matrix->figures, ranks * ranks, 1, matrix->metric);
     const double range = fmax(log(MIN_RANGE), fabs(log(all.worst / all.best)));
     fputs("<figure><figcaption>", out);

@@ -1,6 +1,6 @@
 #include "src/report/verdict_names.h"
 
-const char *const version_names[VERSIONS] = {"base", "new"};
+const char *const compare_side_names[COMPARE_SIDES] = {"base", "new"};
 
 const char *verdict_name(enum verdict verdict)
 {

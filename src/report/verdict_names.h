@@ -13,13 +13,13 @@ enum verdict {
     VERDICT_COUNT,
 };
 
-enum version {
+enum compare_side {
     BASE,
     NEW,
-    VERSIONS,
+    COMPARE_SIDES,
 };
 
-extern const char *const version_names[VERSIONS];
+extern const char *const compare_side_names[COMPARE_SIDES];
 
 const char *verdict_name(enum verdict verdict);
 

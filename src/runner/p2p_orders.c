@@ -32,7 +32,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         .progress = &runner->shm->progress,
     };
     if (options.mode == NULL ||
-        (options.mode->carrier == NULL && (options.staged || options.with_gpu)))
+        (options.mode->chunk_ops == NULL && (options.staged || options.with_gpu)))
         return fail(err, ERROR_REFUSED, "this release has no mode '%s' on '%s' memory", open->mode,
                     open->placement.memory);
     if (memory_parse(open->placement.memory, &options.memory, err) != 0)

@@ -16,8 +16,8 @@
 static void post_log(const char *line, void *context)
 {
     struct runner_shm *shm = context;
-    if (log_tells_of_starvation(line))
-        shm->is_starved = true;
+    if (log_is_allocation_failure(line))
+        shm->lacks_buffers = true;
     const unsigned index = atomic_fetch_add(&shm->log_count, 1);
     if (index < COUNT_OF(shm->log))
         snprintf(shm->log[index], sizeof(shm->log[index]), "%s", line);
@@ -70,7 +70,7 @@ int runner_main(void)
     }
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
-    log_divert(post_log, runner.shm);
+    log_redirect(post_log, runner.shm);
     runner.mark = clock_mark();
     if (runner.shm->job.role != ROLE_NONE) {
         runner.orders = transfer_orders;

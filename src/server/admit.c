@@ -50,7 +50,7 @@ static int admit_send(struct admission *admission, const struct msg_transfer *re
                       struct error *err)
 {
     struct job *job = &admission->job;
-    const bool one_place = job->role == ROLE_WRITE || job->landing_name[0] != '\0';
+    const bool one_place = job->role == ROLE_WRITE || job->target_name[0] != '\0';
     char directory[PATH_MAX];
     char unused[NAME_MAX + 1];
     if (one_place && !request->is_one_file)
@@ -72,13 +72,13 @@ static int admit_send(struct admission *admission, const struct msg_transfer *re
     job->entries = request->entries;
     job->resumes = request->resumes;
     job->no_clobber = request->no_clobber;
-    job->ships_file_list = true;
+    job->sends_file_list = true;
     admission->resumable = !request->has_pipe;
     if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0)
         return -1;
     snprintf(directory, sizeof(directory), "%s", or_empty(request->first_directory));
     const struct partial_request partial = {
-        .names_hash = one_place ? checksum_of_name(job->landing_name, 0) : request->names_hash,
+        .names_hash = one_place ? checksum_of_name(job->target_name, 0) : request->names_hash,
         .resumable = admission->resumable,
         .first_directory = request->first_directory == NULL ? NULL : directory};
     return partial_dir_open(&admission->partial, job, &partial, err);
@@ -203,11 +203,11 @@ static int replace_file(struct admission *admission, const struct service *servi
     admission->may_be_typo =
         service->region_count > 0 && strpbrk(path, "./") == NULL && is_absent(service, path);
     if (check_writable(service, err) != 0 ||
-        hold_target(job, service->directory_fd, path, job->landing_name, err) != 0 ||
-        safe_path_check_file(job->fd[JOB_TARGET], job->landing_name, path, err) < 0 ||
+        hold_target(job, service->directory_fd, path, job->target_name, err) != 0 ||
+        safe_path_check_file(job->fd[JOB_TARGET], job->target_name, path, err) < 0 ||
         file_list_of_pipe(job, err) != 0)
         return -1;
-    const struct partial_request partial = {.names_hash = checksum_of_name(job->landing_name, 0)};
+    const struct partial_request partial = {.names_hash = checksum_of_name(job->target_name, 0)};
     return partial_dir_open(&admission->partial, job, &partial, err);
 }
 

@@ -150,7 +150,7 @@ static void take_frame(struct clients *clients, struct client *client, const cJS
     }
 }
 
-void clients_hear(struct clients *clients, size_t index)
+void clients_read(struct clients *clients, size_t index)
 {
     struct client *client = &clients->client[index];
     struct error closed = {0};
@@ -169,7 +169,7 @@ static void remove_client(struct clients *clients, struct client *client, int wa
 {
     const int outcome = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) - OUTCOME_BASE : -1;
     const bool has_outcome = outcome >= 0 && outcome < ERROR_INTERRUPTED;
-    clients_hear(clients, (size_t)(client - clients->client));
+    clients_read(clients, (size_t)(client - clients->client));
     clients->last_outcome = has_outcome ? (enum error_kind)outcome : ERROR_SYSTEM;
     if (!client->has_reported) {
         char how[96];
@@ -211,7 +211,7 @@ int64_t clients_expire(struct clients *clients)
     for (size_t i = 0; i < clients->count; i++) {
         struct client *client = &clients->client[i];
         if (client->kill_at <= now) {
-            clients_hear(clients, i);
+            clients_read(clients, i);
             kill(client->pid, client->is_committing ? SIGCONT : SIGKILL);
             client->kill_at = NEVER;
         }

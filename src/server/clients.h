@@ -37,7 +37,7 @@ int clients_add(struct clients *clients, struct proven *proven, struct preauth *
                 struct error *err);
 
 /* Reads what has come from the process of client `index`. */
-void clients_hear(struct clients *clients, size_t index);
+void clients_read(struct clients *clients, size_t index);
 
 /* Takes note of processes that have ended, stopped or gone on. It changes the clients' indexes. */
 void clients_reap(struct clients *clients);

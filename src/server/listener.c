@@ -130,7 +130,7 @@ static int serve_events(struct listener *listener, struct error *err)
         listener_output_forward(&clients->output);
     for (size_t i = 0; i < child_count; i++)
         if (children[i].revents != 0)
-            clients_hear(clients, i);
+            clients_read(clients, i);
     struct signalfd_siginfo ignored;
     if (listener->watched[WATCH_CHILDREN].revents != 0 &&
         read(listener->children_fd, &ignored, sizeof(ignored)) > 0)

@@ -97,32 +97,32 @@ static int send_some(struct run *run, struct error *err)
         return 0;
     }
     uint8_t *spare = staging->spare[GPU_OUTWARD].data;
-    struct load load = {.data = spare == NULL || staging->staged ? chunk->data : spare,
-                        .room = ring->options.chunk_size,
-                        .was_held_up = run->held_up};
+    struct fill_buffer buffer = {.data = spare == NULL || staging->staged ? chunk->data : spare,
+                                 .room = ring->options.chunk_size,
+                                 .was_blocked = run->held_up};
     run->held_up = false;
     set_busy(loop, true);
-    const int result = run->source->fill(run->source->self, loop, &load, err);
+    const int result = run->source->fill(run->source->self, loop, &buffer, err);
     set_busy(loop, false);
-    if (result != 0 || (load.length == 0 && load.boundary == BOUNDARY_NONE))
+    if (result != 0 || (buffer.length == 0 && buffer.boundary == BOUNDARY_NONE))
         return result;
 
-    add_chunk(&loop->sent, &run->sent, load.data, load.length, load.boundary);
-    const struct label label = {load.boundary, loop->sent.bytes, loop->sent.digest};
+    add_chunk(&loop->sent, &run->sent, buffer.data, buffer.length, buffer.boundary);
+    const struct label label = {buffer.boundary, loop->sent.bytes, loop->sent.digest};
     memcpy(chunk->header.label, &label, sizeof(label));
-    chunk->header.length = load.length;
-    if (load.resident == NULL && spare != NULL && staging->staged &&
-        memory_copy(staging->memory, spare, load.data, load.length, err) != 0)
+    chunk->header.length = buffer.length;
+    if (buffer.on_gpu == NULL && spare != NULL && staging->staged &&
+        memory_copy(staging->memory, spare, buffer.data, buffer.length, err) != 0)
         return -1;
-    const void *from = load.resident != NULL ? load.resident : spare != NULL ? spare : load.data;
-    gpu_staging_start(staging, ring, GPU_OUTWARD, chunk->data, from, load.length);
-    loop->sent.messages += load.length > 0;
-    loop->sent.ended = load.boundary == BOUNDARY_END;
-    copy_loop_count(loop, load.length);
-    run->sent_at[ring->sent_count % ring->options.window] = load.length > 0 ? clock_ns() : 0;
+    const void *from = buffer.on_gpu != NULL ? buffer.on_gpu : spare != NULL ? spare : buffer.data;
+    gpu_staging_start(staging, ring, GPU_OUTWARD, chunk->data, from, buffer.length);
+    loop->sent.messages += buffer.length > 0;
+    loop->sent.ended = buffer.boundary == BOUNDARY_END;
+    copy_loop_count(loop, buffer.length);
+    run->sent_at[ring->sent_count % ring->options.window] = buffer.length > 0 ? clock_ns() : 0;
     atomic_store_explicit(&loop->shm->is_idle, false, memory_order_relaxed);
     gpu_staging_send(staging, ring);
-    linger_after(run, load.length);
+    linger_after(run, buffer.length);
     return 1;
 }
 
@@ -179,7 +179,7 @@ static int deliver(struct run *run, const struct chunk *chunk, enum boundary bou
             return (int)count;
         run->taken += (size_t)count;
     }
-    return boundary == BOUNDARY_NONE ? 1 : sink->reach(sink->self, run->loop, boundary, err);
+    return boundary == BOUNDARY_NONE ? 1 : sink->on_boundary(sink->self, run->loop, boundary, err);
 }
 
 static int64_t keepalive_interval(const struct copy_loop *loop)

@@ -18,7 +18,8 @@ enum {
 };
 
 /*
- * What follows a chunk. All data before a boundary is checked before the sink's reach() is called.
+ * What follows a chunk. All data before a boundary is checked before the sink's on_boundary() is
+ * called.
  */
 enum boundary {
     BOUNDARY_NONE,
@@ -26,12 +27,12 @@ enum boundary {
     BOUNDARY_END,
 };
 
-struct load {
+struct fill_buffer {
     uint8_t *data;
     size_t room, length;
     enum boundary boundary;
-    const void *resident; /* a source sets it if the GPU already has the same bytes */
-    bool was_held_up;     /* the window has been full since the last call */
+    const void *on_gpu; /* a source sets it if the GPU already has the same bytes */
+    bool was_blocked;   /* the window has been full since the last call */
 };
 
 struct copy_loop;
@@ -42,7 +43,7 @@ struct copy_loop;
  */
 struct source {
     /* Fills `load`, which is then sent unless it is empty and has no boundary. */
-    int (*fill)(void *self, struct copy_loop *loop, struct load *load, struct error *err);
+    int (*fill)(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err);
     void *self;
 };
 
@@ -51,7 +52,8 @@ struct sink {
     ssize_t (*take)(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
                     struct error *err);
     /* Returns 1 when it has dealt with the boundary, 0 to be asked again, or -1. */
-    int (*reach)(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err);
+    int (*on_boundary)(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err);
     void *self;
 };
 
@@ -65,8 +67,8 @@ struct copy_loop {
     struct chunk_ring ring;
     struct gpu_staging staging;
     struct delivery {
-        const uint8_t *host, *resident; /* `resident` is on the GPU, or NULL */
-    } delivery;                         /* the bytes of the chunk that the sink is offered */
+        const uint8_t *host, *on_gpu; /* `on_gpu` is on the GPU, or NULL */
+    } delivery;                       /* the bytes of the chunk that the sink is offered */
     struct runner_shm *shm;
     bool is_payload; /* only payload counts as progress */
     /* Results of the last run. A source that times whole messages itself sets `times_messages`. */

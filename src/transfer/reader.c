@@ -59,14 +59,14 @@ ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data
     return (ssize_t)length;
 }
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     struct reader *reader = self;
-    const ssize_t count = reader_read(reader, loop, load->data, load->room, err);
+    const ssize_t count = reader_read(reader, loop, buffer->data, buffer->room, err);
     if (count < 0)
         return -1;
-    load->length = (size_t)count;
-    load->boundary = reader->ended ? BOUNDARY_END : BOUNDARY_NONE;
+    buffer->length = (size_t)count;
+    buffer->boundary = reader->ended ? BOUNDARY_END : BOUNDARY_NONE;
     return 0;
 }
 

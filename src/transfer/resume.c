@@ -68,7 +68,7 @@ static int open_inventory(struct stripe *stripe, struct error *err)
                                      : 0;
 }
 
-int resume_offer(struct stripe *stripe, struct error *err)
+int resume_send_inventory(struct stripe *stripe, struct error *err)
 {
     if (open_inventory(stripe, err) != 0 || hash_blocks(stripe, err) != 0 ||
         role_send_scratch(stripe, fileno(stripe->inventory), err) != 0)
@@ -77,7 +77,7 @@ int resume_offer(struct stripe *stripe, struct error *err)
     return 0;
 }
 
-int resume_hear(struct stripe *stripe, struct error *err)
+int resume_receive_inventory(struct stripe *stripe, struct error *err)
 {
     if (open_inventory(stripe, err) != 0 ||
         role_receive_scratch(stripe, fileno(stripe->inventory), FILE_LIST_MAX_BYTES,

@@ -15,8 +15,8 @@ enum resume_flag {
 };
 
 /* The receiver calls the first and the sender the second. Both store the inventory in `stripe`. */
-int resume_offer(struct stripe *stripe, struct error *err);
-int resume_hear(struct stripe *stripe, struct error *err);
+int resume_send_inventory(struct stripe *stripe, struct error *err);
+int resume_receive_inventory(struct stripe *stripe, struct error *err);
 
 /* Returns how many blocks the inventory lists for the next extent; 0 when not resuming. */
 uint64_t resume_next_count(struct stripe *stripe);

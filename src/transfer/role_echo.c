@@ -10,16 +10,16 @@ struct echo {
     bool offered, copied;
 };
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     (void)loop, (void)err;
     struct echo *echo = self;
     if (!echo->offered || echo->copied)
         return 0;
-    load->length = echo->length;
-    load->boundary = echo->boundary;
+    buffer->length = echo->length;
+    buffer->boundary = echo->boundary;
     if (echo->length > 0)
-        memcpy(load->data, echo->data, echo->length);
+        memcpy(buffer->data, echo->data, echo->length);
     echo->copied = true;
     return 0;
 }
@@ -39,7 +39,8 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     return offer(self, data, length, loop->boundary_ahead) ? (ssize_t)length : 0;
 }
 
-static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
+static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err)
 {
     (void)err;
     const bool went_with_data = chunk_ring_arrived(&loop->ring, 0)->header.length > 0;
@@ -50,7 +51,7 @@ static int move(struct stripe *stripe, struct error *err)
 {
     struct echo echo = {0};
     const struct source source = {fill, &echo};
-    const struct sink sink = {take, reach, &echo};
+    const struct sink sink = {take, on_boundary, &echo};
     return copy_loop_run(&stripe->loop, &source, &sink, err);
 }
 

@@ -102,7 +102,8 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     return count;
 }
 
-static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
+static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err)
 {
     struct handler *handler = self;
     if (boundary == BOUNDARY_END && handler->child.pid > 0 && !handler->payload_ended)
@@ -127,7 +128,7 @@ static void end_run(struct handler *handler, struct copy_loop *loop, bool failed
 }
 
 /* The client first receives all earlier replies, and then the error. */
-static void fail_run(struct handler *handler, struct copy_loop *loop, struct load *load,
+static void fail_run(struct handler *handler, struct copy_loop *loop, struct fill_buffer *buffer,
                      const char *how)
 {
     const char *stderr_tail = child_stderr_tail(&handler->child);
@@ -135,25 +136,25 @@ static void fail_run(struct handler *handler, struct copy_loop *loop, struct loa
               handler->job->input_label, how,
               stderr_tail[0] == '\0' ? "" : "; its stderr: ", stderr_tail);
     end_run(handler, loop, true);
-    load->boundary = BOUNDARY_END;
+    buffer->boundary = BOUNDARY_END;
 }
 
-static void check_run(struct handler *handler, struct copy_loop *loop, struct load *load)
+static void check_run(struct handler *handler, struct copy_loop *loop, struct fill_buffer *buffer)
 {
     const struct child *child = &handler->child;
     const bool over = child->exited && child->output < 0;
     char how[160];
     if (over && child->wait_status != 0) {
-        fail_run(handler, loop, load, process_describe_end(child->wait_status, how, sizeof(how)));
+        fail_run(handler, loop, buffer, process_describe_end(child->wait_status, how, sizeof(how)));
     } else if (over && handler->payload_ended) {
         end_run(handler, loop, false);
-        load->boundary = BOUNDARY_MESSAGE;
+        buffer->boundary = BOUNDARY_MESSAGE;
     } else if (handler->time_used > handler->job->handler_timeout) {
         snprintf(how, sizeof(how), "%s after %s, the listener's --handler-timeout",
                  child->exited ? "left a process with its stdout open, which was killed"
                                : "was killed",
                  units_duration((double)handler->job->handler_timeout).text);
-        fail_run(handler, loop, load, how);
+        fail_run(handler, loop, buffer, how);
     } else {
         copy_loop_wait_for(loop, child->output, POLLIN);
         copy_loop_wait_for(loop, child->errors, POLLIN);
@@ -161,30 +162,30 @@ static void check_run(struct handler *handler, struct copy_loop *loop, struct lo
     }
 }
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     (void)err;
     struct handler *handler = self;
     struct child *child = &handler->child;
     if (child->pid == 0) {
-        load->boundary = handler->input_ended ? BOUNDARY_END : BOUNDARY_NONE;
+        buffer->boundary = handler->input_ended ? BOUNDARY_END : BOUNDARY_NONE;
         return 0;
     }
-    count_time(handler, load->was_held_up);
-    while (child->output >= 0 && load->length < load->room) {
+    count_time(handler, buffer->was_blocked);
+    while (child->output >= 0 && buffer->length < buffer->room) {
         const ssize_t count =
-            read(child->output, load->data + load->length, load->room - load->length);
+            read(child->output, buffer->data + buffer->length, buffer->room - buffer->length);
         if (count == 0)
             child_close_pipe(&child->output);
         if (count <= 0)
             break;
-        load->length += (size_t)count;
+        buffer->length += (size_t)count;
     }
     /* There is no descriptor to poll. A short wait for the exit avoids the loop's longer sleep. */
     if (child->output < 0 && child->exit_fd < 0 && !child->exited)
         poll(NULL, 0, 1);
     child_check(child);
-    check_run(handler, loop, load);
+    check_run(handler, loop, buffer);
     return 0;
 }
 
@@ -192,7 +193,7 @@ static int move(struct stripe *stripe, struct error *err)
 {
     struct handler handler = {.job = stripe->job};
     const struct source source = {fill, &handler};
-    const struct sink sink = {take, reach, &handler};
+    const struct sink sink = {take, on_boundary, &handler};
     int result = load_command(&handler, err);
     if (result == 0)
         result = copy_loop_run(&stripe->loop, &source, &sink, err);

@@ -65,7 +65,7 @@ static int close_extent(struct packer *packer, struct error *err)
         return 0;
     packer->stripe->file_digest = checksum_digest(&packer->file);
     packer->stripe->has_file_digest = true;
-    return source_file_list(packer->cursor, packer->stripe->file_digest, err);
+    return source_file_add_to_manifest(packer->cursor, packer->stripe->file_digest, err);
 }
 
 static bool is_fully_read(const struct packer *packer)
@@ -88,17 +88,17 @@ static ssize_t read_some(struct packer *packer, uint8_t *data, size_t room, stru
 }
 
 /* The next three functions return 0 when a pipe has no more data for now. */
-static int pack_directly(struct packer *packer, struct load *load, struct error *err)
+static int pack_directly(struct packer *packer, struct fill_buffer *buffer, struct error *err)
 {
-    const size_t room = load->room - load->length;
-    const ssize_t count = read_some(packer, load->data + load->length, room, err);
+    const size_t room = buffer->room - buffer->length;
+    const ssize_t count = read_some(packer, buffer->data + buffer->length, room, err);
     if (count < 0)
         return -1;
-    load->length += (size_t)count;
+    buffer->length += (size_t)count;
     return (size_t)count == room || is_fully_read(packer) ? 1 : 0;
 }
 
-static int compare_block(struct packer *packer, struct load *load, struct error *err)
+static int compare_block(struct packer *packer, struct fill_buffer *buffer, struct error *err)
 {
     struct stripe *stripe = packer->stripe;
     const ssize_t count = read_some(packer, packer->block + packer->block_length,
@@ -113,7 +113,7 @@ static int compare_block(struct packer *packer, struct load *load, struct error 
     const bool same =
         digest_equals(resume_next_digest(stripe),
                       checksum_of(&packer->block_sum, packer->block, packer->block_length));
-    load->data[load->length++] = same ? RESUME_KEEP : RESUME_RESEND;
+    buffer->data[buffer->length++] = same ? RESUME_KEEP : RESUME_RESEND;
     stripe->flag_bytes++;
     packer->blocks_to_compare--;
     packer->unsent = same ? 0 : packer->block_length;
@@ -125,34 +125,35 @@ static int compare_block(struct packer *packer, struct load *load, struct error 
     return 1;
 }
 
-static int resend_block(struct packer *packer, struct load *load)
+static int resend_block(struct packer *packer, struct fill_buffer *buffer)
 {
-    const size_t count = MIN(packer->unsent, load->room - load->length);
-    memcpy(load->data + load->length, packer->block + packer->block_length - packer->unsent, count);
-    load->length += count;
+    const size_t count = MIN(packer->unsent, buffer->room - buffer->length);
+    memcpy(buffer->data + buffer->length, packer->block + packer->block_length - packer->unsent,
+           count);
+    buffer->length += count;
     packer->unsent -= count;
     if (packer->unsent == 0)
         packer->block_length = 0;
     return 1;
 }
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     (void)loop;
     struct packer *packer = self;
     const uint64_t kept_limit = packer->stripe->kept + MAX_KEPT_PER_CHUNK;
     int result = 1;
-    while (result > 0 && load->length < load->room && packer->stripe->kept < kept_limit) {
+    while (result > 0 && buffer->length < buffer->room && packer->stripe->kept < kept_limit) {
         if (!packer->in_extent) {
             result = open_extent(packer, err);
-            load->boundary = result == 0 ? BOUNDARY_END : BOUNDARY_NONE;
+            buffer->boundary = result == 0 ? BOUNDARY_END : BOUNDARY_NONE;
         } else if (packer->unsent > 0) {
-            result = resend_block(packer, load);
+            result = resend_block(packer, buffer);
         } else if (is_fully_read(packer)) {
             result = close_extent(packer, err) != 0 ? -1 : 1;
         } else {
-            result =
-                (packer->blocks_to_compare > 0 ? compare_block : pack_directly)(packer, load, err);
+            result = (packer->blocks_to_compare > 0 ? compare_block : pack_directly)(packer, buffer,
+                                                                                     err);
         }
     }
     return result < 0 ? -1 : 0;
@@ -214,8 +215,8 @@ static int move(struct stripe *stripe, struct error *err)
 static int prepare(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    return job->ships_file_list ? role_send_scratch(stripe, job->fd[JOB_FILE_LIST], err) : 0;
+    return job->sends_file_list ? role_send_scratch(stripe, job->fd[JOB_FILE_LIST], err) : 0;
 }
 
 const struct role_steps role_pack = {
-    .sends = true, .prepare = prepare, .compare = resume_hear, .move = move};
+    .sends = true, .prepare = prepare, .compare = resume_receive_inventory, .move = move};

@@ -42,8 +42,8 @@ static ssize_t take_scratch(void *self, struct copy_loop *loop, const uint8_t *d
     return (ssize_t)length;
 }
 
-static int reach_scratch(void *self, struct copy_loop *loop, enum boundary boundary,
-                         struct error *err)
+static int on_scratch_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                               struct error *err)
 {
     (void)self, (void)loop, (void)boundary, (void)err;
     return 1;
@@ -53,7 +53,7 @@ int role_receive_scratch(struct stripe *stripe, int fd, uint64_t limit, const ch
                          struct error *err)
 {
     struct scratch scratch = {.fd = fd, .limit = limit, .label = label};
-    const struct sink sink = {take_scratch, reach_scratch, &scratch};
+    const struct sink sink = {take_scratch, on_scratch_boundary, &scratch};
     return copy_loop_run(&stripe->loop, NULL, &sink, err);
 }
 
@@ -88,25 +88,25 @@ static bool is_only_receiving(const struct duplex *duplex, const struct copy_loo
            (loop->received.bytes > 0 || !duplex->to_terminal);
 }
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     struct duplex *duplex = self;
     const struct source source = reader_source(&duplex->reader);
-    if (source.fill(source.self, loop, load, err) != 0)
+    if (source.fill(source.self, loop, buffer, err) != 0)
         return -1;
-    if (load->length == 0 && is_only_receiving(duplex, loop))
-        load->boundary = BOUNDARY_END;
+    if (buffer->length == 0 && is_only_receiving(duplex, loop))
+        buffer->boundary = BOUNDARY_END;
     return 0;
 }
 
 /* Half-closes the stream: the reader sees end of file now, and the other direction continues. */
-static int reach_and_close(void *self, struct copy_loop *loop, enum boundary boundary,
-                           struct error *err)
+static int close_at_end(void *self, struct copy_loop *loop, enum boundary boundary,
+                        struct error *err)
 {
     struct writer *writer = self;
     struct stat input;
     struct stat output;
-    const int result = writer_sink(writer).reach(writer, loop, boundary, err);
+    const int result = writer_sink(writer).on_boundary(writer, loop, boundary, err);
     if (result <= 0 || boundary != BOUNDARY_END)
         return result;
     if (writer->kind == WRITER_SOCKET && fstat(STDIN_FILENO, &input) == 0 &&
@@ -122,7 +122,7 @@ static int move_stream(struct stripe *stripe, struct error *err)
                             .to_terminal = isatty(job->fd[JOB_OUTPUT])};
     const struct source source = {fill, &duplex};
     struct sink sink = writer_sink(&duplex.writer);
-    sink.reach = reach_and_close;
+    sink.on_boundary = close_at_end;
     if (reader_open(&duplex.reader, job->fd[JOB_INPUT], job->input_label, err) != 0 ||
         writer_open(&duplex.writer, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err) != 0)
         return -1;

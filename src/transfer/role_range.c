@@ -51,27 +51,27 @@ static int lock(const struct range *range, short type, uint64_t offset, uint64_t
     return 0;
 }
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     (void)loop;
     struct range *range = self;
-    const size_t wanted = MIN(load->room, range->limit - range->position);
+    const size_t wanted = MIN(buffer->room, range->limit - range->position);
     /* Unlock the part already sent, so that `get | filter | put` works on one range of a region. */
     if (range->job->in_region && range->position > 0)
         lock(range, F_UNLCK, 0, range->position, err);
     ssize_t count = (ssize_t)wanted;
     if (range->on_gpu != NULL) {
-        load->resident = range->on_gpu + range->position;
-        if (memory_copy(range->memory, load->data, load->resident, wanted, err) != 0)
+        buffer->on_gpu = range->on_gpu + range->position;
+        if (memory_copy(range->memory, buffer->data, buffer->on_gpu, wanted, err) != 0)
             return -1;
-    } else if ((count = pread(range->fd, load->data, wanted, (off_t)range->position)) < 0) {
+    } else if ((count = pread(range->fd, buffer->data, wanted, (off_t)range->position)) < 0) {
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
     }
     if (count == 0 && wanted > 0)
         return reader_fail_changed(range->label, err);
     range->position += (uint64_t)count;
-    load->length = (size_t)count;
-    load->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
+    buffer->length = (size_t)count;
+    buffer->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
     return 0;
 }
 
@@ -81,12 +81,13 @@ struct file_range {
 };
 
 /* Checks that the file has not changed before the peer is told that the data is complete. */
-static int fill_from_file(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill_from_file(void *self, struct copy_loop *loop, struct fill_buffer *buffer,
+                          struct error *err)
 {
     struct file_range *file = self;
-    if (fill(&file->range, loop, load, err) != 0)
+    if (fill(&file->range, loop, buffer, err) != 0)
         return -1;
-    if (load->boundary == BOUNDARY_END &&
+    if (buffer->boundary == BOUNDARY_END &&
         !reader_is_unchanged(file->range.fd, (uint64_t)file->locked.st_size, file->locked.st_mtim))
         return reader_fail_changed(file->range.label, err);
     return 0;
@@ -162,7 +163,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
         return -1;
     range->written = true;
     if (range->on_gpu != NULL) {
-        if (memory_copy(range->memory, range->on_gpu + range->position, loop->delivery.resident,
+        if (memory_copy(range->memory, range->on_gpu + range->position, loop->delivery.on_gpu,
                         length, err) != 0)
             return -1;
     } else if (writer_write_at(range->fd, data, length, range->position,
@@ -201,7 +202,8 @@ out:
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
+static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err)
 {
     const struct range *range = self;
     if (boundary != BOUNDARY_END)
@@ -216,7 +218,7 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
 static int move_write(struct stripe *stripe, struct error *err)
 {
     struct range range;
-    const struct sink sink = {take, reach, &range};
+    const struct sink sink = {take, on_boundary, &range};
     if (open_range(&range, stripe, JOB_OUTPUT, err) != 0)
         return -1;
     return finish_range(&range, copy_loop_run(&stripe->loop, NULL, &sink, err), err);

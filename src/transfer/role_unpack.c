@@ -109,7 +109,8 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     return (ssize_t)count;
 }
 
-static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
+static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err)
 {
     (void)loop;
     struct unpacker *unpacker = self;
@@ -125,7 +126,7 @@ static int move(struct stripe *stripe, struct error *err)
 {
     struct unpacker unpacker = {
         .stripe = stripe, .cursor = cursor_open(stripe->job, err), .fd = -1};
-    const struct sink sink = {take, reach, &unpacker};
+    const struct sink sink = {take, on_boundary, &unpacker};
     partial_tree_open(&unpacker.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
     const int result =
         unpacker.cursor == NULL ? -1 : copy_loop_run(&stripe->loop, NULL, &sink, err);
@@ -137,7 +138,7 @@ static int move(struct stripe *stripe, struct error *err)
 static int prepare(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    if (job->ships_file_list &&
+    if (job->sends_file_list &&
         role_receive_scratch(stripe, job->fd[JOB_FILE_LIST], file_list_limit(job->entries),
                              "the list of files", err) != 0)
         return -1;
@@ -151,5 +152,8 @@ static int commit(struct stripe *stripe, struct error *err)
     return commit_files(stripe->job, &stripe->loop.shm->commit, err);
 }
 
-const struct role_steps role_unpack = {
-    .receives = true, .prepare = prepare, .compare = resume_offer, .move = move, .commit = commit};
+const struct role_steps role_unpack = {.receives = true,
+                                       .prepare = prepare,
+                                       .compare = resume_send_inventory,
+                                       .move = move,
+                                       .commit = commit};

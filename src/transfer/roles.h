@@ -16,7 +16,7 @@ struct role_steps {
 };
 
 extern const struct role_steps role_read, role_write, role_stream, role_read_range,
-    role_write_range, role_pack, role_unpack, role_ask, role_handle, role_echo;
+    role_write_range, role_pack, role_unpack, role_request, role_handle, role_echo;
 
 /*
  * These move a whole scratch file from one end to the other. The file is held in memory, so the

@@ -48,7 +48,7 @@ int source_file_close(int fd, struct cursor *cursor, struct error *err)
 }
 
 /* Escapes line breaks as sha256sum does. Each line is one write, so stripes cannot interleave. */
-int source_file_list(struct cursor *cursor, struct digest digest, struct error *err)
+int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, struct error *err)
 {
     const int manifest = cursor->job->fd[JOB_MANIFEST];
     if (manifest == 0)
@@ -91,7 +91,7 @@ static int digest_file(struct parent_dirs *sources, struct cursor *cursor,
     }
     if (source_file_close(fd, cursor, err) != 0 || err->kind != ERROR_NONE)
         return -1;
-    return source_file_list(cursor, checksum_digest(checksum), err);
+    return source_file_add_to_manifest(cursor, checksum_digest(checksum), err);
 }
 
 ssize_t source_file_digest_split(const struct job *job, struct digest *last, struct error *err)

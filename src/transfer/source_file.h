@@ -16,7 +16,7 @@ int source_file_read(int fd, struct cursor *cursor, uint8_t *data, size_t length
 int source_file_close(int fd, struct cursor *cursor, struct error *err);
 
 /* Adds the file's line to the job's manifest, if there is one. */
-int source_file_list(struct cursor *cursor, struct digest digest, struct error *err);
+int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, struct error *err);
 
 /*
  * Reads each file that is split between stripes and adds it to the manifest, because the stripes'

@@ -13,7 +13,7 @@ static const struct role_steps *const roles[ROLE_COUNT] = {
     [ROLE_WRITE_RANGE] = &role_write_range,
     [ROLE_PACK] = &role_pack,
     [ROLE_UNPACK] = &role_unpack,
-    [ROLE_ASK] = &role_ask,
+    [ROLE_REQUEST] = &role_request,
     [ROLE_HANDLE] = &role_handle,
     [ROLE_ECHO] = &role_echo,
 };

@@ -84,7 +84,8 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     return count;
 }
 
-static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
+static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err)
 {
     (void)loop;
     const struct writer *writer = self;
@@ -95,5 +96,5 @@ static int reach(void *self, struct copy_loop *loop, enum boundary boundary, str
 
 struct sink writer_sink(struct writer *writer)
 {
-    return (struct sink){take, reach, writer};
+    return (struct sink){take, on_boundary, writer};
 }

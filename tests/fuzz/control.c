@@ -61,7 +61,7 @@ static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
     struct error err = {0};
     struct proven proven;
     cJSON *answer = NULL;
-    struct wire wire = wire_open(CHANNEL_STRANGER_LIMIT);
+    struct wire wire = wire_open(CHANNEL_PREAUTH_LIMIT);
     wire_feed(&wire, data, size);
     if (channel_read(&wire.channel, &answer, &err) > 0 &&
         handshake_check_answer(&proven, key, NONCE, answer, &err) == 0)
@@ -69,7 +69,7 @@ static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
     cJSON_Delete(answer);
     wire_close(&wire);
 
-    wire = wire_open(CHANNEL_STRANGER_LIMIT);
+    wire = wire_open(CHANNEL_PREAUTH_LIMIT);
     wire_feed(&wire, data, size);
     if (handshake_join(&wire.channel, key, NS_PER_S, &(struct error){0}) == 0)
         REQUIRE(key->text[0] == '\0');

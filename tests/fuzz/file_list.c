@@ -59,7 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     job.stripes = 1 + data[0] % 4U;
     job.resumes = (data[0] & 4) != 0;
     job.no_clobber = (data[0] & 8) != 0;
-    snprintf(job.landing_name, sizeof(job.landing_name), "%s", (data[0] & 16) != 0 ? "one" : "");
+    snprintf(job.target_name, sizeof(job.target_name), "%s", (data[0] & 16) != 0 ? "one" : "");
     const int jail = fuzz_directory("jail");
     job.fd[JOB_FILE_LIST] = fuzz_file(data + 1, size - 1);
     job.fd[JOB_TARGET] = fuzz_directory("jail/target");

@@ -31,12 +31,12 @@ static void compare(const uint8_t *data, size_t size)
 {
     const uint8_t *newline = memchr(data, '\n', size - 1);
     const size_t split = newline == NULL ? 0 : (size_t)(newline + 1 - data);
-    const int fds[VERSIONS] = {fuzz_file(data, split == 0 ? size : split),
-                               fuzz_file(data + split, size - split)};
-    char paths[VERSIONS][32];
+    const int fds[COMPARE_SIDES] = {fuzz_file(data, split == 0 ? size : split),
+                                    fuzz_file(data + split, size - split)};
+    char paths[COMPARE_SIDES][32];
     struct report report;
     struct error err = {0};
-    for (enum version side = BASE; side < VERSIONS; side++)
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         snprintf(paths[side], sizeof(paths[side]), "/proc/self/fd/%d", fds[side]);
     report_open(&report, "compare");
     compare_run(&(const struct comparison){.sources = {paths[BASE], paths[NEW]}, .threshold = 0.05},

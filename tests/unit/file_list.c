@@ -49,7 +49,7 @@ static void check_order(void)
     check_reads_as(cut, "!");
 
     struct job renamed = job_of(tree, 1);
-    snprintf(renamed.landing_name, sizeof(renamed.landing_name), "out");
+    snprintf(renamed.target_name, sizeof(renamed.target_name), "out");
     check_reads_as(renamed, "!");
 }
 

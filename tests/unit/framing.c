@@ -25,7 +25,7 @@ static void frames_arrive_whole_however_they_are_cut(void)
     struct channel channel;
     struct error err = {0};
     cJSON *frame = NULL;
-    const int other = open_pair(&channel, CHANNEL_STRANGER_LIMIT);
+    const int other = open_pair(&channel, CHANNEL_PREAUTH_LIMIT);
     for (size_t i = 0; i < sizeof(bytes) - 1; i++) {
         CHECK(channel_read(&channel, &frame, &err) == 0);
         CHECK(write(other, &bytes[i], 1) == 1);
@@ -62,7 +62,7 @@ static void bad_frames_are_refused(void)
         struct channel channel;
         struct error err = {0};
         cJSON *frame = NULL;
-        const int other = open_pair(&channel, CHANNEL_STRANGER_LIMIT);
+        const int other = open_pair(&channel, CHANNEL_PREAUTH_LIMIT);
         CHECK(write(other, examples[i].bytes, examples[i].length) == (ssize_t)examples[i].length);
         close(other);
         CHECK_OF(examples[i].message, channel_read(&channel, &frame, &err) == -1 && frame == NULL);

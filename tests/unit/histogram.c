@@ -19,7 +19,7 @@ static int ascending(const void *left, const void *right)
 
 static void record(struct histogram *histogram, uint64_t value)
 {
-    histogram_tally(histogram, value);
+    histogram_add_bucket(histogram, value);
     histogram->count++;
     histogram->sum += value;
 }

@@ -16,13 +16,13 @@ enum {
 
 struct scenario {
     const char *name;
-    size_t repeats[VERSIONS]; /* 0 means alternating runs, as with --run */
-    double noise;             /* the standard deviation of a repeat's logarithm */
-    double outliers;          /* the share of repeats that take 1.5 to 5 times as long */
-    double second_state;      /* the share that take twice as long */
-    double drift;             /* by how much the machine slows from each run to the next */
-    double slower;            /* by how much one row is slower */
-    double least, most;       /* the bounds on the share of comparisons that fail */
+    size_t repeats[COMPARE_SIDES]; /* 0 means alternating runs, as with --run */
+    double noise;                  /* the standard deviation of a repeat's logarithm */
+    double outliers;               /* the share of repeats that take 1.5 to 5 times as long */
+    double second_state;           /* the share that take twice as long */
+    double drift;                  /* by how much the machine slows from each run to the next */
+    double slower;                 /* by how much one row is slower */
+    double least, most;            /* the bounds on the share of comparisons that fail */
 };
 
 static const struct scenario scenarios[] = {
@@ -65,10 +65,10 @@ static double draw_time(const struct scenario *scenario, uint64_t *seed)
 }
 
 /* Odd rows are bandwidths. */
-static void draw_row(double values[static VERSIONS][ROUNDS], const struct scenario *scenario,
+static void draw_row(double values[static COMPARE_SIDES][ROUNDS], const struct scenario *scenario,
                      size_t row, bool is_slower, uint64_t *seed)
 {
-    for (size_t side = 0; side < VERSIONS; side++) {
+    for (size_t side = 0; side < COMPARE_SIDES; side++) {
         for (size_t i = 0; i < ROUNDS; i++) {
             const size_t run = 2 * i + (i + side) % 2;
             const double time = draw_time(scenario, seed) * pow(1 + scenario->drift, (double)run) *
@@ -81,8 +81,8 @@ static void draw_row(double values[static VERSIONS][ROUNDS], const struct scenar
 static bool comparison_fails(const struct scenario *scenario, size_t slower_row, uint64_t *seed)
 {
     const bool paired = scenario->repeats[BASE] == 0;
-    const struct standard standard = {0.05, ROWS, paired ? verdict_looks(ROUNDS) : 1, paired};
-    double values[ROWS][VERSIONS][ROUNDS];
+    const struct criteria criteria = {0.05, ROWS, paired ? verdict_looks(ROUNDS) : 1, paired};
+    double values[ROWS][COMPARE_SIDES][ROUNDS];
     for (size_t row = 0; row < ROWS; row++)
         draw_row(values[row], scenario, row, row == slower_row, seed);
 
@@ -91,11 +91,11 @@ static bool comparison_fails(const struct scenario *scenario, size_t slower_row,
         if (!verdict_is_due(round, ROUNDS))
             continue;
         for (size_t row = 0; row < ROWS; row++) {
-            const struct series sides[VERSIONS] = {
+            const struct series sides[COMPARE_SIDES] = {
                 {values[row][BASE], paired ? round : scenario->repeats[BASE], 1},
                 {values[row][NEW], paired ? round : scenario->repeats[NEW], 1},
             };
-            const enum verdict verdict = verdict_judge(sides, row % 2 == 1, &standard).verdict;
+            const enum verdict verdict = verdict_judge(sides, row % 2 == 1, &criteria).verdict;
             if (scenario->slower == 0 || row == slower_row || verdict != VERDICT_REGRESSED)
                 counts[verdict]++;
         }

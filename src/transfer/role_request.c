@@ -25,12 +25,12 @@ struct requester {
 };
 
 /* A line keeps its newline. */
-static int fill_line(struct requester *requester, struct copy_loop *loop, struct load *load,
-                     struct error *err)
+static int fill_line(struct requester *requester, struct copy_loop *loop,
+                     struct fill_buffer *buffer, struct error *err)
 {
     if (requester->used == requester->buffered) {
         const ssize_t count = reader_read(&requester->reader, loop, requester->buffer,
-                                          MIN(sizeof(requester->buffer), load->room), err);
+                                          MIN(sizeof(requester->buffer), buffer->room), err);
         if (count < 0)
             return -1;
         requester->used = 0;
@@ -38,55 +38,56 @@ static int fill_line(struct requester *requester, struct copy_loop *loop, struct
     }
     const uint8_t *next = requester->buffer + requester->used;
     const uint8_t *newline = memchr(next, '\n', requester->buffered - requester->used);
-    load->length =
+    buffer->length =
         newline == NULL ? requester->buffered - requester->used : (size_t)(newline + 1 - next);
-    memcpy(load->data, next, load->length);
-    requester->used += load->length;
+    memcpy(buffer->data, next, buffer->length);
+    requester->used += buffer->length;
     if (newline != NULL)
-        load->boundary = BOUNDARY_MESSAGE;
+        buffer->boundary = BOUNDARY_MESSAGE;
     else if (requester->reader.ended)
-        load->boundary =
-            load->length > 0 || requester->in_message ? BOUNDARY_MESSAGE : BOUNDARY_END;
+        buffer->boundary =
+            buffer->length > 0 || requester->in_message ? BOUNDARY_MESSAGE : BOUNDARY_END;
     return 0;
 }
 
-static int fill_whole(struct requester *requester, struct copy_loop *loop, struct load *load,
-                      struct error *err)
+static int fill_whole(struct requester *requester, struct copy_loop *loop,
+                      struct fill_buffer *buffer, struct error *err)
 {
     const struct source source = reader_source(&requester->reader);
-    if (source.fill(source.self, loop, load, err) != 0)
+    if (source.fill(source.self, loop, buffer, err) != 0)
         return -1;
-    if (load->boundary == BOUNDARY_END && requester->requests == 0)
-        load->boundary = BOUNDARY_MESSAGE;
+    if (buffer->boundary == BOUNDARY_END && requester->requests == 0)
+        buffer->boundary = BOUNDARY_MESSAGE;
     return 0;
 }
 
-static int fill(void *self, struct copy_loop *loop, struct load *load, struct error *err)
+static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     struct requester *requester = self;
     if (requester->requests - requester->replies == MAX_UNANSWERED)
         return 0;
-    if ((requester->by_line ? fill_line : fill_whole)(requester, loop, load, err) != 0)
+    if ((requester->by_line ? fill_line : fill_whole)(requester, loop, buffer, err) != 0)
         return -1;
     if (!requester->in_message)
         requester->sent_at[requester->requests % MAX_UNANSWERED] = clock_ns();
-    if (load->length > 0)
+    if (buffer->length > 0)
         requester->in_message = true;
-    if (load->boundary == BOUNDARY_MESSAGE) {
+    if (buffer->boundary == BOUNDARY_MESSAGE) {
         requester->in_message = false;
         requester->requests++;
     }
     return 0;
 }
 
-static int reach(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
+static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
+                       struct error *err)
 {
     struct requester *requester = self;
     if (boundary == BOUNDARY_MESSAGE && requester->replies < requester->requests) {
         const int64_t since = requester->sent_at[requester->replies++ % MAX_UNANSWERED];
         histogram_add(&loop->latency_ns, (uint64_t)(clock_ns() - since));
     }
-    return writer_sink(&requester->writer).reach(&requester->writer, loop, boundary, err);
+    return writer_sink(&requester->writer).on_boundary(&requester->writer, loop, boundary, err);
 }
 
 static int move(struct stripe *stripe, struct error *err)
@@ -95,7 +96,7 @@ static int move(struct stripe *stripe, struct error *err)
     struct requester requester = {.by_line = job->by_line};
     const struct source source = {fill, &requester};
     struct sink sink = writer_sink(&requester.writer);
-    sink.reach = reach;
+    sink.on_boundary = on_boundary;
     stripe->loop.times_messages = true;
     if (reader_open(&requester.reader, job->fd[JOB_INPUT], job->input_label, err) != 0 ||
         writer_open(&requester.writer, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err) !=
@@ -107,4 +108,4 @@ static int move(struct stripe *stripe, struct error *err)
     return 0;
 }
 
-const struct role_steps role_ask = {.sends = true, .receives = true, .move = move};
+const struct role_steps role_request = {.sends = true, .receives = true, .move = move};
