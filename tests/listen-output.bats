@@ -111,10 +111,10 @@ has_reports() {
 @test "a list of files that is longer than its sender said is refused, and the limit is named" {
     mkdir tree
     touch tree/{1..400}
-    serve_dir
+    serve_dir --no-auth
     background "$PYTHON" "$ROOT/tests/tools/peer.py" understate "$PORT" >relay
     eventually test -s relay
-    ucxtool 4 send "127.0.0.1:$(<relay)" tree
+    ucxtool 4 send "127.0.0.1:$(<relay)" tree --no-auth
     fails_with refused 'the list of files is over the limit of 4383 B'
     eventually has_no_partial
 }

@@ -43,8 +43,9 @@ void coordinator_close(struct coordinator *coordinator, struct error *outcome)
 {
     struct event_loop *loop = &coordinator->loop;
     const bool is_group = coordinator->all.is_group;
-    const int64_t deadline =
-        clock_ns() + (outcome->kind == ERROR_PEER ? GOODBYE_NS / 4 : GOODBYE_NS);
+    const bool has_lost_peer =
+        outcome->kind == ERROR_PEER || !loop->connections[loop->count - 1].channel.is_open;
+    const int64_t deadline = clock_ns() + (has_lost_peer ? GOODBYE_NS / 4 : GOODBYE_NS);
     event_loop_kill_runners(loop);
     for (size_t i = 0; i < loop->count; i++) {
         if (is_group && coordinator->members[i].pid == 0 && coordinator->members[i].ssh.pid == 0)

@@ -115,17 +115,18 @@ void server_transfer_settle(struct server_transfer *transfer, struct event_loop 
                             struct report *report, struct error *outcome)
 {
     const bool has_files = transfer->admission.job.role == ROLE_UNPACK;
+    const bool has_died = loop->runners.has_died;
     if (outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK)
         return;
-    if (outcome->kind == ERROR_PEER && transfer->committing && !transfer->committed &&
-        !loop->runners.has_died && outcome->cause != CAUSE_STALLED)
+    if (outcome->kind == ERROR_PEER && transfer->committing && !transfer->committed && !has_died &&
+        outcome->cause != CAUSE_STALLED)
         commit_alone(transfer, loop);
     const enum commit_state state = event_loop_finish_commit(loop);
     if (state == COMMIT_DONE)
         confirm_commit(transfer, loop);
     if (transfer->committed && cJSON_GetArraySize(report->results) == 0 && transfer->row != NULL)
         cJSON_AddItemToArray(report->results, cJSON_Duplicate(transfer->row, true));
-    if (transfer->committed && (outcome->kind == ERROR_PEER || loop->runners.has_died)) {
+    if (transfer->committed && (outcome->kind == ERROR_PEER || has_died)) {
         report_warn(report, "the transfer was complete, and then: %s", outcome->message);
         *outcome = (struct error){0};
     } else if (has_files && describe_target(transfer, state) != NULL) {

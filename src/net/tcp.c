@@ -1,7 +1,7 @@
 #include "src/net/tcp.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -152,5 +152,5 @@ int64_t tcp_round_trip(int fd)
     struct tcp_info info = {0};
     socklen_t length = sizeof(info);
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length);
-    return info.tcpi_rtt * NS_PER_US;
+    return info.tcpi_min_rtt * NS_PER_US;
 }

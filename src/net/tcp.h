@@ -13,7 +13,8 @@ int tcp_listen(const struct address *address, struct error *err);
 /* Never blocks. Sets errno. */
 int tcp_accept(int listening_fd);
 
-/* The kernel's estimate, in nanoseconds; 0 if it has none. */
+/* The shortest so far, in nanoseconds, or 0. The mean would include the time that the peer took to
+ * reply. */
 int64_t tcp_round_trip(int fd);
 
 #endif
