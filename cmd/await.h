@@ -12,7 +12,7 @@ struct await_arguments {
     struct output output;
 };
 
-/* The children of a command's argp, whose parser leaves to await_parse() what it does not know. */
+/* The argp children for such a command. Its parser passes unknown keys to await_parse(). */
 extern const struct argp_child await_children[];
 
 /* The input is a struct await_arguments. */

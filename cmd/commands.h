@@ -1,4 +1,4 @@
-/* The subcommands. Each takes the arguments from its own name on, and returns the exit status. */
+/* The subcommands. Each gets its own name as argv[0], and returns the exit status. */
 #ifndef CMD_COMMANDS_H
 #define CMD_COMMANDS_H
 

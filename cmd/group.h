@@ -17,7 +17,7 @@ struct group_command {
     const char *name;
     uint32_t most_ranks;
     bool needs_all;
-    /* Before any rank is started or waited for. Only rank 0 has a report. */
+    /* Call this before starting or waiting for any rank. Only rank 0 has a report. */
     int (*prepare)(const void *options, const struct session_options *end, uint32_t ranks,
                    struct report *report, struct error *err);
     int (*run)(const void *options, struct coordinator *coordinator, struct error *err);

@@ -25,10 +25,13 @@ enum {
 /* Where the key comes from. Input: struct key_options. */
 extern const struct argp options_key;
 
-/* What any end can set for itself, with options_key. Input: struct session_options, zeroed. */
+/*
+ * Options that any end can set for itself, including options_key. Input: struct session_options,
+ * zeroed.
+ */
 extern const struct argp options_end;
 
-/* How an end that moves data itself does so, with options_end. Input: the same. */
+/* Options for an end that moves data itself, including options_end. Input: the same. */
 extern const struct argp options_path;
 
 /* Starting other ends through ssh. Input: struct ssh_options. */
@@ -50,7 +53,7 @@ extern const struct argp options_server;
 /* Gives a listener what options_end has parsed. */
 void options_to_listener(struct listener_options *listener, const struct session_options *end);
 
-/* Whether an argument is likely a port, given as netcat takes one. */
+/* Whether an argument looks like a port number, given separately as for netcat. */
 bool options_is_port(const char *argument);
 
 /* Frees what options_end allocated. */

@@ -58,7 +58,7 @@ static void finish(struct session_options *options, struct error *err)
         error_set(err, ERROR_USAGE, "--ssh needs a HOST");
     if (options->address.port == 0 && !options->ssh.enabled)
         options->address.port = DEFAULT_PORT;
-    /* A peer on this machine has this end's devices and ports, unless it was given its own. */
+    /* A peer on this machine uses this end's devices and ports, unless it was given its own. */
     if (options->peer == PEER_LOCAL) {
         cJSON *inherited = cJSON_Duplicate(options->own_settings[SIDE_LOCAL], true);
         json_merge(inherited, options->own_settings[SIDE_PEER]);

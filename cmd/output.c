@@ -83,7 +83,10 @@ int output_begin(struct output *output, const char *command, struct error *err)
     return -1;
 }
 
-/* A report that is lost fails a run that went well. After another failure it is only told. */
+/*
+ * If the report cannot be written, a successful run fails. If the run has already failed, the write
+ * error is only printed.
+ */
 static void note_loss(struct error *outcome, const struct error *loss)
 {
     if (outcome->kind == ERROR_NONE)

@@ -19,7 +19,9 @@ struct output {
 /* Input: struct output, zeroed. */
 extern const struct argp options_output;
 
-/* Ends the program with a usage error if --report names `path`, which may be NULL. "-" is `dash`.
+/*
+ * Ends the program with a usage error if --report names `path`, which may be NULL. A `path` of "-"
+ * stands for `dash`.
  */
 void output_spare(const struct output *output, const struct argp_state *state, const char *path,
                   const char *dash);

@@ -9,7 +9,7 @@
 #include "src/proto/parts.h"
 #include "src/server/remote.h"
 
-/* It prints no failure, since the other end is told and prints it. */
+/* This command prints no error. It sends the error to the other end, which prints it. */
 int cmd_peer(void)
 {
     struct channel channel = {0};

@@ -15,7 +15,7 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
-/* Typed like `send HOST FILE`, it would empty the peer's file of that name. */
+/* A user who types this like `send HOST FILE` would empty the peer's file of that name. */
 static bool forgot_file(const struct transfer_options *options)
 {
     struct stat input;

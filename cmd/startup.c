@@ -14,11 +14,16 @@ static int real_stdout = -1;
 static void before_ucx_loads(int argc, char **argv, char **envp)
 {
     (void)argc;
-    /* AT_BASE is 0 when the program was started by naming the dynamic loader. Without the exec, it
-     * only starts more slowly. */
+    /*
+     * AT_BASE is 0 when the program was started by naming the dynamic loader. Skipping the exec
+     * only makes the start slower.
+     */
     if (!preload_is_done(envp) && getauxval(AT_BASE) != 0)
         preload_exec(argv, envp);
-    /* A closed standard descriptor would be reused for a socket. Using its stand-in fails. */
+    /*
+     * A closed standard descriptor would be reused for a socket. Fill it with /dev/null, opened in
+     * the wrong direction so that using it still fails.
+     */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 &&
             open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)

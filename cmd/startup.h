@@ -1,8 +1,8 @@
-/* Undoes what UCX does to any program that links it, before and after main(). */
+/* Undoes the side effects that UCX has on any program that links it, before and after main(). */
 #ifndef CMD_STARTUP_H
 #define CMD_STARTUP_H
 
-/* Gives the program back its stdout and its own environment. Call it first. */
+/* Restores the program's stdout and original environment. Call it first. */
 void startup_finish(void);
 
 #endif

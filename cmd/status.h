@@ -17,7 +17,7 @@ enum status {
 /* Prints the error, if any, and returns its status. An interrupted command ends by its signal. */
 int status_of(const struct error *outcome);
 
-/* Fails if anything printed on stdout did not get there. */
+/* Fails if any output to stdout could not be written. */
 int status_flush_stdout(struct error *err);
 
 #endif

@@ -15,15 +15,14 @@ struct transfer_arguments {
 /* --no-sync. Input: the bool that it sets. */
 extern const struct argp options_sync;
 
-/* The children of a command's argp, whose parser leaves to transfer_parse() what it does not know.
- */
+/* The argp children for such a command. Its parser passes unknown keys to transfer_parse(). */
 extern const struct argp_child transfer_children[];
 
 /* The input is a struct transfer_arguments. It takes HOST, and then NAME and FILE as allowed. */
 error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,
                        bool takes_file);
 
-/* For a parser's ARGP_KEY_ARG: whether HOST, which a child takes, is still to come. */
+/* For a parser's ARGP_KEY_ARG: whether HOST has not been seen yet. A child parser takes HOST. */
 bool transfer_lacks_host(const struct transfer_arguments *arguments);
 
 /* Runs the command on what was parsed. Returns the exit status. */

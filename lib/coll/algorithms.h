@@ -7,7 +7,10 @@
 #include "lib/coll/reduce.h"
 #include "lib/coll/team.h"
 
-/* Each segment costs a rendezvous, but with two or more, one is reduced while the next travels. */
+/*
+ * Each segment costs a rendezvous. But with two or more segments, one can be reduced while the next
+ * is being transferred.
+ */
 #define RING_SEGMENT ((size_t)256 << 10)
 
 /* With so few ranks, a ring takes no more steps than doubling does. */
@@ -23,7 +26,7 @@ int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size
 int doubling_all_gather(struct team *team, const uint8_t *in, uint8_t *out, size_t share);
 int tree_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root);
 
-/* For large sizes: round the ring in segments, so that links and reductions all work at once. */
+/* For large sizes: segments go around the ring, so that transfers and reductions overlap. */
 int ring_run(struct team *team, const struct coll_call *call);
 int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root, size_t segment);
 

@@ -1,7 +1,7 @@
 /* Every rank gets the reduction of all inputs. */
 #include "lib/coll/algorithms.h"
 
-/* A ring takes a step for each rank, which pays once a rank's share is this long. */
+/* A ring needs one step for each rank. That is worthwhile from this many bytes per rank. */
 enum {
     RING_SHARE = 8 << 10
 };

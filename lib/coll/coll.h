@@ -1,4 +1,4 @@
-/* What a collective operation is, whichever engine carries it out. */
+/* The definition of a collective operation, independent of the engine that runs it. */
 #ifndef LIB_COLL_COLL_H
 #define LIB_COLL_COLL_H
 
@@ -36,7 +36,7 @@ enum coll_reduce {
 extern const char *const coll_type_names[COLL_TYPES];
 extern const char *const coll_reduce_names[COLL_REDUCES];
 
-/* The two buffers are apart. A broadcast has only `out`, on its root too. */
+/* The two buffers do not overlap. A broadcast uses only `out`, even on its root. */
 struct coll_call {
     enum coll_op op;
     enum coll_type type;
@@ -57,7 +57,7 @@ struct coll_origin {
     size_t first;  /* element of that input */
 };
 
-/* All that the rest of the program knows about one operation. Each has a file of its own. */
+/* Describes one operation to the rest of the program. Each operation has its own source file. */
 struct collective {
     const char *name;
     const char *alias; /* or NULL */
@@ -78,7 +78,7 @@ extern const struct collective *const collectives[COLL_OPS];
 /* The share of the data that crosses each link once: (ranks - 1) / ranks. */
 double coll_others_share(uint32_t ranks);
 
-/* The nearest size, not above `bytes` if there is one, that has whole elements for every rank. */
+/* Rounds `bytes` down to whole elements for every rank, or up if that would leave none. */
 uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, uint64_t bytes);
 
 #endif

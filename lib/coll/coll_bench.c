@@ -66,7 +66,7 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
     return values_load(&values, err);
 }
 
-/* The ticks become nanoseconds only afterwards. */
+/* Ticks are converted to nanoseconds only after the timing. */
 static int time_windows(struct coll_bench *coll, size_t count, struct error *err)
 {
     struct team *team = &coll->team;
@@ -101,14 +101,14 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err)
     if (count == 0 || count > COLL_BENCH_MAX_BATCH)
         return fail(err, ERROR_REFUSED, "a batch of %zu is out of range", count);
     coll->has_run = true;
-    /* The ranks get their orders at different times, which is no part of the batch. */
+    /* The ranks get their orders at different times. That delay must not count in the batch. */
     if (algorithm_barrier(&coll->team) != 0)
         return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);
     const int64_t began = clock_ns();
     if (time_windows(coll, count, err) != 0)
         return -1;
     coll->wall = clock_ns() - began;
-    /* A rank that is still being timed must not have to take in the others' times. */
+    /* A rank that is still being timed must not be slowed by receiving the others' times. */
     if (algorithm_barrier(&coll->team) == 0)
         collective_all_reduce.run(&coll->team, &longest);
     return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);

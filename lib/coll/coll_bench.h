@@ -40,7 +40,7 @@ int coll_bench_open(struct coll_bench *coll, const struct coll_bench_options *op
                     struct error *err);
 int coll_bench_start(struct coll_bench *coll, struct error *err);
 
-/* The call's buffers are ignored. `window` of them are timed as one. */
+/* The buffers in the call are ignored. Each `window` calls are timed together. */
 int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, uint32_t window,
                          uint64_t seed, struct error *err);
 
@@ -50,7 +50,7 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err);
 /* Checks the last timed result, and then that of one more call on fresh values. */
 int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error *err);
 
-/* After this, closing needs nothing of the other ranks. */
+/* After this call, a rank can close without waiting for the other ranks. */
 int coll_bench_drain(struct coll_bench *coll, struct error *err);
 void coll_bench_close(struct coll_bench *coll);
 

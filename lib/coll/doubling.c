@@ -8,7 +8,9 @@ static int receive_now(struct team *team, uint32_t peer, void *data, size_t leng
     return team_await(team, team_receive(team, peer, data, length));
 }
 
-/* Adds a peer's part to this rank's, which is at `in` until it is first added to. */
+/*
+ * Adds a peer's part to this rank's part. Before the first addition, this rank's part is at `in`.
+ */
 static int take_part(struct team *team, uint32_t peer, const uint8_t *in, const uint8_t **own,
                      uint8_t *out, size_t bytes, reducer *reduce)
 {
@@ -22,7 +24,10 @@ static int take_part(struct team *team, uint32_t peer, const uint8_t *in, const 
     return 0;
 }
 
-/* The ranks beyond a power of two hand their part to one below it, and get the result back. */
+/*
+ * Each rank beyond the largest power of two sends its part to a lower rank, and later gets the
+ * result from that rank.
+ */
 int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size_t bytes,
                         reducer *reduce)
 {
@@ -49,7 +54,7 @@ int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size
     return team_await_sends(team);
 }
 
-/* Bruck's algorithm, with every share kept in its own place: a run of them may wrap round. */
+/* Bruck's algorithm. Each share stays at its final offset, so a range of shares may wrap around. */
 int doubling_all_gather(struct team *team, const uint8_t *in, uint8_t *out, size_t share)
 {
     const uint32_t size = team->size;

@@ -1,4 +1,4 @@
-/* What carries collectives out. The team is there for every engine, to meet and to keep in step. */
+/* An engine runs collectives. Every engine uses the team for setup and for barriers. */
 #ifndef LIB_COLL_ENGINE_H
 #define LIB_COLL_ENGINE_H
 
@@ -33,7 +33,7 @@ struct engine {
 extern const struct engine engine_ucx, engine_ucc, engine_nccl;
 extern const struct engine *const engines[ENGINE_COUNT];
 
-/* Fails with ERROR_USAGE unless the engine is there, for that memory and that type. */
+/* Fails with ERROR_USAGE unless this build has the engine, and it supports the memory and type. */
 int engine_check(const struct engine *engine, struct memory_choice memory, enum coll_type type,
                  struct error *err);
 

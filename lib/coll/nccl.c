@@ -76,7 +76,7 @@ static int open_engine(struct engine_use *use, struct error *err)
     const int major = version < FIRST_WIDE_VERSION ? 1000 : 10000;
     snprintf(use->version, sizeof(use->version), "%s %d.%d.%d", state->title, version / major,
              version % major / 100, version % 100);
-    /* NCCL blocks, so by then UCX must have nothing left to send. */
+    /* The NCCL call blocks, so UCX must finish all its sends first. */
     if (tree_broadcast(team, (uint8_t *)&id, sizeof(id), 0) != 0 || algorithm_barrier(team) != 0)
         return worker_check(&team->worker, "connecting", err);
     return check(
@@ -85,7 +85,7 @@ static int open_engine(struct engine_use *use, struct error *err)
         "join the ranks", err);
 }
 
-/* The switch has no default, so the compiler names an operation that it lacks. */
+/* The switch has no default, so that the compiler warns about a missing operation. */
 static unsigned enqueue(const struct engine_use *use, const struct coll_call *call)
 {
     static const unsigned types[COLL_TYPES] = {NCCL_TYPE_FLOAT32, NCCL_TYPE_FLOAT64,
@@ -117,7 +117,7 @@ static unsigned enqueue(const struct engine_use *use, const struct coll_call *ca
     return NCCL_BAD_USAGE;
 }
 
-/* A failed link leaves the stream waiting for ever, and shows only in the communicator. */
+/* After a link fails, the stream waits for ever. Only the communicator reports the error. */
 static int run(struct engine_use *use, const struct coll_call *call, uint32_t times,
                struct error *err)
 {

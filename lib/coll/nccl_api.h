@@ -1,4 +1,4 @@
-/* The part of NCCL and RCCL that is used. tests/headers holds it to the real nccl.h. */
+/* The part of the NCCL and RCCL API that is used. tests/headers checks it against nccl.h. */
 #ifndef LIB_COLL_NCCL_API_H
 #define LIB_COLL_NCCL_API_H
 

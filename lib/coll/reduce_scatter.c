@@ -3,7 +3,7 @@
 
 #include "lib/coll/algorithms.h"
 
-/* A ring takes a step for each rank, which pays once a rank's share is this long. */
+/* A ring needs one step for each rank. That is worthwhile from this many bytes per rank. */
 enum {
     RING_SHARE = 512
 };

@@ -28,7 +28,7 @@ struct piece {
     size_t step, offset, within, length;
 };
 
-/* The one that is sent in turn `turn`, or with `behind` 1 the one that is received. */
+/* Returns the piece that is sent in turn `turn` or, if `behind` is 1, the piece received. */
 static struct piece piece_of(const struct ring *ring, size_t turn, size_t behind)
 {
     const size_t ranks = ring->team->size;
@@ -40,7 +40,7 @@ static struct piece piece_of(const struct ring *ring, size_t turn, size_t behind
     return (struct piece){step, begin + within, within, MIN(ring->segment, length - within)};
 }
 
-/* Where a piece is received at `step`, and is sent from at the next. */
+/* Where a piece is received at `step`. The next step sends it from the same place. */
 static uint8_t *buffer_of(const struct ring *ring, const struct piece *piece, size_t step)
 {
     if (!ring->op->out_is_share)

@@ -2,7 +2,10 @@
 
 #include <sys/param.h>
 
-/* Up to here a message goes eagerly. UCX would begin a rendezvous sooner, which takes longer. */
+/*
+ * Messages up to this size are sent eagerly. By default UCX would switch to rendezvous at a smaller
+ * size, which is slower.
+ */
 enum {
     LONGEST_SHORT = 16 << 10
 };
@@ -55,7 +58,7 @@ void team_close(struct team *team)
     worker_close(&team->worker);
 }
 
-/* Returns false if the send is left to the caller. UCX describes only one that has a request. */
+/* Returns false if the caller must do the send. UCX can describe only a send that has a request. */
 __attribute__((cold)) static bool send_traced(struct team *team, uint32_t peer, const void *data,
                                               size_t length)
 {

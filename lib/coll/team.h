@@ -41,15 +41,18 @@ int team_link(struct team *team, uint32_t peer, struct blob address, struct erro
 int team_flush(struct team *team);
 void team_close(struct team *team);
 
-/* Messages from one rank arrive in order. These fail the worker, and return -1. */
+/*
+ * Messages from one rank arrive in order. On failure, these record the error in the worker and
+ * return -1.
+ */
 int team_send(struct team *team, uint32_t peer, const void *data, size_t length);
 int team_await_sends(struct team *team);
 
-/* Returns what team_await() takes. */
+/* Returns a handle to pass to team_await(). */
 ucs_status_ptr_t team_receive(struct team *team, uint32_t peer, void *data, size_t length);
 int team_await(struct team *team, ucs_status_ptr_t posted);
 
-/* Ends what setting `tracing` began: the route of the first message to each rank since then. */
+/* Stops tracing. Gives the route of the first message to each rank since `tracing` was set. */
 int team_end_trace(struct team *team, struct route *route);
 
 #endif

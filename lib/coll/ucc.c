@@ -84,7 +84,7 @@ static int open_engine(struct engine_use *use, struct error *err)
     snprintf(use->version, sizeof(use->version), "UCC %s", ucc_get_version_string());
     if (open_context(state, &params.oob, err) != 0)
         return -1;
-    /* A rank that is done with a collective may still owe the others UCC's last messages. */
+    /* A rank that has finished a collective may still have UCC messages to send to the others. */
     team->attend = progress;
     team->attend_context = state->context;
     ucc_status_t status = ucc_team_create_post(&state->context, 1, &params, &state->team);
@@ -126,7 +126,7 @@ static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_
     };
 }
 
-/* The team's worker is not polled, so that it costs UCC nothing. */
+/* The team's worker is not polled here, so that polling does not slow UCC down. */
 static int run(struct engine_use *use, const struct coll_call *call, uint32_t times,
                struct error *err)
 {
@@ -157,7 +157,7 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
     return 0;
 }
 
-/* The context goes with the process. Destroying it would need an exchange that does not block. */
+/* The context is freed at process exit. Destroying it would need a non-blocking exchange. */
 static void close_engine(struct engine_use *use)
 {
     struct state *state = use->state;

@@ -24,7 +24,7 @@ static uint64_t scatter(uint64_t seed, uint64_t rank, uint64_t phase)
     return bits >> 32;
 }
 
-/* Up to which every whole number is exact. */
+/* The limit up to which the type holds every integer exactly. */
 static int64_t exact_range(enum coll_type type)
 {
     if (type == COLL_BFLOAT16)
@@ -38,12 +38,15 @@ static int64_t input(const struct values *values, uint32_t rank, size_t phase)
     const int64_t ranks = values->ranks;
     const int64_t bits = (int64_t)scatter(values->seed, rank, phase);
     const int64_t turn =
-        (rank + (int64_t)phase) % ranks; /* each element has other ranks stand out */
+        (rank + (int64_t)phase) % ranks; /* differs by element, so the special ranks vary */
     if (!collectives[values->call->op]->reduces)
         return bits % (2 * range) - range;
     switch (values->call->reduce) {
     case COLL_SUM:
-        /* With more ranks than the type can count, they take turns. */
+        /*
+         * If the sum over all ranks would not be exact in the type, only some ranks contribute to
+         * each element.
+         */
         return turn >= range ? 0 : (1 + bits % MAX(1, range / ranks)) * (phase % 2 == 0 ? 1 : -1);
     case COLL_PROD:
         return (turn < 3 ? 2 + turn : 1) * (bits % 2 == 0 ? 1 : -1);
@@ -76,7 +79,7 @@ static void encode(uint8_t *to, int64_t value, enum coll_type type)
     const int32_t word = (int32_t)value;
     uint32_t bits = 0;
     memcpy(&bits, &single, sizeof(bits));
-    /* A half's exponent has a bias that is 112 less. */
+    /* The exponent bias of a float16 is 112 less than that of a float32. */
     const uint16_t half = (uint16_t)(value == 0 ? 0
                                                 : (bits >> 16 & 0x8000) |
                                                       (((bits & 0x7fffffff) >> 13) - (112 << 10)));
@@ -85,8 +88,10 @@ static void encode(uint8_t *to, int64_t value, enum coll_type type)
     memcpy(to, forms[type], coll_type_size(type));
 }
 
-/* From element `first` on, for `count`: the input of `rank`, or if there is no such rank the
- * result. */
+/*
+ * Covers `count` elements from `first`. They are the input of `rank` or, if there is no such rank,
+ * the expected result.
+ */
 static void make_piece(struct piece *piece, const struct values *values, uint32_t rank,
                        size_t first, size_t count)
 {

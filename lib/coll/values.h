@@ -1,6 +1,6 @@
 /*
- * The inputs of a collective, and its right result. They are small whole numbers, chosen so that
- * every type holds them, and every partial result, exactly, in whatever order they are combined.
+ * The inputs of a collective, and its expected result. The inputs are small integers. Every type
+ * holds them and all partial results exactly, in whatever order they are combined.
  */
 #ifndef LIB_COLL_VALUES_H
 #define LIB_COLL_VALUES_H
@@ -15,7 +15,7 @@ struct values {
     uint64_t seed;
 };
 
-/* Writes this rank's input, and fills its output with what no result is. */
+/* Writes this rank's input, and fills its output with a value that cannot be a result. */
 int values_load(const struct values *values, struct error *err);
 
 /* Fails with ERROR_INTEGRITY unless this rank's output is right. */

@@ -29,7 +29,7 @@ _ucxtool_values() { # OPTION COMMAND
 # With no suggestion, bash offers file names.
 _ucxtool() {
     local program=${1/#\~\//$HOME/} word=$2 option=$3 command=${COMP_WORDS[1]} choices done_part='' form=()
-    # Bash makes three words of --mode=tag.
+    # Bash splits --mode=tag into three words.
     [[ $option != = ]] || option=${COMP_WORDS[COMP_CWORD - 2]}
     [[ $word != = ]] || word=''
     if ((COMP_CWORD == 1)); then

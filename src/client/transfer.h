@@ -1,4 +1,4 @@
-/* The transfer commands that connect. Each makes its job and its request, and drives them. */
+/* The client side of the transfer commands. Each builds its job and request, and runs them. */
 #ifndef SRC_CLIENT_TRANSFER_H
 #define SRC_CLIENT_TRANSFER_H
 

@@ -67,7 +67,7 @@ void transfer_row_delete(struct transfer_row *transfer_row)
     cJSON_free(transfer_row);
 }
 
-/* Nothing to move gives no rate. */
+/* An empty transfer has no rate. */
 static void add_rates(cJSON *object, const struct direction *sent, double seconds)
 {
     json_set_real(object, "bandwidth_bytes_per_s",
@@ -83,7 +83,7 @@ static void add_checksum(cJSON *object, const struct direction *sent)
     json_set_text(object, "checksum", sent->digest.text[0] == '\0' ? NULL : text);
 }
 
-/* What the row's own figures are of. */
+/* The data that the row's main figures describe. */
 static struct direction main_direction(const struct transfer_row *transfer_row)
 {
     const struct job *job = transfer_row->job;

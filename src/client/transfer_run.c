@@ -14,10 +14,10 @@
 #include "src/measure/checks.h"
 #include "src/net/tcp.h"
 
-/* With its headers it fits one of the tuned tcp segments, and needs no rendezvous there. */
+/* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
 #define CHUNK_SIZE ((size_t)504 << 10)
 
-/* A short window stays in the cache. A long link needs more in flight. */
+/* A small window stays in the CPU cache. A high-latency link needs more chunks in flight. */
 #define FAR_NS NS_PER_MS
 enum {
     LOCAL_WINDOW = 4,
@@ -114,7 +114,7 @@ static int move_and_commit(struct run *run, struct error *err)
     const int64_t began = clock_ns();
     if (ORDER_ALL(coordinator, err, MSG_PREPARE) != 0)
         return -1;
-    /* Until now, a refusal has left an earlier manifest as it was. */
+    /* Empty the manifest only now, so that a refused transfer leaves an earlier one unchanged. */
     if (run->transfer->empties_manifest && lseek(job->fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
         ftruncate(job->fd[JOB_MANIFEST], 0) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write the manifest: %m");
@@ -161,7 +161,10 @@ static void run_steps(struct run *run, struct error *err)
     checks_expected(set->report->results, &set->options->expected, err);
 }
 
-/* A receiver that is lost or left in the commit has not said how that ended. */
+/*
+ * If the connection ends during the commit, the receiver has not reported the result. Add the
+ * possible outcomes to the error.
+ */
 static void tell_of_commit(const struct run *run, struct error *err)
 {
     if (err->kind == ERROR_INTERRUPTED)

@@ -55,7 +55,7 @@ static int check_request(cJSON *chosen, const struct node_set *set, const struct
     return result;
 }
 
-/* On loopback an adapter would be used only by mistake, unless its transport was asked for. */
+/* On loopback, use an RDMA adapter only if the user has asked for an RDMA transport. */
 static bool asks_for_rdma(const struct node *node)
 {
     const char *tls = node_setting(node, "UCX_TLS");
@@ -76,7 +76,7 @@ static cJSON *default_devices(struct node *node)
                         ? cJSON_CreateArray()
                         : usable_devices(node, true);
     cJSON *usable = usable_devices(node, false);
-    /* UCX passes over a bridge unless told otherwise, and this one is known to reach the peer. */
+    /* By default UCX ignores a bridge. This interface is known to reach the peer, so allow it. */
     if (!json_has_text(usable, interface) && node_has_ucx(node, FIRST_UCX_WITHOUT_BRIDGES))
         node_set(node, "UCX_TCP_BRIDGE_ENABLE", "y");
     cJSON_Delete(usable);
@@ -91,7 +91,10 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
 
     const char *request = node_setting(node, "UCX_NET_DEVICES");
     const bool asked = request != NULL;
-    /* A list from the environment often serves unlike nodes, and is left for UCX to check. */
+    /*
+     * A list from the environment is often shared by nodes with different devices, so it is left
+     * for UCX to check.
+     */
     if (asked ? json_get(node->settings, "UCX_NET_DEVICES") == NULL || request[0] == '^' ||
                     text_list_has(request, "all")
               : node->interface.name[0] == '\0')

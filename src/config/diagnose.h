@@ -5,7 +5,9 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
-/* Returns an array of {"id", "severity", "problem", "remedy"}. A "note" is harmless here. */
+/*
+ * Returns an array of {"id", "severity", "problem", "remedy"}. A "note" is harmless on this host.
+ */
 cJSON *diagnose(const cJSON *capabilities);
 
 /* Appends the likely cause to an error from this host. UCX's own messages rarely name it. */

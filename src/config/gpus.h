@@ -1,4 +1,7 @@
-/* GPUs as reports describe them. These calls belong in a process that forks no other that would. */
+/*
+ * Describes GPUs for reports. A GPU runtime does not survive fork(2), so a process that calls these
+ * functions must not then fork a child that uses a GPU.
+ */
 #ifndef SRC_CONFIG_GPUS_H
 #define SRC_CONFIG_GPUS_H
 
@@ -8,7 +11,7 @@
 /* Sets "gpu" to the one that `memory` is on, if any. */
 int gpus_describe(cJSON *object, const struct memory *memory, struct error *err);
 
-/* Sets "gpus" to those of every runtime. A driver that is there and fails goes to "gpu_faults". */
+/* Sets "gpus" to the GPUs of all runtimes. An installed driver that fails goes in "gpu_faults". */
 void gpus_list(cJSON *capabilities);
 
 #endif

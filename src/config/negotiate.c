@@ -113,7 +113,7 @@ static uint64_t largest_wire_size(const struct node_set *set, const char *name)
     return largest;
 }
 
-/* Raises `name` everywhere to the largest value of `floor`. */
+/* Raises the setting `name` on all nodes to the largest value that the setting `floor` has. */
 static void raise_to(const struct node_set *set, const char *name, const char *floor)
 {
     const uint64_t needed = largest_wire_size(set, floor);
@@ -129,7 +129,7 @@ static void raise_to(const struct node_set *set, const char *name, const char *f
     }
 }
 
-/* Ends that disagree on these hang or abort. */
+/* UCX hangs or aborts if the ends have different values for these settings. */
 static int settle_wire_sizes(const struct node_set *set, struct error *err)
 {
     if (node_set_may_use(set, "tcp"))

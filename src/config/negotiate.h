@@ -1,4 +1,4 @@
-/* Chooses the UCX settings with which surveyed ends can talk, before any starts UCX. */
+/* Chooses compatible UCX settings from the nodes' capabilities, before the nodes connect. */
 #ifndef SRC_CONFIG_NEGOTIATE_H
 #define SRC_CONFIG_NEGOTIATE_H
 

@@ -95,7 +95,7 @@ bool node_has_ucx(const struct node *node, unsigned minor)
     return major > 1 || (*rest == '.' && strtoul(rest + 1, NULL, 10) >= minor);
 }
 
-/* Whether a list in UCX's form, which "^" inverts, lets `name` through. */
+/* Whether a UCX-style list allows `name`. A leading "^" inverts the list. */
 static bool list_allows(const char *list, const char *name, text_matcher *matches)
 {
     if (list == NULL || text_list_has(list, "all"))

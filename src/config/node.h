@@ -31,17 +31,20 @@ struct node_set {
     struct report *report;
     size_t runners;        /* on each node */
     int64_t round_trip;    /* of the current runners' connection, in nanoseconds */
-    struct error *failure; /* for one link of many; NULL if a failure ends the command */
+    struct error *failure; /* for one link of a mesh; NULL if a failure ends the command */
 };
 
 #define FOR_EACH_NODE(each, set) \
     for (struct node *each = (set)->nodes; each < (set)->nodes + (set)->count; each++)
 
-/* Takes what a node has said of itself, and adds its host to the report. */
+/* Stores what the node said in its hello message, and adds its host to the report. */
 int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,
                    struct error *err);
 
-/* Its settings begin as the shared ones and then its own. `shared` and `cpus` may be NULL. */
+/*
+ * Starts the node's settings with the shared ones, and then adds the node's own. `shared` and
+ * `cpus` may be NULL.
+ */
 void node_begin(struct node *node, const cJSON *shared, const char *cpus);
 
 /* Deletes its replies, and leaves room for `count` new ones. */

@@ -11,8 +11,9 @@ enum {
 };
 
 /*
- * UCX's cache takes an address that it has not seen allocated for the host's. It sees GPU
- * allocations only through a module that needs the vendor's runtime library besides the driver.
+ * UCX's memory type cache treats an address as host memory unless it saw the allocation. It sees
+ * GPU allocations only through a module that needs the vendor's runtime library as well as the
+ * driver.
  */
 void placement_prepare(struct node *node)
 {
@@ -37,7 +38,9 @@ static bool may_copy(const struct node *node, enum memory_type type)
     return ucx_knows(node, type) && node_may_use(node, copy_transport(type).text);
 }
 
-/* `--tls rc` is a choice of link. Without its copy transport, UCX would not know GPU memory at all.
+/*
+ * `--tls rc` is meant to choose the link. UCX also needs the copy transport to recognise GPU
+ * memory.
  */
 void placement_allow_copies(struct node *node, enum memory_type type)
 {
@@ -63,7 +66,7 @@ bool placement_has_gpu(const struct node_set *set)
            memory_is_gpu(set->nodes[SIDE_PEER].memory);
 }
 
-/* Why the end is staged, or NULL. */
+/* Returns the reason why this end must use the staged path, or NULL. */
 static const char *reason_to_stage(const struct node_set *set, enum side side,
                                    const struct mode *mode)
 {
@@ -78,7 +81,9 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
                "UCX_PREFIX set to a UCX that has it, as ucxtool-gpu(7) shows";
     if (!may_copy(node, type))
         return "UCX_TLS rules out its copy transport; allow that for the direct path";
-    /* The other end works out this one's protocol, and finds none for memory that it cannot copy.
+    /*
+     * The other end's UCX also computes the protocol for this end. It finds no protocol for a
+     * memory type that it cannot copy.
      */
     if (!may_copy(&set->nodes[side_other(side)], type) &&
         !(node_set_may_use(set, "rdma") &&

@@ -6,10 +6,13 @@
 #include "lib/ucx/route.h"
 #include "src/config/node.h"
 
-/* Before the survey: adds the settings that the node's runners must be started with. */
+/* Adds the settings that the node's runners need. Call it before reading the capabilities. */
 void placement_prepare(struct node *node);
 
-/* Between the survey and tuning: adds to a list of transports what GPU memory needs. */
+/*
+ * Adds the transports that GPU memory needs to a list of transports. Call it after reading the
+ * capabilities and before tuning.
+ */
 void placement_allow_copies(struct node *node, enum memory_type type);
 
 /* The same for a pair. The sets of the functions below are pairs too. */
@@ -20,7 +23,7 @@ bool placement_has_gpu(const struct node_set *set);
 /* Whether UCX is given GPU memory, at one end or both. */
 bool placement_is_direct(const struct node_set *set, const struct mode *mode);
 
-/* The part of an order to open that says which memory a node uses, and how. */
+/* Builds the part of the "open" order that says which memory a node uses, and how. */
 struct msg_placement placement_order(const struct node_set *set, const struct mode *mode,
                                      const struct memory_text *memory);
 

@@ -1,5 +1,4 @@
-/* What the user has chosen for the nodes of a command. For a group, the local side is every rank's.
- */
+/* The user's options for the nodes of a command. In a group, every rank uses the local side. */
 #ifndef SRC_CONFIG_SESSION_OPTIONS_H
 #define SRC_CONFIG_SESSION_OPTIONS_H
 
@@ -9,7 +8,7 @@
 
 enum peer_kind {
     PEER_NONE,
-    PEER_LOCAL,  /* a child process, reached through a socket that no one else has */
+    PEER_LOCAL,  /* a child process, reached through a private socket */
     PEER_REMOTE, /* a listener, or with ssh.enabled a process that is started there */
 };
 
@@ -24,7 +23,7 @@ struct session_options {
     struct ssh_options ssh;
     struct key_options key;
     int64_t timeout;
-    bool timeout_given;              /* some waits are shorter unless the user has chosen */
+    bool timeout_given;              /* if not, some waits use a shorter timeout */
     cJSON *settings;                 /* for both ends */
     cJSON *own_settings[SIDE_COUNT]; /* for one end: devices and ports */
     const char *cpus[SIDE_COUNT];    /* NULL leaves the affinity alone */

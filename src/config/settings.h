@@ -12,9 +12,9 @@ int settings_add(cJSON *settings, const char *assignment, struct error *err);
 int settings_add_list(cJSON *settings, const char *name, const char *list, struct error *err);
 
 /*
- * Refuses what is no setting of UCX, and one that names a file or a module. With `trusts` those
- * pass, and so do the engines' variables. Whatever `allowed` has, with the same value, always
- * passes.
+ * Refuses a name that is not a UCX setting, and a setting that names a file or a module. With
+ * `trusts`, it accepts settings that name a file or a module, and the engines' variables. A setting
+ * that `allowed` has with the same value is always accepted.
  */
 int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allowed,
                           struct error *err);

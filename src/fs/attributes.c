@@ -13,7 +13,7 @@
 #include "src/base/fd.h"
 #include "src/fs/checksum.h"
 
-/* C libraries older than 2.32 lack the mount's id. The device then has to do. */
+/* C libraries older than 2.32 lack the mount id. The device number is then used instead. */
 #ifdef STATX_MNT_ID
 #define MOUNT_ID(status) ((status).stx_mnt_id)
 #else
@@ -86,8 +86,10 @@ uint64_t attributes_inherited(int directory)
         ioctl(readable, FS_IOC_FSGETXATTR, &flags);
         close(readable);
     }
-    /* Other file systems have rules that cannot be read from here, such as NFS version 4 ACLs,
-     * Lustre's striping and GPFS's filesets. So there no two directories count as alike. */
+    /*
+     * Other file systems have rules that cannot be read from here, such as NFS version 4 ACLs,
+     * Lustre's striping and GPFS's filesets. On those, every directory is treated as different.
+     */
     const uint64_t facts[] = {MOUNT_ID(status),
                               status.stx_dev_major,
                               status.stx_dev_minor,

@@ -8,7 +8,7 @@
 
 #define MODE_UNCHANGED ((mode_t)-1)
 
-/* Returns -1 with errno. It lets pass a file system or a file that takes no modes or times. */
+/* Returns -1 with errno. It is not an error if the file or file system has no modes or times. */
 int attributes_set(int fd, mode_t mode, struct timespec modified);
 
 /*

@@ -34,7 +34,7 @@ struct digest checksum_of(struct checksum *checksum, const void *data, size_t le
 bool digest_equals(struct digest left, struct digest right);
 struct digest_text digest_format(struct digest digest);
 
-/* 64-bit hashes. Partial transfers are found by them, so they must never change. */
+/* 64-bit hashes. They are used to find partial transfers, so the algorithm must never change. */
 uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed);
 uint64_t checksum_of_name(const char *name, uint64_t seed);
 

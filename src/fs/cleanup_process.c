@@ -45,7 +45,7 @@ struct cleanup_process cleanup_process_start(const struct cleanup_task *task)
     if (pid == 0) {
         struct pollfd closed = {.fd = ends[0], .events = POLLIN};
         detach();
-        /* On an old kernel the range stops short of high descriptors, and this one must go. */
+        /* On an old kernel, close_others() misses high descriptors. This one must be closed. */
         close(ends[1]);
         close_others(task, ends[0]);
         while (poll(&closed, 1, task->interval_ms) <= 0)

@@ -14,13 +14,13 @@ struct cleanup_task {
     void *context;
 };
 
-/* One that is zeroed is none. */
+/* A zeroed struct means that there is no cleanup process. */
 struct cleanup_process {
     pid_t pid;
     int pipe; /* which closes when this process ends */
 };
 
-/* If no process can be started, the result is none, and the caller goes on without. */
+/* If the process cannot be started, the result is zeroed, and the caller continues without it. */
 struct cleanup_process cleanup_process_start(const struct cleanup_task *task);
 
 void cleanup_process_dismiss(struct cleanup_process *process);

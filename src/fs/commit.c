@@ -25,13 +25,16 @@ bool commit_syncs_each(const struct job *job)
     return job->syncs && job->entries <= FEW_ENTRIES;
 }
 
-/* Gives the entry, which is open as `fd` or else -1, its mode and time, and closes it. */
+/* Sets the mode and time of the entry, and closes `fd`. `fd` is -1 if opening the entry failed. */
 static int finish(const struct merge_plan *plan, int fd, mode_t mode, struct timespec modified,
                   struct error *err)
 {
     struct stat status = {0};
     fstat(fd, &status);
-    /* Setting the mode that it has would cost it its set-group-id bit, in another's group. */
+    /*
+     * Do not set a mode that is already right. If the file is in another user's group, that would
+     * clear its set-group-id bit.
+     */
     const bool has_mode = (status.st_mode & ALLPERMS) == mode;
     const bool finished = fd >= 0 &&
                           attributes_set(fd, has_mode ? MODE_UNCHANGED : mode, modified) == 0 &&
@@ -43,7 +46,10 @@ static int finish(const struct merge_plan *plan, int fd, mode_t mode, struct tim
     return finished ? 0 : -1;
 }
 
-/* Like a shell's redirection, a pipe or a named output leaves a file its mode and its owner. */
+/*
+ * When a pipe or a named output replaces a file, keep the file's mode and owner, as a shell's
+ * redirection does.
+ */
 static int finish_file(struct merge_plan *plan, const struct planned *planned, struct error *err)
 {
     const struct entry *entry = &plan->cursor->entry;
@@ -58,7 +64,7 @@ static int finish_file(struct merge_plan *plan, const struct planned *planned, s
     const int fd = parent_dirs_open(&plan->partial.hidden, plan->cursor, O_RDONLY, 0);
     if (fd >= 0 && keeps_mode) {
         mode = old.st_mode & 0777;
-        /* Only root can give a file away. */
+        /* Only root can change a file's owner. */
         if (fchown(fd, old.st_uid, old.st_gid) != 0 && fchown(fd, (uid_t)-1, old.st_gid) != 0)
             mode &= (mode_t)~070 | (mode & 07) << 3;
     }
@@ -66,7 +72,7 @@ static int finish_file(struct merge_plan *plan, const struct planned *planned, s
                   err);
 }
 
-/* A directory keeps a set-group-id bit that its parent has too, as one that mkdir has made does. */
+/* As with mkdir, a directory keeps its set-group-id bit if its parent has that bit too. */
 static mode_t directory_mode(struct parent_dirs *dirs, const struct cursor *cursor)
 {
     const int parent = parent_dirs_parent(dirs, cursor);
@@ -124,12 +130,12 @@ static int finish_final_directory(struct merge_plan *plan, struct planned *plann
         return 0;
     const mode_t mode =
         is_left_alone ? planned->mode & ALLPERMS : directory_mode(&plan->final, cursor);
-    /* Inner directories could not be reached through a directory of this mode afterwards. */
+    /* This mode forbids searching the directory, so remove the inner directories first. */
     if (planned->action == ACTION_MERGE && (mode & S_IXUSR) == 0 && sync_names(plan->job, err) == 0)
         partial_tree_clear(plan->job->fd[JOB_PARTIAL], plan->job->fd[JOB_TARGET],
                            &(struct error){0});
     const int fd = parent_dirs_open(&plan->final, cursor, O_RDONLY | O_DIRECTORY, 0);
-    /* Another user's directory may be open to writing and not to reading. */
+    /* Another user's directory may be writable but not readable. */
     if (fd < 0 && errno == EACCES)
         return 0;
     return finish(plan, fd, mode,
@@ -165,9 +171,9 @@ static int record_merge(struct merge_plan *plan, struct error *err)
 }
 
 /*
- * A transfer that takes this one for dead may remove hidden files, even from a directory that has
- * just been renamed. So the leases are checked after the renames as well as before. A file by
- * itself is either renamed whole or missing.
+ * Another transfer may wrongly decide that this one is dead, and remove its hidden files, even from
+ * a directory that has just been renamed. So the leases are checked both before and after the
+ * renames. A single file is either renamed whole or missing.
  */
 static enum commit_state rename_all(struct merge_plan *plan, int lock, struct error *err)
 {
@@ -191,7 +197,10 @@ int commit_files(const struct job *job, atomic_int *state, struct error *err)
     struct merge_plan plan = {0};
     int lock = -1;
     int expected = COMMIT_NONE;
-    /* Two trees that land on one name must do so one after the other. One rename needs no lock. */
+    /*
+     * Two trees with the same name must be put in place one after the other. A single rename needs
+     * no lock.
+     */
     if ((!job->syncs || commit_syncs_each(job) || sync_file_systems(job, err) == 0) &&
         (job->entries == 1 || merge_lock_take(job, &lock, err) == 0) &&
         merge_check_leases(job, lock, err) == 0 && merge_plan_open(&plan, job, err) == 0 &&
@@ -202,7 +211,7 @@ int commit_files(const struct job *job, atomic_int *state, struct error *err)
             error_set(err, ERROR_INTERRUPTED, "interrupted");
     }
     merge_plan_close(&plan);
-    /* Removing the old files takes long, and only a runner may keep the peer waiting. */
+    /* Remove the old files here: it is slow, and only a runner may keep the peer waiting. */
     if (err->kind == ERROR_NONE)
         partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], &(struct error){0});
     if (lock >= 0) {

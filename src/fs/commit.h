@@ -6,13 +6,13 @@
 
 #include "src/fs/file_list.h"
 
-/* How far the files of a transfer have landed. A parent does not kill a runner in mid-commit. */
+/* The progress of a commit. A parent does not kill a runner in the middle of a commit. */
 enum commit_state {
     COMMIT_NONE,       /* not begun, or undone */
     COMMIT_FORBIDDEN,  /* by the parent, which is about to kill the runner */
     COMMIT_RUNNING,    /* the renames are under way */
     COMMIT_UNFINISHED, /* they were cut short, and not undone */
-    COMMIT_UNSYNCED,   /* they are done, and what follows them failed */
+    COMMIT_UNSYNCED,   /* the renames are done, but a later step failed */
     COMMIT_DONE,
 };
 

@@ -11,7 +11,7 @@ enum {
     DIRFD_STACK_OPEN = 16
 };
 
-/* One that is zeroed is empty. The levels from `first` up to `count` are open. */
+/* A zeroed stack is empty. The levels from `first` up to `count` are open. */
 struct dirfd_stack {
     size_t first, count;
     int fd[DIRFD_STACK_OPEN];
@@ -21,8 +21,8 @@ struct dirfd_stack {
 typedef int dirfd_opener(int parent, size_t level, void *context);
 
 /*
- * Returns the directory that lies `depth` levels below `root`, or -1 with errno. It stays the
- * stack's, and is valid until the next call.
+ * Returns the directory that lies `depth` levels below `root`, or -1 with errno. The stack owns the
+ * descriptor, which is valid until the next call.
  */
 int dirfd_stack_get(struct dirfd_stack *stack, int root, size_t depth, dirfd_opener *open_level,
                     void *context);

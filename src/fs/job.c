@@ -79,7 +79,7 @@ bool job_names_descriptor(const char *path)
     return descriptor_named(path, STDIN_FILENO) >= 0;
 }
 
-/* Opening a FIFO waits for its other end, so that is left to a runner. */
+/* Opening a FIFO blocks until its other end is opened, so a runner opens it later. */
 static int open_without_waiting(const char *path, int flags)
 {
     struct stat status;
@@ -160,7 +160,9 @@ bool job_uses_terminal(const struct job *job)
 {
     const bool typed = job->fd[JOB_INPUT] != 0 && isatty(job->fd[JOB_INPUT]);
     const bool shown = job->fd[JOB_OUTPUT] != 0 && isatty(job->fd[JOB_OUTPUT]);
-    /* A stream that is used one way leaves the other on the terminal. */
+    /*
+     * If a stream is used in one direction only, the unused direction is often still the terminal.
+     */
     return job->role == ROLE_STREAM ? typed && shown : typed || shown;
 }
 

@@ -1,6 +1,7 @@
 /*
- * One end's part in a transfer. That end's own process opens everything, and lends the descriptors
- * to its runners with a copy of this. Nothing that the peer says can add to what they may touch.
+ * One end's part in a transfer. That end's own process opens all files, and passes the descriptors
+ * to its runners with a copy of the job. No message from the peer can give the runners access to
+ * anything else.
  */
 #ifndef SRC_FS_JOB_H
 #define SRC_FS_JOB_H
@@ -29,11 +30,11 @@ enum role {
     ROLE_STREAM,      /* both at once */
     ROLE_READ_RANGE,  /* of a region or a file */
     ROLE_WRITE_RANGE, /* the same */
-    ROLE_PACK,        /* sends what a file list lists */
-    ROLE_UNPACK,      /* receives it */
+    ROLE_PACK,        /* sends the files of a file list */
+    ROLE_UNPACK,      /* receives those files */
     ROLE_REQUEST,     /* sends messages, and writes their replies */
-    ROLE_HANDLE,      /* answers each with a command */
-    ROLE_ECHO,        /* answers each with itself */
+    ROLE_HANDLE,      /* answers each message by running a command */
+    ROLE_ECHO,        /* answers each message with a copy of it */
     ROLE_COUNT,
 };
 
@@ -41,9 +42,9 @@ enum job_file {
     JOB_INPUT,
     JOB_OUTPUT,
     JOB_FILE_LIST,
-    JOB_TARGET,  /* the directory in which files land */
-    JOB_PARTIAL, /* the one in which they wait until then */
-    JOB_HOME,    /* the one that holds that: the target, unless it cannot be written to */
+    JOB_TARGET,  /* the directory in which files are put in place */
+    JOB_PARTIAL, /* the partial directory, where they wait until then */
+    JOB_HOME,    /* the parent of that: the target, unless the target is not writable */
     JOB_MANIFEST,
     JOB_HANDLER, /* holds the command, then its environment, as C strings */
     JOB_FILES,
@@ -55,12 +56,12 @@ struct job {
     int fd[JOB_FILES];       /* 0 when absent */
     uint32_t stripes;        /* pairs of runners */
     uint64_t size;           /* of the payload, or UNKNOWN_SIZE */
-    uint64_t files, entries; /* the second with directories and symlinks */
+    uint64_t files, entries; /* `entries` also counts directories and symlinks */
     uint64_t offset, limit;  /* where a range starts, and where it must end at the latest */
     uint64_t tag, tag_mask;
     int64_t timeout, handler_timeout;
     uint32_t new_file_mode; /* under this end's umask */
-    bool fixes_memory;      /* of a server: it is `memory`, whatever the client would like */
+    bool fixes_memory;      /* a server uses `memory`, whatever the client asks for */
     struct memory_choice memory;
     struct gpu_handle region; /* if that is in a GPU */
     bool sends_file_list;     /* from the end that packs to the one that unpacks */
@@ -68,26 +69,26 @@ struct job {
     bool home_is_in_tree;
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
-    char
-        directory[PATH_MAX]; /* under the target, where a sender's files land: "" or with a slash */
-    char target_name[NAME_MAX + 1]; /* if set, the one file lands under this name */
+    char directory[PATH_MAX];       /* where files go, under the target: "" or with a slash */
+    char target_name[NAME_MAX + 1]; /* if set, the single file is stored under this name */
 };
 
 struct job job_new(const struct mode *mode, int64_t timeout);
 const struct mode *job_mode(const struct job *job);
 
-/* Takes `fd` over. A negative one fails with errno as the cause, and `label` as the file. */
+/* Takes ownership of `fd`. If `fd` is negative, fails with errno and names `label` as the file. */
 int job_hold(struct job *job, enum job_file file, int fd, const char *label, struct error *err);
 
-/* Holds a new, empty file in memory. */
+/* Gives the job a new, empty file in memory. */
 int job_hold_scratch(struct job *job, enum job_file file, struct error *err);
 
 /* `path` is a file, a device, a FIFO, or "-" for stdin. Sets the size if it is known. */
 int job_read_from(struct job *job, const char *path, struct error *err);
 
 /*
- * Sets the role for a single payload: ROLE_WRITE for "-" (stdout), a device or a FIFO, and else
- * ROLE_UNPACK with a target and a landing name. Stdout is then the job's alone.
+ * Sets the role for a single payload. For "-" (stdout), a device or a FIFO, it is ROLE_WRITE.
+ * Otherwise it is ROLE_UNPACK, with a target and a target name. If the job takes stdout, nothing
+ * else may write there.
  */
 int job_write_to(struct job *job, const char *path, struct error *err);
 
@@ -100,16 +101,19 @@ bool job_names_stdout(const char *path);
 /* Whether `path` is "-" or a name like /dev/fd/63, which means nothing in another process. */
 bool job_names_descriptor(const char *path);
 
-/* Whether the payload is typed or shown, where a progress line would be in the way. */
+/* Whether the payload uses the terminal, where a progress line would disturb it. */
 bool job_uses_terminal(const struct job *job);
 
-/* Fails because nothing can be made in the target, with errno as the cause. */
+/* Fails with an error that says that no file can be created in the target. errno is the cause. */
 int job_fail_to_write(const struct job *job, struct error *err);
 
-/* Adds to the failure of a write in place that the range may be partly written, once. */
+/* After a failed write in place, adds to the error, once, that the range may be partly written. */
 void job_note_partly_written(struct error *err);
 
-/* Around a change of hidden names in the home, these keep its time if it is part of the tree. */
+/*
+ * Call these before and after changing hidden names in JOB_HOME. They preserve that directory's
+ * time if it is part of the tree.
+ */
 struct stat job_enter_home(const struct job *job);
 void job_leave_home(const struct job *job, const struct stat *before);
 

@@ -12,9 +12,9 @@
 
 struct layout {
     struct hash_set wanted;
-    /* These have, for each depth, the directory that holds its entries. */
+    /* For each depth, these describe the directory that holds the entries of that depth. */
     uint64_t hash[FILE_LIST_MAX_DEPTH + 2];
-    uint64_t inherited[FILE_LIST_MAX_DEPTH + 2]; /* by what is made in its hidden place */
+    uint64_t inherited[FILE_LIST_MAX_DEPTH + 2]; /* what new files inherit in its hidden copy */
 };
 
 static uint64_t hash_entry(struct layout *layout, const struct entry *entry)
@@ -34,7 +34,7 @@ static int note_wanted(struct merge_plan *plan, struct planned *planned, void *c
     return 0;
 }
 
-/* What an earlier attempt left, and this one does not list, must not land. */
+/* Files that an earlier attempt left must not be put in place unless this file list has them. */
 static int remove_unwanted(struct merge_plan *plan, struct layout *layout, struct error *err)
 {
     const struct job *job = plan->job;
@@ -48,7 +48,7 @@ static int remove_unwanted(struct merge_plan *plan, struct layout *layout, struc
     return partial_tree_prune(job->fd[JOB_PARTIAL], 0, &layout->wanted, err);
 }
 
-/* Returns 1 if the directory needs an inner one and has got it, or 0 if it needs none. */
+/* Returns 1 if the directory needed an inner directory and now has one, or 0 if it needs none. */
 static int add_inner_if_needed(struct merge_plan *plan, struct layout *layout, struct error *err)
 {
     const size_t below = plan->cursor->entry.depth + 1;

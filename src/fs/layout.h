@@ -5,8 +5,8 @@
 #include "src/fs/job.h"
 
 /*
- * Refuses what could not land, removes what an earlier attempt left and this one cannot use, and
- * makes the directories and symlinks.
+ * Refuses entries that could not be put in place. Removes what an earlier attempt left and this one
+ * cannot use. Creates the directories and symlinks.
  */
 int layout_prepare(const struct job *job, struct error *err);
 

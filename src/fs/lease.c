@@ -18,7 +18,7 @@
 #include "src/base/text.h"
 #include "src/fs/checksum.h"
 
-/* A token's name goes on with "RANDOM.MACHINE.PID", or with "RANDOM.released". */
+/* After this prefix, a token's name has "RANDOM.MACHINE.PID" or "RANDOM.released". */
 #define TOKEN_KIND "own-lease."
 #define RELEASED ".released"
 
@@ -36,7 +36,7 @@ struct lease_token lease_unique_name(const char *kind)
     return unique;
 }
 
-/* It is the same for the processes that can see each other by their ids, until the next boot. */
+/* Processes that can see each other's process ids get the same value, until the next boot. */
 static void append_machine(char *text, size_t size)
 {
     char boot[64];
@@ -56,7 +56,7 @@ struct lease_token lease_new_token(void)
     return token;
 }
 
-/* The lock is only a quicker sign of life, for this node and for release 0.1.0. */
+/* The lock only shows sooner that the holder is alive, to this node and to release 0.1.0. */
 int lease_create(int parent, const char *name, const struct lease_token *token)
 {
     const mode_t mask = umask(0);
@@ -176,7 +176,7 @@ bool lease_is_kept(int fd, const struct lease_token *token)
         unlinkat(fd, probe.path, AT_REMOVEDIR);
         return true;
     }
-    /* A full disk refuses the name only after it has found the token. */
+    /* These errors come only after the path lookup has succeeded, so the token exists. */
     return errno == ENOSPC || errno == EDQUOT;
 }
 

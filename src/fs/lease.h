@@ -34,7 +34,7 @@ enum lease_state {
     LEASE_EXPIRED, /* its holder is probably gone, but may still have files open */
 };
 
-/* A name that no other has: PARTIAL_PREFIX, `kind` and 16 random hex digits. */
+/* Makes a unique name: PARTIAL_PREFIX, `kind` and 16 random hex digits. */
 struct lease_token lease_unique_name(const char *kind);
 
 /* A new token for this process. */
@@ -50,7 +50,7 @@ int lease_create(int parent, const char *name, const struct lease_token *token);
 enum lease_state lease_examine(int fd, struct lease_token *found, int own,
                                const struct lease_token *own_token);
 
-/* Puts `to` in the place of `from`. Of several processes that try this, only one succeeds. */
+/* Replaces the token `from` with `to`. If several processes try this, only one succeeds. */
 bool lease_take_over(int fd, const struct lease_token *from, const struct lease_token *to);
 
 /* Leaves the lease as LEASE_ENDED for every node. No file in the directory may be open. */
@@ -58,7 +58,7 @@ bool lease_release(int fd, const struct lease_token *token);
 
 void lease_renew(int fd, const struct lease_token *token);
 
-/* Whether the token is still there. A file server is asked, and no cache. */
+/* Whether the token still exists. This asks the file server, and bypasses any cache. */
 bool lease_is_kept(int fd, const struct lease_token *token);
 
 /* Removes the token. Returns false if it is still there, or was gone already. */

@@ -8,7 +8,7 @@
 #include "lib/clock.h"
 #include "src/fs/attributes.h"
 
-/* The two directories of one rename, and the name under which the hidden one keeps the old file. */
+/* The two directories of one rename, and the name of the old file's backup in the hidden one. */
 struct move {
     int hidden, final;
     const char *name;
@@ -24,7 +24,7 @@ static bool find_move(struct merge_plan *plan, struct move *move)
            (move->final = parent_dirs_parent(&plan->final, plan->cursor)) >= 0;
 }
 
-/* Gives 0 if nothing has the name. */
+/* Gives 0 if no file has that name. */
 static uint64_t inode_of(int directory, const char *name)
 {
     struct stat status;
@@ -37,9 +37,10 @@ static int rename_over(const struct move *move)
 }
 
 /*
- * Replaces the old file, and keeps it under the backup's name. Some file systems have no hard
- * links, and Linux refuses one to another user's file that this user may not write. Only if the two
- * cannot be exchanged either is the final name missing for a moment.
+ * Replaces the old file, and keeps it under the backup name. The first choice is a hard link. But
+ * some file systems have none, and Linux refuses a link to another user's file that this user may
+ * not write. The second choice is to exchange the two files. Only if that fails too is the final
+ * name missing for a moment.
  */
 static int replace_with_backup(const struct move *move)
 {
@@ -122,7 +123,7 @@ static int apply_step(struct merge_plan *plan, struct planned *planned, void *co
                 parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1));
         return 0;
     }
-    /* A process that was frozen must not go on over the files of its successor. */
+    /* A process that was frozen must not overwrite the files of the transfer that replaced it. */
     if (clock_read_ns(CLOCK_BOOTTIME) >= leases->next_check) {
         leases->next_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
         if (merge_check_leases(plan->job, leases->lock, err) != 0)
@@ -132,7 +133,7 @@ static int apply_step(struct merge_plan *plan, struct planned *planned, void *co
         return merge_plan_cannot(plan, "write", err);
     if (move_entry(plan, planned, &move) == 0)
         return 0;
-    /* An NFS server that restarts may carry out a rename and then refuse its repetition. */
+    /* An NFS server that restarts may do a rename, and then fail the retransmitted request. */
     const int cause = errno;
     if (inode_of(move.final, move.name) == planned->inode)
         return merge_check_leases(plan->job, leases->lock, err);

@@ -1,10 +1,10 @@
-/* The renames that take a checked tree to its final names, and those that take it back. */
+/* Renames a checked tree to its final names, and undoes those renames. */
 #ifndef SRC_FS_MERGE_H
 #define SRC_FS_MERGE_H
 
 #include "src/fs/merge_plan.h"
 
-/* Fails if another transfer has taken this one for dead. `lock` is the merge lock, or -1. */
+/* Fails if another transfer has revoked this one's lease. `lock` is the merge lock, or -1. */
 int merge_check_leases(const struct job *job, int lock, struct error *err);
 
 /*

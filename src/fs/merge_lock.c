@@ -33,16 +33,16 @@ static bool is_held(const struct job *job)
     return held;
 }
 
-/* Returns 1 with the lock, 0 if another transfer was quicker, or -1 if there can be no lock. */
+/* Returns 1 with the lock, 0 if another transfer got it first, or -1 if locking is impossible. */
 static int try_to_take(const struct job *job, int *fd)
 {
     const int home = job->fd[JOB_HOME];
-    /* The directory waits under the token's name, so that it can be found after a kill. */
+    /* The new directory is first named after the token, so that it can be found after a kill. */
     const char *new_name = job->token.name;
     struct stat status = {0};
     if ((*fd = lease_create(home, new_name, &job->token)) < 0)
         return -1;
-    /* Whoever may write beside the lock may also free it once its holder is dead. */
+    /* Anyone who may write to the parent directory may also free the lock of a dead holder. */
     fstat(home, &status);
     const bool has_group = fchown(*fd, (uid_t)-1, status.st_gid) == 0;
     fchmod(*fd, (status.st_mode & (has_group ? 01777 : 01707)) | 0755);

@@ -9,7 +9,10 @@
 #include "src/fs/attributes.h"
 #include "src/fs/checksum.h"
 
-/* Older C libraries lack it. A merge that meets such a file is then undone, and not refused. */
+/*
+ * Older C libraries lack this flag. Without it, a file that is a mount point is not refused in
+ * advance: the merge fails and is undone.
+ */
 #ifndef STATX_ATTR_MOUNT_ROOT
 #define STATX_ATTR_MOUNT_ROOT 0x2000
 #endif

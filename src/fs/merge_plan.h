@@ -1,4 +1,7 @@
-/* Compares a file list with the target: what each entry will do there, or why it cannot land. */
+/*
+ * Compares a file list with the target. Finds the action for each entry, or the reason why it
+ * cannot be put in place.
+ */
 #ifndef SRC_FS_MERGE_PLAN_H
 #define SRC_FS_MERGE_PLAN_H
 
@@ -44,7 +47,9 @@ int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, str
 int merge_plan_cannot(const struct merge_plan *plan, const char *verb, struct error *err);
 int merge_plan_refuse_clobber(const struct merge_plan *plan, struct error *err);
 
-/* By this, --no-clobber knows a file that an unfinished merge of its own has already added. */
+/*
+ * With this hash, --no-clobber recognises a file that its own unfinished merge has already added.
+ */
 uint64_t merge_plan_signature(const struct entry *entry);
 
 #endif

@@ -7,17 +7,17 @@
 
 struct parent_dirs {
     int root; /* AT_FDCWD stands for the sender's own paths */
-    /* If set, it is asked for the directory of a level whose name is not a directory. */
+    /* If set, this is called to get a level's directory when the name there is not a directory. */
     int (*redirect)(struct parent_dirs *dirs, size_t level);
-    /* The rest is the stack's own. */
+    /* The remaining fields are private. */
     const struct cursor *cursor;
     struct dirfd_stack stack;
     uint64_t serial[FILE_LIST_MAX_DEPTH + 1];
 };
 
 /*
- * The directory that holds the entries of `depth` on the way to the cursor's, or -1 with errno. It
- * stays the stack's, and is valid until the next call.
+ * Returns the directory that holds the entries of `depth` on the path to the cursor's entry, or -1
+ * with errno. The stack owns the descriptor, which is valid until the next call.
  */
 int parent_dirs_directory(struct parent_dirs *dirs, const struct cursor *cursor, size_t depth);
 

@@ -16,18 +16,20 @@
 #include "src/fs/partial_tree.h"
 
 enum {
-    /* Writers to the same names take numbered directories, which the next of them reuse. */
+    /* Concurrent writers of the same names use numbered directories. Later writers reuse them. */
     MAX_WRITERS = 4096,
     WRITERS_SEARCHED = 8,
     FORMAT_1 = -1, /* in the place of a writer's number */
-    /* The runners die with their parent, but each may finish a last call. */
+    /* The runners die with their parent, but each may still finish one last system call. */
     CLEANUP_TRIES = 5,
     CLEANUP_PAUSE_MS = 10,
 };
 
 #define RETRY_NS (50 * NS_PER_MS)
 
-/* A directory is made under a name of its own, and takes the usual one only with its lease in it.
+/*
+ * A directory is created under a unique name. It is renamed to the usual name only after its lease
+ * is in it.
  */
 struct claim {
     struct partial_dir *partial;
@@ -52,7 +54,7 @@ static int open_own(const struct claim *claim, const char *name)
     return -1;
 }
 
-/* Its writer may be alive after all, so its files are only ever read, and then removed. */
+/* The earlier writer may still be alive, so its files are only read, and then removed. */
 static void take_as_earlier(struct claim *claim, const char *name)
 {
     partial_tree_remove_earlier(claim->fd, claim->job->fd[JOB_TARGET]);
@@ -71,7 +73,7 @@ static void discard_new(const struct claim *claim)
     unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
 }
 
-/* Returns whether the claim now has the directory of the partial's name. */
+/* Returns whether the claim now owns the directory that has the partial directory's name. */
 static bool try_name(struct claim *claim)
 {
     const char *name = claim->partial->name;
@@ -90,7 +92,7 @@ static bool try_name(struct claim *claim)
         take_as_earlier(claim, name);
     if (fd >= 0)
         close(fd);
-    /* A rename never replaces a directory that has anything in it, as one that is in use has. */
+    /* A rename never replaces a non-empty directory, and a directory in use is never empty. */
     return renameat(claim->home, claim->new_name.name, claim->home, name) == 0;
 }
 
@@ -118,12 +120,14 @@ static void name_for(char name[static PARTIAL_NAME_SIZE], uint64_t names_hash, i
         text_append(name, PARTIAL_NAME_SIZE, "-%d", writer);
 }
 
-/* Nothing exists while it waits, so a kill leaves nothing behind. */
+/* No new directory exists while this function waits, so a kill leaves nothing behind. */
 static int take_name(struct claim *claim, uint64_t names_hash, struct error *err)
 {
     struct partial_dir *partial = claim->partial;
     const struct job *job = claim->job;
-    /* The attempt that is being resumed may not have timed out yet. The client hears nothing now.
+    /*
+     * The attempt that is being resumed may not have timed out yet. The client gets no messages
+     * during this wait, so the wait must be shorter than its timeout.
      */
     const int64_t deadline = clock_ns() + (job->resumes ? job->timeout / 4 * 3 : 0);
     for (int writer = 0; writer <= MAX_WRITERS && make_new(claim, err) == 0;) {
@@ -147,9 +151,9 @@ static int take_name(struct claim *claim, uint64_t names_hash, struct error *err
 }
 
 /*
- * Takes over what release 0.1.0 has left, and what a second writer has. The latter is worth having
- * only for its unfinished merge. Format 1 has no lease, so only its lock can show that it is in
- * use.
+ * Takes over a directory left by release 0.1.0 or by a second writer. A second writer's directory
+ * is useful only if it has an unfinished merge. Format 1 has no lease, so only its lock can show
+ * that it is in use.
  */
 static void take_leftovers(struct claim *claim, uint64_t names_hash)
 {
@@ -217,7 +221,10 @@ static bool stays(const struct partial_dir *partial, const struct job *job, bool
            (wanted && !partial->has_other_writer && partial_tree_has_data(job->fd[JOB_PARTIAL]));
 }
 
-/* The lease goes last. If another writer has the name by now, its directory is not empty. */
+/*
+ * Remove the lease last. If another writer has taken the name by now, its directory is not empty,
+ * and so is not removed.
+ */
 static bool remove_all(const struct partial_dir *partial, const struct job *job)
 {
     partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], &(struct error){0});

@@ -18,19 +18,19 @@ enum {
 struct partial_dir {
     char name[PARTIAL_NAME_SIZE]; /* in the job's JOB_HOME; empty when there is none */
     char home[JOB_LABEL_SIZE]; /* the path of that directory in the target, with a slash; or "" */
-    bool has_other_writer;     /* which has the usual name, so nothing here can be resumed */
+    bool has_other_writer;     /* that writer has the usual name, so this one cannot resume */
     bool is_new;               /* it holds nothing of an earlier attempt */
     struct cleanup_process cleanup;
 };
 
 struct partial_request {
     uint64_t names_hash; /* the sum of checksum_of_name() over the names at depth 0 */
-    bool resumable;      /* otherwise what it holds does not outlast this process */
+    bool resumable;      /* if false, its contents are removed when this process ends */
     /* A path of the tree, or NULL. Its directories are tried if the target is not writable. */
     char *first_directory;
 };
 
-/* Makes one for the job, or takes over that of an earlier attempt. */
+/* Creates a partial directory for the job, or takes over that of an earlier attempt. */
 int partial_dir_claim(struct partial_dir *partial, struct job *job,
                       const struct partial_request *request, struct error *err);
 
@@ -48,8 +48,8 @@ enum partial_fate {
 };
 
 /*
- * No runner may still be writing to it. One with an unfinished merge is kept whatever the fate.
- * Returns whether it was kept, with something in it.
+ * No runner may still be writing to the directory. If it has an unfinished merge, it is kept
+ * whatever `fate` says. Returns whether it was kept and is not empty.
  */
 bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum partial_fate fate);
 

@@ -16,7 +16,9 @@
  * Each of these ends in a zero byte. */
 #define INNER_LIST PARTIAL_RECORD_PREFIX "inner"
 
-/* Leaves the list after the name, which it gives. Returns NULL if there is no sound list. */
+/*
+ * Gives the name, and leaves the list positioned after it. Returns NULL if there is no valid list.
+ */
 static FILE *open_list(int partial, struct lease_token *inner)
 {
     FILE *list = fd_stream(openat(partial, INNER_LIST, O_RDONLY | O_NOFOLLOW | O_CLOEXEC), "r");
@@ -199,7 +201,7 @@ static int prune_one(const struct visit *visit, void *context, struct error *err
         return 1;
     const uint64_t hash =
         partial_tree_hash(pruning->parents[visit->depth], visit->name, S_ISDIR(mode));
-    /* A file with a second name may have landed already, and must not be written again. */
+    /* A file with a second hard link may already be in place, and must not be written again. */
     const bool stays = (S_ISDIR(mode) || (S_ISREG(mode) && visit->status.st_nlink == 1)) &&
                        hash_set_has(pruning->wanted, hash);
     /* What was complete may already have its final, read-only mode. */
@@ -214,7 +216,7 @@ static int prune_one(const struct visit *visit, void *context, struct error *err
     return 0;
 }
 
-/* It goes on past a name that it cannot remove, such as that of a file that is open over NFS. */
+/* Continues if a name cannot be removed, such as that of a file that is open over NFS. */
 int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, struct error *err)
 {
     struct pruning pruning = {.wanted = wanted, .parents = {hash}};
@@ -238,7 +240,7 @@ static int clear_own_data(int partial, int target, struct error *err)
     return partial_tree_prune(partial, 0, NULL, err);
 }
 
-/* After several crashes, the earlier one has an earlier one of its own. The deepest goes first. */
+/* After several crashes, earlier partial directories are nested. Remove the deepest first. */
 static bool remove_deepest_earlier(int partial, int target)
 {
     int parent = fd_open_directory(partial, ".");

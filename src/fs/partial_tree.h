@@ -26,8 +26,8 @@ void partial_tree_open(struct partial_tree *tree, int partial, int target);
 void partial_tree_close(struct partial_tree *tree);
 
 /*
- * Gives the cursor's directory, which is `final` in the target, an inner directory. Returns its
- * descriptor, or -1 with errno.
+ * Creates an inner directory for the cursor's directory, which is open in the target as `final`.
+ * Returns its descriptor, or -1 with errno.
  */
 int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final);
 
@@ -37,7 +37,7 @@ int partial_tree_sync(int partial, int target);
 /* Identifies a path and its kind by the hash of its parent, which is 0 at depth 0. */
 uint64_t partial_tree_hash(uint64_t parent, const char *name, bool is_directory);
 
-/* A set of hashes. One that is zeroed is empty. */
+/* A set of hashes. A zeroed set is empty. */
 struct hash_set {
     uint64_t *hashes;
     size_t count;
@@ -47,12 +47,12 @@ void hash_set_sort(struct hash_set *set);
 bool hash_set_has(const struct hash_set *set, uint64_t hash);
 
 /*
- * Removes all from `fd` but its records and the files and directories that are `wanted`, which may
- * be NULL. `hash` is that of the directory for which `fd` stands.
+ * Removes everything from `fd` except its records and the files and directories in `wanted`, which
+ * may be NULL. `hash` is the hash of the directory that `fd` represents.
  */
 int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, struct error *err);
 
-/* Removes all the data of a partial directory: its own, its inner ones' and an earlier one's. */
+/* Removes all data from a partial directory, its inner directories and any earlier one in it. */
 int partial_tree_clear(int partial, int target, struct error *err);
 
 /* Removes the earlier partial directory inside this one, as far as it can. */

@@ -12,7 +12,7 @@
 #include "src/fs/dirfd_stack.h"
 #include "src/fs/file_list.h"
 
-/* A directory is listed whole as it is entered, so it need not stay open. */
+/* A directory is read completely when it is entered, so it need not stay open. */
 struct listing {
     char *names; /* each ends in a zero byte */
     size_t size, next;

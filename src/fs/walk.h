@@ -17,10 +17,10 @@ struct visit {
     bool leaving; /* a directory comes a second time, after all that is in it */
 };
 
-/* It may return 1 to pass over what is in a directory. */
+/* The callback may return 1 to skip the contents of a directory. */
 typedef int visitor(const struct visit *visit, void *context, struct error *err);
 
-/* Takes `fd` over. What vanishes before its turn is passed over. */
+/* Takes ownership of `fd`. An entry that disappears before it is visited is skipped. */
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err);
 
 #endif

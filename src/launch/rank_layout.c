@@ -9,13 +9,13 @@
 #include "src/launch/hostlist.h"
 #include "src/launch/launcher.h"
 
-/* Below the ports that Linux hands out, and below torchrun's own. */
+/* Below Linux's ephemeral ports, and below torchrun's own port. */
 enum {
     FIRST_JOB_PORT = 20000,
     JOB_PORTS = 9000,
 };
 
-/* More ranks than hosts fill one host after another. */
+/* If there are more ranks than hosts, the ranks fill one host after another. */
 static int read_hosts(struct rank_layout *layout, const struct group_options *options,
                       uint32_t most, struct error *err)
 {

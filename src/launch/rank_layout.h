@@ -1,4 +1,4 @@
-/* How many ranks there are, which one this process is, and how they come together. */
+/* How many ranks there are, which rank this process is, and how the ranks find each other. */
 #ifndef SRC_LAUNCH_RANK_LAYOUT_H
 #define SRC_LAUNCH_RANK_LAYOUT_H
 
@@ -20,7 +20,7 @@ struct group_options {
 enum rank_source {
     RANKS_HERE, /* this process starts them all */
     RANKS_BY_SSH,
-    RANKS_AT_ADDRESS, /* they run already, and come to rank 0 */
+    RANKS_AT_ADDRESS, /* they are already running, and connect to rank 0 */
     RANKS_BY_FILE,
 };
 

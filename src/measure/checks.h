@@ -5,7 +5,7 @@
 #include "src/config/node.h"
 #include "src/measure/plan.h"
 
-/* Each of these two adds every miss to one ERROR_CHECK. `rows` have "transports". */
+/* These two collect all failed checks in one ERROR_CHECK. Each row must have "transports". */
 void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
 void checks_limit(const cJSON *row, const struct limit *limit, struct error *err);
 bool checks_meets_limits(const cJSON *rows, const struct plan *plan);

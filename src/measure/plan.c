@@ -202,7 +202,7 @@ static int finish_limit(const struct plan *plan, struct limit *limit, struct err
     if (!has_test(plan, plan_limit_test(plan, limit)))
         return fail(err, ERROR_USAGE, "%s needs the %s test", option,
                     limit->on_latency ? "lat" : "bw or bibw");
-    /* A mode of one size gives the default only when it is alone. */
+    /* A mode with a fixed size sets the default size only if it is the only mode. */
     const struct mode *usual = plan->modes[plan->mode_count > 1 && plan->modes[0]->only_size != 0];
     if (limit->size == 0)
         limit->size = plan_size(plan, usual, limit->on_latency ? 0 : plan->size_count - 1);

@@ -1,4 +1,4 @@
-/* What a bench run measures, and what it must reach. Bad text is an ERROR_USAGE. */
+/* What a bench run measures, and the limits that it must meet. Invalid text gives ERROR_USAGE. */
 #ifndef SRC_MEASURE_PLAN_H
 #define SRC_MEASURE_PLAN_H
 
@@ -52,7 +52,7 @@ int plan_set_sizes(struct plan *plan, const char *list, struct error *err);
 /* Takes BOUND or BOUND@SIZE. */
 int plan_add_limit(struct plan *plan, bool on_latency, const char *text, struct error *err);
 
-/* Gives each limit its size, and refuses one that no row would be held to. */
+/* Gives each limit its size, and refuses a limit that applies to no row. */
 int plan_finish(struct plan *plan, struct error *err);
 
 /* The sizes at which `mode` runs. */
@@ -60,7 +60,7 @@ size_t plan_size_count(const struct plan *plan, const struct mode *mode);
 uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index);
 bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size);
 
-/* The test whose rows are held to `limit`: lat, or bw, or bibw when bw is not run. */
+/* The test whose rows are checked against `limit`: lat, or bw, or bibw when bw is not run. */
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);
 
 bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size);

@@ -23,7 +23,7 @@ struct mesh {
     size_t rail, rails;
     cJSON *suspects;
     struct error worst; /* a fault of a link that is more serious than a suspect */
-    bool has_gaps;      /* a link between two ranks that are there has no figures */
+    bool has_gaps;      /* some link between two live ranks has no figures */
 };
 
 static uint32_t rounds_for(uint32_t ranks)
@@ -44,7 +44,7 @@ static size_t pair_off(struct probe *probes, uint32_t ranks, uint32_t round)
     return count;
 }
 
-/* The way back needs the same connection, so after a failure it is not waited for again. */
+/* The reverse direction needs the same connection, so after a failure do not wait for it again. */
 static int run_round(struct mesh *mesh, uint32_t round, struct error *err)
 {
     const uint32_t ranks = (uint32_t)mesh->prober.coordinator->all.count;
@@ -85,7 +85,7 @@ static void name_end(char *id, size_t size, const struct prober *prober, uint32_
                 prober->rail == NULL ? "" : probe_device(prober, rank));
 }
 
-/* Whether a fault may be no finding about the fabric, but about the options or the system. */
+/* Whether an error may be caused by the options or the system, and not by the fabric. */
 static bool may_be_general(enum error_kind kind)
 {
     return kind == ERROR_USAGE || kind == ERROR_SYSTEM;

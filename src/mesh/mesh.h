@@ -11,7 +11,7 @@ enum {
 
 struct mesh_options {
     struct plan plan;
-    double tolerance; /* the share of the usual bandwidth that a healthy link may lack */
+    double tolerance; /* the fraction by which a healthy link may be below the reference */
     bool per_device, shows_progress;
 };
 

@@ -5,7 +5,10 @@
 #include "src/base/text.h"
 #include "src/config/transport.h"
 
-/* Those that were asked for; else RDMA ports, down or not; else the interfaces that are up. */
+/*
+ * The devices that were asked for. Otherwise the RDMA ports, even those that are down. Otherwise
+ * the interfaces that are up.
+ */
 static cJSON *devices_of(const struct node *node)
 {
     const char *asked = node_setting(node, "UCX_NET_DEVICES");
@@ -54,7 +57,9 @@ static void add_rail(cJSON *rails, const struct coordinator *coordinator, const 
         cJSON_Delete(rail);
 }
 
-/* If all ranks have equally many, the first of each is on one rail, and so on. Else names decide.
+/*
+ * If all ranks have the same number of devices, the first device of every rank is on the first
+ * rail, and so on. Otherwise, devices that have the same name form a rail.
  */
 cJSON *rails_find(const struct coordinator *coordinator, struct error *err)
 {

@@ -43,7 +43,7 @@ int address_parse(struct address *address, const char *text, struct error *err)
 
 const char *address_format(const struct address *address, char text[static ADDRESS_TEXT_SIZE])
 {
-    /* A connection that has been reset no longer tells. */
+    /* After a connection has been reset, the socket no longer reports its address. */
     if (address->host[0] == '\0')
         snprintf(text, ADDRESS_TEXT_SIZE, "an unknown address");
     else

@@ -35,11 +35,17 @@ struct interface {
     bool ipv6;
 };
 
-/* That of one of this machine's own addresses. Loopback, or none, gives "lo" and IPv4. */
+/*
+ * Returns the interface that has the local address `own`. A loopback address, or no address, gives
+ * "lo" and IPv4.
+ */
 struct interface address_interface_of(const char *own);
 struct interface address_interface(int fd);
 
-/* This machine's address on its route to a numeric one, or an empty one. Nothing is sent. */
+/*
+ * Returns the local address on the route to the numeric address `other`, or an empty address. No
+ * packet is sent.
+ */
 struct address address_toward(const char *other);
 
 /* The addresses by which other machines may reach this one, with port 0. Returns how many. */

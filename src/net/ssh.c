@@ -19,7 +19,7 @@
 #include "src/proto/features.h"
 #include "src/proto/parts.h"
 
-/* Its first byte comes only once, so a match that fails never has to back up. */
+/* The first byte occurs only once in the greeting, so a failed match never has to backtrack. */
 static const char greeting[] = "\001ucxtool is ready\n";
 
 #define FIRST_FRAME_NS (600 * NS_PER_S)
@@ -38,7 +38,7 @@ static void append_quoted(char *command, const char *word)
     text_append(command, COMMAND_SIZE, "'");
 }
 
-/* The login shell may be any, so it is given nothing but quoted words. */
+/* The login shell is unknown, so the command consists only of quoted words. */
 static void make_command(char *command, const char *program)
 {
     char own[PATH_MAX];
@@ -106,7 +106,10 @@ static bool is_loopback(const struct interface *interface)
     return strcmp(interface->name, "lo") == 0;
 }
 
-/* Loopback means nothing at the end of a tunnel, and a stand-in for ssh tells no address. */
+/*
+ * Through a tunnel, ssh's address may be loopback, which is useless for UCX. A replacement for ssh
+ * may report no address at all.
+ */
 static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
 {
     const bool beside = identity_shares_network(identity_own(), ready->identity);

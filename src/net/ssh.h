@@ -19,7 +19,7 @@ struct ssh {
     int errors; /* a file that gets its stderr */
     char host[256];
     size_t matched, skipped; /* bytes of the greeting, and of what a login printed before it */
-    /* Once it is ready. An interface has no name if it is not known. */
+    /* Set once the other end is ready. An unknown interface has an empty name. */
     struct interface own_interface, peer_interface;
     struct address peer_address;
     const char *needs; /* a feature that the other end must have, or NULL */
@@ -32,12 +32,13 @@ int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options
 /* Never blocks. Returns 1 once the other end is ready, 0 until then, or -1. */
 int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t deadline, struct error *err);
 
-/* Close the channel first. What ssh said goes into `outcome` if that is a lost peer, else to
- * stderr. */
+/*
+ * Close the channel before calling this. If `outcome` is a lost peer, ssh's messages are added to
+ * it. Otherwise they go to stderr.
+ */
 void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome);
 
-/* The other end's part. Returns the frame that says what it is for, "serve" or "enlist", or NULL.
- */
+/* Runs on the remote end. Returns the first frame, which is "serve" or "enlist", or NULL. */
 cJSON *ssh_answer(struct channel *channel, struct error *err);
 
 #endif

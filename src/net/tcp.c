@@ -133,7 +133,7 @@ int tcp_listen(const struct address *address, struct error *err)
             close(probe);
     }
     const int fd = listen_on(&chosen, err);
-    /* A name that does not resolve is a bad option here, and no fault of a peer. */
+    /* Here a name that does not resolve is a usage error, not a peer error. */
     if (fd < 0 && err->kind == ERROR_PEER) {
         err->kind = ERROR_USAGE;
         err->side = SIDE_LOCAL;

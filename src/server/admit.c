@@ -45,7 +45,7 @@ static int hold_target(struct job *job, int root, const char *path, char name[st
     return job_hold(job, JOB_TARGET, parent, path, err);
 }
 
-/* The job has its role, and for files their target. */
+/* The job's role is already set. For files, its target is set too. */
 static int admit_send(struct admission *admission, const struct msg_transfer *request,
                       struct error *err)
 {
@@ -113,7 +113,7 @@ static int no_such_name(const struct service *service, const char *path, struct 
     return -1;
 }
 
-/* Holds the region or file that is to be read or written in place, and gives its size. */
+/* Gives the job the region or file that is read or written in place, and gives its size. */
 static int hold_in_place(struct job *job, const struct service *service, const char *path,
                          int flags, uint64_t *size, struct error *err)
 {
@@ -149,7 +149,7 @@ static int hold_in_place(struct job *job, const struct service *service, const c
     return 0;
 }
 
-/* A `length` of UNKNOWN_SIZE holds only the offset to the size. */
+/* If `length` is UNKNOWN_SIZE, only the offset is checked against the size. */
 static int check_range(const char *label, uint64_t offset, uint64_t length, uint64_t size,
                        struct error *err)
 {
@@ -225,13 +225,13 @@ static int serve_put(struct admission *admission, const struct service *service,
         return replace_file(admission, service, path, err);
     if (hold_in_place(job, service, path, O_WRONLY, &size, err) != 0)
         return -1;
-    /* A file may grow, but gets no hole. */
+    /* A file may grow, but a write must not leave a hole. */
     job->limit = job->in_region ? size : INT64_MAX;
     return check_range(job->output_label, job->offset, job->in_region ? job->size : UNKNOWN_SIZE,
                        size, err);
 }
 
-/* The command gets the listener's environment, and not that of a runner, which a client shapes. */
+/* The command gets the listener's environment, not a runner's, which a client can influence. */
 static int write_handler(struct job *job, const char *command, const char *header,
                          struct error *err)
 {

@@ -17,7 +17,7 @@ int admit_to_service(void *service, struct admission *admission, const struct ms
 int admit_check_awaited(const struct job *job, const struct msg_request *request,
                         struct error *err);
 
-/* Completes the job of such a command, which `admission` already has. */
+/* Completes the job of a `recv` or a `stream --listen`. The job is already in `admission`. */
 int admit_awaited(struct admission *admission, const struct msg_transfer *request,
                   struct error *err);
 

@@ -87,7 +87,7 @@ void listener_output_redirect(const struct listener_output *output)
 
 void listener_output_forward(const struct listener_output *output)
 {
-    /* It has room for all that a pipe holds, so no line is cut in two. */
+    /* The buffer is as large as the pipe's capacity, so no line is cut in two. */
     char text[1 << 16];
     const ssize_t count = read(output->children_stderr[0], text, sizeof(text));
     if (count > 0)

@@ -1,4 +1,4 @@
-/* The listener's reports on stdout, and its children's stderr. No reader can hold it up. */
+/* Writes the listener's reports and its children's stderr. A slow reader never blocks it. */
 #ifndef SRC_SERVER_LISTENER_OUTPUT_H
 #define SRC_SERVER_LISTENER_OUTPUT_H
 
@@ -16,7 +16,9 @@ struct listener_output {
 /* The output must be closed even if this fails. */
 int listener_output_open(struct listener_output *output, bool is_quiet, struct error *err);
 
-/* Waits for the reader of the reports while it takes some within `patience`, and says what is lost.
+/*
+ * Waits for the remaining reports to be read, for as long as the reader makes progress within
+ * `patience`. Logs what is lost.
  */
 void listener_output_close(struct listener_output *output, int64_t patience);
 

@@ -17,7 +17,7 @@
 /* A first start of CUDA can take many seconds. */
 #define HOLDER_START_NS (120 * NS_PER_S)
 
-/* It lives until the listener kills it, or dies. */
+/* The process that holds the memory runs until the listener kills it, or the listener dies. */
 static _Noreturn void hold(const struct region *region, struct channel *channel)
 {
     struct error err = {0};
@@ -86,7 +86,7 @@ void region_close(struct region *region)
 {
     if (region->fd > 0)
         close(region->fd);
-    /* The listener may already have reaped one that died. */
+    /* If the process has died, the listener may already have reaped it. */
     if (region->holder > 0 && waitpid(region->holder, NULL, WNOHANG) == 0)
         process_reap(region->holder, 0);
 }

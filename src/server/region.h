@@ -14,7 +14,7 @@ struct region {
     char name[REGION_NAME_SIZE];
     uint64_t size;
     struct memory_choice memory;
-    int fd; /* of the memory itself; for a GPU's, of an empty file that only has its locks */
+    int fd; /* the memory itself; for GPU memory, an empty file used only for locks */
     /* A GPU's runtime does not survive fork(2), so a process of its own holds that memory. */
     pid_t holder;
     struct gpu_handle handle;

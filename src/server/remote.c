@@ -12,7 +12,10 @@
 #include "src/proto/parts.h"
 #include "src/server/admit.h"
 
-/* A relative one starts in the home, as does one with a "~" that the client's shell left alone. */
+/*
+ * A relative path starts in the home directory. So does a path with a "~" that the client's shell
+ * did not expand.
+ */
 static int open_directory(struct service *service, char path[static PATH_MAX], const char *given,
                           struct error *err)
 {
