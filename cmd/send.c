@@ -13,7 +13,7 @@ enum {
 
 static const struct argp_option option_list[] = {
     {"tag", TAG, "N", 0, "the 64-bit tag that a recv may match (default: 0)", 0},
-    {"as", AS, "NAME", 0, "land under NAME; stdin needs it to go into a directory", 0},
+    {"as", AS, "NAME", 0, "store it under NAME; stdin needs this to go into a directory", 0},
     {"resume", RESUME, NULL, 0, "check what an earlier attempt left, and send only the rest", 0},
     {"no-clobber", NO_CLOBBER, NULL, 0, "refuse if any file would be replaced", 0},
     {"manifest", MANIFEST, "FILE", 0, "list each file's checksum in FILE, for 'xxhsum -c'", 0},

@@ -268,14 +268,14 @@ resumes() { # SOURCE [OPTION...]
 
 # bats test_tags=timed
 @test "ranks of the release and of this build refuse each other, and name both releases" {
-    local rank programs version
+    local rank builds version
     needs_release
     version=$("$NEW" --version | cut -d ' ' -f 2)
     for rank in 0 1; do
-        programs=("$NEW" "$NEW")
-        programs[rank]=$OLD
-        UCXTOOL=${programs[0]} start_rank 0 2 coll "${BRIEF[@]}" --timeout 2
-        UCXTOOL=${programs[1]} start_rank 1 2 coll "${BRIEF[@]}" --timeout 2
+        builds=("$NEW" "$NEW")
+        builds[rank]=$OLD
+        UCXTOOL=${builds[0]} start_rank 0 2 coll "${BRIEF[@]}" --timeout 2
+        UCXTOOL=${builds[1]} start_rank 1 2 coll "${BRIEF[@]}" --timeout 2
         ends_with 2 "${RANK_PID[1]}"
         ends_with $((2 + rank)) "${RANK_PID[0]}"
         grep -lF "rank $rank runs ucxtool 0.1.0, and rank $((1 - rank)) runs $version" stderr rank1.err >told

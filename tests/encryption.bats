@@ -34,7 +34,7 @@ listener_has_logged() { # COUNT PATTERN
     run -1 grep -aE "hostname|secret-name|$(printf secret-name | od -An -tx1 | tr -d ' ')" wire
 }
 
-@test "a record that is altered, replayed or dropped ends both ends, and nothing lands" {
+@test "a record that is altered, replayed or dropped ends both ends, and nothing is stored" {
     local act count=0
     start_listener_in_namespace
     for act in alter replay drop; do

@@ -318,13 +318,13 @@ resume_victim() {
 
 # Under status 0 a copy is whole. Otherwise a file is whole or absent, and a stream has a right start.
 check_data() {
-    local copy landed=${STATUS[client]}
+    local copy committed=${STATUS[client]}
     is_transfer || return 0
-    [[ ${STATUS[server]} != 0 || $COMMAND =~ am|get || $FAULT_KIND:$VICTIM == INT:server ]] || landed=0
+    [[ ${STATUS[server]} != 0 || $COMMAND =~ am|get || $FAULT_KIND:$VICTIM == INT:server ]] || committed=0
     for copy in data/copy data/back; do
-        if [[ $landed != 0 && $COMMAND =~ stream|am && -e $copy ]]; then
+        if [[ $committed != 0 && $COMMAND =~ stream|am && -e $copy ]]; then
             cmp -n "$(stat -c %s "$copy")" data/file "$copy"
-        elif [[ -e $copy || ($landed == 0 && $copy == data/copy) ]]; then
+        elif [[ -e $copy || ($committed == 0 && $copy == data/copy) ]]; then
             cmp data/file "$copy"
         fi
     done

@@ -2,7 +2,7 @@
 load helpers
 
 # The process that attends to the listener's one client.
-attendant() {
+supervisor() {
     pgrep -P "$LISTENER"
 }
 
@@ -63,7 +63,7 @@ attendant() {
     for tls in shm tcp; do
         for mode in tag stream am put get atomic; do
             start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m "$mode" --timeout 10m
-            kill -KILL "$(attendant)"
+            kill -KILL "$(supervisor)"
             ends_with 3 "$CLIENT"
             holds '.error.kind == "peer"'
         done
@@ -75,7 +75,7 @@ attendant() {
     start_listener
     for tls in shm tcp; do
         start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get --timeout 10m
-        kill -KILL "$(runners_of "$(attendant)")"
+        kill -KILL "$(runners_of "$(supervisor)")"
         ends_with 3 "$CLIENT"
         fails_with peer 'signal 9'
 
@@ -101,7 +101,7 @@ attendant() {
 @test "a stopped peer times out, and the listener then frees its turn" {
     start_listener --timeout 2
     start_bench "$HOST" "${ENDLESS[@]}" -m put --timeout 1
-    kill -STOP "$(attendant)"
+    kill -STOP "$(supervisor)"
     ends_with 3 "$CLIENT"
     fails_with peer 'silent for 1.00 s'
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8
@@ -111,7 +111,7 @@ attendant() {
 @test "a stopped measuring process is a stall" {
     start_listener
     start_bench "$HOST" "${ENDLESS[@]}" --timeout 1
-    kill -STOP "$(runners_of "$(attendant)")"
+    kill -STOP "$(runners_of "$(supervisor)")"
     ends_with 3 "$CLIENT"
     fails_with peer 'no progress for 1.00 s'
     holds '.error.side == "peer"'

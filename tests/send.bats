@@ -1,4 +1,4 @@
-# send and recv: sources, trees, tags, and how files land.
+# send and recv: sources, trees, tags, and how files are put in place.
 # bats file_tags=not:new-ucx
 load transfer
 
@@ -77,7 +77,7 @@ unlock() {
     ucxtool 0 send "$SERVED" x/x
 }
 
-@test "sources land under their base names" {
+@test "sources are stored under their base names" {
     mkdir -p a/b c
     echo 1 >a/b/one
     echo 2 >two
@@ -338,7 +338,7 @@ unlock() {
     REPORT=$SERVER_REPORT holds '.results[0].files == 10 and (.warnings[0] | test("was complete"))'
 }
 
-@test "a tree lands under any umask and beside a lock on the directory, without its partial transfers" {
+@test "a tree is stored under any umask and beside a lock on the directory, without its partial transfers" {
     mkdir -p tree/{sub,.ucxtool-partial-0} served
     random_file tree/sub/file 5M
     touch tree/.ucxtool-partial-0/stale

@@ -23,7 +23,7 @@ seems_dead() { # LISTENER
     find served -name '.ucxtool-partial-own-lease.*' -exec touch -d '1 hour ago' {} +
 }
 
-@test "two nodes that receive one name each land their own bytes" {
+@test "two nodes that receive one name each store their own bytes" {
     local first mode
     random_file first 12M
     random_file second 13M

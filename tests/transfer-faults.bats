@@ -184,7 +184,7 @@ peak_kib() {
     has_no_partial
 }
 
-@test "a source that changes while it is read gives status 6, and does not land" {
+@test "a source that changes while it is read gives status 6, and is not put in place" {
     local mode change
     serve_dir
     for mode in tag put get; do
@@ -204,7 +204,7 @@ peak_kib() {
     eventually has_no_partial
 }
 
-@test "a file in a tree that cannot be read is named, and the tree does not land" {
+@test "a file in a tree that cannot be read is named, and the tree is not put in place" {
     mkdir tree
     install -m 0 /dev/null tree/secret
     ((EUID != 0)) || CLIENT_IN=(setpriv --bounding-set '-dac_override,-dac_read_search')
@@ -309,7 +309,7 @@ has_partial_data() {
     has_no_partial
 }
 
-@test "a receiver that is killed as a tree lands leaves no lock behind" {
+@test "a receiver that is killed in a merge leaves no lock behind" {
     mkdir -p tree served/tree
     touch tree/{1..30}
     LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-rename)

@@ -144,26 +144,13 @@ uint64_t json_u64(const cJSON *object, const char *key)
     return strtoull(json_text(object, key), NULL, 16);
 }
 
-void json_set_hex(cJSON *object, const char *key, const void *bytes, size_t length)
-{
-    char *hex = cJSON_malloc(2 * length + 1);
-    text_to_hex(hex, bytes, length);
-    json_set_text(object, key, hex);
-    cJSON_free(hex);
-}
-
 void json_set_name(cJSON *object, const char *key, const char *name)
 {
-    json_set_hex(object, key, name, strlen(name));
-}
-
-bool json_name(const cJSON *object, const char *key, char *name, size_t size)
-{
-    const char *hex = json_text(object, key);
-    const size_t length = strlen(hex) / 2;
-    const bool fits = length < size && text_from_hex(name, length, hex);
-    name[fits ? length : 0] = '\0';
-    return fits && strlen(name) == length;
+    const size_t length = strlen(name);
+    char *hex = cJSON_malloc(2 * length + 1);
+    text_to_hex(hex, name, length);
+    json_set_text(object, key, hex);
+    cJSON_free(hex);
 }
 
 void json_merge(cJSON *into, const cJSON *from)

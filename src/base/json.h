@@ -46,7 +46,6 @@ void json_set_u64(cJSON *object, const char *key, uint64_t value);
 uint64_t json_u64(const cJSON *object, const char *key);
 
 /* For bytes that need not be text, such as file names. */
-void json_set_hex(cJSON *object, const char *key, const void *bytes, size_t length);
 void json_set_name(cJSON *object, const char *key, const char *name);
 
 /* Returns false unless json_set_name() wrote the member and the name fits in `size`. */

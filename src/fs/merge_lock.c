@@ -71,7 +71,8 @@ int merge_lock_take(const struct job *job, int *fd, struct error *err)
             return 0;
     } while (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) == 0 && clock_ns() < deadline);
     return fail(err, ERROR_REFUSED,
-                "another transfer has long been landing in the same directory; try again later, or "
+                "another transfer has been merging into the same directory for too long; try again "
+                "later, or "
                 "if there is none, remove " LOCK_NAME " there");
 }
 

@@ -63,7 +63,8 @@ static int admit_send(struct admission *admission, const struct msg_transfer *re
         return fail(err, ERROR_REFUSED, "the count of files is over the limit of %d",
                     FILE_LIST_MAX_ENTRIES);
     if (!one_place && request->is_unnamed)
-        return fail(err, ERROR_USAGE, "stdin has no name to land under; give it one with --as");
+        return fail(err, ERROR_USAGE,
+                    "stdin has no name to be stored under; give it one with --as");
     if (!one_place &&
         (copy_name("directory", request->directory, directory, sizeof(directory), err) != 0 ||
          hold_target(job, job->fd[JOB_TARGET], directory, unused, err) != 0))

@@ -206,7 +206,7 @@ static int refuse_duplicate_names(struct source_path *list, size_t count, struct
     qsort(list, count, sizeof(*list), by_name);
     for (size_t i = 1; i < count; i++)
         if (by_name(&list[i - 1], &list[i]) == 0)
-            return fail(err, ERROR_USAGE, "%s and %s would both land under the name '%s'",
+            return fail(err, ERROR_USAGE, "%s and %s would both be stored under the name '%s'",
                         list[i - 1].path, list[i].path, list[i].name);
     return 0;
 }

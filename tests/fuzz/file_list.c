@@ -1,4 +1,4 @@
-/* The list of files that a sender ships, from reading it to landing what it lists. */
+/* The list of files that a sender sends, from reading it to putting what it lists in place. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -46,7 +46,7 @@ static int check_place(const struct visit *visit, void *context, struct error *e
     return 1;
 }
 
-/* The second time, it lands on what the first has left. */
+/* The second time, it is merged into what the first has left. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct job job = job_new(&mode_tag, 1);
