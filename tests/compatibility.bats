@@ -277,7 +277,7 @@ resumes() { # SOURCE [OPTION...]
         UCXTOOL=${builds[0]} start_rank 0 2 coll "${BRIEF[@]}" --timeout 2
         UCXTOOL=${builds[1]} start_rank 1 2 coll "${BRIEF[@]}" --timeout 2
         ends_with 2 "${RANK_PID[1]}"
-        ends_with $((2 + rank)) "${RANK_PID[0]}"
+        ends_with 2 "${RANK_PID[0]}"
         grep -lF "rank $rank runs ucxtool 0.1.0, and rank $((1 - rank)) runs $version" stderr rank1.err >told
         has_lines 2 told
     done

@@ -208,6 +208,31 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     holds '(.results | length == 2) and all(.results[]; .alone | not)'
 }
 
+# bats test_tags=timed,not:new-ucx
+@test "a rank that never confirms the end of a failed link is a suspect" {
+    start_rank 0 2 mesh --timeout 2 --no-auth
+    eventually grep -q "$(printf ':%04X ' "$PORT")" /proc/net/tcp
+    run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" unconfirming-rank "$PORT"
+    [[ $output == outcome ]]
+    ends_with 1 "${RANK_PID[0]}"
+    holds '[.suspects[] | .rank, (.reason | test("did not end its worker"))] == [1, true]'
+}
+
+# bats test_tags=timed,not:new-ucx
+@test "a listener's port and a rendezvous port are told apart, and a rank's wrong key is named" {
+    start_listener
+    MEETING=127.0.0.1:$PORT start_rank 1 2 mesh --timeout 1
+    ends_with 3 "${RANK_PID[1]}"
+    grep -q 'the port of a listener' rank1.err
+    start_rank 0 2 mesh --timeout 4
+    run -3 "$UCXTOOL" info "$MEETING"
+    [[ $output == *'meet on this port'* ]]
+    UCXTOOL_KEY=wrong start_rank 1 2 mesh
+    ends_with 4 "${RANK_PID[1]}"
+    ends_with 1 "${RANK_PID[0]}"
+    holds '.suspects[0].reason | test("turned away: wrong key")'
+}
+
 @test "wrong data gives status 5, and a bad device or no GPU their own" {
     ucxtool 2 mesh --ranks 3 --device nosuch0
     fails_with usage 'rank [0-2] .* has no usable network device'

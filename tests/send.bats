@@ -154,6 +154,13 @@ unlock() {
     ucxtool 0 send "$HOST" file --tag 0xffffffffffffffff
 }
 
+@test "recv fails if its sender says that all is done before anything has arrived" {
+    start_server recv -o copy
+    run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" early-finish "$PORT"
+    server_ends 3 '.error.message | test("unexpected .finish")'
+    [[ ! -e copy ]]
+}
+
 @test "recv -o refuses several sources or a tree, on both ends" {
     mkdir tree
     touch a b

@@ -48,9 +48,6 @@ uint64_t json_u64(const cJSON *object, const char *key);
 /* For bytes that need not be text, such as file names. */
 void json_set_name(cJSON *object, const char *key, const char *name);
 
-/* Returns false unless json_set_name() wrote the member and the name fits in `size`. */
-bool json_name(const cJSON *object, const char *key, char *name, size_t size);
-
 /* Copies every member of `from`. */
 void json_merge(cJSON *into, const cJSON *from);
 

@@ -121,6 +121,11 @@ static int move_and_commit(struct run *run, struct error *err)
     run->moving = true;
     if (ORDER_ALL(coordinator, err, MSG_MOVE) != 0)
         return -1;
+    FOR_EACH_NODE (node, &coordinator->all)
+        for (const struct message *reply = node->replies; reply < node->replies + node->reply_count;
+             reply++)
+            if (!reply->moved.has_sent)
+                return msg_unexpected(reply->frame, err);
 
     struct transfer_row *transfer_row = transfer_row_new(&coordinator->all, job, run->window);
     cJSON *row = transfer_row_describe(transfer_row, clock_ns() - began);

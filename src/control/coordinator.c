@@ -104,7 +104,8 @@ void coordinator_abort(struct coordinator *coordinator, const struct node_set *l
         member->set = NULL;
         if (member->state != MEMBER_PRESENT)
             continue;
-        member->aborts++;
+        member->aborted_at = clock_ns();
+        member->aborted_for = link->failure;
         coordinator->awaited++;
         event_loop_send(&coordinator->loop, node->member, MSG_ENCODE(MSG_ABORT));
     }
@@ -124,8 +125,8 @@ void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_k
     member->fault.node = (uint32_t)rank;
     member->state = MEMBER_LOST;
     coordinator->loop.connections[rank].is_watched = false;
-    coordinator->awaited -= member->aborts;
-    member->aborts = 0;
+    coordinator->awaited -= member->aborted_for != NULL;
+    member->aborted_for = NULL;
     stop_awaiting(coordinator, member);
 }
 
@@ -233,6 +234,13 @@ static bool has_stalled(const struct coordinator *coordinator, const struct node
 
 void coordinator_check_stalls(struct coordinator *coordinator, struct error *err)
 {
+    for (size_t rank = 0; rank < coordinator->all.count; rank++) {
+        const struct member *member = &coordinator->members[rank];
+        if (member->aborted_for != NULL &&
+            clock_ns() - member->aborted_at > 2 * coordinator->loop.silence_limit)
+            coordinator_lose(coordinator, rank, ERROR_PEER,
+                             "is stuck: it did not end its worker processes");
+    }
     FOR_EACH_LIVE_SET (set, coordinator) {
         if (!has_stalled(coordinator, set))
             continue;

@@ -27,7 +27,9 @@ struct member {
     struct node_set *set;       /* that it works in now, or NULL */
     struct node *node;          /* in that set */
     size_t awaited;             /* replies */
-    size_t aborts;              /* that it has yet to confirm */
+    /* Until it confirms an MSG_ABORT: when that was sent, and the failure of its link. */
+    int64_t aborted_at;
+    struct error *aborted_for;
 };
 
 struct coordinator {

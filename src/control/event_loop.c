@@ -69,17 +69,33 @@ void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeat
     restart_timers(&loop->connections[index].activity, clock_ns());
 }
 
+static void hold_failure(struct event_loop *loop, const struct error *failure)
+{
+    const bool may_be_echo = failure->cause == CAUSE_CRASHED || failure->cause == CAUSE_UCX;
+    const int64_t until = clock_ns() + (failure->kind == ERROR_PEER ? LOSS_HOLD_NS
+                                        : may_be_echo               ? CRASH_HOLD_NS
+                                                                    : 0);
+    if (until >= loop->held_until)
+        return;
+    loop->held = *failure;
+    loop->held_until = until;
+}
+
 /* In a group, a node that does not read may hold the others up only for a few heartbeats. */
 static void send_frame(struct event_loop *loop, size_t index, cJSON *frame)
 {
     struct connection *connection = &loop->connections[index];
     const int64_t patience = loop->count > SIDE_COUNT ? 3 * loop->interval : loop->silence_limit;
+    struct error failure = {0};
     if (!connection->channel.is_open || connection->is_broken)
         cJSON_Delete(frame);
     else
-        connection->is_broken = channel_send(&connection->channel, frame,
-                                             connection->is_watched ? clock_ns() + patience : 0,
-                                             &(struct error){0}) != 0;
+        channel_send(&connection->channel, frame,
+                     connection->is_watched ? clock_ns() + patience : 0, &failure);
+    if (failure.kind == ERROR_SYSTEM)
+        hold_failure(loop, &failure);
+    else
+        connection->is_broken |= failure.kind != ERROR_NONE;
 }
 
 void event_loop_send(struct event_loop *loop, size_t index, cJSON *frame)
@@ -154,18 +170,6 @@ static bool read_connection(struct event_loop *loop, size_t index, struct event 
     event->kind = EVENT_LOST;
     connection->is_watched = event->failure.kind == ERROR_NONE;
     return !connection->is_watched;
-}
-
-static void hold_failure(struct event_loop *loop, const struct error *failure)
-{
-    const bool may_be_echo = failure->cause == CAUSE_CRASHED || failure->cause == CAUSE_UCX;
-    const int64_t until = clock_ns() + (failure->kind == ERROR_PEER ? LOSS_HOLD_NS
-                                        : may_be_echo               ? CRASH_HOLD_NS
-                                                                    : 0);
-    if (until >= loop->held_until)
-        return;
-    loop->held = *failure;
-    loop->held_until = until;
 }
 
 static bool read_runner(struct event_loop *loop, size_t runner, struct event *event)

@@ -33,14 +33,26 @@ static int take_reply(struct coordinator *coordinator, struct member *member, en
     return 0;
 }
 
+/* Whatever a rank sends before it confirms an abort belongs to the link that has failed. */
+static void take_confirmation(struct coordinator *coordinator, struct member *member, cJSON *frame)
+{
+    struct message message;
+    if (msg_decode(&message, MSG_ABORTED, frame, &(struct error){0}) != 0)
+        return;
+    if (member->aborted_for->cause == CAUSE_STALLED && message.aborted.was_stopped)
+        error_append(member->aborted_for, "; a worker process of %s is stopped", member->name);
+    if (member->aborted_for->cause == CAUSE_STALLED)
+        error_append(member->aborted_for, "%s", message.aborted.log);
+    member->aborted_for = NULL;
+    coordinator->awaited--;
+}
+
 static void take_frame(struct coordinator *coordinator, enum msg_type type, struct event *event,
                        struct error *err)
 {
     struct member *member = &coordinator->members[event->kind == EVENT_REPLY ? 0 : event->index];
-    if (member->aborts > 0) {
-        const bool confirms = msg_is(event->frame, MSG_ABORTED);
-        member->aborts -= confirms;
-        coordinator->awaited -= confirms;
+    if (member->aborted_for != NULL) {
+        take_confirmation(coordinator, member, event->frame);
         cJSON_Delete(event->frame);
     } else if (take_reply(coordinator, member, type, event) != 0) {
         event->kind = event->kind == EVENT_REPLY ? EVENT_RUNNER_FAILED : EVENT_LOST;

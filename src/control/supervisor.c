@@ -124,8 +124,12 @@ static int handle_abort(void *role, const struct message *message, struct error 
 {
     (void)message, (void)err;
     struct supervisor *supervisor = role;
+    struct error log = {0};
+    runner_set_explain(&supervisor->loop.runners, &log);
+    cJSON *aborted = MSG_ENCODE(
+        MSG_ABORTED, .aborted = {runner_set_has_stopped(&supervisor->loop.runners), log.message});
     event_loop_kill_runners(&supervisor->loop);
-    event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_ABORTED));
+    event_loop_send(&supervisor->loop, 0, aborted);
     return 0;
 }
 
@@ -146,6 +150,9 @@ static int handle_finish(void *role, const struct message *message, struct error
     const struct msg_finish *finish = &message->finish;
     struct report *report = supervisor->report;
     const cJSON *warning = NULL;
+    if (!finish->has_error && supervisor->transfer.admission.job.role != ROLE_NONE &&
+        !supervisor->transfer.committed)
+        return msg_unexpected(message->frame, err);
     supervisor->state = STATE_DONE;
     cJSON_ArrayForEach (warning, finish->warnings)
         report_warn(report, "the client warns: %s", json_as_text(warning));
@@ -167,7 +174,15 @@ static int handle_outcome(void *role, const struct message *message, struct erro
     return 0;
 }
 
+static int handle_join(void *role, const struct message *message, struct error *err)
+{
+    (void)role, (void)message;
+    return fail(err, ERROR_PEER,
+                "a rank has come to the port of a listener; give --rendezvous the port of rank 0");
+}
+
 static const struct msg_handler handlers[] = {
+    {MSG_JOIN, STATE_NEW, handle_join},
     {MSG_REQUEST, STATE_NEW, handle_request},
     {MSG_START, ACTIVE, handle_start},
     {MSG_STOP, ACTIVE, handle_stop},

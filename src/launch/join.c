@@ -50,8 +50,14 @@ static int ask_to_join(struct channel *channel, const struct msg_join *join, int
 {
     const int64_t deadline = clock_ns() + timeout;
     cJSON *answer = NULL;
-    if (channel_send(channel, MSG_ENCODE(MSG_JOIN, .join = *join), deadline, err) != 0 ||
-        channel_await(channel, deadline, &answer, err) <= 0)
+    channel_send(channel, MSG_ENCODE(MSG_JOIN, .join = *join), deadline, err);
+    /* A listener that was reached by mistake sends a heartbeat before its refusal. */
+    while (err->kind == ERROR_NONE && clock_ns() < deadline &&
+           channel_await(channel, deadline, &answer, err) > 0 && msg_is(answer, MSG_BEAT)) {
+        cJSON_Delete(answer);
+        answer = NULL;
+    }
+    if (answer == NULL)
         return fail(err, ERROR_PEER, "it took the connection, but did not answer");
     if (msg_is(answer, MSG_ERROR) && msg_decode(admitted, MSG_ERROR, answer, err) == 0)
         *err = parts_read_error(&admitted->error);

@@ -31,7 +31,6 @@ struct rendezvous {
     char leader[300];
     struct preauth preauth;
     struct rendezvous_file file;
-    struct error refusal; /* the last */
 };
 
 static int start_here(struct rendezvous *rendezvous, uint32_t rank, struct error *err)
@@ -160,18 +159,21 @@ static void take_frame(struct rendezvous *rendezvous, struct event *event)
         admit_rank(rendezvous, event->index, &message);
 }
 
-static int check_arrival(const struct rendezvous *rendezvous, const struct msg_join *join,
+static int check_arrival(const struct rendezvous *rendezvous, struct message *message, cJSON *frame,
                          struct error *err)
 {
-    const struct coordinator *coordinator = rendezvous->coordinator;
+    struct coordinator *coordinator = rendezvous->coordinator;
+    const struct msg_join *join = &message->join;
+    if (!msg_is(frame, MSG_JOIN))
+        return fail(err, ERROR_PEER,
+                    "the ranks of a coll or a mesh meet on this port; give the port of a listener");
+    if (msg_decode(message, MSG_JOIN, frame, err) != 0)
+        return -1;
     const char *command = json_text(coordinator->all.report->root, "command");
     const char *host = json_text(join->hello.host, "hostname");
     if (strcmp(or_empty(join->job), rendezvous->layout->job) != 0 ||
         strcmp(or_empty(join->token), rendezvous->file.token) != 0)
         return fail(err, ERROR_PEER, "the ranks of another job are meeting there");
-    if (join_check_release(join->hello.features, json_text(join->hello.host, "ucxtool"), 0,
-                           join->rank, err) != 0)
-        return -1;
     if (join->ranks != coordinator->all.count || strcmp(or_empty(join->command), command) != 0)
         return fail(err, ERROR_USAGE,
                     "rank 0 runs %s with %zu ranks, and rank %" PRIu64
@@ -182,7 +184,12 @@ static int check_arrival(const struct rendezvous *rendezvous, const struct msg_j
         coordinator->members[join->rank].state != MEMBER_ABSENT)
         return fail(err, ERROR_USAGE, "a process on %.255s is a second rank %" PRIu64, host,
                     join->rank);
-    return 0;
+    if (join_check_release(join->hello.features, json_text(join->hello.host, "ucxtool"), 0,
+                           join->rank, err) == 0)
+        return 0;
+    coordinator_name_rank(coordinator, join->rank, host);
+    coordinator_lose(coordinator, join->rank, err->kind, "is refused: %s", err->message);
+    return -1;
 }
 
 /* One that is slow to introduce itself is dropped, and comes again. */
@@ -196,10 +203,7 @@ static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven
     if (handshake_welcome(proven, patience, &refusal) != 0 ||
         channel_await(&proven->channel, clock_ns() + patience, &frame, &refusal) <= 0) {
         channel_close(&proven->channel);
-    } else if (msg_decode(&message, MSG_JOIN, frame, &refusal) != 0 ||
-               check_arrival(rendezvous, &message.join, &refusal) != 0) {
-        if (refusal.kind == ERROR_USAGE)
-            rendezvous->refusal = refusal;
+    } else if (check_arrival(rendezvous, &message, frame, &refusal) != 0) {
         preauth_refuse(&rendezvous->preauth, &proven->channel, &refusal);
         cJSON_Delete(frame);
     } else {
@@ -235,9 +239,9 @@ static void give_up(struct rendezvous *rendezvous, struct error *err)
     char names[1000] = "";
     char refusal[sizeof(err->message)] = "";
     uint32_t missing = 0;
-    if (rendezvous->refusal.kind != ERROR_NONE)
+    if (rendezvous->preauth.refusal.kind != ERROR_NONE)
         text_append(refusal, sizeof(refusal), "; one was turned away: %s",
-                    rendezvous->refusal.message);
+                    rendezvous->preauth.refusal.message);
     for (size_t rank = 0; rank < coordinator->all.count; rank++) {
         if (coordinator->members[rank].state != MEMBER_ABSENT)
             continue;

@@ -32,8 +32,9 @@ int bench_measure(struct coordinator *coordinator, const struct plan *plan, bool
             report_warn(
                 set->report,
                 "both ends ran on one core in %d of %d rows, which then measure the scheduler; "
-                "give each its own with --cpu and --peer-cpu",
-                on_one_core, cJSON_GetArraySize(set->report->results));
+                "give each its own with --cpu%s",
+                on_one_core, cJSON_GetArraySize(set->report->results),
+                coordinator->all.is_group ? "" : " and --peer-cpu");
         checks_path(set, set->report->results);
         checks_crowding(set);
         checks_spread(set->report);

@@ -157,8 +157,12 @@ static int run_phase(const struct sweep *sweep, struct timing *timings, bool is_
             return -1;
         FOR_EACH_LIVE_SET (set, coordinator) {
             struct timing *timing = &timings[set - coordinator->sets];
-            if (timing->is_running && end_batch(timing, err) != 0)
+            if (!timing->is_running ||
+                end_batch(timing, set->failure != NULL ? set->failure : err) == 0)
+                continue;
+            if (set->failure == NULL)
                 return -1;
+            coordinator_abort(coordinator, set);
         }
     }
     return 0;

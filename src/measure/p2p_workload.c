@@ -67,7 +67,6 @@ static int64_t span_on(const struct node *node)
 
 static int read_batch(struct timing *timing, struct error *err)
 {
-    (void)err;
     const struct node_set *set = timing->set;
     const bool receiver_times =
         timing->row->test != TEST_LAT && timing->row->mode->flow == FLOW_MESSAGES;
@@ -91,6 +90,8 @@ static int read_batch(struct timing *timing, struct error *err)
         if (timing->row->test != TEST_LAT)
             continue;
         parts_read_histogram(&ticks, set->nodes->replies[runner].ran.ticks);
+        if (ticks.count != timing->count[SIDE_LOCAL] || !(sample->ns_per_tick > 0))
+            return msg_unexpected(set->nodes->replies[runner].frame, err);
         histogram_merge(&sample->ticks, &ticks);
     }
     return 0;

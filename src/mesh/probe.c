@@ -130,7 +130,7 @@ static void take_result(const struct prober *prober, struct link *link, const st
     }
     if (link->failure.kind == ERROR_NONE)
         take_rows(prober, link);
-    else if (are_present(prober, link->probe))
+    else if (are_present(prober, link->probe) || link->failure.kind == ERROR_INTEGRITY)
         take_fault(link, set, names);
 }
 

@@ -121,6 +121,8 @@ void preauth_refuse(struct preauth *preauth, struct channel *channel, const stru
         say("refused %s: %s", address_format(&address, text), why->message);
     else
         preauth->unlogged++;
+    if (why->kind != ERROR_PEER)
+        preauth->refusal = *why;
     channel_send(channel, parts_error_frame(why), 0, &unsent);
     channel_close(channel);
 }

@@ -30,6 +30,7 @@ struct preauth {
     size_t slots;        /* fewer than PREAUTH_SLOTS under a low limit on open files */
     int64_t quiet_until; /* how far the logged refusals have used up their allowance */
     uint64_t unlogged;
+    struct error refusal; /* the last one for a wrong key or wrong options */
     struct pending connections[PREAUTH_SLOTS];
 };
 

@@ -96,7 +96,8 @@
     M(MSG_STOP, stop, "stop", MSG_STOPPED, )                                                       \
     M(MSG_STOPPED, stopped, "stopped", MSG_NONE, R(ARRAY, log, "log"))                             \
     M(MSG_ABORT, abort, "abort", MSG_ABORTED, )                                                    \
-    M(MSG_ABORTED, aborted, "aborted", MSG_NONE, )                                                 \
+    M(MSG_ABORTED, aborted, "aborted", MSG_NONE,                                                   \
+      R(FLAG, was_stopped, "stopped") R(TEXT, log, "log"))                                         \
                                                                                                    \
     /* Orders to any runner, and their replies. */                                                 \
     M(MSG_DONE, done, "done", MSG_NONE, )                                                          \

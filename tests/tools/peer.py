@@ -42,6 +42,8 @@ AFTER_HANDSHAKE = {
                             transfer={"entries": 20_000_001, "directory": ""})],
     "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
     "newer-feature": [dict(REQUEST, needs=["teleport"])],
+    "early-finish": [dict(REQUEST, command="send", measures=False,
+                          transfer={"one_file": True, "entries": 1}), {"type": "finish"}],
     "mistyped": [REQUEST, dict(START, count="1")],
     "silence": [REQUEST],
     "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 100,
@@ -182,9 +184,25 @@ def leader(port):
     print(frame["message"])
 
 
+def unconfirming_rank(port):
+    """Rank 1 of a mesh, without a key. Its link fails, and it never confirms the abort."""
+    connection = connect(port)
+    receive(connection)
+    send(connection, {"type": "answer", "protocol": 1, "auth": False, "nonce": NONCE})
+    receive(connection)
+    send(connection, dict(REQUEST, type="join", command="mesh", rank=1, ranks=2, features=["groups"]))
+    replies = {"beat": {"type": "beat"}, "survey": {"type": "done"}, "stop": {"type": "stopped", "log": []},
+               "open": {"type": "error", "kind": "peer", "message": "no"}}
+    deadline = time.monotonic() + 30
+    while (order := receive(connection)["type"]) != "outcome" and time.monotonic() < deadline:
+        if order in replies:
+            send(connection, replies[order])
+    print(order)
+
+
 def main(act, port):
     if act in ("crowd", "strangers", "flooded", "large-report", "understate", "impostor",
-               "successor", "leader"):
+               "successor", "leader", "unconfirming-rank"):
         globals()[act.replace("-", "_")](int(port))
     else:
         misbehave(act, int(port))
