@@ -35,7 +35,7 @@ struct node_set {
 };
 
 #define FOR_EACH_NODE(each, set) \
-    for (struct node *each = (set)->nodes; each < (set)->nodes + (set)->count; each++)
+    for (struct node * (each) = (set)->nodes; (each) < (set)->nodes + (set)->count; (each)++)
 
 /* Stores what the node said in its hello message, and adds its host to the report. */
 int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,

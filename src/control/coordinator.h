@@ -45,10 +45,10 @@ struct coordinator {
 };
 
 /* Every set that gets the orders, and has not failed. */
-#define FOR_EACH_LIVE_SET(each, coordinator)                            \
-    for (struct node_set *each = (coordinator)->sets;                   \
-         each < (coordinator)->sets + (coordinator)->set_count; each++) \
-        if (each->failure == NULL || each->failure->kind == ERROR_NONE)
+#define FOR_EACH_LIVE_SET(each, coordinator)                                \
+    for (struct node_set * (each) = (coordinator)->sets;                    \
+         (each) < (coordinator)->sets + (coordinator)->set_count; (each)++) \
+        if ((each)->failure == NULL || (each)->failure->kind == ERROR_NONE)
 
 void coordinator_open(struct coordinator *coordinator, size_t size, bool is_group,
                       const struct session_options *options, struct report *report);

@@ -53,9 +53,7 @@ struct msg_version handshake_own_version(void)
 
 int handshake_decode(struct message *message, enum msg_type type, cJSON *frame, struct error *err)
 {
-    if (!msg_is(frame, type))
-        return msg_unexpected(frame, err);
-    if (msg_decode(message, MSG_VERSION, frame, err) != 0)
+    if (msg_decode(message, msg_is(frame, type) ? MSG_VERSION : type, frame, err) != 0)
         return -1;
     if (message->version.protocol != PROTOCOL_VERSION)
         return fail_on(err, SIDE_PEER, ERROR_REFUSED,

@@ -47,8 +47,8 @@ struct schema {
 #define FLAGGED(kind, member, ...) \
     {KIND_##kind, false, offsetof(self, member), offsetof(self, has_##member), .name = __VA_ARGS__},
 #define NESTED(type, stem, member, wire) \
-    {KIND_PART, false, offsetof(self, member), offsetof(self, has_##member), type, .name = wire},
-#define INLINE(type, stem) {KIND_PART, true, offsetof(self, stem), .part = type},
+    {KIND_PART, false, offsetof(self, member), offsetof(self, has_##member), type, .name = (wire)},
+#define INLINE(type, stem) {KIND_PART, true, offsetof(self, stem), .part = (type)},
 #define DEFINE_SCHEMA(type, stem, wire, reply, ...)                   \
     static struct schema schema_of_##stem(void)                       \
     {                                                                 \
@@ -135,13 +135,13 @@ static bool decode_u64(const cJSON *object, const char *key, uint64_t *value)
            strspn(digits, "0123456789abcdef") == length;
 }
 
-static bool decode_name(cJSON *item)
+static bool decode_name(char *text)
 {
-    const size_t length = strlen(item->valuestring) / 2;
-    if (!text_from_hex(item->valuestring, length, item->valuestring))
+    const size_t length = strlen(text) / 2;
+    if (!text_from_hex(text, length, text))
         return false;
-    item->valuestring[length] = '\0';
-    return strlen(item->valuestring) == length;
+    text[length] = '\0';
+    return strlen(text) == length;
 }
 
 /* Returns whether the member is of the field's kind. */
@@ -162,8 +162,9 @@ static bool decode_value(const cJSON *object, cJSON *item, const struct field *f
         return isfinite(number);
     case KIND_TEXT:
     case KIND_NAME:
-        *(const char **)value = item->valuestring;
-        return cJSON_IsString(item) && (field->kind == KIND_TEXT || decode_name(item));
+        *(const char **)value = cJSON_GetStringValue(item);
+        return cJSON_IsString(item) &&
+               (field->kind == KIND_TEXT || decode_name(cJSON_GetStringValue(item)));
     default:
         *(const cJSON **)value = item;
         return field->kind == KIND_ARRAY ? cJSON_IsArray(item) : cJSON_IsObject(item);

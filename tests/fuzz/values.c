@@ -72,7 +72,7 @@ static void read_names(const char *text)
     static struct service service;
     cJSON *settings = cJSON_CreateObject();
     if (settings_add(settings, text, &(struct error){0}) == 0)
-        settings_check_remote(settings, &(struct error){0});
+        settings_check_remote(settings, false, NULL, &(struct error){0});
     settings_add_list(settings, "UCX_TLS", text, &(struct error){0});
     cJSON_Delete(settings);
     service.region_count = service.handler_count = 0;
