@@ -49,7 +49,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
 }
 
-# bats test_tags=alone,not:sanitized,not:new-ucx
+# bats test_tags=last,not:sanitized,not:new-ucx
 @test "every mode moves over 4 GiB" {
     (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip_even_in_ci "needs 5 GiB of memory"
     local size=$(((4 << 30) + CHUNK + 1)) sum

@@ -12,6 +12,7 @@ A test has the tags of a line "# bats test_tags=A,B" before it, and of "# bats f
 
   timed       It mostly waits, and has a deadline. It runs only beside others of its kind.
   alone       It measures, or takes the whole machine. Nothing runs beside it.
+  last        It runs alone, after all others. It frees gigabytes, and a VM pauses to give those back.
   not:ROUND   That round leaves it out.
 """
 import argparse
@@ -31,7 +32,7 @@ import validate
 
 SCHEMA = Path(__file__).resolve().parents[2] / "man/report.schema.json"
 ROUNDS = ["system", "sanitized", "new-ucx"]
-TAGS = {"timed", "alone", *(f"not:{name}" for name in ROUNDS)}
+TAGS = {"timed", "alone", "last", *(f"not:{name}" for name in ROUNDS)}
 running = set()
 
 
@@ -51,16 +52,17 @@ def tests_of(path):
 
 def plan(files, pattern, round_name):
     """The jobs, each a file and names of its tests: those without a tag, the timed and the alone."""
-    plain, timed, alone = [], [], []
+    plain, timed, alone, last = [], [], [], []
     for path in files:
         tests = [(name, tags) for name, tags in tests_of(path)
                  if re.search(pattern, name) and f"not:{round_name}" not in tags]
-        plain.append((path, [name for name, tags in tests if not tags & {"timed", "alone"}]))
+        plain.append((path, [name for name, tags in tests if not tags & {"timed", "alone", "last"}]))
         timed += [(path, [name]) for name, tags in tests if "timed" in tags and "alone" not in tags]
         alone.append((path, [name for name, tags in tests if "alone" in tags]))
+        last.append((path, [name for name, tags in tests if "last" in tags]))
     # A large file is likely to be a slow one, and must not be the last to start.
     plain.sort(key=lambda job: -job[0].stat().st_size)
-    return [[job for job in jobs if job[1]] for jobs in (plain, timed, alone)]
+    return [[job for job in jobs if job[1]] for jobs in (plain, timed, alone + last)]
 
 
 def outcome_of(line):
