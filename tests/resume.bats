@@ -17,6 +17,8 @@ has_arrived() {
 
 resumes() { # SOURCE FILTER [OPTION...]
     ucxtool 0 send "$SERVED" "$1" --as copy --resume "${@:3}"
+    # A recv that is still writing its report has a hidden file.
+    [[ -z ${SERVER:-} ]] || server_ends 0
     holds ".results[0].resumed_bytes / 1048576 | $2"
     diff -r --no-dereference "$1" served/copy
     has_no_partial
