@@ -309,6 +309,18 @@ has_partial_data() {
     has_no_partial
 }
 
+@test "a receiver that is killed while it makes its partial directory leaves none behind" {
+    echo data >file
+    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=pause-lock)
+    serve_dir
+    start_client send "$SERVED" file
+    eventually test -e paused
+    run ! has_no_partial
+    kill -KILL "$(pgrep -P "$LISTENER")"
+    ends_with 3 "$CLIENT"
+    eventually has_no_partial
+}
+
 @test "a receiver that is killed in a merge leaves no lock behind" {
     mkdir -p tree served/tree
     touch tree/{1..30}

@@ -49,7 +49,8 @@ struct cleanup_process cleanup_process_start(const struct cleanup_task *task)
         close(ends[1]);
         close_others(task, ends[0]);
         while (poll(&closed, 1, task->interval_ms) <= 0)
-            task->while_alive(task->context);
+            if (task->while_alive != NULL)
+                task->while_alive(task->context);
         task->after_death(task->context);
         _exit(0);
     }

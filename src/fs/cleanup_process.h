@@ -9,7 +9,7 @@ struct cleanup_task {
     const int *fds; /* that it needs; it closes all others */
     size_t fd_count;
     int interval_ms;
-    void (*while_alive)(void *context); /* called after each interval */
+    void (*while_alive)(void *context); /* called after each interval; may be NULL */
     void (*after_death)(void *context);
     void *context;
 };

@@ -34,6 +34,7 @@ enum {
 struct claim {
     struct partial_dir *partial;
     const struct job *job;
+    uint64_t names_hash;
     int home, fd;
     struct lease_token new_name;
     uid_t owner; /* of what this process makes there, which NFS may map to another user */
@@ -192,22 +193,37 @@ static int find_home(struct partial_dir *partial, struct job *job, char *path, s
     return fd < 0 ? job_fail_to_write(job, err) : job_hold(job, JOB_HOME, fd, "a directory", err);
 }
 
-int partial_dir_claim(struct partial_dir *partial, struct job *job,
-                      const struct partial_request *request, struct error *err)
+static int begin_claim(struct claim *claim, struct partial_dir *partial, struct job *job,
+                       const struct partial_request *request, struct error *err)
 {
     *partial = (struct partial_dir){.is_new = true};
     job->token = lease_new_token();
     if (find_home(partial, job, request->first_directory, err) != 0)
         return -1;
-    struct claim claim = {partial, job, job->fd[JOB_HOME], -1, lease_unique_name("new-"), 0};
+    *claim = (struct claim){
+        partial, job, request->names_hash, job->fd[JOB_HOME], -1, lease_unique_name("new-"), 0};
+    return 0;
+}
+
+static int finish_claim(struct claim *claim, struct job *job, struct error *err)
+{
+    struct partial_dir *partial = claim->partial;
     const struct stat before = job_enter_home(job);
-    int result = take_name(&claim, request->names_hash, err);
+    int result = take_name(claim, claim->names_hash, err);
     if (result == 0 && !partial->has_other_writer)
-        take_leftovers(&claim, request->names_hash);
+        take_leftovers(claim, claim->names_hash);
     job_leave_home(job, &before);
-    if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim.fd, partial->name, err)) != 0)
+    if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err)) != 0)
         partial->name[0] = '\0';
     return result;
+}
+
+int partial_dir_claim(struct partial_dir *partial, struct job *job,
+                      const struct partial_request *request, struct error *err)
+{
+    struct claim claim;
+    return begin_claim(&claim, partial, job, request, err) != 0 ? -1
+                                                                : finish_claim(&claim, job, err);
 }
 
 bool partial_dir_is_merging(const struct job *job)
@@ -266,17 +282,48 @@ static void clean_up(void *context)
     }
 }
 
+/* The directory may have its unique name or its usual one by now. The lease shows which is ours. */
+static void clean_up_claim(void *context)
+{
+    const struct claim *claim = context;
+    struct partial_dir partial = *claim->partial;
+    struct job job = *claim->job;
+    for (int writer = -1; writer <= MAX_WRITERS; writer++) {
+        if (writer < 0)
+            snprintf(partial.name, sizeof(partial.name), "%.*s", PARTIAL_NAME_SIZE - 1,
+                     claim->new_name.name);
+        else
+            name_for(partial.name, claim->names_hash, writer);
+        const int fd = job.fd[JOB_PARTIAL] = fd_open_directory(claim->home, partial.name);
+        if (fd < 0)
+            continue;
+        if (faccessat(fd, job.token.name, F_OK, AT_EACCESS) == 0 &&
+            !stays(&partial, &job, writer >= 0))
+            remove_all(&partial, &job);
+        close(fd);
+    }
+    unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
+}
+
+/* One cleanup process guards the claim. The lasting one needs the directory's descriptor. */
 int partial_dir_open(struct partial_dir *partial, struct job *job,
                      const struct partial_request *request, struct error *err)
 {
-    if (partial_dir_claim(partial, job, request, err) != 0)
+    struct claim claim;
+    if (begin_claim(&claim, partial, job, request, err) != 0)
         return -1;
+    const int homes[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME]};
+    struct cleanup_process guard = cleanup_process_start(
+        &(const struct cleanup_task){homes, COUNT_OF(homes), -1, NULL, clean_up_claim, &claim});
+    const int result = finish_claim(&claim, job, err);
     struct cleanup cleanup = {partial, job, request->resumable || job->resumes || !partial->is_new};
     const int needed[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME], job->fd[JOB_PARTIAL]};
     const struct cleanup_task task = {needed, COUNT_OF(needed), LEASE_RENEWAL_MS,
                                       renew,  clean_up,         &cleanup};
-    partial->cleanup = cleanup_process_start(&task);
-    return 0;
+    if (result == 0)
+        partial->cleanup = cleanup_process_start(&task);
+    cleanup_process_dismiss(&guard);
+    return result;
 }
 
 bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum partial_fate fate)

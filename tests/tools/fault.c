@@ -285,6 +285,8 @@ int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)
 /* "nfs" is a node of a shared file system, whose locks the other nodes do not see. */
 int flock(int fd, int operation)
 {
+    if (fault_is("pause-lock"))
+        hold("flock");
     return fault_is("nfs") ? 0 : REAL(flock)(fd, operation);
 }
 
