@@ -221,9 +221,9 @@ static bool has_stalled(const struct coordinator *coordinator, const struct node
     size_t awaited = 0;
     FOR_EACH_NODE (node, set) {
         const struct member *member = &coordinator->members[node->member];
-        const bool is_own = !coordinator->all.is_group && node->member == 0;
-        const struct activity *activity =
-            is_own ? &loop->own : &loop->connections[node->member].activity;
+        const struct activity *activity = coordinator_is_own(coordinator, node)
+                                              ? &loop->own
+                                              : &loop->connections[node->member].activity;
         if (member->state == MEMBER_PRESENT &&
             event_loop_stalled_for(loop, activity) < coordinator->stall_limit)
             return false;

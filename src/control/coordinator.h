@@ -50,6 +50,13 @@ struct coordinator {
          (each) < (coordinator)->sets + (coordinator)->set_count; (each)++) \
         if ((each)->failure == NULL || (each)->failure->kind == ERROR_NONE)
 
+/* Whether the node's runners are the coordinator's own children, with no supervisor between. */
+static inline bool coordinator_is_own(const struct coordinator *coordinator,
+                                      const struct node *node)
+{
+    return !coordinator->all.is_group && node->member == 0;
+}
+
 void coordinator_open(struct coordinator *coordinator, size_t size, bool is_group,
                       const struct session_options *options, struct report *report);
 

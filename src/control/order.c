@@ -3,11 +3,6 @@
 #include "lib/clock.h"
 #include "src/proto/parts.h"
 
-static bool is_own(const struct coordinator *coordinator, const struct node *node)
-{
-    return !coordinator->all.is_group && node->member == 0;
-}
-
 static void await_replies(struct coordinator *coordinator, struct node *node, size_t count)
 {
     node_clear_replies(node, count);
@@ -39,10 +34,11 @@ static void take_confirmation(struct coordinator *coordinator, struct member *me
     struct message message;
     if (msg_decode(&message, MSG_ABORTED, frame, &(struct error){0}) != 0)
         return;
-    if (member->aborted_for->cause == CAUSE_STALLED && message.aborted.was_stopped)
-        error_append(member->aborted_for, "; a worker process of %s is stopped", member->name);
-    if (member->aborted_for->cause == CAUSE_STALLED)
+    if (member->aborted_for->cause == CAUSE_STALLED) {
+        if (message.aborted.was_stopped)
+            error_append(member->aborted_for, "; a worker process of %s is stopped", member->name);
         error_append(member->aborted_for, "%s", message.aborted.log);
+    }
     member->aborted_for = NULL;
     coordinator->awaited--;
 }
@@ -82,12 +78,11 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
                                      (size_t)(set - coordinator->sets), i % set->runners};
         if (coordinator->members[to.node->member].state != MEMBER_PRESENT)
             continue;
-        cJSON *frame =
-            order->make == NULL ? MSG_ENCODE(order->type) : order->make(&to, order->context);
+        cJSON *frame = order->make(&to, order->context);
         if (frame == NULL)
             return false;
         json_set_count(frame, "runner", to.runner);
-        if (is_own(coordinator, to.node))
+        if (coordinator_is_own(coordinator, to.node))
             event_loop_order(&coordinator->loop, to.runner, frame, err);
         else
             event_loop_send(&coordinator->loop, to.node->member, frame);
@@ -153,13 +148,13 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
         set->runners = count;
         FOR_EACH_NODE (node, set)
             if (coordinator->members[node->member].state == MEMBER_PRESENT &&
-                !is_own(coordinator, node))
+                !coordinator_is_own(coordinator, node))
                 event_loop_send(
                     &coordinator->loop, node->member,
                     MSG_ENCODE(MSG_START, .start = {count, node->settings, or_empty(node->cpus),
                                                     job != NULL}));
     }
-    if (!is_own(coordinator, own))
+    if (!coordinator_is_own(coordinator, own))
         return 0;
     return runner_set_start(&coordinator->loop.runners, count, own->settings, or_empty(own->cpus),
                             job, err);
@@ -192,7 +187,7 @@ int order_stop_runners(struct coordinator *coordinator, struct error *err)
             event_loop_send(&coordinator->loop, node->member, MSG_ENCODE(MSG_STOP));
         }
     }
-    if (is_own(coordinator, coordinator->all.nodes)) {
+    if (coordinator_is_own(coordinator, coordinator->all.nodes)) {
         struct event event = {.kind = EVENT_REPLY,
                               .frame = event_loop_stop_runners(&coordinator->loop, err)};
         if (event.frame != NULL)

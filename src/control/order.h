@@ -16,8 +16,7 @@ struct recipient {
 
 struct order {
     enum msg_type type;
-    /* Returns the frame, or NULL for all of a set that has nothing to do. With none, it is empty.
-     */
+    /* Returns the frame, or NULL for every runner of a set that has nothing to do. */
     cJSON *(*make)(const struct recipient *to, const void *context);
     const void *context;
     /* Adds a hint to a set's failure. May be NULL. */
