@@ -71,7 +71,7 @@ fuzzers: $(FUZZERS)
 $(FUZZERS): %: %.o $(BUILD)/tests/fuzz/fuzz.o $(BUILD)/tests/fuzz/mutate.o $(CORE)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(BUILD)/tests/fault.so: tests/tools/fault.c $(BUILD)/settings
+$(BUILD)/tests/%.so: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl
 
@@ -108,7 +108,7 @@ $(BUILD)/settings: FORCE
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
-test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so \
+test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 
 test: test-programs

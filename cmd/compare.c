@@ -7,46 +7,87 @@
 #include "cmd/output.h"
 #include "src/base/file.h"
 #include "src/base/units.h"
+#include "src/compare/trend.h"
 
 enum {
     THRESHOLD = KEYS_COMMAND,
     STRICT,
     RUN,
     ROUNDS,
+    BUDGET,
     TIMEOUT,
+    WHOLE,
+    TREND,
 };
 
 static const struct argp_option option_list[] = {
     {"threshold", THRESHOLD, "PERCENT", 0, "the smallest change that matters (default: 5%)", 0},
     {"strict", STRICT, NULL, 0, "fail on an inconclusive row too", 0},
+    {"trend", TREND, NULL, 0, "find where each row changed in many reports, oldest first", 0},
     {"run", RUN, NULL, 0, "run two shell commands in turns, each of which prints a report", 0},
-    {"rounds", ROUNDS, "N", 0, "with --run: at most N rounds (default: 24)", 0},
-    {"timeout", TIMEOUT, "DURATION", 0, "with --run: for one run of a command (default: none)", 0},
+    {NULL, 0, NULL, 0,
+     "With --run (by default 24 rounds, and in slices more for up to a minute):", 1},
+    {"budget", BUDGET, "DURATION", 0, "take at most this long in all", 0},
+    {"rounds", ROUNDS, "N", 0, "run each command at most N times", 0},
+    {"timeout", TIMEOUT, "DURATION", 0, "for one run of a command (default: none)", 0},
+    {"whole", WHOLE, NULL, 0, "let one command end before the other starts", 0},
     {0},
 };
 
 struct arguments {
     struct comparison comparison;
     struct output output;
+    bool finds_trend;
+    char **operands;
+    size_t operand_count;
 };
 
-static void finish(struct arguments *arguments, struct error *err)
+static const char *option_for_runs(const struct comparison *comparison)
+{
+    if (comparison->rounds != 0)
+        return "--rounds";
+    if (comparison->budget != 0)
+        return "--budget";
+    if (comparison->timeout != 0)
+        return "--timeout";
+    return comparison->runs_whole ? "--whole" : NULL;
+}
+
+static int check_files(const struct arguments *arguments, struct error *err)
+{
+    const char *saved = arguments->output.file;
+    size_t from_stdin = 0;
+    for (size_t i = 0; i < arguments->operand_count; i++) {
+        if (strcmp(arguments->operands[i], "-") == 0 && from_stdin++ > 0)
+            return fail(err, ERROR_USAGE, "only one of the files can be stdin");
+        if (saved != NULL && file_is_same(saved, arguments->operands[i]))
+            return fail(err, ERROR_USAGE, "--report: %s is compared, and would be overwritten",
+                        saved);
+    }
+    return 0;
+}
+
+static int finish(struct arguments *arguments, struct error *err)
 {
     struct comparison *comparison = &arguments->comparison;
-    char *const *sources = comparison->sources;
-    const char *saved = arguments->output.file;
-    if (sources[NEW] == NULL)
-        error_set(err, ERROR_USAGE, "give two reports, or --run and two commands");
-    else if (!comparison->runs && (comparison->rounds != 0 || comparison->timeout != 0))
-        error_set(err, ERROR_USAGE, "--%s needs --run", comparison->rounds ? "rounds" : "timeout");
-    else if (strcmp(sources[BASE], "-") == 0 && strcmp(sources[NEW], "-") == 0)
-        error_set(err, ERROR_USAGE, "only one of the two can come from stdin");
-    else if (!comparison->runs && saved != NULL &&
-             (file_is_same(saved, sources[BASE]) || file_is_same(saved, sources[NEW])))
-        error_set(err, ERROR_USAGE, "--report: %s is compared, and would be overwritten", saved);
-    if (comparison->rounds == 0)
-        comparison->rounds = DEFAULT_ROUNDS;
+    const size_t count = arguments->operand_count;
+    if (arguments->finds_trend && comparison->runs)
+        return fail(err, ERROR_USAGE, "--trend reads saved reports, so it cannot go with --run");
+    if (arguments->finds_trend && count == 0)
+        return fail(err, ERROR_USAGE, "give the reports, oldest first, or - for stdin");
+    if (!arguments->finds_trend && count < COMPARE_SIDES)
+        return fail(err, ERROR_USAGE, "give two reports, or --run and two commands");
+    if (!arguments->finds_trend && count > COMPARE_SIDES)
+        return fail(err, ERROR_USAGE,
+                    "'%s' is a third argument; put a side's reports in one file and a command in "
+                    "quotes, or give --trend for a history",
+                    arguments->operands[COMPARE_SIDES]);
+    if (!comparison->runs && option_for_runs(comparison) != NULL)
+        return fail(err, ERROR_USAGE, "%s needs --run", option_for_runs(comparison));
+    comparison->sources[BASE] = arguments->operands[0];
+    comparison->sources[NEW] = arguments->operands[count - 1];
     comparison->shows_progress = !arguments->output.quiet;
+    return comparison->runs ? 0 : check_files(arguments, err);
 }
 
 static error_t parse(int key, char *arg, struct argp_state *state)
@@ -73,14 +114,19 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case TIMEOUT:
         units_parse_duration(arg, &comparison->timeout, &err);
         break;
-    case ARGP_KEY_ARG:
-        if (state->arg_num < COMPARE_SIDES)
-            comparison->sources[state->arg_num] = arg;
-        else
-            error_set(&err, ERROR_USAGE,
-                      "'%s' is a third argument; put a side's reports in one file, and a command "
-                      "in quotes",
-                      arg);
+    case BUDGET:
+        units_parse_duration(arg, &comparison->budget, &err);
+        break;
+    case WHOLE:
+        comparison->runs_whole = true;
+        break;
+    case TREND:
+        arguments->finds_trend = true;
+        break;
+    case ARGP_KEY_ARGS:
+        arguments->operands = state->argv + state->next;
+        arguments->operand_count = (size_t)(state->argc - state->next);
+        state->next = state->argc;
         break;
     case ARGP_KEY_END:
         finish(arguments, &err);
@@ -93,20 +139,25 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 int cmd_compare(int argc, char **argv)
 {
-    static const struct argp_child children[] = {{&options_output, 0, "Output:", 1}, {0}};
+    static const struct argp_child children[] = {{&options_output, 0, "Output:", 2}, {0}};
     static const struct argp argp = {
         .options = option_list,
         .parser = parse,
-        .args_doc = "BASE NEW\n--run COMMAND_A COMMAND_B",
+        .args_doc = "BASE NEW\n--run COMMAND_A COMMAND_B\n--trend FILE...",
         .doc = "Judge each row of the report NEW against that of BASE. A row that has regressed or "
                "is missing gives status 1, as does a run that failed.",
         .children = children,
     };
-    struct arguments arguments = {.comparison.threshold = 0.05};
+    struct arguments arguments = {.comparison.threshold = DEFAULT_THRESHOLD};
     struct error err = {0};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
 
-    if (output_begin(&arguments.output, "compare", &err) == 0)
-        compare_run(&arguments.comparison, &arguments.output.report, &err);
+    struct report *report = &arguments.output.report;
+    if (output_begin(&arguments.output, "compare", &err) != 0)
+        return output_end(&arguments.output, &err);
+    if (arguments.finds_trend)
+        trend_run(&arguments.comparison, arguments.operands, arguments.operand_count, report, &err);
+    else
+        compare_run(&arguments.comparison, report, &err);
     return output_end(&arguments.output, &err);
 }

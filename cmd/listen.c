@@ -10,6 +10,7 @@ enum {
     ONCE = KEYS_COMMAND,
     MAX_CLIENTS,
     JSON,
+    LABEL,
     DIRECTORY,
     READ_ONLY,
     REGION,
@@ -21,6 +22,7 @@ static const struct argp_option option_list[] = {
     {"once", ONCE, NULL, 0, "exit after one client", 1},
     {"max-clients", MAX_CLIENTS, "N", 0, "refuse clients beyond N at a time (default: 64)", 0},
     {"json", JSON, NULL, 0, "print the reports as JSON, as is the default", 0},
+    {"label", LABEL, "TEXT", 0, "put this name in every report", 0},
     {"quiet", QUIET, NULL, 0, "leave out the reports on stdout", 0},
     {NULL, 0, NULL, 0, "For transfers:", 2},
     {"dir", DIRECTORY, "DIR", 0, "let send and put write under DIR, and get read from it", 0},
@@ -74,6 +76,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case MAX_CLIENTS:
         units_parse_count(arg, 1, LISTENER_MAX_CLIENTS, &number, &err);
         options->max_clients = number;
+        break;
+    case LABEL:
+        options->label = arg;
         break;
     case QUIET:
         options->quiet = true;

@@ -16,6 +16,7 @@ enum {
     FORMAT = KEYS_OUTPUT,
     JSON,
     REPORT,
+    LABEL,
 };
 
 static const struct argp_option option_list[] = {
@@ -23,6 +24,7 @@ static const struct argp_option option_list[] = {
      "text, json, csv, markdown, html or junit (default: text on a terminal, else json)", 0},
     {"json", JSON, NULL, 0, "the same as --format json", 0},
     {"report", REPORT, "FILE", 0, "also write the JSON report to FILE", 0},
+    {"label", LABEL, "TEXT", 0, "name this run in its report, such as by a commit", 0},
     {"quiet", QUIET, NULL, 0, "leave out the report on stdout, and the progress", 0},
     {0},
 };
@@ -50,6 +52,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
             argp_error(state, "--report takes a file; for JSON on stdout, give --json");
         output->file = arg;
         return 0;
+    case LABEL:
+        output->label = arg;
+        return 0;
     case QUIET:
         output->quiet = true;
         return 0;
@@ -73,6 +78,7 @@ int output_begin(struct output *output, const char *command, struct error *err)
 {
     signals_catch();
     report_open(&output->report, command);
+    report_set_label(output->report.root, output->label);
     if (output->file != NULL && output->has_payload && job_names_stdout(output->file)) {
         output->file = NULL;
         return fail(err, ERROR_USAGE, "--report cannot name stdout, which carries the payload");

@@ -10,6 +10,7 @@
 struct output {
     const struct format *format;
     const char *file;
+    const char *label; /* or NULL */
     bool quiet;
     bool format_given;
     bool has_payload; /* on stdout, so the report is printed only on request, and on stderr */

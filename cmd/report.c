@@ -2,6 +2,8 @@
 #include "cmd/options.h"
 #include "cmd/output.h"
 #include "cmd/status.h"
+#include "src/compare/trend.h"
+#include "src/report/chart.h"
 #include "src/report/selection.h"
 
 enum {
@@ -51,11 +53,67 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
+/* More sweeps than a plot has colours for are drawn as a history, if they have a row in common. */
+static bool is_history(const struct history *history)
+{
+    return history->longest > CHART_COLOURS;
+}
+
+static bool is_sweep(const cJSON *report)
+{
+    return json_is(report, "command", "bench") || json_is(report, "command", "coll");
+}
+
+static bool add_to_history(void *history, const struct saved_report *saved)
+{
+    if (!is_sweep(saved->report))
+        return true;
+    history_add(history, saved);
+    return !is_history(history);
+}
+
+/* Puts the report of `compare --trend` in the place of the sweeps. */
+static void replace_sweeps(struct archive *archive, struct history *history,
+                           const struct arguments *arguments)
+{
+    const struct comparison comparison = {
+        {arguments->files[0], arguments->files[arguments->file_count - 1]},
+        .threshold = DEFAULT_THRESHOLD};
+    struct report trend;
+    struct error outcome = {0};
+    size_t kept = 0;
+    report_open(&trend, "compare");
+    trend_judge(&comparison, history, &trend, &outcome);
+    report_conclude(&trend, &outcome);
+    for (size_t i = 0; i < archive->count; i++) {
+        if (is_sweep(archive->reports[i].report))
+            cJSON_Delete(archive->reports[i].report);
+        else
+            archive->reports[kept++] = archive->reports[i];
+    }
+    archive->reports[kept] = (struct saved_report){trend.root, "the history", 0};
+    archive->count = kept + 1;
+}
+
+static int read_reports(const struct arguments *arguments, struct archive *archive,
+                        struct error *err)
+{
+    struct history history = {0};
+    if (arguments->format == &format_html)
+        *archive = (struct archive){.keeps = add_to_history, .context = &history};
+    for (int i = 0; i < arguments->file_count && err->kind == ERROR_NONE; i++)
+        archive_read(archive, arguments->files[i], err);
+    if (err->kind == ERROR_NONE && is_history(&history))
+        replace_sweeps(archive, &history, arguments);
+    archive->context = NULL;
+    history_close(&history);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 static int render(const struct arguments *arguments, struct archive *archive, struct error *err)
 {
-    for (int i = 0; i < arguments->file_count; i++)
-        if (archive_read(archive, arguments->files[i], err) != 0)
-            return -1;
+    if (read_reports(arguments, archive, err) != 0)
+        return -1;
     if (arguments->tests != NULL && selection_keep_tests(archive, arguments->tests, err) != 0)
         return -1;
     if (arguments->format->check != NULL && arguments->format->check(archive, err) != 0)

@@ -77,3 +77,13 @@ load helpers
         fails_with integrity 'is 0x00'
     done
 }
+
+@test "JUnit has a case for each limit of each row" {
+    ucxtool 1 bench "${QUICK[@]}" -m tag,am -s 8 --max-latency 1ns --max-latency 1m --min-bandwidth 1B/s
+    "$UCXTOOL" report "$REPORT" --format junit | "$PYTHON" "$ROOT/tests/tools/page.py" '(lambda suite:
+        [(case.get("name").split("/")[0], case.get("name").split()[1:], case.find("failure") is not None)
+            for case in suite.iter("testcase") if " " in case.get("name")]
+        == [(mode, name, fails) for mode in ["tag", "am"] for name, fails in
+            [(["--max-latency"], True), (["--max-latency", "60.0", "s"], False), (["--min-bandwidth"], False)]]
+        and [suite.get("tests"), suite.get("failures")] == ["10", "2"])(xml()[0])'
+}

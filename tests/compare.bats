@@ -235,3 +235,46 @@ END
     made_report '.results |= .[0:1] | scale("/8"; 1.4)' >new.json
     ucxtool 1 compare base.json new.json
 }
+
+# probed LINE_NS: gives every repeat a probe of the machine.
+probed() {
+    echo "(.results[].repeats[].machine = {cache_line_ns: $1, system_call_ns: 100, copy_bytes_per_s: 1e10})"
+}
+
+@test "a change that the machine's own speed explains is inconclusive, unless the link is the limit" {
+    # 100 B/s is far below what a machine can do, and 1 us is not.
+    local fast='scale("lat/.*"; 0.01)' slower='scale("lat/host-host/8"; 2) | scale("bw/host-host/8"; 0.9)'
+    made_report "$fast | $(probed 50)" >base.json
+    made_report "$fast | $slower | $(probed 200)" >new.json
+    ucxtool 1 compare base.json new.json
+    fails_with check '^1 row regressed: tag/bw/host-host/8 '
+    row_holds lat/host-host/8 '.verdict == "inconclusive" and .machine_changed and .change_low < 0'
+    run -1 "$UCXTOOL" compare base.json new.json --format text
+    [[ $output == *"inconclusive  the machine's own speed changed"* ]]
+    made_report "$fast | $slower | $(probed 51)" >new.json
+    ucxtool 1 compare base.json new.json
+    verdicts_are '{regressed: 2, unchanged: 16}'
+    "$UCXTOOL" bench "${QUICK[@]}" -s 8 >"$REPORT"
+    holds 'all(.results[].repeats[].machine; .system_call_ns > 0 and .copy_bytes_per_s > 0)'
+}
+
+@test "each test has an overall change, whose interval is no narrower than its rows allow" {
+    made_report >base.json
+    made_report 'scale("lat/.*"; 1.03)' >new.json
+    ucxtool 0 compare base.json new.json
+    holds '[.comparison.overall[] | .test, .rows, (.change * 1000 | round)] == ["lat", 9, 30, "bw", 9, 0]'
+    holds '.comparison.overall[0] | .change_high - .change_low | . > 0.02 and . < 0.03'
+}
+
+@test "the last line has a command that measures the inconclusive rows again, with settings as text" {
+    local noisy='figures("lat/host-host/(8|32)"; [80, 100, 125, 90, 111])'
+    made_report "$noisy" >base.json
+    made_report "$noisy"' | .hosts[0].ucx_config.UCX_LOG_FILE = "a '"'"'$(touch run)"' >new.json
+    "$UCXTOOL" compare base.json new.json --format text >text 2>stderr
+    local advice
+    advice=$(tail -n 1 text)
+    [[ $advice == *": ucxtool compare --run 'ucxtool bench -t lat -s 8,32' "* && $(tail -n 1 stderr) == *"$advice" ]]
+    PATH=${UCXTOOL%/*}:$PATH sh -c "ucxtool ${advice#*: ucxtool } --rounds 1" >reports/advised.json
+    REPORT=reports/advised.json holds '.comparison.interleaved and (.results | length) == 2'
+    [[ ! -e run ]]
+}

@@ -282,3 +282,16 @@ resumes() { # SOURCE [OPTION...]
         has_lines 2 told
     done
 }
+
+@test "beside release 0.1.0, as a command or as the listener, compare --run has whole runs" {
+    needs_release
+    export OLD NEW
+    local bench='bench -t lat -s 8 -r 1 --time 2ms'
+    start_listener
+    ucxtool 0 compare --run --rounds 2 --threshold 99% "\"\$NEW\" $bench $HOST" "\"\$OLD\" $bench $HOST"
+    holds '.comparison | (.interleaved | not) and .rounds == 2 and .seconds < 25'
+    UCXTOOL=$OLD start_listener
+    ucxtool 0 compare --run --rounds 2 --threshold 99% "\"\$NEW\" $bench $HOST" "\"\$NEW\" $bench $HOST"
+    holds '.comparison | (.interleaved | not) and .rounds == 2'
+    warns 'ran whole .*ucxtool 0.1.0'
+}

@@ -29,6 +29,10 @@ load helpers
     "$BUILD/tests/unit/verdict"
 }
 
+@test "unit: change points, and how often simulated histories come out right" {
+    "$BUILD/tests/unit/change_points"
+}
+
 @test "unit: lists of hosts" {
     "$BUILD/tests/unit/hostlist"
 }

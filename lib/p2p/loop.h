@@ -102,14 +102,28 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
     return 0;
 }
 
-/* Starts `count` operations, a window at a time, and waits for the last. */
-static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_hook *start)
+/* Waits for the last of `count` operations. Unless `marks` is NULL, it notes them as they complete.
+ */
+static inline int loop_drain(struct requests *group, uint64_t count, struct marks *marks)
+{
+    while (group->pending > 0) {
+        if (requests_wait(group, marks == NULL ? 0 : group->pending - 1) != 0)
+            return -1;
+        if (marks != NULL)
+            marks_note(marks, count - (uint64_t)MIN(group->pending, (int64_t)count));
+    }
+    return 0;
+}
+
+/* Starts `count` operations, a window at a time, and waits for the last. `marks` may be NULL. */
+static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_hook *start,
+                                   struct marks *marks)
 {
     const int64_t allowed = (int64_t)p2p->row.window - 1;
-    const uint64_t burst = loop_burst(p2p);
-    while (count > 0) {
-        uint64_t left = MIN(count, burst);
-        count -= left;
+    const uint64_t burst = MIN(loop_burst(p2p), p2p->marks.stride);
+    for (uint64_t started = 0; started < count;) {
+        uint64_t left = MIN(count - started, burst);
+        started += left;
         for (; left > 0; left--) {
             ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
             if (unlikely(posted != NULL) && (requests_add(&p2p->sends, posted) != 0 ||
@@ -118,8 +132,10 @@ static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_
         }
         worker_poll(&p2p->worker);
         worker_note_progress(&p2p->worker);
+        if (marks != NULL)
+            marks_note(marks, started - (uint64_t)p2p->sends.pending);
     }
-    return requests_wait(&p2p->sends, 0);
+    return loop_drain(&p2p->sends, count, marks);
 }
 
 /*
@@ -130,10 +146,15 @@ static ALWAYS_INLINE int loop_receive(struct p2p_bench *p2p, struct batch *batch
                                       expect_hook *expect)
 {
     const int64_t allowed = (int64_t)p2p->row.window - 1;
-    for (uint64_t left = batch->peer_count; left > 0; left--)
-        if (unlikely(expect(p2p, 0) != 0 || requests_wait(&p2p->receives, allowed) != 0))
-            return -1;
-    if (requests_wait(&p2p->receives, 0) != 0)
+    for (uint64_t expected = 0; expected < batch->peer_count;) {
+        uint64_t left = MIN(batch->peer_count - expected, p2p->marks.stride);
+        expected += left;
+        for (; left > 0; left--)
+            if (unlikely(expect(p2p, 0) != 0 || requests_wait(&p2p->receives, allowed) != 0))
+                return -1;
+        marks_note(&p2p->marks, expected - (uint64_t)MAX(p2p->receives.pending, 0));
+    }
+    if (loop_drain(&p2p->receives, batch->peer_count, &p2p->marks) != 0)
         return -1;
     batch->end = clock_ns();
     return 0;
@@ -150,6 +171,8 @@ static ALWAYS_INLINE int loop_exchange(struct p2p_bench *p2p, struct batch *batc
         for (; to_receive > 0 && p2p->receives.pending < window; to_receive--)
             if (unlikely(expect(p2p, 0) != 0))
                 return -1;
+        marks_note(&p2p->marks,
+                   batch->peer_count - to_receive - (uint64_t)MAX(p2p->receives.pending, 0));
         if (unlikely(to_receive == 0 && p2p->receives.pending == 0))
             break;
         const uint64_t before = to_send;
@@ -164,7 +187,7 @@ static ALWAYS_INLINE int loop_exchange(struct p2p_bench *p2p, struct batch *batc
     batch->end = clock_ns();
     if (requests_wait(&p2p->sends, window - 1) != 0)
         return -1;
-    return loop_send(p2p, to_send, start);
+    return loop_send(p2p, to_send, start, NULL);
 }
 
 /*
@@ -181,7 +204,7 @@ static ALWAYS_INLINE int loop_messages(struct p2p_bench *p2p, struct batch *batc
     if (p2p_bench_sync(p2p) != 0)
         return -1;
     if (batch->peer_count == 0)
-        return loop_send(p2p, batch->count, start);
+        return loop_send(p2p, batch->count, start, NULL);
     if (batch->count == 0)
         return loop_receive(p2p, batch, expect);
     return loop_exchange(p2p, batch, start, expect);
@@ -199,7 +222,8 @@ static ALWAYS_INLINE int loop_one_sided(struct p2p_bench *p2p, struct batch *bat
     /* With traffic both ways, each end must start its clock before the other starts sending. */
     if (batch->peer_count > 0 && p2p_bench_sync(p2p) != 0)
         return -1;
-    if (loop_send(p2p, batch->count, start) != 0 || endpoint_flush(&p2p->endpoint) != 0)
+    if (loop_send(p2p, batch->count, start, &p2p->marks) != 0 ||
+        endpoint_flush(&p2p->endpoint) != 0)
         return -1;
     batch->end = clock_ns();
     return 0;

@@ -186,6 +186,7 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
                   struct error *err)
 {
     batch->start = batch->end = 0;
+    marks_reset(&p2p->marks, batch->stride);
     if (p2p->row.latency)
         histogram_reset(ticks);
     const int result = p2p->row.latency ? p2p->loops->latency(p2p, batch, ticks)

@@ -3,6 +3,7 @@
 #define LIB_P2P_P2P_BENCH_H
 
 #include "lib/p2p/gpu_staging.h"
+#include "lib/p2p/marks.h"
 #include "lib/ucx/request.h"
 
 enum {
@@ -40,6 +41,7 @@ struct p2p_bench_row {
 struct batch {
     uint64_t count;      /* operations that this end starts; in a ping-pong, round trips */
     uint64_t peer_count; /* operations that the other end starts */
+    uint64_t stride;     /* between the marks of a bandwidth row, or 0 */
     /* The interval that this end timed, from clock_ns(). Both are 0 if only the peer times it. */
     int64_t start, end;
 };
@@ -62,6 +64,7 @@ struct p2p_bench {
     uint64_t am_headers[P2P_BENCH_VERIFY_SLOTS];
     struct chunk_ring ring; /* these two are used only when staged */
     struct gpu_staging staging;
+    struct marks marks; /* of the last batch, at the end that timed it */
 };
 
 /* Returns how many bytes of memory one benchmark needs. */

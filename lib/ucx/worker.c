@@ -214,7 +214,8 @@ int worker_idle(struct worker *worker, bool may_sleep)
         if (status != UCS_ERR_BUSY)
             return worker_fail(worker, status);
     }
-    yield(worker);
+    if (!worker->owns_cpu)
+        yield(worker);
     return 0;
 }
 
@@ -248,4 +249,12 @@ void worker_serve_until_readable(struct worker *worker, int fd)
         ucp_worker_progress(worker->handle);
         sched_yield();
     }
+}
+
+void worker_rest_until_readable(struct worker *worker, int fd, int64_t first_ns)
+{
+    struct pollfd watched = {.fd = fd, .events = POLLIN};
+    for (int64_t ns = first_ns;
+         ppoll(&watched, 1, &(const struct timespec){ns / NS_PER_S, ns % NS_PER_S}, NULL) <= 0;)
+        ns = ucp_worker_progress(worker->handle) != 0 ? first_ns : MIN(4 * ns, NS_PER_S);
 }

@@ -37,6 +37,7 @@ struct worker {
     ucs_status_t status; /* the first failure of a request or an endpoint */
     int event_fd;        /* valid when the worker sleeps */
     bool sleeps;
+    bool owns_cpu; /* no peer needs it, so a wait does not yield it to an unrelated process */
     long preemptions;
     ucp_context_h context;
     struct blob address;
@@ -112,7 +113,10 @@ static ALWAYS_INLINE int worker_step(struct worker *worker, uint32_t *idle, bool
 void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
                   int64_t longest_ns);
 
-/* Polls the worker until `fd` is readable. */
+/* Polls the worker until `fd` is readable. It spins for a while, and then sleeps between polls. */
 void worker_serve_until_readable(struct worker *worker, int fd);
+
+/* The same, but it never spins. Its sleeps start at `first_ns`, and grow while nothing happens. */
+void worker_rest_until_readable(struct worker *worker, int fd, int64_t first_ns);
 
 #endif

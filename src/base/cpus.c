@@ -95,6 +95,21 @@ const char *cpus_share(const char *list, size_t index, size_t count,
     return cpus_format(&cpus, text);
 }
 
+bool cpus_pick(const char *list, size_t from, size_t skipped, size_t count, size_t needed,
+               char text[static CPUS_TEXT_SIZE])
+{
+    cpu_set_t cpus;
+    if (cpus_parse(list, &cpus, &(struct error){0}) != 0 || (size_t)CPU_COUNT(&cpus) < needed)
+        return false;
+    for (size_t step = 0, seen = 0; step < CPU_SETSIZE; step++) {
+        const size_t cpu = (from + step) % CPU_SETSIZE;
+        if (CPU_ISSET(cpu, &cpus) && (seen++ < skipped || seen > skipped + count))
+            CPU_CLR(cpu, &cpus);
+    }
+    cpus_format(&cpus, text);
+    return true;
+}
+
 int cpus_pin(const char *list, size_t index, size_t count, struct error *err)
 {
     cpu_set_t cpus;

@@ -26,6 +26,13 @@ int cpus_pin(const char *list, size_t index, size_t count, struct error *err);
 const char *cpus_share(const char *list, size_t index, size_t count,
                        char text[static CPUS_TEXT_SIZE]);
 
+/*
+ * Goes round the list from the CPU `from`, skips `skipped` CPUs, and writes the next `count`.
+ * Returns false if the list has fewer than `needed`.
+ */
+bool cpus_pick(const char *list, size_t from, size_t skipped, size_t count, size_t needed,
+               char text[static CPUS_TEXT_SIZE]);
+
 /* Moves this process off `cpu` if it may run elsewhere, and leaves its affinity as it was. */
 void cpus_leave(size_t cpu);
 

@@ -33,6 +33,11 @@ void *json_grow(void *array, size_t count, size_t item_size)
     return larger;
 }
 
+char *json_copy_text(const char *text)
+{
+    return memcpy(allocate_or_abort(strlen(text) + 1), text, strlen(text) + 1);
+}
+
 void json_init(void)
 {
     cJSON_Hooks hooks = {.malloc_fn = allocate_or_abort, .free_fn = free};

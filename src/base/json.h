@@ -16,6 +16,9 @@ void json_init(void);
  */
 void *json_grow(void *array, size_t count, size_t item_size);
 
+/* Like strdup(3), but it ends the process when memory runs out. */
+char *json_copy_text(const char *text);
+
 cJSON *json_get(const cJSON *object, const char *key);
 
 /* These return "", NAN, 0 or false for a member that is missing or of another type. */

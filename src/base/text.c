@@ -77,6 +77,14 @@ void text_append(char *text, size_t size, const char *format, ...)
     va_end(args);
 }
 
+void text_append_quoted(char *text, size_t size, const char *word)
+{
+    text_append(text, size, "'");
+    for (; *word != '\0'; word++)
+        text_append(text, size, *word == '\'' ? "'\\%c'" : "%c", *word);
+    text_append(text, size, "'");
+}
+
 bool text_next_item(const char **list, char *item, size_t size)
 {
     if (*list == NULL)

@@ -24,6 +24,9 @@ size_t text_bom_length(const char *text, size_t length);
 void text_append(char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Appends `word` in single quotes, so that a shell takes it as it is. */
+void text_append_quoted(char *text, size_t size, const char *word);
+
 /*
  * Copies the next item of a comma-separated list, trimmed, and moves `*list` past it. Returns false
  * after the last item. An item that does not fit is returned as "".

@@ -5,41 +5,83 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/compiler.h"
-#include "src/base/child.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
+#include "src/compare/measurements.h"
+#include "src/proto/turns.h"
 #include "src/report/validate.h"
 
 /* For kernels that cannot signal an exit through a descriptor. */
 #define EXIT_POLL (20 * NS_PER_MS)
 
-/* Reads until the shell exits. A listener that it started may keep the pipe open for longer. */
-static int collect(struct child *child, struct read_buffer *buffer, const char *label,
-                   int64_t timeout, struct error *err)
+enum {
+    OWN_FDS = 3
+};
+
+int command_start(struct command_run *run, const struct command *command, const char *turns_path,
+                  struct error *err)
 {
-    const int64_t deadline = timeout == 0 ? NEVER : clock_ns() + timeout;
-    for (;;) {
-        struct pollfd fds[] = {
+    *run = (struct command_run){.command = command};
+    if (turns_path == NULL)
+        unsetenv(TURNS_VARIABLE);
+    else
+        setenv(TURNS_VARIABLE, turns_path, 1);
+    if (child_start(&run->child, command->text, environ, err) != 0)
+        return -1;
+    child_close_pipe(&run->child.input);
+    return 0;
+}
+
+static int read_output(struct command_run *run, bool has_hung_up, struct error *err)
+{
+    int took = run->child.output >= 0;
+    while (took > 0)
+        took = archive_read_some(&run->output, run->child.output, run->command->source, err);
+    if (has_hung_up)
+        child_close_pipe(&run->child.output);
+    return took;
+}
+
+static int check_time(const struct command_run *run, struct error *err)
+{
+    const struct command *command = run->command;
+    if (clock_ns() >= command->deadline)
+        return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT, "the --budget is used up");
+    if (command->timeout != 0 && run->waited >= command->timeout)
+        return fail(err, ERROR_PEER, "a command did not end within the timeout of %s",
+                    units_duration((double)command->timeout).text);
+    return 0;
+}
+
+/* It does not wait for the end of the output, since a listener that it started may hold the pipe.
+ */
+int command_wait(struct command_run *run, struct pollfd *fds, size_t count, int64_t until,
+                 struct error *err)
+{
+    struct child *child = &run->child;
+    const struct command *command = run->command;
+    for (bool is_ready = false; !is_ready && !child->exited && clock_ns() < until;) {
+        struct pollfd all[OWN_FDS + COMMAND_MAX_FDS] = {
             {child->output, POLLIN, 0}, {child->errors, POLLIN, 0}, {child->exit_fd, POLLIN, 0}};
-        const int64_t next_poll = child->exit_fd < 0 ? clock_ns() + EXIT_POLL : NEVER;
-        if (signals_poll(fds, COUNT_OF(fds), MIN(next_poll, deadline), err) < 0)
+        const int64_t now = clock_ns();
+        const int64_t next_poll = child->exit_fd < 0 ? now + EXIT_POLL : NEVER;
+        const int64_t timeout =
+            command->timeout == 0 ? NEVER : now + command->timeout - run->waited;
+        for (size_t i = 0; i < count; i++)
+            all[OWN_FDS + i] = fds[i];
+        if (check_time(run, err) != 0 ||
+            signals_poll(all, OWN_FDS + count,
+                         MIN(MIN(next_poll, until), MIN(timeout, command->deadline)), err) < 0)
             return -1;
+        run->waited += clock_ns() - now;
         child_check(child);
-        int took = child->output >= 0;
-        while (took > 0)
-            took = archive_read_some(buffer, child->output, label, err);
-        if (took < 0)
+        if (read_output(run, (all[0].revents & POLLHUP) != 0, err) != 0)
             return -1;
-        if ((fds[0].revents & POLLHUP) != 0)
-            child_close_pipe(&child->output);
-        if (child->exited)
-            return 0;
-        if (clock_ns() >= deadline)
-            return fail(err, ERROR_PEER, "a command did not end within the timeout of %s",
-                        units_duration((double)timeout).text);
+        for (size_t i = 0; i < count; i++)
+            is_ready |= (fds[i].revents = all[OWN_FDS + i].revents) != 0;
     }
+    return 0;
 }
 
 /* Merges all later reports into report number `first`. The result keeps the first failure. */
@@ -68,29 +110,31 @@ static int merge_reports(struct archive *archive, size_t first, struct error *er
     return 0;
 }
 
-int command_run(struct archive *archive, char *command, const char *label, int64_t timeout,
-                struct error *err)
+int command_finish(struct command_run *run, struct archive *archive, struct error *err)
 {
     const size_t before = archive->count;
-    struct read_buffer buffer = {0};
-    struct child child;
+    const char *source = run->command->source;
+    struct child *child = &run->child;
     char end[96];
-    if (child_start(&child, command, environ, err) != 0)
-        return -1;
-    child_close_pipe(&child.input);
-    int result = collect(&child, &buffer, label, timeout, err);
+    int result = command_wait(run, NULL, 0, NEVER, err);
     if (result == 0)
-        result = archive_parse(archive, buffer.text, buffer.length, label, err);
+        result = archive_parse(archive, run->output.text, run->output.length, source, err);
     if (result == 0)
         result = merge_reports(archive, before, err);
-    if (result == 0 && child.wait_status != 0 && json_flag(archive->reports[before].report, "ok"))
-        result = fail(err, ERROR_CHECK, "%s reports success", label);
-    if (result != 0 && child.exited && child.wait_status != 0)
+    if (result == 0 && child->wait_status != 0 && json_flag(archive->reports[before].report, "ok"))
+        result = fail(err, ERROR_CHECK, "%s reports success", source);
+    if (result != 0 && child->exited && child->wait_status != 0)
         error_append(err, "; the command %s",
-                     process_describe_end(child.wait_status, end, sizeof(end)));
-    if (result != 0 && child.stderr_tail_length > 0 && err->kind != ERROR_INTERRUPTED)
-        error_append(err, "; its stderr: %s", child_stderr_tail(&child));
-    child_close(&child, true);
-    free(buffer.text);
-    return result;
+                     process_describe_end(child->wait_status, end, sizeof(end)));
+    if (result != 0 && child->stderr_tail_length > 0 && err->kind != ERROR_INTERRUPTED)
+        error_append(err, "; its stderr: %s", child_stderr_tail(child));
+    return result != 0 ? -1 : measurements_check(archive, before, err);
+}
+
+void command_close(struct command_run *run)
+{
+    if (run->child.pid > 0)
+        child_close(&run->child, true);
+    free(run->output.text);
+    *run = (struct command_run){0};
 }

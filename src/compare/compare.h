@@ -7,17 +7,20 @@
 #include "src/compare/verdict.h"
 #include "src/report/report.h"
 
+#define DEFAULT_THRESHOLD 0.05
+
 enum {
-    DEFAULT_ROUNDS = 24,
-    MAX_ROUNDS = 1000,
+    MAX_ROUNDS = 1000
 };
 
 struct comparison {
     char *sources[COMPARE_SIDES]; /* file names, or shell commands if `runs` is set */
     double threshold;
-    bool strict, runs, shows_progress;
-    uint64_t rounds; /* the maximum */
-    int64_t timeout; /* for one run of a command; 0 for none */
+    bool strict, runs, runs_whole, shows_progress;
+    /* These limits are 0 if none was given. */
+    uint64_t rounds;
+    int64_t budget;
+    int64_t timeout; /* for one run of a command */
 };
 
 int compare_run(const struct comparison *comparison, struct report *report, struct error *err);

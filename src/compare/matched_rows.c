@@ -1,5 +1,6 @@
 #include "src/compare/matched_rows.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,8 +77,7 @@ static void add_repeats(struct row_match *match, enum compare_side side, const c
         add_value(match, side, figure_value(row, match->metric));
 }
 
-/* Returns the median of a row's repeats, or 0 if it has none. */
-static double median_of(const cJSON *row, enum metric metric)
+double matched_rows_median(const cJSON *row, enum metric metric)
 {
     struct row_match alone = {.metric = metric};
     add_repeats(&alone, BASE, row);
@@ -87,13 +87,28 @@ static double median_of(const cJSON *row, enum metric metric)
     return median;
 }
 
-static void add_rounds(struct row_match *match, const struct occurrence *occurrences, size_t count)
+/* Unlike two medians, two means come from the same repeats, and so from the same moments. */
+static double mean_of(const cJSON *row, enum metric metric)
 {
+    struct row_match alone = {.metric = metric};
+    double sum = 0;
+    add_repeats(&alone, BASE, row);
+    for (size_t i = 0; i < alone.counts[BASE]; i++)
+        sum += log(alone.values[BASE][i]);
+    free(alone.values[BASE]);
+    return alone.counts[BASE] == 0 ? 0 : exp(sum / (double)alone.counts[BASE]);
+}
+
+static void add_rounds(struct row_match *match, const struct occurrence *occurrences, size_t count,
+                       enum pairing pairing)
+{
+    double (*const summarise)(const cJSON *, enum metric) =
+        pairing == PAIRING_REPEATS ? mean_of : matched_rows_median;
     for (size_t i = 1; i < count; i++) {
         if (occurrences[i - 1].report != occurrences[i].report)
             continue;
-        const double base = median_of(occurrences[i - 1].row, match->metric);
-        const double new = median_of(occurrences[i].row, match->metric);
+        const double base = summarise(occurrences[i - 1].row, match->metric);
+        const double new = summarise(occurrences[i].row, match->metric);
         if (base > 0 && new > 0) {
             add_value(match, BASE, base);
             add_value(match, NEW, new);
@@ -101,12 +116,11 @@ static void add_rounds(struct row_match *match, const struct occurrence *occurre
     }
 }
 
-/* `extra_base_runs` is 1 if the last round stopped after the base command ran. */
 static void fill_paired(struct row_match *match, const struct occurrence *occurrences, size_t count,
-                        const size_t reports[static COMPARE_SIDES], size_t extra_base_runs)
+                        const size_t reports[static COMPARE_SIDES], enum pairing pairing)
 {
-    add_rounds(match, occurrences, count);
-    if (reports[BASE] > reports[NEW] + extra_base_runs)
+    add_rounds(match, occurrences, count, pairing);
+    if (reports[BASE] > reports[NEW])
         match->counts[NEW] = 0;
     if (match->counts[BASE] > 0)
         return;
@@ -115,7 +129,7 @@ static void fill_paired(struct row_match *match, const struct occurrence *occurr
     for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
          occurrence++)
         if (occurrence->side == only)
-            add_value(match, only, median_of(occurrence->row, match->metric));
+            add_value(match, only, matched_rows_median(occurrence->row, match->metric));
 }
 
 static void fill_unpaired(struct row_match *match, const struct occurrence *occurrences,
@@ -123,8 +137,9 @@ static void fill_unpaired(struct row_match *match, const struct occurrence *occu
 {
     for (const struct occurrence *occurrence = occurrences; occurrence < occurrences + count;
          occurrence++) {
+        machine_record_add(&match->machine[occurrence->side], occurrence->row);
         if (reports[occurrence->side] >= ENOUGH_REPORTS) {
-            add_value(match, occurrence->side, median_of(occurrence->row, match->metric));
+            add_value(match, occurrence->side, matched_rows_median(occurrence->row, match->metric));
         } else {
             add_repeats(match, occurrence->side, occurrence->row);
             match->runs[occurrence->side]++;
@@ -132,8 +147,8 @@ static void fill_unpaired(struct row_match *match, const struct occurrence *occu
     }
 }
 
-static struct row_match make_match(const struct occurrence *occurrences, size_t count, bool paired,
-                                   size_t extra_base_runs)
+static struct row_match make_match(const struct occurrence *occurrences, size_t count,
+                                   enum pairing pairing)
 {
     struct row_match match = {.position = SIZE_MAX};
     size_t reports[COMPARE_SIDES] = {0};
@@ -146,14 +161,15 @@ static struct row_match make_match(const struct occurrence *occurrences, size_t 
             match.metric = figure_metric(occurrence->row);
         }
     }
-    if (paired)
-        fill_paired(&match, occurrences, count, reports, extra_base_runs);
+    if (pairing != PAIRING_NONE)
+        fill_paired(&match, occurrences, count, reports, pairing);
     else
         fill_unpaired(&match, occurrences, count, reports);
     return match;
 }
 
-struct matched_rows matched_rows_open(const struct archive sides[static COMPARE_SIDES], bool paired)
+struct matched_rows matched_rows_open(const struct archive sides[static COMPARE_SIDES],
+                                      enum pairing pairing)
 {
     struct matched_rows matched = {0};
     size_t count = 0;
@@ -162,8 +178,7 @@ struct matched_rows matched_rows_open(const struct archive sides[static COMPARE_
         while (end < count && strcmp(occurrences[end].id, occurrences[first].id) == 0)
             end++;
         matched.entries = json_grow(matched.entries, matched.count, sizeof(struct row_match));
-        matched.entries[matched.count++] = make_match(occurrences + first, end - first, paired,
-                                                      sides[BASE].count > sides[NEW].count);
+        matched.entries[matched.count++] = make_match(occurrences + first, end - first, pairing);
     }
     free(occurrences);
     if (matched.count > 0)

@@ -9,17 +9,15 @@
 #include "src/base/json.h"
 #include "src/compare/student.h"
 
-/* The probability that a comparison reports any unchanged row as regressed. */
-#define FALSE_POSITIVE_RATE 0.01
-
 /* The probability that a row passes although it is worse by the threshold. */
 #define FALSE_NEGATIVE_RATE 0.025
 
-/* Percentiles have about this resolution, so equal repeats still have this much error. */
-#define MIN_DEVIATION 0.002
-
 /* The unit is the standard deviation of the repeats that are too close to be outliers. */
 #define OUTLIER_DISTANCE 10
+
+/* The probes differ by this much on a machine that has not changed, and that hides no regression.
+ */
+#define PROBE_NOISE 0.1
 
 #define MAX_REPEATS_NEEDED 1e6
 
@@ -99,7 +97,8 @@ static void summarise(struct sample *sample, size_t count)
     sample->mean = sum / (double)count;
     for (size_t i = 0; i < count; i++)
         squares += pow(sample->points[i].cost - sample->mean, 2);
-    sample->variance = fmax(count > 1 ? squares / (double)(count - 1) : 0, pow(MIN_DEVIATION, 2));
+    sample->variance =
+        fmax(count > 1 ? squares / (double)(count - 1) : 0, pow(VERDICT_MIN_DEVIATION, 2));
 }
 
 /*
@@ -168,8 +167,8 @@ static struct estimate estimate_paired(const struct series sides[static COMPARE_
     };
 }
 
-/* Welch's standard error, and its degrees of freedom. */
-static double standard_error(const struct estimate *estimate, double *freedom)
+/* Welch's standard error, and its degrees of freedom. The value is a cost. */
+static struct difference difference_of(const struct estimate *estimate)
 {
     double sum = 0;
     double weights = 0;
@@ -181,13 +180,13 @@ static double standard_error(const struct estimate *estimate, double *freedom)
     }
     /* Welch's formula gives too many degrees of freedom when a few repeats agree by chance. */
     const double fewest = fmin(estimate->count[BASE], estimate->count[NEW]);
-    *freedom = fmin(sum * sum / weights, 2 * (fewest - 1));
-    return sqrt(sum);
+    return (struct difference){estimate->worse_by, sqrt(sum),
+                               fmin(sum * sum / weights, 2 * (fewest - 1))};
 }
 
 static double false_positive_limit(const struct criteria *criteria)
 {
-    return FALSE_POSITIVE_RATE / (double)criteria->rows / (double)criteria->looks;
+    return VERDICT_FALSE_POSITIVE_RATE / (double)criteria->rows / (double)criteria->looks;
 }
 
 static double false_negative_limit(const struct criteria *criteria)
@@ -195,20 +194,29 @@ static double false_negative_limit(const struct criteria *criteria)
     return FALSE_NEGATIVE_RATE / (double)criteria->looks;
 }
 
-static enum verdict decide(const struct estimate *estimate, double sign,
-                           const struct criteria *criteria)
+/* The part of a change that may be the machine's doing. */
+static double explained(const struct criteria *criteria)
+{
+    return criteria->machine.shift + criteria->machine.wander;
+}
+
+/* How large a regression the machine may be hiding. */
+static double hidden(const struct criteria *criteria)
+{
+    return fmax(0, criteria->machine.shift - PROBE_NOISE);
+}
+
+static enum verdict decide(struct difference cost, double sign, const struct criteria *criteria)
 {
     const double worse = sign * log1p(sign * criteria->threshold);
     const double better = sign * log1p(-sign * criteria->threshold);
-    double freedom = 0;
-    const double error = standard_error(estimate, &freedom);
-    if (estimate->worse_by > worse &&
-        student_tail(estimate->worse_by / error, freedom) < false_positive_limit(criteria))
+    const double chance =
+        student_tail((fabs(cost.value) - explained(criteria)) / cost.error, cost.freedom);
+    if (cost.value > worse && chance < false_positive_limit(criteria))
         return VERDICT_REGRESSED;
-    if (estimate->worse_by < better &&
-        student_tail(-estimate->worse_by / error, freedom) < false_negative_limit(criteria))
+    if (cost.value < better && chance < false_negative_limit(criteria))
         return VERDICT_IMPROVED;
-    if (student_tail((worse - estimate->worse_by) / error, freedom) <
+    if (student_tail((worse - cost.value - hidden(criteria)) / cost.error, cost.freedom) <
         false_negative_limit(criteria))
         return VERDICT_UNCHANGED;
     return VERDICT_INCONCLUSIVE;
@@ -219,7 +227,7 @@ static bool is_conclusive_with(double repeats, struct estimate estimate, double 
 {
     estimate.count[BASE] = estimate.count[NEW] = repeats;
     estimate.run_variance_share[BASE] = estimate.run_variance_share[NEW] = 0;
-    return decide(&estimate, sign, criteria) != VERDICT_INCONCLUSIVE;
+    return decide(difference_of(&estimate), sign, criteria) != VERDICT_INCONCLUSIVE;
 }
 
 /* Returns the fewest repeats above `few` that give a verdict, for the same change and noise. */
@@ -240,35 +248,61 @@ static double repeats_to_conclude(double few, const struct estimate *estimate, d
     return enough;
 }
 
+struct judgement verdict_unknown(void)
+{
+    const double none = (double)NAN;
+    return (struct judgement){.verdict = VERDICT_INCONCLUSIVE,
+                              .typical = {none, none},
+                              .change = none,
+                              .low = none,
+                              .high = none,
+                              .margin = none,
+                              .repeats_needed = none};
+}
+
+void verdict_judge_difference(struct judgement *judgement, struct difference difference,
+                              bool more_is_better, const struct criteria *criteria)
+{
+    const double sign = more_is_better ? -1 : 1;
+    const struct difference cost = {sign * difference.value, difference.error, difference.freedom};
+    const double best = cost.value - explained(criteria) -
+                        cost.error * student_critical(false_positive_limit(criteria), cost.freedom);
+    const double worst =
+        cost.value + hidden(criteria) +
+        cost.error * student_critical(false_negative_limit(criteria), cost.freedom);
+    judgement->change = difference.value == 0 ? 0 : expm1(difference.value);
+    /* The limit of 700 keeps the upper bound finite, even with two very noisy repeats. */
+    judgement->low = expm1(fmin(sign * best, sign * worst));
+    judgement->high = expm1(fmin(fmax(sign * best, sign * worst), 700));
+    judgement->margin = explained(criteria) + cost.error * student_critical(0.025, cost.freedom);
+    judgement->verdict = decide(cost, sign, criteria);
+
+    struct criteria without_machine = *criteria;
+    without_machine.machine = (struct machine_effect){0};
+    judgement->blames_machine = judgement->verdict == VERDICT_INCONCLUSIVE &&
+                                decide(cost, sign, &without_machine) != VERDICT_INCONCLUSIVE;
+}
+
 struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
                                const struct criteria *criteria)
 {
     const double sign = more_is_better ? -1 : 1;
     const size_t fewest = MIN(sides[BASE].count, sides[NEW].count);
-    struct judgement judgement = {
-        .verdict = VERDICT_INCONCLUSIVE,
-        .low = (double)NAN,
-        .high = (double)NAN,
-        .repeats_needed = (double)NAN,
-    };
+    struct judgement judgement = verdict_unknown();
     const struct estimate estimate = criteria->paired ? estimate_paired(sides, sign, &judgement)
                                                       : estimate_unpaired(sides, sign, &judgement);
     judgement.change = estimate.worse_by == 0 ? 0 : expm1(sign * estimate.worse_by);
     if (fewest < 2)
         return judgement;
 
-    double freedom = 0;
-    const double error = standard_error(&estimate, &freedom);
-    const double best =
-        estimate.worse_by - error * student_critical(false_positive_limit(criteria), freedom);
-    const double worst =
-        estimate.worse_by + error * student_critical(false_negative_limit(criteria), freedom);
-    /* The limit of 700 keeps the upper bound finite, even with two very noisy repeats. */
-    judgement.low = expm1(fmin(sign * best, sign * worst));
-    judgement.high = expm1(fmin(fmax(sign * best, sign * worst), 700));
-    judgement.verdict = decide(&estimate, sign, criteria);
-    if (judgement.verdict == VERDICT_INCONCLUSIVE)
-        judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, criteria);
+    struct difference difference = difference_of(&estimate);
+    difference.value *= sign;
+    verdict_judge_difference(&judgement, difference, more_is_better, criteria);
+    if (judgement.verdict != VERDICT_INCONCLUSIVE || judgement.blames_machine)
+        return judgement;
+    judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, criteria);
+    judgement.blames_machine =
+        isnan(judgement.repeats_needed) && explained(criteria) > fabs(estimate.worse_by);
     return judgement;
 }
 

@@ -7,12 +7,24 @@
 
 #include "src/report/verdict_names.h"
 
-/* The settings that all rows of a comparison share. */
+/* The probability that a comparison reports any unchanged row as regressed. */
+#define VERDICT_FALSE_POSITIVE_RATE 0.01
+
+/* Percentiles have about this resolution, so equal repeats still have this much error. */
+#define VERDICT_MIN_DEVIATION 0.002
+
+/* How much of a change the machine itself may have caused, as logarithms. */
+struct machine_effect {
+    double shift;  /* from the one side to the other */
+    double wander; /* within a run, which the next run may well add */
+};
+
 struct criteria {
     double threshold; /* a fraction, under 1 */
     size_t rows;      /* the number of rows that are judged */
     size_t looks;     /* how many times the rows may be judged as repeats are added */
     bool paired;      /* the two sides ran alternately, and have equally many values */
+    struct machine_effect machine;
 };
 
 /* The measurements of one row on one side. All values are positive. */
@@ -26,6 +38,8 @@ struct judgement {
     enum verdict verdict;
     double typical[COMPARE_SIDES]; /* the geometric means, without outliers */
     double change, low, high;      /* new / base - 1; the bounds are NAN with a single value */
+    double margin;                 /* half of a plain 95% interval, as a logarithm */
+    bool blames_machine;           /* it is inconclusive because of the machine's effect */
     size_t outliers;
     double repeats_needed; /* for each side, if inconclusive; NAN if unknown */
 };
@@ -36,6 +50,18 @@ double verdict_median(const struct series *series);
 /* Each side must have at least one value. */
 struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
                                const struct criteria *criteria);
+
+/* A difference between two logarithms, new minus base, and its standard error. */
+struct difference {
+    double value, error, freedom;
+};
+
+/* Sets the verdict, the change and the interval. */
+void verdict_judge_difference(struct judgement *judgement, struct difference difference,
+                              bool more_is_better, const struct criteria *criteria);
+
+/* Inconclusive, with no figures. */
+struct judgement verdict_unknown(void);
 
 /* Whether a comparison of at most `most` rounds is judged after `round` of them. */
 bool verdict_is_due(size_t round, size_t most);

@@ -45,7 +45,7 @@ void node_begin(struct node *node, const cJSON *shared, const char *cpus)
     if (cpus != NULL && cpus_parse(cpus, &set, &(struct error){0}) == 0)
         json_set_text(node->host, "affinity", cpus_format(&set, text));
     if (cpus != NULL)
-        node->cpus = memcpy(cJSON_malloc(strlen(cpus) + 1), cpus, strlen(cpus) + 1);
+        node->cpus = json_copy_text(cpus);
 }
 
 void node_clear_replies(struct node *node, size_t count)

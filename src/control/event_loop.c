@@ -187,7 +187,8 @@ static bool read_runner(struct event_loop *loop, size_t runner, struct event *ev
 
 static void send_heartbeats(struct event_loop *loop, int64_t now)
 {
-    const struct msg_beat beat = {runner_set_progress(&loop->runners),
+    const struct msg_beat beat = {loop->is_paused ? (uint64_t)now
+                                                  : runner_set_progress(&loop->runners),
                                   runner_set_cpu_time(&loop->runners)};
     struct error failure = {0};
     loop->heartbeat_at = now + loop->interval;

@@ -35,6 +35,7 @@ struct event_loop {
     struct meter meter;              /* of a transfer */
     int64_t silence_limit, interval; /* between two heartbeats */
     int64_t heartbeat_at;
+    bool is_paused;    /* on purpose, so its heartbeats tell of progress although there is none */
     struct error held; /* a runner's failure, which waits until `held_until` */
     int64_t held_until;
     struct pollfd *polled; /* connections, runners, and the caller's descriptors */

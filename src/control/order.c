@@ -56,16 +56,33 @@ static void take_frame(struct coordinator *coordinator, enum msg_type type, stru
     }
 }
 
+static void take_event(struct coordinator *coordinator, enum msg_type type, struct event *event,
+                       struct error *err)
+{
+    if (event->kind == EVENT_WOKEN)
+        coordinator_check_stalls(coordinator, err);
+    else if (!coordinator_take_failure(coordinator, event, err))
+        take_frame(coordinator, type, event, err);
+}
+
 static int collect(struct coordinator *coordinator, enum msg_type type, struct error *err)
 {
     struct event event;
     while (coordinator->awaited > 0 && err->kind == ERROR_NONE &&
-           event_loop_wait(&coordinator->loop, NULL, 0, NEVER, &event, err) == 0) {
-        if (event.kind == EVENT_WOKEN)
-            coordinator_check_stalls(coordinator, err);
-        else if (!coordinator_take_failure(coordinator, &event, err))
-            take_frame(coordinator, type, &event, err);
-    }
+           event_loop_wait(&coordinator->loop, NULL, 0, NEVER, &event, err) == 0)
+        take_event(coordinator, type, &event, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int order_pause(struct coordinator *coordinator, int fd, struct error *err)
+{
+    struct pollfd readable = {fd, POLLIN, 0};
+    struct event event;
+    coordinator->loop.is_paused = true;
+    while (readable.revents == 0 && err->kind == ERROR_NONE &&
+           event_loop_wait(&coordinator->loop, &readable, 1, NEVER, &event, err) == 0)
+        take_event(coordinator, MSG_NONE, &event, err);
+    coordinator->loop.is_paused = false;
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -34,6 +34,9 @@ int order_all(struct coordinator *coordinator, const struct message *message, st
 /* Waits for a message from the peer of a pair. It becomes that node's reply. */
 int order_await_peer(struct coordinator *coordinator, enum msg_type type, struct error *err);
 
+/* Gives no orders until `fd` is readable. Nodes that fail meanwhile are noticed. */
+int order_pause(struct coordinator *coordinator, int fd, struct error *err);
+
 /* With a `job`, which may be NULL, the peer's runners get theirs too. */
 int order_start_runners(struct coordinator *coordinator, size_t count, struct job *job,
                         struct error *err);

@@ -33,10 +33,10 @@ struct supervisor {
     bool has_accepted;
 };
 
-static void tell_listener(const struct supervisor *supervisor, enum msg_type type)
+static void tell_listener(const struct supervisor *supervisor, const struct message *message)
 {
     if (supervisor->options->listener != NULL)
-        channel_send(supervisor->options->listener, MSG_ENCODE(type), 0, &(struct error){0});
+        channel_send(supervisor->options->listener, msg_encode(message), 0, &(struct error){0});
 }
 
 /* Tells the client that it is accepted, or, if it was told to wait, that its turn has come. */
@@ -80,7 +80,8 @@ static int handle_request(void *role, const struct message *message, struct erro
         return -1;
     if (request->measures && options->listener != NULL) {
         supervisor->state = STATE_QUEUED;
-        tell_listener(supervisor, MSG_WANT_TURN);
+        tell_listener(supervisor,
+                      &(const struct message){MSG_WANT_TURN, .want_turn = {request->turn_token}});
     } else {
         accept_client(supervisor, false);
     }
@@ -206,7 +207,7 @@ static int take_frame(struct supervisor *supervisor, cJSON *frame, struct error 
         server_transfer_see_order(transfer, order.envelope.runner, frame, err) != 0)
         return -1;
     if (transfer->committing && !was_committing && transfer->admission.job.role == ROLE_UNPACK)
-        tell_listener(supervisor, MSG_COMMITTING);
+        tell_listener(supervisor, &(const struct message){.type = MSG_COMMITTING});
     return event_loop_order(&supervisor->loop, order.envelope.runner, cJSON_Duplicate(frame, true),
                             err);
 }
@@ -280,7 +281,7 @@ void supervisor_serve_client(struct channel *channel, const struct supervisor_op
     event_loop_close(loop);
     event_loop_add_remedy(outcome);
     server_transfer_close(&supervisor.transfer, &loop->runners, outcome);
-    tell_listener(&supervisor, MSG_END_TURN);
+    tell_listener(&supervisor, &(const struct message){.type = MSG_END_TURN});
 }
 
 /* A rank stays after a failure, since a launcher kills all ranks when one exits with a failure. */

@@ -169,10 +169,9 @@ int session_settle(struct coordinator *coordinator, struct job *job, struct erro
 }
 
 int session_open(struct coordinator *coordinator, const struct session_options *options,
-                 struct report *report, bool measures, struct error *err)
+                 struct report *report, struct msg_request request, struct error *err)
 {
-    if (session_connect(coordinator, options, report, (struct msg_request){.measures = measures},
-                        err) != 0)
+    if (session_connect(coordinator, options, report, request, err) != 0)
         return -1;
     return session_settle(coordinator, NULL, err);
 }

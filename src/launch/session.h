@@ -4,9 +4,12 @@
 
 #include "src/control/pairs.h"
 
-/* Connects, waits for its turn if it `measures`, surveys both ends and settles their settings. */
+/*
+ * Connects, waits for its turn if the request measures, surveys both ends and settles their
+ * settings. It fills in the request's hello and command.
+ */
 int session_open(struct coordinator *coordinator, const struct session_options *options,
-                 struct report *report, bool measures, struct error *err);
+                 struct report *report, struct msg_request request, struct error *err);
 
 /*
  * The same in two halves, for a transfer. After the first, the peer's reply is its MSG_ACCEPTED. To

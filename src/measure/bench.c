@@ -3,6 +3,7 @@
 #include "src/launch/session.h"
 #include "src/measure/checks.h"
 #include "src/measure/workloads.h"
+#include "src/proto/features.h"
 
 static void add_rows(struct sweep *sweep)
 {
@@ -19,13 +20,19 @@ static void add_rows(struct sweep *sweep)
     }
 }
 
-int bench_measure(struct coordinator *coordinator, const struct plan *plan, bool shows_progress,
-                  struct error *err)
+int bench_measure(struct coordinator *coordinator, const struct plan *plan, struct turns *turns,
+                  bool shows_progress, struct error *err)
 {
-    struct sweep sweep = {coordinator, &p2p_workload,       NULL,
-                          plan,        PLAN_MAX_ITERATIONS, .shows_progress = shows_progress};
+    struct sweep sweep = {
+        .coordinator = coordinator,
+        .workload = &p2p_workload,
+        .plan = plan,
+        .largest_batch = PLAN_MAX_ITERATIONS,
+        .shows_progress = shows_progress,
+        .probes_machine = !coordinator->all.is_group,
+    };
     add_rows(&sweep);
-    const int result = sweep_run(&sweep, err);
+    const int result = turns_run(turns, &sweep, err);
     FOR_EACH_LIVE_SET (set, coordinator) {
         const int on_one_core = sweep_report(&sweep, set);
         if (on_one_core > 0)
@@ -37,7 +44,8 @@ int bench_measure(struct coordinator *coordinator, const struct plan *plan, bool
                 coordinator->all.is_group ? "" : " and --peer-cpu");
         checks_path(set, set->report->results);
         checks_crowding(set);
-        checks_spread(set->report);
+        if (!sweep.is_sliced)
+            checks_spread(set->report);
     }
     sweep_close(&sweep);
     return result;
@@ -66,18 +74,35 @@ int bench_drop_host_modes(struct plan *plan, const struct session_options *optio
     return 0;
 }
 
-int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
-              struct report *report, struct error *err)
+static void run_session(const struct plan *plan, const struct session_options *options,
+                        struct turns *turns, bool shows_progress, struct report *report,
+                        struct error *err)
 {
     struct coordinator coordinator;
-    json_set(report->root, "plan", plan_describe(plan, options->sleeps, options->tuned));
-    if (bench_drop_host_modes(plan, options, report, err) != 0)
-        return -1;
-    if (session_open(&coordinator, options, report, true, err) == 0 &&
-        bench_measure(&coordinator, plan, shows_progress, err) == 0) {
+    cJSON *needs = cJSON_CreateArray();
+    const struct msg_request request = {
+        .measures = true, .needs = needs, .turn_token = turns->token};
+    if (turns->channel.is_open)
+        json_push_unique(needs, FEATURE_TURNS);
+    if (session_open(&coordinator, options, report, request, err) == 0 &&
+        bench_measure(&coordinator, plan, turns, shows_progress, err) == 0) {
         checks_expected(report->results, &options->expected, err);
         checks_limits(report, plan, err);
     }
     session_close(&coordinator, err);
+    cJSON_Delete(needs);
+}
+
+/* The offer comes first, so that no listener is held while the other command gets ready. */
+int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
+              struct report *report, struct error *err)
+{
+    struct turns turns;
+    json_set(report->root, "plan", plan_describe(plan, options->sleeps, options->tuned));
+    if (bench_drop_host_modes(plan, options, report, err) != 0)
+        return -1;
+    if (turns_open(&turns, NULL, err) == 0)
+        run_session(plan, options, &turns, shows_progress, report, err);
+    turns_close(&turns);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -2,8 +2,7 @@
 #ifndef SRC_MEASURE_BENCH_H
 #define SRC_MEASURE_BENCH_H
 
-#include "src/control/coordinator.h"
-#include "src/measure/plan.h"
+#include "src/measure/turns.h"
 
 /* Measures the plan. Whatever happens, the report gets every row that has a verified repeat. */
 int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
@@ -14,7 +13,7 @@ int bench_drop_host_modes(struct plan *plan, const struct session_options *optio
                           struct report *report, struct error *err);
 
 /* Measures on every live set, whose settings are settled, and adds to the report of each. */
-int bench_measure(struct coordinator *coordinator, const struct plan *plan, bool shows_progress,
-                  struct error *err);
+int bench_measure(struct coordinator *coordinator, const struct plan *plan, struct turns *turns,
+                  bool shows_progress, struct error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "src/measure/checks.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -80,28 +81,48 @@ void checks_expected(const cJSON *rows, const struct expectations *expected, str
         check_direct(rows, err);
 }
 
-void checks_limit(const cJSON *row, const struct limit *limit, struct error *err)
+/* Returns the row's figure that the limit is about, in the unit of its bound. */
+static double limited_figure(const cJSON *row, const struct limit *limit)
 {
-    const double ns = 1e3 * json_number(json_get(row, "latency_us"), "p50");
-    const bool on_bus = json_get(row, "busbw_bytes_per_s") != NULL;
-    const double rate = json_number(row, on_bus ? "busbw_bytes_per_s" : "bandwidth_bytes_per_s");
-    if (limit->on_latency ? ns <= limit->bound : rate >= limit->bound)
-        return;
     if (limit->on_latency)
-        error_add_miss(err, "%s has a p50 latency of %s, above the limit of %s",
-                       json_text(row, "id"), units_duration(ns).text,
-                       units_duration(limit->bound).text);
-    else
-        error_add_miss(err, "%s has a %sbandwidth of %s, below the limit of %s",
-                       json_text(row, "id"), on_bus ? "bus " : "", units_rate(rate).text,
-                       units_rate(limit->bound).text);
+        return 1e3 * json_number(json_get(row, "latency_us"), "p50");
+    return json_number(row, json_get(row, "busbw_bytes_per_s") != NULL ? "busbw_bytes_per_s"
+                                                                       : "bandwidth_bytes_per_s");
+}
+
+static bool is_met(const cJSON *row, const struct limit *limit)
+{
+    const double figure = limited_figure(row, limit);
+    return limit->on_latency ? figure <= limit->bound : figure >= limit->bound;
+}
+
+void checks_limit(cJSON *row, const struct limit *limit, struct error *err)
+{
+    struct figure (*const format)(double) = limit->on_latency ? units_duration : units_rate;
+    const char *noun = limit->on_latency                            ? "p50 latency"
+                       : json_get(row, "busbw_bytes_per_s") != NULL ? "bus bandwidth"
+                                                                    : "bandwidth";
+    const char *relation = limit->on_latency ? "above" : "below";
+    char message[1200];
+    snprintf(message, sizeof(message), "%s has a %s of %s, %s%s the limit of %s",
+             json_text(row, "id"), noun, format(limited_figure(row, limit)).text,
+             is_met(row, limit) ? "not " : "", relation, format(limit->bound).text);
+    if (json_get(row, "limits") == NULL)
+        json_set(row, "limits", cJSON_CreateArray());
+    cJSON *item = json_push_object(json_get(row, "limits"));
+    json_set_text(item, "option", limit->on_latency ? "max-latency" : "min-bandwidth");
+    json_set_text(item, "bound", format(limit->bound).text);
+    json_set_flag(item, "met", is_met(row, limit));
+    json_set_text(item, "message", message);
+    if (!is_met(row, limit))
+        error_add_miss(err, "%s", message);
 }
 
 void checks_limits(struct report *report, const struct plan *plan, struct error *err)
 {
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++) {
-        const cJSON *row = NULL;
+        cJSON *row = NULL;
         cJSON_ArrayForEach (row, report->results) {
             if (!json_is(row, "test", test_name(plan_limit_test(plan, limit))))
                 continue;
@@ -117,15 +138,14 @@ void checks_limits(struct report *report, const struct plan *plan, struct error 
 
 bool checks_meets_limits(const cJSON *rows, const struct plan *plan)
 {
-    struct error miss = {0};
     const cJSON *row = NULL;
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++)
         cJSON_ArrayForEach (row, rows)
             if (json_is(row, "test", test_name(plan_limit_test(plan, limit))) &&
-                json_count(row, "size_bytes") == limit->size)
-                checks_limit(row, limit, &miss);
-    return miss.kind == ERROR_NONE;
+                json_count(row, "size_bytes") == limit->size && !is_met(row, limit))
+                return false;
+    return true;
 }
 
 static bool any_row_used(const cJSON *rows, const char *family)

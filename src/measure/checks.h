@@ -5,9 +5,11 @@
 #include "src/config/node.h"
 #include "src/measure/plan.h"
 
-/* These two collect all failed checks in one ERROR_CHECK. Each row must have "transports". */
+/* These collect all failed checks in one ERROR_CHECK. Each row must have "transports". */
 void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
-void checks_limit(const cJSON *row, const struct limit *limit, struct error *err);
+
+/* It also adds the outcome to the row's "limits". */
+void checks_limit(cJSON *row, const struct limit *limit, struct error *err);
 bool checks_meets_limits(const cJSON *rows, const struct plan *plan);
 void checks_limits(struct report *report, const struct plan *plan, struct error *err);
 

@@ -125,6 +125,10 @@ static int read_batch(struct timing *timing, struct error *err)
     if (longest.count != timing->count[SIDE_LOCAL])
         return msg_unexpected(first->frame, err);
     histogram_merge(&sample->ticks, &longest);
+    /* A barrier is taken to last as long as a window, at most. */
+    timing->typical_ns[SIDE_LOCAL] =
+        llround(fmin((double)timing->ns[SIDE_LOCAL],
+                     2 * (double)longest.count * histogram_percentile(&longest, 0.5)));
     sample->ns_per_tick = 1 / (double)window;
     sample->operations[SIDE_LOCAL] += longest.count * window;
     sample->total_ns += (int64_t)longest.sum;

@@ -8,6 +8,7 @@
 #include "src/config/settings.h"
 #include "src/config/tuning.h"
 #include "src/measure/checks.h"
+#include "src/measure/turns.h"
 #include "src/measure/workloads.h"
 
 enum {
@@ -76,11 +77,15 @@ static void check_limits(const struct sweep *sweep, const struct collective_opti
     checks_expected(set->report->results, &set->options->expected, err);
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++) {
-        const cJSON *result = set->report->results->child;
-        for (const struct row *row = sweep->rows; result != NULL; row++, result = result->next)
+        cJSON *result = set->report->results->child;
+        for (const struct row *row = sweep->rows; result != NULL; row++) {
+            if (row->repeat_count == 0)
+                continue;
             if (row->size ==
                 coll_fit_size(row->op, options->type, (uint32_t)set->count, limit->size))
                 checks_limit(result, limit, err);
+            result = result->next;
+        }
     }
 }
 
@@ -96,14 +101,19 @@ int collective_run(const struct collective_options *options, struct coordinator 
         &options->plan,
         .largest_batch =
             MIN(COLL_BENCH_MAX_BATCH, options->trace == NULL ? SIZE_MAX : MOST_TRACED / set->count),
-        .shows_progress = options->shows_progress};
+        .shows_progress = options->shows_progress,
+        .probes_machine = true,
+    };
     if (settle(set, options->engine, err) != 0)
         return -1;
     share_environment(coordinator);
     if (options->trace != NULL && (context.trace = fopen(options->trace, "we")) == NULL)
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", options->trace);
     add_rows(&sweep, options, (uint32_t)set->count);
-    sweep_run(&sweep, err);
+    struct turns turns;
+    if (turns_open(&turns, coordinator, err) == 0)
+        turns_run(&turns, &sweep, err);
+    turns_close(&turns);
     if (context.trace != NULL && fclose(context.trace) != 0)
         error_set(err, ERROR_SYSTEM, "cannot write %s: %m", options->trace);
 
@@ -112,7 +122,8 @@ int collective_run(const struct collective_options *options, struct coordinator 
                     "some ranks took turns on one CPU, so the figures include the scheduler; "
                     "use fewer ranks on a machine, or give each its own with --cpu");
     checks_rdma_unused(set, set->report->results);
-    checks_spread(set->report);
+    if (!sweep.is_sliced)
+        checks_spread(set->report);
     if (err->kind == ERROR_NONE)
         check_limits(&sweep, options, err);
     sweep_close(&sweep);

@@ -12,6 +12,7 @@
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
+#include "src/base/text.h"
 #include "src/base/units.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and promise too much. */
@@ -19,9 +20,11 @@
 #define LONGEST_BATCH_NS (2 * NS_PER_S)
 #define LONGEST_WARMUP_NS (200 * NS_PER_MS)
 
-/* A bandwidth batch spends one round trip filling and draining the link. This keeps that small. */
 enum {
-    LEAST_ROUND_TRIPS = 40
+    /* A bandwidth batch spends one round trip filling and draining the link. This keeps that small.
+     */
+    LEAST_ROUND_TRIPS = 40,
+    LEAST_IN_SLICE = 4, /* operations, so that they have a useful median */
 };
 
 static int64_t last_ns(const struct timing *timing)
@@ -56,13 +59,9 @@ static void aim_at(struct timing *timing, int64_t ns)
     }
 }
 
-/* These two choose the next batch, and return false if the phase is over. */
-static bool plan_warmup(struct timing *timing)
+static bool plan_warmup(struct timing *timing, const struct phase *phase)
 {
-    const struct plan *plan = timing->sweep->plan;
-    const int64_t enough = MAX(MIN(plan->time / 10, LONGEST_WARMUP_NS), least_ns(timing) / 5);
-    if (plan->fixed_warmup)
-        return timing->done < plan->warmup && set_count(timing, plan->warmup - timing->done);
+    const int64_t enough = MAX(phase->time, least_ns(timing) / 5);
     if (timing->batches == 0)
         return set_count(timing, 1);
     /* The first batch pays for page faults and protocol selection, and tells nothing. */
@@ -73,16 +72,48 @@ static bool plan_warmup(struct timing *timing)
     return true;
 }
 
-static bool plan_timed(struct timing *timing)
+/* The count stays the same, so that a shaper's refilled bucket does not make the batches grow. */
+static bool plan_resumption(struct timing *timing, const struct phase *phase)
 {
-    const struct plan *plan = timing->sweep->plan;
-    if (plan->iterations != 0)
-        return set_count(timing, plan->iterations - timing->done);
+    if (timing->batches == 0)
+        aim_at(timing, phase->time);
+    return timing->batches == 0 || timing->elapsed < phase->time / 2;
+}
+
+/* It has enough operations for a median, and for bandwidth enough to keep the window full. */
+static bool plan_slice(struct timing *timing, const struct phase *phase)
+{
+    const int64_t operation_ns = last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
+    const int64_t windows =
+        timing->row->test == TEST_LAT ? 0 : 2 * (int64_t)timing->sweep->plan->window;
+    const int64_t for_median = MIN(LEAST_IN_SLICE * operation_ns, timing->sweep->plan->time);
+    const int64_t for_window = MIN(windows * operation_ns, 8 * phase->time);
+    if (timing->batches == 0)
+        aim_at(timing, MAX(MAX(phase->time, least_ns(timing)), MAX(for_median, for_window)));
+    return timing->batches == 0;
+}
+
+static bool plan_timed(struct timing *timing, const struct phase *phase)
+{
+    if (timing->batches > 0 && timing->elapsed >= phase->time)
+        return false;
+    /* Aiming a little high makes one batch enough, most of the time. */
+    aim_at(timing, MAX(phase->time - timing->elapsed + phase->time / 16, least_ns(timing)));
+    return true;
+}
+
+/* Chooses the next batch, and returns false if the phase is over. */
+static bool plan_batch(struct timing *timing, const struct phase *phase)
+{
+    if (phase->is_counted)
+        return timing->done < phase->count && set_count(timing, phase->count - timing->done);
+    if (phase->kind == PHASE_WARM_UP)
+        return plan_warmup(timing, phase);
     if (last_ns(timing) == 0)
         return set_count(timing, 1);
-    /* Aiming a little high makes one batch enough, most of the time. */
-    aim_at(timing, MAX(plan->time - timing->elapsed + plan->time / 16, least_ns(timing)));
-    return timing->batches == 0 || timing->elapsed < plan->time;
+    if (phase->kind == PHASE_SLICE)
+        return plan_slice(timing, phase);
+    return phase->kind == PHASE_RESUME ? plan_resumption(timing, phase) : plan_timed(timing, phase);
 }
 
 static double cpu_of(const struct message *reply)
@@ -131,17 +162,20 @@ static int end_batch(struct timing *timing, struct error *err)
     timing->batches++;
     timing->done += timing->count[SIDE_LOCAL];
     timing->elapsed += last_ns(timing);
+    for (size_t side = 0; side < SIDE_COUNT && timing->phase->kind == PHASE_SLICE; side++)
+        timing->ns[side] = timing->typical_ns[side];
     return 0;
 }
 
 /* All sets start each batch together. One that has done enough waits for the others. */
-static int run_phase(const struct sweep *sweep, struct timing *timings, bool is_timed,
-                     struct error *err)
+int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct error *err)
 {
+    struct timing *timings = sweep->timings;
     struct coordinator *coordinator = sweep->coordinator;
     const struct order run = {sweep->workload->run, make_run, timings, NULL};
     for (struct timing *timing = timings; timing < timings + coordinator->set_count; timing++) {
-        timing->is_timed = is_timed;
+        timing->phase = phase;
+        timing->is_timed = phase->kind == PHASE_TIMED || phase->kind == PHASE_SLICE;
         timing->batches = timing->done = 0;
         timing->elapsed = 0;
     }
@@ -149,8 +183,8 @@ static int run_phase(const struct sweep *sweep, struct timing *timings, bool is_
         is_running = false;
         FOR_EACH_LIVE_SET (set, coordinator) {
             struct timing *timing = &timings[set - coordinator->sets];
-            timing->is_running = (timing->batches == 0 || timing->is_running) &&
-                                 (is_timed ? plan_timed(timing) : plan_warmup(timing));
+            timing->is_running =
+                (timing->batches == 0 || timing->is_running) && plan_batch(timing, phase);
             is_running |= timing->is_running;
         }
         if (is_running && order_each(coordinator, &run, err) != 0)
@@ -168,73 +202,126 @@ static int run_phase(const struct sweep *sweep, struct timing *timings, bool is_
     return 0;
 }
 
-static int measure_row(const struct sweep *sweep, struct timing *timings, size_t index,
-                       struct error *err)
+int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err)
 {
-    struct coordinator *coordinator = sweep->coordinator;
-    /* The buffers get a pattern that no earlier row had. */
-    const struct message begin =
-        sweep->workload->begin_row(sweep, &sweep->rows[index], (uint32_t)(clock_ns() / NS_PER_US));
-    if (order_all(coordinator, &begin, err) != 0)
-        return -1;
-    /* A pause, as by Ctrl-Z, is no part of the speed, so the repeat starts again. */
-    do {
-        for (size_t i = 0; i < coordinator->set_count; i++)
-            timings[i] = (struct timing){sweep, &coordinator->sets[i],
-                                         &sweep->rows[i * sweep->row_count + index],
-                                         .sample.ticks.min = UINT64_MAX};
-        if (sweep->largest_batch > 0 && (run_phase(sweep, timings, false, err) != 0 ||
-                                         run_phase(sweep, timings, true, err) != 0))
-            return -1;
-    } while (signals_resumed());
-    if (ORDER_ALL(coordinator, err, sweep->workload->verify) != 0)
-        return -1;
-    FOR_EACH_LIVE_SET (set, coordinator) {
-        const struct timing *timing = &timings[set - coordinator->sets];
-        FOR_EACH_NODE (node, set)
-            for (size_t runner = 0; runner < set->runners; runner++)
-                placement_add_route(&timing->row->route, &node->replies[runner].verified.route);
-        if (row_add(timing->row, set, &timing->sample, err) != 0)
-            return -1;
-    }
-    return 0;
+    const struct phase phase = {PHASE_WARM_UP, MIN(row_time / 10, LONGEST_WARMUP_NS),
+                                .is_counted = sweep->plan->fixed_warmup,
+                                .count = sweep->plan->warmup};
+    return sweep_run_phase(sweep, &phase, err);
 }
 
 static void name_row(const struct sweep *sweep, const struct row *row)
 {
     struct coordinator *coordinator = sweep->coordinator;
-    snprintf(coordinator->activity, sizeof(coordinator->activity),
-             "%s%s%s at %s, repeat %" PRIu64 " of %" PRIu64,
+    snprintf(coordinator->activity, sizeof(coordinator->activity), "%s%s%s at %s",
              row->mode == NULL ? collectives[row->op]->name : row->mode->name,
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
-             units_size(row->size).text, sweep->repeat + 1, sweep->plan->repeats);
+             units_size(row->size).text);
+    if (!sweep->is_sliced)
+        text_append(coordinator->activity, sizeof(coordinator->activity),
+                    ", repeat %" PRIu64 " of %" PRIu64, sweep->repeat + 1, sweep->plan->repeats);
 }
 
-/* Each repeat of each mode has fresh runners. */
-static int run_row(const struct sweep *sweep, struct timing *timings, size_t index,
-                   const struct progress *progress, struct error *err)
+static void reset_timings(const struct sweep *sweep, size_t index)
+{
+    for (size_t i = 0; i < sweep->coordinator->set_count; i++)
+        sweep->timings[i] = (struct timing){sweep, &sweep->coordinator->sets[i],
+                                            &sweep->rows[i * sweep->row_count + index],
+                                            .sample.ticks.min = UINT64_MAX};
+}
+
+int sweep_stop_runners(struct sweep *sweep, struct error *err)
+{
+    sweep->coordinator->activity[0] = '\0';
+    if (sweep->open_row == NULL)
+        return 0;
+    sweep->open_row = NULL;
+    return ORDER_ALL(sweep->coordinator, err, sweep->workload->drain) != 0
+               ? -1
+               : order_stop_runners(sweep->coordinator, err);
+}
+
+static int start_runners(struct sweep *sweep, const struct row *row, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
-    const struct row *row = &sweep->rows[index];
+    if (sweep_stop_runners(sweep, err) != 0)
+        return -1;
     snprintf(coordinator->activity, sizeof(coordinator->activity), "setting up%s%s",
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : row->mode->name);
-    if ((index == 0 || row[-1].mode != row->mode) &&
-        (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0 ||
-         sweep->workload->open(sweep, row, err) != 0))
+    sweep->open_row = row;
+    if (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0 ||
+        sweep->workload->open(sweep, row, err) != 0)
+        return -1;
+    if (!sweep->is_sliced)
+        return 0;
+    return ORDER_ALL(coordinator, err, MSG_TAKE_TURNS, .take_turns = {sweep->runners_own_cpus});
+}
+
+int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
+{
+    const struct row *row = &sweep->rows[index];
+    if (sweep->timings == NULL)
+        sweep->timings = cJSON_malloc(sweep->coordinator->set_count * sizeof(*sweep->timings));
+    if ((sweep->open_row == NULL || sweep->open_row->mode != row->mode) &&
+        start_runners(sweep, row, err) != 0)
         return -1;
     name_row(sweep, row);
+    reset_timings(sweep, index);
+    /* The buffers get a pattern that no earlier row had. */
+    const struct message begin =
+        sweep->workload->begin_row(sweep, row, (uint32_t)(clock_ns() / NS_PER_US));
+    return order_all(sweep->coordinator, &begin, err);
+}
+
+int sweep_verify(const struct sweep *sweep, struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    if (ORDER_ALL(coordinator, err, sweep->workload->verify) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        struct row *row = sweep->timings[set - coordinator->sets].row;
+        FOR_EACH_NODE (node, set)
+            for (size_t runner = 0; runner < set->runners; runner++)
+                placement_add_route(&row->route, &node->replies[runner].verified.route);
+    }
+    return 0;
+}
+
+/* A pause, as by Ctrl-Z, is no part of the speed, so the repeat starts again. */
+static int time_row(const struct sweep *sweep, size_t index, struct error *err)
+{
+    const struct plan *plan = sweep->plan;
+    const struct phase timed = {PHASE_TIMED, plan->time, .is_counted = plan->iterations != 0,
+                                .count = plan->iterations};
+    do {
+        reset_timings(sweep, index);
+        if (sweep_warm_up(sweep, plan->time, err) != 0 || sweep_run_phase(sweep, &timed, err) != 0)
+            return -1;
+    } while (signals_resumed());
+    if (sweep->probes_machine)
+        sweep->timings->sample.machine = machine_probe();
+    return 0;
+}
+
+static int run_row(struct sweep *sweep, size_t index, const struct progress *progress,
+                   struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    if (sweep_begin_row(sweep, index, err) != 0)
+        return -1;
     progress_show(progress,
                   (double)(sweep->repeat * sweep->row_count + index) /
                       (double)(sweep->plan->repeats * sweep->row_count),
                   coordinator->activity);
-    if (measure_row(sweep, timings, index, err) != 0)
+    if ((sweep->largest_batch > 0 && time_row(sweep, index, err) != 0) ||
+        sweep_verify(sweep, err) != 0)
         return -1;
-    coordinator->activity[0] = '\0';
-    if (index + 1 < sweep->row_count && row[1].mode == row->mode)
-        return 0;
-    return ORDER_ALL(coordinator, err, sweep->workload->drain) != 0
-               ? -1
-               : order_stop_runners(coordinator, err);
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        const struct timing *timing = &sweep->timings[set - coordinator->sets];
+        if (row_add(timing->row, set, &timing->sample, err) != 0)
+            return -1;
+    }
+    return 0;
 }
 
 void sweep_add_row(struct sweep *sweep, struct row row)
@@ -243,21 +330,24 @@ void sweep_add_row(struct sweep *sweep, struct row row)
     sweep->rows[sweep->row_count++] = row;
 }
 
-/* Repeats are the outer loop, so that a passing disturbance spoils one repeat of many rows. */
+/*
+ * Repeats are the outer loop, so that a passing disturbance spoils one repeat of many rows. Each
+ * has fresh runners.
+ */
 int sweep_run(struct sweep *sweep, struct error *err)
 {
-    const size_t set_count = sweep->coordinator->set_count;
     const struct progress progress = progress_start(sweep->shows_progress);
-    struct timing *timings = cJSON_malloc(set_count * sizeof(*timings));
-    for (size_t i = sweep->row_count; i < set_count * sweep->row_count; i++) {
+    for (size_t i = sweep->row_count; i < sweep->coordinator->set_count * sweep->row_count; i++) {
         sweep->rows = json_grow(sweep->rows, i, sizeof(*sweep->rows));
         sweep->rows[i] = sweep->rows[i - sweep->row_count];
     }
-    for (; sweep->repeat < sweep->plan->repeats && err->kind == ERROR_NONE; sweep->repeat++)
+    for (; sweep->repeat < sweep->plan->repeats && err->kind == ERROR_NONE; sweep->repeat++) {
         for (size_t index = 0; index < sweep->row_count && err->kind == ERROR_NONE; index++)
-            run_row(sweep, timings, index, &progress, err);
+            run_row(sweep, index, &progress, err);
+        if (err->kind == ERROR_NONE)
+            sweep_stop_runners(sweep, err);
+    }
     progress_clear(&progress);
-    cJSON_free(timings);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -282,4 +372,5 @@ void sweep_close(struct sweep *sweep)
     for (size_t i = 0; i < sweep->coordinator->set_count * sweep->row_count; i++)
         row_close(&sweep->rows[i]);
     free(sweep->rows);
+    cJSON_free(sweep->timings);
 }

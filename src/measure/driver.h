@@ -10,17 +10,34 @@
 
 struct sweep;
 
+/* A run of batches, and when it ends. */
+struct phase {
+    enum {
+        PHASE_WARM_UP, /* batches grow until one lasts `time` */
+        PHASE_RESUME,  /* batches of `time` at the known rate warm up for half as long */
+        PHASE_TIMED,   /* for `time` */
+        PHASE_SLICE,   /* one timed batch of `time` at the known rate */
+    } kind;
+    int64_t time;
+    int64_t part_time; /* if not 0, a bandwidth batch has marks about this far apart */
+    bool is_counted;   /* it runs `count` operations, whatever time they take */
+    uint64_t count;
+};
+
 /* One set's repeat of one row. The arrays are indexed by the side that starts the operations. */
 struct timing {
     const struct sweep *sweep;
     const struct node_set *set;
     struct row *row;
+    const struct phase *phase;
     bool is_timed;              /* else it is warming up */
     bool is_running;            /* it has a batch now */
     uint64_t batches, done;     /* in this phase; `done` is the sum of the counts */
     int64_t elapsed;            /* in this phase */
     uint64_t count[SIDE_COUNT]; /* of the current batch */
     int64_t ns[SIDE_COUNT];     /* that the last batch took */
+    /* What a slice would have taken, had nothing interrupted it. The workload sets it. */
+    int64_t typical_ns[SIDE_COUNT];
     struct sample sample;
 };
 
@@ -46,16 +63,32 @@ struct sweep {
     const struct plan *plan;
     uint64_t largest_batch; /* 0 if nothing is to be timed */
     bool shows_progress;
+    bool probes_machine;   /* after each repeat; only for a single set */
+    bool is_sliced;        /* `compare` chooses the rows and the number of repeats */
+    bool runners_own_cpus; /* in slices: no two of them share one */
     uint64_t repeat;
     size_t row_count;
-    struct row *rows; /* those of the first set, then of the second, and so on */
+    struct row *rows;       /* those of the first set, then of the second, and so on */
+    struct timing *timings; /* of the current row, by set */
+    const struct row
+        *open_row; /* for whose mode the runners were started; NULL if there are none */
 };
 
 /* The rows of a mode must be added together. */
 void sweep_add_row(struct sweep *sweep, struct row row);
 
-/* Whatever happens, a row keeps the repeats that have been verified. */
+/* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */
 int sweep_run(struct sweep *sweep, struct error *err);
+
+/*
+ * The steps of sweep_run(), for other schedules. To begin a row starts fresh runners if there are
+ * none for its mode. Timed phases add to each set's sample.
+ */
+int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err);
+int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err);
+int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct error *err);
+int sweep_verify(const struct sweep *sweep, struct error *err);
+int sweep_stop_runners(struct sweep *sweep, struct error *err);
 
 /* Adds those rows to the set's report. Returns in how many two runners mostly shared a CPU. */
 int sweep_report(const struct sweep *sweep, const struct node_set *set);

@@ -50,7 +50,7 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
 int info_run(const struct session_options *options, struct report *report, struct error *err)
 {
     struct coordinator coordinator;
-    const int opened = session_open(&coordinator, options, report, false, err);
+    const int opened = session_open(&coordinator, options, report, (struct msg_request){0}, err);
     FOR_EACH_NODE (node, &coordinator.all)
         describe_host(node);
     if (opened == 0 && options->peer != PEER_NONE)

@@ -1,11 +1,19 @@
 /* The orders that measure a mode between pairs of runners. */
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "lib/clock.h"
+#include "lib/p2p/marks.h"
 #include "src/base/text.h"
 #include "src/control/pairs.h"
 #include "src/measure/workloads.h"
 #include "src/proto/parts.h"
+
+enum {
+    LEAST_PARTS = 3
+};
 
 struct opening {
     const struct mode *mode;
@@ -45,12 +53,99 @@ static struct message begin_row(const struct sweep *sweep, const struct row *row
                                              row->test == TEST_LAT, row->test == TEST_BIBW, seed}};
 }
 
+/* The side whose operations that node times in a bandwidth row, or the other way round. */
+static enum side timed_side(const struct row *row, enum side side)
+{
+    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
+}
+
+static uint64_t stride_of(const struct timing *timing, const struct node *node)
+{
+    const struct phase *phase = timing->phase;
+    const uint64_t count = timing->count[timed_side(timing->row, node->side)];
+    if (phase->part_time == 0 || timing->row->test == TEST_LAT)
+        return 0;
+    return MAX(1, count / (uint64_t)MAX(1, phase->time / phase->part_time));
+}
+
 static cJSON *make_run(const struct timing *timing, const struct node *node, double leave_cpu)
 {
     const bool is_ping_pong = timing->row->test == TEST_LAT && timing->row->mode->is_ping_pong;
-    return MSG_ENCODE(MSG_RUN, .run = {timing->count[is_ping_pong ? SIDE_LOCAL : node->side],
-                                       timing->count[side_other(node->side)],
-                                       (uint64_t)MAX(leave_cpu, 0), leave_cpu >= 0});
+    return MSG_ENCODE(MSG_RUN,
+                      .run = {.count = timing->count[is_ping_pong ? SIDE_LOCAL : node->side],
+                              .peer_count = timing->count[side_other(node->side)],
+                              .leave_cpu = (uint64_t)MAX(leave_cpu, 0),
+                              .has_leave_cpu = leave_cpu >= 0,
+                              .stride = stride_of(timing, node)});
+}
+
+/* A part of a batch, from one mark to the next. */
+struct part {
+    double operations, operation_ns;
+};
+
+static int by_operation_ns(const void *left, const void *right)
+{
+    const double a = ((const struct part *)left)->operation_ns;
+    const double b = ((const struct part *)right)->operation_ns;
+    return (a > b) - (a < b);
+}
+
+/* The time of the median operation, each being as fast as its part. Returns 0 for too few parts. */
+static double median_operation_ns(const cJSON *marks)
+{
+    struct part parts[MAX_MARKS];
+    size_t count = 0;
+    double done = 0;
+    double at = 0;
+    for (const cJSON *mark = cJSON_GetArrayItem(marks, 0);
+         mark != NULL && mark->next != NULL && count < MAX_MARKS; mark = mark->next->next) {
+        const double operations = mark->valuedouble - done;
+        if (operations > 0 && mark->next->valuedouble > at)
+            parts[count++] = (struct part){operations, (mark->next->valuedouble - at) / operations};
+        done = mark->valuedouble;
+        at = mark->next->valuedouble;
+    }
+    if (count < LEAST_PARTS)
+        return 0;
+    qsort(parts, count, sizeof(*parts), by_operation_ns);
+    const struct part *median = parts;
+    for (double before = median->operations; before < done / 2 && median + 1 < parts + count;)
+        before += (++median)->operations;
+    return median->operation_ns;
+}
+
+/*
+ * A runner that loses its CPU spoils one part of a batch, which the median ignores. Operations that
+ * are all in flight at once may complete together, so there the lost time is taken off the mean.
+ */
+static double typical_operation_ns(const struct timing *timing, enum side side, size_t runner)
+{
+    const struct node *nodes = timing->set->nodes;
+    const struct msg_ran *ran = &nodes[timed_side(timing->row, side)].replies[runner].ran;
+    const uint64_t count = timing->count[side];
+    if (timing->row->test == TEST_LAT)
+        return NS_PER_S / sample_speed(&timing->sample, timing->row);
+    const double median = count > timing->sweep->plan->window ? median_operation_ns(ran->marks) : 0;
+    const double on_cpu = fmin(nodes[SIDE_LOCAL].replies[runner].ran.cpu_share,
+                               nodes[SIDE_PEER].replies[runner].ran.cpu_share);
+    const double counted = timing->sweep->runners_own_cpus && on_cpu > 0 ? fmin(on_cpu, 1) : 1;
+    return median > 0 ? median : counted * (double)MAX(1, ran->end - ran->start) / (double)count;
+}
+
+static void read_slice(struct timing *timing)
+{
+    const struct node_set *set = timing->set;
+    timing->sample.speed = 0;
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && timing->count[side] > 0; side++) {
+        const double count = (double)timing->count[side];
+        double rate = 0;
+        for (size_t runner = 0; runner < set->runners; runner++)
+            rate += 1 / typical_operation_ns(timing, side, runner);
+        timing->typical_ns[side] =
+            llround(fmax(1, fmin(count * (double)set->runners / rate, 1e18)));
+        timing->sample.speed += timing->row->test == TEST_LAT ? 0 : rate * NS_PER_S;
+    }
 }
 
 /* From the first start to the last end of all pairs, so that their sum never beats the link. */
@@ -68,12 +163,10 @@ static int64_t span_on(const struct node *node)
 static int read_batch(struct timing *timing, struct error *err)
 {
     const struct node_set *set = timing->set;
-    const bool receiver_times =
-        timing->row->test != TEST_LAT && timing->row->mode->flow == FLOW_MESSAGES;
     struct sample *sample = &timing->sample;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
         if (timing->count[side] > 0)
-            timing->ns[side] = span_on(&set->nodes[receiver_times ? side_other(side) : side]);
+            timing->ns[side] = span_on(&set->nodes[timed_side(timing->row, side)]);
     if (!timing->is_timed)
         return 0;
 
@@ -94,6 +187,8 @@ static int read_batch(struct timing *timing, struct error *err)
             return msg_unexpected(set->nodes->replies[runner].frame, err);
         histogram_merge(&sample->ticks, &ticks);
     }
+    if (timing->phase->kind == PHASE_SLICE)
+        read_slice(timing);
     return 0;
 }
 

@@ -20,6 +20,7 @@ enum statistic {
 struct repeat {
     double rate[SIDE_COUNT]; /* operations a second, by the side that starts them */
     double ticks[STATISTICS];
+    struct machine_speed machine;
 };
 
 static void summarise(double ticks[static STATISTICS], const struct histogram *histogram)
@@ -33,6 +34,27 @@ static void summarise(double ticks[static STATISTICS], const struct histogram *h
     ticks[MAX_TICKS] = (double)histogram->max;
 }
 
+void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set)
+{
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        sum->operations[side] += sample->operations[side];
+    for (size_t i = 0; i < set->count; i++)
+        sum->node_ns[i] += sample->node_ns[i];
+    sum->total_ns += sample->total_ns;
+    sum->one_core_ns += sample->one_core_ns;
+    sum->ns_per_tick = sample->ns_per_tick;
+    if (sample->ticks.count > 0)
+        histogram_merge(&sum->ticks, &sample->ticks);
+}
+
+double sample_speed(const struct sample *sample, const struct row *row)
+{
+    if (row->test == TEST_LAT)
+        return NS_PER_S / fmax(1, histogram_percentile(&sample->ticks, 0.5) * sample->ns_per_tick);
+    return (double)(sample->operations[SIDE_LOCAL] + sample->operations[SIDE_PEER]) * NS_PER_S /
+           (double)sample->total_ns;
+}
+
 int row_add(struct row *row, const struct node_set *set, const struct sample *sample,
             struct error *err)
 {
@@ -40,22 +62,18 @@ int row_add(struct row *row, const struct node_set *set, const struct sample *sa
         row->sum->ticks.min = UINT64_MAX;
     if (row->sum == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
+    sample_add(row->sum, sample, set);
 
+    const double scale = sample->speed > 0 ? sample->speed / sample_speed(sample, row) : 1;
     row->repeats = json_grow(row->repeats, row->repeat_count, sizeof(*row->repeats));
     struct repeat *repeat = &row->repeats[row->repeat_count++];
-    *repeat = (struct repeat){0};
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        repeat->rate[side] = (double)sample->operations[side] * NS_PER_S / (double)sample->total_ns;
-        row->sum->operations[side] += sample->operations[side];
-    }
-    for (size_t i = 0; i < set->count; i++)
-        row->sum->node_ns[i] += sample->node_ns[i];
-    row->sum->total_ns += sample->total_ns;
-    row->sum->one_core_ns += sample->one_core_ns;
-    row->sum->ns_per_tick = sample->ns_per_tick;
+    *repeat = (struct repeat){.machine = sample->machine};
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        repeat->rate[side] = (row->test == TEST_LAT ? 1 : scale) *
+                             (double)sample->operations[side] * NS_PER_S / (double)sample->total_ns;
     if (row->test == TEST_LAT) {
         summarise(repeat->ticks, &sample->ticks);
-        histogram_merge(&row->sum->ticks, &sample->ticks);
+        repeat->ticks[P50_TICKS] /= scale;
     }
     return 0;
 }
@@ -194,8 +212,11 @@ void row_describe(cJSON *object, const struct row *row, const struct node_set *s
     add_node_figures(object, row, set);
     add_summary(object, row, set);
     cJSON *repeats = json_set(object, "repeats", cJSON_CreateArray());
-    for (size_t i = 0; i < row->repeat_count; i++)
-        add_figures(json_push_object(repeats), row, set, &row->repeats[i]);
+    for (size_t i = 0; i < row->repeat_count; i++) {
+        cJSON *repeat = json_push_object(repeats);
+        add_figures(repeat, row, set, &row->repeats[i]);
+        machine_describe(repeat, row->repeats[i].machine);
+    }
 }
 
 void row_close(struct row *row)

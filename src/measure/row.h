@@ -6,6 +6,7 @@
 #include "lib/coll/team.h"
 #include "lib/histogram.h"
 #include "src/config/placement.h"
+#include "src/measure/machine.h"
 #include "src/measure/plan.h"
 
 /* One repeat, or the sum of all. */
@@ -14,6 +15,9 @@ struct sample {
     int64_t total_ns; /* for both directions, so that their sum is never more than moved at once */
     int64_t one_core_ns; /* in which two runners were on the same CPU */
     double ns_per_tick;  /* for one operation */
+    /* If not 0, it takes the place of what sample_speed() derives from the counts. */
+    double speed;
+    struct machine_speed machine; /* just after the repeat; all 0 if it was not probed */
     struct histogram ticks;
     /* By node: a pair's processor time for one runner, or the time that a rank spent in calls. */
     double node_ns[TEAM_MAX_RANKS];
@@ -29,6 +33,11 @@ struct row {
     struct sample *sum;
     struct taken_route route;
 };
+
+void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set);
+
+/* Operations a second. For a latency row, that is as if each took the p50. */
+double sample_speed(const struct sample *sample, const struct row *row);
 
 /* Adds a repeat that has been verified. */
 int row_add(struct row *row, const struct node_set *set, const struct sample *sample,

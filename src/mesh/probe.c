@@ -150,7 +150,7 @@ int probe_links(const struct prober *prober, struct probe *probes, size_t count,
         coordinator->stall_limit = LINK_TIMEOUT_NS;
     order_split(coordinator, sets, opened);
     if (opened > 0)
-        bench_measure(coordinator, prober->plan, false, err);
+        bench_measure(coordinator, prober->plan, &(struct turns){0}, false, err);
     const int result = order_regroup(coordinator, err);
     for (size_t i = 0; i < opened; i++) {
         if (result == 0)

@@ -32,10 +32,8 @@ enum {
 
 static void append_quoted(char *command, const char *word)
 {
-    text_append(command, COMMAND_SIZE, " '");
-    for (; *word != '\0'; word++)
-        text_append(command, COMMAND_SIZE, *word == '\'' ? "'\\%c'" : "%c", *word);
-    text_append(command, COMMAND_SIZE, "'");
+    text_append(command, COMMAND_SIZE, " ");
+    text_append_quoted(command, COMMAND_SIZE, word);
 }
 
 /* The login shell is unknown, so the command consists only of quoted words. */

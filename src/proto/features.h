@@ -11,6 +11,9 @@
 /* Its ranks take the orders of a pair, so `mesh` can order them directly. */
 #define FEATURE_GROUPS "groups"
 
+/* Its runners can take turns, and its listener admits clients with one token together. */
+#define FEATURE_TURNS "turns"
+
 /* The features of this release, as an array of names. It lasts as long as the process. */
 const cJSON *features_own(void);
 

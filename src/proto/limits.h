@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define MAX_MESSAGE_SIZE (UINT64_C(64) << 30)
+#define MAX_SLICE_NS UINT64_C(60000000000)
 
 enum {
     MAX_WINDOW = 65536,

@@ -73,7 +73,8 @@
     /* How a client and a server, or the ranks of a group, meet and part. */                       \
     M(MSG_REQUEST, request, "request", MSG_ACCEPTED,                                               \
       I(MSG_HELLO, hello) R(TEXT, command, "command") O(FLAG, measures, "measures")                \
-      O(ARRAY, needs, "needs") N(MSG_TRANSFER, transfer, transfer, "transfer"))                    \
+      O(ARRAY, needs, "needs") O(TEXT, turn_token, "turn_token")                                   \
+      N(MSG_TRANSFER, transfer, transfer, "transfer"))                                             \
     M(MSG_ACCEPTED, accepted, "accepted", MSG_NONE,                                                \
       I(MSG_HELLO, hello) R(FLAG, is_queued, "queued") N(MSG_TERMS, terms, terms, "terms"))        \
     M(MSG_TURN, turn, "turn", MSG_NONE, )                                                          \
@@ -111,6 +112,7 @@
     M(MSG_CONNECTED, connected, "done", MSG_NONE,                                                  \
       O(COUNT, round_trip_ns, "round_trip_ns") O(TEXT, engine_version, "version"))                 \
     M(MSG_VERIFIED, verified, "done", MSG_NONE, I(MSG_ROUTE, route))                               \
+    M(MSG_TAKE_TURNS, take_turns, "take_turns", MSG_DONE, R(FLAG, owns_cpu, "owns_cpu"))           \
     M(MSG_DRAIN, drain, "drain", MSG_DONE, )                                                       \
                                                                                                    \
     /* Orders that measure a mode. */                                                              \
@@ -124,10 +126,11 @@
       R(FLAG, both_ways, "both_ways") R(COUNT, seed, "seed"))                                      \
     M(MSG_RUN, run, "run", MSG_RAN,                                                                \
       R(COUNT, count, "count") R(COUNT, peer_count, "peer_count")                                  \
-      H(COUNT, leave_cpu, "leave_cpu"))                                                            \
+      H(COUNT, leave_cpu, "leave_cpu") O(COUNT, stride, "stride"))                                 \
     M(MSG_RAN, ran, "done", MSG_NONE,                                                              \
       R(U64, start, "start") R(U64, end, "end") R(REAL, cpu, "cpu")                                \
-      O(REAL, cpu_share, "cpu_share") O(ARRAY, ticks, "ticks") O(REAL, ns_per_tick, "ns_per_tick"))\
+      O(REAL, cpu_share, "cpu_share") O(ARRAY, ticks, "ticks") O(REAL, ns_per_tick, "ns_per_tick") \
+      O(ARRAY, marks, "marks"))                                                                    \
     M(MSG_VERIFY, verify, "verify", MSG_VERIFIED, )                                                \
                                                                                                    \
     /* Orders that measure a collective. */                                                        \
@@ -161,8 +164,24 @@
       O(TEXT, file_digest, "file_digest"))                                                         \
     M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
                                                                                                    \
+    /* Between `compare --run` and a command that measures in slices. */                           \
+    M(MSG_OFFER, offer, "offer", MSG_PAIRED, R(COUNT, protocol, "protocol"))                       \
+    M(MSG_PAIRED, paired, "paired", MSG_ROW_LIST,                                                  \
+      R(TEXT, turn_token, "turn_token") R(COUNT, first_cpu, "first_cpu"))                          \
+    M(MSG_ROW_LIST, row_list, "row_list", MSG_NONE, R(ARRAY, ids, "ids"))                          \
+    M(MSG_BEGIN_ROW, begin_row, "begin_row", MSG_DONE,                                             \
+      R(COUNT, index, "index") O(REAL, operation_ns, "operation_ns"))                              \
+    M(MSG_SLICE, slice, "slice", MSG_SLICED,                                                       \
+      R(COUNT, ns, "ns", MAX_SLICE_NS) O(COUNT, part_ns, "part_ns", MAX_SLICE_NS))                 \
+    M(MSG_SLICED, sliced, "sliced", MSG_NONE,                                                      \
+      R(REAL, speed, "speed") R(REAL, on_cpu, "on_cpu") R(COUNT, ns, "ns")                         \
+      R(REAL, operation_ns, "operation_ns") R(FLAG, wants_more, "wants_more"))                     \
+    M(MSG_END_ROW, end_row, "end_row", MSG_DONE, H(REAL, speed, "speed"))                          \
+    M(MSG_END_REPEAT, end_repeat, "end_repeat", MSG_DONE, )                                        \
+    M(MSG_END_SLICES, end_slices, "end_slices", MSG_NONE, )                                        \
+                                                                                                   \
     /* Between a listener and its own children. */                                                 \
-    M(MSG_WANT_TURN, want_turn, "want_turn", MSG_NONE, )                                           \
+    M(MSG_WANT_TURN, want_turn, "want_turn", MSG_NONE, O(TEXT, turn_token, "turn_token"))          \
     M(MSG_WAIT, wait, "wait", MSG_NONE, )                                                          \
     M(MSG_END_TURN, end_turn, "end_turn", MSG_NONE, )                                              \
     M(MSG_COMMITTING, committing, "committing", MSG_NONE, )                                        \

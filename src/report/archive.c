@@ -14,18 +14,29 @@
 #include "src/base/text.h"
 #include "src/report/validate.h"
 
+/* A file is parsed in pieces of whole lines, so that it need not fit in memory. */
+enum {
+    PIECE_BYTES = 256 << 10
+};
+
 struct scan {
-    const char *text, *end;
+    const char *text, *end; /* of the current piece */
     const char *source;
-    size_t values; /* the number of JSON values seen so far */
-    bool saw_json;
+    bool is_last;           /* no text follows this piece */
+    const char *unfinished; /* the start of an object that goes on in the next piece, or NULL */
+    size_t lines, bytes;    /* before this piece */
+    size_t values;          /* the number of JSON values seen so far */
+    size_t reports;
+    bool saw_text, saw_json;
 };
 
 static size_t line_number(const struct scan *scan, const char *at)
 {
-    size_t number = 1;
-    for (const char *byte = scan->text; byte < at && byte < scan->end; byte++)
-        number += *byte == '\n';
+    const char *end = MIN(at, scan->end);
+    size_t number = scan->lines + 1;
+    for (const char *line = scan->text;
+         line < end && (line = memchr(line, '\n', (size_t)(end - line))) != NULL; line++)
+        number++;
     return number;
 }
 
@@ -36,11 +47,12 @@ static const char *skip_space(const char *at, const char *end)
     return at;
 }
 
-static int check_encoding(const struct scan *scan, struct error *err)
+static int check_encoding(struct scan *scan, struct error *err)
 {
     const size_t length = (size_t)(scan->end - scan->text);
     const unsigned char *byte = (const unsigned char *)scan->text;
-    if (skip_space(scan->text, scan->end) == scan->end)
+    scan->saw_text |= skip_space(scan->text, scan->end) < scan->end;
+    if (scan->is_last && !scan->saw_text)
         return fail(err, ERROR_USAGE, "%s is empty", scan->source);
     if (memchr(byte, 0, length) == NULL)
         return 0;
@@ -57,10 +69,23 @@ static int check_encoding(const struct scan *scan, struct error *err)
                 "%s has zero bytes in it, so it is damaged or not a ucxtool report", scan->source);
 }
 
-static int fail_truncated(const struct scan *scan, const char *start, struct error *err)
+/* Before the last piece this sets no error, and only stops the parsing. */
+static int fail_truncated(struct scan *scan, const char *start, struct error *err)
 {
+    if (!scan->is_last) {
+        scan->unfinished = start;
+        return -1;
+    }
     return fail(err, ERROR_USAGE, "%s is truncated: the JSON that starts in line %zu never ends",
                 scan->source, line_number(scan, start));
+}
+
+/* Returns the quote that ends a string, the newline that breaks it off, or `end`. */
+static const char *find_string_end(const char *at, const char *end)
+{
+    while (at < end && *at != '"' && *at != '\n')
+        at += *at == '\\' && at + 1 < end ? 2 : 1;
+    return at;
 }
 
 /* Finds where the object at `start` ends, by its brackets alone. */
@@ -68,26 +93,26 @@ static int find_object_end(struct scan *scan, const char *start, const char **en
                            struct error *err)
 {
     size_t depth = 0;
-    bool quoted = false;
+    size_t values = scan->values;
     for (const char *at = start; at < scan->end; at++) {
-        if (quoted && *at == '\n')
-            return fail(err, ERROR_USAGE,
-                        "%s is truncated or damaged: a string in line %zu never ends", scan->source,
-                        line_number(scan, at));
-        if (quoted && *at == '\\' && at + 1 < scan->end)
-            at++;
-        else if (*at == '"')
-            quoted = !quoted;
-        else if (quoted)
-            continue;
-        else if ((*at == '}' || *at == ']') && --depth == 0)
-            return *end = at + 1, 0;
-        else if ((*at == '{' || *at == '[') && ++depth > ARCHIVE_MAX_DEPTH)
+        if (*at == '"') {
+            if ((at = find_string_end(at + 1, scan->end)) == scan->end)
+                break;
+            if (*at == '\n')
+                return fail(err, ERROR_USAGE,
+                            "%s is truncated or damaged: a string in line %zu never ends",
+                            scan->source, line_number(scan, at));
+        } else if ((*at == '}' || *at == ']') && --depth == 0) {
+            *end = at + 1;
+            scan->values = values;
+            return 0;
+        } else if ((*at == '{' || *at == '[') && ++depth > ARCHIVE_MAX_DEPTH) {
             return fail(err, ERROR_USAGE, "%s is nested deeper than the limit of %d levels",
                         scan->source, ARCHIVE_MAX_DEPTH);
-        else if ((*at == ',' || *at == '{' || *at == '[') && ++scan->values > ARCHIVE_MAX_VALUES)
+        } else if ((*at == ',' || *at == '{' || *at == '[') && ++values > ARCHIVE_MAX_VALUES) {
             return fail(err, ERROR_USAGE, "%s holds more than the limit of %d values", scan->source,
                         ARCHIVE_MAX_VALUES);
+        }
     }
     return fail_truncated(scan, start, err);
 }
@@ -130,8 +155,14 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
                    : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
                           line_number(scan, start), invalid.message);
     }
-    archive->reports = json_grow(archive->reports, archive->count, sizeof(struct saved_report));
-    archive->reports[archive->count++] = (struct saved_report){report, scan->source, 0};
+    const struct saved_report saved = {report, scan->source, ++scan->reports};
+    if (archive->keeps != NULL && !archive->keeps(archive->context, &saved)) {
+        cJSON_Delete(report);
+        scan->values = scan->bytes = 0;
+        return 0;
+    }
+    archive->reports = json_grow(archive->reports, archive->count, sizeof(saved));
+    archive->reports[archive->count++] = saved;
     return 0;
 }
 
@@ -165,24 +196,68 @@ static int parse_line(struct archive *archive, struct scan *scan, const char **a
     return 0;
 }
 
+/* Parses a piece, and gives the number of its bytes that are done with. */
+static int parse_piece(struct archive *archive, struct scan *scan, const char *text, size_t length,
+                       size_t *used, struct error *err)
+{
+    scan->text = text + (scan->saw_text ? 0 : text_bom_length(text, length));
+    scan->end = text + length;
+    scan->unfinished = NULL;
+    if (check_encoding(scan, err) != 0)
+        return -1;
+    for (const char *at = scan->text; at < scan->end && scan->unfinished == NULL;)
+        if (parse_line(archive, scan, &at, err) != 0 && scan->unfinished == NULL)
+            return -1;
+    *used = scan->unfinished == NULL ? length : (size_t)(scan->unfinished - text);
+    scan->lines = line_number(scan, text + *used) - 1;
+    scan->bytes += *used;
+    return 0;
+}
+
+static int parse_last_piece(struct archive *archive, struct scan *scan, const char *text,
+                            size_t length, struct error *err)
+{
+    size_t used = 0;
+    scan->is_last = true;
+    if (parse_piece(archive, scan, text, length, &used, err) != 0)
+        return -1;
+    if (scan->reports == 0)
+        return fail(err, ERROR_USAGE, "%s is not a ucxtool report: %s", scan->source,
+                    scan->saw_json ? "its JSON has no \"schema\" with \"results\""
+                                   : "it has no JSON object; save one with --json or --report");
+    if (scan->reports == 1 && archive->count > 0 &&
+        archive->reports[archive->count - 1].source == scan->source)
+        archive->reports[archive->count - 1].number = 0;
+    return 0;
+}
+
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err)
 {
-    const size_t skipped = text_bom_length(text, length);
-    const size_t before = archive->count;
-    struct scan scan = {.text = text + skipped, .end = text + length, .source = source};
-    if (check_encoding(&scan, err) != 0)
+    return parse_last_piece(archive, &(struct scan){.source = source}, text, length, err);
+}
+
+static int fail_too_large(const char *source, struct error *err)
+{
+    return fail(err, ERROR_USAGE, "%s is larger than the limit of %d MiB", source,
+                ARCHIVE_MAX_BYTES >> 20);
+}
+
+/* It waits until the buffer is full, which doubles for an object that does not fit. */
+static int parse_whole_lines(struct archive *archive, struct scan *scan, struct read_buffer *buffer,
+                             struct error *err)
+{
+    const char *newline = NULL;
+    size_t used = 0;
+    if (buffer->length < MAX(buffer->room, PIECE_BYTES) ||
+        (newline = memrchr(buffer->text, '\n', buffer->length)) == NULL)
+        return 0;
+    if (parse_piece(archive, scan, buffer->text, (size_t)(newline + 1 - buffer->text), &used,
+                    err) != 0)
         return -1;
-    for (const char *at = scan.text; at < scan.end;)
-        if (parse_line(archive, &scan, &at, err) != 0)
-            return -1;
-    if (archive->count == before)
-        return fail(err, ERROR_USAGE, "%s is not a ucxtool report: %s", source,
-                    scan.saw_json ? "its JSON has no \"schema\" with \"results\""
-                                  : "it has no JSON object; save one with --json or --report");
-    for (size_t i = before; archive->count - before > 1 && i < archive->count; i++)
-        archive->reports[i].number = i - before + 1;
-    return 0;
+    buffer->length -= used;
+    memmove(buffer->text, buffer->text + used, buffer->length);
+    return scan->bytes > ARCHIVE_MAX_BYTES ? fail_too_large(scan->source, err) : 0;
 }
 
 int archive_read_some(struct read_buffer *buffer, int fd, const char *source, struct error *err)
@@ -199,10 +274,7 @@ int archive_read_some(struct read_buffer *buffer, int fd, const char *source, st
     if (count < 0 && errno != EAGAIN && errno != EINTR)
         return fail(err, ERROR_USAGE, "cannot read %s: %m", source);
     buffer->length += (size_t)MAX(count, 0);
-    if (buffer->length > ARCHIVE_MAX_BYTES)
-        return fail(err, ERROR_USAGE, "%s is larger than the limit of %d MiB", source,
-                    ARCHIVE_MAX_BYTES >> 20);
-    return count > 0;
+    return buffer->length > ARCHIVE_MAX_BYTES ? fail_too_large(source, err) : count > 0;
 }
 
 int archive_read(struct archive *archive, const char *path, struct error *err)
@@ -213,12 +285,15 @@ int archive_read(struct archive *archive, const char *path, struct error *err)
     if (file.fd < 0)
         return signals_check(err) != 0 ? -1 : fail(err, ERROR_USAGE, "cannot read %s: %m", path);
     struct read_buffer buffer = {0};
+    struct scan scan = {.source = source};
     int result = 1;
     while (result > 0)
-        if ((result = signals_poll(&file, 1, NEVER, err)) >= 0)
-            result = archive_read_some(&buffer, file.fd, source, err);
+        result = parse_whole_lines(archive, &scan, &buffer, err) != 0 ||
+                         signals_poll(&file, 1, NEVER, err) < 0
+                     ? -1
+                     : archive_read_some(&buffer, file.fd, source, err);
     if (result == 0)
-        result = archive_parse(archive, buffer.text, buffer.length, source, err);
+        result = parse_last_piece(archive, &scan, buffer.text, buffer.length, err);
     free(buffer.text);
     if (!is_stdin)
         close(file.fd);

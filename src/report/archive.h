@@ -5,7 +5,7 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
-/* The limits for one file. */
+/* The limits for one file. They start anew after each report that is not kept. */
 enum {
     ARCHIVE_MAX_BYTES = 256 << 20,
     ARCHIVE_MAX_VALUES = 10000000,
@@ -22,6 +22,9 @@ struct saved_report {
 struct archive {
     struct saved_report *reports;
     size_t count;
+    /* If set, it sees each report as that is read, and says whether the archive is to keep it. */
+    bool (*keeps)(void *context, const struct saved_report *saved);
+    void *context;
 };
 
 /* A buffer that grows as a file is read. */
@@ -33,7 +36,7 @@ struct read_buffer {
 /* Reads once from `fd`. Returns 1 if it read data, 0 if none is ready or at the end, or -1. */
 int archive_read_some(struct read_buffer *buffer, int fd, const char *source, struct error *err);
 
-/* These add at least one report, or fail. The name must outlive the archive. "-" is stdin. */
+/* These read at least one report, or fail. The name must outlive the archive. "-" is stdin. */
 int archive_read(struct archive *archive, const char *path, struct error *err);
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err);

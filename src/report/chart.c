@@ -12,21 +12,14 @@ enum {
     RIGHT = WIDTH - 26,
     TOP = 12,
     BOTTOM = HEIGHT - 40,
-    COLOURS = 8,
     MAX_TICKS = 8,
-    LABEL_HEIGHT = 13,
-    LETTER_WIDTH = 7,
-    MAX_LABELS = 6,
+    MAX_ROUTES_NAMED = 4,
 };
 
 struct canvas {
     enum metric metric;
     double min_size, max_size;   /* powers of 2 */
     double min_value, max_value; /* powers of 10 */
-    struct {
-        double x, y, width;
-    } labels[MAX_LABELS];
-    size_t label_count;
     FILE *out;
 };
 
@@ -96,26 +89,13 @@ static void print_axes(const struct canvas *canvas)
             (LEFT + RIGHT) / 2, HEIGHT - 5);
 }
 
-/* A label that would overlap another is omitted. The dot's tooltip has the same text. */
-static void print_label(struct canvas *canvas, double x, double y, const char *text)
+static bool changes_route(const struct dot *dots, size_t index)
 {
-    const double width = LETTER_WIDTH * (double)strlen(text);
-    x = fmax(0, fmin(x + 8, WIDTH - width));
-    y = fmin(y + 17, BOTTOM - 3);
-    for (size_t i = 0; i < canvas->label_count; i++)
-        if (i + 1 == MAX_LABELS ||
-            (fabs(y - canvas->labels[i].y) < LABEL_HEIGHT && x + width > canvas->labels[i].x &&
-             x < canvas->labels[i].x + canvas->labels[i].width))
-            return;
-    canvas->labels[canvas->label_count].x = x;
-    canvas->labels[canvas->label_count].y = y;
-    canvas->labels[canvas->label_count++].width = width;
-    fprintf(canvas->out, "<text class=\"note\" x=\"%.1f\" y=\"%.1f\">", x, y);
-    format_markup(text, canvas->out);
-    fputs("</text>\n", canvas->out);
+    return index > 0 &&
+           strcmp(figure_route(dots[index - 1].row).text, figure_route(dots[index].row).text) != 0;
 }
 
-static void print_dot(struct canvas *canvas, const struct dot *dot, bool route_changed)
+static void print_dot(const struct canvas *canvas, const struct dot *dot, bool route_changed)
 {
     const double x = x_of(canvas, dot->size);
     const double y = y_of(canvas, dot->value);
@@ -129,14 +109,13 @@ static void print_dot(struct canvas *canvas, const struct dot *dot, bool route_c
     fprintf(canvas->out, ": %s over ", figure_text(dot->value, canvas->metric).text);
     format_markup(route.text, canvas->out);
     fprintf(canvas->out, "</title></%s>\n", route_changed ? "path" : "circle");
-    if (route_changed)
-        print_label(canvas, x, y, route.text);
 }
 
-static void print_line(struct canvas *canvas, const struct dot *dots, size_t count)
+static void print_line(const struct canvas *canvas, const struct dot *dots, size_t count)
 {
     FILE *out = canvas->out;
-    fprintf(out, "<g class=\"c%zu\"><polygon class=\"band\" points=\"", dots->colour % COLOURS);
+    fprintf(out, "<g class=\"c%zu\"><polygon class=\"band\" points=\"",
+            dots->colour % CHART_COLOURS);
     for (size_t i = 0; i < 2 * count; i++) {
         const struct dot *dot = &dots[i < count ? i : 2 * count - 1 - i];
         fprintf(out, "%.1f,%.1f ", x_of(canvas, dot->size),
@@ -147,9 +126,7 @@ static void print_line(struct canvas *canvas, const struct dot *dots, size_t cou
         fprintf(out, "%.1f,%.1f ", x_of(canvas, dots[i].size), y_of(canvas, dots[i].value));
     fputs("\"/>\n", out);
     for (size_t i = 0; i < count; i++)
-        print_dot(canvas, &dots[i],
-                  i > 0 && strcmp(figure_route(dots[i - 1].row).text,
-                                  figure_route(dots[i].row).text) != 0);
+        print_dot(canvas, &dots[i], changes_route(dots, i));
     fputs("</g>\n", out);
 }
 
@@ -162,9 +139,27 @@ static size_t line_length(const struct dot *dots, size_t count)
     return length;
 }
 
+/* All text about a line is below the plot, where it can cover nothing. */
+static void print_key(const struct dot *dots, size_t count, FILE *out)
+{
+    fprintf(out, "<span class=\"key\"><span class=\"c%zu\">&#9632;</span> ",
+            dots->colour % CHART_COLOURS);
+    format_markup(dots->line, out);
+    fputs(" <span class=\"soft\">", out);
+    format_markup(figure_route(dots->row).text, out);
+    for (size_t i = 0, named = 1; i < count && named < MAX_ROUTES_NAMED; i++) {
+        if (!changes_route(dots, i))
+            continue;
+        fprintf(out, "; &#9671; from %s ", units_size((uint64_t)dots[i].size).text);
+        format_markup(figure_route(dots[i].row).text, out);
+        named++;
+    }
+    fputs("</span></span>\n", out);
+}
+
 void chart_print(const struct dot *dots, size_t count, FILE *out)
 {
-    struct canvas canvas = lay_out(dots, count, out);
+    const struct canvas canvas = lay_out(dots, count, out);
     fputs("<figure><figcaption>", out);
     format_markup(dots->chart, out);
     fprintf(out, "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"", WIDTH,
@@ -175,13 +170,7 @@ void chart_print(const struct dot *dots, size_t count, FILE *out)
     for (size_t first = 0; first < count; first += line_length(dots + first, count - first))
         print_line(&canvas, dots + first, line_length(dots + first, count - first));
     fputs("</svg>\n<p>", out);
-    for (size_t first = 0; first < count; first += line_length(dots + first, count - first)) {
-        fprintf(out, "<span class=\"key\"><span class=\"c%zu\">&#9632;</span> ",
-                dots[first].colour % COLOURS);
-        format_markup(dots[first].line, out);
-        fputs(" <span class=\"soft\">", out);
-        format_markup(figure_route(dots[first].row).text, out);
-        fputs("</span></span>\n", out);
-    }
+    for (size_t first = 0; first < count; first += line_length(dots + first, count - first))
+        print_key(dots + first, line_length(dots + first, count - first), out);
     fputs("</p></figure>\n", out);
 }

@@ -6,6 +6,10 @@
 
 #include "src/report/figure.h"
 
+enum {
+    CHART_COLOURS = 8
+};
+
 struct dot {
     const cJSON *row;
     char *chart, *line; /* the names of the chart and the line that the dot belongs to */

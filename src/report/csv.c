@@ -135,7 +135,7 @@ static void print(const struct archive *archive, FILE *out)
                                                        : COUNT_OF(measurement_columns);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s,", columns[i].title);
-    fputs("started_at,report\n", out);
+    fputs("started_at,report,label\n", out);
     for (size_t index = 0; index < archive->count; index++) {
         const cJSON *report = archive->reports[index].report;
         const char *started = json_text(report, "started_at");
@@ -148,6 +148,8 @@ static void print(const struct archive *archive, FILE *out)
             print_text(started, out);
             fputc(',', out);
             print_text(format_label(archive, index).text, out);
+            fputc(',', out);
+            print_text(json_text(report, "label"), out);
             fputc('\n', out);
         }
     }

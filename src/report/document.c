@@ -48,8 +48,9 @@ static void add_preface(struct document *document, const cJSON *report, const ch
 {
     const char *started = json_text(report, "started_at");
     const cJSON *warning = NULL;
-    json_push_format(document_add(document, BLOCK_TITLE), "%s%sucxtool %s%s%s", label,
+    json_push_format(document_add(document, BLOCK_TITLE), "%s%sucxtool %s%s%s%s%s", label,
                      label[0] == '\0' ? "" : ": ", json_text(report, "command"),
+                     json_is(report, "label", "") ? "" : ", ", json_text(report, "label"),
                      started[0] == '\0' ? "" : ", ", started);
     cJSON *alerts = document_add(document, BLOCK_ALERTS);
     if (!json_flag(report, "ok"))

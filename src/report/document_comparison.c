@@ -19,8 +19,52 @@ static void add_verdict_counts(struct document *document, const cJSON *compariso
     text_append(text, sizeof(text), "at a threshold of %g%%",
                 100 * fmax(0, json_number(comparison, "threshold")));
     if (json_count(comparison, "rounds") > 0)
-        text_append(text, sizeof(text), ", after round %" PRIu64, json_count(comparison, "rounds"));
-    json_push_format(document_add(document, BLOCK_LINES), "%s", text);
+        text_append(
+            text, sizeof(text), ", after round %" PRIu64 " %s", json_count(comparison, "rounds"),
+            json_flag(comparison, "interleaved") ? "in alternating slices" : "of whole runs");
+    if (json_get(comparison, "runs") != NULL)
+        text_append(text, sizeof(text), ", over %d reports, with change points by %.20s",
+                    cJSON_GetArraySize(json_get(comparison, "runs")),
+                    json_text(comparison, "method"));
+    cJSON *lines = document_add(document, BLOCK_LINES);
+    json_push_format(lines, "%s", text);
+    if (!json_is(comparison, "whole_because", ""))
+        json_push_format(lines, "there were no slices, because %s",
+                         json_text(comparison, "whole_because"));
+}
+
+static void add_overall(struct document *document, const cJSON *overall)
+{
+    cJSON *lines = document_add(document, BLOCK_LINES);
+    const cJSON *test = NULL;
+    cJSON_ArrayForEach (test, overall)
+        json_push_format(
+            lines, "overall %s: %s %s (%s to %s) over %" PRIu64 " row%s", json_text(test, "test"),
+            json_is(test, "metric", figure_metric_name(METRIC_LATENCY)) ? "latency" : "bandwidth",
+            units_change(json_number(test, "change")).text,
+            units_change(json_number(test, "change_low")).text,
+            units_change(json_number(test, "change_high")).text, json_count(test, "rows"),
+            json_count(test, "rows") == 1 ? "" : "s");
+}
+
+/* A row's note has room only for its last change. */
+static void add_change_points(struct document *document, const cJSON *rows)
+{
+    const cJSON *row = NULL;
+    const cJSON *point = NULL;
+    cJSON *table = NULL;
+    cJSON_ArrayForEach (row, rows) {
+        cJSON_ArrayForEach (point, json_get(row, "change_points")) {
+            if (table == NULL) {
+                json_push_format(document_add(document, BLOCK_HEADING), "changes of level");
+                table = document_add_table(document, "lrl", "row,change,first seen in");
+            }
+            cJSON *line = document_add_row(table);
+            document_add_cell(line, json_text(row, "id"));
+            document_add_cell(line, units_change(json_number(point, "change")).text);
+            document_add_cell(line, figure_run(point).text);
+        }
+    }
 }
 
 static void add_differences(struct document *document, const cJSON *differences)
@@ -78,4 +122,9 @@ void document_comparison(struct document *document, const cJSON *report)
         document_add_table(document, "lrrrrvl", "row,base,new,change,interval,verdict,note");
     cJSON_ArrayForEach (row, rows)
         add_row(table, row);
+    add_change_points(document, rows);
+    add_overall(document, json_get(comparison, "overall"));
+    if (!json_is(comparison, "advice", ""))
+        json_push_format(document_add(document, BLOCK_LINES), "%s",
+                         json_text(comparison, "advice"));
 }

@@ -67,27 +67,67 @@ struct phrase figure_route(const cJSON *row)
     return route;
 }
 
+struct phrase figure_run(const cJSON *run)
+{
+    struct phrase name = {""};
+    if (json_is(run, "label", ""))
+        text_append(name.text, sizeof(name), "report %" PRIu64, json_count(run, "index") + 1);
+    else
+        text_append(name.text, sizeof(name), "%.200s", json_text(run, "label"));
+    if (!json_is(run, "started_at", ""))
+        text_append(name.text, sizeof(name), " (%.30s)", json_text(run, "started_at"));
+    text_clean(name.text);
+    return name;
+}
+
+static void add_history(char *text, size_t size, const cJSON *row)
+{
+    const cJSON *points = json_get(row, "change_points");
+    const int count = cJSON_GetArraySize(points);
+    const cJSON *last = cJSON_GetArrayItem(points, count - 1);
+    if (json_flag(row, "drifts"))
+        text_append(text, size, "drifts steadily; ");
+    if (last != NULL)
+        text_append(text, size, "%s at %s; ", units_change(json_number(last, "change")).text,
+                    figure_run(last).text);
+    if (count > 1)
+        text_append(text, size, "%d earlier change%s; ", count - 1, count == 2 ? "" : "s");
+    if (json_flag(row, "last_run_stands_out"))
+        text_append(text, size, "the last run alone is worse; ");
+}
+
+static const char *reason_for_doubt(const cJSON *row)
+{
+    if (json_flag(row, "machine_changed"))
+        return "the machine's own speed changed enough to explain it";
+    if (!isfinite(json_number(row, "change")))
+        return "has no figure";
+    if (json_get(row, "change_points") != NULL)
+        return "needs more runs";
+    return isfinite(json_number(row, "change_low")) ? "needs over a million repeats"
+                                                    : "has a single measurement";
+}
+
 struct phrase figure_remark(const cJSON *row)
 {
     const cJSON *base = json_get(row, "base");
     const cJSON *new = json_get(row, "new");
     struct phrase remark = {""};
     char *text = remark.text;
+    add_history(text, sizeof(remark), row);
     if (json_count(row, "repeats_needed") > 0)
-        text_append(text, sizeof(remark), "needs %" PRIu64 " repeats",
+        text_append(text, sizeof(remark), "needs %" PRIu64 " repeats; ",
                     json_count(row, "repeats_needed"));
     else if (json_is(row, "verdict", "inconclusive"))
-        text_append(text, sizeof(remark), "%s",
-                    !isfinite(json_number(row, "change"))      ? "has no figure"
-                    : isfinite(json_number(row, "change_low")) ? "needs over a million repeats"
-                                                               : "has a single measurement");
+        text_append(text, sizeof(remark), "%s; ", reason_for_doubt(row));
     if (json_count(row, "outliers") > 0)
-        text_append(text, sizeof(remark), "%s%" PRIu64 " set aside as outlying",
-                    text[0] == '\0' ? "" : "; ", json_count(row, "outliers"));
+        text_append(text, sizeof(remark), "%" PRIu64 " set aside as outlying; ",
+                    json_count(row, "outliers"));
     if (cJSON_IsObject(base) && cJSON_IsObject(new) &&
         !json_is(new, "route", json_text(base, "route")))
-        text_append(text, sizeof(remark), "%snow over %s", text[0] == '\0' ? "" : "; ",
-                    json_text(new, "route"));
+        text_append(text, sizeof(remark), "now over %s; ", json_text(new, "route"));
+    if (text[0] != '\0')
+        text[strlen(text) - strlen("; ")] = '\0';
     text_clean(text);
     return remark;
 }

@@ -34,6 +34,9 @@ struct phrase {
 /* Describes the transports of a row, and the path that GPU data took. */
 struct phrase figure_route(const cJSON *row);
 
+/* Names a run of a history, or a change point, by its label or its number, and its date. */
+struct phrase figure_run(const cJSON *run);
+
 /* Returns a note to print after a row's verdict, or "". */
 struct phrase figure_remark(const cJSON *row);
 

@@ -36,7 +36,7 @@ int format_parse(const char *name, const struct format **format, struct error *e
 void format_print_own(const struct format *format, cJSON *report, FILE *out)
 {
     struct saved_report saved = {.report = report};
-    format->print(&(const struct archive){&saved, 1}, out);
+    format->print(&(const struct archive){.reports = &saved, .count = 1}, out);
 }
 
 struct label format_label(const struct archive *archive, size_t index)

@@ -35,6 +35,8 @@ static const char head[] =
     ".band { fill: currentColor; opacity: .14; } .dot { fill: currentColor; }\n"
     ".turn { fill: var(--paper); stroke: currentColor; stroke-width: 2; }\n"
     ".note { fill: currentColor; paint-order: stroke; stroke: var(--paper); stroke-width: 3; }\n"
+    ".thin { stroke-width: 1; opacity: .55; } .mark { stroke: var(--soft); stroke-dasharray: 3 3; "
+    "}\n"
     ".key { margin-right: 1.2em; display: inline-block; }\n"
     ".c0 { color: #1f77c4; } .c1 { color: #e06c00; } .c2 { color: #009e73; }\n"
     ".c3 { color: #c94f9b; } .c4 { color: #8661d1; } .c5 { color: #a08a00; }\n"
@@ -101,7 +103,9 @@ static void print(const struct archive *archive, FILE *out)
                document.blocks[block].kind != BLOCK_TABLE;
              block++)
             print_block(&document.blocks[block], out);
-        if (json_is(report, "command", "compare"))
+        if (json_get(json_get(report, "comparison"), "runs") != NULL)
+            plot_history(report, out);
+        else if (json_is(report, "command", "compare"))
             plot_verdicts(report, out);
         if (json_is(report, "command", "mesh"))
             plot_mesh(report, out);

@@ -1,9 +1,13 @@
-/* JUnit XML: a suite for each report, and a case for each row. */
+/* JUnit XML: a suite for each report, and a case for each row and for each of its limits. */
 #include <math.h>
 
 #include "src/base/text.h"
 #include "src/report/figure.h"
 #include "src/report/format.h"
+
+enum {
+    MAX_KINDS_OF_LIMIT = 8
+};
 
 enum outcome {
     PASSED,
@@ -65,6 +69,32 @@ static void print_case(const char *suite, const char *name, double seconds, enum
     fputs("</system-out></testcase>\n", out);
 }
 
+static enum outcome outcome_of_limit(const cJSON *limit)
+{
+    return json_flag(limit, "met") ? PASSED : FAILED;
+}
+
+/* A case's name has the bound only if that is needed, so that it keeps its history in a CI system.
+ */
+static void print_limits(const char *suite, const cJSON *row, FILE *out)
+{
+    const cJSON *limits = json_get(row, "limits");
+    const cJSON *limit = NULL;
+    cJSON *seen = cJSON_CreateArray();
+    cJSON_ArrayForEach (limit, limits) {
+        char name[1200] = "";
+        text_append(name, sizeof(name), "%.1000s --%.20s", json_text(row, "id"),
+                    json_text(limit, "option"));
+        if (json_has_text(seen, json_text(limit, "option")))
+            text_append(name, sizeof(name), " %.40s", json_text(limit, "bound"));
+        else if (cJSON_GetArraySize(seen) < MAX_KINDS_OF_LIMIT)
+            json_push_unique(seen, json_text(limit, "option"));
+        text_clean(name);
+        print_case(suite, name, 0, outcome_of_limit(limit), json_text(limit, "message"), out);
+    }
+    cJSON_Delete(seen);
+}
+
 static void print_suite(const cJSON *report, const char *label, FILE *out)
 {
     const bool strict = json_flag(json_get(report, "comparison"), "strict");
@@ -72,8 +102,12 @@ static void print_suite(const cJSON *report, const char *label, FILE *out)
     const cJSON *rows = json_get(report, "results");
     const cJSON *row = NULL;
     size_t counts[OUTCOMES] = {0};
-    cJSON_ArrayForEach (row, rows)
+    cJSON_ArrayForEach (row, rows) {
+        const cJSON *limit = NULL;
         counts[outcome_of(row, strict)]++;
+        cJSON_ArrayForEach (limit, json_get(row, "limits"))
+            counts[outcome_of_limit(limit)]++;
+    }
     /* The run gets its own test case if there are no rows, or if it failed and no row did. */
     const bool has_run_case = rows->child == NULL || (!ok && counts[FAILED] == 0);
     counts[ok ? PASSED : FAILED] += has_run_case;
@@ -86,9 +120,11 @@ static void print_suite(const cJSON *report, const char *label, FILE *out)
     format_markup(name, out);
     fprintf(out, "\" tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\">\n",
             counts[PASSED] + counts[FAILED] + counts[SKIPPED], counts[FAILED], counts[SKIPPED]);
-    cJSON_ArrayForEach (row, rows)
+    cJSON_ArrayForEach (row, rows) {
         print_case(name, json_text(row, "id"), json_number(row, "seconds"), outcome_of(row, strict),
                    describe(row).text, out);
+        print_limits(name, row, out);
+    }
     if (has_run_case)
         print_case(name, "run", 0, ok ? PASSED : FAILED,
                    json_text(json_get(report, "error"), "message"), out);
@@ -97,6 +133,8 @@ static void print_suite(const cJSON *report, const char *label, FILE *out)
         format_markup(json_as_text(row), out);
         fputc('\n', out);
     }
+    if (!has_run_case)
+        format_markup(json_text(json_get(report, "error"), "message"), out);
     fputs("</system-err>\n  </testsuite>\n", out);
 }
 

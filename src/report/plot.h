@@ -18,6 +18,9 @@ void plot_sweeps(const struct archive *archive, FILE *out);
 /* Each row's change with its interval. */
 void plot_verdicts(const cJSON *report, FILE *out);
 
+/* Each row of `compare --trend` against time, with its levels and its change points. */
+void plot_history(const cJSON *report, FILE *out);
+
 /* Heat maps. */
 void plot_mesh(const cJSON *report, FILE *out);
 

@@ -98,12 +98,21 @@ static bool is_plotted(const cJSON *row, enum metric metric)
            value_of(row, metric) > 1e-31 && value_of(row, metric) < 1e31;
 }
 
+static struct label name_line(const struct archive *archive, size_t index)
+{
+    const char *given = json_text(archive->reports[index].report, "label");
+    struct label label = format_label(archive, index);
+    if (archive->count > 1 && given[0] != '\0')
+        snprintf(label.text, sizeof(label.text), "%s", given);
+    return label;
+}
+
 void plot_sweeps(const struct archive *archive, FILE *out)
 {
     struct dot *dots = NULL;
     size_t count = 0;
     for (size_t i = 0; i < archive->count; i++) {
-        const struct label label = format_label(archive, i);
+        const struct label label = name_line(archive, i);
         const cJSON *row = NULL;
         cJSON_ArrayForEach (row, json_get(archive->reports[i].report, "results")) {
             for (enum metric metric = METRIC_LATENCY; metric <= METRIC_BANDWIDTH; metric++) {

@@ -24,6 +24,7 @@ void report_open(struct report *report, const char *command)
     json_set_text(report->root, "command", command);
     json_set_flag(report->root, "ok", false);
     json_set_text(report->root, "started_at", stamp);
+    json_set_text(report->root, "label", NULL);
     json_set_copy(report->root, "error", NULL);
     report->warnings = json_set(report->root, "warnings", cJSON_CreateArray());
     report->hosts = json_set(report->root, "hosts", cJSON_CreateArray());
@@ -46,6 +47,11 @@ void report_name_client(struct report *report, const char *address)
     }
 }
 
+void report_set_label(cJSON *root, const char *label)
+{
+    json_set_text(root, "label", label == NULL || label[0] == '\0' ? NULL : label);
+}
+
 void report_close(struct report *report)
 {
     cJSON_Delete(report->root);
@@ -60,7 +66,7 @@ cJSON *report_add_host(struct report *report, cJSON *host)
 
 void report_warn(struct report *report, const char *format, ...)
 {
-    char text[1024];
+    char text[2048];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);

@@ -20,6 +20,10 @@ void report_open(struct report *report, const char *command);
 /* Opens a listener's report about the client at `address`, or about itself if that is NULL. */
 void report_open_served(struct report *report, const char *address);
 void report_name_client(struct report *report, const char *address);
+
+/* An empty label, as from a variable that is not set, is none. */
+void report_set_label(cJSON *root, const char *label);
+
 void report_close(struct report *report);
 
 /* Takes ownership of `host`, and returns it. */

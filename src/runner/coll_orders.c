@@ -156,6 +156,7 @@ const struct msg_handler coll_orders[] = {
     {MSG_COLL_ROW, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_coll_row},
     {MSG_COLL_RUN, RUNNER_IN_ROW, handle_coll_run},
     {MSG_COLL_VERIFY, RUNNER_IN_ROW, handle_coll_verify},
+    {MSG_TAKE_TURNS, RUNNER_CONNECTED, handle_take_turns},
     {MSG_COLL_DRAIN, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_coll_drain},
     {0},
 };

@@ -30,6 +30,15 @@ int handle_describe(void *role, const struct message *order, struct error *err)
     return 0;
 }
 
+int handle_take_turns(void *role, const struct message *order, struct error *err)
+{
+    (void)err;
+    struct runner *runner = role;
+    runner->takes_turns = true;
+    runner->worker->owns_cpu = order->take_turns.owns_cpu;
+    return 0;
+}
+
 static char *to_hex(struct blob blob)
 {
     char *hex = cJSON_malloc(2 * blob.length + 1);

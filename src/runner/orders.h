@@ -26,6 +26,8 @@ struct runner {
     const struct msg_handler *orders;
     enum runner_state state;
     struct worker *worker; /* which must keep going between orders, or NULL */
+    bool takes_turns;      /* between orders it leaves the processor to another command */
+    bool is_in_step;       /* the last order ended with a sync, so the peer needs nothing more */
     cJSON *reply;          /* to the current order; a plain MSG_DONE unless its handler sets one */
     struct clock_mark mark;
     struct histogram ticks;
@@ -39,6 +41,7 @@ struct runner {
 extern const struct msg_handler p2p_orders[], coll_orders[], transfer_orders[];
 
 int handle_describe(void *role, const struct message *order, struct error *err);
+int handle_take_turns(void *role, const struct message *order, struct error *err);
 int handle_coll_open(void *role, const struct message *order, struct error *err);
 
 /* Opening devices and registering `bytes` are single calls to UCX, which show no progress. */

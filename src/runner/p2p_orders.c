@@ -74,10 +74,24 @@ static int handle_row(void *role, const struct message *order, struct error *err
     return p2p_bench_begin_row(&runner->p2p, &row, err);
 }
 
+/* Each mark is two numbers: the operations done, and the nanoseconds since the start. */
+static cJSON *pack_marks(const struct marks *marks, int64_t start)
+{
+    cJSON *packed = cJSON_CreateArray();
+    for (const struct mark *mark = marks->each; mark < marks->each + marks->count; mark++) {
+        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)mark->done));
+        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)(mark->at - start)));
+    }
+    return packed;
+}
+
 static int handle_run(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
-    struct batch batch = {.count = order->run.count, .peer_count = order->run.peer_count};
+    struct batch batch = {.count = order->run.count,
+                          .peer_count = order->run.peer_count,
+                          .stride = order->run.stride};
+    runner->is_in_step = true;
     if (order->run.has_leave_cpu)
         cpus_leave(order->run.leave_cpu);
 
@@ -89,12 +103,15 @@ static int handle_run(void *role, const struct message *order, struct error *err
     const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
     cJSON *ticks =
         runner->p2p.row.latency && runner->p2p.leads ? parts_pack_histogram(&runner->ticks) : NULL;
+    cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&runner->p2p.marks, batch.start);
     runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)batch.start,
                                                 .end = (uint64_t)batch.end,
                                                 .cpu = sched_getcpu(),
                                                 .cpu_share = cpu_share,
                                                 .ticks = ticks,
-                                                .ns_per_tick = clock_ns_per_tick(runner->mark)});
+                                                .ns_per_tick = clock_ns_per_tick(runner->mark),
+                                                .marks = marks});
+    cJSON_Delete(marks);
     cJSON_Delete(ticks);
     return 0;
 }
@@ -127,6 +144,7 @@ const struct msg_handler p2p_orders[] = {
     {MSG_ROW, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_row},
     {MSG_RUN, RUNNER_IN_ROW, handle_run},
     {MSG_VERIFY, RUNNER_IN_ROW, handle_verify},
+    {MSG_TAKE_TURNS, RUNNER_CONNECTED, handle_take_turns},
     {MSG_DRAIN, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_drain},
     {0},
 };

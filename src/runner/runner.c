@@ -13,6 +13,8 @@
 #include "src/runner/orders.h"
 #include "src/runner/tcp_sockets.h"
 
+#define FIRST_REST_NS (100 * NS_PER_US)
+
 static void post_log(const char *line, void *context)
 {
     struct runner_shm *shm = context;
@@ -46,6 +48,7 @@ static int carry_out(struct runner *runner, struct channel *channel, cJSON *orde
 {
     struct error err = {0};
     runner->reply = NULL;
+    runner->is_in_step = false;
     runner->shm->is_idle = false;
     const int result = guard_ports(runner, &err) != 0
                            ? -1
@@ -81,7 +84,10 @@ int runner_main(void)
     cJSON *order = NULL;
     channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
     for (;;) {
-        if (runner.worker != NULL)
+        if (runner.takes_turns)
+            worker_rest_until_readable(runner.worker, channel.fd,
+                                       runner.is_in_step ? NS_PER_S : FIRST_REST_NS);
+        else if (runner.worker != NULL)
             worker_serve_until_readable(runner.worker, channel.fd);
         if (channel_await(&channel, NEVER, &order, &(struct error){0}) < 0)
             break;

@@ -36,6 +36,7 @@ void clients_publish_failure(struct clients *clients, const char *address,
 {
     struct report report;
     report_open_served(&report, address);
+    report_set_label(report.root, clients->options->label);
     report_add_host(&report, host_describe("server"));
     report_conclude(&report, failure);
     listener_output_publish(&clients->output, report.root);
@@ -72,6 +73,7 @@ static enum error_kind serve(const struct clients *clients, struct client *clien
     struct report report;
     struct error outcome = {0};
     report_open_served(&report, client->address);
+    report_set_label(report.root, clients->options->label);
     if (handshake_welcome(proven, options.timeout, &outcome) == 0)
         supervisor_serve_client(&proven->channel, &options, &report, &outcome);
     else
@@ -121,16 +123,27 @@ static void tell(struct client *client, enum msg_type type)
         channel_send(&client->channel, MSG_ENCODE(type), 0, &(struct error){0});
 }
 
-/* Lets the client with the lowest ticket go, unless it already has. */
+static bool goes_before(const struct client *one, const struct client *other)
+{
+    return one->measuring != other->measuring ? one->measuring : one->ticket < other->ticket;
+}
+
+/* Unless a client is measuring, lets the one with the lowest ticket go. Its partner goes with it.
+ */
 static void advance_queue(struct clients *clients)
 {
-    struct client *first = NULL;
-    for (struct client *each = clients->client; each < clients->client + clients->count; each++)
-        if (each->ticket != 0 && (first == NULL || each->ticket < first->ticket))
+    struct client *const end = clients->client + clients->count;
+    const struct client *first = NULL;
+    for (const struct client *each = clients->client; each < end; each++)
+        if (each->ticket != 0 && (first == NULL || goes_before(each, first)))
             first = each;
-    if (first != NULL && !first->measuring) {
-        first->measuring = true;
-        tell(first, MSG_TURN);
+    for (struct client *each = clients->client; each < end && first != NULL; each++) {
+        const bool is_partner =
+            first->turn_token[0] != '\0' && strcmp(each->turn_token, first->turn_token) == 0;
+        if (each->ticket == 0 || each->measuring || (each != first && !is_partner))
+            continue;
+        each->measuring = true;
+        tell(each, MSG_TURN);
     }
 }
 
@@ -144,6 +157,8 @@ static void take_frame(struct clients *clients, struct client *client, const cJS
         tell(client, MSG_DONE);
     } else {
         client->ticket = msg_is(frame, MSG_WANT_TURN) ? ++clients->last_ticket : 0;
+        snprintf(client->turn_token, sizeof(client->turn_token), "%s",
+                 json_text(frame, "turn_token"));
         advance_queue(clients);
         if (client->ticket != 0 && !client->measuring)
             tell(client, MSG_WAIT);

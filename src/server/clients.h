@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "src/net/channel.h"
+#include "src/proto/turns.h"
 #include "src/server/listener.h"
 #include "src/server/listener_output.h"
 
@@ -12,6 +13,8 @@ struct client {
     pid_t pid;
     struct channel channel; /* to its process */
     uint64_t ticket;        /* its place in the queue; 0 when it wants no turn */
+    /* Clients with the same token take turns among themselves, so they are admitted together. */
+    char turn_token[TURN_TOKEN_SIZE];
     bool measuring;
     bool is_committing; /* its process may be renaming files, and is never killed */
     bool has_reported;

@@ -62,7 +62,7 @@ static int check_settings(const struct listener_options *options, struct error *
     struct report report;
     struct coordinator coordinator;
     report_open(&report, "listen");
-    const int result = session_open(&coordinator, &alone, &report, false, err);
+    const int result = session_open(&coordinator, &alone, &report, (struct msg_request){0}, err);
     /* The devices now name each port of an adapter, as UCX 1.13 needs. */
     settings_export(coordinator.all.nodes->settings);
     session_close(&coordinator, err);

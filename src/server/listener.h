@@ -15,6 +15,7 @@ enum {
 struct listener_options {
     struct address address;
     const char *port_file;
+    const char *label; /* of the reports, or NULL */
     struct key_options key;
     cJSON *settings;  /* of UCX, for every client that does not choose otherwise */
     const char *cpus; /* or NULL */

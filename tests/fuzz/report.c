@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
-#include "src/compare/compare.h"
+#include "src/compare/change_points.h"
+#include "src/compare/trend.h"
 #include "src/report/format.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -48,6 +49,23 @@ static void compare(const uint8_t *data, size_t size)
     close(fds[NEW]);
 }
 
+/* Each report comes several times, so that the history is long enough to be judged. */
+static void find_trend(const struct archive *archive)
+{
+    struct history history = {0};
+    struct report report;
+    struct error err = {0};
+    for (size_t i = 0; i < LEAST_FOR_LEVELS * archive->count; i++)
+        history_add(&history, &archive->reports[i / LEAST_FOR_LEVELS]);
+    report_open(&report, "compare");
+    trend_judge(&(const struct comparison){.threshold = DEFAULT_THRESHOLD}, &history, &report,
+                &err);
+    report_conclude(&report, &err);
+    fuzz_print(report.root);
+    report_close(&report);
+    history_close(&history);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct archive archive = {0};
@@ -55,6 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (archive_parse(&archive, (const char *)data, size, "input", &err) == 0) {
         print_all(&archive);
         compare(data, size);
+        find_trend(&archive);
     } else {
         REQUIRE(err.kind == ERROR_USAGE && strstr(err.message, "input") != NULL);
     }

@@ -7,6 +7,7 @@
 #include "lib/compiler.h"
 #include "src/compare/student.h"
 #include "tests/unit/check.h"
+#include "tests/unit/random.h"
 
 enum {
     ROWS = 18,
@@ -49,16 +50,9 @@ static const struct scenario scenarios[] = {
      .most = 1},
 };
 
-static double uniform(uint64_t *seed)
-{
-    *seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return ((double)(*seed >> 11) + 0.5) * 0x1p-53;
-}
-
 static double draw_time(const struct scenario *scenario, uint64_t *seed)
 {
-    const double radius = sqrt(-2 * log(uniform(seed)));
-    double time = exp(scenario->noise * radius * cos(2 * M_PI * uniform(seed)));
+    double time = exp(scenario->noise * normal(seed));
     if (uniform(seed) < scenario->outliers)
         time *= 1.5 + 3.5 * uniform(seed);
     return uniform(seed) < scenario->second_state ? 2 * time : time;
@@ -81,7 +75,8 @@ static void draw_row(double values[static COMPARE_SIDES][ROUNDS], const struct s
 static bool comparison_fails(const struct scenario *scenario, size_t slower_row, uint64_t *seed)
 {
     const bool paired = scenario->repeats[BASE] == 0;
-    const struct criteria criteria = {0.05, ROWS, paired ? verdict_looks(ROUNDS) : 1, paired};
+    const struct criteria criteria = {0.05, ROWS, paired ? verdict_looks(ROUNDS) : 1,
+                                      .paired = paired};
     double values[ROWS][COMPARE_SIDES][ROUNDS];
     for (size_t row = 0; row < ROWS; row++)
         draw_row(values[row], scenario, row, row == slower_row, seed);

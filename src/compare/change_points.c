@@ -1,0 +1,222 @@
+#include "src/compare/change_points.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "src/base/json.h"
+#include "src/compare/student.h"
+
+/* A single value further than this many deviations from its neighbours is pulled in to there. */
+#define SPIKE_DEVIATIONS 3.0
+
+/* The root mean square of a normal variable without its largest tenth, in deviations. */
+#define TRIMMED_RMS 0.789
+
+enum {
+    SHORTEST_LEVEL = 2
+};
+
+/* The values without spikes, with the sums of all before each index. */
+struct sums {
+    size_t count;
+    double *values, *totals, *squares;
+    double penalty; /* the squared error that another level must save */
+};
+
+static int by_value(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+/* A change of level is one large step between neighbours, so the small steps show the noise. */
+static double noise_of(const double *values, size_t count)
+{
+    const size_t steps = count - 1;
+    const size_t kept = steps - (steps + 9) / 10;
+    double *squares = cJSON_malloc(steps * sizeof(*squares));
+    double sum = 0;
+    for (size_t i = 0; i < steps; i++)
+        squares[i] = pow(values[i + 1] - values[i], 2);
+    qsort(squares, steps, sizeof(*squares), by_value);
+    for (size_t i = 0; i < kept; i++)
+        sum += squares[i];
+    cJSON_free(squares);
+    return fmax(sqrt(sum / (double)kept / 2) / TRIMMED_RMS, VERDICT_MIN_DEVIATION);
+}
+
+static struct sums sum_up(const double *values, size_t count)
+{
+    const double noise = noise_of(values, count);
+    double *room = cJSON_malloc(3 * (count + 1) * sizeof(*room));
+    const struct sums sums = {count, room, room + count + 1, room + 2 * (count + 1),
+                              3 * log((double)count) * noise * noise};
+    sums.totals[0] = sums.squares[0] = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double *three = &values[MIN(MAX(i, 1), count - 2) - 1];
+        const double median =
+            fmax(fmin(three[0], three[1]), fmin(fmax(three[0], three[1]), three[2]));
+        const double reach = SPIKE_DEVIATIONS * noise;
+        sums.values[i] = fmax(median - reach, fmin(values[i], median + reach)) - values[0];
+        sums.totals[i + 1] = sums.totals[i] + sums.values[i];
+        sums.squares[i + 1] = sums.squares[i] + sums.values[i] * sums.values[i];
+    }
+    return sums;
+}
+
+static double mean_of(const struct sums *sums, size_t first, size_t end)
+{
+    return (sums->totals[end] - sums->totals[first]) / (double)(end - first);
+}
+
+static double squared_error(const struct sums *sums, size_t first, size_t end)
+{
+    return sums->squares[end] - sums->squares[first] -
+           (sums->totals[end] - sums->totals[first]) * mean_of(sums, first, end);
+}
+
+static struct level level_of(const struct sums *sums, size_t first, size_t end)
+{
+    return (struct level){first, end, mean_of(sums, first, end), mean_of(sums, first, end)};
+}
+
+/* PELT. It returns, for each end, where the last level starts in the best split up to there. */
+static size_t *find_best_starts(const struct sums *sums)
+{
+    size_t *starts = cJSON_malloc((sums->count + 1) * sizeof(*starts));
+    size_t *candidates = cJSON_malloc((sums->count + 1) * sizeof(*candidates));
+    double *costs = cJSON_malloc((sums->count + 1) * sizeof(*costs));
+    size_t candidate_count = 0;
+    costs[0] = 0;
+    costs[1] = HUGE_VAL;
+    for (size_t end = SHORTEST_LEVEL; end <= sums->count; end++) {
+        double best = HUGE_VAL;
+        size_t kept = 0;
+        candidates[candidate_count++] = end - SHORTEST_LEVEL;
+        starts[end] = 0;
+        for (size_t i = 0; i < candidate_count; i++) {
+            const size_t first = candidates[i];
+            const double cost = costs[first] + squared_error(sums, first, end);
+            if (cost < best) {
+                best = cost;
+                starts[end] = first;
+            }
+            /* A start that is this far behind can never be the best again. */
+            if (cost <= best + 2 * sums->penalty)
+                candidates[kept++] = first;
+        }
+        costs[end] = best + sums->penalty;
+        candidate_count = kept;
+    }
+    cJSON_free(costs);
+    cJSON_free(candidates);
+    return starts;
+}
+
+static void split(struct level_fit *fit, const struct sums *sums)
+{
+    size_t *starts = find_best_starts(sums);
+    for (size_t end = sums->count; end > 0; end = starts[end])
+        fit->count++;
+    fit->levels = cJSON_malloc(fit->count * sizeof(*fit->levels));
+    for (size_t end = sums->count, i = fit->count; end > 0; end = starts[end])
+        fit->levels[--i] = level_of(sums, starts[end], end);
+    cJSON_free(starts);
+}
+
+static double total_error(const struct level_fit *fit, const struct sums *sums)
+{
+    double error = 0;
+    for (const struct level *level = fit->levels; level < fit->levels + fit->count; level++)
+        error += squared_error(sums, level->first, level->end);
+    return error;
+}
+
+static double deviation_of(double squared, double freedom)
+{
+    return fmax(sqrt(fmax(squared, 0) / freedom), VERDICT_MIN_DEVIATION);
+}
+
+static struct difference step_between(const struct level_fit *fit, const struct level *before,
+                                      const struct level *after)
+{
+    const double weight =
+        1 / (double)(before->end - before->first) + 1 / (double)(after->end - after->first);
+    return (struct difference){after->to - before->from, fit->deviation * sqrt(weight),
+                               (double)(fit->levels[fit->count - 1].end - fit->count)};
+}
+
+static bool is_certain(struct difference difference, size_t comparisons)
+{
+    return 2 * student_tail(fabs(difference.value) / difference.error, difference.freedom) <
+           VERDICT_FALSE_POSITIVE_RATE / (double)comparisons;
+}
+
+/* Joins the two levels with the least certain step between them, until every step is certain. */
+static void join_doubtful(struct level_fit *fit, const struct sums *sums)
+{
+    for (;;) {
+        struct level *weakest = NULL;
+        double least = HUGE_VAL;
+        fit->deviation = deviation_of(total_error(fit, sums), (double)(sums->count - fit->count));
+        for (struct level *level = fit->levels; level + 1 < fit->levels + fit->count; level++) {
+            const struct difference step = step_between(fit, level, level + 1);
+            if (fabs(step.value) / step.error < least) {
+                least = fabs(step.value) / step.error;
+                weakest = level;
+            }
+        }
+        if (weakest == NULL ||
+            is_certain(step_between(fit, weakest, weakest + 1), fit->comparisons))
+            return;
+        weakest[1] = level_of(sums, weakest->first, weakest[1].end);
+        fit->count--;
+        memmove(weakest, weakest + 1,
+                (size_t)(fit->levels + fit->count - weakest) * sizeof(*weakest));
+    }
+}
+
+/* Takes a straight line in place of the levels, if it surely slopes and fits at least as well. */
+static void try_drift(struct level_fit *fit, const struct sums *sums, size_t series_count)
+{
+    const double count = (double)sums->count;
+    const double spread = count * (count * count - 1) / 12;
+    const double mean = mean_of(sums, 0, sums->count);
+    double slope = 0;
+    for (size_t i = 0; i < sums->count; i++)
+        slope += ((double)i - (count - 1) / 2) * sums->values[i] / spread;
+    const double error = squared_error(sums, 0, sums->count) - slope * slope * spread;
+    const double deviation = deviation_of(error, count - 2);
+    const struct difference change = {slope * (count - 1), deviation * (count - 1) / sqrt(spread),
+                                      count - 2};
+    const double more_levels = fmax((double)fit->count - 2, 0);
+    if (!is_certain(change, 2 * series_count) ||
+        error > total_error(fit, sums) + more_levels * sums->penalty)
+        return;
+    fit->levels[0] =
+        (struct level){0, sums->count, mean - change.value / 2, mean + change.value / 2};
+    *fit = (struct level_fit){fit->levels, 1, true, deviation, change, series_count};
+}
+
+struct level_fit change_points_fit(const double *values, size_t count, size_t series_count)
+{
+    const struct sums sums = sum_up(values, count);
+    struct level_fit fit = {.comparisons = series_count * count};
+    split(&fit, &sums);
+    join_doubtful(&fit, &sums);
+    fit.change = step_between(&fit, fit.levels, &fit.levels[fit.count - 1]);
+    if (fit.count == 1) {
+        /* No change was found. The error is that of one between the two halves. */
+        fit.change.error = 2 * fit.deviation / sqrt((double)count);
+        fit.comparisons = series_count;
+    }
+    try_drift(&fit, &sums, series_count);
+    for (struct level *level = fit.levels; level < fit.levels + fit.count; level++) {
+        level->from += values[0];
+        level->to += values[0];
+    }
+    cJSON_free(sums.values);
+    return fit;
+}

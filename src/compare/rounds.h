@@ -1,0 +1,13 @@
+/* `compare --run`: runs both commands round after round, until every row is decided. */
+#ifndef SRC_COMPARE_ROUNDS_H
+#define SRC_COMPARE_ROUNDS_H
+
+#include "src/compare/compare.h"
+#include "src/report/archive.h"
+
+/* Each side gets a report for each round. Even after a failure, `report` has the verdicts on them.
+ */
+int rounds_run(const struct comparison *comparison, struct archive sides[static COMPARE_SIDES],
+               struct report *report, struct error *err);
+
+#endif

@@ -1,0 +1,45 @@
+/*
+ * What is known of each row from one round in slices to the next.
+ *
+ * A command may change something that both use before it measures, as by shaping the link. While
+ * both are alive they would then measure the same thing. To notice that, the command that starts
+ * first measures alone before the other starts. Its speed must not change once the other is there.
+ */
+#ifndef SRC_COMPARE_SLICED_ROWS_H
+#define SRC_COMPARE_SLICED_ROWS_H
+
+#include "src/base/name_index.h"
+#include "src/compare/slices.h"
+#include "src/compare/verdict.h"
+
+struct sliced_row {
+    const char *id;
+    enum slice_length length;
+    double operation_ns[COMPARE_SIDES]; /* in the last slice, or 0 */
+    bool is_decided;
+    bool is_in_doubt;   /* the other command may change it, so it is measured alone again */
+    double speed_alone; /* in this round, or 0 */
+    /* For each round in which that side started first: its speed alone over its speed in turns.
+     */
+    double *shifts[COMPARE_SIDES];
+    size_t shift_counts[COMPARE_SIDES];
+};
+
+struct sliced_rows {
+    struct sliced_row *rows;
+    size_t count;
+    struct name_index ids;
+};
+
+/* Adds the row if it is not there. The pointer is valid until the next call. */
+struct sliced_row *sliced_rows_get(struct sliced_rows *rows, const char *id);
+
+/* `side` has started first, and `speed` is its speed in turns. */
+void sliced_row_add_shift(struct sliced_row *row, enum compare_side side, double speed);
+
+/* Returns a row that one command changes for the other, or NULL. It sets `is_in_doubt`. */
+const struct sliced_row *sliced_rows_find_disturbed(struct sliced_rows *rows, double threshold);
+
+void sliced_rows_close(struct sliced_rows *rows);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * Measures in slices, on the orders of the `compare --run` that has started this command. That
+ * gives the turns between the slices to a second command.
+ */
+#ifndef SRC_MEASURE_TURNS_H
+#define SRC_MEASURE_TURNS_H
+
+#include "src/measure/driver.h"
+#include "src/proto/turns.h"
+
+struct turns {
+    struct channel channel; /* it is not open if no `compare` gives this command turns */
+    char token[TURN_TOKEN_SIZE];
+    size_t first_cpu; /* from which both commands place the runners that share a machine */
+};
+
+/*
+ * Offers to take turns, if there is such a `compare`, and waits for its answer. A `coordinator`,
+ * which may be NULL, keeps its nodes alive meanwhile.
+ */
+int turns_open(struct turns *turns, struct coordinator *coordinator, struct error *err);
+
+/* Measures the rows of a single set in turns if the channel is open, and else with sweep_run(). */
+int turns_run(struct turns *turns, struct sweep *sweep, struct error *err);
+
+void turns_close(struct turns *turns);
+
+#endif

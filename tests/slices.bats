@@ -1,0 +1,170 @@
+# compare --run with commands that take turns in slices. No verdict here needs a quiet machine.
+load helpers
+load group
+load reports
+
+BENCH='"$UCXTOOL" bench'
+export UCXTOOL BUILD
+
+# Its verdicts are of no interest, so they cannot fail.
+in_slices() { # ROUNDS COMMAND_A COMMAND_B
+    ucxtool 0 compare --run --threshold 99% --rounds "$@"
+    holds '.comparison | .interleaved and .whole_because == null'
+}
+
+ran_whole_because() {
+    holds ".comparison | (.interleaved | not) and (.whole_because | test(\"$1\"))"
+}
+
+@test "every mode and test takes turns, behind env and a script, and leaves nothing" {
+    mkdir tmp
+    printf '#!/bin/sh\necho banner\n"$UCXTOOL" bench "$@"\n' >wrapper
+    chmod +x wrapper
+    TMPDIR=$PWD/tmp in_slices 2 "env A=1 $BENCH -m all -t all -s 8" './wrapper -m all -t all -s 8 --tls tcp'
+    holds '(.results | length) == 18 and all(.results[]; .base.repeats == 2 and .new.repeats == 2
+        and .base.value > 0 and .new.route == "tcp/lo")'
+    holds '[.comparison.overall[] | .test, .rows] == ["lat", 6, "bw", 6, "bibw", 6]'
+    rmdir tmp
+}
+
+# bats test_tags=alone,not:sanitized,not:new-ucx
+@test "one slower row fails the gate, and only that row is named" {
+    local slowed="LD_PRELOAD=\"\$BUILD/tests/slow-row.so\" SLOW_ROW=65536 $BENCH -t lat -s 4K,64K"
+    ucxtool 1 compare --run --threshold 50% "SLOW_BY=0 $slowed" "SLOW_BY=3 $slowed"
+    fails_with check '^1 row regressed: tag/lat/host-host/65536 by'
+    holds '.comparison.interleaved'
+}
+
+# bats test_tags=not:new-ucx,not:sanitized
+@test "the figures are those that a command prints, and a decided row is measured no more" {
+    # Row 8 is made steady, and row 64 ever noisier.
+    echo 'echo >>runs; jq "(.results[] | select(.size_bytes == 8).repeats[].latency_us.p50) = 1
+        | (.results[] | select(.size_bytes == 64).repeats[].latency_us.p50) = pow(9; $1 * ($(wc -l <runs) % 3 - 1))" |
+        tee -a printed' >filter
+    ucxtool 0 compare --run --rounds 16 --threshold 60% "$BENCH -t lat -s 8,64 | sh filter 0" "$BENCH -t lat -s 8,64 | sh filter 1"
+    holds '.comparison.interleaved and .results[0].verdict == "unchanged" and .results[0].base.value == 1'
+    holds '.results[1] | .verdict == "inconclusive" and .base.repeats == 16'
+    # A row may get a few more rounds, to clear the doubt that one command disturbs the other.
+    holds '.results[0].base.repeats as $rounds | $rounds < 16
+        and ([$printed[].results[] | select(.size_bytes == 8)] | length) == 2 * $rounds' --slurpfile printed printed
+    holds '.comparison.advice | test("compare --run --threshold 60% --rounds [0-9]+ .*sh filter 1.$")'
+}
+
+@test "rows of one command alone are missing or new, and both commands' warnings are shown" {
+    ucxtool 1 compare --run --rounds 2 --threshold 99% "$BENCH -t lat -s 8,16" "$BENCH -t lat -s 8,32 --ucx RNDV_TRESH=inf"
+    fails_with check '1 row is missing: tag/lat/host-host/16'
+    row_holds /32 '.verdict == "new"'
+    holds '.comparison.interleaved'
+    warns 'command B warns: .*UCX_RNDV_TRESH'
+}
+
+# bats test_tags=timed,not:new-ucx
+@test "one listener admits both, and the side that waits uses no CPU, sends nothing and does not time out" {
+    local runners before
+    two_hosts
+    start_listener
+    new_report
+    background "${CLIENT_IN[@]}" "$UCXTOOL" compare --run --rounds 2 --threshold 99% \
+        "echo \$\$ >waiting; exec $BENCH $HOST --tls tcp -t bw -s 64K --timeout 1" \
+        "LD_PRELOAD=\"\$BUILD/tests/fault.so\" FAULT=pause $BENCH $HOST --tls tcp -t bw -s 64K" >"$REPORT" 2>stderr
+    local compare=$PID
+    eventually test -e paused
+    runners=$(runners_of "$(<waiting)")
+    eventually is_asleep "$runners"
+    before=$(cpu_ticks "$runners")
+    background "${CLIENT_IN[@]}" "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 >third.json 2>third.err
+    eventually grep -q queued third.err
+    local sent=(ip netns exec "$A" cat /sys/class/net/left/statistics/tx_bytes) sent_before
+    sent_before=$("${sent[@]}")
+    sleep 2 # twice its timeout
+    (($(cpu_ticks "$runners") - before <= 1))
+    # That allows for heartbeats, but for no message of 64 KiB.
+    (($("${sent[@]}") - sent_before < 30000))
+    touch go
+    ends_with 0 "$PID"
+    ends_with 0 "$compare"
+    holds '.comparison | .interleaved and .rounds == 2'
+}
+
+# bats test_tags=not:new-ucx
+@test "commands take turns through ssh, with several pairs, and asleep" {
+    start_sshd
+    in_slices 2 "$BENCH --ssh 127.0.0.1 -s 8 -P 2" "$BENCH -s 8 -P 2 --wait sleep"
+    holds '[.results[].id] == ["tag/lat/host-host/8/p2", "tag/bw/host-host/8/p2"]'
+    eventually has_no_sessions
+}
+
+@test "collectives take turns, under a launcher too, and keep their limits" {
+    command -v mpirun.openmpi >/dev/null || skip "needs Open MPI"
+    needs_namespaces
+    local coll='"$UCXTOOL" coll --op all_reduce,broadcast -s 64 --max-latency'
+    CLIENT_IN=(unshare --net sh -c 'ip link set lo up && exec "$@"' sh)
+    in_slices 2 "$coll 1m --ranks 2" "mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 $coll 1m"
+    holds '[.results[] | .test, .new.repeats] == ["coll", 2, "coll", 2]'
+    ucxtool 1 compare --run "$coll 1m --ranks 2" "$coll 1ns --ranks 2"
+    fails_with check 'command B is of a run that failed: .*above the limit'
+}
+
+# bats test_tags=not:new-ucx
+@test "commands that cannot take turns run whole, and the report says why" {
+    local quick="$BENCH -t lat -s 8 -r 1 --time 2ms" options=(compare --run --rounds 2 --threshold 99%)
+    ucxtool 0 "${options[@]}" "$quick" "env -u UCXTOOL_TURNS $quick"
+    ran_whole_because 'command B is no bench or coll'
+    holds '.results[0].base.repeats == 2 and (any(.warnings[]; test("ran whole")) | not)'
+    ucxtool 0 "${options[@]}" --whole "$quick" "$quick"
+    ran_whole_because 'whole was given'
+    ucxtool 0 "${options[@]}" "$quick" "$quick -m am | jq '.results[].id |= sub(\"am\"; \"tag\")'"
+    ran_whole_because 'no row in common'
+    ucxtool 0 "${options[@]}" "$quick; $quick -t bw" "$quick -t lat,bw"
+    ran_whole_because 'command B runs fewer'
+    ucxtool 0 "${options[@]}" "$quick" "$quick -q & $quick; wait"
+    ran_whole_because 'command B runs several'
+    TMPDIR=$PWD/nosuch ucxtool 0 "${options[@]}" "$quick" "$quick"
+    warns 'ran whole .*nosuch'
+    # Only one of them can have this directory at a time.
+    local locked="mkdir lock || exit; $quick; rmdir lock"
+    ucxtool 0 "${options[@]}" "$locked" "$locked"
+    warns 'ran whole .*command B could not take turns.*File exists'
+}
+
+# bats test_tags=not:new-ucx
+@test "a failure in slices is never cured by running whole" {
+    ucxtool 1 compare --run "$BENCH -t bw -s 64K" \
+        "[ -e once ] && export LD_PRELOAD=\"\$BUILD/tests/fault.so\" FAULT=flip; touch once; $BENCH -t bw -s 64K"
+    fails_with check 'command B is of a run that failed: .*differs.*round 2'
+    holds '.comparison.interleaved and .comparison.rounds == 1'
+}
+
+# bats test_tags=timed,not:new-ucx
+@test "--budget bounds the whole, and a signal ends both commands" {
+    local started=$SECONDS
+    ucxtool 0 compare --run --budget 3s --threshold 0% "$BENCH -t lat -s 8" "$BENCH -t lat -s 8"
+    ((SECONDS - started < 10))
+    holds '.comparison | .interleaved and .rounds > 0 and .seconds < 8'
+    ucxtool 3 compare --run --budget 1s "$BENCH -s 8 --time 1h" "$BENCH -s 8"
+    fails_with peer 'budget is used up.*not one round'
+    mkdir tmp
+    new_report
+    TMPDIR=$PWD/tmp background "$UCXTOOL" compare --run "echo \$\$ >a; exec $BENCH -s 8 --time 1h" \
+        "echo \$\$ >b; exec $BENCH -s 8" >"$REPORT" 2>stderr
+    eventually test -s b
+    eventually is_measuring "$(<b)" 5
+    kill -TERM "$PID"
+    ends_with 143 "$PID"
+    eventually are_gone "$(<a)" "$(<b)"
+    rmdir tmp
+}
+
+# bats test_tags=alone,not:sanitized,not:new-ucx
+@test "slices do not live off a shaper's bucket, and a command that shapes the link is noticed" {
+    two_hosts
+    export UCX_NET_DEVICES=lo
+    local shape='tc qdisc replace dev lo root tbf burst 256kb latency 50ms rate' bench="$BENCH --tls tcp -t bw -s 16K -w 4"
+    # shellcheck disable=SC2086
+    "${CLIENT_IN[@]}" $shape 200mbit
+    in_slices 3 "$bench" "$bench"
+    holds '.results[0] | [.base.value, .new.value] | all(. < 1.03 * 25e6)'
+    ucxtool 1 compare --run --threshold 30% "$shape 200mbit && $bench" "$shape 50mbit && $bench"
+    ran_whole_because 'one command changes what the other measures'
+    fails_with check '1 row regressed'
+}
