@@ -28,7 +28,7 @@ static const struct command {
     {"am", "send active messages to a handler, and print the replies", cmd_am},
     {"put", "write to a listener's region or file", cmd_put},
     {"get", "read from a listener's region or file", cmd_get},
-    {"compare", "judge a run against a baseline, or two commands in turns", cmd_compare},
+    {"compare", "find regressions: of two commands, two reports or a history", cmd_compare},
     {"report", "print saved reports as tables, plots, or for CI", cmd_report},
     {"coll", "measure collectives among ranks", cmd_coll},
     {"mesh", "measure the links between all ranks, and name the suspects", cmd_mesh},

@@ -60,6 +60,7 @@ set_stage() {
     cat >bin/ucxtool <<END
 #!/bin/sh
 case \$1 in bench | coll) set -- "\$@" --time 1ms --repeats 1 ;; esac
+[ "\$2" != --run ] || set -- "\$@" --rounds 2
 exec "$UCXTOOL" "\$@"
 END
     printf '#!/bin/sh\n[ "$1" != -T ] || shift; shift; exec sh -c "$*"\n' >bin/ssh

@@ -43,7 +43,7 @@ _ucxtool() {
     fi
     case $option in
     --dir) compopt +o default -o dirnames 2>/dev/null ;;
-    -s | --sizes | --time | --timeout | --peer-* | --cpu | --ucx) compopt +o default 2>/dev/null ;;
+    -s | --sizes | --time | --timeout | --budget | --label | --peer-* | --cpu | --ucx) compopt +o default 2>/dev/null ;;
     esac
     mapfile -t COMPREPLY < <(compgen -P "$done_part" -W "$choices" -- "${word##*,}")
 }

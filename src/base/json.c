@@ -46,7 +46,11 @@ void json_init(void)
 
 cJSON *json_get(const cJSON *object, const char *key)
 {
-    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+    cJSON *member = cJSON_IsObject(object) ? object->child : NULL;
+    /* Testing the first letter first saves time on a long history. */
+    while (member != NULL && (member->string[0] != key[0] || strcmp(member->string, key) != 0))
+        member = member->next;
+    return member;
 }
 
 const char *json_as_text(const cJSON *item)

@@ -82,30 +82,43 @@ static struct level level_of(const struct sums *sums, size_t first, size_t end)
     return (struct level){first, end, mean_of(sums, first, end), mean_of(sums, first, end)};
 }
 
+/* A place where the last level may start, with what its cost needs. */
+struct candidate {
+    size_t first;
+    double cost, total; /* the best cost up to there without the squares, and the sum up to there */
+};
+
 /* PELT. It returns, for each end, where the last level starts in the best split up to there. */
 static size_t *find_best_starts(const struct sums *sums)
 {
-    size_t *starts = cJSON_malloc((sums->count + 1) * sizeof(*starts));
-    size_t *candidates = cJSON_malloc((sums->count + 1) * sizeof(*candidates));
-    double *costs = cJSON_malloc((sums->count + 1) * sizeof(*costs));
+    const size_t room = sums->count + 1;
+    size_t *starts = cJSON_malloc(room * sizeof(*starts));
+    struct candidate *candidates = cJSON_malloc(room * sizeof(*candidates));
+    double *costs = cJSON_malloc(2 * room * sizeof(*costs));
+    double *reciprocals = costs + room; /* of the lengths, since the inner loop is the slow part */
     size_t candidate_count = 0;
     costs[0] = 0;
     costs[1] = HUGE_VAL;
     for (size_t end = SHORTEST_LEVEL; end <= sums->count; end++) {
+        const size_t newest = end - SHORTEST_LEVEL;
+        const double total = sums->totals[end];
         double best = HUGE_VAL;
         size_t kept = 0;
-        candidates[candidate_count++] = end - SHORTEST_LEVEL;
+        reciprocals[end] = 1 / (double)end;
+        candidates[candidate_count++] =
+            (struct candidate){newest, costs[newest], sums->totals[newest]};
         starts[end] = 0;
         for (size_t i = 0; i < candidate_count; i++) {
-            const size_t first = candidates[i];
-            const double cost = costs[first] + squared_error(sums, first, end);
+            const struct candidate each = candidates[i];
+            const double sum = total - each.total;
+            const double cost = each.cost - sum * sum * reciprocals[end - each.first];
             if (cost < best) {
                 best = cost;
-                starts[end] = first;
+                starts[end] = each.first;
             }
             /* A start that is this far behind can never be the best again. */
-            if (cost <= best + 2 * sums->penalty)
-                candidates[kept++] = first;
+            if (cost <= best + 2 * sums->penalty && kept++ != i)
+                candidates[kept - 1] = each;
         }
         costs[end] = best + sums->penalty;
         candidate_count = kept;

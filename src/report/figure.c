@@ -99,7 +99,7 @@ static void add_history(char *text, size_t size, const cJSON *row)
 static const char *reason_for_doubt(const cJSON *row)
 {
     if (json_flag(row, "machine_changed"))
-        return "the machine's own speed changed enough to explain it";
+        return "the machine's own speed changed";
     if (!isfinite(json_number(row, "change")))
         return "has no figure";
     if (json_get(row, "change_points") != NULL)
