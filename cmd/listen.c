@@ -3,6 +3,7 @@
 #include "cmd/status.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
+#include "src/measure/turns.h"
 #include "src/server/listener.h"
 
 enum {
@@ -115,6 +116,8 @@ int cmd_listen(int argc, char **argv)
     options_to_listener(options, &arguments.end);
     signals_catch();
     listener_run(options, &err);
+    if (err.cause == CAUSE_PORT_TAKEN)
+        turns_report_taken_port();
     options_release(&arguments.end);
     return status_of(&err);
 }

@@ -1,3 +1,5 @@
+#include <sys/param.h>
+
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "cmd/output.h"
@@ -53,10 +55,24 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
-/* More sweeps than a plot has colours for are drawn as a history, if they have a row in common. */
-static bool is_history(const struct history *history)
+struct sweeps {
+    struct history history;
+    struct name_index setups; /* the hosts and settings of each, until they prove to be a history */
+    bool is_history;
+};
+
+static void add_setup(struct name_index *setups, const cJSON *report)
 {
-    return history->longest > CHART_COLOURS;
+    cJSON *setup = cJSON_CreateArray();
+    const cJSON *host = NULL;
+    cJSON_ArrayForEach (host, json_get(report, "hosts")) {
+        cJSON_AddItemReferenceToArray(setup, json_get(host, "hostname"));
+        cJSON_AddItemReferenceToArray(setup, json_get(host, "ucx_config"));
+    }
+    char *text = cJSON_PrintUnformatted(setup);
+    name_index_get(setups, text);
+    cJSON_free(text);
+    cJSON_Delete(setup);
 }
 
 static bool is_sweep(const cJSON *report)
@@ -64,12 +80,21 @@ static bool is_sweep(const cJSON *report)
     return json_is(report, "command", "bench") || json_is(report, "command", "coll");
 }
 
-static bool add_to_history(void *history, const struct saved_report *saved)
+/*
+ * More sweeps than a plot has colours for are drawn as a history, if they have a row in common and
+ * most of them repeat the hosts and settings of another.
+ */
+static bool add_sweep(void *context, const struct saved_report *saved)
 {
+    struct sweeps *sweeps = context;
     if (!is_sweep(saved->report))
         return true;
-    history_add(history, saved);
-    return !is_history(history);
+    history_add(&sweeps->history, saved);
+    if (!sweeps->is_history) {
+        add_setup(&sweeps->setups, saved->report);
+        sweeps->is_history = sweeps->history.longest > MAX(CHART_COLOURS, 2 * sweeps->setups.count);
+    }
+    return !sweeps->is_history;
 }
 
 /* Puts the report of `compare --trend` in the place of the sweeps. */
@@ -98,15 +123,16 @@ static void replace_sweeps(struct archive *archive, struct history *history,
 static int read_reports(const struct arguments *arguments, struct archive *archive,
                         struct error *err)
 {
-    struct history history = {0};
+    struct sweeps sweeps = {0};
     if (arguments->format == &format_html)
-        *archive = (struct archive){.keeps = add_to_history, .context = &history};
+        *archive = (struct archive){.keeps = add_sweep, .context = &sweeps};
     for (int i = 0; i < arguments->file_count && err->kind == ERROR_NONE; i++)
         archive_read(archive, arguments->files[i], err);
-    if (err->kind == ERROR_NONE && is_history(&history))
-        replace_sweeps(archive, &history, arguments);
+    if (err->kind == ERROR_NONE && sweeps.is_history)
+        replace_sweeps(archive, &sweeps.history, arguments);
     archive->context = NULL;
-    history_close(&history);
+    history_close(&sweeps.history);
+    name_index_close(&sweeps.setups);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -254,6 +254,10 @@ probed() {
     made_report "$fast | $slower | $(probed 51)" >new.json
     ucxtool 1 compare base.json new.json
     verdicts_are '{regressed: 2, unchanged: 16}'
+    # A machine that got faster explains no regression.
+    made_report "$fast | $slower | $(probed 20)" >new.json
+    ucxtool 1 compare base.json new.json
+    row_holds lat/host-host/8 '.verdict == "regressed"'
     "$UCXTOOL" bench "${QUICK[@]}" -s 8 >"$REPORT"
     holds 'all(.results[].repeats[].machine; .system_call_ns > 0 and .copy_bytes_per_s > 0)'
 }

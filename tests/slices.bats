@@ -117,7 +117,7 @@ ran_whole_because() {
     ran_whole_because 'no row in common'
     ucxtool 0 "${options[@]}" "$quick; $quick -t bw" "$quick -t lat,bw"
     ran_whole_because 'command B runs fewer'
-    ucxtool 0 "${options[@]}" "$quick" "$quick -q & $quick; wait"
+    ucxtool 0 "${options[@]}" --rounds 1 "$quick" "$quick -q & $quick; wait"
     ran_whole_because 'command B runs several'
     TMPDIR=$PWD/nosuch ucxtool 0 "${options[@]}" "$quick" "$quick"
     warns 'ran whole .*nosuch'
@@ -125,6 +125,30 @@ ran_whole_because() {
     local locked="mkdir lock || exit; $quick; rmdir lock"
     ucxtool 0 "${options[@]}" "$locked" "$locked"
     warns 'ran whole .*command B could not take turns.*File exists'
+}
+
+# bats test_tags=not:new-ucx,not:sanitized
+@test "commands that start a listener on one port, or go on to use its queue, neither mislead nor hang" {
+    local options=(compare --run --rounds 2 --threshold 99% --timeout 20) quick='-t lat -s 8 -r 1 --time 2ms'
+    start_listener
+    local queued="$BENCH $HOST $quick; env -u UCXTOOL_TURNS $BENCH $HOST $quick -t bw --ucx RNDV_TRESH=inf"
+    ucxtool 0 "${options[@]}" "$queued" "$queued"
+    holds '.comparison.interleaved and (.results | length) == 2'
+    warns 'command A warns: .*UCX_RNDV_TRESH'
+    warns 'fewer than 7 rounds'
+    kill "$LISTENER"
+    wait "$LISTENER" || true
+    local serving="rm -f said; \"\$UCXTOOL\" listen --bind 127.0.0.1 -p $PORT >said 2>&1 &
+        timeout 20 sh -c 'until [ -s said ]; do :; done'; $BENCH $HOST $quick"
+    ucxtool 0 "${options[@]}" "$serving" "$serving"
+    ran_whole_because 'command B starts a listener on a port that is in use'
+}
+
+# bats test_tags=alone,not:new-ucx,not:sanitized
+@test "a file that the first command to start writes for both is noticed" {
+    local first="mkdir lock && echo \$BY >by; LD_PRELOAD=\"\$BUILD/tests/slow-row.so\" SLOW_ROW=65536 SLOW_BY=\$(cat by) $BENCH -t lat -s 64K; rm -rf lock"
+    ucxtool 1 compare --run --threshold 50% "BY=0; $first" "BY=20; $first"
+    ran_whole_because 'one command changes what the other measures'
 }
 
 # bats test_tags=not:new-ucx

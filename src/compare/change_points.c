@@ -191,6 +191,20 @@ static void join_doubtful(struct level_fit *fit, const struct sums *sums)
     }
 }
 
+static struct difference find_likeliest_step(const struct level_fit *fit, const struct sums *sums)
+{
+    const struct level *last = &fit->levels[fit->count - 1];
+    struct difference likeliest = {0, 1, 1};
+    for (size_t at = last->first + SHORTEST_LEVEL; at + SHORTEST_LEVEL <= last->end; at++) {
+        const struct level before = level_of(sums, last->first, at);
+        const struct level after = level_of(sums, at, last->end);
+        const struct difference step = step_between(fit, &before, &after);
+        if (fabs(step.value) / step.error > fabs(likeliest.value) / likeliest.error)
+            likeliest = step;
+    }
+    return likeliest;
+}
+
 /* Takes a straight line in place of the levels, if it surely slopes and fits at least as well. */
 static void try_drift(struct level_fit *fit, const struct sums *sums, size_t series_count)
 {
@@ -210,7 +224,7 @@ static void try_drift(struct level_fit *fit, const struct sums *sums, size_t ser
         return;
     fit->levels[0] =
         (struct level){0, sums->count, mean - change.value / 2, mean + change.value / 2};
-    *fit = (struct level_fit){fit->levels, 1, true, deviation, change, series_count};
+    *fit = (struct level_fit){fit->levels, 1, true, deviation, change, .comparisons = series_count};
 }
 
 struct level_fit change_points_fit(const double *values, size_t count, size_t series_count)
@@ -220,6 +234,7 @@ struct level_fit change_points_fit(const double *values, size_t count, size_t se
     split(&fit, &sums);
     join_doubtful(&fit, &sums);
     fit.change = step_between(&fit, fit.levels, &fit.levels[fit.count - 1]);
+    fit.likeliest_step = find_likeliest_step(&fit, &sums);
     if (fit.count == 1) {
         /* No change was found. The error is that of one between the two halves. */
         fit.change.error = 2 * fit.deviation / sqrt((double)count);

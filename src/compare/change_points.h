@@ -17,10 +17,11 @@ struct level {
 struct level_fit {
     struct level *levels; /* the caller frees them with cJSON_free() */
     size_t count;
-    bool drifts;              /* then there is one level, and it slopes */
-    double deviation;         /* of the values around their levels */
-    struct difference change; /* from the start of the first level to the end of the last */
-    size_t comparisons;       /* among how many possible changes that one was picked */
+    bool drifts;                      /* then there is one level, and it slopes */
+    double deviation;                 /* of the values around their levels */
+    struct difference change;         /* from the start of the first level to the end of the last */
+    struct difference likeliest_step; /* within the last level, although it is not certain */
+    size_t comparisons;               /* among how many possible changes that one was picked */
 };
 
 /*

@@ -96,6 +96,9 @@ static int merge_reports(struct archive *archive, size_t first, struct error *er
         cJSON *more = json_get(report, "results");
         while (more->child != NULL)
             cJSON_AddItemToArray(rows, cJSON_DetachItemViaPointer(more, more->child));
+        const cJSON *warning = NULL;
+        cJSON_ArrayForEach (warning, json_get(report, "warnings"))
+            json_push_unique(json_get(kept->report, "warnings"), json_as_text(warning));
         if (json_flag(kept->report, "ok") && !json_flag(report, "ok")) {
             json_set_flag(kept->report, "ok", false);
             json_set_copy(kept->report, "error", json_get(report, "error"));

@@ -84,7 +84,7 @@ static struct slice_side slice_side_of(const struct round *round, size_t which,
                                &row->operation_ns[command - round->interleaver->sides]};
 }
 
-/* It has runners of its own for this, so that both commands come to the turns alike. */
+/* The runners are stopped afterwards, so that both commands begin their turns with new ones. */
 static int measure_first_alone(const struct round *round, struct error *err)
 {
     size_t index = 0;
@@ -98,7 +98,7 @@ static int measure_first_alone(const struct round *round, struct error *err)
     return SLICED_ORDER(round->order[0], err, MSG_END_REPEAT);
 }
 
-/* Measures the open rows of one command: those that the other has too only if it is the first. */
+/* Measures the undecided rows of one command. Rows that both have are done with the first one. */
 static int measure_rows(const struct round *round, size_t which, struct error *err)
 {
     size_t index = 0;
@@ -115,7 +115,8 @@ static int measure_rows(const struct round *round, size_t which, struct error *e
                         : slices_alone(sides[0], row->length, true, speeds, err)) != 0)
             return -1;
         round->interleaver->has_measured = true;
-        sliced_row_add_shift(row, round->first, speeds[0]);
+        if (other >= 0)
+            sliced_row_add_speeds(row, round->first, speeds);
     }
     return 0;
 }
@@ -184,8 +185,11 @@ static int take_turns(const struct round *round, struct error *err)
             measure_repeats(round, 2 * (order[1]->run.waited - counted), err) != 0)
             return -1;
         counted = order[1]->run.waited;
-        const int first_goes_on = sliced_end(order[0], err);
-        const int second_goes_on = first_goes_on < 0 ? -1 : sliced_end(order[1], err);
+        /* Both let go of their peers before either goes on to whatever its script does next. */
+        sliced_end(order[0]);
+        sliced_end(order[1]);
+        const int first_goes_on = sliced_go_on(order[0], err);
+        const int second_goes_on = first_goes_on < 0 ? -1 : sliced_go_on(order[1], err);
         if (second_goes_on >= 0 && first_goes_on != second_goes_on) {
             order[first_goes_on]->has_left = true;
             order[first_goes_on]->obstacle = "runs fewer measurements than the other";
@@ -212,8 +216,8 @@ static int give_up(const struct round *round, struct archive sides[static COMPAR
     struct error failure = {0};
     sliced_hang_up(round->order[0]);
     sliced_hang_up(round->order[1]);
-    if (sliced_await_exit(round->order[0], err) != 0 ||
-        sliced_await_exit(round->order[1], err) != 0)
+    if (sliced_await_exit(round->order[0], round->order[1], err) != 0 ||
+        sliced_await_exit(round->order[1], round->order[0], err) != 0)
         return -1;
     if (sliced->has_left)
         command_finish(&sliced->run, ran_whole ? &sides[side] : &unused,

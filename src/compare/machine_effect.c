@@ -76,9 +76,11 @@ struct machine_effect machine_effect_on(double size, enum metric metric,
         const struct probe_sums *new = &records[NEW].probes[probe];
         if (base->count == 0 || new->count == 0)
             continue;
-        effect.shift = fmax(effect.shift, fabs(mean_of(new) - mean_of(base)));
+        effect.slower = fmax(effect.slower, mean_of(new) - mean_of(base));
+        effect.faster = fmax(effect.faster, mean_of(base) - mean_of(new));
         effect.wander = fmax(effect.wander, sqrt((variance_of(base) + variance_of(new)) / 2));
     }
     const double share = machine_share(size, metric, typical, records);
-    return (struct machine_effect){share * effect.shift, share * effect.wander};
+    return (struct machine_effect){share * effect.slower, share * effect.faster,
+                                   share * effect.wander};
 }

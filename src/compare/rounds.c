@@ -20,6 +20,7 @@ enum {
     USUAL_ROUNDS = 24,
     /* By then each command has measured alone three times, which shows if the other disturbs it. */
     FIRST_LOOK_IN_SLICES = 8,
+    STUCK_ROUNDS = 3,
 };
 
 struct rounds {
@@ -79,7 +80,7 @@ static bool look(struct rounds *rounds)
         struct sliced_row *sliced =
             sliced_rows_get(&rounds->interleaver.rows, json_text(row, "id"));
         sliced->is_decided = !json_is(row, "verdict", verdict_name(VERDICT_INCONCLUSIVE)) &&
-                             !(sliced->is_in_doubt && sliced->shift_counts[BASE] > 0);
+                             !(sliced->is_in_doubt && sliced->shifts[BASE].count > 0);
         is_all_decided &= sliced->is_decided;
     }
     return is_all_decided;
@@ -119,8 +120,8 @@ static void check_disturbance(struct rounds *rounds)
         return;
     interleaver->is_surprise = true;
     snprintf(interleaver->obstacle, sizeof(interleaver->obstacle),
-             "one command changes what the other measures in %.200s, as by setting up a link that "
-             "both use",
+             "one command changes what the other measures in %.200s; it may configure something "
+             "that both use",
              row->id);
 }
 
@@ -132,7 +133,7 @@ static int run_round(struct rounds *rounds, struct error *err)
             error_append(err, " (in round %" PRIu64 ")", rounds->done + 1);
             return -1;
         }
-        if (is_interleaved(rounds) && rounds->done + 1 >= FIRST_LOOK_IN_SLICES - 1)
+        if (is_interleaved(rounds))
             check_disturbance(rounds);
         json_set_flag(rounds->summary, "interleaved", is_interleaved(rounds));
         if (!is_interleaved(rounds) && rounds->done > 0) {
@@ -165,7 +166,14 @@ static void run_until_decided(struct rounds *rounds, struct error *err)
     do {
         const int64_t began = clock_ns();
         show_progress(rounds);
-        if (run_round(rounds, err) != 0)
+        const int result = run_round(rounds, err);
+        if (err->cause == CAUSE_TIMED_OUT && rounds->done > 0 &&
+            clock_ns() - began > STUCK_ROUNDS * rounds->last_round_ns + NS_PER_S)
+            report_warn(rounds->report,
+                        "round %" PRIu64 " was still running when the --budget ended, long after "
+                        "the time of the round before it; a command may be stuck",
+                        rounds->done + 1);
+        if (result != 0)
             return;
         rounds->last_round_ns = clock_ns() - began;
         if (verdict_is_due(rounds->done, most_rounds(rounds)) &&
@@ -204,7 +212,8 @@ int rounds_run(const struct comparison *comparison, struct archive sides[static 
     if (err->cause == CAUSE_TIMED_OUT && rounds.done > 0)
         *err = (struct error){0};
     else if (err->cause == CAUSE_TIMED_OUT)
-        error_hint(err, "not one round fitted into it, so raise it or measure fewer rows");
+        error_hint(err, "not one round%s fitted into it, so raise it or measure fewer rows",
+                   is_interleaved(&rounds) ? "" : " of whole runs");
     if (rounds.done > 0) {
         keep_rounds(&rounds, rounds.done);
         judge(&rounds);
@@ -215,6 +224,12 @@ int rounds_run(const struct comparison *comparison, struct archive sides[static 
     if (rounds.interleaver.is_surprise && err->kind == ERROR_NONE)
         report_warn(report, "the commands ran whole and not in slices, because %s",
                     rounds.interleaver.obstacle);
+    if (is_interleaved(&rounds) && rounds.done < FIRST_LOOK_IN_SLICES - 1 &&
+        err->kind == ERROR_NONE)
+        report_warn(report,
+                    "fewer than %d rounds cannot show that neither command changes what the other "
+                    "measures; if one configures a link or a file that both use, give --whole",
+                    FIRST_LOOK_IN_SLICES - 1);
     interleaver_close(&rounds.interleaver);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

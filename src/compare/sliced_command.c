@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/proto/turns.h"
 
 static int fail_with_obstacle(struct sliced_command *sliced, const char *obstacle)
@@ -63,6 +64,8 @@ int sliced_await_offer(struct sliced_command *sliced, int64_t until, struct erro
     if (await_reply(sliced, MSG_OFFER, &offer, until, err) != 0)
         return -1;
     cJSON_Delete(offer.frame);
+    if (offer.offer.is_port_taken)
+        return fail_with_obstacle(sliced, "starts a listener on a port that is in use");
     if (offer.offer.protocol != TURNS_PROTOCOL)
         return fail_with_obstacle(sliced, "takes turns in another way than this release");
     return 1;
@@ -104,22 +107,29 @@ void sliced_hang_up(struct sliced_command *sliced)
     sliced->ids = NULL;
 }
 
-int sliced_end(struct sliced_command *sliced, struct error *err)
+void sliced_end(struct sliced_command *sliced)
 {
     send_order(sliced, &(const struct message){.type = MSG_END_SLICES});
+}
+
+int sliced_go_on(struct sliced_command *sliced, struct error *err)
+{
     sliced_hang_up(sliced);
     return sliced_await_offer(sliced, NEVER, err);
 }
 
-int sliced_await_exit(struct sliced_command *sliced, struct error *err)
+int sliced_await_exit(struct sliced_command *sliced, const struct sliced_command *other,
+                      struct error *err)
 {
     while (sliced->run.child.pid > 0 && !sliced->run.child.exited) {
-        if (command_wait(&sliced->run, &(struct pollfd){sliced->socket_fd, POLLIN, 0}, 1, NEVER,
-                         err) != 0)
+        struct pollfd offers[] = {{sliced->socket_fd, POLLIN, 0}, {other->socket_fd, POLLIN, 0}};
+        if (command_wait(&sliced->run, offers, COUNT_OF(offers), NEVER, err) != 0)
             return -1;
-        const int fd = accept4(sliced->socket_fd, NULL, NULL, SOCK_CLOEXEC);
-        if (fd >= 0)
-            close(fd);
+        for (size_t i = 0; i < COUNT_OF(offers); i++) {
+            const int fd = accept4(offers[i].fd, NULL, NULL, SOCK_CLOEXEC);
+            if (fd >= 0)
+                close(fd);
+        }
     }
     return 0;
 }

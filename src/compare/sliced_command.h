@@ -41,13 +41,17 @@ int sliced_order(struct sliced_command *sliced, const struct message *order, str
     sliced_order(sliced, &(const struct message){.type = msg_type, __VA_ARGS__}, \
                  &(struct message){0}, err)
 
+/* Tells the bench or coll to leave its peers. It then waits for sliced_go_on(). */
+void sliced_end(struct sliced_command *sliced);
+
 /* Lets the bench or coll print its report, and then returns as sliced_await_offer() does. */
-int sliced_end(struct sliced_command *sliced, struct error *err);
+int sliced_go_on(struct sliced_command *sliced, struct error *err);
 
 /* Gives no more turns. */
 void sliced_hang_up(struct sliced_command *sliced);
 
-/* Refuses every offer until the command has exited, so that a script can clean up after itself. */
-int sliced_await_exit(struct sliced_command *sliced, struct error *err);
+/* Refuses the offers of both until this one has exited, so that a script can clean up. */
+int sliced_await_exit(struct sliced_command *sliced, const struct sliced_command *other,
+                      struct error *err);
 
 #endif

@@ -1,8 +1,22 @@
 #include "src/compare/sliced_rows.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "src/base/json.h"
+
+/* How many rounds each command must have started. */
+enum {
+    ROUNDS_TO_CLEAR = 3,
+    ROUNDS_FOR_ORDER = 6, /* with fewer, a machine that has two speeds may alternate by chance */
+};
+
+enum certainty {
+    UNLIKELY,
+    LIKELY,
+    CERTAIN,
+};
 
 struct sliced_row *sliced_rows_get(struct sliced_rows *rows, const char *id)
 {
@@ -14,32 +28,53 @@ struct sliced_row *sliced_rows_get(struct sliced_rows *rows, const char *id)
     return &rows->rows[known.number];
 }
 
-void sliced_row_add_shift(struct sliced_row *row, enum compare_side side, double speed)
+static void add_value(struct round_values *list, double value)
 {
-    if (!(row->speed_alone > 0))
-        return;
-    row->shifts[side] = json_grow(row->shifts[side], row->shift_counts[side], sizeof(double));
-    row->shifts[side][row->shift_counts[side]++] = row->speed_alone / speed;
+    list->values = json_grow(list->values, list->count, sizeof(*list->values));
+    list->values[list->count++] = value;
+}
+
+void sliced_row_add_speeds(struct sliced_row *row, enum compare_side side,
+                           const double speeds[static COMPARE_SIDES])
+{
+    add_value(&row->speeds[side], sqrt(speeds[0] * speeds[1]));
+    if (row->speed_alone > 0)
+        add_value(&row->shifts[side], row->speed_alone / speeds[0]);
     row->speed_alone = 0;
 }
 
-/*
- * A shift that both sides have alike does no harm, so the two sides' shifts are compared, in both
- * directions. "Regressed" is certain in spite of the many rows, and "improved" is only likely.
+static size_t fewer_of(const struct round_values lists[static COMPARE_SIDES])
+{
+    return MIN(lists[BASE].count, lists[NEW].count);
+}
+
+/* In either direction. "Regressed" is certain in spite of the many rows, and "improved" is likely.
  */
+static enum certainty how_surely_differ(const struct round_values lists[static COMPARE_SIDES],
+                                        const struct criteria *criteria)
+{
+    const struct series sides[COMPARE_SIDES] = {{lists[BASE].values, lists[BASE].count, 1},
+                                                {lists[NEW].values, lists[NEW].count, 1}};
+    const enum verdict up = verdict_judge(sides, false, criteria).verdict;
+    const enum verdict down = verdict_judge(sides, true, criteria).verdict;
+    if (up == VERDICT_REGRESSED || down == VERDICT_REGRESSED)
+        return CERTAIN;
+    return up == VERDICT_IMPROVED || down == VERDICT_IMPROVED ? LIKELY : UNLIKELY;
+}
+
+/* A shift that both sides have alike does no harm, so the two sides' shifts are compared. */
 const struct sliced_row *sliced_rows_find_disturbed(struct sliced_rows *rows, double threshold)
 {
     const struct criteria criteria = {threshold, 2 * rows->count, .looks = 1};
     for (struct sliced_row *row = rows->rows; row < rows->rows + rows->count; row++) {
-        const struct series sides[COMPARE_SIDES] = {{row->shifts[BASE], row->shift_counts[BASE], 1},
-                                                    {row->shifts[NEW], row->shift_counts[NEW], 1}};
-        if (!row->is_in_doubt || sides[BASE].count < 2 || sides[NEW].count < 2)
+        if (!row->is_in_doubt || fewer_of(row->shifts) < 2)
             continue;
-        const enum verdict up = verdict_judge(sides, false, &criteria).verdict;
-        const enum verdict down = verdict_judge(sides, true, &criteria).verdict;
-        if (up == VERDICT_REGRESSED || down == VERDICT_REGRESSED)
+        const enum certainty by_shift = how_surely_differ(row->shifts, &criteria);
+        const bool by_order = how_surely_differ(row->speeds, &criteria) == CERTAIN;
+        if (by_shift == CERTAIN || (by_order && fewer_of(row->speeds) >= ROUNDS_FOR_ORDER))
             return row;
-        row->is_in_doubt = up == VERDICT_IMPROVED || down == VERDICT_IMPROVED;
+        row->is_in_doubt =
+            by_shift == LIKELY || by_order || fewer_of(row->shifts) < ROUNDS_TO_CLEAR;
     }
     return NULL;
 }
@@ -47,8 +82,10 @@ const struct sliced_row *sliced_rows_find_disturbed(struct sliced_rows *rows, do
 void sliced_rows_close(struct sliced_rows *rows)
 {
     for (struct sliced_row *row = rows->rows; row < rows->rows + rows->count; row++) {
-        free(row->shifts[BASE]);
-        free(row->shifts[NEW]);
+        for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+            free(row->shifts[side].values);
+            free(row->speeds[side].values);
+        }
     }
     free(rows->rows);
     name_index_close(&rows->ids);

@@ -10,6 +10,8 @@
 #include "src/compare/student.h"
 #include "src/compare/verdict_rows.h"
 
+#define LIKELY_STEP_CHANCE 0.01
+
 struct trend {
     const struct history *history;
     const cJSON **runs; /* by index */
@@ -43,22 +45,45 @@ static struct judgement judge_fit(const struct trend *trend, const struct histor
             machine_record_merge(&machine[side], &row->points[i].machine);
     }
     /* How the machine wanders from run to run is already in the deviation. */
-    criteria.machine.shift =
-        machine_effect_on(row->size, row->metric, judgement.typical, machine).shift;
+    criteria.machine = machine_effect_on(row->size, row->metric, judgement.typical, machine);
+    criteria.machine.wander = 0;
     verdict_judge_difference(&judgement, fit->change, row->metric == METRIC_BANDWIDTH, &criteria);
     return judgement;
 }
 
-/* One run cannot show whether it is a new level or bad luck. */
-static bool last_run_stands_out(const struct trend *trend, const struct history_row *row,
-                                const struct level_fit *fit)
+/* Whether a row got worse by more than the threshold, with at most this chance of being noise. */
+static bool is_worse(const struct trend *trend, const struct history_row *row,
+                     struct difference change, double chance)
 {
     const double sign = row->metric == METRIC_BANDWIDTH ? -1 : 1;
-    const double worse_by =
-        sign * (log(row->points[row->count - 1].value) - fit->levels[fit->count - 1].to);
-    return worse_by > sign * log1p(sign * trend->threshold) &&
-           student_tail(worse_by / fit->deviation, fit->change.freedom) <
-               VERDICT_FALSE_POSITIVE_RATE / (double)trend->history->ids.count;
+    return sign * change.value > sign * log1p(sign * trend->threshold) &&
+           student_tail(sign * change.value / change.error, change.freedom) < chance;
+}
+
+/* One run cannot show whether it is a level of its own or bad luck. */
+static bool stands_out(const struct trend *trend, const struct history_row *row,
+                       struct difference change)
+{
+    return is_worse(trend, row, change,
+                    VERDICT_FALSE_POSITIVE_RATE / (double)trend->history->ids.count);
+}
+
+/* A step that is likely but not certain, or a better first run, leaves the row inconclusive. */
+static void weigh_doubts(const struct trend *trend, const struct history_row *row,
+                         const struct level_fit *fit, struct judgement *judgement)
+{
+    const struct criteria criteria = {trend->threshold, fit->comparisons * row->count, .looks = 1};
+    const struct difference since_first = {fit->levels[fit->count - 1].to -
+                                               log(row->points[0].value),
+                                           fit->deviation, fit->change.freedom};
+    const bool has_step = is_worse(trend, row, fit->likeliest_step, LIKELY_STEP_CHANCE);
+    if (judgement->verdict != VERDICT_UNCHANGED ||
+        !(has_step || stands_out(trend, row, since_first)))
+        return;
+    verdict_judge_difference(judgement, has_step ? fit->likeliest_step : since_first,
+                             row->metric == METRIC_BANDWIDTH, &criteria);
+    judgement->typical[BASE] = judgement->typical[NEW] / (1 + judgement->change);
+    judgement->verdict = VERDICT_INCONCLUSIVE;
 }
 
 /* A step of under half the threshold is drawn, but not listed. */
@@ -111,20 +136,23 @@ static void add_row(struct trend *trend, const struct history_row *row)
         row->id, row->test, row->metric, {row->routes[BASE], row->routes[NEW]}, {1, 1}};
     struct judgement judgement = verdict_unknown();
     struct level_fit fit = {0};
-    bool stands_out = false;
+    bool is_last_worse = false;
     if (row->count >= LEAST_FOR_LEVELS) {
         fit = fit_row(row, trend->history->ids.count);
         judgement = judge_fit(trend, row, &fit, &judged);
-        stands_out = last_run_stands_out(trend, row, &fit);
+        weigh_doubts(trend, row, &fit, &judgement);
+        const double last = log(row->points[row->count - 1].value) - fit.levels[fit.count - 1].to;
+        is_last_worse =
+            stands_out(trend, row, (struct difference){last, fit.deviation, fit.change.freedom});
     } else {
         judgement.typical[BASE] = row->points[0].value;
         judgement.typical[NEW] = row->points[row->count - 1].value;
         judgement.change = judgement.typical[NEW] / judgement.typical[BASE] - 1;
     }
-    if (stands_out && judgement.verdict != VERDICT_REGRESSED)
+    if (is_last_worse && judgement.verdict != VERDICT_REGRESSED)
         judgement.verdict = VERDICT_INCONCLUSIVE;
     cJSON *object = verdict_rows_add(trend->report, &judged, &judgement);
-    json_set_flag(object, "last_run_stands_out", stands_out);
+    json_set_flag(object, "last_run_stands_out", is_last_worse);
     add_levels(object, trend, row, &fit);
     add_values(object, row);
     overall_add(&trend->overall, row->test, row->metric, &judgement);

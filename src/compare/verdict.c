@@ -194,24 +194,25 @@ static double false_negative_limit(const struct criteria *criteria)
     return FALSE_NEGATIVE_RATE / (double)criteria->looks;
 }
 
-/* The part of a change that may be the machine's doing. */
-static double explained(const struct criteria *criteria)
+/* The part of a change in cost that may be the machine's doing. */
+static double explained(const struct criteria *criteria, double cost)
 {
-    return criteria->machine.shift + criteria->machine.wander;
+    return (cost > 0 ? criteria->machine.slower : criteria->machine.faster) +
+           criteria->machine.wander;
 }
 
 /* How large a regression the machine may be hiding. */
 static double hidden(const struct criteria *criteria)
 {
-    return fmax(0, criteria->machine.shift - PROBE_NOISE);
+    return fmax(0, criteria->machine.faster - PROBE_NOISE);
 }
 
 static enum verdict decide(struct difference cost, double sign, const struct criteria *criteria)
 {
     const double worse = sign * log1p(sign * criteria->threshold);
     const double better = sign * log1p(-sign * criteria->threshold);
-    const double chance =
-        student_tail((fabs(cost.value) - explained(criteria)) / cost.error, cost.freedom);
+    const double chance = student_tail(
+        (fabs(cost.value) - explained(criteria, cost.value)) / cost.error, cost.freedom);
     if (cost.value > worse && chance < false_positive_limit(criteria))
         return VERDICT_REGRESSED;
     if (cost.value < better && chance < false_negative_limit(criteria))
@@ -265,7 +266,7 @@ void verdict_judge_difference(struct judgement *judgement, struct difference dif
 {
     const double sign = more_is_better ? -1 : 1;
     const struct difference cost = {sign * difference.value, difference.error, difference.freedom};
-    const double best = cost.value - explained(criteria) -
+    const double best = cost.value - explained(criteria, cost.value) -
                         cost.error * student_critical(false_positive_limit(criteria), cost.freedom);
     const double worst =
         cost.value + hidden(criteria) +
@@ -274,7 +275,8 @@ void verdict_judge_difference(struct judgement *judgement, struct difference dif
     /* The limit of 700 keeps the upper bound finite, even with two very noisy repeats. */
     judgement->low = expm1(fmin(sign * best, sign * worst));
     judgement->high = expm1(fmin(fmax(sign * best, sign * worst), 700));
-    judgement->margin = explained(criteria) + cost.error * student_critical(0.025, cost.freedom);
+    judgement->margin =
+        explained(criteria, cost.value) + cost.error * student_critical(0.025, cost.freedom);
     judgement->verdict = decide(cost, sign, criteria);
 
     struct criteria without_machine = *criteria;
@@ -301,8 +303,8 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
     if (judgement.verdict != VERDICT_INCONCLUSIVE || judgement.blames_machine)
         return judgement;
     judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, criteria);
-    judgement.blames_machine =
-        isnan(judgement.repeats_needed) && explained(criteria) > fabs(estimate.worse_by);
+    judgement.blames_machine = isnan(judgement.repeats_needed) &&
+                               explained(criteria, estimate.worse_by) > fabs(estimate.worse_by);
     return judgement;
 }
 

@@ -15,8 +15,8 @@
 
 /* How much of a change the machine itself may have caused, as logarithms. */
 struct machine_effect {
-    double shift;  /* from the one side to the other */
-    double wander; /* within a run, which the next run may well add */
+    double slower, faster; /* on the new side than on the base, by the probe that says so most */
+    double wander;         /* within a run, which the next run may well add */
 };
 
 struct criteria {

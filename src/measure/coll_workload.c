@@ -125,7 +125,7 @@ static int read_batch(struct timing *timing, struct error *err)
     if (longest.count != timing->count[SIDE_LOCAL])
         return msg_unexpected(first->frame, err);
     histogram_merge(&sample->ticks, &longest);
-    /* A barrier is taken to last as long as a window, at most. */
+    /* The factor of 2 allows for the barrier before each window. */
     timing->typical_ns[SIDE_LOCAL] =
         llround(fmin((double)timing->ns[SIDE_LOCAL],
                      2 * (double)longest.count * histogram_percentile(&longest, 0.5)));

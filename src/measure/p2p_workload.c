@@ -53,7 +53,7 @@ static struct message begin_row(const struct sweep *sweep, const struct row *row
                                              row->test == TEST_LAT, row->test == TEST_BIBW, seed}};
 }
 
-/* The side whose operations that node times in a bandwidth row, or the other way round. */
+/* A stream of messages is timed by its receiver, and everything else by the side that acts. */
 static enum side timed_side(const struct row *row, enum side side)
 {
     return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
@@ -115,6 +115,12 @@ static double median_operation_ns(const cJSON *marks)
     return median->operation_ns;
 }
 
+/* The time that a runner sleeps of its own accord is part of what is measured. */
+static double share_not_lost(const struct msg_ran *ran)
+{
+    return ran->has_slept ? 1 : ran->cpu_share;
+}
+
 /*
  * A runner that loses its CPU spoils one part of a batch, which the median ignores. Operations that
  * are all in flight at once may complete together, so there the lost time is taken off the mean.
@@ -127,8 +133,8 @@ static double typical_operation_ns(const struct timing *timing, enum side side, 
     if (timing->row->test == TEST_LAT)
         return NS_PER_S / sample_speed(&timing->sample, timing->row);
     const double median = count > timing->sweep->plan->window ? median_operation_ns(ran->marks) : 0;
-    const double on_cpu = fmin(nodes[SIDE_LOCAL].replies[runner].ran.cpu_share,
-                               nodes[SIDE_PEER].replies[runner].ran.cpu_share);
+    const double on_cpu = fmin(share_not_lost(&nodes[SIDE_LOCAL].replies[runner].ran),
+                               share_not_lost(&nodes[SIDE_PEER].replies[runner].ran));
     const double counted = timing->sweep->runners_own_cpus && on_cpu > 0 ? fmin(on_cpu, 1) : 1;
     return median > 0 ? median : counted * (double)MAX(1, ran->end - ran->start) / (double)count;
 }

@@ -246,10 +246,28 @@ int turns_run(struct turns *turns, struct sweep *sweep, struct error *err)
         place_runners(sweep->coordinator->sets, sweep->plan->pairs, turns->first_cpu);
     while (result == 0 && slicer.state != FINISHED)
         result = carry_out(turns, &slicer, err);
+    turns->is_finished = result == 0;
     return result;
 }
 
 void turns_close(struct turns *turns)
 {
+    cJSON *frame = NULL;
+    if (turns->is_finished)
+        channel_await(&turns->channel, NEVER, &frame, &(struct error){0});
+    cJSON_Delete(frame);
     channel_close(&turns->channel);
+}
+
+void turns_report_taken_port(void)
+{
+    const char *path = getenv(TURNS_VARIABLE);
+    const int fd = path == NULL ? -1 : local_connect(path);
+    struct channel channel;
+    if (fd < 0)
+        return;
+    channel_open(&channel, fd, CHANNEL_LIMIT);
+    channel_send(&channel, MSG_ENCODE(MSG_OFFER, .offer = {TURNS_PROTOCOL, .is_port_taken = true}),
+                 0, &(struct error){0});
+    channel_close(&channel);
 }

@@ -12,6 +12,7 @@ struct turns {
     struct channel channel; /* it is not open if no `compare` gives this command turns */
     char token[TURN_TOKEN_SIZE];
     size_t first_cpu; /* from which both commands place the runners that share a machine */
+    bool is_finished;
 };
 
 /*
@@ -23,6 +24,13 @@ int turns_open(struct turns *turns, struct coordinator *coordinator, struct erro
 /* Measures the rows of a single set in turns if the channel is open, and else with sweep_run(). */
 int turns_run(struct turns *turns, struct sweep *sweep, struct error *err);
 
+/* After the last slice, this waits until `compare` lets the command go on. */
 void turns_close(struct turns *turns);
+
+/*
+ * For a listener that cannot have its port. If the other command's listener has it, both commands
+ * would measure against that one, so they must run whole.
+ */
+void turns_report_taken_port(void);
 
 #endif

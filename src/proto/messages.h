@@ -130,7 +130,7 @@
     M(MSG_RAN, ran, "done", MSG_NONE,                                                              \
       R(U64, start, "start") R(U64, end, "end") R(REAL, cpu, "cpu")                                \
       O(REAL, cpu_share, "cpu_share") O(ARRAY, ticks, "ticks") O(REAL, ns_per_tick, "ns_per_tick") \
-      O(ARRAY, marks, "marks"))                                                                    \
+      O(ARRAY, marks, "marks") O(FLAG, has_slept, "slept"))                                                                    \
     M(MSG_VERIFY, verify, "verify", MSG_VERIFIED, )                                                \
                                                                                                    \
     /* Orders that measure a collective. */                                                        \
@@ -165,7 +165,7 @@
     M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \
-    M(MSG_OFFER, offer, "offer", MSG_PAIRED, R(COUNT, protocol, "protocol"))                       \
+    M(MSG_OFFER, offer, "offer", MSG_PAIRED, R(COUNT, protocol, "protocol") O(FLAG, is_port_taken, "port_taken"))                       \
     M(MSG_PAIRED, paired, "paired", MSG_ROW_LIST,                                                  \
       R(TEXT, turn_token, "turn_token") R(COUNT, first_cpu, "first_cpu"))                          \
     M(MSG_ROW_LIST, row_list, "row_list", MSG_NONE, R(ARRAY, ids, "ids"))                          \

@@ -243,7 +243,7 @@ static int fail_too_large(const char *source, struct error *err)
                 ARCHIVE_MAX_BYTES >> 20);
 }
 
-/* It waits until the buffer is full, which doubles for an object that does not fit. */
+/* Parses only once the buffer is full. If no whole object fits in it, the buffer doubles. */
 static int parse_whole_lines(struct archive *archive, struct scan *scan, struct read_buffer *buffer,
                              struct error *err)
 {

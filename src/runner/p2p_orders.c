@@ -1,4 +1,6 @@
 /* The orders of a runner that measures a mode, with one other runner. */
+#include <sys/resource.h>
+
 #include "src/base/cpus.h"
 #include "src/runner/orders.h"
 #include "src/runner/tcp_sockets.h"
@@ -85,6 +87,13 @@ static cJSON *pack_marks(const struct marks *marks, int64_t start)
     return packed;
 }
 
+static long count_sleeps(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
 static int handle_run(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
@@ -95,12 +104,14 @@ static int handle_run(void *role, const struct message *order, struct error *err
     if (order->run.has_leave_cpu)
         cpus_leave(order->run.leave_cpu);
 
+    const long sleeps_before = count_sleeps();
     const int64_t began = clock_ns();
     const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     if (p2p_bench_run(&runner->p2p, &batch, &runner->ticks, err) != 0)
         return -1;
     const int64_t cpu_used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
     const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
+    const bool has_slept = count_sleeps() != sleeps_before;
     cJSON *ticks =
         runner->p2p.row.latency && runner->p2p.leads ? parts_pack_histogram(&runner->ticks) : NULL;
     cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&runner->p2p.marks, batch.start);
@@ -110,7 +121,8 @@ static int handle_run(void *role, const struct message *order, struct error *err
                                                 .cpu_share = cpu_share,
                                                 .ticks = ticks,
                                                 .ns_per_tick = clock_ns_per_tick(runner->mark),
-                                                .marks = marks});
+                                                .marks = marks,
+                                                .has_slept = has_slept});
     cJSON_Delete(marks);
     cJSON_Delete(ticks);
     return 0;
