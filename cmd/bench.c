@@ -22,9 +22,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         argp_error(state, "%s", err.message);
     if (key != ARGP_KEY_INIT)
         return ARGP_ERR_UNKNOWN;
-    state->child_inputs[0] = state->child_inputs[1] = &arguments->plan;
-    state->child_inputs[2] = &arguments->session;
-    state->child_inputs[3] = &arguments->output;
+    state->child_inputs[0] = state->child_inputs[1] = state->child_inputs[2] = &arguments->plan;
+    state->child_inputs[3] = &arguments->session;
+    state->child_inputs[4] = &arguments->output;
     return 0;
 }
 
@@ -46,8 +46,9 @@ int cmd_bench(int argc, char **argv)
         {&options_plan, 0,
          "How (by default at 8,64,512,4K,16K,64K,256K,1M,4M, with 5 repeats and a window of 32):",
          2},
-        {&options_client, 0, "Connection:", 3},
-        {&options_output, 0, "Output:", 4},
+        {&options_duration, 0, "Over time:", 3},
+        {&options_client, 0, "Connection:", 4},
+        {&options_output, 0, "Output:", 5},
         {0},
     };
     static const struct argp argp = {

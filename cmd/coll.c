@@ -23,7 +23,8 @@ enum {
 static const struct argp_option option_list[] = {
     {NULL, 0, NULL, 0, "What to measure:", 1},
     {"op", OP, "LIST", 0,
-     "all_reduce, broadcast, all_gather, reduce_scatter, their codes 0 to 3, or all (the default)",
+     "all_reduce, broadcast, all_gather, reduce_scatter, all_to_all, or their codes 0 to 4; all "
+     "means the first four (the default)",
      0},
     {"engine", ENGINE, "NAME", 0, "ucx, ucc or nccl (default: ucx, and nccl for GPU memory)", 0},
     {"dtype", DTYPE, "TYPE", 0, "float32 (the default), float64, int32, int64, float16 or bfloat16",
@@ -86,8 +87,9 @@ static void set_ops(struct collective_options *options, const char *list, struct
     for (char item[64]; err->kind == ERROR_NONE && text_next_item(&list, item, sizeof(item));) {
         struct error no_code = {0};
         uint64_t code = 0;
+        /* Scripts depend on which rows "all" gives, so a later operation must be named. */
         if (spells(item, "all"))
-            for (size_t op = 0; op < COLL_OPS; op++)
+            for (size_t op = 0; op <= COLL_REDUCE_SCATTER; op++)
                 add_op(options, op);
         else if (units_parse_bits(item, &code, &no_code) != 0)
             add_op(options, choose_op(item, err));

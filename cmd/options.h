@@ -47,6 +47,9 @@ extern const struct argp options_plan;
 /* Modes, tests and pairs. Input: the same. */
 extern const struct argp options_modes;
 
+/* A run of a set length, with a timeline. Input: the same. */
+extern const struct argp options_duration;
+
 /* Where to listen. Input: struct listener_options. */
 extern const struct argp options_server;
 

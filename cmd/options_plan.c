@@ -1,4 +1,5 @@
 #include "cmd/options.h"
+#include "lib/clock.h"
 #include "src/base/units.h"
 #include "src/measure/plan.h"
 
@@ -14,7 +15,14 @@ enum {
     WARMUP,
     MIN_BANDWIDTH,
     MAX_LATENCY,
+    MAX_P99,
+    DURATION,
+    INTERVAL,
+    MAX_STALL,
 };
+
+/* Below this, a pause cannot be told from the scheduler's. */
+#define SHORTEST_PERIOD_NS (10 * NS_PER_MS)
 
 static const struct argp_option plan_options[] = {
     {"sizes", SIZES, "LIST", 0, "sizes such as 8,4K,1M, or MIN:MAX[:FACTOR]", 0},
@@ -26,6 +34,7 @@ static const struct argp_option plan_options[] = {
     {NULL, 0, NULL, 0, "Limits; a miss gives status 1:", 0},
     {"min-bandwidth", MIN_BANDWIDTH, "RATE[@SIZE]", 0, "at SIZE (default: the largest)", 0},
     {"max-latency", MAX_LATENCY, "DURATION[@SIZE]", 0, "p50 at SIZE (default: the smallest)", 0},
+    {"max-p99", MAX_P99, "DURATION[@SIZE]", 0, "the same for the 99th percentile", 0},
     {0},
 };
 
@@ -35,6 +44,7 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
     struct error err = {0};
     switch (key) {
     case SIZES:
+        plan->sizes_given = true;
         plan_set_sizes(plan, arg, &err);
         break;
     case TIME:
@@ -49,14 +59,18 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
         units_parse_count(arg, 0, PLAN_MAX_ITERATIONS, &plan->warmup, &err);
         break;
     case REPEATS:
+        plan->repeats_given = true;
         units_parse_count(arg, 1, PLAN_MAX_REPEATS, &plan->repeats, &err);
         break;
     case WINDOW:
         units_parse_count(arg, 1, MAX_WINDOW, &plan->window, &err);
         break;
     case MIN_BANDWIDTH:
+        plan_add_limit(plan, LIMIT_BANDWIDTH, arg, &err);
+        break;
     case MAX_LATENCY:
-        plan_add_limit(plan, key == MAX_LATENCY, arg, &err);
+    case MAX_P99:
+        plan_add_limit(plan, key == MAX_P99 ? LIMIT_P99 : LIMIT_P50, arg, &err);
         break;
     case ARGP_KEY_END:
         if (plan->time_given && plan->iterations != 0)
@@ -81,6 +95,7 @@ static error_t parse_modes(int key, char *arg, struct argp_state *state)
 {
     struct plan *plan = state->input;
     struct error err = {0};
+    plan->tests_given |= key == TEST;
     if (key == MODE)
         plan_set_modes(plan, arg, &err);
     else if (key == TEST)
@@ -93,3 +108,28 @@ static error_t parse_modes(int key, char *arg, struct argp_state *state)
 }
 
 const struct argp options_modes = {.options = mode_options, .parser = parse_modes};
+
+static const struct argp_option duration_options[] = {
+    {"duration", DURATION, "DURATION", 0,
+     "run this long, and report intervals and stalls (by default of bandwidth at 1M)", 0},
+    {"interval", INTERVAL, "DURATION", 0, "the length of each interval (default: 1s)", 0},
+    {"max-stall", MAX_STALL, "DURATION", 0, "give status 1 if nothing moves for longer", 0},
+    {0},
+};
+
+static error_t parse_duration(int key, char *arg, struct argp_state *state)
+{
+    struct plan *plan = state->input;
+    struct error err = {0};
+    int64_t *period = key == DURATION    ? &plan->duration
+                      : key == INTERVAL  ? &plan->interval
+                      : key == MAX_STALL ? &plan->max_stall
+                                         : NULL;
+    if (period == NULL)
+        return ARGP_ERR_UNKNOWN;
+    if (units_parse_duration(arg, period, &err) == 0 && *period < SHORTEST_PERIOD_NS)
+        error_set(&err, ERROR_USAGE, "'%s' is too short; the least is 10ms", arg);
+    return options_check(state, duration_options, key, &err);
+}
+
+const struct argp options_duration = {.options = duration_options, .parser = parse_duration};

@@ -22,6 +22,18 @@ needs_ucc() {
     holds 'all(.results[].transports; length > 0 and all(endswith("/memory")))'
 }
 
+@test "all_to_all is right on any number of ranks, and has the sizes and factor of nccl-tests" {
+    local ranks
+    for ranks in 1 2 3 7; do
+        ucxtool 0 coll --ranks "$ranks" "${BRIEF[@]}" --op AllToAll -s 1,1001,300007
+        holds '[.results[].size_bytes] == [4 * $n, 1001 - 1001 % (4 * $n), 300007 - 300007 % (4 * $n)]
+            and all(.results[]; .op == "all_to_all" and .verified
+                and (.busbw_bytes_per_s / .algbw_bytes_per_s - ($n - 1) / $n | fabs) < 1e-5)' --argjson n "$ranks"
+    done
+    ucxtool 0 coll --ranks 6 "${BRIEF[@]}" --op all,4 -s 600K --tls tcp --window 2 --dtype int64
+    holds '[.results[].op][3:] == ["reduce_scatter", "all_to_all"]'
+}
+
 # bats test_tags=not:new-ucx
 @test "every type and reduction is right, in the small and the large algorithms" {
     local type reduce
@@ -61,7 +73,7 @@ needs_ucc() {
     holds '[.results[].op] == ["reduce_scatter", "all_reduce", "all_gather", "broadcast"]'
     run -2 "$UCXTOOL" coll --ranks 2 --op 7
     [[ $output == *'unknown(7)'* ]]
-    run -2 "$UCXTOOL" coll --ranks 2 --op alltoall
+    run -2 "$UCXTOOL" coll --ranks 2 --op gather
     [[ $output == *reduce_scatter* ]]
 }
 
@@ -232,6 +244,7 @@ others_name() {
         ucxtool 0 coll --ranks "$ranks" --engine ucc "${BRIEF[@]}" -s 1,20003,1000003 --root $((ranks - 1))
     done
     holds '(.plan.engine_version | startswith("UCC ")) and (.results | length == 12)'
+    ucxtool 0 coll --ranks 5 --engine ucc "${BRIEF[@]}" -s 1,20003,1000003 --op all_to_all
     ucxtool 0 coll --ranks 3 --engine ucc "${BRIEF[@]}" -s 9000 --dtype bfloat16 --tls tcp
     ucxtool 0 coll --ranks 7 --engine ucc -n 3 --warmup 1 -r 4 -s 8,100K --tls tcp
     ucxtool 0 coll --ranks 3 --engine ucc "${BRIEF[@]}" -s 9000 --dtype int64 --reduce prod
@@ -249,6 +262,8 @@ others_name() {
     for type in float16:sum bfloat16:sum bfloat16:prod float16:min int32:max int64:sum float64:prod; do
         ucxtool 0 coll --ranks 4 --mem cuda "${BRIEF[@]}" -s 9001 --dtype "${type%:*}" --reduce "${type#*:}"
     done
+    ucxtool 0 coll --ranks 3 --mem cuda "${BRIEF[@]}" -s 1,70001 --op all_to_all
+    NCCL_FAULT=drop ucxtool 5 coll --ranks 3 --mem cuda "${BRIEF[@]}" -s 9001 --op all_to_all
     for reduce in sum prod min max; do
         NCCL_FAULT=drop ucxtool 5 coll --ranks 4 --mem cuda "${BRIEF[@]}" -s 64 --op 0 --reduce "$reduce"
     done

@@ -1,10 +1,9 @@
 #include "lib/coll/coll.h"
 
 const struct collective *const collectives[COLL_OPS] = {
-    [COLL_ALL_REDUCE] = &collective_all_reduce,
-    [COLL_BROADCAST] = &collective_broadcast,
-    [COLL_ALL_GATHER] = &collective_all_gather,
-    [COLL_REDUCE_SCATTER] = &collective_reduce_scatter,
+    [COLL_ALL_REDUCE] = &collective_all_reduce, [COLL_BROADCAST] = &collective_broadcast,
+    [COLL_ALL_GATHER] = &collective_all_gather, [COLL_REDUCE_SCATTER] = &collective_reduce_scatter,
+    [COLL_ALL_TO_ALL] = &collective_all_to_all,
 };
 
 const char *const coll_type_names[COLL_TYPES] = {"float32", "float64", "int32",

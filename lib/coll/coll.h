@@ -12,6 +12,7 @@ enum coll_op {
     COLL_BROADCAST = 1,
     COLL_ALL_GATHER = 2,
     COLL_REDUCE_SCATTER = 3,
+    COLL_ALL_TO_ALL = 4,
     COLL_OPS,
 };
 
@@ -65,6 +66,7 @@ struct collective {
     bool has_root;                  /* which has its input in `out` */
     bool in_is_share, out_is_share; /* that buffer has 1/ranks of the elements */
     bool gathers;                   /* the output has a block from each rank */
+    bool links_all_ranks;           /* in the built-in engine, every rank sends to every other */
     struct coll_origin (*origin)(const struct coll_call *call, uint32_t rank, uint32_t ranks,
                                  uint32_t block);
     double (*bus_factor)(uint32_t ranks); /* bus bandwidth over algorithm bandwidth */
@@ -72,7 +74,7 @@ struct collective {
 };
 
 extern const struct collective collective_all_reduce, collective_broadcast, collective_all_gather,
-    collective_reduce_scatter;
+    collective_reduce_scatter, collective_all_to_all;
 extern const struct collective *const collectives[COLL_OPS];
 
 /* The share of the data that crosses each link once: (ranks - 1) / ranks. */

@@ -54,6 +54,10 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
         call->root >= coll->team.size || window == 0)
         return fail(err, ERROR_REFUSED, "%zu elements, root %u or a window of %u is out of range",
                     call->count, call->root, window);
+    if (coll->engine == &engine_ucx && collectives[call->op]->links_all_ranks &&
+        !team_links_all_ranks(&coll->team))
+        return fail(err, ERROR_REFUSED, "%s needs a connection to every rank",
+                    collectives[call->op]->name);
     if (engine_check(coll->engine, coll->memory.choice, call->type, err) != 0)
         return -1;
     coll->call = *call;

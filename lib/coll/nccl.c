@@ -85,6 +85,24 @@ static int open_engine(struct engine_use *use, struct error *err)
         "join the ranks", err);
 }
 
+/* Only the newest releases have a call for it. Like nccl-tests, this groups sends and receives. */
+static unsigned enqueue_all_to_all(const struct engine_use *use, const struct coll_call *call,
+                                   unsigned type, struct CUstream_st *stream)
+{
+    const struct state *state = use->state;
+    const size_t share = call->count / use->team->size;
+    unsigned code = state->calls.ncclGroupStart();
+    for (uint32_t peer = 0; peer < use->team->size && code == 0; peer++) {
+        const size_t offset = peer * share * coll_type_size(call->type);
+        code = state->calls.ncclSend(call->in + offset, share, type, (int)peer, state->communicator,
+                                     stream);
+        if (code == 0)
+            code = state->calls.ncclRecv(call->out + offset, share, type, (int)peer,
+                                         state->communicator, stream);
+    }
+    return code != 0 ? code : state->calls.ncclGroupEnd();
+}
+
 /* The switch has no default, so that the compiler warns about a missing operation. */
 static unsigned enqueue(const struct engine_use *use, const struct coll_call *call)
 {
@@ -111,6 +129,8 @@ static unsigned enqueue(const struct engine_use *use, const struct coll_call *ca
     case COLL_REDUCE_SCATTER:
         return state->calls.ncclReduceScatter(call->in, call->out, share, type, reduce, ranks,
                                               stream);
+    case COLL_ALL_TO_ALL:
+        return enqueue_all_to_all(use, call, type, stream);
     case COLL_OPS:
         break;
     }

@@ -40,7 +40,11 @@ typedef struct {
     X(unsigned, ncclAllReduce, (const void *, void *, size_t, unsigned, unsigned, struct ncclComm *, struct CUstream_st *)) \
     X(unsigned, ncclBroadcast, (const void *, void *, size_t, unsigned, int, struct ncclComm *, struct CUstream_st *)) \
     X(unsigned, ncclAllGather, (const void *, void *, size_t, unsigned, struct ncclComm *, struct CUstream_st *)) \
-    X(unsigned, ncclReduceScatter, (const void *, void *, size_t, unsigned, unsigned, struct ncclComm *, struct CUstream_st *))
+    X(unsigned, ncclReduceScatter, (const void *, void *, size_t, unsigned, unsigned, struct ncclComm *, struct CUstream_st *)) \
+    X(unsigned, ncclSend, (const void *, size_t, unsigned, int, struct ncclComm *, struct CUstream_st *)) \
+    X(unsigned, ncclRecv, (void *, size_t, unsigned, int, struct ncclComm *, struct CUstream_st *)) \
+    X(unsigned, ncclGroupStart, (void)) \
+    X(unsigned, ncclGroupEnd, (void))
 
 /* From NCCL 2.13 on. */
 #define NCCL_LATER_CALLS(X) \

@@ -21,6 +21,14 @@ bool team_are_linked(uint32_t rank, uint32_t other, uint32_t size)
     return ahead != 0 && (powerof2(ahead) || powerof2(size - ahead));
 }
 
+bool team_links_all_ranks(const struct team *team)
+{
+    for (uint32_t peer = 0; peer < team->size; peer++)
+        if (peer != team->rank && team->endpoints[peer].handle == NULL)
+            return false;
+    return true;
+}
+
 int team_open(struct team *team, uint32_t rank, uint32_t size, size_t largest,
               const struct worker_options *options, struct error *err)
 {

@@ -1,4 +1,4 @@
-/* The ranks of a collective, connected over UCX. Each talks only to those 2^k places away. */
+/* The ranks of a collective, connected over UCX. */
 #ifndef LIB_COLL_TEAM_H
 #define LIB_COLL_TEAM_H
 
@@ -30,7 +30,9 @@ struct team {
     struct endpoint endpoints[TEAM_MAX_RANKS];
 };
 
+/* Ranks that are 2^k places apart are always linked. That is enough for most operations. */
 bool team_are_linked(uint32_t rank, uint32_t other, uint32_t size);
+bool team_links_all_ranks(const struct team *team);
 
 /* `team` must be zeroed. */
 int team_open(struct team *team, uint32_t rank, uint32_t size, size_t largest,

@@ -100,7 +100,8 @@ static int open_engine(struct engine_use *use, struct error *err)
 static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_call *call)
 {
     static const ucc_coll_type_t ops[] = {UCC_COLL_TYPE_ALLREDUCE, UCC_COLL_TYPE_BCAST,
-                                          UCC_COLL_TYPE_ALLGATHER, UCC_COLL_TYPE_REDUCE_SCATTER};
+                                          UCC_COLL_TYPE_ALLGATHER, UCC_COLL_TYPE_REDUCE_SCATTER,
+                                          UCC_COLL_TYPE_ALLTOALL};
     _Static_assert(COUNT_OF(ops) == COLL_OPS, "every operation has a UCC type");
     static const ucc_datatype_t types[COLL_TYPES] = {UCC_DT_FLOAT32, UCC_DT_FLOAT64,
                                                      UCC_DT_INT32,   UCC_DT_INT64,

@@ -198,6 +198,13 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
     return worker_check(&p2p->worker, p2p->mode->name, err);
 }
 
+int p2p_bench_check_batch(const struct p2p_bench *p2p, struct error *err)
+{
+    if (is_staged(p2p) || p2p->mode->chunk_ops == NULL || p2p->row.size <= 2)
+        return 0;
+    return p2p_bench_check(p2p, 1, p2p->row.size - 1, false, err);
+}
+
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 {
     *route = (struct route){0};

@@ -86,6 +86,12 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
 int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks,
                   struct error *err);
 
+/*
+ * Checks the last message that a batch has delivered, but for the bytes at its ends that a mode may
+ * use as marks. Staged rows and atomics leave no such message, so for them it does nothing.
+ */
+int p2p_bench_check_batch(const struct p2p_bench *p2p, struct error *err);
+
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err);
 
 /* Before either end closes, both must drain. Each must poll its worker until the other is done. */

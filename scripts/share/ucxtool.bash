@@ -9,12 +9,13 @@ _ucxtool_values() { # OPTION COMMAND
     --wait) echo spin sleep ;;
     --tls) echo tcp shm rc dc ud ib ;;
     --expect-transport) echo tcp shm rdma rc dc ud ;;
-    --op) echo all_reduce broadcast all_gather reduce_scatter all ;;
+    --op) echo all_reduce broadcast all_gather reduce_scatter all_to_all all ;;
+    --pattern) echo pairs quick incast bisection ;;
     --engine) echo ucx ucc nccl ;;
     --dtype) echo float32 float64 int32 int64 float16 bfloat16 ;;
     --reduce) echo sum min max prod ;;
     --format)
-        echo text json csv markdown html junit
+        echo text json csv markdown html junit prometheus
         [[ $2 != report ]] || echo gha
         ;;
     --device)
@@ -43,7 +44,7 @@ _ucxtool() {
     fi
     case $option in
     --dir) compopt +o default -o dirnames 2>/dev/null ;;
-    -s | --sizes | --time | --timeout | --budget | --label | --peer-* | --cpu | --ucx) compopt +o default 2>/dev/null ;;
+    -s | --sizes | --time | --duration | --interval | --timeout | --budget | --label | --peer-* | --cpu | --ucx) compopt +o default 2>/dev/null ;;
     esac
     mapfile -t COMPREPLY < <(compgen -P "$done_part" -W "$choices" -- "${word##*,}")
 }

@@ -29,8 +29,9 @@ struct node_set {
     bool is_group; /* else it is a pair, whose messages speak of "this end" and "the peer" */
     const struct session_options *options;
     struct report *report;
-    size_t runners;        /* on each node */
-    int64_t round_trip;    /* of the current runners' connection, in nanoseconds */
+    size_t runners;                    /* on each node */
+    int64_t round_trip;                /* of the current runners' connection, in nanoseconds */
+    struct stall_finder *stall_finder; /* NULL unless its stalls are to be dated */
     struct error *failure; /* for one link of a mesh; NULL if a failure ends the command */
 };
 

@@ -1,8 +1,10 @@
 #include "src/control/coordinator.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/base/process.h"
@@ -105,7 +107,7 @@ void coordinator_abort(struct coordinator *coordinator, const struct node_set *l
         if (member->state != MEMBER_PRESENT)
             continue;
         member->aborted_at = clock_ns();
-        member->aborted_for = link->failure;
+        member->aborted_for = link;
         coordinator->awaited++;
         event_loop_send(&coordinator->loop, node->member, MSG_ENCODE(MSG_ABORT));
     }
@@ -215,25 +217,38 @@ static void fail_stalled_group(struct coordinator *coordinator, struct error *er
             waited.text, names, waiting > RANKS_NAMED ? " and more" : "");
 }
 
-static bool has_stalled(const struct coordinator *coordinator, const struct node_set *set)
+/* For how long a set that awaits a reply has made no progress. */
+static int64_t stalled_for(const struct coordinator *coordinator, const struct node_set *set)
 {
     const struct event_loop *loop = &coordinator->loop;
+    int64_t shortest = NEVER;
     size_t awaited = 0;
     FOR_EACH_NODE (node, set) {
         const struct member *member = &coordinator->members[node->member];
         const struct activity *activity = coordinator_is_own(coordinator, node)
                                               ? &loop->own
                                               : &loop->connections[node->member].activity;
-        if (member->state == MEMBER_PRESENT &&
-            event_loop_stalled_for(loop, activity) < coordinator->stall_limit)
-            return false;
+        if (member->state == MEMBER_PRESENT)
+            shortest = MIN(shortest, event_loop_stalled_for(loop, activity));
         awaited += member->awaited;
     }
-    return awaited > 0;
+    return awaited > 0 ? shortest : 0;
+}
+
+/* The peer cannot be asked during a cut, so this goes by the coordinator's own runners. */
+static void show_stall(const struct coordinator *coordinator)
+{
+    const struct event_loop *loop = &coordinator->loop;
+    const int64_t still = clock_ns() - loop->own.moved_at;
+    char text[64] = "";
+    text_append(text, sizeof(text), "nothing has moved for %.0f s", (double)still / NS_PER_S);
+    if (coordinator->awaited > 0 && still > NS_PER_S + loop->interval)
+        progress_show(&coordinator->progress, (double)NAN, text);
 }
 
 void coordinator_check_stalls(struct coordinator *coordinator, struct error *err)
 {
+    show_stall(coordinator);
     for (size_t rank = 0; rank < coordinator->all.count; rank++) {
         const struct member *member = &coordinator->members[rank];
         if (member->aborted_for != NULL &&
@@ -242,7 +257,7 @@ void coordinator_check_stalls(struct coordinator *coordinator, struct error *err
                              "is stuck: it did not end its worker processes");
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
-        if (!has_stalled(coordinator, set))
+        if (stalled_for(coordinator, set) < coordinator->stall_limit)
             continue;
         if (set->is_group)
             fail_stalled_group(coordinator, err);

@@ -7,6 +7,8 @@
 
 #include "src/config/node.h"
 #include "src/control/event_loop.h"
+#include "src/control/stall_finder.h"
+#include "src/report/progress.h"
 
 enum member_state {
     MEMBER_ABSENT,
@@ -27,9 +29,10 @@ struct member {
     struct node_set *set;       /* that it works in now, or NULL */
     struct node *node;          /* in that set */
     size_t awaited;             /* replies */
-    /* Until it confirms an MSG_ABORT: when that was sent, and the failure of its link. */
+    struct clock_offset clock_offset;
+    /* Until it confirms an MSG_ABORT: when that was sent, and the link that has failed. */
     int64_t aborted_at;
-    struct error *aborted_for;
+    const struct node_set *aborted_for;
 };
 
 struct coordinator {
@@ -40,8 +43,9 @@ struct coordinator {
     size_t set_count;
     size_t awaited; /* replies and confirmations, of all members */
     int64_t stall_limit;
-    bool tolerates_loss; /* of a rank */
-    char activity[128];  /* for a failure's message, or "" */
+    bool tolerates_loss;      /* of a rank */
+    struct progress progress; /* if it is shown, it tells of a stall while that lasts */
+    char activity[128];       /* for a failure's message, or "" */
 };
 
 /* Every set that gets the orders, and has not failed. */

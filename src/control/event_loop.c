@@ -119,6 +119,9 @@ int event_loop_order(struct event_loop *loop, size_t runner, cJSON *frame, struc
         cJSON_Delete(frame);
         return fail(err, ERROR_REFUSED, "there is no worker process %zu", runner);
     }
+    const int64_t least_stall = (int64_t)json_count(frame, "least_stall_ns");
+    if (least_stall > 0)
+        progress_watch_begin(&loop->watch, &loop->runners, least_stall);
     channel_send(&loop->runners.processes[runner].channel, frame, clock_ns() + loop->silence_limit,
                  &(struct error){0});
     loop->own.moved_at = clock_ns();
@@ -182,6 +185,8 @@ static bool read_runner(struct event_loop *loop, size_t runner, struct event *ev
         loop->own.moved_at = clock_ns();
     if (result < 0)
         hold_failure(loop, &event->failure);
+    if (result > 0)
+        progress_watch_report(&loop->watch, &loop->runners, event->frame);
     return result > 0;
 }
 
@@ -209,6 +214,8 @@ static bool keep_time(struct event_loop *loop, struct event *event)
     const int64_t now = clock_ns();
     if (now >= meter_due(&loop->meter))
         meter_show(&loop->meter, runner_set_bytes(&loop->runners));
+    if (now >= progress_watch_due(&loop->watch))
+        progress_watch_sample(&loop->watch, &loop->runners);
     if (now >= loop->held_until) {
         *event = (struct event){.kind = EVENT_RUNNER_FAILED, .failure = loop->held};
         loop->held_until = NEVER;
@@ -233,6 +240,7 @@ static int poll_all(struct event_loop *loop, struct pollfd *fds, size_t count, i
     struct pollfd *next = loop->polled;
     deadline =
         MIN(MIN(deadline, loop->heartbeat_at), MIN(loop->held_until, meter_due(&loop->meter)));
+    deadline = MIN(deadline, progress_watch_due(&loop->watch));
     for (const struct connection *each = loop->connections; each < loop->connections + loop->count;
          each++) {
         *next++ = (struct pollfd){each->is_watched ? each->channel.fd : -1, POLLIN, 0};
@@ -320,6 +328,7 @@ cJSON *event_loop_stop_runners(struct event_loop *loop, struct error *err)
 void event_loop_kill_runners(struct event_loop *loop)
 {
     runner_set_kill(&loop->runners);
+    progress_watch_reset(&loop->watch);
     loop->held_until = NEVER;
 }
 

@@ -5,7 +5,7 @@
 #ifndef SRC_CONTROL_EVENT_LOOP_H
 #define SRC_CONTROL_EVENT_LOOP_H
 
-#include "src/control/runner_set.h"
+#include "src/control/progress_watch.h"
 #include "src/net/preauth.h"
 #include "src/report/meter.h"
 
@@ -32,6 +32,7 @@ struct event_loop {
     size_t count;
     struct runner_set runners;
     struct activity own;
+    struct progress_watch watch;
     struct meter meter;              /* of a transfer */
     int64_t silence_limit, interval; /* between two heartbeats */
     int64_t heartbeat_at;

@@ -23,6 +23,8 @@ static int take_reply(struct coordinator *coordinator, struct member *member, en
     if (msg_decode(&reply, type, event->frame, &event->failure) != 0)
         return -1;
     member->node->replies[runner] = reply;
+    if (member->set->stall_finder != NULL)
+        stall_finder_read(member->set->stall_finder, &member->clock_offset, event->frame);
     member->awaited--;
     coordinator->awaited--;
     return 0;
@@ -34,11 +36,14 @@ static void take_confirmation(struct coordinator *coordinator, struct member *me
     struct message message;
     if (msg_decode(&message, MSG_ABORTED, frame, &(struct error){0}) != 0)
         return;
-    if (member->aborted_for->cause == CAUSE_STALLED) {
+    const struct node_set *link = member->aborted_for;
+    if (link->failure->cause == CAUSE_STALLED) {
         if (message.aborted.was_stopped)
-            error_append(member->aborted_for, "; a worker process of %s is stopped", member->name);
-        error_append(member->aborted_for, "%s", message.aborted.log);
+            error_append(link->failure, "; a worker process of %s is stopped", member->name);
+        error_append(link->failure, "%s", message.aborted.log);
     }
+    if (link->stall_finder != NULL)
+        stall_finder_read(link->stall_finder, &member->clock_offset, frame);
     member->aborted_for = NULL;
     coordinator->awaited--;
 }
@@ -86,10 +91,19 @@ int order_pause(struct coordinator *coordinator, int fd, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+/* Other orders spend time without progress of their own accord, as when they fill a buffer. */
+static bool is_watched(const struct node_set *set, enum msg_type type)
+{
+    return set->stall_finder != NULL &&
+           (type == MSG_RUN || type == MSG_CONNECT || type == MSG_VERIFY || type == MSG_DRAIN);
+}
+
 /* The peer gets its orders first, since they have further to go. Returns whether there were any. */
 static bool send_orders(struct coordinator *coordinator, const struct node_set *set,
                         const struct order *order, struct error *err)
 {
+    if (is_watched(set, order->type))
+        stall_finder_begin(set->stall_finder);
     for (size_t i = set->count * set->runners; i-- > 0;) {
         const struct recipient to = {set, &set->nodes[i / set->runners],
                                      (size_t)(set - coordinator->sets), i % set->runners};
@@ -99,6 +113,8 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
         if (frame == NULL)
             return false;
         json_set_count(frame, "runner", to.runner);
+        if (is_watched(set, order->type))
+            json_set_count(frame, "least_stall_ns", (uint64_t)set->stall_finder->least);
         if (coordinator_is_own(coordinator, to.node))
             event_loop_order(&coordinator->loop, to.runner, frame, err);
         else
@@ -116,6 +132,15 @@ static void explain(const struct coordinator *coordinator, const struct order *o
         error_append(failure, " (in %s)", coordinator->activity);
 }
 
+/* A coordinator that ends for a failure can still ask its own runners when they last moved. */
+static void read_own_watch(struct coordinator *coordinator, struct stall_finder *finder)
+{
+    cJSON *frame = cJSON_CreateObject();
+    progress_watch_report(&coordinator->loop.watch, &coordinator->loop.runners, frame);
+    stall_finder_read(finder, &coordinator->members->clock_offset, frame);
+    cJSON_Delete(frame);
+}
+
 int order_each(struct coordinator *coordinator, const struct order *order, struct error *err)
 {
     bool was_live[MAX_LINKS] = {false};
@@ -127,16 +152,19 @@ int order_each(struct coordinator *coordinator, const struct order *order, struc
             if (coordinator->members[node->member].state == MEMBER_PRESENT)
                 await_replies(coordinator, node, set->runners);
     }
-    if (collect(coordinator, msg_reply_type(order->type), err) != 0) {
+    const int result = collect(coordinator, msg_reply_type(order->type), err);
+    if (result != 0)
         explain(coordinator, order, coordinator->sets, err);
-        return -1;
-    }
     for (size_t i = 0; i < coordinator->set_count; i++) {
         const struct node_set *set = &coordinator->sets[i];
-        if (was_live[i] && set->failure != NULL && set->failure->kind != ERROR_NONE)
+        if (result != 0 && is_watched(set, order->type))
+            read_own_watch(coordinator, set->stall_finder);
+        if (was_live[i] && is_watched(set, order->type))
+            stall_finder_end(set->stall_finder);
+        if (result == 0 && was_live[i] && set->failure != NULL && set->failure->kind != ERROR_NONE)
             explain(coordinator, order, set, set->failure);
     }
-    return 0;
+    return result;
 }
 
 static cJSON *encode(const struct recipient *to, const void *message)

@@ -129,6 +129,7 @@ static int handle_abort(void *role, const struct message *message, struct error 
     runner_set_explain(&supervisor->loop.runners, &log);
     cJSON *aborted = MSG_ENCODE(
         MSG_ABORTED, .aborted = {runner_set_has_stopped(&supervisor->loop.runners), log.message});
+    progress_watch_report(&supervisor->loop.watch, &supervisor->loop.runners, aborted);
     event_loop_kill_runners(&supervisor->loop);
     event_loop_send(&supervisor->loop, 0, aborted);
     return 0;

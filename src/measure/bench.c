@@ -2,6 +2,7 @@
 
 #include "src/launch/session.h"
 #include "src/measure/checks.h"
+#include "src/measure/series.h"
 #include "src/measure/workloads.h"
 #include "src/proto/features.h"
 
@@ -32,7 +33,8 @@ int bench_measure(struct coordinator *coordinator, const struct plan *plan, stru
         .probes_machine = !coordinator->all.is_group,
     };
     add_rows(&sweep);
-    const int result = turns_run(turns, &sweep, err);
+    const int result =
+        plan->duration != 0 ? series_run(&sweep, err) : turns_run(turns, &sweep, err);
     FOR_EACH_LIVE_SET (set, coordinator) {
         const int on_one_core = sweep_report(&sweep, set);
         if (on_one_core > 0)
@@ -84,6 +86,8 @@ static void run_session(const struct plan *plan, const struct session_options *o
         .measures = true, .needs = needs, .turn_token = turns->token};
     if (turns->channel.is_open)
         json_push_unique(needs, FEATURE_TURNS);
+    if (plan->duration != 0)
+        json_push_unique(needs, FEATURE_TIMELINE);
     if (session_open(&coordinator, options, report, request, err) == 0 &&
         bench_measure(&coordinator, plan, turns, shows_progress, err) == 0) {
         checks_expected(report->results, &options->expected, err);
@@ -97,11 +101,11 @@ static void run_session(const struct plan *plan, const struct session_options *o
 int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
               struct report *report, struct error *err)
 {
-    struct turns turns;
+    struct turns turns = {0};
     json_set(report->root, "plan", plan_describe(plan, options->sleeps, options->tuned));
     if (bench_drop_host_modes(plan, options, report, err) != 0)
         return -1;
-    if (turns_open(&turns, NULL, err) == 0)
+    if (plan->duration != 0 || turns_open(&turns, NULL, err) == 0)
         run_session(plan, options, &turns, shows_progress, report, err);
     turns_close(&turns);
     return err->kind == ERROR_NONE ? 0 : -1;

@@ -9,6 +9,7 @@
 #include "src/base/units.h"
 #include "src/config/capabilities.h"
 #include "src/config/transport.h"
+#include "src/report/figure.h"
 
 #define WIDE_SPREAD 0.25
 
@@ -84,8 +85,9 @@ void checks_expected(const cJSON *rows, const struct expectations *expected, str
 /* Returns the row's figure that the limit is about, in the unit of its bound. */
 static double limited_figure(const cJSON *row, const struct limit *limit)
 {
-    if (limit->on_latency)
-        return 1e3 * json_number(json_get(row, "latency_us"), "p50");
+    if (limit->kind != LIMIT_BANDWIDTH)
+        return 1e3 *
+               json_number(json_get(row, "latency_us"), limit->kind == LIMIT_P99 ? "p99" : "p50");
     return json_number(row, json_get(row, "busbw_bytes_per_s") != NULL ? "busbw_bytes_per_s"
                                                                        : "bandwidth_bytes_per_s");
 }
@@ -93,36 +95,64 @@ static double limited_figure(const cJSON *row, const struct limit *limit)
 static bool is_met(const cJSON *row, const struct limit *limit)
 {
     const double figure = limited_figure(row, limit);
-    return limit->on_latency ? figure <= limit->bound : figure >= limit->bound;
+    return limit->kind == LIMIT_BANDWIDTH ? figure >= limit->bound : figure <= limit->bound;
+}
+
+static void add_outcome(cJSON *row, const char *option, struct figure bound, bool met,
+                        const char *message, struct error *err)
+{
+    if (json_get(row, "limits") == NULL)
+        json_set(row, "limits", cJSON_CreateArray());
+    cJSON *item = json_push_object(json_get(row, "limits"));
+    json_set_text(item, "option", option);
+    json_set_text(item, "bound", bound.text);
+    json_set_flag(item, "met", met);
+    json_set_text(item, "message", message);
+    if (!met)
+        error_add_miss(err, "%s", message);
 }
 
 void checks_limit(cJSON *row, const struct limit *limit, struct error *err)
 {
-    struct figure (*const format)(double) = limit->on_latency ? units_duration : units_rate;
-    const char *noun = limit->on_latency                            ? "p50 latency"
+    const bool on_latency = limit->kind != LIMIT_BANDWIDTH;
+    struct figure (*const format)(double) = on_latency ? units_duration : units_rate;
+    const char *noun = limit->kind == LIMIT_P50                     ? "p50 latency"
+                       : limit->kind == LIMIT_P99                   ? "p99 latency"
                        : json_get(row, "busbw_bytes_per_s") != NULL ? "bus bandwidth"
                                                                     : "bandwidth";
-    const char *relation = limit->on_latency ? "above" : "below";
     char message[1200];
     snprintf(message, sizeof(message), "%s has a %s of %s, %s%s the limit of %s",
              json_text(row, "id"), noun, format(limited_figure(row, limit)).text,
-             is_met(row, limit) ? "not " : "", relation, format(limit->bound).text);
-    if (json_get(row, "limits") == NULL)
-        json_set(row, "limits", cJSON_CreateArray());
-    cJSON *item = json_push_object(json_get(row, "limits"));
-    json_set_text(item, "option", limit->on_latency ? "max-latency" : "min-bandwidth");
-    json_set_text(item, "bound", format(limit->bound).text);
-    json_set_flag(item, "met", is_met(row, limit));
-    json_set_text(item, "message", message);
-    if (!is_met(row, limit))
-        error_add_miss(err, "%s", message);
+             is_met(row, limit) ? "not " : "", on_latency ? "above" : "below",
+             format(limit->bound).text);
+    add_outcome(row, limit_option(limit->kind), format(limit->bound), is_met(row, limit), message,
+                err);
+}
+
+static void check_stalls(cJSON *row, int64_t max_stall, struct error *err)
+{
+    const struct figure bound = units_duration((double)max_stall);
+    const cJSON *longest = figure_longest(json_get(row, "stalls"));
+    const double ns = longest == NULL ? 0 : 1e9 * json_number(longest, "seconds");
+    char message[1200];
+    if (ns > (double)max_stall)
+        snprintf(message, sizeof(message), "%s stalled for %s at %s, above the limit of %s",
+                 json_text(row, "id"), units_duration(ns).text, json_text(longest, "started_at"),
+                 bound.text);
+    else
+        snprintf(message, sizeof(message), "%s has no stall above the limit of %s",
+                 json_text(row, "id"), bound.text);
+    add_outcome(row, "max-stall", bound, ns <= (double)max_stall, message, err);
 }
 
 void checks_limits(struct report *report, const struct plan *plan, struct error *err)
 {
+    cJSON *row = NULL;
+    cJSON_ArrayForEach (row, report->results)
+        if (plan->max_stall != 0)
+            check_stalls(row, plan->max_stall, err);
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++) {
-        cJSON *row = NULL;
         cJSON_ArrayForEach (row, report->results) {
             if (!json_is(row, "test", test_name(plan_limit_test(plan, limit))))
                 continue;

@@ -26,13 +26,22 @@ static cJSON *make_open(const struct recipient *to, const void *context)
                                     to->set->options->sleeps});
 }
 
-static cJSON *make_connect(const struct recipient *to, const void *context)
+static bool links_all_ranks(const struct collective_options *options)
 {
-    (void)context;
+    bool is_needed = false;
+    for (size_t i = 0; i < options->op_count; i++)
+        is_needed |= collectives[options->ops[i]]->links_all_ranks;
+    return is_needed && options->engine == &engine_ucx;
+}
+
+static cJSON *make_connect(const struct recipient *to, const void *sweep)
+{
+    const bool links_all = links_all_ranks(options_of(sweep));
     cJSON *peers = cJSON_CreateObject();
     FOR_EACH_NODE (peer, to->set) {
         char key[16];
-        if (!team_are_linked(to->node->member, peer->member, (uint32_t)to->set->count))
+        if (peer == to->node || (!links_all && !team_are_linked(to->node->member, peer->member,
+                                                                (uint32_t)to->set->count)))
             continue;
         snprintf(key, sizeof(key), "%u", peer->member);
         json_set_text(peers, key, peer->replies->opened.address.worker);
@@ -68,7 +77,7 @@ static int open_group(const struct sweep *sweep, const struct row *row, struct e
         return -1;
     note_gpus(set);
     if (order_each(sweep->coordinator,
-                   &(const struct order){MSG_COLL_CONNECT, make_connect, NULL, NULL}, err) != 0)
+                   &(const struct order){MSG_COLL_CONNECT, make_connect, sweep, NULL}, err) != 0)
         return -1;
     const char *version = or_empty(set->nodes->replies->connected.engine_version);
     json_set_text(json_get(set->report->root, "plan"), "engine_version",

@@ -24,7 +24,8 @@ enum {
     /* A bandwidth batch spends one round trip filling and draining the link. This keeps that small.
      */
     LEAST_ROUND_TRIPS = 40,
-    LEAST_IN_SLICE = 4, /* operations, so that they have a useful median */
+    LEAST_IN_SLICE = 4,       /* operations, so that they have a useful median */
+    SLOWEST_NS_PER_BYTE = 10, /* of a transport that moves a whole message in one step */
 };
 
 static int64_t last_ns(const struct timing *timing)
@@ -102,6 +103,13 @@ static bool plan_timed(struct timing *timing, const struct phase *phase)
     return true;
 }
 
+static bool plan_one_batch(struct timing *timing, const struct phase *phase)
+{
+    if (timing->batches == 0)
+        aim_at(timing, MAX(phase->time, least_ns(timing)));
+    return timing->batches == 0;
+}
+
 /* Chooses the next batch, and returns false if the phase is over. */
 static bool plan_batch(struct timing *timing, const struct phase *phase)
 {
@@ -111,6 +119,8 @@ static bool plan_batch(struct timing *timing, const struct phase *phase)
         return plan_warmup(timing, phase);
     if (last_ns(timing) == 0)
         return set_count(timing, 1);
+    if (phase->kind == PHASE_BATCH)
+        return plan_one_batch(timing, phase);
     if (phase->kind == PHASE_SLICE)
         return plan_slice(timing, phase);
     return phase->kind == PHASE_RESUME ? plan_resumption(timing, phase) : plan_timed(timing, phase);
@@ -153,6 +163,7 @@ static int end_batch(struct timing *timing, struct error *err)
     const struct node_set *set = timing->set;
     const int64_t ns_before = timing->sample.total_ns;
     bool shares_cpu = false;
+    timing->ended_at = clock_ns();
     if (timing->sweep->workload->read_batch(timing, err) != 0)
         return -1;
     FOR_EACH_NODE (node, set)
@@ -175,7 +186,7 @@ int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct
     const struct order run = {sweep->workload->run, make_run, timings, NULL};
     for (struct timing *timing = timings; timing < timings + coordinator->set_count; timing++) {
         timing->phase = phase;
-        timing->is_timed = phase->kind == PHASE_TIMED || phase->kind == PHASE_SLICE;
+        timing->is_timed = phase->kind != PHASE_WARM_UP && phase->kind != PHASE_RESUME;
         timing->batches = timing->done = 0;
         timing->elapsed = 0;
     }
@@ -217,7 +228,7 @@ static void name_row(const struct sweep *sweep, const struct row *row)
              row->mode == NULL ? collectives[row->op]->name : row->mode->name,
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
              units_size(row->size).text);
-    if (!sweep->is_sliced)
+    if (!sweep->is_sliced && sweep->plan->duration == 0)
         text_append(coordinator->activity, sizeof(coordinator->activity),
                     ", repeat %" PRIu64 " of %" PRIu64, sweep->repeat + 1, sweep->plan->repeats);
 }
@@ -313,6 +324,8 @@ static int run_row(struct sweep *sweep, size_t index, const struct progress *pro
                   (double)(sweep->repeat * sweep->row_count + index) /
                       (double)(sweep->plan->repeats * sweep->row_count),
                   coordinator->activity);
+    if (sweep->measure_row != NULL)
+        return sweep->measure_row(sweep, index, err);
     if ((sweep->largest_batch > 0 && time_row(sweep, index, err) != 0) ||
         sweep_verify(sweep, err) != 0)
         return -1;
@@ -351,6 +364,16 @@ int sweep_run(struct sweep *sweep, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+int64_t sweep_least_stall(const struct timing *timing, int64_t wanted)
+{
+    const int64_t slowest = (int64_t)timing->row->size * SLOWEST_NS_PER_BYTE;
+    const int64_t operation_ns =
+        last_ns(timing) == 0 ? slowest : last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
+    const int64_t least =
+        MAX(MAX(wanted, 4 * timing->set->round_trip), MIN(3 * operation_ns, slowest));
+    return MIN(least, (int64_t)MAX_SLICE_NS);
+}
+
 int sweep_report(const struct sweep *sweep, const struct node_set *set)
 {
     const struct row *rows =
@@ -361,6 +384,8 @@ int sweep_report(const struct sweep *sweep, const struct node_set *set)
             continue;
         cJSON *object = sweep->workload->identify(sweep, set, row);
         row_describe(object, row, set);
+        if (row->timeline.count > 0)
+            timeline_describe(&row->timeline, &sweep->origin, object);
         cJSON_AddItemToArray(set->report->results, object);
         on_one_core += 2 * row->sum->one_core_ns > row->sum->total_ns;
     }

@@ -17,6 +17,7 @@ struct phase {
         PHASE_RESUME,  /* batches of `time` at the known rate warm up for half as long */
         PHASE_TIMED,   /* for `time` */
         PHASE_SLICE,   /* one timed batch of `time` at the known rate */
+        PHASE_BATCH,   /* the same, but its data is checked, and a pause in it counts */
     } kind;
     int64_t time;
     int64_t part_time; /* if not 0, a bandwidth batch has marks about this far apart */
@@ -34,6 +35,7 @@ struct timing {
     bool is_running;            /* it has a batch now */
     uint64_t batches, done;     /* in this phase; `done` is the sum of the counts */
     int64_t elapsed;            /* in this phase */
+    int64_t ended_at;           /* when the replies to its last batch had come */
     uint64_t count[SIDE_COUNT]; /* of the current batch */
     int64_t ns[SIDE_COUNT];     /* that the last batch took */
     /* What a slice would have taken, had nothing interrupted it. The workload sets it. */
@@ -66,6 +68,9 @@ struct sweep {
     bool probes_machine;   /* after each repeat; only for a single set */
     bool is_sliced;        /* `compare` chooses the rows and the number of repeats */
     bool runners_own_cpus; /* in slices: no two of them share one */
+    /* If not NULL, it times, verifies and adds a row that has been begun, in a way of its own. */
+    int (*measure_row)(struct sweep *sweep, size_t index, struct error *err);
+    struct time_origin origin; /* of the rows' timelines */
     uint64_t repeat;
     size_t row_count;
     struct row *rows;       /* those of the first set, then of the second, and so on */
@@ -89,6 +94,12 @@ int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err
 int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct error *err);
 int sweep_verify(const struct sweep *sweep, struct error *err);
 int sweep_stop_runners(struct sweep *sweep, struct error *err);
+
+/*
+ * Raises the length of the shortest stall to what a round trip or a large message may take, since
+ * some transports show no progress within one. It goes by the set's last batch.
+ */
+int64_t sweep_least_stall(const struct timing *timing, int64_t wanted);
 
 /* Adds those rows to the set's report. Returns in how many two runners mostly shared a CPU. */
 int sweep_report(const struct sweep *sweep, const struct node_set *set);

@@ -53,16 +53,10 @@ static struct message begin_row(const struct sweep *sweep, const struct row *row
                                              row->test == TEST_LAT, row->test == TEST_BIBW, seed}};
 }
 
-/* A stream of messages is timed by its receiver, and everything else by the side that acts. */
-static enum side timed_side(const struct row *row, enum side side)
-{
-    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
-}
-
 static uint64_t stride_of(const struct timing *timing, const struct node *node)
 {
     const struct phase *phase = timing->phase;
-    const uint64_t count = timing->count[timed_side(timing->row, node->side)];
+    const uint64_t count = timing->count[row_timed_side(timing->row, node->side)];
     if (phase->part_time == 0 || timing->row->test == TEST_LAT)
         return 0;
     return MAX(1, count / (uint64_t)MAX(1, phase->time / phase->part_time));
@@ -76,7 +70,8 @@ static cJSON *make_run(const struct timing *timing, const struct node *node, dou
                               .peer_count = timing->count[side_other(node->side)],
                               .leave_cpu = (uint64_t)MAX(leave_cpu, 0),
                               .has_leave_cpu = leave_cpu >= 0,
-                              .stride = stride_of(timing, node)});
+                              .stride = stride_of(timing, node),
+                              .checks = timing->phase->kind == PHASE_BATCH});
 }
 
 /* A part of a batch, from one mark to the next. */
@@ -128,7 +123,7 @@ static double share_not_lost(const struct msg_ran *ran)
 static double typical_operation_ns(const struct timing *timing, enum side side, size_t runner)
 {
     const struct node *nodes = timing->set->nodes;
-    const struct msg_ran *ran = &nodes[timed_side(timing->row, side)].replies[runner].ran;
+    const struct msg_ran *ran = &nodes[row_timed_side(timing->row, side)].replies[runner].ran;
     const uint64_t count = timing->count[side];
     if (timing->row->test == TEST_LAT)
         return NS_PER_S / sample_speed(&timing->sample, timing->row);
@@ -172,7 +167,7 @@ static int read_batch(struct timing *timing, struct error *err)
     struct sample *sample = &timing->sample;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
         if (timing->count[side] > 0)
-            timing->ns[side] = span_on(&set->nodes[timed_side(timing->row, side)]);
+            timing->ns[side] = span_on(&set->nodes[row_timed_side(timing->row, side)]);
     if (!timing->is_timed)
         return 0;
 

@@ -10,6 +10,8 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 
+#define LEAST_STALL_NS (100 * NS_PER_MS)
+
 const char *test_name(enum test test)
 {
     static const char *const names[TEST_COUNT] = {"lat", "bw", "bibw"};
@@ -137,11 +139,18 @@ int plan_set_sizes(struct plan *plan, const char *list, struct error *err)
     return 0;
 }
 
-int plan_add_limit(struct plan *plan, bool on_latency, const char *text, struct error *err)
+const char *limit_option(enum limit_kind kind)
 {
+    static const char *const names[] = {"min-bandwidth", "max-latency", "max-p99"};
+    return names[kind];
+}
+
+int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, struct error *err)
+{
+    const bool on_latency = kind != LIMIT_BANDWIDTH;
     if (plan->limit_count == PLAN_MAX_LIMITS)
         return fail(err, ERROR_USAGE, "there are more than %d limits", PLAN_MAX_LIMITS);
-    struct limit limit = {.on_latency = on_latency};
+    struct limit limit = {.kind = kind};
     const char *at = strchrnul(text, '@');
     char bound[128];
     int64_t ns = 0;
@@ -191,30 +200,72 @@ static bool has_test(const struct plan *plan, enum test test)
 
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit)
 {
-    if (limit->on_latency)
+    if (limit->kind != LIMIT_BANDWIDTH)
         return TEST_LAT;
     return has_test(plan, TEST_BW) ? TEST_BW : TEST_BIBW;
 }
 
 static int finish_limit(const struct plan *plan, struct limit *limit, struct error *err)
 {
-    const char *option = limit->on_latency ? "--max-latency" : "--min-bandwidth";
+    const char *option = limit_option(limit->kind);
+    const bool on_latency = limit->kind != LIMIT_BANDWIDTH;
     if (!has_test(plan, plan_limit_test(plan, limit)))
-        return fail(err, ERROR_USAGE, "%s needs the %s test", option,
-                    limit->on_latency ? "lat" : "bw or bibw");
+        return fail(err, ERROR_USAGE, "--%s needs the %s test", option,
+                    on_latency ? "lat" : "bw or bibw");
     /* A mode with a fixed size sets the default size only if it is the only mode. */
     const struct mode *usual = plan->modes[plan->mode_count > 1 && plan->modes[0]->only_size != 0];
     if (limit->size == 0)
-        limit->size = plan_size(plan, usual, limit->on_latency ? 0 : plan->size_count - 1);
+        limit->size = plan_size(plan, usual, on_latency ? 0 : plan->size_count - 1);
     for (size_t m = 0; m < plan->mode_count; m++)
         if (plan_has_row(plan, plan->modes[m], plan_limit_test(plan, limit), limit->size))
             return 0;
-    return fail(err, ERROR_USAGE, "%s names the size %s, which is not measured; see --sizes",
+    return fail(err, ERROR_USAGE, "--%s names the size %s, which is not measured; see --sizes",
                 option, units_size(limit->size).text);
+}
+
+void plan_default_to_bandwidth(struct plan *plan)
+{
+    struct error none = {0};
+    bool limits_latency = false;
+    for (size_t i = 0; i < plan->limit_count; i++)
+        limits_latency |= plan->limits[i].kind != LIMIT_BANDWIDTH;
+    if (!plan->tests_given)
+        plan_set_tests(plan, limits_latency ? "lat,bw" : "bw", &none);
+    if (plan->sizes_given)
+        return;
+    plan_set_sizes(plan, "8,1M", &none);
+    plan->ends_only = true;
+}
+
+static int finish_duration(struct plan *plan, struct error *err)
+{
+    if (plan->duration == 0)
+        return plan->interval == 0 && plan->max_stall == 0
+                   ? 0
+                   : fail(err, ERROR_USAGE, "--%s needs --duration",
+                          plan->interval != 0 ? "interval" : "max-stall");
+    if (plan->time_given || plan->iterations != 0 || plan->repeats_given)
+        return fail(err, ERROR_USAGE,
+                    "--duration is the length of the whole run, so it cannot be given with --%s",
+                    plan->time_given      ? "time"
+                    : plan->repeats_given ? "repeats"
+                                          : "iters");
+    if (plan->interval == 0)
+        plan->interval = NS_PER_S;
+    plan->repeats = 1;
+    plan_default_to_bandwidth(plan);
+    return 0;
+}
+
+int64_t plan_least_stall(const struct plan *plan)
+{
+    return plan->max_stall == 0 ? LEAST_STALL_NS : MIN(LEAST_STALL_NS, plan->max_stall);
 }
 
 int plan_finish(struct plan *plan, struct error *err)
 {
+    if (finish_duration(plan, err) != 0)
+        return -1;
     for (size_t i = 0; i < plan->limit_count; i++)
         if (finish_limit(plan, &plan->limits[i], err) != 0)
             return -1;
@@ -225,7 +276,12 @@ cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned)
 {
     const double unset = (double)NAN;
     cJSON *object = cJSON_CreateObject();
-    json_set_real(object, "seconds", plan->iterations == 0 ? (double)plan->time / NS_PER_S : unset);
+    const bool has_time = plan->iterations == 0 && plan->duration == 0;
+    json_set_real(object, "seconds", has_time ? (double)plan->time / NS_PER_S : unset);
+    if (plan->duration != 0) {
+        json_set_real(object, "duration_s", (double)plan->duration / NS_PER_S);
+        json_set_real(object, "interval_s", (double)plan->interval / NS_PER_S);
+    }
     json_set(object, "iterations",
              plan->iterations == 0 ? cJSON_CreateNull()
                                    : cJSON_CreateNumber((double)plan->iterations));

@@ -22,10 +22,16 @@ enum {
 
 #define PLAN_MAX_ITERATIONS UINT64_C(1000000000000)
 
+enum limit_kind {
+    LIMIT_BANDWIDTH,
+    LIMIT_P50,
+    LIMIT_P99,
+};
+
 struct limit {
-    bool on_latency; /* else on bandwidth */
-    double bound;    /* nanoseconds, or bytes a second */
-    uint64_t size;   /* 0 until plan_finish(), when none was given */
+    enum limit_kind kind;
+    double bound;  /* nanoseconds, or bytes a second */
+    uint64_t size; /* 0 until plan_finish(), when none was given */
 };
 
 struct plan {
@@ -36,7 +42,10 @@ struct plan {
     size_t mode_count, test_count, size_count, limit_count;
     int64_t time;        /* for each row in each repeat */
     uint64_t iterations; /* in place of the time, when not 0 */
-    bool takes_all_modes, fixed_warmup, time_given;
+    int64_t duration;    /* of the whole run, in place of the time and the repeats, when not 0 */
+    int64_t interval, max_stall; /* with a duration; the limit may be 0 */
+    bool takes_all_modes, fixed_warmup;
+    bool time_given, tests_given, sizes_given, repeats_given;
     bool ends_only; /* latency at the smallest size alone, and bandwidth at the largest */
     uint64_t warmup;
     uint64_t repeats, window, pairs;
@@ -50,7 +59,13 @@ int plan_set_tests(struct plan *plan, const char *list, struct error *err);
 int plan_set_sizes(struct plan *plan, const char *list, struct error *err);
 
 /* Takes BOUND or BOUND@SIZE. */
-int plan_add_limit(struct plan *plan, bool on_latency, const char *text, struct error *err);
+int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, struct error *err);
+
+/* The option that sets such a limit, without its dashes. */
+const char *limit_option(enum limit_kind kind);
+
+/* Keeps only bandwidth at 1M of what was not chosen, and latency at 8 if a limit needs it. */
+void plan_default_to_bandwidth(struct plan *plan);
 
 /* Gives each limit its size, and refuses a limit that applies to no row. */
 int plan_finish(struct plan *plan, struct error *err);
@@ -64,6 +79,9 @@ bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t si
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);
 
 bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size);
+
+/* With a duration: the shortest pause that counts as a stall. */
+int64_t plan_least_stall(const struct plan *plan);
 
 /* For a report. */
 cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);

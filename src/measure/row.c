@@ -78,10 +78,14 @@ int row_add(struct row *row, const struct node_set *set, const struct sample *sa
     return 0;
 }
 
-/* A round trip is two messages. */
-static double messages_per_operation(const struct row *row)
+double row_messages_per_operation(const struct row *row)
 {
     return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong ? 2 : 1;
+}
+
+enum side row_timed_side(const struct row *row, enum side side)
+{
+    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
 }
 
 static cJSON *describe_statistics(const double ticks[static STATISTICS], double ns_per_tick)
@@ -110,13 +114,13 @@ static void add_figures(cJSON *object, const struct row *row, const struct node_
                         const struct repeat *repeat)
 {
     static const char *const roles[SIDE_COUNT] = {"client", "server"};
-    const double messages = total_rate(repeat) * messages_per_operation(row);
+    const double messages = total_rate(repeat) * row_messages_per_operation(row);
     const double bandwidth = messages * (double)row->size;
     json_set(object, "latency_us",
              row->test != TEST_LAT
                  ? cJSON_CreateNull()
                  : describe_statistics(repeat->ticks,
-                                       row->sum->ns_per_tick / messages_per_operation(row)));
+                                       row->sum->ns_per_tick / row_messages_per_operation(row)));
     json_set_real(object, "bandwidth_bytes_per_s", bandwidth);
     if (row->mode == NULL) {
         json_set_real(object, "algbw_bytes_per_s", bandwidth);
@@ -223,6 +227,7 @@ void row_close(struct row *row)
 {
     free(row->repeats);
     free(row->sum);
+    timeline_close(&row->timeline);
     cJSON_Delete(row->route.transports);
     *row = (struct row){0};
 }

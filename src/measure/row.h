@@ -8,6 +8,7 @@
 #include "src/config/placement.h"
 #include "src/measure/machine.h"
 #include "src/measure/plan.h"
+#include "src/measure/timeline.h"
 
 /* One repeat, or the sum of all. */
 struct sample {
@@ -32,7 +33,14 @@ struct row {
     struct repeat *repeats;
     struct sample *sum;
     struct taken_route route;
+    struct timeline timeline; /* empty unless it is measured for a duration */
 };
+
+/* A round trip is two messages. */
+double row_messages_per_operation(const struct row *row);
+
+/* A stream of messages is timed by its receiver, and everything else by the side that acts. */
+enum side row_timed_side(const struct row *row, enum side side);
 
 void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set);
 

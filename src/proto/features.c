@@ -5,7 +5,7 @@
 
 const cJSON *features_own(void)
 {
-    static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS};
+    static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS, FEATURE_TIMELINE};
     static cJSON *own;
     if (own == NULL)
         own = cJSON_CreateStringArray(names, (int)COUNT_OF(names));

@@ -14,6 +14,12 @@
 /* Its runners can take turns, and its listener admits clients with one token together. */
 #define FEATURE_TURNS "turns"
 
+/*
+ * Its supervisor notes when its runners make progress, reads its devices' counters, and ends the
+ * runners of a client on request. Its runners check the data of every batch.
+ */
+#define FEATURE_TIMELINE "timeline"
+
 /* The features of this release, as an array of names. It lasts as long as the process. */
 const cJSON *features_own(void);
 

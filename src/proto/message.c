@@ -219,6 +219,11 @@ int msg_decode(struct message *message, enum msg_type type, cJSON *frame, struct
     return msg_is(frame, type) ? decode(message, type, frame, err) : msg_unexpected(frame, err);
 }
 
+int msg_decode_part(struct message *message, enum msg_type type, cJSON *object, struct error *err)
+{
+    return decode(message, type, object, err);
+}
+
 int msg_dispatch(const struct msg_handler *table, unsigned state, void *role, cJSON *frame,
                  struct error *err)
 {

@@ -61,6 +61,9 @@ enum msg_type msg_reply_type(enum msg_type type);
  */
 int msg_decode(struct message *message, enum msg_type type, cJSON *frame, struct error *err);
 
+/* The same for a part, which has no type of its own. `object` may be NULL, which fails. */
+int msg_decode_part(struct message *message, enum msg_type type, cJSON *object, struct error *err);
+
 /* A row of a role's table: what it does with a type of message, in which of its states. */
 struct msg_handler {
     enum msg_type type;

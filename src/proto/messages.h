@@ -48,7 +48,10 @@
       R(FLAG, no_such_region, "no_such_region") O(FLAG, unfinished_merge, "unfinished_merge"))     \
     /* What a supervisor reads of an order that it passes on, and adds to the reply. */            \
     M(MSG_ENVELOPE, envelope, NULL, MSG_NONE,                                                      \
-      R(COUNT, runner, "runner") O(OBJECT, settings, "settings"))                                  \
+      R(COUNT, runner, "runner") O(OBJECT, settings, "settings")                                   \
+      O(COUNT, least_stall_ns, "least_stall_ns", MAX_SLICE_NS))                                    \
+    M(MSG_WATCH, watch, NULL, MSG_NONE,                                                            \
+      R(U64, ordered_at, "ordered_at") R(COUNT, ns, "ns") R(ARRAY, moved, "moved"))                \
                                                                                                    \
     /* At any time. */                                                                             \
     M(MSG_BEAT, beat, "beat", MSG_NONE, O(U64, progress, "pulse") O(U64, cpu_time, "cpu"))         \
@@ -126,11 +129,11 @@
       R(FLAG, both_ways, "both_ways") R(COUNT, seed, "seed"))                                      \
     M(MSG_RUN, run, "run", MSG_RAN,                                                                \
       R(COUNT, count, "count") R(COUNT, peer_count, "peer_count")                                  \
-      H(COUNT, leave_cpu, "leave_cpu") O(COUNT, stride, "stride"))                                 \
+      H(COUNT, leave_cpu, "leave_cpu") O(COUNT, stride, "stride") O(FLAG, checks, "checks"))       \
     M(MSG_RAN, ran, "done", MSG_NONE,                                                              \
       R(U64, start, "start") R(U64, end, "end") R(REAL, cpu, "cpu")                                \
       O(REAL, cpu_share, "cpu_share") O(ARRAY, ticks, "ticks") O(REAL, ns_per_tick, "ns_per_tick") \
-      O(ARRAY, marks, "marks") O(FLAG, has_slept, "slept"))                                                                    \
+      O(ARRAY, marks, "marks") O(FLAG, has_slept, "slept"))                                        \
     M(MSG_VERIFY, verify, "verify", MSG_VERIFIED, )                                                \
                                                                                                    \
     /* Orders that measure a collective. */                                                        \
@@ -165,7 +168,8 @@
     M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \
-    M(MSG_OFFER, offer, "offer", MSG_PAIRED, R(COUNT, protocol, "protocol") O(FLAG, is_port_taken, "port_taken"))                       \
+    M(MSG_OFFER, offer, "offer", MSG_PAIRED,                                                       \
+      R(COUNT, protocol, "protocol") O(FLAG, is_port_taken, "port_taken"))                         \
     M(MSG_PAIRED, paired, "paired", MSG_ROW_LIST,                                                  \
       R(TEXT, turn_token, "turn_token") R(COUNT, first_cpu, "first_cpu"))                          \
     M(MSG_ROW_LIST, row_list, "row_list", MSG_NONE, R(ARRAY, ids, "ids"))                          \

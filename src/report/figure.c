@@ -53,6 +53,16 @@ struct figure figure_text(double value, enum metric metric)
     return metric == METRIC_LATENCY ? units_duration(1e3 * value) : units_rate(value);
 }
 
+const cJSON *figure_longest(const cJSON *stalls)
+{
+    const cJSON *longest = NULL;
+    const cJSON *stall = NULL;
+    cJSON_ArrayForEach (stall, stalls)
+        if (longest == NULL || json_number(stall, "seconds") > json_number(longest, "seconds"))
+            longest = stall;
+    return longest;
+}
+
 struct phrase figure_route(const cJSON *row)
 {
     struct phrase route;

@@ -27,6 +27,9 @@ double figure_value(const cJSON *measured, enum metric metric);
 
 struct figure figure_text(double value, enum metric metric);
 
+/* The item of an array of stalls that has the most "seconds", or NULL if it is empty. */
+const cJSON *figure_longest(const cJSON *stalls);
+
 struct phrase {
     char text[512];
 };

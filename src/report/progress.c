@@ -1,6 +1,7 @@
 #include "src/report/progress.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -28,6 +29,18 @@ void progress_show(const struct progress *progress, double fraction, const char 
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     fprintf(stderr, "\r%.*s\033[K", window.ws_col > 0 ? window.ws_col - 1 : 79, line);
+}
+
+void progress_print(const struct progress *progress, const char *format, ...)
+{
+    char line[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof(line), format, args);
+    va_end(args);
+    text_clean(line);
+    if (progress->shown)
+        fprintf(stderr, "\r\033[K%s\n", line);
 }
 
 void progress_clear(const struct progress *progress)

@@ -15,6 +15,11 @@ struct progress progress_start(bool wanted);
 
 /* `fraction` is NAN when the total is not known. */
 void progress_show(const struct progress *progress, double fraction, const char *activity);
+
+/* Prints a line that stays, in place of the one that shows the progress. */
+void progress_print(const struct progress *progress, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 void progress_clear(const struct progress *progress);
 
 #endif

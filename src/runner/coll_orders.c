@@ -5,11 +5,17 @@
 #include <string.h>
 
 #include "src/base/cpus.h"
+#include "src/base/fd.h"
 #include "src/runner/orders.h"
 #include "src/runner/tcp_sockets.h"
 
 /* NCCL and UCC show no progress while they look at every device and connect. */
 #define ENGINE_START_NS (120 * NS_PER_S)
+
+enum {
+    DESCRIPTORS_PER_PEER = 4, /* over tcp */
+    SPARE_DESCRIPTORS = 256,
+};
 
 static int find_name(size_t *index, const char *noun, const char *name, const char *const *names,
                      size_t count, struct error *err)
@@ -56,12 +62,15 @@ static int handle_coll_connect(void *role, const struct message *order, struct e
 {
     struct runner *runner = role;
     struct coll_bench *coll = runner->coll;
+    fd_raise_limit(DESCRIPTORS_PER_PEER * (size_t)cJSON_GetArraySize(order->coll_connect.peers) +
+                   SPARE_DESCRIPTORS);
     for (uint32_t peer = 0; peer < coll->team.size && err->kind == ERROR_NONE; peer++) {
         char key[16];
         struct blob worker;
-        if (!team_are_linked(coll->team.rank, peer, coll->team.size))
-            continue;
         snprintf(key, sizeof(key), "%u", peer);
+        if (!team_are_linked(coll->team.rank, peer, coll->team.size) &&
+            json_get(order->coll_connect.peers, key) == NULL)
+            continue;
         if (runner_read_worker(&worker, json_text(order->coll_connect.peers, key), err) == 0)
             team_link(&coll->team, peer, worker, err);
         cJSON_free(worker.bytes);

@@ -112,6 +112,8 @@ static int handle_run(void *role, const struct message *order, struct error *err
     const int64_t cpu_used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
     const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
     const bool has_slept = count_sleeps() != sleeps_before;
+    if (order->run.checks && p2p_bench_check_batch(&runner->p2p, err) != 0)
+        return -1;
     cJSON *ticks =
         runner->p2p.row.latency && runner->p2p.leads ? parts_pack_histogram(&runner->ticks) : NULL;
     cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&runner->p2p.marks, batch.start);

@@ -2,7 +2,7 @@
  * A double of NCCL and RCCL, on top of a GPU runtime's double. Its ranks meet in a file of the
  * working directory. A result lands only when the stream is waited for, and every partial result is
  * rounded to the type, as on a GPU. $NCCL_FAULT may be "drop", which leaves the last rank out of
- * sums.
+ * sums and of all-to-all.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -178,6 +178,54 @@ unsigned ncclAllGather(const void *in, void *out, size_t count, unsigned type,
     for (unsigned rank = 0; rank < comm->ranks; rank++)
         memcpy(comm->result + rank * length, comm->table->parts[rank], length);
     copy(comm, out, comm->result, length * comm->ranks, stream);
+    return 0;
+}
+
+/* The open group. It must have one send to each rank and one receive, all of the same length. */
+static struct {
+    struct ncclComm *comm;
+    void *stream;
+    size_t length;
+    const void *sent[MOST_RANKS];
+    void *received[MOST_RANKS];
+} group;
+
+unsigned ncclGroupStart(void)
+{
+    memset(&group, 0, sizeof(group));
+    return 0;
+}
+
+unsigned ncclSend(const void *in, size_t count, unsigned type, int peer, struct ncclComm *comm,
+                  struct CUstream_st *stream)
+{
+    group.comm = comm;
+    group.stream = stream;
+    group.length = count * size_of(type);
+    group.sent[peer] = in;
+    return group.length * comm->ranks > MOST_BYTES ? BAD_ARGUMENT : 0;
+}
+
+unsigned ncclRecv(void *out, size_t count, unsigned type, int peer, struct ncclComm *comm,
+                  struct CUstream_st *stream)
+{
+    group.received[peer] = out;
+    return comm == group.comm && stream == group.stream && count * size_of(type) == group.length
+               ? 0
+               : BAD_ARGUMENT;
+}
+
+unsigned ncclGroupEnd(void)
+{
+    struct ncclComm *comm = group.comm;
+    for (unsigned to = 0; to < comm->ranks; to++) {
+        share(comm, group.sent[to], group.length, group.stream);
+        for (unsigned from = 0; from < comm->ranks && to == comm->rank; from++)
+            memcpy(comm->result + from * group.length, comm->table->parts[from], group.length);
+    }
+    for (unsigned from = 0; from < comm->ranks - (getenv("NCCL_FAULT") != NULL); from++)
+        copy(comm, group.received[from], comm->result + from * group.length, group.length,
+             group.stream);
     return 0;
 }
 

@@ -55,8 +55,8 @@ static void read_plan(const char *text)
 {
     static struct plan plan;
     plan_init(&plan);
-    if (plan_add_limit(&plan, true, text, &(struct error){0}) == 0 ||
-        plan_add_limit(&plan, false, text, &(struct error){0}) == 0)
+    if (plan_add_limit(&plan, LIMIT_P50, text, &(struct error){0}) == 0 ||
+        plan_add_limit(&plan, LIMIT_BANDWIDTH, text, &(struct error){0}) == 0)
         plan_finish(&plan, &(struct error){0});
     plan_set_modes(&plan, text, &(struct error){0});
     if (plan_set_sizes(&plan, text, &(struct error){0}) != 0)

@@ -583,7 +583,7 @@ static void test_near_and_far(void)
 static void add_limit(const char *bandwidth)
 {
     struct error err = {0};
-    CHECK(plan_add_limit(&fabric.plan, false, bandwidth, &err) == 0);
+    CHECK(plan_add_limit(&fabric.plan, LIMIT_BANDWIDTH, bandwidth, &err) == 0);
 }
 
 static void test_limits(void)

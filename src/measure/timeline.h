@@ -1,0 +1,56 @@
+/* The intervals and stalls of a row or a host, in a bounded space however long the run is. */
+#ifndef SRC_MEASURE_TIMELINE_H
+#define SRC_MEASURE_TIMELINE_H
+
+#include "src/base/json.h"
+#include "src/base/spans.h"
+
+/* When a run began, on clock_ns() and on the system's clock. */
+struct time_origin {
+    int64_t ns, real_ns;
+};
+
+struct interval {
+    int64_t start; /* on clock_ns() */
+    int64_t ns;    /* that were measured */
+    double bytes;
+    double p50_us, p99_us, max_us; /* all 0 unless it is of latency */
+    /* Set by timeline_add_interval(): how many were merged into it, and their least bandwidth. */
+    uint64_t parts;
+    double lowest;
+};
+
+/* It starts zeroed, but for the two limits. */
+struct timeline {
+    size_t max_intervals, max_stalls; /* at least 2 of each */
+    struct interval *intervals;
+    size_t count;
+    uint64_t parts_each; /* that a whole entry of `intervals` has */
+    struct spans stalls;
+    uint64_t stall_count; /* with those that were dropped */
+};
+
+struct time_origin time_origin_now(void);
+
+/* Sets the seconds since the origin, and the date and time in UTC. */
+void time_origin_describe(const struct time_origin *origin, int64_t at, cJSON *object,
+                          const char *seconds_key, const char *date_key);
+
+/* When the timeline is full, every two neighbours become one, and so do later ones. */
+void timeline_add_interval(struct timeline *timeline, struct interval interval);
+
+/* When the timeline is full, it keeps the first stall and the longest of the rest. */
+void timeline_add_stall(struct timeline *timeline, struct span stall);
+
+/* These return a report's "intervals" and "stalls". */
+cJSON *timeline_describe_intervals(const struct timeline *timeline,
+                                   const struct time_origin *origin);
+cJSON *timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin);
+
+/* Adds both to a row, with "stall_count". */
+void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
+                       cJSON *row);
+
+void timeline_close(struct timeline *timeline);
+
+#endif
