@@ -2,7 +2,6 @@
 
 #include "cmd/options.h"
 #include "cmd/status.h"
-#include "lib/coll/team.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
 #include "src/launch/join.h"
@@ -48,11 +47,11 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         state->child_inputs[2] = &arguments->output;
         break;
     case RANKS:
-        units_parse_count(arg, 1, TEAM_MAX_RANKS, &options->ranks, &err);
+        units_parse_count(arg, 1, MAX_RANKS, &options->ranks, &err);
         break;
     case RANK:
         options->has_rank = true;
-        units_parse_count(arg, 0, TEAM_MAX_RANKS - 1, &options->rank, &err);
+        units_parse_count(arg, 0, MAX_RANKS - 1, &options->rank, &err);
         break;
     case RENDEZVOUS:
         address_parse(&options->rendezvous, arg, &err);

@@ -29,6 +29,8 @@ enum error_cause {
     CAUSE_CRASHED,   /* a runner, by a fault of its own */
     CAUSE_KILLED,    /* a runner, from outside */
     CAUSE_PORT_TAKEN,
+    CAUSE_OVERDUE, /* an order had a deadline, and missed it */
+    CAUSE_MTU,     /* small messages pass, and large ones do not */
 };
 
 enum side {

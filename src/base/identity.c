@@ -28,9 +28,14 @@ const cJSON *identity_own(void)
     return identity;
 }
 
+const char *identity_machine(const cJSON *identity)
+{
+    return json_text(identity, "boot");
+}
+
 bool identity_shares_machine(const cJSON *left, const cJSON *right)
 {
-    const char *boot = json_text(left, "boot");
+    const char *boot = identity_machine(left);
     return boot[0] != '\0' && json_is(right, "boot", boot);
 }
 

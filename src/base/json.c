@@ -127,13 +127,16 @@ void json_set_flag(cJSON *object, const char *key, bool flag)
     json_set(object, key, cJSON_CreateBool(flag));
 }
 
-cJSON *json_real(double value)
+double json_round(double value)
 {
-    if (!isfinite(value))
-        return cJSON_CreateNull();
     char digits[32];
     snprintf(digits, sizeof(digits), "%.7g", value);
-    return cJSON_CreateNumber(strtod(digits, NULL));
+    return strtod(digits, NULL);
+}
+
+cJSON *json_real(double value)
+{
+    return isfinite(value) ? cJSON_CreateNumber(json_round(value)) : cJSON_CreateNull();
 }
 
 void json_set_real(cJSON *object, const char *key, double value)

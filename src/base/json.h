@@ -41,7 +41,8 @@ void json_set_count(cJSON *object, const char *key, uint64_t count);   /* up to 
 void json_set_flag(cJSON *object, const char *key, bool flag);
 void json_set_real(cJSON *object, const char *key, double value);
 
-/* Rounds a measured value to seven digits. A value that is not finite becomes null. */
+/* These round a measured value to seven digits. As an item, one that is not finite is null. */
+double json_round(double value);
 cJSON *json_real(double value);
 
 /* For the 64-bit values that a JSON number cannot hold. */

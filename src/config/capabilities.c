@@ -13,9 +13,8 @@
 #include "lib/ucx/inventory.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
-
-#define NET_CLASS "/sys/class/net/"
-#define RDMA_CLASS "/sys/class/infiniband/"
+#include "src/config/pci.h"
+#include "src/config/rdma_mtu.h"
 
 /* UCX's posix transport allocates nothing unless /dev/shm has this much room. */
 #define LEAST_FREE_SHM (UINT64_C(16) << 20)
@@ -48,6 +47,10 @@ static void add_rdma_port(cJSON *devices, const struct inventory *inventory, con
     json_set_flag(device, "up", strcmp(state, " ACTIVE") == 0);
     json_set_text(device, "state", *state == '\0' ? "UNKNOWN" : state + 1);
     json_set_text(device, "link_layer", file_read_start(text, sizeof(text), "%s/link_layer", path));
+    name[strcspn(name, ":")] = '\0';
+    const uint32_t mtu = rdma_mtu(name, (uint8_t)strtoul(strrchr(path, '/') + 1, NULL, 10));
+    json_set_real(device, "mtu", mtu > 0 ? (double)mtu : (double)NAN);
+    json_set_real(device, "numa_node", pci_numa_node(RDMA_CLASS, name));
 }
 
 static void add_interface(cJSON *devices, const struct inventory *inventory, const char *path)
@@ -66,6 +69,9 @@ static void add_interface(cJSON *devices, const struct inventory *inventory, con
     else
         json_set_text(device, "state", up ? "ACTIVE" : "DOWN");
     json_set_text(device, "link_layer", NULL);
+    const double mtu = strtod(file_read_start(text, sizeof(text), "%s/mtu", path), NULL);
+    json_set_real(device, "mtu", mtu > 0 ? mtu : (double)NAN);
+    json_set_real(device, "numa_node", pci_numa_node(NET_CLASS, path + strlen(NET_CLASS)));
 }
 
 static void add_each(cJSON *devices, const struct inventory *inventory, const char *pattern,

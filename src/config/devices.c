@@ -108,3 +108,21 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
     cJSON_Delete(chosen);
     return result;
 }
+
+void devices_describe(const struct node *node, const cJSON *more)
+{
+    const char *list = node_setting(node, "UCX_NET_DEVICES");
+    const bool has_list = list != NULL && list[0] != '^' && !text_list_has(list, "all");
+    const bool takes_rdma = strcmp(node->interface.name, "lo") != 0 || asks_for_rdma(node);
+    cJSON *devices = json_set(node->host, "devices", cJSON_CreateArray());
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
+        const char *name = json_text(device, "name");
+        const bool is_default =
+            strcmp(name, node->interface.name) == 0 ||
+            (takes_rdma && json_is(device, "kind", "rdma") && json_flag(device, "usable"));
+        if ((has_list ? text_list_matches(list, name, device_matches) : is_default) ||
+            json_has_text(more, name))
+            cJSON_AddItemToArray(devices, cJSON_Duplicate(device, true));
+    }
+}

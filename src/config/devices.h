@@ -11,4 +11,10 @@
  */
 int devices_choose(const struct node_set *set, struct node *node, struct error *err);
 
+/*
+ * Sets "devices" in the node's entry of the report to those that it may use: the ones in its list,
+ * or else what devices_choose() would take. `more` has further names, and may be NULL.
+ */
+void devices_describe(const struct node *node, const cJSON *more);
+
 #endif

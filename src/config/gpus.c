@@ -5,6 +5,7 @@
 #include "lib/compiler.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
+#include "src/config/pci.h"
 
 static int describe(cJSON *object, struct gpu *gpu, struct memory_choice choice, struct error *err)
 {
@@ -24,6 +25,7 @@ static int describe(cJSON *object, struct gpu *gpu, struct memory_choice choice,
     json_set_text(object, "pci_address", identity.pci_address);
     json_set_text(object, "driver", identity.driver);
     json_set_count(object, "memory_bytes", identity.bytes);
+    pci_place_gpu(object);
     return 0;
 }
 

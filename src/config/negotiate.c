@@ -152,9 +152,11 @@ static int settle_wire_sizes(const struct node_set *set, struct error *err)
 
 int negotiate(const struct node_set *set, struct error *err)
 {
-    for (size_t i = 0; i < set->count; i++)
-        if (devices_choose(set, &set->nodes[i], err) != 0)
+    FOR_EACH_NODE (node, set) {
+        if (devices_choose(set, node, err) != 0)
             return -1;
+        devices_describe(node, NULL);
+    }
     avoid_full_dev_shm(set);
     return settle_shm(set, err) != 0 ? -1 : settle_wire_sizes(set, err);
 }

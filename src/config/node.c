@@ -6,6 +6,7 @@
 
 #include "src/base/cpus.h"
 #include "src/base/identity.h"
+#include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/config/transport.h"
 #include "src/proto/parts.h"
@@ -134,14 +135,21 @@ const struct node *node_set_neighbour(const struct node_set *set, const struct n
 
 void node_set_count_neighbours(const struct node_set *set)
 {
-    FOR_EACH_NODE (node, set) {
-        node->local_rank = node->local_ranks = 0;
-        FOR_EACH_NODE (other, set) {
-            const bool is_beside = node_shares_machine(node, other);
-            node->local_rank += is_beside && other < node;
-            node->local_ranks += is_beside;
+    const size_t size = set->count * sizeof(uint32_t);
+    uint32_t *counts = memset(cJSON_malloc(size), 0, size); /* by machine */
+    struct name_index machines = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        FOR_EACH_NODE (node, set) {
+            const char *machine = identity_machine(node->identity);
+            uint32_t *count = &counts[name_index_get(&machines, machine).number];
+            if (pass == 0)
+                node->local_rank = machine[0] == '\0' ? 0 : (*count)++;
+            else
+                node->local_ranks = machine[0] == '\0' ? 1 : *count;
         }
     }
+    name_index_close(&machines);
+    cJSON_free(counts);
 }
 
 size_t node_set_machines(const struct node_set *set)

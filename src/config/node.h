@@ -11,7 +11,8 @@ struct node {
     enum side side;
     uint32_t member;                  /* its index in the coordinator */
     uint32_t local_rank, local_ranks; /* among the nodes of its set that are on its machine */
-    cJSON *host;                      /* its entry in the report, which owns it */
+    size_t first_runner; /* among its member's, which has those of several links in an incast */
+    cJSON *host;         /* its entry in the report, which owns it */
     cJSON *identity, *capabilities;
     struct interface interface; /* of its control connection */
     cJSON *own_settings;        /* that the user has given for it alone */
@@ -32,7 +33,8 @@ struct node_set {
     size_t runners;                    /* on each node */
     int64_t round_trip;                /* of the current runners' connection, in nanoseconds */
     struct stall_finder *stall_finder; /* NULL unless its stalls are to be dated */
-    struct error *failure; /* for one link of a mesh; NULL if a failure ends the command */
+    struct error
+        *failure; /* of a link, or of all links of an incast; NULL if a failure ends the command */
 };
 
 #define FOR_EACH_NODE(each, set) \

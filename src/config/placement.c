@@ -124,7 +124,7 @@ void placement_note(const struct node_set *set, const struct mode *mode)
         const cJSON *gpu = set->nodes[side].replies->opened.gpu;
         const char *reason = reason_to_stage(set, side, mode);
         uuids[side] = json_text(gpu, "uuid");
-        if (gpu != NULL)
+        if (gpu != NULL && !cJSON_IsObject(json_get(set->nodes[side].host, "gpu")))
             json_set_copy(set->nodes[side].host, "gpu", gpu);
         if (reason != NULL)
             report_warn(set->report, "%s memory is staged through host buffers on %s, because %s",

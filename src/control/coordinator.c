@@ -31,11 +31,12 @@ void coordinator_open(struct coordinator *coordinator, size_t size, bool is_grou
         .sets = &coordinator->all,
         .set_count = 1,
         .stall_limit = options->timeout,
+        .has_timeline = is_group,
     };
     event_loop_open(&coordinator->loop, size, options->timeout);
     for (uint32_t i = 0; i < size; i++) {
         const enum side side = i == 0 ? SIDE_LOCAL : SIDE_PEER;
-        members[i] = (struct member){.set = &coordinator->all, .node = &nodes[i]};
+        members[i] = (struct member){.set = &coordinator->all, .node = &nodes[i], .set_count = 1};
         nodes[i] = (struct node){is_group ? members[i].name : side_name(side), side, .member = i};
     }
 }
@@ -96,7 +97,7 @@ static void stop_awaiting(struct coordinator *coordinator, struct member *member
     member->awaited = 0;
 }
 
-void coordinator_abort(struct coordinator *coordinator, const struct node_set *link)
+static void abort_link(struct coordinator *coordinator, const struct node_set *link)
 {
     FOR_EACH_NODE (node, link) {
         struct member *member = &coordinator->members[node->member];
@@ -104,13 +105,22 @@ void coordinator_abort(struct coordinator *coordinator, const struct node_set *l
             continue;
         stop_awaiting(coordinator, member);
         member->set = NULL;
-        if (member->state != MEMBER_PRESENT)
+        if (coordinator_is_own(coordinator, node))
+            event_loop_kill_runners(&coordinator->loop);
+        if (member->state != MEMBER_PRESENT || coordinator_is_own(coordinator, node))
             continue;
         member->aborted_at = clock_ns();
         member->aborted_for = link;
         coordinator->awaited++;
         event_loop_send(&coordinator->loop, node->member, MSG_ENCODE(MSG_ABORT));
     }
+}
+
+void coordinator_abort(struct coordinator *coordinator, const struct node_set *link)
+{
+    for (size_t i = 0; i < coordinator->set_count; i++)
+        if (coordinator->sets[i].failure == link->failure)
+            abort_link(coordinator, &coordinator->sets[i]);
 }
 
 void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_kind kind,
@@ -125,6 +135,8 @@ void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_k
     error_set_on(&member->fault, kind == ERROR_PEER || rank != 0 ? SIDE_PEER : SIDE_LOCAL, kind,
                  "%s %s", member->name, text);
     member->fault.node = (uint32_t)rank;
+    if (member->state == MEMBER_PRESENT)
+        member->lost_at = coordinator->loop.connections[rank].activity.heard_at;
     member->state = MEMBER_LOST;
     coordinator->loop.connections[rank].is_watched = false;
     coordinator->awaited -= member->aborted_for != NULL;
@@ -164,10 +176,11 @@ bool coordinator_take_failure(struct coordinator *coordinator, struct event *eve
 
     struct member *member =
         &coordinator->members[event->kind == EVENT_RUNNER_FAILED ? 0 : event->index];
-    const struct node_set *set = member->set;
-    struct error *failure = set != NULL && set->failure != NULL ? set->failure : err;
+    const bool is_group = coordinator->all.is_group;
+    const struct node_set *set = is_group ? member->set : &coordinator->all;
+    struct error *failure = is_group && set != NULL && set->failure != NULL ? set->failure : err;
     const bool is_lost = event->kind == EVENT_LOST || event->failure.kind == ERROR_INTERRUPTED;
-    if (coordinator->all.is_group && (is_lost || set == &coordinator->all)) {
+    if (is_group && (is_lost || set == &coordinator->all)) {
         lose_rank(coordinator, event->index, event);
         if (failure != err || !coordinator->tolerates_loss)
             error_copy(failure, &member->fault);
@@ -251,10 +264,14 @@ void coordinator_check_stalls(struct coordinator *coordinator, struct error *err
     show_stall(coordinator);
     for (size_t rank = 0; rank < coordinator->all.count; rank++) {
         const struct member *member = &coordinator->members[rank];
-        if (member->aborted_for != NULL &&
-            clock_ns() - member->aborted_at > 2 * coordinator->loop.silence_limit)
+        if (member->aborted_for == NULL ||
+            clock_ns() - member->aborted_at <= 2 * coordinator->loop.silence_limit)
+            continue;
+        if (coordinator->all.is_group)
             coordinator_lose(coordinator, rank, ERROR_PEER,
                              "is stuck: it did not end its worker processes");
+        else
+            error_set(err, ERROR_PEER, THE_PEER " did not end its worker processes");
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
         if (stalled_for(coordinator, set) < coordinator->stall_limit)

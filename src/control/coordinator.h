@@ -26,9 +26,11 @@ struct member {
     struct ssh ssh;
     struct interface interface; /* by which the coordinator reaches it */
     struct error fault;         /* why it is lost */
+    int64_t lost_at;            /* when it was last heard, or 0 if it never was */
     struct node_set *set;       /* that it works in now, or NULL */
     struct node *node;          /* in that set */
-    size_t awaited;             /* replies */
+    size_t set_count; /* more than 1 if it is the second node of the sets that follow too */
+    size_t awaited;   /* replies */
     struct clock_offset clock_offset;
     /* Until it confirms an MSG_ABORT: when that was sent, and the link that has failed. */
     int64_t aborted_at;
@@ -43,6 +45,7 @@ struct coordinator {
     size_t set_count;
     size_t awaited; /* replies and confirmations, of all members */
     int64_t stall_limit;
+    bool has_timeline;        /* all members have FEATURE_TIMELINE */
     bool tolerates_loss;      /* of a rank */
     struct progress progress; /* if it is shown, it tells of a stall while that lasts */
     char activity[128];       /* for a failure's message, or "" */
@@ -87,7 +90,7 @@ bool coordinator_take_failure(struct coordinator *coordinator, struct event *eve
 /* Fails every set that awaits a reply and has made no progress for too long. */
 void coordinator_check_stalls(struct coordinator *coordinator, struct error *err);
 
-/* Tells the nodes of a link that has failed to kill their runners. */
+/* Has the nodes of a link that has failed kill their runners, and those that share its failure. */
 void coordinator_abort(struct coordinator *coordinator, const struct node_set *link);
 
 #endif

@@ -44,13 +44,15 @@ void event_loop_open(struct event_loop *loop, size_t connections, int64_t timeou
     loop->count = connections;
     loop->polled =
         cJSON_malloc((connections + MAX_RUNNERS + EVENT_LOOP_MAX_FDS) * sizeof(struct pollfd));
-    loop->held_until = NEVER;
+    loop->held_until = loop->stamp_at = NEVER;
     event_loop_set_limits(loop, timeout, timeout);
 }
 
 void event_loop_close(struct event_loop *loop)
 {
     event_loop_kill_runners(loop);
+    for (size_t i = 0; i < loop->count; i++)
+        spans_clear(&loop->connections[i].outage_watch.outages);
     cJSON_free(loop->connections);
     cJSON_free(loop->polled);
 }
@@ -60,6 +62,13 @@ void event_loop_set_limits(struct event_loop *loop, int64_t silence, int64_t pee
     loop->silence_limit = silence;
     loop->interval = MAX(NS_PER_MS, MIN(NS_PER_S, MIN(silence, peer_silence) / 10));
     restart_all_timers(loop);
+}
+
+void event_loop_use_stamps(struct event_loop *loop, int64_t period, bool sends)
+{
+    loop->stamp_period = MAX(NS_PER_MS, period);
+    loop->stamp_at = clock_ns();
+    loop->sends_stamps = sends;
 }
 
 void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeats)
@@ -140,6 +149,24 @@ static void note_progress(const struct event_loop *loop, struct activity *activi
     activity->cpu_time = beat->cpu_time;
 }
 
+/* Takes a heartbeat or a stamp, which are no events. Returns false for any other frame. */
+static bool take_heartbeat(const struct event_loop *loop, struct connection *connection,
+                           struct event *event)
+{
+    const enum msg_type type = msg_is(event->frame, MSG_BEAT) ? MSG_BEAT : MSG_STAMP;
+    struct message message;
+    if (!msg_is(event->frame, type))
+        return false;
+    const bool is_valid = msg_decode(&message, type, event->frame, &event->failure) == 0;
+    if (is_valid && type == MSG_BEAT)
+        note_progress(loop, &connection->activity, &message.beat);
+    else if (is_valid)
+        outage_watch_take(&connection->outage_watch, message.stamp.sent_at);
+    cJSON_Delete(event->frame);
+    event->frame = NULL;
+    return true;
+}
+
 /* Returns whether there is an event. A peer's last frames are read before a failed send counts. */
 static bool read_connection(struct event_loop *loop, size_t index, struct event *event)
 {
@@ -147,7 +174,6 @@ static bool read_connection(struct event_loop *loop, size_t index, struct event 
     struct activity *activity = &connection->activity;
     const bool is_readable = loop->polled[index].revents != 0;
     const bool is_silent = clock_ns() - activity->heard_at >= loop->silence_limit;
-    struct message beat;
     if (!connection->is_watched || !(is_readable || is_silent))
         return false;
     *event = (struct event){.kind = connection->is_raw ? EVENT_RAW : EVENT_FRAME, .index = index};
@@ -155,14 +181,10 @@ static bool read_connection(struct event_loop *loop, size_t index, struct event 
         return true;
     if (channel_read(&connection->channel, &event->frame, &event->failure) > 0) {
         activity->heard_at = clock_ns();
-        if (!msg_is(event->frame, MSG_BEAT)) {
+        if (!take_heartbeat(loop, connection, event)) {
             activity->moved_at = activity->heard_at;
             return true;
         }
-        if (msg_decode(&beat, MSG_BEAT, event->frame, &event->failure) == 0)
-            note_progress(loop, activity, &beat.beat);
-        cJSON_Delete(event->frame);
-        event->frame = NULL;
     } else if (is_silent || connection->is_broken) {
         error_set_because(&event->failure, ERROR_PEER, CAUSE_TIMED_OUT,
                           is_silent ? "timed out: " THE_PEER " was silent for %s"
@@ -216,6 +238,11 @@ static bool keep_time(struct event_loop *loop, struct event *event)
         meter_show(&loop->meter, runner_set_bytes(&loop->runners));
     if (now >= progress_watch_due(&loop->watch))
         progress_watch_sample(&loop->watch, &loop->runners);
+    if (now >= loop->stamp_at) {
+        loop->stamp_at = now + loop->stamp_period;
+        if (loop->sends_stamps)
+            send_frame(loop, 0, MSG_ENCODE(MSG_STAMP, .stamp = {(uint64_t)now}));
+    }
     if (now >= loop->held_until) {
         *event = (struct event){.kind = EVENT_RUNNER_FAILED, .failure = loop->held};
         loop->held_until = NEVER;
@@ -240,7 +267,7 @@ static int poll_all(struct event_loop *loop, struct pollfd *fds, size_t count, i
     struct pollfd *next = loop->polled;
     deadline =
         MIN(MIN(deadline, loop->heartbeat_at), MIN(loop->held_until, meter_due(&loop->meter)));
-    deadline = MIN(deadline, progress_watch_due(&loop->watch));
+    deadline = MIN(deadline, MIN(progress_watch_due(&loop->watch), loop->stamp_at));
     for (const struct connection *each = loop->connections; each < loop->connections + loop->count;
          each++) {
         *next++ = (struct pollfd){each->is_watched ? each->channel.fd : -1, POLLIN, 0};
@@ -255,13 +282,17 @@ static int poll_all(struct event_loop *loop, struct pollfd *fds, size_t count, i
     for (size_t i = 0; i < count; i++)
         next[i] = fds[i];
     loop->next_polled = loop->polled_count = (size_t)(next - loop->polled);
+    loop->polled_at = clock_ns();
     if (signals_poll(loop->polled, loop->polled_count + count, deadline, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
         fds[i] = next[i];
-    for (size_t i = 0; i < loop->count; i++)
+    for (size_t i = 0; i < loop->count; i++) {
         if (needs_no_poll(&loop->connections[i]))
             loop->polled[i].revents = POLLIN;
+        if (loop->polled[i].revents == 0)
+            loop->connections[i].outage_watch.quiet_at = loop->polled_at;
+    }
     loop->next_polled = 0;
     return 0;
 }

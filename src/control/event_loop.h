@@ -5,6 +5,7 @@
 #ifndef SRC_CONTROL_EVENT_LOOP_H
 #define SRC_CONTROL_EVENT_LOOP_H
 
+#include "src/control/outage_watch.h"
 #include "src/control/progress_watch.h"
 #include "src/net/preauth.h"
 #include "src/report/meter.h"
@@ -22,6 +23,7 @@ struct activity {
 struct connection {
     struct channel channel;
     struct activity activity;
+    struct outage_watch outage_watch;
     bool is_watched, gets_heartbeats;
     bool is_raw;    /* it has no frames yet, so the owner reads it */
     bool is_broken; /* a frame could not be sent */
@@ -36,6 +38,9 @@ struct event_loop {
     struct meter meter;              /* of a transfer */
     int64_t silence_limit, interval; /* between two heartbeats */
     int64_t heartbeat_at;
+    int64_t stamp_period, stamp_at; /* 0 and NEVER, unless stamps are sent or expected */
+    bool sends_stamps;
+    int64_t polled_at; /* when the last poll began */
     bool is_paused;    /* on purpose, so its heartbeats tell of progress although there is none */
     struct error held; /* a runner's failure, which waits until `held_until` */
     int64_t held_until;
@@ -66,6 +71,9 @@ void event_loop_close(struct event_loop *loop);
 
 /* Heartbeats go often enough for both this process's limit and the other end's. */
 void event_loop_set_limits(struct event_loop *loop, int64_t silence, int64_t peer_silence);
+
+/* See outage_watch.h. The end that expects the stamps looks for them as often as they are sent. */
+void event_loop_use_stamps(struct event_loop *loop, int64_t period, bool sends);
 
 /* Starts to watch a connection whose channel is open. */
 void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeats);

@@ -6,7 +6,7 @@
 static void await_replies(struct coordinator *coordinator, struct node *node, size_t count)
 {
     node_clear_replies(node, count);
-    coordinator->members[node->member].awaited = count;
+    coordinator->members[node->member].awaited += count;
     coordinator->awaited += count;
 }
 
@@ -14,17 +14,22 @@ static void await_replies(struct coordinator *coordinator, struct node *node, si
 static int take_reply(struct coordinator *coordinator, struct member *member, enum msg_type type,
                       struct event *event)
 {
-    const size_t runner =
-        event->kind == EVENT_REPLY ? event->index : json_count(event->frame, "runner");
+    size_t runner = event->kind == EVENT_REPLY ? event->index : json_count(event->frame, "runner");
+    const struct node_set *set = member->set;
+    struct node *node = member->node;
     struct message reply;
-    if (member->awaited == 0 || runner >= member->node->reply_count ||
-        member->node->replies[runner].frame != NULL)
+    if (member->awaited > 0 && member->set_count > 1 && runner < member->set_count) {
+        set += runner;
+        node = &set->nodes[SIDE_PEER];
+        runner = 0;
+    }
+    if (member->awaited == 0 || runner >= node->reply_count || node->replies[runner].frame != NULL)
         return msg_unexpected(event->frame, &event->failure);
     if (msg_decode(&reply, type, event->frame, &event->failure) != 0)
         return -1;
-    member->node->replies[runner] = reply;
-    if (member->set->stall_finder != NULL)
-        stall_finder_read(member->set->stall_finder, &member->clock_offset, event->frame);
+    node->replies[runner] = reply;
+    if (set->stall_finder != NULL)
+        stall_finder_read(set->stall_finder, &member->clock_offset, event->frame);
     member->awaited--;
     coordinator->awaited--;
     return 0;
@@ -70,25 +75,67 @@ static void take_event(struct coordinator *coordinator, enum msg_type type, stru
         take_frame(coordinator, type, event, err);
 }
 
-static int collect(struct coordinator *coordinator, enum msg_type type, struct error *err)
+static bool awaits_reply(const struct coordinator *coordinator, const struct node_set *set)
+{
+    FOR_EACH_NODE (node, set)
+        if (coordinator->members[node->member].awaited > 0)
+            return true;
+    return false;
+}
+
+static void fail_overdue(struct coordinator *coordinator)
+{
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        if (!awaits_reply(coordinator, set))
+            continue;
+        error_set_because(set->failure, ERROR_PEER, CAUSE_OVERDUE, "a message did not arrive");
+        coordinator_abort(coordinator, set);
+    }
+}
+
+/* A reply is overdue only if a poll that began after the deadline has not found it. */
+static int collect_until(struct coordinator *coordinator, enum msg_type type, int64_t deadline,
+                         struct error *err)
 {
     struct event event;
     while (coordinator->awaited > 0 && err->kind == ERROR_NONE &&
-           event_loop_wait(&coordinator->loop, NULL, 0, NEVER, &event, err) == 0)
+           event_loop_wait(&coordinator->loop, NULL, 0, deadline, &event, err) == 0) {
+        const bool is_overdue =
+            event.kind == EVENT_WOKEN && coordinator->loop.polled_at >= deadline;
         take_event(coordinator, type, &event, err);
+        if (is_overdue) {
+            fail_overdue(coordinator);
+            deadline = NEVER;
+        }
+    }
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int collect(struct coordinator *coordinator, enum msg_type type, struct error *err)
+{
+    return collect_until(coordinator, type, NEVER, err);
+}
+
+static int pause_until(struct coordinator *coordinator, int fd, int64_t deadline, struct error *err)
+{
+    struct pollfd readable = {fd, POLLIN, 0};
+    struct event event;
+    coordinator->loop.is_paused = true;
+    while (readable.revents == 0 && clock_ns() < deadline && err->kind == ERROR_NONE &&
+           event_loop_wait(&coordinator->loop, &readable, 1, deadline, &event, err) == 0)
+        take_event(coordinator, MSG_NONE, &event, err);
+    coordinator->loop.is_paused = false;
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int order_pause(struct coordinator *coordinator, int fd, struct error *err)
 {
-    struct pollfd readable = {fd, POLLIN, 0};
-    struct event event;
-    coordinator->loop.is_paused = true;
-    while (readable.revents == 0 && err->kind == ERROR_NONE &&
-           event_loop_wait(&coordinator->loop, &readable, 1, NEVER, &event, err) == 0)
-        take_event(coordinator, MSG_NONE, &event, err);
-    coordinator->loop.is_paused = false;
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return pause_until(coordinator, fd, NEVER, err);
+}
+
+int order_rest(struct coordinator *coordinator, int64_t ns, struct error *err)
+{
+    return pause_until(coordinator, -1, clock_ns() + ns, err);
 }
 
 /* Other orders spend time without progress of their own accord, as when they fill a buffer. */
@@ -112,7 +159,7 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
         cJSON *frame = order->make(&to, order->context);
         if (frame == NULL)
             return false;
-        json_set_count(frame, "runner", to.runner);
+        json_set_count(frame, "runner", to.node->first_runner + to.runner);
         if (is_watched(set, order->type))
             json_set_count(frame, "least_stall_ns", (uint64_t)set->stall_finder->least);
         if (coordinator_is_own(coordinator, to.node))
@@ -141,7 +188,8 @@ static void read_own_watch(struct coordinator *coordinator, struct stall_finder 
     cJSON_Delete(frame);
 }
 
-int order_each(struct coordinator *coordinator, const struct order *order, struct error *err)
+int order_each_within(struct coordinator *coordinator, const struct order *order, int64_t patience,
+                      struct error *err)
 {
     bool was_live[MAX_LINKS] = {false};
     FOR_EACH_LIVE_SET (set, coordinator) {
@@ -152,7 +200,8 @@ int order_each(struct coordinator *coordinator, const struct order *order, struc
             if (coordinator->members[node->member].state == MEMBER_PRESENT)
                 await_replies(coordinator, node, set->runners);
     }
-    const int result = collect(coordinator, msg_reply_type(order->type), err);
+    const int result = collect_until(coordinator, msg_reply_type(order->type),
+                                     patience == NEVER ? NEVER : clock_ns() + patience, err);
     if (result != 0)
         explain(coordinator, order, coordinator->sets, err);
     for (size_t i = 0; i < coordinator->set_count; i++) {
@@ -161,10 +210,16 @@ int order_each(struct coordinator *coordinator, const struct order *order, struc
             read_own_watch(coordinator, set->stall_finder);
         if (was_live[i] && is_watched(set, order->type))
             stall_finder_end(set->stall_finder);
-        if (result == 0 && was_live[i] && set->failure != NULL && set->failure->kind != ERROR_NONE)
+        if (result == 0 && was_live[i] && set->failure != NULL &&
+            set->failure->kind != ERROR_NONE && (i == 0 || set->failure != set[-1].failure))
             explain(coordinator, order, set, set->failure);
     }
     return result;
+}
+
+int order_each(struct coordinator *coordinator, const struct order *order, struct error *err)
+{
+    return order_each_within(coordinator, order, NEVER, err);
 }
 
 static cJSON *encode(const struct recipient *to, const void *message)
@@ -179,6 +234,19 @@ int order_all(struct coordinator *coordinator, const struct message *message, st
                       err);
 }
 
+int order_supervisors(struct coordinator *coordinator, cJSON *(*make)(const struct node *node),
+                      enum msg_type reply, struct error *err)
+{
+    FOR_EACH_NODE (node, &coordinator->all) {
+        if (coordinator->members[node->member].state != MEMBER_PRESENT ||
+            coordinator_is_own(coordinator, node))
+            continue;
+        await_replies(coordinator, node, 1);
+        event_loop_send(&coordinator->loop, node->member, make(node));
+    }
+    return collect(coordinator, reply, err);
+}
+
 int order_await_peer(struct coordinator *coordinator, enum msg_type type, struct error *err)
 {
     await_replies(coordinator, &coordinator->all.nodes[SIDE_PEER], 1);
@@ -191,13 +259,15 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
     const struct node *own = coordinator->all.nodes;
     FOR_EACH_LIVE_SET (set, coordinator) {
         set->runners = count;
-        FOR_EACH_NODE (node, set)
-            if (coordinator->members[node->member].state == MEMBER_PRESENT &&
+        FOR_EACH_NODE (node, set) {
+            const struct member *member = &coordinator->members[node->member];
+            if (member->state == MEMBER_PRESENT && member->node == node &&
                 !coordinator_is_own(coordinator, node))
                 event_loop_send(
                     &coordinator->loop, node->member,
-                    MSG_ENCODE(MSG_START, .start = {count, node->settings, or_empty(node->cpus),
-                                                    job != NULL}));
+                    MSG_ENCODE(MSG_START, .start = {count * member->set_count, node->settings,
+                                                    or_empty(node->cpus), job != NULL}));
+        }
     }
     if (!coordinator_is_own(coordinator, own))
         return 0;
@@ -226,7 +296,8 @@ int order_stop_runners(struct coordinator *coordinator, struct error *err)
 {
     FOR_EACH_LIVE_SET (set, coordinator) {
         FOR_EACH_NODE (node, set) {
-            if (coordinator->members[node->member].state != MEMBER_PRESENT)
+            const struct member *member = &coordinator->members[node->member];
+            if (member->state != MEMBER_PRESENT || member->node != node)
                 continue;
             await_replies(coordinator, node, 1);
             event_loop_send(&coordinator->loop, node->member, MSG_ENCODE(MSG_STOP));
@@ -264,8 +335,13 @@ void order_split(struct coordinator *coordinator, struct node_set *links, size_t
         coordinator->members[i].set = NULL;
     for (struct node_set *set = links; set < links + count; set++) {
         FOR_EACH_NODE (node, set) {
-            coordinator->members[node->member].set = set;
-            coordinator->members[node->member].node = node;
+            struct member *member = &coordinator->members[node->member];
+            if (member->set == NULL) {
+                member->set = set;
+                member->node = node;
+                member->set_count = 0;
+            }
+            node->first_runner = member->set_count++;
         }
     }
 }

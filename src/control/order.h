@@ -25,17 +25,32 @@ struct order {
 
 /* Afterwards each node that is present has the replies of its runners. */
 int order_each(struct coordinator *coordinator, const struct order *order, struct error *err);
+
+/*
+ * The same, but a set that has not answered within `patience` fails with CAUSE_OVERDUE, and loses
+ * its runners. Every set must have a `failure`.
+ */
+int order_each_within(struct coordinator *coordinator, const struct order *order, int64_t patience,
+                      struct error *err);
+
 int order_all(struct coordinator *coordinator, const struct message *message, struct error *err);
 
 /* For example, ORDER_ALL(coordinator, err, MSG_DRAIN). */
 #define ORDER_ALL(coordinator, err, msg_type, ...) \
     order_all(coordinator, &(const struct message){.type = msg_type, __VA_ARGS__}, err)
 
+/* Sends each node's supervisor what `make` returns, and makes its answer the node's reply. */
+int order_supervisors(struct coordinator *coordinator, cJSON *(*make)(const struct node *node),
+                      enum msg_type reply, struct error *err);
+
 /* Waits for a message from the peer of a pair. It becomes that node's reply. */
 int order_await_peer(struct coordinator *coordinator, enum msg_type type, struct error *err);
 
 /* Gives no orders until `fd` is readable. Nodes that fail meanwhile are noticed. */
 int order_pause(struct coordinator *coordinator, int fd, struct error *err);
+
+/* The same for a time. */
+int order_rest(struct coordinator *coordinator, int64_t ns, struct error *err);
 
 /* With a `job`, which may be NULL, the peer's runners get theirs too. */
 int order_start_runners(struct coordinator *coordinator, size_t count, struct job *job,
@@ -46,7 +61,10 @@ int order_stop_runners(struct coordinator *coordinator, struct error *err);
 int order_survey(struct coordinator *coordinator, struct job *job, bool lists_gpus,
                  struct error *err);
 
-/* Gives the orders to these pairs, which share no rank, and each have a `failure`. */
+/*
+ * Gives the orders to these pairs, which each have a `failure`. They share no rank, or else all
+ * have the same second rank and the same `failure`, and one runner each.
+ */
 void order_split(struct coordinator *coordinator, struct node_set *links, size_t count);
 
 /* Waits until the links that have failed are clean, and gives the orders to the group again. */

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "src/base/identity.h"
 #include "src/config/diagnose.h"
 #include "src/config/negotiate.h"
 #include "src/config/placement.h"
@@ -82,6 +83,12 @@ int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct 
 int pairs_close(struct coordinator *coordinator, struct error *err)
 {
     return ORDER_ALL(coordinator, err, MSG_DRAIN) != 0 ? -1 : order_stop_runners(coordinator, err);
+}
+
+bool pairs_cross_network(const struct node_set *set)
+{
+    return !identity_shares_network(set->nodes[SIDE_LOCAL].identity,
+                                    set->nodes[SIDE_PEER].identity);
 }
 
 bool pairs_mix_ucx(const struct node_set *set)

@@ -18,6 +18,9 @@ int pairs_close(struct coordinator *coordinator, struct error *err);
 /* Adds to a pair's failure the causes that UCX's own messages rarely name. */
 void pairs_explain(const struct node_set *set, struct error *err);
 
+/* Whether its two nodes have different network stacks, whatever the transport. */
+bool pairs_cross_network(const struct node_set *set);
+
 bool pairs_mix_ucx(const struct node_set *set);
 
 #endif

@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "src/base/identity.h"
 #include "src/base/units.h"
+#include "src/config/counters.h"
 #include "src/config/host.h"
 #include "src/config/node.h"
 #include "src/config/settings.h"
@@ -123,15 +124,34 @@ static int handle_stop(void *role, const struct message *message, struct error *
 
 static int handle_abort(void *role, const struct message *message, struct error *err)
 {
-    (void)message, (void)err;
     struct supervisor *supervisor = role;
     struct error log = {0};
+    if (supervisor->transfer.admission.job.role != ROLE_NONE)
+        return msg_unexpected(message->frame, err);
     runner_set_explain(&supervisor->loop.runners, &log);
     cJSON *aborted = MSG_ENCODE(
         MSG_ABORTED, .aborted = {runner_set_has_stopped(&supervisor->loop.runners), log.message});
     progress_watch_report(&supervisor->loop.watch, &supervisor->loop.runners, aborted);
     event_loop_kill_runners(&supervisor->loop);
     event_loop_send(&supervisor->loop, 0, aborted);
+    return 0;
+}
+
+static int handle_send_stamps(void *role, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct supervisor *supervisor = role;
+    event_loop_use_stamps(&supervisor->loop, (int64_t)message->send_stamps.period_ns, true);
+    return 0;
+}
+
+static int handle_read_counters(void *role, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct supervisor *supervisor = role;
+    cJSON *readings = counters_read(message->read_counters.devices);
+    event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_COUNTERS, .counters = {readings}));
+    cJSON_Delete(readings);
     return 0;
 }
 
@@ -188,7 +208,9 @@ static const struct msg_handler handlers[] = {
     {MSG_REQUEST, STATE_NEW, handle_request},
     {MSG_START, ACTIVE, handle_start},
     {MSG_STOP, ACTIVE, handle_stop},
-    {MSG_ABORT, STATE_RANK, handle_abort},
+    {MSG_ABORT, ACTIVE, handle_abort},
+    {MSG_SEND_STAMPS, STATE_RANK, handle_send_stamps},
+    {MSG_READ_COUNTERS, ACTIVE, handle_read_counters},
     {MSG_RESULT, STATE_SERVING, handle_result},
     {MSG_FINISH, STATE_SERVING, handle_finish},
     {MSG_OUTCOME, STATE_RANK, handle_outcome},

@@ -7,11 +7,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "lib/coll/team.h"
+#include "lib/compiler.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/launch/hostlist.h"
+#include "src/proto/limits.h"
 
 static const char *variable(const char *name)
 {
@@ -89,7 +90,7 @@ static cJSON *place_tasks(const cJSON *nodes)
         const unsigned long tasks = strtoul(item, &rest, 10);
         unsigned long times = text_starts(rest, "(x") ? strtoul(rest + 2, NULL, 10) : 1;
         for (; times > 0 && node != NULL; times--, node = node->next)
-            for (unsigned long task = 0; task < tasks && placed < TEAM_MAX_RANKS; task++, placed++)
+            for (unsigned long task = 0; task < tasks && placed < MAX_RANKS; task++, placed++)
                 json_push_format(hosts, "%s", node->valuestring);
     }
     return hosts;
@@ -102,7 +103,7 @@ static void read_slurm(struct launch *launch)
                                                                : "SLURM_NODELIST");
     struct error unreadable = {0};
     cJSON *nodes = cJSON_CreateArray();
-    if (hostlist_expand(nodes, list, TEAM_MAX_RANKS, &unreadable) == 0 && nodes->child != NULL) {
+    if (hostlist_expand(nodes, list, MAX_RANKS, &unreadable) == 0 && nodes->child != NULL) {
         launch->hosts = place_tasks(nodes);
         launch->one_machine = nodes->child->next == NULL;
         /* With an arbitrary distribution, rank 0 may be anywhere. */

@@ -114,6 +114,7 @@ static int introduce(struct coordinator *coordinator, struct msg_request *reques
     if (node_introduce(peer, &accepted->hello, set->report, err) != 0)
         return -1;
     node_set_count_neighbours(set);
+    coordinator->has_timeline = json_has_text(accepted->hello.features, FEATURE_TIMELINE);
     if (pairs_mix_ucx(set) && !set->options->timeout_given)
         coordinator->stall_limit = MIXED_STALL_NS;
     event_loop_set_limits(&coordinator->loop, timeout, parts_timeout(&accepted->hello.path));

@@ -1,7 +1,12 @@
 #include "src/measure/bench.h"
 
+#include "src/config/counters.h"
+#include "src/control/pairs.h"
 #include "src/launch/session.h"
 #include "src/measure/checks.h"
+#include "src/measure/common_span.h"
+#include "src/measure/counter_check.h"
+#include "src/measure/mtu.h"
 #include "src/measure/series.h"
 #include "src/measure/workloads.h"
 #include "src/proto/features.h"
@@ -21,36 +26,88 @@ static void add_rows(struct sweep *sweep)
     }
 }
 
-int bench_measure(struct coordinator *coordinator, const struct plan *plan, struct turns *turns,
-                  bool shows_progress, struct error *err)
+static struct sweep open_sweep(struct coordinator *coordinator, const struct bench_setup *setup)
 {
     struct sweep sweep = {
         .coordinator = coordinator,
         .workload = &p2p_workload,
-        .plan = plan,
+        .plan = setup->plan,
         .largest_batch = PLAN_MAX_ITERATIONS,
-        .shows_progress = shows_progress,
+        .shows_progress = setup->shows_progress,
         .probes_machine = !coordinator->all.is_group,
+        .measure_row = setup->shares_span ? common_span_measure : NULL,
+        .least_stall = setup->least_stall,
     };
     add_rows(&sweep);
-    const int result =
-        plan->duration != 0 ? series_run(&sweep, err) : turns_run(turns, &sweep, err);
-    FOR_EACH_LIVE_SET (set, coordinator) {
-        const int on_one_core = sweep_report(&sweep, set);
-        if (on_one_core > 0)
-            report_warn(
-                set->report,
-                "both ends ran on one core in %d of %d rows, which then measure the scheduler; "
-                "give each its own with --cpu%s",
-                on_one_core, cJSON_GetArraySize(set->report->results),
-                coordinator->all.is_group ? "" : " and --peer-cpu");
-        checks_path(set, set->report->results);
-        checks_crowding(set);
-        if (!sweep.is_sliced)
-            checks_spread(set->report);
-    }
+    return sweep;
+}
+
+static void report_set(const struct sweep *sweep, const struct node_set *set)
+{
+    const int on_one_core = sweep_report(sweep, set);
+    if (on_one_core > 0)
+        report_warn(set->report,
+                    "both ends ran on one core in %d of %d rows, which then measure the scheduler; "
+                    "give each its own with --cpu%s",
+                    on_one_core, cJSON_GetArraySize(set->report->results),
+                    sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
+    checks_path(set, set->report->results);
+    checks_crowding(set);
+    if (!sweep->is_sliced)
+        checks_spread(set->report);
+}
+
+static void measure_rows(struct coordinator *coordinator, const struct bench_setup *setup,
+                         bool screens, struct error *err)
+{
+    struct sweep sweep = open_sweep(coordinator, setup);
+    const bool takes_turns = setup->turns != NULL && setup->turns->channel.is_open;
+    if (sweep.row_count == 0)
+        return;
+    if (screens && !takes_turns)
+        sweep.on_connected = mtu_screen;
+    if (takes_turns)
+        turns_run(setup->turns, &sweep, err);
+    else if (setup->plan->duration != 0)
+        series_run(&sweep, err);
+    else
+        sweep_run(&sweep, err);
+    FOR_EACH_LIVE_SET (set, coordinator)
+        report_set(&sweep, set);
     sweep_close(&sweep);
-    return result;
+}
+
+/* For the one set that gets the orders, whose large message did not arrive in time. */
+static void resolve_doubt(struct coordinator *coordinator, const struct bench_setup *setup,
+                          struct error *err)
+{
+    const struct node_set *set = coordinator->sets;
+    struct plan plan = *setup->plan;
+    struct bench_setup rest = *setup;
+    struct sweep sweep = open_sweep(coordinator, setup);
+    plan.largest_passing = mtu_find_largest(&sweep, *setup->largest_passing, err);
+    sweep_close(&sweep);
+    rest.plan = &plan;
+    if (plan.largest_passing != 0)
+        plan.duration = 0;
+    if (err->kind == ERROR_NONE)
+        measure_rows(coordinator, &rest, false, err);
+    if (plan.largest_passing == 0)
+        return;
+    *setup->largest_passing = plan.largest_passing;
+    mtu_fail(set, plan.largest_passing, set->failure != NULL ? set->failure : err);
+}
+
+int bench_measure(struct coordinator *coordinator, const struct bench_setup *setup,
+                  struct error *err)
+{
+    struct node_set *sets = coordinator->sets;
+    const size_t count = coordinator->set_count;
+    measure_rows(coordinator, setup, coordinator->has_timeline && !setup->shares_span, err);
+    for (struct node_set *set = sets; set < sets + count; set++)
+        if (mtu_take_doubt(coordinator, set, err))
+            resolve_doubt(coordinator, setup, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* UCX has no atomics on GPU memory, and a staged one would not be atomic. */
@@ -76,6 +133,39 @@ int bench_drop_host_modes(struct plan *plan, const struct session_options *optio
     return 0;
 }
 
+static void warn_of_counters(const struct node_set *set)
+{
+    FOR_EACH_NODE (node, set) {
+        const cJSON *risen = NULL;
+        bool shows_fault = false;
+        char text[1024] = "";
+        cJSON_ArrayForEach (risen, json_get(node->host, "counters"))
+            shows_fault |= counters_show_fault(risen);
+        counter_check_describe(node->host, text, sizeof(text));
+        if (shows_fault)
+            report_warn(set->report, "error counters rose on %s: %s", node->name, text);
+    }
+}
+
+static void measure_pair(struct coordinator *coordinator, const struct plan *plan,
+                         struct turns *turns, bool shows_progress, struct error *err)
+{
+    const struct node_set *set = &coordinator->all;
+    const struct bench_setup setup = {plan, turns, shows_progress,
+                                      .largest_passing = &(uint64_t){0}};
+    cJSON *counters = pairs_cross_network(set) && !turns->channel.is_open
+                          ? counter_check_begin(coordinator, err)
+                          : NULL;
+    if (err->kind == ERROR_NONE)
+        bench_measure(coordinator, &setup, err);
+    counter_check_end(coordinator, counters, err);
+    warn_of_counters(set);
+    if (err->kind != ERROR_NONE)
+        return;
+    checks_expected(set->report->results, &set->options->expected, err);
+    checks_limits(set->report, plan, err);
+}
+
 static void run_session(const struct plan *plan, const struct session_options *options,
                         struct turns *turns, bool shows_progress, struct report *report,
                         struct error *err)
@@ -88,11 +178,8 @@ static void run_session(const struct plan *plan, const struct session_options *o
         json_push_unique(needs, FEATURE_TURNS);
     if (plan->duration != 0)
         json_push_unique(needs, FEATURE_TIMELINE);
-    if (session_open(&coordinator, options, report, request, err) == 0 &&
-        bench_measure(&coordinator, plan, turns, shows_progress, err) == 0) {
-        checks_expected(report->results, &options->expected, err);
-        checks_limits(report, plan, err);
-    }
+    if (session_open(&coordinator, options, report, request, err) == 0)
+        measure_pair(&coordinator, plan, turns, shows_progress, err);
     session_close(&coordinator, err);
     cJSON_Delete(needs);
 }

@@ -14,6 +14,7 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/config/pci.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and promise too much. */
 #define MAX_GROWTH 16.0
@@ -49,7 +50,9 @@ static bool set_count(struct timing *timing, uint64_t count)
 /* Each direction gets the count that should last `ns`, so that the two end together. */
 static void aim_at(struct timing *timing, int64_t ns)
 {
-    const double wanted = (double)MIN(MAX(ns, 1), MAX(LONGEST_BATCH_NS, least_ns(timing)));
+    const int64_t longest =
+        timing->phase->kind == PHASE_BATCH ? NEVER : MAX(LONGEST_BATCH_NS, least_ns(timing));
+    const double wanted = (double)MIN(MAX(ns, 1), longest);
     const double allowed = fmin(wanted, MAX_GROWTH * (double)last_ns(timing));
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         const double count = (double)timing->count[side];
@@ -252,7 +255,7 @@ int sweep_stop_runners(struct sweep *sweep, struct error *err)
                : order_stop_runners(sweep->coordinator, err);
 }
 
-static int start_runners(struct sweep *sweep, const struct row *row, struct error *err)
+int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
     if (sweep_stop_runners(sweep, err) != 0)
@@ -263,6 +266,9 @@ static int start_runners(struct sweep *sweep, const struct row *row, struct erro
     if (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0 ||
         sweep->workload->open(sweep, row, err) != 0)
         return -1;
+    if (sweep->on_connected != NULL && sweep->on_connected(sweep, err) != 0)
+        return -1;
+    sweep->on_connected = NULL;
     if (!sweep->is_sliced)
         return 0;
     return ORDER_ALL(coordinator, err, MSG_TAKE_TURNS, .take_turns = {sweep->runners_own_cpus});
@@ -274,10 +280,14 @@ int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
     if (sweep->timings == NULL)
         sweep->timings = cJSON_malloc(sweep->coordinator->set_count * sizeof(*sweep->timings));
     if ((sweep->open_row == NULL || sweep->open_row->mode != row->mode) &&
-        start_runners(sweep, row, err) != 0)
+        sweep_start_runners(sweep, row, err) != 0)
         return -1;
     name_row(sweep, row);
     reset_timings(sweep, index);
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        if (set->stall_finder != NULL)
+            set->stall_finder->least = sweep_least_stall(
+                &sweep->timings[set - sweep->coordinator->sets], sweep->least_stall);
     /* The buffers get a pattern that no earlier row had. */
     const struct message begin =
         sweep->workload->begin_row(sweep, row, (uint32_t)(clock_ns() / NS_PER_US));
@@ -291,9 +301,25 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct row *row = sweep->timings[set - coordinator->sets].row;
-        FOR_EACH_NODE (node, set)
-            for (size_t runner = 0; runner < set->runners; runner++)
-                placement_add_route(&row->route, &node->replies[runner].verified.route);
+        FOR_EACH_NODE (node, set) {
+            for (size_t runner = 0; runner < set->runners; runner++) {
+                const struct msg_route *route = &node->replies[runner].verified.route;
+                placement_add_route(&row->route, route);
+                pci_note_route(json_get(node->host, "gpu"), route->transports);
+            }
+        }
+    }
+    return 0;
+}
+
+int sweep_finish_row(const struct sweep *sweep, struct error *err)
+{
+    if (sweep_verify(sweep, err) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const struct timing *timing = &sweep->timings[set - sweep->coordinator->sets];
+        if (row_add(timing->row, set, &timing->sample, err) != 0)
+            return -1;
     }
     return 0;
 }
@@ -326,15 +352,9 @@ static int run_row(struct sweep *sweep, size_t index, const struct progress *pro
                   coordinator->activity);
     if (sweep->measure_row != NULL)
         return sweep->measure_row(sweep, index, err);
-    if ((sweep->largest_batch > 0 && time_row(sweep, index, err) != 0) ||
-        sweep_verify(sweep, err) != 0)
+    if (sweep->largest_batch > 0 && time_row(sweep, index, err) != 0)
         return -1;
-    FOR_EACH_LIVE_SET (set, coordinator) {
-        const struct timing *timing = &sweep->timings[set - coordinator->sets];
-        if (row_add(timing->row, set, &timing->sample, err) != 0)
-            return -1;
-    }
-    return 0;
+    return sweep_finish_row(sweep, err);
 }
 
 void sweep_add_row(struct sweep *sweep, struct row row)

@@ -70,6 +70,9 @@ struct sweep {
     bool runners_own_cpus; /* in slices: no two of them share one */
     /* If not NULL, it times, verifies and adds a row that has been begun, in a way of its own. */
     int (*measure_row)(struct sweep *sweep, size_t index, struct error *err);
+    /* If not NULL, it is called once, when the first runners are connected. */
+    int (*on_connected)(struct sweep *sweep, struct error *err);
+    int64_t least_stall;       /* that is wanted, for the sets that have a stall finder */
     struct time_origin origin; /* of the rows' timelines */
     uint64_t repeat;
     size_t row_count;
@@ -89,10 +92,12 @@ int sweep_run(struct sweep *sweep, struct error *err);
  * The steps of sweep_run(), for other schedules. To begin a row starts fresh runners if there are
  * none for its mode. Timed phases add to each set's sample.
  */
+int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err);
 int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err);
 int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err);
 int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct error *err);
 int sweep_verify(const struct sweep *sweep, struct error *err);
+int sweep_finish_row(const struct sweep *sweep, struct error *err); /* verifies and adds it */
 int sweep_stop_runners(struct sweep *sweep, struct error *err);
 
 /*

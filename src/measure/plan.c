@@ -185,6 +185,8 @@ bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t si
 
 bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size)
 {
+    if (plan->largest_passing != 0 && (test != TEST_LAT || size > plan->largest_passing))
+        return false;
     if (!plan->ends_only)
         return plan_has_size(plan, mode, size);
     return size == plan_size(plan, mode, test == TEST_LAT ? 0 : plan->size_count - 1);

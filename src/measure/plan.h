@@ -48,6 +48,7 @@ struct plan {
     bool time_given, tests_given, sizes_given, repeats_given;
     bool ends_only; /* latency at the smallest size alone, and bandwidth at the largest */
     uint64_t warmup;
+    uint64_t largest_passing; /* if not 0, only latency is measured, and only up to this size */
     uint64_t repeats, window, pairs;
 };
 

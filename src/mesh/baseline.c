@@ -15,7 +15,7 @@ enum {
 
 struct candidate {
     double cost;
-    size_t link;
+    const struct link *link;
 };
 
 enum link_scope baseline_scope(const struct reading *reading)
@@ -51,13 +51,13 @@ static int by_cost(const void *left, const void *right)
 }
 
 static void choose_reference(struct baseline *baseline, enum link_scope scope,
-                             const struct reading *readings, size_t count)
+                             const struct links *links)
 {
-    struct candidate *candidates = cJSON_malloc((count + 1) * sizeof(*candidates));
+    struct candidate *candidates = cJSON_malloc((links->count + 1) * sizeof(*candidates));
     size_t candidate_count = 0;
-    for (size_t link = 0; link < count; link++) {
-        const double figure = baseline_read(baseline, &readings[link]);
-        if (figure > 0 && baseline_scope(&readings[link]) == scope)
+    FOR_EACH_LINK (link, links) {
+        const double figure = baseline_read(baseline, &link->reading);
+        if (figure > 0 && link->reading.fault == NULL && baseline_scope(&link->reading) == scope)
             candidates[candidate_count++] =
                 (struct candidate){baseline->metric == METRIC_LATENCY ? figure : -figure, link};
     }
@@ -66,12 +66,12 @@ static void choose_reference(struct baseline *baseline, enum link_scope scope,
                                  ? (double)NAN
                                  : fabs(candidates[(candidate_count - 1) / REFERENCE_DIVISOR].cost);
     baseline->reference[scope] =
-        candidate_count == 0 ? 0 : candidates[(candidate_count - 1) / REFERENCE_DIVISOR].link;
+        candidate_count == 0 ? NULL : candidates[(candidate_count - 1) / REFERENCE_DIVISOR].link;
     cJSON_free(candidates);
 }
 
 void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
-                   const struct reading *readings, size_t count)
+                   const struct links *links)
 {
     *baselines = (struct baselines){.tolerance = tolerance};
     for (size_t m = 0; m < plan->mode_count; m++) {
@@ -85,7 +85,7 @@ void baselines_set(struct baselines *baselines, const struct plan *plan, double 
                 .metric = is_latency ? METRIC_LATENCY : METRIC_BANDWIDTH,
             };
             for (enum link_scope scope = 0; scope < SCOPE_COUNT; scope++)
-                choose_reference(baseline, scope, readings, count);
+                choose_reference(baseline, scope, links);
         }
     }
 }

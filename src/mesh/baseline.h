@@ -5,7 +5,8 @@
 #ifndef SRC_MESH_BASELINE_H
 #define SRC_MESH_BASELINE_H
 
-#include "src/mesh/probe.h"
+#include "src/measure/plan.h"
+#include "src/mesh/links.h"
 #include "src/report/figure.h"
 
 /* Links within a machine and links over a network have separate references. */
@@ -24,7 +25,7 @@ struct baseline {
      * The reference link, and its figure or NAN if there is none. The reference is one of the best
      * links but not the very best, whose result may be luck.
      */
-    size_t reference[SCOPE_COUNT];
+    const struct link *reference[SCOPE_COUNT];
     double usual[SCOPE_COUNT];
 };
 
@@ -35,7 +36,7 @@ struct baselines {
 };
 
 void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
-                   const struct reading *readings, size_t count);
+                   const struct links *links);
 
 enum link_scope baseline_scope(const struct reading *reading);
 

@@ -1,19 +1,21 @@
-/* `mesh`: measures the link between every two ranks of a group, both ways, and names suspects. */
+/* `mesh`: measures links between the ranks of a group, and names suspects. */
 #ifndef SRC_MESH_MESH_H
 #define SRC_MESH_MESH_H
 
 #include "src/control/coordinator.h"
 #include "src/measure/plan.h"
-
-enum {
-    MESH_MAX_RANKS = 2 * MAX_LINKS
-};
+#include "src/mesh/schedule.h"
 
 struct mesh_options {
     struct plan plan;
+    enum pattern pattern;
+    uint64_t root;    /* of an incast */
     double tolerance; /* the fraction by which a healthy link may be below the reference */
     bool per_device, shows_progress;
 };
+
+/* Gives the plan the pattern's defaults, and refuses what the pattern cannot measure. */
+int mesh_finish_options(struct mesh_options *options, struct error *err);
 
 int mesh_run(const struct mesh_options *options, struct coordinator *coordinator,
              struct error *err);

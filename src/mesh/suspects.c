@@ -1,8 +1,8 @@
 #include "src/mesh/suspects.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/text.h"
 #include "src/measure/checks.h"
@@ -18,66 +18,60 @@ enum {
 };
 
 /* A link is flagged while its severity is above 0. */
-struct link_state {
-    double severity; /* 0 if the link is healthy; HUGE_VAL if it is dead */
-    bool is_retested, is_far;
-    char *reason; /* set once the link is confirmed as faulty */
-};
-
 struct diagnosis {
     const struct suspect_search *search;
-    struct reading *readings;
-    struct link_state *links;
+    const struct links *links;
     struct baselines baselines;
-    uint32_t ranks;
-    uint32_t retests_left; /* keeps the time for retests linear in the number of ranks */
-    bool is_far;           /* whether any link goes over a network */
-    bool is_reported[MESH_MAX_RANKS];
+    uint32_t retests_left;
+    bool is_far;       /* whether any link goes over a network */
+    bool *is_reported; /* by rank */
 };
 
-static int measure_alone(const struct diagnosis *diagnosis, size_t link, struct reading *reading,
-                         struct error *err)
+static int measure_alone(const struct diagnosis *diagnosis, const struct link *link,
+                         struct reading *reading, struct error *err)
 {
-    struct probe probe = {.from = (uint32_t)(link / diagnosis->ranks),
-                          .to = (uint32_t)(link % diagnosis->ranks)};
+    struct probe probe = {.from = link->from, .to = link->to};
     const int result = diagnosis->search->measure(diagnosis->search->context, &probe, err);
     cJSON *row = NULL;
     cJSON_ArrayForEach (row, probe.reading.rows)
         json_set_flag(row, "alone", true);
-    /* A reading that found corrupt data is kept, even if a later measurement succeeds. */
-    if ((probe.reading.rows == NULL && probe.reading.fault == NULL) ||
-        json_is(reading->fault, "kind", error_kind_name(ERROR_INTEGRITY))) {
-        reading_close(&probe.reading);
-    } else {
-        reading_close(reading);
-        *reading = probe.reading;
-    }
+    *reading = probe.reading;
     return result;
 }
 
-static void mark_faulty(struct link_state *state, const char *reason)
+static int measure_again(const struct diagnosis *diagnosis, struct link *link, struct error *err)
 {
-    state->reason = cJSON_malloc(strlen(reason) + 1);
-    memcpy(state->reason, reason, strlen(reason) + 1);
+    struct reading reading;
+    const int result = measure_alone(diagnosis, link, &reading, err);
+    link_record(link, &reading, true);
+    return result;
+}
+
+static void mark_faulty(struct link *link, enum suspect_cause cause, const char *reason)
+{
+    link->cause = cause;
+    link->reason = json_copy_text(reason);
 }
 
 /* Noise can slow any link, so compare the link's best result with the reference's worst. */
-static int compare_with_reference(struct diagnosis *diagnosis, size_t link,
+static int compare_with_reference(const struct diagnosis *diagnosis, struct link *link,
                                   const struct baseline *baseline, struct error *err)
 {
-    struct reading *reading = &diagnosis->readings[link];
-    const enum link_scope scope = baseline_scope(reading);
+    const enum link_scope scope = baseline_scope(&link->reading);
     const double sign = baseline->metric == METRIC_LATENCY ? 1 : -1;
     double best = HUGE_VAL;
     double worst = -HUGE_VAL;
+    if (baseline->reference[scope] == NULL)
+        return 0;
     for (int round_number = 0; round_number < ROUNDS; round_number++) {
         struct reading reference = {0};
-        if ((round_number > 0 && measure_alone(diagnosis, link, reading, err) != 0) ||
+        if ((round_number > 0 && measure_again(diagnosis, link, err) != 0) ||
             measure_alone(diagnosis, baseline->reference[scope], &reference, err) != 0)
             return -1;
-        best = fmin(best, sign * baseline_read(baseline, reading));
-        worst = fmax(worst, sign * (reference.rows != NULL ? baseline_read(baseline, &reference)
-                                                           : baseline->usual[scope]));
+        best = fmin(best, sign * baseline_read(baseline, &link->reading));
+        worst =
+            fmax(worst, sign * (reading_is_whole(&reference) ? baseline_read(baseline, &reference)
+                                                             : baseline->usual[scope]));
         reading_close(&reference);
         if (!(baseline_shortfall(&diagnosis->baselines, baseline, fabs(best), fabs(worst)) > 1))
             return 0;
@@ -87,18 +81,22 @@ static int compare_with_reference(struct diagnosis *diagnosis, size_t link,
                 baseline->mode->name, baseline->metric == METRIC_LATENCY ? "latency" : "bandwidth",
                 units_size(baseline->size).text, figure_text(fabs(best), baseline->metric).text,
                 figure_text(fabs(worst), baseline->metric).text);
-    mark_faulty(&diagnosis->links[link], reason);
+    mark_faulty(link, SUSPECT_SLOW, reason);
     return 0;
 }
 
-static int retest_link(struct diagnosis *diagnosis, size_t link, struct error *err)
+static bool loses_large_messages(const struct link *link)
 {
-    struct link_state *state = &diagnosis->links[link];
-    struct reading *reading = &diagnosis->readings[link];
+    return json_is(link->reading.fault, "cause", error_cause_name(CAUSE_MTU));
+}
+
+static int retest_link(struct diagnosis *diagnosis, struct link *link, struct error *err)
+{
+    const struct reading *reading = &link->reading;
     double shortfall = 0;
-    if (state->is_retested)
+    if (link->is_retested)
         return 0;
-    state->is_retested = true;
+    link->is_retested = true;
     diagnosis->retests_left -= diagnosis->retests_left > 0;
     /*
      * Measured alone, the link may beat a baseline that was measured under load, and still be
@@ -106,21 +104,24 @@ static int retest_link(struct diagnosis *diagnosis, size_t link, struct error *e
      */
     const struct baseline *before =
         baselines_find_worst(&diagnosis->baselines, reading, &shortfall);
-    if (measure_alone(diagnosis, link, reading, err) != 0)
+    /* The search for the largest message has measured such a link alone already. */
+    if (!loses_large_messages(link) && measure_again(diagnosis, link, err) != 0)
         return -1;
     const struct baseline *baseline =
         baselines_find_worst(&diagnosis->baselines, reading, &shortfall);
     if (reading->fault != NULL) {
         char reason[1100] = "";
-        text_append(reason, sizeof(reason), "dead: %s", json_text(reading->fault, "message"));
-        mark_faulty(state, reason);
-    } else if ((baseline != NULL || before != NULL) &&
+        text_append(reason, sizeof(reason), "%s: %s",
+                    loses_large_messages(link) ? "limited by an MTU" : "dead",
+                    json_text(reading->fault, "message"));
+        mark_faulty(link, loses_large_messages(link) ? SUSPECT_MTU : SUSPECT_DEAD, reason);
+    } else if (!diagnosis->search->ignores_speed && (baseline != NULL || before != NULL) &&
                compare_with_reference(diagnosis, link, baseline != NULL ? baseline : before, err) !=
                    0) {
         return -1;
     }
-    if (state->reason == NULL)
-        state->severity = 0;
+    if (link->reason == NULL)
+        link->severity = 0;
     return 0;
 }
 
@@ -130,14 +131,13 @@ static bool is_candidate(const struct diagnosis *diagnosis, uint32_t rank)
            diagnosis->search->is_present(diagnosis->search->context, rank);
 }
 
-/* Returns the direction between two ranks that is confirmed faulty, or else the more severe one. */
-static size_t worse_direction(const struct diagnosis *diagnosis, uint32_t one, uint32_t other)
+/* Returns the direction that is confirmed faulty, or else the more severe one. */
+static struct link *worse_direction(struct link *out)
 {
-    const size_t out = (size_t)one * diagnosis->ranks + other;
-    const size_t back = (size_t)other * diagnosis->ranks + one;
-    if (diagnosis->links[out].reason != NULL || diagnosis->links[back].reason != NULL)
-        return diagnosis->links[out].reason != NULL ? out : back;
-    return diagnosis->links[back].severity > diagnosis->links[out].severity ? back : out;
+    struct link *back = out->reverse;
+    if (out->reason != NULL || back->reason != NULL)
+        return out->reason != NULL ? out : back;
+    return back->severity > out->severity ? back : out;
 }
 
 /*
@@ -149,47 +149,69 @@ static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, ui
 {
     uint32_t healthy[SCOPE_COUNT] = {0};
     *flagged = 0;
-    for (uint32_t other = 0; other < diagnosis->ranks; other++) {
-        const struct link_state *state = &diagnosis->links[worse_direction(diagnosis, rank, other)];
-        if (other != rank && is_candidate(diagnosis, other))
-            ++*(state->severity > 0 ? flagged
-                                    : &healthy[state->is_far ? SCOPE_NETWORK : SCOPE_LOCAL]);
+    FOR_EACH_LINK_FROM (out, diagnosis->links, rank) {
+        const bool is_far = out->is_far || out->reverse->is_far;
+        if (is_candidate(diagnosis, out->to))
+            ++*(worse_direction(out)->severity > 0
+                    ? flagged
+                    : &healthy[is_far ? SCOPE_NETWORK : SCOPE_LOCAL]);
     }
     *partners = *flagged + healthy[diagnosis->is_far ? SCOPE_NETWORK : SCOPE_LOCAL];
     return *flagged < 2 ? 0 : (double)*flagged / *partners;
 }
 
-/* Either reports the rank as a suspect, or finds that one of its flagged links is healthy. */
-static int retest_host(struct diagnosis *diagnosis, uint32_t rank, struct error *err)
+static int64_t earlier(int64_t one, int64_t other)
 {
-    const char *example = NULL;
+    return one == 0 || (other != 0 && other < one) ? other : one;
+}
+
+static int64_t bad_since(const struct link *link)
+{
+    return earlier(link->severity > 0 ? link->bad_since : 0,
+                   link->reverse->severity > 0 ? link->reverse->bad_since : 0);
+}
+
+static void report_host(struct diagnosis *diagnosis, uint32_t rank, const struct link *example)
+{
+    char reason[1200] = "";
+    struct suspect suspect = {example->cause, rank, .reason = reason};
     uint32_t flagged = 0;
     uint32_t partners = 0;
     flagged_share(diagnosis, rank, &flagged, &partners);
-    for (uint32_t other = 0, confirmed = 0; other < diagnosis->ranks && confirmed < CONFIRMATIONS;
-         other++) {
-        const size_t link = worse_direction(diagnosis, rank, other);
-        if (other == rank || !is_candidate(diagnosis, other) ||
-            diagnosis->links[link].severity == 0)
+    text_append(reason, sizeof(reason), "its links with %u of %u ranks are at fault; one is %s",
+                flagged, partners, example->reason);
+    FOR_EACH_LINK_FROM (out, diagnosis->links, rank)
+        if (is_candidate(diagnosis, out->to))
+            suspect.first_bad_at = earlier(suspect.first_bad_at, bad_since(out));
+    diagnosis->search->add(diagnosis->search->context, &suspect);
+    diagnosis->is_reported[rank] = true;
+}
+
+/* Either reports the rank as a suspect, or finds that one of its flagged links is healthy. */
+static int retest_host(struct diagnosis *diagnosis, uint32_t rank, struct error *err)
+{
+    const struct link *example = NULL;
+    uint32_t confirmed = 0;
+    FOR_EACH_LINK_FROM (out, diagnosis->links, rank) {
+        struct link *link = worse_direction(out);
+        if (confirmed == CONFIRMATIONS || !is_candidate(diagnosis, out->to) || link->severity == 0)
             continue;
         if (retest_link(diagnosis, link, err) != 0)
             return -1;
-        if ((example = diagnosis->links[link].reason) == NULL || !is_candidate(diagnosis, rank))
+        if (link->reason == NULL || !is_candidate(diagnosis, rank))
             return 0;
+        example = link;
         confirmed++;
     }
-    char reason[1200] = "";
-    text_append(reason, sizeof(reason), "its links with %u of %u ranks are at fault; one is %s",
-                flagged, partners, example);
-    diagnosis->search->add_host(diagnosis->search->context, rank, reason);
-    diagnosis->is_reported[rank] = true;
+    if (example != NULL)
+        report_host(diagnosis, rank, example);
     return 0;
 }
 
 /* A link that noise has slowed a little must weigh less than one that is far too slow. */
-static double weight_of(const struct link_state *state)
+static double weight_of(const struct link *link)
 {
-    return log(fmax(1, fmin(state->severity, 100)));
+    return log(fmax(1, fmin(link->severity, 100)));
 }
 
 /* If two ranks have the same share, the one with worse links in both directions scores higher. */
@@ -201,19 +223,19 @@ static double host_score(const struct diagnosis *diagnosis, uint32_t rank)
     if (!is_candidate(diagnosis, rank))
         return 0;
     const double share = flagged_share(diagnosis, rank, &flagged, &partners);
-    for (size_t other = 0; other < diagnosis->ranks; other++)
-        if (is_candidate(diagnosis, (uint32_t)other))
-            total_weight += weight_of(&diagnosis->links[(size_t)rank * diagnosis->ranks + other]) +
-                            weight_of(&diagnosis->links[other * diagnosis->ranks + rank]);
+    FOR_EACH_LINK_FROM (out, diagnosis->links, rank)
+        if (is_candidate(diagnosis, out->to))
+            total_weight += weight_of(out) + weight_of(out->reverse);
     return share < HOST_SHARE ? 0 : share + total_weight * 1e-9;
 }
 
 static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
 {
+    const uint32_t ranks = diagnosis->links->ranks;
     for (;;) {
         double most = 0;
         uint32_t worst = 0;
-        for (uint32_t rank = 0; rank < diagnosis->ranks; rank++) {
+        for (uint32_t rank = 0; rank < ranks; rank++) {
             const double share = host_score(diagnosis, rank);
             worst = share > most ? rank : worst;
             most = fmax(most, share);
@@ -222,55 +244,57 @@ static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
          * If all links slow each other down, every host looks suspect. Stop early, so that some
          * retests remain for the worst links.
          */
-        if (most == 0 || diagnosis->retests_left <= diagnosis->ranks)
+        if (most == 0 ||
+            diagnosis->retests_left <= MIN(ranks, diagnosis->search->retests / CONFIRMATIONS))
             return 0;
         if (retest_host(diagnosis, worst, err) != 0)
             return -1;
     }
 }
 
-/* Returns the worst flagged link that is not retested and has no reported host, or SIZE_MAX. */
-static size_t next_link(const struct diagnosis *diagnosis, size_t *count)
+/* Returns the worse direction of a pair that has no reported host, once for each pair, or NULL. */
+static struct link *open_pair(const struct diagnosis *diagnosis, struct link *out)
 {
-    size_t worst = SIZE_MAX;
+    return out->from < out->to && is_candidate(diagnosis, out->from) &&
+                   is_candidate(diagnosis, out->to)
+               ? worse_direction(out)
+               : NULL;
+}
+
+/* Returns the worst flagged link that is not retested and has no reported host, or NULL. */
+static struct link *next_link(const struct diagnosis *diagnosis, size_t *count)
+{
+    struct link *worst = NULL;
     *count = 0;
-    for (uint32_t one = 0; one < diagnosis->ranks; one++) {
-        for (uint32_t other = 0; other < one && is_candidate(diagnosis, one); other++) {
-            const size_t link = worse_direction(diagnosis, other, one);
-            if (!is_candidate(diagnosis, other) || diagnosis->links[link].is_retested ||
-                diagnosis->links[link].severity == 0)
-                continue;
-            if ((*count)++ == 0 ||
-                diagnosis->links[link].severity > diagnosis->links[worst].severity)
-                worst = link;
-        }
+    FOR_EACH_LINK (out, diagnosis->links) {
+        struct link *link = open_pair(diagnosis, out);
+        if (link == NULL || link->is_retested || link->severity == 0)
+            continue;
+        ++*count;
+        if (worst == NULL || link->severity > worst->severity)
+            worst = link;
     }
     return worst;
 }
 
 static void report_links(const struct diagnosis *diagnosis)
 {
-    for (uint32_t one = 0; one < diagnosis->ranks; one++) {
-        for (uint32_t other = one + 1; other < diagnosis->ranks && is_candidate(diagnosis, one);
-             other++) {
-            const size_t link = worse_direction(diagnosis, one, other);
-            if (!is_candidate(diagnosis, other) || diagnosis->links[link].reason == NULL)
-                continue;
-            diagnosis->search->add_link(
-                diagnosis->search->context, (uint32_t)(link / diagnosis->ranks),
-                (uint32_t)(link % diagnosis->ranks), diagnosis->links[link].reason);
-        }
+    FOR_EACH_LINK (out, diagnosis->links) {
+        struct link *link = open_pair(diagnosis, out);
+        if (link != NULL && link->reason != NULL)
+            diagnosis->search->add(diagnosis->search->context,
+                                   &(const struct suspect){link->cause, link->from, link,
+                                                           bad_since(link), link->reason});
     }
 }
 
 static int run_diagnosis(struct diagnosis *diagnosis, struct error *err)
 {
-    const size_t link_count = (size_t)diagnosis->ranks * diagnosis->ranks;
     size_t remaining = 0;
     if (retest_hosts(diagnosis, err) != 0)
         return -1;
-    for (size_t link = 0;
-         (link = next_link(diagnosis, &remaining)) != SIZE_MAX && diagnosis->retests_left > 0;)
+    for (struct link *link = NULL;
+         (link = next_link(diagnosis, &remaining)) != NULL && diagnosis->retests_left > 0;)
         if (retest_link(diagnosis, link, err) != 0)
             return -1;
     report_links(diagnosis);
@@ -280,40 +304,48 @@ static int run_diagnosis(struct diagnosis *diagnosis, struct error *err)
                     "measured again alone",
                     remaining);
     /* A link may have missed a limit only because other links were busy, so measure it alone. */
-    for (size_t link = 0; link < link_count && diagnosis->retests_left > 0; link++) {
-        struct reading *reading = &diagnosis->readings[link];
-        if (diagnosis->links[link].is_retested ||
-            checks_meets_limits(reading->rows, diagnosis->search->plan))
+    FOR_EACH_LINK (link, diagnosis->links) {
+        if (diagnosis->retests_left == 0 || diagnosis->search->ignores_speed || link->is_retested ||
+            link->reading.fault != NULL ||
+            checks_meets_limits(link->reading.rows, diagnosis->search->plan))
             continue;
         diagnosis->retests_left--;
-        if (measure_alone(diagnosis, link, reading, err) != 0)
+        if (measure_again(diagnosis, link, err) != 0)
             return -1;
     }
     return 0;
 }
 
-int suspects_find(const struct suspect_search *search, struct reading *readings, struct error *err)
+uint32_t suspects_usual_retests(uint32_t ranks)
 {
-    const uint32_t ranks = search->ranks;
-    const size_t link_count = (size_t)ranks * ranks;
-    struct diagnosis diagnosis = {.search = search,
-                                  .readings = readings,
-                                  .ranks = ranks,
-                                  .retests_left = CONFIRMATIONS * ranks + SPARE_RETESTS};
-    if ((diagnosis.links = calloc(link_count, sizeof(struct link_state))) == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
-    baselines_set(&diagnosis.baselines, search->plan, search->tolerance, readings, link_count);
-    for (size_t link = 0; link < link_count; link++) {
-        struct link_state *state = &diagnosis.links[link];
-        state->is_far =
-            readings[link].rows != NULL && baseline_scope(&readings[link]) == SCOPE_NETWORK;
-        diagnosis.is_far |= state->is_far;
-        if (baselines_find_worst(&diagnosis.baselines, &readings[link], &state->severity) == NULL)
-            state->severity = readings[link].fault != NULL ? HUGE_VAL : 0;
+    return CONFIRMATIONS * ranks + SPARE_RETESTS;
+}
+
+void suspects_flag(const struct suspect_search *search, const struct links *links)
+{
+    struct baselines baselines;
+    baselines_set(&baselines, search->plan, search->tolerance, links);
+    FOR_EACH_LINK (link, links) {
+        const struct reading *reading = &link->reading;
+        link->is_far = reading->rows != NULL && baseline_scope(reading) == SCOPE_NETWORK;
+        if (reading->fault != NULL)
+            link->severity = HUGE_VAL;
+        else if (search->ignores_speed ||
+                 baselines_find_worst(&baselines, reading, &link->severity) == NULL)
+            link->severity = 0;
     }
+}
+
+int suspects_find(const struct suspect_search *search, const struct links *links, struct error *err)
+{
+    const size_t size = links->ranks * sizeof(bool);
+    struct diagnosis diagnosis = {search, links, .retests_left = search->retests,
+                                  .is_reported = memset(cJSON_malloc(size), 0, size)};
+    baselines_set(&diagnosis.baselines, search->plan, search->tolerance, links);
+    suspects_flag(search, links);
+    FOR_EACH_LINK (link, links)
+        diagnosis.is_far |= link->is_far;
     const int result = run_diagnosis(&diagnosis, err);
-    for (size_t link = 0; link < link_count; link++)
-        cJSON_free(diagnosis.links[link].reason);
-    free(diagnosis.links);
+    cJSON_free(diagnosis.is_reported);
     return result;
 }

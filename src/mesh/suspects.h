@@ -2,27 +2,41 @@
 #ifndef SRC_MESH_SUSPECTS_H
 #define SRC_MESH_SUSPECTS_H
 
-#include "src/mesh/probe.h"
+#include "src/measure/plan.h"
+#include "src/mesh/schedule.h"
+#include "src/report/report.h"
+
+struct suspect {
+    enum suspect_cause cause;
+    uint32_t rank;        /* of a host */
+    struct link *link;    /* NULL for a host */
+    int64_t first_bad_at; /* on clock_ns(), or 0 if that is not known */
+    const char *reason;
+};
 
 /* The caller does the measuring and records the findings. Each callback gets `context` first. */
 struct suspect_search {
-    uint32_t ranks;
     const struct plan *plan;
     double tolerance;
+    bool ignores_speed;    /* only links that fail are looked at */
+    uint32_t retests;      /* how many links may be measured again */
     struct report *report; /* for warnings */
     void *context;
     /* Measures one link while the others are idle. A lost rank leaves the reading empty. */
     int (*measure)(void *context, struct probe *probe, struct error *err);
     /* A rank may be lost during any measurement. */
     bool (*is_present)(void *context, uint32_t rank);
-    void (*add_host)(void *context, uint32_t rank, const char *reason);
-    void (*add_link)(void *context, uint32_t from, uint32_t to, const char *reason);
+    void (*add)(void *context, const struct suspect *suspect);
 };
 
-/*
- * `readings` has one entry for each link, at from * ranks + to. Links that look slow or dead are
- * measured again alone, and their readings are replaced.
- */
-int suspects_find(const struct suspect_search *search, struct reading *readings, struct error *err);
+/* A number of retests that keeps their time linear in the number of ranks. */
+uint32_t suspects_usual_retests(uint32_t ranks);
+
+/* Sets each link's `severity` from its last reading. */
+void suspects_flag(const struct suspect_search *search, const struct links *links);
+
+/* Links that look slow or dead are measured again alone, and get new readings. */
+int suspects_find(const struct suspect_search *search, const struct links *links,
+                  struct error *err);
 
 #endif

@@ -24,8 +24,11 @@ static void set_option(int fd, int level, int name, int value)
 static int open_socket(int family)
 {
     const int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0)
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (fd < 0)
+        return -1;
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* With small packets it works on a path that loses large ones, so that fault can be named. */
+    set_option(fd, IPPROTO_TCP, TCP_MAXSEG, TCP_MSS_DEFAULT);
     return fd;
 }
 

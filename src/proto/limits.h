@@ -10,7 +10,8 @@
 enum {
     MAX_WINDOW = 65536,
     MAX_RUNNERS = 256, /* on one node */
-    MAX_LINKS = 128,   /* that are measured at once */
+    MAX_RANKS = 4096,
+    MAX_LINKS = MAX_RANKS / 2, /* that are measured at once */
 };
 
 #endif

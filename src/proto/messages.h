@@ -55,6 +55,7 @@
                                                                                                    \
     /* At any time. */                                                                             \
     M(MSG_BEAT, beat, "beat", MSG_NONE, O(U64, progress, "pulse") O(U64, cpu_time, "cpu"))         \
+    M(MSG_STAMP, stamp, "stamp", MSG_NONE, R(U64, sent_at, "sent_at"))                             \
     M(MSG_ERROR, error, "error", MSG_NONE,                                                         \
       R(TEXT, kind, "kind") R(TEXT, message, "message") O(FLAG, is_yours, "yours")                 \
       O(TEXT, cause, "cause") O(ARRAY, mentions, "mentions") O(FLAG, tells_state, "tells_state")   \
@@ -102,6 +103,11 @@
     M(MSG_ABORT, abort, "abort", MSG_ABORTED, )                                                    \
     M(MSG_ABORTED, aborted, "aborted", MSG_NONE,                                                   \
       R(FLAG, was_stopped, "stopped") R(TEXT, log, "log"))                                         \
+    M(MSG_SEND_STAMPS, send_stamps, "send_stamps", MSG_NONE,                                       \
+      R(COUNT, period_ns, "period_ns", MAX_SLICE_NS))                                              \
+    M(MSG_READ_COUNTERS, read_counters, "read_counters", MSG_COUNTERS,                             \
+      R(ARRAY, devices, "devices"))                                                                \
+    M(MSG_COUNTERS, counters, "counters", MSG_NONE, R(OBJECT, devices, "devices"))                 \
                                                                                                    \
     /* Orders to any runner, and their replies. */                                                 \
     M(MSG_DONE, done, "done", MSG_NONE, )                                                          \

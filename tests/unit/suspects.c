@@ -16,6 +16,7 @@ enum {
     SMALL = 8,
     LARGE = 1 << 20,
     SEEDS = 40,
+    MOST_RANKS = 256,
     MEASUREMENTS_PER_RETEST = 6, /* three of the link, and three of the reference link */
 };
 
@@ -26,7 +27,7 @@ struct behaviour {
     enum error_kind fault;
 };
 
-struct link {
+struct wire {
     struct behaviour together, alone;
     const char *transport;
     bool is_internal;
@@ -38,9 +39,9 @@ static struct fabric {
     uint32_t ranks;
     struct plan plan;
     double tolerance;
-    struct link *links;
-    struct reading *readings;
-    bool is_lost[MESH_MAX_RANKS];
+    struct wire *links;
+    struct links measured;
+    bool is_lost[MOST_RANKS];
     /* Each measurement is slowed by up to `jitter`. With probability `outliers` it is 5x slower. */
     double jitter, outliers;
     unsigned short random[3];
@@ -59,21 +60,19 @@ static size_t link_count(void)
     return (size_t)fabric.ranks * fabric.ranks;
 }
 
-static struct link *link_at(uint32_t from, uint32_t to)
+static struct wire *link_at(uint32_t from, uint32_t to)
 {
     return &fabric.links[(size_t)from * fabric.ranks + to];
 }
 
 static const struct reading *reading_at(uint32_t from, uint32_t to)
 {
-    return &fabric.readings[(size_t)from * fabric.ranks + to];
+    return &links_get(&fabric.measured, from, to)->reading;
 }
 
 static void close_fabric(void)
 {
-    for (size_t link = 0; link < link_count(); link++)
-        reading_close(&fabric.readings[link]);
-    free(fabric.readings);
+    links_close(&fabric.measured);
     free(fabric.links);
     cJSON_Delete(fabric.report.warnings);
 }
@@ -87,10 +86,10 @@ static void start(uint32_t ranks)
     fabric = (struct fabric){.ranks = ranks, .tolerance = 0.3};
     fabric.report.warnings = cJSON_CreateArray();
     fabric.links = calloc(link_count(), sizeof(*fabric.links));
-    fabric.readings = calloc(link_count(), sizeof(*fabric.readings));
-    CHECK(fabric.links != NULL && fabric.readings != NULL);
+    links_open(&fabric.measured, ranks);
+    CHECK(fabric.links != NULL);
     for (size_t link = 0; link < link_count(); link++)
-        fabric.links[link] = (struct link){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
+        fabric.links[link] = (struct wire){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
     plan_init(&fabric.plan);
     CHECK(plan_set_sizes(&fabric.plan, "8,1M", &err) == 0);
 }
@@ -125,7 +124,7 @@ static void slow_host(uint32_t rank, double speed)
         slow_link(rank, other, speed);
 }
 
-static cJSON *add_row(cJSON *rows, const struct link *link, const char *test, uint64_t size)
+static cJSON *add_row(cJSON *rows, const struct wire *link, const char *test, uint64_t size)
 {
     cJSON *row = json_push_object(rows);
     json_set_text(row, "mode", "tag");
@@ -137,7 +136,7 @@ static cJSON *add_row(cJSON *rows, const struct link *link, const char *test, ui
 
 static struct reading read_link(uint32_t from, uint32_t to, struct behaviour behaviour)
 {
-    const struct link *link = link_at(from, to);
+    const struct wire *link = link_at(from, to);
     struct reading reading = {0};
     if (from == to || fabric.is_lost[from] || fabric.is_lost[to])
         return reading;
@@ -165,7 +164,7 @@ static int measure(void *context, struct probe *probe, struct error *err)
 {
     CHECK(context == &fabric);
     CHECK(probe->from < fabric.ranks && probe->to < fabric.ranks && probe->from != probe->to);
-    struct link *link = link_at(probe->from, probe->to);
+    struct wire *link = link_at(probe->from, probe->to);
     struct behaviour behaviour = link->alone;
     link->measurements++;
     if (++fabric.measurements == fabric.fail_at)
@@ -186,26 +185,19 @@ static bool is_present(void *context, uint32_t rank)
     return !fabric.is_lost[rank];
 }
 
-static void begin_suspect(const char *reason)
+static void add(void *context, const struct suspect *suspect)
 {
+    const struct link *link = suspect->link;
+    CHECK(is_present(context, suspect->rank) && (link == NULL || is_present(context, link->to)));
+    CHECK((suspect->cause == SUSPECT_DEAD) == (strstr(suspect->reason, "dead: ") != NULL));
     if (fabric.suspects[0] == '\0')
-        text_append(fabric.reason, sizeof(fabric.reason), "%s", reason);
+        text_append(fabric.reason, sizeof(fabric.reason), "%s", suspect->reason);
     else
         text_append(fabric.suspects, sizeof(fabric.suspects), ", ");
-}
-
-static void add_host(void *context, uint32_t rank, const char *reason)
-{
-    CHECK(is_present(context, rank));
-    begin_suspect(reason);
-    text_append(fabric.suspects, sizeof(fabric.suspects), "host %u", rank);
-}
-
-static void add_link(void *context, uint32_t from, uint32_t to, const char *reason)
-{
-    CHECK(is_present(context, from) && is_present(context, to));
-    begin_suspect(reason);
-    text_append(fabric.suspects, sizeof(fabric.suspects), "link %u>%u", from, to);
+    if (link == NULL)
+        text_append(fabric.suspects, sizeof(fabric.suspects), "host %u", suspect->rank);
+    else
+        text_append(fabric.suspects, sizeof(fabric.suspects), "link %u>%u", link->from, link->to);
 }
 
 static unsigned retest_budget(void)
@@ -217,22 +209,24 @@ static unsigned retest_budget(void)
 static int search(struct error *err)
 {
     const struct suspect_search settings = {
-        .ranks = fabric.ranks,
+        .retests = suspects_usual_retests(fabric.ranks),
         .plan = &fabric.plan,
         .tolerance = fabric.tolerance,
         .report = &fabric.report,
         .context = &fabric,
         .measure = measure,
         .is_present = is_present,
-        .add_host = add_host,
-        .add_link = add_link,
+        .add = add,
     };
     CHECK(plan_finish(&fabric.plan, err) == 0);
-    for (uint32_t from = 0; from < fabric.ranks; from++)
-        for (uint32_t to = 0; to < fabric.ranks; to++)
-            fabric.readings[(size_t)from * fabric.ranks + to] =
-                read_link(from, to, link_at(from, to)->together);
-    const int result = suspects_find(&settings, fabric.readings, err);
+    for (uint32_t from = 0; from < fabric.ranks; from++) {
+        for (uint32_t to = 0; to < fabric.ranks; to++) {
+            struct reading reading = read_link(from, to, link_at(from, to)->together);
+            if (from != to)
+                link_record(links_get(&fabric.measured, from, to), &reading, false);
+        }
+    }
+    const int result = suspects_find(&settings, &fabric.measured, err);
     CHECK(fabric.measurements <= MEASUREMENTS_PER_RETEST * retest_budget());
     return result;
 }
@@ -445,6 +439,7 @@ static void test_dead_links(void)
     start(4);
     link_at(0, 2)->together.fault = ERROR_PEER;
     CHECK(finds("") && reading_at(0, 2)->fault == NULL && was_replaced(0, 2, 1));
+    CHECK(json_is(links_get(&fabric.measured, 0, 2)->first_fault, "message", "timed out"));
     start(4);
     link_at(0, 2)->together.speed = 0.25;
     link_at(0, 2)->alone.fault = ERROR_PEER;
@@ -498,6 +493,8 @@ static void test_slow_only_together(void)
     start(4);
     link_at(1, 3)->together.speed = 0.25;
     CHECK(finds("") && was_replaced(1, 3, 1));
+    const cJSON *first = cJSON_GetArrayItem(links_get(&fabric.measured, 1, 3)->loaded, 1);
+    CHECK(figure_value(first, METRIC_BANDWIDTH) == 0.25 * BANDWIDTH);
 
     start(6);
     for (uint32_t other = 0; other < 6; other++)
@@ -671,10 +668,10 @@ static void test_noise(void)
 
 static void test_largest_mesh(void)
 {
-    start(MESH_MAX_RANKS);
+    start(MOST_RANKS);
     add_noise(1, 0.2, 0.002);
     slow_host(255, 0.05);
-    for (uint32_t other = 0; other < MESH_MAX_RANKS; other++)
+    for (uint32_t other = 0; other < MOST_RANKS; other++)
         break_link(100, other);
     slow_link(254, 3, 0.05);
     break_link(17, 200);

@@ -1,0 +1,168 @@
+#include "src/measure/mtu.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "src/control/pairs.h"
+
+/* It leaves time for TCP to send one lost packet again. */
+#define PATIENCE_NS (400 * NS_PER_MS)
+
+enum {
+    LARGE = 16384, /* more than any jumbo frame */
+    SMALL = 400,   /* less than any path carries */
+    STEPS = 26,    /* three passes of this many sizes find the limit to the byte */
+    HEADERS = 65,  /* of IP, TCP and UCX, in a packet with a tagged message */
+    ROUND_TRIPS = 8,
+    CONFIRMING_PATIENCE = 3, /* times the usual */
+};
+
+static struct error *failure_of(const struct node_set *set, struct error *err)
+{
+    return set->failure != NULL ? set->failure : err;
+}
+
+static cJSON *make_run(const struct recipient *to, const void *mode)
+{
+    const bool leads = to->node->side == SIDE_LOCAL;
+    if (!pairs_cross_network(to->set))
+        return NULL;
+    return MSG_ENCODE(MSG_RUN, .run = {.count = leads || ((const struct mode *)mode)->is_ping_pong,
+                                       .peer_count = !leads});
+}
+
+/* A pair has no failure of its own, so it gets one for as long as the order may be overdue. */
+static int send_message(struct sweep *sweep, uint64_t size, int64_t patience, struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    const struct order run = {MSG_RUN, make_run, sweep->open_row->mode, NULL};
+    struct error failure = {0};
+    int64_t round_trip = 0;
+    FOR_EACH_LIVE_SET (set, coordinator)
+        round_trip = MAX(round_trip, MIN(set->round_trip, NS_PER_S));
+    if (ORDER_ALL(coordinator, err, MSG_ROW, .row = {size, 1, .latency = true}) != 0)
+        return -1;
+    if (!coordinator->all.is_group)
+        coordinator->all.failure = &failure;
+    order_each_within(coordinator, &run, patience + ROUND_TRIPS * round_trip, err);
+    coordinator->all.failure = NULL;
+    if (failure.kind != ERROR_NONE)
+        error_copy(err, &failure);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* The buffers for staging are only as large as the plan needs. */
+static uint64_t large_size(const struct sweep *sweep)
+{
+    const uint64_t planned = sweep->plan->sizes[sweep->plan->size_count - 1];
+    return placement_has_gpu(sweep->coordinator->sets) ? MIN(planned, LARGE) : LARGE;
+}
+
+int mtu_screen(struct sweep *sweep, struct error *err)
+{
+    bool is_needed = false;
+    bool any_crosses = false;
+    for (const struct row *row = sweep->rows; row < sweep->rows + sweep->row_count; row++)
+        is_needed |= row->test != TEST_LAT || row->size > SMALL;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        any_crosses |= pairs_cross_network(set);
+    if (!is_needed || !any_crosses || sweep->open_row->mode->only_size != 0)
+        return 0;
+    return send_message(sweep, large_size(sweep), PATIENCE_NS, err);
+}
+
+bool mtu_take_doubt(struct coordinator *coordinator, struct node_set *set, struct error *err)
+{
+    struct error *failure = failure_of(set, err);
+    if (failure->cause != CAUSE_OVERDUE || (failure != err && err->kind != ERROR_NONE))
+        return false;
+    *failure = (struct error){0};
+    order_split(coordinator, set, 1);
+    FOR_EACH_NODE (node, set)
+        if (coordinator->members[node->member].state != MEMBER_PRESENT)
+            error_copy(failure, &coordinator->members[node->member].fault);
+    return failure->kind == ERROR_NONE;
+}
+
+/* Sends the sizes in turn. Returns how many passed before one did not, or before a failure. */
+static size_t count_passing(struct sweep *sweep, const uint64_t *sizes, size_t count,
+                            int64_t patience, struct error *err)
+{
+    struct node_set *set = sweep->coordinator->sets;
+    const struct error *failure = failure_of(set, err);
+    size_t passed = 0;
+    if (failure->kind != ERROR_NONE || sweep_start_runners(sweep, sweep->rows, err) != 0)
+        return 0;
+    while (passed < count && send_message(sweep, sizes[passed], patience, err) == 0 &&
+           failure->kind == ERROR_NONE)
+        passed++;
+    if (mtu_take_doubt(sweep->coordinator, set, err))
+        sweep->open_row = NULL;
+    else if (err->kind == ERROR_NONE)
+        sweep_stop_runners(sweep, err);
+    return passed;
+}
+
+/* Only a size that fails costs time, so each pass climbs in small steps to the first such size. */
+static uint64_t search(struct sweep *sweep, struct error *err)
+{
+    uint64_t passes = 0;
+    uint64_t fails = large_size(sweep);
+    while (fails - passes > 1) {
+        const uint64_t step = (fails - passes + STEPS - 1) / STEPS;
+        uint64_t sizes[STEPS];
+        size_t count = 0;
+        for (uint64_t size = passes; size < fails; size += step)
+            sizes[count++] = MIN(size + step, fails);
+        const size_t passed = count_passing(sweep, sizes, count, PATIENCE_NS, err);
+        if (passed == count)
+            return 0;
+        passes = passed == 0 ? passes : sizes[passed - 1];
+        fails = sizes[passed];
+    }
+    return passes;
+}
+
+static bool is_limit(struct sweep *sweep, uint64_t size, int64_t patience, struct error *err)
+{
+    const uint64_t sizes[] = {size, size + 1};
+    return size >= SMALL && count_passing(sweep, sizes, 2, patience, err) == 1;
+}
+
+uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err)
+{
+    uint64_t largest = guess;
+    if (!is_limit(sweep, guess, PATIENCE_NS, err)) {
+        largest = search(sweep, err);
+        if (!is_limit(sweep, largest, CONFIRMING_PATIENCE * PATIENCE_NS, err))
+            largest = 0;
+    }
+    return failure_of(sweep->coordinator->sets, err)->kind == ERROR_NONE ? largest : 0;
+}
+
+static double largest_mtu(const struct node *node)
+{
+    double mtu = (double)NAN;
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(node->host, "devices"))
+        mtu = fmax(mtu, json_number(device, "mtu"));
+    return mtu;
+}
+
+void mtu_fail(const struct node_set *set, uint64_t largest, struct error *err)
+{
+    const double local = largest_mtu(&set->nodes[SIDE_LOCAL]);
+    const double peer = largest_mtu(&set->nodes[SIDE_PEER]);
+    if (err->kind != ERROR_NONE)
+        return;
+    error_set_because(err, ERROR_PEER, CAUSE_MTU,
+                      "messages of up to %" PRIu64 " bytes pass and larger ones are lost, so the "
+                      "MTU of the path is about %" PRIu64,
+                      largest, largest + HEADERS);
+    if (isfinite(local + peer))
+        error_append(err, ", while " THIS_END " has an MTU of %.0f and " THE_PEER " of %.0f", local,
+                     peer);
+    error_hint(err, "raise the MTU of the switch ports and routers between them, or lower theirs");
+}

@@ -1,0 +1,28 @@
+/*
+ * Finds a path that loses large packets without a word, as one with too small an MTU does. Small
+ * messages pass there and large ones never arrive, so a run would only time out.
+ */
+#ifndef SRC_MEASURE_MTU_H
+#define SRC_MEASURE_MTU_H
+
+#include "src/measure/driver.h"
+
+/*
+ * For a sweep's `on_connected`. Sends one large message each way on every link that crosses a
+ * network. If it does not arrive at once, the link fails with CAUSE_OVERDUE, and its runners end.
+ */
+int mtu_screen(struct sweep *sweep, struct error *err);
+
+/* Whether the set has failed that way. If so, it clears the failure, and orders go to it alone. */
+bool mtu_take_doubt(struct coordinator *coordinator, struct node_set *set, struct error *err);
+
+/*
+ * Returns the largest message that passes on the sweep's only set. It returns 0 if there is no such
+ * limit, as on a link that is slow or was cut for a moment. A `guess` that is right saves time.
+ */
+uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err);
+
+/* Sets an error with CAUSE_MTU that says what was found. */
+void mtu_fail(const struct node_set *set, uint64_t largest, struct error *err);
+
+#endif

@@ -1,0 +1,206 @@
+#include "src/mesh/unsteady.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "src/base/text.h"
+#include "src/base/units.h"
+#include "src/mesh/evidence.h"
+
+/* Time for a fault that comes back every few seconds to do so twice. */
+#define FOLLOW_UP_NS (9 * NS_PER_S)
+#define FOLLOW_UP_READING_NS NS_PER_S
+
+/* Full queues delay and drop packets too, so a congested fabric needs more evidence. */
+static unsigned least_weight(const struct fabric *fabric)
+{
+    return (fabric->is_congested ? 2 : 1) * EVIDENCE_STRONG;
+}
+
+/* Of both directions. It is empty if the link or one of its ends is a suspect already. */
+static struct evidence evidence_of_pair(const struct fabric *fabric, const struct link *link)
+{
+    struct evidence sum = {0};
+    if (link->is_suspect || !fabric_is_trusted(fabric, link->from) ||
+        !fabric_is_trusted(fabric, link->to))
+        return sum;
+    /* One that failed when it was last measured is not known to work at all. */
+    if (link->reading.fault == NULL)
+        evidence_add(&sum, &link->evidence);
+    if (link->reverse->reading.fault == NULL)
+        evidence_add(&sum, &link->reverse->evidence);
+    return sum;
+}
+
+/* Returns with how many partners the rank has evidence. */
+static uint32_t sum_links(const struct fabric *fabric, uint32_t rank, struct evidence *sum)
+{
+    uint32_t partners = 0;
+    *sum = (struct evidence){0};
+    FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
+        const struct evidence evidence = evidence_of_pair(fabric, link);
+        partners += evidence.weight > 0;
+        evidence_add(sum, &evidence);
+    }
+    return partners;
+}
+
+/* Returns the rank that its links speak against most, if that is enough, or else the rank count. */
+static uint32_t worst_by_links(const struct fabric *fabric)
+{
+    uint32_t worst = fabric->ranks;
+    uint32_t most = 1;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        struct evidence sum;
+        const uint32_t partners = sum_links(fabric, rank, &sum);
+        if (partners > most && sum.weight > least_weight(fabric)) {
+            worst = rank;
+            most = partners;
+        }
+    }
+    return worst;
+}
+
+/* Gives each rank that has evidence a partner that has none, and a different one each turn. */
+static size_t pair_off(const struct fabric *fabric, uint32_t turn, struct probe *probes)
+{
+    uint32_t *clean = cJSON_malloc(fabric->ranks * sizeof(*clean));
+    size_t clean_count = 0;
+    size_t count = 0;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        struct evidence sum;
+        if (sum_links(fabric, rank, &sum) > 0)
+            probes[count++] = (struct probe){.from = rank};
+        else if (fabric_is_trusted(fabric, rank))
+            clean[clean_count++] = rank;
+    }
+    const size_t skipped = count > clean_count ? turn % (count - clean_count + 1) : 0;
+    count = MIN(count, clean_count);
+    for (size_t i = 0; i < count; i++)
+        probes[i] =
+            (struct probe){.from = probes[i + skipped].from, .to = clean[(i + turn) % clean_count]};
+    cJSON_free(clean);
+    return count;
+}
+
+int unsteady_follow_up(struct fabric *fabric, struct error *err)
+{
+    const int64_t end = clock_ns() + FOLLOW_UP_NS;
+    struct probe *probes = fabric_new_probes(fabric);
+    struct plan plan = fabric->plan;
+    size_t count = 0;
+    plan.time = FOLLOW_UP_READING_NS / (int64_t)plan.test_count;
+    plan.iterations = 0;
+    plan.repeats = plan.mode_count = 1;
+    plan.ends_only = true;
+    for (uint32_t turn = 0;
+         err->kind == ERROR_NONE && clock_ns() < end && worst_by_links(fabric) == fabric->ranks &&
+         (count = pair_off(fabric, turn, probes)) > 0;
+         turn++) {
+        progress_show(&fabric->progress, (double)NAN, "measuring the ends of links that stalled");
+        fabric_probe(fabric, (struct probe_method){&plan, false}, probes, count, err);
+        for (size_t i = 0; i < count; i++)
+            reading_close(&probes[i].reading);
+    }
+    cJSON_free(probes);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+struct reason {
+    char text[512];
+};
+
+static void append_times(struct reason *reason, const char *verb, uint32_t count, bool is_first)
+{
+    text_append(reason->text, sizeof(*reason), "%s%s ", is_first ? "" : ", and ", verb);
+    if (count == 1)
+        text_append(reason->text, sizeof(*reason), "once");
+    else
+        text_append(reason->text, sizeof(*reason), "%u times", count);
+}
+
+static struct reason give_reason(const char *subject, const char *stalled,
+                                 const struct evidence *evidence)
+{
+    struct reason reason = {""};
+    text_append(reason.text, sizeof(reason), "unsteady: %s ", subject);
+    if (evidence->stalls > 0) {
+        append_times(&reason, stalled, evidence->stalls, true);
+        text_append(reason.text, sizeof(reason), ", for %s%s", evidence->stalls > 1 ? "up to " : "",
+                    units_duration((double)evidence->longest_stall).text);
+    }
+    if (evidence->failures > 0)
+        append_times(&reason, "failed", evidence->failures, evidence->stalls == 0);
+    if (evidence->slumps > 0)
+        append_times(&reason, "fell below half the usual speed", evidence->slumps,
+                     evidence->stalls + evidence->failures == 0);
+    return reason;
+}
+
+static void add(struct fabric *fabric, uint32_t rank, struct link *link,
+                const struct evidence *evidence, struct reason reason)
+{
+    fabric_add_suspect(fabric, &(const struct suspect){SUSPECT_UNSTEADY, rank, link,
+                                                       evidence->first_at, reason.text});
+}
+
+static uint32_t first_local_rank(const struct fabric *fabric)
+{
+    uint32_t rank = 0;
+    while (rank < fabric->ranks && !fabric->hosts[rank].is_local)
+        rank++;
+    return rank;
+}
+
+/* A slow link or host on the way to the coordinator holds up the stamps too. */
+static bool has_sound_path(struct fabric *fabric, uint32_t rank, uint32_t local)
+{
+    if (!fabric_is_trusted(fabric, rank))
+        return false;
+    return local == fabric->ranks || (!fabric->hosts[local].is_suspect &&
+                                      !links_get(&fabric->links, rank, local)->is_suspect);
+}
+
+static void judge_outages(struct fabric *fabric)
+{
+    const uint32_t local = first_local_rank(fabric);
+    const struct evidence *own = &fabric->own.evidence;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const struct evidence *evidence = &fabric->hosts[rank].evidence;
+        if (evidence->weight < least_weight(fabric) || !has_sound_path(fabric, rank, local))
+            continue;
+        /* Two hosts cannot tell which of them was cut off. */
+        if (fabric->remote_stacks == 1 && local < fabric->ranks)
+            add(fabric, local, links_get(&fabric->links, local, rank), evidence,
+                give_reason("it", "was cut", evidence));
+        else
+            add(fabric, rank, NULL, evidence, give_reason("it", "was cut off", evidence));
+    }
+    if (own->weight >= least_weight(fabric) && local == fabric->ranks)
+        report_warn(fabric->coordinator->all.report, "this host is %s",
+                    give_reason("it", "was cut off from the ranks", own).text);
+    else if (own->weight >= least_weight(fabric) && fabric_is_trusted(fabric, local))
+        add(fabric, local, NULL, own, give_reason("it", "was cut off", own));
+}
+
+void unsteady_judge(struct fabric *fabric)
+{
+    struct evidence sum;
+    evidence_note(fabric, NULL, 0);
+    judge_outages(fabric);
+    for (uint32_t rank = 0; (rank = worst_by_links(fabric)) < fabric->ranks;) {
+        char subject[64] = "";
+        text_append(subject, sizeof(subject), "its links with %u ranks",
+                    sum_links(fabric, rank, &sum));
+        add(fabric, rank, NULL, &sum, give_reason(subject, "stalled", &sum));
+    }
+    FOR_EACH_LINK (link, &fabric->links) {
+        sum = evidence_of_pair(fabric, link);
+        if (sum.weight >= least_weight(fabric) &&
+            link->evidence.weight >= link->reverse->evidence.weight)
+            add(fabric, link->from, link, &sum, give_reason("it", "stalled", &sum));
+    }
+    fabric->own.evidence = (struct evidence){0};
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        fabric->hosts[rank].evidence = (struct evidence){0};
+}
