@@ -114,13 +114,13 @@ static void set_engine(struct collective_options *options, const char *name, str
 static void finish(struct arguments *arguments, struct error *err)
 {
     struct collective_options *options = &arguments->options;
-    const char *saved = arguments->group.output.file;
     if (options->engine == NULL)
         options->engine = memory_is_gpu(arguments->group.options.end.memory[SIDE_LOCAL])
                               ? &engine_nccl
                               : &engine_ucx;
-    if (options->trace != NULL && (job_names_stdout(options->trace) ||
-                                   (saved != NULL && file_is_same(saved, options->trace))))
+    if (options->trace != NULL &&
+        (job_names_stdout(options->trace) ||
+         output_find_writer(&arguments->group.output, options->trace) != NULL))
         error_set(err, ERROR_USAGE, "--trace needs a file of its own, apart from the report");
     options->shows_progress = !arguments->group.output.quiet;
     plan_finish(&options->plan, err);

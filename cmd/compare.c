@@ -5,7 +5,6 @@
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "cmd/output.h"
-#include "src/base/file.h"
 #include "src/base/units.h"
 #include "src/compare/trend.h"
 
@@ -55,14 +54,14 @@ static const char *option_for_runs(const struct comparison *comparison)
 
 static int check_files(const struct arguments *arguments, struct error *err)
 {
-    const char *saved = arguments->output.file;
     size_t from_stdin = 0;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (strcmp(arguments->operands[i], "-") == 0 && from_stdin++ > 0)
             return fail(err, ERROR_USAGE, "only one of the files can be stdin");
-        if (saved != NULL && file_is_same(saved, arguments->operands[i]))
-            return fail(err, ERROR_USAGE, "--report: %s is compared, and would be overwritten",
-                        saved);
+        const char *option = output_find_writer(&arguments->output, arguments->operands[i]);
+        if (option != NULL)
+            return fail(err, ERROR_USAGE, "%s: %s is compared, and would be overwritten", option,
+                        arguments->operands[i]);
     }
     return 0;
 }

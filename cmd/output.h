@@ -9,8 +9,7 @@
 
 struct output {
     const struct format *format;
-    const char *file;
-    const char *label; /* or NULL */
+    const char *file, *metrics, *label; /* each may be NULL */
     bool quiet;
     bool format_given;
     bool has_payload; /* on stdout, so the report is printed only on request, and on stderr */
@@ -20,9 +19,12 @@ struct output {
 /* Input: struct output, zeroed. */
 extern const struct argp options_output;
 
+/* Returns "--report" or "--metrics" if that option names the file, or else NULL. */
+const char *output_find_writer(const struct output *output, const char *path);
+
 /*
- * Ends the program with a usage error if --report names `path`, which may be NULL. A `path` of "-"
- * stands for `dash`.
+ * Ends the program with a usage error if either option names `path`, which may be NULL. A `path` of
+ * "-" stands for `dash`.
  */
 void output_spare(const struct output *output, const struct argp_state *state, const char *path,
                   const char *dash);

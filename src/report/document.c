@@ -1,10 +1,15 @@
 #include "src/report/document.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "src/base/text.h"
 #include "src/report/format.h"
+
+enum {
+    MAX_HOSTS_NAMED = 8
+};
 
 cJSON *document_add(struct document *document, enum block_kind kind)
 {
@@ -42,6 +47,27 @@ cJSON *document_add_table(struct document *document, const char *columns, const 
     for (char title[32]; text_next_item(&titles, title, sizeof(title));)
         document_add_cell(line, title);
     return table;
+}
+
+void document_add_ranks(struct document *document, const cJSON *report)
+{
+    const cJSON *hosts = json_get(report, "hosts");
+    const char *engine = json_text(json_get(report, "plan"), "engine_version");
+    const cJSON *host = NULL;
+    cJSON *names = cJSON_CreateArray();
+    char text[1024];
+    cJSON_ArrayForEach (host, hosts)
+        if (cJSON_GetArraySize(names) <= MAX_HOSTS_NAMED)
+            json_push_unique(names, json_text(host, "hostname"));
+    if (cJSON_GetArraySize(names) > MAX_HOSTS_NAMED)
+        cJSON_ReplaceItemInArray(names, MAX_HOSTS_NAMED, cJSON_CreateString("..."));
+    if (names->child != NULL)
+        json_push_format(document_add(document, BLOCK_LINES),
+                         "%" PRIu64 " rank%s on %s; UCX %s%s%s", json_count(report, "ranks"),
+                         json_count(report, "ranks") == 1 ? "" : "s",
+                         json_join(names, ", ", text, sizeof(text)), json_text(hosts->child, "ucx"),
+                         engine[0] == '\0' ? "" : ", ", engine);
+    cJSON_Delete(names);
 }
 
 static void add_preface(struct document *document, const cJSON *report, const char *label)

@@ -38,6 +38,16 @@ cJSON *document_add_row(cJSON *table);
 void document_add_cell(cJSON *line, const char *text);
 void document_add_spread(cJSON *line, const cJSON *row);
 
+/* The line that names the hosts of a group. */
+void document_add_ranks(struct document *document, const cJSON *report);
+
+/* For a run over time: the range of each row's intervals, and the stalls and outages. */
+void document_add_intervals(struct document *document, const cJSON *report);
+void document_add_stalls(struct document *document, const cJSON *report);
+
+/* The suspects and the congestion of a mesh. */
+void document_add_verdicts(struct document *document, const cJSON *report);
+
 void document_collectives(struct document *document, const cJSON *report);
 void document_mesh(struct document *document, const cJSON *report);
 void document_rows(struct document *document, const cJSON *report);

@@ -1,6 +1,7 @@
 /* A report of `info`, for people. */
 #include <math.h>
 
+#include "src/base/text.h"
 #include "src/report/document.h"
 #include "src/report/figure.h"
 
@@ -38,6 +39,12 @@ static void add_transports(const cJSON *host, cJSON *lines)
     cJSON_Delete(names);
 }
 
+static void append_numa_node(char *text, size_t size, const cJSON *device)
+{
+    if (isfinite(json_number(device, "numa_node")))
+        text_append(text, size, ", NUMA node %.0f", json_number(device, "numa_node"));
+}
+
 static void add_devices(const cJSON *host, cJSON *lines)
 {
     const char *label = "devices";
@@ -45,10 +52,15 @@ static void add_devices(const cJSON *host, cJSON *lines)
     cJSON_ArrayForEach (device, json_get(host, "devices")) {
         const double rate = json_number(device, "link_bytes_per_s");
         const char *layer = json_text(device, "link_layer");
-        json_push_format(lines, LABEL "%-15s %-4s %-8s %s%s%s%s", label, json_text(device, "name"),
-                         json_text(device, "kind"), json_text(device, "state"),
+        char details[64] = "";
+        if (json_count(device, "mtu") > 0)
+            text_append(details, sizeof(details), ", MTU %.0f", json_number(device, "mtu"));
+        append_numa_node(details, sizeof(details), device);
+        json_push_format(lines, LABEL "%-15s %-4s %-8s %s%s%s%s%s", label,
+                         json_text(device, "name"), json_text(device, "kind"),
+                         json_text(device, "state"),
                          isfinite(rate) ? units_bit_rate(rate).text : "rate unknown",
-                         layer[0] == '\0' ? "" : ", ", layer,
+                         layer[0] == '\0' ? "" : ", ", layer, details,
                          json_flag(device, "usable") ? "" : ", not usable by UCX");
         label = "";
     }
@@ -64,7 +76,13 @@ static void add_gpus(const cJSON *host, cJSON *lines)
                          json_text(gpu, "name"), units_bytes(json_number(gpu, "memory_bytes")).text,
                          json_text(gpu, "pci_address"), json_text(gpu, "driver"),
                          json_flag(gpu, "usable") ? "usable by UCX" : "staged only");
-        json_push_format(lines, LABEL "  %s", "", json_text(gpu, "uuid"));
+        char place[300] = "";
+        char adapters[256];
+        append_numa_node(place, sizeof(place), gpu);
+        if (json_join(json_get(gpu, "nearest_adapters"), " or ", adapters, sizeof(adapters))[0] !=
+            0)
+            text_append(place, sizeof(place), ", nearest to %s", adapters);
+        json_push_format(lines, LABEL "  %s%s", "", json_text(gpu, "uuid"), place);
         label = "";
     }
 }

@@ -22,6 +22,8 @@ static void add_hosts(struct document *document, const cJSON *report)
         if (cJSON_IsObject(gpu))
             text_append(place, sizeof(place), ", %s at %s", json_text(gpu, "name"),
                         json_text(gpu, "pci_address"));
+        if (cJSON_IsFalse(json_get(gpu, "used_nearest_adapter")))
+            text_append(place, sizeof(place), ", which did not use its nearest adapter");
         json_push_format(lines, "%s: %s, UCX %s, CPUs %s%s", json_text(host, "role"),
                          json_text(host, "hostname"), json_text(host, "ucx"),
                          json_text(host, "affinity"), place);
@@ -129,4 +131,6 @@ void document_rows(struct document *document, const cJSON *report)
         }
         add_row(table, row);
     }
+    document_add_intervals(document, report);
+    document_add_stalls(document, report);
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "src/base/text.h"
@@ -48,9 +49,29 @@ double figure_value(const cJSON *measured, enum metric metric)
     return cJSON_IsNumber(item) ? item->valuedouble : (double)NAN;
 }
 
+double figure_of_interval(const cJSON *interval, enum metric metric, bool worst)
+{
+    const double lowest = json_number(interval, "lowest_bytes_per_s");
+    const double figure = worst && metric == METRIC_BANDWIDTH && !isnan(lowest)
+                              ? lowest
+                              : figure_value(interval, metric);
+    return figure >= 0 && figure < 1e30 ? figure : (double)NAN;
+}
+
 struct figure figure_text(double value, enum metric metric)
 {
     return metric == METRIC_LATENCY ? units_duration(1e3 * value) : units_rate(value);
+}
+
+struct figure figure_elapsed(double seconds)
+{
+    struct figure figure = {"-"};
+    if (seconds >= 0 && seconds < 600)
+        snprintf(figure.text, sizeof(figure), "%.4g s", round(100 * seconds) / 100);
+    else if (seconds >= 0 && seconds < 1e9)
+        snprintf(figure.text, sizeof(figure), "%d:%02d:%02d", (int)seconds / 3600,
+                 (int)seconds / 60 % 60, (int)seconds % 60);
+    return figure;
 }
 
 const cJSON *figure_longest(const cJSON *stalls)

@@ -25,7 +25,13 @@ const cJSON *figure_item(const cJSON *measured, enum metric metric);
 /* Returns the same figure as a number, or NAN. */
 double figure_value(const cJSON *measured, enum metric metric);
 
+/* The same of an interval, or NAN. With `worst`, of the slowest of those merged into it. */
+double figure_of_interval(const cJSON *interval, enum metric metric, bool worst);
+
 struct figure figure_text(double value, enum metric metric);
+
+/* A time since the start of a run: "12.34 s" within ten minutes, and then "1:02:03". */
+struct figure figure_elapsed(double seconds);
 
 /* The item of an array of stalls that has the most "seconds", or NULL if it is empty. */
 const cJSON *figure_longest(const cJSON *stalls);

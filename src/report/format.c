@@ -1,9 +1,11 @@
 #include "src/report/format.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "lib/compiler.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 
 static void print_json(const struct archive *archive, FILE *out)
@@ -21,8 +23,8 @@ const struct format format_json = {.name = "json", .print = print_json};
 int format_parse(const char *name, const struct format **format, struct error *err)
 {
     static const struct format *const formats[] = {
-        &format_text, &format_json,  &format_csv, &format_markdown,
-        &format_html, &format_junit, &format_gha,
+        &format_text, &format_json,  &format_csv,        &format_markdown,
+        &format_html, &format_junit, &format_prometheus, &format_gha,
     };
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (strcasecmp(formats[i]->name, name) == 0) {
@@ -37,6 +39,24 @@ void format_print_own(const struct format *format, cJSON *report, FILE *out)
 {
     struct saved_report saved = {.report = report};
     format->print(&(const struct archive){.reports = &saved, .count = 1}, out);
+}
+
+int format_save_own(const struct format *format, cJSON *report, const char *path, struct error *err)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *memory = open_memstream(&text, &length);
+    if (memory != NULL)
+        format_print_own(format, report, memory);
+    if (memory == NULL || fclose(memory) != 0) {
+        free(text);
+        return fail(err, ERROR_SYSTEM, "there is no memory for the text of %s", path);
+    }
+    /* file_replace() adds the last newline. */
+    text[length - 1] = '\0';
+    const int result = file_replace(path, text, err);
+    free(text);
+    return result;
 }
 
 struct label format_label(const struct archive *archive, size_t index)

@@ -6,7 +6,7 @@
 
 #include "src/report/archive.h"
 
-#define FORMAT_NAMES "text, json, csv, markdown, html, junit or gha"
+#define FORMAT_NAMES "text, json, csv, markdown, html, junit, prometheus or gha"
 
 struct format {
     const char *name;
@@ -16,13 +16,17 @@ struct format {
 };
 
 extern const struct format format_text, format_json, format_csv, format_markdown, format_html,
-    format_junit, format_gha;
+    format_junit, format_prometheus, format_gha;
 
 /* Ignores letter case. */
 int format_parse(const char *name, const struct format **format, struct error *err);
 
 /* Prints the report of this run. */
 void format_print_own(const struct format *format, cJSON *report, FILE *out);
+
+/* Replaces the file with it, as file_replace() does. */
+int format_save_own(const struct format *format, cJSON *report, const char *path,
+                    struct error *err);
 
 /* A label that distinguishes a report from the others in its archive; "" if it is the only one. */
 struct label {

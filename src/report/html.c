@@ -44,6 +44,7 @@ static const char head[] =
     ".h0 { fill: #fff3d6; } .h1 { fill: #fee0a8; } .h2 { fill: #fdc27d; } .h3 { fill: #fc9f5b; }\n"
     ".h4 { fill: #f4743f; } .h5 { fill: #da4527; } .h6 { fill: #b01c13; } .h7 { fill: #7a0a0a; }\n"
     ".hx { fill: #666; } .dark { fill: #1b1f24; } .light { fill: #fff; }\n"
+    ".stall { fill: var(--bad); opacity: .3; } .cut { fill: #1f77c4; }\n"
     "</style>\n</head>\n<body>\n<h1>ucxtool report</h1>\n";
 
 static void print_table(const struct block *block, FILE *out)
@@ -107,8 +108,12 @@ static void print(const struct archive *archive, FILE *out)
             plot_history(report, out);
         else if (json_is(report, "command", "compare"))
             plot_verdicts(report, out);
-        if (json_is(report, "command", "mesh"))
+        if (json_is(report, "command", "mesh")) {
+            plot_soak(report, out);
             plot_mesh(report, out);
+        } else {
+            plot_timelines(report, out);
+        }
         for (; block < document.count; block++)
             print_block(&document.blocks[block], out);
         document_close(&document);

@@ -6,7 +6,16 @@
 
 #include "src/base/text.h"
 
-static bool belong_together(const cJSON *row, const cJSON *other)
+/* The shades span at least this ratio, so that nearly equal links look the same. */
+#define MIN_RANGE 4.0
+
+bool matrix_suits(const cJSON *report)
+{
+    const cJSON *plan = json_get(report, "plan");
+    return json_is(plan, "pattern", "") || json_is(plan, "pattern", "pairs");
+}
+
+bool matrix_holds_both(const cJSON *row, const cJSON *other)
 {
     return json_count(row, "size_bytes") == json_count(other, "size_bytes") &&
            json_count(row, "rail") == json_count(other, "rail") &&
@@ -19,7 +28,7 @@ static struct matrix *matrix_for(struct matrices *matrices, const cJSON *row)
 {
     const size_t cells = matrices->ranks * matrices->ranks;
     for (size_t i = matrices->count; i > 0; i--)
-        if (belong_together(row, matrices->each[i - 1].first_row))
+        if (matrix_holds_both(row, matrices->each[i - 1].first_row))
             return &matrices->each[i - 1];
     if (matrices->count == MATRIX_MAX_COUNT)
         return NULL;
@@ -36,14 +45,7 @@ void matrices_open(struct matrices *matrices, const cJSON *report)
     const cJSON *item = NULL;
     matrices->ranks = ranks;
     matrices->count = 0;
-    for (size_t rank = 0; rank < ranks; rank++)
-        matrices->hostnames[rank] = "";
-    cJSON_ArrayForEach (item, json_get(report, "suspects"))
-        if (json_is(item, "kind", "host") && json_count(item, "rank") < ranks)
-            matrices->hostnames[json_count(item, "rank")] = json_text(item, "hostname");
-    cJSON_ArrayForEach (item, json_get(report, "hosts"))
-        if (json_count(item, "rank") < ranks)
-            matrices->hostnames[json_count(item, "rank")] = json_text(item, "hostname");
+    matrices->names = rank_names_open(report);
     cJSON_ArrayForEach (item, json_get(report, "results")) {
         const uint64_t from = json_count(item, "from");
         const uint64_t to = json_count(item, "to");
@@ -57,15 +59,15 @@ void matrices_close(struct matrices *matrices)
 {
     for (size_t i = 0; i < matrices->count; i++)
         cJSON_free(matrices->each[i].figures);
+    rank_names_close(&matrices->names);
 }
 
-struct phrase matrix_title(const struct matrix *matrix)
+struct phrase matrix_title(const cJSON *row)
 {
-    const cJSON *row = matrix->first_row;
     const char *device = json_text(row, "device");
     struct phrase title = {""};
     text_append(title.text, sizeof(title), "%s %s%s at %s%s%s", json_text(row, "mode"),
-                matrix->metric == METRIC_LATENCY ? "latency" : "bandwidth",
+                figure_metric(row) == METRIC_LATENCY ? "latency" : "bandwidth",
                 json_is(row, "test", "bibw") ? " both ways" : "",
                 units_size(json_count(row, "size_bytes")).text, device[0] == '\0' ? "" : " over ",
                 device);
@@ -97,4 +99,11 @@ struct link_summary matrix_summarise(const double *figures, size_t count, size_t
     };
     cJSON_free(sorted);
     return summary;
+}
+
+int matrix_shade(double figure, struct link_summary all)
+{
+    const double range = fmax(log(MIN_RANGE), fabs(log(all.worst / all.best)));
+    const double slowness = fabs(log(figure / all.best)) / range;
+    return slowness >= 0 ? (int)fmin(MATRIX_SHADES - 1, MATRIX_SHADES * slowness) : -1;
 }

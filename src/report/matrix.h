@@ -2,7 +2,7 @@
 #ifndef SRC_REPORT_MATRIX_H
 #define SRC_REPORT_MATRIX_H
 
-#include "src/report/figure.h"
+#include "src/report/rank_names.h"
 
 enum {
     MATRIX_MAX_RANKS = 256,
@@ -17,14 +17,21 @@ struct matrix {
 
 struct matrices {
     size_t ranks, count;
-    const char *hostnames[MATRIX_MAX_RANKS];
+    struct rank_names names;
     struct matrix each[MATRIX_MAX_COUNT];
 };
 
 void matrices_open(struct matrices *matrices, const cJSON *report);
 void matrices_close(struct matrices *matrices);
 
-struct phrase matrix_title(const struct matrix *matrix);
+/* Whether the mesh measured every pair. The other patterns would leave a matrix nearly empty. */
+bool matrix_suits(const cJSON *report);
+
+/* Whether two rows are of the same rail, mode, test and size. */
+bool matrix_holds_both(const cJSON *row, const cJSON *other);
+
+/* Names the matrix that the row belongs to. */
+struct phrase matrix_title(const cJSON *row);
 
 /* A summary of `count` figures that are `stride` apart. All fields are NAN if there are none. */
 struct link_summary {
@@ -33,5 +40,12 @@ struct link_summary {
 
 struct link_summary matrix_summarise(const double *figures, size_t count, size_t stride,
                                      enum metric metric);
+
+enum {
+    MATRIX_SHADES = 8
+};
+
+/* From 0 for the best figure to MATRIX_SHADES - 1, which the page draws darkest; -1 for NAN. */
+int matrix_shade(double figure, struct link_summary all);
 
 #endif

@@ -21,6 +21,12 @@ void plot_verdicts(const cJSON *report, FILE *out);
 /* Each row of `compare --trend` against time, with its levels and its change points. */
 void plot_history(const cJSON *report, FILE *out);
 
+/* Each row of `bench --duration` against time, with its stalls. */
+void plot_timelines(const cJSON *report, FILE *out);
+
+/* A strip for each host of a mesh's soak, shaded by its speed, with the stalls and outages. */
+void plot_soak(const cJSON *report, FILE *out);
+
 /* Heat maps. */
 void plot_mesh(const cJSON *report, FILE *out);
 

@@ -1,6 +1,4 @@
 /* A heat map for each matrix of a mesh. Slower links are darker, relative to the best link. */
-#include <math.h>
-
 #include "src/report/format.h"
 #include "src/report/matrix.h"
 #include "src/report/plot.h"
@@ -12,11 +10,7 @@ enum {
     MAX_LABELS = 32,
     MAX_RANKS_WITH_FIGURES = 6,
     MAX_RANKS_WITH_TOOLTIPS = 64,
-    SHADES = 8,
 };
-
-/* The shades span at least this ratio, so that nearly equal links look the same. */
-#define MIN_RANGE 4.0
 
 static void print_cell(const struct matrices *matrices, const struct matrix *matrix, size_t link,
                        int shade, FILE *out)
@@ -31,15 +25,15 @@ static void print_cell(const struct matrices *matrices, const struct matrix *mat
             shade < 0 ? 'x' : '0' + shade, x, y, 0.96 * pitch, 0.96 * pitch);
     if (matrices->ranks <= MAX_RANKS_WITH_TOOLTIPS || shade != 0) {
         fputs("<title>", out);
-        format_markup(matrices->hostnames[from], out);
+        format_markup(matrices->names.hostnames[from], out);
         fprintf(out, " (%zu) to ", from);
-        format_markup(matrices->hostnames[to], out);
+        format_markup(matrices->names.hostnames[to], out);
         fprintf(out, " (%zu): %s</title>", to, shade < 0 ? "not measured" : figure.text);
     }
     fputs("</rect>\n", out);
     if (matrices->ranks <= MAX_RANKS_WITH_FIGURES)
         fprintf(out, "<text class=\"%s\" x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
-                shade >= 0 && shade <= SHADES / 2 ? "dark" : "light", x + 0.48 * pitch,
+                shade >= 0 && shade <= MATRIX_SHADES / 2 ? "dark" : "light", x + 0.48 * pitch,
                 y + 0.48 * pitch + 4, figure.text);
 }
 
@@ -48,9 +42,8 @@ static void print_map(const struct matrices *matrices, const struct matrix *matr
     const size_t ranks = matrices->ranks;
     const struct link_summary all =
         matrix_summarise(matrix->figures, ranks * ranks, 1, matrix->metric);
-    const double range = fmax(log(MIN_RANGE), fabs(log(all.worst / all.best)));
     fputs("<figure><figcaption>", out);
-    format_markup(matrix_title(matrix).text, out);
+    format_markup(matrix_title(matrix->first_row).text, out);
     fprintf(out,
             "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"a heat map\">\n",
             LEFT + SIDE + 10, TOP + SIDE);
@@ -60,15 +53,12 @@ static void print_map(const struct matrices *matrices, const struct matrix *matr
             fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%zu</text>",
                     LEFT + middle, TOP - 6, rank);
         fprintf(out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">", LEFT - 6, TOP + middle + 4);
-        format_markup(matrices->hostnames[rank], out);
+        format_markup(matrices->names.hostnames[rank], out);
         fprintf(out, " %zu</text>\n", rank);
     }
-    for (size_t link = 0; link < ranks * ranks; link++) {
-        const double slowness = fabs(log(matrix->figures[link] / all.best)) / range;
+    for (size_t link = 0; link < ranks * ranks; link++)
         if (link / ranks != link % ranks)
-            print_cell(matrices, matrix, link,
-                       slowness >= 0 ? (int)fmin(SHADES - 1, SHADES * slowness) : -1, out);
-    }
+            print_cell(matrices, matrix, link, matrix_shade(matrix->figures[link], all), out);
     fprintf(out,
             "</svg>\n<p class=\"soft\">From the row's rank to the column's. The best is %s and the "
             "median %s; "
@@ -81,6 +71,8 @@ static void print_map(const struct matrices *matrices, const struct matrix *matr
 void plot_mesh(const cJSON *report, FILE *out)
 {
     struct matrices matrices;
+    if (!matrix_suits(report))
+        return;
     matrices_open(&matrices, report);
     fputs("<div class=\"plots\">\n", out);
     for (size_t i = 0; i < matrices.count; i++)

@@ -82,6 +82,13 @@ void time_plot_mark(struct time_plot *plot, double time, size_t number)
     plot->labelled_to = x + half_width;
 }
 
+void time_plot_band(const struct time_plot *plot, double start, double length)
+{
+    const double x = time_plot_x(plot, start);
+    fprintf(plot->out, "<rect class=\"stall\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"/>\n",
+            x, TOP, fmax(1, time_plot_x(plot, start + length) - x), BOTTOM - TOP);
+}
+
 void time_plot_line(const struct time_plot *plot, const double *times, const double *values,
                     size_t count, const char *classes)
 {

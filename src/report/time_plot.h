@@ -33,6 +33,9 @@ void time_plot_tick(const struct time_plot *plot, double time, const char *text)
  */
 void time_plot_mark(struct time_plot *plot, double time, size_t number);
 
+/* Marks a span of time as bad. */
+void time_plot_band(const struct time_plot *plot, double start, double length);
+
 /* A line through the values, which may have NANs. Of several in one pixel it keeps the extremes. */
 void time_plot_line(const struct time_plot *plot, const double *times, const double *values,
                     size_t count, const char *classes);
