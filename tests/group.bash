@@ -21,19 +21,20 @@ start_rank() {
 # Makes the namespaces NODE[0] and up, named node0 and up, joined by a bridge for each rail. On the
 # rail R, node N has the device railR and the address 10.R.0.N+1.
 make_nodes() { # COUNT [RAILS]
-    local node rail switch=ucxtool-test-$BASHPID-switch
+    local node rail
+    SWITCH=ucxtool-test-$BASHPID-switch
     needs_namespaces
-    ip netns add "$switch"
-    NAMESPACES=("$switch")
+    ip netns add "$SWITCH"
+    NAMESPACES=("$SWITCH")
     for ((node = 0; node < $1; node++)); do
         NODE[node]=ucxtool-test-$BASHPID-$node
         ip netns add "${NODE[node]}"
         NAMESPACES+=("${NODE[node]}")
         ip -n "${NODE[node]}" link set lo up
         for ((rail = 0; rail < ${2:-1}; rail++)); do
-            ((node > 0)) || ip -n "$switch" link add "switch$rail" up type bridge
-            ip link add "rail$rail" netns "${NODE[node]}" type veth peer name "port$rail$node" netns "$switch"
-            ip -n "$switch" link set "port$rail$node" master "switch$rail" up
+            ((node > 0)) || ip -n "$SWITCH" link add "switch$rail" up type bridge
+            ip link add "rail$rail" netns "${NODE[node]}" type veth peer name "port$rail$node" netns "$SWITCH"
+            ip -n "$SWITCH" link set "port$rail$node" master "switch$rail" up
             ip -n "${NODE[node]}" address add "10.$rail.0.$((node + 1))/24" dev "rail$rail"
             ip -n "${NODE[node]}" link set "rail$rail" up
             eventually link_is_up "${NODE[node]}" "rail$rail"
@@ -48,16 +49,25 @@ on_node() {
     RANK_IN=(ip netns exec "${NODE[$1]}" unshare --uts sh -c 'hostname "$0" && exec "$@"' "node$1")
 }
 
-# on_nodes STATUS COMMAND [ARGUMENT...]: a rank on each node, all of which must end with STATUS.
-on_nodes() {
+# Starts a rank on each node.
+start_on_nodes() { # COMMAND [ARGUMENT...]
     local node
     for node in "${!NODE[@]}"; do
         on_node "$node"
-        start_rank "$node" "${#NODE[@]}" "${@:2}" --tls tcp
+        start_rank "$node" "${#NODE[@]}" "$@" --tls tcp
     done
+}
+
+nodes_end_with() { # STATUS
+    local node
     for node in "${!NODE[@]}"; do
-        PATIENCE=120 ends_with "$1" "${RANK_PID[node]}"
+        PATIENCE=120 ends_with "$1" "${RANK_PID[node]}" || return
     done
+}
+
+on_nodes() { # STATUS COMMAND [ARGUMENT...]
+    start_on_nodes "${@:2}"
+    nodes_end_with "$1"
 }
 
 # Starts an sshd that lets this user in, with $HOME as the home, and points $UCXTOOL_SSH at it.

@@ -2,42 +2,7 @@
 # tests the rules that choose suspects. These tests must pass on a busy machine, so a figure is only
 # ever held to an upper bound, which the shaper enforces.
 load helpers
-load group
-
-# In Mbit/s. A sound link needs almost no CPU time at its rate. It is a suspect only if it runs at
-# under a quarter of that three times in a row, and it hides a slow link only at under a tenth.
-SOUND=40
-SLOW=1
-BANDWIDTH=(mesh -t bw -s 16K -w 1 --time 40ms --warmup 1 --wait sleep --tolerance 75%)
-# In bytes a second: twice each rate, since one burst may come on top of a single message.
-SOUND_BOUND=$((2 * SOUND * 125000))
-SLOW_BOUND=$((2 * SLOW * 125000))
-
-# shape NODE MBITS [DEVICE [TO_NODE MBITS]]: what the node sends, and what it sends to one other.
-shape() {
-    local tc=(tc -n "${NODE[$1]}") device=${3:-rail0} bucket=(burst 3k cburst 3k quantum 1514)
-    "${tc[@]}" class replace dev "$device" parent 1: classid 1:1 htb rate "$2mbit" "${bucket[@]}"
-    (($# > 3)) || return 0
-    "${tc[@]}" class add dev "$device" parent 1: classid 1:2 htb rate "$5mbit" "${bucket[@]}"
-    "${tc[@]}" filter add dev "$device" parent 1: u32 match ip dst "10.0.0.$(($4 + 1))" flowid 1:2
-}
-
-shaped_nodes() { # COUNT [RAILS]
-    local node rail
-    make_nodes "$@"
-    for node in "${!NODE[@]}"; do
-        for ((rail = 0; rail < ${2:-1}; rail++)); do
-            # The shaper would otherwise pass a whole message at once, as one large packet.
-            ip -n "${NODE[node]}" link set "rail$rail" gso_max_segs 1
-            tc -n "${NODE[node]}" qdisc add dev "rail$rail" root handle 1: htb default 1
-            shape "$node" "$SOUND" "rail$rail"
-        done
-    done
-}
-
-suspects_are() {
-    holds "[.suspects[] | del(.reason) | with_entries(select(.value != null))] == $1"
-}
+load fabric
 
 status_fits_suspects() { # STATUS
     holds "[$1, .error.kind] == if .suspects == [] then [0, null] else [1, \"check\"] end"
@@ -115,6 +80,9 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     on_nodes 1 "${BANDWIDTH[@]}"
     suspects_are '[{kind: "host", rank: 2, hostname: "node2"}]'
     fails_with check '1 suspect: rank 2 .node2.'
+    holds '.suspects[0].cause == "slow" and .congestion == null
+        and all(.results[] | select(.alone); .loaded.bandwidth_bytes_per_s > 0)
+        and all(.results[]; [.from_host, .to_host] == ["node\(.from)", "node\(.to)"])'
 }
 
 # bats test_tags=timed,not:new-ucx

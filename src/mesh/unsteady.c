@@ -137,9 +137,26 @@ static struct reason give_reason(const char *subject, const char *stalled,
     return reason;
 }
 
+/* A link may have met its host's cuts each time that it was measured, and so seem slow or dead. */
+static void drop_explained_links(struct fabric *fabric, uint32_t rank)
+{
+    for (cJSON *suspect = fabric->suspects->child, *next = NULL; suspect != NULL; suspect = next) {
+        const uint32_t from = (uint32_t)json_count(suspect, "from");
+        const uint32_t to = (uint32_t)json_count(suspect, "to");
+        const char *device = probe_device(&fabric->prober, from);
+        next = suspect->next;
+        if (json_is(suspect, "kind", "link") && (from == rank || to == rank) &&
+            json_is(suspect, "device", device == NULL ? "" : device) &&
+            links_get(&fabric->links, from, to)->stalls.stall_count > 0)
+            cJSON_Delete(cJSON_DetachItemViaPointer(fabric->suspects, suspect));
+    }
+}
+
 static void add(struct fabric *fabric, uint32_t rank, struct link *link,
                 const struct evidence *evidence, struct reason reason)
 {
+    if (link == NULL)
+        drop_explained_links(fabric, rank);
     fabric_add_suspect(fabric, &(const struct suspect){SUSPECT_UNSTEADY, rank, link,
                                                        evidence->first_at, reason.text});
 }
