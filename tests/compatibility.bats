@@ -295,3 +295,10 @@ resumes() { # SOURCE [OPTION...]
     holds '.comparison | (.interleaved | not) and .rounds == 2'
     warns 'ran whole .*ucxtool 0.1.0'
 }
+
+@test "a run over time is refused by name against a listener of 0.1.0" {
+    needs_release
+    UCXTOOL=$OLD start_listener
+    ucxtool 4 bench "$HOST" --duration 1s
+    fails_with refused '0.1.0'
+}

@@ -59,7 +59,7 @@ set_stage() {
     echo '127.0.0.1 localhost node1 node2' >hosts
     cat >bin/ucxtool <<END
 #!/bin/sh
-case \$1 in bench | coll) set -- "\$@" --time 1ms --repeats 1 ;; esac
+case "\$*" in *--duration*) ;; bench* | coll*) set -- "\$@" --time 1ms --repeats 1 ;; esac
 [ "\$2" != --run ] || set -- "\$@" --rounds 2
 exec "$UCXTOOL" "\$@"
 END
@@ -107,4 +107,40 @@ end_server() {
     diff -r node1/dataset node2/incoming/dataset
     cmp node1/model.ckpt node1/copy.ckpt
     grep -q '<svg' node1/plots.html
+}
+
+# Prints the script under a heading of ucxtool-mesh(1).
+script_under() { # HEADING
+    sed -n "/^\.Ss $1/,/^\.Ed/{/^#!/,\${/^\.Ed/!p}}" "$ROOT/man/ucxtool-mesh.1" | sed 's/\\e/\\/g' | grep .
+}
+
+# Every host but "down" is this machine. The ranks share two cores, so only bandwidth is judged, loosely.
+set_cluster() {
+    mkdir bin
+    printf '#!/bin/sh\n[ "$1" != down ] || exit 255\nshift; exec sh -c "$*"\n' >bin/remote
+    printf '#!/bin/sh\n[ "$1" != mesh ] || set -- "$@" -t bw --wait sleep --tolerance 99.99%%\nexec "%s" "$@"\n' "$UCXTOOL" >bin/ucxtool
+    printf '#!/bin/sh\necho "$*" >>scontrol.log\n' >bin/scontrol
+    chmod +x bin/*
+    export PATH=$PWD/bin:$PATH UCXTOOL_SSH=$PWD/bin/remote
+}
+
+@test "the manual's prolog lets a sound job start, and drains a host that is down" {
+    set_cluster
+    script_under 'A Slurm prolog' >prolog
+    SLURM_JOB_ID=7 SLURM_JOB_NODELIST='node[1-3]' sh prolog
+    [[ ! -e scontrol.log ]]
+    SLURM_JOB_ID=8 SLURM_JOB_NODELIST='node[1-3],down' run -1 sh prolog
+    [[ $(<scontrol.log) == 'update NodeName=down State=DRAIN Reason=ucxtool, before job 8' ]]
+}
+
+# bats test_tags=timed
+@test "the manual's burn-in leaves a page and metrics, whether or not it passes" {
+    set_cluster
+    script_under 'A nightly burn-in' >burn-in
+    METRICS=$PWD sh burn-in 'node[1-3]' 1s
+    grep -qx 'ucxtool_success{command="mesh",pattern="pairs"} 1' burn-in.prom
+    grep -q 'each host over time' burn-in-*.html
+    METRICS=$PWD run -1 sh burn-in 'node[1-2],down' 1s
+    grep -q '^ucxtool_success{.*} 0$' burn-in.prom
+    grep -q '^ucxtool_suspect{.*cause="dead",host="down"' burn-in.prom
 }

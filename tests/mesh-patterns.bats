@@ -91,3 +91,18 @@ END
     has_lines 12 list
     sed -n 3p list | grep -Eq '^rank 399 .* 601 MB/s'
 }
+
+# bats test_tags=timed,not:new-ucx
+@test "quick names the one slow host of 300 simulated ones, in a report that grows with the ranks" {
+    export UCXTOOL_SSH=$BUILD/tests/simulated-node
+    SLOW_HOST=node77 ucxtool 1 mesh --pattern quick --ssh --hosts 'node[1-300]'
+    holds '[.suspects[] | [.hostname, .cause]] == [["node77", "slow"]] and (.results | length | . >= 600 and . < 640)'
+}
+
+# bats test_tags=timed,not:new-ucx
+@test "a soak thins the intervals of its links to a fixed number" {
+    export UCXTOOL_SSH=$BUILD/tests/simulated-node
+    ucxtool 0 mesh --pattern quick --ssh --hosts 'node[1-600]' --duration 4s --interval 10ms
+    holds '(.results | length == 600) and all(.hosts[].intervals; length > 0 and length <= 16384 / 600)
+        and all(.results[]; ([.intervals[].seconds] | add) / .seconds - 1 | fabs < 1e-3)'
+}
