@@ -2,11 +2,28 @@
 
 #include "cmd/transfer.h"
 
+static const struct argp_option encrypt_options[] = {
+    {"encrypt", KEYS_AWAIT, NULL, 0, "turn away a client that does not give --encrypt", 0},
+    {0},
+};
+
+static error_t parse_encrypt(int key, char *arg, struct argp_state *state)
+{
+    (void)arg;
+    if (key != encrypt_options->key)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
+}
+
+static const struct argp options_encrypt = {.options = encrypt_options, .parser = parse_encrypt};
+
 const struct argp_child await_children[] = {
     {&options_server, 0, "Listening:", 2},
     {&options_path, 0, "This end; the client's own choices override the UCX settings:", 3},
     {&options_output, 0, "Output:", 4},
     {&options_sync, 0, NULL, 0},
+    {&options_encrypt, 0, NULL, 0},
     {0},
 };
 
@@ -20,6 +37,7 @@ error_t await_parse(int key, struct argp_state *state)
     state->child_inputs[1] = &arguments->end;
     state->child_inputs[2] = &arguments->output;
     state->child_inputs[3] = &arguments->options.no_sync;
+    state->child_inputs[4] = &arguments->options.requires_encryption;
     return 0;
 }
 
@@ -33,7 +51,9 @@ int await_finish(struct await_arguments *arguments, const char *name, oneshot_co
     options->memory = arguments->end.memory[SIDE_LOCAL];
     options->fixes_memory = arguments->end.memory_given[SIDE_LOCAL];
     options->spins = !arguments->end.sleeps;
-    if (output_begin(&arguments->output, name, &err) == 0)
+    if (options->requires_encryption && arguments->end.key.no_auth)
+        error_set(&err, ERROR_USAGE, "--encrypt needs a key, so it cannot go with --no-auth");
+    if (output_begin(&arguments->output, name, &err) == 0 && err.kind == ERROR_NONE)
         command(options, &arguments->output.report, &err);
     options_release(&arguments->end);
     return output_end(&arguments->output, &err);

@@ -4,8 +4,11 @@
 
 enum {
     OUTPUT = 'o',
+    PAIRS = 'P',
     OFFSET = KEYS_COMMAND,
     LENGTH,
+    DIRECTORY,
+    RESUME,
 };
 
 static const struct argp_option option_list[] = {
@@ -13,6 +16,10 @@ static const struct argp_option option_list[] = {
      0},
     {"offset", OFFSET, "SIZE", 0, "start here (default: 0)", 0},
     {"length", LENGTH, "SIZE", 0, "read this much (default: to the end)", 0},
+    {"dir", DIRECTORY, "DIR", 0, "pull a tree or a file into DIR, with its modes and times", 0},
+    {"resume", RESUME, NULL, 0,
+     "with --dir: check what an earlier attempt left, and get only the rest", 0},
+    {"pairs", PAIRS, "N", 0, "with --dir: spread the work over N connections (default: 1)", 0},
     {0},
 };
 
@@ -21,7 +28,18 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct transfer_arguments *arguments = state->input;
     struct transfer_options *options = &arguments->options;
     struct error err = {0};
+    uint64_t number = 0;
     switch (key) {
+    case DIRECTORY:
+        options->directory = arg;
+        break;
+    case RESUME:
+        options->resume = true;
+        break;
+    case PAIRS:
+        units_parse_count(arg, 1, JOB_MAX_STRIPES, &number, &err);
+        options->stripes = (uint32_t)number;
+        break;
     case OUTPUT:
         options->output = arg;
         break;
@@ -34,7 +52,17 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         units_parse_size(arg, &options->length, &err);
         break;
     case ARGP_KEY_END:
-        arguments->output.has_payload = job_names_stdout(options->output);
+        if (options->directory != NULL &&
+            (options->output != NULL || options->has_offset || options->has_length))
+            argp_error(state,
+                       "--dir takes whole files, so it cannot go with -o, --offset or --length");
+        if (options->directory == NULL &&
+            (arguments->chooses_files || options->resume || options->stripes > 0))
+            argp_error(state, "--resume, --pairs and the options that choose files need --dir");
+        if (options->directory == NULL && options->output == NULL)
+            options->output = "-";
+        arguments->output.has_payload =
+            options->output != NULL && job_names_stdout(options->output);
         return transfer_parse(key, arg, state, "NAME", false);
     default:
         return transfer_parse(key, arg, state, "NAME", false);
@@ -48,10 +76,11 @@ int cmd_get(int argc, char **argv)
         .options = option_list,
         .parser = parse,
         .args_doc = "HOST NAME",
-        .doc = "Read NAME, a --region of 'ucxtool listen' on HOST or a file under its --dir.",
-        .children = transfer_children,
+        .doc = "Read NAME, a --region of 'ucxtool listen' on HOST or a file or a tree under its "
+               "--dir.",
+        .children = transfer_children_with_files,
     };
-    struct transfer_arguments arguments = {.options.output = "-"};
+    struct transfer_arguments arguments = {.takes_files = true};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
     return transfer_finish(&arguments, "get", transfer_get);
 }

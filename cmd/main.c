@@ -22,6 +22,7 @@ static const struct command {
     {"listen", "serve clients on other hosts", cmd_listen},
     {"info", "show transports, devices and causes of trouble", cmd_info},
     {"key", "print this user's key, for a host with another home", cmd_key},
+    {"sync", "make a copy of a tree the same as the source, on one host or many", cmd_sync},
     {"send", "send files, trees or stdin, by tag matching", cmd_send},
     {"recv", "wait for one sender", cmd_recv},
     {"stream", "join stdin and stdout to the peer's, both ways at once", cmd_stream},

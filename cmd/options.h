@@ -20,6 +20,8 @@ enum {
     KEYS_SSH = 0x900,
     KEYS_PLAN = 0xa00,
     KEYS_GROUP = 0xb00,
+    KEYS_FILES = 0xc00,
+    KEYS_AWAIT = 0xd00,
 };
 
 /* Where the key comes from. Input: struct key_options. */

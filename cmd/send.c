@@ -9,9 +9,12 @@ enum {
     RESUME,
     NO_CLOBBER,
     MANIFEST,
+    HOSTS,
 };
 
 static const struct argp_option option_list[] = {
+    {"hosts", HOSTS, "LIST|@FILE", 0,
+     "in the place of HOST: many, such as node[1-64], which relay it", 0},
     {"tag", TAG, "N", 0, "the 64-bit tag that a recv may match (default: 0)", 0},
     {"as", AS, "NAME", 0, "store it under NAME; stdin needs this to go into a directory", 0},
     {"resume", RESUME, NULL, 0, "check what an earlier attempt left, and send only the rest", 0},
@@ -28,6 +31,17 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct error err = {0};
     uint64_t number = 0;
     switch (key) {
+    case HOSTS:
+        options->hosts = arg;
+        options->session.peer = PEER_REMOTE;
+        break;
+    case ARGP_KEY_END:
+        if (options->sources.manifest != NULL &&
+            (options->selecting.skips_unchanged || options->selecting.compares_contents ||
+             options->selecting.is_dry_run))
+            argp_error(state, "--manifest lists the files that are sent, so it cannot go with "
+                              "--skip-unchanged, --checksum or --dry-run");
+        return transfer_parse(key, arg, state, NULL, false);
     case TAG:
         units_parse_bits(arg, &options->tag, &err);
         break;
@@ -69,13 +83,14 @@ int cmd_send(int argc, char **argv)
     static const struct argp argp = {
         .options = option_list,
         .parser = parse,
-        .args_doc = "HOST [FILE|DIR|-]...",
+        .args_doc = "HOST [FILE|DIR|-]...\n--hosts LIST FILE|DIR...",
         .doc =
             "Send files, directory trees or stdin to 'ucxtool recv' or 'ucxtool listen --dir' on "
             "HOST. Status 0 means that all has been checked there, and is on the disk.",
-        .children = transfer_children,
+        .children = transfer_children_with_files,
     };
-    struct transfer_arguments arguments = {.options.sources = {.paths = stdin_alone, .count = 1}};
+    struct transfer_arguments arguments = {.options.sources = {.paths = stdin_alone, .count = 1},
+                                           .takes_files = true};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
     return transfer_finish(&arguments, "send", transfer_send);
 }

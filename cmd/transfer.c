@@ -1,7 +1,13 @@
 #include "cmd/transfer.h"
 
+#include <stdlib.h>
+
+#include "src/base/units.h"
+
 enum {
-    NO_SYNC = KEYS_TRANSFER
+    NO_SYNC = KEYS_TRANSFER,
+    ENCRYPT,
+    BWLIMIT,
 };
 
 static const struct argp_option sync_options[] = {
@@ -20,10 +26,43 @@ static error_t parse_sync(int key, char *arg, struct argp_state *state)
 
 const struct argp options_sync = {.options = sync_options, .parser = parse_sync};
 
+static const struct argp_option payload_options[] = {
+    {"encrypt", ENCRYPT, NULL, 0,
+     "encrypt the data, which otherwise crosses in the clear, even with --ssh", 0},
+    {"bwlimit", BWLIMIT, "RATE", 0,
+     "send no faster than this, such as 100MB/s; a bare number is KiB/s", 0},
+    {0},
+};
+
+static error_t parse_payload(int key, char *arg, struct argp_state *state)
+{
+    struct transfer_options *options = state->input;
+    struct error err = {0};
+    if (key == ENCRYPT)
+        options->session.encrypts = true;
+    else if (key == BWLIMIT)
+        units_parse_rate_limit(arg, &options->most_bytes_per_s, &err);
+    else
+        return ARGP_ERR_UNKNOWN;
+    return options_check(state, payload_options, key, &err);
+}
+
+const struct argp options_payload = {.options = payload_options, .parser = parse_payload};
+
 const struct argp_child transfer_children[] = {
     {&options_client, 0, "Connection:", 3},
     {&options_output, 0, "Output:", 4},
     {&options_sync, 0, NULL, 0},
+    {&options_payload, 0, NULL, 0},
+    {0},
+};
+
+const struct argp_child transfer_children_with_files[] = {
+    {&options_client, 0, "Connection:", 3},
+    {&options_output, 0, "Output:", 4},
+    {&options_sync, 0, NULL, 0},
+    {&options_payload, 0, NULL, 0},
+    {&options_files, 0, "Which files:", 2},
     {0},
 };
 
@@ -57,6 +96,9 @@ error_t transfer_parse(int key, char *arg, struct argp_state *state, const char 
         state->child_inputs[0] = &options->session;
         state->child_inputs[1] = &arguments->output;
         state->child_inputs[2] = &options->no_sync;
+        state->child_inputs[3] = options;
+        if (arguments->takes_files)
+            state->child_inputs[4] = arguments;
         return 0;
     case ARGP_KEY_ARG:
         if (transfer_lacks_host(arguments))
@@ -92,5 +134,6 @@ int transfer_finish(struct transfer_arguments *arguments, const char *name,
     if (output_begin(&arguments->output, name, &err) == 0)
         command(&arguments->options, &arguments->output.report, &err);
     options_release(&arguments->options.session);
+    free(arguments->excludes);
     return output_end(&arguments->output, &err);
 }

@@ -9,14 +9,26 @@
 struct transfer_arguments {
     struct transfer_options options;
     struct output output;
+    char *excludes;     /* see excludes.h */
+    bool chooses_files; /* an option of options_files was given */
+    bool takes_files;   /* the command has that group of options */
     bool refuses_ssh;
 };
 
 /* --no-sync. Input: the bool that it sets. */
 extern const struct argp options_sync;
 
-/* The argp children for such a command. Its parser passes unknown keys to transfer_parse(). */
-extern const struct argp_child transfer_children[];
+/* --encrypt and --bwlimit. Input: struct transfer_options. */
+extern const struct argp options_payload;
+
+/* Which files are sent. Input: struct transfer_arguments. */
+extern const struct argp options_files;
+
+/*
+ * The argp children for such a command, without and with options_files. Its parser passes unknown
+ * keys to transfer_parse().
+ */
+extern const struct argp_child transfer_children[], transfer_children_with_files[];
 
 /* The input is a struct transfer_arguments. It takes HOST, and then NAME and FILE as allowed. */
 error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,

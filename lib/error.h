@@ -65,7 +65,7 @@ struct error {
     enum error_kind kind;
     enum error_cause cause;
     enum side side;
-    uint32_t node;    /* in a group: the rank on which it happened */
+    uint32_t node;    /* in a group or a chain: the member on which it happened */
     bool tells_state; /* the message says what has become of a transfer's files or range */
     bool has_hint;    /* the message says what to do */
     size_t mention_count;

@@ -79,8 +79,8 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 static ucs_status_ptr_t send_chunk(const struct chunk_ring *ring, const struct chunk *chunk,
                                    const ucp_request_param_t *params)
 {
-    return endpoint_am_send(ring->endpoint, CHUNK_RING_AM_HEADER, &chunk->header,
-                            sizeof(chunk->header), chunk->data, chunk->header.length, params);
+    return endpoint_am_send(ring->endpoint, ring->header_id, &chunk->header, ring->header_size,
+                            chunk->data, chunk->header.length, params);
 }
 
 static const struct chunk_ops chunk_ops = {ROUTE_AM, send_chunk, NULL};

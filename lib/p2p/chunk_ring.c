@@ -12,6 +12,13 @@ enum {
     RETRACE_FACTOR = 2
 };
 
+/* The ids of the active messages of the first ring on a worker. */
+enum {
+    AM_HEADER = 2,
+    AM_CREDIT = 3,
+    AM_IDS = 2,
+};
+
 static const ucp_request_param_t plain = {0};
 
 /* Headers and credits are sent eagerly, whatever the rendezvous threshold is. */
@@ -96,10 +103,10 @@ static bool data_is_sent_with_header(const struct chunk_ring *ring)
 /* Returns the slot for a header, or NULL if the header is invalid or outside the window. */
 static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, size_t header_length)
 {
-    struct chunk_header header;
-    if (header_length != sizeof(header) || !ring->options.receives)
+    struct chunk_header header = {0};
+    if (header_length != ring->header_size || !ring->options.receives)
         return NULL;
-    memcpy(&header, bytes, sizeof(header));
+    memcpy(&header, bytes, header_length);
     const size_t slot = slot_of(ring, header.number);
     if (header.number - ring->released >= ring->options.window ||
         (ring->headers_arrived >> slot & 1) != 0 || header.length > ring->options.chunk_size)
@@ -114,6 +121,7 @@ static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, s
     }
     ring->headers_arrived |= UINT32_C(1) << slot;
     ring->in.slots[slot].header = header;
+    ring->in.slots[slot].is_sealed = ring->in.cipher.context != NULL;
     return &ring->in.slots[slot];
 }
 
@@ -170,20 +178,34 @@ static int open_slots(struct chunk_ring *ring, struct chunk_slots *way, struct e
         way->slots[i].offset = i * options->chunk_size;
         way->slots[i].data = way->buffer.data + way->slots[i].offset;
     }
-    return 0;
+    const bool seals = way == &ring->out;
+    return options->secret == NULL ? 0
+                                   : chunk_cipher_open(&way->cipher, options->secret,
+                                                       seals == options->leads, seals, err);
+}
+
+static unsigned credit_id(const struct chunk_ring *ring)
+{
+    return ring->header_id + AM_CREDIT - AM_HEADER;
 }
 
 int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
                     const struct chunk_ring_options *options, struct error *err)
 {
-    *ring =
-        (struct chunk_ring){.options = *options, .worker = endpoint->worker, .endpoint = endpoint};
+    *ring = (struct chunk_ring){
+        .options = *options,
+        .worker = endpoint->worker,
+        .endpoint = endpoint,
+        .header_id = options->is_second ? AM_HEADER + AM_IDS : AM_HEADER,
+        .header_size = options->secret != NULL ? sizeof(struct chunk_header)
+                                               : offsetof(struct chunk_header, tag),
+    };
     if (options->window == 0 || options->window > CHUNK_RING_MAX_WINDOW ||
         options->chunk_size == 0 || options->chunk_size > CHUNK_RING_MAX_CHUNK)
         return fail(err, ERROR_REFUSED, "a window of %zu chunks of %zu bytes is out of range",
                     options->window, options->chunk_size);
-    if (worker_on_am(ring->worker, CHUNK_RING_AM_HEADER, on_chunk_header, ring, err) != 0 ||
-        worker_on_am(ring->worker, CHUNK_RING_AM_CREDIT, on_credit, ring, err) != 0 ||
+    if (worker_on_am(ring->worker, ring->header_id, on_chunk_header, ring, err) != 0 ||
+        worker_on_am(ring->worker, credit_id(ring), on_credit, ring, err) != 0 ||
         (options->sends && open_slots(ring, &ring->out, err) != 0) ||
         (options->receives && open_slots(ring, &ring->in, err) != 0))
         return -1;
@@ -209,9 +231,9 @@ void chunk_ring_keepalive(struct chunk_ring *ring)
     if (!is_complete(ring, &ring->credit_request))
         return;
     ring->credit_sent = ring->released;
-    ring->credit_request = check_posted(
-        ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_CREDIT, &ring->credit_sent,
-                               sizeof(ring->credit_sent), NULL, 0, &eager));
+    ring->credit_request =
+        check_posted(ring, endpoint_am_send(ring->endpoint, credit_id(ring), &ring->credit_sent,
+                                            sizeof(ring->credit_sent), NULL, 0, &eager));
 }
 
 int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob key,
@@ -233,8 +255,8 @@ int chunk_ring_connect(struct chunk_ring *ring, uint64_t address, struct blob ke
 static void send_header(struct chunk_ring *ring, struct chunk *chunk)
 {
     chunk->requests[CHUNK_HEADER] =
-        check_posted(ring, endpoint_am_send(ring->endpoint, CHUNK_RING_AM_HEADER, &chunk->header,
-                                            sizeof(chunk->header), NULL, 0, &eager));
+        check_posted(ring, endpoint_am_send(ring->endpoint, ring->header_id, &chunk->header,
+                                            ring->header_size, NULL, 0, &eager));
 }
 
 /* After a put, the header is sent only when the flush has shown that the data has arrived. */
@@ -266,12 +288,23 @@ struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead)
                : NULL;
 }
 
+static bool apply_cipher(struct chunk_ring *ring, struct chunk_slots *way, struct chunk *chunk)
+{
+    if (chunk_cipher_apply(&way->cipher, &chunk->header, chunk->data, &ring->worker->cause) == 0)
+        return true;
+    worker_fail(ring->worker, UCS_ERR_IO_ERROR);
+    return false;
+}
+
 void chunk_ring_send(struct chunk_ring *ring)
 {
     const struct mode *mode = ring->options.mode;
     struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->sent_count)];
     const bool empty = chunk->header.length == 0;
-    chunk->header.number = ring->sent_count++;
+    chunk->header.number = ring->sent_count;
+    if (ring->out.cipher.context != NULL && !apply_cipher(ring, &ring->out, chunk))
+        return;
+    ring->sent_count++;
     ring->has_sent = true;
     if (mode->flow != FLOW_WRITES) {
         ring->headers_sent++;
@@ -290,10 +323,12 @@ const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead)
 {
     const size_t slot = slot_of(ring, ring->released + ahead);
     struct chunk *chunk = &ring->in.slots[slot];
-    return ahead < ring->options.window && (ring->headers_arrived >> slot & 1) != 0 &&
-                   requests_are_complete(ring, chunk)
-               ? chunk
-               : NULL;
+    if (ahead >= ring->options.window || (ring->headers_arrived >> slot & 1) == 0 ||
+        !requests_are_complete(ring, chunk) ||
+        (chunk->is_sealed && !apply_cipher(ring, &ring->in, chunk)))
+        return NULL;
+    chunk->is_sealed = false;
+    return chunk;
 }
 
 void chunk_ring_release(struct chunk_ring *ring)
@@ -353,4 +388,6 @@ void chunk_ring_close(struct chunk_ring *ring)
     remote_buffer_close(&ring->remote);
     buffer_close(&ring->out.buffer);
     buffer_close(&ring->in.buffer);
+    chunk_cipher_close(&ring->out.cipher);
+    chunk_cipher_close(&ring->in.cipher);
 }

@@ -9,6 +9,7 @@
 #ifndef LIB_P2P_CHUNK_RING_H
 #define LIB_P2P_CHUNK_RING_H
 
+#include "lib/p2p/chunk_cipher.h"
 #include "lib/p2p/mode.h"
 #include "lib/ucx/buffer.h"
 #include "lib/ucx/route.h"
@@ -16,16 +17,6 @@
 enum {
     CHUNK_RING_MAX_WINDOW = 32,
     CHUNK_RING_MAX_CHUNK = 4 << 20,
-    CHUNK_RING_LABEL_SIZE = 32,
-    CHUNK_RING_AM_HEADER = 2,
-    CHUNK_RING_AM_CREDIT = 3,
-};
-
-/* It is sent without conversion, because UCX already needs the same byte order at both ends. */
-struct chunk_header {
-    uint64_t number;
-    uint64_t length;                      /* may be 0 */
-    uint8_t label[CHUNK_RING_LABEL_SIZE]; /* free for the caller to use */
 };
 
 enum chunk_request {
@@ -41,6 +32,7 @@ struct chunk {
     struct chunk_header header;
     void *requests[CHUNK_REQUESTS]; /* NULL once complete */
     bool traced;                    /* its route has not been recorded yet */
+    bool is_sealed;                 /* it has arrived, and has yet to be opened */
 };
 
 struct chunk_ring;
@@ -63,11 +55,15 @@ struct chunk_ring_options {
     size_t chunk_size, window;
     bool sends, receives;
     uint64_t tag, tag_mask;
+    bool is_second; /* two rings on one worker must differ in this, and in their tags */
+    const struct chunk_secret *secret; /* NULL, or the chunks are encrypted */
+    bool leads;                        /* at one end only, which tells the two directions apart */
 };
 
 struct chunk_slots {
     struct buffer buffer;
     struct chunk slots[CHUNK_RING_MAX_WINDOW];
+    struct chunk_cipher cipher;
 };
 
 struct chunk_ring {
@@ -77,6 +73,8 @@ struct chunk_ring {
     const struct buffer *destination;
     struct remote_buffer remote;
     struct chunk_slots out, in;
+    unsigned header_id; /* of the active messages that have the headers */
+    size_t header_size;
     /* Counts of chunks. Sending: sent_count >= headers_sent >= credited. Receiving: released. */
     uint64_t sent_count, headers_sent, credited, released;
     uint32_t headers_arrived; /* one bit for each slot of `in` */

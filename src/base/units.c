@@ -154,6 +154,21 @@ int units_parse_rate(const char *text, double *bytes_per_s, struct error *err)
     return 0;
 }
 
+int units_parse_rate_limit(const char *text, double *bytes_per_s, struct error *err)
+{
+    struct quantity rate = {0};
+    const bool is_number = parse_quantity(text, &rate);
+    const char *unit = rate.unit;
+    const int power = unit[0] == '\0' ? 1 : take_prefix(&unit);
+    if (is_number && (unit[0] == '\0' || strcmp(unit, "iB") == 0 || strcmp(unit, "B") == 0))
+        *bytes_per_s = rate.value * pow(unit[0] == 'B' ? 1000 : 1024, power);
+    else if (units_parse_rate(text, bytes_per_s, err) != 0)
+        return -1;
+    if (*bytes_per_s != 0 && !(*bytes_per_s >= 100 && *bytes_per_s < 1e18))
+        return fail(err, ERROR_USAGE, "the rate '%s' is out of range; the least is 100B/s", text);
+    return 0;
+}
+
 int units_parse_percent(const char *text, double *fraction, struct error *err)
 {
     struct quantity share;

@@ -17,6 +17,9 @@ int units_parse_bits(const char *text, uint64_t *bits, struct error *err);
 int units_parse_duration(const char *text, int64_t *ns, struct error *err);
 int units_parse_rate(const char *text, double *bytes_per_s, struct error *err);
 
+/* A rate, or as for rsync a size each second whose unit is KiB by default. 0 is no limit. */
+int units_parse_rate_limit(const char *text, double *bytes_per_s, struct error *err);
+
 /* Parses a percentage with its % sign, from 0% to under 100%. */
 int units_parse_percent(const char *text, double *fraction, struct error *err);
 

@@ -1,9 +1,11 @@
 #include "src/client/transfer.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "src/client/many_hosts.h"
 #include "src/client/transfer_run.h"
 #include "src/fs/file_list.h"
 #include "src/transfer/writer.h"
@@ -14,7 +16,9 @@ static struct transfer begin(const struct transfer_options *options, const struc
                                 .request = {.name = options->name,
                                             .offset = options->offset,
                                             .has_offset = options->has_offset},
+                                .most_bytes_per_s = options->most_bytes_per_s,
                                 .shows_progress = options->shows_progress};
+    transfer.job.encrypts = options->session.encrypts;
     transfer.job.syncs = !options->no_sync;
     return transfer;
 }
@@ -24,37 +28,85 @@ static const char *or_dash(const char *path)
     return path == NULL ? "-" : path;
 }
 
-int transfer_send(const struct transfer_options *options, struct report *report, struct error *err)
+/* Whoever skips what is unchanged also wants the blocks that are, and what an earlier run left. */
+static void ask_for_files(struct transfer *transfer, const struct transfer_options *options,
+                          bool is_sync)
+{
+    const struct selecting *selecting = &options->selecting;
+    struct msg_transfer *request = &transfer->request;
+    request->skips_unchanged =
+        is_sync || selecting->skips_unchanged || selecting->compares_contents;
+    request->compares_contents = selecting->compares_contents;
+    request->deletes = selecting->deletes;
+    request->is_dry_run = selecting->is_dry_run;
+    request->lists_changes = selecting->lists_changes;
+    request->resumes = options->resume || request->skips_unchanged;
+    request->resumes_unasked = !options->resume;
+    request->no_clobber = options->no_clobber;
+    request->keeps_links = options->sources.keeps_hard_links;
+    request->tag = transfer->job.tag = options->tag;
+    /* Stripes that shared a limit would fall below it as soon as one had nothing left to send. */
+    request->stripes = options->most_bytes_per_s > 0 ? 1
+                       : is_sync                     ? options->stripes
+                                                     : MAX(1, options->stripes);
+    if (request->sources != NULL || request->deletes)
+        request->excludes = options->sources.excludes;
+    offer_take_options(&transfer->job, request, is_sync);
+}
+
+static int push(const struct transfer_options *options, bool is_sync, struct report *report,
+                struct error *err)
 {
     struct transfer transfer = begin(options, &mode_tag);
     struct job *job = &transfer.job;
     struct scan_result scanned = {0};
-    char first_directory[PATH_MAX] = "";
-    if (scan_sources(&options->sources, job, &scanned, report, err) == 0)
-        file_list_first_directory(job, first_directory, err);
-    job->tag = options->tag;
-    job->resumes = options->resume;
-    job->stripes = MAX(1, options->stripes);
-    if (job->is_one_file && scanned.has_pipe && job->stripes > 1)
-        report_warn(report, "a pipe is read in order, so -P has no effect");
-    if (job->is_one_file)
-        job->stripes = scanned.has_pipe ? 1 : file_list_stripes_for(job->size, job->stripes);
+    ask_for_files(&transfer, options, is_sync);
+    scan_sources(&options->sources, job, &scanned, report, NULL, err);
+    scan_check_readable(report, err);
+    const bool is_one_pipe = job->is_one_file && scanned.has_pipe;
+    if (options->stripes > 1 && (is_one_pipe || options->most_bytes_per_s > 0))
+        report_warn(report, is_one_pipe
+                                ? "a pipe is read in order, so -P has no effect"
+                                : "--bwlimit uses one connection, so --pairs has no effect");
+    job->stripes =
+        is_one_pipe ? 1 : file_list_choose_stripes(job, (uint32_t)transfer.request.stripes);
     transfer.empties_manifest =
         options->sources.manifest != NULL && !job_names_descriptor(options->sources.manifest);
     transfer.resumable = !scanned.has_pipe;
-
-    transfer.request.tag = job->tag;
-    transfer.request.names_hash = scanned.names_hash;
-    transfer.request.directory = job->directory;
-    transfer.request.first_directory = first_directory;
-    transfer.request.entries = job->entries;
     transfer.request.stripes = job->stripes;
-    transfer.request.is_one_file = job->is_one_file;
-    transfer.request.is_unnamed = scanned.unnamed;
-    transfer.request.has_pipe = scanned.has_pipe;
-    transfer.request.resumes = job->resumes;
-    transfer.request.no_clobber = options->no_clobber;
+    transfer.request.destination = options->destination;
+    offer_describe(&transfer.request, job, &scanned);
+    if (options->hosts != NULL)
+        return many_hosts_run(&transfer, options->hosts, &options->session, report, err);
     return transfer_run(&transfer, &options->session, report, err);
+}
+
+static int pull(const struct transfer_options *options, bool is_sync, struct report *report,
+                struct error *err)
+{
+    struct transfer transfer = begin(options, &mode_tag);
+    struct job *job = &transfer.job;
+    transfer.request.sources = is_sync ? options->remote_sources : options->name;
+    transfer.destination = options->destination;
+    transfer.resumable = true;
+    ask_for_files(&transfer, options, is_sync);
+    job->stripes = JOB_MAX_STRIPES;
+    if (!is_sync) {
+        snprintf(job->output_label, sizeof(job->output_label), "%s", options->directory);
+        job_hold(job, JOB_TARGET, open(options->directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                 options->directory, err);
+    }
+    return transfer_run(&transfer, &options->session, report, err);
+}
+
+int transfer_send(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    return push(options, false, report, err);
+}
+
+int transfer_sync(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    return (options->remote_sources != NULL ? pull : push)(options, true, report, err);
 }
 
 int transfer_stream(const struct transfer_options *options, struct report *report,
@@ -99,6 +151,8 @@ int transfer_put(const struct transfer_options *options, struct report *report, 
 
 int transfer_get(const struct transfer_options *options, struct report *report, struct error *err)
 {
+    if (options->directory != NULL)
+        return pull(options, false, report, err);
     struct transfer transfer = begin(options, &mode_get);
     job_write_to(&transfer.job, or_dash(options->output), err);
     transfer.job.size = options->has_length ? options->length : UNKNOWN_SIZE;

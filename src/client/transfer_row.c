@@ -23,9 +23,20 @@ struct transfer_row {
     const struct job *job;
     size_t window;
     struct direction from[SIDE_COUNT];
-    uint64_t kept, cpu_ns[SIDE_COUNT];
+    const char *peer_name; /* in a chain */
+    uint64_t kept, holes, cpu_ns[SIDE_COUNT];
+    struct msg_stored stored; /* by the receiver of files */
     struct histogram latency_ns, part;
 };
+
+static void add_stored(struct msg_stored *sum, const struct msg_stored *more)
+{
+    sum->moved += more->moved;
+    sum->kept += more->kept;
+    sum->skipped_files += more->skipped_files;
+    sum->deleted += more->deleted;
+    sum->needed_bytes += more->needed_bytes;
+}
 
 static void add_reply(struct transfer_row *transfer_row, enum side side, size_t stripe,
                       const struct msg_moved *reply)
@@ -37,8 +48,9 @@ static void add_reply(struct transfer_row *transfer_row, enum side side, size_t 
         snprintf(sent->digest.text, sizeof(sent->digest.text), "%s",
                  reply->file_digest != NULL ? reply->file_digest : or_empty(reply->sent.digest));
     transfer_row->kept += reply->kept;
+    transfer_row->holes += reply->holes;
     transfer_row->cpu_ns[side] += reply->cpu_ns;
-    placement_add_route(&transfer_row->route, &reply->route);
+    add_stored(&transfer_row->stored, &reply->stored);
     /* For `am`, the client's own figures cover both ways. */
     parts_read_histogram(&transfer_row->part, reply->latency_ns);
     if (transfer_row->part.count > 0 &&
@@ -46,8 +58,8 @@ static void add_reply(struct transfer_row *transfer_row, enum side side, size_t 
         histogram_merge(&transfer_row->latency_ns, &transfer_row->part);
 }
 
-struct transfer_row *transfer_row_new(const struct node_set *set, const struct job *job,
-                                      size_t window)
+struct transfer_row *transfer_row_new(const struct node_set *set, size_t peer,
+                                      const struct job *job, size_t window)
 {
     struct transfer_row *transfer_row = cJSON_malloc(sizeof(*transfer_row));
     memset(transfer_row, 0, sizeof(*transfer_row));
@@ -55,9 +67,17 @@ struct transfer_row *transfer_row_new(const struct node_set *set, const struct j
     transfer_row->job = job;
     transfer_row->window = window;
     histogram_reset(&transfer_row->latency_ns);
-    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
-        for (size_t stripe = 0; stripe < set->runners; stripe++)
-            add_reply(transfer_row, side, stripe, &set->nodes[side].replies[stripe].moved);
+    transfer_row->peer_name = job->in_chain ? set->nodes[peer].name : NULL;
+    for (size_t stripe = 0; stripe < set->runners; stripe++) {
+        const struct msg_moved *own = &set->nodes[peer].replies[stripe].moved;
+        add_reply(transfer_row, SIDE_LOCAL, stripe, &set->nodes->replies[stripe].moved);
+        add_reply(transfer_row, SIDE_PEER, stripe, own);
+        /* A receiver that relays describes its link to the next one. */
+        placement_add_route(&transfer_row->route,
+                            &set->nodes[peer - 1].replies[stripe].moved.route);
+        if (!job->in_chain)
+            placement_add_route(&transfer_row->route, &own->route);
+    }
     return transfer_row;
 }
 
@@ -83,18 +103,27 @@ static void add_checksum(cJSON *object, const struct direction *sent)
     json_set_text(object, "checksum", sent->digest.text[0] == '\0' ? NULL : text);
 }
 
+static bool has_file_list(const struct job *job)
+{
+    return job->role == ROLE_PACK || (job->role == ROLE_UNPACK && job->sends_file_list);
+}
+
 /* The data that the row's main figures describe. */
 static struct direction main_direction(const struct transfer_row *transfer_row)
 {
     const struct job *job = transfer_row->job;
     const struct direction *back = &transfer_row->from[SIDE_PEER];
     struct direction sent = transfer_row->from[SIDE_LOCAL];
-    if (job_mode(job) == &mode_get || (job->role == ROLE_STREAM && sent.bytes == 0))
-        return *back;
-    if (job->role == ROLE_STREAM && back->bytes > 0)
+    if (job_mode(job) == &mode_get || job->role == ROLE_UNPACK ||
+        (job->role == ROLE_STREAM && sent.bytes == 0))
+        sent = *back;
+    else if (job->role == ROLE_STREAM && back->bytes > 0)
         return (struct direction){sent.bytes + back->bytes, sent.messages + back->messages, {""}};
-    if (job->role == ROLE_PACK && !job->is_one_file)
+    if (has_file_list(job) && (!job->is_one_file || job_selects(job)))
         sent.digest.text[0] = '\0';
+    /* What passes through a host for the others does not count as sent to it. */
+    if (job->in_chain)
+        sent.bytes = transfer_row->stored.moved;
     return sent;
 }
 
@@ -115,19 +144,44 @@ static void add_directions(cJSON *row, const struct transfer_row *transfer_row, 
 static void add_identity(cJSON *row, const struct transfer_row *transfer_row,
                          const struct direction *sent)
 {
-    const char *mode = job_mode(transfer_row->job)->name;
+    const struct job *job = transfer_row->job;
+    const char *mode = job_mode(job)->name;
     const char *memory = memory_type_name(transfer_row->set->nodes[SIDE_LOCAL].memory.type);
     const char *peer_memory = memory_type_name(transfer_row->set->nodes[SIDE_PEER].memory.type);
-    char id[160];
-    snprintf(id, sizeof(id), "%s/transfer/%s-%s", mode, memory, peer_memory);
+    const char *peer = transfer_row->peer_name;
+    char id[512];
+    snprintf(id, sizeof(id), "%s/transfer/%s-%s%s%s", mode, memory, peer_memory,
+             peer == NULL ? "" : "/", or_empty(peer));
     json_set_text(row, "id", id);
     json_set_text(row, "mode", mode);
     json_set_text(row, "test", "transfer");
-    json_set_count(row, "size_bytes", sent->bytes + transfer_row->kept);
+    json_set_text(row, "host", peer != NULL ? peer : transfer_row->set->options->address.host);
+    json_set_count(row, "size_bytes",
+                   (job_selects(job) || job->in_chain) && job->size != UNKNOWN_SIZE
+                       ? job->size
+                       : sent->bytes + transfer_row->kept + transfer_row->holes);
+    json_set_count(row, "sent_bytes", sent->bytes);
+    json_set_flag(row, "encrypted", job->encrypts);
     json_set_text(row, "mem", memory);
     json_set_text(row, "peer_mem", peer_memory);
     json_set_count(row, "window", transfer_row->window);
     json_set_count(row, "pairs", transfer_row->job->stripes);
+}
+
+static void add_files(cJSON *row, const struct transfer_row *transfer_row)
+{
+    const struct job *job = transfer_row->job;
+    char tag[24];
+    snprintf(tag, sizeof(tag), "0x%" PRIx64, job->tag);
+    json_set_text(row, "tag", tag);
+    json_set_count(row, "files", job->files);
+    json_set_count(row, "resumed_bytes",
+                   job->in_chain ? transfer_row->stored.kept : transfer_row->kept);
+    if (!job_selects(job))
+        return;
+    json_set_count(row, "needed_bytes", transfer_row->stored.needed_bytes);
+    json_set_count(row, "deleted", transfer_row->stored.deleted);
+    json_set_flag(row, "dry_run", job->selecting.is_dry_run);
 }
 
 cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns)
@@ -142,13 +196,9 @@ cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns
     placement_describe(row, transfer_row->set, job_mode(job), &transfer_row->route);
     json_set_flag(row, "verified", true);
     add_checksum(row, &sent);
-    if (job->role == ROLE_PACK) {
-        char tag[24];
-        snprintf(tag, sizeof(tag), "0x%" PRIx64, job->tag);
-        json_set_text(row, "tag", tag);
-        json_set_count(row, "files", job->files);
-        json_set_count(row, "resumed_bytes", transfer_row->kept);
-    }
+    json_set_count(row, "skipped_files", transfer_row->stored.skipped_files);
+    if (has_file_list(job))
+        add_files(row, transfer_row);
     cJSON *cpu = json_set(row, "cpu_percent", cJSON_CreateArray());
     for (size_t side = 0; side < SIDE_COUNT; side++)
         cJSON_AddItemToArray(cpu, json_real(round(1000 * (double)transfer_row->cpu_ns[side] /

@@ -7,9 +7,9 @@
 
 struct transfer_row;
 
-/* Reads the nodes' replies. The set and the job must outlive it. */
-struct transfer_row *transfer_row_new(const struct node_set *set, const struct job *job,
-                                      size_t window);
+/* Reads the replies of this end and of the node `peer`. The set and the job must outlive it. */
+struct transfer_row *transfer_row_new(const struct node_set *set, size_t peer,
+                                      const struct job *job, size_t window);
 void transfer_row_delete(struct transfer_row *transfer_row);
 
 /* For a transfer that took `ns`. */

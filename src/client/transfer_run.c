@@ -5,17 +5,21 @@
 
 #include "lib/clock.h"
 #include "lib/p2p/chunk_ring.h"
+#include "src/base/fd.h"
+#include "src/client/terms.h"
 #include "src/client/transfer_row.h"
 #include "src/config/placement.h"
-#include "src/fs/checksum.h"
+#include "src/fs/changes.h"
 #include "src/fs/file_list.h"
-#include "src/fs/partial_dir.h"
-#include "src/launch/session.h"
 #include "src/measure/checks.h"
 #include "src/net/tcp.h"
+#include "src/proto/features.h"
 
 /* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
 #define CHUNK_SIZE ((size_t)504 << 10)
+
+/* A host passes a chunk on only when it has all of it, so each host adds the time of one. */
+#define RELAYED_CHUNK_SIZE (CHUNK_SIZE / 4)
 
 /* A small window stays in the CPU cache. A high-latency link needs more chunks in flight. */
 #define FAR_NS NS_PER_MS
@@ -27,116 +31,155 @@ enum {
 struct run {
     struct transfer *transfer;
     struct coordinator coordinator;
-    struct partial_dir partial;
+    struct receiver receiver;
+    struct session_options options;
     size_t window;
+    char (*secrets)[KEY_TOKEN_SIZE]; /* by link and then by stripe, while they are needed */
+    cJSON **rows;                    /* by node; NULL unless it has committed */
     bool in_place, moving, committing;
 };
 
 static size_t window_for(const struct coordinator *coordinator)
 {
-    if (tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd) >= FAR_NS)
+    if (coordinator->all.count > SIDE_COUNT ||
+        tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd) >= FAR_NS)
         return CHUNK_RING_MAX_WINDOW;
     return coordinator->all.nodes->local_ranks > 1 ? LOCAL_WINDOW : NEAR_WINDOW;
 }
 
-/* The server chooses the memory for a region, and for a recv with --mem. */
-static int agree_on_memory(const struct node_set *set, const char *fixed, struct error *err)
+static const char *secret_of(const struct run *run, size_t link, size_t stripe)
 {
-    struct memory_choice *memory = &set->nodes[SIDE_PEER].memory;
-    const struct memory_choice asked = *memory;
-    if (fixed == NULL)
-        return 0;
-    if (memory_parse(fixed, memory, err) != 0)
-        return -1;
-    if (set->options->memory_given[SIDE_PEER] &&
-        (asked.type != memory->type || asked.device != memory->device))
-        return fail(err, ERROR_USAGE, "--peer-mem is %s, but " THE_PEER " has this in %s memory",
-                    memory_format(asked).text, fixed);
-    return 0;
+    return run->secrets == NULL ? NULL : run->secrets[link * run->transfer->job.stripes + stripe];
 }
 
-static void warn_of_terms(struct report *report, const struct job *job,
-                          const struct msg_terms *terms)
+/* The limit is for whichever end is a source. A handler's replies are not limited. */
+static bool is_limited(const struct job *job, size_t position)
 {
-    if (job->role == ROLE_PACK && !terms->wants_file_list && (job->resumes || job->stripes > 1))
-        report_warn(report, "the receiver writes to a stream, so --resume and -P have no effect");
-    if (job->resumes && terms->has_other_writer)
-        report_warn(report, "nothing is resumed, because another transfer of the same "
-                            "names is running or has yet to time out");
-    if (terms->unfinished_merge)
-        report_warn(report, "an earlier transfer was cut off in the middle of its "
-                            "merge, so some files are old and some new until this one succeeds");
-    if (terms->no_such_region)
-        report_warn(report,
-                    "none of the listener's regions has that name, so it becomes a new file");
-}
-
-static int agree(struct run *run, struct error *err)
-{
-    const struct node_set *set = &run->coordinator.all;
-    const struct message *accepted = set->nodes[SIDE_PEER].replies;
-    const struct msg_terms *terms = &accepted->accepted.terms;
-    struct job *job = &run->transfer->job;
-    if (terms->stripes == 0 || terms->stripes > job->stripes)
-        return msg_unexpected(accepted->frame, err);
-    if (agree_on_memory(set, terms->memory, err) != 0)
-        return -1;
-    warn_of_terms(set->report, job, terms);
-    job->stripes = (uint32_t)terms->stripes;
-    job->sends_file_list = terms->wants_file_list;
-    job->resumes = job->resumes && terms->resumes;
-    run->in_place = terms->is_in_place;
-    run->window = window_for(&run->coordinator);
-    if (job_mode(job) == &mode_get)
-        job->size = terms->size;
-    if (job->role != ROLE_UNPACK)
-        return 0;
-    if (file_list_of_pipe(job, err) != 0)
-        return -1;
-    const struct partial_request request = {.names_hash = checksum_of_name(job->target_name, 0)};
-    return partial_dir_open(&run->partial, job, &request, err);
+    const bool only_receives = job->role == ROLE_UNPACK || job->role == ROLE_WRITE;
+    return job->role == ROLE_STREAM || position == (only_receives ? 1 : 0);
 }
 
 static cJSON *make_open(const struct recipient *to, const void *context)
 {
     const struct run *run = context;
+    const struct job *job = &run->transfer->job;
     const struct memory_text memory = memory_format(to->node->memory);
+    const size_t position = (size_t)(to->node - to->set->nodes);
+    const bool has_next = position > 0 && position + 1 < to->set->count;
     return MSG_ENCODE(
         MSG_OPEN_STRIPE,
-        .open_stripe = {placement_order(to->set, job_mode(&run->transfer->job), &memory),
-                        to->node->settings, to->set->options->sleeps, CHUNK_SIZE, run->window});
+        .open_stripe = {
+            .placement = placement_order(to->set, job_mode(job), &memory),
+            .settings = to->node->settings,
+            .sleeps = to->set->options->sleeps,
+            .chunk_size = to->set->count > SIDE_COUNT ? RELAYED_CHUNK_SIZE : CHUNK_SIZE,
+            .window = run->window,
+            .position = position,
+            .has_next = has_next,
+            .secret = secret_of(run, position == 0 ? 0 : position - 1, to->runner),
+            .next_secret = has_next ? secret_of(run, position, to->runner) : NULL,
+            .most_bytes_per_s = is_limited(job, position) ? run->transfer->most_bytes_per_s : 0,
+        });
 }
 
-static int move_and_commit(struct run *run, struct error *err)
+static int connect_runners(struct run *run, struct error *err)
 {
-    struct coordinator *coordinator = &run->coordinator;
     const struct job *job = &run->transfer->job;
-    const int64_t began = clock_ns();
-    if (ORDER_ALL(coordinator, err, MSG_PREPARE) != 0)
-        return -1;
+    const size_t count = job->encrypts ? (run->coordinator.all.count - 1) * job->stripes : 0;
+    run->secrets = count == 0 ? NULL : cJSON_malloc(count * sizeof(*run->secrets));
+    for (size_t i = 0; i < count && err->kind == ERROR_NONE; i++)
+        key_random_token(run->secrets[i], err);
+    if (err->kind == ERROR_NONE)
+        pairs_open(&run->coordinator, job_mode(job),
+                   (struct order){MSG_OPEN_STRIPE, make_open, run, NULL}, err);
+    if (run->secrets != NULL)
+        explicit_bzero(run->secrets, count * sizeof(*run->secrets));
+    cJSON_free(run->secrets);
+    run->secrets = NULL;
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* The lists are made by now, so the meter can show only what is needed. */
+static int start_moving(struct run *run, struct error *err)
+{
+    struct job job = run->transfer->job;
     /* Empty the manifest only now, so that a refused transfer leaves an earlier one unchanged. */
-    if (run->transfer->empties_manifest && lseek(job->fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
-        ftruncate(job->fd[JOB_MANIFEST], 0) != 0)
+    if (run->transfer->empties_manifest && lseek(job.fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
+        ftruncate(job.fd[JOB_MANIFEST], 0) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write the manifest: %m");
-    run->moving = true;
-    if (ORDER_ALL(coordinator, err, MSG_MOVE) != 0)
+    if (job_selects(&job) && job.size != UNKNOWN_SIZE &&
+        run->coordinator.loop.meter.progress.shown &&
+        file_list_count(&job, &run->coordinator.loop.meter.total, err) != 0)
         return -1;
-    FOR_EACH_NODE (node, &coordinator->all)
+    run->moving = true;
+    if (ORDER_ALL(&run->coordinator, err, MSG_MOVE) != 0)
+        return -1;
+    FOR_EACH_NODE (node, &run->coordinator.all)
         for (const struct message *reply = node->replies; reply < node->replies + node->reply_count;
              reply++)
             if (!reply->moved.has_sent)
                 return msg_unexpected(reply->frame, err);
+    return 0;
+}
 
-    struct transfer_row *transfer_row = transfer_row_new(&coordinator->all, job, run->window);
-    cJSON *row = transfer_row_describe(transfer_row, clock_ns() - began);
-    run->committing = true;
-    const int result = ORDER_ALL(coordinator, err, MSG_COMMIT, .commit.row = row);
-    if (result == 0)
-        cJSON_AddItemToArray(coordinator->all.report->results,
-                             transfer_row_describe(transfer_row, clock_ns() - began));
+struct commit_order {
+    struct transfer_row **rows; /* by node */
+    int64_t ns;
+};
+
+static cJSON *make_commit(const struct recipient *to, const void *context)
+{
+    const struct commit_order *commit = context;
+    const struct transfer_row *own = commit->rows[to->node - to->set->nodes];
+    cJSON *row = own == NULL ? NULL : transfer_row_describe(own, commit->ns);
+    cJSON *frame = MSG_ENCODE(MSG_COMMIT, .commit.row = row);
     cJSON_Delete(row);
-    transfer_row_delete(transfer_row);
-    return result;
+    return frame;
+}
+
+/* From here on, the failure of one receiver is no concern of the others. */
+static int commit_all(struct run *run, int64_t began, struct error *err)
+{
+    struct coordinator *coordinator = &run->coordinator;
+    const size_t count = coordinator->all.count;
+    const struct commit_order commit = {cJSON_malloc(count * sizeof(struct transfer_row *)),
+                                        clock_ns() - began};
+    commit.rows[0] = NULL;
+    for (size_t i = 1; i < count; i++)
+        commit.rows[i] = transfer_row_new(&coordinator->all, i, &run->transfer->job, run->window);
+    run->committing = true;
+    coordinator->tolerates_loss = coordinator->is_chain;
+    order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, &commit, NULL}, err);
+    for (size_t i = 1; i < count; i++) {
+        const struct message *reply = coordinator->all.nodes[i].replies;
+        if (coordinator->is_chain ? reply->frame != NULL : err->kind == ERROR_NONE)
+            run->rows[i] = transfer_row_describe(commit.rows[i], clock_ns() - began);
+        transfer_row_delete(commit.rows[i]);
+    }
+    cJSON_free(commit.rows);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static bool are_all_present(const struct coordinator *coordinator)
+{
+    for (size_t i = 0; i < coordinator->all.count; i++)
+        if (coordinator->members[i].state != MEMBER_PRESENT)
+            return false;
+    return true;
+}
+
+static void disconnect_runners(struct coordinator *coordinator)
+{
+    struct error late = {0};
+    coordinator->tolerates_loss = false;
+    if (!are_all_present(coordinator) || pairs_close(coordinator, &late) == 0)
+        return;
+    report_warn(coordinator->all.report, "the transfer was complete, and then: %s", late.message);
+    if (coordinator->is_chain)
+        return;
+    late.kind = ERROR_PEER;
+    event_loop_send_error(&coordinator->loop, SIDE_PEER, &late);
+    channel_close(&coordinator->loop.connections[SIDE_PEER].channel);
 }
 
 static void run_steps(struct run *run, struct error *err)
@@ -145,25 +188,43 @@ static void run_steps(struct run *run, struct error *err)
     const struct node_set *set = &coordinator->all;
     struct job *job = &run->transfer->job;
     const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
-    if (agree(run, err) != 0 || session_settle(coordinator, job, err) != 0 ||
-        pairs_open(coordinator, job_mode(job),
-                   (struct order){MSG_OPEN_STRIPE, make_open, run, NULL}, err) != 0)
+    const size_t size = set->count * sizeof(cJSON *);
+    run->rows = memset(cJSON_malloc(size), 0, size);
+    run->in_place = set->nodes[SIDE_PEER].replies->accepted.terms.is_in_place;
+    run->window = window_for(coordinator);
+    if (terms_apply(set, run->transfer, &run->receiver, err) != 0 ||
+        session_settle(coordinator, job, err) != 0 || connect_runners(run, err) != 0)
         return;
     report_flush_warnings(set->report);
     coordinator->loop.meter = meter_start(shows, job->size);
-    move_and_commit(run, err);
+    const int64_t began = clock_ns();
+    if (ORDER_ALL(coordinator, err, MSG_PREPARE) == 0 && start_moving(run, err) == 0)
+        commit_all(run, began, err);
     meter_stop(&coordinator->loop.meter);
-    if (err->kind != ERROR_NONE)
+    if (err->kind == ERROR_NONE)
+        disconnect_runners(coordinator);
+}
+
+/* They may be too many for a frame, so a row gets them only after the peer has had it. */
+static void add_changes(const struct run *run, size_t receivers)
+{
+    const int fd = run->transfer->job.fd[JOB_CHANGES];
+    FILE *changes = fd == 0 || run->rows == NULL ? NULL : fd_reopen_stream(fd, "r");
+    if (changes == NULL)
         return;
-    struct error late = {0};
-    if (pairs_close(coordinator, &late) != 0) {
-        report_warn(set->report, "the transfer was complete, and then: %s", late.message);
-        late.kind = ERROR_PEER;
-        event_loop_send_error(&coordinator->loop, SIDE_PEER, &late);
-        channel_close(&coordinator->loop.connections[SIDE_PEER].channel);
+    for (size_t i = 1; i <= receivers; i++) {
+        cJSON *list = changes_read(changes);
+        if (run->rows[i] != NULL)
+            json_set(run->rows[i], "changes", list);
+        else
+            cJSON_Delete(list);
     }
-    checks_path(set, set->report->results);
-    checks_expected(set->report->results, &set->options->expected, err);
+    fclose(changes);
+}
+
+static const char *how_to_go_on(const struct transfer *transfer)
+{
+    return transfer->request.skips_unchanged ? "run it again" : "run it again with --resume";
 }
 
 /*
@@ -178,9 +239,11 @@ static void tell_of_commit(const struct run *run, struct error *err)
     else if (run->transfer->job.entries == 1)
         error_append(err, "; the receiver has either the whole new file or what it had before");
     else
-        error_append(
-            err, "; the receiver was putting the files in place, so if it was killed or "
-                 "crashed, some may be old and some new; to finish, run this again with --resume");
+        error_append(err,
+                     "; the receiver was putting the files in place, so if it was killed or "
+                     "crashed, some may be old and some new; to finish, %s",
+                     run->transfer->request.skips_unchanged ? "run this again"
+                                                            : "run this again with --resume");
 }
 
 static void tell_what_is_left(const struct run *run, struct error *err)
@@ -195,26 +258,104 @@ static void tell_what_is_left(const struct run *run, struct error *err)
     if (run->committing)
         tell_of_commit(run, err);
     else if (run->transfer->resumable)
-        error_append(err, "; to send only the rest, run it again with --resume");
+        error_append(err, "; to send only the rest, %s", how_to_go_on(run->transfer));
+}
+
+/* An older peer ignores what it does not know, which must not make it do something else. */
+static bool needs_new_peer(const struct transfer *transfer)
+{
+    const struct job *job = &transfer->job;
+    return job_selects(job) || job->encrypts || job->in_chain ||
+           transfer->request.sources != NULL ||
+           (transfer->most_bytes_per_s > 0 && is_limited(job, 1));
+}
+
+/* The caller deletes `*needs`. */
+static struct msg_request open_run(struct run *run, struct transfer *transfer,
+                                   const struct session_options *options, cJSON **needs)
+{
+    *run = (struct run){transfer, .options = *options};
+    run->options.tuned = true;
+    transfer->request.size = transfer->job.size;
+    transfer->request.syncs = transfer->job.syncs;
+    transfer->request.encrypts = transfer->job.encrypts;
+    *needs = needs_new_peer(transfer)
+                 ? cJSON_CreateStringArray((const char *const[]){FEATURE_SYNC}, 1)
+                 : NULL;
+    return (struct msg_request){
+        .needs = *needs, .transfer = transfer->request, .has_transfer = true};
+}
+
+/* If this end was putting pulled files in place, it finishes that whatever else has failed. */
+static bool has_committed_here(struct run *run, struct error *err)
+{
+    if (run->transfer->request.sources == NULL || !run->committing || err->kind == ERROR_NONE)
+        return err->kind == ERROR_NONE;
+    const enum commit_state state = event_loop_finish_commit(&run->coordinator.loop);
+    error_append(err, "; %s", commit_describe(state, partial_dir_is_merging(&run->transfer->job)));
+    err->tells_state = true;
+    return state == COMMIT_DONE;
+}
+
+static enum partial_fate fate_of_partial(const struct run *run, bool is_done,
+                                         const struct error *err)
+{
+    const bool is_others_fault =
+        err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED || err->side == SIDE_PEER;
+    if (!run->moving)
+        return PARTIAL_UNTOUCHED;
+    return !is_done &&
+                   (run->receiver.keeps_always || (run->receiver.is_resumable && is_others_fault))
+               ? PARTIAL_KEEP
+               : PARTIAL_REMOVE;
 }
 
 int transfer_run(struct transfer *transfer, const struct session_options *options,
                  struct report *report, struct error *err)
 {
-    struct run run = {.transfer = transfer};
-    struct session_options asked = *options;
-    asked.tuned = true;
-    transfer->request.size = transfer->job.size;
-    transfer->request.syncs = transfer->job.syncs;
+    struct run run;
+    cJSON *needs = NULL;
+    const struct msg_request request = open_run(&run, transfer, options, &needs);
+    bool is_done = false;
     if (err->kind == ERROR_NONE) {
-        const struct msg_request request = {.transfer = transfer->request, .has_transfer = true};
-        if (session_connect(&run.coordinator, &asked, report, request, err) == 0)
+        if (session_connect(&run.coordinator, &run.options, report, request, err) == 0)
             run_steps(&run, err);
+        is_done = has_committed_here(&run, err);
+        if (err->kind == ERROR_NONE) {
+            cJSON_AddItemToArray(report->results, run.rows[SIDE_PEER]);
+            checks_path(&run.coordinator.all, report->results);
+            checks_expected(report->results, &options->expected, err);
+        }
         session_close(&run.coordinator, err);
         tell_what_is_left(&run, err);
+        add_changes(&run, 1);
     }
-    partial_dir_close(&run.partial, &transfer->job,
-                      run.moving ? PARTIAL_REMOVE : PARTIAL_UNTOUCHED);
+    receiver_close(&run.receiver, &transfer->job, fate_of_partial(&run, is_done, err), is_done);
     job_close(&transfer->job);
+    cJSON_free(run.rows);
+    cJSON_Delete(needs);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int transfer_run_chain(struct transfer *transfer, struct chain *chain,
+                       const struct session_options *options, struct report *report,
+                       struct error *err)
+{
+    struct run run;
+    cJSON *needs = NULL;
+    const struct msg_request request = open_run(&run, transfer, options, &needs);
+    if (chain_connect(&run.coordinator, chain, &run.options, report, request, err) == 0 &&
+        chain->count > 0)
+        run_steps(&run, err);
+    for (size_t i = 1; i <= chain->count && run.committing; i++) {
+        struct chain_host *host = chain->hosts[i - 1];
+        host->row = run.rows[i];
+        if (host->row == NULL)
+            error_copy(&host->failure, &run.coordinator.members[i].fault);
+    }
+    chain_close(&run.coordinator, chain, err);
+    add_changes(&run, chain->count);
+    cJSON_free(run.rows);
+    cJSON_Delete(needs);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

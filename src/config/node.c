@@ -76,6 +76,7 @@ void node_begin_error(const struct node_set *set, const struct node *node, enum 
         error_set_on(err, node->side, kind, "%s", node->name);
     else
         error_set_on(err, node->side, kind, ITS_END);
+    err->node = node->member;
 }
 
 const char *node_setting(const struct node *node, const char *name)

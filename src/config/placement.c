@@ -76,6 +76,8 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
         return NULL;
     if (set->options->staged)
         return "--staged was given; leave it out for the direct path";
+    if (set->options->encrypts)
+        return "it is encrypted, which the CPU does";
     if (!ucx_knows(node, type))
         return "its UCX was built without support for it; for the direct path, build ucxtool with "
                "UCX_PREFIX set to a UCX that has it, as ucxtool-gpu(7) shows";

@@ -30,6 +30,7 @@ struct session_options {
     struct memory_choice memory[SIDE_COUNT];
     bool memory_given[SIDE_COUNT];
     bool staged;     /* even where UCX could reach the GPU */
+    bool encrypts;   /* the payload of a transfer */
     bool lists_gpus; /* in the capabilities */
     bool sleeps;
     bool tuned;

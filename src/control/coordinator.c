@@ -164,6 +164,21 @@ static void lose_rank(struct coordinator *coordinator, size_t rank, const struct
     }
 }
 
+static void lose_receiver(struct coordinator *coordinator, const struct event *event,
+                          const struct msg_error *told, struct error *err)
+{
+    struct member *member = &coordinator->members[event->index];
+    if (told->message != NULL)
+        parts_fail_as_peer(told, &member->fault);
+    error_copy(&member->fault, &event->failure);
+    member->fault.node = (uint32_t)event->index;
+    member->state = MEMBER_LOST;
+    coordinator->loop.connections[event->index].is_watched = false;
+    stop_awaiting(coordinator, member);
+    if (!coordinator->tolerates_loss)
+        error_copy(err, &member->fault);
+}
+
 bool coordinator_take_failure(struct coordinator *coordinator, struct event *event,
                               struct error *err)
 {
@@ -180,7 +195,9 @@ bool coordinator_take_failure(struct coordinator *coordinator, struct event *eve
     const struct node_set *set = is_group ? member->set : &coordinator->all;
     struct error *failure = is_group && set != NULL && set->failure != NULL ? set->failure : err;
     const bool is_lost = event->kind == EVENT_LOST || event->failure.kind == ERROR_INTERRUPTED;
-    if (is_group && (is_lost || set == &coordinator->all)) {
+    if (coordinator->is_chain && event->kind != EVENT_RUNNER_FAILED) {
+        lose_receiver(coordinator, event, &told.error, err);
+    } else if (is_group && (is_lost || set == &coordinator->all)) {
         lose_rank(coordinator, event->index, event);
         if (failure != err || !coordinator->tolerates_loss)
             error_copy(failure, &member->fault);

@@ -46,6 +46,7 @@ struct coordinator {
     size_t awaited; /* replies and confirmations, of all members */
     int64_t stall_limit;
     bool has_timeline;        /* all members have FEATURE_TIMELINE */
+    bool is_chain;            /* it is like a pair, with many peers, each of which can be lost */
     bool tolerates_loss;      /* of a rank */
     struct progress progress; /* if it is shown, it tells of a stall while that lasts */
     char activity[128];       /* for a failure's message, or "" */

@@ -223,11 +223,20 @@ static void send_heartbeats(struct event_loop *loop, int64_t now)
         hold_failure(loop, &failure);
     loop->own.heard_at = now;
     note_progress(loop, &loop->own, &beat);
-    if (runner_set_is_idle(&loop->runners))
+    if (!loop->ignores_idleness && runner_set_is_idle(&loop->runners))
         loop->own.moved_at = now;
     for (size_t i = 0; i < loop->count; i++)
         if (loop->connections[i].gets_heartbeats)
             send_frame(loop, i, MSG_ENCODE(MSG_BEAT, .beat = beat));
+}
+
+void event_loop_beat_if_due(struct event_loop *loop)
+{
+    const int64_t now = clock_ns();
+    if (now < loop->heartbeat_at)
+        return;
+    restart_all_timers(loop);
+    send_heartbeats(loop, now);
 }
 
 /* Returns whether there is an event. */

@@ -42,7 +42,8 @@ struct event_loop {
     bool sends_stamps;
     int64_t polled_at; /* when the last poll began */
     bool is_paused;    /* on purpose, so its heartbeats tell of progress although there is none */
-    struct error held; /* a runner's failure, which waits until `held_until` */
+    bool ignores_idleness; /* of its own runners, which then is no progress */
+    struct error held;     /* a runner's failure, which waits until `held_until` */
     int64_t held_until;
     struct pollfd *polled; /* connections, runners, and the caller's descriptors */
     size_t next_polled, polled_count;
@@ -81,6 +82,9 @@ void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeat
 /* Fails only on a signal. */
 int event_loop_wait(struct event_loop *loop, struct pollfd *fds, size_t count, int64_t deadline,
                     struct event *event, struct error *err);
+
+/* For long work outside the loop. That time counts as nobody's silence. */
+void event_loop_beat_if_due(struct event_loop *loop);
 
 /* These send a frame and delete it. If they cannot, a later event gives the cause. */
 void event_loop_send(struct event_loop *loop, size_t index, cJSON *frame);

@@ -31,8 +31,15 @@ static void explain_no_worker(const struct node_set *set, struct error *err)
 static cJSON *make_connect(const struct recipient *to, const void *context)
 {
     (void)context;
-    const struct node *other = &to->set->nodes[side_other(to->node->side)];
-    return MSG_ENCODE(MSG_CONNECT, .connect = {other->replies[to->runner].opened.address, true});
+    const struct node *node = to->node;
+    const struct node *other = node == to->set->nodes ? node + 1 : node - 1;
+    struct msg_connect connect = {.peer = other->replies[to->runner].opened.address,
+                                  .has_peer = true};
+    /* A set of more than two is a chain, whose receivers also connect to the next. */
+    connect.has_next = other < node && node + 1 < to->set->nodes + to->set->count;
+    if (connect.has_next)
+        connect.next = node[1].replies[to->runner].opened.address;
+    return MSG_ENCODE(MSG_CONNECT, .connect = connect);
 }
 
 static const char *setting_or_all(const struct node *node, const char *name)

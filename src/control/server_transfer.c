@@ -6,17 +6,25 @@ struct msg_terms server_transfer_terms(const struct admission *admission,
                                        const struct memory_text *memory)
 {
     const struct job *job = &admission->job;
-    return (struct msg_terms){
+    struct msg_terms terms = {
         .stripes = job->stripes,
         .size = job->size,
         .memory = job->fixes_memory ? memory->text : NULL,
         .wants_file_list = job->sends_file_list,
         .resumes = job->resumes,
         .is_in_place = job->role == ROLE_WRITE_RANGE,
-        .has_other_writer = admission->partial.has_other_writer,
+        .has_other_writer = admission->receiver.partial.has_other_writer,
         .no_such_region = admission->may_be_typo,
         .unfinished_merge = partial_dir_is_merging(job),
+        .takes_holes = job->has_holes,
+        .has_offer = job->role == ROLE_PACK,
     };
+    if (terms.has_offer) {
+        offer_describe(&terms.offer, job, &admission->scanned);
+        terms.warnings = admission->report->warnings;
+        terms.unreadable = json_get(admission->report->root, "unreadable");
+    }
+    return terms;
 }
 
 int server_transfer_start(struct server_transfer *transfer, const struct message *message,
@@ -66,7 +74,7 @@ void server_transfer_see_reply(struct server_transfer *transfer, size_t runner)
         return;
     transfer->committed = true;
     /* It is gone before the client hears of success. */
-    partial_dir_close(&transfer->admission.partial, &transfer->admission.job, PARTIAL_REMOVE);
+    receiver_close(&transfer->admission.receiver, &transfer->admission.job, PARTIAL_REMOVE, true);
 }
 
 /* Everything has arrived and been checked, so the commit goes on without the client. */
@@ -99,16 +107,10 @@ static void confirm_commit(struct server_transfer *transfer, struct event_loop *
 
 static const char *describe_target(const struct server_transfer *transfer, enum commit_state state)
 {
-    if (transfer->committed)
-        return "every file had arrived, and is in place";
-    if (state == COMMIT_UNSYNCED)
-        return "every file is in place, but may not be on the disk";
-    if (partial_dir_is_merging(&transfer->admission.job))
-        return "the merge is unfinished, so some files are old and some new; to finish it, send "
-               "them again with --resume";
-    if (state == COMMIT_UNFINISHED)
-        return "either every file is in place or none is";
-    return transfer->committing ? "no file was changed" : NULL;
+    const bool is_merging = partial_dir_is_merging(&transfer->admission.job);
+    if (!transfer->committed && !transfer->committing && !is_merging)
+        return NULL;
+    return commit_describe(transfer->committed ? COMMIT_DONE : state, is_merging);
 }
 
 void server_transfer_settle(struct server_transfer *transfer, struct event_loop *loop,
@@ -139,16 +141,18 @@ void server_transfer_close(struct server_transfer *transfer, const struct runner
                            struct error *outcome)
 {
     struct admission *admission = &transfer->admission;
-    const struct partial_dir partial = admission->partial;
+    struct receiver *receiver = &admission->receiver;
+    const struct partial_dir partial = receiver->partial;
     const char *place = admission->job.output_label;
     const bool cut_off = outcome->kind == ERROR_PEER || outcome->kind == ERROR_INTERRUPTED ||
                          (outcome->kind != ERROR_NONE && runners->has_died);
     /* After a full disk, above all, nobody wants a hidden file unless they asked for it. */
-    const bool wanted =
-        !transfer->committed && (admission->job.resumes || (admission->resumable && cut_off));
+    const bool is_others_fault = cut_off || (admission->job.resumes && outcome->side == SIDE_PEER);
+    const bool wanted = !transfer->committed &&
+                        (receiver->keeps_always || (receiver->is_resumable && is_others_fault));
     const enum partial_fate fate = wanted ? PARTIAL_KEEP : PARTIAL_REMOVE;
-    if (partial_dir_close(&admission->partial, &admission->job,
-                          transfer->moving ? fate : PARTIAL_UNTOUCHED))
+    if (receiver_close(receiver, &admission->job, transfer->moving ? fate : PARTIAL_UNTOUCHED,
+                       transfer->committed))
         error_append(outcome, "; what has arrived is kept in %s%s%s%s, for 'send --resume'", place,
                      place[0] == '\0' ? "" : "/", partial.home, partial.name);
     if ((cut_off || (outcome->kind != ERROR_NONE && outcome->side == SIDE_PEER)) &&

@@ -3,15 +3,17 @@
 #define SRC_CONTROL_SERVER_TRANSFER_H
 
 #include "src/control/event_loop.h"
-#include "src/fs/partial_dir.h"
-#include "src/report/report.h"
+#include "src/transfer/offer.h"
 
 /* What a server has made of a client's request. */
 struct admission {
     struct job job;
-    struct partial_dir partial;
+    struct receiver receiver;
     bool may_be_typo; /* a put makes a new file, under a name like that of a region */
-    bool resumable;   /* the sender could read its sources again */
+    /* For a client that pulls files. */
+    struct scan_heartbeat heartbeat;
+    struct scan_result scanned;
+    struct report *report;
 };
 
 /* One that is zeroed has no transfer, and lets everything pass. */

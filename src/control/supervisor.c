@@ -62,6 +62,11 @@ static void accept_client(struct supervisor *supervisor, bool is_queued)
     supervisor->state = is_queued ? STATE_QUEUED : STATE_SERVING;
 }
 
+static void send_heartbeat(void *loop)
+{
+    event_loop_beat_if_due(loop);
+}
+
 static int handle_request(void *role, const struct message *message, struct error *err)
 {
     struct supervisor *supervisor = role;
@@ -71,6 +76,12 @@ static int handle_request(void *role, const struct message *message, struct erro
     event_loop_set_limits(&supervisor->loop, MIN(options->timeout, client_timeout), client_timeout);
     /* The client knows more about a stall, so it gets the time to find one first. */
     supervisor->stall_limit = MIN(options->timeout, client_timeout + client_timeout / 2);
+    /* In a chain only the client can tell, since the delay may be at any receiver. */
+    if (request->transfer.in_chain)
+        supervisor->stall_limit = NEVER;
+    supervisor->transfer.admission.heartbeat =
+        (struct scan_heartbeat){send_heartbeat, &supervisor->loop};
+    supervisor->transfer.admission.report = supervisor->report;
     supervisor->transfer.admission.job.timeout = supervisor->loop.silence_limit;
     json_set_text(json_get(supervisor->report->root, "client"), "command", request->command);
     cJSON_InsertItemInArray(supervisor->report->hosts, 0,

@@ -21,11 +21,24 @@
 #define MOUNT_ID(status) 0
 #endif
 
+static bool cannot_have_attributes(void)
+{
+    return errno == EPERM || errno == EOPNOTSUPP || errno == EROFS;
+}
+
 int attributes_set(int fd, mode_t mode, struct timespec modified)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, modified};
     const bool set = (mode == MODE_UNCHANGED || fchmod(fd, mode) == 0) && futimens(fd, times) == 0;
-    return set || errno == EPERM || errno == EOPNOTSUPP || errno == EROFS ? 0 : -1;
+    return set || cannot_have_attributes() ? 0 : -1;
+}
+
+int attributes_set_by_path(int fd, mode_t mode, struct timespec modified)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, modified};
+    const bool set = (mode == MODE_UNCHANGED || chmod(fd_path(fd).text, mode) == 0) &&
+                     utimensat(AT_FDCWD, fd_path(fd).text, times, 0) == 0;
+    return set || cannot_have_attributes() ? 0 : -1;
 }
 
 static bool is_protected(const struct stat *status)

@@ -11,6 +11,9 @@
 /* Returns -1 with errno. It is not an error if the file or file system has no modes or times. */
 int attributes_set(int fd, mode_t mode, struct timespec modified);
 
+/* The same for a descriptor that was opened with O_PATH. */
+int attributes_set_by_path(int fd, mode_t mode, struct timespec modified);
+
 /*
  * Adding or removing a hidden name in a user's directory must leave no trace. The first call notes
  * the directory's mode and time, and lets its owner write there. The second puts both back.

@@ -83,15 +83,37 @@ static mode_t directory_mode(struct parent_dirs *dirs, const struct cursor *curs
     return cursor->entry.mode | (own.st_mode & S_ISGID);
 }
 
+/*
+ * The first file of a group gets a name in the partial directory, to which the others are linked.
+ * A group may have no others, so a failure of the first is only noted in `*cause`.
+ */
+static int link_in_group(struct merge_plan *plan, int *cause, struct error *err)
+{
+    const struct entry *entry = &plan->cursor->entry;
+    const int partial = plan->job->fd[JOB_PARTIAL];
+    const int parent = parent_dirs_parent(
+        (entry->flags & ENTRY_STAYS) != 0 ? &plan->final : &plan->partial.hidden, plan->cursor);
+    char name[PARTIAL_NAME_SIZE];
+    snprintf(name, sizeof(name), PARTIAL_PREFIX "link-%u", entry->group);
+    if (entry->kind != ENTRY_HARD_LINK) {
+        *cause = linkat(parent, entry->name, partial, name, 0) == 0 ? *cause : errno;
+        return 0;
+    }
+    if (linkat(partial, name, parent, entry->name, 0) == 0)
+        return 0;
+    errno = errno == ENOENT && *cause != 0 ? *cause : errno;
+    return merge_plan_cannot(plan, "make the hard link", err);
+}
+
 /* Does all that can be done while the files are still hidden. */
-static int finish_hidden(struct merge_plan *plan, struct planned *planned, void *context,
+static int finish_hidden(struct merge_plan *plan, struct planned *planned, void *link_failure,
                          struct error *err)
 {
-    (void)context;
     struct parent_dirs *hidden = &plan->partial.hidden;
     const struct cursor *cursor = plan->cursor;
-    const enum entry_kind kind = cursor->entry.kind;
-    if ((kind == ENTRY_FILE || kind == ENTRY_PIPE) && commit_sets_attributes(cursor))
+    if ((cursor->entry.flags & ENTRY_LINKED) != 0 && link_in_group(plan, link_failure, err) != 0)
+        return -1;
+    if (entry_is_written(&cursor->entry) && commit_sets_attributes(cursor))
         return finish_file(plan, planned, err);
     if (!cursor->leaving || planned->action == ACTION_MERGE)
         return 0;
@@ -120,12 +142,29 @@ static int sync_names(const struct job *job, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int finish_final_directory(struct merge_plan *plan, struct planned *planned, void *context,
-                                  struct error *err)
+/* The file may not be readable, and a symlink may have taken its place. */
+static int finish_kept_file(struct merge_plan *plan, struct error *err)
+{
+    const struct entry *entry = &plan->cursor->entry;
+    const int fd = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
+    const mode_t mode = plan->job->target_name[0] != '\0' ? MODE_UNCHANGED : entry->mode;
+    struct stat status = {0};
+    if (fd < 0 || fstat(fd, &status) != 0 ||
+        (S_ISREG(status.st_mode) && attributes_set_by_path(fd, mode, entry->modified) != 0))
+        merge_plan_cannot(plan, "finish", err);
+    if (fd >= 0)
+        close(fd);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int finish_in_place(struct merge_plan *plan, struct planned *planned, void *context,
+                           struct error *err)
 {
     (void)context;
     const struct cursor *cursor = plan->cursor;
     const bool is_left_alone = plan->job->no_clobber && planned->action == ACTION_MERGE;
+    if ((cursor->entry.flags & ENTRY_STAYS) != 0 && !plan->job->no_clobber)
+        return finish_kept_file(plan, err);
     if (!cursor->leaving || planned->action == ACTION_NONE || (is_left_alone && !planned->receives))
         return 0;
     const mode_t mode =
@@ -185,7 +224,7 @@ static enum commit_state rename_all(struct merge_plan *plan, int lock, struct er
     if (!renamed && !merge_undo(plan))
         return COMMIT_UNFINISHED;
     if (renamed &&
-        (merge_plan_run(plan, finish_final_directory, NULL, err) != 0 || sync_names(job, err) != 0))
+        (merge_plan_run(plan, finish_in_place, NULL, err) != 0 || sync_names(job, err) != 0))
         return COMMIT_UNSYNCED;
     if (renamed || !was_merging)
         unlinkat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, 0);
@@ -204,7 +243,7 @@ int commit_files(const struct job *job, atomic_int *state, struct error *err)
     if ((!job->syncs || commit_syncs_each(job) || sync_file_systems(job, err) == 0) &&
         (job->entries == 1 || merge_lock_take(job, &lock, err) == 0) &&
         merge_check_leases(job, lock, err) == 0 && merge_plan_open(&plan, job, err) == 0 &&
-        merge_plan_run(&plan, finish_hidden, NULL, err) == 0) {
+        merge_plan_run(&plan, finish_hidden, &(int){0}, err) == 0) {
         if (atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING))
             *state = (int)rename_all(&plan, lock, err);
         else
@@ -219,4 +258,17 @@ int commit_files(const struct job *job, atomic_int *state, struct error *err)
         close(lock);
     }
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+const char *commit_describe(enum commit_state state, bool is_merging)
+{
+    if (state == COMMIT_DONE)
+        return "every file had arrived, and is in place";
+    if (state == COMMIT_UNSYNCED)
+        return "every file is in place, but may not be on the disk";
+    if (is_merging)
+        return "the merge is unfinished, so some files are old and some new; to finish it, send "
+               "them again with --resume";
+    return state == COMMIT_UNFINISHED ? "either every file is in place or none is"
+                                      : "no file was changed";
 }

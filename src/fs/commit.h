@@ -19,6 +19,9 @@ enum commit_state {
 /* It keeps `state`, an enum commit_state that the runner's parent reads, up to date. */
 int commit_files(const struct job *job, atomic_int *state, struct error *err);
 
+/* Says what has become of the target, for a failure's message. */
+const char *commit_describe(enum commit_state state, bool is_merging);
+
 /* Whether the file gets its mode and time in the commit, and not from the stripe that writes it. */
 bool commit_sets_attributes(const struct cursor *cursor);
 

@@ -1,6 +1,7 @@
 #include "src/fs/file_list.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -16,12 +17,19 @@
 #define BATCH_WEIGHT (2 * FILE_LIST_BLOCK)
 #define FILE_WEIGHT (UINT64_C(16) << 10)
 
-/* The name and the link follow the record, without terminators. */
+/* A stripe takes some 20 ms to start, and keeps a CPU busy at each end. */
+#define WEIGHT_WORTH_A_STRIPE (UINT64_C(64) << 20)
+enum {
+    MOST_CHOSEN_STRIPES = 8,
+    CPUS_PER_STRIPE = 2,
+};
+
+/* Any group, the name and the link follow the record, without terminators. */
 struct record {
     uint64_t size;
     int64_t seconds;
     uint32_t nanoseconds;
-    uint16_t mode, kind, depth, name_length, link_length, unused;
+    uint16_t mode, kind, depth, name_length, link_length, flags;
 };
 
 size_t file_list_add(FILE *file_list, const struct entry *entry, const char *link)
@@ -35,16 +43,20 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
         .depth = (uint16_t)entry->depth,
         .name_length = (uint16_t)strlen(entry->name),
         .link_length = (uint16_t)strlen(link),
+        .flags = (uint16_t)entry->flags,
     };
+    const size_t group_size = (entry->flags & ENTRY_LINKED) != 0 ? sizeof(entry->group) : 0;
     fwrite(&record, sizeof(record), 1, file_list);
+    fwrite(&entry->group, 1, group_size, file_list);
     fputs(entry->name, file_list);
     fputs(link, file_list);
-    return sizeof(record) + record.name_length + record.link_length;
+    return sizeof(record) + group_size + record.name_length + record.link_length;
 }
 
 uint64_t file_list_limit(uint64_t entries)
 {
-    return MIN(FILE_LIST_MAX_BYTES, entries * (sizeof(struct record) + NAME_MAX + PATH_MAX));
+    return MIN(FILE_LIST_MAX_BYTES,
+               entries * (sizeof(struct record) + sizeof(uint32_t) + NAME_MAX + PATH_MAX));
 }
 
 int file_list_of_pipe(struct job *job, struct error *err)
@@ -75,10 +87,20 @@ static bool read_text(FILE *file, char *text, size_t size, size_t length)
     return strlen(text) == length;
 }
 
+/* A peer must not be able to have anything deleted, or linked, that was not agreed on. */
+static bool is_valid_kind(const struct cursor *cursor, const struct record *record)
+{
+    if (cursor->is_own_list)
+        return record->kind <= ENTRY_DELETION;
+    if (!cursor->job->selecting.changes_kinds)
+        return record->kind <= ENTRY_PIPE && (record->flags & ~ENTRY_SPARSE) == 0;
+    return record->kind <= ENTRY_HARD_LINK && (record->flags & ~ENTRY_SENT_FLAGS) == 0;
+}
+
 static bool is_valid_record(const struct cursor *cursor, const struct record *record)
 {
     const bool single_file = cursor->job->target_name[0] != '\0';
-    return record->kind <= ENTRY_PIPE &&
+    return is_valid_kind(cursor, record) &&
            record->depth <= MIN(cursor->levels, FILE_LIST_MAX_DEPTH) &&
            record->nanoseconds < NS_PER_S && record->size <= INT64_MAX && !cursor->pipe_seen &&
            cursor->count < (single_file ? 1 : FILE_LIST_MAX_ENTRIES) &&
@@ -94,6 +116,8 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     if (got == 0 && !ferror(cursor->file))
         return 0;
     if (got != sizeof(record) || !is_valid_record(cursor, &record) ||
+        ((record.flags & ENTRY_LINKED) != 0 &&
+         fread(&next->group, sizeof(next->group), 1, cursor->file) != 1) ||
         !read_text(cursor->file, next->name, sizeof(next->name), record.name_length) ||
         !read_text(cursor->file, cursor->next_link, PATH_MAX, record.link_length))
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
@@ -101,6 +125,9 @@ static int read_ahead(struct cursor *cursor, struct error *err)
         return fail(err, ERROR_REFUSED, "the name '%s' is not allowed", next->name);
     if (cursor->job->target_name[0] != '\0')
         memcpy(next->name, cursor->job->target_name, sizeof(next->name));
+    if (cursor->job->new_name[0] != '\0')
+        memcpy(next->name, cursor->job->new_name, sizeof(next->name));
+    next->flags = record.flags;
     next->kind = (enum entry_kind)record.kind;
     next->depth = record.depth;
     next->size = record.size;
@@ -111,12 +138,13 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     return 0;
 }
 
-struct cursor *cursor_open(const struct job *job, struct error *err)
+static struct cursor *open_list(const struct job *job, enum job_file list, struct error *err)
 {
     struct cursor *cursor = calloc(1, sizeof(*cursor));
     if (cursor != NULL) {
         cursor->job = job;
-        cursor->file = fd_reopen_stream(job->fd[JOB_FILE_LIST], "r");
+        cursor->file = fd_reopen_stream(job->fd[list], "r");
+        cursor->is_own_list = list == JOB_FILE_LIST && job_selects(job);
     }
     if (cursor == NULL || cursor->file == NULL)
         error_set(err, ERROR_SYSTEM, "cannot read the list of files: %m");
@@ -126,11 +154,31 @@ struct cursor *cursor_open(const struct job *job, struct error *err)
     return NULL;
 }
 
+struct cursor *cursor_open(const struct job *job, struct error *err)
+{
+    return open_list(job, JOB_FILE_LIST, err);
+}
+
+struct cursor *cursor_open_full(const struct job *job, struct error *err)
+{
+    return open_list(job, job->fd[JOB_FULL_LIST] != 0 ? JOB_FULL_LIST : JOB_FILE_LIST, err);
+}
+
 void cursor_close(struct cursor *cursor)
 {
     if (cursor != NULL && cursor->file != NULL)
         fclose(cursor->file);
     free(cursor);
+}
+
+/* Both ends must find the same weights, so an entry that only the receiver has counts for nothing.
+ */
+static void weigh(struct cursor *cursor)
+{
+    if ((cursor->entry.flags & ENTRY_LOCAL) != 0)
+        return;
+    cursor->weight += cursor->leaving ? 0 : cursor->next_weight;
+    cursor->next_weight = FILE_WEIGHT + MIN(cursor->entry.size, BATCH_WEIGHT);
 }
 
 int cursor_next(struct cursor *cursor, struct error *err)
@@ -139,14 +187,14 @@ int cursor_next(struct cursor *cursor, struct error *err)
     if (cursor->leaving) {
         cursor->entry = cursor->level[--cursor->levels].entry;
         cursor->serial = cursor->level[cursor->levels].serial;
+        weigh(cursor);
         return 1;
     }
     if (!cursor->has_next)
         return 0;
-    cursor->weight +=
-        cursor->count++ == 0 ? 0 : FILE_WEIGHT + MIN(cursor->entry.size, BATCH_WEIGHT);
     cursor->entry = cursor->next;
-    cursor->serial = cursor->count;
+    cursor->serial = ++cursor->count;
+    weigh(cursor);
     memcpy(cursor->link, cursor->next_link, strlen(cursor->next_link) + 1);
     if (cursor->entry.depth == 0)
         memcpy(cursor->origin, cursor->link, strlen(cursor->link) + 1);
@@ -155,9 +203,21 @@ int cursor_next(struct cursor *cursor, struct error *err)
     return read_ahead(cursor, err) != 0 ? -1 : 1;
 }
 
-int file_list_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err)
+int file_list_count(struct job *job, uint64_t *bytes, struct error *err)
 {
     struct cursor *cursor = cursor_open(job, err);
+    int result = cursor == NULL ? -1 : 1;
+    *bytes = 0;
+    while (result > 0 && (result = cursor_next(cursor, err)) > 0)
+        *bytes += (cursor->entry.flags & ENTRY_LOCAL) == 0 ? cursor->entry.size : 0;
+    job->entries = cursor == NULL ? 0 : cursor->count;
+    cursor_close(cursor);
+    return result;
+}
+
+int file_list_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err)
+{
+    struct cursor *cursor = cursor_open_full(job, err);
     int result = cursor == NULL ? -1 : 1;
     path[0] = '\0';
     while (result > 0 && (result = cursor_next(cursor, err)) > 0) {
@@ -200,16 +260,30 @@ const char *cursor_label(struct cursor *cursor)
     const struct job *job = cursor->job;
     const int cause = errno;
     if (job->role == ROLE_PACK)
-        build_path(cursor, "", cursor->origin[0] == '\0' ? NULL : cursor->origin);
+        build_path(cursor, "",
+                   cursor->origin[0] == '\0' || job->fd[JOB_SOURCE] != 0 ? NULL : cursor->origin);
     else
         build_path(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
     errno = cause;
     return text_shorten_path(cursor->path);
 }
 
-uint32_t file_list_stripes_for(uint64_t size, uint32_t stripes)
+uint32_t file_list_choose_stripes(const struct job *job, uint32_t asked)
 {
-    return (uint32_t)MAX(1, MIN(stripes, size / BATCH_WEIGHT));
+    cpu_set_t cpus;
+    if (asked == 0 && sched_getaffinity(0, sizeof(cpus), &cpus) == 0) {
+        const uint64_t weight = job->size + job->entries * FILE_WEIGHT;
+        asked =
+            (uint32_t)MIN(weight / WEIGHT_WORTH_A_STRIPE,
+                          (uint64_t)MIN(MOST_CHOSEN_STRIPES, CPU_COUNT(&cpus) / CPUS_PER_STRIPE));
+    }
+    return (uint32_t)MAX(1, job->is_one_file ? MIN(asked, job->size / BATCH_WEIGHT) : asked);
+}
+
+bool cursor_is_sparse(const struct cursor *cursor)
+{
+    return cursor->job->has_holes && cursor->entry.kind == ENTRY_FILE &&
+           (cursor->entry.flags & ENTRY_SPARSE) != 0;
 }
 
 bool cursor_is_split(const struct cursor *cursor)
@@ -224,6 +298,8 @@ static bool has_share(const struct cursor *cursor, size_t stripe, struct extent 
     const struct entry *entry = &cursor->entry;
     const uint64_t stripes = cursor->job->stripes;
     *extent = (struct extent){0, entry->kind == ENTRY_PIPE ? UNKNOWN_SIZE : entry->size};
+    if ((entry->flags & ENTRY_LOCAL) != 0)
+        return false;
     if (entry->kind == ENTRY_PIPE)
         return stripe == 0;
     if (!cursor_is_split(cursor))

@@ -30,12 +30,26 @@ enum entry_kind {
     ENTRY_FILE,
     ENTRY_DIRECTORY,
     ENTRY_SYMLINK,
-    ENTRY_PIPE, /* is stored as a file; its size is unknown, so it must come last */
+    ENTRY_PIPE,      /* is stored as a file; its size is unknown, so it must come last */
+    ENTRY_HARD_LINK, /* to the earlier file of the same group */
+    ENTRY_DELETION,  /* only in a list that the receiver has made; see selection.h */
+};
+
+enum entry_flag {
+    ENTRY_SPARSE = 1 << 0,
+    ENTRY_LINKED = 1 << 1, /* it has a group */
+    ENTRY_SENT_FLAGS = ENTRY_SPARSE | ENTRY_LINKED,
+    /* The rest are only in a list that the receiver has made. */
+    ENTRY_LOCAL = 1 << 2,     /* the sender's list lacks it, so no contents come */
+    ENTRY_IGNORED = 1 << 3,   /* only another receiver needs it */
+    ENTRY_STAYS = 1 << 4,     /* the file is there already, and gets only its mode and time */
+    ENTRY_SUCCESSOR = 1 << 5, /* the deletion before it frees its name */
 };
 
 struct entry {
     enum entry_kind kind;
-    uint32_t mode;
+    uint32_t mode, flags;
+    uint32_t group; /* of the names of one file; from 0, in the order of their first entries */
     size_t depth;
     struct timespec modified;
     uint64_t size;
@@ -47,6 +61,13 @@ struct entry {
  * of bytes added.
  */
 size_t file_list_add(FILE *file_list, const struct entry *entry, const char *link);
+
+/* Whether this end writes the contents of the entry. */
+static inline bool entry_is_written(const struct entry *entry)
+{
+    return (entry->kind == ENTRY_FILE || entry->kind == ENTRY_PIPE) &&
+           (entry->flags & (ENTRY_IGNORED | ENTRY_STAYS)) == 0;
+}
 
 /* Returns the largest possible size in bytes of a file list with this many entries. */
 uint64_t file_list_limit(uint64_t entries);
@@ -65,8 +86,8 @@ struct cursor {
     /* The remaining fields are private. */
     const struct job *job;
     FILE *file;
-    uint64_t count, weight;
-    bool has_next, pipe_seen;
+    uint64_t count, weight, next_weight;
+    bool has_next, pipe_seen, is_own_list;
     struct entry next;
     char next_link[PATH_MAX], origin[PATH_MAX];
     size_t levels;
@@ -79,10 +100,14 @@ struct cursor {
 
 /* Returns NULL on failure. */
 struct cursor *cursor_open(const struct job *job, struct error *err);
+struct cursor *cursor_open_full(const struct job *job, struct error *err);
 void cursor_close(struct cursor *cursor);
 
 /* Returns 1 at the next entry, 0 after the last, or -1. */
 int cursor_next(struct cursor *cursor, struct error *err);
+
+/* Sets the job's count of entries, and gives the size of the contents that are to be sent. */
+int file_list_count(struct job *job, uint64_t *bytes, struct error *err);
 
 /* Gives the path of the directory that holds the first file or symlink, truncated to fit. */
 int file_list_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err);
@@ -98,8 +123,11 @@ struct extent {
     uint64_t begin, end; /* `end` is UNKNOWN_SIZE in a pipe */
 };
 
-/* Returns how many of the `stripes` share a single file of `size` bytes. */
-uint32_t file_list_stripes_for(uint64_t size, uint32_t stripes);
+/* Returns how many stripes a sender uses. With `asked` of 0, the work and the CPUs decide. */
+uint32_t file_list_choose_stripes(const struct job *job, uint32_t asked);
+
+/* Whether the entry's holes are left out of the payload. */
+bool cursor_is_sparse(const struct cursor *cursor);
 
 bool cursor_is_split(const struct cursor *cursor);
 

@@ -22,9 +22,14 @@ struct job job_new(const struct mode *mode, int64_t timeout)
                       .timeout = timeout,
                       .new_file_mode = file_default_mode(),
                       .syncs = true};
-    while (modes[job.mode_index] != mode)
-        job.mode_index++;
+    job_set_mode(&job, mode);
     return job;
+}
+
+void job_set_mode(struct job *job, const struct mode *mode)
+{
+    for (job->mode_index = 0; modes[job->mode_index] != mode;)
+        job->mode_index++;
 }
 
 const struct mode *job_mode(const struct job *job)

@@ -41,13 +41,27 @@ enum role {
 enum job_file {
     JOB_INPUT,
     JOB_OUTPUT,
-    JOB_FILE_LIST,
-    JOB_TARGET,  /* the directory in which files are put in place */
-    JOB_PARTIAL, /* the partial directory, where they wait until then */
-    JOB_HOME,    /* the parent of that: the target, unless the target is not writable */
+    JOB_FILE_LIST, /* of what is to be done */
+    JOB_FULL_LIST, /* of all the sources, if the receiver selects from them */
+    JOB_EXCLUDES,  /* the rules that keep files from being deleted */
+    JOB_CHANGES,   /* what the receivers do, if that is to be listed; see changes.h */
+    JOB_SOURCE,    /* the directory that holds the sources, if their own paths are not to be used */
+    JOB_TARGET,    /* the directory in which files are put in place */
+    JOB_PARTIAL,   /* the partial directory, where they wait until then */
+    JOB_HOME,      /* the parent of that: the target, unless the target is not writable */
     JOB_MANIFEST,
     JOB_HANDLER, /* holds the command, then its environment, as C strings */
     JOB_FILES,
+};
+
+/* How the receiver selects what it needs. With none of these, all that is listed is sent. */
+struct selecting {
+    bool skips_unchanged;
+    bool compares_contents; /* and not times */
+    bool changes_kinds;     /* a file may take the place of a directory, and the reverse */
+    bool deletes;           /* what the sources lack */
+    bool has_contents; /* the list is what a directory holds, so that goes for the target too */
+    bool is_dry_run, lists_changes;
 };
 
 struct job {
@@ -67,14 +81,27 @@ struct job {
     bool sends_file_list;     /* from the end that packs to the one that unpacks */
     struct lease_token token; /* of the partial directory */
     bool home_is_in_tree;
+    bool has_partial_data; /* an earlier attempt may have left files there */
+    bool has_merged_part;  /* or have put some of them in place */
+    bool has_holes;        /* the entries that are marked as sparse are sent so */
+    bool in_chain;         /* the payload passes from one receiver to the next */
+    bool encrypts;
+    struct selecting selecting;
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
     char directory[PATH_MAX];       /* where files go, under the target: "" or with a slash */
     char target_name[NAME_MAX + 1]; /* if set, the single file is stored under this name */
+    char new_name[NAME_MAX + 1];    /* the same for a single entry, which keeps its own mode */
 };
 
 struct job job_new(const struct mode *mode, int64_t timeout);
+void job_set_mode(struct job *job, const struct mode *mode);
 const struct mode *job_mode(const struct job *job);
+
+static inline bool job_selects(const struct job *job)
+{
+    return job->selecting.skips_unchanged || job->selecting.lists_changes;
+}
 
 /* Takes ownership of `fd`. If `fd` is negative, fails with errno and names `label` as the file. */
 int job_hold(struct job *job, enum job_file file, int fd, const char *label, struct error *err);

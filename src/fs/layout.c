@@ -29,7 +29,7 @@ static int note_wanted(struct merge_plan *plan, struct planned *planned, void *c
     (void)planned, (void)err;
     struct layout *layout = context;
     const struct entry *entry = &plan->cursor->entry;
-    if (!plan->cursor->leaving && entry->kind != ENTRY_SYMLINK)
+    if (!plan->cursor->leaving && (entry->kind == ENTRY_DIRECTORY || entry_is_written(entry)))
         layout->wanted.hashes[layout->wanted.count++] = hash_entry(layout, entry);
     return 0;
 }
@@ -38,7 +38,7 @@ static int note_wanted(struct merge_plan *plan, struct planned *planned, void *c
 static int remove_unwanted(struct merge_plan *plan, struct layout *layout, struct error *err)
 {
     const struct job *job = plan->job;
-    if (!job->resumes)
+    if (!job->resumes || !job->has_partial_data)
         return partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err);
     if ((layout->wanted.hashes = calloc(job->entries + 1, sizeof(uint64_t))) == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
@@ -99,7 +99,7 @@ static int copy_earlier_file(struct merge_plan *plan, struct planned *planned, v
     (void)planned, (void)err;
     struct partial_tree *earlier = context;
     const struct cursor *cursor = plan->cursor;
-    if (cursor->entry.kind != ENTRY_FILE && cursor->entry.kind != ENTRY_PIPE)
+    if (!entry_is_written(&cursor->entry))
         return 0;
     const int from = parent_dirs_open(&earlier->hidden, cursor, O_RDONLY | O_NONBLOCK, 0);
     if (from < 0)
@@ -135,9 +135,18 @@ int layout_prepare(const struct job *job, struct error *err)
     struct merge_plan plan;
     struct layout layout = {.inherited = {attributes_inherited(job->fd[JOB_HOME])}};
     if (merge_plan_open(&plan, job, err) == 0 && remove_unwanted(&plan, &layout, err) == 0 &&
-        merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->resumes)
+        merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->resumes &&
+        job->has_partial_data)
         copy_earlier(&plan, err);
     free(layout.wanted.hashes);
     merge_plan_close(&plan);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int layout_check(const struct job *job, struct error *err)
+{
+    struct merge_plan plan = {0};
+    const int result = job->fd[JOB_TARGET] == 0 ? 0 : merge_plan_open(&plan, job, err);
+    merge_plan_close(&plan);
+    return result;
 }

@@ -10,4 +10,7 @@
  */
 int layout_prepare(const struct job *job, struct error *err);
 
+/* For a dry run: it refuses the same, and changes nothing. */
+int layout_check(const struct job *job, struct error *err);
+
 #endif

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/fd.h"
 #include "src/fs/attributes.h"
 
 /* The two directories of one rename, and the name of the old file's backup in the hidden one. */
@@ -104,6 +105,30 @@ int merge_check_leases(const struct job *job, int lock, struct error *err)
                 "over because this one seemed dead; send them again");
 }
 
+/* A directory can be moved to another only by someone who may write to it. Sets errno. */
+static int rename_any(int from, const char *old_name, int to, const char *new_name)
+{
+    const int directory = fd_enter_directory(from, old_name);
+    if (directory < 0)
+        return renameat(from, old_name, to, new_name);
+    const struct stat before = attributes_unprotect(directory);
+    const int result = renameat(from, old_name, to, new_name);
+    attributes_restore(directory, &before);
+    close(directory);
+    return result;
+}
+
+static int move_aside(struct merge_plan *plan, struct planned *planned, struct error *err)
+{
+    struct move move;
+    if (!find_move(plan, &move))
+        return merge_plan_cannot(plan, "delete", err);
+    planned->inode = inode_of(move.final, move.name);
+    return rename_any(move.final, move.name, move.hidden, move.backup) == 0 || errno == ENOENT
+               ? 0
+               : merge_plan_cannot(plan, "delete", err);
+}
+
 struct leases {
     int lock;
     int64_t next_check;
@@ -129,6 +154,8 @@ static int apply_step(struct merge_plan *plan, struct planned *planned, void *co
         if (merge_check_leases(plan->job, leases->lock, err) != 0)
             return -1;
     }
+    if (planned->action == ACTION_DELETE)
+        return move_aside(plan, planned, err);
     if (!find_move(plan, &move) || (planned->inode = inode_of(move.hidden, move.name)) == 0)
         return merge_plan_cannot(plan, "write", err);
     if (move_entry(plan, planned, &move) == 0)
@@ -161,20 +188,38 @@ static bool take_back(const struct move *move, const struct planned *planned)
     return inode_of(move->hidden, move->name) == planned->inode;
 }
 
-static int undo_step(struct merge_plan *plan, struct planned *planned, void *context,
-                     struct error *err)
+static int undo_renames(struct merge_plan *plan, struct planned *planned, void *is_undone,
+                        struct error *err)
 {
     (void)err;
-    bool *is_undone = context;
+    struct move move;
+    if (!plan->cursor->leaving && planned->inode != 0 && planned->action != ACTION_DELETE &&
+        !(find_move(plan, &move) && take_back(&move, planned)))
+        *(bool *)is_undone = false;
+    return 0;
+}
+
+static bool bring_back(const struct move *move, const struct planned *planned)
+{
+    if (inode_of(move->final, move->name) == 0)
+        rename_any(move->hidden, move->backup, move->final, move->name);
+    return inode_of(move->final, move->name) == planned->inode;
+}
+
+/* This comes second, because a new entry may have had the name of a deleted one. */
+static int undo_the_rest(struct merge_plan *plan, struct planned *planned, void *is_undone,
+                         struct error *err)
+{
+    (void)err;
     const struct cursor *cursor = plan->cursor;
     struct move move;
     if (cursor->leaving && planned->receives) {
         const struct stat before = {.st_mode = planned->mode, .st_mtim = planned->modified};
         attributes_restore(parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1),
                            &before);
-    } else if (!cursor->leaving && planned->inode != 0 &&
-               !(find_move(plan, &move) && take_back(&move, planned))) {
-        *is_undone = false;
+    } else if (planned->action == ACTION_DELETE && planned->inode != 0 &&
+               !(find_move(plan, &move) && bring_back(&move, planned))) {
+        *(bool *)is_undone = false;
     }
     return 0;
 }
@@ -182,5 +227,6 @@ static int undo_step(struct merge_plan *plan, struct planned *planned, void *con
 bool merge_undo(struct merge_plan *plan)
 {
     bool is_undone = true;
-    return merge_plan_run(plan, undo_step, &is_undone, &(struct error){0}) == 0 && is_undone;
+    return merge_plan_run(plan, undo_renames, &is_undone, &(struct error){0}) == 0 &&
+           merge_plan_run(plan, undo_the_rest, &is_undone, &(struct error){0}) == 0 && is_undone;
 }

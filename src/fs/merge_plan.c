@@ -27,7 +27,8 @@ int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, str
     while (result > 0 && (result = cursor_next(plan->cursor, err)) > 0) {
         if (plan->cursor->serial > job->entries)
             result = fail(err, ERROR_REFUSED, "the list of files is longer than the sender said");
-        else if (step(plan, &plan->entries[plan->cursor->serial], context, err) != 0)
+        else if ((plan->cursor->entry.flags & ENTRY_IGNORED) == 0 &&
+                 step(plan, &plan->entries[plan->cursor->serial], context, err) != 0)
             result = -1;
     }
     partial_tree_close(&plan->partial);
@@ -59,12 +60,35 @@ uint64_t merge_plan_signature(const struct entry *entry)
     return signature_of(entry->name, entry->size, entry->modified.tv_sec);
 }
 
+static int check_movable(struct cursor *cursor, const struct statx *existing, struct error *err)
+{
+    if (cursor->entry.kind == ENTRY_DELETION &&
+        ((existing->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
+         attributes_forbid_renames(existing)))
+        return fail(
+            err, ERROR_REFUSED,
+            "%s is a mount point, or immutable, so it cannot be deleted; keep it with --exclude",
+            cursor_label(cursor));
+    if ((existing->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+        return fail(err, ERROR_REFUSED,
+                    "%s is a mount point, as a file that is mounted into a container is, so it "
+                    "cannot be replaced; leave it out, or write into it with 'put --offset 0'",
+                    cursor_label(cursor));
+    if (attributes_forbid_renames(existing))
+        return fail(err, ERROR_REFUSED,
+                    "%s is immutable or append-only, so it cannot be replaced; see lsattr(1)",
+                    cursor_label(cursor));
+    return 0;
+}
+
 static int check_kind(const struct merge_plan *plan, const struct statx *existing,
                       const struct hash_set *own_files, struct error *err)
 {
     struct cursor *cursor = plan->cursor;
     const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
     const mode_t mode = existing->stx_mode;
+    if (cursor->entry.kind == ENTRY_DELETION)
+        return check_movable(cursor, existing, err);
     if (is_directory != S_ISDIR(mode))
         return fail(err, ERROR_REFUSED, "%s exists, and is %s", cursor_label(cursor),
                     !is_directory   ? "a directory"
@@ -80,16 +104,7 @@ static int check_kind(const struct merge_plan *plan, const struct statx *existin
     if (!S_ISREG(mode) && !S_ISLNK(mode))
         return fail(err, ERROR_REFUSED, "%s exists, and is a device, FIFO or socket",
                     cursor_label(cursor));
-    if ((existing->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
-        return fail(err, ERROR_REFUSED,
-                    "%s is a mount point, as a file that is mounted into a container is, so it "
-                    "cannot be replaced; leave it out, or write into it with 'put --offset 0'",
-                    cursor_label(cursor));
-    if (attributes_forbid_renames(existing))
-        return fail(err, ERROR_REFUSED,
-                    "%s is immutable or append-only, so it cannot be replaced; see lsattr(1)",
-                    cursor_label(cursor));
-    return 0;
+    return check_movable(cursor, existing, err);
 }
 
 /* A read-only directory of this user's is made writable for as long as the merge takes. */
@@ -122,30 +137,36 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
     struct statx existing;
     if (text_starts(entry->name, PARTIAL_PREFIX))
         return fail(err, ERROR_REFUSED, "the name '%s' is kept for partial transfers", entry->name);
-    if (cursor->leaving || parent->action != ACTION_MERGE)
+    if (cursor->leaving || parent->action != ACTION_MERGE || (entry->flags & ENTRY_STAYS) != 0)
         return 0;
     const int directory = parent_dirs_parent(&plan->final, cursor);
-    const bool exists = directory >= 0 && statx(directory, entry->name, AT_SYMLINK_NOFOLLOW,
-                                                STATX_BASIC_STATS, &existing) == 0;
-    if (!exists && (directory < 0 || errno != ENOENT))
+    const bool is_found = directory >= 0 && statx(directory, entry->name, AT_SYMLINK_NOFOLLOW,
+                                                  STATX_BASIC_STATS, &existing) == 0;
+    if (!is_found && (directory < 0 || errno != ENOENT))
         return merge_plan_cannot(plan, "look at", err);
+    const bool exists = is_found && (entry->flags & ENTRY_SUCCESSOR) == 0;
     if (exists && check_kind(plan, &existing, own_files, err) != 0)
         return -1;
-    if (exists && entry->kind == ENTRY_DIRECTORY) {
-        *planned =
-            (struct planned){.action = ACTION_MERGE,
-                             .mode = existing.stx_mode,
-                             .modified = {existing.stx_mtime.tv_sec, existing.stx_mtime.tv_nsec}};
+    if (exists) {
+        planned->mode = existing.stx_mode;
+        planned->modified =
+            (struct timespec){existing.stx_mtime.tv_sec, existing.stx_mtime.tv_nsec};
+    }
+    if (exists ? entry->kind == ENTRY_DIRECTORY : entry->kind == ENTRY_DELETION) {
+        planned->action = exists ? ACTION_MERGE : ACTION_NONE;
         return 0;
     }
-    if (!parent->receives && !may_write_in(directory, entry->depth == 0))
+    if (!parent->receives &&
+        !may_write_in(directory, entry->depth == 0 && !plan->job->selecting.has_contents))
         return merge_plan_cannot(plan, "write", err);
     if (exists && is_kept_by_sticky_bit(directory, &existing)) {
         errno = EPERM;
         return merge_plan_cannot(plan, "write", err);
     }
     parent->receives = true;
-    planned->action = exists ? ACTION_REPLACE : ACTION_ADD;
+    planned->action = entry->kind == ENTRY_DELETION ? ACTION_DELETE
+                      : exists                      ? ACTION_REPLACE
+                                                    : ACTION_ADD;
     plan->renames++;
     return 0;
 }

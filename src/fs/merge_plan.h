@@ -12,6 +12,7 @@ enum merge_action {
     ACTION_ADD,     /* its name is free */
     ACTION_REPLACE, /* a file or a symlink has its name */
     ACTION_MERGE,   /* it is a directory that the target has too */
+    ACTION_DELETE,  /* the target has what a deletion names */
 };
 
 struct planned {
@@ -40,7 +41,7 @@ void merge_plan_close(struct merge_plan *plan);
 typedef int merge_step(struct merge_plan *plan, struct planned *planned, void *context,
                        struct error *err);
 
-/* Takes `step` for each entry, until one fails. */
+/* Takes `step` for each entry that is not ignored, until one fails. */
 int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, struct error *err);
 
 /* Fails with "cannot VERB", the path of the current entry, and errno. */

@@ -2,6 +2,8 @@
 #ifndef SRC_FS_PARENT_DIRS_H
 #define SRC_FS_PARENT_DIRS_H
 
+#include <fcntl.h>
+
 #include "src/fs/dirfd_stack.h"
 #include "src/fs/file_list.h"
 
@@ -14,6 +16,12 @@ struct parent_dirs {
     struct dirfd_stack stack;
     uint64_t serial[FILE_LIST_MAX_DEPTH + 1];
 };
+
+/* Those of a sender. */
+static inline struct parent_dirs parent_dirs_of_sources(const struct job *job)
+{
+    return (struct parent_dirs){.root = job->fd[JOB_SOURCE] != 0 ? job->fd[JOB_SOURCE] : AT_FDCWD};
+}
 
 /*
  * Returns the directory that holds the entries of `depth` on the path to the cursor's entry, or -1

@@ -130,7 +130,8 @@ static int take_name(struct claim *claim, uint64_t names_hash, struct error *err
      * The attempt that is being resumed may not have timed out yet. The client gets no messages
      * during this wait, so the wait must be shorter than its timeout.
      */
-    const int64_t deadline = clock_ns() + (job->resumes ? job->timeout / 4 * 3 : 0);
+    const int64_t deadline =
+        clock_ns() + (job->resumes && !job->in_chain ? job->timeout / 4 * 3 : 0);
     for (int writer = 0; writer <= MAX_WRITERS && make_new(claim, err) == 0;) {
         name_for(partial->name, names_hash, writer);
         partial->has_other_writer = writer > 0;
@@ -189,7 +190,7 @@ static int find_home(struct partial_dir *partial, struct job *job, char *path, s
             text_append(partial->home, sizeof(partial->home), "%s/", name);
         errno = cause;
     }
-    job->home_is_in_tree = cause != 0;
+    job->home_is_in_tree = cause != 0 || job->selecting.changes_kinds;
     return fd < 0 ? job_fail_to_write(job, err) : job_hold(job, JOB_HOME, fd, "a directory", err);
 }
 
@@ -215,6 +216,8 @@ static int finish_claim(struct claim *claim, struct job *job, struct error *err)
     job_leave_home(job, &before);
     if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err)) != 0)
         partial->name[0] = '\0';
+    job->has_partial_data = !partial->is_new;
+    job->has_merged_part = partial_dir_is_merging(job);
     return result;
 }
 

@@ -69,8 +69,9 @@ static int check_kind(mode_t mode, const char *path, struct error *err)
     if (S_ISLNK(mode))
         return not_allowed(path, "it is a symlink, and symlinks are not followed", err);
     if (!S_ISREG(mode))
-        return fail(err, ERROR_REFUSED, "'%.600s' is %s; put and get take single files", path,
-                    S_ISDIR(mode) ? "a directory" : "a device, FIFO or socket");
+        return fail(err, ERROR_REFUSED, "'%.600s' is %s; put and get take single files%s", path,
+                    S_ISDIR(mode) ? "a directory" : "a device, FIFO or socket",
+                    S_ISDIR(mode) ? ", unless get is given --dir" : "");
     return 0;
 }
 

@@ -84,6 +84,7 @@ static int step(struct walker *walker, struct visit *visit, struct error *err)
     snprintf(walker->path + listing->path_length, NAME_MAX + 2, "/%s", listing->current);
     *visit = (struct visit){.name = listing->current,
                             .label = walker->path,
+                            .path = walker->path + walker->listings[0].path_length + 1,
                             .depth = walker->count - 1,
                             .leaving = leaving};
     if (visit->depth > FILE_LIST_MAX_DEPTH)

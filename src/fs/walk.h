@@ -12,6 +12,7 @@ struct visit {
     int parent;
     const char *name;
     const char *label; /* its path, for messages */
+    const char *path;  /* the part of that below the walk's own directory */
     size_t depth;      /* 0 for what the walk's own directory holds */
     struct stat status;
     bool leaving; /* a directory comes a second time, after all that is in it */

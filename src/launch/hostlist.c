@@ -135,3 +135,9 @@ int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err
         fclose(file);
     return result;
 }
+
+int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err)
+{
+    return given[0] == '@' ? hostlist_read(hosts, given + 1, most, err)
+                           : hostlist_expand(hosts, given, most, err);
+}

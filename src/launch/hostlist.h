@@ -11,4 +11,7 @@ int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *e
 /* Does the same for a file, which may have '#' comments and Open MPI's "slots=N" after a host. */
 int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err);
 
+/* Does the one or the other, for LIST or @FILE. */
+int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err);
+
 #endif

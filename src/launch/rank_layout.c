@@ -22,8 +22,7 @@ static int read_hosts(struct rank_layout *layout, const struct group_options *op
     cJSON *hosts = cJSON_CreateArray();
     const cJSON *host = NULL;
     struct address address;
-    int result = options->hosts[0] == '@' ? hostlist_read(hosts, options->hosts + 1, most, err)
-                                          : hostlist_expand(hosts, options->hosts, most, err);
+    int result = hostlist_parse(hosts, options->hosts, most, err);
     const uint32_t count = (uint32_t)cJSON_GetArraySize(hosts);
     layout->ranks = options->ranks != 0 ? (uint32_t)options->ranks : count;
     if (result == 0 && count == 0)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
@@ -16,6 +17,7 @@
 #include "src/proto/parts.h"
 
 #define GOODBYE_NS NS_PER_S
+#define LEAST_HANDSHAKE_NS (3 * NS_PER_S)
 
 /* Releases of UCX that do not understand each other often just wait, so that stall ends sooner. */
 #define MIXED_STALL_NS (5 * NS_PER_S)
@@ -38,41 +40,62 @@ static int start_local_peer(struct coordinator *coordinator, struct error *err)
     _exit(err->kind == ERROR_NONE ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-static int connect_to_listener(struct coordinator *coordinator, struct error *err)
+int session_join_listener(struct channel *channel, const struct session_options *options,
+                          const struct address *address, int64_t patience, struct error *err)
 {
-    const struct session_options *options = coordinator->all.options;
     struct key key;
-    const int fd = key_load(&key, &options->key, err) != 0
-                       ? -1
-                       : tcp_connect(&options->address, options->timeout, err);
+    const int fd =
+        key_load(&key, &options->key, err) != 0 ? -1 : tcp_connect(address, patience, err);
     if (fd >= 0) {
-        channel_open(peer_channel(coordinator), fd, CHANNEL_PREAUTH_LIMIT);
-        coordinator->members[SIDE_PEER].interface = address_interface(fd);
-        handshake_join(peer_channel(coordinator), &key, options->timeout, err);
+        channel_open(channel, fd, CHANNEL_PREAUTH_LIMIT);
+        handshake_join(channel, &key, MAX(patience, MIN(options->timeout, LEAST_HANDSHAKE_NS)),
+                       err);
     }
     explicit_bzero(&key, sizeof(key));
+    if (err->kind == ERROR_NONE && options->encrypts && channel->tls == NULL)
+        error_set(err, ERROR_REFUSED,
+                  "--encrypt needs an encrypted control connection to carry its keys, and " THE_PEER
+                  " %s",
+                  options->key.no_auth ? "has no key; leave out --no-auth at both ends"
+                                       : "has none; upgrade its ucxtool from 0.1.0");
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int start_remote_peer(struct coordinator *coordinator, bool has_transfer, struct error *err)
+static int connect_to_listener(struct coordinator *coordinator, struct error *err)
+{
+    const struct session_options *options = coordinator->all.options;
+    struct channel *channel = peer_channel(coordinator);
+    if (session_join_listener(channel, options, &options->address, options->timeout, err) != 0)
+        return -1;
+    coordinator->members[SIDE_PEER].interface = address_interface(channel->fd);
+    return 0;
+}
+
+cJSON *session_serve_frame(const struct ssh *ssh, const struct session_options *options,
+                           bool has_transfer)
+{
+    const char *directory = options->ssh.directory == NULL ? "." : options->ssh.directory;
+    return MSG_ENCODE(MSG_SERVE, .serve = {path_describe(&ssh->peer_interface, options->timeout),
+                                           has_transfer ? directory : NULL});
+}
+
+static int start_remote_peer(struct coordinator *coordinator, const struct msg_request *request,
+                             struct error *err)
 {
     const struct session_options *options = coordinator->all.options;
     struct member *peer = &coordinator->members[SIDE_PEER];
     struct channel *channel = peer_channel(coordinator);
     const int64_t deadline = clock_ns() + options->timeout;
-    const char *directory = options->ssh.directory == NULL ? "." : options->ssh.directory;
     int ready = ssh_start(&peer->ssh, channel, &options->ssh, &options->address, false, err);
+    peer->ssh.needs = cJSON_GetStringValue(cJSON_GetArrayItem(request->needs, 0));
     while (ready == 0 && (ready = ssh_read_ready(&peer->ssh, channel, deadline, err)) == 0)
         ready =
             signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, deadline, err) < 0 ? -1 : 0;
     if (ready < 0)
         return -1;
     peer->interface = peer->ssh.own_interface;
-    return channel_send(
-        channel,
-        MSG_ENCODE(MSG_SERVE, .serve = {path_describe(&peer->ssh.peer_interface, options->timeout),
-                                        has_transfer ? directory : NULL}),
-        clock_ns() + options->timeout, err);
+    return channel_send(channel, session_serve_frame(&peer->ssh, options, request->has_transfer),
+                        clock_ns() + options->timeout, err);
 }
 
 static int await_turn(struct coordinator *coordinator, struct error *err)
@@ -133,8 +156,7 @@ int session_connect(struct coordinator *coordinator, const struct session_option
         node->memory = options->memory[node->side];
     if (options->peer == PEER_NONE)
         return 0;
-    const int result = options->ssh.enabled
-                           ? start_remote_peer(coordinator, request.has_transfer, err)
+    const int result = options->ssh.enabled          ? start_remote_peer(coordinator, &request, err)
                        : options->peer == PEER_LOCAL ? start_local_peer(coordinator, err)
                                                      : connect_to_listener(coordinator, err);
     if (result != 0)

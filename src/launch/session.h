@@ -19,6 +19,12 @@ int session_connect(struct coordinator *coordinator, const struct session_option
                     struct report *report, struct msg_request request, struct error *err);
 int session_settle(struct coordinator *coordinator, struct job *job, struct error *err);
 
+/* These two are for chain.c. The first connects within `patience`, and proves the key. */
+int session_join_listener(struct channel *channel, const struct session_options *options,
+                          const struct address *address, int64_t patience, struct error *err);
+cJSON *session_serve_frame(const struct ssh *ssh, const struct session_options *options,
+                           bool has_transfer);
+
 /* Gives the peer the report's rows and the outcome, and adds known causes to a failure. */
 void session_close(struct coordinator *coordinator, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "src/net/address.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
@@ -35,7 +36,9 @@ int address_parse(struct address *address, const char *text, struct error *err)
                     "'%s' is not a host; write NAME, NAME:PORT or [IPV6]:PORT, "
                     "with a port from 1 to 65535%s",
                     text,
-                    strstr(text, ":/") != NULL ? "; a directory goes after --ssh --peer-dir" : "");
+                    *after == ':' && !isdigit((unsigned char)after[1])
+                        ? "; for HOST:PATH use 'ucxtool sync', or give --ssh --peer-dir"
+                        : "");
     snprintf(address->host, sizeof(address->host), "%.*s", (int)length, host);
     address->port = (uint16_t)port;
     return 0;

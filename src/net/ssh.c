@@ -50,8 +50,8 @@ static void make_command(char *command, const char *program)
     append_quoted(command, SSH_PEER_COMMAND);
 }
 
-static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const char *program, uint16_t port,
-                                 bool unattended)
+static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const struct ssh_options *options,
+                                 uint16_t port, bool unattended)
 {
     const char *custom = getenv("UCXTOOL_SSH");
     char script[COMMAND_SIZE] = "exec ";
@@ -63,7 +63,9 @@ static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const char *prog
     if (port != 0)
         text_append(script, sizeof(script), " -p %u", port);
     text_append(script, sizeof(script), " \"$@\"");
-    make_command(command, program);
+    if (options->stays_here)
+        snprintf(script, sizeof(script), "eval \"$2\"");
+    make_command(command, options->program);
 
     sigset_t none;
     sigemptyset(&none);
@@ -89,7 +91,7 @@ int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options
     int fd = -1;
     const pid_t pid = process_fork(&fd, err);
     if (pid == 0)
-        become_ssh(ssh, fd, options->program, address->port, unattended);
+        become_ssh(ssh, fd, options, address->port, unattended);
     if (pid < 0) {
         close(ssh->errors);
         return -1;

@@ -11,6 +11,7 @@
 
 struct ssh_options {
     bool enabled;
+    bool stays_here;                 /* the other end is started in the same way, but without ssh */
     const char *program, *directory; /* NULL for the defaults */
 };
 

@@ -5,7 +5,8 @@
 
 const cJSON *features_own(void)
 {
-    static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS, FEATURE_TIMELINE};
+    static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS, FEATURE_TIMELINE,
+                                        FEATURE_SYNC};
     static cJSON *own;
     if (own == NULL)
         own = cJSON_CreateStringArray(names, (int)COUNT_OF(names));

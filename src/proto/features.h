@@ -20,6 +20,9 @@
  */
 #define FEATURE_TIMELINE "timeline"
 
+/* Its transfers can select files, encrypt, limit their rate, be pulled as trees, and be relayed. */
+#define FEATURE_SYNC "sync"
+
 /* The features of this release, as an array of names. It lasts as long as the process. */
 const cJSON *features_own(void);
 

@@ -40,12 +40,25 @@
       O(NAME, directory, "directory") O(NAME, first_directory, "first_directory")                  \
       O(COUNT, entries, "entries") O(COUNT, stripes, "lanes") O(FLAG, is_one_file, "one_file")     \
       O(FLAG, is_unnamed, "unnamed") O(FLAG, has_pipe, "has_pipe") O(FLAG, resumes, "resume")      \
-      O(FLAG, no_clobber, "no_clobber"))                                                           \
+      O(FLAG, no_clobber, "no_clobber") O(FLAG, has_holes, "holes") O(FLAG, encrypts, "encrypt")   \
+      O(FLAG, in_chain, "chain") O(FLAG, resumes_unasked, "auto_resume")                           \
+      O(FLAG, skips_unchanged, "skip_unchanged") O(FLAG, compares_contents, "checksum")            \
+      O(FLAG, is_dry_run, "dry_run") O(FLAG, lists_changes, "changes") O(FLAG, deletes, "delete")  \
+      O(FLAG, has_contents, "contents") O(COUNT, top_mode, "top_mode", 07777)                      \
+      O(U64, top_seconds, "top_seconds") O(COUNT, top_ns, "top_ns", 999999999)                     \
+      O(COUNT, files, "files") O(NAME, excludes, "excludes") O(NAME, destination, "destination")   \
+      O(NAME, sources, "sources") O(FLAG, keeps_links, "hard_links"))                              \
     M(MSG_TERMS, terms, NULL, MSG_NONE,                                                            \
       R(COUNT, stripes, "lanes") R(U64, size, "size") O(TEXT, memory, "memory")                    \
       R(FLAG, wants_file_list, "catalog") R(FLAG, resumes, "resume")                               \
       R(FLAG, is_in_place, "in_place") R(FLAG, has_other_writer, "rival")                          \
-      R(FLAG, no_such_region, "no_such_region") O(FLAG, unfinished_merge, "unfinished_merge"))     \
+      R(FLAG, no_such_region, "no_such_region") O(FLAG, unfinished_merge, "unfinished_merge")      \
+      O(FLAG, takes_holes, "holes") N(MSG_TRANSFER, transfer, offer, "offer")                      \
+      O(ARRAY, warnings, "warnings") O(ARRAY, unreadable, "unreadable"))                           \
+    M(MSG_STORED, stored, NULL, MSG_NONE,                                                          \
+      R(COUNT, moved, "moved") R(COUNT, kept, "kept") R(COUNT, holes, "holes")                     \
+      R(COUNT, skipped_files, "skipped_files") R(COUNT, deleted, "deleted")                        \
+      R(COUNT, needed_bytes, "needed_bytes"))                                                      \
     /* What a supervisor reads of an order that it passes on, and adds to the reply. */            \
     M(MSG_ENVELOPE, envelope, NULL, MSG_NONE,                                                      \
       R(COUNT, runner, "runner") O(OBJECT, settings, "settings")                                   \
@@ -117,7 +130,8 @@
       O(OBJECT, wire_sizes, "wire_sizes"))                                                         \
     M(MSG_TRY, try, "try", MSG_DONE, )                                                             \
     M(MSG_OPENED, opened, "done", MSG_NONE, I(MSG_ADDRESS, address) O(OBJECT, gpu, "gpu"))         \
-    M(MSG_CONNECT, connect, "connect", MSG_CONNECTED, N(MSG_ADDRESS, address, peer, "peer"))       \
+    M(MSG_CONNECT, connect, "connect", MSG_CONNECTED,                                              \
+      N(MSG_ADDRESS, address, peer, "peer") N(MSG_ADDRESS, address, next, "next"))                 \
     M(MSG_CONNECTED, connected, "done", MSG_NONE,                                                  \
       O(COUNT, round_trip_ns, "round_trip_ns") O(TEXT, engine_version, "version"))                 \
     M(MSG_VERIFIED, verified, "done", MSG_NONE, I(MSG_ROUTE, route))                               \
@@ -163,14 +177,17 @@
     /* Orders of a transfer. */                                                                    \
     M(MSG_OPEN_STRIPE, open_stripe, "open", MSG_OPENED,                                            \
       I(MSG_PLACEMENT, placement) R(OBJECT, settings, "settings") R(FLAG, sleeps, "sleeps")        \
-      R(COUNT, chunk_size, "chunk_size") R(COUNT, window, "window"))                               \
+      R(COUNT, chunk_size, "chunk_size") R(COUNT, window, "window")                                \
+      O(COUNT, position, "position") O(FLAG, has_next, "relays") O(TEXT, secret, "secret")         \
+      O(TEXT, next_secret, "next_secret") O(REAL, most_bytes_per_s, "bwlimit"))                    \
     M(MSG_PREPARE, prepare, "prepare", MSG_DONE, )                                                 \
     M(MSG_MOVE, move, "move", MSG_MOVED, )                                                         \
     M(MSG_MOVED, moved, "done", MSG_NONE,                                                          \
       I(MSG_ROUTE, route) N(MSG_TOTALS, totals, sent, "sent")                                      \
       N(MSG_TOTALS, totals, received, "received") R(ARRAY, latency_ns, "ticks")                    \
       R(COUNT, kept, "kept") R(COUNT, flag_bytes, "flag_bytes") R(COUNT, cpu_ns, "cpu_ns")         \
-      O(TEXT, file_digest, "file_digest"))                                                         \
+      O(TEXT, file_digest, "file_digest") O(COUNT, holes, "holes")                                 \
+      N(MSG_STORED, stored, stored, "stored"))                                                     \
     M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \

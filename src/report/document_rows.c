@@ -90,24 +90,66 @@ static void add_row(cJSON *table, const cJSON *row)
     document_add_cell(line, figure_route(row).text);
 }
 
-static void add_transfer(struct document *document, const cJSON *row)
+static void add_changes(cJSON *lines, const cJSON *row)
+{
+    const cJSON *change = NULL;
+    cJSON_ArrayForEach (change, json_get(row, "changes"))
+        json_push_format(lines, "%-6s %s", json_text(change, "action"), json_text(change, "path"));
+}
+
+static void append_count(struct line *line, const cJSON *row, const char *key, const char *what)
+{
+    if (json_count(row, key) > 0)
+        text_append(line->text, sizeof(*line), ", %" PRIu64 " %s", json_count(row, key), what);
+}
+
+static struct line describe_payload(const cJSON *row, bool names_host)
+{
+    const uint64_t files = json_count(row, "files");
+    struct line line = {""};
+    if (names_host)
+        text_append(line.text, sizeof(line), "%s: ", json_text(row, "host"));
+    text_append(line.text, sizeof(line), "%s", units_bytes(json_number(row, "size_bytes")).text);
+    if (json_get(row, "files") != NULL && files != 1)
+        text_append(line.text, sizeof(line), " in %" PRIu64 " files", files);
+    if (json_count(row, "resumed_bytes") > 0)
+        text_append(line.text, sizeof(line), " (%s already there)",
+                    units_bytes(json_number(row, "resumed_bytes")).text);
+    append_count(&line, row, "skipped_files", "unchanged");
+    append_count(&line, row, "deleted", json_flag(row, "dry_run") ? "to delete" : "deleted");
+    if (json_flag(row, "dry_run"))
+        text_append(line.text, sizeof(line),
+                    ", up to %s to send; this was a dry run, and changed nothing",
+                    units_bytes(json_number(row, "needed_bytes")).text);
+    else if (json_number(row, "sent_bytes") + json_number(row, "resumed_bytes") <
+             json_number(row, "size_bytes"))
+        text_append(line.text, sizeof(line), ", %s sent",
+                    units_bytes(json_number(row, "sent_bytes")).text);
+    return line;
+}
+
+static void add_transfer(struct document *document, const cJSON *row, bool names_host)
 {
     const double rate = json_number(row, "bandwidth_bytes_per_s");
-    const uint64_t files = json_count(row, "files");
-    cJSON *lines = document_add(document, BLOCK_LINES);
-    char text[256] = "";
-    text_append(text, sizeof(text), "%s", units_bytes(json_number(row, "size_bytes")).text);
-    if (json_get(row, "files") != NULL && files != 1)
-        text_append(text, sizeof(text), " in %" PRIu64 " files", files);
-    if (json_count(row, "resumed_bytes") > 0)
-        text_append(text, sizeof(text), " (%s already there)",
-                    units_bytes(json_number(row, "resumed_bytes")).text);
-    text_append(text, sizeof(text), ", %sverified, in %s", json_flag(row, "verified") ? "" : "not ",
-                units_duration(1e9 * json_number(row, "seconds")).text);
-    if (isfinite(rate))
-        text_append(text, sizeof(text), " at %s", units_rate(rate).text);
-    json_push_format(lines, "%s, by %s over %s", text, json_text(row, "mode"),
-                     figure_route(row).text);
+    struct line line = describe_payload(row, names_host);
+    if (cJSON_GetArraySize(json_get(row, "changes")) > 0)
+        add_changes(document_add(document, BLOCK_VERBATIM), row);
+    /* The lines of many hosts stay together, unless there are changes between them. */
+    cJSON *lines = document->count > 0 && names_host &&
+                           document->blocks[document->count - 1].kind == BLOCK_LINES
+                       ? document->blocks[document->count - 1].lines
+                       : document_add(document, BLOCK_LINES);
+    if (!json_flag(row, "dry_run")) {
+        text_append(line.text, sizeof(line), ", %s%sverified, in %s",
+                    json_flag(row, "encrypted") ? "encrypted, " : "",
+                    json_flag(row, "verified") ? "" : "not ",
+                    units_duration(1e9 * json_number(row, "seconds")).text);
+        if (isfinite(rate))
+            text_append(line.text, sizeof(line), " at %s", units_rate(rate).text);
+        text_append(line.text, sizeof(line), ", by %s over %s", json_text(row, "mode"),
+                    figure_route(row).text);
+    }
+    json_push_format(lines, "%s", line.text);
     if (json_text(row, "checksum")[0] != '\0')
         json_push_format(lines, "%s", json_text(row, "checksum"));
 }
@@ -119,7 +161,7 @@ void document_rows(struct document *document, const cJSON *report)
     const cJSON *row = NULL;
     cJSON_ArrayForEach (row, json_get(report, "results")) {
         if (json_is(row, "test", "transfer")) {
-            add_transfer(document, row);
+            add_transfer(document, row, json_get(report, "failed_hosts") != NULL);
             continue;
         }
         if (table == NULL)

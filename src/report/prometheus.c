@@ -119,7 +119,9 @@ static struct labels labels_of_row(const struct sampler *sampler, const cJSON *r
         add_label(&labels, keys[i], json_text(row, keys[i]));
     if (!json_is(row, "test", "transfer"))
         add_number_label(&labels, "size_bytes", json_number(row, "size_bytes"));
-    if (sampler->names.count == 0 && cJSON_GetArraySize(hosts) == 2) {
+    if (json_get(sampler->report, "failed_hosts") != NULL) {
+        add_label(&labels, "peer_host", json_text(row, "host"));
+    } else if (sampler->names.count == 0 && cJSON_GetArraySize(hosts) == 2) {
         add_label(&labels, "host", json_text(hosts->child, "hostname"));
         add_label(&labels, "peer_host", json_text(hosts->child->next, "hostname"));
     } else if (json_is(sampler->report, "command", "mesh")) {

@@ -15,6 +15,7 @@
 #include "src/fs/file_list.h"
 #include "src/fs/safe_path.h"
 #include "src/proto/parts.h"
+#include "src/server/admit_tree.h"
 
 static int copy_name(const char *noun, const char *given, char *name, size_t size,
                      struct error *err)
@@ -30,6 +31,7 @@ static void take_common(struct job *job, const struct msg_transfer *request)
 {
     job->size = request->size;
     job->syncs = job->syncs && request->syncs;
+    job->encrypts = request->encrypts;
 }
 
 static int hold_target(struct job *job, int root, const char *path, char name[static NAME_MAX + 1],
@@ -57,11 +59,13 @@ static int admit_send(struct admission *admission, const struct msg_transfer *re
         return fail(err, ERROR_REFUSED,
                     "this recv writes a single file; a directory or several sources need "
                     "'recv --dir DIR'");
+    if (job->role == ROLE_WRITE && (request->in_chain || request->skips_unchanged ||
+                                    request->is_dry_run || request->lists_changes))
+        return fail(err, ERROR_REFUSED,
+                    "this recv writes to a stream, so it has no files to compare or to relay; give "
+                    "it -o FILE or --dir DIR");
     if (job->role == ROLE_WRITE)
         return 0;
-    if (request->entries > FILE_LIST_MAX_ENTRIES)
-        return fail(err, ERROR_REFUSED, "the count of files is over the limit of %d",
-                    FILE_LIST_MAX_ENTRIES);
     if (!one_place && request->is_unnamed)
         return fail(err, ERROR_USAGE,
                     "stdin has no name to be stored under; give it one with --as");
@@ -70,19 +74,8 @@ static int admit_send(struct admission *admission, const struct msg_transfer *re
          hold_target(job, job->fd[JOB_TARGET], directory, unused, err) != 0))
         return -1;
     job->stripes = (uint32_t)MAX(1, MIN(request->stripes, JOB_MAX_STRIPES));
-    job->entries = request->entries;
-    job->resumes = request->resumes;
-    job->no_clobber = request->no_clobber;
-    job->sends_file_list = true;
-    admission->resumable = !request->has_pipe;
-    if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0)
-        return -1;
-    snprintf(directory, sizeof(directory), "%s", or_empty(request->first_directory));
-    const struct partial_request partial = {
-        .names_hash = one_place ? checksum_of_name(job->target_name, 0) : request->names_hash,
-        .resumable = admission->resumable,
-        .first_directory = request->first_directory == NULL ? NULL : directory};
-    return partial_dir_open(&admission->partial, job, &partial, err);
+    offer_take_options(job, request, false);
+    return offer_accept(&admission->receiver, job, request, request, NULL, err);
 }
 
 static int check_writable(const struct service *service, struct error *err)
@@ -172,6 +165,8 @@ static int serve_get(struct admission *admission, const struct service *service,
     struct job *job = &admission->job;
     char path[PATH_MAX];
     uint64_t size = 0;
+    if (request->sources != NULL)
+        return admit_get_tree(admission, service, request, err);
     job->offset = request->offset;
     if (copy_name("name", request->name, path, sizeof(path), err) != 0 ||
         hold_in_place(job, service, path, O_RDONLY, &size, err) != 0 ||
@@ -209,7 +204,7 @@ static int replace_file(struct admission *admission, const struct service *servi
         file_list_of_pipe(job, err) != 0)
         return -1;
     const struct partial_request partial = {.names_hash = checksum_of_name(job->target_name, 0)};
-    return partial_dir_open(&admission->partial, job, &partial, err);
+    return partial_dir_open(&admission->receiver.partial, job, &partial, err);
 }
 
 static int serve_put(struct admission *admission, const struct service *service,
@@ -273,6 +268,11 @@ static int serve_am(struct admission *admission, const struct service *service,
     return -1;
 }
 
+static int refuse_plain_text(struct error *err)
+{
+    return fail(err, ERROR_REFUSED, THIS_END " takes only encrypted transfers; give --encrypt");
+}
+
 int admit_to_service(void *service, struct admission *admission, const struct msg_request *request,
                      struct error *err)
 {
@@ -282,14 +282,15 @@ int admit_to_service(void *service, struct admission *admission, const struct ms
         int (*serve)(struct admission *admission, const struct service *service,
                      const struct msg_transfer *request, struct error *err);
     } offers[] = {
-        {"send", &mode_tag, serve_send},
-        {"am", &mode_am, serve_am},
-        {"put", &mode_put, serve_put},
-        {"get", &mode_get, serve_get},
+        {"send", &mode_tag, serve_send}, {"am", &mode_am, serve_am},
+        {"put", &mode_put, serve_put},   {"get", &mode_get, serve_get},
+        {"sync", &mode_tag, admit_sync},
     };
     const char *command = request->command;
     if (!request->has_transfer)
         return 0;
+    if (((const struct service *)service)->requires_encryption && !request->transfer.encrypts)
+        return refuse_plain_text(err);
     for (size_t i = 0; i < COUNT_OF(offers); i++) {
         if (strcmp(command, offers[i].command) != 0)
             continue;
@@ -309,6 +310,8 @@ int admit_check_awaited(const struct job *job, const struct msg_request *request
     if (!request->has_transfer || strcmp(command, streams ? "stream" : "send") != 0)
         return fail(err, ERROR_REFUSED, "'ucxtool %s' has this port, and does not serve '%.40s'",
                     streams ? "stream --listen" : "recv", command);
+    if (job->encrypts && !request->transfer.encrypts)
+        return refuse_plain_text(err);
     if (((tag ^ job->tag) & job->tag_mask) != 0)
         return fail(err, ERROR_REFUSED,
                     "the tag 0x%" PRIx64 " does not match the receiver's 0x%" PRIx64 "/0x%" PRIx64,

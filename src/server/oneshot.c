@@ -69,6 +69,7 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     oneshot.job = job;
     job->syncs = !options->no_sync;
     job->spins = options->spins;
+    job->encrypts = options->requires_encryption;
     job->memory = options->memory;
     job->fixes_memory = options->fixes_memory;
     preauth_open(&oneshot.preauth, listener->timeout, JOB_FILES, err);

@@ -11,7 +11,7 @@ struct oneshot_options {
     uint64_t tag, tag_mask;
     struct expectations expected;
     struct memory_choice memory;
-    bool fixes_memory, no_sync, spins;
+    bool fixes_memory, no_sync, spins, requires_encryption;
 };
 
 typedef int oneshot_command(const struct oneshot_options *options, struct report *report,

@@ -41,6 +41,7 @@ void remote_serve(struct channel *channel, const struct msg_serve *serve, struct
                                                .admit = admit_to_service,
                                                .context = &service};
     char path[PATH_MAX];
+    service.is_login = true;
     if (serve->directory != NULL &&
         open_directory(&service, path, serve->directory, outcome) != 0) {
         channel_send(channel, parts_error_frame(outcome), clock_ns() + options.timeout,

@@ -24,7 +24,8 @@ struct handler_command {
 struct service {
     const char *directory; /* or NULL */
     int directory_fd;
-    bool read_only;
+    bool read_only, requires_encryption;
+    bool is_login; /* ssh has started it, so the client may name any path of this user */
     int64_t handler_timeout;
     size_t region_count, handler_count;
     struct region regions[SERVICE_MAX_NAMES];

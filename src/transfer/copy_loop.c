@@ -18,6 +18,10 @@
 #define SMALL_LINGER_NS (50 * NS_PER_US)
 #define BULK ((size_t)64 << 10)
 
+/* Under a limit on the rate, a chunk holds this much time's data, and a delay as long is made up.
+ */
+#define PACE_NS (20 * NS_PER_MS)
+
 /* What the copy loop stores in a chunk's label. */
 struct label {
     uint64_t boundary;
@@ -25,7 +29,7 @@ struct label {
     struct digest digest; /* of those bytes; valid at a boundary */
 };
 
-_Static_assert(sizeof(struct label) == CHUNK_RING_LABEL_SIZE,
+_Static_assert(sizeof(struct label) == CHUNK_LABEL_SIZE,
                "a label must fill its place in a chunk header");
 
 struct run {
@@ -37,6 +41,7 @@ struct run {
     uint64_t timed;                         /* chunks whose credit has been seen */
     bool held_up;
     bool inspected; /* the current incoming chunk has been checked */
+    bool relayed;   /* it has been sent on */
     size_t taken;   /* bytes of it that the sink has taken */
     int64_t keepalive_at, linger_until;
 };
@@ -83,6 +88,26 @@ static void add_chunk(struct totals *totals, struct checksum *checksum, const ui
         totals->digest = checksum_digest(checksum);
 }
 
+static size_t room_for_chunk(const struct copy_loop *loop)
+{
+    const double paced = MAX(1, loop->most_bytes_per_s * PACE_NS / NS_PER_S);
+    const size_t size = loop->ring.options.chunk_size;
+    return loop->most_bytes_per_s > 0 && paced < (double)size ? (size_t)paced : size;
+}
+
+static void pace(struct copy_loop *loop, size_t length)
+{
+    if (loop->most_bytes_per_s > 0)
+        loop->send_at = MAX(loop->send_at, clock_ns() - (loop->send_at == 0 ? 0 : PACE_NS)) +
+                        (int64_t)((double)length * NS_PER_S / loop->most_bytes_per_s);
+}
+
+/* For how long the limit holds the next chunk back. */
+static int64_t pause_left(const struct copy_loop *loop)
+{
+    return loop->send_at == 0 || loop->sent.ended ? 0 : MAX(0, loop->send_at - clock_ns());
+}
+
 /* send_some() and receive_some() return 1 if they made progress, 0 if not, or -1. */
 static int send_some(struct run *run, struct error *err)
 {
@@ -91,14 +116,15 @@ static int send_some(struct run *run, struct error *err)
     struct gpu_staging *staging = &loop->staging;
     if (staging->copying[GPU_OUTWARD] > 0)
         return gpu_staging_send(staging, ring);
-    struct chunk *chunk = loop->sent.ended ? NULL : chunk_ring_free_chunk(ring, 0);
+    struct chunk *chunk =
+        loop->sent.ended || pause_left(loop) > 0 ? NULL : chunk_ring_free_chunk(ring, 0);
     if (chunk == NULL) {
         run->held_up = true;
         return 0;
     }
     uint8_t *spare = staging->spare[GPU_OUTWARD].data;
     struct fill_buffer buffer = {.data = spare == NULL || staging->staged ? chunk->data : spare,
-                                 .room = ring->options.chunk_size,
+                                 .room = room_for_chunk(loop),
                                  .was_blocked = run->held_up};
     run->held_up = false;
     set_busy(loop, true);
@@ -123,6 +149,7 @@ static int send_some(struct run *run, struct error *err)
     atomic_store_explicit(&loop->shm->is_idle, false, memory_order_relaxed);
     gpu_staging_send(staging, ring);
     linger_after(run, buffer.length);
+    pace(loop, buffer.length);
     return 1;
 }
 
@@ -182,6 +209,18 @@ static int deliver(struct run *run, const struct chunk *chunk, enum boundary bou
     return boundary == BOUNDARY_NONE ? 1 : sink->on_boundary(sink->self, run->loop, boundary, err);
 }
 
+/* Returns false while the next host has no room. */
+static bool relay(struct chunk_ring *onward, const struct chunk *chunk)
+{
+    struct chunk *copy = chunk_ring_free_chunk(onward, 0);
+    if (copy == NULL)
+        return false;
+    copy->header = chunk->header;
+    memcpy(copy->data, chunk->data, chunk->header.length);
+    chunk_ring_send(onward);
+    return true;
+}
+
 static int64_t keepalive_interval(const struct copy_loop *loop)
 {
     return MIN(IDLE_SLEEP_NS, loop->shm->job.timeout / 8);
@@ -199,6 +238,9 @@ static int receive_some(struct run *run, struct error *err)
     if (!run->inspected && inspect(run, chunk, &label, err) != 0)
         return -1;
     run->inspected = true;
+    if (loop->onward != NULL && !run->relayed && !relay(loop->onward, chunk))
+        return 0;
+    run->relayed = true;
     set_busy(loop, true);
     const int result = deliver(run, chunk, (enum boundary)label.boundary, err);
     set_busy(loop, false);
@@ -214,11 +256,16 @@ static int receive_some(struct run *run, struct error *err)
     loop->received.ended = label.boundary == BOUNDARY_END;
     if (!loop->times_messages)
         copy_loop_count(loop, chunk->header.length);
-    run->inspected = false;
+    run->inspected = run->relayed = false;
     run->taken = 0;
     linger_after(run, chunk->header.length);
     chunk_ring_release(&loop->ring);
     return 1;
+}
+
+static bool has_relayed_all(const struct copy_loop *loop)
+{
+    return loop->onward == NULL || chunk_ring_is_all_credited(loop->onward);
 }
 
 static bool is_over(struct copy_loop *loop)
@@ -226,7 +273,7 @@ static bool is_over(struct copy_loop *loop)
     const bool cut_short = loop->final_error.kind != ERROR_NONE;
     return loop->sent.ended && loop->staging.copying[GPU_OUTWARD] == 0 &&
            chunk_ring_is_all_credited(&loop->ring) && (loop->received.ended || cut_short) &&
-           chunk_ring_owes_no_credit(&loop->ring);
+           chunk_ring_owes_no_credit(&loop->ring) && has_relayed_all(loop);
 }
 
 static int turn(struct run *run, struct error *err)
@@ -241,6 +288,7 @@ static int turn(struct run *run, struct error *err)
                           copying[GPU_OUTWARD] == 0 && chunk_ring_is_all_credited(ring),
                           memory_order_relaxed);
     loop->wait_count = 0;
+    const bool was_paced = pause_left(loop) > 0;
     const int received = receive_some(run, err);
     const int sent = received < 0 ? -1 : send_some(run, err);
     if (sent < 0)
@@ -249,9 +297,12 @@ static int turn(struct run *run, struct error *err)
         worker_note_progress(ring->worker);
     } else if (!advanced && copying[GPU_OUTWARD] + copying[GPU_INWARD] == 0 && !is_over(loop)) {
         const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
-                           (ring->headers_arrived == 0 || run->inspected);
+                           (ring->headers_arrived == 0 || run->inspected) && has_relayed_all(loop);
+        const int64_t pause = pause_left(loop);
+        const int64_t longest =
+            MIN(quiet ? IDLE_SLEEP_NS : BUSY_SLEEP_NS, keepalive_interval(loop));
         worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),
-                     MIN(quiet ? IDLE_SLEEP_NS : BUSY_SLEEP_NS, keepalive_interval(loop)));
+                     was_paced ? MIN(pause, longest) : longest);
     }
     return worker_check(ring->worker, ring->options.mode->name, err);
 }

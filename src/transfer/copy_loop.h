@@ -70,7 +70,11 @@ struct copy_loop {
         const uint8_t *host, *on_gpu; /* `on_gpu` is on the GPU, or NULL */
     } delivery;                       /* the bytes of the chunk that the sink is offered */
     struct runner_shm *shm;
-    bool is_payload; /* only payload counts as progress */
+    /* If set, each chunk that arrives is also sent on there, with the checksum of its source. */
+    struct chunk_ring *onward;
+    double most_bytes_per_s; /* that this end sends, or 0 */
+    int64_t send_at;         /* the earliest time for the next chunk under that limit */
+    bool is_payload;         /* only payload counts as progress */
     /* Results of the last run. A source that times whole messages itself sets `times_messages`. */
     struct totals sent, received;
     struct histogram latency_ns;

@@ -74,3 +74,10 @@ struct source reader_source(struct reader *reader)
 {
     return (struct source){fill, reader};
 }
+
+int reader_send_all(struct copy_loop *loop, int fd, const char *label, struct error *err)
+{
+    struct reader reader;
+    const struct source source = reader_source(&reader);
+    return reader_open(&reader, fd, label, err) != 0 ? -1 : copy_loop_run(loop, &source, NULL, err);
+}

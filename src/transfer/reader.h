@@ -23,6 +23,8 @@ ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data
 
 struct source reader_source(struct reader *reader);
 
+int reader_send_all(struct copy_loop *loop, int fd, const char *label, struct error *err);
+
 /* Whether the file still has this size and modification time. */
 bool reader_is_unchanged(int fd, uint64_t size, struct timespec modified);
 int reader_fail_changed(const char *label, struct error *err);

@@ -2,64 +2,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "src/base/units.h"
 #include "src/transfer/reader.h"
 #include "src/transfer/roles.h"
 #include "src/transfer/writer.h"
 
-static int send_all(struct stripe *stripe, int fd, const char *label, struct error *err)
-{
-    struct reader reader;
-    const struct source source = reader_source(&reader);
-    return reader_open(&reader, fd, label, err) != 0
-               ? -1
-               : copy_loop_run(&stripe->loop, &source, NULL, err);
-}
-
-int role_send_scratch(struct stripe *stripe, int fd, struct error *err)
-{
-    lseek(fd, 0, SEEK_SET);
-    return send_all(stripe, fd, "a scratch file", err);
-}
-
-struct scratch {
-    int fd;
-    uint64_t size, limit;
-    const char *label;
-};
-
-static ssize_t take_scratch(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
-                            struct error *err)
-{
-    (void)loop;
-    struct scratch *scratch = self;
-    if (length > scratch->limit - scratch->size)
-        return fail(err, ERROR_REFUSED, "%s is over the limit of %s", scratch->label,
-                    units_size(scratch->limit).text);
-    if (writer_write_at(scratch->fd, data, length, scratch->size, NULL) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot store %s: %m", scratch->label);
-    scratch->size += length;
-    return (ssize_t)length;
-}
-
-static int on_scratch_boundary(void *self, struct copy_loop *loop, enum boundary boundary,
-                               struct error *err)
-{
-    (void)self, (void)loop, (void)boundary, (void)err;
-    return 1;
-}
-
-int role_receive_scratch(struct stripe *stripe, int fd, uint64_t limit, const char *label,
-                         struct error *err)
-{
-    struct scratch scratch = {.fd = fd, .limit = limit, .label = label};
-    const struct sink sink = {take_scratch, on_scratch_boundary, &scratch};
-    return copy_loop_run(&stripe->loop, NULL, &sink, err);
-}
-
 static int move_read(struct stripe *stripe, struct error *err)
 {
-    return send_all(stripe, stripe->job->fd[JOB_INPUT], stripe->job->input_label, err);
+    return reader_send_all(&stripe->loop, stripe->job->fd[JOB_INPUT], stripe->job->input_label,
+                           err);
 }
 
 static int move_write(struct stripe *stripe, struct error *err)

@@ -18,12 +18,4 @@ struct role_steps {
 extern const struct role_steps role_read, role_write, role_stream, role_read_range,
     role_write_range, role_pack, role_unpack, role_request, role_handle, role_echo;
 
-/*
- * These move a whole scratch file from one end to the other. The file is held in memory, so the
- * receiver limits its size.
- */
-int role_send_scratch(struct stripe *stripe, int fd, struct error *err);
-int role_receive_scratch(struct stripe *stripe, int fd, uint64_t limit, const char *label,
-                         struct error *err);
-
 #endif

@@ -1,38 +1,143 @@
 #include "src/transfer/scan.h"
 
-#include <fcntl.h>
-#include <libgen.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "src/base/fd.h"
+#include "src/base/log.h"
+#include "src/base/name_index.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/fs/checksum.h"
-#include "src/fs/file_list.h"
-#include "src/fs/lease.h"
+#include "src/fs/excludes.h"
+#include "src/fs/parent_dirs.h"
 #include "src/fs/walk.h"
 
 enum {
-    MAX_SKIP_WARNINGS = 20
-};
-
-struct source_path {
-    const char *path;
-    char *name;
-    struct stat status;
-    bool is_pipe; /* or anything else that must be read to learn its size */
+    MAX_SKIP_WARNINGS = 20,
+    UNREADABLE_IN_MESSAGE = 4,
+    MAX_UNREADABLE = 5000, /* whose names fit in one frame */
+    STAT_BLOCK_SIZE = 512,
+    SMALLEST_HOLE = 4096,
 };
 
 struct scanner {
+    const struct sources *sources;
     struct job *job;
     struct report *report;
+    const struct scan_heartbeat *heartbeat;
+    uid_t user;
     FILE *file_list;
-    uint64_t bytes, file_list_bytes, skipped;
+    uint64_t bytes, file_list_bytes, skipped, unreadable;
     struct stat manifest; /* zeroed unless it is a file that is already there */
+    struct excludes excludes;
+    struct name_index top_names, inodes;
+    const char **top_sources; /* by the number of the name */
+    const struct source_path *source;
+    char path[PATH_MAX + FILE_LIST_PATH_SIZE]; /* from the top of the transfer */
 };
+
+/* A file of the sources. */
+struct found {
+    int parent;
+    const char *name;        /* in `parent` */
+    const char *stored_name; /* that it is sent under */
+    const char *label;
+    size_t depth;
+    const struct stat *status;
+};
+
+static int add_entry(struct scanner *scanner, const struct entry *entry, const char *link,
+                     struct error *err)
+{
+    if (++scanner->job->entries > FILE_LIST_MAX_ENTRIES)
+        return fail(err, ERROR_USAGE,
+                    "one send takes up to %d files and directories; send the rest separately, or "
+                    "through tar",
+                    FILE_LIST_MAX_ENTRIES);
+    scanner->file_list_bytes += file_list_add(scanner->file_list, entry, link);
+    if (scanner->file_list_bytes > FILE_LIST_MAX_BYTES)
+        return fail(
+            err, ERROR_USAGE,
+            "the list of files is over the limit of %s; send the rest separately, or through tar",
+            units_size(FILE_LIST_MAX_BYTES).text);
+    scanner->job->files += entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK;
+    scanner->job->has_holes |= (entry->flags & ENTRY_SPARSE) != 0;
+    scanner->bytes += entry->size;
+    return 0;
+}
+
+static void describe_file(struct scanner *scanner, const struct stat *status, struct entry *entry)
+{
+    if (scanner->sources->keeps_hard_links && status->st_nlink > 1) {
+        const size_t groups = scanner->inodes.count;
+        char key[48];
+        snprintf(key, sizeof(key), "%jx %jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
+        entry->flags = ENTRY_LINKED;
+        entry->group = (uint32_t)name_index_get(&scanner->inodes, key).number;
+        entry->kind = entry->group < groups ? ENTRY_HARD_LINK : ENTRY_FILE;
+    }
+    if (entry->kind != ENTRY_FILE)
+        return;
+    entry->size = (uint64_t)status->st_size;
+    /* A small file may be stored in its inode, and then has no blocks. */
+    if (status->st_size >= (off_t)status->st_blocks * STAT_BLOCK_SIZE + SMALLEST_HOLE)
+        entry->flags |= ENTRY_SPARSE;
+}
+
+static int refuse_taken_name(struct scanner *scanner, const struct found *found, struct error *err)
+{
+    const size_t count = scanner->top_names.count;
+    const size_t number = name_index_get(&scanner->top_names, found->stored_name).number;
+    if (number < count)
+        return fail(err, ERROR_USAGE, "%s and %s would both be stored under the name '%s'",
+                    scanner->top_sources[number], found->label, found->stored_name);
+    scanner->top_sources = json_grow(scanner->top_sources, count, sizeof(char *));
+    scanner->top_sources[count] = scanner->source->path;
+    return 0;
+}
+
+static int add(struct scanner *scanner, enum entry_kind kind, const struct found *found,
+               struct error *err)
+{
+    struct entry entry = {kind, found->status->st_mode & ALLPERMS, .depth = found->depth,
+                          .modified = found->status->st_mtim};
+    char target[PATH_MAX];
+    const char *link = found->depth == 0 && kind != ENTRY_PIPE ? found->label : "";
+    if (kind == ENTRY_SYMLINK) {
+        const ssize_t length = readlinkat(found->parent, found->name, target, sizeof(target) - 1);
+        if (length < 0)
+            return fail(err, ERROR_SYSTEM, "cannot read %.1000s: %m", found->label);
+        target[length] = '\0';
+        link = target;
+    }
+    if (found->depth == 0 && scanner->sources->count > 1 &&
+        refuse_taken_name(scanner, found, err) != 0)
+        return -1;
+    if (kind == ENTRY_FILE)
+        describe_file(scanner, found->status, &entry);
+    snprintf(entry.name, sizeof(entry.name), "%s", found->stored_name);
+    return add_entry(scanner, &entry, link, err);
+}
+
+/* The owner's rights are known from the mode, which saves a call for most files. */
+static bool check_readable(struct scanner *scanner, const struct found *found)
+{
+    const mode_t mode = found->status->st_mode;
+    const mode_t needed = S_ISDIR(mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    if ((found->status->st_uid == scanner->user && (mode & needed) == needed) ||
+        faccessat(found->parent, found->name, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
+        return true;
+    const int cause = errno;
+    cJSON *root = scanner->report->root;
+    if (scanner->unreadable++ == 0)
+        json_set(root, "unreadable", cJSON_CreateArray());
+    if (scanner->unreadable <= MAX_UNREADABLE)
+        json_push_format(json_get(root, "unreadable"), "%.600s: %s", found->label, strerror(cause));
+    return false;
+}
 
 static bool is_manifest(const struct scanner *scanner, const struct stat *status)
 {
@@ -40,229 +145,149 @@ static bool is_manifest(const struct scanner *scanner, const struct stat *status
            status->st_ino == scanner->manifest.st_ino;
 }
 
-static int add(struct scanner *scanner, enum entry_kind kind, size_t depth, const char *name,
-               const struct stat *status, const char *link, struct error *err)
+/* Returns 0 for a directory whose entries are to follow, 1 for anything else, or -1. */
+static int consider(struct scanner *scanner, const struct found *found, struct error *err)
 {
-    struct entry entry = {.kind = kind,
-                          .depth = depth,
-                          .mode = status->st_mode & 07777,
-                          .modified = status->st_mtim,
-                          .size = kind == ENTRY_FILE ? (uint64_t)status->st_size : 0};
-    if (++scanner->job->entries > FILE_LIST_MAX_ENTRIES)
-        return fail(err, ERROR_USAGE,
-                    "one send takes up to %d files and directories; send the rest separately, or "
-                    "through tar",
-                    FILE_LIST_MAX_ENTRIES);
-    snprintf(entry.name, sizeof(entry.name), "%s", name);
-    scanner->file_list_bytes += file_list_add(scanner->file_list, &entry, link);
-    if (scanner->file_list_bytes > FILE_LIST_MAX_BYTES)
-        return fail(
-            err, ERROR_USAGE,
-            "the list of files is over the limit of %s; send the rest separately, or through tar",
-            units_size(FILE_LIST_MAX_BYTES).text);
-    scanner->job->files += kind == ENTRY_FILE || kind == ENTRY_PIPE;
-    scanner->bytes += entry.size;
-    return signals_check(err);
+    const mode_t mode = found->status->st_mode;
+    if (scanner->heartbeat != NULL)
+        scanner->heartbeat->send(scanner->heartbeat->context);
+    if (signals_check(err) != 0)
+        return -1;
+    if (excludes_match(&scanner->excludes, scanner->path, S_ISDIR(mode)))
+        return 1;
+    if (is_manifest(scanner, found->status)) {
+        report_warn(scanner->report, "skipped %s, which is the manifest", found->label);
+    } else if (S_ISLNK(mode)) {
+        add(scanner, ENTRY_SYMLINK, found, err);
+    } else if (S_ISREG(mode) || S_ISDIR(mode)) {
+        if (check_readable(scanner, found) &&
+            add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_FILE, found, err) == 0)
+            return !S_ISDIR(mode);
+    } else if (scanner->skipped++ < MAX_SKIP_WARNINGS) {
+        report_warn(scanner->report, "skipped %s, which is a %s", found->label,
+                    S_ISFIFO(mode)   ? "FIFO"
+                    : S_ISSOCK(mode) ? "socket"
+                                     : "device");
+    }
+    return err->kind == ERROR_NONE ? 1 : -1;
 }
 
 static int visit_tree(const struct visit *visit, void *context, struct error *err)
 {
     struct scanner *scanner = context;
-    const mode_t mode = visit->status.st_mode;
-    const size_t depth = visit->depth + 1;
-    char link[PATH_MAX] = "";
+    const char *top = scanner->source->name;
+    const struct found found = {
+        visit->parent, visit->name, visit->name, visit->label, visit->depth + (top != NULL),
+        &visit->status};
     if (visit->leaving)
         return 0;
-    if (depth > FILE_LIST_MAX_DEPTH)
+    if (found.depth > FILE_LIST_MAX_DEPTH)
         return fail(err, ERROR_USAGE, "a tree may be %d levels deep, and '%.200s...' is deeper",
                     FILE_LIST_MAX_DEPTH, visit->label);
     if (text_starts(visit->name, PARTIAL_PREFIX)) {
         report_warn(scanner->report, "skipped %s, which is a partial transfer", visit->label);
         return 1;
     }
-    if (S_ISLNK(mode) && readlinkat(visit->parent, visit->name, link, sizeof(link) - 1) < 0)
-        return fail(err, ERROR_SYSTEM, "cannot read %.1000s: %m", visit->label);
-    if (is_manifest(scanner, &visit->status)) {
-        report_warn(scanner->report, "skipped %s, which is the manifest", visit->label);
-    } else if (S_ISREG(mode)) {
-        return add(scanner, ENTRY_FILE, depth, visit->name, &visit->status, link, err);
-    } else if (S_ISDIR(mode) || S_ISLNK(mode)) {
-        return add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_SYMLINK, depth, visit->name,
-                   &visit->status, link, err);
-    } else if (scanner->skipped++ < MAX_SKIP_WARNINGS) {
-        report_warn(scanner->report, "skipped %s, which is a %s", visit->label,
-                    S_ISFIFO(mode)   ? "FIFO"
-                    : S_ISSOCK(mode) ? "socket"
-                                     : "device");
-    }
-    return 0;
+    if (scanner->excludes.count > 0)
+        snprintf(scanner->path, sizeof(scanner->path), "%s%s%s", top == NULL ? "" : top,
+                 top == NULL ? "" : "/", visit->path);
+    return consider(scanner, &found, err);
 }
 
 static int add_source(struct scanner *scanner, const struct source_path *source, struct error *err)
 {
-    const bool is_tree = S_ISDIR(source->status.st_mode);
+    const int root = parent_dirs_of_sources(scanner->job).root;
+    const struct found found = {root, source->path, source->name, source->path, 0, &source->status};
+    scanner->source = source;
     if (is_manifest(scanner, &source->status))
         return fail(err, ERROR_USAGE, "%s is both a source and the manifest", source->path);
     if (source->is_pipe)
-        return add(scanner, ENTRY_PIPE, 0, source->name, &source->status, "", err);
-    if (add(scanner, is_tree ? ENTRY_DIRECTORY : ENTRY_FILE, 0, source->name, &source->status,
-            source->path, err) != 0)
-        return -1;
-    return is_tree ? walk(open(source->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), source->path,
-                          visit_tree, scanner, err)
-                   : 0;
+        return job_read_from(scanner->job, source->path, err) != 0
+                   ? -1
+                   : add(scanner, ENTRY_PIPE, &found, err);
+    snprintf(scanner->path, sizeof(scanner->path), "%s", source->name == NULL ? "" : source->name);
+    const int result =
+        source->name == NULL ? !check_readable(scanner, &found) : consider(scanner, &found, err);
+    if (result != 0)
+        return result < 0 ? -1 : 0;
+    const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (root == AT_FDCWD ? 0 : O_NOFOLLOW);
+    return walk(openat(root, source->path, flags), source->path, visit_tree, scanner, err);
 }
 
-static int examine(struct source_path *source, struct error *err)
-{
-    source->is_pipe = true;
-    if (job_names_descriptor(source->path)) {
-        stat(strcmp(source->path, "-") == 0 ? "/dev/stdin" : source->path, &source->status);
-        return 0;
-    }
-    const int fd = open(source->path, O_PATH | O_CLOEXEC);
-    const bool found = fd >= 0 && fstat(fd, &source->status) == 0 &&
-                       faccessat(AT_FDCWD, source->path, R_OK, AT_EACCESS) == 0;
-    if (found)
-        source->is_pipe =
-            !S_ISDIR(source->status.st_mode) && !fd_has_true_size(fd, &source->status);
-    else
-        error_set(err, ERROR_SYSTEM, "cannot read %s: %m", source->path);
-    if (fd >= 0)
-        close(fd);
-    return found ? 0 : -1;
-}
-
-/* For "." and "..", the directory's real name is used. */
-static int name_after_path(struct source_path *source, struct error *err)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s", source->path);
-    const char *name = basename(path);
-    if (!file_list_allows_name(name) && realpath(source->path, path) != NULL)
-        name = basename(path);
-    if (!file_list_allows_name(name))
-        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
-                    source->path);
-    source->name = strdup(name);
-    return source->name == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 0;
-}
-
-/* The receiver validates the name, because only it knows which names it allows. */
-static int name_as(struct source_path *source, const char *as, struct job *job, struct error *err)
-{
-    const char *slash = strrchr(as, '/');
-    const char *name = slash == NULL ? as : slash + 1;
-    if (name[0] == '\0' || strlen(name) > NAME_MAX || strlen(as) >= PATH_MAX)
-        return fail(err, ERROR_USAGE, "--as: '%.300s' must end in a name of 1 to %d bytes", as,
-                    NAME_MAX);
-    snprintf(job->directory, sizeof(job->directory), "%.*s", (int)(name - as), as);
-    source->name = strdup(name);
-    return source->name == NULL ? fail(err, ERROR_SYSTEM, "out of memory") : 0;
-}
-
-/* Puts the pipe, if there is one, last. */
-static int examine_all(const struct sources *sources, struct source_path *list, struct job *job,
-                       struct scan_result *scanned, struct error *err)
-{
-    struct source_path *last = &list[sources->count - 1];
-    for (size_t i = 0, count = 0; i < sources->count; i++) {
-        struct source_path source = {.path = sources->paths[i]};
-        if (examine(&source, err) != 0)
-            return -1;
-        if (source.is_pipe && scanned->has_pipe)
-            return fail(err, ERROR_USAGE, "one send takes one pipe or device, not both %s and %s",
-                        last->path, source.path);
-        scanned->has_pipe |= source.is_pipe;
-        *(source.is_pipe ? last : &list[count++]) = source;
-    }
-    if (sources->as != NULL && sources->count > 1 &&
-        (!scanned->has_pipe || strchr(sources->as, '/') != NULL))
-        return fail(err, ERROR_USAGE,
-                    "--as names a single source; among several, it can only give the pipe a name "
-                    "with no slash");
-    scanned->unnamed = sources->as == NULL && job_names_descriptor(last->path);
-    if (scanned->unnamed && sources->count > 1)
-        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
-                    strcmp(last->path, "-") == 0 ? "stdin" : last->path);
-    for (struct source_path *source = list; source <= last; source++) {
-        if ((source == last && sources->as != NULL ? name_as(source, sources->as, job, err)
-                                                   : name_after_path(source, err)) != 0)
-            return -1;
-        scanned->names_hash += checksum_of_name(source->name, 0);
-    }
-    return 0;
-}
-
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(((const struct source_path *)left)->name,
-                  ((const struct source_path *)right)->name);
-}
-
-/* This also sorts the list by name. */
-static int refuse_duplicate_names(struct source_path *list, size_t count, struct error *err)
-{
-    qsort(list, count, sizeof(*list), by_name);
-    for (size_t i = 1; i < count; i++)
-        if (by_name(&list[i - 1], &list[i]) == 0)
-            return fail(err, ERROR_USAGE, "%s and %s would both be stored under the name '%s'",
-                        list[i - 1].path, list[i].path, list[i].name);
-    return 0;
-}
-
-static int write_file_list(struct scanner *scanner, const struct source_path *list, size_t count,
-                           struct error *err)
+static int write_file_list(struct scanner *scanner, const struct source_list *list,
+                           struct scan_result *scanned, struct error *err)
 {
     struct job *job = scanner->job;
-    const struct source_path *pipe = NULL;
-    if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0)
+    const enum job_file file = job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST;
+    if (job_hold_scratch(job, file, err) != 0)
         return -1;
-    scanner->file_list = fd_reopen_stream(job->fd[JOB_FILE_LIST], "w");
+    scanner->file_list = fd_reopen_stream(job->fd[file], "w");
     if (scanner->file_list == NULL)
         return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
-    job->size = 0;
-    for (size_t i = 0; i < count && err->kind == ERROR_NONE; i++)
-        if (list[i].is_pipe)
-            pipe = &list[i];
-        else
-            add_source(scanner, &list[i], err);
-    if (pipe != NULL && err->kind == ERROR_NONE) {
-        job->size = UNKNOWN_SIZE;
-        if (job_read_from(job, pipe->path, err) == 0)
-            add_source(scanner, pipe, err);
+    job->size = list->has_pipe ? UNKNOWN_SIZE : 0;
+    for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++) {
+        if (list->each[i].name == NULL && !job->selecting.has_contents)
+            scanned->top = list->each[i].status;
+        job->selecting.has_contents |= list->each[i].name == NULL;
+        add_source(scanner, &list->each[i], err);
     }
     if (job->size != UNKNOWN_SIZE)
         job->size += scanner->bytes;
-    job->is_one_file = count == 1 && !S_ISDIR(list->status.st_mode);
+    job->is_one_file = list->count == 1 && job->files == 1 && !S_ISDIR(list->each->status.st_mode);
     const bool write_failed = ferror(scanner->file_list) != 0;
     if (fclose(scanner->file_list) != 0 || write_failed)
         error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return err->kind == ERROR_NONE ? file_list_first_directory(job, scanned->first_directory, err)
+                                   : -1;
 }
 
 int scan_sources(const struct sources *sources, struct job *job, struct scan_result *scanned,
-                 struct report *report, struct error *err)
+                 struct report *report, const struct scan_heartbeat *heartbeat, struct error *err)
 {
-    struct scanner scanner = {.job = job, .report = report};
-    struct source_path *list = calloc(sources->count, sizeof(*list));
-    if (list == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
-    *scanned = (struct scan_result){0};
+    struct scanner scanner = {sources,   job,       report,
+                              heartbeat, geteuid(), .excludes = excludes_open(sources->excludes)};
+    struct source_list list;
     job->role = ROLE_PACK;
     if (sources->manifest != NULL)
         stat(sources->manifest, &scanner.manifest);
-    if (examine_all(sources, list, job, scanned, err) == 0 &&
-        refuse_duplicate_names(list, sources->count, err) == 0 &&
-        write_file_list(&scanner, list, sources->count, err) == 0 && sources->manifest != NULL)
+    source_list_open(&list, sources, job, err);
+    *scanned = (struct scan_result){list.names_hash, list.is_unnamed, .has_pipe = list.has_pipe};
+    if (err->kind == ERROR_NONE && write_file_list(&scanner, &list, scanned, err) == 0 &&
+        sources->manifest != NULL && scanner.unreadable == 0)
         job_hold(job, JOB_MANIFEST,
                  open(sources->manifest, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
                  sources->manifest, err);
     if (scanner.skipped > MAX_SKIP_WARNINGS)
         report_warn(report, "skipped %ju more devices, FIFOs and sockets",
                     (uintmax_t)(scanner.skipped - MAX_SKIP_WARNINGS));
-    for (size_t i = 0; i < sources->count; i++)
-        free(list[i].name);
-    free(list);
+    if (scanner.unreadable > MAX_UNREADABLE)
+        report_warn(report, "%ju more sources cannot be read",
+                    (uintmax_t)(scanner.unreadable - MAX_UNREADABLE));
+    source_list_close(&list);
+    excludes_close(&scanner.excludes);
+    name_index_close(&scanner.top_names);
+    name_index_close(&scanner.inodes);
+    free(scanner.top_sources);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int scan_check_readable(const struct report *report, struct error *err)
+{
+    const cJSON *unreadable = json_get(report->root, "unreadable");
+    const int count = cJSON_GetArraySize(unreadable);
+    const cJSON *each = NULL;
+    if (count == 0 || err->kind != ERROR_NONE)
+        return err->kind == ERROR_NONE ? 0 : -1;
+    error_set(err, ERROR_SYSTEM, "cannot read ");
+    cJSON_ArrayForEach (each, unreadable)
+        if (count > UNREADABLE_IN_MESSAGE)
+            say("cannot read %s", json_as_text(each));
+        else
+            error_append(err, "%s%.330s", each == unreadable->child ? "" : ", or ",
+                         json_as_text(each));
+    if (count > UNREADABLE_IN_MESSAGE)
+        error_append(err, "%d of the sources, such as %s", count, json_as_text(unreadable->child));
+    error_hint(err, "nothing was sent; to go on without %s, give --exclude",
+               count == 1 ? "it" : "them");
+    return -1;
 }

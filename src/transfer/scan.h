@@ -1,26 +1,34 @@
-/* Turns the sources of `send` into a job's file list, before anything is connected. */
+/* Turns the sources of a transfer into a job's file list. */
 #ifndef SRC_TRANSFER_SCAN_H
 #define SRC_TRANSFER_SCAN_H
 
-#include "src/fs/job.h"
 #include "src/report/report.h"
-
-struct sources {
-    const char *const *paths; /* "-" is stdin */
-    size_t count;
-    const char *as;       /* the name for the one source, or for the one pipe; or NULL */
-    const char *manifest; /* or NULL */
-};
+#include "src/transfer/sources.h"
 
 /* What the receiver needs to know before it accepts the sources. */
 struct scan_result {
     uint64_t names_hash; /* see partial_dir.h */
     bool unnamed;        /* the source is a pipe and `as` gave it no name */
     bool has_pipe;
+    struct stat top; /* of the first source that stands for its contents, if the job has one */
+    char first_directory[PATH_MAX];
 };
 
-/* Sets the job's role, file list, size and counts, and its input and manifest if there are any. */
+/* Is called now and then, since a scan may take longer than a peer waits. */
+struct scan_heartbeat {
+    void (*send)(void *context);
+    void *context;
+};
+
+/*
+ * Sets the job's role, lists, size and counts, and its input and manifest if there are any. If
+ * sources cannot be read, it lists them all in the report's "unreadable", and does not fail.
+ * `heartbeat` may be NULL.
+ */
 int scan_sources(const struct sources *sources, struct job *job, struct scan_result *scanned,
-                 struct report *report, struct error *err);
+                 struct report *report, const struct scan_heartbeat *heartbeat, struct error *err);
+
+/* Fails if the report has unreadable sources, and names each. */
+int scan_check_readable(const struct report *report, struct error *err);
 
 #endif

@@ -76,11 +76,11 @@ int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, str
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int digest_file(struct parent_dirs *sources, struct cursor *cursor,
-                       struct checksum *checksum, struct error *err)
+int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
+                       bool is_source, struct error *err)
 {
     uint8_t piece[PIECE];
-    const int fd = source_file_open(sources, cursor, err);
+    const int fd = source_file_open(dirs, cursor, err);
     if (fd < 0)
         return -1;
     checksum_reset(checksum);
@@ -89,20 +89,24 @@ static int digest_file(struct parent_dirs *sources, struct cursor *cursor,
         if (source_file_read(fd, cursor, piece, length, at, err) == 0)
             checksum_add(checksum, piece, length);
     }
-    if (source_file_close(fd, cursor, err) != 0 || err->kind != ERROR_NONE)
-        return -1;
-    return source_file_add_to_manifest(cursor, checksum_digest(checksum), err);
+    if (is_source)
+        source_file_close(fd, cursor, err);
+    else
+        close(fd);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 ssize_t source_file_digest_split(const struct job *job, struct digest *last, struct error *err)
 {
-    struct parent_dirs sources = {.root = AT_FDCWD};
+    struct parent_dirs sources = parent_dirs_of_sources(job);
     struct checksum checksum = {0};
     struct cursor *cursor = cursor_open(job, err);
     ssize_t count = 0;
     if (cursor != NULL && checksum_open(&checksum, err) == 0) {
         while (err->kind == ERROR_NONE && cursor_next(cursor, err) > 0)
-            if (cursor_is_split(cursor) && digest_file(&sources, cursor, &checksum, err) == 0)
+            if (cursor_is_split(cursor) &&
+                source_file_digest(&sources, cursor, &checksum, true, err) == 0 &&
+                source_file_add_to_manifest(cursor, checksum_digest(&checksum), err) == 0)
                 count++;
         *last = checksum_digest(&checksum);
     }

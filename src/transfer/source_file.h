@@ -15,6 +15,10 @@ int source_file_read(int fd, struct cursor *cursor, uint8_t *data, size_t length
 /* Closes the file. Fails if its size or modification time no longer matches the file list. */
 int source_file_close(int fd, struct cursor *cursor, struct error *err);
 
+/* Reads the whole file into `checksum`. Only a source must have the time that is listed. */
+int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
+                       bool is_source, struct error *err);
+
 /* Adds the file's line to the job's manifest, if there is one. */
 int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, struct error *err);
 

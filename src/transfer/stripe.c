@@ -23,7 +23,7 @@ void stripe_init(struct stripe *stripe, struct runner_shm *shm)
     stripe->job = &shm->job;
     stripe->role = roles[shm->job.role];
     stripe->index = shm->index;
-    stripe->loop.shm = shm;
+    stripe->loop.shm = stripe->next.shm = shm;
     /* Past `ulimit -f`, a write then fails with a cause that can be named. */
     signal(SIGXFSZ, SIG_IGN);
     /* What is hidden must stay open to its owner. It gets its real mode later. */
@@ -33,10 +33,12 @@ void stripe_init(struct stripe *stripe, struct runner_shm *shm)
 
 void stripe_close(struct stripe *stripe)
 {
-    if (stripe->inventory != NULL)
-        fclose(stripe->inventory);
+    if (stripe->blocks != NULL)
+        fclose(stripe->blocks);
     chunk_ring_close(&stripe->loop.ring);
+    chunk_ring_close(&stripe->next.ring);
     endpoint_close(&stripe->endpoint);
+    endpoint_close(&stripe->next_endpoint);
     gpu_staging_close(&stripe->loop.staging);
     worker_close(&stripe->worker);
     memory_close(&stripe->memory);

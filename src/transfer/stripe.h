@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "src/fs/selection.h"
 #include "src/transfer/copy_loop.h"
 
 /* The thread that takes the digests of split files. */
@@ -22,9 +23,16 @@ struct stripe {
     struct worker worker;
     struct endpoint endpoint;
     struct copy_loop loop;
-    FILE *inventory;     /* when resuming; see resume.h */
-    uint64_t kept;       /* bytes that the receiver already had */
+    /* To the next receiver of a chain. It is open if `loop.onward` is set. */
+    struct endpoint next_endpoint;
+    struct copy_loop next;
+    FILE *blocks; /* when resuming; see block_list.h */
+    /* In bytes of the files that this end reads or writes: */
+    uint64_t moved;      /* that crossed */
+    uint64_t kept;       /* that the receiver already had */
+    uint64_t holes;      /* that were left out as zeros */
     uint64_t flag_bytes; /* sent to say which */
+    struct selection_totals selected;
     /* Of the job's one file, when that is not the same as all that crossed. */
     bool has_file_digest;
     struct digest file_digest;

@@ -91,7 +91,10 @@ static void check_shares(uint32_t stripes, uint64_t size)
         cursor_close(cursor);
     }
     CHECK(covered == size &&
-          shares == (file_list_stripes_for(size, stripes) == stripes ? stripes : 1));
+          shares == (file_list_choose_stripes(
+                         &(const struct job){.size = size, .is_one_file = true}, stripes) == stripes
+                         ? stripes
+                         : 1));
     job_close(&job);
 }
 

@@ -1,0 +1,44 @@
+/*
+ * Seals or opens the chunks of one direction of one connection, in place, with AES-128-GCM. A
+ * chunk's number is its nonce, so a chunk opens only in its own place in its own direction.
+ */
+#ifndef LIB_P2P_CHUNK_CIPHER_H
+#define LIB_P2P_CHUNK_CIPHER_H
+
+#include "lib/error.h"
+
+enum {
+    CHUNK_SECRET_SIZE = 32,
+    CHUNK_LABEL_SIZE = 32,
+    CHUNK_TAG_SIZE = 16,
+};
+
+/* It is sent without conversion, because UCX already needs the same byte order at both ends. */
+struct chunk_header {
+    uint64_t number;
+    uint64_t length;                 /* may be 0 */
+    uint8_t label[CHUNK_LABEL_SIZE]; /* free for the caller to use */
+    uint8_t tag[CHUNK_TAG_SIZE];     /* is sent only if the chunk is sealed */
+};
+
+/* The two ends of a connection share one, and no other connection has it. */
+struct chunk_secret {
+    uint8_t bytes[CHUNK_SECRET_SIZE];
+};
+
+struct chunk_cipher {
+    struct evp_cipher_ctx_st *context; /* NULL unless it is open */
+    struct chunk_secret secret;
+    bool is_from_leader, seals;
+    uint64_t epoch; /* of the current key */
+};
+
+int chunk_cipher_open(struct chunk_cipher *cipher, const struct chunk_secret *secret,
+                      bool is_from_leader, bool seals, struct error *err);
+void chunk_cipher_close(struct chunk_cipher *cipher);
+
+/* Seals or opens the label and the data. A chunk that does not open is an ERROR_INTEGRITY. */
+int chunk_cipher_apply(struct chunk_cipher *cipher, struct chunk_header *header, uint8_t *data,
+                       struct error *err);
+
+#endif

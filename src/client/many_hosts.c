@@ -1,0 +1,211 @@
+#include "src/client/many_hosts.h"
+
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/launch/hostlist.h"
+#include "src/measure/checks.h"
+
+enum {
+    FAILURES_IN_MESSAGE = 3
+};
+
+/* Hosts with the same group number are tried together, the lowest number first. */
+struct target {
+    struct chain_host host;
+    size_t group;
+    bool was_deferred, has_tried;
+};
+
+struct targets {
+    cJSON *names;
+    struct target *each;
+    size_t count, groups;
+};
+
+/* As for ssh, USER@ belongs to the host that follows it. Here it also goes for the later ones. */
+static void add_name(cJSON *names, const char *name, const char *first)
+{
+    const char *at = strchr(name, '@') == NULL ? strchr(first, '@') : NULL;
+    char whole[2 * ADDRESS_TEXT_SIZE] = "";
+    text_append(whole, sizeof(whole), "%.*s%s", at == NULL ? 0 : (int)(at + 1 - first), first,
+                name);
+    json_push_unique(names, whole);
+}
+
+static int read_targets(struct targets *targets, const char *list,
+                        const struct session_options *options, struct error *err)
+{
+    cJSON *given = cJSON_CreateArray();
+    const cJSON *name = NULL;
+    hostlist_parse(given, list, CHAIN_MAX_HOSTS, err);
+    targets->names = cJSON_CreateArray();
+    cJSON_ArrayForEach (name, given)
+        add_name(targets->names, json_as_text(name),
+                 list[0] == '@' ? "" : json_as_text(given->child));
+    cJSON_Delete(given);
+    targets->each =
+        cJSON_malloc(((size_t)cJSON_GetArraySize(targets->names) + 1) * sizeof(struct target));
+    cJSON_ArrayForEach (name, targets->names) {
+        struct chain_host *host = &targets->each[targets->count].host;
+        targets->each[targets->count++] = (struct target){.host.name = json_as_text(name)};
+        if (address_parse(&host->address, host->name, err) == 0 && host->address.port == 0)
+            host->address.port = options->address.port;
+    }
+    if (targets->count == 0)
+        error_set(err, ERROR_USAGE, "the list of hosts names no host");
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static bool is_pending(const struct target *target)
+{
+    return target->host.row == NULL && target->host.failure.kind == ERROR_NONE;
+}
+
+static void add_entry(struct report *report, const cJSON *entry)
+{
+    cJSON_AddItemToArray(report->hosts, cJSON_Duplicate(entry, true));
+}
+
+/* The attempt's report has the sender's entry, and then one for each host of the chain. */
+static void keep_results(struct report *report, const struct report *attempt,
+                         const struct chain *chain)
+{
+    const cJSON *entry = attempt->hosts->child;
+    const cJSON *warning = NULL;
+    if (report->hosts->child == NULL)
+        add_entry(report, entry);
+    for (size_t i = 0; i < chain->count && (entry = entry->next) != NULL; i++)
+        if (chain->hosts[i]->row != NULL)
+            add_entry(report, entry);
+    cJSON_ArrayForEach (warning, attempt->warnings)
+        report_warn(report, "%s", json_as_text(warning));
+    report->warnings_shown = cJSON_GetArraySize(report->warnings);
+}
+
+static bool has_failed_host(const struct chain *chain)
+{
+    for (size_t i = 0; i < chain->count; i++)
+        if (chain->hosts[i]->failure.kind != ERROR_NONE)
+            return true;
+    return false;
+}
+
+/* Each attempt ends with a host less or with a shorter chain, unless the sender itself has failed.
+ */
+static void take_failure(struct targets *targets, const struct chain *chain,
+                         const struct error *failure, struct error *err)
+{
+    if (failure->node == 0 && !chain_may_be_echo(failure)) {
+        error_copy(err, failure);
+    } else if (chain->count == 1) {
+        error_copy(&chain->hosts[0]->failure, failure);
+    } else if (!has_failed_host(chain)) {
+        for (size_t i = chain->count / 2; i < chain->count; i++)
+            ((struct target *)chain->hosts[i])->group = targets->groups;
+        targets->groups++;
+    }
+}
+
+/* Those that were put off go last. If their files are shared, they then find nothing to do. */
+static void put_off_deferred(struct targets *targets)
+{
+    bool has_any = false;
+    for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+        if (!target->host.is_deferred)
+            continue;
+        *target = (struct target){target->host, targets->groups, .was_deferred = true};
+        target->host.is_deferred = false;
+        has_any = true;
+    }
+    targets->groups += has_any;
+}
+
+/* Returns whether the group had any host left to try. */
+static bool attempt_group(struct transfer *transfer, struct targets *targets, size_t group,
+                          const struct session_options *options, struct report *report,
+                          struct error *err)
+{
+    struct chain chain = {cJSON_malloc(targets->count * sizeof(struct chain_host *)),
+                          .may_defer = true};
+    struct report attempt;
+    struct error failure = {0};
+    for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+        if (target->group != group || !is_pending(target))
+            continue;
+        chain.hosts[chain.count++] = &target->host;
+        chain.may_defer &= !target->was_deferred;
+        transfer->request.resumes |= target->has_tried;
+        target->has_tried = true;
+    }
+    const bool has_hosts = chain.count > 0;
+    transfer->job.resumes = transfer->request.resumes && !transfer->request.is_dry_run;
+    report_flush_warnings(report);
+    report_open(&attempt, json_text(report->root, "command"));
+    if (has_hosts && transfer_run_chain(transfer, &chain, options, &attempt, &failure) != 0)
+        take_failure(targets, &chain, &failure, err);
+    report_flush_warnings(&attempt);
+    if (has_hosts)
+        keep_results(report, &attempt, &chain);
+    put_off_deferred(targets);
+    report_close(&attempt);
+    cJSON_free(chain.hosts);
+    return has_hosts;
+}
+
+static void report_failure(struct report *report, const struct chain_host *host)
+{
+    cJSON *entry = json_push_object(json_get(report->root, "failed_hosts"));
+    json_set_text(entry, "host", host->name);
+    json_set_text(entry, "kind", error_kind_name(host->failure.kind));
+    json_set_text(entry, "message", host->failure.message);
+}
+
+static void conclude(const struct targets *targets, struct report *report, struct error *err)
+{
+    const cJSON *failed = json_set(report->root, "failed_hosts", cJSON_CreateArray());
+    for (const struct target *target = targets->each; target < targets->each + targets->count;
+         target++) {
+        if (target->host.row != NULL)
+            cJSON_AddItemToArray(report->results, target->host.row);
+        else if (target->host.failure.kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED)
+            report_failure(report, &target->host);
+    }
+    const int count = cJSON_GetArraySize(failed);
+    if (count == 0 || err->kind != ERROR_NONE)
+        return;
+    error_set_on(err, SIDE_PEER, error_kind_named(json_text(failed->child, "kind")),
+                 "%d of %zu hosts failed%s", count, targets->count,
+                 (size_t)count < targets->count ? ", and the others have everything" : "");
+    const cJSON *each = failed->child;
+    for (int i = 0; i < count && i < FAILURES_IN_MESSAGE; i++, each = each->next)
+        error_append(err, "; %.60s: %.380s", json_text(each, "host"), json_text(each, "message"));
+    for (; each != NULL; each = each->next)
+        report_warn(report, "%s failed too: %s", json_text(each, "host"),
+                    json_text(each, "message"));
+}
+
+int many_hosts_run(struct transfer *transfer, const char *hosts,
+                   const struct session_options *options, struct report *report, struct error *err)
+{
+    struct targets targets = {.groups = 1};
+    transfer->job.in_chain = transfer->request.in_chain = true;
+    if (!transfer->resumable)
+        error_set(err, ERROR_USAGE,
+                  "a pipe cannot go to several hosts, since it could not be sent again if one "
+                  "failed; save it to a file first");
+    if (memory_is_gpu(options->memory[SIDE_LOCAL]) || memory_is_gpu(options->memory[SIDE_PEER]))
+        error_set(err, ERROR_USAGE,
+                  "data for several hosts is relayed through host memory; leave out --mem");
+    if (err->kind == ERROR_NONE && read_targets(&targets, hosts, options, err) == 0) {
+        for (size_t group = 0; group < targets.groups && err->kind == ERROR_NONE;)
+            group += !attempt_group(transfer, &targets, group, options, report, err);
+        conclude(&targets, report, err);
+    }
+    if (err->kind == ERROR_NONE)
+        checks_expected(report->results, &options->expected, err);
+    job_close(&transfer->job);
+    cJSON_Delete(targets.names);
+    cJSON_free(targets.each);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

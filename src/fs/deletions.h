@@ -1,0 +1,36 @@
+/* Finds what the target has and the sources lack, and writes the entries that delete it. */
+#ifndef SRC_FS_DELETIONS_H
+#define SRC_FS_DELETIONS_H
+
+#include "src/fs/excludes.h"
+#include "src/fs/partial_tree.h"
+
+struct deletions {
+    FILE *entries; /* in the form of a file list */
+    FILE *changes; /* or NULL */
+    struct excludes excludes;
+    uint64_t count; /* of files, links and directories, with all that is in those */
+};
+
+/* An entry of the target. */
+struct place {
+    int parent;
+    const char *name;
+    const char *path; /* from the top of the transfer */
+    size_t depth;
+};
+
+/*
+ * Deletes the entry with all that is in it. What is excluded stays, and so do the directories that
+ * lead to it. Returns 1 if all of it goes, 0 if not, or -1.
+ */
+int deletions_add(struct deletions *deletions, const struct place *place, struct error *err);
+
+/*
+ * Does that for each entry of a directory that is not excluded, and whose checksum_of_name() with
+ * the seed 0 is not in `listed`. `path` is the directory's, and `depth` that of its entries.
+ */
+int deletions_add_unlisted(struct deletions *deletions, int directory, const char *path,
+                           size_t depth, const struct hash_set *listed, struct error *err);
+
+#endif

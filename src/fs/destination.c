@@ -1,0 +1,91 @@
+#include "src/fs/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "src/fs/attributes.h"
+#include "src/fs/file_list.h"
+
+static int hold_directory(struct job *job, const char *path, struct error *err)
+{
+    snprintf(job->output_label, sizeof(job->output_label), "%s", path);
+    return job_hold(job, JOB_TARGET, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), path, err);
+}
+
+static int open_as_name(struct job *job, const char *path, struct error *err)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof(copy), "%s", path);
+    const char *name = basename(copy);
+    if (!file_list_allows_name(name))
+        return fail(err, ERROR_USAGE, "nothing can be stored under the name '%.300s'", name);
+    snprintf(job->new_name, sizeof(job->new_name), "%s", name);
+    return hold_directory(job, dirname(copy), err);
+}
+
+static int make_directory(struct destination *destination, const struct job *job, struct error *err)
+{
+    char copy[PATH_MAX];
+    memcpy(copy, destination->path, sizeof(copy));
+    const bool is_dry_run = job->selecting.is_dry_run;
+    const bool is_made = is_dry_run ? faccessat(AT_FDCWD, dirname(copy), W_OK, AT_EACCESS) == 0
+                                    : mkdir(destination->path, 0777) == 0;
+    destination->is_new = is_made && !is_dry_run;
+    if (is_made || errno == EEXIST)
+        return 0;
+    return fail(err, ERROR_SYSTEM, "cannot make the directory %.1000s: %m%s", destination->path,
+                errno == ENOENT ? "; only its last part is made, so make its parent first" : "");
+}
+
+int destination_open(struct destination *destination, struct job *job, const char *path,
+                     struct error *err)
+{
+    struct stat status;
+    if (path[0] == '\0' || strlen(path) >= sizeof(destination->path))
+        return fail(err, ERROR_USAGE, "the destination is empty, or too long");
+    snprintf(destination->path, sizeof(destination->path), "%s", path);
+    const bool exists = stat(path, &status) == 0;
+    const bool is_directory = exists && S_ISDIR(status.st_mode);
+    if (!is_directory && job->entries == 1 && !job->selecting.has_contents &&
+        path[strlen(path) - 1] != '/')
+        return open_as_name(job, path, err);
+    if (exists && !is_directory)
+        return fail(err, ERROR_REFUSED, "%.1000s is not a directory, and there are several files",
+                    path);
+    if (!exists && make_directory(destination, job, err) != 0)
+        return -1;
+    if (!exists && job->selecting.is_dry_run)
+        return 0;
+    if (hold_directory(job, path, err) != 0)
+        return -1;
+    destination->is_open = !job->selecting.is_dry_run;
+    /* An earlier run may have given it the mode of a read-only source. */
+    if (destination->is_open && job->selecting.has_contents)
+        destination->before = attributes_unprotect(job->fd[JOB_TARGET]);
+    return 0;
+}
+
+void destination_close(struct destination *destination, const struct job *job, bool has_succeeded)
+{
+    const int target = job->fd[JOB_TARGET];
+    struct stat now = {0};
+    if (!destination->is_open)
+        return;
+    destination->is_open = false;
+    fstat(target, &now);
+    if (job->selecting.has_contents && has_succeeded) {
+        /* A directory that a group shares keeps passing that group on. */
+        attributes_set_by_path(target, (destination->mode & 03777) | (now.st_mode & S_ISGID),
+                               destination->modified);
+    } else if (job->selecting.has_contents) {
+        destination->before.st_mtim.tv_nsec = UTIME_OMIT;
+        attributes_restore(target, &destination->before);
+    }
+    /* As with rsync, no directory is made if all the sources are excluded. */
+    if (destination->is_new && (!has_succeeded || !job->selecting.has_contents))
+        rmdir(destination->path);
+}

@@ -1,0 +1,39 @@
+/* What the end that has the files tells the other, whether it is the client or the server. */
+#ifndef SRC_TRANSFER_OFFER_H
+#define SRC_TRANSFER_OFFER_H
+
+#include "src/fs/destination.h"
+#include "src/fs/partial_dir.h"
+#include "src/proto/message.h"
+#include "src/transfer/scan.h"
+
+/* Gives the job the options that the client has asked for. Only a `sync` deletes. */
+void offer_take_options(struct job *job, const struct msg_transfer *asked, bool is_sync);
+
+/* Adds what a scan has found. The offer then points into both arguments. */
+void offer_describe(struct msg_transfer *offer, const struct job *job,
+                    const struct scan_result *scanned);
+
+/* Gives a job the scratch files that selecting needs. At the sender, call it after the scan. */
+int offer_hold_lists(struct job *job, struct error *err);
+
+/* The directories that a receiver holds while a transfer runs. It starts zeroed. */
+struct receiver {
+    struct partial_dir partial;
+    struct destination destination;
+    bool is_resumable; /* the sender could read its sources again */
+    bool keeps_always; /* what has arrived, whatever the failure */
+};
+
+/*
+ * Gets a job ready to receive. It must have its options. It must also have its target, unless
+ * `destination` is given, which is then that of `sync`.
+ */
+int offer_accept(struct receiver *receiver, struct job *job, const struct msg_transfer *offer,
+                 const struct msg_transfer *asked, const char *destination, struct error *err);
+
+/* Returns whether what has arrived is kept. */
+bool receiver_close(struct receiver *receiver, const struct job *job, enum partial_fate fate,
+                    bool has_succeeded);
+
+#endif

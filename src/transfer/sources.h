@@ -1,0 +1,39 @@
+/* The sources that a user has named, and the names under which they are stored. */
+#ifndef SRC_TRANSFER_SOURCES_H
+#define SRC_TRANSFER_SOURCES_H
+
+#include "src/fs/job.h"
+
+struct sources {
+    const char *const *paths; /* "-" is stdin */
+    size_t count;
+    const char *as;       /* the name for the one source, or for the one pipe; or NULL */
+    const char *manifest; /* or NULL */
+    const char *excludes; /* see excludes.h */
+    /* A last slash means a directory's contents, a symlink is sent as one, and nothing is a pipe.
+     */
+    bool follows_rsync;
+    bool keeps_hard_links;
+};
+
+struct source_path {
+    const char *path;
+    char *name; /* NULL if it stands for its contents */
+    struct stat status;
+    bool is_pipe; /* or anything else that must be read to learn its size */
+};
+
+struct source_list {
+    struct source_path *each; /* any pipe is the last */
+    size_t count;
+    bool has_pipe, is_unnamed;
+    uint64_t names_hash;
+};
+
+/* Paths start in the job's JOB_SOURCE, if it has one. The list must be closed even if this fails.
+ */
+int source_list_open(struct source_list *list, const struct sources *sources, struct job *job,
+                     struct error *err);
+void source_list_close(const struct source_list *list);
+
+#endif
