@@ -302,3 +302,19 @@ resumes() { # SOURCE [OPTION...]
     ucxtool 4 bench "$HOST" --duration 1s
     fails_with refused '0.1.0'
 }
+
+@test "a listener of 0.1.0 gets holes as zeros, and what it cannot do is refused by name" {
+    local option
+    needs_release
+    truncate -s 3M sparse
+    echo end >>sparse
+    UCXTOOL=$OLD serve_dir
+    ucxtool 0 send "$SERVED" sparse --exclude other --bwlimit 1GB/s
+    cmp sparse served/sparse
+    rm served/sparse
+    for option in --encrypt --skip-unchanged --dry-run; do
+        ucxtool 4 send "$SERVED" sparse "$option"
+        fails_with refused '0.1.0'
+    done
+    [[ ! -e served/sparse ]]
+}

@@ -28,13 +28,17 @@ TABLE='
     get      answer     connect       12   commit  drain
     coll     answer     coll_connect  12   -       coll_drain
     mesh     answer     connect       12   -       drain'
-# With --ssh the server is the program that sshd starts, or the first of two such ranks.
+# With --ssh the server is the program that sshd starts, or the first of two such ranks. "pull"
+# is a sync from the server, and "chain" is send --hosts; tests/many-hosts.bats has longer chains.
 SSH_TABLE='
     bench    serve      connect       12   -       drain
     info     serve      connect       1    -       drain
     send     serve      connect       12   commit  drain
     put      serve      connect       12   commit  drain
     get      serve      connect       12   commit  drain
+    sync     serve      connect       12   commit  drain
+    pull     serve      connect       -    commit  drain
+    chain    -          connect       12   commit  -
     coll     -          coll_connect  12   -       -'
 MOMENTS=(handshake connect run commit close)
 
@@ -113,6 +117,9 @@ launch_through_ssh() {
     send) launch client send "${there[@]}" --peer-dir "$PWD/data" "${output[@]}" data/file --as copy ;;
     put) launch client put "${there[@]}" --peer-dir "$PWD/data" copy "${output[@]}" data/file ;;
     get) launch client get "${there[@]}" --peer-dir "$PWD/data" file "${output[@]}" -o data/copy ;;
+    sync) launch client sync "${output[@]}" data/file "${HOST%:*}:$PWD/data/copy" ;;
+    pull) launch client sync "${output[@]}" "${HOST%:*}:$PWD/data/file" data/copy ;;
+    chain) launch client send --ssh --hosts "${HOST%:*}" --peer-dir "$PWD/data" "${output[@]}" --encrypt data/file --as copy ;;
     coll)
         # The client is no rank, so it is the ranks that pause.
         printf '#!/usr/bin/env bash\ncd %q && exec %s "$@"\n' "$PWD" "${PAUSING[*]@Q} ${UCXTOOL@Q}" >rank
@@ -336,10 +343,10 @@ left_over() {
     find . -maxdepth 1 -name '.ucxtool-*'
 }
 
-# Only send keeps a partial transfer, and only once there is something in it.
+# Only a transfer of listed files keeps a partial transfer, and only once there is something in it.
 is_clean() {
     local kept=()
-    [[ ! $COMMAND =~ send|recv ]] || kept=('(' ! -name '.ucxtool-partial-*' -o -empty ')')
+    [[ ! $COMMAND =~ send|recv|sync|pull|chain ]] || kept=('(' ! -name '.ucxtool-partial-*' -o -empty ')')
     left_over "${kept[@]}" >left-over && [[ ! -s left-over ]]
 }
 
@@ -417,4 +424,7 @@ survives_faults() { # COMMAND [--ssh]
 @test "faults in send --ssh" { survives_faults send --ssh; }
 @test "faults in put --ssh" { survives_faults put --ssh; }
 @test "faults in get --ssh" { survives_faults get --ssh; }
+@test "faults in sync, to a host" { survives_faults sync --ssh; }
+@test "faults in sync, from a host" { survives_faults pull --ssh; }
+@test "faults in send --hosts --ssh" { survives_faults chain --ssh; }
 @test "faults in coll --ssh" { survives_faults coll --ssh; }

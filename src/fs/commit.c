@@ -142,15 +142,17 @@ static int sync_names(const struct job *job, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* The file may not be readable, and a symlink may have taken its place. */
+/* The file may not be readable, and something else may have taken its place. */
 static int finish_kept_file(struct merge_plan *plan, struct error *err)
 {
     const struct entry *entry = &plan->cursor->entry;
     const int fd = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
-    const mode_t mode = plan->job->target_name[0] != '\0' ? MODE_UNCHANGED : entry->mode;
+    const bool is_link = entry->kind == ENTRY_SYMLINK;
+    const mode_t mode = is_link || plan->job->target_name[0] != '\0' ? MODE_UNCHANGED : entry->mode;
     struct stat status = {0};
     if (fd < 0 || fstat(fd, &status) != 0 ||
-        (S_ISREG(status.st_mode) && attributes_set_by_path(fd, mode, entry->modified) != 0))
+        ((status.st_mode & S_IFMT) == (is_link ? S_IFLNK : S_IFREG) &&
+         attributes_set_by_path(fd, mode, entry->modified) != 0))
         merge_plan_cannot(plan, "finish", err);
     if (fd >= 0)
         close(fd);

@@ -85,7 +85,9 @@ void destination_close(struct destination *destination, const struct job *job, b
         destination->before.st_mtim.tv_nsec = UTIME_OMIT;
         attributes_restore(target, &destination->before);
     }
-    /* As with rsync, no directory is made if all the sources are excluded. */
-    if (destination->is_new && (!has_succeeded || !job->selecting.has_contents))
+    /* As with rsync, a name without a slash becomes no directory if all sources are excluded. */
+    const bool was_asked_for =
+        job->selecting.has_contents || destination->path[strlen(destination->path) - 1] == '/';
+    if (destination->is_new && !(has_succeeded && was_asked_for))
         rmdir(destination->path);
 }

@@ -74,7 +74,8 @@ static int make_entry(struct merge_plan *plan, struct planned *planned, void *co
     const struct cursor *cursor = plan->cursor;
     const struct entry *entry = &cursor->entry;
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
-    if (cursor->leaving || (entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK))
+    if (cursor->leaving || (entry->flags & ENTRY_STAYS) != 0 ||
+        (entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK))
         return 0;
     hash_entry(layout, entry);
     layout->inherited[entry->depth + 1] = layout->inherited[entry->depth];

@@ -140,7 +140,7 @@ static bool has_symlink(const struct comparer *comparer, int parent, const struc
     const struct cursor *cursor = comparer->cursor;
     char link[PATH_MAX];
     const size_t length = strlen(cursor->link);
-    return S_ISLNK(status->st_mode) && has_time(status, cursor->entry.modified) &&
+    return S_ISLNK(status->st_mode) &&
            readlinkat(parent, cursor->entry.name, link, sizeof(link)) == (ssize_t)length &&
            memcmp(link, cursor->link, length) == 0;
 }
@@ -215,6 +215,9 @@ static int compare_entry(struct comparer *comparer, struct error *err)
         compare_file(comparer, &status);
     } else if (!has_symlink(comparer, parent, &status)) {
         need(comparer, CHANGE_CREATE);
+    } else if (!has_time(&status, entry->modified)) {
+        comparer->selection->work[cursor->serial] |= ENTRY_STAYS;
+        need(comparer, CHANGE_UPDATE);
     }
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "src/fs/layout.h"
 #include "src/fs/partial_dir.h"
 #include "src/fs/partial_tree.h"
+#include "src/fs/selection.h"
 #include "src/fs/walk.h"
 #include "src/runner/runner.h"
 #include "tests/fuzz/fuzz.h"
@@ -46,6 +47,19 @@ static int check_place(const struct visit *visit, void *context, struct error *e
     return 1;
 }
 
+/* As a sync with --delete does. Returns whether there is a list to go on with. */
+static bool select_files(struct job *job, uint64_t entries, struct error *err)
+{
+    struct selection selection;
+    uint64_t bytes = 0;
+    job->entries = entries;
+    const bool has_list = selection_make(&selection, job, NULL, err) == 0 &&
+                          selection_write_list(job, selection.wanted, &selection, err) == 0 &&
+                          file_list_count(job, &bytes, err) == 0;
+    selection_close(&selection);
+    return has_list;
+}
+
 /* The second time, it is merged into what the first has left. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -61,12 +75,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     job.no_clobber = (data[0] & 8) != 0;
     snprintf(job.target_name, sizeof(job.target_name), "%s", (data[0] & 16) != 0 ? "one" : "");
     const int jail = fuzz_directory("jail");
-    job.fd[JOB_FILE_LIST] = fuzz_file(data + 1, size - 1);
+    const bool syncs = (data[0] & 32) != 0;
+    job.selecting = (struct selecting){
+        .skips_unchanged = syncs, .changes_kinds = syncs, .deletes = syncs, .has_contents = syncs};
+    job.fd[syncs ? JOB_FULL_LIST : JOB_FILE_LIST] = fuzz_file(data + 1, size - 1);
+    if (syncs)
+        job.fd[JOB_FILE_LIST] = fuzz_file(data, 0);
     job.fd[JOB_TARGET] = fuzz_directory("jail/target");
     struct partial_dir partial;
     REQUIRE(partial_dir_claim(&partial, &job, &(const struct partial_request){0}, &err) == 0);
 
-    for (int turn = 0; turn < 2 && layout_prepare(&job, &err) == 0; turn++) {
+    for (int turn = 0;
+         turn < 2 && (!syncs || select_files(&job, size, &err)) && layout_prepare(&job, &err) == 0;
+         turn++) {
         atomic_int state = COMMIT_NONE;
         make_files(&job, &err);
         commit_files(&job, &state, &err);

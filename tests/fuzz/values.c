@@ -7,6 +7,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/config/settings.h"
+#include "src/fs/excludes.h"
 #include "src/launch/hostlist.h"
 #include "src/measure/plan.h"
 #include "src/net/address.h"
@@ -28,6 +29,8 @@ static void read_quantities(const char *text)
         REQUIRE(ns > 0 && units_duration((double)ns).text[0] != '-');
     if (units_parse_rate(text, &real, &(struct error){0}) == 0)
         REQUIRE(real > 0 && isfinite(real) && units_rate(real).text[0] != '-');
+    if (units_parse_rate_limit(text, &real, &(struct error){0}) == 0)
+        REQUIRE(real >= 0 && isfinite(real));
     if (units_parse_percent(text, &real, &(struct error){0}) == 0)
         REQUIRE(real >= 0 && real < 1);
     units_parse_bits(text, &number, &(struct error){0});
@@ -80,6 +83,21 @@ static void read_names(const char *text)
     service_add_handler(&service, text, &(struct error){0});
 }
 
+/* The first line is a path, and the others are patterns. */
+static void read_patterns(const char *text)
+{
+    char path[64];
+    char *rules = NULL;
+    const char *end = strchrnul(text, '\n');
+    snprintf(path, sizeof(path), "%.*s", (int)(end - text), text);
+    excludes_add(&rules, text, false, &(struct error){0});
+    free(rules);
+    const struct excludes excludes = excludes_open(strlen(end) < 200 ? end : "");
+    REQUIRE(excludes.count > 0 || !excludes_match(&excludes, path, false));
+    excludes_match(&excludes, path, true);
+    excludes_close(&excludes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = fuzz_text(data, size);
@@ -88,6 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_places(text);
     read_plan(text);
     read_names(text);
+    read_patterns(text);
     route_parse(
         &route, text, text,
         &(const struct route_query){.operation = (enum route_operation)(size % (ROUTE_ATOMIC + 1)),

@@ -20,6 +20,8 @@
 #include <openssl/ssl.h>
 #include <ucp/api/ucp.h>
 
+#include "lib/p2p/chunk_ring.h"
+
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 enum {
@@ -132,11 +134,43 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
                              remote_addr, rkey, param);
 }
 
+/* These three change the second and third chunk of a payload, as someone on the path could. */
+static size_t tamper_with_data(const void *buffer, size_t count)
+{
+    static uint8_t second[CHUNK_RING_MAX_CHUNK];
+    static unsigned chunks;
+    chunks += count >= PAYLOAD;
+    if (fault_is("replay-chunk") && count >= PAYLOAD && (chunks == 2 || chunks == 3))
+        memcpy(chunks == 2 ? second : writable(buffer), chunks == 2 ? buffer : second, count);
+    return count - (fault_is("cut-chunk") && count >= PAYLOAD && chunks == 2);
+}
+
+static void tamper_with_header(const void *bytes, size_t length)
+{
+    static struct chunk_header second;
+    static unsigned chunks;
+    struct chunk_header header = {0};
+    if (length == sizeof(header))
+        memcpy(&header, bytes, length);
+    if (header.length < PAYLOAD || ++chunks < 2 || chunks > 3)
+        return;
+    second = chunks == 2 ? header : second;
+    if (fault_is("replay-chunk") && chunks == 3) {
+        header = second;
+        header.number++;
+    }
+    if (fault_is("swap-chunks"))
+        header.number = chunks == 2 ? header.number + 1 : header.number - 1;
+    header.length -= fault_is("cut-chunk") && chunks == 2;
+    memcpy(writable(bytes), &header, length);
+}
+
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t *param)
 {
     static size_t last_count;
     on_payload("tag", count);
+    count = tamper_with_data(buffer, count);
     if (fault_is("abort"))
         abort();
     if (fault_is("hang"))
@@ -162,6 +196,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
                                  const void *buffer, size_t count, const ucp_request_param_t *param)
 {
     on_payload("am", count);
+    tamper_with_header(header, header_length);
     if (fault_is("flip-payload") && count >= PAYLOAD)
         flip_middle(buffer, count);
     if (fault_is("far"))

@@ -1,0 +1,164 @@
+# sync and send to several hosts, which relay the data.
+load sync
+load fabric
+
+rows_are() { # FILTER JSON
+    holds "[.results[] | $1] == $2"
+}
+
+@test "each host gets what it lacks, and a row of its own" {
+    local host
+    make_hosts n{1..4}
+    make_source
+    ucxtool 0 sync src/ 'n[1-4]:copy'
+    rm n2/copy/a
+    change_at n3/copy/large 0 10
+    change_at n4/copy/large $((2 << 20)) 10
+    touch n1/copy/extra
+    ucxtool 0 sync -v --delete --pairs 2 src/ 'n[1-4]:copy'
+    rows_are '[.host, .sent_bytes, [.changes[].path]]' \
+        '[["n1", 0, ["extra"]], ["n2", 3893, ["a"]], ["n3", 2097152, ["large"]], ["n4", 2097152, ["large"]]]'
+    holds '.failed_hosts == [] and (.hosts | length == 5) and all(.results[]; .verified and .encrypted and .transports != [])'
+    for host in n{1..4}; do
+        same_trees src "$host/copy"
+    done
+    has_lines 8 logins
+    has_no_partial
+}
+
+# bats test_tags=not:new-ucx
+@test "the sender's link carries the data once" {
+    local node
+    make_hosts n{1..3}
+    make_nodes 4
+    for node in 1 2 3; do
+        on_host_use "n$node" ip netns exec "${NODE[node]}" env "SSH_CONNECTION=" UCX_NET_DEVICES=rail0
+    done
+    random_file file 20M
+    CLIENT_IN=(ip netns exec "${NODE[0]}" env UCX_NET_DEVICES=rail0)
+    ucxtool 0 sync --tls tcp file 'n[1-3]:'
+    cmp file n3/file
+    has_sent 0 $((20 << 20))
+    run -1 has_sent 0 $((22 << 20))
+    has_sent 2 $((20 << 20))
+}
+
+@test "hosts that are missing, refuse or are full are named, and the others finish" {
+    needs_namespaces
+    make_hosts n1 full refuses n5
+    make_source
+    touch refuses/copy
+    printf '#!/bin/sh\nmount -t tmpfs -o size=2m none "$HOME" && exec "$@"\n' >small
+    on_host_use full unshare --mount sh "$PWD/small"
+    ucxtool 3 sync src/ n1,down,full,refuses,n5:copy
+    rows_are .host '["n1", "n5"]'
+    holds '[.failed_hosts[] | [.host, .kind]] == [["down", "peer"], ["full", "system"], ["refuses", "refused"]]'
+    fails_with peer '3 of 5 hosts failed.*down: .*No route.*full: .*No space left'
+    same_trees src n1/copy
+    same_trees src n5/copy
+    has_no_partial
+    rm full.prefix refuses/copy
+    mkdir down
+    ucxtool 0 sync src/ n1,down,full,refuses,n5:copy
+    rows_are '.sent_bytes > 0' '[false, true, true, true, false]'
+}
+
+# Starts a sync to three hosts, which waits in the middle until there is a file "go".
+start_paused_chain() { # [OPTION...]
+    make_hosts n{1..3}
+    random_file file 20M
+    CLIENT_IN=(env PAUSE_AT=100)
+    with_fault pause
+    touch n{1..3}/go
+    start_client sync file 'n[1-3]:' "$@"
+    eventually test -e paused
+}
+
+process_on() { # HOST
+    local pid
+    for pid in $(pgrep -P "$CLIENT" -f -- ' --peer$'); do
+        [[ $(readlink "/proc/$pid/cwd") != "$PWD/$1" ]] || echo "$pid"
+    done | grep .
+}
+
+@test "a host that is killed midway is bypassed, and the others resume" {
+    start_paused_chain
+    eventually sh -c '[ "$(cat n3/.ucxtool-partial-*/file | wc -c)" -gt 8000000 ]'
+    kill -KILL "$(process_on n2)"
+    touch go
+    ends_with 3 "$CLIENT"
+    holds '[.failed_hosts[].host] == ["n2"] and [.results[].host] == ["n1", "n3"] and all(.results[]; .resumed_bytes > 7000000)'
+    cmp file n1/file
+    cmp file n3/file
+    [[ ! -e n2/file ]]
+    CLIENT_IN=()
+    ucxtool 0 sync file 'n[1-3]:'
+    holds '[.results[].sent_bytes] | .[0] == 0 and .[2] == 0 and .[1] < 14000000'
+    cmp file n2/file
+}
+
+# bats test_tags=timed
+@test "a host that stops answering is bypassed after the timeout" {
+    start_paused_chain --timeout 2
+    kill -STOP "$(process_on n1)"
+    touch go
+    ends_with 3 "$CLIENT"
+    holds '[.failed_hosts[] | .host, (.message | test("silent"))] == ["n1", true] and [.results[].host] == ["n2", "n3"]'
+    cmp file n3/file
+}
+
+# bats test_tags=timed
+@test "a host that relays nothing, or spoils what it relays, harms nobody" {
+    local fault
+    make_hosts n{1..4}
+    random_file file 3M
+    for fault in hang flip-payload; do
+        rm -f n?/file
+        on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" "FAULT=$fault"
+        ucxtool 0 send --ssh --hosts 'n[1-4]' file --timeout 2
+        rows_are .host '["n1", "n2", "n3", "n4"]'
+        cmp file n3/file
+    done
+}
+
+@test "a host whose disk fails in the commit fails alone" {
+    make_hosts n{1..3}
+    make_source
+    on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=bad-rename
+    ucxtool 6 sync src/ 'n[1-3]:copy'
+    holds '[.failed_hosts[].host] == ["n2"] and [.results[].host] == ["n1", "n3"]'
+    has_lines 3 logins
+    same_trees src n3/copy
+}
+
+@test "hosts that share a directory write it once" {
+    make_hosts n{1..4} shared
+    make_source
+    mkdir shared/copy
+    touch shared/copy/extra
+    ucxtool 0 sync --delete src/ "n[1-4]:$PWD/shared/copy"
+    same_trees src shared/copy
+    holds '(.results | length == 4) and ([.results[].sent_bytes] | add) == .results[0].size_bytes'
+    has_no_partial
+}
+
+@test "send --hosts reaches listeners, from a file of hosts too" {
+    local number
+    make_source
+    for number in 1 2 3; do
+        mkdir "dir$number"
+        start_listener --dir "dir$number" --require-encryption
+        printf '%s\r\n' "127.0.0.1:$PORT" >>hosts
+    done
+    ucxtool 0 send --hosts @hosts src --encrypt
+    for number in 1 2 3; do
+        same_trees src "dir$number/src"
+    done
+    eventually has_lines 1 "$LOG"
+    REPORT=$LOG holds '.ok and (.results | length == 1)'
+    closed_port
+    ucxtool 3 send --hosts "$HOST,$(head -n 1 hosts)" src/a --encrypt --timeout 500ms
+    holds '(.failed_hosts[0].message | test("refused")) and (.results | length == 1)'
+    ucxtool 2 send --hosts @hosts - --as name </dev/null
+    fails_with usage 'a pipe cannot go to several hosts'
+}
