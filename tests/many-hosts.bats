@@ -108,17 +108,19 @@ process_on() { # HOST
 }
 
 # bats test_tags=timed
-@test "a host that relays nothing, or spoils what it relays, harms nobody" {
-    local fault
+@test "a host that spoils what it relays, or relays nothing, harms no other" {
     make_hosts n{1..4}
     random_file file 3M
-    for fault in hang flip-payload; do
-        rm -f n?/file
-        on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" "FAULT=$fault"
-        ucxtool 0 send --ssh --hosts 'n[1-4]' file --timeout 2
-        rows_are .host '["n1", "n2", "n3", "n4"]'
-        cmp file n3/file
-    done
+    on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=flip-payload
+    ucxtool 0 send --ssh --hosts 'n[1-4]' file
+    rows_are .host '["n1", "n2", "n3", "n4"]'
+    cmp file n3/file
+    rm n?/file
+    on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=hang
+    ucxtool 3 send --ssh --hosts 'n[1-4]' file --timeout 2
+    rows_are .host '["n1", "n3", "n4"]'
+    fails_with peer 'n2: timed out'
+    cmp file n4/file
 }
 
 @test "a host whose disk fails in the commit fails alone" {

@@ -12,7 +12,10 @@ load group
     command -v rsync >/dev/null || skip "needs rsync"
     make_hosts unused
     without_privilege
-    "${CLIENT_IN[@]}" "$PYTHON" "$ROOT/tests/tools/rsync_oracle.py" "$UCXTOOL" 1000 20
+    # As root, rsync counts on its privilege, so it keeps that.
+    printf '#!/usr/bin/env bash\nexec %s "$@"\n' "${CLIENT_IN[*]@Q} ${UCXTOOL@Q}" >unprivileged
+    chmod +x unprivileged
+    "$PYTHON" "$ROOT/tests/tools/rsync_oracle.py" "$PWD/unprivileged" 1000 "${ORACLE_CASES:-20}"
 }
 
 @test "through a real sshd it pushes and pulls, encrypted, and a second run sends nothing" {
