@@ -63,7 +63,7 @@ case "\$*" in *--duration*) ;; bench* | coll*) set -- "\$@" --time 1ms --repeats
 [ "\$2" != --run ] || set -- "\$@" --rounds 2
 exec "$UCXTOOL" "\$@"
 END
-    printf '#!/bin/sh\n[ "$1" != -T ] || shift; shift; exec sh -c "$*"\n' >bin/ssh
+    printf '#!/bin/sh\n[ "$1" != -T ] || shift; [ "$1" != -o ] || shift 2; shift; exec sh -c "$*"\n' >bin/ssh
     chmod +x bin/*
     for name in build old new; do ln -s "$PWD/bin/ucxtool" "node1/$name/"; done
     seq 1000 | tee node1/{dataset/part,model.ckpt,shard.bin} >node1/job.log

@@ -251,3 +251,17 @@ END
     holds '.results[0].bandwidth_bytes_per_s < 2100000'
     cmp file copy
 }
+
+@test "among thousands of files, exactly the changed ones are sent" {
+    make_hosts one
+    mkdir -p src/d{1..4}
+    touch src/d{1..4}/f{1..1000}
+    ucxtool 0 sync --no-sync src/ one:
+    echo new >src/d1/f7
+    chmod 600 src/d3/f900
+    rm -r one/d4/f1
+    ucxtool 0 sync -v --no-sync src/ one:
+    changes_are 'send d1/f7' 'update d3/f900' 'update d4/' 'send d4/f1'
+    holds '.results[0].skipped_files == 3998'
+    same_trees src one
+}

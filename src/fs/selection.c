@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/json.h"
 #include "src/fs/changes.h"
 #include "src/fs/deletions.h"
+#include "src/fs/unchanged.h"
 
 /* A selection's `work` has this for each entry that it needs, and the entry's new flags. */
 enum {
@@ -74,20 +74,11 @@ static void insert_deletions(const struct comparer *comparer, uint64_t parent)
     mark_with_parents(selection->work, selection->parents, parent, NEEDED);
 }
 
-/* The target's file system may keep fewer digits of a second than the source's. */
-static bool has_time(const struct stat *status, struct timespec wanted)
-{
-    for (long unit = 1; unit <= NS_PER_S && status->st_mtim.tv_sec == wanted.tv_sec; unit *= 10)
-        if (status->st_mtim.tv_nsec == wanted.tv_nsec / unit * unit)
-            return true;
-    return false;
-}
-
 static bool has_attributes(const struct comparer *comparer, const struct stat *status)
 {
     const struct entry *entry = &comparer->cursor->entry;
     const mode_t kept = entry->kind == ENTRY_DIRECTORY ? 03777 : 0777;
-    return has_time(status, entry->modified) &&
+    return unchanged_has_time(status, entry->modified) &&
            ((status->st_mode & kept) == entry->mode || comparer->job->target_name[0] != '\0');
 }
 
@@ -96,7 +87,7 @@ static bool has_contents(const struct comparer *comparer, const struct stat *sta
     const struct cursor *cursor = comparer->cursor;
     const struct content_digests *digests = comparer->digests;
     return S_ISREG(status->st_mode) && (uint64_t)status->st_size == cursor->entry.size &&
-           (digests == NULL ? has_time(status, cursor->entry.modified)
+           (digests == NULL ? unchanged_has_time(status, cursor->entry.modified)
                             : !digest_equals(digests->target[cursor->serial], (struct digest){0}) &&
                                   digest_equals(digests->target[cursor->serial],
                                                 digests->source[cursor->serial]));
@@ -202,6 +193,10 @@ static int compare_entry(struct comparer *comparer, struct error *err)
         entry->depth == 0 ? 0 : (uint32_t)cursor->level[entry->depth - 1].serial;
     if (comparer->job->selecting.deletes)
         names->hashes[names->count++] = checksum_of_name(entry->name, 0);
+    if (comparer->selection->work[cursor->serial] == ENTRY_STAYS) {
+        comparer->selection->totals.skipped_files++;
+        return 0;
+    }
     if (look_at_target(comparer, &parent, &status, err) != 0)
         return -1;
     if (entry->kind == ENTRY_HARD_LINK)
@@ -215,7 +210,7 @@ static int compare_entry(struct comparer *comparer, struct error *err)
         compare_file(comparer, &status);
     } else if (!has_symlink(comparer, parent, &status)) {
         need(comparer, CHANGE_CREATE);
-    } else if (!has_time(&status, entry->modified)) {
+    } else if (!unchanged_has_time(&status, entry->modified)) {
         comparer->selection->work[cursor->serial] |= ENTRY_STAYS;
         need(comparer, CHANGE_UPDATE);
     }
@@ -247,6 +242,8 @@ static int compare_all(struct comparer *comparer, struct error *err)
     int result = 0;
     /* A dry run has no target if that does not exist yet. */
     comparer->level[0].exists = job->fd[JOB_TARGET] != 0;
+    if (comparer->level[0].exists && job->selecting.skips_unchanged && comparer->digests == NULL)
+        unchanged_mark(job, comparer->selection->work, ENTRY_STAYS);
     for (; (result = cursor_next(cursor, err)) > 0; comparer->step++) {
         if (cursor->serial > job->entries)
             return fail(err, ERROR_REFUSED, "the list of files is longer than the sender said");

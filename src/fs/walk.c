@@ -81,7 +81,7 @@ static int step(struct walker *walker, struct visit *visit, struct error *err)
         listing->current = listing->names + listing->next;
         listing->next += strlen(listing->current) + 1;
     }
-    snprintf(walker->path + listing->path_length, NAME_MAX + 2, "/%s", listing->current);
+    stpcpy(stpcpy(walker->path + listing->path_length, "/"), listing->current);
     *visit = (struct visit){.name = listing->current,
                             .label = walker->path,
                             .path = walker->path + walker->listings[0].path_length + 1,

@@ -16,6 +16,7 @@
  */
 #define BULK_LINGER_NS (500 * NS_PER_US)
 #define SMALL_LINGER_NS (50 * NS_PER_US)
+#define SLOW_CHUNK_NS (4 * BULK_LINGER_NS)
 #define BULK ((size_t)64 << 10)
 
 /* Under a limit on the rate, a chunk holds this much time's data, and a delay as long is made up.
@@ -43,7 +44,7 @@ struct run {
     bool inspected; /* the current incoming chunk has been checked */
     bool relayed;   /* it has been sent on */
     size_t taken;   /* bytes of it that the sink has taken */
-    int64_t keepalive_at, linger_until;
+    int64_t keepalive_at, linger_until, bulk_at;
 };
 
 void copy_loop_wait_for(struct copy_loop *loop, int fd, short events)
@@ -75,8 +76,12 @@ static void time_credits(struct run *run)
 
 static void linger_after(struct run *run, size_t length)
 {
-    const int64_t until = clock_ns() + (length >= BULK ? BULK_LINGER_NS : SMALL_LINGER_NS);
-    run->linger_until = MAX(run->linger_until, until);
+    const int64_t now = clock_ns();
+    /* On a slow link the next large chunk is far off, and polling for it would only take the CPU.
+     */
+    const bool is_fast = length >= BULK && now - run->bulk_at < SLOW_CHUNK_NS;
+    run->bulk_at = length >= BULK ? now : run->bulk_at;
+    run->linger_until = MAX(run->linger_until, now + (is_fast ? BULK_LINGER_NS : SMALL_LINGER_NS));
 }
 
 static void add_chunk(struct totals *totals, struct checksum *checksum, const uint8_t *data,
