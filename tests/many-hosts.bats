@@ -141,6 +141,9 @@ process_on() { # HOST
     ucxtool 0 sync --delete src/ "n[1-4]:$PWD/shared/copy"
     same_trees src shared/copy
     holds '(.results | length == 4) and ([.results[].sent_bytes] | add) == .results[0].size_bytes'
+    rm -r shared/copy
+    ucxtool 0 send --ssh --hosts 'n[1-4]' --peer-dir "$PWD/shared" --no-clobber src
+    holds '(.results | length == 4) and ([.results[].sent_bytes] | add) == .results[0].size_bytes'
     has_no_partial
 }
 

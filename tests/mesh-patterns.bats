@@ -95,7 +95,7 @@ END
 # bats test_tags=timed,not:new-ucx
 @test "quick names the one slow host of 300 simulated ones, in a report that grows with the ranks" {
     export UCXTOOL_SSH=$BUILD/tests/simulated-node
-    SLOW_HOST=node77 ucxtool 1 mesh --pattern quick --ssh --hosts 'node[1-300]'
+    BAD_HOSTS=,node77, BAD_HOW=slow ucxtool 1 mesh --pattern quick --ssh --hosts 'node[1-300]'
     holds '[.suspects[] | [.hostname, .cause]] == [["node77", "slow"]] and (.results | length | . >= 600 and . < 640)'
 }
 
@@ -105,4 +105,18 @@ END
     ucxtool 0 mesh --pattern quick --ssh --hosts 'node[1-600]' --duration 4s --interval 10ms
     holds '(.results | length == 600) and all(.hosts[].intervals; length > 0 and length <= 16384 / 600)
         and all(.results[]; ([.intervals[].seconds] | add) / .seconds - 1 | fabs < 1e-3)'
+}
+
+# bats test_tags=timed,not:new-ucx
+@test "an incast that fails once does not pass because it worked the second time" {
+    local supervisor
+    new_report
+    background "$UCXTOOL" mesh --ranks 3 --pattern incast --duration 4s --interval 2s --wait sleep >"$REPORT" 2>stderr
+    eventually pgrep -P "$PID"
+    eventually sh -c '[ "$(pgrep -c -P "$0")" = 3 ]' "$PID"
+    supervisor=$(pgrep -n -P "$PID")
+    eventually is_measuring "$supervisor" 2
+    pkill -KILL -P "$supervisor" -f -- --runner
+    ends_with 1 "$PID"
+    holds 'any(.results[]; .first_fault) and (.error.message | test("failed at once"))'
 }

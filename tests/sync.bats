@@ -265,3 +265,38 @@ END
     holds '.results[0].skipped_files == 3998'
     same_trees src one
 }
+
+@test "odd operands neither delete nor replace what rsync would leave" {
+    make_hosts one
+    mkdir -p empty backup one/d same
+    touch file backup/other one/d/.rc
+    ucxtool 4 sync empty file
+    [[ -f file ]]
+    ucxtool 0 sync --delete 'one:~' backup/
+    [[ -e backup/other && -e backup/one/d/.rc ]]
+    ucxtool 0 sync --delete 'one:d/.*' backup/
+    [[ -e backup/other && -e backup/.rc ]]
+    ucxtool 6 sync --delete 'one:d/.?' backup/
+    ucxtool 2 sync file 'one:~no-such-user'
+    mkfifo 'same/fi*fo'
+    ucxtool 0 sync --delete same/ "one:$PWD/same"
+    ucxtool 0 sync --delete "one:$PWD/same/" same
+    [[ -p 'same/fi*fo' ]]
+}
+
+@test "what an interrupted run left in a directory does not keep that from being deleted" {
+    make_hosts one
+    mkdir -p src/d one/copy/d
+    random_file src/d/new 10M
+    on_host_use one env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=nfs
+    with_fault pause
+    start_client sync src/ one:copy
+    eventually test -e paused
+    kill -TERM "$CLIENT"
+    ends_with 143 "$CLIENT"
+    compgen -G 'one/copy/d/.ucxtool-partial-in-*'
+    rm -r src/d
+    CLIENT_IN=()
+    ucxtool 0 sync --delete src/ one:copy
+    [[ -z $(ls -A one/copy) ]]
+}

@@ -7,7 +7,9 @@
 #include "src/measure/checks.h"
 
 enum {
-    FAILURES_IN_MESSAGE = 3
+    FAILURES_IN_MESSAGE = 3,
+    /* If so many cannot be reached alone, and none can, the fault is the sender's. */
+    MOST_UNREACHED = 3,
 };
 
 /* Hosts with the same group number are tried together, the lowest number first. */
@@ -15,12 +17,14 @@ struct target {
     struct chain_host host;
     size_t group;
     bool was_deferred, has_tried;
+    size_t failures_then; /* of all hosts, when it was deferred */
 };
 
 struct targets {
     cJSON *names;
     struct target *each;
     size_t count, groups;
+    size_t unreached; /* over UCX, with no host between */
 };
 
 /* As for ssh, USER@ belongs to the host that follows it. Here it also goes for the later ones. */
@@ -62,6 +66,22 @@ static bool is_pending(const struct target *target)
     return target->host.row == NULL && target->host.failure.kind == ERROR_NONE;
 }
 
+static size_t count_failed(const struct targets *targets)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < targets->count; i++)
+        count += targets->each[i].host.failure.kind != ERROR_NONE;
+    return count;
+}
+
+static bool is_any_done(const struct targets *targets)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        if (targets->each[i].host.row != NULL)
+            return true;
+    return false;
+}
+
 static void add_entry(struct report *report, const cJSON *entry)
 {
     cJSON_AddItemToArray(report->hosts, cJSON_Duplicate(entry, true));
@@ -100,6 +120,13 @@ static void take_failure(struct targets *targets, const struct chain *chain,
         error_copy(err, failure);
     } else if (chain->count == 1) {
         error_copy(&chain->hosts[0]->failure, failure);
+        targets->unreached += chain_may_be_echo(failure);
+        if (targets->unreached == MOST_UNREACHED && count_failed(targets) < targets->count &&
+            !is_any_done(targets))
+            error_set(err, failure->kind,
+                      "no data has reached any of the first hosts, so the others were not tried; "
+                      "%.60s: %.1000s",
+                      chain->hosts[0]->name, failure->message);
     } else if (!has_failed_host(chain)) {
         for (size_t i = chain->count / 2; i < chain->count; i++)
             ((struct target *)chain->hosts[i])->group = targets->groups;
@@ -108,17 +135,35 @@ static void take_failure(struct targets *targets, const struct chain *chain,
 }
 
 /* Those that were put off go last. If their files are shared, they then find nothing to do. */
-static void put_off_deferred(struct targets *targets)
+static void put_off_deferred(struct targets *targets, size_t failures)
 {
     bool has_any = false;
     for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
         if (!target->host.is_deferred)
             continue;
-        *target = (struct target){target->host, targets->groups, .was_deferred = true};
+        *target = (struct target){target->host, targets->groups, .was_deferred = true,
+                                  .failures_then = failures};
         target->host.is_deferred = false;
         has_any = true;
     }
     targets->groups += has_any;
+}
+
+/* Even a plain send must not write again what another host has put in a shared directory. */
+static void send_only_changes(struct transfer *transfer)
+{
+    struct job *job = &transfer->job;
+    if (!job_selects(job)) {
+        job->fd[JOB_FULL_LIST] = job->fd[JOB_FILE_LIST];
+        job->fd[JOB_FILE_LIST] = 0;
+    }
+    if (job->selecting.skips_unchanged)
+        return;
+    job->selecting.skips_unchanged = job->selecting.compares_contents = true;
+    transfer->request.skips_unchanged = transfer->request.compares_contents = true;
+    /* The manifest is complete, and would now get only some of the files. */
+    transfer->empties_manifest = false;
+    job_drop(job, JOB_MANIFEST);
 }
 
 /* Returns whether the group had any host left to try. */
@@ -128,13 +173,17 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
 {
     struct chain chain = {cJSON_malloc(targets->count * sizeof(struct chain_host *)),
                           .may_defer = true};
+    const size_t failures = count_failed(targets);
     struct report attempt;
     struct error failure = {0};
     for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
         if (target->group != group || !is_pending(target))
             continue;
         chain.hosts[chain.count++] = &target->host;
-        chain.may_defer &= !target->was_deferred;
+        /* If the one that wrote for them may have failed, they need another. */
+        chain.may_defer &= !target->was_deferred || failures > target->failures_then;
+        if (target->was_deferred && is_any_done(targets))
+            send_only_changes(transfer);
         transfer->request.resumes |= target->has_tried;
         target->has_tried = true;
     }
@@ -147,7 +196,7 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
     report_flush_warnings(&attempt);
     if (has_hosts)
         keep_results(report, &attempt, &chain);
-    put_off_deferred(targets);
+    put_off_deferred(targets, failures);
     report_close(&attempt);
     cJSON_free(chain.hosts);
     return has_hosts;

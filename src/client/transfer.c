@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -77,8 +78,11 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     transfer.request.destination = options->destination;
     offer_describe(&transfer.request, job, &scanned);
     if (options->hosts != NULL)
-        return many_hosts_run(&transfer, options->hosts, &options->session, report, err);
-    return transfer_run(&transfer, &options->session, report, err);
+        many_hosts_run(&transfer, options->hosts, &options->session, report, err);
+    else
+        transfer_run(&transfer, &options->session, report, err);
+    free(scanned.skipped);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 static int pull(const struct transfer_options *options, bool is_sync, struct report *report,

@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +11,11 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 
+/* InfiniBand and Ethernet allow a sound link this many errors for each bit. */
+#define ALLOWED_ERROR_RATE 1e-12
+
 enum {
     MAX_DEVICES = 256,
-    /* InfiniBand allows an error in 10^12 bits, so a sound link may have a few in a long run. */
     LEAST_PHYSICAL_ERRORS = 10,
 };
 
@@ -96,12 +99,23 @@ cJSON *counters_risen(const cJSON *before, const cJSON *after)
     return risen;
 }
 
-bool counters_show_fault(const cJSON *risen)
+/* Returns 0 if it is not known. */
+static double bits_per_second(const cJSON *devices, const char *name)
 {
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, devices)
+        if (json_is(device, "name", name))
+            return fmax(0, 8 * json_number(device, "link_bytes_per_s"));
+    return 0;
+}
+
+bool counters_show_fault(const cJSON *risen, const cJSON *devices, double seconds)
+{
+    const double bits = seconds * bits_per_second(devices, json_text(risen, "device"));
     const char *name = json_text(risen, "counter");
     if (text_list_has("link_downed,link_error_recovery,carrier_down_count", name))
         return true;
-    return json_count(risen, "increase") >= LEAST_PHYSICAL_ERRORS &&
+    return json_number(risen, "increase") >= LEAST_PHYSICAL_ERRORS + bits * ALLOWED_ERROR_RATE &&
            text_list_has("symbol_error,port_rcv_errors,local_link_integrity_errors,rx_crc_errors,"
                          "rx_frame_errors",
                          name);

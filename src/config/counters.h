@@ -14,7 +14,8 @@ cJSON *counters_read(const cJSON *devices);
  */
 cJSON *counters_risen(const cJSON *before, const cJSON *after);
 
-/* Whether one of those items shows a faulty cable or port, which a busy network would not cause. */
-bool counters_show_fault(const cJSON *risen);
+/* Whether one of those items shows a faulty cable or port, which a busy network would not cause.
+ * `devices` are its host's, and `seconds` is the time between the readings. */
+bool counters_show_fault(const cJSON *risen, const cJSON *devices, double seconds);
 
 #endif

@@ -1,5 +1,7 @@
 #include "src/control/server_transfer.h"
 
+#include <stdlib.h>
+
 #include "lib/clock.h"
 
 struct msg_terms server_transfer_terms(const struct admission *admission,
@@ -159,5 +161,6 @@ void server_transfer_close(struct server_transfer *transfer, const struct runner
         transfer->moving && admission->job.role == ROLE_WRITE_RANGE && !transfer->committed)
         job_note_partly_written(outcome);
     job_close(&admission->job);
+    free(admission->scanned.skipped);
     cJSON_Delete(transfer->row);
 }

@@ -71,6 +71,9 @@ static int visit_inside(const struct visit *visit, void *context, struct error *
     const size_t depth = removal->top_depth + 1 + visit->depth;
     if (depth > FILE_LIST_MAX_DEPTH)
         return fail(err, ERROR_SYSTEM, "%.200s... is nested too deeply to delete", visit->label);
+    /* An inner directory has only what was on its way to the directory that now goes. */
+    if (text_starts(visit->name, PARTIAL_PREFIX PARTIAL_INNER_KIND))
+        return 1;
     if (visit->leaving || !is_protected(removal->deletions, visit->name, visit->label,
                                         S_ISDIR(visit->status.st_mode)))
         return remove_at(removal, visit, depth, err);

@@ -9,6 +9,7 @@ struct destination {
     bool is_open, is_new;
     char path[PATH_MAX];
     struct stat before;
+    bool is_for_directory; /* the first source is one */
     /* If the sources are the contents of a directory, the destination gets these of that. */
     mode_t mode;
     struct timespec modified;

@@ -53,6 +53,17 @@ int excludes_add(char **rules, const char *pattern, bool includes, struct error 
     return 0;
 }
 
+int excludes_add_path(char **rules, const char *path, struct error *err)
+{
+    char pattern[MAX_PATTERN_SIZE] = "/";
+    const bool has_wildcards = strpbrk(path, "*?[\n") != NULL;
+    for (; *path != '\0'; path++)
+        text_append(pattern, sizeof(pattern), "%s%c",
+                    has_wildcards && strchr("*?[\\", *path) != NULL ? "\\" : "",
+                    *path == '\n' ? '?' : *path);
+    return excludes_add(rules, pattern, false, err);
+}
+
 static int add_lines(char **rules, char *line, size_t length, struct error *err)
 {
     if (strlen(line) != length)

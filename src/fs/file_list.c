@@ -223,7 +223,7 @@ int file_list_first_directory(const struct job *job, char path[static PATH_MAX],
     while (result > 0 && (result = cursor_next(cursor, err)) > 0) {
         const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
         /* If the tree contains only directories, the result is the top one. */
-        if (is_directory && cursor->serial > 1)
+        if (is_directory && (cursor->serial > 1 || cursor->leaving))
             continue;
         path[0] = '\0';
         for (size_t level = 0; level < cursor->levels; level++)

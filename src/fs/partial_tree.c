@@ -72,7 +72,7 @@ static int add_to_list(struct partial_tree *tree, const struct cursor *cursor)
     if (list == NULL)
         return -1;
     if (is_first) {
-        tree->inner = lease_unique_name("in-");
+        tree->inner = lease_unique_name(PARTIAL_INNER_KIND);
         fprintf(list, "%s%c", tree->inner.name, '\0');
     }
     for (size_t level = 0; level < cursor->entry.depth; level++)

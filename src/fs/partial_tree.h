@@ -16,6 +16,9 @@
 /* A partial directory of an earlier attempt, whose files may be read but not written. */
 #define PARTIAL_EARLIER PARTIAL_RECORD_PREFIX "earlier"
 
+/* This follows PARTIAL_PREFIX in the name of an inner directory. */
+#define PARTIAL_INNER_KIND "in-"
+
 struct partial_tree {
     struct parent_dirs hidden; /* use this to reach an entry */
     struct parent_dirs final;

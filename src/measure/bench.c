@@ -133,14 +133,14 @@ int bench_drop_host_modes(struct plan *plan, const struct session_options *optio
     return 0;
 }
 
-static void warn_of_counters(const struct node_set *set)
+static void warn_of_counters(const struct node_set *set, double seconds)
 {
     FOR_EACH_NODE (node, set) {
         const cJSON *risen = NULL;
         bool shows_fault = false;
         char text[1024] = "";
         cJSON_ArrayForEach (risen, json_get(node->host, "counters"))
-            shows_fault |= counters_show_fault(risen);
+            shows_fault |= counters_show_fault(risen, json_get(node->host, "devices"), seconds);
         counter_check_describe(node->host, text, sizeof(text));
         if (shows_fault)
             report_warn(set->report, "error counters rose on %s: %s", node->name, text);
@@ -153,13 +153,14 @@ static void measure_pair(struct coordinator *coordinator, const struct plan *pla
     const struct node_set *set = &coordinator->all;
     const struct bench_setup setup = {plan, turns, shows_progress,
                                       .largest_passing = &(uint64_t){0}};
+    const int64_t began_ns = clock_ns();
     cJSON *counters = pairs_cross_network(set) && !turns->channel.is_open
                           ? counter_check_begin(coordinator, err)
                           : NULL;
     if (err->kind == ERROR_NONE)
         bench_measure(coordinator, &setup, err);
     counter_check_end(coordinator, counters, err);
-    warn_of_counters(set);
+    warn_of_counters(set, (double)(clock_ns() - began_ns) / NS_PER_S);
     if (err->kind != ERROR_NONE)
         return;
     checks_expected(set->report->results, &set->options->expected, err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/clock.h"
 #include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
@@ -134,7 +135,7 @@ static void copy_counters(const struct fabric *fabric, cJSON *suspect, const cha
     const cJSON *risen = NULL;
     if (json_get(suspect, key) == NULL)
         return;
-    is_named[fabric->hosts[rank].stack] = true;
+    is_named[fabric->hosts[rank].stack] |= json_is(suspect, "kind", "host");
     cJSON_ArrayForEach (risen, json_get(host_of(fabric, rank), "counters")) {
         cJSON *copy = cJSON_Duplicate(risen, true);
         json_set_count(copy, "rank", rank);
@@ -152,6 +153,7 @@ static void give_counters(const struct fabric *fabric, cJSON *suspect, bool *is_
 
 void device_findings_use_counters(struct fabric *fabric)
 {
+    const double seconds = (double)(clock_ns() - fabric->origin.ns) / NS_PER_S;
     const size_t size = fabric->ranks * sizeof(bool);
     bool *is_named = memset(cJSON_malloc(size), 0, size); /* by the first rank of a host */
     cJSON *suspect = NULL;
@@ -161,7 +163,8 @@ void device_findings_use_counters(struct fabric *fabric)
         const cJSON *risen = NULL;
         cJSON_ArrayForEach (risen, json_get(host_of(fabric, rank), "counters")) {
             char reason[256] = "";
-            if (is_named[fabric->hosts[rank].stack] || !counters_show_fault(risen))
+            if (is_named[fabric->hosts[rank].stack] ||
+                !counters_show_fault(risen, json_get(host_of(fabric, rank), "devices"), seconds))
                 continue;
             text_append(
                 reason, sizeof(reason),

@@ -12,6 +12,7 @@
 #define COARSE_PERIOD_NS (100 * NS_PER_MS)
 
 enum {
+    LEAST_GENERAL = 3, /* links; two that fail at once may have a bad host each */
     MOST_FINE_RANKS = 32,
     MOST_WATCHED_RANKS = 256, /* the stamps of more would keep the coordinator busy */
 };
@@ -176,7 +177,7 @@ static void note_stalls(struct fabric *fabric, const struct probe *probes, size_
     }
 }
 
-static void note_failure(struct fabric *fabric, const struct probe *probe)
+static void note_failure(struct fabric *fabric, const struct probe *probe, bool is_general)
 {
     const struct reading *reading = &probe->reading;
     const struct spans *stalls = &reading->stalls;
@@ -185,19 +186,29 @@ static void note_failure(struct fabric *fabric, const struct probe *probe)
     struct link *link = links_get(&fabric->links, probe->from, probe->to);
     if (link->first_fault == NULL)
         link->first_fault = cJSON_Duplicate(reading->fault, true);
-    if (!is_explained(fabric, probe, span))
+    if (is_explained(fabric, probe, span))
+        return;
+    if (is_general && fabric->general_failure_at == 0)
+        fabric->general_failure_at = span.start;
+    if (!is_general)
         evidence_add(&link->evidence, &(const struct evidence){EVIDENCE_STRONG, .failures = 1,
                                                                .first_at = span.start});
 }
 
 void evidence_note(struct fabric *fabric, const struct probe *probes, size_t count)
 {
+    size_t failed = 0;
     take_outages(fabric);
+    for (size_t i = 0; i < count; i++)
+        failed += probes[i].reading.fault != NULL;
+    /* The links of an incast fail together, whichever of them is the cause. */
+    const bool all_failed =
+        probes_share_rank(probes, count) || (failed >= LEAST_GENERAL && 4 * failed >= 3 * count);
     for (size_t i = 0; i < count; i++) {
         const struct probe *probe = &probes[i];
         if (probe->reading.stalls.count > 0)
             note_stalls(fabric, probes, count, probe);
-        if (probe->reading.fault != NULL && !probes_share_rank(probes, count))
-            note_failure(fabric, probe);
+        if (probe->reading.fault != NULL)
+            note_failure(fabric, probe, all_failed);
     }
 }

@@ -37,6 +37,8 @@ static void find_stacks(struct fabric *fabric)
         fabric->hosts[rank] = (struct host){
             firsts[number], .is_local = identity_shares_network(identity, identity_own())};
     }
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        fabric->hosts[rank].site = stacks.count > 1 ? fabric->hosts[rank].stack : rank;
     name_index_close(&stacks);
     cJSON_free(firsts);
 }
@@ -125,6 +127,11 @@ static bool is_present(void *context, uint32_t rank)
     return fabric_is_present(context, rank);
 }
 
+static uint32_t site_of(void *context, uint32_t rank)
+{
+    return ((const struct fabric *)context)->hosts[rank].site;
+}
+
 static void add_suspect(void *context, const struct suspect *suspect)
 {
     fabric_add_suspect(context, suspect);
@@ -143,6 +150,7 @@ struct suspect_search fabric_search(struct fabric *fabric)
         .context = fabric,
         .measure = measure_alone,
         .is_present = is_present,
+        .site_of = site_of,
         .add = add_suspect,
     };
 }

@@ -9,9 +9,10 @@
 
 /* What is known of a rank, apart from its links. */
 struct host {
-    uint32_t stack;           /* the first rank that has the same network stack */
-    bool is_local;            /* that stack is the coordinator's */
-    bool is_suspect;          /* on the current rail */
+    uint32_t stack;  /* the first rank that has the same network stack */
+    uint32_t site;   /* the same, or the rank itself if all have one stack; a fault has one site */
+    bool is_local;   /* that stack is the coordinator's */
+    bool is_suspect; /* on the current rail */
     struct timeline timeline; /* of a soak's bandwidth, and of the outages */
     struct spans recent;      /* outages */
     struct evidence evidence;
@@ -33,6 +34,7 @@ struct fabric {
     size_t stalls_of_link, intervals_of_row; /* that each one keeps */
     cJSON *suspects;                         /* in the report */
     bool is_congested;
+    int64_t general_failure_at; /* the first that points to no host or link, or 0 */
 };
 
 void fabric_open(struct fabric *fabric, const struct mesh_options *options,

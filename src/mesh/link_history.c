@@ -5,6 +5,7 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
+#include "src/base/text.h"
 #include "src/report/figure.h"
 
 enum {
@@ -17,6 +18,10 @@ struct link_history {
     double usual_speed; /* the mean of the readings outside slumps */
     uint64_t usual_readings, slow_readings;
     int64_t slow_since;
+    /* For a link that has been slower than the others from its first reading on. */
+    int64_t began_at;
+    bool has_been_sound;
+    uint64_t recovered_readings;
 };
 
 struct interval link_history_interval(const cJSON *row, int64_t start)
@@ -48,7 +53,7 @@ static void blend(cJSON *total, const cJSON *more, double weight)
     const double value = total->valuedouble;
     cJSON_SetNumberHelper(total, more == NULL               ? json_round(value)
                                  : strcmp(name, "min") == 0 ? fmin(value, more->valuedouble)
-                                 : strcmp(name, "max") == 0
+                                 : strcmp(name, "max") == 0 || text_starts(name, "p99")
                                      ? fmax(value, more->valuedouble)
                                      : value + weight * (more->valuedouble - value));
 }
@@ -110,6 +115,19 @@ int64_t link_history_find_slump(struct link *link, const struct reading *reading
         return history->slow_readings == SLUMP_READINGS ? history->slow_since : 0;
     }
     history->slow_readings = 0;
+    if (history->usual_readings == 0)
+        history->began_at = reading->at;
+    if (!history->has_been_sound && !is_slow && history->usual_readings >= SLUMP_READINGS &&
+        speed > 2 * history->usual_speed) {
+        if (++history->recovered_readings < SLUMP_READINGS)
+            return 0;
+        history->has_been_sound = true;
+        history->usual_speed = speed;
+        return history->began_at;
+    }
+    history->recovered_readings = 0;
+    /* The first pass has nothing to compare with. */
+    history->has_been_sound |= !is_slow && history->usual_readings > 0;
     history->usual_speed += (speed - history->usual_speed) / (double)++history->usual_readings;
     return 0;
 }

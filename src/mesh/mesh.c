@@ -65,6 +65,26 @@ static int find_faults(struct fabric *fabric, struct error *err)
     return is_soak ? 0 : unsteady_follow_up(fabric, err);
 }
 
+static int measure_nothing(void *context, struct probe *probe, struct error *err)
+{
+    (void)context, (void)probe, (void)err;
+    return 0;
+}
+
+/* Whoever stops a soak has often seen a fault, and wants it named. */
+static void judge_last_readings(struct fabric *fabric)
+{
+    struct suspect_search search = fabric_search(fabric);
+    const int before = cJSON_GetArraySize(fabric->suspects);
+    search.measure = measure_nothing;
+    fabric->plan.limit_count = 0;
+    suspects_find(&search, &fabric->links, &(struct error){0});
+    if (cJSON_GetArraySize(fabric->suspects) > before)
+        report_warn(
+            fabric->coordinator->all.report,
+            "the run was interrupted, so slow and dead links were not measured again alone");
+}
+
 /* After a signal, the report still gets the rows and the evidence so far. */
 static void run_rail(struct fabric *fabric, struct link_faults *faults, struct error *err)
 {
@@ -74,6 +94,8 @@ static void run_rail(struct fabric *fabric, struct link_faults *faults, struct e
         fabric->hosts[rank].is_suspect = false;
     if (steps_run(fabric, err) == 0)
         find_faults(fabric, err);
+    else if (err->kind == ERROR_INTERRUPTED && fabric->options->plan.duration != 0)
+        judge_last_readings(fabric);
     unsteady_judge(fabric);
     mesh_report_links(fabric, faults);
     links_close(&fabric->links);

@@ -125,17 +125,28 @@ static cJSON *take_rows(const struct fabric *fabric, struct link *link)
 }
 
 /* A link that failed under load and was measured again alone has no part in the total. */
+static double bytes_under_load(const cJSON *row)
+{
+    return json_flag(row, "alone")
+               ? 0
+               : figure_value(row, METRIC_BANDWIDTH) * json_number(row, "seconds");
+}
+
 static void add_load(const struct fabric *fabric, cJSON *first_row)
 {
     cJSON *load = json_set(fabric->coordinator->all.report->root, "load", cJSON_CreateObject());
-    double total = 0;
-    for (const cJSON *row = first_row; row != NULL; row = row->next)
-        total += json_flag(row, "alone") ? 0 : figure_value(row, METRIC_BANDWIDTH);
+    double bytes = 0;
+    double seconds = 0;
+    /* In a soak, a link that has failed was measured for less time than the others. */
+    for (const cJSON *row = first_row; row != NULL; row = row->next) {
+        bytes += bytes_under_load(row);
+        seconds = fmax(seconds, bytes_under_load(row) > 0 ? json_number(row, "seconds") : 0);
+    }
     for (cJSON *row = first_row; row != NULL; row = row->next)
-        if (!json_flag(row, "alone"))
-            json_set_real(row, "share", figure_value(row, METRIC_BANDWIDTH) / total);
+        if (bytes_under_load(row) > 0)
+            json_set_real(row, "share", bytes_under_load(row) / bytes);
     json_set_text(load, "pattern", pattern_name(fabric->options->pattern));
-    json_set_real(load, "bandwidth_bytes_per_s", total);
+    json_set_real(load, "bandwidth_bytes_per_s", bytes > 0 ? bytes / seconds : 0);
 }
 
 void mesh_report_links(struct fabric *fabric, struct link_faults *faults)
@@ -233,6 +244,12 @@ void mesh_report_conclude(const struct fabric *fabric, const struct link_faults 
     if (err->kind != ERROR_NONE)
         return;
     fail_for_suspects(fabric, err);
+    if (fabric->general_failure_at != 0 && err->kind == ERROR_NONE)
+        error_add_miss(
+            err,
+            "all or nearly all links failed at once, %s into the run, which points to no one host",
+            figure_elapsed((double)(fabric->general_failure_at - fabric->origin.ns) / NS_PER_S)
+                .text);
     if (faults->has_gaps && err->kind == ERROR_NONE)
         error_add_miss(err, "some links could not be measured");
     if (report->results->child == NULL && (plan->limit_count > 0 || plan->max_stall != 0 ||

@@ -64,13 +64,26 @@ static bool has_flagged_link(const struct fabric *fabric, uint32_t rank)
     return false;
 }
 
-/* Returns the next rank after `*last` that is beyond doubt and on another host, if there is one. */
-static bool find_partner(const struct fabric *fabric, uint32_t rank, bool is_far, uint32_t *last)
+static bool are_linked(const struct fabric *fabric, uint32_t rank, uint32_t other)
 {
-    for (uint32_t tried = 0; tried < fabric->ranks; tried++) {
+    FOR_EACH_LINK_FROM (link, &fabric->links, rank)
+        if (link->to == other)
+            return true;
+    return false;
+}
+
+/*
+ * Finds the next rank after `*last` that is on another site, and new to this one. It prefers one
+ * that is beyond doubt, but a small job may have none.
+ */
+static bool find_partner(const struct fabric *fabric, uint32_t rank, uint32_t *last)
+{
+    for (uint32_t tried = 0; tried < 2 * fabric->ranks; tried++) {
         const uint32_t other = *last = (*last + 1) % fabric->ranks;
-        if (other != rank && fabric_is_present(fabric, other) && !has_flagged_link(fabric, other) &&
-            (!is_far || fabric->hosts[other].stack != fabric->hosts[rank].stack))
+        if (fabric->hosts[other].site != fabric->hosts[rank].site &&
+            fabric_is_present(fabric, other) &&
+            (tried >= fabric->ranks || !has_flagged_link(fabric, other)) &&
+            !are_linked(fabric, rank, other))
             return true;
     }
     return false;
@@ -80,10 +93,9 @@ static void surround(struct fabric *fabric, struct probe_list *list, const struc
                      uint32_t *last_partner)
 {
     const uint32_t ends[] = {doubt->from, doubt->to};
-    const bool is_far = fabric->hosts[doubt->from].stack != fabric->hosts[doubt->to].stack;
     for (size_t end = 0; end < 2; end++) {
         for (int i = 0; i < PARTNERS && fabric->links.of_rank[ends[end]].count < 2 + PARTNERS &&
-                        find_partner(fabric, ends[end], is_far, last_partner);
+                        find_partner(fabric, ends[end], last_partner);
              i++)
             links_get(&fabric->links, ends[end], *last_partner);
         FOR_EACH_LINK_FROM (link, &fabric->links, ends[end])

@@ -7,7 +7,9 @@
 enum {
     /* The rows of all pairs grow with the square, and the root of an incast has a runner for each.
      */
-    MOST_RANKS_FOR_ALL = MAX_RUNNERS
+    MOST_RANKS_FOR_ALL = MAX_RUNNERS,
+    /* Two slow hosts could slow every link of this ring alike, so it gets its diagonals too. */
+    SQUARE = 4,
 };
 
 const char *pattern_name(enum pattern pattern)
@@ -32,7 +34,9 @@ uint32_t schedule_steps(const struct schedule *schedule)
         return 0;
     if (schedule->pattern == PATTERN_PAIRS)
         return 2 * rounds_for_pairs(schedule->ranks);
-    return schedule->pattern == PATTERN_QUICK ? 2 + schedule->ranks % 2 : 1;
+    if (schedule->pattern != PATTERN_QUICK)
+        return 1;
+    return schedule->ranks % 2 == 1 || schedule->ranks == SQUARE ? 3 : 2;
 }
 
 /* A round-robin schedule, by the circle method. With an odd count, one rank rests in each round. */
@@ -58,6 +62,11 @@ static size_t fill_ring(const struct schedule *schedule, uint32_t step, struct p
     const uint32_t ranks = schedule->ranks;
     const uint32_t end = step == 2 ? ranks : ranks - ranks % 2;
     size_t count = 0;
+    for (; step == 2 && ranks == SQUARE && count < 2; count++)
+        probes[count] =
+            (struct probe){.from = schedule->ring[count], .to = schedule->ring[count + 2]};
+    if (count > 0)
+        return count;
     for (uint32_t at = step == 2 ? ranks - 1 : step; at < end; at += 2)
         probes[count++] =
             (struct probe){.from = schedule->ring[at], .to = schedule->ring[(at + 1) % ranks]};

@@ -92,8 +92,12 @@ static void note_link(struct soak *soak, const struct probe *probe)
         return;
     soak->has_measured = true;
     link_history_add(link, reading, fabric->intervals_of_row);
+    /* Two hosts have no other link to compare with, and their link has no congestion to allow for.
+     */
+    const bool is_alone = fabric->ranks == SIDE_COUNT && baseline_scope(reading) == SCOPE_NETWORK;
     /* A stall makes a reading slow too, and is evidence by itself. */
-    const int64_t slump = stalls->count > 0 ? 0 : link_history_find_slump(link, reading, is_slow);
+    const int64_t slump =
+        stalls->count > 0 ? 0 : link_history_find_slump(link, reading, is_slow || is_alone);
     if (slump != 0)
         evidence_note_slump(link, slump);
 }

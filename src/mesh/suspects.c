@@ -142,22 +142,29 @@ static struct link *worse_direction(struct link *out)
 
 /*
  * Returns the share of a rank's partners to which it has a flagged link. If the mesh spans a
- * network, healthy links within the rank's own machine are not counted.
+ * network, healthy links within the rank's own machine are not counted. Links to a single other
+ * host give 0, since that one may as well be at fault.
  */
 static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, uint32_t *flagged,
                             uint32_t *partners)
 {
     uint32_t healthy[SCOPE_COUNT] = {0};
+    const struct suspect_search *search = diagnosis->search;
+    uint32_t site = 0;
+    bool has_two_sites = false;
     *flagged = 0;
     FOR_EACH_LINK_FROM (out, diagnosis->links, rank) {
-        const bool is_far = out->is_far || out->reverse->is_far;
-        if (is_candidate(diagnosis, out->to))
-            ++*(worse_direction(out)->severity > 0
-                    ? flagged
-                    : &healthy[is_far ? SCOPE_NETWORK : SCOPE_LOCAL]);
+        if (!is_candidate(diagnosis, out->to))
+            continue;
+        if (!(worse_direction(out)->severity > 0)) {
+            healthy[out->is_far || out->reverse->is_far ? SCOPE_NETWORK : SCOPE_LOCAL]++;
+            continue;
+        }
+        has_two_sites |= ++*flagged > 1 && search->site_of(search->context, out->to) != site;
+        site = search->site_of(search->context, out->to);
     }
     *partners = *flagged + healthy[diagnosis->is_far ? SCOPE_NETWORK : SCOPE_LOCAL];
-    return *flagged < 2 ? 0 : (double)*flagged / *partners;
+    return has_two_sites ? (double)*flagged / *partners : 0;
 }
 
 static int64_t earlier(int64_t one, int64_t other)

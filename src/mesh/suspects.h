@@ -26,6 +26,8 @@ struct suspect_search {
     int (*measure)(void *context, struct probe *probe, struct error *err);
     /* A rank may be lost during any measurement. */
     bool (*is_present)(void *context, uint32_t rank);
+    /* Gives ranks that fail together, as those of one host do, the same number. */
+    uint32_t (*site_of)(void *context, uint32_t rank);
     void (*add)(void *context, const struct suspect *suspect);
 };
 

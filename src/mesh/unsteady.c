@@ -32,27 +32,37 @@ static struct evidence evidence_of_pair(const struct fabric *fabric, const struc
     return sum;
 }
 
-/* Returns with how many partners the rank has evidence. */
-static uint32_t sum_links(const struct fabric *fabric, uint32_t rank, struct evidence *sum)
+/* Sums the evidence of all ranks of a site. Returns with how many other sites they have any. */
+static uint32_t sum_links(const struct fabric *fabric, uint32_t site, struct evidence *sum)
 {
+    bool is_partner[MAX_RANKS] = {false};
     uint32_t partners = 0;
     *sum = (struct evidence){0};
-    FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
-        const struct evidence evidence = evidence_of_pair(fabric, link);
-        partners += evidence.weight > 0;
-        evidence_add(sum, &evidence);
+    for (uint32_t rank = site; rank < fabric->ranks; rank++) {
+        if (fabric->hosts[rank].site != site)
+            continue;
+        FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
+            const struct evidence evidence = evidence_of_pair(fabric, link);
+            const uint32_t other = fabric->hosts[link->to].site;
+            if (evidence.weight == 0 || other == site)
+                continue;
+            partners += !is_partner[other];
+            is_partner[other] = true;
+            evidence_add(sum, &evidence);
+        }
     }
     return partners;
 }
 
-/* Returns the rank that its links speak against most, if that is enough, or else the rank count. */
+/* Returns the site that its links speak against most, if that is enough, or else the rank count. */
 static uint32_t worst_by_links(const struct fabric *fabric)
 {
     uint32_t worst = fabric->ranks;
     uint32_t most = 1;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         struct evidence sum;
-        const uint32_t partners = sum_links(fabric, rank, &sum);
+        const uint32_t partners =
+            fabric->hosts[rank].site == rank ? sum_links(fabric, rank, &sum) : 0;
         if (partners > most && sum.weight > least_weight(fabric)) {
             worst = rank;
             most = partners;
@@ -61,7 +71,7 @@ static uint32_t worst_by_links(const struct fabric *fabric)
     return worst;
 }
 
-/* Gives each rank that has evidence a partner that has none, and a different one each turn. */
+/* Gives each site that has evidence a partner that has none, and a different one each turn. */
 static size_t pair_off(const struct fabric *fabric, uint32_t turn, struct probe *probes)
 {
     uint32_t *clean = cJSON_malloc(fabric->ranks * sizeof(*clean));
@@ -69,6 +79,8 @@ static size_t pair_off(const struct fabric *fabric, uint32_t turn, struct probe 
     size_t count = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         struct evidence sum;
+        if (fabric->hosts[rank].site != rank)
+            continue;
         if (sum_links(fabric, rank, &sum) > 0)
             probes[count++] = (struct probe){.from = rank};
         else if (fabric_is_trusted(fabric, rank))
@@ -152,13 +164,22 @@ static void drop_explained_links(struct fabric *fabric, uint32_t rank)
     }
 }
 
-static void add(struct fabric *fabric, uint32_t rank, struct link *link,
-                const struct evidence *evidence, struct reason reason)
+static cJSON *add(struct fabric *fabric, uint32_t rank, struct link *link,
+                  const struct evidence *evidence, struct reason reason)
 {
     if (link == NULL)
         drop_explained_links(fabric, rank);
-    fabric_add_suspect(fabric, &(const struct suspect){SUSPECT_UNSTEADY, rank, link,
-                                                       evidence->first_at, reason.text});
+    return fabric_add_suspect(fabric, &(const struct suspect){SUSPECT_UNSTEADY, rank, link,
+                                                              evidence->first_at, reason.text});
+}
+
+/* The control connection may use another network than the rail that was being measured. */
+static void add_for_outages(struct fabric *fabric, uint32_t rank, struct link *link,
+                            const struct evidence *evidence)
+{
+    struct reason reason = give_reason("it", link == NULL ? "was cut off" : "was cut", evidence);
+    text_append(reason.text, sizeof(reason), ", as its control connection shows");
+    json_set_text(add(fabric, rank, link, evidence, reason), "device", NULL);
 }
 
 static uint32_t first_local_rank(const struct fabric *fabric)
@@ -188,16 +209,15 @@ static void judge_outages(struct fabric *fabric)
             continue;
         /* Two hosts cannot tell which of them was cut off. */
         if (fabric->remote_stacks == 1 && local < fabric->ranks)
-            add(fabric, local, links_get(&fabric->links, local, rank), evidence,
-                give_reason("it", "was cut", evidence));
+            add_for_outages(fabric, local, links_get(&fabric->links, local, rank), evidence);
         else
-            add(fabric, rank, NULL, evidence, give_reason("it", "was cut off", evidence));
+            add_for_outages(fabric, rank, NULL, evidence);
     }
     if (own->weight >= least_weight(fabric) && local == fabric->ranks)
         report_warn(fabric->coordinator->all.report, "this host is %s",
                     give_reason("it", "was cut off from the ranks", own).text);
     else if (own->weight >= least_weight(fabric) && fabric_is_trusted(fabric, local))
-        add(fabric, local, NULL, own, give_reason("it", "was cut off", own));
+        add_for_outages(fabric, local, NULL, own);
 }
 
 void unsteady_judge(struct fabric *fabric)
@@ -205,11 +225,13 @@ void unsteady_judge(struct fabric *fabric)
     struct evidence sum;
     evidence_note(fabric, NULL, 0);
     judge_outages(fabric);
-    for (uint32_t rank = 0; (rank = worst_by_links(fabric)) < fabric->ranks;) {
+    for (uint32_t site = 0; (site = worst_by_links(fabric)) < fabric->ranks;) {
         char subject[64] = "";
-        text_append(subject, sizeof(subject), "its links with %u ranks",
-                    sum_links(fabric, rank, &sum));
-        add(fabric, rank, NULL, &sum, give_reason(subject, "stalled", &sum));
+        text_append(subject, sizeof(subject), "its links with %u others",
+                    sum_links(fabric, site, &sum));
+        for (uint32_t rank = site; rank < fabric->ranks; rank++)
+            if (fabric->hosts[rank].site == site && fabric_is_trusted(fabric, rank))
+                add(fabric, rank, NULL, &sum, give_reason(subject, "stalled", &sum));
     }
     FOR_EACH_LINK (link, &fabric->links) {
         sum = evidence_of_pair(fabric, link);

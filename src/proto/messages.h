@@ -47,7 +47,7 @@
       O(FLAG, has_contents, "contents") O(COUNT, top_mode, "top_mode", 07777)                      \
       O(U64, top_seconds, "top_seconds") O(COUNT, top_ns, "top_ns", 999999999)                     \
       O(COUNT, files, "files") O(NAME, excludes, "excludes") O(NAME, destination, "destination")   \
-      O(NAME, sources, "sources") O(FLAG, keeps_links, "hard_links"))                              \
+      O(NAME, sources, "sources") O(FLAG, keeps_links, "hard_links") O(NAME, skipped, "skipped"))  \
     M(MSG_TERMS, terms, NULL, MSG_NONE,                                                            \
       R(COUNT, stripes, "lanes") R(U64, size, "size") O(TEXT, memory, "memory")                    \
       R(FLAG, wants_file_list, "catalog") R(FLAG, resumes, "resume")                               \

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <pwd.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -48,20 +50,63 @@ int admit_get_tree(struct admission *admission, const struct service *service,
     return offer_sources(admission, &sources, request, false, err);
 }
 
+/* Returns the directory that a path starts in, or "" for the root, and the rest of it. */
+static const char *find_start(const struct service *service, const char **given, struct error *err)
+{
+    char user[LOGIN_NAME_MAX];
+    if ((*given)[0] != '~')
+        return (*given)[0] == '/' ? "" : service->directory;
+    const size_t length = strcspn(*given + 1, "/");
+    snprintf(user, sizeof(user), "%.*s", (int)length, *given + 1);
+    *given += 1 + length;
+    const struct passwd *entry = length == 0 ? NULL : getpwnam(user);
+    if (length > 0 && entry == NULL)
+        error_set(err, ERROR_USAGE,
+                  "there is no user '%s'; write ./~ for a name that begins with ~", user);
+    return entry != NULL ? entry->pw_dir : service->directory;
+}
+
+/* It keeps a last slash, or the lack of one, as it was given. */
 static const char *resolve(char path[static PATH_MAX], const struct service *service,
                            const char *given, struct error *err)
 {
-    const bool has_tilde = strcmp(given, "~") == 0 || text_starts(given, "~/");
-    path[0] = '\0';
-    if (given[0] != '/')
-        text_append(path, PATH_MAX, "%s/", service->directory);
-    /* The directory of a login ends in "/.", which would only clutter messages. */
-    if (given[0] != '/' && strlen(path) > 3 && strcmp(path + strlen(path) - 3, "/./") == 0)
-        path[strlen(path) - 2] = '\0';
-    if (strlen(path) + strlen(given) >= PATH_MAX)
+    const char *start = find_start(service, &given, err);
+    const size_t length = strlen(start);
+    /* The directory of a login ends in "/.". */
+    const bool has_dot = length > 2 && strcmp(start + length - 2, "/.") == 0;
+    if (snprintf(path, PATH_MAX, "%.*s%s%s", (int)(has_dot ? length - 2 : length), start,
+                 given[0] == '/' || given[0] == '\0' ? "" : "/", given) >= PATH_MAX)
         error_set(err, ERROR_USAGE, "the path '%.100s...' is too long", given);
-    text_append(path, PATH_MAX, "%s", has_tilde ? given + 1 + (given[1] == '/') : given);
     return path;
+}
+
+/* As in a shell, a wildcard does not match "." or "..". */
+static void drop_dot_names(glob_t *found, size_t first)
+{
+    size_t kept = first;
+    for (size_t i = first; i < found->gl_pathc; i++) {
+        const char *name = strrchr(found->gl_pathv[i], '/');
+        if (name != NULL && (strcmp(name, "/.") == 0 || strcmp(name, "/..") == 0))
+            free(found->gl_pathv[i]);
+        else
+            found->gl_pathv[kept++] = found->gl_pathv[i];
+    }
+    found->gl_pathv[found->gl_pathc = kept] = NULL;
+}
+
+static void expand(glob_t *found, const char *path, struct error *err)
+{
+    const bool is_literal = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    const size_t first = found->gl_pathc;
+    char pattern[2 * PATH_MAX] = "";
+    for (const char *at = path; *at != '\0'; at++)
+        text_append(pattern, sizeof(pattern), "%s%c",
+                    is_literal && strchr("*?[\\", *at) != NULL ? "\\" : "", *at);
+    if (glob(pattern, GLOB_NOCHECK | (first > 0 ? GLOB_APPEND : 0), NULL, found) == 0 &&
+        !is_literal && strpbrk(basename(path), "*?[") != NULL)
+        drop_dot_names(found, first);
+    if (found->gl_pathc == first)
+        error_set(err, ERROR_SYSTEM, "nothing matches %s", path);
 }
 
 /* No shell sees the sources, so their wildcards are expanded here, unless a file has that name. */
@@ -74,14 +119,7 @@ static int offer_own_paths(struct admission *admission, const struct service *se
     for (const char *line = NULL;
          err->kind == ERROR_NONE && (line = strsep(&rest, "\n")) != NULL;) {
         char path[PATH_MAX];
-        char pattern[2 * PATH_MAX] = "";
-        const bool is_literal =
-            faccessat(AT_FDCWD, resolve(path, service, line, err), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-        for (const char *at = path; *at != '\0'; at++)
-            text_append(pattern, sizeof(pattern), "%s%c",
-                        is_literal && strchr("*?[\\", *at) != NULL ? "\\" : "", *at);
-        if (glob(pattern, GLOB_NOCHECK | (found.gl_pathc > 0 ? GLOB_APPEND : 0), NULL, &found) != 0)
-            error_set(err, ERROR_SYSTEM, "cannot expand %s", path);
+        expand(&found, resolve(path, service, line, err), err);
     }
     const struct sources sources = {(const char *const *)(const void *)found.gl_pathv,
                                     found.gl_pathc, .excludes = request->excludes,

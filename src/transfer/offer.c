@@ -5,7 +5,6 @@
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
 #include "src/proto/parts.h"
-#include "src/transfer/writer.h"
 
 void offer_take_options(struct job *job, const struct msg_transfer *asked, bool is_sync)
 {
@@ -34,6 +33,7 @@ void offer_describe(struct msg_transfer *offer, const struct job *job,
     offer->has_contents = job->selecting.has_contents;
     offer->names_hash = scanned->names_hash;
     offer->first_directory = scanned->first_directory;
+    offer->skipped = scanned->skipped;
     offer->is_unnamed = scanned->unnamed;
     offer->has_pipe = scanned->has_pipe;
     offer->top_mode = scanned->top.st_mode & ALLPERMS;
@@ -50,12 +50,13 @@ int offer_hold_lists(struct job *job, struct error *err)
     return job->selecting.lists_changes ? job_hold_scratch(job, JOB_CHANGES, err) : 0;
 }
 
-static int hold_excludes(struct job *job, const char *rules, struct error *err)
+/* The sender's rules come first, so that no rule of the user's includes what they protect. */
+static int hold_excludes(struct job *job, const char *senders, const char *users, struct error *err)
 {
-    if (rules[0] == '\0' || !job->selecting.deletes)
+    if ((senders[0] == '\0' && users[0] == '\0') || !job->selecting.deletes)
         return 0;
     if (job_hold_scratch(job, JOB_EXCLUDES, err) != 0 ||
-        writer_write_at(job->fd[JOB_EXCLUDES], (const uint8_t *)rules, strlen(rules), 0, NULL) != 0)
+        dprintf(job->fd[JOB_EXCLUDES], "%s%s", senders, users) < 0)
         return fail(err, ERROR_SYSTEM, "cannot write a scratch file: %m");
     return 0;
 }
@@ -77,11 +78,12 @@ int offer_accept(struct receiver *receiver, struct job *job, const struct msg_tr
     job->sends_file_list = true;
     receiver->is_resumable = !offer->has_pipe;
     receiver->keeps_always = job->resumes && !asked->resumes_unasked;
+    receiver->destination.is_for_directory = or_empty(offer->first_directory)[0] != '\0';
     receiver->destination.mode = (mode_t)offer->top_mode;
     receiver->destination.modified =
         (struct timespec){(time_t)offer->top_seconds, (long)offer->top_ns};
     if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0 || offer_hold_lists(job, err) != 0 ||
-        hold_excludes(job, or_empty(asked->excludes), err) != 0 ||
+        hold_excludes(job, or_empty(offer->skipped), or_empty(asked->excludes), err) != 0 ||
         (destination != NULL &&
          destination_open(&receiver->destination, job, destination, err) != 0))
         return -1;

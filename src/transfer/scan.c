@@ -26,6 +26,7 @@ enum {
 struct scanner {
     const struct sources *sources;
     struct job *job;
+    struct scan_result *scanned;
     struct report *report;
     const struct scan_heartbeat *heartbeat;
     uid_t user;
@@ -145,6 +146,18 @@ static bool is_manifest(const struct scanner *scanner, const struct stat *status
            status->st_ino == scanner->manifest.st_ino;
 }
 
+static void skip_special_file(struct scanner *scanner, const struct found *found, struct error *err)
+{
+    const mode_t mode = found->status->st_mode;
+    if (scanner->skipped++ < MAX_SKIP_WARNINGS)
+        report_warn(scanner->report, "skipped %s, which is a %s", found->label,
+                    S_ISFIFO(mode)   ? "FIFO"
+                    : S_ISSOCK(mode) ? "socket"
+                                     : "device");
+    if (scanner->job->selecting.deletes)
+        excludes_add_path(&scanner->scanned->skipped, scanner->path, err);
+}
+
 /* Returns 0 for a directory whose entries are to follow, 1 for anything else, or -1. */
 static int consider(struct scanner *scanner, const struct found *found, struct error *err)
 {
@@ -163,11 +176,8 @@ static int consider(struct scanner *scanner, const struct found *found, struct e
         if (check_readable(scanner, found) &&
             add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_FILE, found, err) == 0)
             return !S_ISDIR(mode);
-    } else if (scanner->skipped++ < MAX_SKIP_WARNINGS) {
-        report_warn(scanner->report, "skipped %s, which is a %s", found->label,
-                    S_ISFIFO(mode)   ? "FIFO"
-                    : S_ISSOCK(mode) ? "socket"
-                                     : "device");
+    } else {
+        skip_special_file(scanner, found, err);
     }
     return err->kind == ERROR_NONE ? 1 : -1;
 }
@@ -188,7 +198,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
         report_warn(scanner->report, "skipped %s, which is a partial transfer", visit->label);
         return 1;
     }
-    if (scanner->excludes.count > 0)
+    if (scanner->excludes.count > 0 || !S_ISREG(visit->status.st_mode))
         snprintf(scanner->path, sizeof(scanner->path), "%s%s%s", top == NULL ? "" : top,
                  top == NULL ? "" : "/", visit->path);
     return consider(scanner, &found, err);
@@ -244,8 +254,13 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
 int scan_sources(const struct sources *sources, struct job *job, struct scan_result *scanned,
                  struct report *report, const struct scan_heartbeat *heartbeat, struct error *err)
 {
-    struct scanner scanner = {sources,   job,       report,
-                              heartbeat, geteuid(), .excludes = excludes_open(sources->excludes)};
+    struct scanner scanner = {sources,
+                              job,
+                              scanned,
+                              report,
+                              heartbeat,
+                              geteuid(),
+                              .excludes = excludes_open(sources->excludes)};
     struct source_list list;
     job->role = ROLE_PACK;
     if (sources->manifest != NULL)

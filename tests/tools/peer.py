@@ -192,6 +192,7 @@ def unconfirming_rank(port):
     receive(connection)
     send(connection, dict(REQUEST, type="join", command="mesh", rank=1, ranks=2, features=["groups"]))
     replies = {"beat": {"type": "beat"}, "survey": {"type": "done"}, "stop": {"type": "stopped", "log": []},
+               "read_counters": {"type": "counters", "devices": {}},
                "open": {"type": "error", "kind": "peer", "message": "no"}}
     deadline = time.monotonic() + 30
     while (order := receive(connection)["type"]) != "outcome" and time.monotonic() < deadline:

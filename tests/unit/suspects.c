@@ -179,6 +179,12 @@ static int measure(void *context, struct probe *probe, struct error *err)
     return 0;
 }
 
+static uint32_t site_of(void *context, uint32_t rank)
+{
+    (void)context;
+    return rank;
+}
+
 static bool is_present(void *context, uint32_t rank)
 {
     CHECK(context == &fabric && rank < fabric.ranks);
@@ -216,6 +222,7 @@ static int search(struct error *err)
         .context = &fabric,
         .measure = measure,
         .is_present = is_present,
+        .site_of = site_of,
         .add = add,
     };
     CHECK(plan_finish(&fabric.plan, err) == 0);
