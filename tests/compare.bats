@@ -274,9 +274,9 @@ probed() {
     local noisy='figures("lat/host-host/(8|32)"; [80, 100, 125, 90, 111])'
     made_report "$noisy" >base.json
     made_report "$noisy"' | .hosts[0].ucx_config.UCX_LOG_FILE = "a '"'"'$(touch run)"' >new.json
-    "$UCXTOOL" compare base.json new.json --format text >text 2>stderr
+    "$UCXTOOL" compare base.json new.json --format text >shown 2>stderr
     local advice
-    advice=$(tail -n 1 text)
+    advice=$(tail -n 1 shown)
     [[ $advice == *": ucxtool compare --run 'ucxtool bench -t lat -s 8,32' "* && $(tail -n 1 stderr) == *"$advice" ]]
     PATH=${UCXTOOL%/*}:$PATH sh -c "ucxtool ${advice#*: ucxtool } --rounds 1" >reports/advised.json
     REPORT=reports/advised.json holds '.comparison.interleaved and (.results | length) == 2'

@@ -89,7 +89,7 @@ END
     "$UCXTOOL" report large.json >text
     grep -A 99 'the worst 10 of 400 links; the median is 80[01] MB/s and the best 1.00 GB/s' text >list
     has_lines 12 list
-    sed -n 3p list | grep -Eq '^rank 399 .* 601 MB/s'
+    grep -Eq '^rank 399 .* 601 MB/s' <(sed -n 3p list)
 }
 
 # bats test_tags=timed,not:new-ucx
