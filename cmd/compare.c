@@ -1,6 +1,7 @@
 #include "src/compare/compare.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "cmd/commands.h"
 #include "cmd/options.h"
@@ -58,6 +59,10 @@ static int check_files(const struct arguments *arguments, struct error *err)
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (strcmp(arguments->operands[i], "-") == 0 && from_stdin++ > 0)
             return fail(err, ERROR_USAGE, "only one of the files can be stdin");
+        if (strstr(arguments->operands[i], "ucxtool ") != NULL &&
+            access(arguments->operands[i], F_OK) != 0)
+            return fail(err, ERROR_USAGE, "there is no file '%s'; to compare commands, give --run",
+                        arguments->operands[i]);
         const char *option = output_find_writer(&arguments->output, arguments->operands[i]);
         if (option != NULL)
             return fail(err, ERROR_USAGE, "%s: %s is compared, and would be overwritten", option,
@@ -76,10 +81,13 @@ static int finish(struct arguments *arguments, struct error *err)
         return fail(err, ERROR_USAGE, "give the reports, oldest first, or - for stdin");
     if (!arguments->finds_trend && count < COMPARE_SIDES)
         return fail(err, ERROR_USAGE, "give two reports, or --run and two commands");
+    if (comparison->runs && count > COMPARE_SIDES)
+        return fail(err, ERROR_USAGE, "'%s' is a third argument; put each command in quotes",
+                    arguments->operands[COMPARE_SIDES]);
     if (!arguments->finds_trend && count > COMPARE_SIDES)
         return fail(err, ERROR_USAGE,
-                    "'%s' is a third argument; put a side's reports in one file and a command in "
-                    "quotes, or give --trend for a history",
+                    "'%s' is a third argument; put a side's reports in one file, "
+                    "or give --trend for a history",
                     arguments->operands[COMPARE_SIDES]);
     if (!comparison->runs && option_for_runs(comparison) != NULL)
         return fail(err, ERROR_USAGE, "%s needs --run", option_for_runs(comparison));

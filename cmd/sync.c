@@ -20,10 +20,63 @@ enum {
     PAIRS,
     PEER_DEVICE,
     ALWAYS_ON,
+    FIRST_LACKING,
 };
 
 #define ALWAYS_ON_LETTERS "arlptSP"
 #define LACKING_LETTERS "zuhiLKkogDAXxbRdWmyCEIOJNUBTfFMs0468"
+
+static const char *const lacking_names[] = {
+    "acls",
+    "append",
+    "append-verify",
+    "backup",
+    "backup-dir",
+    "chmod",
+    "chown",
+    "compress",
+    "copy-dirlinks",
+    "copy-links",
+    "delay-updates",
+    "delete-after",
+    "delete-before",
+    "delete-delay",
+    "delete-during",
+    "delete-excluded",
+    "devices",
+    "existing",
+    "files-from",
+    "filter",
+    "group",
+    "human-readable",
+    "ignore-existing",
+    "ignore-times",
+    "include-from",
+    "info",
+    "inplace",
+    "itemize-changes",
+    "link-dest",
+    "max-size",
+    "min-size",
+    "mkpath",
+    "numeric-ids",
+    "one-file-system",
+    "owner",
+    "partial-dir",
+    "port",
+    "prune-empty-dirs",
+    "relative",
+    "remove-source-files",
+    "rsync-path",
+    "size-only",
+    "specials",
+    "stats",
+    "update",
+    "whole-file",
+    "xattrs",
+};
+
+#define NOT_SUPPORTED " is not supported; ucxtool-sync(1) lists the differences"
 
 #define ALWAYS_ON_OPTION(name, key)             \
     {                                           \
@@ -187,9 +240,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct error err = {0};
     uint64_t number = 0;
     if (key > 0 && key <= 'z' && strchr(LACKING_LETTERS, key) != NULL)
-        argp_error(state,
-                   "rsync's option -%c is not supported; ucxtool-sync(1) lists the differences",
-                   key);
+        argp_error(state, "rsync's option -%c" NOT_SUPPORTED, key);
+    if (key >= FIRST_LACKING && key < FIRST_LACKING + (int)COUNT_OF(lacking_names))
+        argp_error(state, "rsync's option --%s" NOT_SUPPORTED, lacking_names[key - FIRST_LACKING]);
     if (key == ALWAYS_ON || (key > 0 && key <= 'z' && strchr(ALWAYS_ON_LETTERS, key) != NULL))
         return 0;
     switch (key) {
@@ -241,19 +294,27 @@ int cmd_sync(int argc, char **argv)
         {&options_output, 0, "Output:", 4},
         {0},
     };
-    struct argp_option option_list[COUNT_OF(own_options) + sizeof(LACKING_LETTERS)] = {0};
+    struct argp_option option_list[COUNT_OF(own_options) + sizeof(LACKING_LETTERS) +
+                                   COUNT_OF(lacking_names)] = {0};
+    struct argp_option *next = option_list + COUNT_OF(own_options) - 1;
     memcpy(option_list, own_options, sizeof(own_options));
-    for (size_t i = 0; i < strlen(LACKING_LETTERS); i++)
-        option_list[COUNT_OF(own_options) - 1 + i] =
-            (struct argp_option){.key = LACKING_LETTERS[i], .flags = OPTION_HIDDEN};
+    for (const char *letter = LACKING_LETTERS; *letter != '\0'; letter++)
+        *next++ = (struct argp_option){.key = *letter, .flags = OPTION_HIDDEN};
+    for (size_t i = 0; i < COUNT_OF(lacking_names); i++)
+        *next++ = (struct argp_option){lacking_names[i],
+                                       FIRST_LACKING + (int)i,
+                                       "VALUE",
+                                       OPTION_HIDDEN | OPTION_ARG_OPTIONAL,
+                                       NULL,
+                                       0};
     const struct argp argp = {
         .options = option_list,
         .parser = parse,
         .args_doc = "SOURCE... [[USER@]HOSTS:]DESTINATION\n[USER@]HOST:SOURCE... DESTINATION",
         .doc =
             "Make DESTINATION the same as the sources, as 'rsync -rlpt' does, and send only what "
-            "has "
-            "changed. A SOURCE that ends in / stands for its contents. HOSTS may be many, such as "
+            "has changed. A SOURCE that ends in / stands for its contents. HOSTS may be many, such "
+            "as "
             "node[1-64]. It logs in with ssh; the data goes over UCX, encrypted and checked.",
         .children = children,
     };

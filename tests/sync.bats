@@ -196,6 +196,7 @@ load group
         [[ $output == *"${line[1]}"* ]]
     done <<'END'
 -avz src one:|rsync's option -z is not supported
+--inplace src one:|rsync's option --inplace is not supported
 --inplace src one:|'--inplace'
 --delete-excluded src one:|'--delete-excluded'
 src|give a SOURCE and a DESTINATION
@@ -223,6 +224,9 @@ END
     serve_dir
     ucxtool 0 send "$SERVED" src --exclude '*.o' --encrypt
     [[ ! -e served/src/b.o ]]
+    ucxtool 0 send "$SERVED" src --as renamed.o --exclude /src/large --exclude '*.o'
+    [[ -d served/renamed.o && ! -e served/renamed.o/large ]]
+    rm -r served/renamed.o
     ucxtool 0 send "$SERVED" src -n --skip-unchanged
     changes_are 'send src/b.o'
     ucxtool 0 send "$SERVED" src --skip-unchanged

@@ -31,7 +31,7 @@ static const char *or_dash(const char *path)
 
 /* Whoever skips what is unchanged also wants the blocks that are, and what an earlier run left. */
 static void ask_for_files(struct transfer *transfer, const struct transfer_options *options,
-                          bool is_sync)
+                          bool is_sync, struct report *report)
 {
     const struct selecting *selecting = &options->selecting;
     struct msg_transfer *request = &transfer->request;
@@ -47,6 +47,8 @@ static void ask_for_files(struct transfer *transfer, const struct transfer_optio
     request->keeps_links = options->sources.keeps_hard_links;
     request->tag = transfer->job.tag = options->tag;
     /* Stripes that shared a limit would fall below it as soon as one had nothing left to send. */
+    if (options->stripes > 1 && options->most_bytes_per_s > 0)
+        report_warn(report, "--bwlimit uses one connection, so --pairs has no effect");
     request->stripes = options->most_bytes_per_s > 0 ? 1
                        : is_sync                     ? options->stripes
                                                      : MAX(1, options->stripes);
@@ -61,14 +63,14 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     struct transfer transfer = begin(options, &mode_tag);
     struct job *job = &transfer.job;
     struct scan_result scanned = {0};
-    ask_for_files(&transfer, options, is_sync);
+    ask_for_files(&transfer, options, is_sync, report);
     scan_sources(&options->sources, job, &scanned, report, NULL, err);
     scan_check_readable(report, err);
     const bool is_one_pipe = job->is_one_file && scanned.has_pipe;
-    if (options->stripes > 1 && (is_one_pipe || options->most_bytes_per_s > 0))
-        report_warn(report, is_one_pipe
-                                ? "a pipe is read in order, so -P has no effect"
-                                : "--bwlimit uses one connection, so --pairs has no effect");
+    if (options->stripes > 1 && is_one_pipe)
+        report_warn(report, "a pipe is read in order, so -P has no effect");
+    if (options->selecting.is_dry_run && scanned.has_pipe)
+        report_warn(report, "a dry run does not read a pipe, so its bytes are not counted");
     job->stripes =
         is_one_pipe ? 1 : file_list_choose_stripes(job, (uint32_t)transfer.request.stripes);
     transfer.empties_manifest =
@@ -93,7 +95,7 @@ static int pull(const struct transfer_options *options, bool is_sync, struct rep
     transfer.request.sources = is_sync ? options->remote_sources : options->name;
     transfer.destination = options->destination;
     transfer.resumable = true;
-    ask_for_files(&transfer, options, is_sync);
+    ask_for_files(&transfer, options, is_sync, report);
     job->stripes = JOB_MAX_STRIPES;
     if (!is_sync) {
         snprintf(job->output_label, sizeof(job->output_label), "%s", options->directory);

@@ -32,7 +32,6 @@ struct run {
     struct transfer *transfer;
     struct coordinator coordinator;
     struct receiver receiver;
-    struct session_options options;
     size_t window;
     char (*secrets)[KEY_TOKEN_SIZE]; /* by link and then by stripe, while they are needed */
     cJSON **rows;                    /* by node; NULL unless it has committed */
@@ -270,12 +269,16 @@ static bool needs_new_peer(const struct transfer *transfer)
            (transfer->most_bytes_per_s > 0 && is_limited(job, 1));
 }
 
-/* The caller deletes `*needs`. */
-static struct msg_request open_run(struct run *run, struct transfer *transfer,
-                                   const struct session_options *options, cJSON **needs)
+static struct session_options with_tuning(const struct session_options *options)
 {
-    *run = (struct run){transfer, .options = *options};
-    run->options.tuned = true;
+    struct session_options tuned = *options;
+    tuned.tuned = true;
+    return tuned;
+}
+
+/* The caller deletes `*needs`. */
+static struct msg_request make_request(struct transfer *transfer, cJSON **needs)
+{
     transfer->request.size = transfer->job.size;
     transfer->request.syncs = transfer->job.syncs;
     transfer->request.encrypts = transfer->job.encrypts;
@@ -313,15 +316,16 @@ static enum partial_fate fate_of_partial(const struct run *run, bool is_done,
 int transfer_run(struct transfer *transfer, const struct session_options *options,
                  struct report *report, struct error *err)
 {
-    struct run run;
+    struct run run = {.transfer = transfer};
+    const struct session_options tuned = with_tuning(options);
     cJSON *needs = NULL;
-    const struct msg_request request = open_run(&run, transfer, options, &needs);
+    const struct msg_request request = make_request(transfer, &needs);
     bool is_done = false;
     if (err->kind == ERROR_NONE) {
-        if (session_connect(&run.coordinator, &run.options, report, request, err) == 0)
+        if (session_connect(&run.coordinator, &tuned, report, request, err) == 0)
             run_steps(&run, err);
         is_done = has_committed_here(&run, err);
-        if (err->kind == ERROR_NONE) {
+        if (run.rows != NULL && err->kind == ERROR_NONE) {
             cJSON_AddItemToArray(report->results, run.rows[SIDE_PEER]);
             checks_path(&run.coordinator.all, report->results);
             checks_expected(report->results, &options->expected, err);
@@ -341,10 +345,11 @@ int transfer_run_chain(struct transfer *transfer, struct chain *chain,
                        const struct session_options *options, struct report *report,
                        struct error *err)
 {
-    struct run run;
+    struct run run = {.transfer = transfer};
+    const struct session_options tuned = with_tuning(options);
     cJSON *needs = NULL;
-    const struct msg_request request = open_run(&run, transfer, options, &needs);
-    if (chain_connect(&run.coordinator, chain, &run.options, report, request, err) == 0 &&
+    const struct msg_request request = make_request(transfer, &needs);
+    if (chain_connect(&run.coordinator, chain, &tuned, report, request, err) == 0 &&
         chain->count > 0)
         run_steps(&run, err);
     for (size_t i = 1; i <= chain->count && run.committing; i++) {

@@ -50,7 +50,7 @@ int destination_open(struct destination *destination, struct job *job, const cha
     snprintf(destination->path, sizeof(destination->path), "%s", path);
     const bool exists = stat(path, &status) == 0;
     const bool is_directory = exists && S_ISDIR(status.st_mode);
-    if (exists && !is_directory && destination->is_for_directory)
+    if (exists && !is_directory && (destination->is_for_directory || job->selecting.has_contents))
         return fail(err, ERROR_REFUSED, "%.1000s is not a directory, and the source is one", path);
     if (!is_directory && job->entries == 1 && !job->selecting.has_contents &&
         path[strlen(path) - 1] != '/')

@@ -166,7 +166,8 @@ static void begin_series(struct series *series, struct sweep *sweep, size_t inde
     *series = (struct series){
         .sweep = sweep,
         .timing = sweep->timings,
-        .finder = {sweep_least_stall(sweep->timings, plan_least_stall(sweep->plan)), start},
+        .finder = {sweep_least_stall(sweep->timings, plan_least_stall(sweep->plan)),
+                   .still_since = start},
         .whole = {start, start + left / (int64_t)(sweep->row_count - index)},
         .reached = start,
         .sum.ticks.min = UINT64_MAX,

@@ -78,7 +78,7 @@ static bool are_linked(const struct fabric *fabric, uint32_t rank, uint32_t othe
  */
 static bool find_partner(const struct fabric *fabric, uint32_t rank, uint32_t *last)
 {
-    for (uint32_t tried = 0; tried < 2 * fabric->ranks; tried++) {
+    for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
         const uint32_t other = *last = (*last + 1) % fabric->ranks;
         if (fabric->hosts[other].site != fabric->hosts[rank].site &&
             fabric_is_present(fabric, other) &&

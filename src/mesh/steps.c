@@ -47,7 +47,7 @@ void steps_plan(struct fabric *fabric)
     const size_t partners = schedule.pattern == PATTERN_PAIRS ? fabric->ranks - 1 : 1;
     const size_t rows_in_all = rows * fabric->ranks * partners;
     fabric->stalls_of_link = share_of(LINK_STALLS_IN_ALL, rows_in_all);
-    fabric->intervals_of_row = share_of(2 * LINK_STALLS_IN_ALL, rows_in_all);
+    fabric->intervals_of_row = share_of((size_t)2 * LINK_STALLS_IN_ALL, rows_in_all);
     fabric->own.timeline.max_stalls = MOST_OUTAGES;
     for (struct host *host = fabric->hosts; host < fabric->hosts + fabric->ranks; host++) {
         host->timeline.max_intervals = share_of(HOST_INTERVALS_IN_ALL, fabric->ranks);

@@ -196,7 +196,8 @@ void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome)
         for (char *byte = text; explains && (byte = strpbrk(byte, "\r\n")) != NULL;)
             *byte = ' ';
         if (explains)
-            error_append(outcome, " (ssh: %s)", text_trim(text));
+            error_append(outcome, text_starts(text, "ssh: ") ? " (%s)" : " (ssh: %s)",
+                         text_trim(text));
         else
             fputs(text, stderr);
     }

@@ -22,10 +22,10 @@ static void add_verdict_counts(struct document *document, const cJSON *compariso
         text_append(
             text, sizeof(text), ", after round %" PRIu64 " %s", json_count(comparison, "rounds"),
             json_flag(comparison, "interleaved") ? "in alternating slices" : "of whole runs");
+    const int runs = cJSON_GetArraySize(json_get(comparison, "runs"));
     if (json_get(comparison, "runs") != NULL)
-        text_append(text, sizeof(text), ", over %d reports, with change points by %.20s",
-                    cJSON_GetArraySize(json_get(comparison, "runs")),
-                    json_text(comparison, "method"));
+        text_append(text, sizeof(text), ", over %d report%s, with change points by %.20s", runs,
+                    runs == 1 ? "" : "s", json_text(comparison, "method"));
     cJSON *lines = document_add(document, BLOCK_LINES);
     json_push_format(lines, "%s", text);
     if (!json_is(comparison, "whole_because", ""))

@@ -95,7 +95,7 @@ static int select_by_contents(struct stripe *stripe, struct selection *selection
                        err);
     free(source);
     free(target);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return selection->wanted != NULL && err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* Afterwards `wanted`, which starts zeroed, has what any receiver wants. */

@@ -37,6 +37,8 @@ struct scanner {
     struct name_index top_names, inodes;
     const char **top_sources; /* by the number of the name */
     const struct source_path *source;
+    const char *top; /* the name of the current source that patterns see, or NULL for contents */
+    char own_path[PATH_MAX];
     char path[PATH_MAX + FILE_LIST_PATH_SIZE]; /* from the top of the transfer */
 };
 
@@ -185,7 +187,7 @@ static int consider(struct scanner *scanner, const struct found *found, struct e
 static int visit_tree(const struct visit *visit, void *context, struct error *err)
 {
     struct scanner *scanner = context;
-    const char *top = scanner->source->name;
+    const char *top = scanner->top;
     const struct found found = {
         visit->parent, visit->name, visit->name, visit->label, visit->depth + (top != NULL),
         &visit->status};
@@ -209,13 +211,15 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
     const int root = parent_dirs_of_sources(scanner->job).root;
     const struct found found = {root, source->path, source->name, source->path, 0, &source->status};
     scanner->source = source;
+    scanner->top =
+        scanner->sources->as != NULL ? source_own_name(source, scanner->own_path) : source->name;
     if (is_manifest(scanner, &source->status))
         return fail(err, ERROR_USAGE, "%s is both a source and the manifest", source->path);
     if (source->is_pipe)
         return job_read_from(scanner->job, source->path, err) != 0
                    ? -1
                    : add(scanner, ENTRY_PIPE, &found, err);
-    snprintf(scanner->path, sizeof(scanner->path), "%s", source->name == NULL ? "" : source->name);
+    snprintf(scanner->path, sizeof(scanner->path), "%s", scanner->top == NULL ? "" : scanner->top);
     const int result =
         source->name == NULL ? !check_readable(scanner, &found) : consider(scanner, &found, err);
     if (result != 0)

@@ -38,14 +38,18 @@ static int examine(struct source_path *source, struct error *err)
     return found ? 0 : -1;
 }
 
-/* For "." and "..", the directory's real name is used. */
+const char *source_own_name(const struct source_path *source, char path[static PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s", source->path);
+    const char *name = basename(path);
+    return file_list_allows_name(name) || realpath(source->path, path) == NULL ? name
+                                                                               : basename(path);
+}
+
 static int name_after_path(struct source_path *source, struct error *err)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s", source->path);
-    const char *name = basename(path);
-    if (!file_list_allows_name(name) && realpath(source->path, path) != NULL)
-        name = basename(path);
+    const char *name = source_own_name(source, path);
     if (!file_list_allows_name(name))
         return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
                     source->path);

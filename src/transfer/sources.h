@@ -36,4 +36,7 @@ int source_list_open(struct source_list *list, const struct sources *sources, st
                      struct error *err);
 void source_list_close(const struct source_list *list);
 
+/* Returns its name without --as, which points into `path`. For "." and "..", it is the real one. */
+const char *source_own_name(const struct source_path *source, char path[static PATH_MAX]);
+
 #endif

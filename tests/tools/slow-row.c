@@ -17,9 +17,11 @@ static double share; /* of the time since its last send, for which each end wait
 
 __attribute__((constructor)) static void read_settings(void)
 {
-    const double slow_by = getenv("SLOW_BY") == NULL ? 0 : strtod(getenv("SLOW_BY"), NULL);
+    const char *by = getenv("SLOW_BY");
+    const char *row = getenv("SLOW_ROW");
+    const double slow_by = by == NULL ? 0 : strtod(by, NULL);
     real_send = __extension__(__typeof__(real_send)) dlsym(RTLD_NEXT, "ucp_tag_send_nbx");
-    slow_size = getenv("SLOW_ROW") == NULL ? 0 : strtoul(getenv("SLOW_ROW"), NULL, 10);
+    slow_size = row == NULL ? 0 : strtoul(row, NULL, 10);
     share = slow_by / (2 + slow_by);
 }
 
