@@ -9,6 +9,7 @@ enum {
     RESUME,
     NO_CLOBBER,
     MANIFEST,
+    NO_FILE_CHECKSUM,
     HOSTS,
 };
 
@@ -20,6 +21,8 @@ static const struct argp_option option_list[] = {
     {"resume", RESUME, NULL, 0, "check what an earlier attempt left, and send only the rest", 0},
     {"no-clobber", NO_CLOBBER, NULL, 0, "refuse if any file would be replaced", 0},
     {"manifest", MANIFEST, "FILE", 0, "list each file's checksum in FILE, for 'xxhsum -c'", 0},
+    {"no-file-checksum", NO_FILE_CHECKSUM, NULL, 0,
+     "with -P: check each connection's part, and report no checksum of the whole file", 0},
     {"pairs", PAIRS, "N", 0, "spread the work over N connections (default: 1)", 0},
     {0},
 };
@@ -41,6 +44,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
              options->selecting.is_dry_run))
             argp_error(state, "--manifest lists the files that are sent, so it cannot go with "
                               "--skip-unchanged, --checksum or --dry-run");
+        if (options->sources.manifest != NULL && options->no_file_checksum)
+            argp_error(state,
+                       "--manifest needs each file's checksum; leave out --no-file-checksum");
         return transfer_parse(key, arg, state, NULL, false);
     case TAG:
         units_parse_bits(arg, &options->tag, &err);
@@ -58,6 +64,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         if (job_names_stdout(arg))
             error_set(&err, ERROR_USAGE, "stdout carries the report; give a file");
         options->sources.manifest = arg;
+        break;
+    case NO_FILE_CHECKSUM:
+        options->no_file_checksum = true;
         break;
     case PAIRS:
         units_parse_count(arg, 1, JOB_MAX_STRIPES, &number, &err);

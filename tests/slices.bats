@@ -8,7 +8,7 @@ export UCXTOOL BUILD
 
 # Its verdicts are of no interest, so they cannot fail.
 in_slices() { # ROUNDS COMMAND_A COMMAND_B
-    ucxtool 0 compare --run --threshold 99% --rounds "$@"
+    ucxtool 0 compare --run --threshold 99.99% --rounds "$@"
     holds '.comparison | .interleaved and .whole_because == null'
 }
 

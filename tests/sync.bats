@@ -197,7 +197,7 @@ load group
     done <<'END'
 -avz src one:|rsync's option -z is not supported
 --inplace src one:|rsync's option --inplace is not supported
---inplace src one:|'--inplace'
+--frobnicate src one:|'--frobnicate'
 --delete-excluded src one:|'--delete-excluded'
 src|give a SOURCE and a DESTINATION
 one:a two:b|cannot both be on other hosts

@@ -1,5 +1,10 @@
 #include "lib/coll/engine.h"
 
+#include "lib/clock.h"
+
+/* In bytes a second. An all_reduce moves its data twice, so this is a link of 100 Mbit/s. */
+#define SLOWEST_RATE 6e6
+
 const struct engine *const engines[ENGINE_COUNT] = {&engine_ucx, &engine_ucc, &engine_nccl};
 
 int engine_check(const struct engine *engine, struct memory_choice memory, enum coll_type type,
@@ -18,4 +23,19 @@ int engine_check(const struct engine *engine, struct memory_choice memory, enum 
         return fail(err, ERROR_USAGE, "the engine %s has no %s; choose nccl or ucc", engine->name,
                     coll_type_names[type]);
     return 0;
+}
+
+int engine_wait_step(struct engine_wait *wait, struct team *team, const struct coll_call *call,
+                     uint32_t times)
+{
+    struct worker *worker = &team->worker;
+    if (++wait->polls < worker->idle_polls)
+        return 0;
+    const double bytes = (double)(call->count * coll_type_size(call->type)) * times;
+    wait->polls = 0;
+    if (wait->plausible_until == 0)
+        wait->plausible_until = clock_ns() + (int64_t)(bytes / SLOWEST_RATE * NS_PER_S);
+    if (clock_ns() < wait->plausible_until)
+        worker_note_progress(worker);
+    return worker_idle(worker, false) != 0 ? -1 : 1;
 }

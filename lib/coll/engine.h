@@ -37,4 +37,18 @@ extern const struct engine *const engines[ENGINE_COUNT];
 int engine_check(const struct engine *engine, struct memory_choice memory, enum coll_type type,
                  struct error *err);
 
+/* A wait for another library, which shows no progress until it is done. It starts zeroed. */
+struct engine_wait {
+    uint32_t polls;
+    int64_t plausible_until;
+};
+
+/*
+ * Call it between polls. It yields the CPU now and then, and returns 1 when it has. It counts as
+ * progress for as long as a slow link would need for `times` such calls. Returns -1 on a failure,
+ * which the team's worker has.
+ */
+int engine_wait_step(struct engine_wait *wait, struct team *team, const struct coll_call *call,
+                     uint32_t times);
+
 #endif

@@ -10,7 +10,6 @@
 #include "lib/mem/runtime.h"
 
 enum {
-    POLLS_PER_CHECK = 1024,
     FIRST_WIDE_VERSION = 20900, /* from which the minor number has two digits */
 };
 
@@ -35,8 +34,10 @@ static int check(const struct state *state, unsigned code, const char *activity,
               state->title, activity, state->calls.ncclGetErrorString(code));
     if (detail != NULL && detail[0] != '\0')
         error_append(err, " (%.400s)", detail);
-    if (code == NCCL_BAD_USAGE)
+    if (detail != NULL && strstr(detail, "Duplicate GPU") != NULL)
         error_append(err, "; each rank needs a GPU of its own");
+    else if (code == NCCL_BAD_USAGE)
+        error_append(err, "; NCCL_DEBUG=WARN shows why");
     return -1;
 }
 
@@ -148,10 +149,13 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
         if (check(state, enqueue(use, call), activity, err) != 0)
             return -1;
     int done = gpu_mark(gpu, GPU_OUTWARD, 0, err);
-    for (uint32_t polls = 1; done == 0 && (done = gpu_copy_done(gpu, GPU_OUTWARD, 0, err)) == 0;
-         polls++) {
+    struct engine_wait wait = {0};
+    while (done == 0 && (done = gpu_copy_done(gpu, GPU_OUTWARD, 0, err)) == 0) {
         unsigned failure = 0;
-        if (polls % POLLS_PER_CHECK != 0)
+        const int yielded = engine_wait_step(&wait, use->team, call, times);
+        if (yielded < 0)
+            return worker_check(&use->team->worker, collectives[call->op]->name, err);
+        if (yielded == 0)
             continue;
         worker_poll(&use->team->worker);
         if (check(state, state->calls.ncclCommGetAsyncError(state->communicator, &failure),

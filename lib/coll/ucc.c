@@ -81,7 +81,12 @@ static int open_engine(struct engine_use *use, struct error *err)
     struct state *state = use->state = calloc(1, sizeof(*state));
     if (state == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
-    snprintf(use->version, sizeof(use->version), "UCC %s", ucc_get_version_string());
+    /* On a GPU, UCC would otherwise prefer NCCL or its own CUDA layer to UCX, without saying so. */
+    if (use->memory->gpu != NULL)
+        setenv("UCC_TLS", "ucp,self", 0);
+    const char *layers = getenv("UCC_TLS");
+    snprintf(use->version, sizeof(use->version), "UCC %s%s%s", ucc_get_version_string(),
+             layers == NULL ? "" : " over ", layers == NULL ? "" : layers);
     if (open_context(state, &params.oob, err) != 0)
         return -1;
     /* A rank that has finished a collective may still have UCC messages to send to the others. */
@@ -139,10 +144,10 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
         ucc_status_t status = ucc_collective_init(&arguments, &request, state->team);
         if (status == UCC_OK)
             status = ucc_collective_post(request);
-        for (uint32_t idle = 1;
-             status >= UCC_OK && (status = ucc_collective_test(request)) > UCC_OK; idle++) {
+        struct engine_wait wait = {0};
+        while (status >= UCC_OK && (status = ucc_collective_test(request)) > UCC_OK) {
             ucc_context_progress(state->context);
-            if (idle % worker->idle_polls == 0 && worker_idle(worker, false) != 0)
+            if (engine_wait_step(&wait, use->team, call, 1) < 0)
                 return worker_check(worker, collectives[call->op]->name, err);
         }
         if (status != UCC_OK) {

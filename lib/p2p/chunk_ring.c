@@ -77,22 +77,33 @@ static size_t slot_of(const struct chunk_ring *ring, uint64_t number)
     return number % ring->options.window;
 }
 
-static void start(struct chunk_ring *ring, carrier_hook *hook, struct chunk *chunk, bool traces)
+/* A chunk's data may be in a buffer of the ring's user, and then has no handle here. */
+static ucp_request_param_t params_for(const struct chunk_slots *way, const struct chunk *chunk)
 {
+    ucp_request_param_t params = plain;
+    if (chunk->data == way->buffer.data + chunk->offset)
+        buffer_pass_handle(&way->buffer, &params);
+    return params;
+}
+
+static void start(struct chunk_ring *ring, const struct chunk_slots *way, struct chunk *chunk,
+                  bool traces)
+{
+    const struct chunk_ops *ops = ring->options.mode->chunk_ops;
+    carrier_hook *hook = way == &ring->out ? ops->send_chunk : ops->receive_chunk;
     const size_t length = chunk->header.length;
     const bool full = length == ring->options.chunk_size;
-    if (!traces || length <= ring->traced_length * (full ? 1 : RETRACE_FACTOR)) {
-        chunk->requests[CHUNK_DATA] = check_posted(ring, hook(ring, chunk, &plain));
+    ucp_request_param_t params = params_for(way, chunk);
+    if (hook == NULL || length == 0)
         return;
+    if (traces && length > ring->traced_length * (full ? 1 : RETRACE_FACTOR)) {
+        /* UCX describes only an operation that has a request. */
+        params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE;
+        params.datatype = ucp_dt_make_contig(1);
+        chunk->traced = true;
+        ring->traced_length = length;
     }
-    /* UCX describes only an operation that has a request. */
-    const ucp_request_param_t params = {
-        .op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE,
-        .datatype = ucp_dt_make_contig(1),
-    };
     chunk->requests[CHUNK_DATA] = check_posted(ring, hook(ring, chunk, &params));
-    chunk->traced = true;
-    ring->traced_length = length;
 }
 
 static bool data_is_sent_with_header(const struct chunk_ring *ring)
@@ -108,8 +119,8 @@ static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, s
         return NULL;
     memcpy(&header, bytes, header_length);
     const size_t slot = slot_of(ring, header.number);
-    if (header.number - ring->released >= ring->options.window ||
-        (ring->headers_arrived >> slot & 1) != 0 || header.length > ring->options.chunk_size)
+    if (header.number - ring->released >= ring->options.window || ring->in.slots[slot].has_header ||
+        header.length > ring->options.chunk_size)
         return NULL;
     if (ring->destination != NULL) {
         uint64_t offset = 0;
@@ -119,7 +130,8 @@ static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, s
             return NULL;
         ring->in.slots[slot].data = ring->destination->data + offset;
     }
-    ring->headers_arrived |= UINT32_C(1) << slot;
+    ring->headers_arrived++;
+    ring->in.slots[slot].has_header = true;
     ring->in.slots[slot].header = header;
     ring->in.slots[slot].is_sealed = ring->in.cipher.context != NULL;
     return &ring->in.slots[slot];
@@ -136,15 +148,16 @@ static ucs_status_t on_chunk_header(void *context, const void *header, size_t he
         return UCS_OK;
     }
     if ((params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
+        const ucp_request_param_t own = params_for(&ring->in, chunk);
         chunk->requests[CHUNK_DATA] =
-            check_posted(ring, endpoint_am_recv(ring->endpoint, data, chunk->data, length, &plain));
+            check_posted(ring, endpoint_am_recv(ring->endpoint, data, chunk->data, length, &own));
         return UCS_INPROGRESS;
     }
     if (length > 0 &&
         memory_copy(ring->options.memory, chunk->data, data, length, &ring->worker->cause) != 0)
         worker_fail(ring->worker, UCS_ERR_IO_ERROR);
-    if (length == 0 && chunk->header.length > 0 && mode->chunk_ops->receive_chunk != NULL)
-        start(ring, mode->chunk_ops->receive_chunk, chunk, mode->flow == FLOW_READS);
+    if (length == 0)
+        start(ring, &ring->in, chunk, mode->flow == FLOW_READS);
     return UCS_OK;
 }
 
@@ -201,7 +214,8 @@ int chunk_ring_open(struct chunk_ring *ring, struct endpoint *endpoint,
                                                : offsetof(struct chunk_header, tag),
     };
     if (options->window == 0 || options->window > CHUNK_RING_MAX_WINDOW ||
-        options->chunk_size == 0 || options->chunk_size > CHUNK_RING_MAX_CHUNK)
+        options->chunk_size == 0 || options->chunk_size > CHUNK_RING_MAX_CHUNK ||
+        options->window * options->chunk_size > CHUNK_RING_MAX_BYTES)
         return fail(err, ERROR_REFUSED, "a window of %zu chunks of %zu bytes is out of range",
                     options->window, options->chunk_size);
     if (worker_on_am(ring->worker, ring->header_id, on_chunk_header, ring, err) != 0 ||
@@ -311,8 +325,7 @@ void chunk_ring_send(struct chunk_ring *ring)
         if (empty || !data_is_sent_with_header(ring))
             send_header(ring, chunk);
     }
-    if (!empty && mode->chunk_ops->send_chunk != NULL)
-        start(ring, mode->chunk_ops->send_chunk, chunk, true);
+    start(ring, &ring->out, chunk, true);
     if (!empty && mode->flow == FLOW_WRITES)
         chunk->requests[CHUNK_FLUSH] =
             check_posted(ring, ucp_ep_flush_nbx(ring->endpoint->handle, &plain));
@@ -321,9 +334,8 @@ void chunk_ring_send(struct chunk_ring *ring)
 
 const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead)
 {
-    const size_t slot = slot_of(ring, ring->released + ahead);
-    struct chunk *chunk = &ring->in.slots[slot];
-    if (ahead >= ring->options.window || (ring->headers_arrived >> slot & 1) == 0 ||
+    struct chunk *chunk = &ring->in.slots[slot_of(ring, ring->released + ahead)];
+    if (ahead >= ring->options.window || !chunk->has_header ||
         !requests_are_complete(ring, chunk) ||
         (chunk->is_sealed && !apply_cipher(ring, &ring->in, chunk)))
         return NULL;
@@ -333,7 +345,8 @@ const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead)
 
 void chunk_ring_release(struct chunk_ring *ring)
 {
-    ring->headers_arrived &= ~(UINT32_C(1) << slot_of(ring, ring->released++));
+    ring->headers_arrived--;
+    ring->in.slots[slot_of(ring, ring->released++)].has_header = false;
     chunk_ring_keepalive(ring);
 }
 

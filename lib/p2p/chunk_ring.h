@@ -15,8 +15,9 @@
 #include "lib/ucx/route.h"
 
 enum {
-    CHUNK_RING_MAX_WINDOW = 32,
+    CHUNK_RING_MAX_WINDOW = 256,
     CHUNK_RING_MAX_CHUNK = 4 << 20,
+    CHUNK_RING_MAX_BYTES = 128 << 20, /* of one direction's slots */
 };
 
 enum chunk_request {
@@ -32,6 +33,7 @@ struct chunk {
     struct chunk_header header;
     void *requests[CHUNK_REQUESTS]; /* NULL once complete */
     bool traced;                    /* its route has not been recorded yet */
+    bool has_header;                /* that has arrived, and the slot is not released yet */
     bool is_sealed;                 /* it has arrived, and has yet to be opened */
 };
 
@@ -77,7 +79,7 @@ struct chunk_ring {
     size_t header_size;
     /* Counts of chunks. Sending: sent_count >= headers_sent >= credited. Receiving: released. */
     uint64_t sent_count, headers_sent, credited, released;
-    uint32_t headers_arrived; /* one bit for each slot of `in` */
+    uint32_t headers_arrived; /* how many slots of `in` have one */
     uint64_t credit_sent;     /* the value of `released` in the last credit */
     void *credit_request;
     bool peer_connected; /* a credit has arrived from the peer */

@@ -179,7 +179,13 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
     /* This flag makes UCX choose its protocol for throughput. */
     if (!row->latency)
         p2p->send_params.op_attr_mask |= UCP_OP_ATTR_FLAG_MULTI_SEND;
-    return p2p->loops->prepare(p2p, err);
+    if (p2p->mode->chunk_ops != NULL)
+        buffer_pass_handle(p2p->mode->flow == FLOW_READS ? &p2p->sink : &p2p->source,
+                           &p2p->send_params);
+    if (p2p->loops->prepare(p2p, err) != 0)
+        return -1;
+    buffer_pass_handle(&p2p->sink, &p2p->receive_params);
+    return 0;
 }
 
 int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks,

@@ -88,6 +88,15 @@ int buffer_export(struct buffer *buffer, struct error *err)
     return 0;
 }
 
+void buffer_pass_handle(const struct buffer *buffer, ucp_request_param_t *params)
+{
+    /* The older protocols, which are the default before 1.16, take a handle only on some paths. */
+    if (buffer->handle == NULL || UCP_API_VERSION < UCP_VERSION(1, 16))
+        return;
+    params->op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+    params->memh = buffer->handle;
+}
+
 int buffer_clear(struct buffer *buffer, size_t length, struct error *err)
 {
     const uint8_t zeros[PIECE] = {0};

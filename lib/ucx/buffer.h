@@ -32,6 +32,12 @@ int buffer_pin(struct buffer *buffer, const struct memory *user, struct error *e
 /* Makes the remote key with which a peer can put to, and get from, the buffer. */
 int buffer_export(struct buffer *buffer, struct error *err);
 
+/*
+ * Adds the buffer's handle to an operation on it. Without that, UCX looks up its memory type and
+ * registration for each operation, and for a GPU asks the driver.
+ */
+void buffer_pass_handle(const struct buffer *buffer, ucp_request_param_t *params);
+
 int buffer_clear(struct buffer *buffer, size_t length, struct error *err);
 
 /* Writes the pattern for `seed` over the first `length` bytes. */

@@ -1,8 +1,12 @@
 #include "lib/ucx/inventory.h"
 
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <ucp/api/ucp.h>
 #include <ucs/memory/memory_type.h>
@@ -13,6 +17,9 @@
 
 _Static_assert((int)UCS_MEMORY_TYPE_LAST <= (int)INVENTORY_MAX_MEMORY_TYPES,
                "UCX has more memory types than an inventory holds");
+
+/* UCT_MD_FLAG_REG_DMABUF, which UCX 1.13 does not have. */
+#define DOMAIN_TAKES_DMA_BUF (UINT64_C(1) << 10)
 
 static const struct {
     const char *transport, *field, *setting;
@@ -92,10 +99,12 @@ static int add_domain(struct inventory *inventory, uct_md_h domain, struct error
         resource->type = type_name(found[i].dev_type);
     }
     if (count > 0 && found[0].dev_type == UCT_DEVICE_TYPE_NET &&
-        strcmp(found[0].tl_name, "tcp") != 0)
+        strcmp(found[0].tl_name, "tcp") != 0) {
+        inventory->rdma_takes_dma_buf |= (attributes.cap.flags & DOMAIN_TAKES_DMA_BUF) != 0;
         for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
             if (((attributes.cap.reg_mem_types >> type) & 1U) != 0)
                 inventory->rdma_memory_types[type] = ucs_memory_type_names[type];
+    }
     const int result = count == 0 ? 0 : add_sizes(inventory, domain, found[0].tl_name, err);
     uct_release_tl_resource_list(found);
     return result;
@@ -147,6 +156,18 @@ int inventory_read(struct inventory *inventory, struct error *err)
         result = add_component(inventory, components[i], err);
     uct_release_component_list(components);
     return result;
+}
+
+const char *inventory_module_fault(const char *runtime)
+{
+    char library[PATH_MAX];
+    char module[PATH_MAX];
+    Dl_info info;
+    if (dladdr(dlsym(RTLD_DEFAULT, "uct_query_components"), &info) == 0)
+        return NULL;
+    snprintf(library, sizeof(library), "%s", info.dli_fname);
+    snprintf(module, sizeof(module), "%s/ucx/libuct_%s.so.0", dirname(library), runtime);
+    return access(module, F_OK) != 0 || dlopen(module, RTLD_LAZY) != NULL ? NULL : dlerror();
 }
 
 const char *inventory_ucx_version(void)

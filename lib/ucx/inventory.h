@@ -32,11 +32,18 @@ struct inventory {
     struct resource resources[INVENTORY_MAX_RESOURCES];
     const char *memory_types[INVENTORY_MAX_MEMORY_TYPES];
     const char *rdma_memory_types[INVENTORY_MAX_MEMORY_TYPES]; /* usable for RDMA, or NULL */
+    bool rdma_takes_dma_buf;
     struct wire_size sizes[INVENTORY_MAX_SIZES];
 };
 
 /* It opens devices, so call it only in a process that is allowed to start UCX. */
 int inventory_read(struct inventory *inventory, struct error *err);
+
+/*
+ * Returns why UCX's module for a GPU runtime, such as "cuda", is installed and does not load.
+ * Returns NULL if it loads, or if there is none. The text lasts until the next call of dlopen(3).
+ */
+const char *inventory_module_fault(const char *runtime);
 
 /* Any process may call this, because it does not start UCX. */
 const char *inventory_ucx_version(void);

@@ -64,6 +64,7 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     struct job *job = &transfer.job;
     struct scan_result scanned = {0};
     ask_for_files(&transfer, options, is_sync, report);
+    job->no_file_checksum = options->no_file_checksum;
     scan_sources(&options->sources, job, &scanned, report, NULL, err);
     scan_check_readable(report, err);
     const bool is_one_pipe = job->is_one_file && scanned.has_pipe;

@@ -20,7 +20,7 @@ struct transfer_options {
     const char *destination, *remote_sources;
     struct selecting selecting;
     bool has_offset, has_length;
-    bool resume, no_clobber, no_sync, by_line, shows_progress;
+    bool resume, no_clobber, no_file_checksum, no_sync, by_line, shows_progress;
 };
 
 typedef int transfer_command(const struct transfer_options *options, struct report *report,

@@ -119,7 +119,7 @@ static struct direction main_direction(const struct transfer_row *transfer_row)
         sent = *back;
     else if (job->role == ROLE_STREAM && back->bytes > 0)
         return (struct direction){sent.bytes + back->bytes, sent.messages + back->messages, {""}};
-    if (has_file_list(job) && (!job->is_one_file || job_selects(job)))
+    if (has_file_list(job) && !job_reports_file_checksum(job))
         sent.digest.text[0] = '\0';
     /* What passes through a host for the others does not count as sent to it. */
     if (job->in_chain)

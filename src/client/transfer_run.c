@@ -4,47 +4,25 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/p2p/chunk_ring.h"
 #include "src/base/fd.h"
 #include "src/client/terms.h"
 #include "src/client/transfer_row.h"
+#include "src/client/window.h"
 #include "src/config/placement.h"
 #include "src/fs/changes.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
-#include "src/net/tcp.h"
 #include "src/proto/features.h"
-
-/* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
-#define CHUNK_SIZE ((size_t)504 << 10)
-
-/* A host passes a chunk on only when it has all of it, so each host adds the time of one. */
-#define RELAYED_CHUNK_SIZE (CHUNK_SIZE / 4)
-
-/* A small window stays in the CPU cache. A high-latency link needs more chunks in flight. */
-#define FAR_NS NS_PER_MS
-enum {
-    LOCAL_WINDOW = 4,
-    NEAR_WINDOW = 8,
-};
 
 struct run {
     struct transfer *transfer;
     struct coordinator coordinator;
     struct receiver receiver;
-    size_t window;
+    struct window window;
     char (*secrets)[KEY_TOKEN_SIZE]; /* by link and then by stripe, while they are needed */
     cJSON **rows;                    /* by node; NULL unless it has committed */
     bool in_place, moving, committing;
 };
-
-static size_t window_for(const struct coordinator *coordinator)
-{
-    if (coordinator->all.count > SIDE_COUNT ||
-        tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd) >= FAR_NS)
-        return CHUNK_RING_MAX_WINDOW;
-    return coordinator->all.nodes->local_ranks > 1 ? LOCAL_WINDOW : NEAR_WINDOW;
-}
 
 static const char *secret_of(const struct run *run, size_t link, size_t stripe)
 {
@@ -71,8 +49,8 @@ static cJSON *make_open(const struct recipient *to, const void *context)
             .placement = placement_order(to->set, job_mode(job), &memory),
             .settings = to->node->settings,
             .sleeps = to->set->options->sleeps,
-            .chunk_size = to->set->count > SIDE_COUNT ? RELAYED_CHUNK_SIZE : CHUNK_SIZE,
-            .window = run->window,
+            .chunk_size = run->window.chunk_size,
+            .window = run->window.chunks,
             .position = position,
             .has_next = has_next,
             .secret = secret_of(run, position == 0 ? 0 : position - 1, to->runner),
@@ -145,7 +123,8 @@ static int commit_all(struct run *run, int64_t began, struct error *err)
                                         clock_ns() - began};
     commit.rows[0] = NULL;
     for (size_t i = 1; i < count; i++)
-        commit.rows[i] = transfer_row_new(&coordinator->all, i, &run->transfer->job, run->window);
+        commit.rows[i] =
+            transfer_row_new(&coordinator->all, i, &run->transfer->job, run->window.chunks);
     run->committing = true;
     coordinator->tolerates_loss = coordinator->is_chain;
     order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, &commit, NULL}, err);
@@ -189,10 +168,14 @@ static void run_steps(struct run *run, struct error *err)
     const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
     const size_t size = set->count * sizeof(cJSON *);
     run->rows = memset(cJSON_malloc(size), 0, size);
-    run->in_place = set->nodes[SIDE_PEER].replies->accepted.terms.is_in_place;
-    run->window = window_for(coordinator);
+    const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
+    const bool may_be_wide = json_has_text(accepted->hello.features, FEATURE_WIDE_WINDOW);
+    run->in_place = accepted->terms.is_in_place;
     if (terms_apply(set, run->transfer, &run->receiver, err) != 0 ||
-        session_settle(coordinator, job, err) != 0 || connect_runners(run, err) != 0)
+        session_settle(coordinator, job, err) != 0)
+        return;
+    run->window = window_choose(coordinator, may_be_wide, err);
+    if (connect_runners(run, err) != 0)
         return;
     report_flush_warnings(set->report);
     coordinator->loop.meter = meter_start(shows, job->size);

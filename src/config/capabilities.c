@@ -10,6 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "lib/compiler.h"
 #include "lib/ucx/inventory.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
@@ -84,6 +85,26 @@ static void add_each(cJSON *devices, const struct inventory *inventory, const ch
     globfree(&found);
 }
 
+/* NVIDIA's driver exports memory as a DMA-BUF only with its open kernel modules. */
+static bool cuda_exports_dma_buf(void)
+{
+    char text[256];
+    return strstr(file_read_start(text, sizeof(text), "/proc/driver/nvidia/version"),
+                  "Open Kernel Module") != NULL;
+}
+
+static void add_module_faults(cJSON *capabilities)
+{
+    static const char *const runtimes[] = {"cuda", "rocm"};
+    cJSON *faults = json_set(capabilities, "module_faults", cJSON_CreateObject());
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
+        const bool is_known = json_has_text(json_get(capabilities, "memory_types"), runtimes[i]);
+        const char *fault = is_known ? NULL : inventory_module_fault(runtimes[i]);
+        if (fault != NULL)
+            json_set_text(faults, runtimes[i], fault);
+    }
+}
+
 static void add_inventory(cJSON *capabilities, const struct inventory *inventory)
 {
     cJSON *transports = json_set(capabilities, "transports", cJSON_CreateArray());
@@ -104,6 +125,8 @@ static void add_inventory(cJSON *capabilities, const struct inventory *inventory
     for (size_t i = 0; i < INVENTORY_MAX_MEMORY_TYPES; i++)
         if (inventory->rdma_memory_types[i] != NULL)
             json_push_unique(reached, inventory->rdma_memory_types[i]);
+    if (inventory->rdma_takes_dma_buf && cuda_exports_dma_buf())
+        json_push_unique(reached, "cuda");
     cJSON *sizes = json_set(capabilities, "wire_sizes", cJSON_CreateObject());
     for (size_t i = 0; i < inventory->size_count; i++)
         json_set_count(sizes, inventory->sizes[i].setting, inventory->sizes[i].value);
@@ -139,6 +162,7 @@ int capabilities_describe(cJSON *capabilities, struct error *err)
     if (inventory_read(&inventory, err) != 0)
         return -1;
     add_inventory(capabilities, &inventory);
+    add_module_faults(capabilities);
     add_system(capabilities);
     return 0;
 }

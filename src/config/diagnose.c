@@ -13,7 +13,7 @@
 __attribute__((format(printf, 5, 6))) static void
 add(cJSON *findings, const char *id, bool is_warning, const char *remedy, const char *format, ...)
 {
-    char problem[256];
+    char problem[512];
     va_list args;
     va_start(args, format);
     vsnprintf(problem, sizeof(problem), format, args);
@@ -55,7 +55,7 @@ static void check_devices(cJSON *findings, const cJSON *capabilities)
         else if (rdma && !json_flag(device, "usable"))
             add(findings, "rdma-unusable", true,
                 "install rdma-core's providers and a UCX built with verbs, and check access to "
-                "/dev/infiniband; UCX_LOG_LEVEL=debug shows UCX's reason",
+                "/dev/infiniband; UCX_LOG_LEVEL=diag may show UCX's reason",
                 "the RDMA port %s is up, but UCX cannot use it", name);
     }
 }
@@ -80,12 +80,19 @@ static void check_gpu(cJSON *findings, const cJSON *capabilities)
     const cJSON *types = json_get(capabilities, "memory_types");
     const cJSON *drivers = json_get(capabilities, "gpu_drivers");
     const cJSON *driver = NULL;
-    cJSON_ArrayForEach (driver, drivers)
-        if (!json_has_text(types, json_as_text(driver)))
+    cJSON_ArrayForEach (driver, drivers) {
+        const cJSON *fault =
+            json_get(json_get(capabilities, "module_faults"), json_as_text(driver));
+        if (fault != NULL)
+            add(findings, "gpu", true, "install what it needs, or add that to LD_LIBRARY_PATH",
+                "UCX cannot load its %s module, so GPU memory is staged through host memory: %s",
+                json_as_text(driver), json_as_text(fault));
+        else if (!json_has_text(types, json_as_text(driver)))
             add(findings, "gpu", true, remedy,
                 "there is a %s driver, but this UCX has no support for its GPU memory, which is "
                 "then staged through host memory",
                 json_as_text(driver));
+    }
     const cJSON *fault = NULL;
     cJSON_ArrayForEach (fault, json_get(capabilities, "gpu_faults"))
         add(findings, "gpu-driver", true,

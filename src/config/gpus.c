@@ -33,6 +33,11 @@ int gpus_describe(cJSON *object, const struct memory *memory, struct error *err)
 {
     if (memory->gpu == NULL)
         return 0;
+    cJSON *visible = json_set(object, "visible_gpus", cJSON_CreateArray());
+    struct gpu_identity identity;
+    for (uint32_t device = 0; device < gpu_count(memory->gpu); device++)
+        if (gpu_identify(memory->gpu, device, &identity, &(struct error){0}) == 0)
+            json_push_unique(visible, identity.uuid);
     return describe(json_set(object, "gpu", cJSON_CreateObject()), memory->gpu, memory->choice,
                     err);
 }

@@ -26,6 +26,12 @@ static bool ucx_knows(const struct node *node, enum memory_type type)
     return json_has_text(json_get(node->capabilities, "memory_types"), memory_type_name(type));
 }
 
+static bool has_module_fault(const struct node *node, enum memory_type type)
+{
+    return json_get(json_get(node->capabilities, "module_faults"),
+                    gpu_runtime_name(memory_runtime(type))) != NULL;
+}
+
 static struct memory_text copy_transport(enum memory_type type)
 {
     struct memory_text name;
@@ -72,12 +78,18 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
 {
     const struct node *node = &set->nodes[side];
     const enum memory_type type = set->nodes[side].memory.type;
+    const struct node *other = &set->nodes[side_other(side)];
+    const bool has_gpu_rdma =
+        node_set_may_use(set, "rdma") &&
+        json_has_text(json_get(node->capabilities, "rdma_memory_types"), memory_type_name(type));
     if (type == MEMORY_HOST)
         return NULL;
     if (set->options->staged)
         return "--staged was given; leave it out for the direct path";
     if (set->options->encrypts)
         return "it is encrypted, which the CPU does";
+    if (!ucx_knows(node, type) && has_module_fault(node, type))
+        return "its UCX could not load its module for that memory; 'ucxtool info' there says why";
     if (!ucx_knows(node, type))
         return "its UCX was built without support for it; for the direct path, build ucxtool with "
                "UCX_PREFIX set to a UCX that has it, as ucxtool-gpu(7) shows";
@@ -87,9 +99,7 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
      * The other end's UCX also computes the protocol for this end. It finds no protocol for a
      * memory type that it cannot copy.
      */
-    if (!may_copy(&set->nodes[side_other(side)], type) &&
-        !(node_set_may_use(set, "rdma") &&
-          json_has_text(json_get(node->capabilities, "rdma_memory_types"), memory_type_name(type))))
+    if (!may_copy(other, type) && !has_gpu_rdma)
         return "the other end's UCX has no support for it; the direct path needs that, or "
                "GPUDirect RDMA";
     if (mode->flow != FLOW_MESSAGES && !node_has_ucx(node, FIRST_UCX_WITH_GPU_RMA))
@@ -97,6 +107,10 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
     if (mode == &mode_stream && set->options->tuned)
         return "in the stream mode UCX itself would do so, in small pieces and more slowly; "
                "tag and am have a direct path";
+    if (mode->flow != FLOW_MESSAGES && set->options->tuned && !memory_is_gpu(other->memory) &&
+        !has_gpu_rdma)
+        return "without GPUDirect RDMA, UCX itself would do so for put and get with host memory, "
+               "in small pieces and more slowly";
     return NULL;
 }
 
@@ -128,6 +142,8 @@ void placement_note(const struct node_set *set, const struct mode *mode)
         uuids[side] = json_text(gpu, "uuid");
         if (gpu != NULL && !cJSON_IsObject(json_get(set->nodes[side].host, "gpu")))
             json_set_copy(set->nodes[side].host, "gpu", gpu);
+        json_set_copy(set->nodes[side].capabilities, "visible_gpus",
+                      set->nodes[side].replies->opened.visible_gpus);
         if (reason != NULL)
             report_warn(set->report, "%s memory is staged through host buffers on %s, because %s",
                         memory_type_name(set->nodes[side].memory.type), set->nodes[side].name,
@@ -151,6 +167,22 @@ void placement_add_route(struct taken_route *taken, const struct msg_route *rout
         taken->bounce, route->bounce <= BOUNCE_YES ? (enum bounce)route->bounce : BOUNCE_UNKNOWN);
 }
 
+static bool sees_gpu_of(const struct node *node, const struct node *other)
+{
+    return json_has_text(json_get(node->capabilities, "visible_gpus"),
+                         json_text(json_get(other->host, "gpu"), "uuid"));
+}
+
+/*
+ * A sender describes the path that it expects a message to take, but the receiver chooses it. That
+ * can fetch from the sender's GPU only if it has a GPU of its own, and sees the sender's.
+ */
+static bool receivers_can_fetch(const struct node_set *set)
+{
+    return sees_gpu_of(&set->nodes[SIDE_LOCAL], &set->nodes[SIDE_PEER]) &&
+           sees_gpu_of(&set->nodes[SIDE_PEER], &set->nodes[SIDE_LOCAL]);
+}
+
 void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
                         const struct taken_route *taken)
 {
@@ -164,6 +196,7 @@ void placement_describe(cJSON *row, const struct node_set *set, const struct mod
     /* Managed pages may be in the host's memory at any moment. */
     const bool managed = set->nodes[SIDE_LOCAL].memory.type == MEMORY_CUDA_MANAGED ||
                          set->nodes[SIDE_PEER].memory.type == MEMORY_CUDA_MANAGED;
-    if (bounce == BOUNCE_YES || (bounce == BOUNCE_NO && !managed))
+    const bool is_certain = !managed && (mode->flow != FLOW_MESSAGES || receivers_can_fetch(set));
+    if (bounce == BOUNCE_YES || (bounce == BOUNCE_NO && is_certain))
         json_set_flag(row, "gpu_direct", bounce == BOUNCE_NO);
 }

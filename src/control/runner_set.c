@@ -126,7 +126,7 @@ static int fail_for_end(int wait_status, struct error *err)
     if (number == SIGKILL)
         error_append(err, ", by a user or for lack of memory");
     else
-        error_hint(err, "see that end's stderr, with --ucx LOG_LEVEL=debug");
+        error_hint(err, "see that end's stderr, with --ucx LOG_LEVEL=diag");
     return -1;
 }
 

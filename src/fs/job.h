@@ -85,7 +85,7 @@ struct job {
     bool has_merged_part;  /* or have put some of them in place */
     bool has_holes;        /* the entries that are marked as sparse are sent so */
     bool in_chain;         /* the payload passes from one receiver to the next */
-    bool encrypts;
+    bool encrypts, no_file_checksum;
     struct selecting selecting;
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
@@ -146,5 +146,11 @@ void job_leave_home(const struct job *job, const struct stat *before);
 
 void job_drop(struct job *job, enum job_file file);
 void job_close(struct job *job);
+
+/* Whether the row of a transfer of files has the checksum of its one file. */
+static inline bool job_reports_file_checksum(const struct job *job)
+{
+    return job->is_one_file && !job_selects(job) && !job->no_file_checksum;
+}
 
 #endif

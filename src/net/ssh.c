@@ -26,7 +26,7 @@ static const char greeting[] = "\001ucxtool is ready\n";
 
 enum {
     MOST_SKIPPED = 1 << 20,
-    COMMAND_SIZE = 5 * PATH_MAX,
+    COMMAND_SIZE = 5 * PATH_MAX + SSH_ENVIRONMENT_SIZE,
     CANNOT_EXECUTE = 127,
 };
 
@@ -37,10 +37,12 @@ static void append_quoted(char *command, const char *word)
 }
 
 /* The login shell is unknown, so the command consists only of quoted words. */
-static void make_command(char *command, const char *program)
+static void make_command(char *command, const struct ssh_options *options)
 {
+    const char *program = options->program;
     char own[PATH_MAX];
-    snprintf(command, COMMAND_SIZE, "exec sh -c");
+    snprintf(command, COMMAND_SIZE, "exec%s%s sh -c", options->environment[0] == '\0' ? "" : " env",
+             options->environment);
     append_quoted(
         command,
         program != NULL
@@ -65,7 +67,7 @@ static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const struct ssh
     text_append(script, sizeof(script), " \"$@\"");
     if (options->stays_here)
         snprintf(script, sizeof(script), "eval \"$2\"");
-    make_command(command, options->program);
+    make_command(command, options);
 
     sigset_t none;
     sigemptyset(&none);

@@ -9,10 +9,15 @@
 
 #define SSH_PEER_COMMAND "--peer"
 
+enum {
+    SSH_ENVIRONMENT_SIZE = 8192
+};
+
 struct ssh_options {
     bool enabled;
     bool stays_here;                 /* the other end is started in the same way, but without ssh */
     const char *program, *directory; /* NULL for the defaults */
+    char environment[SSH_ENVIRONMENT_SIZE]; /* quoted words of NAME=VALUE, each after a space */
 };
 
 struct ssh {

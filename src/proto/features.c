@@ -6,7 +6,7 @@
 const cJSON *features_own(void)
 {
     static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS, FEATURE_TIMELINE,
-                                        FEATURE_SYNC};
+                                        FEATURE_SYNC, FEATURE_WIDE_WINDOW};
     static cJSON *own;
     if (own == NULL)
         own = cJSON_CreateStringArray(names, (int)COUNT_OF(names));

@@ -23,6 +23,9 @@
 /* Its transfers can select files, encrypt, limit their rate, be pulled as trees, and be relayed. */
 #define FEATURE_SYNC "sync"
 
+/* Its transfers take a window of more than 32 chunks. */
+#define FEATURE_WIDE_WINDOW "wide-window"
+
 /* The features of this release, as an array of names. It lasts as long as the process. */
 const cJSON *features_own(void);
 

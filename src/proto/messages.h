@@ -129,7 +129,8 @@
       O(ARRAY, transports, "transports") O(ARRAY, devices, "devices")                              \
       O(OBJECT, wire_sizes, "wire_sizes"))                                                         \
     M(MSG_TRY, try, "try", MSG_DONE, )                                                             \
-    M(MSG_OPENED, opened, "done", MSG_NONE, I(MSG_ADDRESS, address) O(OBJECT, gpu, "gpu"))         \
+    M(MSG_OPENED, opened, "done", MSG_NONE,                                                        \
+      I(MSG_ADDRESS, address) O(OBJECT, gpu, "gpu") O(ARRAY, visible_gpus, "visible_gpus"))        \
     M(MSG_CONNECT, connect, "connect", MSG_CONNECTED,                                              \
       N(MSG_ADDRESS, address, peer, "peer") N(MSG_ADDRESS, address, next, "next"))                 \
     M(MSG_CONNECTED, connected, "done", MSG_NONE,                                                  \

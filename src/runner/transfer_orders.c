@@ -16,7 +16,7 @@ static int open_worker(struct runner *runner, const struct msg_open_stripe *open
         .progress = &runner->shm->progress,
     };
     struct memory_choice choice = job->memory;
-    runner_allow_time(runner, (size_t)CHUNK_RING_MAX_WINDOW * CHUNK_RING_MAX_CHUNK);
+    runner_allow_time(runner, CHUNK_RING_MAX_BYTES);
     settings_export(open->settings);
     stripe->endpoint.worker = stripe->next_endpoint.worker = &stripe->worker;
     if ((!job->fixes_memory && memory_parse(open->placement.memory, &choice, err) != 0) ||

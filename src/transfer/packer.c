@@ -36,7 +36,7 @@ struct packer {
 
 bool packer_wants_file_digests(const struct job *job)
 {
-    return job->fd[JOB_MANIFEST] != 0 || (job->is_one_file && !job_selects(job));
+    return job->fd[JOB_MANIFEST] != 0 || job_reports_file_checksum(job);
 }
 
 /* Returns 0 after the last extent. */

@@ -34,8 +34,10 @@ static void call(long op, const float *in, float *out, int count, int share)
         MPI_Bcast(out, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
     else if (op == 2)
         MPI_Allgather(in, share, MPI_FLOAT, out, share, MPI_FLOAT, MPI_COMM_WORLD);
-    else
+    else if (op == 3)
         MPI_Reduce_scatter_block(in, out, share, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    else
+        MPI_Alltoall(in, share, MPI_FLOAT, out, share, MPI_FLOAT, MPI_COMM_WORLD);
 }
 
 static int by_value(const void *left, const void *right)

@@ -1,0 +1,17 @@
+/* The size of a transfer's chunks, and how many may be in flight. */
+#ifndef SRC_CLIENT_WINDOW_H
+#define SRC_CLIENT_WINDOW_H
+
+#include "src/control/order.h"
+
+struct window {
+    size_t chunk_size, chunks;
+};
+
+/*
+ * Call it once the ends have been surveyed. Through ssh it times a message, which replaces the
+ * peer's reply. `may_be_wide` is whether the peer has FEATURE_WIDE_WINDOW.
+ */
+struct window window_choose(struct coordinator *coordinator, bool may_be_wide, struct error *err);
+
+#endif
