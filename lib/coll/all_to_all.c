@@ -6,13 +6,16 @@
 
 /*
  * At step s a rank sends to the rank s places ahead, so each rank receives from one other. Short
- * blocks go many steps ahead, to hide the latency. Long blocks go only two, because many senders
- * at once would overflow a receiver's switch port.
+ * pieces go many steps ahead, to hide the latency. Long ones go only two, because many senders at
+ * once would overflow a receiver's switch port. Over tcp a piece is part of a block, and the steps
+ * repeat for each piece, so that no link stands idle while another finishes a long block.
  */
 enum {
-    SHORT_BLOCK = 16 << 10,
-    STEPS_AHEAD_SHORT = 32,
-    STEPS_AHEAD_LONG = 2,
+    SHORT_PIECE = 16 << 10,
+    TCP_PIECE = 32 << 10,
+    AHEAD_SHORT = 32,
+    AHEAD_TCP = 8,
+    AHEAD_LONG = 2,
 };
 
 static struct coll_origin origin(const struct coll_call *call, uint32_t rank, uint32_t ranks,
@@ -24,19 +27,28 @@ static struct coll_origin origin(const struct coll_call *call, uint32_t rank, ui
 static int run(struct team *team, const struct coll_call *call)
 {
     const size_t block = call->count * coll_type_size(call->type) / team->size;
-    const uint32_t ahead = block <= SHORT_BLOCK ? STEPS_AHEAD_SHORT : STEPS_AHEAD_LONG;
-    ucs_status_ptr_t posted[STEPS_AHEAD_SHORT] = {NULL};
-    for (uint32_t step = 0, started = 1; step < team->size; step++) {
-        for (; started < MIN(team->size, step + ahead); started++) {
-            const uint32_t from = (team->rank + team->size - started) % team->size;
-            const uint32_t to = (team->rank + started) % team->size;
-            posted[started % ahead] = team_receive(team, from, call->out + from * block, block);
-            if (team_send(team, to, call->in + to * block, block) != 0)
+    const size_t piece = team->over_tcp ? MIN(block, TCP_PIECE) : block;
+    const size_t steps = team->size - 1;
+    const size_t turns = steps * howmany(block, piece);
+    const size_t ahead = piece <= SHORT_PIECE ? AHEAD_SHORT
+                         : team->over_tcp     ? AHEAD_TCP
+                                              : AHEAD_LONG;
+    ucs_status_ptr_t posted[AHEAD_SHORT] = {NULL};
+    for (size_t turn = 0, started = 0; turn <= turns; turn++) {
+        for (; started < MIN(turns, turn + ahead - 1); started++) {
+            const uint32_t step = 1 + (uint32_t)(started % steps);
+            const size_t offset = started / steps * piece;
+            const size_t length = MIN(piece, block - offset);
+            const uint32_t from = (team->rank + team->size - step) % team->size;
+            const uint32_t to = (team->rank + step) % team->size;
+            posted[started % ahead] =
+                team_receive(team, from, call->out + from * block + offset, length);
+            if (team_send(team, to, call->in + to * block + offset, length) != 0)
                 return -1;
         }
-        if (step == 0)
+        if (turn == 0)
             memcpy(call->out + team->rank * block, call->in + team->rank * block, block);
-        else if (team_await(team, posted[step % ahead]) != 0)
+        else if (team_await(team, posted[(turn - 1) % ahead]) != 0)
             return -1;
     }
     return team_await_sends(team);

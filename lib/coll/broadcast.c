@@ -16,19 +16,27 @@ static double bus_factor(uint32_t ranks)
     return 1;
 }
 
+/* Each hop adds the time of one segment. Over tcp they are so short that all hops add under 2%. */
+static size_t segment_for(const struct team *team, size_t bytes)
+{
+    const size_t unit = (size_t)8 << 10;
+    const size_t fitting = bytes / 64 / MAX(1, team->size - 2) / unit * unit;
+    return team->over_tcp ? MIN(RING_SEGMENT, MAX(2 * unit, fitting)) : RING_SEGMENT;
+}
+
 /* A tree sends all the data once for each level. A ring sends it once, plus a segment for each hop.
  */
-static bool is_ring_faster(uint32_t ranks, size_t bytes)
+static bool is_ring_faster(uint32_t ranks, size_t segments)
 {
-    const size_t segments = howmany(bytes, RING_SEGMENT);
     return ranks > 2 && ranks - 2 + segments < segments * (size_t)(32 - __builtin_clz(ranks - 1));
 }
 
 static int run(struct team *team, const struct coll_call *call)
 {
     const size_t bytes = call->count * coll_type_size(call->type);
-    return is_ring_faster(team->size, bytes)
-               ? ring_broadcast(team, call->out, bytes, call->root, RING_SEGMENT)
+    const size_t segment = segment_for(team, bytes);
+    return is_ring_faster(team->size, howmany(bytes, segment))
+               ? ring_broadcast(team, call->out, bytes, call->root, segment)
                : tree_broadcast(team, call->out, bytes, call->root);
 }
 

@@ -16,6 +16,7 @@ int coll_bench_open(struct coll_bench *coll, const struct coll_bench_options *op
     const enum buffer_origin origin = built_in ? BUFFER_FROM_MEMORY : BUFFER_PRIVATE;
     const struct worker_options worker = {UCP_FEATURE_TAG, options->sleeps, options->progress};
     struct team *team = &coll->team;
+    team->over_tcp = options->over_tcp;
     coll->engine = options->engine;
     coll->use = (struct engine_use){.team = team, .memory = &coll->memory};
     coll->mark = clock_mark();

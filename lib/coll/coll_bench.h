@@ -14,7 +14,7 @@ struct coll_bench_options {
     struct memory_choice memory;
     uint32_t rank, ranks, ranks_on_machine;
     size_t largest;
-    bool sleeps;
+    bool sleeps, over_tcp;
     _Atomic uint64_t *progress;
 };
 

@@ -11,7 +11,8 @@
 #define LONGEST_SEGMENT ((size_t)1 << 20)
 
 enum {
-    AHEAD = 4 /* segments in flight */
+    AHEAD = 4,       /* segments in flight */
+    MOST_AHEAD = 64, /* of a broadcast, whose segments may be short */
 };
 
 struct ring {
@@ -71,8 +72,9 @@ int ring_run(struct team *team, const struct coll_call *call)
     const struct collective *op = collectives[call->op];
     const size_t element = coll_type_size(call->type);
     const size_t share = call->count * element / team->size;
+    const size_t longest_segment = team->over_tcp ? RING_SEGMENT : LONGEST_SEGMENT;
     const size_t segment =
-        MAX(RING_SEGMENT, MIN(LONGEST_SEGMENT, share / 2 / RING_SEGMENT * RING_SEGMENT));
+        MAX(RING_SEGMENT, MIN(longest_segment, share / 2 / RING_SEGMENT * RING_SEGMENT));
     const size_t longest = howmany(call->count, team->size) * element;
     const struct ring ring = {
         .team = team,
@@ -113,12 +115,13 @@ int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root
     const uint32_t next = (team->rank + 1) % team->size;
     const uint32_t previous = (team->rank + team->size - 1) % team->size;
     const size_t turns = howmany(bytes, segment);
-    ucs_status_ptr_t posted[AHEAD] = {NULL};
+    const size_t ahead = MIN(MOST_AHEAD, AHEAD * howmany(RING_SEGMENT, segment));
+    ucs_status_ptr_t posted[MOST_AHEAD] = {NULL};
     for (size_t turn = 0, expected = 0; turn < turns; turn++) {
-        for (; team->rank != root && expected < MIN(turns, turn + AHEAD); expected++)
-            posted[expected % AHEAD] = team_receive(team, previous, data + expected * segment,
+        for (; team->rank != root && expected < MIN(turns, turn + ahead); expected++)
+            posted[expected % ahead] = team_receive(team, previous, data + expected * segment,
                                                     MIN(segment, bytes - expected * segment));
-        if (team_await(team, posted[turn % AHEAD]) != 0 ||
+        if (team_await(team, posted[turn % ahead]) != 0 ||
             (next != root && team_send(team, next, data + turn * segment,
                                        MIN(segment, bytes - turn * segment)) != 0))
             return -1;

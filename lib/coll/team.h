@@ -15,6 +15,7 @@ enum {
 struct team {
     struct worker worker;
     uint32_t rank, size;
+    bool over_tcp; /* the same on all ranks; a segment is then sent eagerly, and costs little */
     struct requests sends;
     ucp_request_param_t short_params, long_params;
     struct buffer work;            /* scratch, as long as the largest call */

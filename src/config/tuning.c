@@ -82,6 +82,11 @@ static const char *expected_family(const struct node_set *set)
     return node_set_may_use(set, "tcp") && !node_set_may_use(set, "rdma") ? "tcp" : "rdma";
 }
 
+bool tuning_expects_tcp(const struct node_set *set)
+{
+    return strcmp(expected_family(set), "tcp") == 0;
+}
+
 void tuning_apply(const struct node_set *set, bool gives_gpu_memory)
 {
     const char *family = expected_family(set);

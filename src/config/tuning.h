@@ -7,4 +7,7 @@
 /* Tunes for the transport that UCX will choose, and overrides nothing that a user has set. */
 void tuning_apply(const struct node_set *set, bool gives_gpu_memory);
 
+/* Whether UCX will choose tcp for the links between machines. */
+bool tuning_expects_tcp(const struct node_set *set);
+
 #endif

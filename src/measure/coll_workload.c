@@ -5,6 +5,7 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
+#include "src/config/tuning.h"
 #include "src/measure/workloads.h"
 #include "src/proto/parts.h"
 
@@ -23,7 +24,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     return MSG_ENCODE(MSG_COLL_OPEN,
                       .coll_open = {options_of(sweep)->engine->name, memory.text, to->node->member,
                                     to->set->count, largest, to->node->local_ranks,
-                                    to->set->options->sleeps});
+                                    to->set->options->sleeps, tuning_expects_tcp(to->set)});
 }
 
 static bool links_all_ranks(const struct collective_options *options)

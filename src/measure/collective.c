@@ -64,7 +64,9 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
                 set->nodes->name, json_text(set->nodes->host, "ucx"), node->name,
                 json_text(node->host, "ucx"));
     }
-    if (options->tuned)
+    /* The messages of a rendezvous wait behind the data of a full tcp link, so it must avoid those.
+     */
+    if (options->tuned || (engine == &engine_ucx && tuning_expects_tcp(set)))
         tuning_apply(set, gives_gpu_memory);
     return 0;
 }

@@ -161,7 +161,8 @@
     M(MSG_COLL_OPEN, coll_open, "coll_open", MSG_OPENED,                                           \
       R(TEXT, engine, "engine") R(TEXT, memory, "memory") R(COUNT, rank, "rank", UINT32_MAX)       \
       R(COUNT, ranks, "ranks", UINT32_MAX) R(COUNT, largest, "largest", MAX_MESSAGE_SIZE)          \
-      O(COUNT, ranks_on_machine, "ranks_on_machine", UINT32_MAX) O(FLAG, sleeps, "sleeps"))        \
+      O(COUNT, ranks_on_machine, "ranks_on_machine", UINT32_MAX) O(FLAG, sleeps, "sleeps")         \
+      O(FLAG, over_tcp, "over_tcp"))                                                               \
     M(MSG_COLL_CONNECT, coll_connect, "coll_connect", MSG_CONNECTED, O(OBJECT, peers, "peers"))    \
     M(MSG_COLL_ROW, coll_row, "coll_row", MSG_DONE,                                                \
       R(COUNT, op, "op") O(TEXT, type, "dtype") O(TEXT, reduce, "reduce")                          \

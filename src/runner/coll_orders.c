@@ -40,6 +40,7 @@ int handle_coll_open(void *role, const struct message *order, struct error *err)
         .ranks_on_machine = (uint32_t)open->ranks_on_machine,
         .largest = open->largest,
         .sleeps = open->sleeps,
+        .over_tcp = open->over_tcp,
         .progress = &runner->shm->progress,
     };
     if (find_name(&engine, "engine", open->engine, names, ENGINE_COUNT, err) != 0 ||
