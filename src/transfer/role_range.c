@@ -29,7 +29,7 @@ struct range {
     const struct memory *memory;
     uint8_t *on_gpu; /* the start of the region if it is in GPU memory, or NULL */
     uint64_t position, limit;
-    uint64_t unsynced;
+    struct write_behind behind; /* a put is read back */
     bool written;
 };
 
@@ -115,7 +115,8 @@ static int open_range(struct range *range, const struct stripe *stripe, enum job
                             .label = file == JOB_INPUT ? job->input_label : job->output_label,
                             .memory = &stripe->memory,
                             .position = job->offset,
-                            .limit = job->limit};
+                            .limit = job->limit,
+                            .behind.keeps_cached = true};
     if (job->in_region && stripe->memory.gpu != NULL &&
         gpu_import(stripe->memory.gpu, &job->region, &start, err) != 0) {
         error_append(err, "; the process that holds %s may have ended", range->label);
@@ -167,7 +168,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
                         length, err) != 0)
             return -1;
     } else if (writer_write_at(range->fd, data, length, range->position,
-                               job->syncs ? &range->unsynced : NULL) != 0) {
+                               job->syncs ? &range->behind : NULL) != 0) {
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", range->label);
     }
     range->position += length;

@@ -23,7 +23,7 @@ struct unpacker {
     struct extent left;
     struct listed_blocks listed; /* that are still to come */
     uint64_t earlier_size;       /* of what an earlier attempt left */
-    uint64_t unsynced;
+    struct write_behind behind;
     /* The block whose flag came last. */
     uint64_t block_end;
     bool has_map;
@@ -55,7 +55,7 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
     const bool may_be_begun = stripe->job->resumes && stripe->job->has_partial_data;
     unpacker->in_extent = true;
     unpacker->listed = block_list_next_extent(stripe);
-    unpacker->block_end = unpacker->unsynced = unpacker->earlier_size = 0;
+    unpacker->block_end = unpacker->behind.unsynced = unpacker->earlier_size = 0;
     if (!entry_is_written(&cursor->entry))
         return 1;
     unpacker->fd = parent_dirs_open(
@@ -106,7 +106,7 @@ static int write_at(struct unpacker *unpacker, const uint8_t *data, size_t lengt
                     struct error *err)
 {
     return writer_write_at(unpacker->fd, data, length, offset,
-                           unpacker->stripe->job->syncs ? &unpacker->unsynced : NULL) != 0
+                           unpacker->stripe->job->syncs ? &unpacker->behind : NULL) != 0
                ? cannot_write(unpacker, err)
                : 0;
 }

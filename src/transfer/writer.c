@@ -10,6 +10,7 @@
 #include "src/base/fd.h"
 
 #define WRITE_BEHIND (UINT64_C(16) << 20)
+#define MOST_CACHED (2 * WRITE_BEHIND)
 
 int writer_open(struct writer *writer, int fd, const char *label, bool syncs, struct error *err)
 {
@@ -17,6 +18,8 @@ int writer_open(struct writer *writer, int fd, const char *label, bool syncs, st
     *writer = (struct writer){.fd = fd, .label = label, .syncs = syncs};
     if (fd_finish_opening(fd, O_WRONLY) != 0 || fstat(fd, &status) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", label);
+    if (S_ISREG(status.st_mode))
+        writer->behind.end = lseek(fd, 0, SEEK_CUR);
     if (S_ISSOCK(status.st_mode))
         writer->kind = WRITER_SOCKET;
     if (!S_ISFIFO(status.st_mode))
@@ -29,15 +32,26 @@ int writer_open(struct writer *writer, int fd, const char *label, bool syncs, st
     return 0;
 }
 
-static void write_behind(int fd, size_t length, uint64_t *unsynced)
+/* Fails only for an error of the disk, which a later fsync(2) would then no longer report. */
+static int write_behind(int fd, size_t length, struct write_behind *behind)
 {
-    if (unsynced == NULL || (*unsynced += length) < WRITE_BEHIND)
-        return;
-    *unsynced = 0;
+    if (behind == NULL || (behind->unsynced += length) < WRITE_BEHIND)
+        return 0;
+    behind->unsynced = 0;
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    const off_t end = behind->end - (off_t)MOST_CACHED;
+    const off_t begin = MAX(0, end - (off_t)MOST_CACHED);
+    if (behind->keeps_cached || end <= 0)
+        return 0;
+    if (sync_file_range(fd, begin, end - begin, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+        (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+        return -1;
+    posix_fadvise(fd, begin, end - begin, POSIX_FADV_DONTNEED);
+    return 0;
 }
 
-int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset, uint64_t *unsynced)
+int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset,
+                    struct write_behind *behind)
 {
     for (size_t done = 0; done < length;) {
         const ssize_t count = pwrite(fd, data + done, length - done, (off_t)(offset + done));
@@ -47,8 +61,9 @@ int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset,
             return -1;
         done += (size_t)MAX(count, 0);
     }
-    write_behind(fd, length, unsynced);
-    return 0;
+    if (behind != NULL)
+        behind->end = (off_t)(offset + length);
+    return write_behind(fd, length, behind);
 }
 
 static ssize_t write_some(const struct writer *writer, const uint8_t *data, size_t length)
@@ -79,8 +94,10 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
         copy_loop_wait_for(loop, writer->fd, POLLOUT);
         return 0;
     }
-    if (writer->kind == WRITER_FILE && writer->syncs)
-        write_behind(writer->fd, (size_t)count, &writer->unsynced);
+    writer->behind.end += count;
+    if (writer->kind == WRITER_FILE && writer->syncs &&
+        write_behind(writer->fd, (size_t)count, &writer->behind) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write %s: %m", writer->label);
     return count;
 }
 

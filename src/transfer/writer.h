@@ -4,6 +4,16 @@
 
 #include "src/transfer/copy_loop.h"
 
+/*
+ * Writeback starts as data arrives, so that the final sync is short. What has reached the disk then
+ * leaves the page cache, which is faster than taking new pages, and spares other programs' data.
+ */
+struct write_behind {
+    uint64_t unsynced;
+    off_t end; /* of the last write */
+    bool keeps_cached;
+};
+
 struct writer {
     int fd;
     const char *label;
@@ -14,7 +24,7 @@ struct writer {
         WRITER_PIPE,        /* reopened, so that it can be non-blocking for this process alone */
         WRITER_SHARED_PIPE, /* owned by another user, so it cannot be reopened */
     } kind;
-    uint64_t unsynced;
+    struct write_behind behind;
 };
 
 /* Waits for the reader of a FIFO that was opened with O_PATH. */
@@ -23,11 +33,8 @@ int writer_open(struct writer *writer, int fd, const char *label, bool syncs, st
 /* At the end of the data, the sink syncs a file and leaves the descriptor open. */
 struct sink writer_sink(struct writer *writer);
 
-/*
- * Writes all of `data` at `offset`, or returns -1 with errno. If `unsynced` is not NULL, it counts
- * the bytes written, and writeback starts as data arrives so that the final sync is short.
- */
+/* Writes all of `data` at `offset`, or returns -1 with errno. `behind` may be NULL. */
 int writer_write_at(int fd, const uint8_t *data, size_t length, uint64_t offset,
-                    uint64_t *unsynced);
+                    struct write_behind *behind);
 
 #endif
