@@ -76,7 +76,7 @@ $(BUILD)/tests/%.so: tests/tools/%.c $(BUILD)/settings
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl
 
 # Thousands of these run at once, so it links nothing that it can do without.
-$(BUILD)/tests/simulated-node: tests/tools/simulated-node.c $(BUILD)/settings
+$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link: $(BUILD)/tests/%: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -o $@ $< $(shell $(PKG_CONFIG) --libs libcjson)
 
@@ -114,7 +114,7 @@ $(BUILD)/settings: FORCE
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
 test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
-	$(BUILD)/tests/simulated-node \
+	$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 
 test: test-programs

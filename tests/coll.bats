@@ -31,7 +31,7 @@ needs_ucc() {
                 and (.busbw_bytes_per_s / .algbw_bytes_per_s - ($n - 1) / $n | fabs) < 1e-5)' --argjson n "$ranks"
     done
     ucxtool 0 coll --ranks 6 "${BRIEF[@]}" --op all,4 -s 600K --tls tcp --window 2 --dtype int64
-    holds '[.results[].op][3:] == ["reduce_scatter", "all_to_all"]'
+    holds '([.results[].op][3:] == ["reduce_scatter", "all_to_all"]) and .hosts[0].ucx_config.UCX_RNDV_THRESH == "512K"'
 }
 
 # bats test_tags=not:new-ucx

@@ -111,6 +111,39 @@ ctypes.string_at(address, 1)'
     [[ $(grep true found | cut -d ' ' -f 1 | xargs) == 'tag am put tag am put get' ]]
 }
 
+# bats test_tags=not:system,not:sanitized
+@test "UCX does not ask the driver about a buffer for every message" {
+    local mode
+    needs_cuda_in_ucx
+    for mode in tag am put get; do
+        rm -f lookups
+        GPU_LOOKUPS=$PWD/lookups ucxtool 0 bench -m "$mode" -t bw -s 1M -n 500 -r 1 --mem cuda --tuned
+        echo "$mode: $(wc -l <lookups)"
+        (($(wc -l <lookups) < 250))
+    done
+}
+
+# bats test_tags=not:system,not:sanitized
+@test "with host memory at one end, --tuned stages put and get, and no message counts as direct" {
+    needs_cuda_in_ucx
+    ucxtool 0 bench "${QUICK[@]}" -m tag,am,put,get -s 4M --mem cuda --peer-mem host --tuned
+    holds 'all(.results[]; .gpu_direct != true and .staged == (.mode == "put" or .mode == "get"))'
+    warns 'without GPUDirect RDMA'
+}
+
+# bats test_tags=not:system,not:sanitized
+@test "a module of UCX that does not load is named with what it lacks" {
+    needs_cuda_in_ucx
+    mkdir driver
+    cp "$BUILD"/tests/doubles/libcuda.so.1 driver
+    export LD_LIBRARY_PATH=$PWD/driver
+    ! ucx_knows cuda || skip_even_in_ci "needs a machine without NVIDIA's management library"
+    ucxtool 0 info
+    holds 'any(.hosts[0].findings[]; .problem | test("cannot load its cuda module.*libnvidia-ml"))'
+    ucxtool 0 bench "${QUICK[@]}" -s 8 --mem cuda
+    warns 'could not load its module'
+}
+
 @test "--expect-direct passes only for data that is known to have gone directly" {
     with_doubles
     ucxtool 1 bench "${QUICK[@]}" -s 1M --expect-direct

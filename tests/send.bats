@@ -360,3 +360,23 @@ unlock() {
     ucxtool 0 put "$SERVED" file tree/sub/file
     [[ $(stat -c %a served/file) == 400 && $(ls -A served/tree) == sub ]]
 }
+
+@test "--no-file-checksum reports no checksum of a split file, which still arrives whole" {
+    serve_dir
+    random_file file 80M
+    ucxtool 0 send "$SERVED" file -P 2 --no-file-checksum
+    holds '.results[0] | .checksum == null and .verified and .pairs == 2'
+    cmp file served/file
+    run -2 "$UCXTOOL" send "$SERVED" file --no-file-checksum --manifest sums
+    [[ $output == *'--manifest needs'* ]]
+}
+
+# bats test_tags=not:sanitized,not:new-ucx
+@test "a large file does not stay in the receiver's page cache" {
+    [[ $(stat -f -c %T .) =~ ^(ext|xfs|btrfs) ]] || skip_even_in_ci "needs a disk"
+    serve_dir
+    random_file file 200M
+    ucxtool 0 send "$SERVED" file
+    (($(fincore -b -n -o RES served/file) < 100 << 20))
+    cmp file served/file
+}

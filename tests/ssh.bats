@@ -98,3 +98,41 @@ load group
     holds '[.suspects[] | .rank, .hostname] == [1, "127.0.0.2"] and (.results | length == 2)'
     eventually has_no_sessions
 }
+
+# bats test_tags=not:new-ucx
+@test "--peer-env sets variables at the other end as they are given" {
+    local odd=$'it\'s "a" $HOME `b` \\ ;*'
+    start_sshd
+    printf '#!/bin/sh\nprintf "%%s|%%s" "$HSA_ODD" "$OWN" >%s/seen\nexec %s "$@"\n' "$PWD" "$UCXTOOL" >peer
+    chmod +x peer
+    OWN=here ucxtool 0 info --ssh 127.0.0.1 --peer-program "$PWD/peer" --peer-env "HSA_ODD=$odd" --peer-env OWN
+    [[ $(<seen) == "$odd|here" ]]
+    run -2 "$UCXTOOL" info --ssh 127.0.0.1 --peer-env NO_SUCH_VARIABLE
+    [[ $output == *'NO_SUCH_VARIABLE is not set here'* ]]
+    run -2 "$UCXTOOL" info --ssh 127.0.0.1 --peer-env '-i'
+    [[ $output == *'is not NAME or NAME=VALUE'* ]]
+    run -2 "$UCXTOOL" info --ssh 127.0.0.1 --peer-env "A=$(printf '%09000d' 0)"
+    [[ $output == *'longer than 8192 bytes'* ]]
+}
+
+@test "the window of a transfer grows with the round trip, through ssh too" {
+    local far=ucxtool-test-$BASHPID-far near=ucxtool-test-$BASHPID-near
+    needs_namespaces
+    [[ -w /dev/net/tun ]] || skip "needs /dev/net/tun"
+    ip netns add "$near"
+    ip netns add "$far"
+    NAMESPACES=("$near" "$far")
+    background ip netns exec "$near" "$BUILD/tests/delay-link" 10 near0 far0
+    eventually ip -n "$near" link set far0 netns "$far"
+    ip -n "$near" address add 10.9.0.1/24 dev near0
+    ip -n "$far" address add 10.9.0.2/24 dev far0
+    ip -n "$near" link set near0 mtu 65000 up
+    ip -n "$far" link set far0 mtu 65000 up
+    unset UCX_NET_DEVICES
+    LISTENER_IN=(ip netns exec "$far") CLIENT_IN=(ip netns exec "$near")
+    start_sshd 10.9.0.2
+    random_file file 140M
+    ucxtool 0 send --ssh 10.9.0.2 file --tls tcp --no-sync
+    holds '.results[0].window | . >= 155 and . <= 256'
+    cmp file "$HOME/file"
+}

@@ -2,6 +2,9 @@
  * The rest of libcuda and libnvidia-ml that UCX's own CUDA module calls, so that its real cuda_copy
  * and cuda_ipc transports run on the double. The GPUs have no NVLink.
  */
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "tests/doubles/cuda.h"
 
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
@@ -159,6 +162,12 @@ unsigned cuPointerGetAttribute(void *value, unsigned attribute, cuda_address add
 unsigned cuPointerGetAttributes(unsigned count, const unsigned *attributes, void **values,
                                 cuda_address address)
 {
+    const char *path = getenv("GPU_LOOKUPS");
+    FILE *log = path == NULL ? NULL : fopen(path, "ae");
+    if (log != NULL) {
+        fputs("lookup\n", log);
+        fclose(log);
+    }
     for (unsigned i = 0; i < count; i++)
         cuPointerGetAttribute(values[i], attributes[i], address);
     return 0;
