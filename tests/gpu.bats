@@ -112,13 +112,12 @@ ctypes.string_at(address, 1)'
 }
 
 # bats test_tags=not:system,not:sanitized
-@test "UCX does not ask the driver about a buffer for every message" {
+@test "UCX does not ask the driver for the type of a buffer with every message" {
     local mode
     needs_cuda_in_ucx
     for mode in tag am put get; do
         rm -f lookups
         GPU_LOOKUPS=$PWD/lookups ucxtool 0 bench -m "$mode" -t bw -s 1M -n 500 -r 1 --mem cuda --tuned
-        echo "$mode: $(wc -l <lookups)"
         (($(wc -l <lookups) < 250))
     done
 }

@@ -162,7 +162,8 @@ unsigned cuPointerGetAttribute(void *value, unsigned attribute, cuda_address add
 unsigned cuPointerGetAttributes(unsigned count, const unsigned *attributes, void **values,
                                 cuda_address address)
 {
-    const char *path = getenv("GPU_LOOKUPS");
+    /* Only a lookup of the memory's type is logged. cuda_ipc asks for the context of every copy. */
+    const char *path = attributes[0] == POINTER_MEMORY_TYPE ? getenv("GPU_LOOKUPS") : NULL;
     FILE *log = path == NULL ? NULL : fopen(path, "ae");
     if (log != NULL) {
         fputs("lookup\n", log);
