@@ -114,7 +114,7 @@ $(BUILD)/settings: FORCE
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
 test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
-	$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link \
+	$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link $(BUILD)/tests/registrations.so \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 
 test: test-programs

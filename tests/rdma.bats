@@ -25,7 +25,7 @@ with_memlock() { # KIBIBYTES
     on_rdma
     start_listener
     ucxtool 0 info "$HOST" "${RC[@]}"
-    holds 'all(.hosts[]; any(.devices[]; .name == env.RDMA_DEVICE and .kind == "rdma" and .up and .usable))'
+    holds 'all(.hosts[]; any(.devices[]; .name == env.RDMA_DEVICE and .kind == "rdma" and .up and .usable and .mtu >= 256))'
     holds '.paths | length == 11 and all(.transports[0] | endswith("/" + env.RDMA_DEVICE))'
 }
 
@@ -57,6 +57,20 @@ with_memlock() { # KIBIBYTES
     ucxtool 0 send "$HOST" file -P 2 "${RC[@]}"
     server_ends 0
     cmp file received
+}
+
+@test "a transfer registers nothing for each chunk, even without UCX's cache" {
+    local size
+    on_rdma
+    export LD_PRELOAD=$BUILD/tests/registrations.so REGISTRATIONS=$PWD/registrations UCX_RCACHE_ENABLE=n
+    serve_dir
+    for size in 2M 14M; do
+        random_file "$size" "$size"
+        ucxtool 0 send "$SERVED" "$size" "${RC[@]}"
+        mv registrations "$size.log"
+    done
+    # The larger file has 24 chunks more.
+    (($(wc -l <14M.log) < $(wc -l <2M.log) + 8))
 }
 
 @test "coll and mesh run over rc" {

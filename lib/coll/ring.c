@@ -119,9 +119,9 @@ int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root
     ucs_status_ptr_t posted[MOST_AHEAD] = {NULL};
     for (size_t turn = 0, expected = 0; turn < turns; turn++) {
         for (; team->rank != root && expected < MIN(turns, turn + ahead); expected++)
-            posted[expected % ahead] = team_receive(team, previous, data + expected * segment,
-                                                    MIN(segment, bytes - expected * segment));
-        if (team_await(team, posted[turn % ahead]) != 0 ||
+            posted[expected % MOST_AHEAD] = team_receive(team, previous, data + expected * segment,
+                                                         MIN(segment, bytes - expected * segment));
+        if (team_await(team, posted[turn % MOST_AHEAD]) != 0 ||
             (next != root && team_send(team, next, data + turn * segment,
                                        MIN(segment, bytes - turn * segment)) != 0))
             return -1;
