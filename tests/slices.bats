@@ -8,7 +8,7 @@ export UCXTOOL BUILD
 
 # Its verdicts are of no interest, so they cannot fail.
 in_slices() { # ROUNDS COMMAND_A COMMAND_B
-    ucxtool 0 compare --run --threshold 99.99% --rounds "$@"
+    ucxtool 0 compare --run --threshold 99% --rounds "$@"
     holds '.comparison | .interleaved and .whole_because == null'
 }
 
@@ -20,9 +20,9 @@ ran_whole_because() {
     mkdir tmp
     printf '#!/bin/sh\necho banner\n"$UCXTOOL" bench "$@"\n' >wrapper
     chmod +x wrapper
-    TMPDIR=$PWD/tmp in_slices 2 "env A=1 $BENCH -m all -t all -s 8" './wrapper -m all -t all -s 8 --tls tcp'
+    TMPDIR=$PWD/tmp in_slices 2 './wrapper -m all -t all -s 8 --tls tcp' "env A=1 $BENCH -m all -t all -s 8"
     holds '(.results | length) == 18 and all(.results[]; .base.repeats == 2 and .new.repeats == 2
-        and .base.value > 0 and .new.route == "tcp/lo")'
+        and .new.value > 0 and .base.route == "tcp/lo")'
     holds '[.comparison.overall[] | .test, .rows] == ["lat", 6, "bw", 6, "bibw", 6]'
     rmdir tmp
 }

@@ -198,7 +198,7 @@ load group
 -avz src one:|rsync's option -z is not supported
 --inplace src one:|rsync's option --inplace is not supported
 --frobnicate src one:|'--frobnicate'
---delete-excluded src one:|'--delete-excluded'
+--delete-excluded src one:|option --delete-excluded is not supported
 src|give a SOURCE and a DESTINATION
 one:a two:b|cannot both be on other hosts
 one:a two:b .|all sources must be on one host
