@@ -174,7 +174,7 @@ static void run_steps(struct run *run, struct error *err)
     if (terms_apply(set, run->transfer, &run->receiver, err) != 0 ||
         session_settle(coordinator, job, err) != 0)
         return;
-    run->window = window_choose(coordinator, may_be_wide, err);
+    run->window = window_choose(coordinator, job, may_be_wide, err);
     if (connect_runners(run, err) != 0)
         return;
     report_flush_warnings(set->report);
@@ -252,10 +252,11 @@ static bool needs_new_peer(const struct transfer *transfer)
            (transfer->most_bytes_per_s > 0 && is_limited(job, 1));
 }
 
-static struct session_options with_tuning(const struct session_options *options)
+static struct session_options with_tuning(const struct session_options *options,
+                                          const struct job *job)
 {
     struct session_options tuned = *options;
-    tuned.tuned = true;
+    tuned.tuned |= !window_is_for_little(job);
     return tuned;
 }
 
@@ -300,7 +301,7 @@ int transfer_run(struct transfer *transfer, const struct session_options *option
                  struct report *report, struct error *err)
 {
     struct run run = {.transfer = transfer};
-    const struct session_options tuned = with_tuning(options);
+    const struct session_options tuned = with_tuning(options, &transfer->job);
     cJSON *needs = NULL;
     const struct msg_request request = make_request(transfer, &needs);
     bool is_done = false;
@@ -329,7 +330,7 @@ int transfer_run_chain(struct transfer *transfer, struct chain *chain,
                        struct error *err)
 {
     struct run run = {.transfer = transfer};
-    const struct session_options tuned = with_tuning(options);
+    const struct session_options tuned = with_tuning(options, &transfer->job);
     cJSON *needs = NULL;
     const struct msg_request request = make_request(transfer, &needs);
     if (chain_connect(&run.coordinator, chain, &tuned, report, request, err) == 0 &&

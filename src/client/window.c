@@ -13,6 +13,8 @@
 /* A host passes a chunk on only when it has all of it, so each host adds the time of one. */
 #define RELAYED_CHUNK_SIZE (CHUNK_SIZE / 4)
 
+#define SMALL_CHUNK_SIZE ((size_t)32 << 10)
+
 /* A small window stays in the CPU cache. From this round trip on, the link needs a larger one. */
 #define FAR_NS NS_PER_MS
 
@@ -52,8 +54,16 @@ static int64_t find_round_trip(struct coordinator *coordinator, struct error *er
     return shortest;
 }
 
-struct window window_choose(struct coordinator *coordinator, bool may_be_wide, struct error *err)
+bool window_is_for_little(const struct job *job)
 {
+    return job->role == ROLE_PACK && job->entries == 1 && job->size <= SMALL_CHUNK_SIZE;
+}
+
+struct window window_choose(struct coordinator *coordinator, const struct job *job,
+                            bool may_be_wide, struct error *err)
+{
+    if (window_is_for_little(job))
+        return (struct window){SMALL_CHUNK_SIZE, LOCAL_CHUNKS};
     if (coordinator->all.count > SIDE_COUNT)
         return (struct window){RELAYED_CHUNK_SIZE, FAR_CHUNKS};
     const bool is_local = coordinator->all.nodes->local_ranks > 1;

@@ -8,10 +8,14 @@ struct window {
     size_t chunk_size, chunks;
 };
 
+/* Whether the job sends so little that large buffers would cost more time than they save. */
+bool window_is_for_little(const struct job *job);
+
 /*
  * Call it once the ends have been surveyed. Through ssh it times a message, which replaces the
  * peer's reply. `may_be_wide` is whether the peer has FEATURE_WIDE_WINDOW.
  */
-struct window window_choose(struct coordinator *coordinator, bool may_be_wide, struct error *err);
+struct window window_choose(struct coordinator *coordinator, const struct job *job,
+                            bool may_be_wide, struct error *err);
 
 #endif

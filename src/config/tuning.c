@@ -87,12 +87,13 @@ bool tuning_expects_tcp(const struct node_set *set)
     return strcmp(expected_family(set), "tcp") == 0;
 }
 
-void tuning_apply(const struct node_set *set, bool gives_gpu_memory)
+void tuning_apply(const struct node_set *set, bool gives_gpu_memory, const char *only_transport)
 {
     const char *family = expected_family(set);
     const unsigned memory = gives_gpu_memory ? GPU : HOST;
     for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
         bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
+                       (only_transport == NULL || strcmp(group->transport, only_transport) == 0) &&
                        (group->memories & memory) != 0 && node_set_may_use(set, group->transport);
         for (size_t i = 0; i < set->count && applies; i++)
             applies = can_apply(&set->nodes[i], group);

@@ -4,8 +4,11 @@
 
 #include "src/config/node.h"
 
-/* Tunes for the transport that UCX will choose, and overrides nothing that a user has set. */
-void tuning_apply(const struct node_set *set, bool gives_gpu_memory);
+/*
+ * Tunes for the transport that UCX will choose, and overrides nothing that a user has set. Unless
+ * `only_transport` is NULL, it applies only the settings of that transport.
+ */
+void tuning_apply(const struct node_set *set, bool gives_gpu_memory, const char *only_transport);
 
 /* Whether UCX will choose tcp for the links between machines. */
 bool tuning_expects_tcp(const struct node_set *set);

@@ -15,7 +15,7 @@ int pairs_settle(const struct node_set *set, struct error *err)
         return -1;
     placement_settle(set);
     if (set->options->tuned)
-        tuning_apply(set, placement_is_direct(set, &mode_tag));
+        tuning_apply(set, placement_is_direct(set, &mode_tag), NULL);
     return 0;
 }
 

@@ -67,7 +67,9 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
     /* The messages of a rendezvous wait behind the data of a full tcp link, so it must avoid those.
      */
     if (options->tuned || (engine == &engine_ucx && tuning_expects_tcp(set)))
-        tuning_apply(set, gives_gpu_memory);
+        tuning_apply(set, gives_gpu_memory, NULL);
+    else if (engine == &engine_ucx)
+        tuning_apply(set, gives_gpu_memory, "cma");
     return 0;
 }
 

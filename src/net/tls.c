@@ -52,6 +52,11 @@ static SSL_CTX *shared_context(void)
     return context;
 }
 
+void tls_prepare(void)
+{
+    shared_context();
+}
+
 static int shake_hands(SSL *ssl, bool is_server, int64_t deadline, struct error *err)
 {
     SSL_set_verify(ssl, is_server ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);

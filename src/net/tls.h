@@ -8,6 +8,9 @@
 
 struct tls;
 
+/* Does OpenSSL's slow start now, so that the children of a listener need not each do it. */
+void tls_prepare(void);
+
 /* `secret` is the key, as text. Returns NULL unless the handshake is done by `deadline`. */
 struct tls *tls_open(int fd, const char *secret, bool is_server, int64_t deadline,
                      struct error *err);

@@ -14,6 +14,7 @@
 #include "src/config/settings.h"
 #include "src/launch/session.h"
 #include "src/net/tcp.h"
+#include "src/net/tls.h"
 #include "src/server/clients.h"
 
 #define LAST_MOMENT_NS NS_PER_S
@@ -95,7 +96,10 @@ int listener_open(const struct listener_options *options, struct preauth *preaut
     preauth->socket_fd = tcp_listen(&options->address, err);
     if (err->cause == CAUSE_PORT_TAKEN)
         error_hint(err, "choose another port with -p");
-    return preauth->socket_fd < 0 ? -1 : announce(options, preauth->socket_fd, err);
+    if (preauth->socket_fd < 0 || announce(options, preauth->socket_fd, err) != 0)
+        return -1;
+    tls_prepare();
+    return 0;
 }
 
 static void add_client(struct listener *listener, struct proven *proven)
