@@ -23,8 +23,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     if (key != ARGP_KEY_INIT)
         return ARGP_ERR_UNKNOWN;
     state->child_inputs[0] = state->child_inputs[1] = state->child_inputs[2] = &arguments->plan;
-    state->child_inputs[3] = &arguments->session;
-    state->child_inputs[4] = &arguments->output;
+    state->child_inputs[3] = state->child_inputs[4] = &arguments->session;
+    state->child_inputs[5] = &arguments->output;
     return 0;
 }
 
@@ -47,8 +47,9 @@ int cmd_bench(int argc, char **argv)
          "How (by default at 8,64,512,4K,16K,64K,256K,1M,4M, with 5 repeats and a window of 32):",
          2},
         {&options_duration, 0, "Over time:", 3},
-        {&options_client, 0, "Connection:", 4},
-        {&options_output, 0, "Output:", 5},
+        {&options_profile, 0, "As another library does:", 4},
+        {&options_client, 0, "Connection:", 5},
+        {&options_output, 0, "Output:", 6},
         {0},
     };
     static const struct argp argp = {

@@ -33,6 +33,7 @@ static const struct command {
     {"report", "print saved reports as tables, plots, or for CI", cmd_report},
     {"coll", "measure collectives among ranks", cmd_coll},
     {"mesh", "measure the links between all ranks, and name the suspects", cmd_mesh},
+    {"tune", "find the UCX settings that make a workload fastest", cmd_tune},
 };
 
 static void print_version(FILE *out, struct argp_state *state)

@@ -22,6 +22,7 @@ enum {
     KEYS_GROUP = 0xb00,
     KEYS_FILES = 0xc00,
     KEYS_AWAIT = 0xd00,
+    KEYS_PROFILE = 0xe00,
 };
 
 /* Where the key comes from. Input: struct key_options. */
@@ -42,6 +43,9 @@ extern const struct argp options_ssh;
 /* HOST, and what a client sets for both ends, with options_path and options_ssh. Input: struct
  * session_options. */
 extern const struct argp options_client;
+
+/* Measuring as another library does. Input: struct session_options. */
+extern const struct argp options_profile;
 
 /* Sizes, times, repeats and limits. Input: struct plan, with its defaults. */
 extern const struct argp options_plan;

@@ -377,6 +377,7 @@ void chunk_ring_describe(struct chunk_ring *ring, struct route *route)
         return;
     route_describe(route, ring->endpoint, NULL, &headers);
     route->bounce = BOUNCE_UNSEEN;
+    route->protocol = (struct route_protocol){0};
 }
 
 static bool all_sends_are_complete(struct chunk_ring *ring)

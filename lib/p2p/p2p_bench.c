@@ -56,6 +56,7 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
     const struct worker_options worker_options = {
         .features = options->mode->features | UCP_FEATURE_AM,
         .sleeps = options->sleeps,
+        .handles_peer_errors = options->handles_peer_errors,
         .progress = options->progress,
     };
     const enum buffer_origin origin = origin_for(options);

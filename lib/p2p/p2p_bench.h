@@ -23,7 +23,7 @@ struct p2p_bench_options {
     size_t largest;        /* the largest message, in bytes */
     size_t runners_on_machine;
     bool leads; /* true on exactly one end */
-    bool sleeps;
+    bool sleeps, handles_peer_errors;
     bool huge_pages; /* ignored in one-sided modes */
     _Atomic uint64_t *progress;
 };

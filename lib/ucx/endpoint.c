@@ -10,18 +10,16 @@ static void on_error(void *context, ucp_ep_h handle, ucs_status_t status)
     worker_fail(context, status);
 }
 
-int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob peer_address,
+/* Even without peer error handling, UCX calls the handler on transports that detect a dead peer. */
+static int create(struct endpoint *endpoint, struct worker *worker, ucp_ep_params_t params,
                   struct error *err)
 {
-    /*
-     * UCP_ERR_HANDLING_MODE_PEER is not set, because it disables shared memory. UCX still calls the
-     * handler on the transports that detect a dead peer.
-     */
-    const ucp_ep_params_t params = {
-        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address = peer_address.bytes,
-        .err_handler = {.cb = on_error, .arg = worker},
-    };
+    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params.err_handler = (ucp_err_handler_t){.cb = on_error, .arg = worker};
+    if (worker->handles_peer_errors) {
+        params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+        params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    }
     *endpoint = (struct endpoint){.worker = worker};
     const ucs_status_t status = ucp_ep_create(worker->handle, &params, &endpoint->handle);
     if (status == UCS_OK)
@@ -29,6 +27,14 @@ int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob 
     endpoint->handle = NULL;
     worker_fail(worker, status);
     return worker_check(worker, "connecting", err);
+}
+
+int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob peer_address,
+                  struct error *err)
+{
+    const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                    .address = peer_address.bytes};
+    return create(endpoint, worker, params, err);
 }
 
 int endpoint_flush(struct endpoint *endpoint)

@@ -54,6 +54,8 @@ static void add(struct route *route, const struct lane *lane)
 void route_merge(struct route *into, const struct route *from)
 {
     into->bounce = bounce_merge(into->bounce, from->bounce);
+    if (from->protocol.name != NULL)
+        into->protocol = from->protocol;
     for (size_t i = 0; i < from->count; i++)
         add_name(into, from->names[i]);
 }
@@ -88,15 +90,50 @@ static void add_named(struct route *route, const struct lanes *lanes, const char
 }
 
 /* From a line like "tag_send: 0..<egr/short>..93..<egr/bcopy>..8256..<rndv>..(inf)". */
-static bool uses_rendezvous(const char *text, const char *label, size_t length)
+static void read_threshold(struct route_protocol *protocol, const char *text, const char *label,
+                           size_t length)
 {
-    const char *line = strstr(text, label);
-    const char *mark = line == NULL ? NULL : strstr(line, "..<rndv>");
-    if (mark == NULL || mark > strchrnul(line, '\n'))
-        return false;
-    while (mark[-1] >= '0' && mark[-1] <= '9')
-        mark--;
-    return length >= strtoull(mark, NULL, 10);
+    const char *at = strstr(text, label);
+    char *end = NULL;
+    for (at = at == NULL ? "" : at + strlen(label);
+         strtoull(at, &end, 10) <= length && end > at && strncmp(end, "..<", 3) == 0;) {
+        const char *name = end + strlen("..<");
+        const size_t name_length = strcspn(name, ">\n");
+        snprintf(protocol->detail, sizeof(protocol->detail), "%.*s", (int)name_length, name);
+        protocol->name = strcmp(protocol->detail, "rndv") == 0 ? "rendezvous" : "eager";
+        at = name + name_length + strspn(name + name_length, ">.");
+    }
+}
+
+static bool is_one_sided(const struct route_query *query)
+{
+    return query->operation == ROUTE_RMA || query->operation == ROUTE_ATOMIC;
+}
+
+/* From a text like "... length 8 eager short sysv/memory 688.0 MB/s 0.01 us". */
+static void read_request(struct route *route, const char *text, const struct route_query *query)
+{
+    static const char label[] = " length ";
+    const char *start = strstr(text, label);
+    if (start == NULL)
+        return;
+    start += strlen(label);
+    start += strspn(start, "0123456789 ");
+    const char *end = start + strcspn(start, "0123456789");
+    for (size_t i = 0; i < route->count; i++) {
+        const char *lane = strstr(start, route->names[i]);
+        end = lane != NULL && lane < end ? lane : end;
+    }
+    while (end > start && strchr(" ,", end[-1]) != NULL)
+        end--;
+    snprintf(route->protocol.detail, sizeof(route->protocol.detail), "%.*s", (int)(end - start),
+             start);
+    if (strstr(text, "rendezvous") != NULL || strstr(text, "rndv") != NULL)
+        route->protocol.name = "rendezvous";
+    else if (!is_one_sided(query))
+        route->protocol.name = "eager";
+    else
+        route->protocol.name = strstr(text, "emulation") != NULL ? "emulated" : "direct";
 }
 
 static bool reaches(const struct lane *lane, uint16_t domains)
@@ -128,10 +165,13 @@ static void add_by_thresholds(struct route *route, const struct lanes *lanes, co
                               const struct route_query *query)
 {
     const bool tag = query->operation == ROUTE_TAG;
-    if (query->operation == ROUTE_RMA || query->operation == ROUTE_ATOMIC) {
+    route->protocol.name = query->operation == ROUTE_STREAM ? "eager" : NULL;
+    if (tag || query->operation == ROUTE_AM)
+        read_threshold(&route->protocol, text, tag ? " tag_send:" : " am_send:", query->length);
+    if (is_one_sided(query)) {
         add_one_sided(route, lanes, text, query);
-    } else if (query->operation != ROUTE_STREAM &&
-               uses_rendezvous(text, tag ? " tag_send:" : " am_send:", query->length)) {
+        route->protocol.name = route->count > 0 ? "direct" : "emulated";
+    } else if (strcmp(route->protocol.detail, "rndv") == 0) {
         add_role(route, lanes, " rkey_ptr ");
         if (route->count == 0)
             add_rails(route, lanes);
@@ -186,7 +226,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
 {
     struct lanes lanes;
     parse_lanes(&lanes, endpoint_text);
-    route->count = 0;
+    *route = (struct route){0};
 
     /* Only the older protocols print their thresholds, which end in "(inf)". */
     const bool older = strstr(endpoint_text, "..(inf)") != NULL;
@@ -202,6 +242,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
     if (route->count == 0 && !(older && query->with_gpu))
         add_role(route, &lanes, " am ");
     route->bounce = find_bounce(route, request_text, query);
+    read_request(route, request_text, query);
 }
 
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,

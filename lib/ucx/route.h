@@ -7,6 +7,7 @@
 enum {
     ROUTE_MAX_LANES = 16,
     ROUTE_NAME_SIZE = 64,
+    ROUTE_DETAIL_SIZE = 96,
 };
 
 /* Whether data was copied through host memory. When two are merged, the higher value wins. */
@@ -22,9 +23,15 @@ static inline enum bounce bounce_merge(enum bounce left, enum bounce right)
     return left > right ? left : right;
 }
 
+struct route_protocol {
+    const char *name;               /* "eager", "rendezvous", "direct", "emulated", or NULL */
+    char detail[ROUTE_DETAIL_SIZE]; /* in UCX's words, or "" */
+};
+
 /* Distinct names such as "rc_mlx5/mlx5_0:1". The list is empty if UCX does not report them. */
 struct route {
     enum bounce bounce;
+    struct route_protocol protocol;
     size_t count;
     char names[ROUTE_MAX_LANES][ROUTE_NAME_SIZE];
 };
@@ -51,6 +58,7 @@ struct route_query {
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
                     const struct route_query *query);
 
+/* The protocol of `from` replaces the earlier one, if it is known. */
 void route_merge(struct route *into, const struct route *from);
 
 /* Like route_describe(), but takes UCX's descriptions of the endpoint and of the request. */

@@ -47,6 +47,7 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
     *worker = (struct worker){
         .progress = options->progress,
         .sleeps = options->sleeps,
+        .handles_peer_errors = options->handles_peer_errors,
         .idle_polls = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };

@@ -21,6 +21,8 @@ struct blob {
 struct worker_options {
     uint64_t features; /* UCP_FEATURE_* */
     bool sleeps;       /* wait in poll(2) instead of spinning */
+    /* Its endpoints use only transports that notice a dead peer, which rules out shared memory. */
+    bool handles_peer_errors;
     /*
      * This word changes whenever work advances. Another process watches it, and ends this one if it
      * stalls. Waits in this library have no deadline, because UCX can also block or abort inside a
@@ -36,7 +38,7 @@ struct worker {
     uint32_t max_idle_polls;
     ucs_status_t status; /* the first failure of a request or an endpoint */
     int event_fd;        /* valid when the worker sleeps */
-    bool sleeps;
+    bool sleeps, handles_peer_errors;
     bool owns_cpu; /* no peer needs it, so a wait does not yield it to an unrelated process */
     long preemptions;
     ucp_context_h context;

@@ -15,6 +15,12 @@ char *text_trim(char *text);
 /* Removes the middle of a long path, so that a message has room for the cause. Returns `path`. */
 const char *text_shorten_path(char *path);
 
+/* An optional text that is absent is NULL. This makes it "". */
+static inline const char *or_empty(const char *text)
+{
+    return text == NULL ? "" : text;
+}
+
 bool text_starts(const char *text, const char *prefix);
 
 /* Returns the length of the UTF-8 byte-order mark at the start of `text`, or 0 if it has none. */

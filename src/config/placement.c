@@ -165,6 +165,10 @@ void placement_add_route(struct taken_route *taken, const struct msg_route *rout
         json_push_unique(taken->transports, json_as_text(name));
     taken->bounce = bounce_merge(
         taken->bounce, route->bounce <= BOUNCE_YES ? (enum bounce)route->bounce : BOUNCE_UNKNOWN);
+    if (taken->protocol[0] != '\0' || route->protocol == NULL)
+        return;
+    snprintf(taken->protocol, sizeof(taken->protocol), "%s", route->protocol);
+    snprintf(taken->detail, sizeof(taken->detail), "%s", or_empty(route->detail));
 }
 
 static bool sees_gpu_of(const struct node *node, const struct node *other)
@@ -189,6 +193,10 @@ void placement_describe(cJSON *row, const struct node_set *set, const struct mod
     const bool staged = mode != NULL && is_staged(set, mode);
     const enum bounce bounce = staged ? BOUNCE_YES : taken->bounce;
     json_set_copy(row, "transports", taken->transports);
+    if (mode != NULL) {
+        json_set_text(row, "protocol", taken->protocol[0] == '\0' ? NULL : taken->protocol);
+        json_set_text(row, "protocol_detail", taken->detail[0] == '\0' ? NULL : taken->detail);
+    }
     json_set_flag(row, "staged", staged);
     json_set_copy(row, "gpu_direct", NULL);
     if (mode == NULL || !placement_has_gpu(set))

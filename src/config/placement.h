@@ -34,11 +34,12 @@ void placement_note(const struct node_set *set, const struct mode *mode);
 struct taken_route {
     cJSON *transports; /* the owner deletes it */
     enum bounce bounce;
+    char protocol[16], detail[ROUTE_DETAIL_SIZE]; /* as the first runner that knew has said */
 };
 
 void placement_add_route(struct taken_route *taken, const struct msg_route *route);
 
-/* Sets a row's "transports", "staged" and "gpu_direct". For a collective, `mode` is NULL. */
+/* Adds the route to a row. For a collective, `mode` is NULL. */
 void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
                         const struct taken_route *taken);
 

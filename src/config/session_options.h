@@ -34,6 +34,8 @@ struct session_options {
     bool lists_gpus; /* in the capabilities */
     bool sleeps;
     bool tuned;
+    const struct profile *profile; /* the library to measure like, or NULL */
+    bool handles_peer_errors, error_handling_given;
     struct expectations expected;
 };
 

@@ -119,3 +119,13 @@ void settings_export(const cJSON *settings)
     cJSON_ArrayForEach (setting, settings)
         setenv(setting->string, json_as_text(setting), 1);
 }
+
+const char *settings_format(const cJSON *settings, char *text, size_t size)
+{
+    const cJSON *setting = NULL;
+    text[0] = '\0';
+    cJSON_ArrayForEach (setting, settings)
+        text_append(text, size, "%s%s=%s", text[0] == '\0' ? "" : " ", setting->string,
+                    json_as_text(setting));
+    return text;
+}

@@ -25,4 +25,7 @@ cJSON *settings_of_engines(void);
 /* Puts them in this process's environment. */
 void settings_export(const cJSON *settings);
 
+/* Writes them as NAME=VALUE, with spaces between them. Returns `text`. */
+const char *settings_format(const cJSON *settings, char *text, size_t size);
+
 #endif

@@ -7,6 +7,7 @@
 #include "src/config/diagnose.h"
 #include "src/config/negotiate.h"
 #include "src/config/placement.h"
+#include "src/config/profile.h"
 #include "src/config/tuning.h"
 
 int pairs_settle(const struct node_set *set, struct error *err)
@@ -14,6 +15,7 @@ int pairs_settle(const struct node_set *set, struct error *err)
     if (negotiate(set, err) != 0)
         return -1;
     placement_settle(set);
+    profile_apply(set);
     if (set->options->tuned)
         tuning_apply(set, placement_is_direct(set, &mode_tag), NULL);
     return 0;
@@ -55,6 +57,10 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
     const struct node *peer = &set->nodes[SIDE_PEER];
     if (err->kind != ERROR_PEER || (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
         return;
+    if (profile_find_cost(set) != NULL && !node_set_may_use(set, "tcp")) {
+        error_hint(err, "%s", profile_find_cost(set));
+        return;
+    }
     error_hint(err,
                "the control connection works, but UCX cannot reach " THE_PEER " (transports %s on "
                "%s for " THIS_END ", %s on %s for " THE_PEER

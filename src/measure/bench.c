@@ -1,6 +1,7 @@
 #include "src/measure/bench.h"
 
 #include "src/config/counters.h"
+#include "src/config/profile.h"
 #include "src/control/pairs.h"
 #include "src/launch/session.h"
 #include "src/measure/checks.h"
@@ -179,6 +180,8 @@ static void run_session(const struct plan *plan, const struct session_options *o
         json_push_unique(needs, FEATURE_TURNS);
     if (plan->duration != 0)
         json_push_unique(needs, FEATURE_TIMELINE);
+    if (options->handles_peer_errors)
+        json_push_unique(needs, FEATURE_PEER_ERRORS);
     if (session_open(&coordinator, options, report, request, err) == 0)
         measure_pair(&coordinator, plan, turns, shows_progress, err);
     session_close(&coordinator, err);
@@ -190,7 +193,8 @@ int bench_run(struct plan *plan, const struct session_options *options, bool sho
               struct report *report, struct error *err)
 {
     struct turns turns = {0};
-    json_set(report->root, "plan", plan_describe(plan, options->sleeps, options->tuned));
+    profile_describe(options, json_set(report->root, "plan",
+                                       plan_describe(plan, options->sleeps, options->tuned)));
     if (bench_drop_host_modes(plan, options, report, err) != 0)
         return -1;
     if (plan->duration != 0 || turns_open(&turns, NULL, err) == 0)

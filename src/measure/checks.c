@@ -8,6 +8,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/config/capabilities.h"
+#include "src/config/profile.h"
 #include "src/config/transport.h"
 #include "src/report/figure.h"
 
@@ -206,6 +207,9 @@ void checks_path(const struct node_set *set, const cJSON *rows)
     checks_rdma_unused(set, rows);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
+    if (profile_find_cost(set) != NULL && rows->child != NULL &&
+        !any_row_used(rows, "sysv,posix,xpmem"))
+        report_warn(set->report, "%s", profile_find_cost(set));
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
         const char *chosen = json_text(set->nodes[side].own_settings, "UCX_NET_DEVICES");
         if (shm_alone && chosen[0] != '\0')

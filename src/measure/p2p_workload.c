@@ -7,6 +7,7 @@
 #include "lib/clock.h"
 #include "lib/p2p/marks.h"
 #include "src/base/text.h"
+#include "src/config/profile.h"
 #include "src/control/pairs.h"
 #include "src/measure/workloads.h"
 #include "src/proto/parts.h"
@@ -31,7 +32,8 @@ static cJSON *make_open(const struct recipient *to, const void *context)
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == SIDE_LOCAL,
                                .sleeps = to->set->options->sleeps,
-                               .huge_pages = to->set->options->tuned});
+                               .huge_pages = to->set->options->tuned,
+                               .handles_peer_errors = to->set->options->handles_peer_errors});
 }
 
 static int open_pairs(const struct sweep *sweep, const struct row *row, struct error *err)
@@ -206,6 +208,7 @@ static cJSON *identify(const struct sweep *sweep, const struct node_set *set, co
         text_append(id, sizeof(id), "/w%" PRIu64, plan->window);
     if (plan->pairs != 1)
         text_append(id, sizeof(id), "/p%" PRIu64, plan->pairs);
+    profile_name_row(set->options, id, sizeof(id));
     json_set_text(object, "id", id);
     json_set_text(object, "mode", row->mode->name);
     json_set_text(object, "test", test_name(row->test));
@@ -214,6 +217,7 @@ static cJSON *identify(const struct sweep *sweep, const struct node_set *set, co
     json_set_text(object, "peer_mem", peer_memory);
     json_set_count(object, "window", window_of(sweep, row));
     json_set_count(object, "pairs", plan->pairs);
+    profile_describe(set->options, object);
     return object;
 }
 

@@ -5,8 +5,8 @@
 
 const cJSON *features_own(void)
 {
-    static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS, FEATURE_TIMELINE,
-                                        FEATURE_SYNC, FEATURE_WIDE_WINDOW};
+    static const char *const names[] = {FEATURE_GROUPS, FEATURE_TURNS,       FEATURE_TIMELINE,
+                                        FEATURE_SYNC,   FEATURE_WIDE_WINDOW, FEATURE_PEER_ERRORS};
     static cJSON *own;
     if (own == NULL)
         own = cJSON_CreateStringArray(names, (int)COUNT_OF(names));

@@ -26,6 +26,9 @@
 /* Its transfers take a window of more than 32 chunks. */
 #define FEATURE_WIDE_WINDOW "wide-window"
 
+/* Its runners can measure with UCX's peer error handling. */
+#define FEATURE_PEER_ERRORS "peer-errors"
+
 /* The features of this release, as an array of names. It lasts as long as the process. */
 const cJSON *features_own(void);
 

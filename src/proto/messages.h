@@ -31,7 +31,8 @@
     M(MSG_PLACEMENT, placement, NULL, MSG_NONE,                                                    \
       R(TEXT, memory, "memory") O(FLAG, staged, "staged") O(FLAG, with_gpu, "with_gpu"))           \
     M(MSG_ROUTE, route, NULL, MSG_NONE,                                                            \
-      R(ARRAY, transports, "transports") R(COUNT, bounce, "bounce"))                               \
+      R(ARRAY, transports, "transports") R(COUNT, bounce, "bounce")                                \
+      O(TEXT, protocol, "ucx_protocol") O(TEXT, detail, "ucx_protocol_detail"))                    \
     M(MSG_TOTALS, totals, NULL, MSG_NONE,                                                          \
       R(COUNT, bytes, "bytes") R(COUNT, messages, "messages") R(TEXT, digest, "digest"))           \
     M(MSG_TRANSFER, transfer, NULL, MSG_NONE,                                                      \
@@ -144,7 +145,8 @@
       R(TEXT, mode, "mode") I(MSG_PLACEMENT, placement)                                            \
       R(COUNT, largest, "largest", MAX_MESSAGE_SIZE) O(COUNT, window, "window", MAX_WINDOW)        \
       O(COUNT, runners_on_machine, "rigs_on_machine", (uint64_t)2 * MAX_RUNNERS)                   \
-      O(FLAG, leads, "leads") O(FLAG, sleeps, "sleeps") O(FLAG, huge_pages, "huge_pages"))         \
+      O(FLAG, leads, "leads") O(FLAG, sleeps, "sleeps") O(FLAG, huge_pages, "huge_pages")          \
+      O(FLAG, handles_peer_errors, "peer_errors"))                                                 \
     M(MSG_ROW, row, "row", MSG_DONE,                                                               \
       R(COUNT, size, "size") R(COUNT, window, "window", MAX_WINDOW) R(FLAG, latency, "latency")    \
       R(FLAG, both_ways, "both_ways") R(COUNT, seed, "seed"))                                      \

@@ -3,6 +3,7 @@
 #define SRC_PROTO_PARTS_H
 
 #include "lib/histogram.h"
+#include "src/base/text.h"
 #include "src/proto/message.h"
 
 /* An error, as a frame of its own. */
@@ -23,11 +24,5 @@ void parts_read_histogram(struct histogram *histogram, const cJSON *packed);
 
 uint64_t parts_milliseconds(int64_t ns);
 int64_t parts_timeout(const struct msg_path *path);
-
-/* An optional text that is absent is NULL. This makes it "". */
-static inline const char *or_empty(const char *text)
-{
-    return text == NULL ? "" : text;
-}
 
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "src/base/text.h"
 #include "src/report/format.h"
 
 enum {
@@ -89,17 +90,24 @@ static void print_axes(const struct canvas *canvas)
             (LEFT + RIGHT) / 2, HEIGHT - 5);
 }
 
+static struct phrase route_of(const struct dot *dot)
+{
+    struct phrase route = figure_route(dot->row);
+    if (!json_is(dot->row, "protocol", ""))
+        text_append(route.text, sizeof(route.text), ", %s", json_text(dot->row, "protocol"));
+    return route;
+}
+
 static bool changes_route(const struct dot *dots, size_t index)
 {
-    return index > 0 &&
-           strcmp(figure_route(dots[index - 1].row).text, figure_route(dots[index].row).text) != 0;
+    return index > 0 && strcmp(route_of(&dots[index - 1]).text, route_of(&dots[index]).text) != 0;
 }
 
 static void print_dot(const struct canvas *canvas, const struct dot *dot, bool route_changed)
 {
     const double x = x_of(canvas, dot->size);
     const double y = y_of(canvas, dot->value);
-    const struct phrase route = figure_route(dot->row);
+    const struct phrase route = route_of(dot);
     if (route_changed)
         fprintf(canvas->out, "<path class=\"turn\" d=\"M%.1f %.1fl6 6l-6 6l-6-6z\">", x, y - 6);
     else
@@ -146,12 +154,12 @@ static void print_key(const struct dot *dots, size_t count, FILE *out)
             dots->colour % CHART_COLOURS);
     format_markup(dots->line, out);
     fputs(" <span class=\"soft\">", out);
-    format_markup(figure_route(dots->row).text, out);
+    format_markup(route_of(dots).text, out);
     for (size_t i = 0, named = 1; i < count && named < MAX_ROUTES_NAMED; i++) {
         if (!changes_route(dots, i))
             continue;
         fprintf(out, "; &#9671; from %s ", units_size((uint64_t)dots[i].size).text);
-        format_markup(figure_route(dots[i].row).text, out);
+        format_markup(route_of(&dots[i]).text, out);
         named++;
     }
     fputs("</span></span>\n", out);

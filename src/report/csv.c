@@ -55,6 +55,7 @@ static const struct column measurement_columns[] = {
     {.title = "to"},
     {.title = "device"},
     {.title = "peer_device"},
+    {.title = "protocol"},
 };
 
 static const struct column comparison_columns[] = {
@@ -114,7 +115,8 @@ static void print_cell(const cJSON *row, const struct column *column, FILE *out)
 
 static bool is_comparison(const struct saved_report *saved)
 {
-    return json_is(saved->report, "command", "compare");
+    return json_is(saved->report, "command", "compare") ||
+           json_is(saved->report, "command", "tune");
 }
 
 static int check(const struct archive *archive, struct error *err)

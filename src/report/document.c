@@ -99,6 +99,8 @@ struct document document_open(const struct archive *archive, size_t index, bool 
         document_info(&document, report);
     else if (json_is(report, "command", "compare"))
         document_comparison(&document, report);
+    else if (json_is(report, "command", "tune"))
+        document_tuning(&document, report);
     else if (json_is(report, "command", "coll"))
         document_collectives(&document, report);
     else if (json_is(report, "command", "mesh"))

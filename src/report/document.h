@@ -38,6 +38,9 @@ cJSON *document_add_row(cJSON *table);
 void document_add_cell(cJSON *line, const char *text);
 void document_add_spread(cJSON *line, const cJSON *row);
 
+/* Adds a line with a verdict's id, its two values, its change and its interval, and returns it. */
+cJSON *document_add_change(cJSON *table, const cJSON *row);
+
 /* The line that names the hosts of a group. */
 void document_add_ranks(struct document *document, const cJSON *report);
 
@@ -52,6 +55,7 @@ void document_collectives(struct document *document, const cJSON *report);
 void document_mesh(struct document *document, const cJSON *report);
 void document_rows(struct document *document, const cJSON *report);
 void document_info(struct document *document, const cJSON *report);
+void document_tuning(struct document *document, const cJSON *report);
 void document_comparison(struct document *document, const cJSON *report);
 
 #endif

@@ -92,7 +92,7 @@ static void add_differences(struct document *document, const cJSON *differences)
     }
 }
 
-static void add_row(cJSON *table, const cJSON *row)
+cJSON *document_add_change(cJSON *table, const cJSON *row)
 {
     const enum metric metric = figure_metric(row);
     cJSON *line = document_add_row(table);
@@ -105,6 +105,12 @@ static void add_row(cJSON *table, const cJSON *row)
                          units_change(json_number(row, "change_high")).text);
     else
         document_add_cell(line, "-");
+    return line;
+}
+
+static void add_row(cJSON *table, const cJSON *row)
+{
+    cJSON *line = document_add_change(table, row);
     document_add_cell(line, json_text(row, "verdict"));
     document_add_cell(line, figure_remark(row).text);
 }

@@ -45,6 +45,10 @@ static struct line heading_of(const cJSON *row)
                     json_text(row, "peer_mem"));
     if (json_count(row, "pairs") > 1)
         text_append(text, sizeof(line), ", %" PRIu64 " pairs", json_count(row, "pairs"));
+    if (!json_is(row, "like", ""))
+        text_append(text, sizeof(line), ", like %s", json_text(row, "like"));
+    else if (json_is(row, "error_handling", "peer"))
+        text_append(text, sizeof(line), ", peer error handling");
     text_append(text, sizeof(line), ", %d repeat%s", repeats, repeats == 1 ? "" : "s");
     return line;
 }
@@ -52,12 +56,13 @@ static struct line heading_of(const cJSON *row)
 static cJSON *add_table(struct document *document, const cJSON *row)
 {
     if (figure_metric(row) == METRIC_LATENCY)
-        return document_add_table(document, "wwwwwrl", "size,p50,mean,p99,max,spread,transport");
+        return document_add_table(document, "wwwwwrll",
+                                  "size,p50,mean,p99,max,spread,transport,protocol");
     if (json_is(row, "test", "bibw"))
-        return document_add_table(document, "wwwwwrl",
-                                  "size,sum,to peer,from peer,messages,spread,transport");
-    return document_add_table(document, "wwwwrl",
-                              "size,bandwidth,in bits,messages,spread,transport");
+        return document_add_table(document, "wwwwwrll",
+                                  "size,sum,to peer,from peer,messages,spread,transport,protocol");
+    return document_add_table(document, "wwwwrll",
+                              "size,bandwidth,in bits,messages,spread,transport,protocol");
 }
 
 static void add_figures(cJSON *line, const cJSON *row)
@@ -81,13 +86,19 @@ static void add_figures(cJSON *line, const cJSON *row)
     document_add_cell(line, units_frequency(json_number(row, "messages_per_s")).text);
 }
 
-static void add_row(cJSON *table, const cJSON *row)
+/* `before` is the previous row of the table, or NULL. */
+static void add_row(cJSON *table, const cJSON *row, const cJSON *before)
 {
+    const char *protocol = json_text(row, "protocol");
+    const bool changes = protocol[0] != '\0' && !json_is(before, "protocol", "") &&
+                         !json_is(before, "protocol", protocol);
     cJSON *line = document_add_row(table);
     document_add_cell(line, units_size(json_count(row, "size_bytes")).text);
     add_figures(line, row);
     document_add_spread(line, row);
     document_add_cell(line, figure_route(row).text);
+    json_push_format(line, "%s%s", protocol[0] == '\0' ? "-" : protocol,
+                     changes ? " from here" : "");
 }
 
 static void add_changes(cJSON *lines, const cJSON *row)
@@ -159,6 +170,7 @@ void document_rows(struct document *document, const cJSON *report)
     struct line heading = {""};
     cJSON *table = NULL;
     const cJSON *row = NULL;
+    const cJSON *before = NULL;
     cJSON_ArrayForEach (row, json_get(report, "results")) {
         if (json_is(row, "test", "transfer")) {
             add_transfer(document, row, json_get(report, "failed_hosts") != NULL);
@@ -170,8 +182,10 @@ void document_rows(struct document *document, const cJSON *report)
             heading = heading_of(row);
             json_push_format(document_add(document, BLOCK_HEADING), "%s", heading.text);
             table = add_table(document, row);
+            before = NULL;
         }
-        add_row(table, row);
+        add_row(table, row, before);
+        before = row;
     }
     document_add_intervals(document, report);
     document_add_stalls(document, report);

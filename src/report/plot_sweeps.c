@@ -7,6 +7,7 @@
 #include "src/base/text.h"
 #include "src/report/chart.h"
 #include "src/report/format.h"
+#include "src/report/line_name.h"
 #include "src/report/plot.h"
 
 /* What the rows of a line have in common, other than their test. */
@@ -98,21 +99,12 @@ static bool is_plotted(const cJSON *row, enum metric metric)
            value_of(row, metric) > 1e-31 && value_of(row, metric) < 1e31;
 }
 
-static struct label name_line(const struct archive *archive, size_t index)
-{
-    const char *given = json_text(archive->reports[index].report, "label");
-    struct label label = format_label(archive, index);
-    if (archive->count > 1 && given[0] != '\0')
-        snprintf(label.text, sizeof(label.text), "%s", given);
-    return label;
-}
-
 void plot_sweeps(const struct archive *archive, FILE *out)
 {
     struct dot *dots = NULL;
     size_t count = 0;
     for (size_t i = 0; i < archive->count; i++) {
-        const struct label label = name_line(archive, i);
+        const struct label label = line_name(archive, i);
         const cJSON *row = NULL;
         cJSON_ArrayForEach (row, json_get(archive->reports[i].report, "results")) {
             for (enum metric metric = METRIC_LATENCY; metric <= METRIC_BANDWIDTH; metric++) {
@@ -128,7 +120,8 @@ void plot_sweeps(const struct archive *archive, FILE *out)
     qsort(dots, count, sizeof(*dots), by_chart_line_and_size);
 
     fputs("<p class=\"soft\">Latency is the p50, shaded up to the p99. Bandwidth is shaded "
-          "over its repeats. &#9671; marks a change of transport.</p>\n<div class=\"plots\">\n",
+          "over its repeats. &#9671; marks a change of transport or protocol.</p>\n<div "
+          "class=\"plots\">\n",
           out);
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (end = first + 1; end < count && strcmp(dots[end].chart, dots[first].chart) == 0; end++)

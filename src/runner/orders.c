@@ -63,18 +63,20 @@ int runner_reply_opened(struct runner *runner, const struct worker *worker,
     return gpus_describe(runner->reply, memory, err);
 }
 
-cJSON *runner_list_transports(const struct route *route)
+struct msg_route runner_describe_route(const struct route *route, cJSON **transports)
 {
-    cJSON *transports = cJSON_CreateArray();
+    *transports = cJSON_CreateArray();
     for (size_t i = 0; i < route->count; i++)
-        json_push_unique(transports, route->names[i]);
-    return transports;
+        json_push_unique(*transports, route->names[i]);
+    return (struct msg_route){*transports, route->bounce, route->protocol.name,
+                              route->protocol.detail};
 }
 
 void runner_reply_verified(struct runner *runner, const struct route *route)
 {
-    cJSON *transports = runner_list_transports(route);
-    runner->reply = MSG_ENCODE(MSG_VERIFIED, .verified.route = {transports, route->bounce});
+    cJSON *transports = NULL;
+    runner->reply =
+        MSG_ENCODE(MSG_VERIFIED, .verified.route = runner_describe_route(route, &transports));
     cJSON_Delete(transports);
 }
 

@@ -53,8 +53,8 @@ int runner_reply_opened(struct runner *runner, const struct worker *worker,
                         struct error *err);
 void runner_reply_verified(struct runner *runner, const struct route *route);
 
-/* The caller deletes the array. */
-cJSON *runner_list_transports(const struct route *route);
+/* The result points into `route` and to `*transports`, which the caller deletes. */
+struct msg_route runner_describe_route(const struct route *route, cJSON **transports);
 
 /* Decodes hex. What is not hex gives a length of 0. The caller frees the bytes with cJSON_free().
  */

@@ -30,6 +30,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         .largest = open->largest,
         .leads = open->leads,
         .sleeps = open->sleeps,
+        .handles_peer_errors = open->handles_peer_errors,
         .huge_pages = open->huge_pages,
         .progress = &runner->shm->progress,
     };

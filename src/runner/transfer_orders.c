@@ -133,11 +133,11 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
     const struct digest_text file = digest_format(stripe->file_digest);
     struct route route;
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
-    cJSON *transports = runner_list_transports(&route);
+    cJSON *transports = NULL;
     cJSON *latency = parts_pack_histogram(&loop->latency_ns);
     runner->reply = MSG_ENCODE(
         MSG_MOVED,
-        .moved = {.route = {transports, route.bounce},
+        .moved = {.route = runner_describe_route(&route, &transports),
                   .sent = {loop->sent.bytes, loop->sent.messages, sent.text},
                   .has_sent = true,
                   .received = {loop->received.bytes, loop->received.messages, received.text},

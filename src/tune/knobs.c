@@ -1,0 +1,162 @@
+#include "src/tune/knobs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/compiler.h"
+#include "src/base/text.h"
+#include "src/config/node.h"
+#include "src/config/settings.h"
+#include "src/config/transport.h"
+
+#define THRESHOLD "UCX_RNDV_THRESH"
+#define TWO_SIDED "tag,am,stream"
+#define RENDEZVOUS "tag,am"
+
+/* They are tried in this order, which has the largest gains first. */
+static const struct usual_knob {
+    const char *transports, *modes; /* it matters if a row has one of each; NULL is any mode */
+    unsigned from_ucx;
+    const char *names, *values;
+    bool is_segment;
+} usual_knobs[] = {
+    {"tcp", NULL, 0, "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE", "128K,512K,2M", true},
+    /* A message of 16 or 32 KiB fits in such a segment, together with its headers. */
+    {"shm", TWO_SIDED, 0, "UCX_MM_SEG_SIZE", "17K,33K", true},
+    {"cma", NULL, 0, "UCX_CMA_SEG_SIZE", "4M", false},
+    {"rdma", TWO_SIDED, 0, "UCX_IB_SEG_SIZE", "17K,33K", true},
+    {"tcp,rdma,shm", RENDEZVOUS, 0, "UCX_RNDV_SCHEME", "put_zcopy,get_zcopy", false},
+    {"tcp,rdma,shm", RENDEZVOUS, 0, THRESHOLD, "8K,33K,128K,512K,inf", false},
+    {"tcp,rdma,shm", NULL, 0, "UCX_ZCOPY_THRESH", "4K,inf", false},
+    {"shm", TWO_SIDED, 0, "UCX_MM_FIFO_SIZE", "256", false},
+    {"cma", "get", 22, "UCX_PROTOS", "^get/zcopy", false},
+    {"rdma", RENDEZVOUS, 0, "UCX_MAX_RNDV_RAILS", "1,4", false},
+    {"rdma", TWO_SIDED, 0, "UCX_MAX_EAGER_RAILS", "2", false},
+    {"rdma", "put,get", 16, "UCX_MAX_RMA_RAILS", "2,4", false},
+};
+
+/* Returns the count of knobs if none has that name. */
+static size_t index_of(const struct knobs *knobs, const char *name)
+{
+    size_t index = 0;
+    while (index < knobs->count && !json_has_text(knobs->knob[index].names, name))
+        index++;
+    return index;
+}
+
+static int add_value(struct knobs *knobs, const char *assignment, struct error *err)
+{
+    cJSON *setting = cJSON_CreateObject();
+    if (settings_add(setting, assignment, err) != 0)
+        goto out;
+    const char *name = setting->child->string;
+    const size_t index = index_of(knobs, name);
+    if (json_as_text(setting->child)[0] == '\0') {
+        error_set(err, ERROR_USAGE, "a value of %s is empty", name);
+        goto out;
+    }
+    if (index == MAX_KNOBS || cJSON_GetArraySize(knobs->knob[index].values) == MAX_KNOB_VALUES) {
+        error_set(err, ERROR_USAGE, "the most is %d settings, with %d values each", MAX_KNOBS,
+                  MAX_KNOB_VALUES);
+        goto out;
+    }
+    if (index == knobs->count)
+        knobs->knob[knobs->count++] =
+            (struct knob){cJSON_CreateStringArray(&name, 1), .values = cJSON_CreateArray()};
+    json_push_unique(knobs->knob[index].values, json_as_text(setting->child));
+out:
+    cJSON_Delete(setting);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int knobs_add(struct knobs *knobs, const char *text, struct error *err)
+{
+    const char *at = strchr(text, '=');
+    if (at == NULL)
+        return fail(err, ERROR_USAGE, "'%s' is not NAME=VALUE,VALUE...", text);
+    const size_t name_length = (size_t)(at - text) + 1;
+    char *assignment = json_copy_text(text);
+    while (*at != '\0' && err->kind == ERROR_NONE) {
+        char *end = assignment + name_length;
+        for (at += 1 + strspn(at + 1, " "); *at != '\0' && *at != ','; at++) {
+            at += at[0] == '\\' && at[1] == ',';
+            *end++ = *at;
+        }
+        *end = '\0';
+        add_value(knobs, text_trim(assignment), err);
+    }
+    cJSON_free(assignment);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static bool matters(const struct usual_knob *usual, const cJSON *rows)
+{
+    const cJSON *row = NULL;
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (row, rows)
+        cJSON_ArrayForEach (transport, json_get(row, "transports"))
+            if (text_list_matches(usual->transports, json_as_text(transport), transport_matches) &&
+                (usual->modes == NULL || text_list_has(usual->modes, json_text(row, "mode"))))
+                return true;
+    return false;
+}
+
+static bool is_free(const struct usual_knob *usual, const cJSON *hosts)
+{
+    cJSON *host = NULL;
+    cJSON_ArrayForEach (host, hosts) {
+        const struct node node = {.host = host};
+        const char *rest = usual->names;
+        for (char name[64]; text_next_item(&rest, name, sizeof(name));)
+            if (node_setting(&node, name) != NULL || !node_has_ucx(&node, usual->from_ucx))
+                return false;
+    }
+    return true;
+}
+
+static cJSON *split(const char *list)
+{
+    cJSON *items = cJSON_CreateArray();
+    for (char item[64]; text_next_item(&list, item, sizeof(item));)
+        json_push_unique(items, item);
+    return items;
+}
+
+void knobs_choose(struct knobs *knobs, const cJSON *bench_report)
+{
+    for (const struct usual_knob *usual = usual_knobs; usual < usual_knobs + COUNT_OF(usual_knobs);
+         usual++)
+        if (matters(usual, json_get(bench_report, "results")) &&
+            is_free(usual, json_get(bench_report, "hosts")))
+            knobs->knob[knobs->count++] =
+                (struct knob){split(usual->names), split(usual->values), usual->is_segment};
+}
+
+cJSON *knobs_list_changes(const struct knobs *knobs, size_t index)
+{
+    const struct knob *knob = &knobs->knob[index];
+    const bool moves_threshold = knob->is_segment && index_of(knobs, THRESHOLD) < knobs->count;
+    const cJSON *value = NULL;
+    const cJSON *name = NULL;
+    cJSON *changes = cJSON_CreateArray();
+    cJSON_ArrayForEach (value, knob->values) {
+        cJSON *change = json_push_object(changes);
+        cJSON_ArrayForEach (name, knob->names)
+            json_set_copy(change, json_as_text(name), value);
+        if (!moves_threshold)
+            continue;
+        cJSON *both = json_push_object(changes);
+        json_merge(both, change);
+        json_set_copy(both, THRESHOLD, value);
+    }
+    return changes;
+}
+
+void knobs_close(struct knobs *knobs)
+{
+    for (size_t i = 0; i < knobs->count; i++) {
+        cJSON_Delete(knobs->knob[i].names);
+        cJSON_Delete(knobs->knob[i].values);
+    }
+    knobs->count = 0;
+}

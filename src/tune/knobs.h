@@ -1,0 +1,35 @@
+/* The settings that `tune` may change, and the values to try for each. */
+#ifndef SRC_TUNE_KNOBS_H
+#define SRC_TUNE_KNOBS_H
+
+#include "lib/error.h"
+#include "src/base/json.h"
+
+enum {
+    MAX_KNOBS = 32,
+    MAX_KNOB_VALUES = 64,
+};
+
+/* Settings that only make sense together, such as the sizes of sent and of received segments. */
+struct knob {
+    cJSON *names, *values; /* arrays of strings; each name gets the same value */
+    bool is_segment;       /* each value is also tried with the rendezvous threshold set to it */
+};
+
+struct knobs {
+    size_t count;
+    struct knob knob[MAX_KNOBS];
+};
+
+/* Adds NAME=VALUE,VALUE... A comma within a value has a backslash before it. */
+int knobs_add(struct knobs *knobs, const char *text, struct error *err);
+
+/* Adds those that matter for what a bench has reported, and that the user has not set. */
+void knobs_choose(struct knobs *knobs, const cJSON *bench_report);
+
+/* Returns an array with an object of settings for each change to try. The caller deletes it. */
+cJSON *knobs_list_changes(const struct knobs *knobs, size_t index);
+
+void knobs_close(struct knobs *knobs);
+
+#endif

@@ -1,0 +1,43 @@
+/* Finds good settings, one knob at a time. What it finds is not yet confirmed. */
+#ifndef SRC_TUNE_SEARCH_H
+#define SRC_TUNE_SEARCH_H
+
+#include "src/report/progress.h"
+#include "src/tune/knobs.h"
+#include "src/tune/trial.h"
+
+/* A smaller gain, as a logarithm, is not worth a setting. */
+#define LEAST_GAIN 0.01
+
+struct search {
+    struct testbed testbed;
+    const struct knobs *knobs;
+    double worst_loss; /* that a row may have, as a negative logarithm */
+    struct progress progress;
+    cJSON *best;      /* the settings so far */
+    cJSON *steps;     /* that led to them: each has the "settings" and the "row_gains" after it */
+    cJSON *set_aside; /* each has the "settings" that failed, and the "reason" */
+    cJSON *warnings;  /* from UCX, about candidates */
+    size_t tried, untried;
+};
+
+/* Shows the progress, and runs a round of the trial. */
+int search_run_round(struct search *search, struct trial *trial, const char *activity,
+                     struct error *err);
+
+/* Whether another round would end before `until`. */
+bool search_has_time(const struct search *search, int64_t until);
+
+/*
+ * Call it when a round has failed. If the trial's base still works, it sets the new side aside and
+ * clears the error. Otherwise the fault is not the candidate's, and it fails.
+ */
+int search_set_aside(struct search *search, const struct trial *trial, struct error *err);
+
+/* Tries each knob, and takes its best value. While that helps and time is left, it starts over. */
+int search_improve(struct search *search, int64_t until, struct error *err);
+
+/* Takes out the settings that add nothing to the others. */
+int search_prune(struct search *search, int64_t until, struct error *err);
+
+#endif

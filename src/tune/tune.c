@@ -1,0 +1,235 @@
+#include "src/tune/tune.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "lib/clock.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
+#include "src/compare/verdict_rows.h"
+#include "src/config/settings.h"
+#include "src/tune/search.h"
+
+/* The shares of the budget by which the search and the pruning end. The rest confirms. */
+#define SEARCH_SHARE 0.62
+#define PRUNE_SHARE 0.75
+
+/* A run that takes this many times as long as the slowest one of the defaults is ended. */
+#define PATIENCE 3
+#define LEAST_PATIENCE_NS (3 * NS_PER_S)
+
+enum {
+    CONTROL_ROUNDS = 4,
+    FEWEST_CONFIRMING_ROUNDS = 3,
+    USUAL_CONFIRMING_ROUNDS = 16,
+    MOST_CONFIRMING_ROUNDS = 64,
+};
+
+static int64_t share_of_budget(const struct search *search, double share)
+{
+    const int64_t start = search->progress.started_at;
+    return start + llround(share * (double)(search->testbed.deadline - start));
+}
+
+/* The defaults run against themselves. That shows the transports, the noise and a round's time. */
+static int run_control(struct search *search, struct trial *control, struct error *err)
+{
+    struct testbed *testbed = &search->testbed;
+    while (control->rounds < CONTROL_ROUNDS &&
+           (control->rounds < 2 || search_has_time(search, share_of_budget(search, 0.1)))) {
+        if (search_run_round(search, control, "measuring the defaults", err) != 0)
+            return -1;
+        if (control->rounds == 1)
+            testbed->patience = LEAST_PATIENCE_NS + PATIENCE * testbed->round_ns;
+    }
+    const struct gain gain = trial_gain(control, NULL);
+    testbed->variance = gain.variance + gain.mean * gain.mean;
+    return 0;
+}
+
+/* Returns the id of the row that loses most, if it loses too much, or else "". */
+static struct phrase find_harmed_row(const struct search *search, const struct trial *trial,
+                                     bool surely)
+{
+    cJSON *gains = trial_row_gains(trial, surely);
+    const cJSON *gain = NULL;
+    struct phrase id = {""};
+    double worst = search->worst_loss;
+    cJSON_ArrayForEach (gain, gains) {
+        if (gain->valuedouble < worst)
+            snprintf(id.text, sizeof(id.text), "%s", gain->string);
+        worst = fmin(worst, gain->valuedouble);
+    }
+    cJSON_Delete(gains);
+    return id;
+}
+
+/* It goes on beyond the usual rounds only while noise may be all that is wrong with a row. */
+static bool needs_round(const struct search *search, const struct trial *trial)
+{
+    if (trial->rounds >= USUAL_CONFIRMING_ROUNDS / 2 &&
+        find_harmed_row(search, trial, true).text[0] != '\0')
+        return false;
+    return trial->rounds < USUAL_CONFIRMING_ROUNDS ||
+           (trial->rounds < MOST_CONFIRMING_ROUNDS &&
+            find_harmed_row(search, trial, false).text[0] != '\0');
+}
+
+/* Returns whether the settings have won. If not, `why` says why. */
+static bool confirm(struct search *search, struct trial *trial, struct phrase *why,
+                    struct error *err)
+{
+    while (needs_round(search, trial) && search_has_time(search, search->testbed.deadline)) {
+        if (search_run_round(search, trial, "confirming", err) == 0)
+            continue;
+        if (err->cause != CAUSE_TIMED_OUT || clock_ns() < search->testbed.deadline) {
+            *why = (struct phrase){"it failed in a later run"};
+            search_set_aside(search, trial, err);
+            return false;
+        }
+        *err = (struct error){0};
+    }
+    const struct gain gain = trial_gain(trial, NULL);
+    const struct phrase harmed = find_harmed_row(search, trial, false);
+    *why = (struct phrase){""};
+    if (trial->rounds < FEWEST_CONFIRMING_ROUNDS)
+        *why = (struct phrase){"the --budget ended before it could be confirmed"};
+    else if (gain.low <= 0 || gain.mean < LEAST_GAIN)
+        *why = (struct phrase){"fresh runs did not confirm its gain"};
+    else if (harmed.text[0] != '\0')
+        text_append(why->text, sizeof(why->text),
+                    "it gains %s overall, but slows %s by more than the --threshold",
+                    units_change(expm1(gain.mean)).text, harmed.text);
+    return why->text[0] == '\0';
+}
+
+/* The ends may have had more settings than were tried, as when a second size must match one. */
+static cJSON *settings_in_effect(const struct trial *trial)
+{
+    cJSON *settings = cJSON_Duplicate(trial->settings[NEW], true);
+    const cJSON *configs[COMPARE_SIDES];
+    const cJSON *setting = NULL;
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
+        configs[side] =
+            json_get(cJSON_GetArrayItem(json_get(trial->reports[side].reports->report, "hosts"), 0),
+                     "ucx_config");
+    cJSON_ArrayForEach (setting, configs[NEW])
+        if (!json_is(configs[BASE], setting->string, json_as_text(setting)))
+            json_set_copy(settings, setting->string, setting);
+    return settings;
+}
+
+static void add_rows(struct report *report, const struct trial *trial, double threshold)
+{
+    json_set_flag(json_set(report->root, "comparison", cJSON_CreateObject()), "interleaved", true);
+    verdict_rows_set(report, trial->reports,
+                     (struct criteria){threshold, .looks = 1, .paired = true});
+    cJSON_DeleteItemFromObjectCaseSensitive(report->root, "comparison");
+}
+
+static void add_winner(cJSON *tuning, const struct trial *trial)
+{
+    const struct gain gain = trial_gain(trial, NULL);
+    json_set(tuning, "settings", settings_in_effect(trial));
+    json_set_real(tuning, "change", expm1(gain.mean));
+    json_set_real(tuning, "change_low", expm1(gain.low));
+    json_set_real(tuning, "change_high", expm1(gain.high));
+}
+
+/* If the best settings fail, it tries those that the search had before them. */
+static void confirm_best(struct search *search, const struct tune_options *options,
+                         struct report *report, struct error *err)
+{
+    const cJSON *defaults = json_get(search->steps->child, "settings");
+    bool has_winner = false;
+    for (int step = cJSON_GetArraySize(search->steps) - 1;
+         step > 0 && !has_winner && err->kind == ERROR_NONE; step--) {
+        struct trial trial =
+            trial_open(defaults, json_get(cJSON_GetArrayItem(search->steps, step), "settings"));
+        struct phrase why;
+        char text[512];
+        has_winner = confirm(search, &trial, &why, err);
+        if (has_winner) {
+            add_winner(json_get(report->root, "tuning"), &trial);
+            add_rows(report, &trial, options->threshold);
+        } else if (err->kind == ERROR_NONE) {
+            report_warn(report, "%s was left out, because %s",
+                        settings_format(trial.settings[NEW], text, sizeof(text)), why.text);
+        }
+        step = trial.rounds < FEWEST_CONFIRMING_ROUNDS &&
+                       !search_has_time(search, search->testbed.deadline)
+                   ? 0
+                   : step;
+        trial_close(&trial);
+    }
+}
+
+static void describe_workload(struct report *report, const cJSON *bench)
+{
+    const cJSON *item = NULL;
+    json_set_copy(report->root, "plan", json_get(bench, "plan"));
+    cJSON_ArrayForEach (item, json_get(bench, "hosts"))
+        report_add_host(report, cJSON_Duplicate(item, true));
+    cJSON_ArrayForEach (item, json_get(bench, "warnings"))
+        report_warn(report, "%s", json_as_text(item));
+}
+
+static void find_winner(struct search *search, struct tune_options *options, struct report *report,
+                        struct error *err)
+{
+    struct trial control = trial_open(search->best, search->best);
+    if (run_control(search, &control, err) == 0) {
+        describe_workload(report, control.reports->reports->report);
+        add_rows(report, &control, options->threshold);
+        if (options->knobs.count == 0)
+            knobs_choose(&options->knobs, control.reports->reports->report);
+        if (search_improve(search, share_of_budget(search, SEARCH_SHARE), err) == 0 &&
+            search_prune(search, share_of_budget(search, PRUNE_SHARE), err) == 0)
+            confirm_best(search, options, report, err);
+    }
+    const bool is_out_of_time = err->kind != ERROR_INTERRUPTED &&
+                                (err->kind == ERROR_NONE ? search->tried == 0 && search->untried > 0
+                                                         : clock_ns() >= search->testbed.deadline);
+    if (is_out_of_time) {
+        *err = (struct error){0};
+        error_set(err, ERROR_USAGE,
+                  "the --budget of %s is too short for this workload; raise it, or measure fewer "
+                  "rows with -m, -t and -s",
+                  units_duration((double)options->budget).text);
+    }
+    trial_close(&control);
+}
+
+int tune_run(struct tune_options *options, struct report *report, struct error *err)
+{
+    cJSON *tuning = json_set(report->root, "tuning", cJSON_CreateObject());
+    struct search search = {.knobs = &options->knobs,
+                            .worst_loss = log1p(-options->threshold),
+                            .progress = progress_start(options->shows_progress),
+                            .steps = cJSON_CreateArray(),
+                            .warnings = cJSON_CreateArray()};
+    const cJSON *warning = NULL;
+    search.best = json_set(json_push_object(search.steps), "settings", cJSON_CreateObject());
+    json_set(tuning, "settings", cJSON_CreateObject());
+    json_set_real(tuning, "change", 0);
+    json_set_real(tuning, "change_low", 0);
+    json_set_real(tuning, "change_high", 0);
+    json_set_real(tuning, "threshold", options->threshold);
+    search.set_aside = json_set(tuning, "set_aside", cJSON_CreateArray());
+    testbed_open(&search.testbed, options->command, search.progress.started_at + options->budget);
+
+    find_winner(&search, options, report, err);
+    progress_clear(&search.progress);
+    json_set_count(tuning, "candidates", search.tried);
+    json_set_count(tuning, "untried", search.untried);
+    json_set_real(tuning, "seconds", (double)(clock_ns() - search.progress.started_at) / NS_PER_S);
+    cJSON_ArrayForEach (warning, search.warnings)
+        report_warn(report, "%s", json_as_text(warning));
+    if (search.untried > 0 && err->kind == ERROR_NONE)
+        report_warn(report, "the --budget was too short to try %zu of %zu candidates",
+                    search.untried, search.untried + search.tried);
+    testbed_close(&search.testbed);
+    cJSON_Delete(search.steps);
+    cJSON_Delete(search.warnings);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

@@ -1,0 +1,19 @@
+/* `tune`: searches UCX's settings for a workload, and confirms the winner on fresh runs. */
+#ifndef SRC_TUNE_TUNE_H
+#define SRC_TUNE_TUNE_H
+
+#include "src/report/report.h"
+#include "src/tune/knobs.h"
+
+struct tune_options {
+    const char *command; /* for the shell; it runs the workload as trial.h says */
+    struct knobs knobs;  /* if there are none, tune_run() chooses them */
+    int64_t budget;
+    double threshold; /* the fraction of its speed that a row may lose */
+    bool shows_progress;
+};
+
+/* Gives the report its "tuning", and a row for each row of the workload. */
+int tune_run(struct tune_options *options, struct report *report, struct error *err);
+
+#endif
