@@ -75,6 +75,16 @@ $(BUILD)/tests/%.so: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl
 
+$(BUILD)/tests/ucxx-double: $(BUILD)/tests/tools/ucxx-double.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# UCX's packages install the source of this example. Without it, its tests are skipped.
+UCX_EXAMPLE := $(firstword $(wildcard $(UCX_LIBDIR)/../share/ucx/examples/ucp_client_server.c \
+	$(if $(UCX_PREFIX),,/usr/share/doc/libucx-dev/examples/ucp_client_server.c)))
+$(BUILD)/tests/ucp_client_server: $(UCX_EXAMPLE) $(BUILD)/settings
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) -w -fno-sanitize=all $(LDFLAGS) -o $@ $< $(LIBS)
+
 # Thousands of these run at once, so it links nothing that it can do without.
 $(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link: $(BUILD)/tests/%: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
@@ -115,6 +125,7 @@ $(BUILD)/settings: FORCE
 
 test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
 	$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link $(BUILD)/tests/registrations.so \
+	$(BUILD)/tests/ucxx-double $(if $(UCX_EXAMPLE),$(BUILD)/tests/ucp_client_server) \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 
 test: test-programs

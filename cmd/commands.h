@@ -6,6 +6,7 @@ int cmd_bench(int argc, char **argv);
 int cmd_listen(int argc, char **argv);
 int cmd_info(int argc, char **argv);
 int cmd_key(int argc, char **argv);
+int cmd_cat(int argc, char **argv);
 int cmd_tune(int argc, char **argv);
 int cmd_sync(int argc, char **argv);
 int cmd_send(int argc, char **argv);

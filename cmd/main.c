@@ -34,6 +34,7 @@ static const struct command {
     {"coll", "measure collectives among ranks", cmd_coll},
     {"mesh", "measure the links between all ranks, and name the suspects", cmd_mesh},
     {"tune", "find the UCX settings that make a workload fastest", cmd_tune},
+    {"cat", "talk to, or probe, another program that uses UCX", cmd_cat},
 };
 
 static void print_version(FILE *out, struct argp_state *state)

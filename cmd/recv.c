@@ -21,16 +21,6 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
-static void set_tag(struct oneshot_options *options, const char *text, struct error *err)
-{
-    const char *slash = strchrnul(text, '/');
-    char tag[128];
-    snprintf(tag, sizeof(tag), "%.*s", (int)(slash - text), text);
-    options->tag_mask = UINT64_MAX;
-    if (units_parse_bits(tag, &options->tag, err) == 0 && *slash == '/')
-        units_parse_bits(slash + 1, &options->tag_mask, err);
-}
-
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct await_arguments *arguments = state->input;
@@ -44,7 +34,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->directory = arg;
         break;
     case TAG:
-        set_tag(options, arg, &err);
+        units_parse_masked(arg, &options->tag, &options->tag_mask, &err);
         break;
     case ARGP_KEY_ARG:
         error_set(&err, ERROR_USAGE, "recv takes no argument; write %s %s",

@@ -37,6 +37,24 @@ int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob 
     return create(endpoint, worker, params, err);
 }
 
+int endpoint_connect(struct endpoint *endpoint, struct worker *worker, ucs_sock_addr_t listener,
+                     struct error *err)
+{
+    const ucp_ep_params_t params = {.field_mask =
+                                        UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+                                    .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+                                    .sockaddr = listener};
+    return create(endpoint, worker, params, err);
+}
+
+int endpoint_accept(struct endpoint *endpoint, struct worker *worker, ucp_conn_request_h request,
+                    struct error *err)
+{
+    const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST,
+                                    .conn_request = request};
+    return create(endpoint, worker, params, err);
+}
+
 int endpoint_flush(struct endpoint *endpoint)
 {
     const ucp_request_param_t params = {0};
@@ -45,10 +63,14 @@ int endpoint_flush(struct endpoint *endpoint)
 
 void endpoint_close(struct endpoint *endpoint)
 {
-    const ucp_request_param_t params = {0};
+    if (endpoint->handle == NULL)
+        return;
+    const bool is_lost =
+        endpoint->worker->handles_peer_errors && endpoint->worker->status != UCS_OK;
+    const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                        .flags = is_lost ? UCP_EP_CLOSE_FLAG_FORCE : 0};
     /* A failure here only means that the peer closed first. */
-    if (endpoint->handle != NULL)
-        request_finish(endpoint->worker, ucp_ep_close_nbx(endpoint->handle, &params));
+    request_finish(endpoint->worker, ucp_ep_close_nbx(endpoint->handle, &params));
     endpoint->handle = NULL;
 }
 

@@ -23,6 +23,12 @@ struct remote_buffer {
 int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob peer_address,
                   struct error *err);
 
+/* These two start a connection that goes through a ucp_listener. */
+int endpoint_connect(struct endpoint *endpoint, struct worker *worker, ucs_sock_addr_t listener,
+                     struct error *err);
+int endpoint_accept(struct endpoint *endpoint, struct worker *worker, ucp_conn_request_h request,
+                    struct error *err);
+
 /* Waits until everything posted so far has reached the peer. */
 int endpoint_flush(struct endpoint *endpoint);
 

@@ -92,6 +92,17 @@ int units_parse_size(const char *text, uint64_t *bytes, struct error *err)
     return 0;
 }
 
+int units_parse_masked(const char *text, uint64_t *bits, uint64_t *mask, struct error *err)
+{
+    const char *slash = strchrnul(text, '/');
+    char first[128];
+    snprintf(first, sizeof(first), "%.*s", (int)(slash - text), text);
+    *mask = UINT64_MAX;
+    if (units_parse_bits(first, bits, err) != 0)
+        return -1;
+    return *slash == '/' ? units_parse_bits(slash + 1, mask, err) : 0;
+}
+
 int units_parse_duration(const char *text, int64_t *ns, struct error *err)
 {
     static const struct {

@@ -13,6 +13,9 @@ int units_parse_size(const char *text, uint64_t *bytes, struct error *err);
 /* Parses any 64-bit value, in decimal or in hexadecimal with 0x. */
 int units_parse_bits(const char *text, uint64_t *bits, struct error *err);
 
+/* Parses BITS or BITS/MASK. Without a mask, every bit counts. */
+int units_parse_masked(const char *text, uint64_t *bits, uint64_t *mask, struct error *err);
+
 /* These two refuse zero. */
 int units_parse_duration(const char *text, int64_t *ns, struct error *err);
 int units_parse_rate(const char *text, double *bytes_per_s, struct error *err);

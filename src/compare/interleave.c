@@ -200,6 +200,18 @@ static int take_turns(const struct round *round, struct error *err)
     }
 }
 
+static void finish(struct interleaver *interleaver, enum compare_side side, struct archive *archive,
+                   struct error *err)
+{
+    const size_t before = archive->count;
+    command_finish(&interleaver->sides[side].run, archive, err);
+    const cJSON *failure =
+        archive->count > before ? json_get(archive->reports[before].report, "error") : NULL;
+    if (cJSON_IsObject(failure))
+        error_set(&interleaver->own_failure, error_kind_named(json_text(failure, "kind")), "%s",
+                  json_text(failure, "message"));
+}
+
 /*
  * A command that fails before anything is measured may only lack what the other holds, such as a
  * port, so it gets another try in a whole run. A later failure counts.
@@ -220,8 +232,8 @@ static int give_up(const struct round *round, struct archive sides[static COMPAR
         sliced_await_exit(round->order[1], round->order[0], err) != 0)
         return -1;
     if (sliced->has_left)
-        command_finish(&sliced->run, ran_whole ? &sides[side] : &unused,
-                       ran_whole || interleaver->has_measured ? err : &failure);
+        finish(interleaver, side, ran_whole ? &sides[side] : &unused,
+               ran_whole || interleaver->has_measured ? err : &failure);
     archive_close(&unused);
     snprintf(
         interleaver->obstacle, sizeof(interleaver->obstacle), "command %c %s%.300s",
@@ -245,12 +257,13 @@ int interleave_round(struct interleaver *interleaver, uint64_t number,
         /* The scheduler has put this process on a CPU that is likely to be free. */
         .terms = {token, (uint64_t)sched_getcpu()},
     };
+    interleaver->own_failure = (struct error){0};
     /* With a new token in each round, a listener's other clients get their turns in between. */
     snprintf(token, sizeof(token), "%s-%" PRIx64, strrchr(interleaver->directory, '-') + 1,
              (uint64_t)clock_ns());
     if (take_turns(&round, err) == 0) {
         for (enum compare_side side = BASE; side < COMPARE_SIDES && err->kind == ERROR_NONE; side++)
-            command_finish(&interleaver->sides[side].run, &sides[side], err);
+            finish(interleaver, side, &sides[side], err);
     } else if (err->kind == ERROR_NONE) {
         give_up(&round, sides, err);
     }

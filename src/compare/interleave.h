@@ -14,8 +14,9 @@ struct interleaver {
     struct sliced_command sides[COMPARE_SIDES];
     struct sliced_rows rows;
     bool has_measured;
-    char obstacle[400]; /* why the commands must run whole; "" as long as they need not */
-    bool is_surprise;   /* the obstacle is more than a command that does not know how */
+    struct error own_failure; /* as the report of the last command that failed has it */
+    char obstacle[400];       /* why the commands must run whole; "" as long as they need not */
+    bool is_surprise;         /* the obstacle is more than a command that does not know how */
 };
 
 /* `obstacle` is NULL unless one is known already. Sockets that cannot be made are one too. */

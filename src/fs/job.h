@@ -35,6 +35,7 @@ enum role {
     ROLE_REQUEST,     /* sends messages, and writes their replies */
     ROLE_HANDLE,      /* answers each message by running a command */
     ROLE_ECHO,        /* answers each message with a copy of it */
+    ROLE_CAT,         /* joins both descriptors to another program's endpoint */
     ROLE_COUNT,
 };
 

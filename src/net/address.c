@@ -105,7 +105,7 @@ int address_resolve(const struct address *address, int64_t deadline, struct addr
     return 0;
 }
 
-static struct address from_sockaddr(const struct sockaddr *raw)
+struct address address_from(const struct sockaddr *raw)
 {
     static const char mapped[] = "::ffff:";
     struct address address = {0};
@@ -131,7 +131,7 @@ struct address address_of_socket(int fd, enum side side)
         getsockname(fd, (struct sockaddr *)&storage, &length);
     else
         getpeername(fd, (struct sockaddr *)&storage, &length);
-    return from_sockaddr((struct sockaddr *)&storage);
+    return address_from((struct sockaddr *)&storage);
 }
 
 struct interface address_interface_of(const char *own)
@@ -145,7 +145,7 @@ struct interface address_interface_of(const char *own)
     if (getifaddrs(&all) != 0)
         return interface;
     for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
-        if (each->ifa_addr == NULL || strcmp(from_sockaddr(each->ifa_addr).host, own) != 0)
+        if (each->ifa_addr == NULL || strcmp(address_from(each->ifa_addr).host, own) != 0)
             continue;
         /* An alias, such as eth0:1, belongs to the interface before the colon. */
         snprintf(interface.name, sizeof(interface.name), "%.*s", (int)strcspn(each->ifa_name, ":"),
@@ -201,7 +201,7 @@ size_t address_list_own(struct address *list, size_t most)
         if (each->ifa_addr == NULL ||
             (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
             continue;
-        list[count] = from_sockaddr(each->ifa_addr);
+        list[count] = address_from(each->ifa_addr);
         count += list[count].host[0] != '\0' && !text_starts(list[count].host, "fe80:");
     }
     freeifaddrs(all);

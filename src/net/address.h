@@ -26,7 +26,10 @@ const char *address_format(const struct address *address, char text[static ADDRE
 int address_resolve(const struct address *address, int64_t deadline, struct addrinfo **list,
                     struct error *err);
 
-/* The address of one end of a connected or bound socket. IPv4 in IPv6 is given as IPv4. */
+/* IPv4 in IPv6 is given as IPv4. */
+struct address address_from(const struct sockaddr *raw);
+
+/* The address of one end of a connected or bound socket. */
 struct address address_of_socket(int fd, enum side side);
 
 /* The network interface that has this end's address, and what kind of address that is. */

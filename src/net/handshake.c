@@ -80,7 +80,9 @@ static int await(struct channel *channel, int64_t timeout, cJSON **frame, struct
     const int result = channel_await(channel, clock_ns() + timeout, frame, err);
     if (result == 0)
         return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
-                            "timed out: " THE_PEER " took the connection, but said nothing for %s",
+                            "timed out: " THE_PEER
+                            " took the connection, but said nothing for %s; if another program "
+                            "that uses UCX has that port, 'ucxtool cat --probe' can tell",
                             units_duration((double)timeout).text);
     return result < 0 ? -1 : 0;
 }

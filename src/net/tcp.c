@@ -61,6 +61,18 @@ static int attempt(const struct addrinfo *target, int64_t deadline, int *problem
     return -1;
 }
 
+int tcp_connect_once(const struct address *numeric, int64_t deadline, int *problem)
+{
+    struct addrinfo *target = NULL;
+    struct error ignored = {0};
+    *problem = EINVAL;
+    if (address_resolve(numeric, deadline, &target, &ignored) != 0)
+        return -1;
+    const int fd = attempt(target, deadline, problem, &ignored);
+    freeaddrinfo(target);
+    return fd;
+}
+
 int tcp_connect(const struct address *address, int64_t timeout, struct error *err)
 {
     const int64_t deadline = clock_ns() + timeout;

@@ -7,6 +7,9 @@
 /* Retries until `timeout` has passed, so that a client may start before its listener. */
 int tcp_connect(const struct address *address, int64_t timeout, struct error *err);
 
+/* Makes one attempt. On failure, `*problem` gets an errno value. */
+int tcp_connect_once(const struct address *numeric, int64_t deadline, int *problem);
+
 /* An empty host means every address, IPv4 and IPv6. */
 int tcp_listen(const struct address *address, struct error *err);
 

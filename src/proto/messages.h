@@ -194,6 +194,23 @@
       N(MSG_STORED, stored, stored, "stored"))                                                     \
     M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
                                                                                                    \
+    /* Orders of `cat`. They never leave the machine. */                                           \
+    M(MSG_CAT_OPEN, cat_open, "cat_open", MSG_CAT_OPENED,                                          \
+      R(TEXT, host, "host") R(COUNT, port, "port", UINT16_MAX) R(FLAG, listens, "listens")         \
+      R(FLAG, probes, "probes") R(FLAG, speaks_ucxx, "ucxx") H(U64, tag, "tag")                    \
+      R(U64, tag_mask, "tag_mask") R(COUNT, am_id, "am_id") R(COUNT, message_size, "message_size") \
+      R(FLAG, by_line, "lines") H(COUNT, replies, "replies"))                                      \
+    M(MSG_CAT_OPENED, cat_opened, "done", MSG_NONE, R(COUNT, port, "port", UINT16_MAX))            \
+    M(MSG_CAT_CONNECT, cat_connect, "cat_connect", MSG_CAT_CONNECTED, )                            \
+    M(MSG_CAT_CONNECTED, cat_connected, "done", MSG_NONE,                                          \
+      I(MSG_ROUTE, route) R(TEXT, peer, "peer") R(COUNT, ns, "ns") R(COUNT, hello, "hello"))       \
+    M(MSG_CAT_MOVE, cat_move, "cat_move", MSG_CAT_MOVED, )                                         \
+    M(MSG_CAT_MOVED, cat_moved, "done", MSG_NONE,                                                  \
+      R(COUNT, sent_bytes, "sent_bytes") R(COUNT, sent_messages, "sent_messages")                  \
+      R(COUNT, received_bytes, "received_bytes") R(COUNT, received_messages, "received_messages")  \
+      R(COUNT, ignored, "ignored") R(U64, ignored_tag, "ignored_tag") R(COUNT, hello, "hello")     \
+      R(FLAG, has_stream_data, "stream_data"))                                                     \
+                                                                                                   \
     /* Between `compare --run` and a command that measures in slices. */                           \
     M(MSG_OFFER, offer, "offer", MSG_PAIRED,                                                       \
       R(COUNT, protocol, "protocol") O(FLAG, is_port_taken, "port_taken"))                         \

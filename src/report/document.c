@@ -101,6 +101,8 @@ struct document document_open(const struct archive *archive, size_t index, bool 
         document_comparison(&document, report);
     else if (json_is(report, "command", "tune"))
         document_tuning(&document, report);
+    else if (json_is(report, "command", "cat"))
+        document_connection(&document, report);
     else if (json_is(report, "command", "coll"))
         document_collectives(&document, report);
     else if (json_is(report, "command", "mesh"))

@@ -55,6 +55,7 @@ void document_collectives(struct document *document, const cJSON *report);
 void document_mesh(struct document *document, const cJSON *report);
 void document_rows(struct document *document, const cJSON *report);
 void document_info(struct document *document, const cJSON *report);
+void document_connection(struct document *document, const cJSON *report);
 void document_tuning(struct document *document, const cJSON *report);
 void document_comparison(struct document *document, const cJSON *report);
 

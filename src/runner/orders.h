@@ -4,6 +4,7 @@
 
 #include "lib/coll/coll_bench.h"
 #include "lib/p2p/p2p_bench.h"
+#include "src/cat/connection.h"
 #include "src/proto/parts.h"
 #include "src/proto/runner_shm.h"
 #include "src/transfer/stripe.h"
@@ -31,14 +32,15 @@ struct runner {
     cJSON *reply;          /* to the current order; a plain MSG_DONE unless its handler sets one */
     struct clock_mark mark;
     struct histogram ticks;
-    /* It uses one of these three. */
+    /* It uses one of these four. */
     struct p2p_bench p2p;
     struct coll_bench *coll;
     struct stripe stripe;
+    struct cat_connection cat;
 };
 
 /* A runner with no job starts with the first, and MSG_COLL_OPEN takes it to the second. */
-extern const struct msg_handler p2p_orders[], coll_orders[], transfer_orders[];
+extern const struct msg_handler p2p_orders[], coll_orders[], transfer_orders[], cat_orders[];
 
 int handle_describe(void *role, const struct message *order, struct error *err);
 int handle_take_turns(void *role, const struct message *order, struct error *err);

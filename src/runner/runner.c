@@ -75,7 +75,9 @@ int runner_main(void)
     raise_memlock_limit();
     log_redirect(post_log, runner.shm);
     runner.mark = clock_mark();
-    if (runner.shm->job.role != ROLE_NONE) {
+    if (runner.shm->job.role == ROLE_CAT) {
+        runner.orders = cat_orders;
+    } else if (runner.shm->job.role != ROLE_NONE) {
         runner.orders = transfer_orders;
         stripe_init(&runner.stripe, runner.shm);
     }
@@ -102,6 +104,7 @@ int runner_main(void)
         coll_bench_close(runner.coll);
     p2p_bench_close(&runner.p2p);
     stripe_close(&runner.stripe);
+    cat_connection_close(&runner.cat);
     channel_close(&channel);
     return EXIT_SUCCESS;
 }

@@ -72,17 +72,15 @@ static int check_settings(const struct listener_options *options, struct error *
     return result;
 }
 
-static int announce(const struct listener_options *options, int socket_fd, struct error *err)
+int listener_announce(const struct address *bound, const char *port_file, bool quiet,
+                      struct error *err)
 {
     char text[ADDRESS_TEXT_SIZE];
-    const struct address bound = address_of_socket(socket_fd, SIDE_LOCAL);
-    if (options->key.no_auth)
-        say("warning: with --no-auth, anyone who can reach this port can act as this user");
-    snprintf(text, sizeof(text), "%u", bound.port);
-    if (options->port_file != NULL && file_replace(options->port_file, text, err) != 0)
+    snprintf(text, sizeof(text), "%u", bound->port);
+    if (port_file != NULL && file_replace(port_file, text, err) != 0)
         return -1;
-    if (!options->quiet)
-        say("listening on %s", address_format(&bound, text));
+    if (!quiet)
+        say("listening on %s", address_format(bound, text));
     return 0;
 }
 
@@ -96,7 +94,12 @@ int listener_open(const struct listener_options *options, struct preauth *preaut
     preauth->socket_fd = tcp_listen(&options->address, err);
     if (err->cause == CAUSE_PORT_TAKEN)
         error_hint(err, "choose another port with -p");
-    if (preauth->socket_fd < 0 || announce(options, preauth->socket_fd, err) != 0)
+    if (preauth->socket_fd < 0)
+        return -1;
+    const struct address bound = address_of_socket(preauth->socket_fd, SIDE_LOCAL);
+    if (options->key.no_auth)
+        say("warning: with --no-auth, anyone who can reach this port can act as this user");
+    if (listener_announce(&bound, options->port_file, options->quiet, err) != 0)
         return -1;
     tls_prepare();
     return 0;

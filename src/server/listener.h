@@ -33,4 +33,8 @@ int listener_open(const struct listener_options *options, struct preauth *preaut
 /* Returns 0 on SIGINT or SIGTERM. With `once`, the error is that of the one session. */
 int listener_run(const struct listener_options *options, struct error *err);
 
+/* Tells the user and scripts that clients are accepted now. `port_file` may be NULL. */
+int listener_announce(const struct address *bound, const char *port_file, bool quiet,
+                      struct error *err);
+
 #endif

@@ -47,12 +47,6 @@ struct run {
     int64_t keepalive_at, linger_until, bulk_at;
 };
 
-void copy_loop_wait_for(struct copy_loop *loop, int fd, short events)
-{
-    if (loop->wait_count < COPY_LOOP_MAX_WAITS)
-        loop->waits[loop->wait_count++] = (struct pollfd){.fd = fd, .events = events};
-}
-
 void copy_loop_count(struct copy_loop *loop, uint64_t bytes)
 {
     if (loop->is_payload)
@@ -292,7 +286,7 @@ static int turn(struct run *run, struct error *err)
     atomic_store_explicit(&loop->shm->is_idle,
                           copying[GPU_OUTWARD] == 0 && chunk_ring_is_all_credited(ring),
                           memory_order_relaxed);
-    loop->wait_count = 0;
+    loop->waits.count = 0;
     const bool was_paced = pause_left(loop) > 0;
     const int received = receive_some(run, err);
     const int sent = received < 0 ? -1 : send_some(run, err);
@@ -306,8 +300,8 @@ static int turn(struct run *run, struct error *err)
         const int64_t pause = pause_left(loop);
         const int64_t longest =
             MIN(quiet ? IDLE_SLEEP_NS : BUSY_SLEEP_NS, keepalive_interval(loop));
-        worker_await(ring->worker, loop->waits, loop->wait_count, run->linger_until - clock_ns(),
-                     was_paced ? MIN(pause, longest) : longest);
+        worker_await(ring->worker, loop->waits.fds, loop->waits.count,
+                     run->linger_until - clock_ns(), was_paced ? MIN(pause, longest) : longest);
     }
     return worker_check(ring->worker, ring->options.mode->name, err);
 }

@@ -5,17 +5,13 @@
 #ifndef SRC_TRANSFER_COPY_LOOP_H
 #define SRC_TRANSFER_COPY_LOOP_H
 
-#include <poll.h>
 #include <sys/types.h>
 
 #include "lib/histogram.h"
 #include "lib/p2p/gpu_staging.h"
 #include "src/fs/checksum.h"
 #include "src/proto/runner_shm.h"
-
-enum {
-    COPY_LOOP_MAX_WAITS = 4
-};
+#include "src/transfer/waits.h"
 
 /*
  * What follows a chunk. All data before a boundary is checked before the sink's on_boundary() is
@@ -38,7 +34,7 @@ struct fill_buffer {
 struct copy_loop;
 
 /*
- * A source or sink that cannot continue calls copy_loop_wait_for() and returns. It may also block,
+ * A source or sink that cannot continue adds to the loop's waits and returns. It may also block,
  * for example on a disk. That does not count as a stall, but it delays the other direction.
  */
 struct source {
@@ -85,8 +81,7 @@ struct copy_loop {
      */
     struct error final_error;
     enum boundary boundary_ahead; /* after the bytes that the sink is offered */
-    size_t wait_count;
-    struct pollfd waits[COPY_LOOP_MAX_WAITS + 1];
+    struct waits waits;
 };
 
 /*
@@ -94,8 +89,6 @@ struct copy_loop {
  */
 int copy_loop_run(struct copy_loop *loop, const struct source *source, const struct sink *sink,
                   struct error *err);
-
-void copy_loop_wait_for(struct copy_loop *loop, int fd, short events);
 
 /* Adds to the progress line. The copy loop itself adds the bytes that it sends and receives. */
 void copy_loop_count(struct copy_loop *loop, uint64_t bytes);

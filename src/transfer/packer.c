@@ -88,7 +88,7 @@ static ssize_t read_some(struct packer *packer, uint8_t *data, size_t room, stru
 {
     ssize_t count = (ssize_t)MIN(room, packer->left.end - packer->left.begin);
     if (packer->is_pipe)
-        count = reader_read(&packer->pipe, &packer->stripe->loop, data, room, err);
+        count = reader_read(&packer->pipe, &packer->stripe->loop.waits, data, room, err);
     else if (source_file_read(packer->fd, packer->cursor, data, (size_t)count, packer->left.begin,
                               err) != 0)
         return -1;

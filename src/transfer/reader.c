@@ -38,7 +38,7 @@ static bool is_readable(const struct reader *reader)
     return reader->is_file || poll(&readable, 1, 0) > 0;
 }
 
-ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data, size_t room,
+ssize_t reader_read(struct reader *reader, struct waits *waits, uint8_t *data, size_t room,
                     struct error *err)
 {
     size_t length = 0;
@@ -55,14 +55,14 @@ ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data
         !reader_is_unchanged(reader->fd, (uint64_t)reader->opened.st_size, reader->opened.st_mtim))
         return reader_fail_changed(reader->label, err);
     if (length < room && !reader->ended)
-        copy_loop_wait_for(loop, reader->fd, POLLIN);
+        waits_add(waits, reader->fd, POLLIN);
     return (ssize_t)length;
 }
 
 static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     struct reader *reader = self;
-    const ssize_t count = reader_read(reader, loop, buffer->data, buffer->room, err);
+    const ssize_t count = reader_read(reader, &loop->waits, buffer->data, buffer->room, err);
     if (count < 0)
         return -1;
     buffer->length = (size_t)count;

@@ -18,7 +18,7 @@ struct reader {
 int reader_open(struct reader *reader, int fd, const char *label, struct error *err);
 
 /* Reads up to `room` available bytes, and returns the count. Sets `ended` at end of file. */
-ssize_t reader_read(struct reader *reader, struct copy_loop *loop, uint8_t *data, size_t room,
+ssize_t reader_read(struct reader *reader, struct waits *waits, uint8_t *data, size_t room,
                     struct error *err);
 
 struct source reader_source(struct reader *reader);

@@ -91,7 +91,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
     }
     ssize_t count = child->input < 0 ? (ssize_t)length : write(child->input, data, length);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
-        copy_loop_wait_for(loop, child->input, POLLOUT);
+        waits_add(&loop->waits, child->input, POLLOUT);
         count = 0;
     } else if (count < 0) {
         /* The command may close its stdin early. The rest of the payload is then discarded. */
@@ -156,9 +156,9 @@ static void check_run(struct handler *handler, struct copy_loop *loop, struct fi
                  units_duration((double)handler->job->handler_timeout).text);
         fail_run(handler, loop, buffer, how);
     } else {
-        copy_loop_wait_for(loop, child->output, POLLIN);
-        copy_loop_wait_for(loop, child->errors, POLLIN);
-        copy_loop_wait_for(loop, child->exited ? -1 : child->exit_fd, POLLIN);
+        waits_add(&loop->waits, child->output, POLLIN);
+        waits_add(&loop->waits, child->errors, POLLIN);
+        waits_add(&loop->waits, child->exited ? -1 : child->exit_fd, POLLIN);
     }
 }
 

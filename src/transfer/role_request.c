@@ -29,7 +29,7 @@ static int fill_line(struct requester *requester, struct copy_loop *loop,
                      struct fill_buffer *buffer, struct error *err)
 {
     if (requester->used == requester->buffered) {
-        const ssize_t count = reader_read(&requester->reader, loop, requester->buffer,
+        const ssize_t count = reader_read(&requester->reader, &loop->waits, requester->buffer,
                                           MIN(sizeof(requester->buffer), buffer->room), err);
         if (count < 0)
             return -1;

@@ -80,10 +80,9 @@ static ssize_t write_some(const struct writer *writer, const uint8_t *data, size
     return -1;
 }
 
-static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
-                    struct error *err)
+ssize_t writer_write(struct writer *writer, struct waits *waits, const uint8_t *data, size_t length,
+                     struct error *err)
 {
-    struct writer *writer = self;
     const ssize_t count = write_some(writer, data, length);
     if (count == 0)
         errno = ENOSPC;
@@ -91,7 +90,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m%s", writer->label,
                     errno == EPIPE ? " (its reader has closed it)" : "");
     if (count <= 0) {
-        copy_loop_wait_for(loop, writer->fd, POLLOUT);
+        waits_add(waits, writer->fd, POLLOUT);
         return 0;
     }
     writer->behind.end += count;
@@ -99,6 +98,12 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
         write_behind(writer->fd, (size_t)count, &writer->behind) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", writer->label);
     return count;
+}
+
+static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
+                    struct error *err)
+{
+    return writer_write(self, &loop->waits, data, length, err);
 }
 
 static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundary,

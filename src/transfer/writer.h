@@ -30,6 +30,10 @@ struct writer {
 /* Waits for the reader of a FIFO that was opened with O_PATH. */
 int writer_open(struct writer *writer, int fd, const char *label, bool syncs, struct error *err);
 
+/* Returns how many of the bytes there was room for, or -1. */
+ssize_t writer_write(struct writer *writer, struct waits *waits, const uint8_t *data, size_t length,
+                     struct error *err);
+
 /* At the end of the data, the sink syncs a file and leaves the descriptor open. */
 struct sink writer_sink(struct writer *writer);
 

@@ -94,6 +94,18 @@ static void take_step(struct search *search, const struct trial *trial)
     search->best = json_get(step, "settings");
 }
 
+static void close_trial(struct search *search, struct trial *trial)
+{
+    if (trial->rounds > 0) {
+        cJSON *entry = json_push_object(search->trials);
+        json_set_copy(entry, "base", trial->settings[BASE]);
+        json_set_copy(entry, "settings", trial->settings[NEW]);
+        json_set_count(entry, "rounds", trial->rounds);
+        json_set_real(entry, "change", expm1(trial_gain(trial, NULL).mean));
+    }
+    trial_close(trial);
+}
+
 /* That UCX does not know a setting explains why it changes nothing. */
 static void keep_warnings(struct search *search, const struct trial *trial)
 {
@@ -117,12 +129,15 @@ static int run_candidate(struct search *search, struct candidate *candidate, str
     return 0;
 }
 
-/* Drops those that are surely behind the leader, and returns the leader or NULL. */
+/*
+ * Drops those that are surely behind the leader, and returns the leader or NULL. It goes by the
+ * lower bound, so a steady gain beats one that depends on the state of the machine.
+ */
 static struct candidate *drop_losers(struct candidate *candidates, size_t count, size_t *left)
 {
     struct candidate *leader = NULL;
     for (struct candidate *each = candidates; each < candidates + count; each++)
-        if (each->is_in_race && (leader == NULL || each->gain.mean > leader->gain.mean))
+        if (each->is_in_race && (leader == NULL || each->gain.low > leader->gain.low))
             leader = each;
     *left = 0;
     for (struct candidate *each = candidates; each < candidates + count && leader != NULL; each++) {
@@ -207,7 +222,7 @@ static int try_knob(struct search *search, size_t index, bool is_first_pass, int
         const bool was_tried = candidates[i].trial.rounds > 0 || !candidates[i].is_in_race;
         search->tried += is_first_pass && was_tried;
         search->untried += is_first_pass && !was_tried;
-        trial_close(&candidates[i].trial);
+        close_trial(search, &candidates[i].trial);
     }
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -262,7 +277,7 @@ int search_prune(struct search *search, int64_t until, struct error *err)
         if (trial.settings[NEW]->child != NULL)
             try_without(search, &trial, clock_ns() + (until - clock_ns()) / left, err);
         left--;
-        trial_close(&trial);
+        close_trial(search, &trial);
     }
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -17,6 +17,7 @@ struct search {
     cJSON *best;      /* the settings so far */
     cJSON *steps;     /* that led to them: each has the "settings" and the "row_gains" after it */
     cJSON *set_aside; /* each has the "settings" that failed, and the "reason" */
+    cJSON *trials;    /* for the report: what each trial of the search has given */
     cJSON *warnings;  /* from UCX, about candidates */
     size_t tried, untried;
 };

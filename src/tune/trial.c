@@ -88,16 +88,12 @@ int trial_run_round(struct trial *trial, struct testbed *testbed, struct error *
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         struct archive *reports = &trial->reports[side];
         cJSON_free(testbed->commands[side].text);
-        if (err->kind != ERROR_NONE && reports->count > trial->rounds) {
-            const cJSON *failure = json_get(reports->reports[--reports->count].report, "error");
-            if (cJSON_IsObject(failure)) {
-                const enum error_kind kind = error_kind_named(json_text(failure, "kind"));
-                *err = (struct error){0};
-                error_set(err, kind, "%s", json_text(failure, "message"));
-            }
-            cJSON_Delete(reports->reports[reports->count].report);
-        }
+        while (err->kind != ERROR_NONE && reports->count > trial->rounds)
+            cJSON_Delete(reports->reports[--reports->count].report);
     }
+    if (err->kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED &&
+        testbed->interleaver.own_failure.kind != ERROR_NONE)
+        *err = testbed->interleaver.own_failure;
     if (err->kind != ERROR_NONE)
         return -1;
     trial->rounds++;

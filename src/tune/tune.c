@@ -11,8 +11,8 @@
 #include "src/tune/search.h"
 
 /* The shares of the budget by which the search and the pruning end. The rest confirms. */
-#define SEARCH_SHARE 0.62
-#define PRUNE_SHARE 0.75
+#define SEARCH_SHARE 0.58
+#define PRUNE_SHARE 0.7
 
 /* A run that takes this many times as long as the slowest one of the defaults is ended. */
 #define PATIENCE 3
@@ -21,6 +21,7 @@
 enum {
     CONTROL_ROUNDS = 4,
     FEWEST_CONFIRMING_ROUNDS = 3,
+    ROUNDS_TO_REJECT = 5,
     USUAL_CONFIRMING_ROUNDS = 16,
     MOST_CONFIRMING_ROUNDS = 64,
 };
@@ -67,8 +68,8 @@ static struct phrase find_harmed_row(const struct search *search, const struct t
 /* It goes on beyond the usual rounds only while noise may be all that is wrong with a row. */
 static bool needs_round(const struct search *search, const struct trial *trial)
 {
-    if (trial->rounds >= USUAL_CONFIRMING_ROUNDS / 2 &&
-        find_harmed_row(search, trial, true).text[0] != '\0')
+    if (trial->rounds >= ROUNDS_TO_REJECT && (trial_gain(trial, NULL).mean < LEAST_GAIN ||
+                                              find_harmed_row(search, trial, true).text[0] != '\0'))
         return false;
     return trial->rounds < USUAL_CONFIRMING_ROUNDS ||
            (trial->rounds < MOST_CONFIRMING_ROUNDS &&
@@ -216,6 +217,7 @@ int tune_run(struct tune_options *options, struct report *report, struct error *
     json_set_real(tuning, "change_high", 0);
     json_set_real(tuning, "threshold", options->threshold);
     search.set_aside = json_set(tuning, "set_aside", cJSON_CreateArray());
+    search.trials = json_set(tuning, "trials", cJSON_CreateArray());
     testbed_open(&search.testbed, options->command, search.progress.started_at + options->budget);
 
     find_winner(&search, options, report, err);

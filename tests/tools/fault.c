@@ -37,7 +37,10 @@ enum {
 static bool fault_is(const char *name)
 {
     const size_t length = strlen(name);
-    for (const char *at = getenv("FAULT"); at != NULL; at = strchr(at, ',')) {
+    /* `tune` can give this variable to one candidate alone. */
+    const char *of_candidate = getenv("UCX_TEST_FAULT");
+    for (const char *at = of_candidate != NULL ? of_candidate : getenv("FAULT"); at != NULL;
+         at = strchr(at, ',')) {
         at += *at == ',';
         if (strncmp(at, name, length) == 0 && (at[length] == ',' || at[length] == '\0'))
             return true;
@@ -178,8 +181,10 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     if (fault_is("cold") && count != last_count)
         usleep(COLD_US);
     last_count = count;
-    if (fault_is("slow"))
+    if (fault_is("slow") || (fault_is("slow-small") && count < PAYLOAD))
         usleep(2000);
+    if (fault_is("slightly-slow-large") && count >= PAYLOAD)
+        usleep(1);
     if (fault_is("flip") || (fault_is("flip-payload") && count >= PAYLOAD))
         flip_middle(buffer, count);
     /* The last byte of a float has its sign and size, so no sum rounds the change away. */

@@ -1,0 +1,62 @@
+/* Receives whatever another program sends to an endpoint, and queues it in order of arrival. */
+#ifndef LIB_UCX_INBOX_H
+#define LIB_UCX_INBOX_H
+
+#include "lib/ucx/route.h"
+
+/* A larger message is refused. */
+#define INBOX_LARGEST_MESSAGE ((size_t)256 << 20)
+
+enum {
+    INBOX_GREETING_SIZE = 24
+};
+
+/* A tagged or an active message, or a piece of a stream. */
+struct incoming {
+    struct incoming *next;
+    uint8_t *data;
+    size_t length;
+    void *offer;   /* of an active message whose data has not been asked for yet */
+    void *request; /* while the data is on its way */
+};
+
+struct inbox {
+    const struct endpoint *endpoint;
+    enum route_operation operation; /* the kind that is queued */
+    /* Tagged messages are queued only if they match. Until `has_tag` is set, they wait in UCX. */
+    bool has_tag;
+    ucp_tag_t tag, tag_mask;
+    struct incoming *first, *last;
+    size_t held;     /* bytes of memory in the queue */
+    uint8_t *stream; /* the buffer of the stream's current receive */
+    /* The start of the stream, whatever kind is queued. */
+    uint8_t greeting[INBOX_GREETING_SIZE];
+    size_t greeting_length;
+    uint64_t ignored; /* tagged messages that did not match, and the tag of the last one */
+    ucp_tag_t ignored_tag;
+    struct error failure;
+};
+
+/* Call it before the worker is first polled with this endpoint. `am_id` is for ROUTE_AM. */
+int inbox_open(struct inbox *inbox, const struct endpoint *endpoint, enum route_operation operation,
+               unsigned am_id, struct error *err);
+
+/*
+ * Polls the worker, unless the queue is full, which makes the sender wait. Returns 1 if anything
+ * happened, 0 if not, or -1.
+ */
+int inbox_advance(struct inbox *inbox, struct error *err);
+
+bool inbox_is_full(const struct inbox *inbox);
+
+/* Whether anything has come, even if it still waits in UCX. */
+bool inbox_has_received(const struct inbox *inbox);
+
+/* Returns the oldest entry if all of it has arrived, and otherwise NULL. */
+const struct incoming *inbox_peek(const struct inbox *inbox);
+void inbox_pop(struct inbox *inbox);
+
+/* Call it after the endpoint is closed. */
+void inbox_close(struct inbox *inbox);
+
+#endif

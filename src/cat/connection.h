@@ -1,0 +1,39 @@
+/* A runner's connection to another program, through a ucp_listener at either end. */
+#ifndef SRC_CAT_CONNECTION_H
+#define SRC_CAT_CONNECTION_H
+
+#include "lib/ucx/acceptor.h"
+#include "lib/ucx/inbox.h"
+#include "lib/ucx/outbox.h"
+#include "src/cat/ucxx.h"
+#include "src/net/address.h"
+#include "src/proto/message.h"
+#include "src/proto/runner_shm.h"
+
+struct cat_connection {
+    struct runner_shm *shm;
+    struct msg_cat_open options; /* its strings are not kept */
+    enum route_operation operation;
+    struct address address; /* to connect to, or that is bound, and then of the client */
+    struct worker worker;
+    struct acceptor acceptor;
+    struct endpoint endpoint;
+    struct inbox inbox;
+    struct outbox outbox;
+    int64_t connect_ns;
+    enum ucxx_hello hello; /* of the peer */
+    uint64_t control_tag;  /* on which ucx-py says that it closes */
+    struct route route;
+};
+
+/* Starts UCX, and the listener if there is to be one. */
+int cat_connection_open(struct cat_connection *connection, struct runner_shm *shm,
+                        const struct msg_cat_open *options, struct error *err);
+
+/* Connects, or waits for a client. Then it exchanges the dialect's hello. */
+int cat_connection_establish(struct cat_connection *connection, struct error *err);
+
+/* The endpoint must be closed already. */
+void cat_connection_close(struct cat_connection *connection);
+
+#endif

@@ -1,0 +1,60 @@
+/* The orders of the runner of `cat`. */
+#include "src/cat/pump.h"
+#include "src/runner/orders.h"
+
+static int handle_open(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    runner->state = RUNNER_PREPARED;
+    runner_allow_time(runner, 0);
+    if (cat_connection_open(&runner->cat, runner->shm, &order->cat_open, err) != 0)
+        return -1;
+    runner->reply = MSG_ENCODE(MSG_CAT_OPENED, .cat_opened = {runner->cat.address.port});
+    return 0;
+}
+
+static int handle_connect(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    const struct cat_connection *cat = &runner->cat;
+    char address[ADDRESS_TEXT_SIZE];
+    cJSON *transports = NULL;
+    runner->state = RUNNER_CONNECTED;
+    if (cat_connection_establish(&runner->cat, err) != 0)
+        return -1;
+    runner->reply = MSG_ENCODE(MSG_CAT_CONNECTED,
+                               .cat_connected = {runner_describe_route(&cat->route, &transports),
+                                                 address_format(&cat->address, address),
+                                                 (uint64_t)cat->connect_ns, cat->hello});
+    cJSON_Delete(transports);
+    return 0;
+}
+
+static int handle_move(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    struct cat_connection *cat = &runner->cat;
+    const struct inbox *inbox = &cat->inbox;
+    struct msg_cat_moved totals = {0};
+    uint64_t tag = 0;
+    runner->state = RUNNER_MOVED;
+    if (!cat->options.probes && pump_run(cat, &totals, err) != 0)
+        return -1;
+    endpoint_close(&cat->endpoint);
+    totals.ignored = inbox->ignored - (inbox->ignored > 0 && cat->hello == UCXX_LONG &&
+                                       inbox->ignored_tag == cat->control_tag);
+    totals.ignored_tag = inbox->ignored_tag;
+    totals.hello = ucxx_read_hello(inbox->greeting, inbox->greeting_length, &tag);
+    totals.has_stream_data = inbox->greeting_length > 0;
+    runner->reply = MSG_ENCODE(MSG_CAT_MOVED, .cat_moved = totals);
+    return 0;
+}
+
+const struct msg_handler cat_orders[] = {
+    {MSG_CAT_OPEN, RUNNER_NEW, handle_open},
+    {MSG_CAT_CONNECT, RUNNER_PREPARED, handle_connect},
+    {MSG_CAT_MOVE, RUNNER_CONNECTED, handle_move},
+    {0},
+};

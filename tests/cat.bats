@@ -1,0 +1,203 @@
+# cat: against itself, against UCX's own example, and against a double of UCXX.
+load helpers
+
+# Starts `cat --listen`, and sets $SERVER and $HOST.
+start_cat() {
+    rm -f port
+    background "$UCXTOOL" cat --listen -p 0 --port-file port "$@" 2>server.err
+    SERVER=$PID
+    eventually test -e port
+    HOST=127.0.0.1:$(<port)
+}
+
+start_double() { # HELLO MODE [USER_TAG]
+    rm -f port
+    background "$BUILD/tests/ucxx-double" listen "$1" "$2" 0 "${@:3}" >double.out
+    SERVER=$PID
+    eventually test -e port
+    HOST=127.0.0.1:$(<port)
+}
+
+cat_gives() { # STATUS ARGUMENT...
+    local actual=0
+    new_report
+    rm "$REPORT"
+    timeout -k 5 60 "$UCXTOOL" cat --report "$REPORT" "${@:2}" 2>stderr || actual=$?
+    exited_with "$actual" "$@" >&2
+}
+
+is_listening() {
+    [[ -n $(ss -Hltn "sport = $PORT") ]]
+}
+
+is_connected() {
+    [[ -n $(ss -Htn state established "sport = ${HOST#*:}") ]]
+}
+
+@test "data crosses both ways in each mode, in messages of any size" {
+    head -c 5000000 /dev/urandom >left
+    head -c 3000000 /dev/urandom >right
+    for mode in stream tag am; do
+        for size in 1000 1000000; do
+            start_cat -m "$mode" --message-size "$size" --replies $((5000000 / size)) <right >got-left
+            cat_gives 0 "$HOST" -m "$mode" --message-size "$size" --replies $((3000000 / size)) <left >got-right
+            ends_with 0 "$SERVER"
+            cmp left got-left
+            cmp right got-right
+            holds '.connection | .sent_messages * $size == 5000000 and .received_bytes == 3000000' --argjson size "$size"
+        done
+    done
+}
+
+@test "with no count of replies, the end that sends closes, whichever end that is" {
+    seq 1000 >lines
+    start_cat </dev/null >got
+    [[ $(ss -Hltn "sport = ${HOST#*:}") == *' 127.0.0.1:'* ]]
+    cat_gives 0 "${HOST%:*}" "${HOST#*:}" <lines
+    ends_with 0 "$SERVER"
+    cmp lines got
+
+    printf 'no newline' >>lines
+    start_cat -m tag --lines <lines
+    cat_gives 0 "ucx://$HOST" -m tag </dev/null >got
+    ends_with 0 "$SERVER"
+    cmp lines got
+    holds '.connection.received_messages == 1001'
+}
+
+@test "a tag that does not match is ignored and named, and a reply that never comes times out" {
+    start_cat -m tag --tag 0x10/0xf0 </dev/null >got
+    echo first | cat_gives 0 "$HOST" -m tag --tag 0x1f --replies 0
+    ends_with 0 "$SERVER"
+    [[ $(<got) == first ]]
+
+    start_cat -m tag --tag 1 </dev/null >got
+    cat_gives 3 "$HOST" -m tag --tag 2 --replies 1 --timeout 1s <<<second
+    fails_with peer 'did not reply'
+    ends_with 0 "$SERVER"
+    [[ ! -s got ]]
+    grep -q 'ignored, the last with the tag 0x2' server.err
+}
+
+@test "a peer that dies or stops gives status 3" {
+    local client
+    for signal in KILL STOP; do
+        start_cat </dev/null >/dev/null
+        background "$UCXTOOL" cat "$HOST" --timeout 1s </dev/zero 2>stderr
+        client=$PID
+        eventually is_connected
+        kill -s "$signal" "$(runners_of "$SERVER")"
+        ends_with 3 "$client"
+        kill -KILL "$SERVER" 2>/dev/null || true
+        wait "$SERVER" || true
+    done
+}
+
+# bats test_tags=not:sanitized
+@test "a slow reader holds the sender back, and a message that is too large is refused" {
+    mkfifo slow
+    for mode in stream tag am; do
+        background bash -c 'exec <slow; sleep 1; grep VmHWM "/proc/$(<runner)/status" >peak; wc -c >count'
+        start_cat -m "$mode" </dev/null >slow
+        runners_of "$SERVER" >runner
+        head -c 200000000 /dev/zero | cat_gives 0 "$HOST" -m "$mode" --message-size 4K --replies 0
+        ends_with 0 "$SERVER"
+        eventually grep -qx 200000000 count
+        (($(tr -dc 0-9 <peak) < 60000))
+        rm count
+    done
+    run -2 "$UCXTOOL" cat "$HOST" --message-size 257M
+    [[ $output == *'256 MiB'* ]]
+}
+
+@test "it talks to UCX's own example, in both roles and all three modes" {
+    local example=$BUILD/tests/ucp_client_server replies=0
+    [[ -x $example ]] || skip_even_in_ci "this UCX has not installed ucp_client_server.c"
+    # The server of UCX 1.13 does not reply.
+    [[ $("$UCXTOOL" --version) == *'UCX 1.13'* ]] || replies=1
+    for mode in stream tag am; do
+        closed_port
+        background stdbuf -oL "$example" -l 127.0.0.1 -p "$PORT" -c "$mode" >example.out
+        eventually is_listening
+        cat_gives 0 "127.0.0.1:$PORT" -m "$mode" --replies "$replies" < <(printf 'from ucxtool...\0') >got
+        eventually grep -q 'from ucxtool' example.out
+        (($(wc -c <got) == 16 * replies))
+        if ((replies == 0)); then
+            warns 'a server on a newer UCX may exit'
+        fi
+        end_process "$PID"
+
+        head -c $((16 * replies)) /dev/zero >reply
+        start_cat -m "$mode" <reply >got
+        timeout 60 "$example" -a 127.0.0.1 -p "${HOST#*:}" -c "$mode" >example.out
+        ends_with 0 "$SERVER"
+        [[ $(head -c 15 got) == ABCDEFGHIJKLMNO ]]
+    done
+}
+
+@test "the ucxx dialect speaks both hellos in both roles, and takes multi-buffer messages" {
+    local tag
+    { echo plain && seq -w 150; } >expected
+    for hello in short long; do
+        tag=()
+        [[ $hello == short ]] || tag=(7)
+        start_double "$hello" tag "${tag[@]}"
+        cat_gives 0 "$HOST" --dialect ucxx "${tag[@]/#/--tag=}" --replies 2 <<<question >got
+        ends_with 0 "$SERVER"
+        cmp expected got
+        [[ $(<double.out) == question ]]
+        holds '.connection | .hello == $hello and .received_messages == 2' --arg hello "$hello"
+
+        start_cat --dialect ucxx "${tag[@]/#/--tag=}" <<<answer >got
+        [[ $("$BUILD/tests/ucxx-double" connect "$hello" tag "${HOST#*:}" "${tag[@]}") == answer ]]
+        ends_with 0 "$SERVER"
+        cmp expected got
+    done
+    start_double short am
+    cat_gives 0 "$HOST" --dialect ucxx -m am --replies 1 <<<question >got
+    ends_with 0 "$SERVER"
+    [[ $(<got) == plain && $(<double.out) == question ]]
+
+    start_cat </dev/null
+    cat_gives 3 "$HOST" --dialect ucxx --timeout 1s </dev/null
+    fails_with peer 'sent no hello'
+}
+
+@test "a probe reports the time, the dialect and the transports, or why it failed" {
+    start_cat --dialect ucxx </dev/null
+    ucxtool 0 cat --probe "$HOST"
+    holds '.connection | .dialect == "ucxx" and .transports == ["tcp/lo"] and .connect_seconds > 0'
+    start_cat </dev/null
+    [[ $("$UCXTOOL" cat --probe "$HOST" --format text) == *'dialect: raw'* ]]
+
+    closed_port
+    ucxtool 3 cat --probe "$HOST"
+    fails_with peer 'nothing listens there'
+    start_listener
+    ucxtool 3 cat --probe "$HOST" --timeout 1s
+    fails_with peer "ucxtool's own listener"
+}
+
+@test "another command that reaches a ucp_listener points to the probe" {
+    start_cat </dev/null
+    ucxtool 3 bench "$HOST" --timeout 500ms
+    fails_with peer 'cat --probe'
+}
+
+@test "options that do not fit together are refused" {
+    local words
+    while IFS='|' read -r line message; do
+        read -ra words <<<"$line"
+        run -2 "$UCXTOOL" cat "${words[@]}"
+        [[ $output == *"$message"* ]]
+    done <<'END'
+127.0.0.1|give HOST:PORT
+--listen|give -p PORT
+--listen -p 1 127.0.0.1|--bind
+127.0.0.1:1 --tag 1|needs -m tag
+127.0.0.1:1 -m put|not stream, tag or am
+127.0.0.1:1 --lines --message-size 1|together
+127.0.0.1:1 --dialect ucxx -m stream|only for its hello
+127.0.0.1:1 --dialect ucxx --tag 1/1|no mask
+END
+}
