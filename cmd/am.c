@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "cmd/commands.h"
+#include "cmd/options.h"
 #include "cmd/transfer.h"
 #include "src/server/admit.h"
 
@@ -46,6 +47,6 @@ int cmd_am(int argc, char **argv)
         .children = transfer_children,
     };
     struct transfer_arguments arguments = {.output.has_payload = true, .refuses_ssh = true};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     return transfer_finish(&arguments, "am", transfer_am);
 }

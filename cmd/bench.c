@@ -63,7 +63,7 @@ int cmd_bench(int argc, char **argv)
     struct arguments arguments = {.session.peer = PEER_LOCAL};
     struct error err = {0};
     plan_init(&arguments.plan);
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     if (output_begin(&arguments.output, "bench", &err) == 0)
         bench_run(&arguments.plan, &arguments.session, !arguments.output.quiet,

@@ -204,7 +204,7 @@ int cmd_cat(int argc, char **argv)
     struct arguments arguments = {0};
     struct cat_options *cat = &arguments.cat;
     struct error err = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     if (cat->order.probes && !cat->session.timeout_given)
         cat->session.timeout = PROBE_TIMEOUT;

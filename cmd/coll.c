@@ -203,6 +203,6 @@ int cmd_coll(int argc, char **argv)
     };
     static const struct group_command command = {"coll", TEAM_MAX_RANKS, true, prepare, run};
     struct arguments arguments = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     return group_finish(&arguments.group, &command, &arguments.options);
 }

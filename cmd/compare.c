@@ -157,7 +157,7 @@ int cmd_compare(int argc, char **argv)
     };
     struct arguments arguments = {.comparison.threshold = DEFAULT_THRESHOLD};
     struct error err = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     struct report *report = &arguments.output.report;
     if (output_begin(&arguments.output, "compare", &err) != 0)

@@ -1,4 +1,9 @@
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
 #include "cmd/commands.h"
+#include "cmd/options.h"
 #include "cmd/transfer.h"
 #include "src/base/units.h"
 
@@ -22,6 +27,17 @@ static const struct argp_option option_list[] = {
     {"pairs", PAIRS, "N", 0, "with --dir: spread the work over N connections (default: 1)", 0},
     {0},
 };
+
+/* If `output` is a directory, returns the path of the file in it. */
+static const char *inside_directory(const char *output, const char *name)
+{
+    static char path[2 * PATH_MAX];
+    struct stat status;
+    if (strcmp(output, "-") == 0 || stat(output, &status) != 0 || !S_ISDIR(status.st_mode))
+        return output;
+    snprintf(path, sizeof(path), "%s/%s", output, basename(name));
+    return path;
+}
 
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
@@ -61,6 +77,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
             argp_error(state, "--resume, --pairs and the options that choose files need --dir");
         if (options->directory == NULL && options->output == NULL)
             options->output = "-";
+        if (options->name != NULL && options->output != NULL)
+            options->output = inside_directory(options->output, options->name);
         arguments->output.has_payload =
             options->output != NULL && job_names_stdout(options->output);
         return transfer_parse(key, arg, state, "NAME", false);
@@ -81,6 +99,6 @@ int cmd_get(int argc, char **argv)
         .children = transfer_children_with_files,
     };
     struct transfer_arguments arguments = {.takes_files = true};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     return transfer_finish(&arguments, "get", transfer_get);
 }

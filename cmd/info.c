@@ -39,7 +39,7 @@ int cmd_info(int argc, char **argv)
     };
     struct arguments arguments = {.session = {.peer = PEER_NONE, .lists_gpus = true}};
     struct error err = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     if (output_begin(&arguments.output, "info", &err) == 0)
         info_run(&arguments.session, &arguments.output.report, &err);

@@ -30,7 +30,7 @@ int cmd_key(int argc, char **argv)
     struct key_options options = {0};
     struct error err = {0};
     struct key key;
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    options_parse(&argp, argc, argv, &options);
 
     if (key_load(&key, &options, &err) == 0) {
         puts(key.text);

@@ -120,7 +120,7 @@ int cmd_listen(int argc, char **argv)
         .listener = {.service = &service, .max_clients = DEFAULT_MAX_CLIENTS}};
     struct listener_options *options = &arguments.listener;
     struct error err = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     options_to_listener(options, &arguments.end);
     signals_catch();

@@ -2,13 +2,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cmd/commands.h"
+#include "cmd/guesses.h"
 #include "cmd/startup.h"
 #include "cmd/status.h"
 #include "lib/compiler.h"
 #include "lib/ucx/inventory.h"
 #include "src/base/json.h"
+#include "src/base/log.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
 #include "src/net/ssh.h"
@@ -55,6 +58,20 @@ static char *list_commands(int key, const char *text, void *input)
     return strdup(list);
 }
 
+static void refuse_command(const struct argp_state *state, const char *typed)
+{
+    const char *advice = guesses_advise("", typed);
+    struct closest closest = {.typed = typed};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        closest_consider(&closest, commands[i].name);
+    if (advice == NULL && closest.best != NULL)
+        argp_error(state, "'%s' is not a command; did you mean '%s'?", typed, closest.best);
+    else
+        argp_error(state, "'%s' is not a command; %s", typed,
+                   advice != NULL ? advice
+                                  : "to measure a link to a host, run 'ucxtool bench HOST'");
+}
+
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     if (key == ARGP_KEY_NO_ARGS)
@@ -73,8 +90,19 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         state->next = state->argc;
         return 0;
     }
-    argp_error(state, "'%s' is not a command", arg);
+    refuse_command(state, arg);
     return EINVAL;
+}
+
+/* Turns "-h" and "help [COMMAND]" into --help. Returns the new count of arguments. */
+static int take_help(int argc, char **argv)
+{
+    static char help[] = "--help";
+    if (argc < 2 || (strcmp(argv[1], "-h") != 0 && strcmp(argv[1], "help") != 0))
+        return argc;
+    argv[1] = argc > 2 ? argv[2] : help;
+    argv[2] = argc > 2 ? help : NULL;
+    return MIN(argc, 3);
 }
 
 int main(int argc, char **argv)
@@ -83,7 +111,8 @@ int main(int argc, char **argv)
         .parser = parse,
         .args_doc = "COMMAND [ARGUMENT...]",
         .doc = "Measure links and move data over UCX.\v"
-               "Run 'ucxtool COMMAND --help' for a command's options, or see ucxtool(1).",
+               "Run 'ucxtool COMMAND --help' for a command's options, or see "
+               "ucxtool(1).\n" GUESSES_PAGE ".",
         .help_filter = list_commands,
     };
     startup_finish();
@@ -93,9 +122,15 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], SSH_PEER_COMMAND) == 0)
         return cmd_peer();
 
+    const char *advice = argc > 1 && argv[1][0] == '-' ? guesses_advise("", argv[1]) : NULL;
+    if (advice != NULL) {
+        say("a command must come before '%s'; %s", argv[1], advice);
+        return STATUS_USAGE;
+    }
+
     int status = STATUS_USAGE;
     argp_program_version_hook = print_version;
     argp_err_exit_status = STATUS_USAGE;
-    argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &status);
+    argp_parse(&argp, take_help(argc, argv), argv, ARGP_IN_ORDER, NULL, &status);
     return status;
 }

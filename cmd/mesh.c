@@ -129,6 +129,6 @@ int cmd_mesh(int argc, char **argv)
     };
     static const struct group_command command = {"mesh", MAX_RANKS, false, prepare, run};
     struct arguments arguments = {.options.tolerance = 0.3};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     return group_finish(&arguments.group, &command, &arguments.options);
 }

@@ -25,6 +25,12 @@ enum {
     KEYS_PROFILE = 0xe00,
 };
 
+/*
+ * Parses a command's arguments, as argp_parse() does. It also adds the command's examples to the
+ * help, takes -h, and answers an unknown option with what was probably meant.
+ */
+void options_parse(const struct argp *argp, int argc, char **argv, void *input);
+
 /* Where the key comes from. Input: struct key_options. */
 extern const struct argp options_key;
 

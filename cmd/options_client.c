@@ -37,7 +37,10 @@ static void set_port(struct address *address, uint16_t port, struct error *err)
 static void set_host(struct session_options *options, const char *text, struct error *err)
 {
     const uint16_t port = options->address.port;
-    if (options->peer == PEER_REMOTE)
+    if (options->peer == PEER_REMOTE && options_is_port(text))
+        error_set(err, ERROR_USAGE,
+                  "only one HOST can be given; a port goes in HOST:PORT or after -p");
+    else if (options->peer == PEER_REMOTE)
         error_set(err, ERROR_USAGE, "only one HOST can be given, and '%s' is a second", text);
     else if (address_parse(&options->address, text, err) == 0)
         set_port(&options->address, port, err);

@@ -1,3 +1,6 @@
+#include <ctype.h>
+#include <string.h>
+
 #include "cmd/options.h"
 #include "lib/clock.h"
 #include "src/base/units.h"
@@ -85,11 +88,23 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
 const struct argp options_plan = {.options = plan_options, .parser = parse_plan};
 
 static const struct argp_option mode_options[] = {
-    {"mode", MODE, "LIST", 0, "those that 'ucxtool bench --help' lists, or all (default: tag)", 0},
+    {"mode", MODE, "LIST", 0, "tag, stream, am, put, get, atomic or all (default: tag)", 0},
     {"test", TEST, "LIST", 0, "lat, bw, bibw or all (default: lat,bw)", 0},
     {"pairs", PAIRS, "N", 0, "pairs of processes that run at once (default: 1)", 0},
     {0},
 };
+
+/* The same letters mean other things to iperf3 and to ucx_perftest. */
+static void advise(int key, const char *arg, struct error *err)
+{
+    struct memory_choice memory;
+    if (key == TEST && isdigit((unsigned char)arg[0]))
+        error_hint(err, "to run for that many seconds, give --duration %.20s", arg);
+    else if (key == TEST && strchr(arg, '_') != NULL)
+        error_hint(err, "write ucx_perftest's tag_bw as -m tag -t bw; see ucxtool-equivalents(7)");
+    else if (key == MODE && memory_parse(arg, &memory, &(struct error){0}) == 0)
+        error_hint(err, "for the kind of memory, give --mem %s", arg);
+}
 
 static error_t parse_modes(int key, char *arg, struct argp_state *state)
 {
@@ -104,6 +119,8 @@ static error_t parse_modes(int key, char *arg, struct argp_state *state)
         units_parse_count(arg, 1, MAX_RUNNERS, &plan->pairs, &err);
     else
         return ARGP_ERR_UNKNOWN;
+    if (err.kind != ERROR_NONE)
+        advise(key, arg, &err);
     return options_check(state, mode_options, key, &err);
 }
 

@@ -12,7 +12,10 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
-    {"ssh", SSH, NULL, 0, "start ucxtool there through ssh, or $UCXTOOL_SSH, with no listener", 0},
+    {"ssh", SSH, NULL, 0,
+     "start ucxtool there through ssh, or $UCXTOOL_SSH, with no listener; the data bypasses ssh, "
+     "and a transfer encrypts it only with --encrypt",
+     0},
     {"peer-program", PEER_PROGRAM, "PATH", 0,
      "with --ssh: the ucxtool there (default: this one's path, else the one on PATH)", 0},
     {"peer-env", PEER_ENV, "NAME[=VALUE]", 0,

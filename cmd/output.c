@@ -11,6 +11,8 @@
 #include "src/fs/job.h"
 #include "src/launch/launcher.h"
 
+#define OWN_FORMATS "text, json, csv, markdown, html, junit or prometheus"
+
 enum {
     QUIET = 'q',
     FORMAT = KEYS_OUTPUT,
@@ -21,10 +23,7 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
-    {"format", FORMAT, "FORMAT", 0,
-     "text, json, csv, markdown, html, junit or prometheus (default: text on a terminal, else "
-     "json)",
-     0},
+    {"format", FORMAT, "FORMAT", 0, OWN_FORMATS " (default: text on a terminal, else json)", 0},
     {"json", JSON, NULL, 0, "the same as --format json", 0},
     {"report", REPORT, "FILE", 0, "also write the JSON report to FILE", 0},
     {"metrics", METRICS, "FILE", 0, "also write metrics for Prometheus to FILE, even on failure",
@@ -45,7 +44,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         return 0;
     case FORMAT:
         output->format_given = true;
-        if (format_parse(arg, &output->format, &err) == 0 && output->format == &format_gha)
+        if (format_parse(arg, &output->format, &(struct error){0}) != 0)
+            error_set(&err, ERROR_USAGE, "'%s' is not " OWN_FORMATS, arg);
+        else if (output->format == &format_gha)
             error_set(&err, ERROR_USAGE, "only 'ucxtool report' prints gha, from a saved report");
         return options_check(state, option_list, key, &err);
     case JSON:

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
+#include "cmd/options.h"
 #include "cmd/transfer.h"
 #include "src/base/units.h"
 
@@ -54,6 +55,6 @@ int cmd_put(int argc, char **argv)
         .children = transfer_children,
     };
     struct transfer_arguments arguments = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     return transfer_finish(&arguments, "put", transfer_put);
 }

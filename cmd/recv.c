@@ -63,7 +63,7 @@ int cmd_recv(int argc, char **argv)
     };
     struct await_arguments arguments = {0};
     const struct oneshot_options *options = &arguments.options;
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     arguments.output.has_payload = options->output != NULL && job_names_stdout(options->output);
     return await_finish(&arguments, "recv", oneshot_recv);
 }

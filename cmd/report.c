@@ -160,7 +160,7 @@ int cmd_report(int argc, char **argv)
     struct archive archive = {0};
     struct output failure = {.format = &format_json};
     struct error err = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     output_begin(&failure, "report", &err);
     failure.quiet = render(&arguments, &archive, &err) == 0 || arguments.format != &format_json;

@@ -1,4 +1,8 @@
+#include <string.h>
+#include <sys/stat.h>
+
 #include "cmd/commands.h"
+#include "cmd/options.h"
 #include "cmd/transfer.h"
 #include "src/base/units.h"
 
@@ -27,6 +31,17 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
+/* As scp and rsync have taught. */
+static void refuse_remote_path(const struct argp_state *state, const char *path)
+{
+    struct stat status;
+    if (path[strcspn(path, ":/")] == ':' && lstat(path, &status) != 0)
+        argp_error(state,
+                   "there is no file '%s'; send takes HOST first, and to copy to HOST:PATH, "
+                   "run 'ucxtool sync FILE... %s'",
+                   path, path);
+}
+
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct transfer_arguments *arguments = state->input;
@@ -47,6 +62,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         if (options->sources.manifest != NULL && options->no_file_checksum)
             argp_error(state,
                        "--manifest needs each file's checksum; leave out --no-file-checksum");
+        for (size_t i = 0; i < options->sources.count; i++)
+            refuse_remote_path(state, options->sources.paths[i]);
         return transfer_parse(key, arg, state, NULL, false);
     case TAG:
         units_parse_bits(arg, &options->tag, &err);
@@ -100,6 +117,6 @@ int cmd_send(int argc, char **argv)
     };
     struct transfer_arguments arguments = {.options.sources = {.paths = stdin_alone, .count = 1},
                                            .takes_files = true};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     return transfer_finish(&arguments, "send", transfer_send);
 }

@@ -2,6 +2,7 @@
 
 #include "cmd/await.h"
 #include "cmd/commands.h"
+#include "cmd/options.h"
 #include "cmd/transfer.h"
 
 enum {
@@ -57,10 +58,10 @@ int cmd_stream(int argc, char **argv)
                                           .children = await_children};
     if (listens(argc, argv)) {
         struct await_arguments arguments = {.output.has_payload = true};
-        argp_parse(&listening, argc, argv, 0, NULL, &arguments);
+        options_parse(&listening, argc, argv, &arguments);
         return await_finish(&arguments, "stream", oneshot_stream);
     }
     struct transfer_arguments arguments = {.output.has_payload = true, .refuses_ssh = true};
-    argp_parse(&connecting, argc, argv, 0, NULL, &arguments);
+    options_parse(&connecting, argc, argv, &arguments);
     return transfer_finish(&arguments, "stream", transfer_stream);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
+#include "cmd/options.h"
 #include "cmd/transfer.h"
 #include "lib/compiler.h"
 #include "src/base/text.h"
@@ -239,6 +240,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct transfer_options *options = &arguments->transfer.options;
     struct error err = {0};
     uint64_t number = 0;
+    if (key == 'h' && state->argc == 2)
+        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
     if (key > 0 && key <= 'z' && strchr(LACKING_LETTERS, key) != NULL)
         argp_error(state, "rsync's option -%c" NOT_SUPPORTED, key);
     if (key >= FIRST_LACKING && key < FIRST_LACKING + (int)COUNT_OF(lacking_names))
@@ -319,7 +322,7 @@ int cmd_sync(int argc, char **argv)
         .children = children,
     };
     struct arguments arguments = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
     const int status = transfer_finish(&arguments.transfer, "sync", transfer_sync);
     free(arguments.remote_sources);
     return status;

@@ -151,7 +151,7 @@ int cmd_tune(int argc, char **argv)
         .session.peer = PEER_LOCAL};
     struct error err = {0};
     plan_init(&arguments.plan);
-    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    options_parse(&argp, argc, argv, &arguments);
 
     if (trial != NULL)
         run_workload(&arguments, trial, &err);

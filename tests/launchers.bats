@@ -204,3 +204,47 @@ node_is_idle() {
     "${SLURM_IN[@]}" sbatch -W -n 4 -o batch.log --wrap "'$UCXTOOL' ${SMALL[*]} --ranks 2 --report $REPORT"
     holds '.ok and .ranks == 2'
 }
+
+# bats test_tags=not:new-ucx
+@test "two jobs of Intel MPI, Flux or PALS at once keep their ranks apart" {
+    local name
+    for name in I_MPI_HYDRA_UUID FLUX_JOB_ID PALS_APID; do
+        background env PMI_RANK=1 PMI_SIZE=2 MPI_LOCALNRANKS=2 "$name=other-$$" "$UCXTOOL" "${SMALL[@]}" 2>other.err
+        local other=$PID
+        start_launched 0 PMI_RANK= PMI_SIZE=2 MPI_LOCALNRANKS=2 "$name=own-$$"
+        start_launched 1 PMI_RANK= PMI_SIZE=2 MPI_LOCALNRANKS=2 "$name=own-$$"
+        launched_end_with 0
+        CLIENT_IN=(env PMI_RANK=0 PMI_SIZE=2 MPI_LOCALNRANKS=2 "$name=other-$$")
+        ucxtool 0 "${SMALL[@]}"
+        ends_with 0 "$other"
+    done
+}
+
+# bats test_tags=not:new-ucx
+@test "the shell of srun --pty can start ranks of its own, or run mpirun" {
+    local shell=(SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PTY_PORT=1 "SLURM_JOB_ID=$$")
+    CLIENT_IN=(env "${shell[@]}")
+    ucxtool 0 "${SMALL[@]}" --ranks 3
+    holds '.ranks == 3'
+    start_launched 0 "${shell[@]/SLURM_PROCID=0/SLURM_PROCID=00}" PMI_RANK= PMI_SIZE=2 MPI_LOCALNRANKS=2
+    start_launched 1 "${shell[@]/SLURM_PROCID=0/SLURM_PROCID=00}" PMI_RANK= PMI_SIZE=2 MPI_LOCALNRANKS=2
+    launched_end_with 0
+}
+
+# bats test_tags=not:new-ucx
+@test "ranks meet when rank 0 alone is localhost, and when Slurm's name for it does not resolve" {
+    local masters=(localhost 10.0.0.1)
+    make_nodes 2
+    for node in 1 0; do
+        on_node "$node"
+        start_launched "$node" RANK= WORLD_SIZE=2 "MASTER_ADDR=${masters[node]}" MASTER_PORT=29500
+    done
+    launched_end_with 0
+    for node in 1 0; do
+        on_node "$node"
+        start_launched "$node" SLURM_PROCID= SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 "SLURM_JOB_ID=$$" \
+            'SLURM_STEP_NODELIST=n[1-2].invalid' PATH=/nonexistent
+    done
+    launched_end_with 0
+    leaves_no_notice
+}

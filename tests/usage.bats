@@ -100,3 +100,51 @@ refuses() { # PATTERN ARGUMENT...
     ucxtool 2 bench --device $'\xff\e[2J"'
     fails_with usage '[?][?].2J'
 }
+
+# bats test_tags=not:new-ucx
+@test "every way to ask for help gives it, with examples first" {
+    local command
+    [[ $("$UCXTOOL" -h) == "$("$UCXTOOL" --help)" && $("$UCXTOOL" help) == "$("$UCXTOOL" --help)" ]]
+    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
+        "$UCXTOOL" help "$command" >help
+        "$UCXTOOL" "$command" -h | cmp help -
+        (($(sed -n '/^Examples:/,/^$/p' help | grep -c "ucxtool $command") >= 1))
+    done
+}
+
+# bats test_tags=not:new-ucx
+@test "what other tools have taught gets the command or the option that was meant" {
+    local words
+    while IFS='|' read -r line advice; do
+        read -ra words <<<"$line"
+        run -2 "$UCXTOOL" "${words[@]}"
+        [[ $output == *"$advice"* ]]
+    done <<'END'
+bnech|did you mean 'bench'
+-s|ucxtool listen
+-c 127.0.0.1|ucxtool bench HOST
+scp|ucxtool sync
+send -r 127.0.0.1 dir|needs no option
+bench 127.0.0.1 -t 10|--duration 10
+bench -t tag_bw|-m tag -t bw
+bench -m cuda|--mem cuda
+bench 127.0.0.1 5201|HOST:PORT
+bench --durtion 1|did you mean --duration
+bench -json|did you mean --json
+bench -Z|ucxtool-equivalents(7)
+send file 127.0.0.1:/tmp/|ucxtool sync
+get 127.0.0.1:file .|ucxtool sync
+stream -z 127.0.0.1|cat --probe
+END
+}
+
+@test "a long --time says how long the run will take, and get -o takes a directory" {
+    background "$UCXTOOL" bench --time 10 >/dev/null 2>stderr
+    eventually grep -q 'about 15 minutes; for a run of a set length, give --duration' stderr
+    end_process "$PID"
+    mkdir -p served/deep out
+    echo data >served/deep/file
+    start_listener --dir served
+    ucxtool 0 get "$HOST" deep/file -o out
+    cmp served/deep/file out/file
+}

@@ -158,15 +158,44 @@ int inventory_read(struct inventory *inventory, struct error *err)
     return result;
 }
 
+const char *inventory_library_directory(char path[static PATH_MAX])
+{
+    Dl_info info;
+    path[0] = '\0';
+    if (dladdr(dlsym(RTLD_DEFAULT, "uct_query_components"), &info) != 0)
+        snprintf(path, PATH_MAX, "%s", info.dli_fname);
+    return dirname(path);
+}
+
+void inventory_read_setting(const char *name, char *value, size_t size)
+{
+    ucp_config_t *config = NULL;
+    char *text = NULL;
+    size_t length = 0;
+    char label[64];
+    FILE *stream = open_memstream(&text, &length);
+    value[0] = '\0';
+    if (stream == NULL)
+        return;
+    fputc('\n', stream);
+    if (ucp_config_read(NULL, NULL, &config) == UCS_OK) {
+        ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+        ucp_config_release(config);
+    }
+    snprintf(label, sizeof(label), "\n%s=", name);
+    const char *line = fclose(stream) == 0 ? strstr(text, label) : NULL;
+    if (line != NULL)
+        snprintf(value, size, "%.*s", (int)strcspn(line + strlen(label), "\n"),
+                 line + strlen(label));
+    free(text);
+}
+
 const char *inventory_module_fault(const char *runtime)
 {
     char library[PATH_MAX];
     char module[PATH_MAX];
-    Dl_info info;
-    if (dladdr(dlsym(RTLD_DEFAULT, "uct_query_components"), &info) == 0)
-        return NULL;
-    snprintf(library, sizeof(library), "%s", info.dli_fname);
-    snprintf(module, sizeof(module), "%s/ucx/libuct_%s.so.0", dirname(library), runtime);
+    snprintf(module, sizeof(module), "%.4000s/ucx/libuct_%s.so.0",
+             inventory_library_directory(library), runtime);
     return access(module, F_OK) != 0 || dlopen(module, RTLD_LAZY) != NULL ? NULL : dlerror();
 }
 

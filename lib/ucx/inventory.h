@@ -2,6 +2,7 @@
 #ifndef LIB_UCX_INVENTORY_H
 #define LIB_UCX_INVENTORY_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -45,7 +46,13 @@ int inventory_read(struct inventory *inventory, struct error *err);
  */
 const char *inventory_module_fault(const char *runtime);
 
-/* Any process may call this, because it does not start UCX. */
+/* Any process may call the functions below, because they do not start UCX. */
 const char *inventory_ucx_version(void);
+
+/* The directory of UCX's libraries, or ".". It lasts as long as `path`. */
+const char *inventory_library_directory(char path[static PATH_MAX]);
+
+/* Gives the value that UCX has for one of UCP's own settings, wherever that was set, or "". */
+void inventory_read_setting(const char *name, char *value, size_t size);
 
 #endif

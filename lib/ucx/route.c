@@ -89,6 +89,22 @@ static void add_named(struct route *route, const struct lanes *lanes, const char
     }
 }
 
+/* UCX cuts its list of lanes at 128 bytes. Then their shares, as in "12% on", do not add up. */
+static void add_cut_off(struct route *route, const struct lanes *lanes, const char *request_text)
+{
+    const unsigned long nearly_all = 92;
+    unsigned long sum = 0;
+    for (const char *at = request_text; (at = strchr(at, ' ')) != NULL;) {
+        char *end = NULL;
+        const unsigned long share = strtoul(++at, &end, 10);
+        sum += strncmp(end, "% on ", strlen("% on ")) == 0 && *at != ' ' ? share : 0;
+    }
+    if (sum > 0 && sum < nearly_all && strstr(request_text, "eager") != NULL)
+        add_role(route, lanes, " am_bw#");
+    else if (sum > 0 && sum < nearly_all)
+        add_rails(route, lanes);
+}
+
 /* From a line like "tag_send: 0..<egr/short>..93..<egr/bcopy>..8256..<rndv>..(inf)". */
 static void read_threshold(struct route_protocol *protocol, const char *text, const char *label,
                            size_t length)
@@ -236,6 +252,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
         add_by_thresholds(route, &lanes, endpoint_text, query);
     else
         add_named(route, &lanes, request_text);
+    add_cut_off(route, &lanes, request_text);
     if (route->count == 0 && strstr(request_text, "mapped remote memory") != NULL)
         add_role(route, &lanes, " rkey_ptr ");
     /* Everything else, emulated RMA included, travels as active messages. */

@@ -1,5 +1,6 @@
 #include "lib/ucx/worker.h"
 
+#include <glob.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/param.h>
@@ -24,11 +25,23 @@ enum {
 /* Spinning between two orders keeps the process on the same core, with warm caches. */
 #define SPIN_BETWEEN_ORDERS_NS (100 * NS_PER_MS)
 
+/* For a worker that sleeps, and that nothing wakes. */
+static const struct timespec brief_sleep = {.tv_nsec = 100 * NS_PER_US};
+
+/* The transports of AWS's EFA cannot wake a worker, so UCX drops them if it is asked for that. */
+static bool has_efa(void)
+{
+    glob_t found = {0};
+    const bool has = glob("/sys/bus/pci/drivers/efa/*/infiniband", GLOB_NOSORT, NULL, &found) == 0;
+    globfree(&found);
+    return has;
+}
+
 static int open_context(struct worker *worker, uint64_t features, struct error *err)
 {
     const ucp_params_t params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES,
-        .features = features | (worker->sleeps ? UCP_FEATURE_WAKEUP : 0),
+        .features = features | (worker->can_wake ? UCP_FEATURE_WAKEUP : 0),
     };
     const ucs_status_t status = ucp_init(&params, NULL, &worker->context);
     if (status == UCS_OK)
@@ -47,6 +60,7 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
     *worker = (struct worker){
         .progress = options->progress,
         .sleeps = options->sleeps,
+        .can_wake = options->sleeps && !has_efa(),
         .handles_peer_errors = options->handles_peer_errors,
         .idle_polls = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
@@ -63,7 +77,7 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
     if (status == UCS_OK)
         status = ucp_worker_get_address(worker->handle, &address, &worker->address.length);
     worker->address.bytes = address;
-    if (status == UCS_OK && worker->sleeps)
+    if (status == UCS_OK && worker->can_wake)
         status = ucp_worker_get_efd(worker->handle, &worker->event_fd);
     if (status != UCS_OK)
         return fail(err, status == UCS_ERR_INVALID_PARAM ? ERROR_USAGE : ERROR_SYSTEM,
@@ -205,6 +219,10 @@ int worker_idle(struct worker *worker, bool may_sleep)
 {
     if (worker->status != UCS_OK)
         return -1;
+    if (worker->sleeps && may_sleep && !worker->can_wake) {
+        nanosleep(&brief_sleep, NULL);
+        return 0;
+    }
     if (worker->sleeps && may_sleep) {
         const ucs_status_t status = ucp_worker_arm(worker->handle);
         if (status == UCS_OK) {
@@ -230,7 +248,9 @@ void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64
             return;
         sched_yield();
     }
-    if (!worker->sleeps)
+    if (worker->sleeps && !worker->can_wake)
+        ppoll(fds, count, &brief_sleep, NULL);
+    if (!worker->can_wake)
         return;
     const ucs_status_t status = ucp_worker_arm(worker->handle);
     fds[count] = (struct pollfd){.fd = worker->event_fd, .events = POLLIN};

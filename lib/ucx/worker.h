@@ -37,8 +37,8 @@ struct worker {
     uint32_t idle_polls; /* idle polls before giving up the CPU */
     uint32_t max_idle_polls;
     ucs_status_t status; /* the first failure of a request or an endpoint */
-    int event_fd;        /* valid when the worker sleeps */
-    bool sleeps, handles_peer_errors;
+    int event_fd;        /* valid if it can wake */
+    bool sleeps, can_wake, handles_peer_errors;
     bool owns_cpu; /* no peer needs it, so a wait does not yield it to an unrelated process */
     long preemptions;
     ucp_context_h context;

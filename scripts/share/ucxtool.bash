@@ -3,7 +3,13 @@
 
 _ucxtool_values() { # OPTION COMMAND
     case $1 in
-    -m | --mode) echo tag stream am put get atomic all ;;
+    -m | --mode)
+        echo tag stream am
+        [[ $2 == cat ]] || echo put get atomic all
+        ;;
+    --like) echo ucxx nixl ;;
+    --error-handling) echo none peer ;;
+    --dialect) echo raw ucxx ;;
     -t | --test) echo lat bw bibw all ;;
     --mem | --peer-mem) echo host cuda cuda-managed rocm ;;
     --wait) echo spin sleep ;;
@@ -33,7 +39,7 @@ _ucxtool() {
     # Bash splits --mode=tag into three words.
     [[ $option != = ]] || option=${COMP_WORDS[COMP_CWORD - 2]}
     [[ $word != = ]] || word=''
-    if ((COMP_CWORD == 1)); then
+    if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
         choices="$("$program" --help 2>/dev/null | awk '/^  [a-z]+  / { print $1 }') --help --version"
     elif [[ $word == -* ]]; then
         [[ $command != stream || ! " ${COMP_WORDS[*]} " =~ \ (-l|--listen)\  ]] || form=(--listen)
@@ -44,7 +50,7 @@ _ucxtool() {
     fi
     case $option in
     --dir) compopt +o default -o dirnames 2>/dev/null ;;
-    -s | --sizes | --time | --duration | --interval | --timeout | --budget | --label | --peer-* | --cpu | --ucx) compopt +o default 2>/dev/null ;;
+    -s | --sizes | --time | --duration | --interval | --timeout | --budget | --label | --peer-* | --cpu | --ucx | --try) compopt +o default 2>/dev/null ;;
     esac
     mapfile -t COMPREPLY < <(compgen -P "$done_part" -W "$choices" -- "${word##*,}")
 }

@@ -39,9 +39,9 @@ static int start_runner(struct coordinator *coordinator, const struct cat_option
     const bool is_wildcard =
         strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0;
     if (!options->order.listens)
-        node->interface = address_interface_of(address_toward(address->host).host);
+        node->interface = interface_toward(address->host);
     else if (!is_wildcard)
-        node->interface = address_interface_of(address->host);
+        node->interface = interface_between(address->host, "");
     if (session_settle(coordinator, NULL, err) != 0)
         return -1;
     /* Without this, a port could not be used again for a minute. */

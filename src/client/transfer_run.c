@@ -256,6 +256,7 @@ static struct session_options with_tuning(const struct session_options *options,
                                           const struct job *job)
 {
     struct session_options tuned = *options;
+    tuned.moves_chunks = true;
     tuned.tuned |= !window_is_for_little(job);
     return tuned;
 }

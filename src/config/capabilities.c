@@ -1,6 +1,8 @@
 #include "src/config/capabilities.h"
 
+#include <arpa/inet.h>
 #include <glob.h>
+#include <ifaddrs.h>
 #include <math.h>
 #include <net/if.h>
 #include <stdio.h>
@@ -39,6 +41,9 @@ static void add_rdma_port(cJSON *devices, const struct inventory *inventory, con
     const char *adapter = path + strlen(RDMA_CLASS);
     char name[96];
     char text[64];
+    /* A ConnectX-8 has such devices for the subnet manager. They carry no data. */
+    if (text_starts(adapter, "smi"))
+        return;
     snprintf(name, sizeof(name), "%.*s:%s", (int)strcspn(adapter, "/"), adapter,
              strrchr(path, '/') + 1);
     const double gigabits = strtod(file_read_start(text, sizeof(text), "%s/rate", path), NULL);
@@ -52,6 +57,49 @@ static void add_rdma_port(cJSON *devices, const struct inventory *inventory, con
     const uint32_t mtu = rdma_mtu(name, (uint8_t)strtoul(strrchr(path, '/') + 1, NULL, 10));
     json_set_real(device, "mtu", mtu > 0 ? (double)mtu : (double)NAN);
     json_set_real(device, "numa_node", pci_numa_node(RDMA_CLASS, name));
+}
+
+/* Adds the first IPv4 address. The network is that address without its host part. */
+static void add_address(cJSON *device, const char *name)
+{
+    struct ifaddrs *all = NULL;
+    if (getifaddrs(&all) != 0)
+        return;
+    for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
+        struct sockaddr_in address;
+        struct sockaddr_in mask;
+        if (each->ifa_addr == NULL || each->ifa_addr->sa_family != AF_INET ||
+            strcmp(each->ifa_name, name) != 0)
+            continue;
+        memcpy(&address, each->ifa_addr, sizeof(address));
+        memcpy(&mask, each->ifa_netmask, sizeof(mask));
+        json_set_text(device, "address", inet_ntoa(address.sin_addr));
+        address.sin_addr.s_addr &= mask.sin_addr.s_addr;
+        json_set_text(device, "network", inet_ntoa(address.sin_addr));
+        break;
+    }
+    freeifaddrs(all);
+}
+
+static bool has_entry(const char *path, const char *entry)
+{
+    char full[PATH_MAX];
+    snprintf(full, sizeof(full), "%s/%s", path, entry);
+    return access(full, F_OK) == 0;
+}
+
+static bool has_gateway(const char *name)
+{
+    FILE *routes = fopen("/proc/net/route", "re");
+    char device[IF_NAMESIZE];
+    char gateway[16];
+    bool found = false;
+    while (routes != NULL && !found &&
+           fscanf(routes, "%15s %*s %15s %*[^\n]", device, gateway) == 2)
+        found = strcmp(device, name) == 0 && strcmp(gateway, "00000000") != 0;
+    if (routes != NULL)
+        fclose(routes);
+    return found;
 }
 
 static void add_interface(cJSON *devices, const struct inventory *inventory, const char *path)
@@ -73,6 +121,12 @@ static void add_interface(cJSON *devices, const struct inventory *inventory, con
     const double mtu = strtod(file_read_start(text, sizeof(text), "%s/mtu", path), NULL);
     json_set_real(device, "mtu", mtu > 0 ? mtu : (double)NAN);
     json_set_real(device, "numa_node", pci_numa_node(NET_CLASS, path + strlen(NET_CLASS)));
+    json_set_flag(device, "bridge", has_entry(path, "bridge"));
+    if (!up || !json_flag(device, "usable"))
+        return;
+    add_address(device, path + strlen(NET_CLASS));
+    json_set_flag(device, "routed",
+                  has_entry(path, "device") || has_gateway(path + strlen(NET_CLASS)));
 }
 
 static void add_each(cJSON *devices, const struct inventory *inventory, const char *pattern,
@@ -159,7 +213,14 @@ static void add_system(cJSON *capabilities)
 int capabilities_describe(cJSON *capabilities, struct error *err)
 {
     struct inventory inventory;
-    if (inventory_read(&inventory, err) != 0)
+    /* From 1.16 on, UCX lists a bridge only with this. It is set for a run that uses one. */
+    const bool adds_setting = getenv(BRIDGE_SETTING) == NULL;
+    if (adds_setting)
+        setenv(BRIDGE_SETTING, "y", 0);
+    const int result = inventory_read(&inventory, err);
+    if (adds_setting)
+        unsetenv(BRIDGE_SETTING);
+    if (result != 0)
         return -1;
     add_inventory(capabilities, &inventory);
     add_module_faults(capabilities);

@@ -5,6 +5,8 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
+#define BRIDGE_SETTING "UCX_TCP_BRIDGE_ENABLE"
+
 /*
  * Adds "transports", "devices", "memory_types", "memlock_bytes", "ptrace_scope", "gpu_drivers"
  * and "wire_sizes" to `capabilities`. It starts UCX, so only a runner may call it.

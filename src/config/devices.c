@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/config/capabilities.h"
 #include "src/config/transport.h"
 
 enum {
@@ -37,22 +38,27 @@ static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
     return found;
 }
 
+/* A list from the environment or a file is often shared by hosts, so some of it may be absent. */
 static int check_request(cJSON *chosen, const struct node_set *set, const struct node *node,
                          const char *request, struct error *err)
 {
+    const bool is_option = json_get(node->settings, "UCX_NET_DEVICES") != NULL;
     char list[LIST_SIZE];
+    char absent[128] = "";
     cJSON *usable = usable_devices(node, false);
-    int result = 0;
-    for (char item[128]; result == 0 && text_next_item(&request, item, sizeof(item));) {
-        if (add_matches(chosen, usable, item))
-            continue;
+    for (char item[sizeof(absent)]; text_next_item(&request, item, sizeof(item));)
+        if (!add_matches(chosen, usable, item) && absent[0] == '\0')
+            memcpy(absent, item, sizeof(absent));
+    const bool fails = is_option ? absent[0] != '\0' || chosen->child == NULL
+                                 : absent[0] != '\0' && chosen->child == NULL && set->count > 1;
+    if (fails) {
         node_begin_error(set, node, ERROR_USAGE, err);
-        error_append(err, " has no usable network device '%s'; its devices are: %s", item,
+        error_append(err, " has no usable network device '%s'%s; its devices are: %s", absent,
+                     is_option ? "" : ", which UCX_NET_DEVICES names there",
                      json_join(usable, ", ", list, sizeof(list)));
-        result = -1;
     }
     cJSON_Delete(usable);
-    return result;
+    return fails ? -1 : 0;
 }
 
 /* On loopback, use an RDMA adapter only if the user has asked for an RDMA transport. */
@@ -75,36 +81,42 @@ static cJSON *default_devices(struct node *node)
     cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(node)
                         ? cJSON_CreateArray()
                         : usable_devices(node, true);
-    cJSON *usable = usable_devices(node, false);
-    /* By default UCX ignores a bridge. This interface is known to reach the peer, so allow it. */
-    if (!json_has_text(usable, interface) && node_has_ucx(node, FIRST_UCX_WITHOUT_BRIDGES))
-        node_set(node, "UCX_TCP_BRIDGE_ENABLE", "y");
-    cJSON_Delete(usable);
     json_push_unique(chosen, interface);
     return chosen;
 }
 
+/* Release 0.1.0 does not say which devices are bridges, and lists those as not usable. */
+static void allow_bridges(struct node *node, const cJSON *chosen)
+{
+    const cJSON *device = NULL;
+    if (!node_has_ucx(node, FIRST_UCX_WITHOUT_BRIDGES) ||
+        node_setting(node, BRIDGE_SETTING) != NULL)
+        return;
+    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices"))
+        if (json_has_text(chosen, json_text(device, "name")) && json_is(device, "kind", "tcp") &&
+            (json_flag(device, "bridge") || !json_flag(device, "usable")))
+            node_set(node, BRIDGE_SETTING, "y");
+}
+
 int devices_choose(const struct node_set *set, struct node *node, struct error *err)
 {
-    if (node->interface.ipv6 && node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
-        node_set(node, "UCX_TCP_AF_PRIO", "inet6");
-
     const char *request = node_setting(node, "UCX_NET_DEVICES");
     const bool asked = request != NULL;
-    /*
-     * A list from the environment is often shared by nodes with different devices, so it is left
-     * for UCX to check.
-     */
-    if (asked ? json_get(node->settings, "UCX_NET_DEVICES") == NULL || request[0] == '^' ||
-                    text_list_has(request, "all")
+    /* A device that was asked for may have only an IPv4 address. */
+    if (node->interface.ipv6 && !address_is_link_local(node->interface.own) &&
+        node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
+        node_set(node, "UCX_TCP_AF_PRIO", asked ? "inet6,inet" : "inet6");
+    if (asked ? request[0] == '^' || request[0] == '\0' || text_list_has(request, "all")
               : node->interface.name[0] == '\0')
         return 0;
 
     char list[LIST_SIZE];
     cJSON *chosen = asked ? cJSON_CreateArray() : default_devices(node);
     const int result = asked ? check_request(chosen, set, node, request, err) : 0;
-    if (result == 0)
-        node_set(node, "UCX_NET_DEVICES", json_join(chosen, ",", list, sizeof(list)));
+    allow_bridges(node, chosen);
+    if (result == 0 && chosen->child != NULL &&
+        strcmp(json_join(chosen, ",", list, sizeof(list)), or_empty(request)) != 0)
+        node_set(node, "UCX_NET_DEVICES", list);
     cJSON_Delete(chosen);
     return result;
 }

@@ -1,18 +1,17 @@
 #include "src/config/host.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "lib/compiler.h"
 #include "lib/ucx/inventory.h"
 #include "src/base/cpus.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
+#include "src/config/ucx_files.h"
 
 static void add_cpu(cJSON *host, const char *architecture)
 {
@@ -38,21 +37,6 @@ static void add_ucx_variables(cJSON *config)
     }
 }
 
-/* UCX reads these too, and whoever reproduces a run needs to know of them. */
-static void add_ucx_files(cJSON *files)
-{
-    const char *const directories[] = {"/etc/ucx", getenv("HOME"), getenv("UCX_CONFIG_DIR"), "."};
-    for (size_t i = 0; i < COUNT_OF(directories); i++) {
-        char path[PATH_MAX];
-        char resolved[PATH_MAX];
-        if (directories[i] == NULL)
-            continue;
-        snprintf(path, sizeof(path), "%s/ucx.conf", directories[i]);
-        if (realpath(path, resolved) != NULL)
-            json_push_unique(files, resolved);
-    }
-}
-
 cJSON *host_describe(const char *role)
 {
     struct utsname system = {0};
@@ -67,7 +51,8 @@ cJSON *host_describe(const char *role)
     add_cpu(host, system.machine);
     json_set_text(host, "affinity", cpus_current(cpus));
     json_set_text(host, "gpu", NULL);
-    add_ucx_variables(json_set(host, "ucx_config", cJSON_CreateObject()));
-    add_ucx_files(json_set(host, "ucx_config_files", cJSON_CreateArray()));
+    cJSON *config = json_set(host, "ucx_config", cJSON_CreateObject());
+    ucx_files_read(json_set(host, "ucx_config_files", cJSON_CreateArray()), config);
+    add_ucx_variables(config);
     return host;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/config/devices.h"
 #include "src/config/transport.h"
@@ -150,6 +151,50 @@ static int settle_wire_sizes(const struct node_set *set, struct error *err)
     return 0;
 }
 
+/* If these differ, the ends misread each other's addresses or messages. Each value here works
+ * anywhere. */
+static void settle_formats(const struct node_set *set)
+{
+    static const struct {
+        const char *name, *value; /* NULL for the value of the first node that has one */
+    } formats[] = {{"UCX_UNIFIED_MODE", "n"}, {"UCX_PROTO_ENABLE", NULL}};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const char *name = formats[i].name;
+        char value[64] = "";
+        bool differs = false;
+        FOR_EACH_NODE (node, set) {
+            const char *own = or_empty(node_setting(node, name));
+            differs |= strcmp(own, or_empty(node_setting(set->nodes, name))) != 0;
+            if (value[0] == '\0')
+                snprintf(value, sizeof(value), "%s",
+                         formats[i].value != NULL ? formats[i].value : own);
+        }
+        if (!differs)
+            continue;
+        FOR_EACH_NODE (node, set)
+            node_set(node, name, value);
+        report_warn(set->report, "set %s to %s on every end, so that they agree", name, value);
+    }
+}
+
+static int check_link_local(const struct node_set *set, struct error *err)
+{
+    if (node_set_may_use(set, "shm") && node_set_machines(set) == 1)
+        return 0;
+    FOR_EACH_NODE (node, set) {
+        if (!address_is_link_local(node->interface.own) || node_may_use(node, "tcp") ||
+            node_may_use(node, "rdma"))
+            continue;
+        node_begin_error(set, node, ERROR_PEER, err);
+        error_append(err,
+                     " has only a link-local address on %s, which UCX cannot use; give the "
+                     "interface an IPv4 or a routable IPv6 address",
+                     node->interface.name);
+        return -1;
+    }
+    return 0;
+}
+
 int negotiate(const struct node_set *set, struct error *err)
 {
     FOR_EACH_NODE (node, set) {
@@ -158,5 +203,8 @@ int negotiate(const struct node_set *set, struct error *err)
         devices_describe(node, NULL);
     }
     avoid_full_dev_shm(set);
-    return settle_shm(set, err) != 0 ? -1 : settle_wire_sizes(set, err);
+    settle_formats(set);
+    return settle_shm(set, err) != 0 || check_link_local(set, err) != 0
+               ? -1
+               : settle_wire_sizes(set, err);
 }

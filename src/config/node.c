@@ -13,13 +13,16 @@
 
 struct msg_path path_describe(const struct interface *interface, int64_t timeout)
 {
-    return (struct msg_path){interface->name, interface->ipv6, parts_milliseconds(timeout)};
+    return (struct msg_path){interface->name, interface->ipv6, parts_milliseconds(timeout),
+                             interface->own, interface->peer};
 }
 
 struct interface path_interface(const struct msg_path *path)
 {
     struct interface interface = {.ipv6 = path->ipv6};
     snprintf(interface.name, sizeof(interface.name), "%s", or_empty(path->interface));
+    snprintf(interface.own, sizeof(interface.own), "%s", or_empty(path->own_address));
+    snprintf(interface.peer, sizeof(interface.peer), "%s", or_empty(path->peer_address));
     return interface;
 }
 

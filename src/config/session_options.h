@@ -33,7 +33,7 @@ struct session_options {
     bool encrypts;   /* the payload of a transfer */
     bool lists_gpus; /* in the capabilities */
     bool sleeps;
-    bool tuned;
+    bool tuned, moves_chunks;
     const struct profile *profile; /* the library to measure like, or NULL */
     bool handles_peer_errors, error_handling_given;
     struct expectations expected;

@@ -5,10 +5,9 @@
 #include "lib/compiler.h"
 #include "src/base/text.h"
 
-/* The kind of memory that UCX is given. Staged GPU data counts as host memory. */
 enum {
-    HOST = 1,
-    GPU = 2,
+    HOST = TUNING_FOR_BENCH | TUNING_FOR_CHUNKS,
+    GPU = TUNING_FOR_GPU,
 };
 
 #define TCP_SEGMENT_ALIASES "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"
@@ -19,7 +18,7 @@ enum {
 static const struct group {
     const char *family;    /* NULL for any */
     const char *transport; /* UCX warns about settings for a transport that it does not open */
-    unsigned memories;
+    unsigned uses;
     unsigned from_ucx; /* the first UCX release 1.x in which the group helps */
     struct {
         const char *name, *value;
@@ -39,7 +38,11 @@ static const struct group {
      0,
      {{"UCX_TCP_TX_SEG_SIZE", "1M"}, {"UCX_TCP_RX_SEG_SIZE", "1M"}},
      TCP_SEGMENT_ALIASES},
-    {"tcp", "tcp", HOST, 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    /* The first of these that applies is taken. On UCX 1.13, a rendezvous pays from a lower size.
+     */
+    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    {"tcp", "tcp", TUNING_FOR_BENCH, 0, {{"UCX_RNDV_THRESH", "128K"}}, NULL},
+    {"tcp", "tcp", TUNING_FOR_CHUNKS, 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
     {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
     /* A 32 KiB message and its headers fit in one segment. */
     {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
@@ -87,14 +90,13 @@ bool tuning_expects_tcp(const struct node_set *set)
     return strcmp(expected_family(set), "tcp") == 0;
 }
 
-void tuning_apply(const struct node_set *set, bool gives_gpu_memory, const char *only_transport)
+void tuning_apply(const struct node_set *set, enum tuning_use use, const char *only_transport)
 {
     const char *family = expected_family(set);
-    const unsigned memory = gives_gpu_memory ? GPU : HOST;
     for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
         bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
                        (only_transport == NULL || strcmp(group->transport, only_transport) == 0) &&
-                       (group->memories & memory) != 0 && node_set_may_use(set, group->transport);
+                       (group->uses & use) != 0 && node_set_may_use(set, group->transport);
         for (size_t i = 0; i < set->count && applies; i++)
             applies = can_apply(&set->nodes[i], group);
         for (size_t i = 0;

@@ -4,11 +4,17 @@
 
 #include "src/config/node.h"
 
+enum tuning_use {
+    TUNING_FOR_BENCH = 1,  /* messages of any size, in host memory or staged through it */
+    TUNING_FOR_CHUNKS = 2, /* the same for the chunks of a transfer or a collective */
+    TUNING_FOR_GPU = 4,    /* UCX is given GPU memory */
+};
+
 /*
  * Tunes for the transport that UCX will choose, and overrides nothing that a user has set. Unless
  * `only_transport` is NULL, it applies only the settings of that transport.
  */
-void tuning_apply(const struct node_set *set, bool gives_gpu_memory, const char *only_transport);
+void tuning_apply(const struct node_set *set, enum tuning_use use, const char *only_transport);
 
 /* Whether UCX will choose tcp for the links between machines. */
 bool tuning_expects_tcp(const struct node_set *set);

@@ -79,7 +79,7 @@ pid_t coordinator_fork(struct coordinator *coordinator, size_t index, struct err
         channel_close(&connections[other].channel);
     channel_open(&connections[index].channel, fd, CHANNEL_LIMIT);
     coordinator->members[index].pid = pid;
-    coordinator->members[index].interface = address_interface_of("");
+    coordinator->members[index].interface = interface_between("", "");
     return pid;
 }
 

@@ -265,12 +265,16 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
                 !coordinator_is_own(coordinator, node))
                 event_loop_send(
                     &coordinator->loop, node->member,
-                    MSG_ENCODE(MSG_START, .start = {count * member->set_count, node->settings,
-                                                    or_empty(node->cpus), job != NULL}));
+                    MSG_ENCODE(MSG_START,
+                               .start = {count * member->set_count, node->settings,
+                                         or_empty(node->cpus), job != NULL,
+                                         path_describe(&node->interface, set->options->timeout),
+                                         true}));
         }
     }
     if (!coordinator_is_own(coordinator, own))
         return 0;
+    coordinator->loop.runners.interface = own->interface;
     return runner_set_start(&coordinator->loop.runners, count, own->settings, or_empty(own->cpus),
                             job, err);
 }

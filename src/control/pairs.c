@@ -1,14 +1,19 @@
 #include "src/control/pairs.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/base/identity.h"
+#include "src/base/text.h"
 #include "src/config/diagnose.h"
 #include "src/config/negotiate.h"
 #include "src/config/placement.h"
 #include "src/config/profile.h"
 #include "src/config/tuning.h"
+
+/* Through NAT, UCX either connects at once or waits for ever. */
+#define TRANSLATED_STALL_NS (3 * NS_PER_S)
 
 int pairs_settle(const struct node_set *set, struct error *err)
 {
@@ -17,7 +22,11 @@ int pairs_settle(const struct node_set *set, struct error *err)
     placement_settle(set);
     profile_apply(set);
     if (set->options->tuned)
-        tuning_apply(set, placement_is_direct(set, &mode_tag), NULL);
+        tuning_apply(set,
+                     placement_is_direct(set, &mode_tag) ? TUNING_FOR_GPU
+                     : set->options->moves_chunks        ? TUNING_FOR_CHUNKS
+                                                         : TUNING_FOR_BENCH,
+                     NULL);
     return 0;
 }
 
@@ -50,6 +59,29 @@ static const char *setting_or_all(const struct node *node, const char *name)
     return value == NULL ? "all" : value;
 }
 
+static bool is_translated(const struct node_set *set)
+{
+    return !set->is_group && set->count == SIDE_COUNT && set->failure == NULL &&
+           interface_is_translated(&set->nodes[SIDE_LOCAL].interface,
+                                   &set->nodes[SIDE_PEER].interface);
+}
+
+static void explain_ports(const struct node_set *set, struct error *err)
+{
+    const char *own = node_setting(&set->nodes[SIDE_LOCAL], "UCX_TCP_PORT_RANGE");
+    const char *peers = node_setting(&set->nodes[SIDE_PEER], "UCX_TCP_PORT_RANGE");
+    if (own != NULL && peers != NULL)
+        error_append(
+            err, ", and that no firewall blocks the ports %s of " THIS_END " or %s of " THE_PEER,
+            own, peers);
+    else if (own != NULL || peers != NULL)
+        error_append(err, ", and behind a firewall give --data-ports to %s too",
+                     side_name(own == NULL ? SIDE_LOCAL : SIDE_PEER));
+    else
+        error_append(err, ", and behind a firewall open a range of ports and give it to both ends "
+                          "with --data-ports");
+}
+
 /* The control connection works, so the fault is in UCX's own path to the peer. */
 static void explain_no_connection(const struct node_set *set, struct error *err)
 {
@@ -57,6 +89,16 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
     const struct node *peer = &set->nodes[SIDE_PEER];
     if (err->kind != ERROR_PEER || (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
         return;
+    if (is_translated(set)) {
+        error_hint(err,
+                   "an address is translated on the way, by NAT or a jump host: " THIS_END
+                   " sees %s and %s, and " THE_PEER
+                   " sees %s and %s; UCX connects in both directions, so put both ends on "
+                   "one routed network, such as with --network host for a container, or a VPN",
+                   local->interface.own, local->interface.peer, peer->interface.peer,
+                   peer->interface.own);
+        return;
+    }
     if (profile_find_cost(set) != NULL && !node_set_may_use(set, "tcp")) {
         error_hint(err, "%s", profile_find_cost(set));
         return;
@@ -69,8 +111,7 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
                setting_or_all(local, "UCX_TLS"), setting_or_all(local, "UCX_NET_DEVICES"),
                setting_or_all(peer, "UCX_TLS"), setting_or_all(peer, "UCX_NET_DEVICES"));
     if (set->options->peer != PEER_LOCAL && node_set_may_use(set, "tcp"))
-        error_append(err, ", and behind a firewall open a range of ports and give it to both ends "
-                          "with --data-ports");
+        explain_ports(set, err);
 }
 
 int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct order open,
@@ -82,7 +123,12 @@ int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct 
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator)
         placement_note(set, mode);
-    if (order_each(coordinator, &connect, err) != 0)
+    const int64_t stall_limit = coordinator->stall_limit;
+    if (is_translated(&coordinator->all))
+        coordinator->stall_limit = MIN(stall_limit, TRANSLATED_STALL_NS);
+    const int connected = order_each(coordinator, &connect, err);
+    coordinator->stall_limit = stall_limit;
+    if (connected != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         set->round_trip = NEVER;
@@ -111,6 +157,26 @@ bool pairs_mix_ucx(const struct node_set *set)
                     json_text(set->nodes[SIDE_PEER].host, "ucx"));
 }
 
+/* Those that name a host's own devices, ports or logs are expected to differ. */
+static void name_different_settings(const struct node_set *set, struct error *err)
+{
+    static const char local[] = "UCX_NET_DEVICES,UCX_TLS,UCX_TCP_PORT_RANGE,UCX_TCP_BRIDGE_ENABLE,"
+                                "UCX_LOG_LEVEL,UCX_MEMTYPE_CACHE";
+    cJSON *names = cJSON_CreateArray();
+    const cJSON *setting = NULL;
+    char text[256];
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
+        cJSON_ArrayForEach (setting, json_get(set->nodes[side].host, "ucx_config"))
+            if (!text_list_has(local, setting->string) &&
+                strcmp(or_empty(node_setting(&set->nodes[side_other(side)], setting->string)),
+                       json_as_text(setting)) != 0)
+                json_push_unique(names, setting->string);
+    if (names->child != NULL)
+        error_hint(err, "the ends differ in %s; --ucx gives a setting to both",
+                   json_join(names, ", ", text, sizeof(text)));
+    cJSON_Delete(names);
+}
+
 void pairs_explain(const struct node_set *set, struct error *err)
 {
     if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
@@ -120,6 +186,9 @@ void pairs_explain(const struct node_set *set, struct error *err)
                    "the ends run different UCX versions, %s on " THIS_END " and %s on " THE_PEER,
                    json_text(set->nodes[SIDE_LOCAL].host, "ucx"),
                    json_text(set->nodes[SIDE_PEER].host, "ucx"));
+    if (set->count == SIDE_COUNT &&
+        (err->cause == CAUSE_UCX || err->cause == CAUSE_STALLED || err->cause == CAUSE_CRASHED))
+        name_different_settings(set, err);
     diagnose_failure(set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
     event_loop_add_remedy(err);
 }

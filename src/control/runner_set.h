@@ -19,7 +19,8 @@ struct process {
 };
 
 struct runner_set {
-    bool has_died; /* runner_set_read() has found a runner dead */
+    bool has_died;              /* runner_set_read() has found a runner dead */
+    struct interface interface; /* for the next runners */
     size_t count;
     struct process processes[MAX_RUNNERS];
 };

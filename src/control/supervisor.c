@@ -47,7 +47,7 @@ static void accept_client(struct supervisor *supervisor, bool is_queued)
     const struct admission *admission = &supervisor->transfer.admission;
     const struct memory_text memory = memory_format(admission->job.memory);
     const struct interface interface = options->interface != NULL ? *options->interface
-                                           : address_interface(supervisor->loop.connections->channel.fd);
+                                           : interface_of_socket(supervisor->loop.connections->channel.fd);
     const struct msg_accepted accepted = {
         .hello = {supervisor->report->hosts->child->next, identity_own(), features_own(),
                   path_describe(&interface, options->timeout)},
@@ -118,6 +118,7 @@ static int handle_start(void *role, const struct message *message, struct error 
     if (job != NULL)
         supervisor->loop.meter =
             meter_start(supervisor->options->shows_progress && !job_uses_terminal(job), job->size);
+    supervisor->loop.runners.interface = path_interface(&start->path);
     return runner_set_start(&supervisor->loop.runners, start->count, start->settings,
                             or_empty(start->cpus), job, err);
 }

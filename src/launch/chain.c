@@ -73,7 +73,7 @@ static void try_listener(struct connector *connector, struct candidate *candidat
     candidate->patience = MIN(LONGEST_PATIENCE_NS, MAX(FIRST_PATIENCE_NS, 2 * candidate->patience));
     if (session_join_listener(&candidate->channel, connector->options, &candidate->host->address,
                               candidate->patience, &attempt) == 0) {
-        candidate->interface = address_interface(candidate->channel.fd);
+        candidate->interface = interface_of_socket(candidate->channel.fd);
         ask(connector, candidate, failure);
         return;
     }
@@ -103,8 +103,7 @@ static void read_login(struct connector *connector, struct candidate *candidate,
                        struct error *failure)
 {
     const struct session_options *options = connector->options;
-    if (ssh_read_ready(&candidate->ssh, &candidate->channel, candidate->began_at + options->timeout,
-                       failure) <= 0 ||
+    if (ssh_read_ready(&candidate->ssh, &candidate->channel, options->timeout, failure) <= 0 ||
         channel_send(&candidate->channel, session_serve_frame(&candidate->ssh, options, true),
                      clock_ns() + options->timeout, failure) != 0)
         return;

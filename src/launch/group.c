@@ -1,7 +1,9 @@
 #include "src/launch/group.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "src/base/cpus.h"
 #include "src/base/fd.h"
@@ -71,6 +73,28 @@ static void choose_gpu(struct node *node)
         node->memory.device = (node->memory.device + node->local_rank) % count;
 }
 
+/* ssh carries no variables, which a user of mpirun or srun would not expect. */
+static void warn_of_variables(const struct node_set *set)
+{
+    cJSON *lost = cJSON_CreateArray();
+    char text[512];
+    for (char *const *variable = environ; *variable != NULL; variable++) {
+        char name[128];
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(*variable, "="), *variable);
+        FOR_EACH_NODE (node, set)
+            if (text_starts(name, "UCX_") && node->host != NULL &&
+                node_setting(node, name) == NULL &&
+                strcmp(or_empty(getenv(name)), node->interface.name) != 0)
+                json_push_unique(lost, name);
+    }
+    if (lost->child != NULL)
+        report_warn(
+            set->report,
+            "ssh does not pass %s on to the ranks; to give them a setting, use --ucx NAME=VALUE",
+            json_join(lost, ", ", text, sizeof(text)));
+    cJSON_Delete(lost);
+}
+
 int group_open(struct coordinator *coordinator, const struct group_options *options,
                const struct rank_layout *layout, bool needs_all, struct report *report,
                struct error *err)
@@ -92,6 +116,8 @@ int group_open(struct coordinator *coordinator, const struct group_options *opti
     FOR_EACH_NODE (node, set)
         if (node->host != NULL)
             enter_rank(set, node);
+    if (layout->rank_source == RANKS_BY_SSH)
+        warn_of_variables(set);
     if (met != 0 || order_survey(coordinator, NULL, on_gpu, err) != 0)
         return -1;
     FOR_EACH_NODE (node, set)

@@ -1,25 +1,45 @@
 #include "src/launch/hostlist.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/net/address.h"
 
-#define SEPARATORS ", \t\r\n"
+#define BLANKS " \t\r\n"
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 enum {
     NAME_SIZE = 1024,
     MAX_DIGITS = 9,
+    MAX_LINES = 1000000,
 };
 
-static int add(cJSON *hosts, const char *name, size_t most, struct error *err)
+/* An array of names that knows its length. */
+struct names {
+    cJSON *array;
+    size_t count, most;
+};
+
+/* The hosts of one word, such as "a,b[1-2]", to which the counts and keys that follow it apply. */
+struct entry {
+    struct names hosts;
+    uint64_t slots, most_slots, port; /* 0 if not given */
+    char user[64];
+    bool is_complete; /* the next host begins another entry */
+};
+
+static int add(struct names *names, const char *name, struct error *err)
 {
-    if ((size_t)cJSON_GetArraySize(hosts) == most)
-        return fail(err, ERROR_USAGE, "there are more than %zu hosts", most);
-    json_push_format(hosts, "%s", name);
+    if (names->count++ == names->most)
+        return fail(err, ERROR_USAGE, "there are more than %zu hosts", names->most);
+    json_push_format(names->array, "%s", name);
     return 0;
 }
 
@@ -33,11 +53,11 @@ static const char *find_ranges(const char *item)
 }
 
 /* Adds the item once for each number in its first pair of brackets. */
-static int expand_once(cJSON *names, const char *item, size_t most, struct error *err)
+static int expand_once(struct names *names, const char *item, struct error *err)
 {
     const char *open = find_ranges(item);
     if (open == NULL)
-        return add(names, item, most, err);
+        return add(names, item, err);
     const char *close = strchr(open, ']');
     for (const char *at = open; at < close;) {
         char *end = NULL;
@@ -52,7 +72,7 @@ static int expand_once(cJSON *names, const char *item, size_t most, struct error
             char name[NAME_SIZE] = "";
             text_append(name, sizeof(name), "%.*s%0*lu%s", (int)(open - item), item, digits, number,
                         close + 1);
-            if (add(names, name, most, err) != 0)
+            if (add(names, name, err) != 0)
                 return -1;
         }
         at = end;
@@ -60,80 +80,185 @@ static int expand_once(cJSON *names, const char *item, size_t most, struct error
     return 0;
 }
 
-static int expand_item(cJSON *hosts, const char *item, size_t most, struct error *err)
+/* This refuses, among much else, the "-node" and "^node" by which other tools leave a host out. */
+static int check_host(const char *name, struct error *err)
 {
-    cJSON *names = cJSON_CreateArray();
+    struct address address;
+    if (name[strspn(name, LETTERS DIGITS "._-+@:%[]")] != '\0' || strchr("-+@", name[0]) != NULL)
+        return fail(err, ERROR_USAGE, "'%.200s' is not a host", name);
+    return address_parse(&address, name, err);
+}
+
+static int expand_item(struct names *hosts, const char *item, struct error *err)
+{
+    struct names names = {cJSON_CreateArray(), .most = hosts->most};
     const cJSON *name = NULL;
-    int result = add(names, item, most, err);
-    while (result == 0 && find_ranges(json_as_text(names->child)) != NULL) {
-        cJSON *longer = cJSON_CreateArray();
-        for (name = names->child; name != NULL && result == 0; name = name->next)
-            result = expand_once(longer, name->valuestring, most, err);
-        cJSON_Delete(names);
+    int result = add(&names, item, err);
+    while (result == 0 && find_ranges(json_as_text(names.array->child)) != NULL) {
+        struct names longer = {cJSON_CreateArray(), .most = hosts->most};
+        for (name = names.array->child; name != NULL && result == 0; name = name->next)
+            result = expand_once(&longer, name->valuestring, err);
+        cJSON_Delete(names.array);
         names = longer;
     }
-    for (name = names->child; name != NULL && result == 0; name = name->next)
-        result = add(hosts, name->valuestring, most, err);
-    cJSON_Delete(names);
+    for (name = names.array->child; name != NULL && result == 0; name = name->next)
+        result = check_host(name->valuestring, err) != 0 ? -1 : add(hosts, name->valuestring, err);
+    cJSON_Delete(names.array);
     return result;
 }
 
-static int repeat_last(cJSON *hosts, const char *count_text, size_t most, struct error *err)
+/* Moves the entry's hosts to the list, each once for every slot. */
+static int end_entry(struct entry *entry, struct names *list, struct error *err)
 {
-    const cJSON *last = cJSON_GetArrayItem(hosts, cJSON_GetArraySize(hosts) - 1);
-    uint64_t count = 0;
-    if (last == NULL)
-        return fail(err, ERROR_USAGE, "slots= must follow a host");
-    int result = units_parse_count(count_text, 1, most, &count, err);
-    for (uint64_t i = 1; i < count && result == 0; i++)
-        result = add(hosts, last->valuestring, most, err);
-    return result;
+    const uint64_t slots = entry->slots != 0 ? entry->slots : MAX(entry->most_slots, 1);
+    const cJSON *host = NULL;
+    cJSON_ArrayForEach (host, entry->hosts.array) {
+        char name[NAME_SIZE] = "";
+        text_append(name, sizeof(name), "%s%s%s", entry->user, entry->user[0] == '\0' ? "" : "@",
+                    host->valuestring);
+        if (entry->port != 0)
+            text_append(name, sizeof(name), ":%" PRIu64, entry->port);
+        for (uint64_t slot = 0; slot < slots && err->kind == ERROR_NONE; slot++)
+            if (check_host(name, err) == 0)
+                add(list, name, err);
+    }
+    cJSON_Delete(entry->hosts.array);
+    *entry = (struct entry){.hosts.most = list->most};
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* Keys that say nothing of hosts or counts, such as MPICH's ifhn, are passed over. */
+static int set_key(struct entry *entry, const char *key, const char *value, struct error *err)
+{
+    if (entry->hosts.count == 0)
+        return fail(err, ERROR_USAGE, "%s=%.100s must follow a host, on its line", key, value);
+    entry->is_complete = true;
+    if (text_list_has("slots,slot,cpu,count,np", key) && entry->slots != 0)
+        return fail(err, ERROR_USAGE, "a host has two counts");
+    if (text_list_has("slots,slot,cpu,count,np", key))
+        return units_parse_count(value, 1, UINT32_MAX, &entry->slots, err);
+    if (text_list_has("max_slots,max-slots,slots_max,slots-max", key))
+        return units_parse_count(value, 0, UINT32_MAX, &entry->most_slots, err);
+    if (strcmp(key, "port") == 0)
+        return units_parse_count(value, 1, UINT16_MAX, &entry->port, err);
+    if (text_list_has("user,username,user_name,user-name", key))
+        snprintf(entry->user, sizeof(entry->user), "%s", value);
+    return 0;
+}
+
+/* Copies the text up to a blank, a comma or one of `ends`, outside brackets, and moves past it. */
+static int take_word(const char **list, const char *ends, char word[static NAME_SIZE],
+                     struct error *err)
+{
+    const char *start = *list + strspn(*list, BLANKS);
+    size_t length = 0;
+    for (bool within = false;
+         start[length] != '\0' && (within || strchr(ends, start[length]) == NULL); length++)
+        within = start[length] == '[' || (within && start[length] != ']');
+    if (length >= NAME_SIZE)
+        return fail(err, ERROR_USAGE, "'%.100s...' is too long for a host", start);
+    snprintf(word, NAME_SIZE, "%.*s", (int)length, start);
+    *list = start + length;
+    return 0;
+}
+
+static int take_key(struct entry *entry, char *key, const char **list, struct error *err)
+{
+    char value[NAME_SIZE];
+    if (key[0] == '\0' || key[strspn(key, LETTERS "_-")] != '\0')
+        return fail(err, ERROR_USAGE, "'%.200s=' is neither a host nor a key such as slots=", key);
+    for (char *letter = key; *letter != '\0'; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    *list = strchr(*list, '=') + 1;
+    if (take_word(list, BLANKS ",", value, err) != 0)
+        return -1;
+    /* A list of numbers, as in binding=user:0,2, belongs to its key. */
+    while ((*list)[0] == ',' && isdigit((unsigned char)(*list)[1]) && strchr(value, ':') != NULL)
+        *list += 1 + strspn(*list + 1, DIGITS "-");
+    return set_key(entry, key, value, err);
+}
+
+/* Grid Engine follows a host's count with a queue, such as all.q@node, and a binding. */
+static bool is_grid_engine_queue(const struct entry *entry, const char *word)
+{
+    return entry->slots != 0 && strstr(word, ".q@") != NULL;
+}
+
+static int expand_line(struct names *hosts, const char *list, struct error *err)
+{
+    struct entry entry = {.hosts.most = hosts->most};
+    char word[NAME_SIZE];
+    while (err->kind == ERROR_NONE) {
+        const size_t gap = strspn(list, BLANKS ",");
+        entry.is_complete |= gap > 0 && memchr(list, ',', gap) == NULL;
+        list += gap;
+        if (*list == '\0' || take_word(&list, BLANKS ",=", word, err) != 0 ||
+            is_grid_engine_queue(&entry, word))
+            break;
+        if (list[strspn(list, BLANKS)] == '=') {
+            take_key(&entry, word, &list, err);
+        } else if (word[strspn(word, DIGITS)] == '\0' && entry.is_complete) {
+            set_key(&entry, "slots", word, err);
+        } else if (word[strspn(word, DIGITS)] == '\0') {
+            error_set(err, ERROR_USAGE,
+                      "'%.100s' is not a host; write a count as slots=N, and a range as node[1,2]",
+                      word);
+        } else if (!entry.is_complete || end_entry(&entry, hosts, err) == 0) {
+            entry.hosts.array = entry.hosts.array == NULL ? cJSON_CreateArray() : entry.hosts.array;
+            expand_item(&entry.hosts, word, err);
+        }
+    }
+    return end_entry(&entry, hosts, err);
 }
 
 int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err)
 {
-    while (*(list += strspn(list, SEPARATORS)) != '\0') {
-        char item[NAME_SIZE];
-        size_t length = 0;
-        for (bool within = false;
-             list[length] != '\0' && (within || strchr(SEPARATORS, list[length]) == NULL); length++)
-            within = list[length] == '[' || (within && list[length] != ']');
-        if (length >= sizeof(item))
-            return fail(err, ERROR_USAGE, "'%.100s...' is too long for a host", list);
-        snprintf(item, sizeof(item), "%.*s", (int)length, list);
-        list += length;
-        if (text_starts(item, "slots=")
-                ? repeat_last(hosts, strchr(item, '=') + 1, most, err) != 0
-                : strchr(item, '=') == NULL && expand_item(hosts, item, most, err) != 0)
-            return -1;
+    return expand_line(&(struct names){hosts, (size_t)cJSON_GetArraySize(hosts), most}, list, err);
+}
+
+/* Reads up to an LF, a CR or both. Returns false at the end of the file. */
+static bool read_line(FILE *file, char *line, size_t size, struct error *err)
+{
+    size_t length = 0;
+    int byte = 0;
+    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
+        if (byte == '\0' || length + 1 == size) {
+            error_set(err, ERROR_USAGE, "this line is too long, or is not UTF-8 text");
+            break;
+        }
+        line[length++] = (char)byte;
     }
-    return 0;
+    if (byte == '\r' && (byte = getc(file)) != '\n')
+        ungetc(byte, file);
+    line[length] = '\0';
+    return byte != EOF || length > 0 || err->kind != ERROR_NONE;
 }
 
 int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err)
 {
-    enum {
-        MAX_LINES = 1000000
-    };
+    struct names names = {hosts, (size_t)cJSON_GetArraySize(hosts), most};
     FILE *file = fopen(path, "re");
     char line[16 * NAME_SIZE];
-    int result = 0;
-    for (size_t number = 1; file != NULL && result == 0 && fgets(line, sizeof(line), file) != NULL;
+    for (size_t number = 1;
+         file != NULL && err->kind == ERROR_NONE && read_line(file, line, sizeof(line), err);
          number++) {
-        if (number > MAX_LINES || (strchr(line, '\n') == NULL && !feof(file)))
-            result =
-                fail(err, ERROR_USAGE, "the file or this line is too long, or is not UTF-8 text");
-        *strchrnul(line, '#') = '\0';
-        if (result == 0)
-            result = hostlist_expand(hosts, line + text_bom_length(line, strlen(line)), most, err);
-        if (result != 0)
+        char *text = line + text_bom_length(line, strlen(line));
+        if (number > MAX_LINES)
+            error_set(err, ERROR_USAGE, "the file is too long");
+        if (text_starts(text, "#include ") || text_starts(text, "#include\t"))
+            error_set(err, ERROR_USAGE,
+                      "pdsh's #include is not read; put those hosts into this file");
+        *strchrnul(text, '#') = '\0';
+        if (strstr(text, "//") != NULL && strstr(text, "://") == NULL)
+            *strstr(text, "//") = '\0';
+        if (err->kind != ERROR_NONE || expand_line(&names, text, err) != 0)
             error_append(err, " (%s, line %zu)", path, number);
     }
     if (file == NULL || ferror(file))
-        result = fail(err, ERROR_USAGE, "cannot read %s: %m", path);
+        error_set(err, ERROR_USAGE, "cannot read %s: %m", path);
     if (file != NULL)
         fclose(file);
-    return result;
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err)

@@ -5,10 +5,13 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
-/* Appends up to `most` hosts to an array of strings, or fails. Commas or spaces separate hosts. */
+/*
+ * Appends up to `most` hosts to an array of strings, or fails. Commas or spaces separate hosts. One
+ * that is followed by a count, such as "slots=2", is appended that many times.
+ */
 int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err);
 
-/* Does the same for a file, which may have '#' comments and Open MPI's "slots=N" after a host. */
+/* Does the same for each line of a file, which may have comments. */
 int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err);
 
 /* Does the one or the other, for LIST or @FILE. */

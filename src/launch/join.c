@@ -11,6 +11,7 @@
 #include "src/config/host.h"
 #include "src/config/node.h"
 #include "src/control/supervisor.h"
+#include "src/launch/launcher.h"
 #include "src/launch/rendezvous_file.h"
 #include "src/net/tcp.h"
 #include "src/proto/features.h"
@@ -23,6 +24,8 @@
 struct search {
     const struct group_options *options;
     const struct rank_layout *layout;
+    bool by_file;
+    struct address place; /* unless it goes by the file */
     const char *command;
     struct key key;
     struct rendezvous_file file;
@@ -98,11 +101,11 @@ static int try_address(struct search *search, const struct address *address, str
 {
     const struct session_options *options = &search->options->end;
     const int64_t left = MAX(search->deadline - clock_ns(), FIRST_PATIENCE_NS);
-    const bool is_certain = search->layout->rank_source == RANKS_AT_ADDRESS;
+    const bool is_certain = !search->by_file;
     const int fd = tcp_connect(address, is_certain ? left : MIN(left, search->patience), err);
     if (fd < 0)
         return -1;
-    const struct interface interface = address_interface(fd);
+    const struct interface interface = interface_of_socket(fd);
     const struct msg_join join = {
         .hello = {search->host, identity_own(), features_own(),
                   path_describe(&interface, options->timeout)},
@@ -126,15 +129,14 @@ static int try_address(struct search *search, const struct address *address, str
 /* Another program may have the port of a rendezvous file by now, so its refusal is not final. */
 static bool is_final(const struct search *search, const struct error *err)
 {
-    return err->kind != ERROR_PEER &&
-           (err->kind != ERROR_REFUSED || search->layout->rank_source == RANKS_AT_ADDRESS);
+    return err->kind != ERROR_PEER && (err->kind != ERROR_REFUSED || !search->by_file);
 }
 
 static int try_all(struct search *search, struct error *err)
 {
     struct rendezvous_file *file = &search->file;
-    if (search->layout->rank_source == RANKS_AT_ADDRESS)
-        return try_address(search, &search->layout->place, err);
+    if (!search->by_file)
+        return try_address(search, &search->place, err);
     if (rendezvous_file_read(file, search->layout, err) != 0)
         return -1;
     for (size_t i = 0; i < file->count; i++) {
@@ -167,15 +169,32 @@ static int find_leader(struct search *search, struct error *err)
     }
 }
 
+/* Slurm's name for a node need not resolve. Slurm may know its address, and rank 0 writes a file.
+ */
+static void check_node_name(struct search *search)
+{
+    struct addrinfo *found = NULL;
+    struct error ignored = {0};
+    if (address_resolve(&search->place, clock_ns() + search->options->end.timeout / 3, &found,
+                        &ignored) == 0)
+        freeaddrinfo(found);
+    else
+        search->by_file = !launcher_find_node(&search->place);
+}
+
 int join_run(const struct group_options *options, const struct rank_layout *layout,
              const char *command, struct error *err)
 {
     struct search search = {.options = options,
                             .layout = layout,
+                            .by_file = layout->rank_source == RANKS_BY_FILE,
+                            .place = layout->place,
                             .command = command,
                             .host = host_describe("rank"),
                             .patience = FIRST_PATIENCE_NS,
                             .deadline = clock_ns() + options->end.timeout};
+    if (layout->also_by_file && !search.by_file)
+        check_node_name(&search);
     const bool has_joined =
         key_load(&search.key, &options->end.key, err) == 0 && find_leader(&search, err) == 0;
     explicit_bzero(&search.key, sizeof(search.key));

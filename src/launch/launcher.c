@@ -1,6 +1,7 @@
 #include "src/launch/launcher.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +9,16 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
+#include "src/base/child.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/launch/hostlist.h"
 #include "src/proto/limits.h"
+
+enum {
+    SINFO_MS = 3000
+};
 
 static const char *variable(const char *name)
 {
@@ -37,7 +43,8 @@ static bool is_slurm_step(void)
 /* srun also sets the PMI variables, so they alone do not identify Hydra. */
 static bool is_hydra(void)
 {
-    return !is_slurm_step() || strcmp(variable("SLURM_STEP_NUM_TASKS"), variable("PMI_SIZE")) != 0;
+    return is_set("MPI_LOCALNRANKS") || !is_slurm_step() ||
+           strcmp(variable("SLURM_STEP_NUM_TASKS"), variable("PMI_SIZE")) != 0;
 }
 
 static bool is_torchrun(void)
@@ -48,6 +55,12 @@ static bool is_torchrun(void)
 static void read_torchrun(struct launch *launch)
 {
     snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
+    /* Across machines, rank 0 alone may know itself as localhost. */
+    if (launch->one_machine)
+        text_append(launch->job, sizeof(launch->job), " %s", launch->first_host);
+    else if (strcmp(launch->first_host, "localhost") == 0 ||
+             (is_set("LOCAL_WORLD_SIZE") && text_starts(launch->first_host, "127.")))
+        launch->listens_everywhere = true;
 }
 
 /*
@@ -73,6 +86,8 @@ static void read_hydra(struct launch *launch)
     const char *found = memmem(text, length, option, sizeof(option));
     if (found != NULL)
         text_append(launch->job, sizeof(launch->job), " %s", found + sizeof(option));
+    else if (launch->one_machine)
+        text_append(launch->job, sizeof(launch->job), " %d", proxy.pid);
 }
 
 /* By default Slurm fills one node after another. The task counts look like "2(x3),1". */
@@ -96,6 +111,19 @@ static cJSON *place_tasks(const cJSON *nodes)
     return hosts;
 }
 
+/*
+ * In `srun --pty bash` only task 0 has a terminal, and the others have ended. A step that is
+ * started from that shell inherits its variables, but the tasks of that have no terminal.
+ */
+static bool may_be_in_shell(void)
+{
+    char link[64];
+    char input[NAME_MAX] = "";
+    snprintf(link, sizeof(link), "/proc/%.20s/fd/0", variable("SLURM_TASK_PID"));
+    return is_set("SLURM_PTY_PORT") && strcmp(variable("SLURM_PROCID"), "0") == 0 &&
+           (readlink(link, input, sizeof(input) - 1) < 0 || text_starts(input, "/dev/pts/"));
+}
+
 static void read_slurm(struct launch *launch)
 {
     const char *list = variable(is_set("SLURM_STEP_NODELIST")  ? "SLURM_STEP_NODELIST"
@@ -103,6 +131,8 @@ static void read_slurm(struct launch *launch)
                                                                : "SLURM_NODELIST");
     struct error unreadable = {0};
     cJSON *nodes = cJSON_CreateArray();
+    launch->may_be_alone = may_be_in_shell();
+    launch->has_node_names = true;
     if (hostlist_expand(nodes, list, MAX_RANKS, &unreadable) == 0 && nodes->child != NULL) {
         launch->hosts = place_tasks(nodes);
         launch->one_machine = nodes->child->next == NULL;
@@ -114,6 +144,8 @@ static void read_slurm(struct launch *launch)
     cJSON_Delete(nodes);
 }
 
+#define SCHEDULER_JOB "SLURM_JOB_ID,PBS_JOBID,LSB_JOBID"
+
 /* A launcher that can run inside another launcher is listed before that one. */
 static const struct launcher {
     const char *name, *rank, *ranks, *ranks_here;
@@ -121,19 +153,20 @@ static const struct launcher {
     bool (*applies)(void);
     void (*read)(struct launch *launch);
 } launchers[] = {
-    {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
-     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RUN_ID", is_torchrun, read_torchrun},
+    {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT,TORCHELASTIC_RUN_ID",
+     is_torchrun, read_torchrun},
     {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
      "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", NULL, NULL},
-    {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "PMI_JOBID,PMI_KVSNAME", is_hydra,
+    {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS",
+     "PMI_JOBID,PMI_KVSNAME,I_MPI_HYDRA_UUID,FLUX_JOB_ID,PALS_APID," SCHEDULER_JOB, is_hydra,
      read_hydra},
+    {"flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "", "FLUX_JOB_ID," SCHEDULER_JOB, NULL, NULL},
     {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID",
      is_slurm_step, read_slurm},
     {"srun", "SLURM_PROCID", "SLURM_NTASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", is_slurm_step,
      read_slurm},
     /* This comes last: scripts and containers export these, and other launchers pass them on. */
-    {"the launcher", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR,MASTER_PORT", NULL,
-     read_torchrun},
+    {"the launcher", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT", NULL, read_torchrun},
 };
 
 static int read_count(const char *name, uint64_t least, uint64_t most, uint32_t *count,
@@ -164,13 +197,32 @@ int launcher_read(struct launch *launch, struct error *err)
         snprintf(launch->job, sizeof(launch->job), "%s", each->name);
         const char *names = each->job;
         for (char name[64]; text_next_item(&names, name, sizeof(name));)
-            text_append(launch->job, sizeof(launch->job), " %s", variable(name));
+            if (is_set(name))
+                text_append(launch->job, sizeof(launch->job), " %s", variable(name));
         if (each->read != NULL)
             each->read(launch);
         text_clean(launch->job);
         break;
     }
     return 0;
+}
+
+bool launcher_find_node(struct address *node)
+{
+    char command[4 * sizeof(node->host) + 64] = "exec sinfo -h -N -O NodeAddr:255 -n ";
+    char answer[sizeof(node->host)] = "";
+    struct child child;
+    text_append_quoted(command, sizeof(command), node->host);
+    if (child_start(&child, command, environ, &(struct error){0}) == 0 &&
+        poll(&(struct pollfd){child.output, POLLIN, 0}, 1, SINFO_MS) > 0 &&
+        read(child.output, answer, sizeof(answer) - 1) > 0)
+        answer[strcspn(answer, " \n")] = '\0';
+    if (child.pid > 0)
+        child_close(&child, true);
+    if (answer[0] == '\0' || strcmp(answer, node->host) == 0)
+        return false;
+    memcpy(node->host, answer, sizeof(answer));
+    return true;
 }
 
 static pid_t parent_of(pid_t pid)

@@ -4,6 +4,7 @@
 
 #include "lib/error.h"
 #include "src/base/json.h"
+#include "src/net/address.h"
 
 struct launch {
     const char *launcher; /* NULL if there is none */
@@ -11,10 +12,17 @@ struct launch {
     char job[512];        /* the same for all ranks, and as unique to the job as possible */
     char first_host[256]; /* the host of rank 0, or "" */
     bool one_machine;
-    cJSON *hosts; /* the host of each rank, or NULL; the caller deletes it */
+    bool listens_everywhere; /* other ranks may know the first host by another address */
+    bool has_node_names;     /* which need not be names that resolve */
+    bool may_be_alone;       /* it may run in an interactive shell, whose other tasks have ended */
+    cJSON *hosts;            /* the host of each rank, or NULL; the caller deletes it */
 };
 
 int launcher_read(struct launch *launch, struct error *err);
+
+/* Asks Slurm for the NodeAddr of a node. Returns whether that is another name, which it then sets.
+ */
+bool launcher_find_node(struct address *node);
 
 /*
  * Open MPI gives each rank a terminal, even when mpirun's own output is redirected. Returns true

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include <xxhash.h>
 
@@ -13,29 +14,60 @@
 enum {
     FIRST_JOB_PORT = 20000,
     JOB_PORTS = 9000,
+    MOST_SLOTS = 1 << 17,
 };
 
-/* If there are more ranks than hosts, the ranks fill one host after another. */
+/* With fewer ranks than slots, each host gets one in turn. Ranks of one host stay together. */
+static int deal_ranks(struct rank_layout *layout, const cJSON *slots, struct error *err)
+{
+    cJSON *counts = cJSON_CreateObject();
+    const cJSON *host = NULL;
+    cJSON_ArrayForEach (host, slots)
+        json_set_count(counts, host->valuestring, json_count(counts, host->valuestring) + 1);
+    const int host_count = cJSON_GetArraySize(counts);
+    uint64_t rounds = 0; /* that are complete */
+    uint32_t left = layout->ranks;
+    for (uint32_t takers = 0;; rounds++, left -= takers) {
+        takers = 0;
+        cJSON_ArrayForEach (host, counts)
+            takers += json_as_count(host) > rounds;
+        if (takers > left)
+            break;
+    }
+    cJSON_ArrayForEach (host, counts) {
+        const bool gets_more = left > 0 && json_as_count(host) > rounds;
+        left -= gets_more;
+        for (uint64_t i = 0; i < MIN(json_as_count(host), rounds + gets_more); i++)
+            json_push_format(layout->hosts, "%s", host->string);
+    }
+    cJSON_Delete(counts);
+    if (rounds == 0)
+        return fail(err, ERROR_USAGE, "%u ranks are too few for %d hosts; name fewer hosts",
+                    layout->ranks, host_count);
+    return 0;
+}
+
+/* If there are more ranks than slots, the ranks fill one slot after another. */
 static int read_hosts(struct rank_layout *layout, const struct group_options *options,
                       uint32_t most, struct error *err)
 {
-    cJSON *hosts = cJSON_CreateArray();
+    cJSON *slots = cJSON_CreateArray();
     const cJSON *host = NULL;
-    struct address address;
-    int result = hostlist_parse(hosts, options->hosts, most, err);
-    const uint32_t count = (uint32_t)cJSON_GetArraySize(hosts);
+    int result =
+        hostlist_parse(slots, options->hosts, options->ranks != 0 ? MOST_SLOTS : most, err);
+    const uint32_t count = (uint32_t)cJSON_GetArraySize(slots);
     layout->ranks = options->ranks != 0 ? (uint32_t)options->ranks : count;
     if (result == 0 && count == 0)
         result = fail(err, ERROR_USAGE, "--hosts names no host");
+    else if (result == 0 && layout->ranks < count)
+        result = deal_ranks(layout, slots, err);
     else if (result == 0 && layout->ranks % count != 0)
-        result = fail(err, ERROR_USAGE, "%u ranks cannot be spread evenly over %u hosts",
+        result = fail(err, ERROR_USAGE, "%u ranks cannot be spread evenly over %u hosts or slots",
                       layout->ranks, count);
-    for (host = hosts->child; host != NULL && result == 0; host = host->next) {
-        result = address_parse(&address, host->valuestring, err);
+    for (host = slots->child; host != NULL && result == 0; host = host->next)
         for (uint32_t i = 0; i < layout->ranks / count; i++)
             json_push_format(layout->hosts, "%s", host->valuestring);
-    }
-    cJSON_Delete(hosts);
+    cJSON_Delete(slots);
     return result;
 }
 
@@ -43,6 +75,8 @@ static void follow_launcher(struct rank_layout *layout, const struct launch *lau
 {
     layout->ranks = launch->ranks;
     layout->one_machine = launch->one_machine;
+    layout->listens_everywhere = launch->listens_everywhere;
+    layout->also_by_file = launch->has_node_names && !launch->one_machine;
     layout->rank_source = launch->first_host[0] != '\0' ? RANKS_AT_ADDRESS : RANKS_BY_FILE;
     snprintf(layout->job, sizeof(layout->job), "%s", launch->job);
     snprintf(layout->place.host, sizeof(layout->place.host), "%s",
@@ -60,8 +94,9 @@ static int choose(struct rank_layout *layout, const struct group_options *option
 {
     const bool has_place = options->rendezvous.host[0] != '\0';
     /* One task, such as an interactive shell, may start ranks of its own. */
+    const bool is_alone = launch->ranks == 1 || launch->may_be_alone;
     const bool launched =
-        launch->ranks > 1 || (launch->ranks == 1 && options->ranks == 0 && options->hosts == NULL);
+        launch->ranks > 0 && (!is_alone || (options->ranks == 0 && options->hosts == NULL));
     if (launched && options->ranks != 0 && options->ranks != launch->ranks)
         return fail(err, ERROR_USAGE,
                     "%s has started %u ranks, but --ranks is %" PRIu64 "; leave --ranks out",

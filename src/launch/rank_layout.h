@@ -28,7 +28,8 @@ struct rank_layout {
     enum rank_source rank_source;
     uint32_t rank, ranks;
     struct address place; /* of RANKS_AT_ADDRESS */
-    bool one_machine;
+    bool one_machine, listens_everywhere;
+    bool also_by_file; /* for ranks that cannot resolve the place */
     char job[512];
     cJSON *hosts; /* of each rank, as far as they are known beforehand */
 };

@@ -20,9 +20,12 @@
 enum {
     /* By default, sshd drops some of the connections beyond ten that are logging in. */
     LOGINS_PER_HOST = 8,
+    LOGINS_AT_ONCE = 16, /* in all, since they may pass one jump host; slow ones do not count */
     MISSING_NAMED = 8,
     ARRIVALS_AT_ONCE = 16, /* between two heartbeats */
 };
+
+#define SLOW_LOGIN_NS NS_PER_S
 
 struct rendezvous {
     struct coordinator *coordinator;
@@ -52,7 +55,8 @@ static int start_by_ssh(struct coordinator *coordinator, struct error *err)
 {
     const char *host = "";
     size_t logins = 0;
-    for (size_t rank = 0; rank < coordinator->all.count; rank++) {
+    size_t recent = 0;
+    for (size_t rank = 0; rank < coordinator->all.count && recent < LOGINS_AT_ONCE; rank++) {
         struct member *member = &coordinator->members[rank];
         struct connection *connection = &coordinator->loop.connections[rank];
         struct address address;
@@ -61,8 +65,11 @@ static int start_by_ssh(struct coordinator *coordinator, struct error *err)
             continue;
         logins = strcmp(member->hostname, host) == 0 ? logins + 1 : 1;
         host = member->hostname;
+        if (member->state != MEMBER_ABSENT)
+            recent += clock_ns() - member->ssh.started_at < SLOW_LOGIN_NS;
         if (member->state != MEMBER_ABSENT || logins > LOGINS_PER_HOST)
             continue;
+        recent++;
         if (address_parse(&address, host, err) != 0 ||
             ssh_start(&member->ssh, &connection->channel, &coordinator->all.options->ssh, &address,
                       true, err) != 0)
@@ -81,9 +88,12 @@ static void read_ssh(struct rendezvous *rendezvous, size_t rank)
     struct member *member = &coordinator->members[rank];
     struct connection *connection = &coordinator->loop.connections[rank];
     struct error failure = {0};
-    const int ready = ssh_read_ready(&member->ssh, &connection->channel,
-                                     connection->activity.heard_at + rendezvous->timeout, &failure);
-    if (ready > 0) {
+    const int ready =
+        ssh_read_ready(&member->ssh, &connection->channel, rendezvous->timeout, &failure);
+    if (ready == 0) {
+        connection->activity.heard_at =
+            ssh_deadline(&member->ssh, rendezvous->timeout) - coordinator->loop.silence_limit;
+    } else if (ready > 0) {
         connection->is_raw = false;
         member->interface = member->ssh.own_interface;
         event_loop_watch(&coordinator->loop, rank, false);
@@ -91,7 +101,7 @@ static void read_ssh(struct rendezvous *rendezvous, size_t rank)
             &coordinator->loop, rank,
             MSG_ENCODE(MSG_ENLIST, .enlist.path = path_describe(&member->ssh.peer_interface,
                                                                 rendezvous->timeout)));
-    } else if (ready < 0) {
+    } else {
         channel_close(&connection->channel);
         ssh_close(&member->ssh, 0, &failure);
         coordinator_lose(coordinator, rank, failure.kind, "is missing: %s", failure.message);
@@ -107,6 +117,8 @@ static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
     struct address address = layout->place;
     if (by_file)
         address = layout->one_machine ? (struct address){.host = "127.0.0.1"} : (struct address){0};
+    else if (layout->listens_everywhere)
+        address.host[0] = '\0';
     else if (strcmp(address.host, "localhost") == 0)
         snprintf(address.host, sizeof(address.host), "127.0.0.1");
     else if (!address_is_numeric(address.host))
@@ -119,10 +131,13 @@ static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
         return fail(err, failure.kind,
                     "rank 0 %s; give --rendezvous with an address of its host and a free port",
                     failure.message);
-    if (!by_file)
+    if (!by_file && !layout->also_by_file)
         return 0;
-    return rendezvous_file_write(&rendezvous->file, layout,
-                                 address_of_socket(preauth->socket_fd, SIDE_LOCAL).port, err);
+    /* As a second way, the file is not worth a failure. */
+    rendezvous_file_write(&rendezvous->file, layout,
+                          address_of_socket(preauth->socket_fd, SIDE_LOCAL).port,
+                          by_file ? err : &failure);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* Takes the message's frame over. */
@@ -172,7 +187,8 @@ static int check_arrival(const struct rendezvous *rendezvous, struct message *me
     const char *command = json_text(coordinator->all.report->root, "command");
     const char *host = json_text(join->hello.host, "hostname");
     if (strcmp(or_empty(join->job), rendezvous->layout->job) != 0 ||
-        strcmp(or_empty(join->token), rendezvous->file.token) != 0)
+        (rendezvous->layout->rank_source == RANKS_BY_FILE &&
+         strcmp(or_empty(join->token), rendezvous->file.token) != 0))
         return fail(err, ERROR_PEER, "the ranks of another job are meeting there");
     if (join->ranks != coordinator->all.count || strcmp(or_empty(join->command), command) != 0)
         return fail(err, ERROR_USAGE,
@@ -208,7 +224,7 @@ static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven
         cJSON_Delete(frame);
     } else {
         coordinator->loop.connections[message.join.rank].channel = proven->channel;
-        coordinator->members[message.join.rank].interface = address_interface(proven->channel.fd);
+        coordinator->members[message.join.rank].interface = interface_of_socket(proven->channel.fd);
         admit_rank(rendezvous, message.join.rank, &message);
     }
 }

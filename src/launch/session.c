@@ -67,7 +67,7 @@ static int connect_to_listener(struct coordinator *coordinator, struct error *er
     struct channel *channel = peer_channel(coordinator);
     if (session_join_listener(channel, options, &options->address, options->timeout, err) != 0)
         return -1;
-    coordinator->members[SIDE_PEER].interface = address_interface(channel->fd);
+    coordinator->members[SIDE_PEER].interface = interface_of_socket(channel->fd);
     return 0;
 }
 
@@ -85,12 +85,13 @@ static int start_remote_peer(struct coordinator *coordinator, const struct msg_r
     const struct session_options *options = coordinator->all.options;
     struct member *peer = &coordinator->members[SIDE_PEER];
     struct channel *channel = peer_channel(coordinator);
-    const int64_t deadline = clock_ns() + options->timeout;
     int ready = ssh_start(&peer->ssh, channel, &options->ssh, &options->address, false, err);
     peer->ssh.needs = cJSON_GetStringValue(cJSON_GetArrayItem(request->needs, 0));
-    while (ready == 0 && (ready = ssh_read_ready(&peer->ssh, channel, deadline, err)) == 0)
-        ready =
-            signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1, deadline, err) < 0 ? -1 : 0;
+    while (ready == 0 && (ready = ssh_read_ready(&peer->ssh, channel, options->timeout, err)) == 0)
+        ready = signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1,
+                             ssh_deadline(&peer->ssh, options->timeout), err) < 0
+                    ? -1
+                    : 0;
     if (ready < 0)
         return -1;
     peer->interface = peer->ssh.own_interface;

@@ -64,12 +64,13 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
                 set->nodes->name, json_text(set->nodes->host, "ucx"), node->name,
                 json_text(node->host, "ucx"));
     }
+    const enum tuning_use use = gives_gpu_memory ? TUNING_FOR_GPU : TUNING_FOR_CHUNKS;
     /* The messages of a rendezvous wait behind the data of a full tcp link, so it must avoid those.
      */
     if (options->tuned || (engine == &engine_ucx && tuning_expects_tcp(set)))
-        tuning_apply(set, gives_gpu_memory, NULL);
+        tuning_apply(set, use, NULL);
     else if (engine == &engine_ucx)
-        tuning_apply(set, gives_gpu_memory, "cma");
+        tuning_apply(set, use, "cma");
     return 0;
 }
 

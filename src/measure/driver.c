@@ -369,7 +369,9 @@ void sweep_add_row(struct sweep *sweep, struct row row)
  */
 int sweep_run(struct sweep *sweep, struct error *err)
 {
-    const struct progress progress = progress_start(sweep->shows_progress);
+    struct progress progress = progress_start(sweep->shows_progress);
+    progress.expected_ns =
+        plan_expect_time(sweep->plan, sweep->row_count, sweep->coordinator->all.report);
     for (size_t i = sweep->row_count; i < sweep->coordinator->set_count * sweep->row_count; i++) {
         sweep->rows = json_grow(sweep->rows, i, sizeof(*sweep->rows));
         sweep->rows[i] = sweep->rows[i - sweep->row_count];

@@ -105,8 +105,11 @@ static size_t count_passing(struct sweep *sweep, const uint64_t *sizes, size_t c
     return passed;
 }
 
-/* Only a size that fails costs time, so each pass climbs in small steps to the first such size. */
-static uint64_t search(struct sweep *sweep, struct error *err)
+/*
+ * Only a size that fails costs time, so each pass climbs in small steps to the first such size. It
+ * counts the passes that lost a message after they had delivered a smaller one.
+ */
+static uint64_t search(struct sweep *sweep, unsigned *losses, struct error *err)
 {
     uint64_t passes = 0;
     uint64_t fails = large_size(sweep);
@@ -118,7 +121,8 @@ static uint64_t search(struct sweep *sweep, struct error *err)
             sizes[count++] = MIN(size + step, fails);
         const size_t passed = count_passing(sweep, sizes, count, PATIENCE_NS, err);
         if (passed == count)
-            return 0;
+            break;
+        *losses += passed > 0;
         passes = passed == 0 ? passes : sizes[passed - 1];
         fails = sizes[passed];
     }
@@ -135,8 +139,16 @@ uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err
 {
     uint64_t largest = guess;
     if (!is_limit(sweep, guess, PATIENCE_NS, err)) {
-        largest = search(sweep, err);
-        if (!is_limit(sweep, largest, CONFIRMING_PATIENCE * PATIENCE_NS, err))
+        const uint64_t large = large_size(sweep);
+        unsigned losses = 0;
+        largest = search(sweep, &losses, err);
+        /*
+         * A router may answer a packet that is only just too large, though the larger ones never
+         * reach it. The search itself has then taught the kernel the MTU, for a few minutes.
+         */
+        if (!is_limit(sweep, largest, CONFIRMING_PATIENCE * PATIENCE_NS, err) &&
+            !(losses >= 2 && largest >= SMALL &&
+              count_passing(sweep, &large, 1, PATIENCE_NS, err) == 1))
             largest = 0;
     }
     return failure_of(sweep->coordinator->sets, err)->kind == ERROR_NONE ? largest : 0;

@@ -1,5 +1,6 @@
 #include "src/measure/plan.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -293,4 +294,23 @@ cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned)
     json_set_text(object, "wait", sleeps ? "sleep" : "spin");
     json_set_flag(object, "tuned", tuned);
     return object;
+}
+
+int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *report)
+{
+    const double surprising_ns = 60.0 * NS_PER_S;
+    const double ns = (double)plan->time * (double)rows * (double)plan->repeats;
+    if (!plan->time_given || plan->duration != 0)
+        return 0;
+    if (ns >= surprising_ns && plan->time >= NS_PER_S && !plan->repeats_given) {
+        report_warn(report,
+                    "--time is for each of %zu rows in each of %" PRIu64
+                    " repeats, so this takes about %.0f minutes%s",
+                    rows, plan->repeats, ns / surprising_ns,
+                    json_is(report->root, "command", "coll")
+                        ? ""
+                        : "; for a run of a set length, give --duration");
+        report_flush_warnings(report);
+    }
+    return ns < (double)(NEVER / 2) ? (int64_t)ns : 0;
 }

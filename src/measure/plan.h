@@ -5,6 +5,7 @@
 #include "lib/p2p/mode.h"
 #include "src/base/json.h"
 #include "src/proto/limits.h"
+#include "src/report/report.h"
 
 enum test {
     TEST_LAT,
@@ -83,6 +84,9 @@ bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test te
 
 /* With a duration: the shortest pause that counts as a stall. */
 int64_t plan_least_stall(const struct plan *plan);
+
+/* Returns the time that --time adds up to, or 0. It warns if that may come as a surprise. */
+int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *report);
 
 /* For a report. */
 cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);

@@ -2,14 +2,42 @@
 
 #include <string.h>
 
+#include "src/base/identity.h"
 #include "src/base/text.h"
 #include "src/config/transport.h"
 
 /*
- * The devices that were asked for. Otherwise the RDMA ports, even those that are down. Otherwise
- * the interfaces that are up.
+ * Whether an interface can reach another host. One such as docker0 has the same address there, or
+ * is virtual, with no gateway and a network that no other host is in.
  */
-static cJSON *devices_of(const struct node *node)
+static bool leaves_host(const struct node_set *set, const struct node *node, const cJSON *device)
+{
+    const cJSON *theirs = NULL;
+    bool has_other_host = false;
+    bool has_neighbour = false;
+    if (json_is(device, "address", "") || json_is(device, "name", node->interface.name))
+        return true;
+    FOR_EACH_NODE (other, set) {
+        if (other->capabilities == NULL || identity_shares_network(node->identity, other->identity))
+            continue;
+        has_other_host = true;
+        cJSON_ArrayForEach (theirs, json_get(other->capabilities, "devices")) {
+            if (json_is(theirs, "address", json_text(device, "address")))
+                return false;
+            /* A rail that is down at the other end has no address to go by. */
+            has_neighbour |= json_is(theirs, "network", json_text(device, "network")) ||
+                             (json_is(theirs, "name", json_text(device, "name")) &&
+                              json_is(theirs, "address", "") && !json_flag(device, "bridge"));
+        }
+    }
+    return !has_other_host || has_neighbour || json_flag(device, "routed");
+}
+
+/*
+ * The devices that were asked for. Otherwise the RDMA ports, even those that are down. Otherwise
+ * the interfaces that are up and lead to other hosts.
+ */
+static cJSON *devices_of(const struct node_set *set, const struct node *node)
 {
     const char *asked = node_setting(node, "UCX_NET_DEVICES");
     const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
@@ -20,9 +48,10 @@ static cJSON *devices_of(const struct node *node)
     cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
         const char *name = json_text(device, "name");
         const bool is_rdma = json_is(device, "kind", "rdma");
-        if (has_list ? text_list_matches(asked, name, device_matches)
-                     : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
-                           (is_rdma || json_flag(device, "usable")))
+        if (has_list
+                ? text_list_matches(asked, name, device_matches)
+                : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
+                      (is_rdma || (json_flag(device, "usable") && leaves_host(set, node, device))))
             json_push_unique(names, name);
     }
     return names;
@@ -70,7 +99,7 @@ cJSON *rails_find(const struct coordinator *coordinator, struct error *err)
     int count = -1;
     bool alike = true;
     for (uint32_t rank = 0; rank < coordinator->all.count; rank++) {
-        cJSON *list = devices_of(&coordinator->all.nodes[rank]);
+        cJSON *list = devices_of(&coordinator->all, &coordinator->all.nodes[rank]);
         cJSON_AddItemToArray(lists, list);
         if (coordinator->members[rank].state != MEMBER_PRESENT)
             continue;

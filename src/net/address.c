@@ -1,7 +1,6 @@
 #include "src/net/address.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
@@ -36,7 +35,8 @@ int address_parse(struct address *address, const char *text, struct error *err)
                     "'%s' is not a host; write NAME, NAME:PORT or [IPV6]:PORT, "
                     "with a port from 1 to 65535%s",
                     text,
-                    *after == ':' && !isdigit((unsigned char)after[1])
+                    (*after == ':' && after[1 + strspn(after + 1, "0123456789")] != '\0') ||
+                            strcmp(after, ":") == 0
                         ? "; for HOST:PATH use 'ucxtool sync', or give --ssh --peer-dir"
                         : "");
     snprintf(address->host, sizeof(address->host), "%.*s", (int)length, host);
@@ -134,33 +134,6 @@ struct address address_of_socket(int fd, enum side side)
     return address_from((struct sockaddr *)&storage);
 }
 
-struct interface address_interface_of(const char *own)
-{
-    /* UCX 1.13 cannot use IPv6 on lo. */
-    if (own[0] == '\0' || text_starts(own, "127.") || strcmp(own, "::1") == 0)
-        return (struct interface){.name = "lo"};
-
-    struct interface interface = {.ipv6 = strchr(own, ':') != NULL};
-    struct ifaddrs *all = NULL;
-    if (getifaddrs(&all) != 0)
-        return interface;
-    for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
-        if (each->ifa_addr == NULL || strcmp(address_from(each->ifa_addr).host, own) != 0)
-            continue;
-        /* An alias, such as eth0:1, belongs to the interface before the colon. */
-        snprintf(interface.name, sizeof(interface.name), "%.*s", (int)strcspn(each->ifa_name, ":"),
-                 each->ifa_name);
-        break;
-    }
-    freeifaddrs(all);
-    return interface;
-}
-
-struct interface address_interface(int fd)
-{
-    return address_interface_of(address_of_socket(fd, SIDE_LOCAL).host);
-}
-
 static struct addrinfo *parse_numeric(const char *host)
 {
     const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM};
@@ -202,8 +175,13 @@ size_t address_list_own(struct address *list, size_t most)
             (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
             continue;
         list[count] = address_from(each->ifa_addr);
-        count += list[count].host[0] != '\0' && !text_starts(list[count].host, "fe80:");
+        count += list[count].host[0] != '\0' && !address_is_link_local(list[count].host);
     }
     freeifaddrs(all);
     return count;
+}
+
+bool address_is_link_local(const char *host)
+{
+    return strncasecmp(host, "fe80:", strlen("fe80:")) == 0;
 }

@@ -32,19 +32,6 @@ struct address address_from(const struct sockaddr *raw);
 /* The address of one end of a connected or bound socket. */
 struct address address_of_socket(int fd, enum side side);
 
-/* The network interface that has this end's address, and what kind of address that is. */
-struct interface {
-    char name[32]; /* empty if unknown */
-    bool ipv6;
-};
-
-/*
- * Returns the interface that has the local address `own`. A loopback address, or no address, gives
- * "lo" and IPv4.
- */
-struct interface address_interface_of(const char *own);
-struct interface address_interface(int fd);
-
 /*
  * Returns the local address on the route to the numeric address `other`, or an empty address. No
  * packet is sent.
@@ -55,5 +42,6 @@ struct address address_toward(const char *other);
 size_t address_list_own(struct address *list, size_t most);
 
 bool address_is_numeric(const char *host);
+bool address_is_link_local(const char *host);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,7 +25,13 @@ static const char greeting[] = "\001ucxtool is ready\n";
 
 #define FIRST_FRAME_NS (600 * NS_PER_S)
 
+#define FIRST_RETRY_NS (200 * NS_PER_MS)
+
+/* Many logins at once take this long on a busy machine, however short the timeout. */
+#define LEAST_LOGIN_NS (5 * NS_PER_S)
+
 enum {
+    MOST_RETRIES = 5,
     MOST_SKIPPED = 1 << 20,
     COMMAND_SIZE = 5 * PATH_MAX + SSH_ENVIRONMENT_SIZE,
     CANNOT_EXECUTE = 127,
@@ -52,16 +59,17 @@ static void make_command(char *command, const struct ssh_options *options)
     append_quoted(command, SSH_PEER_COMMAND);
 }
 
-static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const struct ssh_options *options,
-                                 uint16_t port, bool unattended)
+static _Noreturn void become_ssh(const struct ssh *ssh, int fd)
 {
+    const struct ssh_options *options = ssh->options;
+    const uint16_t port = ssh->address.port;
     const char *custom = getenv("UCXTOOL_SSH");
     char script[COMMAND_SIZE] = "exec ";
     char command[COMMAND_SIZE];
     if (custom != NULL && custom[0] != '\0')
         text_append(script, sizeof(script), "%s", custom);
     else
-        text_append(script, sizeof(script), "ssh -T%s", unattended ? " -o BatchMode=yes" : "");
+        text_append(script, sizeof(script), "ssh -T%s", ssh->unattended ? " -o BatchMode=yes" : "");
     if (port != 0)
         text_append(script, sizeof(script), " -p %u", port);
     text_append(script, sizeof(script), " \"$@\"");
@@ -73,34 +81,67 @@ static _Noreturn void become_ssh(const struct ssh *ssh, int fd, const struct ssh
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
+    poll(NULL, 0, (int)(MAX(0, ssh->started_at - clock_ns()) / NS_PER_MS));
     if (dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0 &&
         dup2(ssh->errors, STDERR_FILENO) >= 0)
-        execl("/bin/sh", "sh", "-c", script, "sh", ssh->host, command, (char *)NULL);
+        execl("/bin/sh", "sh", "-c", script, "sh", ssh->address.host, command, (char *)NULL);
     _exit(CANNOT_EXECUTE);
+}
+
+static int start_try(struct ssh *ssh, struct channel *channel, int64_t delay, struct error *err)
+{
+    int fd = -1;
+    ssh->started_at = clock_ns() + delay;
+    const pid_t pid = process_fork(&fd, err);
+    if (pid == 0)
+        become_ssh(ssh, fd);
+    ssh->pid = MAX(pid, 0);
+    if (pid < 0) {
+        close(ssh->errors);
+        return -1;
+    }
+    channel_open(channel, fd, CHANNEL_LIMIT);
+    return 0;
 }
 
 int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options *options,
               const struct address *address, bool unattended, struct error *err)
 {
-    *ssh = (struct ssh){0};
-    snprintf(ssh->host, sizeof(ssh->host), "%s", address->host);
-    if (ssh->host[0] == '-')
-        return fail(err, ERROR_USAGE, "ssh would take the host '%s' for an option", ssh->host);
+    *ssh = (struct ssh){.address = *address, .options = options, .unattended = unattended};
+    if (address->host[0] == '-')
+        return fail(err, ERROR_USAGE, "ssh would take the host '%s' for an option", address->host);
     ssh->errors = memfd_create("ucxtool-ssh", MFD_CLOEXEC);
     if (ssh->errors < 0)
         return fail(err, ERROR_SYSTEM, "cannot start ssh: %m");
     fcntl(ssh->errors, F_SETFL, O_APPEND);
-    int fd = -1;
-    const pid_t pid = process_fork(&fd, err);
-    if (pid == 0)
-        become_ssh(ssh, fd, options, address->port, unattended);
-    if (pid < 0) {
-        close(ssh->errors);
-        return -1;
-    }
-    ssh->pid = pid;
-    channel_open(channel, fd, CHANNEL_LIMIT);
-    return 0;
+    return start_try(ssh, channel, 0, err);
+}
+
+/* Beyond its MaxStartups, sshd closes a connection before it says anything. */
+static bool was_dropped(const struct ssh *ssh)
+{
+    char text[1024] = "";
+    return pread(ssh->errors, text, sizeof(text) - 1, 0) > 0 &&
+           (strstr(text, "_exchange_identification: ") != NULL ||
+            strstr(text, "MaxStartups") != NULL) &&
+           strstr(text, "open failed") == NULL && strstr(text, "ssh: ") == NULL &&
+           strstr(text, "Permission denied") == NULL;
+}
+
+/* The pauses differ, and grow, so that many logins do not come back together. */
+static int retry(struct ssh *ssh, struct channel *channel, struct error *err)
+{
+    const int64_t span = FIRST_RETRY_NS << ssh->retries++;
+    channel_close(channel);
+    process_reap(ssh->pid, 0);
+    if (ftruncate(ssh->errors, 0) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot start ssh: %m");
+    return start_try(ssh, channel, span / 4 + clock_ns() % 1000 * span / 1000, err);
+}
+
+int64_t ssh_deadline(const struct ssh *ssh, int64_t timeout)
+{
+    return ssh->started_at + MAX(timeout, ssh->unattended ? LEAST_LOGIN_NS : 0);
 }
 
 static bool is_loopback(const struct interface *interface)
@@ -119,23 +160,25 @@ static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
     snprintf(peer->name, sizeof(peer->name), "%s", ready->interface);
     peer->ipv6 = ready->ipv6;
     if (is_loopback(peer) || peer->name[0] == '\0') {
-        ssh->own_interface = *peer = beside ? address_interface_of("") : (struct interface){0};
+        ssh->own_interface = *peer = beside ? interface_between("", "") : (struct interface){0};
         return;
     }
     snprintf(ssh->peer_address.host, sizeof(ssh->peer_address.host), "%s", ready->address);
-    const struct address own = address_toward(ssh->peer_address.host);
-    if (own.host[0] != '\0')
-        ssh->own_interface = address_interface_of(own.host);
+    snprintf(peer->own, sizeof(peer->own), "%s", ready->address);
+    snprintf(peer->peer, sizeof(peer->peer), "%s", or_empty(ready->peer_address));
+    ssh->own_interface = interface_toward(ssh->peer_address.host);
 }
 
-static int fail_to_start(struct ssh *ssh, struct error *err)
+static int take_end(struct ssh *ssh, struct channel *channel, struct error *err)
 {
     siginfo_t info = {0};
     for (int tries = 0; tries < 1000 && info.si_pid == 0; tries++)
         if (waitid(P_PID, (id_t)ssh->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
             info.si_pid == 0)
             usleep(1000);
-    error_set(err, ERROR_PEER, "cannot start ucxtool on %s through ssh", ssh->host);
+    if (ssh->skipped == 0 && ssh->retries < MOST_RETRIES && was_dropped(ssh))
+        return retry(ssh, channel, err);
+    error_set(err, ERROR_PEER, "cannot start ucxtool on %s through ssh", ssh->address.host);
     if (info.si_code == CLD_EXITED)
         error_append(err, ", which exited with status %d", info.si_status);
     if (info.si_code == CLD_EXITED && info.si_status == CANNOT_EXECUTE)
@@ -144,32 +187,36 @@ static int fail_to_start(struct ssh *ssh, struct error *err)
     return -1;
 }
 
-static int await_greeting(struct ssh *ssh, int fd, struct error *err)
+static int await_greeting(struct ssh *ssh, struct channel *channel, struct error *err)
 {
     while (ssh->matched < sizeof(greeting) - 1) {
         char byte = 0;
-        const ssize_t count = recv(fd, &byte, 1, MSG_DONTWAIT);
+        const ssize_t count = recv(channel->fd, &byte, 1, MSG_DONTWAIT);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return 0;
         if (count <= 0)
-            return fail_to_start(ssh, err);
+            return take_end(ssh, channel, err);
         if (++ssh->skipped > MOST_SKIPPED)
             return fail(err, ERROR_PEER, "what ssh started on %s prints much, and is not ucxtool",
-                        ssh->host);
+                        ssh->address.host);
         ssh->matched = byte == greeting[ssh->matched] ? ssh->matched + 1 : byte == greeting[0];
     }
     return 1;
 }
 
-int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t deadline, struct error *err)
+int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, struct error *err)
 {
     cJSON *ready = NULL;
-    int result = await_greeting(ssh, channel->fd, err);
+    int result = await_greeting(ssh, channel, err);
     if (result > 0)
         result = channel_read(channel, &ready, err);
-    if (result == 0 && clock_ns() >= deadline)
-        return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
-                            "timed out: ssh did not start ucxtool on %s", ssh->host);
+    if (result == 0 && clock_ns() >= ssh_deadline(ssh, timeout))
+        result = fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
+                              "timed out: ssh did not start ucxtool on %s", ssh->address.host);
+    if (result < 0 && ssh->unattended && ssh->address.port != 0 && ssh->skipped == 0)
+        error_append(err,
+                     "; ':%u' was taken for ssh's port, so for a count of ranks write 'slots=%u'",
+                     ssh->address.port, ssh->address.port);
     struct message message;
     const struct msg_version *version = &message.ready.version;
     if (result > 0 &&
@@ -210,16 +257,17 @@ void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome)
 cJSON *ssh_answer(struct channel *channel, struct error *err)
 {
     const char *connection = getenv("SSH_CONNECTION");
-    char own[64] = "";
-    if (connection == NULL || sscanf(connection, "%*s %*s %63s", own) != 1)
+    char own[NUMERIC_ADDRESS_SIZE] = "";
+    char client[NUMERIC_ADDRESS_SIZE] = "";
+    if (connection == NULL || sscanf(connection, "%63s %*s %63s", client, own) != 2)
         own[0] = '\0';
     fputs(greeting, stdout);
     fflush(stdout);
     if (channel_open_stdio(channel, err) != 0)
         return NULL;
-    const struct interface interface = address_interface_of(own);
+    const struct interface interface = interface_between(own, client);
     cJSON *frame = MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity_own(), own,
-                                                   interface.name, interface.ipv6});
+                                                   interface.name, interface.ipv6, client});
     const int64_t deadline = clock_ns() + FIRST_FRAME_NS;
     if (channel_send(channel, frame, deadline, err) != 0 ||
         channel_await(channel, deadline, &frame, err) <= 0) {

@@ -4,8 +4,8 @@
 
 #include <sys/types.h>
 
-#include "src/net/address.h"
 #include "src/net/channel.h"
+#include "src/net/interface.h"
 
 #define SSH_PEER_COMMAND "--peer"
 
@@ -23,7 +23,11 @@ struct ssh_options {
 struct ssh {
     pid_t pid;  /* 0 if there is none */
     int errors; /* a file that gets its stderr */
-    char host[256];
+    struct address address;
+    const struct ssh_options *options;
+    bool unattended;
+    unsigned retries;
+    int64_t started_at;      /* of the current try */
     size_t matched, skipped; /* bytes of the greeting, and of what a login printed before it */
     /* Set once the other end is ready. An unknown interface has an empty name. */
     struct interface own_interface, peer_interface;
@@ -31,12 +35,18 @@ struct ssh {
     const char *needs; /* a feature that the other end must have, or NULL */
 };
 
-/* With `unattended`, ssh asks no questions. */
+/* With `unattended`, which is for many hosts at once, ssh asks no questions. */
 int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options *options,
               const struct address *address, bool unattended, struct error *err);
 
-/* Never blocks. Returns 1 once the other end is ready, 0 until then, or -1. */
-int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t deadline, struct error *err);
+/*
+ * Never blocks. Returns 1 once the other end is ready, 0 until then, or -1. If a busy sshd has
+ * dropped the login, it tries again, and the channel gets a new descriptor.
+ */
+int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, struct error *err);
+
+/* The time at which ssh_read_ready() gives up. */
+int64_t ssh_deadline(const struct ssh *ssh, int64_t timeout);
 
 /*
  * Close the channel before calling this. If `outcome` is a lost peer, ssh's messages are added to

@@ -77,6 +77,10 @@ int tcp_connect(const struct address *address, int64_t timeout, struct error *er
 {
     const int64_t deadline = clock_ns() + timeout;
     struct addrinfo *targets = NULL;
+    if (address_is_link_local(address->host) && strchr(address->host, '%') == NULL)
+        return fail(err, ERROR_USAGE,
+                    "%s is a link-local address, which needs a zone, as in %s%%eth0", address->host,
+                    address->host);
     if (address_resolve(address, deadline, &targets, err) != 0)
         return -1;
 

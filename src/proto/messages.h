@@ -22,7 +22,8 @@
     M(MSG_VERSION, version, NULL, MSG_NONE,                                                        \
       R(COUNT, protocol, "protocol") O(TEXT, release, "ucxtool") O(ARRAY, features, "features"))   \
     M(MSG_PATH, path, NULL, MSG_NONE,                                                              \
-      O(TEXT, interface, "interface") O(FLAG, ipv6, "ipv6") R(COUNT, timeout_ms, "timeout_ms"))    \
+      O(TEXT, interface, "interface") O(FLAG, ipv6, "ipv6") R(COUNT, timeout_ms, "timeout_ms")     \
+      O(TEXT, own_address, "own_address") O(TEXT, peer_address, "peer_address"))                   \
     M(MSG_HELLO, hello, NULL, MSG_NONE,                                                            \
       R(OBJECT, host, "host") O(OBJECT, identity, "identity") O(ARRAY, features, "features")       \
       I(MSG_PATH, path))                                                                           \
@@ -84,7 +85,7 @@
     M(MSG_WELCOME, welcome, "welcome", MSG_NONE, O(TEXT, proof, "proof"))                          \
     M(MSG_READY, ready, "ready", MSG_NONE,                                                         \
       I(MSG_VERSION, version) R(OBJECT, identity, "identity") R(TEXT, address, "address")          \
-      R(TEXT, interface, "interface") R(FLAG, ipv6, "ipv6"))                                       \
+      R(TEXT, interface, "interface") R(FLAG, ipv6, "ipv6") O(TEXT, peer_address, "peer_address")) \
     M(MSG_SERVE, serve, "serve", MSG_NONE, I(MSG_PATH, path) O(NAME, directory, "directory"))      \
     M(MSG_ENLIST, enlist, "enlist", MSG_JOIN, I(MSG_PATH, path))                                   \
                                                                                                    \
@@ -111,7 +112,7 @@
     /* From a coordinator to a supervisor. */                                                      \
     M(MSG_START, start, "start", MSG_NONE,                                                         \
       R(COUNT, count, "count") R(OBJECT, settings, "settings") O(TEXT, cpus, "cpus")               \
-      O(FLAG, has_job, "transfer"))                                                                \
+      O(FLAG, has_job, "transfer") N(MSG_PATH, path, path, "path"))                                \
     M(MSG_STOP, stop, "stop", MSG_STOPPED, )                                                       \
     M(MSG_STOPPED, stopped, "stopped", MSG_NONE, R(ARRAY, log, "log"))                             \
     M(MSG_ABORT, abort, "abort", MSG_ABORTED, )                                                    \

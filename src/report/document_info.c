@@ -53,6 +53,8 @@ static void add_devices(const cJSON *host, cJSON *lines)
         const double rate = json_number(device, "link_bytes_per_s");
         const char *layer = json_text(device, "link_layer");
         char details[64] = "";
+        if (json_is(device, "kind", "tcp") && !json_flag(device, "up"))
+            continue;
         if (json_count(device, "mtu") > 0)
             text_append(details, sizeof(details), ", MTU %.0f", json_number(device, "mtu"));
         append_numa_node(details, sizeof(details), device);

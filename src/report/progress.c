@@ -25,6 +25,8 @@ void progress_show(const struct progress *progress, double fraction, const char 
     text_append(line, sizeof(line), "%s", activity);
     if (fraction > 0 && seconds >= 1)
         text_append(line, sizeof(line), ", %.0f s left", ceil(seconds * (1 - fraction) / fraction));
+    else if (progress->expected_ns >= NS_PER_S)
+        text_append(line, sizeof(line), ", %.0f s left", (double)progress->expected_ns / NS_PER_S);
     /* A line that wraps cannot be overwritten. */
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);

@@ -8,6 +8,7 @@
 struct progress {
     bool shown;
     int64_t started_at;
+    int64_t expected_ns; /* for all of it, until the pace is known; or 0 */
 };
 
 /* The line is shown only if stderr is a terminal. */

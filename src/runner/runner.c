@@ -1,5 +1,6 @@
 #include "src/runner/runner.h"
 
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,8 +9,11 @@
 #include <unistd.h>
 
 #include "lib/ucx/log.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
+#include "src/base/process.h"
 #include "src/net/channel.h"
+#include "src/runner/device_address.h"
 #include "src/runner/orders.h"
 #include "src/runner/tcp_sockets.h"
 
@@ -33,6 +37,18 @@ static void raise_memlock_limit(void)
         return;
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_MEMLOCK, &limit);
+}
+
+/* libibverbs looks for its list of providers where it was built, so a bundle has to name its own.
+ */
+static void name_bundled_providers(void)
+{
+    char path[PATH_MAX];
+    char names[1024];
+    process_own_path(path);
+    if (file_read_start(names, sizeof(names), "%s/../etc/verbs-providers", dirname(path))[0] !=
+        '\0')
+        setenv("RDMAV_DRIVERS", names, 0);
 }
 
 /* An order that follows the one to connect shows that every runner has connected. */
@@ -73,6 +89,8 @@ int runner_main(void)
     }
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
+    name_bundled_providers();
+    device_address_prefer(&runner.shm->interface);
     log_redirect(post_log, runner.shm);
     runner.mark = clock_mark();
     if (runner.shm->job.role == ROLE_CAT) {

@@ -23,6 +23,22 @@ int main(void)
         {"n[1-999999999]", NULL},
         {"n[1-3][1-3]", NULL},
         {"slots=2", NULL},
+        {"n[1-2] slots = 2", "n1 n1 n2 n2"},
+        {"a,b Slots=2 c 3", "a a b b c c c"},
+        {"a max-slots=2 b cpu=2 max_slots=3", "a a b b"},
+        {"a 2 all.q@a UNDEFINED", "a a"},
+        {"a port=2222 user=u", "u@a:2222"},
+        {"a:2 binding=user:0,2 ifhn=a-ib", "a:2"},
+        {"a slots=2 3", NULL},
+        {"a slots=0", NULL},
+        {"a slots=", NULL},
+        {"a:2:ifhn=a-ib", NULL},
+        {"a:ppn=4", NULL},
+        {"rank 0=a slot=1", NULL},
+        {"node1,2", NULL},
+        {"a*2", NULL},
+        {"a -b", NULL},
+        {"a ^b", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err = {0};

@@ -57,6 +57,7 @@ int main(void)
     static const char both[] = "rc_mlx5/mlx5_1:1 rc_mlx5/mlx5_10:1";
     const struct route_query any = {ROUTE_TAG, 1 << 20, 0, false};
 
+    expect(both, LANES, "rendezvous zero-copy 50% on rc_mlx5/mlx5_1:1 and 5", any);
     expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26305, 0, false});
     expect(both, LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 26306, 0, false});
     expect(first, LANES THRESHOLDS, "", (struct route_query){ROUTE_AM, 1 << 20, 0, false});

@@ -1,0 +1,98 @@
+#include "cmd/guesses.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/compiler.h"
+#include "src/base/text.h"
+
+#define MEASURING "bench,tune,mesh,coll"
+#define COPYING "send,get,put"
+
+enum {
+    LONGEST_NAME = 32
+};
+
+/* They come from iperf3, ucx_perftest, nccl-tests, netcat, scp and rsync. */
+static const struct {
+    const char *commands, *typed, *advice;
+} guesses[] = {
+    {"top", "-s,--server,server,serve,daemon", "to serve clients, run 'ucxtool listen'"},
+    {"top", "-c,--client,client,perftest,test,ping,-t",
+     "to measure a link, run 'ucxtool bench HOST'"},
+    {"top", "-l,--listen",
+     "run 'ucxtool listen' to serve clients, or 'ucxtool stream --listen' for what nc -l does"},
+    {"top", "cp,copy,scp,rsync,push,pull,-r,-a",
+     "to copy files, run 'ucxtool sync SOURCE HOST:PATH'"},
+    {"top", "nc,netcat,pipe",
+     "run 'ucxtool stream' between two ucxtools, or 'ucxtool cat' for another program"},
+    {"top", "receive", "run 'ucxtool recv'"},
+    {"top", "version,-v", "run 'ucxtool --version'"},
+    {"bench,tune,listen", "--server,-D", "the server is 'ucxtool listen', which needs no option"},
+    {"listen", "-s", "the server is 'ucxtool listen', which needs no option"},
+    {"listen", "-1,--one-off", "give --once"},
+    {"listen,recv,stream,cat", "-B", "give --bind"},
+    {"bench,tune", "-c,--client",
+     "give the host by itself, as in 'ucxtool bench node2', and a CPU to --cpu"},
+    {"bench,tune", "-R,--reverse",
+     "for the other direction run it on the other host, or give -t bibw for both"},
+    {"bench,tune", "--bidir", "give -t bibw"},
+    {"bench", "-i", "give --duration with --interval"},
+    {MEASURING, "-l,--length,-b,-e,-f", "give the sizes to -s, as in -s 8:1M:2"},
+    {MEASURING, "-d,-x,-B", "give the device to --device, and the transports to --tls"},
+    {MEASURING, "-O", "give the messages in flight to -w"},
+    {MEASURING, "--parallel,-T", "give -P"},
+    {MEASURING ",listen,info", "-J", "give --json"},
+    {"coll", "-g,-N", "a rank has one GPU; give --mem cuda, and --ranks or a launcher"},
+    {COPYING, "-r,-R,--recursive,-a,--archive",
+     "a directory needs no option, except --dir for get"},
+    {COPYING, "-z,-C,--compress", "nothing is compressed; leave it out"},
+    {COPYING, "-i,-J,-F", "give ssh its options in $UCXTOOL_SSH"},
+    {"send,get,put", "--delete", "'ucxtool sync --delete' does that"},
+    {"stream,cat,recv", "-k", "it serves one client; 'ucxtool listen' serves many"},
+    {"stream,cat", "-w", "give --timeout"},
+    {"stream,cat", "-N,-n,-v", "leave it out"},
+    {"stream,cat", "-z",
+     "'ucxtool cat --probe' tries another program's port, and 'ucxtool info HOST' a listener"},
+    {"recv", "-l,--listen", "it always listens; leave it out"},
+};
+
+static bool is_same(const char *name, const char *item)
+{
+    return strcmp(name, item) == 0;
+}
+
+const char *guesses_advise(const char *command, const char *typed)
+{
+    for (size_t i = 0; i < COUNT_OF(guesses); i++)
+        if (text_list_has(guesses[i].commands, command[0] == '\0' ? "top" : command) &&
+            text_list_matches(guesses[i].typed, typed, is_same))
+            return guesses[i].advice;
+    return NULL;
+}
+
+/* Counts the letters to add, drop or change. A swap of two neighbours counts as one. */
+static size_t distance_between(const char *left, const char *right)
+{
+    const size_t rows = strnlen(left, LONGEST_NAME);
+    const size_t columns = strnlen(right, LONGEST_NAME);
+    size_t cost[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{0}};
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            cost[i][j] = i == 0 || j == 0 ? i + j
+                                          : MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
+                                                cost[i - 1][j - 1] + (left[i - 1] != right[j - 1]));
+            if (i > 1 && j > 1 && left[i - 1] == right[j - 2] && left[i - 2] == right[j - 1])
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[rows][columns];
+}
+
+void closest_consider(struct closest *closest, const char *name)
+{
+    const bool is_longer_form = strlen(name) > 3 && text_starts(closest->typed, name);
+    const size_t distance = is_longer_form ? 1 : distance_between(closest->typed, name);
+    if (distance <= 1 + strlen(name) / 6 && (closest->best == NULL || distance < closest->distance))
+        *closest = (struct closest){closest->typed, name, distance};
+}

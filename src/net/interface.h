@@ -1,0 +1,33 @@
+/* The network interface of a connection, which UCX is then told to use. */
+#ifndef SRC_NET_INTERFACE_H
+#define SRC_NET_INTERFACE_H
+
+#include "src/net/address.h"
+
+enum {
+    NUMERIC_ADDRESS_SIZE = 64
+};
+
+struct interface {
+    char name[32]; /* empty if unknown */
+    bool ipv6;
+    /* The two addresses of the connection, as this end sees them. Empty on loopback, or if unknown.
+     */
+    char own[NUMERIC_ADDRESS_SIZE], peer[NUMERIC_ADDRESS_SIZE];
+};
+
+/*
+ * Returns the interface that has the local address `own`. If that cannot leave the host, it returns
+ * the one on the route to `peer`, which may be "". A loopback address, or none, gives "lo" and
+ * IPv4.
+ */
+struct interface interface_between(const char *own, const char *peer);
+struct interface interface_of_socket(int fd);
+
+/* The interface by which this host would reach the numeric address `peer`. */
+struct interface interface_toward(const char *peer);
+
+/* Whether an address has changed between the two ends of one connection. */
+bool interface_is_translated(const struct interface *one, const struct interface *other);
+
+#endif

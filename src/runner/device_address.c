@@ -1,0 +1,43 @@
+#include "src/runner/device_address.h"
+
+#include <dlfcn.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <string.h>
+
+static struct interface preferred;
+
+void device_address_prefer(const struct interface *interface)
+{
+    /* UCX cannot use a link-local address, so it is left to find another. */
+    if (!address_is_link_local(interface->own))
+        preferred = *interface;
+}
+
+static struct ifaddrs *find_holder(struct ifaddrs *list)
+{
+    while (list != NULL && (list->ifa_addr == NULL ||
+                            strcmp(address_from(list->ifa_addr).host, preferred.own) != 0))
+        list = list->ifa_next;
+    return list;
+}
+
+__attribute__((visibility("default"))) int getifaddrs(struct ifaddrs **ifap)
+{
+    static char hidden[] = "";
+    int (*const real)(struct ifaddrs **) =
+        __extension__(int (*)(struct ifaddrs **)) dlsym(RTLD_NEXT, "getifaddrs");
+    const int result = real(ifap);
+    struct ifaddrs *holder = result != 0 || preferred.own[0] == '\0' || preferred.name[0] == '\0'
+                                 ? NULL
+                                 : find_holder(*ifap);
+    if (holder == NULL)
+        return result;
+    for (struct ifaddrs *each = *ifap; each != NULL; each = each->ifa_next)
+        if (each->ifa_addr != NULL && each->ifa_addr->sa_family == holder->ifa_addr->sa_family &&
+            strcmp(each->ifa_name, preferred.name) == 0)
+            each->ifa_name = hidden;
+    holder->ifa_name = preferred.name;
+    holder->ifa_flags &= ~(unsigned)IFF_LOOPBACK;
+    return 0;
+}

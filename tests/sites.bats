@@ -1,0 +1,170 @@
+# Networks, settings, launchers and host files as real sites have them.
+load helpers
+load group
+
+TINY=("${QUICK[@]}" -t lat -s 8)
+SMALL=(coll "${BRIEF[@]}" -s 8 --op all_reduce)
+
+# Puts a router between A, which is 198.51.100.2, and B. Sets $R.
+three_hosts() {
+    two_hosts
+    R=ucxtool-test-$BASHPID-r
+    ip netns add "$R"
+    NAMESPACES+=("$R")
+    ip -n "$A" link set left netns "$R"
+    ip link add left netns "$A" type veth peer name inner netns "$R"
+    ip -n "$R" address add 192.0.2.1/24 dev left
+    ip -n "$R" address add 198.51.100.1/24 dev inner
+    ip -n "$A" address add 198.51.100.2/24 dev left
+    ip -n "$R" link set left up
+    ip -n "$R" link set inner up
+    ip -n "$A" link set left up
+    ip netns exec "$R" sysctl -q net.ipv4.ip_forward=1
+    eventually link_is_up "$A" left
+    eventually link_is_up "$B" right
+    ip -n "$A" route add default via 198.51.100.1
+}
+
+fake_hosts() { # NAME...
+    export HOSTS_ROOT=$PWD/hosts UCXTOOL_SSH=$ROOT/tests/tools/fake-ssh
+    mkdir -p "${@/#/hosts/}"
+}
+
+@test "an address that is a device's second, or is on lo, works for measurements and transfers" {
+    two_hosts
+    ip -n "$B" address flush dev right
+    ip -n "$B" address add 198.51.100.2/24 dev right
+    ip -n "$B" address add "$BIND/24" dev right
+    start_listener --dir .
+    ucxtool 0 bench "$HOST" "${TINY[@]}" --tls tcp --device left --peer-device right
+
+    ip -n "$A" address add 203.0.113.1/32 dev lo
+    ip -n "$B" address add 203.0.113.2/32 dev lo
+    ip -n "$A" route add 203.0.113.2 via "$BIND" src 203.0.113.1
+    ip -n "$B" route add 203.0.113.1 via 192.0.2.1 src 203.0.113.2
+    BIND=203.0.113.2 start_listener --dir .
+    echo data >file
+    ucxtool 0 send "$HOST" file --as copy --tls tcp
+    holds '[.hosts[].ucx_config.UCX_NET_DEVICES] == ["left", "right"]'
+    cmp file copy
+}
+
+@test "a bridge works when it is named" {
+    two_hosts
+    ip -n "$B" link add bridge0 type bridge || skip_even_in_ci "the kernel has no bridges"
+    ip -n "$B" address flush dev right
+    ip -n "$B" link set right master bridge0
+    ip -n "$B" address add "$BIND/24" dev bridge0
+    ip -n "$B" link set bridge0 up
+    eventually link_is_up "$B" bridge0
+    start_listener
+    ucxtool 0 bench "$HOST" "${TINY[@]}" --tls tcp --peer-device bridge0 --expect-transport tcp
+}
+
+@test "link-local addresses are named as the cause, unless the device has another address" {
+    two_hosts
+    ip -n "$A" address add fe80::1/64 dev left nodad || skip_even_in_ci "the kernel has no IPv6"
+    ip -n "$B" address add fe80::2/64 dev right nodad
+    BIND=fe80::2%right start_listener
+    ucxtool 0 bench "[fe80::2%left]:$PORT" "${TINY[@]}" --tls tcp
+    ip -n "$A" -4 address flush dev left
+    ucxtool 3 bench "[fe80::2%left]:$PORT" "${TINY[@]}" --tls tcp
+    fails_with peer 'only a link-local address on left'
+    ucxtool 2 bench "[fe80::2]:$PORT"
+    fails_with usage 'needs a zone'
+}
+
+@test "address translation is named, with no advice about ports" {
+    three_hosts
+    ip -n "$B" route add default via 192.0.2.1
+    ip netns exec "$R" nft 'add table ip nat; add chain ip nat out { type nat hook postrouting priority 100; };
+        add rule ip nat out oifname left masquerade
+        add chain ip nat in { type filter hook forward priority 0; }; add rule ip nat in iifname left ct state new drop' ||
+        skip_even_in_ci "the kernel has no NAT"
+    start_listener
+    ucxtool 3 bench "$HOST" "${TINY[@]}" --tls tcp
+    fails_with peer 'an address is translated.*198.51.100.2'
+    holds '.error.message | test("data-ports") | not'
+}
+
+# bats test_tags=not:sanitized,not:new-ucx
+@test "a router whose MTU is below the hosts' is named" {
+    three_hosts
+    ip -n "$B" route add default via 192.0.2.1
+    ip -n "$A" link set left mtu 9000 gso_max_segs 1
+    ip -n "$B" link set right mtu 9000 gso_max_segs 1
+    start_listener
+    ucxtool 3 bench "$HOST" "${QUICK[@]}" -t lat -s 8,1M --tls tcp
+    fails_with peer 'the MTU of the path is about 1[45]'
+}
+
+# bats test_tags=not:sanitized
+@test "interfaces that cannot leave a host are no rails" {
+    make_nodes 2
+    for node in 1 0; do
+        ip -n "${NODE[node]}" link add docker0 type veth peer name cni0
+        ip -n "${NODE[node]}" address add 172.17.0.1/16 dev docker0
+        ip -n "${NODE[node]}" address add "10.244.$node.1/24" dev cni0
+        ip -n "${NODE[node]}" link set docker0 up
+        ip -n "${NODE[node]}" link set cni0 up
+        eventually link_is_up "${NODE[node]}" cni0
+        on_node "$node"
+        MEETING=10.0.0.1:13371 start_rank "$node" 2 mesh --per-device -t lat -n 20
+    done
+    ends_with 0 "${RANK_PID[0]}"
+    holds 'all(.results[]; .device == "rail0")'
+}
+
+@test "a setting acts the same from a ucx.conf, the environment or an option" {
+    UCX_NET_DEVICES=mlx5_7:1 ucxtool 2 bench "${TINY[@]}"
+    fails_with usage "no usable network device 'mlx5_7:1'.*lo"
+    UCX_NET_DEVICES=mlx5_7:1,lo ucxtool 0 bench "${TINY[@]}" --tls tcp
+
+    printf '%s\r\n' '# site' 'UCX_TLS = tcp' '[others]' 'CPU model = none such' 'UCX_RNDV_SCHEME=auto' >"$HOME/ucx.conf"
+    ucxtool 0 bench "${TINY[@]}" --tuned --expect-transport tcp
+    holds '.hosts[0].ucx_config | .UCX_TLS == "tcp" and .UCX_TCP_TX_SEG_SIZE == "512K" and .UCX_POSIX_SEG_SIZE == null'
+    echo UCX_NET_DEVICES=absent0 >"$HOME/ucx.conf"
+    unset UCX_NET_DEVICES
+    ucxtool 2 bench "${TINY[@]}"
+    fails_with usage "no usable network device 'absent0'"
+}
+
+@test "a format that one end alone has chosen is made to agree" {
+    UCX_UNIFIED_MODE=y start_listener
+    ucxtool 0 bench "$HOST" "${TINY[@]}"
+    warns 'set UCX_UNIFIED_MODE to n on every end'
+}
+
+# bats test_tags=not:new-ucx
+@test "fewer ranks than slots go to each host in turn, and a host file's faults name their line" {
+    fake_hosts a1 a2 b
+    printf '\xef\xbb\xbf# racks\r\na[1-2] slots = 8 # two\rb 1 // small\n' >hostfile
+    ucxtool 0 "${SMALL[@]}" --ssh --hosts @hostfile --ranks 4
+    [[ $(sort hosts/logins | xargs) == 'a1 a1 a2 b' ]]
+    ucxtool 2 "${SMALL[@]}" --ssh --hosts @hostfile --ranks 2
+    fails_with usage 'too few for 3 hosts'
+    for line in 'b:ppn=2' '#include more' '-a1' 'slots=2'; do
+        printf 'a1\n%s\n' "$line" >hostfile
+        ucxtool 2 "${SMALL[@]}" --ssh --hosts @hostfile
+        fails_with usage 'hostfile, line 2'
+    done
+    ucxtool 3 "${SMALL[@]}" --ssh --hosts a1:2
+    fails_with peer 'slots=2'
+}
+
+# bats test_tags=not:new-ucx
+@test "a dropped login is tried again, a slow one is waited for, and lost variables are named" {
+    fake_hosts a b
+    cat >busy-ssh <<END
+#!/bin/sh
+if mkdir "$PWD/dropped-\$1" 2>/dev/null; then
+    echo 'kex_exchange_identification: Connection closed by remote host' >&2
+    exit 255
+fi
+sleep 1.2
+exec env -u UCX_RNDV_THRESH "$UCXTOOL_SSH" "\$@"
+END
+    chmod +x busy-ssh
+    UCX_RNDV_THRESH=1M UCXTOOL_SSH=$PWD/busy-ssh ucxtool 0 "${SMALL[@]}" --ssh --hosts a,b --timeout 1s
+    warns 'does not pass UCX_RNDV_THRESH .*--ucx'
+}
