@@ -115,6 +115,13 @@ record() {
     cp "$REPORT" "$RECORDS/$1.json"
 }
 
+# A healthy host has no findings, so this one has cma blocked.
+record_info() {
+    local CLIENT_IN=()
+    with_fault cma
+    record info 0 info "$@"
+}
+
 # Prints each row's id, each key with the type of its value, and the kind of error. A key that is
 # null has only the line without a type. The names of UCX's settings are values rather than keys.
 list_reports() { # FILE...
@@ -184,7 +191,7 @@ run_measurements() {
     record bench 0 bench "${BRIEFLY[@]}" -r 2 -w 2 --mode all --test all --sizes 8,64K
     record defaults 0 bench "${BRIEFLY[@]}" -r 1 -w 2
     record pairs 0 bench "${BRIEFLY[@]}" -r 1 -s 8 -P 2 --tuned --tls tcp
-    record info 0 info
+    record_info
     record compare 0 compare old/bench.json old/bench.json
     jq '.results |= .[1:] | .hosts[0].hostname = "other"' old/bench.json >changed.json
     record changed 1 compare old/bench.json changed.json
@@ -237,7 +244,7 @@ record_log() { # CLIENTS
 run_transfers() {
     serve_dir --region scratch=1M
     record bench 0 bench "$SERVED" "${BRIEFLY[@]}" -r 1 -s 8
-    record info 0 info "$SERVED"
+    record_info "$SERVED"
     record send 0 send "$SERVED" file
     record tree 0 send "$SERVED" tree file -P 2 --resume
     record put 0 put "$SERVED" scratch file

@@ -21,7 +21,7 @@ finds() { # ID SEVERITY PATTERN
     holds '[.hosts[] | .role, (.transports | length > 0)] == ["client", true, "server", true]'
     local info=$REPORT
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -m all -t bw -s 8,1M
-    holds '[.results[] | {mode, size_bytes, transports, mem, peer_mem, staged, gpu_direct}]
+    holds '[.results[] | {mode, size_bytes, transports, mem, peer_mem, staged, gpu_direct, protocol, protocol_detail}]
         == $info[0].paths' --slurpfile info "$info"
     ucxtool 1 info "$HOST" --tls tcp --expect-transport shm
     run -0 "$UCXTOOL" info "$HOST" --tls tcp --format text
@@ -57,8 +57,10 @@ finds() { # ID SEVERITY PATTERN
     holds 'all(.results[].transports[]; test("^cma") | not)'
 }
 
-@test "info says when UCX has no GPU support" {
+@test "a host without RDMA or a GPU has no findings, and neither has a subnet manager's device" {
     [[ ! -e /dev/nvidiactl && ! -e /dev/kfd ]] || skip_even_in_ci "this machine has a GPU driver"
+    with_rdma_ports smi0:INIT
+    ulimit -l 64
     ucxtool 0 info
-    finds gpu note 'no GPU support.*UCX_PREFIX'
+    holds '.hosts[0] | .findings == [] and (any(.devices[]; .kind == "rdma") | not)'
 }

@@ -135,21 +135,28 @@ static bool is_limit(struct sweep *sweep, uint64_t size, int64_t patience, struc
     return size >= SMALL && count_passing(sweep, sizes, 2, patience, err) == 1;
 }
 
+/*
+ * A router may answer a packet that is only just too large, though larger ones never reach it. The
+ * search itself has then taught the kernel the MTU, for a few minutes, and now every size passes.
+ */
+static uint64_t check_learned(struct sweep *sweep, uint64_t passed, struct error *err)
+{
+    const struct node_set *all = &sweep->coordinator->all;
+    const uint64_t large = large_size(sweep);
+    if (passed < SMALL || count_passing(sweep, &large, 1, PATIENCE_NS, err) != 1)
+        return 0;
+    const uint64_t learned = all->is_group ? 0 : address_path_mtu(all->nodes->interface.peer);
+    return learned > passed + HEADERS && learned < 2 * passed ? learned - HEADERS : passed;
+}
+
 uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err)
 {
     uint64_t largest = guess;
     if (!is_limit(sweep, guess, PATIENCE_NS, err)) {
-        const uint64_t large = large_size(sweep);
         unsigned losses = 0;
         largest = search(sweep, &losses, err);
-        /*
-         * A router may answer a packet that is only just too large, though the larger ones never
-         * reach it. The search itself has then taught the kernel the MTU, for a few minutes.
-         */
-        if (!is_limit(sweep, largest, CONFIRMING_PATIENCE * PATIENCE_NS, err) &&
-            !(losses >= 2 && largest >= SMALL &&
-              count_passing(sweep, &large, 1, PATIENCE_NS, err) == 1))
-            largest = 0;
+        if (!is_limit(sweep, largest, CONFIRMING_PATIENCE * PATIENCE_NS, err))
+            largest = losses > 0 ? check_learned(sweep, largest, err) : 0;
     }
     return failure_of(sweep->coordinator->sets, err)->kind == ERROR_NONE ? largest : 0;
 }

@@ -149,19 +149,42 @@ bool address_is_numeric(const char *host)
     return parsed != NULL;
 }
 
-struct address address_toward(const char *other)
+/* Returns a socket that has a route to the address, or -1. No packet is sent. */
+static int open_toward(const char *other)
 {
-    struct address own = {0};
     struct addrinfo *target = parse_numeric(other);
     if (target == NULL)
-        return own;
-    const int fd = socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && connect(fd, target->ai_addr, target->ai_addrlen) == 0)
-        own = address_of_socket(fd, SIDE_LOCAL);
-    if (fd >= 0)
+        return -1;
+    int fd = socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, target->ai_addr, target->ai_addrlen) != 0) {
         close(fd);
+        fd = -1;
+    }
     freeaddrinfo(target);
+    return fd;
+}
+
+struct address address_toward(const char *other)
+{
+    const int fd = open_toward(other);
+    if (fd < 0)
+        return (struct address){0};
+    const struct address own = address_of_socket(fd, SIDE_LOCAL);
+    close(fd);
     return own;
+}
+
+unsigned address_path_mtu(const char *other)
+{
+    const bool is_ipv6 = strchr(other, ':') != NULL;
+    const int fd = open_toward(other);
+    unsigned mtu = 0;
+    socklen_t size = sizeof(mtu);
+    if (fd < 0)
+        return 0;
+    getsockopt(fd, is_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, is_ipv6 ? IPV6_MTU : IP_MTU, &mtu, &size);
+    close(fd);
+    return mtu;
 }
 
 size_t address_list_own(struct address *list, size_t most)

@@ -38,6 +38,9 @@ struct address address_of_socket(int fd, enum side side);
  */
 struct address address_toward(const char *other);
 
+/* The MTU that the kernel has for that route, or 0. */
+unsigned address_path_mtu(const char *other);
+
 /* The addresses by which other machines may reach this one, with port 0. Returns how many. */
 size_t address_list_own(struct address *list, size_t most);
 

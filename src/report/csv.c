@@ -55,7 +55,6 @@ static const struct column measurement_columns[] = {
     {.title = "to"},
     {.title = "device"},
     {.title = "peer_device"},
-    {.title = "protocol"},
 };
 
 static const struct column comparison_columns[] = {
@@ -137,7 +136,10 @@ static void print(const struct archive *archive, FILE *out)
                                                        : COUNT_OF(measurement_columns);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s,", columns[i].title);
-    fputs("started_at,report,label\n", out);
+    /* A new column goes at the end, since scripts pick columns by number. */
+    fputs(columns == comparison_columns ? "started_at,report,label\n"
+                                        : "started_at,report,label,protocol\n",
+          out);
     for (size_t index = 0; index < archive->count; index++) {
         const cJSON *report = archive->reports[index].report;
         const char *started = json_text(report, "started_at");
@@ -152,6 +154,10 @@ static void print(const struct archive *archive, FILE *out)
             print_text(format_label(archive, index).text, out);
             fputc(',', out);
             print_text(json_text(report, "label"), out);
+            if (columns != comparison_columns) {
+                fputc(',', out);
+                print_text(json_text(row, "protocol"), out);
+            }
             fputc('\n', out);
         }
     }
