@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/config/settings.h"
 
@@ -85,16 +86,21 @@ static bool harms_row(const struct search *search, const struct trial *trial, bo
     return harms;
 }
 
-static void take_step(struct search *search, const struct trial *trial)
+/* `second`, which may be NULL, becomes the step before, which is what a failed winner falls back
+ * on. */
+static void take_step(struct search *search, const struct trial *trial, const struct trial *second)
 {
-    cJSON *gains = total_row_gains(search, trial, false);
-    cJSON *step = json_push_object(search->steps);
-    json_set(step, "row_gains", gains);
-    json_set_copy(step, "settings", trial->settings[NEW]);
-    search->best = json_get(step, "settings");
+    const struct trial *const trials[] = {second, trial};
+    cJSON *const gains[] = {second == NULL ? NULL : total_row_gains(search, second, false),
+                            total_row_gains(search, trial, false)};
+    for (size_t i = second == NULL; i < COUNT_OF(trials); i++) {
+        cJSON *step = json_push_object(search->steps);
+        json_set(step, "row_gains", gains[i]);
+        search->best = json_set(step, "settings", cJSON_Duplicate(trials[i]->settings[NEW], true));
+    }
 }
 
-static void close_trial(struct search *search, struct trial *trial)
+void search_close_trial(struct search *search, struct trial *trial)
 {
     if (trial->rounds > 0) {
         cJSON *entry = json_push_object(search->trials);
@@ -120,6 +126,7 @@ static int run_candidate(struct search *search, struct candidate *candidate, str
     struct trial *trial = &candidate->trial;
     if (search_run_round(search, trial, "trying", err) != 0) {
         candidate->is_in_race = false;
+        candidate->gain.low = -HUGE_VAL;
         return search_set_aside(search, trial, err);
     }
     keep_warnings(search, trial);
@@ -176,8 +183,13 @@ static int race(struct search *search, struct candidate *candidates, size_t coun
         }
         leader = drop_losers(candidates, count, &left);
     }
+    const struct candidate *second = NULL;
+    for (const struct candidate *each = candidates; each < candidates + count; each++)
+        if (each != leader && has_won(each) && !harms_row(search, &each->trial, true) &&
+            (second == NULL || each->gain.low > second->gain.low))
+            second = each;
     if (has_won(leader))
-        take_step(search, &leader->trial);
+        take_step(search, &leader->trial, second == NULL ? NULL : &second->trial);
     return 0;
 }
 
@@ -222,7 +234,7 @@ static int try_knob(struct search *search, size_t index, bool is_first_pass, int
         const bool was_tried = candidates[i].trial.rounds > 0 || !candidates[i].is_in_race;
         search->tried += is_first_pass && was_tried;
         search->untried += is_first_pass && !was_tried;
-        close_trial(search, &candidates[i].trial);
+        search_close_trial(search, &candidates[i].trial);
     }
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -252,7 +264,7 @@ static int try_without(struct search *search, struct trial *trial, int64_t until
     }
     if (trial->rounds >= FEWEST_ROUNDS && gain.mean > -LEAST_GAIN &&
         !harms_row(search, trial, true))
-        take_step(search, trial);
+        take_step(search, trial, NULL);
     return 0;
 }
 
@@ -277,7 +289,7 @@ int search_prune(struct search *search, int64_t until, struct error *err)
         if (trial.settings[NEW]->child != NULL)
             try_without(search, &trial, clock_ns() + (until - clock_ns()) / left, err);
         left--;
-        close_trial(search, &trial);
+        search_close_trial(search, &trial);
     }
     return err->kind == ERROR_NONE ? 0 : -1;
 }

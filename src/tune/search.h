@@ -26,6 +26,9 @@ struct search {
 int search_run_round(struct search *search, struct trial *trial, const char *activity,
                      struct error *err);
 
+/* Adds the trial to the report's list, and closes it. */
+void search_close_trial(struct search *search, struct trial *trial);
+
 /* Whether another round would end before `until`. */
 bool search_has_time(const struct search *search, int64_t until);
 

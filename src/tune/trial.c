@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -112,21 +113,41 @@ static double gain_in_round(const struct row_match *rows, size_t count, size_t r
     return sum / (double)count;
 }
 
-/* `prior` is a variance that is known from elsewhere, or 0. */
+static int by_value(const void *left, const void *right)
+{
+    const double a = *(const double *)left;
+    const double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/*
+ * Another process can spoil a round, so this takes Yuen's trimmed mean, which leaves out a fifth of
+ * the rounds at each end. `prior` is a variance that is known from elsewhere, or 0.
+ */
 static struct gain estimate(const struct row_match *rows, size_t count, size_t rounds, double prior)
 {
     struct gain gain = {0, -HUGE_VAL, HUGE_VAL, 0};
-    const double freedom = (double)rounds - 1 + (prior > 0 ? PRIOR_ROUNDS : 0);
+    const size_t trimmed = rounds / 5;
+    const size_t kept = rounds - 2 * trimmed;
+    const double freedom = (double)kept - 1 + (prior > 0 ? PRIOR_ROUNDS : 0);
+    double gains[TRIAL_MOST_ROUNDS] = {0};
+    double winsorized_mean = 0;
     double squares = PRIOR_ROUNDS * prior;
     for (size_t round = 0; round < rounds; round++)
-        gain.mean += gain_in_round(rows, count, round) / (double)rounds;
-    for (size_t round = 0; round < rounds; round++)
-        squares += pow(gain_in_round(rows, count, round) - gain.mean, 2);
+        gains[round] = gain_in_round(rows, count, round);
+    qsort(gains, rounds, sizeof(*gains), by_value);
+    for (size_t i = 0; i < rounds; i++) {
+        gain.mean += i >= trimmed && i < trimmed + kept ? gains[i] / (double)kept : 0;
+        gains[i] = gains[MIN(MAX(i, trimmed), trimmed + kept - 1)];
+        winsorized_mean += gains[i] / (double)rounds;
+    }
+    for (size_t i = 0; i < rounds; i++)
+        squares += pow(gains[i] - winsorized_mean, 2);
     if (rounds == 0 || freedom < 1)
         return gain;
     gain.variance = fmax(squares / freedom, pow(VERDICT_MIN_DEVIATION, 2));
     const double margin =
-        student_critical(BOUND_FAILURE_RATE, freedom) * sqrt(gain.variance / (double)rounds);
+        student_critical(BOUND_FAILURE_RATE, freedom) * sqrt(gain.variance / (double)kept);
     gain.low = gain.mean - margin;
     gain.high = gain.mean + margin;
     return gain;

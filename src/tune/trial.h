@@ -8,6 +8,10 @@
 /* A command that finds settings in this variable, as a JSON object, runs its bench with them. */
 #define TRIAL_VARIABLE "UCXTOOL_TRIAL"
 
+enum {
+    TRIAL_MOST_ROUNDS = 64
+};
+
 /* What all trials share. */
 struct testbed {
     const char *command; /* for the shell */

@@ -23,7 +23,6 @@ enum {
     FEWEST_CONFIRMING_ROUNDS = 3,
     ROUNDS_TO_REJECT = 5,
     USUAL_CONFIRMING_ROUNDS = 16,
-    MOST_CONFIRMING_ROUNDS = 64,
 };
 
 static int64_t share_of_budget(const struct search *search, double share)
@@ -65,15 +64,18 @@ static struct phrase find_harmed_row(const struct search *search, const struct t
     return id;
 }
 
-/* It goes on beyond the usual rounds only while noise may be all that is wrong with a row. */
+/* It goes on beyond the usual rounds only while noise may be all that is wrong. */
 static bool needs_round(const struct search *search, const struct trial *trial)
 {
-    if (trial->rounds >= ROUNDS_TO_REJECT && (trial_gain(trial, NULL).mean < LEAST_GAIN ||
+    if (trial->rounds >= ROUNDS_TO_REJECT && ((trial->rounds < USUAL_CONFIRMING_ROUNDS / 2
+                                                   ? trial_gain(trial, NULL).high
+                                                   : trial_gain(trial, NULL).mean) < LEAST_GAIN ||
                                               find_harmed_row(search, trial, true).text[0] != '\0'))
         return false;
     return trial->rounds < USUAL_CONFIRMING_ROUNDS ||
-           (trial->rounds < MOST_CONFIRMING_ROUNDS &&
-            find_harmed_row(search, trial, false).text[0] != '\0');
+           (trial->rounds < TRIAL_MOST_ROUNDS &&
+            (trial_gain(trial, NULL).low <= 0 ||
+             find_harmed_row(search, trial, false).text[0] != '\0'));
 }
 
 /* Returns whether the settings have won. If not, `why` says why. */
@@ -95,7 +97,7 @@ static bool confirm(struct search *search, struct trial *trial, struct phrase *w
     *why = (struct phrase){""};
     if (trial->rounds < FEWEST_CONFIRMING_ROUNDS)
         *why = (struct phrase){"the --budget ended before it could be confirmed"};
-    else if (gain.low <= 0 || gain.mean < LEAST_GAIN)
+    else if (gain.mean < LEAST_GAIN || (gain.low <= 0 && harmed.text[0] == '\0'))
         *why = (struct phrase){"fresh runs did not confirm its gain"};
     else if (harmed.text[0] != '\0')
         text_append(why->text, sizeof(why->text),
@@ -161,7 +163,7 @@ static void confirm_best(struct search *search, const struct tune_options *optio
                        !search_has_time(search, search->testbed.deadline)
                    ? 0
                    : step;
-        trial_close(&trial);
+        search_close_trial(search, &trial);
     }
 }
 
