@@ -64,6 +64,9 @@ static const char *find_unknown(const struct known_options *known, int argc, cha
     optind = 0;
     for (int at = 1, key = 0;
          (key = getopt_long(argc, argv, known->shorts, known->longs, NULL)) != -1; at = optind) {
+        if (key == ':' && optopt == 's' && argc == 2)
+            fprintf(stderr, "%s: -s gives the sizes; to start a server, run 'ucxtool listen'\n",
+                    argv[0]);
         if (key != '?')
             continue;
         if (text_starts(argv[at], "--"))

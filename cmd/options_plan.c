@@ -48,14 +48,17 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
     switch (key) {
     case SIZES:
         plan->sizes_given = true;
-        plan_set_sizes(plan, arg, &err);
+        if (plan_set_sizes(plan, arg, &err) != 0 && arg[0] == '-')
+            error_hint(&err, "to start a server, run 'ucxtool listen'");
         break;
     case TIME:
         plan->time_given = true;
         units_parse_duration(arg, &plan->time, &err);
         break;
     case ITERS:
-        units_parse_count(arg, 1, PLAN_MAX_ITERATIONS, &plan->iterations, &err);
+        if (units_parse_count(arg, 1, PLAN_MAX_ITERATIONS, &plan->iterations, &err) != 0 &&
+            strcmp(arg, "p") == 0)
+            error_hint(&err, "mpirun's -np is --ranks here");
         break;
     case WARMUP:
         plan->fixed_warmup = true;
@@ -99,7 +102,7 @@ static void advise(int key, const char *arg, struct error *err)
 {
     struct memory_choice memory;
     if (key == TEST && isdigit((unsigned char)arg[0]))
-        error_hint(err, "to run for that many seconds, give --duration %.20s", arg);
+        error_hint(err, "for that many seconds, run bench or mesh with --duration %.20s", arg);
     else if (key == TEST && strchr(arg, '_') != NULL)
         error_hint(err, "write ucx_perftest's tag_bw as -m tag -t bw; see ucxtool-equivalents(7)");
     else if (key == MODE && memory_parse(arg, &memory, &(struct error){0}) == 0)

@@ -31,17 +31,6 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
-/* As scp and rsync have taught. */
-static void refuse_remote_path(const struct argp_state *state, const char *path)
-{
-    struct stat status;
-    if (path[strcspn(path, ":/")] == ':' && lstat(path, &status) != 0)
-        argp_error(state,
-                   "there is no file '%s'; send takes HOST first, and to copy to HOST:PATH, "
-                   "run 'ucxtool sync FILE... %s'",
-                   path, path);
-}
-
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct transfer_arguments *arguments = state->input;
@@ -62,8 +51,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         if (options->sources.manifest != NULL && options->no_file_checksum)
             argp_error(state,
                        "--manifest needs each file's checksum; leave out --no-file-checksum");
-        for (size_t i = 0; i < options->sources.count; i++)
-            refuse_remote_path(state, options->sources.paths[i]);
         return transfer_parse(key, arg, state, NULL, false);
     case TAG:
         units_parse_bits(arg, &options->tag, &err);
@@ -103,6 +90,19 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
+/* scp and rsync have taught users to end with HOST:PATH. */
+static int send_or_advise(const struct transfer_options *options, struct report *report,
+                          struct error *err)
+{
+    const char *last = options->sources.paths[options->sources.count - 1];
+    struct stat status;
+    if (transfer_send(options, report, err) == 0)
+        return 0;
+    if (err->kind == ERROR_SYSTEM && last[strcspn(last, ":/")] == ':' && lstat(last, &status) != 0)
+        error_hint(err, "send takes HOST first; to copy to HOST:PATH, use 'ucxtool sync'");
+    return -1;
+}
+
 int cmd_send(int argc, char **argv)
 {
     static const char *const stdin_alone[] = {"-"};
@@ -118,5 +118,5 @@ int cmd_send(int argc, char **argv)
     struct transfer_arguments arguments = {.options.sources = {.paths = stdin_alone, .count = 1},
                                            .takes_files = true};
     options_parse(&argp, argc, argv, &arguments);
-    return transfer_finish(&arguments, "send", transfer_send);
+    return transfer_finish(&arguments, "send", send_or_advise);
 }

@@ -49,6 +49,10 @@ static void finish(struct arguments *arguments, struct error *err)
                              : output_find_writer(&arguments->output, arguments->conf_path);
     if (writer != NULL)
         error_set(err, ERROR_USAGE, "--write and %s name the same file", writer);
+    if (arguments->session.tuned)
+        error_set(err, ERROR_USAGE,
+                  "tune starts from UCX's defaults, so that other programs get the same gain; "
+                  "leave out --tuned");
     if (arguments->plan.limit_count > 0)
         error_set(err, ERROR_USAGE, "tune has no limits; give --%s to 'ucxtool bench'",
                   limit_option(arguments->plan.limits->kind));
@@ -122,6 +126,7 @@ static void run_search(struct arguments *arguments, struct error *err)
 {
     struct report *report = &arguments->output.report;
     const char *path = arguments->conf_path;
+    arguments->tune.given = arguments->session.settings;
     arguments->tune.shows_progress = !arguments->output.quiet;
     if (output_begin(&arguments->output, "tune", err) == 0 &&
         (path == NULL || file_check_writable(path, err) == 0) &&

@@ -79,6 +79,18 @@ is_connected() {
     grep -q 'ignored, the last with the tag 0x2' server.err
 }
 
+@test "an early reply does not cut piped input, and an active message that nothing takes is named" {
+    start_cat <<<early >got
+    { echo one && sleep 0.3 && echo two; } | cat_gives 0 "$HOST" --replies 1
+    ends_with 0 "$SERVER"
+    [[ $(<got) == $'one\ntwo' ]]
+
+    start_cat </dev/null
+    cat_gives 0 "$HOST" -m am --am-id 3 --replies 0 <<<lost
+    ends_with 0 "$SERVER"
+    grep -q '1 active message was ignored; check -m' server.err
+}
+
 @test "a peer that dies or stops gives status 3" {
     local client
     for signal in KILL STOP; do

@@ -116,7 +116,8 @@ fake_hosts() { # NAME...
 }
 
 @test "a setting acts the same from a ucx.conf, the environment or an option" {
-    UCX_NET_DEVICES=mlx5_7:1 ucxtool 2 bench "${TINY[@]}"
+    UCX_NET_DEVICES=mlx5_7:1 ucxtool 0 bench "${TINY[@]}" --expect-transport shm
+    UCX_NET_DEVICES=mlx5_7:1 ucxtool 2 bench "${TINY[@]}" --tls tcp
     fails_with usage "no usable network device 'mlx5_7:1'.*lo"
     UCX_NET_DEVICES=mlx5_7:1,lo ucxtool 0 bench "${TINY[@]}" --tls tcp
 
@@ -125,7 +126,7 @@ fake_hosts() { # NAME...
     holds '.hosts[0].ucx_config | .UCX_TLS == "tcp" and .UCX_TCP_TX_SEG_SIZE == "512K" and .UCX_POSIX_SEG_SIZE == null'
     echo UCX_NET_DEVICES=absent0 >"$HOME/ucx.conf"
     unset UCX_NET_DEVICES
-    ucxtool 2 bench "${TINY[@]}"
+    ucxtool 2 bench "${TINY[@]}" --tls tcp
     fails_with usage "no usable network device 'absent0'"
 }
 

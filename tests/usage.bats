@@ -132,7 +132,7 @@ bench 127.0.0.1 5201|HOST:PORT
 bench --durtion 1|did you mean --duration
 bench -json|did you mean --json
 bench -Z|ucxtool-equivalents(7)
-send file 127.0.0.1:/tmp/|ucxtool sync
+bench -s|ucxtool listen
 get 127.0.0.1:file .|ucxtool sync
 stream -z 127.0.0.1|cat --probe
 END
@@ -147,4 +147,6 @@ END
     start_listener --dir served
     ucxtool 0 get "$HOST" deep/file -o out
     cmp served/deep/file out/file
+    ucxtool 6 send "$HOST" node2:/tmp/
+    fails_with system "ucxtool sync"
 }

@@ -1,10 +1,12 @@
 #include "lib/ucx/inbox.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define STREAM_PIECE ((size_t)256 << 10)
+#define USUAL_AM_IDS 0xffU
 #define FULL ((size_t)8 << 20)
 
 /* While a large message is on its way the worker must be polled, so eager ones can pile up. */
@@ -100,6 +102,15 @@ static ucs_status_t on_am(void *context, const void *header, size_t header_lengt
     return UCS_INPROGRESS;
 }
 
+static ucs_status_t on_other_am(void *context, const void *header, size_t header_length, void *data,
+                                size_t length, const ucp_am_recv_param_t *params)
+{
+    (void)header, (void)header_length, (void)data, (void)length, (void)params;
+    struct inbox *inbox = context;
+    inbox->ignored_active++;
+    return UCS_OK;
+}
+
 int inbox_open(struct inbox *inbox, const struct endpoint *endpoint, enum route_operation operation,
                unsigned am_id, struct error *err)
 {
@@ -107,7 +118,13 @@ int inbox_open(struct inbox *inbox, const struct endpoint *endpoint, enum route_
     if (inbox->stream == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
     receive_stream(inbox);
-    return operation == ROUTE_AM ? worker_on_am(endpoint->worker, am_id, on_am, inbox, err) : 0;
+    /* UCX 1.13 crashes on an id that has no handler, unless it is far above all that have one. */
+    for (unsigned id = am_id | USUAL_AM_IDS; id != UINT_MAX; id--)
+        if (worker_on_am(endpoint->worker, id,
+                         operation == ROUTE_AM && id == am_id ? on_am : on_other_am, inbox,
+                         err) != 0)
+            return -1;
+    return 0;
 }
 
 static void note_status(struct inbox *inbox, const struct incoming *entry, ucs_status_t status)

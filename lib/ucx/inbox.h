@@ -34,6 +34,7 @@ struct inbox {
     size_t greeting_length;
     uint64_t ignored; /* tagged messages that did not match, and the tag of the last one */
     ucp_tag_t ignored_tag;
+    uint64_t ignored_active; /* active messages with another id */
     struct error failure;
 };
 

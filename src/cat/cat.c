@@ -8,6 +8,7 @@
 #include "src/base/log.h"
 #include "src/cat/port_check.h"
 #include "src/cat/ucxx.h"
+#include "src/config/devices.h"
 #include "src/launch/session.h"
 #include "src/server/listener.h"
 
@@ -42,7 +43,8 @@ static int start_runner(struct coordinator *coordinator, const struct cat_option
         node->interface = interface_toward(address->host);
     else if (!is_wildcard)
         node->interface = interface_between(address->host, "");
-    if (session_settle(coordinator, NULL, err) != 0)
+    if (session_settle(coordinator, NULL, err) != 0 ||
+        devices_require_one(&coordinator->all, node, err) != 0)
         return -1;
     /* Without this, a port could not be used again for a minute. */
     if (options->order.listens && node_setting(node, "UCX_CM_REUSEADDR") == NULL &&
@@ -112,6 +114,14 @@ static void add_totals(struct report *report, const struct cat_options *options,
                     "; check %s",
                     moved->ignored, moved->ignored == 1 ? " was" : "s were", moved->ignored_tag,
                     options->mode == &mode_tag ? "--tag" : "-m");
+    if (moved->ignored_active > 0)
+        report_warn(report, "%" PRIu64 " active message%s ignored; check %s", moved->ignored_active,
+                    moved->ignored_active == 1 ? " was" : "s were",
+                    options->mode == &mode_am ? "--am-id" : "-m");
+    if (moved->has_left_input)
+        report_warn(
+            report,
+            "the last reply came before the input had ended, so any later input was not sent");
     if (options->order.speaks_ucxx)
         return;
     if (moved->hello == UCXX_SHORT || moved->hello == UCXX_LONG)

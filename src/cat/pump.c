@@ -24,10 +24,9 @@ struct pump {
     struct writer output;
     struct waits waits;
     struct ucxx_frames frames;
-    bool has_input;             /* more of it may be ready at once */
     bool is_writing, is_header; /* of the oldest entry of the inbox */
     size_t written;
-    int64_t moved_at;
+    int64_t moved_at, read_at;
 };
 
 static bool is_peer_gone(const struct pump *pump)
@@ -51,9 +50,9 @@ static int send_some(struct pump *pump, struct error *err)
         return has_collected;
     if (splitter_next(&pump->input, &pump->waits, &message, err) != 0)
         return -1;
-    pump->has_input = message.length > 0;
     if (message.length == 0)
         return has_collected;
+    pump->read_at = clock_ns();
     outbox->has_lost |= is_peer_gone(pump);
     if (!outbox->has_lost && outbox_send(outbox, message.bytes, message.length, err) != 0)
         return -1;
@@ -115,9 +114,11 @@ static int judge_end_of_peer(const struct pump *pump, struct error *err)
         return fail(err, ERROR_PEER, "lost " THE_PEER " in the middle of a message: %s", cause);
     if (connection->outbox.has_lost || !outbox_is_empty(&connection->outbox) ||
         !(splitter_has_ended(&pump->input) || may_be_open))
-        return fail(err, ERROR_PEER,
-                    THE_PEER " closed or died before it had all of the input: %s%s", cause,
-                    pump->totals->sent_bytes == 0 ? "; to only receive, add </dev/null" : "");
+        return fail(
+            err, ERROR_PEER, THE_PEER " closed or died before it had all of the input: %s%s", cause,
+            pump->totals->sent_bytes == 0 ? "; give the other end --replies to make it wait, or "
+                                            "this end </dev/null if it only receives"
+                                          : "");
     if (connection->options.has_replies && !has_all_replies(pump))
         return fail(err, ERROR_PEER,
                     THE_PEER " closed or died after %" PRIu64 " of %" PRIu64 " replies: %s",
@@ -138,8 +139,9 @@ static bool is_done(const struct pump *pump)
     if (!outbox_is_empty(&connection->outbox))
         return false;
     if (connection->options.has_replies)
-        return has_all_replies(pump) &&
-               (has_ended || (connection->options.replies > 0 && !pump->has_input));
+        return has_all_replies(pump) && (has_ended || (connection->options.replies > 0 &&
+                                                       (isatty(pump->input.reader.fd) ||
+                                                        clock_ns() - pump->read_at >= QUIET_NS)));
     return has_ended && pump->totals->sent_bytes > 0 && connection->inbox.first == NULL &&
            !ucxx_is_within_message(&pump->frames) && quiet >= QUIET_NS;
 }
@@ -191,7 +193,7 @@ int pump_run(struct cat_connection *connection, struct msg_cat_moved *totals, st
     struct pump pump = {connection, totals,
                         .input = {.message_size = connection->options.message_size,
                                   .by_line = connection->options.by_line},
-                        .moved_at = clock_ns()};
+                        .moved_at = clock_ns(), .read_at = clock_ns()};
     if (reader_open(&pump.input.reader, job->fd[JOB_INPUT], job->input_label, err) != 0 ||
         writer_open(&pump.output, job->fd[JOB_OUTPUT], job->output_label, false, err) != 0)
         return -1;
@@ -201,6 +203,7 @@ int pump_run(struct cat_connection *connection, struct msg_cat_moved *totals, st
     if (result == 0 && is_peer_gone(&pump))
         result = judge_end_of_peer(&pump, err);
     connection->shm->is_idle = false;
+    totals->has_left_input = !splitter_has_ended(&pump.input) && !isatty(pump.input.reader.fd);
     splitter_close(&pump.input);
     return result;
 }

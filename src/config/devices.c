@@ -8,6 +8,7 @@
 
 enum {
     LIST_SIZE = 1000,
+    NAME_SIZE = 128,
     FIRST_UCX_WITHOUT_BRIDGES = 16,
 };
 
@@ -38,27 +39,49 @@ static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
     return found;
 }
 
-/* A list from the environment or a file is often shared by hosts, so some of it may be absent. */
-static int check_request(cJSON *chosen, const struct node_set *set, const struct node *node,
-                         const char *request, struct error *err)
+static int fail_for_absent(const struct node_set *set, const struct node *node, const char *name,
+                           const char *source, struct error *err)
 {
-    const bool is_option = json_get(node->settings, "UCX_NET_DEVICES") != NULL;
     char list[LIST_SIZE];
-    char absent[128] = "";
     cJSON *usable = usable_devices(node, false);
-    for (char item[sizeof(absent)]; text_next_item(&request, item, sizeof(item));)
-        if (!add_matches(chosen, usable, item) && absent[0] == '\0')
-            memcpy(absent, item, sizeof(absent));
-    const bool fails = is_option ? absent[0] != '\0' || chosen->child == NULL
-                                 : absent[0] != '\0' && chosen->child == NULL && set->count > 1;
-    if (fails) {
-        node_begin_error(set, node, ERROR_USAGE, err);
-        error_append(err, " has no usable network device '%s'%s; its devices are: %s", absent,
-                     is_option ? "" : ", which UCX_NET_DEVICES names there",
-                     json_join(usable, ", ", list, sizeof(list)));
-    }
+    node_begin_error(set, node, ERROR_USAGE, err);
+    error_append(err, " has no usable network device '%s'%s; its devices are: %s", name, source,
+                 json_join(usable, ", ", list, sizeof(list)));
     cJSON_Delete(usable);
-    return fails ? -1 : 0;
+    return -1;
+}
+
+static bool is_list(const char *request)
+{
+    return request != NULL && request[0] != '^' && request[0] != '\0' &&
+           !text_list_has(request, "all");
+}
+
+/* Returns the devices that the list names. The first name that is none of them goes to `absent`. */
+static cJSON *find_named(const struct node *node, const char *request,
+                         char absent[static NAME_SIZE])
+{
+    cJSON *chosen = cJSON_CreateArray();
+    cJSON *usable = usable_devices(node, false);
+    absent[0] = '\0';
+    for (char item[NAME_SIZE]; text_next_item(&request, item, sizeof(item));)
+        if (!add_matches(chosen, usable, item) && absent[0] == '\0')
+            memcpy(absent, item, NAME_SIZE);
+    cJSON_Delete(usable);
+    return chosen;
+}
+
+int devices_require_one(const struct node_set *set, const struct node *node, struct error *err)
+{
+    const char *request = node_setting(node, "UCX_NET_DEVICES");
+    char absent[NAME_SIZE];
+    if (!is_list(request) || json_get(node->settings, "UCX_NET_DEVICES") != NULL)
+        return 0;
+    cJSON *chosen = find_named(node, request, absent);
+    const bool has_one = chosen->child != NULL;
+    cJSON_Delete(chosen);
+    return has_one ? 0
+                   : fail_for_absent(set, node, absent, ", which UCX_NET_DEVICES names there", err);
 }
 
 /* On loopback, use an RDMA adapter only if the user has asked for an RDMA transport. */
@@ -106,13 +129,17 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
     if (node->interface.ipv6 && !address_is_link_local(node->interface.own) &&
         node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
         node_set(node, "UCX_TCP_AF_PRIO", asked ? "inet6,inet" : "inet6");
-    if (asked ? request[0] == '^' || request[0] == '\0' || text_list_has(request, "all")
-              : node->interface.name[0] == '\0')
+    if (asked ? !is_list(request) : node->interface.name[0] == '\0')
         return 0;
 
     char list[LIST_SIZE];
-    cJSON *chosen = asked ? cJSON_CreateArray() : default_devices(node);
-    const int result = asked ? check_request(chosen, set, node, request, err) : 0;
+    char absent[NAME_SIZE] = "";
+    cJSON *chosen = asked ? find_named(node, request, absent) : default_devices(node);
+    /* A list from the environment or a file is often shared by hosts, so some of it may be absent.
+     */
+    const int result = absent[0] != '\0' && json_get(node->settings, "UCX_NET_DEVICES") != NULL
+                           ? fail_for_absent(set, node, absent, "", err)
+                           : 0;
     allow_bridges(node, chosen);
     if (result == 0 && chosen->child != NULL &&
         strcmp(json_join(chosen, ",", list, sizeof(list)), or_empty(request)) != 0)
@@ -124,7 +151,7 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
 void devices_describe(const struct node *node, const cJSON *more)
 {
     const char *list = node_setting(node, "UCX_NET_DEVICES");
-    const bool has_list = list != NULL && list[0] != '^' && !text_list_has(list, "all");
+    const bool has_list = is_list(list);
     const bool takes_rdma = strcmp(node->interface.name, "lo") != 0 || asks_for_rdma(node);
     cJSON *devices = json_set(node->host, "devices", cJSON_CreateArray());
     const cJSON *device = NULL;

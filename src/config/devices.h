@@ -17,4 +17,7 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
  */
 void devices_describe(const struct node *node, const cJSON *more);
 
+/* For a node that needs the network. Fails if its environment names only devices that it lacks. */
+int devices_require_one(const struct node_set *set, const struct node *node, struct error *err);
+
 #endif

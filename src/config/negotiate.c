@@ -177,11 +177,13 @@ static void settle_formats(const struct node_set *set)
     }
 }
 
-static int check_link_local(const struct node_set *set, struct error *err)
+static int check_network(const struct node_set *set, struct error *err)
 {
     if (node_set_may_use(set, "shm") && node_set_machines(set) == 1)
         return 0;
     FOR_EACH_NODE (node, set) {
+        if (devices_require_one(set, node, err) != 0)
+            return -1;
         if (!address_is_link_local(node->interface.own) || node_may_use(node, "tcp") ||
             node_may_use(node, "rdma"))
             continue;
@@ -204,7 +206,6 @@ int negotiate(const struct node_set *set, struct error *err)
     }
     avoid_full_dev_shm(set);
     settle_formats(set);
-    return settle_shm(set, err) != 0 || check_link_local(set, err) != 0
-               ? -1
-               : settle_wire_sizes(set, err);
+    return settle_shm(set, err) != 0 || check_network(set, err) != 0 ? -1
+                                                                     : settle_wire_sizes(set, err);
 }

@@ -110,6 +110,12 @@ int group_open(struct coordinator *coordinator, const struct group_options *opti
     if (raise_descriptor_limit(layout, err) != 0)
         return -1;
 
+    if (layout->may_be_alone) {
+        report_warn(report,
+                    "waiting for the other tasks of 'srun --pty'; in its shell there are none, so "
+                    "give --ranks N, or start a step with 'srun --overlap'");
+        report_flush_warnings(report);
+    }
     const int met = rendezvous(coordinator, layout, err);
     settle_interfaces(coordinator);
     node_set_count_neighbours(set);

@@ -6,12 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/net/address.h"
 
 #define BLANKS " \t\r\n"
+#define COUNT_KEYS "slots,slot,cpu,cpus,ncpus,count,np,ppn,procs"
+#define HARMLESS_KEYS \
+    "gpu,gpus,ngpus,boards,sockets,cores,sockets_per_board,cores_per_socket,mem,rack"
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -32,6 +36,7 @@ struct entry {
     struct names hosts;
     uint64_t slots, most_slots, port; /* 0 if not given */
     char user[64];
+    bool has_properties;
     bool is_complete; /* the next host begins another entry */
 };
 
@@ -84,7 +89,13 @@ static int expand_once(struct names *names, const char *item, struct error *err)
 static int check_host(const char *name, struct error *err)
 {
     struct address address;
-    if (name[strspn(name, LETTERS DIGITS "._-+@:%[]")] != '\0' || strchr("-+@", name[0]) != NULL)
+    const char *colon = strchr(name, ':');
+    const bool has_two_ports =
+        colon != NULL && strchr(colon + 1, ':') != NULL && strchr(name, '[') == NULL &&
+        !address_is_numeric(strchr(name, '@') == NULL ? name : strrchr(name, '@') + 1) &&
+        !address_is_link_local(name);
+    if (has_two_ports || (name[0] == '[' && colon == NULL && strchr(name, '.') == NULL) ||
+        name[strspn(name, LETTERS DIGITS "._-+@:%[]")] != '\0' || strchr("-+@", name[0]) != NULL)
         return fail(err, ERROR_USAGE, "'%.200s' is not a host", name);
     return address_parse(&address, name, err);
 }
@@ -114,6 +125,8 @@ static int end_entry(struct entry *entry, struct names *list, struct error *err)
     const cJSON *host = NULL;
     cJSON_ArrayForEach (host, entry->hosts.array) {
         char name[NAME_SIZE] = "";
+        if (entry->user[0] != '\0' && strchr(host->valuestring, '@') != NULL)
+            error_set(err, ERROR_USAGE, "'%.200s' has two users", host->valuestring);
         text_append(name, sizeof(name), "%s%s%s", entry->user, entry->user[0] == '\0' ? "" : "@",
                     host->valuestring);
         if (entry->port != 0)
@@ -133,9 +146,10 @@ static int set_key(struct entry *entry, const char *key, const char *value, stru
     if (entry->hosts.count == 0)
         return fail(err, ERROR_USAGE, "%s=%.100s must follow a host, on its line", key, value);
     entry->is_complete = true;
-    if (text_list_has("slots,slot,cpu,count,np", key) && entry->slots != 0)
+    entry->has_properties = strcmp(key, "np") == 0;
+    if (text_list_has(COUNT_KEYS, key) && entry->slots != 0)
         return fail(err, ERROR_USAGE, "a host has two counts");
-    if (text_list_has("slots,slot,cpu,count,np", key))
+    if (text_list_has(COUNT_KEYS, key))
         return units_parse_count(value, 1, UINT32_MAX, &entry->slots, err);
     if (text_list_has("max_slots,max-slots,slots_max,slots-max", key))
         return units_parse_count(value, 0, UINT32_MAX, &entry->most_slots, err);
@@ -143,6 +157,9 @@ static int set_key(struct entry *entry, const char *key, const char *value, stru
         return units_parse_count(value, 1, UINT16_MAX, &entry->port, err);
     if (text_list_has("user,username,user_name,user-name", key))
         snprintf(entry->user, sizeof(entry->user), "%s", value);
+    else if (value[strspn(value, DIGITS)] == '\0' && !text_list_has(HARMLESS_KEYS, key))
+        return fail(err, ERROR_USAGE, "%s=%.100s is not known; write a count of ranks as slots=N",
+                    key, value);
     return 0;
 }
 
@@ -178,10 +195,16 @@ static int take_key(struct entry *entry, char *key, const char **list, struct er
     return set_key(entry, key, value, err);
 }
 
-/* Grid Engine follows a host's count with a queue, such as all.q@node, and a binding. */
-static bool is_grid_engine_queue(const struct entry *entry, const char *word)
+/*
+ * Grid Engine follows a host's count with a queue, such as all.q@node, and a binding. Torque
+ * follows its np= with the node's properties.
+ */
+static bool is_rest_of_line(const struct entry *entry, const char *word)
 {
-    return entry->slots != 0 && strstr(word, ".q@") != NULL;
+    const char *at = strchr(word, '@');
+    return entry->has_properties ||
+           (entry->slots != 0 && at != NULL &&
+            strncmp(at + 1, json_as_text(entry->hosts.array->child), strcspn(at + 1, ".")) == 0);
 }
 
 static int expand_line(struct names *hosts, const char *list, struct error *err)
@@ -193,7 +216,7 @@ static int expand_line(struct names *hosts, const char *list, struct error *err)
         entry.is_complete |= gap > 0 && memchr(list, ',', gap) == NULL;
         list += gap;
         if (*list == '\0' || take_word(&list, BLANKS ",=", word, err) != 0 ||
-            is_grid_engine_queue(&entry, word))
+            is_rest_of_line(&entry, word))
             break;
         if (list[strspn(list, BLANKS)] == '=') {
             take_key(&entry, word, &list, err);
@@ -263,6 +286,8 @@ int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err
 
 int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err)
 {
+    if (strchr(given, '/') != NULL && access(given, R_OK) == 0)
+        return fail(err, ERROR_USAGE, "to read the hosts from a file, write @%s", given);
     return given[0] == '@' ? hostlist_read(hosts, given + 1, most, err)
                            : hostlist_expand(hosts, given, most, err);
 }

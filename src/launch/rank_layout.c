@@ -75,6 +75,7 @@ static void follow_launcher(struct rank_layout *layout, const struct launch *lau
 {
     layout->ranks = launch->ranks;
     layout->one_machine = launch->one_machine;
+    layout->may_be_alone = launch->may_be_alone && launch->ranks > 1;
     layout->listens_everywhere = launch->listens_everywhere;
     layout->also_by_file = launch->has_node_names && !launch->one_machine;
     layout->rank_source = launch->first_host[0] != '\0' ? RANKS_AT_ADDRESS : RANKS_BY_FILE;

@@ -29,6 +29,7 @@ struct rank_layout {
     uint32_t rank, ranks;
     struct address place; /* of RANKS_AT_ADDRESS */
     bool one_machine, listens_everywhere;
+    bool may_be_alone; /* see struct launch */
     bool also_by_file; /* for ranks that cannot resolve the place */
     char job[512];
     cJSON *hosts; /* of each rank, as far as they are known beforehand */

@@ -213,7 +213,8 @@ int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, st
     if (result == 0 && clock_ns() >= ssh_deadline(ssh, timeout))
         result = fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
                               "timed out: ssh did not start ucxtool on %s", ssh->address.host);
-    if (result < 0 && ssh->unattended && ssh->address.port != 0 && ssh->skipped == 0)
+    if (result < 0 && ssh->unattended && ssh->address.port != 0 &&
+        ssh->address.port < IPPORT_RESERVED && ssh->skipped == 0)
         error_append(err,
                      "; ':%u' was taken for ssh's port, so for a count of ranks write 'slots=%u'",
                      ssh->address.port, ssh->address.port);

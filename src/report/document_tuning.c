@@ -61,6 +61,8 @@ void document_tuning(struct document *document, const cJSON *report)
             units_change(json_number(tuning, "change_low")).text,
             units_change(json_number(tuning, "change_high")).text);
         add_exports(document, settings);
+        json_push_format(document_add(document, BLOCK_LINES),
+                         "Give these to both ends. Ends with different segment sizes can crash.");
     } else if (json_flag(report, "ok")) {
         json_push_format(document_add(document, BLOCK_LINES),
                          "The defaults are best: %" PRIu64 " candidate%s gave no confirmed gain.",

@@ -45,6 +45,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
     endpoint_close(&cat->endpoint);
     totals.ignored = inbox->ignored - (inbox->ignored > 0 && cat->hello == UCXX_LONG &&
                                        inbox->ignored_tag == cat->control_tag);
+    totals.ignored_active = inbox->ignored_active;
     totals.ignored_tag = inbox->ignored_tag;
     totals.hello = ucxx_read_hello(inbox->greeting, inbox->greeting_length, &tag);
     totals.has_stream_data = inbox->greeting_length > 0;

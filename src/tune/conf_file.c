@@ -7,7 +7,7 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 
-static const char heading[] = "# Written by 'ucxtool tune'.";
+static const char heading[] = "# Written by 'ucxtool tune'. Give these settings to both ends.";
 
 static bool is_replaced(const char *line, const cJSON *settings)
 {

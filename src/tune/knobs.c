@@ -101,15 +101,23 @@ static bool matters(const struct usual_knob *usual, const cJSON *rows)
     return false;
 }
 
-static bool is_free(const struct usual_knob *usual, const cJSON *hosts)
+static bool is_known(const struct usual_knob *usual, const cJSON *hosts)
 {
     cJSON *host = NULL;
-    cJSON_ArrayForEach (host, hosts) {
-        const struct node node = {.host = host};
-        const char *rest = usual->names;
-        for (char name[64]; text_next_item(&rest, name, sizeof(name));)
-            if (node_setting(&node, name) != NULL || !node_has_ucx(&node, usual->from_ucx))
-                return false;
+    cJSON_ArrayForEach (host, hosts)
+        if (!node_has_ucx(&(const struct node){.host = host}, usual->from_ucx))
+            return false;
+    return true;
+}
+
+static bool is_free(const struct usual_knob *usual, const cJSON *given, struct report *report)
+{
+    const char *rest = usual->names;
+    for (char name[64]; text_next_item(&rest, name, sizeof(name));) {
+        if (json_get(given, name) == NULL && getenv(name) == NULL)
+            continue;
+        report_warn(report, "%s keeps the value that you gave it; to try others, use --try", name);
+        return false;
     }
     return true;
 }
@@ -122,14 +130,22 @@ static cJSON *split(const char *list)
     return items;
 }
 
-void knobs_choose(struct knobs *knobs, const cJSON *bench_report)
+void knobs_choose(struct knobs *knobs, const cJSON *bench_report, const cJSON *given,
+                  struct report *report)
 {
+    const cJSON *hosts = json_get(bench_report, "hosts");
     for (const struct usual_knob *usual = usual_knobs; usual < usual_knobs + COUNT_OF(usual_knobs);
-         usual++)
-        if (matters(usual, json_get(bench_report, "results")) &&
-            is_free(usual, json_get(bench_report, "hosts")))
-            knobs->knob[knobs->count++] =
-                (struct knob){split(usual->names), split(usual->values), usual->is_segment};
+         usual++) {
+        if (!matters(usual, json_get(bench_report, "results")) || !is_known(usual, hosts) ||
+            !is_free(usual, given, report))
+            continue;
+        struct knob *knob = &knobs->knob[knobs->count++];
+        *knob = (struct knob){split(usual->names), split(usual->values), usual->is_segment};
+        /* A profile or a ucx.conf may have replaced a default that was better. */
+        if (text_list_has(THRESHOLD ",UCX_RNDV_SCHEME,UCX_ZCOPY_THRESH", usual->names) &&
+            json_get(json_get(hosts->child, "ucx_config"), usual->names) != NULL)
+            json_push_unique(knob->values, "auto");
+    }
 }
 
 cJSON *knobs_list_changes(const struct knobs *knobs, size_t index)

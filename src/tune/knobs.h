@@ -2,8 +2,7 @@
 #ifndef SRC_TUNE_KNOBS_H
 #define SRC_TUNE_KNOBS_H
 
-#include "lib/error.h"
-#include "src/base/json.h"
+#include "src/report/report.h"
 
 enum {
     MAX_KNOBS = 32,
@@ -24,8 +23,10 @@ struct knobs {
 /* Adds NAME=VALUE,VALUE... A comma within a value has a backslash before it. */
 int knobs_add(struct knobs *knobs, const char *text, struct error *err);
 
-/* Adds those that matter for what a bench has reported, and that the user has not set. */
-void knobs_choose(struct knobs *knobs, const cJSON *bench_report);
+/* Adds those that matter for what a bench has reported, unless they are `given` or in the
+ * environment. */
+void knobs_choose(struct knobs *knobs, const cJSON *bench_report, const cJSON *given,
+                  struct report *report);
 
 /* Returns an array with an object of settings for each change to try. The caller deletes it. */
 cJSON *knobs_list_changes(const struct knobs *knobs, size_t index);

@@ -185,7 +185,7 @@ static void find_winner(struct search *search, struct tune_options *options, str
         describe_workload(report, control.reports->reports->report);
         add_rows(report, &control, options->threshold);
         if (options->knobs.count == 0)
-            knobs_choose(&options->knobs, control.reports->reports->report);
+            knobs_choose(&options->knobs, control.reports->reports->report, options->given, report);
         if (search_improve(search, share_of_budget(search, SEARCH_SHARE), err) == 0 &&
             search_prune(search, share_of_budget(search, PRUNE_SHARE), err) == 0)
             confirm_best(search, options, report, err);
