@@ -22,7 +22,7 @@ static const struct argp_option option_list[] = {
      0},
     {"staged", STAGED, NULL, 0, "take GPU data through host buffers, even where UCX can reach it",
      0},
-    {"tuned", TUNED, NULL, 0, "use faster settings than UCX's defaults, as transfers always do", 0},
+    {"tuned", TUNED, NULL, 0, "use faster settings than UCX's defaults, as transfers do", 0},
     {0},
 };
 

@@ -8,6 +8,7 @@ load helpers
         grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
         pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
         [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
+        [[ $command != tune ]] || pages+=("$ROOT/man/ucxtool-bench.1")
         for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z0-9-]+'); do
             grep -Eq -- "^\.It .*Fl -$option( |$)" "${pages[@]}" || {
                 echo "--$option of $command"
