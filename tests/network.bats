@@ -35,7 +35,7 @@ shape() {
     ucxtool 0 bench ::1 "${QUICK[@]}" -s 8 --tls tcp
 }
 
-@test "a host whose address is on a bridge is measured" {
+@test "a host whose address is on a bridge is measured, by default or when that is named" {
     two_hosts
     ip -n "$B" link add bridge0 type bridge || skip_even_in_ci "the kernel has no bridges"
     ip -n "$B" address flush dev right
@@ -46,6 +46,7 @@ shape() {
     start_listener
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -t lat -s 8 --tls tcp
     holds '.results[0].transports == ["tcp/left", "tcp/bridge0"]'
+    ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 --tls tcp --peer-device bridge0
 }
 
 # bats test_tags=alone,not:sanitized

@@ -49,18 +49,6 @@ fake_hosts() { # NAME...
     cmp file copy
 }
 
-@test "a bridge works when it is named" {
-    two_hosts
-    ip -n "$B" link add bridge0 type bridge || skip_even_in_ci "the kernel has no bridges"
-    ip -n "$B" address flush dev right
-    ip -n "$B" link set right master bridge0
-    ip -n "$B" address add "$BIND/24" dev bridge0
-    ip -n "$B" link set bridge0 up
-    eventually link_is_up "$B" bridge0
-    start_listener
-    ucxtool 0 bench "$HOST" "${TINY[@]}" --tls tcp --peer-device bridge0 --expect-transport tcp
-}
-
 @test "link-local addresses are named as the cause, unless the device has another address" {
     two_hosts
     ip -n "$A" address add fe80::1/64 dev left nodad || skip_even_in_ci "the kernel has no IPv6"

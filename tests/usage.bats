@@ -106,9 +106,9 @@ refuses() { # PATTERN ARGUMENT...
     local command
     [[ $("$UCXTOOL" -h) == "$("$UCXTOOL" --help)" && $("$UCXTOOL" help) == "$("$UCXTOOL" --help)" ]]
     for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
-        "$UCXTOOL" help "$command" >help
-        "$UCXTOOL" "$command" -h | cmp help -
-        (($(sed -n '/^Examples:/,/^$/p' help | grep -c "ucxtool $command") >= 1))
+        "$UCXTOOL" help "$command" >shown
+        "$UCXTOOL" "$command" -h | cmp shown -
+        (($(sed -n '/^Examples:/,/^$/p' shown | grep -c "ucxtool $command") >= 1))
     done
 }
 

@@ -5,9 +5,7 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
-/*
- * Returns an array of {"id", "severity", "problem", "remedy"}. A "note" is harmless on this host.
- */
+/* Returns an array of {"id", "severity", "problem", "remedy"}. A healthy host has none. */
 cJSON *diagnose(const cJSON *capabilities);
 
 /* Appends the likely cause to an error from this host. UCX's own messages rarely name it. */

@@ -58,8 +58,10 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
     if (runner_shm_fd >= 0 && ftruncate(runner_shm_fd, sizeof(struct runner_shm)) == 0)
         shm = mmap(NULL, sizeof(struct runner_shm), PROT_READ | PROT_WRITE, MAP_SHARED,
                    runner_shm_fd, 0);
-    if (shm != MAP_FAILED)
-        shm->interface = runners->interface;
+    if (shm != MAP_FAILED) {
+        snprintf(shm->device, sizeof(shm->device), "%s", runners->interface.name);
+        snprintf(shm->address, sizeof(shm->address), "%s", runners->interface.own);
+    }
     if (shm != MAP_FAILED && job != NULL) {
         shm->job = *job;
         shm->index = runners->count;

@@ -6,6 +6,7 @@
 
 #include "src/fs/commit.h"
 #include "src/net/channel.h"
+#include "src/net/interface.h"
 #include "src/proto/limits.h"
 #include "src/proto/runner_shm.h"
 

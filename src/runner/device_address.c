@@ -3,15 +3,19 @@
 #include <dlfcn.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "src/net/interface.h"
 
 static struct interface preferred;
 
-void device_address_prefer(const struct interface *interface)
+void device_address_prefer(const char *device, const char *address)
 {
+    snprintf(preferred.name, sizeof(preferred.name), "%s", device);
     /* UCX cannot use a link-local address, so it is left to find another. */
-    if (!address_is_link_local(interface->own))
-        preferred = *interface;
+    if (!address_is_link_local(address))
+        snprintf(preferred.own, sizeof(preferred.own), "%s", address);
 }
 
 static struct ifaddrs *find_holder(struct ifaddrs *list)

@@ -7,9 +7,7 @@
 #ifndef SRC_RUNNER_DEVICE_ADDRESS_H
 #define SRC_RUNNER_DEVICE_ADDRESS_H
 
-#include "src/net/interface.h"
-
-/* It takes effect for this process. An interface without an address changes nothing. */
-void device_address_prefer(const struct interface *interface);
+/* It takes effect for this process. An empty address changes nothing. */
+void device_address_prefer(const char *device, const char *address);
 
 #endif

@@ -90,7 +90,7 @@ int runner_main(void)
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
     name_bundled_providers();
-    device_address_prefer(&runner.shm->interface);
+    device_address_prefer(runner.shm->device, runner.shm->address);
     log_redirect(post_log, runner.shm);
     runner.mark = clock_mark();
     if (runner.shm->job.role == ROLE_CAT) {
