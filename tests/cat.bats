@@ -81,7 +81,7 @@ is_connected() {
 
 @test "an early reply does not cut piped input, and an active message that nothing takes is named" {
     start_cat <<<early >got
-    { echo one && sleep 0.3 && echo two; } | cat_gives 0 "$HOST" --replies 1
+    (echo one; sleep 0.3; echo two) | cat_gives 0 "$HOST" --replies 1
     ends_with 0 "$SERVER"
     [[ $(<got) == $'one\ntwo' ]]
 
@@ -149,7 +149,8 @@ is_connected() {
 
 @test "the ucxx dialect speaks both hellos in both roles, and takes multi-buffer messages" {
     local tag
-    { echo plain && seq -w 150; } >expected
+    echo plain >expected
+    seq -w 150 >>expected
     for hello in short long; do
         tag=()
         [[ $hello == short ]] || tag=(7)

@@ -105,7 +105,7 @@ refuses() { # PATTERN ARGUMENT...
 @test "every way to ask for help gives it, with examples first" {
     local command
     [[ $("$UCXTOOL" -h) == "$("$UCXTOOL" --help)" && $("$UCXTOOL" help) == "$("$UCXTOOL" --help)" ]]
-    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'); do
+    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .); do
         "$UCXTOOL" help "$command" >shown
         "$UCXTOOL" "$command" -h | cmp shown -
         (($(sed -n '/^Examples:/,/^$/p' shown | grep -c "ucxtool $command") >= 1))

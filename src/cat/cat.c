@@ -26,7 +26,7 @@ static int resolve(const struct cat_options *options, struct address *numeric, s
         return -1;
     }
     const struct addrinfo *chosen = targets;
-    for (const struct addrinfo *each = targets; each != NULL; each = each->ai_next)
+    for (const struct addrinfo *each = targets->ai_next; each != NULL; each = each->ai_next)
         chosen = chosen->ai_family != AF_INET && each->ai_family == AF_INET ? each : chosen;
     *numeric = address_from(chosen->ai_addr);
     freeaddrinfo(targets);

@@ -117,11 +117,9 @@ static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
     struct address address = layout->place;
     if (by_file)
         address = layout->one_machine ? (struct address){.host = "127.0.0.1"} : (struct address){0};
-    else if (layout->listens_everywhere)
-        address.host[0] = '\0';
-    else if (strcmp(address.host, "localhost") == 0)
+    else if (!layout->listens_everywhere && strcmp(address.host, "localhost") == 0)
         snprintf(address.host, sizeof(address.host), "127.0.0.1");
-    else if (!address_is_numeric(address.host))
+    else if (layout->listens_everywhere || !address_is_numeric(address.host))
         address.host[0] = '\0';
     if (preauth_open(preauth, rendezvous->timeout, layout->ranks, err) != 0 ||
         key_load(&preauth->key, &rendezvous->coordinator->all.options->key, err) != 0)

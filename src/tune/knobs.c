@@ -16,23 +16,23 @@
 /* They are tried in this order, which has the largest gains first. */
 static const struct usual_knob {
     const char *transports, *modes; /* it matters if a row has one of each; NULL is any mode */
-    unsigned from_ucx;
     const char *names, *values;
+    unsigned from_ucx;
     bool is_segment;
 } usual_knobs[] = {
-    {"tcp", NULL, 0, "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE", "128K,512K,2M", true},
+    {"tcp", NULL, "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE", "128K,512K,2M", 0, true},
     /* A message of 16 or 32 KiB fits in such a segment, together with its headers. */
-    {"shm", TWO_SIDED, 0, "UCX_MM_SEG_SIZE", "17K,33K", true},
-    {"cma", NULL, 0, "UCX_CMA_SEG_SIZE", "4M", false},
-    {"rdma", TWO_SIDED, 0, "UCX_IB_SEG_SIZE", "17K,33K", true},
-    {"tcp,rdma,shm", RENDEZVOUS, 0, "UCX_RNDV_SCHEME", "put_zcopy,get_zcopy", false},
-    {"tcp,rdma,shm", RENDEZVOUS, 0, THRESHOLD, "8K,33K,128K,512K,inf", false},
-    {"tcp,rdma,shm", NULL, 0, "UCX_ZCOPY_THRESH", "4K,inf", false},
-    {"shm", TWO_SIDED, 0, "UCX_MM_FIFO_SIZE", "256", false},
-    {"cma", "get", 22, "UCX_PROTOS", "^get/zcopy", false},
-    {"rdma", RENDEZVOUS, 0, "UCX_MAX_RNDV_RAILS", "1,4", false},
-    {"rdma", TWO_SIDED, 0, "UCX_MAX_EAGER_RAILS", "2", false},
-    {"rdma", "put,get", 16, "UCX_MAX_RMA_RAILS", "2,4", false},
+    {"shm", TWO_SIDED, "UCX_MM_SEG_SIZE", "17K,33K", 0, true},
+    {"cma", NULL, "UCX_CMA_SEG_SIZE", "4M", 0, false},
+    {"rdma", TWO_SIDED, "UCX_IB_SEG_SIZE", "17K,33K", 0, true},
+    {"tcp,rdma,shm", RENDEZVOUS, "UCX_RNDV_SCHEME", "put_zcopy,get_zcopy", 0, false},
+    {"tcp,rdma,shm", RENDEZVOUS, THRESHOLD, "8K,33K,128K,512K,inf", 0, false},
+    {"tcp,rdma,shm", NULL, "UCX_ZCOPY_THRESH", "4K,inf", 0, false},
+    {"shm", TWO_SIDED, "UCX_MM_FIFO_SIZE", "256", 0, false},
+    {"cma", "get", "UCX_PROTOS", "^get/zcopy", 22, false},
+    {"rdma", RENDEZVOUS, "UCX_MAX_RNDV_RAILS", "1,4", 0, false},
+    {"rdma", TWO_SIDED, "UCX_MAX_EAGER_RAILS", "2", 0, false},
+    {"rdma", "put,get", "UCX_MAX_RMA_RAILS", "2,4", 16, false},
 };
 
 /* Returns the count of knobs if none has that name. */

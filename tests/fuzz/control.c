@@ -95,7 +95,7 @@ static void settle(const struct msg_hello *hello, cJSON *capabilities)
         json_set(host, "findings", diagnose(capabilities));
     }
     if (negotiate(&set, &(struct error){0}) == 0)
-        tuning_apply(&set, false);
+        tuning_apply(&set, TUNING_FOR_BENCH, NULL);
     fuzz_print(report.root);
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
         node_close(&nodes[side]);
