@@ -81,13 +81,13 @@ end_server() {
 }
 
 # bats test_tags=alone,not:sanitized
-@test "the README's examples run, and those that need a cluster or a GPU are at least taken" {
+@test "the README's examples run, and those that need a cluster, a GPU or another program are at least taken" {
     local line words count=0 status
     set_stage
     while read -r line; do
         echo "$line"
         status=0
-        if [[ $line =~ cuda|rdma|srun|mpirun ]]; then
+        if [[ $line =~ cuda|rdma|srun|mpirun|:8786 ]]; then
             read -ra words <<<"${line#*ucxtool }"
             takes_options "${words[@]}"
         elif [[ $line == 'node2$ '* ]]; then
