@@ -125,7 +125,8 @@ static void print_figure(const struct strips *strips, const cJSON *report)
     print_axes(strips, height);
     cJSON_ArrayForEach (host, json_get(report, "hosts"))
         print_strip(strips, host);
-    for (const struct listed_stall *each = stalls.each; each < stalls.each + stalls.count; each++) {
+    for (size_t i = 0; i < stalls.count; i++) {
+        const struct listed_stall *each = &stalls.each[i];
         print_stall(strips, each, each->is_outage ? "rank" : "from");
         if (!each->is_outage)
             print_stall(strips, each, "to");
