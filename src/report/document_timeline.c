@@ -73,7 +73,8 @@ void document_add_stalls(struct document *document, const cJSON *report)
     else
         json_push_format(heading, "stalls");
     cJSON *table = document_add_table(document, "lwwl", "started,after,length,what");
-    for (const struct listed_stall *each = list.each; each < list.each + shown; each++) {
+    for (size_t i = 0; i < shown; i++) {
+        const struct listed_stall *each = &list.each[i];
         cJSON *line = document_add_row(table);
         document_add_cell(line, json_text(each->stall, "started_at"));
         document_add_cell(line, figure_elapsed(json_number(each->stall, "start_s")).text);
