@@ -176,9 +176,10 @@ static void warn_of_gaps(const struct trend *trend)
     if (history->failed_runs > 0)
         report_warn(trend->report, "%zu of %zu runs failed, and their figures are left out",
                     history->failed_runs, history->run_count);
-    for (const struct history_row *row = history->rows; row < history->rows + history->ids.count;
-         row++)
+    for (size_t i = 0; i < history->ids.count; i++) {
+        const struct history_row *row = &history->rows[i];
         ended += row->points[row->count - 1].run + 1 < history->run_count;
+    }
     if (ended > 0 && history->last_failure.kind == ERROR_NONE)
         report_warn(trend->report,
                     "the last report lacks %zu of %zu rows, which are judged as they last stood",
