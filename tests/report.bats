@@ -33,7 +33,7 @@ page_holds() {
         render "$sample" --format csv >rows.csv
         render "$sample" --format junit >rows.xml
         page_holds 'xml().tag == "testsuites"' <rows.xml
-        for id in $(jq -r '.results[].id' "$sample" | grep . || [[ $sample == *info* ]]); do
+        for id in $(jq -r '.results[].id' "$sample" | grep . || [[ ${sample##*/} =~ ^(info|cat)- ]]); do
             grep -qF "$id," rows.csv
             grep -qF "name=\"$id\"" rows.xml
         done

@@ -18,7 +18,7 @@ page() {
     export LABEL='=1+1 <b>"é'
     ucxtool 0 bench "${QUICK[@]}" -s 8 --label "$LABEL"
     holds '.label == env.LABEL'
-    "$UCXTOOL" report "$REPORT" --format csv | page 'csv()[0][-1] == "label" and csv()[1][-1] == "'"'"'" + env["LABEL"]'
+    "$UCXTOOL" report "$REPORT" --format csv | page 'dict(zip(*csv()[:2]))["label"] == "'"'"'" + env["LABEL"]'
     "$UCXTOOL" report "$REPORT" "$SAMPLES/bench-schema1.json" --format html | page 'env["LABEL"] in text() and "b" not in tags()'
     start_listener --label server
     ucxtool 0 info "$HOST"
