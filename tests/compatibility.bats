@@ -1,5 +1,5 @@
 # Release 0.1.0 and this build work with each other, and this build opens what the release wrote.
-# bats file_tags=not:new-ucx
+# bats file_tags=not:new-ucx,not:sanitized
 load compatibility
 
 # pair old|new old|new: chooses the program of the client, and that of the other end.

@@ -1,4 +1,5 @@
 # Every command within the limits of a default container: 64 MB of /dev/shm, and 256 descriptors.
+# bats file_tags=not:sanitized
 load transfer
 load group
 

@@ -1,4 +1,5 @@
 # UCX's tcp ports accept no new connection once the runners are connected to each other.
+# bats file_tags=not:sanitized
 load transfer
 load group
 

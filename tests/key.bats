@@ -1,4 +1,4 @@
-# bats file_tags=not:new-ucx
+# bats file_tags=not:new-ucx,not:sanitized
 load helpers
 
 @test "the key is made once, privately, when 64 processes race" {

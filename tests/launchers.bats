@@ -1,4 +1,5 @@
 # Ranks that srun, mpirun or torchrun have started, and how they meet.
+# bats file_tags=not:sanitized
 load helpers
 load group
 

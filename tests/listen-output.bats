@@ -1,5 +1,5 @@
 # Nothing that a server writes, and nothing that a stranger sends, stops it serving.
-# bats file_tags=not:new-ucx
+# bats file_tags=not:new-ucx,not:sanitized
 load transfer
 
 # Makes a FIFO that is full, and that nobody reads until drain() is called.

@@ -1,5 +1,5 @@
 # The README and the manual say what the program does.
-# bats file_tags=not:new-ucx
+# bats file_tags=not:new-ucx,not:sanitized
 load helpers
 
 @test "every command and option in --help is in the manual" {

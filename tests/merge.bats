@@ -19,7 +19,7 @@ load merge
     touch go
     ends_with 0 "$CLIENT"
     warns 'the transfer was complete, and then'
-    eventually are_gone "$LISTENER"
+    eventually are_gone "$LISTENER" "${processes[@]}"
     is_merged
     grep -q 'waiting until all of them are' listener.err
     grep -q 'every file had arrived, and is in place' listener.err

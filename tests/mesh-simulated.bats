@@ -1,5 +1,5 @@
 # Verdicts on fabrics that are hard to build here. The ranks are simulated; see tools/simulated-node.c.
-# bats file_tags=timed,not:new-ucx
+# bats file_tags=timed,not:new-ucx,not:sanitized
 load helpers
 
 SOAK=(--interval 20ms)

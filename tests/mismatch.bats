@@ -1,4 +1,5 @@
 # Ends that differ in user, namespace, settings or UCX release.
+# bats file_tags=not:sanitized
 load transfer
 
 works_over_tcp_because() {

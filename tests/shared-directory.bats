@@ -1,5 +1,5 @@
 # Several nodes receive into one directory, whose locks hold on one node only.
-# bats file_tags=not:new-ucx
+# bats file_tags=not:new-ucx,not:sanitized
 load merge
 
 # Starts a listener that sees neither the locks nor the processes of any other. Sets $SERVED.

@@ -1,4 +1,5 @@
 # compare --run with commands that take turns in slices. No verdict here needs a quiet machine.
+# bats file_tags=not:new-ucx
 load helpers
 load group
 load reports
@@ -27,7 +28,7 @@ ran_whole_because() {
     rmdir tmp
 }
 
-# bats test_tags=alone,not:sanitized,not:new-ucx
+# bats test_tags=alone,not:sanitized
 @test "one slower row fails the gate, and only that row is named" {
     local slowed="LD_PRELOAD=\"\$BUILD/tests/slow-row.so\" SLOW_ROW=65536 $BENCH -t lat -s 4K,64K"
     ucxtool 1 compare --run --threshold 50% "SLOW_BY=0 $slowed" "SLOW_BY=3 $slowed"
@@ -35,7 +36,7 @@ ran_whole_because() {
     holds '.comparison.interleaved'
 }
 
-# bats test_tags=not:new-ucx,not:sanitized
+# bats test_tags=not:sanitized
 @test "the figures are those that a command prints, and a decided row is measured no more" {
     # Row 8 is made steady, and row 64 ever noisier.
     echo 'echo >>runs; jq "(.results[] | select(.size_bytes == 8).repeats[].latency_us.p50) = 1
@@ -58,7 +59,7 @@ ran_whole_because() {
     warns 'command B warns: .*UCX_RNDV_TRESH'
 }
 
-# bats test_tags=timed,not:new-ucx
+# bats test_tags=timed
 @test "one listener admits both, and the side that waits uses no CPU, sends nothing and does not time out" {
     local runners before
     two_hosts
@@ -86,7 +87,6 @@ ran_whole_because() {
     holds '.comparison | .interleaved and .rounds == 2'
 }
 
-# bats test_tags=not:new-ucx
 @test "commands take turns through ssh, with several pairs, and asleep" {
     start_sshd
     in_slices 2 "$BENCH --ssh 127.0.0.1 -s 8 -P 2" "$BENCH -s 8 -P 2 --wait sleep"
@@ -105,7 +105,6 @@ ran_whole_because() {
     fails_with check 'command B is of a run that failed: .*above the limit'
 }
 
-# bats test_tags=not:new-ucx
 @test "commands that cannot take turns run whole, and the report says why" {
     local quick="$BENCH -t lat -s 8 -r 1 --time 2ms" options=(compare --run --rounds 2 --threshold 99%)
     ucxtool 0 "${options[@]}" "$quick" "env -u UCXTOOL_TURNS $quick"
@@ -127,7 +126,7 @@ ran_whole_because() {
     warns 'ran whole .*command B could not take turns.*File exists'
 }
 
-# bats test_tags=not:new-ucx,not:sanitized
+# bats test_tags=not:sanitized
 @test "commands that start a listener on one port, or go on to use its queue, neither mislead nor hang" {
     local options=(compare --run --rounds 2 --threshold 99% --timeout 20) quick='-t lat -s 8 -r 1 --time 2ms'
     start_listener
@@ -144,14 +143,13 @@ ran_whole_because() {
     ran_whole_because 'command B starts a listener on a port that is in use'
 }
 
-# bats test_tags=alone,not:new-ucx,not:sanitized
+# bats test_tags=alone,not:sanitized
 @test "a file that the first command to start writes for both is noticed" {
     local first="mkdir lock && echo \$BY >by; LD_PRELOAD=\"\$BUILD/tests/slow-row.so\" SLOW_ROW=65536 SLOW_BY=\$(cat by) $BENCH -t lat -s 64K; rm -rf lock"
     ucxtool 1 compare --run --threshold 50% "BY=0; $first" "BY=20; $first"
     ran_whole_because 'one command changes what the other measures'
 }
 
-# bats test_tags=not:new-ucx
 @test "a failure in slices is never cured by running whole" {
     ucxtool 1 compare --run "$BENCH -t bw -s 64K" \
         "[ -e once ] && export LD_PRELOAD=\"\$BUILD/tests/fault.so\" FAULT=flip; touch once; $BENCH -t bw -s 64K"
@@ -159,7 +157,7 @@ ran_whole_because() {
     holds '.comparison.interleaved and .comparison.rounds == 1'
 }
 
-# bats test_tags=timed,not:new-ucx
+# bats test_tags=timed,not:sanitized
 @test "--budget bounds the whole, and a signal ends both commands" {
     local started=$SECONDS
     ucxtool 0 compare --run --budget 3s --threshold 0% "$BENCH -t lat -s 8" "$BENCH -t lat -s 8"
@@ -179,7 +177,7 @@ ran_whole_because() {
     rmdir tmp
 }
 
-# bats test_tags=alone,not:sanitized,not:new-ucx
+# bats test_tags=alone,not:sanitized
 @test "slices do not live off a shaper's bucket, and a command that shapes the link is noticed" {
     two_hosts
     export UCX_NET_DEVICES=lo

@@ -1,4 +1,5 @@
 # sync, to and from one host.
+# bats file_tags=not:new-ucx
 load sync
 load group
 

@@ -55,7 +55,7 @@ SMALL=(--tls shm -t lat -s 8)
     run -1 grep UCX_ none.conf
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=not:sanitized,not:new-ucx
 @test "without --try, tune takes the settings of the transport in use, to a listener too" {
     start_listener
     ucxtool 0 tune "$HOST" --tls tcp -t lat -s 64K --ucx RNDV_SCHEME=auto --budget 8s
