@@ -12,7 +12,7 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
-    {"data", DATA, "TEXT", 0, "send TEXT in place of a file or stdin", 0},
+    {"data", DATA, "TEXT", 0, "send TEXT instead of a file or stdin", 0},
     {"header", HEADER, "TEXT", 0, "give the handler TEXT in $UCXTOOL_HEADER", 0},
     {"lines", LINES, NULL, 0, "send each line as a message; the replies come in order", 0},
     {0},

@@ -3,7 +3,7 @@
 #include "cmd/transfer.h"
 
 static const struct argp_option encrypt_options[] = {
-    {"encrypt", KEYS_AWAIT, NULL, 0, "turn away a client that does not give --encrypt", 0},
+    {"encrypt", KEYS_AWAIT, NULL, 0, "refuse a client that does not give --encrypt", 0},
     {0},
 };
 

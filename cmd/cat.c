@@ -183,8 +183,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case ARGP_KEY_END:
         settle_address(arguments, &err);
         check_messages(arguments, &err);
-        output_spare(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdin");
-        output_spare(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdout");
+        output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdin");
+        output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdout");
         break;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -26,10 +26,11 @@ static const struct argp_option option_list[] = {
     {"trend", TREND, NULL, 0, "find where each row changed in many reports, oldest first", 0},
     {"run", RUN, NULL, 0, "run two shell commands in turns, each of which prints a report", 0},
     {NULL, 0, NULL, 0,
-     "With --run (by default 24 rounds, and in slices more for up to a minute):", 1},
+     "With --run (by default 24 rounds; bench and coll get more, for up to a minute):", 1},
     {"budget", BUDGET, "DURATION", 0, "take at most this long in all", 0},
     {"rounds", ROUNDS, "N", 0, "run each command at most N times", 0},
-    {"timeout", TIMEOUT, "DURATION", 0, "for one run of a command (default: none)", 0},
+    {"timeout", TIMEOUT, "DURATION", 0, "the time limit for one run of a command (default: none)",
+     0},
     {"whole", WHOLE, NULL, 0, "let one command end before the other starts", 0},
     {0},
 };

@@ -44,7 +44,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct transfer_arguments *arguments = state->input;
     struct transfer_options *options = &arguments->options;
     struct error err = {0};
-    uint64_t number = 0;
     switch (key) {
     case DIRECTORY:
         options->directory = arg;
@@ -53,8 +52,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->resume = true;
         break;
     case PAIRS:
-        units_parse_count(arg, 1, JOB_MAX_STRIPES, &number, &err);
-        options->stripes = (uint32_t)number;
+        transfer_parse_stripes(options, arg, &err);
         break;
     case OUTPUT:
         options->output = arg;

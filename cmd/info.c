@@ -33,8 +33,7 @@ int cmd_info(int argc, char **argv)
         .parser = parse,
         .args_doc = "[HOST]",
         .doc = "Show versions, transports, devices, GPUs, memory types and causes of trouble. With "
-               "HOST, "
-               "show them for its listener too, and the paths that UCX chooses to it.",
+               "HOST, show them for its listener too, and the paths that UCX chooses to it.",
         .children = children,
     };
     struct arguments arguments = {.session = {.peer = PEER_NONE, .lists_gpus = true}};

@@ -35,7 +35,7 @@ static const struct argp_option option_list[] = {
     {"handler", HANDLER, "NAME=COMMAND", 0, "run COMMAND for each message of am; may be repeated",
      0},
     {"handler-timeout", HANDLER_TIMEOUT, "DURATION", 0,
-     "kill a handler that takes longer over one message (default: 1m)", 0},
+     "kill a handler that takes longer for one message (default: 1m)", 0},
     {0},
 };
 
@@ -111,8 +111,9 @@ int cmd_listen(int argc, char **argv)
     static const struct argp argp = {
         .options = option_list,
         .parser = parse,
-        .doc = "Serve bench, info, send, am, put and get, and print one JSON report a line for "
-               "each client. The client decides what is measured.",
+        .doc =
+            "Serve bench, tune, info, send, am, put and get, and print one JSON report a line for "
+            "each client. The client decides what is measured.",
         .children = children,
     };
     struct service service = {.handler_timeout = DEFAULT_HANDLER_TIMEOUT};

@@ -5,9 +5,9 @@
 #include <sys/param.h>
 
 #include "cmd/commands.h"
-#include "cmd/guesses.h"
 #include "cmd/startup.h"
 #include "cmd/status.h"
+#include "cmd/suggestions.h"
 #include "lib/compiler.h"
 #include "lib/ucx/inventory.h"
 #include "src/base/json.h"
@@ -60,7 +60,7 @@ static char *list_commands(int key, const char *text, void *input)
 
 static void refuse_command(const struct argp_state *state, const char *typed)
 {
-    const char *advice = guesses_advise("", typed);
+    const char *advice = suggestions_find("", typed);
     struct closest closest = {.typed = typed};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         closest_consider(&closest, commands[i].name);
@@ -112,7 +112,7 @@ int main(int argc, char **argv)
         .args_doc = "COMMAND [ARGUMENT...]",
         .doc = "Measure links and move data over UCX.\v"
                "Run 'ucxtool COMMAND --help' for a command's options, or see "
-               "ucxtool(1).\n" GUESSES_PAGE ".",
+               "ucxtool(1).\n" EQUIVALENTS_PAGE ".",
         .help_filter = list_commands,
     };
     startup_finish();
@@ -122,7 +122,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], SSH_PEER_COMMAND) == 0)
         return cmd_peer();
 
-    const char *advice = argc > 1 && argv[1][0] == '-' ? guesses_advise("", argv[1]) : NULL;
+    const char *advice = argc > 1 && argv[1][0] == '-' ? suggestions_find("", argv[1]) : NULL;
     if (advice != NULL) {
         say("a command must come before '%s'; %s", argv[1], advice);
         return STATUS_USAGE;

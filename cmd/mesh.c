@@ -24,7 +24,7 @@ static const struct argp_option option_list[] = {
     {"root", ROOT, "RANK", 0, "the receiver of an incast (default: 0)", 0},
     {"per-device", PER_DEVICE, NULL, 0, "measure each rail by itself", 0},
     {"tolerance", TOLERANCE, "PERCENT", 0,
-     "how far below a good link's bandwidth another is slow (default: 30%)", 0},
+     "a link is slow if its bandwidth is this far below a good link's (default: 30%)", 0},
     {0},
 };
 

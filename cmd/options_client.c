@@ -17,7 +17,7 @@ static const struct argp_option option_list[] = {
     {"port", PORT, "PORT", 0, "the listener's port, if HOST has none (default: 13370)", 0},
     {"peer-device", PEER_DEVICE, "LIST", 0, "the peer's network devices", 0},
     {"peer-cpu", PEER_CPU, "LIST", 0, "pin the peer to these CPUs", 0},
-    {"peer-mem", PEER_MEM, "MEM", 0, "where the peer's are (default: the same)", 0},
+    {"peer-mem", PEER_MEM, "MEM", 0, "where the peer's buffers are (default: as --mem)", 0},
     {"peer-dir", PEER_DIR, "DIR", 0, "with --ssh: the directory of a transfer (default: the home)",
      0},
     {"staged", STAGED, NULL, 0, "take GPU data through host buffers, even where UCX can reach it",

@@ -15,7 +15,8 @@ enum {
 static const struct argp_option option_list[] = {
     {"skip-unchanged", SKIP_UNCHANGED, NULL, 0,
      "skip files of the same size and time, and send only the changed blocks of large ones", 0},
-    {"checksum", CHECKSUM, NULL, 0, "the same, but compare contents in the place of times", 0},
+    {"checksum", CHECKSUM, NULL, 0, "as --skip-unchanged, but compare contents instead of times",
+     0},
     {"exclude", EXCLUDE, "PATTERN", 0, "leave out what matches, as rsync does; may be repeated", 0},
     {"include", INCLUDE, "PATTERN", 0, "keep what matches, whatever a later --exclude says", 0},
     {"exclude-from", EXCLUDE_FROM, "FILE", 0, "read patterns from FILE, one on each line", 0},

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "cmd/examples.h"
-#include "cmd/guesses.h"
 #include "cmd/options.h"
 #include "cmd/status.h"
+#include "cmd/suggestions.h"
 #include "src/base/text.h"
 
 enum {
@@ -81,7 +81,7 @@ static const char *find_unknown(const struct known_options *known, int argc, cha
 static _Noreturn void refuse(const struct known_options *known, const char *name, char *typed,
                              const char *argument)
 {
-    const char *advice = guesses_advise(strchr(name, ' ') + 1, typed);
+    const char *advice = suggestions_find(strchr(name, ' ') + 1, typed);
     struct closest closest = {.typed = typed[1] == '-' ? typed + 2 : argument + 1};
     for (size_t i = 0; i < known->count && strlen(closest.typed) > 2; i++)
         closest_consider(&closest, known->longs[i].name);
@@ -93,7 +93,7 @@ static _Noreturn void refuse(const struct known_options *known, const char *name
     if (advice == NULL && closest.best != NULL)
         fprintf(stderr, "did you mean --%s?\n", closest.best);
     else
-        fprintf(stderr, "%s\n", advice != NULL ? advice : GUESSES_PAGE);
+        fprintf(stderr, "%s\n", advice != NULL ? advice : EQUIVALENTS_PAGE);
     fprintf(stderr, "Try `%s --help' for more information.\n", name);
     exit(STATUS_USAGE);
 }

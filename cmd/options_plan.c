@@ -24,20 +24,21 @@ enum {
     MAX_STALL,
 };
 
-/* Below this, a pause cannot be told from the scheduler's. */
+/* Below this, a stall cannot be told from a delay of the scheduler. */
 #define SHORTEST_PERIOD_NS (10 * NS_PER_MS)
 
 static const struct argp_option plan_options[] = {
     {"sizes", SIZES, "LIST", 0, "sizes such as 8,4K,1M, or MIN:MAX[:FACTOR]", 0},
-    {"time", TIME, "DURATION", 0, "for each size in each repeat (default: 50ms)", 0},
-    {"iters", ITERS, "N", 0, "run N iterations, in place of a time", 0},
+    {"time", TIME, "DURATION", 0, "measure each size this long in each repeat (default: 50ms)", 0},
+    {"iters", ITERS, "N", 0, "run N iterations, instead of a time", 0},
     {"warmup", WARMUP, "N", 0, "untimed iterations before each size (default: by time)", 0},
-    {"repeats", REPEATS, "N", 0, "each in fresh processes", 0},
+    {"repeats", REPEATS, "N", 0, "measure N times, each time in new processes", 0},
     {"window", WINDOW, "N", 0, "messages in flight, or collectives that are timed together", 0},
     {NULL, 0, NULL, 0, "Limits; a miss gives status 1:", 0},
-    {"min-bandwidth", MIN_BANDWIDTH, "RATE[@SIZE]", 0, "at SIZE (default: the largest)", 0},
+    {"min-bandwidth", MIN_BANDWIDTH, "RATE[@SIZE]", 0, "bandwidth at SIZE (default: the largest)",
+     0},
     {"max-latency", MAX_LATENCY, "DURATION[@SIZE]", 0, "p50 at SIZE (default: the smallest)", 0},
-    {"max-p99", MAX_P99, "DURATION[@SIZE]", 0, "the same for the 99th percentile", 0},
+    {"max-p99", MAX_P99, "DURATION[@SIZE]", 0, "p99 at SIZE (default: the smallest)", 0},
     {0},
 };
 

@@ -88,8 +88,8 @@ const char *output_find_writer(const struct output *output, const char *path)
     return output->metrics != NULL && file_is_same(output->metrics, path) ? "--metrics" : NULL;
 }
 
-void output_spare(const struct output *output, const struct argp_state *state, const char *path,
-                  const char *dash)
+void output_refuse_overwrite(const struct output *output, const struct argp_state *state,
+                             const char *path, const char *dash)
 {
     if (path != NULL && strcmp(path, "-") == 0)
         path = dash;
@@ -99,7 +99,7 @@ void output_spare(const struct output *output, const struct argp_state *state, c
                    path);
 }
 
-/* A file that cannot be written is forgotten, so that its error is told once. */
+/* A file that cannot be written is dropped, so that its error is printed only once. */
 static void check_file(const struct output *output, const char *option, const char **path,
                        struct error *err)
 {

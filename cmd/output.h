@@ -26,8 +26,8 @@ const char *output_find_writer(const struct output *output, const char *path);
  * Ends the program with a usage error if either option names `path`, which may be NULL. A `path` of
  * "-" stands for `dash`.
  */
-void output_spare(const struct output *output, const struct argp_state *state, const char *path,
-                  const char *dash);
+void output_refuse_overwrite(const struct output *output, const struct argp_state *state,
+                             const char *path, const char *dash);
 
 /* Opens the report, and fails now if it could not be saved later. */
 int output_begin(struct output *output, const char *command, struct error *err);

@@ -17,7 +17,7 @@ static const struct argp_option option_list[] = {
     {"output", OUTPUT, "FILE", 0, "write to FILE, which appears when complete (default: stdout)",
      0},
     {"dir", DIRECTORY, "DIR", 0, "take files and trees into DIR, under their own names", 0},
-    {"tag", TAG, "N[/MASK]", 0, "turn away a sender whose tag differs in the bits of MASK", 0},
+    {"tag", TAG, "N[/MASK]", 0, "refuse a sender whose tag differs in the bits of MASK", 0},
     {0},
 };
 
@@ -45,7 +45,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
             error_set(&err, ERROR_USAGE, "-o and --dir cannot be given together");
         if (options->output == NULL && options->directory == NULL)
             options->output = "-";
-        output_spare(&arguments->output, state, options->output, "/dev/stdout");
+        output_refuse_overwrite(&arguments->output, state, options->output, "/dev/stdout");
         break;
     default:
         return await_parse(key, state);

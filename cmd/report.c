@@ -1,11 +1,8 @@
-#include <sys/param.h>
-
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "cmd/output.h"
 #include "cmd/status.h"
-#include "src/compare/trend.h"
-#include "src/report/chart.h"
+#include "src/compare/sweep_history.h"
 #include "src/report/selection.h"
 
 enum {
@@ -25,7 +22,7 @@ struct arguments {
     const struct format *format;
     const char *tests;
     char **files;
-    int file_count;
+    size_t file_count;
 };
 
 static error_t parse(int key, char *arg, struct argp_state *state)
@@ -44,7 +41,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         break;
     case ARGP_KEY_ARGS:
         arguments->files = state->argv + state->next;
-        arguments->file_count = state->argc - state->next;
+        arguments->file_count = (size_t)(state->argc - state->next);
         break;
     case ARGP_KEY_NO_ARGS:
         error_set(&err, ERROR_USAGE, "give a report's file, or - for stdin");
@@ -55,85 +52,15 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
-struct sweeps {
-    struct history history;
-    struct name_index setups; /* the hosts and settings of each, until they prove to be a history */
-    bool is_history;
-};
-
-static void add_setup(struct name_index *setups, const cJSON *report)
-{
-    cJSON *setup = cJSON_CreateArray();
-    const cJSON *host = NULL;
-    cJSON_ArrayForEach (host, json_get(report, "hosts")) {
-        cJSON_AddItemReferenceToArray(setup, json_get(host, "hostname"));
-        cJSON_AddItemReferenceToArray(setup, json_get(host, "ucx_config"));
-    }
-    char *text = cJSON_PrintUnformatted(setup);
-    name_index_get(setups, text);
-    cJSON_free(text);
-    cJSON_Delete(setup);
-}
-
-static bool is_sweep(const cJSON *report)
-{
-    return json_is(report, "command", "bench") || json_is(report, "command", "coll");
-}
-
-/*
- * More sweeps than a plot has colours for are drawn as a history, if they have a row in common and
- * most of them repeat the hosts and settings of another.
- */
-static bool add_sweep(void *context, const struct saved_report *saved)
-{
-    struct sweeps *sweeps = context;
-    if (!is_sweep(saved->report))
-        return true;
-    history_add(&sweeps->history, saved);
-    if (!sweeps->is_history) {
-        add_setup(&sweeps->setups, saved->report);
-        sweeps->is_history = sweeps->history.longest > MAX(CHART_COLOURS, 2 * sweeps->setups.count);
-    }
-    return !sweeps->is_history;
-}
-
-/* Puts the report of `compare --trend` in the place of the sweeps. */
-static void replace_sweeps(struct archive *archive, struct history *history,
-                           const struct arguments *arguments)
-{
-    const struct comparison comparison = {
-        {arguments->files[0], arguments->files[arguments->file_count - 1]},
-        .threshold = DEFAULT_THRESHOLD};
-    struct report trend;
-    struct error outcome = {0};
-    size_t kept = 0;
-    report_open(&trend, "compare");
-    trend_judge(&comparison, history, &trend, &outcome);
-    report_conclude(&trend, &outcome);
-    for (size_t i = 0; i < archive->count; i++) {
-        if (is_sweep(archive->reports[i].report))
-            cJSON_Delete(archive->reports[i].report);
-        else
-            archive->reports[kept++] = archive->reports[i];
-    }
-    archive->reports[kept] = (struct saved_report){trend.root, "the history", 0};
-    archive->count = kept + 1;
-}
-
 static int read_reports(const struct arguments *arguments, struct archive *archive,
                         struct error *err)
 {
-    struct sweeps sweeps = {0};
     if (arguments->format == &format_html)
-        *archive = (struct archive){.keeps = add_sweep, .context = &sweeps};
-    for (int i = 0; i < arguments->file_count && err->kind == ERROR_NONE; i++)
-        archive_read(archive, arguments->files[i], err);
-    if (err->kind == ERROR_NONE && sweeps.is_history)
-        replace_sweeps(archive, &sweeps.history, arguments);
-    archive->context = NULL;
-    history_close(&sweeps.history);
-    name_index_close(&sweeps.setups);
-    return err->kind == ERROR_NONE ? 0 : -1;
+        return sweep_history_read(archive, arguments->files, arguments->file_count, err);
+    for (size_t i = 0; i < arguments->file_count; i++)
+        if (archive_read(archive, arguments->files[i], err) != 0)
+            return -1;
+    return 0;
 }
 
 static int render(const struct arguments *arguments, struct archive *archive, struct error *err)

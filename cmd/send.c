@@ -19,7 +19,7 @@ enum {
 
 static const struct argp_option option_list[] = {
     {"hosts", HOSTS, "LIST|@FILE", 0,
-     "in the place of HOST: many, such as node[1-64], which relay it", 0},
+     "send to many hosts, such as node[1-64], which relay the data", 0},
     {"tag", TAG, "N", 0, "the 64-bit tag that a recv may match (default: 0)", 0},
     {"as", AS, "NAME", 0, "store it under NAME; stdin needs this to go into a directory", 0},
     {"resume", RESUME, NULL, 0, "check what an earlier attempt left, and send only the rest", 0},
@@ -36,7 +36,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct transfer_arguments *arguments = state->input;
     struct transfer_options *options = &arguments->options;
     struct error err = {0};
-    uint64_t number = 0;
     switch (key) {
     case HOSTS:
         options->hosts = arg;
@@ -73,8 +72,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->no_file_checksum = true;
         break;
     case PAIRS:
-        units_parse_count(arg, 1, JOB_MAX_STRIPES, &number, &err);
-        options->stripes = (uint32_t)number;
+        transfer_parse_stripes(options, arg, &err);
         break;
     case ARGP_KEY_ARG:
         if (transfer_lacks_host(arguments))

@@ -16,8 +16,9 @@ static const struct argp_option option_list[] = {
 };
 
 static const char args_doc[] = "HOST\n--listen";
-static const char doc[] = "Join stdin and stdout to those of the other end, both ways at once. The "
-                          "end of one input closes that way alone; both ends exit when both have.";
+static const char doc[] =
+    "Join stdin and stdout to those of the other end, both ways at once. The "
+    "end of one input closes only that direction. Both ends exit when both are closed.";
 
 static error_t parse_connecting(int key, char *arg, struct argp_state *state)
 {
@@ -35,8 +36,8 @@ static error_t parse_listening(int key, char *arg, struct argp_state *state)
                    options_is_port(arg) ? "-p" : "--bind");
     if (key == ARGP_KEY_END) {
         const struct await_arguments *arguments = state->input;
-        output_spare(&arguments->output, state, "-", "/dev/stdin");
-        output_spare(&arguments->output, state, "-", "/dev/stdout");
+        output_refuse_overwrite(&arguments->output, state, "-", "/dev/stdin");
+        output_refuse_overwrite(&arguments->output, state, "-", "/dev/stdout");
     }
     return key == LISTEN ? 0 : await_parse(key, state);
 }

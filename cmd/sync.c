@@ -8,7 +8,6 @@
 #include "cmd/transfer.h"
 #include "lib/compiler.h"
 #include "src/base/text.h"
-#include "src/base/units.h"
 #include "src/config/settings.h"
 #include "src/launch/chain.h"
 #include "src/launch/hostlist.h"
@@ -95,7 +94,7 @@ static const struct argp_option own_options[] = {
      "always kept",
      0},
     {NULL, 0, NULL, 0, "Connection:", 3},
-    {"rsh", RSH, "COMMAND", 0, "use this in the place of ssh, such as 'ssh -p 2222'", 0},
+    {"rsh", RSH, "COMMAND", 0, "use this instead of ssh, such as 'ssh -p 2222'", 0},
     {"peer-device", PEER_DEVICE, "LIST", 0, "the peer's network devices", 0},
     ALWAYS_ON_OPTION("recursive", 'r'),
     ALWAYS_ON_OPTION("links", 'l'),
@@ -203,7 +202,8 @@ static void take_operands(struct arguments *arguments, const struct argp_state *
             error_set(err, ERROR_USAGE, "an argument is empty; write . for the working directory");
         pulls |= i + 1 < arguments->count && find_colon(arguments->operands[i]) != NULL;
         if (find_colon(arguments->operands[i]) == NULL)
-            output_spare(&arguments->transfer.output, state, arguments->operands[i], "-");
+            output_refuse_overwrite(&arguments->transfer.output, state, arguments->operands[i],
+                                    "-");
     }
     options->destination = destination;
     options->sources.paths = (const char *const *)(const void *)arguments->operands;
@@ -239,7 +239,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     struct arguments *arguments = state->input;
     struct transfer_options *options = &arguments->transfer.options;
     struct error err = {0};
-    uint64_t number = 0;
     if (key == 'h' && state->argc == 2)
         argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
     if (key > 0 && key <= 'z' && strchr(LACKING_LETTERS, key) != NULL)
@@ -262,8 +261,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->session.encrypts = false;
         break;
     case PAIRS:
-        units_parse_count(arg, 1, JOB_MAX_STRIPES, &number, &err);
-        options->stripes = (uint32_t)number;
+        transfer_parse_stripes(options, arg, &err);
         break;
     case RSH:
         setenv("UCXTOOL_SSH", arg, 1);
@@ -317,8 +315,7 @@ int cmd_sync(int argc, char **argv)
         .doc =
             "Make DESTINATION the same as the sources, as 'rsync -rlpt' does, and send only what "
             "has changed. A SOURCE that ends in / stands for its contents. HOSTS may be many, such "
-            "as "
-            "node[1-64]. It logs in with ssh; the data goes over UCX, encrypted and checked.",
+            "as node[1-64]. It logs in with ssh; the data goes over UCX, encrypted and checked.",
         .children = children,
     };
     struct arguments arguments = {0};

@@ -66,22 +66,30 @@ const struct argp_child transfer_children_with_files[] = {
     {0},
 };
 
+void transfer_parse_stripes(struct transfer_options *options, const char *text, struct error *err)
+{
+    uint64_t number = 0;
+    units_parse_count(text, 1, JOB_MAX_STRIPES, &number, err);
+    options->stripes = (uint32_t)number;
+}
+
 bool transfer_lacks_host(const struct transfer_arguments *arguments)
 {
     return arguments->options.session.peer != PEER_REMOTE;
 }
 
-static void spare_files(const struct transfer_arguments *arguments, const struct argp_state *state,
-                        bool reads)
+static void refuse_overwrites(const struct transfer_arguments *arguments,
+                              const struct argp_state *state, bool reads)
 {
     const struct transfer_options *options = &arguments->options;
     const struct output *output = &arguments->output;
     for (size_t i = 0; i < options->sources.count; i++)
-        output_spare(output, state, options->sources.paths[i], "/dev/stdin");
-    output_spare(output, state, options->sources.manifest, "-");
-    output_spare(output, state, reads && options->input == NULL ? "-" : options->input,
-                 "/dev/stdin");
-    output_spare(output, state, output->has_payload ? "-" : options->output, "/dev/stdout");
+        output_refuse_overwrite(output, state, options->sources.paths[i], "/dev/stdin");
+    output_refuse_overwrite(output, state, options->sources.manifest, "-");
+    output_refuse_overwrite(output, state, reads && options->input == NULL ? "-" : options->input,
+                            "/dev/stdin");
+    output_refuse_overwrite(output, state, output->has_payload ? "-" : options->output,
+                            "/dev/stdout");
 }
 
 error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,
@@ -117,9 +125,8 @@ error_t transfer_parse(int key, char *arg, struct argp_state *state, const char 
         if (name != NULL && (options->name == NULL || options->name[0] == '\0'))
             argp_error(state, "%s is missing", name);
         if (options->session.ssh.enabled && arguments->refuses_ssh)
-            argp_error(state,
-                       "--ssh works for bench, info, send, put and get, and not for this command");
-        spare_files(arguments, state, takes_file || arguments->output.has_payload);
+            argp_error(state, "--ssh does not work for this command; it needs a listener on HOST");
+        refuse_overwrites(arguments, state, takes_file || arguments->output.has_payload);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -34,6 +34,9 @@ extern const struct argp_child transfer_children[], transfer_children_with_files
 error_t transfer_parse(int key, char *arg, struct argp_state *state, const char *name,
                        bool takes_file);
 
+/* Takes the argument of --pairs. */
+void transfer_parse_stripes(struct transfer_options *options, const char *text, struct error *err);
+
 /* For a parser's ARGP_KEY_ARG: whether HOST has not been seen yet. A child parser takes HOST. */
 bool transfer_lacks_host(const struct transfer_arguments *arguments);
 

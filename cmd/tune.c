@@ -38,7 +38,7 @@ static const struct argp_option option_list[] = {
      "try these values of a UCX setting; may be repeated (default: the settings that matter)", 0},
     {"budget", BUDGET, "DURATION", 0, "end within this time (default: 2m)", 0},
     {"threshold", THRESHOLD, "PERCENT", 0, "how much slower any one row may get (default: 5%)", 0},
-    {"write", WRITE, "FILE", 0, "put the winners into FILE, in the form of a ucx.conf", 0},
+    {"write", WRITE, "FILE", 0, "write the best settings to FILE, in the form of a ucx.conf", 0},
     {0},
 };
 

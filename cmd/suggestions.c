@@ -1,4 +1,4 @@
-#include "cmd/guesses.h"
+#include "cmd/suggestions.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -16,7 +16,7 @@ enum {
 /* They come from iperf3, ucx_perftest, nccl-tests, netcat, scp and rsync. */
 static const struct {
     const char *commands, *typed, *advice;
-} guesses[] = {
+} suggestions[] = {
     {"top", "-s,--server,server,serve,daemon", "to serve clients, run 'ucxtool listen'"},
     {"top", "-c,--client,client,perftest,test,ping,-t",
      "to measure a link, run 'ucxtool bench HOST'"},
@@ -66,12 +66,12 @@ static bool is_same(const char *name, const char *item)
     return strcmp(name, item) == 0;
 }
 
-const char *guesses_advise(const char *command, const char *typed)
+const char *suggestions_find(const char *command, const char *typed)
 {
-    for (size_t i = 0; i < COUNT_OF(guesses); i++)
-        if (text_list_has(guesses[i].commands, command[0] == '\0' ? "top" : command) &&
-            text_list_matches(guesses[i].typed, typed, is_same))
-            return guesses[i].advice;
+    for (size_t i = 0; i < COUNT_OF(suggestions); i++)
+        if (text_list_has(suggestions[i].commands, command[0] == '\0' ? "top" : command) &&
+            text_list_matches(suggestions[i].typed, typed, is_same))
+            return suggestions[i].advice;
     return NULL;
 }
 
