@@ -62,17 +62,42 @@ fake_hosts() { # NAME...
     fails_with usage 'needs a zone'
 }
 
-@test "address translation is named, with no advice about ports" {
+# As three_hosts, but the router hides A's address, and lets no new connection reach A.
+behind_nat() {
     three_hosts
     ip -n "$B" route add default via 192.0.2.1
     ip netns exec "$R" nft 'add table ip nat; add chain ip nat out { type nat hook postrouting priority 100; };
         add rule ip nat out oifname left masquerade
         add chain ip nat in { type filter hook forward priority 0; }; add rule ip nat in iifname left ct state new drop' ||
         skip_even_in_ci "the kernel has no NAT"
+}
+
+@test "address translation is named, with no advice about ports" {
+    behind_nat
     start_listener
     ucxtool 3 bench "$HOST" "${TINY[@]}" --tls tcp
     fails_with peer 'an address is translated.*198.51.100.2'
     holds '.error.message | test("data-ports") | not'
+}
+
+# bats test_tags=timed,not:new-ucx
+@test "address translation between ranks is named by coll and by mesh" {
+    behind_nat
+    MEETING=$BIND:13371
+    RANK_IN=(ip netns exec "$B")
+    start_rank 0 2 "${SMALL[@]}" --tls tcp
+    RANK_IN=(ip netns exec "$A")
+    start_rank 1 2 "${SMALL[@]}" --tls tcp
+    ends_with 3 "${RANK_PID[0]}"
+    fails_with peer 'an address is translated.*rank 1 .*198.51.100.2'
+    holds '.error.message | test("data-ports") | not'
+    ends_with 3 "${RANK_PID[1]}"
+
+    start_rank 1 2 mesh -t lat -n 20 --tls tcp --timeout 2
+    RANK_IN=(ip netns exec "$B")
+    start_rank 0 2 mesh -t lat -n 20 --tls tcp --timeout 2
+    ends_with 1 "${RANK_PID[0]}"
+    holds '.suspects[0].reason | test("an address is translated.*rank 1 .*198.51.100.2")'
 }
 
 # bats test_tags=not:sanitized,not:new-ucx
@@ -84,6 +109,19 @@ fake_hosts() { # NAME...
     start_listener
     ucxtool 3 bench "$HOST" "${QUICK[@]}" -t lat -s 8,1M --tls tcp
     fails_with peer 'the MTU of the path is about 1[45]'
+}
+
+# bats test_tags=timed,not:sanitized,not:new-ucx
+@test "a transfer that stalls on such a path points to the MTU" {
+    three_hosts
+    ip -n "$B" route add default via 192.0.2.1
+    ip -n "$A" link set left mtu 9000 gso_max_segs 1
+    ip -n "$B" link set right mtu 9000 gso_max_segs 1
+    head -c 1M /dev/zero | tr '\0' x >file
+    start_listener --dir .
+    ucxtool 3 send "$HOST" file --as copy --tls tcp --timeout 1
+    fails_with peer "lose large packets; 'ucxtool bench HOST' finds an MTU"
+    [[ ! -e copy ]]
 }
 
 # bats test_tags=not:sanitized

@@ -10,6 +10,7 @@
 #include "lib/compiler.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
+#include "src/config/pci.h"
 
 /* InfiniBand and Ethernet allow a sound link this many errors for each bit. */
 #define ALLOWED_ERROR_RATE 1e-12
@@ -56,10 +57,10 @@ static void read_device(cJSON *devices, const char *name)
     if (strpbrk(name, "/*?[{") != NULL || name[0] == '.' || (port != NULL && port[1] == '.'))
         return;
     if (port == NULL)
-        snprintf(pattern, sizeof(pattern), "/sys/class/net/%.64s/{statistics/*,carrier_down_count}",
+        snprintf(pattern, sizeof(pattern), NET_CLASS "%.64s/{statistics/*,carrier_down_count}",
                  name);
     else
-        snprintf(pattern, sizeof(pattern), "/sys/class/infiniband/%.*s/ports/%.8s/{,hw_}counters/*",
+        snprintf(pattern, sizeof(pattern), RDMA_CLASS "%.*s/ports/%.8s/{,hw_}counters/*",
                  (int)(port - name), name, port + 1);
     cJSON *counters = cJSON_CreateObject();
     read_files(counters, pattern);

@@ -75,7 +75,7 @@ static bool rule_out(struct node *node, const char *family)
 /* UCX 1.13 fails to start if it has no room there. The sysv transport does the same job. */
 static void avoid_full_dev_shm(const struct node_set *set)
 {
-    for (struct node *node = set->nodes; node < set->nodes + set->count; node++)
+    FOR_EACH_NODE (node, set)
         if (json_flag(node->capabilities, "dev_shm_is_full") && node_may_use(node, "posix"))
             rule_out(node, "posix");
 }
@@ -120,7 +120,7 @@ static void raise_to(const struct node_set *set, const char *name, const char *f
     const uint64_t needed = largest_wire_size(set, floor);
     char value[24];
     snprintf(value, sizeof(value), "%" PRIu64, needed);
-    for (struct node *node = set->nodes; node < set->nodes + set->count; node++) {
+    FOR_EACH_NODE (node, set) {
         const uint64_t had = wire_size(node, name);
         if (had == 0 || had >= needed)
             continue;

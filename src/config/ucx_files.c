@@ -9,8 +9,8 @@
 #include "src/base/text.h"
 
 /* A section may start with a condition on the machine, such as its CPU. Its settings are
- * `doubtful`. */
-static void read_file(const char *path, cJSON *settings, cJSON *doubtful)
+ * `conditional`. */
+static void read_file(const char *path, cJSON *settings, cJSON *conditional)
 {
     FILE *file = fopen(path, "re");
     cJSON *into = settings;
@@ -28,19 +28,19 @@ static void read_file(const char *path, cJSON *settings, cJSON *doubtful)
         if (text_starts(line, "UCX_"))
             json_set_text(into, line, text_trim(value));
         else if (text_starts(line, "CPU ") || text_starts(line, "Host "))
-            into = doubtful;
+            into = conditional;
     }
     if (file != NULL)
         fclose(file);
 }
 
 /* These two decide the path, so UCX itself is asked whether a section's value is in force. */
-static void settle_doubts(cJSON *settings, const cJSON *doubtful)
+static void read_conditional(cJSON *settings, const cJSON *conditional)
 {
     static const char *const names[] = {"UCX_TLS", "UCX_NET_DEVICES"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         char value[1024] = "";
-        if (json_get(doubtful, names[i]) != NULL)
+        if (json_get(conditional, names[i]) != NULL)
             inventory_read_setting(names[i], value, sizeof(value));
         if (value[0] != '\0' && strcmp(value, "all") != 0)
             json_set_text(settings, names[i], value);
@@ -61,7 +61,7 @@ void ucx_files_read(cJSON *files, cJSON *settings)
                                        text_starts(inventory_ucx_version(), "1.13") ? old_prefix
                                                                                     : NULL,
                                        getenv("HOME"), getenv("UCX_CONFIG_DIR"), "."};
-    cJSON *doubtful = cJSON_CreateObject();
+    cJSON *conditional = cJSON_CreateObject();
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         char path[PATH_MAX];
         char resolved[PATH_MAX];
@@ -71,8 +71,8 @@ void ucx_files_read(cJSON *files, cJSON *settings)
         if (realpath(path, resolved) == NULL)
             continue;
         json_push_unique(files, resolved);
-        read_file(resolved, settings, doubtful);
+        read_file(resolved, settings, conditional);
     }
-    settle_doubts(settings, doubtful);
-    cJSON_Delete(doubtful);
+    read_conditional(settings, conditional);
+    cJSON_Delete(conditional);
 }

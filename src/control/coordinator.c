@@ -11,6 +11,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/config/diagnose.h"
+#include "src/control/nat.h"
 #include "src/proto/parts.h"
 
 /* How long the processes that it has started get to end by themselves. */
@@ -144,7 +145,7 @@ void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_k
     stop_awaiting(coordinator, member);
 }
 
-/* `failure` is as the rank has told it, unless its connection is lost. */
+/* The event has the failure that the rank reported, or says that its connection is lost. */
 static void lose_rank(struct coordinator *coordinator, size_t rank, const struct event *event)
 {
     static const char *const names[SIDE_COUNT] = {"this rank", "another rank"};
@@ -241,9 +242,8 @@ static void fail_stalled_group(struct coordinator *coordinator, struct error *er
         error_set_because(
             err, ERROR_PEER, CAUSE_STALLED,
             "timed out: all ranks answer, but nothing moved for %s in %s%s; 'ucxtool mesh' finds "
-            "a dead link, --data-ports helps behind a firewall, and a long operation of UCC or "
-            "NCCL "
-            "needs a longer --timeout",
+            "a dead link or an MTU that is too small, --data-ports helps behind a firewall, and a "
+            "long operation of UCC or NCCL needs a longer --timeout",
             waited.text, names, waiting > RANKS_NAMED ? " and more" : "");
 }
 
@@ -291,12 +291,15 @@ void coordinator_check_stalls(struct coordinator *coordinator, struct error *err
             error_set(err, ERROR_PEER, THE_PEER " did not end its worker processes");
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
-        if (stalled_for(coordinator, set) < coordinator->stall_limit)
+        const bool blames_nat = coordinator->is_connecting && nat_is_seen(set);
+        const int64_t limit =
+            blames_nat ? nat_stall_limit(set, coordinator->stall_limit) : coordinator->stall_limit;
+        if (stalled_for(coordinator, set) < limit)
             continue;
-        if (set->is_group)
+        if (set->is_group && !blames_nat)
             fail_stalled_group(coordinator, err);
         else
-            event_loop_fail_for_stall(&coordinator->loop, coordinator->stall_limit,
+            event_loop_fail_for_stall(&coordinator->loop, limit,
                                       set->failure != NULL ? set->failure : err);
         if (set->failure != NULL)
             coordinator_abort(coordinator, set);

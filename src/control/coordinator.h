@@ -47,6 +47,7 @@ struct coordinator {
     int64_t stall_limit;
     bool has_timeline;        /* all members have FEATURE_TIMELINE */
     bool is_chain;            /* it is like a pair, with many peers, each of which can be lost */
+    bool is_connecting;       /* the current order makes UCX connect */
     bool tolerates_loss;      /* of a rank */
     struct progress progress; /* if it is shown, it tells of a stall while that lasts */
     char activity[128];       /* for a failure's message, or "" */

@@ -80,9 +80,9 @@ void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeat
 
 static void hold_failure(struct event_loop *loop, const struct error *failure)
 {
-    const bool may_be_echo = failure->cause == CAUSE_CRASHED || failure->cause == CAUSE_UCX;
+    const bool may_be_effect = failure->cause == CAUSE_CRASHED || failure->cause == CAUSE_UCX;
     const int64_t until = clock_ns() + (failure->kind == ERROR_PEER ? LOSS_HOLD_NS
-                                        : may_be_echo               ? CRASH_HOLD_NS
+                                        : may_be_effect             ? CRASH_HOLD_NS
                                                                     : 0);
     if (until >= loop->held_until)
         return;
@@ -310,7 +310,7 @@ int event_loop_wait(struct event_loop *loop, struct pollfd *fds, size_t count, i
                     struct event *event, struct error *err)
 {
     for (bool has_polled = false;; has_polled = true) {
-        /* The time in which this process was stopped is nobody's silence. */
+        /* The time in which this process was stopped does not count as a node's silence. */
         if (clock_ns() - loop->heartbeat_at > MISSED_HEARTBEATS * loop->interval)
             restart_all_timers(loop);
         /* What one poll has found is used up first, so that no node waits behind a busy one. */

@@ -36,7 +36,7 @@ struct event_loop {
     struct activity own;
     struct progress_watch watch;
     struct meter meter;              /* of a transfer */
-    int64_t silence_limit, interval; /* between two heartbeats */
+    int64_t silence_limit, interval; /* the second is the time between two heartbeats */
     int64_t heartbeat_at;
     int64_t stamp_period, stamp_at; /* 0 and NEVER, unless stamps are sent or expected */
     bool sends_stamps;
@@ -83,7 +83,7 @@ void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeat
 int event_loop_wait(struct event_loop *loop, struct pollfd *fds, size_t count, int64_t deadline,
                     struct event *event, struct error *err);
 
-/* For long work outside the loop. That time counts as nobody's silence. */
+/* For long work outside the loop. That time does not count as a node's silence. */
 void event_loop_beat_if_due(struct event_loop *loop);
 
 /* These send a frame and delete it. If they cannot, a later event gives the cause. */
@@ -91,8 +91,7 @@ void event_loop_send(struct event_loop *loop, size_t index, cJSON *frame);
 void event_loop_send_error(struct event_loop *loop, size_t index, const struct error *error);
 int event_loop_order(struct event_loop *loop, size_t runner, cJSON *frame, struct error *err);
 
-/* How long a node has made no progress. It is 0 for one that has gone silent, which explains more.
- */
+/* How long a node has made no progress. It is 0 for a silent node, which gets a better error. */
 int64_t event_loop_stalled_for(const struct event_loop *loop, const struct activity *activity);
 int event_loop_fail_for_stall(const struct event_loop *loop, int64_t limit, struct error *err);
 

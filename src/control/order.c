@@ -1,6 +1,7 @@
 #include "src/control/order.h"
 
 #include "lib/clock.h"
+#include "src/control/nat.h"
 #include "src/proto/parts.h"
 
 static void await_replies(struct coordinator *coordinator, struct node *node, size_t count)
@@ -138,7 +139,7 @@ int order_rest(struct coordinator *coordinator, int64_t ns, struct error *err)
     return pause_until(coordinator, -1, clock_ns() + ns, err);
 }
 
-/* Other orders spend time without progress of their own accord, as when they fill a buffer. */
+/* Other orders may normally make no progress for a while, as when they fill a buffer. */
 static bool is_watched(const struct node_set *set, enum msg_type type)
 {
     return set->stall_finder != NULL &&
@@ -173,7 +174,7 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
 static void explain(const struct coordinator *coordinator, const struct order *order,
                     const struct node_set *set, struct error *failure)
 {
-    if (order->explain != NULL)
+    if (!(coordinator->is_connecting && nat_explain(set, failure)) && order->explain != NULL)
         order->explain(set, failure);
     if (coordinator->activity[0] != '\0')
         error_append(failure, " (in %s)", coordinator->activity);
@@ -192,6 +193,7 @@ int order_each_within(struct coordinator *coordinator, const struct order *order
                       struct error *err)
 {
     bool was_live[MAX_LINKS] = {false};
+    coordinator->is_connecting = order->type == MSG_CONNECT || order->type == MSG_COLL_CONNECT;
     FOR_EACH_LIVE_SET (set, coordinator) {
         was_live[set - coordinator->sets] = true;
         if (!send_orders(coordinator, set, order, err))
@@ -214,6 +216,7 @@ int order_each_within(struct coordinator *coordinator, const struct order *order
             set->failure->kind != ERROR_NONE && (i == 0 || set->failure != set[-1].failure))
             explain(coordinator, order, set, set->failure);
     }
+    coordinator->is_connecting = false;
     return result;
 }
 

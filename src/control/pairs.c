@@ -12,9 +12,6 @@
 #include "src/config/profile.h"
 #include "src/config/tuning.h"
 
-/* Through NAT, UCX either connects at once or waits for ever. */
-#define TRANSLATED_STALL_NS (3 * NS_PER_S)
-
 int pairs_settle(const struct node_set *set, struct error *err)
 {
     if (negotiate(set, err) != 0)
@@ -59,13 +56,6 @@ static const char *setting_or_all(const struct node *node, const char *name)
     return value == NULL ? "all" : value;
 }
 
-static bool is_translated(const struct node_set *set)
-{
-    return !set->is_group && set->count == SIDE_COUNT && set->failure == NULL &&
-           interface_is_translated(&set->nodes[SIDE_LOCAL].interface,
-                                   &set->nodes[SIDE_PEER].interface);
-}
-
 static void explain_ports(const struct node_set *set, struct error *err)
 {
     const char *own = node_setting(&set->nodes[SIDE_LOCAL], "UCX_TCP_PORT_RANGE");
@@ -89,16 +79,6 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
     const struct node *peer = &set->nodes[SIDE_PEER];
     if (err->kind != ERROR_PEER || (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
         return;
-    if (is_translated(set)) {
-        error_hint(err,
-                   "an address is translated on the way, by NAT or a jump host: " THIS_END
-                   " sees %s and %s, and " THE_PEER
-                   " sees %s and %s; UCX connects in both directions, so put both ends on "
-                   "one routed network, such as with --network host for a container, or a VPN",
-                   local->interface.own, local->interface.peer, peer->interface.peer,
-                   peer->interface.own);
-        return;
-    }
     if (profile_find_cost(set) != NULL && !node_set_may_use(set, "tcp")) {
         error_hint(err, "%s", profile_find_cost(set));
         return;
@@ -106,8 +86,7 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
     error_hint(err,
                "the control connection works, but UCX cannot reach " THE_PEER " (transports %s on "
                "%s for " THIS_END ", %s on %s for " THE_PEER
-               "); check --tls and --device, or UCX_TLS "
-               "and UCX_NET_DEVICES",
+               "); check --tls and --device, or UCX_TLS and UCX_NET_DEVICES",
                setting_or_all(local, "UCX_TLS"), setting_or_all(local, "UCX_NET_DEVICES"),
                setting_or_all(peer, "UCX_TLS"), setting_or_all(peer, "UCX_NET_DEVICES"));
     if (set->options->peer != PEER_LOCAL && node_set_may_use(set, "tcp"))
@@ -123,12 +102,7 @@ int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct 
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator)
         placement_note(set, mode);
-    const int64_t stall_limit = coordinator->stall_limit;
-    if (is_translated(&coordinator->all))
-        coordinator->stall_limit = MIN(stall_limit, TRANSLATED_STALL_NS);
-    const int connected = order_each(coordinator, &connect, err);
-    coordinator->stall_limit = stall_limit;
-    if (connected != 0)
+    if (order_each(coordinator, &connect, err) != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         set->round_trip = NEVER;
@@ -177,6 +151,17 @@ static void name_different_settings(const struct node_set *set, struct error *er
     cJSON_Delete(names);
 }
 
+/* Heartbeats are small, so they pass where the chunks are lost. */
+static void explain_stalled_transfer(const struct node_set *set, struct error *err)
+{
+    if (err->cause != CAUSE_STALLED || err->has_hint || err->tells_state ||
+        err->side == SIDE_LOCAL || !set->options->moves_chunks || !pairs_cross_network(set))
+        return;
+    error_hint(err, "the control connection works, so the path may lose large packets; "
+                    "'ucxtool bench HOST' finds an MTU that is too small; if a disk or the link is "
+                    "only slow, raise --timeout");
+}
+
 void pairs_explain(const struct node_set *set, struct error *err)
 {
     if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
@@ -189,6 +174,7 @@ void pairs_explain(const struct node_set *set, struct error *err)
     if (set->count == SIDE_COUNT &&
         (err->cause == CAUSE_UCX || err->cause == CAUSE_STALLED || err->cause == CAUSE_CRASHED))
         name_different_settings(set, err);
+    explain_stalled_transfer(set, err);
     diagnose_failure(set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
     event_loop_add_remedy(err);
 }

@@ -263,8 +263,11 @@ static void open_coordinator(struct coordinator *coordinator, const struct conne
         peers_timeout =
             MIN(peers_timeout, parts_timeout(&connector->each[i].accepted.accepted.hello.path));
     }
-    if (chain->count > 0)
-        coordinator->all.nodes->interface = coordinator->members[1].interface;
+    if (chain->count > 0) {
+        struct node *nodes = coordinator->all.nodes;
+        nodes[0].interface = coordinator->members[1].interface;
+        interface_note_translation(&nodes[1].interface, &nodes[0].interface);
+    }
     node_set_count_neighbours(&coordinator->all);
     event_loop_set_limits(&coordinator->loop, connector->options->timeout, peers_timeout);
 }

@@ -151,9 +151,11 @@ static void admit_rank(struct rendezvous *rendezvous, size_t rank, const struct 
         coordinator_lose(coordinator, rank, failure.kind, "failed: %s", failure.message);
         return;
     }
-    /* One that ssh has reached keeps the name that it was given by. */
-    if (member->ssh.pid == 0)
+    /* A rank that ssh has started keeps the name from --hosts, and is not connected to rank 0. */
+    if (member->ssh.pid == 0) {
         coordinator_name_rank(coordinator, rank, json_text(member->node->host, "hostname"));
+        interface_note_translation(&member->node->interface, &member->interface);
+    }
     member->state = MEMBER_PRESENT;
     event_loop_watch(&coordinator->loop, rank, true);
     event_loop_send(&coordinator->loop, rank,

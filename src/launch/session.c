@@ -137,6 +137,7 @@ static int introduce(struct coordinator *coordinator, struct msg_request *reques
             return -1;
     if (node_introduce(peer, &accepted->hello, set->report, err) != 0)
         return -1;
+    interface_note_translation(&peer->interface, &local->interface);
     node_set_count_neighbours(set);
     coordinator->has_timeline = json_has_text(accepted->hello.features, FEATURE_TIMELINE);
     if (pairs_mix_ucx(set) && !set->options->timeout_given)

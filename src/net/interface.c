@@ -96,7 +96,10 @@ static bool differ(const char *left, const char *right)
            strcmp(left, right) != 0;
 }
 
-bool interface_is_translated(const struct interface *one, const struct interface *other)
+void interface_note_translation(struct interface *interface, const struct interface *other_end)
 {
-    return differ(one->own, other->peer) || differ(one->peer, other->own);
+    if (!differ(interface->own, other_end->peer) && !differ(interface->peer, other_end->own))
+        return;
+    memcpy(interface->translated_own, other_end->peer, NUMERIC_ADDRESS_SIZE);
+    memcpy(interface->translated_peer, other_end->own, NUMERIC_ADDRESS_SIZE);
 }

@@ -11,9 +11,10 @@ enum {
 struct interface {
     char name[32]; /* empty if unknown */
     bool ipv6;
-    /* The two addresses of the connection, as this end sees them. Empty on loopback, or if unknown.
-     */
+    /* The connection's addresses, as this end sees them. Empty on loopback, or if unknown. */
     char own[NUMERIC_ADDRESS_SIZE], peer[NUMERIC_ADDRESS_SIZE];
+    /* The same two as the other end sees them. Empty unless one of them is translated. */
+    char translated_own[NUMERIC_ADDRESS_SIZE], translated_peer[NUMERIC_ADDRESS_SIZE];
 };
 
 /*
@@ -27,7 +28,7 @@ struct interface interface_of_socket(int fd);
 /* The interface by which this host would reach the numeric address `peer`. */
 struct interface interface_toward(const char *peer);
 
-/* Whether an address has changed between the two ends of one connection. */
-bool interface_is_translated(const struct interface *one, const struct interface *other);
+/* Fills in the translated addresses, if the connection's other end sees different ones. */
+void interface_note_translation(struct interface *interface, const struct interface *other_end);
 
 #endif

@@ -44,8 +44,8 @@ void clients_publish_failure(struct clients *clients, const char *address,
 }
 
 /* It returns once the listener has printed the report. */
-static void hand_over(const struct clients *clients, struct channel *listener,
-                      struct report *report)
+static void send_report(const struct clients *clients, struct channel *listener,
+                        struct report *report)
 {
     const int64_t deadline = clock_ns() + clients->options->timeout;
     struct error ignored = {0};
@@ -79,7 +79,7 @@ static enum error_kind serve(const struct clients *clients, struct client *clien
     else
         report_add_host(&report, host_describe("server"));
     report_conclude(&report, &outcome);
-    hand_over(clients, &client->channel, &report);
+    send_report(clients, &client->channel, &report);
     channel_close(&proven->channel);
     report_close(&report);
     return outcome.kind;
