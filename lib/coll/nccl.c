@@ -52,13 +52,11 @@ static int load(struct state *state, bool is_rocm, struct error *err)
     if (library == NULL)
         return fail(err, ERROR_SYSTEM, "there is no %s: %s; add its directory to LD_LIBRARY_PATH",
                     state->title, dlerror());
-    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
-        const void *address = dlsym(library, symbols[i].name);
-        if (address == NULL && symbols[i].offset < offsetof(struct calls, ncclGetLastError))
-            return fail(err, ERROR_SYSTEM, "%s is too old: it has no %s", state->title,
-                        symbols[i].name);
-        memcpy((char *)&state->calls + symbols[i].offset, &address, sizeof(address));
-    }
+    const struct runtime_symbol *missing =
+        runtime_bind(library, symbols, COUNT_OF(symbols), &state->calls);
+    /* The later calls are optional. */
+    if (missing != NULL && missing->offset < offsetof(struct calls, ncclGetLastError))
+        return fail(err, ERROR_SYSTEM, "%s is too old: it has no %s", state->title, missing->name);
     return 0;
 }
 

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "lib/mem/runtime.h"
 
@@ -29,34 +28,39 @@ static int check(const struct gpu *gpu, unsigned code, const char *activity, str
                 gpu->runtime->title, activity, cause == NULL ? "unknown cause" : cause, code);
 }
 
+/* If no library loads, the error gives the reason for the first one, which is the usual one. */
+static void *open_library(const struct gpu_runtime *runtime, struct error *err)
+{
+    struct error first = {0};
+    for (const char *const *name = runtime->libraries; *name != NULL; name++) {
+        void *library = dlopen(*name, RTLD_NOW);
+        if (library != NULL)
+            return library;
+        error_set(&first, ERROR_SYSTEM,
+                  "there is no %s driver on " THIS_END ": %s; see ucxtool-gpu(7)", runtime->title,
+                  dlerror());
+    }
+    error_copy(err, &first);
+    return NULL;
+}
+
 static int bind_calls(struct gpu *gpu, struct error *err)
 {
     const struct gpu_runtime *runtime = gpu->runtime;
-    void *library = NULL;
-    for (const char *const *name = runtime->libraries; library == NULL && *name != NULL; name++) {
-        library = dlopen(*name, RTLD_NOW);
-        if (library == NULL && name == runtime->libraries)
-            error_set(err, ERROR_SYSTEM,
-                      "there is no %s driver on " THIS_END ": %s; see ucxtool-gpu(7)",
-                      runtime->title, dlerror());
-    }
+    void *library = open_library(runtime, err);
     if (library == NULL)
         return -1;
-    *err = (struct error){0};
-    for (size_t i = 0; i < runtime->symbol_count; i++) {
-        const void *address = dlsym(library, runtime->symbols[i].name);
-        if (address == NULL)
-            return fail(err, ERROR_SYSTEM, "the %s driver on " THIS_END " is too old: it has no %s",
-                        runtime->title, runtime->symbols[i].name);
-        memcpy((char *)gpu->table + runtime->symbols[i].offset, &address, sizeof(address));
-    }
+    const struct runtime_symbol *missing =
+        runtime_bind(library, runtime->symbols, runtime->symbol_count, gpu->table);
+    if (missing != NULL)
+        return fail(err, ERROR_SYSTEM, "the %s driver on " THIS_END " is too old: it has no %s",
+                    runtime->title, missing->name);
     return 0;
 }
 
 struct gpu *gpu_load(const struct gpu_runtime *runtime, struct error *err)
 {
     struct gpu *gpu = calloc(1, sizeof(*gpu));
-    struct error missing = {0};
     int count = 0;
     if (gpu == NULL || (gpu->table = calloc(1, runtime->table_size)) == NULL) {
         error_set(err, ERROR_SYSTEM, "out of memory");
@@ -64,14 +68,13 @@ struct gpu *gpu_load(const struct gpu_runtime *runtime, struct error *err)
         return NULL;
     }
     gpu->runtime = runtime;
-    if (bind_calls(gpu, &missing) != 0) {
-        error_copy(err, &missing);
-    } else if (check(gpu, runtime->start(gpu->table, &count), "start", err) == 0) {
-        gpu->count = (uint32_t)count;
-        return gpu;
+    if (bind_calls(gpu, err) != 0 ||
+        check(gpu, runtime->start(gpu->table, &count), "start", err) != 0) {
+        gpu_close(gpu);
+        return NULL;
     }
-    gpu_close(gpu);
-    return NULL;
+    gpu->count = (uint32_t)count;
+    return gpu;
 }
 
 void gpu_close(struct gpu *gpu)
@@ -123,8 +126,7 @@ int gpu_allocate(struct gpu *gpu, size_t length, bool managed, void **data, stru
         return check(gpu, code, "allocate memory", err);
     return fail(err, ERROR_SYSTEM,
                 "out of GPU memory on " THIS_END
-                ": %zu MiB more is needed, and %s device %u has %zu "
-                "MiB free",
+                ": %zu MiB more is needed, and %s device %u has %zu MiB free",
                 ((length - 1) >> 20) + 1, gpu->runtime->title, gpu->device, free_bytes >> 20);
 }
 

@@ -22,6 +22,11 @@ struct runtime_symbol {
 #define RUNTIME_POINTER(result, name, parameters) __typeof__(result parameters) *(name);
 #define RUNTIME_SYMBOL(result, name, parameters) {#name, offsetof(struct calls, name)},
 
+/* Fills `table` in order. Stops at the first symbol that is missing and returns it, or else NULL.
+ */
+const struct runtime_symbol *runtime_bind(void *library, const struct runtime_symbol *symbols,
+                                          size_t count, void *table);
+
 /* Each function's first parameter is the runtime's table of calls. */
 struct gpu_runtime {
     const char *name, *title;
@@ -49,5 +54,14 @@ struct gpu_runtime {
     unsigned (*import)(const void *table, const struct gpu_handle *handle, void **data);
     unsigned (*unimport)(const void *table, void *data);
 };
+
+/* Sets each member after `title` from the definition of the same name in the runtime's file. */
+#define RUNTIME_MEMBERS                                                                           \
+    .libraries = libraries, .symbols = symbols, .symbol_count = COUNT_OF(symbols),                \
+    .table_size = sizeof(struct calls), .explain = explain, .start = start, .identify = identify, \
+    .attach = attach, .free_bytes = free_bytes, .allocate = allocate, .release = release,         \
+    .pin = pin, .unpin = unpin, .new_stream = new_stream, .new_event = new_event, .copy = copy,   \
+    .zero = zero, .finish = finish, .record = record, .query = query, .export = export,           \
+    .import = import, .unimport = unimport
 
 #endif
