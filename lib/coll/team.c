@@ -66,7 +66,7 @@ void team_close(struct team *team)
     worker_close(&team->worker);
 }
 
-/* Returns false if the caller must do the send. UCX can describe only a send that has a request. */
+/* Returns false if the caller must do the send. */
 __attribute__((cold)) static bool send_traced(struct team *team, uint32_t peer, const void *data,
                                               size_t length)
 {
@@ -74,8 +74,7 @@ __attribute__((cold)) static bool send_traced(struct team *team, uint32_t peer, 
         if (team->traces[i].peer == peer || i + 1 == TEAM_TRACES)
             return false;
     ucp_request_param_t params = *params_for(team, length);
-    params.op_attr_mask &= ~(uint32_t)UCP_OP_ATTR_FIELD_CALLBACK;
-    params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    route_require_request(&params);
     team->traces[team->trace_count++] = (struct trace){
         peer, length, endpoint_tag_send(&team->endpoints[peer], data, length, team->rank, &params)};
     return true;

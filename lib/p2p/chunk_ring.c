@@ -97,9 +97,7 @@ static void start(struct chunk_ring *ring, const struct chunk_slots *way, struct
     if (hook == NULL || length == 0)
         return;
     if (traces && length > ring->traced_length * (full ? 1 : RETRACE_FACTOR)) {
-        /* UCX describes only an operation that has a request. */
-        params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE;
-        params.datatype = ucp_dt_make_contig(1);
+        route_require_request(&params);
         chunk->traced = true;
         ring->traced_length = length;
     }

@@ -2,14 +2,8 @@
 
 ucs_status_ptr_t verify_trace(struct p2p_bench *p2p, const struct verify_hooks *hooks)
 {
-    /* UCX describes only an operation that has a request. */
     ucp_request_param_t params = p2p->send_params;
-    params.op_attr_mask &= ~(uint32_t)UCP_OP_ATTR_FIELD_CALLBACK;
-    params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-    /* With that flag and no datatype, UCX 1.22 treats a stream send as empty. */
-    if ((params.op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) == 0)
-        params.datatype = ucp_dt_make_contig(1);
-    params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+    route_require_request(&params);
     return hooks->start(p2p, 0, &params);
 }
 

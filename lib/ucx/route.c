@@ -46,11 +46,6 @@ static void add_name(struct route *route, const char name[static ROUTE_NAME_SIZE
         memcpy(route->names[route->count++], name, ROUTE_NAME_SIZE);
 }
 
-static void add(struct route *route, const struct lane *lane)
-{
-    add_name(route, lane->name);
-}
-
 void route_merge(struct route *into, const struct route *from)
 {
     into->bounce = bounce_merge(into->bounce, from->bounce);
@@ -64,7 +59,7 @@ static void add_role(struct route *route, const struct lanes *lanes, const char 
 {
     for (size_t i = 0; i < lanes->count; i++)
         if (strstr(lanes->lane[i].roles, role) != NULL)
-            add(route, &lanes->lane[i]);
+            add_name(route, lanes->lane[i].name);
 }
 
 /* Adds the best rendezvous lane and the other rails. UCX leaves a tcp lane idle if it has RDMA. */
@@ -75,7 +70,7 @@ static void add_rails(struct route *route, const struct lanes *lanes)
     for (const struct lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++)
         if (strstr(lane->roles, " rma_bw#") != NULL &&
             (over_tcp || strncmp(lane->name, "tcp/", 4) != 0))
-            add(route, lane);
+            add_name(route, lane->name);
 }
 
 /* With its newer protocols, UCX names the lanes in the request's description. */
@@ -85,7 +80,7 @@ static void add_named(struct route *route, const struct lanes *lanes, const char
         const char *name = lanes->lane[i].name;
         for (const char *at = request_text; (at = strstr(at, name)) != NULL; at++)
             if (at > request_text && at[-1] == ' ' && strchr(" ,/", at[strlen(name)]) != NULL)
-                add(route, &lanes->lane[i]);
+                add_name(route, lanes->lane[i].name);
     }
 }
 
@@ -170,7 +165,7 @@ static void add_one_sided(struct route *route, const struct lanes *lanes, const 
                                     ? i == rank && strstr(text, label) != NULL
                                     : strstr(lanes->lane[i].roles, label) != NULL;
             if (ranked && reaches(&lanes->lane[i], query->remote_domains)) {
-                add(route, &lanes->lane[i]);
+                add_name(route, lanes->lane[i].name);
                 return;
             }
         }
@@ -232,9 +227,15 @@ static void add_if_only_lane(struct route *route, const struct lanes *lanes)
 {
     for (size_t i = 0; i < lanes->count; i++)
         if (strstr(lanes->lane[i].name, "_copy/") == NULL)
-            add(route, &lanes->lane[i]);
+            add_name(route, lanes->lane[i].name);
     if (route->count > 1)
         route->count = 0;
+}
+
+/* Only the older protocols print their thresholds, which end in "(inf)". */
+static bool uses_older_protocols(const char *endpoint_text)
+{
+    return strstr(endpoint_text, "..(inf)") != NULL;
 }
 
 void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
@@ -244,8 +245,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
     parse_lanes(&lanes, endpoint_text);
     *route = (struct route){0};
 
-    /* Only the older protocols print their thresholds, which end in "(inf)". */
-    const bool older = strstr(endpoint_text, "..(inf)") != NULL;
+    const bool older = uses_older_protocols(endpoint_text);
     if (older && query->with_gpu)
         add_if_only_lane(route, &lanes);
     else if (older)
@@ -260,6 +260,15 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
         add_role(route, &lanes, " am ");
     route->bounce = find_bounce(route, request_text, query);
     read_request(route, request_text, query);
+}
+
+void route_require_request(ucp_request_param_t *params)
+{
+    /* With NO_IMM_CMPL and no datatype, UCX 1.22 treats a stream send as empty. */
+    if ((params->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) == 0)
+        params->datatype = ucp_dt_make_contig(1);
+    params->op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_DATATYPE;
+    params->op_attr_mask &= ~(uint32_t)UCP_OP_ATTR_FIELD_CALLBACK;
 }
 
 void route_describe(struct route *route, const struct endpoint *endpoint, void *request,
@@ -279,7 +288,7 @@ void route_describe(struct route *route, const struct endpoint *endpoint, void *
         return;
     ucp_ep_print_info(endpoint->handle, stream);
     if (fclose(stream) == 0) {
-        if (UCS_PTR_IS_PTR(request) && strstr(endpoint_text, "..(inf)") == NULL)
+        if (UCS_PTR_IS_PTR(request) && !uses_older_protocols(endpoint_text))
             ucp_request_query(request, &attributes);
         route_parse(route, endpoint_text, request_text, query);
     }

@@ -52,6 +52,12 @@ struct route_query {
 };
 
 /*
+ * Changes `params` so that the operation always returns a request and has no callback. UCX can
+ * describe only an operation that has a request.
+ */
+void route_require_request(ucp_request_param_t *params);
+
+/*
  * Describes the route of `request`, which must not be freed yet. Until a rendezvous is complete,
  * UCX reports only the route that it expects the receiver to choose.
  */
