@@ -99,14 +99,11 @@ void buffer_pass_handle(const struct buffer *buffer, ucp_request_param_t *params
 
 int buffer_clear(struct buffer *buffer, size_t length, struct error *err)
 {
-    const uint8_t zeros[PIECE] = {0};
     if (buffer->memory->gpu != NULL)
         return gpu_zero(buffer->memory->gpu, buffer->data, length, err);
     for (size_t at = 0; at < length; at += PIECE) {
         worker_note_progress(buffer->worker);
-        if (memory_copy(buffer->memory, buffer->data + at, zeros, MIN(PIECE, length - at), err) !=
-            0)
-            return -1;
+        memset(buffer->data + at, 0, MIN(PIECE, length - at));
     }
     return 0;
 }

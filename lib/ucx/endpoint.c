@@ -88,7 +88,7 @@ int remote_buffer_open(struct remote_buffer *remote, const struct endpoint *endp
         return 0;
     remote->key = NULL;
     return fail_because(err, ERROR_SYSTEM, CAUSE_UCX,
-                        "using " THE_PEER "'s remote key" WORKER_FAILED "%s",
+                        "using " THE_PEER "'s remote key failed in UCX: %s",
                         ucs_status_string(status));
 }
 

@@ -160,14 +160,12 @@ int worker_check(const struct worker *worker, const char *activity, struct error
     const ucs_status_t status = worker->status;
     if (status == UCS_OK)
         return 0;
-    if (worker->cause.kind != ERROR_NONE) {
-        error_copy(err, &worker->cause);
-        return -1;
-    }
+    if (worker->cause.kind != ERROR_NONE)
+        return error_copy(err, &worker->cause);
     const bool lost = UCS_IS_LINK_ERROR(status) || UCS_IS_ENDPOINT_ERROR(status) ||
                       status == UCS_ERR_CONNECTION_RESET || status == UCS_ERR_UNREACHABLE ||
                       status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_TIMED_OUT;
-    return fail_because(err, lost ? ERROR_PEER : ERROR_SYSTEM, CAUSE_UCX, "%s" WORKER_FAILED "%s",
+    return fail_because(err, lost ? ERROR_PEER : ERROR_SYSTEM, CAUSE_UCX, "%s failed in UCX: %s",
                         activity, ucs_status_string(status));
 }
 

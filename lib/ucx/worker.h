@@ -65,9 +65,6 @@ int worker_close_port(int fd, struct error *err);
 /* Records a failure, which ends the current wait and every later one. Returns -1. */
 int worker_fail(struct worker *worker, ucs_status_t status) __attribute__((cold));
 
-/* Every error message about an operation with the peer contains this text. */
-#define WORKER_FAILED " failed in UCX: "
-
 /* Turns the recorded failure, if any, into an error about `activity`. */
 int worker_check(const struct worker *worker, const char *activity, struct error *err);
 

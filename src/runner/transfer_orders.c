@@ -204,10 +204,9 @@ static int handle_drain(void *role, const struct message *order, struct error *e
     struct runner *runner = role;
     runner->state = RUNNER_DRAINED;
     struct copy_loop *loop = &runner->stripe.loop;
-    return chunk_ring_drain(&loop->ring, err) != 0 ||
-                   (loop->onward != NULL && chunk_ring_drain(loop->onward, err) != 0)
-               ? -1
-               : 0;
+    if (chunk_ring_drain(&loop->ring, err) != 0)
+        return -1;
+    return loop->onward == NULL ? 0 : chunk_ring_drain(loop->onward, err);
 }
 
 const struct msg_handler transfer_orders[] = {
