@@ -1,5 +1,5 @@
 /* The orders of the runner of `cat`. */
-#include "src/cat/pump.h"
+#include "src/cat/forward.h"
 #include "src/runner/orders.h"
 
 static int handle_open(void *role, const struct message *order, struct error *err)
@@ -40,7 +40,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
     struct msg_cat_moved totals = {0};
     uint64_t tag = 0;
     runner->state = RUNNER_MOVED;
-    if (!cat->options.probes && pump_run(cat, &totals, err) != 0)
+    if (!cat->options.probes && forward_run(cat, &totals, err) != 0)
         return -1;
     endpoint_close(&cat->endpoint);
     totals.ignored = inbox->ignored - (inbox->ignored > 0 && cat->hello == UCXX_LONG &&

@@ -1,0 +1,10 @@
+/* Forwards the input to a connection, and the received data to the output. */
+#ifndef SRC_CAT_FORWARD_H
+#define SRC_CAT_FORWARD_H
+
+#include "src/cat/connection.h"
+
+/* Sets the counts in `totals`. "WHEN IT ENDS" in ucxtool-cat(1) says when it returns. */
+int forward_run(struct cat_connection *connection, struct msg_cat_moved *totals, struct error *err);
+
+#endif
