@@ -13,7 +13,7 @@
 #include "src/server/listener.h"
 
 enum {
-    FIRST_UCX_THAT_MIXES = 14
+    FIRST_INTEROPERABLE_UCX = 14 /* the minor version */
 };
 
 /* IPv4 comes first, because UCX's tcp transport uses that by default. */
@@ -50,7 +50,7 @@ static int start_runner(struct coordinator *coordinator, const struct cat_option
     if (options->order.listens && node_setting(node, "UCX_CM_REUSEADDR") == NULL &&
         node_setting(node, "UCX_TCP_CM_REUSEADDR") == NULL)
         node_set(node, "UCX_CM_REUSEADDR", "y");
-    if (!options->order.listens && !node_has_ucx(node, FIRST_UCX_THAT_MIXES))
+    if (!options->order.listens && !node_has_ucx(node, FIRST_INTEROPERABLE_UCX))
         report_warn(coordinator->all.report,
                     "this ucxtool runs on UCX %s, which talks only to its own release; a server on "
                     "a newer UCX may exit when it connects",
@@ -87,7 +87,7 @@ static int connect_end(struct coordinator *coordinator, const struct cat_options
         return -1;
     }
     const struct msg_cat_connected *connected = &coordinator->all.nodes->replies->cat_connected;
-    const bool is_ucxx = connected->hello == UCXX_SHORT || connected->hello == UCXX_LONG;
+    const bool is_ucxx = ucxx_is_hello((enum ucxx_hello)connected->hello);
     json_set_text(connection, "peer", connected->peer);
     json_set_real(connection, "connect_seconds", (double)connected->ns / NS_PER_S);
     json_set_text(connection, "dialect", is_ucxx ? "ucxx" : "raw");
@@ -124,7 +124,7 @@ static void add_totals(struct report *report, const struct cat_options *options,
             "the last reply came before the input had ended, so any later input was not sent");
     if (options->order.speaks_ucxx)
         return;
-    if (moved->hello == UCXX_SHORT || moved->hello == UCXX_LONG)
+    if (ucxx_is_hello((enum ucxx_hello)moved->hello))
         report_warn(report, "the peer sent the hello of UCXX; to talk to it, give --dialect ucxx");
     else if (moved->has_stream_data && options->mode != &mode_stream)
         report_warn(report, "the peer sent data by stream, which was ignored; check -m");
@@ -132,7 +132,7 @@ static void add_totals(struct report *report, const struct cat_options *options,
 
 static void explain_move(const struct cat_options *options, struct error *err)
 {
-    /* UCX may abort on a broken connection, which is then still the peer's doing. */
+    /* UCX may abort when a connection breaks, so a crash here counts as a lost peer. */
     if (err->cause == CAUSE_CRASHED)
         err->kind = ERROR_PEER;
     if (err->cause == CAUSE_STALLED)
@@ -163,7 +163,7 @@ int cat_run(const struct cat_options *options, struct report *report, struct err
             explain_move(options, err);
         else if (!options->order.probes)
             add_totals(report, options, &coordinator.all.nodes->replies->cat_moved);
-        /* All is done by now, so what UCX says of a peer that has gone is of no use. */
+        /* The work is done, so UCX's warnings about a peer that has closed are discarded. */
         if (err->kind == ERROR_NONE)
             cJSON_Delete(event_loop_stop_runners(&coordinator.loop, &(struct error){0}));
     }

@@ -33,7 +33,7 @@ static int listen_or_connect(struct cat_connection *connection, struct error *er
 int cat_connection_open(struct cat_connection *connection, struct runner_shm *shm,
                         const struct msg_cat_open *options, struct error *err)
 {
-    /* A peer refuses an endpoint that lacks a feature, or the error handling, of its own. */
+    /* A peer refuses an endpoint that lacks any of the peer's features, or its error handling. */
     const struct worker_options worker_options = {.features = UCP_FEATURE_TAG | UCP_FEATURE_STREAM |
                                                               UCP_FEATURE_AM,
                                                   .sleeps = true,
@@ -50,10 +50,11 @@ int cat_connection_open(struct cat_connection *connection, struct runner_shm *sh
     return 0;
 }
 
-static void rest(struct cat_connection *connection)
+static void poll_or_sleep(struct cat_connection *connection)
 {
-    struct pollfd room;
-    worker_await(&connection->worker, &room, 0, 0, SLEEP_NS);
+    struct pollfd event;
+    if (!worker_poll(&connection->worker))
+        worker_await(&connection->worker, &event, 0, 0, SLEEP_NS);
 }
 
 static int accept_client(struct cat_connection *connection, struct error *err)
@@ -61,58 +62,60 @@ static int accept_client(struct cat_connection *connection, struct error *err)
     struct acceptor *acceptor = &connection->acceptor;
     connection->shm->is_idle = true;
     while (acceptor->request == NULL)
-        if (!worker_poll(&connection->worker))
-            rest(connection);
+        poll_or_sleep(connection);
     connection->shm->is_idle = false;
     connection->address = address_from((const struct sockaddr *)&acceptor->client);
     return endpoint_accept(&connection->endpoint, &connection->worker, acceptor->request, err);
 }
 
-static int send_hello(struct cat_connection *connection, uint64_t tag, size_t words)
+/* The worker records a failure. */
+static void send_hello(struct cat_connection *connection, uint64_t tag, size_t words)
 {
     const ucp_request_param_t params = {0};
     uint64_t hello[UCXX_HELLO_WORDS];
     ucxx_make_hello(tag, hello);
     connection->control_tag = hello[1];
-    return request_finish(
-        &connection->worker,
-        endpoint_stream_send(&connection->endpoint, hello, words * sizeof(*hello), &params));
+    request_finish(&connection->worker, endpoint_stream_send(&connection->endpoint, hello,
+                                                             words * sizeof(*hello), &params));
 }
 
 /* Returns the peer's tag. */
-static uint64_t await_hello(struct cat_connection *connection, int64_t patience)
+static uint64_t await_hello(struct cat_connection *connection, int64_t timeout)
 {
     const struct inbox *inbox = &connection->inbox;
-    const int64_t deadline = clock_ns() + patience;
+    const int64_t deadline = clock_ns() + timeout;
     uint64_t tag = 0;
     connection->shm->busy_until = deadline + NS_PER_S;
     while ((connection->hello = ucxx_read_hello(inbox->greeting, inbox->greeting_length, &tag)) ==
                UCXX_INCOMPLETE &&
            connection->worker.status == UCS_OK && clock_ns() < deadline)
-        if (!worker_poll(&connection->worker))
-            rest(connection);
+        poll_or_sleep(connection);
     return tag;
 }
 
-/* The listener speaks first. Its long hello also serves a client that reads only a short one. */
-static int greet(struct cat_connection *connection, struct error *err)
+static int fail_without_hello(const struct cat_connection *connection, struct error *err)
+{
+    const char *problem = connection->inbox.greeting_length > 0 ? "sent data that is not a hello"
+                          : connection->worker.status != UCS_OK ? "closed before it sent a hello"
+                                                                : "sent no hello";
+    return fail(err, ERROR_PEER,
+                "UCX connected, but " THE_PEER
+                " %s; if it does not use UCXX, leave out --dialect ucxx",
+                problem);
+}
+
+/* The listener sends first. Its long hello also works for a client that reads only a short one. */
+static int exchange_hellos(struct cat_connection *connection, struct error *err)
 {
     const struct msg_cat_open *options = &connection->options;
-    const int64_t patience =
+    const int64_t timeout =
         MIN(options->probes ? PROBE_HELLO_NS : HELLO_NS, connection->shm->job.timeout);
     const uint64_t own_tag = (uint64_t)clock_read_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
     if (options->listens)
         send_hello(connection, own_tag, UCXX_HELLO_WORDS);
-    const uint64_t peer_tag = await_hello(connection, patience);
-    if (connection->hello != UCXX_SHORT && connection->hello != UCXX_LONG)
-        return !options->speaks_ucxx
-                   ? 0
-                   : fail(err, ERROR_PEER,
-                          "UCX connected, but " THE_PEER " %s; if it is no UCXX program, leave out "
-                          "--dialect ucxx",
-                          connection->inbox.greeting_length > 0 ? "sent something else than a hello"
-                          : connection->worker.status != UCS_OK ? "closed before it sent a hello"
-                                                                : "sent no hello");
+    const uint64_t peer_tag = await_hello(connection, timeout);
+    if (!ucxx_is_hello(connection->hello))
+        return options->speaks_ucxx ? fail_without_hello(connection, err) : 0;
     if (!options->listens)
         send_hello(connection, own_tag, UCXX_HELLO_WORDS - (connection->hello == UCXX_SHORT));
     connection->inbox.tag = options->has_tag ? ucxx_user_tag(own_tag, options->tag) : own_tag;
@@ -137,10 +140,10 @@ int cat_connection_establish(struct cat_connection *connection, struct error *er
 {
     static uint8_t ucxx_header[UCXX_AM_HEADER_SIZE];
     const struct msg_cat_open *options = &connection->options;
-    if ((options->listens ? accept_client(connection, err) : 0) != 0)
+    if (options->listens && accept_client(connection, err) != 0)
         return -1;
     const int64_t began = clock_ns();
-    if ((options->listens ? 0 : listen_or_connect(connection, err)) != 0 ||
+    if ((!options->listens && listen_or_connect(connection, err) != 0) ||
         inbox_open(&connection->inbox, &connection->endpoint, connection->operation,
                    (unsigned)options->am_id, err) != 0)
         return -1;
@@ -149,13 +152,13 @@ int cat_connection_establish(struct cat_connection *connection, struct error *er
     connection->outbox = (struct outbox){
         &connection->endpoint, connection->operation, options->tag, (unsigned)options->am_id,
         .am_header = {ucxx_header, options->speaks_ucxx ? sizeof(ucxx_header) : 0}};
-    /* A peer may have said all that it has to say, and closed, before the flush returns. */
+    /* The peer may send all its data and close before the flush returns. That is not an error. */
     if (endpoint_flush(&connection->endpoint) != 0 && !options->listens &&
         !inbox_has_received(&connection->inbox))
         return worker_check(&connection->worker, "connecting", err);
     connection->connect_ns = clock_ns() - began;
     find_route(connection);
-    if ((options->speaks_ucxx || options->probes) && greet(connection, err) != 0)
+    if ((options->speaks_ucxx || options->probes) && exchange_hellos(connection, err) != 0)
         return -1;
     connection->inbox.has_tag = true;
     return 0;

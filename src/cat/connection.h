@@ -14,7 +14,7 @@ struct cat_connection {
     struct runner_shm *shm;
     struct msg_cat_open options; /* its strings are not kept */
     enum route_operation operation;
-    struct address address; /* to connect to, or that is bound, and then of the client */
+    struct address address; /* the server's; a listener replaces it with its client's */
     struct worker worker;
     struct acceptor acceptor;
     struct endpoint endpoint;
@@ -22,11 +22,11 @@ struct cat_connection {
     struct outbox outbox;
     int64_t connect_ns;
     enum ucxx_hello hello; /* of the peer */
-    uint64_t control_tag;  /* on which ucx-py says that it closes */
+    uint64_t control_tag;  /* ucx-py announces its close with this tag */
     struct route route;
 };
 
-/* Starts UCX, and the listener if there is to be one. */
+/* Starts UCX, and the listener if `options` asks for one. */
 int cat_connection_open(struct cat_connection *connection, struct runner_shm *shm,
                         const struct msg_cat_open *options, struct error *err);
 

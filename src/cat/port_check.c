@@ -12,7 +12,7 @@
 #define CONNECT_NS NS_PER_S
 #define BANNER_NS (300 * NS_PER_MS)
 
-/* A ucp_listener never speaks first. */
+/* A ucp_listener never sends first. */
 static void read_banner(int fd, char *text, size_t size)
 {
     struct pollfd readable = {fd, POLLIN, 0};
@@ -45,14 +45,14 @@ void port_check_explain(const struct address *numeric, const char *ucx, struct e
                      strerror(problem), first.message);
     else if (text_starts(banner, "UCXT"))
         error_append(err,
-                     "that is ucxtool's own listener, which is no ucp_listener; try 'ucxtool "
+                     "that is ucxtool's own listener, which is not a ucp_listener; try 'ucxtool "
                      "info %s', or start 'ucxtool cat --listen' there",
                      place);
     else if (banner[0] != '\0')
-        error_append(err, "the program there is no ucp_listener, and says '%s'", banner);
+        error_append(err, "the program there is not a ucp_listener, and says '%s'", banner);
     else
         error_append(err,
-                     "the port takes TCP connections, but %s; the program there may be busy, may "
+                     "the port accepts TCP connections, but %s; the program there may be busy, may "
                      "not use UCX, or may have a release or transports that do not fit this UCX %s",
                      first.message, ucx);
 }

@@ -8,16 +8,17 @@
 
 #define USUAL_ROOM ((size_t)1 << 20)
 
-static size_t whole_length(struct splitter *splitter)
+/* Returns the length of the next message, or 0 if it is not complete yet. */
+static size_t next_length(struct splitter *splitter)
 {
     const size_t length = splitter->end - splitter->begin;
     if (splitter->by_line && length > 0) {
         const uint8_t *start = splitter->buffer + splitter->begin;
         const uint8_t *newline =
             memchr(start + splitter->searched, '\n', length - splitter->searched);
-        splitter->searched = newline == NULL ? length : 0;
         if (newline != NULL)
             return (size_t)(newline - start) + 1;
+        splitter->searched = length;
     } else if (length >= splitter->message_size) {
         return splitter->message_size == 0 ? length : splitter->message_size;
     }
@@ -48,7 +49,7 @@ static int make_room(struct splitter *splitter, struct error *err)
 int splitter_next(struct splitter *splitter, struct waits *waits, struct blob *message,
                   struct error *err)
 {
-    size_t length = whole_length(splitter);
+    size_t length = next_length(splitter);
     for (bool may_have_more = !splitter->reader.ended; length == 0 && may_have_more;) {
         const ssize_t count =
             make_room(splitter, err) != 0
@@ -59,11 +60,12 @@ int splitter_next(struct splitter *splitter, struct waits *waits, struct blob *m
             return -1;
         splitter->end += (size_t)count;
         may_have_more = splitter->end == splitter->room;
-        length = whole_length(splitter);
+        length = next_length(splitter);
     }
     *message = (struct blob){splitter->buffer + splitter->begin, length};
     splitter->begin += length;
-    splitter->searched = length > 0 ? 0 : splitter->searched;
+    if (length > 0)
+        splitter->searched = 0;
     return 0;
 }
 

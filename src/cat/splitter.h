@@ -1,4 +1,4 @@
-/* Cuts the input into messages: by size, by line, or as it comes. */
+/* Splits the input into messages: by size, by line, or one for each read. */
 #ifndef SRC_CAT_SPLITTER_H
 #define SRC_CAT_SPLITTER_H
 
@@ -11,7 +11,7 @@ struct splitter {
     bool by_line;
     uint8_t *buffer;
     size_t room, begin, end; /* the bytes from `begin` to `end` are not yet in a message */
-    size_t searched;         /* of those, the first ones are known to have no newline */
+    size_t searched;         /* this many bytes from `begin` have no newline */
 };
 
 /* Gives a length of 0 if no whole message is there. The bytes last until the next call. */

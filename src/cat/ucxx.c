@@ -18,7 +18,7 @@ struct __attribute__((packed)) multi_header {
     uint64_t sizes[FRAMES_IN_HEADER];
 };
 
-/* They hash Python's text for a tuple of numbers. */
+/* UCXX hashes Python's text for a tuple of numbers. */
 static uint64_t hash_text(const char *text)
 {
     uint8_t digest[SHA_DIGEST_LENGTH];
@@ -63,7 +63,8 @@ void ucxx_make_hello(uint64_t tag, uint64_t words[static UCXX_HELLO_WORDS])
 
 uint64_t ucxx_user_tag(uint64_t base, uint64_t user_tag)
 {
-    /* They take Python's hash() of the user's tag first, which for a number is this remainder. */
+    /* UCXX first applies Python's hash() to the user's tag. For a number, that is this remainder.
+     */
     return hash_two(base, user_tag % ((UINT64_C(1) << 61) - 1));
 }
 

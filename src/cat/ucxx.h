@@ -1,5 +1,4 @@
-/* What UCXX, hip-ucxx and ucx-py put on the wire. Their integers are in the machine's byte order.
- */
+/* The wire format of UCXX, hip-ucxx and ucx-py. Its integers are in the machine's byte order. */
 #ifndef SRC_CAT_UCXX_H
 #define SRC_CAT_UCXX_H
 
@@ -12,7 +11,7 @@ enum {
     UCXX_AM_HEADER_SIZE = 14, /* all zeros: host memory, no callback, and no header of the user's */
 };
 
-/* UCXX has a short hello from 0.46 on. Before that, and in ucx-py, it has a control tag too. */
+/* UCXX 0.46 and later send the short hello. Older UCXX and ucx-py add a control tag to it. */
 enum ucxx_hello {
     UCXX_INCOMPLETE,
     UCXX_INVALID,
@@ -20,17 +19,21 @@ enum ucxx_hello {
     UCXX_LONG,
 };
 
+static inline bool ucxx_is_hello(enum ucxx_hello hello)
+{
+    return hello == UCXX_SHORT || hello == UCXX_LONG;
+}
+
 /* Reads the start of the peer's stream, and gives the tag on which the peer receives. */
 enum ucxx_hello ucxx_read_hello(const uint8_t *bytes, size_t length, uint64_t *tag);
 
-/* The three words are a long hello, and the first two a short one. The second is the control tag.
- */
+/* Makes a long hello. Its first two words are a short hello, and the second is the control tag. */
 void ucxx_make_hello(uint64_t tag, uint64_t words[static UCXX_HELLO_WORDS]);
 
-/* The tag on the wire for a tag that the user of an endpoint gives. */
+/* Converts the tag that a program gives to send() or recv() into the tag on the wire. */
 uint64_t ucxx_user_tag(uint64_t base, uint64_t user_tag);
 
-/* Follows multi-buffer messages, which are headers and then one tagged message for each buffer. */
+/* The state of a multi-buffer message: headers, and then one tagged message for each buffer. */
 struct ucxx_frames {
     uint64_t left;
     bool expects_header;
