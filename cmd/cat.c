@@ -25,6 +25,8 @@ enum {
     REPLIES,
     BIND,
     PORT_FILE,
+    KEY_FILE,
+    NO_AUTH,
 };
 
 struct arguments {
@@ -53,6 +55,9 @@ static const struct argp_option option_list[] = {
     {"port", PORT, "PORT", 0, "the port; with --listen, 0 picks a free one", 0},
     {"bind", BIND, "ADDR", 0, "listen on this address (default: 127.0.0.1)", 0},
     {"port-file", PORT_FILE, "FILE", 0, "write the port to FILE once clients are accepted", 0},
+    /* cat knows these two only so that it can refuse them with advice. */
+    {"key-file", KEY_FILE, "FILE", OPTION_HIDDEN, NULL, 0},
+    {"no-auth", NO_AUTH, NULL, OPTION_HIDDEN, NULL, 0},
     {0},
 };
 
@@ -74,11 +79,9 @@ static void check_messages(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE, "--am-id needs -m am");
     if (order->by_line && order->message_size > 0)
         error_set(err, ERROR_USAGE, "--lines and --message-size cannot be given together");
-    if (cat->session.key.no_auth || cat->session.key.file != NULL)
-        error_set(err, ERROR_USAGE, "cat has no key; for that, use 'ucxtool stream'");
 }
 
-static void settle_address(struct arguments *arguments, struct error *err)
+static void choose_address(struct arguments *arguments, struct error *err)
 {
     struct cat_options *cat = &arguments->cat;
     struct address *address = &cat->session.address;
@@ -159,9 +162,13 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         add_argument(arguments, arg, &err);
         break;
     case LISTEN:
+        order->listens = true;
+        break;
     case PROBE:
+        order->probes = true;
+        break;
     case LINES:
-        *(key == LISTEN ? &order->listens : key == PROBE ? &order->probes : &order->by_line) = true;
+        order->by_line = true;
         break;
     case MODE:
     case DIALECT:
@@ -180,8 +187,12 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case PORT_FILE:
         arguments->cat.port_file = arg;
         break;
+    case KEY_FILE:
+    case NO_AUTH:
+        error_set(&err, ERROR_USAGE, "cat has no key; for that, use 'ucxtool stream'");
+        break;
     case ARGP_KEY_END:
-        settle_address(arguments, &err);
+        choose_address(arguments, &err);
         check_messages(arguments, &err);
         output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdin");
         output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdout");
@@ -194,13 +205,17 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 int cmd_cat(int argc, char **argv)
 {
-    static const struct argp_child children[] = {
-        {&options_end, 0, "Connection:", 3}, {&options_output, 0, "Output:", 4}, {0}};
-    static const struct argp argp = {option_list, parse, "HOST:PORT\n--listen -p PORT",
-                                     "Join stdin and stdout to another program that uses UCX, as "
-                                     "netcat does for TCP. Nothing is "
-                                     "authenticated or checked.",
-                                     .children = children};
+    /* options_end without the options of the key. Its parser expects one child, so it gets an empty
+     * one. */
+    static const struct argp empty;
+    static const struct argp_child no_key[] = {{.argp = &empty}, {0}};
+    const struct argp connection = {options_end.options, options_end.parser, .children = no_key};
+    const struct argp_child children[] = {
+        {&connection, 0, "Connection:", 3}, {&options_output, 0, "Output:", 4}, {0}};
+    const struct argp argp = {option_list, parse, "HOST:PORT\n--listen -p PORT",
+                              "Join stdin and stdout to another program that uses UCX, as netcat "
+                              "does for TCP. Nothing is authenticated or checked.",
+                              .children = children};
     struct arguments arguments = {0};
     struct cat_options *cat = &arguments.cat;
     struct error err = {0};

@@ -212,5 +212,9 @@ is_connected() {
 127.0.0.1:1 --lines --message-size 1|together
 127.0.0.1:1 --dialect ucxx -m stream|only for its hello
 127.0.0.1:1 --dialect ucxx --tag 1/1|no mask
+127.0.0.1:1 --key-file key|cat has no key
+127.0.0.1:1 --no-auth|cat has no key
 END
+    run -0 "$UCXTOOL" cat --help
+    [[ $output == *--timeout* && $output != *--key-file* && $output != *--no-auth* ]]
 }
