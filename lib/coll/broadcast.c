@@ -16,7 +16,7 @@ static double bus_factor(uint32_t ranks)
     return 1;
 }
 
-/* Each hop adds the time of one segment. Over tcp they are so short that all hops add under 2%. */
+/* Each hop adds the time of one segment. Over tcp, segments are sized to keep that under 2%. */
 static size_t segment_for(const struct team *team, size_t bytes)
 {
     const size_t unit = (size_t)8 << 10;
@@ -24,8 +24,7 @@ static size_t segment_for(const struct team *team, size_t bytes)
     return team->over_tcp ? MIN(RING_SEGMENT, MAX(2 * unit, fitting)) : RING_SEGMENT;
 }
 
-/* A tree sends all the data once for each level. A ring sends it once, plus a segment for each hop.
- */
+/* A tree sends all the data once per level. A ring sends it once, plus one segment per hop. */
 static bool is_ring_faster(uint32_t ranks, size_t segments)
 {
     return ranks > 2 && ranks - 2 + segments < segments * (size_t)(32 - __builtin_clz(ranks - 1));

@@ -54,7 +54,7 @@ struct team;
 
 /* Where a block of a rank's output comes from. */
 struct coll_origin {
-    uint32_t rank; /* whose input it is; the count of ranks if it is the reduction of them all */
+    uint32_t rank; /* whose input it is, or the number of ranks for the reduction of all inputs */
     size_t first;  /* element of that input */
 };
 
@@ -63,7 +63,7 @@ struct collective {
     const char *name;
     const char *alias; /* or NULL */
     bool reduces;
-    bool has_root;                  /* which has its input in `out` */
+    bool has_root;                  /* the root has its input in `out` */
     bool in_is_share, out_is_share; /* that buffer has 1/ranks of the elements */
     bool gathers;                   /* the output has a block from each rank */
     bool links_all_ranks;           /* in the built-in engine, every rank sends to every other */

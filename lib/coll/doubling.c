@@ -11,8 +11,8 @@ static int receive_now(struct team *team, uint32_t peer, void *data, size_t leng
 /*
  * Adds a peer's part to this rank's part. Before the first addition, this rank's part is at `in`.
  */
-static int take_part(struct team *team, uint32_t peer, const uint8_t *in, const uint8_t **own,
-                     uint8_t *out, size_t bytes, reducer *reduce)
+static int add_peer_part(struct team *team, uint32_t peer, const uint8_t *in, const uint8_t **own,
+                         uint8_t *out, size_t bytes, reducer *reduce)
 {
     const bool first = *own != out;
     if (receive_now(team, peer, first ? out : team->work.data, bytes) != 0 ||
@@ -41,11 +41,11 @@ int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size
             return -1;
         return team_await_sends(team);
     }
-    if (has_extra && take_part(team, rank + core, in, &own, out, bytes, reduce) != 0)
+    if (has_extra && add_peer_part(team, rank + core, in, &own, out, bytes, reduce) != 0)
         return -1;
     for (uint32_t bit = 1; bit < core; bit *= 2)
         if (team_send(team, rank ^ bit, own, bytes) != 0 ||
-            take_part(team, rank ^ bit, in, &own, out, bytes, reduce) != 0)
+            add_peer_part(team, rank ^ bit, in, &own, out, bytes, reduce) != 0)
             return -1;
     if (own != out)
         memcpy(out, in, bytes);

@@ -44,9 +44,8 @@ struct engine_wait {
 };
 
 /*
- * Call it between polls. It yields the CPU now and then, and returns 1 when it has. It counts as
- * progress for as long as a slow link would need for `times` such calls. Returns -1 on a failure,
- * which the team's worker has.
+ * Call it between polls. Returns 1 if it yielded the CPU, 0 if not, or -1 if the team's worker has
+ * failed. It reports progress for as long as a slow link would need to run `call` `times` times.
  */
 int engine_wait_step(struct engine_wait *wait, struct team *team, const struct coll_call *call,
                      uint32_t times);

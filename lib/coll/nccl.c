@@ -1,4 +1,4 @@
-/* The engine of NCCL, or for ROCm memory of RCCL, which is loaded when it is first needed. */
+/* The engine of NCCL, or of RCCL for ROCm memory. The library is loaded on first use. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -96,9 +96,9 @@ ucs_status_ptr_t team_receive(struct team *team, uint32_t peer, void *data, size
 
 static ALWAYS_INLINE int step(struct team *team, uint32_t *idle)
 {
-    if (team->attend != NULL)
-        team->attend(team->attend_context);
-    return worker_step(&team->worker, idle, team->attend == NULL);
+    if (team->on_wait != NULL)
+        team->on_wait(team->on_wait_context);
+    return worker_step(&team->worker, idle, team->on_wait == NULL);
 }
 
 int team_await(struct team *team, ucs_status_ptr_t posted)

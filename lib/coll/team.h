@@ -18,9 +18,9 @@ struct team {
     bool over_tcp; /* the same on all ranks; a segment is then sent eagerly, and costs little */
     struct requests sends;
     ucp_request_param_t short_params, long_params;
-    struct buffer work;            /* scratch, as long as the largest call */
-    void (*attend)(void *context); /* if set, runs throughout every wait */
-    void *attend_context;
+    struct buffer work;             /* scratch, as long as the largest call */
+    void (*on_wait)(void *context); /* if set, every wait calls it between polls */
+    void *on_wait_context;
     bool tracing;
     size_t trace_count;
     struct trace {

@@ -1,5 +1,4 @@
-/* The engine of the Unified Collective Communication library, which has a UCX context of its own.
- */
+/* The engine of UCC, the Unified Collective Communication library. UCC has its own UCX context. */
 #include "lib/coll/engine.h"
 
 #ifndef HAVE_UCC
@@ -90,8 +89,8 @@ static int open_engine(struct engine_use *use, struct error *err)
     if (open_context(state, &params.oob, err) != 0)
         return -1;
     /* A rank that has finished a collective may still have UCC messages to send to the others. */
-    team->attend = progress;
-    team->attend_context = state->context;
+    team->on_wait = progress;
+    team->on_wait_context = state->context;
     ucc_status_t status = ucc_team_create_post(&state->context, 1, &params, &state->team);
     for (uint32_t idle = 0;
          status >= UCC_OK && (status = ucc_team_create_test(state->team)) == UCC_INPROGRESS;) {

@@ -16,7 +16,7 @@ struct piece {
     uint8_t bytes[(size_t)PERIOD * PERIODS_IN_PIECE * sizeof(int64_t)];
 };
 
-static uint64_t scatter(uint64_t seed, uint64_t rank, uint64_t phase)
+static uint64_t hash_of(uint64_t seed, uint64_t rank, uint64_t phase)
 {
     uint64_t bits = (seed << 24) + (rank << 12) + phase + 1;
     for (int round = 0; round < 3; round++)
@@ -36,9 +36,9 @@ static int64_t input(const struct values *values, uint32_t rank, size_t phase)
 {
     const int64_t range = exact_range(values->call->type);
     const int64_t ranks = values->ranks;
-    const int64_t bits = (int64_t)scatter(values->seed, rank, phase);
-    const int64_t turn =
-        (rank + (int64_t)phase) % ranks; /* differs by element, so the special ranks vary */
+    const int64_t bits = (int64_t)hash_of(values->seed, rank, phase);
+    /* This differs by element, so that each rank gives the special value for some elements. */
+    const int64_t turn = (rank + (int64_t)phase) % ranks;
     if (!collectives[values->call->op]->reduces)
         return bits % (2 * range) - range;
     switch (values->call->reduce) {
@@ -74,17 +74,17 @@ static int64_t result(const struct values *values, size_t phase)
 
 static void encode(uint8_t *to, int64_t value, enum coll_type type)
 {
-    const float single = (float)value;
-    const double twice = (double)value;
+    const float as_float = (float)value;
+    const double as_double = (double)value;
     const int32_t word = (int32_t)value;
     uint32_t bits = 0;
-    memcpy(&bits, &single, sizeof(bits));
+    memcpy(&bits, &as_float, sizeof(bits));
     /* The exponent bias of a float16 is 112 less than that of a float32. */
     const uint16_t half = (uint16_t)(value == 0 ? 0
                                                 : (bits >> 16 & 0x8000) |
                                                       (((bits & 0x7fffffff) >> 13) - (112 << 10)));
-    const uint16_t brain = (uint16_t)(bits >> 16);
-    const void *const forms[COLL_TYPES] = {&single, &twice, &word, &value, &half, &brain};
+    const uint16_t bfloat = (uint16_t)(bits >> 16);
+    const void *const forms[COLL_TYPES] = {&as_float, &as_double, &word, &value, &half, &bfloat};
     memcpy(to, forms[type], coll_type_size(type));
 }
 

@@ -46,7 +46,7 @@ static bool transform(EVP_CIPHER_CTX *context, uint8_t *bytes, size_t length)
     return length == 0 || EVP_CipherUpdate(context, bytes, &done, bytes, (int)length) == 1;
 }
 
-/* The length needs no authentication of its own, since GCM's tag covers that of the text. */
+/* GCM's tag covers the length of the ciphertext, so the header's length needs no other check. */
 int chunk_cipher_apply(struct chunk_cipher *cipher, struct chunk_header *header, uint8_t *data,
                        struct error *err)
 {

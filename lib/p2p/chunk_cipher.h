@@ -1,6 +1,6 @@
 /*
- * Seals or opens the chunks of one direction of one connection, in place, with AES-128-GCM. A
- * chunk's number is its nonce, so a chunk opens only in its own place in its own direction.
+ * Encrypts (seals) or decrypts the chunks of one direction of one connection, in place, with
+ * AES-128-GCM. A chunk's number is its nonce, so a reordered or reflected chunk is rejected.
  */
 #ifndef LIB_P2P_CHUNK_CIPHER_H
 #define LIB_P2P_CHUNK_CIPHER_H
@@ -37,7 +37,7 @@ int chunk_cipher_open(struct chunk_cipher *cipher, const struct chunk_secret *se
                       bool is_from_leader, bool seals, struct error *err);
 void chunk_cipher_close(struct chunk_cipher *cipher);
 
-/* Seals or opens the label and the data. A chunk that does not open is an ERROR_INTEGRITY. */
+/* Encrypts or decrypts the label and the data. A wrong tag gives ERROR_INTEGRITY. */
 int chunk_cipher_apply(struct chunk_cipher *cipher, struct chunk_header *header, uint8_t *data,
                        struct error *err);
 

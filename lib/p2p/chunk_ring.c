@@ -78,22 +78,23 @@ static size_t slot_of(const struct chunk_ring *ring, uint64_t number)
 }
 
 /* A chunk's data may be in a buffer of the ring's user, and then has no handle here. */
-static ucp_request_param_t params_for(const struct chunk_slots *way, const struct chunk *chunk)
+static ucp_request_param_t params_for(const struct chunk_slots *direction,
+                                      const struct chunk *chunk)
 {
     ucp_request_param_t params = plain;
-    if (chunk->data == way->buffer.data + chunk->offset)
-        buffer_pass_handle(&way->buffer, &params);
+    if (chunk->data == direction->buffer.data + chunk->offset)
+        buffer_pass_handle(&direction->buffer, &params);
     return params;
 }
 
-static void start(struct chunk_ring *ring, const struct chunk_slots *way, struct chunk *chunk,
+static void start(struct chunk_ring *ring, const struct chunk_slots *direction, struct chunk *chunk,
                   bool traces)
 {
     const struct chunk_ops *ops = ring->options.mode->chunk_ops;
-    carrier_hook *hook = way == &ring->out ? ops->send_chunk : ops->receive_chunk;
+    chunk_hook *hook = direction == &ring->out ? ops->send_chunk : ops->receive_chunk;
     const size_t length = chunk->header.length;
     const bool full = length == ring->options.chunk_size;
-    ucp_request_param_t params = params_for(way, chunk);
+    ucp_request_param_t params = params_for(direction, chunk);
     if (hook == NULL || length == 0)
         return;
     if (traces && length > ring->traced_length * (full ? 1 : RETRACE_FACTOR)) {
@@ -175,23 +176,24 @@ static ucs_status_t on_credit(void *context, const void *header, size_t header_l
     return UCS_OK;
 }
 
-static int open_slots(struct chunk_ring *ring, struct chunk_slots *way, struct error *err)
+static int open_slots(struct chunk_ring *ring, struct chunk_slots *direction, struct error *err)
 {
     const struct chunk_ring_options *options = &ring->options;
     /* One-sided access is fastest on memory that the peer can map. cma is fastest on huge pages. */
     const enum buffer_origin origin =
         options->mode->flow == FLOW_MESSAGES ? BUFFER_FROM_MEMORY : BUFFER_FROM_UCX;
-    if (buffer_open(&way->buffer, ring->worker, options->memory, origin,
+    if (buffer_open(&direction->buffer, ring->worker, options->memory, origin,
                     options->window * options->chunk_size, err) != 0 ||
-        (options->staging_for != NULL && buffer_pin(&way->buffer, options->staging_for, err) != 0))
+        (options->staging_for != NULL &&
+         buffer_pin(&direction->buffer, options->staging_for, err) != 0))
         return -1;
     for (size_t i = 0; i < options->window; i++) {
-        way->slots[i].offset = i * options->chunk_size;
-        way->slots[i].data = way->buffer.data + way->slots[i].offset;
+        direction->slots[i].offset = i * options->chunk_size;
+        direction->slots[i].data = direction->buffer.data + direction->slots[i].offset;
     }
-    const bool seals = way == &ring->out;
+    const bool seals = direction == &ring->out;
     return options->secret == NULL ? 0
-                                   : chunk_cipher_open(&way->cipher, options->secret,
+                                   : chunk_cipher_open(&direction->cipher, options->secret,
                                                        seals == options->leads, seals, err);
 }
 
@@ -300,9 +302,11 @@ struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead)
                : NULL;
 }
 
-static bool apply_cipher(struct chunk_ring *ring, struct chunk_slots *way, struct chunk *chunk)
+static bool apply_cipher(struct chunk_ring *ring, struct chunk_slots *direction,
+                         struct chunk *chunk)
 {
-    if (chunk_cipher_apply(&way->cipher, &chunk->header, chunk->data, &ring->worker->cause) == 0)
+    if (chunk_cipher_apply(&direction->cipher, &chunk->header, chunk->data, &ring->worker->cause) ==
+        0)
         return true;
     worker_fail(ring->worker, UCS_ERR_IO_ERROR);
     return false;

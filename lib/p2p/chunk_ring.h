@@ -33,20 +33,20 @@ struct chunk {
     struct chunk_header header;
     void *requests[CHUNK_REQUESTS]; /* NULL once complete */
     bool traced;                    /* its route has not been recorded yet */
-    bool has_header;                /* that has arrived, and the slot is not released yet */
-    bool is_sealed;                 /* it has arrived, and has yet to be opened */
+    bool has_header;                /* the header has arrived, and the slot is still in use */
+    bool is_sealed;                 /* it has arrived, and is not decrypted yet */
 };
 
 struct chunk_ring;
 
-typedef ucs_status_ptr_t carrier_hook(const struct chunk_ring *ring, const struct chunk *chunk,
-                                      const ucp_request_param_t *params);
+typedef ucs_status_ptr_t chunk_hook(const struct chunk_ring *ring, const struct chunk *chunk,
+                                    const ucp_request_param_t *params);
 
 /* How a mode moves one chunk, which is never empty. */
 struct chunk_ops {
     enum route_operation operation;
-    carrier_hook *send_chunk;    /* at the sender, or NULL */
-    carrier_hook *receive_chunk; /* at the receiver when the header arrives, or NULL */
+    chunk_hook *send_chunk;    /* at the sender, or NULL */
+    chunk_hook *receive_chunk; /* at the receiver when the header arrives, or NULL */
 };
 
 struct chunk_ring_options {
@@ -79,7 +79,7 @@ struct chunk_ring {
     size_t header_size;
     /* Counts of chunks. Sending: sent_count >= headers_sent >= credited. Receiving: released. */
     uint64_t sent_count, headers_sent, credited, released;
-    uint32_t headers_arrived; /* how many slots of `in` have one */
+    uint32_t headers_arrived; /* how many slots of `in` have a header */
     uint64_t credit_sent;     /* the value of `released` in the last credit */
     void *credit_request;
     bool peer_connected; /* a credit has arrived from the peer */

@@ -6,18 +6,18 @@ int gpu_staging_open(struct gpu_staging *staging, struct worker *worker,
                      const struct memory *memory, bool staged, size_t chunk_size, struct error *err)
 {
     *staging = (struct gpu_staging){.memory = memory, .staged = staged};
-    for (size_t way = 0; way < GPU_QUEUES && memory->gpu != NULL; way++)
-        if (buffer_open(&staging->spare[way], worker, staged ? memory : &memory_host,
+    for (size_t queue = 0; queue < GPU_QUEUES && memory->gpu != NULL; queue++)
+        if (buffer_open(&staging->spare[queue], worker, staged ? memory : &memory_host,
                         BUFFER_PRIVATE, chunk_size, err) != 0 ||
-            (!staged && buffer_pin(&staging->spare[way], memory, err) != 0))
+            (!staged && buffer_pin(&staging->spare[queue], memory, err) != 0))
             return -1;
     return 0;
 }
 
 void gpu_staging_close(struct gpu_staging *staging)
 {
-    for (size_t way = 0; way < GPU_QUEUES; way++)
-        buffer_close(&staging->spare[way]);
+    for (size_t queue = 0; queue < GPU_QUEUES; queue++)
+        buffer_close(&staging->spare[queue]);
 }
 
 void gpu_staging_start(struct gpu_staging *staging, struct chunk_ring *ring, enum gpu_queue queue,

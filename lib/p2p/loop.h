@@ -102,8 +102,7 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
     return 0;
 }
 
-/* Waits for the last of `count` operations. Unless `marks` is NULL, it notes them as they complete.
- */
+/* Waits for the last of `count` operations. It notes completions in `marks`, which may be NULL. */
 static inline int loop_drain(struct requests *group, uint64_t count, struct marks *marks)
 {
     while (group->pending > 0) {

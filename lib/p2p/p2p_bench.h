@@ -87,7 +87,7 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
                   struct error *err);
 
 /*
- * Checks the last message that a batch has delivered, but for the bytes at its ends that a mode may
+ * Checks the last message of a batch, except its first and last bytes, which a mode may
  * use as marks. Staged rows and atomics leave no such message, so for them it does nothing.
  */
 int p2p_bench_check_batch(const struct p2p_bench *p2p, struct error *err);

@@ -70,7 +70,7 @@ int buffer_pin(struct buffer *buffer, const struct memory *user, struct error *e
 {
     if (user->gpu == NULL)
         return 0;
-    /* After a fork, a write would move the page away from under the GPU. */
+    /* After a fork, a write would copy the page, and the GPU would keep using the old one. */
     madvise(buffer->data, buffer->length, MADV_DONTFORK);
     const int pinned = gpu_pin(user->gpu, buffer->data, buffer->length, err);
     if (pinned > 0)

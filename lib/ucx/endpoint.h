@@ -81,11 +81,11 @@ static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_send(const struct endpoint *en
 }
 
 /* Fetches the data of an active message that uses the rendezvous protocol. */
-static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_recv(const struct endpoint *endpoint, void *offer,
-                                                       void *data, size_t length,
+static ALWAYS_INLINE ucs_status_ptr_t endpoint_am_recv(const struct endpoint *endpoint,
+                                                       void *descriptor, void *data, size_t length,
                                                        const ucp_request_param_t *params)
 {
-    return ucp_am_recv_data_nbx(endpoint->worker->handle, offer, data, length, params);
+    return ucp_am_recv_data_nbx(endpoint->worker->handle, descriptor, data, length, params);
 }
 
 /* After completion `data` may be reused. Only a flush guarantees that the peer has it. */

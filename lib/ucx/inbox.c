@@ -9,7 +9,7 @@
 #define USUAL_AM_IDS 0xffU
 #define FULL ((size_t)8 << 20)
 
-/* While a large message is on its way the worker must be polled, so eager ones can pile up. */
+/* The worker must be polled while a large message arrives, so eager messages can accumulate. */
 #define MOST_HELD (2 * INBOX_LARGEST_MESSAGE)
 
 static const ucp_request_param_t no_params;
@@ -98,7 +98,7 @@ static ucs_status_t on_am(void *context, const void *header, size_t header_lengt
     struct incoming *entry = push(context, length);
     if (entry == NULL)
         return UCS_ERR_REJECTED;
-    entry->offer = data;
+    entry->descriptor = data;
     return UCS_INPROGRESS;
 }
 
@@ -137,13 +137,13 @@ static void note_status(struct inbox *inbox, const struct incoming *entry, ucs_s
 
 static void note_posted(struct inbox *inbox, struct incoming *entry, ucs_status_ptr_t posted)
 {
-    entry->offer = NULL;
+    entry->descriptor = NULL;
     entry->request = UCS_PTR_IS_PTR(posted) ? posted : NULL;
     if (entry->request == NULL)
         note_status(inbox, entry, UCS_PTR_STATUS(posted));
 }
 
-/* A message that does not match is received into no room, or UCX would keep it for ever. */
+/* A message that does not match is received with length 0. Otherwise UCX would keep it. */
 static bool take_tagged(struct inbox *inbox)
 {
     ucp_worker_h worker = inbox->endpoint->worker->handle;
@@ -170,9 +170,9 @@ static bool take_tagged(struct inbox *inbox)
 static bool advance_first(struct inbox *inbox)
 {
     struct incoming *entry = inbox->first;
-    if (entry != NULL && entry->offer != NULL && allocate(inbox, entry)) {
+    if (entry != NULL && entry->descriptor != NULL && allocate(inbox, entry)) {
         note_posted(inbox, entry,
-                    endpoint_am_recv(inbox->endpoint, entry->offer, entry->data, entry->length,
+                    endpoint_am_recv(inbox->endpoint, entry->descriptor, entry->data, entry->length,
                                      &no_params));
         return true;
     }
@@ -227,8 +227,8 @@ void inbox_close(struct inbox *inbox)
     while (inbox->first != NULL) {
         if (inbox->first->request != NULL)
             ucp_request_free(inbox->first->request);
-        if (inbox->first->offer != NULL)
-            ucp_am_data_release(inbox->endpoint->worker->handle, inbox->first->offer);
+        if (inbox->first->descriptor != NULL)
+            ucp_am_data_release(inbox->endpoint->worker->handle, inbox->first->descriptor);
         inbox_pop(inbox);
     }
     free(inbox->stream);

@@ -16,8 +16,8 @@ struct incoming {
     struct incoming *next;
     uint8_t *data;
     size_t length;
-    void *offer;   /* of an active message whose data has not been asked for yet */
-    void *request; /* while the data is on its way */
+    void *descriptor; /* UCX's descriptor of a rendezvous that has not started yet */
+    void *request;    /* set while the data is arriving */
 };
 
 struct inbox {

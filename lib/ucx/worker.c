@@ -25,7 +25,7 @@ enum {
 /* Spinning between two orders keeps the process on the same core, with warm caches. */
 #define SPIN_BETWEEN_ORDERS_NS (100 * NS_PER_MS)
 
-/* For a worker that sleeps, and that nothing wakes. */
+/* A worker that UCX cannot wake sleeps this long between polls. */
 static const struct timespec brief_sleep = {.tv_nsec = 100 * NS_PER_US};
 
 /* The transports of AWS's EFA cannot wake a worker, so UCX drops them if it is asked for that. */
@@ -270,7 +270,7 @@ void worker_serve_until_readable(struct worker *worker, int fd)
     }
 }
 
-void worker_rest_until_readable(struct worker *worker, int fd, int64_t first_ns)
+void worker_sleep_until_readable(struct worker *worker, int fd, int64_t first_ns)
 {
     struct pollfd watched = {.fd = fd, .events = POLLIN};
     for (int64_t ns = first_ns;

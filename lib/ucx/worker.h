@@ -116,6 +116,6 @@ void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64
 void worker_serve_until_readable(struct worker *worker, int fd);
 
 /* The same, but it never spins. Its sleeps start at `first_ns`, and grow while nothing happens. */
-void worker_rest_until_readable(struct worker *worker, int fd, int64_t first_ns);
+void worker_sleep_until_readable(struct worker *worker, int fd, int64_t first_ns);
 
 #endif

@@ -18,7 +18,7 @@ void device_address_prefer(const char *device, const char *address)
         snprintf(preferred.own, sizeof(preferred.own), "%s", address);
 }
 
-static struct ifaddrs *find_holder(struct ifaddrs *list)
+static struct ifaddrs *find_preferred(struct ifaddrs *list)
 {
     while (list != NULL && (list->ifa_addr == NULL ||
                             strcmp(address_from(list->ifa_addr).host, preferred.own) != 0))
@@ -32,16 +32,16 @@ __attribute__((visibility("default"))) int getifaddrs(struct ifaddrs **ifap)
     int (*const real)(struct ifaddrs **) =
         __extension__(int (*)(struct ifaddrs **)) dlsym(RTLD_NEXT, "getifaddrs");
     const int result = real(ifap);
-    struct ifaddrs *holder = result != 0 || preferred.own[0] == '\0' || preferred.name[0] == '\0'
-                                 ? NULL
-                                 : find_holder(*ifap);
-    if (holder == NULL)
+    struct ifaddrs *entry = result != 0 || preferred.own[0] == '\0' || preferred.name[0] == '\0'
+                                ? NULL
+                                : find_preferred(*ifap);
+    if (entry == NULL)
         return result;
     for (struct ifaddrs *each = *ifap; each != NULL; each = each->ifa_next)
-        if (each->ifa_addr != NULL && each->ifa_addr->sa_family == holder->ifa_addr->sa_family &&
+        if (each->ifa_addr != NULL && each->ifa_addr->sa_family == entry->ifa_addr->sa_family &&
             strcmp(each->ifa_name, preferred.name) == 0)
             each->ifa_name = hidden;
-    holder->ifa_name = preferred.name;
-    holder->ifa_flags &= ~(unsigned)IFF_LOOPBACK;
+    entry->ifa_name = preferred.name;
+    entry->ifa_flags &= ~(unsigned)IFF_LOOPBACK;
     return 0;
 }

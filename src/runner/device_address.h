@@ -1,8 +1,7 @@
 /*
- * UCX's tcp transport offers the first address of a device, and has no setting for another. The
- * address that is known to work is that of the control connection, which may be the device's
- * second, or be kept on lo. So a runner has its own getifaddrs(3), in whose list the device has
- * that one.
+ * UCX's tcp transport offers the first address of a device, and has no setting for another. Only
+ * the control connection's address is known to work. That may be the device's second address, or
+ * an address on lo. So a runner replaces getifaddrs(3), and lists that address for the device.
  */
 #ifndef SRC_RUNNER_DEVICE_ADDRESS_H
 #define SRC_RUNNER_DEVICE_ADDRESS_H

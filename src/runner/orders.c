@@ -9,14 +9,14 @@
 
 void runner_allow_time(const struct runner *runner, size_t bytes)
 {
-    /* A GPU's driver may have to be woken first. */
+    /* A GPU's driver can take many seconds to start. */
     const bool has_gpu = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/kfd", F_OK) == 0;
     const int64_t base_ns = (has_gpu ? 30 : 2) * NS_PER_S;
     const int64_t ns_per_byte = 4;
     runner->shm->busy_until = clock_ns() + base_ns + (int64_t)bytes * ns_per_byte;
 }
 
-/* Of the runners of a transfer, only the first has anything to say. */
+/* In a transfer, only the first runner describes the capabilities. */
 int handle_describe(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;

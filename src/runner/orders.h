@@ -9,7 +9,7 @@
 #include "src/proto/runner_shm.h"
 #include "src/transfer/stripe.h"
 
-/* A handler sets the next one. Each is a bit, for the tables. */
+/* A handler sets the next state. Each state is a bit, so that a table can allow several. */
 enum runner_state {
     RUNNER_NEW = 1 << 0,
     RUNNER_DESCRIBED = 1 << 1,
@@ -26,9 +26,9 @@ struct runner {
     struct runner_shm *shm;
     const struct msg_handler *orders;
     enum runner_state state;
-    struct worker *worker; /* which must keep going between orders, or NULL */
+    struct worker *worker; /* polled between orders, or NULL */
     bool takes_turns;      /* between orders it leaves the processor to another command */
-    bool is_in_step;       /* the last order ended with a sync, so the peer needs nothing more */
+    bool is_synced;        /* the last order ended with a sync, so the peer needs nothing more */
     cJSON *reply;          /* to the current order; a plain MSG_DONE unless its handler sets one */
     struct clock_mark mark;
     struct histogram ticks;
@@ -39,14 +39,14 @@ struct runner {
     struct cat_connection cat;
 };
 
-/* A runner with no job starts with the first, and MSG_COLL_OPEN takes it to the second. */
+/* A runner with no job starts with p2p_orders. MSG_COLL_OPEN changes that to coll_orders. */
 extern const struct msg_handler p2p_orders[], coll_orders[], transfer_orders[], cat_orders[];
 
 int handle_describe(void *role, const struct message *order, struct error *err);
 int handle_take_turns(void *role, const struct message *order, struct error *err);
 int handle_coll_open(void *role, const struct message *order, struct error *err);
 
-/* Opening devices and registering `bytes` are single calls to UCX, which show no progress. */
+/* Allows time to open devices and to register `bytes`. Those calls to UCX show no progress. */
 void runner_allow_time(const struct runner *runner, size_t bytes);
 
 /* These set the reply. `exposed`, the buffer that the peer may access, can be NULL. */
@@ -58,11 +58,10 @@ void runner_reply_verified(struct runner *runner, const struct route *route);
 /* The result points into `route` and to `*transports`, which the caller deletes. */
 struct msg_route runner_describe_route(const struct route *route, cJSON **transports);
 
-/* Decodes hex. What is not hex gives a length of 0. The caller frees the bytes with cJSON_free().
- */
+/* Decodes hex. Invalid hex gives a length of 0. The caller frees the bytes with cJSON_free(). */
 struct blob runner_read_blob(const char *hex);
 
-/* The same for a worker's address, which must be there. */
+/* The same for a worker's address. It fails if the address is missing or invalid. */
 int runner_read_worker(struct blob *worker, const char *hex, struct error *err);
 
 #endif

@@ -101,7 +101,7 @@ static int handle_run(void *role, const struct message *order, struct error *err
     struct batch batch = {.count = order->run.count,
                           .peer_count = order->run.peer_count,
                           .stride = order->run.stride};
-    runner->is_in_step = true;
+    runner->is_synced = true;
     if (order->run.has_leave_cpu)
         cpus_leave(order->run.leave_cpu);
 

@@ -17,7 +17,7 @@
 #include "src/runner/orders.h"
 #include "src/runner/tcp_sockets.h"
 
-#define FIRST_REST_NS (100 * NS_PER_US)
+#define FIRST_SLEEP_NS (100 * NS_PER_US)
 
 static void post_log(const char *line, void *context)
 {
@@ -39,9 +39,8 @@ static void raise_memlock_limit(void)
     setrlimit(RLIMIT_MEMLOCK, &limit);
 }
 
-/* libibverbs looks for its list of providers where it was built, so a bundle has to name its own.
- */
-static void name_bundled_providers(void)
+/* libibverbs reads its list of providers from a fixed path, so a bundle must name its own. */
+static void select_bundled_providers(void)
 {
     char path[PATH_MAX];
     char names[1024];
@@ -51,8 +50,8 @@ static void name_bundled_providers(void)
         setenv("RDMAV_DRIVERS", names, 0);
 }
 
-/* An order that follows the one to connect shows that every runner has connected. */
-static int guard_ports(struct runner *runner, struct error *err)
+/* It finds the ports before the order to connect. Any later order shows that all have connected. */
+static int close_ports_once_connected(struct runner *runner, struct error *err)
 {
     static struct tcp_listeners listeners;
     return runner->state == RUNNER_OPEN
@@ -60,13 +59,13 @@ static int guard_ports(struct runner *runner, struct error *err)
                : tcp_sockets_close_listeners(&listeners, err);
 }
 
-static int carry_out(struct runner *runner, struct channel *channel, cJSON *order)
+static int execute_order(struct runner *runner, struct channel *channel, cJSON *order)
 {
     struct error err = {0};
     runner->reply = NULL;
-    runner->is_in_step = false;
+    runner->is_synced = false;
     runner->shm->is_idle = false;
-    const int result = guard_ports(runner, &err) != 0
+    const int result = close_ports_once_connected(runner, &err) != 0
                            ? -1
                            : msg_dispatch(runner->orders, runner->state, runner, order, &err);
     runner->shm->busy_until = 0;
@@ -89,7 +88,7 @@ int runner_main(void)
     }
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
-    name_bundled_providers();
+    select_bundled_providers();
     device_address_prefer(runner.shm->device, runner.shm->address);
     log_redirect(post_log, runner.shm);
     runner.mark = clock_mark();
@@ -105,13 +104,13 @@ int runner_main(void)
     channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
     for (;;) {
         if (runner.takes_turns)
-            worker_rest_until_readable(runner.worker, channel.fd,
-                                       runner.is_in_step ? NS_PER_S : FIRST_REST_NS);
+            worker_sleep_until_readable(runner.worker, channel.fd,
+                                        runner.is_synced ? NS_PER_S : FIRST_SLEEP_NS);
         else if (runner.worker != NULL)
             worker_serve_until_readable(runner.worker, channel.fd);
         if (channel_await(&channel, NEVER, &order, &(struct error){0}) < 0)
             break;
-        const int result = carry_out(&runner, &channel, order);
+        const int result = execute_order(&runner, &channel, order);
         cJSON_Delete(order);
         /* UCX cannot be unwound with requests in flight. The parent ends this process. */
         if (result != 0)

@@ -1,6 +1,7 @@
 /*
  * A runner is a process that calls UCX, on orders from the process that started it. No other
- * process does: UCX may block or abort when a peer dies, and someone must be left to say so.
+ * process does: UCX may block or abort when a peer dies, and the parent must survive to report
+ * that.
  */
 #ifndef SRC_RUNNER_RUNNER_H
 #define SRC_RUNNER_RUNNER_H

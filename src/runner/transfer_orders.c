@@ -107,7 +107,7 @@ static int handle_connect(void *role, const struct message *order, struct error 
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* Work on files is no stall, however long it takes. */
+/* Work on files never counts as a stall, however long it takes. */
 static int take_step(struct runner *runner, role_step *step, struct error *err)
 {
     runner->shm->busy_until = NEVER;
@@ -178,7 +178,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
         (job->resumes && is_real && take_step(runner, stripe->role->compare, err) != 0))
         return -1;
     stripe->loop.is_payload = true;
-    /* Gets may already be under way, and nothing but payload is ever fetched. */
+    /* A get keeps its route: it may have started already, and it fetches only payload. */
     if (job_mode(job)->flow != FLOW_READS)
         chunk_ring_forget_route(&stripe->loop.ring);
     chunk_ring_forget_route(&stripe->next.ring);
