@@ -205,8 +205,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
 
 int cmd_cat(int argc, char **argv)
 {
-    /* options_end without the options of the key. Its parser expects one child, so it gets an empty
-     * one. */
+    /* This is options_end without the key's options. Its parser needs a child, even if empty. */
     static const struct argp empty;
     static const struct argp_child no_key[] = {{.argp = &empty}, {0}};
     const struct argp connection = {options_end.options, options_end.parser, .children = no_key};

@@ -22,8 +22,7 @@ struct runtime_symbol {
 #define RUNTIME_POINTER(result, name, parameters) __typeof__(result parameters) *(name);
 #define RUNTIME_SYMBOL(result, name, parameters) {#name, offsetof(struct calls, name)},
 
-/* Fills `table` in order. Stops at the first symbol that is missing and returns it, or else NULL.
- */
+/* Fills `table` up to the first missing symbol. Returns that symbol, or NULL if there is none. */
 const struct runtime_symbol *runtime_bind(void *library, const struct runtime_symbol *symbols,
                                           size_t count, void *table);
 

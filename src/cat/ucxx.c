@@ -63,8 +63,7 @@ void ucxx_make_hello(uint64_t tag, uint64_t words[static UCXX_HELLO_WORDS])
 
 uint64_t ucxx_user_tag(uint64_t base, uint64_t user_tag)
 {
-    /* UCXX first applies Python's hash() to the user's tag. For a number, that is this remainder.
-     */
+    /* UCXX first takes Python's hash() of the user's tag, which is this remainder. */
     return hash_two(base, user_tag % ((UINT64_C(1) << 61) - 1));
 }
 

@@ -50,7 +50,7 @@ static void select_bundled_providers(void)
         setenv("RDMAV_DRIVERS", names, 0);
 }
 
-/* It finds the ports before the order to connect. Any later order shows that all have connected. */
+/* An order after the one to connect shows that every runner has connected. */
 static int close_ports_once_connected(struct runner *runner, struct error *err)
 {
     static struct tcp_listeners listeners;
