@@ -35,10 +35,16 @@ struct names {
 struct entry {
     struct names hosts;
     uint64_t slots, most_slots, port; /* 0 if not given */
-    char user[64];
-    bool has_properties;
-    bool is_complete; /* the next host begins another entry */
+    char user[NAME_SIZE];
+    bool has_properties; /* it has Torque's np=, so the later words of the line are not hosts */
+    bool has_bare_count; /* its count has no key, as in Grid Engine's files */
+    bool is_complete;    /* the next host begins another entry */
 };
+
+static bool is_number(const char *word)
+{
+    return word[strspn(word, DIGITS)] == '\0';
+}
 
 static int add(struct names *names, const char *name, struct error *err)
 {
@@ -52,7 +58,7 @@ static int add(struct names *names, const char *name, struct error *err)
 static const char *find_ranges(const char *item)
 {
     for (const char *at = item; (at = strchr(at, '[')) != NULL; at++)
-        if (at[1 + strspn(at + 1, "0123456789,-")] == ']')
+        if (at[1 + strspn(at + 1, DIGITS ",-")] == ']')
             return at;
     return NULL;
 }
@@ -66,7 +72,7 @@ static int expand_once(struct names *names, const char *item, struct error *err)
     const char *close = strchr(open, ']');
     for (const char *at = open; at < close;) {
         char *end = NULL;
-        const int digits = (int)strspn(++at, "0123456789");
+        const int digits = (int)strspn(++at, DIGITS);
         const unsigned long first = strtoul(at, &end, 10);
         const unsigned long last =
             *end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
@@ -85,19 +91,21 @@ static int expand_once(struct names *names, const char *item, struct error *err)
     return 0;
 }
 
-/* This refuses, among much else, the "-node" and "^node" by which other tools leave a host out. */
+/* Also refuses "[group]", and the "-node" and "^node" by which other tools exclude a host. */
 static int check_host(const char *name, struct error *err)
 {
     struct address address;
-    const char *colon = strchr(name, ':');
-    const bool has_two_ports =
-        colon != NULL && strchr(colon + 1, ':') != NULL && strchr(name, '[') == NULL &&
-        !address_is_numeric(strchr(name, '@') == NULL ? name : strrchr(name, '@') + 1) &&
-        !address_is_link_local(name);
-    if (has_two_ports || (name[0] == '[' && colon == NULL && strchr(name, '.') == NULL) ||
-        name[strspn(name, LETTERS DIGITS "._-+@:%[]")] != '\0' || strchr("-+@", name[0]) != NULL)
+    if (name[strspn(name, LETTERS DIGITS "._-+@:%[]")] != '\0' || strchr("-+@", name[0]) != NULL)
         return fail(err, ERROR_USAGE, "'%.200s' is not a host", name);
-    return address_parse(&address, name, err);
+    if (address_parse(&address, name, err) != 0)
+        return -1;
+    const char *at = strrchr(address.host, '@');
+    const char *host = at == NULL ? address.host : at + 1;
+    const bool must_be_numeric = strchr(host, ':') != NULL || (name[0] == '[' && address.port == 0);
+    if (host[0] == '\0' ||
+        (must_be_numeric && !address_is_numeric(host) && !address_is_link_local(host)))
+        return fail(err, ERROR_USAGE, "'%.200s' is not a host", name);
+    return 0;
 }
 
 static int expand_item(struct names *hosts, const char *item, struct error *err)
@@ -118,35 +126,46 @@ static int expand_item(struct names *hosts, const char *item, struct error *err)
     return result;
 }
 
-/* Moves the entry's hosts to the list, each once for every slot. */
-static int end_entry(struct entry *entry, struct names *list, struct error *err)
+/* Adds the host once for each slot, with the entry's user and port. */
+static int add_slots(struct names *list, const struct entry *entry, const char *host,
+                     struct error *err)
 {
     const uint64_t slots = entry->slots != 0 ? entry->slots : MAX(entry->most_slots, 1);
+    /* Without brackets, the port would become a part of an IPv6 address. */
+    const bool needs_brackets =
+        entry->port != 0 && host[0] != '[' && strchr(host, ':') != strrchr(host, ':');
+    char name[NAME_SIZE] = "";
+    if (entry->user[0] != '\0' && strchr(host, '@') != NULL)
+        return fail(err, ERROR_USAGE, "'%.200s' has two users", host);
+    text_append(name, sizeof(name), needs_brackets ? "[%s%s%s]" : "%s%s%s", entry->user,
+                entry->user[0] == '\0' ? "" : "@", host);
+    if (entry->port != 0)
+        text_append(name, sizeof(name), ":%" PRIu64, entry->port);
+    int result = check_host(name, err);
+    for (uint64_t slot = 0; slot < slots && result == 0; slot++)
+        result = add(list, name, err);
+    return result;
+}
+
+/* Moves the entry's hosts to the list, and empties the entry. */
+static int end_entry(struct entry *entry, struct names *list, struct error *err)
+{
     const cJSON *host = NULL;
-    cJSON_ArrayForEach (host, entry->hosts.array) {
-        char name[NAME_SIZE] = "";
-        if (entry->user[0] != '\0' && strchr(host->valuestring, '@') != NULL)
-            error_set(err, ERROR_USAGE, "'%.200s' has two users", host->valuestring);
-        text_append(name, sizeof(name), "%s%s%s", entry->user, entry->user[0] == '\0' ? "" : "@",
-                    host->valuestring);
-        if (entry->port != 0)
-            text_append(name, sizeof(name), ":%" PRIu64, entry->port);
-        for (uint64_t slot = 0; slot < slots && err->kind == ERROR_NONE; slot++)
-            if (check_host(name, err) == 0)
-                add(list, name, err);
-    }
+    cJSON_ArrayForEach (host, entry->hosts.array)
+        if (err->kind == ERROR_NONE)
+            add_slots(list, entry, host->valuestring, err);
     cJSON_Delete(entry->hosts.array);
     *entry = (struct entry){.hosts.most = list->most};
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* Keys that say nothing of hosts or counts, such as MPICH's ifhn, are passed over. */
+/* Keys that say nothing of hosts or counts, such as MPICH's ifhn, are ignored. */
 static int set_key(struct entry *entry, const char *key, const char *value, struct error *err)
 {
     if (entry->hosts.count == 0)
         return fail(err, ERROR_USAGE, "%s=%.100s must follow a host, on its line", key, value);
     entry->is_complete = true;
-    entry->has_properties = strcmp(key, "np") == 0;
+    entry->has_properties |= strcmp(key, "np") == 0;
     if (text_list_has(COUNT_KEYS, key) && entry->slots != 0)
         return fail(err, ERROR_USAGE, "a host has two counts");
     if (text_list_has(COUNT_KEYS, key))
@@ -157,13 +176,13 @@ static int set_key(struct entry *entry, const char *key, const char *value, stru
         return units_parse_count(value, 1, UINT16_MAX, &entry->port, err);
     if (text_list_has("user,username,user_name,user-name", key))
         snprintf(entry->user, sizeof(entry->user), "%s", value);
-    else if (value[strspn(value, DIGITS)] == '\0' && !text_list_has(HARMLESS_KEYS, key))
+    else if (is_number(value) && !entry->has_properties && !text_list_has(HARMLESS_KEYS, key))
         return fail(err, ERROR_USAGE, "%s=%.100s is not known; write a count of ranks as slots=N",
                     key, value);
     return 0;
 }
 
-/* Copies the text up to a blank, a comma or one of `ends`, outside brackets, and moves past it. */
+/* Skips blanks. Copies the text up to one of `ends` outside brackets, and moves past that text. */
 static int take_word(const char **list, const char *ends, char word[static NAME_SIZE],
                      struct error *err)
 {
@@ -191,20 +210,24 @@ static int take_key(struct entry *entry, char *key, const char **list, struct er
         return -1;
     /* A list of numbers, as in binding=user:0,2, belongs to its key. */
     while ((*list)[0] == ',' && isdigit((unsigned char)(*list)[1]) && strchr(value, ':') != NULL)
-        *list += 1 + strspn(*list + 1, DIGITS "-");
+        *list += 1 + strspn(*list + 1, DIGITS "-+");
     return set_key(entry, key, value, err);
 }
 
-/*
- * Grid Engine follows a host's count with a queue, such as all.q@node, and a binding. Torque
- * follows its np= with the node's properties.
- */
-static bool is_rest_of_line(const struct entry *entry, const char *word)
+/* Whether the names are equal, or one is the other without its domain. */
+static bool is_same_host(const char *one, const char *other)
+{
+    const size_t length = MIN(strlen(one), strlen(other));
+    return strncasecmp(one, other, length) == 0 && (one[length] == '\0' || one[length] == '.') &&
+           (other[length] == '\0' || other[length] == '.');
+}
+
+/* Grid Engine follows a host's count with a queue, such as all.q@node, and a binding. */
+static bool is_queue(const struct entry *entry, const char *word)
 {
     const char *at = strchr(word, '@');
-    return entry->has_properties ||
-           (entry->slots != 0 && at != NULL &&
-            strncmp(at + 1, json_as_text(entry->hosts.array->child), strcspn(at + 1, ".")) == 0);
+    return entry->has_bare_count && at != NULL &&
+           is_same_host(at + 1, json_as_text(entry->hosts.array->child));
 }
 
 static int expand_line(struct names *hosts, const char *list, struct error *err)
@@ -213,20 +236,27 @@ static int expand_line(struct names *hosts, const char *list, struct error *err)
     char word[NAME_SIZE];
     while (err->kind == ERROR_NONE) {
         const size_t gap = strspn(list, BLANKS ",");
-        entry.is_complete |= gap > 0 && memchr(list, ',', gap) == NULL;
+        const bool after_comma = memchr(list, ',', gap) != NULL;
+        const bool after_blank = gap > 0 && !after_comma;
+        entry.is_complete |= after_blank;
         list += gap;
         if (*list == '\0' || take_word(&list, BLANKS ",=", word, err) != 0 ||
-            is_rest_of_line(&entry, word))
+            (after_blank && is_queue(&entry, word)))
             break;
-        if (list[strspn(list, BLANKS)] == '=') {
+        if (entry.has_properties && after_comma) {
+            error_set(err, ERROR_USAGE,
+                      "'%.100s' after np= may be a host or a property; write the count as slots=N",
+                      word);
+        } else if (list[strspn(list, BLANKS)] == '=') {
             take_key(&entry, word, &list, err);
-        } else if (word[strspn(word, DIGITS)] == '\0' && entry.is_complete) {
-            set_key(&entry, "slots", word, err);
-        } else if (word[strspn(word, DIGITS)] == '\0') {
+        } else if (is_number(word) && after_blank) {
+            entry.has_bare_count = set_key(&entry, "slots", word, err) == 0;
+        } else if (is_number(word) || strcmp(word, "slots") == 0 || text_starts(word, "slots:")) {
             error_set(err, ERROR_USAGE,
                       "'%.100s' is not a host; write a count as slots=N, and a range as node[1,2]",
                       word);
-        } else if (!entry.is_complete || end_entry(&entry, hosts, err) == 0) {
+        } else if (!entry.has_properties &&
+                   (!entry.is_complete || end_entry(&entry, hosts, err) == 0)) {
             entry.hosts.array = entry.hosts.array == NULL ? cJSON_CreateArray() : entry.hosts.array;
             expand_item(&entry.hosts, word, err);
         }
@@ -257,7 +287,16 @@ static bool read_line(FILE *file, char *line, size_t size, struct error *err)
     return byte != EOF || length > 0 || err->kind != ERROR_NONE;
 }
 
-int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err)
+/* A comment starts with # or //. The // of a URL starts none, so that the URL is refused. */
+static void remove_comment(char *text)
+{
+    *strchrnul(text, '#') = '\0';
+    char *slashes = strstr(text, "//");
+    if (slashes != NULL && (slashes == text || slashes[-1] != ':'))
+        *slashes = '\0';
+}
+
+static int read_file(cJSON *hosts, const char *path, size_t most, struct error *err)
 {
     struct names names = {hosts, (size_t)cJSON_GetArraySize(hosts), most};
     FILE *file = fopen(path, "re");
@@ -271,9 +310,7 @@ int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err
         if (text_starts(text, "#include ") || text_starts(text, "#include\t"))
             error_set(err, ERROR_USAGE,
                       "pdsh's #include is not read; put those hosts into this file");
-        *strchrnul(text, '#') = '\0';
-        if (strstr(text, "//") != NULL && strstr(text, "://") == NULL)
-            *strstr(text, "//") = '\0';
+        remove_comment(text);
         if (err->kind != ERROR_NONE || expand_line(&names, text, err) != 0)
             error_append(err, " (%s, line %zu)", path, number);
     }
@@ -288,6 +325,6 @@ int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *e
 {
     if (strchr(given, '/') != NULL && access(given, R_OK) == 0)
         return fail(err, ERROR_USAGE, "to read the hosts from a file, write @%s", given);
-    return given[0] == '@' ? hostlist_read(hosts, given + 1, most, err)
+    return given[0] == '@' ? read_file(hosts, given + 1, most, err)
                            : hostlist_expand(hosts, given, most, err);
 }

@@ -11,10 +11,7 @@
  */
 int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err);
 
-/* Does the same for each line of a file, which may have comments. */
-int hostlist_read(cJSON *hosts, const char *path, size_t most, struct error *err);
-
-/* Does the one or the other, for LIST or @FILE. */
+/* Does the same for a LIST, or for each line of an @FILE. The file may have comments. */
 int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err);
 
 #endif

@@ -1,11 +1,14 @@
 #include "src/launch/hostlist.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/compiler.h"
+#include "src/base/fd.h"
 #include "tests/unit/check.h"
 
-int main(void)
+static void check_lists(void)
 {
     static const struct {
         const char *list, *hosts; /* NULL if it is refused */
@@ -32,6 +35,17 @@ int main(void)
         {"a np=2 gpus=1 bigmem", "a a"},
         {"a ppn=2 gpus=4", "a a"},
         {"a 2 main@a UNDEFINED", "a a"},
+        {"10.0.0.1 slots=2 u@10.0.0.2", "10.0.0.1 10.0.0.1 u@10.0.0.2"},
+        {"n10 2 u@n1", "n10 n10 u@n1"},
+        {"a.site 2 all.q@a 0,1:0,2", "a.site a.site"},
+        {"a np=2 mics=1 port=2222 bigmem", "a:2222 a:2222"},
+        {"::1 port=2222", "[::1]:2222"},
+        {"a np=2 b np=2", NULL},
+        {"a np=2,b", NULL},
+        {"a gpus=0,3", NULL},
+        {"a slots 2", NULL},
+        {"[gpu:children]", NULL},
+        {"u@", NULL},
         {"a slotz=2", NULL},
         {"[gpu]", NULL},
         {"a:2222 port=22", NULL},
@@ -59,5 +73,43 @@ int main(void)
                                                           cases[i].hosts) == 0);
         cJSON_Delete(hosts);
     }
+}
+
+static void check_files(void)
+{
+    static const struct {
+        const char *content, *hosts; /* NULL if line 2 is refused */
+    } cases[] = {
+        {"\xef\xbb\xbfn[1-2]\tslots=2 \t\r\n\r\n# c\r\nm # d", "n1 n1 n2 n2 m"},
+        {"a\rb\r", "a b"},
+        {"a np=2 bigmem\nb np=1\n", "a a b"},
+        {"// x\na // see http://wiki\n", "a"},
+        {"a\r\nssh://b\r\n", NULL},
+        {"a\n 2\n", NULL},
+        {"a\nb slots=8\n", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *content = cases[i].content;
+        struct error err = {0};
+        char text[256];
+        cJSON *hosts = cJSON_CreateArray();
+        const int fd = memfd_create("hosts", 0);
+        CHECK(write(fd, content, strlen(content)) == (ssize_t)strlen(content));
+        snprintf(text, sizeof(text), "@%s", fd_path(fd).text);
+        const int result = hostlist_parse(hosts, text, 8, &err);
+        if (cases[i].hosts == NULL)
+            CHECK_OF(content, result != 0 && strstr(err.message, ", line 2)") != NULL);
+        else
+            CHECK_OF(content, result == 0 && strcmp(json_join(hosts, " ", text, sizeof(text)),
+                                                    cases[i].hosts) == 0);
+        close(fd);
+        cJSON_Delete(hosts);
+    }
+}
+
+int main(void)
+{
+    check_lists();
+    check_files();
     return EXIT_SUCCESS;
 }
