@@ -222,6 +222,18 @@ node_is_idle() {
 }
 
 # bats test_tags=not:new-ucx
+@test "without PMI_FD, ranks meet although one has a socket as its stdin" {
+    local job=(PMI_RANK= PMI_SIZE=2 MPI_LOCALNRANKS=2 "PMI_JOBID=$$")
+    start_launched 0 "${job[@]}"
+    RANK_IN=("$PYTHON" -c 'import os, socket, sys
+ends = socket.socketpair()
+os.dup2(ends[0].fileno(), 0)
+os.execvp(sys.argv[1], sys.argv[1:])')
+    start_launched 1 "${job[@]}"
+    launched_end_with 0
+}
+
+# bats test_tags=not:new-ucx
 @test "the shell of srun --pty can start ranks of its own, or run mpirun" {
     local shell=(SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PTY_PORT=1 "SLURM_JOB_ID=$$")
     CLIENT_IN=(env "${shell[@]}")
@@ -247,5 +259,29 @@ node_is_idle() {
             'SLURM_STEP_NODELIST=n[1-2].invalid' PATH=/nonexistent
     done
     launched_end_with 0
+    leaves_no_notice
+}
+
+# meet_with_sinfo ANSWER HOME_OF_RANK_1: both ranks run in a namespace, which has no name server.
+meet_with_sinfo() {
+    local step=(SLURM_PROCID= SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 "SLURM_JOB_ID=$$"
+        'SLURM_STEP_NODELIST=n[1-2].invalid' "PATH=$PWD/bin")
+    printf '#!/bin/sh\necho "$*" >asked\nprintf "%%-255s\\n" %s\n' "$1" >bin/sinfo
+    chmod +x bin/sinfo
+    start_launched 0 "${step[@]}"
+    start_launched 1 "${step[@]}" "HOME=$2"
+    launched_end_with 0
+    holds '.ranks == 2'
+    [[ $(<asked) == *NodeAddr*' -n n1.invalid' ]]
+    rm asked
+}
+
+# bats test_tags=not:new-ucx
+@test "a rank asks sinfo for the first node's address, and reads the file if that does not resolve" {
+    make_nodes 1
+    on_node 0
+    mkdir bin other-home
+    meet_with_sinfo 127.0.0.1 "$PWD/other-home"
+    meet_with_sinfo n1-ib.invalid "$HOME"
     leaves_no_notice
 }

@@ -25,13 +25,13 @@ struct search {
     const struct group_options *options;
     const struct rank_layout *layout;
     bool by_file;
-    struct address place; /* unless it goes by the file */
+    struct address place; /* of rank 0; not used with `by_file` */
     const char *command;
     struct key key;
     struct rendezvous_file file;
     int64_t patience, deadline;
     struct channel channel;
-    cJSON *host; /* described beforehand, since rank 0 waits for it */
+    cJSON *host; /* described before connecting, so that rank 0 need not wait for that */
     struct message admitted;
 };
 
@@ -169,17 +169,14 @@ static int find_leader(struct search *search, struct error *err)
     }
 }
 
-/* Slurm's name for a node need not resolve. Slurm may know its address, and rank 0 writes a file.
- */
-static void check_node_name(struct search *search)
+static bool place_resolves(const struct search *search)
 {
     struct addrinfo *found = NULL;
-    struct error ignored = {0};
     if (address_resolve(&search->place, clock_ns() + search->options->end.timeout / 3, &found,
-                        &ignored) == 0)
-        freeaddrinfo(found);
-    else
-        search->by_file = !launcher_find_node(&search->place);
+                        &(struct error){0}) != 0)
+        return false;
+    freeaddrinfo(found);
+    return true;
 }
 
 int join_run(const struct group_options *options, const struct rank_layout *layout,
@@ -193,8 +190,9 @@ int join_run(const struct group_options *options, const struct rank_layout *layo
                             .host = host_describe("rank"),
                             .patience = FIRST_PATIENCE_NS,
                             .deadline = clock_ns() + options->end.timeout};
-    if (layout->also_by_file && !search.by_file)
-        check_node_name(&search);
+    /* Slurm's name for a node may not resolve. Then try its NodeAddr, and then rank 0's file. */
+    if (layout->also_by_file && !search.by_file && !place_resolves(&search))
+        search.by_file = !launcher_find_node(&search.place) || !place_resolves(&search);
     const bool has_joined =
         key_load(&search.key, &options->end.key, err) == 0 && find_leader(&search, err) == 0;
     explicit_bzero(&search.key, sizeof(search.key));

@@ -73,8 +73,8 @@ static void read_hydra(struct launch *launch)
     struct ucred proxy = {0};
     socklen_t size = sizeof(proxy);
     char text[4096] = "";
-    if (getsockopt((int)strtol(variable("PMI_FD"), NULL, 10), SOL_SOCKET, SO_PEERCRED, &proxy,
-                   &size) != 0)
+    if (!is_set("PMI_FD") || getsockopt((int)strtol(variable("PMI_FD"), NULL, 10), SOL_SOCKET,
+                                        SO_PEERCRED, &proxy, &size) != 0)
         return;
     snprintf(text, sizeof(text), "/proc/%d/cmdline", proxy.pid);
     FILE *file = fopen(text, "re");
@@ -113,7 +113,7 @@ static cJSON *place_tasks(const cJSON *nodes)
 
 /*
  * In `srun --pty bash` only task 0 has a terminal, and the others have ended. A step that is
- * started from that shell inherits its variables, but the tasks of that have no terminal.
+ * started from that shell inherits its variables, but that step's tasks have no terminal.
  */
 static bool may_be_in_shell(void)
 {

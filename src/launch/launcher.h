@@ -13,15 +13,14 @@ struct launch {
     char first_host[256]; /* the host of rank 0, or "" */
     bool one_machine;
     bool listens_everywhere; /* other ranks may know the first host by another address */
-    bool has_node_names;     /* which need not be names that resolve */
+    bool has_node_names;     /* the host names are Slurm's, and may not resolve */
     bool may_be_alone;       /* it may run in an interactive shell, whose other tasks have ended */
     cJSON *hosts;            /* the host of each rank, or NULL; the caller deletes it */
 };
 
 int launcher_read(struct launch *launch, struct error *err);
 
-/* Asks Slurm for the NodeAddr of a node. Returns whether that is another name, which it then sets.
- */
+/* Replaces a node's name with its NodeAddr from Slurm. Returns whether the name has changed. */
 bool launcher_find_node(struct address *node);
 
 /*
