@@ -35,6 +35,19 @@ load group
 }
 
 # bats test_tags=not:new-ucx
+@test "a client whose own file was deleted starts the ucxtool on the other host's PATH" {
+    local fd
+    mkdir -p hosts/far bin
+    cp "$UCXTOOL" bin/ucxtool
+    cp "$UCXTOOL" deleted
+    exec {fd}<deleted
+    rm deleted
+    CLIENT_IN=(env "PATH=$PWD/bin:$PATH" "HOSTS_ROOT=$PWD/hosts" "UCXTOOL_SSH=$ROOT/tests/tools/fake-ssh")
+    UCXTOOL=/proc/self/fd/$fd ucxtool 0 info --ssh far
+    holds '.hosts | length == 2'
+}
+
+# bats test_tags=not:new-ucx
 @test "each way in which ssh can fail is named" {
     start_sshd
     ucxtool 3 bench --ssh 127.0.0.1 --peer-program /no/such

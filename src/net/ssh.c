@@ -48,6 +48,8 @@ static void make_command(char *command, const struct ssh_options *options)
 {
     const char *program = options->program;
     char own[PATH_MAX];
+    /* Its result may be /proc/self/exe, which at the other end would be the shell. */
+    process_own_path(own);
     snprintf(command, COMMAND_SIZE, "exec%s%s sh -c", options->environment[0] == '\0' ? "" : " env",
              options->environment);
     append_quoted(
@@ -55,7 +57,7 @@ static void make_command(char *command, const struct ssh_options *options)
         program != NULL
             ? "case $0 in \"~/\"*) exec \"$HOME/${0#??}\" \"$1\";; esac; exec \"$0\" \"$1\""
             : "[ -x \"$0\" ] && exec \"$0\" \"$1\"; exec ucxtool \"$1\"");
-    append_quoted(command, program != NULL ? program : process_own_path(own));
+    append_quoted(command, program != NULL ? program : own);
     append_quoted(command, SSH_PEER_COMMAND);
 }
 
@@ -132,10 +134,10 @@ static bool was_dropped(const struct ssh *ssh)
 static int retry(struct ssh *ssh, struct channel *channel, struct error *err)
 {
     const int64_t span = FIRST_RETRY_NS << ssh->retries++;
-    channel_close(channel);
-    process_reap(ssh->pid, 0);
     if (ftruncate(ssh->errors, 0) != 0)
         return fail(err, ERROR_SYSTEM, "cannot start ssh: %m");
+    channel_close(channel);
+    process_reap(ssh->pid, 0);
     return start_try(ssh, channel, span / 4 + clock_ns() % 1000 * span / 1000, err);
 }
 
@@ -144,23 +146,19 @@ int64_t ssh_deadline(const struct ssh *ssh, int64_t timeout)
     return ssh->started_at + MAX(timeout, ssh->unattended ? LEAST_LOGIN_NS : 0);
 }
 
-static bool is_loopback(const struct interface *interface)
-{
-    return strcmp(interface->name, "lo") == 0;
-}
-
 /*
  * Through a tunnel, ssh's address may be loopback, which is useless for UCX. A replacement for ssh
  * may report no address at all.
  */
 static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
 {
-    const bool beside = identity_shares_network(identity_own(), ready->identity);
+    const bool same_network = identity_shares_network(identity_own(), ready->identity);
     struct interface *peer = &ssh->peer_interface;
     snprintf(peer->name, sizeof(peer->name), "%s", ready->interface);
     peer->ipv6 = ready->ipv6;
-    if (is_loopback(peer) || peer->name[0] == '\0') {
-        ssh->own_interface = *peer = beside ? interface_between("", "") : (struct interface){0};
+    if (strcmp(peer->name, "lo") == 0 || peer->name[0] == '\0') {
+        ssh->own_interface = *peer =
+            same_network ? interface_between("", "") : (struct interface){0};
         return;
     }
     snprintf(ssh->peer_address.host, sizeof(ssh->peer_address.host), "%s", ready->address);
@@ -169,7 +167,8 @@ static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
     ssh->own_interface = interface_toward(ssh->peer_address.host);
 }
 
-static int take_end(struct ssh *ssh, struct channel *channel, struct error *err)
+/* ssh has closed its output before the greeting. Tries again, or fails with its exit status. */
+static int handle_early_exit(struct ssh *ssh, struct channel *channel, struct error *err)
 {
     siginfo_t info = {0};
     for (int tries = 0; tries < 1000 && info.si_pid == 0; tries++)
@@ -195,7 +194,7 @@ static int await_greeting(struct ssh *ssh, struct channel *channel, struct error
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return 0;
         if (count <= 0)
-            return take_end(ssh, channel, err);
+            return handle_early_exit(ssh, channel, err);
         if (++ssh->skipped > MOST_SKIPPED)
             return fail(err, ERROR_PEER, "what ssh started on %s prints much, and is not ucxtool",
                         ssh->address.host);
