@@ -69,6 +69,16 @@ void child_close_pipe(int *fd)
     *fd = -1;
 }
 
+static void close_descriptors(struct child *child)
+{
+    child_close_pipe(&child->input);
+    child_close_pipe(&child->output);
+    child_close_pipe(&child->errors);
+    child_close_pipe(&child->exit_fd);
+    child_close_pipe(&child->parent_pipe[0]);
+    child_close_pipe(&child->parent_pipe[1]);
+}
+
 int child_start(struct child *child, char *command, char *const *environment, struct error *err)
 {
     int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
@@ -86,8 +96,10 @@ int child_start(struct child *child, char *command, char *const *environment, st
         child_close_pipe(&pipes[fd][fd == STDIN_FILENO ? 0 : 1]);
         fcntl(*parent_ends[fd], F_SETFL, O_NONBLOCK);
     }
-    if (child->pid < 0)
+    if (child->pid < 0) {
+        close_descriptors(child);
         return -1;
+    }
     setpgid(child->pid, child->pid);
 #ifdef SYS_pidfd_open
     child->exit_fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
@@ -142,13 +154,8 @@ void child_close(struct child *child, bool kill_group)
     if (kill_group)
         kill(-child->pid, SIGKILL);
     waitpid(child->pid, NULL, 0);
-    child_close_pipe(&child->input);
-    child_close_pipe(&child->output);
-    child_close_pipe(&child->errors);
-    child_close_pipe(&child->exit_fd);
     /* A command that succeeded may leave background processes. Let them keep running. */
     fcntl(child->parent_pipe[0], F_SETFL, 0);
-    child_close_pipe(&child->parent_pipe[0]);
-    child_close_pipe(&child->parent_pipe[1]);
+    close_descriptors(child);
     child->pid = 0;
 }
