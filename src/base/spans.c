@@ -5,7 +5,7 @@
 
 #include "src/base/json.h"
 
-int64_t span_overlap(struct span one, struct span other)
+static int64_t span_overlap(struct span one, struct span other)
 {
     const int64_t start = MAX(one.start, other.start);
     const int64_t end = MIN(one.end, other.end);

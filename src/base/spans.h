@@ -20,9 +20,6 @@ static inline int64_t span_length(struct span span)
     return span.end - span.start;
 }
 
-/* How long the two have in common, or 0. */
-int64_t span_overlap(struct span one, struct span other);
-
 /* How much of `span` the list covers. The spans of the list must not overlap each other. */
 int64_t spans_overlap(const struct spans *spans, struct span span);
 

@@ -21,10 +21,11 @@
 #define HEARTBEAT_NS (100 * NS_PER_MS)
 #define GOODBYE_NS (5 * NS_PER_S)
 
-/* By default, sshd drops some of the connections beyond ten that are logging in, as at a gateway.
- */
+/* A login that has taken longer no longer counts toward LOGINS_AT_ONCE. */
 #define LOGIN_NS NS_PER_S
+
 enum {
+    /* All logins may pass one jump host, whose sshd by default drops some of those beyond ten. */
     LOGINS_AT_ONCE = 8,
     SPARE_DESCRIPTORS = 128,
 };
@@ -116,9 +117,8 @@ static void take_answer(const struct connector *connector, struct candidate *can
                         cJSON *frame, struct error *failure)
 {
     const struct msg_accepted *accepted = &candidate->accepted.accepted;
-    struct message told;
-    if (msg_is(frame, MSG_ERROR) && msg_decode(&told, MSG_ERROR, frame, failure) == 0) {
-        parts_fail_as_peer(&told.error, failure);
+    if (msg_is(frame, MSG_ERROR)) {
+        msg_unexpected(frame, failure);
     } else if (candidate->step == STEP_ASKED && !msg_is(frame, MSG_BEAT) &&
                msg_decode(&candidate->accepted, MSG_ACCEPTED, frame, failure) == 0) {
         candidate->step = STEP_ACCEPTED;
@@ -158,8 +158,8 @@ static cJSON *make_error(const char *reason)
 static void drop(struct candidate *candidate)
 {
     struct chain_host *host = candidate->host;
-    const bool is_sound = host->failure.kind == ERROR_NONE;
-    if (is_sound && candidate->step >= STEP_ASKED) {
+    const bool is_healthy = host->failure.kind == ERROR_NONE;
+    if (is_healthy && candidate->step >= STEP_ASKED) {
         channel_send(&candidate->channel, make_error("the transfer to this host is put off"), 0,
                      &(struct error){0});
         channel_await_close(&candidate->channel, clock_ns() + GOODBYE_NS);
@@ -170,7 +170,7 @@ static void drop(struct candidate *candidate)
     if (candidate->step == STEP_ACCEPTED)
         cJSON_Delete(candidate->accepted.frame);
     candidate->step = STEP_DROPPED;
-    host->is_deferred &= is_sound;
+    host->is_deferred &= is_healthy;
 }
 
 static void advance(struct connector *connector, struct candidate *candidate)

@@ -206,22 +206,18 @@ static int decode_fields(const cJSON *object, enum msg_type type, char *body,
     return 0;
 }
 
-static int decode(struct message *message, enum msg_type type, cJSON *frame, struct error *err)
+int msg_decode_part(struct message *message, enum msg_type type, cJSON *object, struct error *err)
 {
     memset(message, 0, sizeof(*message));
     message->type = type;
-    message->frame = frame;
-    return decode_fields(frame, type, (char *)&message->version, json_text(frame, "type"), err);
+    message->frame = object;
+    return decode_fields(object, type, (char *)&message->version, json_text(object, "type"), err);
 }
 
 int msg_decode(struct message *message, enum msg_type type, cJSON *frame, struct error *err)
 {
-    return msg_is(frame, type) ? decode(message, type, frame, err) : msg_unexpected(frame, err);
-}
-
-int msg_decode_part(struct message *message, enum msg_type type, cJSON *object, struct error *err)
-{
-    return decode(message, type, object, err);
+    return msg_is(frame, type) ? msg_decode_part(message, type, frame, err)
+                               : msg_unexpected(frame, err);
 }
 
 int msg_dispatch(const struct msg_handler *table, unsigned state, void *role, cJSON *frame,
@@ -230,7 +226,7 @@ int msg_dispatch(const struct msg_handler *table, unsigned state, void *role, cJ
     struct message message;
     for (; table->type != MSG_NONE; table++)
         if ((table->states & state) != 0 && msg_is(frame, table->type))
-            return decode(&message, table->type, frame, err) != 0
+            return msg_decode_part(&message, table->type, frame, err) != 0
                        ? -1
                        : table->handle(role, &message, err);
     return msg_unexpected(frame, err);
@@ -244,6 +240,7 @@ int msg_unexpected(cJSON *frame, struct error *err)
                     THE_PEER " sent an unexpected '%.40s' message, which is out of turn or unknown "
                              "to ucxtool " UCXTOOL_VERSION,
                     json_text(frame, "type"));
-    return decode(&message, MSG_ERROR, frame, err) != 0 ? -1
-                                                        : parts_fail_as_peer(&message.error, err);
+    return msg_decode_part(&message, MSG_ERROR, frame, err) != 0
+               ? -1
+               : parts_fail_as_peer(&message.error, err);
 }
