@@ -29,7 +29,7 @@ struct output_queue {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct line *first, *last;
-    struct line *current; /* those before it are done with */
+    struct line *current; /* the lines before it are written or dropped */
     uint64_t written_bytes;
     struct output_loss loss;
     bool is_failing, is_finished;
@@ -46,7 +46,7 @@ static ssize_t write_some(int fd, const char *text, size_t length)
     }
 }
 
-/* Returns how much was written. The caller holds the mutex, which is let go during each write. */
+/* Returns how much was written. The caller holds the mutex, which is released during each write. */
 static size_t write_all(struct output_queue *queue, const char *text, size_t length)
 {
     size_t done = 0;

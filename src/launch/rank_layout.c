@@ -25,7 +25,7 @@ static int deal_ranks(struct rank_layout *layout, const cJSON *slots, struct err
     cJSON_ArrayForEach (host, slots)
         json_set_count(counts, host->valuestring, json_count(counts, host->valuestring) + 1);
     const int host_count = cJSON_GetArraySize(counts);
-    uint64_t rounds = 0; /* that are complete */
+    uint64_t rounds = 0; /* in which every host with a free slot gets a rank */
     uint32_t left = layout->ranks;
     for (uint32_t takers = 0;; rounds++, left -= takers) {
         takers = 0;

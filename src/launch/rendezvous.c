@@ -108,7 +108,7 @@ static void read_ssh(struct rendezvous *rendezvous, size_t rank)
     }
 }
 
-/* A name may stand for loopback on its own host, so only a number narrows where it listens. */
+/* A host's own name may resolve to loopback there, so for a name rank 0 listens everywhere. */
 static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
 {
     const struct rank_layout *layout = rendezvous->layout;
@@ -131,7 +131,7 @@ static int listen_for_ranks(struct rendezvous *rendezvous, struct error *err)
                     failure.message);
     if (!by_file && !layout->also_by_file)
         return 0;
-    /* As a second way, the file is not worth a failure. */
+    /* If the file is only a fallback, a failure to write it is ignored. */
     rendezvous_file_write(&rendezvous->file, layout,
                           address_of_socket(preauth->socket_fd, SIDE_LOCAL).port,
                           by_file ? err : &failure);
@@ -208,7 +208,7 @@ static int check_arrival(const struct rendezvous *rendezvous, struct message *me
     return -1;
 }
 
-/* One that is slow to introduce itself is dropped, and comes again. */
+/* A rank that is slow to introduce itself is dropped. It then connects again. */
 static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven)
 {
     struct coordinator *coordinator = rendezvous->coordinator;

@@ -166,7 +166,7 @@ int session_connect(struct coordinator *coordinator, const struct session_option
     return result != 0 ? -1 : introduce(coordinator, &request, err);
 }
 
-/* With no peer to start UCX for, this finds out whether it takes the settings that were given. */
+/* Without a peer, nothing else starts UCX. So this checks that UCX accepts the given settings. */
 static int try_settings(struct coordinator *coordinator, struct error *err)
 {
     if (devices_choose(&coordinator->all, coordinator->all.nodes, err) != 0)

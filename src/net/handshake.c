@@ -17,9 +17,8 @@
     "$UCXTOOL_KEY, --key-file or ~/.config/ucxtool/key"
 
 /*
- * A server that has TLS starts its nonce with this. Every proof covers that nonce, so whoever
- * removes the mark gets a proof that the server refuses, and cannot force two such ends to do
- * without TLS.
+ * A server that has TLS starts its nonce with this mark. Every proof covers that nonce. So if an
+ * attacker removes the mark to turn TLS off, the server refuses the client's proof.
  */
 #define TLS_MARK "756378746c733133"
 

@@ -15,7 +15,7 @@
 #include "src/net/tcp.h"
 #include "src/proto/parts.h"
 
-/* After a burst, one refusal is logged in each such time. */
+/* After a burst of refusals, only one is logged in each interval. */
 #define LOG_INTERVAL_NS NS_PER_S
 
 enum {
@@ -45,8 +45,10 @@ static struct pending *older(struct pending *one, struct pending *other)
     return one == NULL || other->deadline < one->deadline ? other : one;
 }
 
-/* A free slot, or else that of the oldest connection. A host that floods replaces
- * its own. */
+/*
+ * Returns a free slot, unless `occupied` is set, or else the slot of the oldest connection. A host
+ * with more than its share of the slots gets its own oldest one.
+ */
 static struct pending *pick_slot(struct preauth *preauth, bool occupied, uint64_t host)
 {
     struct pending *oldest = NULL;

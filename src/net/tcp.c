@@ -27,7 +27,7 @@ static int open_socket(int family)
     if (fd < 0)
         return -1;
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    /* With small packets it works on a path that loses large ones, so that fault can be named. */
+    /* Small packets pass on a path that loses large ones, so the ends can report that fault. */
     set_option(fd, IPPROTO_TCP, TCP_MAXSEG, TCP_MSS_DEFAULT);
     return fd;
 }

@@ -1,4 +1,4 @@
-/* The sockets under the control connection. Each function returns a descriptor, or -1. */
+/* The sockets under the control connection. A function that opens one returns it, or -1. */
 #ifndef SRC_NET_TCP_H
 #define SRC_NET_TCP_H
 
@@ -16,8 +16,7 @@ int tcp_listen(const struct address *address, struct error *err);
 /* Never blocks. Sets errno. */
 int tcp_accept(int listening_fd);
 
-/* The shortest so far, in nanoseconds, or 0. The mean would include the time that the peer took to
- * reply. */
+/* Returns the shortest round trip so far in ns, or 0. The mean would include the peer's delays. */
 int64_t tcp_round_trip(int fd);
 
 #endif
