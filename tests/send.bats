@@ -237,6 +237,18 @@ unlock() {
     same_trees tree served/copy
 }
 
+@test "a hidden file that is removed before the commit is reported as missing" {
+    random_file file 12M
+    serve_dir
+    start_paused tag - <file
+    eventually compgen -G 'served/.ucxtool-partial-*/copy'
+    rm served/.ucxtool-partial-*/copy
+    touch go
+    ends_with 6 "$CLIENT"
+    fails_with system 'cannot finish .*copy: No such file or directory'
+    [[ ! -e served/copy ]]
+}
+
 @test "two writers to one name never mix, and --no-clobber lets only one win" {
     random_file first 12M
     random_file second 13M

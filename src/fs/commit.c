@@ -30,19 +30,19 @@ static int finish(const struct merge_plan *plan, int fd, mode_t mode, struct tim
                   struct error *err)
 {
     struct stat status = {0};
+    if (fd < 0)
+        return merge_plan_cannot(plan, "finish", err);
     fstat(fd, &status);
     /*
      * Do not set a mode that is already right. If the file is in another user's group, that would
      * clear its set-group-id bit.
      */
     const bool has_mode = (status.st_mode & ALLPERMS) == mode;
-    const bool finished = fd >= 0 &&
-                          attributes_set(fd, has_mode ? MODE_UNCHANGED : mode, modified) == 0 &&
+    const bool finished = attributes_set(fd, has_mode ? MODE_UNCHANGED : mode, modified) == 0 &&
                           (!commit_syncs_each(plan->job) || fd_sync(fd) == 0);
     if (!finished)
         merge_plan_cannot(plan, "finish", err);
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return finished ? 0 : -1;
 }
 
