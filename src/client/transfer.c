@@ -1,6 +1,5 @@
 #include "src/client/transfer.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,11 +97,8 @@ static int pull(const struct transfer_options *options, bool is_sync, struct rep
     transfer.resumable = true;
     ask_for_files(&transfer, options, is_sync, report);
     job->stripes = JOB_MAX_STRIPES;
-    if (!is_sync) {
-        snprintf(job->output_label, sizeof(job->output_label), "%s", options->directory);
-        job_hold(job, JOB_TARGET, open(options->directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                 options->directory, err);
-    }
+    if (!is_sync)
+        job_hold_target(job, options->directory, err);
     return transfer_run(&transfer, &options->session, report, err);
 }
 

@@ -10,12 +10,6 @@
 #include "src/fs/attributes.h"
 #include "src/fs/file_list.h"
 
-static int hold_directory(struct job *job, const char *path, struct error *err)
-{
-    snprintf(job->output_label, sizeof(job->output_label), "%s", path);
-    return job_hold(job, JOB_TARGET, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), path, err);
-}
-
 static int open_as_name(struct job *job, const char *path, struct error *err)
 {
     char copy[PATH_MAX];
@@ -24,7 +18,7 @@ static int open_as_name(struct job *job, const char *path, struct error *err)
     if (!file_list_allows_name(name))
         return fail(err, ERROR_USAGE, "nothing can be stored under the name '%.300s'", name);
     snprintf(job->new_name, sizeof(job->new_name), "%s", name);
-    return hold_directory(job, dirname(copy), err);
+    return job_hold_target(job, dirname(copy), err);
 }
 
 static int make_directory(struct destination *destination, const struct job *job, struct error *err)
@@ -62,7 +56,7 @@ int destination_open(struct destination *destination, struct job *job, const cha
         return -1;
     if (!exists && job->selecting.is_dry_run)
         return 0;
-    if (hold_directory(job, path, err) != 0)
+    if (job_hold_target(job, path, err) != 0)
         return -1;
     destination->is_open = !job->selecting.is_dry_run;
     /* An earlier run may have given it the mode of a read-only source. */

@@ -55,6 +55,12 @@ int job_hold_scratch(struct job *job, enum job_file file, struct error *err)
     return job_hold(job, file, memfd_create("ucxtool-scratch", MFD_CLOEXEC), "a scratch file", err);
 }
 
+int job_hold_target(struct job *job, const char *path, struct error *err)
+{
+    snprintf(job->output_label, sizeof(job->output_label), "%s", path);
+    return job_hold(job, JOB_TARGET, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), path, err);
+}
+
 /* The descriptor that `path` names, or -1. */
 static int descriptor_named(const char *path, int dash)
 {
@@ -143,10 +149,7 @@ int job_write_to(struct job *job, const char *path, struct error *err)
     if (target.path[strlen(target.path) - 1] == '/')
         return fail(err, ERROR_SYSTEM, "cannot write %s: %s", path, strerror(EISDIR));
     snprintf(job->target_name, sizeof(job->target_name), "%s", basename(target.path));
-    const char *directory = dirname(target.path);
-    snprintf(job->output_label, sizeof(job->output_label), "%s", directory);
-    return job_hold(job, JOB_TARGET, open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), directory,
-                    err);
+    return job_hold_target(job, dirname(target.path), err);
 }
 
 int job_stream(struct job *job, struct error *err)

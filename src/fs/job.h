@@ -110,6 +110,9 @@ int job_hold(struct job *job, enum job_file file, int fd, const char *label, str
 /* Gives the job a new, empty file in memory. */
 int job_hold_scratch(struct job *job, enum job_file file, struct error *err);
 
+/* Opens the directory `path` as the target, and uses that path in messages. */
+int job_hold_target(struct job *job, const char *path, struct error *err);
+
 /* `path` is a file, a device, a FIFO, or "-" for stdin. Sets the size if it is known. */
 int job_read_from(struct job *job, const char *path, struct error *err);
 
