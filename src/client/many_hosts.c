@@ -187,19 +187,21 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
         transfer->request.resumes |= target->has_tried;
         target->has_tried = true;
     }
-    const bool has_hosts = chain.count > 0;
+    if (chain.count == 0) {
+        cJSON_free(chain.hosts);
+        return false;
+    }
     transfer->job.resumes = transfer->request.resumes && !transfer->request.is_dry_run;
     report_flush_warnings(report);
     report_open(&attempt, json_text(report->root, "command"));
-    if (has_hosts && transfer_run_chain(transfer, &chain, options, &attempt, &failure) != 0)
+    if (transfer_run_chain(transfer, &chain, options, &attempt, &failure) != 0)
         take_failure(targets, &chain, &failure, err);
     report_flush_warnings(&attempt);
-    if (has_hosts)
-        keep_results(report, &attempt, &chain);
+    keep_results(report, &attempt, &chain);
     put_off_deferred(targets, failures);
     report_close(&attempt);
     cJSON_free(chain.hosts);
-    return has_hosts;
+    return true;
 }
 
 static void report_failure(struct report *report, const struct chain_host *host)

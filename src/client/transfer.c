@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "src/base/text.h"
 #include "src/client/many_hosts.h"
 #include "src/client/transfer_run.h"
 #include "src/fs/file_list.h"
@@ -140,7 +141,7 @@ int transfer_am(const struct transfer_options *options, struct report *report, s
         job_write_to(job, "-", err);
     job->role = ROLE_REQUEST;
     job->by_line = options->by_line;
-    transfer.request.header = options->header == NULL ? "" : options->header;
+    transfer.request.header = or_empty(options->header);
     return transfer_run(&transfer, &options->session, report, err);
 }
 

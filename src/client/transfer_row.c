@@ -165,7 +165,7 @@ static void add_identity(cJSON *row, const struct transfer_row *transfer_row,
     json_set_text(row, "mem", memory);
     json_set_text(row, "peer_mem", peer_memory);
     json_set_count(row, "window", transfer_row->window);
-    json_set_count(row, "pairs", transfer_row->job->stripes);
+    json_set_count(row, "pairs", job->stripes);
 }
 
 static void add_files(cJSON *row, const struct transfer_row *transfer_row)

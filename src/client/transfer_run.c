@@ -204,7 +204,7 @@ static void add_changes(const struct run *run, size_t receivers)
     fclose(changes);
 }
 
-static const char *how_to_go_on(const struct transfer *transfer)
+static const char *how_to_resume(const struct transfer *transfer)
 {
     return transfer->request.skips_unchanged ? "run it again" : "run it again with --resume";
 }
@@ -224,8 +224,7 @@ static void tell_of_commit(const struct run *run, struct error *err)
         error_append(err,
                      "; the receiver was putting the files in place, so if it was killed or "
                      "crashed, some may be old and some new; to finish, %s",
-                     run->transfer->request.skips_unchanged ? "run this again"
-                                                            : "run this again with --resume");
+                     how_to_resume(run->transfer));
 }
 
 static void tell_what_is_left(const struct run *run, struct error *err)
@@ -240,7 +239,7 @@ static void tell_what_is_left(const struct run *run, struct error *err)
     if (run->committing)
         tell_of_commit(run, err);
     else if (run->transfer->resumable)
-        error_append(err, "; to send only the rest, %s", how_to_go_on(run->transfer));
+        error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
 }
 
 /* An older peer ignores what it does not know, which must not make it do something else. */

@@ -111,7 +111,7 @@ static struct exclude_rule parse_rule(char *line)
 
 struct excludes excludes_open(const char *rules)
 {
-    struct excludes excludes = {.text = json_copy_text(rules == NULL ? "" : rules)};
+    struct excludes excludes = {.text = json_copy_text(or_empty(rules))};
     char *rest = excludes.text;
     for (char *line = NULL; (line = strsep(&rest, "\n")) != NULL;) {
         if (line[0] == '\0' || count_of(line, "**") > MAX_DOUBLE_STARS)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -72,8 +73,7 @@ int merge_lock_take(const struct job *job, int *fd, struct error *err)
     } while (signals_poll(NULL, 0, clock_ns() + RETRY_NS, err) == 0 && clock_ns() < deadline);
     return fail(err, ERROR_REFUSED,
                 "another transfer has been merging into the same directory for too long; try again "
-                "later, or "
-                "if there is none, remove " LOCK_NAME " there");
+                "later, or if there is none, remove " LOCK_NAME " there");
 }
 
 void merge_lock_renew(const struct job *job)
@@ -90,7 +90,8 @@ static void remove_if_ours(const struct job *job, const char *name)
     const int fd = fd_enter_directory(job->fd[JOB_HOME], name);
     if (fd < 0)
         return;
-    if (lease_remove(fd, &job->token) || name == job->token.name) {
+    /* A directory that is named after the token is ours, even if the token is not in it yet. */
+    if (lease_remove(fd, &job->token) || strcmp(name, job->token.name) == 0) {
         const struct stat before = job_enter_home(job);
         unlinkat(job->fd[JOB_HOME], name, AT_REMOVEDIR);
         job_leave_home(job, &before);

@@ -122,7 +122,7 @@ static void name_for(char name[static PARTIAL_NAME_SIZE], uint64_t names_hash, i
 }
 
 /* No new directory exists while this function waits, so a kill leaves nothing behind. */
-static int take_name(struct claim *claim, uint64_t names_hash, struct error *err)
+static int take_name(struct claim *claim, struct error *err)
 {
     struct partial_dir *partial = claim->partial;
     const struct job *job = claim->job;
@@ -133,7 +133,7 @@ static int take_name(struct claim *claim, uint64_t names_hash, struct error *err
     const int64_t deadline =
         clock_ns() + (job->resumes && !job->in_chain ? job->timeout / 4 * 3 : 0);
     for (int writer = 0; writer <= MAX_WRITERS && make_new(claim, err) == 0;) {
-        name_for(partial->name, names_hash, writer);
+        name_for(partial->name, claim->names_hash, writer);
         partial->has_other_writer = writer > 0;
         if (try_name(claim))
             return 0;
@@ -157,12 +157,12 @@ static int take_name(struct claim *claim, uint64_t names_hash, struct error *err
  * is useful only if it has an unfinished merge. Format 1 has no lease, so only its lock can show
  * that it is in use.
  */
-static void take_leftovers(struct claim *claim, uint64_t names_hash)
+static void take_leftovers(struct claim *claim)
 {
     for (int writer = FORMAT_1; writer <= WRITERS_SEARCHED; writer++) {
         char name[PARTIAL_NAME_SIZE];
         struct lease_token found;
-        name_for(name, names_hash, writer);
+        name_for(name, claim->names_hash, writer);
         const int fd = writer == 0 ? -1 : open_own(claim, name);
         if (fd < 0)
             continue;
@@ -210,9 +210,9 @@ static int finish_claim(struct claim *claim, struct job *job, struct error *err)
 {
     struct partial_dir *partial = claim->partial;
     const struct stat before = job_enter_home(job);
-    int result = take_name(claim, claim->names_hash, err);
+    int result = take_name(claim, err);
     if (result == 0 && !partial->has_other_writer)
-        take_leftovers(claim, claim->names_hash);
+        take_leftovers(claim);
     job_leave_home(job, &before);
     if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err)) != 0)
         partial->name[0] = '\0';

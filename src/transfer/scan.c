@@ -201,7 +201,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
         return 1;
     }
     if (scanner->excludes.count > 0 || !S_ISREG(visit->status.st_mode))
-        snprintf(scanner->path, sizeof(scanner->path), "%s%s%s", top == NULL ? "" : top,
+        snprintf(scanner->path, sizeof(scanner->path), "%s%s%s", or_empty(top),
                  top == NULL ? "" : "/", visit->path);
     return consider(scanner, &found, err);
 }
@@ -219,7 +219,7 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
         return job_read_from(scanner->job, source->path, err) != 0
                    ? -1
                    : add(scanner, ENTRY_PIPE, &found, err);
-    snprintf(scanner->path, sizeof(scanner->path), "%s", scanner->top == NULL ? "" : scanner->top);
+    snprintf(scanner->path, sizeof(scanner->path), "%s", or_empty(scanner->top));
     const int result =
         source->name == NULL ? !check_readable(scanner, &found) : consider(scanner, &found, err);
     if (result != 0)
@@ -229,9 +229,10 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
 }
 
 static int write_file_list(struct scanner *scanner, const struct source_list *list,
-                           struct scan_result *scanned, struct error *err)
+                           struct error *err)
 {
     struct job *job = scanner->job;
+    struct scan_result *scanned = scanner->scanned;
     const enum job_file file = job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST;
     if (job_hold_scratch(job, file, err) != 0)
         return -1;
@@ -271,7 +272,7 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
         stat(sources->manifest, &scanner.manifest);
     source_list_open(&list, sources, job, err);
     *scanned = (struct scan_result){list.names_hash, list.is_unnamed, .has_pipe = list.has_pipe};
-    if (err->kind == ERROR_NONE && write_file_list(&scanner, &list, scanned, err) == 0 &&
+    if (err->kind == ERROR_NONE && write_file_list(&scanner, &list, err) == 0 &&
         sources->manifest != NULL && scanner.unreadable == 0)
         job_hold(job, JOB_MANIFEST,
                  open(sources->manifest, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
@@ -295,8 +296,10 @@ int scan_check_readable(const struct report *report, struct error *err)
     const cJSON *unreadable = json_get(report->root, "unreadable");
     const int count = cJSON_GetArraySize(unreadable);
     const cJSON *each = NULL;
-    if (count == 0 || err->kind != ERROR_NONE)
-        return err->kind == ERROR_NONE ? 0 : -1;
+    if (err->kind != ERROR_NONE)
+        return -1;
+    if (count == 0)
+        return 0;
     error_set(err, ERROR_SYSTEM, "cannot read ");
     cJSON_ArrayForEach (each, unreadable)
         if (count > UNREADABLE_IN_MESSAGE)

@@ -60,13 +60,10 @@ int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, str
         return fail(err, ERROR_SYSTEM, "out of memory");
     char *end = line + sprintf(line, "%s%s  ", escapes ? "\\" : "", digest_format(digest).text);
     for (; *path != '\0'; path++) {
-        const char *special = escapes ? strchr("\nn\rr\\\\", *path) : NULL;
-        if (special != NULL && *path != 'n' && *path != 'r') {
-            *end++ = '\\';
-            *end++ = special[1];
-        } else {
+        if (escapes && strchr("\n\r\\", *path) != NULL)
+            end = stpcpy(end, *path == '\n' ? "\\n" : *path == '\r' ? "\\r" : "\\\\");
+        else
             *end++ = *path;
-        }
     }
     *end++ = '\n';
     errno = ENOSPC;
