@@ -17,7 +17,7 @@ struct target {
     struct chain_host host;
     size_t group;
     bool was_deferred, has_tried;
-    size_t failures_then; /* of all hosts, when it was deferred */
+    size_t failures_when_deferred; /* counted over all hosts */
 };
 
 struct targets {
@@ -135,14 +135,14 @@ static void take_failure(struct targets *targets, const struct chain *chain,
 }
 
 /* Those that were put off go last. If their files are shared, they then find nothing to do. */
-static void put_off_deferred(struct targets *targets, size_t failures)
+static void regroup_deferred(struct targets *targets, size_t failures)
 {
     bool has_any = false;
     for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
         if (!target->host.is_deferred)
             continue;
         *target = (struct target){target->host, targets->groups, .was_deferred = true,
-                                  .failures_then = failures};
+                                  .failures_when_deferred = failures};
         target->host.is_deferred = false;
         has_any = true;
     }
@@ -181,7 +181,7 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
             continue;
         chain.hosts[chain.count++] = &target->host;
         /* If the one that wrote for them may have failed, they need another. */
-        chain.may_defer &= !target->was_deferred || failures > target->failures_then;
+        chain.may_defer &= !target->was_deferred || failures > target->failures_when_deferred;
         if (target->was_deferred && is_any_done(targets))
             send_only_changes(transfer);
         transfer->request.resumes |= target->has_tried;
@@ -198,7 +198,7 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
         take_failure(targets, &chain, &failure, err);
     report_flush_warnings(&attempt);
     keep_results(report, &attempt, &chain);
-    put_off_deferred(targets, failures);
+    regroup_deferred(targets, failures);
     report_close(&attempt);
     cJSON_free(chain.hosts);
     return true;

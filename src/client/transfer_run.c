@@ -213,7 +213,7 @@ static const char *how_to_resume(const struct transfer *transfer)
  * If the connection ends during the commit, the receiver has not reported the result. Add the
  * possible outcomes to the error.
  */
-static void tell_of_commit(const struct run *run, struct error *err)
+static void explain_lost_commit(const struct run *run, struct error *err)
 {
     if (err->kind == ERROR_INTERRUPTED)
         error_append(err,
@@ -237,7 +237,7 @@ static void tell_what_is_left(const struct run *run, struct error *err)
     if (!run->transfer->job.sends_file_list || !is_cut_off)
         return;
     if (run->committing)
-        tell_of_commit(run, err);
+        explain_lost_commit(run, err);
     else if (run->transfer->resumable)
         error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
 }
@@ -256,7 +256,7 @@ static struct session_options with_tuning(const struct session_options *options,
 {
     struct session_options tuned = *options;
     tuned.moves_chunks = true;
-    tuned.tuned |= !window_is_for_little(job);
+    tuned.tuned |= !window_job_is_small(job);
     return tuned;
 }
 
@@ -287,12 +287,12 @@ static bool has_committed_here(struct run *run, struct error *err)
 static enum partial_fate fate_of_partial(const struct run *run, bool is_done,
                                          const struct error *err)
 {
-    const bool is_others_fault =
+    const bool failed_elsewhere =
         err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED || err->side == SIDE_PEER;
     if (!run->moving)
         return PARTIAL_UNTOUCHED;
     return !is_done &&
-                   (run->receiver.keeps_always || (run->receiver.is_resumable && is_others_fault))
+                   (run->receiver.keeps_always || (run->receiver.is_resumable && failed_elsewhere))
                ? PARTIAL_KEEP
                : PARTIAL_REMOVE;
 }

@@ -54,7 +54,7 @@ static int64_t find_round_trip(struct coordinator *coordinator, struct error *er
     return shortest;
 }
 
-bool window_is_for_little(const struct job *job)
+bool window_job_is_small(const struct job *job)
 {
     return job->role == ROLE_PACK && job->entries == 1 && job->size <= SMALL_CHUNK_SIZE;
 }
@@ -62,7 +62,7 @@ bool window_is_for_little(const struct job *job)
 struct window window_choose(struct coordinator *coordinator, const struct job *job,
                             bool may_be_wide, struct error *err)
 {
-    if (window_is_for_little(job))
+    if (window_job_is_small(job))
         return (struct window){SMALL_CHUNK_SIZE, LOCAL_CHUNKS};
     if (coordinator->all.count > SIDE_COUNT)
         return (struct window){RELAYED_CHUNK_SIZE, FAR_CHUNKS};

@@ -9,7 +9,7 @@ struct window {
 };
 
 /* Whether the job sends so little that large buffers would cost more time than they save. */
-bool window_is_for_little(const struct job *job);
+bool window_job_is_small(const struct job *job);
 
 /*
  * Call it once the ends have been surveyed. Through ssh it times a message, which replaces the

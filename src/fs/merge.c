@@ -176,7 +176,7 @@ int merge_apply(struct merge_plan *plan, int lock, struct error *err)
 }
 
 /* A file that another writer has put there meanwhile is left alone. */
-static bool take_back(const struct move *move, const struct planned *planned)
+static bool undo_rename(const struct move *move, const struct planned *planned)
 {
     const uint64_t found = inode_of(move->final, move->name);
     const bool has_backup = inode_of(move->hidden, move->backup) != 0;
@@ -194,12 +194,12 @@ static int undo_renames(struct merge_plan *plan, struct planned *planned, void *
     (void)err;
     struct move move;
     if (!plan->cursor->leaving && planned->inode != 0 && planned->action != ACTION_DELETE &&
-        !(find_move(plan, &move) && take_back(&move, planned)))
+        !(find_move(plan, &move) && undo_rename(&move, planned)))
         *(bool *)is_undone = false;
     return 0;
 }
 
-static bool bring_back(const struct move *move, const struct planned *planned)
+static bool undo_deletion(const struct move *move, const struct planned *planned)
 {
     if (inode_of(move->final, move->name) == 0)
         rename_any(move->hidden, move->backup, move->final, move->name);
@@ -207,8 +207,8 @@ static bool bring_back(const struct move *move, const struct planned *planned)
 }
 
 /* This comes second, because a new entry may have had the name of a deleted one. */
-static int undo_the_rest(struct merge_plan *plan, struct planned *planned, void *is_undone,
-                         struct error *err)
+static int undo_deletions_and_attributes(struct merge_plan *plan, struct planned *planned,
+                                         void *is_undone, struct error *err)
 {
     (void)err;
     const struct cursor *cursor = plan->cursor;
@@ -218,7 +218,7 @@ static int undo_the_rest(struct merge_plan *plan, struct planned *planned, void 
         attributes_restore(parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1),
                            &before);
     } else if (planned->action == ACTION_DELETE && planned->inode != 0 &&
-               !(find_move(plan, &move) && bring_back(&move, planned))) {
+               !(find_move(plan, &move) && undo_deletion(&move, planned))) {
         *(bool *)is_undone = false;
     }
     return 0;
@@ -228,5 +228,7 @@ bool merge_undo(struct merge_plan *plan)
 {
     bool is_undone = true;
     return merge_plan_run(plan, undo_renames, &is_undone, &(struct error){0}) == 0 &&
-           merge_plan_run(plan, undo_the_rest, &is_undone, &(struct error){0}) == 0 && is_undone;
+           merge_plan_run(plan, undo_deletions_and_attributes, &is_undone, &(struct error){0}) ==
+               0 &&
+           is_undone;
 }

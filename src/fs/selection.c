@@ -136,13 +136,13 @@ static bool has_symlink(const struct comparer *comparer, int parent, const struc
            memcmp(link, cursor->link, length) == 0;
 }
 
-static bool is_in_the_way(const struct entry *entry, mode_t mode)
+static bool is_other_kind(const struct entry *entry, mode_t mode)
 {
     return entry->kind == ENTRY_DIRECTORY ? !S_ISDIR(mode) : !S_ISREG(mode) && !S_ISLNK(mode);
 }
 
 /* As with rsync, a directory that holds anything gives way only if deleting was asked for. */
-static int make_way(struct comparer *comparer, int parent, struct error *err)
+static int delete_other_kind(struct comparer *comparer, int parent, struct error *err)
 {
     struct cursor *cursor = comparer->cursor;
     const uint64_t before = comparer->deletions.count;
@@ -175,8 +175,8 @@ static int look_at_target(struct comparer *comparer, int *parent, struct stat *s
         return errno == ENOENT
                    ? 0
                    : fail(err, ERROR_SYSTEM, "cannot look at %s: %m", cursor_label(cursor));
-    if (selecting->changes_kinds && is_in_the_way(&cursor->entry, found.st_mode))
-        return make_way(comparer, *parent, err);
+    if (selecting->changes_kinds && is_other_kind(&cursor->entry, found.st_mode))
+        return delete_other_kind(comparer, *parent, err);
     if (selecting->skips_unchanged || S_ISDIR(found.st_mode))
         *status = found;
     return 0;
@@ -268,8 +268,8 @@ static struct excludes read_excludes(const struct job *job)
 
 static bool finish_stream(FILE *file)
 {
-    const bool is_sound = file == NULL || ferror(file) == 0;
-    return (file == NULL || fclose(file) == 0) && is_sound;
+    const bool has_no_error = file == NULL || ferror(file) == 0;
+    return (file == NULL || fclose(file) == 0) && has_no_error;
 }
 
 int selection_make(struct selection *selection, const struct job *job,

@@ -9,7 +9,7 @@
 
 enum {
     MAX_THREADS = 16,
-    ENTRIES_IN_A_ROW = 1024, /* that one thread takes */
+    BATCH_ENTRIES = 1024, /* one thread takes this many consecutive entries */
 };
 
 struct share {
@@ -49,7 +49,7 @@ static void *mark_share(void *context)
         const uint64_t holder =
             entry->depth == 0 ? UINT64_MAX : cursor->level[entry->depth - 1].serial;
         if (entry->kind != ENTRY_FILE || (entry->flags & ENTRY_LINKED) != 0 || holder == missing ||
-            cursor->serial / ENTRIES_IN_A_ROW % share->count != share->index)
+            cursor->serial / BATCH_ENTRIES % share->count != share->index)
             continue;
         const int parent = parent_dirs_parent(&target, cursor);
         if (parent < 0)
@@ -69,7 +69,7 @@ void unchanged_mark(const struct job *job, uint8_t *marks, uint8_t mark)
     if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
         return;
     const uint64_t count =
-        MIN((uint64_t)MIN(CPU_COUNT(&cpus), MAX_THREADS), job->entries / ENTRIES_IN_A_ROW);
+        MIN((uint64_t)MIN(CPU_COUNT(&cpus), MAX_THREADS), job->entries / BATCH_ENTRIES);
     uint64_t started = 0;
     for (; count > 1 && started < count; started++) {
         shares[started] = (struct share){job, marks, mark, started, .count = count};

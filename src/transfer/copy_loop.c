@@ -40,10 +40,10 @@ struct run {
     struct checksum sent, received;
     int64_t sent_at[CHUNK_RING_MAX_WINDOW]; /* 0 for an empty chunk */
     uint64_t timed;                         /* chunks whose credit has been seen */
-    bool held_up;
-    bool inspected; /* the current incoming chunk has been checked */
-    bool relayed;   /* it has been sent on */
-    size_t taken;   /* bytes of it that the sink has taken */
+    bool was_blocked;                       /* see struct fill_buffer */
+    bool checked; /* the current incoming chunk has passed check_chunk() */
+    bool relayed; /* it has been sent on */
+    size_t taken; /* bytes of it that the sink has taken */
     int64_t keepalive_at, linger_until, bulk_at;
 };
 
@@ -118,14 +118,14 @@ static int send_some(struct run *run, struct error *err)
     struct chunk *chunk =
         loop->sent.ended || pause_left(loop) > 0 ? NULL : chunk_ring_free_chunk(ring, 0);
     if (chunk == NULL) {
-        run->held_up = true;
+        run->was_blocked = true;
         return 0;
     }
     uint8_t *spare = staging->spare[GPU_OUTWARD].data;
     struct fill_buffer buffer = {.data = spare == NULL || staging->staged ? chunk->data : spare,
                                  .room = room_for_chunk(loop),
-                                 .was_blocked = run->held_up};
-    run->held_up = false;
+                                 .was_blocked = run->was_blocked};
+    run->was_blocked = false;
     set_busy(loop, true);
     const int result = run->source->fill(run->source->self, loop, &buffer, err);
     set_busy(loop, false);
@@ -153,7 +153,7 @@ static int send_some(struct run *run, struct error *err)
 }
 
 /* Returns 1 once `delivery` has the chunk's data, 0 while the GPU is still copying it, or -1. */
-static int unload(struct copy_loop *loop, const struct chunk *chunk, struct error *err)
+static int prepare_delivery(struct copy_loop *loop, const struct chunk *chunk, struct error *err)
 {
     struct gpu_staging *staging = &loop->staging;
     uint8_t *spare = staging->spare[GPU_INWARD].data;
@@ -171,8 +171,8 @@ static int unload(struct copy_loop *loop, const struct chunk *chunk, struct erro
     return memory_copy(staging->memory, chunk->data, spare, back, err) != 0 ? -1 : 1;
 }
 
-static int inspect(struct run *run, const struct chunk *chunk, const struct label *label,
-                   struct error *err)
+static int check_chunk(struct run *run, const struct chunk *chunk, const struct label *label,
+                       struct error *err)
 {
     struct totals *totals = &run->loop->received;
     if (label->boundary > BOUNDARY_END)
@@ -229,14 +229,14 @@ static int receive_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     const struct chunk *chunk = loop->received.ended ? NULL : chunk_ring_arrived(&loop->ring, 0);
-    const int ready = chunk == NULL ? 0 : run->inspected ? 1 : unload(loop, chunk, err);
+    const int ready = chunk == NULL ? 0 : run->checked ? 1 : prepare_delivery(loop, chunk, err);
     if (ready <= 0)
         return ready;
     struct label label;
     memcpy(&label, chunk->header.label, sizeof(label));
-    if (!run->inspected && inspect(run, chunk, &label, err) != 0)
+    if (!run->checked && check_chunk(run, chunk, &label, err) != 0)
         return -1;
-    run->inspected = true;
+    run->checked = true;
     if (loop->onward != NULL && !run->relayed && !relay(loop->onward, chunk))
         return 0;
     run->relayed = true;
@@ -255,7 +255,7 @@ static int receive_some(struct run *run, struct error *err)
     loop->received.ended = label.boundary == BOUNDARY_END;
     if (!loop->times_messages)
         copy_loop_count(loop, chunk->header.length);
-    run->inspected = run->relayed = false;
+    run->checked = run->relayed = false;
     run->taken = 0;
     linger_after(run, chunk->header.length);
     chunk_ring_release(&loop->ring);
@@ -275,7 +275,7 @@ static bool is_over(struct copy_loop *loop)
            chunk_ring_owes_no_credit(&loop->ring) && has_relayed_all(loop);
 }
 
-static int turn(struct run *run, struct error *err)
+static int run_once(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
     struct chunk_ring *ring = &loop->ring;
@@ -296,7 +296,7 @@ static int turn(struct run *run, struct error *err)
         worker_note_progress(ring->worker);
     } else if (!advanced && copying[GPU_OUTWARD] + copying[GPU_INWARD] == 0 && !is_over(loop)) {
         const bool quiet = chunk_ring_is_all_credited(ring) && chunk_ring_owes_no_credit(ring) &&
-                           (ring->headers_arrived == 0 || run->inspected) && has_relayed_all(loop);
+                           (ring->headers_arrived == 0 || run->checked) && has_relayed_all(loop);
         const int64_t pause = pause_left(loop);
         const int64_t longest =
             MIN(quiet ? IDLE_SLEEP_NS : BUSY_SLEEP_NS, keepalive_interval(loop));
@@ -316,7 +316,7 @@ int copy_loop_run(struct copy_loop *loop, const struct source *source, const str
     set_busy(loop, false);
     int result = checksum_open(&run.sent, err) != 0 ? -1 : checksum_open(&run.received, err);
     while (result == 0 && !is_over(loop))
-        result = turn(&run, err);
+        result = run_once(&run, err);
     time_credits(&run);
     checksum_close(&run.sent);
     checksum_close(&run.received);
