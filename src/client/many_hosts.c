@@ -8,7 +8,7 @@
 
 enum {
     FAILURES_IN_MESSAGE = 3,
-    /* If so many cannot be reached alone, and none can, the fault is the sender's. */
+    /* If UCX fails to reach this many hosts directly, and none is done, the sender is at fault. */
     MOST_UNREACHED = 3,
 };
 
@@ -27,7 +27,7 @@ struct targets {
     size_t unreached; /* over UCX, with no host between */
 };
 
-/* As for ssh, USER@ belongs to the host that follows it. Here it also goes for the later ones. */
+/* The first host's USER@ also applies to each later host that has none. */
 static void add_name(cJSON *names, const char *name, const char *first)
 {
     const char *at = strchr(name, '@') == NULL ? strchr(first, '@') : NULL;
@@ -111,8 +111,7 @@ static bool has_failed_host(const struct chain *chain)
     return false;
 }
 
-/* Each attempt ends with a host less or with a shorter chain, unless the sender itself has failed.
- */
+/* Each failure removes a host or halves the chain, unless the sender itself has failed. */
 static void take_failure(struct targets *targets, const struct chain *chain,
                          const struct error *failure, struct error *err)
 {
@@ -134,7 +133,7 @@ static void take_failure(struct targets *targets, const struct chain *chain,
     }
 }
 
-/* Those that were put off go last. If their files are shared, they then find nothing to do. */
+/* Deferred hosts are tried last. On a shared file system, they then find nothing to do. */
 static void regroup_deferred(struct targets *targets, size_t failures)
 {
     bool has_any = false;
@@ -180,7 +179,7 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
         if (target->group != group || !is_pending(target))
             continue;
         chain.hosts[chain.count++] = &target->host;
-        /* If the one that wrote for them may have failed, they need another. */
+        /* Defer a host again only after a new failure, which may be that of its other writer. */
         chain.may_defer &= !target->was_deferred || failures > target->failures_when_deferred;
         if (target->was_deferred && is_any_done(targets))
             send_only_changes(transfer);

@@ -29,7 +29,7 @@ static const char *or_dash(const char *path)
     return path == NULL ? "-" : path;
 }
 
-/* Whoever skips what is unchanged also wants the blocks that are, and what an earlier run left. */
+/* Skipping unchanged files implies resuming, so that unchanged blocks are not sent either. */
 static void ask_for_files(struct transfer *transfer, const struct transfer_options *options,
                           bool is_sync, struct report *report)
 {

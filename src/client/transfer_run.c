@@ -114,7 +114,7 @@ static cJSON *make_commit(const struct recipient *to, const void *context)
     return frame;
 }
 
-/* From here on, the failure of one receiver is no concern of the others. */
+/* From here on, the failure of one receiver does not stop the others. */
 static int commit_all(struct run *run, int64_t began, struct error *err)
 {
     struct coordinator *coordinator = &run->coordinator;
@@ -187,7 +187,7 @@ static void run_steps(struct run *run, struct error *err)
         disconnect_runners(coordinator);
 }
 
-/* They may be too many for a frame, so a row gets them only after the peer has had it. */
+/* The changes may not fit in a frame, so a row gets them only after it was sent to the peer. */
 static void add_changes(const struct run *run, size_t receivers)
 {
     const int fd = run->transfer->job.fd[JOB_CHANGES];
@@ -242,7 +242,7 @@ static void tell_what_is_left(const struct run *run, struct error *err)
         error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
 }
 
-/* An older peer ignores what it does not know, which must not make it do something else. */
+/* An older peer would ignore these options, and so would do something that was not asked for. */
 static bool needs_new_peer(const struct transfer *transfer)
 {
     const struct job *job = &transfer->job;

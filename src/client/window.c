@@ -18,8 +18,7 @@
 /* A small window stays in the CPU cache. From this round trip on, the link needs a larger one. */
 #define FAR_NS NS_PER_MS
 
-/* In bytes a second: about what one connection moves, since each end reads and hashes on one core.
- */
+/* In bytes a second. One connection is limited by the one core that reads and hashes its data. */
 #define FASTEST_CONNECTION 4e9
 
 enum {

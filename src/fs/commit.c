@@ -64,7 +64,10 @@ static int finish_file(struct merge_plan *plan, const struct planned *planned, s
     const int fd = parent_dirs_open(&plan->partial.hidden, plan->cursor, O_RDONLY, 0);
     if (fd >= 0 && keeps_mode) {
         mode = old.st_mode & 0777;
-        /* Only root can change a file's owner. */
+        /*
+         * Only root can change a file's owner. If the group cannot be kept either, the new group
+         * gets no right that all other users lack.
+         */
         if (fchown(fd, old.st_uid, old.st_gid) != 0 && fchown(fd, (uid_t)-1, old.st_gid) != 0)
             mode &= (mode_t)~070 | (mode & 07) << 3;
     }

@@ -11,7 +11,7 @@
 #include "src/fs/checksum.h"
 #include "src/fs/walk.h"
 
-/* The walk through one directory that is to go. */
+/* The walk through one directory that is to be deleted. */
 struct removal {
     struct deletions *deletions;
     size_t top_depth;
@@ -37,7 +37,10 @@ static bool is_protected(const struct deletions *deletions, const char *name, co
            excludes_match(&deletions->excludes, path, is_directory);
 }
 
-/* A directory is listed as if it stayed. If nothing in it does, one deletion replaces all that. */
+/*
+ * A directory is first listed as one that stays, followed by the deletions of its entries. If no
+ * entry stays, one deletion of the whole directory overwrites those records.
+ */
 static int remove_at(struct removal *removal, const struct visit *visit, size_t depth,
                      struct error *err)
 {
@@ -45,7 +48,9 @@ static int remove_at(struct removal *removal, const struct visit *visit, size_t 
     struct open_directory *own = &removal->level[depth + 1];
     const bool is_directory = S_ISDIR(visit->status.st_mode);
     if (is_directory && !visit->leaving) {
-        /* What is deleted is first moved aside, so a failure to empty it would come too late. */
+        /*
+         * The commit moves the directory aside and empties it later, too late to report a failure.
+         */
         if (visit->status.st_uid != geteuid() &&
             faccessat(visit->parent, visit->name, W_OK | X_OK, AT_EACCESS) != 0)
             return fail(err, ERROR_SYSTEM, "cannot delete %.1000s: %m", visit->label);
@@ -71,7 +76,7 @@ static int visit_inside(const struct visit *visit, void *context, struct error *
     const size_t depth = removal->top_depth + 1 + visit->depth;
     if (depth > FILE_LIST_MAX_DEPTH)
         return fail(err, ERROR_SYSTEM, "%.200s... is nested too deeply to delete", visit->label);
-    /* An inner directory has only what was on its way to the directory that now goes. */
+    /* An inner directory holds only partial files for its parent, so it is deleted with that. */
     if (text_starts(visit->name, PARTIAL_PREFIX PARTIAL_INNER_KIND))
         return 1;
     if (visit->leaving || !is_protected(removal->deletions, visit->name, visit->label,

@@ -21,8 +21,8 @@ struct place {
 };
 
 /*
- * Deletes the entry with all that is in it. What is excluded stays, and so do the directories that
- * lead to it. Returns 1 if all of it goes, 0 if not, or -1.
+ * Lists the deletion of the entry and its contents. Excluded files stay, and so do the directories
+ * that lead to them. Returns 1 if nothing stays, 0 if something does, or -1.
  */
 int deletions_add(struct deletions *deletions, const struct place *place, struct error *err);
 

@@ -74,7 +74,7 @@ void destination_close(struct destination *destination, const struct job *job, b
     destination->is_open = false;
     fstat(target, &now);
     if (job->selecting.has_contents && has_succeeded) {
-        /* A directory that a group shares keeps passing that group on. */
+        /* Keep the set-group-id bit, so that new files still get the group of the directory. */
         attributes_set_by_path(target, (destination->mode & 03777) | (now.st_mode & S_ISGID),
                                destination->modified);
     } else if (job->selecting.has_contents) {

@@ -10,7 +10,7 @@ struct destination {
     char path[PATH_MAX];
     struct stat before;
     bool is_for_directory; /* the first source is one */
-    /* If the sources are the contents of a directory, the destination gets these of that. */
+    /* If the sources are a directory's contents, the destination gets its mode and time. */
     mode_t mode;
     struct timespec modified;
 };
@@ -22,7 +22,7 @@ struct destination {
 int destination_open(struct destination *destination, struct job *job, const char *path,
                      struct error *err);
 
-/* Call it after the partial directory is closed. After a failure, a new directory goes if empty. */
+/* Call it after closing the partial directory. After a failure, it removes a new, empty target. */
 void destination_close(struct destination *destination, const struct job *job, bool has_succeeded);
 
 #endif

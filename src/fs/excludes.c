@@ -170,8 +170,7 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-/* A leading "**" may stand for nothing before the top, and a last "***" for the directory itself.
- */
+/* A leading "**" also matches at the top level. A final "***" also matches the directory itself. */
 static bool matches_across_slashes(const struct exclude_rule *rule, const char *path,
                                    bool is_directory)
 {

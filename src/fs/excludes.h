@@ -1,5 +1,4 @@
-/* Rules that leave files out, with the patterns of rsync(1). The first rule that matches decides.
- */
+/* Rules that exclude files, with the patterns of rsync(1). The first rule that matches decides. */
 #ifndef SRC_FS_EXCLUDES_H
 #define SRC_FS_EXCLUDES_H
 

@@ -171,8 +171,7 @@ void cursor_close(struct cursor *cursor)
     free(cursor);
 }
 
-/* Both ends must find the same weights, so an entry that only the receiver has counts for nothing.
- */
+/* Both ends must find the same weights, so an entry that only the receiver has weighs nothing. */
 static void weigh(struct cursor *cursor)
 {
     if ((cursor->entry.flags & ENTRY_LOCAL) != 0)

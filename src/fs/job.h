@@ -61,7 +61,7 @@ struct selecting {
     bool compares_contents; /* and not times */
     bool changes_kinds;     /* a file may take the place of a directory, and the reverse */
     bool deletes;           /* what the sources lack */
-    bool has_contents; /* the list is what a directory holds, so that goes for the target too */
+    bool has_contents;      /* the sources are a directory's contents, as for DIR/ */
     bool is_dry_run, lists_changes;
 };
 

@@ -16,7 +16,7 @@ enum merge_action {
 };
 
 struct planned {
-    uint64_t inode;           /* of what is added or replaces, once its rename has been tried */
+    uint64_t inode;           /* of the renamed entry, once its rename has been tried */
     struct timespec modified; /* of the directory that is merged with */
     uint16_t mode;            /* of the same */
     uint8_t action;

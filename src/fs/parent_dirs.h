@@ -17,7 +17,7 @@ struct parent_dirs {
     uint64_t serial[FILE_LIST_MAX_DEPTH + 1];
 };
 
-/* Those of a sender. */
+/* The directories of a sender's sources. */
 static inline struct parent_dirs parent_dirs_of_sources(const struct job *job)
 {
     return (struct parent_dirs){.root = job->fd[JOB_SOURCE] != 0 ? job->fd[JOB_SOURCE] : AT_FDCWD};

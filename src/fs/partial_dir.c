@@ -268,8 +268,7 @@ static void renew(void *context)
     merge_lock_renew(job);
 }
 
-/* It does not release the lease, since it cannot wait until the dead runners' writes are flushed.
- */
+/* It does not release the lease, because the dead runners' writes may not be flushed yet. */
 static void clean_up(void *context)
 {
     const struct cleanup *cleanup = context;
@@ -308,7 +307,10 @@ static void clean_up_claim(void *context)
     unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
 }
 
-/* One cleanup process guards the claim. The lasting one needs the directory's descriptor. */
+/*
+ * A first cleanup process covers a kill during the claim. A second one replaces it, because from
+ * then on the cleanup needs the new directory's descriptor.
+ */
 int partial_dir_open(struct partial_dir *partial, struct job *job,
                      const struct partial_request *request, struct error *err)
 {

@@ -12,8 +12,10 @@
 #include "src/fs/checksum.h"
 #include "src/fs/walk.h"
 
-/* It has the name of the inner directories, and then the path of each one's parent in the target.
- * Each of these ends in a zero byte. */
+/*
+ * This record has the name of the inner directories, and then the path of each one's parent in the
+ * target. Each of these ends in a zero byte.
+ */
 #define INNER_LIST PARTIAL_RECORD_PREFIX "inner"
 
 /*

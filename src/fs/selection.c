@@ -141,7 +141,7 @@ static bool is_other_kind(const struct entry *entry, mode_t mode)
     return entry->kind == ENTRY_DIRECTORY ? !S_ISDIR(mode) : !S_ISREG(mode) && !S_ISLNK(mode);
 }
 
-/* As with rsync, a directory that holds anything gives way only if deleting was asked for. */
+/* As with rsync, a directory that is not empty is replaced only with --delete. */
 static int delete_other_kind(struct comparer *comparer, int parent, struct error *err)
 {
     struct cursor *cursor = comparer->cursor;

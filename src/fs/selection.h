@@ -20,7 +20,7 @@ struct selection {
     uint8_t *wanted; /* by serial, like the next two; 0 stands for the target itself */
     uint8_t *work;   /* what this end does with the entry */
     uint32_t *parents;
-    /* The entries that delete, and before which step of the cursor each run of them goes. */
+    /* The deletion entries. Each run of them is inserted before one step of the cursor. */
     char *deletions;
     struct insertion {
         uint64_t step;

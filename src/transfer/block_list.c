@@ -40,7 +40,7 @@ static struct basis open_basis(struct parent_dirs *dirs, const struct cursor *cu
     return basis;
 }
 
-/* A small file that has changed is sent sooner than it is compared. */
+/* For a small file that has changed, sending it is faster than comparing it. */
 static bool may_reuse_target(const struct cursor *cursor)
 {
     const struct job *job = cursor->job;

@@ -1,7 +1,7 @@
 /*
- * How a block of a file crosses when it may not have to cross whole. It then begins with a flag.
- * That is so for each block in the receiver's block list, for all blocks of a sparse file, and for
- * all blocks in a chain that resumes.
+ * A block that may be left out, in whole or in part, is sent with a flag before it. This applies to
+ * each block in the receiver's block list, to all blocks of a sparse file, and to all blocks in a
+ * chain that resumes.
  */
 #ifndef SRC_TRANSFER_BLOCKS_H
 #define SRC_TRANSFER_BLOCKS_H

@@ -19,7 +19,9 @@
 #define SLOW_CHUNK_NS (4 * BULK_LINGER_NS)
 #define BULK ((size_t)64 << 10)
 
-/* Under a limit on the rate, a chunk holds this much time's data, and a delay as long is made up.
+/*
+ * Under a rate limit, a chunk holds the data for this much time. A sender that falls behind may
+ * catch up by as much.
  */
 #define PACE_NS (20 * NS_PER_MS)
 
@@ -71,8 +73,7 @@ static void time_credits(struct run *run)
 static void linger_after(struct run *run, size_t length)
 {
     const int64_t now = clock_ns();
-    /* On a slow link the next large chunk is far off, and polling for it would only take the CPU.
-     */
+    /* On a slow link the next large chunk comes late, so polling for it would waste CPU time. */
     const bool is_fast = length >= BULK && now - run->bulk_at < SLOW_CHUNK_NS;
     run->bulk_at = length >= BULK ? now : run->bulk_at;
     run->linger_until = MAX(run->linger_until, now + (is_fast ? BULK_LINGER_NS : SMALL_LINGER_NS));

@@ -38,7 +38,7 @@ struct copy_loop;
  * for example on a disk. That does not count as a stall, but it delays the other direction.
  */
 struct source {
-    /* Fills `load`, which is then sent unless it is empty and has no boundary. */
+    /* Fills `buffer`, which is then sent unless it is empty and has no boundary. */
     int (*fill)(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err);
     void *self;
 };
@@ -63,7 +63,7 @@ struct copy_loop {
     struct chunk_ring ring;
     struct gpu_staging staging;
     struct delivery {
-        const uint8_t *host, *on_gpu; /* `on_gpu` is on the GPU, or NULL */
+        const uint8_t *host, *on_gpu; /* `on_gpu` is NULL without a GPU */
     } delivery;                       /* the bytes of the chunk that the sink is offered */
     struct runner_shm *shm;
     /* If set, each chunk that arrives is also sent on there, with the checksum of its source. */

@@ -22,7 +22,7 @@ struct receiver {
     struct partial_dir partial;
     struct destination destination;
     bool is_resumable; /* the sender could read its sources again */
-    bool keeps_always; /* what has arrived, whatever the failure */
+    bool keeps_always; /* partial files are kept after any failure */
 };
 
 /*

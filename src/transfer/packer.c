@@ -10,7 +10,8 @@
 #include "src/transfer/reader.h"
 #include "src/transfer/source_file.h"
 
-/* A chunk is sent after this many bytes were left out, even if it holds only flags, for progress.
+/*
+ * To show progress, a chunk is sent once this many bytes are left out, even if it has only flags.
  */
 #define MAX_LEFT_OUT_PER_CHUNK (64 * FILE_LIST_BLOCK)
 

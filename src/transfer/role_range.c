@@ -29,7 +29,7 @@ struct range {
     const struct memory *memory;
     uint8_t *on_gpu; /* the start of the region if it is in GPU memory, or NULL */
     uint64_t position, limit;
-    struct write_behind behind; /* a put is read back */
+    struct write_behind behind; /* keeps the data cached, because a put is read back */
     bool written;
 };
 

@@ -12,8 +12,8 @@ struct scan_result {
     bool has_pipe;
     struct stat top; /* of the first source that stands for its contents, if the job has one */
     char first_directory[PATH_MAX];
-    char
-        *skipped; /* rules that keep --delete from the names of special files; the owner frees it */
+    /* Exclude rules that protect skipped special files from --delete. The caller frees them. */
+    char *skipped;
 };
 
 /* Is called now and then, since a scan may take longer than a peer waits. */

@@ -76,7 +76,7 @@ static bool means_contents(const char *path)
     return !file_list_allows_name(slash == NULL ? path : slash + 1);
 }
 
-/* Contents change from run to run, so their partial directory is named after what holds them. */
+/* A directory's contents change from run to run, so the hash uses the directory's own name. */
 static int add_as_rsync_does(struct source_list *list, const char *path, int root,
                              struct error *err)
 {

@@ -10,7 +10,8 @@ struct sources {
     const char *as;       /* the name for the one source, or for the one pipe; or NULL */
     const char *manifest; /* or NULL */
     const char *excludes; /* see excludes.h */
-    /* A last slash means a directory's contents, a symlink is sent as one, and nothing is a pipe.
+    /*
+     * A final slash means a directory's contents. Symlinks are not followed, and no pipe is read.
      */
     bool follows_rsync;
     bool keeps_hard_links;
@@ -30,8 +31,7 @@ struct source_list {
     uint64_t names_hash;
 };
 
-/* Paths start in the job's JOB_SOURCE, if it has one. The list must be closed even if this fails.
- */
+/* Paths are relative to JOB_SOURCE, if the job has one. Close the list even if this fails. */
 int source_list_open(struct source_list *list, const struct sources *sources, struct job *job,
                      struct error *err);
 void source_list_close(const struct source_list *list);

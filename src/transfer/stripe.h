@@ -28,12 +28,12 @@ struct stripe {
     struct copy_loop next;
     FILE *blocks; /* when resuming; see block_list.h */
     /* In bytes of the files that this end reads or writes: */
-    uint64_t moved;      /* that crossed */
+    uint64_t moved;      /* that were transferred */
     uint64_t kept;       /* that the receiver already had */
     uint64_t holes;      /* that were left out as zeros */
-    uint64_t flag_bytes; /* sent to say which */
+    uint64_t flag_bytes; /* of block flags and page maps */
     struct selection_totals selected;
-    /* Of the job's one file, when that is not the same as all that crossed. */
+    /* The digest of the job's one file, if it differs from the digest of the payload. */
     bool has_file_digest;
     struct digest file_digest;
     struct digester digester;

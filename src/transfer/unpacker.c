@@ -76,8 +76,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     unpacker->fd = unpacker->old_fd = -1;
     if (fd < 0)
         return 0;
-    /* An earlier attempt may have left a longer file, and a hole at the end leaves a shorter one.
-     */
+    /* An earlier attempt may have left a longer file. A hole at the end leaves a shorter one. */
     const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
     int result = is_tail && (unpacker->earlier_size > 0 || cursor_is_sparse(unpacker->cursor))
                      ? ftruncate(fd, (off_t)unpacker->left.begin)
@@ -111,7 +110,7 @@ static int write_at(struct unpacker *unpacker, const uint8_t *data, size_t lengt
                : 0;
 }
 
-/* Passes over bytes that do not cross. */
+/* Skips bytes that the sender has left out. */
 static void advance(struct unpacker *unpacker, uint64_t *total, uint64_t length)
 {
     unpacker->left.begin += length;
