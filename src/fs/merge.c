@@ -206,9 +206,12 @@ static bool undo_deletion(const struct move *move, const struct planned *planned
     return inode_of(move->final, move->name) == planned->inode;
 }
 
-/* This comes second, because a new entry may have had the name of a deleted one. */
-static int undo_deletions_and_attributes(struct merge_plan *plan, struct planned *planned,
-                                         void *is_undone, struct error *err)
+/*
+ * Also restores the modes and times of directories. This pass comes second, because a new entry may
+ * have had the name of a deleted one.
+ */
+static int undo_deletions(struct merge_plan *plan, struct planned *planned, void *is_undone,
+                          struct error *err)
 {
     (void)err;
     const struct cursor *cursor = plan->cursor;
@@ -228,7 +231,5 @@ bool merge_undo(struct merge_plan *plan)
 {
     bool is_undone = true;
     return merge_plan_run(plan, undo_renames, &is_undone, &(struct error){0}) == 0 &&
-           merge_plan_run(plan, undo_deletions_and_attributes, &is_undone, &(struct error){0}) ==
-               0 &&
-           is_undone;
+           merge_plan_run(plan, undo_deletions, &is_undone, &(struct error){0}) == 0 && is_undone;
 }
