@@ -47,7 +47,7 @@ COMMA := ,
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/fake_mesh.c,$(wildcard tests/unit/*.c)))
 GPU_COPY := $(BUILD)/tests/tools/gpu-copy
 FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control file_list report values)
 DOUBLES := $(BUILD)/tests/doubles
@@ -65,6 +65,8 @@ $(BUILD)/ucxtool: $(COMMANDS) $(CORE)
 
 $(UNIT_TESTS) $(GPU_COPY): %: %.o $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(filter $(BUILD)/tests/unit/suspects_%,$(UNIT_TESTS)): $(BUILD)/tests/unit/fake_mesh.o
 
 # scripts/check-fuzz gives the compiler and the flags that these need.
 fuzzers: $(FUZZERS)

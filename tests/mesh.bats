@@ -1,6 +1,6 @@
-# All pairs, and the way from a fault on the wire to a suspect in the report. tests/unit/suspects.c
-# tests the rules that choose suspects. These tests must pass on a busy machine, so a figure is only
-# ever held to an upper bound, which the shaper enforces.
+# All pairs, and the way from a fault on the wire to a suspect in the report. The rules that
+# choose suspects are tested in tests/unit/suspects_*.c. These tests must pass on a busy machine, so
+# they compare a figure only with an upper bound, which the shaper enforces.
 load helpers
 load fabric
 

@@ -37,8 +37,24 @@ load helpers
     "$BUILD/tests/unit/hostlist"
 }
 
-@test "unit: suspects of a mesh, on made-up matrices" {
-    "$BUILD/tests/unit/suspects"
+@test "unit: suspects of a mesh, slow links" {
+    "$BUILD/tests/unit/suspects_links"
+}
+
+@test "unit: suspects of a mesh, slow hosts" {
+    "$BUILD/tests/unit/suspects_hosts"
+}
+
+@test "unit: suspects of a mesh, failures and lost ranks" {
+    "$BUILD/tests/unit/suspects_failures"
+}
+
+@test "unit: suspects of a mesh, measuring again alone" {
+    "$BUILD/tests/unit/suspects_retests"
+}
+
+@test "unit: suspects of a mesh, noise" {
+    "$BUILD/tests/unit/suspects_noise"
 }
 
 @test "unit: messages and errors" {
