@@ -211,6 +211,11 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     fails_with integrity 'from rank [01] .*differs'
 }
 
+@test "--per-device takes an empty UCX_NET_DEVICES as no list" {
+    UCX_NET_DEVICES='' ucxtool 0 mesh --ranks 2 --per-device -t bw -s 64K --iters 4 --wait sleep --tolerance 99.99%
+    holds '[.results[].device] == ["lo", "lo"]'
+}
+
 @test "many ranks are summed up in text, and drawn whole" {
     jq '.ranks = 40 | .results[0] as $row | .results = [range(40) as $from | range(40) | select(. != $from) as $to
         | $row | .id = "\($from)/\($to)" | .from = $from | .to = $to]' "$ROOT/tests/samples/mesh-schema1.json" >large.json

@@ -51,13 +51,13 @@ static int fail_for_absent(const struct node_set *set, const struct node *node, 
     return -1;
 }
 
-static bool is_list(const char *request)
+const char *devices_requested(const struct node *node)
 {
-    return request != NULL && request[0] != '^' && request[0] != '\0' &&
-           !text_list_has(request, "all");
+    const char *list = or_empty(node_setting(node, "UCX_NET_DEVICES"));
+    return list[0] == '\0' || list[0] == '^' || text_list_has(list, "all") ? NULL : list;
 }
 
-/* Returns the devices that the list names. The first name that is none of them goes to `absent`. */
+/* Returns the devices that the list names. `absent` gets the first name that matches none. */
 static cJSON *find_named(const struct node *node, const char *request,
                          char absent[static NAME_SIZE])
 {
@@ -73,9 +73,9 @@ static cJSON *find_named(const struct node *node, const char *request,
 
 int devices_require_one(const struct node_set *set, const struct node *node, struct error *err)
 {
-    const char *request = node_setting(node, "UCX_NET_DEVICES");
+    const char *request = devices_requested(node);
     char absent[NAME_SIZE];
-    if (!is_list(request) || json_get(node->settings, "UCX_NET_DEVICES") != NULL)
+    if (request == NULL || json_get(node->settings, "UCX_NET_DEVICES") != NULL)
         return 0;
     cJSON *chosen = find_named(node, request, absent);
     const bool has_one = chosen->child != NULL;
@@ -98,7 +98,7 @@ static bool asks_for_rdma(const struct node *node)
     return false;
 }
 
-static cJSON *default_devices(struct node *node)
+static cJSON *default_devices(const struct node *node)
 {
     const char *interface = node->interface.name;
     cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(node)
@@ -123,20 +123,19 @@ static void allow_bridges(struct node *node, const cJSON *chosen)
 
 int devices_choose(const struct node_set *set, struct node *node, struct error *err)
 {
-    const char *request = node_setting(node, "UCX_NET_DEVICES");
-    const bool asked = request != NULL;
+    const char *request = devices_requested(node);
+    const bool asked = node_setting(node, "UCX_NET_DEVICES") != NULL;
     /* A device that was asked for may have only an IPv4 address. */
     if (node->interface.ipv6 && !address_is_link_local(node->interface.own) &&
         node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
         node_set(node, "UCX_TCP_AF_PRIO", asked ? "inet6,inet" : "inet6");
-    if (asked ? !is_list(request) : node->interface.name[0] == '\0')
+    if (asked ? request == NULL : node->interface.name[0] == '\0')
         return 0;
 
     char list[LIST_SIZE];
     char absent[NAME_SIZE] = "";
     cJSON *chosen = asked ? find_named(node, request, absent) : default_devices(node);
-    /* A list from the environment or a file is often shared by hosts, so some of it may be absent.
-     */
+    /* Hosts often share a list from the environment or a file, so it may name absent devices. */
     const int result = absent[0] != '\0' && json_get(node->settings, "UCX_NET_DEVICES") != NULL
                            ? fail_for_absent(set, node, absent, "", err)
                            : 0;
@@ -150,8 +149,7 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
 
 void devices_describe(const struct node *node, const cJSON *more)
 {
-    const char *list = node_setting(node, "UCX_NET_DEVICES");
-    const bool has_list = is_list(list);
+    const char *list = devices_requested(node);
     const bool takes_rdma = strcmp(node->interface.name, "lo") != 0 || asks_for_rdma(node);
     cJSON *devices = json_set(node->host, "devices", cJSON_CreateArray());
     const cJSON *device = NULL;
@@ -160,7 +158,7 @@ void devices_describe(const struct node *node, const cJSON *more)
         const bool is_default =
             strcmp(name, node->interface.name) == 0 ||
             (takes_rdma && json_is(device, "kind", "rdma") && json_flag(device, "usable"));
-        if ((has_list ? text_list_matches(list, name, device_matches) : is_default) ||
+        if ((list != NULL ? text_list_matches(list, name, device_matches) : is_default) ||
             json_has_text(more, name))
             cJSON_AddItemToArray(devices, cJSON_Duplicate(device, true));
     }

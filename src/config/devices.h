@@ -4,6 +4,9 @@
 
 #include "src/config/node.h"
 
+/* Returns UCX_NET_DEVICES if it lists the devices to use. "all", "^..." and "" give NULL. */
+const char *devices_requested(const struct node *node);
+
 /*
  * Checks the devices that were asked for against the capabilities. With none asked for, it takes
  * every RDMA port and the control connection's interface; on loopback, "lo" alone, unless UCX_TLS

@@ -4,6 +4,7 @@
 
 #include "src/base/identity.h"
 #include "src/base/text.h"
+#include "src/config/devices.h"
 #include "src/config/transport.h"
 
 /*
@@ -39,16 +40,15 @@ static bool leaves_host(const struct node_set *set, const struct node *node, con
  */
 static cJSON *devices_of(const struct node_set *set, const struct node *node)
 {
-    const char *asked = node_setting(node, "UCX_NET_DEVICES");
+    const char *asked = devices_requested(node);
     const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
-    const bool has_list = asked != NULL && asked[0] != '^' && !text_list_has(asked, "all");
     const bool has_rdma = !on_loopback && node_may_use(node, "rdma");
     cJSON *names = cJSON_CreateArray();
     const cJSON *device = NULL;
     cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
         const char *name = json_text(device, "name");
         const bool is_rdma = json_is(device, "kind", "rdma");
-        if (has_list
+        if (asked != NULL
                 ? text_list_matches(asked, name, device_matches)
                 : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
                       (is_rdma || (json_flag(device, "usable") && leaves_host(set, node, device))))
