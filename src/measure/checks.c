@@ -116,6 +116,7 @@ static void add_outcome(cJSON *row, const char *option, struct figure bound, boo
 void checks_limit(cJSON *row, const struct limit *limit, struct error *err)
 {
     const bool on_latency = limit->kind != LIMIT_BANDWIDTH;
+    const bool met = is_met(row, limit);
     struct figure (*const format)(double) = on_latency ? units_duration : units_rate;
     const char *noun = limit->kind == LIMIT_P50                     ? "p50 latency"
                        : limit->kind == LIMIT_P99                   ? "p99 latency"
@@ -123,11 +124,9 @@ void checks_limit(cJSON *row, const struct limit *limit, struct error *err)
                                                                     : "bandwidth";
     char message[1200];
     snprintf(message, sizeof(message), "%s has a %s of %s, %s%s the limit of %s",
-             json_text(row, "id"), noun, format(limited_figure(row, limit)).text,
-             is_met(row, limit) ? "not " : "", on_latency ? "above" : "below",
-             format(limit->bound).text);
-    add_outcome(row, limit_option(limit->kind), format(limit->bound), is_met(row, limit), message,
-                err);
+             json_text(row, "id"), noun, format(limited_figure(row, limit)).text, met ? "not " : "",
+             on_latency ? "above" : "below", format(limit->bound).text);
+    add_outcome(row, limit_option(limit->kind), format(limit->bound), met, message, err);
 }
 
 static void check_stalls(cJSON *row, int64_t max_stall, struct error *err)
@@ -207,9 +206,9 @@ void checks_path(const struct node_set *set, const cJSON *rows)
     checks_rdma_unused(set, rows);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
-    if (profile_find_cost(set) != NULL && rows->child != NULL &&
-        !any_row_used(rows, "sysv,posix,xpmem"))
-        report_warn(set->report, "%s", profile_find_cost(set));
+    const char *cost = profile_find_cost(set);
+    if (cost != NULL && rows->child != NULL && !any_row_used(rows, "sysv,posix,xpmem"))
+        report_warn(set->report, "%s", cost);
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
         const char *chosen = json_text(set->nodes[side].own_settings, "UCX_NET_DEVICES");
         if (shm_alone && chosen[0] != '\0')

@@ -20,10 +20,9 @@ static int run_batch(const struct sweep *sweep, int64_t time, struct error *err)
 
 static int64_t time_needed(const struct sweep *sweep)
 {
-    const struct coordinator *coordinator = sweep->coordinator;
     int64_t time = sweep->plan->time;
-    FOR_EACH_LIVE_SET (set, coordinator) {
-        const struct timing *timing = &sweep->timings[set - coordinator->sets];
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const struct timing *timing = sweep_timing(sweep, set);
         const int64_t message_ns = timing->ns[SIDE_LOCAL] / (int64_t)timing->count[SIDE_LOCAL];
         time = MAX(time, LEAST_MESSAGES * MIN(message_ns, (int64_t)MAX_SLICE_NS));
     }
@@ -34,8 +33,7 @@ static struct span find_span(const struct sweep *sweep)
 {
     struct span common = {0, NEVER};
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
-        const struct span own =
-            batch_progress_span(&sweep->timings[set - sweep->coordinator->sets]);
+        const struct span own = batch_progress_span(sweep_timing(sweep, set));
         common = (struct span){MAX(common.start, own.start), MIN(common.end, own.end)};
     }
     return common;
@@ -47,11 +45,7 @@ static void narrow(struct timing *timing, struct span span)
     struct sample *sample = &timing->sample;
     const double messages =
         batch_progress_at(timing, span.end) - batch_progress_at(timing, span.start);
-    const double scale = (double)span_length(span) / (double)sample->total_ns;
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        sample->node_ns[side] *= scale;
-    sample->one_core_ns = llround((double)sample->one_core_ns * scale);
-    sample->total_ns = span_length(span);
+    sample_set_length(sample, span_length(span));
     sample->operations[SIDE_LOCAL] = (uint64_t)MAX(1, llround(messages));
     sample->speed = fmax(messages, 1e-3) * NS_PER_S / (double)sample->total_ns;
 }
@@ -60,8 +54,9 @@ static void narrow(struct timing *timing, struct span span)
  * Each batch gives the rates for the next one's counts. Sets that start far apart, or whose rates
  * change, leave a short span, and then a longer batch follows.
  */
-static int time_sets(const struct sweep *sweep, struct error *err)
+int common_span_measure(struct sweep *sweep, size_t index, struct error *err)
 {
+    (void)index;
     const struct coordinator *coordinator = sweep->coordinator;
     struct span span = {0};
     if (sweep_warm_up(sweep, sweep->plan->time, err) != 0 ||
@@ -80,12 +75,6 @@ static int time_sets(const struct sweep *sweep, struct error *err)
             err, ERROR_CHECK,
             "the links never all ran at the same time, so they have no total; raise --time");
     FOR_EACH_LIVE_SET (set, coordinator)
-        narrow(&sweep->timings[set - coordinator->sets], span);
-    return 0;
-}
-
-int common_span_measure(struct sweep *sweep, size_t index, struct error *err)
-{
-    (void)index;
-    return time_sets(sweep, err) != 0 ? -1 : sweep_finish_row(sweep, err);
+        narrow(sweep_timing(sweep, set), span);
+    return sweep_finish_row(sweep, err);
 }

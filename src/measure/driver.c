@@ -196,7 +196,7 @@ int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct
     for (bool is_running = true; is_running;) {
         is_running = false;
         FOR_EACH_LIVE_SET (set, coordinator) {
-            struct timing *timing = &timings[set - coordinator->sets];
+            struct timing *timing = sweep_timing(sweep, set);
             timing->is_running =
                 (timing->batches == 0 || timing->is_running) && plan_batch(timing, phase);
             is_running |= timing->is_running;
@@ -204,7 +204,7 @@ int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct
         if (is_running && order_each(coordinator, &run, err) != 0)
             return -1;
         FOR_EACH_LIVE_SET (set, coordinator) {
-            struct timing *timing = &timings[set - coordinator->sets];
+            struct timing *timing = sweep_timing(sweep, set);
             if (!timing->is_running ||
                 end_batch(timing, set->failure != NULL ? set->failure : err) == 0)
                 continue;
@@ -286,8 +286,8 @@ int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
     reset_timings(sweep, index);
     FOR_EACH_LIVE_SET (set, sweep->coordinator)
         if (set->stall_finder != NULL)
-            set->stall_finder->least = sweep_least_stall(
-                &sweep->timings[set - sweep->coordinator->sets], sweep->least_stall);
+            set->stall_finder->least =
+                sweep_least_stall(sweep_timing(sweep, set), sweep->least_stall);
     /* The buffers get a pattern that no earlier row had. */
     const struct message begin =
         sweep->workload->begin_row(sweep, row, (uint32_t)(clock_ns() / NS_PER_US));
@@ -300,7 +300,7 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
     if (ORDER_ALL(coordinator, err, sweep->workload->verify) != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
-        struct row *row = sweep->timings[set - coordinator->sets].row;
+        struct row *row = sweep_timing(sweep, set)->row;
         FOR_EACH_NODE (node, set) {
             for (size_t runner = 0; runner < set->runners; runner++) {
                 const struct msg_route *route = &node->replies[runner].verified.route;
@@ -317,7 +317,7 @@ int sweep_finish_row(const struct sweep *sweep, struct error *err)
     if (sweep_verify(sweep, err) != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
-        const struct timing *timing = &sweep->timings[set - sweep->coordinator->sets];
+        const struct timing *timing = sweep_timing(sweep, set);
         if (row_add(timing->row, set, &timing->sample, err) != 0)
             return -1;
     }

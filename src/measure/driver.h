@@ -82,7 +82,12 @@ struct sweep {
         *open_row; /* for whose mode the runners were started; NULL if there are none */
 };
 
-/* The rows of a mode must be added together. */
+static inline struct timing *sweep_timing(const struct sweep *sweep, const struct node_set *set)
+{
+    return &sweep->timings[set - sweep->coordinator->sets];
+}
+
+/* All rows of a mode must be added one after another. */
 void sweep_add_row(struct sweep *sweep, struct row row);
 
 /* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */

@@ -47,6 +47,15 @@ void sample_add(struct sample *sum, const struct sample *sample, const struct no
         histogram_merge(&sum->ticks, &sample->ticks);
 }
 
+void sample_set_length(struct sample *sample, int64_t ns)
+{
+    const double scale = (double)ns / (double)sample->total_ns;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        sample->node_ns[side] *= scale;
+    sample->one_core_ns = llround((double)sample->one_core_ns * scale);
+    sample->total_ns = ns;
+}
+
 double sample_speed(const struct sample *sample, const struct row *row)
 {
     if (row->test == TEST_LAT)

@@ -44,7 +44,10 @@ enum side row_timed_side(const struct row *row, enum side side);
 
 void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set);
 
-/* Operations a second. For a latency row, that is as if each took the p50. */
+/* Sets the `total_ns` of a pair's sample, and scales its processor times to match. */
+void sample_set_length(struct sample *sample, int64_t ns);
+
+/* Returns operations a second. For a latency row, it assumes that each one took the p50. */
 double sample_speed(const struct sample *sample, const struct row *row);
 
 /* Adds a repeat that has been verified. */

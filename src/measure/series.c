@@ -1,7 +1,5 @@
 #include "src/measure/series.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
@@ -35,17 +33,12 @@ struct series {
     struct histogram ticks; /* of that interval */
 };
 
-static double seconds_at(const struct series *series, int64_t time)
-{
-    return (double)(time - series->sweep->origin.ns) / NS_PER_S;
-}
-
 static void show_interval(const struct series *series, const struct interval *interval)
 {
     const struct progress *progress = &series->sweep->coordinator->progress;
     const double rate = interval->bytes * NS_PER_S / (double)MAX(interval->ns, 1);
-    const double start = seconds_at(series, interval->start);
-    const double end = seconds_at(series, interval->start + interval->ns);
+    const double start = time_origin_seconds(&series->sweep->origin, interval->start);
+    const double end = time_origin_seconds(&series->sweep->origin, interval->start + interval->ns);
     if (series->timing->row->test != TEST_LAT)
         progress_print(progress, "%8.2f -%8.2f s %11s %12s %14s", start, end,
                        units_bytes(interval->bytes).text, units_rate(rate).text,
@@ -93,7 +86,8 @@ static void take_stalls(struct series *series, int64_t least)
             continue;
         timeline_add_stall(&series->timing->row->timeline, stall);
         progress_print(&series->sweep->coordinator->progress, "%8.2f -%8.2f s   stalled for %s",
-                       seconds_at(series, stall.start), seconds_at(series, stall.end),
+                       time_origin_seconds(&series->sweep->origin, stall.start),
+                       time_origin_seconds(&series->sweep->origin, stall.end),
                        units_duration((double)span_length(stall)).text);
     }
     spans_clear(&series->finder.stalls);
@@ -144,15 +138,9 @@ static int run_batches(struct series *series, struct error *err)
 /* The row's speed counts all its time, with the stalls and the rests between its batches. */
 static int add_row(struct series *series, struct error *err)
 {
-    struct sample *sum = &series->sum;
-    const int64_t wall_ns = series->reached - series->whole.start;
-    const double scale = (double)wall_ns / (double)sum->total_ns;
     close_interval(series, series->reached);
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        sum->node_ns[side] *= scale;
-    sum->one_core_ns = llround((double)sum->one_core_ns * scale);
-    sum->total_ns = wall_ns;
-    return row_add(series->timing->row, series->timing->set, sum, err);
+    sample_set_length(&series->sum, series->reached - series->whole.start);
+    return row_add(series->timing->row, series->timing->set, &series->sum, err);
 }
 
 static void begin_series(struct series *series, struct sweep *sweep, size_t index)

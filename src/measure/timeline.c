@@ -13,6 +13,11 @@ struct time_origin time_origin_now(void)
     return (struct time_origin){clock_ns(), clock_read_ns(CLOCK_REALTIME)};
 }
 
+double time_origin_seconds(const struct time_origin *origin, int64_t at)
+{
+    return (double)(at - origin->ns) / NS_PER_S;
+}
+
 /* Seven digits, as other figures have, would lose the milliseconds after three hours. */
 static cJSON *describe_seconds(int64_t ns)
 {

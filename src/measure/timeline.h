@@ -32,6 +32,9 @@ struct timeline {
 
 struct time_origin time_origin_now(void);
 
+/* Returns the seconds from the origin to `at`, which is on clock_ns(). */
+double time_origin_seconds(const struct time_origin *origin, int64_t at);
+
 /* Sets the seconds since the origin, and the date and time in UTC. */
 void time_origin_describe(const struct time_origin *origin, int64_t at, cJSON *object,
                           const char *seconds_key, const char *date_key);

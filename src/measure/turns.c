@@ -49,17 +49,23 @@ static int await_frame(struct turns *turns, struct coordinator *coordinator, cJS
     return signals_check(err) != 0 ? -1 : fail_dismissed(err);
 }
 
-/* A launcher passes the variable on to other hosts, where the socket is not. */
-int turns_open(struct turns *turns, struct coordinator *coordinator, struct error *err)
+/* Failure is no error: a launcher passes the variable on to hosts that do not have the socket. */
+static bool connect_to_compare(struct channel *channel)
 {
     const char *path = getenv(TURNS_VARIABLE);
     const int fd = path == NULL ? -1 : local_connect(path);
+    if (fd >= 0)
+        channel_open(channel, fd, CHANNEL_LIMIT);
+    return fd >= 0;
+}
+
+int turns_open(struct turns *turns, struct coordinator *coordinator, struct error *err)
+{
     struct message message;
     cJSON *frame = NULL;
     *turns = (struct turns){0};
-    if (fd < 0)
+    if (!connect_to_compare(&turns->channel))
         return 0;
-    channel_open(&turns->channel, fd, CHANNEL_LIMIT);
     if (send_frame(turns, MSG_ENCODE(MSG_OFFER, .offer.protocol = TURNS_PROTOCOL), err) == 0 &&
         await_frame(turns, coordinator, &frame, err) == 0 &&
         msg_decode(&message, MSG_PAIRED, frame, err) == 0) {
@@ -261,12 +267,9 @@ void turns_close(struct turns *turns)
 
 void turns_report_taken_port(void)
 {
-    const char *path = getenv(TURNS_VARIABLE);
-    const int fd = path == NULL ? -1 : local_connect(path);
     struct channel channel;
-    if (fd < 0)
+    if (!connect_to_compare(&channel))
         return;
-    channel_open(&channel, fd, CHANNEL_LIMIT);
     channel_send(&channel, MSG_ENCODE(MSG_OFFER, .offer = {TURNS_PROTOCOL, .is_port_taken = true}),
                  0, &(struct error){0});
     channel_close(&channel);

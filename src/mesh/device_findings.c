@@ -153,7 +153,7 @@ static void give_counters(const struct fabric *fabric, cJSON *suspect, bool *is_
 
 void device_findings_use_counters(struct fabric *fabric)
 {
-    const double seconds = (double)(clock_ns() - fabric->origin.ns) / NS_PER_S;
+    const double seconds = time_origin_seconds(&fabric->origin, clock_ns());
     const size_t size = fabric->ranks * sizeof(bool);
     bool *is_named = memset(cJSON_malloc(size), 0, size); /* by the first rank of a host */
     cJSON *suspect = NULL;

@@ -70,8 +70,8 @@ static void show(const struct fabric *fabric, struct span span, const char *what
 {
     if (fabric->options->plan.duration != 0)
         progress_print(&fabric->progress, "%8.2f -%8.2f s   %s%s%s %s for %s",
-                       (double)(span.start - fabric->origin.ns) / NS_PER_S,
-                       (double)(span.end - fabric->origin.ns) / NS_PER_S, who,
+                       time_origin_seconds(&fabric->origin, span.start),
+                       time_origin_seconds(&fabric->origin, span.end), who,
                        to == NULL ? "" : " to ", to == NULL ? "" : to, what,
                        units_duration((double)span_length(span)).text);
 }
@@ -180,9 +180,7 @@ static void note_stalls(struct fabric *fabric, const struct probe *probes, size_
 static void note_failure(struct fabric *fabric, const struct probe *probe, bool is_general)
 {
     const struct reading *reading = &probe->reading;
-    const struct spans *stalls = &reading->stalls;
-    const struct span span = {
-        stalls->count > 0 ? stalls->each[stalls->count - 1].start : reading->at, clock_ns()};
+    const struct span span = {reading_bad_since(reading), clock_ns()};
     struct link *link = links_get(&fabric->links, probe->from, probe->to);
     if (link->first_fault == NULL)
         link->first_fault = cJSON_Duplicate(reading->fault, true);

@@ -106,7 +106,7 @@ void link_history_add(struct link *link, const struct reading *reading, size_t m
 int64_t link_history_find_slump(struct link *link, const struct reading *reading, bool is_slow)
 {
     struct link_history *history = link->history;
-    const cJSON *row = cJSON_GetArrayItem(reading->rows, cJSON_GetArraySize(reading->rows) - 1);
+    const cJSON *row = reading_last_row(reading);
     const double figure = figure_value(row, figure_metric(row));
     const double speed = figure_metric(row) == METRIC_LATENCY ? 1 / figure : figure;
     if (is_slow && speed < history->usual_speed / 2) {

@@ -82,7 +82,7 @@ struct link *links_next(const struct links *links, uint32_t rank, const struct l
 void link_record(struct link *link, struct reading *reading, bool keeps_first)
 {
     struct reading *last = &link->reading;
-    if ((reading->rows == NULL && reading->fault == NULL) ||
+    if (reading_is_empty(reading) ||
         json_is(last->fault, "kind", error_kind_name(ERROR_INTEGRITY))) {
         reading_close(reading);
         return;
@@ -102,6 +102,22 @@ void link_record(struct link *link, struct reading *reading, bool keeps_first)
 bool reading_is_whole(const struct reading *reading)
 {
     return reading->rows != NULL && reading->fault == NULL;
+}
+
+bool reading_is_empty(const struct reading *reading)
+{
+    return reading->rows == NULL && reading->fault == NULL;
+}
+
+const cJSON *reading_last_row(const struct reading *reading)
+{
+    return cJSON_GetArrayItem(reading->rows, cJSON_GetArraySize(reading->rows) - 1);
+}
+
+int64_t reading_bad_since(const struct reading *reading)
+{
+    const struct spans *stalls = &reading->stalls;
+    return stalls->count > 0 ? stalls->each[stalls->count - 1].start : reading->at;
 }
 
 void reading_close(struct reading *reading)

@@ -86,6 +86,14 @@ void link_record(struct link *link, struct reading *reading, bool keeps_first);
 /* Whether it has rows and no fault. */
 bool reading_is_whole(const struct reading *reading);
 
+/* Whether it has neither rows nor a fault. */
+bool reading_is_empty(const struct reading *reading);
+
+const cJSON *reading_last_row(const struct reading *reading);
+
+/* For a slow or failed reading: when its last stall began, or else when the reading began. */
+int64_t reading_bad_since(const struct reading *reading);
+
 void reading_close(struct reading *reading);
 
 #endif

@@ -248,8 +248,7 @@ void mesh_report_conclude(const struct fabric *fabric, const struct link_faults 
         error_add_miss(
             err,
             "all or nearly all links failed at once, %s into the run, which points to no one host",
-            figure_elapsed((double)(fabric->general_failure_at - fabric->origin.ns) / NS_PER_S)
-                .text);
+            figure_elapsed(time_origin_seconds(&fabric->origin, fabric->general_failure_at)).text);
     if (faults->has_gaps && err->kind == ERROR_NONE)
         error_add_miss(err, "some links could not be measured");
     if (report->results->child == NULL && (plan->limit_count > 0 || plan->max_stall != 0 ||

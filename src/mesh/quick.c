@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     MOST_DOUBTS = 64, /* links whose ends get more partners; the worst come first */
@@ -40,19 +39,15 @@ static int measure_all(struct fabric *fabric, struct probe_list *list, struct er
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static bool is_unmeasured(const struct link *link)
-{
-    return link->reading.rows == NULL && link->reading.fault == NULL;
-}
-
 /* One that fails costs a timeout each time, and its reverse needs the same connection. */
 static void add_both_ways(struct probe_list *list, const struct link *link, bool expects_failure)
 {
     if (link->reading.fault != NULL || link->reverse->reading.fault != NULL)
         return;
-    if (is_unmeasured(link) && !(expects_failure && !is_unmeasured(link->reverse)))
+    if (reading_is_empty(&link->reading) &&
+        (!expects_failure || reading_is_empty(&link->reverse->reading)))
         add(list, link);
-    if (is_unmeasured(link->reverse) && !expects_failure)
+    if (reading_is_empty(&link->reverse->reading) && !expects_failure)
         add(list, link->reverse);
 }
 

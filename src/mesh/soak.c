@@ -6,18 +6,9 @@
 #include "src/mesh/evidence.h"
 #include "src/mesh/link_history.h"
 
-static const cJSON *last_row(const struct reading *reading)
-{
-    return cJSON_GetArrayItem(reading->rows, cJSON_GetArraySize(reading->rows) - 1);
-}
-
-static double seconds_at(const struct fabric *fabric, int64_t time)
-{
-    return (double)(time - fabric->origin.ns) / NS_PER_S;
-}
-
 static void show_step(const struct fabric *fabric, const struct probe *probes, size_t count)
 {
+    const double now = time_origin_seconds(&fabric->origin, clock_ns());
     const struct probe *worst = NULL;
     enum metric metric = METRIC_BANDWIDTH;
     double worst_figure = 0;
@@ -26,13 +17,13 @@ static void show_step(const struct fabric *fabric, const struct probe *probes, s
     for (const struct probe *probe = probes; probe < probes + count; probe++) {
         if (probe->reading.fault != NULL)
             progress_print(&fabric->progress, "%8.2f -%8.2f s   %s to %s failed: %s",
-                           seconds_at(fabric, probe->reading.at), seconds_at(fabric, clock_ns()),
+                           time_origin_seconds(&fabric->origin, probe->reading.at), now,
                            fabric_name(fabric, probe->from), fabric_name(fabric, probe->to),
                            json_text(probe->reading.fault, "message"));
         if (!reading_is_whole(&probe->reading))
             continue;
-        metric = figure_metric(last_row(&probe->reading));
-        const double figure = figure_value(last_row(&probe->reading), metric);
+        metric = figure_metric(reading_last_row(&probe->reading));
+        const double figure = figure_value(reading_last_row(&probe->reading), metric);
         if (worst == NULL || (metric == METRIC_LATENCY) == (figure > worst_figure)) {
             worst = probe;
             worst_figure = figure;
@@ -41,12 +32,12 @@ static void show_step(const struct fabric *fabric, const struct probe *probes, s
         measured++;
     }
     if (worst != NULL)
-        progress_print(
-            &fabric->progress, "%8.2f -%8.2f s   %zu link%s, mean %s, worst %s from %s to %s",
-            seconds_at(fabric, worst->reading.at), seconds_at(fabric, clock_ns()), measured,
-            measured == 1 ? "" : "s", figure_text(sum / (double)measured, metric).text,
-            figure_text(worst_figure, metric).text, fabric_name(fabric, worst->from),
-            fabric_name(fabric, worst->to));
+        progress_print(&fabric->progress,
+                       "%8.2f -%8.2f s   %zu link%s, mean %s, worst %s from %s to %s",
+                       time_origin_seconds(&fabric->origin, worst->reading.at), now, measured,
+                       measured == 1 ? "" : "s", figure_text(sum / (double)measured, metric).text,
+                       figure_text(worst_figure, metric).text, fabric_name(fabric, worst->from),
+                       fabric_name(fabric, worst->to));
 }
 
 /* A host's timeline has the last row of whichever link it was on, and nothing for a failure. */
@@ -54,14 +45,14 @@ static struct interval host_interval(const struct reading *reading)
 {
     if (reading->fault != NULL)
         return (struct interval){reading->at, .ns = clock_ns() - reading->at};
-    return link_history_interval(last_row(reading), reading->at);
+    return link_history_interval(reading_last_row(reading), reading->at);
 }
 
 static void note_hosts(const struct fabric *fabric, const struct probe *probes, size_t count)
 {
     struct interval into_root = {0};
     for (const struct probe *probe = probes; probe < probes + count; probe++) {
-        if (probe->reading.rows == NULL && probe->reading.fault == NULL)
+        if (reading_is_empty(&probe->reading))
             continue;
         const struct interval interval = host_interval(&probe->reading);
         timeline_add_interval(&fabric->hosts[probe->from].timeline, interval);
@@ -79,7 +70,6 @@ static void note_link(struct soak *soak, const struct probe *probe)
 {
     struct fabric *fabric = soak->fabric;
     const struct reading *reading = &probe->reading;
-    const struct spans *stalls = &reading->stalls;
     struct link *link = links_get(&fabric->links, probe->from, probe->to);
     double shortfall = 0;
     const bool is_slow = !pattern_is_load(fabric->options->pattern) &&
@@ -87,7 +77,7 @@ static void note_link(struct soak *soak, const struct probe *probe)
     if (reading->fault == NULL && !is_slow)
         link->bad_since = 0;
     else if (link->bad_since == 0)
-        link->bad_since = stalls->count > 0 ? stalls->each[stalls->count - 1].start : reading->at;
+        link->bad_since = reading_bad_since(reading);
     if (!reading_is_whole(reading))
         return;
     soak->has_measured = true;
@@ -97,7 +87,7 @@ static void note_link(struct soak *soak, const struct probe *probe)
     const bool is_alone = fabric->ranks == SIDE_COUNT && baseline_scope(reading) == SCOPE_NETWORK;
     /* A stall makes a reading slow too, and is evidence by itself. */
     const int64_t slump =
-        stalls->count > 0 ? 0 : link_history_find_slump(link, reading, is_slow || is_alone);
+        reading->stalls.count > 0 ? 0 : link_history_find_slump(link, reading, is_slow || is_alone);
     if (slump != 0)
         evidence_note_slump(link, slump);
 }
@@ -105,7 +95,7 @@ static void note_link(struct soak *soak, const struct probe *probe)
 void soak_note(struct soak *soak, const struct probe *probes, size_t count)
 {
     for (const struct probe *probe = probes; probe < probes + count; probe++)
-        if (probe->reading.rows != NULL || probe->reading.fault != NULL)
+        if (!reading_is_empty(&probe->reading))
             note_link(soak, probe);
     note_hosts(soak->fabric, probes, count);
     show_step(soak->fabric, probes, count);
