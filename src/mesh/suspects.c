@@ -243,9 +243,9 @@ static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
         double most = 0;
         uint32_t worst = 0;
         for (uint32_t rank = 0; rank < ranks; rank++) {
-            const double share = host_score(diagnosis, rank);
-            worst = share > most ? rank : worst;
-            most = fmax(most, share);
+            const double score = host_score(diagnosis, rank);
+            worst = score > most ? rank : worst;
+            most = fmax(most, score);
         }
         /*
          * If all links slow each other down, every host looks suspect. Stop early, so that some
@@ -328,19 +328,26 @@ uint32_t suspects_usual_retests(uint32_t ranks)
     return CONFIRMATIONS * ranks + SPARE_RETESTS;
 }
 
-void suspects_flag(const struct suspect_search *search, const struct links *links)
+/* It also sets `baselines`. */
+static void flag_links(const struct suspect_search *search, const struct links *links,
+                       struct baselines *baselines)
 {
-    struct baselines baselines;
-    baselines_set(&baselines, search->plan, search->tolerance, links);
+    baselines_set(baselines, search->plan, search->tolerance, links);
     FOR_EACH_LINK (link, links) {
         const struct reading *reading = &link->reading;
         link->is_far = reading->rows != NULL && baseline_scope(reading) == SCOPE_NETWORK;
         if (reading->fault != NULL)
             link->severity = HUGE_VAL;
         else if (search->ignores_speed ||
-                 baselines_find_worst(&baselines, reading, &link->severity) == NULL)
+                 baselines_find_worst(baselines, reading, &link->severity) == NULL)
             link->severity = 0;
     }
+}
+
+void suspects_flag(const struct suspect_search *search, const struct links *links)
+{
+    struct baselines baselines;
+    flag_links(search, links, &baselines);
 }
 
 int suspects_find(const struct suspect_search *search, const struct links *links, struct error *err)
@@ -348,8 +355,7 @@ int suspects_find(const struct suspect_search *search, const struct links *links
     const size_t size = links->ranks * sizeof(bool);
     struct diagnosis diagnosis = {search, links, .retests_left = search->retests,
                                   .is_reported = memset(cJSON_malloc(size), 0, size)};
-    baselines_set(&diagnosis.baselines, search->plan, search->tolerance, links);
-    suspects_flag(search, links);
+    flag_links(search, links, &diagnosis.baselines);
     FOR_EACH_LINK (link, links)
         diagnosis.is_far |= link->is_far;
     const int result = run_diagnosis(&diagnosis, err);
