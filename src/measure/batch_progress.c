@@ -10,7 +10,7 @@ static const struct node *timing_node(const struct timing *timing, enum side sid
     return &timing->set->nodes[row_timed_side(timing->row, side)];
 }
 
-/* Whatever a node claims, the batch lies between its order and now. */
+/* A node's time is clamped to the span from the order to the last reply. */
 static int64_t on_own_clock(const struct timing *timing, const struct node *node, uint64_t time)
 {
     const int64_t offset = timing->sweep->coordinator->members[node->member].clock_offset.ns;

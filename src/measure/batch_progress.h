@@ -16,8 +16,8 @@ enum {
 struct span batch_progress_span(const struct timing *timing);
 
 /*
- * How many operations of all runners and both directions were done at `time`. Between two marks
- * they go evenly, except during the set's stalls.
+ * How many operations of all runners and both directions were done at `time`. It assumes a
+ * constant rate between two marks, and no progress during the set's stalls.
  */
 double batch_progress_at(const struct timing *timing, int64_t time);
 

@@ -59,14 +59,14 @@ static void report_set(const struct sweep *sweep, const struct node_set *set)
 }
 
 static void measure_rows(struct coordinator *coordinator, const struct bench_setup *setup,
-                         bool screens, struct error *err)
+                         bool checks_mtu, struct error *err)
 {
     struct sweep sweep = open_sweep(coordinator, setup);
     const bool takes_turns = setup->turns != NULL && setup->turns->channel.is_open;
     if (sweep.row_count == 0)
         return;
-    if (screens && !takes_turns)
-        sweep.on_connected = mtu_screen;
+    if (checks_mtu && !takes_turns)
+        sweep.on_connected = mtu_check;
     if (takes_turns)
         turns_run(setup->turns, &sweep, err);
     else if (setup->plan->duration != 0)
@@ -78,9 +78,9 @@ static void measure_rows(struct coordinator *coordinator, const struct bench_set
     sweep_close(&sweep);
 }
 
-/* For the one set that gets the orders, whose large message did not arrive in time. */
-static void resolve_doubt(struct coordinator *coordinator, const struct bench_setup *setup,
-                          struct error *err)
+/* A large message of the only active set was late. Looks for an MTU limit, and measures again. */
+static void diagnose_overdue(struct coordinator *coordinator, const struct bench_setup *setup,
+                             struct error *err)
 {
     const struct node_set *set = coordinator->sets;
     struct plan plan = *setup->plan;
@@ -106,8 +106,8 @@ int bench_measure(struct coordinator *coordinator, const struct bench_setup *set
     const size_t count = coordinator->set_count;
     measure_rows(coordinator, setup, coordinator->has_timeline && !setup->shares_span, err);
     for (struct node_set *set = sets; set < sets + count; set++)
-        if (mtu_take_doubt(coordinator, set, err))
-            resolve_doubt(coordinator, setup, err);
+        if (mtu_clear_overdue(coordinator, set, err))
+            diagnose_overdue(coordinator, setup, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -188,7 +188,7 @@ static void run_session(const struct plan *plan, const struct session_options *o
     cJSON_Delete(needs);
 }
 
-/* The offer comes first, so that no listener is held while the other command gets ready. */
+/* It offers turns before it connects, so that no listener waits for the other command. */
 int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
               struct report *report, struct error *err)
 {

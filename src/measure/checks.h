@@ -13,8 +13,10 @@ void checks_limit(cJSON *row, const struct limit *limit, struct error *err);
 bool checks_meets_limits(const cJSON *rows, const struct plan *plan);
 void checks_limits(struct report *report, const struct plan *plan, struct error *err);
 
-/* Warns of tcp although an RDMA device is up, and of a device that was chosen but not used. */
+/* Warns if the data went over tcp although an RDMA device is up. */
 void checks_rdma_unused(const struct node_set *set, const cJSON *rows);
+
+/* Also warns of a device that was chosen but not used, and of the cost of a --like profile. */
 void checks_path(const struct node_set *set, const cJSON *rows);
 
 /* Warns when several pairs have too few CPUs. */

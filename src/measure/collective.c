@@ -15,7 +15,7 @@ enum {
     MOST_TRACED = 1 << 19 /* times of all ranks in a batch */
 };
 
-/* Sizes that come to the same whole elements are measured once. */
+/* Sizes that round to the same number of elements are measured once. */
 static void add_rows(struct sweep *sweep, const struct collective_options *options, uint32_t ranks)
 {
     for (const enum coll_op *op = options->ops; op < options->ops + options->op_count; op++) {
@@ -27,7 +27,7 @@ static void add_rows(struct sweep *sweep, const struct collective_options *optio
     }
 }
 
-/* ssh carries no environment, and an engine's ranks must agree on theirs. */
+/* ssh does not pass on the environment, and all ranks need the same engine settings. */
 static void share_environment(const struct coordinator *coordinator)
 {
     const cJSON *shared = json_set(json_get(coordinator->all.report->root, "plan"), "environment",
@@ -65,8 +65,7 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
                 json_text(node->host, "ucx"));
     }
     const enum tuning_use use = gives_gpu_memory ? TUNING_FOR_GPU : TUNING_FOR_CHUNKS;
-    /* The messages of a rendezvous wait behind the data of a full tcp link, so it must avoid those.
-     */
+    /* On a full tcp link, rendezvous messages queue behind the data. The tuning avoids them. */
     if (options->tuned || (engine == &engine_ucx && tuning_expects_tcp(set)))
         tuning_apply(set, use, NULL);
     else if (engine == &engine_ucx)

@@ -40,7 +40,7 @@ static struct span find_span(const struct sweep *sweep)
 }
 
 /* Narrows the sample of a set's last batch to the span. */
-static void narrow(struct timing *timing, struct span span)
+static void restrict_to_span(struct timing *timing, struct span span)
 {
     struct sample *sample = &timing->sample;
     const double messages =
@@ -75,6 +75,6 @@ int common_span_measure(struct sweep *sweep, size_t index, struct error *err)
             err, ERROR_CHECK,
             "the links never all ran at the same time, so they have no total; raise --time");
     FOR_EACH_LIVE_SET (set, coordinator)
-        narrow(sweep_timing(sweep, set), span);
+        restrict_to_span(sweep_timing(sweep, set), span);
     return sweep_finish_row(sweep, err);
 }

@@ -5,16 +5,15 @@
 #include "src/control/order.h"
 
 /*
- * Reads those of the "devices" in each host's entry of the report. Returns the readings, or NULL if
- * the peer's release cannot read them or if it fails.
+ * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure,
+ * or if the peer's release cannot read counters.
  */
 cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err);
 
-/* Sets each host's "counters", unless the run has failed, and deletes `before`, which may be NULL.
- */
+/* Sets each host's "counters", unless the run has failed. Deletes `before`, which may be NULL. */
 void counter_check_end(struct coordinator *coordinator, cJSON *before, struct error *err);
 
-/* Appends those of a host in words, such as "eth0 rx_errors +3". */
+/* Appends a host's counters as text, such as "eth0 rx_errors +3". */
 void counter_check_describe(const cJSON *host, char *text, size_t size);
 
 #endif

@@ -16,14 +16,13 @@
 #include "src/base/units.h"
 #include "src/config/pci.h"
 
-/* A short batch can fit in a shaper's burst or a socket's buffer, and promise too much. */
+/* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
 #define MAX_GROWTH 16.0
 #define LONGEST_BATCH_NS (2 * NS_PER_S)
 #define LONGEST_WARMUP_NS (200 * NS_PER_MS)
 
 enum {
-    /* A bandwidth batch spends one round trip filling and draining the link. This keeps that small.
-     */
+    /* A bandwidth batch loses one round trip to fill and drain the link, so it lasts many. */
     LEAST_ROUND_TRIPS = 40,
     LEAST_IN_SLICE = 4,       /* operations, so that they have a useful median */
     SLOWEST_NS_PER_BYTE = 10, /* of a transport that moves a whole message in one step */
@@ -68,7 +67,7 @@ static bool plan_warmup(struct timing *timing, const struct phase *phase)
     const int64_t enough = MAX(phase->time, least_ns(timing) / 5);
     if (timing->batches == 0)
         return set_count(timing, 1);
-    /* The first batch pays for page faults and protocol selection, and tells nothing. */
+    /* The first batch pays for page faults and protocol selection, so ignore its time. */
     if (timing->batches > 1 &&
         (last_ns(timing) >= enough || timing->count[SIDE_LOCAL] == timing->sweep->largest_batch))
         return false;
@@ -84,7 +83,7 @@ static bool plan_resumption(struct timing *timing, const struct phase *phase)
     return timing->batches == 0 || timing->elapsed < phase->time / 2;
 }
 
-/* It has enough operations for a median, and for bandwidth enough to keep the window full. */
+/* A slice has enough operations for a median. A bandwidth slice also keeps the window full. */
 static bool plan_slice(struct timing *timing, const struct phase *phase)
 {
     const int64_t operation_ns = last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
@@ -324,7 +323,7 @@ int sweep_finish_row(const struct sweep *sweep, struct error *err)
     return 0;
 }
 
-/* A pause, as by Ctrl-Z, is no part of the speed, so the repeat starts again. */
+/* A pause, such as Ctrl-Z, would lower the speed, so the repeat starts again after one. */
 static int time_row(const struct sweep *sweep, size_t index, struct error *err)
 {
     const struct plan *plan = sweep->plan;

@@ -45,15 +45,14 @@ struct timing {
 
 struct workload {
     enum msg_type run, verify, drain;
-    /* Opens and connects the runners, which have just been started, for this row and those like it.
-     */
+    /* Opens and connects newly started runners, for all rows of this row's mode. */
     int (*open)(const struct sweep *sweep, const struct row *row, struct error *err);
     struct message (*begin_row)(const struct sweep *sweep, const struct row *row, uint64_t seed);
     /* `leave_cpu` is negative unless the runner shares that CPU with another. */
     cJSON *(*make_run)(const struct timing *timing, const struct node *node, double leave_cpu);
     /* Reads the replies: sets `ns`, and adds a timed batch to the sample. */
     int (*read_batch)(struct timing *timing, struct error *err);
-    /* Returns a new row of the report, which says what it is of and has no figures yet. */
+    /* Returns a new row of the report, with its id and parameters but no figures. */
     cJSON *(*identify)(const struct sweep *sweep, const struct node_set *set,
                        const struct row *row);
 };
@@ -68,7 +67,7 @@ struct sweep {
     bool probes_machine;   /* after each repeat; only for a single set */
     bool is_sliced;        /* `compare` chooses the rows and the number of repeats */
     bool runners_own_cpus; /* in slices: no two of them share one */
-    /* If not NULL, it times, verifies and adds a row that has been begun, in a way of its own. */
+    /* If not NULL, it replaces the usual timing, verifying and adding of a row. */
     int (*measure_row)(struct sweep *sweep, size_t index, struct error *err);
     /* If not NULL, it is called once, when the first runners are connected. */
     int (*on_connected)(struct sweep *sweep, struct error *err);
@@ -78,8 +77,8 @@ struct sweep {
     size_t row_count;
     struct row *rows;       /* those of the first set, then of the second, and so on */
     struct timing *timings; /* of the current row, by set */
-    const struct row
-        *open_row; /* for whose mode the runners were started; NULL if there are none */
+    /* The row for whose mode the runners were started, or NULL if there are no runners. */
+    const struct row *open_row;
 };
 
 static inline struct timing *sweep_timing(const struct sweep *sweep, const struct node_set *set)
@@ -111,7 +110,7 @@ int sweep_stop_runners(struct sweep *sweep, struct error *err);
  */
 int64_t sweep_least_stall(const struct timing *timing, int64_t wanted);
 
-/* Adds those rows to the set's report. Returns in how many two runners mostly shared a CPU. */
+/* Adds the set's rows to its report. Returns the number in which runners mostly shared a CPU. */
 int sweep_report(const struct sweep *sweep, const struct node_set *set);
 
 void sweep_close(struct sweep *sweep);

@@ -17,7 +17,7 @@ static void describe_host(const struct node *node)
     json_set(node->host, "findings", diagnose(node->capabilities));
 }
 
-/* UCX tells a path only for a message that takes it, so a small and a large one are sent. */
+/* UCX reports a path only after a message has used it, so send a small and a large message. */
 static void trace_paths(struct coordinator *coordinator, struct error *err)
 {
     static const struct plan plan = {

@@ -10,7 +10,7 @@
 
 #include "lib/clock.h"
 
-#define PATIENCE_NS (2 * NS_PER_MS)
+#define TIMEOUT_NS (2 * NS_PER_MS)
 
 /* Each probe is tried several times, and the fastest try counts, since it was not interrupted. */
 enum {
@@ -74,7 +74,7 @@ static bool start_answering(pthread_t *thread, struct cache_line *line)
 
 static double time_cache_line(void)
 {
-    struct cache_line line = {.deadline = clock_ns() + PATIENCE_NS};
+    struct cache_line line = {.deadline = clock_ns() + TIMEOUT_NS};
     pthread_t thread;
     int64_t fastest = NEVER;
     bool is_answered = true;

@@ -8,7 +8,7 @@
 #include "src/control/pairs.h"
 
 /* It leaves time for TCP to send one lost packet again. */
-#define PATIENCE_NS (400 * NS_PER_MS)
+#define TIMEOUT_NS (400 * NS_PER_MS)
 
 enum {
     LARGE = 16384, /* more than any jumbo frame */
@@ -16,7 +16,7 @@ enum {
     STEPS = 26,    /* three passes of this many sizes find the limit to the byte */
     HEADERS = 65,  /* of IP, TCP and UCX, in a packet with a tagged message */
     ROUND_TRIPS = 8,
-    CONFIRMING_PATIENCE = 3, /* times the usual */
+    CONFIRM_TIMEOUT_FACTOR = 3, /* times the usual */
 };
 
 static struct error *failure_of(const struct node_set *set, struct error *err)
@@ -34,7 +34,7 @@ static cJSON *make_run(const struct recipient *to, const void *mode)
 }
 
 /* A pair has no failure of its own, so it gets one for as long as the order may be overdue. */
-static int send_message(struct sweep *sweep, uint64_t size, int64_t patience, struct error *err)
+static int send_message(struct sweep *sweep, uint64_t size, int64_t timeout, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
     const struct order run = {MSG_RUN, make_run, sweep->open_row->mode, NULL};
@@ -46,7 +46,7 @@ static int send_message(struct sweep *sweep, uint64_t size, int64_t patience, st
         return -1;
     if (!coordinator->all.is_group)
         coordinator->all.failure = &failure;
-    order_each_within(coordinator, &run, patience + ROUND_TRIPS * round_trip, err);
+    order_each_within(coordinator, &run, timeout + ROUND_TRIPS * round_trip, err);
     coordinator->all.failure = NULL;
     if (failure.kind != ERROR_NONE)
         error_copy(err, &failure);
@@ -60,7 +60,7 @@ static uint64_t large_size(const struct sweep *sweep)
     return placement_has_gpu(sweep->coordinator->sets) ? MIN(planned, LARGE) : LARGE;
 }
 
-int mtu_screen(struct sweep *sweep, struct error *err)
+int mtu_check(struct sweep *sweep, struct error *err)
 {
     bool is_needed = false;
     bool any_crosses = false;
@@ -70,10 +70,10 @@ int mtu_screen(struct sweep *sweep, struct error *err)
         any_crosses |= pairs_cross_network(set);
     if (!is_needed || !any_crosses || sweep->open_row->mode->only_size != 0)
         return 0;
-    return send_message(sweep, large_size(sweep), PATIENCE_NS, err);
+    return send_message(sweep, large_size(sweep), TIMEOUT_NS, err);
 }
 
-bool mtu_take_doubt(struct coordinator *coordinator, struct node_set *set, struct error *err)
+bool mtu_clear_overdue(struct coordinator *coordinator, struct node_set *set, struct error *err)
 {
     struct error *failure = failure_of(set, err);
     if (failure->cause != CAUSE_OVERDUE || (failure != err && err->kind != ERROR_NONE))
@@ -88,17 +88,17 @@ bool mtu_take_doubt(struct coordinator *coordinator, struct node_set *set, struc
 
 /* Sends the sizes in turn. Returns how many passed before one did not, or before a failure. */
 static size_t count_passing(struct sweep *sweep, const uint64_t *sizes, size_t count,
-                            int64_t patience, struct error *err)
+                            int64_t timeout, struct error *err)
 {
     struct node_set *set = sweep->coordinator->sets;
     const struct error *failure = failure_of(set, err);
     size_t passed = 0;
     if (failure->kind != ERROR_NONE || sweep_start_runners(sweep, sweep->rows, err) != 0)
         return 0;
-    while (passed < count && send_message(sweep, sizes[passed], patience, err) == 0 &&
+    while (passed < count && send_message(sweep, sizes[passed], timeout, err) == 0 &&
            failure->kind == ERROR_NONE)
         passed++;
-    if (mtu_take_doubt(sweep->coordinator, set, err))
+    if (mtu_clear_overdue(sweep->coordinator, set, err))
         sweep->open_row = NULL;
     else if (err->kind == ERROR_NONE)
         sweep_stop_runners(sweep, err);
@@ -119,7 +119,7 @@ static uint64_t search(struct sweep *sweep, unsigned *losses, struct error *err)
         size_t count = 0;
         for (uint64_t size = passes; size < fails; size += step)
             sizes[count++] = MIN(size + step, fails);
-        const size_t passed = count_passing(sweep, sizes, count, PATIENCE_NS, err);
+        const size_t passed = count_passing(sweep, sizes, count, TIMEOUT_NS, err);
         if (passed == count)
             break;
         *losses += passed > 0;
@@ -129,10 +129,10 @@ static uint64_t search(struct sweep *sweep, unsigned *losses, struct error *err)
     return passes;
 }
 
-static bool is_limit(struct sweep *sweep, uint64_t size, int64_t patience, struct error *err)
+static bool is_limit(struct sweep *sweep, uint64_t size, int64_t timeout, struct error *err)
 {
     const uint64_t sizes[] = {size, size + 1};
-    return size >= SMALL && count_passing(sweep, sizes, 2, patience, err) == 1;
+    return size >= SMALL && count_passing(sweep, sizes, 2, timeout, err) == 1;
 }
 
 /*
@@ -143,7 +143,7 @@ static uint64_t check_learned(struct sweep *sweep, uint64_t passed, struct error
 {
     const struct node_set *all = &sweep->coordinator->all;
     const uint64_t large = large_size(sweep);
-    if (passed < SMALL || count_passing(sweep, &large, 1, PATIENCE_NS, err) != 1)
+    if (passed < SMALL || count_passing(sweep, &large, 1, TIMEOUT_NS, err) != 1)
         return 0;
     const uint64_t learned = all->is_group ? 0 : address_path_mtu(all->nodes->interface.peer);
     return learned > passed + HEADERS && learned < 2 * passed ? learned - HEADERS : passed;
@@ -152,10 +152,10 @@ static uint64_t check_learned(struct sweep *sweep, uint64_t passed, struct error
 uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err)
 {
     uint64_t largest = guess;
-    if (!is_limit(sweep, guess, PATIENCE_NS, err)) {
+    if (!is_limit(sweep, guess, TIMEOUT_NS, err)) {
         unsigned losses = 0;
         largest = search(sweep, &losses, err);
-        if (!is_limit(sweep, largest, CONFIRMING_PATIENCE * PATIENCE_NS, err))
+        if (!is_limit(sweep, largest, CONFIRM_TIMEOUT_FACTOR * TIMEOUT_NS, err))
             largest = losses > 0 ? check_learned(sweep, largest, err) : 0;
     }
     return failure_of(sweep->coordinator->sets, err)->kind == ERROR_NONE ? largest : 0;

@@ -1,5 +1,5 @@
 /*
- * Finds a path that loses large packets without a word, as one with too small an MTU does. Small
+ * Finds a path that silently drops large packets, as one with too small an MTU does. Small
  * messages pass there and large ones never arrive, so a run would only time out.
  */
 #ifndef SRC_MEASURE_MTU_H
@@ -11,10 +11,13 @@
  * For a sweep's `on_connected`. Sends one large message each way on every link that crosses a
  * network. If it does not arrive at once, the link fails with CAUSE_OVERDUE, and its runners end.
  */
-int mtu_screen(struct sweep *sweep, struct error *err);
+int mtu_check(struct sweep *sweep, struct error *err);
 
-/* Whether the set has failed that way. If so, it clears the failure, and orders go to it alone. */
-bool mtu_take_doubt(struct coordinator *coordinator, struct node_set *set, struct error *err);
+/*
+ * If the set has failed with CAUSE_OVERDUE, this clears the failure and makes it the only set that
+ * gets orders. Returns true if it did so and both nodes are still present.
+ */
+bool mtu_clear_overdue(struct coordinator *coordinator, struct node_set *set, struct error *err);
 
 /*
  * Returns the largest message that passes on the sweep's only set. It returns 0 if there is no such

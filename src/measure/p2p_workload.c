@@ -112,7 +112,7 @@ static double median_operation_ns(const cJSON *marks)
     return median->operation_ns;
 }
 
-/* The time that a runner sleeps of its own accord is part of what is measured. */
+/* If a runner sleeps voluntarily, its time off the CPU is part of the measurement. */
 static double share_not_lost(const struct msg_ran *ran)
 {
     return ran->has_slept ? 1 : ran->cpu_share;
@@ -151,7 +151,7 @@ static void read_slice(struct timing *timing)
     }
 }
 
-/* From the first start to the last end of all pairs, so that their sum never beats the link. */
+/* From the first start to the last end of all pairs, so that their sum cannot exceed the link. */
 static int64_t span_on(const struct node *node)
 {
     uint64_t start = UINT64_MAX;

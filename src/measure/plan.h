@@ -66,7 +66,7 @@ int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, st
 /* The option that sets such a limit, without its dashes. */
 const char *limit_option(enum limit_kind kind);
 
-/* Keeps only bandwidth at 1M of what was not chosen, and latency at 8 if a limit needs it. */
+/* Where the user chose nothing: bandwidth at 1M, and latency at 8 only if a limit needs it. */
 void plan_default_to_bandwidth(struct plan *plan);
 
 /* Gives each limit its size, and refuses a limit that applies to no row. */

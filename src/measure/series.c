@@ -11,7 +11,7 @@
 #define BANDWIDTH_BATCH_NS (250 * NS_PER_MS)
 /* The latencies of a batch all go to the interval in which it ends. */
 #define LATENCY_BATCH_NS (100 * NS_PER_MS)
-/* At a failure, a shorter pause is only the time that it took to notice. */
+/* After a failure, a shorter pause is only the time to detect the failure, and is no stall. */
 #define LEAST_LAST_STALL_NS NS_PER_S
 
 enum {
@@ -69,7 +69,7 @@ static void close_interval(struct series *series, int64_t end)
     series->open = (struct interval){.start = end};
 }
 
-/* What is left at the row's end joins the interval before it, unless it is a good part of one. */
+/* At the row's end, up to a quarter of an interval is added to the interval before it. */
 static bool open_ends_by(const struct series *series, int64_t time)
 {
     const int64_t interval = series->sweep->plan->interval;

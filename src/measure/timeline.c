@@ -18,7 +18,7 @@ double time_origin_seconds(const struct time_origin *origin, int64_t at)
     return (double)(at - origin->ns) / NS_PER_S;
 }
 
-/* Seven digits, as other figures have, would lose the milliseconds after three hours. */
+/* The usual rounding to seven digits would lose the milliseconds after three hours. */
 static cJSON *describe_seconds(int64_t ns)
 {
     return cJSON_CreateNumber(round((double)ns / NS_PER_US) / 1e6);

@@ -26,7 +26,7 @@ struct slicer {
     cJSON *reply;         /* MSG_DONE unless a handler sets it */
 };
 
-static int fail_dismissed(struct error *err)
+static int fail_compare_stopped(struct error *err)
 {
     return fail(err, ERROR_PEER,
                 "the 'ucxtool compare' that gave this command its turns has stopped");
@@ -36,7 +36,7 @@ static int send_frame(struct turns *turns, cJSON *frame, struct error *err)
 {
     if (channel_send(&turns->channel, frame, NEVER, &(struct error){0}) == 0)
         return 0;
-    return signals_check(err) != 0 ? -1 : fail_dismissed(err);
+    return signals_check(err) != 0 ? -1 : fail_compare_stopped(err);
 }
 
 static int await_frame(struct turns *turns, struct coordinator *coordinator, cJSON **frame,
@@ -46,7 +46,7 @@ static int await_frame(struct turns *turns, struct coordinator *coordinator, cJS
         return -1;
     if (channel_await(&turns->channel, NEVER, frame, &(struct error){0}) > 0)
         return 0;
-    return signals_check(err) != 0 ? -1 : fail_dismissed(err);
+    return signals_check(err) != 0 ? -1 : fail_compare_stopped(err);
 }
 
 /* Failure is no error: a launcher passes the variable on to hosts that do not have the socket. */
@@ -99,8 +99,7 @@ static int handle_begin_row(void *role, const struct message *order, struct erro
     return 0;
 }
 
-/* A --time or --iters that the user has given is the least for the slices of one repeat together.
- */
+/* The slices of one repeat must add up to the --time or --iters that the user has given. */
 static bool wants_more(const struct slicer *slicer)
 {
     const struct plan *plan = slicer->sweep->plan;
@@ -118,8 +117,8 @@ static double share_on_cpu(const struct timing *timing)
 }
 
 /*
- * In the pause the caches have gone cold and a shaper's bucket has filled. A slice in parts leaves
- * that to their median. Any other warms up again, and is then timed as a plain repeat is.
+ * During the other command's turn, caches go cold and a shaper's bucket fills. If a slice has
+ * parts, their median hides that. Any other slice warms up again, and is timed like a repeat.
  */
 static int handle_slice(void *role, const struct message *order, struct error *err)
 {
@@ -203,7 +202,7 @@ static cJSON *list_rows(const struct sweep *sweep)
     return frame;
 }
 
-static int carry_out(struct turns *turns, struct slicer *slicer, struct error *err)
+static int handle_next_order(struct turns *turns, struct slicer *slicer, struct error *err)
 {
     struct sweep *sweep = slicer->sweep;
     cJSON *order = NULL;
@@ -251,7 +250,7 @@ int turns_run(struct turns *turns, struct sweep *sweep, struct error *err)
     sweep->runners_own_cpus =
         place_runners(sweep->coordinator->sets, sweep->plan->pairs, turns->first_cpu);
     while (result == 0 && slicer.state != FINISHED)
-        result = carry_out(turns, &slicer, err);
+        result = handle_next_order(turns, &slicer, err);
     turns->is_finished = result == 0;
     return result;
 }

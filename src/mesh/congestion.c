@@ -13,7 +13,7 @@
 #define RATIO_TIME_NS (300 * NS_PER_MS)
 
 enum {
-    FAST_DIVISOR = 50, /* one link in this many is faster than the one that the rest are held to */
+    FAST_DIVISOR = 50, /* the reference is the link at the 98th percentile: 1 in 50 is faster */
     /* With few ranks, a link between two groups often has the bottleneck to itself. */
     MOST_RANKS_FOR_SHUFFLES = 16,
     SHUFFLES = 12,
@@ -180,7 +180,7 @@ static void infer_groups(struct hypothesis *hypothesis, double threshold)
 }
 
 /* With the ranks in the order of their groups, pairs those half apart, or else the neighbours. */
-static size_t pair_off(const struct hypothesis *hypothesis, bool crosses)
+static size_t make_probes(const struct hypothesis *hypothesis, bool crosses)
 {
     uint32_t *order = cJSON_malloc(hypothesis->count * sizeof(*order));
     const uint32_t distance = crosses ? (hypothesis->count + 1) / 2 : 1;
@@ -202,12 +202,12 @@ static size_t pair_off(const struct hypothesis *hypothesis, bool crosses)
     return count;
 }
 
-/* Returns the bandwidth of a link between two groups beside the others, over that alone. */
+/* For links between groups: returns their bandwidth together, divided by that of one alone. */
 static double measure_ratio(const struct hypothesis *hypothesis, struct error *err)
 {
     struct plan plan = hypothesis->plan;
     const struct probe_method method = {&plan, true};
-    const size_t count = pair_off(hypothesis, true);
+    const size_t count = make_probes(hypothesis, true);
     plan.time = MAX(plan.time, RATIO_TIME_NS);
     if (plan.modes[0]->flow != FLOW_MESSAGES)
         plan.modes[0] = &mode_tag;
@@ -217,14 +217,14 @@ static double measure_ratio(const struct hypothesis *hypothesis, struct error *e
     return loaded / measure(hypothesis, method, 1, err);
 }
 
-/* Hosts that lack processors slow each other too, but then as many links within the groups do. */
+/* A lack of CPUs also slows links that run together, but it slows those within a group too. */
 static bool only_crossing_is_slow(const struct hypothesis *hypothesis, struct error *err)
 {
     const struct probe_method method = {&hypothesis->plan, false};
     for (int round = 0; round < CONTROL_ROUNDS; round++) {
-        const size_t count = pair_off(hypothesis, false);
+        const size_t count = make_probes(hypothesis, false);
         const double within = measure(hypothesis, method, count, err);
-        const size_t crossing = pair_off(hypothesis, true);
+        const size_t crossing = make_probes(hypothesis, true);
         if (!(measure(hypothesis, method, MIN(crossing, MAX(count, 2)), err) < SLOW_SHARE * within))
             return false;
     }

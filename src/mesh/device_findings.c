@@ -143,7 +143,7 @@ static void copy_counters(const struct fabric *fabric, cJSON *suspect, const cha
     }
 }
 
-static void give_counters(const struct fabric *fabric, cJSON *suspect, bool *is_named)
+static void add_counters(const struct fabric *fabric, cJSON *suspect, bool *is_named)
 {
     json_set(suspect, "counters", cJSON_CreateArray());
     copy_counters(fabric, suspect, "rank", is_named);
@@ -158,7 +158,7 @@ void device_findings_use_counters(struct fabric *fabric)
     bool *is_named = memset(cJSON_malloc(size), 0, size); /* by the first rank of a host */
     cJSON *suspect = NULL;
     cJSON_ArrayForEach (suspect, fabric->suspects)
-        give_counters(fabric, suspect, is_named);
+        add_counters(fabric, suspect, is_named);
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const cJSON *risen = NULL;
         cJSON_ArrayForEach (risen, json_get(host_of(fabric, rank), "counters")) {
@@ -173,7 +173,7 @@ void device_findings_use_counters(struct fabric *fabric)
             suspect = fabric_add_suspect(
                 fabric, &(const struct suspect){SUSPECT_ERRORS, rank, .reason = reason});
             json_set_text(suspect, "device", json_text(risen, "device"));
-            give_counters(fabric, suspect, is_named);
+            add_counters(fabric, suspect, is_named);
         }
     }
     cJSON_free(is_named);

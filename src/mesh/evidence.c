@@ -4,7 +4,7 @@
 
 #include "src/base/units.h"
 
-/* TCP takes this long to get over four losses in a row, which load alone hardly causes. */
+/* TCP needs this long to recover from four losses in a row, which load alone rarely causes. */
 #define LONG_STALL_NS (1400 * NS_PER_MS)
 
 /* The period of the stamps, which is how exactly an outage is dated. */
@@ -108,7 +108,7 @@ static void add_outage(struct fabric *fabric, struct host *host, struct span out
     show(fabric, outage, "was cut off", name, NULL);
 }
 
-/* Earlier outages can explain nothing that is still to come. */
+/* Only the last outage can overlap a future stall. */
 static void keep_last(struct spans *spans)
 {
     if (spans->count > 1) {
@@ -177,7 +177,7 @@ static void note_stalls(struct fabric *fabric, const struct probe *probes, size_
     }
 }
 
-static void note_failure(struct fabric *fabric, const struct probe *probe, bool is_general)
+static void note_failure(struct fabric *fabric, const struct probe *probe, bool all_failed)
 {
     const struct reading *reading = &probe->reading;
     const struct span span = {reading_bad_since(reading), clock_ns()};
@@ -186,9 +186,9 @@ static void note_failure(struct fabric *fabric, const struct probe *probe, bool 
         link->first_fault = cJSON_Duplicate(reading->fault, true);
     if (is_explained(fabric, probe, span))
         return;
-    if (is_general && fabric->general_failure_at == 0)
+    if (all_failed && fabric->general_failure_at == 0)
         fabric->general_failure_at = span.start;
-    if (!is_general)
+    if (!all_failed)
         evidence_add(&link->evidence, &(const struct evidence){EVIDENCE_STRONG, .failures = 1,
                                                                .first_at = span.start});
 }

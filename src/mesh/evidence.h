@@ -1,4 +1,4 @@
-/* Keeps the stalls, failures and outages of a mesh, and what each speaks against. */
+/* Records the stalls, failures and outages of a mesh, and counts each against a host or link. */
 #ifndef SRC_MESH_EVIDENCE_H
 #define SRC_MESH_EVIDENCE_H
 
@@ -13,8 +13,8 @@ enum {
 void evidence_watch_hosts(struct fabric *fabric);
 
 /*
- * Takes the outages so far, and then the stalls and failures of these readings. An outage speaks
- * against its host. A stall or a failure that no outage explains speaks against its link.
+ * Takes the outages so far, and then the stalls and failures of these readings. An outage counts
+ * against its host. A stall or a failure that no outage explains counts against its link.
  */
 void evidence_note(struct fabric *fabric, const struct probe *probes, size_t count);
 

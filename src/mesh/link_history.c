@@ -20,7 +20,7 @@ struct link_history {
     int64_t slow_since;
     /* For a link that has been slower than the others from its first reading on. */
     int64_t began_at;
-    bool has_been_sound;
+    bool has_been_healthy;
     uint64_t recovered_readings;
 };
 
@@ -117,17 +117,17 @@ int64_t link_history_find_slump(struct link *link, const struct reading *reading
     history->slow_readings = 0;
     if (history->usual_readings == 0)
         history->began_at = reading->at;
-    if (!history->has_been_sound && !is_slow && history->usual_readings >= SLUMP_READINGS &&
+    if (!history->has_been_healthy && !is_slow && history->usual_readings >= SLUMP_READINGS &&
         speed > 2 * history->usual_speed) {
         if (++history->recovered_readings < SLUMP_READINGS)
             return 0;
-        history->has_been_sound = true;
+        history->has_been_healthy = true;
         history->usual_speed = speed;
         return history->began_at;
     }
     history->recovered_readings = 0;
     /* The first pass has nothing to compare with. */
-    history->has_been_sound |= !is_slow && history->usual_readings > 0;
+    history->has_been_healthy |= !is_slow && history->usual_readings > 0;
     history->usual_speed += (speed - history->usual_speed) / (double)++history->usual_readings;
     return 0;
 }

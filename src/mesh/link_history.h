@@ -11,9 +11,9 @@ struct interval link_history_interval(const cJSON *row, int64_t start);
 void link_history_add(struct link *link, const struct reading *reading, size_t max_intervals);
 
 /*
- * Call it after link_history_add(). `is_slow` says whether it is slow beside the
- * other links. Returns since when the link has had under half its usual speed, at the moment that
- * this has lasted long enough to count, and otherwise 0.
+ * Call it after link_history_add(). `is_slow` says whether the reading is slow compared with other
+ * links. A slump is several readings in a row at under half the link's usual speed. Returns when
+ * the slump began, once for each slump, and otherwise 0.
  */
 int64_t link_history_find_slump(struct link *link, const struct reading *reading, bool is_slow);
 

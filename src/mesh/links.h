@@ -21,7 +21,7 @@ enum suspect_cause {
     SUSPECT_ERRORS,
 };
 
-/* What speaks against a link or a host that works most of the time. See evidence.h. */
+/* The faults seen on a link or a host that works most of the time. See evidence.h. */
 struct evidence {
     unsigned weight;
     uint32_t stalls, failures, slumps;
@@ -42,7 +42,7 @@ struct link {
     bool is_suspect;              /* in either direction */
     /* These belong to suspects_find(). */
     double severity; /* 0 if it looks healthy; HUGE_VAL if it is dead */
-    bool is_retested, is_far;
+    bool is_retested, uses_network;
     char *reason; /* once it is confirmed as faulty */
     enum suspect_cause cause;
 };

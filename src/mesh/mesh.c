@@ -14,8 +14,9 @@
 #define QUICK_TIME_NS (20 * NS_PER_MS)
 #define LOAD_TIME_NS NS_PER_S
 
-/* Returns what a load cannot be measured with, or NULL. It has one total, of one span of time. */
-static const char *find_load_obstacle(const struct mesh_options *options)
+/* A load pattern has one total, over one span of time. Returns why the options conflict, or NULL.
+ */
+static const char *find_load_conflict(const struct mesh_options *options)
 {
     const struct plan *plan = &options->plan;
     if (plan->test_count > 1 || plan->tests[0] != TEST_BW)
@@ -43,9 +44,9 @@ int mesh_finish_options(struct mesh_options *options, struct error *err)
         plan->time = is_load ? LOAD_TIME_NS : QUICK_TIME_NS;
     if (is_load)
         plan_default_to_bandwidth(plan);
-    const char *obstacle = is_load ? find_load_obstacle(options) : NULL;
-    if (obstacle != NULL)
-        return fail(err, ERROR_USAGE, "--pattern %s %s", pattern_name(options->pattern), obstacle);
+    const char *conflict = is_load ? find_load_conflict(options) : NULL;
+    if (conflict != NULL)
+        return fail(err, ERROR_USAGE, "--pattern %s %s", pattern_name(options->pattern), conflict);
     return plan_finish(plan, err);
 }
 
@@ -71,7 +72,7 @@ static int measure_nothing(void *context, struct probe *probe, struct error *err
     return 0;
 }
 
-/* Whoever stops a soak has often seen a fault, and wants it named. */
+/* A user often stops a soak after seeing a fault, so the report must still name the suspects. */
 static void judge_last_readings(struct fabric *fabric)
 {
     struct suspect_search search = fabric_search(fabric);

@@ -7,7 +7,7 @@
 #include "src/measure/bench.h"
 #include "src/mesh/rails.h"
 
-/* A dead host has a link in every round, so unless --timeout is given a link is soon given up. */
+/* A dead host delays every round, so a link has a short timeout unless --timeout is given. */
 #define LINK_TIMEOUT_NS (5 * NS_PER_S)
 
 /* Two ranks as a pair, with settings, rows and warnings of its own. */
@@ -90,9 +90,9 @@ static void open_end(const struct prober *prober, struct pair *pair, enum side s
     if (device != NULL && node_setting(node, "UCX_TLS") == NULL)
         json_set_text(node->own_settings, "UCX_TLS", tls_without_shortcuts(node->memory));
     node_begin(node, NULL, whole->cpus);
-    const char *obstacle = device == NULL ? NULL : rails_obstacle(whole, device);
-    if (obstacle != NULL)
-        error_set(&pair->failure, ERROR_PEER, "%s of %s %s", device, whole->name, obstacle);
+    const char *problem = device == NULL ? NULL : rails_why_unusable(whole, device);
+    if (problem != NULL)
+        error_set(&pair->failure, ERROR_PEER, "%s of %s %s", device, whole->name, problem);
 }
 
 static void open_pair(const struct prober *prober, struct pair *pair, struct node_set *set,

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_DOUBTS = 64, /* links whose ends get more partners; the worst come first */
-    PARTNERS = 2,     /* for each of those ends, beside its neighbours in the ring */
+    MOST_FLAGGED = 64, /* links whose ends get more partners; the worst come first */
+    PARTNERS = 2,      /* for each of those ends, beside its neighbours in the ring */
 };
 
 struct probe_list {
@@ -23,7 +23,7 @@ static void add(struct probe_list *list, const struct link *link)
 }
 
 /* Measures them in rounds in which no rank is in two, and frees the list. */
-static int measure_all(struct fabric *fabric, struct probe_list *list, struct error *err)
+static int measure_list(struct fabric *fabric, struct probe_list *list, struct error *err)
 {
     for (size_t done = 0; done < list->count && err->kind == ERROR_NONE;) {
         struct probe *probes = list->each + done;
@@ -39,7 +39,7 @@ static int measure_all(struct fabric *fabric, struct probe_list *list, struct er
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* One that fails costs a timeout each time, and its reverse needs the same connection. */
+/* A failing link costs a timeout each time, and its reverse uses the same connection. */
 static void add_both_ways(struct probe_list *list, const struct link *link, bool expects_failure)
 {
     if (link->reading.fault != NULL || link->reverse->reading.fault != NULL)
@@ -69,7 +69,7 @@ static bool are_linked(const struct fabric *fabric, uint32_t rank, uint32_t othe
 
 /*
  * Finds the next rank after `*last` that is on another site, and new to this one. It prefers one
- * that is beyond doubt, but a small job may have none.
+ * that has no flagged link, but a small job may have none.
  */
 static bool find_partner(const struct fabric *fabric, uint32_t rank, uint32_t *last)
 {
@@ -84,17 +84,17 @@ static bool find_partner(const struct fabric *fabric, uint32_t rank, uint32_t *l
     return false;
 }
 
-static void surround(struct fabric *fabric, struct probe_list *list, const struct link *doubt,
-                     uint32_t *last_partner)
+static void add_links_around(struct fabric *fabric, struct probe_list *list,
+                             const struct link *flagged, uint32_t *last_partner)
 {
-    const uint32_t ends[] = {doubt->from, doubt->to};
+    const uint32_t ends[] = {flagged->from, flagged->to};
     for (size_t end = 0; end < 2; end++) {
         for (int i = 0; i < PARTNERS && fabric->links.of_rank[ends[end]].count < 2 + PARTNERS &&
                         find_partner(fabric, ends[end], last_partner);
              i++)
             links_get(&fabric->links, ends[end], *last_partner);
         FOR_EACH_LINK_FROM (link, &fabric->links, ends[end])
-            add_both_ways(list, link, doubt->reading.fault != NULL);
+            add_both_ways(list, link, flagged->reading.fault != NULL);
     }
 }
 
@@ -113,19 +113,19 @@ int quick_widen(struct fabric *fabric, struct error *err)
     FOR_EACH_LINK (link, &fabric->links)
         if (link->severity > 0 && link->reading.fault == NULL)
             add(&list, link);
-    if (measure_all(fabric, &list, err) != 0)
+    if (measure_list(fabric, &list, err) != 0)
         return -1;
 
-    const struct link **doubts = cJSON_malloc((fabric->links.count + 1) * sizeof(struct link *));
+    const struct link **flagged = cJSON_malloc((fabric->links.count + 1) * sizeof(struct link *));
     uint32_t last_partner = 0;
     size_t count = 0;
     suspects_flag(&search, &fabric->links);
     FOR_EACH_LINK (link, &fabric->links)
         if (link->severity > 0)
-            doubts[count++] = link;
-    qsort(doubts, count, sizeof(struct link *), by_severity);
-    for (size_t i = 0; i < count && i < MOST_DOUBTS; i++)
-        surround(fabric, &list, doubts[i], &last_partner);
-    cJSON_free(doubts);
-    return measure_all(fabric, &list, err);
+            flagged[count++] = link;
+    qsort(flagged, count, sizeof(struct link *), by_severity);
+    for (size_t i = 0; i < count && i < MOST_FLAGGED; i++)
+        add_links_around(fabric, &list, flagged[i], &last_partner);
+    cJSON_free(flagged);
+    return measure_list(fabric, &list, err);
 }

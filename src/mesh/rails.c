@@ -57,7 +57,7 @@ static cJSON *devices_of(const struct node_set *set, const struct node *node)
     return names;
 }
 
-const char *rails_obstacle(const struct node *node, const char *device)
+const char *rails_why_unusable(const struct node *node, const char *device)
 {
     const cJSON *each = NULL;
     cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
@@ -78,7 +78,7 @@ static void add_rail(cJSON *rails, const struct coordinator *coordinator, const 
     for (uint32_t rank = 0; rank < coordinator->all.count; rank++, list = list->next) {
         const char *device = name != NULL ? name : json_as_text(cJSON_GetArrayItem(list, index));
         json_push_format(rail, "%s", device);
-        is_used |= rails_obstacle(&coordinator->all.nodes[rank], device) == NULL;
+        is_used |= rails_why_unusable(&coordinator->all.nodes[rank], device) == NULL;
     }
     if (is_used)
         cJSON_AddItemToArray(rails, rail);

@@ -8,6 +8,6 @@
 cJSON *rails_find(const struct coordinator *coordinator, struct error *err);
 
 /* Why the rank cannot use that device, or NULL. */
-const char *rails_obstacle(const struct node *node, const char *device);
+const char *rails_why_unusable(const struct node *node, const char *device);
 
 #endif

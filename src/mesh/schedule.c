@@ -5,8 +5,7 @@
 #include "src/proto/limits.h"
 
 enum {
-    /* The rows of all pairs grow with the square, and the root of an incast has a runner for each.
-     */
+    /* All pairs give ranks^2 rows, and the root of an incast has a runner for each sender. */
     MOST_RANKS_FOR_ALL = MAX_RUNNERS,
     /* Two slow hosts could slow every link of this ring alike, so it gets its diagonals too. */
     SQUARE = 4,
@@ -55,8 +54,7 @@ static size_t fill_pairs(uint32_t ranks, uint32_t step, struct probe *probes)
     return count;
 }
 
-/* Every other link of the ring. With an odd count, the link that closes it has a step of its own.
- */
+/* Takes every second link of the ring. With an odd count, the last link has its own step. */
 static size_t fill_ring(const struct schedule *schedule, uint32_t step, struct probe *probes)
 {
     const uint32_t ranks = schedule->ranks;

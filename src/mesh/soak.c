@@ -82,8 +82,7 @@ static void note_link(struct soak *soak, const struct probe *probe)
         return;
     soak->has_measured = true;
     link_history_add(link, reading, fabric->intervals_of_row);
-    /* Two hosts have no other link to compare with, and their link has no congestion to allow for.
-     */
+    /* With two hosts, there is no other link to compare with, and none that causes congestion. */
     const bool is_alone = fabric->ranks == SIDE_COUNT && baseline_scope(reading) == SCOPE_NETWORK;
     /* A stall makes a reading slow too, and is evidence by itself. */
     const int64_t slump =

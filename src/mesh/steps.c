@@ -33,9 +33,9 @@ static size_t count_rows(const struct plan *plan)
     return rows;
 }
 
-static size_t share_of(size_t total, size_t takers)
+static size_t share_of(size_t total, size_t parts)
 {
-    return MAX(2, MIN(MOST_OF_EACH, total / MAX(takers, 1)));
+    return MAX(2, MIN(MOST_OF_EACH, total / MAX(parts, 1)));
 }
 
 void steps_plan(struct fabric *fabric)
@@ -113,7 +113,7 @@ static size_t drop_failed_senders(struct fabric *fabric, struct probe *probes, s
     return kept;
 }
 
-static bool must_try_each(const struct probe *probes, size_t count)
+static bool has_shared_failure(const struct probe *probes, size_t count)
 {
     bool has_failed = false;
     for (size_t i = 0; i < count; i++)
@@ -130,7 +130,7 @@ static int run_step(struct fabric *fabric, const struct schedule *schedule, uint
     if (schedule->pattern == PATTERN_PAIRS && step % 2 == 1)
         count = skip_failed_reverses(fabric, probes, count);
     fabric_probe(fabric, fabric_method(fabric), probes, count, err);
-    if (must_try_each(probes, count)) {
+    if (has_shared_failure(probes, count)) {
         count = drop_failed_senders(fabric, probes, count, err);
         if (err->kind == ERROR_NONE)
             fabric_probe(fabric, fabric_method(fabric), probes, count, err);

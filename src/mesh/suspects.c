@@ -23,7 +23,7 @@ struct diagnosis {
     const struct links *links;
     struct baselines baselines;
     uint32_t retests_left;
-    bool is_far;       /* whether any link goes over a network */
+    bool uses_network; /* whether any link goes over a network */
     bool *is_reported; /* by rank */
 };
 
@@ -157,13 +157,14 @@ static double flagged_share(const struct diagnosis *diagnosis, uint32_t rank, ui
         if (!is_candidate(diagnosis, out->to))
             continue;
         if (!(worse_direction(out)->severity > 0)) {
-            healthy[out->is_far || out->reverse->is_far ? SCOPE_NETWORK : SCOPE_LOCAL]++;
+            healthy[out->uses_network || out->reverse->uses_network ? SCOPE_NETWORK
+                                                                    : SCOPE_LOCAL]++;
             continue;
         }
         has_two_sites |= ++*flagged > 1 && search->site_of(search->context, out->to) != site;
         site = search->site_of(search->context, out->to);
     }
-    *partners = *flagged + healthy[diagnosis->is_far ? SCOPE_NETWORK : SCOPE_LOCAL];
+    *partners = *flagged + healthy[diagnosis->uses_network ? SCOPE_NETWORK : SCOPE_LOCAL];
     return has_two_sites ? (double)*flagged / *partners : 0;
 }
 
@@ -260,7 +261,7 @@ static int retest_hosts(struct diagnosis *diagnosis, struct error *err)
 }
 
 /* Returns the worse direction of a pair that has no reported host, once for each pair, or NULL. */
-static struct link *open_pair(const struct diagnosis *diagnosis, struct link *out)
+static struct link *unreported_pair(const struct diagnosis *diagnosis, struct link *out)
 {
     return out->from < out->to && is_candidate(diagnosis, out->from) &&
                    is_candidate(diagnosis, out->to)
@@ -274,7 +275,7 @@ static struct link *next_link(const struct diagnosis *diagnosis, size_t *count)
     struct link *worst = NULL;
     *count = 0;
     FOR_EACH_LINK (out, diagnosis->links) {
-        struct link *link = open_pair(diagnosis, out);
+        struct link *link = unreported_pair(diagnosis, out);
         if (link == NULL || link->is_retested || link->severity == 0)
             continue;
         ++*count;
@@ -287,7 +288,7 @@ static struct link *next_link(const struct diagnosis *diagnosis, size_t *count)
 static void report_links(const struct diagnosis *diagnosis)
 {
     FOR_EACH_LINK (out, diagnosis->links) {
-        struct link *link = open_pair(diagnosis, out);
+        struct link *link = unreported_pair(diagnosis, out);
         if (link != NULL && link->reason != NULL)
             diagnosis->search->add(diagnosis->search->context,
                                    &(const struct suspect){link->cause, link->from, link,
@@ -335,7 +336,7 @@ static void flag_links(const struct suspect_search *search, const struct links *
     baselines_set(baselines, search->plan, search->tolerance, links);
     FOR_EACH_LINK (link, links) {
         const struct reading *reading = &link->reading;
-        link->is_far = reading->rows != NULL && baseline_scope(reading) == SCOPE_NETWORK;
+        link->uses_network = reading->rows != NULL && baseline_scope(reading) == SCOPE_NETWORK;
         if (reading->fault != NULL)
             link->severity = HUGE_VAL;
         else if (search->ignores_speed ||
@@ -357,7 +358,7 @@ int suspects_find(const struct suspect_search *search, const struct links *links
                                   .is_reported = memset(cJSON_malloc(size), 0, size)};
     flag_links(search, links, &diagnosis.baselines);
     FOR_EACH_LINK (link, links)
-        diagnosis.is_far |= link->is_far;
+        diagnosis.uses_network |= link->uses_network;
     const int result = run_diagnosis(&diagnosis, err);
     cJSON_free(diagnosis.is_reported);
     return result;

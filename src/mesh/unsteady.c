@@ -54,7 +54,7 @@ static uint32_t sum_links(const struct fabric *fabric, uint32_t site, struct evi
     return partners;
 }
 
-/* Returns the site that its links speak against most, if that is enough, or else the rank count. */
+/* Returns the site with evidence on links to most sites, or `ranks` if none has enough. */
 static uint32_t worst_by_links(const struct fabric *fabric)
 {
     uint32_t worst = fabric->ranks;
@@ -72,7 +72,7 @@ static uint32_t worst_by_links(const struct fabric *fabric)
 }
 
 /* Gives each site that has evidence a partner that has none, and a different one each turn. */
-static size_t pair_off(const struct fabric *fabric, uint32_t turn, struct probe *probes)
+static size_t make_probes(const struct fabric *fabric, uint32_t turn, struct probe *probes)
 {
     uint32_t *clean = cJSON_malloc(fabric->ranks * sizeof(*clean));
     size_t clean_count = 0;
@@ -107,7 +107,7 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err)
     plan.ends_only = true;
     for (uint32_t turn = 0;
          err->kind == ERROR_NONE && clock_ns() < end && worst_by_links(fabric) == fabric->ranks &&
-         (count = pair_off(fabric, turn, probes)) > 0;
+         (count = make_probes(fabric, turn, probes)) > 0;
          turn++) {
         progress_show(&fabric->progress, (double)NAN, "measuring the ends of links that stalled");
         fabric_probe(fabric, (struct probe_method){&plan, false}, probes, count, err);
@@ -131,8 +131,8 @@ static void append_times(struct reason *reason, const char *verb, uint32_t count
         text_append(reason->text, sizeof(*reason), "%u times", count);
 }
 
-static struct reason give_reason(const char *subject, const char *stalled,
-                                 const struct evidence *evidence)
+static struct reason describe_evidence(const char *subject, const char *stalled,
+                                       const struct evidence *evidence)
 {
     struct reason reason = {""};
     text_append(reason.text, sizeof(reason), "unsteady: %s ", subject);
@@ -149,7 +149,7 @@ static struct reason give_reason(const char *subject, const char *stalled,
     return reason;
 }
 
-/* A link may have met its host's cuts each time that it was measured, and so seem slow or dead. */
+/* A link can seem slow or dead because its host had an outage during each measurement. */
 static void drop_explained_links(struct fabric *fabric, uint32_t rank)
 {
     for (cJSON *suspect = fabric->suspects->child, *next = NULL; suspect != NULL; suspect = next) {
@@ -177,7 +177,8 @@ static cJSON *add(struct fabric *fabric, uint32_t rank, struct link *link,
 static void add_for_outages(struct fabric *fabric, uint32_t rank, struct link *link,
                             const struct evidence *evidence)
 {
-    struct reason reason = give_reason("it", link == NULL ? "was cut off" : "was cut", evidence);
+    struct reason reason =
+        describe_evidence("it", link == NULL ? "was cut off" : "was cut", evidence);
     text_append(reason.text, sizeof(reason), ", as its control connection shows");
     json_set_text(add(fabric, rank, link, evidence, reason), "device", NULL);
 }
@@ -191,7 +192,7 @@ static uint32_t first_local_rank(const struct fabric *fabric)
 }
 
 /* A slow link or host on the way to the coordinator holds up the stamps too. */
-static bool has_sound_path(struct fabric *fabric, uint32_t rank, uint32_t local)
+static bool has_healthy_path(struct fabric *fabric, uint32_t rank, uint32_t local)
 {
     if (!fabric_is_trusted(fabric, rank))
         return false;
@@ -205,7 +206,7 @@ static void judge_outages(struct fabric *fabric)
     const struct evidence *own = &fabric->own.evidence;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const struct evidence *evidence = &fabric->hosts[rank].evidence;
-        if (evidence->weight < least_weight(fabric) || !has_sound_path(fabric, rank, local))
+        if (evidence->weight < least_weight(fabric) || !has_healthy_path(fabric, rank, local))
             continue;
         /* Two hosts cannot tell which of them was cut off. */
         if (fabric->remote_stacks == 1 && local < fabric->ranks)
@@ -215,7 +216,7 @@ static void judge_outages(struct fabric *fabric)
     }
     if (own->weight >= least_weight(fabric) && local == fabric->ranks)
         report_warn(fabric->coordinator->all.report, "this host is %s",
-                    give_reason("it", "was cut off from the ranks", own).text);
+                    describe_evidence("it", "was cut off from the ranks", own).text);
     else if (own->weight >= least_weight(fabric) && fabric_is_trusted(fabric, local))
         add_for_outages(fabric, local, NULL, own);
 }
@@ -231,13 +232,13 @@ void unsteady_judge(struct fabric *fabric)
                     sum_links(fabric, site, &sum));
         for (uint32_t rank = site; rank < fabric->ranks; rank++)
             if (fabric->hosts[rank].site == site && fabric_is_trusted(fabric, rank))
-                add(fabric, rank, NULL, &sum, give_reason(subject, "stalled", &sum));
+                add(fabric, rank, NULL, &sum, describe_evidence(subject, "stalled", &sum));
     }
     FOR_EACH_LINK (link, &fabric->links) {
         sum = evidence_of_pair(fabric, link);
         if (sum.weight >= least_weight(fabric) &&
             link->evidence.weight >= link->reverse->evidence.weight)
-            add(fabric, link->from, link, &sum, give_reason("it", "stalled", &sum));
+            add(fabric, link->from, link, &sum, describe_evidence("it", "stalled", &sum));
     }
     fabric->own.evidence = (struct evidence){0};
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)

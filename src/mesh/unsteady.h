@@ -1,4 +1,4 @@
-/* Names the hosts and links that work now, but that the evidence of evidence.h speaks against. */
+/* Names the hosts and links that work now, but had stalls, failures or outages; see evidence.h. */
 #ifndef SRC_MESH_UNSTEADY_H
 #define SRC_MESH_UNSTEADY_H
 
