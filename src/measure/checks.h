@@ -16,7 +16,7 @@ void checks_limits(struct report *report, const struct plan *plan, struct error 
 /* Warns if the data went over tcp although an RDMA device is up. */
 void checks_rdma_unused(const struct node_set *set, const cJSON *rows);
 
-/* Also warns of a device that was chosen but not used, and of the cost of a --like profile. */
+/* Also warns of a device that was chosen but not used, and of unusable shared memory. */
 void checks_path(const struct node_set *set, const cJSON *rows);
 
 /* Warns when several pairs have too few CPUs. */

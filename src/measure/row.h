@@ -54,8 +54,7 @@ double sample_speed(const struct sample *sample, const struct row *row);
 int row_add(struct row *row, const struct node_set *set, const struct sample *sample,
             struct error *err);
 
-/* Adds the figures to `object`, which has the row's id and parameters. The row must have a repeat.
- */
+/* Adds the figures to `object`, which has the row's id. The row must have a repeat. */
 void row_describe(cJSON *object, const struct row *row, const struct node_set *set);
 
 /* A row's "latency_us". */

@@ -14,8 +14,7 @@
 #define QUICK_TIME_NS (20 * NS_PER_MS)
 #define LOAD_TIME_NS NS_PER_S
 
-/* A load pattern has one total, over one span of time. Returns why the options conflict, or NULL.
- */
+/* A load pattern has one total, over one span of time. Returns what conflicts, or NULL. */
 static const char *find_load_conflict(const struct mesh_options *options)
 {
     const struct plan *plan = &options->plan;
