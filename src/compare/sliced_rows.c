@@ -66,7 +66,8 @@ static enum certainty how_surely_differ(const struct round_values lists[static C
 const struct sliced_row *sliced_rows_find_disturbed(struct sliced_rows *rows, double threshold)
 {
     const struct criteria criteria = {threshold, 2 * rows->count, .looks = 1};
-    for (struct sliced_row *row = rows->rows; row < rows->rows + rows->count; row++) {
+    for (size_t i = 0; i < rows->count; i++) {
+        struct sliced_row *row = &rows->rows[i];
         if (!row->is_in_doubt || fewer_of(row->shifts) < 2)
             continue;
         const enum certainty by_shift = how_surely_differ(row->shifts, &criteria);
@@ -81,7 +82,8 @@ const struct sliced_row *sliced_rows_find_disturbed(struct sliced_rows *rows, do
 
 void sliced_rows_close(struct sliced_rows *rows)
 {
-    for (struct sliced_row *row = rows->rows; row < rows->rows + rows->count; row++) {
+    for (size_t i = 0; i < rows->count; i++) {
+        struct sliced_row *row = &rows->rows[i];
         for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
             free(row->shifts[side].values);
             free(row->speeds[side].values);

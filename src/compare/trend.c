@@ -93,9 +93,10 @@ static void add_levels(cJSON *object, const struct trend *trend, const struct hi
     cJSON *points = json_set(object, "change_points", cJSON_CreateArray());
     cJSON *levels = json_set(object, "levels", cJSON_CreateArray());
     json_set_flag(object, "drifts", fit->drifts);
-    for (const struct level *level = fit->levels; level < fit->levels + fit->count; level++) {
+    for (size_t i = 0; i < fit->count; i++) {
+        const struct level *level = &fit->levels[i];
         const size_t index = row->points[level->first].run;
-        const double change = level == fit->levels ? 0 : expm1(level->from - level[-1].to);
+        const double change = i == 0 ? 0 : expm1(level->from - level[-1].to);
         cJSON *item = json_push_object(levels);
         json_set_count(item, "first", index);
         json_set_count(item, "last", row->points[level->end - 1].run);

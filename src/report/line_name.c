@@ -25,7 +25,7 @@ static cJSON *list_settings(const cJSON *report)
     if (!json_is(host, "ucx", ""))
         json_push_format(list, "UCX %s", json_text(host, "ucx"));
     cJSON_ArrayForEach (setting, json_get(host, "ucx_config"))
-        json_push_format(list, "%s=%s", setting->string, json_as_text(setting));
+        json_push_format(list, "%s=%s", or_empty(setting->string), json_as_text(setting));
     return list;
 }
 

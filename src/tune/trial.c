@@ -106,10 +106,10 @@ int trial_run_round(struct trial *trial, struct testbed *testbed, struct error *
 static double gain_in_round(const struct row_match *rows, size_t count, size_t round)
 {
     double sum = 0;
-    for (const struct row_match *row = rows; row < rows + count; row++)
-        if (round < MIN(row->counts[BASE], row->counts[NEW]))
-            sum += log(row->values[NEW][round] / row->values[BASE][round]) *
-                   (row->metric == METRIC_LATENCY ? -1 : 1);
+    for (size_t i = 0; i < count; i++)
+        if (round < MIN(rows[i].counts[BASE], rows[i].counts[NEW]))
+            sum += log(rows[i].values[NEW][round] / rows[i].values[BASE][round]) *
+                   (rows[i].metric == METRIC_LATENCY ? -1 : 1);
     return sum / (double)count;
 }
 
@@ -166,7 +166,8 @@ cJSON *trial_row_gains(const struct trial *trial, bool upper)
 {
     struct matched_rows rows = matched_rows_open(trial->reports, PAIRING_REPEATS);
     cJSON *gains = cJSON_CreateObject();
-    for (const struct row_match *row = rows.entries; row < rows.entries + rows.count; row++) {
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct row_match *row = &rows.entries[i];
         const struct gain gain = estimate(row, 1, trial->rounds, 0);
         json_set_real(gains, json_text(row->rows[BASE], "id"),
                       upper ? fmin(gain.high, 1e3) : gain.mean);
