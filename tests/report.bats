@@ -196,6 +196,12 @@ refused() {
     run -1 grep -Ei 'src=|href=|url\(|<script|\bnan\b|\binf\b' page.html
 }
 
+@test "the page of tune draws the threshold of its report" {
+    jq '.tuning.threshold = 0.1 | .results[].change = 0' "$SAMPLES/tune-schema1.json" >tuned.json
+    # The axis ends at three times the threshold, which is 1.1 cubed.
+    render tuned.json --format html | grep -F '>1.33x<'
+}
+
 @test "a report that cannot be written, or mixed CSV, is an error" {
     run -6 bash -c '"$@" >/dev/full' - "$UCXTOOL" report "$SAMPLES/bench-schema1.json"
     run -2 render "$SAMPLES"/{bench,compare}-schema1.json --format csv

@@ -57,8 +57,9 @@ void plot_verdicts(const cJSON *report, FILE *out)
 {
     const cJSON *rows = json_get(report, "results");
     const bool hide_unchanged = cJSON_GetArraySize(rows) > MAX_ROWS;
-    const double margin =
-        log1p(fmax(0, fmin(1, json_number(json_get(report, "comparison"), "threshold"))));
+    const cJSON *summary =
+        json_get(report, json_is(report, "command", "tune") ? "tuning" : "comparison");
+    const double margin = log1p(fmax(0, fmin(1, json_number(summary, "threshold"))));
     double axis_limit = fmax(3 * margin, 0.05);
     int count = 0;
     const cJSON *row = NULL;
