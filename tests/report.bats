@@ -202,6 +202,13 @@ refused() {
     render tuned.json --format html | grep -F '>1.33x<'
 }
 
+@test "a dead host is named, even if its reason starts with another rank" {
+    jq '.hosts[].hostname = "node" | .suspects = [{kind: "host", rank: 1, hostname: "node", device: null,
+        cause: "dead", reason: "rank 0 refused it"}]' "$SAMPLES/mesh-schema1.json" >dead.json
+    run -0 render dead.json
+    [[ $output == *$'suspect host: rank 1 (node), dead\n  rank 0 refused it'* ]]
+}
+
 @test "a report that cannot be written, or mixed CSV, is an error" {
     run -6 bash -c '"$@" >/dev/full' - "$UCXTOOL" report "$SAMPLES/bench-schema1.json"
     run -2 render "$SAMPLES"/{bench,compare}-schema1.json --format csv

@@ -16,17 +16,19 @@ static void add_suspect(cJSON *lines, const struct rank_names *names, const cJSO
     const char *device = json_text(suspect, "device");
     const char *over = device[0] == '\0' ? "" : " over ";
     const char *reason = json_text(suspect, "reason");
-    if (json_is(suspect, "kind", "link"))
+    const struct phrase host = rank_names_describe(names, json_count(suspect, "rank"));
+    if (json_is(suspect, "kind", "link")) {
         json_push_format(lines, "suspect link: from %s to %s%s%s, %s",
                          rank_names_describe(names, json_count(suspect, "from")).text,
                          rank_names_describe(names, json_count(suspect, "to")).text, over, device,
                          reason);
-    else if (text_starts(reason, "rank "))
-        json_push_format(lines, "suspect host: %s", reason);
-    else
-        json_push_format(lines, "suspect host: %s%s%s, %s",
-                         rank_names_describe(names, json_count(suspect, "rank")).text, over, device,
-                         reason);
+    } else if (json_is(suspect, "cause", "dead")) {
+        /* The reason may be a whole error message, which names the host again. */
+        json_push_format(lines, "suspect host: %s%s%s, dead", host.text, over, device);
+        json_push_format(lines, "  %s", reason);
+    } else {
+        json_push_format(lines, "suspect host: %s%s%s, %s", host.text, over, device, reason);
+    }
 }
 
 static void add_evidence(cJSON *lines, const struct rank_names *names, const cJSON *suspect)
