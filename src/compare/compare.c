@@ -20,7 +20,7 @@ static int compare_files(const struct comparison *comparison,
         measurements_check(&sides[NEW], 0, err) == 0)
         measurements_check_rows(&sides[BASE], err);
     if (err->kind != ERROR_USAGE)
-        verdict_rows_set(report, sides, (struct criteria){comparison->threshold, .looks = 1});
+        verdict_rows_set(report, sides, PAIRING_NONE, comparison->threshold, 1);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

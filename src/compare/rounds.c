@@ -63,9 +63,10 @@ static bool has_room_for_round(const struct rounds *rounds)
 
 static void judge(const struct rounds *rounds)
 {
-    const struct criteria criteria = {rounds->comparison->threshold,
-                                      .looks = verdict_looks(most_rounds(rounds)), .paired = true};
-    verdict_rows_set(rounds->report, rounds->sides, criteria);
+    const enum pairing pairing =
+        json_flag(rounds->summary, "interleaved") ? PAIRING_REPEATS : PAIRING_RUNS;
+    verdict_rows_set(rounds->report, rounds->sides, pairing, rounds->comparison->threshold,
+                     verdict_looks(most_rounds(rounds)));
 }
 
 /* Returns whether every row is decided. */

@@ -4,7 +4,6 @@
 
 #include "src/compare/conclusion.h"
 #include "src/compare/differences.h"
-#include "src/compare/matched_rows.h"
 #include "src/compare/overall.h"
 
 static struct judgement compare_row(const struct row_match *match, struct criteria criteria)
@@ -73,12 +72,10 @@ static void add_match(struct report *report, const struct row_match *match,
 }
 
 void verdict_rows_set(struct report *report, const struct archive sides[static COMPARE_SIDES],
-                      struct criteria criteria)
+                      enum pairing pairing, double threshold, size_t looks)
 {
     cJSON *summary = json_get(report->root, "comparison");
-    const enum pairing pairing = !criteria.paired                    ? PAIRING_NONE
-                                 : json_flag(summary, "interleaved") ? PAIRING_REPEATS
-                                                                     : PAIRING_RUNS;
+    struct criteria criteria = {threshold, .looks = looks, .paired = pairing != PAIRING_NONE};
     struct matched_rows matched = matched_rows_open(sides, pairing);
     struct overall overall = {0};
     for (size_t i = 0; i < matched.count; i++)
@@ -86,8 +83,10 @@ void verdict_rows_set(struct report *report, const struct archive sides[static C
     report->results = json_set(report->root, "results", cJSON_CreateArray());
     for (size_t i = 0; i < matched.count; i++)
         add_match(report, &matched.entries[i], &criteria, &overall);
-    conclusion_count(report);
-    json_set(summary, "overall", overall_describe(&overall));
-    json_set(summary, "differences", differences_find(sides, &matched));
+    if (summary != NULL) {
+        conclusion_count(report);
+        json_set(summary, "overall", overall_describe(&overall));
+        json_set(summary, "differences", differences_find(sides, &matched));
+    }
     matched_rows_close(&matched);
 }

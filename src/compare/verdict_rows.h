@@ -2,14 +2,16 @@
 #ifndef SRC_COMPARE_VERDICT_ROWS_H
 #define SRC_COMPARE_VERDICT_ROWS_H
 
+#include "src/compare/matched_rows.h"
 #include "src/compare/verdict.h"
-#include "src/report/archive.h"
-#include "src/report/figure.h"
 #include "src/report/report.h"
 
-/* Replaces the rows, and their summary, with the verdicts on these reports. It counts the rows. */
+/*
+ * Replaces the report's rows with the verdicts on `sides`. If the report has a "comparison", that
+ * is updated too. `threshold` and `looks` are as in struct criteria.
+ */
 void verdict_rows_set(struct report *report, const struct archive sides[static COMPARE_SIDES],
-                      struct criteria criteria);
+                      enum pairing pairing, double threshold, size_t looks);
 
 /* What a row of the report says beside its judgement. A side whose route is NULL is absent. */
 struct judged_row {

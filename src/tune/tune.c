@@ -122,14 +122,6 @@ static cJSON *settings_in_effect(const struct trial *trial)
     return settings;
 }
 
-static void add_rows(struct report *report, const struct trial *trial, double threshold)
-{
-    json_set_flag(json_set(report->root, "comparison", cJSON_CreateObject()), "interleaved", true);
-    verdict_rows_set(report, trial->reports,
-                     (struct criteria){threshold, .looks = 1, .paired = true});
-    cJSON_DeleteItemFromObjectCaseSensitive(report->root, "comparison");
-}
-
 static void add_winner(cJSON *tuning, const struct trial *trial)
 {
     const struct gain gain = trial_gain(trial, NULL);
@@ -154,7 +146,7 @@ static void confirm_best(struct search *search, const struct tune_options *optio
         has_winner = confirm(search, &trial, &why, err);
         if (has_winner) {
             add_winner(json_get(report->root, "tuning"), &trial);
-            add_rows(report, &trial, options->threshold);
+            verdict_rows_set(report, trial.reports, PAIRING_REPEATS, options->threshold, 1);
         } else if (err->kind == ERROR_NONE) {
             report_warn(report, "%s was left out, because %s",
                         settings_format(trial.settings[NEW], text, sizeof(text)), why.text);
@@ -183,7 +175,7 @@ static void find_winner(struct search *search, struct tune_options *options, str
     struct trial control = trial_open(search->best, search->best);
     if (run_control(search, &control, err) == 0) {
         describe_workload(report, control.reports->reports->report);
-        add_rows(report, &control, options->threshold);
+        verdict_rows_set(report, control.reports, PAIRING_REPEATS, options->threshold, 1);
         if (options->knobs.count == 0)
             knobs_choose(&options->knobs, control.reports->reports->report, options->given, report);
         if (search_improve(search, share_of_budget(search, SEARCH_SHARE), err) == 0 &&
