@@ -2,10 +2,8 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "lib/clock.h"
-#include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/config/settings.h"
 
@@ -56,48 +54,65 @@ int search_set_aside(struct search *search, const struct trial *trial, struct er
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static const cJSON *last_row_gains(const struct search *search)
+static const cJSON *last_step(const struct search *search)
 {
-    return json_get(cJSON_GetArrayItem(search->steps, cJSON_GetArraySize(search->steps) - 1),
-                    "row_gains");
+    return cJSON_GetArrayItem(search->steps, cJSON_GetArraySize(search->steps) - 1);
 }
 
-/* Returns the gain of each row over the defaults, by way of the best settings so far. */
-static cJSON *total_row_gains(const struct search *search, const struct trial *trial, bool upper)
+static const cJSON *best_settings(const struct search *search)
+{
+    return json_get(last_step(search), "settings");
+}
+
+/* Returns the gain of each row over the defaults. `base_gains` are those of the trial's base. */
+static cJSON *total_row_gains(const struct trial *trial, const cJSON *base_gains, bool upper)
 {
     cJSON *gains = trial_row_gains(trial, upper);
     cJSON *gain = NULL;
     cJSON_ArrayForEach (gain, gains) {
-        const double before = json_number(last_row_gains(search), gain->string);
+        const double before = json_number(base_gains, gain->string);
         cJSON_SetNumberValue(gain, gain->valuedouble + (isnan(before) ? 0 : before));
     }
     return gains;
 }
 
-/* With `surely`, a row counts only if noise cannot explain its loss. */
-static bool harms_row(const struct search *search, const struct trial *trial, bool surely)
+struct phrase search_find_harmed_row(const struct search *search, const struct trial *trial,
+                                     const cJSON *base_gains, bool surely)
 {
-    cJSON *gains = total_row_gains(search, trial, surely);
+    cJSON *gains = total_row_gains(trial, base_gains, surely);
     const cJSON *gain = NULL;
-    bool harms = false;
-    cJSON_ArrayForEach (gain, gains)
-        harms |= gain->valuedouble < search->worst_loss;
+    struct phrase id = {""};
+    double worst = search->worst_loss;
+    cJSON_ArrayForEach (gain, gains) {
+        if (gain->valuedouble < worst)
+            snprintf(id.text, sizeof(id.text), "%s", gain->string);
+        worst = fmin(worst, gain->valuedouble);
+    }
     cJSON_Delete(gains);
-    return harms;
+    return id;
 }
 
-/* `second`, which may be NULL, becomes the step before, which is what a failed winner falls back
- * on. */
+/* The trial's base must be the best settings so far. */
+static bool harms_row(const struct search *search, const struct trial *trial, bool surely)
+{
+    const cJSON *base_gains = json_get(last_step(search), "row_gains");
+    return search_find_harmed_row(search, trial, base_gains, surely).text[0] != '\0';
+}
+
+static void add_step(struct search *search, const struct trial *trial, const cJSON *base_gains)
+{
+    cJSON *step = json_push_object(search->steps);
+    json_set(step, "row_gains", total_row_gains(trial, base_gains, false));
+    json_set_copy(step, "settings", trial->settings[NEW]);
+}
+
+/* `second` may be NULL. It becomes the step before, which is tried if `trial` is not confirmed. */
 static void take_step(struct search *search, const struct trial *trial, const struct trial *second)
 {
-    const struct trial *const trials[] = {second, trial};
-    cJSON *const gains[] = {second == NULL ? NULL : total_row_gains(search, second, false),
-                            total_row_gains(search, trial, false)};
-    for (size_t i = second == NULL; i < COUNT_OF(trials); i++) {
-        cJSON *step = json_push_object(search->steps);
-        json_set(step, "row_gains", gains[i]);
-        search->best = json_set(step, "settings", cJSON_Duplicate(trials[i]->settings[NEW], true));
-    }
+    const cJSON *base_gains = json_get(last_step(search), "row_gains");
+    if (second != NULL)
+        add_step(search, second, base_gains);
+    add_step(search, trial, base_gains);
 }
 
 void search_close_trial(struct search *search, struct trial *trial)
@@ -212,13 +227,14 @@ static int try_knob(struct search *search, size_t index, bool is_first_pass, int
 {
     struct candidate candidates[2 * MAX_KNOB_VALUES];
     cJSON *changes = knobs_list_changes(search->knobs, index);
+    const cJSON *best = best_settings(search);
     const cJSON *change = NULL;
     size_t count = 0;
     double later = 0;
     cJSON_ArrayForEach (change, changes) {
-        struct trial trial = trial_open(search->best, search->best);
+        struct trial trial = trial_open(best, best);
         json_merge(trial.settings[NEW], change);
-        if (cJSON_Compare(trial.settings[NEW], search->best, true) || was_set_aside(search, change))
+        if (cJSON_Compare(trial.settings[NEW], best, true) || was_set_aside(search, change))
             trial_close(&trial);
         else
             candidates[count++] = (struct candidate){trial, {0, -HUGE_VAL, HUGE_VAL, 0}, true};
@@ -244,10 +260,10 @@ int search_improve(struct search *search, int64_t until, struct error *err)
     const size_t count = search->knobs->count;
     /* A knob is worth another try only after another knob has changed. */
     for (size_t turn = 0, unchanged = 0; turn < MOST_PASSES * count && unchanged < count; turn++) {
-        const cJSON *before = search->best;
+        const cJSON *before = last_step(search);
         if (try_knob(search, turn % count, turn < count, until, err) != 0)
             return -1;
-        unchanged = search->best == before ? unchanged + 1 : 1;
+        unchanged = last_step(search) == before ? unchanged + 1 : 1;
     }
     return 0;
 }
@@ -270,7 +286,8 @@ static int try_without(struct search *search, struct trial *trial, int64_t until
 
 static bool is_set(const struct search *search, size_t index)
 {
-    return json_get(search->best, json_as_text(search->knobs->knob[index].names->child)) != NULL;
+    return json_get(best_settings(search), json_as_text(search->knobs->knob[index].names->child)) !=
+           NULL;
 }
 
 int search_prune(struct search *search, int64_t until, struct error *err)
@@ -282,7 +299,7 @@ int search_prune(struct search *search, int64_t until, struct error *err)
         const cJSON *name = NULL;
         if (!is_set(search, i))
             continue;
-        struct trial trial = trial_open(search->best, search->best);
+        struct trial trial = trial_open(best_settings(search), best_settings(search));
         cJSON_ArrayForEach (name, search->knobs->knob[i].names)
             cJSON_DeleteItemFromObjectCaseSensitive(trial.settings[NEW], json_as_text(name));
         /* The last setting is left to the confirmation. */

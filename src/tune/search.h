@@ -14,8 +14,7 @@ struct search {
     const struct knobs *knobs;
     double worst_loss; /* that a row may have, as a negative logarithm */
     struct progress progress;
-    cJSON *best;      /* the settings so far */
-    cJSON *steps;     /* that led to them: each has the "settings" and the "row_gains" after it */
+    cJSON *steps; /* each has "settings" and "row_gains"; the defaults are first, the best last */
     cJSON *set_aside; /* each has the "settings" that failed, and the "reason" */
     cJSON *trials;    /* for the report: what each trial of the search has given */
     cJSON *warnings;  /* from UCX, about candidates */
@@ -28,6 +27,14 @@ int search_run_round(struct search *search, struct trial *trial, const char *act
 
 /* Adds the trial to the report's list, and closes it. */
 void search_close_trial(struct search *search, struct trial *trial);
+
+/*
+ * Returns the id of the row that loses most against the defaults, if it loses too much, or else "".
+ * `base_gains` are the row gains of the trial's base, or NULL if that is the defaults. With
+ * `surely`, a row counts only if noise cannot explain its loss.
+ */
+struct phrase search_find_harmed_row(const struct search *search, const struct trial *trial,
+                                     const cJSON *base_gains, bool surely);
 
 /* Whether another round would end before `until`. */
 bool search_has_time(const struct search *search, int64_t until);

@@ -1,7 +1,6 @@
 #include "src/tune/tune.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "lib/clock.h"
 #include "src/base/text.h"
@@ -14,7 +13,7 @@
 #define SEARCH_SHARE 0.58
 #define PRUNE_SHARE 0.7
 
-/* A run that takes this many times as long as the slowest one of the defaults is ended. */
+/* A run is ended after LEAST_PATIENCE_NS, plus PATIENCE times the first round of the defaults. */
 #define PATIENCE 3
 #define LEAST_PATIENCE_NS (3 * NS_PER_S)
 
@@ -47,35 +46,19 @@ static int run_control(struct search *search, struct trial *control, struct erro
     return 0;
 }
 
-/* Returns the id of the row that loses most, if it loses too much, or else "". */
-static struct phrase find_harmed_row(const struct search *search, const struct trial *trial,
-                                     bool surely)
-{
-    cJSON *gains = trial_row_gains(trial, surely);
-    const cJSON *gain = NULL;
-    struct phrase id = {""};
-    double worst = search->worst_loss;
-    cJSON_ArrayForEach (gain, gains) {
-        if (gain->valuedouble < worst)
-            snprintf(id.text, sizeof(id.text), "%s", gain->string);
-        worst = fmin(worst, gain->valuedouble);
-    }
-    cJSON_Delete(gains);
-    return id;
-}
-
-/* It goes on beyond the usual rounds only while noise may be all that is wrong. */
+/* A confirmation goes on beyond the usual rounds only while noise may be all that is wrong. */
 static bool needs_round(const struct search *search, const struct trial *trial)
 {
-    if (trial->rounds >= ROUNDS_TO_REJECT && ((trial->rounds < USUAL_CONFIRMING_ROUNDS / 2
-                                                   ? trial_gain(trial, NULL).high
-                                                   : trial_gain(trial, NULL).mean) < LEAST_GAIN ||
-                                              find_harmed_row(search, trial, true).text[0] != '\0'))
+    if (trial->rounds < ROUNDS_TO_REJECT)
+        return true;
+    const struct gain gain = trial_gain(trial, NULL);
+    if ((trial->rounds < USUAL_CONFIRMING_ROUNDS / 2 ? gain.high : gain.mean) < LEAST_GAIN ||
+        search_find_harmed_row(search, trial, NULL, true).text[0] != '\0')
         return false;
-    return trial->rounds < USUAL_CONFIRMING_ROUNDS ||
-           (trial->rounds < TRIAL_MOST_ROUNDS &&
-            (trial_gain(trial, NULL).low <= 0 ||
-             find_harmed_row(search, trial, false).text[0] != '\0'));
+    if (trial->rounds < USUAL_CONFIRMING_ROUNDS)
+        return true;
+    return trial->rounds < TRIAL_MOST_ROUNDS &&
+           (gain.low <= 0 || search_find_harmed_row(search, trial, NULL, false).text[0] != '\0');
 }
 
 /* Returns whether the settings have won. If not, `why` says why. */
@@ -93,7 +76,7 @@ static bool confirm(struct search *search, struct trial *trial, struct phrase *w
         *err = (struct error){0};
     }
     const struct gain gain = trial_gain(trial, NULL);
-    const struct phrase harmed = find_harmed_row(search, trial, false);
+    const struct phrase harmed = search_find_harmed_row(search, trial, NULL, false);
     *why = (struct phrase){""};
     if (trial->rounds < FEWEST_CONFIRMING_ROUNDS)
         *why = (struct phrase){"the --budget ended before it could be confirmed"};
@@ -151,11 +134,11 @@ static void confirm_best(struct search *search, const struct tune_options *optio
             report_warn(report, "%s was left out, because %s",
                         settings_format(trial.settings[NEW], text, sizeof(text)), why.text);
         }
-        step = trial.rounds < FEWEST_CONFIRMING_ROUNDS &&
-                       !search_has_time(search, search->testbed.deadline)
-                   ? 0
-                   : step;
+        const bool is_out_of_time = trial.rounds < FEWEST_CONFIRMING_ROUNDS &&
+                                    !search_has_time(search, search->testbed.deadline);
         search_close_trial(search, &trial);
+        if (is_out_of_time)
+            break;
     }
 }
 
@@ -172,12 +155,14 @@ static void describe_workload(struct report *report, const cJSON *bench)
 static void find_winner(struct search *search, struct tune_options *options, struct report *report,
                         struct error *err)
 {
-    struct trial control = trial_open(search->best, search->best);
+    const cJSON *defaults = json_get(search->steps->child, "settings");
+    struct trial control = trial_open(defaults, defaults);
     if (run_control(search, &control, err) == 0) {
-        describe_workload(report, control.reports->reports->report);
+        const cJSON *bench = control.reports[BASE].reports[0].report;
+        describe_workload(report, bench);
         verdict_rows_set(report, control.reports, PAIRING_REPEATS, options->threshold, 1);
         if (options->knobs.count == 0)
-            knobs_choose(&options->knobs, control.reports->reports->report, options->given, report);
+            knobs_choose(&options->knobs, bench, options->given, report);
         if (search_improve(search, share_of_budget(search, SEARCH_SHARE), err) == 0 &&
             search_prune(search, share_of_budget(search, PRUNE_SHARE), err) == 0)
             confirm_best(search, options, report, err);
@@ -204,7 +189,7 @@ int tune_run(struct tune_options *options, struct report *report, struct error *
                             .steps = cJSON_CreateArray(),
                             .warnings = cJSON_CreateArray()};
     const cJSON *warning = NULL;
-    search.best = json_set(json_push_object(search.steps), "settings", cJSON_CreateObject());
+    json_set(json_push_object(search.steps), "settings", cJSON_CreateObject());
     json_set(tuning, "settings", cJSON_CreateObject());
     json_set_real(tuning, "change", 0);
     json_set_real(tuning, "change_low", 0);
