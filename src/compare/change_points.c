@@ -1,12 +1,12 @@
 #include "src/compare/change_points.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "src/base/json.h"
 #include "src/compare/student.h"
+#include "src/report/figure.h"
 
 /* A single value further than this many deviations from its neighbours is pulled in to there. */
 #define SPIKE_DEVIATIONS 3.0
@@ -25,12 +25,6 @@ struct sums {
     double penalty; /* the squared error that another level must save */
 };
 
-static int by_value(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
 /* A change of level is one large step between neighbours, so the small steps show the noise. */
 static double noise_of(const double *values, size_t count)
 {
@@ -40,7 +34,7 @@ static double noise_of(const double *values, size_t count)
     double sum = 0;
     for (size_t i = 0; i < steps; i++)
         squares[i] = pow(values[i + 1] - values[i], 2);
-    qsort(squares, steps, sizeof(*squares), by_value);
+    figure_sort(squares, steps);
     for (size_t i = 0; i < kept; i++)
         sum += squares[i];
     cJSON_free(squares);

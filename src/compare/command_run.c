@@ -103,9 +103,8 @@ static int merge_reports(struct archive *archive, size_t first, struct error *er
             json_set_flag(kept->report, "ok", false);
             json_set_copy(kept->report, "error", json_get(report, "error"));
         }
-        cJSON_Delete(report);
     }
-    archive->count = first + 1;
+    archive_truncate(archive, first + 1);
     kept->number = 0;
     struct error invalid = {0};
     if (validate_report(kept->report, &invalid) != 0)

@@ -20,7 +20,7 @@ int measurement_check(const struct saved_report *saved, struct error *err)
 {
     const cJSON *error = json_get(saved->report, "error");
     char which[48] = "";
-    if (json_is(saved->report, "command", "compare") || json_is(saved->report, "command", "tune"))
+    if (archive_is_comparison(saved))
         return fail(err, ERROR_USAGE, "%s is itself a comparison, not a measurement",
                     saved->source);
     if (has_unverified_row(saved->report))

@@ -90,8 +90,7 @@ static bool look(struct rounds *rounds)
 static void keep_rounds(struct rounds *rounds, uint64_t count)
 {
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        while (rounds->sides[side].count > count)
-            cJSON_Delete(rounds->sides[side].reports[--rounds->sides[side].count].report);
+        archive_truncate(&rounds->sides[side], count);
     rounds->done = count;
     json_set_count(rounds->summary, "rounds", count);
 }

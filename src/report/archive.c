@@ -308,10 +308,21 @@ const cJSON *archive_first_with_rows(const struct archive *archive)
     return NULL;
 }
 
+bool archive_is_comparison(const struct saved_report *saved)
+{
+    return json_is(saved->report, "command", "compare") ||
+           json_is(saved->report, "command", "tune");
+}
+
+void archive_truncate(struct archive *archive, size_t count)
+{
+    while (archive->count > count)
+        cJSON_Delete(archive->reports[--archive->count].report);
+}
+
 void archive_close(struct archive *archive)
 {
-    for (size_t i = 0; i < archive->count; i++)
-        cJSON_Delete(archive->reports[i].report);
+    archive_truncate(archive, 0);
     free(archive->reports);
     *archive = (struct archive){0};
 }

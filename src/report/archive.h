@@ -44,6 +44,12 @@ int archive_parse(struct archive *archive, const char *text, size_t length, cons
 /* Returns NULL if no report has rows. A listener's log may begin with reports that have none. */
 const cJSON *archive_first_with_rows(const struct archive *archive);
 
+/* Whether the report is of `compare` or `tune`, so that its rows are verdicts. */
+bool archive_is_comparison(const struct saved_report *saved);
+
+/* Deletes all reports after the first `count`. */
+void archive_truncate(struct archive *archive, size_t count);
+
 void archive_close(struct archive *archive);
 
 #endif

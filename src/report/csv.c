@@ -112,16 +112,10 @@ static void print_cell(const cJSON *row, const struct column *column, FILE *out)
         print_text(json_as_text(value), out);
 }
 
-static bool is_comparison(const struct saved_report *saved)
-{
-    return json_is(saved->report, "command", "compare") ||
-           json_is(saved->report, "command", "tune");
-}
-
 static int check(const struct archive *archive, struct error *err)
 {
     for (size_t i = 1; i < archive->count; i++)
-        if (is_comparison(&archive->reports[i]) != is_comparison(archive->reports))
+        if (archive_is_comparison(&archive->reports[i]) != archive_is_comparison(archive->reports))
             return fail(err, ERROR_USAGE,
                         "comparisons and measurements have different columns in csv; convert them "
                         "separately");
@@ -130,16 +124,14 @@ static int check(const struct archive *archive, struct error *err)
 
 static void print(const struct archive *archive, FILE *out)
 {
-    const struct column *columns =
-        is_comparison(archive->reports) ? comparison_columns : measurement_columns;
-    const size_t count = columns == comparison_columns ? COUNT_OF(comparison_columns)
-                                                       : COUNT_OF(measurement_columns);
+    const bool has_verdicts = archive_is_comparison(archive->reports);
+    const struct column *columns = has_verdicts ? comparison_columns : measurement_columns;
+    const size_t count =
+        has_verdicts ? COUNT_OF(comparison_columns) : COUNT_OF(measurement_columns);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s,", columns[i].title);
     /* A new column goes at the end, since scripts pick columns by number. */
-    fputs(columns == comparison_columns ? "started_at,report,label\n"
-                                        : "started_at,report,label,protocol\n",
-          out);
+    fputs(has_verdicts ? "started_at,report,label\n" : "started_at,report,label,protocol\n", out);
     for (size_t index = 0; index < archive->count; index++) {
         const cJSON *report = archive->reports[index].report;
         const char *started = json_text(report, "started_at");
@@ -154,7 +146,7 @@ static void print(const struct archive *archive, FILE *out)
             print_text(format_label(archive, index).text, out);
             fputc(',', out);
             print_text(json_text(report, "label"), out);
-            if (columns != comparison_columns) {
+            if (!has_verdicts) {
                 fputc(',', out);
                 print_text(json_text(row, "protocol"), out);
             }

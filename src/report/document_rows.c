@@ -178,8 +178,9 @@ void document_rows(struct document *document, const cJSON *report)
         }
         if (table == NULL)
             add_hosts(document, report);
-        if (strcmp(heading.text, heading_of(row).text) != 0) {
-            heading = heading_of(row);
+        const struct line wanted = heading_of(row);
+        if (strcmp(heading.text, wanted.text) != 0) {
+            heading = wanted;
             json_push_format(document_add(document, BLOCK_HEADING), "%s", heading.text);
             table = add_table(document, row);
             before = NULL;

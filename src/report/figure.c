@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/report/verdict_names.h"
 
 bool figure_is_verdict(const cJSON *row)
 {
@@ -14,7 +16,8 @@ bool figure_is_verdict(const cJSON *row)
 
 bool figure_is_bad(const char *verdict)
 {
-    return strcmp(verdict, "regressed") == 0 || strcmp(verdict, "missing") == 0;
+    return strcmp(verdict, verdict_name(VERDICT_REGRESSED)) == 0 ||
+           strcmp(verdict, verdict_name(VERDICT_MISSING)) == 0;
 }
 
 const char *figure_metric_name(enum metric metric)
@@ -56,6 +59,18 @@ double figure_of_interval(const cJSON *interval, enum metric metric, bool worst)
                               ? lowest
                               : figure_value(interval, metric);
     return figure >= 0 && figure < 1e30 ? figure : (double)NAN;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    const double a = *(const double *)left;
+    const double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void figure_sort(double *values, size_t count)
+{
+    qsort(values, count, sizeof(*values), by_value);
 }
 
 struct figure figure_text(double value, enum metric metric)

@@ -28,6 +28,9 @@ double figure_value(const cJSON *measured, enum metric metric);
 /* The same of an interval, or NAN. With `worst`, of the slowest of those merged into it. */
 double figure_of_interval(const cJSON *interval, enum metric metric, bool worst);
 
+/* Sorts in ascending order. No value may be NAN. */
+void figure_sort(double *values, size_t count);
+
 struct figure figure_text(double value, enum metric metric);
 
 /* A time since the start of a run: "12.34 s" within ten minutes, and then "1:02:03". */

@@ -21,7 +21,7 @@ static int check(const struct archive *archive, struct error *err)
         const struct saved_report *saved = &archive->reports[i];
         const cJSON *row = NULL;
         if (!json_flag(saved->report, "ok") &&
-            !json_is(json_get(saved->report, "error"), "kind", "check"))
+            !json_is(json_get(saved->report, "error"), "kind", error_kind_name(ERROR_CHECK)))
             return fail(err, ERROR_USAGE,
                         "%s has a run that broke off, which the gha format cannot show",
                         saved->source);

@@ -106,7 +106,7 @@ static void print(const struct archive *archive, FILE *out)
             print_block(&document.blocks[block], out);
         if (json_get(json_get(report, "comparison"), "runs") != NULL)
             plot_history(report, out);
-        else if (json_is(report, "command", "compare") || json_is(report, "command", "tune"))
+        else if (archive_is_comparison(&archive->reports[i]))
             plot_verdicts(report, out);
         if (json_is(report, "command", "mesh")) {
             plot_soak(report, out);

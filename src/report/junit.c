@@ -44,8 +44,9 @@ static struct phrase describe(const cJSON *row)
             text_append(text, sizeof(phrase), " (%s to %s)",
                         units_change(json_number(row, "change_low")).text,
                         units_change(json_number(row, "change_high")).text);
-        if (figure_remark(row).text[0] != '\0')
-            text_append(text, sizeof(phrase), "; %s", figure_remark(row).text);
+        const struct phrase remark = figure_remark(row);
+        if (remark.text[0] != '\0')
+            text_append(text, sizeof(phrase), "; %s", remark.text);
     }
     text_clean(text);
     return phrase;
@@ -129,8 +130,9 @@ static void print_suite(const cJSON *report, const char *label, FILE *out)
         print_case(name, "run", 0, ok ? PASSED : FAILED,
                    json_text(json_get(report, "error"), "message"), out);
     fputs("    <system-err>", out);
-    cJSON_ArrayForEach (row, json_get(report, "warnings")) {
-        format_markup(json_as_text(row), out);
+    const cJSON *warning = NULL;
+    cJSON_ArrayForEach (warning, json_get(report, "warnings")) {
+        format_markup(json_as_text(warning), out);
         fputc('\n', out);
     }
     if (!has_run_case)

@@ -1,7 +1,6 @@
 #include "src/report/matrix.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "src/base/text.h"
@@ -75,12 +74,6 @@ struct phrase matrix_title(const cJSON *row)
     return title;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
 struct link_summary matrix_summarise(const double *figures, size_t count, size_t stride,
                                      enum metric metric)
 {
@@ -90,7 +83,7 @@ struct link_summary matrix_summarise(const double *figures, size_t count, size_t
     for (size_t i = 0; i < count; i++)
         if (figures[i * stride] > 0)
             sorted[kept++] = figures[i * stride];
-    qsort(sorted, kept, sizeof(*sorted), by_value);
+    figure_sort(sorted, kept);
     const size_t last = kept == 0 ? 0 : kept - 1;
     const struct link_summary summary = {
         .best = sorted[metric == METRIC_LATENCY ? 0 : last],

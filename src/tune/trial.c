@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -87,10 +86,9 @@ int trial_run_round(struct trial *trial, struct testbed *testbed, struct error *
         error_set(err, ERROR_PEER, "two runs could not take turns: %s", obstacle);
     testbed->rounds++;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
-        struct archive *reports = &trial->reports[side];
         cJSON_free(testbed->commands[side].text);
-        while (err->kind != ERROR_NONE && reports->count > trial->rounds)
-            cJSON_Delete(reports->reports[--reports->count].report);
+        if (err->kind != ERROR_NONE)
+            archive_truncate(&trial->reports[side], trial->rounds);
     }
     if (err->kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED &&
         testbed->interleaver.own_failure.kind != ERROR_NONE)
@@ -113,13 +111,6 @@ static double gain_in_round(const struct row_match *rows, size_t count, size_t r
     return sum / (double)count;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    const double a = *(const double *)left;
-    const double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 /*
  * Another process can spoil a round, so this takes Yuen's trimmed mean, which leaves out a fifth of
  * the rounds at each end. `prior` is a variance that is known from elsewhere, or 0.
@@ -135,7 +126,7 @@ static struct gain estimate(const struct row_match *rows, size_t count, size_t r
     double squares = PRIOR_ROUNDS * prior;
     for (size_t round = 0; round < rounds; round++)
         gains[round] = gain_in_round(rows, count, round);
-    qsort(gains, rounds, sizeof(*gains), by_value);
+    figure_sort(gains, rounds);
     for (size_t i = 0; i < rounds; i++) {
         gain.mean += i >= trimmed && i < trimmed + kept ? gains[i] / (double)kept : 0;
         gains[i] = gains[MIN(MAX(i, trimmed), trimmed + kept - 1)];
