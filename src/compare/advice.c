@@ -14,10 +14,10 @@ enum {
     ADVICE_SIZE = 1000,
 };
 
-/* The time that a row asks for is only an estimate. */
-#define RESERVE 1.5
+/* The number of repeats that a row needs is only an estimate, so the advice asks for more. */
+#define ROUNDS_MARGIN 1.5
 
-static bool is_open(const cJSON *verdict_row)
+static bool is_inconclusive(const cJSON *verdict_row)
 {
     return json_is(verdict_row, "verdict", verdict_name(VERDICT_INCONCLUSIVE));
 }
@@ -46,7 +46,7 @@ static void advise_more_rounds(char *advice, const struct report *report,
     const cJSON *row = NULL;
     double needed = 2 * json_number(summary, "rounds");
     cJSON_ArrayForEach (row, report->results)
-        needed = fmax(needed, RESERVE * json_number(row, "repeats_needed"));
+        needed = fmax(needed, ROUNDS_MARGIN * json_number(row, "repeats_needed"));
     needed = fmin(fmax(needed, 8), MAX_ROUNDS);
     text_append(
         advice, ADVICE_SIZE, "raise --threshold, or allow about %.0f min with: ",
@@ -138,13 +138,13 @@ static void add_remeasurement(char *advice, const cJSON *rows, const cJSON *own,
 }
 
 /* The base's rows come first in a comparison, in their order. */
-static cJSON *list_open_rows(const struct report *report, const cJSON *base)
+static cJSON *list_inconclusive_rows(const struct report *report, const cJSON *base)
 {
     cJSON *rows = cJSON_CreateArray();
     const cJSON *verdict_row = report->results->child;
     for (cJSON *row = json_get(base, "results")->child; row != NULL && verdict_row != NULL;
          row = row->next, verdict_row = verdict_row->next)
-        if (is_open(verdict_row) && !json_is(row, "test", "transfer") &&
+        if (is_inconclusive(verdict_row) && !json_is(row, "test", "transfer") &&
             json_get(row, "from") == NULL)
             cJSON_AddItemReferenceToArray(rows, row);
     return rows;
@@ -156,7 +156,7 @@ static void advise_slices(char *advice, const struct report *report,
 {
     const cJSON *base = archive_first_with_rows(&sides[BASE]);
     const cJSON *new = archive_first_with_rows(&sides[NEW]);
-    cJSON *rows = list_open_rows(report, base);
+    cJSON *rows = list_inconclusive_rows(report, base);
     text_append(advice, ADVICE_SIZE, "to decide, run the base's build and the new one in turns: ");
     add_criteria(advice, comparison);
     if (rows->child == NULL) {

@@ -54,8 +54,7 @@ static int check_time(const struct command_run *run, struct error *err)
     return 0;
 }
 
-/* It does not wait for the end of the output, since a listener that it started may hold the pipe.
- */
+/* The output may never end: a listener that the command has started may hold the pipe open. */
 int command_wait(struct command_run *run, struct pollfd *fds, size_t count, int64_t until,
                  struct error *err)
 {

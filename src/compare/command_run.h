@@ -17,7 +17,7 @@ struct command {
     char letter;        /* 'A' or 'B' */
     const char *source; /* what a message calls its output */
     int64_t timeout;    /* for one run, without the time in which it waits for a turn; 0 for none */
-    int64_t deadline;   /* of the whole comparison. To pass it fails with CAUSE_TIMED_OUT. */
+    int64_t deadline;   /* of the whole comparison; after it, a wait fails with CAUSE_TIMED_OUT */
 };
 
 /* A zeroed run has not started. */

@@ -45,7 +45,7 @@ void interleaver_open(struct interleaver *interleaver, const struct command *com
         snprintf(sliced->socket_path, PATH_MAX, "%.4000s/%c", directory, commands[side].letter);
         is_open = (sliced->socket_fd = local_listen(sliced->socket_path)) >= 0;
     }
-    interleaver->is_surprise = !is_open;
+    interleaver->needs_warning = !is_open;
     if (!is_open)
         snprintf(interleaver->obstacle, sizeof(interleaver->obstacle),
                  "no socket can be made in %.200s: %m", directory);
@@ -239,7 +239,7 @@ static int give_up(const struct round *round, struct archive sides[static COMPAR
         interleaver->obstacle, sizeof(interleaver->obstacle), "command %c %s%.300s",
         interleaver->commands[side].letter,
         failure.kind == ERROR_NONE ? sliced->obstacle : "could not take turns: ", failure.message);
-    interleaver->is_surprise =
+    interleaver->needs_warning =
         !sliced->has_left || failure.kind != ERROR_NONE || interleaver->has_measured;
     return err->kind == ERROR_NONE ? 0 : -1;
 }

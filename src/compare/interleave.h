@@ -16,7 +16,7 @@ struct interleaver {
     bool has_measured;
     struct error own_failure; /* as the report of the last command that failed has it */
     char obstacle[400];       /* why the commands must run whole; "" as long as they need not */
-    bool is_surprise;         /* the obstacle is more than a command that does not know how */
+    bool needs_warning;       /* of the obstacle; not for --whole, or a command with no slices */
 };
 
 /* `obstacle` is NULL unless one is known already. Sockets that cannot be made are one too. */

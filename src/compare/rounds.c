@@ -12,8 +12,7 @@
 #include "src/compare/verdict_rows.h"
 #include "src/report/progress.h"
 
-/* With no limit given, rounds in slices go on beyond the usual number while they end within this.
- */
+/* With no limit given, rounds in slices go on after USUAL_ROUNDS until this much time is used. */
 #define USUAL_TIME_NS (55 * NS_PER_S)
 
 enum {
@@ -47,9 +46,8 @@ static uint64_t most_rounds(const struct rounds *rounds)
     return rounds->comparison->budget != 0 || is_interleaved(rounds) ? MAX_ROUNDS : USUAL_ROUNDS;
 }
 
-/* The first round is no guide to the time of the next, since it also finds the lengths of slices.
- */
-static bool has_room_for_round(const struct rounds *rounds)
+/* Round 1 also finds the lengths of slices, so its time does not predict that of round 2. */
+static bool may_run_another_round(const struct rounds *rounds)
 {
     const struct comparison *comparison = rounds->comparison;
     const int64_t end =
@@ -118,7 +116,7 @@ static void check_disturbance(struct rounds *rounds)
         sliced_rows_find_disturbed(&interleaver->rows, rounds->comparison->threshold);
     if (row == NULL)
         return;
-    interleaver->is_surprise = true;
+    interleaver->needs_warning = true;
     snprintf(interleaver->obstacle, sizeof(interleaver->obstacle),
              "one command changes what the other measures in %.200s; it may configure something "
              "that both use",
@@ -179,7 +177,7 @@ static void run_until_decided(struct rounds *rounds, struct error *err)
         if (verdict_is_due(rounds->done, most_rounds(rounds)) &&
             (!is_interleaved(rounds) || rounds->done >= FIRST_LOOK_IN_SLICES) && look(rounds))
             return;
-    } while (has_room_for_round(rounds));
+    } while (may_run_another_round(rounds));
 }
 
 static void open_commands(struct rounds *rounds)
@@ -221,7 +219,7 @@ int rounds_run(const struct comparison *comparison, struct archive sides[static 
     json_set_real(rounds.summary, "seconds", (double)(clock_ns() - rounds.started_at) / NS_PER_S);
     if (!is_interleaved(&rounds))
         json_set_text(rounds.summary, "whole_because", rounds.interleaver.obstacle);
-    if (rounds.interleaver.is_surprise && err->kind == ERROR_NONE)
+    if (rounds.interleaver.needs_warning && err->kind == ERROR_NONE)
         report_warn(report, "the commands ran whole and not in slices, because %s",
                     rounds.interleaver.obstacle);
     if (is_interleaved(&rounds) && rounds.done < FIRST_LOOK_IN_SLICES - 1 &&

@@ -5,8 +5,7 @@
 #include "src/compare/compare.h"
 #include "src/report/archive.h"
 
-/* Each side gets a report for each round. Even after a failure, `report` has the verdicts on them.
- */
+/* Adds a report to each side in each round. `report` gets their verdicts, even after a failure. */
 int rounds_run(const struct comparison *comparison, struct archive sides[static COMPARE_SIDES],
                struct report *report, struct error *err);
 

@@ -48,7 +48,9 @@ static size_t fewer_of(const struct round_values lists[static COMPARE_SIDES])
     return MIN(lists[BASE].count, lists[NEW].count);
 }
 
-/* In either direction. "Regressed" is certain in spite of the many rows, and "improved" is likely.
+/*
+ * Tests both directions. The test for "regressed" is corrected for the number of rows, so it counts
+ * as certain. The test for "improved" is not, so it counts only as likely.
  */
 static enum certainty how_surely_differ(const struct round_values lists[static COMPARE_SIDES],
                                         const struct criteria *criteria)

@@ -25,9 +25,9 @@ struct sliced_row {
     bool is_decided;
     bool is_in_doubt;   /* the other command may change it, so it is measured alone again */
     double speed_alone; /* in this round, or 0 */
-    /* By the side that started first: its speed alone over that in turns, and the mean of both in
-     * turns. */
-    struct round_values shifts[COMPARE_SIDES], speeds[COMPARE_SIDES];
+    /* The index of these two is the side that started first. */
+    struct round_values shifts[COMPARE_SIDES]; /* its speed alone, divided by its speed in turns */
+    struct round_values speeds[COMPARE_SIDES]; /* the geometric mean of both sides in turns */
 };
 
 struct sliced_rows {

@@ -7,8 +7,7 @@
 #include "src/base/signals.h"
 #include "src/compare/verdict.h"
 
-/* The noise of a shared machine lasts tens of milliseconds or more, so two short slices share it.
- */
+/* Noise on a shared machine lasts tens of milliseconds or more, so two short slices share it. */
 static const struct msg_slice short_slice = {1500 * NS_PER_US, .part_ns = 150 * NS_PER_US};
 static const struct msg_slice trial_slice = {.ns = 12 * NS_PER_MS};
 static const struct msg_slice long_slice = {.ns = 50 * NS_PER_MS};
@@ -16,7 +15,7 @@ static const struct msg_slice long_slice = {.ns = 50 * NS_PER_MS};
 /* A shaper's bucket fills in this pause, as it does between two rounds. */
 #define TRIAL_PAUSE_NS (15 * NS_PER_MS)
 
-/* Each side has about this much of a row in one repeat. */
+/* In one repeat, each side measures a row for about this long. */
 #define REPEAT_NS (25 * NS_PER_MS)
 
 /* Long slices are steady if their trials agree this well, as they do when a link is the limit. */

@@ -20,7 +20,7 @@ struct trend {
     struct overall overall;
 };
 
-/* The runs that stand for how the row began and ended: a level each, or a quarter of a drift. */
+/* Returns the runs at the start or the end of a row: a whole level, or a quarter of a drift. */
 static struct level end_of(const struct level_fit *fit, enum compare_side side)
 {
     struct level level = fit->levels[side == BASE ? 0 : fit->count - 1];

@@ -1,5 +1,4 @@
-/* `compare --trend`: where each row of a history changed, and whether it stands worse than it
- * began. */
+/* `compare --trend`: where each row of a history changed, and whether it has become worse. */
 #ifndef SRC_COMPARE_TREND_H
 #define SRC_COMPARE_TREND_H
 

@@ -15,8 +15,7 @@
 /* The unit is the standard deviation of the repeats that are too close to be outliers. */
 #define OUTLIER_DISTANCE 10
 
-/* The probes differ by this much on a machine that has not changed, and that hides no regression.
- */
+/* The probes differ by up to this much even on a machine that has not changed. */
 #define PROBE_NOISE 0.1
 
 #define MAX_REPEATS_NEEDED 1e6
@@ -194,7 +193,7 @@ static double false_negative_limit(const struct criteria *criteria)
     return FALSE_NEGATIVE_RATE / (double)criteria->looks;
 }
 
-/* The part of a change in cost that may be the machine's doing. */
+/* The part of a change in cost that the machine may have caused. */
 static double explained(const struct criteria *criteria, double cost)
 {
     return (cost > 0 ? criteria->machine.slower : criteria->machine.faster) +

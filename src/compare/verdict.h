@@ -16,7 +16,7 @@
 /* How much of a change the machine itself may have caused, as logarithms. */
 struct machine_effect {
     double slower, faster; /* on the new side than on the base, by the probe that says so most */
-    double wander;         /* within a run, which the next run may well add */
+    double wander;         /* the variation within a run; two runs may differ by as much */
 };
 
 struct criteria {

@@ -75,8 +75,7 @@ static enum outcome outcome_of_limit(const cJSON *limit)
     return json_flag(limit, "met") ? PASSED : FAILED;
 }
 
-/* A case's name has the bound only if that is needed, so that it keeps its history in a CI system.
- */
+/* A CI system tracks a case by its name, so the name has the bound only if it must differ. */
 static void print_limits(const char *suite, const cJSON *row, FILE *out)
 {
     const cJSON *limits = json_get(row, "limits");

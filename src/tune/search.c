@@ -127,7 +127,7 @@ void search_close_trial(struct search *search, struct trial *trial)
     trial_close(trial);
 }
 
-/* That UCX does not know a setting explains why it changes nothing. */
+/* UCX warns of a setting that it does not know. That explains why the setting changes nothing. */
 static void keep_warnings(struct search *search, const struct trial *trial)
 {
     const cJSON *warning = NULL;

@@ -61,7 +61,7 @@ static void prepare_round(const struct trial *trial, struct testbed *testbed)
     struct sliced_rows *rows = &testbed->interleaver.rows;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         testbed->commands[side].text = make_command(testbed, trial->settings[side]);
-        testbed->commands[side].timeout = testbed->patience;
+        testbed->commands[side].timeout = testbed->run_timeout;
         testbed->commands[side].deadline = testbed->deadline;
         for (size_t i = 0; i < rows->count; i++) {
             rows->rows[i].operation_ns[side] = 0;

@@ -18,8 +18,8 @@ struct testbed {
     struct command commands[COMPARE_SIDES];
     struct interleaver interleaver;
     int64_t deadline;
-    int64_t patience; /* for one run; 0 for no limit */
-    int64_t round_ns; /* the time of the last round */
+    int64_t run_timeout; /* 0 for no limit */
+    int64_t round_ns;    /* the time of the last round */
     uint64_t rounds;
     double variance; /* of a round's gain, when both sides are the same */
 };
@@ -43,11 +43,10 @@ void testbed_close(struct testbed *testbed);
 struct trial trial_open(const cJSON *base, const cJSON *new);
 void trial_close(struct trial *trial);
 
-/* Starts both sides afresh, and measures each row. At the deadline it fails with CAUSE_TIMED_OUT.
- */
+/* Starts both sides, and measures each row. At the deadline it fails with CAUSE_TIMED_OUT. */
 int trial_run_round(struct trial *trial, struct testbed *testbed, struct error *err);
 
-/* The geometric mean of all rows. With a `testbed`, few rounds lean on the variance of that. */
+/* The geometric mean of all rows. If `testbed` is not NULL, its variance serves as a prior. */
 struct gain trial_gain(const struct trial *trial, const struct testbed *testbed);
 
 /* Returns the gain of each row, by its id: the mean, or with `upper` the upper bound. */

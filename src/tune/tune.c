@@ -13,9 +13,9 @@
 #define SEARCH_SHARE 0.58
 #define PRUNE_SHARE 0.7
 
-/* A run is ended after LEAST_PATIENCE_NS, plus PATIENCE times the first round of the defaults. */
-#define PATIENCE 3
-#define LEAST_PATIENCE_NS (3 * NS_PER_S)
+/* A run times out after BASE_TIMEOUT_NS, plus TIMEOUT_FACTOR times the defaults' first round. */
+#define TIMEOUT_FACTOR 3
+#define BASE_TIMEOUT_NS (3 * NS_PER_S)
 
 enum {
     CONTROL_ROUNDS = 4,
@@ -39,7 +39,7 @@ static int run_control(struct search *search, struct trial *control, struct erro
         if (search_run_round(search, control, "measuring the defaults", err) != 0)
             return -1;
         if (control->rounds == 1)
-            testbed->patience = LEAST_PATIENCE_NS + PATIENCE * testbed->round_ns;
+            testbed->run_timeout = BASE_TIMEOUT_NS + TIMEOUT_FACTOR * testbed->round_ns;
     }
     const struct gain gain = trial_gain(control, NULL);
     testbed->variance = gain.variance + gain.mean * gain.mean;
