@@ -222,11 +222,11 @@ static bool was_set_aside(const struct search *search, const cJSON *change)
     return false;
 }
 
-static int try_knob(struct search *search, size_t index, bool is_first_pass, int64_t until,
-                    struct error *err)
+static int try_tunable(struct search *search, size_t index, bool is_first_pass, int64_t until,
+                       struct error *err)
 {
-    struct candidate candidates[2 * MAX_KNOB_VALUES];
-    cJSON *changes = knobs_list_changes(search->knobs, index);
+    struct candidate candidates[2 * MAX_TUNABLE_VALUES];
+    cJSON *changes = tunables_list_changes(search->tunables, index);
     const cJSON *best = best_settings(search);
     const cJSON *change = NULL;
     size_t count = 0;
@@ -240,9 +240,9 @@ static int try_knob(struct search *search, size_t index, bool is_first_pass, int
             candidates[count++] = (struct candidate){trial, {0, -HUGE_VAL, HUGE_VAL, 0}, true};
     }
     cJSON_Delete(changes);
-    for (size_t i = index + 1; i < search->knobs->count; i++)
-        later += cJSON_GetArraySize(search->knobs->knob[i].values);
-    /* Each knob has a share of the time that is left, by its number of candidates. */
+    for (size_t i = index + 1; i < search->tunables->count; i++)
+        later += cJSON_GetArraySize(search->tunables->each[i].values);
+    /* Each tunable has a share of the time that is left, by its number of candidates. */
     const double share = (double)count / fmax(1, (double)count + later);
     const int64_t now = clock_ns();
     race(search, candidates, count, now + llround(share * (double)(until - now)), until, err);
@@ -257,18 +257,18 @@ static int try_knob(struct search *search, size_t index, bool is_first_pass, int
 
 int search_improve(struct search *search, int64_t until, struct error *err)
 {
-    const size_t count = search->knobs->count;
-    /* A knob is worth another try only after another knob has changed. */
+    const size_t count = search->tunables->count;
+    /* A tunable is worth another try only after another tunable has changed. */
     for (size_t turn = 0, unchanged = 0; turn < MOST_PASSES * count && unchanged < count; turn++) {
         const cJSON *before = last_step(search);
-        if (try_knob(search, turn % count, turn < count, until, err) != 0)
+        if (try_tunable(search, turn % count, turn < count, until, err) != 0)
             return -1;
         unchanged = last_step(search) == before ? unchanged + 1 : 1;
     }
     return 0;
 }
 
-/* The trial's new side lacks one knob. The knob stays if it has not been measured enough. */
+/* The trial's new side lacks one tunable. The tunable stays if it has not been measured enough. */
 static int try_without(struct search *search, struct trial *trial, int64_t until, struct error *err)
 {
     struct gain gain = {0, -HUGE_VAL, HUGE_VAL, 0};
@@ -286,21 +286,21 @@ static int try_without(struct search *search, struct trial *trial, int64_t until
 
 static bool is_set(const struct search *search, size_t index)
 {
-    return json_get(best_settings(search), json_as_text(search->knobs->knob[index].names->child)) !=
-           NULL;
+    return json_get(best_settings(search),
+                    json_as_text(search->tunables->each[index].names->child)) != NULL;
 }
 
 int search_prune(struct search *search, int64_t until, struct error *err)
 {
     int64_t left = 0;
-    for (size_t i = 0; i < search->knobs->count; i++)
+    for (size_t i = 0; i < search->tunables->count; i++)
         left += is_set(search, i);
-    for (size_t i = 0; i < search->knobs->count && left > 0 && err->kind == ERROR_NONE; i++) {
+    for (size_t i = 0; i < search->tunables->count && left > 0 && err->kind == ERROR_NONE; i++) {
         const cJSON *name = NULL;
         if (!is_set(search, i))
             continue;
         struct trial trial = trial_open(best_settings(search), best_settings(search));
-        cJSON_ArrayForEach (name, search->knobs->knob[i].names)
+        cJSON_ArrayForEach (name, search->tunables->each[i].names)
             cJSON_DeleteItemFromObjectCaseSensitive(trial.settings[NEW], json_as_text(name));
         /* The last setting is left to the confirmation. */
         if (trial.settings[NEW]->child != NULL)

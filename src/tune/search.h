@@ -1,17 +1,17 @@
-/* Finds good settings, one knob at a time. What it finds is not yet confirmed. */
+/* Finds good settings, one tunable at a time. What it finds is not yet confirmed. */
 #ifndef SRC_TUNE_SEARCH_H
 #define SRC_TUNE_SEARCH_H
 
 #include "src/report/progress.h"
-#include "src/tune/knobs.h"
 #include "src/tune/trial.h"
+#include "src/tune/tunables.h"
 
 /* A smaller gain, as a logarithm, is not worth a setting. */
 #define LEAST_GAIN 0.01
 
 struct search {
     struct testbed testbed;
-    const struct knobs *knobs;
+    const struct tunables *tunables;
     double worst_loss; /* that a row may have, as a negative logarithm */
     struct progress progress;
     cJSON *steps; /* each has "settings" and "row_gains"; the defaults are first, the best last */
@@ -45,7 +45,8 @@ bool search_has_time(const struct search *search, int64_t until);
  */
 int search_set_aside(struct search *search, const struct trial *trial, struct error *err);
 
-/* Tries each knob, and takes its best value. While that helps and time is left, it starts over. */
+/* Tries each tunable, and takes its best value. While that helps and time is left, it starts over.
+ */
 int search_improve(struct search *search, int64_t until, struct error *err);
 
 /* Takes out the settings that add nothing to the others. */

@@ -3,12 +3,12 @@
 #define SRC_TUNE_TUNE_H
 
 #include "src/report/report.h"
-#include "src/tune/knobs.h"
+#include "src/tune/tunables.h"
 
 struct tune_options {
-    const char *command; /* for the shell; it runs the workload as trial.h says */
-    struct knobs knobs;  /* if there are none, tune_run() chooses them */
-    const cJSON *given;  /* the settings of --ucx */
+    const char *command;   /* for the shell; it runs the workload as trial.h says */
+    struct tunables knobs; /* if there are none, tune_run() chooses them */
+    const cJSON *given;    /* the settings of --ucx */
     int64_t budget;
     double threshold; /* the fraction of its speed that a row may lose */
     bool shows_progress;

@@ -1,4 +1,4 @@
-#include "src/tune/knobs.h"
+#include "src/tune/tunables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +14,12 @@
 #define RENDEZVOUS "tag,am"
 
 /* They are tried in this order, which has the largest gains first. */
-static const struct usual_knob {
+static const struct usual_tunable {
     const char *transports, *modes; /* it matters if a row has one of each; NULL is any mode */
     const char *names, *values;
     unsigned from_ucx;
     bool is_segment;
-} usual_knobs[] = {
+} usual_tunables[] = {
     {"tcp", NULL, "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE", "128K,512K,2M", 0, true},
     /* A message of 16 or 32 KiB fits in such a segment, together with its headers. */
     {"shm", TWO_SIDED, "UCX_MM_SEG_SIZE", "17K,33K", 0, true},
@@ -35,41 +35,42 @@ static const struct usual_knob {
     {"rdma", "put,get", "UCX_MAX_RMA_RAILS", "2,4", 16, false},
 };
 
-/* Returns the count of knobs if none has that name. */
-static size_t index_of(const struct knobs *knobs, const char *name)
+/* Returns the count of tunables if none has that name. */
+static size_t index_of(const struct tunables *tunables, const char *name)
 {
     size_t index = 0;
-    while (index < knobs->count && !json_has_text(knobs->knob[index].names, name))
+    while (index < tunables->count && !json_has_text(tunables->each[index].names, name))
         index++;
     return index;
 }
 
-static int add_value(struct knobs *knobs, const char *assignment, struct error *err)
+static int add_value(struct tunables *tunables, const char *assignment, struct error *err)
 {
     cJSON *setting = cJSON_CreateObject();
     if (settings_add(setting, assignment, err) != 0)
         goto out;
     const char *name = setting->child->string;
-    const size_t index = index_of(knobs, name);
+    const size_t index = index_of(tunables, name);
     if (json_as_text(setting->child)[0] == '\0') {
         error_set(err, ERROR_USAGE, "a value of %s is empty", name);
         goto out;
     }
-    if (index == MAX_KNOBS || cJSON_GetArraySize(knobs->knob[index].values) == MAX_KNOB_VALUES) {
-        error_set(err, ERROR_USAGE, "the most is %d settings, with %d values each", MAX_KNOBS,
-                  MAX_KNOB_VALUES);
+    if (index == MAX_TUNABLES ||
+        cJSON_GetArraySize(tunables->each[index].values) == MAX_TUNABLE_VALUES) {
+        error_set(err, ERROR_USAGE, "the most is %d settings, with %d values each", MAX_TUNABLES,
+                  MAX_TUNABLE_VALUES);
         goto out;
     }
-    if (index == knobs->count)
-        knobs->knob[knobs->count++] =
-            (struct knob){cJSON_CreateStringArray(&name, 1), .values = cJSON_CreateArray()};
-    json_push_unique(knobs->knob[index].values, json_as_text(setting->child));
+    if (index == tunables->count)
+        tunables->each[tunables->count++] =
+            (struct tunable){cJSON_CreateStringArray(&name, 1), .values = cJSON_CreateArray()};
+    json_push_unique(tunables->each[index].values, json_as_text(setting->child));
 out:
     cJSON_Delete(setting);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-int knobs_add(struct knobs *knobs, const char *text, struct error *err)
+int knobs_add(struct tunables *tunables, const char *text, struct error *err)
 {
     const char *at = strchr(text, '=');
     if (at == NULL)
@@ -83,13 +84,13 @@ int knobs_add(struct knobs *knobs, const char *text, struct error *err)
             *end++ = *at;
         }
         *end = '\0';
-        add_value(knobs, text_trim(assignment), err);
+        add_value(tunables, text_trim(assignment), err);
     }
     cJSON_free(assignment);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static bool matters(const struct usual_knob *usual, const cJSON *rows)
+static bool matters(const struct usual_tunable *usual, const cJSON *rows)
 {
     const cJSON *row = NULL;
     const cJSON *transport = NULL;
@@ -101,7 +102,7 @@ static bool matters(const struct usual_knob *usual, const cJSON *rows)
     return false;
 }
 
-static bool is_known(const struct usual_knob *usual, const cJSON *hosts)
+static bool is_known(const struct usual_tunable *usual, const cJSON *hosts)
 {
     cJSON *host = NULL;
     cJSON_ArrayForEach (host, hosts)
@@ -110,7 +111,7 @@ static bool is_known(const struct usual_knob *usual, const cJSON *hosts)
     return true;
 }
 
-static bool is_free(const struct usual_knob *usual, const cJSON *given, struct report *report)
+static bool is_free(const struct usual_tunable *usual, const cJSON *given, struct report *report)
 {
     const char *rest = usual->names;
     for (char name[64]; text_next_item(&rest, name, sizeof(name));) {
@@ -130,34 +131,35 @@ static cJSON *split(const char *list)
     return items;
 }
 
-void knobs_choose(struct knobs *knobs, const cJSON *bench_report, const cJSON *given,
-                  struct report *report)
+void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const cJSON *given,
+                     struct report *report)
 {
     const cJSON *hosts = json_get(bench_report, "hosts");
-    for (const struct usual_knob *usual = usual_knobs; usual < usual_knobs + COUNT_OF(usual_knobs);
-         usual++) {
+    for (const struct usual_tunable *usual = usual_tunables;
+         usual < usual_tunables + COUNT_OF(usual_tunables); usual++) {
         if (!matters(usual, json_get(bench_report, "results")) || !is_known(usual, hosts) ||
             !is_free(usual, given, report))
             continue;
-        struct knob *knob = &knobs->knob[knobs->count++];
-        *knob = (struct knob){split(usual->names), split(usual->values), usual->is_segment};
+        struct tunable *tunable = &tunables->each[tunables->count++];
+        *tunable = (struct tunable){split(usual->names), split(usual->values), usual->is_segment};
         /* A profile or a ucx.conf may have replaced a default that was better. */
         if (text_list_has(THRESHOLD ",UCX_RNDV_SCHEME,UCX_ZCOPY_THRESH", usual->names) &&
             json_get(json_get(hosts->child, "ucx_config"), usual->names) != NULL)
-            json_push_unique(knob->values, "auto");
+            json_push_unique(tunable->values, "auto");
     }
 }
 
-cJSON *knobs_list_changes(const struct knobs *knobs, size_t index)
+cJSON *tunables_list_changes(const struct tunables *tunables, size_t index)
 {
-    const struct knob *knob = &knobs->knob[index];
-    const bool moves_threshold = knob->is_segment && index_of(knobs, THRESHOLD) < knobs->count;
+    const struct tunable *tunable = &tunables->each[index];
+    const bool moves_threshold =
+        tunable->is_segment && index_of(tunables, THRESHOLD) < tunables->count;
     const cJSON *value = NULL;
     const cJSON *name = NULL;
     cJSON *changes = cJSON_CreateArray();
-    cJSON_ArrayForEach (value, knob->values) {
+    cJSON_ArrayForEach (value, tunable->values) {
         cJSON *change = json_push_object(changes);
-        cJSON_ArrayForEach (name, knob->names)
+        cJSON_ArrayForEach (name, tunable->names)
             json_set_copy(change, json_as_text(name), value);
         if (!moves_threshold)
             continue;
@@ -168,11 +170,11 @@ cJSON *knobs_list_changes(const struct knobs *knobs, size_t index)
     return changes;
 }
 
-void knobs_close(struct knobs *knobs)
+void knobs_close(struct tunables *tunables)
 {
-    for (size_t i = 0; i < knobs->count; i++) {
-        cJSON_Delete(knobs->knob[i].names);
-        cJSON_Delete(knobs->knob[i].values);
+    for (size_t i = 0; i < tunables->count; i++) {
+        cJSON_Delete(tunables->each[i].names);
+        cJSON_Delete(tunables->each[i].values);
     }
-    knobs->count = 0;
+    tunables->count = 0;
 }

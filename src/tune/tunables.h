@@ -1,36 +1,36 @@
 /* The settings that `tune` may change, and the values to try for each. */
-#ifndef SRC_TUNE_KNOBS_H
-#define SRC_TUNE_KNOBS_H
+#ifndef SRC_TUNE_TUNABLES_H
+#define SRC_TUNE_TUNABLES_H
 
 #include "src/report/report.h"
 
 enum {
-    MAX_KNOBS = 32,
-    MAX_KNOB_VALUES = 64,
+    MAX_TUNABLES = 32,
+    MAX_TUNABLE_VALUES = 64,
 };
 
 /* Settings that only make sense together, such as the sizes of sent and of received segments. */
-struct knob {
+struct tunable {
     cJSON *names, *values; /* arrays of strings; each name gets the same value */
     bool is_segment;       /* each value is also tried with the rendezvous threshold set to it */
 };
 
-struct knobs {
+struct tunables {
     size_t count;
-    struct knob knob[MAX_KNOBS];
+    struct tunable each[MAX_TUNABLES];
 };
 
 /* Adds NAME=VALUE,VALUE... A comma within a value has a backslash before it. */
-int knobs_add(struct knobs *knobs, const char *text, struct error *err);
+int knobs_add(struct tunables *tunables, const char *text, struct error *err);
 
 /* Adds those that matter for what a bench has reported, unless they are `given` or in the
  * environment. */
-void knobs_choose(struct knobs *knobs, const cJSON *bench_report, const cJSON *given,
-                  struct report *report);
+void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const cJSON *given,
+                     struct report *report);
 
 /* Returns an array with an object of settings for each change to try. The caller deletes it. */
-cJSON *knobs_list_changes(const struct knobs *knobs, size_t index);
+cJSON *tunables_list_changes(const struct tunables *tunables, size_t index);
 
-void knobs_close(struct knobs *knobs);
+void knobs_close(struct tunables *tunables);
 
 #endif
