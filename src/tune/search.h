@@ -45,8 +45,7 @@ bool search_has_time(const struct search *search, int64_t until);
  */
 int search_set_aside(struct search *search, const struct trial *trial, struct error *err);
 
-/* Tries each tunable, and takes its best value. While that helps and time is left, it starts over.
- */
+/* Takes the best value of each tunable in turn. It repeats while that helps and time is left. */
 int search_improve(struct search *search, int64_t until, struct error *err);
 
 /* Takes out the settings that add nothing to the others. */
