@@ -71,7 +71,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         state->child_inputs[4] = &arguments->output;
         break;
     case TRY:
-        knobs_add(&arguments->tune.knobs, arg, &err);
+        tunables_add(&arguments->tune.tunables, arg, &err);
         break;
     case BUDGET:
         units_parse_duration(arg, &arguments->tune.budget, &err);
@@ -162,7 +162,7 @@ int cmd_tune(int argc, char **argv)
         run_workload(&arguments, trial, &err);
     else
         run_search(&arguments, &err);
-    knobs_close(&arguments.tune.knobs);
+    tunables_close(&arguments.tune.tunables);
     options_release(&arguments.session);
     cJSON_free(command);
     return output_end(&arguments.output, &err);

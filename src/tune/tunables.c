@@ -70,7 +70,7 @@ out:
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-int knobs_add(struct tunables *tunables, const char *text, struct error *err)
+int tunables_add(struct tunables *tunables, const char *text, struct error *err)
 {
     const char *at = strchr(text, '=');
     if (at == NULL)
@@ -170,7 +170,7 @@ cJSON *tunables_list_changes(const struct tunables *tunables, size_t index)
     return changes;
 }
 
-void knobs_close(struct tunables *tunables)
+void tunables_close(struct tunables *tunables)
 {
     for (size_t i = 0; i < tunables->count; i++) {
         cJSON_Delete(tunables->each[i].names);

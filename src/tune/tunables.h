@@ -21,7 +21,7 @@ struct tunables {
 };
 
 /* Adds NAME=VALUE,VALUE... A comma within a value has a backslash before it. */
-int knobs_add(struct tunables *tunables, const char *text, struct error *err);
+int tunables_add(struct tunables *tunables, const char *text, struct error *err);
 
 /* Adds those that matter for what a bench has reported, unless they are `given` or in the
  * environment. */
@@ -31,6 +31,6 @@ void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const
 /* Returns an array with an object of settings for each change to try. The caller deletes it. */
 cJSON *tunables_list_changes(const struct tunables *tunables, size_t index);
 
-void knobs_close(struct tunables *tunables);
+void tunables_close(struct tunables *tunables);
 
 #endif

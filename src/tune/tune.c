@@ -161,8 +161,8 @@ static void find_winner(struct search *search, struct tune_options *options, str
         const cJSON *bench = control.reports[BASE].reports[0].report;
         describe_workload(report, bench);
         verdict_rows_set(report, control.reports, PAIRING_REPEATS, options->threshold, 1);
-        if (options->knobs.count == 0)
-            tunables_choose(&options->knobs, bench, options->given, report);
+        if (options->tunables.count == 0)
+            tunables_choose(&options->tunables, bench, options->given, report);
         if (search_improve(search, share_of_budget(search, SEARCH_SHARE), err) == 0 &&
             search_prune(search, share_of_budget(search, PRUNE_SHARE), err) == 0)
             confirm_best(search, options, report, err);
@@ -183,7 +183,7 @@ static void find_winner(struct search *search, struct tune_options *options, str
 int tune_run(struct tune_options *options, struct report *report, struct error *err)
 {
     cJSON *tuning = json_set(report->root, "tuning", cJSON_CreateObject());
-    struct search search = {.tunables = &options->knobs,
+    struct search search = {.tunables = &options->tunables,
                             .worst_loss = log1p(-options->threshold),
                             .progress = progress_start(options->shows_progress),
                             .steps = cJSON_CreateArray(),

@@ -7,7 +7,7 @@
 
 struct tune_options {
     const char *command;   /* for the shell; it runs the workload as trial.h says */
-    struct tunables knobs; /* if there are none, tune_run() chooses them */
+    struct tunables tunables; /* if there are none, tune_run() chooses them */
     const cJSON *given;    /* the settings of --ucx */
     int64_t budget;
     double threshold; /* the fraction of its speed that a row may lose */
