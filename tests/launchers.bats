@@ -14,7 +14,7 @@ under_open_mpi() { # RANKS
     CLIENT_IN=("${APART[@]}" mpirun.openmpi --allow-run-as-root --oversubscribe -n "$1")
 }
 
-leaves_no_notice() {
+leaves_no_rendezvous_file() {
     [[ -z $(find "$HOME" -name 'job-*') ]]
 }
 
@@ -28,7 +28,7 @@ leaves_no_notice() {
     done
     under_open_mpi 2
     ucxtool 0 mesh -t bw --tolerance 99%
-    leaves_no_notice
+    leaves_no_rendezvous_file
     on_terminal "${SMALL[@]}"
     grep -q 'all_reduce (sum)' screen
 }
@@ -59,7 +59,7 @@ keeps_jobs_apart() {
         ends_with 0 "${STARTED[job - 3]}"
         REPORT=reports/$job.json holds ".results[0].size_bytes == $job * 8"
     done
-    leaves_no_notice
+    leaves_no_rendezvous_file
 }
 
 # bats test_tags=not:new-ucx,not:sanitized
@@ -99,7 +99,7 @@ launched_end_with() { # STATUS
         await_retries "$PID"
         start_launched 0 "${job[@]}"
         launched_end_with 0
-        leaves_no_notice
+        leaves_no_rendezvous_file
     done
 }
 
@@ -128,6 +128,17 @@ launched_end_with() { # STATUS
     start_launched 0 "${job[@]}"
     start_launched 1 "${job[@]}"
     launched_end_with 0
+}
+
+# bats test_tags=not:new-ucx
+@test "DeepSpeed's ranks meet inside one task of srun" {
+    closed_port
+    local job=(RANK= WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_RANK=0 MASTER_ADDR=127.0.0.1 "MASTER_PORT=$PORT"
+        SLURM_PROCID=0 SLURM_NTASKS=1)
+    start_launched 0 "${job[@]}"
+    start_launched 1 "${job[@]}"
+    launched_end_with 0
+    holds '.ranks == 2'
 }
 
 # bats test_tags=not:new-ucx
@@ -259,7 +270,7 @@ os.execvp(sys.argv[1], sys.argv[1:])')
             'SLURM_STEP_NODELIST=n[1-2].invalid' PATH=/nonexistent
     done
     launched_end_with 0
-    leaves_no_notice
+    leaves_no_rendezvous_file
 }
 
 # meet_with_sinfo ANSWER HOME_OF_RANK_1: both ranks run in a namespace, which has no name server.
@@ -283,5 +294,5 @@ meet_with_sinfo() {
     mkdir bin other-home
     meet_with_sinfo 127.0.0.1 "$PWD/other-home"
     meet_with_sinfo n1-ib.invalid "$HOME"
-    leaves_no_notice
+    leaves_no_rendezvous_file
 }

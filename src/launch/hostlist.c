@@ -38,6 +38,7 @@ struct entry {
     char user[NAME_SIZE];
     bool has_properties; /* it has Torque's np=, so the later words of the line are not hosts */
     bool has_bare_count; /* its count has no key, as in Grid Engine's files */
+    bool follows_other;  /* it is not the first entry of its line */
     bool is_complete;    /* the next host begins another entry */
 };
 
@@ -154,8 +155,9 @@ static int end_entry(struct entry *entry, struct names *list, struct error *err)
     cJSON_ArrayForEach (host, entry->hosts.array)
         if (err->kind == ERROR_NONE)
             add_slots(list, entry, host->valuestring, err);
+    const bool had_hosts = entry->follows_other || entry->hosts.count > 0;
     cJSON_Delete(entry->hosts.array);
-    *entry = (struct entry){.hosts.most = list->most};
+    *entry = (struct entry){.hosts.most = list->most, .follows_other = had_hosts};
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -166,6 +168,11 @@ static int set_key(struct entry *entry, const char *key, const char *value, stru
         return fail(err, ERROR_USAGE, "%s=%.100s must follow a host, on its line", key, value);
     entry->is_complete = true;
     entry->has_properties |= strcmp(key, "np") == 0;
+    if (entry->has_properties && entry->follows_other)
+        return fail(err, ERROR_USAGE,
+                    "'%.100s' before np= may be a host or a property; put np= right after the "
+                    "line's only host",
+                    json_as_text(entry->hosts.array->child));
     if (text_list_has(COUNT_KEYS, key) && entry->slots != 0)
         return fail(err, ERROR_USAGE, "a host has two counts");
     if (text_list_has(COUNT_KEYS, key))

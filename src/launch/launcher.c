@@ -52,6 +52,11 @@ static bool is_torchrun(void)
     return is_set("TORCHELASTIC_RUN_ID");
 }
 
+static bool is_deepspeed(void)
+{
+    return is_set("CROSS_RANK") && is_set("LOCAL_SIZE");
+}
+
 static void read_torchrun(struct launch *launch)
 {
     snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
@@ -155,6 +160,7 @@ static const struct launcher {
 } launchers[] = {
     {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT,TORCHELASTIC_RUN_ID",
      is_torchrun, read_torchrun},
+    {"deepspeed", "RANK", "WORLD_SIZE", "LOCAL_SIZE", "MASTER_PORT", is_deepspeed, read_torchrun},
     {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
      "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", NULL, NULL},
     {"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS",

@@ -42,6 +42,8 @@ static void check_lists(void)
         {"::1 port=2222", "[::1]:2222"},
         {"a np=2 b np=2", NULL},
         {"a np=2,b", NULL},
+        {"a bigmem np=2", NULL},
+        {"a,b np=2 bigmem", "a a b b"},
         {"a gpus=0,3", NULL},
         {"a slots 2", NULL},
         {"[gpu:children]", NULL},
