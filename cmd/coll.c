@@ -23,8 +23,8 @@ enum {
 static const struct argp_option option_list[] = {
     {NULL, 0, NULL, 0, "What to measure:", 1},
     {"op", OP, "LIST", 0,
-     "all_reduce, broadcast, all_gather, reduce_scatter, all_to_all, or their codes 0 to 4; all "
-     "means the first four (the default)",
+     "all_reduce, broadcast, all_gather, reduce_scatter, all_to_all, or their codes 0 to 4 "
+     "(default: all, which leaves out all_to_all)",
      0},
     {"engine", ENGINE, "NAME", 0, "ucx, ucc or nccl (default: ucx, and nccl for GPU memory)", 0},
     {"dtype", DTYPE, "TYPE", 0, "float32 (the default), float64, int32, int64, float16 or bfloat16",

@@ -65,6 +65,11 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->has_length = true;
         units_parse_size(arg, &options->length, &err);
         break;
+    case ARGP_KEY_ARG:
+        if (options->name != NULL)
+            argp_error(state, "'%s' is one argument too many; give the destination to -o or --dir",
+                       arg);
+        return transfer_parse(key, arg, state, "NAME", false);
     case ARGP_KEY_END:
         if (options->directory != NULL &&
             (options->output != NULL || options->has_offset || options->has_length))

@@ -67,9 +67,11 @@ static void refuse_command(const struct argp_state *state, const char *typed)
     if (advice == NULL && closest.best != NULL)
         argp_error(state, "'%s' is not a command; did you mean '%s'?", typed, closest.best);
     else
-        argp_error(state, "'%s' is not a command; %s", typed,
-                   advice != NULL ? advice
-                                  : "to measure a link to a host, run 'ucxtool bench HOST'");
+        argp_error(
+            state, "'%s' is not a command; %s", typed,
+            advice != NULL
+                ? advice
+                : "'ucxtool --help' lists the commands, and 'ucxtool bench HOST' measures a link");
 }
 
 static error_t parse(int key, char *arg, struct argp_state *state)

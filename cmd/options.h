@@ -46,8 +46,10 @@ extern const struct argp options_path;
 /* Starting other ends through ssh. Input: struct ssh_options. */
 extern const struct argp options_ssh;
 
-/* HOST, and what a client sets for both ends, with options_path and options_ssh. Input: struct
- * session_options. */
+/*
+ * HOST, and what a client sets for both ends, with options_path and options_ssh. Input: struct
+ * session_options.
+ */
 extern const struct argp options_client;
 
 /* Measuring as another library does. Input: struct session_options. */

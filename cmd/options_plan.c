@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cmd/options.h"
+#include "cmd/suggestions.h"
 #include "lib/clock.h"
 #include "src/base/units.h"
 #include "src/measure/plan.h"
@@ -86,6 +87,10 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
     default:
         return ARGP_ERR_UNKNOWN;
     }
+    /* To iperf3, these two take a number of bytes. */
+    if (err.kind != ERROR_NONE && (key == ITERS || key == WINDOW) &&
+        isdigit((unsigned char)arg[0]) && strpbrk(arg, "KMGkmg") != NULL)
+        error_hint(&err, EQUIVALENTS_PAGE);
     return options_check(state, plan_options, key, &err);
 }
 

@@ -6,7 +6,8 @@
 
 #define EQUIVALENTS_PAGE "ucxtool-equivalents(7) translates the options of other tools"
 
-/* `command` is "" before any command. `typed` is a word, "-x" or "--name". Returns advice or NULL.
+/*
+ * `command` is "" before any command. `typed` is a word, "-x" or "--name". Returns advice or NULL.
  */
 const char *suggestions_find(const char *command, const char *typed);
 

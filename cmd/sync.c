@@ -5,6 +5,7 @@
 
 #include "cmd/commands.h"
 #include "cmd/options.h"
+#include "cmd/suggestions.h"
 #include "cmd/transfer.h"
 #include "lib/compiler.h"
 #include "src/base/text.h"
@@ -75,8 +76,6 @@ static const char *const lacking_names[] = {
     "whole-file",
     "xattrs",
 };
-
-#define NOT_SUPPORTED " is not supported; ucxtool-sync(1) lists the differences"
 
 #define ALWAYS_ON_OPTION(name, key)             \
     {                                           \
@@ -234,17 +233,33 @@ static void begin(struct transfer_arguments *transfer, struct argp_state *state)
     state->child_inputs[5] = &transfer->output;
 }
 
+/* Ends the program if `key` is an option of rsync or scp that sync does not have. */
+static void refuse_lacking(int key, const struct argp_state *state)
+{
+    const char *next = state->next < state->argc ? state->argv[state->next] : "";
+    char typed[32];
+    if (key == 'h' && state->argc == 2)
+        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
+    if (key == 'P' && options_is_port(next) && access(next, F_OK) != 0)
+        argp_error(state, "-P takes no port, as in rsync; give -e 'ssh -p %s'", next);
+    if (key > 0 && key <= 'z' && strchr(LACKING_LETTERS, key) != NULL)
+        snprintf(typed, sizeof(typed), "-%c", key);
+    else if (key >= FIRST_LACKING && key < FIRST_LACKING + (int)COUNT_OF(lacking_names))
+        snprintf(typed, sizeof(typed), "--%s", lacking_names[key - FIRST_LACKING]);
+    else
+        return;
+    const char *advice = suggestions_find("sync", typed);
+    argp_error(state,
+               "rsync's option %s is not supported; %s%sucxtool-sync(1) lists the differences",
+               typed, or_empty(advice), advice == NULL ? "" : "; ");
+}
+
 static error_t parse(int key, char *arg, struct argp_state *state)
 {
     struct arguments *arguments = state->input;
     struct transfer_options *options = &arguments->transfer.options;
     struct error err = {0};
-    if (key == 'h' && state->argc == 2)
-        argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
-    if (key > 0 && key <= 'z' && strchr(LACKING_LETTERS, key) != NULL)
-        argp_error(state, "rsync's option -%c" NOT_SUPPORTED, key);
-    if (key >= FIRST_LACKING && key < FIRST_LACKING + (int)COUNT_OF(lacking_names))
-        argp_error(state, "rsync's option --%s" NOT_SUPPORTED, lacking_names[key - FIRST_LACKING]);
+    refuse_lacking(key, state);
     if (key == ALWAYS_ON || (key > 0 && key <= 'z' && strchr(ALWAYS_ON_LETTERS, key) != NULL))
         return 0;
     switch (key) {

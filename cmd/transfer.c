@@ -28,7 +28,7 @@ const struct argp options_sync = {.options = sync_options, .parser = parse_sync}
 
 static const struct argp_option payload_options[] = {
     {"encrypt", ENCRYPT, NULL, 0,
-     "encrypt the data, which otherwise crosses in the clear, even with --ssh", 0},
+     "encrypt the data; only sync does so by default, and --ssh alone does not", 0},
     {"bwlimit", BWLIMIT, "RATE", 0,
      "send no faster than this, such as 100MB/s; a bare number is KiB/s", 0},
     {0},
@@ -69,7 +69,9 @@ const struct argp_child transfer_children_with_files[] = {
 void transfer_parse_stripes(struct transfer_options *options, const char *text, struct error *err)
 {
     uint64_t number = 0;
-    units_parse_count(text, 1, JOB_MAX_STRIPES, &number, err);
+    if (units_parse_count(text, 1, JOB_MAX_STRIPES, &number, err) != 0 && options_is_port(text) &&
+        !options->sources.follows_rsync)
+        error_hint(err, "it counts connections, and a port goes in HOST:PORT or after -p");
     options->stripes = (uint32_t)number;
 }
 

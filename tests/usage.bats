@@ -135,6 +135,13 @@ bench -Z|ucxtool-equivalents(7)
 bench -s|ucxtool listen
 get 127.0.0.1:file .|ucxtool sync
 stream -z 127.0.0.1|cat --probe
+iperf3|ucxtool bench HOST
+help equivalents|ucxtool-equivalents(7)
+bench -w 4M|ucxtool-equivalents(7)
+send 127.0.0.1:1 file -P 2222|HOST:PORT
+get 127.0.0.1:1 file copy|destination to -o
+sync -P 2222 from to|-e 'ssh -p 2222'
+sync -avz from to|leave it out
 END
 }
 
