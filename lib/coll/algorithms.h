@@ -1,5 +1,7 @@
-/* The collectives of the built-in engine, on host memory. A failure is recorded in the team's
- * worker. */
+/*
+ * The collectives of the built-in engine, on host memory. A failure is recorded in the team's
+ * worker.
+ */
 #ifndef LIB_COLL_ALGORITHMS_H
 #define LIB_COLL_ALGORITHMS_H
 

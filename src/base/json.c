@@ -33,6 +33,11 @@ void *json_grow(void *array, size_t count, size_t item_size)
     return larger;
 }
 
+void *json_zeroed(size_t count, size_t item_size)
+{
+    return memset(allocate_or_abort(count * item_size), 0, count * item_size);
+}
+
 char *json_copy_text(const char *text)
 {
     return memcpy(allocate_or_abort(strlen(text) + 1), text, strlen(text) + 1);

@@ -16,6 +16,9 @@ void json_init(void);
  */
 void *json_grow(void *array, size_t count, size_t item_size);
 
+/* Like calloc(3), but it ends the process when memory runs out. Free it with cJSON_free(). */
+void *json_zeroed(size_t count, size_t item_size);
+
 /* Like strdup(3), but it ends the process when memory runs out. */
 char *json_copy_text(const char *text);
 

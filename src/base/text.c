@@ -85,6 +85,16 @@ void text_append_quoted(char *text, size_t size, const char *word)
     text_append(text, size, "'");
 }
 
+void text_append_shell_word(char *text, size_t size, const char *word)
+{
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_=,.:/-";
+    if (word[strspn(word, plain)] == '\0')
+        text_append(text, size, "%s", word);
+    else
+        text_append_quoted(text, size, word);
+}
+
 bool text_next_item(const char **list, char *item, size_t size)
 {
     if (*list == NULL)

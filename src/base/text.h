@@ -33,6 +33,9 @@ void text_append(char *text, size_t size, const char *format, ...)
 /* Appends `word` in single quotes, so that a shell takes it as it is. */
 void text_append_quoted(char *text, size_t size, const char *word);
 
+/* The same, but a word that means nothing special to a shell gets no quotes. */
+void text_append_shell_word(char *text, size_t size, const char *word);
+
 /*
  * Copies the next item of a comma-separated list, trimmed, and moves `*list` past it. Returns false
  * after the last item. An item that does not fit is returned as "".

@@ -166,8 +166,7 @@ static void run_steps(struct run *run, struct error *err)
     const struct node_set *set = &coordinator->all;
     struct job *job = &run->transfer->job;
     const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
-    const size_t size = set->count * sizeof(cJSON *);
-    run->rows = memset(cJSON_malloc(size), 0, size);
+    run->rows = json_zeroed(set->count, sizeof(cJSON *));
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
     const bool may_be_wide = json_has_text(accepted->hello.features, FEATURE_WIDE_WINDOW);
     run->in_place = accepted->terms.is_in_place;

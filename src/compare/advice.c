@@ -60,11 +60,7 @@ static void advise_more_rounds(char *advice, const struct report *report,
 static void add_option(char *command, const char *option, const char *value)
 {
     text_append(command, COMMAND_SIZE, "%s%s ", option[0] == '\0' ? "" : " ", option);
-    if (value[strspn(
-            value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_,.:=-")] == '\0')
-        text_append(command, COMMAND_SIZE, "%s", value);
-    else
-        text_append_quoted(command, COMMAND_SIZE, value);
+    text_append_shell_word(command, COMMAND_SIZE, value);
 }
 
 /* Adds an option that lists the values of `key` among these rows, unless it is `usual`. */

@@ -10,12 +10,15 @@
  */
 cJSON *counters_read(const cJSON *devices);
 
-/* Returns {"device", "counter", "increase"} for each counter that is higher in the second reading.
+/*
+ * Returns {"device", "counter", "increase"} for each counter that is higher in the second reading.
  */
 cJSON *counters_risen(const cJSON *before, const cJSON *after);
 
-/* Whether one of those items shows a faulty cable or port, which a busy network would not cause.
- * `devices` are its host's, and `seconds` is the time between the readings. */
+/*
+ * Whether one of those items shows a faulty cable or port, which a busy network would not cause.
+ * `devices` are its host's, and `seconds` is the time between the readings.
+ */
 bool counters_show_fault(const cJSON *risen, const cJSON *devices, double seconds);
 
 #endif

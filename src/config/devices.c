@@ -140,8 +140,9 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
                            ? fail_for_absent(set, node, absent, "", err)
                            : 0;
     allow_bridges(node, chosen);
-    if (result == 0 && chosen->child != NULL &&
-        strcmp(json_join(chosen, ",", list, sizeof(list)), or_empty(request)) != 0)
+    /* With too many devices for a setting, UCX is left to choose among all of them. */
+    const bool fits = strlen(json_join(chosen, ",", list, sizeof(list))) + 1 < sizeof(list);
+    if (result == 0 && chosen->child != NULL && fits && strcmp(list, or_empty(request)) != 0)
         node_set(node, "UCX_NET_DEVICES", list);
     cJSON_Delete(chosen);
     return result;

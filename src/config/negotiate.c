@@ -151,8 +151,10 @@ static int settle_wire_sizes(const struct node_set *set, struct error *err)
     return 0;
 }
 
-/* If these differ, the ends misread each other's addresses or messages. Each value here works
- * anywhere. */
+/*
+ * If these differ, the ends misread each other's addresses or messages. Each value here works
+ * anywhere.
+ */
 static void settle_formats(const struct node_set *set)
 {
     static const struct {

@@ -54,11 +54,10 @@ void node_begin(struct node *node, const cJSON *shared, const char *cpus)
 
 void node_clear_replies(struct node *node, size_t count)
 {
-    const size_t size = count * sizeof(struct message);
     for (size_t i = 0; i < node->reply_count; i++)
         cJSON_Delete(node->replies[i].frame);
     cJSON_free(node->replies);
-    node->replies = count == 0 ? NULL : memset(cJSON_malloc(size), 0, size);
+    node->replies = count == 0 ? NULL : json_zeroed(count, sizeof(struct message));
     node->reply_count = count;
 }
 
@@ -139,8 +138,7 @@ const struct node *node_set_neighbour(const struct node_set *set, const struct n
 
 void node_set_count_neighbours(const struct node_set *set)
 {
-    const size_t size = set->count * sizeof(uint32_t);
-    uint32_t *counts = memset(cJSON_malloc(size), 0, size); /* by machine */
+    uint32_t *counts = json_zeroed(set->count, sizeof(uint32_t)); /* by machine */
     struct name_index machines = {0};
     for (int pass = 0; pass < 2; pass++) {
         FOR_EACH_NODE (node, set) {

@@ -38,7 +38,8 @@ static const struct group {
      0,
      {{"UCX_TCP_TX_SEG_SIZE", "1M"}, {"UCX_TCP_RX_SEG_SIZE", "1M"}},
      TCP_SEGMENT_ALIASES},
-    /* The first of these that applies is taken. On UCX 1.13, a rendezvous is faster from a lower
+    /*
+     * The first of these that applies is taken. On UCX 1.13, a rendezvous is faster from a lower
      * size on.
      */
     {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_THRESH", "512K"}}, NULL},

@@ -8,8 +8,10 @@
 #include "lib/ucx/inventory.h"
 #include "src/base/text.h"
 
-/* A section may start with a condition on the machine, such as its CPU. Its settings are
- * `conditional`. */
+/*
+ * A section may start with a condition on the machine, such as its CPU. Its settings are
+ * `conditional`.
+ */
 static void read_file(const char *path, cJSON *settings, cJSON *conditional)
 {
     FILE *file = fopen(path, "re");
@@ -54,8 +56,10 @@ void ucx_files_read(cJSON *files, cJSON *settings)
     char old_prefix[PATH_MAX];
     snprintf(prefix, sizeof(prefix), "%.4000s/../etc/ucx", inventory_library_directory(library));
     snprintf(old_prefix, sizeof(old_prefix), "%.4000s/../etc", library);
-    /* A UCX with a prefix of its own has its directory there. A later file overrides an earlier
-     * one. */
+    /*
+     * A UCX with a prefix of its own has its directory there. A later file overrides an earlier
+     * one.
+     */
     const bool is_system = text_starts(library, "/usr/lib") || text_starts(library, "/lib");
     const char *const directories[] = {is_system ? "/etc/ucx" : prefix,
                                        text_starts(inventory_ucx_version(), "1.13") ? old_prefix

@@ -69,7 +69,8 @@ static inline bool coordinator_is_own(const struct coordinator *coordinator,
 void coordinator_open(struct coordinator *coordinator, size_t size, bool is_group,
                       const struct session_options *options, struct report *report);
 
-/* Ends the runners and the processes that it has started. What ssh has said may go into `outcome`.
+/*
+ * Ends the runners and the processes that it has started. What ssh has said may go into `outcome`.
  */
 void coordinator_close(struct coordinator *coordinator, struct error *outcome);
 

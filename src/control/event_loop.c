@@ -38,9 +38,8 @@ static void restart_all_timers(struct event_loop *loop)
 
 void event_loop_open(struct event_loop *loop, size_t connections, int64_t timeout)
 {
-    const size_t size = connections * sizeof(struct connection);
     memset(loop, 0, sizeof(*loop));
-    loop->connections = memset(cJSON_malloc(size), 0, size);
+    loop->connections = json_zeroed(connections, sizeof(struct connection));
     loop->count = connections;
     loop->polled =
         cJSON_malloc((connections + MAX_RUNNERS + EVENT_LOOP_MAX_FDS) * sizeof(struct pollfd));

@@ -292,7 +292,7 @@ static void warn_of_log(const struct node_set *set)
             continue;
         cJSON_ArrayForEach (line, node->replies->stopped.log) {
             if (!set->is_group || !json_has_text(told, json_as_text(line)))
-                report_warn(set->report, "UCX on %s: %s", node->name, json_as_text(line));
+                report_warn(set->report, REPORT_UCX_LOG "%s: %s", node->name, json_as_text(line));
             json_push_unique(told, json_as_text(line));
         }
     }

@@ -7,7 +7,8 @@ enum {
     MAX_OUTAGES = 1024,   /* that wait for the owner; later ones are joined to the last */
 };
 
-/* A stamp is late only if it was known not to be there, and not if this process was slow to look.
+/*
+ * A stamp is late only if it was known not to be there, and not if this process was slow to look.
  */
 void outage_watch_take(struct outage_watch *watch, uint64_t sent_at)
 {

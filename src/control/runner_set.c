@@ -224,7 +224,8 @@ static bool is_stopped(const struct process *process)
            info.si_pid != 0;
 }
 
-/* UCX retries for ever. A runner that still makes progress with the buffers it has is left alone.
+/*
+ * UCX retries for ever. A runner that still makes progress with the buffers it has is left alone.
  */
 int runner_set_check(struct runner_set *runners, struct error *err)
 {

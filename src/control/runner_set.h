@@ -51,7 +51,8 @@ enum commit_state runner_set_forbid_commit(const struct runner_set *runners);
  */
 int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, struct error *err);
 
-/* Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
+/*
+ * Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
  */
 int runner_set_check(struct runner_set *runners, struct error *err);
 

@@ -40,8 +40,10 @@ int server_transfer_see_order(struct server_transfer *transfer, size_t runner, c
                               struct error *err);
 void server_transfer_see_reply(struct server_transfer *transfer, size_t runner);
 
-/* Before the runners are killed: lets a commit finish, after which a lost client is no failure.
- * It adds to any other failure what state the files are in. */
+/*
+ * Before the runners are killed: lets a commit finish, after which a lost client is no failure. It
+ * adds to any other failure what state the files are in.
+ */
 void server_transfer_settle(struct server_transfer *transfer, struct event_loop *loop,
                             struct report *report, struct error *outcome);
 

@@ -25,8 +25,10 @@ struct supervisor_options {
     bool shows_progress;
 };
 
-/* Serves a client, and fills `report`, which has its "client" already. The caller closes the
- * channel. */
+/*
+ * Serves a client, and fills `report`, which has its "client" already. The caller closes the
+ * channel.
+ */
 void supervisor_serve_client(struct channel *channel, const struct supervisor_options *options,
                              struct report *report, struct error *outcome);
 

@@ -55,7 +55,8 @@ int excludes_add(char **rules, const char *pattern, bool includes, struct error 
 
 int excludes_add_path(char **rules, const char *path, struct error *err)
 {
-    char pattern[MAX_PATTERN_SIZE] = "/";
+    /* The extra byte lets excludes_add() refuse a path that does not fit. */
+    char pattern[MAX_PATTERN_SIZE + 1] = "/";
     const bool has_wildcards = strpbrk(path, "*?[\n") != NULL;
     for (; *path != '\0'; path++)
         text_append(pattern, sizeof(pattern), "%s%c",

@@ -7,6 +7,7 @@
 
 #include "src/mesh/baseline.h"
 #include "src/mesh/groups.h"
+#include "src/report/figure.h"
 
 /* A link is slow under load if it has less than this share of what it has otherwise. */
 #define SLOW_SHARE 0.7
@@ -106,12 +107,6 @@ static double measure(const struct hypothesis *hypothesis, struct probe_method m
     return measured == 0 ? (double)NAN : sum / (double)measured;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
 static double loaded_figure(const struct fabric *fabric, const struct link *link)
 {
     return !link->is_suspect && fabric_is_trusted(fabric, link->from) &&
@@ -128,7 +123,7 @@ static double find_threshold(const struct fabric *fabric, size_t *slow)
     FOR_EACH_LINK (link, &fabric->links)
         if (loaded_figure(fabric, link) > 0)
             figures[count++] = link->least_loaded;
-    qsort(figures, count, sizeof(*figures), by_value);
+    figure_sort(figures, count);
     const double threshold =
         count == 0 ? 0 : SLOW_SHARE * figures[count - 1 - count / FAST_DIVISOR];
     for (*slow = 0; *slow < count && figures[*slow] < threshold;)

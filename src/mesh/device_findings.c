@@ -10,6 +10,7 @@
 #include "src/base/units.h"
 #include "src/config/counters.h"
 #include "src/config/devices.h"
+#include "src/report/figure.h"
 
 struct property {
     const char *key, *id, *noun, *remedy;
@@ -45,17 +46,11 @@ static const cJSON *nth_device(const struct fabric *fabric, uint32_t rank, const
     return NULL;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
 /* Returns the value that most hosts have, or the highest of several, and how many have it. */
 static double most_common(double *values, size_t count, size_t *most)
 {
     double common = (double)NAN;
-    qsort(values, count, sizeof(*values), by_value);
+    figure_sort(values, count);
     *most = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && values[end] == values[first])
@@ -154,8 +149,7 @@ static void add_counters(const struct fabric *fabric, cJSON *suspect, bool *is_n
 void device_findings_use_counters(struct fabric *fabric)
 {
     const double seconds = time_origin_seconds(&fabric->origin, clock_ns());
-    const size_t size = fabric->ranks * sizeof(bool);
-    bool *is_named = memset(cJSON_malloc(size), 0, size); /* by the first rank of a host */
+    bool *is_named = json_zeroed(fabric->ranks, sizeof(bool)); /* by the first rank of a host */
     cJSON *suspect = NULL;
     cJSON_ArrayForEach (suspect, fabric->suspects)
         add_counters(fabric, suspect, is_named);

@@ -84,10 +84,11 @@ void link_history_add(struct link *link, const struct reading *reading, size_t m
 {
     const bool is_first = link->history == NULL;
     if (is_first) {
-        const size_t size = (size_t)cJSON_GetArraySize(reading->rows) * sizeof(struct timeline);
         link->history = cJSON_malloc(sizeof(*link->history));
-        *link->history = (struct link_history){cJSON_Duplicate(reading->rows, true),
-                                               .timelines = memset(cJSON_malloc(size), 0, size)};
+        *link->history = (struct link_history){
+            cJSON_Duplicate(reading->rows, true),
+            .timelines =
+                json_zeroed((size_t)cJSON_GetArraySize(reading->rows), sizeof(struct timeline))};
     }
     struct timeline *timeline = link->history->timelines;
     const cJSON *row = reading->rows->child;

@@ -7,8 +7,7 @@
 
 void links_open(struct links *links, uint32_t ranks)
 {
-    const size_t size = ranks * sizeof(struct outgoing);
-    *links = (struct links){ranks, .of_rank = memset(cJSON_malloc(size), 0, size)};
+    *links = (struct links){ranks, .of_rank = json_zeroed(ranks, sizeof(struct outgoing))};
 }
 
 static void close_link(struct link *link)

@@ -24,8 +24,7 @@ struct end_name {
 static struct end_name *name_ends(const struct fabric *fabric)
 {
     const struct member *members = fabric->coordinator->members;
-    const size_t size = 2 * sizeof(uint32_t) * fabric->ranks;
-    uint32_t *all = memset(cJSON_malloc(size), 0, size); /* by host */
+    uint32_t *all = json_zeroed(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by host */
     uint32_t *before = all + fabric->ranks;
     struct end_name *names = cJSON_malloc(fabric->ranks * sizeof(*names));
     struct name_index hosts = {0};

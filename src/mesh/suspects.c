@@ -353,9 +353,8 @@ void suspects_flag(const struct suspect_search *search, const struct links *link
 
 int suspects_find(const struct suspect_search *search, const struct links *links, struct error *err)
 {
-    const size_t size = links->ranks * sizeof(bool);
     struct diagnosis diagnosis = {search, links, .retests_left = search->retests,
-                                  .is_reported = memset(cJSON_malloc(size), 0, size)};
+                                  .is_reported = json_zeroed(links->ranks, sizeof(bool))};
     flag_links(search, links, &diagnosis.baselines);
     FOR_EACH_LINK (link, links)
         diagnosis.uses_network |= link->uses_network;

@@ -31,8 +31,6 @@ static void add_set_aside(struct document *document, const cJSON *entries)
 
 static void add_exports(struct document *document, const cJSON *settings)
 {
-    static const char plain[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_=,.:/-";
     cJSON *lines = document_add(document, BLOCK_VERBATIM);
     const cJSON *setting = NULL;
     cJSON_ArrayForEach (setting, settings) {
@@ -40,9 +38,8 @@ static void add_exports(struct document *document, const cJSON *settings)
         char quoted[4 * sizeof(assignment)] = "";
         snprintf(assignment, sizeof(assignment), "%s=%s", or_empty(setting->string),
                  json_as_text(setting));
-        text_append_quoted(quoted, sizeof(quoted), assignment);
-        json_push_format(lines, "export %s",
-                         assignment[strspn(assignment, plain)] == '\0' ? assignment : quoted);
+        text_append_shell_word(quoted, sizeof(quoted), assignment);
+        json_push_format(lines, "export %s", quoted);
     }
 }
 

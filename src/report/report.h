@@ -5,6 +5,9 @@
 #include "lib/error.h"
 #include "src/base/json.h"
 
+/* The start of each warning that repeats a line of UCX's log. */
+#define REPORT_UCX_LOG "UCX on "
+
 enum {
     REPORT_SCHEMA = 1
 };

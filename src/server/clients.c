@@ -128,7 +128,8 @@ static bool goes_before(const struct client *one, const struct client *other)
     return one->measuring != other->measuring ? one->measuring : one->ticket < other->ticket;
 }
 
-/* Unless a client is measuring, lets the one with the lowest ticket go. Its partner goes with it.
+/*
+ * Unless a client is measuring, lets the one with the lowest ticket go. Its partner goes with it.
  */
 static void advance_queue(struct clients *clients)
 {

@@ -119,9 +119,7 @@ int oneshot_recv(const struct oneshot_options *options, struct report *report, s
         job_write_to(&job, options->output, err);
     } else {
         job.role = ROLE_UNPACK;
-        snprintf(job.output_label, sizeof(job.output_label), "%s", options->directory);
-        if (job_hold(&job, JOB_TARGET, open(options->directory, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                     options->directory, err) == 0 &&
+        if (job_hold_target(&job, options->directory, err) == 0 &&
             !attributes_allow_writing(job.fd[JOB_TARGET]) && !has_subdirectory(job.fd[JOB_TARGET]))
             job_fail_to_write(&job, err);
     }

@@ -132,7 +132,7 @@ static void keep_warnings(struct search *search, const struct trial *trial)
 {
     const cJSON *warning = NULL;
     cJSON_ArrayForEach (warning, json_get(trial->reports[NEW].reports->report, "warnings"))
-        if (text_starts(json_as_text(warning), "UCX on "))
+        if (text_starts(json_as_text(warning), REPORT_UCX_LOG))
             json_push_unique(search->warnings, json_as_text(warning));
 }
 

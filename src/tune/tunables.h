@@ -23,8 +23,10 @@ struct tunables {
 /* Adds NAME=VALUE,VALUE... A comma within a value has a backslash before it. */
 int tunables_add(struct tunables *tunables, const char *text, struct error *err);
 
-/* Adds those that matter for what a bench has reported, unless they are `given` or in the
- * environment. */
+/*
+ * Adds those that matter for what a bench has reported, unless they are `given` or in the
+ * environment.
+ */
 void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const cJSON *given,
                      struct report *report);
 

@@ -1,5 +1,7 @@
-/* Preloaded into ucxtool, it brings about the faults that $FAULT lists, with commas. All else is
- * real. */
+/*
+ * Preloaded into ucxtool, it brings about the faults that $FAULT lists, with commas. All else is
+ * real.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -249,7 +251,8 @@ ssize_t process_vm_writev(pid_t pid, const struct iovec *lvec, unsigned long lio
     return -1;
 }
 
-/* These two are SIGKILL while UCX makes a shared-memory segment. It fills a POSIX one with zeros.
+/*
+ * These two are SIGKILL while UCX makes a shared-memory segment. It fills a POSIX one with zeros.
  */
 ssize_t write(int fd, const void *buf, size_t n)
 {

@@ -1,4 +1,5 @@
-/* usage: gpu-copy MEM SIZE. Prints the rates of plain copies: on the device, and in and out of it.
+/*
+ * usage: gpu-copy MEM SIZE. Prints the rates of plain copies: on the device, and in and out of it.
  */
 #include <stdio.h>
 #include <stdlib.h>

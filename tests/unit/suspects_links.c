@@ -87,8 +87,10 @@ static void test_latency(void)
     CHECK(finds("link 0>3") && strstr(mesh.reason, "latency") != NULL);
 }
 
-/* Makes machines of `per_host` ranks each, within which links use `transport` and are ten times as
- * fast. Between them links use RDMA, unless `transport` is tcp. */
+/*
+ * Makes machines of `per_host` ranks each, within which links use `transport` and are ten times as
+ * fast. Between them links use RDMA, unless `transport` is tcp.
+ */
 static void start_machines(uint32_t ranks, uint32_t per_host, const char *transport)
 {
     const bool is_tcp = strcmp(transport, "tcp/eth0") == 0;
