@@ -194,8 +194,10 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case ARGP_KEY_END:
         choose_address(arguments, &err);
         check_messages(arguments, &err);
-        output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdin");
-        output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-", "/dev/stdout");
+        output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-",
+                                "/dev/stdin");
+        output_refuse_overwrite(&arguments->output, state, order->probes ? NULL : "-",
+                                "/dev/stdout");
         break;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -6,9 +6,9 @@
 #include "src/tune/tunables.h"
 
 struct tune_options {
-    const char *command;   /* for the shell; it runs the workload as trial.h says */
+    const char *command;      /* for the shell; it runs the workload as trial.h says */
     struct tunables tunables; /* if there are none, tune_run() chooses them */
-    const cJSON *given;    /* the settings of --ucx */
+    const cJSON *given;       /* the settings of --ucx */
     int64_t budget;
     double threshold; /* the fraction of its speed that a row may lose */
     bool shows_progress;
