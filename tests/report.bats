@@ -196,6 +196,14 @@ refused() {
     run -1 grep -Ei 'src=|href=|url\(|<script|\bnan\b|\binf\b' page.html
 }
 
+@test "a repeat whose bandwidth is impossible is left out of the chart" {
+    jq '.results[].repeats |= map(del(.busbw_bytes_per_s) | .bandwidth_bytes_per_s = (-1e308, 0, 1e308))' \
+        "$SAMPLES/coll-schema1.json" >odd.json
+    render odd.json --format html >page.html
+    page_holds '"Bus bandwidth" in text()' <page.html
+    run -1 grep -Ei '\bnan\b|\binf\b' page.html
+}
+
 @test "the page of tune draws the threshold of its report" {
     jq '.tuning.threshold = 0.1 | .results[].change = 0' "$SAMPLES/tune-schema1.json" >tuned.json
     # The axis ends at three times the threshold, which is 1.1 cubed.

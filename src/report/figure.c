@@ -9,6 +9,10 @@
 #include "src/base/text.h"
 #include "src/report/verdict_names.h"
 
+/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
+#define MIN_FIGURE 1e-30
+#define MAX_FIGURE 1e30
+
 bool figure_is_verdict(const cJSON *row)
 {
     return json_get(row, "verdict") != NULL && json_get(row, "metric") != NULL;
@@ -52,13 +56,18 @@ double figure_value(const cJSON *measured, enum metric metric)
     return cJSON_IsNumber(item) ? item->valuedouble : (double)NAN;
 }
 
+double figure_or_nan(double value)
+{
+    return value >= MIN_FIGURE && value <= MAX_FIGURE ? value : (double)NAN;
+}
+
 double figure_of_interval(const cJSON *interval, enum metric metric, bool worst)
 {
     const double lowest = json_number(interval, "lowest_bytes_per_s");
     const double figure = worst && metric == METRIC_BANDWIDTH && !isnan(lowest)
                               ? lowest
                               : figure_value(interval, metric);
-    return figure >= 0 && figure < 1e30 ? figure : (double)NAN;
+    return figure == 0 ? 0 : figure_or_nan(figure);
 }
 
 static int by_value(const void *left, const void *right)

@@ -25,7 +25,10 @@ const cJSON *figure_item(const cJSON *measured, enum metric metric);
 /* Returns the same figure as a number, or NAN. */
 double figure_value(const cJSON *measured, enum metric metric);
 
-/* The same of an interval, or NAN. With `worst`, of the slowest of those merged into it. */
+/* Returns `value` if a measurement could give it, and NAN otherwise. */
+double figure_or_nan(double value);
+
+/* The figure of an interval, or NAN. With `worst`, that of the slowest one merged into it. */
 double figure_of_interval(const cJSON *interval, enum metric metric, bool worst);
 
 /* Sorts in ascending order. No value may be NAN. */

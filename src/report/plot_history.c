@@ -88,8 +88,7 @@ static void print_row(const cJSON *row, const struct runs *runs, FILE *out)
     const cJSON *value = cJSON_GetArrayItem(json_get(row, "values"), 0);
     struct phrase caption = {""};
     for (size_t run = 0; run < runs->count; run++, value = value == NULL ? NULL : value->next) {
-        const double number = cJSON_GetNumberValue(value);
-        runs->values[run] = number > 0 && number < 1e31 ? number : (double)NAN;
+        runs->values[run] = figure_or_nan(cJSON_GetNumberValue(value));
         plot.low = fmin(plot.low, runs->values[run]);
         plot.high = fmax(plot.high, runs->values[run]);
     }

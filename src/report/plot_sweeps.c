@@ -44,9 +44,8 @@ static char *name(const char *first, const char *second)
 static double value_of(const cJSON *measured, enum metric metric)
 {
     const double bus = json_number(measured, "busbw_bytes_per_s");
-    if (metric == METRIC_LATENCY || isnan(bus))
-        return figure_value(measured, metric);
-    return bus > 1e-30 && bus < 1e30 ? bus : (double)NAN;
+    const bool is_bus = metric == METRIC_BANDWIDTH && !isnan(bus);
+    return figure_or_nan(is_bus ? bus : figure_value(measured, metric));
 }
 
 static struct dot make_dot(const cJSON *row, enum metric metric, const char *label, size_t report)
@@ -96,7 +95,7 @@ static bool is_plotted(const cJSON *row, enum metric metric)
         json_is(row, "test", "coll") && json_get(row, "busbw_bytes_per_s") != NULL;
     return !json_is(row, "test", "transfer") && json_get(row, "from") == NULL &&
            json_count(row, "size_bytes") > 0 && (metric == figure_metric(row) || has_both) &&
-           value_of(row, metric) > 1e-31 && value_of(row, metric) < 1e31;
+           !isnan(value_of(row, metric));
 }
 
 void plot_sweeps(const struct archive *archive, FILE *out)

@@ -24,11 +24,11 @@ static struct steps read_steps(const cJSON *intervals, struct time_plot *plot)
     steps.worst = steps.usual + room;
     cJSON_ArrayForEach (interval, intervals) {
         const double start = json_number(interval, "start_s");
-        const double p99 = json_number(json_get(interval, "latency_us"), "p99");
+        const double p99 = figure_or_nan(json_number(json_get(interval, "latency_us"), "p99"));
         const double ends[] = {start, start + json_number(interval, "seconds")};
         for (size_t i = 0; i < 2 && isfinite(ends[1]); i++, steps.count++) {
             const double usual = figure_of_interval(interval, plot->metric, false);
-            const double worst = plot->metric == METRIC_LATENCY && p99 > 0 && p99 < 1e30
+            const double worst = plot->metric == METRIC_LATENCY && !isnan(p99)
                                      ? p99
                                      : figure_of_interval(interval, plot->metric, true);
             steps.times[steps.count] = ends[i];

@@ -9,10 +9,6 @@
 #include "src/report/figure.h"
 #include "src/report/report.h"
 
-/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
-#define MIN_FIGURE 1e-30
-#define MAX_FIGURE 1e30
-
 bool validate_is_foreign(const cJSON *object)
 {
     const bool has_rows = json_get(object, "results") != NULL;
@@ -47,7 +43,7 @@ static bool has_valid_figure(const cJSON *measured, enum metric metric)
     const cJSON *latency = json_get(measured, "latency_us");
     return cJSON_IsObject(measured) &&
            (latency == NULL || cJSON_IsNull(latency) || cJSON_IsObject(latency)) &&
-           (figure_item(measured, metric) == NULL || (value >= MIN_FIGURE && value <= MAX_FIGURE));
+           (figure_item(measured, metric) == NULL || !isnan(figure_or_nan(value)));
 }
 
 static int validate_row(const cJSON *row, size_t number, struct error *err)
