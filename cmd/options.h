@@ -55,7 +55,10 @@ extern const struct argp options_client;
 /* Measuring as another library does. Input: struct session_options. */
 extern const struct argp options_profile;
 
-/* Sizes, times, repeats and limits. Input: struct plan, with its defaults. */
+/* Sizes, times and repeats. Input: struct plan, with its defaults. */
+extern const struct argp options_plan_without_limits;
+
+/* The same with limits. */
 extern const struct argp options_plan;
 
 /* Modes, tests and pairs. Input: the same. */

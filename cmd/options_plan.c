@@ -35,11 +35,6 @@ static const struct argp_option plan_options[] = {
     {"warmup", WARMUP, "N", 0, "untimed iterations before each size (default: by time)", 0},
     {"repeats", REPEATS, "N", 0, "measure N times, each time in new processes", 0},
     {"window", WINDOW, "N", 0, "messages in flight, or collectives that are timed together", 0},
-    {NULL, 0, NULL, 0, "Limits; a miss gives status 1:", 0},
-    {"min-bandwidth", MIN_BANDWIDTH, "RATE[@SIZE]", 0, "bandwidth at SIZE (default: the largest)",
-     0},
-    {"max-latency", MAX_LATENCY, "DURATION[@SIZE]", 0, "p50 at SIZE (default: the smallest)", 0},
-    {"max-p99", MAX_P99, "DURATION[@SIZE]", 0, "p99 at SIZE (default: the smallest)", 0},
     {0},
 };
 
@@ -73,13 +68,6 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
     case WINDOW:
         units_parse_count(arg, 1, MAX_WINDOW, &plan->window, &err);
         break;
-    case MIN_BANDWIDTH:
-        plan_add_limit(plan, LIMIT_BANDWIDTH, arg, &err);
-        break;
-    case MAX_LATENCY:
-    case MAX_P99:
-        plan_add_limit(plan, key == MAX_P99 ? LIMIT_P99 : LIMIT_P50, arg, &err);
-        break;
     case ARGP_KEY_END:
         if (plan->time_given && plan->iterations != 0)
             error_set(&err, ERROR_USAGE, "--time and --iters cannot be given together");
@@ -94,7 +82,41 @@ static error_t parse_plan(int key, char *arg, struct argp_state *state)
     return options_check(state, plan_options, key, &err);
 }
 
-const struct argp options_plan = {.options = plan_options, .parser = parse_plan};
+const struct argp options_plan_without_limits = {.options = plan_options, .parser = parse_plan};
+
+static const struct argp_option limit_options[] = {
+    {NULL, 0, NULL, 0, "Limits; a miss gives status 1:", 0},
+    {"min-bandwidth", MIN_BANDWIDTH, "RATE[@SIZE]", 0, "bandwidth at SIZE (default: the largest)",
+     0},
+    {"max-latency", MAX_LATENCY, "DURATION[@SIZE]", 0, "p50 at SIZE (default: the smallest)", 0},
+    {"max-p99", MAX_P99, "DURATION[@SIZE]", 0, "p99 at SIZE (default: the smallest)", 0},
+    {0},
+};
+
+static error_t parse_limits(int key, char *arg, struct argp_state *state)
+{
+    struct plan *plan = state->input;
+    struct error err = {0};
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = plan;
+        break;
+    case MIN_BANDWIDTH:
+        plan_add_limit(plan, LIMIT_BANDWIDTH, arg, &err);
+        break;
+    case MAX_LATENCY:
+    case MAX_P99:
+        plan_add_limit(plan, key == MAX_P99 ? LIMIT_P99 : LIMIT_P50, arg, &err);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return options_check(state, limit_options, key, &err);
+}
+
+static const struct argp_child plan_children[] = {{.argp = &options_plan_without_limits}, {0}};
+
+const struct argp options_plan = {limit_options, parse_limits, .children = plan_children};
 
 static const struct argp_option mode_options[] = {
     {"mode", MODE, "LIST", 0, "tag, stream, am, put, get, atomic or all (default: tag)", 0},

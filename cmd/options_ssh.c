@@ -14,7 +14,7 @@ enum {
 static const struct argp_option option_list[] = {
     {"ssh", SSH, NULL, 0,
      "start ucxtool there through ssh, or $UCXTOOL_SSH, with no listener; the data bypasses ssh, "
-     "and a transfer encrypts it only with --encrypt",
+     "and a transfer encrypts it only with --encrypt; not for am or stream",
      0},
     {"peer-program", PEER_PROGRAM, "PATH", 0,
      "with --ssh: the ucxtool there (default: this one's path, else the one on PATH)", 0},

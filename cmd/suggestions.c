@@ -38,6 +38,7 @@ static const struct {
     {"bench,tune", "-R,--reverse",
      "for the other direction run it on the other host, or give -t bibw for both"},
     {"bench,tune", "--bidir", "give -t bibw"},
+    {"tune", "--min-bandwidth,--max-latency,--max-p99", "limits are for 'ucxtool bench'"},
     {"bench", "-i", "give --duration with --interval"},
     {"mesh,coll", "--hostfile,--machinefile,-H", "give --ssh --hosts @FILE, or --ssh --hosts LIST"},
     {"mesh", "-f", "give --ssh --hosts @FILE"},

@@ -53,9 +53,6 @@ static void finish(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE,
                   "tune starts from UCX's defaults, so that other programs get the same gain; "
                   "leave out --tuned");
-    if (arguments->plan.limit_count > 0)
-        error_set(err, ERROR_USAGE, "tune has no limits; give --%s to 'ucxtool bench'",
-                  limit_option(arguments->plan.limits->kind));
     if (err->kind == ERROR_NONE)
         plan_finish(&arguments->plan, err);
 }
@@ -138,7 +135,7 @@ int cmd_tune(int argc, char **argv)
 {
     static const struct argp_child children[] = {
         {&options_modes, 0, "The workload, as for bench:", 1},
-        {&options_plan, 0, NULL, 2},
+        {&options_plan_without_limits, 0, NULL, 2},
         {&options_profile, 0, "As another library does:", 4},
         {&options_client, 0, "Connection:", 5},
         {&options_output, 0, "Output:", 6},

@@ -67,6 +67,7 @@ SMALL=(--tls shm -t lat -s 8)
     run -2 "$UCXTOOL" tune --try RNDV_THRESH
     run -2 "$UCXTOOL" tune --try RNDV_THRESH=1,,2
     run -2 "$UCXTOOL" tune --max-latency 1us
+    [[ $output == *"limits are for 'ucxtool bench'"* ]]
     ucxtool 2 tune --budget 10ms
     fails_with usage 'too short for this workload'
     ucxtool 6 tune --write missing/ucx.conf

@@ -114,7 +114,7 @@ int deletions_add(struct deletions *deletions, const struct place *place, struct
 int deletions_add_unlisted(struct deletions *deletions, int directory, const char *path,
                            size_t depth, const struct hash_set *listed, struct error *err)
 {
-    DIR *stream = fd_list_directory(directory, ".");
+    DIR *stream = directory == -1 ? NULL : fd_list_directory(directory, ".");
     char *child = stream == NULL ? NULL : malloc(strlen(path) + NAME_MAX + 2);
     while (child != NULL && err->kind == ERROR_NONE) {
         errno = 0;

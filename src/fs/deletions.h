@@ -29,6 +29,7 @@ int deletions_add(struct deletions *deletions, const struct place *place, struct
 /*
  * Does that for each entry of a directory that is not excluded, and whose checksum_of_name() with
  * the seed 0 is not in `listed`. `path` is the directory's, and `depth` that of its entries.
+ * A `directory` of -1 fails with the cause that errno holds.
  */
 int deletions_add_unlisted(struct deletions *deletions, int directory, const char *path,
                            size_t depth, const struct hash_set *listed, struct error *err);
