@@ -25,6 +25,17 @@ three_hosts() {
     ip -n "$A" route add default via 198.51.100.1
 }
 
+# Joins A and B by a second link, whose ends are both called "extra".
+second_link() { # ADDRESS_OF_A ADDRESS_OF_B [ARGUMENT of ip address add]...
+    ip link add extra netns "$A" type veth peer name extra netns "$B"
+    ip -n "$A" address add "$1" dev extra "${@:3}"
+    ip -n "$B" address add "$2" dev extra "${@:3}"
+    ip -n "$A" link set extra up
+    ip -n "$B" link set extra up
+    eventually link_is_up "$A" extra
+    eventually link_is_up "$B" extra
+}
+
 fake_hosts() { # NAME...
     export HOSTS_ROOT=$PWD/hosts UCXTOOL_SSH=$ROOT/tests/tools/fake-ssh
     mkdir -p "${@/#/hosts/}"
@@ -47,6 +58,36 @@ fake_hosts() { # NAME...
     ucxtool 0 send "$HOST" file --as copy --tls tcp
     holds '[.hosts[].ucx_config.UCX_NET_DEVICES] == ["left", "right"]'
     cmp file copy
+}
+
+@test "a device that one end names carries the data, even if its address has a label" {
+    two_hosts
+    second_link 198.51.100.1/24 198.51.100.2/24 label extra:1
+    start_listener
+    ucxtool 0 bench "$HOST" -r 1 -t bw -s 1M -n 8 --tls tcp --device extra --expect-transport tcp/extra
+    (($(ip netns exec "$A" cat /sys/class/net/extra/statistics/tx_bytes) > 8 << 20))
+}
+
+@test "a device that the routes bypass is not reported as measured" {
+    two_hosts
+    second_link 192.0.2.11/24 192.0.2.12/24
+    start_listener
+    ucxtool 1 bench "$HOST" "${TINY[@]}" --tls tcp --device extra --peer-device extra --expect-transport tcp/extra
+    warns 'this end sent by left instead of extra'
+    holds '.results[0].transports | sort == ["tcp/left", "tcp/right"]'
+
+    RANK_IN=(ip netns exec "$B")
+    MEETING=192.0.2.1:13371 start_rank 1 2 mesh --per-device -t lat -n 20
+    ucxtool 1 mesh --rank 0 --ranks 2 --rendezvous 192.0.2.1:13371 --per-device -t lat -n 20
+    holds '.error.message | test("the rail extra was not measured")'
+}
+
+@test "UCX_NET_DEVICES=all leaves out a device whose address both hosts have" {
+    two_hosts
+    second_link 172.17.0.1/16 172.17.0.1/16
+    UCX_NET_DEVICES=all start_listener
+    UCX_NET_DEVICES=all ucxtool 0 bench "$HOST" "${TINY[@]}" --tls tcp
+    holds '[.hosts[].ucx_config.UCX_NET_DEVICES] == ["left", "right"]'
 }
 
 @test "link-local addresses are named as the cause, unless the device has another address" {
@@ -109,6 +150,10 @@ behind_nat() {
     start_listener
     ucxtool 3 bench "$HOST" "${QUICK[@]}" -t lat -s 8,1M --tls tcp
     fails_with peer 'the MTU of the path is about 1[45]'
+    ip -n "$A" route flush cache
+    ip -n "$B" route flush cache
+    ucxtool 3 info "$HOST" --tls tcp
+    fails_with peer 'the MTU of the path is about 1[45].*an MTU of 9000'
 }
 
 # bats test_tags=timed,not:sanitized,not:new-ucx
@@ -160,6 +205,18 @@ behind_nat() {
     UCX_UNIFIED_MODE=y start_listener
     ucxtool 0 bench "$HOST" "${TINY[@]}"
     warns 'set UCX_UNIFIED_MODE to n on every end'
+
+    start_listener
+    mkdir site
+    printf '%s\n' '[site]' "Host name=$(hostname)" UCX_UNIFIED_MODE=y >site/ucx.conf
+    UCX_CONFIG_DIR=$PWD/site ucxtool 0 bench "$HOST" "${TINY[@]}"
+    warns 'set UCX_UNIFIED_MODE to n on every end'
+}
+
+@test "a receive segment that one end alone has raised is made to agree" {
+    start_listener
+    UCX_TCP_RX_SEG_SIZE=1M ucxtool 0 bench "$HOST" "${QUICK[@]}" -m stream -s 100K --tls tcp
+    warns 'raised UCX_TCP_RX_SEG_SIZE from 65536 to 1048576 on the peer'
 }
 
 # bats test_tags=not:new-ucx

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "src/config/devices.h"
 #include "src/config/placement.h"
 #include "src/fs/checksum.h"
 #include "src/measure/row.h"
@@ -72,6 +73,7 @@ struct transfer_row *transfer_row_new(const struct node_set *set, size_t peer,
         const struct msg_moved *own = &set->nodes[peer].replies[stripe].moved;
         add_reply(transfer_row, SIDE_LOCAL, stripe, &set->nodes->replies[stripe].moved);
         add_reply(transfer_row, SIDE_PEER, stripe, own);
+        devices_check_used(set, set->nodes, set->nodes->replies[stripe].moved.route.transports);
         /* A receiver that relays describes its link to the next one. */
         placement_add_route(&transfer_row->route,
                             &set->nodes[peer - 1].replies[stripe].moved.route);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/identity.h"
 #include "src/base/text.h"
 #include "src/config/capabilities.h"
 #include "src/config/transport.h"
@@ -98,14 +99,82 @@ static bool asks_for_rdma(const struct node *node)
     return false;
 }
 
-static cJSON *default_devices(const struct node *node)
+bool devices_avoid_control(const struct node *node)
 {
-    const char *interface = node->interface.name;
+    const char *request = devices_requested(node);
+    return request != NULL && node->interface.name[0] != '\0' &&
+           !text_list_has(request, node->interface.name);
+}
+
+/* Returns the first node that `node` reaches through a network, or NULL. */
+static const struct node *find_other_host(const struct node_set *set, const struct node *node)
+{
+    FOR_EACH_NODE (other, set)
+        if (other != node && other->capabilities != NULL &&
+            !identity_shares_network(node->identity, other->identity))
+            return other;
+    return NULL;
+}
+
+/* Whether one of the node's devices in `list`, or any if that is NULL, has the same `key`. */
+static bool has_like(const struct node *node, const char *list, const cJSON *device,
+                     const char *key)
+{
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
+        if (!json_is(device, key, "") && json_is(each, key, json_text(device, key)) &&
+            (list == NULL || text_list_has(list, json_text(each, "name"))))
+            return true;
+    return false;
+}
+
+/* Tcp sends by the route to the other end's address, so both ends must be on the named subnet. */
+static const char *default_interface(const struct node *node, const struct node *other)
+{
+    const char *found = NULL;
+    const cJSON *device = NULL;
+    if (other == NULL || !devices_avoid_control(other))
+        return node->interface.name;
+    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
+        const char *name = json_text(device, "name");
+        if (has_like(other, devices_requested(other), device, "network") &&
+            !has_like(other, NULL, device, "address") &&
+            (found == NULL || strcmp(name, node->interface.name) == 0))
+            found = name;
+    }
+    return found != NULL ? found : node->interface.name;
+}
+
+static cJSON *default_devices(const struct node *node, const char *interface)
+{
     cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(node)
                         ? cJSON_CreateArray()
                         : usable_devices(node, true);
     json_push_unique(chosen, interface);
     return chosen;
+}
+
+/*
+ * With "all", UCX may choose a device such as docker0, whose address the other host has too. This
+ * returns the devices without those, or an empty list if UCX can be left to choose.
+ */
+static cJSON *narrow_all(const struct node *node, const struct node *other)
+{
+    cJSON *chosen = cJSON_CreateArray();
+    const cJSON *device = NULL;
+    bool has_private = false;
+    cJSON_ArrayForEach (device, (other == NULL ? NULL : json_get(node->capabilities, "devices"))) {
+        const char *name = json_text(device, "name");
+        const bool is_control = strcmp(name, node->interface.name) == 0;
+        if (!is_control && has_like(other, NULL, device, "address"))
+            has_private |= strcmp(name, "lo") != 0;
+        else if (is_control || (json_flag(device, "usable") && !json_flag(device, "bridge")))
+            json_push_unique(chosen, name);
+    }
+    if (has_private)
+        return chosen;
+    cJSON_Delete(chosen);
+    return cJSON_CreateArray();
 }
 
 /* Release 0.1.0 does not say which devices are bridges, and lists those as not usable. */
@@ -124,17 +193,23 @@ static void allow_bridges(struct node *node, const cJSON *chosen)
 int devices_choose(const struct node_set *set, struct node *node, struct error *err)
 {
     const char *request = devices_requested(node);
-    const bool asked = node_setting(node, "UCX_NET_DEVICES") != NULL;
-    /* A device that was asked for may have only an IPv4 address. */
+    const char *setting = node_setting(node, "UCX_NET_DEVICES");
+    const bool asked = setting != NULL;
+    const struct node *other = find_other_host(set, node);
+    const char *interface = default_interface(node, other);
+    /* Another device than the control connection's may have only an IPv4 address. */
     if (node->interface.ipv6 && !address_is_link_local(node->interface.own) &&
         node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
-        node_set(node, "UCX_TCP_AF_PRIO", asked ? "inet6,inet" : "inet6");
-    if (asked ? request == NULL : node->interface.name[0] == '\0')
+        node_set(node, "UCX_TCP_AF_PRIO",
+                 asked || strcmp(interface, node->interface.name) != 0 ? "inet6,inet" : "inet6");
+    if (asked ? request == NULL && !text_list_has(setting, "all") : interface[0] == '\0')
         return 0;
 
     char list[LIST_SIZE];
     char absent[NAME_SIZE] = "";
-    cJSON *chosen = asked ? find_named(node, request, absent) : default_devices(node);
+    cJSON *chosen = !asked            ? default_devices(node, interface)
+                    : request == NULL ? narrow_all(node, other)
+                                      : find_named(node, request, absent);
     /* Hosts often share a list from the environment or a file, so it may name absent devices. */
     const int result = absent[0] != '\0' && json_get(node->settings, "UCX_NET_DEVICES") != NULL
                            ? fail_for_absent(set, node, absent, "", err)
@@ -146,6 +221,23 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
         node_set(node, "UCX_NET_DEVICES", list);
     cJSON_Delete(chosen);
     return result;
+}
+
+void devices_check_used(const struct node_set *set, const struct node *node,
+                        const cJSON *transports)
+{
+    const char *list = devices_requested(node);
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, transports) {
+        const char *device = transport_tcp_device(json_as_text(transport));
+        if (list != NULL && device != NULL && !text_list_has(list, device))
+            report_warn(
+                set->report,
+                "%s sent by %.32s instead of %.100s, because its route to the other end goes "
+                "that way; give each pair of devices a subnet of its own, or see "
+                "ucxtool-troubleshooting(7)",
+                node->name, device, list);
+    }
 }
 
 void devices_describe(const struct node *node, const cJSON *more)

@@ -10,7 +10,8 @@ const char *devices_requested(const struct node *node);
 /*
  * Checks the devices that were asked for against the capabilities. With none asked for, it takes
  * every RDMA port and the control connection's interface; on loopback, "lo" alone, unless UCX_TLS
- * names an RDMA transport.
+ * names an RDMA transport. If another host has named a tcp device, it takes its own device on that
+ * subnet.
  */
 int devices_choose(const struct node_set *set, struct node *node, struct error *err);
 
@@ -19,6 +20,13 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
  * or else what devices_choose() would take. `more` has further names, and may be NULL.
  */
 void devices_describe(const struct node *node, const cJSON *more);
+
+/* Warns if one of the node's `transports` is tcp on a device that is not in its list. */
+void devices_check_used(const struct node_set *set, const struct node *node,
+                        const cJSON *transports);
+
+/* Whether its list of devices leaves out the interface of its control connection. */
+bool devices_avoid_control(const struct node *node);
 
 /* For a node that needs the network. Fails if its environment names only devices that it lacks. */
 int devices_require_one(const struct node_set *set, const struct node *node, struct error *err);

@@ -133,8 +133,11 @@ static void raise_to(const struct node_set *set, const char *name, const char *f
 /* UCX hangs or aborts if the ends have different values for these settings. */
 static int settle_wire_sizes(const struct node_set *set, struct error *err)
 {
+    /* A sender also takes its own receive segment for the size of the other end's. */
+    static const char rx[] = "UCX_TCP_RX_SEG_SIZE";
+    static const char tx[] = "UCX_TCP_TX_SEG_SIZE";
     if (node_set_may_use(set, "tcp"))
-        raise_to(set, "UCX_TCP_RX_SEG_SIZE", "UCX_TCP_TX_SEG_SIZE");
+        raise_to(set, rx, largest_wire_size(set, tx) > largest_wire_size(set, rx) ? tx : rx);
     if (!node_set_may_use(set, "shm"))
         return 0;
     const cJSON *size = NULL;

@@ -47,6 +47,11 @@ bool transport_matches(const char *transport, const char *wanted)
     return strcasecmp(name, wanted) == 0 || strcasecmp(transport, wanted) == 0;
 }
 
+const char *transport_tcp_device(const char *transport)
+{
+    return text_starts(transport, "tcp/") ? transport + strlen("tcp/") : NULL;
+}
+
 bool device_matches(const char *device, const char *wanted)
 {
     return text_starts(device, wanted) && strchr(":", device[strlen(wanted)]) != NULL;

@@ -13,4 +13,7 @@ bool transport_matches(const char *transport, const char *wanted);
 /* "mlx5_0" matches every port of that adapter. */
 bool device_matches(const char *device, const char *wanted);
 
+/* Returns "eth0" for "tcp/eth0", and NULL for any other transport. */
+const char *transport_tcp_device(const char *transport);
+
 #endif

@@ -36,10 +36,11 @@ static void read_file(const char *path, cJSON *settings, cJSON *conditional)
         fclose(file);
 }
 
-/* These two decide the path, so UCX itself is asked whether a section's value is in force. */
+/* These decide the path or must agree, so UCX is asked whether a section's value is in force. */
 static void read_conditional(cJSON *settings, const cJSON *conditional)
 {
-    static const char *const names[] = {"UCX_TLS", "UCX_NET_DEVICES"};
+    static const char *const names[] = {"UCX_TLS", "UCX_NET_DEVICES", "UCX_UNIFIED_MODE",
+                                        "UCX_PROTO_ENABLE"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         char value[1024] = "";
         if (json_get(conditional, names[i]) != NULL)

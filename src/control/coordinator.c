@@ -231,7 +231,8 @@ static void fail_stalled_group(struct coordinator *coordinator, struct error *er
             coordinator_lose(
                 coordinator, rank, ERROR_PEER,
                 "is stuck: nothing moved for %s, and its worker process is stopped, or is "
-                "blocked as in connecting over a dead link, which 'ucxtool mesh' finds",
+                "blocked in connecting; 'ucxtool mesh' finds a dead link, and --data-ports helps "
+                "behind a firewall",
                 waited.text);
             error_copy(err, &member->fault);
         } else if (waiting++ < RANKS_NAMED) {

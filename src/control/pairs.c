@@ -6,6 +6,7 @@
 #include "lib/clock.h"
 #include "src/base/identity.h"
 #include "src/base/text.h"
+#include "src/config/devices.h"
 #include "src/config/diagnose.h"
 #include "src/config/negotiate.h"
 #include "src/config/placement.h"
@@ -89,8 +90,14 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
                "); check --tls and --device, or UCX_TLS and UCX_NET_DEVICES",
                setting_or_all(local, "UCX_TLS"), setting_or_all(local, "UCX_NET_DEVICES"),
                setting_or_all(peer, "UCX_TLS"), setting_or_all(peer, "UCX_NET_DEVICES"));
-    if (set->options->peer != PEER_LOCAL && node_set_may_use(set, "tcp"))
-        explain_ports(set, err);
+    if (set->options->peer == PEER_LOCAL || !node_set_may_use(set, "tcp"))
+        return;
+    explain_ports(set, err);
+    if (devices_avoid_control(local) || devices_avoid_control(peer))
+        error_hint(err,
+                   "tcp is only known to work on %s of " THIS_END " and %s of " THE_PEER
+                   "; for another device, connect to an address that is on it",
+                   local->interface.name, peer->interface.name);
 }
 
 int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct order open,
@@ -135,7 +142,7 @@ bool pairs_mix_ucx(const struct node_set *set)
 static void name_different_settings(const struct node_set *set, struct error *err)
 {
     static const char local[] = "UCX_NET_DEVICES,UCX_TLS,UCX_TCP_PORT_RANGE,UCX_TCP_BRIDGE_ENABLE,"
-                                "UCX_LOG_LEVEL,UCX_MEMTYPE_CACHE";
+                                "UCX_TCP_AF_PRIO,UCX_LOG_LEVEL,UCX_MEMTYPE_CACHE";
     cJSON *names = cJSON_CreateArray();
     const cJSON *setting = NULL;
     char text[256];

@@ -14,6 +14,7 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/config/devices.h"
 #include "src/config/pci.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
@@ -304,6 +305,7 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
             for (size_t runner = 0; runner < set->runners; runner++) {
                 const struct msg_route *route = &node->replies[runner].verified.route;
                 placement_add_route(&row->route, route);
+                devices_check_used(set, node, route->transports);
                 pci_note_route(json_get(node->host, "gpu"), route->transports);
             }
         }

@@ -4,6 +4,7 @@
 #include "src/config/diagnose.h"
 #include "src/launch/session.h"
 #include "src/measure/checks.h"
+#include "src/measure/mtu.h"
 #include "src/measure/workloads.h"
 
 static void describe_host(const struct node *node)
@@ -15,6 +16,22 @@ static void describe_host(const struct node *node)
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         json_set_copy(node->host, shown[i], json_get(node->capabilities, shown[i]));
     json_set(node->host, "findings", diagnose(node->capabilities));
+}
+
+static void run_sweep(struct sweep *sweep, struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    sweep->on_connected = coordinator->has_timeline ? mtu_check : NULL;
+    sweep_run(sweep, err);
+    if (!mtu_clear_overdue(coordinator, &coordinator->all, err))
+        return;
+    sweep->on_connected = NULL;
+    sweep->open_row = NULL;
+    const uint64_t largest = mtu_find_largest(sweep, 0, err);
+    if (largest != 0)
+        mtu_fail(&coordinator->all, largest, err);
+    else if (err->kind == ERROR_NONE)
+        sweep_run(sweep, err);
 }
 
 /* UCX reports a path only after a message has used it, so send a small and a large message. */
@@ -30,7 +47,7 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
             if ((*mode)->chunk_ops != NULL || !placement_has_gpu(set))
                 sweep_add_row(&sweep, (struct row){*mode, .test = TEST_BW,
                                                    .size = plan_size(&plan, *mode, s)});
-    sweep_run(&sweep, err);
+    run_sweep(&sweep, err);
     for (const struct row *row = sweep.rows;
          row < sweep.rows + sweep.row_count && row->repeat_count > 0; row++) {
         cJSON *path = json_push_object(paths);
@@ -51,10 +68,10 @@ int info_run(const struct session_options *options, struct report *report, struc
 {
     struct coordinator coordinator;
     const int opened = session_open(&coordinator, options, report, (struct msg_request){0}, err);
-    FOR_EACH_NODE (node, &coordinator.all)
-        describe_host(node);
     if (opened == 0 && options->peer != PEER_NONE)
         trace_paths(&coordinator, err);
+    FOR_EACH_NODE (node, &coordinator.all)
+        describe_host(node);
     session_close(&coordinator, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -7,6 +7,7 @@
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/config/transport.h"
 #include "src/measure/checks.h"
 #include "src/mesh/link_history.h"
 #include "src/report/figure.h"
@@ -229,6 +230,26 @@ static void check_outages(const struct fabric *fabric, struct error *err)
     }
 }
 
+/* A dead rail would pass, if the kernel has sent its data by another device. */
+static void check_rails(const cJSON *rows, struct error *err)
+{
+    const cJSON *row = NULL;
+    cJSON_ArrayForEach (row, rows) {
+        const cJSON *transport = NULL;
+        const char *other = NULL;
+        bool is_used = json_is(row, "device", "");
+        cJSON_ArrayForEach (transport, json_get(row, "transports")) {
+            other = transport_tcp_device(json_as_text(transport));
+            is_used |= other == NULL || json_is(row, "device", other);
+        }
+        if (is_used || other == NULL)
+            continue;
+        error_add_miss(err, "the rail %s was not measured, because the routes send its data by %s",
+                       json_text(row, "device"), other);
+        return;
+    }
+}
+
 void mesh_report_conclude(const struct fabric *fabric, const struct link_faults *faults,
                           struct error *err)
 {
@@ -253,6 +274,7 @@ void mesh_report_conclude(const struct fabric *fabric, const struct link_faults 
     if (report->results->child == NULL && (plan->limit_count > 0 || plan->max_stall != 0 ||
                                            expected->transport != NULL || expected->direct))
         error_add_miss(err, "no link was measured, so no limit or expectation is met");
+    check_rails(report->results, err);
     checks_expected(report->results, expected, err);
     check_outages(fabric, err);
     checks_limits(report, plan, err);

@@ -3,15 +3,16 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "src/base/text.h"
 
-/* Asks the kernel, as `ip route get` does. Returns the index of the interface, or 0. */
-static unsigned find_route(const char *peer)
+/*
+ * Asks the kernel, as `ip route get PEER from OWN` does. Returns the index of the interface, or 0.
+ */
+static unsigned find_route(const char *own, const char *peer)
 {
     const bool is_ipv6 = strchr(peer, ':') != NULL;
     const size_t size = is_ipv6 ? sizeof(struct in6_addr) : sizeof(struct in_addr);
@@ -19,13 +20,18 @@ static unsigned find_route(const char *peer)
         struct nlmsghdr header;
         struct rtmsg route;
         uint32_t attributes[256];
-    } message = {{(uint32_t)(NLMSG_LENGTH(sizeof(struct rtmsg)) + RTA_LENGTH(size)), RTM_GETROUTE,
-                  .nlmsg_flags = NLM_F_REQUEST},
-                 .route = {is_ipv6 ? AF_INET6 : AF_INET, .rtm_dst_len = (uint8_t)(8 * size)}};
+    } message = {{(uint32_t)(NLMSG_LENGTH(sizeof(struct rtmsg)) + 2 * RTA_LENGTH(size)),
+                  RTM_GETROUTE, .nlmsg_flags = NLM_F_REQUEST},
+                 .route = {is_ipv6 ? AF_INET6 : AF_INET, .rtm_dst_len = (uint8_t)(8 * size),
+                           .rtm_src_len = (uint8_t)(8 * size)}};
+    uint32_t *source = &message.attributes[RTA_LENGTH(size) / sizeof(uint32_t)];
     struct rtattr attribute = {(uint16_t)RTA_LENGTH(size), RTA_DST};
     memcpy(message.attributes, &attribute, sizeof(attribute));
+    attribute.rta_type = RTA_SRC;
+    memcpy(source, &attribute, sizeof(attribute));
     const int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     const bool has_route = inet_pton(message.route.rtm_family, peer, &message.attributes[1]) == 1 &&
+                           inet_pton(message.route.rtm_family, own, &source[1]) == 1 &&
                            send(fd, &message, message.header.nlmsg_len, 0) > 0 &&
                            recv(fd, &message, sizeof(message), MSG_DONTWAIT) > 0 &&
                            message.header.nlmsg_type == RTM_NEWROUTE &&
@@ -39,6 +45,11 @@ static unsigned find_route(const char *peer)
             return message.attributes[at + 1];
     }
     return 0;
+}
+
+bool interface_on_route(const char *own, const char *peer, char name[static IF_NAMESIZE])
+{
+    return if_indextoname(find_route(own, peer), name) != NULL && strcmp(name, "lo") != 0;
 }
 
 /* A routed address is often kept on lo, or on a dummy interface. */
@@ -64,9 +75,7 @@ struct interface interface_between(const char *own, const char *peer)
     for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
         if (each->ifa_addr == NULL || strcmp(address_from(each->ifa_addr).host, own) != 0)
             continue;
-        const char *name = leads_nowhere(each->ifa_flags) &&
-                                   if_indextoname(find_route(peer), routed) != NULL &&
-                                   strcmp(routed, "lo") != 0
+        const char *name = leads_nowhere(each->ifa_flags) && interface_on_route(own, peer, routed)
                                ? routed
                                : each->ifa_name;
         /* An alias, such as eth0:1, belongs to the interface before the colon. */

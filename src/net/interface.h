@@ -2,6 +2,8 @@
 #ifndef SRC_NET_INTERFACE_H
 #define SRC_NET_INTERFACE_H
 
+#include <net/if.h>
+
 #include "src/net/address.h"
 
 enum {
@@ -24,6 +26,9 @@ struct interface {
  */
 struct interface interface_between(const char *own, const char *peer);
 struct interface interface_of_socket(int fd);
+
+/* Finds the interface by which packets from `own` to `peer` leave. False if they stay here. */
+bool interface_on_route(const char *own, const char *peer, char name[static IF_NAMESIZE]);
 
 /* The interface by which this host would reach the numeric address `peer`. */
 struct interface interface_toward(const char *peer);

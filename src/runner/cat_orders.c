@@ -23,10 +23,11 @@ static int handle_connect(void *role, const struct message *order, struct error 
     runner->state = RUNNER_CONNECTED;
     if (cat_connection_establish(&runner->cat, err) != 0)
         return -1;
-    runner->reply = MSG_ENCODE(MSG_CAT_CONNECTED,
-                               .cat_connected = {runner_describe_route(&cat->route, &transports),
-                                                 address_format(&cat->address, address),
-                                                 (uint64_t)cat->connect_ns, cat->hello});
+    runner->reply =
+        MSG_ENCODE(MSG_CAT_CONNECTED,
+                   .cat_connected = {runner_describe_route(runner, &cat->route, &transports),
+                                     address_format(&cat->address, address),
+                                     (uint64_t)cat->connect_ns, cat->hello});
     cJSON_Delete(transports);
     return 0;
 }

@@ -26,12 +26,33 @@ static struct ifaddrs *find_preferred(struct ifaddrs *list)
     return list;
 }
 
+static bool has_address(const struct ifaddrs *list, const char *device, size_t length)
+{
+    for (; list != NULL; list = list->ifa_next)
+        if (list->ifa_addr != NULL && list->ifa_addr->sa_family == AF_INET &&
+            strlen(list->ifa_name) == length && strncmp(list->ifa_name, device, length) == 0)
+            return true;
+    return false;
+}
+
+/* UCX skips a device whose only IPv4 address has a label, such as eth0:1. */
+static void remove_labels(struct ifaddrs *list)
+{
+    for (struct ifaddrs *each = list; each != NULL; each = each->ifa_next) {
+        char *colon = strchr(each->ifa_name, ':');
+        if (colon != NULL && !has_address(list, each->ifa_name, (size_t)(colon - each->ifa_name)))
+            *colon = '\0';
+    }
+}
+
 __attribute__((visibility("default"))) int getifaddrs(struct ifaddrs **ifap)
 {
     static char hidden[] = "";
     int (*const real)(struct ifaddrs **) =
         __extension__(int (*)(struct ifaddrs **)) dlsym(RTLD_NEXT, "getifaddrs");
     const int result = real(ifap);
+    if (result == 0)
+        remove_labels(*ifap);
     struct ifaddrs *entry = result != 0 || preferred.own[0] == '\0' || preferred.name[0] == '\0'
                                 ? NULL
                                 : find_preferred(*ifap);

@@ -1,7 +1,8 @@
 /*
  * UCX's tcp transport offers the first address of a device, and has no setting for another. Only
  * the control connection's address is known to work. That may be the device's second address, or
- * an address on lo. So a runner replaces getifaddrs(3), and lists that address for the device.
+ * an address on lo. So ucxtool replaces getifaddrs(3), and a runner lists that address for the
+ * device.
  */
 #ifndef SRC_RUNNER_DEVICE_ADDRESS_H
 #define SRC_RUNNER_DEVICE_ADDRESS_H

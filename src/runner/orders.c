@@ -6,6 +6,8 @@
 #include "src/base/text.h"
 #include "src/config/capabilities.h"
 #include "src/config/gpus.h"
+#include "src/config/transport.h"
+#include "src/runner/tcp_sockets.h"
 
 void runner_allow_time(const struct runner *runner, size_t bytes)
 {
@@ -63,11 +65,26 @@ int runner_reply_opened(struct runner *runner, const struct worker *worker,
     return gpus_describe(runner->reply, memory, err);
 }
 
-struct msg_route runner_describe_route(const struct route *route, cJSON **transports)
+/* UCX names the tcp device whose address it offers, but the kernel's routes choose the real one. */
+static void add_transport(cJSON *transports, const char *name, const struct job *job)
+{
+    const char *device = transport_tcp_device(name);
+    cJSON *used = device != NULL ? tcp_sockets_interfaces(job) : NULL;
+    char corrected[ROUTE_NAME_SIZE];
+    if (cJSON_GetArraySize(used) > 0 && !json_has_text(used, device)) {
+        snprintf(corrected, sizeof(corrected), "tcp/%s", json_as_text(used->child));
+        name = corrected;
+    }
+    json_push_unique(transports, name);
+    cJSON_Delete(used);
+}
+
+struct msg_route runner_describe_route(const struct runner *runner, const struct route *route,
+                                       cJSON **transports)
 {
     *transports = cJSON_CreateArray();
     for (size_t i = 0; i < route->count; i++)
-        json_push_unique(*transports, route->names[i]);
+        add_transport(*transports, route->names[i], &runner->shm->job);
     return (struct msg_route){*transports, route->bounce, route->protocol.name,
                               route->protocol.detail};
 }
@@ -75,8 +92,8 @@ struct msg_route runner_describe_route(const struct route *route, cJSON **transp
 void runner_reply_verified(struct runner *runner, const struct route *route)
 {
     cJSON *transports = NULL;
-    runner->reply =
-        MSG_ENCODE(MSG_VERIFIED, .verified.route = runner_describe_route(route, &transports));
+    runner->reply = MSG_ENCODE(MSG_VERIFIED,
+                               .verified.route = runner_describe_route(runner, route, &transports));
     cJSON_Delete(transports);
 }
 

@@ -56,7 +56,8 @@ int runner_reply_opened(struct runner *runner, const struct worker *worker,
 void runner_reply_verified(struct runner *runner, const struct route *route);
 
 /* The result points into `route` and to `*transports`, which the caller deletes. */
-struct msg_route runner_describe_route(const struct route *route, cJSON **transports);
+struct msg_route runner_describe_route(const struct runner *runner, const struct route *route,
+                                       cJSON **transports);
 
 /* Decodes hex. Invalid hex gives a length of 0. The caller frees the bytes with cJSON_free(). */
 struct blob runner_read_blob(const char *hex);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "lib/ucx/worker.h"
+#include "src/net/interface.h"
 
 static bool is_job_file(const struct job *job, int fd)
 {
@@ -62,6 +63,25 @@ void tcp_sockets_after_connect(const struct job *job)
     for (int fd; (fd = next_tcp_socket(descriptors, job)) >= 0;)
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
     closedir(descriptors);
+}
+
+/* A socket of a VRF is bound to its device, and does not follow the ordinary routes. */
+cJSON *tcp_sockets_interfaces(const struct job *job)
+{
+    cJSON *names = cJSON_CreateArray();
+    DIR *descriptors = opendir("/proc/self/fd");
+    char name[IF_NAMESIZE];
+    if (descriptors == NULL)
+        return names;
+    for (int fd; (fd = next_tcp_socket(descriptors, job)) >= 0;) {
+        socklen_t length = sizeof(name);
+        if (getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, &length) == 0 && length == 0 &&
+            interface_on_route(address_of_socket(fd, SIDE_LOCAL).host,
+                               address_of_socket(fd, SIDE_PEER).host, name))
+            json_push_unique(names, name);
+    }
+    closedir(descriptors);
+    return names;
 }
 
 int tcp_sockets_close_listeners(struct tcp_listeners *listeners, struct error *err)

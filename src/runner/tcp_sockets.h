@@ -1,11 +1,12 @@
 /*
- * Closes the ports of UCX's tcp transport, and makes its connections end with a reset. UCX has no
- * setting for either, and no call that returns its sockets, so this file finds them among the
- * process's descriptors.
+ * What UCX cannot do with the sockets of its tcp transport: close the ports, end connections with a
+ * reset, and say where the packets go. It has no call that returns its sockets, so this file finds
+ * them among the process's descriptors.
  */
 #ifndef SRC_RUNNER_TCP_SOCKETS_H
 #define SRC_RUNNER_TCP_SOCKETS_H
 
+#include "src/base/json.h"
 #include "src/fs/job.h"
 
 enum {
@@ -26,6 +27,9 @@ int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job
 
 /* Call it once the runner's endpoints are connected. It leaves the job's own descriptors alone. */
 void tcp_sockets_after_connect(const struct job *job);
+
+/* Returns the names of the interfaces by which the connections to other hosts send. */
+cJSON *tcp_sockets_interfaces(const struct job *job);
 
 /*
  * Makes those ports refuse new connections, and empties the list. Existing connections continue.

@@ -137,7 +137,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
     cJSON *latency = parts_pack_histogram(&loop->latency_ns);
     runner->reply = MSG_ENCODE(
         MSG_MOVED,
-        .moved = {.route = runner_describe_route(&route, &transports),
+        .moved = {.route = runner_describe_route(runner, &route, &transports),
                   .sent = {loop->sent.bytes, loop->sent.messages, sent.text},
                   .has_sent = true,
                   .received = {loop->received.bytes, loop->received.messages, received.text},
