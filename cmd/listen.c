@@ -55,6 +55,10 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         state->child_inputs[0] = options;
         state->child_inputs[1] = &arguments->end;
         break;
+    case ARGP_KEY_ARG:
+        error_set(&err, ERROR_USAGE, "it takes no arguments; write %s %s",
+                  options_is_port(arg) ? "-p" : "--bind ADDRESS or --dir", arg);
+        break;
     case DIRECTORY:
         options->service->directory = arg;
         break;

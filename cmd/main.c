@@ -1,4 +1,5 @@
 #include <argp.h>
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,11 +68,10 @@ static void refuse_command(const struct argp_state *state, const char *typed)
     if (advice == NULL && closest.best != NULL)
         argp_error(state, "'%s' is not a command; did you mean '%s'?", typed, closest.best);
     else
-        argp_error(
-            state, "'%s' is not a command; %s", typed,
-            advice != NULL
-                ? advice
-                : "'ucxtool --help' lists the commands, and 'ucxtool bench HOST' measures a link");
+        argp_error(state, "'%s' is not a command; %s", typed,
+                   advice != NULL ? advice
+                                  : "'ucxtool --help' lists the commands; 'ucxtool bench HOST' "
+                                    "measures a link, and 'ucxtool sync' copies files");
 }
 
 static error_t parse(int key, char *arg, struct argp_state *state)
@@ -107,6 +107,12 @@ static int take_help(int argc, char **argv)
     return MIN(argc, 3);
 }
 
+static bool is_option_of_command(const char *word)
+{
+    return word[0] == '-' && (suggestions_find("", word) != NULL ||
+                              (isalpha((unsigned char)word[1]) && strchr("hV", word[1]) == NULL));
+}
+
 int main(int argc, char **argv)
 {
     static const struct argp argp = {
@@ -124,9 +130,10 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], SSH_PEER_COMMAND) == 0)
         return cmd_peer();
 
-    const char *advice = argc > 1 && argv[1][0] == '-' ? suggestions_find("", argv[1]) : NULL;
-    if (advice != NULL) {
-        say("a command must come before '%s'; %s", argv[1], advice);
+    if (argc > 1 && is_option_of_command(argv[1])) {
+        const char *advice = suggestions_find("", argv[1]);
+        say("a command must come before '%s'; %s", argv[1],
+            advice != NULL ? advice : EQUIVALENTS_PAGE);
         return STATUS_USAGE;
     }
 

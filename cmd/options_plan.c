@@ -135,6 +135,8 @@ static void advise(int key, const char *arg, struct error *err)
         error_hint(err, "write ucx_perftest's tag_bw as -m tag -t bw; see ucxtool-equivalents(7)");
     else if (key == MODE && memory_parse(arg, &memory, &(struct error){0}) == 0)
         error_hint(err, "for the kind of memory, give --mem %s", arg);
+    else if (key == MODE && (strstr(arg, "cuda") != NULL || strstr(arg, "rocm") != NULL))
+        error_hint(err, "for the kinds of memory, give --mem and --peer-mem");
 }
 
 static error_t parse_modes(int key, char *arg, struct argp_state *state)

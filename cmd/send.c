@@ -1,5 +1,5 @@
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cmd/commands.h"
 #include "cmd/options.h"
@@ -88,16 +88,16 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     return options_check(state, option_list, key, &err);
 }
 
-/* scp and rsync have taught users to end with HOST:PATH. */
+/* scp and rsync have taught users to start with the file. */
 static int send_or_advise(const struct transfer_options *options, struct report *report,
                           struct error *err)
 {
-    const char *last = options->sources.paths[options->sources.count - 1];
-    struct stat status;
     if (transfer_send(options, report, err) == 0)
         return 0;
-    if (err->kind == ERROR_SYSTEM && last[strcspn(last, ":/")] == ':' && lstat(last, &status) != 0)
-        error_hint(err, "send takes HOST first; to copy to HOST:PATH, use 'ucxtool sync'");
+    if (err->kind == ERROR_SYSTEM && !err->has_hint &&
+        access(options->session.address.host, F_OK) == 0 &&
+        access(options->sources.paths[options->sources.count - 1], F_OK) != 0)
+        error_hint(err, "send takes HOST first, and then the files");
     return -1;
 }
 

@@ -135,6 +135,9 @@ static const char *split(struct arguments *arguments, const char *operand, struc
     if (colon[1] == ':' || text_starts(operand, "rsync://"))
         error_set(err, ERROR_USAGE, "'%s' names an rsync daemon; write HOST:PATH, for ssh",
                   operand);
+    if (text_starts(operand, "scp://") || text_starts(operand, "sftp://") ||
+        text_starts(operand, "ssh://"))
+        error_set(err, ERROR_USAGE, "'%s' is a URL; write HOST:PATH", operand);
     if (arguments->hosts[0] != '\0' && strcmp(host, arguments->hosts) != 0)
         error_set(err, ERROR_USAGE, "all sources must be on one host, and '%s' is not", operand);
     memcpy(arguments->hosts, host, sizeof(host));
@@ -241,7 +244,7 @@ static void refuse_lacking(int key, const struct argp_state *state)
     if (key == 'h' && state->argc == 2)
         argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
     if (key == 'P' && options_is_port(next) && access(next, F_OK) != 0)
-        argp_error(state, "-P takes no port, as in rsync; give -e 'ssh -p %s'", next);
+        argp_error(state, "-P is not the port here; give -e 'ssh -p %s'", next);
     if (key > 0 && key <= 'z' && strchr(LACKING_LETTERS, key) != NULL)
         snprintf(typed, sizeof(typed), "-%c", key);
     else if (key >= FIRST_LACKING && key < FIRST_LACKING + (int)COUNT_OF(lacking_names))

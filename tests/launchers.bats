@@ -72,6 +72,17 @@ keeps_jobs_apart() {
     keeps_jobs_apart
 }
 
+# bats test_tags=not:new-ucx
+@test "two jobs of MPICH have different names, even if a wrapper has closed PMI_FD" {
+    command -v mpiexec.hydra >/dev/null || skip "needs MPICH"
+    needs_namespaces
+    local wrapper='import os, subprocess, sys
+if os.environ["PMI_RANK"] == "1": subprocess.run(sys.argv[1:])'
+    "${APART[@]}" sh -c '"$@"; "$@"' sh mpiexec.hydra -hosts 127.0.0.1 -n 2 "$PYTHON" -c "$wrapper" \
+        "$UCXTOOL" coll --timeout 0.1 2>stderr </dev/null
+    (($(grep -o 'job-[0-9a-f]*' stderr | sort -u | wc -l) == 2))
+}
+
 # start_launched RANK VARIABLE=VALUE...: as a launcher would, which puts the rank in the first.
 start_launched() {
     background env "${RANK_IN[@]}" env "$2$1" "${@:3}" "$UCXTOOL" "${SMALL[@]}" "${OPTIONS[@]}" >"rank$1.out" 2>"rank$1.err"

@@ -142,6 +142,11 @@ send 127.0.0.1:1 file -P 2222|HOST:PORT
 get 127.0.0.1:1 file copy|destination to -o
 sync -P 2222 from to|-e 'ssh -p 2222'
 sync -avz from to|leave it out
+-avz from to|ucxtool sync
+-zv 127.0.0.1 1|ucxtool-equivalents(7)
+sync from scp://127.0.0.1/to|write HOST:PATH
+bench -m cuda,host|--peer-mem
+listen 5201|-p 5201
 END
 }
 
@@ -156,4 +161,10 @@ END
     cmp served/deep/file out/file
     ucxtool 6 send "$HOST" node2:/tmp/
     fails_with system "ucxtool sync"
+    ucxtool 6 send out "$HOST"
+    fails_with system "ucxtool sync"
+    ucxtool 6 send out 127.0.0.1
+    fails_with system "takes HOST first"
+    ucxtool 6 send "$HOST" 13370
+    fails_with system "ucxtool-equivalents"
 }

@@ -14,6 +14,7 @@
 
 #define BLANKS " \t\r\n"
 #define COUNT_KEYS "slots,slot,cpu,cpus,ncpus,count,np,ppn,procs"
+#define MAX_KEYS "max_slots,max-slots,slots_max,slots-max"
 #define HARMLESS_KEYS \
     "gpu,gpus,ngpus,boards,sockets,cores,sockets_per_board,cores_per_socket,mem,rack"
 #define DIGITS "0123456789"
@@ -103,7 +104,7 @@ static int check_host(const char *name, struct error *err)
     const char *at = strrchr(address.host, '@');
     const char *host = at == NULL ? address.host : at + 1;
     const bool must_be_numeric = strchr(host, ':') != NULL || (name[0] == '[' && address.port == 0);
-    if (host[0] == '\0' ||
+    if (host[0] == '\0' || strchr(host, '+') != NULL ||
         (must_be_numeric && !address_is_numeric(host) && !address_is_link_local(host)))
         return fail(err, ERROR_USAGE, "'%.200s' is not a host", name);
     return 0;
@@ -175,9 +176,12 @@ static int set_key(struct entry *entry, const char *key, const char *value, stru
                     json_as_text(entry->hosts.array->child));
     if (text_list_has(COUNT_KEYS, key) && entry->slots != 0)
         return fail(err, ERROR_USAGE, "a host has two counts");
+    if (text_list_has(COUNT_KEYS, key) && strcmp(value, "0") == 0)
+        return fail(err, ERROR_USAGE,
+                    "a host needs at least one slot; remove it, or comment it out");
     if (text_list_has(COUNT_KEYS, key))
         return units_parse_count(value, 1, UINT32_MAX, &entry->slots, err);
-    if (text_list_has("max_slots,max-slots,slots_max,slots-max", key))
+    if (text_list_has(MAX_KEYS, key))
         return units_parse_count(value, 0, UINT32_MAX, &entry->most_slots, err);
     if (strcmp(key, "port") == 0)
         return units_parse_count(value, 1, UINT16_MAX, &entry->port, err);
@@ -215,6 +219,8 @@ static int take_key(struct entry *entry, char *key, const char **list, struct er
     *list = strchr(*list, '=') + 1;
     if (take_word(list, BLANKS ",", value, err) != 0)
         return -1;
+    if (strpbrk(value, "=;") != NULL)
+        return fail(err, ERROR_USAGE, "'%.100s' is not a value for %s=", value, key);
     /* A list of numbers, as in binding=user:0,2, belongs to its key. */
     while ((*list)[0] == ',' && isdigit((unsigned char)(*list)[1]) && strchr(value, ':') != NULL)
         *list += 1 + strspn(*list + 1, DIGITS "-+");
@@ -233,8 +239,17 @@ static bool is_same_host(const char *one, const char *other)
 static bool is_queue(const struct entry *entry, const char *word)
 {
     const char *at = strchr(word, '@');
-    return entry->has_bare_count && at != NULL &&
-           is_same_host(at + 1, json_as_text(entry->hosts.array->child));
+    return entry->has_bare_count &&
+           (at != NULL ? is_same_host(at + 1, json_as_text(entry->hosts.array->child))
+                       : strcmp(or_empty(strrchr(word, '.')), ".q") == 0);
+}
+
+/* Whether the word is a count's key without its "=", as in "node1 np 2" and "node1 cpus:2". */
+static bool lacks_equals(const char *word, bool after_host)
+{
+    char key[NAME_SIZE];
+    snprintf(key, sizeof(key), "%.*s", (int)strcspn(word, ":"), word);
+    return text_list_has(after_host ? COUNT_KEYS "," MAX_KEYS : "slots", key);
 }
 
 static int expand_line(struct names *hosts, const char *list, struct error *err)
@@ -258,7 +273,8 @@ static int expand_line(struct names *hosts, const char *list, struct error *err)
             take_key(&entry, word, &list, err);
         } else if (is_number(word) && after_blank) {
             entry.has_bare_count = set_key(&entry, "slots", word, err) == 0;
-        } else if (is_number(word) || strcmp(word, "slots") == 0 || text_starts(word, "slots:")) {
+        } else if (is_number(word) || lacks_equals(word, after_blank && entry.hosts.count > 0 &&
+                                                             !entry.has_properties)) {
             error_set(err, ERROR_USAGE,
                       "'%.100s' is not a host; write a count as slots=N, and a range as node[1,2]",
                       word);
@@ -314,7 +330,8 @@ static int read_file(cJSON *hosts, const char *path, size_t most, struct error *
         char *text = line + text_bom_length(line, strlen(line));
         if (number > MAX_LINES)
             error_set(err, ERROR_USAGE, "the file is too long");
-        if (text_starts(text, "#include ") || text_starts(text, "#include\t"))
+        text += strspn(text, BLANKS);
+        if (text_starts(text, "#include") && !isalnum((unsigned char)text[strlen("#include")]))
             error_set(err, ERROR_USAGE,
                       "pdsh's #include is not read; put those hosts into this file");
         remove_comment(text);
@@ -322,7 +339,8 @@ static int read_file(cJSON *hosts, const char *path, size_t most, struct error *
             error_append(err, " (%s, line %zu)", path, number);
     }
     if (file == NULL || ferror(file))
-        error_set(err, ERROR_USAGE, "cannot read %s: %m", path);
+        error_set(err, ERROR_USAGE, "cannot read %s: %m%s", path,
+                  path[0] == '~' ? "; the shell does not expand ~ after @, so write $HOME" : "");
     if (file != NULL)
         fclose(file);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -330,7 +348,9 @@ static int read_file(cJSON *hosts, const char *path, size_t most, struct error *
 
 int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err)
 {
-    if (strchr(given, '/') != NULL && access(given, R_OK) == 0)
+    const bool is_like_file = strchr(given, '/') != NULL ||
+                              text_list_has("hosts,hostfile,machinefile,nodefile,hosts.txt", given);
+    if (is_like_file && access(given, R_OK) == 0)
         return fail(err, ERROR_USAGE, "to read the hosts from a file, write @%s", given);
     return given[0] == '@' ? read_file(hosts, given + 1, most, err)
                            : hostlist_expand(hosts, given, most, err);

@@ -16,6 +16,8 @@
 #include "src/launch/hostlist.h"
 #include "src/proto/limits.h"
 
+#define SCHEDULER_JOB "SLURM_JOB_ID,PBS_JOBID,LSB_JOBID"
+
 enum {
     SINFO_MS = 3000
 };
@@ -29,6 +31,13 @@ static const char *variable(const char *name)
 static bool is_set(const char *name)
 {
     return variable(name)[0] != '\0';
+}
+
+static void add_to_job(struct launch *launch, const char *variables)
+{
+    for (char name[64]; text_next_item(&variables, name, sizeof(name));)
+        if (is_set(name))
+            text_append(launch->job, sizeof(launch->job), " %s", variable(name));
 }
 
 /* A batch script and an interactive shell see a task's variables too, but run only once. */
@@ -60,38 +69,54 @@ static bool is_deepspeed(void)
 static void read_torchrun(struct launch *launch)
 {
     snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
-    /* Across machines, rank 0 alone may know itself as localhost. */
+    /* Across machines, rank 0 alone may know itself as localhost, or know the scheduler's job. */
     if (launch->one_machine)
-        text_append(launch->job, sizeof(launch->job), " %s", launch->first_host);
+        add_to_job(launch, "MASTER_ADDR," SCHEDULER_JOB);
     else if (strcmp(launch->first_host, "localhost") == 0 ||
              (is_set("LOCAL_WORLD_SIZE") && text_starts(launch->first_host, "127.")))
         launch->listens_everywhere = true;
 }
 
-/*
- * MPICH gives the job's name only to MPI programs. Use mpirun's address instead, which is on the
- * command line of its proxy.
- */
-static void read_hydra(struct launch *launch)
+static pid_t parent_of(pid_t pid)
+{
+    char text[512];
+    const char *name_end = strrchr(file_read_start(text, sizeof(text), "/proc/%d/stat", pid), ')');
+    return name_end == NULL || strlen(name_end) < 4 ? 0 : (pid_t)strtol(name_end + 3, NULL, 10);
+}
+
+/* Adds the address to the job's name, and returns true, if the process is a proxy of Hydra. */
+static bool add_control_port(struct launch *launch, pid_t pid)
 {
     static const char option[] = "--control-port";
-    struct ucred proxy = {0};
-    socklen_t size = sizeof(proxy);
-    char text[4096] = "";
-    if (!is_set("PMI_FD") || getsockopt((int)strtol(variable("PMI_FD"), NULL, 10), SOL_SOCKET,
-                                        SO_PEERCRED, &proxy, &size) != 0)
-        return;
-    snprintf(text, sizeof(text), "/proc/%d/cmdline", proxy.pid);
+    char text[4096];
+    snprintf(text, sizeof(text), "/proc/%d/cmdline", pid);
     FILE *file = fopen(text, "re");
     if (file == NULL)
-        return;
+        return false;
     const size_t length = fread(text, 1, sizeof(text) - 1, file);
     fclose(file);
     text[length] = '\0';
     const char *found = memmem(text, length, option, sizeof(option));
     if (found != NULL)
         text_append(launch->job, sizeof(launch->job), " %s", found + sizeof(option));
-    else if (launch->one_machine)
+    return found != NULL;
+}
+
+/*
+ * MPICH gives the job's name only to MPI programs. Use mpirun's address instead, which is on the
+ * command line of its proxy. If a wrapper has closed PMI_FD, the proxy is still an ancestor.
+ */
+static void read_hydra(struct launch *launch)
+{
+    struct ucred proxy = {0};
+    socklen_t size = sizeof(proxy);
+    if (is_set("PMI_FD"))
+        getsockopt((int)strtol(variable("PMI_FD"), NULL, 10), SOL_SOCKET, SO_PEERCRED, &proxy,
+                   &size);
+    for (pid_t pid = proxy.pid > 0 ? proxy.pid : getppid(); pid > 0; pid = parent_of(pid))
+        if (add_control_port(launch, pid))
+            return;
+    if (proxy.pid > 0 && launch->one_machine)
         text_append(launch->job, sizeof(launch->job), " %d", proxy.pid);
 }
 
@@ -149,8 +174,6 @@ static void read_slurm(struct launch *launch)
     cJSON_Delete(nodes);
 }
 
-#define SCHEDULER_JOB "SLURM_JOB_ID,PBS_JOBID,LSB_JOBID"
-
 /* A launcher that can run inside another launcher is listed before that one. */
 static const struct launcher {
     const char *name, *rank, *ranks, *ranks_here;
@@ -201,10 +224,7 @@ int launcher_read(struct launch *launch, struct error *err)
         launch->one_machine =
             launch->ranks == 1 || strcmp(variable(each->ranks_here), variable(each->ranks)) == 0;
         snprintf(launch->job, sizeof(launch->job), "%s", each->name);
-        const char *names = each->job;
-        for (char name[64]; text_next_item(&names, name, sizeof(name));)
-            if (is_set(name))
-                text_append(launch->job, sizeof(launch->job), " %s", variable(name));
+        add_to_job(launch, each->job);
         if (each->read != NULL)
             each->read(launch);
         text_clean(launch->job);
@@ -229,13 +249,6 @@ bool launcher_find_node(struct address *node)
         return false;
     memcpy(node->host, answer, sizeof(answer));
     return true;
-}
-
-static pid_t parent_of(pid_t pid)
-{
-    char text[512];
-    const char *name_end = strrchr(file_read_start(text, sizeof(text), "/proc/%d/stat", pid), ')');
-    return name_end == NULL || strlen(name_end) < 4 ? 0 : (pid_t)strtol(name_end + 3, NULL, 10);
 }
 
 static void name_stdout(pid_t pid, char name[static NAME_MAX])

@@ -100,10 +100,10 @@ int rendezvous_file_read(struct rendezvous_file *file, const struct rank_layout 
          file->count < RENDEZVOUS_FILE_MAX_ADDRESSES && text_next_item(&rest, item, sizeof(item));)
         file->count += address_parse(&file->addresses[file->count], item, &unreadable) == 0;
     if (file->count == 0)
-        return fail(
-            err, ERROR_PEER,
-            "it has not written %.1000s; if the home directory is not shared, give --rendezvous",
-            file->path);
+        return fail(err, ERROR_PEER,
+                    "it has not written %.1000s; if it is running and the home directory is not "
+                    "shared, give --rendezvous",
+                    file->path);
     return 0;
 }
 

@@ -100,8 +100,9 @@ int address_resolve(const struct address *address, int64_t deadline, struct addr
     }
     free(lookup);
     if (code != 0)
-        return fail(err, ERROR_PEER, "cannot resolve %s: %s; check the name, or give an address",
-                    address->host, gai_strerror(code));
+        return fail(err, ERROR_PEER, "cannot resolve %s: %s; %s", address->host, gai_strerror(code),
+                    strchr(address->host, '@') != NULL ? "USER@HOST needs --ssh"
+                                                       : "check the name, or give an address");
     return 0;
 }
 

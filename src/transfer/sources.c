@@ -12,10 +12,12 @@
 
 static int cannot_find(const char *path, struct error *err)
 {
-    const bool looks_remote = errno == ENOENT && path[strcspn(path, ":/")] == ':';
+    const bool is_absent = errno == ENOENT;
     error_set(err, ERROR_SYSTEM, "cannot read %s: %m", path);
-    if (looks_remote)
+    if (is_absent && path[strcspn(path, ":/")] == ':')
         error_hint(err, "for HOST:PATH, as with rsync or scp, use 'ucxtool sync'");
+    else if (is_absent && path[strspn(path, "0123456789")] == '\0')
+        error_hint(err, "if that is a port or a rate, see ucxtool-equivalents(7)");
     return -1;
 }
 

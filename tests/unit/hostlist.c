@@ -62,6 +62,13 @@ static void check_lists(void)
         {"a*2", NULL},
         {"a -b", NULL},
         {"a ^b", NULL},
+        {"a+b", NULL},
+        {"a np 2", NULL},
+        {"a cpus:2", NULL},
+        {"a ifhn= slots=2", NULL},
+        {"a slts=2;", NULL},
+        {"a 2 all.q UNDEFINED", "a a"},
+        {"gpu,cpu", "gpu cpu"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err = {0};
@@ -88,6 +95,7 @@ static void check_files(void)
         {"// x\na // see http://wiki\n", "a"},
         {"a\r\nssh://b\r\n", NULL},
         {"a\n 2\n", NULL},
+        {"a\n  #include\"more\"\n", NULL},
         {"a\nb slots=8\n", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
