@@ -20,7 +20,9 @@ load transfer
     kill "$LISTENER"
     ends_with 0 "$LISTENER"
     eventually has_no_strays || { strays; false; }
-    [[ -z $(find own -name '.ucxtool-*') && -z $(find served -maxdepth 1 -name '.ucxtool-*' -empty) ]]
+    find own -name '.ucxtool-*' | tee left
+    find served -maxdepth 1 -name '.ucxtool-*' -empty | tee -a left
+    [[ ! -s left ]]
 }
 
 # bats test_tags=timed,not:new-ucx

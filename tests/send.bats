@@ -249,6 +249,17 @@ unlock() {
     [[ ! -e served/copy ]]
 }
 
+@test "a kill just before the hidden directory is removed leaves none" {
+    serve_dir
+    echo data >served/file
+    mkdir out
+    with_fault kill-at-rmdir
+    run -137 "${CLIENT_IN[@]}" "$UCXTOOL" get "$HOST" file -o out/copy
+    cmp served/file out/copy
+    rm out/copy
+    eventually rmdir out
+}
+
 @test "two writers to one name never mix, and --no-clobber lets only one win" {
     random_file first 12M
     random_file second 13M

@@ -95,6 +95,9 @@ static void remove_if_ours(const struct job *job, const char *name)
         const struct stat before = job_enter_home(job);
         unlinkat(job->fd[JOB_HOME], name, AT_REMOVEDIR);
         job_leave_home(job, &before);
+    } else {
+        /* A kill may have left it without its lease. A lock that is held is never empty. */
+        unlinkat(job->fd[JOB_HOME], name, AT_REMOVEDIR);
     }
     close(fd);
 }

@@ -282,6 +282,9 @@ static void clean_up(void *context)
         is_done = is_done || stays(cleanup->partial, &job, cleanup->keeps) ||
                   remove_all(cleanup->partial, &job);
     }
+    /* The kill may have come after the lease was removed. A directory in use is never empty. */
+    if (!is_ours)
+        unlinkat(job.fd[JOB_HOME], cleanup->partial->name, AT_REMOVEDIR);
 }
 
 /* The directory may have its unique name or its usual one by now. The lease shows which is ours. */

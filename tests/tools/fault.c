@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -317,6 +318,16 @@ int renameat2(int from_directory, const char *from, int to_directory, const char
         hold("rename");
     errno = fault_is("bad-rename") && is_chosen ? EIO : 0;
     return errno != 0 ? -1 : REAL(renameat2)(from_directory, from, to_directory, to, flags);
+}
+
+/* "kill-at-rmdir" kills the process just before it removes a partial directory. */
+int unlinkat(int fd, const char *name, int flag)
+{
+    const bool is_cleanup_process = getsid(0) == getpid();
+    if (fault_is("kill-at-rmdir") && !is_cleanup_process &&
+        fnmatch(".ucxtool-partial-*-0", name, 0) == 0)
+        raise(SIGKILL);
+    return REAL(unlinkat)(fd, name, flag);
 }
 
 int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 AT_ONCE = 32
@@ -101,10 +102,10 @@ class Client:
         finally:
             slots.append(self.slot)
             for path in self.own, self.served:
-                if path.is_dir():
-                    shutil.rmtree(path, ignore_errors=True)
-                else:
-                    path.unlink(missing_ok=True)
+                # The listener may still be putting a killed client's tree in place.
+                with suppress(FileNotFoundError, IsADirectoryError):
+                    path.unlink()
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def at_rest(pid):
