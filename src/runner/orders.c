@@ -71,7 +71,7 @@ static void add_transport(cJSON *transports, const char *name, const struct job 
     const char *device = transport_tcp_device(name);
     cJSON *used = device != NULL ? tcp_sockets_interfaces(job) : NULL;
     char corrected[ROUTE_NAME_SIZE];
-    if (cJSON_GetArraySize(used) > 0 && !json_has_text(used, device)) {
+    if (used != NULL && used->child != NULL && !json_has_text(used, device)) {
         snprintf(corrected, sizeof(corrected), "tcp/%s", json_as_text(used->child));
         name = corrected;
     }
