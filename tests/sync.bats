@@ -170,6 +170,7 @@ load group
     has_lines 11 named
     [[ ! -e back ]]
     ucxtool 0 sync --exclude a --exclude deep --exclude 'more?' src/ one:copy
+    chmod 700 src/sub/deep
 }
 
 @test "a file of patterns works as people save it" {
