@@ -159,6 +159,9 @@ def run_case(ucxtool, seed, top):
 
     before = snapshot(top / "host1")
     oracle = run("rsync", "-rlpt", *options, *sources, f"rsync/{destination}")
+    if os.geteuid() != 0 and "Permission denied" in oracle.stderr:
+        print(f"seed {seed} is skipped: without privilege, rsync fails on a read-only directory, so there is no tree to compare with")
+        return
     preview = run(*command, "--dry-run") if rng.random() < 0.3 else None
     problems = list(differences(before, snapshot(top / "host1")))
     ours = run(*command)
@@ -188,7 +191,7 @@ def main():
         failed += bool(problems)
         if not problems:
             remove(top)
-    print(f"{count - failed} of {count} cases agree")
+    print(f"{failed} of {count} cases differ")
     return 1 if failed else 0
 
 
