@@ -116,9 +116,8 @@ static const struct node *find_other_host(const struct node_set *set, const stru
     return NULL;
 }
 
-/* Whether one of the node's devices in `list`, or any if that is NULL, has the same `key`. */
-static bool has_like(const struct node *node, const char *list, const cJSON *device,
-                     const char *key)
+bool devices_have_same(const struct node *node, const char *list, const cJSON *device,
+                       const char *key)
 {
     const cJSON *each = NULL;
     cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
@@ -137,8 +136,8 @@ static const char *default_interface(const struct node *node, const struct node 
         return node->interface.name;
     cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
         const char *name = json_text(device, "name");
-        if (has_like(other, devices_requested(other), device, "network") &&
-            !has_like(other, NULL, device, "address") &&
+        if (devices_have_same(other, devices_requested(other), device, "network") &&
+            !devices_have_same(other, NULL, device, "address") &&
             (found == NULL || strcmp(name, node->interface.name) == 0))
             found = name;
     }
@@ -166,7 +165,7 @@ static cJSON *narrow_all(const struct node *node, const struct node *other)
     cJSON_ArrayForEach (device, (other == NULL ? NULL : json_get(node->capabilities, "devices"))) {
         const char *name = json_text(device, "name");
         const bool is_control = strcmp(name, node->interface.name) == 0;
-        if (!is_control && has_like(other, NULL, device, "address"))
+        if (!is_control && devices_have_same(other, NULL, device, "address"))
             has_private |= strcmp(name, "lo") != 0;
         else if (is_control || (json_flag(device, "usable") && !json_flag(device, "bridge")))
             json_push_unique(chosen, name);

@@ -25,6 +25,10 @@ void devices_describe(const struct node *node, const cJSON *more);
 void devices_check_used(const struct node_set *set, const struct node *node,
                         const cJSON *transports);
 
+/* Whether one of the node's devices in `list`, or any if that is NULL, has the same `key`. */
+bool devices_have_same(const struct node *node, const char *list, const cJSON *device,
+                       const char *key);
+
 /* Whether its list of devices leaves out the interface of its control connection. */
 bool devices_avoid_control(const struct node *node);
 

@@ -22,14 +22,13 @@ static bool leaves_host(const struct node_set *set, const struct node *node, con
         if (other->capabilities == NULL || identity_shares_network(node->identity, other->identity))
             continue;
         has_other_host = true;
-        cJSON_ArrayForEach (theirs, json_get(other->capabilities, "devices")) {
-            if (json_is(theirs, "address", json_text(device, "address")))
-                return false;
-            /* A rail that is down at the other end has no address to go by. */
-            has_neighbour |= json_is(theirs, "network", json_text(device, "network")) ||
-                             (json_is(theirs, "name", json_text(device, "name")) &&
-                              json_is(theirs, "address", "") && !json_flag(device, "bridge"));
-        }
+        if (devices_have_same(other, NULL, device, "address"))
+            return false;
+        has_neighbour |= devices_have_same(other, NULL, device, "network");
+        /* A rail that is down at the other end has no address to go by. */
+        cJSON_ArrayForEach (theirs, json_get(other->capabilities, "devices"))
+            has_neighbour |= json_is(theirs, "name", json_text(device, "name")) &&
+                             json_is(theirs, "address", "") && !json_flag(device, "bridge");
     }
     return !has_other_host || has_neighbour || json_flag(device, "routed");
 }
