@@ -2,6 +2,19 @@
 load helpers
 load fabric
 
+# Starts an endless bench, and waits for its first interval, which only a terminal is shown.
+# Sets $CLIENT, and $TERMINAL, which ends with the client's status.
+start_intervals() {
+    command -v script >/dev/null || skip "needs script(1)"
+    new_report
+    : >stderr
+    background script -qefc "exec $(printf '%q ' "$UCXTOOL" bench "$@" --duration 1h --interval 20ms) >$REPORT" \
+        /dev/null </dev/null >stderr
+    TERMINAL=$PID
+    eventually grep -Eq '[0-9.]+ - +[0-9.]+ s .*B/s' stderr
+    CLIENT=$(pgrep -P "$TERMINAL")
+}
+
 @test "the intervals follow each other, and their bytes add up to the total" {
     ucxtool 0 bench --duration 600ms --interval 100ms
     holds '[.results[] | [.test, .size_bytes]] == [["bw", 1048576]] and .plan.duration_s == 0.6'
@@ -55,14 +68,14 @@ load fabric
 }
 
 @test "a signal, or a peer that dies, leaves the intervals so far" {
-    start_bench --duration 1h --interval 20ms
+    start_intervals
     kill -TERM "$CLIENT"
-    ends_with 143 "$CLIENT"
+    ends_with 143 "$TERMINAL"
     holds '.error.kind == "interrupted" and (.results[0].intervals | length > 0)'
     start_listener
-    start_bench "$HOST" --duration 1h --interval 20ms
+    start_intervals "$HOST"
     kill -KILL "$LISTENER"
-    ends_with 3 "$CLIENT"
+    ends_with 3 "$TERMINAL"
     holds '.results[0].intervals | length > 0'
 }
 

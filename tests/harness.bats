@@ -33,6 +33,14 @@ run_inner() {
     [[ ${lines[-1]} == '2 passed, 11 failed, 0 skipped' ]]
 }
 
+@test "the run ends by naming each failure again, with its reason" {
+    add_test early 'echo the reason; false'
+    add_test late true alone
+    run_inner 1
+    [[ ${output#*'ok 1 late'} == *'# FAILED in '*'/inner.bats: 1 early'*'# the reason'* ]]
+    [[ $output != *'inner.bats: 1 late'* && ${lines[-1]} == '1 passed, 1 failed, 0 skipped' ]]
+}
+
 @test "in CI a skip is a failure, unless it is for hardware or the test is for another round" {
     add_test 'package (a+b)' 'skip "needs a package"'
     add_test hardware 'skip_even_in_ci "needs a GPU"' timed

@@ -241,7 +241,8 @@ await_retries() { # PID
     eventually has_slept "$1" $(($(awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status") + 5))
 }
 
-# Starts a bench in the background, and waits until it is well into a row. Sets $CLIENT.
+# Starts a bench in the background, and sets $CLIENT. Its runner is then at work, but on a busy
+# machine it may still be warming up, and have no result yet.
 start_bench() {
     new_report
     background "${CLIENT_IN[@]}" "$UCXTOOL" bench "$@" >"$REPORT" 2>stderr

@@ -1,7 +1,7 @@
 """usage: run.py [-f PATTERN] [BATS_FLAG...] FILE|FOLDER...
 
-Runs bats files side by side, holds the reports that their tests saw to the schema, and ends with a
-count. scripts/run-tests calls it.
+Runs bats files side by side, and holds the reports that their tests saw to the schema. It ends with
+the failures, each with the start of its explanation, and a count. scripts/run-tests calls it.
 
   TEST_JOBS   how many files run at once (default: one more than the CPUs, up to 8)
   TEST_ROUND  system, sanitized or new-ucx: leaves out the tests that are not for that round of CI
@@ -33,7 +33,9 @@ import validate
 SCHEMA = Path(__file__).resolve().parents[2] / "man/report.schema.json"
 ROUNDS = ["system", "sanitized", "new-ucx"]
 TAGS = {"timed", "alone", "last", *(f"not:{name}" for name in ROUNDS)}
+REPEATED_LINES, REPEATED_WIDTH = 8, 200
 running = set()
+failures = []
 
 
 def tests_of(path):
@@ -78,9 +80,22 @@ def outcome_of(line):
     return "failed", "not " + line.replace(" # skip", " # must not skip here:", 1)
 
 
+def failures_in(path, lines):
+    """Yields each failure in the output of one job, cut to the lines that the end of the run repeats."""
+    for failure in re.findall(r"^not ok (.*(?:\n#.*)*)", "\n".join(lines), re.MULTILINE):
+        name, *reasons = failure.splitlines()
+        yield "\n".join([f"# FAILED in {path}: {name}", *(line[:REPEATED_WIDTH] for line in reasons[:REPEATED_LINES])])
+
+
 def run_job(path, names, flags, show):
     """Runs those tests of one file, gives each line to show(), and returns the counts."""
     counts = Counter()
+    lines = []
+
+    def add(line):
+        lines.append(line)
+        show(line)
+
     began = time.monotonic()
     pattern = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", name) for name in names)
     reports = Path(tempfile.mkdtemp(dir=os.environ["TEST_RUN"]))
@@ -93,16 +108,17 @@ def run_job(path, names, flags, show):
             outcome, line = outcome_of(line.rstrip("\n"))
             counts[outcome] += 1
             if not re.fullmatch(r"1\.\.\d+", line):
-                show(line)
+                add(line)
     running.remove(bats)
     ran = counts["passed"] + counts["skipped"]
     if not counts["failed"] and (bats.returncode != 0 or ran != len(names)):
         counts["failed"] += 1
-        show(f"not ok {path}: bats ran {ran} of {len(names)} tests, with status {bats.returncode}")
+        add(f"not ok {path}: bats ran {ran} of {len(names)} tests, with status {bats.returncode}")
     for report in sorted(reports.glob("*/*")):
         if problem := validate.problem_of(SCHEMA, report):
             counts["failed"] += 1
-            show(f"not ok a report of the test {report.parent.name}\n# {problem}")
+            add(f"not ok a report of the test {report.parent.name}\n# {problem}")
+    failures.extend(failures_in(path, lines))
     show(f"# {path}: {len(names)} in {time.monotonic() - began:.0f} s")
     return counts
 
@@ -174,6 +190,8 @@ def main():
             counts += run_jobs(jobs, flags, width)
             if jobs:
                 print(f"# {kind}: {time.monotonic() - began:.0f} s")
+    for failure in failures:
+        print(failure)
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] or not counts["passed"] + counts["skipped"] else 0
 
