@@ -252,3 +252,21 @@ END
     UCX_RNDV_THRESH=1M UCXTOOL_SSH=$PWD/busy-ssh ucxtool 0 "${SMALL[@]}" --ssh --hosts a,b --timeout 1s
     warns 'does not pass UCX_RNDV_THRESH .*--ucx'
 }
+
+@test "two rails both carry data, in whichever order each host lists its devices" {
+    local rail
+    # A tmpfs lists its entries by the order in which they were made.
+    local listing=(sh -c 'mount -t tmpfs net /sys/class/net && cd /sys/devices/virtual/net &&
+        for name in $0; do ln -s "$PWD/$name" /sys/class/net; done && cd - >/dev/null && exec "$@"')
+    make_nodes 2 2
+    export UCX_NET_DEVICES=rail0,rail1
+    CLIENT_IN=(ip netns exec "${NODE[0]}" "${listing[@]}" 'lo rail0 rail1')
+    LISTENER_IN=(ip netns exec "${NODE[1]}" "${listing[@]}" 'lo rail1 rail0')
+    [[ $("${CLIENT_IN[@]}" ls -U /sys/class/net) != "$("${LISTENER_IN[@]}" ls -U /sys/class/net)" ]]
+    BIND=10.0.0.2 start_listener
+    ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 32 -r 1
+    holds '.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]'
+    for rail in rail0 rail1; do
+        (($(ip netns exec "${NODE[0]}" cat "/sys/class/net/$rail/statistics/tx_bytes") > 12 << 20))
+    done
+}
