@@ -6,6 +6,10 @@ supervisor() {
     pgrep -P "$LISTENER"
 }
 
+has_segment_of() { # PID
+    "${INSIDE[@]}" awk -v "maker=$1" '$5 == maker { found = 1 } END { exit !found }' /proc/sysvipc/shm
+}
+
 @test "SIGINT, SIGTERM and SIGHUP leave a report of the rows so far, and no process" {
     local signal family
     # It pauses at the first message of 1 KiB, when the smaller sizes have their rows.
@@ -169,6 +173,28 @@ supervisor() {
         ends_with 3 "$LISTENER"
         eventually has_no_strays
     done
+}
+
+@test "the segment of a killed process is removed even if nothing has reaped that process" {
+    local runner
+    own_shared_memory
+    start_listener
+    # The client's runner pauses in shmget(), and the stopped client cannot reap it.
+    background "${CLIENT_IN[@]}" env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=stop-in-sysv \
+        "$UCXTOOL" bench "$HOST" --tls sysv -q
+    eventually runners_of "$PID"
+    runner=$(runners_of "$PID")
+    eventually grep -q '^State:.T' "/proc/$runner/status"
+    kill -STOP "$PID"
+    eventually grep -q '^State:.T' "/proc/$PID/status"
+    has_segment_of "$runner"
+    ucxtool 0 info
+    has_segment_of "$runner"
+    kill -KILL "$runner"
+    eventually are_gone "$runner"
+    ucxtool 0 info
+    [[ -e /proc/$runner ]]
+    run -1 has_segment_of "$runner"
 }
 
 @test "the segments of other programs are left alone" {

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -80,7 +78,7 @@ int shmget(key_t key, size_t size, int shmflg)
     return id >= 0 || errno != EEXIST ? id : REAL(shmget)(key, size, shmflg);
 }
 
-void segment_remove_orphans(void)
+void segment_remove_orphans(bool (*is_dead)(pid_t))
 {
     union {
         struct shm_info all;
@@ -90,8 +88,7 @@ void segment_remove_orphans(void)
     for (int index = 0; index <= last; index++) {
         const int id = shmctl(index, SHM_STAT, &found.one);
         const pid_t maker = id < 0 ? 0 : found.one.shm_cpid;
-        if (maker > 0 && found.one.shm_perm.__key == key_of(maker) && kill(maker, 0) != 0 &&
-            errno == ESRCH)
+        if (maker > 0 && found.one.shm_perm.__key == key_of(maker) && is_dead(maker))
             shmctl(id, IPC_RMID, NULL);
     }
 }

@@ -7,7 +7,10 @@
 #ifndef LIB_UCX_SEGMENT_H
 #define LIB_UCX_SEGMENT_H
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 /* Removes the System V segments of ucxtool processes that died before marking them for removal. */
-void segment_remove_orphans(void);
+void segment_remove_orphans(bool (*is_dead)(pid_t));
 
 #endif

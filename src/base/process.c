@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/file.h"
+#include "src/base/text.h"
 
 pid_t process_fork(int *socket_fd, struct error *err)
 {
@@ -50,6 +52,14 @@ int process_reap(pid_t pid, int64_t deadline)
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
     return status;
+}
+
+bool process_is_dead(pid_t pid)
+{
+    char text[512];
+    const char *state =
+        strrchr(file_read_start(text, sizeof(text), "/proc/%d/stat", (int)pid), ')');
+    return (kill(pid, 0) != 0 && errno == ESRCH) || (state != NULL && text_starts(state, ") Z"));
 }
 
 const char *process_describe_end(int wait_status, char *text, size_t size)

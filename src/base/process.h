@@ -3,6 +3,7 @@
 #define SRC_BASE_PROCESS_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -16,6 +17,9 @@ pid_t process_fork(int *socket_fd, struct error *err);
 
 /* Waits until `deadline`, then kills the child. Returns its wait status. */
 int process_reap(pid_t pid, int64_t deadline);
+
+/* A zombie counts as dead, because a container's first process may reap it late or never. */
+bool process_is_dead(pid_t pid);
 
 /* Describes how a process ended, such as "was ended by signal 9 (Killed)". */
 const char *process_describe_end(int wait_status, char *text, size_t size);

@@ -158,7 +158,7 @@ int runner_set_stop(struct runner_set *runners, int64_t deadline, struct error *
         munmap(process->shm, sizeof(struct runner_shm));
     }
     if (runners->count > 0)
-        segment_remove_orphans();
+        segment_remove_orphans(process_is_dead);
     runners->count = 0;
     return result;
 }

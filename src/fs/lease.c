@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +14,7 @@
 
 #include "src/base/fd.h"
 #include "src/base/file.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/checksum.h"
 
@@ -93,14 +93,6 @@ static int find_token(int fd, struct lease_token *token)
     return token->name[0] != '\0';
 }
 
-static bool is_dead(pid_t pid)
-{
-    char text[512];
-    const char *state =
-        strrchr(file_read_start(text, sizeof(text), "/proc/%d/stat", (int)pid), ')');
-    return (kill(pid, 0) != 0 && errno == ESRCH) || (state != NULL && text_starts(state, ") Z"));
-}
-
 static bool has_ended(const struct lease_token *token)
 {
     char machine[32] = "";
@@ -108,7 +100,7 @@ static bool has_ended(const struct lease_token *token)
     append_machine(machine, sizeof(machine));
     return strcmp(holder, RELEASED) == 0 ||
            (text_starts(holder, machine) &&
-            is_dead((pid_t)strtol(holder + strlen(machine), NULL, 10)));
+            process_is_dead((pid_t)strtol(holder + strlen(machine), NULL, 10)));
 }
 
 static bool read_time(int fd, const struct lease_token *token, int64_t *seconds)

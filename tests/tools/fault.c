@@ -269,6 +269,8 @@ int shmget(key_t key, size_t size, int shmflg)
     const int id = REAL(shmget)(key, size, shmflg);
     if (fault_is("die-in-sysv") && id >= 0 && size > (size_t)getpagesize())
         raise(SIGKILL);
+    if (fault_is("stop-in-sysv") && id >= 0 && size > (size_t)getpagesize())
+        raise(SIGSTOP);
     return id;
 }
 
