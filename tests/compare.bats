@@ -187,7 +187,7 @@ END
     export UCXTOOL
     local command='sleep 600 & echo $! >>left; echo banner; "$UCXTOOL" bench -n 50 -r 1 -s 8 -t lat
         "$UCXTOOL" bench -n 50 -r 1 -s 8 -t bw'
-    ucxtool 0 compare --run --rounds 2 "$command" "$command" --threshold 99%
+    compare_runs --rounds 2 "$command" "$command" --threshold 99%
     holds '[.results[] | .test, .base.repeats] == ["lat", 2, "bw", 2]'
     # shellcheck disable=SC2046
     eventually are_gone $(<left)

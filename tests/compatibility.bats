@@ -288,10 +288,10 @@ resumes() { # SOURCE [OPTION...]
     export OLD NEW
     local bench='bench -t lat -s 8 -r 1 --time 2ms'
     start_listener
-    ucxtool 0 compare --run --rounds 2 --threshold 99% "\"\$NEW\" $bench $HOST" "\"\$OLD\" $bench $HOST"
+    compare_runs --rounds 2 --threshold 99% "\"\$NEW\" $bench $HOST" "\"\$OLD\" $bench $HOST"
     holds '.comparison | (.interleaved | not) and .rounds == 2 and .seconds < 25'
     UCXTOOL=$OLD start_listener
-    ucxtool 0 compare --run --rounds 2 --threshold 99% "\"\$NEW\" $bench $HOST" "\"\$NEW\" $bench $HOST"
+    compare_runs --rounds 2 --threshold 99% "\"\$NEW\" $bench $HOST" "\"\$NEW\" $bench $HOST"
     holds '.comparison | (.interleaved | not) and .rounds == 2'
     warns 'ran whole .*ucxtool 0.1.0'
 }

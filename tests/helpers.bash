@@ -102,6 +102,17 @@ ucxtool() {
     exited_with "$actual" "$@"
 }
 
+# compare_runs ARGUMENT...: `compare --run` of real commands, for a test that is not about verdicts.
+# On a busy machine a row may really be slower, which gives status 1. Nothing else may fail.
+compare_runs() {
+    local actual=0 expected
+    new_report
+    timeout -k 5 120 "${CLIENT_IN[@]}" "$UCXTOOL" compare --run "$@" >"$REPORT" 2>stderr || actual=$?
+    expected=$(jq 'if (.error.message // "" | test("^[0-9]+ rows? regressed: ")) and .comparison.verdicts.missing == 0
+        then 1 else 0 end' "$REPORT")
+    exited_with "$actual" "${expected:-0}" compare --run "$@"
+}
+
 # exited_with ACTUAL EXPECTED ARGUMENT...: the statuses are equal, and $REPORT agrees with them.
 exited_with() {
     local ok=false

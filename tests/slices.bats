@@ -7,9 +7,8 @@ load reports
 BENCH='"$UCXTOOL" bench'
 export UCXTOOL BUILD
 
-# Its verdicts are of no interest, so they cannot fail.
 in_slices() { # ROUNDS COMMAND_A COMMAND_B
-    ucxtool 0 compare --run --threshold 99% --rounds "$@"
+    compare_runs --threshold 99% --rounds "$@"
     holds '.comparison | .interleaved and .whole_because == null'
 }
 
@@ -106,32 +105,32 @@ ran_whole_because() {
 }
 
 @test "commands that cannot take turns run whole, and the report says why" {
-    local quick="$BENCH -t lat -s 8 -r 1 --time 2ms" options=(compare --run --rounds 2 --threshold 99%)
-    ucxtool 0 "${options[@]}" "$quick" "env -u UCXTOOL_TURNS $quick"
+    local quick="$BENCH -t lat -s 8 -r 1 --time 2ms" options=(--rounds 2 --threshold 99%)
+    compare_runs "${options[@]}" "$quick" "env -u UCXTOOL_TURNS $quick"
     ran_whole_because 'command B is no bench or coll'
     holds '.results[0].base.repeats == 2 and (any(.warnings[]; test("ran whole")) | not)'
-    ucxtool 0 "${options[@]}" --whole "$quick" "$quick"
+    compare_runs "${options[@]}" --whole "$quick" "$quick"
     ran_whole_because 'whole was given'
-    ucxtool 0 "${options[@]}" "$quick" "$quick -m am | jq '.results[].id |= sub(\"am\"; \"tag\")'"
+    compare_runs "${options[@]}" "$quick" "$quick -m am | jq '.results[].id |= sub(\"am\"; \"tag\")'"
     ran_whole_because 'no row in common'
-    ucxtool 0 "${options[@]}" "$quick; $quick -t bw" "$quick -t lat,bw"
+    compare_runs "${options[@]}" "$quick; $quick -t bw" "$quick -t lat,bw"
     ran_whole_because 'command B runs fewer'
-    ucxtool 0 "${options[@]}" --rounds 1 "$quick" "$quick -q & $quick; wait"
+    compare_runs "${options[@]}" --rounds 1 "$quick" "$quick -q & $quick; wait"
     ran_whole_because 'command B runs several'
-    TMPDIR=$PWD/nosuch ucxtool 0 "${options[@]}" "$quick" "$quick"
+    TMPDIR=$PWD/nosuch compare_runs "${options[@]}" "$quick" "$quick"
     warns 'ran whole .*nosuch'
     # Only one of them can have this directory at a time.
     local locked="mkdir lock || exit; $quick; rmdir lock"
-    ucxtool 0 "${options[@]}" "$locked" "$locked"
+    compare_runs "${options[@]}" "$locked" "$locked"
     warns 'ran whole .*command B could not take turns.*File exists'
 }
 
 # bats test_tags=not:sanitized
 @test "commands that start a listener on one port, or go on to use its queue, neither mislead nor hang" {
-    local options=(compare --run --rounds 2 --threshold 99% --timeout 20) quick='-t lat -s 8 -r 1 --time 2ms'
+    local options=(--rounds 2 --threshold 99% --timeout 20) quick='-t lat -s 8 -r 1 --time 2ms'
     start_listener
     local queued="$BENCH $HOST $quick; env -u UCXTOOL_TURNS $BENCH $HOST $quick -t bw --ucx RNDV_TRESH=inf"
-    ucxtool 0 "${options[@]}" "$queued" "$queued"
+    compare_runs "${options[@]}" "$queued" "$queued"
     holds '.comparison.interleaved and (.results | length) == 2'
     warns 'command A warns: .*UCX_RNDV_TRESH'
     warns 'fewer than 7 rounds'
@@ -139,7 +138,7 @@ ran_whole_because() {
     wait "$LISTENER" || true
     local serving="rm -f said; \"\$UCXTOOL\" listen --bind 127.0.0.1 -p $PORT >said 2>&1 &
         timeout 20 sh -c 'until [ -s said ]; do :; done'; $BENCH $HOST $quick"
-    ucxtool 0 "${options[@]}" "$serving" "$serving"
+    compare_runs "${options[@]}" "$serving" "$serving"
     ran_whole_because 'command B starts a listener on a port that is in use'
 }
 
@@ -160,7 +159,7 @@ ran_whole_because() {
 # bats test_tags=timed,not:sanitized
 @test "--budget bounds the whole, and a signal ends both commands" {
     local started=$SECONDS
-    ucxtool 0 compare --run --budget 3s --threshold 0% "$BENCH -t lat -s 8" "$BENCH -t lat -s 8"
+    compare_runs --budget 3s --threshold 0% "$BENCH -t lat -s 8" "$BENCH -t lat -s 8"
     ((SECONDS - started < 10))
     holds '.comparison | .interleaved and .rounds > 0 and .seconds < 8'
     ucxtool 3 compare --run --budget 1s "$BENCH -s 8 --time 1h" "$BENCH -s 8"
