@@ -179,12 +179,11 @@ has_segment_of() { # PID
     local runner
     own_shared_memory
     start_listener
-    # The client's runner pauses in shmget(), and the stopped client cannot reap it.
+    # The client's runner stops in shmget(), and the stopped client cannot reap it.
     background "${CLIENT_IN[@]}" env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=stop-in-sysv \
         "$UCXTOOL" bench "$HOST" --tls sysv -q
-    eventually runners_of "$PID"
-    runner=$(runners_of "$PID")
-    eventually grep -q '^State:.T' "/proc/$runner/status"
+    eventually pgrep -P "$PID" --runstates T
+    runner=$(pgrep -P "$PID" --runstates T)
     kill -STOP "$PID"
     eventually grep -q '^State:.T' "/proc/$PID/status"
     has_segment_of "$runner"
