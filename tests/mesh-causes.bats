@@ -22,6 +22,15 @@ causes_are() {
     grep -q 'it first went bad at 20' text
 }
 
+# bats test_tags=timed
+@test "a host that is cut off is named even if its link to the coordinator's host is a suspect" {
+    shaped_nodes 4
+    shape 3 "$SOUND" rail0 0 "$SLOW"
+    flap 3
+    on_nodes 1 mesh -t bw -s 16K -w 1 --wait sleep --tolerance 75%
+    holds '[.suspects[] | select(.kind == "host") | [.rank, .cause]] == [[3, "unsteady"]]'
+}
+
 # bats test_tags=alone
 @test "a soak outlives a host that is cut off for longer than a link's timeout, and dates it" {
     local cut_at

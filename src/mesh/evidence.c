@@ -138,11 +138,20 @@ static void take_outages(struct fabric *fabric)
     }
 }
 
-static bool is_explained(const struct fabric *fabric, const struct probe *probe, struct span span)
+static bool match_outage_of(struct fabric *fabric, uint32_t rank, uint32_t partner,
+                            struct span span)
 {
-    const struct host *hosts = fabric->hosts;
-    return spans_overlap(&hosts[hosts[probe->from].stack].recent, span) > 0 ||
-           spans_overlap(&hosts[hosts[probe->to].stack].recent, span) > 0;
+    struct host *host = &fabric->hosts[fabric->hosts[rank].stack];
+    const bool matches = spans_overlap(&host->recent, span) > 0;
+    host->has_confirmed_outage |= matches && !fabric->hosts[partner].is_local;
+    return matches;
+}
+
+/* Returns whether an outage of either end explains a stall or a failure, and notes the match. */
+static bool match_outage(struct fabric *fabric, const struct probe *probe, struct span span)
+{
+    const bool at_source = match_outage_of(fabric, probe->from, probe->to, span);
+    return match_outage_of(fabric, probe->to, probe->from, span) || at_source;
 }
 
 /* A stall that nearly all links have at the same time points to none of them. */
@@ -167,7 +176,7 @@ static void note_stalls(struct fabric *fabric, const struct probe *probes, size_
              fabric_name(fabric, probe->to));
         /* Within one machine, a stall is a wait for a processor. A failure is counted by itself. */
         if (span_length(stall) < LEAST_OUTAGE_NS || reading->is_internal ||
-            reading->fault != NULL || is_explained(fabric, probe, stall))
+            reading->fault != NULL || match_outage(fabric, probe, stall))
             continue;
         if (is_general(probes, count, stall))
             report_warn(fabric->coordinator->all.report,
@@ -184,7 +193,7 @@ static void note_failure(struct fabric *fabric, const struct probe *probe, bool 
     struct link *link = links_get(&fabric->links, probe->from, probe->to);
     if (link->first_fault == NULL)
         link->first_fault = cJSON_Duplicate(reading->fault, true);
-    if (is_explained(fabric, probe, span))
+    if (match_outage(fabric, probe, span))
         return;
     if (all_failed && fabric->general_failure_at == 0)
         fabric->general_failure_at = span.start;

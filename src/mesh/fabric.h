@@ -16,6 +16,8 @@ struct host {
     struct timeline timeline; /* of a soak's bandwidth, and of the outages */
     struct spans recent;      /* outages */
     struct evidence evidence;
+    bool
+        has_confirmed_outage; /* which also held up a link to a host other than the coordinator's */
 };
 
 struct fabric {

@@ -191,13 +191,19 @@ static uint32_t first_local_rank(const struct fabric *fabric)
     return rank;
 }
 
-/* A slow link or host on the way to the coordinator holds up the stamps too. */
-static bool has_healthy_path(struct fabric *fabric, uint32_t rank, uint32_t local)
+/*
+ * A slow link or host on the way to the coordinator holds up the stamps too. But a slow link cannot
+ * hold up the host's other links, and the outages may be what made it seem slow.
+ */
+static bool are_stamps_reliable(struct fabric *fabric, uint32_t rank, uint32_t local)
 {
     if (!fabric_is_trusted(fabric, rank))
         return false;
-    return local == fabric->ranks || (!fabric->hosts[local].is_suspect &&
-                                      !links_get(&fabric->links, rank, local)->is_suspect);
+    if (local == fabric->ranks)
+        return true;
+    return !fabric->hosts[local].is_suspect &&
+           (fabric->hosts[rank].has_confirmed_outage ||
+            !links_get(&fabric->links, rank, local)->is_suspect);
 }
 
 static void judge_outages(struct fabric *fabric)
@@ -206,7 +212,7 @@ static void judge_outages(struct fabric *fabric)
     const struct evidence *own = &fabric->own.evidence;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const struct evidence *evidence = &fabric->hosts[rank].evidence;
-        if (evidence->weight < least_weight(fabric) || !has_healthy_path(fabric, rank, local))
+        if (evidence->weight < least_weight(fabric) || !are_stamps_reliable(fabric, rank, local))
             continue;
         /* Two hosts cannot tell which of them was cut off. */
         if (fabric->remote_stacks == 1 && local < fabric->ranks)
@@ -241,6 +247,8 @@ void unsteady_judge(struct fabric *fabric)
             add(fabric, link->from, link, &sum, describe_evidence("it", "stalled", &sum));
     }
     fabric->own.evidence = (struct evidence){0};
-    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         fabric->hosts[rank].evidence = (struct evidence){0};
+        fabric->hosts[rank].has_confirmed_outage = false;
+    }
 }
