@@ -275,8 +275,8 @@ others_name() {
 @test "compare and report take its reports" {
     ucxtool 0 coll --ranks 2 --time 2ms -s 8,64K
     local base=$REPORT
-    # One wild repeat of a busy machine would leave any change in doubt.
-    jq '.results[0] |= (.repeats[].latency_us.p50 = .latency_us.p50)' "$base" >steady.json
+    # On a busy machine, one wild repeat or probe of the machine would leave any change in doubt.
+    jq '.results[] |= (.repeats[0] as $first | .repeats[] = $first)' "$base" >steady.json
     jq '.results[0].repeats[].latency_us.p50 *= 1.3' steady.json >slower.json
     ucxtool 1 compare steady.json slower.json
     holds '.results[0] | .verdict == "regressed" and .metric == "latency_p50_us"'
