@@ -63,6 +63,18 @@ static void flip_middle(const void *buffer, size_t count)
     writable(buffer)[count / 2] &= 0xfe;
 }
 
+/* In random data the middle bit may be clear already. A buffer that is sent again stays damaged. */
+static void flip_payload(const void *buffer, size_t count)
+{
+    uint8_t *bytes = writable(buffer);
+    size_t at = count / 2;
+    if (!fault_is("flip-payload") || count < PAYLOAD)
+        return;
+    while (at < count - 1 && (bytes[at] & 1) == 0)
+        at++;
+    bytes[at] &= 0xfe;
+}
+
 static void note(const char *file, const char *line)
 {
     const int fd = open(file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -127,8 +139,7 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t cou
                                      const ucp_request_param_t *param)
 {
     on_payload("stream", count);
-    if (fault_is("flip-payload") && count >= PAYLOAD)
-        flip_middle(buffer, count);
+    flip_payload(buffer, count);
     return REAL(ucp_stream_send_nbx)(ep, buffer, count, param);
 }
 
@@ -188,8 +199,9 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
         usleep(2000);
     if (fault_is("slightly-slow-large") && count >= PAYLOAD)
         usleep(1);
-    if (fault_is("flip") || (fault_is("flip-payload") && count >= PAYLOAD))
+    if (fault_is("flip"))
         flip_middle(buffer, count);
+    flip_payload(buffer, count);
     /* The last byte of a float has its sign and size, so no sum rounds the change away. */
     if (fault_is("flip-high") && count >= PAYLOAD)
         writable(buffer)[count - 1] = 0x7e;
@@ -205,8 +217,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
 {
     on_payload("am", count);
     tamper_with_header(header, header_length);
-    if (fault_is("flip-payload") && count >= PAYLOAD)
-        flip_middle(buffer, count);
+    flip_payload(buffer, count);
     if (fault_is("far"))
         usleep(10000);
     return REAL(ucp_am_send_nbx)(ep, id, header, header_length, buffer, count, param);
@@ -220,8 +231,9 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint
     if (first_address == 0)
         first_address = remote_addr;
     on_payload("put", count);
-    if (fault_is("flip") || fault_is("flip-payload"))
+    if (fault_is("flip"))
         flip_middle(buffer, count);
+    flip_payload(buffer, count);
     return REAL(ucp_put_nbx)(ep, buffer, count, fault_is("misplace") ? first_address : remote_addr,
                              rkey, param);
 }
