@@ -59,7 +59,7 @@ benches_as_a_user() { # PREFIX
     (umask 077 && "${MAKE[@]}" -C ucxtool-*/ deb)
     mv ucxtool-*/build/*.deb package.deb
     rm -r ucxtool-*/
-    [[ $("$UCXTOOL" --version) == "ucxtool $(dpkg-deb -f package.deb Version) "* ]]
+    [[ $("$UCXTOOL" --version | tr - '~') == "ucxtool $(dpkg-deb -f package.deb Version) "* ]]
     [[ $(dpkg-deb -f package.deb Depends) == *libucx0* ]]
     dpkg-deb -x package.deb root
     ls root/usr/{share/{man/man1/ucxtool.1.gz,ucxtool/report.schema.json,bash-completion/completions/ucxtool},lib/systemd/system/*.service}

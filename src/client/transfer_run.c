@@ -12,7 +12,6 @@
 #include "src/fs/changes.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
-#include "src/proto/features.h"
 
 struct run {
     struct transfer *transfer;
@@ -168,12 +167,11 @@ static void run_steps(struct run *run, struct error *err)
     const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
     run->rows = json_zeroed(set->count, sizeof(cJSON *));
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
-    const bool may_be_wide = json_has_text(accepted->hello.features, FEATURE_WIDE_WINDOW);
     run->in_place = accepted->terms.is_in_place;
     if (terms_apply(set, run->transfer, &run->receiver, err) != 0 ||
         session_settle(coordinator, job, err) != 0)
         return;
-    run->window = window_choose(coordinator, job, may_be_wide, err);
+    run->window = window_choose(coordinator, job, err);
     if (connect_runners(run, err) != 0)
         return;
     report_flush_warnings(set->report);
@@ -241,15 +239,6 @@ static void tell_what_is_left(const struct run *run, struct error *err)
         error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
 }
 
-/* An older peer would ignore these options, and so would do something that was not asked for. */
-static bool needs_new_peer(const struct transfer *transfer)
-{
-    const struct job *job = &transfer->job;
-    return job_selects(job) || job->encrypts || job->in_chain ||
-           transfer->request.sources != NULL ||
-           (transfer->most_bytes_per_s > 0 && is_limited(job, 1));
-}
-
 static struct session_options with_tuning(const struct session_options *options,
                                           const struct job *job)
 {
@@ -259,17 +248,12 @@ static struct session_options with_tuning(const struct session_options *options,
     return tuned;
 }
 
-/* The caller deletes `*needs`. */
-static struct msg_request make_request(struct transfer *transfer, cJSON **needs)
+static struct msg_request make_request(struct transfer *transfer)
 {
     transfer->request.size = transfer->job.size;
     transfer->request.syncs = transfer->job.syncs;
     transfer->request.encrypts = transfer->job.encrypts;
-    *needs = needs_new_peer(transfer)
-                 ? cJSON_CreateStringArray((const char *const[]){FEATURE_SYNC}, 1)
-                 : NULL;
-    return (struct msg_request){
-        .needs = *needs, .transfer = transfer->request, .has_transfer = true};
+    return (struct msg_request){.transfer = transfer->request, .has_transfer = true};
 }
 
 /* If this end was putting pulled files in place, it finishes that whatever else has failed. */
@@ -301,8 +285,7 @@ int transfer_run(struct transfer *transfer, const struct session_options *option
 {
     struct run run = {.transfer = transfer};
     const struct session_options tuned = with_tuning(options, &transfer->job);
-    cJSON *needs = NULL;
-    const struct msg_request request = make_request(transfer, &needs);
+    const struct msg_request request = make_request(transfer);
     bool is_done = false;
     if (err->kind == ERROR_NONE) {
         if (session_connect(&run.coordinator, &tuned, report, request, err) == 0)
@@ -320,7 +303,6 @@ int transfer_run(struct transfer *transfer, const struct session_options *option
     receiver_close(&run.receiver, &transfer->job, fate_of_partial(&run, is_done, err), is_done);
     job_close(&transfer->job);
     cJSON_free(run.rows);
-    cJSON_Delete(needs);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -330,8 +312,7 @@ int transfer_run_chain(struct transfer *transfer, struct chain *chain,
 {
     struct run run = {.transfer = transfer};
     const struct session_options tuned = with_tuning(options, &transfer->job);
-    cJSON *needs = NULL;
-    const struct msg_request request = make_request(transfer, &needs);
+    const struct msg_request request = make_request(transfer);
     if (chain_connect(&run.coordinator, chain, &tuned, report, request, err) == 0 &&
         chain->count > 0)
         run_steps(&run, err);
@@ -344,6 +325,5 @@ int transfer_run_chain(struct transfer *transfer, struct chain *chain,
     chain_close(&run.coordinator, chain, err);
     add_changes(&run, chain->count);
     cJSON_free(run.rows);
-    cJSON_Delete(needs);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

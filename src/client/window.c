@@ -24,7 +24,7 @@
 enum {
     LOCAL_CHUNKS = 4,
     NEAR_CHUNKS = 8,
-    FAR_CHUNKS = 32, /* the most that release 0.1.0 takes */
+    FAR_CHUNKS = 32,
     ROUND_TRIP_TRIES = 2,
 };
 
@@ -40,7 +40,7 @@ static cJSON *make_empty_request(const struct node *node)
 
 static int64_t find_round_trip(struct coordinator *coordinator, struct error *err)
 {
-    if (!coordinator->all.options->ssh.enabled || !coordinator->has_timeline)
+    if (!coordinator->all.options->ssh.enabled)
         return tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd);
     int64_t shortest = NEVER;
     for (int try = 0; try < ROUND_TRIP_TRIES && shortest >= FAR_NS; try++) {
@@ -59,7 +59,7 @@ bool window_job_is_small(const struct job *job)
 }
 
 struct window window_choose(struct coordinator *coordinator, const struct job *job,
-                            bool may_be_wide, struct error *err)
+                            struct error *err)
 {
     if (window_job_is_small(job))
         return (struct window){SMALL_CHUNK_SIZE, LOCAL_CHUNKS};
@@ -73,5 +73,5 @@ struct window window_choose(struct coordinator *coordinator, const struct job *j
     const double in_flight = FASTEST_CONNECTION * (double)round_trip / NS_PER_S;
     const double chunks =
         fmin(CHUNK_RING_MAX_WINDOW, fmax(FAR_CHUNKS, ceil(in_flight / CHUNK_SIZE)));
-    return (struct window){CHUNK_SIZE, may_be_wide ? (size_t)chunks : FAR_CHUNKS};
+    return (struct window){CHUNK_SIZE, (size_t)chunks};
 }

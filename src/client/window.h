@@ -13,9 +13,9 @@ bool window_job_is_small(const struct job *job);
 
 /*
  * Call it once the ends' capabilities are known. Through ssh it times a request, whose answer
- * replaces the peer's last reply. `may_be_wide` is whether the peer has FEATURE_WIDE_WINDOW.
+ * replaces the peer's last reply.
  */
 struct window window_choose(struct coordinator *coordinator, const struct job *job,
-                            bool may_be_wide, struct error *err);
+                            struct error *err);
 
 #endif

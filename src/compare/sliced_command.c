@@ -5,7 +5,7 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/proto/turns.h"
+#include "src/base/version.h"
 
 static int fail_with_obstacle(struct sliced_command *sliced, const char *obstacle)
 {
@@ -66,8 +66,8 @@ int sliced_await_offer(struct sliced_command *sliced, int64_t until, struct erro
     cJSON_Delete(offer.frame);
     if (offer.offer.is_port_taken)
         return fail_with_obstacle(sliced, "starts a listener on a port that is in use");
-    if (offer.offer.protocol != TURNS_PROTOCOL)
-        return fail_with_obstacle(sliced, "takes turns in another way than this release");
+    if (offer.offer.protocol != PROTOCOL_VERSION)
+        return fail_with_obstacle(sliced, "runs another release of ucxtool than this compare");
     return 1;
 }
 

@@ -176,7 +176,6 @@ static cJSON *narrow_all(const struct node *node, const struct node *other)
     return cJSON_CreateArray();
 }
 
-/* Release 0.1.0 does not say which devices are bridges, and lists those as not usable. */
 static void allow_bridges(struct node *node, const cJSON *chosen)
 {
     const cJSON *device = NULL;
@@ -184,8 +183,7 @@ static void allow_bridges(struct node *node, const cJSON *chosen)
         node_setting(node, BRIDGE_SETTING) != NULL)
         return;
     cJSON_ArrayForEach (device, json_get(node->capabilities, "devices"))
-        if (json_has_text(chosen, json_text(device, "name")) && json_is(device, "kind", "tcp") &&
-            (json_flag(device, "bridge") || !json_flag(device, "usable")))
+        if (json_has_text(chosen, json_text(device, "name")) && json_flag(device, "bridge"))
             node_set(node, BRIDGE_SETTING, "y");
 }
 

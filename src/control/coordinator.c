@@ -32,7 +32,6 @@ void coordinator_open(struct coordinator *coordinator, size_t size, bool is_grou
         .sets = &coordinator->all,
         .set_count = 1,
         .stall_limit = options->timeout,
-        .has_timeline = is_group,
     };
     event_loop_open(&coordinator->loop, size, options->timeout);
     for (uint32_t i = 0; i < size; i++) {

@@ -45,7 +45,6 @@ struct coordinator {
     size_t set_count;
     size_t awaited; /* replies and confirmations, of all members */
     int64_t stall_limit;
-    bool has_timeline;        /* all members have FEATURE_TIMELINE */
     bool is_chain;            /* it is like a pair, with many peers, each of which can be lost */
     bool is_connecting;       /* the current order makes UCX connect */
     bool tolerates_loss;      /* of a rank */

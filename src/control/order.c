@@ -271,8 +271,7 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
                     MSG_ENCODE(MSG_START,
                                .start = {count * member->set_count, node->settings,
                                          or_empty(node->cpus), job != NULL,
-                                         path_describe(&node->interface, set->options->timeout),
-                                         true}));
+                                         path_describe(&node->interface, set->options->timeout)}));
         }
     }
     if (!coordinator_is_own(coordinator, own))

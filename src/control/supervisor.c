@@ -9,7 +9,6 @@
 #include "src/config/host.h"
 #include "src/config/node.h"
 #include "src/config/settings.h"
-#include "src/proto/features.h"
 #include "src/proto/parts.h"
 
 enum supervisor_state {
@@ -49,7 +48,7 @@ static void accept_client(struct supervisor *supervisor, bool is_queued)
     const struct interface interface = options->interface != NULL ? *options->interface
                                            : interface_of_socket(supervisor->loop.connections->channel.fd);
     const struct msg_accepted accepted = {
-        .hello = {supervisor->report->hosts->child->next, identity_own(), features_own(),
+        .hello = {supervisor->report->hosts->child->next, identity_own(),
                   path_describe(&interface, options->timeout)},
         .is_queued = is_queued,
         .terms = server_transfer_terms(admission, &memory),
@@ -86,9 +85,8 @@ static int handle_request(void *role, const struct message *message, struct erro
     json_set_text(json_get(supervisor->report->root, "client"), "command", request->command);
     cJSON_InsertItemInArray(supervisor->report->hosts, 0,
                             cJSON_Duplicate(request->hello.host, true));
-    if (features_provide(request->needs, json_text(request->hello.host, "ucxtool"), err) != 0 ||
-        (options->admit != NULL &&
-         options->admit(options->context, &supervisor->transfer.admission, request, err) != 0))
+    if (options->admit != NULL &&
+        options->admit(options->context, &supervisor->transfer.admission, request, err) != 0)
         return -1;
     if (request->measures && options->listener != NULL) {
         supervisor->state = STATE_QUEUED;

@@ -10,7 +10,6 @@
 #include "src/base/signals.h"
 #include "src/base/units.h"
 #include "src/config/host.h"
-#include "src/proto/features.h"
 #include "src/proto/parts.h"
 
 /* A listener that is slow to answer must not use up the time of the others. */
@@ -95,7 +94,6 @@ static void start_login(const struct connector *connector, struct candidate *can
         return;
     ssh_start(&candidate->ssh, &candidate->channel, &connector->options->ssh,
               &candidate->host->address, true, failure);
-    candidate->ssh.needs = FEATURE_SYNC;
     candidate->step = STEP_LOGGING_IN;
     candidate->began_at = clock_ns();
 }
@@ -122,10 +120,8 @@ static void take_answer(const struct connector *connector, struct candidate *can
     } else if (candidate->step == STEP_ASKED && !msg_is(frame, MSG_BEAT) &&
                msg_decode(&candidate->accepted, MSG_ACCEPTED, frame, failure) == 0) {
         candidate->step = STEP_ACCEPTED;
-        if (features_require(FEATURE_SYNC, accepted->hello.features,
-                             json_text(accepted->hello.host, "ucxtool"), failure) == 0 &&
-            (!accepted->terms.wants_file_list ||
-             accepted->terms.stripes != connector->request.transfer.stripes))
+        if (!accepted->terms.wants_file_list ||
+            accepted->terms.stripes != connector->request.transfer.stripes)
             msg_unexpected(frame, failure);
         candidate->host->is_deferred =
             connector->chain->may_defer && accepted->terms.has_other_writer;
@@ -279,8 +275,8 @@ int chain_connect(struct coordinator *coordinator, struct chain *chain,
     const size_t asked = chain->count;
     struct connector connector = {cJSON_malloc(asked * sizeof(struct candidate)), chain, options,
                                   request};
-    connector.request.hello = (struct msg_hello){report_add_host(report, host_describe("client")),
-                                                 identity_own(), .features = features_own()};
+    connector.request.hello.host = report_add_host(report, host_describe("client"));
+    connector.request.hello.identity = identity_own();
     connector.request.command = json_text(report->root, "command");
     fd_raise_limit(2 * asked + SPARE_DESCRIPTORS);
     for (size_t i = 0; i < asked; i++) {

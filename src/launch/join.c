@@ -1,20 +1,17 @@
 #include "src/launch/join.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/base/identity.h"
 #include "src/base/signals.h"
-#include "src/base/version.h"
 #include "src/config/host.h"
 #include "src/config/node.h"
 #include "src/control/supervisor.h"
 #include "src/launch/launcher.h"
 #include "src/launch/rendezvous_file.h"
 #include "src/net/tcp.h"
-#include "src/proto/features.h"
 #include "src/proto/parts.h"
 
 /* An address that is stale, or on another network, must not use up the time of the right one. */
@@ -33,19 +30,8 @@ struct search {
     struct channel channel;
     cJSON *host; /* described before connecting, so that rank 0 need not wait for that */
     struct message admitted;
+    bool has_met_other_version;
 };
-
-int join_check_release(const cJSON *features, const char *release, uint64_t own_rank,
-                       uint64_t other_rank, struct error *err)
-{
-    if (json_has_text(features, FEATURE_GROUPS))
-        return 0;
-    /* Release 0.1.0 does not name itself when it admits a rank. */
-    return fail(err, ERROR_USAGE,
-                "rank %" PRIu64 " runs ucxtool %.20s, and rank %" PRIu64 " runs " UCXTOOL_VERSION
-                "; install one release for all ranks",
-                other_rank, release == NULL ? "0.1.0" : release, own_rank);
-}
 
 /* On success the caller deletes the frame of `admitted`. */
 static int ask_to_join(struct channel *channel, const struct msg_join *join, int64_t timeout,
@@ -64,10 +50,8 @@ static int ask_to_join(struct channel *channel, const struct msg_join *join, int
         return fail(err, ERROR_PEER, "it took the connection, but did not answer");
     if (msg_is(answer, MSG_ERROR) && msg_decode(admitted, MSG_ERROR, answer, err) == 0)
         *err = parts_read_error(&admitted->error);
-    else if (msg_decode(admitted, MSG_ADMITTED, answer, err) == 0 &&
-             join_check_release(admitted->admitted.features, admitted->admitted.release, join->rank,
-                                0, err) != 0)
-        channel_send(channel, parts_error_frame(err), deadline, &(struct error){0});
+    else
+        msg_decode(admitted, MSG_ADMITTED, answer, err);
     if (err->kind == ERROR_NONE)
         return 0;
     cJSON_Delete(answer);
@@ -89,7 +73,7 @@ void join_starter(struct channel *channel, const struct interface *interface, in
 {
     cJSON *host = host_describe("rank");
     const struct msg_join join = {
-        .hello = {host, identity_own(), features_own(), path_describe(interface, timeout)}};
+        .hello = {host, identity_own(), path_describe(interface, timeout)}};
     struct message admitted;
     /* The coordinator may have many others to start first, and ends this one if it gives up. */
     if (ask_to_join(channel, &join, 10 * timeout, &admitted, err) == 0)
@@ -107,8 +91,7 @@ static int try_address(struct search *search, const struct address *address, str
         return -1;
     const struct interface interface = interface_of_socket(fd);
     const struct msg_join join = {
-        .hello = {search->host, identity_own(), features_own(),
-                  path_describe(&interface, options->timeout)},
+        .hello = {search->host, identity_own(), path_describe(&interface, options->timeout)},
         .rank = search->layout->rank,
         .ranks = search->layout->ranks,
         .job = search->layout->job,
@@ -118,18 +101,21 @@ static int try_address(struct search *search, const struct address *address, str
         .cpus = options->cpus[SIDE_LOCAL],
     };
     channel_open(&search->channel, fd, CHANNEL_PREAUTH_LIMIT);
-    if (handshake_join(&search->channel, &search->key,
-                       is_certain ? left : MIN(left, 20 * search->patience), err) == 0 &&
+    const int joined = handshake_join(&search->channel, &search->key,
+                                      is_certain ? left : MIN(left, 20 * search->patience), err);
+    search->has_met_other_version |= joined == HANDSHAKE_OTHER_VERSION;
+    if (joined == 0 &&
         ask_to_join(&search->channel, &join, options->timeout, &search->admitted, err) == 0)
         return 0;
     channel_close(&search->channel);
     return -1;
 }
 
-/* Another program may have the port of a rendezvous file by now, so its refusal is not final. */
+/* Another program may have the port of a rendezvous file by now, so a wrong key is not final. */
 static bool is_final(const struct search *search, const struct error *err)
 {
-    return err->kind != ERROR_PEER && (err->kind != ERROR_REFUSED || !search->by_file);
+    return search->has_met_other_version ||
+           (err->kind != ERROR_PEER && (err->kind != ERROR_REFUSED || !search->by_file));
 }
 
 static int try_all(struct search *search, struct error *err)

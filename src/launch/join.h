@@ -12,8 +12,4 @@ int join_run(const struct group_options *options, const struct rank_layout *layo
 void join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
                   struct error *err);
 
-/* Refuses another rank whose release cannot be in a group with this one. */
-int join_check_release(const cJSON *features, const char *release, uint64_t own_rank,
-                       uint64_t other_rank, struct error *err);
-
 #endif

@@ -14,7 +14,6 @@
 #include "src/launch/join.h"
 #include "src/launch/rendezvous_file.h"
 #include "src/net/tcp.h"
-#include "src/proto/features.h"
 #include "src/proto/parts.h"
 
 enum {
@@ -74,7 +73,6 @@ static int start_by_ssh(struct coordinator *coordinator, struct error *err)
             ssh_start(&member->ssh, &connection->channel, &coordinator->all.options->ssh, &address,
                       true, err) != 0)
             return -1;
-        member->ssh.needs = FEATURE_GROUPS;
         member->state = MEMBER_STARTING;
         connection->is_raw = true;
         event_loop_watch(&coordinator->loop, rank, false);
@@ -161,7 +159,7 @@ static void admit_rank(struct rendezvous *rendezvous, size_t rank, const struct 
     event_loop_send(&coordinator->loop, rank,
                     MSG_ENCODE(MSG_ADMITTED,
                                .admitted = {path_describe(&member->interface, rendezvous->timeout),
-                                            rendezvous->leader, UCXTOOL_VERSION, features_own()}));
+                                            rendezvous->leader}));
 }
 
 /* This is the first frame of a rank that the coordinator has started itself. */
@@ -200,16 +198,11 @@ static int check_arrival(const struct rendezvous *rendezvous, struct message *me
         coordinator->members[join->rank].state != MEMBER_ABSENT)
         return fail(err, ERROR_USAGE, "a process on %.255s is a second rank %" PRIu64, host,
                     join->rank);
-    if (join_check_release(join->hello.features, json_text(join->hello.host, "ucxtool"), 0,
-                           join->rank, err) == 0)
-        return 0;
-    coordinator_name_rank(coordinator, join->rank, host);
-    coordinator_lose(coordinator, join->rank, err->kind, "is refused: %s", err->message);
-    return -1;
+    return 0;
 }
 
 /* A rank that is slow to introduce itself is dropped. It then connects again. */
-static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven)
+static void receive_arrival(struct rendezvous *rendezvous, struct channel *proven)
 {
     struct coordinator *coordinator = rendezvous->coordinator;
     const int64_t patience = 3 * coordinator->loop.interval;
@@ -217,14 +210,14 @@ static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven
     struct message message;
     cJSON *frame = NULL;
     if (handshake_welcome(proven, patience, &refusal) != 0 ||
-        channel_await(&proven->channel, clock_ns() + patience, &frame, &refusal) <= 0) {
-        channel_close(&proven->channel);
+        channel_await(proven, clock_ns() + patience, &frame, &refusal) <= 0) {
+        channel_close(proven);
     } else if (check_arrival(rendezvous, &message, frame, &refusal) != 0) {
-        preauth_refuse(&rendezvous->preauth, &proven->channel, &refusal);
+        preauth_refuse(&rendezvous->preauth, proven, &refusal);
         cJSON_Delete(frame);
     } else {
-        coordinator->loop.connections[message.join.rank].channel = proven->channel;
-        coordinator->members[message.join.rank].interface = interface_of_socket(proven->channel.fd);
+        coordinator->loop.connections[message.join.rank].channel = *proven;
+        coordinator->members[message.join.rank].interface = interface_of_socket(proven->fd);
         admit_rank(rendezvous, message.join.rank, &message);
     }
 }
@@ -232,7 +225,7 @@ static void receive_arrival(struct rendezvous *rendezvous, struct proven *proven
 static int serve_event(struct rendezvous *rendezvous, int64_t deadline, struct error *err)
 {
     struct pollfd watched[PREAUTH_MAX_WATCHED];
-    struct proven proven;
+    struct channel proven;
     struct event event;
     const size_t count = preauth_watch(&rendezvous->preauth, watched, &deadline);
     if (event_loop_wait(&rendezvous->coordinator->loop, watched, count, deadline, &event, err) != 0)
@@ -258,6 +251,10 @@ static void give_up(struct rendezvous *rendezvous, struct error *err)
     if (rendezvous->preauth.refusal.kind != ERROR_NONE)
         text_append(refusal, sizeof(refusal), "; one was turned away: %s",
                     rendezvous->preauth.refusal.message);
+    else if (rendezvous->preauth.has_had_silent_caller)
+        text_append(refusal, sizeof(refusal),
+                    "; something connected and left, as a rank of another release than "
+                    "ucxtool " UCXTOOL_VERSION " does; run one release on all ranks");
     for (size_t rank = 0; rank < coordinator->all.count; rank++) {
         if (coordinator->members[rank].state != MEMBER_ABSENT)
             continue;

@@ -13,7 +13,6 @@
 #include "src/config/placement.h"
 #include "src/control/supervisor.h"
 #include "src/net/tcp.h"
-#include "src/proto/features.h"
 #include "src/proto/parts.h"
 
 #define GOODBYE_NS NS_PER_S
@@ -55,9 +54,7 @@ int session_join_listener(struct channel *channel, const struct session_options 
     if (err->kind == ERROR_NONE && options->encrypts && channel->tls == NULL)
         error_set(err, ERROR_REFUSED,
                   "--encrypt needs an encrypted control connection to carry its keys, and " THE_PEER
-                  " %s",
-                  options->key.no_auth ? "has no key; leave out --no-auth at both ends"
-                                       : "has none; upgrade its ucxtool from 0.1.0");
+                  " has no key; leave out --no-auth at both ends");
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -86,7 +83,6 @@ static int start_remote_peer(struct coordinator *coordinator, const struct msg_r
     struct member *peer = &coordinator->members[SIDE_PEER];
     struct channel *channel = peer_channel(coordinator);
     int ready = ssh_start(&peer->ssh, channel, &options->ssh, &options->address, false, err);
-    peer->ssh.needs = cJSON_GetStringValue(cJSON_GetArrayItem(request->needs, 0));
     while (ready == 0 && (ready = ssh_read_ready(&peer->ssh, channel, options->timeout, err)) == 0)
         ready = signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1,
                              ssh_deadline(&peer->ssh, options->timeout), err) < 0
@@ -121,8 +117,8 @@ static int introduce(struct coordinator *coordinator, struct msg_request *reques
     struct node *local = &set->nodes[SIDE_LOCAL];
     struct node *peer = &set->nodes[SIDE_PEER];
     local->interface = coordinator->members[SIDE_PEER].interface;
-    request->hello = (struct msg_hello){local->host, local->identity, features_own(),
-                                        path_describe(&local->interface, timeout)};
+    request->hello =
+        (struct msg_hello){local->host, local->identity, path_describe(&local->interface, timeout)};
     request->command = json_text(set->report->root, "command");
     coordinator->members[SIDE_PEER].state = MEMBER_PRESENT;
     event_loop_watch(&coordinator->loop, SIDE_PEER, true);
@@ -130,16 +126,10 @@ static int introduce(struct coordinator *coordinator, struct msg_request *reques
     if (order_await_peer(coordinator, MSG_ACCEPTED, err) != 0)
         return -1;
     const struct msg_accepted *accepted = &peer->replies->accepted;
-    const cJSON *need = NULL;
-    cJSON_ArrayForEach (need, request->needs)
-        if (features_require(json_as_text(need), accepted->hello.features,
-                             json_text(accepted->hello.host, "ucxtool"), err) != 0)
-            return -1;
     if (node_introduce(peer, &accepted->hello, set->report, err) != 0)
         return -1;
     interface_note_translation(&peer->interface, &local->interface);
     node_set_count_neighbours(set);
-    coordinator->has_timeline = json_has_text(accepted->hello.features, FEATURE_TIMELINE);
     if (pairs_mix_ucx(set) && !set->options->timeout_given)
         coordinator->stall_limit = MIXED_STALL_NS;
     event_loop_set_limits(&coordinator->loop, timeout, parts_timeout(&accepted->hello.path));

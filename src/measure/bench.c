@@ -10,7 +10,6 @@
 #include "src/measure/mtu.h"
 #include "src/measure/series.h"
 #include "src/measure/workloads.h"
-#include "src/proto/features.h"
 
 static void add_rows(struct sweep *sweep)
 {
@@ -104,7 +103,7 @@ int bench_measure(struct coordinator *coordinator, const struct bench_setup *set
 {
     struct node_set *sets = coordinator->sets;
     const size_t count = coordinator->set_count;
-    measure_rows(coordinator, setup, coordinator->has_timeline && !setup->shares_span, err);
+    measure_rows(coordinator, setup, !setup->shares_span, err);
     for (struct node_set *set = sets; set < sets + count; set++)
         if (mtu_clear_overdue(coordinator, set, err))
             diagnose_overdue(coordinator, setup, err);
@@ -173,19 +172,10 @@ static void run_session(const struct plan *plan, const struct session_options *o
                         struct error *err)
 {
     struct coordinator coordinator;
-    cJSON *needs = cJSON_CreateArray();
-    const struct msg_request request = {
-        .measures = true, .needs = needs, .turn_token = turns->token};
-    if (turns->channel.is_open)
-        json_push_unique(needs, FEATURE_TURNS);
-    if (plan->duration != 0)
-        json_push_unique(needs, FEATURE_TIMELINE);
-    if (options->handles_peer_errors)
-        json_push_unique(needs, FEATURE_PEER_ERRORS);
+    const struct msg_request request = {.measures = true, .turn_token = turns->token};
     if (session_open(&coordinator, options, report, request, err) == 0)
         measure_pair(&coordinator, plan, turns, shows_progress, err);
     session_close(&coordinator, err);
-    cJSON_Delete(needs);
 }
 
 /* It offers turns before it connects, so that no listener waits for the other command. */

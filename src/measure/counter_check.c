@@ -17,7 +17,7 @@ static cJSON *make_request(const struct node *node)
 }
 
 /* Returns an array with a reading for each node, which is null for one that is lost. */
-static cJSON *read_all(struct coordinator *coordinator, struct error *err)
+cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err)
 {
     if (order_supervisors(coordinator, make_request, MSG_COUNTERS, err) != 0)
         return NULL;
@@ -36,14 +36,10 @@ static cJSON *read_all(struct coordinator *coordinator, struct error *err)
     return readings;
 }
 
-cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err)
-{
-    return coordinator->has_timeline ? read_all(coordinator, err) : NULL;
-}
-
 void counter_check_end(struct coordinator *coordinator, cJSON *before, struct error *err)
 {
-    cJSON *after = before == NULL || err->kind != ERROR_NONE ? NULL : read_all(coordinator, err);
+    cJSON *after =
+        before == NULL || err->kind != ERROR_NONE ? NULL : counter_check_begin(coordinator, err);
     if (after != NULL) {
         const cJSON *earlier = before->child;
         const cJSON *later = after->child;

@@ -5,8 +5,7 @@
 #include "src/control/order.h"
 
 /*
- * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure,
- * or if the peer's release cannot read counters.
+ * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure.
  */
 cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err);
 

@@ -21,7 +21,7 @@ static void describe_host(const struct node *node)
 static void run_sweep(struct sweep *sweep, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
-    sweep->on_connected = coordinator->has_timeline ? mtu_check : NULL;
+    sweep->on_connected = mtu_check;
     sweep_run(sweep, err);
     if (!mtu_clear_overdue(coordinator, &coordinator->all, err))
         return;

@@ -8,6 +8,7 @@
 #include "lib/clock.h"
 #include "src/base/cpus.h"
 #include "src/base/signals.h"
+#include "src/base/version.h"
 #include "src/net/local.h"
 
 /* A row begins with an untimed batch of about this length. */
@@ -66,7 +67,7 @@ int turns_open(struct turns *turns, struct coordinator *coordinator, struct erro
     *turns = (struct turns){0};
     if (!connect_to_compare(&turns->channel))
         return 0;
-    if (send_frame(turns, MSG_ENCODE(MSG_OFFER, .offer.protocol = TURNS_PROTOCOL), err) == 0 &&
+    if (send_frame(turns, MSG_ENCODE(MSG_OFFER, .offer.protocol = PROTOCOL_VERSION), err) == 0 &&
         await_frame(turns, coordinator, &frame, err) == 0 &&
         msg_decode(&message, MSG_PAIRED, frame, err) == 0) {
         snprintf(turns->token, sizeof(turns->token), "%s", message.paired.turn_token);
@@ -269,7 +270,8 @@ void turns_report_taken_port(void)
     struct channel channel;
     if (!connect_to_compare(&channel))
         return;
-    channel_send(&channel, MSG_ENCODE(MSG_OFFER, .offer = {TURNS_PROTOCOL, .is_port_taken = true}),
-                 0, &(struct error){0});
+    channel_send(&channel,
+                 MSG_ENCODE(MSG_OFFER, .offer = {PROTOCOL_VERSION, .is_port_taken = true}), 0,
+                 &(struct error){0});
     channel_close(&channel);
 }

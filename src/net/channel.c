@@ -113,8 +113,10 @@ int channel_read(struct channel *channel, cJSON **frame, struct error *err)
     free(channel->body);
     channel->body = NULL;
     channel->received = 0;
-    if (cJSON_IsString(json_get(*frame, "type")))
+    if (cJSON_IsString(json_get(*frame, "type"))) {
+        channel->has_spoken = true;
         return 1;
+    }
     cJSON_Delete(*frame);
     *frame = NULL;
     return fail(err, ERROR_PEER, THE_PEER " sent a frame that is not a JSON object with a type");

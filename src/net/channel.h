@@ -18,6 +18,7 @@ struct channel {
     int fd;
     int pipe_out; /* if it is two pipes and no socket: the one to write to; else 0 */
     bool is_open;
+    bool has_spoken; /* a whole frame has come from the other end */
     struct tls *tls; /* or NULL */
     size_t limit;
     uint8_t header[CHANNEL_HEADER_SIZE];

@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <openssl/rand.h>
 
 #include "src/base/file.h"
@@ -27,23 +25,6 @@ int key_random_token(char token[static KEY_TOKEN_SIZE], struct error *err)
         return fail(err, ERROR_SYSTEM, "cannot get random bytes");
     text_to_hex(token, bytes, sizeof(bytes));
     return 0;
-}
-
-void key_sign(const struct key *key, const char *message, char proof[static KEY_TOKEN_SIZE])
-{
-    uint8_t digest[TOKEN_BYTES];
-    proof[0] = '\0';
-    if (HMAC(EVP_sha256(), key->text, (int)strlen(key->text), (const uint8_t *)message,
-             strlen(message), digest, NULL) != NULL)
-        text_to_hex(proof, digest, sizeof(digest));
-}
-
-bool key_verifies(const struct key *key, const char *message, const char *proof)
-{
-    char expected[KEY_TOKEN_SIZE] = "";
-    key_sign(key, message, expected);
-    return strlen(proof) == KEY_TOKEN_SIZE - 1 &&
-           CRYPTO_memcmp(expected, proof, KEY_TOKEN_SIZE) == 0;
 }
 
 /* White space and a byte-order mark, which editors and shells add, are not part of a key. */

@@ -25,10 +25,4 @@ int key_load(struct key *key, const struct key_options *options, struct error *e
 
 int key_random_token(char token[static KEY_TOKEN_SIZE], struct error *err);
 
-/* HMAC-SHA256 of `message`, in hex. */
-void key_sign(const struct key *key, const char *message, char proof[static KEY_TOKEN_SIZE]);
-
-/* Compares in constant time. */
-bool key_verifies(const struct key *key, const char *message, const char *proof);
-
 #endif

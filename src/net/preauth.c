@@ -88,7 +88,7 @@ static void accept_one(struct preauth *preauth)
     struct error err = {0};
     channel_open(&pending->channel, fd, CHANNEL_PREAUTH_LIMIT);
     pending->deadline = clock_ns() + preauth->timeout;
-    if (handshake_challenge(&pending->channel, &preauth->key, pending->nonce, &err) != 0)
+    if (handshake_greet(&pending->channel, &preauth->key, &err) != 0)
         channel_close(&pending->channel);
 }
 
@@ -150,28 +150,25 @@ size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadl
     return preauth->slots + 1;
 }
 
-static bool read_answer(struct preauth *preauth, struct pending *pending, struct proven *proven)
+static bool is_proven(struct preauth *preauth, struct pending *pending, struct channel *proven)
 {
     struct error err = {0};
-    cJSON *answer = NULL;
-    const int result = channel_read(&pending->channel, &answer, &err);
-    /* Port scans and health checks are not worth a line each. */
-    if (result < 0)
+    const int result = handshake_advance(&pending->channel, &preauth->key, &err);
+    /* Port scans and health checks, which send no frame, are not worth a line each. */
+    if (result < 0 && !pending->channel.has_spoken) {
+        preauth->has_had_silent_caller = true;
         channel_close(&pending->channel);
+    } else if (result < 0) {
+        preauth_refuse(preauth, &pending->channel, &err);
+    }
     if (result <= 0)
         return false;
-    handshake_check_answer(proven, &preauth->key, pending->nonce, answer, &err);
-    cJSON_Delete(answer);
-    if (err.kind != ERROR_NONE) {
-        preauth_refuse(preauth, &pending->channel, &err);
-        return false;
-    }
-    proven->channel = pending->channel;
+    *proven = pending->channel;
     pending->channel = (struct channel){0};
     return true;
 }
 
-bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct proven *proven)
+bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct channel *proven)
 {
     for (size_t i = 0; i <= preauth->slots && preauth->socket_fd > 0; i++) {
         if (fds[i].revents == 0)
@@ -179,7 +176,7 @@ bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct proven *pr
         fds[i].revents = 0;
         if (i == preauth->slots)
             accept_one(preauth);
-        else if (read_answer(preauth, &preauth->connections[i], proven))
+        else if (is_proven(preauth, &preauth->connections[i], proven))
             return true;
     }
     return false;

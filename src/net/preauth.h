@@ -19,7 +19,6 @@ struct pending {
     struct channel channel; /* closed in a free slot */
     int64_t deadline;
     uint64_t host; /* a hash of its address */
-    char nonce[KEY_TOKEN_SIZE];
 };
 
 /* One that is zeroed watches nothing. The caller sets `key` and `socket_fd` after opening it. */
@@ -30,7 +29,8 @@ struct preauth {
     size_t slots;        /* fewer than PREAUTH_SLOTS under a low limit on open files */
     int64_t quiet_until; /* how far the logged refusals have used up their allowance */
     uint64_t unlogged;
-    struct error refusal; /* the last one for a wrong key or wrong options */
+    struct error refusal;       /* the last one for a wrong key, release or option */
+    bool has_had_silent_caller; /* one has left without a frame */
     struct pending connections[PREAUTH_SLOTS];
 };
 
@@ -47,7 +47,7 @@ void preauth_close(struct preauth *preauth);
 size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadline);
 
 /* After the poll, call this until it returns false. Each true hands a connection over. */
-bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct proven *proven);
+bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct channel *proven);
 
 /* Tells a connection why it is refused, and closes it. Past a rate, refusals are only counted. */
 void preauth_refuse(struct preauth *preauth, struct channel *channel, const struct error *why);

@@ -17,7 +17,6 @@
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/net/handshake.h"
-#include "src/proto/features.h"
 #include "src/proto/parts.h"
 
 /* The first byte occurs only once in the greeting, so a failed match never has to backtrack. */
@@ -163,7 +162,7 @@ static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
     }
     snprintf(ssh->peer_address.host, sizeof(ssh->peer_address.host), "%s", ready->address);
     snprintf(peer->own, sizeof(peer->own), "%s", ready->address);
-    snprintf(peer->peer, sizeof(peer->peer), "%s", or_empty(ready->peer_address));
+    snprintf(peer->peer, sizeof(peer->peer), "%s", ready->peer_address);
     ssh->own_interface = interface_toward(ssh->peer_address.host);
 }
 
@@ -218,11 +217,7 @@ int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, st
                      "; ':%u' was taken for ssh's port, so for a count of ranks write 'slots=%u'",
                      ssh->address.port, ssh->address.port);
     struct message message;
-    const struct msg_version *version = &message.ready.version;
-    if (result > 0 &&
-        (handshake_decode(&message, MSG_READY, ready, err) != 0 ||
-         (ssh->needs != NULL &&
-          features_require(ssh->needs, version->features, or_empty(version->release), err) != 0)))
+    if (result > 0 && handshake_decode(&message, MSG_READY, ready, err) != 0)
         result = -1;
     if (result > 0)
         choose_interfaces(ssh, &message.ready);

@@ -32,7 +32,6 @@ struct ssh {
     /* Set once the other end is ready. An unknown interface has an empty name. */
     struct interface own_interface, peer_interface;
     struct address peer_address;
-    const char *needs; /* a feature that the other end must have, or NULL */
 };
 
 /* With `unattended`, which is for many hosts at once, ssh asks no questions. */

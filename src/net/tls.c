@@ -5,24 +5,30 @@
 #include <string.h>
 
 #include <openssl/err.h>
+#include <openssl/hmac.h>
 #include <openssl/ssl.h>
 
-#include "lib/clock.h"
-#include "src/base/signals.h"
+#define HOW_TO_SHARE                                                                      \
+    "run 'ucxtool key' on the listener's host, and give what it prints to the client in " \
+    "$UCXTOOL_KEY, --key-file or ~/.config/ucxtool/key"
+
+#define IDENTITY "ucxtool"
 
 static SSL *ssl_of(struct tls *tls)
 {
     return (SSL *)tls;
 }
 
-static unsigned give_key_as_server(SSL *ssl, const char *identity, unsigned char *key,
+/* The user's key may be longer than OpenSSL allows, so the pre-shared key is a hash of it. */
+static unsigned give_key_as_server(SSL *ssl, const char *identity, unsigned char *shared,
                                    unsigned size)
 {
     (void)identity;
-    const char *secret = SSL_get_app_data(ssl);
-    const unsigned length = secret == NULL ? 0 : (unsigned)strnlen(secret, size);
-    if (length > 0)
-        memcpy(key, secret, length);
+    const struct key *key = SSL_get_app_data(ssl);
+    unsigned length = 0;
+    if (key != NULL && size >= EVP_MAX_MD_SIZE)
+        HMAC(EVP_sha256(), key->text, (int)strlen(key->text), (const uint8_t *)IDENTITY,
+             strlen(IDENTITY), shared, &length);
     return length;
 }
 
@@ -30,7 +36,7 @@ static unsigned give_key_as_client(SSL *ssl, const char *hint, char *identity,
                                    unsigned identity_size, unsigned char *key, unsigned size)
 {
     (void)hint;
-    snprintf(identity, identity_size, "ucxtool");
+    snprintf(identity, identity_size, IDENTITY);
     return give_key_as_server(ssl, identity, key, size);
 }
 
@@ -57,49 +63,50 @@ void tls_prepare(void)
     shared_context();
 }
 
-static int shake_hands(SSL *ssl, bool is_server, int64_t deadline, struct error *err)
+struct tls *tls_open(int fd, struct key *key, bool is_server, struct error *err)
 {
-    SSL_set_verify(ssl, is_server ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
-    for (;;) {
-        ERR_clear_error();
-        const int result = is_server ? SSL_accept(ssl) : SSL_connect(ssl);
-        const int state = SSL_get_error(ssl, result);
-        struct pollfd ready = {SSL_get_fd(ssl), state == SSL_ERROR_WANT_WRITE ? POLLOUT : POLLIN,
-                               0};
-        if (result == 1 && SSL_session_reused(ssl))
-            return 0;
-        if (state == SSL_ERROR_SYSCALL || state == SSL_ERROR_ZERO_RETURN)
-            return fail_because(err, ERROR_PEER, CAUSE_CLOSED,
-                                "lost the connection to " THE_PEER " in the TLS handshake");
-        if (state != SSL_ERROR_WANT_READ && state != SSL_ERROR_WANT_WRITE) {
-            const char *reason = ERR_reason_error_string(ERR_peek_last_error());
-            return fail(err, ERROR_PEER,
-                        "the TLS handshake failed although the key is right (%s); something on the "
-                        "path may be changing the control connection",
-                        reason == NULL ? "no reason is known" : reason);
-        }
-        if (clock_ns() >= deadline)
-            return fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
-                                "timed out: " THE_PEER " was silent in the TLS handshake");
-        if (signals_poll(&ready, 1, deadline, err) < 0)
-            return -1;
+    SSL *ssl = shared_context() == NULL ? NULL : SSL_new(shared_context());
+    if (ssl == NULL || SSL_set_fd(ssl, fd) != 1) {
+        SSL_free(ssl);
+        error_set(err, ERROR_SYSTEM, "OpenSSL cannot start TLS");
+        return NULL;
     }
+    SSL_set_app_data(ssl, key);
+    SSL_set_verify(ssl, is_server ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    (is_server ? SSL_set_accept_state : SSL_set_connect_state)(ssl);
+    return (struct tls *)ssl;
 }
 
-struct tls *tls_open(int fd, const char *secret, bool is_server, int64_t deadline,
-                     struct error *err)
+/* The client learns it from the server's alert, which differs between releases of OpenSSL. */
+static bool is_wrong_key(unsigned long failure)
 {
-    char copy[PSK_MAX_PSK_LEN];
-    SSL *ssl = shared_context() == NULL ? NULL : SSL_new(shared_context());
-    snprintf(copy, sizeof(copy), "%s", secret);
-    int result = ssl != NULL && SSL_set_fd(ssl, fd) == 1 && SSL_set_app_data(ssl, copy) == 1
-                     ? shake_hands(ssl, is_server, deadline, err)
-                     : fail(err, ERROR_SYSTEM, "OpenSSL cannot start TLS");
-    explicit_bzero(copy, sizeof(copy));
-    if (result == 0 && SSL_set_app_data(ssl, NULL) == 1)
-        return (struct tls *)ssl;
-    SSL_free(ssl);
-    return NULL;
+    const int reason = ERR_GET_REASON(failure);
+    return reason == SSL_R_BINDER_DOES_NOT_VERIFY ||
+           reason == SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER ||
+           reason == SSL_R_TLSV1_ALERT_DECRYPT_ERROR;
+}
+
+/* What it writes is so short that a new socket always has room for it. */
+int tls_shake_hands(struct tls *tls, struct error *err)
+{
+    SSL *ssl = ssl_of(tls);
+    ERR_clear_error();
+    const int state = SSL_get_error(ssl, SSL_do_handshake(ssl));
+    if (state == SSL_ERROR_WANT_READ)
+        return 0;
+    SSL_set_app_data(ssl, NULL);
+    if (state == SSL_ERROR_NONE && SSL_session_reused(ssl))
+        return 1;
+    if (state == SSL_ERROR_SYSCALL || state == SSL_ERROR_ZERO_RETURN)
+        return fail_because(err, ERROR_PEER, CAUSE_CLOSED,
+                            "lost the connection to " THE_PEER " in the TLS handshake");
+    if (is_wrong_key(ERR_peek_error()))
+        return fail_on(err, SIDE_PEER, ERROR_REFUSED, "wrong key; " HOW_TO_SHARE);
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    return fail_on(err, SIDE_PEER, ERROR_REFUSED,
+                   THE_PEER " cannot prove the key: the TLS handshake failed (%s); something on "
+                            "the path may be changing the control connection",
+                   reason == NULL ? "no reason is known" : reason);
 }
 
 void tls_close(struct tls *tls)

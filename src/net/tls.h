@@ -4,16 +4,21 @@
 
 #include <sys/types.h>
 
-#include "lib/error.h"
+#include "src/net/key.h"
 
 struct tls;
 
-/* Does OpenSSL's slow start now, so that the children of a listener need not each do it. */
+/* Does OpenSSL's slow start now, so that the first client need not wait for it. */
 void tls_prepare(void);
 
-/* `secret` is the key, as text. Returns NULL unless the handshake is done by `deadline`. */
-struct tls *tls_open(int fd, const char *secret, bool is_server, int64_t deadline,
-                     struct error *err);
+/* `key` must last until the handshake is over. Returns NULL on failure. */
+struct tls *tls_open(int fd, struct key *key, bool is_server, struct error *err);
+
+/*
+ * Never blocks. Returns 1 once both ends have proved the key, 0 if it must be called again when the
+ * socket is readable, or -1. A wrong key gives ERROR_REFUSED at both ends.
+ */
+int tls_shake_hands(struct tls *tls, struct error *err);
 
 /* It sends nothing, so a process that has inherited the connection may call it too. */
 void tls_close(struct tls *tls);

@@ -10,8 +10,9 @@
  *   I(type, stem)                          has the members of that part at its own level
  *
  * A COUNT is a JSON number, and may have a limit. A U64 is a hex string. A NAME is a string of any
- * bytes, in hex. Names on the wire are released and stay, and a member that is new must be
- * optional.
+ * bytes, in hex. Both ends have the same PROTOCOL_VERSION, so any message may change with it. Only
+ * MSG_VERSION, and the types on the wire of the messages that have it, must stay: every release
+ * reads those to refuse another.
  */
 #ifndef SRC_PROTO_MESSAGES_H
 #define SRC_PROTO_MESSAGES_H
@@ -20,13 +21,12 @@
 #define MESSAGES(M, R, O, H, N, I)                                                                 \
     /* Parts of several messages. */                                                               \
     M(MSG_VERSION, version, NULL, MSG_NONE,                                                        \
-      R(COUNT, protocol, "protocol") O(TEXT, release, "ucxtool") O(ARRAY, features, "features"))   \
+      R(COUNT, protocol, "protocol") R(TEXT, release, "ucxtool"))                                  \
     M(MSG_PATH, path, NULL, MSG_NONE,                                                              \
       O(TEXT, interface, "interface") O(FLAG, ipv6, "ipv6") R(COUNT, timeout_ms, "timeout_ms")     \
       O(TEXT, own_address, "own_address") O(TEXT, peer_address, "peer_address"))                   \
     M(MSG_HELLO, hello, NULL, MSG_NONE,                                                            \
-      R(OBJECT, host, "host") O(OBJECT, identity, "identity") O(ARRAY, features, "features")       \
-      I(MSG_PATH, path))                                                                           \
+      R(OBJECT, host, "host") O(OBJECT, identity, "identity") I(MSG_PATH, path))                   \
     M(MSG_ADDRESS, address, NULL, MSG_NONE,                                                        \
       R(TEXT, worker, "worker") H(U64, address, "address") O(TEXT, key, "key"))                    \
     M(MSG_PLACEMENT, placement, NULL, MSG_NONE,                                                    \
@@ -78,22 +78,20 @@
                                                                                                    \
     /* The handshake, and what takes its place through ssh. */                                     \
     M(MSG_CHALLENGE, challenge, "challenge", MSG_ANSWER,                                           \
-      I(MSG_VERSION, version) R(FLAG, uses_key, "auth") R(TEXT, nonce, "nonce"))                   \
+      I(MSG_VERSION, version) R(FLAG, uses_key, "auth"))                                           \
     M(MSG_ANSWER, answer, "answer", MSG_WELCOME,                                                   \
-      I(MSG_VERSION, version) R(FLAG, uses_key, "auth") R(TEXT, nonce, "nonce")                    \
-      O(TEXT, proof, "proof") O(FLAG, starts_tls, "tls"))                                          \
-    M(MSG_WELCOME, welcome, "welcome", MSG_NONE, O(TEXT, proof, "proof"))                          \
+      I(MSG_VERSION, version) R(FLAG, uses_key, "auth"))                                           \
+    M(MSG_WELCOME, welcome, "welcome", MSG_NONE, )                                                 \
     M(MSG_READY, ready, "ready", MSG_NONE,                                                         \
       I(MSG_VERSION, version) R(OBJECT, identity, "identity") R(TEXT, address, "address")          \
-      R(TEXT, interface, "interface") R(FLAG, ipv6, "ipv6") O(TEXT, peer_address, "peer_address")) \
+      R(TEXT, interface, "interface") R(FLAG, ipv6, "ipv6") R(TEXT, peer_address, "peer_address")) \
     M(MSG_SERVE, serve, "serve", MSG_NONE, I(MSG_PATH, path) O(NAME, directory, "directory"))      \
     M(MSG_ENLIST, enlist, "enlist", MSG_JOIN, I(MSG_PATH, path))                                   \
                                                                                                    \
     /* How a client and a server, or the ranks of a group, meet and part. */                       \
     M(MSG_REQUEST, request, "request", MSG_ACCEPTED,                                               \
       I(MSG_HELLO, hello) R(TEXT, command, "command") O(FLAG, measures, "measures")                \
-      O(ARRAY, needs, "needs") O(TEXT, turn_token, "turn_token")                                   \
-      N(MSG_TRANSFER, transfer, transfer, "transfer"))                                             \
+      O(TEXT, turn_token, "turn_token") N(MSG_TRANSFER, transfer, transfer, "transfer"))           \
     M(MSG_ACCEPTED, accepted, "accepted", MSG_NONE,                                                \
       I(MSG_HELLO, hello) R(FLAG, is_queued, "queued") N(MSG_TERMS, terms, terms, "terms"))        \
     M(MSG_TURN, turn, "turn", MSG_NONE, )                                                          \
@@ -104,15 +102,13 @@
       I(MSG_HELLO, hello) O(COUNT, rank, "rank") O(COUNT, ranks, "ranks") O(TEXT, job, "job")      \
       O(TEXT, token, "token") O(TEXT, command, "command") O(OBJECT, settings, "settings")          \
       O(TEXT, cpus, "cpus"))                                                                       \
-    M(MSG_ADMITTED, admitted, "admitted", MSG_NONE,                                                \
-      I(MSG_PATH, path) R(TEXT, leader, "hub") O(TEXT, release, "ucxtool")                         \
-      O(ARRAY, features, "features"))                                                              \
+    M(MSG_ADMITTED, admitted, "admitted", MSG_NONE, I(MSG_PATH, path) R(TEXT, leader, "hub"))      \
     M(MSG_OUTCOME, outcome, "outcome", MSG_NONE, N(MSG_ERROR, error, error, "error"))              \
                                                                                                    \
     /* From a coordinator to a supervisor. */                                                      \
     M(MSG_START, start, "start", MSG_NONE,                                                         \
       R(COUNT, count, "count") R(OBJECT, settings, "settings") O(TEXT, cpus, "cpus")               \
-      O(FLAG, has_job, "transfer") N(MSG_PATH, path, path, "path"))                                \
+      O(FLAG, has_job, "transfer") I(MSG_PATH, path))                                              \
     M(MSG_STOP, stop, "stop", MSG_STOPPED, )                                                       \
     M(MSG_STOPPED, stopped, "stopped", MSG_NONE, R(ARRAY, log, "log"))                             \
     M(MSG_ABORT, abort, "abort", MSG_ABORTED, )                                                    \
@@ -191,7 +187,7 @@
       I(MSG_ROUTE, route) N(MSG_TOTALS, totals, sent, "sent")                                      \
       N(MSG_TOTALS, totals, received, "received") R(ARRAY, latency_ns, "ticks")                    \
       R(COUNT, kept, "kept") R(COUNT, flag_bytes, "flag_bytes") R(COUNT, cpu_ns, "cpu_ns")         \
-      O(TEXT, file_digest, "file_digest") O(COUNT, holes, "holes")                                 \
+      O(TEXT, file_digest, "file_digest") R(COUNT, holes, "holes")                                 \
       N(MSG_STORED, stored, stored, "stored"))                                                     \
     M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
                                                                                                    \

@@ -61,9 +61,7 @@ int parts_fail_as_peer(const struct msg_error *part, struct error *err)
     if (err->kind != ERROR_NONE)
         return -1;
     error_set_on(err, part->is_yours && kind != ERROR_PEER ? SIDE_LOCAL : SIDE_PEER, kind,
-                 THE_PEER " reports");
-    /* Release 0.1.0 does not say where its message names an end. */
-    error_append(err, part->mentions == NULL ? " (and calls itself \"this end\"): " : ": ");
+                 THE_PEER " reports: ");
     error_append_from(err, &sent, NULL);
     return -1;
 }

@@ -6,8 +6,7 @@
 #define TURNS_VARIABLE "UCXTOOL_TURNS"
 
 enum {
-    TURNS_PROTOCOL = 1,
-    TURN_TOKEN_SIZE = 33,
+    TURN_TOKEN_SIZE = 33
 };
 
 #endif

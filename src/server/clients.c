@@ -64,7 +64,7 @@ static void send_report(const struct clients *clients, struct channel *listener,
 
 /* The report is out before the connection closes, which the client waits for. */
 static enum error_kind serve(const struct clients *clients, struct client *client,
-                             struct proven *proven)
+                             struct channel *proven)
 {
     const struct supervisor_options options = {.timeout = clients->options->timeout,
                                                .listener = &client->channel,
@@ -75,17 +75,17 @@ static enum error_kind serve(const struct clients *clients, struct client *clien
     report_open_served(&report, client->address);
     report_set_label(report.root, clients->options->label);
     if (handshake_welcome(proven, options.timeout, &outcome) == 0)
-        supervisor_serve_client(&proven->channel, &options, &report, &outcome);
+        supervisor_serve_client(proven, &options, &report, &outcome);
     else
         report_add_host(&report, host_describe("server"));
     report_conclude(&report, &outcome);
     send_report(clients, &client->channel, &report);
-    channel_close(&proven->channel);
+    channel_close(proven);
     report_close(&report);
     return outcome.kind;
 }
 
-int clients_add(struct clients *clients, struct proven *proven, struct preauth *preauth,
+int clients_add(struct clients *clients, struct channel *proven, struct preauth *preauth,
                 struct error *err)
 {
     if (clients->count >= clients->options->max_clients)
@@ -94,7 +94,7 @@ int clients_add(struct clients *clients, struct proven *proven, struct preauth *
             "the listener is full: it serves %zu at a time (--max-clients); try again later",
             clients->options->max_clients);
     struct client *client = &clients->client[clients->count];
-    const struct address address = address_of_socket(proven->channel.fd, SIDE_PEER);
+    const struct address address = address_of_socket(proven->fd, SIDE_PEER);
     *client = (struct client){.kill_at = NEVER};
     address_format(&address, client->address);
     int fd = -1;
@@ -111,8 +111,7 @@ int clients_add(struct clients *clients, struct proven *proven, struct preauth *
             channel_close(&clients->client[i].channel);
         _exit(OUTCOME_BASE + (int)serve(clients, client, proven));
     }
-    channel_close(&proven->channel);
-    explicit_bzero(proven->secret, sizeof(proven->secret));
+    channel_close(proven);
     clients->count++;
     return 0;
 }

@@ -36,7 +36,7 @@ struct clients {
 void clients_stop(struct clients *clients);
 
 /* Forks a supervisor, which takes the connection over and closes its own copy of `preauth`. */
-int clients_add(struct clients *clients, struct proven *proven, struct preauth *preauth,
+int clients_add(struct clients *clients, struct channel *proven, struct preauth *preauth,
                 struct error *err);
 
 /* Reads what has come from the process of client `index`. */

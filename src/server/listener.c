@@ -105,11 +105,11 @@ int listener_open(const struct listener_options *options, struct preauth *preaut
     return 0;
 }
 
-static void add_client(struct listener *listener, struct proven *proven)
+static void add_client(struct listener *listener, struct channel *proven)
 {
     struct error refusal = {0};
     if (clients_add(&listener->clients, proven, &listener->preauth, &refusal) != 0)
-        preauth_refuse(&listener->preauth, &proven->channel, &refusal);
+        preauth_refuse(&listener->preauth, proven, &refusal);
     else if (listener->options->once)
         preauth_close(&listener->preauth);
 }
@@ -142,7 +142,7 @@ static int serve_events(struct listener *listener, struct error *err)
     if (listener->watched[WATCH_CHILDREN].revents != 0 &&
         read(listener->children_fd, &ignored, sizeof(ignored)) > 0)
         clients_reap(clients);
-    for (struct proven proven; preauth_next(preauth, connections, &proven);)
+    for (struct channel proven; preauth_next(preauth, connections, &proven);)
         add_client(listener, &proven);
     return 0;
 }

@@ -35,7 +35,7 @@ static int admit(void *context, struct admission *admission, const struct msg_re
     return admit_awaited(admission, &request->transfer, err);
 }
 
-static void try_client(struct oneshot *oneshot, struct proven *proven,
+static void try_client(struct oneshot *oneshot, struct channel *proven,
                        const struct listener_options *listener, struct report *report,
                        struct error *err)
 {
@@ -44,13 +44,13 @@ static void try_client(struct oneshot *oneshot, struct proven *proven,
                                                .context = oneshot,
                                                .is_receiver = true,
                                                .shows_progress = !listener->quiet};
-    const struct address client = address_of_socket(proven->channel.fd, SIDE_PEER);
+    const struct address client = address_of_socket(proven->fd, SIDE_PEER);
     char text[ADDRESS_TEXT_SIZE];
     struct error outcome = {0};
     report_name_client(report, address_format(&client, text));
     if (handshake_welcome(proven, listener->timeout, &outcome) == 0)
-        supervisor_serve_client(&proven->channel, &options, report, &outcome);
-    channel_close(&proven->channel);
+        supervisor_serve_client(proven, &options, report, &outcome);
+    channel_close(proven);
     if (oneshot->has_client || outcome.kind == ERROR_INTERRUPTED) {
         *err = outcome;
         return;
@@ -78,7 +78,7 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
         listener_open(listener, &oneshot.preauth, err);
     while (err->kind == ERROR_NONE && !oneshot.has_client) {
         struct pollfd watched[PREAUTH_MAX_WATCHED];
-        struct proven proven;
+        struct channel proven;
         int64_t deadline = NEVER;
         const size_t count = preauth_watch(&oneshot.preauth, watched, &deadline);
         signals_poll(watched, count, deadline, err);

@@ -17,8 +17,6 @@
 #include "src/server/admit.h"
 #include "tests/fuzz/fuzz.h"
 
-#define NONCE "5555555555555555555555555555555555555555555555555555555555555555"
-
 /* The other end has said all that it will, and stays open to be answered. */
 struct wire {
     struct channel channel;
@@ -56,17 +54,13 @@ static void wire_feed(const struct wire *wire, const uint8_t *data, size_t size)
 }
 
 /* No input has a proof under this key, so none may be let in with it. */
-static void shake_hands(const uint8_t *data, size_t size, const struct key *key)
+static void shake_hands(const uint8_t *data, size_t size, struct key *key)
 {
     struct error err = {0};
-    struct proven proven;
-    cJSON *answer = NULL;
     struct wire wire = wire_open(CHANNEL_PREAUTH_LIMIT);
     wire_feed(&wire, data, size);
-    if (channel_read(&wire.channel, &answer, &err) > 0 &&
-        handshake_check_answer(&proven, key, NONCE, answer, &err) == 0)
+    if (handshake_advance(&wire.channel, key, &err) > 0)
         REQUIRE(key->text[0] == '\0');
-    cJSON_Delete(answer);
     wire_close(&wire);
 
     wire = wire_open(CHANNEL_PREAUTH_LIMIT);
@@ -181,8 +175,8 @@ static void serve(struct wire *session)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    shake_hands(data, size, &(const struct key){""});
-    shake_hands(data, size, &(const struct key){"a key that no seed was made with"});
+    shake_hands(data, size, &(struct key){""});
+    shake_hands(data, size, &(struct key){"a key that no seed was made with"});
     struct wire session = wire_open(CHANNEL_LIMIT);
     read_frames(data, size, &session);
     serve(&session);
