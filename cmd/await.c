@@ -1,22 +1,7 @@
 #include "cmd/await.h"
 
 #include "cmd/transfer.h"
-
-static const struct argp_option encrypt_options[] = {
-    {"encrypt", KEYS_AWAIT, NULL, 0, "refuse a client that does not give --encrypt", 0},
-    {0},
-};
-
-static error_t parse_encrypt(int key, char *arg, struct argp_state *state)
-{
-    (void)arg;
-    if (key != encrypt_options->key)
-        return ARGP_ERR_UNKNOWN;
-    *(bool *)state->input = true;
-    return 0;
-}
-
-static const struct argp options_encrypt = {.options = encrypt_options, .parser = parse_encrypt};
+#include "src/config/encryption.h"
 
 const struct argp_child await_children[] = {
     {&options_server, 0, "Listening:", 2},
@@ -37,7 +22,7 @@ error_t await_parse(int key, struct argp_state *state)
     state->child_inputs[1] = &arguments->end;
     state->child_inputs[2] = &arguments->output;
     state->child_inputs[3] = &arguments->options.no_sync;
-    state->child_inputs[4] = &arguments->options.requires_encryption;
+    state->child_inputs[4] = &arguments->end.encryption;
     return 0;
 }
 
@@ -51,7 +36,8 @@ int await_finish(struct await_arguments *arguments, const char *name, oneshot_co
     options->memory = arguments->end.memory[SIDE_LOCAL];
     options->fixes_memory = arguments->end.memory_given[SIDE_LOCAL];
     options->spins = !arguments->end.sleeps;
-    if (options->requires_encryption && arguments->end.key.no_auth)
+    options->encryption = encryption_wish(&arguments->end);
+    if (options->encryption == ENCRYPTION_REQUIRED && arguments->end.key.no_auth)
         error_set(&err, ERROR_USAGE, "--encrypt needs a key, so it cannot go with --no-auth");
     if (output_begin(&arguments->output, name, &err) == 0 && err.kind == ERROR_NONE)
         command(options, &arguments->output.report, &err);

@@ -21,7 +21,7 @@ static const struct {
              "  ucxtool sync model/ 'node[1-8]:model'      # to many hosts at once\n"},
     {"send", "  ucxtool send node2 file dir              # to 'ucxtool recv --dir .'\n"
              "  tar c dir | ucxtool send node2           # to 'ucxtool recv | tar x'\n"
-             "  ucxtool send --ssh --encrypt node2 file  # into the home there\n"},
+             "  ucxtool send --ssh node2 file            # into the home there\n"},
     {"recv", "  ucxtool recv --dir incoming  # files and trees\n"
              "  ucxtool recv | tar x         # one payload, to stdout\n"},
     {"stream", "  ucxtool stream --listen >out  # on node2\n"

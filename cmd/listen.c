@@ -29,8 +29,7 @@ static const struct argp_option option_list[] = {
     {NULL, 0, NULL, 0, "For transfers:", 2},
     {"dir", DIRECTORY, "DIR", 0, "let send and put write under DIR, and get read from it", 0},
     {"read-only", READ_ONLY, NULL, 0, "allow only get under DIR", 0},
-    {"require-encryption", REQUIRE_ENCRYPTION, NULL, 0, "refuse a transfer that lacks --encrypt",
-     0},
+    {"require-encryption", REQUIRE_ENCRYPTION, NULL, 0, "refuse transfers in clear text", 0},
     {"region", REGION, "NAME=SIZE[:MEM]", 0, "hold memory for put and get; may be repeated", 0},
     {"handler", HANDLER, "NAME=COMMAND", 0, "run COMMAND for each message of am; may be repeated",
      0},
@@ -66,7 +65,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         options->service->read_only = true;
         break;
     case REQUIRE_ENCRYPTION:
-        options->service->requires_encryption = true;
+        options->service->encryption = ENCRYPTION_REQUIRED;
         break;
     case REGION:
         service_add_region(options->service, arg, &err);
@@ -80,7 +79,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case ARGP_KEY_END:
         if (options->service->read_only && options->service->directory == NULL)
             error_set(&err, ERROR_USAGE, "--read-only needs --dir");
-        if (options->service->requires_encryption && arguments->end.key.no_auth)
+        if (options->service->encryption == ENCRYPTION_REQUIRED && arguments->end.key.no_auth)
             error_set(&err, ERROR_USAGE,
                       "--require-encryption needs a key, so it cannot go with --no-auth");
         break;

@@ -17,7 +17,6 @@ enum {
     HARD_LINKS = 'H',
     RSH = 'e',
     DELETE = KEYS_COMMAND,
-    NO_ENCRYPT,
     PAIRS,
     PEER_DEVICE,
     ALWAYS_ON,
@@ -86,7 +85,6 @@ static const struct argp_option own_options[] = {
     {"delete", DELETE, NULL, 0, "delete what the source directories lack, unless it is excluded",
      0},
     {"hard-links", HARD_LINKS, NULL, 0, "keep hard links", 0},
-    {"no-encrypt", NO_ENCRYPT, NULL, 0, "send the data in the clear", 0},
     {"pairs", PAIRS, "N", 0, "use N connections (default: by the work and the CPUs)", 0},
     {"archive", 'a', NULL, 0,
      "changes nothing, like -r, -l, -p, -t, -S and -P: trees, symlinks, modes, times and holes are "
@@ -226,7 +224,7 @@ static void begin(struct transfer_arguments *transfer, struct argp_state *state)
 {
     struct transfer_options *options = &transfer->options;
     options->session.peer = PEER_REMOTE;
-    options->session.sleeps = options->session.encrypts = options->session.ssh.enabled = true;
+    options->session.sleeps = options->session.ssh.enabled = true;
     options->sources.follows_rsync = true;
     state->child_inputs[0] = transfer;
     state->child_inputs[1] = options;
@@ -274,9 +272,6 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         break;
     case HARD_LINKS:
         options->sources.keeps_hard_links = true;
-        break;
-    case NO_ENCRYPT:
-        options->session.encrypts = false;
         break;
     case PAIRS:
         transfer_parse_stripes(options, arg, &err);

@@ -7,6 +7,7 @@
 enum {
     NO_SYNC = KEYS_TRANSFER,
     ENCRYPT,
+    NO_ENCRYPT,
     BWLIMIT,
 };
 
@@ -26,9 +27,24 @@ static error_t parse_sync(int key, char *arg, struct argp_state *state)
 
 const struct argp options_sync = {.options = sync_options, .parser = parse_sync};
 
+static const struct argp_option encrypt_options[] = {
+    {"encrypt", ENCRYPT, NULL, 0, "insist on encryption, even within one machine", 0},
+    {"no-encrypt", NO_ENCRYPT, NULL, 0, "send the data in clear text", 0},
+    {0},
+};
+
+static error_t parse_encrypt(int key, char *arg, struct argp_state *state)
+{
+    (void)arg;
+    if (key != ENCRYPT && key != NO_ENCRYPT)
+        return ARGP_ERR_UNKNOWN;
+    *(enum encryption *)state->input = key == ENCRYPT ? ENCRYPTION_REQUIRED : ENCRYPTION_OFF;
+    return 0;
+}
+
+const struct argp options_encrypt = {.options = encrypt_options, .parser = parse_encrypt};
+
 static const struct argp_option payload_options[] = {
-    {"encrypt", ENCRYPT, NULL, 0,
-     "encrypt the data; only sync does so by default, and --ssh alone does not", 0},
     {"bwlimit", BWLIMIT, "RATE", 0,
      "send no faster than this, such as 100MB/s; a bare number is KiB/s", 0},
     {0},
@@ -38,8 +54,8 @@ static error_t parse_payload(int key, char *arg, struct argp_state *state)
 {
     struct transfer_options *options = state->input;
     struct error err = {0};
-    if (key == ENCRYPT)
-        options->session.encrypts = true;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &options->session.encryption;
     else if (key == BWLIMIT)
         units_parse_rate_limit(arg, &options->most_bytes_per_s, &err);
     else
@@ -47,7 +63,10 @@ static error_t parse_payload(int key, char *arg, struct argp_state *state)
     return options_check(state, payload_options, key, &err);
 }
 
-const struct argp options_payload = {.options = payload_options, .parser = parse_payload};
+static const struct argp_child payload_children[] = {{.argp = &options_encrypt}, {0}};
+
+const struct argp options_payload = {
+    .options = payload_options, .parser = parse_payload, .children = payload_children};
 
 const struct argp_child transfer_children[] = {
     {&options_client, 0, "Connection:", 3},

@@ -18,7 +18,10 @@ struct transfer_arguments {
 /* --no-sync. Input: the bool that it sets. */
 extern const struct argp options_sync;
 
-/* --encrypt and --bwlimit. Input: struct transfer_options. */
+/* --encrypt and --no-encrypt. Input: the enum encryption that they set. */
+extern const struct argp options_encrypt;
+
+/* Those two and --bwlimit. Input: struct transfer_options. */
 extern const struct argp options_payload;
 
 /* Which files are sent. Input: struct transfer_arguments. */

@@ -1,6 +1,7 @@
 /*
  * Encrypts (seals) or decrypts the chunks of one direction of one connection, in place, with
- * AES-128-GCM. A chunk's number is its nonce, so a reordered or reflected chunk is rejected.
+ * AES-128-OCB or AES-128-GCM. A chunk's number is its nonce, so a reordered or reflected chunk is
+ * rejected.
  */
 #ifndef LIB_P2P_CHUNK_CIPHER_H
 #define LIB_P2P_CHUNK_CIPHER_H
@@ -11,7 +12,10 @@ enum {
     CHUNK_SECRET_SIZE = 32,
     CHUNK_LABEL_SIZE = 32,
     CHUNK_TAG_SIZE = 16,
+    CHUNK_CIPHER_COUNT = 2,
 };
+
+extern const char *const chunk_cipher_names[CHUNK_CIPHER_COUNT];
 
 /* It is sent without conversion, because UCX already needs the same byte order at both ends. */
 struct chunk_header {
@@ -23,12 +27,13 @@ struct chunk_header {
 
 /* The two ends of a connection share one, and no other connection has it. */
 struct chunk_secret {
+    const char *cipher; /* one of chunk_cipher_names */
     uint8_t bytes[CHUNK_SECRET_SIZE];
 };
 
 struct chunk_cipher {
     struct evp_cipher_ctx_st *context; /* NULL unless it is open */
-    struct chunk_secret secret;
+    uint8_t secret[CHUNK_SECRET_SIZE];
     bool is_from_leader, seals;
     uint64_t epoch; /* of the current key */
 };
@@ -40,5 +45,11 @@ void chunk_cipher_close(struct chunk_cipher *cipher);
 /* Encrypts or decrypts the label and the data. A wrong tag gives ERROR_INTEGRITY. */
 int chunk_cipher_apply(struct chunk_cipher *cipher, struct chunk_header *header, uint8_t *data,
                        struct error *err);
+
+/*
+ * Times a cipher, in well under a millisecond, and returns bytes a second. Returns 0 if OpenSSL
+ * lacks the cipher, as it lacks OCB in FIPS mode.
+ */
+double chunk_cipher_speed(const char *name);
 
 #endif

@@ -1,5 +1,6 @@
 #include "src/client/terms.h"
 
+#include "src/config/encryption.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
 
@@ -63,8 +64,11 @@ int terms_apply(const struct node_set *set, struct transfer *transfer, struct re
         return msg_unexpected(accepted->frame, err);
     if (agree_on_memory(set, terms->memory, err) != 0)
         return -1;
-    for (size_t i = 1; i < set->count; i++)
-        warn_of_terms(set->report, job, &set->nodes[i].replies->accepted.terms);
+    set->nodes->encryption = encryption_wish(set->options);
+    for (struct node *node = set->nodes + 1; node < set->nodes + set->count; node++) {
+        node->encryption = (enum encryption)node->replies->accepted.terms.encryption;
+        warn_of_terms(set->report, job, &node->replies->accepted.terms);
+    }
     job->stripes = (uint32_t)terms->stripes;
     job->sends_file_list = terms->wants_file_list;
     job->resumes = job->resumes && terms->resumes;

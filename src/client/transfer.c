@@ -8,6 +8,7 @@
 #include "src/base/text.h"
 #include "src/client/many_hosts.h"
 #include "src/client/transfer_run.h"
+#include "src/config/encryption.h"
 #include "src/fs/file_list.h"
 #include "src/transfer/writer.h"
 
@@ -19,7 +20,9 @@ static struct transfer begin(const struct transfer_options *options, const struc
                                             .has_offset = options->has_offset},
                                 .most_bytes_per_s = options->most_bytes_per_s,
                                 .shows_progress = options->shows_progress};
-    transfer.job.encrypts = options->session.encrypts;
+    const enum encryption wish = encryption_wish(&options->session);
+    transfer.job.encrypts = wish == ENCRYPTION_REQUIRED;
+    transfer.request.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT;
     transfer.job.syncs = !options->no_sync;
     return transfer;
 }

@@ -24,7 +24,7 @@ struct transfer_row {
     const struct job *job;
     size_t window;
     struct direction from[SIDE_COUNT];
-    const char *peer_name; /* in a chain */
+    const struct node *peer;
     uint64_t kept, holes, cpu_ns[SIDE_COUNT];
     struct msg_stored stored; /* by the receiver of files */
     struct histogram latency_ns, part;
@@ -68,7 +68,7 @@ struct transfer_row *transfer_row_new(const struct node_set *set, size_t peer,
     transfer_row->job = job;
     transfer_row->window = window;
     histogram_reset(&transfer_row->latency_ns);
-    transfer_row->peer_name = job->in_chain ? set->nodes[peer].name : NULL;
+    transfer_row->peer = &set->nodes[peer];
     for (size_t stripe = 0; stripe < set->runners; stripe++) {
         const struct msg_moved *own = &set->nodes[peer].replies[stripe].moved;
         add_reply(transfer_row, SIDE_LOCAL, stripe, &set->nodes->replies[stripe].moved);
@@ -150,7 +150,7 @@ static void add_identity(cJSON *row, const struct transfer_row *transfer_row,
     const char *mode = job_mode(job)->name;
     const char *memory = memory_type_name(transfer_row->set->nodes[SIDE_LOCAL].memory.type);
     const char *peer_memory = memory_type_name(transfer_row->set->nodes[SIDE_PEER].memory.type);
-    const char *peer = transfer_row->peer_name;
+    const char *peer = job->in_chain ? transfer_row->peer->name : NULL;
     char id[512];
     snprintf(id, sizeof(id), "%s/transfer/%s-%s%s%s", mode, memory, peer_memory,
              peer == NULL ? "" : "/", or_empty(peer));
@@ -163,7 +163,9 @@ static void add_identity(cJSON *row, const struct transfer_row *transfer_row,
                        ? job->size
                        : sent->bytes + transfer_row->kept + transfer_row->holes);
     json_set_count(row, "sent_bytes", sent->bytes);
-    json_set_flag(row, "encrypted", job->encrypts);
+    json_set_flag(row, "encrypted", transfer_row->peer->link.cipher != NULL);
+    json_set_text(row, "cipher", transfer_row->peer->link.cipher);
+    json_set_text(row, "unencrypted_reason", transfer_row->peer->link.unencrypted_reason);
     json_set_text(row, "mem", memory);
     json_set_text(row, "peer_mem", peer_memory);
     json_set_count(row, "window", transfer_row->window);

@@ -23,9 +23,17 @@ struct run {
     bool in_place, moving, committing;
 };
 
+/* A link has the number of the node that it leads to. Both return NULL if it is not encrypted. */
+static const char *cipher_of(const struct run *run, size_t link)
+{
+    const struct node_set *set = &run->coordinator.all;
+    return link < set->count ? set->nodes[link].link.cipher : NULL;
+}
+
 static const char *secret_of(const struct run *run, size_t link, size_t stripe)
 {
-    return run->secrets == NULL ? NULL : run->secrets[link * run->transfer->job.stripes + stripe];
+    return cipher_of(run, link) == NULL ? NULL
+                                        : run->secrets[link * run->transfer->job.stripes + stripe];
 }
 
 /* The limit is for whichever end is a source. A handler's replies are not limited. */
@@ -41,6 +49,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     const struct job *job = &run->transfer->job;
     const struct memory_text memory = memory_format(to->node->memory);
     const size_t position = (size_t)(to->node - to->set->nodes);
+    const size_t link = position == 0 ? 1 : position;
     const bool has_next = position > 0 && position + 1 < to->set->count;
     return MSG_ENCODE(
         MSG_OPEN_STRIPE,
@@ -52,8 +61,10 @@ static cJSON *make_open(const struct recipient *to, const void *context)
             .window = run->window.chunks,
             .position = position,
             .has_next = has_next,
-            .secret = secret_of(run, position == 0 ? 0 : position - 1, to->runner),
-            .next_secret = has_next ? secret_of(run, position, to->runner) : NULL,
+            .cipher = cipher_of(run, link),
+            .secret = secret_of(run, link, to->runner),
+            .next_cipher = has_next ? cipher_of(run, link + 1) : NULL,
+            .next_secret = has_next ? secret_of(run, link + 1, to->runner) : NULL,
             .most_bytes_per_s = is_limited(job, position) ? run->transfer->most_bytes_per_s : 0,
         });
 }
@@ -61,15 +72,15 @@ static cJSON *make_open(const struct recipient *to, const void *context)
 static int connect_runners(struct run *run, struct error *err)
 {
     const struct job *job = &run->transfer->job;
-    const size_t count = job->encrypts ? (run->coordinator.all.count - 1) * job->stripes : 0;
-    run->secrets = count == 0 ? NULL : cJSON_malloc(count * sizeof(*run->secrets));
+    const size_t count = run->coordinator.all.count * job->stripes;
+    run->secrets = json_zeroed(count, sizeof(*run->secrets));
     for (size_t i = 0; i < count && err->kind == ERROR_NONE; i++)
-        key_random_token(run->secrets[i], err);
+        if (cipher_of(run, i / job->stripes) != NULL)
+            key_random_token(run->secrets[i], err);
     if (err->kind == ERROR_NONE)
         pairs_open(&run->coordinator, job_mode(job),
                    (struct order){MSG_OPEN_STRIPE, make_open, run, NULL}, err);
-    if (run->secrets != NULL)
-        explicit_bzero(run->secrets, count * sizeof(*run->secrets));
+    explicit_bzero(run->secrets, count * sizeof(*run->secrets));
     cJSON_free(run->secrets);
     run->secrets = NULL;
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -252,7 +263,6 @@ static struct msg_request make_request(struct transfer *transfer)
 {
     transfer->request.size = transfer->job.size;
     transfer->request.syncs = transfer->job.syncs;
-    transfer->request.encrypts = transfer->job.encrypts;
     return (struct msg_request){.transfer = transfer->request, .has_transfer = true};
 }
 

@@ -19,6 +19,11 @@ struct node {
     cJSON *settings;            /* what its runners get, on top of its environment */
     char *cpus;                 /* or NULL */
     struct memory_choice memory;
+    enum encryption encryption; /* that it asks for in a transfer */
+    /* Of a transfer's link from the node before this one. One of the two is NULL. */
+    struct {
+        const char *cipher, *unencrypted_reason;
+    } link;
     struct message *replies; /* to the last order, by runner */
     size_t reply_count;
 };

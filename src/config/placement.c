@@ -86,8 +86,8 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
         return NULL;
     if (set->options->staged)
         return "--staged was given; leave it out for the direct path";
-    if (set->options->encrypts)
-        return "it is encrypted, which the CPU does";
+    if (set->nodes[SIDE_PEER].link.cipher != NULL)
+        return "it is encrypted, which the CPU does; for the direct path, give --no-encrypt";
     if (!ucx_knows(node, type) && has_module_fault(node, type))
         return "its UCX could not load its module for that memory; 'ucxtool info' there says why";
     if (!ucx_knows(node, type))

@@ -5,6 +5,7 @@
 #include "lib/mem/memory.h"
 #include "src/net/key.h"
 #include "src/net/ssh.h"
+#include "src/proto/limits.h"
 
 enum peer_kind {
     PEER_NONE,
@@ -29,9 +30,9 @@ struct session_options {
     const char *cpus[SIDE_COUNT];    /* NULL leaves the affinity alone */
     struct memory_choice memory[SIDE_COUNT];
     bool memory_given[SIDE_COUNT];
-    bool staged;     /* even where UCX could reach the GPU */
-    bool encrypts;   /* the payload of a transfer */
-    bool lists_gpus; /* in the capabilities */
+    bool staged;                /* even where UCX could reach the GPU */
+    bool lists_gpus;            /* in the capabilities */
+    enum encryption encryption; /* as --encrypt or --no-encrypt gives it */
     bool sleeps;
     bool tuned, moves_chunks;
     const struct profile *profile; /* the library to measure like, or NULL */

@@ -8,6 +8,7 @@
 #include "src/base/text.h"
 #include "src/config/devices.h"
 #include "src/config/diagnose.h"
+#include "src/config/encryption.h"
 #include "src/config/negotiate.h"
 #include "src/config/placement.h"
 #include "src/config/profile.h"
@@ -18,6 +19,8 @@ int pairs_settle(const struct node_set *set, struct error *err)
     if (negotiate(set, err) != 0)
         return -1;
     placement_settle(set);
+    if (set->options->moves_chunks && encryption_settle(set, err) != 0)
+        return -1;
     profile_apply(set);
     if (set->options->tuned)
         tuning_apply(set,

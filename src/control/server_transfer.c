@@ -19,6 +19,7 @@ struct msg_terms server_transfer_terms(const struct admission *admission,
         .no_such_region = admission->may_be_typo,
         .unfinished_merge = partial_dir_is_merging(job),
         .takes_holes = job->has_holes,
+        .encryption = admission->encryption,
         .has_offer = job->role == ROLE_PACK,
     };
     if (terms.has_offer) {

@@ -9,7 +9,8 @@
 struct admission {
     struct job job;
     struct receiver receiver;
-    bool may_be_typo; /* a put makes a new file, under a name like that of a region */
+    enum encryption encryption; /* that this end asks for */
+    bool may_be_typo;           /* a put makes a new file, under a name like that of a region */
     /* For a client that pulls files. */
     struct scan_heartbeat heartbeat;
     struct scan_result scanned;

@@ -51,7 +51,8 @@ int session_join_listener(struct channel *channel, const struct session_options 
                        err);
     }
     explicit_bzero(&key, sizeof(key));
-    if (err->kind == ERROR_NONE && options->encrypts && channel->tls == NULL)
+    if (err->kind == ERROR_NONE && options->encryption == ENCRYPTION_REQUIRED &&
+        channel->tls == NULL)
         error_set(err, ERROR_REFUSED,
                   "--encrypt needs an encrypted control connection to carry its keys, and " THE_PEER
                   " has no key; leave out --no-auth at both ends");

@@ -14,4 +14,13 @@ enum {
     MAX_LINKS = MAX_RANKS / 2, /* that are measured at once */
 };
 
+/* What one end of a transfer asks for. Where two differ, the later one here wins. */
+enum encryption {
+    ENCRYPTION_DEFAULT, /* unless the data cannot leave the machine */
+    ENCRYPTION_DIRECT,  /* none, so that GPU data can bypass the CPU */
+    ENCRYPTION_OFF,
+    ENCRYPTION_NO_KEY,
+    ENCRYPTION_REQUIRED,
+};
+
 #endif

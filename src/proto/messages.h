@@ -56,7 +56,8 @@
       R(FLAG, is_in_place, "in_place") R(FLAG, has_other_writer, "rival")                          \
       R(FLAG, no_such_region, "no_such_region") O(FLAG, unfinished_merge, "unfinished_merge")      \
       O(FLAG, takes_holes, "holes") N(MSG_TRANSFER, transfer, offer, "offer")                      \
-      O(ARRAY, warnings, "warnings") O(ARRAY, unreadable, "unreadable"))                           \
+      O(ARRAY, warnings, "warnings") O(ARRAY, unreadable, "unreadable")                            \
+      R(COUNT, encryption, "encryption", ENCRYPTION_REQUIRED))                                     \
     M(MSG_STORED, stored, NULL, MSG_NONE,                                                          \
       R(COUNT, moved, "moved") R(COUNT, kept, "kept") R(COUNT, holes, "holes")                     \
       R(COUNT, skipped_files, "skipped_files") R(COUNT, deleted, "deleted")                        \
@@ -125,7 +126,7 @@
     M(MSG_DESCRIBE, describe, "survey", MSG_CAPABILITIES, O(FLAG, lists_gpus, "gpus"))             \
     M(MSG_CAPABILITIES, capabilities, "done", MSG_NONE,                                            \
       O(ARRAY, transports, "transports") O(ARRAY, devices, "devices")                              \
-      O(OBJECT, wire_sizes, "wire_sizes"))                                                         \
+      O(OBJECT, wire_sizes, "wire_sizes") O(OBJECT, ciphers, "ciphers"))                           \
     M(MSG_TRY, try, "try", MSG_DONE, )                                                             \
     M(MSG_OPENED, opened, "done", MSG_NONE,                                                        \
       I(MSG_ADDRESS, address) O(OBJECT, gpu, "gpu") O(ARRAY, visible_gpus, "visible_gpus"))        \
@@ -179,7 +180,8 @@
     M(MSG_OPEN_STRIPE, open_stripe, "open", MSG_OPENED,                                            \
       I(MSG_PLACEMENT, placement) R(OBJECT, settings, "settings") R(FLAG, sleeps, "sleeps")        \
       R(COUNT, chunk_size, "chunk_size") R(COUNT, window, "window")                                \
-      O(COUNT, position, "position") O(FLAG, has_next, "relays") O(TEXT, secret, "secret")         \
+      O(COUNT, position, "position") O(FLAG, has_next, "relays") O(TEXT, cipher, "cipher")         \
+      O(TEXT, secret, "secret") O(TEXT, next_cipher, "next_cipher")                                \
       O(TEXT, next_secret, "next_secret") O(REAL, most_bytes_per_s, "bwlimit"))                    \
     M(MSG_PREPARE, prepare, "prepare", MSG_DONE, )                                                 \
     M(MSG_MOVE, move, "move", MSG_MOVED, )                                                         \

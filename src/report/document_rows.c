@@ -139,6 +139,18 @@ static struct line describe_payload(const cJSON *row, bool names_host)
     return line;
 }
 
+/* A saved report may have neither a cipher nor a reason. */
+static void describe_encryption(struct line *line, const cJSON *row)
+{
+    const bool is_encrypted = json_flag(row, "encrypted");
+    const char *detail = json_text(row, is_encrypted ? "cipher" : "unencrypted_reason");
+    if (detail[0] != '\0')
+        text_append(line->text, sizeof(line->text), ", %sencrypted (%s)",
+                    is_encrypted ? "" : "not ", detail);
+    else if (is_encrypted)
+        text_append(line->text, sizeof(line->text), ", encrypted");
+}
+
 static void add_transfer(struct document *document, const cJSON *row, bool names_host)
 {
     const double rate = json_number(row, "bandwidth_bytes_per_s");
@@ -151,8 +163,8 @@ static void add_transfer(struct document *document, const cJSON *row, bool names
                        ? document->blocks[document->count - 1].lines
                        : document_add(document, BLOCK_LINES);
     if (!json_flag(row, "dry_run")) {
-        text_append(line.text, sizeof(line), ", %s%sverified, in %s",
-                    json_flag(row, "encrypted") ? "encrypted, " : "",
+        describe_encryption(&line, row);
+        text_append(line.text, sizeof(line), ", %sverified, in %s",
                     json_flag(row, "verified") ? "" : "not ",
                     units_duration(1e9 * json_number(row, "seconds")).text);
         if (isfinite(rate))

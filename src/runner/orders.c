@@ -5,6 +5,7 @@
 
 #include "src/base/text.h"
 #include "src/config/capabilities.h"
+#include "src/config/encryption.h"
 #include "src/config/gpus.h"
 #include "src/config/transport.h"
 #include "src/runner/tcp_sockets.h"
@@ -27,6 +28,8 @@ int handle_describe(void *role, const struct message *order, struct error *err)
     runner_allow_time(runner, 0);
     if (runner->shm->index == 0 && capabilities_describe(runner->reply, err) != 0)
         return -1;
+    if (runner->shm->index == 0 && runner->orders == transfer_orders)
+        encryption_describe(runner->reply);
     if (order->describe.lists_gpus)
         gpus_list(runner->reply);
     return 0;

@@ -31,10 +31,11 @@ static int open_ring(struct stripe *stripe, const struct msg_open_stripe *open, 
 {
     const struct job *job = stripe->job;
     const char *hex = is_next ? open->next_secret : open->secret;
+    const char *cipher = is_next ? open->next_cipher : open->cipher;
     const bool leads = is_next || open->position == 0;
     const bool is_odd_link = (open->position - !leads) % 2 == 1;
     const bool has_answers = job->resumes || job_selects(job);
-    struct chunk_secret secret;
+    struct chunk_secret secret = {.cipher = cipher};
     const struct chunk_ring_options options = {
         .mode = job_mode(job),
         .memory = open->placement.staged ? &memory_host : &stripe->memory,
@@ -47,12 +48,14 @@ static int open_ring(struct stripe *stripe, const struct msg_open_stripe *open, 
         .tag = job->in_chain ? is_odd_link : job->tag,
         .tag_mask = job->in_chain ? UINT64_MAX : job->tag_mask,
         .is_second = job->in_chain && is_odd_link,
-        .secret = job->encrypts ? &secret : NULL,
+        .secret = cipher != NULL ? &secret : NULL,
         .leads = leads,
     };
-    if (job->encrypts && !text_from_hex(&secret, sizeof(secret), or_empty(hex)))
+    if (cipher == NULL ? job->encrypts
+                       : !text_from_hex(secret.bytes, sizeof(secret.bytes), or_empty(hex)))
         return fail(err, ERROR_REFUSED, "the transfer is to be encrypted, and has no valid key");
-    if (stripe->memory.gpu != NULL && (job->in_chain || (job->encrypts && !open->placement.staged)))
+    if (stripe->memory.gpu != NULL &&
+        (job->in_chain || (cipher != NULL && !open->placement.staged)))
         return fail(err, ERROR_REFUSED, "GPU memory cannot be relayed, or encrypted unless staged");
     if (is_next && !job->in_chain)
         return fail(err, ERROR_REFUSED, "only a receiver in a chain relays");

@@ -27,11 +27,14 @@ static int copy_name(const char *noun, const char *given, char *name, size_t siz
     return 0;
 }
 
-static void take_common(struct job *job, const struct msg_transfer *request)
+static void take_common(struct admission *admission, const struct msg_transfer *request,
+                        enum encryption encryption)
 {
+    struct job *job = &admission->job;
+    admission->encryption = encryption;
     job->size = request->size;
     job->syncs = job->syncs && request->syncs;
-    job->encrypts = request->encrypts;
+    job->encrypts = encryption == ENCRYPTION_REQUIRED;
 }
 
 static int hold_target(struct job *job, int root, const char *path, char name[static NAME_MAX + 1],
@@ -268,9 +271,14 @@ static int serve_am(struct admission *admission, const struct service *service,
     return -1;
 }
 
-static int refuse_plain_text(struct error *err)
+static int check_encryption(enum encryption own, const struct msg_transfer *request,
+                            struct error *err)
 {
-    return fail(err, ERROR_REFUSED, THIS_END " takes only encrypted transfers; give --encrypt");
+    if (own != ENCRYPTION_REQUIRED || request->encrypts)
+        return 0;
+    return fail(err, ERROR_REFUSED,
+                THIS_END
+                " takes only encrypted transfers; leave out --no-encrypt and --expect-direct");
 }
 
 int admit_to_service(void *service, struct admission *admission, const struct msg_request *request,
@@ -287,22 +295,24 @@ int admit_to_service(void *service, struct admission *admission, const struct ms
         {"sync", &mode_tag, admit_sync},
     };
     const char *command = request->command;
+    const enum encryption encryption = ((const struct service *)service)->encryption;
     if (!request->has_transfer)
         return 0;
-    if (((const struct service *)service)->requires_encryption && !request->transfer.encrypts)
-        return refuse_plain_text(err);
+    if (check_encryption(encryption, &request->transfer, err) != 0)
+        return -1;
     for (size_t i = 0; i < COUNT_OF(offers); i++) {
         if (strcmp(command, offers[i].command) != 0)
             continue;
         admission->job = job_new(offers[i].mode, admission->job.timeout);
-        take_common(&admission->job, &request->transfer);
+        take_common(admission, &request->transfer, encryption);
         return offers[i].serve(admission, service, &request->transfer, err);
     }
     return fail(err, ERROR_REFUSED, "'ucxtool listen' does not serve '%.40s'%s", command,
                 strcmp(command, "stream") == 0 ? "; run 'ucxtool stream --listen' there" : "");
 }
 
-int admit_check_awaited(const struct job *job, const struct msg_request *request, struct error *err)
+int admit_check_awaited(const struct job *job, enum encryption encryption,
+                        const struct msg_request *request, struct error *err)
 {
     const char *command = request->command;
     const bool streams = job->role == ROLE_STREAM;
@@ -310,8 +320,8 @@ int admit_check_awaited(const struct job *job, const struct msg_request *request
     if (!request->has_transfer || strcmp(command, streams ? "stream" : "send") != 0)
         return fail(err, ERROR_REFUSED, "'ucxtool %s' has this port, and does not serve '%.40s'",
                     streams ? "stream --listen" : "recv", command);
-    if (job->encrypts && !request->transfer.encrypts)
-        return refuse_plain_text(err);
+    if (check_encryption(encryption, &request->transfer, err) != 0)
+        return -1;
     if (((tag ^ job->tag) & job->tag_mask) != 0)
         return fail(err, ERROR_REFUSED,
                     "the tag 0x%" PRIx64 " does not match the receiver's 0x%" PRIx64 "/0x%" PRIx64,
@@ -319,9 +329,9 @@ int admit_check_awaited(const struct job *job, const struct msg_request *request
     return 0;
 }
 
-int admit_awaited(struct admission *admission, const struct msg_transfer *request,
-                  struct error *err)
+int admit_awaited(struct admission *admission, enum encryption encryption,
+                  const struct msg_transfer *request, struct error *err)
 {
-    take_common(&admission->job, request);
+    take_common(admission, request, encryption);
     return admission->job.role == ROLE_STREAM ? 0 : admit_send(admission, request, err);
 }

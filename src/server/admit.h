@@ -14,11 +14,11 @@ int admit_to_service(void *service, struct admission *admission, const struct ms
                      struct error *err);
 
 /* Fails unless this is the client that a `recv` or a `stream --listen` with `job` waits for. */
-int admit_check_awaited(const struct job *job, const struct msg_request *request,
-                        struct error *err);
+int admit_check_awaited(const struct job *job, enum encryption encryption,
+                        const struct msg_request *request, struct error *err);
 
 /* Completes the job of a `recv` or a `stream --listen`. The job is already in `admission`. */
-int admit_awaited(struct admission *admission, const struct msg_transfer *request,
-                  struct error *err);
+int admit_awaited(struct admission *admission, enum encryption encryption,
+                  const struct msg_transfer *request, struct error *err);
 
 #endif

@@ -17,6 +17,7 @@
 struct oneshot {
     struct preauth preauth;
     struct job *job;
+    enum encryption encryption;
     bool has_client;
 };
 
@@ -25,14 +26,14 @@ static int admit(void *context, struct admission *admission, const struct msg_re
                  struct error *err)
 {
     struct oneshot *oneshot = context;
-    if (admit_check_awaited(oneshot->job, request, err) != 0)
+    if (admit_check_awaited(oneshot->job, oneshot->encryption, request, err) != 0)
         return -1;
     oneshot->has_client = true;
     preauth_close(&oneshot->preauth);
     oneshot->job->timeout = admission->job.timeout;
     admission->job = *oneshot->job;
     *oneshot->job = (struct job){0};
-    return admit_awaited(admission, &request->transfer, err);
+    return admit_awaited(admission, oneshot->encryption, &request->transfer, err);
 }
 
 static void try_client(struct oneshot *oneshot, struct channel *proven,
@@ -67,9 +68,9 @@ static int run(const struct oneshot_options *options, struct job *job, struct re
     static struct oneshot oneshot;
     const struct listener_options *listener = &options->listener;
     oneshot.job = job;
+    oneshot.encryption = options->encryption;
     job->syncs = !options->no_sync;
     job->spins = options->spins;
-    job->encrypts = options->requires_encryption;
     job->memory = options->memory;
     job->fixes_memory = options->fixes_memory;
     preauth_open(&oneshot.preauth, listener->timeout, JOB_FILES, err);

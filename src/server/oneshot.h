@@ -11,7 +11,8 @@ struct oneshot_options {
     uint64_t tag, tag_mask;
     struct expectations expected;
     struct memory_choice memory;
-    bool fixes_memory, no_sync, spins, requires_encryption;
+    enum encryption encryption;
+    bool fixes_memory, no_sync, spins;
 };
 
 typedef int oneshot_command(const struct oneshot_options *options, struct report *report,

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/clock.h"
+#include "src/proto/limits.h"
 #include "src/server/region.h"
 
 #define DEFAULT_HANDLER_TIMEOUT (60 * NS_PER_S)
@@ -24,7 +25,8 @@ struct handler_command {
 struct service {
     const char *directory; /* or NULL */
     int directory_fd;
-    bool read_only, requires_encryption;
+    bool read_only;
+    enum encryption encryption;
     bool is_login; /* ssh has started it, so the client may name any path of this user */
     int64_t handler_timeout;
     size_t region_count, handler_count;
