@@ -1,4 +1,5 @@
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,8 +14,8 @@ enum {
 
 static const struct argp_option option_list[] = {
     {"ssh", SSH, NULL, 0,
-     "start ucxtool there through ssh, or $UCXTOOL_SSH, with no listener; the data bypasses ssh, "
-     "and a transfer encrypts it only with --encrypt; not for am or stream",
+     "start ucxtool there through ssh, or $UCXTOOL_SSH, with no listener; the data bypasses ssh; "
+     "not for am or stream",
      0},
     {"peer-program", PEER_PROGRAM, "PATH", 0,
      "with --ssh: the ucxtool there (default: this one's path, else the one on PATH)", 0},
@@ -23,23 +24,27 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
-static void add_variable(struct ssh_options *options, const char *arg, struct argp_state *state)
+/*
+ * Other users can read a command line, so a value moves from there into the environment. A copy of
+ * the shortened command line, as tune makes one, then still finds it.
+ */
+static void add_variable(struct ssh_options *options, char *arg, struct argp_state *state)
 {
-    char *words = options->environment;
-    char assignment[SSH_ENVIRONMENT_SIZE];
+    char kept_as[256];
     size_t length = 0;
     while (isalnum((unsigned char)arg[length]) || arg[length] == '_')
         length++;
-    if (length == 0 || (arg[length] != '=' && arg[length] != '\0'))
+    if (length == 0 || isdigit((unsigned char)arg[0]) ||
+        (arg[length] != '=' && arg[length] != '\0'))
         argp_error(state, "--peer-env: '%s' is not NAME or NAME=VALUE", arg);
-    const char *value = arg[length] == '=' ? arg + length + 1 : getenv(arg);
+    snprintf(kept_as, sizeof(kept_as), "UCXTOOL_PEER_ENV_%.*s", (int)length, arg);
+    if (arg[length] == '=' && setenv(kept_as, arg + length + 1, 1) != 0)
+        argp_error(state, "--peer-env: out of memory");
+    explicit_bzero(arg + length, strlen(arg + length));
+    const char *value = getenv(getenv(kept_as) != NULL ? kept_as : arg);
     if (value == NULL)
         argp_error(state, "--peer-env: %s is not set here; give NAME=VALUE", arg);
-    snprintf(assignment, sizeof(assignment), "%.*s=%s", (int)length, arg,
-             value == NULL ? "" : value);
-    text_append(words, SSH_ENVIRONMENT_SIZE, " ");
-    text_append_quoted(words, SSH_ENVIRONMENT_SIZE, assignment);
-    if (strlen(words) + 1 >= SSH_ENVIRONMENT_SIZE)
+    else if (!ssh_add_variable(options, arg, value))
         argp_error(state, "--peer-env: the variables are longer than %d bytes together",
                    SSH_ENVIRONMENT_SIZE);
 }

@@ -1,4 +1,4 @@
-# What scripts rely on in release 0.1.0 is still there. The release itself says what that is.
+# What scripts rely on in the last release is still there. The release itself says what that is.
 # bats file_tags=not:new-ucx,not:sanitized
 load compatibility
 

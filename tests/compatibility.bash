@@ -1,4 +1,4 @@
-# For the tests that run release 0.1.0 beside this build.
+# For the tests that run the last release, 0.2.0, beside this build.
 
 load transfer
 load group
@@ -19,7 +19,7 @@ needs_release() {
         ((status == 0))
     fi
     "$OLD" --version >version
-    grep -q '^ucxtool 0\.1\.0 ' version
+    grep -q '^ucxtool 0\.2\.0 ' version
 }
 
 # A tree with every kind of entry that a transfer keeps, and a file of several chunks.
@@ -43,7 +43,7 @@ has_every_line() {
     LC_ALL=C sort -u "$2" >new.sorted
     LC_ALL=C comm -23 old.sorted new.sorted >missing
     if [[ -s missing ]]; then
-        echo "release 0.1.0 had these, and this build does not:"
+        echo "the release had these, and this build does not:"
         head -n 40 missing
         return 1
     fi

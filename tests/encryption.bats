@@ -25,12 +25,12 @@ listener_has_logged() { # COUNT PATTERN
     grep "$2" listener.err >logged && has_lines "$1" logged
 }
 
-@test "nothing after the proofs can be read on the path" {
+@test "nothing after the greetings can be read on the path" {
     start_listener_in_namespace
     send_through watch 0
     cmp secret-name served/secret-name
     grep -aoE '"type":"[a-z_]+"' wire >types
-    [[ $(<types) == $'"type":"challenge"\n"type":"answer"\n"type":"welcome"' ]]
+    [[ $(<types) == $'"type":"challenge"\n"type":"answer"' ]]
     run -1 grep -aE "hostname|secret-name|$(printf secret-name | od -An -tx1 | tr -d ' ')" wire
 }
 
@@ -48,14 +48,18 @@ listener_has_logged() { # COUNT PATTERN
 }
 
 @test "two ends cannot be forced down to plain text" {
-    local act
     start_listener_in_namespace
-    for act in strip-mark strip-flag; do
-        send_through "$act" 4
-        fails_with refused 'wrong key'
-        run -1 grep -a '"type":"request"' wire
-    done
+    send_through strip-key 4
+    fails_with refused 'only one end was given --no-auth'
+    run -1 grep -a '"type":"request"' wire
     [[ ! -e served/secret-name ]]
+}
+
+@test "a session that is recorded and sent again is refused before a process starts" {
+    start_listener_in_namespace
+    send_through repeat 0
+    eventually listener_has_logged 1 'refused .*cannot prove the key'
+    has_lines 1 "$LOG"
 }
 
 @test "a relay that passes the proofs on cannot use the connection" {

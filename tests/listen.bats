@@ -182,7 +182,7 @@ is_at_rest() {
     start_listener
     for act in no-request:unexpected unknown-frame:unexpected no-such-runner:'no worker process' \
         too-many-runners:limit out-of-turn:'out of turn' unknown-mode:smoke not-an-address:address \
-        newer-feature:'ucxtool 0, and' mistyped:"'count' of the 'start'" \
+        mistyped:"'count' of the 'start'" \
         preload:LD_PRELOAD silence:silent heartbeats-only:'no progress'; do
         run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%%:*}" "$PORT"
         echo "$act: $output"

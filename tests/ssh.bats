@@ -114,7 +114,7 @@ load group
 
 # bats test_tags=not:new-ucx
 @test "--peer-env sets variables at the other end as they are given" {
-    local odd=$'it\'s "a" $HOME `b` \\ ;*'
+    local odd=$' it\'s "a" $HOME `b` \\ ;*!\n\n\xff %s\n.'
     start_sshd
     printf '#!/bin/sh\nprintf "%%s|%%s" "$HSA_ODD" "$OWN" >%s/seen\nexec %s "$@"\n' "$PWD" "$UCXTOOL" >peer
     chmod +x peer
@@ -126,6 +126,37 @@ load group
     [[ $output == *'is not NAME or NAME=VALUE'* ]]
     run -2 "$UCXTOOL" info --ssh 127.0.0.1 --peer-env "A=$(printf '%09000d' 0)"
     [[ $output == *'longer than 8192 bytes'* ]]
+}
+
+# The peer's program notes every command line of this machine, while all its ancestors still run.
+# bats test_tags=not:new-ucx
+@test "--peer-env finds the program, and no value or key is on a command line, whatever the login shell" {
+    local shell shells=(sh bash) secret=hidden-$RANDOM$RANDOM$RANDOM options
+    ! command -v tcsh >/dev/null || shells+=(tcsh)
+    mkdir bin a b
+    echo "$secret" >secret
+    echo data >file
+    cat >bin/far-ucxtool <<END
+#!/bin/sh
+echo "\$TYPED \$NAMED" >>$PWD/seen
+cat /proc/[0-9]*/cmdline >>$PWD/lines 2>/dev/null
+exec $UCXTOOL "\$@"
+END
+    printf '#!/bin/sh\ncd "%s/$1" && env -i HOME="$PWD" PATH=/usr/bin:/bin "$LOGIN_SHELL" -c "$2"\n' "$PWD" >login
+    chmod +x bin/far-ucxtool login
+    options=(--peer-program far-ucxtool --peer-env "PATH=$PWD/bin:$PATH" --peer-env NAMED --peer-env UCX_NET_DEVICES)
+    export UCXTOOL_SSH=$PWD/login NAMED=$secret-named UCXTOOL_KEY=$secret-key
+    for shell in "${shells[@]}"; do
+        export LOGIN_SHELL=$shell
+        # Under timeout(1), that program's own command line would have the value.
+        "$UCXTOOL" info --ssh a "${options[@]}" "--peer-env=TYPED=$secret" >/dev/null
+        "$UCXTOOL" sync file a,b: "${options[@]}" --peer-env "TYPED=$secret" >/dev/null
+        "$UCXTOOL" coll --ssh --hosts a,b -s 8 "${BRIEF[@]}" "${options[@]}" --peer-env "TYPED=$secret" >/dev/null
+    done
+    has_lines $((5 * ${#shells[@]})) seen
+    [[ $(sort -u seen) == "$secret $secret-named" ]]
+    grep -aq TYPED lines
+    run -1 grep -acFf secret lines
 }
 
 @test "the window of a transfer grows with the round trip, through ssh too" {

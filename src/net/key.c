@@ -11,7 +11,6 @@
 #include <openssl/rand.h>
 
 #include "src/base/file.h"
-#include "src/base/log.h"
 #include "src/base/text.h"
 
 enum {
@@ -54,10 +53,11 @@ static int read_file(struct key *key, const char *path, struct error *err)
     int result = 0;
     if (file == NULL || ferror(file) || fstat(fileno(file), &status) != 0)
         result = fail(err, ERROR_SYSTEM, "cannot read the key file %s: %m", path);
-    else if ((result = take(key, bytes, length, path, err)) == 0 && S_ISREG(status.st_mode) &&
-             (status.st_mode & 066) != 0)
-        say("warning: other users can %s the key file; run: chmod 600 %s",
-            (status.st_mode & 044) != 0 ? "read" : "change", path);
+    else if (S_ISREG(status.st_mode) && (status.st_mode & 066) != 0)
+        result = fail(err, ERROR_USAGE, "other users can %s the key file; run: chmod 600 %s",
+                      (status.st_mode & 044) != 0 ? "read" : "change", path);
+    else
+        result = take(key, bytes, length, path, err);
     if (file != NULL)
         fclose(file);
     return result;

@@ -32,9 +32,29 @@ static const char greeting[] = "\001ucxtool is ready\n";
 enum {
     MOST_RETRIES = 5,
     MOST_SKIPPED = 1 << 20,
-    COMMAND_SIZE = 5 * PATH_MAX + SSH_ENVIRONMENT_SIZE,
+    COMMAND_SIZE = 5 * PATH_MAX,
     CANNOT_EXECUTE = 127,
 };
+
+/*
+ * The values must be on no command line, so the shell reads them from its stdin, as one line ahead
+ * of the first frame. That line has "${2%.}" in the place of a line break.
+ */
+#define READ_VARIABLES \
+    "set -- \"$1\" \"$(echo; echo .)\"; read -r UCXTOOL_LINE && eval \"$UCXTOOL_LINE\" || exit; "
+
+bool ssh_add_variable(struct ssh_options *options, const char *name, const char *value)
+{
+    char *line = options->environment;
+    text_append(line, SSH_ENVIRONMENT_SIZE, "export %s='", name);
+    for (; *value != '\0'; value++)
+        if (*value == '\n')
+            text_append(line, SSH_ENVIRONMENT_SIZE, "%s", "'\"${2%.}\"'");
+        else
+            text_append(line, SSH_ENVIRONMENT_SIZE, *value == '\'' ? "'\\%c'" : "%c", *value);
+    text_append(line, SSH_ENVIRONMENT_SIZE, "';");
+    return strlen(line) + 1 < SSH_ENVIRONMENT_SIZE;
+}
 
 static void append_quoted(char *command, const char *word)
 {
@@ -49,13 +69,13 @@ static void make_command(char *command, const struct ssh_options *options)
     char own[PATH_MAX];
     /* Its result may be /proc/self/exe, which at the other end would be the shell. */
     process_own_path(own);
-    snprintf(command, COMMAND_SIZE, "exec%s%s sh -c", options->environment[0] == '\0' ? "" : " env",
-             options->environment);
-    append_quoted(
-        command,
-        program != NULL
-            ? "case $0 in \"~/\"*) exec \"$HOME/${0#??}\" \"$1\";; esac; exec \"$0\" \"$1\""
-            : "[ -x \"$0\" ] && exec \"$0\" \"$1\"; exec ucxtool \"$1\"");
+    char script[512];
+    snprintf(script, sizeof(script), "%s%s", options->environment[0] == '\0' ? "" : READ_VARIABLES,
+             program != NULL
+                 ? "case $0 in \"~/\"*) exec \"$HOME/${0#??}\" \"$1\";; esac; exec \"$0\" \"$1\""
+                 : "[ -x \"$0\" ] && exec \"$0\" \"$1\"; exec ucxtool \"$1\"");
+    snprintf(command, COMMAND_SIZE, "exec sh -c");
+    append_quoted(command, script);
     append_quoted(command, program != NULL ? program : own);
     append_quoted(command, SSH_PEER_COMMAND);
 }
@@ -102,6 +122,9 @@ static int start_try(struct ssh *ssh, struct channel *channel, int64_t delay, st
         return -1;
     }
     channel_open(channel, fd, CHANNEL_LIMIT);
+    /* A new socket has room for the line. If ssh has exited already, the next read finds that. */
+    if (ssh->options->environment[0] != '\0')
+        dprintf(fd, "%s\n", ssh->options->environment);
     return 0;
 }
 

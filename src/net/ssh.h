@@ -17,7 +17,7 @@ struct ssh_options {
     bool enabled;
     bool stays_here;                 /* the other end is started in the same way, but without ssh */
     const char *program, *directory; /* NULL for the defaults */
-    char environment[SSH_ENVIRONMENT_SIZE]; /* quoted words of NAME=VALUE, each after a space */
+    char environment[SSH_ENVIRONMENT_SIZE]; /* one line for sh, which sets variables; or "" */
 };
 
 struct ssh {
@@ -33,6 +33,9 @@ struct ssh {
     struct interface own_interface, peer_interface;
     struct address peer_address;
 };
+
+/* Has the other end start with this variable. Returns false if there is no room for it. */
+bool ssh_add_variable(struct ssh_options *options, const char *name, const char *value);
 
 /* With `unattended`, which is for many hosts at once, ssh asks no questions. */
 int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options *options,

@@ -163,7 +163,6 @@ static void add_transfer(struct document *document, const cJSON *row, bool names
                        ? document->blocks[document->count - 1].lines
                        : document_add(document, BLOCK_LINES);
     if (!json_flag(row, "dry_run")) {
-        describe_encryption(&line, row);
         text_append(line.text, sizeof(line), ", %sverified, in %s",
                     json_flag(row, "verified") ? "" : "not ",
                     units_duration(1e9 * json_number(row, "seconds")).text);
@@ -171,6 +170,7 @@ static void add_transfer(struct document *document, const cJSON *row, bool names
             text_append(line.text, sizeof(line), " at %s", units_rate(rate).text);
         text_append(line.text, sizeof(line), ", by %s over %s", json_text(row, "mode"),
                     figure_route(row).text);
+        describe_encryption(&line, row);
     }
     json_push_format(lines, "%s", line.text);
     if (json_text(row, "checksum")[0] != '\0')

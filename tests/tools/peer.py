@@ -3,7 +3,8 @@
 A second implementation of the handshake, from ucxtool-protocol(7), that then misbehaves as ACT
 says. It talks only over loopback, and prints the last thing that it was told.
 """
-import hashlib
+import ctypes
+import ctypes.util
 import hmac
 import json
 import os
@@ -13,12 +14,14 @@ import struct
 import sys
 import time
 
-NONCE = "5" * 64
+PROTOCOL = 2
+GREETING = {"protocol": PROTOCOL, "ucxtool": "0", "auth": True}
+OLD_GREETING = {"protocol": 1, "ucxtool": "0.2.0", "auth": True, "nonce": "5" * 64}
 REQUEST = {"type": "request", "command": "bench", "measures": True, "timeout_ms": 1000,
            "host": {"role": "client", "hostname": "test", "ucxtool": "0", "ucx": "0", "kernel": "0",
                     "cpu": "0", "affinity": "0", "gpu": None, "ucx_config": {},
                     "ucx_config_files": []}}
-START = {"type": "start", "count": 1, "settings": {}, "cpus": ""}
+START = {"type": "start", "count": 1, "settings": {}, "cpus": "", "timeout_ms": 1000}
 OPEN = {"type": "open", "runner": 0, "mode": "tag", "memory": "host", "largest": 8}
 
 AFTER_HANDSHAKE = {
@@ -41,13 +44,54 @@ AFTER_HANDSHAKE = {
     "too-many-files": [dict(REQUEST, command="send", measures=False,
                             transfer={"entries": 20_000_001, "directory": ""})],
     "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
-    "newer-feature": [dict(REQUEST, needs=["teleport"])],
     "early-finish": [dict(REQUEST, command="send", measures=False,
                           transfer={"one_file": True, "entries": 1}), {"type": "finish"}],
     "mistyped": [REQUEST, dict(START, count="1")],
     "silence": [REQUEST],
     "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 100,
 }
+
+
+class Tls:
+    """TLS with a pre-shared key on a socket that blocks. Python's own module has that only from 3.13."""
+
+    def __init__(self, connection, is_server=False, key=None):
+        self.connection = connection
+        self.library = ctypes.CDLL(ctypes.util.find_library("ssl"))
+        shared = hmac.digest((key or os.environ["UCXTOOL_KEY"]).encode(), b"ucxtool", "sha256")
+        pointer, count = ctypes.c_void_p, ctypes.c_uint
+
+        def give_key(*arguments):
+            if not is_server:
+                ctypes.memmove(arguments[2], b"ucxtool\0", 8)
+            ctypes.memmove(arguments[-2], shared, len(shared))
+            return len(shared)
+
+        identity = [] if is_server else [pointer, count]
+        self.callback = ctypes.CFUNCTYPE(count, pointer, pointer, *identity, pointer, count)(give_key)
+        self.ssl = self.new("SSL_new", self.new("SSL_CTX_new", self.new("TLS_method")))
+        self.call("SSL_set_ciphersuites", b"TLS_AES_128_GCM_SHA256")
+        self.call("SSL_set_psk_server_callback" if is_server else "SSL_set_psk_client_callback", self.callback)
+        self.call("SSL_set_fd", connection.fileno())
+        self.is_proven = self.call("SSL_accept" if is_server else "SSL_connect") == 1
+
+    def new(self, name, *arguments):
+        function = getattr(self.library, name)
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
+
+    def call(self, name, *arguments):
+        return getattr(self.library, name)(self.ssl, *arguments)
+
+    def sendall(self, data):
+        if self.call("SSL_write", data, len(data)) <= 0:
+            raise ConnectionError
+
+    def recv(self, length, _flags=0):
+        data, buffer = b"", ctypes.create_string_buffer(length)
+        while len(data) < length and (count := self.call("SSL_read", buffer, length - len(data))) > 0:
+            data += buffer.raw[:count]
+        return data
 
 
 def send(connection, frame):
@@ -69,19 +113,27 @@ def connect(port, source="127.0.0.1"):
     return connection
 
 
-def answer_to(challenge):
-    statement = f"ucxtool client {challenge['nonce']} {NONCE}".encode()
-    proof = hmac.new(os.environ["UCXTOOL_KEY"].encode(), statement, hashlib.sha256).hexdigest()
-    return {"type": "answer", "protocol": 1, "auth": True, "nonce": NONCE, "proof": proof}
+def answer(connection):
+    """Call it once the challenge has come. Returns the connection to go on with."""
+    send(connection, dict(GREETING, type="answer"))
+    return Tls(connection)
+
+
+def challenge(connection, key=None):
+    send(connection, dict(GREETING, type="challenge"))
+    receive(connection)
+    return Tls(connection, is_server=True, key=key)
 
 
 def misbehave(act, port):
     connection = connect(port)
-    answer = answer_to(receive(connection))
-    if act == "replay":
-        connection = connect(port)
-        receive(connection)
-    send(connection, {"newer": dict(answer, protocol=2), "no-proof": REQUEST}.get(act, answer))
+    receive(connection)
+    first = {"older": dict(OLD_GREETING, type="answer"), "no-proof": REQUEST,
+             "newer": {"type": "answer", "protocol": PROTOCOL + 1, "ucxtool": "9.0.0"}}
+    if act in first:
+        send(connection, first[act])
+    else:
+        connection = answer(connection)
     frame = receive(connection)
     try:
         for order in AFTER_HANDSHAKE.get(act, []):
@@ -97,7 +149,13 @@ def misbehave(act, port):
 
 
 def crowd(port):
-    connections = [connect(port) for _ in range(600)]
+    """Of these connections, every other one stops in the middle of the TLS handshake."""
+    connections = []
+    for index in range(600):
+        connections.append(connect(port))
+        if index % 2 == 1:
+            send(connections[-1], dict(GREETING, type="answer"))
+            connections[-1].sendall(b"\x16\x03\x01")
     print(len(connections), flush=True)
     time.sleep(60)
 
@@ -113,19 +171,19 @@ def strangers(port):
 def flooded(port):
     """A client that is slow to answer, while another host takes every slot."""
     client = connect(port, "127.0.0.2")
-    answer = answer_to(receive(client))
+    receive(client)
     flood = []
     for _ in range(600):
         flood.append(connect(port))
         receive(flood[-1])
-    send(client, answer)
-    print(receive(client)["type"])
+    print(receive(answer(client))["type"])
 
 
 def large_report(port):
     """A client whose report has 300 kB. It ends when the listener has dealt with that."""
     connection = connect(port)
-    send(connection, answer_to(receive(connection)))
+    receive(connection)
+    connection = answer(connection)
     for frame in (dict(REQUEST, measures=False),
                   {"type": "result", "row": {"id": "x" * 300_000}}, {"type": "finish"}):
         send(connection, frame)
@@ -156,28 +214,37 @@ def accept_one(port):
 
 def impostor(port):
     """A listener without the key."""
+    print(challenge(accept_one(port), key="another key").is_proven)
+
+
+def other_listener(port, greeting):
+    """Prints the type of the client's first frame, and 0 if the client then leaves."""
     connection = accept_one(port)
-    send(connection, {"type": "challenge", "protocol": 1, "auth": True, "nonce": NONCE})
-    send(connection, {"type": "welcome", "proof": receive(connection)["proof"]})
-    print(len(connection.recv(1)))
+    send(connection, dict(greeting, type="challenge"))
+    print(receive(connection)["type"], len(connection.recv(1)))
+
+
+def predecessor(port):
+    other_listener(port, OLD_GREETING)
 
 
 def successor(port):
-    """A listener of a later protocol version."""
-    connection = accept_one(port)
-    send(connection, {"type": "challenge", "protocol": 2, "ucxtool": "9.0.0"})
-    print(len(connection.recv(1)))
+    other_listener(port, {"protocol": PROTOCOL + 1, "ucxtool": "9.0.0"})
+
+
+def old_login(_port):
+    """What ssh starts on a host that has release 0.2.0. It waits until the client leaves."""
+    body = json.dumps(dict(OLD_GREETING, type="ready")).encode()
+    os.write(1, b"\1ucxtool is ready\nUCXT" + struct.pack(">I", len(body)) + body)
+    sys.stdin.buffer.read()
 
 
 def leader(port):
     """A rank 0 that has the key, and gives a rank a variable that is no setting of UCX."""
-    connection = accept_one(port)
-    send(connection, {"type": "challenge", "protocol": 1, "auth": True, "nonce": NONCE})
-    statement = f"ucxtool server {NONCE} {receive(connection)['nonce']}".encode()
-    proof = hmac.new(os.environ["UCXTOOL_KEY"].encode(), statement, hashlib.sha256).hexdigest()
-    send(connection, {"type": "welcome", "proof": proof})
+    connection = challenge(accept_one(port))
+    send(connection, {"type": "welcome"})
     frame = receive(connection)
-    send(connection, {"type": "admitted", "hub": "rank 0", "timeout_ms": 20000, "features": ["groups"]})
+    send(connection, {"type": "admitted", "hub": "rank 0", "timeout_ms": 20000})
     send(connection, dict(START, settings={"LD_PRELOAD": "x.so"}))
     while frame["type"] != "error":
         frame = receive(connection)
@@ -188,9 +255,9 @@ def unconfirming_rank(port):
     """Rank 1 of a mesh, without a key. Its link fails, and it never confirms the abort."""
     connection = connect(port)
     receive(connection)
-    send(connection, {"type": "answer", "protocol": 1, "auth": False, "nonce": NONCE})
+    send(connection, dict(GREETING, type="answer", auth=False))
     receive(connection)
-    send(connection, dict(REQUEST, type="join", command="mesh", rank=1, ranks=2, features=["groups"]))
+    send(connection, dict(REQUEST, type="join", command="mesh", rank=1, ranks=2))
     replies = {"beat": {"type": "beat"}, "survey": {"type": "done"}, "stop": {"type": "stopped", "log": []},
                "read_counters": {"type": "counters", "devices": {}},
                "open": {"type": "error", "kind": "peer", "message": "no"}}
@@ -203,7 +270,7 @@ def unconfirming_rank(port):
 
 def main(act, port):
     if act in ("crowd", "strangers", "flooded", "large-report", "understate", "impostor",
-               "successor", "leader", "unconfirming-rank"):
+               "predecessor", "successor", "old-login", "leader", "unconfirming-rank"):
         globals()[act.replace("-", "_")](int(port))
     else:
         misbehave(act, int(port))

@@ -4,13 +4,14 @@ Stands between one client and the listener on PORT of loopback, and changes thei
 as ACT says. It has no key. It prints its own port, and writes all that passes to the file "wire".
 
   watch          changes nothing
-  strip-mark     takes the mark for TLS out of the listener's nonce
-  strip-flag     takes the request for TLS out of the client's answer
-  take-over      lets the proofs pass, and then sends a request of its own in plain text
+  strip-key      tells each end that the other has no key
+  take-over      lets the TLS handshake pass, and then sends a request of its own in plain text
+  repeat         after the session, sends all that the client sent again, on a new connection
   alter, replay, drop
                  flips a bit in, repeats, or leaves out a TLS record from the client
   alter-reply    flips a bit in a TLS record from the listener
 """
+import contextlib
 import json
 import select
 import socket
@@ -40,10 +41,8 @@ def receive(connection):
 
 
 def change_frame(act, members):
-    if act == "strip-mark" and members["type"] == "challenge":
-        members["nonce"] = "0" * 32 + members["nonce"][32:]
-    if act == "strip-flag" and members["type"] == "answer":
-        del members["tls"]
+    if act == "strip-key":
+        members["auth"] = False
     return frame(members)
 
 
@@ -52,7 +51,12 @@ def change_record(act, record):
     return {"alter": flipped, "alter-reply": flipped, "replay": record * 2, "drop": b""}.get(act, record)
 
 
-def relay(act, client, listener, wire):
+def drain(connection):
+    while connection.recv(4096):
+        pass
+
+
+def relay(act, client, listener, wire, said):
     victim = listener if act == "alter-reply" else client
     records = 0
     while ready := select.select([client, listener], [], [], 30)[0]:
@@ -60,16 +64,15 @@ def relay(act, client, listener, wire):
         if not (data := receive(source)):
             return
         wire.write(data)
+        said += data if source is client else b""
         if data.startswith(b"UCXT"):
-            members = json.loads(data[8:])
-            data = change_frame(act, members)
-            if act == "take-over" and members["type"] == "welcome":
-                listener.sendall(frame(REQUEST))
-                while listener.recv(4096):
-                    pass
-                return
+            data = change_frame(act, json.loads(data[8:]))
         elif source is victim and data[0] == APPLICATION_DATA:
             records += 1
+            if act == "take-over" and records == 2:
+                listener.sendall(frame(REQUEST))
+                drain(listener)
+                return
             data = change_record(act, data) if records == CHANGED_RECORD else data
         (listener if source is client else client).sendall(data)
 
@@ -79,10 +82,13 @@ def main(act, port):
         print(server.getsockname()[1], flush=True)
         server.settimeout(30)
         with server.accept()[0] as client, socket.create_connection(("127.0.0.1", int(port))) as listener:
-            try:
-                relay(act, client, listener, wire)
-            except ConnectionError:
-                pass
+            said = bytearray()
+            with contextlib.suppress(ConnectionError):
+                relay(act, client, listener, wire, said)
+    if act == "repeat":
+        with socket.create_connection(("127.0.0.1", int(port)), 30) as again, contextlib.suppress(ConnectionError):
+            again.sendall(said)
+            drain(again)
 
 
 main(*sys.argv[1:])
