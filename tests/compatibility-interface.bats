@@ -11,26 +11,36 @@ list_options() { # FILE
 # Prints a value for an option. The test checks that the release takes it too.
 sample_value() { # OPTION ARGUMENT
     case $1=$2 in
-    *=N | *=R | *=PORT | *cpu=LIST) echo 1 ;;
+    *=N | *=R | *=RANK | *=PORT | *cpu=LIST) echo 1 ;;
     *=SIZE) echo 4K ;;
     *=DURATION) echo 1.5s ;;
     *=PERCENT) echo 10% ;;
-    *=FILE | *=DIR | *=PATH | *=TEXT | --as=*) echo name ;;
+    --exclude-from=*) echo /dev/null ;;
+    *=FILE | *=DIR | *=PATH | *=TEXT | *=PATTERN | --as=*) echo name ;;
     *=MEM) echo host ;;
     *=FORMAT) echo csv ;;
     *=MIN-MAX) echo 20000-20100 ;;
     *=ADDR | --hosts=*) echo 127.0.0.1 ;;
     *=HOST:PORT) echo 127.0.0.1:1 ;;
     *device=LIST) echo lo ;;
-    --mode=*) echo tag,put ;;
+    --mode=LIST) echo tag,put ;;
+    --mode=*) echo am ;;
     --test=*) echo lat,bw ;;
     --sizes=*) echo 8:1M:4 ;;
-    --max-latency=*) echo 3us@8 ;;
+    --max-latency=* | --max-p99=*) echo 3us@8 ;;
     --min-bandwidth=*) echo 90Gb/s@8 ;;
     --tls=* | --expect-transport=*) echo tcp ;;
     --ucx=*) echo RNDV_THRESH=8192 ;;
     --wait=*) echo sleep ;;
     --tag=*) echo 0x10/0xf0 ;;
+    --bwlimit=*) echo 10MB/s ;;
+    --dialect=*) echo raw ;;
+    --error-handling=*) echo peer ;;
+    --like=*) echo nixl ;;
+    --pattern=*) echo bisection ;;
+    --peer-env=*) echo NAME=value ;;
+    --rsh=*) echo ssh ;;
+    --try=*) echo RNDV_THRESH=8192,16384 ;;
     --handler=*) echo count=wc ;;
     --region=*) echo scratch=1M:host ;;
     --op=*) echo all_reduce,broadcast ;;
@@ -124,12 +134,13 @@ record_info() {
 
 # Prints each row's id, each key with the type of its value, and the kind of error. A key that is
 # null has only the line without a type. The names of UCX's settings are values rather than keys.
+# cache_line_ns is null whenever the machine was too busy to measure it, so it has no type here.
 list_reports() { # FILE...
     jq -r 'def keys_of($path):
             if type == "array" then .[] | keys_of("\($path)[]")
             elif type == "object" and ($path | endswith(".ucx_config") | not) then
                 to_entries[] | "\($path).\(.key)" as $key
-                | $key, (.value | (values | "\($key) is of type \(type)"), keys_of($key))
+                | $key, (.value | (values | select($key | endswith(".cache_line_ns") | not) | "\($key) is of type \(type)"), keys_of($key))
             else empty end;
         (input_filename | sub(".*/"; "")) + " " + (
             (del(.results[]) | keys_of("")),
@@ -251,6 +262,7 @@ run_transfers() {
     record get 0 get "$SERVED" file -o copy
     record am 0 am "$SERVED" echo --data text
     record_log 7
+    record sync 0 sync -v --delete --encrypt tree/ served/synced
     start_server recv >copy
     record pipe 0 send "$HOST" <file
     server_ends 0

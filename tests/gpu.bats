@@ -214,6 +214,20 @@ ctypes.string_at(address, 1)'
     [[ $(sort copies.log | uniq -c | xargs) == "8 device>pinned $CHUNK 8 pinned>device $CHUNK" ]]
 }
 
+@test "between two hosts, GPU data is staged and encrypted by default" {
+    local mode
+    with_doubles
+    two_hosts
+    serve_dir
+    random_file file $((2 * CHUNK + 5))
+    for mode in "${MODES[@]}"; do
+        moves 0 "$mode" file --mem cuda
+        cmp file copy
+        holds '.results[0] | .staged and .encrypted'
+        warns 'because it is encrypted'
+    done
+}
+
 @test "recv chooses its own memory, and a tree resumes through it" {
     with_doubles
     mkdir tree served

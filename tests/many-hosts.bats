@@ -15,7 +15,7 @@ rows_are() { # FILTER JSON
     change_at n3/copy/large 0 10
     change_at n4/copy/large $((2 << 20)) 10
     touch n1/copy/extra
-    ucxtool 0 sync -v --delete --pairs 2 src/ 'n[1-4]:copy'
+    ucxtool 0 sync -v --delete --pairs 2 --encrypt src/ 'n[1-4]:copy'
     rows_are '[.host, .sent_bytes, [.changes[].path]]' \
         '[["n1", 0, ["extra"]], ["n2", 3893, ["a"]], ["n3", 2097152, ["large"]], ["n4", 2097152, ["large"]]]'
     holds '.failed_hosts == [] and (.hosts | length == 5) and all(.results[]; .verified and .encrypted and .transports != [])'

@@ -64,6 +64,16 @@ play_listener() { # ACT
     ends_with 0 "${RANK_PID[0]}"
 }
 
+# A rank of 0.2.0 leaves as soon as it has read the greeting.
+# bats test_tags=timed
+@test "a rank 0 that waits in vain names its release if a caller has left without a word" {
+    start_rank 0 2 coll --timeout 5
+    eventually grep -q "$(printf ':%04X ' "$PORT")" /proc/net/tcp
+    head -c 8 <"/dev/tcp/127.0.0.1/$PORT" >greeting
+    ends_with 3 "$PID"
+    fails_with peer 'did not come.*run one release on all ranks'
+}
+
 @test "another release that ssh starts is refused, as a peer, in a chain and as a rank" {
     echo data >file
     make_hosts old new

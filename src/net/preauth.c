@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
@@ -138,14 +139,19 @@ size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadl
         log_unlogged(preauth);
     if (preauth->unlogged > 0)
         *deadline = MIN(*deadline, next_log_at(preauth));
+    bool is_idle = true;
     for (size_t i = 0; i < preauth->slots; i++) {
         struct pending *pending = &preauth->connections[i];
         if (pending->deadline <= now)
             channel_close(&pending->channel);
         if (pending->channel.is_open)
             *deadline = MIN(*deadline, pending->deadline);
+        is_idle &= !pending->channel.is_open;
         fds[i] = (struct pollfd){pending->channel.is_open ? pending->channel.fd : -1, POLLIN, 0};
     }
+    /* The heap would keep the memory of the largest burst of TLS handshakes for good. */
+    if (is_idle)
+        malloc_trim(0);
     fds[preauth->slots] = (struct pollfd){preauth->socket_fd, POLLIN, 0};
     return preauth->slots + 1;
 }
