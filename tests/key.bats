@@ -38,15 +38,15 @@ load helpers
 @test "a key file that others can read or change is refused" {
     local mode
     unset UCXTOOL_KEY
-    "$UCXTOOL" key >key
+    "$UCXTOOL" key >shared
     for mode in 644:read 640:read 604:read 620:change 602:change; do
-        chmod "${mode%:*}" key
-        ucxtool 2 listen --bind 127.0.0.1 -p 0 --key-file key
-        fails_with usage "can ${mode#*:} the key file; run: chmod 600 key"
+        chmod "${mode%:*}" shared
+        ucxtool 2 listen --bind 127.0.0.1 -p 0 --key-file shared
+        fails_with usage "can ${mode#*:} the key file; run: chmod 600 shared"
     done
     chmod 644 "$HOME/.config/ucxtool/key"
     run -2 "$UCXTOOL" key
-    [[ $output == *'chmod 600'* && $output != *"$(<key)"* ]]
+    [[ $output == *'chmod 600'* && $output != *"$(<shared)"* ]]
 }
 
 @test "a key file that is missing or holds no key is named" {

@@ -126,7 +126,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     serve_dir
     head -c 2M /dev/zero | tr '\0' A >file
     for mode in "${MODES[@]}"; do
-        moves 5 "$mode" file --tls tcp
+        moves 5 "$mode" file --tls tcp --no-encrypt
         fails_with integrity differs
     done
 }

@@ -38,7 +38,7 @@ int handshake_decode(struct message *message, enum msg_type type, cJSON *frame, 
 static int take_greeting(struct channel *channel, enum msg_type type, cJSON *frame, struct key *key,
                          struct error *err)
 {
-    struct message message;
+    struct message message = {0};
     const int result = handshake_decode(&message, type, frame, err);
     cJSON_Delete(frame);
     if (result != 0)
