@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <uct/api/uct.h>
@@ -69,13 +70,16 @@ static key_t key_of(pid_t pid)
 /*
  * A segment can be marked for removal only once it is attached. Until then it has a key by which
  * segment_remove_orphans() can tell it from those of other programs.
+ *
+ * UCX would open its segments to the user's group, and UCC to everyone.
  */
 int shmget(key_t key, size_t size, int shmflg)
 {
+    const int flags = shmflg & ~(S_IRWXG | S_IRWXO);
     if (key != IPC_PRIVATE)
-        return REAL(shmget)(key, size, shmflg);
-    const int id = REAL(shmget)(key_of(getpid()), size, shmflg | IPC_CREAT | IPC_EXCL);
-    return id >= 0 || errno != EEXIST ? id : REAL(shmget)(key, size, shmflg);
+        return REAL(shmget)(key, size, flags);
+    const int id = REAL(shmget)(key_of(getpid()), size, flags | IPC_CREAT | IPC_EXCL);
+    return id >= 0 || errno != EEXIST ? id : REAL(shmget)(key, size, flags);
 }
 
 void segment_remove_orphans(bool (*is_dead)(pid_t))

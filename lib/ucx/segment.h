@@ -1,8 +1,9 @@
 /*
- * Prevents two problems with UCX's shared memory: a process that is killed while it allocates a
- * segment leaves the segment behind, and the segments fill a small /dev/shm. UCX has no setting or
- * hook for either, so this file replaces shm_open(), shm_unlink() and shmget() in the whole
- * process. Calls from other libraries work as before.
+ * Prevents three problems with UCX's shared memory: other users can attach to a System V segment, a
+ * process that is killed while it allocates a segment leaves the segment behind, and the segments
+ * fill a small /dev/shm. UCX has no setting or hook for these, so this file replaces shm_open(),
+ * shm_unlink() and shmget() in the whole process. The System V segments of other libraries become
+ * private too, and their other calls work as before.
  */
 #ifndef LIB_UCX_SEGMENT_H
 #define LIB_UCX_SEGMENT_H
