@@ -41,6 +41,12 @@ static const struct command {
     {"cat", "talk to, or probe, another program that uses UCX", cmd_cat},
 };
 
+struct invocation {
+    const struct command *command;
+    int argc;
+    char **argv;
+};
+
 static void print_version(FILE *out, struct argp_state *state)
 {
     (void)state;
@@ -83,12 +89,8 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcasecmp(arg, commands[i].name) != 0)
             continue;
-        char name[32];
-        char **argv = state->argv + state->next - 1;
-        snprintf(name, sizeof(name), "ucxtool %s", commands[i].name);
-        argv[0] = name;
-        *(int *)state->input = commands[i].run(state->argc - state->next + 1, argv);
-        argv[0] = arg;
+        *(struct invocation *)state->input = (struct invocation){
+            &commands[i], state->argc - state->next + 1, state->argv + state->next - 1};
         state->next = state->argc;
         return 0;
     }
@@ -137,9 +139,17 @@ int main(int argc, char **argv)
         return STATUS_USAGE;
     }
 
-    int status = STATUS_USAGE;
+    struct invocation invocation = {0};
     argp_program_version_hook = print_version;
     argp_err_exit_status = STATUS_USAGE;
-    argp_parse(&argp, take_help(argc, argv), argv, ARGP_IN_ORDER, NULL, &status);
-    return status;
+    log_begin_cleaning();
+    argp_parse(&argp, take_help(argc, argv), argv, ARGP_IN_ORDER, NULL, &invocation);
+    log_end_cleaning();
+    if (invocation.command == NULL)
+        return STATUS_USAGE;
+
+    static char name[32];
+    snprintf(name, sizeof(name), "ucxtool %s", invocation.command->name);
+    invocation.argv[0] = name;
+    return invocation.command->run(invocation.argc, invocation.argv);
 }

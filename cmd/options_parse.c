@@ -8,6 +8,7 @@
 #include "cmd/options.h"
 #include "cmd/status.h"
 #include "cmd/suggestions.h"
+#include "src/base/log.h"
 #include "src/base/text.h"
 
 enum {
@@ -78,14 +79,13 @@ static const char *find_unknown(const struct known_options *known, int argc, cha
     return NULL;
 }
 
-static _Noreturn void refuse(const struct known_options *known, const char *name, char *typed,
+static _Noreturn void refuse(const struct known_options *known, const char *name, const char *typed,
                              const char *argument)
 {
     const char *advice = suggestions_find(strchr(name, ' ') + 1, typed);
     struct closest closest = {.typed = typed[1] == '-' ? typed + 2 : argument + 1};
     for (size_t i = 0; i < known->count && strlen(closest.typed) > 2; i++)
         closest_consider(&closest, known->longs[i].name);
-    text_clean(typed);
     if (typed[1] == '-')
         fprintf(stderr, "%s: unrecognized option '%s'; ", name, typed);
     else
@@ -111,6 +111,7 @@ void options_parse(const struct argp *argp, int argc, char **argv, void *input)
     with_examples.doc = doc;
 
     add_options(&known, argp);
+    log_begin_cleaning();
     const char *unknown = find_unknown(&known, argc, argv, typed, sizeof(typed));
     if (unknown != NULL && strcmp(unknown, "-h") == 0) {
         char help[] = "--help";
@@ -119,4 +120,5 @@ void options_parse(const struct argp *argp, int argc, char **argv, void *input)
     if (unknown != NULL)
         refuse(&known, argv[0], typed, unknown);
     argp_parse(&with_examples, argc, argv, 0, NULL, input);
+    log_end_cleaning();
 }

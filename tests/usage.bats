@@ -102,6 +102,28 @@ refuses() { # PATTERN ARGUMENT...
 }
 
 # bats test_tags=not:new-ucx
+@test "no control code in an argument reaches stderr, whoever words the message" {
+    local code line words
+    for code in $'\e[31m' $'\xc2\x9b31m' $'\r\a'; do
+        while read -r line; do
+            read -ra words <<<"$line"
+            run -2 "$UCXTOOL" "${words[@]//@/$code}"
+            [[ $output == *'?'* && $output != *[$'\e\r\a']* && $output != *$'\x9b'* ]]
+        done <<'END'
+a@
+--a@
+--=@
+sync a::@ to
+sync --=@ from to
+sync --a@ from to
+sync --pairs a@ from to
+bench --pe=@
+put 127.0.0.1:1 name file @
+END
+    done
+}
+
+# bats test_tags=not:new-ucx
 @test "every way to ask for help gives it, with examples first" {
     local command
     [[ $("$UCXTOOL" -h) == "$("$UCXTOOL" --help)" && $("$UCXTOOL" help) == "$("$UCXTOOL" --help)" ]]

@@ -21,6 +21,41 @@ static struct {
     uint64_t told_lost;
 } queued;
 
+/* The real stderr, while a stream that cleans has its place. */
+static FILE *real_stderr;
+
+static ssize_t write_cleaned(void *real, const char *text, size_t length)
+{
+    char *copy = strndup(text, length);
+    if (copy == NULL)
+        return 0;
+    for (char *rest = copy; rest != NULL;) {
+        char *line = strsep(&rest, "\n");
+        text_clean(line);
+        fprintf(real, rest == NULL ? "%s" : "%s\n", line);
+    }
+    free(copy);
+    return (ssize_t)length;
+}
+
+void log_begin_cleaning(void)
+{
+    FILE *cleaning = fopencookie(stderr, "w", (cookie_io_functions_t){.write = write_cleaned});
+    if (cleaning == NULL)
+        abort();
+    setlinebuf(cleaning);
+    real_stderr = stderr;
+    stderr = cleaning;
+}
+
+void log_end_cleaning(void)
+{
+    FILE *cleaning = stderr;
+    stderr = real_stderr;
+    real_stderr = NULL;
+    fclose(cleaning);
+}
+
 static bool is_queued(void)
 {
     return queued.queue != NULL && queued.owner == getpid();
@@ -42,7 +77,7 @@ static void tell_of_loss(void)
 void log_forward(const char *text, size_t length)
 {
     if (!is_queued()) {
-        fwrite(text, 1, length, stderr);
+        fwrite(text, 1, length, real_stderr != NULL ? real_stderr : stderr);
         return;
     }
     output_queue_add(queued.queue, text, length);

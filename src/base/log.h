@@ -9,6 +9,13 @@
 /* Writes one line, cleaned, after the program's name. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/*
+ * Between these two calls, whatever is written to the stream stderr is cleaned line by line. That
+ * covers the messages of getopt and argp, which quote arguments as they are.
+ */
+void log_begin_cleaning(void);
+void log_end_cleaning(void);
+
 /* Passes on what a child process has written, as it is. */
 void log_forward(const char *text, size_t length);
 
