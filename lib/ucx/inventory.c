@@ -14,6 +14,7 @@
 #include <uct/api/uct.h>
 
 #include "lib/compiler.h"
+#include "lib/ucx/conf.h"
 
 _Static_assert((int)UCS_MEMORY_TYPE_LAST <= (int)INVENTORY_MAX_MEMORY_TYPES,
                "UCX has more memory types than an inventory holds");
@@ -144,6 +145,8 @@ int inventory_read(struct inventory *inventory, struct error *err)
 {
     memset(inventory, 0, sizeof(*inventory));
     add_memory_type(inventory, ucs_memory_type_names[UCS_MEMORY_TYPE_HOST]);
+    if (conf_check(err) != 0)
+        return -1;
 
     uct_component_h *components = NULL;
     unsigned count = 0;
@@ -158,7 +161,7 @@ int inventory_read(struct inventory *inventory, struct error *err)
     return result;
 }
 
-const char *inventory_library_directory(char path[static PATH_MAX])
+static const char *library_directory(char path[static PATH_MAX])
 {
     Dl_info info;
     path[0] = '\0';
@@ -194,8 +197,8 @@ const char *inventory_module_fault(const char *runtime)
 {
     char library[PATH_MAX];
     char module[PATH_MAX];
-    snprintf(module, sizeof(module), "%.4000s/ucx/libuct_%s.so.0",
-             inventory_library_directory(library), runtime);
+    snprintf(module, sizeof(module), "%.4000s/ucx/libuct_%s.so.0", library_directory(library),
+             runtime);
     return access(module, F_OK) != 0 || dlopen(module, RTLD_LAZY) != NULL ? NULL : dlerror();
 }
 

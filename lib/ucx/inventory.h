@@ -49,9 +49,6 @@ const char *inventory_module_fault(const char *runtime);
 /* Any process may call the functions below, because they do not start UCX. */
 const char *inventory_ucx_version(void);
 
-/* The directory of UCX's libraries, or ".". It lasts as long as `path`. */
-const char *inventory_library_directory(char path[static PATH_MAX]);
-
 /* Gives the value that UCX has for one of UCP's own settings, wherever that was set, or "". */
 void inventory_read_setting(const char *name, char *value, size_t size);
 

@@ -5,35 +5,32 @@
 #include <string.h>
 
 #include "lib/compiler.h"
+#include "lib/ucx/conf.h"
 #include "lib/ucx/inventory.h"
 #include "src/base/text.h"
 
-/*
- * A section may start with a condition on the machine, such as its CPU. Its settings are
- * `conditional`.
- */
-static void read_file(const char *path, cJSON *settings, cJSON *conditional)
+/* A section may start with a condition on the machine. Its settings are `conditional`. */
+struct reading {
+    cJSON *settings, *conditional;
+    char section[64];
+    bool has_condition;
+};
+
+static int add_setting(void *context, const char *section, const char *name, const char *value)
 {
-    FILE *file = fopen(path, "re");
-    cJSON *into = settings;
-    char buffer[1024];
-    while (file != NULL && fgets(buffer, sizeof(buffer), file) != NULL) {
-        char *line = text_trim(buffer + text_bom_length(buffer, strlen(buffer)));
-        char *value = strpbrk(line, "=:");
-        into = line[0] == '[' ? settings : into;
-        if (value == NULL || strchr("#;[", line[0]) != NULL)
-            continue;
-        *value++ = '\0';
-        if (strstr(value, " ;") != NULL)
-            *strstr(value, " ;") = '\0';
-        text_clean(text_trim(line));
-        if (text_starts(line, "UCX_"))
-            json_set_text(into, line, text_trim(value));
-        else if (text_starts(line, "CPU ") || text_starts(line, "Host "))
-            into = conditional;
-    }
-    if (file != NULL)
-        fclose(file);
+    struct reading *reading = context;
+    char key[256];
+    if (strcmp(section, reading->section) != 0)
+        reading->has_condition = false;
+    snprintf(reading->section, sizeof(reading->section), "%s", section);
+    snprintf(key, sizeof(key), "%s", name);
+    text_clean(key);
+    if (text_starts(key, "UCX_"))
+        json_set_text(reading->has_condition ? reading->conditional : reading->settings, key,
+                      value);
+    else if (text_starts(key, "CPU ") || text_starts(key, "Host "))
+        reading->has_condition = true;
+    return 1;
 }
 
 /* These decide the path or must agree, so UCX is asked whether a section's value is in force. */
@@ -52,31 +49,14 @@ static void read_conditional(cJSON *settings, const cJSON *conditional)
 
 void ucx_files_read(cJSON *files, cJSON *settings)
 {
-    char library[PATH_MAX];
-    char prefix[PATH_MAX];
-    char old_prefix[PATH_MAX];
-    snprintf(prefix, sizeof(prefix), "%.4000s/../etc/ucx", inventory_library_directory(library));
-    snprintf(old_prefix, sizeof(old_prefix), "%.4000s/../etc", library);
-    /*
-     * A UCX with a prefix of its own has its directory there. A later file overrides an earlier
-     * one.
-     */
-    const bool is_system = text_starts(library, "/usr/lib") || text_starts(library, "/lib");
-    const char *const directories[] = {is_system ? "/etc/ucx" : prefix,
-                                       text_starts(inventory_ucx_version(), "1.13") ? old_prefix
-                                                                                    : NULL,
-                                       getenv("HOME"), getenv("UCX_CONFIG_DIR"), "."};
     cJSON *conditional = cJSON_CreateObject();
-    for (size_t i = 0; i < COUNT_OF(directories); i++) {
-        char path[PATH_MAX];
+    for (size_t i = 0; conf_path(i) != NULL; i++) {
+        struct reading reading = {.settings = settings, .conditional = conditional};
+        struct error refusal = {0}; /* the worker process that meets it reports it */
         char resolved[PATH_MAX];
-        if (directories[i] == NULL)
-            continue;
-        snprintf(path, sizeof(path), "%.4080s/ucx.conf", directories[i]);
-        if (realpath(path, resolved) == NULL)
-            continue;
-        json_push_unique(files, resolved);
-        read_file(resolved, settings, conditional);
+        if (realpath(conf_path(i), resolved) != NULL &&
+            conf_read(i, add_setting, &reading, &refusal) == 0)
+            json_push_unique(files, resolved);
     }
     read_conditional(settings, conditional);
     cJSON_Delete(conditional);

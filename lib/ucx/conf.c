@@ -1,0 +1,161 @@
+#include "lib/ucx/conf.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <ucs/config/ini.h>
+
+enum {
+    INSTALLED_PATHS = 2, /* UCX first tries those that belong to its installation */
+    MAX_PATHS = 8,
+};
+
+static struct {
+    bool is_over;
+    size_t count;
+    char paths[MAX_PATHS][PATH_MAX];
+    struct error refusal;
+} loading;
+
+/* The program's constructors run after those of its libraries. */
+__attribute__((constructor)) static void end_loading(void)
+{
+    loading.is_over = true;
+}
+
+/* Whoever can change UCX's library may also write its installed files. Others give all zeros. */
+static struct stat find_installer(size_t index)
+{
+    struct stat library;
+    Dl_info info;
+    if (index >= INSTALLED_PATHS || dladdr(dlsym(RTLD_DEFAULT, "ucs_status_string"), &info) == 0)
+        return (struct stat){0};
+    return stat(info.dli_fname, &library) == 0 ? library : (struct stat){0};
+}
+
+/* Many systems give each user a group of the same name, and let it write new files. */
+static bool is_private_group(const struct stat *file)
+{
+    const struct passwd *owner = getpwuid(file->st_uid);
+    const struct group *group = getgrgid(file->st_gid);
+    if (owner == NULL || group == NULL || strcmp(group->gr_name, owner->pw_name) != 0)
+        return false;
+    for (char *const *member = group->gr_mem; *member != NULL; member++)
+        if (strcmp(*member, owner->pw_name) != 0)
+            return false;
+    return true;
+}
+
+static bool can_others_write(const char *path, const struct stat *file,
+                             const struct stat *installer)
+{
+    if (S_ISLNK(file->st_mode) || S_ISCHR(file->st_mode))
+        return false;
+    if ((file->st_mode & S_IWOTH) != 0)
+        return true;
+    if ((file->st_mode & S_IWGRP) == 0 ||
+        ((installer->st_mode & S_IWGRP) != 0 && installer->st_gid == file->st_gid))
+        return false;
+    /* With an ACL, the group's bit stands for every user and group that the ACL names. */
+    return !is_private_group(file) || getxattr(path, "system.posix_acl_access", NULL, 0) > 0;
+}
+
+static int check_writers(size_t index, const char *path, const struct stat *file, struct error *err)
+{
+    const struct stat installer = find_installer(index);
+    if (file->st_uid != geteuid() && file->st_uid != 0 && file->st_uid != installer.st_uid)
+        return fail(err, ERROR_USAGE,
+                    "UCX on " THIS_END " would take its settings from %s, which belongs to another "
+                    "user (uid %u); remove it, or work in another directory",
+                    path, file->st_uid);
+    if (can_others_write(path, file, &installer))
+        return fail(err, ERROR_USAGE,
+                    "UCX on " THIS_END " would take its settings from %s, which other users can "
+                    "change; check it, and run 'chmod go-w' on it",
+                    path);
+    return 0;
+}
+
+/* Replaces `path` by the target of the symlink `fd`, which has that name. */
+static bool follow_link(int fd, char path[static PATH_MAX])
+{
+    char target[PATH_MAX] = "";
+    if (readlinkat(fd, "", target, sizeof(target) - 1) < 0)
+        return false;
+    const char *slash = target[0] == '/' ? NULL : strrchr(path, '/');
+    const size_t kept = slash == NULL ? 0 : (size_t)(slash + 1 - path);
+    return (size_t)snprintf(path + kept, PATH_MAX - kept, "%s", target) < PATH_MAX - kept;
+}
+
+/*
+ * Checks descriptors and not names, so that nobody can swap a file after its check. Each symlink on
+ * the way is checked too. Returns NULL and no error if there is nothing to read.
+ */
+static FILE *open_checked(size_t index, struct error *err)
+{
+    char path[PATH_MAX];
+    memcpy(path, loading.paths[index], sizeof(path));
+    for (int hops = 0; hops <= MAXSYMLINKS; hops++) {
+        struct stat status;
+        int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        if (fd < 0 && errno == ELOOP)
+            fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0)
+            return NULL;
+        const bool is_trusted =
+            fstat(fd, &status) == 0 && check_writers(index, path, &status, err) == 0;
+        FILE *file = is_trusted && !S_ISLNK(status.st_mode) ? fdopen(fd, "r") : NULL;
+        if (file != NULL)
+            return file;
+        const bool has_followed = is_trusted && follow_link(fd, path);
+        close(fd);
+        if (!has_followed)
+            break;
+    }
+    return NULL;
+}
+
+__attribute__((visibility("default"))) FILE *fopen(const char *filename, const char *modes)
+{
+    if (loading.is_over || modes[0] != 'r' || strcmp(basename(filename), "ucx.conf") != 0)
+        return (__extension__(__typeof__(&fopen)) dlsym(RTLD_NEXT, "fopen"))(filename, modes);
+    const size_t index = MIN(loading.count, MAX_PATHS - 1);
+    loading.count = index + 1;
+    snprintf(loading.paths[index], PATH_MAX, "%s", filename);
+    return open_checked(index, &loading.refusal);
+}
+
+int conf_check(struct error *err)
+{
+    return loading.refusal.kind == ERROR_NONE ? 0 : error_copy(err, &loading.refusal);
+}
+
+const char *conf_path(size_t index)
+{
+    return index < loading.count ? loading.paths[index] : NULL;
+}
+
+int conf_read(size_t index, conf_visitor *visit, void *context, struct error *err)
+{
+    struct error refusal = {0};
+    FILE *file = open_checked(index, &refusal);
+    if (file == NULL)
+        return refusal.kind == ERROR_NONE ? 0 : error_copy(err, &refusal);
+    ini_parse_file(file, visit, context);
+    fclose(file);
+    return 0;
+}
+
+void conf_parse(const char *text, conf_visitor *visit, void *context)
+{
+    ini_parse_string(text, visit, context);
+}
