@@ -250,6 +250,19 @@ others_name() {
     ucxtool 0 coll --ranks 3 --engine ucc "${BRIEF[@]}" -s 9000 --dtype int64 --reduce prod
 }
 
+has_no_ports() {
+    ss -Hltnp >ports
+    ! grep -E "pid=(${LEFT//$'\n'/|})," ports
+}
+
+# bats test_tags=not:system,not:sanitized
+@test "the ucc engine closes its ports once the ranks are connected" {
+    needs_ucc
+    start_four --engine ucc --tls tcp
+    eventually has_no_ports
+    is_measuring "${RANK_PID[2]}"
+}
+
 @test "on the doubles, nccl is the engine for GPU memory, with the GPU of each local rank" {
     local type reduce
     export LD_LIBRARY_PATH=$BUILD/tests/doubles

@@ -83,6 +83,10 @@ static int open_engine(struct engine_use *use, struct error *err)
     /* On a GPU, UCC would otherwise prefer NCCL or its own CUDA layer to UCX, without saying so. */
     if (use->memory->gpu != NULL)
         setenv("UCC_TLS", "ucp,self", 0);
+    /* UCC would connect on first use, which needs its ports for the whole run. */
+    char ranks[16];
+    snprintf(ranks, sizeof(ranks), "%u", team->size);
+    setenv("UCC_TL_UCP_PRECONNECT", ranks, 1);
     const char *layers = getenv("UCC_TLS");
     snprintf(use->version, sizeof(use->version), "UCC %s%s%s", ucc_get_version_string(),
              layers == NULL ? "" : " over ", layers == NULL ? "" : layers);

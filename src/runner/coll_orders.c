@@ -63,8 +63,9 @@ static int handle_coll_connect(void *role, const struct message *order, struct e
 {
     struct runner *runner = role;
     struct coll_bench *coll = runner->coll;
-    fd_raise_limit(DESCRIPTORS_PER_PEER * (size_t)cJSON_GetArraySize(order->coll_connect.peers) +
-                   SPARE_DESCRIPTORS);
+    const size_t links = (size_t)cJSON_GetArraySize(order->coll_connect.peers) +
+                         (coll->engine == &engine_ucc ? coll->team.size : 0);
+    fd_raise_limit(DESCRIPTORS_PER_PEER * links + SPARE_DESCRIPTORS);
     for (uint32_t peer = 0; peer < coll->team.size && err->kind == ERROR_NONE; peer++) {
         char key[16];
         struct blob worker;
@@ -86,12 +87,25 @@ static int handle_coll_connect(void *role, const struct message *order, struct e
     return 0;
 }
 
+/* UCC opens its ports while the ranks connect. The next order shows that all have connected. */
+static int close_engine_ports(const struct runner *runner, struct error *err)
+{
+    return runner->state == RUNNER_CONNECTED ? tcp_sockets_close_ports(&runner->shm->job, err) : 0;
+}
+
+static int handle_coll_take_turns(void *role, const struct message *order, struct error *err)
+{
+    return close_engine_ports(role, err) != 0 ? -1 : handle_take_turns(role, order, err);
+}
+
 static int handle_coll_row(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
     const struct msg_coll_row *row = &order->coll_row;
     size_t type = 0;
     size_t reduce = 0;
+    if (close_engine_ports(runner, err) != 0)
+        return -1;
     if (row->op >= COLL_OPS)
         return fail(err, ERROR_REFUSED, "the collective unknown(%" PRIu64 ") is refused", row->op);
     if (find_name(&type, "dtype", row->type, coll_type_names, COLL_TYPES, err) != 0 ||
@@ -166,7 +180,7 @@ const struct msg_handler coll_orders[] = {
     {MSG_COLL_ROW, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_coll_row},
     {MSG_COLL_RUN, RUNNER_IN_ROW, handle_coll_run},
     {MSG_COLL_VERIFY, RUNNER_IN_ROW, handle_coll_verify},
-    {MSG_TAKE_TURNS, RUNNER_CONNECTED, handle_take_turns},
+    {MSG_TAKE_TURNS, RUNNER_CONNECTED, handle_coll_take_turns},
     {MSG_COLL_DRAIN, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_coll_drain},
     {0},
 };

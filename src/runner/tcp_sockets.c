@@ -91,3 +91,11 @@ int tcp_sockets_close_listeners(struct tcp_listeners *listeners, struct error *e
             return -1;
     return 0;
 }
+
+int tcp_sockets_close_ports(const struct job *job, struct error *err)
+{
+    struct tcp_listeners listeners;
+    if (tcp_sockets_find_listeners(&listeners, job, err) != 0)
+        return -1;
+    return tcp_sockets_close_listeners(&listeners, err);
+}

@@ -18,10 +18,7 @@ struct tcp_listeners {
     int fd[TCP_SOCKETS_MAX_LISTENERS];
 };
 
-/*
- * Finds the worker's listening sockets. Call it after the worker is open and before UCC or NCCL
- * starts. Those two connect on first use, so their own ports must stay open.
- */
+/* Finds the listening sockets that are open now. */
 int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job *job,
                                struct error *err);
 
@@ -34,7 +31,11 @@ cJSON *tcp_sockets_interfaces(const struct job *job);
 /*
  * Makes those ports refuse new connections, and empties the list. Existing connections continue.
  * Call it only after every peer has finished connecting, which may be later than this runner.
+ * NCCL's ports are not UCX's, and stay open: NCCL connects on first use.
  */
 int tcp_sockets_close_listeners(struct tcp_listeners *listeners, struct error *err);
+
+/* Finds the listening sockets, and closes them at once. */
+int tcp_sockets_close_ports(const struct job *job, struct error *err);
 
 #endif
