@@ -26,6 +26,14 @@ cat_gives() { # STATUS ARGUMENT...
     exited_with "$actual" "$@" >&2
 }
 
+# Makes a named pipe that never ends.
+open_pipe() {
+    local held
+    mkfifo "$1"
+    # shellcheck disable=SC2034
+    exec {held}<>"$1"
+}
+
 is_listening() {
     [[ -n $(ss -Hltn "sport = $PORT") ]]
 }
@@ -65,18 +73,23 @@ is_connected() {
     holds '.connection.received_messages == 1001'
 }
 
-@test "a tag that does not match is ignored and named, and a reply that never comes times out" {
+@test "a tag that does not match is named and fails, and so does a reply that never comes" {
     start_cat -m tag --tag 0x10/0xf0 </dev/null >got
     echo first | cat_gives 0 "$HOST" -m tag --tag 0x1f --replies 0
     ends_with 0 "$SERVER"
     [[ $(<got) == first ]]
 
     start_cat -m tag --tag 1 </dev/null >got
-    cat_gives 3 "$HOST" -m tag --tag 2 --replies 1 --timeout 1s <<<second
+    cat_gives 3 "$HOST" -m tag --tag 2 --replies 1 <<<second
     fails_with peer 'did not reply'
-    ends_with 0 "$SERVER"
+    ends_with 3 "$SERVER"
     [[ ! -s got ]]
     grep -q 'ignored, the last with the tag 0x2' server.err
+
+    open_pipe silent
+    start_cat <silent >got
+    cat_gives 3 "$HOST" --replies 1 --timeout 1s <<<third
+    fails_with peer 'timed out.*did not reply'
 }
 
 @test "an early reply does not cut piped input, and an active message that nothing takes is named" {
@@ -87,8 +100,98 @@ is_connected() {
 
     start_cat </dev/null
     cat_gives 0 "$HOST" -m am --am-id 3 --replies 0 <<<lost
-    ends_with 0 "$SERVER"
+    ends_with 3 "$SERVER"
     grep -q '1 active message was ignored; check -m' server.err
+}
+
+@test "messages of another kind or id fail both ends" {
+    local listener client message
+    while IFS='|' read -r listener client message; do
+        read -ra listener <<<"$listener"
+        read -ra client <<<"$client"
+        start_cat "${listener[@]}" </dev/null >got
+        cat_gives 3 "$HOST" "${client[@]}" <<<lost
+        ends_with 3 "$SERVER"
+        grep -q "$message" server.err
+    done <<'END'
+-m stream|-m tag|1 tagged message was ignored
+-m tag|-m stream|by stream, which was ignored
+-m am|-m am --am-id 1000|1 active message was ignored
+-m am --am-id 7|-m am --am-id 65535|1 active message was ignored
+END
+}
+
+@test "a reply is awaited through its pauses, and one that outlasts the timeout fails" {
+    # The pause is the input under test: it is longer than any that cat takes for an end.
+    # shellcheck disable=SC2094
+    start_cat < <(echo one; eventually test -s request; sleep 1.5; echo two) >request
+    cat_gives 0 "$HOST" <<<request >got
+    ends_with 0 "$SERVER"
+    [[ $(<got) == $'one\ntwo' ]]
+
+    open_pipe reply
+    echo one >reply
+    start_cat <reply >request
+    cat_gives 3 "$HOST" --timeout 1s <<<request >got
+    fails_with peer 'did not close.*--replies'
+    ends_with 3 "$SERVER"
+}
+
+@test "with --replies, further messages are printed, and input that stays open fails" {
+    head -c 5000000 /dev/urandom >reply
+    start_cat <reply
+    cat_gives 0 "$HOST" --replies 1 </dev/null >got
+    ends_with 0 "$SERVER"
+    cmp reply got
+
+    seq 3 >reply
+    start_cat -m tag --lines <reply
+    cat_gives 0 "$HOST" -m tag --replies 1 </dev/null >got
+    ends_with 0 "$SERVER"
+    cmp reply got
+
+    open_pipe input
+    start_cat -m tag <<<answer
+    cat_gives 3 "$HOST" -m tag --replies 1 --timeout 1s <input >got
+    fails_with peer 'the input did not end'
+}
+
+@test "a cat that dies between messages, or cannot write them, fails its peer" {
+    open_pipe input
+    echo first >input
+    start_cat </dev/null >got
+    background "$UCXTOOL" cat "$HOST" <input
+    eventually grep -q first got
+    # The client has answered the listener's first note by the time that it sends more.
+    echo second >input
+    eventually grep -q second got
+    kill -KILL "$(runners_of "$PID")"
+    ends_with 3 "$SERVER"
+    grep -q 'died before it had sent all of its input' server.err
+
+    start_cat </dev/null >/dev/full
+    cat_gives 3 "$HOST" <<<lost
+    ends_with 6 "$SERVER"
+}
+
+@test "input from a terminal ends with the input of the other cat" {
+    command -v script >/dev/null || skip "needs script(1)"
+    open_pipe keyboard
+    start_cat <<<hello
+    timeout -k 5 120 script -qec "$(printf '%q ' "$UCXTOOL" cat "$HOST")" /dev/null <keyboard >screen
+    ends_with 0 "$SERVER"
+    grep -q hello screen
+}
+
+@test "neither end keeps a port open once it is connected" {
+    open_pipe left
+    open_pipe right
+    start_cat <left >got-right
+    background "$UCXTOOL" cat "$HOST" <right >got-left
+    echo ready | tee left >right
+    eventually test -s got-left -a -s got-right
+    ss -Hltnp >ports
+    run -1 grep -E "pid=($(runners_of "$SERVER")|$(runners_of "$PID"))," ports
 }
 
 @test "a peer that dies or stops gives status 3" {
@@ -136,6 +239,9 @@ is_connected() {
         (($(wc -c <got) == 16 * replies))
         if ((replies == 0)); then
             warns 'a server on a newer UCX may exit'
+        else
+            # This server waits for the close, so only --replies can tell that it has said all.
+            cat_gives 3 "127.0.0.1:$PORT" -m "$mode" --timeout 1s < <(printf 'from ucxtool...\0') >got
         fi
         end_process "$PID"
 
@@ -170,6 +276,14 @@ is_connected() {
     cat_gives 0 "$HOST" --dialect ucxx -m am --replies 1 <<<question >got
     ends_with 0 "$SERVER"
     [[ $(<got) == plain && $(<double.out) == question ]]
+
+    # This looks like the header of a multi-buffer message, which a cat never sends.
+    (printf '\0\1'; head -c 1207 /dev/zero) >header
+    start_cat --dialect ucxx <header >got-left
+    cat_gives 0 "$HOST" --dialect ucxx <header >got-right
+    ends_with 0 "$SERVER"
+    cmp header got-left
+    cmp header got-right
 
     start_cat </dev/null
     cat_gives 3 "$HOST" --dialect ucxx --timeout 1s </dev/null

@@ -3,14 +3,17 @@
 static void on_request(ucp_conn_request_h request, void *context)
 {
     struct acceptor *acceptor = context;
-    ucp_conn_request_attr_t attributes = {.field_mask = UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ADDR};
+    ucp_conn_request_attr_t attributes = {.field_mask = UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ADDR |
+                                                        UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ID};
     if (acceptor->request != NULL) {
         ucp_listener_reject(acceptor->handle, request);
         return;
     }
     acceptor->request = request;
-    if (ucp_conn_request_query(request, &attributes) == UCS_OK)
-        acceptor->client = attributes.client_address;
+    if (ucp_conn_request_query(request, &attributes) != UCS_OK)
+        return;
+    acceptor->client = attributes.client_address;
+    acceptor->client_id = attributes.client_id;
 }
 
 int acceptor_open(struct acceptor *acceptor, struct worker *worker, ucs_sock_addr_t address,

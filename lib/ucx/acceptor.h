@@ -8,6 +8,7 @@ struct acceptor {
     ucp_listener_h handle;
     ucp_conn_request_h request; /* of the first client, once the worker's polls have found one */
     struct sockaddr_storage bound, client;
+    uint64_t client_id; /* 0 if the client gave none */
 };
 
 /* Fails with CAUSE_PORT_TAKEN if the address is in use. */

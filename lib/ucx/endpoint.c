@@ -40,10 +40,10 @@ int endpoint_open(struct endpoint *endpoint, struct worker *worker, struct blob 
 int endpoint_connect(struct endpoint *endpoint, struct worker *worker, ucs_sock_addr_t listener,
                      struct error *err)
 {
-    const ucp_ep_params_t params = {.field_mask =
-                                        UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
-                                    .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
-                                    .sockaddr = listener};
+    const ucp_ep_params_t params = {
+        .field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+        .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER | UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID,
+        .sockaddr = listener};
     return create(endpoint, worker, params, err);
 }
 

@@ -1,12 +1,12 @@
 #include "lib/ucx/inbox.h"
 
+#include <endian.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define STREAM_PIECE ((size_t)256 << 10)
-#define USUAL_AM_IDS 0xffU
 #define FULL ((size_t)8 << 20)
 
 /* The worker must be polled while a large message arrives, so eager messages can accumulate. */
@@ -58,6 +58,7 @@ static void take_stream(struct inbox *inbox, size_t length)
     const size_t greeted = MIN(length, INBOX_GREETING_SIZE - inbox->greeting_length);
     memcpy(inbox->greeting + inbox->greeting_length, inbox->stream, greeted);
     inbox->greeting_length += greeted;
+    inbox->stream_length += length;
     if (inbox->operation == ROUTE_STREAM)
         push_copy(inbox, inbox->stream, length);
 }
@@ -87,10 +88,24 @@ static void receive_stream(struct inbox *inbox)
         take_stream(inbox, length);
 }
 
+static bool take_note(struct inbox *inbox, const void *header, size_t length)
+{
+    struct note note;
+    if (length != sizeof(note))
+        return false;
+    memcpy(&note, header, sizeof(note));
+    if (le64toh(note.mark) != NOTE_MARK)
+        return false;
+    inbox->note = (struct note){NOTE_MARK, le64toh(note.has_ended), le64toh(note.sent),
+                                le64toh(note.written)};
+    return true;
+}
+
 static ucs_status_t on_am(void *context, const void *header, size_t header_length, void *data,
                           size_t length, const ucp_am_recv_param_t *params)
 {
-    (void)header, (void)header_length;
+    if (take_note(context, header, header_length))
+        return UCS_OK;
     if ((params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
         push_copy(context, data, length);
         return UCS_OK;
@@ -105,9 +120,10 @@ static ucs_status_t on_am(void *context, const void *header, size_t header_lengt
 static ucs_status_t on_other_am(void *context, const void *header, size_t header_length, void *data,
                                 size_t length, const ucp_am_recv_param_t *params)
 {
-    (void)header, (void)header_length, (void)data, (void)length, (void)params;
+    (void)data, (void)length, (void)params;
     struct inbox *inbox = context;
-    inbox->ignored_active++;
+    if (!take_note(inbox, header, header_length))
+        inbox->ignored_active++;
     return UCS_OK;
 }
 
@@ -118,8 +134,8 @@ int inbox_open(struct inbox *inbox, const struct endpoint *endpoint, enum route_
     if (inbox->stream == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
     receive_stream(inbox);
-    /* UCX 1.13 crashes on an id that has no handler, unless it is far above all that have one. */
-    for (unsigned id = am_id | USUAL_AM_IDS; id != UINT_MAX; id--)
+    /* UCX drops a message whose id has no handler, and 1.13 may crash on it. */
+    for (unsigned id = UINT16_MAX; id != UINT_MAX; id--)
         if (worker_on_am(endpoint->worker, id,
                          operation == ROUTE_AM && id == am_id ? on_am : on_other_am, inbox,
                          err) != 0)

@@ -11,6 +11,21 @@ enum {
     INBOX_GREETING_SIZE = 24
 };
 
+/*
+ * UCX cannot close one direction, and reports a close and a crash alike. So two ends of cat tell
+ * each other how far they are, in the header of an active message. No other program gets a note: a
+ * client gives NOTE_MARK as its id, the listener then sends the first note, and the client answers.
+ */
+#define NOTE_MARK UINT64_C(0x756378746f6f6c31)
+
+/* Its members are little-endian on the wire. */
+struct note {
+    uint64_t mark;      /* NOTE_MARK, or 0 while there is no note */
+    uint64_t has_ended; /* its sender will send no more data */
+    uint64_t sent;      /* bytes in all, once it has ended */
+    uint64_t written;   /* bytes that its sender has received and passed on */
+};
+
 /* A tagged or an active message, or a piece of a stream. */
 struct incoming {
     struct incoming *next;
@@ -32,7 +47,9 @@ struct inbox {
     /* The start of the stream, whatever kind is queued. */
     uint8_t greeting[INBOX_GREETING_SIZE];
     size_t greeting_length;
-    uint64_t ignored; /* tagged messages that did not match, and the tag of the last one */
+    uint64_t stream_length; /* of all that has come by stream */
+    struct note note;       /* the latest */
+    uint64_t ignored;       /* tagged messages that did not match, and the tag of the last one */
     ucp_tag_t ignored_tag;
     uint64_t ignored_active; /* active messages with another id */
     struct error failure;

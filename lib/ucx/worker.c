@@ -10,6 +10,7 @@
 #include <ucs/async/async_fwd.h>
 
 #include "lib/clock.h"
+#include "lib/ucx/conf.h"
 
 enum {
     IDLE_POLLS_OWN_CORE = 2048,
@@ -65,12 +66,13 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
         .idle_polls = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };
-    if (open_context(worker, options->features, err) != 0)
+    if (conf_check(err) != 0 || open_context(worker, options->features, err) != 0)
         return -1;
 
     const ucp_worker_params_t params = {
-        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_CLIENT_ID,
         .thread_mode = UCS_THREAD_MODE_SINGLE,
+        .client_id = options->client_id,
     };
     ucp_address_t *address = NULL;
     ucs_status_t status = ucp_worker_create(worker->context, &params, &worker->handle);

@@ -29,6 +29,7 @@ struct worker_options {
      * call.
      */
     _Atomic uint64_t *progress;
+    uint64_t client_id; /* a ucp_listener that it connects to can read this */
 };
 
 struct worker {

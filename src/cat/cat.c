@@ -108,26 +108,38 @@ static void add_totals(struct report *report, const struct cat_options *options,
     json_set_count(connection, "sent_messages", moved->sent_messages);
     json_set_count(connection, "received_bytes", moved->received_bytes);
     json_set_count(connection, "received_messages", moved->received_messages);
+    if (!options->order.speaks_ucxx && ucxx_is_hello((enum ucxx_hello)moved->hello))
+        report_warn(report, "the peer sent the hello of UCXX; to talk to it, give --dialect ucxx");
+}
+
+static int check_dropped(const struct cat_options *options, const struct msg_cat_moved *moved,
+                         struct error *err)
+{
     if (moved->ignored > 0)
-        report_warn(report,
+        return fail(err, ERROR_PEER,
                     "%" PRIu64 " tagged message%s ignored, the last with the tag 0x%" PRIx64
                     "; check %s",
                     moved->ignored, moved->ignored == 1 ? " was" : "s were", moved->ignored_tag,
                     options->mode == &mode_tag ? "--tag" : "-m");
     if (moved->ignored_active > 0)
-        report_warn(report, "%" PRIu64 " active message%s ignored; check %s", moved->ignored_active,
-                    moved->ignored_active == 1 ? " was" : "s were",
+        return fail(err, ERROR_PEER, "%" PRIu64 " active message%s ignored; check %s",
+                    moved->ignored_active, moved->ignored_active == 1 ? " was" : "s were",
                     options->mode == &mode_am ? "--am-id" : "-m");
-    if (moved->has_left_input)
-        report_warn(
-            report,
-            "the last reply came before the input had ended, so any later input was not sent");
-    if (options->order.speaks_ucxx)
-        return;
-    if (ucxx_is_hello((enum ucxx_hello)moved->hello))
-        report_warn(report, "the peer sent the hello of UCXX; to talk to it, give --dialect ucxx");
-    else if (moved->has_stream_data && options->mode != &mode_stream)
-        report_warn(report, "the peer sent data by stream, which was ignored; check -m");
+    if (moved->has_stream_data)
+        return fail(err, ERROR_PEER, THE_PEER " sent data by stream, which was ignored; check -m");
+    return 0;
+}
+
+static void conclude(struct coordinator *coordinator, const struct cat_options *options,
+                     struct error *err)
+{
+    const struct msg_cat_moved *moved = &coordinator->all.nodes->replies->cat_moved;
+    if (!options->order.probes) {
+        add_totals(coordinator->all.report, options, moved);
+        check_dropped(options, moved, err);
+    }
+    /* The work is done, so UCX's warnings about a peer that has closed are discarded. */
+    cJSON_Delete(event_loop_stop_runners(&coordinator->loop, &(struct error){0}));
 }
 
 static void explain_move(const struct cat_options *options, struct error *err)
@@ -135,11 +147,17 @@ static void explain_move(const struct cat_options *options, struct error *err)
     /* UCX may abort when a connection breaks, so a crash here counts as a lost peer. */
     if (err->cause == CAUSE_CRASHED)
         err->kind = ERROR_PEER;
-    if (err->cause == CAUSE_STALLED)
-        error_hint(err,
-                   THE_PEER " did not take a message%s; check -m, --tag, --am-id and --dialect, "
-                            "or raise --timeout",
-                   options->order.replies > 0 ? ", or did not reply" : "");
+    if (err->cause == CAUSE_STALLED && options->order.replies > 0)
+        error_hint(err, THE_PEER " did not take a message, or did not reply, or the input did not "
+                                 "end; check -m, --tag, --am-id and --dialect, or raise --timeout");
+    else if (err->cause == CAUSE_STALLED)
+        error_hint(
+            err,
+            THE_PEER " did not take a message%s; check -m, --tag, --am-id and --dialect, "
+                     "or raise --timeout",
+            options->order.has_replies
+                ? ""
+                : ", or did not close; if it stays connected, give --replies, with 0 for none");
 }
 
 int cat_run(const struct cat_options *options, struct report *report, struct error *err)
@@ -161,11 +179,8 @@ int cat_run(const struct cat_options *options, struct report *report, struct err
         connect_end(&coordinator, options, &address, connection, err) == 0) {
         if (ORDER_ALL(&coordinator, err, MSG_CAT_MOVE) != 0)
             explain_move(options, err);
-        else if (!options->order.probes)
-            add_totals(report, options, &coordinator.all.nodes->replies->cat_moved);
-        /* The work is done, so UCX's warnings about a peer that has closed are discarded. */
-        if (err->kind == ERROR_NONE)
-            cJSON_Delete(event_loop_stop_runners(&coordinator.loop, &(struct error){0}));
+        else
+            conclude(&coordinator, options, err);
     }
     coordinator_close(&coordinator, err);
     job_close(&job);

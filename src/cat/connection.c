@@ -38,7 +38,8 @@ int cat_connection_open(struct cat_connection *connection, struct runner_shm *sh
                                                               UCP_FEATURE_AM,
                                                   .sleeps = true,
                                                   .handles_peer_errors = true,
-                                                  .progress = &shm->progress};
+                                                  .progress = &shm->progress,
+                                                  .client_id = NOTE_MARK};
     *connection = (struct cat_connection){shm, *options, job_mode(&shm->job)->chunk_ops->operation,
                                           .address.port = (uint16_t)options->port};
     snprintf(connection->address.host, sizeof(connection->address.host), "%s", options->host);
@@ -152,11 +153,15 @@ int cat_connection_establish(struct cat_connection *connection, struct error *er
     connection->outbox = (struct outbox){
         &connection->endpoint, connection->operation, options->tag, (unsigned)options->am_id,
         .am_header = {ucxx_header, options->speaks_ucxx ? sizeof(ucxx_header) : 0}};
+    connection->notes =
+        (struct outbox){&connection->endpoint, ROUTE_AM,
+                        .am_header = {&connection->last_note, sizeof(connection->last_note)}};
     /* The peer may send all its data and close before the flush returns. That is not an error. */
     if (endpoint_flush(&connection->endpoint) != 0 && !options->listens &&
         !inbox_has_received(&connection->inbox))
         return worker_check(&connection->worker, "connecting", err);
     connection->connect_ns = clock_ns() - began;
+    acceptor_close(&connection->acceptor);
     find_route(connection);
     if ((options->speaks_ucxx || options->probes) && exchange_hellos(connection, err) != 0)
         return -1;
@@ -164,9 +169,30 @@ int cat_connection_establish(struct cat_connection *connection, struct error *er
     return 0;
 }
 
+bool cat_connection_has_notes(const struct cat_connection *connection)
+{
+    return connection->acceptor.client_id == NOTE_MARK || connection->inbox.note.mark != 0;
+}
+
+bool cat_connection_count_dropped(const struct cat_connection *connection,
+                                  struct msg_cat_moved *totals)
+{
+    const struct inbox *inbox = &connection->inbox;
+    const bool is_close = inbox->ignored > 0 && connection->hello == UCXX_LONG &&
+                          inbox->ignored_tag == connection->control_tag;
+    const size_t hello_length = connection->options.speaks_ucxx ? INBOX_GREETING_SIZE : 0;
+    totals->ignored = inbox->ignored - is_close;
+    totals->ignored_tag = inbox->ignored_tag;
+    totals->ignored_active = inbox->ignored_active;
+    totals->has_stream_data =
+        connection->operation != ROUTE_STREAM && inbox->stream_length > hello_length;
+    return totals->ignored > 0 || totals->ignored_active > 0 || totals->has_stream_data;
+}
+
 void cat_connection_close(struct cat_connection *connection)
 {
     outbox_collect(&connection->outbox);
+    outbox_collect(&connection->notes);
     inbox_close(&connection->inbox);
     acceptor_close(&connection->acceptor);
     worker_close(&connection->worker);

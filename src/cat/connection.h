@@ -20,6 +20,8 @@ struct cat_connection {
     struct endpoint endpoint;
     struct inbox inbox;
     struct outbox outbox;
+    struct outbox notes;
+    struct note last_note; /* as it was sent */
     int64_t connect_ns;
     enum ucxx_hello hello; /* of the peer */
     uint64_t control_tag;  /* ucx-py announces its close with this tag */
@@ -32,6 +34,13 @@ int cat_connection_open(struct cat_connection *connection, struct runner_shm *sh
 
 /* Connects, or waits for a client. Then it exchanges the dialect's hello. */
 int cat_connection_establish(struct cat_connection *connection, struct error *err);
+
+/* Whether the peer is a cat too, as far as is known yet. */
+bool cat_connection_has_notes(const struct cat_connection *connection);
+
+/* Sets the counts of what was not of the expected kind, tag or id. Returns whether any is set. */
+bool cat_connection_count_dropped(const struct cat_connection *connection,
+                                  struct msg_cat_moved *totals);
 
 /* The endpoint must be closed already. */
 void cat_connection_close(struct cat_connection *connection);

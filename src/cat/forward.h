@@ -4,7 +4,10 @@
 
 #include "src/cat/connection.h"
 
-/* Sets the counts in `totals`. "WHEN IT ENDS" in ucxtool-cat(1) says when it returns. */
+/*
+ * Sets the counts in `totals`, and closes the endpoint. "WHEN IT ENDS" in ucxtool-cat(1) says when
+ * it returns. If the counts show dropped messages, the caller must fail.
+ */
 int forward_run(struct cat_connection *connection, struct msg_cat_moved *totals, struct error *err);
 
 #endif

@@ -1,6 +1,7 @@
 /* The orders of the runner of `cat`. */
 #include "src/cat/forward.h"
 #include "src/runner/orders.h"
+#include "src/runner/tcp_sockets.h"
 
 static int handle_open(void *role, const struct message *order, struct error *err)
 {
@@ -21,7 +22,8 @@ static int handle_connect(void *role, const struct message *order, struct error 
     char address[ADDRESS_TEXT_SIZE];
     cJSON *transports = NULL;
     runner->state = RUNNER_CONNECTED;
-    if (cat_connection_establish(&runner->cat, err) != 0)
+    if (cat_connection_establish(&runner->cat, err) != 0 ||
+        tcp_sockets_close_ports(&runner->shm->job, err) != 0)
         return -1;
     runner->reply =
         MSG_ENCODE(MSG_CAT_CONNECTED,
@@ -44,12 +46,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
     if (!cat->options.probes && forward_run(cat, &totals, err) != 0)
         return -1;
     endpoint_close(&cat->endpoint);
-    totals.ignored = inbox->ignored - (inbox->ignored > 0 && cat->hello == UCXX_LONG &&
-                                       inbox->ignored_tag == cat->control_tag);
-    totals.ignored_active = inbox->ignored_active;
-    totals.ignored_tag = inbox->ignored_tag;
     totals.hello = ucxx_read_hello(inbox->greeting, inbox->greeting_length, &tag);
-    totals.has_stream_data = inbox->greeting_length > 0;
     runner->reply = MSG_ENCODE(MSG_CAT_MOVED, .cat_moved = totals);
     return 0;
 }
