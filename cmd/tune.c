@@ -13,7 +13,6 @@
 #include "src/base/units.h"
 #include "src/compare/compare.h"
 #include "src/measure/bench.h"
-#include "src/tune/conf_file.h"
 #include "src/tune/trial.h"
 
 #define DEFAULT_BUDGET (120 * NS_PER_S)
@@ -23,11 +22,11 @@ enum {
     BUDGET,
     THRESHOLD,
     WRITE,
+    BOTH_ENDS,
 };
 
 struct arguments {
     struct tune_options tune;
-    const char *conf_path;
     struct plan plan;
     struct session_options session;
     struct output output;
@@ -39,14 +38,17 @@ static const struct argp_option option_list[] = {
     {"budget", BUDGET, "DURATION", 0, "end within this time (default: 2m)", 0},
     {"threshold", THRESHOLD, "PERCENT", 0, "how much slower any one row may get (default: 5%)", 0},
     {"write", WRITE, "FILE", 0, "write the best settings to FILE, in the form of a ucx.conf", 0},
+    {"both-ends", BOTH_ENDS, NULL, 0,
+     "every peer gets that FILE, so also write the settings that both ends must share", 0},
     {0},
 };
 
 static void finish(struct arguments *arguments, struct error *err)
 {
-    const char *writer = arguments->conf_path == NULL
-                             ? NULL
-                             : output_find_writer(&arguments->output, arguments->conf_path);
+    const char *path = arguments->tune.conf_path;
+    const char *writer = path == NULL ? NULL : output_find_writer(&arguments->output, path);
+    if (path == NULL && arguments->tune.both_ends)
+        error_set(err, ERROR_USAGE, "--both-ends needs --write");
     if (writer != NULL)
         error_set(err, ERROR_USAGE, "--write and %s name the same file", writer);
     if (arguments->session.tuned)
@@ -76,8 +78,11 @@ static error_t parse(int key, char *arg, struct argp_state *state)
     case THRESHOLD:
         units_parse_percent(arg, &arguments->tune.threshold, &err);
         break;
+    case BOTH_ENDS:
+        arguments->tune.both_ends = true;
+        break;
     case WRITE:
-        arguments->conf_path = arg;
+        arguments->tune.conf_path = arg;
         if (strcmp(arg, "-") == 0)
             error_set(&err, ERROR_USAGE, "it takes a file; for stdout, give --format text");
         break;
@@ -122,13 +127,12 @@ static void run_workload(struct arguments *arguments, const char *trial, struct 
 static void run_search(struct arguments *arguments, struct error *err)
 {
     struct report *report = &arguments->output.report;
-    const char *path = arguments->conf_path;
+    const char *path = arguments->tune.conf_path;
     arguments->tune.given = arguments->session.settings;
     arguments->tune.shows_progress = !arguments->output.quiet;
     if (output_begin(&arguments->output, "tune", err) == 0 &&
-        (path == NULL || file_check_writable(path, err) == 0) &&
-        tune_run(&arguments->tune, report, err) == 0 && path != NULL)
-        conf_file_write(path, json_get(json_get(report->root, "tuning"), "settings"), err);
+        (path == NULL || file_check_writable(path, err) == 0))
+        tune_run(&arguments->tune, report, err);
 }
 
 int cmd_tune(int argc, char **argv)

@@ -46,6 +46,53 @@ SMALL=(--tls shm -t lat -s 8)
     [[ $(tail -n +2 found.conf) == $'UCX_TEST_FAULT=none\n# mine\nUCX_TLS=tcp' ]]
 }
 
+# Finds UCX_TEST_FAULT=none.
+tune_gives() { # STATUS ARGUMENT...
+    CLIENT_IN=()
+    with_fault slow
+    ucxtool "$1" tune "${SMALL[@]}" --try TEST_FAULT=none "${@:2}"
+    CLIENT_IN=()
+}
+
+# bats test_tags=not:sanitized
+@test "what tune writes is in force, whatever form the old file has" {
+    local old
+    umask 0
+    tune_gives 0 --write ucx.conf
+    [[ $(stat -c %a ucx.conf) == 644 ]]
+    for old in '[global]\nUCX_TEST_FAULT=old\nUCX_RNDV_THRESH=4K' '  UCX_RNDV_THRESH=4K' \
+        '\xef\xbb\xbfUCX_TEST_FAULT : old\r\n  older\r\nUCX_RNDV_THRESH=4K\r\n' \
+        'UCX_RNDV_THRESH=4K\n[ucxtool tune]\nUCX_TEST_FAULT=old\n[other]\nCPU model=none such\n'; do
+        printf '%b' "$old" >ucx.conf
+        tune_gives 0 --write ucx.conf
+        ucxtool 0 info
+        holds '.hosts[0].ucx_config | .UCX_TEST_FAULT == "none" and .UCX_RNDV_THRESH == "4K"'
+    done
+}
+
+# bats test_tags=not:sanitized,not:new-ucx
+@test "tune fails if a later file or a variable overrides what it wrote" {
+    echo UCX_TEST_FAULT=old >ucx.conf
+    tune_gives 1 --write "$HOME/ucx.conf"
+    fails_with check './ucx.conf overrides its UCX_TEST_FAULT'
+    UCX_TEST_FAULT=old tune_gives 1 --write ucx.conf
+    fails_with check 'the variable UCX_TEST_FAULT overrides'
+}
+
+# bats test_tags=not:sanitized
+@test "a setting that both ends must share is written only with --both-ends" {
+    # Without larger segments, such a message takes hundreds of system calls.
+    local workload=(--tls tcp -t lat -s 128K --ucx RNDV_THRESH=inf --ucx ZCOPY_THRESH=inf --try TCP_TX_SEG_SIZE=256K)
+    echo UCX_TCP_TX_SEG_SIZE=1K >"$HOME/ucx.conf"
+    ucxtool 0 tune "${workload[@]}" --write plain.conf
+    warns 'UCX_TCP_TX_SEG_SIZE=256K.* was left out of plain.conf.*--both-ends'
+    run -1 grep ^UCX_ plain.conf
+    ucxtool 0 tune "${workload[@]}" --write shared.conf --both-ends
+    grep -x UCX_TCP_TX_SEG_SIZE=256K shared.conf
+    grep ^UCX_TCP_RX_SEG_SIZE= shared.conf
+    run -2 "$UCXTOOL" tune --both-ends
+}
+
 # bats test_tags=not:sanitized,not:new-ucx
 @test "a winner may not slow any row, and then the defaults are best" {
     with_fault slow-small

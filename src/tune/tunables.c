@@ -1,5 +1,6 @@
 #include "src/tune/tunables.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -168,6 +169,23 @@ cJSON *tunables_list_changes(const struct tunables *tunables, size_t index)
         json_set_copy(both, THRESHOLD, value);
     }
     return changes;
+}
+
+static bool matches_pattern(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+/* The segments of cma and knem only cut up one end's own copies. */
+bool tunables_must_agree(const char *name)
+{
+    return !text_list_matches("UCX_CMA_SEG_SIZE,UCX_KNEM_SEG_SIZE,UCX_SCOPY_SEG_SIZE", name,
+                              matches_pattern) &&
+           text_list_matches(
+               "*_SEG_SIZE,*_FIFO_SIZE,*_FIFO_ELEM_SIZE,*_UNIFIED_MODE,*_PROTO_ENABLE,"
+               "*_ADDRESS_VERSION,*_SA_DATA_VERSION,*_AF_PRIO,*_ERROR_HANDLING,"
+               "*_TM_ENABLE,*_PATH_MTU,*_PKEY,*_GID_INDEX,*_ADDR_TYPE",
+               name, matches_pattern);
 }
 
 void tunables_close(struct tunables *tunables)

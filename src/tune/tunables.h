@@ -33,6 +33,9 @@ void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const
 /* Returns an array with an object of settings for each change to try. The caller deletes it. */
 cJSON *tunables_list_changes(const struct tunables *tunables, size_t index);
 
+/* Whether a peer that has another value of this setting may crash, hang or fail to connect. */
+bool tunables_must_agree(const char *name);
+
 void tunables_close(struct tunables *tunables);
 
 #endif

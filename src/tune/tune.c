@@ -7,6 +7,7 @@
 #include "src/base/units.h"
 #include "src/compare/verdict_rows.h"
 #include "src/config/settings.h"
+#include "src/tune/conf_file.h"
 #include "src/tune/search.h"
 
 /* The shares of the budget by which the search and the pruning end. The rest confirms. */
@@ -62,10 +63,10 @@ static bool needs_round(const struct search *search, const struct trial *trial)
 }
 
 /* Returns whether the settings have won. If not, `why` says why. */
-static bool confirm(struct search *search, struct trial *trial, struct phrase *why,
+static bool confirm(struct search *search, struct trial *trial, int64_t until, struct phrase *why,
                     struct error *err)
 {
-    while (needs_round(search, trial) && search_has_time(search, search->testbed.deadline)) {
+    while (needs_round(search, trial) && search_has_time(search, until)) {
         if (search_run_round(search, trial, "confirming", err) == 0)
             continue;
         if (err->cause != CAUSE_TIMED_OUT || clock_ns() < search->testbed.deadline) {
@@ -114,6 +115,34 @@ static void add_winner(cJSON *tuning, const struct trial *trial)
     json_set_real(tuning, "change_high", expm1(gain.high));
 }
 
+/* Returns those of the settings that --write may put into a file. The caller deletes them. */
+static cJSON *writable_part(const cJSON *settings, const struct tune_options *options)
+{
+    cJSON *part = cJSON_CreateObject();
+    const cJSON *setting = NULL;
+    cJSON_ArrayForEach (setting, settings)
+        if (options->conf_path == NULL || options->both_ends ||
+            !tunables_must_agree(setting->string))
+            json_set_copy(part, setting->string, setting);
+    return part;
+}
+
+/* The gain of a whole set says nothing of a part, which so needs a confirmation of its own. */
+static bool is_proper_part(const cJSON *part, const cJSON *settings)
+{
+    return part->child != NULL && cJSON_GetArraySize(part) < cJSON_GetArraySize(settings);
+}
+
+static int64_t confirmation_deadline(const struct search *search, const cJSON *settings,
+                                     const struct tune_options *options)
+{
+    cJSON *part = writable_part(settings, options);
+    const int64_t kept =
+        is_proper_part(part, settings) ? (search->testbed.deadline - clock_ns()) / 2 : 0;
+    cJSON_Delete(part);
+    return search->testbed.deadline - kept;
+}
+
 /* If the best settings fail, it tries those that the search had before them. */
 static void confirm_best(struct search *search, const struct tune_options *options,
                          struct report *report, struct error *err)
@@ -126,7 +155,8 @@ static void confirm_best(struct search *search, const struct tune_options *optio
             trial_open(defaults, json_get(cJSON_GetArrayItem(search->steps, step), "settings"));
         struct phrase why;
         char text[512];
-        has_winner = confirm(search, &trial, &why, err);
+        has_winner = confirm(
+            search, &trial, confirmation_deadline(search, trial.settings[NEW], options), &why, err);
         if (has_winner) {
             add_winner(json_get(report->root, "tuning"), &trial);
             verdict_rows_set(report, trial.reports, PAIRING_REPEATS, options->threshold, 1);
@@ -140,6 +170,40 @@ static void confirm_best(struct search *search, const struct tune_options *optio
         if (is_out_of_time)
             break;
     }
+}
+
+static void write_winner(struct search *search, const struct tune_options *options,
+                         struct report *report, struct error *err)
+{
+    const cJSON *winner = json_get(json_get(report->root, "tuning"), "settings");
+    const cJSON *setting = NULL;
+    cJSON *written = writable_part(winner, options);
+    cJSON *left_out = cJSON_Duplicate(winner, true);
+    char text[512];
+    cJSON_ArrayForEach (setting, written)
+        cJSON_DeleteItemFromObjectCaseSensitive(left_out, setting->string);
+    if (left_out->child != NULL)
+        report_warn(report,
+                    "%s was left out of %s, because a peer with another value can crash or hang; "
+                    "if every peer gets the file, give --both-ends",
+                    settings_format(left_out, text, sizeof(text)), options->conf_path);
+    if (is_proper_part(written, winner)) {
+        struct trial trial = trial_open(json_get(search->steps->child, "settings"), written);
+        struct phrase why;
+        const bool has_won = confirm(search, &trial, search->testbed.deadline, &why, err);
+        if (!has_won && err->kind == ERROR_NONE) {
+            report_warn(report, "%s was left out of %s too, because on its own %s",
+                        settings_format(written, text, sizeof(text)), options->conf_path, why.text);
+            json_merge(left_out, written);
+            cJSON_Delete(written);
+            written = cJSON_CreateObject();
+        }
+        search_close_trial(search, &trial);
+    }
+    if (err->kind == ERROR_NONE)
+        conf_file_write(options->conf_path, written, left_out, err);
+    cJSON_Delete(written);
+    cJSON_Delete(left_out);
 }
 
 static void describe_workload(struct report *report, const cJSON *bench)
@@ -200,6 +264,8 @@ int tune_run(struct tune_options *options, struct report *report, struct error *
     testbed_open(&search.testbed, options->command, search.progress.started_at + options->budget);
 
     find_winner(&search, options, report, err);
+    if (options->conf_path != NULL && err->kind == ERROR_NONE)
+        write_winner(&search, options, report, err);
     progress_clear(&search.progress);
     json_set_count(tuning, "candidates", search.tried);
     json_set_count(tuning, "untried", search.untried);

@@ -12,6 +12,8 @@ struct tune_options {
     int64_t budget;
     double threshold; /* the fraction of its speed that a row may lose */
     bool shows_progress;
+    const char *conf_path; /* the ucx.conf to write, or NULL */
+    bool both_ends;        /* it may have settings on which the ends must agree */
 };
 
 /* Gives the report its "tuning", and a row for each row of the workload. */
