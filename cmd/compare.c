@@ -6,6 +6,7 @@
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "cmd/output.h"
+#include "src/base/secrets.h"
 #include "src/base/units.h"
 #include "src/compare/trend.h"
 
@@ -72,6 +73,25 @@ static int check_files(const struct arguments *arguments, struct error *err)
     return 0;
 }
 
+/* The operands are overwritten, which keeps keys out of messages, and of what ps shows. */
+static void take_operands(struct arguments *arguments)
+{
+    const size_t count = arguments->operand_count;
+    for (size_t i = 0; i < count; i++) {
+        char *operand = arguments->operands[i];
+        const bool runs = arguments->comparison.runs;
+        /* A missing file with a blank in its name may be a command without --run. */
+        if (!runs && strchr(operand, ' ') != NULL && access(operand, F_OK) != 0)
+            secrets_hide(operand, operand);
+        if (i == 0)
+            arguments->comparison.sources[BASE] = json_copy_text(operand);
+        if (i == count - 1)
+            arguments->comparison.sources[NEW] = json_copy_text(operand);
+        if (runs)
+            secrets_hide(operand, operand);
+    }
+}
+
 static int finish(struct arguments *arguments, struct error *err)
 {
     struct comparison *comparison = &arguments->comparison;
@@ -92,8 +112,6 @@ static int finish(struct arguments *arguments, struct error *err)
                     arguments->operands[COMPARE_SIDES]);
     if (!comparison->runs && option_for_runs(comparison) != NULL)
         return fail(err, ERROR_USAGE, "%s needs --run", option_for_runs(comparison));
-    comparison->sources[BASE] = arguments->operands[0];
-    comparison->sources[NEW] = arguments->operands[count - 1];
     comparison->shows_progress = !arguments->output.quiet;
     return comparison->runs ? 0 : check_files(arguments, err);
 }
@@ -137,6 +155,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         state->next = state->argc;
         break;
     case ARGP_KEY_END:
+        take_operands(arguments);
         finish(arguments, &err);
         break;
     default:
@@ -161,11 +180,12 @@ int cmd_compare(int argc, char **argv)
     options_parse(&argp, argc, argv, &arguments);
 
     struct report *report = &arguments.output.report;
-    if (output_begin(&arguments.output, "compare", &err) != 0)
-        return output_end(&arguments.output, &err);
-    if (arguments.finds_trend)
+    const bool has_begun = output_begin(&arguments.output, "compare", &err) == 0;
+    if (has_begun && arguments.finds_trend)
         trend_run(&arguments.comparison, arguments.operands, arguments.operand_count, report, &err);
-    else
+    else if (has_begun)
         compare_run(&arguments.comparison, report, &err);
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
+        cJSON_free(arguments.comparison.sources[side]);
     return output_end(&arguments.output, &err);
 }

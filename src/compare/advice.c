@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "src/base/secrets.h"
 #include "src/base/text.h"
 #include "src/compare/conclusion.h"
 #include "src/report/figure.h"
@@ -30,13 +31,14 @@ static void add_criteria(char *advice, const struct comparison *comparison)
         text_append(advice, ADVICE_SIZE, " --threshold %g%%", 100 * comparison->threshold);
 }
 
-/* A command that is too long to show whole must not be shown in part. */
+/* A command that is too long to show whole, or has a key in it, is not shown. */
 static void add_command(char *advice, const char *command, const char *placeholder)
 {
     char quoted[COMMAND_SIZE + 40] = "";
     text_append_quoted(quoted, sizeof(quoted), command);
     const bool fits = strlen(quoted) + 1 < sizeof(quoted) && strchr(command, '\n') == NULL;
-    text_append(advice, ADVICE_SIZE, " %s", fits ? quoted : placeholder);
+    text_append(advice, ADVICE_SIZE, " %s",
+                fits && !secrets_are_in(command) ? quoted : placeholder);
 }
 
 static void advise_more_rounds(char *advice, const struct report *report,

@@ -1,12 +1,17 @@
 #include "src/compare/command_run.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/base/process.h"
+#include "src/base/secrets.h"
 #include "src/base/signals.h"
+#include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/compare/measurements.h"
 #include "src/proto/turns.h"
@@ -14,6 +19,8 @@
 
 /* For kernels that cannot signal an exit through a descriptor. */
 #define EXIT_POLL (20 * NS_PER_MS)
+
+#define COMMAND_VARIABLE "UCXTOOL_COMMAND"
 
 enum {
     OWN_FDS = 3
@@ -27,7 +34,15 @@ int command_start(struct command_run *run, const struct command *command, const 
         unsetenv(TURNS_VARIABLE);
     else
         setenv(TURNS_VARIABLE, turns_path, 1);
-    if (child_start(&run->child, command->text, environ, err) != 0)
+    /* Every user can read a shell's arguments, but not its environment. */
+    char from_variable[] = "eval \"unset " COMMAND_VARIABLE "; $" COMMAND_VARIABLE "\"";
+    const bool has_key = secrets_are_in(command->text);
+    if (has_key && setenv(COMMAND_VARIABLE, command->text, 1) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot start a shell: %m");
+    const int result =
+        child_start(&run->child, has_key ? from_variable : command->text, environ, err);
+    unsetenv(COMMAND_VARIABLE);
+    if (result != 0)
         return -1;
     child_close_pipe(&run->child.input);
     return 0;
@@ -111,6 +126,30 @@ static int merge_reports(struct archive *archive, size_t first, struct error *er
     return 0;
 }
 
+/* These are the parts of a report that quote the command's arguments. */
+static void hide_keys_in_report(const cJSON *report, const char *command)
+{
+    const cJSON *const texts[] = {json_get(report, "label"),
+                                  json_get(json_get(report, "error"), "message")};
+    const cJSON *warning = NULL;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (cJSON_IsString(texts[i]))
+            secrets_hide(texts[i]->valuestring, command);
+    cJSON_ArrayForEach (warning, json_get(report, "warnings"))
+        if (cJSON_IsString(warning))
+            secrets_hide(warning->valuestring, command);
+}
+
+static void append_stderr(struct command_run *run, struct error *err)
+{
+    char tail[sizeof(run->child.stderr_tail)];
+    const bool is_cut = run->child.stderr_tail_length == sizeof(tail) - 1;
+    snprintf(tail, sizeof(tail), "%s", child_stderr_tail(&run->child));
+    secrets_hide(tail, run->command->text);
+    /* The rest of a word that was cut may be the end of a key. */
+    error_append(err, "; its stderr: %s", is_cut ? text_trim(strchrnul(tail, ' ')) : tail);
+}
+
 int command_finish(struct command_run *run, struct archive *archive, struct error *err)
 {
     const size_t before = archive->count;
@@ -122,13 +161,15 @@ int command_finish(struct command_run *run, struct archive *archive, struct erro
         result = archive_parse(archive, run->output.text, run->output.length, source, err);
     if (result == 0)
         result = merge_reports(archive, before, err);
+    if (archive->count > before)
+        hide_keys_in_report(archive->reports[before].report, run->command->text);
     if (result == 0 && child->wait_status != 0 && json_flag(archive->reports[before].report, "ok"))
         result = fail(err, ERROR_CHECK, "%s reports success", source);
     if (result != 0 && child->exited && child->wait_status != 0)
         error_append(err, "; the command %s",
                      process_describe_end(child->wait_status, end, sizeof(end)));
     if (result != 0 && child->stderr_tail_length > 0 && err->kind != ERROR_INTERRUPTED)
-        error_append(err, "; its stderr: %s", child_stderr_tail(child));
+        append_stderr(run, err);
     return result != 0 ? -1 : measurements_check(archive, before, err);
 }
 

@@ -3,13 +3,20 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "src/base/secrets.h"
 #include "src/report/figure.h"
 
 cJSON *conclusion_begin(struct report *report, const struct comparison *comparison)
 {
     cJSON *summary = json_set(report->root, "comparison", cJSON_CreateObject());
-    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        json_set_text(summary, compare_side_names[side], comparison->sources[side]);
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        const char *source = comparison->sources[side];
+        char *shown = source == NULL ? NULL : json_copy_text(source);
+        if (shown != NULL && comparison->runs)
+            secrets_hide(shown, source);
+        json_set_text(summary, compare_side_names[side], shown);
+        cJSON_free(shown);
+    }
     json_set_real(summary, "threshold", comparison->threshold);
     json_set_flag(summary, "strict", comparison->strict);
     json_set_real(summary, "rounds", comparison->runs ? 0 : (double)NAN);
