@@ -261,6 +261,8 @@ has_no_ports() {
     start_four --engine ucc --tls tcp
     eventually has_no_ports
     is_measuring "${RANK_PID[2]}"
+    # The ranks are still at work, and have no reports yet.
+    rm reports/*
 }
 
 @test "on the doubles, nccl is the engine for GPU memory, with the GPU of each local rank" {

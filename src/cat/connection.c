@@ -1,5 +1,6 @@
 #include "src/cat/connection.h"
 
+#include <endian.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -137,6 +138,18 @@ static void find_route(struct cat_connection *connection)
     route_merge(&connection->route, &more);
 }
 
+/* The listener's first note goes before its flush, so the client has it whatever fails later. */
+static int open_notes(struct cat_connection *connection, struct error *err)
+{
+    connection->notes =
+        (struct outbox){&connection->endpoint, ROUTE_AM,
+                        .am_header = {&connection->last_note, sizeof(connection->last_note)}};
+    if (!cat_connection_has_notes(connection))
+        return 0;
+    connection->last_note.mark = htole64(NOTE_MARK);
+    return outbox_send(&connection->notes, "", 1, err);
+}
+
 int cat_connection_establish(struct cat_connection *connection, struct error *err)
 {
     static uint8_t ucxx_header[UCXX_AM_HEADER_SIZE];
@@ -153,9 +166,8 @@ int cat_connection_establish(struct cat_connection *connection, struct error *er
     connection->outbox = (struct outbox){
         &connection->endpoint, connection->operation, options->tag, (unsigned)options->am_id,
         .am_header = {ucxx_header, options->speaks_ucxx ? sizeof(ucxx_header) : 0}};
-    connection->notes =
-        (struct outbox){&connection->endpoint, ROUTE_AM,
-                        .am_header = {&connection->last_note, sizeof(connection->last_note)}};
+    if (open_notes(connection, err) != 0)
+        return -1;
     /* The peer may send all its data and close before the flush returns. That is not an error. */
     if (endpoint_flush(&connection->endpoint) != 0 && !options->listens &&
         !inbox_has_received(&connection->inbox))
