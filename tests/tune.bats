@@ -75,7 +75,7 @@ tune_gives() { # STATUS ARGUMENT...
     echo UCX_TEST_FAULT=old >ucx.conf
     tune_gives 1 --write "$HOME/ucx.conf"
     fails_with check './ucx.conf overrides its UCX_TEST_FAULT'
-    UCX_TEST_FAULT=old tune_gives 1 --write ucx.conf
+    UCX_TEST_FAULT=slow tune_gives 1 --write ucx.conf
     fails_with check 'the variable UCX_TEST_FAULT overrides'
 }
 
