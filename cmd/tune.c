@@ -150,14 +150,16 @@ int cmd_tune(int argc, char **argv)
                                      "machine or to 'ucxtool listen' "
                                      "on HOST.",
                                      .children = children};
-    char *command = quote_command(argc, argv);
     const char *trial = getenv(TRIAL_VARIABLE);
     struct arguments arguments = {
-        .tune = {command, .budget = DEFAULT_BUDGET, .threshold = DEFAULT_THRESHOLD},
+        .tune = {.budget = DEFAULT_BUDGET, .threshold = DEFAULT_THRESHOLD},
         .session.peer = PEER_LOCAL};
     struct error err = {0};
     plan_init(&arguments.plan);
     options_parse(&argp, argc, argv, &arguments);
+    /* Only now are the values of --peer-env gone from the arguments. */
+    char *command = quote_command(argc, argv);
+    arguments.tune.command = command;
 
     if (trial != NULL)
         run_workload(&arguments, trial, &err);

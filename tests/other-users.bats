@@ -39,6 +39,7 @@ is_refused() { # PATTERN ARGUMENT...
     chown 4242 site/ucx.conf
     is_refused 'another user' bench "${TINY[@]}" --ucx CONFIG_DIR=site
     mv site/ucx.conf .
+    is_refused 'another user' listen --bind 127.0.0.1 -p 0
     is_refused 'another user' sync site copy
     is_refused 'another user' cat --probe 127.0.0.1:1
     "$UCXTOOL" --version

@@ -208,8 +208,7 @@
       R(COUNT, sent_bytes, "sent_bytes") R(COUNT, sent_messages, "sent_messages")                  \
       R(COUNT, received_bytes, "received_bytes") R(COUNT, received_messages, "received_messages")  \
       R(COUNT, ignored, "ignored") R(U64, ignored_tag, "ignored_tag") R(COUNT, hello, "hello")     \
-      R(FLAG, has_stream_data, "stream_data") R(COUNT, ignored_active, "ignored_active")           \
-      R(FLAG, has_left_input, "left_input"))                                                       \
+      R(FLAG, has_stream_data, "stream_data") R(COUNT, ignored_active, "ignored_active"))          \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \
     M(MSG_OFFER, offer, "offer", MSG_PAIRED,                                                       \

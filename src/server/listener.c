@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/ucx/conf.h"
 #include "src/base/cpus.h"
 #include "src/base/file.h"
 #include "src/base/log.h"
@@ -57,7 +58,7 @@ static int watch_children(struct listener *listener, struct error *err)
 static int check_settings(const struct listener_options *options, struct error *err)
 {
     if (cJSON_GetArraySize(options->settings) == 0)
-        return 0;
+        return conf_check(err);
     const struct session_options alone = {
         .peer = PEER_NONE, .timeout = options->timeout, .settings = options->settings};
     struct report report;
