@@ -5,6 +5,7 @@
 enum {
     CHECKSUM = 'c',
     DRY_RUN = 'n',
+    OMIT_DIR_TIMES = 'O',
     VERBOSE = 'v',
     EXCLUDE = KEYS_FILES,
     INCLUDE,
@@ -14,12 +15,13 @@ enum {
 
 static const struct argp_option option_list[] = {
     {"skip-unchanged", SKIP_UNCHANGED, NULL, 0,
-     "skip files of the same size and time, and send only the changed blocks of large ones", 0},
+     "skip unchanged files, and send only the changed blocks of large ones", 0},
     {"checksum", CHECKSUM, NULL, 0, "as --skip-unchanged, but compare contents instead of times",
      0},
     {"exclude", EXCLUDE, "PATTERN", 0, "leave out what matches, as rsync does; may be repeated", 0},
     {"include", INCLUDE, "PATTERN", 0, "keep what matches, whatever a later --exclude says", 0},
     {"exclude-from", EXCLUDE_FROM, "FILE", 0, "read patterns from FILE, one on each line", 0},
+    {"omit-dir-times", OMIT_DIR_TIMES, NULL, 0, "do not set the times of directories", 0},
     {"dry-run", DRY_RUN, NULL, 0, "list what would change, and change nothing", 0},
     {"verbose", VERBOSE, NULL, 0, "list what has changed", 0},
     {0},
@@ -36,6 +38,9 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         break;
     case CHECKSUM:
         selecting->compares_contents = true;
+        break;
+    case OMIT_DIR_TIMES:
+        arguments->options.keeping.omits_directory_times = true;
         break;
     case DRY_RUN:
         selecting->is_dry_run = true;

@@ -1,3 +1,5 @@
+#include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "cmd/commands.h"
@@ -19,6 +21,8 @@ int cmd_peer(void)
         return STATUS_USAGE;
     }
     signals_catch();
+    /* A client on this host has asked for SIGKILL at its death, which would cut a merge short. */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
     cJSON *first = ssh_answer(&channel, &err);
     struct message message;
     if (msg_is(first, MSG_SERVE) && msg_decode(&message, MSG_SERVE, first, &err) == 0) {

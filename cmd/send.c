@@ -80,6 +80,7 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         /* By now argp has moved every option ahead of these. */
         options->sources.paths = (const char *const *)(const void *)(state->argv + state->next - 1);
         options->sources.count = (size_t)state->argc - (size_t)state->next + 1;
+        options->sources.is_implicit = false;
         state->next = state->argc;
         break;
     default:
@@ -113,8 +114,9 @@ int cmd_send(int argc, char **argv)
             "HOST. Status 0 means that all has been checked there, and is on the disk.",
         .children = transfer_children_with_files,
     };
-    struct transfer_arguments arguments = {.options.sources = {.paths = stdin_alone, .count = 1},
-                                           .takes_files = true};
+    struct transfer_arguments arguments = {
+        .options.sources = {.paths = stdin_alone, .count = 1, .is_implicit = true},
+        .takes_files = true};
     options_parse(&argp, argc, argv, &arguments);
     return transfer_finish(&arguments, "send", send_or_advise);
 }

@@ -8,10 +8,15 @@
 int status_of(const struct error *outcome)
 {
     static const enum status statuses[] = {
-        [ERROR_NONE] = STATUS_OK,         [ERROR_CHECK] = STATUS_CHECK,
-        [ERROR_USAGE] = STATUS_USAGE,     [ERROR_PEER] = STATUS_PEER,
-        [ERROR_REFUSED] = STATUS_REFUSED, [ERROR_INTEGRITY] = STATUS_INTEGRITY,
-        [ERROR_SYSTEM] = STATUS_SYSTEM,   [ERROR_INTERRUPTED] = STATUS_SYSTEM,
+        [ERROR_NONE] = STATUS_OK,
+        [ERROR_CHECK] = STATUS_CHECK,
+        [ERROR_USAGE] = STATUS_USAGE,
+        [ERROR_PEER] = STATUS_PEER,
+        [ERROR_REFUSED] = STATUS_REFUSED,
+        [ERROR_INTEGRITY] = STATUS_INTEGRITY,
+        [ERROR_SYSTEM] = STATUS_SYSTEM,
+        [ERROR_UNSETTLED] = STATUS_UNSETTLED,
+        [ERROR_INTERRUPTED] = STATUS_SYSTEM,
     };
     if (outcome->kind != ERROR_NONE) {
         say("%s", outcome->message);

@@ -12,6 +12,7 @@ enum status {
     STATUS_REFUSED = 4,
     STATUS_INTEGRITY = 5,
     STATUS_SYSTEM = 6,
+    STATUS_UNSETTLED = 7,
 };
 
 /* Prints the error, if any, and returns its status. An interrupted command ends by its signal. */

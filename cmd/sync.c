@@ -14,17 +14,19 @@
 #include "src/launch/hostlist.h"
 
 enum {
+    ARCHIVE = 'a',
     HARD_LINKS = 'H',
     RSH = 'e',
     DELETE = KEYS_COMMAND,
+    ALLOW_EMPTY_SOURCE,
     PAIRS,
     PEER_DEVICE,
     ALWAYS_ON,
     FIRST_LACKING,
 };
 
-#define ALWAYS_ON_LETTERS "arlptSP"
-#define LACKING_LETTERS "zuhiLKkogDAXxbRdWmyCEIOJNUBTfFMs0468"
+#define ALWAYS_ON_LETTERS "rlptSP"
+#define LACKING_LETTERS "zuhiLKkogDAXxbRdWmyCEIJNUBTfFMs0468"
 
 static const char *const lacking_names[] = {
     "acls",
@@ -84,11 +86,12 @@ static const char *const lacking_names[] = {
 static const struct argp_option own_options[] = {
     {"delete", DELETE, NULL, 0, "delete what the source directories lack, unless it is excluded",
      0},
+    {"allow-empty-source", ALLOW_EMPTY_SOURCE, NULL, 0, "let --delete empty the destination", 0},
     {"hard-links", HARD_LINKS, NULL, 0, "keep hard links", 0},
     {"pairs", PAIRS, "N", 0, "use N connections (default: by the work and the CPUs)", 0},
-    {"archive", 'a', NULL, 0,
-     "changes nothing, like -r, -l, -p, -t, -S and -P: trees, symlinks, modes, times and holes are "
-     "always kept",
+    {"archive", ARCHIVE, NULL, 0,
+     "keep groups, and as root owners; trees, symlinks, modes, times and holes are always kept, so "
+     "-r, -l, -p, -t, -S and -P change nothing",
      0},
     {NULL, 0, NULL, 0, "Connection:", 3},
     {"rsh", RSH, "COMMAND", 0, "use this instead of ssh, such as 'ssh -p 2222'", 0},
@@ -269,6 +272,12 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         break;
     case DELETE:
         options->selecting.deletes = true;
+        break;
+    case ALLOW_EMPTY_SOURCE:
+        options->selecting.allows_empty_source = true;
+        break;
+    case ARCHIVE:
+        options->keeping.owner = options->keeping.group = true;
         break;
     case HARD_LINKS:
         options->sources.keeps_hard_links = true;

@@ -13,10 +13,9 @@ enum {
 };
 
 static const char *const kind_names[] = {
-    [ERROR_NONE] = "none",       [ERROR_CHECK] = "check",
-    [ERROR_USAGE] = "usage",     [ERROR_PEER] = "peer",
-    [ERROR_REFUSED] = "refused", [ERROR_INTEGRITY] = "integrity",
-    [ERROR_SYSTEM] = "system",   [ERROR_INTERRUPTED] = "interrupted",
+    [ERROR_NONE] = "none",     [ERROR_CHECK] = "check",         [ERROR_USAGE] = "usage",
+    [ERROR_PEER] = "peer",     [ERROR_REFUSED] = "refused",     [ERROR_INTEGRITY] = "integrity",
+    [ERROR_SYSTEM] = "system", [ERROR_UNSETTLED] = "unsettled", [ERROR_INTERRUPTED] = "interrupted",
 };
 
 static const char *const cause_names[] = {

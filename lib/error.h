@@ -15,6 +15,7 @@ enum error_kind {
     ERROR_REFUSED,
     ERROR_INTEGRITY,
     ERROR_SYSTEM,
+    ERROR_UNSETTLED, /* another try may succeed */
     ERROR_INTERRUPTED,
 };
 

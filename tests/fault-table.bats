@@ -166,7 +166,7 @@ expected_of() { # END
     if [[ $1 == "$VICTIM" && $FAULT_KIND == KILL ]]; then
         echo 137
     elif [[ $1 == "$VICTIM" && $FAULT_KIND == INT ]]; then
-        if [[ $1 == client || $COMMAND =~ recv|stream ]] || is_group; then echo 130; else echo 0; fi
+        echo 130
     elif [[ $COMMAND == mesh && $1 == server ]]; then
         echo 1
     elif [[ $COMMAND == mesh && $VICTIM == client ]]; then
@@ -215,11 +215,10 @@ collect() {
 check_report() { # END STATUS
     # Only rank 0 has one. A listener has one for each client that proved the key.
     if is_group && [[ $1 == client && -z $SSHDS ]]; then return 0; fi
-    if [[ $1 == "$VICTIM" && $FAULT_KIND == INT && $2 == 0 && ! -s $1.json ]]; then return 0; fi
+    if [[ $1 == "$VICTIM" && $FAULT_KIND == INT && $1 == server && $MOMENT == handshake && ! -s $1.json ]]; then return 0; fi
     new_report
     cp "$1.json" "$REPORT"
-    [[ $1 == "$VICTIM" && $FAULT_KIND == INT && $2 == 0 ]] ||
-        holds '.error.kind == {"0": null, "1": "check", "3": "peer", "130": "interrupted"}[$status]' --arg status "$2"
+    holds '.error.kind == {"0": null, "1": "check", "3": "peer", "130": "interrupted"}[$status]' --arg status "$2"
 }
 
 # The server has exited, or is waiting with no connection and no child.
@@ -327,7 +326,7 @@ resume_victim() {
 check_data() {
     local copy committed=${STATUS[client]}
     is_transfer || return 0
-    [[ ${STATUS[server]} != 0 || $COMMAND =~ am|get || $FAULT_KIND:$VICTIM == INT:server ]] || committed=0
+    [[ ${STATUS[server]} != 0 || $COMMAND =~ am|get ]] || committed=0
     for copy in data/copy data/back; do
         if [[ $committed != 0 && $COMMAND =~ stream|am && -e $copy ]]; then
             cmp -n "$(stat -c %s "$copy")" data/file "$copy"

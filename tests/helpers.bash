@@ -19,6 +19,7 @@ setup() {
     mkdir "$HOME" reports
     STARTED=()
     NAMESPACES=()
+    MOUNTS=()
     # Commands that go before the client and before the listener.
     CLIENT_IN=()
     LISTENER_IN=()
@@ -44,6 +45,9 @@ teardown() {
         cat "$FAILURES"
         status=1
     fi
+    for name in "${MOUNTS[@]}"; do
+        umount --lazy "$name" || status=1
+    done
     for pid in "${STARTED[@]}"; do
         end_process "$pid" 2>/dev/null || status=1
     done

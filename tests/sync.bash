@@ -30,3 +30,51 @@ change_at() { # FILE OFFSET SIZE
 changes_are() { # 'ACTION PATH'...
     diff <(printf '%s\n' "$@" | sort) <(jq -r '.results[0].changes[] | "\(.action) \(.path)"' "$REPORT" | sort)
 }
+
+# Starts a client, and holds it when all data has arrived, just before it orders the commit.
+start_before_commit() { # ARGUMENT...
+    local CLIENT_IN=("${CLIENT_IN[@]}" env PAUSE_AT=commit)
+    rm -f paused go
+    with_fault pause
+    start_client "$@" --timeout 100
+    HELD_REPORT=$REPORT
+    eventually test -e paused
+}
+
+# Lets that client go on.
+commit_ends_with() { # STATUS
+    REPORT=$HELD_REPORT
+    touch go
+    ends_with "$1" "$CLIENT"
+}
+
+# The names, modes and contents of a tree, and the times of all but its directories.
+describe_files() {
+    (cd "$1" && find . -name '.ucxtool-*' -prune -o -type d -printf '%P %m\n' -o -printf '%P %m %T@ %l\n' \
+        -type f -exec md5sum {} + | LC_ALL=C sort)
+}
+
+# The clock has passed the margin within which a copy of this file is compared by its contents.
+has_aged() { # FILE
+    ((EPOCHSECONDS > $(stat -c %Z "$1") + 3))
+}
+
+# Has the client run as an ordinary user. The capability lets that user read a build in root's home.
+as_user() { # UID GID [GROUPS]
+    ((EUID == 0)) || skip "needs root, to run as another user"
+    CLIENT_IN=(setpriv --reuid "$1" --regid "$2" --groups "${3:-$2}"
+        --inh-caps +dac_read_search --ambient-caps +dac_read_search)
+}
+
+# Has the client run in a mount namespace that lasts for the test. in_mounts runs a command there.
+own_mounts() {
+    needs_namespaces
+    background unshare --mount sh -c 'touch mounted && exec sleep 1d'
+    eventually test -e mounted
+    INSIDE=(nsenter --target "$PID" --mount "--wdns=$PWD")
+    CLIENT_IN=("${INSIDE[@]}")
+}
+
+in_mounts() {
+    "${INSIDE[@]}" "$@"
+}

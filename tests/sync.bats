@@ -3,26 +3,27 @@
 load sync
 load group
 
-@test "random trees, edits and patterns give the tree that rsync gives" {
+agrees_with_rsync() { # FIRST_SEED COUNT [UID]
+    ((EUID == 0)) || skip "needs root, without which rsync fails on read-only directories"
     command -v rsync >/dev/null || skip "needs rsync"
     make_hosts unused
-    "$PYTHON" "$ROOT/tests/tools/rsync_oracle.py" "$UCXTOOL" "$((16#$(md5sum <<<"${FAULT_SEED:-1}" | cut -c 1-6)))" "${ORACLE_CASES:-40}"
+    chmod 755 .
+    "$PYTHON" "$ROOT/tests/tools/rsync_oracle.py" "$UCXTOOL" "$BUILD/tests/fault.so" "${ORACLE_SEED:-$1}" \
+        "${ORACLE_CASES:-$2}" "${@:3}"
 }
 
-@test "the same holds for a user without privilege, whose read-only directories are in the way" {
-    command -v rsync >/dev/null || skip "needs rsync"
-    make_hosts unused
-    without_privilege
-    # As root, rsync counts on its privilege, so it keeps that.
-    printf '#!/usr/bin/env bash\nexec %s "$@"\n' "${CLIENT_IN[*]@Q} ${UCXTOOL@Q}" >unprivileged
-    chmod +x unprivileged
-    "$PYTHON" "$ROOT/tests/tools/rsync_oracle.py" "$PWD/unprivileged" 1000 "${ORACLE_CASES:-20}"
+@test "random trees, edits, patterns and second writers give the tree that rsync gives" {
+    agrees_with_rsync 1 50
+}
+
+@test "the same holds for an ordinary user, whose read-only directories are in the way" {
+    agrees_with_rsync 1001 30 4001
 }
 
 @test "through a real sshd it pushes and pulls, encrypted, and a second run sends nothing" {
     make_source
     start_sshd
-    ucxtool 0 sync -av src/ 127.0.0.1:copy
+    ucxtool 0 sync -av --encrypt src/ 127.0.0.1:copy
     same_trees src "$HOME/copy"
     holds '.results[0] | .encrypted and .host == "127.0.0.1" and .files == 6 and .sent_bytes == .size_bytes and .skipped_files == 0'
     ucxtool 0 sync -v src/ '127.0.0.1:~/copy'
@@ -57,6 +58,7 @@ load group
 @test "--checksum finds a change that kept the size and the time, and sends no file for a new time" {
     make_hosts one
     make_source
+    eventually has_aged src/sub/c
     ucxtool 0 sync src/ one:
     change_at one/sub/c 3 1000
     touch -r src/sub/c one/sub/c
@@ -303,6 +305,6 @@ END
     compgen -G 'one/copy/d/.ucxtool-partial-in-*'
     rm -r src/d
     CLIENT_IN=()
-    ucxtool 0 sync --delete src/ one:copy
+    ucxtool 0 sync --delete --allow-empty-source src/ one:copy
     [[ -z $(ls -A one/copy) ]]
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdio_ext.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -29,6 +30,9 @@ FILE *fd_stream(int fd, const char *mode)
     FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
     if (stream == NULL && fd >= 0)
         close(fd);
+    /* One thread uses it. A lock for each call would be much of the time of reading a list. */
+    if (stream != NULL)
+        __fsetlocking(stream, FSETLOCKING_BYCALLER);
     return stream;
 }
 

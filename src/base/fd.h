@@ -19,7 +19,7 @@ DIR *fd_list_directory(int parent, const char *name);
 int fd_open_directory(int parent, const char *name);
 int fd_enter_directory(int parent, const char *name);
 
-/* Takes `fd` over, which may be -1. */
+/* Takes `fd` over, which may be -1. Only one thread may use the stream. */
 FILE *fd_stream(int fd, const char *mode);
 
 /* Opens the same file again, with a position, flags and locks of its own. */

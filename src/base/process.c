@@ -39,15 +39,22 @@ pid_t process_fork(int *socket_fd, struct error *err)
     return pid;
 }
 
-int process_reap(pid_t pid, int64_t deadline)
+bool process_await(pid_t pid, int64_t deadline, int *wait_status)
 {
     const struct timespec pause = {.tv_nsec = 200 * NS_PER_US};
-    int status = 0;
     while (clock_ns() < deadline) {
-        if (waitpid(pid, &status, WNOHANG) != 0)
-            return status;
+        if (waitpid(pid, wait_status, WNOHANG) != 0)
+            return true;
         nanosleep(&pause, NULL);
     }
+    return false;
+}
+
+int process_reap(pid_t pid, int64_t deadline)
+{
+    int status = 0;
+    if (process_await(pid, deadline, &status))
+        return status;
     kill(pid, SIGKILL);
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;

@@ -15,6 +15,9 @@
  */
 pid_t process_fork(int *socket_fd, struct error *err);
 
+/* Returns whether the child has ended by the deadline. `wait_status` may be NULL. */
+bool process_await(pid_t pid, int64_t deadline, int *wait_status);
+
 /* Waits until `deadline`, then kills the child. Returns its wait status. */
 int process_reap(pid_t pid, int64_t deadline);
 

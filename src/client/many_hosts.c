@@ -229,7 +229,7 @@ static void conclude(const struct targets *targets, struct report *report, struc
                  (size_t)count < targets->count ? ", and the others have everything" : "");
     const cJSON *each = failed->child;
     for (int i = 0; i < count && i < FAILURES_IN_MESSAGE; i++, each = each->next)
-        error_append(err, "; %.60s: %.380s", json_text(each, "host"), json_text(each, "message"));
+        error_append(err, "; %.60s: %.420s", json_text(each, "host"), json_text(each, "message"));
     for (; each != NULL; each = each->next)
         report_warn(report, "%s failed too: %s", json_text(each, "host"),
                     json_text(each, "message"));

@@ -2,7 +2,6 @@
 
 #include "src/config/encryption.h"
 #include "src/fs/checksum.h"
-#include "src/fs/file_list.h"
 
 /* The server chooses the memory for a region, and for a recv with --mem. */
 static int agree_on_memory(const struct node_set *set, const char *fixed, struct error *err)
@@ -20,6 +19,15 @@ static int agree_on_memory(const struct node_set *set, const char *fixed, struct
     return 0;
 }
 
+static void warn_of_file_system(struct report *report, bool lacks_modes, bool lacks_times)
+{
+    if (lacks_modes)
+        report_warn(report, "the destination's file system keeps no modes or owners, so its mount "
+                            "options decide who can read the copies");
+    if (lacks_times)
+        report_warn(report, "the destination's file system keeps no times");
+}
+
 static void warn_of_terms(struct report *report, const struct job *job,
                           const struct msg_terms *terms)
 {
@@ -31,6 +39,7 @@ static void warn_of_terms(struct report *report, const struct job *job,
     if (terms->unfinished_merge)
         report_warn(report, "an earlier transfer was cut off in the middle of its "
                             "merge, so some files are old and some new until this one succeeds");
+    warn_of_file_system(report, terms->lacks_modes, terms->lacks_times);
     if (terms->no_such_region)
         report_warn(report,
                     "none of the listener's regions has that name, so it becomes a new file");
@@ -53,6 +62,15 @@ static int take_offer(struct report *report, struct transfer *transfer,
     return -1;
 }
 
+static int open_output(struct job *job, const struct msg_terms *terms, struct receiver *receiver,
+                       struct error *err)
+{
+    const struct partial_request request = {.names_hash = checksum_of_name(job->target_name, 0)};
+    if (offer_list_input(job, &terms->input, err) != 0)
+        return -1;
+    return partial_dir_open(&receiver->partial, job, &request, err);
+}
+
 int terms_apply(const struct node_set *set, struct transfer *transfer, struct receiver *receiver,
                 struct error *err)
 {
@@ -73,14 +91,13 @@ int terms_apply(const struct node_set *set, struct transfer *transfer, struct re
     job->sends_file_list = terms->wants_file_list;
     job->resumes = job->resumes && terms->resumes;
     job->has_holes = job->has_holes && terms->takes_holes;
-    if (pulls_tree)
-        return take_offer(set->report, transfer, terms, receiver, err);
-    if (job_mode(job) == &mode_get)
+    if (!pulls_tree && job_mode(job) == &mode_get)
         job->size = terms->size;
-    if (job->role != ROLE_UNPACK)
+    if (!pulls_tree && job->role != ROLE_UNPACK)
         return offer_hold_lists(job, err);
-    if (file_list_of_pipe(job, err) != 0)
-        return -1;
-    const struct partial_request request = {.names_hash = checksum_of_name(job->target_name, 0)};
-    return partial_dir_open(&receiver->partial, job, &request, err);
+    const int result = pulls_tree ? take_offer(set->report, transfer, terms, receiver, err)
+                                  : open_output(job, terms, receiver, err);
+    warn_of_file_system(set->report, job->target_system.lacks_modes,
+                        job->target_system.lacks_times);
+    return result;
 }

@@ -42,6 +42,10 @@ static void ask_for_files(struct transfer *transfer, const struct transfer_optio
         is_sync || selecting->skips_unchanged || selecting->compares_contents;
     request->compares_contents = selecting->compares_contents;
     request->deletes = selecting->deletes;
+    request->allows_empty_source = selecting->allows_empty_source;
+    request->keeps_owner = options->keeping.owner;
+    request->keeps_group = options->keeping.group;
+    request->omits_directory_times = options->keeping.omits_directory_times;
     request->is_dry_run = selecting->is_dry_run;
     request->lists_changes = selecting->lists_changes;
     request->resumes = options->resume || request->skips_unchanged;
@@ -153,6 +157,9 @@ int transfer_put(const struct transfer_options *options, struct report *report, 
     struct transfer transfer = begin(options, &mode_put);
     transfer.job.role = ROLE_READ;
     job_read_from(&transfer.job, or_dash(options->input), err);
+    transfer.request.input = offer_describe_input(&transfer.job);
+    transfer.request.input.is_implicit = options->input == NULL;
+    transfer.request.has_input = true;
     return transfer_run(&transfer, &options->session, report, err);
 }
 

@@ -19,6 +19,7 @@ struct transfer_options {
     /* Of sync. It pulls if the sources are remote; those are then one on each line. */
     const char *destination, *remote_sources;
     struct selecting selecting;
+    struct keeping keeping;
     bool has_offset, has_length;
     bool resume, no_clobber, no_file_checksum, no_sync, by_line, shows_progress;
 };

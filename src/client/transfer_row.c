@@ -198,7 +198,7 @@ cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns
     json_set_count(row, "iterations", sent.messages);
     json_set_real(row, "seconds", seconds);
     placement_describe(row, transfer_row->set, job_mode(job), &transfer_row->route);
-    json_set_flag(row, "verified", true);
+    json_set_flag(row, "verified", !job->selecting.is_dry_run);
     add_checksum(row, &sent);
     json_set_count(row, "skipped_files", transfer_row->stored.skipped_files);
     if (has_file_list(job))

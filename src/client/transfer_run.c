@@ -142,6 +142,9 @@ static int commit_all(struct run *run, int64_t began, struct error *err)
         const struct message *reply = coordinator->all.nodes[i].replies;
         if (coordinator->is_chain ? reply->frame != NULL : err->kind == ERROR_NONE)
             run->rows[i] = transfer_row_describe(commit.rows[i], clock_ns() - began);
+        coordinator->members[i].ssh.may_be_merging = run->rows[i] == NULL &&
+                                                     run->transfer->job.sends_file_list &&
+                                                     run->transfer->job.role == ROLE_PACK;
         transfer_row_delete(commit.rows[i]);
     }
     cJSON_free(commit.rows);
@@ -250,6 +253,18 @@ static void tell_what_is_left(const struct run *run, struct error *err)
         error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
 }
 
+/* A host that has failed in the commit has told its state itself, unless it was lost. */
+static void tell_state_of_host(const struct run *run, struct error *failure)
+{
+    if (failure->kind == ERROR_NONE || failure->tells_state || !run->moving)
+        return;
+    if (run->committing)
+        explain_lost_commit(run, failure);
+    else
+        error_append(failure, "; no file was changed");
+    failure->tells_state = true;
+}
+
 static struct session_options with_tuning(const struct session_options *options,
                                           const struct job *job)
 {
@@ -272,7 +287,7 @@ static bool has_committed_here(struct run *run, struct error *err)
     if (run->transfer->request.sources == NULL || !run->committing || err->kind == ERROR_NONE)
         return err->kind == ERROR_NONE;
     const enum commit_state state = event_loop_finish_commit(&run->coordinator.loop);
-    error_append(err, "; %s", commit_describe(state, partial_dir_is_merging(&run->transfer->job)));
+    error_append(err, "; %s", commit_describe(&run->transfer->job, state));
     err->tells_state = true;
     return state == COMMIT_DONE;
 }
@@ -333,6 +348,10 @@ int transfer_run_chain(struct transfer *transfer, struct chain *chain,
             error_copy(&host->failure, &run.coordinator.members[i].fault);
     }
     chain_close(&run.coordinator, chain, err);
+    for (size_t i = 0; i < chain->count; i++)
+        tell_state_of_host(&run, &chain->hosts[i]->failure);
+    if (err->kind == ERROR_INTERRUPTED)
+        tell_what_is_left(&run, err);
     add_changes(&run, chain->count);
     cJSON_free(run.rows);
     return err->kind == ERROR_NONE ? 0 : -1;

@@ -21,7 +21,12 @@ struct msg_terms server_transfer_terms(const struct admission *admission,
         .takes_holes = job->has_holes,
         .encryption = admission->encryption,
         .has_offer = job->role == ROLE_PACK,
+        .lacks_modes = job->target_system.lacks_modes,
+        .lacks_times = job->target_system.lacks_times,
+        .has_input = job->role == ROLE_READ_RANGE,
     };
+    if (terms.has_input)
+        terms.input = offer_describe_input(job);
     if (terms.has_offer) {
         offer_describe(&terms.offer, job, &admission->scanned);
         terms.warnings = admission->report->warnings;
@@ -110,10 +115,10 @@ static void confirm_commit(struct server_transfer *transfer, struct event_loop *
 
 static const char *describe_target(const struct server_transfer *transfer, enum commit_state state)
 {
-    const bool is_merging = partial_dir_is_merging(&transfer->admission.job);
-    if (!transfer->committed && !transfer->committing && !is_merging)
+    const struct job *job = &transfer->admission.job;
+    if (!transfer->committed && !transfer->committing && !partial_dir_is_merging(job))
         return NULL;
-    return commit_describe(transfer->committed ? COMMIT_DONE : state, is_merging);
+    return commit_describe(job, transfer->committed ? COMMIT_DONE : state);
 }
 
 void server_transfer_settle(struct server_transfer *transfer, struct event_loop *loop,
@@ -156,8 +161,9 @@ void server_transfer_close(struct server_transfer *transfer, const struct runner
     const enum partial_fate fate = wanted ? PARTIAL_KEEP : PARTIAL_REMOVE;
     if (receiver_close(receiver, &admission->job, transfer->moving ? fate : PARTIAL_UNTOUCHED,
                        transfer->committed))
-        error_append(outcome, "; what has arrived is kept in %s%s%s%s, for 'send --resume'", place,
-                     place[0] == '\0' ? "" : "/", partial.home, partial.name);
+        error_append(outcome, "; what has arrived is kept in %s%s%s%s, for %s", place,
+                     place[0] == '\0' ? "" : "/", partial.home, partial.name,
+                     admission->job.selecting.skips_unchanged ? "the next run" : "'send --resume'");
     if ((cut_off || (outcome->kind != ERROR_NONE && outcome->side == SIDE_PEER)) &&
         transfer->moving && admission->job.role == ROLE_WRITE_RANGE && !transfer->committed)
         job_note_partly_written(outcome);

@@ -2,16 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/fs.h>
-#include <linux/magic.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "lib/clock.h"
 #include "lib/compiler.h"
 #include "src/base/fd.h"
 #include "src/fs/checksum.h"
+#include "src/fs/file_system.h"
 
 /* C libraries older than 2.32 lack the mount id. The device number is then used instead. */
 #ifdef STATX_MNT_ID
@@ -21,24 +23,46 @@
 #define MOUNT_ID(status) 0
 #endif
 
-static bool cannot_have_attributes(void)
+#ifndef STATX_ATTR_MOUNT_ROOT
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
+
+struct attributes attributes_of(const struct stat *status)
 {
-    return errno == EPERM || errno == EOPNOTSUPP || errno == EROFS;
+    return (struct attributes){status->st_mode & ALLPERMS, status->st_uid, status->st_gid,
+                               status->st_mtim};
 }
 
-int attributes_set(int fd, mode_t mode, struct timespec modified)
+int attributes_set_owner(int fd, uid_t uid, gid_t gid)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, modified};
-    const bool set = (mode == MODE_UNCHANGED || fchmod(fd, mode) == 0) && futimens(fd, times) == 0;
-    return set || cannot_have_attributes() ? 0 : -1;
+    return fchownat(fd, "", uid, gid, AT_EMPTY_PATH);
 }
 
-int attributes_set_by_path(int fd, mode_t mode, struct timespec modified)
+int attributes_set_mode(int fd, mode_t mode)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, modified};
-    const bool set = (mode == MODE_UNCHANGED || chmod(fd_path(fd).text, mode) == 0) &&
-                     utimensat(AT_FDCWD, fd_path(fd).text, times, 0) == 0;
-    return set || cannot_have_attributes() ? 0 : -1;
+    if (fchmod(fd, mode) == 0)
+        return 0;
+    return errno == EBADF ? chmod(fd_path(fd).text, mode) : -1;
+}
+
+/* File systems on libfuse 2 ignore a call that omits the access time, so it is given as it is. */
+int attributes_set_time(int fd, const struct stat *status, struct timespec modified)
+{
+    const struct timespec times[] = {status->st_atim, modified};
+    if (futimens(fd, times) == 0)
+        return 0;
+    return errno == EBADF ? utimensat(AT_FDCWD, fd_path(fd).text, times, 0) : -1;
+}
+
+/* The change time comes from the clock, so its digits show how many the file system keeps. */
+bool attributes_have_time(const struct stat *status, struct timespec wanted)
+{
+    long unit = 1;
+    while (unit < NS_PER_S && status->st_ctim.tv_nsec % (10 * unit) == 0 &&
+           status->st_mtim.tv_nsec % (10 * unit) == 0)
+        unit *= 10;
+    return status->st_mtim.tv_sec == wanted.tv_sec &&
+           status->st_mtim.tv_nsec == wanted.tv_nsec / unit * unit;
 }
 
 static bool is_protected(const struct stat *status)
@@ -48,26 +72,61 @@ static bool is_protected(const struct stat *status)
 
 struct stat attributes_unprotect(int directory)
 {
-    struct stat before = {.st_mode = S_IRWXU, .st_mtim.tv_nsec = UTIME_OMIT};
+    struct stat before = {
+        .st_mode = S_IRWXU, .st_atim.tv_nsec = UTIME_OMIT, .st_mtim.tv_nsec = UTIME_OMIT};
     fstat(directory, &before);
     if (is_protected(&before))
-        chmod(fd_path(directory).text, (before.st_mode & ALLPERMS) | S_IRWXU);
+        attributes_set_mode(directory, (before.st_mode & ALLPERMS) | S_IRWXU);
     return before;
 }
 
 void attributes_restore(int directory, const struct stat *before)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, before->st_mtim};
     const int cause = errno;
     if (is_protected(before))
-        chmod(fd_path(directory).text, before->st_mode & ALLPERMS);
-    utimensat(AT_FDCWD, fd_path(directory).text, times, 0);
+        attributes_set_mode(directory, before->st_mode & ALLPERMS);
+    attributes_set_time(directory, before, before->st_mtim);
     errno = cause;
 }
 
-bool attributes_forbid_renames(const struct statx *status)
+static bool forbids_renames(const struct statx *status)
 {
     return (status->stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND)) != 0;
+}
+
+/*
+ * Before Linux 5.8, statx(2) does not tell. A rename of "." always fails, but it fails with EXDEV
+ * if it would cross a mount.
+ */
+static bool is_mount_point(int parent, const char *name, const struct statx *status)
+{
+    char inside[NAME_MAX + sizeof("/.")];
+    if ((status->stx_attributes_mask & STATX_ATTR_MOUNT_ROOT) != 0 || !S_ISDIR(status->stx_mode))
+        return (status->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+    snprintf(inside, sizeof(inside), "%s/.", name);
+    return renameat(parent, inside, parent, ".") != 0 && errno == EXDEV;
+}
+
+static bool is_kept_by_sticky_bit(int parent, const struct statx *status)
+{
+    struct stat directory;
+    const uid_t user = geteuid();
+    return status->stx_uid != user && user != 0 && fstat(parent, &directory) == 0 &&
+           (directory.st_mode & S_ISVTX) != 0 && directory.st_uid != user;
+}
+
+/* An entry that cannot be looked at has none. Renaming it then reports the cause. */
+enum obstacle attributes_find_obstacle(int parent, const char *name)
+{
+    struct statx status;
+    if (statx(parent, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_TYPE | STATX_UID,
+              &status) != 0)
+        return OBSTACLE_NONE;
+    if (is_mount_point(parent, name, &status))
+        return OBSTACLE_MOUNT;
+    if (forbids_renames(&status))
+        return OBSTACLE_IMMUTABLE;
+    return is_kept_by_sticky_bit(parent, &status) ? OBSTACLE_STICKY : OBSTACLE_NONE;
 }
 
 bool attributes_allow_writing(int directory)
@@ -75,17 +134,7 @@ bool attributes_allow_writing(int directory)
     struct statx status = {0};
     statx(directory, "", AT_EMPTY_PATH, 0, &status);
     errno = EPERM;
-    return !attributes_forbid_renames(&status) &&
-           faccessat(directory, ".", W_OK | X_OK, AT_EACCESS) == 0;
-}
-
-bool attributes_is_local(int fd)
-{
-    struct statfs system = {0};
-    fstatfs(fd, &system);
-    const uint32_t type = (uint32_t)system.f_type;
-    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
-           type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
+    return !forbids_renames(&status) && faccessat(directory, ".", W_OK | X_OK, AT_EACCESS) == 0;
 }
 
 uint64_t attributes_inherited(int directory)
@@ -106,7 +155,7 @@ uint64_t attributes_inherited(int directory)
     const uint64_t facts[] = {MOUNT_ID(status),
                               status.stx_dev_major,
                               status.stx_dev_minor,
-                              attributes_is_local(directory) ? 0 : status.stx_ino,
+                              file_system_is_local(directory) ? 0 : status.stx_ino,
                               (status.stx_mode & S_ISGID) != 0 ? status.stx_gid : UINT64_MAX,
                               status.stx_attributes & STATX_ATTR_ENCRYPTED,
                               flags.fsx_projid};

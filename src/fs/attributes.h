@@ -1,4 +1,4 @@
-/* The modes and times of files and directories, and what a directory passes on to new files. */
+/* Reads and sets the owner, mode and time of a file, and says what a directory allows. */
 #ifndef SRC_FS_ATTRIBUTES_H
 #define SRC_FS_ATTRIBUTES_H
 
@@ -6,29 +6,44 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#define MODE_UNCHANGED ((mode_t)-1)
+struct attributes {
+    mode_t mode; /* without the type */
+    uid_t uid;
+    gid_t gid;
+    struct timespec modified;
+};
 
-/* Returns -1 with errno. It is not an error if the file or file system has no modes or times. */
-int attributes_set(int fd, mode_t mode, struct timespec modified);
+struct attributes attributes_of(const struct stat *status);
 
-/* The same for a descriptor that was opened with O_PATH. */
-int attributes_set_by_path(int fd, mode_t mode, struct timespec modified);
+/* These take a descriptor that may have been opened with O_PATH, and return -1 with errno. */
+int attributes_set_owner(int fd, uid_t uid, gid_t gid);
+int attributes_set_mode(int fd, mode_t mode);
+int attributes_set_time(int fd, const struct stat *status, struct timespec modified);
+
+/* Whether the file has this time, in as many digits as its file system keeps. */
+bool attributes_have_time(const struct stat *status, struct timespec wanted);
 
 /*
  * Adding or removing a hidden name in a user's directory must leave no trace. The first call notes
- * the directory's mode and time, and lets its owner write there. The second puts both back.
+ * the directory's mode and time, and lets its owner write there. The second puts both back. Only
+ * the owner can do either, and the call that adds or removes the name reports any lack of rights.
  */
 struct stat attributes_unprotect(int directory);
 void attributes_restore(int directory, const struct stat *before);
 
-/* Whether the immutable or the append-only flag forbids renaming it, or anything in it. */
-bool attributes_forbid_renames(const struct statx *status);
+/* What keeps this process from renaming or removing an entry, in a directory that it may write to.
+ */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_MOUNT,     /* it is a mount point */
+    OBSTACLE_IMMUTABLE, /* or append-only */
+    OBSTACLE_STICKY,    /* it is another user's, in a sticky directory */
+};
+
+enum obstacle attributes_find_obstacle(int parent, const char *name);
 
 /* Whether this process may add and remove names in the directory. If not, errno says why. */
 bool attributes_allow_writing(int directory);
-
-/* Whether it is on ext4, XFS, Btrfs, tmpfs or overlayfs. */
-bool attributes_is_local(int fd);
 
 /*
  * Two directories that have the same result are on one mount and give new files the same group,

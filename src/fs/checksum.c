@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include <stdlib.h>
 #include <xxhash.h>
 
+#include "src/base/json.h"
 #include "src/base/text.h"
 
 /* Most x86 builds of the library have this form, which uses AVX2 or AVX-512 where the CPU does. */
@@ -74,4 +76,29 @@ uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed)
 uint64_t checksum_of_name(const char *name, uint64_t seed)
 {
     return checksum_of_bytes(name, strlen(name), seed);
+}
+
+void hash_set_add(struct hash_set *set, uint64_t hash)
+{
+    set->hashes = json_grow(set->hashes, set->count, sizeof(hash));
+    set->hashes[set->count++] = hash;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    const uint64_t a = *(const uint64_t *)left;
+    const uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+void hash_set_sort(struct hash_set *set)
+{
+    if (set->count > 0)
+        qsort(set->hashes, set->count, sizeof(uint64_t), by_value);
+}
+
+bool hash_set_has(const struct hash_set *set, uint64_t hash)
+{
+    return set != NULL && set->count > 0 &&
+           bsearch(&hash, set->hashes, set->count, sizeof(hash), by_value) != NULL;
 }

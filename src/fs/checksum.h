@@ -38,4 +38,14 @@ struct digest_text digest_format(struct digest digest);
 uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed);
 uint64_t checksum_of_name(const char *name, uint64_t seed);
 
+/* A set of such hashes. A zeroed set is empty. Sort it after adding to it, and free `hashes`. */
+struct hash_set {
+    uint64_t *hashes;
+    size_t count;
+};
+
+void hash_set_add(struct hash_set *set, uint64_t hash);
+void hash_set_sort(struct hash_set *set);
+bool hash_set_has(const struct hash_set *set, uint64_t hash);
+
 #endif

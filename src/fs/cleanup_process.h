@@ -20,7 +20,7 @@ struct cleanup_process {
     int pipe; /* which closes when this process ends */
 };
 
-/* If the process cannot be started, the result is zeroed, and the caller continues without it. */
+/* If the process cannot be started, the result is zeroed, and errno has the cause. */
 struct cleanup_process cleanup_process_start(const struct cleanup_task *task);
 
 void cleanup_process_dismiss(struct cleanup_process *process);

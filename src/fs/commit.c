@@ -10,6 +10,9 @@
 #include "src/fs/merge_lock.h"
 #include "src/fs/partial_dir.h"
 
+#define UNFINISHED_MERGE \
+    "the merge is unfinished, so some files are old and some new; to finish it, run it again"
+
 enum {
     FEW_ENTRIES = 64
 };
@@ -20,75 +23,87 @@ bool commit_sets_attributes(const struct cursor *cursor)
            cursor->job->target_name[0] != '\0';
 }
 
-bool commit_syncs_each(const struct job *job)
+static bool syncs_file_systems(const struct job *job)
 {
-    return job->syncs && job->entries <= FEW_ENTRIES;
+    return job->syncs && job->entries > FEW_ENTRIES;
 }
 
-/* Sets the mode and time of the entry, and closes `fd`. `fd` is -1 if opening the entry failed. */
-static int finish(const struct merge_plan *plan, int fd, mode_t mode, struct timespec modified,
-                  struct error *err)
+int commit_sync_file(const struct job *job, int fd)
 {
-    struct stat status = {0};
-    if (fd < 0)
-        return merge_plan_cannot(plan, "finish", err);
-    fstat(fd, &status);
-    /*
-     * Do not set a mode that is already right. If the file is in another user's group, that would
-     * clear its set-group-id bit.
-     */
-    const bool has_mode = (status.st_mode & ALLPERMS) == mode;
-    const bool finished = attributes_set(fd, has_mode ? MODE_UNCHANGED : mode, modified) == 0 &&
-                          (!commit_syncs_each(plan->job) || fd_sync(fd) == 0);
-    if (!finished)
-        merge_plan_cannot(plan, "finish", err);
-    close(fd);
-    return finished ? 0 : -1;
+    return !job->syncs || (syncs_file_systems(job) && file_system_syncs_whole(fd)) ? 0
+                                                                                   : fd_sync(fd);
 }
 
-/*
- * When a pipe or a named output replaces a file, keep the file's mode and owner, as a shell's
- * redirection does.
- */
-static int finish_file(struct merge_plan *plan, const struct planned *planned, struct error *err)
+static int fail_to_sync(struct error *err)
 {
-    const struct entry *entry = &plan->cursor->entry;
-    const bool piped = entry->kind == ENTRY_PIPE;
-    mode_t mode = piped ? plan->job->new_file_mode : entry->mode;
-    struct stat old;
-    const bool keeps_mode = planned->action == ACTION_REPLACE &&
-                            (piped || plan->job->target_name[0] != '\0') &&
-                            fstatat(parent_dirs_parent(&plan->final, plan->cursor), entry->name,
-                                    &old, AT_SYMLINK_NOFOLLOW) == 0 &&
-                            S_ISREG(old.st_mode);
-    const int fd = parent_dirs_open(&plan->partial.hidden, plan->cursor, O_RDONLY, 0);
-    if (fd >= 0 && keeps_mode) {
-        mode = old.st_mode & 0777;
-        /*
-         * Only root can change a file's owner. If the group cannot be kept either, the new group
-         * gets no right that all other users lack.
-         */
-        if (fchown(fd, old.st_uid, old.st_gid) != 0 && fchown(fd, (uid_t)-1, old.st_gid) != 0)
-            mode &= (mode_t)~070 | (mode & 07) << 3;
+    return fail(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
+}
+
+static int sync_file_systems(const struct job *job, struct error *err)
+{
+    return partial_tree_sync(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]) == 0 ? 0
+                                                                             : fail_to_sync(err);
+}
+
+/* Under ssh, cron or CI, a forgotten FILE leaves stdin empty. */
+static int refuse_emptying(const struct merge_plan *plan, int fd, const struct stat *old,
+                           struct error *err)
+{
+    struct stat status;
+    if ((plan->cursor->entry.flags & ENTRY_IMPLICIT) == 0 || old->st_size == 0)
+        return 0;
+    if (fstat(fd, &status) != 0)
+        return merge_plan_cannot(plan, "look at", err);
+    return status.st_size > 0
+               ? 0
+               : fail(err, ERROR_REFUSED,
+                      "no file was named and stdin is empty, so %s would lose its data; name the "
+                      "file to send, or give - for stdin if that is meant",
+                      cursor_label(plan->cursor));
+}
+
+/* A pipe or a named output takes over from the file that it replaces, as a shell's > does. */
+static int inherit_from_old(struct merge_plan *plan, struct copy *copy, int fd, struct error *err)
+{
+    struct stat status;
+    const int old = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
+    if (old < 0)
+        return errno == ENOENT ? 0 : merge_plan_cannot(plan, "look at", err);
+    const char *failed = fstat(old, &status) == 0 ? NULL : "look at";
+    if (failed == NULL && refuse_emptying(plan, fd, &status, err) == 0 && S_ISREG(status.st_mode)) {
+        copy->keeps_own = true;
+        failed = metadata_inherit(copy, fd, old);
     }
-    return finish(plan, fd, mode, piped ? (struct timespec){.tv_nsec = UTIME_NOW} : entry->modified,
-                  err);
+    if (failed != NULL)
+        merge_plan_cannot(plan, failed, err);
+    close(old);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* As with mkdir, a directory keeps its set-group-id bit if its parent has that bit too. */
-static mode_t directory_mode(struct parent_dirs *dirs, const struct cursor *cursor)
+static int finish_hidden_entry(struct merge_plan *plan, const struct planned *planned, int fd,
+                               struct error *err)
 {
-    const int parent = parent_dirs_parent(dirs, cursor);
-    struct stat outer = {0};
-    struct stat own = {0};
-    if (fstat(parent, &outer) == 0 && (outer.st_mode & S_ISGID) != 0)
-        fstatat(parent, cursor->entry.name, &own, AT_SYMLINK_NOFOLLOW);
-    return cursor->entry.mode | (own.st_mode & S_ISGID);
+    struct entry entry = plan->cursor->entry;
+    struct copy copy = {plan->job, &entry, parent_dirs_parent(&plan->partial.hidden, plan->cursor),
+                        .name = entry.name};
+    const bool is_output = entry.kind == ENTRY_PIPE || plan->job->target_name[0] != '\0';
+    if (is_output && planned->action == ACTION_REPLACE &&
+        inherit_from_old(plan, &copy, fd, err) != 0)
+        return -1;
+    /* Only a directory that its owner may write to can be renamed. */
+    if (entry.kind == ENTRY_DIRECTORY && planned->action == ACTION_ADD)
+        entry.mode |= S_IRWXU;
+    const char *failed = metadata_apply(&copy, fd);
+    if (failed != NULL)
+        return merge_plan_cannot(plan, failed, err);
+    return entry.kind == ENTRY_SYMLINK || commit_sync_file(plan->job, fd) == 0
+               ? 0
+               : merge_plan_cannot(plan, "finish", err);
 }
 
 /*
- * The first file of a group gets a name in the partial directory, to which the others are linked.
- * A group may have no others, so a failure of the first is only noted in `*cause`.
+ * The first file of a link group gets a name in the partial directory, to which the others are
+ * linked. A group may have no others, so a failure of the first is only noted in `*cause`.
  */
 static int link_in_group(struct merge_plan *plan, int *cause, struct error *err)
 {
@@ -97,7 +112,7 @@ static int link_in_group(struct merge_plan *plan, int *cause, struct error *err)
     const int parent = parent_dirs_parent(
         (entry->flags & ENTRY_STAYS) != 0 ? &plan->final : &plan->partial.hidden, plan->cursor);
     char name[PARTIAL_NAME_SIZE];
-    snprintf(name, sizeof(name), PARTIAL_PREFIX "link-%u", entry->group);
+    snprintf(name, sizeof(name), PARTIAL_PREFIX "link-%u", entry->link_group);
     if (entry->kind != ENTRY_HARD_LINK) {
         *cause = linkat(parent, entry->name, partial, name, 0) == 0 ? *cause : errno;
         return 0;
@@ -112,79 +127,107 @@ static int link_in_group(struct merge_plan *plan, int *cause, struct error *err)
 static int finish_hidden(struct merge_plan *plan, struct planned *planned, void *link_failure,
                          struct error *err)
 {
-    struct parent_dirs *hidden = &plan->partial.hidden;
-    const struct cursor *cursor = plan->cursor;
-    if ((cursor->entry.flags & ENTRY_LINKED) != 0 && link_in_group(plan, link_failure, err) != 0)
+    const struct entry *entry = &plan->cursor->entry;
+    if ((entry->flags & ENTRY_LINKED) != 0 && link_in_group(plan, link_failure, err) != 0)
         return -1;
-    if (entry_is_written(&cursor->entry) && commit_sets_attributes(cursor))
-        return finish_file(plan, planned, err);
-    if (!cursor->leaving || planned->action == ACTION_MERGE)
+    const bool is_symlink = entry->kind == ENTRY_SYMLINK && (entry->flags & ENTRY_STAYS) == 0;
+    const bool is_new_directory = plan->cursor->leaving && planned->action != ACTION_MERGE &&
+                                  (entry->flags & ENTRY_KEPT) == 0;
+    if (!is_symlink && !is_new_directory &&
+        !(entry_is_written(entry) && commit_sets_attributes(plan->cursor)))
         return 0;
-    /* Only a directory that its owner may write to can be renamed. */
-    const mode_t mode =
-        directory_mode(hidden, cursor) | (planned->action == ACTION_ADD ? S_IRWXU : 0);
-    return finish(plan, parent_dirs_open(hidden, cursor, O_RDONLY | O_DIRECTORY, 0), mode,
-                  cursor->entry.modified, err);
+    const int fd =
+        parent_dirs_open(&plan->partial.hidden, plan->cursor, is_symlink ? O_PATH : O_RDONLY, 0);
+    if (fd < 0)
+        return merge_plan_cannot(plan, "finish", err);
+    const int result = finish_hidden_entry(plan, planned, fd, err);
+    close(fd);
+    return result;
 }
 
-static int sync_file_systems(const struct job *job, struct error *err)
+/* A failure to sync does not undo the merge, so it is kept apart until the merge is complete. */
+struct syncing {
+    bool needs_file_systems; /* because something could not be opened to be synced by itself */
+    struct error failure;
+};
+
+/* Another user's directory may be writable but not readable, and a symlink cannot be opened. */
+static void sync_entry(const struct job *job, int readable, struct syncing *syncing)
 {
-    if (partial_tree_sync(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]) == 0)
-        return 0;
-    return fail(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
+    if (readable < 0)
+        syncing->needs_file_systems = job->syncs;
+    else if (commit_sync_file(job, readable) != 0)
+        fail_to_sync(&syncing->failure);
+    if (readable >= 0)
+        close(readable);
 }
 
-static int sync_names(const struct job *job, struct error *err)
-{
-    const int target = commit_syncs_each(job) ? fd_reopen(job->fd[JOB_TARGET], O_RDONLY) : -1;
-    if (target < 0)
-        return job->syncs ? sync_file_systems(job, err) : 0;
-    if (fd_sync(target) != 0)
-        error_set(err, ERROR_SYSTEM, "cannot sync the files to disk: %m");
-    close(target);
-    return err->kind == ERROR_NONE ? 0 : -1;
-}
-
-/* The file may not be readable, and something else may have taken its place. */
-static int finish_kept_file(struct merge_plan *plan, struct error *err)
+/* A file that a program has written to since the check must not get the time of the source. */
+static int check_not_written(const struct merge_plan *plan, const struct planned *planned, int fd,
+                             struct error *err)
 {
     const struct entry *entry = &plan->cursor->entry;
-    const int fd = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
-    const bool is_link = entry->kind == ENTRY_SYMLINK;
-    const mode_t mode = is_link || plan->job->target_name[0] != '\0' ? MODE_UNCHANGED : entry->mode;
-    struct stat status = {0};
-    if (fd < 0 || fstat(fd, &status) != 0 ||
-        ((status.st_mode & S_IFMT) == (is_link ? S_IFLNK : S_IFREG) &&
-         attributes_set_by_path(fd, mode, entry->modified) != 0))
-        merge_plan_cannot(plan, "finish", err);
-    if (fd >= 0)
-        close(fd);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    const struct timespec before = planned->before.modified;
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return merge_plan_cannot(plan, "look at", err);
+    const bool is_same =
+        (status.st_mode & S_IFMT) == (entry->kind == ENTRY_SYMLINK ? S_IFLNK : S_IFREG) &&
+        (attributes_have_time(&status, before) || attributes_have_time(&status, entry->modified));
+    return is_same ? 0 : deletions_fail_changed(cursor_label(plan->cursor), err);
 }
 
-static int finish_in_place(struct merge_plan *plan, struct planned *planned, void *context,
+static int update_entry(struct merge_plan *plan, struct planned *planned, int fd, struct error *err)
+{
+    const struct cursor *cursor = plan->cursor;
+    const struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
+    if (planned->action == ACTION_UPDATE && check_not_written(plan, planned, fd, err) != 0)
+        return -1;
+    planned->is_altered = planned->action != ACTION_ADD;
+    const char *failed = merge_plan_leaves_alone(plan, planned)
+                             ? metadata_put_back(fd, &planned->before)
+                             : metadata_apply(&copy, fd);
+    return failed == NULL ? 0 : merge_plan_cannot(plan, failed, err);
+}
+
+static int finish_in_place(struct merge_plan *plan, struct planned *planned, void *syncing,
                            struct error *err)
 {
-    (void)context;
+    const struct job *job = plan->job;
     const struct cursor *cursor = plan->cursor;
-    const bool is_left_alone = plan->job->no_clobber && planned->action == ACTION_MERGE;
-    if ((cursor->entry.flags & ENTRY_STAYS) != 0 && !plan->job->no_clobber)
-        return finish_kept_file(plan, err);
-    if (!cursor->leaving || planned->action == ACTION_NONE || (is_left_alone && !planned->receives))
+    const bool is_due = planned->action == ACTION_UPDATE
+                            ? !job->no_clobber
+                            : cursor->leaving && planned->action != ACTION_NONE;
+    if (!is_due || (merge_plan_leaves_alone(plan, planned) && !planned->receives))
         return 0;
-    const mode_t mode =
-        is_left_alone ? planned->mode & ALLPERMS : directory_mode(&plan->final, cursor);
-    /* This mode forbids searching the directory, so remove the inner directories first. */
-    if (planned->action == ACTION_MERGE && (mode & S_IXUSR) == 0 && sync_names(plan->job, err) == 0)
-        partial_tree_clear(plan->job->fd[JOB_PARTIAL], plan->job->fd[JOB_TARGET],
-                           &(struct error){0});
-    const int fd = parent_dirs_open(&plan->final, cursor, O_RDONLY | O_DIRECTORY, 0);
-    /* Another user's directory may be writable but not readable. */
-    if (fd < 0 && errno == EACCES)
-        return 0;
-    return finish(plan, fd, mode,
-                  is_left_alone ? (struct timespec){.tv_nsec = UTIME_OMIT} : cursor->entry.modified,
-                  err);
+    /* This mode forbids searching the directory, so the inner directories must go first. */
+    if (planned->action == ACTION_MERGE && !merge_plan_leaves_alone(plan, planned) &&
+        (cursor->entry.mode & S_IXUSR) == 0 && geteuid() != 0 &&
+        partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err) != 0)
+        return -1;
+    const int fd = parent_dirs_open(&plan->final, cursor, O_PATH, 0);
+    if (fd < 0)
+        return merge_plan_cannot(plan, "finish", err);
+    /* Its new mode may forbid reading it. */
+    const int readable = job->syncs ? fd_reopen(fd, O_RDONLY | O_NONBLOCK) : -1;
+    const int result = update_entry(plan, planned, fd, err);
+    sync_entry(job, readable, syncing);
+    close(fd);
+    return result;
+}
+
+static int finish_all_in_place(struct merge_plan *plan, struct syncing *syncing, struct error *err)
+{
+    const struct job *job = plan->job;
+    const struct copy top = merge_plan_top(plan);
+    if (merge_plan_run(plan, finish_in_place, syncing, err) != 0)
+        return -1;
+    const int readable = job->syncs ? fd_reopen(top.parent, O_RDONLY) : -1;
+    const char *failed = job->selecting.has_contents ? metadata_apply(&top, top.parent) : NULL;
+    if (failed != NULL)
+        merge_plan_cannot(plan, failed, err);
+    sync_entry(job, readable, syncing);
+    return failed == NULL ? 0 : -1;
 }
 
 static int write_signature(struct merge_plan *plan, struct planned *planned, void *record,
@@ -214,66 +257,125 @@ static int record_merge(struct merge_plan *plan, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+static int forget_merge(const struct job *job, struct error *err)
+{
+    if (unlinkat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, 0) == 0 || errno == ENOENT)
+        return 0;
+    return fail(err, ERROR_SYSTEM, "cannot remove the record of the merge: %m");
+}
+
 /*
  * Another transfer may wrongly decide that this one is dead, and remove its hidden files, even from
  * a directory that has just been renamed. So the leases are checked both before and after the
  * renames. A single file is either renamed whole or missing.
  */
-static enum commit_state rename_all(struct merge_plan *plan, int lock, struct error *err)
+static int change_target(struct merge_plan *plan, const struct selection *selection, int lock,
+                         struct syncing *syncing, struct error *err)
+{
+    if (plan->renames > 1 && record_merge(plan, err) != 0)
+        return -1;
+    if (merge_apply(plan, lock, &selection->deletions, err) != 0)
+        return -1;
+    if (plan->job->entries > 1 && merge_check_leases(plan->job, lock, err) != 0)
+        return -1;
+    return finish_all_in_place(plan, syncing, err);
+}
+
+static enum commit_state merge(struct merge_plan *plan, const struct selection *selection, int lock,
+                               struct error *err)
 {
     const struct job *job = plan->job;
     const bool was_merging = partial_dir_is_merging(job);
-    const bool renamed = (plan->renames <= 1 || record_merge(plan, err) == 0) &&
-                         merge_apply(plan, lock, err) == 0 &&
-                         (job->entries == 1 || merge_check_leases(job, lock, err) == 0);
-    if (!renamed && !merge_undo(plan))
-        return COMMIT_UNFINISHED;
-    if (renamed &&
-        (merge_plan_run(plan, finish_in_place, NULL, err) != 0 || sync_names(job, err) != 0))
+    struct syncing syncing = {syncs_file_systems(job), {0}};
+    if (change_target(plan, selection, lock, &syncing, err) != 0) {
+        if (!merge_undo(plan))
+            return COMMIT_UNFINISHED;
+        if (!was_merging)
+            forget_merge(job, err);
+        return COMMIT_NONE;
+    }
+    if (syncing.failure.kind != ERROR_NONE)
+        error_copy(err, &syncing.failure);
+    else if (syncing.needs_file_systems)
+        sync_file_systems(job, err);
+    if (err->kind != ERROR_NONE)
         return COMMIT_UNSYNCED;
-    if (renamed || !was_merging)
-        unlinkat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, 0);
-    return renamed ? COMMIT_DONE : COMMIT_NONE;
+    return forget_merge(job, err) == 0 ? COMMIT_DONE : COMMIT_UNCLEAN;
 }
 
-int commit_files(const struct job *job, atomic_int *state, struct error *err)
+static int await_merge_below(struct merge_plan *plan, struct planned *planned, void *context,
+                             struct error *err)
+{
+    (void)planned, (void)context;
+    const struct cursor *cursor = plan->cursor;
+    if (cursor->leaving || cursor->entry.kind != ENTRY_DIRECTORY || planned->action != ACTION_MERGE)
+        return 0;
+    const int directory = parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1);
+    return directory < 0 ? merge_plan_cannot(plan, "look at", err)
+                         : merge_lock_await_below(plan->job, directory, err);
+}
+
+/* Nothing that a user can see changes here. */
+static int prepare_merge(struct merge_plan *plan, const struct job *job,
+                         const struct selection *selection, int lock, struct error *err)
+{
+    if (merge_check_leases(job, lock, err) != 0 || merge_plan_open(plan, job, err) != 0)
+        return -1;
+    if (lock >= 0 && merge_plan_run(plan, await_merge_below, NULL, err) != 0)
+        return -1;
+    if (job_selects(job) && selection_check(selection, job, err) != 0)
+        return -1;
+    return merge_plan_run(plan, finish_hidden, &(int){0}, err);
+}
+
+/* The old files are removed here: that is slow, and only a runner may keep the peer waiting. */
+static int tidy_up(const struct job *job, const struct selection *selection, struct error *err)
+{
+    if (partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err) != 0)
+        return -1;
+    return selection_renew_ctimes(selection, job, err);
+}
+
+/*
+ * The parent may kill this process as soon as `state` is no longer COMMIT_RUNNING. The lock is gone
+ * by then, since a kill while it is being removed would leave the target with a wrong time.
+ */
+int commit_files(const struct job *job, const struct selection *selection, atomic_int *state,
+                 struct error *err)
 {
     struct merge_plan plan = {0};
-    int lock = -1;
     int expected = COMMIT_NONE;
-    /*
-     * Two trees with the same name must be put in place one after the other. A single rename needs
-     * no lock.
-     */
-    if ((!job->syncs || commit_syncs_each(job) || sync_file_systems(job, err) == 0) &&
-        (job->entries == 1 || merge_lock_take(job, &lock, err) == 0) &&
-        merge_check_leases(job, lock, err) == 0 && merge_plan_open(&plan, job, err) == 0 &&
-        merge_plan_run(&plan, finish_hidden, &(int){0}, err) == 0) {
-        if (atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING))
-            *state = (int)rename_all(&plan, lock, err);
-        else
-            error_set(err, ERROR_INTERRUPTED, "interrupted");
-    }
+    if (syncs_file_systems(job) && sync_file_systems(job, err) != 0)
+        return -1;
+    /* A single rename that assumes nothing needs no lock. */
+    const bool needs_lock = job->entries != 1 || job_selects(job);
+    const int lock = needs_lock ? merge_lock_take(job, err) : -1;
+    const bool is_ready =
+        err->kind == ERROR_NONE && prepare_merge(&plan, job, selection, lock, err) == 0;
+    const bool runs = is_ready && atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING);
+    const enum commit_state outcome = runs ? merge(&plan, selection, lock, err) : COMMIT_NONE;
     merge_plan_close(&plan);
-    /* Remove the old files here: it is slow, and only a runner may keep the peer waiting. */
-    if (err->kind == ERROR_NONE)
-        partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], &(struct error){0});
     if (lock >= 0) {
         merge_lock_release(job);
         close(lock);
     }
+    if (!runs)
+        return fail(err, ERROR_INTERRUPTED, "interrupted");
+    *state = (int)outcome;
+    if (outcome == COMMIT_DONE && tidy_up(job, selection, err) != 0)
+        *state = COMMIT_UNCLEAN;
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-const char *commit_describe(enum commit_state state, bool is_merging)
+const char *commit_describe(const struct job *job, enum commit_state state)
 {
-    if (state == COMMIT_DONE)
+    if (state == COMMIT_DONE || state == COMMIT_UNCLEAN)
         return "every file had arrived, and is in place";
     if (state == COMMIT_UNSYNCED)
         return "every file is in place, but may not be on the disk";
-    if (is_merging)
-        return "the merge is unfinished, so some files are old and some new; to finish it, send "
-               "them again with --resume";
+    if (partial_dir_is_merging(job))
+        return job->selecting.skips_unchanged ? UNFINISHED_MERGE
+                                              : UNFINISHED_MERGE " with --resume";
     return state == COMMIT_UNFINISHED ? "either every file is in place or none is"
                                       : "no file was changed";
 }

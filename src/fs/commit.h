@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "src/fs/file_list.h"
+#include "src/fs/selection.h"
 
 /* The progress of a commit. A parent does not kill a runner in the middle of a commit. */
 enum commit_state {
@@ -13,19 +13,24 @@ enum commit_state {
     COMMIT_RUNNING,    /* the renames are under way */
     COMMIT_UNFINISHED, /* they were cut short, and not undone */
     COMMIT_UNSYNCED,   /* the renames are done, but a later step failed */
+    COMMIT_UNCLEAN,    /* all is in place and on the disk, but an old file cannot be removed */
     COMMIT_DONE,
 };
 
-/* It keeps `state`, an enum commit_state that the runner's parent reads, up to date. */
-int commit_files(const struct job *job, atomic_int *state, struct error *err);
+/*
+ * `selection` is zeroed unless the job selects. It keeps `state`, an enum commit_state that the
+ * runner's parent reads, up to date.
+ */
+int commit_files(const struct job *job, const struct selection *selection, atomic_int *state,
+                 struct error *err);
 
 /* Says what has become of the target, for a failure's message. */
-const char *commit_describe(enum commit_state state, bool is_merging);
+const char *commit_describe(const struct job *job, enum commit_state state);
 
 /* Whether the file gets its mode and time in the commit, and not from the stripe that writes it. */
 bool commit_sets_attributes(const struct cursor *cursor);
 
-/* Whether each file is synced by itself. Otherwise the whole file system is, once. */
-bool commit_syncs_each(const struct job *job);
+/* Syncs the file, unless the commit's sync of its whole file system will. Returns -1 with errno. */
+int commit_sync_file(const struct job *job, int fd);
 
 #endif

@@ -1,14 +1,14 @@
 #include "src/fs/deletions.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "src/base/fd.h"
 #include "src/base/text.h"
 #include "src/fs/changes.h"
-#include "src/fs/checksum.h"
+#include "src/fs/survey.h"
 #include "src/fs/walk.h"
 
 /* The walk through one directory that is to be deleted. */
@@ -21,11 +21,17 @@ struct removal {
     } level[FILE_LIST_MAX_DEPTH + 2];
 };
 
+int deletions_fail_changed(const char *path, struct error *err)
+{
+    return fail(err, ERROR_UNSETTLED,
+                "another writer changed %.1000s on " THIS_END " during the transfer", path);
+}
+
 static void add_entry(const struct deletions *deletions, enum entry_kind kind,
                       const struct visit *visit, size_t depth)
 {
-    struct entry entry = {kind, visit->status.st_mode & ALLPERMS, ENTRY_LOCAL, .depth = depth,
-                          .modified = visit->status.st_mtim};
+    struct entry entry = {kind, .flags = ENTRY_LOCAL | (kind == ENTRY_DIRECTORY ? ENTRY_KEPT : 0U),
+                          .depth = depth};
     snprintf(entry.name, sizeof(entry.name), "%s", visit->name);
     file_list_add(deletions->entries, &entry, "");
 }
@@ -38,35 +44,67 @@ static bool is_protected(const struct deletions *deletions, const char *name, co
 }
 
 /*
+ * The commit moves a whole directory aside and empties it later, when it can no longer be put back.
+ * So whatever would stop that is refused first. A read-only directory of this user's does not.
+ */
+static int check_removable(const struct visit *visit, struct error *err)
+{
+    static const char *const obstacles[] = {
+        [OBSTACLE_MOUNT] = "a mount point",
+        [OBSTACLE_IMMUTABLE] = "immutable or append-only",
+        [OBSTACLE_STICKY] = "another user's, in a sticky directory",
+    };
+    const enum obstacle obstacle = attributes_find_obstacle(visit->parent, visit->name);
+    if (obstacle != OBSTACLE_NONE)
+        return fail(err, ERROR_REFUSED,
+                    "%.1000s is %s, so it cannot be deleted; keep it with --exclude", visit->label,
+                    obstacles[obstacle]);
+    if (S_ISDIR(visit->status.st_mode) && visit->status.st_uid != geteuid() &&
+        faccessat(visit->parent, visit->name, W_OK | X_OK, AT_EACCESS) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot delete %.1000s: %m", visit->label);
+    return 0;
+}
+
+static int enter_directory(struct removal *removal, const struct visit *visit, size_t depth,
+                           struct error *err)
+{
+    const struct deletions *deletions = removal->deletions;
+    removal->level[depth + 1] = (struct open_directory){0};
+    if (deletions->entries != NULL) {
+        removal->level[depth + 1].start = ftell(deletions->entries);
+        add_entry(deletions, ENTRY_DIRECTORY, visit, depth);
+    }
+    return check_removable(visit, err);
+}
+
+/*
  * A directory is first listed as one that stays, followed by the deletions of its entries. If no
  * entry stays, one deletion of the whole directory overwrites those records.
  */
-static int remove_at(struct removal *removal, const struct visit *visit, size_t depth,
-                     struct error *err)
+static int remove_entry(struct removal *removal, const struct visit *visit, size_t depth,
+                        struct error *err)
 {
     struct deletions *deletions = removal->deletions;
-    struct open_directory *own = &removal->level[depth + 1];
     const bool is_directory = S_ISDIR(visit->status.st_mode);
-    if (is_directory && !visit->leaving) {
-        /*
-         * The commit moves the directory aside and empties it later, too late to report a failure.
-         */
-        if (visit->status.st_uid != geteuid() &&
-            faccessat(visit->parent, visit->name, W_OK | X_OK, AT_EACCESS) != 0)
-            return fail(err, ERROR_SYSTEM, "cannot delete %.1000s: %m", visit->label);
-        *own = (struct open_directory){ftell(deletions->entries), false};
-        add_entry(deletions, ENTRY_DIRECTORY, visit, depth);
+    const bool stays = is_directory && removal->level[depth + 1].stays;
+    const uint64_t fingerprint =
+        survey_fingerprint(&visit->status, deletions->is_local, checksum_of_name(visit->label, 0));
+    removal->level[depth].stays |= stays;
+    if (!is_directory && check_removable(visit, err) != 0)
+        return -1;
+    if (deletions->entries == NULL)
+        return hash_set_has(&deletions->planned, fingerprint) == stays
+                   ? deletions_fail_changed(visit->label, err)
+                   : 0;
+    if (stays)
         return 0;
-    }
-    if (is_directory && own->stays) {
-        own[-1].stays = true;
-        return 0;
-    }
     if (is_directory)
-        fseek(deletions->entries, own->start, SEEK_SET);
+        fseek(deletions->entries, removal->level[depth + 1].start, SEEK_SET);
     add_entry(deletions, ENTRY_DELETION, visit, depth);
     changes_add(deletions->changes, CHANGE_DELETE, visit->label, is_directory);
+    hash_set_add(&deletions->planned, fingerprint);
     deletions->count++;
+    deletions->files += !is_directory;
     return 0;
 }
 
@@ -74,16 +112,19 @@ static int visit_inside(const struct visit *visit, void *context, struct error *
 {
     struct removal *removal = context;
     const size_t depth = removal->top_depth + 1 + visit->depth;
+    const bool is_directory = S_ISDIR(visit->status.st_mode);
     if (depth > FILE_LIST_MAX_DEPTH)
         return fail(err, ERROR_SYSTEM, "%.200s... is nested too deeply to delete", visit->label);
     /* An inner directory holds only partial files for its parent, so it is deleted with that. */
     if (text_starts(visit->name, PARTIAL_PREFIX PARTIAL_INNER_KIND))
         return 1;
-    if (visit->leaving || !is_protected(removal->deletions, visit->name, visit->label,
-                                        S_ISDIR(visit->status.st_mode)))
-        return remove_at(removal, visit, depth, err);
-    removal->level[depth].stays = true;
-    return 1;
+    if (!visit->leaving &&
+        is_protected(removal->deletions, visit->name, visit->label, is_directory)) {
+        removal->level[depth].stays = true;
+        return 1;
+    }
+    return is_directory && !visit->leaving ? enter_directory(removal, visit, depth, err)
+                                           : remove_entry(removal, visit, depth, err);
 }
 
 static int add(struct deletions *deletions, const struct place *place, bool spares_excluded,
@@ -97,12 +138,13 @@ static int add(struct deletions *deletions, const struct place *place, bool spar
     const bool is_directory = S_ISDIR(top.status.st_mode);
     if (spares_excluded && is_protected(deletions, place->name, place->path, is_directory))
         return 0;
-    if (is_directory && (remove_at(&removal, &top, place->depth, err) != 0 ||
-                         walk(fd_open_directory(place->parent, place->name), place->path,
-                              visit_inside, &removal, err) != 0))
+    if (is_directory && enter_directory(&removal, &top, place->depth, err) != 0)
         return -1;
-    top.leaving = is_directory;
-    remove_at(&removal, &top, place->depth, err);
+    if (is_directory && walk(fd_open_directory(place->parent, place->name), place->path,
+                             visit_inside, &removal, err) != 0)
+        return -1;
+    if (remove_entry(&removal, &top, place->depth, err) != 0)
+        return -1;
     return !removal.level[place->depth].stays;
 }
 
@@ -111,26 +153,15 @@ int deletions_add(struct deletions *deletions, const struct place *place, struct
     return add(deletions, place, false, err);
 }
 
-int deletions_add_unlisted(struct deletions *deletions, int directory, const char *path,
-                           size_t depth, const struct hash_set *listed, struct error *err)
+int deletions_add_unlisted(struct deletions *deletions, const struct place *place,
+                           struct error *err)
 {
-    DIR *stream = directory == -1 ? NULL : fd_list_directory(directory, ".");
-    char *child = stream == NULL ? NULL : malloc(strlen(path) + NAME_MAX + 2);
-    while (child != NULL && err->kind == ERROR_NONE) {
-        errno = 0;
-        const struct dirent *found = readdir(stream);
-        if (found == NULL)
-            break;
-        if (!file_list_allows_name(found->d_name) ||
-            hash_set_has(listed, checksum_of_name(found->d_name, 0)))
-            continue;
-        sprintf(child, "%s%s%s", path, path[0] == '\0' ? "" : "/", found->d_name);
-        add(deletions, &(const struct place){directory, found->d_name, child, depth}, true, err);
-    }
-    if (errno != 0)
-        error_set(err, ERROR_SYSTEM, "cannot list %.1000s/ to see what to delete: %m", path);
-    free(child);
-    if (stream != NULL)
-        closedir(stream);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return add(deletions, place, true, err);
+}
+
+int deletions_check(const struct deletions *planned, const struct place *place, struct error *err)
+{
+    struct deletions checking = *planned;
+    checking.entries = NULL;
+    return add(&checking, place, false, err) < 0 ? -1 : 0;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
 #include "src/fs/attributes.h"
 #include "src/fs/file_list.h"
 
@@ -21,14 +22,32 @@ static int open_as_name(struct job *job, const char *path, struct error *err)
     return job_hold_target(job, dirname(copy), err);
 }
 
+/* A directory that cannot be read cannot be synced by itself. */
+static int sync_parent(const char *path, struct error *err)
+{
+    const int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int parent = directory < 0 ? -1 : fd_open_directory(directory, "..");
+    if (directory < 0 || (parent < 0 ? syncfs(directory) : fd_sync(parent)) != 0)
+        error_set(err, ERROR_SYSTEM, "cannot sync the new directory %.1000s to disk: %m", path);
+    if (parent >= 0)
+        close(parent);
+    if (directory >= 0)
+        close(directory);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* One that is to get the mode of a source stays private until the commit. */
 static int make_directory(struct destination *destination, const struct job *job, struct error *err)
 {
     char copy[PATH_MAX];
     memcpy(copy, destination->path, sizeof(copy));
     const bool is_dry_run = job->selecting.is_dry_run;
+    const mode_t mode = job->selecting.has_contents ? S_IRWXU : ACCESSPERMS;
     const bool is_made = is_dry_run ? faccessat(AT_FDCWD, dirname(copy), W_OK, AT_EACCESS) == 0
-                                    : mkdir(destination->path, 0777) == 0;
+                                    : mkdir(destination->path, mode) == 0;
     destination->is_new = is_made && !is_dry_run;
+    if (destination->is_new && job->syncs)
+        return sync_parent(destination->path, err);
     if (is_made || errno == EEXIST)
         return 0;
     return fail(err, ERROR_SYSTEM, "cannot make the directory %.1000s: %m%s", destination->path,
@@ -67,19 +86,12 @@ int destination_open(struct destination *destination, struct job *job, const cha
 
 void destination_close(struct destination *destination, const struct job *job, bool has_succeeded)
 {
-    const int target = job->fd[JOB_TARGET];
-    struct stat now = {0};
     if (!destination->is_open)
         return;
     destination->is_open = false;
-    fstat(target, &now);
-    if (job->selecting.has_contents && has_succeeded) {
-        /* Keep the set-group-id bit, so that new files still get the group of the directory. */
-        attributes_set_by_path(target, (destination->mode & 03777) | (now.st_mode & S_ISGID),
-                               destination->modified);
-    } else if (job->selecting.has_contents) {
+    if (job->selecting.has_contents && !has_succeeded) {
         destination->before.st_mtim.tv_nsec = UTIME_OMIT;
-        attributes_restore(target, &destination->before);
+        attributes_restore(job->fd[JOB_TARGET], &destination->before);
     }
     /* As with rsync, a name without a slash becomes no directory if all sources are excluded. */
     const bool was_asked_for =

@@ -10,9 +10,6 @@ struct destination {
     char path[PATH_MAX];
     struct stat before;
     bool is_for_directory; /* the first source is one */
-    /* If the sources are a directory's contents, the destination gets its mode and time. */
-    mode_t mode;
-    struct timespec modified;
 };
 
 /*

@@ -2,11 +2,12 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-#include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/text.h"
 
@@ -24,11 +25,11 @@ enum {
     CPUS_PER_STRIPE = 2,
 };
 
-/* Any group, the name and the link follow the record, without terminators. */
+/* Any link group, the name and the link follow the record, without terminators. */
 struct record {
     uint64_t size;
-    int64_t seconds;
-    uint32_t nanoseconds;
+    int64_t seconds, changed_ns;
+    uint32_t nanoseconds, uid, gid;
     uint16_t mode, kind, depth, name_length, link_length, flags;
 };
 
@@ -38,6 +39,9 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
         .size = entry->size,
         .seconds = entry->modified.tv_sec,
         .nanoseconds = (uint32_t)entry->modified.tv_nsec,
+        .changed_ns = entry->changed_ns,
+        .uid = entry->uid,
+        .gid = entry->gid,
         .mode = (uint16_t)entry->mode,
         .kind = (uint16_t)entry->kind,
         .depth = (uint16_t)entry->depth,
@@ -45,9 +49,9 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
         .link_length = (uint16_t)strlen(link),
         .flags = (uint16_t)entry->flags,
     };
-    const size_t group_size = (entry->flags & ENTRY_LINKED) != 0 ? sizeof(entry->group) : 0;
+    const size_t group_size = (entry->flags & ENTRY_LINKED) != 0 ? sizeof(entry->link_group) : 0;
     fwrite(&record, sizeof(record), 1, file_list);
-    fwrite(&entry->group, 1, group_size, file_list);
+    fwrite(&entry->link_group, 1, group_size, file_list);
     fputs(entry->name, file_list);
     fputs(link, file_list);
     return sizeof(record) + group_size + record.name_length + record.link_length;
@@ -55,18 +59,18 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
 
 uint64_t file_list_limit(uint64_t entries)
 {
-    return MIN(FILE_LIST_MAX_BYTES,
-               entries * (sizeof(struct record) + sizeof(uint32_t) + NAME_MAX + PATH_MAX));
+    /* Each entry may bring a note on its owner and one on its group. So may the top. */
+    const uint64_t note = sizeof(struct record) + NAME_MAX;
+    return MIN(FILE_LIST_MAX_BYTES, (entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX));
 }
 
-int file_list_of_pipe(struct job *job, struct error *err)
+int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *err)
 {
-    const struct entry entry = {.kind = ENTRY_PIPE, .name = "-"};
     if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0)
         return -1;
     FILE *file_list = fd_reopen_stream(job->fd[JOB_FILE_LIST], "w");
     if (file_list != NULL)
-        file_list_add(file_list, &entry, "");
+        file_list_add(file_list, entry, "");
     job->files = job->entries = 1;
     if (file_list == NULL || fclose(file_list) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
@@ -87,53 +91,97 @@ static bool read_text(FILE *file, char *text, size_t size, size_t length)
     return strlen(text) == length;
 }
 
-/* A peer must not be able to have anything deleted, or linked, that was not agreed on. */
-static bool is_valid_kind(const struct cursor *cursor, const struct record *record)
+static int fail_invalid(struct error *err)
 {
-    if (cursor->is_own_list)
-        return record->kind <= ENTRY_DELETION;
-    if (!cursor->job->selecting.changes_kinds)
-        return record->kind <= ENTRY_PIPE && (record->flags & ~ENTRY_SPARSE) == 0;
-    return record->kind <= ENTRY_HARD_LINK && (record->flags & ~ENTRY_SENT_FLAGS) == 0;
+    return fail(err, ERROR_REFUSED, "the list of files is not valid");
 }
 
-static bool is_valid_record(const struct cursor *cursor, const struct record *record)
+/* Returns the size of the record that it has read, 0 at the end of the list, or -1. */
+static ssize_t read_entry(FILE *file, struct entry *entry, char link[static PATH_MAX],
+                          struct error *err)
+{
+    struct record record;
+    const size_t got = fread(&record, 1, sizeof(record), file);
+    if (got == 0 && !ferror(file))
+        return 0;
+    if (got != sizeof(record) || record.kind > NOTE_CLOCK || record.nanoseconds >= NS_PER_S ||
+        record.size > INT64_MAX)
+        return fail_invalid(err);
+    const size_t group_size = (record.flags & ENTRY_LINKED) != 0 ? sizeof(entry->link_group) : 0;
+    if (fread(&entry->link_group, 1, group_size, file) != group_size ||
+        !read_text(file, entry->name, sizeof(entry->name), record.name_length) ||
+        !read_text(file, link, PATH_MAX, record.link_length))
+        return fail_invalid(err);
+    entry->kind = (enum entry_kind)record.kind;
+    entry->mode = record.mode & ALLPERMS;
+    entry->flags = record.flags;
+    entry->uid = record.uid;
+    entry->gid = record.gid;
+    entry->depth = record.depth;
+    entry->modified = (struct timespec){.tv_sec = record.seconds, .tv_nsec = record.nanoseconds};
+    entry->changed_ns = record.changed_ns;
+    entry->size = record.size;
+    return (ssize_t)(sizeof(record) + group_size + record.name_length + record.link_length);
+}
+
+int file_list_edit(int fd, entry_editor *edit, void *context, struct error *err)
+{
+    struct entry entry;
+    char link[PATH_MAX];
+    FILE *file = fd_reopen_stream(fd, "r");
+    if (file == NULL)
+        return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+    ssize_t size = 0;
+    for (off_t at = 0; (size = read_entry(file, &entry, link, err)) > 0; at += size) {
+        const uint32_t before[] = {entry.uid, entry.gid};
+        edit(&entry, context);
+        const uint32_t ids[] = {entry.uid, entry.gid};
+        if (memcmp(ids, before, sizeof(ids)) != 0 &&
+            pwrite(fd, ids, sizeof(ids), at + (off_t)offsetof(struct record, uid)) != sizeof(ids))
+            error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
+    }
+    fclose(file);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* A peer must not be able to have anything deleted, or linked, that was not agreed on. */
+static bool is_valid_kind(const struct cursor *cursor, const struct entry *entry)
+{
+    if (cursor->is_own_list)
+        return true;
+    if (!cursor->job->selecting.changes_kinds)
+        return entry->kind <= ENTRY_PIPE && (entry->flags & ~(unsigned)ENTRY_PLAIN_FLAGS) == 0;
+    return entry->kind <= ENTRY_HARD_LINK &&
+           (entry->flags & ~(unsigned)(ENTRY_PLAIN_FLAGS | ENTRY_LINKED)) == 0;
+}
+
+static bool is_valid_entry(const struct cursor *cursor, const struct entry *entry)
 {
     const bool single_file = cursor->job->target_name[0] != '\0';
-    return is_valid_kind(cursor, record) &&
-           record->depth <= MIN(cursor->levels, FILE_LIST_MAX_DEPTH) &&
-           record->nanoseconds < NS_PER_S && record->size <= INT64_MAX && !cursor->pipe_seen &&
+    return is_valid_kind(cursor, entry) &&
+           entry->depth <= MIN(cursor->levels, FILE_LIST_MAX_DEPTH) && !cursor->pipe_seen &&
            cursor->count < (single_file ? 1 : FILE_LIST_MAX_ENTRIES) &&
-           (!single_file || record->kind == ENTRY_FILE || record->kind == ENTRY_PIPE);
+           (!single_file || entry->kind == ENTRY_FILE || entry->kind == ENTRY_PIPE);
 }
 
 static int read_ahead(struct cursor *cursor, struct error *err)
 {
-    struct record record;
     struct entry *next = &cursor->next;
-    const size_t got = fread(&record, 1, sizeof(record), cursor->file);
-    cursor->has_next = got > 0;
-    if (got == 0 && !ferror(cursor->file))
-        return 0;
-    if (got != sizeof(record) || !is_valid_record(cursor, &record) ||
-        ((record.flags & ENTRY_LINKED) != 0 &&
-         fread(&next->group, sizeof(next->group), 1, cursor->file) != 1) ||
-        !read_text(cursor->file, next->name, sizeof(next->name), record.name_length) ||
-        !read_text(cursor->file, cursor->next_link, PATH_MAX, record.link_length))
-        return fail(err, ERROR_REFUSED, "the list of files is not valid");
+    ssize_t size = 0;
+    while ((size = read_entry(cursor->file, next, cursor->next_link, err)) > 0 &&
+           next->kind >= NOTE_USER)
+        continue;
+    cursor->has_next = size > 0;
+    if (size <= 0)
+        return (int)size;
+    if (!is_valid_entry(cursor, next))
+        return fail_invalid(err);
     if (!file_list_allows_name(next->name))
         return fail(err, ERROR_REFUSED, "the name '%s' is not allowed", next->name);
     if (cursor->job->target_name[0] != '\0')
         memcpy(next->name, cursor->job->target_name, sizeof(next->name));
     if (cursor->job->new_name[0] != '\0')
         memcpy(next->name, cursor->job->new_name, sizeof(next->name));
-    next->flags = record.flags;
-    next->kind = (enum entry_kind)record.kind;
-    next->depth = record.depth;
-    next->size = record.size;
-    next->modified = (struct timespec){.tv_sec = record.seconds, .tv_nsec = record.nanoseconds};
-    /* The received file has a different owner, so it must not keep a set-id bit. */
-    next->mode = record.mode & (next->kind == ENTRY_DIRECTORY ? 03777U : 0777U);
     cursor->pipe_seen = next->kind == ENTRY_PIPE;
     return 0;
 }
@@ -289,6 +337,7 @@ bool cursor_is_split(const struct cursor *cursor)
 {
     const uint64_t stripes = cursor->job->stripes;
     return stripes > 1 && cursor->entry.kind == ENTRY_FILE &&
+           (cursor->entry.flags & ENTRY_UNSPLIT) == 0 &&
            cursor->entry.size >= stripes * BATCH_WEIGHT;
 }
 

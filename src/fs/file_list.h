@@ -12,6 +12,7 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "lib/clock.h"
 #include "src/fs/job.h"
 
 enum {
@@ -31,30 +32,51 @@ enum entry_kind {
     ENTRY_DIRECTORY,
     ENTRY_SYMLINK,
     ENTRY_PIPE,      /* is stored as a file; its size is unknown, so it must come last */
-    ENTRY_HARD_LINK, /* to the earlier file of the same group */
+    ENTRY_HARD_LINK, /* to the earlier file of the same link group */
     ENTRY_DELETION,  /* only in a list that the receiver has made; see selection.h */
+    /* The rest are notes about the list, which a cursor passes over; see list_notes.h. */
+    NOTE_USER,
+    NOTE_GROUP,
+    NOTE_TOP,
+    NOTE_CLOCK,
 };
 
 enum entry_flag {
-    ENTRY_SPARSE = 1 << 0,
-    ENTRY_LINKED = 1 << 1, /* it has a group */
-    ENTRY_SENT_FLAGS = ENTRY_SPARSE | ENTRY_LINKED,
-    /* The rest are only in a list that the receiver has made. */
-    ENTRY_LOCAL = 1 << 2,     /* the sender's list lacks it, so no contents come */
-    ENTRY_IGNORED = 1 << 3,   /* only another receiver needs it */
-    ENTRY_STAYS = 1 << 4,     /* the file is there already, and gets only its mode and time */
-    ENTRY_SUCCESSOR = 1 << 5, /* the deletion before it frees its name */
+    /* These are only in a list that the receiver has made. */
+    ENTRY_LOCAL = 1 << 0,     /* the sender's list lacks it, so no contents come */
+    ENTRY_IGNORED = 1 << 1,   /* only another receiver needs it */
+    ENTRY_STAYS = 1 << 2,     /* it is there already, and gets only its owner, mode and time */
+    ENTRY_SUCCESSOR = 1 << 3, /* a deletion frees its name */
+    ENTRY_KEPT = 1 << 4,      /* a directory that the sources lack, and that has excluded files */
+    /* The sender sets these. */
+    ENTRY_SPARSE = 1 << 8,
+    ENTRY_UNSPLIT = 1 << 9,   /* it may change unseen, so one stripe reads all of it */
+    ENTRY_IMPLICIT = 1 << 10, /* it is stdin, which the user has not named */
+    ENTRY_LINKED = 1 << 11,   /* it has a link group */
+    ENTRY_PLAIN_FLAGS = ENTRY_SPARSE | ENTRY_UNSPLIT | ENTRY_IMPLICIT,
 };
+
+/* An owner or a group that the sender has not named, or that the receiver does not have. */
+#define NO_ID UINT32_MAX
 
 struct entry {
     enum entry_kind kind;
-    uint32_t mode, flags;
-    uint32_t group; /* of the names of one file; from 0, in the order of their first entries */
+    uint32_t mode, flags; /* the mode of a pipe is the widest that its copy may have */
+    uint32_t uid, gid;
+    uint32_t link_group; /* of the names of one file; from 0, in the order of their first entries */
     size_t depth;
     struct timespec modified;
+    int64_t changed_ns; /* the source's ctime */
     uint64_t size;
     char name[NAME_MAX + 1];
 };
+
+/* Returns the file's ctime. One that is centuries away only has to stay the same. */
+static inline int64_t entry_change_time(const struct stat *status)
+{
+    return (int64_t)((uint64_t)status->st_ctim.tv_sec * NS_PER_S +
+                     (uint64_t)status->st_ctim.tv_nsec);
+}
 
 /*
  * `link` is a symlink's target or, at depth 0, the sender's path to the entry. Returns the number
@@ -73,7 +95,11 @@ static inline bool entry_is_written(const struct entry *entry)
 uint64_t file_list_limit(uint64_t entries);
 
 /* Writes a file list with a single pipe, which is stored under the job's `target_name`. */
-int file_list_of_pipe(struct job *job, struct error *err);
+int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *err);
+
+/* Passes every entry and note to `edit`, which may change its owner and its group. */
+typedef void entry_editor(struct entry *entry, void *context);
+int file_list_edit(int fd, entry_editor *edit, void *context, struct error *err);
 
 /* Whether `name` is a valid name for an entry. */
 bool file_list_allows_name(const char *name);

@@ -13,6 +13,7 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
+#include "src/fs/acl.h"
 #include "src/fs/attributes.h"
 
 struct job job_new(const struct mode *mode, int64_t timeout)
@@ -118,6 +119,16 @@ int job_read_from(struct job *job, const char *path, struct error *err)
     if (fd_has_true_size(fd, &status) && position >= 0)
         job->size = status.st_size > position ? (uint64_t)(status.st_size - position) : 0;
     return 0;
+}
+
+mode_t job_input_mode(const struct job *job)
+{
+    struct stat status;
+    if (fstat(job->fd[JOB_INPUT], &status) != 0)
+        return S_IRWXU;
+    if (!S_ISREG(status.st_mode) || job->in_region)
+        return ACCESSPERMS;
+    return acl_flatten(fd_path(job->fd[JOB_INPUT]).text, status.st_mode & ACCESSPERMS);
 }
 
 /* A reader sees the end of the payload as soon as the runner closes its copy. */

@@ -13,7 +13,8 @@
 
 #include "lib/mem/memory.h"
 #include "lib/p2p/mode.h"
-#include "src/fs/lease.h"
+#include "src/fs/attributes.h"
+#include "src/fs/file_system.h"
 
 #define UNKNOWN_SIZE UINT64_MAX
 
@@ -61,8 +62,15 @@ struct selecting {
     bool compares_contents; /* and not times */
     bool changes_kinds;     /* a file may take the place of a directory, and the reverse */
     bool deletes;           /* what the sources lack */
-    bool has_contents;      /* the sources are a directory's contents, as for DIR/ */
+    bool allows_empty_source;
+    bool has_contents; /* the sources are a directory's contents, as for DIR/ */
     bool is_dry_run, lists_changes;
+};
+
+/* What a copy keeps of its source, where that differs from keeping its mode and time. */
+struct keeping {
+    bool owner, group;
+    bool omits_directory_times;
 };
 
 struct job {
@@ -78,9 +86,14 @@ struct job {
     uint32_t new_file_mode; /* under this end's umask */
     bool fixes_memory;      /* a server uses `memory`, whatever the client asks for */
     struct memory_choice memory;
+    uint64_t region_size;
     struct gpu_handle region; /* if that is in a GPU */
     bool sends_file_list;     /* from the end that packs to the one that unpacks */
     struct lease_token token; /* of the partial directory */
+    struct file_system target_system;
+    struct attributes top; /* of the source that stands for its contents */
+    bool has_empty_source; /* among such sources, one has no files */
+    int64_t clock_lead_ns; /* by how much this end's clock is ahead of the sender's, at most */
     bool home_is_in_tree;
     bool has_partial_data; /* an earlier attempt may have left files there */
     bool has_merged_part;  /* or have put some of them in place */
@@ -88,6 +101,7 @@ struct job {
     bool in_chain;         /* the payload passes from one receiver to the next */
     bool encrypts, no_file_checksum;
     struct selecting selecting;
+    struct keeping keeping;
     bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
     char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
     char directory[PATH_MAX];       /* where files go, under the target: "" or with a slash */
@@ -115,6 +129,9 @@ int job_hold_target(struct job *job, const char *path, struct error *err);
 
 /* `path` is a file, a device, a FIFO, or "-" for stdin. Sets the size if it is known. */
 int job_read_from(struct job *job, const char *path, struct error *err);
+
+/* Returns the widest mode for a copy of JOB_INPUT. Only a regular file sets a limit. */
+mode_t job_input_mode(const struct job *job);
 
 /*
  * Sets the role for a single payload. For "-" (stdout), a device or a FIFO, it is ROLE_WRITE.

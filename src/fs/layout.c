@@ -2,11 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
+#include <wctype.h>
 
+#include "lib/compiler.h"
 #include "src/base/fd.h"
+#include "src/base/name_index.h"
 #include "src/fs/attributes.h"
 #include "src/fs/merge_plan.h"
 
@@ -59,7 +63,7 @@ static int add_inner_if_needed(struct merge_plan *plan, struct layout *layout, s
     if (inherited == layout->inherited[below])
         return 0;
     layout->inherited[below] = inherited;
-    const int inner = partial_tree_add_inner(&plan->partial, plan->cursor, final);
+    const int inner = partial_tree_add_inner(&plan->partial, plan->cursor, final, err);
     if (inner < 0)
         return merge_plan_cannot(plan, "write in", err);
     const int result = partial_tree_prune(inner, layout->hash[below], &layout->wanted, err);
@@ -73,7 +77,6 @@ static int make_entry(struct merge_plan *plan, struct planned *planned, void *co
     struct layout *layout = context;
     const struct cursor *cursor = plan->cursor;
     const struct entry *entry = &cursor->entry;
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
     if (cursor->leaving || (entry->flags & ENTRY_STAYS) != 0 ||
         (entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK))
         return 0;
@@ -87,8 +90,7 @@ static int make_entry(struct merge_plan *plan, struct planned *planned, void *co
         return merge_plan_cannot(plan, "make", err);
     const bool made =
         entry->kind == ENTRY_SYMLINK
-            ? symlinkat(cursor->link, parent, entry->name) == 0 &&
-                  utimensat(parent, entry->name, times, AT_SYMLINK_NOFOLLOW) == 0
+            ? symlinkat(cursor->link, parent, entry->name) == 0
             : mkdirat(parent, entry->name, 0700) == 0 || (errno == EEXIST && plan->job->resumes);
     return made ? 0 : merge_plan_cannot(plan, "make", err);
 }
@@ -97,7 +99,7 @@ static int make_entry(struct merge_plan *plan, struct planned *planned, void *co
 static int copy_earlier_file(struct merge_plan *plan, struct planned *planned, void *context,
                              struct error *err)
 {
-    (void)planned, (void)err;
+    (void)planned;
     struct partial_tree *earlier = context;
     const struct cursor *cursor = plan->cursor;
     if (!entry_is_written(&cursor->entry))
@@ -108,11 +110,12 @@ static int copy_earlier_file(struct merge_plan *plan, struct planned *planned, v
     const int to = parent_dirs_open(&plan->partial.hidden, cursor, O_WRONLY | O_CREAT, 0600);
     while (to >= 0 && copy_file_range(from, NULL, to, NULL, INT_MAX, 0) > 0)
         continue;
-    if (to >= 0)
-        close(to);
+    /* A write that has failed may still be in the cache, where it would pass for data. */
+    if (to >= 0 && close(to) != 0)
+        merge_plan_cannot(plan, "write", err);
     close(from);
     unlinkat(parent_dirs_parent(&earlier->hidden, cursor), cursor->entry.name, 0);
-    return 0;
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 static int copy_earlier(struct merge_plan *plan, struct error *err)
@@ -127,14 +130,55 @@ static int copy_earlier(struct merge_plan *plan, struct error *err)
         lease_revoke(fd) ? merge_plan_run(plan, copy_earlier_file, &earlier, err) : 0;
     partial_tree_close(&earlier);
     close(fd);
-    partial_tree_remove_earlier(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]);
-    return result;
+    return result != 0
+               ? -1
+               : partial_tree_remove_earlier(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err);
+}
+
+static uint64_t hash_ignoring_case(const struct cursor *cursor)
+{
+    const struct entry *entry = &cursor->entry;
+    const uint64_t parent = entry->depth == 0 ? 0 : cursor->level[entry->depth - 1].serial;
+    wchar_t name[NAME_MAX + 1];
+    const size_t length = mbstowcs(name, entry->name, COUNT_OF(name));
+    if (length == (size_t)-1)
+        return checksum_of_name(entry->name, parent);
+    for (size_t i = 0; i < length; i++)
+        name[i] = (wchar_t)towupper((wint_t)name[i]);
+    return checksum_of_bytes(name, length * sizeof(*name), parent);
+}
+
+/* On a file system that ignores case, two names that differ only in case would be one file. */
+static int refuse_colliding_names(const struct job *job, struct error *err)
+{
+    const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    const locale_t before = uselocale(utf8);
+    struct name_index seen = {0};
+    struct cursor *cursor = cursor_open_full(job, err);
+    while (err->kind == ERROR_NONE && cursor_next(cursor, err) > 0) {
+        char key[24];
+        const size_t count = seen.count;
+        snprintf(key, sizeof(key), "%jx", (uintmax_t)hash_ignoring_case(cursor));
+        if (!cursor->leaving && name_index_get(&seen, key).number < count)
+            error_set(err, ERROR_REFUSED,
+                      "%s differs only in case from another name, and the file system ignores "
+                      "case; leave one out with --exclude",
+                      cursor_label(cursor));
+    }
+    cursor_close(cursor);
+    name_index_close(&seen);
+    uselocale(before);
+    if (utf8 != NULL)
+        freelocale(utf8);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int layout_prepare(const struct job *job, struct error *err)
 {
     struct merge_plan plan;
     struct layout layout = {.inherited = {attributes_inherited(job->fd[JOB_HOME])}};
+    if (job->target_system.ignores_case && refuse_colliding_names(job, err) != 0)
+        return -1;
     if (merge_plan_open(&plan, job, err) == 0 && remove_unwanted(&plan, &layout, err) == 0 &&
         merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->resumes &&
         job->has_partial_data)

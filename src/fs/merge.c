@@ -55,7 +55,9 @@ static int replace_with_backup(const struct move *move)
     if (renameat(move->hidden, move->backup, move->hidden, move->name) != 0)
         return -1;
     errno = cause;
-    return cause == EINVAL && renameat(move->final, move->name, move->hidden, move->backup) == 0
+    if (cause != EINVAL)
+        return -1;
+    return renameat(move->final, move->name, move->hidden, move->backup) == 0 || errno == ENOENT
                ? rename_over(move)
                : -1;
 }
@@ -78,7 +80,8 @@ static int move_entry(const struct merge_plan *plan, struct planned *planned,
                       const struct move *move)
 {
     const bool may_replace = !plan->job->no_clobber || planned->action == ACTION_REPLACE;
-    if (plan->cursor->entry.kind == ENTRY_DIRECTORY || (plan->renames == 1 && may_replace))
+    const bool is_last_change = plan->job->entries == 1 && !plan->job->selecting.has_contents;
+    if (plan->cursor->entry.kind == ENTRY_DIRECTORY || (is_last_change && may_replace))
         return rename_over(move);
     if (planned->action == ACTION_ADD) {
         const int result = rename_unless_taken(move, may_replace);
@@ -118,44 +121,80 @@ static int rename_any(int from, const char *old_name, int to, const char *new_na
     return result;
 }
 
-static int move_aside(struct merge_plan *plan, struct planned *planned, struct error *err)
+struct applying {
+    const struct deletions *planned;
+    int lock;
+    int64_t next_check;
+};
+
+/* A process that was frozen must not overwrite the files of the transfer that replaced it. */
+static int check_leases_if_due(const struct job *job, struct applying *applying, struct error *err)
+{
+    if (clock_read_ns(CLOCK_BOOTTIME) < applying->next_check)
+        return 0;
+    applying->next_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
+    return merge_check_leases(job, applying->lock, err);
+}
+
+/* Once it is out of other writers' reach, it is checked for the last time. */
+static int move_aside(struct merge_plan *plan, struct planned *planned,
+                      const struct deletions *deletions, struct error *err)
 {
     struct move move;
     if (!find_move(plan, &move))
         return merge_plan_cannot(plan, "delete", err);
     planned->inode = inode_of(move.final, move.name);
-    return rename_any(move.final, move.name, move.hidden, move.backup) == 0 || errno == ENOENT
-               ? 0
-               : merge_plan_cannot(plan, "delete", err);
+    if (rename_any(move.final, move.name, move.hidden, move.backup) != 0 && errno != ENOENT)
+        return merge_plan_cannot(plan, "delete", err);
+    const struct place place = {move.hidden, move.backup, cursor_path(plan->cursor),
+                                plan->cursor->entry.depth};
+    return deletions_check(deletions, &place, err);
 }
 
-struct leases {
-    int lock;
-    int64_t next_check;
-};
-
-static int apply_step(struct merge_plan *plan, struct planned *planned, void *context,
-                      struct error *err)
+/* No file may arrive in a directory that is still open to more people than its source. */
+static int restrict_directory(const struct merge_plan *plan, struct planned *planned,
+                              const struct copy *copy, int directory, struct error *err)
 {
-    struct leases *leases = context;
+    planned->is_altered = true;
+    const char *failed = metadata_restrict(copy, directory);
+    return failed == NULL ? 0 : merge_plan_cannot(plan, failed, err);
+}
+
+static int make_room(struct merge_plan *plan, struct planned *planned, void *context,
+                     struct error *err)
+{
+    struct applying *applying = context;
     const struct cursor *cursor = plan->cursor;
-    struct move move;
-    if (cursor->leaving || planned->action == ACTION_NONE)
+    if (cursor->leaving || (planned->action != ACTION_MERGE && planned->action != ACTION_DELETE))
         return 0;
-    if (planned->action == ACTION_MERGE) {
-        if (planned->receives)
-            attributes_unprotect(
-                parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1));
-        return 0;
-    }
-    /* A process that was frozen must not overwrite the files of the transfer that replaced it. */
-    if (clock_read_ns(CLOCK_BOOTTIME) >= leases->next_check) {
-        leases->next_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
-        if (merge_check_leases(plan->job, leases->lock, err) != 0)
-            return -1;
-    }
+    if (check_leases_if_due(plan->job, applying, err) != 0)
+        return -1;
     if (planned->action == ACTION_DELETE)
-        return move_aside(plan, planned, err);
+        return move_aside(plan, planned, applying->planned, err);
+    const struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
+    const int directory = parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1);
+    if (directory < 0)
+        return merge_plan_cannot(plan, "look at", err);
+    if (!merge_plan_leaves_alone(plan, planned) &&
+        restrict_directory(plan, planned, &copy, directory, err) != 0)
+        return -1;
+    if (planned->receives) {
+        planned->is_altered = true;
+        attributes_unprotect(directory);
+    }
+    return 0;
+}
+
+static int put_in_place(struct merge_plan *plan, struct planned *planned, void *context,
+                        struct error *err)
+{
+    struct applying *applying = context;
+    struct move move;
+    if (plan->cursor->leaving ||
+        (planned->action != ACTION_ADD && planned->action != ACTION_REPLACE))
+        return 0;
+    if (check_leases_if_due(plan->job, applying, err) != 0)
+        return -1;
     if (!find_move(plan, &move) || (planned->inode = inode_of(move.hidden, move.name)) == 0)
         return merge_plan_cannot(plan, "write", err);
     if (move_entry(plan, planned, &move) == 0)
@@ -163,28 +202,54 @@ static int apply_step(struct merge_plan *plan, struct planned *planned, void *co
     /* An NFS server that restarts may do a rename, and then fail the retransmitted request. */
     const int cause = errno;
     if (inode_of(move.final, move.name) == planned->inode)
-        return merge_check_leases(plan->job, leases->lock, err);
+        return merge_check_leases(plan->job, applying->lock, err);
     errno = cause;
     return plan->job->no_clobber && cause == EEXIST ? merge_plan_refuse_clobber(plan, err)
                                                     : merge_plan_cannot(plan, "write", err);
 }
 
-int merge_apply(struct merge_plan *plan, int lock, struct error *err)
+int merge_apply(struct merge_plan *plan, int lock, const struct deletions *planned,
+                struct error *err)
 {
-    struct leases leases = {.lock = lock};
-    return merge_plan_run(plan, apply_step, &leases, err);
+    struct applying applying = {planned, .lock = lock};
+    const struct copy top = merge_plan_top(plan);
+    if (plan->job->selecting.has_contents &&
+        restrict_directory(plan, plan->entries, &top, top.parent, err) != 0)
+        return -1;
+    if (merge_plan_run(plan, make_room, &applying, err) != 0)
+        return -1;
+    return merge_plan_run(plan, put_in_place, &applying, err);
+}
+
+/*
+ * Its backup has given the old file a later ctime than its source. If it also has the same size and
+ * time, the next transfer would skip it, so its time is moved by a nanosecond.
+ */
+static void mark_as_different(const struct merge_plan *plan, const struct move *move)
+{
+    const struct entry *entry = &plan->cursor->entry;
+    struct stat old;
+    if (plan->job->selecting.skips_unchanged && entry->kind == ENTRY_FILE && entry->size > 0 &&
+        fstatat(move->hidden, move->backup, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (uint64_t)old.st_size == entry->size && attributes_have_time(&old, entry->modified)) {
+        const struct timespec times[] = {old.st_atim, {old.st_mtime, old.st_mtim.tv_nsec ^ 1}};
+        utimensat(move->hidden, move->backup, times, AT_SYMLINK_NOFOLLOW);
+    }
 }
 
 /* A file that another writer has put there meanwhile is left alone. */
-static bool undo_rename(const struct move *move, const struct planned *planned)
+static bool undo_rename(const struct merge_plan *plan, const struct move *move,
+                        const struct planned *planned)
 {
     const uint64_t found = inode_of(move->final, move->name);
     const bool has_backup = inode_of(move->hidden, move->backup) != 0;
+    if (has_backup)
+        mark_as_different(plan, move);
     if (has_backup && (found == planned->inode || found == 0))
         return renameat(move->hidden, move->backup, move->final, move->name) == 0;
     if (found == planned->inode)
         return planned->action == ACTION_ADD &&
-               renameat(move->final, move->name, move->hidden, move->name) == 0;
+               rename_any(move->final, move->name, move->hidden, move->name) == 0;
     return inode_of(move->hidden, move->name) == planned->inode;
 }
 
@@ -192,44 +257,59 @@ static int undo_renames(struct merge_plan *plan, struct planned *planned, void *
                         struct error *err)
 {
     (void)err;
+    const struct cursor *cursor = plan->cursor;
     struct move move;
-    if (!plan->cursor->leaving && planned->inode != 0 && planned->action != ACTION_DELETE &&
-        !(find_move(plan, &move) && undo_rename(&move, planned)))
+    if (cursor->leaving || planned->action == ACTION_DELETE)
+        return 0;
+    /* It may already have got a mode that forbids writing. */
+    if (planned->receives && planned->is_altered)
+        attributes_unprotect(parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1));
+    if (planned->inode != 0 && !(find_move(plan, &move) && undo_rename(plan, &move, planned)))
         *(bool *)is_undone = false;
     return 0;
 }
 
 static bool undo_deletion(const struct move *move, const struct planned *planned)
 {
-    if (inode_of(move->final, move->name) == 0)
-        rename_any(move->hidden, move->backup, move->final, move->name);
-    return inode_of(move->final, move->name) == planned->inode;
+    if (inode_of(move->hidden, move->backup) == 0)
+        return inode_of(move->final, move->name) == planned->inode;
+    return inode_of(move->final, move->name) == 0 &&
+           rename_any(move->hidden, move->backup, move->final, move->name) == 0;
 }
 
-/*
- * Also restores the modes and times of directories. This pass comes second, because a new entry may
- * have had the name of a deleted one.
- */
-static int undo_deletions(struct merge_plan *plan, struct planned *planned, void *is_undone,
-                          struct error *err)
+static bool undo_attributes(struct merge_plan *plan, const struct planned *planned)
+{
+    const int fd = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
+    if (fd < 0)
+        return false;
+    const bool is_undone = metadata_put_back(fd, &planned->before) == NULL;
+    close(fd);
+    return is_undone;
+}
+
+/* This pass comes second, because a new entry may have had the name of a deleted one. */
+static int undo_the_rest(struct merge_plan *plan, struct planned *planned, void *is_undone,
+                         struct error *err)
 {
     (void)err;
-    const struct cursor *cursor = plan->cursor;
     struct move move;
-    if (cursor->leaving && planned->receives) {
-        const struct stat before = {.st_mode = planned->mode, .st_mtim = planned->modified};
-        attributes_restore(parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1),
-                           &before);
-    } else if (planned->action == ACTION_DELETE && planned->inode != 0 &&
-               !(find_move(plan, &move) && undo_deletion(&move, planned))) {
-        *(bool *)is_undone = false;
-    }
+    if (planned->action == ACTION_DELETE && planned->inode != 0)
+        *(bool *)is_undone &= find_move(plan, &move) && undo_deletion(&move, planned);
+    else if (planned->is_altered && (plan->cursor->leaving || planned->action == ACTION_UPDATE))
+        *(bool *)is_undone &= undo_attributes(plan, planned);
     return 0;
 }
 
 bool merge_undo(struct merge_plan *plan)
 {
+    const int target = plan->job->fd[JOB_TARGET];
+    struct error unreadable = {0}; /* the list, which then leaves the merge unfinished */
     bool is_undone = true;
-    return merge_plan_run(plan, undo_renames, &is_undone, &(struct error){0}) == 0 &&
-           merge_plan_run(plan, undo_deletions, &is_undone, &(struct error){0}) == 0 && is_undone;
+    if (plan->entries->is_altered)
+        attributes_unprotect(target);
+    merge_plan_run(plan, undo_renames, &is_undone, &unreadable);
+    merge_plan_run(plan, undo_the_rest, &is_undone, &unreadable);
+    if (plan->entries->is_altered)
+        is_undone &= metadata_put_back(target, &plan->entries->before) == NULL;
+    return is_undone && unreadable.kind == ERROR_NONE;
 }

@@ -2,16 +2,19 @@
 #ifndef SRC_FS_MERGE_H
 #define SRC_FS_MERGE_H
 
+#include "src/fs/deletions.h"
 #include "src/fs/merge_plan.h"
 
 /* Fails if another transfer has revoked this one's lease. `lock` is the merge lock, or -1. */
 int merge_check_leases(const struct job *job, int lock, struct error *err);
 
 /*
- * It checks the leases before the first rename, and each second. If there are several renames, each
- * old file is kept in the partial directory for merge_undo().
+ * Closes directories that are to be private, moves aside what is to be deleted, and renames the new
+ * entries. It checks the leases before the first rename, and each second. Unless the job is a
+ * single rename, each old file is kept in the partial directory for merge_undo().
  */
-int merge_apply(struct merge_plan *plan, int lock, struct error *err);
+int merge_apply(struct merge_plan *plan, int lock, const struct deletions *planned,
+                struct error *err);
 
 /* Returns whether the target is again as it was before merge_apply(), which may have failed. */
 bool merge_undo(struct merge_plan *plan);

@@ -9,14 +9,6 @@
 #include "src/fs/attributes.h"
 #include "src/fs/checksum.h"
 
-/*
- * Older C libraries lack this flag. Without it, a file that is a mount point is not refused in
- * advance: the merge fails and is undone.
- */
-#ifndef STATX_ATTR_MOUNT_ROOT
-#define STATX_ATTR_MOUNT_ROOT 0x2000
-#endif
-
 int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, struct error *err)
 {
     const struct job *job = plan->job;
@@ -40,7 +32,20 @@ int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, str
 
 int merge_plan_cannot(const struct merge_plan *plan, const char *verb, struct error *err)
 {
-    return fail(err, ERROR_SYSTEM, "cannot %s %s: %m", verb, cursor_label(plan->cursor));
+    return fail(err, ERROR_SYSTEM, "cannot %s %s: %m", verb,
+                plan->cursor == NULL ? plan->job->output_label : cursor_label(plan->cursor));
+}
+
+bool merge_plan_leaves_alone(const struct merge_plan *plan, const struct planned *planned)
+{
+    return planned->action == ACTION_MERGE &&
+           (plan->job->no_clobber || (plan->cursor->entry.flags & ENTRY_KEPT) != 0);
+}
+
+/* As its own parent, it keeps a set-group-id bit, and the group that it gives to new files. */
+struct copy merge_plan_top(const struct merge_plan *plan)
+{
+    return (struct copy){plan->job, &plan->top, plan->job->fd[JOB_TARGET], .name = "."};
 }
 
 int merge_plan_refuse_clobber(const struct merge_plan *plan, struct error *err)
@@ -60,35 +65,29 @@ uint64_t merge_plan_signature(const struct entry *entry)
     return signature_of(entry->name, entry->size, entry->modified.tv_sec);
 }
 
-static int check_movable(struct cursor *cursor, const struct statx *existing, struct error *err)
+static int check_replaceable(const struct merge_plan *plan, int directory, struct error *err)
 {
-    if (cursor->entry.kind == ENTRY_DELETION &&
-        ((existing->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
-         attributes_forbid_renames(existing)))
-        return fail(
-            err, ERROR_REFUSED,
-            "%s is a mount point, or immutable, so it cannot be deleted; keep it with --exclude",
-            cursor_label(cursor));
-    if ((existing->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+    struct cursor *cursor = plan->cursor;
+    const enum obstacle obstacle = attributes_find_obstacle(directory, cursor->entry.name);
+    if (obstacle == OBSTACLE_MOUNT)
         return fail(err, ERROR_REFUSED,
                     "%s is a mount point, as a file that is mounted into a container is, so it "
                     "cannot be replaced; leave it out, or write into it with 'put --offset 0'",
                     cursor_label(cursor));
-    if (attributes_forbid_renames(existing))
+    if (obstacle == OBSTACLE_IMMUTABLE)
         return fail(err, ERROR_REFUSED,
                     "%s is immutable or append-only, so it cannot be replaced; see lsattr(1)",
                     cursor_label(cursor));
-    return 0;
+    errno = EPERM;
+    return obstacle == OBSTACLE_STICKY ? merge_plan_cannot(plan, "write", err) : 0;
 }
 
-static int check_kind(const struct merge_plan *plan, const struct statx *existing,
+static int check_kind(const struct merge_plan *plan, int directory, const struct stat *existing,
                       const struct hash_set *own_files, struct error *err)
 {
     struct cursor *cursor = plan->cursor;
     const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
-    const mode_t mode = existing->stx_mode;
-    if (cursor->entry.kind == ENTRY_DELETION)
-        return check_movable(cursor, existing, err);
+    const mode_t mode = existing->st_mode;
     if (is_directory != S_ISDIR(mode))
         return fail(err, ERROR_REFUSED, "%s exists, and is %s", cursor_label(cursor),
                     !is_directory   ? "a directory"
@@ -96,15 +95,39 @@ static int check_kind(const struct merge_plan *plan, const struct statx *existin
                                     : "not a directory");
     if (is_directory)
         return 0;
+    const uint64_t size = S_ISREG(mode) ? (uint64_t)existing->st_size : 0;
     if (plan->job->no_clobber &&
-        !hash_set_has(own_files,
-                      signature_of(cursor->entry.name, S_ISREG(mode) ? existing->stx_size : 0,
-                                   existing->stx_mtime.tv_sec)))
+        !hash_set_has(own_files, signature_of(cursor->entry.name, size, existing->st_mtime)))
         return merge_plan_refuse_clobber(plan, err);
     if (!S_ISREG(mode) && !S_ISLNK(mode))
         return fail(err, ERROR_REFUSED, "%s exists, and is a device, FIFO or socket",
                     cursor_label(cursor));
-    return check_movable(cursor, existing, err);
+    return check_replaceable(plan, directory, err);
+}
+
+/*
+ * Only the owner can set a mode or a time, and a rename moves the time of its directory. A file
+ * server has its own idea of who the owner is, so there the merge finds out, and is then undone.
+ */
+static int check_owned(const struct merge_plan *plan, const struct copy *copy,
+                       const struct planned *planned, struct error *err)
+{
+    const uid_t user = geteuid();
+    struct stat status;
+    if (planned->before.uid == user || user == 0 || !file_system_is_local(copy->parent) ||
+        fstatat(copy->parent, copy->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return 0;
+    const bool loses_time = planned->receives && !plan->job->keeping.omits_directory_times;
+    if (!loses_time && metadata_is_right(copy, &status))
+        return 0;
+    errno = EPERM;
+    merge_plan_cannot(plan, "set the mode and time of", err);
+    status.st_mtim = copy->entry->modified;
+    error_hint(err, "it is another user's%s",
+               S_ISDIR(status.st_mode) && metadata_is_right(copy, &status)
+                   ? ", so give --omit-dir-times to leave its time alone"
+                   : "");
+    return -1;
 }
 
 /* A read-only directory of this user's is made writable for as long as the merge takes. */
@@ -119,12 +142,15 @@ static bool may_write_in(int directory, bool is_target)
     return cause == EACCES && is_own;
 }
 
-static bool is_kept_by_sticky_bit(int directory, const struct statx *existing)
+static enum merge_action choose_action(const struct entry *entry, bool exists)
 {
-    struct stat status;
-    const uid_t user = geteuid();
-    return existing->stx_uid != user && user != 0 && fstat(directory, &status) == 0 &&
-           (status.st_mode & S_ISVTX) != 0 && status.st_uid != user;
+    if (entry->kind == ENTRY_DELETION)
+        return exists ? ACTION_DELETE : ACTION_NONE;
+    if ((entry->flags & (ENTRY_STAYS | ENTRY_KEPT)) != 0 && !exists)
+        return ACTION_NONE;
+    if ((entry->flags & ENTRY_STAYS) != 0)
+        return ACTION_UPDATE;
+    return !exists ? ACTION_ADD : entry->kind == ENTRY_DIRECTORY ? ACTION_MERGE : ACTION_REPLACE;
 }
 
 static int plan_entry(struct merge_plan *plan, struct planned *planned, void *own_files,
@@ -134,41 +160,49 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
     const struct entry *entry = &cursor->entry;
     struct planned *parent =
         &plan->entries[entry->depth == 0 ? 0 : cursor->level[entry->depth - 1].serial];
-    struct statx existing;
+    struct stat existing = {0};
     if (text_starts(entry->name, PARTIAL_PREFIX))
         return fail(err, ERROR_REFUSED, "the name '%s' is kept for partial transfers", entry->name);
-    if (cursor->leaving || parent->action != ACTION_MERGE || (entry->flags & ENTRY_STAYS) != 0)
+    if (parent->action != ACTION_MERGE || (cursor->leaving && planned->action != ACTION_MERGE))
         return 0;
     const int directory = parent_dirs_parent(&plan->final, cursor);
-    const bool is_found = directory >= 0 && statx(directory, entry->name, AT_SYMLINK_NOFOLLOW,
-                                                  STATX_BASIC_STATS, &existing) == 0;
+    const struct copy copy = metadata_copy_in(directory, cursor);
+    if (cursor->leaving)
+        return merge_plan_leaves_alone(plan, planned) ? 0 : check_owned(plan, &copy, planned, err);
+    const bool is_found =
+        directory >= 0 && fstatat(directory, entry->name, &existing, AT_SYMLINK_NOFOLLOW) == 0;
     if (!is_found && (directory < 0 || errno != ENOENT))
         return merge_plan_cannot(plan, "look at", err);
-    const bool exists = is_found && (entry->flags & ENTRY_SUCCESSOR) == 0;
-    if (exists && check_kind(plan, &existing, own_files, err) != 0)
+    const enum merge_action action =
+        choose_action(entry, is_found && (entry->flags & ENTRY_SUCCESSOR) == 0);
+    planned->action = (uint8_t)action;
+    planned->before = attributes_of(&existing);
+    if (action == ACTION_UPDATE && !plan->job->no_clobber)
+        return check_owned(plan, &copy, planned, err);
+    if ((action == ACTION_MERGE || action == ACTION_REPLACE) &&
+        check_kind(plan, directory, &existing, own_files, err) != 0)
         return -1;
-    if (exists) {
-        planned->mode = existing.stx_mode;
-        planned->modified =
-            (struct timespec){existing.stx_mtime.tv_sec, existing.stx_mtime.tv_nsec};
-    }
-    if (exists ? entry->kind == ENTRY_DIRECTORY : entry->kind == ENTRY_DELETION) {
-        planned->action = exists ? ACTION_MERGE : ACTION_NONE;
+    if (action == ACTION_NONE || action == ACTION_UPDATE || action == ACTION_MERGE)
         return 0;
-    }
     if (!parent->receives &&
         !may_write_in(directory, entry->depth == 0 && !plan->job->selecting.has_contents))
         return merge_plan_cannot(plan, "write", err);
-    if (exists && is_kept_by_sticky_bit(directory, &existing)) {
-        errno = EPERM;
-        return merge_plan_cannot(plan, "write", err);
-    }
     parent->receives = true;
-    planned->action = entry->kind == ENTRY_DELETION ? ACTION_DELETE
-                      : exists                      ? ACTION_REPLACE
-                                                    : ACTION_ADD;
     plan->renames++;
     return 0;
+}
+
+static int plan_top(struct merge_plan *plan, struct error *err)
+{
+    const struct attributes *top = &plan->job->top;
+    const struct copy copy = merge_plan_top(plan);
+    struct stat status;
+    if (fstat(copy.parent, &status) != 0)
+        return merge_plan_cannot(plan, "look at", err);
+    plan->top = (struct entry){ENTRY_DIRECTORY, top->mode, .uid = top->uid, .gid = top->gid,
+                               .modified = top->modified};
+    plan->entries->before = attributes_of(&status);
+    return check_owned(plan, &copy, plan->entries, err);
 }
 
 static struct hash_set read_own_files(const struct job *job)
@@ -198,7 +232,7 @@ int merge_plan_open(struct merge_plan *plan, const struct job *job, struct error
     struct hash_set own_files = read_own_files(job);
     const int result = merge_plan_run(plan, plan_entry, &own_files, err);
     free(own_files.hashes);
-    return result;
+    return result == 0 && job->selecting.has_contents ? plan_top(plan, err) : result;
 }
 
 void merge_plan_close(struct merge_plan *plan)

@@ -5,6 +5,7 @@
 #ifndef SRC_FS_MERGE_PLAN_H
 #define SRC_FS_MERGE_PLAN_H
 
+#include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
 
 enum merge_action {
@@ -12,21 +13,23 @@ enum merge_action {
     ACTION_ADD,     /* its name is free */
     ACTION_REPLACE, /* a file or a symlink has its name */
     ACTION_MERGE,   /* it is a directory that the target has too */
+    ACTION_UPDATE,  /* it stays, and gets its owner, mode and time */
     ACTION_DELETE,  /* the target has what a deletion names */
 };
 
 struct planned {
     uint64_t inode;           /* of the renamed entry, once its rename has been tried */
-    struct timespec modified; /* of the directory that is merged with */
-    uint16_t mode;            /* of the same */
+    struct attributes before; /* of what is merged with or updated */
     uint8_t action;
-    bool receives; /* something is renamed into this directory */
+    bool receives;   /* something is renamed into this directory, or out of it */
+    bool is_altered; /* it may no longer have the attributes of `before` */
 };
 
 /* The state of one pass over the file list. */
 struct merge_plan {
     const struct job *job;
     struct planned *entries; /* by serial; 0 is the target itself */
+    struct entry top;        /* what the target itself is a copy of, if the job has contents */
     uint64_t renames;
     struct cursor *cursor;
     struct partial_tree partial;
@@ -44,8 +47,15 @@ typedef int merge_step(struct merge_plan *plan, struct planned *planned, void *c
 /* Takes `step` for each entry that is not ignored, until one fails. */
 int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, struct error *err);
 
-/* Fails with "cannot VERB", the path of the current entry, and errno. */
+/* Fails with "cannot VERB", the path of the current entry or else the target's, and errno. */
 int merge_plan_cannot(const struct merge_plan *plan, const char *verb, struct error *err);
+
+/* Whether the entry, a directory that is merged with, keeps its own owner, mode and time. */
+bool merge_plan_leaves_alone(const struct merge_plan *plan, const struct planned *planned);
+
+/* The target itself, as the copy of `top`. */
+struct copy merge_plan_top(const struct merge_plan *plan);
+
 int merge_plan_refuse_clobber(const struct merge_plan *plan, struct error *err);
 
 /*

@@ -12,6 +12,7 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/fs/attributes.h"
+#include "src/fs/file_system.h"
 #include "src/fs/merge_lock.h"
 #include "src/fs/partial_tree.h"
 
@@ -58,8 +59,9 @@ static int open_own(const struct claim *claim, const char *name)
 /* The earlier writer may still be alive, so its files are only read, and then removed. */
 static void take_as_earlier(struct claim *claim, const char *name)
 {
-    partial_tree_remove_earlier(claim->fd, claim->job->fd[JOB_TARGET]);
-    if (renameat(claim->home, name, claim->fd, PARTIAL_EARLIER) != 0)
+    struct error stuck = {0}; /* the next step meets the same error, and reports it */
+    if (partial_tree_remove_earlier(claim->fd, claim->job->fd[JOB_TARGET], &stuck) != 0 ||
+        renameat(claim->home, name, claim->fd, PARTIAL_EARLIER) != 0)
         return;
     claim->partial->is_new = false;
     renameat(claim->fd, PARTIAL_EARLIER "/" PARTIAL_MERGING, claim->fd, PARTIAL_MERGING);
@@ -218,6 +220,8 @@ static int finish_claim(struct claim *claim, struct job *job, struct error *err)
         partial->name[0] = '\0';
     job->has_partial_data = !partial->is_new;
     job->has_merged_part = partial_dir_is_merging(job);
+    if (result == 0)
+        job->target_system = file_system_probe(job->fd[JOB_PARTIAL], &job->token);
     return result;
 }
 
@@ -310,6 +314,17 @@ static void clean_up_claim(void *context)
     unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
 }
 
+/* Without that process, nothing would renew the lease. */
+static int start_cleanup(struct cleanup_process *process, const struct cleanup_task *task,
+                         struct error *err)
+{
+    *process = cleanup_process_start(task);
+    if (process->pid == 0)
+        return fail(err, ERROR_SYSTEM,
+                    "cannot start the process that guards the partial files: %m");
+    return 0;
+}
+
 /*
  * A first cleanup process covers a kill during the claim. A second one replaces it, because from
  * then on the cleanup needs the new directory's descriptor.
@@ -321,15 +336,17 @@ int partial_dir_open(struct partial_dir *partial, struct job *job,
     if (begin_claim(&claim, partial, job, request, err) != 0)
         return -1;
     const int homes[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME]};
-    struct cleanup_process guard = cleanup_process_start(
-        &(const struct cleanup_task){homes, COUNT_OF(homes), -1, NULL, clean_up_claim, &claim});
-    const int result = finish_claim(&claim, job, err);
+    const struct cleanup_task first = {homes, COUNT_OF(homes), -1, NULL, clean_up_claim, &claim};
+    struct cleanup_process guard;
+    if (start_cleanup(&guard, &first, err) != 0)
+        return -1;
+    int result = finish_claim(&claim, job, err);
     struct cleanup cleanup = {partial, job, request->resumable || job->resumes || !partial->is_new};
     const int needed[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME], job->fd[JOB_PARTIAL]};
     const struct cleanup_task task = {needed, COUNT_OF(needed), LEASE_RENEWAL_MS,
                                       renew,  clean_up,         &cleanup};
     if (result == 0)
-        partial->cleanup = cleanup_process_start(&task);
+        result = start_cleanup(&partial->cleanup, &task, err);
     cleanup_process_dismiss(&guard);
     return result;
 }

@@ -9,7 +9,6 @@
 #include "src/base/fd.h"
 #include "src/base/text.h"
 #include "src/fs/attributes.h"
-#include "src/fs/checksum.h"
 #include "src/fs/walk.h"
 
 /*
@@ -83,23 +82,40 @@ static int add_to_list(struct partial_tree *tree, const struct cursor *cursor)
     return fclose(list);
 }
 
-/* Removes a directory and all that is in it. */
-static void remove_directory(int parent, const char *name)
+/*
+ * A file that is open over NFS or FUSE stays under another name until it is closed, and keeps its
+ * directory until then. An earlier writer that only seemed dead may still add and remove files.
+ */
+static int remove_name(int parent, const char *name, int flags, const char *label,
+                       struct error *err)
+{
+    if (unlinkat(parent, name, flags) == 0 || errno == ENOENT || errno == ENOTEMPTY ||
+        (errno == EBUSY && text_starts(name, ".nfs")))
+        return 0;
+    return fail(err, ERROR_SYSTEM, "cannot remove %.1000s: %m", label);
+}
+
+/* Removes a hidden directory and all that is in it, if there is one of that name. */
+static int remove_directory(int parent, const char *name, struct error *err)
 {
     const int fd = fd_open_directory(parent, name);
     if (fd < 0)
-        return;
-    partial_tree_prune(fd, 0, NULL, &(struct error){0});
+        return errno == ENOENT || errno == ENOTDIR
+                   ? 0
+                   : fail(err, ERROR_SYSTEM, "cannot remove %s: %m", name);
+    const int result = partial_tree_prune(fd, 0, NULL, err);
     close(fd);
-    unlinkat(parent, name, AT_REMOVEDIR);
+    return result != 0 ? -1 : remove_name(parent, name, AT_REMOVEDIR, name, err);
 }
 
-int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final)
+int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final,
+                           struct error *err)
 {
     const int parent = parent_dirs_parent(&tree->hidden, cursor);
     if (parent < 0 || add_to_list(tree, cursor) != 0)
         return -1;
-    remove_directory(parent, cursor->entry.name);
+    if (remove_directory(parent, cursor->entry.name, err) != 0)
+        return -1;
     const int marker = parent_dirs_open(&tree->hidden, cursor, O_WRONLY | O_CREAT, 0600);
     if (marker < 0 || close(marker) != 0)
         return -1;
@@ -148,13 +164,14 @@ static int sync_if_on_new_device(int parent, const char *name, void *context)
     dev_t *last = context;
     struct stat status;
     const int fd = fd_open_directory(parent, name);
-    int result = 0;
-    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_dev != *last) {
+    if (fd < 0)
+        return errno == ENOENT ? 0 : -1;
+    int result = fstat(fd, &status);
+    if (result == 0 && status.st_dev != *last) {
         *last = status.st_dev;
         result = syncfs(fd);
     }
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return result;
 }
 
@@ -171,25 +188,6 @@ uint64_t partial_tree_hash(uint64_t parent, const char *name, bool is_directory)
     return checksum_of_name(name, parent) ^ (is_directory ? 1U : 0U);
 }
 
-static int by_value(const void *left, const void *right)
-{
-    const uint64_t a = *(const uint64_t *)left;
-    const uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-void hash_set_sort(struct hash_set *set)
-{
-    if (set->count > 0)
-        qsort(set->hashes, set->count, sizeof(uint64_t), by_value);
-}
-
-bool hash_set_has(const struct hash_set *set, uint64_t hash)
-{
-    return set != NULL && set->count > 0 &&
-           bsearch(&hash, set->hashes, set->count, sizeof(hash), by_value) != NULL;
-}
-
 struct pruning {
     const struct hash_set *wanted;
     uint64_t parents[FILE_LIST_MAX_DEPTH + 2];
@@ -201,6 +199,12 @@ static int prune_one(const struct visit *visit, void *context, struct error *err
     const mode_t mode = visit->status.st_mode;
     if (visit->depth == 0 && text_starts(visit->name, PARTIAL_RECORD_PREFIX))
         return 1;
+    if (S_ISDIR(mode) && !visit->leaving &&
+        attributes_find_obstacle(visit->parent, visit->name) == OBSTACLE_MOUNT) {
+        error_set(err, ERROR_SYSTEM, "cannot remove %.1000s, which is a mount point; unmount it",
+                  visit->label);
+        return 1;
+    }
     const uint64_t hash =
         partial_tree_hash(pruning->parents[visit->depth], visit->name, S_ISDIR(mode));
     /* A file with a second hard link may already be in place, and must not be written again. */
@@ -213,12 +217,13 @@ static int prune_one(const struct visit *visit, void *context, struct error *err
         return fail(err, ERROR_SYSTEM, "cannot make %.1000s writable: %m", visit->label);
     if (S_ISDIR(mode) && !visit->leaving)
         pruning->parents[visit->depth + 1] = hash;
-    else if (!stays && unlinkat(visit->parent, visit->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0) != 0)
-        error_set(err, ERROR_SYSTEM, "cannot remove %.1000s: %m", visit->label);
+    else if (!stays)
+        remove_name(visit->parent, visit->name, S_ISDIR(mode) ? AT_REMOVEDIR : 0, visit->label,
+                    err);
     return 0;
 }
 
-/* Continues if a name cannot be removed, such as that of a file that is open over NFS. */
+/* It goes on after a name that cannot be removed. */
 int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, struct error *err)
 {
     struct pruning pruning = {.wanted = wanted, .parents = {hash}};
@@ -226,24 +231,25 @@ int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, str
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int remove_inner(int parent, const char *name, void *context)
+static int remove_inner(int parent, const char *name, void *err)
 {
-    (void)context;
     const struct stat before = attributes_unprotect(parent);
-    remove_directory(parent, name);
+    remove_directory(parent, name, err);
     attributes_restore(parent, &before);
     return 0;
 }
 
+/* The record of the inner directories stays while one of them does, so that it is found again. */
 static int clear_own_data(int partial, int target, struct error *err)
 {
-    for_each_inner(partial, target, remove_inner, NULL);
-    unlinkat(partial, INNER_LIST, 0);
+    for_each_inner(partial, target, remove_inner, err);
+    if (err->kind == ERROR_NONE)
+        remove_name(partial, INNER_LIST, 0, INNER_LIST, err);
     return partial_tree_prune(partial, 0, NULL, err);
 }
 
 /* After several crashes, earlier partial directories are nested. Remove the deepest first. */
-static bool remove_deepest_earlier(int partial, int target)
+static bool remove_deepest_earlier(int partial, int target, struct error *err)
 {
     int parent = fd_open_directory(partial, ".");
     int fd = parent < 0 ? -1 : fd_open_directory(parent, PARTIAL_EARLIER);
@@ -253,9 +259,8 @@ static bool remove_deepest_earlier(int partial, int target)
         parent = fd;
     }
     bool removed = false;
-    if (fd >= 0 && lease_revoke(fd)) {
-        clear_own_data(fd, target, &(struct error){0});
-        unlinkat(fd, PARTIAL_MERGING, 0);
+    if (fd >= 0 && lease_revoke(fd) && clear_own_data(fd, target, err) == 0) {
+        remove_name(fd, PARTIAL_MERGING, 0, PARTIAL_MERGING, err);
         removed = unlinkat(parent, PARTIAL_EARLIER, AT_REMOVEDIR) == 0;
     }
     if (fd >= 0)
@@ -265,15 +270,16 @@ static bool remove_deepest_earlier(int partial, int target)
     return removed;
 }
 
-void partial_tree_remove_earlier(int partial, int target)
+int partial_tree_remove_earlier(int partial, int target, struct error *err)
 {
-    while (remove_deepest_earlier(partial, target))
+    while (remove_deepest_earlier(partial, target, err))
         continue;
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int partial_tree_clear(int partial, int target, struct error *err)
 {
-    partial_tree_remove_earlier(partial, target);
+    partial_tree_remove_earlier(partial, target, err);
     return clear_own_data(partial, target, err);
 }
 

@@ -7,6 +7,7 @@
 #ifndef SRC_FS_PARTIAL_TREE_H
 #define SRC_FS_PARTIAL_TREE_H
 
+#include "src/fs/checksum.h"
 #include "src/fs/lease.h"
 #include "src/fs/parent_dirs.h"
 
@@ -30,9 +31,10 @@ void partial_tree_close(struct partial_tree *tree);
 
 /*
  * Creates an inner directory for the cursor's directory, which is open in the target as `final`.
- * Returns its descriptor, or -1 with errno.
+ * Returns its descriptor, or -1 with errno or with `err`.
  */
-int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final);
+int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final,
+                           struct error *err);
 
 /* Syncs the file systems of the partial directory and of its inner ones. Returns -1 with errno. */
 int partial_tree_sync(int partial, int target);
@@ -40,26 +42,17 @@ int partial_tree_sync(int partial, int target);
 /* Identifies a path and its kind by the hash of its parent, which is 0 at depth 0. */
 uint64_t partial_tree_hash(uint64_t parent, const char *name, bool is_directory);
 
-/* A set of hashes. A zeroed set is empty. */
-struct hash_set {
-    uint64_t *hashes;
-    size_t count;
-};
-
-void hash_set_sort(struct hash_set *set);
-bool hash_set_has(const struct hash_set *set, uint64_t hash);
-
 /*
  * Removes everything from `fd` except its records and the files and directories in `wanted`, which
- * may be NULL. `hash` is the hash of the directory that `fd` represents.
+ * may be NULL. `hash` is the hash of the directory that `fd` represents. No removal enters a mount.
  */
 int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, struct error *err);
 
 /* Removes all data from a partial directory, its inner directories and any earlier one in it. */
 int partial_tree_clear(int partial, int target, struct error *err);
 
-/* Removes the earlier partial directory inside this one, as far as it can. */
-void partial_tree_remove_earlier(int partial, int target);
+/* Removes the earlier partial directory inside this one, unless its lease cannot be revoked. */
+int partial_tree_remove_earlier(int partial, int target, struct error *err);
 
 /* Whether it holds anything but its lease. */
 bool partial_tree_has_data(int partial);

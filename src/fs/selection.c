@@ -5,37 +5,39 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/compiler.h"
 #include "src/base/fd.h"
 #include "src/base/json.h"
 #include "src/fs/changes.h"
-#include "src/fs/deletions.h"
-#include "src/fs/unchanged.h"
+#include "src/fs/walk.h"
 
 /* A selection's `work` has this for each entry that it needs, and the entry's new flags. */
 enum {
     NEEDED = 1 << 7
 };
 
-/* The file that the names of a group link to. */
+/* The file that the names of a link group link to. */
 struct link_group {
     uint32_t serial;
     dev_t device; /* these two are 0 unless it is in the target, and stays */
     ino_t inode;
 };
 
+/* A directory of the target, while the cursor is in it. */
+struct open_directory {
+    bool exists;
+    struct directory_names names;    /* only with --delete, like the next two */
+    struct hash_set present, listed; /* of those names, and of the names in the list */
+    uint64_t files_before, deleted_before;
+};
+
 struct comparer {
     const struct job *job;
     struct selection *selection;
-    const struct content_digests *digests;
     struct cursor *cursor;
-    uint64_t step;
+    uint64_t step, files;
     struct parent_dirs target;
-    struct deletions deletions;
-    struct hash_set names; /* of the listed entries of the open directories */
-    struct {
-        bool exists;
-        size_t first_name;
-    } level[FILE_LIST_MAX_DEPTH + 2]; /* of the directory that holds the entries of that depth */
+    struct open_directory level[FILE_LIST_MAX_DEPTH + 2]; /* by the depth of its entries */
     struct link_group *groups;
     size_t group_count;
 };
@@ -51,13 +53,16 @@ static void need(const struct comparer *comparer, enum change change)
 {
     struct selection *selection = comparer->selection;
     struct cursor *cursor = comparer->cursor;
+    selection->has_work = true;
     mark_with_parents(selection->work, selection->parents, cursor->serial, NEEDED);
+    if (cursor->entry.kind == ENTRY_FILE)
+        selection->wanted[cursor->serial] |= RENEWS_CTIME;
     if (change == CHANGE_SEND) {
-        mark_with_parents(selection->wanted, selection->parents, cursor->serial, 1);
+        mark_with_parents(selection->wanted, selection->parents, cursor->serial, WANTS_CONTENTS);
         selection->totals.needed_bytes += cursor->entry.size;
     }
-    if (comparer->deletions.changes != NULL)
-        changes_add(comparer->deletions.changes, change, cursor_path(cursor),
+    if (selection->deletions.changes != NULL)
+        changes_add(selection->deletions.changes, change, cursor_path(cursor),
                     cursor->entry.kind == ENTRY_DIRECTORY);
 }
 
@@ -66,58 +71,57 @@ static void insert_deletions(const struct comparer *comparer, uint64_t parent)
 {
     struct selection *selection = comparer->selection;
     const size_t count = selection->insertion_count;
-    const size_t end = (size_t)ftell(comparer->deletions.entries);
+    FILE *entries = selection->deletions.entries;
+    const size_t end = entries == NULL ? 0 : (size_t)ftell(entries);
     if (end == (count == 0 ? 0 : selection->insertions[count - 1].end))
         return;
+    selection->has_work = true;
     selection->insertions = json_grow(selection->insertions, count, sizeof(struct insertion));
     selection->insertions[selection->insertion_count++] = (struct insertion){comparer->step, end};
     mark_with_parents(selection->work, selection->parents, parent, NEEDED);
 }
 
-static bool has_attributes(const struct comparer *comparer, const struct stat *status)
-{
-    const struct entry *entry = &comparer->cursor->entry;
-    const mode_t kept = entry->kind == ENTRY_DIRECTORY ? 03777 : 0777;
-    return unchanged_has_time(status, entry->modified) &&
-           ((status->st_mode & kept) == entry->mode || comparer->job->target_name[0] != '\0');
-}
-
-static bool has_contents(const struct comparer *comparer, const struct stat *status)
+/* The inode is 0 if the entry cannot be looked at. Its names are then linked anew. */
+static struct link_group find_inode(struct comparer *comparer, bool exists)
 {
     const struct cursor *cursor = comparer->cursor;
-    const struct content_digests *digests = comparer->digests;
-    return S_ISREG(status->st_mode) && (uint64_t)status->st_size == cursor->entry.size &&
-           (digests == NULL ? unchanged_has_time(status, cursor->entry.modified)
-                            : !digest_equals(digests->target[cursor->serial], (struct digest){0}) &&
-                                  digest_equals(digests->target[cursor->serial],
-                                                digests->source[cursor->serial]));
+    struct stat status;
+    if (!exists || fstatat(parent_dirs_parent(&comparer->target, cursor), cursor->entry.name,
+                           &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return (struct link_group){(uint32_t)cursor->serial, 0, 0};
+    return (struct link_group){(uint32_t)cursor->serial, status.st_dev, status.st_ino};
 }
 
-static void compare_file(struct comparer *comparer, const struct stat *status)
+/* A new mode or time would reach a file's other names too, so such a file is replaced instead. */
+static void compare_file(struct comparer *comparer, unsigned found)
 {
     const struct cursor *cursor = comparer->cursor;
-    const bool stays = cursor->entry.kind == ENTRY_FILE && has_contents(comparer, status);
-    if ((cursor->entry.flags & ENTRY_LINKED) != 0) {
+    struct selection *selection = comparer->selection;
+    const bool is_linked = (cursor->entry.flags & ENTRY_LINKED) != 0;
+    const bool is_right = (found & SAME_METADATA) != 0;
+    const bool stays =
+        (found & SAME_CONTENTS) != 0 && (is_right || is_linked || (found & HAS_OTHER_NAMES) == 0);
+    if (is_linked) {
         comparer->groups =
             json_grow(comparer->groups, comparer->group_count, sizeof(*comparer->groups));
-        comparer->groups[comparer->group_count++] = (struct link_group){
-            (uint32_t)cursor->serial, stays ? status->st_dev : 0, stays ? status->st_ino : 0};
+        comparer->groups[comparer->group_count++] = find_inode(comparer, stays);
     }
-    comparer->selection->work[cursor->serial] |= stays ? ENTRY_STAYS : 0;
-    comparer->selection->totals.skipped_files += stays;
-    if (!stays || !has_attributes(comparer, status))
+    selection->work[cursor->serial] |= stays ? ENTRY_STAYS : 0;
+    selection->wanted[cursor->serial] |= (found & SOURCE_IS_NEWER) != 0 ? RENEWS_CTIME : 0;
+    selection->totals.skipped_files += stays;
+    if (!stays || !is_right)
         need(comparer, stays ? CHANGE_UPDATE : CHANGE_SEND);
 }
 
-static int compare_hard_link(const struct comparer *comparer, const struct stat *status,
-                             struct error *err)
+static int compare_hard_link(struct comparer *comparer, unsigned found, struct error *err)
 {
     const struct entry *entry = &comparer->cursor->entry;
     struct selection *selection = comparer->selection;
-    if ((entry->flags & ENTRY_LINKED) == 0 || entry->group >= comparer->group_count)
+    if ((entry->flags & ENTRY_LINKED) == 0 || entry->link_group >= comparer->group_count)
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
-    const struct link_group *group = &comparer->groups[entry->group];
-    if (group->inode != 0 && group->inode == status->st_ino && group->device == status->st_dev) {
+    const struct link_group *group = &comparer->groups[entry->link_group];
+    const struct link_group own = find_inode(comparer, (found & FOUND) != 0);
+    if (group->inode != 0 && group->inode == own.inode && group->device == own.device) {
         selection->totals.skipped_files++;
         return 0;
     }
@@ -126,132 +130,203 @@ static int compare_hard_link(const struct comparer *comparer, const struct stat 
     return 0;
 }
 
-static bool has_symlink(const struct comparer *comparer, int parent, const struct stat *status)
-{
-    const struct cursor *cursor = comparer->cursor;
-    char link[PATH_MAX];
-    const size_t length = strlen(cursor->link);
-    return S_ISLNK(status->st_mode) &&
-           readlinkat(parent, cursor->entry.name, link, sizeof(link)) == (ssize_t)length &&
-           memcmp(link, cursor->link, length) == 0;
-}
-
-static bool is_other_kind(const struct entry *entry, mode_t mode)
-{
-    return entry->kind == ENTRY_DIRECTORY ? !S_ISDIR(mode) : !S_ISREG(mode) && !S_ISLNK(mode);
-}
-
 /* As with rsync, a directory that is not empty is replaced only with --delete. */
-static int delete_other_kind(struct comparer *comparer, int parent, struct error *err)
+static int delete_other_kind(struct comparer *comparer, struct error *err)
 {
     struct cursor *cursor = comparer->cursor;
-    const uint64_t before = comparer->deletions.count;
-    const struct place place = {parent, cursor->entry.name, cursor_path(cursor),
-                                cursor->entry.depth};
-    const int is_gone = deletions_add(&comparer->deletions, &place, err);
+    struct deletions *deletions = &comparer->selection->deletions;
+    const uint64_t before = deletions->count;
+    const struct place place = {parent_dirs_parent(&comparer->target, cursor), cursor->entry.name,
+                                cursor_path(cursor), cursor->entry.depth};
+    const int is_gone = deletions_add(deletions, &place, err);
     if (is_gone < 0)
         return -1;
-    if (!is_gone || (comparer->deletions.count > before + 1 && !comparer->job->selecting.deletes))
+    if (!is_gone || (deletions->count > before + 1 && !comparer->job->selecting.deletes))
         return fail(err, ERROR_REFUSED,
                     "%s is a directory that is not empty, and its source is not%s",
                     cursor_label(cursor),
                     is_gone ? "; give --delete to replace it" : "; what it holds is excluded");
     insert_deletions(comparer, comparer->selection->parents[cursor->serial]);
-    comparer->selection->work[cursor->serial] |= ENTRY_SUCCESSOR;
     return 0;
 }
 
-/* Gives the status of what the entry is compared with, or leaves it zeroed. */
-static int look_at_target(struct comparer *comparer, int *parent, struct stat *status,
-                          struct error *err)
+/* Whether --delete applies to the directory that holds the entries of `depth`. */
+static bool deletes_at(const struct comparer *comparer, size_t depth)
 {
     const struct selecting *selecting = &comparer->job->selecting;
-    struct cursor *cursor = comparer->cursor;
-    struct stat found;
-    if (!comparer->level[cursor->entry.depth].exists)
+    return selecting->deletes && comparer->level[depth].exists &&
+           (depth > 0 || selecting->has_contents);
+}
+
+static int enter_directory(struct comparer *comparer, size_t depth, bool exists, struct error *err)
+{
+    struct open_directory *directory = &comparer->level[depth];
+    *directory = (struct open_directory){exists, .files_before = comparer->files,
+                                         .deleted_before = comparer->selection->deletions.files};
+    if (!deletes_at(comparer, depth))
         return 0;
-    *parent = parent_dirs_parent(&comparer->target, cursor);
-    if (*parent < 0 || fstatat(*parent, cursor->entry.name, &found, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno == ENOENT
-                   ? 0
-                   : fail(err, ERROR_SYSTEM, "cannot look at %s: %m", cursor_label(cursor));
-    if (selecting->changes_kinds && is_other_kind(&cursor->entry, found.st_mode))
-        return delete_other_kind(comparer, *parent, err);
-    if (selecting->skips_unchanged || S_ISDIR(found.st_mode))
-        *status = found;
+    const int fd = parent_dirs_directory(&comparer->target, comparer->cursor, depth);
+    if (fd < 0 || walk_read_names(fd, ".", &directory->names) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot list %.1000s/ to see what to delete: %m",
+                    depth == 0 ? comparer->job->output_label : cursor_label(comparer->cursor));
+    const struct directory_names *names = &directory->names;
+    for (size_t at = 0; at < names->size; at += strlen(names->text + at) + 1)
+        hash_set_add(&directory->present, checksum_of_name(names->text + at, 0));
+    hash_set_sort(&directory->present);
     return 0;
+}
+
+static void close_directory(struct open_directory *directory)
+{
+    free(directory->names.text);
+    free(directory->present.hashes);
+    free(directory->listed.hashes);
+    *directory = (struct open_directory){0};
+}
+
+/*
+ * On a file system that ignores case, a listed name may lead to an entry that has another name.
+ * --delete removes that entry, so it cannot serve as the copy.
+ */
+static bool is_under_other_name(struct comparer *comparer, unsigned found)
+{
+    const struct entry *entry = &comparer->cursor->entry;
+    struct open_directory *directory = &comparer->level[entry->depth];
+    if (!deletes_at(comparer, entry->depth))
+        return false;
+    const uint64_t hash = checksum_of_name(entry->name, 0);
+    hash_set_add(&directory->listed, hash);
+    return found != 0 && !hash_set_has(&directory->present, hash);
+}
+
+static bool is_other_kind(const struct comparer *comparer, unsigned found)
+{
+    if (found == 0 || !comparer->job->selecting.changes_kinds)
+        return false;
+    return comparer->cursor->entry.kind == ENTRY_DIRECTORY
+               ? (found & FOUND_DIRECTORY) == 0
+               : (found & (FOUND_DIRECTORY | FOUND_SPECIAL_FILE)) != 0;
 }
 
 static int compare_entry(struct comparer *comparer, struct error *err)
 {
     const struct cursor *cursor = comparer->cursor;
     const struct entry *entry = &cursor->entry;
-    struct hash_set *names = &comparer->names;
-    struct stat status = {0};
-    int parent = -1;
-    comparer->selection->parents[cursor->serial] =
+    struct selection *selection = comparer->selection;
+    unsigned found =
+        comparer->level[entry->depth].exists ? selection->survey.findings[cursor->serial] : 0;
+    selection->parents[cursor->serial] =
         entry->depth == 0 ? 0 : (uint32_t)cursor->level[entry->depth - 1].serial;
-    if (comparer->job->selecting.deletes)
-        names->hashes[names->count++] = checksum_of_name(entry->name, 0);
-    if (comparer->selection->work[cursor->serial] == ENTRY_STAYS) {
-        comparer->selection->totals.skipped_files++;
+    comparer->files += entry->kind != ENTRY_DIRECTORY;
+    const bool is_renamed = is_under_other_name(comparer, found);
+    if (is_renamed || is_other_kind(comparer, found)) {
+        if (!is_renamed && delete_other_kind(comparer, err) != 0)
+            return -1;
+        selection->work[cursor->serial] |= ENTRY_SUCCESSOR;
+        found = 0;
+    }
+    if (entry->kind == ENTRY_HARD_LINK)
+        return compare_hard_link(comparer, found, err);
+    if (entry->kind == ENTRY_FILE || entry->kind == ENTRY_PIPE) {
+        compare_file(comparer, found);
         return 0;
     }
-    if (look_at_target(comparer, &parent, &status, err) != 0)
-        return -1;
-    if (entry->kind == ENTRY_HARD_LINK)
-        return compare_hard_link(comparer, &status, err);
-    if (entry->kind == ENTRY_DIRECTORY) {
-        comparer->level[entry->depth + 1].exists = S_ISDIR(status.st_mode);
-        comparer->level[entry->depth + 1].first_name = names->count;
-        if (!S_ISDIR(status.st_mode) || !has_attributes(comparer, &status))
-            need(comparer, S_ISDIR(status.st_mode) ? CHANGE_UPDATE : CHANGE_CREATE);
-    } else if (entry->kind != ENTRY_SYMLINK) {
-        compare_file(comparer, &status);
-    } else if (!has_symlink(comparer, parent, &status)) {
-        need(comparer, CHANGE_CREATE);
-    } else if (!unchanged_has_time(&status, entry->modified)) {
-        comparer->selection->work[cursor->serial] |= ENTRY_STAYS;
-        need(comparer, CHANGE_UPDATE);
-    }
+    const bool stays = (found & SAME_CONTENTS) != 0;
+    if ((found & SAME_METADATA) == 0)
+        need(comparer, stays ? CHANGE_UPDATE : CHANGE_CREATE);
+    if (entry->kind == ENTRY_DIRECTORY)
+        return enter_directory(comparer, entry->depth + 1, stays, err);
+    selection->work[cursor->serial] |= stays ? ENTRY_STAYS : 0;
     return 0;
 }
 
-/* For the directory whose entries have `depth`, once all of them have been seen. */
+/*
+ * A disk that is not mounted looks like a source with no files. The copy of such a source is one
+ * that the user has named, or is likely to be a mount point itself.
+ */
+static int refuse_emptying(struct comparer *comparer, size_t depth, struct error *err)
+{
+    const struct job *job = comparer->job;
+    const struct open_directory *directory = &comparer->level[depth];
+    struct cursor *cursor = comparer->cursor;
+    const uint64_t deleted = comparer->selection->deletions.files - directory->deleted_before;
+    if (deleted == 0 || job->selecting.allows_empty_source ||
+        (depth == 0 ? !job->has_empty_source : comparer->files > directory->files_before))
+        return 0;
+    const bool is_named = depth == (job->selecting.has_contents ? 0 : 1);
+    if (!is_named && attributes_find_obstacle(parent_dirs_parent(&comparer->target, cursor),
+                                              cursor->entry.name) != OBSTACLE_MOUNT)
+        return 0;
+    return fail(err, ERROR_REFUSED,
+                "a source has no files, as if its disk were not mounted, and --delete would remove "
+                "%ju from %s; if that is meant, give --allow-empty-source",
+                (uintmax_t)deleted, depth == 0 ? job->output_label : cursor_label(cursor));
+}
+
 static int delete_unlisted(struct comparer *comparer, size_t depth, struct error *err)
 {
     struct cursor *cursor = comparer->cursor;
-    const size_t first = comparer->level[depth].first_name;
-    struct hash_set listed = {comparer->names.hashes + first, comparer->names.count - first};
-    comparer->names.count = first;
-    if (!comparer->job->selecting.deletes || !comparer->level[depth].exists)
-        return 0;
-    hash_set_sort(&listed);
-    if (deletions_add_unlisted(&comparer->deletions,
-                               parent_dirs_directory(&comparer->target, cursor, depth),
-                               depth == 0 ? "" : cursor_path(cursor), depth, &listed, err) != 0)
-        return -1;
+    struct open_directory *directory = &comparer->level[depth];
+    const struct directory_names *names = &directory->names;
+    const char *path = depth == 0 ? "" : cursor_path(cursor);
+    char *child = cJSON_malloc(strlen(path) + NAME_MAX + 2);
+    const int fd = parent_dirs_directory(&comparer->target, cursor, depth);
+    hash_set_sort(&directory->listed);
+    for (size_t at = 0; at < names->size && err->kind == ERROR_NONE;
+         at += strlen(names->text + at) + 1) {
+        const struct place place = {fd, names->text + at, child, depth};
+        if (hash_set_has(&directory->listed, checksum_of_name(place.name, 0)))
+            continue;
+        sprintf(child, "%s%s%.*s", path, depth == 0 ? "" : "/", NAME_MAX, place.name);
+        deletions_add_unlisted(&comparer->selection->deletions, &place, err);
+    }
+    cJSON_free(child);
     insert_deletions(comparer, depth == 0 ? 0 : cursor->serial);
-    return 0;
+    return err->kind == ERROR_NONE ? refuse_emptying(comparer, depth, err) : -1;
 }
 
-static int compare_all(struct comparer *comparer, struct error *err)
+/* For the directory whose entries have `depth`, once all of them have been seen. */
+static int leave_directory(struct comparer *comparer, size_t depth, struct error *err)
 {
-    const struct job *job = comparer->job;
+    const int result = deletes_at(comparer, depth) ? delete_unlisted(comparer, depth, err) : 0;
+    close_directory(&comparer->level[depth]);
+    return result;
+}
+
+static int compare_entries(struct comparer *comparer, struct error *err)
+{
     struct cursor *cursor = comparer->cursor;
     int result = 0;
-    /* A dry run has no target if that does not exist yet. */
-    comparer->level[0].exists = job->fd[JOB_TARGET] != 0;
-    if (comparer->level[0].exists && job->selecting.skips_unchanged && comparer->digests == NULL)
-        unchanged_mark(job, comparer->selection->work, ENTRY_STAYS);
+    if (enter_directory(comparer, 0, comparer->job->fd[JOB_TARGET] != 0, err) != 0)
+        return -1;
     for (; (result = cursor_next(cursor, err)) > 0; comparer->step++) {
-        if (cursor->serial > job->entries)
+        if (cursor->serial > comparer->selection->survey.entries)
             return fail(err, ERROR_REFUSED, "the list of files is longer than the sender said");
-        if ((cursor->leaving ? delete_unlisted(comparer, cursor->entry.depth + 1, err)
+        if ((cursor->leaving ? leave_directory(comparer, cursor->entry.depth + 1, err)
                              : compare_entry(comparer, err)) != 0)
             return -1;
     }
-    return result == 0 && job->selecting.has_contents ? delete_unlisted(comparer, 0, err) : result;
+    return result == 0 ? leave_directory(comparer, 0, err) : result;
+}
+
+/* The selection has its survey and its `deletions`. */
+static int compare_all(struct selection *selection, const struct job *job, struct error *err)
+{
+    struct comparer comparer = {job, selection, cursor_open_full(job, err),
+                                .target.root = job->fd[JOB_TARGET]};
+    selection->wanted = calloc(selection->survey.entries + 1, 1);
+    selection->work = calloc(selection->survey.entries + 1, 1);
+    selection->parents = calloc(selection->survey.entries + 1, sizeof(uint32_t));
+    if (selection->wanted == NULL || selection->work == NULL || selection->parents == NULL)
+        error_set(err, ERROR_SYSTEM, "out of memory");
+    else if (comparer.cursor != NULL)
+        compare_entries(&comparer, err);
+    for (size_t depth = 0; depth < COUNT_OF(comparer.level); depth++)
+        close_directory(&comparer.level[depth]);
+    parent_dirs_close(&comparer.target);
+    cursor_close(comparer.cursor);
+    free(comparer.groups);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 static struct excludes read_excludes(const struct job *job)
@@ -272,50 +347,101 @@ static bool finish_stream(FILE *file)
     return (file == NULL || fclose(file) == 0) && has_no_error;
 }
 
-int selection_make(struct selection *selection, const struct job *job,
-                   const struct content_digests *digests, struct error *err)
+int selection_make(struct selection *selection, const struct job *job, struct error *err)
 {
     const bool lists = job->selecting.lists_changes;
+    struct deletions *deletions = &selection->deletions;
     size_t size = 0;
-    *selection = (struct selection){calloc(job->entries + 1, 1), calloc(job->entries + 1, 1),
-                                    .parents = calloc(job->entries + 1, sizeof(uint32_t))};
-    struct comparer comparer = {
-        job,
-        selection,
-        digests,
-        cursor_open_full(job, err),
-        .target.root = job->fd[JOB_TARGET],
-        .deletions = {open_memstream(&selection->deletions, &size),
-                      lists ? fd_reopen_stream(job->fd[JOB_CHANGES], "w") : NULL,
-                      read_excludes(job), 0},
-        .names.hashes = calloc(job->entries + 1, sizeof(uint64_t))};
-    if (selection->wanted == NULL || selection->work == NULL || selection->parents == NULL ||
-        comparer.names.hashes == NULL || comparer.deletions.entries == NULL ||
-        (lists && comparer.deletions.changes == NULL) ||
-        (job->fd[JOB_EXCLUDES] != 0 && comparer.deletions.excludes.count == 0))
+    *deletions = (struct deletions){
+        .entries = open_memstream(&selection->deletion_entries, &size),
+        .changes = lists ? fd_reopen_stream(job->fd[JOB_CHANGES], "w") : NULL,
+        .excludes = read_excludes(job),
+        .is_local = job->fd[JOB_TARGET] != 0 && file_system_is_local(job->fd[JOB_TARGET])};
+    if (deletions->entries == NULL || (lists && deletions->changes == NULL) ||
+        (job->fd[JOB_EXCLUDES] != 0 && deletions->excludes.count == 0))
         error_set(err, ERROR_SYSTEM, "cannot compare the files: %m");
-    else if (comparer.cursor != NULL)
-        compare_all(&comparer, err);
-    selection->totals.deleted = comparer.deletions.count;
-    changes_end(comparer.deletions.changes);
-    const bool has_changes = finish_stream(comparer.deletions.changes);
-    if (!finish_stream(comparer.deletions.entries) || !has_changes)
+    else
+        compare_all(selection, job, err);
+    selection->totals.deleted = deletions->count;
+    hash_set_sort(&deletions->planned);
+    changes_end(deletions->changes);
+    const bool has_changes = finish_stream(deletions->changes);
+    if (!finish_stream(deletions->entries) || !has_changes)
         error_set(err, ERROR_SYSTEM, "cannot list the changes: %m");
-    excludes_close(&comparer.deletions.excludes);
-    parent_dirs_close(&comparer.target);
-    cursor_close(comparer.cursor);
-    free(comparer.names.hashes);
-    free(comparer.groups);
+    deletions->entries = deletions->changes = NULL;
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static void close_comparison(struct selection *selection)
+{
+    survey_close(&selection->survey);
+    free(selection->wanted);
+    free(selection->work);
+    free(selection->parents);
 }
 
 void selection_close(struct selection *selection)
 {
-    free(selection->wanted);
-    free(selection->work);
-    free(selection->parents);
-    free(selection->deletions);
+    close_comparison(selection);
+    excludes_close(&selection->deletions.excludes);
+    free(selection->deletions.planned.hashes);
+    free(selection->deletion_entries);
     free(selection->insertions);
+    *selection = (struct selection){0};
+}
+
+static int fail_changed_at(const struct job *job, uint64_t serial, struct error *err)
+{
+    struct cursor *cursor = cursor_open_full(job, err);
+    while (cursor != NULL && cursor->serial != serial && cursor_next(cursor, err) > 0)
+        continue;
+    if (cursor != NULL)
+        deletions_fail_changed(cursor_label(cursor), err);
+    cursor_close(cursor);
+    return -1;
+}
+
+/*
+ * What is replaced or merged with may have changed, since the merge looks at it by itself. The
+ * deletions are found once more, and each must be one that was planned.
+ */
+int selection_check(const struct selection *selection, const struct job *job, struct error *err)
+{
+    struct selection again = {.deletions = selection->deletions};
+    if (selection->is_proved)
+        return 0;
+    survey_make(&again.survey, job, selection->survey.entries, err);
+    for (uint64_t serial = 1; serial <= selection->survey.entries && err->kind == ERROR_NONE;
+         serial++) {
+        const uint8_t work = selection->work[serial];
+        const bool is_assumed = (work & NEEDED) == 0 || (work & ENTRY_STAYS) != 0;
+        if (is_assumed &&
+            again.survey.fingerprints[serial] != selection->survey.fingerprints[serial])
+            fail_changed_at(job, serial, err);
+    }
+    if (err->kind == ERROR_NONE && (job->selecting.deletes || selection->deletions.count > 0))
+        compare_all(&again, job, err);
+    close_comparison(&again);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* Only the owner can do this. Anybody else reads the file again next time, which is just slower. */
+int selection_renew_ctimes(const struct selection *selection, const struct job *job,
+                           struct error *err)
+{
+    static const struct timespec access_only[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+    struct parent_dirs target = {.root = job->fd[JOB_TARGET]};
+    if (selection->survey.doubts == 0)
+        return 0;
+    struct cursor *cursor = cursor_open_full(job, err);
+    while (cursor != NULL && cursor_next(cursor, err) > 0)
+        if (selection->work[cursor->serial] == ENTRY_STAYS &&
+            (selection->survey.findings[cursor->serial] & SOURCE_IS_NEWER) != 0)
+            utimensat(parent_dirs_parent(&target, cursor), cursor->entry.name, access_only,
+                      AT_SYMLINK_NOFOLLOW);
+    parent_dirs_close(&target);
+    cursor_close(cursor);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 static void write_entry(FILE *list, const struct cursor *cursor, bool is_wanted,
@@ -331,6 +457,11 @@ static void write_entry(FILE *list, const struct cursor *cursor, bool is_wanted,
     file_list_add(list, &entry, cursor->link);
 }
 
+static bool wants(const uint8_t *wanted, uint64_t serial)
+{
+    return (wanted[serial] & WANTS_CONTENTS) != 0;
+}
+
 int selection_write_list(const struct job *job, const uint8_t *wanted,
                          const struct selection *selection, struct error *err)
 {
@@ -343,15 +474,15 @@ int selection_write_list(const struct job *job, const uint8_t *wanted,
         if (selection != NULL && inserted < selection->insertion_count &&
             selection->insertions[inserted].step == step) {
             const size_t end = selection->insertions[inserted++].end;
-            fwrite(selection->deletions + start, 1, end - start, list);
+            fwrite(selection->deletion_entries + start, 1, end - start, list);
             start = end;
         }
         if (result == 0 || cursor->leaving)
             continue;
         const size_t depth = cursor->entry.depth;
-        const bool is_wanted = wanted[cursor->serial] != 0;
-        if (is_wanted ? depth > 0 && wanted[cursor->level[depth - 1].serial] == 0
-                      : selection != NULL && selection->wanted[cursor->serial] != 0)
+        const bool is_wanted = wants(wanted, cursor->serial);
+        if (is_wanted ? depth > 0 && !wants(wanted, cursor->level[depth - 1].serial)
+                      : selection != NULL && wants(selection->wanted, cursor->serial))
             result = fail(err, ERROR_REFUSED, "the list of wanted files is not valid");
         else
             write_entry(list, cursor, is_wanted, selection);

@@ -1,6 +1,7 @@
 /*
  * Compares the full list of the sources with the target, and makes a file list of only the work
- * that is left. The rest of the transfer then runs on that list.
+ * that is left. The rest of the transfer then runs on that list. The selection also keeps what it
+ * has assumed of each entry that it skips, updates or deletes, and the commit checks that again.
  *
  * The receiver answers with a byte for each entry, which says whether it wants the contents. The
  * sender's list has just the wanted files and their directories. The receiver's has those too, in
@@ -9,36 +10,52 @@
 #ifndef SRC_FS_SELECTION_H
 #define SRC_FS_SELECTION_H
 
-#include "src/fs/checksum.h"
-#include "src/fs/file_list.h"
+#include "src/fs/deletions.h"
+#include "src/fs/survey.h"
+
+/* The bits of a receiver's answer. */
+enum {
+    WANTS_CONTENTS = 1 << 0,
+    /* The copy gets a new ctime, which would hide a change that the source has had meanwhile. */
+    RENEWS_CTIME = 1 << 1,
+};
 
 struct selection_totals {
     uint64_t skipped_files, deleted, needed_bytes;
 };
 
+/* It starts zeroed. */
 struct selection {
-    uint8_t *wanted; /* by serial, like the next two; 0 stands for the target itself */
-    uint8_t *work;   /* what this end does with the entry */
+    struct survey survey; /* the caller makes it, and settles its doubts */
+    uint8_t *wanted;      /* by serial, like the next two; 0 stands for the target itself */
+    uint8_t *work;        /* what this end does with the entry */
     uint32_t *parents;
+    struct deletions deletions;
     /* The deletion entries. Each run of them is inserted before one step of the cursor. */
-    char *deletions;
+    char *deletion_entries;
     struct insertion {
         uint64_t step;
         size_t end;
     } * insertions;
     size_t insertion_count;
     struct selection_totals totals;
+    bool has_work;
+    bool is_proved; /* it has no work, and the caller has made it under the merge lock */
 };
 
-/* The digests of the files of the full list, by serial. A zero digest matches nothing. */
-struct content_digests {
-    const struct digest *source, *target;
-};
-
-/* `digests` is NULL to compare times. The selection must be closed even if this fails. */
-int selection_make(struct selection *selection, const struct job *job,
-                   const struct content_digests *digests, struct error *err);
+/* The selection must be closed even if this fails. */
+int selection_make(struct selection *selection, const struct job *job, struct error *err);
 void selection_close(struct selection *selection);
+
+/* Looks at the target again, and fails if an assumption no longer holds. */
+int selection_check(const struct selection *selection, const struct job *job, struct error *err);
+
+/*
+ * After the commit, gives a new ctime to each copy that was read only because its source had a
+ * later one, so that the next transfer need not read it again.
+ */
+int selection_renew_ctimes(const struct selection *selection, const struct job *job,
+                           struct error *err);
 
 /*
  * Writes the job's file list. `wanted` has what any receiver wants. The sender has no `selection`.

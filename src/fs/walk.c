@@ -14,8 +14,8 @@
 
 /* A directory is read completely when it is entered, so it need not stay open. */
 struct listing {
-    char *names; /* each ends in a zero byte */
-    size_t size, next;
+    struct directory_names names;
+    size_t next;
     const char *current;
     size_t path_length;
 };
@@ -46,19 +46,25 @@ static int copy_names(DIR *stream, FILE *names)
     }
 }
 
+int walk_read_names(int parent, const char *name, struct directory_names *names)
+{
+    DIR *stream = fd_list_directory(parent, name);
+    FILE *text = stream == NULL ? NULL : open_memstream(&names->text, &names->size);
+    const int result = text == NULL ? -1 : copy_names(stream, text);
+    const int cause = errno;
+    if (text != NULL)
+        fclose(text);
+    if (stream != NULL)
+        closedir(stream);
+    errno = cause;
+    return result;
+}
+
 static int enter(struct walker *walker, int parent, const char *name, struct error *err)
 {
     struct listing *listing = &walker->listings[walker->count++];
     *listing = (struct listing){.path_length = strlen(walker->path)};
-    DIR *stream = fd_list_directory(parent, name);
-    FILE *names = stream == NULL ? NULL : open_memstream(&listing->names, &listing->size);
-    const int result =
-        names == NULL || copy_names(stream, names) != 0 ? cannot_read(walker, err) : 0;
-    if (names != NULL)
-        fclose(names);
-    if (stream != NULL)
-        closedir(stream);
-    return result;
+    return walk_read_names(parent, name, &listing->names) != 0 ? cannot_read(walker, err) : 0;
 }
 
 static int open_level(int parent, size_t level, void *context)
@@ -71,14 +77,14 @@ static int open_level(int parent, size_t level, void *context)
 static int step(struct walker *walker, struct visit *visit, struct error *err)
 {
     struct listing *listing = &walker->listings[walker->count - 1];
-    const bool leaving = listing->next == listing->size;
+    const bool leaving = listing->next == listing->names.size;
     if (leaving) {
-        free(listing->names);
+        free(listing->names.text);
         if (--walker->count == 0)
             return 0;
         listing--;
     } else {
-        listing->current = listing->names + listing->next;
+        listing->current = listing->names.text + listing->next;
         listing->next += strlen(listing->current) + 1;
     }
     stpcpy(stpcpy(walker->path + listing->path_length, "/"), listing->current);
@@ -112,7 +118,7 @@ int walk(int fd, const char *label, visitor *visit, void *context, struct error 
             result = enter(&walker, next.parent, next.name, err);
     }
     while (walker.count > 0)
-        free(walker.listings[--walker.count].names);
+        free(walker.listings[--walker.count].names.text);
     dirfd_stack_truncate(&walker.stack, 0);
     if (fd >= 0)
         close(fd);

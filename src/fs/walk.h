@@ -24,4 +24,13 @@ typedef int visitor(const struct visit *visit, void *context, struct error *err)
 /* Takes ownership of `fd`. An entry that disappears before it is visited is skipped. */
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err);
 
+/* The names in one directory, without "." and "..". Each ends in a zero byte. */
+struct directory_names {
+    char *text;
+    size_t size;
+};
+
+/* Returns -1 with errno. `names` starts zeroed, and the caller frees its text in either case. */
+int walk_read_names(int parent, const char *name, struct directory_names *names);
+
 #endif

@@ -14,6 +14,7 @@
 
 #include "lib/clock.h"
 #include "src/base/identity.h"
+#include "src/base/log.h"
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/net/handshake.h"
@@ -248,12 +249,31 @@ int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, st
     return result;
 }
 
+/*
+ * SIGTERM ends ssh, and lets a ucxtool that was started without ssh finish its merge. The user of a
+ * copy on this host expects it to be settled when the command ends, so an interrupt waits for it.
+ */
+static void let_merge_finish(const struct ssh *ssh, int64_t deadline, const struct error *outcome)
+{
+    if (process_await(ssh->pid, deadline, NULL))
+        return;
+    kill(ssh->pid, SIGTERM);
+    kill(ssh->pid, SIGCONT);
+    if (!ssh->options->stays_here || outcome->kind != ERROR_INTERRUPTED)
+        return;
+    say("the files are being put in place; waiting until all of them are");
+    process_await(ssh->pid, NEVER, NULL);
+}
+
 void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome)
 {
     char text[600];
     if (ssh->pid == 0)
         return;
-    process_reap(ssh->pid, deadline);
+    if (ssh->may_be_merging)
+        let_merge_finish(ssh, deadline, outcome);
+    else
+        process_reap(ssh->pid, deadline);
     const off_t length = lseek(ssh->errors, 0, SEEK_END);
     const bool explains = outcome->kind == ERROR_PEER;
     ssize_t count = 0;

@@ -26,6 +26,7 @@ struct ssh {
     struct address address;
     const struct ssh_options *options;
     bool unattended;
+    bool may_be_merging; /* the other end, which must then not be killed */
     unsigned retries;
     int64_t started_at;      /* of the current try */
     size_t matched, skipped; /* bytes of the greeting, and of what a login printed before it */

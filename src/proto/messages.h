@@ -36,6 +36,9 @@
       O(TEXT, protocol, "ucx_protocol") O(TEXT, detail, "ucx_protocol_detail"))                    \
     M(MSG_TOTALS, totals, NULL, MSG_NONE,                                                          \
       R(COUNT, bytes, "bytes") R(COUNT, messages, "messages") R(TEXT, digest, "digest"))           \
+    M(MSG_INPUT, input, NULL, MSG_NONE,                                                            \
+      R(COUNT, mode, "mode", 0777) R(COUNT, gid, "gid", UINT32_MAX) R(NAME, group, "group")        \
+      O(FLAG, is_implicit, "implicit"))                                                            \
     M(MSG_TRANSFER, transfer, NULL, MSG_NONE,                                                      \
       O(U64, size, "size") O(FLAG, syncs, "sync") O(NAME, name, "name") H(U64, offset, "offset")   \
       O(NAME, header, "header") O(U64, tag, "tag") O(U64, names_hash, "names_hash")                \
@@ -46,8 +49,9 @@
       O(FLAG, in_chain, "chain") O(FLAG, resumes_unasked, "auto_resume")                           \
       O(FLAG, skips_unchanged, "skip_unchanged") O(FLAG, compares_contents, "checksum")            \
       O(FLAG, is_dry_run, "dry_run") O(FLAG, lists_changes, "changes") O(FLAG, deletes, "delete")  \
-      O(FLAG, has_contents, "contents") O(COUNT, top_mode, "top_mode", 07777)                      \
-      O(U64, top_seconds, "top_seconds") O(COUNT, top_ns, "top_ns", 999999999)                     \
+      O(FLAG, has_contents, "contents") O(FLAG, allows_empty_source, "empty_source")               \
+      O(FLAG, keeps_owner, "owner") O(FLAG, keeps_group, "group")                                  \
+      O(FLAG, omits_directory_times, "omit_dir_times") N(MSG_INPUT, input, input, "input")         \
       O(COUNT, files, "files") O(NAME, excludes, "excludes") O(NAME, destination, "destination")   \
       O(NAME, sources, "sources") O(FLAG, keeps_links, "hard_links") O(NAME, skipped, "skipped"))  \
     M(MSG_TERMS, terms, NULL, MSG_NONE,                                                            \
@@ -57,6 +61,8 @@
       R(FLAG, no_such_region, "no_such_region") O(FLAG, unfinished_merge, "unfinished_merge")      \
       O(FLAG, takes_holes, "holes") N(MSG_TRANSFER, transfer, offer, "offer")                      \
       O(ARRAY, warnings, "warnings") O(ARRAY, unreadable, "unreadable")                            \
+      O(FLAG, lacks_modes, "no_modes") O(FLAG, lacks_times, "no_times")                            \
+      N(MSG_INPUT, input, input, "input")                                                          \
       R(COUNT, encryption, "encryption", ENCRYPTION_REQUIRED))                                     \
     M(MSG_STORED, stored, NULL, MSG_NONE,                                                          \
       R(COUNT, moved, "moved") R(COUNT, kept, "kept") R(COUNT, holes, "holes")                     \

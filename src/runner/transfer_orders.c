@@ -134,6 +134,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
     const struct digest_text sent = digest_format(loop->sent.digest);
     const struct digest_text received = digest_format(loop->received.digest);
     const struct digest_text file = digest_format(stripe->file_digest);
+    const struct selection_totals *selected = &stripe->selection.totals;
     struct route route;
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
     cJSON *transports = NULL;
@@ -151,9 +152,8 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
                   .cpu_ns = (uint64_t)cpu_ns,
                   .file_digest = stripe->has_file_digest ? file.text : NULL,
                   .holes = stripe->job->role == ROLE_PACK ? stripe->holes : 0,
-                  .stored = {stripe->moved, stripe->kept, stripe->holes,
-                             stripe->selected.skipped_files, stripe->selected.deleted,
-                             stripe->selected.needed_bytes},
+                  .stored = {stripe->moved, stripe->kept, stripe->holes, selected->skipped_files,
+                             selected->deleted, selected->needed_bytes},
                   .has_stored = stripe->job->role == ROLE_UNPACK});
     cJSON_Delete(transports);
     cJSON_Delete(latency);

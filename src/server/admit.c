@@ -125,6 +125,7 @@ static int hold_in_place(struct job *job, const struct service *service, const c
     if (region != NULL) {
         job->memory = region->memory;
         job->region = region->handle;
+        job->region_size = region->size;
     }
     if (region != NULL)
         fd = fd_reopen(region->fd, O_RDWR);
@@ -195,7 +196,7 @@ static bool is_absent(const struct service *service, const char *path)
 }
 
 static int replace_file(struct admission *admission, const struct service *service,
-                        const char *path, struct error *err)
+                        const char *path, const struct msg_input *input, struct error *err)
 {
     struct job *job = &admission->job;
     job->role = ROLE_UNPACK;
@@ -204,7 +205,7 @@ static int replace_file(struct admission *admission, const struct service *servi
     if (check_writable(service, err) != 0 ||
         hold_target(job, service->directory_fd, path, job->target_name, err) != 0 ||
         safe_path_check_file(job->fd[JOB_TARGET], job->target_name, path, err) < 0 ||
-        file_list_of_pipe(job, err) != 0)
+        offer_list_input(job, input, err) != 0)
         return -1;
     const struct partial_request partial = {.names_hash = checksum_of_name(job->target_name, 0)};
     return partial_dir_open(&admission->receiver.partial, job, &partial, err);
@@ -221,7 +222,7 @@ static int serve_put(struct admission *admission, const struct service *service,
         return -1;
     if (service_region(service, path) == NULL && service->directory != NULL &&
         (!request->has_offset || (job->offset == 0 && is_absent(service, path))))
-        return replace_file(admission, service, path, err);
+        return replace_file(admission, service, path, &request->input, err);
     if (hold_in_place(job, service, path, O_WRONLY, &size, err) != 0)
         return -1;
     /* A file may grow, but a write must not leave a hole. */

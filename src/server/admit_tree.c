@@ -43,8 +43,13 @@ int admit_get_tree(struct admission *admission, const struct service *service,
     const int parent = safe_path_open_parent(service->directory_fd, path, name, err);
     if (parent < 0 || job_hold(&admission->job, JOB_SOURCE, parent, path, err) != 0)
         return -1;
-    if (faccessat(admission->job.fd[JOB_SOURCE], name, F_OK, AT_SYMLINK_NOFOLLOW) != 0)
+    struct stat status;
+    if (fstatat(admission->job.fd[JOB_SOURCE], name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return fail(err, ERROR_REFUSED, "cannot open '%.600s': %m", path);
+    if (strcmp(path, request->sources) != 0 && !S_ISDIR(status.st_mode))
+        return fail(err, ERROR_REFUSED, "'%.600s' is %s", path,
+                    S_ISLNK(status.st_mode) ? "a symlink, and symlinks are not followed"
+                                            : "not a directory");
     const struct sources sources = {(const char *const[]){name}, 1, .excludes = request->excludes,
                                     .follows_rsync = true};
     return offer_sources(admission, &sources, request, false, err);
@@ -80,33 +85,41 @@ static const char *resolve(char path[static PATH_MAX], const struct service *ser
     return path;
 }
 
-/* As in a shell, a wildcard does not match "." or "..". */
-static void drop_dot_names(glob_t *found, size_t first)
+/*
+ * As in a shell, a wildcard does not match "." or "..". glob(3) drops the last slash of what is not
+ * a directory, and so would turn a missing directory into a symlink or a file.
+ */
+static bool is_true_match(const char *match, const char *path, bool is_literal)
 {
-    size_t kept = first;
-    for (size_t i = first; i < found->gl_pathc; i++) {
-        const char *name = strrchr(found->gl_pathv[i], '/');
-        if (name != NULL && (strcmp(name, "/.") == 0 || strcmp(name, "/..") == 0))
-            free(found->gl_pathv[i]);
-        else
-            found->gl_pathv[kept++] = found->gl_pathv[i];
-    }
-    found->gl_pathv[found->gl_pathc = kept] = NULL;
+    const char *name = strrchr(match, '/');
+    if (path[strlen(path) - 1] == '/')
+        return match[strlen(match) - 1] == '/';
+    return is_literal || strpbrk(basename(path), "*?[") == NULL || name == NULL ||
+           (strcmp(name, "/.") != 0 && strcmp(name, "/..") != 0);
 }
 
 static void expand(glob_t *found, const char *path, struct error *err)
 {
     const bool is_literal = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     const size_t first = found->gl_pathc;
+    size_t kept = first;
     char pattern[2 * PATH_MAX] = "";
     for (const char *at = path; *at != '\0'; at++)
         text_append(pattern, sizeof(pattern), "%s%c",
                     is_literal && strchr("*?[\\", *at) != NULL ? "\\" : "", *at);
-    if (glob(pattern, GLOB_NOCHECK | (first > 0 ? GLOB_APPEND : 0), NULL, found) == 0 &&
-        !is_literal && strpbrk(basename(path), "*?[") != NULL)
-        drop_dot_names(found, first);
-    if (found->gl_pathc == first)
-        error_set(err, ERROR_SYSTEM, "nothing matches %s", path);
+    if (glob(pattern, GLOB_NOCHECK | (first > 0 ? GLOB_APPEND : 0), NULL, found) != 0) {
+        error_set(err, ERROR_SYSTEM, "cannot expand %s", path);
+        return;
+    }
+    for (size_t i = first; i < found->gl_pathc; i++)
+        if (is_true_match(found->gl_pathv[i], path, is_literal))
+            found->gl_pathv[kept++] = found->gl_pathv[i];
+        else
+            free(found->gl_pathv[i]);
+    found->gl_pathv[found->gl_pathc = kept] = NULL;
+    if (kept == first)
+        error_set(err, ERROR_SYSTEM, "%s matches %s",
+                  path[strlen(path) - 1] == '/' ? "no directory" : "nothing", path);
 }
 
 /* No shell sees the sources, so their wildcards are expanded here, unless a file has that name. */

@@ -185,6 +185,7 @@ static void remove_client(struct clients *clients, struct client *client, int wa
     const int outcome = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) - OUTCOME_BASE : -1;
     const bool has_outcome = outcome >= 0 && outcome < ERROR_INTERRUPTED;
     clients_read(clients, (size_t)(client - clients->client));
+    clients->has_served = true;
     clients->last_outcome = has_outcome ? (enum error_kind)outcome : ERROR_SYSTEM;
     if (!client->has_reported) {
         char how[96];

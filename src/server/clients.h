@@ -27,7 +27,7 @@ struct clients {
     struct listener_output output;
     uint64_t last_ticket;
     enum error_kind last_outcome;
-    bool is_stopping;
+    bool has_served, is_stopping;
     size_t count;
     struct client client[LISTENER_MAX_CLIENTS];
 };

@@ -160,6 +160,17 @@ static void shut_down(struct listener *listener)
     signals_defer(false);
 }
 
+/* A signal is the usual way to end a listener, but one with --once has a session to answer for. */
+static void conclude(const struct listener *listener, struct error *err)
+{
+    const struct clients *clients = &listener->clients;
+    const bool has_succeeded = clients->has_served && clients->last_outcome == ERROR_NONE;
+    if (signals_asked_to_stop() && (!listener->options->once || has_succeeded))
+        *err = (struct error){0};
+    else if (listener->options->once && clients->last_outcome != ERROR_NONE)
+        error_set(err, clients->last_outcome, "the one session of --once failed, as told above");
+}
+
 int listener_run(const struct listener_options *options, struct error *err)
 {
     static struct listener listener;
@@ -173,16 +184,13 @@ int listener_run(const struct listener_options *options, struct error *err)
         while ((listener.preauth.socket_fd > 0 || listener.clients.count > 0) &&
                serve_events(&listener, err) == 0)
             continue;
-        if (signals_asked_to_stop())
-            *err = (struct error){0};
-        else if (options->once && listener.clients.last_outcome != ERROR_NONE)
-            error_set(err, listener.clients.last_outcome,
-                      "the one session of --once failed, as told above");
+        shut_down(&listener);
+        conclude(&listener, err);
     } else {
         clients_publish_failure(&listener.clients, NULL, err);
+        shut_down(&listener);
     }
 
-    shut_down(&listener);
     const bool is_signalled = signals_check(&(struct error){0}) != 0;
     listener_output_close(&listener.clients.output,
                           is_signalled ? LAST_MOMENT_NS : options->timeout);

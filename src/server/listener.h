@@ -30,7 +30,7 @@ struct listener_options {
 int listener_open(const struct listener_options *options, struct preauth *preauth,
                   struct error *err);
 
-/* Returns 0 on SIGINT or SIGTERM. With `once`, the error is that of the one session. */
+/* Returns 0 on SIGINT or SIGTERM. With `once`, it returns 0 only if the one session succeeded. */
 int listener_run(const struct listener_options *options, struct error *err);
 
 /* Tells the user and scripts that clients are accepted now. `port_file` may be NULL. */

@@ -4,6 +4,7 @@
 
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
+#include "src/fs/list_notes.h"
 #include "src/proto/parts.h"
 
 void offer_take_options(struct job *job, const struct msg_transfer *asked, bool is_sync)
@@ -16,9 +17,12 @@ void offer_take_options(struct job *job, const struct msg_transfer *asked, bool 
         .compares_contents = asked->compares_contents,
         .changes_kinds = is_sync,
         .deletes = asked->deletes && is_sync,
+        .allows_empty_source = asked->allows_empty_source,
         .is_dry_run = asked->is_dry_run,
         .lists_changes = asked->lists_changes || asked->is_dry_run,
     };
+    job->keeping = (struct keeping){asked->keeps_owner && is_sync, asked->keeps_group && is_sync,
+                                    asked->omits_directory_times};
 }
 
 void offer_describe(struct msg_transfer *offer, const struct job *job,
@@ -36,9 +40,28 @@ void offer_describe(struct msg_transfer *offer, const struct job *job,
     offer->skipped = scanned->skipped;
     offer->is_unnamed = scanned->unnamed;
     offer->has_pipe = scanned->has_pipe;
-    offer->top_mode = scanned->top.st_mode & ALLPERMS;
-    offer->top_seconds = (uint64_t)scanned->top.st_mtim.tv_sec;
-    offer->top_ns = (uint64_t)scanned->top.st_mtim.tv_nsec;
+}
+
+struct msg_input offer_describe_input(const struct job *job)
+{
+    const mode_t mode = job_input_mode(job);
+    struct stat status;
+    if (!list_notes_group_matters(mode) || fstat(job->fd[JOB_INPUT], &status) != 0)
+        return (struct msg_input){.mode = mode, .gid = NO_ID, .group = ""};
+    return (struct msg_input){
+        .mode = mode, .gid = status.st_gid, .group = list_notes_group_name(status.st_gid)};
+}
+
+int offer_list_input(struct job *job, const struct msg_input *input, struct error *err)
+{
+    const struct entry entry = {
+        .kind = ENTRY_PIPE,
+        .mode = (uint32_t)input->mode,
+        .flags = input->is_implicit ? ENTRY_IMPLICIT : 0,
+        .uid = NO_ID,
+        .gid = list_notes_local_group((uint32_t)input->gid, or_empty(input->group)),
+        .name = "-"};
+    return file_list_of_pipe(job, &entry, err);
 }
 
 int offer_hold_lists(struct job *job, struct error *err)
@@ -79,9 +102,6 @@ int offer_accept(struct receiver *receiver, struct job *job, const struct msg_tr
     receiver->is_resumable = !offer->has_pipe;
     receiver->keeps_always = job->resumes && !asked->resumes_unasked;
     receiver->destination.is_for_directory = or_empty(offer->first_directory)[0] != '\0';
-    receiver->destination.mode = (mode_t)offer->top_mode;
-    receiver->destination.modified =
-        (struct timespec){(time_t)offer->top_seconds, (long)offer->top_ns};
     if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0 || offer_hold_lists(job, err) != 0 ||
         hold_excludes(job, or_empty(offer->skipped), or_empty(asked->excludes), err) != 0 ||
         (destination != NULL &&

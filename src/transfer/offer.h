@@ -14,6 +14,12 @@ void offer_take_options(struct job *job, const struct msg_transfer *asked, bool 
 void offer_describe(struct msg_transfer *offer, const struct job *job,
                     const struct scan_result *scanned);
 
+/* Says who may read the job's input, for a put or a get. The next call overwrites the result. */
+struct msg_input offer_describe_input(const struct job *job);
+
+/* Gives the receiver of such an input its file list. */
+int offer_list_input(struct job *job, const struct msg_input *input, struct error *err);
+
 /* Gives a job the scratch files that selecting needs. At the sender, call it after the scan. */
 int offer_hold_lists(struct job *job, struct error *err);
 

@@ -21,7 +21,7 @@ struct packer {
     struct parent_dirs sources;
     bool in_extent, is_pipe;
     struct extent left;
-    int fd;
+    struct change_watch watch; /* which has the open file */
     struct reader pipe;
     bool digests_files; /* in addition to the copy loop's digest of the whole stripe */
     struct checksum file, block_sum;
@@ -58,14 +58,16 @@ static int open_extent(struct packer *packer, struct error *err)
                            err) != 0
                    ? -1
                    : 1;
-    packer->fd = source_file_open(&packer->sources, packer->cursor, err);
-    return packer->fd < 0 ? -1 : 1;
+    return source_file_open(&packer->watch, &packer->sources, packer->cursor, packer->left.begin,
+                            err) < 0
+               ? -1
+               : 1;
 }
 
 static int close_extent(struct packer *packer, struct error *err)
 {
     packer->in_extent = false;
-    if (!packer->is_pipe && source_file_close(packer->fd, packer->cursor, err) != 0)
+    if (!packer->is_pipe && source_file_close(&packer->watch, packer->cursor, err) != 0)
         return -1;
     if (!packer->digests_files || cursor_is_split(packer->cursor))
         return 0;
@@ -90,8 +92,7 @@ static ssize_t read_some(struct packer *packer, uint8_t *data, size_t room, stru
     ssize_t count = (ssize_t)MIN(room, packer->left.end - packer->left.begin);
     if (packer->is_pipe)
         count = reader_read(&packer->pipe, &packer->stripe->loop.waits, data, room, err);
-    else if (source_file_read(packer->fd, packer->cursor, data, (size_t)count, packer->left.begin,
-                              err) != 0)
+    else if (source_file_read(&packer->watch, packer->cursor, data, (size_t)count, err) != 0)
         return -1;
     if (count > 0)
         add_to_digest(packer, data, (size_t)count);
@@ -134,8 +135,10 @@ static struct digest next_listed_digest(struct packer *packer)
 static void pack_hole(struct packer *packer, struct fill_buffer *buffer, size_t length)
 {
     static uint8_t zeros[64 << 10];
-    for (size_t done = 0; done < length && packer->digests_files; done += sizeof(zeros))
+    for (size_t done = 0; done < length; done += sizeof(zeros)) {
         add_to_digest(packer, zeros, MIN(sizeof(zeros), length - done));
+        change_watch_add(&packer->watch, zeros, MIN(sizeof(zeros), length - done));
+    }
     next_listed_digest(packer);
     add_flag(packer, buffer, BLOCK_HOLE);
     leave_out(packer, &packer->stripe->holes, length);
@@ -185,7 +188,7 @@ static int begin_block(struct packer *packer, struct fill_buffer *buffer, struct
     const uint64_t begin = packer->left.begin;
     const uint64_t end = MIN(packer->left.end, begin + FILE_LIST_BLOCK);
     const bool is_sparse = cursor_is_sparse(packer->cursor);
-    if (is_sparse && blocks_are_hole(packer->fd, begin, end, &packer->data_at)) {
+    if (is_sparse && blocks_are_hole(packer->watch.fd, begin, end, &packer->data_at)) {
         pack_hole(packer, buffer, end - begin);
     } else if (is_sparse || packer->blocks_to_compare > 0) {
         return pack_block(packer, buffer, err);
@@ -250,6 +253,7 @@ int packer_run(struct stripe *stripe, struct error *err)
     else if (packer.cursor != NULL && checksum_open(&packer.file, err) == 0 &&
              checksum_open(&packer.block_sum, err) == 0)
         copy_loop_run(&stripe->loop, &source, NULL, err);
+    change_watch_close(&packer.watch);
     checksum_close(&packer.file);
     checksum_close(&packer.block_sum);
     parent_dirs_close(&packer.sources);

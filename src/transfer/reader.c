@@ -8,27 +8,16 @@
 
 int reader_open(struct reader *reader, int fd, const char *label, struct error *err)
 {
+    struct stat status;
     *reader = (struct reader){.fd = fd, .label = label};
-    if (fd_finish_opening(fd, O_RDONLY) != 0 || fstat(fd, &reader->opened) != 0)
+    if (fd_finish_opening(fd, O_RDONLY) != 0 || fstat(fd, &status) != 0)
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", label);
-    reader->is_file = fd_has_true_size(fd, &reader->opened);
-    if (S_ISFIFO(reader->opened.st_mode))
+    if (S_ISFIFO(status.st_mode))
         fd_widen_pipe(fd);
-    return 0;
-}
-
-bool reader_is_unchanged(int fd, uint64_t size, struct timespec modified)
-{
-    struct stat now;
-    return fstat(fd, &now) == 0 && (uint64_t)now.st_size == size &&
-           now.st_mtim.tv_sec == modified.tv_sec && now.st_mtim.tv_nsec == modified.tv_nsec;
-}
-
-int reader_fail_changed(const char *label, struct error *err)
-{
-    return fail(err, ERROR_SYSTEM,
-                "%s changed while it was being read; send it again when nothing is writing to it",
-                label);
+    reader->is_file = reader->is_watched = fd_has_true_size(fd, &status);
+    return reader->is_watched ? change_watch_begin(&reader->watch, fd, file_version_of(&status),
+                                                   (uint64_t)lseek(fd, 0, SEEK_CUR), err)
+                              : 0;
 }
 
 /* The descriptor may be shared with other processes, so it cannot be made non-blocking. */
@@ -51,9 +40,14 @@ ssize_t reader_read(struct reader *reader, struct waits *waits, uint8_t *data, s
         length += (size_t)count;
         reader->ended = count == 0;
     }
-    if (reader->ended && reader->is_file &&
-        !reader_is_unchanged(reader->fd, (uint64_t)reader->opened.st_size, reader->opened.st_mtim))
-        return reader_fail_changed(reader->label, err);
+    change_watch_add(&reader->watch, data, length);
+    if (reader->ended && reader->is_watched) {
+        const bool is_unchanged = change_watch_is_unchanged(&reader->watch);
+        change_watch_close(&reader->watch);
+        reader->watch.reads_twice = reader->is_watched = false;
+        if (!is_unchanged)
+            return change_watch_fail(reader->label, err);
+    }
     if (length < room && !reader->ended)
         waits_add(waits, reader->fd, POLLIN);
     return (ssize_t)length;
@@ -73,11 +67,4 @@ static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, 
 struct source reader_source(struct reader *reader)
 {
     return (struct source){fill, reader};
-}
-
-int reader_send_all(struct copy_loop *loop, int fd, const char *label, struct error *err)
-{
-    struct reader reader;
-    const struct source source = reader_source(&reader);
-    return reader_open(&reader, fd, label, err) != 0 ? -1 : copy_loop_run(loop, &source, NULL, err);
 }

@@ -4,13 +4,15 @@
 
 #include <sys/stat.h>
 
+#include "src/transfer/change_watch.h"
 #include "src/transfer/copy_loop.h"
 
 struct reader {
     int fd;
     const char *label;
-    struct stat opened;
-    bool is_file; /* a file whose size and modification time show whether it changed */
+    bool is_file; /* with a true size, so it is always readable */
+    bool is_watched;
+    struct change_watch watch;
     bool ended;
 };
 
@@ -22,11 +24,5 @@ ssize_t reader_read(struct reader *reader, struct waits *waits, uint8_t *data, s
                     struct error *err);
 
 struct source reader_source(struct reader *reader);
-
-int reader_send_all(struct copy_loop *loop, int fd, const char *label, struct error *err);
-
-/* Whether the file still has this size and modification time. */
-bool reader_is_unchanged(int fd, uint64_t size, struct timespec modified);
-int reader_fail_changed(const char *label, struct error *err);
 
 #endif

@@ -8,8 +8,11 @@
 
 static int move_read(struct stripe *stripe, struct error *err)
 {
-    return reader_send_all(&stripe->loop, stripe->job->fd[JOB_INPUT], stripe->job->input_label,
-                           err);
+    struct reader reader;
+    const struct source source = reader_source(&reader);
+    if (reader_open(&reader, stripe->job->fd[JOB_INPUT], stripe->job->input_label, err) != 0)
+        return -1;
+    return copy_loop_run(&stripe->loop, &source, NULL, err);
 }
 
 static int move_write(struct stripe *stripe, struct error *err)

@@ -1,7 +1,8 @@
 /*
  * Reads or writes a range of a region or a file, in place. Locks keep two writers from mixing their
  * data, and keep a reader from seeing half a put. A writer extends its lock upwards as data
- * arrives, and a reader takes its whole lock at once, so they cannot deadlock.
+ * arrives, and a reader takes its whole lock at once, so they cannot deadlock. The lock of
+ * a put ends if the put is cut off, so the put also records its range; see unfinished_puts.h.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -12,14 +13,16 @@
 #include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/units.h"
-#include "src/fs/attributes.h"
-#include "src/transfer/reader.h"
+#include "src/transfer/change_watch.h"
 #include "src/transfer/roles.h"
+#include "src/transfer/unfinished_puts.h"
 #include "src/transfer/writer.h"
 
+/* The lock on this byte, which no file has, guards the record of unfinished puts. */
+#define RECORD_LOCK ((uint64_t)INT64_MAX - 1)
+
 enum {
-    LOCK_RETRY_MS = 2,
-    READ_BACK_PIECE = 256 << 10,
+    LOCK_RETRY_MS = 2
 };
 
 struct range {
@@ -30,6 +33,8 @@ struct range {
     uint8_t *on_gpu; /* the start of the region if it is in GPU memory, or NULL */
     uint64_t position, limit;
     struct write_behind behind; /* keeps the data cached, because a put is read back */
+    uint64_t recorded_end;      /* a put has recorded its range up to here */
+    int readable;               /* a put's descriptor for reading a file back */
     bool written;
 };
 
@@ -51,6 +56,18 @@ static int lock(const struct range *range, short type, uint64_t offset, uint64_t
     return 0;
 }
 
+typedef int record_use(const struct put_record *record, struct extent range, struct error *err);
+
+static int use_record(const struct range *range, record_use *use, uint64_t end, struct error *err)
+{
+    const struct job *job = range->job;
+    const struct put_record record = {job, range->fd, job->fd[JOB_TARGET], range->label};
+    if (lock(range, job->role == ROLE_READ_RANGE ? F_RDLCK : F_WRLCK, RECORD_LOCK, 1, err) != 0 ||
+        use(&record, (struct extent){job->offset, end}, err) != 0)
+        return -1;
+    return lock(range, F_UNLCK, RECORD_LOCK, 1, err);
+}
+
 static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     (void)loop;
@@ -68,7 +85,7 @@ static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, 
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
     }
     if (count == 0 && wanted > 0)
-        return reader_fail_changed(range->label, err);
+        return change_watch_fail(range->label, err);
     range->position += (uint64_t)count;
     buffer->length = (size_t)count;
     buffer->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
@@ -77,7 +94,7 @@ static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, 
 
 struct file_range {
     struct range range;
-    struct stat locked;
+    struct change_watch watch;
 };
 
 /* Checks that the file has not changed before the peer is told that the data is complete. */
@@ -87,9 +104,9 @@ static int fill_from_file(void *self, struct copy_loop *loop, struct fill_buffer
     struct file_range *file = self;
     if (fill(&file->range, loop, buffer, err) != 0)
         return -1;
-    if (buffer->boundary == BOUNDARY_END &&
-        !reader_is_unchanged(file->range.fd, (uint64_t)file->locked.st_size, file->locked.st_mtim))
-        return reader_fail_changed(file->range.label, err);
+    change_watch_add(&file->watch, buffer->data, buffer->length);
+    if (buffer->boundary == BOUNDARY_END && !change_watch_is_unchanged(&file->watch))
+        return change_watch_fail(file->range.label, err);
     return 0;
 }
 
@@ -97,12 +114,17 @@ static int fill_from_file(void *self, struct copy_loop *loop, struct fill_buffer
 static int lock_file(struct file_range *file, struct error *err)
 {
     struct range *range = &file->range;
+    struct stat status;
     if (lock(range, F_RDLCK, 0, 0, err) != 0)
         return -1;
-    fstat(range->fd, &file->locked);
+    if (fstat(range->fd, &status) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
     if (range->limit == UNKNOWN_SIZE)
-        range->limit = (uint64_t)file->locked.st_size;
-    return range->limit < range->position ? reader_fail_changed(range->label, err) : 0;
+        range->limit = (uint64_t)status.st_size;
+    if (range->limit < range->position)
+        return change_watch_fail(range->label, err);
+    return change_watch_begin(&file->watch, range->fd, file_version_of(&status), range->position,
+                              err);
 }
 
 static int open_range(struct range *range, const struct stripe *stripe, enum job_file file,
@@ -138,7 +160,7 @@ static int finish_range(const struct range *range, int result, struct error *err
 static int move_read(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    struct file_range file;
+    struct file_range file = {0};
     const struct source source = job->in_region ? (struct source){fill, &file.range}
                                                 : (struct source){fill_from_file, &file};
     if (open_range(&file.range, stripe, JOB_INPUT, err) != 0 ||
@@ -146,7 +168,33 @@ static int move_read(struct stripe *stripe, struct error *err)
         (job->in_region && job->size > 0 &&
          lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0))
         return -1;
-    return finish_range(&file.range, copy_loop_run(&stripe->loop, &source, NULL, err), err);
+    /* A get to the end of a file must also notice a put that was cut off before it got there. */
+    const uint64_t end = job->limit == UNKNOWN_SIZE ? UNKNOWN_SIZE : file.range.limit;
+    int result = use_record(&file.range, unfinished_puts_check, end, err);
+    if (result == 0)
+        result = copy_loop_run(&stripe->loop, &source, NULL, err);
+    change_watch_close(&file.watch);
+    return finish_range(&file.range, result, err);
+}
+
+static int sync_range(const struct range *range, struct error *err)
+{
+    if (range->job->syncs && fd_sync(range->fd) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
+    return 0;
+}
+
+/* Locks and records the next `length` bytes. The first record is on the disk before any data is. */
+static int reserve(struct range *range, uint64_t length, struct error *err)
+{
+    const bool is_first = range->recorded_end == 0;
+    if (range->position + length <= range->recorded_end)
+        return 0;
+    range->recorded_end = range->position + length;
+    if (lock(range, F_WRLCK, range->position, length, err) != 0 ||
+        use_record(range, unfinished_puts_add, range->recorded_end, err) != 0)
+        return -1;
+    return is_first ? sync_range(range, err) : 0;
 }
 
 static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
@@ -160,7 +208,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
                     range->label, range->limit);
     const bool first = range->position == job->offset;
     const uint64_t reserved = first && job->size != UNKNOWN_SIZE ? MAX(job->size, length) : length;
-    if (lock(range, F_WRLCK, range->position, reserved, err) != 0)
+    if (reserve(range, reserved, err) != 0)
         return -1;
     range->written = true;
     if (range->on_gpu != NULL) {
@@ -178,28 +226,21 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
 /* Locks may be local to one node, so a put on another node may have overwritten this one's data. */
 static int read_back(const struct range *range, struct digest expected, struct error *err)
 {
-    uint8_t piece[READ_BACK_PIECE];
+    const uint64_t offset = range->job->offset;
     struct checksum checksum = {0};
-    const int fd = fd_reopen(range->fd, O_RDONLY);
-    /* A write-only file cannot be checked. */
-    if (fd < 0 || checksum_open(&checksum, err) != 0)
-        goto out;
-    if (!attributes_is_local(fd))
-        posix_fadvise(fd, (off_t)range->job->offset, 0, POSIX_FADV_DONTNEED);
-    ssize_t count = 1;
-    for (uint64_t at = range->job->offset; at < range->position && count > 0; at += (uint64_t)count)
-        if ((count = pread(fd, piece, MIN(sizeof(piece), range->position - at), (off_t)at)) > 0)
-            checksum_add(&checksum, piece, (size_t)count);
-    if (count < 0)
+    if (checksum_open(&checksum, err) != 0)
+        return -1;
+    if (!file_system_is_local(range->readable))
+        posix_fadvise(range->readable, (off_t)offset, 0, POSIX_FADV_DONTNEED);
+    if (change_watch_hash_range(&checksum, range->readable, offset, range->position - offset) !=
+            0 &&
+        errno != 0)
         error_set(err, ERROR_SYSTEM, "cannot read %s back: %m", range->label);
     else if (!digest_equals(checksum_digest(&checksum), expected))
         error_set(err, ERROR_REFUSED,
                   "another writer changed that range of %s during the put; put it again",
                   range->label);
-out:
     checksum_close(&checksum);
-    if (fd >= 0)
-        close(fd);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -209,9 +250,12 @@ static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundar
     const struct range *range = self;
     if (boundary != BOUNDARY_END)
         return 1;
-    if (range->job->syncs && fd_sync(range->fd) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
+    if (sync_range(range, err) != 0)
+        return -1;
     if (!range->job->in_region && read_back(range, loop->received.digest, err) != 0)
+        return -1;
+    if (range->written && (use_record(range, unfinished_puts_remove, range->position, err) != 0 ||
+                           sync_range(range, err) != 0))
         return -1;
     return lock(range, F_UNLCK, 0, 0, err) != 0 ? -1 : 1;
 }
@@ -222,7 +266,12 @@ static int move_write(struct stripe *stripe, struct error *err)
     const struct sink sink = {take, on_boundary, &range};
     if (open_range(&range, stripe, JOB_OUTPUT, err) != 0)
         return -1;
-    return finish_range(&range, copy_loop_run(&stripe->loop, NULL, &sink, err), err);
+    range.readable = fd_reopen(range.fd, O_RDONLY);
+    if (range.readable < 0)
+        return fail(err, ERROR_SYSTEM, "cannot open %s to read the data back: %m", range.label);
+    const int result = copy_loop_run(&stripe->loop, NULL, &sink, err);
+    close(range.readable);
+    return finish_range(&range, result, err);
 }
 
 const struct role_steps role_read_range = {.sends = true, .move = move_read};

@@ -19,7 +19,7 @@ static int commit(struct stripe *stripe, struct error *err)
 {
     /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
     signals_ignore();
-    return commit_files(stripe->job, &stripe->loop.shm->commit, err);
+    return commit_files(stripe->job, &stripe->selection, &stripe->loop.shm->commit, err);
 }
 
 const struct role_steps role_unpack = {.receives = true,

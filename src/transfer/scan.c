@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "src/base/fd.h"
@@ -11,9 +12,12 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/fs/acl.h"
 #include "src/fs/excludes.h"
+#include "src/fs/list_notes.h"
 #include "src/fs/parent_dirs.h"
 #include "src/fs/walk.h"
+#include "src/transfer/change_watch.h"
 
 enum {
     MAX_SKIP_WARNINGS = 20,
@@ -34,6 +38,11 @@ struct scanner {
     uint64_t bytes, file_list_bytes, skipped, unreadable;
     struct stat manifest; /* zeroed unless it is a file that is already there */
     struct excludes excludes;
+    struct noted_ids noted_ids;
+    struct entry top_note; /* its size is the least number of files in a source of contents */
+    uint64_t non_directories;
+    dev_t last_device; /* of a large file, and whether that is local */
+    bool is_local;
     struct name_index top_names, inodes;
     const char **top_sources; /* by the number of the name */
     const struct source_path *source;
@@ -67,20 +76,37 @@ static int add_entry(struct scanner *scanner, const struct entry *entry, const c
             "the list of files is over the limit of %s; send the rest separately, or through tar",
             units_size(FILE_LIST_MAX_BYTES).text);
     scanner->job->files += entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK;
+    scanner->non_directories += entry->kind != ENTRY_DIRECTORY;
     scanner->job->has_holes |= (entry->flags & ENTRY_SPARSE) != 0;
     scanner->bytes += entry->size;
     return 0;
 }
 
-static void describe_file(struct scanner *scanner, const struct stat *status, struct entry *entry)
+/* Stripes read their parts at different times, so they cannot tell that all are of one moment. */
+static bool may_change_unseen(struct scanner *scanner, const struct found *found)
 {
+    if (found->status->st_dev == scanner->last_device && !scanner->is_local)
+        return false;
+    const int fd = openat(found->parent, found->name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    scanner->last_device = found->status->st_dev;
+    scanner->is_local = file_system_is_local(fd);
+    const bool may_change = change_watch_reads_twice(fd);
+    close(fd);
+    return may_change;
+}
+
+static void describe_file(struct scanner *scanner, const struct found *found, struct entry *entry)
+{
+    const struct stat *status = found->status;
     if (scanner->sources->keeps_hard_links && status->st_nlink > 1) {
         const size_t groups = scanner->inodes.count;
         char key[48];
         snprintf(key, sizeof(key), "%jx %jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
         entry->flags = ENTRY_LINKED;
-        entry->group = (uint32_t)name_index_get(&scanner->inodes, key).number;
-        entry->kind = entry->group < groups ? ENTRY_HARD_LINK : ENTRY_FILE;
+        entry->link_group = (uint32_t)name_index_get(&scanner->inodes, key).number;
+        entry->kind = entry->link_group < groups ? ENTRY_HARD_LINK : ENTRY_FILE;
     }
     if (entry->kind != ENTRY_FILE)
         return;
@@ -88,6 +114,34 @@ static void describe_file(struct scanner *scanner, const struct stat *status, st
     /* A small file may be stored in its inode, and then has no blocks. */
     if (status->st_size >= (off_t)status->st_blocks * STAT_BLOCK_SIZE + SMALLEST_HOLE)
         entry->flags |= ENTRY_SPARSE;
+    if (entry->size > FILE_LIST_BLOCK && may_change_unseen(scanner, found))
+        entry->flags |= ENTRY_UNSPLIT;
+}
+
+/* The source's own path is much faster than one through /proc, but it cannot always be used. */
+static mode_t find_mode(const struct scanner *scanner, const struct found *found)
+{
+    const mode_t mode = found->status->st_mode & ALLPERMS;
+    char path[sizeof(struct fd_path) + PATH_MAX];
+    if (S_ISLNK(found->status->st_mode) || (mode & (S_IRWXG | S_IRWXO)) == 0)
+        return mode;
+    if (found->parent == AT_FDCWD ||
+        (scanner->job->fd[JOB_SOURCE] == 0 && strlen(found->label) < PATH_MAX))
+        return acl_flatten(found->label, mode);
+    snprintf(path, sizeof(path), "%s/%s", fd_path(found->parent).text, found->name);
+    return acl_flatten(path, mode);
+}
+
+static struct entry describe(struct scanner *scanner, enum entry_kind kind,
+                             const struct found *found)
+{
+    struct entry entry = {kind, .depth = found->depth, .modified = found->status->st_mtim,
+                          .changed_ns = entry_change_time(found->status)};
+    entry.mode = kind == ENTRY_PIPE ? job_input_mode(scanner->job) : find_mode(scanner, found);
+    entry.flags = scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0;
+    scanner->file_list_bytes += list_notes_name_owners(scanner->file_list, &scanner->noted_ids,
+                                                       scanner->job, found->status, &entry);
+    return entry;
 }
 
 static int refuse_taken_name(struct scanner *scanner, const struct found *found, struct error *err)
@@ -105,8 +159,7 @@ static int refuse_taken_name(struct scanner *scanner, const struct found *found,
 static int add(struct scanner *scanner, enum entry_kind kind, const struct found *found,
                struct error *err)
 {
-    struct entry entry = {kind, found->status->st_mode & ALLPERMS, .depth = found->depth,
-                          .modified = found->status->st_mtim};
+    struct entry entry = describe(scanner, kind, found);
     char target[PATH_MAX];
     const char *link = found->depth == 0 && kind != ENTRY_PIPE ? found->label : "";
     if (kind == ENTRY_SYMLINK) {
@@ -120,7 +173,7 @@ static int add(struct scanner *scanner, enum entry_kind kind, const struct found
         refuse_taken_name(scanner, found, err) != 0)
         return -1;
     if (kind == ENTRY_FILE)
-        describe_file(scanner, found->status, &entry);
+        describe_file(scanner, found, &entry);
     snprintf(entry.name, sizeof(entry.name), "%s", found->stored_name);
     return add_entry(scanner, &entry, link, err);
 }
@@ -228,6 +281,27 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
     return walk(openat(root, source->path, flags), source->path, visit_tree, scanner, err);
 }
 
+/* The destination gets the owner, mode and time of the first such source. */
+static int add_contents(struct scanner *scanner, const struct source_path *source,
+                        struct error *err)
+{
+    const struct found found = {parent_dirs_of_sources(scanner->job).root,
+                                source->path,
+                                "",
+                                source->path,
+                                0,
+                                &source->status};
+    const uint64_t before = scanner->non_directories;
+    if (!scanner->job->selecting.has_contents) {
+        scanner->top_note = describe(scanner, NOTE_TOP, &found);
+        scanner->top_note.size = INT64_MAX;
+    }
+    scanner->job->selecting.has_contents = true;
+    const int result = add_source(scanner, source, err);
+    scanner->top_note.size = MIN(scanner->top_note.size, scanner->non_directories - before);
+    return result;
+}
+
 static int write_file_list(struct scanner *scanner, const struct source_list *list,
                            struct error *err)
 {
@@ -240,12 +314,10 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     if (scanner->file_list == NULL)
         return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
     job->size = list->has_pipe ? UNKNOWN_SIZE : 0;
-    for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++) {
-        if (list->each[i].name == NULL && !job->selecting.has_contents)
-            scanned->top = list->each[i].status;
-        job->selecting.has_contents |= list->each[i].name == NULL;
-        add_source(scanner, &list->each[i], err);
-    }
+    for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++)
+        (list->each[i].name == NULL ? add_contents : add_source)(scanner, &list->each[i], err);
+    if (job->selecting.has_contents)
+        file_list_add(scanner->file_list, &scanner->top_note, "");
     if (job->size != UNKNOWN_SIZE)
         job->size += scanner->bytes;
     job->is_one_file = list->count == 1 && job->files == 1 && !S_ISDIR(list->each->status.st_mode);
@@ -285,6 +357,7 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
                     (uintmax_t)(scanner.unreadable - MAX_UNREADABLE));
     source_list_close(&list);
     excludes_close(&scanner.excludes);
+    list_notes_close(&scanner.noted_ids);
     name_index_close(&scanner.top_names);
     name_index_close(&scanner.inodes);
     free(scanner.top_sources);

@@ -10,7 +10,6 @@ struct scan_result {
     uint64_t names_hash; /* see partial_dir.h */
     bool unnamed;        /* the source is a pipe and `as` gave it no name */
     bool has_pipe;
-    struct stat top; /* of the first source that stands for its contents, if the job has one */
     char first_directory[PATH_MAX];
     /* Exclude rules that protect skipped special files from --delete. The caller frees them. */
     char *skipped;

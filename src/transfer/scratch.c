@@ -25,8 +25,10 @@ int scratch_rewind(FILE *file, struct error *err)
 
 int scratch_send(struct copy_loop *loop, int fd, struct error *err)
 {
+    struct reader reader = {fd, "a scratch file", .is_file = true};
+    const struct source source = reader_source(&reader);
     lseek(fd, 0, SEEK_SET);
-    return reader_send_all(loop, fd, "a scratch file", err);
+    return copy_loop_run(loop, &source, NULL, err);
 }
 
 struct scratch {

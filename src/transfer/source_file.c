@@ -7,44 +7,102 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "src/transfer/reader.h"
-
-#define PIECE ((size_t)256 << 10)
+#include "src/fs/selection.h"
+#include "src/transfer/unfinished_puts.h"
 
 static int cannot_read(struct cursor *cursor, struct error *err)
 {
     return fail(err, ERROR_SYSTEM, "cannot read %s: %m", cursor_label(cursor));
 }
 
-int source_file_open(struct parent_dirs *sources, struct cursor *cursor, struct error *err)
+/* O_NONBLOCK is needed because a FIFO may have replaced the file since it was looked at. */
+static int open_entry(struct parent_dirs *dirs, struct cursor *cursor, struct error *err)
 {
-    /* O_NONBLOCK is needed because a FIFO may have replaced the file since the scan. */
-    const int fd = parent_dirs_open(sources, cursor, O_RDONLY | O_NONBLOCK, 0);
+    const int fd = parent_dirs_open(dirs, cursor, O_RDONLY | O_NONBLOCK, 0);
     return fd < 0 ? cannot_read(cursor, err) : fd;
 }
 
-int source_file_read(int fd, struct cursor *cursor, uint8_t *data, size_t length, uint64_t offset,
-                     struct error *err)
+/* The files under a listener's directory may have been written by puts. */
+static int check_finished(struct parent_dirs *sources, struct cursor *cursor, int fd,
+                          struct error *err)
+{
+    if (cursor->job->fd[JOB_SOURCE] == 0)
+        return 0;
+    const struct put_record record = {cursor->job, fd, parent_dirs_parent(sources, cursor),
+                                      cursor_label(cursor)};
+    return unfinished_puts_check(&record, (struct extent){0, UNKNOWN_SIZE}, err);
+}
+
+int source_file_open(struct change_watch *watch, struct parent_dirs *sources, struct cursor *cursor,
+                     uint64_t offset, struct error *err)
+{
+    const struct entry *entry = &cursor->entry;
+    const struct file_version listed = {entry->size, entry->modified, entry->changed_ns};
+    const int fd = open_entry(sources, cursor, err);
+    if (fd < 0)
+        return -1;
+    if (check_finished(sources, cursor, fd, err) == 0 &&
+        change_watch_begin(watch, fd, listed, offset, err) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int source_file_read(struct change_watch *watch, struct cursor *cursor, uint8_t *data,
+                     size_t length, struct error *err)
 {
     for (size_t done = 0; done < length;) {
-        const ssize_t count = pread(fd, data + done, length - done, (off_t)(offset + done));
+        const ssize_t count = pread(watch->fd, data + done, length - done,
+                                    (off_t)(watch->begin + watch->length + done));
         if (count == 0)
-            return reader_fail_changed(cursor_label(cursor), err);
+            return change_watch_fail(cursor_label(cursor), err);
         if (count < 0 && errno != EINTR)
             return cannot_read(cursor, err);
         done += (size_t)MAX(count, 0);
     }
+    change_watch_add(watch, data, length);
     return 0;
 }
 
-int source_file_close(int fd, struct cursor *cursor, struct error *err)
+int source_file_close(struct change_watch *watch, struct cursor *cursor, struct error *err)
 {
     /* Files in /proc report a size of 0 although they have content. */
     uint8_t more = 0;
-    const bool unchanged = reader_is_unchanged(fd, cursor->entry.size, cursor->entry.modified) &&
-                           (cursor->entry.size > 0 || read(fd, &more, 1) == 0);
-    close(fd);
-    return unchanged ? 0 : reader_fail_changed(cursor_label(cursor), err);
+    const bool unchanged = change_watch_is_unchanged(watch) &&
+                           (cursor->entry.size > 0 || read(watch->fd, &more, 1) == 0);
+    close(watch->fd);
+    return unchanged ? 0 : change_watch_fail(cursor_label(cursor), err);
+}
+
+static bool has_changed_unseen(const struct parent_dirs *sources, int parent,
+                               const struct cursor *cursor)
+{
+    const struct entry *entry = &cursor->entry;
+    const bool is_named = sources->root == AT_FDCWD && entry->depth == 0;
+    struct stat status;
+    return fstatat(parent, is_named ? cursor->origin : entry->name, &status,
+                   is_named ? 0 : AT_SYMLINK_NOFOLLOW) == 0 &&
+           (uint64_t)status.st_size == entry->size &&
+           attributes_have_time(&status, entry->modified) &&
+           entry_change_time(&status) != entry->changed_ns;
+}
+
+int source_file_check_ctimes(const struct job *job, const uint8_t *wanted, struct error *err)
+{
+    struct parent_dirs sources = parent_dirs_of_sources(job);
+    uint64_t last = job->entries;
+    while (last > 0 && (wanted[last] & RENEWS_CTIME) == 0)
+        last--;
+    struct cursor *cursor = cursor_open_full(job, err);
+    while (err->kind == ERROR_NONE && cursor->serial < last && cursor_next(cursor, err) > 0)
+        if ((wanted[cursor->serial] & RENEWS_CTIME) != 0 &&
+            has_changed_unseen(&sources, parent_dirs_parent(&sources, cursor), cursor))
+            error_set(err, ERROR_UNSETTLED,
+                      "%s changed during the transfer, and kept its size and time",
+                      cursor_label(cursor));
+    parent_dirs_close(&sources);
+    cursor_close(cursor);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* Escapes line breaks as sha256sum does. Each line is one write, so stripes cannot interleave. */
@@ -76,20 +134,24 @@ int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, str
 int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
                        bool is_source, struct error *err)
 {
-    uint8_t piece[PIECE];
-    const int fd = source_file_open(dirs, cursor, err);
+    struct change_watch watch = {0};
+    const int fd =
+        is_source ? source_file_open(&watch, dirs, cursor, 0, err) : open_entry(dirs, cursor, err);
     if (fd < 0)
         return -1;
     checksum_reset(checksum);
-    for (uint64_t at = 0; at < cursor->entry.size && err->kind == ERROR_NONE; at += PIECE) {
-        const size_t length = MIN(PIECE, cursor->entry.size - at);
-        if (source_file_read(fd, cursor, piece, length, at, err) == 0)
-            checksum_add(checksum, piece, length);
+    if (change_watch_hash_range(checksum, fd, 0, cursor->entry.size) != 0) {
+        if (errno == 0)
+            change_watch_fail(cursor_label(cursor), err);
+        cannot_read(cursor, err);
     }
+    /* A digest of torn data matches no copy, so a second read is not needed. */
+    watch.reads_twice = false;
     if (is_source)
-        source_file_close(fd, cursor, err);
+        source_file_close(&watch, cursor, err);
     else
         close(fd);
+    change_watch_close(&watch);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

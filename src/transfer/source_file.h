@@ -2,22 +2,29 @@
 #ifndef SRC_TRANSFER_SOURCE_FILE_H
 #define SRC_TRANSFER_SOURCE_FILE_H
 
-#include "src/fs/checksum.h"
 #include "src/fs/parent_dirs.h"
+#include "src/transfer/change_watch.h"
 
-/* Returns the descriptor, or -1. */
-int source_file_open(struct parent_dirs *sources, struct cursor *cursor, struct error *err);
+/* Opens the file, to be read in order from `offset` on. Returns the descriptor, or -1. */
+int source_file_open(struct change_watch *watch, struct parent_dirs *sources, struct cursor *cursor,
+                     uint64_t offset, struct error *err);
 
-/* Reads exactly `length` bytes. */
-int source_file_read(int fd, struct cursor *cursor, uint8_t *data, size_t length, uint64_t offset,
-                     struct error *err);
+/* Reads exactly the next `length` bytes. */
+int source_file_read(struct change_watch *watch, struct cursor *cursor, uint8_t *data,
+                     size_t length, struct error *err);
 
-/* Closes the file. Fails if its size or modification time no longer matches the file list. */
-int source_file_close(int fd, struct cursor *cursor, struct error *err);
+/* Closes the file. Fails if it has changed since it was listed. */
+int source_file_close(struct change_watch *watch, struct cursor *cursor, struct error *err);
 
-/* Reads the whole file into `checksum`. Only a source must have the time that is listed. */
+/* Reads the whole file into `checksum`. Only a source must be as it is listed. */
 int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
                        bool is_source, struct error *err);
+
+/*
+ * Call it just before the commit. It fails if a file that `wanted` marks with RENEWS_CTIME has
+ * changed without a new size or time, since no later transfer could tell.
+ */
+int source_file_check_ctimes(const struct job *job, const uint8_t *wanted, struct error *err);
 
 /* Adds the file's line to the job's manifest, if there is one. */
 int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, struct error *err);

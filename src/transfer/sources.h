@@ -15,6 +15,7 @@ struct sources {
      */
     bool follows_rsync;
     bool keeps_hard_links;
+    bool is_implicit; /* the user has named none, so the one source is stdin */
 };
 
 struct source_path {

@@ -32,7 +32,9 @@ struct stripe {
     uint64_t kept;       /* that the receiver already had */
     uint64_t holes;      /* that were left out as zeros */
     uint64_t flag_bytes; /* of block flags and page maps */
-    struct selection_totals selected;
+    /* Only the first stripe has these, and only if the receivers select. */
+    struct selection selection; /* at a receiver */
+    uint8_t *wanted;            /* their answer, at the sender */
     /* The digest of the job's one file, if it differs from the digest of the payload. */
     bool has_file_digest;
     struct digest file_digest;

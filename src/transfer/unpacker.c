@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "src/base/fd.h"
-#include "src/fs/attributes.h"
 #include "src/fs/commit.h"
+#include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
 #include "src/transfer/block_list.h"
 #include "src/transfer/blocks.h"
@@ -66,9 +66,25 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
     return unpacker->fd < 0 ? cannot_write(unpacker, err) : 1;
 }
 
+static int finish_file(struct unpacker *unpacker, int fd, struct error *err)
+{
+    struct cursor *cursor = unpacker->cursor;
+    const struct entry *entry = &cursor->entry;
+    /* An earlier attempt may have left a longer file. A hole at the end leaves a shorter one. */
+    const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
+    if (is_tail && (unpacker->earlier_size > 0 || cursor_is_sparse(cursor)) &&
+        ftruncate(fd, (off_t)unpacker->left.begin) != 0)
+        return cannot_write(unpacker, err);
+    const struct copy copy =
+        metadata_copy_in(parent_dirs_parent(&unpacker->partial.hidden, cursor), cursor);
+    const char *failed = commit_sets_attributes(cursor) ? NULL : metadata_apply(&copy, fd);
+    if (failed != NULL)
+        return fail(err, ERROR_SYSTEM, "cannot %s %s: %m", failed, cursor_label(cursor));
+    return commit_sync_file(cursor->job, fd) == 0 ? 0 : cannot_write(unpacker, err);
+}
+
 static int close_extent(struct unpacker *unpacker, struct error *err)
 {
-    const struct entry *entry = &unpacker->cursor->entry;
     const int fd = unpacker->fd;
     unpacker->in_extent = false;
     if (unpacker->old_fd >= 0)
@@ -76,17 +92,7 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
     unpacker->fd = unpacker->old_fd = -1;
     if (fd < 0)
         return 0;
-    /* An earlier attempt may have left a longer file. A hole at the end leaves a shorter one. */
-    const bool is_tail = entry->kind == ENTRY_PIPE || unpacker->left.end == entry->size;
-    int result = is_tail && (unpacker->earlier_size > 0 || cursor_is_sparse(unpacker->cursor))
-                     ? ftruncate(fd, (off_t)unpacker->left.begin)
-                     : 0;
-    if (result == 0 && !commit_sets_attributes(unpacker->cursor))
-        result = attributes_set(fd, entry->mode, entry->modified);
-    if (result == 0 && commit_syncs_each(unpacker->stripe->job))
-        result = fd_sync(fd);
-    if (result != 0)
-        cannot_write(unpacker, err);
+    const int result = finish_file(unpacker, fd, err);
     return close(fd) != 0 ? cannot_write(unpacker, err) : result;
 }
 

@@ -6,6 +6,7 @@
 
 #include "src/fs/commit.h"
 #include "src/fs/layout.h"
+#include "src/fs/list_notes.h"
 #include "src/fs/partial_dir.h"
 #include "src/fs/partial_tree.h"
 #include "src/fs/selection.h"
@@ -48,16 +49,16 @@ static int check_place(const struct visit *visit, void *context, struct error *e
 }
 
 /* As a sync with --delete does. Returns whether there is a list to go on with. */
-static bool select_files(struct job *job, uint64_t entries, struct error *err)
+static bool select_files(struct selection *selection, struct job *job, uint64_t entries,
+                         struct error *err)
 {
-    struct selection selection;
     uint64_t bytes = 0;
+    selection_close(selection);
     job->entries = entries;
-    const bool has_list = selection_make(&selection, job, NULL, err) == 0 &&
-                          selection_write_list(job, selection.wanted, &selection, err) == 0 &&
-                          file_list_count(job, &bytes, err) == 0;
-    selection_close(&selection);
-    return has_list;
+    return survey_make(&selection->survey, job, entries, err) == 0 &&
+           selection_make(selection, job, err) == 0 &&
+           selection_write_list(job, selection->wanted, selection, err) == 0 &&
+           file_list_count(job, &bytes, err) == 0;
 }
 
 /* The second time, it is merged into what the first has left. */
@@ -83,18 +84,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         job.fd[JOB_FILE_LIST] = fuzz_file(data, 0);
     job.fd[JOB_TARGET] = fuzz_directory("jail/target");
     struct partial_dir partial;
+    struct selection selection = {0};
     REQUIRE(partial_dir_claim(&partial, &job, &(const struct partial_request){0}, &err) == 0);
+    list_notes_take(&job, job.fd[syncs ? JOB_FULL_LIST : JOB_FILE_LIST], &err);
 
     for (int turn = 0;
-         turn < 2 && (!syncs || select_files(&job, size, &err)) && layout_prepare(&job, &err) == 0;
+         turn < 2 && err.kind == ERROR_NONE &&
+         (!syncs || select_files(&selection, &job, size, &err)) && layout_prepare(&job, &err) == 0;
          turn++) {
         atomic_int state = COMMIT_NONE;
         make_files(&job, &err);
-        commit_files(&job, &state, &err);
+        commit_files(&job, &selection, &state, &err);
         REQUIRE(state != COMMIT_UNFINISHED);
     }
     REQUIRE(!partial_dir_close(&partial, &job, PARTIAL_REMOVE));
     REQUIRE(walk(jail, "jail", check_place, NULL, &(struct error){0}) == 0);
+    selection_close(&selection);
     job_close(&job);
     return 0;
 }

@@ -20,7 +20,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <limits.h>
 #include <openssl/ssl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <sys/xattr.h>
+#include <time.h>
 #include <ucp/api/ucp.h>
 
 #include "lib/p2p/chunk_ring.h"
@@ -30,12 +35,16 @@
 enum {
     CHOSEN_RENAME = 5,
     COLD_US = 400000,
+    HOUR_S = 3600,
+    LUSTRE_MAGIC = 0x0bd00bd0,
     LINGER_US = 25000,
     PAYLOAD = 1000, /* no message of ucxtool's own is this long */
     PAUSE_POLL_US = 10000,
     PAUSE_POLLS = 6000,
     SLOW_DISK_S = 3,
 };
+
+static time_t refused_locks;
 
 static bool fault_is(const char *name)
 {
@@ -306,8 +315,14 @@ static int sync_with(int (*real)(int), int fd)
     return -1;
 }
 
+/* "trace-fsync" lists the files that are synced one by one. */
 int fsync(int fd)
 {
+    char link[32];
+    char path[PATH_MAX] = "";
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    if (fault_is("trace-fsync") && readlink(link, path, sizeof(path) - 1) > 0)
+        note("fsyncs", path);
     return sync_with(REAL(fsync), fd);
 }
 
@@ -316,7 +331,7 @@ int syncfs(int fd)
     return sync_with(REAL(syncfs), fd);
 }
 
-/* Only the renames that put files in place use this call. Two faults strike at the fifth. */
+/* Only the renames that put files in place use this call. Most faults strike at the fifth. */
 int renameat2(int from_directory, const char *from, int to_directory, const char *to,
               unsigned flags)
 {
@@ -330,6 +345,11 @@ int renameat2(int from_directory, const char *from, int to_directory, const char
         usleep(COLD_US / 4);
     if (fault_is("pause-rename") && is_chosen)
         hold("rename");
+    /* The runner dies with its parent. */
+    if (fault_is("kill-peer-in-rename") && is_chosen && kill(getppid(), SIGKILL) == 0)
+        pause();
+    if (fault_is("die-in-rename") && is_chosen)
+        raise(SIGKILL);
     errno = fault_is("bad-rename") && is_chosen ? EIO : 0;
     return errno != 0 ? -1 : REAL(renameat2)(from_directory, from, to_directory, to, flags);
 }
@@ -341,7 +361,88 @@ int unlinkat(int fd, const char *name, int flag)
     if (fault_is("kill-at-rmdir") && !is_cleanup_process &&
         fnmatch(".ucxtool-partial-*-0", name, 0) == 0)
         raise(SIGKILL);
-    return REAL(unlinkat)(fd, name, flag);
+    errno = fault_is("bad-unlink") && strcmp(name, "stuck") == 0 ? EIO : 0;
+    return errno != 0 ? -1 : REAL(unlinkat)(fd, name, flag);
+}
+
+/* "pause-delete" holds a merge just before it moves the directory "gone" aside. */
+int renameat(int oldfd, const char *old, int newfd, const char *new)
+{
+    if (fault_is("pause-delete") && strcmp(old, "gone") == 0)
+        hold("delete");
+    return REAL(renameat)(oldfd, old, newfd, new);
+}
+
+/* "full-at-lock" is a disk that has become full by the time of the merge lock. */
+int mkdirat(int fd, const char *path, mode_t mode)
+{
+    const bool is_lock = is_runner() && fnmatch(".ucxtool-partial-own-*", path, FNM_PATHNAME) == 0;
+    errno = fault_is("full-at-lock") && is_lock ? ENOSPC : 0;
+    return errno != 0 ? -1 : REAL(mkdirat)(fd, path, mode);
+}
+
+int pipe2(int pipedes[2], int flags)
+{
+    errno = fault_is("no-pipes") ? EMFILE : 0;
+    return errno != 0 ? -1 : REAL(pipe2)(pipedes, flags);
+}
+
+/* "ignored-chmod" is a file system that reports success for the mode 0640, and does nothing. */
+int fchmod(int fd, mode_t mode)
+{
+    return fault_is("ignored-chmod") && mode == 0640 ? 0 : REAL(fchmod)(fd, mode);
+}
+
+/*
+ * "slow-clock" is a host whose clock, and so each new ctime, is an hour behind. With "impatient",
+ * an hour passes for a runner each time that it finds a merge lock held.
+ */
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+    static __typeof__(&clock_gettime) real;
+    real = real == NULL ? REAL(clock_gettime) : real;
+    const int result = real(clock_id, tp);
+    tp->tv_sec -= clock_id == CLOCK_REALTIME && fault_is("slow-clock") ? HOUR_S : 0;
+    tp->tv_sec += clock_id == CLOCK_MONOTONIC ? refused_locks * HOUR_S : 0;
+    return result;
+}
+
+int fstatat(int fd, const char *file, struct stat *buf, int flag)
+{
+    const int result = REAL(fstatat)(fd, file, buf, flag);
+    if (result == 0 && fault_is("slow-clock"))
+        buf->st_ctime -= HOUR_S;
+    return result;
+}
+
+int fstat(int fd, struct stat *buf)
+{
+    return fstatat(fd, "", buf, AT_EMPTY_PATH);
+}
+
+/* "old-kernel" is Linux 4.18. */
+int uname(struct utsname *name)
+{
+    const int result = REAL(uname)(name);
+    if (fault_is("old-kernel"))
+        snprintf(name->release, sizeof(name->release), "4.18.0");
+    return result;
+}
+
+int statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)
+{
+    const int result = REAL(statx)(dirfd, path, flags, mask, buf);
+    if (fault_is("old-kernel")) {
+        buf->stx_attributes &= ~(__u64)STATX_ATTR_MOUNT_ROOT;
+        buf->stx_attributes_mask &= ~(__u64)STATX_ATTR_MOUNT_ROOT;
+    }
+    return result;
+}
+
+ssize_t fgetxattr(int fd, const char *name, void *value, size_t size)
+{
+    errno = fault_is("nfs") ? EOPNOTSUPP : 0;
+    return errno != 0 ? -1 : REAL(fgetxattr)(fd, name, value, size);
 }
 
 int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)
@@ -355,7 +456,9 @@ int flock(int fd, int operation)
 {
     if (fault_is("pause-lock"))
         hold("flock");
-    return fault_is("nfs") ? 0 : REAL(flock)(fd, operation);
+    const int result = fault_is("nfs") ? 0 : REAL(flock)(fd, operation);
+    refused_locks += result != 0 && is_runner() && fault_is("impatient");
+    return result;
 }
 
 int fcntl(int fd, int cmd, ...)
@@ -372,5 +475,7 @@ int fstatfs(int fildes, struct statfs *buf)
     const int result = REAL(fstatfs)(fildes, buf);
     if (result == 0 && fault_is("nfs"))
         buf->f_type = NFS_SUPER_MAGIC;
+    if (result == 0 && fault_is("lustre"))
+        buf->f_type = LUSTRE_MAGIC;
     return result;
 }

@@ -132,7 +132,7 @@ static void run(struct node *node, const cJSON *order)
 
 static void join(const struct node *node)
 {
-    send_frame("{'type':'join','features':['groups','timeline'],'timeout_ms':30000,"
+    send_frame("{'type':'join','timeout_ms':30000,"
                "'interface':'eth0','identity':{'boot':'%s'},'host':{'role':'rank','hostname':'%s',"
                "'ucxtool':'simulated','ucx':'1.0','kernel':'','cpu':'','affinity':'0','gpu':null,"
                "'ucx_config':{},'ucx_config_files':[]}}",
@@ -192,7 +192,7 @@ int main(int argc, char **argv)
     setbuf(stdin, NULL);
     fputs("\001ucxtool is ready\n", stdout);
     fflush(stdout);
-    send_frame("{'type':'ready','protocol':1,'ucxtool':'simulated','features':['groups'],"
+    send_frame("{'type':'ready','protocol':2,'ucxtool':'simulated','peer_address':'',"
                "'identity':{'boot':'%s'},'address':'','interface':'','ipv6':false}",
                node.host);
     for (bool has_joined = false;; has_joined = true) {
