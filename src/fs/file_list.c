@@ -79,13 +79,14 @@ int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *
 
 bool file_list_allows_name(const char *name)
 {
-    return name[0] != '\0' && strlen(name) <= NAME_MAX && strchr(name, '/') == NULL &&
-           strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    const size_t length = (size_t)(strchrnul(name, '/') - name);
+    const bool is_dots = length <= 2 && strspn(name, ".") == length;
+    return name[length] == '\0' && length <= NAME_MAX && !is_dots;
 }
 
 static bool read_text(FILE *file, char *text, size_t size, size_t length)
 {
-    if (length >= size || fread(text, 1, length, file) != length)
+    if (length >= size || (length > 0 && fread(text, length, 1, file) != 1))
         return false;
     text[length] = '\0';
     return strlen(text) == length;
@@ -108,7 +109,7 @@ static ssize_t read_entry(FILE *file, struct entry *entry, char link[static PATH
         record.size > INT64_MAX)
         return fail_invalid(err);
     const size_t group_size = (record.flags & ENTRY_LINKED) != 0 ? sizeof(entry->link_group) : 0;
-    if (fread(&entry->link_group, 1, group_size, file) != group_size ||
+    if ((group_size > 0 && fread(&entry->link_group, group_size, 1, file) != 1) ||
         !read_text(file, entry->name, sizeof(entry->name), record.name_length) ||
         !read_text(file, link, PATH_MAX, record.link_length))
         return fail_invalid(err);

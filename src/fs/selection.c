@@ -469,7 +469,10 @@ int selection_write_list(const struct job *job, const uint8_t *wanted,
     struct cursor *cursor = list == NULL ? NULL : cursor_open_full(job, err);
     size_t inserted = 0;
     size_t start = 0;
-    int result = cursor == NULL ? -1 : 1;
+    bool has_work = selection != NULL && selection->has_work;
+    for (uint64_t serial = 1; serial <= job->entries && !has_work; serial++)
+        has_work = wants(wanted, serial);
+    int result = cursor == NULL ? -1 : has_work;
     for (uint64_t step = 0; result > 0 && (result = cursor_next(cursor, err)) >= 0; step++) {
         if (selection != NULL && inserted < selection->insertion_count &&
             selection->insertions[inserted].step == step) {

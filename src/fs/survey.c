@@ -1,13 +1,13 @@
 #include "src/fs/survey.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "src/base/json.h"
+#include "src/base/thread_pool.h"
 #include "src/fs/checksum.h"
 #include "src/fs/metadata.h"
 #include "src/fs/parent_dirs.h"
@@ -16,7 +16,6 @@
 #define CLOCK_MARGIN_NS (2 * NS_PER_S)
 
 enum {
-    MAX_THREADS = 16,
     BATCH_ENTRIES = 1024, /* one thread takes this many consecutive entries */
 };
 
@@ -24,8 +23,7 @@ struct share {
     const struct job *job;
     const struct survey *survey;
     uint64_t index, count, doubts;
-    bool is_local, has_thread;
-    pthread_t thread;
+    bool is_local;
     struct error err;
 };
 
@@ -106,9 +104,9 @@ static void note(struct share *share, const struct cursor *cursor, int parent,
     share->doubts += (found & IN_DOUBT) != 0;
 }
 
-static void *survey_share(void *context)
+static void survey_share(void *shares, size_t index)
 {
-    struct share *share = context;
+    struct share *share = (struct share *)shares + index;
     struct error *err = &share->err;
     struct parent_dirs target = {.root = share->job->fd[JOB_TARGET]};
     struct cursor *cursor = cursor_open_full(share->job, err);
@@ -133,20 +131,10 @@ static void *survey_share(void *context)
     }
     parent_dirs_close(&target);
     cursor_close(cursor);
-    return NULL;
-}
-
-static uint64_t count_shares(uint64_t entries)
-{
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
-        return 1;
-    return MAX(1, MIN((uint64_t)MIN(CPU_COUNT(&cpus), MAX_THREADS), entries / BATCH_ENTRIES));
 }
 
 int survey_make(struct survey *survey, const struct job *job, uint64_t entries, struct error *err)
 {
-    struct share shares[MAX_THREADS];
     *survey =
         (struct survey){entries, calloc(entries + 1, 1), calloc(entries + 1, sizeof(uint64_t)), 0};
     if (survey->findings == NULL || survey->fingerprints == NULL)
@@ -154,22 +142,20 @@ int survey_make(struct survey *survey, const struct job *job, uint64_t entries, 
     /* A dry run has no target if that does not exist yet. */
     if (job->fd[JOB_TARGET] == 0)
         return 0;
-    const uint64_t count = count_shares(entries);
+    const size_t count = MAX(1, MIN(thread_pool_width(), entries / BATCH_ENTRIES));
     const bool is_local = file_system_is_local(job->fd[JOB_TARGET]);
-    for (uint64_t i = 0; i < count; i++) {
+    struct share *shares = json_zeroed(count, sizeof(*shares));
+    struct thread_pool *pool = NULL;
+    for (size_t i = 0; i < count; i++)
         shares[i] = (struct share){job, survey, i, count, .is_local = is_local};
-        shares[i].has_thread =
-            i > 0 && pthread_create(&shares[i].thread, NULL, survey_share, &shares[i]) == 0;
-    }
-    for (struct share *share = shares; share < shares + count; share++) {
-        if (share->has_thread)
-            pthread_join(share->thread, NULL);
-        else
-            survey_share(share);
+    thread_pool_run(&pool, count, survey_share, shares);
+    thread_pool_close(pool);
+    for (const struct share *share = shares; share < shares + count; share++) {
         survey->doubts += share->doubts;
         if (share->err.kind != ERROR_NONE)
             error_copy(err, &share->err);
     }
+    cJSON_free(shares);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

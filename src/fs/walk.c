@@ -5,12 +5,27 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "src/base/fd.h"
+#include "src/base/json.h"
 #include "src/base/text.h"
+#include "src/base/thread_pool.h"
 #include "src/fs/dirfd_stack.h"
 #include "src/fs/file_list.h"
+
+enum {
+    MAX_AHEAD = 1024,
+    NAMES_PER_ITEM = 8, /* of a thread's work */
+};
+
+/* An entry that has been looked at in advance. */
+struct sighting {
+    const char *name;
+    struct stat status;
+    int cause; /* of a failure, or 0 */
+};
 
 /* A directory is read completely when it is entered, so it need not stay open. */
 struct listing {
@@ -18,6 +33,8 @@ struct listing {
     size_t next;
     const char *current;
     size_t path_length;
+    struct sighting *ahead; /* from the current entry on */
+    size_t ahead_count, ahead_used;
 };
 
 struct walker {
@@ -25,6 +42,10 @@ struct walker {
     size_t count;
     struct listing listings[FILE_LIST_MAX_DEPTH + 2];
     struct dirfd_stack stack;
+    inspector *inspect; /* NULL unless it looks ahead */
+    const void *context;
+    struct thread_pool *pool;
+    int parent; /* of the entries that the threads look at */
     char path[PATH_MAX + FILE_LIST_PATH_SIZE + NAME_MAX + 2];
 };
 
@@ -73,13 +94,70 @@ static int open_level(int parent, size_t level, void *context)
     return fd_enter_directory(parent, walker->listings[level].current);
 }
 
+static void look_at_some(void *context, size_t item)
+{
+    const struct walker *walker = context;
+    const struct listing *listing = &walker->listings[walker->count - 1];
+    const size_t start = listing->path_length + 1;
+    const bool has_label = start + NAME_MAX < PATH_MAX;
+    char label[PATH_MAX];
+    memcpy(label, walker->path, has_label ? start : 0);
+    for (size_t i = item * NAMES_PER_ITEM;
+         i < MIN(listing->ahead_count, (item + 1) * NAMES_PER_ITEM); i++) {
+        struct sighting *sighting = &listing->ahead[i];
+        struct visit visit = {walker->parent, sighting->name, .label = has_label ? label : NULL};
+        if (fstatat(visit.parent, visit.name, &visit.status, AT_SYMLINK_NOFOLLOW) != 0) {
+            sighting->cause = errno;
+            continue;
+        }
+        if (has_label)
+            memcpy(label + start, visit.name, strnlen(visit.name, NAME_MAX) + 1);
+        walker->inspect(&visit, walker->context);
+        sighting->status = visit.status;
+    }
+}
+
+static void look_ahead(struct walker *walker, struct listing *listing, int parent)
+{
+    const char *end = listing->names.text + listing->names.size;
+    if (listing->ahead == NULL)
+        listing->ahead =
+            cJSON_malloc(MIN(MAX_AHEAD, listing->names.size) * sizeof(struct sighting));
+    listing->ahead_count = listing->ahead_used = 0;
+    for (const char *name = listing->current; name < end && listing->ahead_count < MAX_AHEAD;
+         name += strlen(name) + 1)
+        listing->ahead[listing->ahead_count++] = (struct sighting){.name = name};
+    walker->parent = parent;
+    thread_pool_run(&walker->pool, howmany(listing->ahead_count, NAMES_PER_ITEM), look_at_some,
+                    walker);
+}
+
+/* Gives the visit its status, or returns -1 with errno. */
+static int look_at(struct walker *walker, struct listing *listing, struct visit *visit)
+{
+    if (walker->inspect == NULL || visit->leaving)
+        return fstatat(visit->parent, visit->name, &visit->status, AT_SYMLINK_NOFOLLOW);
+    if (listing->ahead_used == listing->ahead_count)
+        look_ahead(walker, listing, visit->parent);
+    const struct sighting *sighting = &listing->ahead[listing->ahead_used++];
+    visit->status = sighting->status;
+    errno = sighting->cause;
+    return sighting->cause == 0 ? 0 : -1;
+}
+
+static void close_listing(const struct listing *listing)
+{
+    free(listing->names.text);
+    cJSON_free(listing->ahead);
+}
+
 /* Returns 1 with the next thing to visit, or 0 when there is none just now. */
 static int step(struct walker *walker, struct visit *visit, struct error *err)
 {
     struct listing *listing = &walker->listings[walker->count - 1];
     const bool leaving = listing->next == listing->names.size;
     if (leaving) {
-        free(listing->names.text);
+        close_listing(listing);
         if (--walker->count == 0)
             return 0;
         listing--;
@@ -98,14 +176,20 @@ static int step(struct walker *walker, struct visit *visit, struct error *err)
     visit->parent = dirfd_stack_get(&walker->stack, walker->root, visit->depth, open_level, walker);
     if (visit->parent < 0)
         return cannot_read(walker, err);
-    if (fstatat(visit->parent, visit->name, &visit->status, AT_SYMLINK_NOFOLLOW) == 0)
+    if (look_at(walker, listing, visit) == 0)
         return 1;
     return errno == ENOENT ? 0 : cannot_read(walker, err);
 }
 
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err)
 {
-    struct walker walker = {.root = fd};
+    return walk_ahead(fd, label, NULL, visit, context, err);
+}
+
+int walk_ahead(int fd, const char *label, inspector *inspect, visitor *visit, void *context,
+               struct error *err)
+{
+    struct walker walker = {.root = fd, .inspect = inspect, .context = context};
     snprintf(walker.path, PATH_MAX, "%s", label);
     for (size_t end = strlen(walker.path); end > 1 && walker.path[end - 1] == '/'; end--)
         walker.path[end - 1] = '\0';
@@ -118,7 +202,8 @@ int walk(int fd, const char *label, visitor *visit, void *context, struct error 
             result = enter(&walker, next.parent, next.name, err);
     }
     while (walker.count > 0)
-        free(walker.listings[--walker.count].names.text);
+        close_listing(&walker.listings[--walker.count]);
+    thread_pool_close(walker.pool);
     dirfd_stack_truncate(&walker.stack, 0);
     if (fd >= 0)
         close(fd);

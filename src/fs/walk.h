@@ -24,6 +24,17 @@ typedef int visitor(const struct visit *visit, void *context, struct error *err)
 /* Takes ownership of `fd`. An entry that disappears before it is visited is skipped. */
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err);
 
+/* It may change `visit->status`. Several threads call it at once. */
+typedef void inspector(struct visit *visit, const void *context);
+
+/*
+ * The same, but faster for a visitor that changes nothing. Several threads look at the entries of a
+ * directory in advance, and pass each to `inspect`, with its `parent`, `name`, `label` and
+ * `status`. That label is NULL if it would be longer than PATH_MAX.
+ */
+int walk_ahead(int fd, const char *label, inspector *inspect, visitor *visit, void *context,
+               struct error *err);
+
 /* The names in one directory, without "." and "..". Each ends in a zero byte. */
 struct directory_names {
     char *text;

@@ -118,18 +118,21 @@ static void describe_file(struct scanner *scanner, const struct found *found, st
         entry->flags |= ENTRY_UNSPLIT;
 }
 
-/* The source's own path is much faster than one through /proc, but it cannot always be used. */
-static mode_t find_mode(const struct scanner *scanner, const struct found *found)
+/*
+ * Cuts the mode down to what a copy without the ACL may have. The entry's own path is much faster
+ * than one through /proc, but it cannot always be used.
+ */
+static void flatten_acl(struct visit *visit, const void *context)
 {
-    const mode_t mode = found->status->st_mode & ALLPERMS;
+    const struct scanner *scanner = context;
+    mode_t *mode = &visit->status.st_mode;
     char path[sizeof(struct fd_path) + PATH_MAX];
-    if (S_ISLNK(found->status->st_mode) || (mode & (S_IRWXG | S_IRWXO)) == 0)
-        return mode;
-    if (found->parent == AT_FDCWD ||
-        (scanner->job->fd[JOB_SOURCE] == 0 && strlen(found->label) < PATH_MAX))
-        return acl_flatten(found->label, mode);
-    snprintf(path, sizeof(path), "%s/%s", fd_path(found->parent).text, found->name);
-    return acl_flatten(path, mode);
+    if (S_ISLNK(*mode) || (*mode & (S_IRWXG | S_IRWXO)) == 0)
+        return;
+    const bool has_own_path = scanner->job->fd[JOB_SOURCE] == 0 && visit->label != NULL;
+    if (!has_own_path)
+        snprintf(path, sizeof(path), "%s/%s", fd_path(visit->parent).text, visit->name);
+    *mode = acl_flatten(has_own_path ? visit->label : path, *mode);
 }
 
 static struct entry describe(struct scanner *scanner, enum entry_kind kind,
@@ -137,7 +140,8 @@ static struct entry describe(struct scanner *scanner, enum entry_kind kind,
 {
     struct entry entry = {kind, .depth = found->depth, .modified = found->status->st_mtim,
                           .changed_ns = entry_change_time(found->status)};
-    entry.mode = kind == ENTRY_PIPE ? job_input_mode(scanner->job) : find_mode(scanner, found);
+    entry.mode =
+        kind == ENTRY_PIPE ? job_input_mode(scanner->job) : found->status->st_mode & ALLPERMS;
     entry.flags = scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0;
     scanner->file_list_bytes += list_notes_name_owners(scanner->file_list, &scanner->noted_ids,
                                                        scanner->job, found->status, &entry);
@@ -278,7 +282,8 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
     if (result != 0)
         return result < 0 ? -1 : 0;
     const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (root == AT_FDCWD ? 0 : O_NOFOLLOW);
-    return walk(openat(root, source->path, flags), source->path, visit_tree, scanner, err);
+    return walk_ahead(openat(root, source->path, flags), source->path, flatten_acl, visit_tree,
+                      scanner, err);
 }
 
 /* The destination gets the owner, mode and time of the first such source. */
@@ -314,8 +319,14 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     if (scanner->file_list == NULL)
         return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
     job->size = list->has_pipe ? UNKNOWN_SIZE : 0;
-    for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++)
-        (list->each[i].name == NULL ? add_contents : add_source)(scanner, &list->each[i], err);
+    for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++) {
+        struct source_path *source = &list->each[i];
+        struct visit top = {parent_dirs_of_sources(job).root, source->path, source->path,
+                            .status = source->status};
+        flatten_acl(&top, scanner);
+        source->status = top.status;
+        (source->name == NULL ? add_contents : add_source)(scanner, source, err);
+    }
     if (job->selecting.has_contents)
         file_list_add(scanner->file_list, &scanner->top_note, "");
     if (job->size != UNKNOWN_SIZE)
