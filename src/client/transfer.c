@@ -64,15 +64,41 @@ static void ask_for_files(struct transfer *transfer, const struct transfer_optio
     offer_take_options(&transfer->job, request, is_sync);
 }
 
+enum {
+    LONG_SCAN_ENTRIES = 2000
+};
+
+struct scan_progress {
+    const struct session_options *session;
+    uint64_t entries;
+    struct error *err;
+};
+
+/* The login then overlaps the rest of the scan. A short scan that fails never disturbs the host. */
+static void log_in_if_long(void *context)
+{
+    struct scan_progress *progress = context;
+    const struct session_options *session = progress->session;
+    if (++progress->entries == LONG_SCAN_ENTRIES)
+        ssh_start(&session->early_login->ssh, &session->early_login->channel, &session->ssh,
+                  &session->address, false, progress->err);
+}
+
 static int push(const struct transfer_options *options, bool is_sync, struct report *report,
                 struct error *err)
 {
     struct transfer transfer = begin(options, &mode_tag);
     struct job *job = &transfer.job;
     struct scan_result scanned = {0};
+    struct early_login login = {0};
+    struct session_options session = options->session;
+    struct scan_progress progress = {&session, 0, err};
+    const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
+    session.early_login = session.ssh.enabled && options->hosts == NULL ? &login : NULL;
     ask_for_files(&transfer, options, is_sync, report);
     job->no_file_checksum = options->no_file_checksum;
-    scan_sources(&options->sources, job, &scanned, report, NULL, err);
+    scan_sources(&options->sources, job, &scanned, report,
+                 session.early_login == NULL ? NULL : &heartbeat, err);
     scan_check_readable(report, err);
     const bool is_one_pipe = job->is_one_file && scanned.has_pipe;
     if (options->stripes > 1 && is_one_pipe)
@@ -90,7 +116,8 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     if (options->hosts != NULL)
         many_hosts_run(&transfer, options->hosts, &options->session, report, err);
     else
-        transfer_run(&transfer, &options->session, report, err);
+        transfer_run(&transfer, &session, report, err);
+    ssh_drop_early(&login);
     free(scanned.skipped);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -22,6 +22,7 @@ struct session_options {
     enum peer_kind peer;
     struct address address;
     struct ssh_options ssh;
+    struct early_login *early_login; /* or NULL */
     struct key_options key;
     int64_t timeout;
     bool timeout_given;              /* if not, some waits use a shorter timeout */

@@ -83,7 +83,11 @@ static int start_remote_peer(struct coordinator *coordinator, const struct msg_r
     const struct session_options *options = coordinator->all.options;
     struct member *peer = &coordinator->members[SIDE_PEER];
     struct channel *channel = peer_channel(coordinator);
-    int ready = ssh_start(&peer->ssh, channel, &options->ssh, &options->address, false, err);
+    const bool has_begun =
+        options->early_login != NULL && ssh_take_early(options->early_login, &peer->ssh, channel);
+    int ready = has_begun
+                    ? 0
+                    : ssh_start(&peer->ssh, channel, &options->ssh, &options->address, false, err);
     while (ready == 0 && (ready = ssh_read_ready(&peer->ssh, channel, options->timeout, err)) == 0)
         ready = signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1,
                              ssh_deadline(&peer->ssh, options->timeout), err) < 0

@@ -142,6 +142,30 @@ int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options
     return start_try(ssh, channel, 0, err);
 }
 
+/* The other end waits only so long for its first frame. */
+bool ssh_take_early(struct early_login *early, struct ssh *ssh, struct channel *channel)
+{
+    if (early->ssh.pid == 0 || clock_ns() - early->ssh.started_at > FIRST_FRAME_NS / 2) {
+        ssh_drop_early(early);
+        return false;
+    }
+    *ssh = early->ssh;
+    *channel = early->channel;
+    *early = (struct early_login){0};
+    ssh->started_at = clock_ns();
+    return true;
+}
+
+void ssh_drop_early(struct early_login *early)
+{
+    if (early->ssh.pid == 0)
+        return;
+    channel_close(&early->channel);
+    process_reap(early->ssh.pid, 0);
+    close(early->ssh.errors);
+    *early = (struct early_login){0};
+}
+
 /* Beyond its MaxStartups, sshd closes a connection before it says anything. */
 static bool was_dropped(const struct ssh *ssh)
 {

@@ -35,12 +35,24 @@ struct ssh {
     struct address peer_address;
 };
 
+/* A login that was begun before its session, so that it overlaps other work. It starts zeroed. */
+struct early_login {
+    struct ssh ssh;
+    struct channel channel;
+};
+
 /* Has the other end start with this variable. Returns false if there is no room for it. */
 bool ssh_add_variable(struct ssh_options *options, const char *name, const char *value);
 
 /* With `unattended`, which is for many hosts at once, ssh asks no questions. */
 int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options *options,
               const struct address *address, bool unattended, struct error *err);
+
+/* Moves the login to `ssh` and `channel`, unless there is none that is still of use. */
+bool ssh_take_early(struct early_login *early, struct ssh *ssh, struct channel *channel);
+
+/* Ends a login that has not been taken. */
+void ssh_drop_early(struct early_login *early);
 
 /*
  * Never blocks. Returns 1 once the other end is ready, 0 until then, or -1. If a busy sshd has

@@ -15,7 +15,7 @@ struct scan_result {
     char *skipped;
 };
 
-/* Is called now and then, since a scan may take longer than a peer waits. */
+/* Is called for each entry, since a scan may take longer than a peer waits. */
 struct scan_heartbeat {
     void (*send)(void *context);
     void *context;
