@@ -11,6 +11,8 @@ enum {
     INCLUDE,
     EXCLUDE_FROM,
     SKIP_UNCHANGED,
+    OMIT_DIR_MODES,
+    EXACT_MODES,
 };
 
 static const struct argp_option option_list[] = {
@@ -22,6 +24,9 @@ static const struct argp_option option_list[] = {
     {"include", INCLUDE, "PATTERN", 0, "keep what matches, whatever a later --exclude says", 0},
     {"exclude-from", EXCLUDE_FROM, "FILE", 0, "read patterns from FILE, one on each line", 0},
     {"omit-dir-times", OMIT_DIR_TIMES, NULL, 0, "do not set the times of directories", 0},
+    {"omit-dir-modes", OMIT_DIR_MODES, NULL, 0, "let existing directories keep their modes", 0},
+    {"exact-modes", EXACT_MODES, NULL, 0, "keep modes even if that opens a copy to another group",
+     0},
     {"dry-run", DRY_RUN, NULL, 0, "list what would change, and change nothing", 0},
     {"verbose", VERBOSE, NULL, 0, "list what has changed", 0},
     {0},
@@ -41,6 +46,12 @@ static error_t parse(int key, char *arg, struct argp_state *state)
         break;
     case OMIT_DIR_TIMES:
         arguments->options.keeping.omits_directory_times = true;
+        break;
+    case OMIT_DIR_MODES:
+        arguments->options.keeping.omits_directory_modes = true;
+        break;
+    case EXACT_MODES:
+        arguments->options.keeping.exact_modes = true;
         break;
     case DRY_RUN:
         selecting->is_dry_run = true;

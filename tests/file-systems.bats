@@ -62,6 +62,17 @@ mount_exfat() {
     holds '.results[0] | .changes == [] and .skipped_files == 2'
 }
 
+@test "both hold for such a file system below the destination" {
+    mount_exfat
+    mkdir -p src/disk/sub
+    echo one >src/disk/sub/name
+    ucxtool 0 sync src/disk .
+    warns 'keeps no modes'
+    echo other >src/disk/sub/NAME
+    ucxtool 4 sync src/disk .
+    [[ $(<disk/sub/name) == one ]]
+}
+
 @test "a mode or a time that the file system does not keep fails the transfer" {
     mkdir src
     touch src/{a,b}

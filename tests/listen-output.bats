@@ -115,6 +115,6 @@ has_reports() {
     background "$PYTHON" "$ROOT/tests/tools/peer.py" understate "$PORT" >relay
     eventually test -s relay
     ucxtool 4 send "127.0.0.1:$(<relay)" tree --no-auth
-    fails_with refused 'the list of files is over the limit of 4387 B'
+    fails_with refused 'the list of files is over the limit of 15099 B'
     eventually has_no_partial
 }

@@ -25,8 +25,11 @@ is_readable() { # FILE GID
         chmod "$mode" file
         cp -p file served/source
         rm -f {,served/}new served/piped
-        install -m 644 /dev/null served/old
+        install -m 666 /dev/null served/old
         install -m 644 /dev/null old
+        install -m 644 /dev/null served/in-place
+        ucxtool 0 put "$SERVED" in-place file --offset 0
+        [[ $(modes_of served/in-place) == "$mode" ]]
         ucxtool 0 put "$SERVED" new file
         ucxtool 0 put "$SERVED" old <file
         ucxtool 0 send "$SERVED" --as piped <file
@@ -60,6 +63,7 @@ is_readable() { # FILE GID
 @test "a replaced output keeps its ACL, and a directory's default ACL opens no private file" {
     needs_acls
     echo new >file
+    chmod 666 file
     mkdir served shared
     install -m 600 -g 4000 /dev/null served/out
     setfacl -m u:4001:rw served/out
@@ -73,6 +77,11 @@ is_readable() { # FILE GID
     run ! is_readable shared/file 4002
     chmod 644 file
     ucxtool 0 sync file shared/
+    is_readable shared/file 4002
+    chmod 640 file shared/file
+    ucxtool 0 sync file shared/
+    run ! is_readable shared/file 4002
+    ucxtool 0 sync --exact-modes file shared/
     is_readable shared/file 4002
 }
 
@@ -91,6 +100,10 @@ is_readable() { # FILE GID
     holds '.results[0].changes == []'
     ucxtool 0 sync src/* out/project/
     [[ $(stat -c %a:%g out/project/member) == 600:4100 ]]
+    warns 'a mode was narrowed.*--exact-modes'
+    ucxtool 0 sync --exact-modes src/* out/project/
+    [[ $(stat -c %a:%g out/project/member) == 640:4100 ]]
+    holds '.warnings == []'
     ucxtool 0 sync -a src/* out/project/
     [[ $(stat -c %a:%g out/project/{member,stranger,public} | xargs) == '640:4200 644:4100 644:4200' ]]
 }
@@ -151,7 +164,7 @@ is_readable() { # FILE GID
     done
 }
 
-@test "--omit-dir-times lets a user add to another user's directory" {
+@test "--omit-dir-times and --omit-dir-modes let a user add to another user's directory" {
     as_user 4001 4100
     mkdir -p {src,copy}/dir
     touch src/dir/file
@@ -160,7 +173,13 @@ is_readable() { # FILE GID
     ucxtool 6 sync src/ copy
     fails_with system 'give --omit-dir-times'
     ucxtool 0 sync -O src/ copy
+    mkdir src/dir/new
+    chmod 755 src src/dir{,/new}
+    ucxtool 6 sync -O src/ copy
+    fails_with system 'and --omit-dir-modes'
+    ucxtool 0 sync -O --omit-dir-modes src/ copy
     diff -r src copy
+    [[ $(modes_of copy copy/dir{,/new}) == '775 775 755' ]]
 }
 
 @test "a set-id bit goes with the source's, and is never given to a copy with another owner" {
@@ -184,6 +203,18 @@ is_readable() { # FILE GID
     ln copy/private copy/public
     ucxtool 0 sync src/ copy
     [[ $(modes_of copy/{private,public}) == '600 644' ]]
+    ln src/private src/private2
+    ln src/public src/public2
+    ln -f copy/private copy/public
+    ucxtool 0 sync -H src/ copy
+    [[ $(modes_of copy/{private,public}{,2}) == '600 600 644 644' ]]
+}
+
+@test "a destination that takes the contents of several directories is as private as any of them" {
+    install -d -m 755 public
+    install -d -m 700 private
+    ucxtool 0 sync public/ private/ copy
+    [[ $(modes_of copy) == 700 ]]
 }
 
 @test "a private directory is closed before its first file arrives, new or old" {

@@ -66,6 +66,19 @@ END
     [[ $(cat copy/{gone/deep/late,extra,sent} | xargs) == 'precious old old' ]]
 }
 
+@test "so does a file from a program whose working directory has been moved aside" {
+    plan_of_every_kind
+    touch src/new{1..9}
+    exec 5<copy/gone
+    with_fault pause-rename
+    start_client sync --delete --exclude '*.ckpt' src/ copy --timeout 100
+    eventually test -e paused
+    echo precious >/dev/fd/5/model.ckpt
+    touch go
+    ends_with 7 "$CLIENT"
+    [[ $(<copy/gone/model.ckpt) == precious ]]
+}
+
 @test "of two overlapping syncs, the copy is that of the one that succeeds, in every direction" {
     local operands version
     make_hosts one two
@@ -146,29 +159,37 @@ rebuild() { # FILE TEXT
     touch -d @1700000000.7 copy/fraction
     ucxtool 0 sync -v src/ copy
     changes_are 'send fraction'
-    # Once it has been read and found the same, the copy gets a later ctime than its source.
+    # A copy that has been read and found the same is not read again.
     ln src/linked elsewhere
-    eventually has_aged src/linked
     ucxtool 0 sync -v src/ copy
     holds '.results[0].changes == []'
-    (($(stat -c %Z copy/linked) > $(stat -c %Z src/linked) + 2))
+    rebuild copy/linked two
+    ucxtool 0 sync -v src/ copy
+    holds '.results[0].changes == []'
 }
 
-@test "a source that is rebuilt with its old size and time during the run is not lost for ever" {
+@test "a source that is rebuilt before the copy is renamed or linked is found by the next run" {
     mkdir src
     rebuild src/file one
-    random_file src/large 12M
-    with_fault pause
-    start_client sync src/file src/large copy --pairs 1 --timeout 100
-    eventually test -e paused
+    start_before_commit sync src/ copy
     rebuild src/file two
-    touch go
-    ends_with 7 "$CLIENT"
-    fails_with unsettled 'src/file changed during the transfer'
-    [[ ! -e copy/file ]]
-    CLIENT_IN=()
-    ucxtool 0 sync src/file src/large copy
-    cmp src/file copy/file
+    eventually has_aged src/file
+    commit_ends_with 0
+    cp -al copy snapshot
+    ucxtool 0 sync src/ copy
+    [[ $(cat copy/file snapshot/file | xargs) == 'two one' ]]
+}
+
+@test "files with a fixed time are told apart by their sources, however old those are" {
+    mkdir v1 v2
+    rebuild v1/file one
+    rebuild v2/file two
+    eventually has_aged v2/file
+    ucxtool 0 sync v1/ copy
+    ucxtool 0 sync v2/ copy
+    [[ $(<copy/file) == two ]]
+    ucxtool 0 sync v1/ copy
+    [[ $(<copy/file) == one ]]
 }
 
 @test "an undone merge does not make an old file look unchanged" {
@@ -191,7 +212,7 @@ rebuild() { # FILE TEXT
     mkdir -p disk/lost+found other {one,two}/copy/disk
     touch other/file {one,two}/copy/{precious,disk/precious}
     for operands in 'disk/ one/copy' 'disk one:copy' "one:$PWD/disk/ one/copy" 'disk/ one,two:copy' \
-        'other/ disk/ one/copy' '-n disk/ one/copy'; do
+        'other/ disk/ one/copy' 'other/ disk one/copy' '-n disk/ one/copy'; do
         # shellcheck disable=SC2086 # They are several words.
         ucxtool 4 sync --delete $operands
         holds '.error.message | test("a source has no files.*--allow-empty-source")'

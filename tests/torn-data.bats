@@ -57,6 +57,19 @@ flip() {
     fails_with system 'changed while it was being read'
 }
 
+@test "so is a writer on tmpfs that comes and goes while the file is read" {
+    own_shared_memory
+    random_file "/proc/$KEEPER/root/dev/shm/file" 12M
+    serve_dir
+    start_paused tag /dev/shm/file --timeout 100
+    "$PYTHON" -c '
+import mmap, sys
+with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+    memory[:] = memory[::-1]' "/proc/$KEEPER/root/dev/shm/file"
+    touch go
+    ends_with 6 "$CLIENT"
+}
+
 @test "a write through a mapping after one sync is found by the next" {
     start_mapper file
     ucxtool 0 sync file copy
@@ -65,7 +78,7 @@ flip() {
     [[ $(stat -c %y file) != "$(<before)" ]]
 }
 
-@test "a writer that restores the time is noticed, and a file that is replaced is read to its end" {
+@test "a writer that restores the time is noticed, and a file that is linked or deleted is read to its end" {
     random_file file 12M
     serve_dir
     start_paused tag file --timeout 100
@@ -75,6 +88,11 @@ flip() {
     touch go
     ends_with 6 "$CLIENT"
     fails_with system 'file changed while it was being read'
+    start_paused tag file --timeout 100
+    ln file snapshot
+    touch go
+    ends_with 0 "$CLIENT"
+    rm snapshot
     cp file expected
     start_paused get file --timeout 100
     rm file served/source
@@ -107,6 +125,7 @@ cut_put_off() { # NAME OPTION...
             serve_dir
             ucxtool 4 get "$SERVED" "$place" --dir .
         fi
+        [[ $place != file ]] || ucxtool 4 sync served/file copy
         ucxtool 4 get "$SERVED" "$place" -o copy
         fails_with refused 'did not finish, so its 12582912 bytes from the offset 1048576'
         ucxtool 0 get "$SERVED" "$place" -o copy --length 1M

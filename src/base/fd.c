@@ -20,6 +20,13 @@ struct fd_path fd_path(int fd)
     return path;
 }
 
+struct fd_entry_path fd_path_in(int directory, const char *name)
+{
+    struct fd_entry_path path;
+    snprintf(path.text, sizeof(path.text), "%s/%s", fd_path(directory).text, name);
+    return path;
+}
+
 int fd_reopen(int fd, int flags)
 {
     return open(fd_path(fd).text, flags | O_CLOEXEC | O_NOCTTY);

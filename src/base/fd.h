@@ -3,6 +3,7 @@
 #define SRC_BASE_FD_H
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -13,6 +14,13 @@ struct fd_path {
 };
 
 struct fd_path fd_path(int fd);
+
+/* The same for an entry of the open directory, for calls that take no directory. */
+struct fd_entry_path {
+    char text[sizeof(struct fd_path) + NAME_MAX + 1];
+};
+
+struct fd_entry_path fd_path_in(int directory, const char *name);
 
 /* These follow no symlink. The last needs no right to read, and is only for the *at() calls. */
 DIR *fd_list_directory(int parent, const char *name);

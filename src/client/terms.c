@@ -19,15 +19,6 @@ static int agree_on_memory(const struct node_set *set, const char *fixed, struct
     return 0;
 }
 
-static void warn_of_file_system(struct report *report, bool lacks_modes, bool lacks_times)
-{
-    if (lacks_modes)
-        report_warn(report, "the destination's file system keeps no modes or owners, so its mount "
-                            "options decide who can read the copies");
-    if (lacks_times)
-        report_warn(report, "the destination's file system keeps no times");
-}
-
 static void warn_of_terms(struct report *report, const struct job *job,
                           const struct msg_terms *terms)
 {
@@ -39,7 +30,6 @@ static void warn_of_terms(struct report *report, const struct job *job,
     if (terms->unfinished_merge)
         report_warn(report, "an earlier transfer was cut off in the middle of its "
                             "merge, so some files are old and some new until this one succeeds");
-    warn_of_file_system(report, terms->lacks_modes, terms->lacks_times);
     if (terms->no_such_region)
         report_warn(report,
                     "none of the listener's regions has that name, so it becomes a new file");
@@ -91,13 +81,10 @@ int terms_apply(const struct node_set *set, struct transfer *transfer, struct re
     job->sends_file_list = terms->wants_file_list;
     job->resumes = job->resumes && terms->resumes;
     job->has_holes = job->has_holes && terms->takes_holes;
-    if (!pulls_tree && job_mode(job) == &mode_get)
+    if (pulls_tree)
+        return take_offer(set->report, transfer, terms, receiver, err);
+    if (job_mode(job) == &mode_get)
         job->size = terms->size;
-    if (!pulls_tree && job->role != ROLE_UNPACK)
-        return offer_hold_lists(job, err);
-    const int result = pulls_tree ? take_offer(set->report, transfer, terms, receiver, err)
-                                  : open_output(job, terms, receiver, err);
-    warn_of_file_system(set->report, job->target_system.lacks_modes,
-                        job->target_system.lacks_times);
-    return result;
+    return job->role == ROLE_UNPACK ? open_output(job, terms, receiver, err)
+                                    : offer_hold_lists(job, err);
 }

@@ -45,6 +45,8 @@ static void ask_for_files(struct transfer *transfer, const struct transfer_optio
     request->allows_empty_source = selecting->allows_empty_source;
     request->keeps_owner = options->keeping.owner;
     request->keeps_group = options->keeping.group;
+    request->exact_modes = options->keeping.exact_modes;
+    request->omits_directory_modes = options->keeping.omits_directory_modes;
     request->omits_directory_times = options->keeping.omits_directory_times;
     request->is_dry_run = selecting->is_dry_run;
     request->lists_changes = selecting->lists_changes;

@@ -124,6 +124,21 @@ static cJSON *make_commit(const struct recipient *to, const void *context)
     return frame;
 }
 
+static void warn_of_losses(struct report *report, const struct job *job,
+                           const struct msg_committed *reply)
+{
+    if (reply->has_narrowed)
+        report_warn(report,
+                    "a mode was narrowed, so that no copy is open to more people than its source; "
+                    "see %sucxtool-commit(7)",
+                    job->sends_file_list ? "--exact-modes and " : "");
+    if (reply->lacks_modes)
+        report_warn(report, "the destination's file system keeps no modes or owners, so its mount "
+                            "options decide who can read the copies");
+    if (reply->lacks_times)
+        report_warn(report, "the destination's file system keeps no times");
+}
+
 /* From here on, the failure of one receiver does not stop the others. */
 static int commit_all(struct run *run, int64_t began, struct error *err)
 {
@@ -148,6 +163,11 @@ static int commit_all(struct run *run, int64_t began, struct error *err)
         transfer_row_delete(commit.rows[i]);
     }
     cJSON_free(commit.rows);
+    FOR_EACH_NODE (node, &coordinator->all)
+        for (size_t i = 0; i < node->reply_count && err->kind == ERROR_NONE; i++)
+            if (node->replies[i].frame != NULL)
+                warn_of_losses(coordinator->all.report, &run->transfer->job,
+                               &node->replies[i].committed);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -21,8 +21,6 @@ struct msg_terms server_transfer_terms(const struct admission *admission,
         .takes_holes = job->has_holes,
         .encryption = admission->encryption,
         .has_offer = job->role == ROLE_PACK,
-        .lacks_modes = job->target_system.lacks_modes,
-        .lacks_times = job->target_system.lacks_times,
         .has_input = job->role == ROLE_READ_RANGE,
     };
     if (terms.has_input)

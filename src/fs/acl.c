@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -57,9 +56,7 @@ mode_t acl_flatten(const char *path, mode_t mode)
 
 bool acl_may_exist(int parent, const char *name)
 {
-    char path[sizeof(struct fd_path) + NAME_MAX + 1];
-    snprintf(path, sizeof(path), "%s/%s", fd_path(parent).text, name);
-    return lgetxattr(path, ACL_NAME, NULL, 0) >= 0 || !is_absent(errno);
+    return lgetxattr(fd_path_in(parent, name).text, ACL_NAME, NULL, 0) >= 0 || !is_absent(errno);
 }
 
 int acl_copy(int from, int to)

@@ -85,7 +85,7 @@ static int finish_hidden_entry(struct merge_plan *plan, const struct planned *pl
 {
     struct entry entry = plan->cursor->entry;
     struct copy copy = {plan->job, &entry, parent_dirs_parent(&plan->partial.hidden, plan->cursor),
-                        .name = entry.name};
+                        .name = entry.name, .is_new = true};
     const bool is_output = entry.kind == ENTRY_PIPE || plan->job->target_name[0] != '\0';
     if (is_output && planned->action == ACTION_REPLACE &&
         inherit_from_old(plan, &copy, fd, err) != 0)
@@ -180,10 +180,16 @@ static int check_not_written(const struct merge_plan *plan, const struct planned
 static int update_entry(struct merge_plan *plan, struct planned *planned, int fd, struct error *err)
 {
     const struct cursor *cursor = plan->cursor;
-    const struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
+    struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
+    copy.is_new = planned->action == ACTION_ADD;
     if (planned->action == ACTION_UPDATE && check_not_written(plan, planned, fd, err) != 0)
         return -1;
     planned->is_altered = planned->action != ACTION_ADD;
+    /* It may have been made writable for the merge. */
+    if (planned->action == ACTION_MERGE && plan->job->keeping.omits_directory_modes &&
+        (planned->before.mode & S_IRWXU) != S_IRWXU && planned->before.uid == geteuid() &&
+        attributes_set_mode(fd, planned->before.mode) != 0)
+        return merge_plan_cannot(plan, "set the mode of", err);
     const char *failed = merge_plan_leaves_alone(plan, planned)
                              ? metadata_put_back(fd, &planned->before)
                              : metadata_apply(&copy, fd);
@@ -274,11 +280,15 @@ static int change_target(struct merge_plan *plan, const struct selection *select
 {
     if (plan->renames > 1 && record_merge(plan, err) != 0)
         return -1;
-    if (merge_apply(plan, lock, &selection->deletions, err) != 0)
+    if (merge_apply(plan, lock, err) != 0)
         return -1;
     if (plan->job->entries > 1 && merge_check_leases(plan->job, lock, err) != 0)
         return -1;
-    return finish_all_in_place(plan, syncing, err);
+    if (finish_all_in_place(plan, syncing, err) != 0)
+        return -1;
+    if (syncing->needs_file_systems && syncing->failure.kind == ERROR_NONE)
+        sync_file_systems(plan->job, &syncing->failure);
+    return merge_check_deleted(plan, selection->deletions, err);
 }
 
 static enum commit_state merge(struct merge_plan *plan, const struct selection *selection, int lock,
@@ -294,12 +304,10 @@ static enum commit_state merge(struct merge_plan *plan, const struct selection *
             forget_merge(job, err);
         return COMMIT_NONE;
     }
-    if (syncing.failure.kind != ERROR_NONE)
+    if (syncing.failure.kind != ERROR_NONE) {
         error_copy(err, &syncing.failure);
-    else if (syncing.needs_file_systems)
-        sync_file_systems(job, err);
-    if (err->kind != ERROR_NONE)
         return COMMIT_UNSYNCED;
+    }
     return forget_merge(job, err) == 0 ? COMMIT_DONE : COMMIT_UNCLEAN;
 }
 
@@ -333,7 +341,7 @@ static int tidy_up(const struct job *job, const struct selection *selection, str
 {
     if (partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err) != 0)
         return -1;
-    return selection_renew_ctimes(selection, job, err);
+    return survey_mark_compared(&selection->survey, job, err);
 }
 
 /*

@@ -77,6 +77,7 @@ int destination_open(struct destination *destination, struct job *job, const cha
         return 0;
     if (job_hold_target(job, path, err) != 0)
         return -1;
+    job->has_new_target = destination->is_new;
     destination->is_open = !job->selecting.is_dry_run;
     /* An earlier run may have given it the mode of a read-only source. */
     if (destination->is_open && job->selecting.has_contents)
@@ -89,7 +90,9 @@ void destination_close(struct destination *destination, const struct job *job, b
     if (!destination->is_open)
         return;
     destination->is_open = false;
-    if (job->selecting.has_contents && !has_succeeded) {
+    const bool has_source_mode =
+        has_succeeded && (destination->is_new || !job->keeping.omits_directory_modes);
+    if (job->selecting.has_contents && !has_source_mode) {
         destination->before.st_mtim.tv_nsec = UTIME_OMIT;
         attributes_restore(job->fd[JOB_TARGET], &destination->before);
     }

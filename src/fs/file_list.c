@@ -27,7 +27,7 @@ enum {
 
 /* Any link group, the name and the link follow the record, without terminators. */
 struct record {
-    uint64_t size;
+    uint64_t size, inode;
     int64_t seconds, changed_ns;
     uint32_t nanoseconds, uid, gid;
     uint16_t mode, kind, depth, name_length, link_length, flags;
@@ -40,6 +40,7 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
         .seconds = entry->modified.tv_sec,
         .nanoseconds = (uint32_t)entry->modified.tv_nsec,
         .changed_ns = entry->changed_ns,
+        .inode = entry->inode,
         .uid = entry->uid,
         .gid = entry->gid,
         .mode = (uint16_t)entry->mode,
@@ -121,6 +122,7 @@ static ssize_t read_entry(FILE *file, struct entry *entry, char link[static PATH
     entry->depth = record.depth;
     entry->modified = (struct timespec){.tv_sec = record.seconds, .tv_nsec = record.nanoseconds};
     entry->changed_ns = record.changed_ns;
+    entry->inode = record.inode;
     entry->size = record.size;
     return (ssize_t)(sizeof(record) + group_size + record.name_length + record.link_length);
 }

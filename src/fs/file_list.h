@@ -52,8 +52,9 @@ enum entry_flag {
     ENTRY_SPARSE = 1 << 8,
     ENTRY_UNSPLIT = 1 << 9,   /* it may change unseen, so one stripe reads all of it */
     ENTRY_IMPLICIT = 1 << 10, /* it is stdin, which the user has not named */
-    ENTRY_LINKED = 1 << 11,   /* it has a link group */
-    ENTRY_PLAIN_FLAGS = ENTRY_SPARSE | ENTRY_UNSPLIT | ENTRY_IMPLICIT,
+    ENTRY_NAMED = 1 << 11,    /* the user has named it as a source */
+    ENTRY_LINKED = 1 << 12,   /* it has a link group */
+    ENTRY_PLAIN_FLAGS = ENTRY_SPARSE | ENTRY_UNSPLIT | ENTRY_IMPLICIT | ENTRY_NAMED,
 };
 
 /* An owner or a group that the sender has not named, or that the receiver does not have. */
@@ -67,15 +68,14 @@ struct entry {
     size_t depth;
     struct timespec modified;
     int64_t changed_ns; /* the source's ctime */
-    uint64_t size;
+    uint64_t inode, size;
     char name[NAME_MAX + 1];
 };
 
-/* Returns the file's ctime. One that is centuries away only has to stay the same. */
-static inline int64_t entry_change_time(const struct stat *status)
+/* A time that is centuries away wraps around. */
+static inline int64_t entry_time_ns(struct timespec time)
 {
-    return (int64_t)((uint64_t)status->st_ctim.tv_sec * NS_PER_S +
-                     (uint64_t)status->st_ctim.tv_nsec);
+    return (int64_t)((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec);
 }
 
 /*

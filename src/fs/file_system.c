@@ -45,12 +45,12 @@ static bool lacks_times(int partial, const struct stat *before)
     return is_ignored;
 }
 
-static bool ignores_case(int partial, struct lease_token token)
+bool file_system_ignores_case(int directory, struct lease_token name)
 {
     struct stat status;
-    for (char *at = token.name; *at != '\0'; at++)
+    for (char *at = name.name; *at != '\0'; at++)
         *at = (char)toupper(*at);
-    return fstatat(partial, token.name, &status, 0) == 0;
+    return fstatat(directory, name.name, &status, 0) == 0;
 }
 
 struct file_system file_system_probe(int partial, const struct lease_token *token)
@@ -62,8 +62,21 @@ struct file_system file_system_probe(int partial, const struct lease_token *toke
     const time_t now = time(NULL);
     const time_t lead = MIN(MAX(status.st_ctime, now) - now, INT32_MAX);
     return (struct file_system){status.st_dev, lacks_modes(partial, token),
-                                lacks_times(partial, &status), ignores_case(partial, *token),
-                                lead * NS_PER_S};
+                                lacks_times(partial, &status), lead * NS_PER_S};
+}
+
+struct file_system file_system_probe_in(int directory)
+{
+    const struct lease_token name = lease_unique_name("probe-");
+    const struct lease_token token = lease_new_token();
+    const int fd = lease_create(directory, name.name, &token);
+    if (fd < 0)
+        return (struct file_system){0};
+    const struct file_system system = file_system_probe(fd, &token);
+    lease_remove(fd, &token);
+    close(fd);
+    unlinkat(directory, name.name, AT_REMOVEDIR);
+    return system;
 }
 
 static uint32_t type_of(int fd)
@@ -83,9 +96,10 @@ bool file_system_is_local(int fd)
     return is_local_type(type_of(fd));
 }
 
-bool file_system_is_memory(int fd)
+bool file_system_hides_writes(int fd)
 {
-    return type_of(fd) == TMPFS_MAGIC;
+    const uint32_t type = type_of(fd);
+    return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
 /*

@@ -70,7 +70,9 @@ struct selecting {
 /* What a copy keeps of its source, where that differs from keeping its mode and time. */
 struct keeping {
     bool owner, group;
+    bool exact_modes; /* even where that opens a copy to more people than its source */
     bool omits_directory_times;
+    bool omits_directory_modes; /* and owners, of directories that the target has already */
 };
 
 struct job {
@@ -94,7 +96,7 @@ struct job {
     struct attributes top; /* of the source that stands for its contents */
     bool has_empty_source; /* among such sources, one has no files */
     int64_t clock_lead_ns; /* by how much this end's clock is ahead of the sender's, at most */
-    bool home_is_in_tree;
+    bool has_new_target, home_is_in_tree;
     bool has_partial_data; /* an earlier attempt may have left files there */
     bool has_merged_part;  /* or have put some of them in place */
     bool has_holes;        /* the entries that are marked as sparse are sent so */

@@ -19,6 +19,7 @@ struct layout {
     /* For each depth, these describe the directory that holds the entries of that depth. */
     uint64_t hash[FILE_LIST_MAX_DEPTH + 2];
     uint64_t inherited[FILE_LIST_MAX_DEPTH + 2]; /* what new files inherit in its hidden copy */
+    bool ignores_case;                           /* a file system that receives files does */
 };
 
 static uint64_t hash_entry(struct layout *layout, const struct entry *entry)
@@ -66,6 +67,7 @@ static int add_inner_if_needed(struct merge_plan *plan, struct layout *layout, s
     const int inner = partial_tree_add_inner(&plan->partial, plan->cursor, final, err);
     if (inner < 0)
         return merge_plan_cannot(plan, "write in", err);
+    layout->ignores_case |= file_system_ignores_case(final, plan->partial.inner);
     const int result = partial_tree_prune(inner, layout->hash[below], &layout->wanted, err);
     close(inner);
     return result != 0 ? -1 : 1;
@@ -176,13 +178,15 @@ static int refuse_colliding_names(const struct job *job, struct error *err)
 int layout_prepare(const struct job *job, struct error *err)
 {
     struct merge_plan plan;
-    struct layout layout = {.inherited = {attributes_inherited(job->fd[JOB_HOME])}};
-    if (job->target_system.ignores_case && refuse_colliding_names(job, err) != 0)
-        return -1;
+    struct layout layout = {.inherited = {attributes_inherited(job->fd[JOB_HOME])},
+                            .ignores_case =
+                                file_system_ignores_case(job->fd[JOB_PARTIAL], job->token)};
     if (merge_plan_open(&plan, job, err) == 0 && remove_unwanted(&plan, &layout, err) == 0 &&
         merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->resumes &&
         job->has_partial_data)
         copy_earlier(&plan, err);
+    if (err->kind == ERROR_NONE && layout.ignores_case)
+        refuse_colliding_names(job, err);
     free(layout.wanted.hashes);
     merge_plan_close(&plan);
     return err->kind == ERROR_NONE ? 0 : -1;

@@ -122,7 +122,6 @@ static int rename_any(int from, const char *old_name, int to, const char *new_na
 }
 
 struct applying {
-    const struct deletions *planned;
     int lock;
     int64_t next_check;
 };
@@ -136,9 +135,7 @@ static int check_leases_if_due(const struct job *job, struct applying *applying,
     return merge_check_leases(job, applying->lock, err);
 }
 
-/* Once it is out of other writers' reach, it is checked for the last time. */
-static int move_aside(struct merge_plan *plan, struct planned *planned,
-                      const struct deletions *deletions, struct error *err)
+static int move_aside(struct merge_plan *plan, struct planned *planned, struct error *err)
 {
     struct move move;
     if (!find_move(plan, &move))
@@ -146,9 +143,7 @@ static int move_aside(struct merge_plan *plan, struct planned *planned,
     planned->inode = inode_of(move.final, move.name);
     if (rename_any(move.final, move.name, move.hidden, move.backup) != 0 && errno != ENOENT)
         return merge_plan_cannot(plan, "delete", err);
-    const struct place place = {move.hidden, move.backup, cursor_path(plan->cursor),
-                                plan->cursor->entry.depth};
-    return deletions_check(deletions, &place, err);
+    return 0;
 }
 
 /* No file may arrive in a directory that is still open to more people than its source. */
@@ -170,7 +165,7 @@ static int make_room(struct merge_plan *plan, struct planned *planned, void *con
     if (check_leases_if_due(plan->job, applying, err) != 0)
         return -1;
     if (planned->action == ACTION_DELETE)
-        return move_aside(plan, planned, applying->planned, err);
+        return move_aside(plan, planned, err);
     const struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
     const int directory = parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1);
     if (directory < 0)
@@ -208,10 +203,9 @@ static int put_in_place(struct merge_plan *plan, struct planned *planned, void *
                                                     : merge_plan_cannot(plan, "write", err);
 }
 
-int merge_apply(struct merge_plan *plan, int lock, const struct deletions *planned,
-                struct error *err)
+int merge_apply(struct merge_plan *plan, int lock, struct error *err)
 {
-    struct applying applying = {planned, .lock = lock};
+    struct applying applying = {.lock = lock};
     const struct copy top = merge_plan_top(plan);
     if (plan->job->selecting.has_contents &&
         restrict_directory(plan, plan->entries, &top, top.parent, err) != 0)
@@ -221,30 +215,29 @@ int merge_apply(struct merge_plan *plan, int lock, const struct deletions *plann
     return merge_plan_run(plan, put_in_place, &applying, err);
 }
 
-/*
- * Its backup has given the old file a later ctime than its source. If it also has the same size and
- * time, the next transfer would skip it, so its time is moved by a nanosecond.
- */
-static void mark_as_different(const struct merge_plan *plan, const struct move *move)
+static int check_deleted(struct merge_plan *plan, struct planned *planned, void *deletions,
+                         struct error *err)
 {
-    const struct entry *entry = &plan->cursor->entry;
-    struct stat old;
-    if (plan->job->selecting.skips_unchanged && entry->kind == ENTRY_FILE && entry->size > 0 &&
-        fstatat(move->hidden, move->backup, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
-        (uint64_t)old.st_size == entry->size && attributes_have_time(&old, entry->modified)) {
-        const struct timespec times[] = {old.st_atim, {old.st_mtime, old.st_mtim.tv_nsec ^ 1}};
-        utimensat(move->hidden, move->backup, times, AT_SYMLINK_NOFOLLOW);
-    }
+    struct move move;
+    if (planned->action != ACTION_DELETE)
+        return 0;
+    if (!find_move(plan, &move))
+        return merge_plan_cannot(plan, "delete", err);
+    const struct place place = {move.hidden, move.backup, cursor_path(plan->cursor),
+                                plan->cursor->entry.depth};
+    return deletions_check(deletions, &place, err);
+}
+
+int merge_check_deleted(struct merge_plan *plan, struct deletions planned, struct error *err)
+{
+    return planned.count == 0 ? 0 : merge_plan_run(plan, check_deleted, &planned, err);
 }
 
 /* A file that another writer has put there meanwhile is left alone. */
-static bool undo_rename(const struct merge_plan *plan, const struct move *move,
-                        const struct planned *planned)
+static bool undo_rename(const struct move *move, const struct planned *planned)
 {
     const uint64_t found = inode_of(move->final, move->name);
     const bool has_backup = inode_of(move->hidden, move->backup) != 0;
-    if (has_backup)
-        mark_as_different(plan, move);
     if (has_backup && (found == planned->inode || found == 0))
         return renameat(move->hidden, move->backup, move->final, move->name) == 0;
     if (found == planned->inode)
@@ -264,7 +257,7 @@ static int undo_renames(struct merge_plan *plan, struct planned *planned, void *
     /* It may already have got a mode that forbids writing. */
     if (planned->receives && planned->is_altered)
         attributes_unprotect(parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1));
-    if (planned->inode != 0 && !(find_move(plan, &move) && undo_rename(plan, &move, planned)))
+    if (planned->inode != 0 && !(find_move(plan, &move) && undo_rename(&move, planned)))
         *(bool *)is_undone = false;
     return 0;
 }

@@ -13,8 +13,13 @@ int merge_check_leases(const struct job *job, int lock, struct error *err);
  * entries. It checks the leases before the first rename, and each second. Unless the job is a
  * single rename, each old file is kept in the partial directory for merge_undo().
  */
-int merge_apply(struct merge_plan *plan, int lock, const struct deletions *planned,
-                struct error *err);
+int merge_apply(struct merge_plan *plan, int lock, struct error *err);
+
+/*
+ * Fails if what has been moved aside has anything that was not planned. A program whose working
+ * directory is in there can still write to it, so call this as late as possible.
+ */
+int merge_check_deleted(struct merge_plan *plan, struct deletions planned, struct error *err);
 
 /* Returns whether the target is again as it was before merge_apply(), which may have failed. */
 bool merge_undo(struct merge_plan *plan);

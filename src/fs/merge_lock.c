@@ -31,12 +31,12 @@ static bool is_held(const struct job *job, int directory)
     const int fd = fd_open_directory(directory, LOCK_NAME);
     if (fd < 0)
         return false;
-    const bool counts =
-        directory == job->fd[JOB_HOME] ||
-        (fstat(fd, &status) == 0 && fstat(job->fd[JOB_PARTIAL], &own) == 0 &&
-         status.st_uid == own.st_uid && faccessat(fd, job->token.name, F_OK, AT_EACCESS) != 0);
-    const bool held =
-        counts && lease_examine(fd, &found, job->fd[JOB_PARTIAL], &job->token) == LEASE_HELD;
+    const bool is_own = faccessat(fd, job->token.name, F_OK, AT_EACCESS) == 0;
+    const bool counts = directory == job->fd[JOB_HOME] ||
+                        (!is_own && fstat(fd, &status) == 0 &&
+                         fstat(job->fd[JOB_PARTIAL], &own) == 0 && status.st_uid == own.st_uid);
+    const bool held = counts && !is_own &&
+                      lease_examine(fd, &found, job->fd[JOB_PARTIAL], &job->token) == LEASE_HELD;
     /* Another user's lock may be impossible to empty, but can still be moved out of the way. */
     if (counts && !held && !lease_revoke(fd) && errno == EACCES)
         renameat(directory, LOCK_NAME, directory, lease_unique_name("dead-").name);

@@ -45,7 +45,8 @@ bool merge_plan_leaves_alone(const struct merge_plan *plan, const struct planned
 /* As its own parent, it keeps a set-group-id bit, and the group that it gives to new files. */
 struct copy merge_plan_top(const struct merge_plan *plan)
 {
-    return (struct copy){plan->job, &plan->top, plan->job->fd[JOB_TARGET], .name = "."};
+    return (struct copy){plan->job, &plan->top, plan->job->fd[JOB_TARGET], .name = ".",
+                         .is_new = plan->job->has_new_target};
 }
 
 int merge_plan_refuse_clobber(const struct merge_plan *plan, struct error *err)
@@ -123,10 +124,10 @@ static int check_owned(const struct merge_plan *plan, const struct copy *copy,
     errno = EPERM;
     merge_plan_cannot(plan, "set the mode and time of", err);
     status.st_mtim = copy->entry->modified;
-    error_hint(err, "it is another user's%s",
-               S_ISDIR(status.st_mode) && metadata_is_right(copy, &status)
-                   ? ", so give --omit-dir-times to leave its time alone"
-                   : "");
+    error_hint(err, "it is another user's");
+    if (S_ISDIR(status.st_mode))
+        error_append(err, ", so give --omit-dir-times%s to leave it alone",
+                     metadata_is_right(copy, &status) ? "" : " and --omit-dir-modes");
     return -1;
 }
 

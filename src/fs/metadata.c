@@ -13,22 +13,36 @@ enum {
     COARSEST_TIME_S = 2 /* FAT's */
 };
 
+static struct metadata_losses losses;
+
+/* Of the last mount inside the target on which something could not be set. */
+static struct file_system inner_system;
+
+static struct file_system system_of(const struct copy *copy, const struct stat *status)
+{
+    const struct file_system *outer = &copy->job->target_system;
+    return status->st_dev == outer->device         ? *outer
+           : status->st_dev == inner_system.device ? inner_system
+                                                   : (struct file_system){0};
+}
+
 struct copy metadata_copy_in(int parent, const struct cursor *cursor)
 {
     return (struct copy){cursor->job, &cursor->entry, parent, cursor->entry.name,
                          .keeps_own = cursor->job->target_name[0] != '\0'};
 }
 
-static bool lacks_modes(const struct copy *copy, const struct stat *status)
+/* Whether the copy gets a mode and owners at all. */
+static bool gets_mode(const struct copy *copy, const struct stat *status)
 {
-    const struct file_system *system = &copy->job->target_system;
-    return system->lacks_modes && system->device == status->st_dev;
+    if (system_of(copy, status).lacks_modes)
+        return false;
+    return copy->is_new || !(S_ISDIR(status->st_mode) && copy->job->keeping.omits_directory_modes);
 }
 
 static bool gets_time(const struct copy *copy, const struct stat *status)
 {
-    const struct file_system *system = &copy->job->target_system;
-    if (system->lacks_times && system->device == status->st_dev)
+    if (system_of(copy, status).lacks_times)
         return false;
     return copy->entry->kind != ENTRY_PIPE &&
            !(S_ISDIR(status->st_mode) && copy->job->keeping.omits_directory_times);
@@ -64,16 +78,18 @@ static uid_t wanted_owner(const struct copy *copy, const struct stat *status)
 
 /*
  * Returns the source's permission bits, less those that would reach other people. With an ACL, the
- * bits of the group reach all whom the ACL names. What it grants them already stays, unless the
- * copy is a named output, which has the ACL of other data.
+ * bits of the group reach all whom the ACL names. To save a call for most files, a copy that
+ * everybody may read is not searched for an ACL that it has been given since.
  */
 static mode_t allowed_rights(const struct copy *copy, const struct stat *status)
 {
     const mode_t rights = copy->entry->mode & ACCESSPERMS;
     const mode_t common = rights >> 3 & rights & S_IRWXO;
+    if (copy->job->keeping.exact_modes)
+        return rights;
     if (copy->entry->gid != status->st_gid)
         return (rights & S_IRWXU) | common << 3 | common;
-    const mode_t granted = copy->keeps_own ? 0 : status->st_mode;
+    const mode_t granted = copy->keeps_own || (common & S_IROTH) == 0 ? 0 : status->st_mode;
     const mode_t added = rights & S_IRWXG & ~(common << 3 | granted);
     return added != 0 && acl_may_exist(copy->parent, copy->name) ? rights & ~added : rights;
 }
@@ -104,9 +120,9 @@ static mode_t wanted_mode(const struct copy *copy, const struct stat *status)
     if (S_ISLNK(status->st_mode))
         return status->st_mode & ALLPERMS;
     const mode_t allowed = allowed_rights(copy, status);
+    /* An output that is a program stays one, for those who may read it. */
     if (copy->keeps_own)
-        return status->st_mode & (OWN_BITS | ((allowed & S_IRGRP) != 0 ? S_IRWXG : 0) |
-                                  ((allowed & S_IROTH) != 0 ? S_IRWXO : 0));
+        return status->st_mode & (OWN_BITS | allowed | (allowed & (S_IRGRP | S_IROTH)) >> 2);
     if (copy->entry->kind == ENTRY_PIPE)
         return copy->job->new_file_mode & (allowed | S_IRWXU);
     return allowed | wanted_special_bits(copy, status);
@@ -116,9 +132,9 @@ bool metadata_is_right(const struct copy *copy, const struct stat *status)
 {
     if (gets_time(copy, status) && !attributes_have_time(status, copy->entry->modified))
         return false;
-    return lacks_modes(copy, status) || (wanted_owner(copy, status) == status->st_uid &&
-                                         wanted_group(copy, status) == status->st_gid &&
-                                         wanted_mode(copy, status) == (status->st_mode & ALLPERMS));
+    return !gets_mode(copy, status) || (wanted_owner(copy, status) == status->st_uid &&
+                                        wanted_group(copy, status) == status->st_gid &&
+                                        wanted_mode(copy, status) == (status->st_mode & ALLPERMS));
 }
 
 /* A mode that is right is not set again, which could clear a set-group-id bit. */
@@ -158,7 +174,7 @@ static const char *check_kept(const struct copy *copy, int fd, mode_t mode)
     if (fstat(fd, &status) != 0)
         return "look at";
     errno = EOPNOTSUPP;
-    if (!lacks_modes(copy, &status) && ((status.st_mode ^ mode) & ALLPERMS & ~(mode_t)S_ISGID) != 0)
+    if (gets_mode(copy, &status) && ((status.st_mode ^ mode) & ALLPERMS & ~(mode_t)S_ISGID) != 0)
         return "set the mode of";
     errno = ERANGE;
     const bool has_time =
@@ -167,32 +183,75 @@ static const char *check_kept(const struct copy *copy, int fd, mode_t mode)
                                                                             : "set the time of";
 }
 
-const char *metadata_apply(const struct copy *copy, int fd)
+static const char *apply(const struct copy *copy, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return "look at";
-    const bool has_modes = !lacks_modes(copy, &status);
+    const bool has_modes = gets_mode(copy, &status);
     const char *failed = has_modes ? change_owners(copy, fd, &status) : NULL;
     if (failed != NULL)
         return failed;
     const mode_t mode = wanted_mode(copy, &status);
     if (has_modes && (failed = change_mode(fd, &status, mode)) != NULL)
         return failed;
+    const mode_t full = copy->keeps_own ? status.st_mode : copy->entry->mode;
+    if (has_modes && (copy->keeps_own || copy->entry->kind != ENTRY_PIPE))
+        losses.has_narrowed |= (full & ~mode & (S_IRWXG | S_IRWXO)) != 0;
     if (gets_time(copy, &status) && !attributes_have_time(&status, copy->entry->modified) &&
         attributes_set_time(fd, &status, copy->entry->modified) != 0)
         return "set the time of";
     return check_kept(copy, fd, mode);
 }
 
-const char *metadata_restrict(const struct copy *copy, int fd)
+static const char *restrict_rights(const struct copy *copy, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return "look at";
-    if (lacks_modes(copy, &status))
+    if (!gets_mode(copy, &status))
         return NULL;
-    return change_mode(fd, &status, status.st_mode & (OWN_BITS | allowed_rights(copy, &status)));
+    const mode_t mode = status.st_mode & (OWN_BITS | allowed_rights(copy, &status));
+    losses.has_narrowed |= copy->keeps_own && mode != (status.st_mode & ALLPERMS);
+    return change_mode(fd, &status, mode);
+}
+
+/* After a failure on a mount that has not been probed, it tries again if that lacks something. */
+static const char *try_on_any_mount(const char *(*step)(const struct copy *, int),
+                                    const struct copy *copy, int fd)
+{
+    const char *failed = step(copy, fd);
+    const int cause = errno;
+    struct stat status;
+    if (failed != NULL && fstat(fd, &status) == 0 && system_of(copy, &status).device == 0) {
+        const int directory = S_ISDIR(status.st_mode) ? fd : copy->parent;
+        const struct stat before = attributes_unprotect(directory);
+        inner_system = file_system_probe_in(directory);
+        attributes_restore(directory, &before);
+        losses.lacks_modes |= inner_system.lacks_modes;
+        losses.lacks_times |= inner_system.lacks_times;
+        if (inner_system.lacks_modes || inner_system.lacks_times)
+            return step(copy, fd);
+    }
+    errno = cause;
+    return failed;
+}
+
+const char *metadata_apply(const struct copy *copy, int fd)
+{
+    return try_on_any_mount(apply, copy, fd);
+}
+
+const char *metadata_restrict(const struct copy *copy, int fd)
+{
+    return try_on_any_mount(restrict_rights, copy, fd);
+}
+
+struct metadata_losses metadata_losses(const struct job *job)
+{
+    return (struct metadata_losses){losses.has_narrowed,
+                                    losses.lacks_modes || job->target_system.lacks_modes,
+                                    losses.lacks_times || job->target_system.lacks_times};
 }
 
 /*
@@ -204,7 +263,7 @@ const char *metadata_inherit(const struct copy *copy, int fd, int old)
     struct stat status;
     if (fstat(old, &status) != 0)
         return "look at";
-    if (lacks_modes(copy, &status))
+    if (!gets_mode(copy, &status))
         return NULL;
     mode_t mode = status.st_mode & ACCESSPERMS;
     if (attributes_set_owner(fd, status.st_uid, status.st_gid) != 0 &&
@@ -220,9 +279,13 @@ const char *metadata_put_back(int fd, const struct attributes *before)
     struct stat status;
     if (fstat(fd, &status) != 0)
         return "look at";
-    if ((status.st_uid != before->uid || status.st_gid != before->gid) &&
-        (attributes_set_owner(fd, before->uid, before->gid) != 0 || fstat(fd, &status) != 0))
-        return "set the owner of";
+    if (status.st_uid != before->uid || status.st_gid != before->gid) {
+        const char *failed = change_mode(fd, &status, status.st_mode & before->mode);
+        if (failed != NULL)
+            return failed;
+        if (attributes_set_owner(fd, before->uid, before->gid) != 0 || fstat(fd, &status) != 0)
+            return "set the owner of";
+    }
     const char *failed = change_mode(fd, &status, before->mode);
     if (failed != NULL || attributes_have_time(&status, before->modified))
         return failed;

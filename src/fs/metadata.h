@@ -16,6 +16,7 @@ struct copy {
     const char *name;
     /* It is a named output, which keeps its owner, and its mode as far as the source allows. */
     bool keeps_own;
+    bool is_new; /* this transfer has made it */
 };
 
 /* The copy of the cursor's entry that is already in the directory `parent` of the target. */
@@ -40,5 +41,13 @@ const char *metadata_inherit(const struct copy *copy, int fd, int old);
 
 /* Undoes a change. */
 const char *metadata_put_back(int fd, const struct attributes *before);
+
+/* What the copies that this process has finished did not get, for the user's warnings. */
+struct metadata_losses {
+    bool has_narrowed;             /* a mode, to keep other people out */
+    bool lacks_modes, lacks_times; /* the target does, or a mount inside it */
+};
+
+struct metadata_losses metadata_losses(const struct job *job);
 
 #endif

@@ -55,10 +55,8 @@ static void need(const struct comparer *comparer, enum change change)
     struct cursor *cursor = comparer->cursor;
     selection->has_work = true;
     mark_with_parents(selection->work, selection->parents, cursor->serial, NEEDED);
-    if (cursor->entry.kind == ENTRY_FILE)
-        selection->wanted[cursor->serial] |= RENEWS_CTIME;
     if (change == CHANGE_SEND) {
-        mark_with_parents(selection->wanted, selection->parents, cursor->serial, WANTS_CONTENTS);
+        mark_with_parents(selection->wanted, selection->parents, cursor->serial, 1);
         selection->totals.needed_bytes += cursor->entry.size;
     }
     if (selection->deletions.changes != NULL)
@@ -97,17 +95,14 @@ static void compare_file(struct comparer *comparer, unsigned found)
 {
     const struct cursor *cursor = comparer->cursor;
     struct selection *selection = comparer->selection;
-    const bool is_linked = (cursor->entry.flags & ENTRY_LINKED) != 0;
     const bool is_right = (found & SAME_METADATA) != 0;
-    const bool stays =
-        (found & SAME_CONTENTS) != 0 && (is_right || is_linked || (found & HAS_OTHER_NAMES) == 0);
-    if (is_linked) {
+    const bool stays = (found & SAME_CONTENTS) != 0 && (is_right || (found & HAS_OTHER_NAMES) == 0);
+    if ((cursor->entry.flags & ENTRY_LINKED) != 0) {
         comparer->groups =
             json_grow(comparer->groups, comparer->group_count, sizeof(*comparer->groups));
         comparer->groups[comparer->group_count++] = find_inode(comparer, stays);
     }
     selection->work[cursor->serial] |= stays ? ENTRY_STAYS : 0;
-    selection->wanted[cursor->serial] |= (found & SOURCE_IS_NEWER) != 0 ? RENEWS_CTIME : 0;
     selection->totals.skipped_files += stays;
     if (!stays || !is_right)
         need(comparer, stays ? CHANGE_UPDATE : CHANGE_SEND);
@@ -253,7 +248,7 @@ static int refuse_emptying(struct comparer *comparer, size_t depth, struct error
     if (deleted == 0 || job->selecting.allows_empty_source ||
         (depth == 0 ? !job->has_empty_source : comparer->files > directory->files_before))
         return 0;
-    const bool is_named = depth == (job->selecting.has_contents ? 0 : 1);
+    const bool is_named = depth == 0 || (cursor->entry.flags & ENTRY_NAMED) != 0;
     if (!is_named && attributes_find_obstacle(parent_dirs_parent(&comparer->target, cursor),
                                               cursor->entry.name) != OBSTACLE_MOUNT)
         return 0;
@@ -415,32 +410,12 @@ int selection_check(const struct selection *selection, const struct job *job, st
          serial++) {
         const uint8_t work = selection->work[serial];
         const bool is_assumed = (work & NEEDED) == 0 || (work & ENTRY_STAYS) != 0;
-        if (is_assumed &&
-            again.survey.fingerprints[serial] != selection->survey.fingerprints[serial])
+        if (is_assumed && !survey_is_unchanged(&selection->survey, &again.survey, serial))
             fail_changed_at(job, serial, err);
     }
     if (err->kind == ERROR_NONE && (job->selecting.deletes || selection->deletions.count > 0))
         compare_all(&again, job, err);
     close_comparison(&again);
-    return err->kind == ERROR_NONE ? 0 : -1;
-}
-
-/* Only the owner can do this. Anybody else reads the file again next time, which is just slower. */
-int selection_renew_ctimes(const struct selection *selection, const struct job *job,
-                           struct error *err)
-{
-    static const struct timespec access_only[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
-    struct parent_dirs target = {.root = job->fd[JOB_TARGET]};
-    if (selection->survey.doubts == 0)
-        return 0;
-    struct cursor *cursor = cursor_open_full(job, err);
-    while (cursor != NULL && cursor_next(cursor, err) > 0)
-        if (selection->work[cursor->serial] == ENTRY_STAYS &&
-            (selection->survey.findings[cursor->serial] & SOURCE_IS_NEWER) != 0)
-            utimensat(parent_dirs_parent(&target, cursor), cursor->entry.name, access_only,
-                      AT_SYMLINK_NOFOLLOW);
-    parent_dirs_close(&target);
-    cursor_close(cursor);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -457,11 +432,6 @@ static void write_entry(FILE *list, const struct cursor *cursor, bool is_wanted,
     file_list_add(list, &entry, cursor->link);
 }
 
-static bool wants(const uint8_t *wanted, uint64_t serial)
-{
-    return (wanted[serial] & WANTS_CONTENTS) != 0;
-}
-
 int selection_write_list(const struct job *job, const uint8_t *wanted,
                          const struct selection *selection, struct error *err)
 {
@@ -471,7 +441,7 @@ int selection_write_list(const struct job *job, const uint8_t *wanted,
     size_t start = 0;
     bool has_work = selection != NULL && selection->has_work;
     for (uint64_t serial = 1; serial <= job->entries && !has_work; serial++)
-        has_work = wants(wanted, serial);
+        has_work = wanted[serial] != 0;
     int result = cursor == NULL ? -1 : has_work;
     for (uint64_t step = 0; result > 0 && (result = cursor_next(cursor, err)) >= 0; step++) {
         if (selection != NULL && inserted < selection->insertion_count &&
@@ -483,9 +453,9 @@ int selection_write_list(const struct job *job, const uint8_t *wanted,
         if (result == 0 || cursor->leaving)
             continue;
         const size_t depth = cursor->entry.depth;
-        const bool is_wanted = wants(wanted, cursor->serial);
-        if (is_wanted ? depth > 0 && !wants(wanted, cursor->level[depth - 1].serial)
-                      : selection != NULL && wants(selection->wanted, cursor->serial))
+        const bool is_wanted = wanted[cursor->serial] != 0;
+        if (is_wanted ? depth > 0 && wanted[cursor->level[depth - 1].serial] == 0
+                      : selection != NULL && selection->wanted[cursor->serial] != 0)
             result = fail(err, ERROR_REFUSED, "the list of wanted files is not valid");
         else
             write_entry(list, cursor, is_wanted, selection);

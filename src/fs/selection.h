@@ -13,13 +13,6 @@
 #include "src/fs/deletions.h"
 #include "src/fs/survey.h"
 
-/* The bits of a receiver's answer. */
-enum {
-    WANTS_CONTENTS = 1 << 0,
-    /* The copy gets a new ctime, which would hide a change that the source has had meanwhile. */
-    RENEWS_CTIME = 1 << 1,
-};
-
 struct selection_totals {
     uint64_t skipped_files, deleted, needed_bytes;
 };
@@ -49,13 +42,6 @@ void selection_close(struct selection *selection);
 
 /* Looks at the target again, and fails if an assumption no longer holds. */
 int selection_check(const struct selection *selection, const struct job *job, struct error *err);
-
-/*
- * After the commit, gives a new ctime to each copy that was read only because its source had a
- * later one, so that the next transfer need not read it again.
- */
-int selection_renew_ctimes(const struct selection *selection, const struct job *job,
-                           struct error *err);
 
 /*
  * Writes the job's file list. `wanted` has what any receiver wants. The sender has no `selection`.

@@ -286,6 +286,9 @@ static void let_merge_finish(const struct ssh *ssh, int64_t deadline, const stru
     if (!ssh->options->stays_here || outcome->kind != ERROR_INTERRUPTED)
         return;
     say("the files are being put in place; waiting until all of them are");
+    /* A second signal ends this process, and still not the merge. */
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
     process_await(ssh->pid, NEVER, NULL);
 }
 

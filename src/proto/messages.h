@@ -51,6 +51,7 @@
       O(FLAG, is_dry_run, "dry_run") O(FLAG, lists_changes, "changes") O(FLAG, deletes, "delete")  \
       O(FLAG, has_contents, "contents") O(FLAG, allows_empty_source, "empty_source")               \
       O(FLAG, keeps_owner, "owner") O(FLAG, keeps_group, "group")                                  \
+      O(FLAG, exact_modes, "exact_modes") O(FLAG, omits_directory_modes, "omit_dir_modes")         \
       O(FLAG, omits_directory_times, "omit_dir_times") N(MSG_INPUT, input, input, "input")         \
       O(COUNT, files, "files") O(NAME, excludes, "excludes") O(NAME, destination, "destination")   \
       O(NAME, sources, "sources") O(FLAG, keeps_links, "hard_links") O(NAME, skipped, "skipped"))  \
@@ -61,7 +62,6 @@
       R(FLAG, no_such_region, "no_such_region") O(FLAG, unfinished_merge, "unfinished_merge")      \
       O(FLAG, takes_holes, "holes") N(MSG_TRANSFER, transfer, offer, "offer")                      \
       O(ARRAY, warnings, "warnings") O(ARRAY, unreadable, "unreadable")                            \
-      O(FLAG, lacks_modes, "no_modes") O(FLAG, lacks_times, "no_times")                            \
       N(MSG_INPUT, input, input, "input")                                                          \
       R(COUNT, encryption, "encryption", ENCRYPTION_REQUIRED))                                     \
     M(MSG_STORED, stored, NULL, MSG_NONE,                                                          \
@@ -197,7 +197,10 @@
       R(COUNT, kept, "kept") R(COUNT, flag_bytes, "flag_bytes") R(COUNT, cpu_ns, "cpu_ns")         \
       O(TEXT, file_digest, "file_digest") R(COUNT, holes, "holes")                                 \
       N(MSG_STORED, stored, stored, "stored"))                                                     \
-    M(MSG_COMMIT, commit, "commit", MSG_DONE, O(OBJECT, row, "row"))                               \
+    M(MSG_COMMIT, commit, "commit", MSG_COMMITTED, O(OBJECT, row, "row"))                          \
+    M(MSG_COMMITTED, committed, "done", MSG_NONE,                                                  \
+      O(FLAG, has_narrowed, "narrowed") O(FLAG, lacks_modes, "no_modes")                           \
+      O(FLAG, lacks_times, "no_times"))                                                            \
                                                                                                    \
     /* Orders of `cat`. They never leave the machine. */                                           \
     M(MSG_CAT_OPEN, cat_open, "cat_open", MSG_CAT_OPENED,                                          \

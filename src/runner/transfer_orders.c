@@ -1,6 +1,7 @@
 /* The orders of a runner that moves one stripe of a transfer. Each comes once, in turn. */
 #include "src/base/text.h"
 #include "src/config/settings.h"
+#include "src/fs/metadata.h"
 #include "src/runner/orders.h"
 #include "src/runner/tcp_sockets.h"
 #include "src/transfer/roles.h"
@@ -198,7 +199,12 @@ static int handle_commit(void *role, const struct message *order, struct error *
     struct runner *runner = role;
     runner->state = RUNNER_COMMITTED;
     const bool commits = runner->stripe.index == 0 && !runner->stripe.job->selecting.is_dry_run;
-    return take_step(runner, commits ? runner->stripe.role->commit : NULL, err);
+    if (take_step(runner, commits ? runner->stripe.role->commit : NULL, err) != 0)
+        return -1;
+    const struct metadata_losses losses = metadata_losses(runner->stripe.job);
+    runner->reply = MSG_ENCODE(
+        MSG_COMMITTED, .committed = {losses.has_narrowed, losses.lacks_modes, losses.lacks_times});
+    return 0;
 }
 
 static int handle_drain(void *role, const struct message *order, struct error *err)

@@ -117,7 +117,7 @@ static int hold_in_place(struct job *job, const struct service *service, const c
     const bool reads = flags == O_RDONLY;
     const enum job_file file = reads ? JOB_INPUT : JOB_OUTPUT;
     const struct region *region = service_region(service, path);
-    char name[NAME_MAX + 1];
+    char *name = job->target_name;
     struct stat status = {0};
     int fd = -1;
     job->role = reads ? ROLE_READ_RANGE : ROLE_WRITE_RANGE;
@@ -224,6 +224,8 @@ static int serve_put(struct admission *admission, const struct service *service,
         (!request->has_offset || (job->offset == 0 && is_absent(service, path))))
         return replace_file(admission, service, path, &request->input, err);
     if (hold_in_place(job, service, path, O_WRONLY, &size, err) != 0)
+        return -1;
+    if (offer_list_input(job, &request->input, err) != 0)
         return -1;
     /* A file may grow, but a write must not leave a hole. */
     job->limit = job->in_region ? size : INT64_MAX;

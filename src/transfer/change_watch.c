@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/inotify.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "src/base/fd.h"
 #include "src/fs/file_list.h"
 
 enum {
@@ -21,7 +23,7 @@ enum writers {
 struct file_version file_version_of(const struct stat *status)
 {
     return (struct file_version){(uint64_t)status->st_size, status->st_mtim,
-                                 entry_change_time(status)};
+                                 entry_time_ns(status->st_ctim), status->st_nlink};
 }
 
 /*
@@ -37,7 +39,7 @@ static enum writers find_writers(int fd)
 
 static bool needs_second_read(int fd, enum writers writers)
 {
-    return writers == WRITERS_SOME || (writers == WRITERS_UNKNOWN && file_system_is_memory(fd));
+    return writers == WRITERS_SOME || (writers == WRITERS_UNKNOWN && file_system_hides_writes(fd));
 }
 
 bool change_watch_reads_twice(int fd)
@@ -47,17 +49,47 @@ bool change_watch_reads_twice(int fd)
 
 /*
  * A write through a mapping moves the times if its page is clean. So writing the dirty pages back
- * makes the next one show, to this transfer and to later ones. It does not wait for their errors,
- * which are the writer's to learn.
+ * makes the next one show, to this transfer and to later ones. Errors are the writer's to learn.
  */
+static void clean_pages(int fd, enum writers writers)
+{
+    if (writers == WRITERS_SOME)
+        fdatasync(fd);
+    else if (writers == WRITERS_UNKNOWN)
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+}
+
+/* It stays open, since closing it takes milliseconds. Each thread reads one file at a time. */
+static _Thread_local int events = -1;
+
+/* On tmpfs, a writer that comes and goes meanwhile leaves no trace but its close. */
+static bool listen_for_writers(struct change_watch *watch)
+{
+    if (events < 0)
+        events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    watch->event_id = inotify_add_watch(events, fd_path(watch->fd).text, IN_CLOSE_WRITE);
+    return watch->event_id > 0;
+}
+
+static bool has_had_writer(const struct change_watch *watch)
+{
+    struct inotify_event event;
+    bool has_had = find_writers(watch->fd) == WRITERS_SOME;
+    inotify_rm_watch(events, watch->event_id);
+    while (read(events, &event, sizeof(event)) == sizeof(event))
+        has_had |= (event.mask & IN_CLOSE_WRITE) != 0;
+    return has_had;
+}
+
 int change_watch_begin(struct change_watch *watch, int fd, struct file_version version,
                        uint64_t offset, struct error *err)
 {
     const enum writers writers = version.size == 0 ? WRITERS_NONE : find_writers(fd);
     *watch = (struct change_watch){
-        fd, version, offset, 0, needs_second_read(fd, writers), watch->checksum};
-    if (writers != WRITERS_NONE)
-        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+        fd, version, offset, 0, needs_second_read(fd, writers), watch->checksum, 0};
+    clean_pages(fd, writers);
+    if (!watch->reads_twice && version.size > PIECE && file_system_hides_writes(fd))
+        watch->reads_twice = !listen_for_writers(watch);
     if (!watch->reads_twice)
         return 0;
     if (watch->checksum.state == NULL)
@@ -101,15 +133,14 @@ bool change_watch_is_unchanged(struct change_watch *watch)
     struct stat status;
     if (watch->reads_twice && !reads_the_same(watch))
         return false;
-    /* On tmpfs, even a writer that has come since the start may leave no trace. */
-    if (!watch->reads_twice && watch->length > PIECE && file_system_is_memory(watch->fd) &&
-        find_writers(watch->fd) == WRITERS_SOME)
+    if (watch->event_id > 0 && has_had_writer(watch))
         return false;
-    /* A file that has been deleted, or replaced by another, has a new ctime and its old data. */
+    /* A file that has been linked, deleted or replaced has a new ctime and its old data. */
     return fstat(watch->fd, &status) == 0 && (uint64_t)status.st_size == version->size &&
            status.st_mtim.tv_sec == version->modified.tv_sec &&
            status.st_mtim.tv_nsec == version->modified.tv_nsec &&
-           (entry_change_time(&status) == version->changed_ns || status.st_nlink == 0);
+           (entry_time_ns(status.st_ctim) == version->changed_ns ||
+            status.st_nlink != version->links);
 }
 
 void change_watch_close(struct change_watch *watch)

@@ -14,6 +14,7 @@ struct file_version {
     uint64_t size;
     struct timespec modified;
     int64_t changed_ns;
+    nlink_t links;
 };
 
 struct file_version file_version_of(const struct stat *status);
@@ -25,6 +26,7 @@ struct change_watch {
     uint64_t begin, length; /* of what has been read */
     bool reads_twice;
     struct checksum checksum;
+    int event_id; /* of its inotify watch, if it is above 0 */
 };
 
 /* Whether the open file may change while its times stay the same. */

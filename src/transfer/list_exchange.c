@@ -111,14 +111,12 @@ int list_exchange_offer(struct stripe *stripe, struct error *err)
         return -1;
     if (send_digests(stripe, err) != 0)
         return -1;
-    stripe->wanted = allocate_marks(job, err);
-    if (stripe->wanted == NULL || gather_marks(stripe, stripe->wanted, wanted_label, err) != 0)
-        return -1;
-    if (selection_write_list(job, stripe->wanted, NULL, err) != 0)
-        return -1;
-    return job->selecting.lists_changes ? scratch_receive(loop, job->fd[JOB_CHANGES],
-                                                          FILE_LIST_MAX_BYTES, changes_label, err)
-                                        : 0;
+    uint8_t *wanted = allocate_marks(job, err);
+    if (wanted != NULL && gather_marks(stripe, wanted, wanted_label, err) == 0 &&
+        selection_write_list(job, wanted, NULL, err) == 0 && job->selecting.lists_changes)
+        scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
+    free(wanted);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 static int compare_digests(struct stripe *stripe, const struct doubts *doubts, struct error *err)

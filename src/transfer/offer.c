@@ -21,8 +21,13 @@ void offer_take_options(struct job *job, const struct msg_transfer *asked, bool 
         .is_dry_run = asked->is_dry_run,
         .lists_changes = asked->lists_changes || asked->is_dry_run,
     };
-    job->keeping = (struct keeping){asked->keeps_owner && is_sync, asked->keeps_group && is_sync,
-                                    asked->omits_directory_times};
+    job->keeping = (struct keeping){
+        .owner = asked->keeps_owner && is_sync,
+        .group = asked->keeps_group && is_sync,
+        .exact_modes = asked->exact_modes,
+        .omits_directory_times = asked->omits_directory_times,
+        .omits_directory_modes = asked->omits_directory_modes,
+    };
 }
 
 void offer_describe(struct msg_transfer *offer, const struct job *job,

@@ -14,7 +14,7 @@ static void *digest_split_files(void *context)
     return NULL;
 }
 
-static int send_files(struct stripe *stripe, struct error *err)
+static int move(struct stripe *stripe, struct error *err)
 {
     pthread_t thread;
     if (stripe->index > 0 || stripe->job->stripes == 1 || !packer_wants_file_digests(stripe->job))
@@ -34,13 +34,6 @@ static int send_files(struct stripe *stripe, struct error *err)
         stripe->has_file_digest = true;
     }
     return 0;
-}
-
-static int move(struct stripe *stripe, struct error *err)
-{
-    if (send_files(stripe, err) != 0)
-        return -1;
-    return stripe->wanted == NULL ? 0 : source_file_check_ctimes(stripe->job, stripe->wanted, err);
 }
 
 const struct role_steps role_pack = {

@@ -13,6 +13,7 @@
 #include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/units.h"
+#include "src/fs/metadata.h"
 #include "src/transfer/change_watch.h"
 #include "src/transfer/roles.h"
 #include "src/transfer/unfinished_puts.h"
@@ -184,6 +185,25 @@ static int sync_range(const struct range *range, struct error *err)
     return 0;
 }
 
+/* Those who may not read the source lose their rights to the file. The others keep all of theirs.
+ */
+static int restrict_file(const struct range *range, struct error *err)
+{
+    struct cursor *cursor = cursor_open(range->job, err);
+    if (cursor != NULL && cursor_next(cursor, err) > 0) {
+        const mode_t readers = cursor->entry.mode & (S_IRGRP | S_IROTH);
+        const struct copy copy = {range->job, &cursor->entry, range->job->fd[JOB_TARGET],
+                                  range->job->target_name, .keeps_own = true};
+        cursor->entry.mode = readers | readers >> 1 | readers >> 2;
+        if (metadata_restrict(&copy, range->fd) != NULL)
+            error_set(err, ERROR_REFUSED,
+                      "%s is open to more people than the source, and its mode cannot be set: %m",
+                      range->label);
+    }
+    cursor_close(cursor);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 /* Locks and records the next `length` bytes. The first record is on the disk before any data is. */
 static int reserve(struct range *range, uint64_t length, struct error *err)
 {
@@ -191,6 +211,8 @@ static int reserve(struct range *range, uint64_t length, struct error *err)
     if (range->position + length <= range->recorded_end)
         return 0;
     range->recorded_end = range->position + length;
+    if (is_first && !range->job->in_region && restrict_file(range, err) != 0)
+        return -1;
     if (lock(range, F_WRLCK, range->position, length, err) != 0 ||
         use_record(range, unfinished_puts_add, range->recorded_end, err) != 0)
         return -1;

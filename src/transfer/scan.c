@@ -104,7 +104,7 @@ static void describe_file(struct scanner *scanner, const struct found *found, st
         const size_t groups = scanner->inodes.count;
         char key[48];
         snprintf(key, sizeof(key), "%jx %jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
-        entry->flags = ENTRY_LINKED;
+        entry->flags |= ENTRY_LINKED;
         entry->link_group = (uint32_t)name_index_get(&scanner->inodes, key).number;
         entry->kind = entry->link_group < groups ? ENTRY_HARD_LINK : ENTRY_FILE;
     }
@@ -126,23 +126,23 @@ static void flatten_acl(struct visit *visit, const void *context)
 {
     const struct scanner *scanner = context;
     mode_t *mode = &visit->status.st_mode;
-    char path[sizeof(struct fd_path) + PATH_MAX];
     if (S_ISLNK(*mode) || (*mode & (S_IRWXG | S_IRWXO)) == 0)
         return;
     const bool has_own_path = scanner->job->fd[JOB_SOURCE] == 0 && visit->label != NULL;
-    if (!has_own_path)
-        snprintf(path, sizeof(path), "%s/%s", fd_path(visit->parent).text, visit->name);
-    *mode = acl_flatten(has_own_path ? visit->label : path, *mode);
+    *mode = acl_flatten(has_own_path ? visit->label : fd_path_in(visit->parent, visit->name).text,
+                        *mode);
 }
 
 static struct entry describe(struct scanner *scanner, enum entry_kind kind,
                              const struct found *found)
 {
     struct entry entry = {kind, .depth = found->depth, .modified = found->status->st_mtim,
-                          .changed_ns = entry_change_time(found->status)};
+                          .changed_ns = entry_time_ns(found->status->st_ctim),
+                          .inode = found->status->st_ino};
     entry.mode =
         kind == ENTRY_PIPE ? job_input_mode(scanner->job) : found->status->st_mode & ALLPERMS;
-    entry.flags = scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0;
+    entry.flags = (scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0U) |
+                  (found->status == &scanner->source->status ? ENTRY_NAMED : 0U);
     scanner->file_list_bytes += list_notes_name_owners(scanner->file_list, &scanner->noted_ids,
                                                        scanner->job, found->status, &entry);
     return entry;
@@ -267,7 +267,6 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
 {
     const int root = parent_dirs_of_sources(scanner->job).root;
     const struct found found = {root, source->path, source->name, source->path, 0, &source->status};
-    scanner->source = source;
     scanner->top =
         scanner->sources->as != NULL ? source_own_name(source, scanner->own_path) : source->name;
     if (is_manifest(scanner, &source->status))
@@ -286,7 +285,8 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
                       scanner, err);
 }
 
-/* The destination gets the owner, mode and time of the first such source. */
+/* The destination gets the owner, mode and time of the first such source, less the rights that a
+ * later one withholds. */
 static int add_contents(struct scanner *scanner, const struct source_path *source,
                         struct error *err)
 {
@@ -302,6 +302,7 @@ static int add_contents(struct scanner *scanner, const struct source_path *sourc
         scanner->top_note.size = INT64_MAX;
     }
     scanner->job->selecting.has_contents = true;
+    scanner->top_note.mode &= source->status.st_mode | ~(mode_t)(S_IRWXG | S_IRWXO);
     const int result = add_source(scanner, source, err);
     scanner->top_note.size = MIN(scanner->top_note.size, scanner->non_directories - before);
     return result;
@@ -323,6 +324,7 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
         struct source_path *source = &list->each[i];
         struct visit top = {parent_dirs_of_sources(job).root, source->path, source->path,
                             .status = source->status};
+        scanner->source = source;
         flatten_acl(&top, scanner);
         source->status = top.status;
         (source->name == NULL ? add_contents : add_source)(scanner, source, err);

@@ -7,7 +7,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "src/fs/selection.h"
 #include "src/transfer/unfinished_puts.h"
 
 static int cannot_read(struct cursor *cursor, struct error *err)
@@ -22,11 +21,12 @@ static int open_entry(struct parent_dirs *dirs, struct cursor *cursor, struct er
     return fd < 0 ? cannot_read(cursor, err) : fd;
 }
 
-/* The files under a listener's directory may have been written by puts. */
+/* Looking for a hidden record costs a call to a file server, so only a listener does that. */
 static int check_finished(struct parent_dirs *sources, struct cursor *cursor, int fd,
                           struct error *err)
 {
-    if (cursor->job->fd[JOB_SOURCE] == 0)
+    const bool is_served = cursor->job->fd[JOB_SOURCE] != 0;
+    if (!is_served && !unfinished_puts_are_noted_on(fd))
         return 0;
     const struct put_record record = {cursor->job, fd, parent_dirs_parent(sources, cursor),
                                       cursor_label(cursor)};
@@ -37,13 +37,21 @@ int source_file_open(struct change_watch *watch, struct parent_dirs *sources, st
                      uint64_t offset, struct error *err)
 {
     const struct entry *entry = &cursor->entry;
-    const struct file_version listed = {entry->size, entry->modified, entry->changed_ns};
+    struct stat status;
     const int fd = open_entry(sources, cursor, err);
     if (fd < 0)
         return -1;
-    if (check_finished(sources, cursor, fd, err) == 0 &&
-        change_watch_begin(watch, fd, listed, offset, err) == 0)
-        return fd;
+    if (fstat(fd, &status) != 0) {
+        cannot_read(cursor, err);
+    } else if (check_finished(sources, cursor, fd, err) == 0) {
+        /* Only the stripes that share a file need it to be as it was at one earlier time. */
+        const int64_t changed_ns =
+            cursor_is_split(cursor) ? entry->changed_ns : entry_time_ns(status.st_ctim);
+        const struct file_version version = {entry->size, entry->modified, changed_ns,
+                                             status.st_nlink};
+        if (change_watch_begin(watch, fd, version, offset, err) == 0)
+            return fd;
+    }
     close(fd);
     return -1;
 }
@@ -72,37 +80,6 @@ int source_file_close(struct change_watch *watch, struct cursor *cursor, struct 
                            (cursor->entry.size > 0 || read(watch->fd, &more, 1) == 0);
     close(watch->fd);
     return unchanged ? 0 : change_watch_fail(cursor_label(cursor), err);
-}
-
-static bool has_changed_unseen(const struct parent_dirs *sources, int parent,
-                               const struct cursor *cursor)
-{
-    const struct entry *entry = &cursor->entry;
-    const bool is_named = sources->root == AT_FDCWD && entry->depth == 0;
-    struct stat status;
-    return fstatat(parent, is_named ? cursor->origin : entry->name, &status,
-                   is_named ? 0 : AT_SYMLINK_NOFOLLOW) == 0 &&
-           (uint64_t)status.st_size == entry->size &&
-           attributes_have_time(&status, entry->modified) &&
-           entry_change_time(&status) != entry->changed_ns;
-}
-
-int source_file_check_ctimes(const struct job *job, const uint8_t *wanted, struct error *err)
-{
-    struct parent_dirs sources = parent_dirs_of_sources(job);
-    uint64_t last = job->entries;
-    while (last > 0 && (wanted[last] & RENEWS_CTIME) == 0)
-        last--;
-    struct cursor *cursor = cursor_open_full(job, err);
-    while (err->kind == ERROR_NONE && cursor->serial < last && cursor_next(cursor, err) > 0)
-        if ((wanted[cursor->serial] & RENEWS_CTIME) != 0 &&
-            has_changed_unseen(&sources, parent_dirs_parent(&sources, cursor), cursor))
-            error_set(err, ERROR_UNSETTLED,
-                      "%s changed during the transfer, and kept its size and time",
-                      cursor_label(cursor));
-    parent_dirs_close(&sources);
-    cursor_close(cursor);
-    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* Escapes line breaks as sha256sum does. Each line is one write, so stripes cannot interleave. */

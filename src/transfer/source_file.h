@@ -20,12 +20,6 @@ int source_file_close(struct change_watch *watch, struct cursor *cursor, struct 
 int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
                        bool is_source, struct error *err);
 
-/*
- * Call it just before the commit. It fails if a file that `wanted` marks with RENEWS_CTIME has
- * changed without a new size or time, since no later transfer could tell.
- */
-int source_file_check_ctimes(const struct job *job, const uint8_t *wanted, struct error *err);
-
 /* Adds the file's line to the job's manifest, if there is one. */
 int source_file_add_to_manifest(struct cursor *cursor, struct digest digest, struct error *err);
 

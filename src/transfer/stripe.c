@@ -1,7 +1,6 @@
 #include "src/transfer/stripe.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "src/transfer/roles.h"
@@ -37,7 +36,6 @@ void stripe_close(struct stripe *stripe)
     if (stripe->blocks != NULL)
         fclose(stripe->blocks);
     selection_close(&stripe->selection);
-    free(stripe->wanted);
     chunk_ring_close(&stripe->loop.ring);
     chunk_ring_close(&stripe->next.ring);
     endpoint_close(&stripe->endpoint);

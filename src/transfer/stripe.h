@@ -28,13 +28,11 @@ struct stripe {
     struct copy_loop next;
     FILE *blocks; /* when resuming; see block_list.h */
     /* In bytes of the files that this end reads or writes: */
-    uint64_t moved;      /* that were transferred */
-    uint64_t kept;       /* that the receiver already had */
-    uint64_t holes;      /* that were left out as zeros */
-    uint64_t flag_bytes; /* of block flags and page maps */
-    /* Only the first stripe has these, and only if the receivers select. */
-    struct selection selection; /* at a receiver */
-    uint8_t *wanted;            /* their answer, at the sender */
+    uint64_t moved;             /* that were transferred */
+    uint64_t kept;              /* that the receiver already had */
+    uint64_t holes;             /* that were left out as zeros */
+    uint64_t flag_bytes;        /* of block flags and page maps */
+    struct selection selection; /* at the first stripe of a receiver that selects */
     /* The digest of the job's one file, if it differs from the digest of the payload. */
     bool has_file_digest;
     struct digest file_digest;

@@ -148,6 +148,11 @@ int unfinished_puts_remove(const struct put_record *record, struct extent range,
     return update(record, range, false, err);
 }
 
+bool unfinished_puts_are_noted_on(int fd)
+{
+    return fgetxattr(fd, ATTRIBUTE, NULL, 0) >= 0;
+}
+
 int unfinished_puts_check(const struct put_record *record, struct extent range, struct error *err)
 {
     struct ranges ranges;
@@ -158,7 +163,7 @@ int unfinished_puts_check(const struct put_record *record, struct extent range, 
             return fail(err, ERROR_REFUSED,
                         "a put into %s did not finish, so its %" PRIu64
                         " bytes from the offset %" PRIu64 " may be part old and part new; put them "
-                        "again",
+                        "again, or replace all of it",
                         record->label, each->end - each->begin, each->begin);
     return 0;
 }

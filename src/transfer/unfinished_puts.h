@@ -21,6 +21,9 @@ struct put_record {
 int unfinished_puts_add(const struct put_record *record, struct extent range, struct error *err);
 int unfinished_puts_remove(const struct put_record *record, struct extent range, struct error *err);
 
+/* Whether the file has the extended attribute. */
+bool unfinished_puts_are_noted_on(int fd);
+
 /* Fails if any byte of the range is unfinished. */
 int unfinished_puts_check(const struct put_record *record, struct extent range, struct error *err);
 

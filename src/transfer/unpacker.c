@@ -77,6 +77,7 @@ static int finish_file(struct unpacker *unpacker, int fd, struct error *err)
         return cannot_write(unpacker, err);
     const struct copy copy =
         metadata_copy_in(parent_dirs_parent(&unpacker->partial.hidden, cursor), cursor);
+    survey_mark_new(copy.parent, cursor);
     const char *failed = commit_sets_attributes(cursor) ? NULL : metadata_apply(&copy, fd);
     if (failed != NULL)
         return fail(err, ERROR_SYSTEM, "cannot %s %s: %m", failed, cursor_label(cursor));

@@ -27,7 +27,7 @@ PATTERN_PARTS = NAMES[:7] + ["*", "*", "**", "**", "*.o", "?", "[ab]", "[!a]*", 
 SET_TIMES_END = 1_600_000_000
 MIB = 1 << 20
 PATIENCE_S = 100
-# sync reads a copy that is not this much younger than its source, by their ctimes.
+# sync reads a copy that is not this much younger than its source.
 CLOCK_MARGIN_S = 3.1
 UNSETTLED = 7
 
