@@ -39,6 +39,7 @@ static const char *const lacking_names[] = {
     "compress",
     "copy-dirlinks",
     "copy-links",
+    "del",
     "delay-updates",
     "delete-after",
     "delete-before",

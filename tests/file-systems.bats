@@ -30,7 +30,7 @@ mount_exfat() {
     rm src/extra.JPG
     ucxtool 0 sync --delete src/ disk/copy
     diff -r src disk/copy
-    [[ $(LC_ALL=C ls -A disk/copy | xargs) == 'album one.jpg two.JPG' ]]
+    [[ $(LC_ALL=C ls -A disk/copy) == $'album\none.jpg\ntwo.JPG' ]]
 }
 
 @test "where case is ignored, two names that would be one file are refused" {

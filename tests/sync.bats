@@ -88,6 +88,20 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
     holds '.results[0] | .checksum == $sum and .size_bytes == 9000001 and .sent_bytes == 8192' --arg sum "$(digest_of sparse)"
 }
 
+@test "a new mode of the destination itself is listed, by a dry run too" {
+    make_hosts one
+    make_source
+    ucxtool 0 sync src/ one:copy
+    chmod 700 one/copy
+    ucxtool 0 sync -n src/ one:copy
+    changes_are 'update ./'
+    ucxtool 0 sync -v --omit-dir-modes src/ one:copy
+    holds '.results[0].changes == []'
+    ucxtool 0 sync -v src/ one:copy
+    changes_are 'update ./'
+    same_trees src one/copy
+}
+
 @test "a dry run lists what a real one then does, and changes nothing" {
     local changes=('send a' 'create new/' 'send new/e' 'update b.o' 'delete gone/' 'delete gone/f' 'delete kept/g')
     make_hosts one

@@ -147,6 +147,8 @@ bnech|did you mean 'bench'
 -c 127.0.0.1|ucxtool bench HOST
 scp|ucxtool sync
 send -r 127.0.0.1 dir|needs no option
+send -a 127.0.0.1 dir|ucxtool sync -a
+sync --del dir 127.0.0.1:dir|give --delete
 bench 127.0.0.1 -t 10|--duration 10
 bench -t tag_bw|-m tag -t bw
 bench -m cuda|--mem cuda

@@ -195,13 +195,11 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
 
 static int plan_top(struct merge_plan *plan, struct error *err)
 {
-    const struct attributes *top = &plan->job->top;
     const struct copy copy = merge_plan_top(plan);
     struct stat status;
     if (fstat(copy.parent, &status) != 0)
         return merge_plan_cannot(plan, "look at", err);
-    plan->top = (struct entry){ENTRY_DIRECTORY, top->mode, .uid = top->uid, .gid = top->gid,
-                               .modified = top->modified};
+    plan->top = metadata_top(plan->job);
     plan->entries->before = attributes_of(&status);
     return check_owned(plan, &copy, plan->entries, err);
 }

@@ -32,6 +32,13 @@ struct copy metadata_copy_in(int parent, const struct cursor *cursor)
                          .keeps_own = cursor->job->target_name[0] != '\0'};
 }
 
+struct entry metadata_top(const struct job *job)
+{
+    const struct attributes *top = &job->top;
+    return (struct entry){ENTRY_DIRECTORY, top->mode, .uid = top->uid, .gid = top->gid,
+                          .modified = top->modified};
+}
+
 /* Whether the copy gets a mode and owners at all. */
 static bool gets_mode(const struct copy *copy, const struct stat *status)
 {

@@ -22,6 +22,9 @@ struct copy {
 /* The copy of the cursor's entry that is already in the directory `parent` of the target. */
 struct copy metadata_copy_in(int parent, const struct cursor *cursor);
 
+/* The entry for the destination itself, if it gets the contents of a directory. */
+struct entry metadata_top(const struct job *job);
+
 /* Whether the copy, whose status is given, needs no change. */
 bool metadata_is_right(const struct copy *copy, const struct stat *status);
 

@@ -9,6 +9,7 @@
 #include "src/base/fd.h"
 #include "src/base/json.h"
 #include "src/fs/changes.h"
+#include "src/fs/metadata.h"
 #include "src/fs/walk.h"
 
 /* A selection's `work` has this for each entry that it needs, and the entry's new flags. */
@@ -288,10 +289,29 @@ static int leave_directory(struct comparer *comparer, size_t depth, struct error
     return result;
 }
 
+/*
+ * Lists the destination itself if the commit will change who may use it. Its time and its owner's
+ * rights are left out, since the transfer itself has just changed those.
+ */
+static void list_top(const struct job *job, FILE *changes)
+{
+    const struct entry top = metadata_top(job);
+    const struct copy copy = {job, &top, job->fd[JOB_TARGET], .name = "."};
+    struct stat status;
+    if (!job->selecting.has_contents || job->has_new_target || copy.parent == 0 ||
+        fstat(copy.parent, &status) != 0)
+        return;
+    status.st_mtim = top.modified;
+    status.st_mode = (status.st_mode & ~(mode_t)S_IRWXU) | (top.mode & S_IRWXU);
+    if (!metadata_is_right(&copy, &status))
+        changes_add(changes, CHANGE_UPDATE, ".", true);
+}
+
 static int compare_entries(struct comparer *comparer, struct error *err)
 {
     struct cursor *cursor = comparer->cursor;
     int result = 0;
+    list_top(comparer->job, comparer->selection->deletions.changes);
     if (enter_directory(comparer, 0, comparer->job->fd[JOB_TARGET] != 0, err) != 0)
         return -1;
     for (; (result = cursor_next(cursor, err)) > 0; comparer->step++) {

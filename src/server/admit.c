@@ -280,8 +280,8 @@ static int check_encryption(enum encryption own, const struct msg_transfer *requ
     if (own != ENCRYPTION_REQUIRED || request->encrypts)
         return 0;
     return fail(err, ERROR_REFUSED,
-                THIS_END
-                " takes only encrypted transfers; leave out --no-encrypt and --expect-direct");
+                "this port takes only encrypted transfers; leave out --no-encrypt and "
+                "--expect-direct");
 }
 
 int admit_to_service(void *service, struct admission *admission, const struct msg_request *request,

@@ -185,8 +185,7 @@ static int sync_range(const struct range *range, struct error *err)
     return 0;
 }
 
-/* Those who may not read the source lose their rights to the file. The others keep all of theirs.
- */
+/* Those who may not read the source lose their rights to the file. The others keep theirs. */
 static int restrict_file(const struct range *range, struct error *err)
 {
     struct cursor *cursor = cursor_open(range->job, err);

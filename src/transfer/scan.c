@@ -133,6 +133,15 @@ static void flatten_acl(struct visit *visit, const void *context)
                         *mode);
 }
 
+static mode_t flat_mode_of(const struct scanner *scanner, const struct source_path *source)
+{
+    const int root = scanner->job->fd[JOB_SOURCE];
+    const mode_t mode = source->status.st_mode;
+    if (S_ISLNK(mode))
+        return mode;
+    return acl_flatten(root == 0 ? source->path : fd_path_in(root, source->path).text, mode);
+}
+
 static struct entry describe(struct scanner *scanner, enum entry_kind kind,
                              const struct found *found)
 {
@@ -322,11 +331,8 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     job->size = list->has_pipe ? UNKNOWN_SIZE : 0;
     for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++) {
         struct source_path *source = &list->each[i];
-        struct visit top = {parent_dirs_of_sources(job).root, source->path, source->path,
-                            .status = source->status};
         scanner->source = source;
-        flatten_acl(&top, scanner);
-        source->status = top.status;
+        source->status.st_mode = flat_mode_of(scanner, source);
         (source->name == NULL ? add_contents : add_source)(scanner, source, err);
     }
     if (job->selecting.has_contents)
