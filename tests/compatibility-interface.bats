@@ -301,7 +301,7 @@ run_failures() {
     record_log 6
     record no-source 6 send "$SERVED" nosuch
     UCXTOOL_KEY=another record wrong-key 4 info "$SERVED"
-    with_fault flip
+    with_fault flip-payload
     record wrong-data 5 send "$SERVED" file --as damaged
     CLIENT_IN=()
     run -2 "$UCXTOOL" bench --nosuch
