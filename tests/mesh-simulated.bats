@@ -6,7 +6,8 @@ SOAK=(--interval 20ms)
 
 # mesh_with STATUS BAD_HOSTS BAD_HOW HOSTS [OPTION...]
 mesh_with() {
-    UCXTOOL_SSH=$BUILD/tests/simulated-node BAD_HOSTS=,$2, BAD_HOW=$3 ucxtool "$1" mesh --ssh --hosts "${@:4}"
+    UCXTOOL_SSH=$BUILD/tests/simulated-node BAD_HOSTS=,$2, BAD_HOW=$3 BEGAN_AT=${EPOCHREALTIME/,/.} \
+        ucxtool "$1" mesh --ssh --hosts "${@:4}"
 }
 
 hosts_named_are() {

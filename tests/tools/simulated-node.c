@@ -7,10 +7,12 @@
  *
  *   BAD_HOSTS     machines whose links to the others are faulty, each between commas
  *   BAD_HOW       "slow" is ten times slower, and "fail" fails
- *   BAD_FROM, BAD_UNTIL    the seconds since the start in which they are (default: always)
+ *   BAD_FROM, BAD_UNTIL    the seconds since BEGAN_AT in which they are (default: always)
+ *   BEGAN_AT      a Unix time; the nodes start at different times, so they cannot use their own
  *   BAD_COUNTER   a counter of theirs, which rises by 20
  */
 #include <arpa/inet.h>
+#include <math.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -27,7 +29,6 @@
 
 struct node {
     char host[64], peer[64];
-    long long started_at;
     double size;
     bool is_latency, leads, has_read_counters;
     unsigned long long pulse;
@@ -108,10 +109,12 @@ static double setting(const char *name, double otherwise)
 static bool link_is(const struct node *node, const char *how)
 {
     const char *chosen = getenv("BAD_HOW");
-    const double seconds = (double)(now_ns() - node->started_at) / 1e9;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const double seconds = (double)now.tv_sec - setting("BEGAN_AT", 0) + (double)now.tv_nsec / 1e9;
     return chosen != NULL && strcmp(chosen, how) == 0 && strcmp(node->host, node->peer) != 0 &&
            (is_bad(node->host) || is_bad(node->peer)) && seconds >= setting("BAD_FROM", 0) &&
-           seconds < setting("BAD_UNTIL", 1e9);
+           seconds < setting("BAD_UNTIL", INFINITY);
 }
 
 static void run(struct node *node, const cJSON *order)
@@ -185,7 +188,7 @@ static void obey(struct node *node, const cJSON *order, const char *type)
 
 int main(int argc, char **argv)
 {
-    struct node node = {.started_at = now_ns()};
+    struct node node = {0};
     if (argc != 3)
         return EXIT_FAILURE;
     snprintf(node.host, sizeof(node.host), "%.*s", (int)strcspn(argv[1], "-"), argv[1]);
