@@ -6,8 +6,7 @@
 
 struct thread_pool;
 
-/* Returns how many threads work on a batch: one for each CPU that this process may use, up to 16.
- */
+/* How many threads work on a batch: one for each CPU that this process may use, up to 16. */
 size_t thread_pool_width(void);
 
 /*

@@ -15,8 +15,7 @@
 /* Once all else is done, cat waits this long for the end of its input, or of another cat's. */
 #define INPUT_END_NS (200 * NS_PER_MS)
 
-/* While cat writes, it tells another cat so this often, lest that take a slow reader for a stall.
- */
+/* While cat writes, it tells another cat this often, so that a slow reader is not a stall. */
 #define NOTE_NS (100 * NS_PER_MS)
 
 #define LINGER_NS (100 * NS_PER_US)

@@ -31,8 +31,7 @@ bool attributes_have_time(const struct stat *status, struct timespec wanted);
 struct stat attributes_unprotect(int directory);
 void attributes_restore(int directory, const struct stat *before);
 
-/* What keeps this process from renaming or removing an entry, in a directory that it may write to.
- */
+/* What keeps this process from renaming or removing an entry of a writable directory. */
 enum obstacle {
     OBSTACLE_NONE,
     OBSTACLE_MOUNT,     /* it is a mount point */

@@ -314,7 +314,7 @@ static enum commit_state merge(struct merge_plan *plan, const struct selection *
 static int await_merge_below(struct merge_plan *plan, struct planned *planned, void *context,
                              struct error *err)
 {
-    (void)planned, (void)context;
+    (void)context;
     const struct cursor *cursor = plan->cursor;
     if (cursor->leaving || cursor->entry.kind != ENTRY_DIRECTORY || planned->action != ACTION_MERGE)
         return 0;

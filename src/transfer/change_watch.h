@@ -32,8 +32,7 @@ struct change_watch {
 /* Whether the open file may change while its times stay the same. */
 bool change_watch_reads_twice(int fd);
 
-/* The file is then read in order from `offset` on, and each piece is given to change_watch_add().
- */
+/* Then read the file in order from `offset` on, and give each piece to change_watch_add(). */
 int change_watch_begin(struct change_watch *watch, int fd, struct file_version version,
                        uint64_t offset, struct error *err);
 void change_watch_add(struct change_watch *watch, const void *data, size_t length);
@@ -45,8 +44,7 @@ void change_watch_close(struct change_watch *watch);
 
 int change_watch_fail(const char *label, struct error *err);
 
-/* Adds a range of the file to `checksum`. Returns -1 with errno, which is 0 if the file ends early.
- */
+/* Adds a range to `checksum`. Returns -1 with errno, which is 0 if the file ends early. */
 int change_watch_hash_range(struct checksum *checksum, int fd, uint64_t offset, uint64_t length);
 
 #endif

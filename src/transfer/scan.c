@@ -118,28 +118,22 @@ static void describe_file(struct scanner *scanner, const struct found *found, st
         entry->flags |= ENTRY_UNSPLIT;
 }
 
-/*
- * Cuts the mode down to what a copy without the ACL may have. The entry's own path is much faster
- * than one through /proc, but it cannot always be used.
- */
+/* Cuts the mode down to what a copy without the ACL may have. `parent` may be AT_FDCWD. */
+static mode_t flat_mode(int parent, const char *name, mode_t mode)
+{
+    if (S_ISLNK(mode) || (mode & (S_IRWXG | S_IRWXO)) == 0)
+        return mode;
+    return acl_flatten(parent == AT_FDCWD ? name : fd_path_in(parent, name).text, mode);
+}
+
+/* The entry's own path is much faster than one through /proc, but it cannot always be used. */
 static void flatten_acl(struct visit *visit, const void *context)
 {
     const struct scanner *scanner = context;
-    mode_t *mode = &visit->status.st_mode;
-    if (S_ISLNK(*mode) || (*mode & (S_IRWXG | S_IRWXO)) == 0)
-        return;
+    const mode_t mode = visit->status.st_mode;
     const bool has_own_path = scanner->job->fd[JOB_SOURCE] == 0 && visit->label != NULL;
-    *mode = acl_flatten(has_own_path ? visit->label : fd_path_in(visit->parent, visit->name).text,
-                        *mode);
-}
-
-static mode_t flat_mode_of(const struct scanner *scanner, const struct source_path *source)
-{
-    const int root = scanner->job->fd[JOB_SOURCE];
-    const mode_t mode = source->status.st_mode;
-    if (S_ISLNK(mode))
-        return mode;
-    return acl_flatten(root == 0 ? source->path : fd_path_in(root, source->path).text, mode);
+    visit->status.st_mode = has_own_path ? flat_mode(AT_FDCWD, visit->label, mode)
+                                         : flat_mode(visit->parent, visit->name, mode);
 }
 
 static struct entry describe(struct scanner *scanner, enum entry_kind kind,
@@ -332,7 +326,8 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++) {
         struct source_path *source = &list->each[i];
         scanner->source = source;
-        source->status.st_mode = flat_mode_of(scanner, source);
+        source->status.st_mode =
+            flat_mode(parent_dirs_of_sources(job).root, source->path, source->status.st_mode);
         (source->name == NULL ? add_contents : add_source)(scanner, source, err);
     }
     if (job->selecting.has_contents)
