@@ -48,6 +48,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/fake_mesh.c,$(wildcard tests/unit/*.c)))
+SIMULATOR := $(BUILD)/tests/simulated-ucxtool
 GPU_COPY := $(BUILD)/tests/tools/gpu-copy
 FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control file_list report values)
 DOUBLES := $(BUILD)/tests/doubles
@@ -67,6 +68,11 @@ $(UNIT_TESTS) $(GPU_COPY): %: %.o $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(filter $(BUILD)/tests/unit/suspects_%,$(UNIT_TESTS)): $(BUILD)/tests/unit/fake_mesh.o
+
+# tests/simulation/simulation.h says what this is, and how the functions are replaced.
+REPLACED = __read_chk __recv_chk $(shell sed -n 's/^REPLACE(\(.*\));/\1/p' tests/simulation/*.c)
+$(SIMULATOR): $(call objects,tests/simulation/*.c) $(filter-out %/startup.o,$(COMMANDS)) $(CORE)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(REPLACED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS)
 
 # scripts/check-fuzz gives the compiler and the flags that these need.
 fuzzers: $(FUZZERS)
@@ -125,7 +131,7 @@ $(BUILD)/settings: FORCE
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
-test-programs: all $(UNIT_TESTS) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
+test-programs: all $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
 	$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link $(BUILD)/tests/registrations.so \
 	$(BUILD)/tests/ucxx-double $(if $(UCX_EXAMPLE),$(BUILD)/tests/ucp_client_server) \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1

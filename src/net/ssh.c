@@ -20,10 +20,7 @@
 #include "src/net/handshake.h"
 #include "src/proto/parts.h"
 
-/* The first byte occurs only once in the greeting, so a failed match never has to backtrack. */
-static const char greeting[] = "\001ucxtool is ready\n";
-
-#define FIRST_FRAME_NS (600 * NS_PER_S)
+static const char greeting[] = SSH_GREETING;
 
 #define FIRST_RETRY_NS (200 * NS_PER_MS)
 
@@ -145,7 +142,7 @@ int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options
 /* The other end waits only so long for its first frame. */
 bool ssh_take_early(struct early_login *early, struct ssh *ssh, struct channel *channel)
 {
-    if (early->ssh.pid == 0 || clock_ns() - early->ssh.started_at > FIRST_FRAME_NS / 2) {
+    if (early->ssh.pid == 0 || clock_ns() - early->ssh.started_at > SSH_FIRST_FRAME_NS / 2) {
         ssh_drop_early(early);
         return false;
     }
@@ -333,7 +330,7 @@ cJSON *ssh_answer(struct channel *channel, struct error *err)
     const struct interface interface = interface_between(own, client);
     cJSON *frame = MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity_own(), own,
                                                    interface.name, interface.ipv6, client});
-    const int64_t deadline = clock_ns() + FIRST_FRAME_NS;
+    const int64_t deadline = clock_ns() + SSH_FIRST_FRAME_NS;
     if (channel_send(channel, frame, deadline, err) != 0 ||
         channel_await(channel, deadline, &frame, err) <= 0) {
         error_set(err, ERROR_PEER, "timed out: " THE_PEER " said nothing");

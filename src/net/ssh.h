@@ -4,10 +4,17 @@
 
 #include <sys/types.h>
 
+#include "lib/clock.h"
 #include "src/net/channel.h"
 #include "src/net/interface.h"
 
 #define SSH_PEER_COMMAND "--peer"
+
+/* The first byte occurs only once in the greeting, so a failed match never has to backtrack. */
+#define SSH_GREETING "\001ucxtool is ready\n"
+
+/* For this long, the other end waits for its first frame. */
+#define SSH_FIRST_FRAME_NS (600 * NS_PER_S)
 
 enum {
     SSH_ENVIRONMENT_SIZE = 8192

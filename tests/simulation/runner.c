@@ -1,0 +1,391 @@
+/* A runner that takes the real orders, and answers with the times that network.c gives. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "lib/p2p/mode.h"
+#include "src/base/text.h"
+#include "src/control/runner_set.h"
+#include "src/proto/parts.h"
+#include "tests/simulation/simulation.h"
+
+REPLACE(runner_set_progress);
+REPLACE(runner_set_start);
+
+enum {
+    ANY_STATE = 1
+};
+
+/* The runners that are connected: a pair, or the ranks of a collective. */
+struct team {
+    size_t size, joined;
+    uint64_t arrivals; /* at all barriers so far */
+    struct runner *members[];
+};
+
+struct runner {
+    struct task *task;
+    struct channel channel;
+    cJSON *settings, *reply;
+    char device[32];
+    const struct mode *mode; /* NULL in a collective */
+    struct team *team;
+    size_t rank; /* the end of a pair that leads has 0 */
+    uint64_t barriers;
+    struct msg_row row;
+    uint64_t batches; /* of this row */
+    uint64_t stride;  /* between the marks of its next flow */
+    struct flow flow;
+    bool has_crashed;
+};
+
+/* Each runner sends to the next one of its team. */
+static struct runner *next_of(const struct runner *runner)
+{
+    return runner->team->members[(runner->rank + 1) % runner->team->size];
+}
+
+static struct site site_of(const struct runner *runner, uint64_t size)
+{
+    return (struct site){runner->task->machine, next_of(runner)->task->machine, runner->device,
+                         runner->settings, size};
+}
+
+static int fail_link(struct error *err)
+{
+    return fail_because(err, ERROR_PEER, CAUSE_UCX, "UCX lost " THE_PEER ": Connection reset");
+}
+
+/* Returns once all have come, and a message has reached the next runner. */
+static int barrier(struct runner *runner, struct error *err)
+{
+    struct team *team = runner->team;
+    bool has_arrived = false;
+    for (runner->barriers++; team->arrivals < runner->barriers * team->size;) {
+        const bool is_complete = team->joined == team->size;
+        const struct site site = is_complete ? site_of(runner, 0) : (struct site){0};
+        const bool passes = is_complete && !network_is_blocked(&site);
+        if (passes && (next_of(runner)->task->has_ended || scenario_find(EFFECT_FAIL, &site)))
+            return fail_link(err);
+        if (!passes || has_arrived) {
+            task_wait(scenario_next_change());
+            continue;
+        }
+        task_sleep(network_latency(&site));
+        has_arrived = true;
+        if (++team->arrivals % team->size == 0)
+            for (size_t i = 0; i < team->size; i++)
+                task_wake(team->members[i]->task, virtual_now);
+    }
+    return 0;
+}
+
+static void join(struct runner *runner, struct team *team)
+{
+    runner->team = team;
+    team->members[runner->rank] = runner;
+    team->joined++;
+    for (size_t i = 0; i < team->size && team->joined == team->size; i++)
+        task_wake(team->members[i]->task, virtual_now);
+}
+
+static struct team *new_team(size_t size)
+{
+    struct team *team = json_zeroed(1, sizeof(*team) + size * sizeof(struct runner *));
+    team->size = size;
+    return team;
+}
+
+static void describe_device(cJSON *capabilities, const struct machine *machine, const char *name)
+{
+    const struct site site = {machine, .device = name};
+    const bool is_up = scenario_find(EFFECT_DOWN, &site) == NULL;
+    cJSON *device = json_push_object(json_get(capabilities, "devices"));
+    json_set_text(device, "name", name);
+    json_set_text(device, "kind", "tcp");
+    json_set_flag(device, "usable", is_up);
+    json_set_flag(device, "up", is_up);
+    json_set_text(device, "state", is_up ? "ACTIVE" : "DOWN");
+    json_set_text(device, "link_layer", NULL);
+    json_set_real(device, "mtu", scenario_value(EFFECT_MTU, &site, 9000));
+    json_set_real(device, "link_bytes_per_s", 12.5e9);
+    if (!is_up)
+        return;
+    cJSON *transport = json_push_object(json_get(capabilities, "transports"));
+    json_set_text(transport, "name", "tcp");
+    json_set_text(transport, "device", name);
+    json_set_text(transport, "type", "network");
+}
+
+static int handle_describe(void *role, const struct message *order, struct error *err)
+{
+    (void)order, (void)err;
+    struct runner *runner = role;
+    const struct rule *rule =
+        scenario_find(EFFECT_DEVICES, &(struct site){.from = current->machine});
+    char list[256] = "";
+    text_append(list, sizeof(list), "%s", rule == NULL ? "eth0" : rule->text);
+    runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
+    json_set(runner->reply, "devices", cJSON_CreateArray());
+    json_set(runner->reply, "transports", cJSON_CreateArray());
+    json_set(runner->reply, "wire_sizes", cJSON_CreateObject());
+    for (char *rest = list; rest != NULL;)
+        describe_device(runner->reply, current->machine, strsep(&rest, ","));
+    return 0;
+}
+
+static int handle_open(void *role, const struct message *order, struct error *err)
+{
+    (void)err;
+    static struct team *collective;
+    struct runner *runner = role;
+    char address[16] = "";
+    if (order->type == MSG_OPEN) {
+        runner->mode = mode_named(order->open.mode);
+        runner->rank = !order->open.leads;
+    } else {
+        if (collective == NULL || collective->joined == collective->size)
+            collective = new_team(order->coll_open.ranks);
+        runner->rank = order->coll_open.rank;
+        join(runner, collective);
+    }
+    text_append(address, sizeof(address), "%d", current->pid);
+    runner->reply = MSG_ENCODE(MSG_OPENED, .opened.address.worker = address);
+    return 0;
+}
+
+static int handle_connect(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    if (order->type == MSG_CONNECT) {
+        const struct runner *peer =
+            task_with_pid((pid_t)strtol(order->connect.peer.worker, NULL, 10))->argument;
+        if (peer->task->has_ended)
+            return fail_link(err);
+        join(runner, peer->team != NULL ? peer->team : new_team(2));
+    }
+    if (barrier(runner, err) != 0)
+        return -1;
+    const struct site site = site_of(runner, 0);
+    runner->reply =
+        MSG_ENCODE(MSG_CONNECTED, .connected.round_trip_ns = 2 * (uint64_t)network_latency(&site));
+    return 0;
+}
+
+static int handle_row(void *role, const struct message *order, struct error *err)
+{
+    (void)err;
+    struct runner *runner = role;
+    const struct msg_row of_collective = {4 * order->coll_row.count, 1, .latency = true};
+    runner->row = order->type == MSG_ROW ? order->row : of_collective;
+    runner->batches = 0;
+    return 0;
+}
+
+static int run_batch(struct runner *runner, uint64_t count, struct error *err)
+{
+    struct flow *flow = &runner->flow;
+    const bool is_ping_pong = runner->mode != NULL && runner->mode->is_ping_pong;
+    if (barrier(runner, err) != 0)
+        return -1;
+    cJSON_Delete(flow->marks);
+    *flow = (struct flow){site_of(runner, runner->row.size),
+                          {runner->task, next_of(runner)->task},
+                          count,
+                          runner->row.window,
+                          runner->stride,
+                          .trips = runner->row.latency ? 1U + is_ping_pong : 0,
+                          .is_first = runner->batches++ == 0,
+                          .marks = cJSON_CreateArray(),
+                          .moved = flow->moved};
+    runner->has_crashed = scenario_find(EFFECT_CRASH, &flow->site) != NULL;
+    if (runner->has_crashed || (count > 0 && !flow_run(flow)))
+        return fail_link(err);
+    return barrier(runner, err);
+}
+
+/* All operations take the same time, but for one, which has the pauses too. */
+static cJSON *pack_times(const struct flow *flow)
+{
+    static struct histogram times;
+    const uint64_t all = (uint64_t)(flow->end - flow->start);
+    const uint64_t each = (all - (uint64_t)flow->paused) / flow->count;
+    histogram_reset(&times);
+    histogram_add_bucket(&times, each + (uint64_t)flow->paused);
+    if (flow->count > 1) {
+        histogram_add_bucket(&times, each);
+        times.buckets[histogram_bucket(each)] += flow->count - 2;
+    }
+    times.count = flow->count;
+    times.sum = all;
+    return parts_pack_histogram(&times);
+}
+
+static int check_data(const struct runner *runner, struct error *err)
+{
+    const struct site site = site_of(runner, runner->row.size);
+    return scenario_find(EFFECT_CORRUPT, &site) == NULL
+               ? 0
+               : fail(err, ERROR_INTEGRITY, "the data differs from what was sent");
+}
+
+/* A stream of messages is timed by its receiver, which also says how far apart its marks are. */
+static int handle_run(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const bool follows = runner->row.latency && runner->rank != 0;
+    const bool times_peer = !runner->row.latency && runner->mode->flow == FLOW_MESSAGES;
+    const uint64_t count = follows ? 0 : order->run.count;
+    struct runner *peer = next_of(runner);
+    (times_peer ? peer : runner)->stride = order->run.stride;
+    if (run_batch(runner, count, err) != 0 || (order->run.checks && check_data(runner, err) != 0))
+        return -1;
+    const struct flow *timed = times_peer ? &peer->flow : &runner->flow;
+    const int64_t offset = timed->count == 0 ? 0 : current->machine->clock_offset;
+    cJSON *ticks = runner->row.latency && count > 0 ? pack_times(timed) : NULL;
+    runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)(timed->start + offset),
+                                                .end = (uint64_t)(timed->end + offset),
+                                                .cpu = current->pid - FIRST_PID,
+                                                .cpu_share = 1,
+                                                .ticks = ticks,
+                                                .ns_per_tick = 1,
+                                                .marks = timed->marks});
+    cJSON_Delete(ticks);
+    return 0;
+}
+
+static int handle_coll_run(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct flow *slowest = &runner->flow;
+    if (run_batch(runner, order->coll_run.count, err) != 0)
+        return -1;
+    for (size_t i = 0; i < runner->team->size && runner->rank == 0; i++)
+        if (runner->team->members[i]->flow.end > slowest->end)
+            slowest = &runner->team->members[i]->flow;
+    cJSON *longest = runner->rank == 0 ? pack_times(slowest) : NULL;
+    runner->reply =
+        MSG_ENCODE(MSG_COLL_RAN, .coll_ran = {(uint64_t)(slowest->end - slowest->start),
+                                              (uint64_t)(runner->flow.end - runner->flow.start),
+                                              current->pid - FIRST_PID, longest});
+    cJSON_Delete(longest);
+    return 0;
+}
+
+static int handle_verify(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    if (barrier(runner, err) != 0 || check_data(runner, err) != 0)
+        return -1;
+    cJSON *transports = cJSON_CreateArray();
+    json_push_format(transports, "tcp/%s", runner->device);
+    runner->reply = MSG_ENCODE(MSG_VERIFIED, .verified.route = {transports, 1});
+    cJSON_Delete(transports);
+    return 0;
+}
+
+static int handle_drain(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    return barrier(role, err);
+}
+
+static int handle_nothing(void *role, const struct message *order, struct error *err)
+{
+    (void)role, (void)order, (void)err;
+    return 0;
+}
+
+static const struct msg_handler handlers[] = {
+    {MSG_DESCRIBE, ANY_STATE, handle_describe},
+    {MSG_TAKE_TURNS, ANY_STATE, handle_nothing},
+    {MSG_OPEN, ANY_STATE, handle_open},
+    {MSG_COLL_OPEN, ANY_STATE, handle_open},
+    {MSG_CONNECT, ANY_STATE, handle_connect},
+    {MSG_COLL_CONNECT, ANY_STATE, handle_connect},
+    {MSG_ROW, ANY_STATE, handle_row},
+    {MSG_COLL_ROW, ANY_STATE, handle_row},
+    {MSG_RUN, ANY_STATE, handle_run},
+    {MSG_COLL_RUN, ANY_STATE, handle_coll_run},
+    {MSG_VERIFY, ANY_STATE, handle_verify},
+    {MSG_COLL_VERIFY, ANY_STATE, handle_verify},
+    {MSG_DRAIN, ANY_STATE, handle_drain},
+    {MSG_COLL_DRAIN, ANY_STATE, handle_drain},
+    {0},
+};
+
+/* After a failure it waits to be ended, as a real one does. */
+static int run_runner(void *argument)
+{
+    struct runner *runner = argument;
+    for (cJSON *order = NULL;
+         channel_await(&runner->channel, NEVER, &order, &(struct error){0}) > 0;) {
+        struct error err = {0};
+        runner->reply = NULL;
+        if (msg_dispatch(handlers, ANY_STATE, runner, order, &err) != 0)
+            runner->reply = parts_error_frame(&err);
+        cJSON_Delete(order);
+        if (runner->has_crashed)
+            return 128 + SIGABRT;
+        channel_send(&runner->channel, runner->reply != NULL ? runner->reply : MSG_ENCODE(MSG_DONE),
+                     NEVER, &(struct error){0});
+        while (err.kind != ERROR_NONE)
+            task_wait(NEVER);
+    }
+    return 0;
+}
+
+static void on_end(void *argument)
+{
+    struct runner *runner = argument;
+    flow_cancel(&runner->flow);
+    for (size_t i = 0; runner->team != NULL && i < runner->team->size; i++)
+        if (runner->team->members[i] != NULL)
+            task_wake(runner->team->members[i]->task, virtual_now);
+}
+
+int simulated_runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
+                               const char *cpus, struct job *job, struct error *err)
+{
+    (void)cpus, (void)err;
+    const char *device = json_text(settings, "UCX_NET_DEVICES");
+    if (job != NULL || runners->count != 0)
+        simulation_fail("runners are started for a transfer, or beside others");
+    runners->has_died = false;
+    for (; runners->count < count; runners->count++) {
+        struct process *process = &runners->processes[runners->count];
+        struct runner *runner = json_zeroed(1, sizeof(*runner));
+        int fds[2];
+        runner->task = task_start(current, TASK_RUNNER, current->machine, run_runner, runner);
+        runner->task->on_end = on_end;
+        runner->settings = cJSON_Duplicate(settings, true);
+        text_append(runner->device, sizeof(runner->device), "%s",
+                    device[0] == '\0' ? "eth0" : device);
+        socket_pair((struct task *[]){current, runner->task}, fds);
+        *process = (struct process){runner->task->pid,
+                                    .shm = mmap(NULL, sizeof(*process->shm), PROT_READ | PROT_WRITE,
+                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+        channel_open(&process->channel, fds[0], CHANNEL_LIMIT);
+        channel_open(&runner->channel, fds[1], CHANNEL_LIMIT);
+    }
+    return 0;
+}
+
+/* A real runner keeps its counter up to date. Here that is done when the counter is read. */
+uint64_t simulated_runner_set_progress(const struct runner_set *runners)
+{
+    for (size_t i = 0; i < runners->count; i++) {
+        const struct task *task = task_with_pid(runners->processes[i].pid);
+        const struct runner *runner = task == NULL ? NULL : task->argument;
+        if (runner == NULL || runner->team == NULL || runner->team->joined < runner->team->size)
+            continue;
+        atomic_store_explicit(&runners->processes[i].shm->progress,
+                              runner->team->arrivals + flow_progress(&runner->flow) +
+                                  flow_progress(&next_of(runner)->flow),
+                              memory_order_relaxed);
+    }
+    return real_runner_set_progress(runners);
+}

@@ -1,0 +1,283 @@
+/* What a task learns of its machine, and how it starts and ends other tasks. */
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <wordexp.h>
+
+#include "cmd/commands.h"
+#include "lib/ucx/segment.h"
+#include "src/base/child.h"
+#include "src/base/identity.h"
+#include "src/base/process.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/base/version.h"
+#include "src/config/counters.h"
+#include "src/config/host.h"
+#include "src/measure/machine.h"
+#include "src/net/handshake.h"
+#include "src/net/ssh.h"
+#include "tests/simulation/simulation.h"
+
+REPLACE(child_start);
+REPLACE(clock_getcpuclockid);
+REPLACE(clock_gettime);
+REPLACE(counters_read);
+REPLACE(host_describe);
+REPLACE(identity_own);
+REPLACE(kill);
+REPLACE(machine_probe);
+REPLACE(nanosleep);
+REPLACE(process_fork);
+REPLACE(sched_getcpu);
+REPLACE(segment_remove_orphans);
+REPLACE(setenv);
+REPLACE(signals_check);
+REPLACE(signals_reraise);
+REPLACE(signals_resumed);
+REPLACE(ssh_answer);
+REPLACE(ssh_start);
+REPLACE(time);
+REPLACE(usleep);
+REPLACE(waitid);
+REPLACE(waitpid);
+
+#define START_TIME INT64_C(1800000000) /* 2027-01-15T08:00:00Z */
+#define DEFAULT_LOGIN_NS (10 * NS_PER_MS)
+
+enum {
+    SSH_FAILED = 255,
+    COUNTER_RISE = 20,
+};
+
+/* The number of a task's processor clock is that of the task. */
+int simulated_clock_getcpuclockid(pid_t pid, clockid_t *clock)
+{
+    *clock = pid;
+    return task_with_pid(pid) == NULL;
+}
+
+int simulated_clock_gettime(clockid_t clock, struct timespec *time)
+{
+    const int64_t ns = clock >= FIRST_PID        ? scenario_cpu_time(task_with_pid(clock))
+                       : clock == CLOCK_REALTIME ? virtual_now + START_TIME * NS_PER_S
+                                                 : virtual_now + current->machine->clock_offset;
+    *time = (struct timespec){ns / NS_PER_S, ns % NS_PER_S};
+    return 0;
+}
+
+time_t simulated_time(time_t *copy)
+{
+    const time_t now = START_TIME + virtual_now / NS_PER_S;
+    return copy == NULL ? now : (*copy = now);
+}
+
+int simulated_nanosleep(const struct timespec *span, struct timespec *left)
+{
+    (void)left;
+    task_sleep(span->tv_sec * NS_PER_S + span->tv_nsec);
+    return 0;
+}
+
+int simulated_usleep(useconds_t us)
+{
+    task_sleep(us * NS_PER_US);
+    return 0;
+}
+
+int simulated_sched_getcpu(void)
+{
+    return 0;
+}
+
+void simulated_segment_remove_orphans(bool (*is_dead)(pid_t pid))
+{
+    (void)is_dead;
+}
+
+const cJSON *simulated_identity_own(void)
+{
+    return current->machine->identity;
+}
+
+cJSON *simulated_host_describe(const char *role)
+{
+    cJSON *host = cJSON_Parse("{\"role\":\"\",\"hostname\":\"\",\"ucxtool\":\"" UCXTOOL_VERSION
+                              "\",\"ucx\":\"1.22.0\",\"kernel\":\"none\",\"cpu\":\"simulated\","
+                              "\"affinity\":\"0-63\",\"gpu\":null,\"ucx_config\":{},"
+                              "\"ucx_config_files\":[]}");
+    json_set_text(host, "role", role);
+    json_set_text(host, "hostname", current->machine->name);
+    return host;
+}
+
+struct machine_speed simulated_machine_probe(void)
+{
+    return (struct machine_speed){.cache_line_ns = 50, 1e10, 100};
+}
+
+cJSON *simulated_counters_read(const cJSON *devices)
+{
+    cJSON *readings = cJSON_CreateObject();
+    const cJSON *name = NULL;
+    cJSON_ArrayForEach (name, devices) {
+        const struct site site = {current->machine, .device = json_as_text(name)};
+        cJSON *counters = json_set(readings, site.device, cJSON_CreateObject());
+        for (const struct rule *rule = scenario_rules(EFFECT_COUNTER); rule != NULL;
+             rule = rule->next)
+            json_set_count(counters, rule->text,
+                           virtual_now >= rule->start && rule_covers(rule, &site) ? COUNTER_RISE
+                                                                                  : 0);
+    }
+    return readings;
+}
+
+/* The real signals belong to the first task. */
+int simulated_signals_check(struct error *err)
+{
+    return current->pid == FIRST_PID ? real_signals_check(err) : 0;
+}
+
+void simulated_signals_reraise(void)
+{
+}
+
+bool simulated_signals_resumed(void)
+{
+    const bool was_stopped = current->was_stopped;
+    current->was_stopped = false;
+    return was_stopped;
+}
+
+static char **copy_environment(void)
+{
+    size_t count = 0;
+    while (environ[count] != NULL)
+        count++;
+    return memcpy(json_zeroed(count + 1, sizeof(char *)), environ, count * sizeof(char *));
+}
+
+/* The C library reuses its own array in the next call, which another task may make. */
+int simulated_setenv(const char *name, const char *value, int replaces)
+{
+    const int result = real_setenv(name, value, replaces);
+    environ = copy_environment();
+    return result;
+}
+
+pid_t simulated_process_fork(int *socket_fd, struct error *err)
+{
+    (void)socket_fd, (void)err;
+    simulation_fail("a fork is not simulated; start the other ends with --ssh");
+}
+
+/* To kill ssh does not end what it has started on another machine. */
+int simulated_kill(pid_t pid, int number)
+{
+    struct task *task = task_with_pid(abs(pid));
+    if (task == NULL)
+        simulation_fail("a signal was sent to the unknown process %d", pid);
+    if (number != SIGCONT && task->role == TASK_SUPERVISOR)
+        task->has_lost_login = true;
+    else if (number != SIGCONT)
+        task_kill(task);
+    return 0;
+}
+
+pid_t simulated_waitpid(pid_t pid, int *wait_status, int options)
+{
+    const struct task *task = task_with_pid(pid);
+    while (!task->has_ended && !task->has_lost_login) {
+        if ((options & WNOHANG) != 0)
+            return 0;
+        task_sleep(NS_PER_MS);
+    }
+    if (wait_status != NULL)
+        *wait_status = task->has_ended ? task->wait_status : SIGKILL;
+    return pid;
+}
+
+int simulated_waitid(idtype_t type, id_t pid, siginfo_t *info, int options)
+{
+    (void)type;
+    const struct task *task = task_with_pid((pid_t)pid);
+    const bool has_exited = WIFEXITED(task->wait_status);
+    if ((options & WSTOPPED) != 0 ? scenario_stopped_until(task) > virtual_now : task->has_ended) {
+        info->si_pid = task->pid;
+        info->si_code = has_exited ? CLD_EXITED : CLD_KILLED;
+        info->si_status = has_exited ? WEXITSTATUS(task->wait_status) : WTERMSIG(task->wait_status);
+    }
+    return 0;
+}
+
+static int run_login(void *fd)
+{
+    (void)fd;
+    const struct site site = {.from = current->machine};
+    task_sleep((int64_t)scenario_value(EFFECT_LOGIN, &site, DEFAULT_LOGIN_NS));
+    return scenario_find(EFFECT_UNREACHABLE, &site) != NULL ? SSH_FAILED : cmd_peer();
+}
+
+int simulated_ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options *options,
+                        const struct address *address, bool unattended, struct error *err)
+{
+    (void)err;
+    int *fds = json_zeroed(2, sizeof(int));
+    struct task *task =
+        task_start(NULL, TASK_SUPERVISOR, machine_named(address->host), run_login, &fds[1]);
+    socket_pair((struct task *[]){current, task}, fds);
+    *ssh = (struct ssh){task->pid, .errors = -1, *address,
+                        options,   unattended,   .started_at = clock_ns()};
+    channel_open(channel, fds[0], CHANNEL_LIMIT);
+    return 0;
+}
+
+cJSON *simulated_ssh_answer(struct channel *channel, struct error *err)
+{
+    static const char greeting[] = SSH_GREETING;
+    cJSON *frame = MSG_ENCODE(
+        MSG_READY, .ready = {handshake_own_version(), identity_own(), "", "eth0", false, ""});
+    channel_open(channel, *(const int *)current->argument, CHANNEL_LIMIT);
+    send(channel->fd, greeting, sizeof(greeting) - 1, 0);
+    channel_send(channel, frame, NEVER, err);
+    return channel_await(channel, clock_ns() + SSH_FIRST_FRAME_NS, &frame, err) > 0 ? frame : NULL;
+}
+
+/* The only commands are those of ucxtool itself, after any NAME=VALUE and "exec". */
+static int run_command(void *text)
+{
+    wordexp_t words;
+    if (wordexp(text, &words, WRDE_NOCMD) != 0)
+        simulation_fail("the command '%s' needs a real shell", (const char *)text);
+    char **word = words.we_wordv;
+    for (; *word != NULL && (strchr(*word, '=') != NULL || strcmp(*word, "exec") == 0); word++) {
+        char *value = *word;
+        const char *name = strsep(&value, "=");
+        if (value != NULL)
+            simulated_setenv(name, value, true);
+    }
+    return simulation_run_ucxtool((int)words.we_wordc - (int)(word - words.we_wordv), word);
+}
+
+int simulated_child_start(struct child *child, char *command, char *const *environment,
+                          struct error *err)
+{
+    (void)environment, (void)err;
+    struct task *const tasks[] = {current, task_start(current, TASK_COORDINATOR, current->machine,
+                                                      run_command, json_copy_text(command))};
+    int output[2];
+    int errors[2];
+    int end[2];
+    socket_pair(tasks, output);
+    socket_pair(tasks, errors);
+    socket_pair(tasks, end);
+    tasks[1]->environment = copy_environment();
+    tasks[1]->out = socket_stream(output[1]);
+    tasks[1]->errors = socket_stream(errors[1]);
+    *child =
+        (struct child){tasks[1]->pid, -1, output[0], errors[0], end[0], .parent_pipe = {-1, -1}};
+    return 0;
+}
