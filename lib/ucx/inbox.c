@@ -213,12 +213,21 @@ bool inbox_has_received(const struct inbox *inbox)
            ucp_tag_probe_nb(inbox->endpoint->worker->handle, 0, 0, 0, &info) != NULL;
 }
 
-int inbox_advance(struct inbox *inbox, struct error *err)
+static bool take_tagged_until_full(struct inbox *inbox)
 {
-    bool has_moved = !inbox_is_full(inbox) && worker_poll(inbox->endpoint->worker);
+    bool has_taken = false;
     while (inbox->has_tag && inbox->held < FULL && inbox->failure.kind == ERROR_NONE &&
            take_tagged(inbox))
-        has_moved = true;
+        has_taken = true;
+    return has_taken;
+}
+
+/* One poll may bring many tagged messages, which UCX keeps without limit. So those go first. */
+int inbox_advance(struct inbox *inbox, struct error *err)
+{
+    bool has_moved = take_tagged_until_full(inbox);
+    has_moved |= !inbox_is_full(inbox) && worker_poll(inbox->endpoint->worker);
+    has_moved |= take_tagged_until_full(inbox);
     has_moved |= advance_first(inbox);
     return inbox->failure.kind != ERROR_NONE ? error_copy(err, &inbox->failure) : has_moved;
 }
