@@ -20,7 +20,7 @@ enum {
 };
 
 static struct {
-    bool is_over;
+    volatile bool is_over; /* or clang would run the constructor below while it compiles */
     size_t count;
     char paths[MAX_PATHS][PATH_MAX];
     struct error refusal;
