@@ -79,9 +79,10 @@ fuzzers: $(FUZZERS)
 $(FUZZERS): %: %.o $(BUILD)/tests/fuzz/fuzz.o $(BUILD)/tests/fuzz/mutate.o $(CORE)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
+$(BUILD)/tests/fault.so: tests/tools/steady.c
 $(BUILD)/tests/%.so: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
-	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $< -ldl
+	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $(filter %.c,$^) -ldl
 
 $(BUILD)/tests/ucxx-double: $(BUILD)/tests/tools/ucxx-double.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -93,8 +94,9 @@ $(BUILD)/tests/ucp_client_server: $(UCX_EXAMPLE) $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -w -fno-sanitize=all $(LDFLAGS) -o $@ $< $(LIBS)
 
-# Thousands of these run at once, so it links nothing that it can do without.
-$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link: $(BUILD)/tests/%: tests/tools/%.c $(BUILD)/settings
+# These start often, or by the thousand, so they link nothing that they can do without.
+SMALL_TOOLS := $(addprefix $(BUILD)/tests/,simulated-node delay-link seeded-bytes)
+$(SMALL_TOOLS): $(BUILD)/tests/%: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -o $@ $< $(shell $(PKG_CONFIG) --libs libcjson)
 
@@ -132,7 +134,7 @@ $(BUILD)/settings: FORCE
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
 test-programs: all $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
-	$(BUILD)/tests/simulated-node $(BUILD)/tests/delay-link $(BUILD)/tests/registrations.so \
+	$(SMALL_TOOLS) $(BUILD)/tests/registrations.so \
 	$(BUILD)/tests/ucxx-double $(if $(UCX_EXAMPLE),$(BUILD)/tests/ucp_client_server) \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 
@@ -152,7 +154,8 @@ $(BUILD)/relocatable/ucxtool $(BUILD)/relocatable/gpu-copy: $(CORE)
 bundle: all $(BUILD)/relocatable/ucxtool
 	scripts/bundle '$(BUILD)'
 
-bundle-checks: all $(BUILD)/relocatable/ucxtool $(BUILD)/relocatable/gpu-copy $(BUILD)/tests/fault.so
+bundle-checks: all $(BUILD)/relocatable/ucxtool $(BUILD)/relocatable/gpu-copy $(BUILD)/tests/fault.so \
+		$(BUILD)/tests/seeded-bytes
 	scripts/bundle '$(BUILD)' checks
 
 install: all

@@ -64,31 +64,56 @@ load transfer
     local client=$!
     exec 5>ask 6<hear
     echo one >&5
-    read -r -t 20 answer <&6
+    read -r -t "$DEADLINE" answer <&6
     [[ $answer == ONE ]]
     exec 5>&-
     ends_with 0 "$client"
 }
 
-# bats test_tags=timed,not:new-ucx
-@test "--handler-timeout ends a handler and what it started, but not one that waits for the client" {
-    start_listener --handler-timeout 1 --handler 'hang=sleep 300 & echo $! >pid; wait' \
-        --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=yes' --handler 'cat=cat'
-    piped 4 am "$HOST" hang --data x
-    fails_with refused 'killed after 1.00 s.*--handler-timeout'
-    eventually are_gone "$(<pid)"
-    piped 4 am "$HOST" leave --data x
-    eventually are_gone "$(<pid)"
-    piped 4 am "$HOST" flood --data x >/dev/null
-    random_file file 30M
-    { echo start && sleep 1.5 && cat file; } | piped 0 am "$HOST" cat |
-        { sleep 3 && tail -c +7; } | cmp - file
+# bats test_tags=not:new-ucx
+@test "--handler-timeout ends a handler and what it started" {
+    local handler
+    own_clock
+    start_listener --handler-timeout 10 --handler 'hang=sleep 300 & echo $! >pid; wait' \
+        --handler 'leave=sleep 300 & echo $! >pid' --handler 'flood=sleep 300 & echo $! >pid; yes'
+    for handler in hang leave flood; do
+        rm -f pid
+        start_client am "$HOST" "$handler" --data x --timeout 10m >/dev/null
+        eventually test -s pid
+        in_a_hurry ends_with 4 "$CLIENT"
+        fails_with refused 'killed after 10.0 s.*--handler-timeout'
+        eventually are_gone "$(<pid)"
+    done
 }
 
-# bats test_tags=timed
+# bats test_tags=not:new-ucx
+@test "the time in which a handler waits for the client does not count" {
+    own_clock
+    start_listener --handler-timeout 10 --handler 'cat=cat'
+    random_file file 30M
+    mkfifo input output
+    exec 5<>output
+    start_client am "$HOST" cat --timeout 10m <>input >output
+    head -c 1M file >input
+    head -c 1M <&5 >copy
+    pass_time 12
+    background sh -c 'tail -c 29M file >input'
+    head -c 1M <&5 >>copy
+    pass_time 12
+    head -c 28M <&5 >>copy
+    cmp file copy
+}
+
 @test "a handler may take longer than --timeout" {
-    start_listener --timeout 1 --handler 'slow=sleep 2.5; wc -c'
-    [[ $(head -c 30M /dev/zero | piped 0 am "$HOST" slow --timeout 1) == 31457280 ]]
+    own_clock
+    mkfifo gate
+    start_listener --timeout 10 --handler 'slow=touch started; cat gate; wc -c'
+    start_client am "$HOST" slow --timeout 10 < <(head -c 30M /dev/zero) >reply
+    eventually test -e started
+    pass_time 12
+    : >gate
+    ends_with 0 "$CLIENT"
+    [[ $(<reply) == 31457280 ]]
 }
 
 @test "a handler never sees the end of a payload that is cut off or damaged" {
@@ -109,7 +134,7 @@ load transfer
 @test "a killed listener takes all of a handler with it, but not what an earlier one left running" {
     random_file file 12M
     serve_dir --handler 'echo=(sh -c "echo \$\$ >pid; exec cat" >/dev/null; touch acted); true' \
-        --handler 'start=(timeout 60 sh -c "until [ -e killed ]; do sleep 0.02; done"; touch later) >/dev/null 2>&1 &'
+        --handler 'start=(timeout 300 sh -c "until [ -e killed ]; do sleep 0.02; done"; touch later) >/dev/null 2>&1 &'
     piped 0 am "$SERVED" start --data ''
     start_paused am file
     eventually test -s pid

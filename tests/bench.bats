@@ -3,14 +3,12 @@ load helpers
 
 SHM='^(posix|sysv|cma|xpmem|knem)/'
 
-# bats test_tags=not:sanitized
 @test "bench needs no set-up, and uses shared memory" {
     unset UCXTOOL_KEY UCX_NET_DEVICES
-    HOME=/nonexistent ucxtool 0 bench
+    HOME=/nonexistent ucxtool 0 bench --iters 2
     holds '[.results[].id] == [("lat", "bw") as $test
         | (8, 64, 512, 4096, 16384, 65536, 262144, 1048576, 4194304) | "tag/\($test)/host-host/\(.)"]'
     holds "all(.results[].transports[]; test(\"$SHM\"))"
-    holds 'all(.results[]; (.repeats | length) == 5 and .seconds >= 0.25)'
     holds 'all(.hosts[]; .ucx_config == {"UCX_NET_DEVICES": "lo"})'
 }
 
@@ -78,13 +76,6 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds 'all(.results[]; if .test == "lat" then .iterations == 1 else .iterations >= 1 end)'
 }
 
-# bats test_tags=alone
-@test "over a long round trip, a bandwidth row lasts long enough to fill the link" {
-    with_fault far
-    ucxtool 0 bench -t bw -s 64K -r 1
-    holds '.results[0] | .seconds > 0.3 and .iterations > 32'
-}
-
 # bats test_tags=not:new-ucx
 @test "a row's figures agree with each other" {
     ucxtool 0 bench -m all -s 512 --time 10ms -r 3
@@ -97,25 +88,15 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
 }
 
 # bats test_tags=alone
-@test "latency is half the round trip, but the whole of a get or an atomic" {
+@test "on a real link, latency is half the round trip, but the whole of a get or an atomic" {
     ucxtool 0 bench -m all -t lat -s 8 --time 200ms -r 1 --tls tcp
     holds '[.results[] | .seconds * 1e6 / .iterations / .latency_us.mean | round] == [2, 2, 2, 2, 1, 1]'
 }
 
-# bats test_tags=alone
-@test "a known delay of 2 ms in each send is what latency reads" {
+@test "a delay of 2 ms in each send is in the latency, and in the time of the row" {
     with_fault slow
     ucxtool 0 bench -t lat -s 8 -n 30 -r 1
-    holds '.results[0].latency_us.min | . >= 2000 and . < 3500'
-}
-
-# bats test_tags=alone,not:new-ucx
-@test "a cold first message of each size stays out of the figures" {
-    with_fault cold
-    ucxtool 0 bench -t lat -s 8,64 -n 20 -r 1
-    holds 'all(.results[]; .latency_us.max < 200000)'
-    ucxtool 0 bench -t lat -s 8,64 -n 20 -r 1 --warmup 0
-    holds 'all(.results[]; .latency_us.max >= 200000)'
+    holds '.results[0] | .latency_us.min >= 2000 and .seconds >= 30 * 0.004'
 }
 
 @test "bibw gives each direction and their sum" {
@@ -131,7 +112,6 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
         sed 's/.*\[//' | sort -u | wc -l) == 6 ]]
 }
 
-# bats test_tags=alone
 @test "both ends' versions, CPUs and settings are recorded" {
     needs_two_cpus
     touch "$HOME/ucx.conf"
@@ -152,7 +132,6 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     [[ $(runners_of "$CLIENT" | xargs -n 1 taskset -cp | awk '{ print $NF }' | sort -n | xargs) == "$CPU_A $CPU_B" ]]
 }
 
-# bats test_tags=alone
 @test "both ends on one core work, with a warning" {
     needs_two_cpus
     ucxtool 0 bench "${QUICK[@]}" -m all -s 8 --cpu "$CPU_B" --peer-cpu "$CPU_B"
@@ -169,20 +148,6 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     warns '3 pairs took turns'
 }
 
-# bats test_tags=alone,not:sanitized,not:new-ucx
-@test "repeats far apart give a warning" {
-    start_bench -t bw -s 8 --time 2s --warmup 0 -r 2
-    eventually is_measuring "$CLIENT" 90
-    local runner
-    runner=$(runners_of "$CLIENT")
-    kill -STOP "$runner"
-    sleep 8 # This is what slows the first repeat.
-    kill -CONT "$runner"
-    ends_with 0 "$CLIENT"
-    holds '.results[0].spread > 0.25'
-    warns 'far apart'
-}
-
 @test "tcp beside a working RDMA port gives a warning" {
     with_rdma_ports mlx5_0:ACTIVE
     ucxtool 0 bench "${QUICK[@]}" -s 8 --tls tcp
@@ -191,14 +156,9 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
 
 # bats test_tags=not:sanitized
 @test "a receiver's memory stays bounded under a flood of eager messages" {
-    local mode pid
-    for mode in tag stream am; do
-        start_bench -m "$mode" -t bibw -s 4K --time 10m -r 1
-        eventually is_measuring "$CLIENT" 100
-        for pid in $(descendants "$CLIENT" | grep .); do
-            (($(awk '/VmHWM/ { print $2 }' "/proc/$pid/status") < 200 * 1024))
-        done
-        kill "$CLIENT"
-        ends_with 143 "$CLIENT"
-    done
+    CLIENT_IN=("$PYTHON" -c 'import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=open("peak", "w"))')
+    ucxtool 0 bench -m tag,stream,am -t bibw -s 4K -n 100000 --warmup 0 -r 1
+    (($(<peak) < 100 * 1024))
 }

@@ -22,8 +22,15 @@ cat_gives() { # STATUS ARGUMENT...
     local actual=0
     new_report
     rm "$REPORT"
-    timeout -k 5 60 "$UCXTOOL" cat --report "$REPORT" "${@:2}" 2>stderr || actual=$?
+    timeout -k 5 "$DEADLINE" "$UCXTOOL" cat --report "$REPORT" "${@:2}" 2>stderr || actual=$?
     exited_with "$actual" "$@" >&2
+}
+
+# The same with a timeout, which passes once it is connected.
+cat_times_out() { # ARGUMENT...
+    own_clock
+    : >"$EVENTS"
+    AFTER=cat_move in_a_hurry cat_gives 3 "$@" --timeout 10
 }
 
 # Makes a named pipe that never ends.
@@ -34,17 +41,9 @@ open_pipe() {
     exec {held}<>"$1"
 }
 
-is_listening() {
-    [[ -n $(ss -Hltn "sport = $PORT") ]]
-}
-
-is_connected() {
-    [[ -n $(ss -Htn state established "sport = ${HOST#*:}") ]]
-}
-
 @test "data crosses both ways in each mode, in messages of any size" {
-    head -c 5000000 /dev/urandom >left
-    head -c 3000000 /dev/urandom >right
+    random_bytes 5000000 >left
+    random_bytes 3000000 >right
     for mode in stream tag am; do
         for size in 1000 1000000; do
             start_cat -m "$mode" --message-size "$size" --replies $((5000000 / size)) <right >got-left
@@ -88,13 +87,14 @@ is_connected() {
 
     open_pipe silent
     start_cat <silent >got
-    cat_gives 3 "$HOST" --replies 1 --timeout 1s <<<third
+    cat_times_out "$HOST" --replies 1 <<<third
     fails_with peer 'timed out.*did not reply'
 }
 
 @test "an early reply does not cut piped input, and an active message that nothing takes is named" {
     start_cat <<<early >got
-    (echo one; sleep 0.3; echo two) | cat_gives 0 "$HOST" --replies 1
+    # shellcheck disable=SC2094
+    (echo one; eventually test -s reply; echo two) | cat_gives 0 "$HOST" --replies 1 >reply
     ends_with 0 "$SERVER"
     [[ $(<got) == $'one\ntwo' ]]
 
@@ -123,8 +123,9 @@ END
 
 @test "a reply is awaited through its pauses, and one that outlasts the timeout fails" {
     # The pause is the input under test: it is longer than any that cat takes for an end.
+    own_clock
     # shellcheck disable=SC2094
-    start_cat < <(echo one; eventually test -s request; sleep 1.5; echo two) >request
+    start_cat < <(echo one; eventually test -s request; pass_time 3; echo two) >request
     cat_gives 0 "$HOST" <<<request >got
     ends_with 0 "$SERVER"
     [[ $(<got) == $'one\ntwo' ]]
@@ -132,13 +133,13 @@ END
     open_pipe reply
     echo one >reply
     start_cat <reply >request
-    cat_gives 3 "$HOST" --timeout 1s <<<request >got
+    cat_times_out "$HOST" <<<request >got
     fails_with peer 'did not close.*--replies'
     ends_with 3 "$SERVER"
 }
 
 @test "with --replies, further messages are printed, and input that stays open fails" {
-    head -c 5000000 /dev/urandom >reply
+    random_bytes 5000000 >reply
     start_cat <reply
     cat_gives 0 "$HOST" --replies 1 </dev/null >got
     ends_with 0 "$SERVER"
@@ -152,7 +153,7 @@ END
 
     open_pipe input
     start_cat -m tag <<<answer
-    cat_gives 3 "$HOST" -m tag --replies 1 --timeout 1s <input >got
+    cat_times_out "$HOST" -m tag --replies 1 <input >got
     fails_with peer 'the input did not end'
 }
 
@@ -178,7 +179,7 @@ END
     command -v script >/dev/null || skip "needs script(1)"
     open_pipe keyboard
     start_cat <<<hello
-    timeout -k 5 120 script -qec "$(printf '%q ' "$UCXTOOL" cat "$HOST")" /dev/null <keyboard >screen
+    timeout -k 5 "$DEADLINE" script -qec "$(printf '%q ' "$UCXTOOL" cat "$HOST")" /dev/null <keyboard >screen
     ends_with 0 "$SERVER"
     grep -q hello screen
 }
@@ -196,13 +197,14 @@ END
 
 @test "a peer that dies or stops gives status 3" {
     local client
+    own_clock
     for signal in KILL STOP; do
         start_cat </dev/null >/dev/null
-        background "$UCXTOOL" cat "$HOST" --timeout 1s </dev/zero 2>stderr
+        background "$UCXTOOL" cat "$HOST" --timeout 10 </dev/zero 2>stderr
         client=$PID
-        eventually is_connected
+        eventually has_event cat_move "$client"
         kill -s "$signal" "$(runners_of "$SERVER")"
-        ends_with 3 "$client"
+        in_a_hurry ends_with 3 "$client"
         kill -KILL "$SERVER" 2>/dev/null || true
         wait "$SERVER" || true
     done
@@ -212,12 +214,15 @@ END
 @test "a slow reader holds the sender back, and a message that is too large is refused" {
     mkfifo slow
     for mode in stream tag am; do
-        background bash -c 'exec <slow; sleep 1; grep VmHWM "/proc/$(<runner)/status" >peak; wc -c >count'
+        # Reads this small are far slower than the sender.
+        background bash -c 'exec <slow; dd bs=256 count=100K iflag=fullblock status=none >/dev/null
+            grep VmHWM "/proc/$(<runner)/status" >peak; wc -c >count'
         start_cat -m "$mode" </dev/null >slow
         runners_of "$SERVER" >runner
         head -c 200000000 /dev/zero | cat_gives 0 "$HOST" -m "$mode" --message-size 4K --replies 0
         ends_with 0 "$SERVER"
-        eventually grep -qx 200000000 count
+        eventually grep -qx $((200000000 - (25 << 20))) count
+        echo "$mode: $(<peak)"
         (($(tr -dc 0-9 <peak) < 60000))
         rm count
     done
@@ -233,7 +238,7 @@ END
     for mode in stream tag am; do
         closed_port
         background stdbuf -oL "$example" -l 127.0.0.1 -p "$PORT" -c "$mode" >example.out
-        eventually is_listening
+        eventually is_listening "$PORT"
         cat_gives 0 "127.0.0.1:$PORT" -m "$mode" --replies "$replies" < <(printf 'from ucxtool...\0') >got
         eventually grep -q 'from ucxtool' example.out
         (($(wc -c <got) == 16 * replies))
@@ -241,13 +246,13 @@ END
             warns 'a server on a newer UCX may exit'
         else
             # This server waits for the close, so only --replies can tell that it has said all.
-            cat_gives 3 "127.0.0.1:$PORT" -m "$mode" --timeout 1s < <(printf 'from ucxtool...\0') >got
+            cat_times_out "127.0.0.1:$PORT" -m "$mode" < <(printf 'from ucxtool...\0') >got
         fi
         end_process "$PID"
 
         head -c $((16 * replies)) /dev/zero >reply
         start_cat -m "$mode" <reply >got
-        timeout 60 "$example" -a 127.0.0.1 -p "${HOST#*:}" -c "$mode" >example.out
+        timeout "$DEADLINE" "$example" -a 127.0.0.1 -p "${HOST#*:}" -c "$mode" >example.out
         ends_with 0 "$SERVER"
         [[ $(head -c 15 got) == ABCDEFGHIJKLMNO ]]
     done
@@ -286,7 +291,7 @@ END
     cmp header got-right
 
     start_cat </dev/null
-    cat_gives 3 "$HOST" --dialect ucxx --timeout 1s </dev/null
+    cat_gives 3 "$HOST" --dialect ucxx </dev/null
     fails_with peer 'sent no hello'
 }
 

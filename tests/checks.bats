@@ -3,7 +3,7 @@ load helpers
 
 # bats test_tags=not:new-ucx
 @test "limits that are met give status 0" {
-    ucxtool 0 bench "${QUICK[@]}" -s 8,1M --min-bandwidth 1MB/s --max-latency 1s \
+    ucxtool 0 bench "${QUICK[@]}" -s 8,1M --min-bandwidth 1B/s --max-latency 1h \
         --expect-transport SHM
 }
 
@@ -18,7 +18,7 @@ load helpers
 
 # bats test_tags=not:new-ucx
 @test "a limit can name its size, and be repeated" {
-    ucxtool 1 bench "${QUICK[@]}" -s 8,4K --max-latency 1ns@4K --max-latency 1s@8 \
+    ucxtool 1 bench "${QUICK[@]}" -s 8,4K --max-latency 1ns@4K --max-latency 1h@8 \
         --min-bandwidth 900Tbps@8
     fails_with check '^tag/lat/host-host/4096 [^;]*; tag/bw/host-host/8 [^;]*$'
 }

@@ -4,12 +4,13 @@ load helpers
 load reports
 
 @test "two real runs are matched row by row, and a run equals itself" {
+    steady_times
     "$UCXTOOL" bench --time 2ms -t all -s 8,64K -q --report base.json
     ucxtool 0 compare base.json base.json
     holds '[.results[].id] == [$base[0].results[].id] and all(.results[]; .change == 0)
         and .comparison.differences == []' --slurpfile base base.json
     "$UCXTOOL" bench --time 2ms -t all -s 8,64K -q --report new.json --tls tcp
-    "$UCXTOOL" compare base.json new.json >"$REPORT" || (($? == 1))
+    ucxtool 0 compare base.json new.json
     holds 'any(.comparison.differences[]; .what == "transport" and .new == "tcp/lo")'
     holds 'any(.comparison.differences[]; [.what, .base, .new, .count] == ["UCX_TLS", null, "tcp", 2])'
 }
@@ -82,8 +83,8 @@ load reports
 
 @test "a failed run never passes, on either side or among good ones" {
     made_report >good.json
-    "$UCXTOOL" bench "${QUICK[@]}" -s 8 --max-latency 1ns >missed.json || true
-    "$UCXTOOL" bench --device nosuch0 >broken.json || true
+    run -1 "$UCXTOOL" bench "${QUICK[@]}" -s 8 --max-latency 1ns --report missed.json
+    run -2 "$UCXTOOL" bench --device nosuch0 --report broken.json
     ucxtool 1 compare missed.json missed.json
     fails_with check 'missed.json is of a run that failed: .*above the limit'
     ucxtool 1 compare broken.json good.json
@@ -153,7 +154,7 @@ load reports
 @test "10,000 rows are all judged" {
     made_report '.results = [range(10000) as $n | .results[$n % 18] | .id += "/p\($n)"]' >base.json
     jq -c '.results[9000].repeats[].latency_us.p50 *= 2' base.json >new.json
-    "$UCXTOOL" compare base.json new.json >out.json || (($? == 1))
+    run -1 "$UCXTOOL" compare base.json new.json -q --report out.json
     REPORT=out.json verdicts_are '{regressed: 1, unchanged: 9999}'
 }
 
@@ -182,12 +183,12 @@ END
     warns 'NOTHING WAS DECIDED.*--rounds'
 }
 
-# bats test_tags=alone
 @test "--run takes real commands, several reports from each, and ends what they leave" {
     export UCXTOOL
     local command='sleep 600 & echo $! >>left; echo banner; "$UCXTOOL" bench -n 50 -r 1 -s 8 -t lat
         "$UCXTOOL" bench -n 50 -r 1 -s 8 -t bw'
-    compare_runs --rounds 2 "$command" "$command" --threshold 99%
+    steady_times
+    ucxtool 0 compare --run --rounds 2 "$command" "$command"
     holds '[.results[] | .test, .base.repeats] == ["lat", 2, "bw", 2]'
     # shellcheck disable=SC2046
     eventually are_gone $(<left)

@@ -18,8 +18,9 @@ in_container() {
     ucxtool 0 bench -n 2 -r 1 -m put -t bw -s 80M --tls posix
     ucxtool 0 info
     ucxtool 0 coll --ranks 16 "${BRIEF[@]}" -s 8 --op all_reduce --expect-transport shm
+    steady_times
     for rank in 0 1 2; do
-        start_rank "$rank" 3 mesh -t bw -s 64K -n 5 --tolerance 99.9%
+        start_rank "$rank" 3 mesh -t bw -s 64K -n 5
     done
     ends_with 0 "${RANK_PID[0]}"
     holds '.results | length == 6'

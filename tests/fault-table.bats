@@ -1,17 +1,13 @@
 # Every command that connects x transport x end x fault x moment. Each test takes a sample of its
 # command's rows, and scripts/check-faults takes them all.
 #
-#   FAULT_SAMPLE  rows for each command (default: 5, and 2 with --ssh)
-#   FAULT_SEED    chooses them (scripts/run-tests takes it from the commit)
+#   FAULT_SAMPLE  rows for each command (default: 3)
+#   FAULT_SEED    chooses them (default: the name of the round of CI, or 1)
 #   FAULT_ROWS    only those that match this regular expression, such as 'tcp client KILL'
-# bats file_tags=timed
 load transfer
 load group
 
-TIMEOUT_MS=2000
-AFTER_KILL_MS=2000
-# For a process to clean up and exit once its time has run out.
-TO_EXIT_MS=1000
+FAULT_SEED=${FAULT_SEED:-${TEST_ROUND:-1}}
 
 # What the client is about to send at each moment: the type of a frame, or the Nth piece of payload.
 # Of ranks, the server is rank 0 and the client rank 1.
@@ -55,9 +51,9 @@ rows_of() {
 }
 
 sample() {
-    md5sum <<<"${FAULT_SEED:-1} $BATS_TEST_DESCRIPTION" >seed
+    md5sum <<<"$FAULT_SEED $BATS_TEST_DESCRIPTION" >seed
     LC_ALL=C sort --random-sort --random-source seed | { grep -E "${FAULT_ROWS:-}" || (($? == 1)); } |
-        sed -n "1,${FAULT_SAMPLE:-5}p"
+        sed -n "1,${FAULT_SAMPLE:-3}p"
 }
 
 is_group() {
@@ -81,7 +77,7 @@ launch() {
 
 launch_rank() { # END RANK
     local options=(--op all_reduce)
-    [[ $COMMAND == coll ]] || options=(-t bw --tolerance 99%)
+    [[ $COMMAND == coll ]] || options=(-t bw)
     launch "$1" "$COMMAND" "${options[@]}" -s 64K -n 40 -r 1 --rank "$2" --ranks 2 --rendezvous "$HOST" >"$1.json"
 }
 
@@ -152,7 +148,6 @@ strike() {
     KILL:*) kill -KILL "${PROCESS[$VICTIM]}" ;;
     *) kill "-$FAULT_KIND" -- "-${PROCESS[$VICTIM]}" ;;
     esac
-    STRUCK_AT=${EPOCHREALTIME/[.,]/}
     touch go
 }
 
@@ -161,7 +156,7 @@ mend_link() {
     ip netns exec "$B" nft flush ruleset
 }
 
-# The statuses that the manual gives this end, as a pattern.
+# The status that the manual gives this end.
 expected_of() { # END
     if [[ $1 == "$VICTIM" && $FAULT_KIND == KILL ]]; then
         echo 137
@@ -169,43 +164,36 @@ expected_of() { # END
         echo 130
     elif [[ $COMMAND == mesh && $1 == server ]]; then
         echo 1
-    elif [[ $COMMAND == mesh && $VICTIM == client ]]; then
-        # Rank 0's verdict may still reach it.
-        echo '1|3'
+    elif [[ $COMMAND:$VICTIM:$FAULT_KIND == mesh:client:STOP && $MOMENT != handshake ]]; then
+        # Rank 0's verdict is waiting for it.
+        echo 1
     elif is_transfer && [[ $MOMENT == close ]]; then
         echo 0
-    elif [[ $MOMENT == commit && $1 == server ]]; then
+    elif [[ $MOMENT:$1 == commit:server && $VICTIM:$FAULT_KIND =~ client:INT|server:STOP ]]; then
+        # The order to commit and the client's error come together, and check_data sees which won.
         echo '0|3'
     else
         echo 3
     fi
 }
 
-# Waits for those ends, and notes when each exits, before any check can delay that.
-await_exits() {
-    local end state waiting=1 deadline=$((SECONDS + 60))
-    while ((waiting && SECONDS < deadline)); do
-        waiting=0
-        for end; do
-            [[ -z ${ENDED_AT[${PROCESS[$end]}]:-} ]] || continue
-            read -r _ _ state _ 2>/dev/null <"/proc/${PROCESS[$end]}/stat" || state=Z
-            if [[ $state == Z ]]; then ENDED_AT[${PROCESS[$end]}]=${EPOCHREALTIME/[.,]/}; else waiting=1; fi
-        done
-        sleep 0.02
-    done
-    ((!waiting))
+# A kill must show by itself. For any other fault, the timeout passes.
+await_exit() { # END
+    if [[ $TIMEOUT == 10m ]]; then
+        eventually are_gone "${PROCESS[$1]}"
+    else
+        in_a_hurry eventually are_gone "${PROCESS[$1]}"
+    fi
 }
 
-# collect END MILLISECONDS: it exits that soon after the fault, as it should, and says why.
+# collect END [STATUS]: it exits as it should, and says why.
 collect() {
-    local status=0 took
-    await_exits "$1"
-    took=$(((ENDED_AT[${PROCESS[$1]}] - STRUCK_AT) / 1000))
+    local status=0
+    await_exit "$1"
     wait "${PROCESS[$1]}" || status=$?
     STATUS[$1]=$status
-    echo "    $1: status $status after $took ms; $(tail -n 1 "$1.err")"
-    [[ $status =~ ^(${3:-$(expected_of "$1")})$ ]]
-    ((took <= $2))
+    echo "    $1: status $status; $(tail -n 1 "$1.err")"
+    [[ $status =~ ^(${2:-$(expected_of "$1")})$ ]]
     ((status != 137)) || return 0
     ((status == 0)) || [[ $(tail -n 1 "$1.err") == 'ucxtool: '* ]]
     [[ $(<"$1.err") != *backtrace* ]]
@@ -221,91 +209,79 @@ check_report() { # END STATUS
     holds '.error.kind == {"0": null, "1": "check", "3": "peer", "130": "interrupted"}[$status]' --arg status "$2"
 }
 
-# The server has exited, or is waiting with no connection and no child.
+# The server has exited, or has no connection and no child.
 has_settled() {
     local connections
     ! are_gone "${PROCESS[server]}" || return 0
     connections=$(ip netns exec "$(place_of server)" ss -Htn state established state close-wait 'sport = 13370') &&
-        [[ -z $connections && -z $(descendants "${PROCESS[server]}") ]] && is_asleep "${PROCESS[server]}"
+        [[ -z $connections && -z $(descendants "${PROCESS[server]}") ]]
 }
 
 # A server takes no notice of a client that has not proved the key, and serves the next.
 collect_waiting_server() {
-    local PAUSING=()
+    local PAUSING=() VICTIM=''
     mend_link
-    eventually has_settled
-    if are_gone "${PROCESS[server]}"; then
-        collect server $((10 * TIMEOUT_MS))
-        return
-    fi
+    in_a_hurry eventually has_settled
     rm -f client.json
-    TIMEOUT=30 launch_client
-    VICTIM='' collect client 60000 0
-    VICTIM='' collect server 60000 0
+    local TIMEOUT=10m
+    launch_client
+    collect client 0
+    collect server 0
 }
 
 collect_both() {
-    local survivor=client limit=$((TIMEOUT_MS + TO_EXIT_MS))
+    local survivor=client
     [[ $VICTIM == server ]] || survivor=server
-    [[ $TIMEOUT != 10m ]] || limit=$AFTER_KILL_MS
     if [[ -n $SSHDS ]]; then
-        collect_through_ssh "$limit"
-        return
-    fi
-    if [[ $MOMENT == handshake ]] && ! is_group; then
+        collect_through_ssh
+    elif [[ $MOMENT == handshake ]] && ! is_group; then
         if [[ $FAULT_KIND:$VICTIM == STOP:client ]]; then
-            sleep 2.2 # It outlasts the timeout.
+            in_a_hurry eventually has_settled
             resume_victim
         fi
-        collect client "$limit"
+        collect client
         [[ $FAULT_KIND:$VICTIM != STOP:server ]] || resume_victim
-        if [[ $VICTIM == server && $FAULT_KIND =~ KILL|INT ]]; then collect server "$limit"; else collect_waiting_server; fi
-        return
+        if [[ $VICTIM == server && $FAULT_KIND =~ KILL|INT ]]; then collect server; else collect_waiting_server; fi
+    else
+        collect "$survivor"
+        [[ $FAULT_KIND != STOP ]] || resume_victim
+        collect "$VICTIM"
     fi
-    [[ $FAULT_KIND == STOP ]] || await_exits client server
-    collect "$survivor" "$limit"
-    [[ $FAULT_KIND != STOP ]] || resume_victim
-    collect "$VICTIM" "$limit"
 }
 
-# Only sshd learns the status of the other end, so here that must only be gone in time.
-collect_remote() { # MILLISECONDS
-    local took pid=${PROCESS[server]}
-    await_exits server
-    took=$(((ENDED_AT[pid] - STRUCK_AT) / 1000))
+# Only sshd learns the status of the other end, so here that must only be gone.
+collect_remote() {
+    await_exit server
     STATUS[server]=unknown
-    echo "    server: gone after $took ms"
-    ((took <= $1))
 }
 
-collect_through_ssh() { # MILLISECONDS
+collect_through_ssh() {
     case $FAULT_KIND:$VICTIM:$MOMENT in
     # Until it has the first frame the other end knows no timeout, and waits as long as ssh does.
     STOP:client:handshake)
-        sleep 2.2 # It outlasts the timeout.
+        pass_time 12
         resume_victim
-        collect client 60000 '0|3'
-        collect_remote 60000
+        TIMEOUT=10m collect client 0
+        collect_remote
         ;;
     cut:*:handshake)
-        collect client "$1"
+        collect client
         mend_link
-        collect_remote 60000
+        collect_remote
         ;;
     STOP:client:*)
-        collect_remote "$1"
+        collect_remote
         resume_victim
-        collect client "$1"
+        collect client
         ;;
     STOP:server:*)
-        collect client "$1"
+        collect client
         resume_victim
-        collect_remote "$1"
+        collect_remote
         ;;
     *)
-        await_exits client server
-        collect client "$1"
-        collect_remote "$1"
+        collect client
+        collect_remote
         ;;
     esac
     mend_link
@@ -319,7 +295,6 @@ has_only_sshds() {
 
 resume_victim() {
     kill -CONT -- "-${PROCESS[$VICTIM]}"
-    STRUCK_AT=${EPOCHREALTIME/[.,]/}
 }
 
 # Under status 0 a copy is whole. Otherwise a file is whole or absent, and a stream has a right start.
@@ -327,6 +302,7 @@ check_data() {
     local copy committed=${STATUS[client]}
     is_transfer || return 0
     [[ ${STATUS[server]} != 0 || $COMMAND =~ am|get ]] || committed=0
+    [[ ${STATUS[server]} != 3 || $COMMAND =~ am|get|stream || ! -e data/copy ]]
     for copy in data/copy data/back; do
         if [[ $committed != 0 && $COMMAND =~ stream|am && -e $copy ]]; then
             cmp -n "$(stat -c %s "$copy")" data/file "$copy"
@@ -351,13 +327,12 @@ is_clean() {
 
 try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
     TLS=$1 VICTIM=$2 FAULT_KIND=$3 MOMENT=$4
-    PAUSING=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=pause "PAUSE_AT=$5")
+    PAUSING=(env FAULT=pause "PAUSE_AT=$5")
     HOST=127.0.0.1:13370
     [[ $TLS == shm ]] || HOST=$BIND:13370
-    # A kill must show by itself. But until it has joined, a rank is only one that has yet to come.
-    TIMEOUT=${TIMEOUT_MS}ms
+    # Until it has joined, a rank that was killed is only one that has yet to come.
+    TIMEOUT=10s
     [[ ! $FAULT_KIND =~ KILL|INT ]] || { is_group && [[ $MOMENT == handshake ]]; } || TIMEOUT=10m
-    ENDED_AT=()
     rm -rf paused go port ./*.json data/{copy,back,.ucxtool-*}
 
     if [[ -n $SSHDS ]]; then
@@ -374,7 +349,7 @@ try_row() { # TLS VICTIM FAULT_KIND MOMENT PAUSE_AT
     collect_both
     mend_link
     check_data
-    PATIENCE=5 eventually is_clean || { cat left-over; false; }
+    eventually is_clean || { cat left-over; false; }
 }
 
 # Starts one beside the client, for shared memory, and one on the other host. Sets $SSHDS to a
@@ -391,16 +366,18 @@ start_sshds() {
 survives_faults() { # COMMAND [--ssh]
     local rows row
     COMMAND=$1 SSHDS=''
-    [[ ${2:-} != --ssh ]] || TABLE=$SSH_TABLE FAULT_SAMPLE=${FAULT_SAMPLE:-2}
+    [[ ${2:-} != --ssh ]] || TABLE=$SSH_TABLE
     two_hosts
     own_shared_memory
+    own_clock
+    steady_times
     export TMPDIR=$PWD/tmp
     mkdir data tmp
     random_file data/file 12M
     mapfile -t rows < <(rows_of | sample)
     ((${#rows[@]} > 0)) || skip "no row matches FAULT_ROWS"
     [[ ${2:-} != --ssh ]] || start_sshds
-    echo "FAULT_SEED=${FAULT_SEED:-1} chose these rows. FAULT_ROWS='${rows[0]% *}' would run only the first."
+    echo "FAULT_SEED=$FAULT_SEED chose these rows. FAULT_ROWS='${rows[0]% *}' would run only the first."
     for row in "${rows[@]}"; do
         echo "$*: ${row% *}"
         # shellcheck disable=SC2086 # A row is words.
@@ -418,12 +395,21 @@ survives_faults() { # COMMAND [--ssh]
 @test "faults in get" { survives_faults get; }
 @test "faults in coll" { survives_faults coll; }
 @test "faults in mesh" { survives_faults mesh; }
+# bats test_tags=fabric
 @test "faults in bench --ssh" { survives_faults bench --ssh; }
+# bats test_tags=fabric
 @test "faults in info --ssh" { survives_faults info --ssh; }
+# bats test_tags=fabric
 @test "faults in send --ssh" { survives_faults send --ssh; }
+# bats test_tags=fabric
 @test "faults in put --ssh" { survives_faults put --ssh; }
+# bats test_tags=fabric
 @test "faults in get --ssh" { survives_faults get --ssh; }
+# bats test_tags=fabric
 @test "faults in sync, to a host" { survives_faults sync --ssh; }
+# bats test_tags=fabric
 @test "faults in sync, from a host" { survives_faults pull --ssh; }
+# bats test_tags=fabric
 @test "faults in send --hosts --ssh" { survives_faults chain --ssh; }
+# bats test_tags=fabric
 @test "faults in coll --ssh" { survives_faults coll --ssh; }

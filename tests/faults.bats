@@ -1,9 +1,13 @@
 # Signals, and ends that die, stop or hang.
-load helpers
+load transfer
 
 # The process that attends to the listener's one client.
 supervisor() {
     pgrep -P "$LISTENER"
+}
+
+is_stopped() { # PID
+    read_stat "$1" && [[ ${STAT[0]} == T ]]
 }
 
 has_segment_of() { # PID
@@ -18,15 +22,14 @@ has_segment_of() { # PID
     for signal in INT:130 TERM:143 HUP:129; do
         rm -f paused go
         new_report
-        background "${CLIENT_IN[@]}" "$UCXTOOL" bench -t lat -s 256:8K --time 100ms -r 100 >"$REPORT" 2>stderr
+        background "${CLIENT_IN[@]}" "$UCXTOOL" bench -t lat -s 256:8K --time 1ms -r 100 >"$REPORT" 2>stderr
         CLIENT=$PID
         eventually test -e paused
         mapfile -t family < <(descendants "$CLIENT")
-        touch go
         kill "-${signal%:*}" "$CLIENT"
         ends_with "${signal#*:}" "$CLIENT"
         fails_with interrupted "SIG${signal%:*}"
-        holds '.results | length > 0 and all(.verified)'
+        holds '[.results[].size_bytes] == [256, 512]'
         eventually are_gone "${family[@]}"
     done
 }
@@ -39,16 +42,23 @@ has_segment_of() { # PID
     fails_with interrupted SIGINT
 }
 
-# bats test_tags=alone,not:new-ucx
-@test "a repeat that was paused, for longer than the timeout, is measured again" {
+# bats test_tags=not:new-ucx
+@test "a repeat that was paused is measured again" {
+    local row=(bench -t lat -s 1K -n 20 --warmup 0 -r 1) usual
+    with_fault trace
+    ucxtool 0 "${row[@]}"
+    usual=$(wc -l <calls)
+    rm calls
     CLIENT_IN=(setsid)
-    start_bench -t lat -s 8 --time 1s -r 1 --timeout 2
-    eventually is_measuring "$CLIENT" 50
+    with_fault trace,pause
+    start_bench "${row[@]:1}"
+    eventually test -e paused
     kill -STOP -- "-$CLIENT"
-    sleep 3 # It outlasts the timeout.
     kill -CONT -- "-$CLIENT"
+    touch go
     ends_with 0 "$CLIENT"
-    holds '.results[0].latency_us.max < 1e6'
+    has_lines $((usual + 2 * 20)) calls
+    holds '.results[0].iterations == 20'
 }
 
 @test "a killed client leaves no process behind" {
@@ -61,7 +71,7 @@ has_segment_of() { # PID
     eventually are_gone "${family[@]}"
 }
 
-@test "a killed peer is noticed in every mode, long before the timeout" {
+@test "a killed peer is noticed in every mode, without waiting for the timeout" {
     local tls mode
     start_listener
     for tls in shm tcp; do
@@ -101,41 +111,51 @@ has_segment_of() { # PID
     eventually are_gone "${family[@]}"
 }
 
-# bats test_tags=timed
 @test "a stopped peer times out, and the listener then frees its turn" {
-    start_listener --timeout 2
-    start_bench "$HOST" "${ENDLESS[@]}" -m put --timeout 1
+    own_clock
+    start_listener --timeout 20
+    start_bench "$HOST" "${ENDLESS[@]}" -m put --timeout 10
     kill -STOP "$(supervisor)"
-    ends_with 3 "$CLIENT"
-    fails_with peer 'silent for 1.00 s'
+    in_a_hurry ends_with 3 "$CLIENT"
+    fails_with peer 'silent for 10.0 s'
+    in_a_hurry eventually is_idle
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8
 }
 
-# bats test_tags=timed
 @test "a stopped measuring process is a stall" {
+    own_clock
     start_listener
-    start_bench "$HOST" "${ENDLESS[@]}" --timeout 1
+    start_bench "$HOST" "${ENDLESS[@]}" --timeout 10
     kill -STOP "$(runners_of "$(supervisor)")"
-    ends_with 3 "$CLIENT"
-    fails_with peer 'no progress for 1.00 s'
+    in_a_hurry ends_with 3 "$CLIENT"
+    fails_with peer 'no progress for 10.0 s'
     holds '.error.side == "peer"'
 
-    start_bench "$HOST" "${ENDLESS[@]}" --timeout 1
+    start_bench "$HOST" "${ENDLESS[@]}" --timeout 10
     kill -STOP "$(runners_of "$CLIENT")"
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'a worker process on this end is stopped'
     holds '.error.side == "local"'
 }
 
-# bats test_tags=timed,not:sanitized
-@test "a row that lasts longer than the timeout is no stall" {
-    ucxtool 0 bench -m tag,put,get -t lat,bw -s 8 --time 1.5s -r 1 --timeout 1
+# bats test_tags=alone,not:sanitized
+@test "every loop of a runner shows its progress" {
+    local mode test
+    own_clock
+    for mode in tag put get; do
+        for test in lat bw; do
+            start_bench -m "$mode" -t "$test" -s 8 -n 1000000000 --warmup 0 -r 1 --timeout 10
+            pass_time 12
+            kill "$CLIENT"
+            ends_with 143 "$CLIENT"
+        done
+    done
 }
 
-# bats test_tags=timed
 @test "a hang or an abort inside UCX ends in a message" {
+    own_clock
     with_fault hang
-    ucxtool 3 bench --timeout 1
+    AFTER=hang in_a_hurry ucxtool 3 bench --timeout 10
     fails_with peer 'no progress.*tag lat at 8 B'
     with_fault abort
     ulimit -c 0
@@ -147,8 +167,8 @@ has_segment_of() { # PID
 # bats test_tags=not:new-ucx
 @test "a closed port gives status 3 after the timeout" {
     closed_port
-    ucxtool 3 bench "$HOST" --json --timeout 1
-    fails_with peer "127.0.0.1:$PORT within 1.00 s: Connection refused"
+    ucxtool 3 bench "$HOST" --json --timeout 300ms
+    fails_with peer "127.0.0.1:$PORT within 300 ms: Connection refused"
     holds '.results == []'
 }
 
@@ -156,7 +176,8 @@ has_segment_of() { # PID
 @test "a listener that accepts and says nothing times out" {
     start_listener
     kill -STOP "$LISTENER"
-    ucxtool 3 info "$HOST" --timeout 500ms
+    own_clock
+    AFTER=dial in_a_hurry ucxtool 3 info "$HOST" --timeout 10
     fails_with peer 'said nothing'
 }
 
@@ -185,7 +206,7 @@ has_segment_of() { # PID
     eventually pgrep -P "$PID" --runstates T
     runner=$(pgrep -P "$PID" --runstates T)
     kill -STOP "$PID"
-    eventually grep -q '^State:.T' "/proc/$PID/status"
+    eventually is_stopped "$PID"
     has_segment_of "$runner"
     ucxtool 0 info
     has_segment_of "$runner"

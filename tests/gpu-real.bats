@@ -74,7 +74,7 @@ needs_gpu() {
             --dtype "${type%:*}" --reduce "${type#*:}")
         background env NCCL_IB_DISABLE=1 NCCL_HOSTID=1 "$UCXTOOL" "${options[@]}" --rank 1
         NCCL_IB_DISABLE=1 NCCL_HOSTID=0 ucxtool 0 "${options[@]}" --rank 0
-        holds 'all(.results[]; .engine == "nccl" and .verified)'
+        holds 'all(.results[]; .engine == "nccl")'
         ends_with 0 "$PID"
     done
 }

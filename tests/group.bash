@@ -61,7 +61,7 @@ start_on_nodes() { # COMMAND [ARGUMENT...]
 nodes_end_with() { # STATUS
     local node
     for node in "${!NODE[@]}"; do
-        PATIENCE=120 ends_with "$1" "${RANK_PID[node]}" || return
+        ends_with "$1" "${RANK_PID[node]}" || return
     done
 }
 
@@ -72,7 +72,11 @@ on_nodes() { # STATUS COMMAND [ARGUMENT...]
 
 # Starts an sshd that lets this user in, with $HOME as the home, and points $UCXTOOL_SSH at it.
 start_sshd() { # [ADDRESS]
+    local name passed=''
     [[ -x /usr/sbin/sshd ]] || skip "needs sshd"
+    for name in TMPDIR LD_PRELOAD EVENTS TEST_CLOCK STEADY_NS; do
+        passed+=${!name:+ $name=${!name}}
+    done
     ((EUID != 0)) || mkdir -p /run/sshd
     [[ -n ${1:-} ]] || closed_port
     [[ -e ssh-key ]] || ssh-keygen -q -t ed25519 -N '' -f ssh-key
@@ -80,7 +84,7 @@ start_sshd() { # [ADDRESS]
     background "${LISTENER_IN[@]}" /usr/sbin/sshd -D -e -f /dev/null -h "$PWD/ssh-key" \
         -o "ListenAddress ${1:-127.0.0.1}:${PORT:-22}" -o "AuthorizedKeysFile $PWD/ssh-key.pub" \
         -o 'StrictModes no' -o 'PidFile none' -o 'PasswordAuthentication no' \
-        -o "SetEnv HOME=$HOME ASAN_OPTIONS=${ASAN_OPTIONS:-} UBSAN_OPTIONS=${UBSAN_OPTIONS:-}${TMPDIR:+ TMPDIR=$TMPDIR}" 2>sshd.log
+        -o "SetEnv HOME=$HOME ASAN_OPTIONS=${ASAN_OPTIONS:-} UBSAN_OPTIONS=${UBSAN_OPTIONS:-}$passed" 2>sshd.log
     SSHD=$PID
     export UCXTOOL_SSH="ssh -F /dev/null -p ${PORT:-22} -i '$PWD/ssh-key' -o BatchMode=yes -o LogLevel=ERROR \
         -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o KexAlgorithms=curve25519-sha256"

@@ -25,11 +25,11 @@ run_inner() {
     add_test helper 'ucxtool 1 info || true'
     add_test crash 'ulimit -c 0; background sh -c "kill -SEGV \$\$"; eventually are_gone "$PID"'
     add_test 'no process' 'are_gone || true'
-    add_test 'no row' 'REPORT=rows; echo [] >rows; holds "all(.[]; .verified)"'
+    add_test 'no row' 'REPORT=rows; echo [] >rows; holds "all(.[]; .ok)"'
     add_test 'bad report' 'echo {} >reports/bad.json'
     add_test sound 'head -n 1 <(yes); [[ -z $(false || true) ]]; run -1 false'
     run_inner 1
-    [[ $output == *'not ok a report of the test 11-bad-report'* && $output == *$'\nok 12 sound'* ]]
+    [[ $output == *'not ok a report of the test 3-bad-report'* && $output == *$'\nok 4 sound'* ]]
     [[ ${lines[-1]} == '2 passed, 11 failed, 0 skipped' ]]
 }
 
@@ -43,7 +43,7 @@ run_inner() {
 
 @test "in CI a skip is a failure, unless it is for hardware or the test is for another round" {
     add_test 'package (a+b)' 'skip "needs a package"'
-    add_test hardware 'skip_even_in_ci "needs a GPU"' timed
+    add_test hardware 'skip_even_in_ci "needs a GPU"'
     add_test 'another round' 'skip "needs UCC"' alone,not:system
     run_inner 0
     [[ ${lines[-1]} == '0 passed, 0 failed, 3 skipped' ]]
@@ -63,9 +63,19 @@ run_inner() {
 @test "the linter names each kind of line that cannot fail, or fails by chance" {
     local line
     for line in '! true' 'false && true' '{ false && true; } >file' 'seq 9 | head -n 1' 'seq 9 | grep -Eq 1' \
-        'for name in $(ls); do' 'sleep 1' 'false &'; do
+        'for name in $(ls); do' 'sleep 1' 'cat /dev/urandom' 'ucxtool 0 mesh --tolerance 99%' 'false &'; do
         printf '%s\n' '[[ a && b ]] || (c && d)' "$line" true >lines
         run -1 "$PYTHON" "$ROOT/tests/tools/lint_tests.py" lines
         [[ $output == 'lines:2: '* && ${#lines[@]} == 1 ]]
     done
+}
+
+@test "a folder runs the quick tier, unless another is asked for" {
+    add_test quick true
+    add_test shaped false fabric
+    add_test measured false alone
+    run_inner 0 TEST_TIER=quick
+    [[ ${lines[-1]} == '1 passed, 0 failed, 0 skipped' ]]
+    run_inner 1 TEST_TIER=fabric
+    [[ ${lines[-1]} == '0 passed, 2 failed, 0 skipped' ]]
 }

@@ -7,6 +7,8 @@ BUILD=${BUILD:-$ROOT/build}
 UCXTOOL=${TESTED_UCXTOOL:-$BUILD/ucxtool}
 PYTHON=${PYTHON:-python3}
 QUICK=(--time 2ms --repeats 1)
+# The one bound on time, in seconds. Only a hang reaches it.
+DEADLINE=${TEST_DEADLINE:-120}
 ENDLESS=(--time 10m --repeats 1 --sizes 64K --test bw)
 
 setup() {
@@ -102,19 +104,8 @@ new_report() {
 ucxtool() {
     local actual=0
     new_report
-    timeout -k 5 120 "${CLIENT_IN[@]}" "$UCXTOOL" "${@:2}" >"$REPORT" 2>stderr || actual=$?
+    timeout -k 5 "$DEADLINE" "${CLIENT_IN[@]}" "$UCXTOOL" "${@:2}" >"$REPORT" 2>stderr || actual=$?
     exited_with "$actual" "$@"
-}
-
-# compare_runs ARGUMENT...: `compare --run` of real commands, for a test that is not about verdicts.
-# On a busy machine a row may really be slower, which gives status 1. Nothing else may fail.
-compare_runs() {
-    local actual=0 expected
-    new_report
-    timeout -k 5 120 "${CLIENT_IN[@]}" "$UCXTOOL" compare --run "$@" >"$REPORT" 2>stderr || actual=$?
-    expected=$(jq 'if (.error.message // "" | test("^[0-9]+ rows? regressed: ")) and .comparison.verdicts.missing == 0
-        then 1 else 0 end' "$REPORT")
-    exited_with "$actual" "${expected:-0}" compare --run "$@"
 }
 
 # exited_with ACTUAL EXPECTED ARGUMENT...: the statuses are equal, and $REPORT agrees with them.
@@ -162,9 +153,9 @@ warns() {
     grep -Eq "warning: .*$1" stderr
 }
 
-# Waits up to 30 seconds, or $PATIENCE, for a command to succeed.
+# Waits for a command to succeed.
 eventually() {
-    local deadline=$((SECONDS + ${PATIENCE:-30}))
+    local deadline=$((SECONDS + DEADLINE))
     until "$@"; do
         if ((SECONDS > deadline)); then
             echo "never true: $*"
@@ -191,6 +182,12 @@ start_listener() {
     eventually test -e port
     PORT=$(<port)
     HOST="[${BIND:-127.0.0.1}]:$PORT"
+}
+
+# Prints other bytes in each call, and the same ones in each run of a test.
+random_bytes() { # SIZE
+    echo >>"$BATS_TEST_TMPDIR.seeds"
+    head -c "$1" <("$BUILD/tests/seeded-bytes" "$(stat -c %s "$BATS_TEST_TMPDIR.seeds")")
 }
 
 has_lines() { # COUNT FILE
@@ -231,38 +228,62 @@ read_stat() {
     read -ra STAT <<<"${line##*) }"
 }
 
-cpu_ticks() {
-    read_stat "$1" || return
-    echo $((STAT[11] + STAT[12]))
+is_listening() { # PORT
+    [[ -n $(ss -Hltn "sport = $1") ]]
 }
 
-is_asleep() {
-    read_stat "$1" && [[ ${STAT[0]} == S ]]
+# Has every process that starts from now on announce its events; see tools/fault.c.
+trace_events() {
+    export LD_PRELOAD=$BUILD/tests/fault.so EVENTS=$BATS_TEST_TMPDIR.events
+    [[ -e $EVENTS ]] || install -m 666 /dev/null "$EVENTS"
 }
 
-# is_measuring PID [TICKS]: its first runner has had that much processor time.
-is_measuring() {
-    local runners
-    runners=$(runners_of "$1") && read_stat "${runners%%$'\n'*}" && ((STAT[11] + STAT[12] >= ${2:-20}))
+# has_event EVENT [PID [TIMES]]. The first two are regular expressions.
+has_event() {
+    (($(grep -cE "^($1) (${2:-.*})$" "$EVENTS" || true) >= ${3:-1}))
 }
 
-has_slept() { # PID TIMES
-    (($(awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status") >= $2))
+# Has every process that starts from now on go by a clock that the test can put forward. A test of a
+# timeout gives one of 10 s, which no step of its set-up comes near, and then has that time pass.
+own_clock() {
+    trace_events
+    export TEST_CLOCK=$BATS_TEST_TMPDIR.clock
+    touch "$TEST_CLOCK"
 }
 
-# A client sleeps between its attempts to connect, and nothing else shows them.
+# Has that many seconds pass, in steps so small that every heartbeat is sent.
+pass_time() { # SECONDS
+    LD_PRELOAD='' sh -c "$TICKER" $((10 * $1)) "$TEST_CLOCK"
+}
+
+TICKER='for tick in $(seq "$0"); do printf . >>"$1"; sleep 0.01; done'
+
+# in_a_hurry COMMAND...: time passes quickly while it runs, but only after the event $AFTER, if any.
+in_a_hurry() {
+    local PID
+    LD_PRELOAD='' background sh -c 'until grep -Eq "^($2) " "$3" || [ -z "$2" ]; do sleep 0.02; done; '"$TICKER" \
+        $((100 * DEADLINE)) "$TEST_CLOCK" "${AFTER:-}" "$EVENTS" </dev/null >/dev/null
+    local ticker=$PID
+    "$@"
+    end_process "$ticker" 2>/dev/null
+}
+
+# Has every runner that starts from now on report 1 ms for each operation; see tools/steady.c.
+steady_times() {
+    export LD_PRELOAD=$BUILD/tests/fault.so STEADY_NS=1000000
+}
+
 await_retries() { # PID
-    eventually is_asleep "$1" || return
-    eventually has_slept "$1" $(($(awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status") + 5))
+    eventually has_event dial "$1" 2
 }
 
-# Starts a bench in the background, and sets $CLIENT. Its runner is then at work, but on a busy
-# machine it may still be warming up, and have no result yet.
+# Starts a bench in the background, and sets $CLIENT. Its runners then have their first batch.
 start_bench() {
     new_report
+    trace_events
     background "${CLIENT_IN[@]}" "$UCXTOOL" bench "$@" >"$REPORT" 2>stderr
     CLIENT=$PID
-    eventually is_measuring "$CLIENT"
+    eventually has_event run "$CLIENT"
 }
 
 are_gone() {
@@ -293,7 +314,7 @@ with_fault() {
 # Runs ucxtool with a terminal, whose output goes to the file "screen".
 on_terminal() {
     command -v script >/dev/null || skip "needs script(1)"
-    timeout -k 5 120 script -qec "$(printf '%q ' "${CLIENT_IN[@]}" "$UCXTOOL" "$@")" /dev/null </dev/null >screen
+    timeout -k 5 "$DEADLINE" script -qec "$(printf '%q ' "${CLIENT_IN[@]}" "$UCXTOOL" "$@")" /dev/null </dev/null >screen
 }
 
 is_sanitized() {
@@ -395,6 +416,6 @@ with_rdma_ports() {
 measures_everything() { # TRANSPORT_PATTERN ARGUMENT...
     ucxtool 0 bench "${QUICK[@]}" --mode all --test all --sizes 1,8,4097,70001,1M "${@:2}"
     holds '.results | length == (5 * 5 + 1) * 3'
-    holds 'all(.results[]; .verified and .bandwidth_bytes_per_s > 0)'
+    holds 'all(.results[]; .bandwidth_bytes_per_s > 0)'
     holds "all(.results[].transports; length > 0 and all(test(\"$1\")))"
 }

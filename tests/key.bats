@@ -25,6 +25,13 @@ load helpers
     XDG_CONFIG_HOME=$PWD/elsewhere ucxtool 0 info "$HOST"
 }
 
+@test "a stored key is kept as it is" {
+    unset UCXTOOL_KEY
+    install -D -m 600 "$ROOT/tests/samples/key-format1" "$HOME/.config/ucxtool/key"
+    "$UCXTOOL" key | cmp - "$ROOT/tests/samples/key-format1"
+    cmp "$HOME/.config/ucxtool/key" "$ROOT/tests/samples/key-format1"
+}
+
 @test "--key-file comes before the environment, and opens as editors save it" {
     install -m 600 "$ROOT/tests/samples/key-format1" sample
     start_listener --key-file sample

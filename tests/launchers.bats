@@ -18,7 +18,7 @@ leaves_no_rendezvous_file() {
     [[ -z $(find "$HOME" -name 'job-*') ]]
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=fabric
 @test "Open MPI's mpirun starts 1, 2, 3, 4 and 7 ranks, which give one report" {
     local ranks
     for ranks in 1 2 3 4 7; do
@@ -27,20 +27,21 @@ leaves_no_rendezvous_file() {
         holds ".results[0].ranks == $ranks"
     done
     under_open_mpi 2
-    ucxtool 0 mesh -t bw --tolerance 99%
+    steady_times
+    ucxtool 0 mesh -t bw
     leaves_no_rendezvous_file
     on_terminal "${SMALL[@]}"
     grep -q 'all_reduce (sum)' screen
 }
 
-# bats test_tags=not:new-ucx
+# bats test_tags=fabric,not:new-ucx
 @test "a failure is reported before mpirun ends the job" {
     under_open_mpi 4
     ucxtool 1 "${SMALL[@]}" --max-latency 1ns
     holds '.error.kind == "check"'
 }
 
-# bats test_tags=not:new-ucx
+# bats test_tags=fabric,not:new-ucx
 @test "a launcher's count and --ranks must agree" {
     under_open_mpi 4
     run -2 "${CLIENT_IN[@]}" "$UCXTOOL" "${SMALL[@]}" --ranks 2
@@ -62,7 +63,7 @@ keeps_jobs_apart() {
     leaves_no_rendezvous_file
 }
 
-# bats test_tags=not:new-ucx,not:sanitized
+# bats test_tags=fabric,not:new-ucx
 @test "jobs that run at once keep apart, under Open MPI and under MPICH" {
     under_open_mpi 3
     ucxtool 0 "${SMALL[@]}"
@@ -72,7 +73,7 @@ keeps_jobs_apart() {
     keeps_jobs_apart
 }
 
-# bats test_tags=not:new-ucx
+# bats test_tags=fabric,not:new-ucx
 @test "two jobs of MPICH have different names, even if a wrapper has closed PMI_FD" {
     command -v mpiexec.hydra >/dev/null || skip "needs MPICH"
     needs_namespaces
@@ -101,6 +102,7 @@ launched_end_with() { # STATUS
 # bats test_tags=not:new-ucx
 @test "what an interrupted job of the same name has left does not disturb the next" {
     local job=(OMPI_COMM_WORLD_RANK= OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=7) signal
+    trace_events
     for signal in KILL STOP; do
         start_launched 0 "${job[@]}"
         eventually compgen -G "$HOME/.cache/ucxtool/job-*"
@@ -210,7 +212,7 @@ node_is_idle() {
     [[ $("${SLURM_IN[@]}" sinfo -h -o %t 2>/dev/null) == idle ]]
 }
 
-# bats test_tags=not:new-ucx,not:sanitized
+# bats test_tags=fabric,not:new-ucx
 @test "a real srun starts 1, 2, 3, 4 and 7 ranks" {
     local ranks
     start_slurm
@@ -220,7 +222,8 @@ node_is_idle() {
         holds ".results[0].ranks == $ranks"
     done
     CLIENT_IN=("${SLURM_IN[@]}" srun --mpi=pmi2 -n 2)
-    ucxtool 0 mesh -t bw --tolerance 99%
+    steady_times
+    ucxtool 0 mesh -t bw
     [[ ! -e $HOME/.cache ]]
     ucxtool 2 "${SMALL[@]}" --ranks 3
     new_report

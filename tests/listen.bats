@@ -1,4 +1,4 @@
-load helpers
+load transfer
 
 served() {
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 "$@"
@@ -31,6 +31,7 @@ served() {
 # bats test_tags=not:new-ucx
 @test "a client that starts first retries until the listener is there" {
     closed_port
+    trace_events
     new_report
     background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 >"$REPORT" 2>stderr
     CLIENT=$PID
@@ -72,40 +73,39 @@ served() {
     [[ ! -e second ]]
 }
 
-is_at_rest() {
-    has_lines 1 "$LOG" && [[ -z $(descendants "$LISTENER") ]] && is_asleep "$LISTENER"
-}
-
 # bats test_tags=not:new-ucx
-@test "while idle it never wakes, and keeps nothing of past clients" {
-    local descriptors before
+@test "while idle it waits with no deadline, and keeps nothing of past clients" {
+    local descriptors
+    trace_events
     start_listener
+    eventually has_event idle "$LISTENER"
     descriptors=$(find "/proc/$LISTENER/fd" | wc -l)
+    : >"$EVENTS"
     served
-    eventually is_at_rest
-    before=$(grep ctxt_switches "/proc/$LISTENER/status")
-    sleep 1.5 # This is the idle time.
-    [[ $(grep ctxt_switches "/proc/$LISTENER/status") == "$before" ]]
-    [[ $(find "/proc/$LISTENER/fd" | wc -l) == "$descriptors" && -z $(descendants "$LISTENER") ]]
+    eventually is_at_rest "$descriptors"
 }
 
-# bats test_tags=timed
+is_at_rest() { # DESCRIPTORS
+    has_event idle "$LISTENER" && [[ -z $(descendants "$LISTENER") && $(find "/proc/$LISTENER/fd" | wc -l) == "$1" ]]
+}
+
 @test "measurements queue and say so, for longer than the timeout, while info does not wait" {
     local first waiting
-    start_listener --timeout 1
+    own_clock
+    start_listener --timeout 10
     start_bench "$HOST" "${ENDLESS[@]}"
     first=$CLIENT
     ucxtool 0 info "$HOST"
     new_report
-    background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 --timeout 1 >"$REPORT" 2>waiting.err
+    background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8 --timeout 10 >"$REPORT" 2>waiting.err
     waiting=$PID
     eventually grep -q queued waiting.err
-    sleep 2 # It outlasts the timeout.
+    pass_time 12
     run -1 runners_of "$waiting"
     kill "$first"
     ends_with 143 "$first"
     ends_with 0 "$waiting"
-    holds '.queued_seconds >= 2 and any(.warnings[]; test("queued"))'
+    holds '.queued_seconds >= 12 and any(.warnings[]; test("queued"))'
 }
 
 # bats test_tags=not:new-ucx
@@ -114,7 +114,7 @@ is_at_rest() {
     start_listener
     for _ in {1..8}; do
         new_report
-        background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8:64K >"$REPORT" 2>stderr
+        background "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -s 8,64K >"$REPORT" 2>stderr
         clients+=("$PID")
     done
     for pid in "${clients[@]}"; do
@@ -132,15 +132,16 @@ is_at_rest() {
     fails_with refused 'max-clients'
 }
 
-# bats test_tags=timed
 @test "a killed or stopped client does not block the next" {
     local signal tls
-    start_listener --timeout 1
+    own_clock
+    start_listener --timeout 10
     for signal in KILL STOP; do
         for tls in shm tcp; do
             start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get
             rm "$REPORT"
             kill "-$signal" "$CLIENT"
+            in_a_hurry eventually is_idle
             served
             kill -KILL "$CLIENT" 2>/dev/null || true
         done
@@ -148,27 +149,28 @@ is_at_rest() {
     REPORT=$LOG holds '[.[].error.kind] == [range(4) | "peer", null]' --slurp
 }
 
-# bats test_tags=timed
 @test "a stalled client with a long timeout of its own does not block the next" {
-    start_listener --timeout 1
+    own_clock
+    start_listener --timeout 10
     start_bench "$HOST" "${ENDLESS[@]}" --timeout 1h
     kill -STOP "$(runners_of "$CLIENT")"
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'no progress'
     served
 }
 
-# bats test_tags=timed,not:new-ucx
+# bats test_tags=not:new-ucx
 @test "strangers that talk nonsense or say nothing do not harm it" {
     local bytes
-    start_listener --timeout 1
+    own_clock
+    start_listener --timeout 10
     for bytes in '' 'GET / HTTP/1.0\r\n\r\n' 'UCXT\xff\xff\xff\xff' 'UCXT\0\0\0\2{}' 'UCXT\0\0\1\0{'; do
         exec 9<>"/dev/tcp/127.0.0.1/$PORT"
         # In one write, since the listener may hang up after the first.
         printf '%b' "$bytes" >nonsense
         cat nonsense >&9
         # The listener hangs up, at the latest after its timeout.
-        run timeout 20 cat <&9
+        in_a_hurry run timeout "$DEADLINE" cat <&9
         ((status != 124))
         exec 9>&-
     done
@@ -176,14 +178,13 @@ is_at_rest() {
     has_lines 1 "$LOG"
 }
 
-# bats test_tags=timed
 @test "a client with the key that talks nonsense is told so, and does not harm it" {
     local act
     start_listener
     for act in no-request:unexpected unknown-frame:unexpected no-such-runner:'no worker process' \
         too-many-runners:limit out-of-turn:'out of turn' unknown-mode:smoke not-an-address:address \
         mistyped:"'count' of the 'start'" \
-        preload:LD_PRELOAD silence:silent heartbeats-only:'no progress'; do
+        preload:LD_PRELOAD; do
         run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%%:*}" "$PORT"
         echo "$act: $output"
         [[ $output == *"${act#*:}"* ]]
@@ -216,4 +217,15 @@ is_at_rest() {
     holds "[.hosts[].ucx_config.UCX_RNDV_THRESH] == [null, \"2K\"] and .hosts[1].affinity == \"$CPU_B\""
     served --ucx RNDV_THRESH=4K
     holds '[.hosts[].ucx_config.UCX_RNDV_THRESH] == ["4K", "4K"]'
+}
+
+@test "a client with the key that stays silent, or only sends heartbeats, is dropped" {
+    local act
+    own_clock
+    start_listener
+    for act in silence:silent heartbeats-only:'no progress'; do
+        : >"$EVENTS"
+        AFTER=accepted in_a_hurry run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%%:*}" "$PORT"
+        [[ $output == *"${act#*:}"* ]]
+    done
 }

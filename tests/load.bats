@@ -3,7 +3,7 @@
 #   LOAD_CLIENTS  default: 400. scripts/check-load gives 10,000, and sets LOAD_FILES too.
 load transfer
 
-# bats test_tags=alone,not:sanitized,not:new-ucx
+# bats test_tags=slow,not:sanitized,not:new-ucx
 @test "of mixed clients, 32 at a time and one in ten killed, the rest are right, and the listener stays flat" {
     local clients=${LOAD_CLIENTS:-400}
     own_shared_memory
@@ -25,26 +25,26 @@ load transfer
     [[ ! -s left ]]
 }
 
-# bats test_tags=timed,not:new-ucx
+# bats test_tags=not:new-ucx
 @test "600 silent connections lock a client out of neither listen nor recv" {
     start_listener
     background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
     eventually grep -q 600 said
-    ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 --timeout 5
+    ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8
 
     start_server recv -q -o copy
     rm said
     background "$PYTHON" "$ROOT/tests/tools/peer.py" crowd "$PORT" >said
     eventually grep -q 600 said
-    ucxtool 0 send "$HOST" said --timeout 5
+    ucxtool 0 send "$HOST" said
     server_ends 0
 }
 
-# Both ends get 1 GiB of address space and 10 s of processor time, and the client 20 s in all.
+# Both ends get 1 GiB of address space and 10 s of processor time.
 under_caps() {
     local caps=(prlimit --cpu=10 --as=$((1 << 30)))
     ! is_sanitized || caps=(prlimit --cpu=10)
-    CLIENT_IN=(timeout 20 "${caps[@]}")
+    CLIENT_IN=("${caps[@]}")
     LISTENER_IN=("${caps[@]}")
 }
 
@@ -68,7 +68,7 @@ under_caps() {
     serve_dir
     for act in huge-frame:4194304 huge-message:68719476736 huge-window:65536 too-many-runners:256 \
         too-many-files:20000000; do
-        run -0 timeout 20 "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%:*}" "$PORT"
+        run -0 timeout "$DEADLINE" "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%:*}" "$PORT"
         echo "$act: $output"
         [[ $output == *limit*"${act#*:}"* ]]
     done
@@ -84,7 +84,7 @@ under_caps() {
     fails_with system 'memory|allocate'
 }
 
-# bats test_tags=not:system,not:sanitized,not:new-ucx
+# bats test_tags=slow,not:system,not:sanitized,not:new-ucx
 @test "a send of more than 20,000,000 files is refused before it connects" {
     [[ -n ${LOAD_FILES:-} ]] || skip "takes a minute; scripts/check-load runs it"
     mkdir many names

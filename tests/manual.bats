@@ -80,13 +80,13 @@ end_server() {
     SERVER=''
 }
 
-# bats test_tags=alone,not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "the README's examples run, and those that need a cluster, a GPU or another program are at least taken" {
-    local line words count=0 status
+    local line words count=0
+    steady_times
     set_stage
     while read -r line; do
         echo "$line"
-        status=0
         if [[ $line =~ cuda|rdma|srun|mpirun|:8786 ]]; then
             read -ra words <<<"${line#*ucxtool }"
             takes_options "${words[@]}"
@@ -95,9 +95,7 @@ end_server() {
             background "${STAGE[@]}" node2 "${line#* } & wait \$!" </dev/null >/dev/null 2>stderr
             SERVER=$PID SERVER_LINE=$line
         else
-            timeout 120 "${STAGE[@]}" node1 "${line#*$ }" </dev/null >/dev/null || status=$?
-            # Noise may pass for a regression.
-            ((status == 0)) || [[ $status == 1 && $line == *compare* ]]
+            timeout "$DEADLINE" "${STAGE[@]}" node1 "${line#*$ }" </dev/null >/dev/null
             count=$((count + 1))
         fi
     done < <(sed -e ':join' -e '/\\$/{N; s/\\\n//; b join}' "$ROOT/README.md" |
@@ -115,14 +113,13 @@ script_under() { # HEADING
     sed -n "/^\.Ss $1/,/^\.Ed/{/^#!/,\${/^\.Ed/!p}}" "$ROOT/man/ucxtool-mesh.1" | sed 's/\\e/\\/g' | grep .
 }
 
-# Every host but "down" is this machine. The ranks share two cores, so only bandwidth is judged, loosely.
+# The cluster is simulated, and its host "down" cannot be reached.
 set_cluster() {
     mkdir bin
-    printf '#!/bin/sh\n[ "$1" != down ] || exit 255\nshift; exec sh -c "$*"\n' >bin/remote
-    printf '#!/bin/sh\n[ "$1" != mesh ] || set -- "$@" -t bw --wait sleep --tolerance 99.99%%\nexec "%s" "$@"\n' "$UCXTOOL" >bin/ucxtool
+    printf '#!/bin/sh\n[ "$1" != mesh ] || exec "%s" "$@"\nexec "%s" "$@"\n' "$BUILD/tests/simulated-ucxtool" "$UCXTOOL" >bin/ucxtool
     printf '#!/bin/sh\necho "$*" >>scontrol.log\n' >bin/scontrol
     chmod +x bin/*
-    export PATH=$PWD/bin:$PATH UCXTOOL_SSH=$PWD/bin/remote
+    export PATH=$PWD/bin:$PATH SCENARIO='noise=2%; host=down unreachable'
 }
 
 @test "the manual's prolog lets a sound job start, and drains a host that is down" {
@@ -134,11 +131,10 @@ set_cluster() {
     [[ $(<scontrol.log) == 'update NodeName=down State=DRAIN Reason=ucxtool, before job 8' ]]
 }
 
-# bats test_tags=timed
 @test "the manual's burn-in leaves a page and metrics, whether or not it passes" {
     set_cluster
     script_under 'A nightly burn-in' >burn-in
-    METRICS=$PWD sh burn-in 'node[1-3]' 1s
+    METRICS=$PWD sh burn-in 'node[1-3]' 1m
     grep -qx 'ucxtool_success{command="mesh",pattern="pairs"} 1' burn-in.prom
     grep -q 'each host over time' burn-in-*.html
     METRICS=$PWD run -1 sh burn-in 'node[1-2],down' 1s

@@ -18,7 +18,7 @@ rows_are() { # FILTER JSON
     ucxtool 0 sync -v --delete --pairs 2 --encrypt src/ 'n[1-4]:copy'
     rows_are '[.host, .sent_bytes, [.changes[].path]]' \
         '[["n1", 0, ["extra"]], ["n2", 3893, ["a"]], ["n3", 2097152, ["large"]], ["n4", 2097152, ["large"]]]'
-    holds '.failed_hosts == [] and (.hosts | length == 5) and all(.results[]; .verified and .encrypted and .transports != [])'
+    holds '.failed_hosts == [] and (.hosts | length == 5) and all(.results[]; .encrypted and .transports != [])'
     for host in n{1..4}; do
         same_trees src "$host/copy"
     done
@@ -97,17 +97,28 @@ process_on() { # HOST
     cmp file n2/file
 }
 
-# bats test_tags=timed
+# A chain starts again without a host that has failed.
+has_more_logins_than() { # COUNT
+    (($(wc -l <logins) > $1))
+}
+
 @test "a host that stops answering is bypassed after the timeout" {
-    start_paused_chain --timeout 2
+    own_clock
+    start_paused_chain --timeout 10
     kill -STOP "$(process_on n1)"
     touch go
+    in_a_hurry eventually has_more_logins_than 3
     ends_with 3 "$CLIENT"
     holds '[.failed_hosts[] | .host, (.message | test("silent"))] == ["n1", true] and [.results[].host] == ["n2", "n3"]'
     cmp file n3/file
 }
 
-# bats test_tags=timed
+# Sets $HUNG.
+has_hung_or_ended() {
+    HUNG=$(awk '$1 == "hang" { pid = $2 } END { print pid }' "$EVENTS")
+    are_gone "$CLIENT" || { [[ -n $HUNG ]] && ! are_gone "$HUNG"; }
+}
+
 @test "a host that spoils what it relays, or relays nothing, harms no other" {
     make_hosts n{1..4}
     random_file file 3M
@@ -117,7 +128,13 @@ process_on() { # HOST
     cmp file n3/file
     rm n?/file
     on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=hang
-    ucxtool 3 send --ssh --hosts 'n[1-4]' file --timeout 2
+    own_clock
+    start_client send --ssh --hosts 'n[1-4]' file --timeout 10
+    # Each try that has n2 relay hangs, and then its timeout passes.
+    while eventually has_hung_or_ended && ! are_gone "$CLIENT"; do
+        in_a_hurry eventually are_gone "$HUNG"
+    done
+    ends_with 3 "$CLIENT"
     rows_are .host '["n1", "n3", "n4"]'
     fails_with peer 'n2: timed out'
     cmp file n4/file
@@ -150,6 +167,7 @@ process_on() { # HOST
 @test "send --hosts reaches listeners, from a file of hosts too" {
     local number
     make_source
+    own_clock
     for number in 1 2 3; do
         mkdir "dir$number"
         start_listener --dir "dir$number" --require-encryption
@@ -162,7 +180,10 @@ process_on() { # HOST
     eventually has_lines 1 "$LOG"
     REPORT=$LOG holds '.ok and (.results | length == 1)'
     closed_port
-    ucxtool 3 send --hosts "$HOST,$(head -n 1 hosts)" src/a --encrypt --timeout 500ms
+    : >"$EVENTS"
+    start_client send --hosts "$HOST,$(head -n 1 hosts)" src/a --encrypt --timeout 10
+    AFTER=accepted in_a_hurry eventually has_event start "$CLIENT"
+    ends_with 3 "$CLIENT"
     holds '(.failed_hosts[0].message | test("refused")) and (.results | length == 1)'
     ucxtool 2 send --hosts @hosts - --as name </dev/null
     fails_with usage 'a pipe cannot go to several hosts'

@@ -2,20 +2,20 @@
 # bats file_tags=not:new-ucx
 load merge
 
-# bats test_tags=timed
 @test "no catchable signal, however often and to whichever process, cuts a merge short" {
     local processes signal
     old_and_new_trees
+    own_clock
     receiver_has_fault pause-rename
     LISTENER_IN+=(env --default-signal)
     serve_dir
-    start_client send "$SERVED" tree -P 2 --timeout 1
+    start_client send "$SERVED" tree -P 2 --timeout 10
     eventually test -e paused
     mapfile -t processes < <(descendants "$LISTENER")
     for signal in TERM TERM INT HUP QUIT USR1 USR2 ALRM XCPU PIPE RTMIN TERM; do
         kill "-$signal" "$LISTENER" "${processes[@]}" 2>/dev/null || true
     done
-    sleep 2.5 # longer than the client's timeout, and than the listener gives its children
+    pass_time 12 # longer than the client's timeout, and than the listener gives its children
     touch go
     ends_with 0 "$CLIENT"
     warns 'the transfer was complete, and then'
@@ -56,11 +56,11 @@ load merge
 
 @test "a signal before the merge changes nothing" {
     old_and_new_trees
-    receiver_has_fault slow-disk
+    receiver_has_fault pause-sync
     touch tree/{1..100}
     start_server recv -q --dir served
     start_client send "$HOST" tree
-    eventually test -e syncing
+    eventually test -e paused
     kill -TERM "$SERVER"
     server_ends 143 '.error.message | test("no file was changed; what has arrived is kept")'
     ends_with 3 "$CLIENT"

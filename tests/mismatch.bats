@@ -34,7 +34,7 @@ works_over_tcp_because() {
 
 @test "segment and queue sizes that differ are made to agree" {
     UCX_MM_FIFO_SIZE=512 start_listener
-    UCX_MM_SEG_SIZE=16K ucxtool 0 bench "$HOST" --time 10ms -r 1 -m stream -s 8,1M --timeout 5
+    UCX_MM_SEG_SIZE=16K ucxtool 0 bench "$HOST" --time 10ms -r 1 -m stream -s 8,1M
     warns 'UCX_SYSV_FIFO_SIZE .* to 512 on this end'
     warns 'UCX_SYSV_SEG_SIZE .* to 16384 on the peer'
     UCX_TCP_TX_SEG_SIZE=256K ucxtool 0 bench "$HOST" "${QUICK[@]}" -m all -s 1M --tls tcp
@@ -57,7 +57,7 @@ works_over_tcp_because() {
     for tls in shm tcp; do
         for mode in tag stream am put get atomic; do
             new_report
-            run "${CLIENT_IN[@]}" timeout 20 "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -m "$mode" \
+            run "${CLIENT_IN[@]}" timeout "$DEADLINE" "$UCXTOOL" bench "$HOST" "${QUICK[@]}" -m "$mode" \
                 -s 8,1M --tls "$tls" --timeout 10m --report "$REPORT.new"
             mv "$REPORT.new" "$REPORT"
             holds '.ok or ([.hosts[].ucx] as $versions | .error.message
@@ -78,7 +78,7 @@ works_over_tcp_because() {
         rm -f served/copy
         new_report
         # shellcheck disable=SC2086 # A command is words.
-        "${CLIENT_IN[@]}" timeout 20 "$UCXTOOL" ${command%% *} "$HOST" ${command#* } --tls tcp >"$REPORT" ||
+        "${CLIENT_IN[@]}" timeout "$DEADLINE" "$UCXTOOL" ${command%% *} "$HOST" ${command#* } --tls tcp >"$REPORT" ||
             holds '.error.message | contains("different UCX versions")'
         if holds .ok >/dev/null; then cmp file served/copy; else [[ ! -e served/copy ]]; fi
     done

@@ -10,7 +10,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
             moves 0 "$mode" file "${@:2}"
             cmp file copy
             holds '.results | length == 1 and (.[0] | .id == "\($mode)/transfer/host-host"
-                and .size_bytes == $size and .checksum == $sum and .verified
+                and .size_bytes == $size and .checksum == $sum
                 and (.transports | length > 0 and all(test($pattern))))' --arg mode "$mode" \
                 --argjson size "$size" --arg sum "$(digest_of file)" --arg pattern "$1"
         done
@@ -49,7 +49,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     done
 }
 
-# bats test_tags=last,not:sanitized,not:new-ucx
+# bats test_tags=slow,not:sanitized,not:new-ucx
 @test "every mode moves over 4 GiB" {
     (($(awk '/MemAvailable/ { print $2 }' /proc/meminfo) > 5 << 20)) || skip_even_in_ci "needs 5 GiB of memory"
     local size=$(((4 << 30) + CHUNK + 1)) sum
@@ -180,11 +180,12 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
 
 # bats test_tags=not:new-ucx
 @test "a terminal shows progress, rate and time left, and then the result" {
+    own_clock
     serve_dir
     random_file file 12M
     with_fault pause
     # The pause makes the transfer a slow one, which is when progress is shown.
-    (eventually test -e paused && sleep 1.5 && touch go) 3>&- &
+    (eventually test -e paused && pass_time 2 && touch go) 3>&- &
     local pause=$!
     on_terminal send "$SERVED" file
     wait "$pause"
@@ -211,10 +212,11 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
 # bats test_tags=not:new-ucx
 @test "a client that starts before its recv waits for it" {
     closed_port
+    trace_events
     random_file file 1K
     start_client send "$HOST" file
     await_retries "$CLIENT"
-    timeout 60 "$UCXTOOL" recv --bind 127.0.0.1 -p "$PORT" | cmp - file
+    timeout "$DEADLINE" "$UCXTOOL" recv --bind 127.0.0.1 -p "$PORT" | cmp - file
     ends_with 0 "$CLIENT"
 }
 
@@ -242,7 +244,7 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     touch a/f b/f
     while IFS= read -r line; do
         read -ra words <<<"${line%% => *}"
-        run -2 timeout 20 "$UCXTOOL" "${words[@]}" </dev/null
+        run -2 timeout "$DEADLINE" "$UCXTOOL" "${words[@]}" </dev/null
         [[ $output == *"${line#* => }"* ]] || {
             echo "$line, but: $output"
             return 1

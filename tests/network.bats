@@ -50,18 +50,18 @@ shape() {
 }
 
 # bats test_tags=alone,not:sanitized
-@test "a link shaped to 200 Mbit/s reads within 10% of that, in every mode" {
+@test "a link shaped to 200 Mbit/s never reads above that, and reads nearly that, in every mode" {
     two_hosts
     shape "$A" left 200
     shape "$B" right 200
     start_listener
     ucxtool 0 bench "$HOST" --tls tcp -m tag,stream,am,put,get -t bw -s 256K --time 300ms -r 3
-    holds 'all(.results[]; .bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1)'
+    holds 'all(.results[]; [.repeats[].bandwidth_bytes_per_s / 25e6] | max | . >= 0.9 and . <= 1)'
     ucxtool 0 bench "$HOST" --tls tcp -t bw -s 256K --time 500ms -r 3 -P 3 --wait sleep
-    holds '.results[0].bandwidth_bytes_per_s / 25e6 | . >= 0.9 and . <= 1'
+    holds '[.results[0].repeats[].bandwidth_bytes_per_s / 25e6] | max | . >= 0.9 and . <= 1'
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=fabric,not:sanitized
 @test "a short run, which fits in the socket's buffer, never reads above the link" {
     two_hosts
     tc -n "$A" qdisc add dev left root tbf rate 200mbit burst 8kb latency 50ms
@@ -83,7 +83,7 @@ shape() {
     holds 'any(.results[0].repeats[].directions; map(.bandwidth_bytes_per_s) | .[0] > 9e6 and .[1] > 36e6)'
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=fabric,not:sanitized
 @test "bibw's sum never beats a link that the directions share" {
     two_hosts
     ip -n "$A" link set lo mtu 1500
@@ -92,43 +92,44 @@ shape() {
     holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
 }
 
-# bats test_tags=timed
 @test "a firewall that lets only the control port through points to --data-ports" {
     two_hosts
+    own_clock
     start_listener
     firewall "$A" "tcp flags == syn drop"
     firewall "$B" "tcp flags == syn tcp dport != $PORT drop"
-    ucxtool 3 bench "$HOST" --tls tcp --timeout 1
+    AFTER=connect in_a_hurry ucxtool 3 bench "$HOST" --tls tcp --timeout 10
     fails_with peer --data-ports
 }
 
-# bats test_tags=timed
 @test "two --data-ports are enough for any number of repeats through a firewall" {
     two_hosts
+    own_clock
     start_listener --data-ports 20000-20001
     firewall "$A" "tcp flags == syn tcp dport != 21000-21001 drop"
     firewall "$B" "tcp flags == syn tcp dport != { $PORT, 20000-20001 } drop"
-    ucxtool 0 bench "$HOST" --tls tcp --data-ports 21000-21001 -m all -s 8,1M --time 1ms -r 3 -P 2
-    ucxtool 3 bench "$HOST" --tls tcp --data-ports 21000-21009 -P 3 --timeout 1
+    ucxtool 0 bench "$HOST" --tls tcp --data-ports 21000-21001 -m tag,put -s 8,1M --time 1ms -r 3 -P 2
+    : >"$EVENTS"
+    AFTER=open in_a_hurry ucxtool 3 bench "$HOST" --tls tcp --data-ports 21000-21009 -P 3 --timeout 10
     fails_with peer 'a free port for each pair'
 }
 
-# bats test_tags=timed
 @test "a cut link ends both sides within the timeout" {
     two_hosts
+    own_clock
     start_listener
-    start_bench "$HOST" "${ENDLESS[@]}" --tls tcp --timeout 1
+    start_bench "$HOST" "${ENDLESS[@]}" --tls tcp --timeout 10
     firewall "$A" drop
     firewall "$B" drop
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'timed out'
-    eventually has_lines 1 "$LOG"
+    in_a_hurry eventually has_lines 1 "$LOG"
 }
 
 @test "a host that drops everything, and a name that does not resolve, give status 3" {
     two_hosts
     firewall "$B" drop
-    ucxtool 3 bench "$BIND" --timeout 1
+    ucxtool 3 bench "$BIND" --timeout 300ms
     fails_with peer 'timed out.*firewall'
     ucxtool 3 bench nosuch.invalid
     fails_with peer 'cannot resolve nosuch.invalid'

@@ -21,8 +21,8 @@ is_refused() { # PATTERN ARGUMENT...
 
 @test "every System V segment is private to its user" {
     own_shared_memory
-    background "${CLIENT_IN[@]}" "$UCXTOOL" bench -m put --tls sysv "${ENDLESS[@]}" -q
-    eventually is_measuring "$PID"
+    start_bench -m put --tls sysv "${ENDLESS[@]}"
+    rm "$REPORT"
     [[ $("${INSIDE[@]}" awk 'NR > 1 { print $3 % 1000 }' /proc/sysvipc/shm | sort -u) == 600 ]]
 }
 
@@ -130,4 +130,18 @@ END
     [[ $output == *'give --run'* && $output != *hunter2* ]]
     run -2 "$UCXTOOL" compare --run one two UCXTOOL_KEY=hunter2
     [[ $output == *'third argument'* && $output != *hunter2* ]]
+}
+
+# bats test_tags=slow,not:sanitized,not:new-ucx
+@test "a ucx.conf that others can change is refused in a build by clang too" {
+    local flags
+    command -v clang >/dev/null || skip "needs clang"
+    read -ra flags < <(make -s -C "$ROOT" compile-flags CFLAGS=-O2)
+    mkdir build
+    cp -a "$BUILD"/{cmd,lib,src,settings} build/
+    (cd "$ROOT" && clang "${flags[@]}" -w -c lib/ucx/conf.c -o "$OLDPWD/build/lib/ucx/conf.o")
+    make -s -C "$ROOT" -o FORCE -o "$PWD/build/settings" "BUILD=$PWD/build"
+    plant ucx.conf
+    chmod 666 ucx.conf
+    UCXTOOL=$PWD/build/ucxtool is_refused 'other users can change' info
 }

@@ -16,7 +16,6 @@ load helpers
     [[ $(grep -c UCX_FOO stderr) == 2 ]]
 }
 
-# bats test_tags=alone
 @test "a clean run says nothing on stderr" {
     needs_two_cpus
     ucxtool 0 bench "${QUICK[@]}" -m all -s 8,1M --cpu "$CPU_A" --peer-cpu "$CPU_B"
@@ -38,8 +37,9 @@ load helpers
         --rawfile csv two.csv
 }
 
-# bats test_tags=alone,not:new-ucx
+# bats test_tags=not:new-ucx
 @test "a terminal gets progress, and then an aligned table" {
+    steady_times
     on_terminal bench --time 2ms -r 2 -t all -s 8,1M
     grep -q '50%  tag lat at 8 B, repeat 2 of 2' screen
     grep -Eq '^ +8 B( +[0-9.]+ [num]s){4} +[0-9]+%  [a-z]+/memory' screen
@@ -49,7 +49,6 @@ load helpers
         END { exit bad || rows != 6 }' screen
 }
 
-# bats test_tags=alone
 @test "-q leaves out the report and the progress, but not the file" {
     needs_two_cpus
     new_report

@@ -40,7 +40,7 @@ benches_as_a_user() { # PREFIX
     UCXTOOL=/opt/bin/ucxtool ucxtool 0 bench "${QUICK[@]}" -m all -s 8,1M --expect-transport shm
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "installed from a clone, it benches outside the checkout as an ordinary user" {
     builds_afresh
     git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip_even_in_ci "this is no git checkout"
@@ -50,7 +50,7 @@ benches_as_a_user() { # PREFIX
     benches_as_a_user "$PWD/prefix"
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "the tarball builds a Debian package, which benches as an ordinary user" {
     builds_afresh
     command -v dpkg-shlibdeps >/dev/null || skip "needs dpkg-dev"

@@ -54,12 +54,10 @@ capture() {
     capture wire-tree ucxtool 0 send "$SERVED" tree -vc
     mkdir back
     capture wire-pull ucxtool 0 get "$SERVED" tree --dir back
-    PORT=22 start_sshd "$BIND"
-    capture wire-ssh ucxtool 0 put --ssh "$BIND" secret-name file
-    cmp file "$HOME/secret-name"
     run -1 grep -al -e secret -e "$(printf secret | od -An -tx1 | tr -d ' ')" wire-*
 }
 
+# bats test_tags=fabric
 @test "a default send and sync of /usr/include between two hosts arrive whole, and nothing can be read" {
     local wire size
     two_hosts

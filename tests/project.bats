@@ -65,7 +65,7 @@ holds_to_header() {
     holds_to_header nccl "${NCCL_INCLUDE:-/usr/include}" nccl.h -isystem stand-ins
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "the bundle runs from anywhere on its own libraries, and has its own checks" {
     local bundle="$PWD/a place/ucxtool-bundle" runner prefix
     ! is_sanitized || skip "the sanitizers add nothing to this"

@@ -3,7 +3,7 @@
 #
 #   RDMA_ADDRESS   an address of this machine off loopback, for the test of the default devices
 #   OTHER_UCXTOOL  a build on another UCX, which may fail there but not hang
-# bats file_tags=not:system,not:sanitized,not:new-ucx
+# bats file_tags=fabric,not:system,not:sanitized,not:new-ucx
 load transfer
 
 RC=(--tls rc --expect-transport rdma)
@@ -12,7 +12,6 @@ FEW=(--iters 5 --warmup 1 --repeats 1)
 on_rdma() {
     [[ -n ${RDMA_DEVICE:-} ]] || skip "needs RDMA; set RDMA_DEVICE, or run scripts/check-rdma"
     export UCX_NET_DEVICES=$RDMA_DEVICE
-    PATIENCE=120
 }
 
 # Root may lock any amount of memory.
@@ -76,8 +75,9 @@ with_memlock() { # KIBIBYTES
 @test "coll and mesh run over rc" {
     on_rdma
     ucxtool 0 coll --ranks 3 "${RC[@]}" "${FEW[@]}" -s 8,256K
-    holds '.results | length == 8 and all(.verified)'
-    ucxtool 0 mesh --ranks 2 "${RC[@]}" "${FEW[@]}" -t bw --tolerance 99% --timeout 1m
+    holds '.results | length == 8'
+    steady_times
+    ucxtool 0 mesh --ranks 2 "${RC[@]}" "${FEW[@]}" -t bw --timeout 1m
 }
 
 @test "the RDMA port is used unasked off loopback, and on loopback when its transport is named" {

@@ -57,7 +57,7 @@ play_listener() { # ACT
     grep -q "$(names_both 0.2.0)" rank1.err
 
     start_rank 0 2 coll "${BRIEF[@]}" -s 8 "${PATIENT[@]}"
-    eventually grep -q "$(printf ':%04X ' "$PORT")" /proc/net/tcp
+    eventually is_listening "$PORT"
     run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" older "$PORT"
     [[ $output =~ $(names_both 0.2.0) ]]
     start_rank 1 2 coll "${BRIEF[@]}" -s 8
@@ -65,12 +65,12 @@ play_listener() { # ACT
 }
 
 # A rank of 0.2.0 leaves as soon as it has read the greeting.
-# bats test_tags=timed
 @test "a rank 0 that waits in vain names its release if a caller has left without a word" {
-    start_rank 0 2 coll --timeout 5
-    eventually grep -q "$(printf ':%04X ' "$PORT")" /proc/net/tcp
+    own_clock
+    start_rank 0 2 coll --timeout 20
+    eventually is_listening "$PORT"
     head -c 8 <"/dev/tcp/127.0.0.1/$PORT" >greeting
-    ends_with 3 "$PID"
+    in_a_hurry ends_with 3 "$PID"
     fails_with peer 'did not come.*run one release on all ranks'
 }
 

@@ -144,7 +144,8 @@ refused() {
         | .results[3].id = $text | .ok = false | .error = {kind: "check", message: $text}' >evil.json
     cp evil.json '<b>.json'
     made_report >clean.json
-    "$UCXTOOL" compare clean.json evil.json >compared.json 2>stderr || true
+    ucxtool 1 compare clean.json evil.json
+    mv "$REPORT" compared.json
     jq --arg text "$text" '.hosts[].cpu = $text' "$SAMPLES/info-schema1.json" >info.json
     local format
     for format in text json markdown html junit; do
@@ -163,13 +164,13 @@ refused() {
 @test "JUnit fails a regressed row or a failed run, and skips what is undecided" {
     made_report >base.json
     made_report 'scale("lat/host-host/8"; 2) | figures("bw/host-host/8"; [50, 200, 100]) | del(.results[1])' >new.json
-    "$UCXTOOL" compare base.json new.json >out.json || true
+    run -1 "$UCXTOOL" compare base.json new.json --report out.json
     render out.json --format junit | page_holds '[xml()[0].get(key) for key in ("tests", "failures", "skipped")]
         == ["18", "2", "1"] and len(xml().findall(".//failure")) == 2'
-    "$UCXTOOL" compare base.json new.json --strict >out.json || true
-    render out.json --format junit | page_holds 'len(xml().findall(".//failure")) == 3'
-    "$UCXTOOL" bench --device nosuch0 >out.json || true
-    render out.json --format junit | page_holds '"nosuch0" in xml().find(".//failure").get("message")'
+    run -1 "$UCXTOOL" compare base.json new.json --strict --report strict.json
+    render strict.json --format junit | page_holds 'len(xml().findall(".//failure")) == 3'
+    run -2 "$UCXTOOL" bench --device nosuch0 --report broken.json
+    render broken.json --format junit | page_holds '"nosuch0" in xml().find(".//failure").get("message")'
 }
 
 @test "gha has one direction, and --test chooses it" {

@@ -152,15 +152,19 @@ resumes() { # SOURCE FILTER [OPTION...]
     resumes file '. >= 3'
 }
 
-# bats test_tags=timed
 @test "--resume waits for an attempt that has yet to time out, and says if that goes on" {
     random_file file 20M
+    own_clock
     serve_dir
-    start_paused tag file --timeout 4
+    start_paused tag file --timeout 10
     eventually has_arrived
     kill -STOP "$CLIENT"
-    resumes file '. >= 3'
-    start_paused tag file
-    ucxtool 0 send "$SERVED" file --as copy --resume --timeout 2
+    start_client send "$SERVED" file --as copy --resume --timeout 60
+    in_a_hurry eventually has_event start "$CLIENT"
+    ends_with 0 "$CLIENT"
+    holds '.results[0].resumed_bytes >= 3145728'
+    cmp file served/copy
+    start_paused tag file --timeout 10m
+    resume_beside_writer file
     warns 'nothing is resumed'
 }

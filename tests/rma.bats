@@ -75,19 +75,20 @@ has_one_client() {
     [[ $(pgrep -c -P "$LISTENER") == 1 ]]
 }
 
-# bats test_tags=timed
 @test "puts to one range take turns, and others go on beside them" {
     random_file first 12M
     random_file second 12M
+    own_clock
     serve_dir --region copy=13M
-    start_paused put first
+    start_paused put first --timeout 10m
     local paused=$CLIENT
     ucxtool 0 put "$SERVED" copy --offset 12M <<<beside
-    ucxtool 4 get "$SERVED" copy -o half --timeout 1
-    fails_with refused 'in use by another for 1.00 s; try again, or raise --timeout$'
+    AFTER=locked in_a_hurry ucxtool 4 get "$SERVED" copy -o half --timeout 10
+    fails_with refused 'in use by another for 10.0 s; try again, or raise --timeout$'
     eventually has_one_client
+    : >"$EVENTS"
     start_client put "$SERVED" copy second
-    eventually is_awaiting_lock
+    eventually has_event locked
     touch go
     ends_with 0 "$paused"
     ends_with 0 "$CLIENT"
@@ -102,12 +103,13 @@ has_one_client() {
 
 @test "a get waits for a put that makes the file grow, and has all of it" {
     random_file file 12M
+    trace_events
     serve_dir
     touch served/copy
     start_paused put file --offset 0
     local paused=$CLIENT
     start_client get "$SERVED" copy -o got
-    eventually is_awaiting_lock
+    eventually has_event locked
     touch go
     ends_with 0 "$paused"
     ends_with 0 "$CLIENT"

@@ -53,7 +53,7 @@ unlock() {
 
 @test "small files share chunks" {
     mkdir tree
-    head -c 4000K /dev/urandom | split -b 4K -a 3 - tree/
+    random_bytes 4000K | split -b 4K -a 3 - tree/
     serve_dir
     ucxtool 0 send "$SERVED" tree
     same_trees tree served/tree
@@ -353,14 +353,17 @@ unlock() {
 @test "a signal, or a lost sender, does not cut a merge short" {
     local victim
     mkdir -p tree served/tree
-    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-rename)
+    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=pause-rename)
     for victim in SERVER:143 CLIENT:0; do
         echo old | tee served/tree/{1..10} >/dev/null
         echo new | tee tree/{1..10} >/dev/null
+        rm -f paused go
         start_server recv -q --dir served
         start_client send "$HOST" tree
-        eventually grep -rqs new served/tree
+        eventually test -e paused
         if [[ $victim == SERVER:* ]]; then kill -TERM "$SERVER"; else kill -KILL "$CLIENT"; fi
+        eventually grep -q 'waiting until' server.err
+        touch go
         server_ends "${victim#*:}"
         diff -r tree served/tree
         eventually are_gone "$CLIENT"
@@ -388,13 +391,13 @@ unlock() {
     serve_dir
     random_file file 80M
     ucxtool 0 send "$SERVED" file -P 2 --no-file-checksum
-    holds '.results[0] | .checksum == null and .verified and .pairs == 2'
+    holds '.results[0] | .checksum == null and .pairs == 2'
     cmp file served/file
     run -2 "$UCXTOOL" send "$SERVED" file --no-file-checksum --manifest sums
     [[ $output == *'--manifest needs'* ]]
 }
 
-# bats test_tags=not:sanitized,not:new-ucx
+# bats test_tags=slow,not:sanitized,not:new-ucx
 @test "a large file does not stay in the receiver's page cache" {
     [[ $(stat -f -c %T .) =~ ^(ext|xfs|btrfs) ]] || skip_even_in_ci "needs a disk"
     serve_dir

@@ -27,6 +27,7 @@ seems_dead() { # LISTENER
     local first mode
     random_file first 12M
     random_file second 13M
+    own_clock
     start_node
     first=$SERVED
     start_node
@@ -34,7 +35,7 @@ seems_dead() { # LISTENER
         SERVED=$first start_paused "$mode" first
         moves 0 "$mode" second
         cmp second copy
-        ucxtool 0 send "$SERVED" second --as copy --resume --timeout 1
+        resume_beside_writer second
         warns 'nothing is resumed'
         touch go
         ends_with 0 "$CLIENT"
@@ -47,7 +48,7 @@ seems_dead() { # LISTENER
     local first_node
     random_file first 20M
     head -c 3M first >second
-    head -c 17M /dev/urandom >>second
+    random_bytes 17M >>second
     start_node
     first_node=$LISTENER
     start_paused tag first
@@ -119,11 +120,11 @@ has_fresh_lease() {
     start_client send "$SERVED" first --as tree
     first=$CLIENT
     eventually test -e paused
-    start_node slow-disk
+    trace_events
+    start_node
     touch second/{10..80}
     start_client send "$SERVED" second --as tree
-    eventually test -e synced
-    sleep 0.5 # it would have merged by now if it did not wait
+    eventually has_event retry
     [[ $(cat served/tree/*) != *second* ]]
     touch go
     ends_with 0 "$first"

@@ -76,6 +76,7 @@ fake_hosts() { # NAME...
     warns 'this end sent by left instead of extra'
     holds '.results[0].transports | sort == ["tcp/left", "tcp/right"]'
 
+    steady_times
     RANK_IN=(ip netns exec "$B")
     MEETING=192.0.2.1:13371 start_rank 1 2 mesh --per-device -t lat -n 20
     ucxtool 1 mesh --rank 0 --ranks 2 --rendezvous 192.0.2.1:13371 --per-device -t lat -n 20
@@ -113,6 +114,7 @@ behind_nat() {
         skip_even_in_ci "the kernel has no NAT"
 }
 
+# bats test_tags=fabric
 @test "address translation is named, with no advice about ports" {
     behind_nat
     start_listener
@@ -121,7 +123,7 @@ behind_nat() {
     holds '.error.message | test("data-ports") | not'
 }
 
-# bats test_tags=timed,not:new-ucx
+# bats test_tags=fabric,not:new-ucx
 @test "address translation between ranks is named by coll and by mesh" {
     behind_nat
     MEETING=$BIND:13371
@@ -134,14 +136,14 @@ behind_nat() {
     holds '.error.message | test("data-ports") | not'
     ends_with 3 "${RANK_PID[1]}"
 
-    start_rank 1 2 mesh -t lat -n 20 --tls tcp --timeout 2
+    start_rank 1 2 mesh -t lat -n 20 --tls tcp
     RANK_IN=(ip netns exec "$B")
-    start_rank 0 2 mesh -t lat -n 20 --tls tcp --timeout 2
+    start_rank 0 2 mesh -t lat -n 20 --tls tcp
     ends_with 1 "${RANK_PID[0]}"
     holds '.suspects[0].reason | test("an address is translated.*rank 1 .*198.51.100.2")'
 }
 
-# bats test_tags=not:sanitized,not:new-ucx
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "a router whose MTU is below the hosts' is named" {
     three_hosts
     ip -n "$B" route add default via 192.0.2.1
@@ -156,15 +158,16 @@ behind_nat() {
     fails_with peer 'the MTU of the path is about 1[45].*an MTU of 9000'
 }
 
-# bats test_tags=timed,not:sanitized,not:new-ucx
+# bats test_tags=not:sanitized,not:new-ucx
 @test "a transfer that stalls on such a path points to the MTU" {
     three_hosts
     ip -n "$B" route add default via 192.0.2.1
     ip -n "$A" link set left mtu 9000 gso_max_segs 1
     ip -n "$B" link set right mtu 9000 gso_max_segs 1
     head -c 1M /dev/zero | tr '\0' x >file
+    own_clock
     start_listener --dir .
-    ucxtool 3 send "$HOST" file --as copy --tls tcp --timeout 1
+    AFTER=move in_a_hurry ucxtool 3 send "$HOST" file --as copy --tls tcp --timeout 10
     fails_with peer "lose large packets; 'ucxtool bench HOST' finds an MTU"
     [[ ! -e copy ]]
 }
@@ -172,6 +175,7 @@ behind_nat() {
 # bats test_tags=not:sanitized
 @test "interfaces that cannot leave a host are no rails" {
     make_nodes 2
+    steady_times
     for node in 1 0; do
         ip -n "${NODE[node]}" link add docker0 type veth peer name cni0
         ip -n "${NODE[node]}" address add 172.17.0.1/16 dev docker0
@@ -237,7 +241,7 @@ behind_nat() {
 }
 
 # bats test_tags=not:new-ucx
-@test "a dropped login is tried again, a slow one is waited for, and lost variables are named" {
+@test "a dropped login is tried again, and lost variables are named" {
     fake_hosts a b
     cat >busy-ssh <<END
 #!/bin/sh
@@ -245,11 +249,10 @@ if mkdir "$PWD/dropped-\$1" 2>/dev/null; then
     echo 'kex_exchange_identification: Connection closed by remote host' >&2
     exit 255
 fi
-sleep 1.2
 exec env -u UCX_RNDV_THRESH "$UCXTOOL_SSH" "\$@"
 END
     chmod +x busy-ssh
-    UCX_RNDV_THRESH=1M UCXTOOL_SSH=$PWD/busy-ssh ucxtool 0 "${SMALL[@]}" --ssh --hosts a,b --timeout 1s
+    UCX_RNDV_THRESH=1M UCXTOOL_SSH=$PWD/busy-ssh ucxtool 0 "${SMALL[@]}" --ssh --hosts a,b
     warns 'does not pass UCX_RNDV_THRESH .*--ucx'
 }
 

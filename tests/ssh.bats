@@ -1,4 +1,5 @@
 # --ssh, through a real sshd.
+# bats file_tags=fabric
 load transfer
 load group
 
@@ -89,13 +90,14 @@ load group
 # bats test_tags=not:new-ucx
 @test "--hosts starts 1, 2, 3, 4 and 7 ranks, from a list or a file" {
     local ranks
+    steady_times
     start_sshd
     for ranks in 1 2 3 4 7 14; do
         ucxtool 0 coll --ssh --hosts 127.0.0.1 --ranks "$ranks" "${BRIEF[@]}" -s 1K
         holds ".results[0].ranks == $ranks"
     done
     printf '\xef\xbb\xbf# nodes\r\n127.0.0.1 slots=2\r\n\r\n127.0.0.[1-1] # the last\r\n' >hosts
-    ucxtool 0 mesh --ssh --hosts @hosts -t bw --tolerance 99%
+    ucxtool 0 mesh --ssh --hosts @hosts -t bw
     holds '.results | length == 6'
     ucxtool 2 coll --ssh --hosts 127.0.0.1,127.0.0.1 --ranks 3
     ucxtool 2 coll --ssh --hosts @nosuch
@@ -104,10 +106,11 @@ load group
 
 # bats test_tags=not:new-ucx
 @test "a host that ssh cannot reach ends coll, and is a suspect of mesh" {
+    steady_times
     start_sshd
     ucxtool 3 coll --ssh --hosts 127.0.0.1,127.0.0.2,127.0.0.1
     fails_with peer 'rank 1 .127.0.0.2. is missing.*Connection refused'
-    ucxtool 1 mesh --ssh --hosts 127.0.0.1,127.0.0.2,127.0.0.1 -t bw --tolerance 99%
+    ucxtool 1 mesh --ssh --hosts 127.0.0.1,127.0.0.2,127.0.0.1 -t bw
     holds '[.suspects[] | .rank, .hostname] == [1, "127.0.0.2"] and (.results | length == 2)'
     eventually has_no_sessions
 }
@@ -131,7 +134,7 @@ load group
 # The peer's program notes every command line of this machine, while all its ancestors still run.
 # bats test_tags=not:new-ucx
 @test "--peer-env finds the program, and no value or key is on a command line, whatever the login shell" {
-    local shell shells=(sh bash) secret=hidden-$RANDOM$RANDOM$RANDOM options
+    local shell shells=(sh bash) secret=hidden-$BASHPID options
     ! command -v tcsh >/dev/null || shells+=(tcsh)
     mkdir bin a b
     echo "$secret" >secret
@@ -159,6 +162,7 @@ END
     run -1 grep -acFf secret lines
 }
 
+# bats test_tags=alone
 @test "the window of a transfer grows with the round trip, through ssh too" {
     local far=ucxtool-test-$BASHPID-far near=ucxtool-test-$BASHPID-near
     needs_namespaces

@@ -44,7 +44,7 @@ load transfer
     exec 5>ask 6<hear
     for turn in {1..50}; do
         echo "$turn" >&5
-        read -r -t 20 answer <&6
+        read -r -t "$DEADLINE" answer <&6
         [[ $answer == "re: $turn" ]]
     done
     exec 5>&-

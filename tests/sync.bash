@@ -24,7 +24,7 @@ make_source() {
 
 # Writes over part of a file.
 change_at() { # FILE OFFSET SIZE
-    head -c "$3" /dev/urandom | dd of="$1" oflag=seek_bytes seek="$2" conv=notrunc status=none
+    random_bytes "$3" | dd of="$1" oflag=seek_bytes seek="$2" conv=notrunc status=none
 }
 
 changes_are() { # 'ACTION PATH'...
@@ -36,7 +36,7 @@ start_before_commit() { # ARGUMENT...
     local CLIENT_IN=("${CLIENT_IN[@]}" env PAUSE_AT=commit)
     rm -f paused go
     with_fault pause
-    start_client "$@" --timeout 100
+    start_client "$@" --timeout 10m
     HELD_REPORT=$REPORT
     eventually test -e paused
 }

@@ -13,13 +13,24 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
 }
 
 @test "random trees, edits, patterns and second writers give the tree that rsync gives" {
-    agrees_with_rsync 1 50
+    agrees_with_rsync 1 12
 }
 
 @test "the same holds for an ordinary user, whose read-only directories are in the way" {
-    agrees_with_rsync 1001 30 4001
+    agrees_with_rsync 1001 8 4001
 }
 
+# bats test_tags=slow
+@test "the same holds for many more trees" {
+    agrees_with_rsync 13 38
+}
+
+# bats test_tags=slow
+@test "the same holds for many more of an ordinary user" {
+    agrees_with_rsync 1009 22 4001
+}
+
+# bats test_tags=fabric
 @test "through a real sshd it pushes and pulls, encrypted, and a second run sends nothing" {
     make_source
     start_sshd
@@ -44,7 +55,7 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
     ucxtool 0 sync file one:
     for pairs in 1 3; do
         change_at file $((7 << 20 | 5)) 1M
-        head -c 100 /dev/urandom >>file
+        random_bytes 100 >>file
         ucxtool 0 sync --pairs "$pairs" file one:
         cmp file one/file
         holds '.results[0] | .sent_bytes > 2097152 and .sent_bytes < 2097152 + 1000 and .pairs == $n' --argjson n "$pairs"
@@ -263,7 +274,6 @@ END
     has_no_partial
 }
 
-# bats test_tags=timed
 @test "--bwlimit is never exceeded, by whichever end sends" {
     random_file file 1M
     serve_dir

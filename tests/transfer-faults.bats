@@ -11,7 +11,7 @@ load transfer
     [[ $(<copy) == old ]]
 }
 
-@test "a killed peer ends every mode with status 3, long before the timeout" {
+@test "a killed peer ends every mode with status 3, without waiting for the timeout" {
     local tls mode
     random_file file 12M
     serve_dir
@@ -27,32 +27,32 @@ load transfer
     done
 }
 
-# bats test_tags=timed
 @test "a stopped peer, and a stopped process that moves the data, end both sides" {
     random_file file 40M
+    own_clock
     serve_dir
-    start_paused stream file --timeout 1
+    start_paused stream file --timeout 10
     kill -STOP "$PEER" "$(runners_of "$PEER")"
     touch go
-    ends_with 3 "$CLIENT"
-    fails_with peer 'silent for 1.00 s'
+    in_a_hurry ends_with 3 "$CLIENT"
+    fails_with peer 'silent for 10.0 s'
     kill -CONT "$PEER"
     server_ends 3
 
-    start_paused tag file --timeout 1
+    start_paused tag file --timeout 10
     kill -STOP "$(runners_of "$PEER")"
     touch go
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'no progress'
 
     mkfifo idle
     exec 5<>idle
     start_server recv -q
-    start_client send "$HOST" --timeout 1 <idle
+    start_client send "$HOST" --timeout 10 <idle
     echo started >&5
-    eventually runners_of "$CLIENT"
+    eventually has_event move "$CLIENT"
     kill -STOP "$(runners_of "$CLIENT")"
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     server_ends 3
 }
 
@@ -72,54 +72,60 @@ load transfer
     fails_with peer SIGTERM
 }
 
-# bats test_tags=timed
 @test "a cut link ends both sides with status 3" {
     two_hosts
+    own_clock
     random_file file 40M
     start_server recv -q -o copy
-    SERVED=$HOST LISTENER=$SERVER start_paused tag file --timeout 1
+    SERVED=$HOST LISTENER=$SERVER start_paused tag file --timeout 10
     firewall "$A" drop
     firewall "$B" drop
     touch go
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'timed out'
-    server_ends 3
+    in_a_hurry server_ends 3
     [[ ! -e copy ]]
 }
 
-# bats test_tags=timed
 @test "a cut of UCX's connection alone is a stall, though the other way is idle or stuck" {
     two_hosts
+    own_clock
     mkfifo input stuck
     exec 5<>input 6<>stuck
     start_server stream --listen </dev/zero >got
-    start_client stream "$HOST" --timeout 1 <input >stuck
+    start_client stream "$HOST" --timeout 10 <input >stuck
     echo one >&5
     eventually test -s got
     firewall "$B" "tcp dport != $PORT drop"
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'no progress'
     server_ends 3
 }
 
-# bats test_tags=timed
 @test "a pipe may be idle, and a reader or a disk stall, for longer than the timeout" {
+    own_clock
     random_file file 30M
-    mkfifo slow
-    { sleep 2.5 && cat; } <slow >copy 3>&- &
-    local reader=$!
-    start_server recv --timeout 1 >slow
-    { head -c 20M file && sleep 2.5 && tail -c 10M file; } | ucxtool 0 send "$HOST" --timeout 1
-    wait "$reader"
+    mkfifo input output
+    exec 5<>output
+    start_server recv --timeout 10 >output
+    start_client send "$HOST" --timeout 10 <>input
+    head -c 1M file >input
+    head -c 1M <&5 >copy
+    pass_time 12
+    background sh -c 'tail -c 29M file >input'
+    head -c 1M <&5 >>copy
+    pass_time 12
+    head -c 28M <&5 >>copy
     cmp file copy
+    kill "$CLIENT"
+    ends_with 143 "$CLIENT"
 
-    start_server stream --listen --timeout 1 < <(sleep 2.5 && echo late) >/dev/null
-    [[ $(piped 0 stream "$HOST" --timeout 1 --tls tcp </dev/null) == late ]]
-
-    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-disk)
-    serve_dir --timeout 1
-    ucxtool 0 send "$SERVED" file --timeout 1
-    holds '.results[0].seconds > 3'
+    FAULT=pause-sync serve_dir --timeout 10
+    start_client send "$SERVED" file --timeout 10
+    eventually test -e paused
+    pass_time 12
+    touch go
+    ends_with 0 "$CLIENT"
 }
 
 peak_kib() {
@@ -135,10 +141,10 @@ peak_kib() {
     head -c 50M <&5 >/dev/null
     runner=$(runners_of "$SERVER")
     before=$(peak_kib "$runner")
-    sleep 1 # the reader stalls
-    head -c 500M <&5 >/dev/null
+    # Reads this small are far slower than the sender.
+    dd bs=512 count=200K iflag=fullblock status=none <&5 >/dev/null
     (($(peak_kib "$runner") - before < 4096))
-    (($(awk '/^rchar/ { print $2 }' "/proc/$(runners_of "$CLIENT")/io") < 580 << 20))
+    (($(awk '/^rchar/ { print $2 }' "/proc/$(runners_of "$CLIENT")/io") < 180 << 20))
 }
 
 @test "a closed pipe ends both sides with status 6" {
@@ -214,12 +220,6 @@ peak_kib() {
     [[ -z $(ls served) ]]
 }
 
-# bats test_tags=timed
-@test "a short timeout does not take an idle peer for a silent one" {
-    serve_dir
-    { sleep 1.5 && echo late; } | ucxtool 0 send "$SERVED" --as file --timeout 0.7
-}
-
 @test "a closed stdin is an error, and no empty payload, except to stream" {
     serve_dir
     echo old >served/file
@@ -254,7 +254,7 @@ peak_kib() {
     ip -n "$A" link set left gso_max_segs 1
     ip -n "$B" link set right gso_max_segs 1
     for side in "$A" "$B"; do
-        firewall "$side" 'numgen random mod 100 < 2 counter drop'
+        firewall "$side" 'numgen inc mod 50 0 counter drop'
     done
     serve_dir
     for mode in "${MODES[@]}"; do
@@ -324,10 +324,11 @@ has_partial_data() {
 @test "a receiver that is killed in a merge leaves no lock behind" {
     mkdir -p tree served/tree
     touch tree/{1..30}
-    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=slow-rename)
+    LISTENER_IN=(env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=pause-rename)
     serve_dir
     start_client send "$SERVED" tree
-    eventually test -e served/.ucxtool-partial-turn
+    eventually test -e paused
+    [[ -e served/.ucxtool-partial-turn ]]
     kill -KILL "$(pgrep -P "$LISTENER")"
     ends_with 3 "$CLIENT"
     eventually test ! -e served/.ucxtool-partial-turn

@@ -6,7 +6,7 @@ CHUNK=$((504 << 10))
 MODES=(tag stream am put get)
 
 random_file() { # NAME SIZE
-    head -c "$2" /dev/urandom >"$1"
+    random_bytes "$2" >"$1"
 }
 
 digest_of() {
@@ -18,7 +18,7 @@ piped() {
     local actual=0
     new_report
     rm "$REPORT"
-    timeout -k 5 120 "${CLIENT_IN[@]}" "$UCXTOOL" "${@:2}" --report "$REPORT" 2>stderr || actual=$?
+    timeout -k 5 "$DEADLINE" "${CLIENT_IN[@]}" "$UCXTOOL" "${@:2}" --report "$REPORT" 2>stderr || actual=$?
     exited_with "$actual" "$@" >&2
 }
 
@@ -101,20 +101,17 @@ start_paused() { # MODE FILE [OPTION...]
     if [[ $1 == stream ]]; then PEER=$SERVER; else PEER=$(pgrep -n -P "$LISTENER"); fi
 }
 
+# Sends FILE as "copy" with --resume, which first waits for another writer of that name. It needs own_clock.
+resume_beside_writer() { # FILE
+    local CLIENT
+    start_client send "$SERVED" "$1" --as copy --resume --timeout 10
+    in_a_hurry eventually has_event start "$CLIENT"
+    ends_with 0 "$CLIENT"
+}
+
 # The listener has no client left.
 is_idle() {
     ! pgrep -P "$LISTENER" >/dev/null
-}
-
-# One of the listener's processes is between two attempts to lock a range, in a poll of no descriptors.
-is_awaiting_lock() {
-    local pid pids descriptors count
-    pids=$(descendants "$LISTENER")
-    for pid in $pids; do
-        read -r _ descriptors count _ 2>/dev/null <"/proc/$pid/syscall" || continue
-        [[ $descriptors:$count != 0x0:0x0 ]] || return 0
-    done
-    return 1
 }
 
 has_no_partial() {

@@ -62,13 +62,13 @@ page() {
     warns 'NOTHING WAS DECIDED.*more runs'
 }
 
-@test "a better first run, and a step that is likely but not certain, are never unchanged" {
+@test "a better first run, and a step in the last three of noisy runs, are never unchanged" {
     made_history 9 'scale("lat/host-host/8"; if $run > 0 then 2 else 1 end)' >history
     ucxtool 1 compare --trend --strict history
     row_holds lat/host-host/8 '.verdict == "inconclusive" and .change > 0.9'
     made_history 30 'scale("lat/host-host/8"; (1 + 0.04 * ($run * 2 | sin)) * if $run > 26 then 1.11 else 1 end)' >history
     ucxtool 1 compare --trend --strict history
-    row_holds lat/host-host/8 '.verdict != "unchanged" and .change > 0.05'
+    row_holds lat/host-host/8 '.verdict == "regressed" and .change > 0.05'
 }
 
 @test "reports of many different hosts keep their curves" {
@@ -77,7 +77,7 @@ page() {
 }
 
 @test "failed runs, rows that come and go, and a wrong order are named" {
-    "$UCXTOOL" bench --device nosuch0 >broken.json || true
+    run -2 "$UCXTOOL" bench --device nosuch0 --report broken.json
     made_history 12 'if $run < 5 then .results |= .[1:] elif $run > 9 then .results |= .[:17] else . end' >history
     ucxtool 0 compare --trend broken.json history
     warns '1 of 13 runs failed'

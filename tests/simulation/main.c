@@ -61,7 +61,7 @@ static int run_first(void *argv)
     while (((char **)argv)[argc] != NULL)
         argc++;
     const int status = real_main(argc, argv);
-    return signals_asked_to_stop() ? 128 + SIGTERM : status;
+    return signals_asked_to_stop() ? -SIGTERM : status;
 }
 
 static int strike(void *argument)
@@ -99,6 +99,8 @@ static int simulate(uint64_t seed, char **argv)
         (int64_t)scenario_value(EFFECT_LIMIT, &(struct site){.from = head}, DEFAULT_LIMIT_NS));
     stdout = first->out;
     stderr = first->errors;
+    if (!first->has_ended)
+        return 128 + SIGSTOP;
     return WIFSIGNALED(first->wait_status) ? 128 + WTERMSIG(first->wait_status)
                                            : WEXITSTATUS(first->wait_status);
 }

@@ -329,7 +329,7 @@ static int run_runner(void *argument)
             runner->reply = parts_error_frame(&err);
         cJSON_Delete(order);
         if (runner->has_crashed)
-            return 128 + SIGABRT;
+            return -SIGABRT;
         channel_send(&runner->channel, runner->reply != NULL ? runner->reply : MSG_ENCODE(MSG_DONE),
                      NEVER, &(struct error){0});
         while (err.kind != ERROR_NONE)
@@ -372,6 +372,17 @@ int simulated_runner_set_start(struct runner_set *runners, size_t count, const c
         channel_open(&runner->channel, fds[1], CHANNEL_LIMIT);
     }
     return 0;
+}
+
+const cJSON *runner_first_settings(void)
+{
+    const struct task *oldest = NULL;
+    for (const struct task *command = task_with_pid(FIRST_PID)->first_child; command != NULL;
+         command = command->next_sibling)
+        oldest = command->has_ended ? oldest : command;
+    return oldest == NULL || oldest->first_child == NULL
+               ? NULL
+               : ((const struct runner *)oldest->first_child->argument)->settings;
 }
 
 /* A real runner keeps its counter up to date. Here that is done when the counter is read. */

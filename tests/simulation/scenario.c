@@ -8,6 +8,7 @@
  *   host=GLOB           those machines, and their links with others, in both directions
  *   from=GLOB to=GLOB   the links between two different machines, in one direction
  *   device=NAME  size=SIZE  setting=NAME=VALUE    runners that use that device, size or setting
+ *   shared              of two commands that run at once, the first one's setting counts for both
  * When
  *   at=TIME  for=TIME  every=TIME    `at` counts from the start, or from the first frame of
  *   on=TYPE                          that type, such as "connect"
@@ -140,7 +141,8 @@ static bool parse_scope(struct rule *scope, const char *name, const char *value)
     }
     if (strcmp(name, "size") == 0)
         scope->size = (uint64_t)parse_value(SIZE, value);
-    return strcmp(name, "size") == 0;
+    scope->is_shared |= strcmp(name, "shared") == 0;
+    return strcmp(name, "size") == 0 || strcmp(name, "shared") == 0;
 }
 
 static void parse_line(char *line)
@@ -205,7 +207,8 @@ bool rule_covers(const struct rule *rule, const struct site *site)
            matches(rule->from, site->from) && matches(rule->to, site->to) &&
            (rule->device == NULL || strcmp(rule->device, or_empty(site->device)) == 0) &&
            (rule->size == 0 || rule->size == site->size) &&
-           (rule->setting == NULL || has_setting(site->settings, rule->setting));
+           (rule->setting == NULL ||
+            has_setting(rule->is_shared ? runner_first_settings() : site->settings, rule->setting));
 }
 
 static int64_t phase_of(const struct rule *rule, int64_t at)

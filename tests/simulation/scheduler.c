@@ -159,7 +159,7 @@ static void enter_task(void)
 {
     end_switch(&scheduler_stack, &scheduler_stack_size);
     const int status = current->run(current->argument);
-    end_task(current, status > 128 ? W_EXITCODE(0, status - 128) : W_EXITCODE(status, 0));
+    end_task(current, status < 0 ? W_EXITCODE(0, -status) : W_EXITCODE(status, 0));
     return_to_scheduler();
 }
 

@@ -47,7 +47,7 @@ struct task {
     enum task_role role;
     struct machine *machine;
     struct task *first_child, *next_sibling; /* a child dies with its parent */
-    int (*run)(void *argument);              /* returns the exit status */
+    int (*run)(void *argument);              /* returns the exit status, or minus a signal */
     void *argument;
     void (*on_end)(void *argument); /* may be NULL */
     bool has_ended, was_stopped;
@@ -138,6 +138,7 @@ struct rule {
     double value;
     const char *text;
     const char *host, *from, *to, *device, *setting, *trigger; /* each may be NULL */
+    bool is_shared;
     uint64_t size;
     int64_t delay, length, period;
     int64_t start; /* NEVER until its trigger has come */
@@ -175,6 +176,11 @@ bool rule_names_task(const struct rule *rule, const struct task *task);
 /* When a task that is stopped now goes on, or else the time now. */
 int64_t scenario_stopped_until(const struct task *task);
 int64_t scenario_cpu_time(const struct task *task);
+
+/* runner.c */
+
+/* The settings of the runners that the command which started first has, or NULL. */
+const cJSON *runner_first_settings(void);
 
 /* network.c */
 

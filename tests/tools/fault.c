@@ -1,6 +1,12 @@
 /*
  * Preloaded into ucxtool, it brings about the faults that $FAULT lists, with commas. All else is
- * real.
+ * real. Two more variables each name a file:
+ *
+ *   EVENTS       gets a line with an event and the id of its process, for a test to wait for. The
+ *                events are the first frame of each type, "dial" for each attempt to connect,
+ *                "locked" for a lock that another holds, "retry" for a runner's pause
+ *                between two tries, "hang", and "idle" for a wait with no deadline.
+ *   TEST_CLOCK   each byte in it puts the monotonic clock forward by a tenth of a second
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -22,26 +28,29 @@
 
 #include <limits.h>
 #include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/xattr.h>
 #include <time.h>
 #include <ucp/api/ucp.h>
 
+#include "lib/clock.h"
 #include "lib/p2p/chunk_ring.h"
 
 #define REAL(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 enum {
     CHOSEN_RENAME = 5,
-    COLD_US = 400000,
+    CLOCK_POLL_NS = 5000000,
+    FRAME_HEADER = 8,
     HOUR_S = 3600,
     LUSTRE_MAGIC = 0x0bd00bd0,
-    LINGER_US = 25000,
     PAYLOAD = 1000, /* no message of ucxtool's own is this long */
     PAUSE_POLL_US = 10000,
-    PAUSE_POLLS = 6000,
-    SLOW_DISK_S = 3,
+    PAUSE_POLLS = 30000,
+    TICKS_PER_S = 10,
 };
 
 static time_t refused_locks;
@@ -91,6 +100,21 @@ static void note(const char *file, const char *line)
     close(fd);
 }
 
+static void announce_part(const char *event, size_t length)
+{
+    char line[64];
+    const int saved_errno = errno;
+    snprintf(line, sizeof(line), "%.*s %d", (int)length, event, getpid());
+    if (getenv("EVENTS") != NULL)
+        note(getenv("EVENTS"), line);
+    errno = saved_errno;
+}
+
+static void announce(const char *event)
+{
+    announce_part(event, strlen(event));
+}
+
 /* "pause" does so at $PAUSE_AT: a count of the calls that carry payload, or the type of a frame. */
 static const char *pause_point(void)
 {
@@ -122,14 +146,27 @@ static void on_payload(const char *call, size_t count)
 
 static void on_frame(const void *bytes, size_t count)
 {
-    enum {
-        HEADER = 8
-    };
-    char opening[64];
-    const size_t length =
-        (size_t)snprintf(opening, sizeof(opening), "{\"type\":\"%s\"", pause_point());
-    if (count >= HEADER + length && memcmp((const char *)bytes + HEADER, opening, length) == 0)
+    static const char opening[] = "{\"type\":";
+    static char seen[1024];
+    const size_t skipped = FRAME_HEADER + strlen(opening);
+    if (count <= skipped + 1 ||
+        memcmp((const char *)bytes + FRAME_HEADER, opening, strlen(opening)) != 0)
+        return;
+    const char *quoted = (const char *)bytes + skipped;
+    const size_t length = strcspn(quoted + 1, "\"");
+    if (memmem(seen, strlen(seen), quoted, length + 2) == NULL) {
+        strncat(seen, quoted, MIN(length + 2, sizeof(seen) - 1 - strlen(seen)));
+        announce_part(quoted + 1, length);
+    }
+    if (length > 0 && strlen(pause_point()) == length &&
+        memcmp(quoted + 1, pause_point(), length) == 0)
         hold(pause_point());
+}
+
+int connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
+{
+    announce("dial");
+    return REAL(connect)(fd, addr, len);
 }
 
 ssize_t send(int fd, const void *buf, size_t n, int flags)
@@ -194,41 +231,31 @@ static void tamper_with_header(const void *bytes, size_t length)
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t *param)
 {
-    static size_t last_count;
     on_payload("tag", count);
     count = tamper_with_data(buffer, count);
     if (fault_is("abort"))
         abort();
-    if (fault_is("hang"))
+    if (fault_is("hang")) {
+        announce("hang");
         pause();
-    if (fault_is("cold") && count != last_count)
-        usleep(COLD_US);
-    last_count = count;
-    if (fault_is("slow") || (fault_is("slow-small") && count < PAYLOAD))
+    }
+    if (fault_is("slow"))
         usleep(2000);
-    if (fault_is("slightly-slow-large") && count >= PAYLOAD)
-        usleep(1);
     if (fault_is("flip"))
         flip_middle(buffer, count);
     flip_payload(buffer, count);
     /* The last byte of a float has its sign and size, so no sum rounds the change away. */
     if (fault_is("flip-high") && count >= PAYLOAD)
         writable(buffer)[count - 1] = 0x7e;
-    ucs_status_ptr_t posted = REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
-    if (fault_is("linger") && count >= PAYLOAD)
-        usleep(LINGER_US);
-    return posted;
+    return REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
 }
 
-/* In the tag mode, the only active messages are those by which the ends keep in step. */
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
                                  const void *buffer, size_t count, const ucp_request_param_t *param)
 {
     on_payload("am", count);
     tamper_with_header(header, header_length);
     flip_payload(buffer, count);
-    if (fault_is("far"))
-        usleep(10000);
     return REAL(ucp_am_send_nbx)(ep, id, header, header_length, buffer, count, param);
 }
 
@@ -303,12 +330,8 @@ static bool is_runner(void)
 
 static int sync_with(int (*real)(int), int fd)
 {
-    static bool slept;
-    if (fault_is("slow-disk") && is_runner() && !slept) {
-        note("syncing", "");
-        slept = sleep(SLOW_DISK_S) == 0;
-        note("synced", "");
-    }
+    if (fault_is("pause-sync") && is_runner())
+        hold("sync");
     if (!fault_is("bad-disk") || !is_runner())
         return real(fd);
     errno = EIO;
@@ -341,8 +364,6 @@ int renameat2(int from_directory, const char *from, int to_directory, const char
         return -1;
     }
     const bool is_chosen = ++calls == CHOSEN_RENAME;
-    if (fault_is("slow-rename"))
-        usleep(COLD_US / 4);
     if (fault_is("pause-rename") && is_chosen)
         hold("rename");
     /* The runner dies with its parent. */
@@ -393,6 +414,12 @@ int fchmod(int fd, mode_t mode)
     return fault_is("ignored-chmod") && mode == 0640 ? 0 : REAL(fchmod)(fd, mode);
 }
 
+/* The test's other programs keep the real time. */
+static bool has_test_clock(void)
+{
+    return getenv("TEST_CLOCK") != NULL && strcmp(program_invocation_short_name, "ucxtool") == 0;
+}
+
 /*
  * "slow-clock" is a host whose clock, and so each new ctime, is an hour behind. With "impatient",
  * an hour passes for a runner each time that it finds a merge lock held.
@@ -403,8 +430,42 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
     real = real == NULL ? REAL(clock_gettime) : real;
     const int result = real(clock_id, tp);
     tp->tv_sec -= clock_id == CLOCK_REALTIME && fault_is("slow-clock") ? HOUR_S : 0;
-    tp->tv_sec += clock_id == CLOCK_MONOTONIC ? refused_locks * HOUR_S : 0;
+    if (clock_id != CLOCK_MONOTONIC)
+        return result;
+    const int saved_errno = errno;
+    struct stat ticks = {0};
+    if (has_test_clock())
+        stat(getenv("TEST_CLOCK"), &ticks);
+    const int64_t ns = tp->tv_nsec + ticks.st_size * (NS_PER_S / TICKS_PER_S);
+    *tp = (struct timespec){tp->tv_sec + refused_locks * HOUR_S + ns / NS_PER_S, ns % NS_PER_S};
+    errno = saved_errno;
     return result;
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+/* A wait goes by the test's clock too. */
+int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const sigset_t *ss)
+{
+    if (timeout == NULL)
+        announce("idle");
+    else if (nfds == 0 && is_runner())
+        announce("retry");
+    if (timeout == NULL || !has_test_clock())
+        return REAL(ppoll)(fds, nfds, timeout, ss);
+    const int64_t end = now_ns() + timeout->tv_sec * NS_PER_S + timeout->tv_nsec;
+    for (;;) {
+        const int64_t left = end - now_ns();
+        const struct timespec part = {.tv_nsec = MAX(0, MIN(left, CLOCK_POLL_NS))};
+        const int ready = REAL(ppoll)(fds, nfds, &part, ss);
+        if (ready != 0 || left <= CLOCK_POLL_NS)
+            return ready;
+    }
 }
 
 int fstatat(int fd, const char *file, struct stat *buf, int flag)
@@ -467,7 +528,10 @@ int fcntl(int fd, int cmd, ...)
     va_start(args, cmd);
     void *argument = va_arg(args, void *);
     va_end(args);
-    return fault_is("nfs") && cmd == F_OFD_SETLK ? 0 : REAL(fcntl)(fd, cmd, argument);
+    const int result = fault_is("nfs") && cmd == F_OFD_SETLK ? 0 : REAL(fcntl)(fd, cmd, argument);
+    if (cmd == F_OFD_SETLK && result != 0)
+        announce("locked");
+    return result;
 }
 
 int fstatfs(int fildes, struct statfs *buf)

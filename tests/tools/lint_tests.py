@@ -49,6 +49,10 @@ def problems(code, following):
         yield "this loop passes if its list is empty; end the list with '| grep .'"
     if re.match(r"sleep ", code) and not code.endswith("#") and following != "done":
         yield "wait for a condition, or say in a comment on this line why the time itself is needed"
+    if "/dev/urandom" in code:
+        yield "this data differs from run to run; use random_bytes"
+    if re.search(r"--(tolerance|threshold) 9\d", code):
+        yield "no verdict can fail at this tolerance; use steady_times or the simulation"
     if re.search(r"(?<!&)&$", code) and "$!" not in following:
         yield "nothing waits for this job; keep its $! on the next line"
 

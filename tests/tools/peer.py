@@ -17,11 +17,11 @@ import time
 PROTOCOL = 2
 GREETING = {"protocol": PROTOCOL, "ucxtool": "0", "auth": True}
 OLD_GREETING = {"protocol": 1, "ucxtool": "0.2.0", "auth": True, "nonce": "5" * 64}
-REQUEST = {"type": "request", "command": "bench", "measures": True, "timeout_ms": 1000,
+REQUEST = {"type": "request", "command": "bench", "measures": True, "timeout_ms": 10000,
            "host": {"role": "client", "hostname": "test", "ucxtool": "0", "ucx": "0", "kernel": "0",
                     "cpu": "0", "affinity": "0", "gpu": None, "ucx_config": {},
                     "ucx_config_files": []}}
-START = {"type": "start", "count": 1, "settings": {}, "cpus": "", "timeout_ms": 1000}
+START = {"type": "start", "count": 1, "settings": {}, "cpus": "", "timeout_ms": 10000}
 OPEN = {"type": "open", "runner": 0, "mode": "tag", "memory": "host", "largest": 8}
 
 AFTER_HANDSHAKE = {
@@ -48,7 +48,7 @@ AFTER_HANDSHAKE = {
                           transfer={"one_file": True, "entries": 1}), {"type": "finish"}],
     "mistyped": [REQUEST, dict(START, count="1")],
     "silence": [REQUEST],
-    "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 100,
+    "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 6000,
 }
 
 
@@ -108,7 +108,7 @@ def receive(connection):
 def connect(port, source="127.0.0.1"):
     connection = socket.socket()
     connection.bind((source, 0))
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 20, 0))
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 120, 0))
     connection.connect(("127.0.0.1", port))
     return connection
 
@@ -140,7 +140,7 @@ def misbehave(act, port):
             send(connection, order)
             while order is REQUEST and frame["type"] != "accepted":
                 frame = receive(connection)
-            time.sleep(0.1 if order["type"] == "beat" else 0)
+            time.sleep(0.02 if order["type"] == "beat" else 0)
     except ConnectionError:
         pass
     while frame["type"] != "error":
@@ -157,7 +157,7 @@ def crowd(port):
             send(connections[-1], dict(GREETING, type="answer"))
             connections[-1].sendall(b"\x16\x03\x01")
     print(len(connections), flush=True)
-    time.sleep(60)
+    time.sleep(300)
 
 
 def strangers(port):
@@ -208,7 +208,7 @@ def understate(port):
 def accept_one(port):
     with socket.create_server(("127.0.0.1", port)) as server:
         print(server.getsockname()[1], flush=True)
-        server.settimeout(20)
+        server.settimeout(120)
         return server.accept()[0]
 
 
@@ -261,7 +261,7 @@ def unconfirming_rank(port):
     replies = {"beat": {"type": "beat"}, "survey": {"type": "done"}, "stop": {"type": "stopped", "log": []},
                "read_counters": {"type": "counters", "devices": {}},
                "open": {"type": "error", "kind": "peer", "message": "no"}}
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while (order := receive(connection)["type"]) != "outcome" and time.monotonic() < deadline:
         if order in replies:
             send(connection, replies[order])

@@ -80,7 +80,7 @@ def relay(act, client, listener, wire, said):
 def main(act, port):
     with socket.create_server(("127.0.0.1", 0)) as server, open("wire", "wb") as wire:
         print(server.getsockname()[1], flush=True)
-        server.settimeout(30)
+        server.settimeout(120)
         with server.accept()[0] as client, socket.create_connection(("127.0.0.1", int(port))) as listener:
             said = bytearray()
             with contextlib.suppress(ConnectionError):

@@ -3,16 +3,17 @@
 Runs bats files side by side, and holds the reports that their tests saw to the schema. It ends with
 the failures, each with the start of its explanation, and a count. scripts/run-tests calls it.
 
-  TEST_JOBS   how many files run at once (default: one more than the CPUs, up to 8)
+  TEST_TIER   quick, fabric or all (default: quick for a folder, and all for a file)
+  TEST_JOBS   how many jobs run at once (default: two for each CPU, up to 16)
   TEST_ROUND  system, sanitized or new-ucx: leaves out the tests that are not for that round of CI
   TEST_SKIPS  "fail" makes a failure of every skip but those of skip_even_in_ci
-  FAULT_SEED  chooses the rows of fault-table.bats (default: the commit or else the date, and the round)
 
-A test has the tags of a line "# bats test_tags=A,B" before it, and of "# bats file_tags=A,B".
+A test has the tags of a line "# bats test_tags=A,B" before it, and of "# bats file_tags=A,B". With
+none of the first three it is in the quick tier, and must pass however busy the machine is.
 
-  timed       It mostly waits, and has a deadline. It runs only beside others of its kind.
-  alone       It measures, or takes the whole machine. Nothing runs beside it.
-  last        It runs alone, after all others. It frees gigabytes, and a VM pauses to give those back.
+  fabric      It needs sshd, Slurm, MPI or a shaped link.
+  slow        It builds the program, or moves gigabytes. It runs with the fabric tier.
+  alone       It is of the fabric tier, and measures. Nothing runs beside it.
   not:ROUND   That round leaves it out.
 """
 import argparse
@@ -32,7 +33,10 @@ import validate
 
 SCHEMA = Path(__file__).resolve().parents[2] / "man/report.schema.json"
 ROUNDS = ["system", "sanitized", "new-ucx"]
-TAGS = {"timed", "alone", "last", *(f"not:{name}" for name in ROUNDS)}
+FABRIC_TAGS = {"fabric", "slow", "alone"}
+TIERS = ["quick", "fabric", "all"]
+TESTS_IN_JOB = 8
+TAGS = {*FABRIC_TAGS, *(f"not:{name}" for name in ROUNDS)}
 REPEATED_LINES, REPEATED_WIDTH = 8, 200
 running = set()
 failures = []
@@ -53,18 +57,18 @@ def tests_of(path):
 
 
 def plan(files, pattern, round_name):
-    """The jobs, each a file and names of its tests: those without a tag, the timed and the alone."""
-    plain, timed, alone, last = [], [], [], []
-    for path in files:
+    """The jobs, each a file and names of its tests: those that run side by side, and those that run alone."""
+    together, alone = [], []
+    for path, tier in files:
         tests = [(name, tags) for name, tags in tests_of(path)
-                 if re.search(pattern, name) and f"not:{round_name}" not in tags]
-        plain.append((path, [name for name, tags in tests if not tags & {"timed", "alone", "last"}]))
-        timed += [(path, [name]) for name, tags in tests if "timed" in tags and "alone" not in tags]
+                 if re.search(pattern, name) and f"not:{round_name}" not in tags
+                 and tier in ("all", "fabric" if tags & FABRIC_TAGS else "quick")]
+        names = [name for name, tags in tests if "alone" not in tags]
+        together += [(path, names[first:first + TESTS_IN_JOB]) for first in range(0, len(names), TESTS_IN_JOB)]
         alone.append((path, [name for name, tags in tests if "alone" in tags]))
-        last.append((path, [name for name, tags in tests if "last" in tags]))
-    # A large file is likely to be a slow one, and must not be the last to start.
-    plain.sort(key=lambda job: -job[0].stat().st_size)
-    return [[job for job in jobs if job[1]] for jobs in (plain, timed, alone + last)]
+    # The run must not end with one long job, and the others' processors idle.
+    together.sort(key=lambda job: -len(job[1]))
+    return together, [job for job in alone if job[1]]
 
 
 def outcome_of(line):
@@ -151,15 +155,6 @@ def interrupt(number, _):
     sys.exit(128 + number)
 
 
-def default_seed(round_name):
-    try:
-        seed = subprocess.check_output(["git", "-C", SCHEMA.parent, "rev-parse", "--short=12", "HEAD"],
-                                       stderr=subprocess.DEVNULL, text=True).strip()
-    except (OSError, subprocess.CalledProcessError):
-        seed = time.strftime("%Y%m%d")
-    return f"{seed}-{round_name}" if round_name else seed
-
-
 def main():
     parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "), allow_abbrev=False)
     parser.add_argument("-f", "--filter", default="")
@@ -168,24 +163,23 @@ def main():
     round_name = os.environ.get("TEST_ROUND")
     if round_name and round_name not in ROUNDS:
         sys.exit(f"TEST_ROUND is not one of {', '.join(ROUNDS)}")
-    at_once = int(os.environ.get("TEST_JOBS") or min(len(os.sched_getaffinity(0)) + 1, 8))
+    at_once = int(os.environ.get("TEST_JOBS") or min(2 * len(os.sched_getaffinity(0)), 16))
+    tier = os.environ.get("TEST_TIER")
+    if tier and tier not in TIERS:
+        sys.exit(f"TEST_TIER is not one of {', '.join(TIERS)}")
     files = []
     for path in arguments.paths:
         if not path.exists():
             sys.exit(f"{path} does not exist")
-        files += sorted(path.glob("*.bats")) if path.is_dir() else [path]
-    plain, timed, alone = plan(files, arguments.filter, round_name)
+        files += [(each, tier or "quick") for each in sorted(path.glob("*.bats"))] if path.is_dir() else [(path, tier or "all")]
+    together, alone = plan(files, arguments.filter, round_name)
 
     sys.stdout.reconfigure(line_buffering=True, errors="replace")
-    for path in {path for path, _ in plain + timed + alone if path.name == "fault-table.bats"}:
-        seed = os.environ["FAULT_SEED"] = os.environ.get("FAULT_SEED") or default_seed(round_name)
-        print(f"# The faults have the seed {seed}. To repeat them: FAULT_SEED={seed} make test TESTS={path}")
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, interrupt)
     counts = Counter()
     with tempfile.TemporaryDirectory(prefix="ucxtool-tests-") as os.environ["TEST_RUN"]:
-        for kind, jobs, width in [("side by side", plain, at_once), ("timed", timed, 2 * at_once - 1),
-                                  ("alone", alone, 1)]:
+        for kind, jobs, width in [("side by side", together, at_once), ("alone", alone, 1)]:
             began = time.monotonic()
             counts += run_jobs(jobs, flags, width)
             if jobs:

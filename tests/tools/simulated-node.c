@@ -1,18 +1,12 @@
 /*
  * Stands in for ssh and the rank behind it, so that one machine can drive a coordinator with
- * thousands of nodes. It answers the orders of a mesh after the time that a 100 Gbit/s link would
- * take, and moves no data. Hosts whose names differ only after a '-' are ranks of one machine.
+ * thousands of nodes, and scripts/bench-mesh can measure its real time and memory. It answers the
+ * orders of a mesh after the time that a 100 Gbit/s link would take, and moves no data. Hosts whose
+ * names differ only after a '-' are ranks of one machine.
  *
  * usage: UCXTOOL_SSH=simulated-node ucxtool mesh --ssh --hosts LIST
- *
- *   BAD_HOSTS     machines whose links to the others are faulty, each between commas
- *   BAD_HOW       "slow" is ten times slower, and "fail" fails
- *   BAD_FROM, BAD_UNTIL    the seconds since BEGAN_AT in which they are (default: always)
- *   BEGAN_AT      a Unix time; the nodes start at different times, so they cannot use their own
- *   BAD_COUNTER   a counter of theirs, which rises by 20
  */
 #include <arpa/inet.h>
-#include <math.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -28,9 +22,9 @@
 #define LATENCY_NS 2000
 
 struct node {
-    char host[64], peer[64];
+    char host[64];
     double size;
-    bool is_latency, leads, has_read_counters;
+    bool is_latency, leads;
     unsigned long long pulse;
 };
 
@@ -92,36 +86,10 @@ static double number(const cJSON *order, const char *key)
     return cJSON_GetNumberValue(cJSON_GetObjectItem(order, key));
 }
 
-static bool is_bad(const char *host)
-{
-    const char *hosts = getenv("BAD_HOSTS");
-    char item[80];
-    snprintf(item, sizeof(item), ",%s,", host);
-    return hosts != NULL && strstr(hosts, item) != NULL;
-}
-
-static double setting(const char *name, double otherwise)
-{
-    const char *text = getenv(name);
-    return text == NULL ? otherwise : strtod(text, NULL);
-}
-
-static bool link_is(const struct node *node, const char *how)
-{
-    const char *chosen = getenv("BAD_HOW");
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    const double seconds = (double)now.tv_sec - setting("BEGAN_AT", 0) + (double)now.tv_nsec / 1e9;
-    return chosen != NULL && strcmp(chosen, how) == 0 && strcmp(node->host, node->peer) != 0 &&
-           (is_bad(node->host) || is_bad(node->peer)) && seconds >= setting("BAD_FROM", 0) &&
-           seconds < setting("BAD_UNTIL", INFINITY);
-}
-
 static void run(struct node *node, const cJSON *order)
 {
     const double count = number(order, node->leads ? "count" : "peer_count");
-    const double each_ns =
-        (link_is(node, "slow") ? 10 : 1) * (LATENCY_NS + node->size / BYTES_PER_NS);
+    const double each_ns = LATENCY_NS + node->size / BYTES_PER_NS;
     const long long start = now_ns();
     const long long ns = (long long)(count * each_ns);
     char ticks[64] = "null";
@@ -153,28 +121,17 @@ static void obey(struct node *node, const cJSON *order, const char *type)
         {"row", "'done','runner':0"},
         {"verify", "'done','runner':0,'transports':['tcp/eth0'],'bounce':1"},
         {"drain", "'done','runner':0"},
+        {"read_counters", "'counters','devices':{'eth0':{'rx_errors':0}}"},
         {"stop", "'stopped','log':[]"},
         {"abort", "'aborted','stopped':false,'log':''"},
     };
     if (strcmp(type, "enlist") == 0) {
         join(node);
-    } else if (strcmp(type, "run") == 0 && link_is(node, "fail")) {
-        send_frame("{'type':'error','kind':'peer','message':'the simulated link failed'}");
     } else if (strcmp(type, "run") == 0) {
         run(node, order);
     } else if (strcmp(type, "open") == 0) {
         node->leads = cJSON_IsTrue(cJSON_GetObjectItem(order, "leads"));
         send_frame("{'type':'done','runner':0,'worker':'%s'}", node->host);
-    } else if (strcmp(type, "connect") == 0) {
-        snprintf(node->peer, sizeof(node->peer), "%s",
-                 cJSON_GetStringValue(
-                     cJSON_GetObjectItem(cJSON_GetObjectItem(order, "peer"), "worker")));
-    } else if (strcmp(type, "read_counters") == 0) {
-        const char *counter = getenv("BAD_COUNTER");
-        send_frame("{'type':'counters','devices':{'eth0':{'%s':%d}}}",
-                   counter == NULL ? "rx_errors" : counter,
-                   counter != NULL && is_bad(node->host) && node->has_read_counters ? 20 : 0);
-        node->has_read_counters = true;
     } else if (strcmp(type, "row") == 0) {
         node->size = number(order, "size");
         node->is_latency = cJSON_IsTrue(cJSON_GetObjectItem(order, "latency"));
