@@ -25,6 +25,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     measures_everything '^tcp/lo$' --wait SLEEP --tls TCP
 }
 
+# bats test_tags=slow
 @test "every mode and test with --tuned, which is recorded" {
     measures_everything "$SHM" --tuned
     holds '.plan.tuned and all(.hosts[]; .ucx_config.UCX_RNDV_THRESH == "33K")'
@@ -37,7 +38,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds 'all(.hosts[].ucx_config; .UCX_RNDV_THRESH == "1K" and .UCX_SYSV_SEG_SIZE == null)'
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "every mode and test when every message takes the rendezvous" {
     measures_everything "$SHM" --ucx RNDV_THRESH=1
 }

@@ -34,7 +34,7 @@ needs_ucc() {
     holds '([.results[].op][3:] == ["reduce_scatter", "all_to_all"]) and .hosts[0].ucx_config.UCX_RNDV_THRESH == "512K"'
 }
 
-# bats test_tags=not:new-ucx
+# bats test_tags=slow,not:new-ucx
 @test "every type and reduction is right, in the small and the large algorithms" {
     local type reduce
     for type in float32 float64 int32 int64; do
@@ -206,6 +206,7 @@ others_name() {
     eventually are_gone $LEFT
 }
 
+# bats test_tags=slow
 @test "across four nodes it takes their network, and a cut link ends it" {
     make_nodes 4
     on_nodes 0 coll "${BRIEF[@]}" -s 8,1M
@@ -246,6 +247,7 @@ has_no_ports() {
     rm reports/*
 }
 
+# bats test_tags=slow
 @test "on the doubles, nccl is the engine for GPU memory, with the GPU of each local rank" {
     local type reduce
     export LD_LIBRARY_PATH=$BUILD/tests/doubles

@@ -11,6 +11,7 @@ in_container() {
     RANK_IN=("${CLIENT_IN[@]}")
 }
 
+# bats test_tags=slow
 @test "bench, info, coll and mesh work in a container" {
     local rank
     in_container
@@ -64,6 +65,7 @@ in_container() {
     done
 }
 
+# bats test_tags=slow
 @test "a limit on open files that is too low is named" {
     CLIENT_IN=(prlimit --nofile=48)
     ucxtool 6 bench -P 64

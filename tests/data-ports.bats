@@ -75,6 +75,7 @@ has_no_ucx_warning() {
     has_no_ucx_warning
 }
 
+# bats test_tags=slow
 @test "every mode works over two devices, with no connection made after the ports have closed" {
     make_nodes 2 2
     CLIENT_IN=(ip netns exec "${NODE[0]}" env 'UCX_NET_DEVICES=rail0,rail1')

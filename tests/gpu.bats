@@ -30,6 +30,12 @@ ctypes.string_at(address, 1)'
     measures_on rocm rocm:1
     warns 'rocm memory is staged .* on this end, .*UCX_PREFIX'
     holds 'all(.results[]; .staged and .gpu_direct == false)'
+}
+
+# bats test_tags=slow
+@test "staging works over tcp, asleep, with several pairs, and with managed memory" {
+    with_doubles
+    ! ucx_knows rocm || skip "needs a UCX without its ROCm module"
     measures_on host rocm --tls tcp
     measures_on rocm host --wait sleep --tuned -P 2
     measures_on cuda-managed rocm --tls tcp --tuned -w 3
@@ -192,10 +198,16 @@ ctypes.string_at(address, 1)'
     holds '(.hosts[1].gpus | length == 4) and (.paths | length == 10 and all(.staged))'
 }
 
-@test "every transfer works in GPU memory, at either end or both" {
+@test "every transfer works in GPU memory" {
     with_doubles
     serve_dir
     SIZES="0 1 $((5 * CHUNK + 1))" transfers_on cuda cuda:1
+}
+
+# bats test_tags=slow
+@test "every transfer works between different kinds of memory" {
+    with_doubles
+    serve_dir
     SIZES=3M transfers_on host cuda --tls tcp
     SIZES=3M transfers_on cuda-managed host
     SIZES=3M transfers_on rocm cuda
@@ -251,6 +263,7 @@ has_only_holders() {
     [[ $(pgrep -c -P "$LISTENER") == 2 ]]
 }
 
+# bats test_tags=slow
 @test "a ROCm region does too, and ends with its listener" {
     local holders
     with_doubles
@@ -301,6 +314,7 @@ has_only_holders() {
     fails_with system "region 'r': .*CUDA"
 }
 
+# bats test_tags=slow
 @test "a missing device, too little memory and a failed copy are named with their end" {
     with_doubles
     names_missing cuda

@@ -1,5 +1,5 @@
 # The helpers, the runner and the linter of these tests fail what they must.
-# bats file_tags=not:sanitized,not:new-ucx
+# bats file_tags=slow,not:sanitized,not:new-ucx
 load helpers
 
 # add_test NAME BODY [TAGS]: to the file that run_inner runs.

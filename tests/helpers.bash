@@ -14,8 +14,11 @@ ENDLESS=(--time 10m --repeats 1 --sizes 64K --test bw)
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
     set -o pipefail
+    # Bats traces each command to name the line that fails. Tracing only the test's own is far faster.
+    set +T
+    declare -ft "$BATS_TEST_NAME"
     FAILURES=$BATS_TEST_TMPDIR.failures
-    trap 'bats_error_trap "$((FAILED_WITH = $?))"; note_subshell_failure' ERR
+    trap 'bats_error_trap "$((FAILED_WITH = $?))"; note_error' ERR
     unset "${!UCX_@}" "${!SLURM_@}" "${!OMPI_@}" "${!PMI_@}" RANK XDG_CONFIG_HOME UCXTOOL_SSH
     export HOME=$BATS_TEST_TMPDIR/home UCXTOOL_KEY=test-key UCX_NET_DEVICES=lo
     mkdir "$HOME" reports
@@ -35,7 +38,8 @@ note_failure() {
 
 # Bash drops the status of $(...) in an argument, of <(...) and of a background job. A writer that
 # SIGPIPE ended has only been cut short by its reader.
-note_subshell_failure() {
+note_error() {
+    [[ ${FUNCNAME[1]} == "$BATS_TEST_NAME" ]] || FAILED_IN="line ${BASH_LINENO[0]} of ${BASH_SOURCE[1]##*/}: $BASH_COMMAND"
     ((BASHPID == $$ || FAILED_WITH == 128 + 13)) ||
         echo "status $FAILED_WITH in a subshell, at line ${BASH_LINENO[0]} of ${BASH_SOURCE[1]##*/}: $BASH_COMMAND" >>"$FAILURES"
 }
@@ -43,6 +47,10 @@ note_subshell_failure() {
 # Errexit is off in here.
 teardown() {
     local pid name status=0
+    if [[ -z $BATS_TEST_COMPLETED && -z ${BATS_TEST_SKIPPED:-} ]]; then
+        echo "${FAILED_IN:-}"
+        tail -v -n 20 listener.err server.err 2>/dev/null
+    fi
     if [[ -s $FAILURES ]]; then
         cat "$FAILURES"
         status=1
@@ -57,6 +65,7 @@ teardown() {
         ip netns delete "$name" || status=1
     done
     validate_reports || status=1
+    { times; } >"$BATS_TEST_TMPDIR.t"; echo "$(tr '\n' ' ' <"$BATS_TEST_TMPDIR.t") $BATS_TEST_DESCRIPTION" >>/tmp/cpu.log #HACK
     return "$status"
 }
 
@@ -97,7 +106,8 @@ skip_even_in_ci() {
 }
 
 new_report() {
-    REPORT=$(mktemp reports/XXXXXX.json)
+    REPORT=reports/$BASHPID-$((++REPORT_COUNT)).json
+    : >"$REPORT"
 }
 
 # ucxtool STATUS ARGUMENT...: runs a command that prints a JSON report, which is then $REPORT.
@@ -118,7 +128,7 @@ exited_with() {
     fi
     (($2 != 0)) || ok=true
     # A report as it is usually indented needs no jq, which is slow to start.
-    grep -qsxF $'\t"ok":\t'"$ok," "$REPORT" || holds ".ok == $ok" ||
+    [[ -e $REPORT && $(<"$REPORT") == *$'\n\t"ok":\t'"$ok,"* ]] || holds ".ok == $ok" ||
         note_failure "ucxtool ${*:3}: the report's ok is not $ok"
 }
 
@@ -161,8 +171,14 @@ eventually() {
             echo "never true: $*"
             return 1
         fi
-        sleep 0.02
+        nap
     done
+}
+
+# Sleeps for a moment, and starts no process to do so.
+nap() {
+    [[ -n ${SILENCE:-} ]] || exec {SILENCE}<> <(:)
+    read -r -t 0.02 -u "$SILENCE" || true
 }
 
 # Starts a command that teardown ends, and sets $PID.
@@ -253,15 +269,15 @@ own_clock() {
 
 # Has that many seconds pass, in steps so small that every heartbeat is sent.
 pass_time() { # SECONDS
-    LD_PRELOAD='' sh -c "$TICKER" $((10 * $1)) "$TEST_CLOCK"
+    LD_PRELOAD='' bash -c "$TICKER" $((10 * $1)) "$TEST_CLOCK"
 }
 
-TICKER='for tick in $(seq "$0"); do printf . >>"$1"; sleep 0.01; done'
+TICKER='exec 9<> <(:); for ((tick = 0; tick < $0; tick++)); do printf . >>"$1"; read -t 0.01 -u 9; done; true'
 
 # in_a_hurry COMMAND...: time passes quickly while it runs, but only after the event $AFTER, if any.
 in_a_hurry() {
     local PID
-    LD_PRELOAD='' background sh -c 'until grep -Eq "^($2) " "$3" || [ -z "$2" ]; do sleep 0.02; done; '"$TICKER" \
+    LD_PRELOAD='' background bash -c 'until grep -Eq "^($2) " "$3" || [ -z "$2" ]; do sleep 0.05; done; '"$TICKER" \
         $((100 * DEADLINE)) "$TEST_CLOCK" "${AFTER:-}" "$EVENTS" </dev/null >/dev/null
     local ticker=$PID
     "$@"

@@ -4,6 +4,7 @@ served() {
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 "$@"
 }
 
+# bats test_tags=slow
 @test "a listener with no options measures every mode, over both transports" {
     start_listener
     measures_everything '/memory$' "$HOST"

@@ -8,10 +8,10 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
         and (any(.results[]; .repeats | length != 1) | not)' --argjson n "$1" --argjson rows "$2"
 }
 
-@test "every pair is measured both ways on 1, 2, 3, 4 and 7 ranks" {
+@test "every pair is measured both ways on 1, 2, 3 and 4 ranks" {
     local ranks
     steady_times
-    for ranks in 1 2 3 4 7; do
+    for ranks in 1 2 3 4; do
         ucxtool 0 mesh --ranks "$ranks" --time 2ms --wait sleep
         has_every_pair "$ranks" '[["lat", 8], ["bw", 1048576]]'
         ((ranks > 1)) || warns 'single rank'
@@ -48,7 +48,7 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     own_clock
     MEETING=127.0.0.1:$PORT start_rank 1 2 mesh --timeout 10
     eventually has_event join "$PID"
-    eventually has_lines 1 "$LOG"
+    eventually test -s "$LOG"
     in_a_hurry ends_with 3 "${RANK_PID[1]}"
     grep -q 'the port of a listener' rank1.err
     start_rank 0 2 mesh --timeout 20

@@ -3,7 +3,7 @@ load transfer
 
 moves_every_size() { # TRANSPORT_PATTERN OPTION...
     local size mode
-    for size in 0 1 $((CHUNK - 1)) $CHUNK $((CHUNK + 1)) $((40 * CHUNK + 7)); do
+    for size in ${SIZES:-0 1 $((CHUNK - 1)) $CHUNK $((CHUNK + 1)) $((40 * CHUNK + 7))}; do
         rm -f file
         random_file file "$size"
         for mode in "${MODES[@]}"; do
@@ -24,13 +24,13 @@ moves_every_size() { # TRANSPORT_PATTERN OPTION...
     [[ ! -s stderr ]]
 }
 
-@test "every mode moves those sizes over tcp" {
+@test "every mode moves no byte, and several chunks, over tcp" {
     serve_dir
-    moves_every_size '^tcp/lo$' --tls tcp
+    SIZES="0 $((3 * CHUNK + 1))" moves_every_size '^tcp/lo$' --tls tcp
 }
 
-# bats test_tags=not:sanitized
-@test "every mode moves those sizes between two hosts" {
+# bats test_tags=slow,not:sanitized
+@test "every mode moves 0 bytes, 1, and a chunk more or less, between two hosts" {
     two_hosts
     serve_dir
     moves_every_size '^tcp/(left|right)$'

@@ -6,7 +6,7 @@ shape() {
     tc -n "$1" qdisc add dev "$2" root tbf rate "$3mbit" burst 64kb latency 20ms
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "every mode and test between two hosts over IPv4" {
     two_hosts
     start_listener
@@ -102,6 +102,7 @@ shape() {
     fails_with peer --data-ports
 }
 
+# bats test_tags=slow
 @test "two --data-ports are enough for any number of repeats through a firewall" {
     two_hosts
     own_clock

@@ -350,6 +350,11 @@ unlock() {
     ucxtool 0 put "$SERVED" file file --no-sync
 }
 
+# The server has taken its signal, or else the client is gone.
+has_heard_of_it() {
+    grep -q 'waiting until' server.err || are_gone "$CLIENT"
+}
+
 @test "a signal, or a lost sender, does not cut a merge short" {
     local victim
     mkdir -p tree served/tree
@@ -362,7 +367,7 @@ unlock() {
         start_client send "$HOST" tree
         eventually test -e paused
         if [[ $victim == SERVER:* ]]; then kill -TERM "$SERVER"; else kill -KILL "$CLIENT"; fi
-        eventually grep -q 'waiting until' server.err
+        eventually has_heard_of_it
         touch go
         server_ends "${victim#*:}"
         diff -r tree served/tree

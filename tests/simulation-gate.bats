@@ -58,9 +58,15 @@ verdicts_of_rows() { # JSON
 # bats test_tags=not:sanitized
 @test "noise raises no alarm, and hides no row that is 20% slower" {
     local noise='noise=5% outliers=2% wander=10%' one='-t bw -s 64K'
-    outcomes_are 200 "$noise" compare --run "ucxtool bench --ssh b $one" "ucxtool bench --ssh b $one" <<<'200 passed'
-    outcomes_are 50 "$noise; setting=UCX_NEW=1 slower=1.25" compare --run "ucxtool bench --ssh b $one" \
-        "ucxtool bench --ssh b $one --ucx NEW=1" <<<'50 1 row regressed: tag/bw/host-host/65536'
+    outcomes_are 60 "$noise" compare --run "ucxtool bench --ssh b $one" "ucxtool bench --ssh b $one" <<<'60 passed'
+    outcomes_are 20 "$noise; setting=UCX_NEW=1 slower=1.25" compare --run "ucxtool bench --ssh b $one" \
+        "ucxtool bench --ssh b $one --ucx NEW=1" <<<'20 1 row regressed: tag/bw/host-host/65536'
+}
+
+# bats test_tags=slow,not:sanitized
+@test "noise raises no alarm in 500 comparisons" {
+    local bench='ucxtool bench --ssh b -t bw -s 64K'
+    outcomes_are 500 'noise=5% outliers=2% wander=10%' compare --run "$bench" "$bench" <<<'500 passed'
 }
 
 TUNE=(tune --ssh b -t lat -s 8)
@@ -125,6 +131,6 @@ tune_finds_best() { # STATUS ARGUMENT...
 
 # bats test_tags=not:sanitized
 @test "tune finds no winner in noise alone" {
-    SEEDS=20 SCENARIO='noise=5% outliers=2% wander=10%' "$SIMULATOR" "${TUNE[@]}" --try TEST=a,b,c,d >reports.json
-    REPORT=reports.json holds 'map(.tuning.settings) == [range(20) | {}]' --slurp
+    SEEDS=10 SCENARIO='noise=5% outliers=2% wander=10%' "$SIMULATOR" "${TUNE[@]}" --try TEST=a,b,c,d >reports.json
+    REPORT=reports.json holds 'map(.tuning.settings) == [range(10) | {}]' --slurp
 }

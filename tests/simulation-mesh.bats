@@ -226,10 +226,16 @@ went_bad_at() { # SECONDS
 # bats test_tags=not:sanitized
 @test "noise and outliers raise no alarm, and hide no host at half speed" {
     local options=(mesh --ssh --hosts 'n[0-3]' --pattern quick -t bw) noise='noise=5% outliers=2%'
-    outcomes_are 1000 "$noise" "${options[@]}" <<<'1000 passed'
+    outcomes_are 200 "$noise" "${options[@]}" <<<'200 passed'
     outcomes_are 100 "$noise; host=n2 port=50Gb/s" "${options[@]}" <<'END'
 98 1 suspect: rank 2 (n2)
 1 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 2 (n2) to rank 1 (n1)
 1 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 1 (n1) to rank 2 (n2)
 END
+}
+
+# bats test_tags=slow,not:sanitized
+@test "noise and outliers raise no alarm in 2,000 runs of quick, or in 200 of all pairs" {
+    outcomes_are 2000 'noise=5% outliers=2%' mesh --ssh --hosts 'n[0-3]' --pattern quick -t bw <<<'2000 passed'
+    outcomes_are 200 'noise=5% outliers=2% wander=5%' mesh --ssh --hosts 'n[0-3]' <<<'200 passed'
 }

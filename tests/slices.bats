@@ -17,6 +17,7 @@ ran_whole_because() {
     holds ".comparison | (.interleaved | not) and (.whole_because | test(\"$1\"))"
 }
 
+# bats test_tags=slow
 @test "every mode and test takes turns, behind env and a script, and leaves nothing" {
     mkdir tmp
     printf '#!/bin/sh\necho banner\n"$UCXTOOL" bench "$@"\n' >wrapper
@@ -36,7 +37,7 @@ ran_whole_because() {
     holds '.comparison.interleaved'
 }
 
-# bats test_tags=not:sanitized
+# bats test_tags=slow,not:sanitized
 @test "the figures are those that a command prints, and a decided row is measured no more" {
     steady_times
     # Row 8 is made steady, and row 64 ever noisier.
@@ -112,6 +113,7 @@ ran_whole_because() {
     fails_with check 'command B is of a run that failed: .*above the limit'
 }
 
+# bats test_tags=slow
 @test "commands that cannot take turns run whole, and the report says why" {
     local quick="$BENCH -t lat -s 8 -r 1 --time 2ms" options=(--rounds 2)
     steady_times
@@ -152,6 +154,7 @@ ran_whole_because() {
     ran_whole_because 'command B starts a listener on a port that is in use'
 }
 
+# bats test_tags=slow
 @test "a file that the first command to start writes for both is noticed" {
     local first="mkdir lock && echo \$NS >ns; STEADY_NS=\$(cat ns) $BENCH -t lat -s 8; rm -rf lock"
     steady_times

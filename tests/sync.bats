@@ -13,21 +13,21 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
 }
 
 @test "random trees, edits, patterns and second writers give the tree that rsync gives" {
-    agrees_with_rsync 1 12
+    agrees_with_rsync 1 6
 }
 
 @test "the same holds for an ordinary user, whose read-only directories are in the way" {
-    agrees_with_rsync 1001 8 4001
+    agrees_with_rsync 1001 4 4001
 }
 
 # bats test_tags=slow
 @test "the same holds for many more trees" {
-    agrees_with_rsync 13 38
+    agrees_with_rsync 7 44
 }
 
 # bats test_tags=slow
 @test "the same holds for many more of an ordinary user" {
-    agrees_with_rsync 1009 22 4001
+    agrees_with_rsync 1005 26 4001
 }
 
 # bats test_tags=fabric

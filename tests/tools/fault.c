@@ -43,7 +43,7 @@
 
 enum {
     CHOSEN_RENAME = 5,
-    CLOCK_POLL_NS = 5000000,
+    CLOCK_POLL_NS = 10000000,
     FRAME_HEADER = 8,
     HOUR_S = 3600,
     LUSTRE_MAGIC = 0x0bd00bd0,

@@ -12,7 +12,7 @@ A test has the tags of a line "# bats test_tags=A,B" before it, and of "# bats f
 none of the first three it is in the quick tier, and must pass however busy the machine is.
 
   fabric      It needs sshd, Slurm, MPI or a shaped link.
-  slow        It builds the program, or moves gigabytes. It runs with the fabric tier.
+  slow        It takes seconds, for more of what a quick test shows. It runs with the fabric tier.
   alone       It is of the fabric tier, and measures. Nothing runs beside it.
   not:ROUND   That round leaves it out.
 """
