@@ -56,7 +56,7 @@ UNIT := ucxtool-listen@.service
 VERSION := $(shell sed -n 's/.*UCXTOOL_VERSION "\(.*\)"/\1/p' src/base/version.h)
 PAGES := $(wildcard man/*.[1-8])
 
-.PHONY: all bundle bundle-checks test test-programs fuzzers dist deb install uninstall clean compile-flags FORCE
+.PHONY: all bundle bundle-checks test test-fabric test-programs fuzzers dist deb install uninstall clean compile-flags FORCE
 .SECONDARY:
 
 all: $(BUILD)/ucxtool
@@ -140,6 +140,9 @@ test-programs: all $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.s
 
 test: test-programs
 	BUILD='$(abspath $(BUILD))' scripts/run-tests $(TESTS)
+
+test-fabric: export TEST_TIER := fabric
+test-fabric: test
 
 # These look for their libraries in ../lib. The older kind of path holds for what those load too.
 RELOCATABLE := -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib' \

@@ -86,6 +86,51 @@ load merge
     is_merged
 }
 
+# at_every_step FAULT CHECK: a sync that adds, replaces and deletes meets the fault at one step after
+# another. The check gets its status.
+at_every_step() {
+    local step status
+    mkdir -p source/{sub,added} before/{sub,gone}
+    echo new | tee source/{replaced,sub/replaced,sub/extra,added/file} >/dev/null
+    echo older | tee before/{replaced,sub/replaced,stale,gone/file} >/dev/null
+    find before -exec touch -d 2001-02-03 {} +
+    for ((step = 1; step < 50; step++)); do
+        rm -rf copy struck
+        cp -a before copy
+        status=0
+        LD_PRELOAD=$BUILD/tests/fault.so FAULT=$1 FAULT_STEP=$step STRUCK=$PWD/struck \
+            "$UCXTOOL" sync --delete source/ copy -q 2>stderr || status=$?
+        [[ -e struck ]] || break
+        echo "step $step: status $status"
+        "$2" "$status"
+    done
+    ((step > 8 && status == 0))
+    same_trees source copy
+}
+
+is_all_or_nothing() { # STATUS
+    if (($1 == 0)); then
+        same_trees source copy
+    else
+        (($1 == 6))
+        same_trees before copy
+    fi
+}
+
+is_finished_by_next() { # STATUS
+    (($1 == 3))
+    ucxtool 0 sync --delete source/ copy
+    same_trees source copy
+}
+
+@test "a failure at any step of a merge is made up for, or undone" {
+    at_every_step fail-step is_all_or_nothing
+}
+
+@test "a kill at any step of a merge is reported, and the next sync finishes it" {
+    at_every_step kill-step is_finished_by_next
+}
+
 @test "undoing a merge spares a file that another client has put there meanwhile" {
     local names report
     mkdir -p tree served/tree

@@ -354,6 +354,22 @@ int syncfs(int fd)
     return sync_with(REAL(syncfs), fd);
 }
 
+/*
+ * A runner's renames and links are the steps of a merge. The step $FAULT_STEP fails, or with
+ * "kill-step" kills the runner. It makes the file $STRUCK.
+ */
+static bool fails_step(void)
+{
+    static unsigned long steps;
+    const char *chosen = getenv("FAULT_STEP");
+    if (chosen == NULL || !is_runner() || ++steps != strtoul(chosen, NULL, 10))
+        return false;
+    note(getenv("STRUCK"), "");
+    if (fault_is("kill-step"))
+        raise(SIGKILL);
+    return true;
+}
+
 /* Only the renames that put files in place use this call. Most faults strike at the fifth. */
 int renameat2(int from_directory, const char *from, int to_directory, const char *to,
               unsigned flags)
@@ -371,7 +387,7 @@ int renameat2(int from_directory, const char *from, int to_directory, const char
         pause();
     if (fault_is("die-in-rename") && is_chosen)
         raise(SIGKILL);
-    errno = fault_is("bad-rename") && is_chosen ? EIO : 0;
+    errno = (fault_is("bad-rename") && is_chosen) || fails_step() ? EIO : 0;
     return errno != 0 ? -1 : REAL(renameat2)(from_directory, from, to_directory, to, flags);
 }
 
@@ -391,7 +407,8 @@ int renameat(int oldfd, const char *old, int newfd, const char *new)
 {
     if (fault_is("pause-delete") && strcmp(old, "gone") == 0)
         hold("delete");
-    return REAL(renameat)(oldfd, old, newfd, new);
+    errno = fails_step() ? EIO : 0;
+    return errno != 0 ? -1 : REAL(renameat)(oldfd, old, newfd, new);
 }
 
 /* "full-at-lock" is a disk that has become full by the time of the merge lock. */
@@ -508,7 +525,7 @@ ssize_t fgetxattr(int fd, const char *name, void *value, size_t size)
 
 int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)
 {
-    errno = fault_is("no-links") ? EPERM : 0;
+    errno = fault_is("no-links") ? EPERM : fails_step() ? EIO : 0;
     return errno != 0 ? -1 : REAL(linkat)(fromfd, from, tofd, to, flags);
 }
 
