@@ -198,12 +198,13 @@ END
 @test "a peer that dies or stops gives status 3" {
     local client
     own_clock
-    for signal in KILL STOP; do
+    # A death must show by itself, and not by a timeout.
+    for signal in KILL:1h STOP:10; do
         start_cat </dev/null >/dev/null
-        background "$UCXTOOL" cat "$HOST" --timeout 10 </dev/zero 2>stderr
+        background "$UCXTOOL" cat "$HOST" --timeout "${signal#*:}" </dev/zero 2>stderr
         client=$PID
         eventually has_event cat_move "$client"
-        kill -s "$signal" "$(runners_of "$SERVER")"
+        kill -s "${signal%:*}" "$(runners_of "$SERVER")"
         in_a_hurry ends_with 3 "$client"
         kill -KILL "$SERVER" 2>/dev/null || true
         wait "$SERVER" || true
@@ -305,6 +306,11 @@ END
     closed_port
     ucxtool 3 cat --probe "$HOST"
     fails_with peer 'nothing listens there'
+}
+
+# The probe waits only a moment for a greeting.
+# bats test_tags=alone
+@test "a probe knows ucxtool's own listener" {
     start_listener
     ucxtool 3 cat --probe "$HOST" --timeout 1s
     fails_with peer "ucxtool's own listener"

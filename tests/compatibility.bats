@@ -132,13 +132,13 @@ record_info() {
 
 # Prints each row's id, each key with the type of its value, and the kind of error. A key that is
 # null has only the line without a type. The names of UCX's settings are values rather than keys.
-# cache_line_ns is null whenever the machine was too busy to measure it, so it has no type here.
+# Some keys are null or not as the machine has it, so they have no type here.
 list_reports() { # FILE...
     jq -r 'def keys_of($path):
             if type == "array" then .[] | keys_of("\($path)[]")
             elif type == "object" and ($path | endswith(".ucx_config") | not) then
                 to_entries[] | "\($path).\(.key)" as $key
-                | $key, (.value | (values | select($key | endswith(".cache_line_ns") | not) | "\($key) is of type \(type)"), keys_of($key))
+                | $key, (.value | (values | select($key | test("[.](cache_line_ns|memlock_bytes|ptrace_scope|link_bytes_per_s|numa_node)$") | not) | "\($key) is of type \(type)"), keys_of($key))
             else empty end;
         (input_filename | sub(".*/"; "")) + " " + (
             (del(.results[]) | keys_of("")),

@@ -11,7 +11,7 @@ add_test() {
 # run_inner STATUS [VARIABLE=VALUE...]
 run_inner() {
     run "-$1" env -i "PATH=${PATH#"$BATS_LIBEXEC":}" "PYTHON=$PYTHON" "BUILD=$BUILD" "${@:2}" \
-        "$ROOT/scripts/run-tests" "$PWD/inner.bats"
+        "$ROOT/scripts/run-tests" "$PWD/${INNER-inner.bats}"
     echo "$output"
 }
 
@@ -74,7 +74,7 @@ run_inner() {
     add_test quick true
     add_test shaped false fabric
     add_test measured false alone
-    run_inner 0 TEST_TIER=quick
+    INNER='' run_inner 0
     [[ ${lines[-1]} == '1 passed, 0 failed, 0 skipped' ]]
     run_inner 1 TEST_TIER=fabric
     [[ ${lines[-1]} == '0 passed, 2 failed, 0 skipped' ]]

@@ -267,7 +267,7 @@ own_clock() {
     touch "$TEST_CLOCK"
 }
 
-# Has that many seconds pass, in steps so small that every heartbeat is sent.
+# Has that many seconds pass, in steps that are much smaller than the time between two heartbeats.
 pass_time() { # SECONDS
     LD_PRELOAD='' bash -c "$TICKER" $((10 * $1)) "$TEST_CLOCK"
 }
@@ -281,7 +281,9 @@ in_a_hurry() {
         $((100 * DEADLINE)) "$TEST_CLOCK" "${AFTER:-}" "$EVENTS" </dev/null >/dev/null
     local ticker=$PID
     "$@"
+    local outcome=$?
     end_process "$ticker" 2>/dev/null
+    return "$outcome"
 }
 
 # Has every runner that starts from now on report 1 ms for each operation; see tools/steady.c.

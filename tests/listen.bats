@@ -136,12 +136,13 @@ is_at_rest() { # DESCRIPTORS
 @test "a killed or stopped client does not block the next" {
     local signal tls
     own_clock
-    start_listener --timeout 10
-    for signal in KILL STOP; do
+    start_listener --timeout 1h
+    # A death must show by itself, and not by a timeout.
+    for signal in KILL:1h STOP:10; do
         for tls in shm tcp; do
-            start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get
+            start_bench "$HOST" "${ENDLESS[@]}" --tls "$tls" -m get --timeout "${signal#*:}"
             rm "$REPORT"
-            kill "-$signal" "$CLIENT"
+            kill "-${signal%:*}" "$CLIENT"
             in_a_hurry eventually is_idle
             served
             kill -KILL "$CLIENT" 2>/dev/null || true

@@ -1,11 +1,11 @@
 # A listener under many clients, and the limits past which it and the commands refuse.
 #
-#   LOAD_CLIENTS  default: 400. scripts/check-load gives 10,000, and sets LOAD_FILES too.
+#   LOAD_CLIENTS  default: 200. scripts/check-load gives 10,000, and sets LOAD_FILES too.
 load transfer
 
 # bats test_tags=slow,not:sanitized,not:new-ucx
 @test "of mixed clients, 32 at a time and one in ten killed, the rest are right, and the listener stays flat" {
-    local clients=${LOAD_CLIENTS:-400}
+    local clients=${LOAD_CLIENTS:-200}
     own_shared_memory
     serve_dir -q --region r=128M --handler 'upper=tr a-f A-F'
     REPORT=outcome

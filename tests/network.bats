@@ -118,7 +118,7 @@ shape() {
 @test "a cut link ends both sides within the timeout" {
     two_hosts
     own_clock
-    start_listener
+    start_listener --timeout 1h
     start_bench "$HOST" "${ENDLESS[@]}" --tls tcp --timeout 10
     firewall "$A" drop
     firewall "$B" drop

@@ -21,7 +21,7 @@ load helpers
     grep -q '^ExecStart="/own/R&D/ucxtool"' stage/own/data/ucxtool/*.service
 }
 
-# These build for themselves, on the system's UCX, so one run of them is enough.
+# It builds for itself, on the system's UCX, so one run of it is enough.
 builds_afresh() {
     ! is_sanitized || skip "the sanitizers add nothing to this"
     ! grep -q -e -rpath "$BUILD/settings" || skip "this build has a UCX of its own"
@@ -41,24 +41,18 @@ benches_as_a_user() { # PREFIX
 }
 
 # bats test_tags=slow,not:sanitized
-@test "installed from a clone, it benches outside the checkout as an ordinary user" {
-    builds_afresh
-    git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip_even_in_ci "this is no git checkout"
-    git clone -q "file://$ROOT" clone
-    "${MAKE[@]}" -C clone install "PREFIX=$PWD/prefix"
-    rm -rf clone
-    benches_as_a_user "$PWD/prefix"
-}
-
-# bats test_tags=slow,not:sanitized
-@test "the tarball builds a Debian package, which benches as an ordinary user" {
+@test "a clone's tarball installs and builds a Debian package, and both bench as an ordinary user" {
     builds_afresh
     command -v dpkg-shlibdeps >/dev/null || skip "needs dpkg-dev"
-    "${MAKE[@]}" -C "$ROOT" dist "BUILD=$PWD"
+    git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip_even_in_ci "this is no git checkout"
+    git clone -q "file://$ROOT" clone
+    "${MAKE[@]}" -C clone dist "BUILD=$PWD"
     tar xzf ucxtool-*.tar.gz
     (umask 077 && "${MAKE[@]}" -C ucxtool-*/ deb)
+    "${MAKE[@]}" -C ucxtool-*/ install "PREFIX=$PWD/prefix"
     mv ucxtool-*/build/*.deb package.deb
-    rm -r ucxtool-*/
+    rm -rf ucxtool-*/ clone
+    benches_as_a_user "$PWD/prefix"
     [[ $("$UCXTOOL" --version | tr - '~') == "ucxtool $(dpkg-deb -f package.deb Version) "* ]]
     [[ $(dpkg-deb -f package.deb Depends) == *libucx0* ]]
     dpkg-deb -x package.deb root

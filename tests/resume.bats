@@ -159,8 +159,8 @@ resumes() { # SOURCE FILTER [OPTION...]
     start_paused tag file --timeout 10
     eventually has_arrived
     kill -STOP "$CLIENT"
-    start_client send "$SERVED" file --as copy --resume --timeout 60
-    in_a_hurry eventually has_event start "$CLIENT"
+    start_client send "$SERVED" file --as copy --resume --timeout 1h
+    AFTER=retry in_a_hurry eventually has_event start "$CLIENT"
     ends_with 0 "$CLIENT"
     holds '.results[0].resumed_bytes >= 3145728'
     cmp file served/copy

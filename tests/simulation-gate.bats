@@ -52,7 +52,7 @@ verdicts_of_rows() { # JSON
     fails_with peer 'budget is used up.*not one round'
     grep -x 'coordinator head 3 10.0' ends
     simulate 0 'setting=UCX_NEW=1 stall on=slice for=20s' compare --run --rounds 2 "$BASE --timeout 1" "$NEW"
-    holds '.comparison | .interleaved and .rounds == 2'
+    holds '.comparison | .interleaved and .rounds == 2 and .seconds > 20'
 }
 
 # bats test_tags=not:sanitized
@@ -60,7 +60,7 @@ verdicts_of_rows() { # JSON
     local noise='noise=5% outliers=2% wander=10%' one='-t bw -s 64K'
     outcomes_are 60 "$noise" compare --run "ucxtool bench --ssh b $one" "ucxtool bench --ssh b $one" <<<'60 passed'
     outcomes_are 20 "$noise; setting=UCX_NEW=1 slower=1.25" compare --run "ucxtool bench --ssh b $one" \
-        "ucxtool bench --ssh b $one --ucx NEW=1" <<<'20 1 row regressed: tag/bw/host-host/65536'
+        "ucxtool bench --ssh b $one --ucx NEW=1" <<<'20 with 1: 1 row regressed: tag/bw/host-host/65536'
 }
 
 # bats test_tags=slow,not:sanitized
@@ -132,5 +132,5 @@ tune_finds_best() { # STATUS ARGUMENT...
 # bats test_tags=not:sanitized
 @test "tune finds no winner in noise alone" {
     SEEDS=10 SCENARIO='noise=5% outliers=2% wander=10%' "$SIMULATOR" "${TUNE[@]}" --try TEST=a,b,c,d >reports.json
-    REPORT=reports.json holds 'map(.tuning.settings) == [range(10) | {}]' --slurp
+    REPORT=reports.json holds 'all(.ok) and map(.tuning.settings) == [range(10) | {}]' --slurp
 }

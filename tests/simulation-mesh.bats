@@ -228,9 +228,9 @@ went_bad_at() { # SECONDS
     local options=(mesh --ssh --hosts 'n[0-3]' --pattern quick -t bw) noise='noise=5% outliers=2%'
     outcomes_are 200 "$noise" "${options[@]}" <<<'200 passed'
     outcomes_are 100 "$noise; host=n2 port=50Gb/s" "${options[@]}" <<'END'
-98 1 suspect: rank 2 (n2)
-1 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 2 (n2) to rank 1 (n1)
-1 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 1 (n1) to rank 2 (n2)
+98 with 1: 1 suspect: rank 2 (n2)
+1 with 1: 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 2 (n2) to rank 1 (n1)
+1 with 1: 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 1 (n1) to rank 2 (n2)
 END
 }
 

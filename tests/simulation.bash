@@ -16,12 +16,12 @@ ends_are() {
     diff <(printf '%s\n' "$@" | sort) <(sort ends)
 }
 
-# outcomes_are SEEDS SCENARIO ARGUMENT... <EXPECTED: each line has a count of runs, and their error
-# up to its first figure, or "passed".
+# outcomes_are SEEDS SCENARIO ARGUMENT... <EXPECTED: each line has a count of runs, and "passed" or
+# their status and their error up to its first figure.
 outcomes_are() {
     SEEDS=$1 SCENARIO=$2 "$SIMULATOR" "${@:3}" -q 2>stderr </dev/null
-    awk -v runs="$1" '!/^ucxtool: warning/ { sub(/^ucxtool: /, ""); sub(/ by [-+].*/, ""); count[$0]++; runs-- }
-        END { if (runs > 0) print runs, "passed"; for (each in count) print count[each], each }' stderr |
-        LC_ALL=C sort -rn >outcomes
+    awk '/^status/ { count[$2 == 0 && error == "" ? "passed" : "with " $2 ": " error]++; error = ""; next }
+        !/^ucxtool: warning/ { sub(/^ucxtool: /, ""); sub(/ by [-+].*/, ""); error = $0 }
+        END { for (each in count) print count[each], each }' stderr | LC_ALL=C sort -rn >outcomes
     diff - outcomes
 }

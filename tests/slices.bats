@@ -148,6 +148,7 @@ ran_whole_because() {
     warns 'fewer than 7 rounds'
     kill "$LISTENER"
     wait "$LISTENER" || true
+    closed_port
     local serving="rm -f said; \"\$UCXTOOL\" listen --bind 127.0.0.1 -p $PORT >said 2>&1 &
         timeout $DEADLINE sh -c 'until [ -s said ]; do sleep 0.01; done'; $BENCH $HOST $quick"
     ucxtool 0 compare --run "${options[@]}" "$serving" "$serving"

@@ -76,7 +76,7 @@ load transfer
     two_hosts
     own_clock
     random_file file 40M
-    start_server recv -q -o copy
+    start_server recv -q -o copy --timeout 1h
     SERVED=$HOST LISTENER=$SERVER start_paused tag file --timeout 10
     firewall "$A" drop
     firewall "$B" drop

@@ -104,8 +104,11 @@ start_paused() { # MODE FILE [OPTION...]
 # Sends FILE as "copy" with --resume, which first waits for another writer of that name. It needs own_clock.
 resume_beside_writer() { # FILE
     local CLIENT
-    start_client send "$SERVED" "$1" --as copy --resume --timeout 10
-    in_a_hurry eventually has_event start "$CLIENT"
+    : >"$EVENTS"
+    start_client send "$SERVED" "$1" --as copy --resume --timeout 100
+    eventually has_event retry
+    # It waits for three quarters of the timeout. The others take one jump as a pause of their own.
+    truncate -s +760 "$TEST_CLOCK"
     ends_with 0 "$CLIENT"
 }
 

@@ -2,7 +2,8 @@
  * usage: SCENARIO=TEXT simulated-ucxtool COMMAND [ARGUMENT...]
  *
  *   SEED             of the noise (default: 1)
- *   SEEDS            runs the command that many times, with one seed after another
+ *   SEEDS            runs the command that many times, with one seed after another, and prints
+ *                    each status on stderr
  *   SIMULATION_LOG   a file that gets a line for each coordinator and supervisor that ends: its
  *                    role, its machine, its status, and the time in seconds
  */
@@ -97,6 +98,7 @@ static int simulate(uint64_t seed, char **argv)
     start_strikes(EFFECT_INTERRUPT);
     scheduler_run(
         (int64_t)scenario_value(EFFECT_LIMIT, &(struct site){.from = head}, DEFAULT_LIMIT_NS));
+    scenario_check_triggers();
     stdout = first->out;
     stderr = first->errors;
     if (!first->has_ended)
@@ -125,6 +127,7 @@ int simulated_main(int argc, char **argv)
         if (pid < 0 || real_waitpid(pid, &status, 0) != pid || !WIFEXITED(status) ||
             WEXITSTATUS(status) == SIMULATION_FAILED)
             simulation_fail("the run with the seed %llu has failed", (unsigned long long)each);
+        dprintf(STDERR_FILENO, "status %d\n", WEXITSTATUS(status));
     }
     return 0;
 }

@@ -270,6 +270,12 @@ bool scenario_see_frame(const char *body, size_t length)
     return awaited_triggers != before;
 }
 
+void scenario_check_triggers(void)
+{
+    if (awaited_triggers > 0)
+        simulation_fail("a frame that the scenario waits for has never come");
+}
+
 bool rule_names_task(const struct rule *rule, const struct task *task)
 {
     return task->role != TASK_SCENARIO && matches(rule->host, task->machine) &&

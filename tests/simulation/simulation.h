@@ -171,6 +171,9 @@ int64_t scenario_next_change(void);
 /* Starts the rules that wait for this frame. Returns whether there were any. */
 bool scenario_see_frame(const char *body, size_t length);
 
+/* Fails if the frame for which a rule waits has never come. */
+void scenario_check_triggers(void);
+
 bool rule_names_task(const struct rule *rule, const struct task *task);
 
 /* When a task that is stopped now goes on, or else the time now. */

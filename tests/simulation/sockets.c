@@ -1,4 +1,7 @@
-/* Stream sockets and pipes between tasks. Bytes that are sent during a cut arrive when it ends. */
+/*
+ * Stream sockets and pipes between tasks. Bytes that are sent during a cut arrive when it ends.
+ * Their buffers have no limit, so a send never blocks or fails.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -178,8 +178,8 @@ pid_t simulated_process_fork(int *socket_fd, struct error *err)
 int simulated_kill(pid_t pid, int number)
 {
     struct task *task = task_with_pid(abs(pid));
-    if (task == NULL)
-        simulation_fail("a signal was sent to the unknown process %d", pid);
+    if (task == NULL || number == 0)
+        simulation_fail("the signal %d to the process %d is not simulated", number, pid);
     if (number != SIGCONT && task->role == TASK_SUPERVISOR)
         task->has_lost_login = true;
     else if (number != SIGCONT)

@@ -4,7 +4,7 @@
  *
  *   EVENTS       gets a line with an event and the id of its process, for a test to wait for. The
  *                events are the first frame of each type, "dial" for each attempt to connect,
- *                "locked" for a lock that another holds, "retry" for a runner's pause
+ *                "locked" for a lock that another holds, "retry" for a pause
  *                between two tries, "hang", and "idle" for a wait with no deadline.
  *   TEST_CLOCK   each byte in it puts the monotonic clock forward by a tenth of a second
  */
@@ -100,12 +100,18 @@ static void note(const char *file, const char *line)
     close(fd);
 }
 
+/* The test's other programs keep the real time, and announce nothing. */
+static bool is_ucxtool(void)
+{
+    return strcmp(program_invocation_short_name, "ucxtool") == 0;
+}
+
 static void announce_part(const char *event, size_t length)
 {
     char line[64];
     const int saved_errno = errno;
     snprintf(line, sizeof(line), "%.*s %d", (int)length, event, getpid());
-    if (getenv("EVENTS") != NULL)
+    if (getenv("EVENTS") != NULL && is_ucxtool())
         note(getenv("EVENTS"), line);
     errno = saved_errno;
 }
@@ -431,10 +437,9 @@ int fchmod(int fd, mode_t mode)
     return fault_is("ignored-chmod") && mode == 0640 ? 0 : REAL(fchmod)(fd, mode);
 }
 
-/* The test's other programs keep the real time. */
 static bool has_test_clock(void)
 {
-    return getenv("TEST_CLOCK") != NULL && strcmp(program_invocation_short_name, "ucxtool") == 0;
+    return getenv("TEST_CLOCK") != NULL && is_ucxtool();
 }
 
 /*
@@ -471,7 +476,7 @@ int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const
 {
     if (timeout == NULL)
         announce("idle");
-    else if (nfds == 0 && is_runner())
+    else if (nfds == 0)
         announce("retry");
     if (timeout == NULL || !has_test_clock())
         return REAL(ppoll)(fds, nfds, timeout, ss);
