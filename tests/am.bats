@@ -128,6 +128,10 @@ load transfer
     piped 5 am "$SERVED" echo file
     eventually is_idle
     [[ ! -e acted ]]
+    printf '%s\n' "$(head -c 5000 file)" second >lines
+    piped 5 am "$SERVED" echo lines --lines
+    eventually is_idle
+    [[ ! -e acted ]]
 }
 
 # bats test_tags=not:new-ucx

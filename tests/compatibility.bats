@@ -202,6 +202,10 @@ run_measurements() {
 @test "bench, info and compare keep their rows, keys and columns, and the release's reports open" {
     keeps_reports measurements
     compares_with_release bench
+    "$UCXTOOL" report old/bench.json --format gha --test lat >printed.json
+    REPORT=printed.json holds 'length == 11 and all(keys == ["extra", "name", "range", "unit", "value"])'
+    run -2 "$UCXTOOL" report old/bench.json --format gha
+    run -2 "$UCXTOOL" report old/info.json --format gha
 }
 
 # Both have steady times, so every row is matched, and none differs.

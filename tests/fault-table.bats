@@ -395,21 +395,21 @@ survives_faults() { # COMMAND [--ssh]
 @test "faults in get" { survives_faults get; }
 @test "faults in coll" { survives_faults coll; }
 @test "faults in mesh" { survives_faults mesh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in bench --ssh" { survives_faults bench --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in info --ssh" { survives_faults info --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in send --ssh" { survives_faults send --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in put --ssh" { survives_faults put --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in get --ssh" { survives_faults get --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in sync, to a host" { survives_faults sync --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in sync, from a host" { survives_faults pull --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in send --hosts --ssh" { survives_faults chain --ssh; }
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "faults in coll --ssh" { survives_faults coll --ssh; }

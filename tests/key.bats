@@ -69,9 +69,11 @@ load helpers
     start_listener
     ucxtool 4 info "$HOST" --no-auth
     fails_with refused no-auth
+    eventually grep -q 'refused .*only one end was given --no-auth' listener.err
     start_listener --no-auth
     ucxtool 4 info "$HOST"
     fails_with refused no-auth
+    eventually grep -q 'refused .*only one end was given --no-auth' listener.err
     UCXTOOL_KEY=other ucxtool 0 info "$HOST" --no-auth
 }
 

@@ -131,6 +131,15 @@ is_finished_by_next() { # STATUS
     at_every_step kill-step is_finished_by_next
 }
 
+@test "a disk that fails after the renames gives status 6, and says that the files are in place" {
+    old_and_new_trees
+    receiver_has_fault bad-disk-later
+    serve_dir
+    ucxtool 6 send "$SERVED" tree
+    fails_with system 'cannot sync .*in place, but may not be on the disk'
+    same_trees merged served/tree
+}
+
 @test "undoing a merge spares a file that another client has put there meanwhile" {
     local names report
     mkdir -p tree served/tree

@@ -47,6 +47,14 @@ works_over_tcp_because() {
     fails_with peer 'posix on lo for this end, tcp on lo for the peer'
 }
 
+@test "after a crash, the settings in which the ends differ are named" {
+    ulimit -c 0
+    UCX_RNDV_THRESH=1K start_listener
+    with_fault abort
+    ucxtool 6 bench "$HOST" -t bw -s 8
+    fails_with system 'the ends differ in UCX_RNDV_THRESH'
+}
+
 @test "different UCX releases work, or fail with both versions named" {
     [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
     local tls mode

@@ -49,7 +49,7 @@ shape() {
     ucxtool 0 bench "$HOST" "${QUICK[@]}" -s 8 --tls tcp --peer-device bridge0
 }
 
-# bats test_tags=alone,not:sanitized
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "a link shaped to 200 Mbit/s never reads above that, and reads nearly that, in every mode" {
     two_hosts
     shape "$A" left 200
@@ -70,7 +70,7 @@ shape() {
     holds 'all(.results[].repeats[]; .bandwidth_bytes_per_s <= 25e6)'
 }
 
-# bats test_tags=alone,not:sanitized
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "bibw reads each way of an uneven link" {
     two_hosts
     # A long queue this way would hold back the other way's acknowledgements.

@@ -411,3 +411,12 @@ has_heard_of_it() {
     (($(fincore -b -n -o RES served/file) < 100 << 20))
     cmp file served/file
 }
+
+@test "an order to commit before all data has moved does not reach a runner" {
+    echo old >copy
+    start_server recv -q -o copy
+    run -0 "$PYTHON" "$ROOT/tests/tools/peer.py" early-commit "$PORT"
+    [[ $output == *"unexpected 'commit'"* ]]
+    server_ends 3
+    [[ $(<copy) == old ]]
+}

@@ -77,9 +77,11 @@ bench_on() { # STATUS SCENARIO [OPTION...]
     holds '[.results[].size_bytes] == [8, 1024]'
 }
 
-@test "error counters that rise give a warning" {
+@test "error counters that rise give a warning, unless a sound link may have that many" {
     bench_on 0 'host=b counter=rx_crc_errors on=run' -s 8
     warns 'error counters rose on the peer: eth0 rx_crc_errors .20'
+    bench_on 0 'host=b counter=rx_crc_errors on=run' --duration 110s
+    holds '.warnings == [] and .hosts[1].counters[0].increase == 20'
 }
 
 @test "a collective takes the time of its slowest rank, which is named" {

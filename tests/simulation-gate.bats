@@ -33,6 +33,13 @@ verdicts_of_rows() { # JSON
     verdicts_of_rows '[range(4) | "inconclusive"]'
 }
 
+@test "the advice for saved runs that decide nothing names their server" {
+    SCENARIO=noise=30% "$SIMULATOR" bench --ssh b -t lat -s 8 >base.json
+    SCENARIO=noise=30% SEED=2 "$SIMULATOR" bench --ssh b -t lat -s 8 >new.json
+    ucxtool 0 compare base.json new.json
+    holds '.results[0].verdict == "inconclusive" and (.comparison.advice | test("ucxtool bench b -t lat -s 8"))'
+}
+
 @test "collectives take turns too" {
     local coll='ucxtool coll --ssh --hosts a,b,c --op 0 -s 64K'
     simulate 1 'noise=1%; from=b setting=UCX_NEW=1 slower=1.5' compare --run "$coll" "$coll --ucx NEW=1"
@@ -119,6 +126,19 @@ tune_finds_best() { # STATUS ARGUMENT...
     run -1 grep ^UCX_ plain.conf
     simulate 0 "$scenario" "${workload[@]}" --write shared.conf --both-ends
     [[ $(grep ^UCX_ shared.conf | sort | xargs) == 'UCX_TCP_RX_SEG_SIZE=512K UCX_TCP_TX_SEG_SIZE=512K' ]]
+}
+
+@test "two gains are combined, and the one that needs both ends is confirmed apart" {
+    simulate 0 'noise=1%; setting=UCX_TCP_TX_SEG_SIZE=512K slower=0.5; setting=UCX_TEST=best latency=1us' \
+        "${TUNE[@]}" --try TCP_TX_SEG_SIZE=512K --try TEST=best --write plain.conf
+    holds '.tuning | (.settings | keys == ["UCX_TCP_TX_SEG_SIZE", "UCX_TEST"]) and (.change | round) == 3'
+    [[ $(grep ^UCX_ plain.conf) == UCX_TEST=best ]]
+}
+
+@test "a setting that a later one makes needless is dropped" {
+    simulate 0 'noise=1%; setting=UCX_FIRST=y slower=0.8; setting=UCX_SECOND=y slower=0.5' \
+        "${TUNE[@]}" --try FIRST=y --try SECOND=y
+    holds '.tuning.settings == {UCX_SECOND: "y"}'
 }
 
 @test "a winner may not slow any row, and then the defaults are best" {

@@ -102,7 +102,8 @@ went_bad_at() { # SECONDS
     grep -q 'suspect host: rank 3 (n3), unsteady: it was cut off' text
     grep -q 'it first went bad at 2027-01-15T08:00:01' text
     finds 'n3 unsteady' 'host=n3 stall at=1s for=1.5s every=4s' 'n[0-4]'
-    finds '' 'host=n3 cut at=1s for=0.5s' 'n[0-4]'
+    finds '' 'host=n3 cut at=1s for=1.3s' 'n[0-4]'
+    finds 'n3 unsteady' 'host=n3 cut at=1s for=1.5s' 'n[0-4]'
 }
 
 @test "outages name the coordinator's own host, the link of two hosts, and a host behind a slow link" {

@@ -293,3 +293,17 @@ rebuild() { # FILE TEXT
     fails_with system 'cannot start the process that guards'
     [[ ! -e copy ]]
 }
+
+@test "a file that is written to during the merge does not get its source's time" {
+    mkdir src copy
+    echo same | tee src/{1..9} {src,copy}/updated >/dev/null
+    touch -d 2001-02-03 src/updated
+    with_fault pause-rename
+    start_client sync -c src/ copy
+    eventually test -e paused
+    echo edit >copy/updated
+    touch -d 2002-03-04 copy/updated
+    touch go
+    ends_with 7 "$CLIENT"
+    [[ $(ls copy) == updated && $(stat -c %y copy/updated) == 2002-03-04* ]]
+}

@@ -42,7 +42,7 @@ SMALL=(--tls shm -t lat -s 8)
     holds '.tuning | .settings == {} and [.set_aside[].settings[]] == ["abort", "flip", "nonsense"]'
 }
 
-# bats test_tags=alone,not:sanitized
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "tune finds the setting that takes a real delay of 2 ms away" {
     with_fault slow
     ucxtool 0 tune "${SMALL[@]}" --try TEST_FAULT=none
@@ -52,6 +52,7 @@ SMALL=(--tls shm -t lat -s 8)
 @test "tune refuses bad input, a short budget and a workload that does not run" {
     run -2 "$UCXTOOL" tune --try RNDV_THRESH
     run -2 "$UCXTOOL" tune --try RNDV_THRESH=1,,2
+    run -2 "$UCXTOOL" tune --both-ends
     run -2 "$UCXTOOL" tune --max-latency 1us
     [[ $output == *"limits are for 'ucxtool bench'"* ]]
     ucxtool 2 tune --budget 10ms

@@ -54,6 +54,7 @@ enum {
 };
 
 static time_t refused_locks;
+static unsigned renames;
 
 static bool fault_is(const char *name)
 {
@@ -338,7 +339,7 @@ static int sync_with(int (*real)(int), int fd)
 {
     if (fault_is("pause-sync") && is_runner())
         hold("sync");
-    if (!fault_is("bad-disk") || !is_runner())
+    if (!is_runner() || !(fault_is("bad-disk") || (fault_is("bad-disk-later") && renames > 0)))
         return real(fd);
     errno = EIO;
     return -1;
@@ -380,12 +381,11 @@ static bool fails_step(void)
 int renameat2(int from_directory, const char *from, int to_directory, const char *to,
               unsigned flags)
 {
-    static unsigned calls;
     if (fault_is("nfs") && flags != 0) {
         errno = EINVAL;
         return -1;
     }
-    const bool is_chosen = ++calls == CHOSEN_RENAME;
+    const bool is_chosen = ++renames == CHOSEN_RENAME;
     if (fault_is("pause-rename") && is_chosen)
         hold("rename");
     /* The runner dies with its parent. */

@@ -46,6 +46,8 @@ AFTER_HANDSHAKE = {
     "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
     "early-finish": [dict(REQUEST, command="send", measures=False,
                           transfer={"one_file": True, "entries": 1}), {"type": "finish"}],
+    "early-commit": [dict(REQUEST, command="send", measures=False, transfer={"one_file": True, "entries": 1}),
+                     dict(START, transfer=True), {"type": "commit", "runner": 0}],
     "mistyped": [REQUEST, dict(START, count="1")],
     "silence": [REQUEST],
     "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 6000,
@@ -138,7 +140,7 @@ def misbehave(act, port):
     try:
         for order in AFTER_HANDSHAKE.get(act, []):
             send(connection, order)
-            while order is REQUEST and frame["type"] != "accepted":
+            while order["type"] == "request" and frame["type"] != "accepted":
                 frame = receive(connection)
             time.sleep(0.02 if order["type"] == "beat" else 0)
     except ConnectionError:
