@@ -65,7 +65,6 @@ teardown() {
         ip netns delete "$name" || status=1
     done
     validate_reports || status=1
-    { times; } >"$BATS_TEST_TMPDIR.t"; echo "$(tr '\n' ' ' <"$BATS_TEST_TMPDIR.t") $BATS_TEST_DESCRIPTION" >>/tmp/cpu.log #HACK
     return "$status"
 }
 

@@ -98,7 +98,7 @@ at_every_step() {
         rm -rf copy struck
         cp -a before copy
         status=0
-        LD_PRELOAD=$BUILD/tests/fault.so FAULT=$1 FAULT_STEP=$step STRUCK=$PWD/struck \
+        LD_PRELOAD=$BUILD/tests/fault.so FAULT=$1 FAULT_STEP=$step \
             "$UCXTOOL" sync --delete source/ copy -q 2>stderr || status=$?
         [[ -e struck ]] || break
         echo "step $step: status $status"

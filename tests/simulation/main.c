@@ -110,7 +110,8 @@ static int simulate(uint64_t seed, char **argv)
 int simulated_main(int argc, char **argv)
 {
     (void)argc;
-    const uint64_t seed = getenv("SEED") == NULL ? 1 : strtoull(getenv("SEED"), NULL, 10);
+    const char *given = getenv("SEED");
+    const uint64_t seed = given == NULL ? 1 : strtoull(given, NULL, 10);
     const uint64_t seeds = strtoull(or_empty(getenv("SEEDS")), NULL, 10);
     json_init();
     /* A supervisor refuses to run with a terminal as its input. */

@@ -211,7 +211,7 @@ static cJSON *pack_times(const struct flow *flow)
 {
     static struct histogram times;
     const uint64_t all = (uint64_t)(flow->end - flow->start);
-    const uint64_t each = (all - (uint64_t)flow->paused) / flow->count;
+    const uint64_t each = (all - (uint64_t)flow->paused) / MAX(flow->count, 1);
     histogram_reset(&times);
     histogram_add_bucket(&times, each + (uint64_t)flow->paused);
     if (flow->count > 1) {
@@ -269,7 +269,7 @@ static int handle_coll_run(void *role, const struct message *order, struct error
     runner->reply =
         MSG_ENCODE(MSG_COLL_RAN, .coll_ran = {(uint64_t)(slowest->end - slowest->start),
                                               (uint64_t)(runner->flow.end - runner->flow.start),
-                                              current->pid - FIRST_PID, longest});
+                                              current->pid - FIRST_PID, longest, NULL});
     cJSON_Delete(longest);
     return 0;
 }
@@ -282,7 +282,7 @@ static int handle_verify(void *role, const struct message *order, struct error *
         return -1;
     cJSON *transports = cJSON_CreateArray();
     json_push_format(transports, "tcp/%s", runner->device);
-    runner->reply = MSG_ENCODE(MSG_VERIFIED, .verified.route = {transports, 1});
+    runner->reply = MSG_ENCODE(MSG_VERIFIED, .verified.route = {transports, .bounce = 1});
     cJSON_Delete(transports);
     return 0;
 }

@@ -145,21 +145,29 @@ static void end_task(struct task *task, int wait_status)
     if (task->on_end != NULL)
         task->on_end(task->argument);
     sockets_close_all(task);
-    for (struct task *child = task->first_child; child != NULL; child = child->next_sibling)
-        task_kill(child);
+}
+
+/* A child is always younger than its parent. */
+static void end_family(struct task *task, int wait_status)
+{
+    end_task(task, wait_status);
+    for (size_t i = (size_t)(task->pid - FIRST_PID); task->first_child != NULL && i < task_count;
+         i++)
+        if (!tasks[i]->has_ended && tasks[i]->parent != NULL && tasks[i]->parent->has_ended)
+            end_task(tasks[i], W_EXITCODE(0, SIGKILL));
 }
 
 void task_kill(struct task *task)
 {
     if (!task->has_ended)
-        end_task(task, W_EXITCODE(0, SIGKILL));
+        end_family(task, W_EXITCODE(0, SIGKILL));
 }
 
 static void enter_task(void)
 {
     end_switch(&scheduler_stack, &scheduler_stack_size);
     const int status = current->run(current->argument);
-    end_task(current, status < 0 ? W_EXITCODE(0, -status) : W_EXITCODE(status, 0));
+    end_family(current, status < 0 ? W_EXITCODE(0, -status) : W_EXITCODE(status, 0));
     return_to_scheduler();
 }
 
@@ -190,6 +198,7 @@ struct task *task_start(struct task *parent, enum task_role role, struct machine
     struct task *task = cJSON_malloc(sizeof(*task));
     *task = (struct task){.pid = FIRST_PID + (pid_t)task_count,
                           .role = role,
+                          .parent = parent,
                           .machine = machine,
                           .run = run,
                           .argument = argument,

@@ -46,8 +46,8 @@ struct task {
     pid_t pid;
     enum task_role role;
     struct machine *machine;
-    struct task *first_child, *next_sibling; /* a child dies with its parent */
-    int (*run)(void *argument);              /* returns the exit status, or minus a signal */
+    struct task *parent, *first_child, *next_sibling; /* a child dies with its parent */
+    int (*run)(void *argument); /* returns the exit status, or minus a signal */
     void *argument;
     void (*on_end)(void *argument); /* may be NULL */
     bool has_ended, was_stopped;

@@ -112,8 +112,9 @@ static void announce_part(const char *event, size_t length)
     char line[64];
     const int saved_errno = errno;
     snprintf(line, sizeof(line), "%.*s %d", (int)length, event, getpid());
-    if (getenv("EVENTS") != NULL && is_ucxtool())
-        note(getenv("EVENTS"), line);
+    const char *events = getenv("EVENTS");
+    if (events != NULL && is_ucxtool())
+        note(events, line);
     errno = saved_errno;
 }
 
@@ -363,7 +364,7 @@ int syncfs(int fd)
 
 /*
  * A runner's renames and links are the steps of a merge. The step $FAULT_STEP fails, or with
- * "kill-step" kills the runner. It makes the file $STRUCK.
+ * "kill-step" kills the runner. It makes the file "struck".
  */
 static bool fails_step(void)
 {
@@ -371,7 +372,7 @@ static bool fails_step(void)
     const char *chosen = getenv("FAULT_STEP");
     if (chosen == NULL || !is_runner() || ++steps != strtoul(chosen, NULL, 10))
         return false;
-    note(getenv("STRUCK"), "");
+    note("struck", "");
     if (fault_is("kill-step"))
         raise(SIGKILL);
     return true;
@@ -437,9 +438,9 @@ int fchmod(int fd, mode_t mode)
     return fault_is("ignored-chmod") && mode == 0640 ? 0 : REAL(fchmod)(fd, mode);
 }
 
-static bool has_test_clock(void)
+static const char *test_clock(void)
 {
-    return getenv("TEST_CLOCK") != NULL && is_ucxtool();
+    return is_ucxtool() ? getenv("TEST_CLOCK") : NULL;
 }
 
 /*
@@ -456,8 +457,9 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
         return result;
     const int saved_errno = errno;
     struct stat ticks = {0};
-    if (has_test_clock())
-        stat(getenv("TEST_CLOCK"), &ticks);
+    const char *path = test_clock();
+    if (path != NULL)
+        stat(path, &ticks);
     const int64_t ns = tp->tv_nsec + ticks.st_size * (NS_PER_S / TICKS_PER_S);
     *tp = (struct timespec){tp->tv_sec + refused_locks * HOUR_S + ns / NS_PER_S, ns % NS_PER_S};
     errno = saved_errno;
@@ -478,7 +480,7 @@ int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const
         announce("idle");
     else if (nfds == 0)
         announce("retry");
-    if (timeout == NULL || !has_test_clock())
+    if (timeout == NULL || test_clock() == NULL)
         return REAL(ppoll)(fds, nfds, timeout, ss);
     const int64_t end = now_ns() + timeout->tv_sec * NS_PER_S + timeout->tv_nsec;
     for (;;) {

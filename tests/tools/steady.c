@@ -19,9 +19,11 @@
 /* Of the batch that the runner was last told to run: its own operations, and its peer's. */
 static double counts[2];
 
-static bool is_steady_runner(void)
+/* It is 0 in any process but a runner. */
+static double steady_ns(void)
 {
-    return getenv("STEADY_NS") != NULL && strcmp(program_invocation_name, "ucxtool") == 0;
+    const char *ns = getenv("STEADY_NS");
+    return ns != NULL && strcmp(program_invocation_name, "ucxtool") == 0 ? strtod(ns, NULL) : 0;
 }
 
 static cJSON *member(const cJSON *frame, const char *key)
@@ -50,7 +52,7 @@ static void set_histogram(cJSON *frame, const char *key, double count, double va
 
 static void make_steady(cJSON *reply)
 {
-    const double ns = strtod(getenv("STEADY_NS"), NULL);
+    const double ns = steady_ns();
     const double count = counts[0] > counts[1] ? counts[0] : counts[1];
     if (member(reply, "cpu") == NULL)
         return;
@@ -78,7 +80,7 @@ cJSON *cJSON_ParseWithOpts(const char *value, const char **return_parse_end,
                            cJSON_bool require_null_terminated)
 {
     cJSON *order = REAL(cJSON_ParseWithOpts)(value, return_parse_end, require_null_terminated);
-    if (is_steady_runner() && member(order, "count") != NULL) {
+    if (steady_ns() > 0 && member(order, "count") != NULL) {
         const cJSON *peer_count = member(order, "peer_count");
         counts[0] = member(order, "count")->valuedouble;
         counts[1] = peer_count == NULL ? 0 : peer_count->valuedouble;
@@ -88,7 +90,7 @@ cJSON *cJSON_ParseWithOpts(const char *value, const char **return_parse_end,
 
 char *cJSON_PrintUnformatted(const cJSON *item)
 {
-    if (!is_steady_runner())
+    if (steady_ns() == 0)
         return REAL(cJSON_PrintUnformatted)(item);
     cJSON *reply = REAL(cJSON_Duplicate)(item, true);
     make_steady(reply);
