@@ -235,8 +235,7 @@ int simulated_accept4(int fd, __SOCKADDR_ARG address, socklen_t *restrict length
 {
     (void)address, (void)length, (void)flags;
     int accepted = -1;
-    simulated_read(fd, &accepted, sizeof(accepted));
-    return accepted;
+    return simulated_read(fd, &accepted, sizeof(accepted)) > 0 ? accepted : -1;
 }
 
 /* Returns how many are ready, and lowers `*next` to the next arrival at one that is not. */
