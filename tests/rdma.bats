@@ -108,11 +108,12 @@ with_memlock() { # KIBIBYTES
 @test "a worker that is stopped over rc ends in the timeout's error" {
     on_rdma
     random_file file 12M
-    serve_dir
-    start_paused tag file --tls rc --timeout 10
+    own_clock
+    serve_dir --timeout 1h
+    start_paused tag file --tls rc --timeout 40
     kill -STOP "$(runners_of "$PEER")"
     touch go
-    ends_with 3 "$CLIENT"
+    in_a_hurry ends_with 3 "$CLIENT"
     fails_with peer 'timed out'
 }
 

@@ -140,7 +140,7 @@ def misbehave(act, port):
     try:
         for order in AFTER_HANDSHAKE.get(act, []):
             send(connection, order)
-            while order["type"] == "request" and frame["type"] != "accepted":
+            while order["type"] == "request" and frame["type"] not in ("accepted", "error"):
                 frame = receive(connection)
             time.sleep(0.02 if order["type"] == "beat" else 0)
     except ConnectionError:
