@@ -140,8 +140,14 @@ cut_link() { # NAMESPACE
     }"
 }
 
+# An interrupted client goes on until it has to wait, and could prove the key to a quick server.
+must_hold_server() {
+    [[ $FAULT_KIND:$VICTIM:$MOMENT:$SSHDS == INT:client:handshake: ]] && ! is_group
+}
+
 # Shared memory cannot be cut, so there only the control connection is.
 strike() {
+    ! must_hold_server || kill -STOP "${PROCESS[server]}"
     case $FAULT_KIND:$TLS:$VICTIM in
     cut:tcp:server) cut_link "$B" ;;
     cut:*) cut_link "$A" ;;
@@ -241,6 +247,7 @@ collect_both() {
         fi
         collect client
         [[ $FAULT_KIND:$VICTIM != STOP:server ]] || resume_victim
+        ! must_hold_server || kill -CONT "${PROCESS[server]}"
         if [[ $VICTIM == server && $FAULT_KIND =~ KILL|INT ]]; then collect server; else collect_waiting_server; fi
     else
         collect "$survivor"

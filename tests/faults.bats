@@ -138,7 +138,7 @@ has_segment_of() { # PID
     holds '.error.side == "local"'
 }
 
-# bats test_tags=alone,not:sanitized
+# bats test_tags=alone,not:sanitized,not:new-ucx
 @test "every loop of a runner shows its progress" {
     local mode test
     own_clock

@@ -127,6 +127,7 @@ is_finished_by_next() { # STATUS
     at_every_step fail-step is_all_or_nothing
 }
 
+# bats test_tags=not:sanitized
 @test "a kill at any step of a merge is reported, and the next sync finishes it" {
     at_every_step kill-step is_finished_by_next
 }

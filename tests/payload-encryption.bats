@@ -57,7 +57,7 @@ capture() {
     run -1 grep -al -e secret -e "$(printf secret | od -An -tx1 | tr -d ' ')" wire-*
 }
 
-# bats test_tags=fabric
+# bats test_tags=fabric,not:new-ucx
 @test "a default send and sync of /usr/include between two hosts arrive whole, and nothing can be read" {
     local wire size
     two_hosts

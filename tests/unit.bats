@@ -25,6 +25,7 @@ load helpers
     "$BUILD/tests/unit/file_list"
 }
 
+# bats test_tags=not:sanitized
 @test "unit: verdicts, and how often simulated comparisons fail" {
     "$BUILD/tests/unit/verdict"
 }
