@@ -158,7 +158,8 @@ launched_end_with() { # STATUS
 @test "Slurm's node list names the host of a rank that is missing, and a batch script is no rank" {
     local step=(SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=5 'SLURM_STEP_TASKS_PER_NODE=1,2(x2)')
     CLIENT_IN=(env "${step[@]}" "SLURM_JOB_ID=$$" 'SLURM_STEP_NODELIST=localhost,gpu[09-10]')
-    ucxtool 3 coll --timeout 0.5
+    own_clock
+    AFTER=admitted in_a_hurry ucxtool 3 coll --timeout 10
     fails_with peer 'rank 2 .gpu09., rank 3 .gpu10.'
     CLIENT_IN=(env SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_TASK_PID=1)
     ucxtool 0 "${SMALL[@]}" --ranks 2
