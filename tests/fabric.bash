@@ -1,4 +1,4 @@
-# Fabrics of network namespaces with known faults, for the tests of mesh and scripts/bench-mesh.
+# Fabrics of network namespaces with known faults, for the tests and for scripts/bench-mesh.
 
 load "$ROOT/tests/group"
 

@@ -34,8 +34,8 @@ run_inner() {
 }
 
 @test "the run ends by naming each failure again, with its reason" {
-    add_test early 'echo the reason; false'
-    add_test late true alone
+    add_test early 'echo the reason; false' alone
+    add_test late true
     run_inner 1
     [[ ${output#*'ok 1 late'} == *'# FAILED in '*'/inner.bats: 1 early'*'# the reason'* ]]
     [[ $output != *'inner.bats: 1 late'* && ${lines[-1]} == '1 passed, 1 failed, 0 skipped' ]]

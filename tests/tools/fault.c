@@ -4,8 +4,8 @@
  *
  *   EVENTS       gets a line with an event and the id of its process, for a test to wait for. The
  *                events are the first frame of each type, "dial" for each attempt to connect,
- *                "locked" for a lock that another holds, "retry" for a pause
- *                between two tries, "hang", and "idle" for a wait with no deadline.
+ *                "locked" for a lock that another holds, "retry" for a pause between two tries,
+ *                "hang", and "idle" for a wait with no deadline.
  *   TEST_CLOCK   each byte in it puts the monotonic clock forward by a tenth of a second
  */
 #include <dlfcn.h>

@@ -179,7 +179,8 @@ def main():
         signal.signal(number, interrupt)
     counts = Counter()
     with tempfile.TemporaryDirectory(prefix="ucxtool-tests-") as os.environ["TEST_RUN"]:
-        for kind, jobs, width in [("side by side", together, at_once), ("alone", alone, 1)]:
+        # Some of the others free gigabytes, and a VM then pauses to give those back.
+        for kind, jobs, width in [("alone", alone, 1), ("side by side", together, at_once)]:
             began = time.monotonic()
             counts += run_jobs(jobs, flags, width)
             if jobs:
