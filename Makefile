@@ -48,6 +48,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE := $(call objects,lib/*.c lib/*/*.c src/*/*.c)
 COMMANDS := $(call objects,cmd/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/fake_mesh.c,$(wildcard tests/unit/*.c)))
+GENERATORS := $(patsubst %.c,$(BUILD)/%,$(wildcard scripts/generators/*.c))
 SIMULATOR := $(BUILD)/tests/simulated-ucxtool
 GPU_COPY := $(BUILD)/tests/tools/gpu-copy
 FUZZERS := $(addprefix $(BUILD)/tests/fuzz/,control file_list report values)
@@ -65,6 +66,10 @@ $(BUILD)/ucxtool: $(COMMANDS) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(UNIT_TESTS) $(GPU_COPY): %: %.o $(CORE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# These print the parts of the manual, the schema and the completion that come from the tables.
+$(GENERATORS): %: %.o $(filter-out %/main.o %/startup.o,$(COMMANDS)) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(filter $(BUILD)/tests/unit/suspects_%,$(UNIT_TESTS)): $(BUILD)/tests/unit/fake_mesh.o
@@ -133,7 +138,7 @@ $(BUILD)/settings: FORCE
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
-test-programs: all $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
+test-programs: all $(GENERATORS) $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
 	$(SMALL_TOOLS) $(BUILD)/tests/registrations.so \
 	$(BUILD)/tests/ucxx-double $(if $(UCX_EXAMPLE),$(BUILD)/tests/ucp_client_server) \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1

@@ -3,7 +3,7 @@
 #include "cmd/commands.h"
 #include "cmd/options.h"
 #include "cmd/transfer.h"
-#include "src/server/admit.h"
+#include "src/listen/admit.h"
 
 enum {
     DATA = KEYS_COMMAND,

@@ -1,7 +1,7 @@
 #include "cmd/await.h"
 
 #include "cmd/transfer.h"
-#include "src/config/encryption.h"
+#include "src/cluster/encryption.h"
 
 const struct argp_child await_children[] = {
     {&options_server, 0, "Listening:", 2},

@@ -3,8 +3,8 @@
 #define CMD_AWAIT_H
 
 #include "cmd/output.h"
-#include "src/config/node.h"
-#include "src/server/oneshot.h"
+#include "src/cluster/node.h"
+#include "src/listen/oneshot.h"
 
 struct await_arguments {
     struct oneshot_options options;

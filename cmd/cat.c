@@ -1,4 +1,4 @@
-#include "src/cat/cat.h"
+#include "src/transfer/cat.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -84,9 +84,9 @@ static void take_operands(struct arguments *arguments)
         if (!runs && strchr(operand, ' ') != NULL && access(operand, F_OK) != 0)
             secrets_hide(operand, operand);
         if (i == 0)
-            arguments->comparison.sources[BASE] = json_copy_text(operand);
+            arguments->comparison.sources[BASE] = xstrdup(operand);
         if (i == count - 1)
-            arguments->comparison.sources[NEW] = json_copy_text(operand);
+            arguments->comparison.sources[NEW] = xstrdup(operand);
         if (runs)
             secrets_hide(operand, operand);
     }
@@ -186,6 +186,6 @@ int cmd_compare(int argc, char **argv)
     else if (has_begun)
         compare_run(&arguments.comparison, report, &err);
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        cJSON_free(arguments.comparison.sources[side]);
+        free(arguments.comparison.sources[side]);
     return output_end(&arguments.output, &err);
 }

@@ -4,7 +4,7 @@
 #include "cmd/status.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
-#include "src/launch/join.h"
+#include "src/cluster/join.h"
 
 enum {
     RANKS = KEYS_GROUP,

@@ -3,7 +3,7 @@
 #define CMD_GROUP_H
 
 #include "cmd/output.h"
-#include "src/launch/group.h"
+#include "src/cluster/group.h"
 
 struct group_arguments {
     struct group_options options;

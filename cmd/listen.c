@@ -3,8 +3,8 @@
 #include "cmd/status.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
+#include "src/listen/listener.h"
 #include "src/measure/turns.h"
-#include "src/server/listener.h"
 
 enum {
     QUIET = 'q',

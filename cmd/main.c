@@ -15,8 +15,10 @@
 #include "src/base/log.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
-#include "src/net/ssh.h"
-#include "src/runner/runner.h"
+#include "src/cluster/runner.h"
+#include "src/cluster/ssh.h"
+#include "src/measure/runners.h"
+#include "src/transfer/runners.h"
 
 static const struct command {
     const char *name, *summary;
@@ -115,6 +117,16 @@ static bool is_option_of_command(const char *word)
                               (isalpha((unsigned char)word[1]) && strchr("hV", word[1]) == NULL));
 }
 
+static void start_runner(struct runner *runner)
+{
+    if (runner->shm->job.role == ROLE_NONE)
+        p2p_runner_start(runner);
+    else if (runner->shm->job.role == ROLE_CAT)
+        cat_runner_start(runner);
+    else
+        transfer_runner_start(runner);
+}
+
 int main(int argc, char **argv)
 {
     static const struct argp argp = {
@@ -128,7 +140,7 @@ int main(int argc, char **argv)
     startup_finish();
     json_init();
     if (argc == 2 && strcmp(argv[1], RUNNER_COMMAND) == 0)
-        return runner_main();
+        return runner_main(start_runner);
     if (argc == 2 && strcmp(argv[1], SSH_PEER_COMMAND) == 0)
         return cmd_peer();
 

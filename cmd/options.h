@@ -4,8 +4,8 @@
 
 #include <argp.h>
 
-#include "src/config/node.h"
-#include "src/server/listener.h"
+#include "src/cluster/node.h"
+#include "src/listen/listener.h"
 
 /* Option keys above those of single letters, in a range for each parser. */
 enum {

@@ -1,7 +1,7 @@
 #include "cmd/options.h"
 #include "src/base/cpus.h"
 #include "src/base/units.h"
-#include "src/config/settings.h"
+#include "src/host/settings.h"
 
 enum {
     PORT = 'p',

@@ -7,7 +7,7 @@
 #include "lib/clock.h"
 #include "src/base/cpus.h"
 #include "src/base/units.h"
-#include "src/config/settings.h"
+#include "src/host/settings.h"
 
 #define DEFAULT_TIMEOUT (30 * NS_PER_S)
 

@@ -1,7 +1,7 @@
 #include <strings.h>
 
 #include "cmd/options.h"
-#include "src/config/profile.h"
+#include "src/cluster/profile.h"
 
 enum {
     LIKE = KEYS_PROFILE,

@@ -8,8 +8,8 @@
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
+#include "src/cluster/launcher.h"
 #include "src/fs/job.h"
-#include "src/launch/launcher.h"
 
 #define OWN_FORMATS "text, json, csv, markdown, html, junit or prometheus"
 

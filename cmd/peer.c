@@ -6,10 +6,10 @@
 #include "cmd/status.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/config/node.h"
-#include "src/launch/join.h"
-#include "src/proto/parts.h"
-#include "src/server/remote.h"
+#include "src/cluster/join.h"
+#include "src/cluster/node.h"
+#include "src/cluster/parts.h"
+#include "src/listen/remote.h"
 
 /* This command prints no error. It sends the error to the other end, which prints it. */
 int cmd_peer(void)

@@ -9,9 +9,9 @@
 #include "cmd/transfer.h"
 #include "lib/compiler.h"
 #include "src/base/text.h"
-#include "src/config/settings.h"
-#include "src/launch/chain.h"
-#include "src/launch/hostlist.h"
+#include "src/cluster/chain.h"
+#include "src/cluster/hostlist.h"
+#include "src/host/settings.h"
 
 enum {
     ARCHIVE = 'a',

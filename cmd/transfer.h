@@ -4,7 +4,7 @@
 
 #include "cmd/options.h"
 #include "cmd/output.h"
-#include "src/client/transfer.h"
+#include "src/transfer/transfer.h"
 
 struct transfer_arguments {
     struct transfer_options options;

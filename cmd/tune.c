@@ -1,4 +1,4 @@
-#include "src/tune/tune.h"
+#include "src/compare/tune.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +12,8 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/compare/compare.h"
+#include "src/compare/trial.h"
 #include "src/measure/bench.h"
-#include "src/tune/trial.h"
 
 #define DEFAULT_BUDGET (120 * NS_PER_S)
 
@@ -103,7 +103,7 @@ static char *quote_command(int argc, char *const *argv)
     size_t size = 4 * strlen(program) + 16;
     for (int i = 1; i < argc; i++)
         size += 4 * strlen(argv[i]) + 3;
-    char *text = cJSON_malloc(size);
+    char *text = xmalloc(size);
     text[0] = '\0';
     text_append_quoted(text, size, program);
     text_append(text, size, " tune");
@@ -167,6 +167,6 @@ int cmd_tune(int argc, char **argv)
         run_search(&arguments, &err);
     tunables_close(&arguments.tune.tunables);
     options_release(&arguments.session);
-    cJSON_free(command);
+    free(command);
     return output_end(&arguments.output, &err);
 }

@@ -7,45 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/base/log.h"
 #include "src/base/text.h"
 
 #define LARGEST_EXACT 9007199254740992.0
 
-static void *allocate_or_abort(size_t size)
-{
-    void *memory = malloc(size);
-    if (memory == NULL) {
-        say("out of memory");
-        abort();
-    }
-    return memory;
-}
-
-void *json_grow(void *array, size_t count, size_t item_size)
-{
-    if ((count & (count - 1)) != 0)
-        return array;
-    void *larger = allocate_or_abort((count == 0 ? 1 : 2 * count) * item_size);
-    if (count > 0)
-        memcpy(larger, array, count * item_size);
-    free(array);
-    return larger;
-}
-
-void *json_zeroed(size_t count, size_t item_size)
-{
-    return memset(allocate_or_abort(count * item_size), 0, count * item_size);
-}
-
-char *json_copy_text(const char *text)
-{
-    return memcpy(allocate_or_abort(strlen(text) + 1), text, strlen(text) + 1);
-}
-
 void json_init(void)
 {
-    cJSON_Hooks hooks = {.malloc_fn = allocate_or_abort, .free_fn = free};
+    cJSON_Hooks hooks = {.malloc_fn = xmalloc, .free_fn = free};
     cJSON_InitHooks(&hooks);
 }
 
@@ -164,10 +132,10 @@ uint64_t json_u64(const cJSON *object, const char *key)
 void json_set_name(cJSON *object, const char *key, const char *name)
 {
     const size_t length = strlen(name);
-    char *hex = cJSON_malloc(2 * length + 1);
+    char *hex = xmalloc(2 * length + 1);
     text_to_hex(hex, name, length);
     json_set_text(object, key, hex);
-    cJSON_free(hex);
+    free(hex);
 }
 
 void json_merge(cJSON *into, const cJSON *from)

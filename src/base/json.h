@@ -7,20 +7,10 @@
 
 #include <cJSON.h>
 
+#include "src/base/alloc.h"
+
 /* Makes cJSON end the process when memory runs out, so that building a document cannot fail. */
 void json_init(void);
-
-/*
- * Makes room for one more item in an array that json_grow() has grown to `count` items. It also
- * ends the process when memory runs out.
- */
-void *json_grow(void *array, size_t count, size_t item_size);
-
-/* Like calloc(3), but it ends the process when memory runs out. Free it with cJSON_free(). */
-void *json_zeroed(size_t count, size_t item_size);
-
-/* Like strdup(3), but it ends the process when memory runs out. */
-char *json_copy_text(const char *text);
 
 cJSON *json_get(const cJSON *object, const char *key);
 

@@ -18,7 +18,7 @@ struct indexed_name name_index_get(struct name_index *index, const char *name)
         tfind(&(const struct indexed_name){.name = name}, &index->tree, by_name);
     if (found != NULL)
         return **found;
-    struct indexed_name *added = cJSON_malloc(sizeof(*added) + strlen(name) + 1);
+    struct indexed_name *added = xmalloc(sizeof(*added) + strlen(name) + 1);
     *added = (struct indexed_name){memcpy(added + 1, name, strlen(name) + 1), index->count++};
     if (tsearch(added, &index->tree, by_name) == NULL)
         abort();

@@ -84,21 +84,21 @@ static void hide_printed_keys(char *text)
 
 void secrets_hide(char *text, const char *command)
 {
-    char *const sources[] = {json_copy_text(command), json_copy_text(text)};
+    char *const sources[] = {xstrdup(command), xstrdup(text)};
     for (size_t i = 0; i < 2; i++) {
         char name[64] = KEY_VARIABLE;
         for (int hops = 0; hops < MAX_REFERENCES && name[0] != '\0'; hops++)
             hide_variable(text, sources[i], name, sizeof(name));
-        cJSON_free(sources[i]);
+        free(sources[i]);
     }
     hide_printed_keys(text);
 }
 
 bool secrets_are_in(const char *command)
 {
-    char *shown = json_copy_text(command);
+    char *shown = xstrdup(command);
     secrets_hide(shown, command);
     const bool differs = strcmp(shown, command) != 0;
-    cJSON_free(shown);
+    free(shown);
     return differs;
 }

@@ -22,7 +22,7 @@ int64_t spans_overlap(const struct spans *spans, struct span span)
 
 void spans_append(struct spans *spans, struct span span)
 {
-    spans->each = json_grow(spans->each, spans->count, sizeof(span));
+    spans->each = array_grow(spans->each, spans->count, sizeof(span));
     spans->each[spans->count++] = span;
 }
 

@@ -70,7 +70,7 @@ static void *serve(void *context)
 /* Signals stay with the thread that waits for them. */
 static struct thread_pool *open_pool(void)
 {
-    struct thread_pool *pool = json_zeroed(1, sizeof(*pool));
+    struct thread_pool *pool = xcalloc(1, sizeof(*pool));
     const size_t width = thread_pool_width();
     sigset_t all;
     sigset_t before;
@@ -126,5 +126,5 @@ void thread_pool_close(struct thread_pool *pool)
     wake_threads(pool);
     while (pool->thread_count > 0)
         pthread_join(pool->threads[--pool->thread_count], NULL);
-    cJSON_free(pool);
+    free(pool);
 }

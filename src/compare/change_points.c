@@ -30,21 +30,21 @@ static double noise_of(const double *values, size_t count)
 {
     const size_t steps = count - 1;
     const size_t kept = steps - (steps + 9) / 10;
-    double *squares = cJSON_malloc(steps * sizeof(*squares));
+    double *squares = xmalloc(steps * sizeof(*squares));
     double sum = 0;
     for (size_t i = 0; i < steps; i++)
         squares[i] = pow(values[i + 1] - values[i], 2);
     figure_sort(squares, steps);
     for (size_t i = 0; i < kept; i++)
         sum += squares[i];
-    cJSON_free(squares);
+    free(squares);
     return fmax(sqrt(sum / (double)kept / 2) / TRIMMED_RMS, VERDICT_MIN_DEVIATION);
 }
 
 static struct sums sum_up(const double *values, size_t count)
 {
     const double noise = noise_of(values, count);
-    double *room = cJSON_malloc(3 * (count + 1) * sizeof(*room));
+    double *room = xmalloc(3 * (count + 1) * sizeof(*room));
     const struct sums sums = {count, room, room + count + 1, room + 2 * (count + 1),
                               3 * log((double)count) * noise * noise};
     sums.totals[0] = sums.squares[0] = 0;
@@ -86,9 +86,9 @@ struct candidate {
 static size_t *find_best_starts(const struct sums *sums)
 {
     const size_t room = sums->count + 1;
-    size_t *starts = cJSON_malloc(room * sizeof(*starts));
-    struct candidate *candidates = cJSON_malloc(room * sizeof(*candidates));
-    double *costs = cJSON_malloc(2 * room * sizeof(*costs));
+    size_t *starts = xmalloc(room * sizeof(*starts));
+    struct candidate *candidates = xmalloc(room * sizeof(*candidates));
+    double *costs = xmalloc(2 * room * sizeof(*costs));
     double *reciprocals = costs + room; /* of the lengths, since the inner loop is the slow part */
     size_t candidate_count = 0;
     costs[0] = 0;
@@ -117,8 +117,8 @@ static size_t *find_best_starts(const struct sums *sums)
         costs[end] = best + sums->penalty;
         candidate_count = kept;
     }
-    cJSON_free(costs);
-    cJSON_free(candidates);
+    free(costs);
+    free(candidates);
     return starts;
 }
 
@@ -127,10 +127,10 @@ static void split(struct level_fit *fit, const struct sums *sums)
     size_t *starts = find_best_starts(sums);
     for (size_t end = sums->count; end > 0; end = starts[end])
         fit->count++;
-    fit->levels = cJSON_malloc(fit->count * sizeof(*fit->levels));
+    fit->levels = xmalloc(fit->count * sizeof(*fit->levels));
     for (size_t end = sums->count, i = fit->count; end > 0; end = starts[end])
         fit->levels[--i] = level_of(sums, starts[end], end);
-    cJSON_free(starts);
+    free(starts);
 }
 
 static double total_error(const struct level_fit *fit, const struct sums *sums)
@@ -239,6 +239,6 @@ struct level_fit change_points_fit(const double *values, size_t count, size_t se
         level->from += values[0];
         level->to += values[0];
     }
-    cJSON_free(sums.values);
+    free(sums.values);
     return fit;
 }

@@ -15,7 +15,7 @@ struct level {
 };
 
 struct level_fit {
-    struct level *levels; /* the caller frees them with cJSON_free() */
+    struct level *levels; /* the caller frees them with free() */
     size_t count;
     bool drifts;                      /* then there is one level, and it slopes */
     double deviation;                 /* of the values around their levels */

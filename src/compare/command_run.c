@@ -13,8 +13,8 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/cluster/turns.h"
 #include "src/compare/measurements.h"
-#include "src/proto/turns.h"
 #include "src/report/validate.h"
 
 /* For kernels that cannot signal an exit through a descriptor. */

@@ -11,11 +11,11 @@ cJSON *conclusion_begin(struct report *report, const struct comparison *comparis
     cJSON *summary = json_set(report->root, "comparison", cJSON_CreateObject());
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         const char *source = comparison->sources[side];
-        char *shown = source == NULL ? NULL : json_copy_text(source);
+        char *shown = source == NULL ? NULL : xstrdup(source);
         if (shown != NULL && comparison->runs)
             secrets_hide(shown, source);
         json_set_text(summary, compare_side_names[side], shown);
-        cJSON_free(shown);
+        free(shown);
     }
     json_set_real(summary, "threshold", comparison->threshold);
     json_set_flag(summary, "strict", comparison->strict);

@@ -11,13 +11,13 @@ static struct history_row *find_row(struct history *history, const cJSON *measur
     const size_t count = history->ids.count;
     const struct indexed_name id = name_index_get(&history->ids, json_text(measured, "id"));
     if (id.number == count) {
-        history->rows = json_grow(history->rows, count, sizeof(*history->rows));
+        history->rows = array_grow(history->rows, count, sizeof(*history->rows));
         history->rows[count] = (struct history_row){
             .id = id.name,
-            .test = json_copy_text(json_text(measured, "test")),
+            .test = xstrdup(json_text(measured, "test")),
             .metric = figure_metric(measured),
             .size = json_number(measured, "size_bytes"),
-            .routes[BASE] = json_copy_text(figure_route(measured).text),
+            .routes[BASE] = xstrdup(figure_route(measured).text),
         };
     }
     return &history->rows[id.number];
@@ -29,12 +29,12 @@ static void add_point(struct history *history, const cJSON *measured)
     struct history_row *row = value > 0 ? find_row(history, measured) : NULL;
     if (row == NULL || row->metric != figure_metric(measured))
         return;
-    row->points = json_grow(row->points, row->count, sizeof(*row->points));
+    row->points = array_grow(row->points, row->count, sizeof(*row->points));
     row->points[row->count] = (struct history_point){.run = history->run_count, .value = value};
     machine_record_add(&row->points[row->count++].machine, measured);
     history->longest = MAX(history->longest, row->count);
-    cJSON_free(row->routes[NEW]);
-    row->routes[NEW] = json_copy_text(figure_route(measured).text);
+    free(row->routes[NEW]);
+    row->routes[NEW] = xstrdup(figure_route(measured).text);
 }
 
 static void add_run(struct history *history, const cJSON *report)
@@ -70,9 +70,9 @@ void history_add(struct history *history, const struct saved_report *saved)
 void history_close(struct history *history)
 {
     for (size_t i = 0; i < history->ids.count; i++) {
-        cJSON_free(history->rows[i].test);
-        cJSON_free(history->rows[i].routes[BASE]);
-        cJSON_free(history->rows[i].routes[NEW]);
+        free(history->rows[i].test);
+        free(history->rows[i].routes[BASE]);
+        free(history->rows[i].routes[NEW]);
         free(history->rows[i].points);
     }
     free(history->rows);

@@ -45,7 +45,7 @@ static struct occurrence *list_occurrences(const struct archive sides[static COM
         for (size_t report = 0; report < sides[side].count; report++) {
             const cJSON *row = NULL;
             cJSON_ArrayForEach (row, json_get(sides[side].reports[report].report, "results")) {
-                occurrences = json_grow(occurrences, *count, sizeof(*occurrences));
+                occurrences = array_grow(occurrences, *count, sizeof(*occurrences));
                 occurrences[*count] =
                     (struct occurrence){json_text(row, "id"), row, side, report, *count};
                 (*count)++;
@@ -61,7 +61,7 @@ static void add_value(struct row_match *match, enum compare_side side, double va
 {
     if (!(value > 0))
         return;
-    match->values[side] = json_grow(match->values[side], match->counts[side], sizeof(double));
+    match->values[side] = array_grow(match->values[side], match->counts[side], sizeof(double));
     match->values[side][match->counts[side]++] = value;
 }
 
@@ -177,7 +177,7 @@ struct matched_rows matched_rows_open(const struct archive sides[static COMPARE_
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && strcmp(occurrences[end].id, occurrences[first].id) == 0)
             end++;
-        matched.entries = json_grow(matched.entries, matched.count, sizeof(struct row_match));
+        matched.entries = array_grow(matched.entries, matched.count, sizeof(struct row_match));
         matched.entries[matched.count++] = make_match(occurrences + first, end - first, pairing);
     }
     free(occurrences);

@@ -58,10 +58,10 @@ void measurements_warn_of_copies(struct report *report, const struct archive *ar
         if (previous != NULL && rows->child != NULL && strcmp(previous, text) == 0)
             report_warn(report, "%s has copies of one report, which make the intervals too narrow",
                         archive->reports[i].source);
-        cJSON_free(previous);
+        free(previous);
         previous = text;
     }
-    cJSON_free(previous);
+    free(previous);
 }
 
 /* Copies the words that have no digit. Figures and the ids of rows have one. */

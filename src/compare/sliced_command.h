@@ -4,9 +4,9 @@
 
 #include <limits.h>
 
+#include "src/cluster/channel.h"
+#include "src/cluster/message.h"
 #include "src/compare/command_run.h"
-#include "src/net/channel.h"
-#include "src/proto/message.h"
 
 /*
  * The functions fail either with an error, which ends the comparison, or with an `obstacle` and no

@@ -22,7 +22,7 @@ struct sliced_row *sliced_rows_get(struct sliced_rows *rows, const char *id)
 {
     const struct indexed_name known = name_index_get(&rows->ids, id);
     if (known.number == rows->count) {
-        rows->rows = json_grow(rows->rows, rows->count, sizeof(*rows->rows));
+        rows->rows = array_grow(rows->rows, rows->count, sizeof(*rows->rows));
         rows->rows[rows->count++] = (struct sliced_row){.id = known.name, .is_in_doubt = true};
     }
     return &rows->rows[known.number];
@@ -30,7 +30,7 @@ struct sliced_row *sliced_rows_get(struct sliced_rows *rows, const char *id)
 
 static void add_value(struct round_values *list, double value)
 {
-    list->values = json_grow(list->values, list->count, sizeof(*list->values));
+    list->values = array_grow(list->values, list->count, sizeof(*list->values));
     list->values[list->count++] = value;
 }
 

@@ -162,7 +162,7 @@ int slices_alternate(const struct slice_side sides[static COMPARE_SIDES], enum s
             free(pairs);
             return -1;
         }
-        pairs = json_grow(pairs, count, sizeof(*pairs));
+        pairs = array_grow(pairs, count, sizeof(*pairs));
         pairs[count++] = (struct slice_pair){{log(slices[0].speed), log(slices[1].speed)}};
         spent_ns += (slices[0].ns + slices[1].ns) / 2;
         wants_more =

@@ -21,7 +21,7 @@ static void add_setup(struct name_index *setups, const cJSON *report)
     }
     char *text = cJSON_PrintUnformatted(setup);
     name_index_get(setups, text);
-    cJSON_free(text);
+    free(text);
     cJSON_Delete(setup);
 }
 

@@ -123,11 +123,11 @@ static void add_values(cJSON *object, const struct history_row *row)
 
 static struct level_fit fit_row(const struct history_row *row, size_t row_count)
 {
-    double *logs = cJSON_malloc(row->count * sizeof(*logs));
+    double *logs = xmalloc(row->count * sizeof(*logs));
     for (size_t i = 0; i < row->count; i++)
         logs[i] = log(row->points[i].value);
     const struct level_fit fit = change_points_fit(logs, row->count, row_count);
-    cJSON_free(logs);
+    free(logs);
     return fit;
 }
 
@@ -157,7 +157,7 @@ static void add_row(struct trend *trend, const struct history_row *row)
     add_levels(object, trend, row, &fit);
     add_values(object, row);
     overall_add(&trend->overall, row->test, row->metric, &judgement);
-    cJSON_free(fit.levels);
+    free(fit.levels);
 }
 
 static void warn_of_gaps(const struct trend *trend)
@@ -196,7 +196,7 @@ int trend_judge(const struct comparison *comparison, struct history *history, st
     if (history->ids.count == 0 && history->last_failure.kind == ERROR_NONE)
         return fail(err, ERROR_USAGE, "none of the reports has a row to compare");
 
-    struct trend trend = {history, cJSON_malloc(history->run_count * sizeof(cJSON *)),
+    struct trend trend = {history, xmalloc(history->run_count * sizeof(cJSON *)),
                           comparison->threshold, .report = report};
     const cJSON *run = history->runs->child;
     for (size_t i = 0; i < history->run_count; i++, run = run->next)
@@ -204,7 +204,7 @@ int trend_judge(const struct comparison *comparison, struct history *history, st
     for (size_t i = 0; i < history->ids.count && signals_check(err) == 0; i++)
         add_row(&trend, &history->rows[i]);
     warn_of_gaps(&trend);
-    cJSON_free(trend.runs);
+    free(trend.runs);
     json_set_text(summary, "method", "PELT");
     json_set(summary, "runs", history->runs);
     history->runs = NULL;

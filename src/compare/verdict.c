@@ -65,7 +65,7 @@ static struct sample take_sample(const struct series *series, const struct serie
                                  double sign)
 {
     const size_t count = series->count;
-    struct point *points = cJSON_malloc(count * sizeof(*points));
+    struct point *points = xmalloc(count * sizeof(*points));
     for (size_t i = 0; i < count; i++) {
         const double cost =
             log(series->values[i]) - (divisors == NULL ? 0 : log(divisors->values[i]));
@@ -82,7 +82,7 @@ static struct sample take_sample(const struct series *series, const struct serie
 double verdict_median(const struct series *series)
 {
     const struct sample sample = take_sample(series, NULL, 1);
-    cJSON_free(sample.points);
+    free(sample.points);
     return exp(sample.median);
 }
 
@@ -142,7 +142,7 @@ static struct estimate estimate_unpaired(const struct series sides[static COMPAR
         if (sides[side].runs == 0 && sides[1 - side].runs > 0)
             estimate.run_variance_share[side] = 1 / (double)sides[1 - side].runs;
         judgement->typical[side] = exp(sign * samples[side].mean);
-        cJSON_free(samples[side].points);
+        free(samples[side].points);
     }
     return estimate;
 }
@@ -158,7 +158,7 @@ static struct estimate estimate_paired(const struct series sides[static COMPARE_
             sum += log(sides[side].values[ratios.points[i].index]);
         judgement->typical[side] = exp(sum / (double)ratios.count);
     }
-    cJSON_free(ratios.points);
+    free(ratios.points);
     return (struct estimate){
         .worse_by = ratios.mean,
         .variance = {0, ratios.variance},

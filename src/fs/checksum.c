@@ -80,7 +80,7 @@ uint64_t checksum_of_name(const char *name, uint64_t seed)
 
 void hash_set_add(struct hash_set *set, uint64_t hash)
 {
-    set->hashes = json_grow(set->hashes, set->count, sizeof(hash));
+    set->hashes = array_grow(set->hashes, set->count, sizeof(hash));
     set->hashes[set->count++] = hash;
 }
 

@@ -81,7 +81,7 @@ static int add_lines(char **rules, char *line, size_t length, struct error *err)
 int excludes_add_file(char **rules, const char *path, struct error *err)
 {
     FILE *file = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "re");
-    char *text = cJSON_malloc(MAX_RULES_SIZE + 1);
+    char *text = xmalloc(MAX_RULES_SIZE + 1);
     const size_t length = file == NULL ? 0 : fread(text, 1, MAX_RULES_SIZE, file);
     text[length] = '\0';
     if (file == NULL || ferror(file))
@@ -92,7 +92,7 @@ int excludes_add_file(char **rules, const char *path, struct error *err)
         error_append(err, " (in %s)", path);
     if (file != NULL)
         fclose(file);
-    cJSON_free(text);
+    free(text);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -112,12 +112,12 @@ static struct exclude_rule parse_rule(char *line)
 
 struct excludes excludes_open(const char *rules)
 {
-    struct excludes excludes = {.text = json_copy_text(or_empty(rules))};
+    struct excludes excludes = {.text = xstrdup(or_empty(rules))};
     char *rest = excludes.text;
     for (char *line = NULL; (line = strsep(&rest, "\n")) != NULL;) {
         if (line[0] == '\0' || count_of(line, "**") > MAX_DOUBLE_STARS)
             continue;
-        excludes.each = json_grow(excludes.each, excludes.count, sizeof(*excludes.each));
+        excludes.each = array_grow(excludes.each, excludes.count, sizeof(*excludes.each));
         excludes.each[excludes.count++] = parse_rule(line);
     }
     return excludes;
@@ -126,7 +126,7 @@ struct excludes excludes_open(const char *rules)
 void excludes_close(const struct excludes *excludes)
 {
     free(excludes->each);
-    cJSON_free(excludes->text);
+    free(excludes->text);
 }
 
 /*
@@ -151,7 +151,7 @@ static const char *match_part(const char *part, char *text, bool floats, bool is
 
 static bool matches_with_double_stars(const char *whole_pattern, char *text)
 {
-    char *pattern = json_copy_text(whole_pattern);
+    char *pattern = xstrdup(whole_pattern);
     const char *matched = text;
     for (char *part = pattern, *next = NULL; part != NULL && matched != NULL; part = next) {
         next = strstr(part, "**");
@@ -162,7 +162,7 @@ static bool matches_with_double_stars(const char *whole_pattern, char *text)
         }
         matched = match_part(part, text + (matched - text), part != pattern, next == NULL);
     }
-    cJSON_free(pattern);
+    free(pattern);
     return matched != NULL;
 }
 
@@ -176,14 +176,14 @@ static bool matches_across_slashes(const struct exclude_rule *rule, const char *
                                    bool is_directory)
 {
     const bool floats = !rule->is_anchored && text_starts(rule->pattern, "**");
-    char *text = cJSON_malloc(strlen(path) + 3);
+    char *text = xmalloc(strlen(path) + 3);
     sprintf(text, "%s%s%s", floats ? "/" : "", path,
             is_directory && ends_with(rule->pattern, "***") ? "/" : "");
     bool matches = matches_with_double_stars(rule->pattern, text);
     for (char *at = text;
          !matches && !floats && !rule->is_anchored && (at = strchr(at, '/')) != NULL;)
         matches = matches_with_double_stars(rule->pattern, ++at);
-    cJSON_free(text);
+    free(text);
     return matches;
 }
 

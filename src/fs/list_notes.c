@@ -31,7 +31,7 @@ static const struct noted_id *find_id(const struct noted_ids *noted, enum entry_
 
 static void add_id(struct noted_ids *noted, struct noted_id id)
 {
-    noted->each = json_grow(noted->each, noted->count, sizeof(id));
+    noted->each = array_grow(noted->each, noted->count, sizeof(id));
     size_t at = noted->count++;
     for (; at > 0 && compare_ids(&noted->each[at - 1], &id) > 0; at--)
         noted->each[at] = noted->each[at - 1];

@@ -75,7 +75,7 @@ static void insert_deletions(const struct comparer *comparer, uint64_t parent)
     if (end == (count == 0 ? 0 : selection->insertions[count - 1].end))
         return;
     selection->has_work = true;
-    selection->insertions = json_grow(selection->insertions, count, sizeof(struct insertion));
+    selection->insertions = array_grow(selection->insertions, count, sizeof(struct insertion));
     selection->insertions[selection->insertion_count++] = (struct insertion){comparer->step, end};
     mark_with_parents(selection->work, selection->parents, parent, NEEDED);
 }
@@ -100,7 +100,7 @@ static void compare_file(struct comparer *comparer, unsigned found)
     const bool stays = (found & SAME_CONTENTS) != 0 && (is_right || (found & HAS_OTHER_NAMES) == 0);
     if ((cursor->entry.flags & ENTRY_LINKED) != 0) {
         comparer->groups =
-            json_grow(comparer->groups, comparer->group_count, sizeof(*comparer->groups));
+            array_grow(comparer->groups, comparer->group_count, sizeof(*comparer->groups));
         comparer->groups[comparer->group_count++] = find_inode(comparer, stays);
     }
     selection->work[cursor->serial] |= stays ? ENTRY_STAYS : 0;
@@ -265,7 +265,7 @@ static int delete_unlisted(struct comparer *comparer, size_t depth, struct error
     struct open_directory *directory = &comparer->level[depth];
     const struct directory_names *names = &directory->names;
     const char *path = depth == 0 ? "" : cursor_path(cursor);
-    char *child = cJSON_malloc(strlen(path) + NAME_MAX + 2);
+    char *child = xmalloc(strlen(path) + NAME_MAX + 2);
     const int fd = parent_dirs_directory(&comparer->target, cursor, depth);
     hash_set_sort(&directory->listed);
     for (size_t at = 0; at < names->size && err->kind == ERROR_NONE;
@@ -276,7 +276,7 @@ static int delete_unlisted(struct comparer *comparer, size_t depth, struct error
         sprintf(child, "%s%s%.*s", path, depth == 0 ? "" : "/", NAME_MAX, place.name);
         deletions_add_unlisted(&comparer->selection->deletions, &place, err);
     }
-    cJSON_free(child);
+    free(child);
     insert_deletions(comparer, depth == 0 ? 0 : cursor->serial);
     return err->kind == ERROR_NONE ? refuse_emptying(comparer, depth, err) : -1;
 }

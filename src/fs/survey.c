@@ -215,7 +215,7 @@ int survey_make(struct survey *survey, const struct job *job, uint64_t entries, 
         return 0;
     const size_t count = MAX(1, MIN(thread_pool_width(), entries / BATCH_ENTRIES));
     const bool is_local = file_system_is_local(job->fd[JOB_TARGET]);
-    struct share *shares = json_zeroed(count, sizeof(*shares));
+    struct share *shares = xcalloc(count, sizeof(*shares));
     struct thread_pool *pool = NULL;
     for (size_t i = 0; i < count; i++)
         shares[i] = (struct share){job, survey, i, count, .is_local = is_local};
@@ -226,7 +226,7 @@ int survey_make(struct survey *survey, const struct job *job, uint64_t entries, 
         if (share->err.kind != ERROR_NONE)
             error_copy(err, &share->err);
     }
-    cJSON_free(shares);
+    free(shares);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -121,8 +121,7 @@ static void look_ahead(struct walker *walker, struct listing *listing, int paren
 {
     const char *end = listing->names.text + listing->names.size;
     if (listing->ahead == NULL)
-        listing->ahead =
-            cJSON_malloc(MIN(MAX_AHEAD, listing->names.size) * sizeof(struct sighting));
+        listing->ahead = xmalloc(MIN(MAX_AHEAD, listing->names.size) * sizeof(struct sighting));
     listing->ahead_count = listing->ahead_used = 0;
     for (const char *name = listing->current; name < end && listing->ahead_count < MAX_AHEAD;
          name += strlen(name) + 1)
@@ -148,7 +147,7 @@ static int look_at(struct walker *walker, struct listing *listing, struct visit 
 static void close_listing(const struct listing *listing)
 {
     free(listing->names.text);
-    cJSON_free(listing->ahead);
+    free(listing->ahead);
 }
 
 /* Returns 1 with the next thing to visit, or 0 when there is none just now. */

@@ -1,9 +1,9 @@
 #include "src/measure/bench.h"
 
-#include "src/config/counters.h"
-#include "src/config/profile.h"
-#include "src/control/pairs.h"
-#include "src/launch/session.h"
+#include "src/cluster/pairs.h"
+#include "src/cluster/profile.h"
+#include "src/cluster/session.h"
+#include "src/host/counters.h"
 #include "src/measure/checks.h"
 #include "src/measure/common_span.h"
 #include "src/measure/counter_check.h"

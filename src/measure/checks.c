@@ -7,9 +7,9 @@
 #include "src/base/cpus.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/config/capabilities.h"
-#include "src/config/profile.h"
-#include "src/config/transport.h"
+#include "src/cluster/profile.h"
+#include "src/host/capabilities.h"
+#include "src/host/transport.h"
 #include "src/report/figure.h"
 
 #define WIDE_SPREAD 0.25

@@ -2,7 +2,7 @@
 #ifndef SRC_MEASURE_CHECKS_H
 #define SRC_MEASURE_CHECKS_H
 
-#include "src/config/node.h"
+#include "src/cluster/node.h"
 #include "src/measure/plan.h"
 
 /* These collect all failed checks in one ERROR_CHECK. Each row must have "transports". */

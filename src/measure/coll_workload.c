@@ -5,9 +5,9 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
-#include "src/config/tuning.h"
+#include "src/cluster/parts.h"
+#include "src/cluster/tuning.h"
 #include "src/measure/workloads.h"
-#include "src/proto/parts.h"
 
 static const struct collective_options *options_of(const struct sweep *sweep)
 {

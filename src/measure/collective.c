@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 #include "lib/coll/coll_bench.h"
-#include "src/config/negotiate.h"
-#include "src/config/settings.h"
-#include "src/config/tuning.h"
+#include "src/cluster/negotiate.h"
+#include "src/cluster/tuning.h"
+#include "src/host/settings.h"
 #include "src/measure/checks.h"
 #include "src/measure/turns.h"
 #include "src/measure/workloads.h"

@@ -3,7 +3,7 @@
 #define SRC_MEASURE_COLLECTIVE_H
 
 #include "lib/coll/engine.h"
-#include "src/control/coordinator.h"
+#include "src/cluster/coordinator.h"
 #include "src/measure/plan.h"
 
 struct collective_options {

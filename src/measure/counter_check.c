@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
-#include "src/config/counters.h"
+#include "src/host/counters.h"
 
 static cJSON *make_request(const struct node *node)
 {

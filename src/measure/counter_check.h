@@ -2,7 +2,7 @@
 #ifndef SRC_MEASURE_COUNTER_CHECK_H
 #define SRC_MEASURE_COUNTER_CHECK_H
 
-#include "src/control/order.h"
+#include "src/cluster/order.h"
 
 /*
  * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure.

@@ -14,8 +14,8 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/config/devices.h"
-#include "src/config/pci.h"
+#include "src/cluster/devices.h"
+#include "src/host/pci.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
 #define MAX_GROWTH 16.0
@@ -278,7 +278,7 @@ int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
 {
     const struct row *row = &sweep->rows[index];
     if (sweep->timings == NULL)
-        sweep->timings = cJSON_malloc(sweep->coordinator->set_count * sizeof(*sweep->timings));
+        sweep->timings = xmalloc(sweep->coordinator->set_count * sizeof(*sweep->timings));
     if ((sweep->open_row == NULL || sweep->open_row->mode != row->mode) &&
         sweep_start_runners(sweep, row, err) != 0)
         return -1;
@@ -360,7 +360,7 @@ static int run_row(struct sweep *sweep, size_t index, const struct progress *pro
 
 void sweep_add_row(struct sweep *sweep, struct row row)
 {
-    sweep->rows = json_grow(sweep->rows, sweep->row_count, sizeof(row));
+    sweep->rows = array_grow(sweep->rows, sweep->row_count, sizeof(row));
     sweep->rows[sweep->row_count++] = row;
 }
 
@@ -374,7 +374,7 @@ int sweep_run(struct sweep *sweep, struct error *err)
     progress.expected_ns =
         plan_expect_time(sweep->plan, sweep->row_count, sweep->coordinator->all.report);
     for (size_t i = sweep->row_count; i < sweep->coordinator->set_count * sweep->row_count; i++) {
-        sweep->rows = json_grow(sweep->rows, i, sizeof(*sweep->rows));
+        sweep->rows = array_grow(sweep->rows, i, sizeof(*sweep->rows));
         sweep->rows[i] = sweep->rows[i - sweep->row_count];
     }
     for (; sweep->repeat < sweep->plan->repeats && err->kind == ERROR_NONE; sweep->repeat++) {
@@ -420,5 +420,5 @@ void sweep_close(struct sweep *sweep)
     for (size_t i = 0; i < sweep->coordinator->set_count * sweep->row_count; i++)
         row_close(&sweep->rows[i]);
     free(sweep->rows);
-    cJSON_free(sweep->timings);
+    free(sweep->timings);
 }

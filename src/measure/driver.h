@@ -5,7 +5,7 @@
 #ifndef SRC_MEASURE_DRIVER_H
 #define SRC_MEASURE_DRIVER_H
 
-#include "src/control/order.h"
+#include "src/cluster/order.h"
 #include "src/measure/row.h"
 
 struct sweep;

@@ -1,8 +1,8 @@
 #include "src/measure/info.h"
 
 #include "lib/compiler.h"
-#include "src/config/diagnose.h"
-#include "src/launch/session.h"
+#include "src/cluster/session.h"
+#include "src/host/diagnose.h"
 #include "src/measure/checks.h"
 #include "src/measure/mtu.h"
 #include "src/measure/workloads.h"

@@ -7,10 +7,10 @@
 #include "lib/clock.h"
 #include "lib/p2p/marks.h"
 #include "src/base/text.h"
-#include "src/config/profile.h"
-#include "src/control/pairs.h"
+#include "src/cluster/pairs.h"
+#include "src/cluster/parts.h"
+#include "src/cluster/profile.h"
 #include "src/measure/workloads.h"
-#include "src/proto/parts.h"
 
 enum {
     LEAST_PARTS = 3

@@ -4,7 +4,7 @@
 
 #include "lib/p2p/mode.h"
 #include "src/base/json.h"
-#include "src/proto/limits.h"
+#include "src/cluster/limits.h"
 #include "src/report/report.h"
 
 enum test {

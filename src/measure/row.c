@@ -74,7 +74,7 @@ int row_add(struct row *row, const struct node_set *set, const struct sample *sa
     sample_add(row->sum, sample, set);
 
     const double scale = sample->speed > 0 ? sample->speed / sample_speed(sample, row) : 1;
-    row->repeats = json_grow(row->repeats, row->repeat_count, sizeof(*row->repeats));
+    row->repeats = array_grow(row->repeats, row->repeat_count, sizeof(*row->repeats));
     struct repeat *repeat = &row->repeats[row->repeat_count++];
     *repeat = (struct repeat){.machine = sample->machine};
     for (size_t side = 0; side < SIDE_COUNT; side++)
@@ -178,7 +178,7 @@ static struct repeat middle(const struct repeat *sorted, size_t count)
 static void add_summary(cJSON *object, const struct row *row, const struct node_set *set)
 {
     const size_t count = row->repeat_count;
-    struct repeat *sorted = cJSON_malloc(count * sizeof(*sorted));
+    struct repeat *sorted = xmalloc(count * sizeof(*sorted));
     memcpy(sorted, row->repeats, count * sizeof(*sorted));
     qsort(sorted, count, sizeof(*sorted), by_rate);
     struct repeat typical = middle(sorted, count);
@@ -189,7 +189,7 @@ static void add_summary(cJSON *object, const struct row *row, const struct node_
         spread = (sorted[count - 1].ticks[P50_TICKS] - sorted[0].ticks[P50_TICKS]) /
                  middle(sorted, count).ticks[P50_TICKS];
     }
-    cJSON_free(sorted);
+    free(sorted);
     /* A collective's bandwidth is its size over its mean time, as in nccl-tests. */
     if (row->mode == NULL)
         typical.rate[SIDE_LOCAL] =

@@ -5,7 +5,7 @@
 #include "lib/coll/coll.h"
 #include "lib/coll/team.h"
 #include "lib/histogram.h"
-#include "src/config/placement.h"
+#include "src/cluster/placement.h"
 #include "src/measure/machine.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"

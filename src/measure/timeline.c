@@ -81,7 +81,7 @@ void timeline_add_interval(struct timeline *timeline, struct interval interval)
         merge(&timeline->intervals[timeline->count - 1], &interval);
         return;
     }
-    timeline->intervals = json_grow(timeline->intervals, timeline->count, sizeof(interval));
+    timeline->intervals = array_grow(timeline->intervals, timeline->count, sizeof(interval));
     timeline->intervals[timeline->count++] = interval;
 }
 

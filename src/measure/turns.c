@@ -9,7 +9,7 @@
 #include "src/base/cpus.h"
 #include "src/base/signals.h"
 #include "src/base/version.h"
-#include "src/net/local.h"
+#include "src/cluster/local.h"
 
 /* A row begins with an untimed batch of about this length. */
 #define FIRST_BATCH_NS (300 * NS_PER_US)
@@ -235,8 +235,8 @@ static bool place_runners(const struct node_set *set, size_t runners, size_t fir
             have_own_cpus = false;
             continue;
         }
-        cJSON_free(node->cpus);
-        node->cpus = json_copy_text(text);
+        free(node->cpus);
+        node->cpus = xstrdup(text);
     }
     return have_own_cpus;
 }

@@ -5,8 +5,8 @@
 #ifndef SRC_MEASURE_TURNS_H
 #define SRC_MEASURE_TURNS_H
 
+#include "src/cluster/turns.h"
 #include "src/measure/driver.h"
-#include "src/proto/turns.h"
 
 struct turns {
     struct channel channel; /* it is not open if no `compare` gives this command turns */

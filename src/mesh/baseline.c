@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "src/config/transport.h"
+#include "src/host/transport.h"
 
 /* These limits allow for one or two extra switch hops, or for a different CPU socket. */
 #define LATENCY_FACTOR 2.0
@@ -53,7 +53,7 @@ static int by_cost(const void *left, const void *right)
 static void choose_reference(struct baseline *baseline, enum link_scope scope,
                              const struct links *links)
 {
-    struct candidate *candidates = cJSON_malloc((links->count + 1) * sizeof(*candidates));
+    struct candidate *candidates = xmalloc((links->count + 1) * sizeof(*candidates));
     size_t candidate_count = 0;
     FOR_EACH_LINK (link, links) {
         const double figure = baseline_read(baseline, &link->reading);
@@ -67,7 +67,7 @@ static void choose_reference(struct baseline *baseline, enum link_scope scope,
                                  : fabs(candidates[(candidate_count - 1) / REFERENCE_DIVISOR].cost);
     baseline->reference[scope] =
         candidate_count == 0 ? NULL : candidates[(candidate_count - 1) / REFERENCE_DIVISOR].link;
-    cJSON_free(candidates);
+    free(candidates);
 }
 
 void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,

@@ -54,8 +54,8 @@ static struct hypothesis open_hypothesis(struct fabric *fabric)
     struct hypothesis hypothesis = {
         fabric,
         fabric->plan,
-        cJSON_malloc(fabric->ranks * sizeof(uint32_t)),
-        cJSON_malloc(fabric->ranks * sizeof(uint32_t)),
+        xmalloc(fabric->ranks * sizeof(uint32_t)),
+        xmalloc(fabric->ranks * sizeof(uint32_t)),
         .probes = fabric_new_probes(fabric),
     };
     hypothesis.plan.tests[0] = TEST_BW;
@@ -69,9 +69,9 @@ static struct hypothesis open_hypothesis(struct fabric *fabric)
 
 static int close_hypothesis(const struct hypothesis *hypothesis, const struct error *err)
 {
-    cJSON_free(hypothesis->ranks);
-    cJSON_free(hypothesis->group_of);
-    cJSON_free(hypothesis->probes);
+    free(hypothesis->ranks);
+    free(hypothesis->group_of);
+    free(hypothesis->probes);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -118,7 +118,7 @@ static double loaded_figure(const struct fabric *fabric, const struct link *link
 /* Returns the bandwidth below which a link was slow, and counts those links. */
 static double find_threshold(const struct fabric *fabric, size_t *slow)
 {
-    double *figures = cJSON_malloc((fabric->links.count + 1) * sizeof(*figures));
+    double *figures = xmalloc((fabric->links.count + 1) * sizeof(*figures));
     size_t count = 0;
     FOR_EACH_LINK (link, &fabric->links)
         if (loaded_figure(fabric, link) > 0)
@@ -128,7 +128,7 @@ static double find_threshold(const struct fabric *fabric, size_t *slow)
         count == 0 ? 0 : SLOW_SHARE * figures[count - 1 - count / FAST_DIVISOR];
     for (*slow = 0; *slow < count && figures[*slow] < threshold;)
         ++*slow;
-    cJSON_free(figures);
+    free(figures);
     return threshold;
 }
 
@@ -155,7 +155,7 @@ static void infer_groups(struct hypothesis *hypothesis, double threshold)
 {
     struct fabric *fabric = hypothesis->fabric;
     const uint32_t count = hypothesis->count;
-    int8_t *votes = cJSON_malloc((size_t)count * count);
+    int8_t *votes = xmalloc((size_t)count * count);
     for (uint32_t one = 0; one < count; one++) {
         votes[(size_t)one * count + one] = VOTE_NONE;
         for (uint32_t other = 0; other < one; other++) {
@@ -171,13 +171,13 @@ static void infer_groups(struct hypothesis *hypothesis, double threshold)
         }
     }
     hypothesis->groups = groups_infer(votes, count, hypothesis->group_of);
-    cJSON_free(votes);
+    free(votes);
 }
 
 /* With the ranks in the order of their groups, pairs those half apart, or else the neighbours. */
 static size_t make_probes(const struct hypothesis *hypothesis, bool crosses)
 {
-    uint32_t *order = cJSON_malloc(hypothesis->count * sizeof(*order));
+    uint32_t *order = xmalloc(hypothesis->count * sizeof(*order));
     const uint32_t distance = crosses ? (hypothesis->count + 1) / 2 : 1;
     uint32_t placed = 0;
     size_t count = 0;
@@ -193,7 +193,7 @@ static size_t make_probes(const struct hypothesis *hypothesis, bool crosses)
         count = add_probe(hypothesis, count, hypothesis->ranks[one], hypothesis->ranks[other]);
         i += !crosses;
     }
-    cJSON_free(order);
+    free(order);
     return count;
 }
 

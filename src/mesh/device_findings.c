@@ -8,8 +8,8 @@
 #include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/config/counters.h"
-#include "src/config/devices.h"
+#include "src/cluster/devices.h"
+#include "src/host/counters.h"
 #include "src/report/figure.h"
 
 struct property {
@@ -78,7 +78,7 @@ static void add_finding(const struct fabric *fabric, uint32_t rank, const struct
 static void compare_devices(const struct fabric *fabric, const char *kind, int index,
                             const struct property *property)
 {
-    double *values = cJSON_malloc(fabric->ranks * sizeof(*values));
+    double *values = xmalloc(fabric->ranks * sizeof(*values));
     size_t count = 0;
     size_t most = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
@@ -86,7 +86,7 @@ static void compare_devices(const struct fabric *fabric, const char *kind, int i
         count += values[count] > 0;
     }
     const double usual = most_common(values, count, &most);
-    cJSON_free(values);
+    free(values);
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const cJSON *device = nth_device(fabric, rank, kind, index);
         const double value = json_number(device, property->key);
@@ -149,7 +149,7 @@ static void add_counters(const struct fabric *fabric, cJSON *suspect, bool *is_n
 void device_findings_use_counters(struct fabric *fabric)
 {
     const double seconds = time_origin_seconds(&fabric->origin, clock_ns());
-    bool *is_named = json_zeroed(fabric->ranks, sizeof(bool)); /* by the first rank of a host */
+    bool *is_named = xcalloc(fabric->ranks, sizeof(bool)); /* by the first rank of a host */
     cJSON *suspect = NULL;
     cJSON_ArrayForEach (suspect, fabric->suspects)
         add_counters(fabric, suspect, is_named);
@@ -170,5 +170,5 @@ void device_findings_use_counters(struct fabric *fabric)
             add_counters(fabric, suspect, is_named);
         }
     }
-    cJSON_free(is_named);
+    free(is_named);
 }

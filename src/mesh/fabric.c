@@ -20,7 +20,7 @@ enum {
 
 static void find_stacks(struct fabric *fabric)
 {
-    uint32_t *firsts = cJSON_malloc(fabric->ranks * sizeof(*firsts));
+    uint32_t *firsts = xmalloc(fabric->ranks * sizeof(*firsts));
     struct name_index stacks = {0};
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const cJSON *identity = fabric->coordinator->all.nodes[rank].identity;
@@ -40,7 +40,7 @@ static void find_stacks(struct fabric *fabric)
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
         fabric->hosts[rank].site = stacks.count > 1 ? fabric->hosts[rank].stack : rank;
     name_index_close(&stacks);
-    cJSON_free(firsts);
+    free(firsts);
 }
 
 void fabric_open(struct fabric *fabric, const struct mesh_options *options,
@@ -55,7 +55,7 @@ void fabric_open(struct fabric *fabric, const struct mesh_options *options,
         .origin = time_origin_now(),
         .ranks = (uint32_t)coordinator->all.count,
         .rails = 1,
-        .hosts = cJSON_malloc(coordinator->all.count * sizeof(struct host)),
+        .hosts = xmalloc(coordinator->all.count * sizeof(struct host)),
         .suspects = json_get(coordinator->all.report->root, "suspects"),
     };
     fabric->plan.duration = 0;
@@ -75,7 +75,7 @@ void fabric_close(struct fabric *fabric)
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
         close_host(&fabric->hosts[rank]);
     close_host(&fabric->own);
-    cJSON_free(fabric->hosts);
+    free(fabric->hosts);
     prober_close(&fabric->prober);
 }
 
@@ -96,7 +96,7 @@ const char *fabric_name(const struct fabric *fabric, uint32_t rank)
 
 struct probe *fabric_new_probes(const struct fabric *fabric)
 {
-    return cJSON_malloc(fabric->ranks * sizeof(struct probe));
+    return xmalloc(fabric->ranks * sizeof(struct probe));
 }
 
 struct probe_method fabric_method(const struct fabric *fabric)

@@ -50,7 +50,7 @@ bool fabric_is_trusted(const struct fabric *fabric, uint32_t rank);
 
 const char *fabric_name(const struct fabric *fabric, uint32_t rank);
 
-/* Returns room for one probe for each rank, which the caller frees with cJSON_free(). */
+/* Returns room for one probe for each rank, which the caller frees with free(). */
 struct probe *fabric_new_probes(const struct fabric *fabric);
 
 /* How the pattern's own rows are measured. */

@@ -63,8 +63,8 @@ static uint32_t renumber(const struct grouping *grouping, uint32_t *group_of)
 
 uint32_t groups_infer(const int8_t *votes, uint32_t count, uint32_t *group_of)
 {
-    const struct grouping grouping = {votes, count, cJSON_malloc(count * sizeof(uint32_t)),
-                                      cJSON_malloc(count * sizeof(int64_t))};
+    const struct grouping grouping = {votes, count, xmalloc(count * sizeof(uint32_t)),
+                                      xmalloc(count * sizeof(int64_t))};
     int64_t best = -1;
     uint32_t groups = 0;
     for (uint32_t start = 0; start < STARTS; start++) {
@@ -74,7 +74,7 @@ uint32_t groups_infer(const int8_t *votes, uint32_t count, uint32_t *group_of)
         best = total;
         groups = renumber(&grouping, group_of);
     }
-    cJSON_free(grouping.group_of);
-    cJSON_free(grouping.sums);
+    free(grouping.group_of);
+    free(grouping.sums);
     return groups;
 }

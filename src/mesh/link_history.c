@@ -84,11 +84,11 @@ void link_history_add(struct link *link, const struct reading *reading, size_t m
 {
     const bool is_first = link->history == NULL;
     if (is_first) {
-        link->history = cJSON_malloc(sizeof(*link->history));
-        *link->history = (struct link_history){
-            cJSON_Duplicate(reading->rows, true),
-            .timelines =
-                json_zeroed((size_t)cJSON_GetArraySize(reading->rows), sizeof(struct timeline))};
+        link->history = xmalloc(sizeof(*link->history));
+        *link->history =
+            (struct link_history){cJSON_Duplicate(reading->rows, true),
+                                  .timelines = xcalloc((size_t)cJSON_GetArraySize(reading->rows),
+                                                       sizeof(struct timeline))};
     }
     struct timeline *timeline = link->history->timelines;
     const cJSON *row = reading->rows->child;
@@ -145,8 +145,8 @@ cJSON *link_history_finish(struct link *link, const struct time_origin *origin)
         json_set(row, "intervals", timeline_describe_intervals(timeline, origin));
         timeline_close(timeline);
     }
-    cJSON_free(link->history->timelines);
-    cJSON_free(link->history);
+    free(link->history->timelines);
+    free(link->history);
     link->history = NULL;
     return rows;
 }

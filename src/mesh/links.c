@@ -7,7 +7,7 @@
 
 void links_open(struct links *links, uint32_t ranks)
 {
-    *links = (struct links){ranks, .of_rank = json_zeroed(ranks, sizeof(struct outgoing))};
+    *links = (struct links){ranks, .of_rank = xcalloc(ranks, sizeof(struct outgoing))};
 }
 
 static void close_link(struct link *link)
@@ -16,8 +16,8 @@ static void close_link(struct link *link)
     cJSON_Delete(link->loaded);
     cJSON_Delete(link->first_fault);
     timeline_close(&link->stalls);
-    cJSON_free(link->reason);
-    cJSON_free(link);
+    free(link->reason);
+    free(link);
 }
 
 void links_close(struct links *links)
@@ -27,7 +27,7 @@ void links_close(struct links *links)
             close_link(links->of_rank[rank].each[i]);
         free(links->of_rank[rank].each);
     }
-    cJSON_free(links->of_rank);
+    free(links->of_rank);
     *links = (struct links){0};
 }
 
@@ -49,9 +49,9 @@ static struct link *insert(struct links *links, uint32_t from, uint32_t to)
 {
     struct outgoing *outgoing = &links->of_rank[from];
     const size_t place = place_of(outgoing, to);
-    struct link *link = cJSON_malloc(sizeof(*link));
+    struct link *link = xmalloc(sizeof(*link));
     *link = (struct link){.from = from, .to = to};
-    outgoing->each = json_grow(outgoing->each, outgoing->count, sizeof(struct link *));
+    outgoing->each = array_grow(outgoing->each, outgoing->count, sizeof(struct link *));
     memmove(&outgoing->each[place + 1], &outgoing->each[place],
             (outgoing->count++ - place) * sizeof(struct link *));
     outgoing->each[place] = link;

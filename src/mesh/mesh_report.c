@@ -7,7 +7,7 @@
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/config/transport.h"
+#include "src/host/transport.h"
 #include "src/measure/checks.h"
 #include "src/mesh/link_history.h"
 #include "src/report/figure.h"
@@ -21,13 +21,13 @@ struct end_name {
     char text[400];
 };
 
-/* Several ranks of one host are numbered. The caller frees the names with cJSON_free(). */
+/* Several ranks of one host are numbered. The caller frees the names with free(). */
 static struct end_name *name_ends(const struct fabric *fabric)
 {
     const struct member *members = fabric->coordinator->members;
-    uint32_t *all = json_zeroed(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by host */
+    uint32_t *all = xcalloc(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by host */
     uint32_t *before = all + fabric->ranks;
-    struct end_name *names = cJSON_malloc(fabric->ranks * sizeof(*names));
+    struct end_name *names = xmalloc(fabric->ranks * sizeof(*names));
     struct name_index hosts = {0};
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
         all[name_index_get(&hosts, members[rank].hostname).number]++;
@@ -42,7 +42,7 @@ static struct end_name *name_ends(const struct fabric *fabric)
             text_append(text, sizeof(*names), ":%s", device);
     }
     name_index_close(&hosts);
-    cJSON_free(all);
+    free(all);
     return names;
 }
 
@@ -162,7 +162,7 @@ void mesh_report_links(struct fabric *fabric, struct link_faults *faults)
         }
         cJSON_Delete(rows);
     }
-    cJSON_free(names);
+    free(names);
     if (pattern_is_load(fabric->options->pattern) && results->child != NULL)
         add_load(fabric, results->child);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "lib/clock.h"
-#include "src/control/pairs.h"
+#include "src/cluster/pairs.h"
 #include "src/measure/bench.h"
 #include "src/mesh/rails.h"
 
@@ -22,7 +22,7 @@ struct pair {
 void prober_open(struct prober *prober, struct coordinator *coordinator, int64_t least_stall)
 {
     *prober = (struct prober){coordinator, least_stall,
-                              .hosts = cJSON_malloc(coordinator->all.count * sizeof(cJSON *)),
+                              .hosts = xmalloc(coordinator->all.count * sizeof(cJSON *)),
                               .warned = cJSON_CreateArray()};
     FOR_EACH_NODE (node, &coordinator->all)
         prober->hosts[node->member] = cJSON_Duplicate(node->host, true);
@@ -34,8 +34,8 @@ void prober_close(struct prober *prober)
 {
     for (size_t rank = 0; rank < prober->coordinator->all.count; rank++)
         cJSON_Delete(prober->hosts[rank]);
-    cJSON_free(prober->hosts);
-    cJSON_free(prober->devices);
+    free(prober->hosts);
+    free(prober->devices);
     cJSON_Delete(prober->warned);
 }
 
@@ -44,7 +44,7 @@ void prober_set_rail(struct prober *prober, const cJSON *rail)
     const cJSON *device = NULL;
     size_t rank = 0;
     if (prober->devices == NULL)
-        prober->devices = cJSON_malloc(prober->coordinator->all.count * sizeof(char *));
+        prober->devices = xmalloc(prober->coordinator->all.count * sizeof(char *));
     cJSON_ArrayForEach (device, rail)
         prober->devices[rank++] = json_as_text(device);
 }
@@ -177,8 +177,8 @@ int probe_links(struct prober *prober, struct probe_method method, struct probe 
                 size_t count, struct error *err)
 {
     struct coordinator *coordinator = prober->coordinator;
-    struct pair *pairs = cJSON_malloc((count + 1) * sizeof(*pairs));
-    struct node_set *sets = cJSON_malloc((count + 1) * sizeof(*sets));
+    struct pair *pairs = xmalloc((count + 1) * sizeof(*pairs));
+    struct node_set *sets = xmalloc((count + 1) * sizeof(*sets));
     const bool has_common_rank = probes_share_rank(probes, count);
     const struct bench_setup setup = {
         method.plan, .shares_span = method.shares_span,
@@ -207,7 +207,7 @@ int probe_links(struct prober *prober, struct probe_method method, struct probe 
         report_close(&pairs[i].report);
         stall_finder_close(&pairs[i].stall_finder);
     }
-    cJSON_free(pairs);
-    cJSON_free(sets);
+    free(pairs);
+    free(sets);
     return result;
 }

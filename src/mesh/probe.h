@@ -2,7 +2,7 @@
 #ifndef SRC_MESH_PROBE_H
 #define SRC_MESH_PROBE_H
 
-#include "src/control/coordinator.h"
+#include "src/cluster/coordinator.h"
 #include "src/measure/plan.h"
 #include "src/mesh/schedule.h"
 

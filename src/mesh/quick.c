@@ -18,7 +18,7 @@ static void add(struct probe_list *list, const struct link *link)
     for (size_t i = 0; i < list->count; i++)
         if (list->each[i].from == link->from && list->each[i].to == link->to)
             return;
-    list->each = json_grow(list->each, list->count, sizeof(*list->each));
+    list->each = array_grow(list->each, list->count, sizeof(*list->each));
     list->each[list->count++] = (struct probe){.from = link->from, .to = link->to};
 }
 
@@ -116,7 +116,7 @@ int quick_widen(struct fabric *fabric, struct error *err)
     if (measure_list(fabric, &list, err) != 0)
         return -1;
 
-    const struct link **flagged = cJSON_malloc((fabric->links.count + 1) * sizeof(struct link *));
+    const struct link **flagged = xmalloc((fabric->links.count + 1) * sizeof(struct link *));
     uint32_t last_partner = 0;
     size_t count = 0;
     suspects_flag(&search, &fabric->links);
@@ -126,6 +126,6 @@ int quick_widen(struct fabric *fabric, struct error *err)
     qsort(flagged, count, sizeof(struct link *), by_severity);
     for (size_t i = 0; i < count && i < MOST_FLAGGED; i++)
         add_links_around(fabric, &list, flagged[i], &last_partner);
-    cJSON_free(flagged);
+    free(flagged);
     return measure_list(fabric, &list, err);
 }

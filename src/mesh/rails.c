@@ -4,8 +4,8 @@
 
 #include "src/base/identity.h"
 #include "src/base/text.h"
-#include "src/config/devices.h"
-#include "src/config/transport.h"
+#include "src/cluster/devices.h"
+#include "src/host/transport.h"
 
 /*
  * Whether an interface can reach another host. One such as docker0 has the same address there, or

@@ -2,7 +2,7 @@
 #ifndef SRC_MESH_RAILS_H
 #define SRC_MESH_RAILS_H
 
-#include "src/control/coordinator.h"
+#include "src/cluster/coordinator.h"
 
 /* A list of rails, each a list with a device's name for every rank. NULL if there is none. */
 cJSON *rails_find(const struct coordinator *coordinator, struct error *err);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "src/proto/limits.h"
+#include "src/cluster/limits.h"
 
 enum {
     /* All pairs give ranks^2 rows, and the root of an incast has a runner for each sender. */
@@ -90,7 +90,7 @@ size_t schedule_fill(const struct schedule *schedule, uint32_t step, struct prob
 
 size_t schedule_take_round(struct probe *probes, size_t count, uint32_t ranks)
 {
-    bool *is_busy = memset(cJSON_malloc(ranks * sizeof(bool)), 0, ranks * sizeof(bool));
+    bool *is_busy = memset(xmalloc(ranks * sizeof(bool)), 0, ranks * sizeof(bool));
     size_t taken = 0;
     for (size_t i = 0; i < count; i++) {
         const struct probe probe = probes[i];
@@ -100,6 +100,6 @@ size_t schedule_take_round(struct probe *probes, size_t count, uint32_t ranks)
         probes[i] = probes[taken];
         probes[taken++] = probe;
     }
-    cJSON_free(is_busy);
+    free(is_busy);
     return taken;
 }

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "src/control/order.h"
+#include "src/cluster/order.h"
 #include "src/mesh/evidence.h"
 #include "src/mesh/link_history.h"
 

@@ -66,7 +66,7 @@ void steps_plan(struct fabric *fabric)
 static uint32_t *make_ring(const struct fabric *fabric)
 {
     const struct node *nodes = fabric->coordinator->all.nodes;
-    uint32_t *ring = cJSON_malloc(fabric->ranks * sizeof(*ring));
+    uint32_t *ring = xmalloc(fabric->ranks * sizeof(*ring));
     uint32_t placed = 0;
     for (uint32_t local_rank = 0; placed < fabric->ranks; local_rank++)
         for (uint32_t rank = 0; rank < fabric->ranks; rank++)
@@ -144,7 +144,7 @@ static int run_step(struct fabric *fabric, const struct schedule *schedule, uint
         congestion_note(fabric, link, &probe->reading);
         link_record(link, &probe->reading, false);
     }
-    cJSON_free(probes);
+    free(probes);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -186,6 +186,6 @@ int steps_run(struct fabric *fabric, struct error *err)
         show_step(fabric, step, steps);
         run_step(fabric, &schedule, step, duration != 0 ? &soak : NULL, err);
     }
-    cJSON_free(ring);
+    free(ring);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -50,7 +50,7 @@ static int measure_again(const struct diagnosis *diagnosis, struct link *link, s
 static void mark_faulty(struct link *link, enum suspect_cause cause, const char *reason)
 {
     link->cause = cause;
-    link->reason = json_copy_text(reason);
+    link->reason = xstrdup(reason);
 }
 
 /* Noise can slow any link, so compare the link's best result with the reference's worst. */
@@ -354,11 +354,11 @@ void suspects_flag(const struct suspect_search *search, const struct links *link
 int suspects_find(const struct suspect_search *search, const struct links *links, struct error *err)
 {
     struct diagnosis diagnosis = {search, links, .retests_left = search->retests,
-                                  .is_reported = json_zeroed(links->ranks, sizeof(bool))};
+                                  .is_reported = xcalloc(links->ranks, sizeof(bool))};
     flag_links(search, links, &diagnosis.baselines);
     FOR_EACH_LINK (link, links)
         diagnosis.uses_network |= link->uses_network;
     const int result = run_diagnosis(&diagnosis, err);
-    cJSON_free(diagnosis.is_reported);
+    free(diagnosis.is_reported);
     return result;
 }

@@ -74,7 +74,7 @@ static uint32_t worst_by_links(const struct fabric *fabric)
 /* Gives each site that has evidence a partner that has none, and a different one each turn. */
 static size_t make_probes(const struct fabric *fabric, uint32_t turn, struct probe *probes)
 {
-    uint32_t *clean = cJSON_malloc(fabric->ranks * sizeof(*clean));
+    uint32_t *clean = xmalloc(fabric->ranks * sizeof(*clean));
     size_t clean_count = 0;
     size_t count = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
@@ -91,7 +91,7 @@ static size_t make_probes(const struct fabric *fabric, uint32_t turn, struct pro
     for (size_t i = 0; i < count; i++)
         probes[i] =
             (struct probe){.from = probes[i + skipped].from, .to = clean[(i + turn) % clean_count]};
-    cJSON_free(clean);
+    free(clean);
     return count;
 }
 
@@ -114,7 +114,7 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err)
         for (size_t i = 0; i < count; i++)
             reading_close(&probes[i].reading);
     }
-    cJSON_free(probes);
+    free(probes);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -161,7 +161,7 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
         scan->values = scan->bytes = 0;
         return 0;
     }
-    archive->reports = json_grow(archive->reports, archive->count, sizeof(saved));
+    archive->reports = array_grow(archive->reports, archive->count, sizeof(saved));
     archive->reports[archive->count++] = saved;
     return 0;
 }

@@ -13,7 +13,7 @@ enum {
 
 cJSON *document_add(struct document *document, enum block_kind kind)
 {
-    document->blocks = json_grow(document->blocks, document->count, sizeof(struct block));
+    document->blocks = array_grow(document->blocks, document->count, sizeof(struct block));
     document->blocks[document->count] = (struct block){.kind = kind, .lines = cJSON_CreateArray()};
     return document->blocks[document->count++].lines;
 }

@@ -118,8 +118,8 @@ static void add_lists(struct document *document, const cJSON *report)
 {
     const cJSON *results = json_get(report, "results");
     const size_t size = ((size_t)cJSON_GetArraySize(results) + 1) * sizeof(cJSON *);
-    const cJSON **left = cJSON_malloc(size);
-    const cJSON **taken = cJSON_malloc(size);
+    const cJSON **left = xmalloc(size);
+    const cJSON **taken = xmalloc(size);
     const cJSON *row = NULL;
     size_t count = 0;
     cJSON_ArrayForEach (row, results)
@@ -133,8 +133,8 @@ static void add_lists(struct document *document, const cJSON *report)
         add_list(document, report, taken, listed);
         count = kept;
     }
-    cJSON_free(taken);
-    cJSON_free(left);
+    free(taken);
+    free(left);
 }
 
 void document_mesh(struct document *document, const cJSON *report)

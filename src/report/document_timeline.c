@@ -15,7 +15,7 @@ static void add_range(cJSON *table, const cJSON *row)
 {
     const enum metric metric = figure_metric(row);
     const cJSON *intervals = json_get(row, "intervals");
-    double *figures = cJSON_malloc(((size_t)cJSON_GetArraySize(intervals) + 1) * sizeof(double));
+    double *figures = xmalloc(((size_t)cJSON_GetArraySize(intervals) + 1) * sizeof(double));
     const cJSON *interval = NULL;
     double worst = (double)NAN;
     double worst_at = (double)NAN;
@@ -37,7 +37,7 @@ static void add_range(cJSON *table, const cJSON *row)
     document_add_cell(line, figure_text(worst, metric).text);
     document_add_cell(line, figure_elapsed(worst_at).text);
     json_push_format(line, "%" PRIu64, json_count(row, "stall_count"));
-    cJSON_free(figures);
+    free(figures);
 }
 
 void document_add_intervals(struct document *document, const cJSON *report)

@@ -14,7 +14,7 @@ static void print_json(const struct archive *archive, FILE *out)
         const cJSON *report = archive->reports[i].report;
         char *text = archive->count == 1 ? cJSON_Print(report) : cJSON_PrintUnformatted(report);
         fprintf(out, "%s\n", text);
-        cJSON_free(text);
+        free(text);
     }
 }
 

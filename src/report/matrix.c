@@ -32,7 +32,7 @@ static struct matrix *matrix_for(struct matrices *matrices, const cJSON *row)
     if (matrices->count == MATRIX_MAX_COUNT)
         return NULL;
     struct matrix *matrix = &matrices->each[matrices->count++];
-    *matrix = (struct matrix){row, figure_metric(row), cJSON_malloc(cells * sizeof(double))};
+    *matrix = (struct matrix){row, figure_metric(row), xmalloc(cells * sizeof(double))};
     for (size_t i = 0; i < cells; i++)
         matrix->figures[i] = (double)NAN;
     return matrix;
@@ -57,7 +57,7 @@ void matrices_open(struct matrices *matrices, const cJSON *report)
 void matrices_close(struct matrices *matrices)
 {
     for (size_t i = 0; i < matrices->count; i++)
-        cJSON_free(matrices->each[i].figures);
+        free(matrices->each[i].figures);
     rank_names_close(&matrices->names);
 }
 
@@ -77,7 +77,7 @@ struct phrase matrix_title(const cJSON *row)
 struct link_summary matrix_summarise(const double *figures, size_t count, size_t stride,
                                      enum metric metric)
 {
-    double *sorted = cJSON_malloc((count + 1) * sizeof(*sorted));
+    double *sorted = xmalloc((count + 1) * sizeof(*sorted));
     size_t kept = 0;
     sorted[0] = (double)NAN;
     for (size_t i = 0; i < count; i++)
@@ -90,7 +90,7 @@ struct link_summary matrix_summarise(const double *figures, size_t count, size_t
         .median = (sorted[last / 2] + sorted[kept / 2]) / 2,
         .worst = sorted[metric == METRIC_LATENCY ? last : 0],
     };
-    cJSON_free(sorted);
+    free(sorted);
     return summary;
 }
 

@@ -117,9 +117,9 @@ void plot_history(const cJSON *report, FILE *out)
 {
     const cJSON *list = json_get(json_get(report, "comparison"), "runs");
     const size_t count = (size_t)cJSON_GetArraySize(list);
-    const struct runs runs = {cJSON_malloc((count + 1) * sizeof(cJSON *)),
-                              cJSON_malloc((count + 1) * sizeof(double)),
-                              cJSON_malloc((count + 1) * sizeof(double)), count};
+    const struct runs runs = {xmalloc((count + 1) * sizeof(cJSON *)),
+                              xmalloc((count + 1) * sizeof(double)),
+                              xmalloc((count + 1) * sizeof(double)), count};
     const cJSON *item = list->child;
     size_t plots = 0;
     for (size_t run = 0; run < count; run++, item = item->next) {
@@ -137,7 +137,7 @@ void plot_history(const cJSON *report, FILE *out)
             if (has_changed(item) == (pass == 0) && plots++ < MAX_PLOTS)
                 print_row(item, &runs, out);
     fputs("</div>\n", out);
-    cJSON_free(runs.values);
-    cJSON_free(runs.indexes);
-    cJSON_free(runs.each);
+    free(runs.values);
+    free(runs.indexes);
+    free(runs.each);
 }

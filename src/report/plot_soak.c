@@ -35,7 +35,7 @@ static void find_range(struct strips *strips, const cJSON *hosts)
     size_t count = 0;
     cJSON_ArrayForEach (host, hosts) {
         cJSON_ArrayForEach (interval, json_get(host, "intervals")) {
-            figures = json_grow(figures, count, sizeof(*figures));
+            figures = array_grow(figures, count, sizeof(*figures));
             figures[count++] = figure_of_interval(interval, strips->metric, true);
             strips->last_time = fmax(strips->last_time, json_number(interval, "start_s") +
                                                             json_number(interval, "seconds"));

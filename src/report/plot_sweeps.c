@@ -35,7 +35,7 @@ static struct phrase variant_of(const cJSON *row)
 static char *name(const char *first, const char *second)
 {
     const size_t size = strlen(first) + strlen(second) + 3;
-    char *text = cJSON_malloc(size);
+    char *text = xmalloc(size);
     snprintf(text, size, "%s%s%s", first, second[0] == '\0' ? "" : ": ", second);
     text_clean(text);
     return text;
@@ -109,7 +109,7 @@ void plot_sweeps(const struct archive *archive, FILE *out)
             for (enum metric metric = METRIC_LATENCY; metric <= METRIC_BANDWIDTH; metric++) {
                 if (!is_plotted(row, metric))
                     continue;
-                dots = json_grow(dots, count, sizeof(*dots));
+                dots = array_grow(dots, count, sizeof(*dots));
                 dots[count++] = make_dot(row, metric, label.text, i);
             }
         }
@@ -131,8 +131,8 @@ void plot_sweeps(const struct archive *archive, FILE *out)
     }
     fputs("</div>\n", out);
     for (size_t i = 0; i < count; i++) {
-        cJSON_free(dots[i].chart);
-        cJSON_free(dots[i].line);
+        free(dots[i].chart);
+        free(dots[i].line);
     }
     free(dots);
 }

@@ -18,7 +18,7 @@ struct steps {
 static struct steps read_steps(const cJSON *intervals, struct time_plot *plot)
 {
     const size_t room = 2 * (size_t)cJSON_GetArraySize(intervals);
-    struct steps steps = {.times = cJSON_malloc(3 * room * sizeof(double))};
+    struct steps steps = {.times = xmalloc(3 * room * sizeof(double))};
     const cJSON *interval = NULL;
     steps.usual = steps.times + room;
     steps.worst = steps.usual + room;
@@ -62,7 +62,7 @@ static void print_row(const cJSON *row, FILE *out)
                     ? "The thick line is the p50 of each interval, and the thin one the p99."
                     : "Where intervals were merged, a thin line shows the slowest.");
     }
-    cJSON_free(steps.times);
+    free(steps.times);
 }
 
 void plot_timelines(const cJSON *report, FILE *out)

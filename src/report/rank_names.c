@@ -4,12 +4,12 @@
 #include <sys/param.h>
 
 #include "src/base/text.h"
-#include "src/proto/limits.h"
+#include "src/cluster/limits.h"
 
 struct rank_names rank_names_open(const cJSON *report)
 {
     const size_t count = MIN(json_count(report, "ranks"), MAX_RANKS);
-    const struct rank_names names = {count, cJSON_malloc((count + 1) * sizeof(char *))};
+    const struct rank_names names = {count, xmalloc((count + 1) * sizeof(char *))};
     const cJSON *item = NULL;
     for (size_t rank = 0; rank < count; rank++)
         names.hostnames[rank] = "";
@@ -24,7 +24,7 @@ struct rank_names rank_names_open(const cJSON *report)
 
 void rank_names_close(const struct rank_names *names)
 {
-    cJSON_free(names->hostnames);
+    free(names->hostnames);
 }
 
 const char *rank_names_host(const struct rank_names *names, uint64_t rank)

@@ -104,6 +104,6 @@ int report_save(const struct report *report, const char *path, struct error *err
     }
     char *text = cJSON_Print(report->root);
     const int result = file_replace(path, text, err);
-    cJSON_free(text);
+    free(text);
     return result;
 }

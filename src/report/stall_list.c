@@ -12,7 +12,7 @@ static void add_all(struct stall_list *list, const cJSON *owner, bool is_outage)
     cJSON_ArrayForEach (stall, json_get(owner, is_outage ? "outages" : "stalls")) {
         if (!(json_number(stall, "start_s") >= 0 && json_number(stall, "seconds") > 0))
             continue;
-        list->each = json_grow(list->each, list->count, sizeof(*list->each));
+        list->each = array_grow(list->each, list->count, sizeof(*list->each));
         list->each[list->count++] = (struct listed_stall){stall, owner, is_outage};
         kept++;
     }

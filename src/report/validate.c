@@ -77,7 +77,7 @@ static int validate_rows(const cJSON *rows, struct error *err)
     size_t count = 0;
     int result = 0;
     for (row = rows->child; row != NULL && result == 0; row = row->next) {
-        ids = json_grow(ids, count, sizeof(*ids));
+        ids = array_grow(ids, count, sizeof(*ids));
         ids[count++] = json_text(row, "id");
         result = validate_row(row, count, err);
     }

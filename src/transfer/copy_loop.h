@@ -9,8 +9,8 @@
 
 #include "lib/histogram.h"
 #include "lib/p2p/gpu_staging.h"
+#include "src/cluster/runner_shm.h"
 #include "src/fs/checksum.h"
-#include "src/proto/runner_shm.h"
 #include "src/transfer/waits.h"
 
 /*

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "src/cluster/parts.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
 #include "src/fs/list_notes.h"
-#include "src/proto/parts.h"
 
 void offer_take_options(struct job *job, const struct msg_transfer *asked, bool is_sync)
 {

@@ -2,9 +2,9 @@
 #ifndef SRC_TRANSFER_OFFER_H
 #define SRC_TRANSFER_OFFER_H
 
+#include "src/cluster/message.h"
 #include "src/fs/destination.h"
 #include "src/fs/partial_dir.h"
-#include "src/proto/message.h"
 #include "src/transfer/scan.h"
 
 /* Gives the job the options that the client has asked for. Only a `sync` deletes. */

@@ -158,7 +158,7 @@ static int refuse_taken_name(struct scanner *scanner, const struct found *found,
     if (number < count)
         return fail(err, ERROR_USAGE, "%s and %s would both be stored under the name '%s'",
                     scanner->top_sources[number], found->label, found->stored_name);
-    scanner->top_sources = json_grow(scanner->top_sources, count, sizeof(char *));
+    scanner->top_sources = array_grow(scanner->top_sources, count, sizeof(char *));
     scanner->top_sources[count] = scanner->source->path;
     return 0;
 }

@@ -6,15 +6,15 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/config/diagnose.h"
-#include "src/config/negotiate.h"
-#include "src/config/settings.h"
-#include "src/config/tuning.h"
-#include "src/control/supervisor.h"
+#include "src/cluster/handshake.h"
+#include "src/cluster/negotiate.h"
+#include "src/cluster/parts.h"
+#include "src/cluster/supervisor.h"
+#include "src/cluster/tuning.h"
+#include "src/host/diagnose.h"
+#include "src/host/settings.h"
+#include "src/listen/admit.h"
 #include "src/measure/row.h"
-#include "src/net/handshake.h"
-#include "src/proto/parts.h"
-#include "src/server/admit.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The other end has said all that it will, and stays open to be answered. */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "src/cluster/runner.h"
 #include "src/fs/commit.h"
 #include "src/fs/layout.h"
 #include "src/fs/list_notes.h"
@@ -11,7 +12,6 @@
 #include "src/fs/partial_tree.h"
 #include "src/fs/selection.h"
 #include "src/fs/walk.h"
-#include "src/runner/runner.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The stripes' shares of each file follow each other, and leave nothing out. */

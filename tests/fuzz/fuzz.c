@@ -18,7 +18,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 char *fuzz_text(const uint8_t *data, size_t size)
 {
-    char *text = cJSON_malloc(size + 1);
+    char *text = xmalloc(size + 1);
     memcpy(text, data, size);
     text[size] = '\0';
     return text;

@@ -106,7 +106,7 @@ size_t fuzz_mutate_json(uint8_t *data, size_t size, size_t most, unsigned seed)
             data[start + i] = (uint8_t)text[i];
         size = size - (end - start) + length;
     }
-    cJSON_free(text);
+    free(text);
     cJSON_Delete(root);
     return size;
 }

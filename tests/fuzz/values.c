@@ -6,12 +6,12 @@
 #include "src/base/cpus.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/config/settings.h"
+#include "src/cluster/address.h"
+#include "src/cluster/hostlist.h"
 #include "src/fs/excludes.h"
-#include "src/launch/hostlist.h"
+#include "src/host/settings.h"
+#include "src/listen/service.h"
 #include "src/measure/plan.h"
-#include "src/net/address.h"
-#include "src/server/service.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_quantities(const char *text)

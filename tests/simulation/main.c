@@ -83,7 +83,7 @@ static int strike(void *argument)
 static void start_strikes(enum effect effect)
 {
     for (const struct rule *rule = scenario_rules(effect); rule != NULL; rule = rule->next) {
-        const struct rule **argument = cJSON_malloc(sizeof(const struct rule *));
+        const struct rule **argument = xmalloc(sizeof(const struct rule *));
         *argument = rule;
         task_start(NULL, TASK_SCENARIO, NULL, strike, argument);
     }
@@ -117,7 +117,7 @@ int simulated_main(int argc, char **argv)
     /* A supervisor refuses to run with a terminal as its input. */
     if (freopen("/dev/null", "r", stdin) == NULL)
         simulation_fail("cannot open /dev/null");
-    scenario_parse(json_copy_text(or_empty(getenv("SCENARIO"))));
+    scenario_parse(xstrdup(or_empty(getenv("SCENARIO"))));
     if (seeds == 0)
         return simulate(seed, argv);
     for (uint64_t each = seed; each < seed + seeds; each++) {

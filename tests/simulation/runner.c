@@ -7,8 +7,8 @@
 
 #include "lib/p2p/mode.h"
 #include "src/base/text.h"
-#include "src/control/runner_set.h"
-#include "src/proto/parts.h"
+#include "src/cluster/parts.h"
+#include "src/cluster/runner_set.h"
 #include "tests/simulation/simulation.h"
 
 REPLACE(runner_set_progress);
@@ -93,7 +93,7 @@ static void join(struct runner *runner, struct team *team)
 
 static struct team *new_team(size_t size)
 {
-    struct team *team = json_zeroed(1, sizeof(*team) + size * sizeof(struct runner *));
+    struct team *team = xcalloc(1, sizeof(*team) + size * sizeof(struct runner *));
     team->size = size;
     return team;
 }
@@ -357,7 +357,7 @@ int simulated_runner_set_start(struct runner_set *runners, size_t count, const c
     runners->has_died = false;
     for (; runners->count < count; runners->count++) {
         struct process *process = &runners->processes[runners->count];
-        struct runner *runner = json_zeroed(1, sizeof(*runner));
+        struct runner *runner = xcalloc(1, sizeof(*runner));
         int fds[2];
         runner->task = task_start(current, TASK_RUNNER, current->machine, run_runner, runner);
         runner->task->on_end = on_end;

@@ -163,7 +163,7 @@ static void parse_line(char *line)
     for (enum effect effect = 0; effect < EFFECT_COUNT; effect++) {
         if (values[effect] == NULL)
             continue;
-        struct rule *rule = cJSON_malloc(sizeof(*rule));
+        struct rule *rule = xmalloc(sizeof(*rule));
         *rule = scope;
         rule->effect = effect;
         rule->text = values[effect];

@@ -47,7 +47,7 @@ struct machine *machine_named(const char *name)
     for (struct machine *machine = machines; machine != NULL; machine = machine->next)
         if (strncmp(machine->name, name, length) == 0 && machine->name[length] == '\0')
             return machine;
-    struct machine *machine = json_zeroed(1, sizeof(*machine));
+    struct machine *machine = xcalloc(1, sizeof(*machine));
     text_append(machine->name, sizeof(machine->name), "%.*s", (int)length, name);
     machine->clock_offset = (1 + ++count * 7919 % 1000) * NS_PER_S;
     machine->identity = cJSON_CreateObject();
@@ -195,7 +195,7 @@ static void give_stack(struct task *task)
 struct task *task_start(struct task *parent, enum task_role role, struct machine *machine,
                         int (*run)(void *argument), void *argument)
 {
-    struct task *task = cJSON_malloc(sizeof(*task));
+    struct task *task = xmalloc(sizeof(*task));
     *task = (struct task){.pid = FIRST_PID + (pid_t)task_count,
                           .role = role,
                           .parent = parent,
@@ -209,7 +209,7 @@ struct task *task_start(struct task *parent, enum task_role role, struct machine
         task->next_sibling = parent->first_child;
         parent->first_child = task;
     }
-    tasks = json_grow(tasks, task_count, sizeof(struct task *));
+    tasks = array_grow(tasks, task_count, sizeof(struct task *));
     tasks[task_count++] = task;
     give_stack(task);
     task->queue_index = ++queue_length;

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "src/base/signals.h"
-#include "src/net/channel.h"
-#include "src/net/local.h"
+#include "src/cluster/channel.h"
+#include "src/cluster/local.h"
 #include "tests/simulation/simulation.h"
 
 /* With _FORTIFY_SOURCE, the program calls these where it knows the size of the buffer. */
@@ -62,11 +62,11 @@ static struct socket *find_socket(int fd)
 
 static struct socket *open_socket(struct task *owner)
 {
-    struct socket *socket = json_zeroed(1, sizeof(*socket));
+    struct socket *socket = xcalloc(1, sizeof(*socket));
     socket->fd = FIRST_FD + (int)socket_count;
     socket->owner = owner;
     socket->next_of_owner = owner->sockets;
-    sockets = json_grow(sockets, socket_count, sizeof(struct socket *));
+    sockets = array_grow(sockets, socket_count, sizeof(struct socket *));
     return owner->sockets = sockets[socket_count++] = socket;
 }
 
@@ -95,7 +95,7 @@ static int64_t arrival_time(const struct machine *from, const struct machine *to
 
 static void deliver(const struct task *sender, struct socket *to, const void *bytes, size_t length)
 {
-    struct packet *packet = cJSON_malloc(sizeof(*packet) + length);
+    struct packet *packet = xmalloc(sizeof(*packet) + length);
     *packet = (struct packet){arrival_time(sender->machine, to->owner->machine), .length = length};
     memcpy(packet->bytes, bytes, length);
     if (to->first == NULL) {
@@ -113,7 +113,7 @@ static void drop_first(struct socket *socket)
 {
     struct packet *packet = socket->first;
     socket->first = packet->next;
-    cJSON_free(packet);
+    free(packet);
 }
 
 static void close_socket(struct socket *socket)
@@ -129,8 +129,8 @@ static void close_socket(struct socket *socket)
     while (socket->first != NULL)
         drop_first(socket);
     sockets[socket->fd - FIRST_FD] = NULL;
-    cJSON_free(socket->path);
-    cJSON_free(socket);
+    free(socket->path);
+    free(socket);
 }
 
 void sockets_close_all(struct task *task)
@@ -212,7 +212,7 @@ FILE *socket_stream(int fd)
 int simulated_local_listen(const char *path)
 {
     struct socket *socket = open_socket(current);
-    socket->path = json_copy_text(path);
+    socket->path = xstrdup(path);
     return socket->fd;
 }
 

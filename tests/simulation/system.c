@@ -15,11 +15,11 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
-#include "src/config/counters.h"
-#include "src/config/host.h"
+#include "src/cluster/handshake.h"
+#include "src/cluster/ssh.h"
+#include "src/host/counters.h"
+#include "src/host/host.h"
 #include "src/measure/machine.h"
-#include "src/net/handshake.h"
-#include "src/net/ssh.h"
 #include "tests/simulation/simulation.h"
 
 REPLACE(child_start);
@@ -157,7 +157,7 @@ static char **copy_environment(void)
     size_t count = 0;
     while (environ[count] != NULL)
         count++;
-    return memcpy(json_zeroed(count + 1, sizeof(char *)), environ, count * sizeof(char *));
+    return memcpy(xcalloc(count + 1, sizeof(char *)), environ, count * sizeof(char *));
 }
 
 /* The C library reuses its own array in the next call, which another task may make. */
@@ -225,7 +225,7 @@ int simulated_ssh_start(struct ssh *ssh, struct channel *channel, const struct s
                         const struct address *address, bool unattended, struct error *err)
 {
     (void)err;
-    int *fds = json_zeroed(2, sizeof(int));
+    int *fds = xcalloc(2, sizeof(int));
     struct task *task =
         task_start(NULL, TASK_SUPERVISOR, machine_named(address->host), run_login, &fds[1]);
     socket_pair((struct task *[]){current, task}, fds);
@@ -267,7 +267,7 @@ int simulated_child_start(struct child *child, char *command, char *const *envir
 {
     (void)environment, (void)err;
     struct task *const tasks[] = {current, task_start(current, TASK_COORDINATOR, current->machine,
-                                                      run_command, json_copy_text(command))};
+                                                      run_command, xstrdup(command))};
     int output[2];
     int errors[2];
     int end[2];

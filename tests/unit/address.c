@@ -1,4 +1,4 @@
-#include "src/net/address.h"
+#include "src/cluster/address.h"
 
 #include <string.h>
 

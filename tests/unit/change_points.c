@@ -64,7 +64,7 @@ static bool comes_out_right(const struct scenario *scenario, uint64_t *seed)
         if (changes && scenario->step > 0)
             is_right &= fit.count == 2 && fit.levels[1].first + 1 >= step_at &&
                         fit.levels[1].first <= step_at + 1;
-        cJSON_free(fit.levels);
+        free(fit.levels);
     }
     return is_right;
 }

@@ -4,8 +4,8 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/net/channel.h"
-#include "src/proto/message.h"
+#include "src/cluster/channel.h"
+#include "src/cluster/message.h"
 #include "tests/unit/check.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

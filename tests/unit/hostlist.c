@@ -1,4 +1,4 @@
-#include "src/launch/hostlist.h"
+#include "src/cluster/hostlist.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,0 +1,38 @@
+/* Which network devices an end's UCX uses. */
+#ifndef SRC_CLUSTER_DEVICES_H
+#define SRC_CLUSTER_DEVICES_H
+
+#include "src/cluster/node.h"
+
+/* Returns UCX_NET_DEVICES if it lists the devices to use. "all", "^..." and "" give NULL. */
+const char *devices_requested(const struct node *node);
+
+/*
+ * Checks the devices that were asked for against the capabilities. With none asked for, it takes
+ * every RDMA port and the control connection's interface; on loopback, "lo" alone, unless UCX_TLS
+ * names an RDMA transport. If another host has named a tcp device, it takes its own device on that
+ * subnet.
+ */
+int devices_choose(const struct node_set *set, struct node *node, struct error *err);
+
+/*
+ * Sets "devices" in the node's entry of the report to those that it may use: the ones in its list,
+ * or else what devices_choose() would take. `more` has further names, and may be NULL.
+ */
+void devices_describe(const struct node *node, const cJSON *more);
+
+/* Warns if one of the node's `transports` is tcp on a device that is not in its list. */
+void devices_check_used(const struct node_set *set, const struct node *node,
+                        const cJSON *transports);
+
+/* Whether one of the node's devices in `list`, or any if that is NULL, has the same `key`. */
+bool devices_have_same(const struct node *node, const char *list, const cJSON *device,
+                       const char *key);
+
+/* Whether its list of devices leaves out the interface of its control connection. */
+bool devices_avoid_control(const struct node *node);
+
+/* For a node that needs the network. Fails if its environment names only devices that it lacks. */
+int devices_require_one(const struct node_set *set, const struct node *node, struct error *err);
+
+#endif

@@ -1,0 +1,17 @@
+/* Lists of hosts, as Slurm and people write them: "a,b", "node[01-04,7]", "rack[1-2]n[1-8]". */
+#ifndef SRC_CLUSTER_HOSTLIST_H
+#define SRC_CLUSTER_HOSTLIST_H
+
+#include "lib/error.h"
+#include "src/base/json.h"
+
+/*
+ * Appends up to `most` hosts to an array of strings, or fails. Commas or spaces separate hosts. One
+ * that is followed by a count, such as "slots=2", is appended that many times.
+ */
+int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err);
+
+/* Does the same for a LIST, or for each line of an @FILE. The file may have comments. */
+int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err);
+
+#endif

@@ -1,0 +1,171 @@
+#include "src/cluster/node.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "src/base/cpus.h"
+#include "src/base/identity.h"
+#include "src/base/name_index.h"
+#include "src/base/text.h"
+#include "src/cluster/parts.h"
+#include "src/host/transport.h"
+
+struct msg_path path_describe(const struct interface *interface, int64_t timeout)
+{
+    return (struct msg_path){interface->name, interface->ipv6, parts_milliseconds(timeout),
+                             interface->own, interface->peer};
+}
+
+struct interface path_interface(const struct msg_path *path)
+{
+    struct interface interface = {.ipv6 = path->ipv6};
+    snprintf(interface.name, sizeof(interface.name), "%s", or_empty(path->interface));
+    snprintf(interface.own, sizeof(interface.own), "%s", or_empty(path->own_address));
+    snprintf(interface.peer, sizeof(interface.peer), "%s", or_empty(path->peer_address));
+    return interface;
+}
+
+int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,
+                   struct error *err)
+{
+    if (!cJSON_IsObject(json_get(hello->host, "ucx_config")))
+        return fail(err, ERROR_PEER,
+                    "an unexpected description of a host came, with no 'ucx_config'");
+    node->host = report_add_host(report, cJSON_Duplicate(hello->host, true));
+    node->identity = cJSON_Duplicate(hello->identity, true);
+    node->interface = path_interface(&hello->path);
+    return 0;
+}
+
+void node_begin(struct node *node, const cJSON *shared, const char *cpus)
+{
+    cpu_set_t set;
+    char text[CPUS_TEXT_SIZE];
+    node->settings = cJSON_CreateObject();
+    json_merge(node->settings, shared);
+    json_merge(node->settings, node->own_settings);
+    json_merge(json_get(node->host, "ucx_config"), node->settings);
+    if (cpus != NULL && cpus_parse(cpus, &set, &(struct error){0}) == 0)
+        json_set_text(node->host, "affinity", cpus_format(&set, text));
+    if (cpus != NULL)
+        node->cpus = xstrdup(cpus);
+}
+
+void node_clear_replies(struct node *node, size_t count)
+{
+    for (size_t i = 0; i < node->reply_count; i++)
+        cJSON_Delete(node->replies[i].frame);
+    free(node->replies);
+    node->replies = count == 0 ? NULL : xcalloc(count, sizeof(struct message));
+    node->reply_count = count;
+}
+
+void node_close(struct node *node)
+{
+    node_clear_replies(node, 0);
+    cJSON_Delete(node->identity);
+    cJSON_Delete(node->capabilities);
+    cJSON_Delete(node->own_settings);
+    cJSON_Delete(node->settings);
+    free(node->cpus);
+}
+
+void node_begin_error(const struct node_set *set, const struct node *node, enum error_kind kind,
+                      struct error *err)
+{
+    if (set->is_group)
+        error_set_on(err, node->side, kind, "%s", node->name);
+    else
+        error_set_on(err, node->side, kind, ITS_END);
+    err->node = node->member;
+}
+
+const char *node_setting(const struct node *node, const char *name)
+{
+    return cJSON_GetStringValue(json_get(json_get(node->host, "ucx_config"), name));
+}
+
+void node_set(struct node *node, const char *name, const char *value)
+{
+    json_set_text(node->settings, name, value);
+    json_set_text(json_get(node->host, "ucx_config"), name, value);
+}
+
+bool node_has_ucx(const struct node *node, unsigned minor)
+{
+    char *rest = NULL;
+    const unsigned long major = strtoul(json_text(node->host, "ucx"), &rest, 10);
+    return major > 1 || (*rest == '.' && strtoul(rest + 1, NULL, 10) >= minor);
+}
+
+/* Whether a UCX-style list allows `name`. A leading "^" inverts the list. */
+static bool list_allows(const char *list, const char *name, text_matcher *matches)
+{
+    if (list == NULL || text_list_has(list, "all"))
+        return true;
+    const bool negated = list[0] == '^';
+    return text_list_matches(list + (negated ? 1 : 0), name, matches) != negated;
+}
+
+bool node_may_use(const struct node *node, const char *family)
+{
+    const cJSON *transport = NULL;
+    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports")) {
+        const char *name = json_text(transport, "name");
+        if (transport_matches(name, family) &&
+            list_allows(node_setting(node, "UCX_TLS"), name, transport_matches) &&
+            (!json_is(transport, "type", "network") ||
+             list_allows(node_setting(node, "UCX_NET_DEVICES"), json_text(transport, "device"),
+                         device_matches)))
+            return true;
+    }
+    return false;
+}
+
+bool node_shares_machine(const struct node *left, const struct node *right)
+{
+    return left == right || identity_shares_machine(left->identity, right->identity);
+}
+
+const struct node *node_set_neighbour(const struct node_set *set, const struct node *node)
+{
+    const struct node *first = set->nodes;
+    while (!node_shares_machine(first, node))
+        first++;
+    return first;
+}
+
+void node_set_count_neighbours(const struct node_set *set)
+{
+    uint32_t *counts = xcalloc(set->count, sizeof(uint32_t)); /* by machine */
+    struct name_index machines = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        FOR_EACH_NODE (node, set) {
+            const char *machine = identity_machine(node->identity);
+            uint32_t *count = &counts[name_index_get(&machines, machine).number];
+            if (pass == 0)
+                node->local_rank = machine[0] == '\0' ? 0 : (*count)++;
+            else
+                node->local_ranks = machine[0] == '\0' ? 1 : *count;
+        }
+    }
+    name_index_close(&machines);
+    free(counts);
+}
+
+size_t node_set_machines(const struct node_set *set)
+{
+    size_t machines = 0;
+    for (size_t i = 0; i < set->count; i++)
+        machines += node_set_neighbour(set, &set->nodes[i]) == &set->nodes[i];
+    return machines;
+}
+
+bool node_set_may_use(const struct node_set *set, const char *family)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (!node_may_use(&set->nodes[i], family))
+            return false;
+    return strcmp(family, "shm") != 0 || node_set_machines(set) < set->count;
+}

@@ -1,0 +1,79 @@
+/* The runners of one node, as their parent sees them. */
+#ifndef SRC_CLUSTER_RUNNER_SET_H
+#define SRC_CLUSTER_RUNNER_SET_H
+
+#include <sys/types.h>
+
+#include "src/cluster/channel.h"
+#include "src/cluster/interface.h"
+#include "src/cluster/limits.h"
+#include "src/cluster/runner_shm.h"
+#include "src/fs/commit.h"
+
+struct process {
+    pid_t pid;
+    uint64_t checked_progress;
+    unsigned failed_checks; /* in a row, at which UCX lacked buffers and had made no progress */
+    bool has_failed;
+    struct channel channel;
+    struct runner_shm *shm;
+};
+
+struct runner_set {
+    bool has_died;              /* runner_set_read() has found a runner dead */
+    struct interface interface; /* for the next runners */
+    size_t count;
+    struct process processes[MAX_RUNNERS];
+};
+
+/*
+ * Each runner is a fresh program, with `settings` in its environment. `cpus` may be "", and `job`
+ * NULL. The runners take the job's input and output over, and share the rest.
+ */
+int runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
+                     const char *cpus, struct job *job, struct error *err);
+
+/* Lets the runners clean up until `deadline`, and then kills them. Fails on a bad exit status. */
+int runner_set_stop(struct runner_set *runners, int64_t deadline, struct error *err);
+
+/* Kills them at once, unless a commit is running. It waits for that. */
+void runner_set_kill(struct runner_set *runners);
+
+/*
+ * Keeps a commit from beginning. If one is running, it waits a moment and returns COMMIT_RUNNING,
+ * and should be called again.
+ */
+enum commit_state runner_set_forbid_commit(const struct runner_set *runners);
+
+/*
+ * Reads from a runner as channel_read() does. A runner's failure or death becomes the error, with
+ * what UCX logged.
+ */
+int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, struct error *err);
+
+/*
+ * Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
+ */
+int runner_set_check(struct runner_set *runners, struct error *err);
+
+bool runner_set_has_stopped(const struct runner_set *runners);
+
+/* Changes whenever a runner gets on with its work. */
+uint64_t runner_set_progress(const struct runner_set *runners);
+
+/* The processor time that they have used, in nanoseconds. */
+uint64_t runner_set_cpu_time(const struct runner_set *runners);
+
+/* Whether every runner of a transfer is waiting for input, or for the peer to have some. */
+bool runner_set_is_idle(const struct runner_set *runners);
+
+/* How much of a transfer's payload is done. */
+uint64_t runner_set_bytes(const struct runner_set *runners);
+
+/* Adds what UCX has logged so far to an array of strings. */
+void runner_set_collect_log(const struct runner_set *runners, cJSON *lines);
+
+/* Adds the same to an error's message. */
+void runner_set_explain(const struct runner_set *runners, struct error *err);
+
+#endif

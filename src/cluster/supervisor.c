@@ -1,0 +1,348 @@
+#include "src/cluster/supervisor.h"
+
+#include <sys/param.h>
+
+#include "lib/clock.h"
+#include "src/base/identity.h"
+#include "src/base/units.h"
+#include "src/cluster/node.h"
+#include "src/cluster/parts.h"
+#include "src/host/counters.h"
+#include "src/host/host.h"
+#include "src/host/settings.h"
+
+enum supervisor_state {
+    STATE_NEW = 1 << 0,    /* a client has yet to make its request */
+    STATE_QUEUED = 1 << 1, /* the listener has yet to give it a turn */
+    STATE_SERVING = 1 << 2,
+    STATE_RANK = 1 << 3,
+    STATE_DONE = 1 << 4,
+    ACTIVE = STATE_SERVING | STATE_RANK,
+};
+
+struct supervisor {
+    const struct supervisor_options *options;
+    enum supervisor_state state;
+    struct event_loop loop; /* whose one connection is to the coordinator */
+    struct error *outcome;
+    /* The rest is a server's. */
+    int64_t stall_limit;
+    struct report *report;
+    struct server_transfer transfer;
+    size_t row_bytes;
+    bool has_accepted;
+};
+
+static void tell_listener(const struct supervisor *supervisor, const struct message *message)
+{
+    if (supervisor->options->listener != NULL)
+        channel_send(supervisor->options->listener, msg_encode(message), 0, &(struct error){0});
+}
+
+/* Tells the client that it is accepted, or, if it was told to wait, that its turn has come. */
+static void accept_client(struct supervisor *supervisor, bool is_queued)
+{
+    const struct supervisor_options *options = supervisor->options;
+    const struct admission *admission = &supervisor->transfer.admission;
+    const struct memory_text memory = memory_format(admission->job.memory);
+    const struct interface interface = options->interface != NULL ? *options->interface
+                                           : interface_of_socket(supervisor->loop.connections->channel.fd);
+    const struct msg_accepted accepted = {
+        .hello = {supervisor->report->hosts->child->next, identity_own(),
+                  path_describe(&interface, options->timeout)},
+        .is_queued = is_queued,
+        .terms = server_transfer_terms(admission, &memory),
+        .has_terms = admission->job.role != ROLE_NONE,
+    };
+    event_loop_send(&supervisor->loop, 0,
+                    supervisor->has_accepted ? MSG_ENCODE(MSG_TURN)
+                                             : MSG_ENCODE(MSG_ACCEPTED, .accepted = accepted));
+    supervisor->has_accepted = true;
+    supervisor->state = is_queued ? STATE_QUEUED : STATE_SERVING;
+}
+
+static void send_heartbeat(void *loop)
+{
+    event_loop_beat_if_due(loop);
+}
+
+static int handle_request(void *role, const struct message *message, struct error *err)
+{
+    struct supervisor *supervisor = role;
+    const struct supervisor_options *options = supervisor->options;
+    const struct msg_request *request = &message->request;
+    const int64_t client_timeout = parts_timeout(&request->hello.path);
+    event_loop_set_limits(&supervisor->loop, MIN(options->timeout, client_timeout), client_timeout);
+    /* The client knows more about a stall, so it gets the time to find one first. */
+    supervisor->stall_limit = MIN(options->timeout, client_timeout + client_timeout / 2);
+    /* In a chain only the client can tell, since the delay may be at any receiver. */
+    if (request->transfer.in_chain)
+        supervisor->stall_limit = NEVER;
+    supervisor->transfer.admission.heartbeat =
+        (struct scan_heartbeat){send_heartbeat, &supervisor->loop};
+    supervisor->transfer.admission.report = supervisor->report;
+    supervisor->transfer.admission.job.timeout = supervisor->loop.silence_limit;
+    json_set_text(json_get(supervisor->report->root, "client"), "command", request->command);
+    cJSON_InsertItemInArray(supervisor->report->hosts, 0,
+                            cJSON_Duplicate(request->hello.host, true));
+    if (options->admit != NULL &&
+        options->admit(options->context, &supervisor->transfer.admission, request, err) != 0)
+        return -1;
+    if (request->measures && options->listener != NULL) {
+        supervisor->state = STATE_QUEUED;
+        tell_listener(supervisor,
+                      &(const struct message){MSG_WANT_TURN, .want_turn = {request->turn_token}});
+    } else {
+        accept_client(supervisor, false);
+    }
+    return 0;
+}
+
+static int check_settings(const struct supervisor *supervisor, const cJSON *settings,
+                          struct error *err)
+{
+    return settings_check_remote(settings, supervisor->options->trusts,
+                                 supervisor->options->allowed_settings, err);
+}
+
+static int handle_start(void *role, const struct message *message, struct error *err)
+{
+    struct supervisor *supervisor = role;
+    const struct msg_start *start = &message->start;
+    struct job *job = NULL;
+    if (check_settings(supervisor, start->settings, err) != 0 ||
+        server_transfer_start(&supervisor->transfer, message, &job, err) != 0)
+        return -1;
+    if (job != NULL)
+        supervisor->loop.meter =
+            meter_start(supervisor->options->shows_progress && !job_uses_terminal(job), job->size);
+    supervisor->loop.runners.interface = path_interface(&start->path);
+    return runner_set_start(&supervisor->loop.runners, start->count, start->settings,
+                            or_empty(start->cpus), job, err);
+}
+
+static int handle_stop(void *role, const struct message *message, struct error *err)
+{
+    (void)message;
+    struct supervisor *supervisor = role;
+    cJSON *stopped = event_loop_stop_runners(&supervisor->loop, err);
+    if (stopped == NULL)
+        return -1;
+    event_loop_send(&supervisor->loop, 0, stopped);
+    return 0;
+}
+
+static int handle_abort(void *role, const struct message *message, struct error *err)
+{
+    struct supervisor *supervisor = role;
+    struct error log = {0};
+    if (supervisor->transfer.admission.job.role != ROLE_NONE)
+        return msg_unexpected(message->frame, err);
+    runner_set_explain(&supervisor->loop.runners, &log);
+    cJSON *aborted = MSG_ENCODE(
+        MSG_ABORTED, .aborted = {runner_set_has_stopped(&supervisor->loop.runners), log.message});
+    progress_watch_report(&supervisor->loop.watch, &supervisor->loop.runners, aborted);
+    event_loop_kill_runners(&supervisor->loop);
+    event_loop_send(&supervisor->loop, 0, aborted);
+    return 0;
+}
+
+static int handle_send_stamps(void *role, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct supervisor *supervisor = role;
+    event_loop_use_stamps(&supervisor->loop, (int64_t)message->send_stamps.period_ns, true);
+    return 0;
+}
+
+static int handle_read_counters(void *role, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct supervisor *supervisor = role;
+    cJSON *readings = counters_read(message->read_counters.devices);
+    event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_COUNTERS, .counters = {readings}));
+    cJSON_Delete(readings);
+    return 0;
+}
+
+static int handle_result(void *role, const struct message *message, struct error *err)
+{
+    struct supervisor *supervisor = role;
+    supervisor->row_bytes += supervisor->loop.connections->channel.length;
+    if (supervisor->row_bytes > SUPERVISOR_MAX_ROW_BYTES)
+        return fail(err, ERROR_REFUSED, "the client's rows are over the limit of %s",
+                    units_size(SUPERVISOR_MAX_ROW_BYTES).text);
+    cJSON_AddItemToArray(supervisor->report->results, cJSON_Duplicate(message->result.row, true));
+    return 0;
+}
+
+static int handle_finish(void *role, const struct message *message, struct error *err)
+{
+    struct supervisor *supervisor = role;
+    const struct msg_finish *finish = &message->finish;
+    struct report *report = supervisor->report;
+    const cJSON *warning = NULL;
+    if (!finish->has_error && supervisor->transfer.admission.job.role != ROLE_NONE &&
+        !supervisor->transfer.committed)
+        return msg_unexpected(message->frame, err);
+    supervisor->state = STATE_DONE;
+    cJSON_ArrayForEach (warning, finish->warnings)
+        report_warn(report, "the client warns: %s", json_as_text(warning));
+    /* The client's entries have the settings that were used. */
+    if (finish->hosts != NULL)
+        report->hosts = json_set(report->root, "hosts", cJSON_Duplicate(finish->hosts, true));
+    if (!finish->has_error || (supervisor->options->is_receiver && supervisor->transfer.committed))
+        return 0;
+    return parts_fail_as_peer(&finish->error, err);
+}
+
+static int handle_outcome(void *role, const struct message *message, struct error *err)
+{
+    (void)err;
+    struct supervisor *supervisor = role;
+    supervisor->state = STATE_DONE;
+    if (message->outcome.has_error)
+        *supervisor->outcome = parts_read_error(&message->outcome.error);
+    return 0;
+}
+
+static int handle_join(void *role, const struct message *message, struct error *err)
+{
+    (void)role, (void)message;
+    return fail(err, ERROR_PEER,
+                "a rank has come to the port of a listener; give --rendezvous the port of rank 0");
+}
+
+static const struct msg_handler handlers[] = {
+    {MSG_JOIN, STATE_NEW, handle_join},
+    {MSG_REQUEST, STATE_NEW, handle_request},
+    {MSG_START, ACTIVE, handle_start},
+    {MSG_STOP, ACTIVE, handle_stop},
+    {MSG_ABORT, ACTIVE, handle_abort},
+    {MSG_SEND_STAMPS, STATE_RANK, handle_send_stamps},
+    {MSG_READ_COUNTERS, ACTIVE, handle_read_counters},
+    {MSG_RESULT, STATE_SERVING, handle_result},
+    {MSG_FINISH, STATE_SERVING, handle_finish},
+    {MSG_OUTCOME, STATE_RANK, handle_outcome},
+    {0},
+};
+
+/* A frame with the member "runner" is an order for that runner, which decodes the rest. */
+static int take_frame(struct supervisor *supervisor, cJSON *frame, struct error *err)
+{
+    struct server_transfer *transfer = &supervisor->transfer;
+    const bool was_committing = transfer->committing;
+    struct message order;
+    if (json_get(frame, "runner") == NULL || (supervisor->state & ACTIVE) == 0)
+        return msg_dispatch(handlers, supervisor->state, supervisor, frame, err);
+    if (msg_decode(&order, MSG_ENVELOPE, frame, err) != 0 ||
+        check_settings(supervisor, order.envelope.settings, err) != 0 ||
+        server_transfer_see_order(transfer, order.envelope.runner, frame, err) != 0)
+        return -1;
+    if (transfer->committing && !was_committing && transfer->admission.job.role == ROLE_UNPACK)
+        tell_listener(supervisor, &(const struct message){.type = MSG_COMMITTING});
+    return event_loop_order(&supervisor->loop, order.envelope.runner, cJSON_Duplicate(frame, true),
+                            err);
+}
+
+static void read_listener(struct supervisor *supervisor, struct error *err)
+{
+    cJSON *frame = NULL;
+    if (channel_read(supervisor->options->listener, &frame, &(struct error){0}) < 0)
+        error_set(err, ERROR_SYSTEM, "the listener has ended");
+    else if (frame != NULL)
+        accept_client(supervisor, !msg_is(frame, MSG_TURN));
+    cJSON_Delete(frame);
+}
+
+static bool has_stalled(const struct supervisor *supervisor)
+{
+    const struct event_loop *loop = &supervisor->loop;
+    return MIN(event_loop_stalled_for(loop, &loop->own),
+               event_loop_stalled_for(loop, &loop->connections->activity)) >=
+           supervisor->stall_limit;
+}
+
+/* Waits for one event, and deals with it. */
+static void serve_event(struct supervisor *supervisor, struct error *err)
+{
+    const bool is_queued = supervisor->state == STATE_QUEUED;
+    struct pollfd listener = {is_queued ? supervisor->options->listener->fd : -1, POLLIN, 0};
+    struct event event;
+    if (event_loop_wait(&supervisor->loop, &listener, 1, NEVER, &event, err) != 0)
+        return;
+    if (event.kind == EVENT_FRAME) {
+        take_frame(supervisor, event.frame, err);
+        cJSON_Delete(event.frame);
+    } else if (event.kind == EVENT_REPLY) {
+        server_transfer_see_reply(&supervisor->transfer, event.index);
+        json_set_count(event.frame, "runner", event.index);
+        event_loop_send(&supervisor->loop, 0, event.frame);
+    } else if (event.kind != EVENT_WOKEN) {
+        error_copy(err, &event.failure);
+    } else if (is_queued) {
+        read_listener(supervisor, err);
+    } else if (has_stalled(supervisor)) {
+        event_loop_fail_for_stall(&supervisor->loop, supervisor->stall_limit, err);
+    }
+}
+
+static void open_loop(struct supervisor *supervisor, const struct channel *channel)
+{
+    event_loop_open(&supervisor->loop, 1, supervisor->options->timeout);
+    supervisor->loop.connections->channel = *channel;
+    event_loop_watch(&supervisor->loop, 0, true);
+}
+
+void supervisor_serve_client(struct channel *channel, const struct supervisor_options *options,
+                             struct report *report, struct error *outcome)
+{
+    struct supervisor supervisor = {
+        .options = options, .state = STATE_NEW, .stall_limit = options->timeout, .report = report};
+    struct event_loop *loop = &supervisor.loop;
+    report->hosts = json_set(report->root, "hosts", cJSON_CreateArray());
+    report_add_host(report, host_describe("server"));
+    open_loop(&supervisor, channel);
+    while (supervisor.state != STATE_DONE && outcome->kind == ERROR_NONE)
+        serve_event(&supervisor, outcome);
+    meter_stop(&loop->meter);
+    server_transfer_settle(&supervisor.transfer, loop, report, outcome);
+    /* The client hears first, so that its runners' lost connections do not look like the cause. */
+    if (outcome->kind != ERROR_NONE)
+        event_loop_send_error(loop, 0, outcome);
+    *channel = loop->connections->channel;
+    event_loop_close(loop);
+    event_loop_add_remedy(outcome);
+    server_transfer_close(&supervisor.transfer, &loop->runners, outcome);
+    tell_listener(&supervisor, &(const struct message){.type = MSG_END_TURN});
+}
+
+/* A rank stays after a failure, since a launcher kills all ranks when one exits with a failure. */
+void supervisor_serve_group(struct channel *channel, const struct supervisor_options *options,
+                            const char *leader, struct error *outcome)
+{
+    struct supervisor supervisor = {
+        .options = options, .state = STATE_RANK, .stall_limit = NEVER, .outcome = outcome};
+    struct event_loop *loop = &supervisor.loop;
+    open_loop(&supervisor, channel);
+    while (supervisor.state != STATE_DONE && outcome->kind == ERROR_NONE) {
+        struct error failure = {0};
+        serve_event(&supervisor, &failure);
+        if (failure.kind == ERROR_NONE)
+            continue;
+        if (failure.kind == ERROR_INTERRUPTED)
+            *outcome = failure;
+        else if (!loop->connections->is_watched && failure.cause == CAUSE_TIMED_OUT)
+            error_set(outcome, ERROR_PEER, "%s is stuck: it was silent for %s", leader,
+                      units_duration((double)options->timeout).text);
+        else if (!loop->connections->is_watched)
+            error_set(outcome, ERROR_PEER, "%s is gone", leader);
+        event_loop_send_error(loop, 0, &failure);
+        event_loop_kill_runners(loop);
+    }
+    *channel = loop->connections->channel;
+    event_loop_close(loop);
+    /* The leader closes the connection once its report is out. */
+    if (supervisor.state == STATE_DONE)
+        channel_await_close(channel, clock_ns() + options->timeout);
+}

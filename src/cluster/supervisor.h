@@ -1,0 +1,39 @@
+/*
+ * The process that starts and watches a node's runners, and passes a coordinator's orders on. It is
+ * the same whether a listener, ssh, a launcher or the coordinator has started it. It calls no UCX.
+ */
+#ifndef SRC_CLUSTER_SUPERVISOR_H
+#define SRC_CLUSTER_SUPERVISOR_H
+
+#include "src/transfer/server_transfer.h"
+
+/* Of the rows that a client sends for the report. */
+#define SUPERVISOR_MAX_ROW_BYTES ((size_t)256 << 20)
+
+struct supervisor_options {
+    int64_t timeout;
+    bool trusts;                   /* the coordinator has started this process itself */
+    const cJSON *allowed_settings; /* that this node's own user has given, or NULL */
+    /* The rest is for a server. */
+    const struct interface *interface; /* that leads to the client, if not the socket's own */
+    struct channel *listener;          /* to the listener that forked this process, or NULL */
+    /* Refuses a request, or gives it the job that it asks for, if any. May be NULL. */
+    int (*admit)(void *context, struct admission *admission, const struct msg_request *request,
+                 struct error *err);
+    void *context;
+    bool is_receiver; /* a command of its own, which fails only if its transfer does */
+    bool shows_progress;
+};
+
+/*
+ * Serves a client, and fills `report`, which has its "client" already. The caller closes the
+ * channel.
+ */
+void supervisor_serve_client(struct channel *channel, const struct supervisor_options *options,
+                             struct report *report, struct error *outcome);
+
+/* Serves as a rank of a group, until `leader` tells how the whole run has ended. */
+void supervisor_serve_group(struct channel *channel, const struct supervisor_options *options,
+                            const char *leader, struct error *outcome);
+
+#endif

@@ -1,0 +1,40 @@
+/* The listener: it accepts clients, gives each a process, and lets one measure at a time. */
+#ifndef SRC_LISTEN_LISTENER_H
+#define SRC_LISTEN_LISTENER_H
+
+#include "src/base/json.h"
+#include "src/cluster/address.h"
+#include "src/cluster/preauth.h"
+#include "src/listen/service.h"
+
+enum {
+    DEFAULT_MAX_CLIENTS = 64,
+    LISTENER_MAX_CLIENTS = 4096,
+};
+
+struct listener_options {
+    struct address address;
+    const char *port_file;
+    const char *label; /* of the reports, or NULL */
+    struct key_options key;
+    cJSON *settings;  /* of UCX, for every client that does not choose otherwise */
+    const char *cpus; /* or NULL */
+    int64_t timeout;
+    size_t max_clients;
+    struct service *service; /* of `listen` */
+    bool once;
+    bool quiet;
+};
+
+/* Applies the settings, gives `preauth` its key and its socket, and announces the port. */
+int listener_open(const struct listener_options *options, struct preauth *preauth,
+                  struct error *err);
+
+/* Returns 0 on SIGINT or SIGTERM. With `once`, it returns 0 only if the one session succeeded. */
+int listener_run(const struct listener_options *options, struct error *err);
+
+/* Tells the user and scripts that clients are accepted now. `port_file` may be NULL. */
+int listener_announce(const struct address *bound, const char *port_file, bool quiet,
+                      struct error *err);
+
+#endif

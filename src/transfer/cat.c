@@ -1,0 +1,188 @@
+#include "src/transfer/cat.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/clock.h"
+#include "src/base/log.h"
+#include "src/cluster/devices.h"
+#include "src/cluster/session.h"
+#include "src/listen/listener.h"
+#include "src/transfer/port_check.h"
+#include "src/transfer/ucxx.h"
+
+enum {
+    FIRST_INTEROPERABLE_UCX = 14 /* the minor version */
+};
+
+/* IPv4 comes first, because UCX's tcp transport uses that by default. */
+static int resolve(const struct cat_options *options, struct address *numeric, struct error *err)
+{
+    const struct session_options *session = &options->session;
+    struct addrinfo *targets = NULL;
+    if (address_resolve(&session->address, clock_ns() + session->timeout, &targets, err) != 0) {
+        err->kind = options->order.listens && err->kind == ERROR_PEER ? ERROR_USAGE : err->kind;
+        return -1;
+    }
+    const struct addrinfo *chosen = targets;
+    for (const struct addrinfo *each = targets->ai_next; each != NULL; each = each->ai_next)
+        chosen = chosen->ai_family != AF_INET && each->ai_family == AF_INET ? each : chosen;
+    *numeric = address_from(chosen->ai_addr);
+    freeaddrinfo(targets);
+    return 0;
+}
+
+static int start_runner(struct coordinator *coordinator, const struct cat_options *options,
+                        const struct address *address, struct job *job, struct error *err)
+{
+    struct node *node = coordinator->all.nodes;
+    const bool is_wildcard =
+        strcmp(address->host, "0.0.0.0") == 0 || strcmp(address->host, "::") == 0;
+    if (!options->order.listens)
+        node->interface = interface_toward(address->host);
+    else if (!is_wildcard)
+        node->interface = interface_between(address->host, "");
+    if (session_settle(coordinator, NULL, err) != 0 ||
+        devices_require_one(&coordinator->all, node, err) != 0)
+        return -1;
+    /* Without this, a port could not be used again for a minute. */
+    if (options->order.listens && node_setting(node, "UCX_CM_REUSEADDR") == NULL &&
+        node_setting(node, "UCX_TCP_CM_REUSEADDR") == NULL)
+        node_set(node, "UCX_CM_REUSEADDR", "y");
+    if (!options->order.listens && !node_has_ucx(node, FIRST_INTEROPERABLE_UCX))
+        report_warn(coordinator->all.report,
+                    "this ucxtool runs on UCX %s, which talks only to its own release; a server on "
+                    "a newer UCX may exit when it connects",
+                    json_text(node->host, "ucx"));
+    report_flush_warnings(coordinator->all.report);
+    return order_start_runners(coordinator, 1, job, err);
+}
+
+static int open_end(struct coordinator *coordinator, const struct cat_options *options,
+                    struct address *address, struct error *err)
+{
+    struct msg_cat_open order = options->order;
+    char text[ADDRESS_TEXT_SIZE];
+    struct error failure = {0};
+    order.host = address->host;
+    order.port = address->port;
+    if (ORDER_ALL(coordinator, &failure, MSG_CAT_OPEN, .cat_open = order) != 0) {
+        if (!order.listens || failure.kind != ERROR_SYSTEM)
+            return error_copy(err, &failure);
+        return fail(err, ERROR_SYSTEM, "cannot listen on %s: %s", address_format(address, text),
+                    failure.cause == CAUSE_PORT_TAKEN ? "the port is in use; choose another with -p"
+                                                      : failure.message);
+    }
+    address->port = (uint16_t)coordinator->all.nodes->replies->cat_opened.port;
+    return order.listens ? listener_announce(address, options->port_file, options->quiet, err) : 0;
+}
+
+static int connect_end(struct coordinator *coordinator, const struct cat_options *options,
+                       const struct address *address, cJSON *connection, struct error *err)
+{
+    if (ORDER_ALL(coordinator, err, MSG_CAT_CONNECT) != 0) {
+        if (!options->order.listens && err->cause != CAUSE_OTHER && err->kind != ERROR_INTERRUPTED)
+            port_check_explain(address, json_text(coordinator->all.nodes->host, "ucx"), err);
+        return -1;
+    }
+    const struct msg_cat_connected *connected = &coordinator->all.nodes->replies->cat_connected;
+    const bool is_ucxx = ucxx_is_hello((enum ucxx_hello)connected->hello);
+    json_set_text(connection, "peer", connected->peer);
+    json_set_real(connection, "connect_seconds", (double)connected->ns / NS_PER_S);
+    json_set_text(connection, "dialect", is_ucxx ? "ucxx" : "raw");
+    json_set_text(connection, "hello",
+                  !is_ucxx                         ? NULL
+                  : connected->hello == UCXX_SHORT ? "short"
+                                                   : "long");
+    json_set_copy(connection, "transports", connected->route.transports);
+    return 0;
+}
+
+static void add_totals(struct report *report, const struct cat_options *options,
+                       const struct msg_cat_moved *moved)
+{
+    cJSON *connection = json_get(report->root, "connection");
+    json_set_text(connection, "mode", options->mode->name);
+    json_set_count(connection, "sent_bytes", moved->sent_bytes);
+    json_set_count(connection, "sent_messages", moved->sent_messages);
+    json_set_count(connection, "received_bytes", moved->received_bytes);
+    json_set_count(connection, "received_messages", moved->received_messages);
+    if (!options->order.speaks_ucxx && ucxx_is_hello((enum ucxx_hello)moved->hello))
+        report_warn(report, "the peer sent the hello of UCXX; to talk to it, give --dialect ucxx");
+}
+
+static int check_dropped(const struct cat_options *options, const struct msg_cat_moved *moved,
+                         struct error *err)
+{
+    if (moved->ignored > 0)
+        return fail(err, ERROR_PEER,
+                    "%" PRIu64 " tagged message%s ignored, the last with the tag 0x%" PRIx64
+                    "; check %s",
+                    moved->ignored, moved->ignored == 1 ? " was" : "s were", moved->ignored_tag,
+                    options->mode == &mode_tag ? "--tag" : "-m");
+    if (moved->ignored_active > 0)
+        return fail(err, ERROR_PEER, "%" PRIu64 " active message%s ignored; check %s",
+                    moved->ignored_active, moved->ignored_active == 1 ? " was" : "s were",
+                    options->mode == &mode_am ? "--am-id" : "-m");
+    if (moved->has_stream_data)
+        return fail(err, ERROR_PEER, THE_PEER " sent data by stream, which was ignored; check -m");
+    return 0;
+}
+
+static void conclude(struct coordinator *coordinator, const struct cat_options *options,
+                     struct error *err)
+{
+    const struct msg_cat_moved *moved = &coordinator->all.nodes->replies->cat_moved;
+    if (!options->order.probes) {
+        add_totals(coordinator->all.report, options, moved);
+        check_dropped(options, moved, err);
+    }
+    /* The work is done, so UCX's warnings about a peer that has closed are discarded. */
+    cJSON_Delete(event_loop_stop_runners(&coordinator->loop, &(struct error){0}));
+}
+
+static void explain_move(const struct cat_options *options, struct error *err)
+{
+    /* UCX may abort when a connection breaks, so a crash here counts as a lost peer. */
+    if (err->cause == CAUSE_CRASHED)
+        err->kind = ERROR_PEER;
+    if (err->cause == CAUSE_STALLED && options->order.replies > 0)
+        error_hint(err, THE_PEER " did not take a message, or did not reply, or the input did not "
+                                 "end; check -m, --tag, --am-id and --dialect, or raise --timeout");
+    else if (err->cause == CAUSE_STALLED)
+        error_hint(
+            err,
+            THE_PEER " did not take a message%s; check -m, --tag, --am-id and --dialect, "
+                     "or raise --timeout",
+            options->order.has_replies
+                ? ""
+                : ", or did not close; if it stays connected, give --replies, with 0 for none");
+}
+
+int cat_run(const struct cat_options *options, struct report *report, struct error *err)
+{
+    struct coordinator coordinator;
+    struct address address;
+    struct job job = job_new(options->mode, options->session.timeout);
+    if ((!options->order.probes && job_stream(&job, err) != 0) ||
+        resolve(options, &address, err) != 0) {
+        job_close(&job);
+        return -1;
+    }
+    job.role = ROLE_CAT;
+    cJSON *connection = json_set(report->root, "connection", cJSON_CreateObject());
+    if (session_connect(&coordinator, &options->session, report, (struct msg_request){0}, err) ==
+            0 &&
+        start_runner(&coordinator, options, &address, &job, err) == 0 &&
+        open_end(&coordinator, options, &address, err) == 0 &&
+        connect_end(&coordinator, options, &address, connection, err) == 0) {
+        if (ORDER_ALL(&coordinator, err, MSG_CAT_MOVE) != 0)
+            explain_move(options, err);
+        else
+            conclude(&coordinator, options, err);
+    }
+    coordinator_close(&coordinator, err);
+    job_close(&job);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

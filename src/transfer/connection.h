@@ -1,0 +1,48 @@
+/* A runner's connection to another program, through a ucp_listener at either end. */
+#ifndef SRC_TRANSFER_CONNECTION_H
+#define SRC_TRANSFER_CONNECTION_H
+
+#include "lib/ucx/acceptor.h"
+#include "lib/ucx/inbox.h"
+#include "lib/ucx/outbox.h"
+#include "src/cluster/address.h"
+#include "src/cluster/message.h"
+#include "src/cluster/runner_shm.h"
+#include "src/transfer/ucxx.h"
+
+struct cat_connection {
+    struct runner_shm *shm;
+    struct msg_cat_open options; /* its strings are not kept */
+    enum route_operation operation;
+    struct address address; /* the server's; a listener replaces it with its client's */
+    struct worker worker;
+    struct acceptor acceptor;
+    struct endpoint endpoint;
+    struct inbox inbox;
+    struct outbox outbox;
+    struct outbox notes;
+    struct note last_note; /* as it was sent */
+    int64_t connect_ns;
+    enum ucxx_hello hello; /* of the peer */
+    uint64_t control_tag;  /* ucx-py announces its close with this tag */
+    struct route route;
+};
+
+/* Starts UCX, and the listener if `options` asks for one. */
+int cat_connection_open(struct cat_connection *connection, struct runner_shm *shm,
+                        const struct msg_cat_open *options, struct error *err);
+
+/* Connects, or waits for a client. Then it exchanges the dialect's hello. */
+int cat_connection_establish(struct cat_connection *connection, struct error *err);
+
+/* Whether the peer is a cat too, as far as is known yet. */
+bool cat_connection_has_notes(const struct cat_connection *connection);
+
+/* Sets the counts of what was not of the expected kind, tag or id. Returns whether any is set. */
+bool cat_connection_count_dropped(const struct cat_connection *connection,
+                                  struct msg_cat_moved *totals);
+
+/* The endpoint must be closed already. */
+void cat_connection_close(struct cat_connection *connection);
+
+#endif

@@ -1,0 +1,260 @@
+#include "src/transfer/many_hosts.h"
+
+#include <string.h>
+
+#include "src/base/text.h"
+#include "src/cluster/hostlist.h"
+#include "src/measure/checks.h"
+
+enum {
+    FAILURES_IN_MESSAGE = 3,
+    /* If UCX fails to reach this many hosts directly, and none is done, the sender is at fault. */
+    MOST_UNREACHED = 3,
+};
+
+/* Hosts with the same group number are tried together, the lowest number first. */
+struct target {
+    struct chain_host host;
+    size_t group;
+    bool was_deferred, has_tried;
+    size_t failures_when_deferred; /* counted over all hosts */
+};
+
+struct targets {
+    cJSON *names;
+    struct target *each;
+    size_t count, groups;
+    size_t unreached; /* over UCX, with no host between */
+};
+
+/* The first host's USER@ also applies to each later host that has none. */
+static void add_name(cJSON *names, const char *name, const char *first)
+{
+    const char *at = strchr(name, '@') == NULL ? strchr(first, '@') : NULL;
+    char whole[2 * ADDRESS_TEXT_SIZE] = "";
+    text_append(whole, sizeof(whole), "%.*s%s", at == NULL ? 0 : (int)(at + 1 - first), first,
+                name);
+    json_push_unique(names, whole);
+}
+
+static int read_targets(struct targets *targets, const char *list,
+                        const struct session_options *options, struct error *err)
+{
+    cJSON *given = cJSON_CreateArray();
+    const cJSON *name = NULL;
+    hostlist_parse(given, list, CHAIN_MAX_HOSTS, err);
+    targets->names = cJSON_CreateArray();
+    cJSON_ArrayForEach (name, given)
+        add_name(targets->names, json_as_text(name),
+                 list[0] == '@' ? "" : json_as_text(given->child));
+    cJSON_Delete(given);
+    targets->each =
+        xmalloc(((size_t)cJSON_GetArraySize(targets->names) + 1) * sizeof(struct target));
+    cJSON_ArrayForEach (name, targets->names) {
+        struct chain_host *host = &targets->each[targets->count].host;
+        targets->each[targets->count++] = (struct target){.host.name = json_as_text(name)};
+        if (address_parse(&host->address, host->name, err) == 0 && host->address.port == 0)
+            host->address.port = options->address.port;
+    }
+    if (targets->count == 0)
+        error_set(err, ERROR_USAGE, "the list of hosts names no host");
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static bool is_pending(const struct target *target)
+{
+    return target->host.row == NULL && target->host.failure.kind == ERROR_NONE;
+}
+
+static size_t count_failed(const struct targets *targets)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < targets->count; i++)
+        count += targets->each[i].host.failure.kind != ERROR_NONE;
+    return count;
+}
+
+static bool is_any_done(const struct targets *targets)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        if (targets->each[i].host.row != NULL)
+            return true;
+    return false;
+}
+
+static void add_entry(struct report *report, const cJSON *entry)
+{
+    cJSON_AddItemToArray(report->hosts, cJSON_Duplicate(entry, true));
+}
+
+/* The attempt's report has the sender's entry, and then one for each host of the chain. */
+static void keep_results(struct report *report, const struct report *attempt,
+                         const struct chain *chain)
+{
+    const cJSON *entry = attempt->hosts->child;
+    const cJSON *warning = NULL;
+    if (report->hosts->child == NULL)
+        add_entry(report, entry);
+    for (size_t i = 0; i < chain->count && (entry = entry->next) != NULL; i++)
+        if (chain->hosts[i]->row != NULL)
+            add_entry(report, entry);
+    cJSON_ArrayForEach (warning, attempt->warnings)
+        report_warn(report, "%s", json_as_text(warning));
+    report->warnings_shown = cJSON_GetArraySize(report->warnings);
+}
+
+static bool has_failed_host(const struct chain *chain)
+{
+    for (size_t i = 0; i < chain->count; i++)
+        if (chain->hosts[i]->failure.kind != ERROR_NONE)
+            return true;
+    return false;
+}
+
+/* Each failure removes a host or halves the chain, unless the sender itself has failed. */
+static void take_failure(struct targets *targets, const struct chain *chain,
+                         const struct error *failure, struct error *err)
+{
+    if (failure->node == 0 && !chain_may_be_echo(failure)) {
+        error_copy(err, failure);
+    } else if (chain->count == 1) {
+        error_copy(&chain->hosts[0]->failure, failure);
+        targets->unreached += chain_may_be_echo(failure);
+        if (targets->unreached == MOST_UNREACHED && count_failed(targets) < targets->count &&
+            !is_any_done(targets))
+            error_set(err, failure->kind,
+                      "no data has reached any of the first hosts, so the others were not tried; "
+                      "%.60s: %.1000s",
+                      chain->hosts[0]->name, failure->message);
+    } else if (!has_failed_host(chain)) {
+        for (size_t i = chain->count / 2; i < chain->count; i++)
+            ((struct target *)chain->hosts[i])->group = targets->groups;
+        targets->groups++;
+    }
+}
+
+/* Deferred hosts are tried last. On a shared file system, they then find nothing to do. */
+static void regroup_deferred(struct targets *targets, size_t failures)
+{
+    bool has_any = false;
+    for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+        if (!target->host.is_deferred)
+            continue;
+        *target = (struct target){target->host, targets->groups, .was_deferred = true,
+                                  .failures_when_deferred = failures};
+        target->host.is_deferred = false;
+        has_any = true;
+    }
+    targets->groups += has_any;
+}
+
+/* Even a plain send must not write again what another host has put in a shared directory. */
+static void send_only_changes(struct transfer *transfer)
+{
+    struct job *job = &transfer->job;
+    if (!job_selects(job)) {
+        job->fd[JOB_FULL_LIST] = job->fd[JOB_FILE_LIST];
+        job->fd[JOB_FILE_LIST] = 0;
+    }
+    if (job->selecting.skips_unchanged)
+        return;
+    job->selecting.skips_unchanged = job->selecting.compares_contents = true;
+    transfer->request.skips_unchanged = transfer->request.compares_contents = true;
+    /* The manifest is complete, and would now get only some of the files. */
+    transfer->empties_manifest = false;
+    job_drop(job, JOB_MANIFEST);
+}
+
+/* Returns whether the group had any host left to try. */
+static bool attempt_group(struct transfer *transfer, struct targets *targets, size_t group,
+                          const struct session_options *options, struct report *report,
+                          struct error *err)
+{
+    struct chain chain = {xmalloc(targets->count * sizeof(struct chain_host *)), .may_defer = true};
+    const size_t failures = count_failed(targets);
+    struct report attempt;
+    struct error failure = {0};
+    for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+        if (target->group != group || !is_pending(target))
+            continue;
+        chain.hosts[chain.count++] = &target->host;
+        /* Defer a host again only after a new failure, which may be that of its other writer. */
+        chain.may_defer &= !target->was_deferred || failures > target->failures_when_deferred;
+        if (target->was_deferred && is_any_done(targets))
+            send_only_changes(transfer);
+        transfer->request.resumes |= target->has_tried;
+        target->has_tried = true;
+    }
+    if (chain.count == 0) {
+        free(chain.hosts);
+        return false;
+    }
+    transfer->job.resumes = transfer->request.resumes && !transfer->request.is_dry_run;
+    report_flush_warnings(report);
+    report_open(&attempt, json_text(report->root, "command"));
+    if (transfer_run_chain(transfer, &chain, options, &attempt, &failure) != 0)
+        take_failure(targets, &chain, &failure, err);
+    report_flush_warnings(&attempt);
+    keep_results(report, &attempt, &chain);
+    regroup_deferred(targets, failures);
+    report_close(&attempt);
+    free(chain.hosts);
+    return true;
+}
+
+static void report_failure(struct report *report, const struct chain_host *host)
+{
+    cJSON *entry = json_push_object(json_get(report->root, "failed_hosts"));
+    json_set_text(entry, "host", host->name);
+    json_set_text(entry, "kind", error_kind_name(host->failure.kind));
+    json_set_text(entry, "message", host->failure.message);
+}
+
+static void conclude(const struct targets *targets, struct report *report, struct error *err)
+{
+    const cJSON *failed = json_set(report->root, "failed_hosts", cJSON_CreateArray());
+    for (const struct target *target = targets->each; target < targets->each + targets->count;
+         target++) {
+        if (target->host.row != NULL)
+            cJSON_AddItemToArray(report->results, target->host.row);
+        else if (target->host.failure.kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED)
+            report_failure(report, &target->host);
+    }
+    const int count = cJSON_GetArraySize(failed);
+    if (count == 0 || err->kind != ERROR_NONE)
+        return;
+    error_set_on(err, SIDE_PEER, error_kind_named(json_text(failed->child, "kind")),
+                 "%d of %zu hosts failed%s", count, targets->count,
+                 (size_t)count < targets->count ? ", and the others have everything" : "");
+    const cJSON *each = failed->child;
+    for (int i = 0; i < count && i < FAILURES_IN_MESSAGE; i++, each = each->next)
+        error_append(err, "; %.60s: %.420s", json_text(each, "host"), json_text(each, "message"));
+    for (; each != NULL; each = each->next)
+        report_warn(report, "%s failed too: %s", json_text(each, "host"),
+                    json_text(each, "message"));
+}
+
+int many_hosts_run(struct transfer *transfer, const char *hosts,
+                   const struct session_options *options, struct report *report, struct error *err)
+{
+    struct targets targets = {.groups = 1};
+    transfer->job.in_chain = transfer->request.in_chain = true;
+    if (!transfer->resumable)
+        error_set(err, ERROR_USAGE,
+                  "a pipe cannot go to several hosts, since it could not be sent again if one "
+                  "failed; save it to a file first");
+    if (memory_is_gpu(options->memory[SIDE_LOCAL]) || memory_is_gpu(options->memory[SIDE_PEER]))
+        error_set(err, ERROR_USAGE,
+                  "data for several hosts is relayed through host memory; leave out --mem");
+    if (err->kind == ERROR_NONE && read_targets(&targets, hosts, options, err) == 0) {
+        for (size_t group = 0; group < targets.groups && err->kind == ERROR_NONE;)
+            group += !attempt_group(transfer, &targets, group, options, report, err);
+        conclude(&targets, report, err);
+    }
+    if (err->kind == ERROR_NONE)
+        checks_expected(report->results, &options->expected, err);
+    job_close(&transfer->job);
+    cJSON_Delete(targets.names);
+    free(targets.each);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}

@@ -1,0 +1,203 @@
+#include "src/transfer/transfer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "src/base/text.h"
+#include "src/cluster/encryption.h"
+#include "src/fs/file_list.h"
+#include "src/transfer/many_hosts.h"
+#include "src/transfer/transfer_run.h"
+#include "src/transfer/writer.h"
+
+static struct transfer begin(const struct transfer_options *options, const struct mode *mode)
+{
+    struct transfer transfer = {.job = job_new(mode, options->session.timeout),
+                                .request = {.name = options->name,
+                                            .offset = options->offset,
+                                            .has_offset = options->has_offset},
+                                .most_bytes_per_s = options->most_bytes_per_s,
+                                .shows_progress = options->shows_progress};
+    const enum encryption wish = encryption_wish(&options->session);
+    transfer.job.encrypts = wish == ENCRYPTION_REQUIRED;
+    transfer.request.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT;
+    transfer.job.syncs = !options->no_sync;
+    return transfer;
+}
+
+static const char *or_dash(const char *path)
+{
+    return path == NULL ? "-" : path;
+}
+
+/* Skipping unchanged files implies resuming, so that unchanged blocks are not sent either. */
+static void ask_for_files(struct transfer *transfer, const struct transfer_options *options,
+                          bool is_sync, struct report *report)
+{
+    const struct selecting *selecting = &options->selecting;
+    struct msg_transfer *request = &transfer->request;
+    request->skips_unchanged =
+        is_sync || selecting->skips_unchanged || selecting->compares_contents;
+    request->compares_contents = selecting->compares_contents;
+    request->deletes = selecting->deletes;
+    request->allows_empty_source = selecting->allows_empty_source;
+    request->keeps_owner = options->keeping.owner;
+    request->keeps_group = options->keeping.group;
+    request->exact_modes = options->keeping.exact_modes;
+    request->omits_directory_modes = options->keeping.omits_directory_modes;
+    request->omits_directory_times = options->keeping.omits_directory_times;
+    request->is_dry_run = selecting->is_dry_run;
+    request->lists_changes = selecting->lists_changes;
+    request->resumes = options->resume || request->skips_unchanged;
+    request->resumes_unasked = !options->resume;
+    request->no_clobber = options->no_clobber;
+    request->keeps_links = options->sources.keeps_hard_links;
+    request->tag = transfer->job.tag = options->tag;
+    /* Stripes that shared a limit would fall below it as soon as one had nothing left to send. */
+    if (options->stripes > 1 && options->most_bytes_per_s > 0)
+        report_warn(report, "--bwlimit uses one connection, so --pairs has no effect");
+    request->stripes = options->most_bytes_per_s > 0 ? 1
+                       : is_sync                     ? options->stripes
+                                                     : MAX(1, options->stripes);
+    if (request->sources != NULL || request->deletes)
+        request->excludes = options->sources.excludes;
+    offer_take_options(&transfer->job, request, is_sync);
+}
+
+enum {
+    LONG_SCAN_ENTRIES = 2000
+};
+
+struct scan_progress {
+    const struct session_options *session;
+    uint64_t entries;
+    struct error *err;
+};
+
+/* The login then overlaps the rest of the scan. A short scan that fails never disturbs the host. */
+static void log_in_if_long(void *context)
+{
+    struct scan_progress *progress = context;
+    const struct session_options *session = progress->session;
+    if (++progress->entries == LONG_SCAN_ENTRIES)
+        ssh_start(&session->early_login->ssh, &session->early_login->channel, &session->ssh,
+                  &session->address, false, progress->err);
+}
+
+static int push(const struct transfer_options *options, bool is_sync, struct report *report,
+                struct error *err)
+{
+    struct transfer transfer = begin(options, &mode_tag);
+    struct job *job = &transfer.job;
+    struct scan_result scanned = {0};
+    struct early_login login = {0};
+    struct session_options session = options->session;
+    struct scan_progress progress = {&session, 0, err};
+    const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
+    session.early_login = session.ssh.enabled && options->hosts == NULL ? &login : NULL;
+    ask_for_files(&transfer, options, is_sync, report);
+    job->no_file_checksum = options->no_file_checksum;
+    scan_sources(&options->sources, job, &scanned, report,
+                 session.early_login == NULL ? NULL : &heartbeat, err);
+    scan_check_readable(report, err);
+    const bool is_one_pipe = job->is_one_file && scanned.has_pipe;
+    if (options->stripes > 1 && is_one_pipe)
+        report_warn(report, "a pipe is read in order, so -P has no effect");
+    if (options->selecting.is_dry_run && scanned.has_pipe)
+        report_warn(report, "a dry run does not read a pipe, so its bytes are not counted");
+    job->stripes =
+        is_one_pipe ? 1 : file_list_choose_stripes(job, (uint32_t)transfer.request.stripes);
+    transfer.empties_manifest =
+        options->sources.manifest != NULL && !job_names_descriptor(options->sources.manifest);
+    transfer.resumable = !scanned.has_pipe;
+    transfer.request.stripes = job->stripes;
+    transfer.request.destination = options->destination;
+    offer_describe(&transfer.request, job, &scanned);
+    if (options->hosts != NULL)
+        many_hosts_run(&transfer, options->hosts, &options->session, report, err);
+    else
+        transfer_run(&transfer, &session, report, err);
+    ssh_drop_early(&login);
+    free(scanned.skipped);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int pull(const struct transfer_options *options, bool is_sync, struct report *report,
+                struct error *err)
+{
+    struct transfer transfer = begin(options, &mode_tag);
+    struct job *job = &transfer.job;
+    transfer.request.sources = is_sync ? options->remote_sources : options->name;
+    transfer.destination = options->destination;
+    transfer.resumable = true;
+    ask_for_files(&transfer, options, is_sync, report);
+    job->stripes = JOB_MAX_STRIPES;
+    if (!is_sync)
+        job_hold_target(job, options->directory, err);
+    return transfer_run(&transfer, &options->session, report, err);
+}
+
+int transfer_send(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    return push(options, false, report, err);
+}
+
+int transfer_sync(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    return (options->remote_sources != NULL ? pull : push)(options, true, report, err);
+}
+
+int transfer_stream(const struct transfer_options *options, struct report *report,
+                    struct error *err)
+{
+    struct transfer transfer = begin(options, &mode_stream);
+    job_stream(&transfer.job, err);
+    return transfer_run(&transfer, &options->session, report, err);
+}
+
+static int read_from_text(struct job *job, const char *text, struct error *err)
+{
+    snprintf(job->input_label, sizeof(job->input_label), "--data");
+    job->size = strlen(text);
+    if (job_hold_scratch(job, JOB_INPUT, err) != 0)
+        return -1;
+    if (writer_write_at(job->fd[JOB_INPUT], (const uint8_t *)text, job->size, 0, NULL) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write a scratch file: %m");
+    return 0;
+}
+
+int transfer_am(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    struct transfer transfer = begin(options, &mode_am);
+    struct job *job = &transfer.job;
+    if ((options->data != NULL ? read_from_text(job, options->data, err)
+                               : job_read_from(job, or_dash(options->input), err)) == 0)
+        job_write_to(job, "-", err);
+    job->role = ROLE_REQUEST;
+    job->by_line = options->by_line;
+    transfer.request.header = or_empty(options->header);
+    return transfer_run(&transfer, &options->session, report, err);
+}
+
+int transfer_put(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    struct transfer transfer = begin(options, &mode_put);
+    transfer.job.role = ROLE_READ;
+    job_read_from(&transfer.job, or_dash(options->input), err);
+    transfer.request.input = offer_describe_input(&transfer.job);
+    transfer.request.input.is_implicit = options->input == NULL;
+    transfer.request.has_input = true;
+    return transfer_run(&transfer, &options->session, report, err);
+}
+
+int transfer_get(const struct transfer_options *options, struct report *report, struct error *err)
+{
+    if (options->directory != NULL)
+        return pull(options, false, report, err);
+    struct transfer transfer = begin(options, &mode_get);
+    job_write_to(&transfer.job, or_dash(options->output), err);
+    transfer.job.size = options->has_length ? options->length : UNKNOWN_SIZE;
+    return transfer_run(&transfer, &options->session, report, err);
+}
