@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "src/base/json.h"
+#include "src/base/lines.h"
 #include "src/base/text.h"
 
 enum {
@@ -65,35 +66,20 @@ int excludes_add_path(char **rules, const char *path, struct error *err)
     return excludes_add(rules, pattern, false, err);
 }
 
-static int add_lines(char **rules, char *line, size_t length, struct error *err)
-{
-    if (strlen(line) != length)
-        return fail(err, ERROR_USAGE, "it is not UTF-8 text; it may be UTF-16, or compressed");
-    line += text_bom_length(line, length);
-    for (char *part = NULL; (part = strsep(&line, "\r\n")) != NULL;) {
-        part = text_trim(part);
-        if (part[0] != '#' && part[0] != ';' && excludes_add(rules, part, false, err) != 0)
-            return -1;
-    }
-    return 0;
-}
-
 int excludes_add_file(char **rules, const char *path, struct error *err)
 {
-    FILE *file = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "re");
-    char *text = xmalloc(MAX_RULES_SIZE + 1);
-    const size_t length = file == NULL ? 0 : fread(text, 1, MAX_RULES_SIZE, file);
-    text[length] = '\0';
-    if (file == NULL || ferror(file))
-        error_set(err, ERROR_USAGE, "cannot read %s: %m", path);
-    else if (length == MAX_RULES_SIZE)
-        error_set(err, ERROR_USAGE, "%s is over the limit of 1 MiB", path);
-    else if (add_lines(rules, text, length, err) != 0)
-        error_append(err, " (in %s)", path);
-    if (file != NULL)
-        fclose(file);
-    free(text);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    struct lines lines;
+    int result =
+        lines_open(&lines, strcmp(path, "-") == 0 ? "/dev/stdin" : path, MAX_RULES_SIZE, err);
+    for (char *line = NULL; result == 0 && (line = lines_next(&lines)) != NULL;) {
+        line = text_trim(line);
+        if (line[0] != '#' && line[0] != ';')
+            result = excludes_add(rules, line, false, err);
+        if (result != 0)
+            error_append(err, " (%s, line %zu)", path, lines.number);
+    }
+    lines_close(&lines);
+    return result;
 }
 
 static struct exclude_rule parse_rule(char *line)
