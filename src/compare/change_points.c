@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "src/base/json.h"
-#include "src/compare/student.h"
 #include "src/report/figure.h"
 
 /* A single value further than this many deviations from its neighbours is pulled in to there. */
@@ -34,7 +33,7 @@ static double noise_of(const double *values, size_t count)
     double sum = 0;
     for (size_t i = 0; i < steps; i++)
         squares[i] = pow(values[i + 1] - values[i], 2);
-    figure_sort(squares, steps);
+    stats_sort(squares, steps);
     for (size_t i = 0; i < kept; i++)
         sum += squares[i];
     free(squares);

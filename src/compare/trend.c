@@ -7,7 +7,6 @@
 #include "src/compare/change_points.h"
 #include "src/compare/conclusion.h"
 #include "src/compare/overall.h"
-#include "src/compare/student.h"
 #include "src/compare/verdict_rows.h"
 
 #define LIKELY_STEP_CHANCE 0.01

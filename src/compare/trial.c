@@ -7,7 +7,6 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
-#include "src/compare/student.h"
 
 #define BOUND_FAILURE_RATE 0.05
 
@@ -126,7 +125,7 @@ static struct gain estimate(const struct row_match *rows, size_t count, size_t r
     double squares = PRIOR_ROUNDS * prior;
     for (size_t round = 0; round < rounds; round++)
         gains[round] = gain_in_round(rows, count, round);
-    figure_sort(gains, rounds);
+    stats_sort(gains, rounds);
     for (size_t i = 0; i < rounds; i++) {
         gain.mean += i >= trimmed && i < trimmed + kept ? gains[i] / (double)kept : 0;
         gains[i] = gains[MIN(MAX(i, trimmed), trimmed + kept - 1)];

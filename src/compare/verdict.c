@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 #include "src/base/json.h"
-#include "src/compare/student.h"
 
 /* The probability that a row passes although it is worse by the threshold. */
 #define FALSE_NEGATIVE_RATE 0.025

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "src/base/statistics.h"
 #include "src/report/verdict_names.h"
 
 /* The probability that a comparison reports any unchanged row as regressed. */
@@ -51,12 +52,7 @@ double verdict_median(const struct series *series);
 struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
                                const struct criteria *criteria);
 
-/* A difference between two logarithms, new minus base, and its standard error. */
-struct difference {
-    double value, error, freedom;
-};
-
-/* Sets the verdict, the change and the interval. */
+/* Sets the verdict, the change and the interval from a difference between logarithms. */
 void verdict_judge_difference(struct judgement *judgement, struct difference difference,
                               bool more_is_better, const struct criteria *criteria);
 

@@ -1,11 +1,10 @@
-/* The t distribution against its tables, and seeded simulations of whole comparisons. */
+/* Seeded simulations of whole comparisons. */
 #include "src/compare/verdict.h"
 
 #include <math.h>
 #include <stdint.h>
 
 #include "lib/compiler.h"
-#include "src/compare/student.h"
 #include "tests/unit/check.h"
 #include "tests/unit/random.h"
 
@@ -99,26 +98,9 @@ static bool comparison_fails(const struct scenario *scenario, size_t slower_row,
     }
 }
 
-static void check_student(void)
-{
-    static const struct {
-        double tail, freedom, t;
-    } table[] = {
-        {0.025, 1, 12.706},  {0.0005, 1, 636.62}, {0.025, 2, 4.3027}, {0.0005, 4, 8.6103},
-        {0.0005, 8, 5.0413}, {0.05, 30, 1.6973},  {0.25, 10, 0.6998}, {0.025, 1e7, 1.9600},
-    };
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        CHECK(fabs(student_critical(table[i].tail, table[i].freedom) / table[i].t - 1) < 1e-4);
-        CHECK(fabs(student_tail(table[i].t, table[i].freedom) / table[i].tail - 1) < 1e-3);
-    }
-    CHECK(student_tail(0, 3) == 0.5 && fabs(student_tail(-1, 1) - 0.75) < 1e-9);
-    CHECK(fabs(student_critical(1e-10, 1) * M_PI * 1e-10 - 1) < 1e-6);
-}
-
 int main(void)
 {
     bool all_hold = true;
-    check_student();
     for (const struct scenario *scenario = scenarios; scenario < scenarios + COUNT_OF(scenarios);
          scenario++) {
         const size_t trials = scenario->repeats[BASE] == 0 ? TRIALS / 8 : TRIALS;
