@@ -155,9 +155,10 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
                    : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
                           line_number(scan, start), invalid.message);
     }
-    const struct saved_report saved = {report, scan->source, ++scan->reports};
+    struct saved_report saved = {report, scan->source, ++scan->reports};
+    saved_report_reload(&saved);
     if (archive->keeps != NULL && !archive->keeps(archive->context, &saved)) {
-        cJSON_Delete(report);
+        saved_report_close(&saved);
         scan->values = scan->bytes = 0;
         return 0;
     }
@@ -314,10 +315,22 @@ bool archive_is_comparison(const struct saved_report *saved)
            json_is(saved->report, "command", "tune");
 }
 
+void saved_report_reload(struct saved_report *saved)
+{
+    report_data_close(&saved->data);
+    report_data_from_json(&saved->data, saved->report);
+}
+
+void saved_report_close(struct saved_report *saved)
+{
+    cJSON_Delete(saved->report);
+    report_data_close(&saved->data);
+}
+
 void archive_truncate(struct archive *archive, size_t count)
 {
     while (archive->count > count)
-        cJSON_Delete(archive->reports[--archive->count].report);
+        saved_report_close(&archive->reports[--archive->count]);
 }
 
 void archive_close(struct archive *archive)

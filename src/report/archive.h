@@ -3,7 +3,7 @@
 #define SRC_REPORT_ARCHIVE_H
 
 #include "lib/error.h"
-#include "src/base/json.h"
+#include "src/report/report_fields.h"
 
 /* The limits for one file. They start anew after each report that is not kept. */
 enum {
@@ -17,7 +17,15 @@ struct saved_report {
     cJSON *report;
     const char *source; /* the file's name; NULL for the report of this run */
     size_t number;      /* from 1, if the file holds several; else 0 */
+    struct report_data data;
 };
+
+/* Until all callers initialise a saved report by name. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
+/* Reads `data` anew from `report`, which the caller has made or changed. */
+void saved_report_reload(struct saved_report *saved);
+void saved_report_close(struct saved_report *saved);
 
 struct archive {
     struct saved_report *reports;

@@ -38,7 +38,9 @@ int format_parse(const char *name, const struct format **format, struct error *e
 void format_print_own(const struct format *format, cJSON *report, FILE *out)
 {
     struct saved_report saved = {.report = report};
+    report_data_from_json(&saved.data, report);
     format->print(&(const struct archive){.reports = &saved, .count = 1}, out);
+    report_data_close(&saved.data);
 }
 
 int format_save_own(const struct format *format, cJSON *report, const char *path, struct error *err)

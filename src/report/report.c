@@ -20,6 +20,8 @@ void report_open(struct report *report, const char *command)
     strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
 
     *report = (struct report){.root = cJSON_CreateObject()};
+    RECORD_SET(&report->data, command, command);
+    RECORD_SET(&report->data, started_at, stamp);
     json_set_count(report->root, "schema", REPORT_SCHEMA);
     json_set_text(report->root, "command", command);
     json_set_flag(report->root, "ok", false);
@@ -52,8 +54,27 @@ void report_set_label(cJSON *root, const char *label)
     json_set_text(root, "label", label == NULL || label[0] == '\0' ? NULL : label);
 }
 
+void report_sync(struct report *report)
+{
+    const struct record_type *type = report_data_type();
+    const bool *has = (const bool *)&report->data.has;
+    const bool *is_null = (const bool *)&report->data.is_null;
+    report->data.has.results |= report->data.results.count > 0;
+    report->data.has.hosts |= report->data.hosts.count > 0;
+    cJSON *typed = report_data_to_json(&report->data);
+    for (size_t i = 0; i < type->count; i++) {
+        const char *key = type->fields[i].key;
+        if (has[i] || is_null[i])
+            json_set(report->root, key, cJSON_DetachItemFromObjectCaseSensitive(typed, key));
+    }
+    cJSON_Delete(typed);
+    report->hosts = json_get(report->root, "hosts");
+    report->results = json_get(report->root, "results");
+}
+
 void report_close(struct report *report)
 {
+    report_data_close(&report->data);
     cJSON_Delete(report->root);
     *report = (struct report){0};
 }
@@ -85,6 +106,7 @@ void report_flush_warnings(struct report *report)
 void report_conclude(struct report *report, const struct error *outcome)
 {
     const bool ok = outcome->kind == ERROR_NONE;
+    report_sync(report);
     json_set_flag(report->root, "ok", ok);
     if (ok)
         return;

@@ -3,7 +3,7 @@
 #define SRC_REPORT_REPORT_H
 
 #include "lib/error.h"
-#include "src/base/json.h"
+#include "src/report/report_fields.h"
 
 /* The start of each warning that repeats a line of UCX's log. */
 #define REPORT_UCX_LOG "UCX on "
@@ -13,6 +13,7 @@ enum {
 };
 
 struct report {
+    struct report_data data;
     cJSON *root;
     cJSON *warnings, *hosts, *results; /* arrays in `root` */
     int warnings_shown;
@@ -26,6 +27,9 @@ void report_name_client(struct report *report, const char *address);
 
 /* An empty label, as from a variable that is not set, is none. */
 void report_set_label(cJSON *root, const char *label);
+
+/* Writes the members of `data` that have a value over those of `root`. report_conclude() does. */
+void report_sync(struct report *report);
 
 void report_close(struct report *report);
 
