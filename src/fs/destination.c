@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "src/base/fd.h"
-#include "src/fs/attributes.h"
 #include "src/fs/file_list.h"
+#include "src/fs/file_system.h"
 
 static int open_as_name(struct job *job, const char *path, struct error *err)
 {

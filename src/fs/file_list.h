@@ -1,5 +1,5 @@
 /*
- * The list of files that `send` transfers. It is sent before any content. Both ends then read it in
+ * The list of files of a transfer. It is sent before any content. Both ends then read it in
  * the same order, so the contents of the files need no separators.
  *
  * A directory comes before its entries. Each entry has a depth and a single name, never a path, so
@@ -8,12 +8,14 @@
 #ifndef SRC_FS_FILE_LIST_H
 #define SRC_FS_FILE_LIST_H
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/types.h>
 #include <time.h>
 
 #include "lib/clock.h"
 #include "src/fs/job.h"
+#include "src/fs/walk.h"
 
 enum {
     FILE_LIST_MAX_DEPTH = 400,
@@ -34,7 +36,7 @@ enum entry_kind {
     ENTRY_PIPE,      /* is stored as a file; its size is unknown, so it must come last */
     ENTRY_HARD_LINK, /* to the earlier file of the same link group */
     ENTRY_DELETION,  /* only in a list that the receiver has made; see selection.h */
-    /* The rest are notes about the list, which a cursor passes over; see list_notes.h. */
+    /* The rest are notes about the list, which a cursor passes over; see below. */
     NOTE_USER,
     NOTE_GROUP,
     NOTE_TOP,
@@ -160,5 +162,77 @@ bool cursor_is_split(const struct cursor *cursor);
 /* Advances to the next file in which `stripe` has a share. Returns the same as cursor_next(). */
 int cursor_next_extent(struct cursor *cursor, size_t stripe, struct extent *extent,
                        struct error *err);
+
+/*
+ * The notes in a sender's file list. They name its users and groups, describe the source that
+ * stands for its contents, and give the sender's clock. A note on an id has that id as its size.
+ * The size of NOTE_TOP is 0 if a source that stands for its contents has no files.
+ */
+
+/* The ids that a list has a note on. It starts zeroed. */
+struct noted_ids {
+    struct noted_id *each; /* in order */
+    size_t count;
+};
+
+/* Whether the group has other rights than everybody else. */
+static inline bool list_notes_group_matters(mode_t mode)
+{
+    return (mode >> 3 & S_IRWXO) != (mode & S_IRWXO);
+}
+
+/*
+ * Gives the entry the owner and the group in `status`, if the job keeps them or the group has
+ * rights of its own. Each gets a note before its first use. Returns the number of bytes added.
+ */
+size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct job *job,
+                              const struct stat *status, struct entry *entry);
+void list_notes_close(const struct noted_ids *noted);
+
+/* Adds the time to the end of the list. Call it just before sending the list. */
+int list_notes_add_clock(int fd, struct error *err);
+
+/*
+ * Call it as soon as the list has arrived. It changes the ids in the list to those of this host,
+ * and gives the job its `top`, `has_empty_source` and `clock_lead_ns`.
+ */
+int list_notes_take(struct job *job, int fd, struct error *err);
+
+/* Returns the name of a group of this host, or "". The next call overwrites it. */
+const char *list_notes_group_name(gid_t gid);
+
+/* Returns this host's id for the group that has that id and name on another, or NO_ID. */
+uint32_t list_notes_local_group(uint32_t gid, const char *name);
+
+/* The open directories from a root down to a cursor's entry. No symlink is followed below it. */
+
+struct parent_dirs {
+    int root; /* AT_FDCWD stands for the sender's own paths */
+    /* If set, this is called to get a level's directory when the name there is not a directory. */
+    int (*redirect)(struct parent_dirs *dirs, size_t level);
+    /* The remaining fields are private. */
+    const struct cursor *cursor;
+    struct dirfd_stack stack;
+    uint64_t serial[FILE_LIST_MAX_DEPTH + 1];
+};
+
+/* The directories of a sender's sources. */
+static inline struct parent_dirs parent_dirs_of_sources(const struct job *job)
+{
+    return (struct parent_dirs){.root = job->fd[JOB_SOURCE] != 0 ? job->fd[JOB_SOURCE] : AT_FDCWD};
+}
+
+/*
+ * Returns the directory that holds the entries of `depth` on the path to the cursor's entry, or -1
+ * with errno. The stack owns the descriptor, which is valid until the next call.
+ */
+int parent_dirs_directory(struct parent_dirs *dirs, const struct cursor *cursor, size_t depth);
+
+/* The same for the directory that holds the entry itself. */
+int parent_dirs_parent(struct parent_dirs *dirs, const struct cursor *cursor);
+
+/* Opens the entry, or returns -1 with errno. */
+int parent_dirs_open(struct parent_dirs *dirs, const struct cursor *cursor, int flags, mode_t mode);
+void parent_dirs_close(struct parent_dirs *dirs);
 
 #endif

@@ -1,10 +1,11 @@
 /*
  * Compares a file list with the target. Finds the action for each entry, or the reason why it
- * cannot be put in place.
+ * cannot be put in place, and lays the partial directory out for that plan.
  */
 #ifndef SRC_FS_MERGE_PLAN_H
 #define SRC_FS_MERGE_PLAN_H
 
+#include "src/fs/job.h"
 #include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
 
@@ -62,5 +63,15 @@ int merge_plan_refuse_clobber(const struct merge_plan *plan, struct error *err);
  * With this hash, --no-clobber recognises a file that its own unfinished merge has already added.
  */
 uint64_t merge_plan_signature(const struct entry *entry);
+
+/*
+ * Gets the partial directory ready for the contents of the files.
+ * Refuses entries that could not be put in place. Removes what an earlier attempt left and this one
+ * cannot use. Creates the directories and symlinks.
+ */
+int layout_prepare(const struct job *job, struct error *err);
+
+/* For a dry run: it refuses the same, and changes nothing. */
+int layout_check(const struct job *job, struct error *err);
 
 #endif

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "src/fs/acl.h"
+#include "src/fs/file_system.h"
 
 #define SPECIAL_BITS ((mode_t)(S_ISUID | S_ISGID | S_ISVTX))
 #define OWN_BITS (SPECIAL_BITS | S_IRWXU)

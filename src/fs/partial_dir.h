@@ -8,8 +8,16 @@
 #ifndef SRC_FS_PARTIAL_DIR_H
 #define SRC_FS_PARTIAL_DIR_H
 
-#include "src/fs/cleanup_process.h"
+#include <stddef.h>
+#include <sys/types.h>
+
 #include "src/fs/job.h"
+
+/* The process that guards the directory. A zeroed struct means that there is none. */
+struct cleanup_process {
+    pid_t pid;
+    int pipe; /* which closes when this process ends */
+};
 
 enum {
     PARTIAL_NAME_SIZE = 64
@@ -52,5 +60,19 @@ enum partial_fate {
  * whatever `fate` says. Returns whether it was kept and is not empty.
  */
 bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum partial_fate fate);
+
+/*
+ * The merge lock lets only one tree at a time be put in place in a directory, across all nodes. It is
+ * a lease; see lease.h. It also excludes this user's merges into the directories below that one.
+ */
+
+/* Waits for the lock. Returns its descriptor, for lease_is_kept(), or -1. */
+int merge_lock_take(const struct job *job, struct error *err);
+
+/* The holder calls it for each directory that it will change, to let a merge there finish. */
+int merge_lock_await_below(const struct job *job, int directory, struct error *err);
+
+/* Any process of the job may call it. It does nothing unless the job has the lock. */
+void merge_lock_release(const struct job *job);
 
 #endif

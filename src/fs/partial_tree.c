@@ -8,7 +8,7 @@
 
 #include "src/base/fd.h"
 #include "src/base/text.h"
-#include "src/fs/attributes.h"
+#include "src/fs/file_system.h"
 #include "src/fs/walk.h"
 
 /*

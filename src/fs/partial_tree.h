@@ -8,8 +8,8 @@
 #define SRC_FS_PARTIAL_TREE_H
 
 #include "src/fs/checksum.h"
+#include "src/fs/file_list.h"
 #include "src/fs/lease.h"
-#include "src/fs/parent_dirs.h"
 
 /* This record exists from the first rename of a merge until the merge is finished or undone. */
 #define PARTIAL_MERGING PARTIAL_RECORD_PREFIX "merging"

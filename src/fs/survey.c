@@ -12,8 +12,8 @@
 #include "src/base/json.h"
 #include "src/base/thread_pool.h"
 #include "src/fs/checksum.h"
+#include "src/fs/file_list.h"
 #include "src/fs/metadata.h"
-#include "src/fs/parent_dirs.h"
 
 /* It allows for times in whole seconds, and for a file server whose clock is a little behind. */
 #define CLOCK_MARGIN_NS (2 * NS_PER_S)

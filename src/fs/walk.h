@@ -1,12 +1,43 @@
-/* Visits everything under a directory, parents first, and follows no symlink. */
+/* Opens and walks trees of directories without following a symlink. */
 #ifndef SRC_FS_WALK_H
 #define SRC_FS_WALK_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
 
 #include "lib/error.h"
+
+/*
+ * The open directories from a root down to some depth. Only the deepest few stay open, so a deep
+ * tree needs no more descriptors than a shallow one. The others are opened again when needed.
+ */
+
+enum {
+    DIRFD_STACK_OPEN = 16
+};
+
+/* A zeroed stack is empty. The levels from `first` up to `count` are open. */
+struct dirfd_stack {
+    size_t first, count;
+    int fd[DIRFD_STACK_OPEN];
+};
+
+/* Opens the directory of `level` inside `parent`, or returns -1 with errno. */
+typedef int dirfd_opener(int parent, size_t level, void *context);
+
+/*
+ * Returns the directory that lies `depth` levels below `root`, or -1 with errno. The stack owns the
+ * descriptor, which is valid until the next call.
+ */
+int dirfd_stack_get(struct dirfd_stack *stack, int root, size_t depth, dirfd_opener *open_level,
+                    void *context);
+
+/* Closes every level from `count` on. */
+void dirfd_stack_truncate(struct dirfd_stack *stack, size_t count);
+
+/* Visits everything under a directory, parents first, and follows no symlink. */
 
 struct visit {
     int parent;
@@ -43,5 +74,21 @@ struct directory_names {
 
 /* Returns -1 with errno. `names` starts zeroed, and the caller frees its text in either case. */
 int walk_read_names(int parent, const char *name, struct directory_names *names);
+
+/* Opens paths from a client, which must stay under one directory. Symlinks are never followed. */
+
+/*
+ * Opens, with O_PATH, the directory that holds the last component of `path`, and copies that
+ * component to `name`. `name` is "" if the path is empty or ends in a slash. Returns -1 on failure.
+ */
+int safe_path_open_parent(int root, const char *path, char name[static NAME_MAX + 1],
+                          struct error *err);
+
+/* Opens the regular file `name` in `parent`. `path` is for messages. */
+int safe_path_open_file(int parent, const char *name, int flags, const char *path,
+                        struct error *err);
+
+/* Returns 1 if `name` is a regular file and 0 if it does not exist. Fails for anything else. */
+int safe_path_check_file(int parent, const char *name, const char *path, struct error *err);
 
 #endif
