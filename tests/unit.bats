@@ -9,6 +9,10 @@ load helpers
     "$BUILD/tests/unit/units"
 }
 
+@test "unit: statistics" {
+    "$BUILD/tests/unit/statistics"
+}
+
 @test "unit: control frames" {
     "$BUILD/tests/unit/framing"
 }

@@ -6,7 +6,6 @@
 #define LIB_COLL_ALGORITHMS_H
 
 #include "lib/coll/coll.h"
-#include "lib/coll/reduce.h"
 #include "lib/coll/team.h"
 
 /*
@@ -19,6 +18,12 @@
 enum {
     RING_FEW_RANKS = 3
 };
+
+/* Combines `from` into `into`. Both are aligned for the type, and they do not overlap. */
+typedef void reducer(void *restrict into, const void *restrict from, size_t bytes);
+
+/* NULL for the 16-bit types. */
+reducer *reduce_find(enum coll_type type, enum coll_reduce reduce);
 
 int algorithm_barrier(struct team *team);
 

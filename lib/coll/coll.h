@@ -58,7 +58,7 @@ struct coll_origin {
     size_t first;  /* element of that input */
 };
 
-/* Describes one operation to the rest of the program. Each operation has its own source file. */
+/* Describes one operation to the rest of the program. */
 struct collective {
     const char *name;
     const char *alias; /* or NULL */
@@ -73,12 +73,7 @@ struct collective {
     int (*run)(struct team *team, const struct coll_call *call); /* in the built-in engine */
 };
 
-extern const struct collective collective_all_reduce, collective_broadcast, collective_all_gather,
-    collective_reduce_scatter, collective_all_to_all;
 extern const struct collective *const collectives[COLL_OPS];
-
-/* The share of the data that crosses each link once: (ranks - 1) / ranks. */
-double coll_others_share(uint32_t ranks);
 
 /* Rounds `bytes` down to whole elements for every rank, or up if that would leave none. */
 uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, uint64_t bytes);

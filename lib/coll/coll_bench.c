@@ -1,10 +1,196 @@
 #include "lib/coll/coll_bench.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "lib/coll/algorithms.h"
-#include "lib/coll/values.h"
+
+/*
+ * The inputs of a collective, and its expected result. The inputs are small integers. Every type
+ * holds them and all partial results exactly, in whatever order they are combined.
+ */
+struct values {
+    const struct coll_call *call; /* on the two buffers */
+    struct buffer *in, *out;
+    uint32_t rank, ranks;
+    uint64_t seed;
+};
+
+enum {
+    PERIOD = 1021, /* a prime, so that a block in the wrong place differs */
+    PERIODS_IN_PIECE = 16,
+    SMALL = 100,
+    NO_RESULT = 0x5b,
+};
+
+/* A run of elements that repeats with the period, long enough to copy and compare in bulk. */
+struct piece {
+    size_t element;
+    uint8_t bytes[(size_t)PERIOD * PERIODS_IN_PIECE * sizeof(int64_t)];
+};
+
+static uint64_t hash_of(uint64_t seed, uint64_t rank, uint64_t phase)
+{
+    uint64_t bits = (seed << 24) + (rank << 12) + phase + 1;
+    for (int round = 0; round < 3; round++)
+        bits = (bits ^ bits >> 29) * UINT64_C(0x9e3779b97f4a7c15);
+    return bits >> 32;
+}
+
+/* The limit up to which the type holds every integer exactly. */
+static int64_t exact_range(enum coll_type type)
+{
+    if (type == COLL_BFLOAT16)
+        return 256;
+    return type == COLL_FLOAT16 ? 2048 : 1 << 24;
+}
+
+static int64_t input(const struct values *values, uint32_t rank, size_t phase)
+{
+    const int64_t range = exact_range(values->call->type);
+    const int64_t ranks = values->ranks;
+    const int64_t bits = (int64_t)hash_of(values->seed, rank, phase);
+    /* This differs by element, so that each rank gives the special value for some elements. */
+    const int64_t turn = (rank + (int64_t)phase) % ranks;
+    if (!collectives[values->call->op]->reduces)
+        return bits % (2 * range) - range;
+    switch (values->call->reduce) {
+    case COLL_SUM:
+        /*
+         * If the sum over all ranks would not be exact in the type, only some ranks contribute to
+         * each element.
+         */
+        return turn >= range ? 0 : (1 + bits % MAX(1, range / ranks)) * (phase % 2 == 0 ? 1 : -1);
+    case COLL_PROD:
+        return (turn < 3 ? 2 + turn : 1) * (bits % 2 == 0 ? 1 : -1);
+    default:
+        if (turn != 0)
+            return bits % (2 * (int64_t)SMALL) - SMALL;
+        return (SMALL + 1 + bits % SMALL) * (values->call->reduce == COLL_MAX ? 1 : -1);
+    }
+}
+
+static int64_t result(const struct values *values, size_t phase)
+{
+    int64_t all = input(values, 0, phase);
+    for (uint32_t rank = 1; rank < values->ranks; rank++) {
+        const int64_t one = input(values, rank, phase);
+        if (values->call->reduce == COLL_SUM)
+            all += one;
+        else if (values->call->reduce == COLL_PROD)
+            all *= one;
+        else if ((one > all) == (values->call->reduce == COLL_MAX))
+            all = one;
+    }
+    return all;
+}
+
+static void encode(uint8_t *to, int64_t value, enum coll_type type)
+{
+    const float as_float = (float)value;
+    const double as_double = (double)value;
+    const int32_t word = (int32_t)value;
+    uint32_t bits = 0;
+    memcpy(&bits, &as_float, sizeof(bits));
+    /* The exponent bias of a float16 is 112 less than that of a float32. */
+    const uint16_t half = (uint16_t)(value == 0 ? 0
+                                                : (bits >> 16 & 0x8000) |
+                                                      (((bits & 0x7fffffff) >> 13) - (112 << 10)));
+    const uint16_t bfloat = (uint16_t)(bits >> 16);
+    const void *const forms[COLL_TYPES] = {&as_float, &as_double, &word, &value, &half, &bfloat};
+    memcpy(to, forms[type], coll_type_size(type));
+}
+
+/*
+ * Covers `count` elements from `first`. They are the input of `rank` or, if there is no such rank,
+ * the expected result.
+ */
+static void make_piece(struct piece *piece, const struct values *values, uint32_t rank,
+                       size_t first, size_t count)
+{
+    const size_t element = piece->element = coll_type_size(values->call->type);
+    for (size_t i = 0; i < MIN(count, PERIOD); i++) {
+        const size_t phase = (first + i) % PERIOD;
+        encode(piece->bytes + i * element,
+               rank < values->ranks ? input(values, rank, phase) : result(values, phase),
+               values->call->type);
+    }
+    for (size_t i = 1; i < PERIODS_IN_PIECE && i * PERIOD < count; i++)
+        memcpy(piece->bytes + i * PERIOD * element, piece->bytes, PERIOD * element);
+}
+
+static int fill(struct buffer *buffer, const struct piece *piece, size_t count, struct error *err)
+{
+    const size_t stride = (size_t)PERIOD * PERIODS_IN_PIECE;
+    for (size_t at = 0; at < count; at += stride) {
+        worker_note_progress(buffer->worker);
+        if (memory_copy(buffer->memory, buffer->data + at * piece->element, piece->bytes,
+                        MIN(stride, count - at) * piece->element, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Writes this rank's input, and fills its output with a value that cannot be a result. */
+static int values_load(const struct values *values, struct error *err)
+{
+    const struct coll_call *call = values->call;
+    const size_t share = call->count / values->ranks;
+    const struct collective *op = collectives[call->op];
+    struct piece piece = {.element = coll_type_size(call->type)};
+    memset(piece.bytes, NO_RESULT, sizeof(piece.bytes));
+    if (fill(values->out, &piece, op->out_is_share ? share : call->count, err) != 0)
+        return -1;
+    if (op->has_root && values->rank != call->root)
+        return 0;
+    const size_t count = op->in_is_share ? share : call->count;
+    make_piece(&piece, values, values->rank, 0, count);
+    return fill(op->has_root ? values->out : values->in, &piece, count, err);
+}
+
+static int compare(const struct values *values, const struct piece *piece, size_t first,
+                   size_t count, struct error *err)
+{
+    const size_t stride = (size_t)PERIOD * PERIODS_IN_PIECE;
+    const struct buffer *out = values->out;
+    uint8_t found[sizeof(piece->bytes)];
+    for (size_t at = 0; at < count; at += stride) {
+        const size_t length = MIN(stride, count - at) * piece->element;
+        size_t byte = 0;
+        worker_note_progress(out->worker);
+        if (memory_copy(out->memory, found, out->data + (first + at) * piece->element, length,
+                        err) != 0)
+            return -1;
+        if (memcmp(found, piece->bytes, length) == 0)
+            continue;
+        while (byte + 1 < length && found[byte] == piece->bytes[byte])
+            byte++;
+        return fail(
+            err, ERROR_INTEGRITY,
+            "the result of %s is wrong at element %zu, where a byte is 0x%02x and not 0x%02x",
+            collectives[values->call->op]->name, first + at + byte / piece->element, found[byte],
+            piece->bytes[byte]);
+    }
+    return 0;
+}
+
+/* Fails with ERROR_INTEGRITY unless this rank's output is right. */
+static int values_check(const struct values *values, struct error *err)
+{
+    const struct coll_call *call = values->call;
+    const struct collective *op = collectives[call->op];
+    const size_t count =
+        op->gathers || op->out_is_share ? call->count / values->ranks : call->count;
+    struct piece piece;
+    for (uint32_t block = 0; block < (op->gathers ? values->ranks : 1); block++) {
+        const struct coll_origin origin = op->origin(call, values->rank, values->ranks, block);
+        make_piece(&piece, values, origin.rank, origin.first, count);
+        if (compare(values, &piece, block * count, count, err) != 0)
+            return -1;
+    }
+    return 0;
+}
 
 _Static_assert(COLL_BENCH_MAX_BATCH * sizeof(int64_t) <= TEAM_LEAST_WORK,
                "a batch's times can be reduced");
@@ -116,7 +302,7 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err)
     coll->wall = clock_ns() - began;
     /* A rank that is still being timed must not be slowed by receiving the others' times. */
     if (algorithm_barrier(&coll->team) == 0)
-        collective_all_reduce.run(&coll->team, &longest);
+        collectives[COLL_ALL_REDUCE]->run(&coll->team, &longest);
     return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);
 }
 

@@ -3,7 +3,9 @@
 #define LIB_COLL_COLL_BENCH_H
 
 #include "lib/clock.h"
+#include "lib/coll/coll.h"
 #include "lib/coll/engine.h"
+#include "lib/ucx/buffer.h"
 
 enum {
     COLL_BENCH_MAX_BATCH = 65536

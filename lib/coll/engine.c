@@ -39,3 +39,16 @@ int engine_wait_step(struct engine_wait *wait, struct team *team, const struct c
         worker_note_progress(worker);
     return worker_idle(worker, false) != 0 ? -1 : 1;
 }
+
+/* The built-in engine, which runs the algorithm that each operation chooses. */
+
+static int run_built_in(struct engine_use *use, const struct coll_call *call, uint32_t times,
+                        struct error *err)
+{
+    for (uint32_t i = 0; i < times; i++)
+        if (unlikely(collectives[call->op]->run(use->team, call) != 0))
+            return worker_check(&use->team->worker, collectives[call->op]->name, err);
+    return 0;
+}
+
+const struct engine engine_ucx = {.name = "ucx", .on_host = true, .run = run_built_in};

@@ -1,4 +1,5 @@
-#include "lib/coll/reduce.h"
+/* Element-wise reduction in host memory. It is compiled with the vectoriser on. */
+#include "lib/coll/algorithms.h"
 
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 #define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))

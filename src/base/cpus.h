@@ -1,10 +1,13 @@
-/* CPU lists such as "0-3,8". */
+/* Which CPUs a process runs on, and threads that share work among them. */
 #ifndef SRC_BASE_CPUS_H
 #define SRC_BASE_CPUS_H
 
 #include <sched.h>
+#include <stddef.h>
 
 #include "lib/error.h"
+
+/* CPU lists such as "0-3,8". */
 
 enum {
     CPUS_TEXT_SIZE = 4096
@@ -35,5 +38,22 @@ bool cpus_pick(const char *list, size_t from, size_t skipped, size_t count, size
 
 /* Moves this process off `cpu` if it may run elsewhere, and leaves its affinity as it was. */
 void cpus_leave(size_t cpu);
+
+/* Threads that share the items of one batch after another with the thread that owns them. */
+
+struct thread_pool;
+
+/* How many threads work on a batch: one for each CPU that this process may use, up to 16. */
+size_t thread_pool_width(void);
+
+/*
+ * Calls `work` for each index below `count`, and returns when all are done. The pool is NULL at
+ * first. If no thread can be started, the caller does all the work.
+ */
+void thread_pool_run(struct thread_pool **pool_pointer, size_t count,
+                     void (*work)(void *context, size_t index), void *context);
+
+/* `pool` may be NULL. */
+void thread_pool_close(struct thread_pool *pool);
 
 #endif

@@ -52,4 +52,13 @@ void text_to_hex(char *hex, const void *bytes, size_t length);
 /* Returns false unless `hex` encodes exactly `length` bytes. */
 bool text_from_hex(void *bytes, size_t length, const char *hex);
 
+/*
+ * Overwrites with '*' each key in `text`, which is `command` itself or something that it printed. A
+ * key is what either assigns to UCXTOOL_KEY, the value of that variable here, or any word in the
+ * form that `ucxtool key` prints.
+ */
+void secrets_hide(char *text, const char *command);
+
+bool secrets_are_in(const char *command);
+
 #endif

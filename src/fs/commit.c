@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/fs/file_system.h"
 #include "src/fs/merge_plan.h"
 #include "src/fs/partial_dir.h"

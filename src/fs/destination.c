@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/fs/file_list.h"
 #include "src/fs/file_system.h"
 

@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/text.h"
 

@@ -21,7 +21,7 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/fs/checksum.h"
 
 #define ACL_NAME "system.posix_acl_access"

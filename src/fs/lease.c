@@ -12,7 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/process.h"
 #include "src/base/text.h"

@@ -9,7 +9,7 @@
 #include <wctype.h>
 
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/fs/checksum.h"

@@ -13,7 +13,7 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
@@ -62,7 +62,8 @@ static int fail_to_guard(struct error *err)
 }
 
 /* Without that process, nothing would renew the lease. */
-static int cleanup_process_start(struct cleanup_process *process, const struct cleanup_task *task, struct error *err)
+static int cleanup_process_start(struct cleanup_process *process, const struct cleanup_task *task,
+                                 struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/fs/metadata.h"
 #include "src/fs/walk.h"
@@ -102,7 +102,7 @@ static int check_removable(const struct visit *visit, struct error *err)
 }
 
 static int enter_removed(struct removal *removal, const struct visit *visit, size_t depth,
-                           struct error *err)
+                         struct error *err)
 {
     const struct deletions *deletions = removal->deletions;
     removal->level[depth + 1] = (struct removed_directory){0};

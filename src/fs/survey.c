@@ -8,9 +8,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/cpus.h"
+#include "src/base/file.h"
 #include "src/base/json.h"
-#include "src/base/thread_pool.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
 #include "src/fs/metadata.h"

@@ -9,10 +9,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/cpus.h"
+#include "src/base/file.h"
 #include "src/base/json.h"
 #include "src/base/text.h"
-#include "src/base/thread_pool.h"
 #include "src/fs/file_list.h"
 #include "src/fs/lease.h"
 

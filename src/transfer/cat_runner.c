@@ -1,13 +1,107 @@
-#include "src/transfer/forward.h"
-
+/* The runner of `cat`. It forwards the input to a connection, and what arrives to the output. */
 #include <endian.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/transfer/splitter.h"
+#include "lib/ucx/inbox.h"
+#include "src/cluster/orders.h"
+#include "src/cluster/tcp_sockets.h"
+#include "src/transfer/cat_connection.h"
+#include "src/transfer/reader.h"
+#include "src/transfer/runners.h"
 #include "src/transfer/writer.h"
+
+/*
+ * Splits the input into messages: by size, by line, or one for each read. The owner opens the
+ * reader, sets the next two members, and zeroes the rest.
+ */
+struct splitter {
+    struct reader reader;
+    size_t message_size; /* or 0 */
+    bool by_line;
+    uint8_t *buffer;
+    size_t room, begin, end; /* the bytes from `begin` to `end` are not yet in a message */
+    size_t searched;         /* this many bytes from `begin` have no newline */
+};
+
+static inline bool splitter_has_ended(const struct splitter *splitter)
+{
+    return splitter->reader.ended && splitter->begin == splitter->end;
+}
+
+#define USUAL_ROOM ((size_t)1 << 20)
+
+/* Returns the length of the next message, or 0 if it is not complete yet. */
+static size_t next_length(struct splitter *splitter)
+{
+    const size_t length = splitter->end - splitter->begin;
+    if (splitter->by_line && length > 0) {
+        const uint8_t *start = splitter->buffer + splitter->begin;
+        const uint8_t *newline =
+            memchr(start + splitter->searched, '\n', length - splitter->searched);
+        if (newline != NULL)
+            return (size_t)(newline - start) + 1;
+        splitter->searched = length;
+    } else if (length >= splitter->message_size) {
+        return splitter->message_size == 0 ? length : splitter->message_size;
+    }
+    return splitter->reader.ended ? length : 0;
+}
+
+static int make_room(struct splitter *splitter, struct error *err)
+{
+    if (splitter->begin > 0)
+        memmove(splitter->buffer, splitter->buffer + splitter->begin,
+                splitter->end - splitter->begin);
+    splitter->end -= splitter->begin;
+    splitter->begin = 0;
+    if (splitter->end < splitter->room)
+        return 0;
+    if (splitter->room >= INBOX_LARGEST_MESSAGE)
+        return fail(err, ERROR_USAGE, "a line of %s is longer than the largest message, %zu MiB",
+                    splitter->reader.label, INBOX_LARGEST_MESSAGE >> 20);
+    const size_t room = MAX(MAX(USUAL_ROOM, splitter->message_size), 2 * splitter->room);
+    uint8_t *larger = realloc(splitter->buffer, room);
+    if (larger == NULL)
+        return fail(err, ERROR_SYSTEM, "there is no memory for a message of %zu bytes", room);
+    splitter->buffer = larger;
+    splitter->room = room;
+    return 0;
+}
+
+/* Gives a length of 0 if no whole message is there. The bytes last until the next call. */
+static int splitter_next(struct splitter *splitter, struct waits *waits, struct blob *message,
+                         struct error *err)
+{
+    size_t length = next_length(splitter);
+    for (bool may_have_more = !splitter->reader.ended; length == 0 && may_have_more;) {
+        const ssize_t count =
+            make_room(splitter, err) != 0
+                ? -1
+                : reader_read(&splitter->reader, waits, splitter->buffer + splitter->end,
+                              splitter->room - splitter->end, err);
+        if (count < 0)
+            return -1;
+        splitter->end += (size_t)count;
+        may_have_more = splitter->end == splitter->room;
+        length = next_length(splitter);
+    }
+    *message = (struct blob){splitter->buffer + splitter->begin, length};
+    splitter->begin += length;
+    if (length > 0)
+        splitter->searched = 0;
+    return 0;
+}
+
+static void splitter_close(struct splitter *splitter)
+{
+    free(splitter->buffer);
+    splitter->buffer = NULL;
+}
 
 /* A stream that has no lines and no sizes counts as a whole reply after this much silence. */
 #define QUIET_NS NS_PER_S
@@ -302,7 +396,12 @@ static int run_and_close(struct forward *forward, struct error *err)
     return outcome.kind == ERROR_NONE || forward->has_dropped ? 0 : error_copy(err, &outcome);
 }
 
-int forward_run(struct cat_connection *connection, struct msg_cat_moved *totals, struct error *err)
+/*
+ * Sets the counts in `totals`, and closes the endpoint. "WHEN IT ENDS" in ucxtool-cat(1) says when
+ * it returns. If the counts show dropped messages, the caller must fail.
+ */
+static int forward_run(struct cat_connection *connection, struct msg_cat_moved *totals,
+                       struct error *err)
 {
     const struct job *job = &connection->shm->job;
     struct forward forward = {connection,
@@ -318,4 +417,73 @@ int forward_run(struct cat_connection *connection, struct msg_cat_moved *totals,
     const int result = run_and_close(&forward, err);
     splitter_close(&forward.input);
     return result;
+}
+
+static struct cat_connection own_connection;
+
+static int handle_open(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    runner->state = RUNNER_PREPARED;
+    runner_allow_time(runner, 0);
+    if (cat_connection_open(&own_connection, runner->shm, &order->cat_open, err) != 0)
+        return -1;
+    runner->reply = MSG_ENCODE(MSG_CAT_OPENED, .cat_opened = {own_connection.address.port});
+    return 0;
+}
+
+static int handle_connect(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    const struct cat_connection *cat = &own_connection;
+    char address[ADDRESS_TEXT_SIZE];
+    cJSON *transports = NULL;
+    runner->state = RUNNER_CONNECTED;
+    if (cat_connection_establish(&own_connection, err) != 0 ||
+        tcp_sockets_close_ports(&runner->shm->job, err) != 0)
+        return -1;
+    runner->reply =
+        MSG_ENCODE(MSG_CAT_CONNECTED,
+                   .cat_connected = {runner_describe_route(runner, &cat->route, &transports),
+                                     address_format(&cat->address, address),
+                                     (uint64_t)cat->connect_ns, cat->hello});
+    cJSON_Delete(transports);
+    return 0;
+}
+
+static int handle_move(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    struct cat_connection *cat = &own_connection;
+    const struct inbox *inbox = &cat->inbox;
+    struct msg_cat_moved totals = {0};
+    uint64_t tag = 0;
+    runner->state = RUNNER_MOVED;
+    if (!cat->options.probes && forward_run(cat, &totals, err) != 0)
+        return -1;
+    endpoint_close(&cat->endpoint);
+    totals.hello = ucxx_read_hello(inbox->greeting, inbox->greeting_length, &tag);
+    runner->reply = MSG_ENCODE(MSG_CAT_MOVED, .cat_moved = totals);
+    return 0;
+}
+
+static const struct msg_handler cat_orders[] = {
+    {MSG_CAT_OPEN, RUNNER_NEW, handle_open},
+    {MSG_CAT_CONNECT, RUNNER_PREPARED, handle_connect},
+    {MSG_CAT_MOVE, RUNNER_CONNECTED, handle_move},
+    {0},
+};
+
+static void close_runner(const struct runner *runner)
+{
+    (void)runner;
+    cat_connection_close(&own_connection);
+}
+
+void cat_runner_start(struct runner *runner)
+{
+    runner->orders = cat_orders;
+    runner->close = close_runner;
 }

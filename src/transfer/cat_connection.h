@@ -1,6 +1,10 @@
 /* A runner's connection to another program, through a ucp_listener at either end. */
-#ifndef SRC_TRANSFER_CONNECTION_H
-#define SRC_TRANSFER_CONNECTION_H
+#ifndef SRC_TRANSFER_CAT_CONNECTION_H
+#define SRC_TRANSFER_CAT_CONNECTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "lib/ucx/acceptor.h"
 #include "lib/ucx/inbox.h"
@@ -8,7 +12,43 @@
 #include "src/cluster/address.h"
 #include "src/cluster/message.h"
 #include "src/cluster/runner_shm.h"
-#include "src/transfer/ucxx.h"
+
+/* The wire format of UCXX, hip-ucxx and ucx-py. Its integers are in the machine's byte order. */
+
+enum {
+    UCXX_HELLO_WORDS = 3,
+    UCXX_AM_HEADER_SIZE = 14, /* all zeros: host memory, no callback, and no header of the user's */
+};
+
+/* UCXX 0.46 and later send the short hello. Older UCXX and ucx-py add a control tag to it. */
+enum ucxx_hello {
+    UCXX_INCOMPLETE,
+    UCXX_INVALID,
+    UCXX_SHORT,
+    UCXX_LONG,
+};
+
+static inline bool ucxx_is_hello(enum ucxx_hello hello)
+{
+    return hello == UCXX_SHORT || hello == UCXX_LONG;
+}
+
+/* Reads the start of the peer's stream, and gives the tag on which the peer receives. */
+enum ucxx_hello ucxx_read_hello(const uint8_t *bytes, size_t length, uint64_t *tag);
+
+/* The state of a multi-buffer message: headers, and then one tagged message for each buffer. */
+struct ucxx_frames {
+    uint64_t left;
+    bool expects_header;
+};
+
+/* Takes the next tagged message, and returns whether it is such a header. */
+bool ucxx_is_header(struct ucxx_frames *frames, const uint8_t *data, size_t length);
+
+static inline bool ucxx_is_within_message(const struct ucxx_frames *frames)
+{
+    return frames->left > 0 || frames->expects_header;
+}
 
 struct cat_connection {
     struct runner_shm *shm;
