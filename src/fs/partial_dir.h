@@ -62,8 +62,8 @@ enum partial_fate {
 bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum partial_fate fate);
 
 /*
- * The merge lock lets only one tree at a time be put in place in a directory, across all nodes. It is
- * a lease; see lease.h. It also excludes this user's merges into the directories below that one.
+ * The merge lock lets only one tree at a time be put in place in a directory, across all nodes. It
+ * is a lease; see lease.h. It also excludes this user's merges into the directories below that one.
  */
 
 /* Waits for the lock. Returns its descriptor, for lease_is_kept(), or -1. */
