@@ -206,7 +206,9 @@ static int deliver(struct run *run, const struct chunk *chunk, enum boundary bou
             return (int)count;
         run->taken += (size_t)count;
     }
-    return boundary == BOUNDARY_NONE ? 1 : sink->on_boundary(sink->self, run->loop, boundary, err);
+    if (boundary == BOUNDARY_NONE || sink->on_boundary == NULL)
+        return 1;
+    return sink->on_boundary(sink->self, run->loop, boundary, err);
 }
 
 /* Returns false while the next host has no room. */

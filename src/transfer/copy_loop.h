@@ -5,13 +5,29 @@
 #ifndef SRC_TRANSFER_COPY_LOOP_H
 #define SRC_TRANSFER_COPY_LOOP_H
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include "lib/histogram.h"
 #include "lib/p2p/gpu_staging.h"
 #include "src/cluster/runner_shm.h"
 #include "src/fs/checksum.h"
-#include "src/transfer/waits.h"
+
+enum {
+    MAX_WAITS = 4
+};
+
+/* The descriptors for which a loop that has nothing to do waits, besides its worker. */
+struct waits {
+    size_t count;
+    struct pollfd fds[MAX_WAITS + 1]; /* worker_await() needs one more */
+};
+
+static inline void waits_add(struct waits *waits, int fd, short events)
+{
+    if (waits->count < MAX_WAITS)
+        waits->fds[waits->count++] = (struct pollfd){.fd = fd, .events = events};
+}
 
 /*
  * What follows a chunk. All data before a boundary is checked before the sink's on_boundary() is
@@ -47,7 +63,7 @@ struct sink {
     /* Returns how many of the bytes it has used, or -1. */
     ssize_t (*take)(void *self, struct copy_loop *loop, const uint8_t *data, size_t length,
                     struct error *err);
-    /* Returns 1 when it has dealt with the boundary, 0 to be asked again, or -1. */
+    /* Returns 1 when it has dealt with the boundary, 0 to be asked again, or -1. May be NULL. */
     int (*on_boundary)(void *self, struct copy_loop *loop, enum boundary boundary,
                        struct error *err);
     void *self;

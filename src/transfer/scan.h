@@ -2,8 +2,22 @@
 #ifndef SRC_TRANSFER_SCAN_H
 #define SRC_TRANSFER_SCAN_H
 
+#include "src/fs/job.h"
 #include "src/report/report.h"
-#include "src/transfer/sources.h"
+
+struct sources {
+    const char *const *paths; /* "-" is stdin */
+    size_t count;
+    const char *as;       /* the name for the one source, or for the one pipe; or NULL */
+    const char *manifest; /* or NULL */
+    const char *excludes; /* see excludes.h */
+    /*
+     * A final slash means a directory's contents. Symlinks are not followed, and no pipe is read.
+     */
+    bool follows_rsync;
+    bool keeps_hard_links;
+    bool is_implicit; /* the user has named none, so the one source is stdin */
+};
 
 /* What the receiver needs to know before it accepts the sources. */
 struct scan_result {

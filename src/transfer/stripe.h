@@ -7,14 +7,6 @@
 #include "src/fs/selection.h"
 #include "src/transfer/copy_loop.h"
 
-/* The thread that takes the digests of split files. */
-struct digester {
-    const struct job *job;
-    ssize_t count;
-    struct digest last;
-    struct error err;
-};
-
 struct stripe {
     const struct job *job;
     const struct role_steps *role;
@@ -26,7 +18,7 @@ struct stripe {
     /* To the next receiver of a chain. It is open if `loop.onward` is set. */
     struct endpoint next_endpoint;
     struct copy_loop next;
-    FILE *blocks; /* when resuming; see block_list.h */
+    FILE *blocks; /* when resuming; see lists.h */
     /* In bytes of the files that this end reads or writes: */
     uint64_t moved;             /* that were transferred */
     uint64_t kept;              /* that the receiver already had */
@@ -36,11 +28,6 @@ struct stripe {
     /* The digest of the job's one file, if it differs from the digest of the payload. */
     bool has_file_digest;
     struct digest file_digest;
-    struct digester digester;
 };
-
-void stripe_init(struct stripe *stripe, struct runner_shm *shm);
-
-void stripe_close(struct stripe *stripe);
 
 #endif

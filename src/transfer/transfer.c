@@ -8,9 +8,9 @@
 #include "src/base/text.h"
 #include "src/cluster/encryption.h"
 #include "src/fs/file_list.h"
+#include "src/transfer/io.h"
 #include "src/transfer/many_hosts.h"
 #include "src/transfer/transfer_run.h"
-#include "src/transfer/writer.h"
 
 static struct transfer begin(const struct transfer_options *options, const struct mode *mode)
 {

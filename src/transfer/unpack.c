@@ -1,17 +1,20 @@
-#include "src/transfer/unpacker.h"
+#include "src/transfer/unpack.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/fd.h"
+#include "src/base/signals.h"
 #include "src/fs/commit.h"
+#include "src/fs/layout.h"
 #include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
-#include "src/transfer/block_list.h"
-#include "src/transfer/blocks.h"
-#include "src/transfer/writer.h"
+#include "src/transfer/io.h"
+#include "src/transfer/lists.h"
+#include "src/transfer/pack.h"
 
 struct unpacker {
     struct stripe *stripe;
@@ -54,7 +57,7 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
         return result;
     const bool may_be_begun = stripe->job->resumes && stripe->job->has_partial_data;
     unpacker->in_extent = true;
-    unpacker->listed = block_list_next_extent(stripe);
+    unpacker->listed = lists_next_extent(stripe);
     unpacker->block_end = unpacker->behind.unsynced = unpacker->earlier_size = 0;
     if (!entry_is_written(&cursor->entry))
         return 1;
@@ -101,20 +104,21 @@ static int close_extent(struct unpacker *unpacker, struct error *err)
 static int find_incomplete_extent(struct unpacker *unpacker, struct error *err)
 {
     int result = 1;
-    while (result > 0 && (!unpacker->in_extent || unpacker->left.begin == unpacker->left.end))
-        result = unpacker->in_extent && close_extent(unpacker, err) != 0
-                     ? -1
-                     : open_extent(unpacker, err);
+    while (result > 0 && (!unpacker->in_extent || unpacker->left.begin == unpacker->left.end)) {
+        if (unpacker->in_extent && close_extent(unpacker, err) != 0)
+            return -1;
+        result = open_extent(unpacker, err);
+    }
     return result;
 }
 
 static int write_at(struct unpacker *unpacker, const uint8_t *data, size_t length, uint64_t offset,
                     struct error *err)
 {
-    return writer_write_at(unpacker->fd, data, length, offset,
-                           unpacker->stripe->job->syncs ? &unpacker->behind : NULL) != 0
-               ? cannot_write(unpacker, err)
-               : 0;
+    struct write_behind *behind = unpacker->stripe->job->syncs ? &unpacker->behind : NULL;
+    if (writer_write_at(unpacker->fd, data, length, offset, behind) != 0)
+        return cannot_write(unpacker, err);
+    return 0;
 }
 
 /* Skips bytes that the sender has left out. */
@@ -187,7 +191,7 @@ static int take_flag(struct unpacker *unpacker, uint8_t flag, struct error *err)
     const bool is_listed = listed->count > 0;
     const bool is_in_old_file = unpacker->fd >= 0 && listed->in_partial == 0;
     const struct digest digest =
-        is_listed ? block_list_next_digest(unpacker->stripe) : (struct digest){0};
+        is_listed ? lists_next_digest(unpacker->stripe) : (struct digest){0};
     listed->count -= is_listed;
     listed->in_partial -= listed->in_partial > 0;
     unpacker->block_end = unpacker->left.begin + length;
@@ -258,19 +262,32 @@ static int on_boundary(void *self, struct copy_loop *loop, enum boundary boundar
     return found < 0 || (found > 0 && close_extent(unpacker, err) != 0) ? -1 : 1;
 }
 
-int unpacker_run(struct stripe *stripe, struct error *err)
+int unpack_files(struct stripe *stripe, struct error *err)
 {
     struct unpacker unpacker = {stripe, cursor_open(stripe->job, err), .fd = -1, .old_fd = -1,
-                                .block = malloc(FILE_LIST_BLOCK)};
+                                .block = xmalloc(FILE_LIST_BLOCK)};
     const struct sink sink = {take, on_boundary, &unpacker};
     partial_tree_open(&unpacker.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
-    if (unpacker.block == NULL)
-        error_set(err, ERROR_SYSTEM, "out of memory");
-    else if (unpacker.cursor != NULL && checksum_open(&unpacker.block_sum, err) == 0)
+    if (unpacker.cursor != NULL && checksum_open(&unpacker.block_sum, err) == 0)
         copy_loop_run(&stripe->loop, NULL, &sink, err);
     checksum_close(&unpacker.block_sum);
     partial_tree_close(&unpacker.partial);
     cursor_close(unpacker.cursor);
     free(unpacker.block);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int unpack_prepare(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    if (lists_select_files(stripe, err) != 0)
+        return -1;
+    return job->selecting.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
+}
+
+int unpack_commit(struct stripe *stripe, struct error *err)
+{
+    /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
+    signals_ignore();
+    return commit_files(stripe->job, &stripe->selection, &stripe->loop.shm->commit, err);
 }

@@ -1,12 +1,15 @@
 /*
+ * Sends the contents of the listed files back to back, so that small files share a chunk.
+ *
  * A block that may be left out, in whole or in part, is sent with a flag before it. This applies to
  * each block in the receiver's block list, to all blocks of a sparse file, and to all blocks in a
  * chain that resumes.
  */
-#ifndef SRC_TRANSFER_BLOCKS_H
-#define SRC_TRANSFER_BLOCKS_H
+#ifndef SRC_TRANSFER_PACK_H
+#define SRC_TRANSFER_PACK_H
 
-#include "src/fs/file_list.h"
+#include "src/fs/parent_dirs.h"
+#include "src/transfer/stripe.h"
 
 enum block_flag {
     BLOCK_KEEP = 'k',  /* the receiver has it */
@@ -33,10 +36,10 @@ bool page_map_has(const struct page_map *map, uint64_t offset);
 
 struct page_map page_map_of(const uint8_t *block, size_t length);
 
-/* Moves the pages that have data to the front of the block. Returns their length. */
-size_t page_map_compact(const struct page_map *map, uint8_t *block, size_t length);
+/* Reads the whole file into `checksum`. Only a source must be as it is listed. */
+int pack_digest_file(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
+                     bool is_source, struct error *err);
 
-/* Whether the file has no data from `begin` up to `end`. `*data_at` is 0 at first, and a cache. */
-bool blocks_are_hole(int fd, uint64_t begin, uint64_t end, uint64_t *data_at);
+int pack_files(struct stripe *stripe, struct error *err);
 
 #endif
