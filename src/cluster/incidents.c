@@ -1,0 +1,201 @@
+#include "src/cluster/incidents.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "src/cluster/message.h"
+
+enum {
+    SAMPLES_IN_STALL = 10,
+    /* Progress for fewer samples than this, such as a retransmission, does not end a stall. */
+    LEAST_SAMPLES = 3,
+    MAX_SPANS = 1024,     /* that a watch holds; later ones are joined to the last */
+    DRIFT_DIVISOR = 1000, /* two clocks may drift apart by one part in this many */
+};
+
+void incidents_add(struct incidents *list, enum incident_kind kind, struct span span)
+{
+    list->each = array_grow(list->each, list->count, sizeof(*list->each));
+    list->each[list->count++] = (struct incident){kind, span};
+}
+
+void incidents_take(struct incidents *list, enum incident_kind kind, struct spans *found)
+{
+    for (size_t i = 0; i < found->count; i++)
+        incidents_add(list, kind, found->each[i]);
+    spans_clear(found);
+}
+
+const struct incident *incidents_last(const struct incidents *list, enum incident_kind kind)
+{
+    for (size_t i = list->count; i-- > 0;)
+        if (list->each[i].kind == kind)
+            return &list->each[i];
+    return NULL;
+}
+
+int64_t incidents_overlap(const struct incidents *list, enum incident_kind kind, struct span span)
+{
+    int64_t ns = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct incident *one = &list->each[i];
+        if (one->kind == kind)
+            ns += MAX(0, MIN(one->span.end, span.end) - MAX(one->span.start, span.start));
+    }
+    return ns;
+}
+
+void incidents_clear(struct incidents *list)
+{
+    free(list->each);
+    *list = (struct incidents){0};
+}
+
+/* The time between two samples, which is how exactly a stall of that length is dated. */
+static int64_t sample_period(int64_t least_stall)
+{
+    return MAX(NS_PER_MS, least_stall / SAMPLES_IN_STALL);
+}
+
+void progress_watch_begin(struct progress_watch *watch, const struct runner_set *runners,
+                          int64_t least_stall)
+{
+    if (watch->busy_runners++ > 0)
+        return;
+    watch->least_stall = least_stall;
+    watch->ordered_at = watch->sampled_at = clock_ns();
+    watch->progress = runner_set_progress(runners);
+    watch->cpu_time = runner_set_cpu_time(runners);
+}
+
+int64_t progress_watch_due(const struct progress_watch *watch)
+{
+    return watch->busy_runners == 0 ? NEVER : watch->sampled_at + sample_period(watch->least_stall);
+}
+
+/*
+ * A sample may be late. If the runners have run meanwhile, they count as having moved all that
+ * time. If they have not, the whole node was stopped, and that is a stall.
+ */
+void progress_watch_sample(struct progress_watch *watch, const struct runner_set *runners)
+{
+    const uint64_t progress = runner_set_progress(runners);
+    const uint64_t cpu_time = runner_set_cpu_time(runners);
+    const int64_t now = clock_ns();
+    const int64_t used = cpu_time > watch->cpu_time ? (int64_t)(cpu_time - watch->cpu_time) : 0;
+    const int64_t longest = MAX(sample_period(watch->least_stall), 2 * used);
+    if (progress != watch->progress)
+        spans_join(&watch->moved, (struct span){MAX(watch->sampled_at, now - longest), now},
+                   watch->moved.count < MAX_SPANS ? watch->least_stall / 2 : NEVER);
+    watch->sampled_at = now;
+    watch->progress = progress;
+    watch->cpu_time = cpu_time;
+}
+
+void progress_watch_report(struct progress_watch *watch, const struct runner_set *runners,
+                           cJSON *reply)
+{
+    if (watch->busy_runners == 0)
+        return;
+    progress_watch_sample(watch, runners);
+    watch->busy_runners--;
+    cJSON *moved = cJSON_CreateArray();
+    for (size_t i = 0; i < watch->moved.count; i++) {
+        const struct span span = watch->moved.each[i];
+        cJSON_AddItemToArray(moved, cJSON_CreateNumber((double)(span.start - watch->ordered_at)));
+        cJSON_AddItemToArray(moved, cJSON_CreateNumber((double)(span.end - watch->ordered_at)));
+    }
+    spans_clear(&watch->moved);
+    json_set(
+        reply, "watch",
+        MSG_ENCODE(MSG_WATCH, .watch = {(uint64_t)watch->ordered_at,
+                                        (uint64_t)(watch->sampled_at - watch->ordered_at), moved}));
+    cJSON_Delete(moved);
+}
+
+void progress_watch_reset(struct progress_watch *watch)
+{
+    spans_clear(&watch->moved);
+    watch->busy_runners = 0;
+}
+
+void stall_finder_begin(struct stall_finder *finder)
+{
+    finder->ordered_at = clock_ns();
+    finder->common = (struct span){0};
+    spans_clear(&finder->moved);
+}
+
+/*
+ * The node got the order after it was sent, and answered before the reply came. Moving the offset
+ * only as far as that demands follows the clocks' drift, and ignores a frame that was held up.
+ */
+static void correct_offset(struct clock_offset *offset, int64_t least, int64_t most)
+{
+    offset->ns = offset->is_known ? MAX(least, MIN(offset->ns, most)) : least + (most - least) / 2;
+    offset->is_known = true;
+}
+
+void stall_finder_read(struct stall_finder *finder, struct clock_offset *offset, const cJSON *reply)
+{
+    const int64_t now = clock_ns();
+    struct message message;
+    if (msg_decode_part(&message, MSG_WATCH, json_get(reply, "watch"), &(struct error){0}) != 0)
+        return;
+    const int64_t node_start = (int64_t)MIN(message.watch.ordered_at, INT64_MAX / 2);
+    const int64_t ns = (int64_t)MIN(message.watch.ns, (uint64_t)(now - finder->ordered_at));
+    correct_offset(offset, finder->ordered_at - node_start, now - ns - node_start);
+    const int64_t start = node_start + offset->ns;
+    finder->common.start = MAX(finder->common.start, start);
+    finder->common.end = MAX(finder->common.end, start + ns);
+    for (const cJSON *item = message.watch.moved->child; item != NULL && item->next != NULL;
+         item = item->next->next)
+        spans_append(
+            &finder->moved,
+            (struct span){start + (int64_t)fmax(0, fmin(item->valuedouble, (double)ns)),
+                          start + (int64_t)fmax(0, fmin(item->next->valuedouble, (double)ns))});
+}
+
+static void add_pause(struct stall_finder *finder, struct span pause)
+{
+    if (span_length(pause) >= finder->least)
+        spans_join(&finder->stalls, pause, LEAST_SAMPLES * sample_period(finder->least));
+}
+
+void stall_finder_end(struct stall_finder *finder)
+{
+    const bool is_continuous = finder->still_since != 0;
+    int64_t since = is_continuous ? finder->still_since : finder->common.start;
+    spans_sort(&finder->moved);
+    for (size_t i = 0; i < finder->moved.count; i++) {
+        add_pause(finder, (struct span){since, finder->moved.each[i].start});
+        since = MAX(since, finder->moved.each[i].end);
+    }
+    add_pause(finder, (struct span){since, finder->common.end});
+    if (is_continuous)
+        finder->still_since = since;
+    finder->common = (struct span){0};
+    spans_clear(&finder->moved);
+}
+
+void stall_finder_close(struct stall_finder *finder)
+{
+    spans_clear(&finder->stalls);
+    spans_clear(&finder->moved);
+}
+
+/*
+ * A stamp is late only if it was known not to be there, and not if this process was slow to look.
+ */
+void outage_watch_take(struct outage_watch *watch, uint64_t sent_at)
+{
+    const int64_t now = clock_ns();
+    const int64_t sent = (int64_t)MIN(sent_at, INT64_MAX / 4);
+    const int64_t allowed = watch->usual_trip + (now - watch->stamped_at) / DRIFT_DIVISOR;
+    watch->usual_trip = watch->stamped_at == 0 ? now - sent : MIN(now - sent, allowed);
+    const int64_t due = MAX(sent + watch->usual_trip, watch->stamped_at - LEAST_OUTAGE_NS);
+    if (watch->quiet_at - due >= LEAST_OUTAGE_NS && watch->quiet_at > watch->stamped_at)
+        spans_join(&watch->outages, (struct span){due, now},
+                   watch->outages.count < MAX_SPANS ? 1 : NEVER);
+    watch->stamped_at = now;
+}
