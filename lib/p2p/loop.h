@@ -13,15 +13,15 @@
 #include "lib/histogram.h"
 #include "lib/p2p/p2p_bench.h"
 
-/* Starts one operation on the message at `offset` in the buffers. */
-typedef ucs_status_ptr_t start_hook(struct p2p_bench *p2p, size_t offset,
-                                    const ucp_request_param_t *params);
-
-/* Prepares to receive one message at `offset`, and counts it in p2p->receives. */
-typedef int expect_hook(struct p2p_bench *p2p, size_t offset);
-
 /* Sends ping or pong number `turn`, or waits for it. */
 typedef int turn_hook(struct p2p_bench *p2p, uint64_t turn);
+
+/* `done` counts the operations of this batch that have completed. */
+static ALWAYS_INLINE void marks_note(struct marks *marks, uint64_t done)
+{
+    if (unlikely(done >= marks->next))
+        marks_add(marks, done);
+}
 
 static ALWAYS_INLINE int loop_start(struct p2p_bench *p2p, start_hook *start)
 {
@@ -229,27 +229,27 @@ static ALWAYS_INLINE int loop_one_sided(struct p2p_bench *p2p, struct batch *bat
 }
 
 /*
- * Defines latency() and bandwidth() for a mode in which one end sends and the other receives,
- * from its start() and expect().
+ * Defines MODE_latency() and MODE_bandwidth() for a mode in which one end sends and the other
+ * receives, from its MODE_start() and MODE_expect().
  */
-#define LOOP_DEFINE_MESSAGE_LOOPS                                                           \
-    static ALWAYS_INLINE int send_turn(struct p2p_bench *p2p, uint64_t turn)                \
-    {                                                                                       \
-        (void)turn;                                                                         \
-        return loop_start(p2p, start);                                                      \
-    }                                                                                       \
-    static ALWAYS_INLINE int await_turn(struct p2p_bench *p2p, uint64_t turn)               \
-    {                                                                                       \
-        (void)turn;                                                                         \
-        return expect(p2p, 0) != 0 ? -1 : requests_wait(&p2p->receives, 0);                 \
-    }                                                                                       \
-    static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks) \
-    {                                                                                       \
-        return loop_ping_pong(p2p, batch, ticks, send_turn, await_turn);                    \
-    }                                                                                       \
-    static int bandwidth(struct p2p_bench *p2p, struct batch *batch)                        \
-    {                                                                                       \
-        return loop_messages(p2p, batch, start, expect);                                    \
+#define LOOP_DEFINE_MESSAGE_LOOPS(mode)                                                            \
+    static ALWAYS_INLINE int mode##_ping(struct p2p_bench *p2p, uint64_t turn)                     \
+    {                                                                                              \
+        (void)turn;                                                                                \
+        return loop_start(p2p, mode##_start);                                                      \
+    }                                                                                              \
+    static ALWAYS_INLINE int mode##_await_ping(struct p2p_bench *p2p, uint64_t turn)               \
+    {                                                                                              \
+        (void)turn;                                                                                \
+        return mode##_expect(p2p, 0) != 0 ? -1 : requests_wait(&p2p->receives, 0);                 \
+    }                                                                                              \
+    static int mode##_latency(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks) \
+    {                                                                                              \
+        return loop_ping_pong(p2p, batch, ticks, mode##_ping, mode##_await_ping);                  \
+    }                                                                                              \
+    static int mode##_bandwidth(struct p2p_bench *p2p, struct batch *batch)                        \
+    {                                                                                              \
+        return loop_messages(p2p, batch, mode##_start, mode##_expect);                             \
     }
 
 #endif

@@ -3,8 +3,6 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "lib/histogram.h"
-#include "lib/p2p/staged.h"
 
 enum {
     ROUND_TRIP_TRIES = 3
@@ -34,29 +32,29 @@ static ucs_status_t on_sync(void *context, const void *header, size_t header_len
 
 static bool is_staged(const struct p2p_bench *p2p)
 {
-    return p2p->loops == &mode_staged;
+    return p2p->loops == &staged_loops;
 }
 
+/* Tuned messages use huge pages. */
 static enum buffer_origin origin_for(const struct p2p_bench_options *options)
 {
     if (options->staged)
         return memory_is_gpu(options->memory) ? BUFFER_PRIVATE : BUFFER_FROM_MEMORY;
-    return options->huge_pages && options->mode->flow == FLOW_MESSAGES ? BUFFER_FROM_MEMORY
-                                                                       : BUFFER_FROM_UCX;
+    return options->params.tuned && options->mode->flow == FLOW_MESSAGES ? BUFFER_FROM_MEMORY
+                                                                         : BUFFER_FROM_UCX;
 }
 
 int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *options,
                    struct error *err)
 {
     *p2p = (struct p2p_bench){.mode = options->mode,
-                              .loops = options->staged ? &mode_staged : options->mode,
+                              .loops = options->staged ? &staged_loops : options->mode->loops,
                               .leads = options->leads,
                               .with_gpu = options->with_gpu};
     p2p->sends.worker = p2p->receives.worker = p2p->endpoint.worker = &p2p->worker;
     const struct worker_options worker_options = {
         .features = options->mode->features | UCP_FEATURE_AM,
-        .sleeps = options->sleeps,
-        .handles_peer_errors = options->handles_peer_errors,
+        .params = options->params,
         .progress = options->progress,
     };
     const enum buffer_origin origin = origin_for(options);
@@ -189,6 +187,19 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
     return 0;
 }
 
+/* A `stride` of 0 makes no marks. */
+static void marks_reset(struct marks *marks, uint64_t stride)
+{
+    marks->stride = marks->next = stride == 0 ? INT64_MAX : stride;
+    marks->count = 0;
+}
+
+void marks_add(struct marks *marks, uint64_t done)
+{
+    marks->each[marks->count++] = (struct mark){done, clock_ns()};
+    marks->next = marks->count == MAX_MARKS ? INT64_MAX : done + marks->stride;
+}
+
 int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks,
                   struct error *err)
 {
@@ -210,6 +221,61 @@ int p2p_bench_check_batch(const struct p2p_bench *p2p, struct error *err)
     if (is_staged(p2p) || p2p->mode->chunk_ops == NULL || p2p->row.size <= 2)
         return 0;
     return p2p_bench_check(p2p, 1, p2p->row.size - 1, false, err);
+}
+
+ucs_status_ptr_t p2p_bench_start_traced(struct p2p_bench *p2p)
+{
+    ucp_request_param_t params = p2p->send_params;
+    route_require_request(&params);
+    return p2p->loops->start(p2p, 0, &params);
+}
+
+int p2p_bench_finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route)
+{
+    const struct route_query query = {
+        .operation = p2p->loops->operation,
+        .length = p2p->row.size,
+        .remote_domains = p2p->remote.domains,
+        .with_gpu = p2p->with_gpu,
+    };
+    if (request_await(&p2p->worker, traced) != 0)
+        return -1;
+    route_describe(route, &p2p->endpoint, traced, &query);
+    return request_finish(&p2p->worker, traced);
+}
+
+static int move_window(struct p2p_bench *p2p, size_t length, struct route *route)
+{
+    const size_t size = p2p->row.size;
+    if (p2p->loops->expect != NULL && p2p_bench_starts(p2p, SIDE_PEER))
+        for (size_t offset = 0; offset < length; offset += size)
+            if (p2p->loops->expect(p2p, offset) != 0)
+                return -1;
+    if (p2p_bench_sync(p2p) != 0)
+        return -1;
+
+    if (p2p_bench_starts(p2p, SIDE_LOCAL)) {
+        ucs_status_ptr_t first = p2p_bench_start_traced(p2p);
+        for (size_t offset = size; offset < length; offset += size)
+            requests_add(&p2p->sends, p2p->loops->start(p2p, offset, &p2p->send_params));
+        if (p2p_bench_finish_traced(p2p, first, route) != 0 || requests_wait(&p2p->sends, 0) != 0 ||
+            endpoint_flush(&p2p->endpoint) != 0)
+            return -1;
+    }
+    return requests_wait(&p2p->receives, 0) != 0 ? -1 : p2p_bench_sync(p2p);
+}
+
+int p2p_bench_verify_payload(struct p2p_bench *p2p, struct route *route, struct error *err)
+{
+    const size_t size = p2p->row.size;
+    const size_t length = size * p2p_bench_verified_messages(p2p);
+    const size_t marked = p2p->loops->marks_pings && p2p->row.latency ? 1 : 0;
+    const bool delivered = p2p->started + p2p->peer_started > 0;
+    if (delivered && p2p_bench_check(p2p, marked, size - marked, false, err) != 0)
+        return -1;
+    if (p2p_bench_load(p2p, length, true, err) != 0 || move_window(p2p, length, route) != 0)
+        return -1;
+    return p2p_bench_check(p2p, 0, length, true, err);
 }
 
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err)

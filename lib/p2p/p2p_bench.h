@@ -2,8 +2,8 @@
 #ifndef LIB_P2P_P2P_BENCH_H
 #define LIB_P2P_P2P_BENCH_H
 
-#include "lib/p2p/gpu_staging.h"
-#include "lib/p2p/marks.h"
+#include "lib/histogram.h"
+#include "lib/p2p/chunk_ring.h"
 #include "lib/ucx/request.h"
 
 enum {
@@ -11,9 +11,9 @@ enum {
     P2P_BENCH_AM_DATA,
 };
 
-/* The most messages that verification has in flight. */
 enum {
-    P2P_BENCH_VERIFY_SLOTS = 256
+    P2P_BENCH_VERIFY_SLOTS = 256, /* the most messages that verification has in flight */
+    MAX_MARKS = 512,
 };
 
 struct p2p_bench_options {
@@ -23,8 +23,7 @@ struct p2p_bench_options {
     size_t largest;        /* the largest message, in bytes */
     size_t runners_on_machine;
     bool leads; /* true on exactly one end */
-    bool sleeps, handles_peer_errors;
-    bool huge_pages; /* ignored in one-sided modes */
+    struct ucx_params params;
     _Atomic uint64_t *progress;
 };
 
@@ -46,6 +45,17 @@ struct batch {
     int64_t start, end;
 };
 
+/* Marks say how far a timed loop had come at what time, so that parts of a batch can be timed. */
+struct marks {
+    uint64_t stride; /* operations from one mark to the next */
+    uint64_t next;
+    size_t count;
+    struct mark {
+        uint64_t done;
+        int64_t at; /* on clock_ns() */
+    } each[MAX_MARKS];
+};
+
 struct p2p_bench {
     struct worker worker;
     struct endpoint endpoint;
@@ -58,7 +68,7 @@ struct p2p_bench {
     uint64_t syncs_sent, syncs_seen;
     int64_t round_trip; /* in nanoseconds, roughly, once connected */
     const struct mode *mode;
-    const struct mode *loops; /* the functions to run: `mode`, or mode_staged */
+    const struct mode_loops *loops; /* those of the mode, or staged_loops */
     bool leads, with_gpu;
     struct memory memory;
     uint64_t am_headers[P2P_BENCH_VERIFY_SLOTS];
@@ -98,7 +108,38 @@ int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *e
 int p2p_bench_drain(struct p2p_bench *p2p, struct error *err);
 void p2p_bench_close(struct p2p_bench *p2p);
 
-/* Only the modes use the functions below. */
+/* Only the modes use what follows. */
+
+/* Starts one operation on the message at `offset` in the buffers. */
+typedef ucs_status_ptr_t start_hook(struct p2p_bench *p2p, size_t offset,
+                                    const ucp_request_param_t *params);
+
+/* Prepares to receive one message at `offset`, and counts it in p2p->receives. */
+typedef int expect_hook(struct p2p_bench *p2p, size_t offset);
+
+/* How a mode is measured. Both ends call the same entry points in the same order. */
+struct mode_loops {
+    enum route_operation operation;
+    start_hook *start;
+    expect_hook *expect; /* NULL in a one-sided mode */
+    bool marks_pings;    /* a ping-pong overwrites the first and last bytes of its messages */
+    /* Prepares the buffers and request parameters for the benchmark's current row. */
+    int (*prepare)(struct p2p_bench *p2p, struct error *err);
+    /* The timed loops. They return -1 when the worker has failed. */
+    int (*latency)(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks);
+    int (*bandwidth)(struct p2p_bench *p2p, struct batch *batch);
+    /* Checks the data that the loops delivered, sends and checks new data, and finds the route. */
+    int (*verify)(struct p2p_bench *p2p, struct route *route, struct error *err);
+};
+
+/*
+ * They replace those of the mode for GPU memory that UCX cannot access. staged_open() opens their
+ * chunk ring, for messages up to `largest`.
+ */
+extern const struct mode_loops staged_loops;
+int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err);
+
+void marks_add(struct marks *marks, uint64_t done) __attribute__((cold));
 
 /* Returns when both ends have called it, and serves the peer's operations until then. */
 int p2p_bench_sync(struct p2p_bench *p2p);
@@ -120,5 +161,15 @@ int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct erro
 /* Checks bytes `begin` to `end` - 1 of the sink, if data reaches this end. */
 int p2p_bench_check(const struct p2p_bench *p2p, size_t begin, size_t end, bool fresh,
                     struct error *err);
+
+/*
+ * Checks what the timed loops left in the sink. Then sends a window of messages with new data, each
+ * to its own offset, and checks those.
+ */
+int p2p_bench_verify_payload(struct p2p_bench *p2p, struct route *route, struct error *err);
+
+/* The first starts the operation at offset 0. The second waits for it, and describes its route. */
+ucs_status_ptr_t p2p_bench_start_traced(struct p2p_bench *p2p);
+int p2p_bench_finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route);
 
 #endif

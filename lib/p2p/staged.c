@@ -1,10 +1,13 @@
-#include "lib/p2p/staged.h"
-
+/*
+ * The timed loops for GPU memory that UCX cannot access. Each message is sent in pieces through the
+ * chunk ring, and the GPU copies some pieces while UCX sends others. A message has arrived
+ * when its last piece is in the receiver's own memory.
+ */
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "lib/histogram.h"
+#include "lib/p2p/p2p_bench.h"
 
 /*
  * Each copy has a fixed cost of some microseconds, which favours large pieces. But a latency test
@@ -199,5 +202,5 @@ static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
     return p2p_bench_check(p2p, 0, length, true, err);
 }
 
-const struct mode mode_staged = {
+const struct mode_loops staged_loops = {
     .prepare = prepare, .latency = latency, .bandwidth = bandwidth, .verify = verify};

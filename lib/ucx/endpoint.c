@@ -16,7 +16,7 @@ static int create(struct endpoint *endpoint, struct worker *worker, ucp_ep_param
 {
     params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params.err_handler = (ucp_err_handler_t){.cb = on_error, .arg = worker};
-    if (worker->handles_peer_errors) {
+    if (worker->params.handles_peer_errors) {
         params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
         params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
     }
@@ -66,7 +66,7 @@ void endpoint_close(struct endpoint *endpoint)
     if (endpoint->handle == NULL)
         return;
     const bool is_lost =
-        endpoint->worker->handles_peer_errors && endpoint->worker->status != UCS_OK;
+        endpoint->worker->params.handles_peer_errors && endpoint->worker->status != UCS_OK;
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                         .flags = is_lost ? UCP_EP_CLOSE_FLAG_FORCE : 0};
     /* A failure here only means that the peer closed first. */

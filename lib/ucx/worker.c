@@ -58,12 +58,14 @@ static int open_context(struct worker *worker, uint64_t features, struct error *
 
 int worker_open(struct worker *worker, const struct worker_options *options, struct error *err)
 {
+    struct ucx_params chosen = options->params;
+    chosen.sleeps |= options->sleeps;
+    chosen.handles_peer_errors |= options->handles_peer_errors;
     *worker = (struct worker){
         .progress = options->progress,
-        .sleeps = options->sleeps,
-        .can_wake = options->sleeps && !has_efa(),
-        .handles_peer_errors = options->handles_peer_errors,
-        .idle_polls = options->sleeps ? 1 : IDLE_POLLS_OWN_CORE,
+        .params = chosen,
+        .can_wake = chosen.sleeps && !has_efa(),
+        .idle_polls = chosen.sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };
     if (conf_check(err) != 0 || open_context(worker, options->features, err) != 0)
@@ -198,7 +200,7 @@ static void yield(struct worker *worker)
     const int64_t start = clock_ns();
     sched_yield();
     const int64_t away = clock_ns() - start;
-    if (worker->sleeps)
+    if (worker->params.sleeps)
         return;
 
     struct rusage usage;
@@ -219,11 +221,11 @@ int worker_idle(struct worker *worker, bool may_sleep)
 {
     if (worker->status != UCS_OK)
         return -1;
-    if (worker->sleeps && may_sleep && !worker->can_wake) {
+    if (worker->params.sleeps && may_sleep && !worker->can_wake) {
         nanosleep(&brief_sleep, NULL);
         return 0;
     }
-    if (worker->sleeps && may_sleep) {
+    if (worker->params.sleeps && may_sleep) {
         const ucs_status_t status = ucp_worker_arm(worker->handle);
         if (status == UCS_OK) {
             struct pollfd event = {.fd = worker->event_fd, .events = POLLIN};
@@ -241,14 +243,14 @@ int worker_idle(struct worker *worker, bool may_sleep)
 void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64_t linger_ns,
                   int64_t longest_ns)
 {
-    const int64_t spin_until = clock_ns() + (worker->sleeps ? linger_ns : longest_ns);
+    const int64_t spin_until = clock_ns() + (worker->params.sleeps ? linger_ns : longest_ns);
     while (clock_ns() < spin_until) {
         if (worker_poll(worker) || worker->status != UCS_OK ||
             (count > 0 && poll(fds, count, 0) > 0))
             return;
         sched_yield();
     }
-    if (worker->sleeps && !worker->can_wake)
+    if (worker->params.sleeps && !worker->can_wake)
         ppoll(fds, count, &brief_sleep, NULL);
     if (!worker->can_wake)
         return;
@@ -264,7 +266,7 @@ void worker_await(struct worker *worker, struct pollfd *fds, size_t count, int64
 
 void worker_serve_until_readable(struct worker *worker, int fd)
 {
-    const int64_t spin_until = worker->sleeps ? 0 : clock_ns() + SPIN_BETWEEN_ORDERS_NS;
+    const int64_t spin_until = worker->params.sleeps ? 0 : clock_ns() + SPIN_BETWEEN_ORDERS_NS;
     struct pollfd watched = {.fd = fd, .events = POLLIN};
     while (poll(&watched, 1, clock_ns() < spin_until ? 0 : MAX_SLEEP_MS) <= 0) {
         ucp_worker_progress(worker->handle);

@@ -11,6 +11,7 @@
 
 #include "lib/compiler.h"
 #include "lib/error.h"
+#include "lib/ucx/params.h"
 
 /* Opaque bytes that the peer needs: a worker's address or a remote key. */
 struct blob {
@@ -19,10 +20,9 @@ struct blob {
 };
 
 struct worker_options {
-    uint64_t features; /* UCP_FEATURE_* */
-    bool sleeps;       /* wait in poll(2) instead of spinning */
-    /* Its endpoints use only transports that notice a dead peer, which rules out shared memory. */
-    bool handles_peer_errors;
+    uint64_t features;                /* UCP_FEATURE_* */
+    bool sleeps, handles_peer_errors; /* as in `params` */
+    struct ucx_params params;
     /*
      * This word changes whenever work advances. Another process watches it, and ends this one if it
      * stalls. Waits in this library have no deadline, because UCX can also block or abort inside a
@@ -39,7 +39,8 @@ struct worker {
     uint32_t max_idle_polls;
     ucs_status_t status; /* the first failure of a request or an endpoint */
     int event_fd;        /* valid if it can wake */
-    bool sleeps, can_wake, handles_peer_errors;
+    struct ucx_params params;
+    bool can_wake;
     bool owns_cpu; /* no peer needs it, so a wait does not yield it to an unrelated process */
     long preemptions;
     ucp_context_h context;

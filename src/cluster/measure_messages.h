@@ -2,15 +2,18 @@
 #ifndef SRC_CLUSTER_MEASURE_MESSAGES_H
 #define SRC_CLUSTER_MEASURE_MESSAGES_H
 
+#include "lib/ucx/params.h"
+
 /* clang-format off */
 #define MEASURE_MESSAGES(M, R, O, H, N, I)                                                         \
+    M(MSG_PARAMS, params, NULL, MSG_NONE, UCX_PARAMS(O))                                           \
+                                                                                                   \
     /* Orders that measure a mode. */                                                              \
     M(MSG_OPEN, open, "open", MSG_OPENED,                                                          \
       R(TEXT, mode, "mode") I(MSG_PLACEMENT, placement)                                            \
       R(COUNT, largest, "largest", MAX_MESSAGE_SIZE) O(COUNT, window, "window", MAX_WINDOW)        \
       O(COUNT, runners_on_machine, "rigs_on_machine", (uint64_t)2 * MAX_RUNNERS)                   \
-      O(FLAG, leads, "leads") O(FLAG, sleeps, "sleeps") O(FLAG, huge_pages, "huge_pages")          \
-      O(FLAG, handles_peer_errors, "peer_errors"))                                                 \
+      O(FLAG, leads, "leads") I(MSG_PARAMS, params))                                               \
     M(MSG_ROW, row, "row", MSG_DONE,                                                               \
       R(COUNT, size, "size") R(COUNT, window, "window", MAX_WINDOW) R(FLAG, latency, "latency")    \
       R(FLAG, both_ways, "both_ways") R(COUNT, seed, "seed"))                                      \
@@ -27,7 +30,7 @@
     M(MSG_COLL_OPEN, coll_open, "coll_open", MSG_OPENED,                                           \
       R(TEXT, engine, "engine") R(TEXT, memory, "memory") R(COUNT, rank, "rank", UINT32_MAX)       \
       R(COUNT, ranks, "ranks", UINT32_MAX) R(COUNT, largest, "largest", MAX_MESSAGE_SIZE)          \
-      O(COUNT, ranks_on_machine, "ranks_on_machine", UINT32_MAX) O(FLAG, sleeps, "sleeps")         \
+      O(COUNT, ranks_on_machine, "ranks_on_machine", UINT32_MAX) I(MSG_PARAMS, params)             \
       O(FLAG, over_tcp, "over_tcp"))                                                               \
     M(MSG_COLL_CONNECT, coll_connect, "coll_connect", MSG_CONNECTED, O(OBJECT, peers, "peers"))    \
     M(MSG_COLL_ROW, coll_row, "coll_row", MSG_DONE,                                                \

@@ -3,6 +3,7 @@
 #define SRC_CLUSTER_SESSION_OPTIONS_H
 
 #include "lib/mem/memory.h"
+#include "lib/ucx/params.h"
 #include "src/cluster/key.h"
 #include "src/cluster/limits.h"
 #include "src/cluster/ssh.h"
@@ -34,10 +35,15 @@ struct session_options {
     bool staged;                /* even where UCX could reach the GPU */
     bool lists_gpus;            /* in the capabilities */
     enum encryption encryption; /* as --encrypt or --no-encrypt gives it */
-    bool sleeps;
-    bool tuned, moves_chunks;
+    union {
+        struct ucx_params params;
+        struct {
+            UCX_PARAMS(UCX_PARAM_MEMBER)
+        };
+    };
+    bool moves_chunks;
     const struct profile *profile; /* the library to measure like, or NULL */
-    bool handles_peer_errors, error_handling_given;
+    bool error_handling_given;
     struct expectations expected;
 };
 

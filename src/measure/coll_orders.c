@@ -49,7 +49,7 @@ int handle_coll_open(void *role, const struct message *order, struct error *err)
         .ranks = (uint32_t)open->ranks,
         .ranks_on_machine = (uint32_t)open->ranks_on_machine,
         .largest = open->largest,
-        .sleeps = open->sleeps,
+        .sleeps = open->params.sleeps,
         .over_tcp = open->over_tcp,
         .progress = &runner->shm->progress,
     };

@@ -21,10 +21,14 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     uint64_t largest = 0;
     for (size_t i = 0; i < sweep->row_count; i++)
         largest = MAX(largest, sweep->rows[i].size);
-    return MSG_ENCODE(MSG_COLL_OPEN,
-                      .coll_open = {options_of(sweep)->engine->name, memory.text, to->node->member,
-                                    to->set->count, largest, to->node->local_ranks,
-                                    to->set->options->sleeps, tuning_expects_tcp(to->set)});
+    return MSG_ENCODE(MSG_COLL_OPEN, .coll_open = {options_of(sweep)->engine->name,
+                                                   memory.text,
+                                                   to->node->member,
+                                                   to->set->count,
+                                                   largest,
+                                                   to->node->local_ranks,
+                                                   {.sleeps = to->set->options->sleeps},
+                                                   tuning_expects_tcp(to->set)});
 }
 
 static bool links_all_ranks(const struct collective_options *options)

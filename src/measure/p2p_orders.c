@@ -22,6 +22,11 @@ static int handle_try(void *role, const struct message *order, struct error *err
     return result;
 }
 
+static struct ucx_params params_read(const struct msg_params *from)
+{
+    return (struct ucx_params){UCX_PARAMS(UCX_PARAM_COPY)};
+}
+
 static int handle_open(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
@@ -33,9 +38,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         .runners_on_machine = open->runners_on_machine,
         .largest = open->largest,
         .leads = open->leads,
-        .sleeps = open->sleeps,
-        .handles_peer_errors = open->handles_peer_errors,
-        .huge_pages = open->huge_pages,
+        .params = params_read(&open->params),
         .progress = &runner->shm->progress,
     };
     if (options.mode == NULL ||

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "lib/p2p/marks.h"
+#include "lib/p2p/p2p_bench.h"
 #include "src/base/text.h"
 #include "src/cluster/pairs.h"
 #include "src/cluster/parts.h"
@@ -21,6 +21,11 @@ struct opening {
     uint64_t largest;
 };
 
+static struct msg_params params_pack(const struct ucx_params *from)
+{
+    return (struct msg_params){UCX_PARAMS(UCX_PARAM_COPY)};
+}
+
 static cJSON *make_open(const struct recipient *to, const void *context)
 {
     const struct opening *opening = context;
@@ -31,9 +36,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
                                .largest = opening->largest,
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == SIDE_LOCAL,
-                               .sleeps = to->set->options->sleeps,
-                               .huge_pages = to->set->options->tuned,
-                               .handles_peer_errors = to->set->options->handles_peer_errors});
+                               .params = params_pack(&to->set->options->params)});
 }
 
 static int open_pairs(const struct sweep *sweep, const struct row *row, struct error *err)

@@ -1,0 +1,34 @@
+/*
+ * The user's choices that act on UCX. They go unchanged from the command line to the worker of a
+ * runner. A new one is a line here, a row of the option table, and its use in lib.
+ */
+#ifndef LIB_UCX_PARAMS_H
+#define LIB_UCX_PARAMS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each is X(FLAG or COUNT, member, "name on the wire"). A COUNT may have a limit after that. */
+/* clang-format off */
+#define UCX_PARAMS(X)                                                                              \
+    /* It waits in poll(2) instead of spinning. */                                                 \
+    X(FLAG, sleeps, "sleeps")                                                                      \
+    /* It uses faster settings than UCX's defaults. */                                             \
+    X(FLAG, tuned, "tuned")                                                                        \
+    /* Its endpoints use only transports that notice a dead peer, which rules out shared memory. */\
+    X(FLAG, handles_peer_errors, "peer_errors")
+/* clang-format on */
+
+typedef bool ucx_param_FLAG;
+typedef uint64_t ucx_param_COUNT;
+
+#define UCX_PARAM_MEMBER(kind, member, ...) ucx_param_##kind member;
+
+struct ucx_params {
+    UCX_PARAMS(UCX_PARAM_MEMBER)
+};
+
+/* The initializer of a struct with the same members, which copies those of `from`. */
+#define UCX_PARAM_COPY(kind, member, ...) .member = from->member,
+
+#endif
