@@ -135,7 +135,8 @@ static int open_end(struct coordinator *coordinator, const struct cat_options *o
 }
 
 static int connect_end(struct coordinator *coordinator, const struct cat_options *options,
-                       const struct address *address, cJSON *connection, struct error *err)
+                       const struct address *address, struct report_connection *connection,
+                       struct error *err)
 {
     if (ORDER_ALL(coordinator, err, MSG_CAT_CONNECT) != 0) {
         if (!options->order.listens && err->cause != CAUSE_OTHER && err->kind != ERROR_INTERRUPTED)
@@ -144,26 +145,29 @@ static int connect_end(struct coordinator *coordinator, const struct cat_options
     }
     const struct msg_cat_connected *connected = &coordinator->all.nodes->replies->cat_connected;
     const bool is_ucxx = ucxx_is_hello((enum ucxx_hello)connected->hello);
-    json_set_text(connection, "peer", connected->peer);
-    json_set_real(connection, "connect_seconds", (double)connected->ns / NS_PER_S);
-    json_set_text(connection, "dialect", is_ucxx ? "ucxx" : "raw");
-    json_set_text(connection, "hello",
-                  !is_ucxx                         ? NULL
-                  : connected->hello == UCXX_SHORT ? "short"
-                                                   : "long");
-    json_set_copy(connection, "transports", connected->route.transports);
+    RECORD_SET(connection, peer, connected->peer);
+    RECORD_SET(connection, connect_seconds, (double)connected->ns / NS_PER_S);
+    RECORD_SET(connection, dialect, is_ucxx ? "ucxx" : "raw");
+    RECORD_SET(connection, hello,
+               !is_ucxx                         ? NULL
+               : connected->hello == UCXX_SHORT ? "short"
+                                                : "long");
+    const cJSON *transport = NULL;
+    struct texts *transports = RECORD_PUT(connection, transports);
+    cJSON_ArrayForEach (transport, connected->route.transports)
+        texts_add(transports, json_as_text(transport));
     return 0;
 }
 
 static void add_totals(struct report *report, const struct cat_options *options,
                        const struct msg_cat_moved *moved)
 {
-    cJSON *connection = json_get(report->root, "connection");
-    json_set_text(connection, "mode", options->mode->name);
-    json_set_count(connection, "sent_bytes", moved->sent_bytes);
-    json_set_count(connection, "sent_messages", moved->sent_messages);
-    json_set_count(connection, "received_bytes", moved->received_bytes);
-    json_set_count(connection, "received_messages", moved->received_messages);
+    struct report_connection *connection = &report->data.connection;
+    RECORD_SET(connection, mode, options->mode->name);
+    RECORD_SET(connection, sent_bytes, moved->sent_bytes);
+    RECORD_SET(connection, sent_messages, moved->sent_messages);
+    RECORD_SET(connection, received_bytes, moved->received_bytes);
+    RECORD_SET(connection, received_messages, moved->received_messages);
     if (!options->order.speaks_ucxx && ucxx_is_hello((enum ucxx_hello)moved->hello))
         report_warn(report, "the peer sent the hello of UCXX; to talk to it, give --dialect ucxx");
 }
@@ -227,7 +231,7 @@ int cat_run(const struct cat_options *options, struct report *report, struct err
         return -1;
     }
     job.role = ROLE_CAT;
-    cJSON *connection = json_set(report->root, "connection", cJSON_CreateObject());
+    struct report_connection *connection = RECORD_PUT(&report->data, connection);
     if (session_connect(&coordinator, &options->session, report, (struct msg_request){0}, err) ==
             0 &&
         start_runner(&coordinator, options, &address, &job, err) == 0 &&

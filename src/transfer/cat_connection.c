@@ -127,12 +127,11 @@ int cat_connection_open(struct cat_connection *connection, struct runner_shm *sh
                         const struct msg_cat_open *options, struct error *err)
 {
     /* A peer refuses an endpoint that lacks any of the peer's features, or its error handling. */
-    const struct worker_options worker_options = {.features = UCP_FEATURE_TAG | UCP_FEATURE_STREAM |
-                                                              UCP_FEATURE_AM,
-                                                  .sleeps = true,
-                                                  .handles_peer_errors = true,
-                                                  .progress = &shm->progress,
-                                                  .client_id = NOTE_MARK};
+    const struct worker_options worker_options = {
+        .features = UCP_FEATURE_TAG | UCP_FEATURE_STREAM | UCP_FEATURE_AM,
+        .params = {.sleeps = true, .handles_peer_errors = true},
+        .progress = &shm->progress,
+        .client_id = NOTE_MARK};
     *connection = (struct cat_connection){shm, *options, job_mode(&shm->job)->chunk_ops->operation,
                                           .address.port = (uint16_t)options->port};
     snprintf(connection->address.host, sizeof(connection->address.host), "%s", options->host);
