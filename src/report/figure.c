@@ -9,10 +9,6 @@
 #include "src/base/text.h"
 #include "src/report/verdict_names.h"
 
-/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
-#define MIN_FIGURE 1e-30
-#define MAX_FIGURE 1e30
-
 bool figure_is_verdict(const cJSON *row)
 {
     return json_get(row, "verdict") != NULL && json_get(row, "metric") != NULL;
@@ -22,11 +18,6 @@ bool figure_is_bad(const char *verdict)
 {
     return strcmp(verdict, verdict_name(VERDICT_REGRESSED)) == 0 ||
            strcmp(verdict, verdict_name(VERDICT_MISSING)) == 0;
-}
-
-const char *figure_metric_name(enum metric metric)
-{
-    return metric == METRIC_LATENCY ? "latency_p50_us" : "bandwidth_bytes_per_s";
 }
 
 enum metric figure_metric(const cJSON *row)
@@ -56,11 +47,6 @@ double figure_value(const cJSON *measured, enum metric metric)
     return cJSON_IsNumber(item) ? item->valuedouble : (double)NAN;
 }
 
-double figure_or_nan(double value)
-{
-    return value >= MIN_FIGURE && value <= MAX_FIGURE ? value : (double)NAN;
-}
-
 double figure_of_interval(const cJSON *interval, enum metric metric, bool worst)
 {
     const double lowest = json_number(interval, "lowest_bytes_per_s");
@@ -80,22 +66,6 @@ static int by_value(const void *left, const void *right)
 void figure_sort(double *values, size_t count)
 {
     qsort(values, count, sizeof(*values), by_value);
-}
-
-struct figure figure_text(double value, enum metric metric)
-{
-    return metric == METRIC_LATENCY ? units_duration(1e3 * value) : units_rate(value);
-}
-
-struct figure figure_elapsed(double seconds)
-{
-    struct figure figure = {"-"};
-    if (seconds >= 0 && seconds < 600)
-        snprintf(figure.text, sizeof(figure), "%.4g s", round(100 * seconds) / 100);
-    else if (seconds >= 0 && seconds < 1e9)
-        snprintf(figure.text, sizeof(figure), "%d:%02d:%02d", (int)seconds / 3600,
-                 (int)seconds / 60 % 60, (int)seconds % 60);
-    return figure;
 }
 
 const cJSON *figure_longest(const cJSON *stalls)

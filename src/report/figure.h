@@ -2,13 +2,7 @@
 #ifndef SRC_REPORT_FIGURE_H
 #define SRC_REPORT_FIGURE_H
 
-#include "src/base/json.h"
-#include "src/base/units.h"
-
-enum metric {
-    METRIC_LATENCY,   /* the p50, in microseconds */
-    METRIC_BANDWIDTH, /* in bytes a second */
-};
+#include "src/report/result.h"
 
 /* Whether `row` comes from `compare`. */
 bool figure_is_verdict(const cJSON *row);
@@ -17,7 +11,6 @@ bool figure_is_verdict(const cJSON *row);
 bool figure_is_bad(const char *verdict);
 
 enum metric figure_metric(const cJSON *row);
-const char *figure_metric_name(enum metric metric);
 
 /* Returns the figure of a row or of one of its repeats, or NULL if there is none. */
 const cJSON *figure_item(const cJSON *measured, enum metric metric);
@@ -25,26 +18,14 @@ const cJSON *figure_item(const cJSON *measured, enum metric metric);
 /* Returns the same figure as a number, or NAN. */
 double figure_value(const cJSON *measured, enum metric metric);
 
-/* Returns `value` if a measurement could give it, and NAN otherwise. */
-double figure_or_nan(double value);
-
 /* The figure of an interval, or NAN. With `worst`, that of the slowest one merged into it. */
 double figure_of_interval(const cJSON *interval, enum metric metric, bool worst);
 
 /* Sorts in ascending order. No value may be NAN. */
 void figure_sort(double *values, size_t count);
 
-struct figure figure_text(double value, enum metric metric);
-
-/* A time since the start of a run: "12.34 s" within ten minutes, and then "1:02:03". */
-struct figure figure_elapsed(double seconds);
-
 /* The item of an array of stalls that has the most "seconds", or NULL if it is empty. */
 const cJSON *figure_longest(const cJSON *stalls);
-
-struct phrase {
-    char text[512];
-};
 
 /* Describes the transports of a row, and the path that GPU data took. */
 struct phrase figure_route(const cJSON *row);

@@ -20,6 +20,11 @@ bool text_is(const char *text, const char *wanted)
     return text != NULL && strcmp(text, wanted) == 0;
 }
 
+bool text_is_empty(const char *text)
+{
+    return text == NULL || text[0] == '\0';
+}
+
 static char *clean_copy(const char *text)
 {
     char *copy = xstrdup(text);
@@ -127,16 +132,16 @@ static cJSON *exact_to_json(double value)
 static cJSON *texts_to_json(const struct texts *texts)
 {
     cJSON *array = cJSON_CreateArray();
-    FOR_EACH(text, texts)
-    cJSON_AddItemToArray(array, cJSON_CreateString(*text));
+    FOR_EACH (text, texts)
+        cJSON_AddItemToArray(array, cJSON_CreateString(*text));
     return array;
 }
 
 static cJSON *reals_to_json(const struct reals *reals)
 {
     cJSON *array = cJSON_CreateArray();
-    FOR_EACH(value, reals)
-    cJSON_AddItemToArray(array, exact_to_json(*value));
+    FOR_EACH (value, reals)
+        cJSON_AddItemToArray(array, exact_to_json(*value));
     return array;
 }
 
@@ -354,12 +359,12 @@ static void copy_member(const struct record_field *field, void *copy, const void
         *(cJSON **)copy = cJSON_Duplicate(*(cJSON **)copy, true);
     } else if (field->kind == RECORD_TEXTS) {
         *(struct texts *)copy = (struct texts){0};
-        FOR_EACH(text, (const struct texts *)member)
-        texts_add(copy, *text);
+        FOR_EACH (text, (const struct texts *)member)
+            texts_add(copy, *text);
     } else if (field->kind == RECORD_REALS) {
         *(struct reals *)copy = (struct reals){0};
-        FOR_EACH(value, (const struct reals *)member)
-        *LIST_ADD((struct reals *)copy) = *value;
+        FOR_EACH (value, (const struct reals *)member)
+            *LIST_ADD((struct reals *)copy) = *value;
     } else if (field->kind == RECORD_RECORD) {
         record_copy(field->type(), copy, member);
     } else if (field->kind == RECORD_LIST) {

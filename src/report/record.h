@@ -118,8 +118,9 @@ bool texts_have(const struct texts *texts, const char *text);
 const char *texts_join(const struct texts *texts, const char *separator, char *text, size_t size);
 void texts_close(struct texts *texts);
 
-/* Whether a text that may be NULL is `wanted`. */
+/* These take a text that may be NULL. */
 bool text_is(const char *text, const char *wanted);
+bool text_is_empty(const char *text);
 
 /* Sets a text, a flag, a number or JSON. It copies texts and JSON. NULL and NAN set it to null. */
 #define RECORD_SET(record, key, value) \

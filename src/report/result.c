@@ -1,4 +1,15 @@
-#include "src/report/report_fields.h"
+#include "src/report/result.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "src/base/text.h"
+
+/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
+#define MIN_FIGURE 1e-30
+#define MAX_FIGURE 1e30
 
 RECORD_DEFINE(result_latency, RESULT_LATENCY_FIELDS);
 RECORD_DEFINE(result_direction, RESULT_DIRECTION_FIELDS);
@@ -13,27 +24,172 @@ RECORD_DEFINE(result_side, RESULT_SIDE_FIELDS);
 RECORD_DEFINE(result_change_point, RESULT_CHANGE_POINT_FIELDS);
 RECORD_DEFINE(result_level, RESULT_LEVEL_FIELDS);
 RECORD_DEFINE(result, RESULT_FIELDS);
-RECORD_DEFINE(report_error, REPORT_ERROR_FIELDS);
-RECORD_DEFINE(report_gpu, REPORT_GPU_FIELDS);
-RECORD_DEFINE(report_device, REPORT_DEVICE_FIELDS);
-RECORD_DEFINE(report_transport, REPORT_TRANSPORT_FIELDS);
-RECORD_DEFINE(report_counter, REPORT_COUNTER_FIELDS);
-RECORD_DEFINE(report_finding, REPORT_FINDING_FIELDS);
-RECORD_DEFINE(report_host, REPORT_HOST_FIELDS);
-RECORD_DEFINE(report_plan, REPORT_PLAN_FIELDS);
-RECORD_DEFINE(report_path, REPORT_PATH_FIELDS);
-RECORD_DEFINE(report_failed_host, REPORT_FAILED_HOST_FIELDS);
-RECORD_DEFINE(report_client, REPORT_CLIENT_FIELDS);
-RECORD_DEFINE(report_suspect, REPORT_SUSPECT_FIELDS);
-RECORD_DEFINE(report_congestion, REPORT_CONGESTION_FIELDS);
-RECORD_DEFINE(report_load, REPORT_LOAD_FIELDS);
-RECORD_DEFINE(report_overall, REPORT_OVERALL_FIELDS);
-RECORD_DEFINE(report_difference, REPORT_DIFFERENCE_FIELDS);
-RECORD_DEFINE(report_run, REPORT_RUN_FIELDS);
-RECORD_DEFINE(report_verdicts, REPORT_VERDICTS_FIELDS);
-RECORD_DEFINE(report_comparison, REPORT_COMPARISON_FIELDS);
-RECORD_DEFINE(report_set_aside, REPORT_SET_ASIDE_FIELDS);
-RECORD_DEFINE(report_trial, REPORT_TRIAL_FIELDS);
-RECORD_DEFINE(report_tuning, REPORT_TUNING_FIELDS);
-RECORD_DEFINE(report_connection, REPORT_CONNECTION_FIELDS);
-RECORD_DEFINE(report_data, REPORT_DATA_FIELDS);
+
+const char *const compare_side_names[COMPARE_SIDES] = {"base", "new"};
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[VERDICT_COUNT] = {
+        "regressed", "missing", "inconclusive", "improved", "unchanged", "new",
+    };
+    return names[verdict];
+}
+
+bool verdict_is_bad(const char *verdict)
+{
+    return text_is(verdict, verdict_name(VERDICT_REGRESSED)) ||
+           text_is(verdict, verdict_name(VERDICT_MISSING));
+}
+
+const char *figure_metric_name(enum metric metric)
+{
+    return metric == METRIC_LATENCY ? "latency_p50_us" : "bandwidth_bytes_per_s";
+}
+
+bool result_is_verdict(const struct result *row)
+{
+    return row->has.verdict && row->has.metric;
+}
+
+enum metric result_metric(const struct result *row)
+{
+    if (result_is_verdict(row))
+        return text_is(row->metric, figure_metric_name(METRIC_LATENCY)) ? METRIC_LATENCY
+                                                                        : METRIC_BANDWIDTH;
+    /* A transfer's latency only shows how long its chunks were queued, so use its bandwidth. */
+    if (text_is(row->test, "transfer") || text_is(row->test, "bw") || text_is(row->test, "bibw"))
+        return METRIC_BANDWIDTH;
+    return text_is(row->test, "lat") || row->has.latency_us ? METRIC_LATENCY : METRIC_BANDWIDTH;
+}
+
+double result_figure(const struct result *row, enum metric metric)
+{
+    if (metric == METRIC_LATENCY)
+        return row->has.latency_us ? row->latency_us.p50 : (double)NAN;
+    return row->has.bandwidth_bytes_per_s ? row->bandwidth_bytes_per_s : (double)NAN;
+}
+
+double result_repeat_figure(const struct result_repeat *repeat, enum metric metric)
+{
+    if (metric == METRIC_LATENCY)
+        return repeat->has.latency_us ? repeat->latency_us.p50 : (double)NAN;
+    return repeat->has.bandwidth_bytes_per_s ? repeat->bandwidth_bytes_per_s : (double)NAN;
+}
+
+double result_interval_figure(const struct result_interval *interval, enum metric metric,
+                              bool worst)
+{
+    double figure = interval->bandwidth_bytes_per_s;
+    if (metric == METRIC_LATENCY)
+        figure = interval->has.latency_us ? interval->latency_us.p50 : (double)NAN;
+    else if (worst && interval->has.lowest_bytes_per_s)
+        figure = interval->lowest_bytes_per_s;
+    return figure == 0 ? 0 : figure_or_nan(figure);
+}
+
+double figure_or_nan(double value)
+{
+    return value >= MIN_FIGURE && value <= MAX_FIGURE ? value : (double)NAN;
+}
+
+struct figure figure_text(double value, enum metric metric)
+{
+    return metric == METRIC_LATENCY ? units_duration(1e3 * value) : units_rate(value);
+}
+
+struct figure figure_elapsed(double seconds)
+{
+    struct figure figure = {"-"};
+    if (seconds >= 0 && seconds < 600)
+        snprintf(figure.text, sizeof(figure), "%.4g s", round(100 * seconds) / 100);
+    else if (seconds >= 0 && seconds < 1e9)
+        snprintf(figure.text, sizeof(figure), "%d:%02d:%02d", (int)seconds / 3600,
+                 (int)seconds / 60 % 60, (int)seconds % 60);
+    return figure;
+}
+
+const struct result_stall *result_longest_stall(const struct result_stall_list *stalls)
+{
+    const struct result_stall *longest = NULL;
+    FOR_EACH (stall, stalls)
+        if (longest == NULL || stall->seconds > longest->seconds)
+            longest = stall;
+    return longest;
+}
+
+struct phrase route_phrase(const struct texts *transports, bool staged, const bool *direct)
+{
+    struct phrase route;
+    if (texts_join(transports, " + ", route.text, sizeof(route) - 32)[0] == '\0')
+        text_append(route.text, sizeof(route), "unknown");
+    if (staged)
+        text_append(route.text, sizeof(route), ", staged");
+    else if (direct != NULL)
+        text_append(route.text, sizeof(route), ", %s", *direct ? "direct" : "through the host");
+    return route;
+}
+
+struct phrase result_route(const struct result *row)
+{
+    return route_phrase(&row->transports, row->staged,
+                        row->has.gpu_direct ? &row->gpu_direct : NULL);
+}
+
+struct phrase run_phrase(uint64_t index, const char *label, const char *started_at)
+{
+    struct phrase name = {""};
+    if (text_is_empty(label))
+        text_append(name.text, sizeof(name), "report %" PRIu64, index + 1);
+    else
+        text_append(name.text, sizeof(name), "%.200s", label);
+    if (!text_is_empty(started_at))
+        text_append(name.text, sizeof(name), " (%.30s)", started_at);
+    text_clean(name.text);
+    return name;
+}
+
+static void add_history(char *text, size_t size, const struct result *row)
+{
+    const size_t count = row->change_points.count;
+    if (row->drifts)
+        text_append(text, size, "drifts steadily; ");
+    if (count > 0) {
+        const struct result_change_point *last = &row->change_points.each[count - 1];
+        text_append(text, size, "%s at %s; ", units_change(last->change).text,
+                    run_phrase(last->index, last->label, last->started_at).text);
+    }
+    if (count > 1)
+        text_append(text, size, "%zu earlier change%s; ", count - 1, count == 2 ? "" : "s");
+    if (row->last_run_stands_out)
+        text_append(text, size, "the last run alone is worse; ");
+}
+
+static const char *reason_for_doubt(const struct result *row)
+{
+    if (row->machine_changed)
+        return "the machine's own speed changed";
+    if (!isfinite(row->change))
+        return "has no figure";
+    if (row->has.change_points)
+        return "needs more runs";
+    return isfinite(row->change_low) ? "needs over a million repeats" : "has a single measurement";
+}
+
+struct phrase result_remark(const struct result *row)
+{
+    struct phrase remark = {""};
+    char *text = remark.text;
+    add_history(text, sizeof(remark), row);
+    if (row->repeats_needed > 0)
+        text_append(text, sizeof(remark), "needs %" PRIu64 " repeats; ", row->repeats_needed);
+    else if (text_is(row->verdict, "inconclusive"))
+        text_append(text, sizeof(remark), "%s; ", reason_for_doubt(row));
+    if (row->outliers > 0)
+        text_append(text, sizeof(remark), "%" PRIu64 " set aside as outlying; ", row->outliers);
+    if (row->has.base && row->has.new && !text_is(row->new.route, or_empty(row->base.route)))
+        text_append(text, sizeof(remark), "now over %s; ", or_empty(row->new.route));
+    if (text[0] != '\0')
+        text[strlen(text) - strlen("; ")] = '\0';
+    text_clean(text);
+    return remark;
+}

@@ -2,6 +2,7 @@
 #ifndef SRC_REPORT_RESULT_H
 #define SRC_REPORT_RESULT_H
 
+#include "src/base/units.h"
 #include "src/report/record.h"
 
 #define RESULT_LATENCY_FIELDS(F) \
@@ -171,5 +172,74 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(REALS, values, OPTIONAL)                               \
     F(FLAG, last_run_stands_out, OPTIONAL)
 RECORD_DECLARE(result, RESULT_FIELDS);
+
+/* The worst verdicts come first. */
+enum verdict {
+    VERDICT_REGRESSED,
+    VERDICT_MISSING,
+    VERDICT_INCONCLUSIVE,
+    VERDICT_IMPROVED,
+    VERDICT_UNCHANGED,
+    VERDICT_NEW,
+    VERDICT_COUNT,
+};
+
+enum compare_side {
+    BASE,
+    NEW,
+    COMPARE_SIDES,
+};
+
+extern const char *const compare_side_names[COMPARE_SIDES];
+
+const char *verdict_name(enum verdict verdict);
+
+/* Whether a verdict always fails a comparison. It may be NULL. */
+bool verdict_is_bad(const char *verdict);
+
+/* A row's figure is the one number by which it is compared and plotted. */
+enum metric {
+    METRIC_LATENCY,   /* the p50, in microseconds */
+    METRIC_BANDWIDTH, /* in bytes a second */
+};
+
+const char *figure_metric_name(enum metric metric);
+
+/* Whether the row comes from `compare` or `tune`. */
+bool result_is_verdict(const struct result *row);
+enum metric result_metric(const struct result *row);
+
+/* These return NAN if there is no such figure. */
+double result_figure(const struct result *row, enum metric metric);
+double result_repeat_figure(const struct result_repeat *repeat, enum metric metric);
+
+/* With `worst`, it is the figure of the slowest interval that was merged into this one. */
+double result_interval_figure(const struct result_interval *interval, enum metric metric,
+                              bool worst);
+
+/* Returns `value` if a measurement could give it, and NAN otherwise. */
+double figure_or_nan(double value);
+
+struct figure figure_text(double value, enum metric metric);
+
+/* A time since the start of a run: "12.34 s" within ten minutes, and then "1:02:03". */
+struct figure figure_elapsed(double seconds);
+
+/* Returns NULL if there is no stall. */
+const struct result_stall *result_longest_stall(const struct result_stall_list *stalls);
+
+struct phrase {
+    char text[512];
+};
+
+/* Describes transports, and the path that GPU data took. `direct` is NULL if that is not known. */
+struct phrase route_phrase(const struct texts *transports, bool staged, const bool *direct);
+struct phrase result_route(const struct result *row);
+
+/* Names a run of a history, or a change point, by its label or its number, and its date. */
+struct phrase run_phrase(uint64_t index, const char *label, const char *started_at);
+
+/* Returns a note to print after a row's verdict, or "". */
+struct phrase result_remark(const struct result *row);
 
 #endif
