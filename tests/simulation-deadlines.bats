@@ -111,8 +111,8 @@ survives() {
 }
 
 @test "no fault at any step of the protocol gives status 0, or outlasts the timeout" {
-    survives 3 33 'request start survey open connect row run verify drain' bench --ssh b -s 1M -t bw -r 1
-    survives 3 33 'start survey coll_open coll_connect coll_row coll_run coll_verify coll_drain' \
+    survives 3 33 'request start describe open connect row run verify drain' bench --ssh b -s 1M -t bw -r 1
+    survives 3 33 'start describe coll_open coll_connect coll_row coll_run coll_verify coll_drain' \
         coll --ssh --hosts a,b,c -s 8 --op 0 -r 1
-    survives 1 66 'start survey open connect row run verify drain' mesh --ssh --hosts a,b,c -t bw --time 10ms
+    survives 1 66 'start describe open connect row run verify drain' mesh --ssh --hosts a,b,c -t bw --time 10ms
 }

@@ -30,7 +30,7 @@ int handshake_decode(struct message *message, enum msg_type type, cJSON *frame, 
                  THE_PEER " runs ucxtool %.20s (protocol version %" PRIu64 "), and " THIS_END
                           " runs ucxtool " UCXTOOL_VERSION
                           " (protocol version %d); run one release on both ends",
-                 message->version.release, message->version.protocol, PROTOCOL_VERSION);
+                 message->version.ucxtool, message->version.protocol, PROTOCOL_VERSION);
     return HANDSHAKE_OTHER_VERSION;
 }
 
@@ -44,7 +44,7 @@ static int take_greeting(struct channel *channel, enum msg_type type, cJSON *fra
     if (result != 0)
         return result;
     const bool is_server = type == MSG_ANSWER;
-    if ((is_server ? message.answer.uses_key : message.challenge.uses_key) != uses_key(key))
+    if ((is_server ? message.answer.auth : message.challenge.auth) != uses_key(key))
         return fail_on(err, SIDE_PEER, ERROR_REFUSED,
                        "only one end was given --no-auth; give it to both, or use a key on both");
     if (!uses_key(key))

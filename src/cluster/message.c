@@ -1,5 +1,6 @@
 #include "src/cluster/message.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stddef.h>
@@ -26,12 +27,12 @@ enum kind {
 
 struct field {
     enum kind kind;
-    bool is_required;
+    const char *name; /* NULL for a part whose members are at the message's own level */
     size_t offset;
+    uint64_t limit;     /* or 0 */
     size_t flag_offset; /* of has_MEMBER, or 0 */
     enum msg_type part;
-    const char *name; /* NULL for a part whose members are at the message's own level */
-    uint64_t limit;   /* or 0 */
+    bool is_required;
 };
 
 struct schema {
@@ -40,21 +41,21 @@ struct schema {
     const struct field *fields;
 };
 
+#define LIMIT(value) _Generic(value, const char * : 0, default : (value))
+#define FIELD(kind, member) KIND_##kind, #member, offsetof(self, member)
 #define REQUIRED(kind, member, ...) \
-    {KIND_##kind, true, offsetof(self, member), .name = __VA_ARGS__},
-#define OPTIONAL(kind, member, ...) \
-    {KIND_##kind, false, offsetof(self, member), .name = __VA_ARGS__},
+    {FIELD(kind, member), LIMIT(__VA_ARGS__ + 0), .is_required = true},
+#define OPTIONAL(kind, member, ...) {FIELD(kind, member), LIMIT(__VA_ARGS__ + 0)},
 #define FLAGGED(kind, member, ...) \
-    {KIND_##kind, false, offsetof(self, member), offsetof(self, has_##member), .name = __VA_ARGS__},
-#define NESTED(type, stem, member, wire) \
-    {KIND_PART, false, offsetof(self, member), offsetof(self, has_##member), type, .name = (wire)},
-#define INLINE(type, stem) {KIND_PART, true, offsetof(self, stem), .part = (type)},
-#define DEFINE_SCHEMA(type, stem, wire, reply, ...)                   \
-    static struct schema schema_of_##stem(void)                       \
-    {                                                                 \
-        typedef struct msg_##stem self __attribute__((unused));       \
-        static const struct field fields[] = {__VA_ARGS__{KIND_END}}; \
-        return (struct schema){wire, reply, fields};                  \
+    {FIELD(kind, member), LIMIT(__VA_ARGS__ + 0), offsetof(self, has_##member)},
+#define NESTED(type, stem, member) {FIELD(PART, member), 0, offsetof(self, has_##member), type},
+#define INLINE(type, stem) {KIND_PART, NULL, offsetof(self, stem), .part = (type)},
+#define DEFINE_SCHEMA(type, stem, reply, ...)                                      \
+    static struct schema schema_of_##stem(void)                                    \
+    {                                                                              \
+        typedef struct msg_##stem self __attribute__((unused));                    \
+        static const struct field fields[] = {__VA_ARGS__{KIND_END}};              \
+        return (struct schema){(reply) == MSG_PART ? NULL : #stem, reply, fields}; \
     }
 #define LIST_SCHEMA(type, stem, ...) [type] = schema_of_##stem,
 
@@ -105,6 +106,7 @@ static void encode_value(cJSON *object, const struct field *field, const void *v
 static void encode_fields(cJSON *object, enum msg_type type, const char *body)
 {
     for (const struct field *field = schema_of(type).fields; field->kind != KIND_END; field++) {
+        assert(field->name == NULL || json_get(object, field->name) == NULL);
         if (field->flag_offset != 0 && !*(const bool *)(body + field->flag_offset))
             continue;
         if (field->kind != KIND_PART)

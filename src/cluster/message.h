@@ -15,16 +15,16 @@ typedef const cJSON *msg_OBJECT, *msg_ARRAY;
 
 #define MSG_SKIP(...)
 #define MSG_ENUM(type, ...) type,
-#define MSG_STRUCT(type, stem, wire, reply, ...) \
-    struct msg_##stem {                          \
-        __VA_ARGS__                              \
+#define MSG_STRUCT(type, stem, reply, ...) \
+    struct msg_##stem {                    \
+        __VA_ARGS__                        \
     };
 #define MSG_MEMBER(kind, member, ...) msg_##kind member;
 #define MSG_FLAGGED(kind, member, ...) \
     msg_##kind member;                 \
     bool has_##member;
-#define MSG_NESTED(type, stem, member, wire) \
-    struct msg_##stem member;                \
+#define MSG_NESTED(type, stem, member) \
+    struct msg_##stem member;          \
     bool has_##member;
 #define MSG_INLINE(type, stem) struct msg_##stem stem;
 #define MSG_VARIANT(type, stem, ...) struct msg_##stem stem;
@@ -32,6 +32,7 @@ typedef const cJSON *msg_OBJECT, *msg_ARRAY;
 
 enum msg_type {
     MSG_NONE,
+    MSG_PART,
     MSG_EACH(MSG_ENUM)
 };
 

@@ -119,7 +119,7 @@ static int handle_coll_row(void *role, const struct message *order, struct error
         return -1;
     if (row->op >= COLL_OPS)
         return fail(err, ERROR_REFUSED, "the collective unknown(%" PRIu64 ") is refused", row->op);
-    if (find_name(&type, "dtype", row->type, coll_type_names, COLL_TYPES, err) != 0 ||
+    if (find_name(&type, "dtype", row->data_type, coll_type_names, COLL_TYPES, err) != 0 ||
         find_name(&reduce, "reduce", row->reduce, coll_reduce_names, COLL_REDUCES, err) != 0)
         return -1;
     const struct coll_call call = {.op = (enum coll_op)row->op,

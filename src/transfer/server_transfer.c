@@ -105,7 +105,7 @@ static void confirm_commit(struct server_transfer *transfer, struct event_loop *
     for (size_t runner = 0; runner < transfer->admission.job.stripes; runner++) {
         if (transfer->has_confirmed[runner])
             continue;
-        cJSON *reply = MSG_ENCODE(MSG_DONE);
+        cJSON *reply = MSG_ENCODE(MSG_COMMITTED);
         json_set_count(reply, "runner", runner);
         event_loop_send(loop, 0, reply);
     }

@@ -45,12 +45,12 @@ AFTER_HANDSHAKE = {
                             transfer={"entries": 20_000_001, "directory": ""})],
     "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
     "early-finish": [dict(REQUEST, command="send", measures=False,
-                          transfer={"one_file": True, "entries": 1}), {"type": "finish"}],
-    "early-commit": [dict(REQUEST, command="send", measures=False, transfer={"one_file": True, "entries": 1}),
-                     dict(START, transfer=True), {"type": "commit", "runner": 0}],
+                          transfer={"is_one_file": True, "entries": 1}), {"type": "finish"}],
+    "early-commit": [dict(REQUEST, command="send", measures=False, transfer={"is_one_file": True, "entries": 1}),
+                     dict(START, has_job=True), {"type": "commit", "runner": 0}],
     "mistyped": [REQUEST, dict(START, count="1")],
     "silence": [REQUEST],
-    "heartbeats-only": [REQUEST] + [{"type": "beat", "pulse": "0"}] * 6000,
+    "heartbeats-only": [REQUEST] + [{"type": "beat", "progress": "0"}] * 6000,
 }
 
 
@@ -246,7 +246,7 @@ def leader(port):
     connection = challenge(accept_one(port))
     send(connection, {"type": "welcome"})
     frame = receive(connection)
-    send(connection, {"type": "admitted", "hub": "rank 0", "timeout_ms": 20000})
+    send(connection, {"type": "admitted", "leader": "rank 0", "timeout_ms": 20000})
     send(connection, dict(START, settings={"LD_PRELOAD": "x.so"}))
     while frame["type"] != "error":
         frame = receive(connection)
@@ -260,7 +260,7 @@ def unconfirming_rank(port):
     send(connection, dict(GREETING, type="answer", auth=False))
     receive(connection)
     send(connection, dict(REQUEST, type="join", command="mesh", rank=1, ranks=2))
-    replies = {"beat": {"type": "beat"}, "survey": {"type": "done"}, "stop": {"type": "stopped", "log": []},
+    replies = {"beat": {"type": "beat"}, "describe": {"type": "capabilities"}, "stop": {"type": "stopped", "log": []},
                "read_counters": {"type": "counters", "devices": {}},
                "open": {"type": "error", "kind": "peer", "message": "no"}}
     deadline = time.monotonic() + 120

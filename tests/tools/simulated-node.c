@@ -63,7 +63,7 @@ static void beat_each_second(struct node *node)
     if (now_ns() - last < 1000000000)
         return;
     last = now_ns();
-    send_frame("{'type':'beat','pulse':'%llx','cpu':'%llx'}", node->pulse,
+    send_frame("{'type':'beat','progress':'%llx','cpu_time':'%llx'}", node->pulse,
                (unsigned long long)last);
 }
 
@@ -96,7 +96,7 @@ static void run(struct node *node, const cJSON *order)
     nanosleep(&(struct timespec){ns / 1000000000, ns % 1000000000}, NULL);
     if (node->is_latency && node->leads)
         snprintf(ticks, sizeof(ticks), "[%.0f,%.0f,1,1,1,%.0f]", count, count, count);
-    send_frame("{'type':'done','runner':0,'start':'%llx','end':'%llx','cpu':0,'cpu_share':1,"
+    send_frame("{'type':'ran','runner':0,'start':'%llx','end':'%llx','cpu':0,'cpu_share':1,"
                "'ticks':%s,'ns_per_tick':%f}",
                start, start + ns + 1, ticks, each_ns);
 }
@@ -113,17 +113,17 @@ static void join(const struct node *node)
 static void obey(struct node *node, const cJSON *order, const char *type)
 {
     static const char *const answers[][2] = {
-        {"survey", "'done','runner':0,'wire_sizes':{},"
-                   "'transports':[{'name':'tcp','device':'eth0','type':'network'}],"
-                   "'devices':[{'name':'eth0','kind':'tcp','usable':true,'up':true,'mtu':9000,"
-                   "'state':'ACTIVE','link_layer':null,'link_bytes_per_s':12500000000}]"},
-        {"connect", "'done','runner':0,'round_trip_ns':4000"},
+        {"describe", "'capabilities','runner':0,'wire_sizes':{},"
+                     "'transports':[{'name':'tcp','device':'eth0','type':'network'}],"
+                     "'devices':[{'name':'eth0','kind':'tcp','usable':true,'up':true,'mtu':9000,"
+                     "'state':'ACTIVE','link_layer':null,'link_bytes_per_s':12500000000}]"},
+        {"connect", "'connected','runner':0,'round_trip_ns':4000"},
         {"row", "'done','runner':0"},
-        {"verify", "'done','runner':0,'transports':['tcp/eth0'],'bounce':1"},
+        {"verify", "'verified','runner':0,'transports':['tcp/eth0'],'bounce':1"},
         {"drain", "'done','runner':0"},
         {"read_counters", "'counters','devices':{'eth0':{'rx_errors':0}}"},
         {"stop", "'stopped','log':[]"},
-        {"abort", "'aborted','stopped':false,'log':''"},
+        {"abort", "'aborted','was_stopped':false,'log':''"},
     };
     if (strcmp(type, "enlist") == 0) {
         join(node);
@@ -131,7 +131,7 @@ static void obey(struct node *node, const cJSON *order, const char *type)
         run(node, order);
     } else if (strcmp(type, "open") == 0) {
         node->leads = cJSON_IsTrue(cJSON_GetObjectItem(order, "leads"));
-        send_frame("{'type':'done','runner':0,'worker':'%s'}", node->host);
+        send_frame("{'type':'opened','runner':0,'worker':'%s'}", node->host);
     } else if (strcmp(type, "row") == 0) {
         node->size = number(order, "size");
         node->is_latency = cJSON_IsTrue(cJSON_GetObjectItem(order, "latency"));

@@ -41,7 +41,7 @@ static void bad_members_are_named(void)
         {MSG_RUN, "{\"type\":\"run\",\"count\":1,\"peer_count\":1,\"leave_cpu\":true}",
          "'leave_cpu'"},
         {MSG_RUN, "{\"type\":\"row\"}", "unexpected 'row'"},
-        {MSG_BEAT, "{\"type\":\"beat\",\"pulse\":\"xyz\"}", "'pulse'"},
+        {MSG_BEAT, "{\"type\":\"beat\",\"progress\":\"xyz\"}", "'progress'"},
         {MSG_CONNECT, "{\"type\":\"connect\",\"peer\":[]}", "'peer'"},
         {MSG_CONNECT, "{\"type\":\"connect\",\"peer\":{}}", "'worker'"},
         {MSG_SERVE, "{\"type\":\"serve\",\"timeout_ms\":1,\"directory\":\"610062\"}",
