@@ -104,11 +104,11 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
                "GPUDirect RDMA";
     if (mode->flow != FLOW_MESSAGES && !node_has_ucx(node, FIRST_UCX_WITH_GPU_RMA))
         return "its UCX cannot put or get such memory; the direct path needs UCX 1.16";
-    if (mode == &mode_stream && set->options->tuned)
+    if (mode == &mode_stream && set->options->params.tuned)
         return "in the stream mode UCX itself would do so, in small pieces and more slowly; "
                "tag and am have a direct path";
-    if (mode->flow != FLOW_MESSAGES && set->options->tuned && !memory_is_gpu(other->memory) &&
-        !has_gpu_rdma)
+    if (mode->flow != FLOW_MESSAGES && set->options->params.tuned &&
+        !memory_is_gpu(other->memory) && !has_gpu_rdma)
         return "without GPUDirect RDMA, UCX itself would do so for put and get with host memory, "
                "in small pieces and more slowly";
     return NULL;
@@ -187,24 +187,45 @@ static bool receivers_can_fetch(const struct node_set *set)
            sees_gpu_of(&set->nodes[SIDE_PEER], &set->nodes[SIDE_LOCAL]);
 }
 
-void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
-                        const struct taken_route *taken)
+void placement_describe_route(const struct taken_route *taken, const struct node_set *set,
+                              const struct mode *mode, struct result *result)
 {
     const bool staged = mode != NULL && is_staged(set, mode);
     const enum bounce bounce = staged ? BOUNCE_YES : taken->bounce;
-    json_set_copy(row, "transports", taken->transports);
-    if (mode != NULL) {
-        json_set_text(row, "protocol", taken->protocol[0] == '\0' ? NULL : taken->protocol);
-        json_set_text(row, "protocol_detail", taken->detail[0] == '\0' ? NULL : taken->detail);
-    }
-    json_set_flag(row, "staged", staged);
-    json_set_copy(row, "gpu_direct", NULL);
-    if (mode == NULL || !placement_has_gpu(set))
+    struct texts *transports = RECORD_PUT(result, transports);
+    const cJSON *name = NULL;
+    cJSON_ArrayForEach (name, taken->transports)
+        texts_add(transports, json_as_text(name));
+    RECORD_SET(result, staged, staged);
+    RECORD_SET_NULL(result, gpu_direct);
+    if (mode == NULL)
+        return;
+    RECORD_SET(result, protocol, taken->protocol[0] == '\0' ? NULL : taken->protocol);
+    RECORD_SET(result, protocol_detail, taken->detail[0] == '\0' ? NULL : taken->detail);
+    if (!placement_has_gpu(set))
         return;
     /* Managed pages may be in the host's memory at any moment. */
     const bool managed = set->nodes[SIDE_LOCAL].memory.type == MEMORY_CUDA_MANAGED ||
                          set->nodes[SIDE_PEER].memory.type == MEMORY_CUDA_MANAGED;
     const bool is_certain = !managed && (mode->flow != FLOW_MESSAGES || receivers_can_fetch(set));
     if (bounce == BOUNCE_YES || (bounce == BOUNCE_NO && is_certain))
-        json_set_flag(row, "gpu_direct", bounce == BOUNCE_NO);
+        RECORD_SET(result, gpu_direct, bounce == BOUNCE_NO);
+}
+
+void taken_route_close(struct taken_route *taken)
+{
+    cJSON_Delete(taken->transports);
+}
+
+void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
+                        const struct taken_route *taken)
+{
+    struct result result = {0};
+    placement_describe_route(taken, set, mode, &result);
+    cJSON *object = result_to_json(&result);
+    cJSON_DeleteItemFromObject(object, "id");
+    cJSON_DeleteItemFromObject(object, "test");
+    json_merge(row, object);
+    cJSON_Delete(object);
+    result_close(&result);
 }

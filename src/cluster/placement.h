@@ -39,7 +39,12 @@ struct taken_route {
 
 void placement_add_route(struct taken_route *taken, const struct msg_route *route);
 
-/* Adds the route to a row. For a collective, `mode` is NULL. */
+/* Gives the route to a result. For a collective, `mode` is NULL. */
+void placement_describe_route(const struct taken_route *taken, const struct node_set *set,
+                              const struct mode *mode, struct result *result);
+
+void taken_route_close(struct taken_route *taken);
+
 void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
                         const struct taken_route *taken);
 

@@ -43,7 +43,7 @@ int profile_parse(const char *name, const struct profile **profile, struct error
 void profile_finish(struct session_options *options)
 {
     if (options->profile != NULL && !options->error_handling_given)
-        options->handles_peer_errors = options->profile->handles_peer_errors;
+        options->params.handles_peer_errors = options->profile->handles_peer_errors;
 }
 
 static bool applies(const struct profile_setting *setting, const struct node *node)
@@ -66,7 +66,7 @@ void profile_apply(const struct node_set *set)
 
 static const char *error_handling(const struct session_options *options)
 {
-    return options->handles_peer_errors ? "peer" : "none";
+    return options->params.handles_peer_errors ? "peer" : "none";
 }
 
 void profile_name_row(const struct session_options *options, char *id, size_t size)
@@ -74,16 +74,24 @@ void profile_name_row(const struct session_options *options, char *id, size_t si
     const struct profile *profile = options->profile;
     if (profile != NULL)
         text_append(id, size, "/like-%s", profile->name);
-    if (options->handles_peer_errors != (profile != NULL && profile->handles_peer_errors))
+    if (options->params.handles_peer_errors != (profile != NULL && profile->handles_peer_errors))
         text_append(id, size, "/errors-%s", error_handling(options));
 }
 
-void profile_describe(const struct session_options *options, cJSON *object)
+void profile_describe_result(const struct session_options *options, struct result *result)
 {
-    if (options->profile == NULL && !options->handles_peer_errors)
+    if (options->profile == NULL && !options->params.handles_peer_errors)
         return;
-    json_set_text(object, "like", options->profile == NULL ? NULL : options->profile->name);
-    json_set_text(object, "error_handling", error_handling(options));
+    RECORD_SET(result, like, options->profile == NULL ? NULL : options->profile->name);
+    RECORD_SET(result, error_handling, error_handling(options));
+}
+
+void profile_describe_plan(const struct session_options *options, struct report_plan *plan)
+{
+    if (options->profile == NULL && !options->params.handles_peer_errors)
+        return;
+    RECORD_SET(plan, like, options->profile == NULL ? NULL : options->profile->name);
+    RECORD_SET(plan, error_handling, error_handling(options));
 }
 
 const char *profile_find_cost(const struct node_set *set)
@@ -93,7 +101,7 @@ const char *profile_find_cost(const struct node_set *set)
         const char *setting = node_setting(node, "UCX_MM_ERROR_HANDLING");
         is_kept &= setting != NULL && (setting[0] == 'y' || setting[0] == 'Y' || setting[0] == '1');
     }
-    if (is_kept || !set->options->handles_peer_errors || !node_set_may_use(set, "shm"))
+    if (is_kept || !set->options->params.handles_peer_errors || !node_set_may_use(set, "shm"))
         return NULL;
     return "with peer error handling, UCX does not use shared memory for messages; "
            "UCX_MM_ERROR_HANDLING=y brings it back, here and in your own program";

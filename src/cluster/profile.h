@@ -15,8 +15,9 @@ void profile_apply(const struct node_set *set);
 /* Appends to a row's id what sets it apart from a row without a profile or error handling. */
 void profile_name_row(const struct session_options *options, char *id, size_t size);
 
-/* Adds "like" and "error_handling" to a row or a plan, if either was asked for. */
-void profile_describe(const struct session_options *options, cJSON *object);
+/* These set "like" and "error_handling", if either was asked for. */
+void profile_describe_result(const struct session_options *options, struct result *result);
+void profile_describe_plan(const struct session_options *options, struct report_plan *plan);
 
 /* If peer error handling rules out shared memory, returns a sentence that says so. Else NULL. */
 const char *profile_find_cost(const struct node_set *set);

@@ -1,5 +1,6 @@
 #include "src/measure/checks.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,73 +10,76 @@
 #include "src/base/units.h"
 #include "src/cluster/profile.h"
 #include "src/host/capabilities.h"
+#include "src/host/counters.h"
 #include "src/host/transport.h"
-#include "src/report/figure.h"
 
 #define WIDE_SPREAD 0.25
 
-static const char *name_of(const cJSON *row)
+static const char *name_of(const struct result *row)
 {
-    return json_text(row, json_get(row, "op") != NULL     ? "op"
-                          : json_get(row, "from") != NULL ? "id"
-                                                          : "mode");
+    if (row->has.op)
+        return row->op;
+    return row->has.from ? row->id : or_empty(row->mode);
 }
 
 /* How many of the row's transports are in the list `wanted`. */
-static int count_matches(const cJSON *row, const char *wanted)
+static size_t count_matches(const struct result *row, const char *wanted)
 {
-    int count = 0;
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(row, "transports"))
-        count += text_list_matches(wanted, json_as_text(transport), transport_matches);
+    size_t count = 0;
+    FOR_EACH (transport, &row->transports)
+        count += text_list_matches(wanted, *transport, transport_matches);
     return count;
 }
 
-static void check_transport(const cJSON *rows, const char *expected, struct error *err)
+static void check_transport(const struct result_list *rows, const char *expected, struct error *err)
 {
-    const cJSON *first = NULL;
-    const cJSON *row = NULL;
-    int misses = 0;
-    cJSON_ArrayForEach (row, rows) {
-        const int count = cJSON_GetArraySize(json_get(row, "transports"));
-        if ((count == 0 || count_matches(row, expected) != count) && misses++ == 0)
+    const struct result *first = NULL;
+    size_t misses = 0;
+    FOR_EACH (row, rows) {
+        const size_t count = row->transports.count;
+        if (count > 0 && count_matches(row, expected) == count)
+            continue;
+        if (misses++ == 0)
             first = row;
     }
-    if (misses == 0)
+    if (first == NULL)
         return;
     char used[256];
-    json_join(json_get(first, "transports"), " + ", used, sizeof(used));
+    texts_join(&first->transports, " + ", used, sizeof(used));
     error_add_miss(err,
-                   "expected the transport %s, but %s at %s went over %s (%d of %d rows differ)",
-                   expected, name_of(first), units_size(json_count(first, "size_bytes")).text,
-                   used[0] == '\0' ? "an unknown one" : used, misses, cJSON_GetArraySize(rows));
+                   "expected the transport %s, but %s at %s went over %s (%zu of %zu rows differ)",
+                   expected, name_of(first), units_size(first->size_bytes).text,
+                   used[0] == '\0' ? "an unknown one" : used, misses, rows->count);
 }
 
-static void check_direct(const cJSON *rows, struct error *err)
+static const char *why_not_direct(const struct result *row)
 {
-    const cJSON *first = NULL;
-    const cJSON *row = NULL;
-    int misses = 0;
-    cJSON_ArrayForEach (row, rows)
-        if (!json_flag(row, "gpu_direct") && misses++ == 0)
-            first = row;
-    if (misses == 0)
-        return;
-    const char *finding = "is not known to have: UCX does not tell";
-    if (json_flag(first, "staged"))
-        finding = "was staged through it";
-    else if (cJSON_IsFalse(json_get(first, "gpu_direct")))
-        finding = "was copied through it by UCX";
-    else if (json_is(first, "mem", "host") &&
-             (json_is(first, "peer_mem", "host") || json_get(first, "op") != NULL))
-        finding = "used no GPU memory";
-    error_add_miss(
-        err, "expected GPU data to bypass host memory, but %s at %s %s (%d of %d rows differ)",
-        name_of(first), units_size(json_count(first, "size_bytes")).text, finding, misses,
-        cJSON_GetArraySize(rows));
+    if (row->staged)
+        return "was staged through it";
+    if (row->has.gpu_direct)
+        return "was copied through it by UCX";
+    if (text_is(row->mem, "host") && (text_is(row->peer_mem, "host") || row->has.op))
+        return "used no GPU memory";
+    return "is not known to have: UCX does not tell";
 }
 
-void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
+static void check_direct(const struct result_list *rows, struct error *err)
+{
+    const struct result *first = NULL;
+    size_t misses = 0;
+    FOR_EACH (row, rows)
+        if (!row->gpu_direct && misses++ == 0)
+            first = row;
+    if (first != NULL)
+        error_add_miss(
+            err,
+            "expected GPU data to bypass host memory, but %s at %s %s (%zu of %zu rows differ)",
+            name_of(first), units_size(first->size_bytes).text, why_not_direct(first), misses,
+            rows->count);
+}
+
+void results_check_expected(const struct result_list *rows, const struct expectations *expected,
+                            struct error *err)
 {
     if (expected->transport != NULL)
         check_transport(rows, expected->transport, err);
@@ -83,111 +87,117 @@ void checks_expected(const cJSON *rows, const struct expectations *expected, str
         check_direct(rows, err);
 }
 
-/* Returns the row's figure that the limit is about, in the unit of its bound. */
-static double limited_figure(const cJSON *row, const struct limit *limit)
+/* Returns the row's figure that the limit is about, as it is reported, in the unit of the bound. */
+static double limited_figure(const struct result *row, const struct limit *limit)
 {
-    if (limit->kind != LIMIT_BANDWIDTH)
-        return 1e3 *
-               json_number(json_get(row, "latency_us"), limit->kind == LIMIT_P99 ? "p99" : "p50");
-    return json_number(row, json_get(row, "busbw_bytes_per_s") != NULL ? "busbw_bytes_per_s"
-                                                                       : "bandwidth_bytes_per_s");
+    if (limit->kind == LIMIT_BANDWIDTH)
+        return json_round(row->has.busbw_bytes_per_s ? row->busbw_bytes_per_s
+                                                     : row->bandwidth_bytes_per_s);
+    return 1e3 * json_round(limit->kind == LIMIT_P99 ? row->latency_us.p99 : row->latency_us.p50);
 }
 
-static bool is_met(const cJSON *row, const struct limit *limit)
+static const char *limited_noun(const struct result *row, const struct limit *limit)
+{
+    if (limit->kind == LIMIT_BANDWIDTH)
+        return row->has.busbw_bytes_per_s ? "bus bandwidth" : "bandwidth";
+    return limit->kind == LIMIT_P99 ? "p99 latency" : "p50 latency";
+}
+
+static bool is_met(const struct result *row, const struct limit *limit)
 {
     const double figure = limited_figure(row, limit);
     return limit->kind == LIMIT_BANDWIDTH ? figure >= limit->bound : figure <= limit->bound;
 }
 
-static void add_outcome(cJSON *row, const char *option, struct figure bound, bool met,
+static void add_outcome(struct result *row, const char *option, struct figure bound, bool met,
                         const char *message, struct error *err)
 {
-    if (json_get(row, "limits") == NULL)
-        json_set(row, "limits", cJSON_CreateArray());
-    cJSON *item = json_push_object(json_get(row, "limits"));
-    json_set_text(item, "option", option);
-    json_set_text(item, "bound", bound.text);
-    json_set_flag(item, "met", met);
-    json_set_text(item, "message", message);
+    struct result_limit *outcome = RECORD_ADD(row, limits);
+    RECORD_SET(outcome, option, option);
+    RECORD_SET(outcome, bound, bound.text);
+    RECORD_SET(outcome, met, met);
+    RECORD_SET(outcome, message, message);
     if (!met)
         error_add_miss(err, "%s", message);
 }
 
-void checks_limit(cJSON *row, const struct limit *limit, struct error *err)
+void checks_limit(struct result *row, const struct limit *limit, struct error *err)
 {
     const bool on_latency = limit->kind != LIMIT_BANDWIDTH;
     const bool met = is_met(row, limit);
     struct figure (*const format)(double) = on_latency ? units_duration : units_rate;
-    const char *noun = limit->kind == LIMIT_P50                     ? "p50 latency"
-                       : limit->kind == LIMIT_P99                   ? "p99 latency"
-                       : json_get(row, "busbw_bytes_per_s") != NULL ? "bus bandwidth"
-                                                                    : "bandwidth";
     char message[1200];
-    snprintf(message, sizeof(message), "%s has a %s of %s, %s%s the limit of %s",
-             json_text(row, "id"), noun, format(limited_figure(row, limit)).text, met ? "not " : "",
+    snprintf(message, sizeof(message), "%s has a %s of %s, %s%s the limit of %s", row->id,
+             limited_noun(row, limit), format(limited_figure(row, limit)).text, met ? "not " : "",
              on_latency ? "above" : "below", format(limit->bound).text);
     add_outcome(row, limit_option(limit->kind), format(limit->bound), met, message, err);
 }
 
-static void check_stalls(cJSON *row, int64_t max_stall, struct error *err)
+static void check_stalls(struct result *row, int64_t max_stall, struct error *err)
 {
     const struct figure bound = units_duration((double)max_stall);
-    const cJSON *longest = figure_longest(json_get(row, "stalls"));
-    const double ns = longest == NULL ? 0 : 1e9 * json_number(longest, "seconds");
+    const struct result_stall *longest = NULL;
+    FOR_EACH (stall, &row->stalls)
+        if (longest == NULL || stall->seconds > longest->seconds)
+            longest = stall;
+    const bool met = longest == NULL || 1e9 * longest->seconds <= (double)max_stall;
     char message[1200];
-    if (ns > (double)max_stall)
+    if (!met)
         snprintf(message, sizeof(message), "%s stalled for %s at %s, above the limit of %s",
-                 json_text(row, "id"), units_duration(ns).text, json_text(longest, "started_at"),
+                 row->id, units_duration(1e9 * longest->seconds).text, longest->started_at,
                  bound.text);
     else
-        snprintf(message, sizeof(message), "%s has no stall above the limit of %s",
-                 json_text(row, "id"), bound.text);
-    add_outcome(row, "max-stall", bound, ns <= (double)max_stall, message, err);
+        snprintf(message, sizeof(message), "%s has no stall above the limit of %s", row->id,
+                 bound.text);
+    add_outcome(row, "max-stall", bound, met, message, err);
 }
 
-void checks_limits(struct report *report, const struct plan *plan, struct error *err)
+static bool has_limited_test(const struct result *row, const struct plan *plan,
+                             const struct limit *limit)
 {
-    cJSON *row = NULL;
-    cJSON_ArrayForEach (row, report->results)
+    return text_is(row->test, test_name(plan_limit_test(plan, limit)));
+}
+
+void results_check_limits(struct result_list *rows, const struct plan *plan, struct report *report,
+                          struct error *err)
+{
+    FOR_EACH_MUTABLE (row, rows)
         if (plan->max_stall != 0)
             check_stalls(row, plan->max_stall, err);
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++) {
-        cJSON_ArrayForEach (row, report->results) {
-            if (!json_is(row, "test", test_name(plan_limit_test(plan, limit))))
+        FOR_EACH_MUTABLE (row, rows) {
+            if (!has_limited_test(row, plan, limit))
                 continue;
-            const struct mode *mode = mode_named(json_text(row, "mode"));
-            if (json_count(row, "size_bytes") == limit->size)
+            if (row->size_bytes == limit->size)
                 checks_limit(row, limit, err);
-            else if (!plan_has_size(plan, mode, limit->size))
+            else if (!plan_has_size(plan, mode_named(row->mode), limit->size))
                 report_warn(report, "the limit at %s does not apply to %s, which has no such row",
-                            units_size(limit->size).text, mode->name);
+                            units_size(limit->size).text, row->mode);
         }
     }
 }
 
-bool checks_meets_limits(const cJSON *rows, const struct plan *plan)
+bool results_meet_limits(const struct result_list *rows, const struct plan *plan)
 {
-    const cJSON *row = NULL;
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++)
-        cJSON_ArrayForEach (row, rows)
-            if (json_is(row, "test", test_name(plan_limit_test(plan, limit))) &&
-                json_count(row, "size_bytes") == limit->size && !is_met(row, limit))
+        FOR_EACH (row, rows)
+            if (has_limited_test(row, plan, limit) && row->size_bytes == limit->size &&
+                !is_met(row, limit))
                 return false;
     return true;
 }
 
-static bool any_row_used(const cJSON *rows, const char *family)
+static bool any_row_used(const struct result_list *rows, const char *family)
 {
-    const cJSON *row = NULL;
-    cJSON_ArrayForEach (row, rows)
+    FOR_EACH (row, rows)
         if (count_matches(row, family) > 0)
             return true;
     return false;
 }
 
-void checks_rdma_unused(const struct node_set *set, const cJSON *rows)
+void results_check_rdma(const struct result_list *rows, const struct node_set *set)
 {
     for (size_t i = 0, named = 0; i < set->count && named < SIDE_COUNT; i++) {
         const cJSON *rdma = capabilities_device_up(set->nodes[i].capabilities, "rdma");
@@ -201,13 +211,13 @@ void checks_rdma_unused(const struct node_set *set, const cJSON *rows)
     }
 }
 
-void checks_path(const struct node_set *set, const cJSON *rows)
+void results_check_path(const struct result_list *rows, const struct node_set *set)
 {
-    checks_rdma_unused(set, rows);
+    results_check_rdma(rows, set);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
     const char *cost = profile_find_cost(set);
-    if (cost != NULL && rows->child != NULL && !any_row_used(rows, "sysv,posix,xpmem"))
+    if (cost != NULL && rows->count > 0 && !any_row_used(rows, "sysv,posix,xpmem"))
         report_warn(set->report, "%s", cost);
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
         const char *chosen = json_text(set->nodes[side].own_settings, "UCX_NET_DEVICES");
@@ -239,19 +249,126 @@ void checks_crowding(const struct node_set *set)
 
 void checks_spread(struct report *report)
 {
-    const cJSON *widest = NULL;
-    const cJSON *row = NULL;
-    int wide = 0;
-    cJSON_ArrayForEach (row, report->results) {
-        if (!(json_number(row, "spread") > WIDE_SPREAD))
+    const struct result_list *rows = &report->data.results;
+    const struct result *widest = NULL;
+    size_t wide = 0;
+    FOR_EACH (row, rows) {
+        if (!row->has.spread || row->spread <= WIDE_SPREAD)
             continue;
-        if (wide++ == 0 || json_number(row, "spread") > json_number(widest, "spread"))
+        wide++;
+        if (widest == NULL || row->spread > widest->spread)
             widest = row;
     }
-    if (wide > 0)
+    if (widest != NULL)
         report_warn(report,
-                    "repeats are far apart in %d of %d rows, up to %.0f%% in %s; "
+                    "repeats are far apart in %zu of %zu rows, up to %.0f%% in %s; "
                     "pin the processes with --cpu, raise --time, or use a quieter machine",
-                    wide, cJSON_GetArraySize(report->results), 100 * json_number(widest, "spread"),
-                    json_text(widest, "id"));
+                    wide, rows->count, 100 * widest->spread, widest->id);
+}
+
+static cJSON *make_request(const struct node *node)
+{
+    cJSON *names = cJSON_CreateArray();
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(node->host, "devices"))
+        json_push_unique(names, json_text(device, "name"));
+    cJSON *frame = MSG_ENCODE(MSG_READ_COUNTERS, .read_counters = {names});
+    cJSON_Delete(names);
+    return frame;
+}
+
+/* Returns an array with a reading for each node, which is null for one that is lost. */
+cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err)
+{
+    if (order_supervisors(coordinator, make_request, MSG_COUNTERS, err) != 0)
+        return NULL;
+    cJSON *readings = cJSON_CreateArray();
+    FOR_EACH_NODE (node, &coordinator->all) {
+        cJSON *reading = NULL;
+        if (coordinator_is_own(coordinator, node)) {
+            cJSON *request = make_request(node);
+            reading = counters_read(json_get(request, "devices"));
+            cJSON_Delete(request);
+        } else if (coordinator->members[node->member].state == MEMBER_PRESENT) {
+            reading = cJSON_Duplicate(node->replies->counters.devices, true);
+        }
+        cJSON_AddItemToArray(readings, reading != NULL ? reading : cJSON_CreateNull());
+    }
+    return readings;
+}
+
+void counter_check_end(struct coordinator *coordinator, cJSON *before, struct error *err)
+{
+    cJSON *after =
+        before == NULL || err->kind != ERROR_NONE ? NULL : counter_check_begin(coordinator, err);
+    if (after != NULL) {
+        const cJSON *earlier = before->child;
+        const cJSON *later = after->child;
+        FOR_EACH_NODE (node, &coordinator->all) {
+            if (cJSON_IsObject(earlier) && cJSON_IsObject(later))
+                json_set(node->host, "counters", counters_risen(earlier, later));
+            earlier = earlier->next;
+            later = later->next;
+        }
+    }
+    cJSON_Delete(before);
+    cJSON_Delete(after);
+}
+
+void counter_check_describe(const cJSON *host, char *text, size_t size)
+{
+    const cJSON *counters = json_get(host, "counters");
+    const cJSON *risen = NULL;
+    cJSON_ArrayForEach (risen, counters)
+        text_append(text, size, "%s%s %s +%" PRIu64, risen == counters->child ? "" : ", ",
+                    json_text(risen, "device"), json_text(risen, "counter"),
+                    json_count(risen, "increase"));
+}
+
+void checks_counters(const struct node_set *set, double seconds)
+{
+    FOR_EACH_NODE (node, set) {
+        const cJSON *risen = NULL;
+        bool shows_fault = false;
+        char text[1024] = "";
+        cJSON_ArrayForEach (risen, json_get(node->host, "counters"))
+            shows_fault |= counters_show_fault(risen, json_get(node->host, "devices"), seconds);
+        counter_check_describe(node->host, text, sizeof(text));
+        if (shows_fault)
+            report_warn(set->report, "error counters rose on %s: %s", node->name, text);
+    }
+}
+
+void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
+{
+    struct result_list list;
+    result_list_from_json(&list, rows);
+    results_check_expected(&list, expected, err);
+    result_list_close(&list);
+}
+
+bool checks_meets_limits(const cJSON *rows, const struct plan *plan)
+{
+    struct result_list list;
+    result_list_from_json(&list, rows);
+    const bool are_met = results_meet_limits(&list, plan);
+    result_list_close(&list);
+    return are_met;
+}
+
+void checks_limits(struct report *report, const struct plan *plan, struct error *err)
+{
+    struct result_list list;
+    result_list_from_json(&list, report->results);
+    results_check_limits(&list, plan, report, err);
+    report->results = json_set(report->root, "results", result_list_to_json(&list));
+    result_list_close(&list);
+}
+
+void checks_path(const struct node_set *set, const cJSON *rows)
+{
+    struct result_list list;
+    result_list_from_json(&list, rows);
+    results_check_path(&list, set);
+    result_list_close(&list);
 }

@@ -1,28 +1,50 @@
-/* Checks a report's rows against what the user expects, and warns where they would mislead. */
+/* Checks results against what the user expects, and warns where they would mislead. */
 #ifndef SRC_MEASURE_CHECKS_H
 #define SRC_MEASURE_CHECKS_H
 
-#include "src/cluster/node.h"
+#include "src/cluster/order.h"
 #include "src/measure/plan.h"
 
-/* These collect all failed checks in one ERROR_CHECK. Each row must have "transports". */
-void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
+/* These collect all failed checks in one ERROR_CHECK. */
+void results_check_expected(const struct result_list *rows, const struct expectations *expected,
+                            struct error *err);
 
-/* It also adds the outcome to the row's "limits". */
-void checks_limit(cJSON *row, const struct limit *limit, struct error *err);
-bool checks_meets_limits(const cJSON *rows, const struct plan *plan);
-void checks_limits(struct report *report, const struct plan *plan, struct error *err);
+/* These two also add each outcome to the row's "limits". */
+void checks_limit(struct result *row, const struct limit *limit, struct error *err);
+void results_check_limits(struct result_list *rows, const struct plan *plan, struct report *report,
+                          struct error *err);
+
+bool results_meet_limits(const struct result_list *rows, const struct plan *plan);
 
 /* Warns if the data went over tcp although an RDMA device is up. */
-void checks_rdma_unused(const struct node_set *set, const cJSON *rows);
+void results_check_rdma(const struct result_list *rows, const struct node_set *set);
 
 /* Also warns of a device that was chosen but not used, and of unusable shared memory. */
-void checks_path(const struct node_set *set, const cJSON *rows);
+void results_check_path(const struct result_list *rows, const struct node_set *set);
 
 /* Warns when several pairs have too few CPUs. */
 void checks_crowding(const struct node_set *set);
 
 /* Warns of repeats that are far apart. */
 void checks_spread(struct report *report);
+
+/*
+ * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure.
+ */
+cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err);
+
+/* Sets each host's "counters", unless the run has failed. Deletes `before`, which may be NULL. */
+void counter_check_end(struct coordinator *coordinator, cJSON *before, struct error *err);
+
+/* Appends a host's counters as text, such as "eth0 rx_errors +3". */
+void counter_check_describe(const cJSON *host, char *text, size_t size);
+
+/* Warns of the counters that show a fault for a run of that length. */
+void checks_counters(const struct node_set *set, double seconds);
+
+void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
+bool checks_meets_limits(const cJSON *rows, const struct plan *plan);
+void checks_limits(struct report *report, const struct plan *plan, struct error *err);
+void checks_path(const struct node_set *set, const cJSON *rows);
 
 #endif

@@ -1,7 +1,3 @@
-/*
- * Runners work in batches of a count that all of them know, so the timed loops read no deadline.
- * Each batch's rate gives the next one's count.
- */
 #include "src/measure/driver.h"
 
 #include <inttypes.h>
@@ -25,7 +21,6 @@
 enum {
     /* A bandwidth batch loses one round trip to fill and drain the link, so it lasts many. */
     LEAST_ROUND_TRIPS = 40,
-    LEAST_IN_SLICE = 4,       /* operations, so that they have a useful median */
     SLOWEST_NS_PER_BYTE = 10, /* of a transport that moves a whole message in one step */
 };
 
@@ -34,99 +29,57 @@ static int64_t last_ns(const struct timing *timing)
     return MAX(timing->ns[SIDE_LOCAL], timing->ns[SIDE_PEER]);
 }
 
-static int64_t least_ns(const struct timing *timing)
+int64_t timing_shortest_batch(const struct timing *timing)
 {
     return timing->row->test == TEST_LAT ? 0 : LEAST_ROUND_TRIPS * timing->set->round_trip;
 }
 
-/* Returns whether there is anything to do. */
-static bool set_count(struct timing *timing, uint64_t count)
+int64_t timing_longest_batch(const struct timing *timing)
 {
-    timing->count[SIDE_LOCAL] = MIN(count, timing->sweep->largest_batch);
-    timing->count[SIDE_PEER] = timing->row->test == TEST_BIBW ? timing->count[SIDE_LOCAL] : 0;
-    return count > 0;
+    return MAX(LONGEST_BATCH_NS, timing_shortest_batch(timing));
 }
 
-/* Each direction gets the count that should last `ns`, so that the two end together. */
-static void aim_at(struct timing *timing, int64_t ns)
+int64_t timing_operation_ns(const struct timing *timing)
 {
-    const int64_t longest =
-        timing->phase->kind == PHASE_BATCH ? NEVER : MAX(LONGEST_BATCH_NS, least_ns(timing));
-    const double wanted = (double)MIN(MAX(ns, 1), longest);
-    const double allowed = fmin(wanted, MAX_GROWTH * (double)last_ns(timing));
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        const double count = (double)timing->count[side];
-        if (count > 0)
-            timing->count[side] = (uint64_t)fmin(
-                (double)timing->sweep->largest_batch,
-                ceil(count * fmin(allowed / (double)timing->ns[side], MAX_GROWTH * MAX_GROWTH)));
+    return last_ns(timing) == 0 ? 0 : last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
+}
+
+int64_t timing_least_stall(const struct timing *timing, int64_t wanted)
+{
+    const int64_t slowest = (int64_t)timing->row->size * SLOWEST_NS_PER_BYTE;
+    const int64_t operation_ns = last_ns(timing) == 0 ? slowest : timing_operation_ns(timing);
+    const int64_t least =
+        MAX(MAX(wanted, 4 * timing->set->round_trip), MIN(3 * operation_ns, slowest));
+    return MIN(least, (int64_t)MAX_SLICE_NS);
+}
+
+void timing_set_count(struct timing *timing, uint64_t count)
+{
+    timing->count[SIDE_LOCAL] = count;
+    timing->count[SIDE_PEER] = timing->row->test == TEST_BIBW ? count : 0;
+    timing->is_due = true;
+}
+
+/* Each direction goes by its own rate in the last batch, so that the two end together. */
+void timing_aim(struct timing *timing, int64_t ns)
+{
+    if (last_ns(timing) == 0) {
+        timing_set_count(timing, 1);
+        return;
     }
+    const double allowed = fmin((double)MAX(ns, 1), MAX_GROWTH * (double)last_ns(timing));
+    for (size_t side = 0; side < SIDE_COUNT && timing->count[side] > 0; side++) {
+        const double growth = fmin(allowed / (double)timing->ns[side], MAX_GROWTH * MAX_GROWTH);
+        timing->count[side] = (uint64_t)fmin((double)timing->sweep->largest_batch,
+                                             ceil((double)timing->count[side] * growth));
+    }
+    timing->is_due = true;
 }
 
-static bool plan_warmup(struct timing *timing, const struct phase *phase)
+void timing_reset_sum(struct timing *timing)
 {
-    const int64_t enough = MAX(phase->time, least_ns(timing) / 5);
-    if (timing->batches == 0)
-        return set_count(timing, 1);
-    /* The first batch pays for page faults and protocol selection, so ignore its time. */
-    if (timing->batches > 1 &&
-        (last_ns(timing) >= enough || timing->count[SIDE_LOCAL] == timing->sweep->largest_batch))
-        return false;
-    aim_at(timing, enough + enough / 2);
-    return true;
-}
-
-/* The count stays the same, so that a shaper's refilled bucket does not make the batches grow. */
-static bool plan_resumption(struct timing *timing, const struct phase *phase)
-{
-    if (timing->batches == 0)
-        aim_at(timing, phase->time);
-    return timing->batches == 0 || timing->elapsed < phase->time / 2;
-}
-
-/* A slice has enough operations for a median. A bandwidth slice also keeps the window full. */
-static bool plan_slice(struct timing *timing, const struct phase *phase)
-{
-    const int64_t operation_ns = last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
-    const int64_t windows =
-        timing->row->test == TEST_LAT ? 0 : 2 * (int64_t)timing->sweep->plan->window;
-    const int64_t for_median = MIN(LEAST_IN_SLICE * operation_ns, timing->sweep->plan->time);
-    const int64_t for_window = MIN(windows * operation_ns, 8 * phase->time);
-    if (timing->batches == 0)
-        aim_at(timing, MAX(MAX(phase->time, least_ns(timing)), MAX(for_median, for_window)));
-    return timing->batches == 0;
-}
-
-static bool plan_timed(struct timing *timing, const struct phase *phase)
-{
-    if (timing->batches > 0 && timing->elapsed >= phase->time)
-        return false;
-    /* Aiming a little high makes one batch enough, most of the time. */
-    aim_at(timing, MAX(phase->time - timing->elapsed + phase->time / 16, least_ns(timing)));
-    return true;
-}
-
-static bool plan_one_batch(struct timing *timing, const struct phase *phase)
-{
-    if (timing->batches == 0)
-        aim_at(timing, MAX(phase->time, least_ns(timing)));
-    return timing->batches == 0;
-}
-
-/* Chooses the next batch, and returns false if the phase is over. */
-static bool plan_batch(struct timing *timing, const struct phase *phase)
-{
-    if (phase->is_counted)
-        return timing->done < phase->count && set_count(timing, phase->count - timing->done);
-    if (phase->kind == PHASE_WARM_UP)
-        return plan_warmup(timing, phase);
-    if (last_ns(timing) == 0)
-        return set_count(timing, 1);
-    if (phase->kind == PHASE_BATCH)
-        return plan_one_batch(timing, phase);
-    if (phase->kind == PHASE_SLICE)
-        return plan_slice(timing, phase);
-    return phase->kind == PHASE_RESUME ? plan_resumption(timing, phase) : plan_timed(timing, phase);
+    sample_reset(&timing->sum);
+    timing->elapsed = 0;
 }
 
 static double cpu_of(const struct message *reply)
@@ -151,97 +104,141 @@ static double shared_cpu(const struct node *node, size_t runner)
     return -1;
 }
 
-/* The scheduler can take longer than a row lasts to separate two spinning processes. */
-static cJSON *make_run(const struct recipient *to, const void *timings)
+static bool shares_a_cpu(const struct node_set *set)
 {
-    const struct timing *timing = (const struct timing *)timings + to->set_index;
-    if (!timing->is_running)
-        return NULL;
-    return timing->sweep->workload->make_run(
-        timing, to->node, to->set->options->sleeps ? -1 : shared_cpu(to->node, to->runner));
-}
-
-static int end_batch(struct timing *timing, struct error *err)
-{
-    const struct node_set *set = timing->set;
-    const int64_t ns_before = timing->sample.total_ns;
-    bool shares_cpu = false;
-    timing->ended_at = clock_ns();
-    if (timing->sweep->workload->read_batch(timing, err) != 0)
-        return -1;
     FOR_EACH_NODE (node, set)
         for (size_t runner = 0; runner < set->runners; runner++)
-            shares_cpu |= shared_cpu(node, runner) >= 0;
-    timing->sample.one_core_ns += shares_cpu ? timing->sample.total_ns - ns_before : 0;
-    timing->batches++;
-    timing->done += timing->count[SIDE_LOCAL];
-    timing->elapsed += last_ns(timing);
-    for (size_t side = 0; side < SIDE_COUNT && timing->phase->kind == PHASE_SLICE; side++)
-        timing->ns[side] = timing->typical_ns[side];
-    return 0;
+            if (shared_cpu(node, runner) >= 0)
+                return true;
+    return false;
 }
 
-/* All sets start each batch together. One that has done enough waits for the others. */
-int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct error *err)
+struct batch_order {
+    const struct sweep *sweep;
+    const struct batch_options *batch;
+};
+
+/* The scheduler can take longer than a row lasts to separate two spinning processes. */
+static cJSON *make_run(const struct recipient *to, const void *context)
 {
-    struct timing *timings = sweep->timings;
+    const struct batch_order *order = context;
+    const struct timing *timing = sweep_timing(order->sweep, to->set);
+    if (!timing->is_due)
+        return NULL;
+    const double leave_cpu =
+        to->set->options->params.sleeps ? -1 : shared_cpu(to->node, to->runner);
+    return order->sweep->workload->make_run(timing, order->batch, to->node, leave_cpu);
+}
+
+static int end_batch(struct timing *timing, const struct batch_options *batch, struct error *err)
+{
+    timing->is_due = false;
+    timing->ended_at = clock_ns();
+    if (batch->is_timed)
+        sample_reset(&timing->sample);
+    if (timing->sweep->workload->read_batch(timing, batch, err) != 0)
+        return -1;
+    if (!batch->is_timed)
+        return 0;
+    if (shares_a_cpu(timing->set))
+        timing->sample.one_core_ns = timing->sample.total_ns;
+    sample_add(&timing->sum, &timing->sample, timing->set);
+    timing->elapsed += last_ns(timing);
+    return 0;
+}
+
+int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struct error *err)
+{
     struct coordinator *coordinator = sweep->coordinator;
-    const struct order run = {sweep->workload->run, make_run, timings, NULL};
-    for (struct timing *timing = timings; timing < timings + coordinator->set_count; timing++) {
-        timing->phase = phase;
-        timing->is_timed = phase->kind != PHASE_WARM_UP && phase->kind != PHASE_RESUME;
-        timing->batches = timing->done = 0;
-        timing->elapsed = 0;
-    }
-    for (bool is_running = true; is_running;) {
-        is_running = false;
-        FOR_EACH_LIVE_SET (set, coordinator) {
-            struct timing *timing = sweep_timing(sweep, set);
-            timing->is_running =
-                (timing->batches == 0 || timing->is_running) && plan_batch(timing, phase);
-            is_running |= timing->is_running;
-        }
-        if (is_running && order_each(coordinator, &run, err) != 0)
+    const struct batch_order context = {sweep, &batch};
+    const struct order run = {.type = sweep->workload->run, .make = make_run, .context = &context};
+    if (order_each_within(coordinator, &run, batch.patience == 0 ? NEVER : batch.patience, err) !=
+        0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        struct timing *timing = sweep_timing(sweep, set);
+        if (!timing->is_due || end_batch(timing, &batch, failure_of(set, err)) == 0)
+            continue;
+        if (set->failure == NULL)
             return -1;
-        FOR_EACH_LIVE_SET (set, coordinator) {
-            struct timing *timing = sweep_timing(sweep, set);
-            if (!timing->is_running ||
-                end_batch(timing, set->failure != NULL ? set->failure : err) == 0)
-                continue;
-            if (set->failure == NULL)
-                return -1;
-            coordinator_abort(coordinator, set);
-        }
+        coordinator_abort(coordinator, set);
     }
     return 0;
 }
 
+static bool is_batch_due(const struct sweep *sweep)
+{
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        if (sweep_timing(sweep, set)->is_due)
+            return true;
+    return false;
+}
+
+int sweep_run_count(const struct sweep *sweep, uint64_t count, struct batch_options batch,
+                    struct error *err)
+{
+    for (uint64_t done = 0; done < count; done += sweep->largest_batch) {
+        FOR_EACH_LIVE_SET (set, sweep->coordinator)
+            timing_set_count(sweep_timing(sweep, set), MIN(count - done, sweep->largest_batch));
+        if (sweep_run_batch(sweep, batch, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Aiming a little high makes one batch enough, most of the time. */
+static void aim_at_rest(struct timing *timing, int64_t ns)
+{
+    const int64_t wanted = MAX(ns - timing->elapsed + ns / 16, timing_shortest_batch(timing));
+    if (timing->elapsed == 0 || timing->elapsed < ns)
+        timing_aim(timing, MIN(wanted, timing_longest_batch(timing)));
+}
+
+/* A set that has done enough waits for the others. */
+int sweep_run_for(const struct sweep *sweep, int64_t ns, struct error *err)
+{
+    for (;;) {
+        FOR_EACH_LIVE_SET (set, sweep->coordinator)
+            aim_at_rest(sweep_timing(sweep, set), ns);
+        if (!is_batch_due(sweep))
+            return 0;
+        if (sweep_run_batch(sweep, (struct batch_options){.is_timed = true}, err) != 0)
+            return -1;
+    }
+}
+
+/* The first batch pays for page faults and protocol selection, so its time is never enough. */
+static void aim_at_warmup(struct timing *timing, int64_t ns, bool follows_first)
+{
+    const int64_t enough = MAX(ns, timing_shortest_batch(timing) / 5);
+    const bool can_grow = timing->count[SIDE_LOCAL] < timing->sweep->largest_batch;
+    if (follows_first || (last_ns(timing) < enough && can_grow))
+        timing_aim(timing, enough + enough / 2);
+}
+
+/* The batches grow until one is long enough. */
 int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err)
 {
-    const struct phase phase = {PHASE_WARM_UP, MIN(row_time / 10, LONGEST_WARMUP_NS),
-                                .is_counted = sweep->plan->fixed_warmup,
-                                .count = sweep->plan->warmup};
-    return sweep_run_phase(sweep, &phase, err);
+    const struct batch_options untimed = {0};
+    const int64_t ns = MIN(row_time / 10, LONGEST_WARMUP_NS);
+    if (sweep->plan->fixed_warmup)
+        return sweep_run_count(sweep, sweep->plan->warmup, untimed, err);
+    if (sweep_run_count(sweep, 1, untimed, err) != 0)
+        return -1;
+    for (bool follows_first = true;; follows_first = false) {
+        FOR_EACH_LIVE_SET (set, sweep->coordinator)
+            aim_at_warmup(sweep_timing(sweep, set), ns, follows_first);
+        if (!is_batch_due(sweep))
+            return 0;
+        if (sweep_run_batch(sweep, untimed, err) != 0)
+            return -1;
+    }
 }
 
-static void name_row(const struct sweep *sweep, const struct row *row)
+void sweep_add_row(struct sweep *sweep, struct row row)
 {
-    struct coordinator *coordinator = sweep->coordinator;
-    snprintf(coordinator->activity, sizeof(coordinator->activity), "%s%s%s at %s",
-             row->mode == NULL ? collectives[row->op]->name : row->mode->name,
-             row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
-             units_size(row->size).text);
-    if (!sweep->is_sliced && sweep->plan->duration == 0)
-        text_append(coordinator->activity, sizeof(coordinator->activity),
-                    ", repeat %" PRIu64 " of %" PRIu64, sweep->repeat + 1, sweep->plan->repeats);
-}
-
-static void reset_timings(const struct sweep *sweep, size_t index)
-{
-    for (size_t i = 0; i < sweep->coordinator->set_count; i++)
-        sweep->timings[i] = (struct timing){sweep, &sweep->coordinator->sets[i],
-                                            &sweep->rows[i * sweep->row_count + index],
-                                            .sample.ticks.min = UINT64_MAX};
+    sweep->rows = array_grow(sweep->rows, sweep->row_count, sizeof(row));
+    sweep->rows[sweep->row_count++] = row;
 }
 
 int sweep_stop_runners(struct sweep *sweep, struct error *err)
@@ -250,9 +247,9 @@ int sweep_stop_runners(struct sweep *sweep, struct error *err)
     if (sweep->open_row == NULL)
         return 0;
     sweep->open_row = NULL;
-    return ORDER_ALL(sweep->coordinator, err, sweep->workload->drain) != 0
-               ? -1
-               : order_stop_runners(sweep->coordinator, err);
+    if (ORDER_ALL(sweep->coordinator, err, sweep->workload->drain) != 0)
+        return -1;
+    return order_stop_runners(sweep->coordinator, err);
 }
 
 int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err)
@@ -263,35 +260,78 @@ int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error
     snprintf(coordinator->activity, sizeof(coordinator->activity), "setting up%s%s",
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : row->mode->name);
     sweep->open_row = row;
-    if (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0 ||
-        sweep->workload->open(sweep, row, err) != 0)
+    if (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0)
         return -1;
-    if (sweep->on_connected != NULL && sweep->on_connected(sweep, err) != 0)
-        return -1;
-    sweep->on_connected = NULL;
-    if (!sweep->is_sliced)
-        return 0;
-    return ORDER_ALL(coordinator, err, MSG_TAKE_TURNS, .take_turns = {sweep->runners_own_cpus});
+    return sweep->workload->open(sweep, row, err);
+}
+
+bool sweep_has_runners_for(const struct sweep *sweep, const struct row *row)
+{
+    return sweep->open_row != NULL && sweep->open_row->mode == row->mode;
+}
+
+static void name_row(const struct sweep *sweep, const struct row *row)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    snprintf(coordinator->activity, sizeof(coordinator->activity), "%s%s%s at %s",
+             row->mode == NULL ? collectives[row->op]->name : row->mode->name,
+             row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
+             units_size(row->size).text);
+    if (sweep->counts_repeats)
+        text_append(coordinator->activity, sizeof(coordinator->activity),
+                    ", repeat %" PRIu64 " of %" PRIu64, sweep->repeat + 1, sweep->plan->repeats);
+}
+
+static void reset_timing(struct timing *timing)
+{
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        timing->count[side] = 0;
+        timing->ns[side] = 0;
+    }
+    timing->is_due = false;
+    timing_reset_sum(timing);
+}
+
+static struct tally *tallies_of(const struct sweep *sweep, const struct node_set *set)
+{
+    return &sweep->tallies[(size_t)(set - sweep->coordinator->sets) * sweep->row_count];
+}
+
+int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *err)
+{
+    struct coordinator *coordinator = sweep->coordinator;
+    if (sweep->timings == NULL) {
+        sweep->timings = xcalloc(coordinator->set_count, sizeof(*sweep->timings));
+        sweep->tallies =
+            xcalloc(coordinator->set_count * sweep->row_count, sizeof(*sweep->tallies));
+    }
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        struct timing *timing = sweep_timing(sweep, set);
+        timing->sweep = sweep;
+        timing->set = set;
+        timing->row = row;
+        timing->tally = NULL;
+        reset_timing(timing);
+        if (set->stall_finder != NULL)
+            set->stall_finder->least = timing_least_stall(timing, sweep->least_stall);
+    }
+    /* The buffers get a pattern that no earlier row had. */
+    const struct message begin =
+        sweep->workload->begin_row(sweep, row, (uint32_t)(clock_ns() / NS_PER_US));
+    return order_all(coordinator, &begin, err);
 }
 
 int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
 {
     const struct row *row = &sweep->rows[index];
-    if (sweep->timings == NULL)
-        sweep->timings = xmalloc(sweep->coordinator->set_count * sizeof(*sweep->timings));
-    if ((sweep->open_row == NULL || sweep->open_row->mode != row->mode) &&
-        sweep_start_runners(sweep, row, err) != 0)
+    if (!sweep_has_runners_for(sweep, row) && sweep_start_runners(sweep, row, err) != 0)
         return -1;
     name_row(sweep, row);
-    reset_timings(sweep, index);
+    if (sweep_begin_probe(sweep, row, err) != 0)
+        return -1;
     FOR_EACH_LIVE_SET (set, sweep->coordinator)
-        if (set->stall_finder != NULL)
-            set->stall_finder->least =
-                sweep_least_stall(sweep_timing(sweep, set), sweep->least_stall);
-    /* The buffers get a pattern that no earlier row had. */
-    const struct message begin =
-        sweep->workload->begin_row(sweep, row, (uint32_t)(clock_ns() / NS_PER_US));
-    return order_all(sweep->coordinator, &begin, err);
+        sweep_timing(sweep, set)->tally = &tallies_of(sweep, set)[index];
+    return 0;
 }
 
 int sweep_verify(const struct sweep *sweep, struct error *err)
@@ -300,11 +340,11 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
     if (ORDER_ALL(coordinator, err, sweep->workload->verify) != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
-        struct row *row = sweep_timing(sweep, set)->row;
+        struct tally *tally = sweep_timing(sweep, set)->tally;
         FOR_EACH_NODE (node, set) {
             for (size_t runner = 0; runner < set->runners; runner++) {
                 const struct msg_route *route = &node->replies[runner].verified.route;
-                placement_add_route(&row->route, route);
+                placement_add_route(&tally->route, route);
                 devices_check_used(set, node, route->transports);
                 pci_note_route(json_get(node->host, "gpu"), route->transports);
             }
@@ -313,112 +353,91 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
     return 0;
 }
 
-int sweep_finish_row(const struct sweep *sweep, struct error *err)
+static int warm_up_and_time(const struct sweep *sweep, struct error *err)
 {
-    if (sweep_verify(sweep, err) != 0)
+    const struct plan *plan = sweep->plan;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        reset_timing(sweep_timing(sweep, set));
+    if (sweep_warm_up(sweep, plan->time, err) != 0)
         return -1;
-    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
-        const struct timing *timing = sweep_timing(sweep, set);
-        if (row_add(timing->row, set, &timing->sample, err) != 0)
-            return -1;
-    }
-    return 0;
+    if (plan->iterations == 0)
+        return sweep_run_for(sweep, plan->time, err);
+    return sweep_run_count(sweep, plan->iterations, (struct batch_options){.is_timed = true}, err);
 }
 
 /* A pause, such as Ctrl-Z, would lower the speed, so the repeat starts again after one. */
-static int time_row(const struct sweep *sweep, size_t index, struct error *err)
+int sweep_time_repeat(const struct sweep *sweep, struct error *err)
 {
-    const struct plan *plan = sweep->plan;
-    const struct phase timed = {PHASE_TIMED, plan->time, .is_counted = plan->iterations != 0,
-                                .count = plan->iterations};
     do {
-        reset_timings(sweep, index);
-        if (sweep_warm_up(sweep, plan->time, err) != 0 || sweep_run_phase(sweep, &timed, err) != 0)
+        if (warm_up_and_time(sweep, err) != 0)
             return -1;
     } while (signals_resumed());
-    if (sweep->probes_machine)
-        sweep->timings->sample.machine = machine_probe();
+    /* The links of a group that is split have little to do with this machine. */
+    if (sweep->coordinator->sets == &sweep->coordinator->all)
+        sweep->timings->sum.machine = machine_probe();
     return 0;
 }
 
-static int run_row(struct sweep *sweep, size_t index, const struct progress *progress,
-                   struct error *err)
+static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
+                      const struct progress *progress, struct error *err)
 {
-    struct coordinator *coordinator = sweep->coordinator;
-    if (sweep_begin_row(sweep, index, err) != 0)
-        return -1;
-    progress_show(progress,
-                  (double)(sweep->repeat * sweep->row_count + index) /
-                      (double)(sweep->plan->repeats * sweep->row_count),
-                  coordinator->activity);
-    if (sweep->measure_row != NULL)
-        return sweep->measure_row(sweep, index, err);
-    if (sweep->largest_batch > 0 && time_row(sweep, index, err) != 0)
-        return -1;
-    return sweep_finish_row(sweep, err);
-}
-
-void sweep_add_row(struct sweep *sweep, struct row row)
-{
-    sweep->rows = array_grow(sweep->rows, sweep->row_count, sizeof(row));
-    sweep->rows[sweep->row_count++] = row;
+    const double steps = (double)(sweep->plan->repeats * sweep->row_count);
+    for (size_t index = 0; index < sweep->row_count; index++) {
+        if (sweep_begin_row(sweep, index, err) != 0)
+            return -1;
+        progress_show(progress, (double)(sweep->repeat * sweep->row_count + index) / steps,
+                      sweep->coordinator->activity);
+        if (time_repeat(sweep, err) != 0 || sweep_verify(sweep, err) != 0)
+            return -1;
+        FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+            const struct timing *timing = sweep_timing(sweep, set);
+            tally_add(timing->tally, timing->row, set, &timing->sum);
+        }
+    }
+    return sweep_stop_runners(sweep, err);
 }
 
 /*
  * Repeats are the outer loop, so that a passing disturbance spoils one repeat of many rows. Each
  * has fresh runners.
  */
-int sweep_run(struct sweep *sweep, struct error *err)
+int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, bool shows_progress,
+                      struct error *err)
 {
-    struct progress progress = progress_start(sweep->shows_progress);
+    struct progress progress = progress_start(shows_progress);
     progress.expected_ns =
         plan_expect_time(sweep->plan, sweep->row_count, sweep->coordinator->all.report);
-    for (size_t i = sweep->row_count; i < sweep->coordinator->set_count * sweep->row_count; i++) {
-        sweep->rows = array_grow(sweep->rows, i, sizeof(*sweep->rows));
-        sweep->rows[i] = sweep->rows[i - sweep->row_count];
-    }
-    for (; sweep->repeat < sweep->plan->repeats && err->kind == ERROR_NONE; sweep->repeat++) {
-        for (size_t index = 0; index < sweep->row_count && err->kind == ERROR_NONE; index++)
-            run_row(sweep, index, &progress, err);
-        if (err->kind == ERROR_NONE)
-            sweep_stop_runners(sweep, err);
-    }
+    int result = 0;
+    sweep->counts_repeats = true;
+    for (; sweep->repeat < sweep->plan->repeats && result == 0; sweep->repeat++)
+        result = run_repeat(sweep, time_repeat, &progress, err);
     progress_clear(&progress);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return result;
 }
 
-int64_t sweep_least_stall(const struct timing *timing, int64_t wanted)
+size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
 {
-    const int64_t slowest = (int64_t)timing->row->size * SLOWEST_NS_PER_BYTE;
-    const int64_t operation_ns =
-        last_ns(timing) == 0 ? slowest : last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
-    const int64_t least =
-        MAX(MAX(wanted, 4 * timing->set->round_trip), MIN(3 * operation_ns, slowest));
-    return MIN(least, (int64_t)MAX_SLICE_NS);
-}
-
-int sweep_report(const struct sweep *sweep, const struct node_set *set)
-{
-    const struct row *rows =
-        &sweep->rows[(size_t)(set - sweep->coordinator->sets) * sweep->row_count];
-    int on_one_core = 0;
-    for (const struct row *row = rows; row < rows + sweep->row_count; row++) {
-        if (row->repeat_count == 0)
+    size_t on_one_core = 0;
+    for (size_t i = 0; i < sweep->row_count && sweep->tallies != NULL; i++) {
+        const struct tally *tally = &tallies_of(sweep, set)[i];
+        if (tally->repeat_count == 0)
             continue;
-        cJSON *object = sweep->workload->identify(sweep, set, row);
-        row_describe(object, row, set);
-        if (row->timeline.count > 0)
-            timeline_describe(&row->timeline, &sweep->origin, object);
-        cJSON_AddItemToArray(set->report->results, object);
-        on_one_core += 2 * row->sum->one_core_ns > row->sum->total_ns;
+        struct result *result = RECORD_ADD(&set->report->data, results);
+        sweep->workload->identify(sweep, set, &sweep->rows[i], result);
+        tally_describe(tally, &sweep->rows[i], set, result);
+        if (tally->timeline.count > 0)
+            timeline_describe(&tally->timeline, &sweep->origin, result);
+        on_one_core += 2 * tally->sum->one_core_ns > tally->sum->total_ns;
     }
     return on_one_core;
 }
 
 void sweep_close(struct sweep *sweep)
 {
-    for (size_t i = 0; i < sweep->coordinator->set_count * sweep->row_count; i++)
-        row_close(&sweep->rows[i]);
-    free(sweep->rows);
+    if (sweep->tallies != NULL)
+        for (size_t i = 0; i < sweep->coordinator->set_count * sweep->row_count; i++)
+            tally_close(&sweep->tallies[i]);
+    free(sweep->tallies);
     free(sweep->timings);
+    free(sweep->rows);
 }

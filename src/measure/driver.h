@@ -1,6 +1,9 @@
 /*
- * Measures rows on every live set of a coordinator at once: it warms up, times and verifies each.
- * A workload supplies the orders, for modes or for collectives.
+ * Measures rows on every live set of a coordinator at once, for bench, coll, mesh and info.
+ *
+ * Runners work in batches of a count that all of them know, so the timed loops read no deadline.
+ * sweep_run_batch() runs one, and gives a sample for each set. Every schedule is a loop over it:
+ * the repeats here, and those of series.h, turns.h and mtu.h.
  */
 #ifndef SRC_MEASURE_DRIVER_H
 #define SRC_MEASURE_DRIVER_H
@@ -10,75 +13,62 @@
 
 struct sweep;
 
-/* A run of batches, and when it ends. */
-struct phase {
-    enum {
-        PHASE_WARM_UP, /* batches grow until one lasts `time` */
-        PHASE_RESUME,  /* batches of `time` at the known rate warm up for half as long */
-        PHASE_TIMED,   /* for `time` */
-        PHASE_SLICE,   /* one timed batch of `time` at the known rate */
-        PHASE_BATCH,   /* the same, but its data is checked, and a pause in it counts */
-    } kind;
-    int64_t time;
-    int64_t part_time; /* if not 0, a bandwidth batch has marks about this far apart */
-    bool is_counted;   /* it runs `count` operations, whatever time they take */
-    uint64_t count;
+/* How a batch is run. All zero is a batch that warms up. */
+struct batch_options {
+    bool is_timed;    /* it gives a sample */
+    bool checks;      /* the data of its last message is checked */
+    uint64_t parts;   /* if not 0, a bandwidth batch has about this many marks */
+    int64_t patience; /* if not 0, a set that takes longer fails with CAUSE_OVERDUE */
 };
 
-/* One set's repeat of one row. The arrays are indexed by the side that starts the operations. */
+/* One set's work on the current row. The arrays are indexed by the side that starts operations. */
 struct timing {
     const struct sweep *sweep;
     const struct node_set *set;
-    struct row *row;
-    const struct phase *phase;
-    bool is_timed;              /* else it is warming up */
-    bool is_running;            /* it has a batch now */
-    uint64_t batches, done;     /* in this phase; `done` is the sum of the counts */
-    int64_t elapsed;            /* in this phase */
-    int64_t ended_at;           /* when the replies to its last batch had come */
-    uint64_t count[SIDE_COUNT]; /* of the current batch */
+    const struct row *row;
+    struct tally *tally;        /* NULL unless the row is one of the sweep's */
+    bool is_due;                /* it takes part in the next batch */
+    uint64_t count[SIDE_COUNT]; /* of the batch that is due, or else of the last one */
     int64_t ns[SIDE_COUNT];     /* that the last batch took */
-    /* What a slice would have taken, had nothing interrupted it. The workload sets it. */
-    int64_t typical_ns[SIDE_COUNT];
-    struct sample sample;
+    int64_t ended_at;           /* when the replies to that batch had come */
+    int64_t elapsed;            /* in the timed batches since timing_reset_sum() */
+    struct sample sample;       /* of the last timed batch */
+    struct sample sum;          /* of the timed batches since timing_reset_sum() */
 };
 
+/* The orders that measure modes, or those that measure collectives. */
 struct workload {
     enum msg_type run, verify, drain;
     /* Opens and connects newly started runners, for all rows of this row's mode. */
     int (*open)(const struct sweep *sweep, const struct row *row, struct error *err);
     struct message (*begin_row)(const struct sweep *sweep, const struct row *row, uint64_t seed);
     /* `leave_cpu` is negative unless the runner shares that CPU with another. */
-    cJSON *(*make_run)(const struct timing *timing, const struct node *node, double leave_cpu);
-    /* Reads the replies: sets `ns`, and adds a timed batch to the sample. */
-    int (*read_batch)(struct timing *timing, struct error *err);
-    /* Returns a new row of the report, with its id and parameters but no figures. */
-    cJSON *(*identify)(const struct sweep *sweep, const struct node_set *set,
-                       const struct row *row);
+    cJSON *(*make_run)(const struct timing *timing, const struct batch_options *batch,
+                       const struct node *node, double leave_cpu);
+    /* Reads the replies: sets `ns`, and fills the empty sample of a timed batch. */
+    int (*read_batch)(struct timing *timing, const struct batch_options *batch, struct error *err);
+    /* Sets the id and the parameters of a result. */
+    void (*identify)(const struct sweep *sweep, const struct node_set *set, const struct row *row,
+                     struct result *result);
 };
 
+/* Set the first five members, and add the rows. */
 struct sweep {
     struct coordinator *coordinator;
     const struct workload *workload;
     const void *context; /* of the workload */
     const struct plan *plan;
-    uint64_t largest_batch; /* 0 if nothing is to be timed */
-    bool shows_progress;
-    bool probes_machine;   /* after each repeat; only for a single set */
-    bool is_sliced;        /* `compare` chooses the rows and the number of repeats */
-    bool runners_own_cpus; /* in slices: no two of them share one */
-    /* If not NULL, it replaces the usual timing, verifying and adding of a row. */
-    int (*measure_row)(struct sweep *sweep, size_t index, struct error *err);
-    /* If not NULL, it is called once, when the first runners are connected. */
-    int (*on_connected)(struct sweep *sweep, struct error *err);
-    int64_t least_stall;       /* that is wanted, for the sets that have a stall finder */
-    struct time_origin origin; /* of the rows' timelines */
-    uint64_t repeat;
+    uint64_t largest_batch;
+    int64_t least_stall; /* that is wanted, for the sets that have a stall finder */
+    struct row *rows;    /* all of one mode must follow each other */
     size_t row_count;
-    struct row *rows;       /* those of the first set, then of the second, and so on */
-    struct timing *timings; /* of the current row, by set */
+    struct tally *tallies;  /* those of the first set, then of the second, and so on */
+    struct timing *timings; /* by set */
     /* The row for whose mode the runners were started, or NULL if there are no runners. */
     const struct row *open_row;
+    uint64_t repeat;
+    bool counts_repeats;       /* a failure then says in which of the plan's it came */
+    struct time_origin origin; /* of the timelines */
 };
 
 static inline struct timing *sweep_timing(const struct sweep *sweep, const struct node_set *set)
@@ -86,32 +76,81 @@ static inline struct timing *sweep_timing(const struct sweep *sweep, const struc
     return &sweep->timings[set - sweep->coordinator->sets];
 }
 
-/* All rows of a mode must be added one after another. */
+/* Where a failure of this set goes. */
+static inline struct error *failure_of(const struct node_set *set, struct error *err)
+{
+    return set->failure != NULL ? set->failure : err;
+}
+
+/* The part of an order that has the user's parameters. */
+static inline struct msg_params params_order(const struct ucx_params *from)
+{
+    return (struct msg_params){UCX_PARAMS(UCX_PARAM_COPY)};
+}
+
 void sweep_add_row(struct sweep *sweep, struct row row);
 
-/* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */
-int sweep_run(struct sweep *sweep, struct error *err);
-
-/*
- * The steps of sweep_run(), for other schedules. To begin a row starts fresh runners if there are
- * none for its mode. Timed phases add to each set's sample.
- */
+/* Stops any runners that there are, and starts and connects new ones for the row's mode. */
 int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err);
-int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err);
-int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err);
-int sweep_run_phase(const struct sweep *sweep, const struct phase *phase, struct error *err);
-int sweep_verify(const struct sweep *sweep, struct error *err);
-int sweep_finish_row(const struct sweep *sweep, struct error *err); /* verifies and adds it */
 int sweep_stop_runners(struct sweep *sweep, struct error *err);
+bool sweep_has_runners_for(const struct sweep *sweep, const struct row *row);
+
+/* Begins one of the sweep's rows, and starts runners if there are none for it. */
+int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err);
+
+/* Begins any row on the runners that there are. It is not reported, and must outlast its use. */
+int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *err);
+
+/* These make a batch due: of `count` operations, or of as many as should last `ns`. */
+void timing_set_count(struct timing *timing, uint64_t count);
+void timing_aim(struct timing *timing, int64_t ns);
+
+/* The bounds for the length of a batch whose length the user has not chosen. */
+int64_t timing_shortest_batch(const struct timing *timing);
+int64_t timing_longest_batch(const struct timing *timing);
+
+/* The time of one operation in the last batch, or 0 if there has been none. */
+int64_t timing_operation_ns(const struct timing *timing);
 
 /*
  * Raises the length of the shortest stall to what a round trip or a large message may take, since
  * some transports show no progress within one. It goes by the set's last batch.
  */
-int64_t sweep_least_stall(const struct timing *timing, int64_t wanted);
+int64_t timing_least_stall(const struct timing *timing, int64_t wanted);
+
+void timing_reset_sum(struct timing *timing);
+
+/*
+ * Starts the batches that are due, all together, and waits for them. A link that fails drops out,
+ * and the others go on. It fails only if the command must end.
+ */
+int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struct error *err);
+
+/* Runs `count` operations on each set, whatever time they take. */
+int sweep_run_count(const struct sweep *sweep, uint64_t count, struct batch_options batch,
+                    struct error *err);
+
+/* Runs timed batches until each set has had `ns` of them since timing_reset_sum(). */
+int sweep_run_for(const struct sweep *sweep, int64_t ns, struct error *err);
+
+/* Finds the rates of a row that is to be timed for `row_time`, unless the plan has a count. */
+int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err);
+
+/* Checks the data, and notes the route that it took. */
+int sweep_verify(const struct sweep *sweep, struct error *err);
+
+/* Times one repeat of the row that has begun, and leaves it in each set's `sum`. */
+typedef int repeat_timer(const struct sweep *sweep, struct error *err);
+
+/* The usual one, which times it for the plan's time or iterations. */
+int sweep_time_repeat(const struct sweep *sweep, struct error *err);
+
+/* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */
+int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, bool shows_progress,
+                      struct error *err);
 
 /* Adds the set's rows to its report. Returns the number in which runners mostly shared a CPU. */
-int sweep_report(const struct sweep *sweep, const struct node_set *set);
+size_t sweep_report(const struct sweep *sweep, const struct node_set *set);
 
 void sweep_close(struct sweep *sweep);
 

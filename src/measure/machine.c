@@ -125,13 +125,12 @@ struct machine_speed machine_probe(void)
     return (struct machine_speed){time_cache_line(), time_copy(), time_system_call()};
 }
 
-void machine_describe(cJSON *repeat, struct machine_speed speed)
+void machine_describe(struct machine_speed speed, struct result_repeat *repeat)
 {
     if (speed.copy_bytes_per_s == 0)
         return;
-    cJSON *machine = json_set(repeat, "machine", cJSON_CreateObject());
-    json_set_real(machine, "cache_line_ns",
-                  speed.cache_line_ns > 0 ? speed.cache_line_ns : (double)NAN);
-    json_set_real(machine, "copy_bytes_per_s", speed.copy_bytes_per_s);
-    json_set_real(machine, "system_call_ns", speed.system_call_ns);
+    struct result_machine *machine = RECORD_PUT(repeat, machine);
+    RECORD_SET(machine, cache_line_ns, speed.cache_line_ns > 0 ? speed.cache_line_ns : (double)NAN);
+    RECORD_SET(machine, copy_bytes_per_s, speed.copy_bytes_per_s);
+    RECORD_SET(machine, system_call_ns, speed.system_call_ns);
 }

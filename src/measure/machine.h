@@ -5,7 +5,7 @@
 #ifndef SRC_MEASURE_MACHINE_H
 #define SRC_MEASURE_MACHINE_H
 
-#include "src/base/json.h"
+#include "src/report/result.h"
 
 struct machine_speed {
     double cache_line_ns; /* to pass one from a CPU to another; 0 if no second CPU answered */
@@ -17,6 +17,6 @@ struct machine_speed {
 struct machine_speed machine_probe(void);
 
 /* Sets a repeat's "machine", unless it was not probed. */
-void machine_describe(cJSON *repeat, struct machine_speed speed);
+void machine_describe(struct machine_speed speed, struct result_repeat *repeat);
 
 #endif

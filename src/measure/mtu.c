@@ -19,34 +19,27 @@ enum {
     CONFIRM_TIMEOUT_FACTOR = 3, /* times the usual */
 };
 
-static struct error *failure_of(const struct node_set *set, struct error *err)
-{
-    return set->failure != NULL ? set->failure : err;
-}
-
-static cJSON *make_run(const struct recipient *to, const void *mode)
-{
-    const bool leads = to->node->side == SIDE_LOCAL;
-    if (!pairs_cross_network(to->set))
-        return NULL;
-    return MSG_ENCODE(MSG_RUN, .run = {.count = leads || ((const struct mode *)mode)->is_ping_pong,
-                                       .peer_count = !leads});
-}
-
-/* A pair has no failure of its own, so it gets one for as long as the order may be overdue. */
+/*
+ * Sends one message each way on every link that crosses a network. A pair has no failure of its
+ * own, so it gets one for as long as the batch may be overdue.
+ */
 static int send_message(struct sweep *sweep, uint64_t size, int64_t timeout, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
-    const struct order run = {MSG_RUN, make_run, sweep->open_row->mode, NULL};
+    const struct row probe = {sweep->open_row->mode, .test = TEST_LAT, .size = size};
     struct error failure = {0};
     int64_t round_trip = 0;
-    FOR_EACH_LIVE_SET (set, coordinator)
-        round_trip = MAX(round_trip, MIN(set->round_trip, NS_PER_S));
-    if (ORDER_ALL(coordinator, err, MSG_ROW, .row = {size, 1, .latency = true}) != 0)
+    if (sweep_begin_probe(sweep, &probe, err) != 0)
         return -1;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        round_trip = MAX(round_trip, MIN(set->round_trip, NS_PER_S));
+        if (pairs_cross_network(set))
+            timing_set_count(sweep_timing(sweep, set), 1);
+    }
     if (!coordinator->all.is_group)
         coordinator->all.failure = &failure;
-    order_each_within(coordinator, &run, timeout + ROUND_TRIPS * round_trip, err);
+    sweep_run_batch(sweep, (struct batch_options){.patience = timeout + ROUND_TRIPS * round_trip},
+                    err);
     coordinator->all.failure = NULL;
     if (failure.kind != ERROR_NONE)
         error_copy(err, &failure);
@@ -68,8 +61,10 @@ int mtu_check(struct sweep *sweep, struct error *err)
         is_needed |= row->test != TEST_LAT || row->size > SMALL;
     FOR_EACH_LIVE_SET (set, sweep->coordinator)
         any_crosses |= pairs_cross_network(set);
-    if (!is_needed || !any_crosses || sweep->open_row->mode->only_size != 0)
+    if (!is_needed || !any_crosses || sweep->rows->mode->only_size != 0)
         return 0;
+    if (sweep_start_runners(sweep, sweep->rows, err) != 0)
+        return -1;
     return send_message(sweep, large_size(sweep), TIMEOUT_NS, err);
 }
 

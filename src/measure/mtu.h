@@ -8,8 +8,9 @@
 #include "src/measure/driver.h"
 
 /*
- * For a sweep's `on_connected`. Sends one large message each way on every link that crosses a
- * network. If it does not arrive at once, the link fails with CAUSE_OVERDUE, and its runners end.
+ * Call it before the sweep's first row. It sends one large message each way on every link that
+ * crosses a network. If that does not arrive at once, the link fails with CAUSE_OVERDUE, and its
+ * runners end.
  */
 int mtu_check(struct sweep *sweep, struct error *err);
 

@@ -10,6 +10,7 @@
 #include "lib/clock.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/cluster/profile.h"
 
 #define LEAST_STALL_NS (100 * NS_PER_MS)
 
@@ -275,24 +276,33 @@ int plan_finish(struct plan *plan, struct error *err)
     return 0;
 }
 
+void plan_report(const struct plan *plan, const struct session_options *options,
+                 struct report *report)
+{
+    struct report_plan *described = RECORD_PUT(&report->data, plan);
+    if (plan->duration != 0) {
+        RECORD_SET(described, duration_s, (double)plan->duration / NS_PER_S);
+        RECORD_SET(described, interval_s, (double)plan->interval / NS_PER_S);
+    } else if (plan->iterations != 0) {
+        RECORD_SET(described, iterations, plan->iterations);
+    } else {
+        RECORD_SET(described, seconds, (double)plan->time / NS_PER_S);
+    }
+    if (plan->fixed_warmup)
+        RECORD_SET(described, warmup, plan->warmup);
+    RECORD_SET(described, repeats, plan->repeats);
+    RECORD_SET(described, wait, options->params.sleeps ? "sleep" : "spin");
+    RECORD_SET(described, tuned, options->params.tuned);
+    profile_describe_plan(options, described);
+}
+
 cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned)
 {
-    const double unset = (double)NAN;
-    cJSON *object = cJSON_CreateObject();
-    const bool has_time = plan->iterations == 0 && plan->duration == 0;
-    json_set_real(object, "seconds", has_time ? (double)plan->time / NS_PER_S : unset);
-    if (plan->duration != 0) {
-        json_set_real(object, "duration_s", (double)plan->duration / NS_PER_S);
-        json_set_real(object, "interval_s", (double)plan->interval / NS_PER_S);
-    }
-    json_set(object, "iterations",
-             plan->iterations == 0 ? cJSON_CreateNull()
-                                   : cJSON_CreateNumber((double)plan->iterations));
-    json_set(object, "warmup",
-             plan->fixed_warmup ? cJSON_CreateNumber((double)plan->warmup) : cJSON_CreateNull());
-    json_set_count(object, "repeats", plan->repeats);
-    json_set_text(object, "wait", sleeps ? "sleep" : "spin");
-    json_set_flag(object, "tuned", tuned);
+    struct report report = {0};
+    plan_report(plan, &(struct session_options){.params = {.sleeps = sleeps, .tuned = tuned}},
+                &report);
+    cJSON *object = report_plan_to_json(&report.data.plan);
+    report_data_close(&report.data);
     return object;
 }
 
@@ -307,7 +317,7 @@ int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *re
                     "--time is for each of %zu rows in each of %" PRIu64
                     " repeats, so this takes about %.0f minutes%s",
                     rows, plan->repeats, ns / surprising_ns,
-                    json_is(report->root, "command", "coll")
+                    text_is(report->data.command, "coll")
                         ? ""
                         : "; for a run of a set length, give --duration");
         report_flush_warnings(report);

@@ -4,7 +4,7 @@
 
 #include "lib/p2p/mode.h"
 #include "src/base/json.h"
-#include "src/cluster/limits.h"
+#include "src/cluster/session_options.h"
 #include "src/report/report.h"
 
 enum test {
@@ -88,7 +88,10 @@ int64_t plan_least_stall(const struct plan *plan);
 /* Returns the time that --time adds up to, or 0. It warns if that may come as a surprise. */
 int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *report);
 
-/* For a report. */
+/* Sets the "plan" of the report. */
+void plan_report(const struct plan *plan, const struct session_options *options,
+                 struct report *report);
+
 cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);
 
 const char *test_name(enum test test);

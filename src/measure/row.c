@@ -1,37 +1,31 @@
 #include "src/measure/row.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "lib/clock.h"
-
-enum statistic {
-    MIN_TICKS,
-    MEAN_TICKS,
-    P50_TICKS,
-    P90_TICKS,
-    P99_TICKS,
-    P999_TICKS,
-    MAX_TICKS,
-    STATISTICS,
-};
+#include "src/base/statistics.h"
 
 struct repeat {
-    double rate[SIDE_COUNT]; /* operations a second, by the side that starts them */
-    double ticks[STATISTICS];
+    double rate[SIDE_COUNT];     /* operations a second, by the side that starts them */
+    struct result_latency ticks; /* of one operation, in a latency row */
     struct machine_speed machine;
 };
 
-static void summarise(double ticks[static STATISTICS], const struct histogram *histogram)
+double row_messages_per_operation(const struct row *row)
 {
-    ticks[MIN_TICKS] = (double)histogram->min;
-    ticks[MEAN_TICKS] = (double)histogram->sum / (double)histogram->count;
-    ticks[P50_TICKS] = histogram_percentile(histogram, 0.5);
-    ticks[P90_TICKS] = histogram_percentile(histogram, 0.9);
-    ticks[P99_TICKS] = histogram_percentile(histogram, 0.99);
-    ticks[P999_TICKS] = histogram_percentile(histogram, 0.999);
-    ticks[MAX_TICKS] = (double)histogram->max;
+    return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong ? 2 : 1;
+}
+
+enum side row_timed_side(const struct row *row, enum side side)
+{
+    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
+}
+
+void sample_reset(struct sample *sample)
+{
+    memset(sample, 0, sizeof(*sample));
+    sample->ticks.min = UINT64_MAX;
 }
 
 void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set)
@@ -64,53 +58,60 @@ double sample_speed(const struct sample *sample, const struct row *row)
            (double)sample->total_ns;
 }
 
-int row_add(struct row *row, const struct node_set *set, const struct sample *sample,
-            struct error *err)
+/* The result is in the histogram's own unit. */
+static struct result_latency summarise(const struct histogram *histogram)
 {
-    if (row->sum == NULL && (row->sum = calloc(1, sizeof(*row->sum))) != NULL)
-        row->sum->ticks.min = UINT64_MAX;
-    if (row->sum == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
-    sample_add(row->sum, sample, set);
-
-    const double scale = sample->speed > 0 ? sample->speed / sample_speed(sample, row) : 1;
-    row->repeats = array_grow(row->repeats, row->repeat_count, sizeof(*row->repeats));
-    struct repeat *repeat = &row->repeats[row->repeat_count++];
-    *repeat = (struct repeat){.machine = sample->machine};
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        repeat->rate[side] = (row->test == TEST_LAT ? 1 : scale) *
-                             (double)sample->operations[side] * NS_PER_S / (double)sample->total_ns;
-    if (row->test == TEST_LAT) {
-        summarise(repeat->ticks, &sample->ticks);
-        repeat->ticks[P50_TICKS] /= scale;
-    }
-    return 0;
+    return (struct result_latency){
+        .min = (double)histogram->min,
+        .mean = (double)histogram->sum / (double)histogram->count,
+        .p50 = histogram_percentile(histogram, 0.5),
+        .p90 = histogram_percentile(histogram, 0.9),
+        .p99 = histogram_percentile(histogram, 0.99),
+        .p999 = histogram_percentile(histogram, 0.999),
+        .max = (double)histogram->max,
+    };
 }
 
-double row_messages_per_operation(const struct row *row)
+static struct result_latency in_microseconds(struct result_latency latency, double ns_per_unit)
 {
-    return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong ? 2 : 1;
-}
-
-enum side row_timed_side(const struct row *row, enum side side)
-{
-    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
-}
-
-static cJSON *describe_statistics(const double ticks[static STATISTICS], double ns_per_tick)
-{
-    static const char *const keys[STATISTICS] = {"min", "mean", "p50", "p90", "p99", "p999", "max"};
-    cJSON *latency = cJSON_CreateObject();
-    for (size_t i = 0; i < STATISTICS; i++)
-        json_set_real(latency, keys[i], ticks[i] * ns_per_tick / NS_PER_US);
+    double *const figures[] = {&latency.min, &latency.mean, &latency.p50, &latency.p90,
+                               &latency.p99, &latency.p999, &latency.max};
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        *figures[i] = *figures[i] * ns_per_unit / NS_PER_US;
     return latency;
+}
+
+struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit)
+{
+    return in_microseconds(summarise(histogram), ns_per_unit);
 }
 
 cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit)
 {
-    double statistics[STATISTICS];
-    summarise(statistics, histogram);
-    return describe_statistics(statistics, ns_per_unit);
+    const struct result_latency latency = latency_of_histogram(histogram, ns_per_unit);
+    return result_latency_to_json(&latency);
+}
+
+void tally_add(struct tally *tally, const struct row *row, const struct node_set *set,
+               const struct sample *sample)
+{
+    if (tally->sum == NULL) {
+        tally->sum = xcalloc(1, sizeof(*tally->sum));
+        tally->sum->ticks.min = UINT64_MAX;
+    }
+    sample_add(tally->sum, sample, set);
+
+    const double scale = sample->speed > 0 ? sample->speed / sample_speed(sample, row) : 1;
+    struct repeat repeat = {.machine = sample->machine};
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        repeat.rate[side] = (row->test == TEST_LAT ? 1 : scale) * (double)sample->operations[side] *
+                            NS_PER_S / (double)sample->total_ns;
+    if (row->test == TEST_LAT) {
+        repeat.ticks = summarise(&sample->ticks);
+        repeat.ticks.p50 /= scale;
+    }
+    tally->repeats = array_grow(tally->repeats, tally->repeat_count, sizeof(repeat));
+    tally->repeats[tally->repeat_count++] = repeat;
 }
 
 static double total_rate(const struct repeat *repeat)
@@ -118,125 +119,146 @@ static double total_rate(const struct repeat *repeat)
     return repeat->rate[SIDE_LOCAL] + repeat->rate[SIDE_PEER];
 }
 
-/* Sets the figures that a row and each of its repeats have alike. */
-static void add_figures(cJSON *object, const struct row *row, const struct node_set *set,
-                        const struct repeat *repeat)
-{
-    static const char *const roles[SIDE_COUNT] = {"client", "server"};
-    const double messages = total_rate(repeat) * row_messages_per_operation(row);
-    const double bandwidth = messages * (double)row->size;
-    json_set(object, "latency_us",
-             row->test != TEST_LAT
-                 ? cJSON_CreateNull()
-                 : describe_statistics(repeat->ticks,
-                                       row->sum->ns_per_tick / row_messages_per_operation(row)));
-    json_set_real(object, "bandwidth_bytes_per_s", bandwidth);
-    if (row->mode == NULL) {
-        json_set_real(object, "algbw_bytes_per_s", bandwidth);
-        json_set_real(object, "busbw_bytes_per_s",
-                      bandwidth * collectives[row->op]->bus_factor((uint32_t)set->count));
-        return;
-    }
-    json_set_real(object, "messages_per_s", messages);
-    if (row->test != TEST_BIBW)
-        return;
-    cJSON *directions = json_set(object, "directions", cJSON_CreateArray());
-    for (size_t from = 0; from < SIDE_COUNT; from++) {
-        const double rate = repeat->rate[row->mode->flow == FLOW_READS ? 1 - from : from];
-        cJSON *direction = json_push_object(directions);
-        json_set_text(direction, "from", roles[from]);
-        json_set_text(direction, "to", roles[1 - from]);
-        json_set_real(direction, "bandwidth_bytes_per_s", rate * (double)row->size);
-        json_set_real(direction, "messages_per_s", rate);
-    }
-}
-
 static int by_rate(const void *left, const void *right)
 {
-    return (total_rate(left) > total_rate(right)) - (total_rate(left) < total_rate(right));
-}
-
-static int by_p50(const void *left, const void *right)
-{
-    const double a = ((const struct repeat *)left)->ticks[P50_TICKS];
-    const double b = ((const struct repeat *)right)->ticks[P50_TICKS];
-    return (a > b) - (a < b);
+    return stats_order(total_rate(left), total_rate(right));
 }
 
 /* The middle repeat, or the mean of the middle two, so that the directions add up to the sum. */
-static struct repeat middle(const struct repeat *sorted, size_t count)
+static struct repeat median_repeat(const struct tally *tally)
 {
-    const struct repeat *low = &sorted[(count - 1) / 2];
-    const struct repeat *high = &sorted[count / 2];
-    struct repeat mean = {0};
+    const size_t count = tally->repeat_count;
+    struct repeat *sorted = xmalloc(count * sizeof(*sorted));
+    struct repeat median = {0};
+    memcpy(sorted, tally->repeats, count * sizeof(*sorted));
+    qsort(sorted, count, sizeof(*sorted), by_rate);
     for (size_t side = 0; side < SIDE_COUNT; side++)
-        mean.rate[side] = (low->rate[side] + high->rate[side]) / 2;
-    mean.ticks[P50_TICKS] = (low->ticks[P50_TICKS] + high->ticks[P50_TICKS]) / 2;
-    return mean;
+        median.rate[side] = (sorted[(count - 1) / 2].rate[side] + sorted[count / 2].rate[side]) / 2;
+    free(sorted);
+    return median;
 }
 
-static void add_summary(cJSON *object, const struct row *row, const struct node_set *set)
+/* The figures of the row as a whole. */
+static struct repeat typical_repeat(const struct tally *tally, const struct row *row)
 {
-    const size_t count = row->repeat_count;
-    struct repeat *sorted = xmalloc(count * sizeof(*sorted));
-    memcpy(sorted, row->repeats, count * sizeof(*sorted));
-    qsort(sorted, count, sizeof(*sorted), by_rate);
-    struct repeat typical = middle(sorted, count);
-    double spread = (total_rate(&sorted[count - 1]) - total_rate(sorted)) / total_rate(&typical);
-    if (row->test == TEST_LAT) {
-        summarise(typical.ticks, &row->sum->ticks);
-        qsort(sorted, count, sizeof(*sorted), by_p50);
-        spread = (sorted[count - 1].ticks[P50_TICKS] - sorted[0].ticks[P50_TICKS]) /
-                 middle(sorted, count).ticks[P50_TICKS];
-    }
-    free(sorted);
+    const struct sample *sum = tally->sum;
+    struct repeat typical = median_repeat(tally);
+    if (row->test == TEST_LAT)
+        typical.ticks = summarise(&sum->ticks);
     /* A collective's bandwidth is its size over its mean time, as in nccl-tests. */
     if (row->mode == NULL)
         typical.rate[SIDE_LOCAL] =
-            (double)row->sum->operations[SIDE_LOCAL] * NS_PER_S / (double)row->sum->total_ns;
-    add_figures(object, row, set, &typical);
-    json_set_real(object, "spread", count > 1 ? spread : (double)NAN);
+            (double)sum->operations[SIDE_LOCAL] * NS_PER_S / (double)sum->total_ns;
+    return typical;
 }
 
-static void add_node_figures(cJSON *object, const struct row *row, const struct node_set *set)
+/* The range of the repeats over their median, or NAN for a single repeat. */
+static double spread_of(const struct tally *tally, const struct row *row)
 {
-    const double *node_ns = row->sum->node_ns;
-    if (row->mode == NULL) {
-        size_t slowest = 0;
-        for (size_t rank = 1; rank < set->count; rank++)
-            slowest = node_ns[rank] > node_ns[slowest] ? rank : slowest;
-        json_set_count(object, "slowest_rank", slowest);
+    const size_t count = tally->repeat_count;
+    double *values = xmalloc(count * sizeof(*values));
+    for (size_t i = 0; i < count; i++)
+        values[i] =
+            row->test == TEST_LAT ? tally->repeats[i].ticks.p50 : total_rate(&tally->repeats[i]);
+    const double median = stats_median(values, count);
+    const double spread = (values[count - 1] - values[0]) / median;
+    free(values);
+    return count > 1 ? spread : (double)NAN;
+}
+
+static void describe_directions(const struct repeat *repeat, const struct row *row,
+                                struct result_repeat *figures)
+{
+    static const char *const roles[SIDE_COUNT] = {"client", "server"};
+    for (enum side from = SIDE_LOCAL; from < SIDE_COUNT; from++) {
+        const double rate = repeat->rate[row->mode->flow == FLOW_READS ? side_other(from) : from];
+        struct result_direction *direction = RECORD_ADD(figures, directions);
+        RECORD_SET(direction, from, roles[from]);
+        RECORD_SET(direction, to, roles[side_other(from)]);
+        RECORD_SET(direction, bandwidth_bytes_per_s, rate * (double)row->size);
+        RECORD_SET(direction, messages_per_s, rate);
+    }
+}
+
+static struct result_repeat describe_repeat(const struct repeat *repeat, const struct row *row,
+                                            const struct node_set *set, double ns_per_tick)
+{
+    const double messages = total_rate(repeat) * row_messages_per_operation(row);
+    const double bandwidth = messages * (double)row->size;
+    struct result_repeat figures = {0};
+    RECORD_SET(&figures, bandwidth_bytes_per_s, bandwidth);
+    if (row->test == TEST_LAT)
+        *RECORD_PUT(&figures, latency_us) =
+            in_microseconds(repeat->ticks, ns_per_tick / row_messages_per_operation(row));
+    if (row->mode != NULL) {
+        RECORD_SET(&figures, messages_per_s, messages);
+    } else {
+        RECORD_SET(&figures, algbw_bytes_per_s, bandwidth);
+        RECORD_SET(&figures, busbw_bytes_per_s,
+                   bandwidth * collectives[row->op]->bus_factor((uint32_t)set->count));
+    }
+    if (row->test == TEST_BIBW)
+        describe_directions(repeat, row, &figures);
+    machine_describe(repeat->machine, &figures);
+    return figures;
+}
+
+/* A result has the same figures as each of its repeats. It takes the directions over. */
+static void take_figures(struct result *result, const struct result_repeat *figures)
+{
+    if (figures->has.latency_us)
+        *RECORD_PUT(result, latency_us) = figures->latency_us;
+    else
+        RECORD_SET_NULL(result, latency_us);
+    RECORD_SET(result, bandwidth_bytes_per_s, figures->bandwidth_bytes_per_s);
+    if (figures->has.busbw_bytes_per_s) {
+        RECORD_SET(result, algbw_bytes_per_s, figures->algbw_bytes_per_s);
+        RECORD_SET(result, busbw_bytes_per_s, figures->busbw_bytes_per_s);
+    }
+    if (figures->has.messages_per_s)
+        RECORD_SET(result, messages_per_s, figures->messages_per_s);
+    if (figures->has.directions)
+        *RECORD_PUT(result, directions) = figures->directions;
+}
+
+static void describe_nodes(const struct sample *sum, const struct row *row,
+                           const struct node_set *set, struct result *result)
+{
+    if (row->mode != NULL) {
+        for (size_t side = 0; side < SIDE_COUNT; side++)
+            *RECORD_ADD(result, cpu_percent) =
+                round(1000 * sum->node_ns[side] / (double)sum->total_ns) / 10;
         return;
     }
-    cJSON *cpu = json_set(object, "cpu_percent", cJSON_CreateArray());
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        cJSON_AddItemToArray(
-            cpu, json_real(round(1000 * node_ns[side] / (double)row->sum->total_ns) / 10));
+    size_t slowest = 0;
+    for (size_t rank = 1; rank < set->count; rank++)
+        slowest = sum->node_ns[rank] > sum->node_ns[slowest] ? rank : slowest;
+    RECORD_SET(result, slowest_rank, slowest);
 }
 
-void row_describe(cJSON *object, const struct row *row, const struct node_set *set)
+void tally_describe(const struct tally *tally, const struct row *row, const struct node_set *set,
+                    struct result *result)
 {
-    const struct sample *sum = row->sum;
-    json_set_count(object, "iterations", sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER]);
-    json_set_real(object, "seconds", (double)sum->total_ns / NS_PER_S);
-    placement_describe(object, set, row->mode, &row->route);
+    const struct sample *sum = tally->sum;
+    const struct repeat typical = typical_repeat(tally, row);
+    const struct result_repeat figures = describe_repeat(&typical, row, set, sum->ns_per_tick);
+    RECORD_SET(result, iterations, sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER]);
+    RECORD_SET(result, seconds, (double)sum->total_ns / NS_PER_S);
+    placement_describe_route(&tally->route, set, row->mode, result);
     /* A repeat whose data differed ends the run, and is never added. */
-    json_set_flag(object, "verified", true);
-    add_node_figures(object, row, set);
-    add_summary(object, row, set);
-    cJSON *repeats = json_set(object, "repeats", cJSON_CreateArray());
-    for (size_t i = 0; i < row->repeat_count; i++) {
-        cJSON *repeat = json_push_object(repeats);
-        add_figures(repeat, row, set, &row->repeats[i]);
-        machine_describe(repeat, row->repeats[i].machine);
-    }
+    RECORD_SET(result, verified, true);
+    describe_nodes(sum, row, set, result);
+    take_figures(result, &figures);
+    RECORD_SET(result, spread, spread_of(tally, row));
+    for (size_t i = 0; i < tally->repeat_count; i++)
+        *RECORD_ADD(result, repeats) =
+            describe_repeat(&tally->repeats[i], row, set, sum->ns_per_tick);
 }
 
-void row_close(struct row *row)
+void tally_close(struct tally *tally)
 {
-    free(row->repeats);
-    free(row->sum);
-    timeline_close(&row->timeline);
-    cJSON_Delete(row->route.transports);
-    *row = (struct row){0};
+    free(tally->repeats);
+    free(tally->sum);
+    timeline_close(&tally->timeline);
+    taken_route_close(&tally->route);
 }

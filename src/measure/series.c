@@ -1,11 +1,11 @@
 #include "src/measure/series.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
-#include "src/measure/batch_progress.h"
 
 /* A signal loses the batch that is running, and the link rests between two batches. */
 #define BANDWIDTH_BATCH_NS (250 * NS_PER_MS)
@@ -19,16 +19,115 @@ enum {
     MAX_INTERVALS_IN_ALL = 65536, /* of a report */
     MAX_STALLS = 1024,
     LATENCY_BATCHES = 10, /* in an interval, at least */
+    BATCH_PARTS = 48,     /* the marks of a bandwidth batch, which are its resolution */
+    /* Only whole messages are seen to arrive, so a common span must hold many of each link's. */
+    LEAST_IN_SPAN = 12,
+    SPAN_TRIES = 4,
 };
+
+/* Runs one batch of about `ns` on every set. Its data is checked, and a pause in it counts. */
+static int run_watched_batch(const struct sweep *sweep, int64_t ns, struct error *err)
+{
+    const struct batch_options batch = {.is_timed = true, .checks = true, .parts = BATCH_PARTS};
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        struct timing *timing = sweep_timing(sweep, set);
+        timing_aim(timing, MAX(ns, timing_shortest_batch(timing)));
+    }
+    return sweep_run_batch(sweep, batch, err);
+}
+
+static const struct node *timing_node(const struct timing *timing, enum side side)
+{
+    return &timing->set->nodes[row_timed_side(timing->row, side)];
+}
+
+/*
+ * Watching a batch gives the offsets of the nodes' clocks. A node's time is clamped to the span
+ * from the order to the last reply.
+ */
+static int64_t on_own_clock(const struct timing *timing, const struct node *node, uint64_t time)
+{
+    const int64_t offset = timing->sweep->coordinator->members[node->member].clock_offset.ns;
+    const int64_t own = (int64_t)MIN(time, INT64_MAX / 2) + offset;
+    return MAX(timing->set->stall_finder->ordered_at, MIN(own, timing->ended_at));
+}
+
+static struct span runner_span(const struct timing *timing, enum side side, size_t runner)
+{
+    const struct node *node = timing_node(timing, side);
+    const struct msg_ran *ran = &node->replies[runner].ran;
+    return (struct span){on_own_clock(timing, node, ran->start),
+                         on_own_clock(timing, node, MAX(ran->start, ran->end))};
+}
+
+/* From the start of its first runner to the end of its last, on the coordinator's clock. */
+static struct span batch_span(const struct timing *timing)
+{
+    struct span whole = {NEVER, 0};
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && timing->count[side] > 0; side++) {
+        for (size_t runner = 0; runner < timing->set->runners; runner++) {
+            const struct span span = runner_span(timing, side, runner);
+            whole = (struct span){MIN(whole.start, span.start), MAX(whole.end, span.end)};
+        }
+    }
+    return whole;
+}
+
+/* The share of a part's work that was done at `time`, which is within the part. */
+static double share_done(struct span part, const struct spans *stalls, int64_t time)
+{
+    const struct span before = {part.start, time};
+    const int64_t moving = span_length(part) - spans_overlap(stalls, part);
+    return moving <= 0
+               ? 0
+               : (double)(span_length(before) - spans_overlap(stalls, before)) / (double)moving;
+}
+
+static double runner_progress_at(const struct timing *timing, enum side side, size_t runner,
+                                 int64_t time)
+{
+    const struct span whole = runner_span(timing, side, runner);
+    const cJSON *marks = timing_node(timing, side)->replies[runner].ran.marks;
+    struct span part = whole;
+    double before = 0;
+    double after = (double)timing->count[side];
+    if (time <= whole.start || time >= whole.end)
+        return time >= whole.end ? after : 0;
+    for (const cJSON *mark = cJSON_GetArrayItem(marks, 0); mark != NULL && mark->next != NULL;
+         mark = mark->next->next) {
+        const double ns = fmax(0, fmin(mark->next->valuedouble, (double)span_length(whole)));
+        const double done = fmax(before, fmin(mark->valuedouble, after));
+        if (whole.start + (int64_t)ns > time) {
+            part.end = whole.start + (int64_t)ns;
+            after = done;
+            break;
+        }
+        part.start = whole.start + (int64_t)ns;
+        before = done;
+    }
+    return before + (after - before) * share_done(part, &timing->set->stall_finder->stalls, time);
+}
+
+/*
+ * How many operations of all runners and both directions were done at `time`. It assumes a
+ * constant rate between two marks, and no progress during the set's stalls.
+ */
+static double batch_progress_at(const struct timing *timing, int64_t time)
+{
+    double done = 0;
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && timing->count[side] > 0; side++)
+        for (size_t runner = 0; runner < timing->set->runners; runner++)
+            done += runner_progress_at(timing, side, runner, time);
+    return done;
+}
 
 /* The row that is being measured. */
 struct series {
     const struct sweep *sweep;
     struct timing *timing;
     struct stall_finder finder;
-    struct span whole; /* from its first batch, until it should end */
-    int64_t reached;   /* the end of its last batch */
-    struct sample sum;
+    struct span whole;      /* from its first batch, until it should end */
+    int64_t reached;        /* the end of its last batch */
     struct interval open;   /* which has no length yet */
     struct histogram ticks; /* of that interval */
 };
@@ -54,9 +153,9 @@ static void show_interval(const struct series *series, const struct interval *in
 
 static void close_interval(struct series *series, int64_t end)
 {
-    struct row *row = series->timing->row;
+    const struct row *row = series->timing->row;
     const double us_per_tick =
-        series->sum.ns_per_tick / NS_PER_US / row_messages_per_operation(row);
+        series->timing->sum.ns_per_tick / NS_PER_US / row_messages_per_operation(row);
     series->open.ns = end - series->open.start;
     if (series->ticks.count > 0) {
         series->open.p50_us = histogram_percentile(&series->ticks, 0.5) * us_per_tick;
@@ -64,7 +163,7 @@ static void close_interval(struct series *series, int64_t end)
         series->open.max_us = (double)series->ticks.max * us_per_tick;
         histogram_reset(&series->ticks);
     }
-    timeline_add_interval(&row->timeline, series->open);
+    timeline_add_interval(&series->timing->tally->timeline, series->open);
     show_interval(series, &series->open);
     series->open = (struct interval){.start = end};
 }
@@ -79,27 +178,27 @@ static bool open_ends_by(const struct series *series, int64_t time)
 
 static void take_stalls(struct series *series, int64_t least)
 {
-    const struct spans *stalls = &series->finder.stalls;
-    for (size_t i = 0; i < stalls->count; i++) {
-        const struct span stall = stalls->each[i];
-        if (span_length(stall) < least)
+    const struct sweep *sweep = series->sweep;
+    struct incidents found = {0};
+    incidents_take(&found, INCIDENT_STALL, &series->finder.stalls);
+    FOR_EACH (stall, &found) {
+        if (span_length(stall->span) < least)
             continue;
-        timeline_add_stall(&series->timing->row->timeline, stall);
-        progress_print(&series->sweep->coordinator->progress, "%8.2f -%8.2f s   stalled for %s",
-                       time_origin_seconds(&series->sweep->origin, stall.start),
-                       time_origin_seconds(&series->sweep->origin, stall.end),
-                       units_duration((double)span_length(stall)).text);
+        timeline_add_stall(&series->timing->tally->timeline, stall->span);
+        progress_print(&sweep->coordinator->progress, "%8.2f -%8.2f s   stalled for %s",
+                       time_origin_seconds(&sweep->origin, stall->span.start),
+                       time_origin_seconds(&sweep->origin, stall->span.end),
+                       units_duration((double)span_length(stall->span)).text);
     }
-    spans_clear(&series->finder.stalls);
+    incidents_clear(&found);
 }
 
 static void take_batch(struct series *series)
 {
-    struct timing *timing = series->timing;
+    const struct timing *timing = series->timing;
     const double bytes_each = (double)timing->row->size * row_messages_per_operation(timing->row);
     double done = 0;
-    series->reached = MAX(series->reached + 1, batch_progress_span(timing).end);
-    sample_add(&series->sum, &timing->sample, timing->set);
+    series->reached = MAX(series->reached + 1, batch_span(timing).end);
     while (open_ends_by(series, series->reached)) {
         const int64_t end = series->open.start + series->sweep->plan->interval;
         const double done_then = batch_progress_at(timing, end);
@@ -110,7 +209,6 @@ static void take_batch(struct series *series)
     series->open.bytes += (batch_progress_at(timing, NEVER) - done) * bytes_each;
     if (timing->sample.ticks.count > 0)
         histogram_merge(&series->ticks, &timing->sample.ticks);
-    timing->sample = (struct sample){.ticks.min = UINT64_MAX};
     take_stalls(series, 0);
 }
 
@@ -122,8 +220,7 @@ static int run_batches(struct series *series, struct error *err)
                               : MIN(sweep->plan->interval / 2, BANDWIDTH_BATCH_NS);
     do {
         const int64_t time = MAX(usual / 16, MIN(usual, series->whole.end - clock_ns()));
-        const struct phase phase = {PHASE_BATCH, time, .part_time = time / BATCH_PROGRESS_PARTS};
-        if (sweep_run_phase(sweep, &phase, err) != 0) {
+        if (run_watched_batch(sweep, time, err) != 0) {
             take_stalls(series, LEAST_LAST_STALL_NS);
             return -1;
         }
@@ -136,17 +233,18 @@ static int run_batches(struct series *series, struct error *err)
 }
 
 /* The row's speed counts all its time, with the stalls and the rests between its batches. */
-static int add_row(struct series *series, struct error *err)
+static void end_series(struct series *series)
 {
+    struct timing *timing = series->timing;
     close_interval(series, series->reached);
-    sample_set_length(&series->sum, series->reached - series->whole.start);
-    return row_add(series->timing->row, series->timing->set, &series->sum, err);
+    sample_set_length(&timing->sum, series->reached - series->whole.start);
+    tally_add(timing->tally, timing->row, timing->set, &timing->sum);
 }
 
 static void begin_series(struct series *series, struct sweep *sweep, size_t index)
 {
     const int64_t now = clock_ns();
-    struct row *row = &sweep->rows[index];
+    struct timeline *timeline = &sweep->timings->tally->timeline;
     if (index == 0)
         sweep->origin = time_origin_now();
     const int64_t start = MAX(now, sweep->origin.ns);
@@ -154,17 +252,15 @@ static void begin_series(struct series *series, struct sweep *sweep, size_t inde
     *series = (struct series){
         .sweep = sweep,
         .timing = sweep->timings,
-        .finder = {sweep_least_stall(sweep->timings, plan_least_stall(sweep->plan)),
+        .finder = {timing_least_stall(sweep->timings, plan_least_stall(sweep->plan)),
                    .still_since = start},
         .whole = {start, start + left / (int64_t)(sweep->row_count - index)},
         .reached = start,
-        .sum.ticks.min = UINT64_MAX,
         .open.start = start,
         .ticks.min = UINT64_MAX,
     };
-    row->timeline.max_intervals =
-        MAX(2, MIN(MAX_INTERVALS, MAX_INTERVALS_IN_ALL / sweep->row_count));
-    row->timeline.max_stalls = MIN(MAX_STALLS, row->timeline.max_intervals);
+    timeline->max_intervals = MAX(2, MIN(MAX_INTERVALS, MAX_INTERVALS_IN_ALL / sweep->row_count));
+    timeline->max_stalls = MIN(MAX_STALLS, timeline->max_intervals);
     progress_print(&sweep->coordinator->progress, "%s", sweep->coordinator->activity);
 }
 
@@ -173,7 +269,9 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
 {
     const int64_t share = sweep->plan->duration / (int64_t)sweep->row_count;
     struct series series;
-    if (sweep_verify(sweep, err) != 0 || sweep_begin_row(sweep, index, err) != 0 ||
+    if (sweep_begin_row(sweep, index, err) != 0 || sweep_verify(sweep, err) != 0)
+        return -1;
+    if (sweep_begin_row(sweep, index, err) != 0 ||
         sweep_warm_up(sweep, MIN(share, NS_PER_S), err) != 0)
         return -1;
     begin_series(&series, sweep, index);
@@ -183,18 +281,78 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
     stall_finder_close(&series.finder);
     if (result == 0)
         sweep_verify(sweep, err);
-    if (series.sum.total_ns > 0 && err->kind != ERROR_INTEGRITY)
-        add_row(&series, err);
+    if (series.timing->sum.total_ns > 0 && err->kind != ERROR_INTEGRITY)
+        end_series(&series);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-int series_run(struct sweep *sweep, struct error *err)
+int series_run(struct sweep *sweep, bool shows_progress, struct error *err)
 {
-    sweep->coordinator->progress = progress_start(sweep->shows_progress);
-    sweep->shows_progress = false;
-    sweep->measure_row = measure_row;
-    const int result = sweep_run(sweep, err);
-    progress_clear(&sweep->coordinator->progress);
-    sweep->coordinator->progress.shown = false;
+    struct progress *progress = &sweep->coordinator->progress;
+    int result = 0;
+    *progress = progress_start(shows_progress);
+    for (size_t index = 0; index < sweep->row_count && result == 0; index++)
+        result = measure_row(sweep, index, err);
+    if (result == 0)
+        result = sweep_stop_runners(sweep, err);
+    progress_clear(progress);
+    progress->shown = false;
     return result;
+}
+
+static int64_t span_needed(const struct sweep *sweep)
+{
+    int64_t time = sweep->plan->time;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const int64_t message_ns = timing_operation_ns(sweep_timing(sweep, set));
+        time = MAX(time, LEAST_IN_SPAN * MIN(message_ns, (int64_t)MAX_SLICE_NS));
+    }
+    return time;
+}
+
+static struct span find_common_span(const struct sweep *sweep)
+{
+    struct span common = {0, NEVER};
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const struct span own = batch_span(sweep_timing(sweep, set));
+        common = (struct span){MAX(common.start, own.start), MIN(common.end, own.end)};
+    }
+    return common;
+}
+
+/* Makes the part of a set's last batch that is within the span its whole repeat. */
+static void restrict_to_span(struct timing *timing, struct span span)
+{
+    struct sample *sample = &timing->sum;
+    const double messages =
+        batch_progress_at(timing, span.end) - batch_progress_at(timing, span.start);
+    *sample = timing->sample;
+    sample_set_length(sample, span_length(span));
+    sample->operations[SIDE_LOCAL] = (uint64_t)MAX(1, llround(messages));
+    sample->speed = fmax(messages, 1e-3) * NS_PER_S / (double)sample->total_ns;
+}
+
+/*
+ * Each batch gives the rates for the next one's counts. Sets that start far apart, or whose rates
+ * change, leave a short span, and then a longer batch follows.
+ */
+int series_time_common_span(const struct sweep *sweep, struct error *err)
+{
+    struct span span = {0};
+    if (sweep_warm_up(sweep, sweep->plan->time, err) != 0 ||
+        run_watched_batch(sweep, sweep->plan->time / 4, err) != 0)
+        return -1;
+    const int64_t wanted = span_needed(sweep);
+    for (int try = 0; try < SPAN_TRIES && span_length(span) < wanted / 2; try++) {
+        if (run_watched_batch(sweep, wanted << MAX(0, try - 1), err) != 0)
+            return -1;
+        span = find_common_span(sweep);
+    }
+    if (span_length(span) <= 0)
+        return fail(
+            err, ERROR_CHECK,
+            "the links never all ran at the same time, so they have no total; raise --time");
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        restrict_to_span(sweep_timing(sweep, set), span);
+    return 0;
 }

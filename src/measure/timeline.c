@@ -19,22 +19,28 @@ double time_origin_seconds(const struct time_origin *origin, int64_t at)
 }
 
 /* The usual rounding to seven digits would lose the milliseconds after three hours. */
-static cJSON *describe_seconds(int64_t ns)
+static double exact_seconds(int64_t ns)
 {
-    return cJSON_CreateNumber(round((double)ns / NS_PER_US) / 1e6);
+    return round((double)ns / NS_PER_US) / 1e6;
+}
+
+struct moment time_origin_moment(const struct time_origin *origin, int64_t at)
+{
+    const int64_t real_ns = origin->real_ns + (at - origin->ns);
+    const time_t seconds = (time_t)(real_ns / NS_PER_S);
+    struct moment moment = {.seconds = exact_seconds(at - origin->ns)};
+    struct tm utc;
+    strftime(moment.date, sizeof(moment.date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &utc));
+    text_append(moment.date, sizeof(moment.date), ".%03dZ", (int)(real_ns % NS_PER_S / NS_PER_MS));
+    return moment;
 }
 
 void time_origin_describe(const struct time_origin *origin, int64_t at, cJSON *object,
                           const char *seconds_key, const char *date_key)
 {
-    const int64_t real_ns = origin->real_ns + (at - origin->ns);
-    const time_t seconds = (time_t)(real_ns / NS_PER_S);
-    struct tm utc;
-    char date[40];
-    strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &utc));
-    text_append(date, sizeof(date), ".%03dZ", (int)(real_ns % NS_PER_S / NS_PER_MS));
-    json_set_text(object, date_key, date);
-    json_set(object, seconds_key, describe_seconds(at - origin->ns));
+    const struct moment moment = time_origin_moment(origin, at);
+    json_set_text(object, date_key, moment.date);
+    json_set(object, seconds_key, cJSON_CreateNumber(moment.seconds));
 }
 
 static void merge(struct interval *into, const struct interval *later)
@@ -101,47 +107,62 @@ void timeline_add_stall(struct timeline *timeline, struct span stall)
             (stalls->count - shortest) * sizeof(stall));
 }
 
+struct result_interval_list timeline_intervals(const struct timeline *timeline,
+                                               const struct time_origin *origin)
+{
+    struct result_interval_list list = {0};
+    for (size_t i = 0; i < timeline->count; i++) {
+        const struct interval *interval = &timeline->intervals[i];
+        struct result_interval *item = LIST_ADD(&list);
+        RECORD_SET(item, start_s, exact_seconds(interval->start - origin->ns));
+        RECORD_SET(item, seconds, exact_seconds(interval->ns));
+        RECORD_SET(item, bandwidth_bytes_per_s, interval->bytes * NS_PER_S / (double)interval->ns);
+        if (interval->parts > 1)
+            RECORD_SET(item, lowest_bytes_per_s, interval->lowest);
+        if (interval->p50_us > 0)
+            *RECORD_PUT(item, latency_us) = (struct result_interval_latency){
+                .p50 = interval->p50_us, .p99 = interval->p99_us, .max = interval->max_us};
+    }
+    return list;
+}
+
+struct result_stall_list timeline_stalls(const struct timeline *timeline,
+                                         const struct time_origin *origin)
+{
+    struct result_stall_list list = {0};
+    FOR_EACH (stall, &timeline->stalls) {
+        const struct moment start = time_origin_moment(origin, stall->start);
+        struct result_stall *item = LIST_ADD(&list);
+        RECORD_SET(item, started_at, start.date);
+        RECORD_SET(item, start_s, start.seconds);
+        RECORD_SET(item, seconds, exact_seconds(span_length(*stall)));
+    }
+    return list;
+}
+
+void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
+                       struct result *result)
+{
+    *RECORD_PUT(result, intervals) = timeline_intervals(timeline, origin);
+    *RECORD_PUT(result, stalls) = timeline_stalls(timeline, origin);
+    RECORD_SET(result, stall_count, timeline->stall_count);
+}
+
 cJSON *timeline_describe_intervals(const struct timeline *timeline,
                                    const struct time_origin *origin)
 {
-    cJSON *array = cJSON_CreateArray();
-    for (size_t i = 0; i < timeline->count; i++) {
-        const struct interval *interval = &timeline->intervals[i];
-        cJSON *item = json_push_object(array);
-        json_set(item, "start_s", describe_seconds(interval->start - origin->ns));
-        json_set(item, "seconds", describe_seconds(interval->ns));
-        json_set_real(item, "bandwidth_bytes_per_s",
-                      interval->bytes * NS_PER_S / (double)interval->ns);
-        if (interval->parts > 1)
-            json_set_real(item, "lowest_bytes_per_s", interval->lowest);
-        cJSON *latency = json_set(item, "latency_us",
-                                  interval->p50_us > 0 ? cJSON_CreateObject() : cJSON_CreateNull());
-        if (cJSON_IsNull(latency))
-            continue;
-        json_set_real(latency, "p50", interval->p50_us);
-        json_set_real(latency, "p99", interval->p99_us);
-        json_set_real(latency, "max", interval->max_us);
-    }
+    struct result_interval_list list = timeline_intervals(timeline, origin);
+    cJSON *array = result_interval_list_to_json(&list);
+    result_interval_list_close(&list);
     return array;
 }
 
 cJSON *timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin)
 {
-    cJSON *array = cJSON_CreateArray();
-    for (size_t i = 0; i < timeline->stalls.count; i++) {
-        cJSON *item = json_push_object(array);
-        time_origin_describe(origin, timeline->stalls.each[i].start, item, "start_s", "started_at");
-        json_set(item, "seconds", describe_seconds(span_length(timeline->stalls.each[i])));
-    }
+    struct result_stall_list list = timeline_stalls(timeline, origin);
+    cJSON *array = result_stall_list_to_json(&list);
+    result_stall_list_close(&list);
     return array;
-}
-
-void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
-                       cJSON *row)
-{
-    json_set(row, "intervals", timeline_describe_intervals(timeline, origin));
-    json_set(row, "stalls", timeline_describe_stalls(timeline, origin));
-    json_set_count(row, "stall_count", timeline->stall_count);
 }
 
 void timeline_close(struct timeline *timeline)

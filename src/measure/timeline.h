@@ -2,8 +2,8 @@
 #ifndef SRC_MEASURE_TIMELINE_H
 #define SRC_MEASURE_TIMELINE_H
 
-#include "src/base/json.h"
 #include "src/base/spans.h"
+#include "src/report/result.h"
 
 /* When a run began, on clock_ns() and on the system's clock. */
 struct time_origin {
@@ -35,7 +35,14 @@ struct time_origin time_origin_now(void);
 /* Returns the seconds from the origin to `at`, which is on clock_ns(). */
 double time_origin_seconds(const struct time_origin *origin, int64_t at);
 
-/* Sets the seconds since the origin, and the date and time in UTC. */
+/* A moment as a report has it. */
+struct moment {
+    double seconds; /* since the origin, to the microsecond */
+    char date[40];  /* with the time, in UTC */
+};
+
+struct moment time_origin_moment(const struct time_origin *origin, int64_t at);
+
 void time_origin_describe(const struct time_origin *origin, int64_t at, cJSON *object,
                           const char *seconds_key, const char *date_key);
 
@@ -45,14 +52,19 @@ void timeline_add_interval(struct timeline *timeline, struct interval interval);
 /* When the timeline is full, it keeps the first stall and the longest of the rest. */
 void timeline_add_stall(struct timeline *timeline, struct span stall);
 
-/* These return a report's "intervals" and "stalls". */
+/* The caller owns these lists. */
+struct result_interval_list timeline_intervals(const struct timeline *timeline,
+                                               const struct time_origin *origin);
+struct result_stall_list timeline_stalls(const struct timeline *timeline,
+                                         const struct time_origin *origin);
+
+/* Gives both to a result, with the count of the stalls. */
+void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
+                       struct result *result);
+
 cJSON *timeline_describe_intervals(const struct timeline *timeline,
                                    const struct time_origin *origin);
 cJSON *timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin);
-
-/* Adds both to a row, with "stall_count". */
-void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
-                       cJSON *row);
 
 void timeline_close(struct timeline *timeline);
 

@@ -21,7 +21,7 @@ struct turns {
  */
 int turns_open(struct turns *turns, struct coordinator *coordinator, struct error *err);
 
-/* Measures the rows of a single set in turns if the channel is open, and else with sweep_run(). */
+/* Measures the rows of a single set in turns. The channel must be open. */
 int turns_run(struct turns *turns, struct sweep *sweep, struct error *err);
 
 /* After the last slice, this waits until `compare` lets the command go on. */
