@@ -63,24 +63,45 @@ enum record_presence {
     RECORD_OPTIONAL_NULLABLE /* null if it was set to null, and otherwise no key */
 };
 
+/* How a table for people shows a number. */
+enum record_unit {
+    UNIT_PLAIN,
+    UNIT_SIZE,
+    UNIT_MICROSECONDS,
+    UNIT_RATE,
+    UNIT_FREQUENCY,
+    UNIT_PERCENT, /* of a fraction */
+};
+
 struct record_type;
 
 struct record_field {
     const char *key;
-    enum record_kind kind;
-    enum record_presence presence;
-    const struct record_type *(*type)(void); /* of a nested record, or of a list's items */
     size_t offset;
+    enum record_kind kind;
+    const struct record_type *(*type)(void); /* of a nested record, or of a list's items */
+    enum record_presence presence;
 
-    /* A list of fields may give these after the presence. */
-    const char *help;   /* for ucxtool-report(5), in mdoc; see scripts/generators/report_docs.c */
-    const char *rule;   /* more keywords for the schema, as JSON with single quotes */
-    const char *words;  /* the values that a text may have, with spaces between them */
-    unsigned in;        /* the kinds of record that have it, if not all do */
-    unsigned required;  /* the kinds of record that must have it, although it is optional */
-    int column;         /* its place in CSV, from 1 */
-    const char *title;  /* of that column, if it is not the key */
+    /*
+     * After the presence, a list of fields may give the help, and then the other members by name.
+     * The help is for ucxtool-report(5); a field without one shares that of the field before it.
+     * It marks a `literal`, a {command} and a [Section].
+     */
+    const char *help;
+    const char *part;  /* which of the manual's lists has the field, if not the first */
+    const char *words; /* the values that a text may have, with spaces between them */
+    const char *rule;  /* more keywords for the schema, as JSON with single quotes */
+    unsigned required; /* the kinds of row that must have an optional field */
+
+    /*
+     * Its columns in the CSV of measurements and in that of verdicts. "4" is the fourth column,
+     * whose title is the key. "22 TITLE 0.KEY, 23 TITLE 1.KEY" shows parts of a list or a record.
+     * A new column goes at the end, since scripts pick columns by number.
+     */
+    const char *csv, *verdict_csv;
     const char *metric; /* its name in Prometheus, a space, and the help of that metric */
+    const char *title;  /* in a table for people, if it is not the key */
+    enum record_unit unit;
 };
 
 struct record_type {
@@ -188,8 +209,8 @@ bool text_is_empty(const char *text);
 #define RECORD_FIELD(what, name, when, ...) \
     {.key = #name,                          \
      .offset = offsetof(record, name),      \
-     .presence = RECORD_##when,             \
      .kind = RECORD_##what,                 \
+     .presence = RECORD_##when,             \
      __VA_ARGS__},
 #define RECORD_RECORD(name) RECORD_RECORD, .type = name##_type
 #define RECORD_LIST(name) RECORD_LIST, .type = name##_type

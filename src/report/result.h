@@ -1,80 +1,102 @@
-/* The fields of a row of a report. record.h says how to use them. */
+/*
+ * The rows of a report: the table of their fields, and what is derived from a row. record.h says
+ * how to read the table. After a change to it, run scripts/generate.
+ */
 #ifndef SRC_REPORT_RESULT_H
 #define SRC_REPORT_RESULT_H
 
 #include "src/base/units.h"
 #include "src/report/record.h"
 
-#define RESULT_LATENCY_FIELDS(F) \
-    F(REAL, min, ALWAYS)         \
-    F(REAL, mean, ALWAYS)        \
-    F(REAL, p50, ALWAYS)         \
-    F(REAL, p90, ALWAYS)         \
-    F(REAL, p99, ALWAYS)         \
-    F(REAL, p999, ALWAYS)        \
-    F(REAL, max, ALWAYS)
+/* The kinds of row, for a field's `required`. */
+enum {
+    ROW_PAIR = 1 << 0, /* of bench, mesh or a transfer */
+    ROW_COLL = 1 << 1,
+    ROW_MESH = 1 << 2,
+    ROW_VERDICT = 1 << 3,
+    ROW_MEASURED = ROW_PAIR | ROW_COLL,
+};
+
+#define RULE_FROM(least) "'minimum': " #least
+#define RULE_POSITIVE "'exclusiveMinimum': 0"
+#define RULE_NOT_EMPTY "'minLength': 1"
+#define RULE_TWO_ITEMS "'minItems': 2, 'maxItems': 2"
+#define RULE_ONLY_NUMBERS "'additionalProperties': {'type': 'number', 'minimum': 0}"
+#define RULE_SETTINGS "'type': 'object', 'additionalProperties': {'type': 'string'}"
+#define RULE_CHECKSUM "'pattern': '^xxh128:[0-9a-f]{32}$'"
+#define RULE_MOMENT "'pattern': '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}[.][0-9]{3}Z$'"
+#define METRIC_WORDS "latency_p50_us bandwidth_bytes_per_s"
+
+#define RESULT_LATENCY_FIELDS(F)                                           \
+    F(REAL, min, ALWAYS, .rule = RULE_FROM(0))                             \
+    F(REAL, mean, ALWAYS, .rule = RULE_FROM(0), .unit = UNIT_MICROSECONDS) \
+    F(REAL, p50, ALWAYS, .rule = RULE_FROM(0), .unit = UNIT_MICROSECONDS)  \
+    F(REAL, p90, ALWAYS, .rule = RULE_FROM(0))                             \
+    F(REAL, p99, ALWAYS, .rule = RULE_FROM(0), .unit = UNIT_MICROSECONDS)  \
+    F(REAL, p999, ALWAYS, .rule = RULE_FROM(0))                            \
+    F(REAL, max, ALWAYS, .rule = RULE_FROM(0), .unit = UNIT_MICROSECONDS)
 RECORD_DECLARE(result_latency, RESULT_LATENCY_FIELDS);
 
-#define RESULT_DIRECTION_FIELDS(F)           \
-    F(TEXT, from, ALWAYS)                    \
-    F(TEXT, to, ALWAYS)                      \
-    F(COUNT, size_bytes, OPTIONAL)           \
-    F(TEXT, checksum, OPTIONAL_NULLABLE)     \
-    F(REAL, bandwidth_bytes_per_s, NULLABLE) \
-    F(REAL, messages_per_s, NULLABLE)
+#define RESULT_DIRECTION_FIELDS(F)                                  \
+    F(TEXT, from, ALWAYS)                                           \
+    F(TEXT, to, ALWAYS)                                             \
+    F(COUNT, size_bytes, OPTIONAL)                                  \
+    F(TEXT, checksum, OPTIONAL_NULLABLE, .rule = RULE_CHECKSUM)     \
+    F(REAL, bandwidth_bytes_per_s, NULLABLE, .rule = RULE_POSITIVE) \
+    F(REAL, messages_per_s, NULLABLE, .rule = RULE_POSITIVE)
 RECORD_DECLARE(result_direction, RESULT_DIRECTION_FIELDS);
 
-#define RESULT_MACHINE_FIELDS(F)      \
-    F(REAL, cache_line_ns, NULLABLE)  \
-    F(REAL, copy_bytes_per_s, ALWAYS) \
-    F(REAL, system_call_ns, ALWAYS)
+#define RESULT_MACHINE_FIELDS(F)                             \
+    F(REAL, cache_line_ns, NULLABLE, .rule = RULE_POSITIVE)  \
+    F(REAL, copy_bytes_per_s, ALWAYS, .rule = RULE_POSITIVE) \
+    F(REAL, system_call_ns, ALWAYS, .rule = RULE_FROM(0))
 RECORD_DECLARE(result_machine, RESULT_MACHINE_FIELDS);
 
-#define RESULT_REPEAT_FIELDS(F)                     \
-    F(RECORD(result_latency), latency_us, NULLABLE) \
-    F(REAL, bandwidth_bytes_per_s, NULLABLE)        \
-    F(REAL, algbw_bytes_per_s, OPTIONAL)            \
-    F(REAL, busbw_bytes_per_s, OPTIONAL)            \
-    F(REAL, messages_per_s, OPTIONAL_NULLABLE)      \
-    F(LIST(result_direction), directions, OPTIONAL) \
+#define RESULT_REPEAT_FIELDS(F)                                             \
+    F(RECORD(result_latency), latency_us, NULLABLE)                         \
+    F(REAL, bandwidth_bytes_per_s, NULLABLE, .rule = RULE_POSITIVE)         \
+    F(REAL, algbw_bytes_per_s, OPTIONAL, .rule = RULE_POSITIVE)             \
+    F(REAL, busbw_bytes_per_s, OPTIONAL, .rule = RULE_FROM(0))              \
+    F(REAL, messages_per_s, OPTIONAL_NULLABLE, .rule = RULE_POSITIVE)       \
+    F(LIST(result_direction), directions, OPTIONAL, .rule = RULE_TWO_ITEMS) \
     F(RECORD(result_machine), machine, OPTIONAL)
 RECORD_DECLARE(result_repeat, RESULT_REPEAT_FIELDS);
 
-#define RESULT_INTERVAL_LATENCY_FIELDS(F) \
-    F(REAL, p50, ALWAYS)                  \
-    F(REAL, p99, ALWAYS)                  \
-    F(REAL, max, ALWAYS)
+#define RESULT_INTERVAL_LATENCY_FIELDS(F)      \
+    F(REAL, p50, ALWAYS, .rule = RULE_FROM(0)) \
+    F(REAL, p99, ALWAYS, .rule = RULE_FROM(0)) \
+    F(REAL, max, ALWAYS, .rule = RULE_FROM(0))
 RECORD_DECLARE(result_interval_latency, RESULT_INTERVAL_LATENCY_FIELDS);
 
-#define RESULT_INTERVAL_FIELDS(F)          \
-    F(EXACT, start_s, ALWAYS)              \
-    F(EXACT, seconds, ALWAYS)              \
-    F(REAL, bandwidth_bytes_per_s, ALWAYS) \
-    F(REAL, lowest_bytes_per_s, OPTIONAL)  \
-    F(RECORD(result_interval_latency), latency_us, NULLABLE)
+#define RESULT_INTERVAL_FIELDS(F)                                \
+    F(EXACT, start_s, ALWAYS, .rule = RULE_FROM(0))              \
+    F(EXACT, seconds, ALWAYS, .rule = RULE_FROM(0))              \
+    F(REAL, bandwidth_bytes_per_s, ALWAYS, .rule = RULE_FROM(0)) \
+    F(REAL, lowest_bytes_per_s, OPTIONAL, .rule = RULE_FROM(0))  \
+    F(RECORD(result_interval_latency), latency_us, NULLABLE, .rule = RULE_ONLY_NUMBERS)
 RECORD_DECLARE(result_interval, RESULT_INTERVAL_FIELDS);
 
-#define RESULT_STALL_FIELDS(F)  \
-    F(TEXT, started_at, ALWAYS) \
-    F(EXACT, start_s, ALWAYS)   \
-    F(EXACT, seconds, ALWAYS)
+#define RESULT_STALL_FIELDS(F)                       \
+    F(TEXT, started_at, ALWAYS, .rule = RULE_MOMENT) \
+    F(EXACT, start_s, ALWAYS, .rule = RULE_FROM(0))  \
+    F(EXACT, seconds, ALWAYS, .rule = RULE_POSITIVE)
 RECORD_DECLARE(result_stall, RESULT_STALL_FIELDS);
 
-#define RESULT_LIMIT_FIELDS(F) \
-    F(TEXT, option, ALWAYS)    \
-    F(TEXT, bound, ALWAYS)     \
-    F(FLAG, met, ALWAYS)       \
-    F(TEXT, message, ALWAYS)
+#define RESULT_LIMIT_FIELDS(F)                                                      \
+    F(TEXT, option, ALWAYS, .words = "max-latency min-bandwidth max-p99 max-stall") \
+    F(TEXT, bound, ALWAYS)                                                          \
+    F(FLAG, met, ALWAYS)                                                            \
+    F(TEXT, message, ALWAYS, .rule = RULE_NOT_EMPTY)
 RECORD_DECLARE(result_limit, RESULT_LIMIT_FIELDS);
 
-#define RESULT_CHANGE_FIELDS(F) \
-    F(TEXT, action, ALWAYS)     \
-    F(TEXT, path, ALWAYS)
+#define RESULT_CHANGE_FIELDS(F)                                   \
+    F(TEXT, action, ALWAYS, .words = "send create update delete") \
+    F(TEXT, path, ALWAYS, .rule = RULE_NOT_EMPTY)
 RECORD_DECLARE(result_change, RESULT_CHANGE_FIELDS);
 
-#define RESULT_SIDE_FIELDS(F) \
-    F(REAL, value, NULLABLE)  \
-    F(COUNT, repeats, ALWAYS) \
+#define RESULT_SIDE_FIELDS(F)                       \
+    F(REAL, value, NULLABLE, .rule = RULE_POSITIVE) \
+    F(COUNT, repeats, ALWAYS)                       \
     F(TEXT, route, ALWAYS)
 RECORD_DECLARE(result_side, RESULT_SIDE_FIELDS);
 
@@ -82,95 +104,228 @@ RECORD_DECLARE(result_side, RESULT_SIDE_FIELDS);
     F(COUNT, index, ALWAYS)           \
     F(TEXT, label, NULLABLE)          \
     F(TEXT, started_at, ALWAYS)       \
-    F(REAL, change, ALWAYS)
+    F(REAL, change, ALWAYS, .rule = RULE_FROM(-1))
 RECORD_DECLARE(result_change_point, RESULT_CHANGE_POINT_FIELDS);
 
-#define RESULT_LEVEL_FIELDS(F) \
-    F(COUNT, first, ALWAYS)    \
-    F(COUNT, last, ALWAYS)     \
-    F(REAL, from, ALWAYS)      \
-    F(REAL, to, ALWAYS)
+#define RESULT_LEVEL_FIELDS(F)                  \
+    F(COUNT, first, ALWAYS)                     \
+    F(COUNT, last, ALWAYS)                      \
+    F(REAL, from, ALWAYS, .rule = RULE_FROM(0)) \
+    F(REAL, to, ALWAYS, .rule = RULE_FROM(0))
 RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
 
-#define RESULT_FIELDS(F)                                     \
-    F(TEXT, id, ALWAYS)                                      \
-    F(TEXT, verdict, OPTIONAL)                               \
-    F(TEXT, mode, OPTIONAL)                                  \
-    F(TEXT, test, ALWAYS)                                    \
-    F(TEXT, metric, OPTIONAL)                                \
-    F(TEXT, op, OPTIONAL)                                    \
-    F(TEXT, engine, OPTIONAL)                                \
-    F(COUNT, ranks, OPTIONAL)                                \
-    F(TEXT, dtype, OPTIONAL)                                 \
-    F(TEXT, reduce, OPTIONAL_NULLABLE)                       \
-    F(COUNT, root, OPTIONAL_NULLABLE)                        \
-    F(TEXT, host, OPTIONAL)                                  \
-    F(COUNT, size_bytes, OPTIONAL)                           \
-    F(COUNT, sent_bytes, OPTIONAL)                           \
-    F(FLAG, encrypted, OPTIONAL)                             \
-    F(TEXT, cipher, OPTIONAL_NULLABLE)                       \
-    F(TEXT, unencrypted_reason, OPTIONAL_NULLABLE)           \
-    F(TEXT, mem, OPTIONAL)                                   \
-    F(TEXT, peer_mem, OPTIONAL)                              \
-    F(COUNT, window, OPTIONAL)                               \
-    F(COUNT, pairs, OPTIONAL)                                \
-    F(TEXT, like, OPTIONAL_NULLABLE)                         \
-    F(TEXT, error_handling, OPTIONAL)                        \
-    F(COUNT, iterations, OPTIONAL)                           \
-    F(REAL, seconds, OPTIONAL)                               \
-    F(TEXTS, transports, OPTIONAL)                           \
-    F(TEXT, protocol, OPTIONAL_NULLABLE)                     \
-    F(TEXT, protocol_detail, OPTIONAL_NULLABLE)              \
-    F(FLAG, staged, OPTIONAL)                                \
-    F(FLAG, gpu_direct, OPTIONAL_NULLABLE)                   \
-    F(FLAG, verified, OPTIONAL)                              \
-    F(TEXT, checksum, OPTIONAL_NULLABLE)                     \
-    F(COUNT, skipped_files, OPTIONAL)                        \
-    F(TEXT, tag, OPTIONAL)                                   \
-    F(COUNT, files, OPTIONAL)                                \
-    F(COUNT, resumed_bytes, OPTIONAL)                        \
-    F(COUNT, needed_bytes, OPTIONAL)                         \
-    F(COUNT, deleted, OPTIONAL)                              \
-    F(FLAG, dry_run, OPTIONAL)                               \
-    F(COUNT, slowest_rank, OPTIONAL)                         \
-    F(REALS, cpu_percent, OPTIONAL)                          \
-    F(RECORD(result_latency), latency_us, OPTIONAL_NULLABLE) \
-    F(REAL, bandwidth_bytes_per_s, OPTIONAL_NULLABLE)        \
-    F(REAL, algbw_bytes_per_s, OPTIONAL)                     \
-    F(REAL, busbw_bytes_per_s, OPTIONAL)                     \
-    F(REAL, messages_per_s, OPTIONAL_NULLABLE)               \
-    F(LIST(result_direction), directions, OPTIONAL)          \
-    F(REAL, spread, OPTIONAL_NULLABLE)                       \
-    F(LIST(result_repeat), repeats, OPTIONAL)                \
-    F(LIST(result_change), changes, OPTIONAL)                \
-    F(LIST(result_interval), intervals, OPTIONAL)            \
-    F(LIST(result_stall), stalls, OPTIONAL)                  \
-    F(COUNT, stall_count, OPTIONAL)                          \
-    F(COUNT, from, OPTIONAL)                                 \
-    F(COUNT, to, OPTIONAL)                                   \
-    F(TEXT, from_host, OPTIONAL)                             \
-    F(TEXT, to_host, OPTIONAL)                               \
-    F(COUNT, rail, OPTIONAL_NULLABLE)                        \
-    F(TEXT, device, OPTIONAL_NULLABLE)                       \
-    F(TEXT, peer_device, OPTIONAL_NULLABLE)                  \
-    F(FLAG, alone, OPTIONAL)                                 \
-    F(RECORD(result_repeat), loaded, OPTIONAL)               \
-    F(TEXT, first_fault, OPTIONAL)                           \
-    F(REAL, share, OPTIONAL)                                 \
-    F(LIST(result_limit), limits, OPTIONAL)                  \
-    F(REAL, change, OPTIONAL_NULLABLE)                       \
-    F(REAL, change_low, OPTIONAL_NULLABLE)                   \
-    F(REAL, change_high, OPTIONAL_NULLABLE)                  \
-    F(COUNT, outliers, OPTIONAL)                             \
-    F(COUNT, repeats_needed, OPTIONAL_NULLABLE)              \
-    F(FLAG, machine_changed, OPTIONAL)                       \
-    F(RECORD(result_side), base, OPTIONAL_NULLABLE)          \
-    F(RECORD(result_side), new, OPTIONAL_NULLABLE)           \
-    F(LIST(result_change_point), change_points, OPTIONAL)    \
-    F(LIST(result_level), levels, OPTIONAL)                  \
-    F(FLAG, drifts, OPTIONAL)                                \
-    F(REALS, values, OPTIONAL)                               \
-    F(FLAG, last_run_stands_out, OPTIONAL)
+/* A row of any command. The order is that of the keys in JSON. */
+#define RESULT_FIELDS(F)                                                                           \
+    F(TEXT, id, ALWAYS,                                                                            \
+      "The row's name: `MODE/TEST/MEM-PEER_MEM/SIZE`. It is unique in its report, and the same "   \
+      "measurement always gets the same id. A suffix is added for each of these that is not the "  \
+      "default: `/wN` for the window, `/pN` for the pairs, `/like-NAME` for --like, and "          \
+      "`/errors-MODE` for --error-handling.",                                                      \
+      .csv = "1", .verdict_csv = "1")                                                              \
+    F(TEXT, verdict, OPTIONAL, "How the row was judged.", .part = "verdict",                       \
+      .required = ROW_VERDICT, .words = "regressed improved unchanged inconclusive missing new",   \
+      .verdict_csv = "2")                                                                          \
+    F(TEXT, mode, OPTIONAL, "The kind of operation that was measured.", .required = ROW_PAIR,      \
+      .csv = "2")                                                                                  \
+    F(TEXT, test, ALWAYS, "The test, such as `lat`.", .csv = "3", .verdict_csv = "3")              \
+    F(TEXT, metric, OPTIONAL, "The figure that was compared.", .part = "verdict",                  \
+      .required = ROW_VERDICT, .words = METRIC_WORDS, .verdict_csv = "4")                          \
+    F(TEXT, op, OPTIONAL,                                                                          \
+      "What was measured. `reduce` and `root` are `null` if the operation has none.",              \
+      .part = "coll", .required = ROW_COLL, .csv = "32")                                           \
+    F(TEXT, engine, OPTIONAL, .part = "coll", .required = ROW_COLL, .csv = "33")                   \
+    F(COUNT, ranks, OPTIONAL, .part = "coll", .required = ROW_COLL, .rule = RULE_FROM(1),          \
+      .csv = "34")                                                                                 \
+    F(TEXT, dtype, OPTIONAL, .part = "coll", .required = ROW_COLL, .csv = "35")                    \
+    F(TEXT, reduce, OPTIONAL_NULLABLE, .part = "coll", .required = ROW_COLL, .csv = "36")          \
+    F(COUNT, root, OPTIONAL_NULLABLE, .part = "coll", .required = ROW_COLL)                        \
+    F(TEXT, host, OPTIONAL, "The peer, as the user named it.", .part = "transfer")                 \
+    F(COUNT, size_bytes, OPTIONAL, "The size of a message.", .required = ROW_MEASURED, .csv = "4", \
+      .title = "size", .unit = UNIT_SIZE)                                                          \
+    F(COUNT, sent_bytes, OPTIONAL,                                                                 \
+      "How much of the payload was really sent. It does not count unchanged files, unchanged "     \
+      "blocks, holes, or data that a host only relayed.",                                          \
+      .part = "transfer")                                                                          \
+    F(FLAG, encrypted, OPTIONAL,                                                                   \
+      "True if the data was encrypted. With many hosts, this and the next two describe the link "  \
+      "that led to the row's host.",                                                               \
+      .part = "transfer")                                                                          \
+    F(TEXT, cipher, OPTIONAL_NULLABLE, "The cipher, if the data was encrypted.",                   \
+      .part = "transfer", .words = "aes-128-ocb aes-128-gcm")                                      \
+    F(TEXT, unencrypted_reason, OPTIONAL_NULLABLE,                                                 \
+      "The reason, if the data was not encrypted; see ucxtool-trust(7).", .part = "transfer",      \
+      .words = "local no-encrypt expect-direct no-auth")                                           \
+    F(TEXT, mem, OPTIONAL,                                                                         \
+      "The kind of memory at each end. It has no device number, here or in the id.",               \
+      .required = ROW_MEASURED, .csv = "5")                                                        \
+    F(TEXT, peer_mem, OPTIONAL, .required = ROW_PAIR, .csv = "6")                                  \
+    F(COUNT, window, OPTIONAL,                                                                     \
+      "The operations in flight, and the number of pairs. The window of a latency row is 1, and "  \
+      "is never in its id.",                                                                       \
+      .required = ROW_MEASURED, .rule = RULE_FROM(1), .csv = "7")                                  \
+    F(COUNT, pairs, OPTIONAL, .required = ROW_PAIR, .rule = RULE_FROM(1), .csv = "8")              \
+    F(TEXT, like, OPTIONAL_NULLABLE,                                                               \
+      "`ucxx`, `nixl` or `null`. This key and the next are present only with --like or with peer " \
+      "error handling.")                                                                           \
+    F(TEXT, error_handling, OPTIONAL, "UCX's mode of error handling.", .words = "none peer")       \
+    F(COUNT, iterations, OPTIONAL,                                                                 \
+      "The number of timed round trips or operations, and their time, summed over the repeats. "   \
+      "The iterations include all pairs and both directions.",                                     \
+      .required = ROW_MEASURED, .csv = "9")                                                        \
+    F(REAL, seconds, OPTIONAL, .required = ROW_MEASURED, .rule = RULE_POSITIVE, .csv = "10")       \
+    F(TEXTS, transports, OPTIONAL,                                                                 \
+      "The transports that carried the data, such as `sysv/memory` or `rc_mlx5/mlx5_0:1`. When "   \
+      "both ends send, each end names its own device. The list is empty if UCX does not report "   \
+      "the transports.",                                                                           \
+      .required = ROW_MEASURED, .rule = "'uniqueItems': true", .csv = "11")                        \
+    F(TEXT, protocol, OPTIONAL_NULLABLE,                                                           \
+      "How UCX moved the data, if it reports that. Messages are eager or rendezvous. Put, get "    \
+      "and atomic are direct, or emulated if UCX carries them in messages.",                       \
+      .words = "eager rendezvous direct emulated", .csv = "48")                                    \
+    F(TEXT, protocol_detail, OPTIONAL_NULLABLE,                                                    \
+      "UCX's own words for the protocol, such as `egr/short`, or `null`.")                         \
+    F(FLAG, staged, OPTIONAL,                                                                      \
+      "How GPU data moved; see ucxtool-gpu(7). For host memory they are `false` and `null`.",      \
+      .required = ROW_MEASURED, .csv = "30")                                                       \
+    F(FLAG, gpu_direct, OPTIONAL_NULLABLE, .required = ROW_MEASURED, .csv = "31")                  \
+    F(FLAG, verified, OPTIONAL,                                                                    \
+      "True if the receiver checked the data, so false for a dry run. A repeat whose data is "     \
+      "wrong is left out, and the run fails.",                                                     \
+      .required = ROW_MEASURED, .csv = "12")                                                       \
+    F(TEXT, checksum, OPTIONAL_NULLABLE,                                                           \
+      "`xxh128:` followed by what `xxhsum -H2` prints for the same bytes. It is `null` for a "     \
+      "tree, for several files, when files were compared, and for a stream with data in both "     \
+      "directions.",                                                                               \
+      .part = "transfer", .rule = RULE_CHECKSUM, .csv = "27")                                      \
+    F(COUNT, skipped_files, OPTIONAL, "The number of unchanged files.", .part = "transfer")        \
+    F(TEXT, tag, OPTIONAL,                                                                         \
+      "For {sync}, {send} and {get} --dir. `tag` is in hex. `files` is the number of regular "     \
+      "files. `resumed_bytes` is how much the receiver already had of the files that it needed.",  \
+      .part = "transfer", .rule = "'pattern': '^0x[0-9a-f]{1,16}$'")                               \
+    F(COUNT, files, OPTIONAL, .part = "transfer", .csv = "28")                                     \
+    F(COUNT, resumed_bytes, OPTIONAL, .part = "transfer", .csv = "29")                             \
+    F(COUNT, needed_bytes, OPTIONAL,                                                               \
+      "Present if files were compared or listed. `needed_bytes` is the size of the files that "    \
+      "the receiver needed. `deleted` is the number of entries that it deleted. If `dry_run` is "  \
+      "true, nothing was changed, and the numbers say what a real run would do.",                  \
+      .part = "transfer")                                                                          \
+    F(COUNT, deleted, OPTIONAL, .part = "transfer")                                                \
+    F(FLAG, dry_run, OPTIONAL, .part = "transfer")                                                 \
+    F(COUNT, slowest_rank, OPTIONAL, "The rank that was slowest over all repeats.",                \
+      .part = "coll", .required = ROW_COLL, .csv = "39", .title = "slowest")                       \
+    F(REALS, cpu_percent, OPTIONAL,                                                                \
+      "Two numbers: the CPU use of a measuring process on the client, and on the server. 100 is "  \
+      "one core.",                                                                                 \
+      .required = ROW_PAIR, .rule = RULE_TWO_ITEMS ", 'items': {'minimum': 0}",                    \
+      .csv = "25 cpu_percent 0, 26 peer_cpu_percent 1")                                            \
+    F(RECORD(result_latency), latency_us, OPTIONAL_NULLABLE,                                       \
+      "The latency, or `null` in a bandwidth row.", .required = ROW_MEASURED,                      \
+      .csv = "13 latency_min_us min, 14 latency_mean_us mean, 15 latency_p50_us p50, 16 "          \
+             "latency_p90_us p90, 17 latency_p99_us p99, 18 latency_p999_us p999, 19 "             \
+             "latency_max_us max")                                                                 \
+    F(REAL, bandwidth_bytes_per_s, OPTIONAL_NULLABLE,                                              \
+      "The median of the repeats. In a latency row, they are the rates with one message in "       \
+      "flight.",                                                                                   \
+      .required = ROW_MEASURED, .rule = RULE_POSITIVE, .csv = "20", .title = "bandwidth",          \
+      .unit = UNIT_RATE)                                                                           \
+    F(REAL, algbw_bytes_per_s, OPTIONAL,                                                           \
+      "The algorithm bandwidth and the bus bandwidth, in the row and in each repeat. "             \
+      "`bandwidth_bytes_per_s` has the same value as `algbw_bytes_per_s`.",                        \
+      .part = "coll", .required = ROW_COLL, .rule = RULE_POSITIVE, .csv = "37", .title = "algbw",  \
+      .unit = UNIT_RATE)                                                                           \
+    F(REAL, busbw_bytes_per_s, OPTIONAL, .part = "coll", .required = ROW_COLL,                     \
+      .rule = RULE_FROM(0), .csv = "38", .title = "busbw", .unit = UNIT_RATE)                      \
+    F(REAL, messages_per_s, OPTIONAL_NULLABLE, .required = ROW_PAIR, .rule = RULE_POSITIVE,        \
+      .csv = "21", .title = "messages", .unit = UNIT_FREQUENCY)                                    \
+    F(LIST(result_direction), directions, OPTIONAL,                                                \
+      "In a `bibw` row: the same two values for each direction. The direction from the client to " \
+      "the server comes first. The values are those of the median repeat, and add up to the "      \
+      "values of the row.",                                                                        \
+      .rule = RULE_TWO_ITEMS,                                                                      \
+      .csv = "22 to_peer_bytes_per_s 0.bandwidth_bytes_per_s, 23 from_peer_bytes_per_s "           \
+             "1.bandwidth_bytes_per_s")                                                            \
+    F(REAL, spread, OPTIONAL_NULLABLE,                                                             \
+      "How far apart the repeats are, as a fraction. It is `null` with one repeat.",               \
+      .required = ROW_MEASURED, .rule = RULE_FROM(0), .csv = "24", .unit = UNIT_PERCENT)           \
+    F(LIST(result_repeat), repeats, OPTIONAL,                                                      \
+      "The repeats, each with its own figures. An interrupted run has fewer repeats than "         \
+      "planned. In {bench} and {coll}, `machine` has the probes of the client's own speed.",       \
+      .required = ROW_MEASURED, .rule = "'minItems': 1")                                           \
+    F(LIST(result_change), changes, OPTIONAL,                                                      \
+      "The list of changes, with -v or --dry-run. The path of a directory ends with a slash. The " \
+      "action is `send`, `create` for a directory or a link, `update` for a mode or a time, or "   \
+      "`delete`.",                                                                                 \
+      .part = "transfer")                                                                          \
+    F(LIST(result_interval), intervals, OPTIONAL,                                                  \
+      "The timeline of a run with --duration. `start_s` is counted from the start of the run. "    \
+      "The latency may be `null`. In an interval that was merged from several, "                   \
+      "`lowest_bytes_per_s` is the bandwidth of the slowest of them.")                             \
+    F(LIST(result_stall), stalls, OPTIONAL,                                                        \
+      "The stalls that were kept. `started_at` has milliseconds.")                                 \
+    F(COUNT, stall_count, OPTIONAL, "The number of all stalls.",                                   \
+      .metric = "ucxtool_stalls The number of stalls of a row.")                                   \
+    F(COUNT, from, OPTIONAL,                                                                       \
+      "The rank that acts as the client, and the rank that acts as the server.", .part = "mesh",   \
+      .required = ROW_MESH, .csv = "40")                                                           \
+    F(COUNT, to, OPTIONAL, .part = "mesh", .required = ROW_MESH, .csv = "41")                      \
+    F(TEXT, from_host, OPTIONAL, "The hosts of those ranks.", .part = "mesh")                      \
+    F(TEXT, to_host, OPTIONAL, .part = "mesh")                                                     \
+    F(COUNT, rail, OPTIONAL_NULLABLE,                                                              \
+      "The rail and its two devices. They are `null` without --per-device.", .part = "mesh",       \
+      .required = ROW_MESH)                                                                        \
+    F(TEXT, device, OPTIONAL_NULLABLE, .part = "mesh", .required = ROW_MESH, .csv = "42")          \
+    F(TEXT, peer_device, OPTIONAL_NULLABLE, .part = "mesh", .required = ROW_MESH, .csv = "43")     \
+    F(FLAG, alone, OPTIONAL,                                                                       \
+      "True if the link was measured a second time, with nothing else running.", .part = "mesh",   \
+      .required = ROW_MESH)                                                                        \
+    F(RECORD(result_repeat), loaded, OPTIONAL,                                                     \
+      "The first result of a link that was measured a second time.", .part = "mesh",               \
+      .rule = "'required': ['messages_per_s']")                                                    \
+    F(TEXT, first_fault, OPTIONAL, "The message of such a link's first failure.", .part = "mesh",  \
+      .rule = RULE_NOT_EMPTY)                                                                      \
+    F(REAL, share, OPTIONAL, "The link's fraction of the total of an incast or a bisection.",      \
+      .part = "mesh", .rule = "'minimum': 0, 'maximum': 1")                                        \
+    F(LIST(result_limit), limits, OPTIONAL,                                                        \
+      "Present only if a limit applies to the row. `bound` is text, and `met` a flag.")            \
+    F(REAL, change, OPTIONAL_NULLABLE,                                                             \
+      "The new value divided by the base value, minus 1. A positive change is worse for latency, " \
+      "and better for bandwidth.",                                                                 \
+      .part = "verdict", .required = ROW_VERDICT, .rule = RULE_FROM(-1), .verdict_csv = "7",       \
+      .metric = "ucxtool_change_ratio The change in a compared row's figure; 0.1 is 10% more.")    \
+    F(REAL, change_low, OPTIONAL_NULLABLE,                                                         \
+      "The confidence interval of the change. They are `null` for a single measurement.",          \
+      .part = "verdict", .required = ROW_VERDICT, .rule = RULE_FROM(-1), .verdict_csv = "8")       \
+    F(REAL, change_high, OPTIONAL_NULLABLE, .part = "verdict", .required = ROW_VERDICT,            \
+      .rule = RULE_FROM(-1), .verdict_csv = "9")                                                   \
+    F(COUNT, outliers, OPTIONAL, "The number of repeats that were left out.", .part = "verdict",   \
+      .required = ROW_VERDICT, .verdict_csv = "12")                                                \
+    F(COUNT, repeats_needed, OPTIONAL_NULLABLE,                                                    \
+      "The number of repeats that each side needs to decide an inconclusive row. It is `null` if " \
+      "the noise is not known, or if a million repeats would not be enough.",                      \
+      .part = "verdict", .required = ROW_VERDICT, .rule = RULE_FROM(2), .verdict_csv = "13")       \
+    F(FLAG, machine_changed, OPTIONAL,                                                             \
+      "True if the row is inconclusive because the machine's own speed changed.",                  \
+      .part = "verdict")                                                                           \
+    F(RECORD(result_side), base, OPTIONAL_NULLABLE,                                                \
+      "The two sides. A side that does not have the row is `null`. `repeats` is a number, and "    \
+      "`route` is text for people.",                                                               \
+      .part = "verdict", .required = ROW_VERDICT,                                                  \
+      .verdict_csv = "5 base value, 10 base_repeats repeats, 14 base_route route")                 \
+    F(RECORD(result_side), new, OPTIONAL_NULLABLE, .part = "verdict", .required = ROW_VERDICT,     \
+      .verdict_csv = "6 new value, 11 new_repeats repeats, 15 new_route route")                    \
+    F(LIST(result_change_point), change_points, OPTIONAL,                                          \
+      "The changes of level, each with its size and the first report at the new level.",           \
+      .part = "trend")                                                                             \
+    F(LIST(result_level), levels, OPTIONAL,                                                        \
+      "Each level starts with the value `from` in report `first`, and ends with the value `to` "   \
+      "in report `last`.",                                                                         \
+      .part = "trend", .rule = "'items': {" RULE_ONLY_NUMBERS "}")                                 \
+    F(FLAG, drifts, OPTIONAL, "True if the row changes steadily.", .part = "trend")                \
+    F(REALS, values, OPTIONAL,                                                                     \
+      "The row's value in each report, or `null` for a report without the row. The list ends at "  \
+      "the last report that has the row.",                                                         \
+      .part = "trend", .rule = "'items': {" RULE_POSITIVE "}")                                     \
+    F(FLAG, last_run_stands_out, OPTIONAL, "True if only the last run is worse.", .part = "trend")
 RECORD_DECLARE(result, RESULT_FIELDS);
 
 /* The worst verdicts come first. */
