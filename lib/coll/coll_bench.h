@@ -16,7 +16,8 @@ struct coll_bench_options {
     struct memory_choice memory;
     uint32_t rank, ranks, ranks_on_machine;
     size_t largest;
-    bool sleeps, over_tcp;
+    struct ucx_params params;
+    bool over_tcp;
     _Atomic uint64_t *progress;
 };
 

@@ -8,15 +8,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each is X(FLAG or COUNT, member, "name on the wire"). A COUNT may have a limit after that. */
+/* Each is X(FLAG, member), or X(COUNT, member) with an optional limit after the member. */
 /* clang-format off */
 #define UCX_PARAMS(X)                                                                              \
     /* It waits in poll(2) instead of spinning. */                                                 \
-    X(FLAG, sleeps, "sleeps")                                                                      \
+    X(FLAG, sleeps)                                                                                \
     /* It uses faster settings than UCX's defaults. */                                             \
-    X(FLAG, tuned, "tuned")                                                                        \
+    X(FLAG, tuned)                                                                                 \
     /* Its endpoints use only transports that notice a dead peer, which rules out shared memory. */\
-    X(FLAG, handles_peer_errors, "peer_errors")
+    X(FLAG, handles_peer_errors)
 /* clang-format on */
 
 typedef bool ucx_param_FLAG;

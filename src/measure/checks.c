@@ -136,10 +136,7 @@ void checks_limit(struct result *row, const struct limit *limit, struct error *e
 static void check_stalls(struct result *row, int64_t max_stall, struct error *err)
 {
     const struct figure bound = units_duration((double)max_stall);
-    const struct result_stall *longest = NULL;
-    FOR_EACH (stall, &row->stalls)
-        if (longest == NULL || stall->seconds > longest->seconds)
-            longest = stall;
+    const struct result_stall *longest = result_longest_stall(&row->stalls);
     const bool met = longest == NULL || 1e9 * longest->seconds <= (double)max_stall;
     char message[1200];
     if (!met)
