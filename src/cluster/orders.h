@@ -28,7 +28,7 @@ struct runner {
     struct worker *worker; /* polled between orders, or NULL */
     bool takes_turns;      /* between orders it leaves the processor to another command */
     bool is_synced;        /* the last order ended with a sync, so the peer needs nothing more */
-    cJSON *reply;          /* to the current order; a plain MSG_DONE unless its handler sets one */
+    cJSON *reply;          /* to the current order; an empty one unless its handler sets one */
     struct clock_mark mark;
     struct histogram ticks;
     void (*close)(const struct runner *runner); /* ends its work, after the last order */

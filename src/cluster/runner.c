@@ -59,21 +59,30 @@ static int close_ports_once_connected(struct runner *runner, struct error *err)
                : tcp_sockets_close_listeners(&listeners, err);
 }
 
+/* The reply to an order whose handler has nothing to tell. */
+static cJSON *empty_reply(const struct msg_handler *orders, const cJSON *order)
+{
+    while (!msg_is(order, orders->type))
+        orders++;
+    return MSG_ENCODE(msg_reply_type(orders->type));
+}
+
 static int execute_order(struct runner *runner, struct channel *channel, cJSON *order)
 {
+    const struct msg_handler *orders = runner->orders;
     struct error err = {0};
     runner->reply = NULL;
     runner->is_synced = false;
     runner->shm->is_idle = false;
     const int result = close_ports_once_connected(runner, &err) != 0
                            ? -1
-                           : msg_dispatch(runner->orders, runner->state, runner, order, &err);
+                           : msg_dispatch(orders, runner->state, runner, order, &err);
     runner->shm->busy_until = 0;
     if (result != 0) {
         cJSON_Delete(runner->reply);
         runner->reply = parts_error_frame(&err);
     }
-    cJSON *reply = runner->reply != NULL ? runner->reply : MSG_ENCODE(MSG_DONE);
+    cJSON *reply = runner->reply != NULL ? runner->reply : empty_reply(orders, order);
     return channel_send(channel, reply, NEVER, &(struct error){0}) != 0 ? -1 : result;
 }
 
