@@ -14,7 +14,9 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 TESTS ?= tests
 
-PACKAGES := libcjson libssl libcrypto libxxhash
+PACKAGES := libcjson libssl libcrypto libxxhash libmnl
+# Only its header is needed. The library is loaded where there is an RDMA adapter.
+HEADER_PACKAGES := libibverbs
 ifeq ($(UCX_PREFIX),)
 PACKAGES += ucx
 else
@@ -37,7 +39,8 @@ UCX_CFLAGS += $(if $(UCC),-DHAVE_UCC)
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
 	-Wcast-qual -Wstrict-prototypes -Wmissing-prototypes
-PACKAGE_CFLAGS := $(patsubst -I%,-isystem%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(HEADER_PACKAGES) \
+	2>/dev/null))
 PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
 COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(UCX_CFLAGS) $(PACKAGE_CFLAGS) $(WARNINGS) \
 	$(CPPFLAGS) $(CFLAGS)
@@ -128,18 +131,22 @@ $(BUILD)/%.o: %.c $(BUILD)/settings
 
 $(BUILD)/lib/coll/reduce.o: COMPILE_FLAGS += -ftree-vectorize
 
+# Otherwise the program would have its own copies of UCX's variables, and export them.
+$(BUILD)/lib/ucx/library.o: COMPILE_FLAGS += -fPIC
+
 # It changes, and so rebuilds everything, when the compiler, the flags or the UCX do.
 $(BUILD)/settings: export SETTINGS := $(CC) $(COMPILE_FLAGS) $(LDFLAGS) $(LIBS)
 $(BUILD)/settings: FORCE
 	@[ -z '$(UCX_PREFIX)' ] || [ -n '$(UCX_LIBDIR)' ] || \
 		{ echo 'UCX_PREFIX=$(UCX_PREFIX) has no lib/libucp.so' >&2; exit 1; }
-	@$(PKG_CONFIG) --exists $(PACKAGES) || \
-		{ echo 'pkg-config cannot find all of: $(PACKAGES). Run scripts/quickstart.' >&2; exit 1; }
+	@$(PKG_CONFIG) --exists $(PACKAGES) $(HEADER_PACKAGES) || \
+		{ echo 'pkg-config cannot find all of: $(PACKAGES) $(HEADER_PACKAGES).' \
+		'Run scripts/quickstart.' >&2; exit 1; }
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
 test-programs: all $(GENERATORS) $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
-	$(SMALL_TOOLS) $(BUILD)/tests/registrations.so \
+	$(SMALL_TOOLS) $(BUILD)/tests/registrations.so $(BUILD)/tests/bystander.so \
 	$(BUILD)/tests/ucxx-double $(if $(UCX_EXAMPLE),$(BUILD)/tests/ucp_client_server) \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 

@@ -83,6 +83,17 @@ is_refused() { # PATTERN ARGUMENT...
     ucxtool 0 bench "${TINY[@]}" --expect-transport tcp
 }
 
+@test "the program exports no function and nothing of UCX, and other libraries get the real functions" {
+    nm -D --defined-only "$UCXTOOL" >exported
+    is_sanitized || run -1 grep ' [TW] ' exported
+    run -1 grep -E ' uc[cmpst]_' exported
+
+    plant ucx.conf
+    chmod 666 ucx.conf
+    run -0 env "LD_PRELOAD=$BUILD/tests/bystander.so" "$UCXTOOL" --version
+    [[ $(grep -c ': yes$' <<<"$output") == 4 && $(<precious) == intact ]]
+}
+
 @test "a peer that ssh starts refuses a ucx.conf in its own directory" {
     needs_root
     mkdir remote
@@ -139,7 +150,7 @@ END
     read -ra flags < <(make -s -C "$ROOT" compile-flags CFLAGS=-O2)
     mkdir build
     cp -a "$BUILD"/{cmd,lib,src,settings} build/
-    (cd "$ROOT" && clang "${flags[@]}" -w -c lib/ucx/conf.c -o "$OLDPWD/build/lib/ucx/conf.o")
+    (cd "$ROOT" && clang "${flags[@]}" -w -c lib/ucx/overrides.c -o "$OLDPWD/build/lib/ucx/overrides.o")
     make -s -C "$ROOT" -o FORCE -o "$PWD/build/settings" "BUILD=$PWD/build"
     plant ucx.conf
     chmod 666 ucx.conf

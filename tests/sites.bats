@@ -48,6 +48,8 @@ fake_hosts() { # NAME...
     ip -n "$B" address add "$BIND/24" dev right
     start_listener --dir .
     ucxtool 0 bench "$HOST" "${TINY[@]}" --tls tcp --device left --peer-device right
+    holds "[.hosts[].devices[].forced_address] == [null, \"$BIND\"]"
+    warns "UCX was made to offer $BIND for right on the peer"
 
     ip -n "$A" address add 203.0.113.1/32 dev lo
     ip -n "$B" address add 203.0.113.2/32 dev lo
@@ -203,6 +205,19 @@ behind_nat() {
     unset UCX_NET_DEVICES
     ucxtool 2 bench "${TINY[@]}" --tls tcp
     fails_with usage "no usable network device 'absent0'"
+}
+
+@test "the report has the settings that UCX takes from its files, as they are when a run starts" {
+    printf '%s\n' '[here]' "Host name=$(hostname)" UCX_MAX_RNDV_RAILS=1 >"$HOME/ucx.conf"
+    start_listener
+    printf '%s\n' UCX_MAX_RNDV_RAILS=3 'no setting' >>"$HOME/ucx.conf"
+    ucxtool 0 bench "$HOST" "${TINY[@]}"
+    holds '[.hosts[].ucx_config.UCX_MAX_RNDV_RAILS] == ["3", "3"]'
+
+    # UCX 1.13 has no conditions, and takes every section.
+    printf '%s\n' '[elsewhere]' 'CPU model=none such' UCX_MAX_RNDV_RAILS=1 >"$HOME/ucx.conf"
+    ucxtool 0 info
+    holds '.hosts[0] | .ucx_config.UCX_MAX_RNDV_RAILS == null or (.ucx | test("^1[.]1[3-5]"))'
 }
 
 @test "a format that one end alone has chosen is made to agree" {

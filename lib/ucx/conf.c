@@ -5,14 +5,18 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <ucp/api/ucp.h>
 #include <ucs/config/ini.h>
+#include <ucs/config/parser.h>
+
+#include "lib/ucx/library.h"
 
 enum {
     INSTALLED_PATHS = 2, /* UCX first tries those that belong to its installation */
@@ -20,17 +24,10 @@ enum {
 };
 
 static struct {
-    volatile bool is_over; /* or clang would run the constructor below while it compiles */
     size_t count;
     char paths[MAX_PATHS][PATH_MAX];
     struct error refusal;
 } loading;
-
-/* The program's constructors run after those of its libraries. */
-__attribute__((constructor)) static void end_loading(void)
-{
-    loading.is_over = true;
-}
 
 /* Whoever can change UCX's library may also write its installed files. Others give all zeros. */
 static struct stat find_installer(size_t index)
@@ -124,13 +121,11 @@ static FILE *open_checked(size_t index, struct error *err)
     return NULL;
 }
 
-__attribute__((visibility("default"))) FILE *fopen(const char *filename, const char *modes)
+FILE *conf_open(const char *path)
 {
-    if (loading.is_over || modes[0] != 'r' || strcmp(basename(filename), "ucx.conf") != 0)
-        return (__extension__(__typeof__(&fopen)) dlsym(RTLD_NEXT, "fopen"))(filename, modes);
     const size_t index = MIN(loading.count, MAX_PATHS - 1);
     loading.count = index + 1;
-    snprintf(loading.paths[index], PATH_MAX, "%s", filename);
+    snprintf(loading.paths[index], PATH_MAX, "%s", path);
     return open_checked(index, &loading.refusal);
 }
 
@@ -158,4 +153,41 @@ int conf_read(size_t index, conf_visitor *visit, void *context, struct error *er
 void conf_parse(const char *text, conf_visitor *visit, void *context)
 {
     ini_parse_string(text, visit, context);
+}
+
+/* UCX has already given its warnings about these files, and would now print them on stdout. */
+void conf_reload(void)
+{
+    loading.count = 0;
+    log_silence(ucs_config_parse_config_files);
+}
+
+char *conf_value(const char *name, const char *written)
+{
+    /* The parser's types change between releases, so only the release of its header can be asked.
+     */
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned patch = 0;
+    ucp_get_version(&major, &minor, &patch);
+    if (UCP_VERSION(major, minor) != UCP_API_VERSION)
+        return strdup(written);
+
+    static const char unset[] = "\n"; /* no line of a file can give this value */
+    ucs_config_field_t table[] = {
+        {name + strlen(UCS_DEFAULT_ENV_PREFIX), unset, "", 0, UCS_CONFIG_TYPE_STRING}, {0}};
+    char *value = NULL;
+#if UCP_API_VERSION >= UCP_VERSION(1, 15)
+    ucs_config_global_list_entry_t entry = {.table = table};
+    const ucs_status_t status =
+        ucs_config_parser_fill_opts(&value, &entry, UCS_DEFAULT_ENV_PREFIX, 0);
+#else
+    const ucs_status_t status =
+        ucs_config_parser_fill_opts(&value, table, UCS_DEFAULT_ENV_PREFIX, NULL, 0);
+#endif
+    if (status != UCS_OK)
+        return NULL;
+    char *copy = strcmp(value, unset) == 0 ? NULL : strdup(value);
+    ucs_config_parser_release_opts(&value, table);
+    return copy;
 }

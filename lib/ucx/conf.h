@@ -1,13 +1,17 @@
 /*
  * The ucx.conf files. UCX obeys one whoever wrote it, and a setting can name a file to overwrite or
- * a module to load. It reads them before main(), and has no setting or hook for that. So conf.c
- * replaces fopen(), checks the very file that UCX gets, and withholds it if another user may have
- * written it. Every other call of fopen() works as before.
+ * a module to load. So UCX gets its files from conf_open(), which withholds one that another user
+ * may have written.
  */
 #ifndef LIB_UCX_CONF_H
 #define LIB_UCX_CONF_H
 
+#include <stdio.h>
+
 #include "lib/error.h"
+
+/* For UCX's own calls. Returns NULL if there is no such file, or if it is withheld. */
+FILE *conf_open(const char *path);
 
 /* Fails if a file was withheld. Call it before UCX is used, which would lack those settings. */
 int conf_check(struct error *err);
@@ -22,5 +26,14 @@ typedef int conf_visitor(void *context, const char *section, const char *name, c
 int conf_read(size_t index, conf_visitor *visit, void *context, struct error *err);
 
 void conf_parse(const char *text, conf_visitor *visit, void *context);
+
+/* Has UCX read its files again, which may have changed since this process started. */
+void conf_reload(void);
+
+/*
+ * Returns the value that UCX has for a setting that one of its files assigns as `written`, or NULL
+ * if that is in a section for other machines. Free it.
+ */
+char *conf_value(const char *name, const char *written);
 
 #endif

@@ -234,6 +234,14 @@ void devices_check_used(const struct node_set *set, const struct node *node,
                 "that way; give each pair of devices a subnet of its own, or see "
                 "ucxtool-troubleshooting(7)",
                 node->name, device, list);
+        const cJSON *each = NULL;
+        cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
+            if (device != NULL && json_is(each, "name", device) &&
+                !json_is(each, "forced_address", "") && !set->options->moves_chunks)
+                report_warn(set->report,
+                            "UCX was made to offer %s for %s on %s; another program's UCX would "
+                            "take another address, or none",
+                            json_text(each, "forced_address"), device, node->name);
     }
 }
 

@@ -5,46 +5,55 @@
 #include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+
+#include <libmnl/libmnl.h>
 
 #include "src/base/text.h"
+
+static int note_interface(const struct nlattr *attribute, void *index)
+{
+    if (mnl_attr_get_type(attribute) == RTA_OIF)
+        *(unsigned *)index = mnl_attr_get_u32(attribute);
+    return MNL_CB_OK;
+}
+
+static int read_route(const struct nlmsghdr *reply, void *index)
+{
+    return mnl_attr_parse(reply, sizeof(struct rtmsg), note_interface, index);
+}
 
 /*
  * Asks the kernel, as `ip route get PEER from OWN` does. Returns the index of the interface, or 0.
  */
 static unsigned find_route(const char *own, const char *peer)
 {
-    const bool is_ipv6 = strchr(peer, ':') != NULL;
-    const size_t size = is_ipv6 ? sizeof(struct in6_addr) : sizeof(struct in_addr);
-    struct {
-        struct nlmsghdr header;
-        struct rtmsg route;
-        uint32_t attributes[256];
-    } message = {{(uint32_t)(NLMSG_LENGTH(sizeof(struct rtmsg)) + 2 * RTA_LENGTH(size)),
-                  RTM_GETROUTE, .nlmsg_flags = NLM_F_REQUEST},
-                 .route = {is_ipv6 ? AF_INET6 : AF_INET, .rtm_dst_len = (uint8_t)(8 * size),
-                           .rtm_src_len = (uint8_t)(8 * size)}};
-    uint32_t *source = &message.attributes[RTA_LENGTH(size) / sizeof(uint32_t)];
-    struct rtattr attribute = {(uint16_t)RTA_LENGTH(size), RTA_DST};
-    memcpy(message.attributes, &attribute, sizeof(attribute));
-    attribute.rta_type = RTA_SRC;
-    memcpy(source, &attribute, sizeof(attribute));
-    const int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    const bool has_route = inet_pton(message.route.rtm_family, peer, &message.attributes[1]) == 1 &&
-                           inet_pton(message.route.rtm_family, own, &source[1]) == 1 &&
-                           send(fd, &message, message.header.nlmsg_len, 0) > 0 &&
-                           recv(fd, &message, sizeof(message), MSG_DONTWAIT) > 0 &&
-                           message.header.nlmsg_type == RTM_NEWROUTE &&
-                           message.header.nlmsg_len <= sizeof(message);
-    if (fd >= 0)
-        close(fd);
-    const size_t words = has_route ? RTM_PAYLOAD(&message.header) / sizeof(uint32_t) : 0;
-    for (size_t at = 0; at + 1 < words; at += RTA_ALIGN(attribute.rta_len) / sizeof(uint32_t)) {
-        memcpy(&attribute, &message.attributes[at], sizeof(attribute));
-        if (attribute.rta_type == RTA_OIF)
-            return message.attributes[at + 1];
-    }
-    return 0;
+    const uint8_t family = strchr(peer, ':') != NULL ? AF_INET6 : AF_INET;
+    const uint8_t size = family == AF_INET6 ? sizeof(struct in6_addr) : sizeof(struct in_addr);
+    struct in6_addr source;
+    struct in6_addr destination;
+    if (inet_pton(family, own, &source) != 1 || inet_pton(family, peer, &destination) != 1)
+        return 0;
+
+    _Alignas(struct nlmsghdr) char buffer[1024];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    request->nlmsg_type = RTM_GETROUTE;
+    request->nlmsg_flags = NLM_F_REQUEST;
+    struct rtmsg *route = mnl_nlmsg_put_extra_header(request, sizeof(*route));
+    *route = (struct rtmsg){family, .rtm_dst_len = 8 * size, .rtm_src_len = 8 * size};
+    mnl_attr_put(request, RTA_DST, size, &destination);
+    mnl_attr_put(request, RTA_SRC, size, &source);
+
+    struct mnl_socket *kernel = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    unsigned index = 0;
+    if (kernel == NULL)
+        return 0;
+    ssize_t length = mnl_socket_sendto(kernel, request, request->nlmsg_len);
+    if (length > 0)
+        length = mnl_socket_recvfrom(kernel, buffer, sizeof(buffer));
+    if (length > 0)
+        mnl_cb_run(buffer, (size_t)length, 0, 0, read_route, &index);
+    mnl_socket_close(kernel);
+    return index;
 }
 
 bool interface_on_route(const char *own, const char *peer, char name[static IF_NAMESIZE])

@@ -1,10 +1,6 @@
 #include "src/host/capabilities.h"
 
-#include <arpa/inet.h>
-#include <glob.h>
-#include <ifaddrs.h>
-#include <math.h>
-#include <net/if.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,131 +9,21 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
-#include "lib/ucx/inventory.h"
+#include "lib/ucx/library.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
-#include "src/host/pci.h"
-#include "src/host/rdma_mtu.h"
+#include "src/base/units.h"
+#include "src/host/hardware.h"
 
 /* UCX's posix transport allocates nothing unless /dev/shm has this much room. */
 #define LEAST_FREE_SHM (UINT64_C(16) << 20)
 
-static cJSON *add_device(cJSON *devices, const struct inventory *inventory, const char *name,
-                         const char *kind, double bits_per_s)
-{
-    bool usable = false;
-    for (size_t i = 0; i < inventory->resource_count; i++)
-        usable = usable || strcmp(inventory->resources[i].device, name) == 0;
-    cJSON *device = json_push_object(devices);
-    json_set_text(device, "name", name);
-    json_set_text(device, "kind", kind);
-    json_set_flag(device, "usable", usable);
-    json_set_real(device, "link_bytes_per_s", bits_per_s > 0 ? bits_per_s / 8 : (double)NAN);
-    return device;
-}
+/* UCX itself asks for "ulimit -l unlimited" below half of this. */
+#define ENOUGH_MEMLOCK (UINT64_C(1) << 30)
 
-static void add_rdma_port(cJSON *devices, const struct inventory *inventory, const char *path)
-{
-    const char *adapter = path + strlen(RDMA_CLASS);
-    char name[96];
-    char text[64];
-    /* A ConnectX-8 has such devices for the subnet manager. They carry no data. */
-    if (text_starts(adapter, "smi"))
-        return;
-    snprintf(name, sizeof(name), "%.*s:%s", (int)strcspn(adapter, "/"), adapter,
-             strrchr(path, '/') + 1);
-    const double gigabits = strtod(file_read_start(text, sizeof(text), "%s/rate", path), NULL);
-    cJSON *device = add_device(devices, inventory, name, "rdma", gigabits * 1e9);
-    /* The state reads "4: ACTIVE". */
-    const char *state = strchrnul(file_read_start(text, sizeof(text), "%s/state", path), ' ');
-    json_set_flag(device, "up", strcmp(state, " ACTIVE") == 0);
-    json_set_text(device, "state", *state == '\0' ? "UNKNOWN" : state + 1);
-    json_set_text(device, "link_layer", file_read_start(text, sizeof(text), "%s/link_layer", path));
-    name[strcspn(name, ":")] = '\0';
-    const uint32_t mtu = rdma_mtu(name, (uint8_t)strtoul(strrchr(path, '/') + 1, NULL, 10));
-    json_set_real(device, "mtu", mtu > 0 ? (double)mtu : (double)NAN);
-    json_set_real(device, "numa_node", pci_numa_node(RDMA_CLASS, name));
-}
-
-/* Adds the first IPv4 address. The network is that address without its host part. */
-static void add_address(cJSON *device, const char *name)
-{
-    struct ifaddrs *all = NULL;
-    if (getifaddrs(&all) != 0)
-        return;
-    for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
-        struct sockaddr_in address;
-        struct sockaddr_in mask;
-        if (each->ifa_addr == NULL || each->ifa_addr->sa_family != AF_INET ||
-            strcmp(each->ifa_name, name) != 0)
-            continue;
-        memcpy(&address, each->ifa_addr, sizeof(address));
-        memcpy(&mask, each->ifa_netmask, sizeof(mask));
-        json_set_text(device, "address", inet_ntoa(address.sin_addr));
-        address.sin_addr.s_addr &= mask.sin_addr.s_addr;
-        json_set_text(device, "network", inet_ntoa(address.sin_addr));
-        break;
-    }
-    freeifaddrs(all);
-}
-
-static bool has_entry(const char *path, const char *entry)
-{
-    char full[PATH_MAX];
-    snprintf(full, sizeof(full), "%s/%s", path, entry);
-    return access(full, F_OK) == 0;
-}
-
-static bool has_gateway(const char *name)
-{
-    FILE *routes = fopen("/proc/net/route", "re");
-    char device[IF_NAMESIZE];
-    char gateway[16];
-    bool found = false;
-    while (routes != NULL && !found &&
-           fscanf(routes, "%15s %*s %15s %*[^\n]", device, gateway) == 2)
-        found = strcmp(device, name) == 0 && strcmp(gateway, "00000000") != 0;
-    if (routes != NULL)
-        fclose(routes);
-    return found;
-}
-
-static void add_interface(cJSON *devices, const struct inventory *inventory, const char *path)
-{
-    char text[64];
-    const unsigned long flags =
-        strtoul(file_read_start(text, sizeof(text), "%s/flags", path), NULL, 16);
-    if (text[0] == '\0')
-        return;
-    const double megabits = strtod(file_read_start(text, sizeof(text), "%s/speed", path), NULL);
-    cJSON *device = add_device(devices, inventory, path + strlen(NET_CLASS), "tcp", megabits * 1e6);
-    const bool up = strcmp(file_read_start(text, sizeof(text), "%s/carrier", path), "1") == 0;
-    json_set_flag(device, "up", up);
-    if ((flags & IFF_UP) == 0)
-        json_set_text(device, "state", "DISABLED");
-    else
-        json_set_text(device, "state", up ? "ACTIVE" : "DOWN");
-    json_set_text(device, "link_layer", NULL);
-    const double mtu = strtod(file_read_start(text, sizeof(text), "%s/mtu", path), NULL);
-    json_set_real(device, "mtu", mtu > 0 ? mtu : (double)NAN);
-    json_set_real(device, "numa_node", pci_numa_node(NET_CLASS, path + strlen(NET_CLASS)));
-    json_set_flag(device, "bridge", has_entry(path, "bridge"));
-    if (!up || !json_flag(device, "usable"))
-        return;
-    add_address(device, path + strlen(NET_CLASS));
-    json_set_flag(device, "routed",
-                  has_entry(path, "device") || has_gateway(path + strlen(NET_CLASS)));
-}
-
-static void add_each(cJSON *devices, const struct inventory *inventory, const char *pattern,
-                     void (*add)(cJSON *, const struct inventory *, const char *))
-{
-    glob_t found = {0};
-    if (glob(pattern, 0, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            add(devices, inventory, found.gl_pathv[i]);
-    globfree(&found);
-}
+RECORD_DEFINE(named_count, NAMED_COUNT_FIELDS);
+RECORD_DEFINE(gpu_support, GPU_SUPPORT_FIELDS);
+RECORD_DEFINE(capabilities, CAPABILITIES_FIELDS);
 
 /* NVIDIA's driver exports memory as a DMA-BUF only with its open kernel modules. */
 static bool cuda_exports_dma_buf(void)
@@ -147,72 +33,57 @@ static bool cuda_exports_dma_buf(void)
                   "Open Kernel Module") != NULL;
 }
 
-static void add_module_faults(cJSON *capabilities)
+static void add_inventory(struct capabilities *capabilities, const struct inventory *inventory)
 {
-    static const char *const runtimes[] = {"cuda", "rocm"};
-    cJSON *faults = json_set(capabilities, "module_faults", cJSON_CreateObject());
-    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
-        const bool is_known = json_has_text(json_get(capabilities, "memory_types"), runtimes[i]);
-        const char *fault = is_known ? NULL : inventory_module_fault(runtimes[i]);
-        if (fault != NULL)
-            json_set_text(faults, runtimes[i], fault);
-    }
-}
-
-static void add_inventory(cJSON *capabilities, const struct inventory *inventory)
-{
-    cJSON *transports = json_set(capabilities, "transports", cJSON_CreateArray());
     for (size_t i = 0; i < inventory->resource_count; i++) {
-        cJSON *transport = json_push_object(transports);
-        json_set_text(transport, "name", inventory->resources[i].transport);
-        json_set_text(transport, "device", inventory->resources[i].device);
-        json_set_text(transport, "type", inventory->resources[i].type);
+        struct report_transport *transport = RECORD_ADD(capabilities, transports);
+        RECORD_SET(transport, name, inventory->resources[i].transport);
+        RECORD_SET(transport, device, inventory->resources[i].device);
+        RECORD_SET(transport, type, inventory->resources[i].type);
     }
-    cJSON *devices = json_set(capabilities, "devices", cJSON_CreateArray());
-    add_each(devices, inventory, RDMA_CLASS "*/ports/*", add_rdma_port);
-    add_each(devices, inventory, NET_CLASS "*", add_interface);
-
-    cJSON *memory_types = json_set(capabilities, "memory_types", cJSON_CreateArray());
-    for (size_t i = 0; i < inventory->memory_type_count; i++)
-        json_push_unique(memory_types, inventory->memory_types[i]);
-    cJSON *reached = json_set(capabilities, "rdma_memory_types", cJSON_CreateArray());
-    for (size_t i = 0; i < INVENTORY_MAX_MEMORY_TYPES; i++)
+    for (size_t i = 0; i < INVENTORY_MAX_MEMORY_TYPES; i++) {
+        if (inventory->memory_types[i] != NULL)
+            texts_add(&capabilities->memory_types, inventory->memory_types[i]);
         if (inventory->rdma_memory_types[i] != NULL)
-            json_push_unique(reached, inventory->rdma_memory_types[i]);
+            texts_add(&capabilities->rdma_memory_types, inventory->rdma_memory_types[i]);
+    }
     if (inventory->rdma_takes_dma_buf && cuda_exports_dma_buf())
-        json_push_unique(reached, "cuda");
-    cJSON *sizes = json_set(capabilities, "wire_sizes", cJSON_CreateObject());
-    for (size_t i = 0; i < inventory->size_count; i++)
-        json_set_count(sizes, inventory->sizes[i].setting, inventory->sizes[i].value);
+        texts_add_unique(&capabilities->rdma_memory_types, "cuda");
+    for (const struct wire_size *size = inventory->sizes;
+         size < inventory->sizes + inventory->size_count; size++)
+        *RECORD_ADD(capabilities, sizes) =
+            (struct named_count){.name = xstrdup(size->setting), .value = size->value};
 }
 
-static void add_system(cJSON *capabilities)
+static void add_gpu_runtime(struct capabilities *capabilities, const char *runtime,
+                            const char *driver_file)
+{
+    struct gpu_support *support = RECORD_ADD(capabilities, gpu_runtimes);
+    RECORD_SET(support, runtime, runtime);
+    support->has_driver = access(driver_file, F_OK) == 0;
+    if (!texts_have(&capabilities->memory_types, runtime))
+        RECORD_SET(support, module_fault, inventory_module_fault(runtime));
+}
+
+static void add_limits(struct capabilities *capabilities)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-        json_set_count(capabilities, "memlock_bytes", limit.rlim_cur);
-    else
-        json_set_copy(capabilities, "memlock_bytes", NULL);
+        RECORD_SET(capabilities, memlock_bytes, limit.rlim_cur);
 
     struct statvfs shm = {0};
     statvfs("/dev/shm", &shm);
-    json_set_flag(capabilities, "dev_shm_is_full", shm.f_bavail * shm.f_bsize < LEAST_FREE_SHM);
+    capabilities->dev_shm_is_full = shm.f_bavail * shm.f_bsize < LEAST_FREE_SHM;
 
-    char text[16];
-    const char *scope = file_read_start(text, sizeof(text), "/proc/sys/kernel/yama/ptrace_scope");
-    json_set_real(capabilities, "ptrace_scope",
-                  scope[0] == '\0' ? (double)NAN : strtod(scope, NULL));
-
-    cJSON *drivers = json_set(capabilities, "gpu_drivers", cJSON_CreateArray());
-    if (access("/dev/nvidiactl", F_OK) == 0)
-        json_push_unique(drivers, "cuda");
-    if (access("/dev/kfd", F_OK) == 0)
-        json_push_unique(drivers, "rocm");
+    char scope[16];
+    file_read_start(scope, sizeof(scope), "/proc/sys/kernel/yama/ptrace_scope");
+    capabilities->ptrace_scope = strtoul(scope, NULL, 10);
 }
 
-int capabilities_describe(cJSON *capabilities, struct error *err)
+int capabilities_read(struct capabilities *capabilities, struct error *err)
 {
     struct inventory inventory;
+    *capabilities = (struct capabilities){0};
     /* From 1.16 on, UCX lists a bridge only with this. It is set for a run that uses one. */
     const bool adds_setting = getenv(BRIDGE_SETTING) == NULL;
     if (adds_setting)
@@ -223,25 +94,179 @@ int capabilities_describe(cJSON *capabilities, struct error *err)
     if (result != 0)
         return -1;
     add_inventory(capabilities, &inventory);
-    add_module_faults(capabilities);
-    add_system(capabilities);
+    hardware_list_devices(&capabilities->devices, &capabilities->transports);
+    add_gpu_runtime(capabilities, "cuda", "/dev/nvidiactl");
+    add_gpu_runtime(capabilities, "rocm", "/dev/kfd");
+    add_limits(capabilities);
     return 0;
 }
 
-bool capabilities_has_transport(const cJSON *capabilities, const char *name)
+void capabilities_add_gpus(struct capabilities *capabilities)
 {
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(capabilities, "transports"))
-        if (json_is(transport, "name", name))
+    struct report_gpu_list *gpus = RECORD_PUT(capabilities, gpus);
+    FOR_EACH_MUTABLE (support, &capabilities->gpu_runtimes) {
+        const enum memory_type type = text_is(support->runtime, "cuda") ? MEMORY_CUDA : MEMORY_ROCM;
+        const size_t first = gpus->count;
+        struct error fault = {0};
+        if (hardware_list_gpus(gpus, memory_runtime(type), &fault) != 0)
+            RECORD_SET(support, driver_fault, fault.message);
+        support->has_driver |= gpus->count > first;
+        for (size_t i = first; i < gpus->count; i++)
+            RECORD_SET(&gpus->each[i], usable,
+                       texts_have(&capabilities->memory_types, support->runtime));
+    }
+}
+
+uint64_t named_count_find(const struct named_count_list *list, const char *name)
+{
+    FOR_EACH (item, list)
+        if (text_is(item->name, name))
+            return item->value;
+    return 0;
+}
+
+const struct report_device *capabilities_rdma_port(const struct capabilities *capabilities)
+{
+    FOR_EACH (device, &capabilities->devices)
+        if (device->up && text_is(device->kind, "rdma"))
+            return device;
+    return NULL;
+}
+
+const char *capabilities_module_fault(const struct capabilities *capabilities,
+                                      enum memory_type type)
+{
+    FOR_EACH (support, &capabilities->gpu_runtimes)
+        if (text_is(support->runtime, gpu_runtime_name(memory_runtime(type))))
+            return support->module_fault;
+    return NULL;
+}
+
+static bool has_transport(const struct capabilities *capabilities, const char *name)
+{
+    FOR_EACH (transport, &capabilities->transports)
+        if (text_is(transport->name, name))
             return true;
     return false;
 }
 
-const cJSON *capabilities_device_up(const cJSON *capabilities, const char *kind)
+__attribute__((format(printf, 4, 5))) static void add(struct report_finding_list *findings,
+                                                      const char *id, const char *remedy,
+                                                      const char *format, ...)
 {
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, json_get(capabilities, "devices"))
-        if (json_flag(device, "up") && json_is(device, "kind", kind))
-            return device;
-    return NULL;
+    char problem[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(problem, sizeof(problem), format, args);
+    va_end(args);
+    struct report_finding *finding = LIST_ADD(findings);
+    RECORD_SET(finding, id, id);
+    RECORD_SET(finding, severity, "warning");
+    RECORD_SET(finding, problem, problem);
+    RECORD_SET(finding, remedy, remedy);
+}
+
+static void check_memlock(struct report_finding_list *findings,
+                          const struct capabilities *capabilities)
+{
+    if (!capabilities->has.memlock_bytes || capabilities->memlock_bytes >= ENOUGH_MEMLOCK ||
+        capabilities_rdma_port(capabilities) == NULL)
+        return;
+    add(findings, "memlock",
+        "run 'ulimit -l unlimited'; allow that with 'memlock unlimited' in "
+        "/etc/security/limits.conf, LimitMEMLOCK=infinity under systemd, "
+        "or --ulimit memlock=-1 in a container",
+        "the memlock limit is %s, and RDMA must lock all the memory that it uses",
+        units_size(capabilities->memlock_bytes).text);
+}
+
+static void check_rdma_port(struct report_finding_list *findings,
+                            const struct capabilities *capabilities,
+                            const struct report_device *port)
+{
+    if (text_is(port->state, "INIT"))
+        add(findings, "port-down", "start a subnet manager, such as opensm",
+            "the port %s has a link, but is not configured (INIT)", port->name);
+    else if (!port->up && !text_is(port->state, "DISABLED"))
+        add(findings, "port-down",
+            "check the cable and the switch port; on Ethernet, also 'ip link set DEVICE up'",
+            "the port %s is down (%s)", port->name, port->state);
+    else if (port->up && !port->usable)
+        add(findings, "rdma-unusable",
+            "install rdma-core's providers and a UCX built with verbs, and check access to "
+            "/dev/infiniband; UCX_LOG_LEVEL=diag may show UCX's reason",
+            "the RDMA port %s is up, but UCX cannot use it", port->name);
+    else if (port->up && text_starts(port->name, "mlx5_") &&
+             !has_transport(capabilities, "rc_mlx5"))
+        add(findings, "mlx5-verbs-only",
+            "install UCX's mlx5 module, which on RHEL and Fedora is in ucx-ib-mlx5",
+            "UCX has only the generic verbs transports for %s, which are slower", port->name);
+}
+
+static void check_cma(struct report_finding_list *findings, const struct capabilities *capabilities)
+{
+    if (has_transport(capabilities, "cma"))
+        return;
+    const bool yama = capabilities->ptrace_scope >= 2;
+    add(findings, "cma",
+        yama ? "run 'sysctl kernel.yama.ptrace_scope=1'"
+             : "allow process_vm_readv and process_vm_writev (in a container: "
+               "--cap-add SYS_PTRACE), and install UCX's cma module",
+        "cma is %s, so large messages within this machine are copied twice, or go over tcp",
+        yama ? "blocked by kernel.yama.ptrace_scope" : "blocked or not installed");
+}
+
+static void check_gpu(struct report_finding_list *findings, const struct capabilities *capabilities,
+                      const struct gpu_support *support)
+{
+    if (support->module_fault != NULL)
+        add(findings, "gpu", "install what it needs, or add that to LD_LIBRARY_PATH",
+            "UCX cannot load its %s module, so GPU memory is staged through host memory: %s",
+            support->runtime, support->module_fault);
+    else if (!texts_have(&capabilities->memory_types, support->runtime))
+        add(findings, "gpu",
+            "build ucxtool with UCX_PREFIX set to a UCX that was configured --with-cuda or "
+            "--with-rocm; see ucxtool-gpu(7)",
+            "there is a %s driver, but this UCX has no support for its GPU memory, which is "
+            "then staged through host memory",
+            support->runtime);
+    if (support->driver_fault != NULL)
+        add(findings, "gpu-driver",
+            "check the driver with nvidia-smi or rocminfo, and CUDA_VISIBLE_DEVICES or "
+            "ROCR_VISIBLE_DEVICES",
+            "%s", support->driver_fault);
+}
+
+void capabilities_report(const struct capabilities *capabilities, struct report_host *host)
+{
+    struct report_finding_list *findings = RECORD_PUT(host, findings);
+    check_memlock(findings, capabilities);
+    FOR_EACH (device, &capabilities->devices)
+        if (text_is(device->kind, "rdma"))
+            check_rdma_port(findings, capabilities, device);
+    check_cma(findings, capabilities);
+    FOR_EACH (support, &capabilities->gpu_runtimes)
+        if (support->has_driver)
+            check_gpu(findings, capabilities, support);
+
+    report_device_list_close(&host->devices);
+    report_device_list_copy(RECORD_PUT(host, devices), &capabilities->devices);
+    report_transport_list_copy(RECORD_PUT(host, transports), &capabilities->transports);
+    report_gpu_list_copy(RECORD_PUT(host, gpus), &capabilities->gpus);
+    FOR_EACH (type, &capabilities->memory_types)
+        texts_add(RECORD_PUT(host, memory_types), *type);
+    if (capabilities->has.memlock_bytes)
+        RECORD_SET(host, memlock_bytes, (double)capabilities->memlock_bytes);
+    else
+        RECORD_SET_NULL(host, memlock_bytes);
+}
+
+void capabilities_explain(const struct capabilities *capabilities, struct error *err)
+{
+    struct report_finding_list findings = {0};
+    if (capabilities != NULL && err->kind == ERROR_SYSTEM)
+        check_memlock(&findings, capabilities);
+    FOR_EACH (finding, &findings)
+        error_hint(err, "%s: %s", finding->problem, finding->remedy);
+    report_finding_list_close(&findings);
 }

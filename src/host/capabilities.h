@@ -1,21 +1,65 @@
-/* What UCX and the kernel offer on this machine. */
+/* What UCX and the kernel offer on a host, and the common problems that show in that. */
 #ifndef SRC_HOST_CAPABILITIES_H
 #define SRC_HOST_CAPABILITIES_H
 
-#include "lib/error.h"
-#include "src/base/json.h"
+#include "lib/mem/memory.h"
+#include "src/report/report_fields.h"
 
 #define BRIDGE_SETTING "UCX_TCP_BRIDGE_ENABLE"
 
-/*
- * Adds "transports", "devices", "memory_types", "memlock_bytes", "ptrace_scope", "gpu_drivers"
- * and "wire_sizes" to `capabilities`. It starts UCX, so only a runner may call it.
- */
+#define NAMED_COUNT_FIELDS(F) \
+    F(TEXT, name, ALWAYS)     \
+    F(COUNT, value, ALWAYS)
+RECORD_DECLARE(named_count, NAMED_COUNT_FIELDS);
+
+/* How far a host supports the runtime "cuda" or "rocm". */
+#define GPU_SUPPORT_FIELDS(F)                                                    \
+    F(TEXT, runtime, ALWAYS)                                                     \
+    F(FLAG, has_driver, ALWAYS)                                                  \
+    F(TEXT, driver_fault, OPTIONAL) /* why it does not start, if it was tried */ \
+    F(TEXT, module_fault, OPTIONAL) /* why UCX's module is installed and does not load */
+RECORD_DECLARE(gpu_support, GPU_SUPPORT_FIELDS);
+
+#define CAPABILITIES_FIELDS(F)                                                             \
+    F(LIST(report_transport), transports, ALWAYS)                                          \
+    F(LIST(report_device), devices, ALWAYS)                                                \
+    F(TEXTS, memory_types, ALWAYS)                                                         \
+    F(TEXTS, rdma_memory_types, ALWAYS)                                                    \
+    F(LIST(named_count), sizes, ALWAYS)         /* of segments and queues, by setting */   \
+    F(LIST(named_count), cipher_speeds, ALWAYS) /* in bytes a second, for a transfer */    \
+    F(LIST(gpu_support), gpu_runtimes, ALWAYS)                                             \
+    F(LIST(report_gpu), gpus, OPTIONAL) /* only on request, as it starts their runtimes */ \
+    F(COUNT, memlock_bytes, NULLABLE)                                                      \
+    F(COUNT, ptrace_scope, ALWAYS)                                                         \
+    F(FLAG, dev_shm_is_full, ALWAYS)
+RECORD_DECLARE(capabilities, CAPABILITIES_FIELDS);
+
+/* Fills all but the GPUs and the ciphers. It starts UCX, so only a runner may call it. */
+int capabilities_read(struct capabilities *capabilities, struct error *err);
+
+/* Adds the GPUs of all runtimes. See hardware.h for what a process may do afterwards. */
+void capabilities_add_gpus(struct capabilities *capabilities);
+
+/* Returns 0 for a name that the list lacks. */
+uint64_t named_count_find(const struct named_count_list *list, const char *name);
+
+/* The first RDMA port that is up, or NULL. */
+const struct report_device *capabilities_rdma_port(const struct capabilities *capabilities);
+
+/* Why UCX cannot load its module for that GPU memory, or NULL. */
+const char *capabilities_module_fault(const struct capabilities *capabilities,
+                                      enum memory_type type);
+
+/* Adds what `info` shows to the host, with a finding and a remedy for each problem. */
+void capabilities_report(const struct capabilities *capabilities, struct report_host *host);
+
+/* Appends the likely cause, which UCX rarely names, to an error from a host. It accepts NULL. */
+void capabilities_explain(const struct capabilities *capabilities, struct error *err);
+
+/* The untyped forms, until their callers are gone. */
 int capabilities_describe(cJSON *capabilities, struct error *err);
-
-bool capabilities_has_transport(const cJSON *capabilities, const char *name);
-
-/* The first device of `kind`, "rdma" or "tcp", that is up, or NULL. */
 const cJSON *capabilities_device_up(const cJSON *capabilities, const char *kind);
+cJSON *diagnose(const cJSON *capabilities);
+void diagnose_failure(const cJSON *capabilities, struct error *err);
 
 #endif

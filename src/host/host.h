@@ -2,9 +2,12 @@
 #ifndef SRC_HOST_HOST_H
 #define SRC_HOST_HOST_H
 
-#include "src/base/json.h"
+#include "src/report/report_fields.h"
 
-/* An entry of a report's "hosts". */
+/* Overwrites `host` with this one's entry for a report. */
+void host_read(struct report_host *host, const char *role);
+
+/* The untyped form, until its callers are gone. */
 cJSON *host_describe(const char *role);
 
 #endif

@@ -4,9 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "lib/compiler.h"
+#include "lib/ucx/conf.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 
 enum {
@@ -14,11 +17,16 @@ enum {
     VALUE_SIZE = 1024,
 };
 
+static bool is_of_ucx(const char *name)
+{
+    return text_starts(name, "UCX_");
+}
+
 static int check(const char *name, const char *value, struct error *err)
 {
     static const char name_characters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
     const size_t length = strlen(name);
-    if (!text_starts(name, "UCX_") || length == strlen("UCX_") || length >= NAME_SIZE - 1 ||
+    if (!is_of_ucx(name) || length == strlen("UCX_") || length >= NAME_SIZE - 1 ||
         strspn(name, name_characters) != length)
         return fail(err, ERROR_USAGE, "'%s' is not the name of a UCX setting", name);
     if (strlen(value) >= VALUE_SIZE - 1)
@@ -98,18 +106,52 @@ int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allow
     return 0;
 }
 
-cJSON *settings_of_engines(void)
+static void add_variables(cJSON *settings, bool (*is_wanted)(const char *name))
 {
-    cJSON *settings = cJSON_CreateObject();
     for (char *const *variable = environ; *variable != NULL; variable++) {
         const char *equals = strchr(*variable, '=');
         char name[128] = "";
-        if (equals == NULL || !is_of_engine(*variable))
+        if (equals == NULL || !is_wanted(*variable))
             continue;
         text_append(name, sizeof(name), "%.*s", (int)(equals - *variable), *variable);
         text_clean(name);
         json_set_text(settings, name, equals + 1);
     }
+}
+
+cJSON *settings_of_engines(void)
+{
+    cJSON *settings = cJSON_CreateObject();
+    add_variables(settings, is_of_engine);
+    return settings;
+}
+
+/* UCX decides which file wins, and whether a section applies to this machine. */
+static int add_from_file(void *settings, const char *section, const char *name, const char *written)
+{
+    (void)section;
+    char *value = is_of_ucx(name) ? conf_value(name, written) : NULL;
+    char key[256];
+    snprintf(key, sizeof(key), "%s", name);
+    text_clean(key);
+    if (value != NULL)
+        json_set_text(settings, key, value);
+    free(value);
+    return 1;
+}
+
+cJSON *settings_in_force(struct texts *files)
+{
+    cJSON *settings = cJSON_CreateObject();
+    conf_reload();
+    for (size_t i = 0; conf_path(i) != NULL; i++) {
+        struct error refusal = {0}; /* the runner that meets it reports it */
+        char resolved[PATH_MAX];
+        if (realpath(conf_path(i), resolved) != NULL &&
+            conf_read(i, add_from_file, settings, &refusal) == 0)
+            texts_add_unique(files, resolved);
+    }
+    add_variables(settings, is_of_ucx);
     return settings;
 }
 
@@ -128,4 +170,123 @@ const char *settings_format(const cJSON *settings, char *text, size_t size)
         text_append(text, size, "%s%s=%s", text[0] == '\0' ? "" : " ", setting->string,
                     json_as_text(setting));
     return text;
+}
+
+/* This variable has one character for each entry of `defaults`: '+' if the entry was added. */
+#define MARKER "UCXTOOL_STARTUP"
+
+static const struct {
+    const char *name, *assignment;
+} defaults[] = {
+    /* By default UCX spins for 400 ms to protect other threads, but there are none yet. */
+    {"UCX_MEM_BISTRO_GRACE_DURATION", "UCX_MEM_BISTRO_GRACE_DURATION=0"},
+    /* By default UCX installs its own handler for SIGHUP. */
+    {"UCX_DEBUG_SIGNO", "UCX_DEBUG_SIGNO=0"},
+    /* By default UCX prints a backtrace for errors that ucxtool reports with a message. */
+    {"UCX_ERROR_SIGNALS", "UCX_ERROR_SIGNALS="},
+    {"UCX_HANDLE_ERRORS", "UCX_HANDLE_ERRORS=none"},
+};
+
+static bool has_variable(char *const *environment, const char *name)
+{
+    const size_t length = strlen(name);
+    for (; *environment != NULL; environment++)
+        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
+            return true;
+    return false;
+}
+
+bool preload_is_done(char *const *environment)
+{
+    return has_variable(environment, MARKER);
+}
+
+void preload_exec(char *const *arguments, char *const *environment)
+{
+    size_t count = 0;
+    while (environment[count] != NULL)
+        count++;
+    const char **extended = calloc(count + COUNT_OF(defaults) + 2, sizeof(*extended));
+    if (extended == NULL)
+        return;
+    memcpy(extended, environment, count * sizeof(*environment));
+
+    char marker[sizeof(MARKER) + COUNT_OF(defaults) + 1] = MARKER "=";
+    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
+        const bool add = !has_variable(environment, defaults[i].name);
+        marker[sizeof(MARKER) + i] = add ? '+' : '-';
+        if (add)
+            extended[count++] = defaults[i].assignment;
+    }
+    extended[count] = marker;
+    char path[PATH_MAX];
+    execve(process_own_path(path), arguments, (char *const *)(void *)extended);
+    free(extended);
+}
+
+void preload_forget(void)
+{
+    const char *marker = getenv(MARKER);
+    for (size_t i = 0; marker != NULL && i < COUNT_OF(defaults) && marker[i] != '\0'; i++)
+        if (marker[i] == '+')
+            unsetenv(defaults[i].name);
+    unsetenv(MARKER);
+}
+
+#define SHM "posix,sysv,cma,knem,xpmem,shm,sm,mm"
+#define RC "rc_verbs,rc_mlx5"
+#define DC "dc_mlx5"
+#define UD "ud_verbs,ud_mlx5"
+#define RDMA RC "," DC "," UD ",srd,gga_mlx5"
+
+/*
+ * Includes the aliases that UCX_TLS accepts. The aliases of shm are also listed as its members, so
+ * that a UCX_TLS list can be filtered by family.
+ */
+static const struct {
+    const char *name, *members;
+} families[] = {
+    {"shm", SHM},
+    {"sm", SHM},
+    {"rc", RC},
+    {"dc", DC},
+    {"ud", UD},
+    {"mm", "posix,sysv,xpmem"},
+    {"rc_x", "rc_mlx5"},
+    {"rc_v", "rc_verbs"},
+    {"dc_x", "dc_mlx5"},
+    {"ud_x", "ud_mlx5"},
+    {"ud_v", "ud_verbs"},
+    {"ib", RDMA},
+    {"rdma", RDMA},
+    {"cuda", "cuda_copy,cuda_ipc,gdr_copy"},
+    {"rocm", "rocm_copy,rocm_ipc"},
+};
+
+bool transport_matches(const char *transport, const char *wanted)
+{
+    char name[64];
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(transport, "/"), transport);
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (strcasecmp(families[i].name, wanted) == 0)
+            return text_list_has(families[i].members, name);
+    return strcasecmp(name, wanted) == 0 || strcasecmp(transport, wanted) == 0;
+}
+
+const char *transport_tcp_device(const char *transport)
+{
+    return text_starts(transport, "tcp/") ? transport + strlen("tcp/") : NULL;
+}
+
+const char *transport_network_device(const char *transport)
+{
+    const char *slash = strchr(transport, '/');
+    const bool is_network =
+        transport_matches(transport, "rdma") || transport_matches(transport, "tcp");
+    return slash != NULL && is_network ? slash + 1 : NULL;
+}
+
+bool device_matches(const char *device, const char *wanted)
+{
+    return text_starts(device, wanted) && strchr(":", device[strlen(wanted)]) != NULL;
 }

@@ -1,9 +1,12 @@
-/* UCX settings: a JSON object of strings, under their full names such as "UCX_TLS". */
+/*
+ * UCX's settings, and the names of transports and devices in them. A set of settings is a JSON
+ * object of strings, under their full names such as "UCX_TLS".
+ */
 #ifndef SRC_HOST_SETTINGS_H
 #define SRC_HOST_SETTINGS_H
 
 #include "lib/error.h"
-#include "src/base/json.h"
+#include "src/report/record.h"
 
 /* Takes NAME=VALUE, where NAME may leave out "UCX_". */
 int settings_add(cJSON *settings, const char *assignment, struct error *err);
@@ -19,6 +22,9 @@ int settings_add_list(cJSON *settings, const char *name, const char *list, struc
 int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allowed,
                           struct error *err);
 
+/* Those of UCX's files and this process's variables, as a new object. Appends the files' paths. */
+cJSON *settings_in_force(struct texts *files);
+
 /* This process's variables for NCCL, RCCL and UCC, as a new object. */
 cJSON *settings_of_engines(void);
 
@@ -27,5 +33,32 @@ void settings_export(const cJSON *settings);
 
 /* Writes them as NAME=VALUE, with spaces between them. Returns `text`. */
 const char *settings_format(const cJSON *settings, char *text, size_t size);
+
+/*
+ * UCX reads some settings while it loads, so the program must exec itself to change them. The next
+ * two functions call nothing that needs the C library to be initialised.
+ */
+bool preload_is_done(char *const *environment);
+
+/* Executes this program with the settings added to `environment`. Returns only on failure. */
+void preload_exec(char *const *arguments, char *const *environment);
+
+/* Removes the variables that preload_exec() added from this process's environment. */
+void preload_forget(void);
+
+/*
+ * Whether `transport`, such as "rc_mlx5" or "rc_mlx5/mlx5_0:1", is what `wanted` asks for: a
+ * family (shm, rdma, rc, dc, ud), a name, or a name with its device. Ignores letter case.
+ */
+bool transport_matches(const char *transport, const char *wanted);
+
+/* "mlx5_0" matches every port of that adapter. */
+bool device_matches(const char *device, const char *wanted);
+
+/* Returns "eth0" for "tcp/eth0", and NULL for any other transport. */
+const char *transport_tcp_device(const char *transport);
+
+/* The same for tcp and for every transport of RDMA. */
+const char *transport_network_device(const char *transport);
 
 #endif

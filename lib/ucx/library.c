@@ -1,14 +1,16 @@
-#include "lib/ucx/inventory.h"
+#include "lib/ucx/library.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
 #include <ucs/memory/memory_type.h>
 #include <ucs/sys/string.h>
 #include <uct/api/uct.h>
@@ -62,32 +64,26 @@ static int add_sizes(struct inventory *inventory, uct_md_h domain, const char *t
         char text[32];
         size_t value = 0;
         if (uct_config_get(config, wire_fields[i].field, text, sizeof(text)) == UCS_OK &&
-            ucs_str_to_memunits(text, &value) == UCS_OK) {
-            struct wire_size *size = &inventory->sizes[inventory->size_count++];
-            snprintf(size->setting, sizeof(size->setting), "%s", wire_fields[i].setting);
-            size->value = value;
-        }
+            ucs_str_to_memunits(text, &value) == UCS_OK)
+            inventory->sizes[inventory->size_count++] =
+                (struct wire_size){wire_fields[i].setting, value};
         uct_config_release(config);
     }
     return 0;
 }
 
-static void add_memory_type(struct inventory *inventory, const char *name)
+static void add_memory_types(const char *names[static UCS_MEMORY_TYPE_LAST], uint64_t bitmap)
 {
-    for (size_t i = 0; i < inventory->memory_type_count; i++)
-        if (inventory->memory_types[i] == name)
-            return;
-    if (inventory->memory_type_count < INVENTORY_MAX_MEMORY_TYPES)
-        inventory->memory_types[inventory->memory_type_count++] = name;
+    for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
+        if (((bitmap >> type) & 1U) != 0)
+            names[type] = ucs_memory_type_names[type];
 }
 
 static int add_domain(struct inventory *inventory, uct_md_h domain, struct error *err)
 {
     uct_md_attr_t attributes = {0};
     if (uct_md_query(domain, &attributes) == UCS_OK)
-        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
-            if (((attributes.cap.detect_mem_types >> type) & 1U) != 0)
-                add_memory_type(inventory, ucs_memory_type_names[type]);
+        add_memory_types(inventory->memory_types, attributes.cap.detect_mem_types);
 
     uct_tl_resource_desc_t *found = NULL;
     unsigned count = 0;
@@ -102,9 +98,7 @@ static int add_domain(struct inventory *inventory, uct_md_h domain, struct error
     if (count > 0 && found[0].dev_type == UCT_DEVICE_TYPE_NET &&
         strcmp(found[0].tl_name, "tcp") != 0) {
         inventory->rdma_takes_dma_buf |= (attributes.cap.flags & DOMAIN_TAKES_DMA_BUF) != 0;
-        for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; type++)
-            if (((attributes.cap.reg_mem_types >> type) & 1U) != 0)
-                inventory->rdma_memory_types[type] = ucs_memory_type_names[type];
+        add_memory_types(inventory->rdma_memory_types, attributes.cap.reg_mem_types);
     }
     const int result = count == 0 ? 0 : add_sizes(inventory, domain, found[0].tl_name, err);
     uct_release_tl_resource_list(found);
@@ -144,7 +138,7 @@ static int add_component(struct inventory *inventory, uct_component_h component,
 int inventory_read(struct inventory *inventory, struct error *err)
 {
     memset(inventory, 0, sizeof(*inventory));
-    add_memory_type(inventory, ucs_memory_type_names[UCS_MEMORY_TYPE_HOST]);
+    add_memory_types(inventory->memory_types, 1U << UCS_MEMORY_TYPE_HOST);
     if (conf_check(err) != 0)
         return -1;
 
@@ -170,29 +164,6 @@ static const char *library_directory(char path[static PATH_MAX])
     return dirname(path);
 }
 
-void inventory_read_setting(const char *name, char *value, size_t size)
-{
-    ucp_config_t *config = NULL;
-    char *text = NULL;
-    size_t length = 0;
-    char label[64];
-    FILE *stream = open_memstream(&text, &length);
-    value[0] = '\0';
-    if (stream == NULL)
-        return;
-    fputc('\n', stream);
-    if (ucp_config_read(NULL, NULL, &config) == UCS_OK) {
-        ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
-        ucp_config_release(config);
-    }
-    snprintf(label, sizeof(label), "\n%s=", name);
-    const char *line = fclose(stream) == 0 ? strstr(text, label) : NULL;
-    if (line != NULL)
-        snprintf(value, size, "%.*s", (int)strcspn(line + strlen(label), "\n"),
-                 line + strlen(label));
-    free(text);
-}
-
 const char *inventory_module_fault(const char *runtime)
 {
     char library[PATH_MAX];
@@ -205,4 +176,62 @@ const char *inventory_module_fault(const char *runtime)
 const char *inventory_ucx_version(void)
 {
     return ucp_get_version_string();
+}
+
+/*
+ * This is global because UCX passes no context to a log handler. It is set once, before UCX starts.
+ */
+static struct {
+    log_sink *sink;
+    void *context;
+} redirection;
+
+__attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
+on_log(const char *file, unsigned line, const char *function, ucs_log_level_t level,
+       const ucs_log_component_config_t *component, const char *format, va_list args)
+{
+    (void)file, (void)line, (void)function, (void)component;
+    if (level > UCS_LOG_LEVEL_WARN)
+        return UCS_LOG_FUNC_RC_CONTINUE;
+
+    char text[512];
+    va_list copy;
+    va_copy(copy, args);
+    vsnprintf(text, sizeof(text), format, copy);
+    va_end(copy);
+    text[strcspn(text, "\n")] = '\0';
+    redirection.sink(text, redirection.context);
+
+    /* If the user asked for a detailed UCX log, these lines stay in it too. */
+    const bool detailed = ucs_global_opts.log_component.log_level > UCS_LOG_LEVEL_WARN;
+    return detailed || level == UCS_LOG_LEVEL_FATAL ? UCS_LOG_FUNC_RC_CONTINUE
+                                                    : UCS_LOG_FUNC_RC_STOP;
+}
+
+void log_redirect(log_sink *sink, void *context)
+{
+    redirection.sink = sink;
+    redirection.context = context;
+    ucs_log_push_handler(on_log);
+}
+
+bool log_is_allocation_failure(const char *line)
+{
+    return strstr(line, "Failed to allocate memory pool") != NULL;
+}
+
+static ucs_log_func_rc_t drop_line(const char *file, unsigned line, const char *function,
+                                   ucs_log_level_t level,
+                                   const ucs_log_component_config_t *component, const char *format,
+                                   va_list args)
+{
+    (void)file, (void)line, (void)function, (void)level, (void)component, (void)format, (void)args;
+    return UCS_LOG_FUNC_RC_STOP;
+}
+
+void log_silence(void (*call)(void))
+{
+    ucs_log_push_handler(drop_line);
+    call();
+    ucs_log_pop_handler();
 }

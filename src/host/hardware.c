@@ -1,0 +1,477 @@
+#include "src/host/hardware.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <dlfcn.h>
+#include <glob.h>
+#include <math.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <infiniband/verbs.h>
+
+#include "lib/compiler.h"
+#include "lib/mem/runtime.h"
+#include "lib/ucx/overrides.h"
+#include "src/base/file.h"
+#include "src/base/text.h"
+#include "src/host/settings.h"
+
+#define NET_CLASS "/sys/class/net/"
+#define RDMA_CLASS "/sys/class/infiniband/"
+
+/* InfiniBand and Ethernet allow a sound link this many errors for each bit. */
+#define ALLOWED_ERROR_RATE 1e-12
+
+enum {
+    MAX_COUNTED_DEVICES = 256,
+    LEAST_PHYSICAL_ERRORS = 10,
+};
+
+struct attribute {
+    char text[64]; /* "" if there is no such file */
+};
+
+static struct attribute read_attribute(const char *directory, const char *file)
+{
+    struct attribute attribute;
+    file_read_start(attribute.text, sizeof(attribute.text), "%s/%s", directory, file);
+    return attribute;
+}
+
+/* Returns 0 if there is no such file. */
+static double read_number(const char *directory, const char *file)
+{
+    return strtod(read_attribute(directory, file).text, NULL);
+}
+
+/* Returns -1 if it is not known. The kernel gives that too if the machine has a single node. */
+static long read_numa_node(const char *directory, const char *file)
+{
+    const struct attribute node = read_attribute(directory, file);
+    return isdigit((unsigned char)node.text[0]) ? strtol(node.text, NULL, 10) : -1;
+}
+
+static bool has_entry(const char *directory, const char *entry)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%s", directory, entry);
+    return access(path, F_OK) == 0;
+}
+
+/* Free the result with globfree(). It has no paths after a failure. */
+static glob_t find_paths(const char *pattern)
+{
+    glob_t found = {0};
+    if (glob(pattern, GLOB_BRACE | GLOB_NOESCAPE, NULL, &found) != 0) {
+        globfree(&found);
+        return (glob_t){0};
+    }
+    return found;
+}
+
+/* libibverbs is loaded at run time, so that a machine without RDMA needs none. */
+#define VERBS_CALLS(X)      \
+    X(ibv_get_device_list)  \
+    X(ibv_free_device_list) \
+    X(ibv_get_device_name)  \
+    X(ibv_open_device)      \
+    X(ibv_close_device)     \
+    X(ibv_query_port)
+#define VERBS_POINTER(name) __typeof__(name) *(name);
+#define VERBS_SYMBOL(name) {#name, offsetof(struct verbs, name)},
+
+/* The header wraps this one in a macro that would link the library. */
+#undef ibv_query_port
+
+struct verbs {
+    VERBS_CALLS(VERBS_POINTER)
+};
+
+/* sysfs does not tell the active MTU. Returns bytes, or 0 without that library or that port. */
+static uint64_t read_rdma_mtu(const char *adapter, uint8_t port)
+{
+    static const struct runtime_symbol symbols[] = {VERBS_CALLS(VERBS_SYMBOL)};
+    void *library = dlopen("libibverbs.so.1", RTLD_NOW);
+    struct ibv_port_attr attributes = {0};
+    struct verbs verbs;
+    if (library == NULL || runtime_bind(library, symbols, COUNT_OF(symbols), &verbs) != NULL)
+        return 0;
+    struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
+    if (devices == NULL)
+        return 0;
+    struct ibv_device **device = devices;
+    while (*device != NULL && strcmp(verbs.ibv_get_device_name(*device), adapter) != 0)
+        device++;
+    struct ibv_context *context = *device == NULL ? NULL : verbs.ibv_open_device(*device);
+    if (context != NULL) {
+        verbs.ibv_query_port(context, port, (void *)&attributes);
+        verbs.ibv_close_device(context);
+    }
+    verbs.ibv_free_device_list(devices);
+    const enum ibv_mtu mtu = attributes.active_mtu;
+    return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? UINT64_C(256) << (mtu - IBV_MTU_256) : 0;
+}
+
+/* What both kinds of device have. A number that is not known is below 1, or -1 for the node. */
+struct device_facts {
+    const char *name, *kind;
+    double bits_per_s, mtu;
+    long numa_node;
+};
+
+static struct report_device *add_device(struct report_device_list *devices,
+                                        struct device_facts facts)
+{
+    struct report_device *device = LIST_ADD(devices);
+    RECORD_SET(device, name, facts.name);
+    RECORD_SET(device, kind, facts.kind);
+    RECORD_SET(device, link_bytes_per_s, facts.bits_per_s > 0 ? facts.bits_per_s / 8 : (double)NAN);
+    RECORD_SET_NULL(device, mtu);
+    RECORD_SET_NULL(device, numa_node);
+    if (facts.mtu > 0)
+        RECORD_SET(device, mtu, (uint64_t)facts.mtu);
+    if (facts.numa_node >= 0)
+        RECORD_SET(device, numa_node, (uint64_t)facts.numa_node);
+    return device;
+}
+
+static void add_rdma_port(struct report_device_list *devices, const char *path)
+{
+    const char *rest = path + strlen(RDMA_CLASS);
+    const char *port = strrchr(path, '/') + 1;
+    char adapter[IBV_SYSFS_NAME_MAX];
+    char directory[sizeof(RDMA_CLASS) + sizeof(adapter)];
+    char name[96];
+    /* A ConnectX-8 has such devices for the subnet manager. They carry no data. */
+    if (text_starts(rest, "smi"))
+        return;
+    snprintf(adapter, sizeof(adapter), "%.*s", (int)strcspn(rest, "/"), rest);
+    snprintf(directory, sizeof(directory), RDMA_CLASS "%s", adapter);
+    snprintf(name, sizeof(name), "%s:%.8s", adapter, port);
+    const uint64_t mtu = read_rdma_mtu(adapter, (uint8_t)strtoul(port, NULL, 10));
+    struct report_device *device = add_device(
+        devices, (struct device_facts){name, "rdma", read_number(path, "rate") * 1e9, (double)mtu,
+                                       read_numa_node(directory, "device/numa_node")});
+    /* The state reads "4: ACTIVE". */
+    const struct attribute state = read_attribute(path, "state");
+    const char *space = strchr(state.text, ' ');
+    RECORD_SET(device, state, space == NULL ? "UNKNOWN" : space + 1);
+    RECORD_SET(device, link_layer, read_attribute(path, "link_layer").text);
+    device->up = text_is(device->state, "ACTIVE");
+}
+
+static void add_interface(struct report_device_list *devices, const char *path)
+{
+    const struct attribute flags = read_attribute(path, "flags");
+    if (flags.text[0] == '\0')
+        return;
+    struct report_device *device = add_device(
+        devices,
+        (struct device_facts){path + strlen(NET_CLASS), "tcp", read_number(path, "speed") * 1e6,
+                              read_number(path, "mtu"), read_numa_node(path, "device/numa_node")});
+    device->up = text_is(read_attribute(path, "carrier").text, "1");
+    if ((strtoul(flags.text, NULL, 16) & IFF_UP) == 0)
+        RECORD_SET(device, state, "DISABLED");
+    else
+        RECORD_SET(device, state, device->up ? "ACTIVE" : "DOWN");
+    RECORD_SET(device, bridge, has_entry(path, "bridge"));
+}
+
+static bool has_gateway(const char *name)
+{
+    FILE *routes = fopen("/proc/net/route", "re");
+    char device[IF_NAMESIZE];
+    char gateway[16];
+    bool found = false;
+    if (routes == NULL)
+        return false;
+    while (!found && fscanf(routes, "%15s %*s %15s %*[^\n]", device, gateway) == 2)
+        found = strcmp(device, name) == 0 && strcmp(gateway, "00000000") != 0;
+    fclose(routes);
+    return found;
+}
+
+/* Adds the IPv4 address that UCX offers. The network is that address without its host part. */
+static void add_address(struct report_device *device, const struct ifaddrs *offered)
+{
+    const struct ifaddrs *entry = overrides_first_address(offered, device->name, AF_INET);
+    struct sockaddr_in address;
+    struct sockaddr_in mask;
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), NET_CLASS "%s", device->name);
+    RECORD_SET(device, routed, has_entry(path, "device") || has_gateway(device->name));
+    if (entry == NULL)
+        return;
+    memcpy(&address, entry->ifa_addr, sizeof(address));
+    memcpy(&mask, entry->ifa_netmask, sizeof(mask));
+    RECORD_SET(device, address, inet_ntoa(address.sin_addr));
+    address.sin_addr.s_addr &= mask.sin_addr.s_addr;
+    RECORD_SET(device, network, inet_ntoa(address.sin_addr));
+}
+
+/* Notes an address that UCX offers for the device only because ucxtool has made it do so. */
+static void note_forced_address(struct report_device *device, const struct ifaddrs *offered,
+                                const struct ifaddrs *real, int family)
+{
+    char ours[NI_MAXHOST];
+    char usual[NI_MAXHOST];
+    overrides_address_text(overrides_first_address(offered, device->name, family), ours);
+    overrides_address_text(overrides_first_address(real, device->name, family), usual);
+    if (ours[0] != '\0' && strcmp(ours, usual) != 0)
+        RECORD_SET(device, forced_address, ours);
+}
+
+static void add_addresses(struct report_device_list *devices)
+{
+    struct ifaddrs *offered = NULL;
+    struct ifaddrs *real = NULL;
+    const bool has_lists = overrides_getifaddrs(&offered) == 0 && getifaddrs(&real) == 0;
+    FOR_EACH_MUTABLE (device, devices) {
+        if (!device->up || !device->usable || !text_is(device->kind, "tcp"))
+            continue;
+        add_address(device, offered);
+        if (!has_lists)
+            continue;
+        note_forced_address(device, offered, real, AF_INET);
+        note_forced_address(device, offered, real, AF_INET6);
+    }
+    freeifaddrs(offered);
+    freeifaddrs(real);
+}
+
+static void add_each(struct report_device_list *devices, const char *pattern,
+                     void (*add)(struct report_device_list *, const char *path))
+{
+    glob_t found = find_paths(pattern);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add(devices, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+void hardware_list_devices(struct report_device_list *devices,
+                           const struct report_transport_list *transports)
+{
+    add_each(devices, RDMA_CLASS "*/ports/*", add_rdma_port);
+    add_each(devices, NET_CLASS "*", add_interface);
+    FOR_EACH_MUTABLE (device, devices)
+        FOR_EACH (transport, transports)
+            device->usable |= text_is(transport->device, device->name);
+    add_addresses(devices);
+}
+
+const struct report_device *device_named(const struct report_device_list *devices, const char *name)
+{
+    FOR_EACH (device, devices)
+        if (text_is(device->name, name))
+            return device;
+    return NULL;
+}
+
+/* Each PCI bridge that two devices share counts twice, and a shared NUMA node once. */
+static size_t nearness(const char *one, const char *other)
+{
+    const long node = read_numa_node(one, "numa_node");
+    size_t shared = 0;
+    for (size_t i = 0; one[i] != '\0' && one[i] == other[i]; i++)
+        shared += one[i] == '/';
+    return 2 * shared + (node >= 0 && node == read_numa_node(other, "numa_node"));
+}
+
+/* Several adapters may be equally near. */
+static void find_nearest(struct texts *nearest, const char *gpu_path, const char *class)
+{
+    char path[PATH_MAX];
+    size_t best = 1;
+    snprintf(path, sizeof(path), "%s*/device", class);
+    glob_t found = find_paths(path);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char *name = found.gl_pathv[i] + strlen(class);
+        const size_t score =
+            realpath(found.gl_pathv[i], path) == NULL ? 0 : nearness(gpu_path, path);
+        if (score < best)
+            continue;
+        if (score > best)
+            texts_close(nearest);
+        best = score;
+        name[strcspn(name, "/")] = '\0';
+        texts_add(nearest, name);
+    }
+    globfree(&found);
+}
+
+/* The nearest adapters are those of RDMA, or the network interfaces if there are none. */
+static void place_gpu(struct report_gpu *gpu)
+{
+    struct texts *nearest = RECORD_PUT(gpu, nearest_adapters);
+    char link[PATH_MAX];
+    char path[PATH_MAX];
+    snprintf(link, sizeof(link), "/sys/bus/pci/devices/%s", gpu->pci_address);
+    const long node = read_numa_node(link, "numa_node");
+    if (node >= 0)
+        RECORD_SET(gpu, numa_node, (uint64_t)node);
+    else
+        RECORD_SET_NULL(gpu, numa_node);
+    if (realpath(link, path) == NULL)
+        return;
+    find_nearest(nearest, path, RDMA_CLASS);
+    if (nearest->count == 0)
+        find_nearest(nearest, path, NET_CLASS);
+}
+
+/* It leaves `entry` alone if it fails. */
+static int describe_gpu(struct report_gpu *entry, const struct gpu_runtime *runtime,
+                        struct gpu *gpu, uint32_t index, struct error *err)
+{
+    struct gpu_identity identity;
+    if (gpu_identify(gpu, index, &identity, err) != 0)
+        return -1;
+    const struct attribute module = read_attribute(
+        runtime == &gpu_cuda ? "/sys/module/nvidia" : "/sys/module/amdgpu", "version");
+    if (module.text[0] != '\0')
+        text_append(identity.driver, sizeof(identity.driver), " (%s)", module.text);
+    *entry = (struct report_gpu){.index = index, .memory_bytes = identity.bytes};
+    RECORD_SET(entry, runtime, gpu_runtime_name(runtime));
+    RECORD_SET(entry, name, identity.name);
+    RECORD_SET(entry, uuid, identity.uuid);
+    RECORD_SET(entry, pci_address, identity.pci_address);
+    RECORD_SET(entry, driver, identity.driver);
+    place_gpu(entry);
+    return 0;
+}
+
+int hardware_list_gpus(struct report_gpu_list *gpus, const struct gpu_runtime *runtime,
+                       struct error *err)
+{
+    struct gpu *gpu = gpu_load(runtime, err);
+    int result = 0;
+    if (gpu == NULL)
+        return -1;
+    for (uint32_t index = 0; index < gpu_count(gpu); index++) {
+        struct report_gpu entry;
+        if (describe_gpu(&entry, runtime, gpu, index, err) == 0)
+            *LIST_ADD(gpus) = entry;
+        else
+            result = -1;
+    }
+    gpu_close(gpu);
+    return result;
+}
+
+int hardware_describe_gpu(struct report_gpu *gpu, struct texts *visible,
+                          const struct memory *memory, struct error *err)
+{
+    struct gpu_identity identity;
+    struct error broken = {0}; /* another GPU that does not answer is of no use to this process */
+    for (uint32_t index = 0; index < gpu_count(memory->gpu); index++)
+        if (gpu_identify(memory->gpu, index, &identity, &broken) == 0)
+            texts_add_unique(visible, identity.uuid);
+    return describe_gpu(gpu, memory_runtime(memory->choice.type), memory->gpu,
+                        memory->choice.device, err);
+}
+
+void hardware_note_route(struct report_gpu *gpu, const struct texts *transports)
+{
+    FOR_EACH (transport, transports) {
+        const char *device = transport_network_device(*transport);
+        if (device == NULL)
+            continue;
+        FOR_EACH (adapter, &gpu->nearest_adapters)
+            RECORD_SET(gpu, used_nearest_adapter,
+                       gpu->used_nearest_adapter || device_matches(device, *adapter));
+    }
+}
+
+/* Drivers name their counters freely. These parts of names leave out those of traffic. */
+static bool counts_trouble(const char *name)
+{
+    static const char *const parts[] = {"err",     "drop", "discard", "down",     "out_of_",
+                                        "timeout", "nak",  "retrans", "duplicate"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (strstr(name, parts[i]) != NULL)
+            return true;
+    return false;
+}
+
+static void take_counter(struct report_counter_list *totals, const char *device, const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    char text[32];
+    char *end = NULL;
+    if (!counts_trouble(name))
+        return;
+    const uint64_t total = strtoull(file_read_start(text, sizeof(text), "%s", path), &end, 10);
+    if (end == text)
+        return;
+    struct report_counter *counter = LIST_ADD(totals);
+    RECORD_SET(counter, device, device);
+    RECORD_SET(counter, counter, name);
+    counter->increase = total;
+}
+
+/* The name comes from the peer, so it must not lead anywhere else. */
+static void take_counters_of(struct report_counter_list *totals, const char *name)
+{
+    const char *port = strrchr(name, ':');
+    char pattern[PATH_MAX];
+    if (strpbrk(name, "/*?[{") != NULL || name[0] == '.' || (port != NULL && port[1] == '.'))
+        return;
+    if (port == NULL)
+        snprintf(pattern, sizeof(pattern), NET_CLASS "%.64s/{statistics/*,carrier_down_count}",
+                 name);
+    else
+        snprintf(pattern, sizeof(pattern), RDMA_CLASS "%.*s/ports/%.8s/{,hw_}counters/*",
+                 (int)(port - name), name, port + 1);
+    glob_t found = find_paths(pattern);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        take_counter(totals, name, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+void counters_take(struct report_counter_list *totals, const struct texts *devices)
+{
+    for (size_t i = 0; i < devices->count && i < MAX_COUNTED_DEVICES; i++)
+        take_counters_of(totals, devices->each[i]);
+}
+
+/* Two readings mostly have one order, so the search begins at the same place. */
+static const struct report_counter *find_counter(const struct report_counter_list *list,
+                                                 const struct report_counter *wanted, size_t place)
+{
+    for (size_t step = 0; step < list->count; step++) {
+        const struct report_counter *each = &list->each[(place + step) % list->count];
+        if (text_is(each->counter, wanted->counter) && text_is(each->device, wanted->device))
+            return each;
+    }
+    return NULL;
+}
+
+void counters_subtract(struct report_counter_list *risen, const struct report_counter_list *before,
+                       const struct report_counter_list *after)
+{
+    for (size_t i = 0; i < after->count; i++) {
+        const struct report_counter *later = &after->each[i];
+        const struct report_counter *earlier = find_counter(before, later, i);
+        if (earlier == NULL || later->increase <= earlier->increase)
+            continue;
+        struct report_counter *counter = LIST_ADD(risen);
+        report_counter_copy(counter, later);
+        counter->increase -= earlier->increase;
+    }
+}
+
+bool counter_shows_fault(const struct report_counter *risen,
+                         const struct report_device_list *devices, double seconds)
+{
+    const struct report_device *device = device_named(devices, risen->device);
+    const double bits = device == NULL ? 0 : seconds * fmax(0, 8 * device->link_bytes_per_s);
+    if (text_list_has("link_downed,link_error_recovery,carrier_down_count", risen->counter))
+        return true;
+    return (double)risen->increase >= LEAST_PHYSICAL_ERRORS + bits * ALLOWED_ERROR_RATE &&
+           text_list_has("symbol_error,port_rcv_errors,local_link_integrity_errors,rx_crc_errors,"
+                         "rx_frame_errors",
+                         risen->counter);
+}

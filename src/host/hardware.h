@@ -1,0 +1,55 @@
+/* A host's network devices and GPUs: what they are, where they are, and how they have fared. */
+#ifndef SRC_HOST_HARDWARE_H
+#define SRC_HOST_HARDWARE_H
+
+#include "lib/mem/memory.h"
+#include "src/report/report_fields.h"
+
+/* Appends the RDMA ports and the interfaces. Those that `transports` name are usable. */
+void hardware_list_devices(struct report_device_list *devices,
+                           const struct report_transport_list *transports);
+
+/* Returns NULL if there is no such device. */
+const struct report_device *device_named(const struct report_device_list *devices,
+                                         const char *name);
+
+/*
+ * Appends the GPUs of a runtime, and fails if it, or one of them, does not start. A runtime does
+ * not survive fork(2), so the caller must not then fork a child that uses a GPU.
+ */
+int hardware_list_gpus(struct report_gpu_list *gpus, const struct gpu_runtime *runtime,
+                       struct error *err);
+
+/* Describes the GPU that `memory` is on, and appends the UUIDs of all that this process sees. */
+int hardware_describe_gpu(struct report_gpu *gpu, struct texts *visible,
+                          const struct memory *memory, struct error *err);
+
+/* Sets `used_nearest_adapter` by the transports that the GPU's data took, if any has an adapter. */
+void hardware_note_route(struct report_gpu *gpu, const struct texts *transports);
+
+/*
+ * Appends the counters of errors, drops and lost links that the kernel keeps for `devices`, such as
+ * "eth0" and "mlx5_0:1". The increase of each is its total.
+ */
+void counters_take(struct report_counter_list *totals, const struct texts *devices);
+
+/* Appends each counter that is higher in the second reading, with the difference. */
+void counters_subtract(struct report_counter_list *risen, const struct report_counter_list *before,
+                       const struct report_counter_list *after);
+
+/*
+ * Whether its rise shows a faulty cable or port, which a busy network would not cause. `devices`
+ * are its host's, and `seconds` is the time between the readings.
+ */
+bool counter_shows_fault(const struct report_counter *risen,
+                         const struct report_device_list *devices, double seconds);
+
+/* The untyped forms, until their callers are gone. */
+int gpus_describe(cJSON *object, const struct memory *memory, struct error *err);
+void gpus_list(cJSON *capabilities);
+void pci_note_route(cJSON *gpu, const cJSON *transports);
+cJSON *counters_read(const cJSON *devices);
+cJSON *counters_risen(const cJSON *before, const cJSON *after);
+bool counters_show_fault(const cJSON *risen, const cJSON *devices, double seconds);
+
+#endif
