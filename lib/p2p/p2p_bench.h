@@ -7,11 +7,6 @@
 #include "lib/ucx/request.h"
 
 enum {
-    P2P_BENCH_AM_SYNC,
-    P2P_BENCH_AM_DATA,
-};
-
-enum {
     P2P_BENCH_VERIFY_SLOTS = 256, /* the most messages that verification has in flight */
     MAX_MARKS = 512,
 };
@@ -132,6 +127,9 @@ struct mode_loops {
     int (*verify)(struct p2p_bench *p2p, struct route *route, struct error *err);
 };
 
+extern const struct mode_loops tag_loops, stream_loops, am_loops, put_loops, get_loops,
+    atomic_loops;
+
 /*
  * They replace those of the mode for GPU memory that UCX cannot access. staged_open() opens their
  * chunk ring, for messages up to `largest`.
@@ -152,24 +150,11 @@ bool p2p_bench_has_data_from(const struct p2p_bench *p2p, enum side side);
 /* Returns how many messages verification sends. Each has its own offset in the buffers. */
 size_t p2p_bench_verified_messages(const struct p2p_bench *p2p);
 
-/* Returns the seed of the data from `side`: for verification if `fresh`, else for timing. */
-uint64_t p2p_bench_seed(const struct p2p_bench *p2p, enum side side, bool fresh);
-
 /* Fills the source if this end sends data, and clears the sink if it receives data. */
 int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct error *err);
 
 /* Checks bytes `begin` to `end` - 1 of the sink, if data reaches this end. */
 int p2p_bench_check(const struct p2p_bench *p2p, size_t begin, size_t end, bool fresh,
                     struct error *err);
-
-/*
- * Checks what the timed loops left in the sink. Then sends a window of messages with new data, each
- * to its own offset, and checks those.
- */
-int p2p_bench_verify_payload(struct p2p_bench *p2p, struct route *route, struct error *err);
-
-/* The first starts the operation at offset 0. The second waits for it, and describes its route. */
-ucs_status_ptr_t p2p_bench_start_traced(struct p2p_bench *p2p);
-int p2p_bench_finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route);
 
 #endif

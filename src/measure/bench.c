@@ -180,26 +180,33 @@ static void report_set(const struct sweep *sweep, const struct node_set *set)
     checks_crowding(set);
 }
 
-/* Measures for a duration or in repeats, adds the rows to each set's report, and closes the sweep.
- */
-static void finish_sweep(struct sweep *sweep, const struct bench_setup *setup, bool shows_progress,
-                         struct error *err)
+static int run_schedule(struct sweep *sweep, const struct bench_setup *setup, struct error *err)
 {
     repeat_timer *timer = setup->shares_span ? series_time_common_span : sweep_time_repeat;
-    if (err->kind == ERROR_NONE && sweep->plan->duration != 0)
-        series_run(sweep, shows_progress, err);
-    else if (err->kind == ERROR_NONE)
-        sweep_run_repeats(sweep, timer, shows_progress, err);
-    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
-        report_set(sweep, set);
+    if (sweep->plan->duration != 0)
+        return series_run(sweep, setup->shows_progress, err);
+    return sweep_run_repeats(sweep, timer, setup->shows_progress, err);
+}
+
+/* Adds the rows to the report of each set, whatever happens. */
+static void measure_rows(struct coordinator *coordinator, const struct bench_setup *setup,
+                         bool checks_mtu, struct error *err)
+{
+    struct sweep sweep = open_sweep(coordinator, setup);
+    if (sweep.row_count == 0)
+        return;
+    if (!checks_mtu || mtu_check(&sweep, err) == 0)
+        run_schedule(&sweep, setup, err);
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        report_set(&sweep, set);
         checks_spread(set->report);
     }
-    sweep_close(sweep);
+    sweep_close(&sweep);
 }
 
 /* A large message of the only active set was late. Looks for an MTU limit, and measures again. */
 static void diagnose_overdue(struct coordinator *coordinator, const struct bench_setup *setup,
-                             bool shows_progress, struct error *err)
+                             struct error *err)
 {
     const struct node_set *set = coordinator->sets;
     struct plan plan = *setup->plan;
@@ -207,12 +214,11 @@ static void diagnose_overdue(struct coordinator *coordinator, const struct bench
     struct sweep sweep = open_sweep(coordinator, setup);
     plan.largest_passing = mtu_find_largest(&sweep, *setup->largest_passing, err);
     sweep_close(&sweep);
+    rest.plan = &plan;
     if (plan.largest_passing != 0)
         plan.duration = 0;
-    rest.plan = &plan;
-    sweep = open_sweep(coordinator, &rest);
-    if (sweep.row_count > 0)
-        finish_sweep(&sweep, &rest, shows_progress, err);
+    if (err->kind == ERROR_NONE)
+        measure_rows(coordinator, &rest, false, err);
     if (plan.largest_passing == 0)
         return;
     *setup->largest_passing = plan.largest_passing;
@@ -221,19 +227,14 @@ static void diagnose_overdue(struct coordinator *coordinator, const struct bench
 
 /* Measures on every live set. Afterwards the orders may go to only one of them. */
 static void measure_sets(struct coordinator *coordinator, const struct bench_setup *setup,
-                         bool shows_progress, struct error *err)
+                         struct error *err)
 {
     struct node_set *sets = coordinator->sets;
     const size_t count = coordinator->set_count;
-    struct sweep sweep = open_sweep(coordinator, setup);
-    if (sweep.row_count == 0)
-        return;
-    if (!setup->shares_span)
-        mtu_check(&sweep, err);
-    finish_sweep(&sweep, setup, shows_progress, err);
+    measure_rows(coordinator, setup, !setup->shares_span, err);
     for (struct node_set *set = sets; set < sets + count; set++)
         if (mtu_clear_overdue(coordinator, set, err))
-            diagnose_overdue(coordinator, setup, shows_progress, err);
+            diagnose_overdue(coordinator, setup, err);
 }
 
 int bench_links(struct coordinator *coordinator, const struct bench_setup *setup,
@@ -247,7 +248,7 @@ int bench_links(struct coordinator *coordinator, const struct bench_setup *setup
         sets[i].stall_finder = &finders[i];
     }
     if (count > 0)
-        measure_sets(coordinator, setup, false, err);
+        measure_sets(coordinator, setup, err);
     for (size_t i = 0; i < count; i++) {
         by_set[i] = (struct measurement){.rows = sets[i].report->data.results};
         sets[i].report->data.results = (struct result_list){0};
@@ -270,7 +271,7 @@ int bench_measure(struct coordinator *coordinator, const struct bench_setup *set
 {
     struct node_set *sets = coordinator->sets;
     const size_t count = coordinator->set_count;
-    measure_sets(coordinator, setup, false, err);
+    measure_sets(coordinator, setup, err);
     for (size_t i = 0; i < count; i++)
         report_sync(sets[i].report);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -312,13 +313,13 @@ static void measure_in_turns(struct coordinator *coordinator, const struct bench
 
 /* Measures the pair, and warns of error counters that rose meanwhile. */
 static void measure_pair(struct coordinator *coordinator, const struct bench_setup *setup,
-                         bool shows_progress, struct error *err)
+                         struct error *err)
 {
     const struct node_set *set = &coordinator->all;
     const int64_t began_ns = clock_ns();
     cJSON *counters = pairs_cross_network(set) ? counter_check_begin(coordinator, err) : NULL;
     if (err->kind == ERROR_NONE)
-        measure_sets(coordinator, setup, shows_progress, err);
+        measure_sets(coordinator, setup, err);
     counter_check_end(coordinator, counters, err);
     checks_counters(set, (double)(clock_ns() - began_ns) / NS_PER_S);
 }
@@ -327,14 +328,15 @@ static void run_session(const struct plan *plan, const struct session_options *o
                         struct turns *turns, bool shows_progress, struct report *report,
                         struct error *err)
 {
-    const struct bench_setup setup = {plan, .largest_passing = &(uint64_t){0}};
+    const struct bench_setup setup = {plan, .shows_progress = shows_progress,
+                                      .largest_passing = &(uint64_t){0}};
     const struct msg_request request = {.measures = true, .turn_token = turns->token};
     struct coordinator coordinator;
     if (session_open(&coordinator, options, report, request, err) == 0) {
         if (turns->channel.is_open)
             measure_in_turns(&coordinator, &setup, turns, err);
         else
-            measure_pair(&coordinator, &setup, shows_progress, err);
+            measure_pair(&coordinator, &setup, err);
     }
     if (err->kind == ERROR_NONE) {
         results_check_expected(&report->data.results, &options->expected, err);

@@ -24,6 +24,7 @@ struct bench_setup {
     int64_t least_stall;
     /* The last limit that was found on a message's size, or 0; see mtu.h. */
     uint64_t *largest_passing;
+    bool shows_progress;
 };
 
 /* What a link has given. Its fault, if it has one, is the failure of its set. */

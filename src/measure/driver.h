@@ -3,13 +3,51 @@
  *
  * Runners work in batches of a count that all of them know, so the timed loops read no deadline.
  * sweep_run_batch() runs one, and gives a sample for each set. Every schedule is a loop over it:
- * the repeats here, and those of series.h, turns.h and mtu.h.
+ * the repeats here, and those of series.h, turns.h and mtu.h. The samples of a row add up in a
+ * tally, and sweep_report() is the one place that derives figures from that.
  */
 #ifndef SRC_MEASURE_DRIVER_H
 #define SRC_MEASURE_DRIVER_H
 
+#include "lib/coll/coll.h"
+#include "lib/coll/team.h"
+#include "lib/histogram.h"
 #include "src/cluster/order.h"
-#include "src/measure/row.h"
+#include "src/cluster/placement.h"
+#include "src/measure/machine.h"
+#include "src/measure/plan.h"
+#include "src/measure/timeline.h"
+
+/* What is measured. */
+struct row {
+    const struct mode *mode; /* NULL for a collective */
+    enum coll_op op;
+    enum test test; /* a collective is timed as TEST_LAT is */
+    uint64_t size;
+};
+
+/* What one batch has given, or the sum of several. */
+struct sample {
+    uint64_t operations[SIDE_COUNT]; /* of all runners together, by the side that starts them */
+    int64_t total_ns; /* for both directions, so that their sum is never more than moved at once */
+    int64_t one_core_ns; /* in which two runners were on the same CPU */
+    double ns_per_tick;  /* for one operation */
+    /* If not 0, it takes the place of what sample_speed() derives from the counts. */
+    double speed;
+    struct machine_speed machine; /* just after a repeat; all 0 if it was not probed */
+    struct histogram ticks;
+    /* By node: a pair's processor time for one runner, or the time that a rank spent in calls. */
+    double node_ns[TEAM_MAX_RANKS];
+};
+
+/* All that one set has measured of one row. It starts zeroed. */
+struct tally {
+    struct repeat *repeats;
+    size_t repeat_count;
+    struct sample *sum;
+    struct taken_route route;
+    struct timeline timeline; /* empty unless it is measured for a duration */
+};
 
 struct sweep;
 
@@ -88,6 +126,26 @@ static inline struct msg_params params_order(const struct ucx_params *from)
     return (struct msg_params){UCX_PARAMS(UCX_PARAM_COPY)};
 }
 
+/* A round trip is two messages. */
+double row_messages_per_operation(const struct row *row);
+
+/* A stream of messages is timed by its receiver, and everything else by the side that acts. */
+enum side row_timed_side(const struct row *row, enum side side);
+
+void sample_reset(struct sample *sample);
+void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set);
+
+/* Sets the `total_ns` of a pair's sample, and scales its processor times to match. */
+void sample_set_length(struct sample *sample, int64_t ns);
+
+/* Returns operations a second. For a latency row, it assumes that each one took the p50. */
+double sample_speed(const struct sample *sample, const struct row *row);
+
+/* The histogram must not be empty. */
+struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit);
+
+cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit);
+
 void sweep_add_row(struct sweep *sweep, struct row row);
 
 /* Stops any runners that there are, and starts and connects new ones for the row's mode. */
@@ -138,6 +196,9 @@ int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err
 
 /* Checks the data, and notes the route that it took. */
 int sweep_verify(const struct sweep *sweep, struct error *err);
+
+/* Adds a repeat of the current row, which has been verified. */
+void timing_add_repeat(const struct timing *timing, const struct sample *sample);
 
 /* Times one repeat of the row that has begun, and leaves it in each set's `sum`. */
 typedef int repeat_timer(const struct sweep *sweep, struct error *err);

@@ -238,7 +238,7 @@ static void end_series(struct series *series)
     struct timing *timing = series->timing;
     close_interval(series, series->reached);
     sample_set_length(&timing->sum, series->reached - series->whole.start);
-    tally_add(timing->tally, timing->row, timing->set, &timing->sum);
+    timing_add_repeat(timing, &timing->sum);
 }
 
 static void begin_series(struct series *series, struct sweep *sweep, size_t index)

@@ -308,7 +308,7 @@ static int handle_end_row(void *role, const struct message *order, struct error 
     slicer->repeat.speed = order->end_row.speed;
     if (sweep_verify(slicer->sweep, err) != 0)
         return -1;
-    tally_add(timing->tally, timing->row, timing->set, &slicer->repeat);
+    timing_add_repeat(timing, &slicer->repeat);
     return 0;
 }
 
