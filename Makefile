@@ -75,7 +75,10 @@ $(UNIT_TESTS) $(GPU_COPY): %: %.o $(CORE)
 $(GENERATORS): %: %.o $(filter-out %/main.o %/startup.o,$(COMMANDS)) $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(filter $(BUILD)/tests/unit/suspects_%,$(UNIT_TESTS)): $(BUILD)/tests/unit/fake_mesh.o
+# In these tests, fake_mesh.c takes the place of the function that measures links.
+SUSPECTS_TESTS := $(filter $(BUILD)/tests/unit/suspects_%,$(UNIT_TESTS))
+$(SUSPECTS_TESTS): $(BUILD)/tests/unit/fake_mesh.o
+$(SUSPECTS_TESTS): private LIBS += -Wl,--wrap=fabric_probe
 
 # tests/simulation/simulation.h says what this is, and how the functions are replaced.
 REPLACED = __read_chk __recv_chk $(shell sed -n 's/^REPLACE(\(.*\));/\1/p' tests/simulation/*.c)

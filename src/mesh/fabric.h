@@ -1,72 +1,208 @@
-/* The state of a mesh while it runs, and the measuring that all its parts share. */
+/*
+ * The state of a mesh while it runs, and what its modules offer each other. mesh.c calls them in
+ * about the order in which they stand here. This header is private to src/mesh.
+ */
 #ifndef SRC_MESH_FABRIC_H
 #define SRC_MESH_FABRIC_H
 
+#include "src/mesh/links.h"
 #include "src/mesh/mesh.h"
-#include "src/mesh/probe.h"
-#include "src/mesh/suspects.h"
 #include "src/report/progress.h"
 
 /* What is known of a rank, apart from its links. */
 struct host {
-    uint32_t stack;  /* the first rank that has the same network stack */
-    uint32_t site;   /* the same, or the rank itself if all have one stack; a fault has one site */
-    bool is_local;   /* that stack is the coordinator's */
-    bool is_suspect; /* on the current rail */
+    cJSON *description; /* its entry in the report, before any link added its settings */
+    uint32_t stack;     /* the first rank that has the same network stack */
+    uint32_t site; /* the same, or the rank itself if all have one stack; a fault has one site */
+    bool is_local; /* that stack is the coordinator's */
+    struct texts rails;       /* its device on each rail; empty without --per-device */
     struct timeline timeline; /* of a soak's bandwidth, and of the outages */
     struct spans recent;      /* outages */
+    /* The rest is about the current rail. */
+    bool is_suspect;
     struct evidence evidence;
-    bool
-        has_confirmed_outage; /* which also held up a link to a host other than the coordinator's */
+    bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
 };
 
 struct fabric {
     const struct mesh_options *options;
     struct coordinator *coordinator;
+    struct report *report;
     struct plan plan; /* of one reading of a link */
-    struct prober prober;
     struct progress progress;
     struct time_origin origin;
     uint32_t ranks;
-    size_t rail, rails;
-    struct links links;     /* of the current rail */
     struct host *hosts;     /* by rank */
     struct host own;        /* the coordinator's, for the outages that all ranks share */
     uint32_t remote_stacks; /* whose outages are watched */
     size_t stalls_of_link, intervals_of_row; /* that each one keeps */
-    cJSON *suspects;                         /* in the report */
+    struct texts warned;                     /* the links' warnings that have been passed on */
+    uint64_t largest_passing;                /* on the last link that lost large messages, or 0 */
+
+    /* The current rail. Without --per-device there is one. */
+    size_t rail, rails;
+    struct links links;
+    struct baselines baselines; /* in a soak, of the last whole pass */
     bool is_congested;
+
+    /* What fails the run, beside the suspects and the limits. */
     int64_t general_failure_at; /* the first that points to no host or link, or 0 */
+    struct error worst_fault;   /* one that is more serious than a suspect */
+    bool has_gaps;              /* some link between two live ranks lacks figures */
 };
 
-void fabric_open(struct fabric *fabric, const struct mesh_options *options,
-                 struct coordinator *coordinator);
-void fabric_close(struct fabric *fabric);
+/* A rank may be lost during any measurement. */
+static inline bool fabric_is_present(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric->coordinator->members[rank].state == MEMBER_PRESENT;
+}
 
-bool fabric_is_present(const struct fabric *fabric, uint32_t rank);
+static inline bool fabric_is_trusted(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric_is_present(fabric, rank) && !fabric->hosts[rank].is_suspect;
+}
 
-/* Whether the rank is present, and no suspect. */
-bool fabric_is_trusted(const struct fabric *fabric, uint32_t rank);
+/* Whether both its ends are trusted, and the link itself is no suspect. */
+static inline bool fabric_trusts_link(const struct fabric *fabric, const struct link *link)
+{
+    return !link->is_suspect && fabric_is_trusted(fabric, link->from) &&
+           fabric_is_trusted(fabric, link->to);
+}
 
-const char *fabric_name(const struct fabric *fabric, uint32_t rank);
+static inline const char *fabric_name(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric->coordinator->members[rank].name;
+}
 
-/* Returns room for one probe for each rank, which the caller frees with free(). */
-struct probe *fabric_new_probes(const struct fabric *fabric);
+/* The rank's device on the current rail, or NULL. */
+static inline const char *fabric_device(const struct fabric *fabric, uint32_t rank)
+{
+    const struct texts *rails = &fabric->hosts[rank].rails;
+    return fabric->rail < rails->count ? rails->each[fabric->rail] : NULL;
+}
 
-/* How the pattern's own rows are measured. */
-struct probe_method fabric_method(const struct fabric *fabric);
+static inline bool fabric_is_soak(const struct fabric *fabric)
+{
+    return fabric->options->plan.duration != 0;
+}
+
+/* Whether its figures are those of one span of time, in which all its links are busy. */
+static inline bool pattern_is_load(enum pattern pattern)
+{
+    return pattern == PATTERN_INCAST || pattern == PATTERN_BISECTION;
+}
+
+/* devices.c: the hosts' network devices. */
+
+/* For --per-device: sets `rails` in the fabric and in each host. Fails if there is none. */
+int devices_find_rails(struct fabric *fabric, struct error *err);
+
+/* Why the rank cannot use that device, or NULL. */
+const char *devices_why_unusable(const struct node *node, const char *name);
 
 /*
- * Does what probe_links() does, and keeps the stalls and failures as evidence. The caller records
- * or closes the readings.
+ * Lists each host's devices in the report. A device whose MTU or rate is not that of most hosts
+ * gives its host a finding, and the report a warning.
  */
-int fabric_probe(struct fabric *fabric, struct probe_method method, struct probe *probes,
-                 size_t count, struct error *err);
+void devices_compare(const struct fabric *fabric);
 
-/* The settings for suspects.h. */
-struct suspect_search fabric_search(struct fabric *fabric);
+/*
+ * Gives each suspect the counters that rose on its hosts. A host that is no suspect becomes one if
+ * its counters show a faulty cable or port.
+ */
+void devices_judge_counters(struct fabric *fabric);
 
-/* Returns its entry in the report. */
-cJSON *fabric_add_suspect(struct fabric *fabric, const struct suspect *suspect);
+/* probe.c: the only module that measures. */
+
+/*
+ * Measures the links at once, and keeps their incidents as evidence. No rank may be in two, unless
+ * all lead to the same one; then all fail if one does. A rank that is lost leaves its link's
+ * reading empty. With `shares_span`, all figures are those of one span of time.
+ */
+int fabric_probe(struct fabric *fabric, const struct plan *plan, bool shares_span,
+                 struct probes *probes, struct error *err);
+
+/* patterns.c: which links are measured together, and for how long. */
+
+/* Sets how long one reading takes, and how much of its timeline each link and host keeps. */
+void pattern_plan(struct fabric *fabric);
+
+/* Gives the links of the current rail their readings: once, or over and over for a soak. */
+int pattern_run(struct fabric *fabric, struct error *err);
+
+/*
+ * After the ring of --pattern quick, measures the links that look slow or dead once more. The ends
+ * of any that still look bad are then measured with other partners, both ways, so that a host can
+ * be told from a link.
+ */
+int pattern_widen_ring(struct fabric *fabric, struct error *err);
+
+/* soak.c: what --duration does with each reading. */
+
+/* Takes note of the readings of one step, and leaves them as they are. */
+void soak_note(struct fabric *fabric, const struct probes *probes);
+
+/* Sets the baselines by which the next pass is judged. */
+void soak_end_pass(struct fabric *fabric);
+
+/* Closes the link's history, and returns its rows with their totals and intervals. */
+struct result_list soak_take_rows(struct link *link, const struct time_origin *origin);
+
+/* In a soak, prints a line about that span of time. */
+void soak_print(const struct fabric *fabric, struct span span, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* suspects.c: the slow and dead links of a rail, and the hosts whose links are mostly so. */
+
+/*
+ * These add a suspect to the report, on the current rail, and return its entry. `since` is on
+ * clock_ns(), or 0 if it is not known.
+ */
+struct report_suspect *suspects_add_host(struct fabric *fabric, uint32_t rank,
+                                         enum suspect_cause cause, int64_t since,
+                                         const char *reason);
+struct report_suspect *suspects_add_link(struct fabric *fabric, struct link *link,
+                                         enum suspect_cause cause, int64_t since,
+                                         const char *reason);
+
+/* Sets the baselines, and each link's `severity`, from the last readings. */
+void suspects_flag(struct fabric *fabric);
+
+/* Links that look slow or dead are measured again alone, and get new readings. */
+int suspects_find(struct fabric *fabric, struct error *err);
+
+/* Does the same by the last readings alone, for a run that was interrupted. */
+void suspects_find_without_retests(struct fabric *fabric);
+
+/* congestion.c: groups of hosts whose links are slow only when several are used at once. */
+
+/* Keeps the bandwidth of a reading that was taken beside those of other links. */
+void congestion_note(const struct fabric *fabric, const struct probe *probe);
+
+/* Call it once the suspects are known. It tests inferred groups, or the halves of a bisection. */
+int congestion_find(struct fabric *fabric, struct error *err);
+
+/* unsteady.c: the hosts and links that work now, but had stalls, failures, slumps or outages. */
+
+/* Has a rank of each host send stamps, by which its outages are found. */
+void unsteady_watch_hosts(struct fabric *fabric);
+
+/*
+ * Takes the outages so far, and then the incidents of these readings. An outage counts against its
+ * host. A stall or a failure that no outage explains counts against its link.
+ */
+void unsteady_note(struct fabric *fabric, const struct probes *probes);
+
+/* For a link that has been far slower than before, from `since` on. */
+void unsteady_note_slump(struct link *link, int64_t since);
+
+/*
+ * Measures the ends of the links that have evidence with other partners, for a few seconds. That
+ * shows whether a host is at fault.
+ */
+int unsteady_follow_up(struct fabric *fabric, struct error *err);
+
+/* Adds the suspects. Call it after the slow and dead are known. */
+void unsteady_judge(struct fabric *fabric);
 
 #endif

@@ -1,16 +1,29 @@
-/* The links of a mesh that have been measured, each in one direction, and what was seen on them. */
+/*
+ * The links of a mesh, each in one direction, their readings, and how they compare with each other.
+ * Nothing here measures. This header is private to src/mesh.
+ */
 #ifndef SRC_MESH_LINKS_H
 #define SRC_MESH_LINKS_H
 
+#include "src/cluster/incidents.h"
+#include "src/measure/plan.h"
 #include "src/measure/timeline.h"
+#include "src/report/figure.h"
+
+/* Why a measurement failed. If it did not, the kind is ERROR_NONE. */
+struct fault {
+    enum error_kind kind;
+    enum error_cause cause;
+    char *message;
+};
 
 /* One measurement of a link. With neither rows nor a fault, it was not measured. */
 struct reading {
-    cJSON *rows;      /* an array that is not empty, or NULL */
-    cJSON *fault;     /* a "kind", a "cause" and a "message"; it may come with the small rows */
-    bool is_internal; /* to one network stack, whatever the transport */
-    int64_t at;       /* when it began, on clock_ns() */
-    struct spans stalls;
+    struct result_list rows;
+    struct fault fault;         /* it may come with the rows of small messages */
+    struct incidents incidents; /* its stalls, and then its failure */
+    bool is_internal;           /* to one network stack, whatever the transport */
+    int64_t at;                 /* when it began, on clock_ns() */
 };
 
 enum suspect_cause {
@@ -21,7 +34,7 @@ enum suspect_cause {
     SUSPECT_ERRORS,
 };
 
-/* The faults seen on a link or a host that works most of the time. See evidence.h. */
+/* The sum of the faults seen on a link or a host that works most of the time. */
 struct evidence {
     unsigned weight;
     uint32_t stalls, failures, slumps;
@@ -30,17 +43,18 @@ struct evidence {
 
 struct link {
     uint32_t from, to;
+    struct link *next; /* from the same rank, in the order of `to` */
     struct link *reverse;
-    struct reading reading; /* the last one */
-    cJSON *loaded;          /* the first rows, if it was measured again */
-    cJSON *first_fault;
-    double least_loaded;    /* the lowest bandwidth beside other links, or 0; see congestion.h */
-    struct timeline stalls; /* of all its readings */
+    struct reading reading;    /* the last one */
+    struct result_list loaded; /* the first rows, if it was measured again */
+    char *first_fault;         /* its message, or NULL */
+    double least_loaded;       /* the lowest bandwidth beside other links, or 0 */
+    struct timeline stalls;    /* of all its readings */
     struct evidence evidence;
-    struct link_history *history; /* of a soak, or NULL */
-    int64_t bad_since;            /* in a soak: from when every reading was slow or failed, or 0 */
-    bool is_suspect;              /* in either direction */
-    /* These belong to suspects_find(). */
+    struct history *history; /* of a soak, or NULL */
+    int64_t bad_since;       /* in a soak: from when every reading was slow or failed, or 0 */
+    bool is_suspect;         /* in either direction */
+    /* These belong to the search for slow and dead links. */
     double severity; /* 0 if it looks healthy; HUGE_VAL if it is dead */
     bool is_retested, uses_network;
     char *reason; /* once it is confirmed as faulty */
@@ -50,50 +64,127 @@ struct link {
 /* It takes space only for the links that are asked for. */
 struct links {
     uint32_t ranks;
-    struct outgoing {
-        struct link **each; /* in the order of their `to` */
-        size_t count;
-    } * of_rank;
+    struct link **first; /* by the rank that they lead from */
     size_t count;
 };
 
-#define FOR_EACH_LINK_FROM(each, links, rank)                                  \
-    for (struct link * (each) = links_next(links, rank, NULL); (each) != NULL; \
-         (each) = links_next(links, rank, each))
+#define FOR_EACH_LINK_FROM(each, links, rank) \
+    for (struct link * (each) = (links)->first[rank]; (each) != NULL; (each) = (each)->next)
 
 /* In the order of `from`, and then of `to`. A `break` ends only those of one rank. */
 #define FOR_EACH_LINK(each, links)                                              \
     for (uint32_t each##_from = 0; each##_from < (links)->ranks; each##_from++) \
         FOR_EACH_LINK_FROM (each, links, each##_from)
 
+/* A link to be measured, and then its reading. */
+struct probe {
+    struct link *link;
+    struct reading reading;
+};
+
+/* Links that are measured at the same time. It starts zeroed. */
+struct probes {
+    struct probe *each;
+    size_t count;
+};
+
+/* Links within a machine and links over a network have separate references. */
+enum link_scope {
+    SCOPE_LOCAL,
+    SCOPE_NETWORK,
+    SCOPE_COUNT,
+};
+
+/* A row by which links are compared: latency at the smallest size, or bandwidth at the largest. */
+struct baseline {
+    const struct mode *mode;
+    enum test test;
+    uint64_t size;
+    enum metric metric;
+    double tolerance;
+    /*
+     * The reference link, and its figure or NAN if there is none. The reference is one of the best
+     * links but not the very best, whose result may be luck.
+     */
+    struct link *reference[SCOPE_COUNT];
+    double usual[SCOPE_COUNT];
+};
+
+struct baselines {
+    struct baseline each[MODE_COUNT * TEST_COUNT];
+    size_t count;
+};
+
+static inline bool reading_has_failed(const struct reading *reading)
+{
+    return reading->fault.kind != ERROR_NONE;
+}
+
+static inline bool reading_is_whole(const struct reading *reading)
+{
+    return reading->rows.count > 0 && !reading_has_failed(reading);
+}
+
+static inline bool reading_is_empty(const struct reading *reading)
+{
+    return reading->rows.count == 0 && !reading_has_failed(reading);
+}
+
+static inline bool reading_has_stalled(const struct reading *reading)
+{
+    return incidents_last(&reading->incidents, INCIDENT_STALL) != NULL;
+}
+
+/* For a slow or failed reading: when its last stall began, or else when the reading began. */
+int64_t reading_bad_since(const struct reading *reading);
+
+enum link_scope reading_scope(const struct reading *reading);
+void reading_close(struct reading *reading);
+
 void links_open(struct links *links, uint32_t ranks);
 
 /* Each link's `history` must have been closed. */
 void links_close(struct links *links);
 
+/* Returns NULL if the link has not been asked for. */
+struct link *links_find(const struct links *links, uint32_t from, uint32_t to);
+
 /* Adds the link and its reverse, if they are new. */
 struct link *links_get(struct links *links, uint32_t from, uint32_t to);
 
-/* Returns the rank's link that follows `link`, or its first if that is NULL, or NULL at the end. */
-struct link *links_next(const struct links *links, uint32_t rank, const struct link *link);
+/* Keeps the reading's fault, if it is the link's first. */
+void link_note_fault(struct link *link, const struct reading *reading);
 
 /*
  * Takes the reading over, unless it is empty or the link has had corrupt data. With `keeps_first`,
- * the link's first rows are kept as `loaded`. Its first fault is always kept.
+ * the link's first rows are kept as `loaded`.
  */
 void link_record(struct link *link, struct reading *reading, bool keeps_first);
 
-/* Whether it has rows and no fault. */
-bool reading_is_whole(const struct reading *reading);
+void probes_add(struct probes *probes, struct link *link);
 
-/* Whether it has neither rows nor a fault. */
-bool reading_is_empty(const struct reading *reading);
+/* Whether all lead to the same rank, as those of an incast do. */
+bool probes_share_rank(const struct probes *probes);
 
-const cJSON *reading_last_row(const struct reading *reading);
+/* Closes the readings that no link has taken, and leaves the list empty. */
+void probes_clear(struct probes *probes);
 
-/* For a slow or failed reading: when its last stall began, or else when the reading began. */
-int64_t reading_bad_since(const struct reading *reading);
+/* Chooses the references from the links' last readings. */
+void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
+                   const struct links *links);
 
-void reading_close(struct reading *reading);
+/* Returns the reading's figure for this baseline, or NAN if it was not measured. */
+double baseline_read(const struct baseline *baseline, const struct reading *reading);
+
+/* Returns more than 1 if `figure` is too slow compared with `usual`. Larger is worse. */
+double baseline_shortfall(const struct baseline *baseline, double figure, double usual);
+
+/* The baseline that a reading misses by most. If it is fast enough, this is all zero. */
+struct miss {
+    const struct baseline *baseline;
+    double shortfall;
+};
+
+struct miss baselines_judge(const struct baselines *baselines, const struct reading *reading);
 
 #endif

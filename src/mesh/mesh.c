@@ -1,141 +1,409 @@
-#include "src/mesh/mesh.h"
+/* Runs a mesh rail by rail, puts its links and hosts into the report, and decides how it ends. */
+#include <inttypes.h>
+#include <math.h>
 
+#include "src/base/identity.h"
+#include "src/base/name_index.h"
+#include "src/base/text.h"
+#include "src/host/transport.h"
 #include "src/measure/bench.h"
-#include "src/measure/counter_check.h"
-#include "src/mesh/congestion.h"
-#include "src/mesh/device_findings.h"
-#include "src/mesh/evidence.h"
-#include "src/mesh/mesh_report.h"
-#include "src/mesh/quick.h"
-#include "src/mesh/rails.h"
-#include "src/mesh/steps.h"
-#include "src/mesh/unsteady.h"
+#include "src/measure/checks.h"
+#include "src/mesh/fabric.h"
 
-#define QUICK_TIME_NS (20 * NS_PER_MS)
-#define LOAD_TIME_NS NS_PER_S
+/* A dead host delays every round, so a link has a short timeout unless --timeout is given. */
+#define LINK_TIMEOUT_NS (5 * NS_PER_S)
 
-/* A load pattern has one total, over one span of time. Returns what conflicts, or NULL. */
-static const char *find_load_conflict(const struct mesh_options *options)
+enum {
+    SUSPECTS_NAMED = 4 /* in the error */
+};
+
+static void find_stacks(struct fabric *fabric)
 {
-    const struct plan *plan = &options->plan;
-    if (plan->test_count > 1 || plan->tests[0] != TEST_BW)
-        return "measures bandwidth one way, so it takes no other test and no limit on latency";
-    if (plan->mode_count > 1 || plan->modes[0]->flow != FLOW_MESSAGES)
-        return "takes one mode, which is tag, stream or am";
-    if (plan->size_count > 1 && !plan->ends_only)
-        return "takes one size";
-    if (plan->iterations != 0 || plan->repeats > 1)
-        return "runs once, for --time or --duration, so it takes no --iters or --repeats";
-    if (options->per_device)
-        return "has one total, so it takes no --per-device; choose a rail with --device";
-    if (options->pattern == PATTERN_INCAST && plan->pairs > 1)
-        return "has one process on each sender, so it takes no --pairs";
-    if (options->pattern == PATTERN_INCAST && plan->max_stall != 0)
-        return "cannot date the stalls of a sender, so it takes no --max-stall";
-    return NULL;
+    uint32_t *firsts = xmalloc(fabric->ranks * sizeof(*firsts));
+    struct name_index stacks = {0};
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const cJSON *identity = fabric->coordinator->all.nodes[rank].identity;
+        const size_t known = stacks.count;
+        char name[160] = "";
+        if (identity_machine(identity)[0] == '\0')
+            text_append(name, sizeof(name), "%u", rank);
+        else
+            text_append(name, sizeof(name), "%.100s/%" PRIu64, identity_machine(identity),
+                        json_count(identity, "net"));
+        const size_t number = name_index_get(&stacks, name).number;
+        if (number == known)
+            firsts[number] = rank;
+        fabric->hosts[rank].stack = firsts[number];
+        fabric->hosts[rank].is_local = identity_shares_network(identity, identity_own());
+    }
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        fabric->hosts[rank].site = stacks.count > 1 ? fabric->hosts[rank].stack : rank;
+    name_index_close(&stacks);
+    free(firsts);
 }
 
-int mesh_finish_options(struct mesh_options *options, struct error *err)
+static void open_fabric(struct fabric *fabric, const struct mesh_options *options,
+                        struct coordinator *coordinator)
 {
-    struct plan *plan = &options->plan;
-    const bool is_load = pattern_is_load(options->pattern);
-    if (!plan->time_given && options->pattern != PATTERN_PAIRS)
-        plan->time = is_load ? LOAD_TIME_NS : QUICK_TIME_NS;
-    if (is_load)
-        plan_default_to_bandwidth(plan);
-    const char *conflict = is_load ? find_load_conflict(options) : NULL;
-    if (conflict != NULL)
-        return fail(err, ERROR_USAGE, "--pattern %s %s", pattern_name(options->pattern), conflict);
-    return plan_finish(plan, err);
+    *fabric = (struct fabric){
+        .options = options,
+        .coordinator = coordinator,
+        .report = coordinator->all.report,
+        .plan = options->plan,
+        .progress = progress_start(options->shows_progress),
+        .origin = time_origin_now(),
+        .ranks = (uint32_t)coordinator->all.count,
+        .hosts = xcalloc(coordinator->all.count, sizeof(struct host)),
+        .rails = 1,
+    };
+    fabric->plan.duration = 0;
+    FOR_EACH_NODE (node, &coordinator->all)
+        fabric->hosts[node->member].description = cJSON_Duplicate(node->host, true);
+    find_stacks(fabric);
+    if (!coordinator->all.options->timeout_given)
+        coordinator->stall_limit = LINK_TIMEOUT_NS;
 }
 
-static int find_faults(struct fabric *fabric, struct error *err)
+static void close_host(struct host *host)
 {
+    cJSON_Delete(host->description);
+    texts_close(&host->rails);
+    timeline_close(&host->timeline);
+    spans_clear(&host->recent);
+}
+
+static void close_fabric(struct fabric *fabric)
+{
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        close_host(&fabric->hosts[rank]);
+    close_host(&fabric->own);
+    free(fabric->hosts);
+    texts_close(&fabric->warned);
+}
+
+/* Returns each rank as it stands in the id of a row. Several ranks of one host are numbered. */
+static struct texts name_ends(const struct fabric *fabric)
+{
+    const struct member *members = fabric->coordinator->members;
+    uint32_t *all = xcalloc(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by host */
+    uint32_t *before = all + fabric->ranks;
+    struct name_index hosts = {0};
+    struct texts names = {0};
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        all[name_index_get(&hosts, members[rank].hostname).number]++;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const size_t host = name_index_get(&hosts, members[rank].hostname).number;
+        char name[400] = "";
+        text_append(name, sizeof(name), "%s", members[rank].hostname);
+        if (all[host] > 1)
+            text_append(name, sizeof(name), "#%u", before[host]++);
+        if (fabric->options->per_device)
+            text_append(name, sizeof(name), ":%s", fabric_device(fabric, rank));
+        texts_add(&names, name);
+    }
+    name_index_close(&hosts);
+    free(all);
+    return names;
+}
+
+/* Whether an error may be caused by the options or the system, and not by the fabric. */
+static bool may_be_general(enum error_kind kind)
+{
+    return kind == ERROR_USAGE || kind == ERROR_SYSTEM;
+}
+
+static void note_fault(struct fabric *fabric, const struct link *link)
+{
+    const struct fault *fault = &link->reading.fault;
+    const bool is_first = fabric->worst_fault.kind == ERROR_NONE;
+    fabric->has_gaps |= reading_has_failed(&link->reading);
+    if (fault->kind != ERROR_INTEGRITY && !(may_be_general(fault->kind) && is_first))
+        return;
+    fabric->worst_fault = (struct error){0};
+    error_set_on(&fabric->worst_fault, SIDE_PEER, fault->kind, "from %s to %s: %s",
+                 fabric_name(fabric, link->from), fabric_name(fabric, link->to), fault->message);
+}
+
+static void add_loaded_figures(struct result *row, const struct result *first)
+{
+    struct result_repeat *loaded = RECORD_PUT(row, loaded);
+    if (first->has.latency_us)
+        *RECORD_PUT(loaded, latency_us) = first->latency_us;
+    RECORD_SET(loaded, bandwidth_bytes_per_s, first->bandwidth_bytes_per_s);
+    RECORD_SET(loaded, messages_per_s, first->messages_per_s);
+}
+
+static void describe_row(const struct fabric *fabric, const struct link *link,
+                         const struct texts *names, struct result *row)
+{
+    const struct member *members = fabric->coordinator->members;
     const enum pattern pattern = fabric->options->pattern;
-    const bool is_soak = fabric->options->plan.duration != 0;
-    const struct suspect_search search = fabric_search(fabric);
-    /* A soak's rows are totals, which a reading alone would not change. */
-    if (is_soak)
-        fabric->plan.limit_count = 0;
-    if ((pattern == PATTERN_QUICK && quick_widen(fabric, err) != 0) ||
-        suspects_find(&search, &fabric->links, err) != 0 ||
-        (pattern == PATTERN_PAIRS && congestion_find(fabric, err) != 0) ||
-        (pattern == PATTERN_BISECTION && congestion_test_halves(fabric, err) != 0))
+    char id[1024] = "";
+    FOR_EACH (first, &link->loaded)
+        if (!row->has.intervals && text_is(first->id, row->id))
+            add_loaded_figures(row, first);
+    text_append(id, sizeof(id), "%s/%s/%s", names->each[link->from], names->each[link->to],
+                row->id);
+    /* These figures must not be compared with those of a link by itself. */
+    if (pattern_is_load(pattern))
+        text_append(id, sizeof(id), "/%s", pattern_name(pattern));
+    RECORD_SET(row, id, id);
+    RECORD_SET(row, from, link->from);
+    RECORD_SET(row, to, link->to);
+    RECORD_SET(row, from_host, members[link->from].hostname);
+    RECORD_SET(row, to_host, members[link->to].hostname);
+    if (fabric->options->per_device)
+        RECORD_SET(row, rail, fabric->rail);
+    else
+        RECORD_SET_NULL(row, rail);
+    RECORD_SET(row, device, fabric_device(fabric, link->from));
+    RECORD_SET(row, peer_device, fabric_device(fabric, link->to));
+    if (!row->has.alone)
+        RECORD_SET(row, alone, false);
+    if (link->first_fault != NULL)
+        RECORD_SET(row, first_fault, link->first_fault);
+    if (row->has.intervals || link->stalls.stall_count > 0) {
+        *RECORD_PUT(row, stalls) = timeline_stalls(&link->stalls, &fabric->origin);
+        RECORD_SET(row, stall_count, link->stalls.stall_count);
+    }
+}
+
+/* A link that fails when it is measured again keeps the figures that it had. */
+static struct result_list take_rows(const struct fabric *fabric, struct link *link)
+{
+    if (link->history != NULL)
+        return soak_take_rows(link, &fabric->origin);
+    struct result_list *kept = link->reading.rows.count > 0 ? &link->reading.rows : &link->loaded;
+    const struct result_list rows = *kept;
+    *kept = (struct result_list){0};
+    return rows;
+}
+
+/* Moves the rows of the current rail into the report. */
+static void report_links(struct fabric *fabric)
+{
+    struct texts names = name_ends(fabric);
+    FOR_EACH_LINK (link, &fabric->links) {
+        const struct result_list rows = take_rows(fabric, link);
+        note_fault(fabric, link);
+        FOR_EACH_MUTABLE (row, &rows) {
+            describe_row(fabric, link, &names, row);
+            *RECORD_ADD(&fabric->report->data, results) = *row;
+        }
+        free(rows.each);
+    }
+    texts_close(&names);
+}
+
+/* A link that failed under load and was measured again alone has no part in the total. */
+static double bytes_under_load(const struct result *row)
+{
+    return row->alone ? 0 : row->bandwidth_bytes_per_s * row->seconds;
+}
+
+static void report_load(struct report_data *data, enum pattern pattern)
+{
+    struct report_load *load = RECORD_PUT(data, load);
+    double bytes = 0;
+    double seconds = 0;
+    /* In a soak, a link that has failed was measured for less time than the others. */
+    FOR_EACH (row, &data->results) {
+        bytes += bytes_under_load(row);
+        seconds = fmax(seconds, bytes_under_load(row) > 0 ? row->seconds : 0);
+    }
+    FOR_EACH_MUTABLE (row, &data->results)
+        if (bytes_under_load(row) > 0)
+            RECORD_SET(row, share, bytes_under_load(row) / bytes);
+    RECORD_SET(load, pattern, pattern_name(pattern));
+    RECORD_SET(load, bandwidth_bytes_per_s, bytes > 0 ? bytes / seconds : 0);
+}
+
+static void describe_timeline(const struct fabric *fabric, uint32_t rank, bool *has_own)
+{
+    const struct host *host = &fabric->hosts[rank];
+    cJSON *entry = fabric->coordinator->all.nodes[rank].host;
+    const bool is_own = host->is_local && !*has_own;
+    const struct timeline *outages = is_own ? &fabric->own.timeline : &host->timeline;
+    *has_own |= is_own;
+    if (entry != NULL && host->timeline.count > 0)
+        json_set(entry, "intervals", timeline_describe_intervals(&host->timeline, &fabric->origin));
+    if (entry != NULL && outages->stall_count > 0)
+        json_set(entry, "outages", timeline_describe_stalls(outages, &fabric->origin));
+}
+
+/* Adds each host's timeline, and the lost ranks as suspects. */
+static void report_hosts(struct fabric *fabric)
+{
+    bool has_own = false;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const struct member *member = &fabric->coordinator->members[rank];
+        describe_timeline(fabric, rank, &has_own);
+        if (member->state == MEMBER_LOST) {
+            struct report_suspect *suspect = suspects_add_host(
+                fabric, rank, SUSPECT_DEAD, member->lost_at, member->fault.message);
+            RECORD_SET(suspect, device, NULL);
+        }
+        if (may_be_general(member->fault.kind))
+            error_copy(&fabric->worst_fault, &member->fault);
+    }
+}
+
+static void check_suspects(const struct fabric *fabric, struct error *err)
+{
+    const struct report_suspect_list *suspects = &fabric->report->data.suspects;
+    if (suspects->count > 0)
+        error_add_miss(err, "%zu suspect%s", suspects->count, suspects->count == 1 ? "" : "s");
+    for (size_t i = 0; i < suspects->count && i < SUSPECTS_NAMED; i++) {
+        const struct report_suspect *suspect = &suspects->each[i];
+        error_append(err, i == 0 ? ": " : ", ");
+        if (suspect->has.rank)
+            error_append(err, "%s", fabric_name(fabric, (uint32_t)suspect->rank));
+        else
+            error_append(err, "the link from %s to %s",
+                         fabric_name(fabric, (uint32_t)suspect->from),
+                         fabric_name(fabric, (uint32_t)suspect->to));
+    }
+    if (suspects->count > SUSPECTS_NAMED)
+        error_append(err, " and more");
+}
+
+/* A host may be cut off while none of its links is being timed. */
+static void check_outages(const struct fabric *fabric, struct error *err)
+{
+    const double limit = (double)fabric->options->plan.max_stall;
+    FOR_EACH_NODE (node, &fabric->coordinator->all) {
+        const cJSON *longest = figure_longest(json_get(node->host, "outages"));
+        const double ns = 1e9 * json_number(longest, "seconds");
+        if (limit > 0 && ns > limit)
+            error_add_miss(err, "%s was cut off for %s at %s, above the limit of %s", node->name,
+                           units_duration(ns).text, json_text(longest, "started_at"),
+                           units_duration(limit).text);
+    }
+}
+
+/* Returns the device that a row's data took in place of its rail's, or NULL. */
+static const char *find_detour(const struct result *row)
+{
+    const char *other = NULL;
+    FOR_EACH (transport, &row->transports) {
+        other = transport_tcp_device(*transport);
+        if (other == NULL || text_is(row->device, other))
+            return NULL;
+    }
+    return other;
+}
+
+/* A dead rail would pass, if the kernel has sent its data by another device. */
+static void check_rails(const struct result_list *rows, struct error *err)
+{
+    FOR_EACH (row, rows) {
+        if (text_is_empty(row->device) || find_detour(row) == NULL)
+            continue;
+        error_add_miss(err, "the rail %s was not measured, because the routes send its data by %s",
+                       row->device, find_detour(row));
+        return;
+    }
+}
+
+/* Fails for faults, suspects and missed limits. */
+static void conclude(const struct fabric *fabric, struct error *err)
+{
+    const struct plan *plan = &fabric->options->plan;
+    const struct expectations *expected = &fabric->coordinator->all.options->expected;
+    const struct error *worst = &fabric->worst_fault;
+    struct report *report = fabric->report;
+    struct result_list *rows = &report->data.results;
+    const bool has_demands = plan->limit_count > 0 || plan->max_stall != 0 ||
+                             expected->transport != NULL || expected->direct;
+    if (fabric->ranks == 1)
+        report_warn(report, "there is a single rank, so no link was measured");
+    if (worst->kind == ERROR_INTEGRITY || (may_be_general(worst->kind) && rows->count == 0))
+        error_copy(err, worst);
+    if (err->kind != ERROR_NONE)
+        return;
+    check_suspects(fabric, err);
+    if (fabric->general_failure_at != 0 && err->kind == ERROR_NONE)
+        error_add_miss(
+            err,
+            "all or nearly all links failed at once, %s into the run, which points to no one host",
+            figure_elapsed(time_origin_seconds(&fabric->origin, fabric->general_failure_at)).text);
+    if (fabric->has_gaps && err->kind == ERROR_NONE)
+        error_add_miss(err, "some links could not be measured");
+    if (rows->count == 0 && has_demands)
+        error_add_miss(err, "no link was measured, so no limit or expectation is met");
+    check_rails(rows, err);
+    results_check_expected(rows, expected, err);
+    check_outages(fabric, err);
+    results_check_limits(rows, plan, report, err);
+}
+
+static void begin_rail(struct fabric *fabric)
+{
+    links_open(&fabric->links, fabric->ranks);
+    fabric->baselines.count = 0;
+    fabric->is_congested = false;
+    fabric->own.evidence = (struct evidence){0};
+    for (struct host *host = fabric->hosts; host < fabric->hosts + fabric->ranks; host++) {
+        host->is_suspect = host->is_outage_confirmed = false;
+        host->evidence = (struct evidence){0};
+    }
+}
+
+static int measure_rail(struct fabric *fabric, struct error *err)
+{
+    if (pattern_run(fabric, err) != 0) {
+        /* A user often stops a soak after seeing a fault, so the report must still name it. */
+        if (err->kind == ERROR_INTERRUPTED && fabric_is_soak(fabric))
+            suspects_find_without_retests(fabric);
         return -1;
-    return is_soak ? 0 : unsteady_follow_up(fabric, err);
-}
-
-static int measure_nothing(void *context, struct probe *probe, struct error *err)
-{
-    (void)context, (void)probe, (void)err;
-    return 0;
-}
-
-/* A user often stops a soak after seeing a fault, so the report must still name the suspects. */
-static void judge_last_readings(struct fabric *fabric)
-{
-    struct suspect_search search = fabric_search(fabric);
-    const int before = cJSON_GetArraySize(fabric->suspects);
-    search.measure = measure_nothing;
-    fabric->plan.limit_count = 0;
-    suspects_find(&search, &fabric->links, &(struct error){0});
-    if (cJSON_GetArraySize(fabric->suspects) > before)
-        report_warn(
-            fabric->coordinator->all.report,
-            "the run was interrupted, so slow and dead links were not measured again alone");
+    }
+    if (fabric->options->pattern == PATTERN_QUICK && pattern_widen_ring(fabric, err) != 0)
+        return -1;
+    if (suspects_find(fabric, err) != 0 || congestion_find(fabric, err) != 0)
+        return -1;
+    return fabric_is_soak(fabric) ? 0 : unsteady_follow_up(fabric, err);
 }
 
 /* After a signal, the report still gets the rows and the evidence so far. */
-static void run_rail(struct fabric *fabric, struct link_faults *faults, struct error *err)
+static void run_rails(struct fabric *fabric, struct error *err)
 {
-    links_open(&fabric->links, fabric->ranks);
-    fabric->is_congested = false;
-    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-        fabric->hosts[rank].is_suspect = false;
-    if (steps_run(fabric, err) == 0)
-        find_faults(fabric, err);
-    else if (err->kind == ERROR_INTERRUPTED && fabric->options->plan.duration != 0)
-        judge_last_readings(fabric);
-    unsteady_judge(fabric);
-    mesh_report_links(fabric, faults);
-    links_close(&fabric->links);
-}
-
-static void describe_plan(const struct fabric *fabric)
-{
-    cJSON *plan = json_get(fabric->coordinator->all.report->root, "plan");
-    if (fabric->plan.iterations == 0)
-        json_set_real(plan, "seconds", (double)fabric->plan.time / NS_PER_S);
+    cJSON *counters = counter_check_begin(fabric->coordinator, err);
+    for (; fabric->rail < fabric->rails && err->kind == ERROR_NONE; fabric->rail++) {
+        begin_rail(fabric);
+        measure_rail(fabric, err);
+        unsteady_judge(fabric);
+        report_links(fabric);
+        links_close(&fabric->links);
+    }
+    counter_check_end(fabric->coordinator, counters, err);
+    progress_clear(&fabric->progress);
 }
 
 int mesh_run(const struct mesh_options *options, struct coordinator *coordinator, struct error *err)
 {
-    const struct node_set *all = &coordinator->all;
-    struct link_faults faults = {0};
+    struct report *report = coordinator->all.report;
     struct fabric fabric;
-    fabric_open(&fabric, options, coordinator);
-    bench_drop_host_modes(&fabric.plan, all->options, all->report, err);
-    cJSON *rails = options->per_device ? rails_find(coordinator, err) : NULL;
+    open_fabric(&fabric, options, coordinator);
+    bench_drop_host_modes(&fabric.plan, coordinator->all.options, report, err);
     if (options->per_device)
-        fabric.rails = (size_t)cJSON_GetArraySize(rails);
+        devices_find_rails(&fabric, err);
     /* A short run is over before the stamps could show much. */
-    if (options->pattern == PATTERN_PAIRS || options->plan.duration != 0)
-        evidence_watch_hosts(&fabric);
-    steps_plan(&fabric);
-    describe_plan(&fabric);
-    device_findings_compare(&fabric, rails);
-    cJSON *counters = err->kind == ERROR_NONE ? counter_check_begin(coordinator, err) : NULL;
-    for (; fabric.rail < fabric.rails && err->kind == ERROR_NONE; fabric.rail++) {
-        if (rails != NULL)
-            prober_set_rail(&fabric.prober, cJSON_GetArrayItem(rails, (int)fabric.rail));
-        run_rail(&fabric, &faults, err);
-    }
-    counter_check_end(coordinator, counters, err);
-    progress_clear(&fabric.progress);
-    mesh_report_hosts(&fabric, &faults);
-    device_findings_use_counters(&fabric);
-    mesh_report_conclude(&fabric, &faults, err);
-    fabric_close(&fabric);
-    cJSON_Delete(rails);
+    if (options->pattern == PATTERN_PAIRS || fabric_is_soak(&fabric))
+        unsteady_watch_hosts(&fabric);
+    pattern_plan(&fabric);
+    if (fabric.plan.iterations == 0)
+        json_set_real(json_get(report->root, "plan"), "seconds",
+                      (double)fabric.plan.time / NS_PER_S);
+    if (fabric.plan.iterations == 0)
+        RECORD_SET(&report->data.plan, seconds, (double)fabric.plan.time / NS_PER_S);
+    devices_compare(&fabric);
+    if (err->kind == ERROR_NONE)
+        run_rails(&fabric, err);
+    if (pattern_is_load(options->pattern) && report->data.results.count > 0)
+        report_load(&report->data, options->pattern);
+    report_hosts(&fabric);
+    devices_judge_counters(&fabric);
+    conclude(&fabric, err);
+    close_fabric(&fabric);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -4,7 +4,15 @@
 
 #include "src/cluster/coordinator.h"
 #include "src/measure/plan.h"
-#include "src/mesh/schedule.h"
+
+/* Which links are measured, and which of them at the same time. */
+enum pattern {
+    PATTERN_PAIRS,
+    PATTERN_QUICK,
+    PATTERN_INCAST,
+    PATTERN_BISECTION,
+    PATTERN_COUNT,
+};
 
 struct mesh_options {
     struct plan plan;
@@ -13,6 +21,9 @@ struct mesh_options {
     double tolerance; /* the fraction by which a healthy link may be below the reference */
     bool per_device, shows_progress;
 };
+
+const char *pattern_name(enum pattern pattern);
+uint32_t pattern_most_ranks(enum pattern pattern);
 
 /* Gives the plan the pattern's defaults, and refuses what the pattern cannot measure. */
 int mesh_finish_options(struct mesh_options *options, struct error *err);

@@ -1,29 +1,234 @@
-#include "src/mesh/soak.h"
-
+/* What `mesh --duration` does with each reading: the totals, the timelines and the live lines. */
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 
-#include "src/cluster/order.h"
-#include "src/mesh/evidence.h"
-#include "src/mesh/link_history.h"
+#include "src/mesh/fabric.h"
 
-static void show_step(const struct fabric *fabric, const struct probe *probes, size_t count)
+enum {
+    SLUMP_READINGS = 3 /* in a row */
+};
+
+/* The whole readings of one link. */
+struct history {
+    struct result_list totals;
+    struct timeline *timelines; /* by row */
+    double usual_speed;         /* the mean of the readings outside slumps */
+    uint64_t usual_readings, slow_readings;
+    int64_t slow_since;
+    /* For a link that has been slower than the others from its first reading on. */
+    int64_t began_at;
+    bool has_been_healthy;
+    uint64_t recovered_readings;
+};
+
+static const struct result *last_row(const struct reading *reading)
 {
-    const double now = time_origin_seconds(&fabric->origin, clock_ns());
+    return &reading->rows.each[reading->rows.count - 1];
+}
+
+static struct interval interval_of(const struct result *row, int64_t start)
+{
+    struct interval interval = {start, llround(row->seconds * NS_PER_S),
+                                .bytes = row->seconds * row->bandwidth_bytes_per_s};
+    if (row->has.latency_us) {
+        interval.p50_us = row->latency_us.p50;
+        interval.p99_us = row->latency_us.p99;
+        interval.max_us = row->latency_us.max;
+    }
+    return interval;
+}
+
+/* Moves a mean towards one more value, which has that share of the time so far. */
+static void blend(double *mean, double value, double share)
+{
+    *mean += share * (value - *mean);
+}
+
+/* The tail of the whole run is taken to be that of its worst reading. */
+static void blend_latency(struct result_latency *total, const struct result_latency *more,
+                          double share)
+{
+    total->min = fmin(total->min, more->min);
+    blend(&total->mean, more->mean, share);
+    blend(&total->p50, more->p50, share);
+    blend(&total->p90, more->p90, share);
+    total->p99 = fmax(total->p99, more->p99);
+    total->p999 = fmax(total->p999, more->p999);
+    total->max = fmax(total->max, more->max);
+}
+
+static void blend_directions(struct result_direction_list *total,
+                             const struct result_direction_list *more, double share)
+{
+    for (size_t i = 0; i < total->count && i < more->count; i++) {
+        blend(&total->each[i].bandwidth_bytes_per_s, more->each[i].bandwidth_bytes_per_s, share);
+        blend(&total->each[i].messages_per_s, more->each[i].messages_per_s, share);
+    }
+}
+
+static void blend_repeat(struct result_repeat *total, const struct result_repeat *more,
+                         double share)
+{
+    blend_latency(&total->latency_us, &more->latency_us, share);
+    blend(&total->bandwidth_bytes_per_s, more->bandwidth_bytes_per_s, share);
+    blend(&total->messages_per_s, more->messages_per_s, share);
+    blend_directions(&total->directions, &more->directions, share);
+}
+
+static void add_row(struct result *total, const struct result *row)
+{
+    total->seconds += row->seconds;
+    total->iterations += row->iterations;
+    const double share = row->seconds / total->seconds;
+    blend_latency(&total->latency_us, &row->latency_us, share);
+    blend(&total->bandwidth_bytes_per_s, row->bandwidth_bytes_per_s, share);
+    blend(&total->messages_per_s, row->messages_per_s, share);
+    blend_directions(&total->directions, &row->directions, share);
+    for (size_t i = 0; i < total->repeats.count && i < row->repeats.count; i++)
+        blend_repeat(&total->repeats.each[i], &row->repeats.each[i], share);
+    for (size_t i = 0; i < total->cpu_percent.count && i < row->cpu_percent.count; i++)
+        blend(&total->cpu_percent.each[i], row->cpu_percent.each[i], share);
+    FOR_EACH (transport, &row->transports)
+        texts_add_unique(&total->transports, *transport);
+}
+
+static void add_to_history(struct link *link, const struct reading *reading, size_t max_intervals)
+{
+    const bool is_first = link->history == NULL;
+    if (is_first) {
+        link->history = xcalloc(1, sizeof(*link->history));
+        link->history->timelines = xcalloc(reading->rows.count, sizeof(struct timeline));
+        result_list_copy(&link->history->totals, &reading->rows);
+    }
+    struct history *history = link->history;
+    int64_t start = reading->at;
+    for (size_t i = 0; i < history->totals.count && i < reading->rows.count; i++) {
+        const struct interval interval = interval_of(&reading->rows.each[i], start);
+        if (!is_first)
+            add_row(&history->totals.each[i], &reading->rows.each[i]);
+        history->timelines[i].max_intervals = max_intervals;
+        timeline_add_interval(&history->timelines[i], interval);
+        start += interval.ns;
+    }
+}
+
+struct result_list soak_take_rows(struct link *link, const struct time_origin *origin)
+{
+    const struct result_list rows = link->history->totals;
+    struct timeline *timeline = link->history->timelines;
+    FOR_EACH_MUTABLE (row, &rows) {
+        FOR_EACH_MUTABLE (percent, &row->cpu_percent)
+            *percent = json_round(*percent);
+        *RECORD_PUT(row, intervals) = timeline_intervals(timeline, origin);
+        timeline_close(timeline++);
+    }
+    free(link->history->timelines);
+    free(link->history);
+    link->history = NULL;
+    return rows;
+}
+
+/*
+ * A slump is several readings in a row at under half the link's usual speed. `is_slow` says whether
+ * the reading is slow compared with other links. Returns when a slump began, once for each slump,
+ * and otherwise 0.
+ */
+static int64_t find_slump(struct history *history, const struct reading *reading, bool is_slow)
+{
+    const enum metric metric = result_metric(last_row(reading));
+    const double figure = result_figure(last_row(reading), metric);
+    const double speed = metric == METRIC_LATENCY ? 1 / figure : figure;
+    if (is_slow && speed < history->usual_speed / 2) {
+        if (history->slow_readings++ == 0)
+            history->slow_since = reading->at;
+        return history->slow_readings == SLUMP_READINGS ? history->slow_since : 0;
+    }
+    history->slow_readings = 0;
+    if (history->usual_readings == 0)
+        history->began_at = reading->at;
+    if (!history->has_been_healthy && !is_slow && history->usual_readings >= SLUMP_READINGS &&
+        speed > 2 * history->usual_speed) {
+        if (++history->recovered_readings < SLUMP_READINGS)
+            return 0;
+        history->has_been_healthy = true;
+        history->usual_speed = speed;
+        return history->began_at;
+    }
+    history->recovered_readings = 0;
+    /* The first pass has nothing to compare with. */
+    history->has_been_healthy |= !is_slow && history->usual_readings > 0;
+    history->usual_speed += (speed - history->usual_speed) / (double)++history->usual_readings;
+    return 0;
+}
+
+/* The links of a load share its bandwidth as they will, so none of them is slow. */
+static bool misses_baseline(const struct fabric *fabric, const struct reading *reading)
+{
+    return !pattern_is_load(fabric->options->pattern) &&
+           baselines_judge(&fabric->baselines, reading).baseline != NULL;
+}
+
+static void note_link(const struct fabric *fabric, struct link *link, const struct reading *reading)
+{
+    const bool is_slow = misses_baseline(fabric, reading);
+    if (!reading_has_failed(reading) && !is_slow)
+        link->bad_since = 0;
+    else if (link->bad_since == 0)
+        link->bad_since = reading_bad_since(reading);
+    if (!reading_is_whole(reading))
+        return;
+    add_to_history(link, reading, fabric->intervals_of_row);
+    /* A stall makes a reading slow too, and is evidence by itself. */
+    if (reading_has_stalled(reading))
+        return;
+    /* With two hosts, there is no other link to compare with, and none that causes congestion. */
+    const bool is_alone = fabric->ranks == 2 && reading_scope(reading) == SCOPE_NETWORK;
+    const int64_t slump = find_slump(link->history, reading, is_slow || is_alone);
+    if (slump != 0)
+        unsteady_note_slump(link, slump);
+}
+
+/* A host's timeline has the last row of whichever link it was on, and nothing for a failure. */
+static struct interval host_interval(const struct reading *reading)
+{
+    if (reading_has_failed(reading))
+        return (struct interval){reading->at, .ns = clock_ns() - reading->at};
+    return interval_of(last_row(reading), reading->at);
+}
+
+void soak_print(const struct fabric *fabric, struct span span, const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    if (!fabric_is_soak(fabric))
+        return;
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    progress_print(&fabric->progress, "%8.2f -%8.2f s   %s",
+                   time_origin_seconds(&fabric->origin, span.start),
+                   time_origin_seconds(&fabric->origin, span.end), text);
+}
+
+static void show_step(const struct fabric *fabric, const struct probes *probes)
+{
+    const int64_t now = clock_ns();
     const struct probe *worst = NULL;
     enum metric metric = METRIC_BANDWIDTH;
     double worst_figure = 0;
     double sum = 0;
     size_t measured = 0;
-    for (const struct probe *probe = probes; probe < probes + count; probe++) {
-        if (probe->reading.fault != NULL)
-            progress_print(&fabric->progress, "%8.2f -%8.2f s   %s to %s failed: %s",
-                           time_origin_seconds(&fabric->origin, probe->reading.at), now,
-                           fabric_name(fabric, probe->from), fabric_name(fabric, probe->to),
-                           json_text(probe->reading.fault, "message"));
-        if (!reading_is_whole(&probe->reading))
+    FOR_EACH (probe, probes) {
+        const struct reading *reading = &probe->reading;
+        if (reading_has_failed(reading))
+            soak_print(fabric, (struct span){reading->at, now}, "%s to %s failed: %s",
+                       fabric_name(fabric, probe->link->from), fabric_name(fabric, probe->link->to),
+                       reading->fault.message);
+        if (!reading_is_whole(reading))
             continue;
-        metric = figure_metric(reading_last_row(&probe->reading));
-        const double figure = figure_value(reading_last_row(&probe->reading), metric);
+        metric = result_metric(last_row(reading));
+        const double figure = result_figure(last_row(reading), metric);
         if (worst == NULL || (metric == METRIC_LATENCY) == (figure > worst_figure)) {
             worst = probe;
             worst_figure = figure;
@@ -32,96 +237,41 @@ static void show_step(const struct fabric *fabric, const struct probe *probes, s
         measured++;
     }
     if (worst != NULL)
-        progress_print(&fabric->progress,
-                       "%8.2f -%8.2f s   %zu link%s, mean %s, worst %s from %s to %s",
-                       time_origin_seconds(&fabric->origin, worst->reading.at), now, measured,
-                       measured == 1 ? "" : "s", figure_text(sum / (double)measured, metric).text,
-                       figure_text(worst_figure, metric).text, fabric_name(fabric, worst->from),
-                       fabric_name(fabric, worst->to));
+        soak_print(fabric, (struct span){worst->reading.at, now},
+                   "%zu link%s, mean %s, worst %s from %s to %s", measured,
+                   measured == 1 ? "" : "s", figure_text(sum / (double)measured, metric).text,
+                   figure_text(worst_figure, metric).text, fabric_name(fabric, worst->link->from),
+                   fabric_name(fabric, worst->link->to));
 }
 
-/* A host's timeline has the last row of whichever link it was on, and nothing for a failure. */
-static struct interval host_interval(const struct reading *reading)
-{
-    if (reading->fault != NULL)
-        return (struct interval){reading->at, .ns = clock_ns() - reading->at};
-    return link_history_interval(reading_last_row(reading), reading->at);
-}
-
-static void note_hosts(const struct fabric *fabric, const struct probe *probes, size_t count)
+void soak_note(struct fabric *fabric, const struct probes *probes)
 {
     struct interval into_root = {0};
-    for (const struct probe *probe = probes; probe < probes + count; probe++) {
+    FOR_EACH (probe, probes) {
         if (reading_is_empty(&probe->reading))
             continue;
+        note_link(fabric, probe->link, &probe->reading);
         const struct interval interval = host_interval(&probe->reading);
-        timeline_add_interval(&fabric->hosts[probe->from].timeline, interval);
-        if (probes_share_rank(probes, count))
+        timeline_add_interval(&fabric->hosts[probe->link->from].timeline, interval);
+        if (probes_share_rank(probes))
             into_root = (struct interval){interval.start, interval.ns,
                                           .bytes = into_root.bytes + interval.bytes};
         else
-            timeline_add_interval(&fabric->hosts[probe->to].timeline, interval);
+            timeline_add_interval(&fabric->hosts[probe->link->to].timeline, interval);
     }
     if (into_root.ns > 0)
-        timeline_add_interval(&fabric->hosts[probes->to].timeline, into_root);
+        timeline_add_interval(&fabric->hosts[fabric->options->root].timeline, into_root);
+    show_step(fabric, probes);
 }
 
-static void note_link(struct soak *soak, const struct probe *probe)
+void soak_end_pass(struct fabric *fabric)
 {
-    struct fabric *fabric = soak->fabric;
-    const struct reading *reading = &probe->reading;
-    struct link *link = links_get(&fabric->links, probe->from, probe->to);
-    double shortfall = 0;
-    const bool is_slow = !pattern_is_load(fabric->options->pattern) &&
-                         baselines_find_worst(&soak->baselines, reading, &shortfall) != NULL;
-    if (reading->fault == NULL && !is_slow)
-        link->bad_since = 0;
-    else if (link->bad_since == 0)
-        link->bad_since = reading_bad_since(reading);
-    if (!reading_is_whole(reading))
+    const bool is_first = fabric->baselines.count == 0;
+    baselines_set(&fabric->baselines, &fabric->plan, fabric->options->tolerance, &fabric->links);
+    if (!is_first)
         return;
-    soak->has_measured = true;
-    link_history_add(link, reading, fabric->intervals_of_row);
-    /* With two hosts, there is no other link to compare with, and none that causes congestion. */
-    const bool is_alone = fabric->ranks == SIDE_COUNT && baseline_scope(reading) == SCOPE_NETWORK;
-    /* A stall makes a reading slow too, and is evidence by itself. */
-    const int64_t slump =
-        reading->stalls.count > 0 ? 0 : link_history_find_slump(link, reading, is_slow || is_alone);
-    if (slump != 0)
-        evidence_note_slump(link, slump);
-}
-
-void soak_note(struct soak *soak, const struct probe *probes, size_t count)
-{
-    for (const struct probe *probe = probes; probe < probes + count; probe++)
-        if (!reading_is_empty(&probe->reading))
-            note_link(soak, probe);
-    note_hosts(soak->fabric, probes, count);
-    show_step(soak->fabric, probes, count);
-}
-
-/* In the first pass there was nothing to compare with yet. */
-static void date_first_readings(const struct soak *soak)
-{
-    double shortfall = 0;
-    FOR_EACH_LINK (link, &soak->fabric->links)
-        if (link->bad_since == 0 && !pattern_is_load(soak->fabric->options->pattern) &&
-            baselines_find_worst(&soak->baselines, &link->reading, &shortfall) != NULL)
+    /* In the first pass there was nothing to compare with yet. */
+    FOR_EACH_LINK (link, &fabric->links)
+        if (link->bad_since == 0 && misses_baseline(fabric, &link->reading))
             link->bad_since = link->reading.at;
-}
-
-bool soak_end_pass(struct soak *soak, struct error *err)
-{
-    struct fabric *fabric = soak->fabric;
-    const bool is_first = soak->baselines.count == 0;
-    const bool has_measured = soak->has_measured;
-    baselines_set(&soak->baselines, &fabric->plan, fabric->options->tolerance, &fabric->links);
-    if (is_first)
-        date_first_readings(soak);
-    soak->has_measured = false;
-    /* If nothing has ever worked, the cause is in the options or the hosts, and will stay. */
-    if (has_measured || is_first)
-        return has_measured;
-    /* Links that fail at once must not make this spin until they come back. */
-    return order_rest(fabric->coordinator, fabric->options->plan.interval, err) == 0;
 }

@@ -1,33 +1,240 @@
-#include "src/mesh/unsteady.h"
-
+/*
+ * Finds the hosts and links that work now, but did not always. While a mesh runs, each stall,
+ * failure, slump and outage is counted against a host or a link. At the end, that evidence alone
+ * names the suspects.
+ */
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "src/base/text.h"
-#include "src/base/units.h"
-#include "src/mesh/evidence.h"
+#include "src/mesh/fabric.h"
+
+/* TCP needs this long to recover from four losses in a row, which load alone rarely causes. */
+#define LONG_STALL_NS (1400 * NS_PER_MS)
+
+/* The period of the stamps, which is how exactly an outage is dated. */
+#define FINE_PERIOD_NS (40 * NS_PER_MS)
+#define COARSE_PERIOD_NS (100 * NS_PER_MS)
 
 /* Time for a fault that comes back every few seconds to do so twice. */
 #define FOLLOW_UP_NS (9 * NS_PER_S)
 #define FOLLOW_UP_READING_NS NS_PER_S
 
+enum {
+    /* The weight of a long stall, a failure or a slump. A stall of about a second has half. */
+    STRONG = 2,
+    LEAST_GENERAL = 3, /* links; two that fail at once may have a bad host each */
+    MOST_FINE_RANKS = 32,
+    MOST_WATCHED_RANKS = 256, /* the stamps of more would keep the coordinator busy */
+};
+
+static bool is_watched(const struct fabric *fabric, uint32_t rank)
+{
+    const struct host *host = &fabric->hosts[rank];
+    return host->stack == rank && !host->is_local && fabric_is_present(fabric, rank);
+}
+
+void unsteady_watch_hosts(struct fabric *fabric)
+{
+    struct event_loop *loop = &fabric->coordinator->loop;
+    const bool is_fine = fabric->ranks <= MOST_FINE_RANKS && fabric_is_soak(fabric);
+    const int64_t period = is_fine ? FINE_PERIOD_NS : COARSE_PERIOD_NS;
+    if (fabric->ranks > MOST_WATCHED_RANKS)
+        return;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        if (!is_watched(fabric, rank))
+            continue;
+        event_loop_send(loop, rank, MSG_ENCODE(MSG_SEND_STAMPS, .send_stamps = {(uint64_t)period}));
+        event_loop_use_stamps(loop, period, false);
+        fabric->remote_stacks++;
+    }
+}
+
+static void evidence_add(struct evidence *sum, const struct evidence *more)
+{
+    if (more->weight == 0)
+        return;
+    sum->first_at = sum->weight == 0 ? more->first_at : MIN(sum->first_at, more->first_at);
+    sum->longest_stall = MAX(sum->longest_stall, more->longest_stall);
+    sum->weight += more->weight;
+    sum->stalls += more->stalls;
+    sum->failures += more->failures;
+    sum->slumps += more->slumps;
+}
+
+static void evidence_count(struct evidence *evidence, struct incident incident)
+{
+    struct evidence one = {STRONG, .first_at = incident.span.start};
+    if (incident.kind == INCIDENT_FAILURE) {
+        one.failures = 1;
+    } else {
+        one.stalls = 1;
+        one.longest_stall = span_length(incident.span);
+        if (one.longest_stall < LONG_STALL_NS)
+            one.weight = one.longest_stall >= LEAST_OUTAGE_NS;
+    }
+    evidence_add(evidence, &one);
+}
+
+void unsteady_note_slump(struct link *link, int64_t since)
+{
+    evidence_add(&link->evidence, &(const struct evidence){STRONG, .slumps = 1, .first_at = since});
+}
+
+static struct outage_watch *watch_of(const struct fabric *fabric, uint32_t rank)
+{
+    return &fabric->coordinator->loop.connections[rank].outage_watch;
+}
+
+/* If most hosts were cut off at that time, or still are, then the coordinator was. */
+static bool is_shared(const struct fabric *fabric, struct span outage)
+{
+    uint32_t watched = 0;
+    uint32_t cut_off = 0;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        if (!is_watched(fabric, rank))
+            continue;
+        const struct outage_watch *watch = watch_of(fabric, rank);
+        watched++;
+        cut_off += spans_overlap(&fabric->hosts[rank].recent, outage) > 0 ||
+                   spans_overlap(&watch->outages, outage) > 0 ||
+                   watch->stamped_at < outage.start + LEAST_OUTAGE_NS / 2;
+    }
+    return cut_off >= 2 && 4 * cut_off >= 3 * watched;
+}
+
+static void add_outage(const struct fabric *fabric, struct host *host, struct span outage,
+                       const char *name)
+{
+    if (spans_overlap(&host->recent, outage) > 0)
+        return;
+    timeline_add_stall(&host->timeline, outage);
+    evidence_count(&host->evidence, (struct incident){INCIDENT_OUTAGE, outage});
+    soak_print(fabric, outage, "%s was cut off for %s", name,
+               units_duration((double)span_length(outage)).text);
+}
+
+/* Only the last outage can overlap a future stall. */
+static void keep_last(struct spans *spans)
+{
+    if (spans->count > 1) {
+        spans->each[0] = spans->each[spans->count - 1];
+        spans->count = 1;
+    }
+}
+
+static void take_outages(struct fabric *fabric)
+{
+    keep_last(&fabric->own.recent);
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        keep_last(&fabric->hosts[rank].recent);
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        struct spans *outages = &watch_of(fabric, rank)->outages;
+        FOR_EACH (outage, outages) {
+            if (is_shared(fabric, *outage)) {
+                add_outage(fabric, &fabric->own, *outage, "the coordinator's host");
+                spans_append(&fabric->own.recent, *outage);
+            } else {
+                add_outage(fabric, &fabric->hosts[rank], *outage, fabric_name(fabric, rank));
+            }
+            spans_append(&fabric->hosts[rank].recent, *outage);
+        }
+        spans_clear(outages);
+    }
+}
+
+/* Returns whether an outage of the link's first rank explains an incident, and notes the match. */
+static bool match_outage(struct fabric *fabric, const struct link *link, struct span span)
+{
+    struct host *host = &fabric->hosts[fabric->hosts[link->from].stack];
+    const bool matches = spans_overlap(&host->recent, span) > 0;
+    host->is_outage_confirmed |= matches && !fabric->hosts[link->to].is_local;
+    return matches;
+}
+
+/* An incident that nearly all links have at the same time points to none of them. */
+static bool is_general(const struct probes *probes, const struct incident *incident)
+{
+    const bool is_stall = incident->kind == INCIDENT_STALL;
+    size_t alike = 0;
+    /* The links of an incast fail together, whichever of them is the cause. */
+    if (!is_stall && probes_share_rank(probes))
+        return true;
+    FOR_EACH (probe, probes) {
+        const struct reading *reading = &probe->reading;
+        if (is_stall)
+            alike += 2 * incidents_overlap(&reading->incidents, INCIDENT_STALL, incident->span) >
+                     span_length(incident->span);
+        else
+            alike += reading_has_failed(reading);
+    }
+    return alike >= (is_stall ? 2 : LEAST_GENERAL) && 4 * alike >= 3 * probes->count;
+}
+
+static void count_incident(struct fabric *fabric, const struct probes *probes, struct link *link,
+                           const struct incident *incident)
+{
+    const bool at_source = match_outage(fabric, link, incident->span);
+    const bool at_target = match_outage(fabric, link->reverse, incident->span);
+    const bool is_stall = incident->kind == INCIDENT_STALL;
+    if (at_source || at_target)
+        return;
+    if (!is_general(probes, incident)) {
+        evidence_count(&link->evidence, *incident);
+    } else if (is_stall) {
+        report_warn(fabric->report,
+                    "nearly all links stalled at the same time, which points to no one host");
+    } else if (fabric->general_failure_at == 0) {
+        fabric->general_failure_at = incident->span.start;
+    }
+}
+
+static void list_stall(const struct fabric *fabric, struct link *link, struct span stall)
+{
+    link->stalls.max_stalls = fabric->stalls_of_link;
+    timeline_add_stall(&link->stalls, stall);
+    soak_print(fabric, stall, "%s to %s stalled for %s", fabric_name(fabric, link->from),
+               fabric_name(fabric, link->to), units_duration((double)span_length(stall)).text);
+}
+
+/* Within one machine, a stall is a wait for a processor. A failure is counted by itself. */
+static bool is_evidence(const struct reading *reading, struct span stall)
+{
+    return span_length(stall) >= LEAST_OUTAGE_NS && !reading->is_internal &&
+           !reading_has_failed(reading);
+}
+
+void unsteady_note(struct fabric *fabric, const struct probes *probes)
+{
+    take_outages(fabric);
+    FOR_EACH (probe, probes) {
+        link_note_fault(probe->link, &probe->reading);
+        FOR_EACH (incident, &probe->reading.incidents) {
+            if (incident->kind == INCIDENT_STALL)
+                list_stall(fabric, probe->link, incident->span);
+            if (incident->kind == INCIDENT_FAILURE || is_evidence(&probe->reading, incident->span))
+                count_incident(fabric, probes, probe->link, incident);
+        }
+    }
+}
+
 /* Full queues delay and drop packets too, so a congested fabric needs more evidence. */
 static unsigned least_weight(const struct fabric *fabric)
 {
-    return (fabric->is_congested ? 2 : 1) * EVIDENCE_STRONG;
+    return (fabric->is_congested ? 2 : 1) * STRONG;
 }
 
 /* Of both directions. It is empty if the link or one of its ends is a suspect already. */
 static struct evidence evidence_of_pair(const struct fabric *fabric, const struct link *link)
 {
     struct evidence sum = {0};
-    if (link->is_suspect || !fabric_is_trusted(fabric, link->from) ||
-        !fabric_is_trusted(fabric, link->to))
+    if (!fabric_trusts_link(fabric, link))
         return sum;
     /* One that failed when it was last measured is not known to work at all. */
-    if (link->reading.fault == NULL)
+    if (!reading_has_failed(&link->reading))
         evidence_add(&sum, &link->evidence);
-    if (link->reverse->reading.fault == NULL)
+    if (!reading_has_failed(&link->reverse->reading))
         evidence_add(&sum, &link->reverse->evidence);
     return sum;
 }
@@ -72,50 +279,48 @@ static uint32_t worst_by_links(const struct fabric *fabric)
 }
 
 /* Gives each site that has evidence a partner that has none, and a different one each turn. */
-static size_t make_probes(const struct fabric *fabric, uint32_t turn, struct probe *probes)
+static void pair_doubtful_sites(struct fabric *fabric, uint32_t turn, struct probes *probes)
 {
-    uint32_t *clean = xmalloc(fabric->ranks * sizeof(*clean));
+    uint32_t doubtful[MAX_RANKS];
+    uint32_t clean[MAX_RANKS];
+    size_t doubtful_count = 0;
     size_t clean_count = 0;
-    size_t count = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         struct evidence sum;
         if (fabric->hosts[rank].site != rank)
             continue;
         if (sum_links(fabric, rank, &sum) > 0)
-            probes[count++] = (struct probe){.from = rank};
+            doubtful[doubtful_count++] = rank;
         else if (fabric_is_trusted(fabric, rank))
             clean[clean_count++] = rank;
     }
-    const size_t skipped = count > clean_count ? turn % (count - clean_count + 1) : 0;
-    count = MIN(count, clean_count);
+    const size_t count = MIN(doubtful_count, clean_count);
+    const size_t skipped = turn % (doubtful_count - count + 1);
     for (size_t i = 0; i < count; i++)
-        probes[i] =
-            (struct probe){.from = probes[i + skipped].from, .to = clean[(i + turn) % clean_count]};
-    free(clean);
-    return count;
+        probes_add(probes, links_get(&fabric->links, doubtful[i + skipped],
+                                     clean[(i + turn) % clean_count]));
 }
 
 int unsteady_follow_up(struct fabric *fabric, struct error *err)
 {
     const int64_t end = clock_ns() + FOLLOW_UP_NS;
-    struct probe *probes = fabric_new_probes(fabric);
     struct plan plan = fabric->plan;
-    size_t count = 0;
     plan.time = FOLLOW_UP_READING_NS / (int64_t)plan.test_count;
     plan.iterations = 0;
     plan.repeats = plan.mode_count = 1;
     plan.ends_only = true;
-    for (uint32_t turn = 0;
-         err->kind == ERROR_NONE && clock_ns() < end && worst_by_links(fabric) == fabric->ranks &&
-         (count = make_probes(fabric, turn, probes)) > 0;
-         turn++) {
+    for (uint32_t turn = 0; clock_ns() < end && worst_by_links(fabric) == fabric->ranks; turn++) {
+        struct probes probes = {0};
+        pair_doubtful_sites(fabric, turn, &probes);
+        if (probes.count == 0)
+            break;
         progress_show(&fabric->progress, (double)NAN, "measuring the ends of links that stalled");
-        fabric_probe(fabric, (struct probe_method){&plan, false}, probes, count, err);
-        for (size_t i = 0; i < count; i++)
-            reading_close(&probes[i].reading);
+        const int result = fabric_probe(fabric, &plan, false, &probes, err);
+        probes_clear(&probes);
+        if (result != 0)
+            return -1;
     }
-    free(probes);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return 0;
 }
 
 struct reason {
@@ -150,37 +355,48 @@ static struct reason describe_evidence(const char *subject, const char *stalled,
 }
 
 /* A link can seem slow or dead because its host had an outage during each measurement. */
-static void drop_explained_links(struct fabric *fabric, uint32_t rank)
+static bool is_explained_by(const struct fabric *fabric, const struct report_suspect *suspect,
+                            uint32_t rank)
 {
-    for (cJSON *suspect = fabric->suspects->child, *next = NULL; suspect != NULL; suspect = next) {
-        const uint32_t from = (uint32_t)json_count(suspect, "from");
-        const uint32_t to = (uint32_t)json_count(suspect, "to");
-        const char *device = probe_device(&fabric->prober, from);
-        next = suspect->next;
-        if (json_is(suspect, "kind", "link") && (from == rank || to == rank) &&
-            json_is(suspect, "device", device == NULL ? "" : device) &&
-            links_get(&fabric->links, from, to)->stalls.stall_count > 0)
-            cJSON_Delete(cJSON_DetachItemViaPointer(fabric->suspects, suspect));
+    const uint32_t from = (uint32_t)suspect->from;
+    const uint32_t to = (uint32_t)suspect->to;
+    if (!suspect->has.from || (from != rank && to != rank))
+        return false;
+    if (strcmp(or_empty(suspect->device), or_empty(fabric_device(fabric, from))) != 0)
+        return false;
+    const struct link *link = links_find(&fabric->links, from, to);
+    return link != NULL && link->stalls.stall_count > 0;
+}
+
+/* The host takes the place of the suspect links that it explains. */
+static struct report_suspect *add_host(struct fabric *fabric, uint32_t rank, int64_t since,
+                                       const char *reason)
+{
+    struct report_suspect_list *suspects = &fabric->report->data.suspects;
+    size_t kept = 0;
+    FOR_EACH_MUTABLE (suspect, suspects) {
+        if (is_explained_by(fabric, suspect, rank))
+            report_suspect_close(suspect);
+        else
+            suspects->each[kept++] = *suspect;
     }
+    suspects->count = kept;
+    return suspects_add_host(fabric, rank, SUSPECT_UNSTEADY, since, reason);
 }
 
-static cJSON *add(struct fabric *fabric, uint32_t rank, struct link *link,
-                  const struct evidence *evidence, struct reason reason)
-{
-    if (link == NULL)
-        drop_explained_links(fabric, rank);
-    return fabric_add_suspect(fabric, &(const struct suspect){SUSPECT_UNSTEADY, rank, link,
-                                                              evidence->first_at, reason.text});
-}
-
-/* The control connection may use another network than the rail that was being measured. */
+/* Names the link, or if that is NULL the rank. */
 static void add_for_outages(struct fabric *fabric, uint32_t rank, struct link *link,
                             const struct evidence *evidence)
 {
     struct reason reason =
         describe_evidence("it", link == NULL ? "was cut off" : "was cut", evidence);
     text_append(reason.text, sizeof(reason), ", as its control connection shows");
-    json_set_text(add(fabric, rank, link, evidence, reason), "device", NULL);
+    struct report_suspect *suspect =
+        link == NULL
+            ? add_host(fabric, rank, evidence->first_at, reason.text)
+            : suspects_add_link(fabric, link, SUSPECT_UNSTEADY, evidence->first_at, reason.text);
+    /* The control connection may use another network than the rail that was being measured. */
+    RECORD_SET(suspect, device, NULL);
 }
 
 static uint32_t first_local_rank(const struct fabric *fabric)
@@ -202,7 +418,7 @@ static bool are_stamps_reliable(struct fabric *fabric, uint32_t rank, uint32_t l
     if (local == fabric->ranks)
         return true;
     return !fabric->hosts[local].is_suspect &&
-           (fabric->hosts[rank].has_confirmed_outage ||
+           (fabric->hosts[rank].is_outage_confirmed ||
             !links_get(&fabric->links, rank, local)->is_suspect);
 }
 
@@ -221,7 +437,7 @@ static void judge_outages(struct fabric *fabric)
             add_for_outages(fabric, rank, NULL, evidence);
     }
     if (own->weight >= least_weight(fabric) && local == fabric->ranks)
-        report_warn(fabric->coordinator->all.report, "this host is %s",
+        report_warn(fabric->report, "this host is %s",
                     describe_evidence("it", "was cut off from the ranks", own).text);
     else if (own->weight >= least_weight(fabric) && fabric_is_trusted(fabric, local))
         add_for_outages(fabric, local, NULL, own);
@@ -230,25 +446,23 @@ static void judge_outages(struct fabric *fabric)
 void unsteady_judge(struct fabric *fabric)
 {
     struct evidence sum;
-    evidence_note(fabric, NULL, 0);
+    take_outages(fabric);
     judge_outages(fabric);
-    for (uint32_t site = 0; (site = worst_by_links(fabric)) < fabric->ranks;) {
+    for (uint32_t site = worst_by_links(fabric); site < fabric->ranks;
+         site = worst_by_links(fabric)) {
         char subject[64] = "";
         text_append(subject, sizeof(subject), "its links with %u others",
                     sum_links(fabric, site, &sum));
+        const struct reason reason = describe_evidence(subject, "stalled", &sum);
         for (uint32_t rank = site; rank < fabric->ranks; rank++)
             if (fabric->hosts[rank].site == site && fabric_is_trusted(fabric, rank))
-                add(fabric, rank, NULL, &sum, describe_evidence(subject, "stalled", &sum));
+                add_host(fabric, rank, sum.first_at, reason.text);
     }
     FOR_EACH_LINK (link, &fabric->links) {
         sum = evidence_of_pair(fabric, link);
         if (sum.weight >= least_weight(fabric) &&
             link->evidence.weight >= link->reverse->evidence.weight)
-            add(fabric, link->from, link, &sum, describe_evidence("it", "stalled", &sum));
-    }
-    fabric->own.evidence = (struct evidence){0};
-    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        fabric->hosts[rank].evidence = (struct evidence){0};
-        fabric->hosts[rank].has_confirmed_outage = false;
+            suspects_add_link(fabric, link, SUSPECT_UNSTEADY, sum.first_at,
+                              describe_evidence("it", "stalled", &sum).text);
     }
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/figure.h"
 #include "tests/unit/check.h"
 
 #define LATENCY_US 5.0
@@ -15,6 +14,11 @@ enum {
 };
 
 struct fake_mesh mesh;
+static struct member members[MOST_RANKS];
+static struct host hosts[MOST_RANKS];
+
+/* The linker puts this in the place of fabric_probe(). */
+__typeof__(fabric_probe) measure __asm__("__wrap_fabric_probe");
 
 size_t link_count(void)
 {
@@ -28,14 +32,14 @@ struct fake_link *link_at(uint32_t from, uint32_t to)
 
 const struct reading *reading_at(uint32_t from, uint32_t to)
 {
-    return &links_get(&mesh.measured, from, to)->reading;
+    return &links_get(&mesh.fabric.links, from, to)->reading;
 }
 
 void close_mesh(void)
 {
-    links_close(&mesh.measured);
+    links_close(&mesh.fabric.links);
     free(mesh.links);
-    cJSON_Delete(mesh.report.warnings);
+    report_close(&mesh.report);
 }
 
 void start_mesh(uint32_t ranks)
@@ -43,15 +47,22 @@ void start_mesh(uint32_t ranks)
     const struct behaviour healthy = {.speed = 1, .latency_us = LATENCY_US};
     struct error err = {0};
     close_mesh();
-    mesh = (struct fake_mesh){.ranks = ranks, .tolerance = 0.3};
-    mesh.report.warnings = cJSON_CreateArray();
+    mesh = (struct fake_mesh){.ranks = ranks, .options.tolerance = 0.3};
+    mesh.coordinator.members = members;
+    mesh.fabric = (struct fabric){&mesh.options, &mesh.coordinator, &mesh.report, .ranks = ranks,
+                                  .hosts = hosts};
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        members[rank].state = MEMBER_PRESENT;
+        hosts[rank] = (struct host){.site = rank};
+    }
+    report_open(&mesh.report, "mesh");
     mesh.links = calloc(link_count(), sizeof(*mesh.links));
-    links_open(&mesh.measured, ranks);
+    links_open(&mesh.fabric.links, ranks);
     CHECK(mesh.links != NULL);
     for (size_t link = 0; link < link_count(); link++)
         mesh.links[link] = (struct fake_link){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
-    plan_init(&mesh.plan);
-    CHECK(plan_set_sizes(&mesh.plan, "8,1M", &err) == 0);
+    plan_init(&mesh.options.plan);
+    CHECK(plan_set_sizes(&mesh.options.plan, "8,1M", &err) == 0);
 }
 
 void slow_link(uint32_t from, uint32_t to, double speed)
@@ -76,13 +87,19 @@ void slow_host(uint32_t rank, double speed)
         slow_link(rank, other, speed);
 }
 
-static cJSON *add_row(cJSON *rows, const struct fake_link *link, const char *test, uint64_t size)
+void lose_rank(uint32_t rank)
 {
-    cJSON *row = json_push_object(rows);
-    json_set_text(row, "mode", "tag");
-    json_set_text(row, "test", test);
-    json_set_count(row, "size_bytes", size);
-    json_push_unique(json_set(row, "transports", cJSON_CreateArray()), link->transport);
+    members[rank].state = MEMBER_LOST;
+}
+
+static struct result *add_row(struct reading *reading, const struct fake_link *link,
+                              const char *test, uint64_t size)
+{
+    struct result *row = LIST_ADD(&reading->rows);
+    RECORD_SET(row, mode, "tag");
+    RECORD_SET(row, test, test);
+    RECORD_SET(row, size_bytes, size);
+    texts_add(RECORD_PUT(row, transports), link->transport);
     return row;
 }
 
@@ -90,72 +107,62 @@ static struct reading read_link(uint32_t from, uint32_t to, struct behaviour beh
 {
     const struct fake_link *link = link_at(from, to);
     struct reading reading = {0};
-    if (from == to || mesh.is_lost[from] || mesh.is_lost[to])
+    if (from == to || !fabric_is_present(&mesh.fabric, from) ||
+        !fabric_is_present(&mesh.fabric, to))
         return reading;
     if (behaviour.fault != ERROR_NONE) {
-        reading.fault = cJSON_CreateObject();
-        json_set_text(reading.fault, "kind", error_kind_name(behaviour.fault));
-        json_set_text(reading.fault, "message",
-                      behaviour.fault == ERROR_INTEGRITY ? "the data differs" : "timed out");
+        reading.fault.kind = behaviour.fault;
+        reading.fault.message =
+            xstrdup(behaviour.fault == ERROR_INTEGRITY ? "the data differs" : "timed out");
         return reading;
     }
     double noise = 1 - mesh.jitter * erand48(mesh.random);
     if (erand48(mesh.random) < mesh.outliers)
         noise /= 5;
     reading.is_internal = link->is_internal;
-    reading.rows = cJSON_CreateArray();
-    cJSON *row = add_row(reading.rows, link, "lat", SMALL);
-    json_set_real(json_set(row, "latency_us", cJSON_CreateObject()), "p50",
-                  behaviour.latency_us / noise);
-    row = add_row(reading.rows, link, "bw", LARGE);
-    json_set_real(row, "bandwidth_bytes_per_s", BANDWIDTH * behaviour.speed * noise);
+    struct result *row = add_row(&reading, link, "lat", SMALL);
+    RECORD_PUT(row, latency_us)->p50 = behaviour.latency_us / noise;
+    row = add_row(&reading, link, "bw", LARGE);
+    RECORD_SET(row, bandwidth_bytes_per_s, BANDWIDTH * behaviour.speed * noise);
     return reading;
 }
 
-static int measure(void *context, struct probe *probe, struct error *err)
+int measure(struct fabric *fabric, const struct plan *plan, bool shares_span, struct probes *probes,
+            struct error *err)
 {
-    CHECK(context == &mesh);
-    CHECK(probe->from < mesh.ranks && probe->to < mesh.ranks && probe->from != probe->to);
-    struct fake_link *link = link_at(probe->from, probe->to);
+    CHECK(fabric == &mesh.fabric && plan == &fabric->plan && !shares_span && probes->count == 1);
+    const uint32_t from = probes->each->link->from;
+    const uint32_t to = probes->each->link->to;
+    CHECK(from < mesh.ranks && to < mesh.ranks && from != to);
+    struct fake_link *link = link_at(from, to);
     struct behaviour behaviour = link->alone;
     link->measurements++;
     if (++mesh.measurements == mesh.fail_at)
         return fail(err, ERROR_SYSTEM, "the measurement failed");
     if (mesh.measurements == mesh.lose_at)
-        mesh.is_lost[mesh.rank_to_lose] = true;
+        lose_rank(mesh.rank_to_lose);
     if (link->slow_measurements > 0) {
         link->slow_measurements--;
         behaviour.speed /= 10;
     }
-    probe->reading = read_link(probe->from, probe->to, behaviour);
+    probes->each->reading = read_link(from, to, behaviour);
     return 0;
 }
 
-static uint32_t site_of(void *context, uint32_t rank)
+static void list_suspect(const struct report_suspect *suspect)
 {
-    (void)context;
-    return rank;
-}
-
-static bool is_present(void *context, uint32_t rank)
-{
-    CHECK(context == &mesh && rank < mesh.ranks);
-    return !mesh.is_lost[rank];
-}
-
-static void add(void *context, const struct suspect *suspect)
-{
-    const struct link *link = suspect->link;
-    CHECK(is_present(context, suspect->rank) && (link == NULL || is_present(context, link->to)));
-    CHECK((suspect->cause == SUSPECT_DEAD) == (strstr(suspect->reason, "dead: ") != NULL));
+    const uint32_t first = (uint32_t)(suspect->has.rank ? suspect->rank : suspect->from);
+    const uint32_t second = (uint32_t)(suspect->has.rank ? suspect->rank : suspect->to);
+    CHECK(fabric_is_present(&mesh.fabric, first) && fabric_is_present(&mesh.fabric, second));
+    CHECK(text_is(suspect->cause, "dead") == (strstr(suspect->reason, "dead: ") != NULL));
     if (mesh.suspects[0] == '\0')
         text_append(mesh.reason, sizeof(mesh.reason), "%s", suspect->reason);
     else
         text_append(mesh.suspects, sizeof(mesh.suspects), ", ");
-    if (link == NULL)
-        text_append(mesh.suspects, sizeof(mesh.suspects), "host %u", suspect->rank);
+    if (suspect->has.rank)
+        text_append(mesh.suspects, sizeof(mesh.suspects), "host %u", first);
     else
-        text_append(mesh.suspects, sizeof(mesh.suspects), "link %u>%u", link->from, link->to);
+        text_append(mesh.suspects, sizeof(mesh.suspects), "link %u>%u", first, second);
 }
 
 unsigned retest_budget(void)
@@ -165,26 +172,18 @@ unsigned retest_budget(void)
 
 int run_search(struct error *err)
 {
-    const struct suspect_search settings = {
-        .retests = suspects_usual_retests(mesh.ranks),
-        .plan = &mesh.plan,
-        .tolerance = mesh.tolerance,
-        .report = &mesh.report,
-        .context = &mesh,
-        .measure = measure,
-        .is_present = is_present,
-        .site_of = site_of,
-        .add = add,
-    };
-    CHECK(plan_finish(&mesh.plan, err) == 0);
+    CHECK(plan_finish(&mesh.options.plan, err) == 0);
+    mesh.fabric.plan = mesh.options.plan;
     for (uint32_t from = 0; from < mesh.ranks; from++) {
         for (uint32_t to = 0; to < mesh.ranks; to++) {
             struct reading reading = read_link(from, to, link_at(from, to)->together);
             if (from != to)
-                link_record(links_get(&mesh.measured, from, to), &reading, false);
+                link_record(links_get(&mesh.fabric.links, from, to), &reading, false);
         }
     }
-    const int result = suspects_find(&settings, &mesh.measured, err);
+    const int result = suspects_find(&mesh.fabric, err);
+    FOR_EACH (suspect, &mesh.report.data.suspects)
+        list_suspect(suspect);
     CHECK(mesh.measurements <= MEASUREMENTS_PER_RETEST * retest_budget());
     return result;
 }
@@ -208,16 +207,15 @@ bool reason_is(const char *expected)
     return false;
 }
 
-const cJSON *bandwidth_row(uint32_t from, uint32_t to)
+const struct result *bandwidth_row(uint32_t from, uint32_t to)
 {
-    return cJSON_GetArrayItem(reading_at(from, to)->rows, 1);
+    return &reading_at(from, to)->rows.each[1];
 }
 
 bool was_replaced(uint32_t from, uint32_t to, double speed)
 {
-    const cJSON *row = bandwidth_row(from, to);
-    return json_flag(row, "alone") &&
-           fabs(figure_value(row, METRIC_BANDWIDTH) / BANDWIDTH - speed) < 1e-6;
+    const struct result *row = bandwidth_row(from, to);
+    return row->alone && fabs(row->bandwidth_bytes_per_s / BANDWIDTH - speed) < 1e-6;
 }
 
 const char *first_warning(void)
@@ -228,5 +226,5 @@ const char *first_warning(void)
 void add_limit(const char *bandwidth)
 {
     struct error err = {0};
-    CHECK(plan_add_limit(&mesh.plan, LIMIT_BANDWIDTH, bandwidth, &err) == 0);
+    CHECK(plan_add_limit(&mesh.options.plan, LIMIT_BANDWIDTH, bandwidth, &err) == 0);
 }

@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_FAKE_MESH_H
 #define TESTS_UNIT_FAKE_MESH_H
 
-#include "src/mesh/suspects.h"
+#include "src/mesh/fabric.h"
 
 #define BANDWIDTH 1e10 /* of a healthy link, in bytes a second */
 
@@ -28,11 +28,8 @@ struct fake_link {
 
 struct fake_mesh {
     uint32_t ranks;
-    struct plan plan;
-    double tolerance;
+    struct mesh_options options;
     struct fake_link *links;
-    struct links measured;
-    bool is_lost[MOST_RANKS];
     /* Each measurement is slowed by up to `jitter`. With probability `outliers` it is 5x slower. */
     double jitter, outliers;
     unsigned short random[3];
@@ -41,6 +38,8 @@ struct fake_mesh {
     uint32_t rank_to_lose;
 
     unsigned measurements;
+    struct coordinator coordinator;
+    struct fabric fabric;
     struct report report;
     char suspects[8192]; /* such as "host 2, link 1>3" */
     char reason[1200];   /* of the first suspect */
@@ -59,6 +58,7 @@ void start_mesh(uint32_t ranks);
 void slow_link(uint32_t from, uint32_t to, double speed);
 void delay_link(uint32_t from, uint32_t to, double latency_us);
 void break_link(uint32_t one, uint32_t other);
+void lose_rank(uint32_t rank);
 
 /* Slows what the rank sends, but not what it receives. */
 void slow_host(uint32_t rank, double speed);
@@ -70,7 +70,7 @@ int run_search(struct error *err);
 
 bool finds(const char *expected);
 bool reason_is(const char *expected);
-const cJSON *bandwidth_row(uint32_t from, uint32_t to);
+const struct result *bandwidth_row(uint32_t from, uint32_t to);
 
 /* Whether the link's rows are from a measurement alone, at this speed. */
 bool was_replaced(uint32_t from, uint32_t to, double speed);

@@ -24,8 +24,8 @@ static void test_dead_links(void)
     /* A link that fails once is cleared, and one that fails only alone is dead. */
     start_mesh(4);
     link_at(0, 2)->together.fault = ERROR_PEER;
-    CHECK(finds("") && reading_at(0, 2)->fault == NULL && was_replaced(0, 2, 1));
-    CHECK(json_is(links_get(&mesh.measured, 0, 2)->first_fault, "message", "timed out"));
+    CHECK(finds("") && !reading_has_failed(reading_at(0, 2)) && was_replaced(0, 2, 1));
+    CHECK(text_is(links_get(&mesh.fabric.links, 0, 2)->first_fault, "timed out"));
     start_mesh(4);
     link_at(0, 2)->together.speed = 0.25;
     link_at(0, 2)->alone.fault = ERROR_PEER;
@@ -37,23 +37,23 @@ static void test_wrong_data(void)
     start_mesh(4);
     link_at(3, 1)->together.fault = ERROR_INTEGRITY;
     CHECK(finds("link 3>1") && reason_is("dead: the data differs"));
-    CHECK(json_is(reading_at(3, 1)->fault, "kind", "integrity"));
+    CHECK(reading_at(3, 1)->fault.kind == ERROR_INTEGRITY);
 
     start_mesh(4);
     link_at(3, 1)->together.speed = 0.25;
     link_at(3, 1)->alone.fault = ERROR_INTEGRITY;
-    CHECK(finds("link 3>1") && json_is(reading_at(3, 1)->fault, "kind", "integrity"));
+    CHECK(finds("link 3>1") && reading_at(3, 1)->fault.kind == ERROR_INTEGRITY);
 }
 
 /* The caller names a lost rank, so the search must name neither it nor its links. */
 static void test_lost_ranks(void)
 {
     start_mesh(4);
-    mesh.is_lost[2] = true;
+    lose_rank(2);
     CHECK(finds("") && mesh.measurements == 0);
 
     start_mesh(4);
-    mesh.is_lost[2] = true;
+    lose_rank(2);
     slow_host(3, 0.25);
     CHECK(finds("host 3") && strstr(mesh.reason, "2 of 2 ranks") != NULL);
 
@@ -62,7 +62,7 @@ static void test_lost_ranks(void)
         slow_host(3, 0.25);
         mesh.rank_to_lose = 3;
         mesh.lose_at = at;
-        CHECK(finds("") && reading_at(3, 0)->rows != NULL);
+        CHECK(finds("") && reading_at(3, 0)->rows.count > 0);
     }
 
     /* If the reference link is lost, its first figure is used instead. */

@@ -30,7 +30,7 @@ static void test_slow_link(void)
     CHECK(reason_is(
         "slow: tag bandwidth at 1 MiB is 2.50 GB/s at best, beside 10.0 GB/s on a good link"));
     CHECK(link_at(1, 3)->measurements == 3 && mesh.measurements == MEASUREMENTS_PER_RETEST);
-    CHECK(was_replaced(1, 3, 0.25) && !json_flag(bandwidth_row(3, 1), "alone"));
+    CHECK(was_replaced(1, 3, 0.25) && !bandwidth_row(3, 1)->alone);
 
     /* A link that is slow in both directions is reported once, in the slower direction. */
     start_mesh(4);
@@ -53,7 +53,7 @@ static void test_tolerance(void)
         {0.3, 0.71, ""}, {0.3, 0.69, "link 1>3"}, {0.8, 0.21, ""}, {0.8, 0.19, "link 1>3"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         start_mesh(4);
-        mesh.tolerance = cases[i].tolerance;
+        mesh.options.tolerance = cases[i].tolerance;
         slow_link(1, 3, cases[i].speed);
         CHECK(finds(cases[i].suspects));
     }

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/report/figure.h"
 #include "tests/unit/check.h"
 #include "tests/unit/fake_mesh.h"
 
@@ -11,8 +10,8 @@ static void test_slow_only_together(void)
     start_mesh(4);
     link_at(1, 3)->together.speed = 0.25;
     CHECK(finds("") && was_replaced(1, 3, 1));
-    const cJSON *first = cJSON_GetArrayItem(links_get(&mesh.measured, 1, 3)->loaded, 1);
-    CHECK(figure_value(first, METRIC_BANDWIDTH) == 0.25 * BANDWIDTH);
+    const struct result *first = &links_get(&mesh.fabric.links, 1, 3)->loaded.each[1];
+    CHECK(first->bandwidth_bytes_per_s == 0.25 * BANDWIDTH);
 
     start_mesh(6);
     for (uint32_t other = 0; other < 6; other++)

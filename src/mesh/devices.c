@@ -1,0 +1,286 @@
+/*
+ * The hosts' network devices: which of them is on which rail, whose settings differ from those of
+ * the others, and whose error counters rose.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "lib/compiler.h"
+#include "src/base/identity.h"
+#include "src/base/statistics.h"
+#include "src/base/text.h"
+#include "src/cluster/devices.h"
+#include "src/host/counters.h"
+#include "src/host/transport.h"
+#include "src/mesh/fabric.h"
+
+/*
+ * Whether an interface can reach another host. One such as docker0 has the same address there, or
+ * is virtual, with no gateway and a network that no other host is in.
+ */
+static bool leaves_host(const struct node_set *set, const struct node *node, const cJSON *device)
+{
+    const cJSON *theirs = NULL;
+    bool has_other_host = false;
+    bool has_neighbour = false;
+    if (json_is(device, "address", "") || json_is(device, "name", node->interface.name))
+        return true;
+    FOR_EACH_NODE (other, set) {
+        if (other->capabilities == NULL || identity_shares_network(node->identity, other->identity))
+            continue;
+        has_other_host = true;
+        if (devices_have_same(other, NULL, device, "address"))
+            return false;
+        has_neighbour |= devices_have_same(other, NULL, device, "network");
+        /* A rail that is down at the other end has no address to go by. */
+        cJSON_ArrayForEach (theirs, json_get(other->capabilities, "devices"))
+            has_neighbour |= json_is(theirs, "name", json_text(device, "name")) &&
+                             json_is(theirs, "address", "") && !json_flag(device, "bridge");
+    }
+    return !has_other_host || has_neighbour || json_flag(device, "routed");
+}
+
+/*
+ * The devices that were asked for. Otherwise the RDMA ports, even those that are down. Otherwise
+ * the interfaces that are up and lead to other hosts.
+ */
+static struct texts devices_of(const struct node_set *set, const struct node *node)
+{
+    const char *asked = devices_requested(node);
+    const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
+    const bool has_rdma = !on_loopback && node_may_use(node, "rdma");
+    struct texts names = {0};
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
+        const char *name = json_text(device, "name");
+        const bool is_rdma = json_is(device, "kind", "rdma");
+        if (asked != NULL
+                ? text_list_matches(asked, name, device_matches)
+                : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
+                      (is_rdma || (json_flag(device, "usable") && leaves_host(set, node, device))))
+            texts_add_unique(&names, name);
+    }
+    return names;
+}
+
+const char *devices_why_unusable(const struct node *node, const char *name)
+{
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
+        if (json_is(each, "name", name))
+            return !json_flag(each, "up")      ? "is down"
+                   : json_flag(each, "usable") ? NULL
+                                               : "is not usable by UCX";
+    return "is not there";
+}
+
+/* Gives each rank the device `name`, or if that is NULL the one at `index` in its own list. */
+static void add_rail(struct fabric *fabric, const struct texts *lists, size_t index,
+                     const char *name)
+{
+    const char *devices[MAX_RANKS];
+    bool is_used = false;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const char *own = index < lists[rank].count ? lists[rank].each[index] : "";
+        devices[rank] = name != NULL ? name : own;
+        is_used |=
+            devices_why_unusable(&fabric->coordinator->all.nodes[rank], devices[rank]) == NULL;
+    }
+    /* A rail that no rank can use is a spare port. */
+    if (!is_used)
+        return;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        texts_add(&fabric->hosts[rank].rails, devices[rank]);
+    fabric->rails++;
+}
+
+/*
+ * If all ranks have the same number of devices, the first device of every rank is on the first
+ * rail, and so on. Otherwise, devices that have the same name form a rail.
+ */
+int devices_find_rails(struct fabric *fabric, struct error *err)
+{
+    const struct node_set *all = &fabric->coordinator->all;
+    struct texts *lists = xmalloc(fabric->ranks * sizeof(*lists));
+    const struct texts *last = NULL; /* of a rank that is present */
+    struct texts names = {0};
+    bool are_alike = true;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        lists[rank] = devices_of(all, &all->nodes[rank]);
+        if (!fabric_is_present(fabric, rank))
+            continue;
+        are_alike &= last == NULL || last->count == lists[rank].count;
+        last = &lists[rank];
+        FOR_EACH (name, last)
+            texts_add_unique(&names, *name);
+    }
+    const bool has_ranks = last != NULL;
+    fabric->rails = 0;
+    for (size_t i = 0; has_ranks && i < (are_alike ? last->count : names.count); i++)
+        add_rail(fabric, lists, i, are_alike ? NULL : names.each[i]);
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        texts_close(&lists[rank]);
+    free(lists);
+    texts_close(&names);
+    if (fabric->rails == 0 && has_ranks)
+        return fail(
+            err, ERROR_USAGE,
+            "--per-device: no rank has a usable device of those asked for; see 'ucxtool info'");
+    return 0;
+}
+
+struct property {
+    const char *key, *id, *noun, *remedy;
+    struct figure (*format)(double value);
+};
+
+static struct figure format_mtu(double value)
+{
+    struct figure figure = {""};
+    text_append(figure.text, sizeof(figure), "%.0f", value);
+    return figure;
+}
+
+static const struct property properties[] = {
+    {"mtu", "mtu-differs", "an MTU", "set the same MTU on every host and switch port", format_mtu},
+    {"link_bytes_per_s", "rate-differs", "a link rate",
+     "check its cable, and the speed and width of its port", units_bit_rate},
+};
+
+static cJSON *host_of(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric->coordinator->all.nodes[rank].host;
+}
+
+/* Hosts may name their devices differently, so they are matched by their kind and order. */
+static const cJSON *nth_device(const struct fabric *fabric, uint32_t rank, const char *kind,
+                               int index)
+{
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach (device, json_get(host_of(fabric, rank), "devices"))
+        if (json_is(device, "kind", kind) && index-- == 0)
+            return json_flag(device, "up") && fabric->hosts[rank].stack == rank ? device : NULL;
+    return NULL;
+}
+
+/* Returns the value that most hosts have, or the highest of several, and how many have it. */
+static double most_common(double *values, size_t count, size_t *most)
+{
+    double common = (double)NAN;
+    stats_sort(values, count);
+    *most = 0;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && values[end] == values[first])
+            end++;
+        if (end - first >= *most) {
+            *most = end - first;
+            common = values[first];
+        }
+    }
+    return common;
+}
+
+static void add_finding(const struct fabric *fabric, uint32_t rank, const struct property *property,
+                        const char *problem)
+{
+    cJSON *finding = json_push_object(json_get(host_of(fabric, rank), "findings"));
+    json_set_text(finding, "id", property->id);
+    json_set_text(finding, "severity", "warning");
+    json_set_text(finding, "problem", problem);
+    json_set_text(finding, "remedy", property->remedy);
+    report_warn(fabric->report, "on %s, %s; %s", fabric_name(fabric, rank), problem,
+                property->remedy);
+}
+
+static void compare_devices(const struct fabric *fabric, const char *kind, int index,
+                            const struct property *property)
+{
+    double *values = xmalloc(fabric->ranks * sizeof(*values));
+    size_t count = 0;
+    size_t most = 0;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        values[count] = json_number(nth_device(fabric, rank, kind, index), property->key);
+        count += values[count] > 0;
+    }
+    const double usual = most_common(values, count, &most);
+    free(values);
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const cJSON *device = nth_device(fabric, rank, kind, index);
+        const double value = json_number(device, property->key);
+        char problem[256] = "";
+        if (!(value > 0) || value == usual)
+            continue;
+        text_append(problem, sizeof(problem), "%.100s has %s of %s, and %zu of %zu hosts have %s",
+                    json_text(device, "name"), property->noun, property->format(value).text, most,
+                    count, property->format(usual).text);
+        add_finding(fabric, rank, property, problem);
+    }
+}
+
+void devices_compare(const struct fabric *fabric)
+{
+    static const char *const kinds[] = {"rdma", "tcp"};
+    int most_devices = 0;
+    FOR_EACH_NODE (node, &fabric->coordinator->all) {
+        if (node->host == NULL)
+            continue;
+        cJSON *on_rails = cJSON_CreateArray();
+        FOR_EACH (name, &fabric->hosts[node->member].rails)
+            json_push_unique(on_rails, *name);
+        devices_describe(node, on_rails);
+        cJSON_Delete(on_rails);
+        json_set(node->host, "findings", cJSON_CreateArray());
+        const int count = cJSON_GetArraySize(json_get(node->host, "devices"));
+        most_devices = count > most_devices ? count : most_devices;
+    }
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
+        for (int index = 0; index < most_devices; index++)
+            for (size_t i = 0; i < COUNT_OF(properties); i++)
+                compare_devices(fabric, kinds[kind], index, &properties[i]);
+}
+
+static void copy_counters(const struct fabric *fabric, struct report_suspect *suspect,
+                          uint64_t rank)
+{
+    struct report_counter_list *counters = RECORD_PUT(suspect, counters);
+    const cJSON *risen = NULL;
+    cJSON_ArrayForEach (risen, json_get(host_of(fabric, (uint32_t)rank), "counters")) {
+        struct report_counter *copy = LIST_ADD(counters);
+        report_counter_from_json(copy, risen);
+        RECORD_SET(copy, rank, rank);
+    }
+}
+
+static bool is_stack_named(const struct fabric *fabric, uint32_t stack)
+{
+    FOR_EACH (suspect, &fabric->report->data.suspects)
+        if (suspect->has.rank && fabric->hosts[suspect->rank].stack == stack)
+            return true;
+    return false;
+}
+
+void devices_judge_counters(struct fabric *fabric)
+{
+    const double seconds = time_origin_seconds(&fabric->origin, clock_ns());
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const cJSON *risen = NULL;
+        cJSON_ArrayForEach (risen, json_get(host_of(fabric, rank), "counters")) {
+            char reason[256] = "";
+            if (!counters_show_fault(risen, json_get(host_of(fabric, rank), "devices"), seconds) ||
+                is_stack_named(fabric, fabric->hosts[rank].stack))
+                continue;
+            text_append(
+                reason, sizeof(reason),
+                "errors: the counter %.60s of %.100s rose, which points to its cable or port",
+                json_text(risen, "counter"), json_text(risen, "device"));
+            struct report_suspect *suspect =
+                suspects_add_host(fabric, rank, SUSPECT_ERRORS, 0, reason);
+            RECORD_SET(suspect, device, json_text(risen, "device"));
+        }
+    }
+    FOR_EACH_MUTABLE (suspect, &fabric->report->data.suspects) {
+        copy_counters(fabric, suspect, suspect->has.rank ? suspect->rank : suspect->from);
+        if (!suspect->has.rank)
+            copy_counters(fabric, suspect, suspect->to);
+    }
+}
