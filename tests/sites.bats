@@ -214,10 +214,10 @@ behind_nat() {
     ucxtool 0 bench "$HOST" "${TINY[@]}"
     holds '[.hosts[].ucx_config.UCX_MAX_RNDV_RAILS] == ["3", "3"]'
 
-    # UCX 1.13 has no conditions, and takes every section.
+    # Before 1.17, UCX has no conditions, and takes every section.
     printf '%s\n' '[elsewhere]' 'CPU model=none such' UCX_MAX_RNDV_RAILS=1 >"$HOME/ucx.conf"
     ucxtool 0 info
-    holds '.hosts[0] | .ucx_config.UCX_MAX_RNDV_RAILS == null or (.ucx | test("^1[.]1[3-5]"))'
+    holds '.hosts[0] | .ucx_config.UCX_MAX_RNDV_RAILS == null or (.ucx | test("^1[.]1[3-6]"))'
 }
 
 @test "a format that one end alone has chosen is made to agree" {
@@ -271,7 +271,7 @@ END
     warns 'does not pass UCX_RNDV_THRESH .*--ucx'
 }
 
-@test "two rails both carry data, in whichever order each host lists its devices" {
+@test "two rails both carry data, or the idle one is named" {
     local rail
     # A tmpfs lists its entries by the order in which they were made.
     local listing=(sh -c 'mount -t tmpfs net /sys/class/net && cd /sys/devices/virtual/net &&
@@ -279,12 +279,21 @@ END
     make_nodes 2 2
     export UCX_NET_DEVICES=rail0,rail1
     CLIENT_IN=(ip netns exec "${NODE[0]}" "${listing[@]}" 'lo rail0 rail1')
-    LISTENER_IN=(ip netns exec "${NODE[1]}" "${listing[@]}" 'lo rail1 rail0')
-    [[ $("${CLIENT_IN[@]}" ls -U /sys/class/net) != "$("${LISTENER_IN[@]}" ls -U /sys/class/net)" ]]
+    LISTENER_IN=(ip netns exec "${NODE[1]}" "${listing[@]}" 'lo rail0 rail1')
     BIND=10.0.0.2 start_listener
     ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 32 -r 1
-    holds '.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]'
+    holds '(.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]) and all(.warnings[]; test("idle") | not)'
     for rail in rail0 rail1; do
         (($(ip netns exec "${NODE[0]}" cat "/sys/class/net/$rail/statistics/tx_bytes") > 12 << 20))
     done
+    ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 4 -r 1 --ucx MAX_RNDV_RAILS=1
+    warns 'of the chosen devices, rail[01] stayed idle'
+
+    # UCX pairs the devices by their places in these lists, which it sorts only from 1.16 on.
+    LISTENER_IN[-1]='lo rail1 rail0'
+    [[ $("${CLIENT_IN[@]}" ls -U /sys/class/net) != "$("${LISTENER_IN[@]}" ls -U /sys/class/net)" ]]
+    BIND=10.0.0.2 start_listener
+    ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 4 -r 1
+    holds '(["rail0", "rail1"] - [.results[0].transports[][4:]]) as $idle |
+        [.warnings[] | capture("devices, (?<name>.*) stayed idle").name] == $idle'
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/mem/runtime.h"
 
@@ -41,6 +42,18 @@ static void *open_library(const struct gpu_runtime *runtime, struct error *err)
                   dlerror());
     }
     error_copy(err, &first);
+    return NULL;
+}
+
+const struct runtime_symbol *runtime_bind(void *library, const struct runtime_symbol *symbols,
+                                          size_t count, void *table)
+{
+    for (size_t i = 0; i < count; i++) {
+        const void *address = dlsym(library, symbols[i].name);
+        if (address == NULL)
+            return &symbols[i];
+        memcpy((char *)table + symbols[i].offset, &address, sizeof(address));
+    }
     return NULL;
 }
 

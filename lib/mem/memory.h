@@ -2,7 +2,12 @@
 #ifndef LIB_MEM_MEMORY_H
 #define LIB_MEM_MEMORY_H
 
+#include <stddef.h>
+
+#include "lib/error.h"
 #include "lib/mem/gpu.h"
+
+/* The kinds of memory that a buffer can be in. The CPU may access only host memory directly. */
 
 enum memory_type {
     MEMORY_HOST,

@@ -216,6 +216,7 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
     const bool fits = strlen(json_join(chosen, ",", list, sizeof(list))) + 1 < sizeof(list);
     if (result == 0 && chosen->child != NULL && fits && strcmp(list, or_empty(request)) != 0)
         node_set(node, "UCX_NET_DEVICES", list);
+    node->has_default_devices |= request == NULL;
     cJSON_Delete(chosen);
     return result;
 }
@@ -243,6 +244,48 @@ void devices_check_used(const struct node_set *set, const struct node *node,
                             "take another address, or none",
                             json_text(each, "forced_address"), device, node->name);
     }
+}
+
+/* Only a rendezvous is spread over several devices. */
+static void find_busy(struct texts *busy, const struct result_list *rows)
+{
+    FOR_EACH (row, rows)
+        FOR_EACH (transport, &row->transports)
+            if (text_is(row->protocol, "rendezvous") &&
+                transport_network_device(*transport) != NULL)
+                texts_add_unique(busy, transport_network_device(*transport));
+}
+
+/* An RDMA port has a number after a colon. Beside one of those, UCX leaves tcp idle by design. */
+static bool has_busy_sibling(const char *device, const char *list, const struct texts *busy)
+{
+    FOR_EACH (other, busy)
+        if (text_list_has(list, *other) &&
+            (strchr(*other, ':') == NULL) == (strchr(device, ':') == NULL))
+            return true;
+    return false;
+}
+
+void devices_check_idle(const struct node_set *set, const struct result_list *rows)
+{
+    struct texts busy = {0};
+    struct texts idle = {0};
+    char text[LIST_SIZE];
+    find_busy(&busy, rows);
+    FOR_EACH_NODE (node, set) {
+        const char *list = node->has_default_devices ? NULL : devices_requested(node);
+        const char *rest = list;
+        for (char device[NAME_SIZE]; text_next_item(&rest, device, sizeof(device));)
+            if (!texts_have(&busy, device) && !text_is(device, "lo") &&
+                has_busy_sibling(device, list, &busy))
+                texts_add_unique(&idle, device);
+    }
+    if (idle.count > 0)
+        report_warn(set->report,
+                    "of the chosen devices, %s stayed idle; see ucxtool-troubleshooting(7)",
+                    texts_join(&idle, ", ", text, sizeof(text)));
+    texts_close(&busy);
+    texts_close(&idle);
 }
 
 void devices_describe(const struct node *node, const cJSON *more)

@@ -25,6 +25,9 @@ void devices_describe(const struct node *node, const cJSON *more);
 void devices_check_used(const struct node_set *set, const struct node *node,
                         const cJSON *transports);
 
+/* Warns of devices that the user has chosen, and that large messages have left idle. */
+void devices_check_idle(const struct node_set *set, const struct result_list *rows);
+
 /* Whether one of the node's devices in `list`, or any if that is NULL, has the same `key`. */
 bool devices_have_same(const struct node *node, const char *list, const cJSON *device,
                        const char *key);

@@ -1,10 +1,15 @@
-/* The network interface of a connection, which UCX is then told to use. */
+/*
+ * The network interface of a connection, which UCX is then told to use, and the sockets of UCX's
+ * tcp transport.
+ */
 #ifndef SRC_CLUSTER_INTERFACE_H
 #define SRC_CLUSTER_INTERFACE_H
 
 #include <net/if.h>
 
+#include "src/base/json.h"
 #include "src/cluster/address.h"
+#include "src/fs/job.h"
 
 enum {
     NUMERIC_ADDRESS_SIZE = 64
@@ -27,13 +32,45 @@ struct interface {
 struct interface interface_between(const char *own, const char *peer);
 struct interface interface_of_socket(int fd);
 
-/* Finds the interface by which packets from `own` to `peer` leave. False if they stay here. */
-bool interface_on_route(const char *own, const char *peer, char name[static IF_NAMESIZE]);
-
 /* The interface by which this host would reach the numeric address `peer`. */
 struct interface interface_toward(const char *peer);
 
 /* Fills in the translated addresses, if the connection's other end sees different ones. */
 void interface_note_translation(struct interface *interface, const struct interface *other_end);
+
+/*
+ * What UCX cannot do with the sockets of its tcp transport: close the ports, end connections with a
+ * reset, and say where the packets go. It has no call that returns its sockets, so this file finds
+ * them among the process's descriptors.
+ */
+
+enum {
+    TCP_SOCKETS_MAX_LISTENERS = 256 /* UCX has one for each network device, and at most 128 */
+};
+
+struct tcp_listeners {
+    size_t count;
+    int fd[TCP_SOCKETS_MAX_LISTENERS];
+};
+
+/* Finds the listening sockets that are open now. */
+int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job *job,
+                               struct error *err);
+
+/* Call it once the runner's endpoints are connected. It leaves the job's own descriptors alone. */
+void tcp_sockets_after_connect(const struct job *job);
+
+/* Returns the names of the interfaces by which the connections to other hosts send. */
+cJSON *tcp_sockets_interfaces(const struct job *job);
+
+/*
+ * Makes those ports refuse new connections, and empties the list. Existing connections continue.
+ * Call it only after every peer has finished connecting, which may be later than this runner.
+ * NCCL's ports are not UCX's, and stay open: NCCL connects on first use.
+ */
+int tcp_sockets_close_listeners(struct tcp_listeners *listeners, struct error *err);
+
+/* Finds the listening sockets, and closes them at once. */
+int tcp_sockets_close_ports(const struct job *job, struct error *err);
 
 #endif

@@ -1,11 +1,14 @@
 #include "src/cluster/negotiate.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/compiler.h"
+#include "lib/p2p/chunk_cipher.h"
+#include "src/base/identity.h"
 #include "src/base/text.h"
 #include "src/cluster/devices.h"
 #include "src/host/transport.h"
@@ -213,4 +216,235 @@ int negotiate(const struct node_set *set, struct error *err)
     settle_formats(set);
     return settle_shm(set, err) != 0 || check_network(set, err) != 0 ? -1
                                                                      : settle_wire_sizes(set, err);
+}
+
+enum {
+    HOST = TUNING_FOR_BENCH | TUNING_FOR_CHUNKS,
+    GPU = TUNING_FOR_GPU,
+};
+
+#define TCP_SEGMENT_ALIASES "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"
+#define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
+#define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
+
+/* A group is applied in full to all nodes, unless any node already has one of its settings. */
+static const struct group {
+    const char *family;    /* NULL for any */
+    const char *transport; /* UCX warns about settings for a transport that it does not open */
+    unsigned uses;
+    unsigned from_ucx; /* the first UCX release 1.x in which the group helps */
+    struct {
+        const char *name, *value;
+    } settings[2];
+    const char *aliases; /* other variables that control the same settings, or NULL */
+} groups[] = {
+    {"tcp",
+     "tcp",
+     HOST,
+     0,
+     {{"UCX_TCP_TX_SEG_SIZE", "512K"}, {"UCX_TCP_RX_SEG_SIZE", "512K"}},
+     TCP_SEGMENT_ALIASES},
+    /* With GPU memory, each segment needs one synchronous copy. */
+    {"tcp",
+     "tcp",
+     GPU,
+     0,
+     {{"UCX_TCP_TX_SEG_SIZE", "1M"}, {"UCX_TCP_RX_SEG_SIZE", "1M"}},
+     TCP_SEGMENT_ALIASES},
+    /*
+     * The first of these that applies is taken. On UCX 1.13, a rendezvous is faster from a lower
+     * size on.
+     */
+    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    {"tcp", "tcp", TUNING_FOR_BENCH, 0, {{"UCX_RNDV_THRESH", "128K"}}, NULL},
+    {"tcp", "tcp", TUNING_FOR_CHUNKS, 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
+    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
+    /* A 32 KiB message and its headers fit in one segment. */
+    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
+    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_FIFO_SIZE", "256"}}, FIFO_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_FIFO_SIZE", "256"}}, FIFO_ALIASES},
+    /* Just enough for the queue: UCX writes to all of a posix pool as it starts. */
+    {"shm",
+     "posix",
+     HOST | GPU,
+     0,
+     {{"UCX_POSIX_RX_BUFS_GROW", "272"}},
+     "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"},
+    {"shm", "shm", HOST, 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
+    {"shm", "cma", HOST | GPU, 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
+    /* These two stop put and get from using cma, because plain copies are faster. */
+    {"shm", "shm", HOST, 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
+    {"shm", "shm", HOST, 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
+    /* UCX disables this for a GPU without NVLink, and then emulates get through host memory. */
+    {NULL, "cuda_ipc", GPU, 0, {{"UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on"}}, NULL},
+};
+
+static bool can_apply(const struct node *node, const struct group *group)
+{
+    const char *rest = group->aliases;
+    for (char alias[64]; text_next_item(&rest, alias, sizeof(alias));)
+        if (node_setting(node, alias) != NULL)
+            return false;
+    for (size_t i = 0; i < COUNT_OF(group->settings) && group->settings[i].name != NULL; i++)
+        if (node_setting(node, group->settings[i].name) != NULL)
+            return false;
+    return node_has_ucx(node, group->from_ucx);
+}
+
+/* For RDMA, UCX's defaults are kept. */
+static const char *expected_family(const struct node_set *set)
+{
+    if (node_set_machines(set) == 1 && node_set_may_use(set, "shm"))
+        return "shm";
+    return node_set_may_use(set, "tcp") && !node_set_may_use(set, "rdma") ? "tcp" : "rdma";
+}
+
+bool tuning_expects_tcp(const struct node_set *set)
+{
+    return strcmp(expected_family(set), "tcp") == 0;
+}
+
+void tuning_apply(const struct node_set *set, enum tuning_use use, const char *only_transport)
+{
+    const char *family = expected_family(set);
+    for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
+        bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
+                       (only_transport == NULL || strcmp(group->transport, only_transport) == 0) &&
+                       (group->uses & use) != 0 && node_set_may_use(set, group->transport);
+        for (size_t i = 0; i < set->count && applies; i++)
+            applies = can_apply(&set->nodes[i], group);
+        for (size_t i = 0;
+             i < COUNT_OF(group->settings) && applies && group->settings[i].name != NULL; i++)
+            for (size_t node = 0; node < set->count; node++)
+                node_set(&set->nodes[node], group->settings[i].name, group->settings[i].value);
+    }
+}
+
+/* The items of UCX_TLS that name only memory. Any other may lead to a network. */
+#define MEMORY_TRANSPORTS                                                                       \
+    "self,shm,sm,mm,posix,sysv,cma,knem,xpmem,cuda,cuda_copy,cuda_ipc,gdr_copy,rocm,rocm_copy," \
+    "rocm_ipc"
+
+enum encryption encryption_wish(const struct session_options *options)
+{
+    if (options->encryption != ENCRYPTION_DEFAULT)
+        return options->encryption;
+    if (options->key.no_auth && !options->ssh.enabled)
+        return ENCRYPTION_NO_KEY;
+    return options->expected.direct ? ENCRYPTION_DIRECT : ENCRYPTION_DEFAULT;
+}
+
+void encryption_describe(cJSON *capabilities)
+{
+    cJSON *ciphers = json_set(capabilities, "ciphers", cJSON_CreateObject());
+    for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++)
+        json_set_real(ciphers, chunk_cipher_names[i], chunk_cipher_speed(chunk_cipher_names[i]));
+}
+
+static double speed_at(const struct node *node, const char *cipher)
+{
+    const double speed = json_number(json_get(node->capabilities, "ciphers"), cipher);
+    return speed > 0 ? speed : 0;
+}
+
+/* A link is as fast as its slower end. Returns NULL if the ends have no cipher in common. */
+static const char *fastest_cipher(const struct node *from, const struct node *to)
+{
+    const char *fastest = NULL;
+    double best = 0;
+    for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++) {
+        const char *cipher = chunk_cipher_names[i];
+        const double speed = fmin(speed_at(from, cipher), speed_at(to, cipher));
+        if (speed > best) {
+            fastest = cipher;
+            best = speed;
+        }
+    }
+    return fastest;
+}
+
+static bool has_only(const struct node *node, const char *setting, const char *allowed)
+{
+    const char *rest = or_empty(node_setting(node, setting));
+    for (char item[64]; text_next_item(&rest, item, sizeof(item));)
+        if (item[0] == '\0' || !text_list_has(allowed, item))
+            return false;
+    return true;
+}
+
+/* The kernel also loops back what goes from an address to that same address. */
+static bool has_only_loopback(const struct node *node)
+{
+    const struct interface *control = &node->interface;
+    const bool loops_back = control->own[0] != '\0' && strcmp(control->own, control->peer) == 0;
+    return has_only(node, "UCX_NET_DEVICES", "lo") ||
+           (loops_back && has_only(node, "UCX_NET_DEVICES", control->name));
+}
+
+/*
+ * Returns the setting that leaves UCX no path out of this kernel between the two, or NULL. The
+ * control connection alone proves nothing, since it may be a tunnel.
+ */
+static const char *find_confinement(const struct node *from, const struct node *to)
+{
+    if (node_shares_machine(from, to) && has_only(from, "UCX_TLS", MEMORY_TRANSPORTS) &&
+        has_only(to, "UCX_TLS", MEMORY_TRANSPORTS))
+        return "UCX_TLS";
+    if (identity_shares_network(from->identity, to->identity) && has_only_loopback(from) &&
+        has_only_loopback(to))
+        return "UCX_NET_DEVICES";
+    return NULL;
+}
+
+/* The value may come from a file that UCX reads differently, so it goes into the environment. */
+static void enforce(struct node *node, const char *setting)
+{
+    json_set_text(node->settings, setting, node_setting(node, setting));
+}
+
+/* A server's wish to leave the data open counts only if it is the sole receiver. */
+static const char *reason_to_leave_open(const struct node_set *set, struct node *from,
+                                        struct node *to)
+{
+    static const char *const reasons[] = {[ENCRYPTION_DIRECT] = "expect-direct",
+                                          [ENCRYPTION_OFF] = "no-encrypt",
+                                          [ENCRYPTION_NO_KEY] = "no-auth",
+                                          [ENCRYPTION_REQUIRED] = NULL};
+    const enum encryption ends = MAX(from->encryption, to->encryption);
+    const bool ends_count = set->count == SIDE_COUNT || ends == ENCRYPTION_REQUIRED;
+    const enum encryption wish = ends_count ? ends : set->nodes->encryption;
+    if (wish != ENCRYPTION_DEFAULT)
+        return reasons[wish];
+    const char *setting = find_confinement(from, to);
+    if (setting == NULL)
+        return NULL;
+    enforce(from, setting);
+    enforce(to, setting);
+    return "local";
+}
+
+int encryption_settle(const struct node_set *set, struct error *err)
+{
+    const enum encryption asked = set->nodes[SIDE_PEER].encryption;
+    if (set->nodes->encryption == ENCRYPTION_NO_KEY)
+        report_warn(set->report, "the data is not encrypted, because --no-auth leaves no key");
+    if (set->count == SIDE_COUNT && set->nodes->encryption == ENCRYPTION_DEFAULT &&
+        (asked == ENCRYPTION_OFF || asked == ENCRYPTION_DIRECT))
+        report_warn(set->report,
+                    "the data is not encrypted, as the peer has asked; to insist, give --encrypt");
+    for (struct node *to = set->nodes + 1; to < set->nodes + set->count; to++) {
+        struct node *from = to - 1;
+        to->link.unencrypted_reason = reason_to_leave_open(set, from, to);
+        if (to->link.unencrypted_reason != NULL)
+            continue;
+        to->link.cipher = fastest_cipher(from, to);
+        if (to->link.cipher != NULL)
+            continue;
+        node_begin_error(set, to, ERROR_REFUSED, err);
+        error_append(err, " has no cipher in common with %s; check OpenSSL's configuration on both",
+                     from->name);
+        return -1;
+    }
+    return 0;
 }

@@ -1,9 +1,41 @@
-/* Chooses compatible UCX settings from the nodes' capabilities, before the nodes connect. */
+/*
+ * Settles how the nodes will talk, before they connect: UCX settings on which they agree, the
+ * settings of --tuned, and the cipher of each link of a transfer.
+ */
 #ifndef SRC_CLUSTER_NEGOTIATE_H
 #define SRC_CLUSTER_NEGOTIATE_H
 
 #include "src/cluster/node.h"
 
+/* Chooses compatible UCX settings from the nodes' capabilities, before the nodes connect. */
 int negotiate(const struct node_set *set, struct error *err);
+
+/* The settings of --tuned. ucxtool-performance(7) shows how much they help. */
+enum tuning_use {
+    TUNING_FOR_BENCH = 1,  /* messages of any size, in host memory or staged through it */
+    TUNING_FOR_CHUNKS = 2, /* the same for the chunks of a transfer or a collective */
+    TUNING_FOR_GPU = 4,    /* UCX is given GPU memory */
+};
+
+/*
+ * Tunes for the transport that UCX will choose, and overrides nothing that a user has set. Unless
+ * `only_transport` is NULL, it applies only the settings of that transport.
+ */
+void tuning_apply(const struct node_set *set, enum tuning_use use, const char *only_transport);
+
+/* Whether UCX will choose tcp for the links between machines. */
+bool tuning_expects_tcp(const struct node_set *set);
+
+/* What the options of one end ask for. */
+enum encryption encryption_wish(const struct session_options *options);
+
+/* Adds the ciphers that this process has to a runner's capabilities, each with its speed. */
+void encryption_describe(cJSON *capabilities);
+
+/*
+ * Decides whether each link is encrypted, and with which cipher, from the wishes of its ends, their
+ * settings and their capabilities. Call it once the transports and the devices are settled.
+ */
+int encryption_settle(const struct node_set *set, struct error *err);
 
 #endif

@@ -17,6 +17,7 @@ struct node {
     struct interface interface; /* of its control connection */
     cJSON *own_settings;        /* that the user has given for it alone */
     cJSON *settings;            /* what its runners get, on top of its environment */
+    bool has_default_devices;   /* ucxtool has chosen its devices, and not the user */
     char *cpus;                 /* or NULL */
     struct memory_choice memory;
     enum encryption encryption; /* that it asks for in a transfer */
