@@ -1,48 +1,18 @@
-#include "src/compare/compare.h"
-
+/* The commands that judge and show reports: compare, tune and report. */
 #include <string.h>
 #include <unistd.h>
 
-#include "cmd/commands.h"
 #include "cmd/options.h"
-#include "cmd/output.h"
+#include "src/base/alloc.h"
+#include "src/base/file.h"
+#include "src/base/process.h"
 #include "src/base/secrets.h"
-#include "src/base/units.h"
+#include "src/base/text.h"
+#include "src/compare/sweep_history.h"
 #include "src/compare/trend.h"
-
-enum {
-    THRESHOLD = KEYS_COMMAND,
-    STRICT,
-    RUN,
-    ROUNDS,
-    BUDGET,
-    TIMEOUT,
-    WHOLE,
-    TREND,
-};
-
-static const struct argp_option option_list[] = {
-    {"threshold", THRESHOLD, "PERCENT", 0, "the smallest change that matters (default: 5%)", 0},
-    {"strict", STRICT, NULL, 0, "fail on an inconclusive row too", 0},
-    {"trend", TREND, NULL, 0, "find where each row changed in many reports, oldest first", 0},
-    {"run", RUN, NULL, 0, "run two shell commands in turns, each of which prints a report", 0},
-    {NULL, 0, NULL, 0,
-     "With --run (by default 24 rounds; bench and coll get more, for up to a minute):", 1},
-    {"budget", BUDGET, "DURATION", 0, "take at most this long in all", 0},
-    {"rounds", ROUNDS, "N", 0, "run each command at most N times", 0},
-    {"timeout", TIMEOUT, "DURATION", 0, "the time limit for one run of a command (default: none)",
-     0},
-    {"whole", WHOLE, NULL, 0, "let one command end before the other starts", 0},
-    {0},
-};
-
-struct arguments {
-    struct comparison comparison;
-    struct output output;
-    bool finds_trend;
-    char **operands;
-    size_t operand_count;
-};
+#include "src/compare/trial.h"
+#include "src/measure/bench.h"
+#include "src/report/selection.h"
 
 static const char *option_for_runs(const struct comparison *comparison)
 {
@@ -74,7 +44,7 @@ static int check_files(const struct arguments *arguments, struct error *err)
 }
 
 /* The operands are overwritten, which keeps keys out of messages, and of what ps shows. */
-static void take_operands(struct arguments *arguments)
+static void take_sources(struct arguments *arguments)
 {
     const size_t count = arguments->operand_count;
     for (size_t i = 0; i < count; i++) {
@@ -92,9 +62,9 @@ static void take_operands(struct arguments *arguments)
     }
 }
 
-static int finish(struct arguments *arguments, struct error *err)
+static int check_sides(const struct arguments *arguments, struct error *err)
 {
-    struct comparison *comparison = &arguments->comparison;
+    const struct comparison *comparison = &arguments->comparison;
     const size_t count = arguments->operand_count;
     if (arguments->finds_trend && comparison->runs)
         return fail(err, ERROR_USAGE, "--trend reads saved reports, so it cannot go with --run");
@@ -112,80 +82,184 @@ static int finish(struct arguments *arguments, struct error *err)
                     arguments->operands[COMPARE_SIDES]);
     if (!comparison->runs && option_for_runs(comparison) != NULL)
         return fail(err, ERROR_USAGE, "%s needs --run", option_for_runs(comparison));
-    comparison->shows_progress = !arguments->output.quiet;
     return comparison->runs ? 0 : check_files(arguments, err);
 }
 
-static error_t parse(int key, char *arg, struct argp_state *state)
+static void check_compare(struct arguments *arguments, struct error *err)
 {
-    struct arguments *arguments = state->input;
+    arguments->comparison.shows_progress = !arguments->output.quiet;
+    take_sources(arguments);
+    check_sides(arguments, err);
+}
+
+static int run_compare(struct arguments *arguments)
+{
     struct comparison *comparison = &arguments->comparison;
+    struct report *report = &arguments->output.report;
     struct error err = {0};
-    switch (key) {
-    case ARGP_KEY_INIT:
-        state->child_inputs[0] = &arguments->output;
-        break;
-    case THRESHOLD:
-        units_parse_percent(arg, &comparison->threshold, &err);
-        break;
-    case STRICT:
-        comparison->strict = true;
-        break;
-    case RUN:
-        comparison->runs = true;
-        break;
-    case ROUNDS:
-        units_parse_count(arg, 1, MAX_ROUNDS, &comparison->rounds, &err);
-        break;
-    case TIMEOUT:
-        units_parse_duration(arg, &comparison->timeout, &err);
-        break;
-    case BUDGET:
-        units_parse_duration(arg, &comparison->budget, &err);
-        break;
-    case WHOLE:
-        comparison->runs_whole = true;
-        break;
-    case TREND:
-        arguments->finds_trend = true;
-        break;
-    case ARGP_KEY_ARGS:
-        arguments->operands = state->argv + state->next;
-        arguments->operand_count = (size_t)(state->argc - state->next);
-        state->next = state->argc;
-        break;
-    case ARGP_KEY_END:
-        take_operands(arguments);
-        finish(arguments, &err);
-        break;
-    default:
-        return ARGP_ERR_UNKNOWN;
-    }
-    return options_check(state, option_list, key, &err);
-}
-
-int cmd_compare(int argc, char **argv)
-{
-    static const struct argp_child children[] = {{&options_output, 0, "Output:", 2}, {0}};
-    static const struct argp argp = {
-        .options = option_list,
-        .parser = parse,
-        .args_doc = "BASE NEW\n--run COMMAND_A COMMAND_B\n--trend FILE...",
-        .doc = "Judge each row of the report NEW against that of BASE. A row that has regressed or "
-               "is missing gives status 1, as does a run that failed.",
-        .children = children,
-    };
-    struct arguments arguments = {.comparison.threshold = DEFAULT_THRESHOLD};
-    struct error err = {0};
-    options_parse(&argp, argc, argv, &arguments);
-
-    struct report *report = &arguments.output.report;
-    const bool has_begun = output_begin(&arguments.output, "compare", &err) == 0;
-    if (has_begun && arguments.finds_trend)
-        trend_run(&arguments.comparison, arguments.operands, arguments.operand_count, report, &err);
+    const bool has_begun = output_begin(&arguments->output, "compare", &err) == 0;
+    if (has_begun && arguments->finds_trend)
+        trend_run(comparison, arguments->operands, arguments->operand_count, report, &err);
     else if (has_begun)
-        compare_run(&arguments.comparison, report, &err);
+        compare_run(comparison, report, &err);
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        free(arguments.comparison.sources[side]);
-    return output_end(&arguments.output, &err);
+        free(comparison->sources[side]);
+    return output_end(&arguments->output, &err);
 }
+
+const struct subcommand command_compare = {
+    .name = "compare",
+    .bit = FOR_COMPARE,
+    .summary = "find regressions: of two commands, two reports or a history",
+    .operands = "BASE NEW\n--run COMMAND_A COMMAND_B\n--trend FILE...",
+    .description = "Judge each row of the report NEW against that of BASE. A row that has "
+                   "regressed or is missing gives status 1, as does a run that failed.",
+    .examples = "  ucxtool compare --run './old bench' './new bench'  # gate a change\n"
+                "  ucxtool compare base.json new.json                 # two saved reports\n",
+    .check = check_compare,
+    .run = run_compare,
+};
+
+static void check_tune(struct arguments *arguments, struct error *err)
+{
+    const char *path = arguments->tune.conf_path;
+    const char *writer = path == NULL ? NULL : output_find_writer(&arguments->output, path);
+    arguments->session.peer = PEER_LOCAL;
+    check_client(arguments, arguments->operand_count, err);
+    if (path != NULL && strcmp(path, "-") == 0)
+        error_set(err, ERROR_USAGE, "--write: it takes a file; for stdout, give --format text");
+    if (path == NULL && arguments->tune.both_ends)
+        error_set(err, ERROR_USAGE, "--both-ends needs --write");
+    if (writer != NULL)
+        error_set(err, ERROR_USAGE, "--write and %s name the same file", writer);
+    if (arguments->session.params.tuned)
+        error_set(err, ERROR_USAGE,
+                  "tune starts from UCX's defaults, so that other programs get the same gain; "
+                  "leave out --tuned");
+    if (err->kind == ERROR_NONE)
+        plan_finish(&arguments->plan, err);
+}
+
+/* Each run of the workload is this same command again, with settings in TRIAL_VARIABLE. */
+static char *quote_command(char *const *words)
+{
+    char path[PATH_MAX];
+    const char *program = process_own_path(path);
+    size_t size = 4 * strlen(program) + 16;
+    for (size_t i = 1; words[i] != NULL; i++)
+        size += 4 * strlen(words[i]) + 3;
+    char *text = xcalloc(size, 1);
+    text_append_quoted(text, size, program);
+    text_append(text, size, " tune");
+    for (size_t i = 1; words[i] != NULL; i++) {
+        text_append(text, size, " ");
+        text_append_quoted(text, size, words[i]);
+    }
+    return text;
+}
+
+static void run_workload(struct arguments *arguments, const char *trial, struct error *err)
+{
+    cJSON *settings = cJSON_Parse(trial);
+    json_merge(arguments->session.settings, cJSON_IsObject(settings) ? settings : NULL);
+    cJSON_Delete(settings);
+    arguments->output = (struct output){.format = &format_json};
+    if (output_begin(&arguments->output, "bench", err) == 0)
+        bench_run(&arguments->plan, &arguments->session, false, &arguments->output.report, err);
+}
+
+static void run_search(struct arguments *arguments, struct error *err)
+{
+    struct tune_options *tune = &arguments->tune;
+    char *command = quote_command(arguments->words);
+    tune->command = command;
+    tune->given = arguments->session.settings;
+    tune->shows_progress = !arguments->output.quiet;
+    if (output_begin(&arguments->output, "tune", err) == 0 &&
+        (tune->conf_path == NULL || file_check_writable(tune->conf_path, err) == 0))
+        tune_run(tune, &arguments->output.report, err);
+    free(command);
+}
+
+static int run_tune(struct arguments *arguments)
+{
+    const char *trial = getenv(TRIAL_VARIABLE);
+    struct error err = {0};
+    if (trial != NULL)
+        run_workload(arguments, trial, &err);
+    else
+        run_search(arguments, &err);
+    tunables_close(&arguments->tune.tunables);
+    return output_end(&arguments->output, &err);
+}
+
+const struct subcommand command_tune = {
+    .name = "tune",
+    .bit = FOR_TUNE,
+    .summary = "find the UCX settings that make a workload fastest",
+    .operands = "[HOST]",
+    .description = "Find the UCX settings that make a workload fastest, on this machine or to "
+                   "'ucxtool listen' on HOST. The workload is given as for bench.",
+    .examples = "  ucxtool tune node2 -t bw -s 1M             # for one size, to a listener\n"
+                "  ucxtool tune --write ucx.conf              # for all sizes, here\n"
+                "  ucxtool tune --try RNDV_THRESH=8K,64K,inf  # among your own values\n",
+    .check = check_tune,
+    .run = run_tune,
+};
+
+static void check_report(struct arguments *arguments, struct error *err)
+{
+    if (arguments->operand_count == 0)
+        error_set(err, ERROR_USAGE, "give a report's file, or - for stdin");
+}
+
+static int read_reports(const struct arguments *arguments, struct archive *archive,
+                        struct error *err)
+{
+    if (arguments->output.format == &format_html)
+        return sweep_history_read(archive, arguments->operands, arguments->operand_count, err);
+    for (size_t i = 0; i < arguments->operand_count; i++)
+        if (archive_read(archive, arguments->operands[i], err) != 0)
+            return -1;
+    return 0;
+}
+
+static int render(const struct arguments *arguments, struct archive *archive, struct error *err)
+{
+    if (read_reports(arguments, archive, err) != 0)
+        return -1;
+    if (arguments->report_tests != NULL &&
+        selection_keep_tests(archive, arguments->report_tests, err) != 0)
+        return -1;
+    if (arguments->output.format->check != NULL &&
+        arguments->output.format->check(archive, err) != 0)
+        return -1;
+    arguments->output.format->print(archive, stdout);
+    return 0;
+}
+
+/* It has a report of its own only to tell of a failure in JSON. */
+static int run_report(struct arguments *arguments)
+{
+    struct archive archive = {0};
+    struct output failure = {.format = &format_json};
+    struct error err = {0};
+    output_begin(&failure, "report", &err);
+    const bool has_failed = render(arguments, &archive, &err) != 0;
+    failure.quiet = !has_failed || arguments->output.format != &format_json;
+    status_flush_stdout(&err);
+    archive_close(&archive);
+    return output_end(&failure, &err);
+}
+
+const struct subcommand command_report = {
+    .name = "report",
+    .bit = FOR_REPORT,
+    .summary = "print saved reports as tables, plots, or for CI",
+    .operands = "FILE...",
+    .description = "Print saved reports of any command in another format.",
+    .examples = "  ucxtool report run.json                      # as a table\n"
+                "  ucxtool report --format html *.json >p.html  # as plots\n",
+    .check = check_report,
+    .run = run_report,
+};

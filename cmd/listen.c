@@ -1,136 +1,205 @@
-#include "cmd/commands.h"
+/* The commands that serve: listen, recv, stream --listen and the peer of ssh; and key. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
 #include "cmd/options.h"
-#include "cmd/status.h"
+#include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/base/units.h"
-#include "src/listen/listener.h"
+#include "src/cluster/encryption.h"
+#include "src/cluster/join.h"
+#include "src/cluster/node.h"
+#include "src/cluster/parts.h"
+#include "src/listen/remote.h"
 #include "src/measure/turns.h"
 
-enum {
-    QUIET = 'q',
-    ONCE = KEYS_COMMAND,
-    MAX_CLIENTS,
-    JSON,
-    LABEL,
-    DIRECTORY,
-    READ_ONLY,
-    REQUIRE_ENCRYPTION,
-    REGION,
-    HANDLER,
-    HANDLER_TIMEOUT,
-};
-
-static const struct argp_option option_list[] = {
-    {"once", ONCE, NULL, 0, "exit after one client", 1},
-    {"max-clients", MAX_CLIENTS, "N", 0, "refuse clients beyond N at a time (default: 64)", 0},
-    {"json", JSON, NULL, 0, "print the reports as JSON, as is the default", 0},
-    {"label", LABEL, "TEXT", 0, "put this name in every report", 0},
-    {"quiet", QUIET, NULL, 0, "leave out the reports on stdout", 0},
-    {NULL, 0, NULL, 0, "For transfers:", 2},
-    {"dir", DIRECTORY, "DIR", 0, "let send and put write under DIR, and get read from it", 0},
-    {"read-only", READ_ONLY, NULL, 0, "allow only get under DIR", 0},
-    {"require-encryption", REQUIRE_ENCRYPTION, NULL, 0, "refuse transfers in clear text", 0},
-    {"region", REGION, "NAME=SIZE[:MEM]", 0, "hold memory for put and get; may be repeated", 0},
-    {"handler", HANDLER, "NAME=COMMAND", 0, "run COMMAND for each message of am; may be repeated",
-     0},
-    {"handler-timeout", HANDLER_TIMEOUT, "DURATION", 0,
-     "kill a handler that takes longer for one message (default: 1m)", 0},
-    {0},
-};
-
-struct arguments {
-    struct listener_options listener;
-    struct session_options end;
-};
-
-static error_t parse(int key, char *arg, struct argp_state *state)
+/* Gives the listener the options that any end has. */
+static void take_end(struct arguments *arguments)
 {
-    struct arguments *arguments = state->input;
-    struct listener_options *options = &arguments->listener;
-    struct error err = {0};
-    uint64_t number = 0;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        state->child_inputs[0] = options;
-        state->child_inputs[1] = &arguments->end;
-        break;
-    case ARGP_KEY_ARG:
-        error_set(&err, ERROR_USAGE, "it takes no arguments; write %s %s",
-                  options_is_port(arg) ? "-p" : "--bind ADDRESS or --dir", arg);
-        break;
-    case DIRECTORY:
-        options->service->directory = arg;
-        break;
-    case READ_ONLY:
-        options->service->read_only = true;
-        break;
-    case REQUIRE_ENCRYPTION:
-        options->service->encryption = ENCRYPTION_REQUIRED;
-        break;
-    case REGION:
-        service_add_region(options->service, arg, &err);
-        break;
-    case HANDLER:
-        service_add_handler(options->service, arg, &err);
-        break;
-    case HANDLER_TIMEOUT:
-        units_parse_duration(arg, &options->service->handler_timeout, &err);
-        break;
-    case ARGP_KEY_END:
-        if (options->service->read_only && options->service->directory == NULL)
-            error_set(&err, ERROR_USAGE, "--read-only needs --dir");
-        if (options->service->encryption == ENCRYPTION_REQUIRED && arguments->end.key.no_auth)
-            error_set(&err, ERROR_USAGE,
-                      "--require-encryption needs a key, so it cannot go with --no-auth");
-        break;
-    case ONCE:
-        options->once = true;
-        break;
-    case MAX_CLIENTS:
-        units_parse_count(arg, 1, LISTENER_MAX_CLIENTS, &number, &err);
-        options->max_clients = number;
-        break;
-    case LABEL:
-        options->label = arg;
-        break;
-    case QUIET:
-        options->quiet = true;
-        break;
-    case JSON:
-        break;
-    default:
-        return ARGP_ERR_UNKNOWN;
-    }
-    return options_check(state, option_list, key, &err);
+    struct listener_options *listener = &arguments->listener;
+    const struct session_options *end = &arguments->session;
+    json_merge(end->settings, end->own_settings[SIDE_LOCAL]);
+    listener->settings = end->settings;
+    listener->cpus = end->cpus[SIDE_LOCAL];
+    listener->key = end->key;
+    listener->timeout = end->timeout;
+    listener->quiet = arguments->output.quiet;
 }
 
-int cmd_listen(int argc, char **argv)
+static void check_listen(struct arguments *arguments, struct error *err)
 {
-    static const struct argp_child children[] = {
-        {&options_server, 0, NULL, 1},
-        {&options_end, 0, "This end; a client's own choices override the UCX settings:", 3},
-        {0},
-    };
-    static const struct argp argp = {
-        .options = option_list,
-        .parser = parse,
-        .doc =
-            "Serve bench, tune, info, send, am, put and get, and print one JSON report a line for "
-            "each client. The client decides what is measured.",
-        .children = children,
-    };
-    struct service service = {.handler_timeout = DEFAULT_HANDLER_TIMEOUT};
-    struct arguments arguments = {
-        .listener = {.service = &service, .max_clients = DEFAULT_MAX_CLIENTS}};
-    struct listener_options *options = &arguments.listener;
-    struct error err = {0};
-    options_parse(&argp, argc, argv, &arguments);
+    struct service *service = &arguments->service;
+    const char *operand = arguments->operands[0];
+    service->encryption = arguments->session.encryption;
+    if (operand != NULL)
+        error_set(err, ERROR_USAGE, "it takes no arguments; write %s %s",
+                  options_is_port(operand) ? "-p" : "--bind ADDRESS or --dir", operand);
+    if (service->read_only && service->directory == NULL)
+        error_set(err, ERROR_USAGE, "--read-only needs --dir");
+    if (service->encryption == ENCRYPTION_REQUIRED && arguments->session.key.no_auth)
+        error_set(err, ERROR_USAGE,
+                  "--require-encryption needs a key, so it cannot go with --no-auth");
+    take_end(arguments);
+    arguments->listener.service = service;
+    arguments->listener.label = arguments->output.label;
+}
 
-    options_to_listener(options, &arguments.end);
+static int run_listen(struct arguments *arguments)
+{
+    struct error err = {0};
     signals_catch();
-    listener_run(options, &err);
+    listener_run(&arguments->listener, &err);
     if (err.cause == CAUSE_PORT_TAKEN)
         turns_report_taken_port();
-    options_release(&arguments.end);
     return status_of(&err);
+}
+
+const struct subcommand command_listen = {
+    .name = "listen",
+    .bit = FOR_LISTEN,
+    .summary = "serve clients on other hosts",
+    .description = "Serve bench, tune, info, send, am, put and get, and print one JSON report a "
+                   "line for each client. The client decides what is measured, and its UCX "
+                   "settings override those given here.",
+    .examples = "  ucxtool listen              # serve bench, tune and info\n"
+                "  ucxtool listen --dir /data  # and send, put and get\n",
+    .check = check_listen,
+    .run = run_listen,
+};
+
+/* Waits for one client. Returns the exit status. */
+static int run_oneshot(struct arguments *arguments, oneshot_command *command)
+{
+    struct oneshot_options *options = &arguments->oneshot;
+    const struct session_options *end = &arguments->session;
+    struct output *output = &arguments->output;
+    struct error err = {0};
+    take_end(arguments);
+    options->listener = arguments->listener;
+    options->expected = end->expected;
+    options->memory = end->memory[SIDE_LOCAL];
+    options->fixes_memory = end->memory_given[SIDE_LOCAL];
+    options->spins = !end->params.sleeps;
+    options->no_sync = arguments->transfer.no_sync;
+    options->encryption = encryption_wish(end);
+    if (options->encryption == ENCRYPTION_REQUIRED && end->key.no_auth)
+        error_set(&err, ERROR_USAGE, "--encrypt needs a key, so it cannot go with --no-auth");
+    if (output_begin(output, arguments->command->name, &err) == 0 && err.kind == ERROR_NONE)
+        command(options, &output->report, &err);
+    return output_end(output, &err);
+}
+
+static void check_recv(struct arguments *arguments, struct error *err)
+{
+    struct oneshot_options *options = &arguments->oneshot;
+    const char *operand = arguments->operands[0];
+    options->output = arguments->transfer.output;
+    options->directory = arguments->transfer.directory;
+    if (operand != NULL)
+        error_set(err, ERROR_USAGE, "recv takes no argument; write %s %s",
+                  options_is_port(operand) ? "-p" : "-o", operand);
+    if (options->output != NULL && options->directory != NULL)
+        error_set(err, ERROR_USAGE, "-o and --dir cannot be given together");
+    if (options->output == NULL && options->directory == NULL)
+        options->output = "-";
+    output_refuse_overwrite(&arguments->output, options->output, "/dev/stdout", err);
+    arguments->output.has_payload = options->output != NULL && job_names_stdout(options->output);
+}
+
+static int run_recv(struct arguments *arguments)
+{
+    return run_oneshot(arguments, oneshot_recv);
+}
+
+const struct subcommand command_recv = {
+    .name = "recv",
+    .bit = FOR_RECV,
+    .summary = "wait for one sender",
+    .description = "Wait for one 'ucxtool send', and write what it sends. The sender's UCX "
+                   "settings override those given here.",
+    .examples = "  ucxtool recv --dir incoming  # files and trees\n"
+                "  ucxtool recv | tar x         # one payload, to stdout\n",
+    .check = check_recv,
+    .run = run_recv,
+};
+
+static void check_stream_listen(struct arguments *arguments, struct error *err)
+{
+    const char *operand = arguments->operands[0];
+    if (operand != NULL)
+        error_set(err, ERROR_USAGE,
+                  "give either HOST or --listen; to listen on '%s', give it to %s", operand,
+                  options_is_port(operand) ? "-p" : "--bind");
+    output_carry_stdio(&arguments->output, err);
+}
+
+static int run_stream_listen(struct arguments *arguments)
+{
+    return run_oneshot(arguments, oneshot_stream);
+}
+
+const struct subcommand command_stream_listen = {
+    .name = "stream",
+    .bit = FOR_STREAM_LISTEN,
+    .operands = "--listen",
+    .description = "Wait for one 'ucxtool stream HOST', and join stdin and stdout to its own. The "
+                   "client's UCX settings override those given here.",
+    .examples = "  ucxtool stream --listen >out  # on node2\n"
+                "  ucxtool stream node2 <in      # on another host\n",
+    .check = check_stream_listen,
+    .run = run_stream_listen,
+};
+
+static void check_key(struct arguments *arguments, struct error *err)
+{
+    check_operand_count(arguments, 0, err);
+}
+
+static int run_key(struct arguments *arguments)
+{
+    struct error err = {0};
+    struct key key;
+    if (key_load(&key, &arguments->session.key, &err) == 0) {
+        puts(key.text);
+        status_flush_stdout(&err);
+    }
+    return status_of(&err);
+}
+
+const struct subcommand command_key = {
+    .name = "key",
+    .bit = FOR_KEY,
+    .summary = "print this user's key, for a host with another home",
+    .description = "Print this user's key, making one if there is none. On the other host, put it "
+                   "in $UCXTOOL_KEY or ~/.config/ucxtool/key. Whoever holds it can act as this "
+                   "user on a listener.",
+    .examples = "  ucxtool key                     # print the key\n"
+                "  UCXTOOL_KEY=... ucxtool listen  # use it on another host\n",
+    .check = check_key,
+    .run = run_key,
+};
+
+/* This command prints no error. It sends the error to the other end, which prints it. */
+int cmd_peer(void)
+{
+    struct channel channel = {0};
+    struct error err = {0};
+    if (isatty(STDIN_FILENO)) {
+        say("%s is for ucxtool's own use, through ssh without a terminal", SSH_PEER_COMMAND);
+        return STATUS_USAGE;
+    }
+    signals_catch();
+    /* A client on this host has asked for SIGKILL at its death, which would cut a merge short. */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    cJSON *first = ssh_answer(&channel, &err);
+    struct message message;
+    if (msg_is(first, MSG_SERVE) && msg_decode(&message, MSG_SERVE, first, &err) == 0) {
+        remote_serve(&channel, &message.serve, &err);
+    } else if (msg_decode(&message, MSG_ENLIST, first, &err) == 0) {
+        const struct interface interface = path_interface(&message.enlist.path);
+        join_starter(&channel, &interface, parts_timeout(&message.enlist.path), &err);
+    }
+    cJSON_Delete(first);
+    channel_close(&channel);
+    return err.kind == ERROR_NONE ? STATUS_OK : STATUS_PEER;
 }

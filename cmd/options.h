@@ -1,86 +1,108 @@
-/* The groups of options that commands share, as argp children. Each names its input. */
+/*
+ * The option table, from which come the parser, the help, the completion and the manual's
+ * summaries. A plain option is one row of it, and a member of struct arguments.
+ */
 #ifndef CMD_OPTIONS_H
 #define CMD_OPTIONS_H
 
-#include <argp.h>
+#include "cmd/commands.h"
 
-#include "src/cluster/node.h"
-#include "src/listen/listener.h"
-
-/* Option keys above those of single letters, in a range for each parser. */
+/* The sets of commands that share options. */
 enum {
-    KEYS_COMMAND = 0x100,
-    KEYS_KEY = 0x200,
-    KEYS_END = 0x300,
-    KEYS_CLIENT = 0x400,
-    KEYS_OUTPUT = 0x500,
-    KEYS_PATH = 0x600,
-    KEYS_SERVER = 0x700,
-    KEYS_TRANSFER = 0x800,
-    KEYS_SSH = 0x900,
-    KEYS_PLAN = 0xa00,
-    KEYS_GROUP = 0xb00,
-    KEYS_FILES = 0xc00,
-    KEYS_AWAIT = 0xd00,
-    KEYS_PROFILE = 0xe00,
+    FOR_GROUPS = FOR_COLL | FOR_MESH,
+    FOR_PAIRS = FOR_BENCH | FOR_TUNE | FOR_MESH, /* they measure between two processes */
+    FOR_MEASURING = FOR_PAIRS | FOR_COLL,
+    FOR_TREES = FOR_SYNC | FOR_SEND | FOR_GET,
+    FOR_SENDERS = FOR_TREES | FOR_PUT | FOR_AM | FOR_STREAM, /* the connecting ends of transfers */
+    FOR_ONESHOTS = FOR_RECV | FOR_STREAM_LISTEN,
+    FOR_TRANSFERS = FOR_SENDERS | FOR_ONESHOTS,
+    FOR_SERVERS = FOR_LISTEN | FOR_ONESHOTS,
+    FOR_CLIENTS = FOR_BENCH | FOR_TUNE | FOR_INFO | (FOR_SENDERS & ~FOR_SYNC), /* of a listener */
+    FOR_STARTERS = FOR_CLIENTS | FOR_SYNC | FOR_GROUPS, /* they know --ssh, if only to refuse it */
+    FOR_SSH = FOR_STARTERS & ~(FOR_AM | FOR_STREAM),
+    FOR_PATHS = FOR_STARTERS | FOR_ONESHOTS, /* they move data themselves */
+    FOR_KEYED = FOR_PATHS | FOR_LISTEN,
+    FOR_ENDS = FOR_KEYED | FOR_CAT,
+    FOR_OUTPUT = FOR_PATHS | FOR_CAT | FOR_COMPARE,
 };
 
-/*
- * Parses a command's arguments, as argp_parse() does. It also adds the command's examples to the
- * help, takes -h, and answers an unknown option with what was probably meant.
- */
-void options_parse(const struct argp *argp, int argc, char **argv, void *input);
+enum option_type {
+    OPTION_IGNORED,
+    OPTION_FLAG,     /* bool */
+    OPTION_EITHER,   /* bool: the argument is written "one|other", and the other is true */
+    OPTION_TEXT,     /* const char * */
+    OPTION_COUNT,    /* uint64_t, from `min` to `max` */
+    OPTION_SIZE,     /* uint64_t */
+    OPTION_DURATION, /* int64_t, in nanoseconds, from `min` */
+    OPTION_PERCENT,  /* double, as a fraction */
+    OPTION_ADDRESS,  /* struct address */
+    OPTION_MEMORY,   /* struct memory_choice */
+    OPTION_CPUS,     /* const char * */
+    OPTION_CALL,     /* `set` takes it */
+    /* These print something, and end the program. */
+    OPTION_HELP,
+    OPTION_HELP_ALL,
+    OPTION_USAGE,
+    OPTION_VERSION,
+};
 
-/* Where the key comes from. Input: struct key_options. */
-extern const struct argp options_key;
+/* A row is an option, or a heading for the options that follow it. */
+struct option_row {
+    const char *name; /* NULL for a heading */
+    char letter;
+    const char *argument; /* its name in the help, or NULL if the option takes none */
+    unsigned commands;    /* those that take it */
+    unsigned brief;       /* those whose short help shows it */
+    enum option_type type;
+    size_t offset; /* in struct arguments */
+    size_t given;  /* the offset of a bool that notes that the option was given, or 0 */
+    uint64_t min, max;
+    void (*set)(struct arguments *arguments, const char *text, struct error *err);
+    void (*advise)(const char *text, struct error *err); /* may add a hint to a bad value's error */
+    const char *preset; /* the default, as a user would write it, or NULL */
+    const char *words;  /* for completion, unless `argument` lists them */
+    bool yields;        /* it is newer than the others, which keep their abbreviations */
+    const char *help;   /* NULL hides the option */
+};
 
-/*
- * Options that any end can set for itself, including options_key. Input: struct session_options,
- * zeroed.
- */
-extern const struct argp options_end;
+extern const struct option_row option_table[];
+extern const size_t option_count;
 
-/* Options for an end that moves data itself, including options_end. Input: the same. */
-extern const struct argp options_path;
+static inline bool option_is_for(const struct option_row *option, const struct subcommand *command)
+{
+    return (option->commands & command->bit) != 0;
+}
 
-/* Starting other ends through ssh. Input: struct ssh_options. */
-extern const struct argp options_ssh;
+/* Returns the first option of the command from `row` on, or NULL. */
+const struct option_row *option_find(const struct option_row *row,
+                                     const struct subcommand *command);
 
-/*
- * HOST, and what a client sets for both ends, with options_path and options_ssh. Input: struct
- * session_options.
- */
-extern const struct argp options_client;
-
-/* Measuring as another library does. Input: struct session_options. */
-extern const struct argp options_profile;
-
-/* Sizes, times and repeats. Input: struct plan, with its defaults. */
-extern const struct argp options_plan_without_limits;
-
-/* The same with limits. */
-extern const struct argp options_plan;
-
-/* Modes, tests and pairs. Input: the same. */
-extern const struct argp options_modes;
-
-/* A run of a set length, with a timeline. Input: the same. */
-extern const struct argp options_duration;
-
-/* Where to listen. Input: struct listener_options. */
-extern const struct argp options_server;
-
-/* Gives a listener what options_end has parsed. */
-void options_to_listener(struct listener_options *listener, const struct session_options *end);
+#define FOR_EACH_OPTION(option, command)                                                         \
+    for (const struct option_row *option = option_find(option_table, command); (option) != NULL; \
+         (option) = option_find((option) + 1, command))
 
 /* Whether an argument looks like a port number, given separately as for netcat. */
 bool options_is_port(const char *argument);
 
-/* Frees what options_end allocated. */
-void options_release(struct session_options *options);
+/* These are in parse.c. */
 
-/* Ends the program with a usage error about the option `key` of `options`, if `err` is set. */
-error_t options_check(const struct argp_state *state, const struct argp_option *options, int key,
-                      const struct error *err);
+/*
+ * Parses and checks the words of a command, of which the first is its name. It ends the program
+ * after the help, or after an error of usage.
+ */
+struct arguments *arguments_parse(const struct subcommand *command, int argc, char **argv);
+void arguments_free(struct arguments *arguments);
+
+/* For a command's check: fails if there are more than `most` operands. */
+void check_operand_count(const struct arguments *arguments, size_t most, struct error *err);
+
+/* For a command's check: the rules of the options for ssh, which `option` turns on. */
+void check_ssh(const struct ssh_options *ssh, const char *option, struct error *err);
+
+/*
+ * For the check of a command that connects: takes `count` operands as its HOST, of which a second
+ * is an error, and applies the rules of the connection. With none, `session.peer` stays as it is.
+ */
+void check_client(struct arguments *arguments, size_t count, struct error *err);
 
 #endif

@@ -1,85 +1,51 @@
 #include "cmd/output.h"
 
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "cmd/options.h"
-#include "cmd/status.h"
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/cluster/launcher.h"
 #include "src/fs/job.h"
 
-#define OWN_FORMATS "text, json, csv, markdown, html, junit or prometheus"
-
-enum {
-    QUIET = 'q',
-    FORMAT = KEYS_OUTPUT,
-    JSON,
-    REPORT,
-    METRICS,
-    LABEL,
-};
-
-static const struct argp_option option_list[] = {
-    {"format", FORMAT, "FORMAT", 0, OWN_FORMATS " (default: text on a terminal, else json)", 0},
-    {"json", JSON, NULL, 0, "the same as --format json", 0},
-    {"report", REPORT, "FILE", 0, "also write the JSON report to FILE", 0},
-    {"metrics", METRICS, "FILE", 0, "also write metrics for Prometheus to FILE, even on failure",
-     0},
-    {"label", LABEL, "TEXT", 0, "name this run in its report, such as by a commit", 0},
-    {"quiet", QUIET, NULL, 0, "leave out the report on stdout, and the progress", 0},
-    {0},
-};
-
-static error_t parse(int key, char *arg, struct argp_state *state)
+int status_of(const struct error *outcome)
 {
-    struct output *output = state->input;
-    struct error err = {0};
-    switch (key) {
-    case ARGP_KEY_INIT:
-        output->format =
-            isatty(STDOUT_FILENO) && !launcher_fakes_terminal() ? &format_text : &format_json;
-        return 0;
-    case FORMAT:
-        output->format_given = true;
-        if (format_parse(arg, &output->format, &(struct error){0}) != 0)
-            error_set(&err, ERROR_USAGE, "'%s' is not " OWN_FORMATS, arg);
-        else if (output->format == &format_gha)
-            error_set(&err, ERROR_USAGE, "only 'ucxtool report' prints gha, from a saved report");
-        return options_check(state, option_list, key, &err);
-    case JSON:
-        output->format = &format_json;
-        output->format_given = true;
-        return 0;
-    case REPORT:
-        if (strcmp(arg, "-") == 0)
-            argp_error(state, "--report takes a file; for JSON on stdout, give --json");
-        output->file = arg;
-        return 0;
-    case METRICS:
-        if (strcmp(arg, "-") == 0)
-            argp_error(state, "--metrics takes a file; for stdout, give --format prometheus");
-        output->metrics = arg;
-        return 0;
-    case ARGP_KEY_END:
-        if (output->file != NULL && output->metrics != NULL &&
-            file_is_same(output->file, output->metrics))
-            argp_error(state, "--report and --metrics name the same file");
-        return 0;
-    case LABEL:
-        output->label = arg;
-        return 0;
-    case QUIET:
-        output->quiet = true;
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
+    static const enum status statuses[] = {
+        [ERROR_NONE] = STATUS_OK,
+        [ERROR_CHECK] = STATUS_CHECK,
+        [ERROR_USAGE] = STATUS_USAGE,
+        [ERROR_PEER] = STATUS_PEER,
+        [ERROR_REFUSED] = STATUS_REFUSED,
+        [ERROR_INTEGRITY] = STATUS_INTEGRITY,
+        [ERROR_SYSTEM] = STATUS_SYSTEM,
+        [ERROR_UNSETTLED] = STATUS_UNSETTLED,
+        [ERROR_INTERRUPTED] = STATUS_SYSTEM,
+    };
+    if (outcome->kind != ERROR_NONE) {
+        say("%s", outcome->message);
+        log_finish();
+        signals_reraise();
     }
+    return (int)statuses[outcome->kind];
 }
 
-const struct argp options_output = {.options = option_list, .parser = parse};
+int status_flush_stdout(struct error *err)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail(err, ERROR_SYSTEM, "cannot write to stdout: %m");
+    return 0;
+}
+
+void output_check(const struct output *output, struct error *err)
+{
+    if (output->file != NULL && strcmp(output->file, "-") == 0)
+        error_set(err, ERROR_USAGE, "--report takes a file; for JSON on stdout, give --json");
+    if (output->metrics != NULL && strcmp(output->metrics, "-") == 0)
+        error_set(err, ERROR_USAGE, "--metrics takes a file; for stdout, give --format prometheus");
+    if (output->file != NULL && output->metrics != NULL &&
+        file_is_same(output->file, output->metrics))
+        error_set(err, ERROR_USAGE, "--report and --metrics name the same file");
+}
 
 const char *output_find_writer(const struct output *output, const char *path)
 {
@@ -88,15 +54,22 @@ const char *output_find_writer(const struct output *output, const char *path)
     return output->metrics != NULL && file_is_same(output->metrics, path) ? "--metrics" : NULL;
 }
 
-void output_refuse_overwrite(const struct output *output, const struct argp_state *state,
-                             const char *path, const char *dash)
+void output_refuse_overwrite(const struct output *output, const char *path, const char *dash,
+                             struct error *err)
 {
     if (path != NULL && strcmp(path, "-") == 0)
         path = dash;
     const char *option = path == NULL ? NULL : output_find_writer(output, path);
     if (option != NULL)
-        argp_error(state, "%s: %s is also a file of the transfer, and would be overwritten", option,
-                   path);
+        error_set(err, ERROR_USAGE,
+                  "%s: %s is also a file of the transfer, and would be overwritten", option, path);
+}
+
+void output_carry_stdio(struct output *output, struct error *err)
+{
+    output->has_payload = true;
+    output_refuse_overwrite(output, "-", "/dev/stdin", err);
+    output_refuse_overwrite(output, "-", "/dev/stdout", err);
 }
 
 /* A file that cannot be written is dropped, so that its error is printed only once. */

@@ -97,7 +97,7 @@ needs_ucc() {
     fails_with usage 'limit of 256'
     ucxtool 6 coll --ranks 2 --trace missing/trace
     run -2 "$UCXTOOL" coll --ranks 1025
-    run -2 "$UCXTOOL" coll --hosts a,b
+    run -2 "$UCXTOOL" coll --ssh
     ucxtool 2 coll --ranks 2 --device nosuch0
     fails_with usage 'rank 0 .*nosuch0'
     ucxtool 6 coll --ranks 8 -s 64G

@@ -45,7 +45,7 @@ sample_value() { # OPTION ARGUMENT
     --sizes=*) echo 8:1M:4 ;;
     --max-latency=* | --max-p99=*) echo 3us@8 ;;
     --min-bandwidth=*) echo 90Gb/s@8 ;;
-    --tls=* | --expect-transport=*) echo tcp ;;
+    --transports=* | --tls=* | --expect-transport=*) echo tcp ;;
     --ucx=*) echo RNDV_THRESH=8192 ;;
     --wait=*) echo sleep ;;
     --tag=*) echo 0x10/0xf0 ;;
@@ -69,7 +69,7 @@ sample_value() { # OPTION ARGUMENT
 
 # Prints "COMMAND|OPTION|ARGUMENT" for the long and the short name of each option in a help text.
 list_options() { # COMMAND...
-    "$UCXTOOL" "$@" --help | sed -nE -e "s/^  (-.), (--[a-z0-9-]+)=?([^ ]*).*/$*|\\2|\\3\\n$*|\\1 is \\2|/p" \
+    "$UCXTOOL" "$@" --help-all | sed -nE -e "s/^  (-.), (--[a-z0-9-]+)=?([^ ]*).*/$*|\\2|\\3\\n$*|\\1 is \\2|/p" \
         -e "s/^      (--[a-z0-9-]+)=?([^ ]*).*/$*|\\1|\\2/p"
 }
 

@@ -2,22 +2,43 @@
 # bats file_tags=not:new-ucx,not:sanitized
 load helpers
 
-@test "every command and option in --help is in the manual" {
-    local command option pages count=0
-    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .); do
+list_commands() {
+    "$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .
+}
+
+list_options() { # COMMAND
+    {
+        "$UCXTOOL" "$1" --help-all
+        [[ $1 != stream ]] || "$UCXTOOL" stream --listen --help-all
+    } | grep -oP '^ {2}(-., | {4})--\K[a-z0-9-]+'
+}
+
+# Prints the options that have an entry of their own in the pages, apart from the generated lists.
+list_described() { # PAGE...
+    sed '/BEGIN GENERATED/,/END GENERATED/d' "$@" |
+        awk '/^\.It Fl/ { for (i = 2; i < NF; i++) if ($i == "Fl" && $(i + 1) ~ /^-/) print substr($(i + 1), 2) }'
+}
+
+@test "the generated parts of the manual and of the completion are not stale" {
+    "$ROOT/scripts/generate" --check
+}
+
+@test "the manual describes every command and option, and no option that a command lacks" {
+    local command pages count=0
+    for command in $(list_commands); do
         grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
+        grep -q "BEGIN GENERATED: options manual $command$" "$ROOT/man/ucxtool-$command.1"
         pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
         [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
         [[ $command != tune ]] || pages+=("$ROOT/man/ucxtool-bench.1")
-        for option in $("$UCXTOOL" "$command" --help | grep -oP '^ {2}(-., | {4})--\K[a-z0-9-]+'); do
-            grep -Eq -- "^\.It .*Fl -$option( |$)" "${pages[@]}" || {
-                echo "--$option of $command"
-                return 1
-            }
-            count=$((count + 1))
-        done
+        list_options "$command" >taken
+        list_described "${pages[@]}" >described
+        echo "$command"
+        run -1 grep -vxFf described taken
+        run -1 grep -vxFf taken <(list_described "${pages[0]}")
+        count=$((count + $(wc -l <taken)))
     done
-    ((count > 60))
+    ((count > 400))
 }
 
 @test "the README lists every page, and every page that one names is there" {

@@ -135,6 +135,88 @@ END
 }
 
 # bats test_tags=not:new-ucx
+@test "the help fits on a screen, and --help-all adds the other options" {
+    local words count=0
+    while read -ra words; do
+        "$UCXTOOL" "${words[@]}" --help >short
+        "$UCXTOOL" "${words[@]}" --help-all >all
+        (($(wc -l <short) <= 45 && $(wc -L <short) <= 80 && $(wc -L <all) <= 80))
+        grep -q -- --help-all short
+        [[ $(grep -vxFf all short) == 'The most common options:' ]]
+        count=$((count + 1))
+    done < <("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 } END { print "stream --listen" }')
+    ((count == 18))
+    run -0 "$UCXTOOL" bench --help
+    [[ $output != *--peer-cpu* ]]
+    run -0 "$UCXTOOL" bench --help-all
+    [[ $output == *--peer-cpu* ]]
+    run -0 "$UCXTOOL" bench --usage
+    [[ $output == *'[-s|--sizes=LIST]'* ]]
+    [[ $("$UCXTOOL" bench -V) == "$("$UCXTOOL" --version)" ]]
+}
+
+# bats test_tags=not:new-ucx
+@test "a newer option takes no abbreviation from an older one" {
+    [[ $("$UCXTOOL" bench --hel) == "$("$UCXTOOL" bench --help)" ]]
+    refuses '--trace needs a file of its own' coll --tra -
+    refuses '--try: ' tune --tr 'A B'
+    refuses '--report takes a file' info --r -
+    refuses '--transports: ' bench --tr ''
+    refuses "option '--t' is ambiguous" bench --t 1
+}
+
+# bats test_tags=not:new-ucx
+@test "a value that is missing or unwanted is named, wherever the option stands" {
+    refuses "option '--sizes' requires an argument" bench -q 127.0.0.1 --sizes
+    refuses "option requires an argument -- 's'" bench -qs
+    refuses "option '--json' doesn't allow an argument" bench 127.0.0.1 --json=1
+    refuses "invalid option -- 'Z'" bench -q -qZq 127.0.0.1
+    refuses "'--json' is a second" bench -- 127.0.0.1 --json
+}
+
+@test "--transports and --tls are one option" {
+    local option
+    for option in --transports --tls; do
+        ucxtool 0 bench "${QUICK[@]}" -s 8 "$option" TCP
+        holds 'all(.results[]; .transports == ["tcp/lo"])'
+    done
+}
+
+@test "-e logs in for every command that uses ssh, and coll and mesh need only --hosts" {
+    local login=(-e "$ROOT/tests/tools/fake-ssh")
+    export HOSTS_ROOT=$PWD UCXTOOL_SSH=false
+    mkdir a b
+    echo data >file
+    ucxtool 0 info "${login[@]}" a
+    ucxtool 0 bench "${login[@]}" a "${QUICK[@]}" -s 8
+    ucxtool 0 send "${login[@]}" a file
+    ucxtool 0 put "${login[@]}" a copy file
+    ucxtool 0 get "${login[@]}" a copy -o back
+    ucxtool 0 sync "${login[@]}" file b:
+    cmp a/file back
+    cmp b/file back
+    ucxtool 0 coll "${login[@]}" --hosts a,b "${QUICK[@]}" -s 8 --op all_reduce
+    ucxtool 0 mesh "${login[@]}" --hosts a,b "${QUICK[@]}" -t bw
+    [[ $(sort logins | uniq -c | xargs) == '7 a 3 b' ]]
+    ucxtool 3 tune -e 'echo used >tuned; false' a --budget 10s
+    [[ -e tuned ]]
+    refuses 'need --hosts' mesh "${login[@]}"
+    refuses 'needs a HOST' bench "${login[@]}"
+    refuses 'give the sizes to -s' coll -e 128M
+    refuses "invalid option -- 'e'" stream -e sh 127.0.0.1
+}
+
+# bats test_tags=not:new-ucx
+@test "every transfer takes --no-encrypt and --encrypt" {
+    local command words
+    for command in sync send recv stream 'stream --listen' am put get; do
+        read -ra words <<<"$command"
+        run -0 "$UCXTOOL" "${words[@]}" --encrypt --no-encrypt --help
+        [[ $output == *--no-encrypt* ]]
+    done
+}
+
+# bats test_tags=not:new-ucx
 @test "what other tools have taught gets the command or the option that was meant" {
     local words
     while IFS='|' read -r line advice; do

@@ -1,0 +1,272 @@
+/* The commands that measure: bench, info, coll and mesh. */
+#include <inttypes.h>
+
+#include "cmd/options.h"
+#include "src/base/file.h"
+#include "src/base/signals.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
+#include "src/cluster/group.h"
+#include "src/cluster/join.h"
+#include "src/measure/bench.h"
+#include "src/measure/info.h"
+
+static void check_bench(struct arguments *arguments, struct error *err)
+{
+    arguments->session.peer = PEER_LOCAL;
+    check_client(arguments, arguments->operand_count, err);
+    if (err->kind == ERROR_NONE)
+        plan_finish(&arguments->plan, err);
+}
+
+static int run_bench(struct arguments *arguments)
+{
+    struct output *output = &arguments->output;
+    struct error err = {0};
+    if (output_begin(output, "bench", &err) == 0)
+        bench_run(&arguments->plan, &arguments->session, !output->quiet, &output->report, &err);
+    return output_end(output, &err);
+}
+
+const struct subcommand command_bench = {
+    .name = "bench",
+    .bit = FOR_BENCH,
+    .summary = "measure latency and bandwidth, here or against a listener",
+    .operands = "[HOST]",
+    .description = "Measure latency and bandwidth to 'ucxtool listen' on HOST, or to a peer that "
+                   "is started on this machine.",
+    .examples = "  ucxtool bench node2                    # against 'ucxtool listen' there\n"
+                "  ucxtool bench --ssh node2 -t bw -s 1M  # bandwidth, with no listener\n"
+                "  ucxtool bench node2 --duration 10s     # for a set time, as iperf3 does\n",
+    .check = check_bench,
+    .run = run_bench,
+};
+
+static void check_info(struct arguments *arguments, struct error *err)
+{
+    arguments->session.peer = PEER_NONE;
+    arguments->session.lists_gpus = true;
+    check_client(arguments, arguments->operand_count, err);
+    if (arguments->output.format == &format_csv)
+        error_set(err, ERROR_USAGE,
+                  "--format: info has no rows to print as csv; choose text or json");
+}
+
+static int run_info(struct arguments *arguments)
+{
+    struct error err = {0};
+    if (output_begin(&arguments->output, "info", &err) == 0)
+        info_run(&arguments->session, &arguments->output.report, &err);
+    return output_end(&arguments->output, &err);
+}
+
+const struct subcommand command_info = {
+    .name = "info",
+    .bit = FOR_INFO,
+    .summary = "show transports, devices and causes of trouble",
+    .operands = "[HOST]",
+    .description =
+        "Show versions, transports, devices, GPUs, memory types and causes of trouble. With HOST, "
+        "show them for its listener too, and the paths that UCX chooses to it.",
+    .examples = "  ucxtool info              # this machine\n"
+                "  ucxtool info --ssh node2  # and the path to node2\n",
+    .check = check_info,
+    .run = run_info,
+};
+
+/* What coll and mesh share: where their ranks come from, and how a run of them ends. */
+struct group_command {
+    uint32_t most_ranks;
+    bool needs_all;
+    /* It is called before any rank is started or waited for. Only rank 0 has a report. */
+    int (*prepare)(const struct arguments *arguments, uint32_t ranks, struct report *report,
+                   struct error *err);
+    int (*lead)(const struct arguments *arguments, struct coordinator *coordinator,
+                struct error *err);
+};
+
+/* To nccl-tests, -e takes the largest size. */
+static bool has_size_for_ssh(void)
+{
+    uint64_t size = 0;
+    struct error no_size = {0};
+    return units_parse_size(or_empty(getenv("UCXTOOL_SSH")), &size, &no_size) == 0;
+}
+
+static void check_group(struct arguments *arguments, struct error *err)
+{
+    struct group_options *group = &arguments->group;
+    struct ssh_options *ssh = &arguments->session.ssh;
+    if (arguments->operand_count > 0)
+        error_set(err, ERROR_USAGE, "'%s' is one argument too many; hosts go after --hosts",
+                  arguments->operands[0]);
+    if (ssh->enabled && has_size_for_ssh())
+        error_set(err, ERROR_USAGE,
+                  "-e gives the command for ssh; give the sizes to -s, as in -s 8:1M:2");
+    if (ssh->enabled && group->hosts == NULL)
+        error_set(err, ERROR_USAGE, "--ssh and -e need --hosts");
+    if (group->hosts != NULL && (group->has_rank || group->rendezvous.host[0] != '\0'))
+        error_set(err, ERROR_USAGE, "ranks that --hosts starts take no --rank or --rendezvous");
+    ssh->enabled = group->hosts != NULL;
+    check_ssh(ssh, "--hosts", err);
+    if (group->rendezvous.port == 0)
+        group->rendezvous.port = DEFAULT_RENDEZVOUS_PORT;
+    group->end = arguments->session;
+}
+
+static int check_root(uint64_t root, uint32_t ranks, struct error *err)
+{
+    if (root < ranks)
+        return 0;
+    return fail(err, ERROR_USAGE, "--root is %" PRIu64 ", but the ranks are 0 to %u", root,
+                ranks - 1);
+}
+
+static void lead_group(struct arguments *arguments, const struct group_command *command,
+                       const struct rank_layout *layout, struct error *err)
+{
+    struct coordinator coordinator;
+    struct report *report = &arguments->output.report;
+    if (command->prepare(arguments, layout->ranks, report, err) != 0)
+        return;
+    if (group_open(&coordinator, &arguments->group, layout, command->needs_all, report, err) == 0)
+        command->lead(arguments, &coordinator, err);
+    signals_check(err);
+    group_close(&coordinator, err);
+}
+
+/* Leads the ranks, or joins rank 0. Returns the exit status. */
+static int run_group(struct arguments *arguments, const struct group_command *command)
+{
+    const char *name = arguments->command->name;
+    struct rank_layout layout;
+    struct error err = {0};
+    rank_layout_open(&layout, &arguments->group, command->most_ranks, &err);
+    if (layout.rank != 0) {
+        signals_catch();
+        if (err.kind == ERROR_NONE && command->prepare(arguments, layout.ranks, NULL, &err) == 0)
+            join_run(&arguments->group, &layout, name, &err);
+    } else if (output_begin(&arguments->output, name, &err) == 0 && err.kind == ERROR_NONE) {
+        lead_group(arguments, command, &layout, &err);
+    }
+    rank_layout_close(&layout);
+    return layout.rank != 0 ? status_of(&err) : output_end(&arguments->output, &err);
+}
+
+static void check_coll(struct arguments *arguments, struct error *err)
+{
+    struct collective_options *coll = &arguments->coll;
+    check_group(arguments, err);
+    if (coll->engine == NULL)
+        coll->engine =
+            memory_is_gpu(arguments->session.memory[SIDE_LOCAL]) ? &engine_nccl : &engine_ucx;
+    if (coll->trace != NULL && (job_names_stdout(coll->trace) ||
+                                output_find_writer(&arguments->output, coll->trace) != NULL))
+        error_set(err, ERROR_USAGE, "--trace needs a file of its own, apart from the report");
+    coll->shows_progress = !arguments->output.quiet;
+    coll->plan = arguments->plan;
+    /* coll has no options for these, but its limits and its report need them. */
+    coll->plan.pairs = 1;
+    plan_set_modes(&coll->plan, "tag", err);
+    plan_set_tests(&coll->plan, "lat,bw", err);
+    if (err->kind == ERROR_NONE)
+        plan_finish(&coll->plan, err);
+}
+
+static int prepare_coll(const struct arguments *arguments, uint32_t ranks, struct report *report,
+                        struct error *err)
+{
+    const struct collective_options *coll = &arguments->coll;
+    const struct session_options *end = &arguments->session;
+    if (report != NULL)
+        plan_report(&coll->plan, end, report);
+    if (check_root(coll->root, ranks, err) != 0)
+        return -1;
+    if (report != NULL && coll->trace != NULL && file_check_writable(coll->trace, err) != 0)
+        return -1;
+    return engine_check(coll->engine, end->memory[SIDE_LOCAL], coll->type, err);
+}
+
+static int lead_coll(const struct arguments *arguments, struct coordinator *coordinator,
+                     struct error *err)
+{
+    return collective_run(&arguments->coll, coordinator, err);
+}
+
+static int run_coll(struct arguments *arguments)
+{
+    static const struct group_command coll = {TEAM_MAX_RANKS, true, prepare_coll, lead_coll};
+    return run_group(arguments, &coll);
+}
+
+const struct subcommand command_coll = {
+    .name = "coll",
+    .bit = FOR_COLL,
+    .summary = "measure collectives among ranks",
+    .description =
+        "Measure collectives among ranks, and check every rank's result. Rank 0 prints the report.",
+    .examples = "  ucxtool coll --ranks 4                  # on this machine\n"
+                "  srun -N 8 ucxtool coll --op all_reduce  # under a launcher\n",
+    .check = check_coll,
+    .run = run_coll,
+};
+
+static void check_mesh(struct arguments *arguments, struct error *err)
+{
+    struct mesh_options *mesh = &arguments->mesh;
+    check_group(arguments, err);
+    if (arguments->has_root && mesh->pattern != PATTERN_INCAST)
+        error_set(err, ERROR_USAGE, "--root needs --pattern incast");
+    mesh->shows_progress = !arguments->output.quiet;
+    mesh->plan = arguments->plan;
+    if (!mesh->plan.sizes_given) {
+        plan_set_sizes(&mesh->plan, "8,1M", err);
+        mesh->plan.ends_only = true;
+    }
+    if (err->kind == ERROR_NONE)
+        mesh_finish_options(mesh, err);
+}
+
+static int prepare_mesh(const struct arguments *arguments, uint32_t ranks, struct report *report,
+                        struct error *err)
+{
+    const struct mesh_options *mesh = &arguments->mesh;
+    if (report != NULL) {
+        plan_report(&mesh->plan, &arguments->session, report);
+        RECORD_SET(&report->data.plan, tolerance, mesh->tolerance);
+        RECORD_SET(&report->data.plan, pattern, pattern_name(mesh->pattern));
+        (void)RECORD_PUT(&report->data, suspects);
+        RECORD_SET_NULL(&report->data, congestion);
+    }
+    if (ranks > pattern_most_ranks(mesh->pattern))
+        return fail(err, ERROR_USAGE,
+                    "%u ranks are more than the limit of %u for --pattern %s; quick and bisection "
+                    "take %d",
+                    ranks, pattern_most_ranks(mesh->pattern), pattern_name(mesh->pattern),
+                    MAX_RANKS);
+    return check_root(mesh->root, ranks, err);
+}
+
+static int lead_mesh(const struct arguments *arguments, struct coordinator *coordinator,
+                     struct error *err)
+{
+    return mesh_run(&arguments->mesh, coordinator, err);
+}
+
+static int run_mesh(struct arguments *arguments)
+{
+    static const struct group_command mesh = {MAX_RANKS, false, prepare_mesh, lead_mesh};
+    return run_group(arguments, &mesh);
+}
+
+const struct subcommand command_mesh = {
+    .name = "mesh",
+    .bit = FOR_MESH,
+    .summary = "measure the links between all ranks, and name the suspects",
+    .description = "Measure the links between ranks. A slow, dead or unsteady link or host is a "
+                   "suspect, and gives status 1. Rank 0 prints the report.",
+    .examples = "  ucxtool mesh --hosts 'node[1-8]'   # every link\n"
+                "  srun ucxtool mesh --pattern quick  # every node, in seconds\n",
+    .check = check_mesh,
+    .run = run_mesh,
+};
