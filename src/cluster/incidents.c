@@ -13,17 +13,54 @@ enum {
     DRIFT_DIVISOR = 1000, /* two clocks may drift apart by one part in this many */
 };
 
+static int64_t span_overlap(struct span one, struct span other)
+{
+    const int64_t start = MAX(one.start, other.start);
+    const int64_t end = MIN(one.end, other.end);
+    return end > start ? end - start : 0;
+}
+
+int64_t spans_overlap(const struct spans *spans, struct span span)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < spans->count; i++)
+        sum += span_overlap(spans->each[i], span);
+    return sum;
+}
+
+void spans_append(struct spans *spans, struct span span)
+{
+    spans->each = array_grow(spans->each, spans->count, sizeof(span));
+    spans->each[spans->count++] = span;
+}
+
+/* Appends it, or extends the last one if that ends less than `gap` before it starts. */
+static void spans_join(struct spans *spans, struct span span, int64_t gap)
+{
+    struct span *last = spans->count == 0 ? NULL : &spans->each[spans->count - 1];
+    if (last != NULL && span.start - last->end < gap)
+        last->end = MAX(last->end, span.end);
+    else
+        spans_append(spans, span);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const int64_t a = ((const struct span *)left)->start;
+    const int64_t b = ((const struct span *)right)->start;
+    return (a > b) - (a < b);
+}
+
+void spans_clear(struct spans *spans)
+{
+    free(spans->each);
+    *spans = (struct spans){0};
+}
+
 void incidents_add(struct incidents *list, enum incident_kind kind, struct span span)
 {
     list->each = array_grow(list->each, list->count, sizeof(*list->each));
     list->each[list->count++] = (struct incident){kind, span};
-}
-
-void incidents_take(struct incidents *list, enum incident_kind kind, struct spans *found)
-{
-    for (size_t i = 0; i < found->count; i++)
-        incidents_add(list, kind, found->each[i]);
-    spans_clear(found);
 }
 
 const struct incident *incidents_last(const struct incidents *list, enum incident_kind kind)
@@ -37,11 +74,9 @@ const struct incident *incidents_last(const struct incidents *list, enum inciden
 int64_t incidents_overlap(const struct incidents *list, enum incident_kind kind, struct span span)
 {
     int64_t ns = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        const struct incident *one = &list->each[i];
-        if (one->kind == kind)
-            ns += MAX(0, MIN(one->span.end, span.end) - MAX(one->span.start, span.start));
-    }
+    for (size_t i = 0; i < list->count; i++)
+        if (list->each[i].kind == kind)
+            ns += span_overlap(list->each[i].span, span);
     return ns;
 }
 
@@ -158,15 +193,22 @@ void stall_finder_read(struct stall_finder *finder, struct clock_offset *offset,
 
 static void add_pause(struct stall_finder *finder, struct span pause)
 {
-    if (span_length(pause) >= finder->least)
-        spans_join(&finder->stalls, pause, LEAST_SAMPLES * sample_period(finder->least));
+    struct incidents *stalls = &finder->stalls;
+    struct span *last = stalls->count == 0 ? NULL : &stalls->each[stalls->count - 1].span;
+    if (span_length(pause) < finder->least)
+        return;
+    if (last != NULL && pause.start - last->end < LEAST_SAMPLES * sample_period(finder->least))
+        last->end = MAX(last->end, pause.end);
+    else
+        incidents_add(stalls, INCIDENT_STALL, pause);
 }
 
 void stall_finder_end(struct stall_finder *finder)
 {
     const bool is_continuous = finder->still_since != 0;
     int64_t since = is_continuous ? finder->still_since : finder->common.start;
-    spans_sort(&finder->moved);
+    if (finder->moved.count > 1)
+        qsort(finder->moved.each, finder->moved.count, sizeof(struct span), by_start);
     for (size_t i = 0; i < finder->moved.count; i++) {
         add_pause(finder, (struct span){since, finder->moved.each[i].start});
         since = MAX(since, finder->moved.each[i].end);
@@ -180,7 +222,7 @@ void stall_finder_end(struct stall_finder *finder)
 
 void stall_finder_close(struct stall_finder *finder)
 {
-    spans_clear(&finder->stalls);
+    incidents_clear(&finder->stalls);
     spans_clear(&finder->moved);
 }
 

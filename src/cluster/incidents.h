@@ -13,11 +13,34 @@
 #define SRC_CLUSTER_INCIDENTS_H
 
 #include "lib/clock.h"
-#include "src/base/spans.h"
 #include "src/cluster/runner_set.h"
 
 /* A queue or a lost packet may delay a stamp for a while. This takes three losses in a row. */
 #define LEAST_OUTAGE_NS (800 * NS_PER_MS)
+
+/* A period of time, in nanoseconds. */
+struct span {
+    int64_t start, end;
+};
+
+/* A list. It starts zeroed. */
+struct spans {
+    struct span *each;
+    size_t count;
+};
+
+static inline int64_t span_length(struct span span)
+{
+    return span.end - span.start;
+}
+
+/* How much of `span` the list covers. The spans of the list must not overlap each other. */
+int64_t spans_overlap(const struct spans *spans, struct span span);
+
+void spans_append(struct spans *spans, struct span span);
+
+/* Frees the list, and leaves it empty. */
+void spans_clear(struct spans *spans);
 
 enum incident_kind {
     INCIDENT_STALL,
@@ -37,9 +60,6 @@ struct incidents {
 };
 
 void incidents_add(struct incidents *list, enum incident_kind kind, struct span span);
-
-/* Moves what a stall finder or an outage watch has found to the end of the list. */
-void incidents_take(struct incidents *list, enum incident_kind kind, struct spans *found);
 
 /* Returns the last one of that kind, or NULL. */
 const struct incident *incidents_last(const struct incidents *list, enum incident_kind kind);
@@ -85,7 +105,7 @@ struct stall_finder {
     int64_t least; /* a shorter pause is no stall */
     /* If not 0, the time between orders counts too, and nothing has moved since this time. */
     int64_t still_since;
-    struct spans stalls; /* in order; the owner takes them out */
+    struct incidents stalls; /* in order; the owner takes them out */
     /* The rest is about the current order. */
     int64_t ordered_at;
     struct span common; /* from when the last node got it, until the last one answered */

@@ -250,9 +250,9 @@ int bench_links(struct coordinator *coordinator, const struct bench_setup *setup
     if (count > 0)
         measure_sets(coordinator, setup, err);
     for (size_t i = 0; i < count; i++) {
-        by_set[i] = (struct measurement){.rows = sets[i].report->data.results};
+        by_set[i] = (struct measurement){sets[i].report->data.results, finders[i].stalls};
         sets[i].report->data.results = (struct result_list){0};
-        incidents_take(&by_set[i].incidents, INCIDENT_STALL, &finders[i].stalls);
+        finders[i].stalls = (struct incidents){0};
         stall_finder_close(&finders[i]);
         sets[i].stall_finder = NULL;
     }
@@ -264,17 +264,6 @@ void measurement_close(struct measurement *measurement)
 {
     result_list_close(&measurement->rows);
     incidents_clear(&measurement->incidents);
-}
-
-int bench_measure(struct coordinator *coordinator, const struct bench_setup *setup,
-                  struct error *err)
-{
-    struct node_set *sets = coordinator->sets;
-    const size_t count = coordinator->set_count;
-    measure_sets(coordinator, setup, err);
-    for (size_t i = 0; i < count; i++)
-        report_sync(sets[i].report);
-    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* UCX has no atomics on GPU memory, and a staged one would not be atomic. */

@@ -43,7 +43,4 @@ int bench_links(struct coordinator *coordinator, const struct bench_setup *setup
 
 void measurement_close(struct measurement *measurement);
 
-int bench_measure(struct coordinator *coordinator, const struct bench_setup *setup,
-                  struct error *err);
-
 #endif

@@ -344,24 +344,6 @@ void checks_expected(const cJSON *rows, const struct expectations *expected, str
     result_list_close(&list);
 }
 
-bool checks_meets_limits(const cJSON *rows, const struct plan *plan)
-{
-    struct result_list list;
-    result_list_from_json(&list, rows);
-    const bool are_met = results_meet_limits(&list, plan);
-    result_list_close(&list);
-    return are_met;
-}
-
-void checks_limits(struct report *report, const struct plan *plan, struct error *err)
-{
-    struct result_list list;
-    result_list_from_json(&list, report->results);
-    results_check_limits(&list, plan, report, err);
-    report->results = json_set(report->root, "results", result_list_to_json(&list));
-    result_list_close(&list);
-}
-
 void checks_path(const struct node_set *set, const cJSON *rows)
 {
     struct result_list list;

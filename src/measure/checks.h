@@ -43,8 +43,6 @@ void counter_check_describe(const cJSON *host, char *text, size_t size);
 void checks_counters(const struct node_set *set, double seconds);
 
 void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
-bool checks_meets_limits(const cJSON *rows, const struct plan *plan);
-void checks_limits(struct report *report, const struct plan *plan, struct error *err);
 void checks_path(const struct node_set *set, const cJSON *rows);
 
 #endif

@@ -74,13 +74,12 @@ static struct span batch_span(const struct timing *timing)
 }
 
 /* The share of a part's work that was done at `time`, which is within the part. */
-static double share_done(struct span part, const struct spans *stalls, int64_t time)
+static double share_done(struct span part, const struct incidents *stalls, int64_t time)
 {
     const struct span before = {part.start, time};
-    const int64_t moving = span_length(part) - spans_overlap(stalls, part);
-    return moving <= 0
-               ? 0
-               : (double)(span_length(before) - spans_overlap(stalls, before)) / (double)moving;
+    const int64_t moving = span_length(part) - incidents_overlap(stalls, INCIDENT_STALL, part);
+    const int64_t moved = span_length(before) - incidents_overlap(stalls, INCIDENT_STALL, before);
+    return moving <= 0 ? 0 : (double)moved / (double)moving;
 }
 
 static double runner_progress_at(const struct timing *timing, enum side side, size_t runner,
@@ -179,9 +178,7 @@ static bool open_ends_by(const struct series *series, int64_t time)
 static void take_stalls(struct series *series, int64_t least)
 {
     const struct sweep *sweep = series->sweep;
-    struct incidents found = {0};
-    incidents_take(&found, INCIDENT_STALL, &series->finder.stalls);
-    FOR_EACH (stall, &found) {
+    FOR_EACH (stall, &series->finder.stalls) {
         if (span_length(stall->span) < least)
             continue;
         timeline_add_stall(&series->timing->tally->timeline, stall->span);
@@ -190,7 +187,7 @@ static void take_stalls(struct series *series, int64_t least)
                        time_origin_seconds(&sweep->origin, stall->span.end),
                        units_duration((double)span_length(stall->span)).text);
     }
-    incidents_clear(&found);
+    incidents_clear(&series->finder.stalls);
 }
 
 static void take_batch(struct series *series)

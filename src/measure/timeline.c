@@ -35,14 +35,6 @@ struct moment time_origin_moment(const struct time_origin *origin, int64_t at)
     return moment;
 }
 
-void time_origin_describe(const struct time_origin *origin, int64_t at, cJSON *object,
-                          const char *seconds_key, const char *date_key)
-{
-    const struct moment moment = time_origin_moment(origin, at);
-    json_set_text(object, date_key, moment.date);
-    json_set(object, seconds_key, cJSON_CreateNumber(moment.seconds));
-}
-
 static void merge(struct interval *into, const struct interval *later)
 {
     const double weight = (double)later->ns / (double)(into->ns + later->ns);

@@ -2,7 +2,7 @@
 #ifndef SRC_MEASURE_TIMELINE_H
 #define SRC_MEASURE_TIMELINE_H
 
-#include "src/base/spans.h"
+#include "src/cluster/incidents.h"
 #include "src/report/result.h"
 
 /* When a run began, on clock_ns() and on the system's clock. */
@@ -42,9 +42,6 @@ struct moment {
 };
 
 struct moment time_origin_moment(const struct time_origin *origin, int64_t at);
-
-void time_origin_describe(const struct time_origin *origin, int64_t at, cJSON *object,
-                          const char *seconds_key, const char *date_key);
 
 /* When the timeline is full, every two neighbours become one, and so do later ones. */
 void timeline_add_interval(struct timeline *timeline, struct interval interval);

@@ -1,12 +1,18 @@
 /*
  * Measures in slices, on the orders of the `compare --run` that has started this command. That
- * gives the turns between the slices to a second command.
+ * gives the turns between the slices to a second command. See ucxtool-protocol(7).
  */
 #ifndef SRC_MEASURE_TURNS_H
 #define SRC_MEASURE_TURNS_H
 
-#include "src/cluster/turns.h"
 #include "src/measure/driver.h"
+
+/* The variable that holds the path of the Unix socket on which `compare` waits for the command. */
+#define TURNS_VARIABLE "UCXTOOL_TURNS"
+
+enum {
+    TURN_TOKEN_SIZE = 33
+};
 
 struct turns {
     struct channel channel; /* it is not open if no `compare` gives this command turns */
