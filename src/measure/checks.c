@@ -8,6 +8,7 @@
 #include "src/base/cpus.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/cluster/devices.h"
 #include "src/cluster/profile.h"
 #include "src/host/capabilities.h"
 #include "src/host/counters.h"
@@ -211,6 +212,7 @@ void results_check_rdma(const struct result_list *rows, const struct node_set *s
 void results_check_path(const struct result_list *rows, const struct node_set *set)
 {
     results_check_rdma(rows, set);
+    devices_check_idle(set, rows);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
     const char *cost = profile_find_cost(set);

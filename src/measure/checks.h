@@ -19,7 +19,7 @@ bool results_meet_limits(const struct result_list *rows, const struct plan *plan
 /* Warns if the data went over tcp although an RDMA device is up. */
 void results_check_rdma(const struct result_list *rows, const struct node_set *set);
 
-/* Also warns of a device that was chosen but not used, and of unusable shared memory. */
+/* Also warns of devices that were chosen but not used, and of unusable shared memory. */
 void results_check_path(const struct result_list *rows, const struct node_set *set);
 
 /* Warns when several pairs have too few CPUs. */
