@@ -4,14 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "src/base/json.h"
-#include "src/report/figure.h"
+#include "src/base/alloc.h"
 
 /* A single value further than this many deviations from its neighbours is pulled in to there. */
 #define SPIKE_DEVIATIONS 3.0
-
-/* The root mean square of a normal variable without its largest tenth, in deviations. */
-#define TRIMMED_RMS 0.789
 
 enum {
     SHORTEST_LEVEL = 2
@@ -24,25 +20,9 @@ struct sums {
     double penalty; /* the squared error that another level must save */
 };
 
-/* A change of level is one large step between neighbours, so the small steps show the noise. */
-static double noise_of(const double *values, size_t count)
-{
-    const size_t steps = count - 1;
-    const size_t kept = steps - (steps + 9) / 10;
-    double *squares = xmalloc(steps * sizeof(*squares));
-    double sum = 0;
-    for (size_t i = 0; i < steps; i++)
-        squares[i] = pow(values[i + 1] - values[i], 2);
-    stats_sort(squares, steps);
-    for (size_t i = 0; i < kept; i++)
-        sum += squares[i];
-    free(squares);
-    return fmax(sqrt(sum / (double)kept / 2) / TRIMMED_RMS, VERDICT_MIN_DEVIATION);
-}
-
 static struct sums sum_up(const double *values, size_t count)
 {
-    const double noise = noise_of(values, count);
+    const double noise = fmax(stats_robust_deviation(values, count), VERDICT_MIN_DEVIATION);
     double *room = xmalloc(3 * (count + 1) * sizeof(*room));
     const struct sums sums = {count, room, room + count + 1, room + 2 * (count + 1),
                               3 * log((double)count) * noise * noise};
@@ -156,7 +136,7 @@ static struct difference step_between(const struct level_fit *fit, const struct 
 
 static bool is_certain(struct difference difference, size_t comparisons)
 {
-    return 2 * student_tail(fabs(difference.value) / difference.error, difference.freedom) <
+    return 2 * difference_chance(difference, fabs(difference.value)) <
            VERDICT_FALSE_POSITIVE_RATE / (double)comparisons;
 }
 

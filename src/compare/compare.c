@@ -1,44 +1,235 @@
 #include "src/compare/compare.h"
 
-#include "src/compare/advice.h"
-#include "src/compare/conclusion.h"
-#include "src/compare/measurements.h"
-#include "src/compare/rounds.h"
-#include "src/compare/verdict_rows.h"
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
 
-/* The rows of a failed run are still compared, to help the user find the cause. */
-static int compare_files(const struct comparison *comparison,
-                         struct archive sides[static COMPARE_SIDES], struct report *report,
-                         struct error *err)
+#include "lib/clock.h"
+#include "src/base/text.h"
+#include "src/compare/conclusion.h"
+#include "src/compare/explanation.h"
+#include "src/compare/testbed.h"
+#include "src/report/progress.h"
+
+/* With no limit given, rounds in slices go on after USUAL_ROUNDS until this much time is used. */
+#define USUAL_TIME_NS (55 * NS_PER_S)
+
+enum {
+    USUAL_ROUNDS = 24,
+    /* By then each command has measured alone three times, which shows if the other disturbs it. */
+    FIRST_LOOK_IN_SLICES = 8,
+    STUCK_ROUNDS = 3,
+};
+
+/* A comparison under way. Saved reports count as rounds that are not paired. */
+struct contest {
+    const struct comparison *comparison;
+    struct report *report;
+    struct report_comparison *summary;
+    struct rounds rounds;
+    struct matches matches; /* as they were last judged */
+    size_t undecided;       /* how many of them are inconclusive */
+    struct tally tally;
+    /* With --run. */
+    struct testbed *testbed;
+    struct progress progress;
+    int64_t started_at, last_round_ns;
+};
+
+static void judge(struct contest *contest, size_t looks)
+{
+    matches_close(&contest->matches);
+    contest->matches = matches_open(contest->rounds.sides, contest->rounds.pairing);
+    matches_judge(&contest->matches, contest->comparison->threshold, looks);
+    contest->undecided = 0;
+    FOR_EACH (match, &contest->matches)
+        contest->undecided += match->judgement.verdict == VERDICT_INCONCLUSIVE;
+}
+
+static void report_verdicts(struct contest *contest, size_t looks)
+{
+    judge(contest, looks);
+    conclusion_add_matches(contest->report, &contest->tally, &contest->matches);
+    conclusion_sum_up(contest->summary, &contest->tally);
+    explain_differences(&contest->summary->differences, contest->rounds.sides, &contest->matches);
+}
+
+static int check_rows(const struct archive *base, struct error *err)
+{
+    if (measurement_first_with_rows(base)->results.count > 0)
+        return 0;
+    return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->reports[0].source);
+}
+
+static int check_files(const struct archive sides[static COMPARE_SIDES], struct error *err)
 {
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        if (archive_read(&sides[side], comparison->sources[side], err) != 0)
+        for (size_t i = 0; i < sides[side].count; i++)
+            if (measurement_check(&sides[side].reports[i], err) != 0)
+                return -1;
+    return check_rows(&sides[BASE], err);
+}
+
+/* The rows of a failed run are still compared, to help the user find the cause. */
+static int compare_files(struct contest *contest, struct error *err)
+{
+    struct archive *sides = contest->rounds.sides;
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
+        if (archive_read(&sides[side], contest->comparison->sources[side], err) != 0)
             return -1;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        measurements_warn_of_copies(report, &sides[side]);
-    if (measurements_check(&sides[BASE], 0, err) == 0 &&
-        measurements_check(&sides[NEW], 0, err) == 0)
-        measurements_check_rows(&sides[BASE], err);
+        explain_copies(contest->report, &sides[side]);
+    const int result = check_files(sides, err);
     if (err->kind != ERROR_USAGE)
-        verdict_rows_set(report, sides, PAIRING_NONE, comparison->threshold, 1);
-    return err->kind == ERROR_NONE ? 0 : -1;
+        report_verdicts(contest, 1);
+    return result;
+}
+
+static bool is_interleaved(const struct contest *contest)
+{
+    return testbed_obstacle(contest->testbed) == NULL;
+}
+
+static uint64_t most_rounds(const struct contest *contest)
+{
+    if (contest->comparison->rounds != 0)
+        return contest->comparison->rounds;
+    return contest->comparison->budget != 0 || is_interleaved(contest) ? MAX_ROUNDS : USUAL_ROUNDS;
+}
+
+/* Round 1 also finds the lengths of slices, so its time does not predict that of round 2. */
+static bool may_run_another_round(const struct contest *contest)
+{
+    const struct comparison *comparison = contest->comparison;
+    const size_t done = contest->rounds.count;
+    const int64_t end = clock_ns() - contest->started_at + (done > 1 ? contest->last_round_ns : 0);
+    if (done == most_rounds(contest))
+        return false;
+    if (comparison->budget != 0)
+        return end < comparison->budget;
+    return comparison->rounds != 0 || done < USUAL_ROUNDS || end < USUAL_TIME_NS;
+}
+
+/* Judges the rows, if that is due. Returns whether none needs another round. */
+static bool look(struct contest *contest)
+{
+    const size_t done = contest->rounds.count;
+    bool is_all_settled = true;
+    if (!verdict_is_due(done, most_rounds(contest)) ||
+        (is_interleaved(contest) && done < FIRST_LOOK_IN_SLICES))
+        return false;
+    judge(contest, verdict_looks(most_rounds(contest)));
+    FOR_EACH (match, &contest->matches)
+        is_all_settled &= testbed_settle_row(contest->testbed, match->id,
+                                             match->judgement.verdict != VERDICT_INCONCLUSIVE);
+    return is_all_settled;
+}
+
+static void show_progress(const struct contest *contest)
+{
+    char activity[128];
+    snprintf(activity, sizeof(activity), "round %zu", contest->rounds.count + 1);
+    if (contest->rounds.count > 0)
+        text_append(activity, sizeof(activity), is_interleaved(contest) ? " in slices" : ", whole");
+    if (contest->undecided > 0 && contest->matches.pairing == contest->rounds.pairing)
+        text_append(activity, sizeof(activity), ", %zu of %zu rows undecided", contest->undecided,
+                    contest->matches.count);
+    progress_show(&contest->progress, (double)NAN, activity);
+}
+
+/* The end of the budget is no failure, if there has been a round. */
+static int end_at_budget(const struct contest *contest, int64_t round_ns, struct error *err)
+{
+    if (contest->rounds.count == 0) {
+        error_hint(err, "not one round%s fitted into it, so raise it or measure fewer rows",
+                   is_interleaved(contest) ? "" : " of whole runs");
+        return -1;
+    }
+    if (round_ns > STUCK_ROUNDS * contest->last_round_ns + NS_PER_S)
+        report_warn(contest->report,
+                    "round %zu was still running when the --budget ended, long after the time of "
+                    "the round before it; a command may be stuck",
+                    contest->rounds.count + 1);
+    *err = (struct error){0};
+    return 0;
+}
+
+static int run_until_decided(struct contest *contest, struct error *err)
+{
+    const struct comparison *comparison = contest->comparison;
+    struct command commands[COMPARE_SIDES] = {{.source = "the output of command A"},
+                                              {.source = "the output of command B"}};
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        commands[side].text = comparison->sources[side];
+        commands[side].timeout = comparison->timeout;
+        commands[side].deadline =
+            comparison->budget == 0 ? NEVER : contest->started_at + comparison->budget;
+    }
+    do {
+        const int64_t began = clock_ns();
+        show_progress(contest);
+        if (testbed_run_round(contest->testbed, commands, &contest->rounds, err) != 0)
+            return err->cause == CAUSE_TIMED_OUT ? end_at_budget(contest, clock_ns() - began, err)
+                                                 : -1;
+        if (check_rows(&contest->rounds.sides[BASE], err) != 0)
+            return -1;
+        contest->last_round_ns = clock_ns() - began;
+    } while (!look(contest) && may_run_another_round(contest));
+    return 0;
+}
+
+static void warn_of_method(const struct contest *contest)
+{
+    if (testbed_obstacle_is_unexpected(contest->testbed))
+        report_warn(contest->report, "the commands ran whole and not in slices, because %s",
+                    testbed_obstacle(contest->testbed));
+    if (is_interleaved(contest) && contest->rounds.count < FIRST_LOOK_IN_SLICES - 1)
+        report_warn(contest->report,
+                    "fewer than %d rounds cannot show that neither command changes what the other "
+                    "measures; if one configures a link or a file that both use, give --whole",
+                    FIRST_LOOK_IN_SLICES - 1);
+}
+
+/* The rounds so far are judged even after a failure. */
+static int compare_commands(struct contest *contest, struct error *err)
+{
+    const struct comparison *comparison = contest->comparison;
+    struct report_comparison *summary = contest->summary;
+    contest->progress = progress_start(comparison->shows_progress);
+    contest->started_at = clock_ns();
+    contest->testbed = testbed_open(comparison->runs_whole ? TESTBED_WHOLE : TESTBED_ANY_COMMANDS,
+                                    comparison->threshold);
+    const int result = run_until_decided(contest, err);
+    progress_clear(&contest->progress);
+    if (contest->rounds.count > 0)
+        report_verdicts(contest, verdict_looks(most_rounds(contest)));
+    RECORD_SET(summary, rounds, contest->rounds.count);
+    RECORD_SET(summary, interleaved, contest->rounds.pairing == PAIRING_REPEATS);
+    RECORD_SET(summary, whole_because, testbed_obstacle(contest->testbed));
+    RECORD_SET(summary, seconds, (double)(clock_ns() - contest->started_at) / NS_PER_S);
+    if (result == 0)
+        warn_of_method(contest);
+    testbed_close(contest->testbed);
+    return result;
 }
 
 int compare_run(const struct comparison *comparison, struct report *report, struct error *err)
 {
-    static const char *const names[][COMPARE_SIDES] = {{"the base", "the new run"},
-                                                       {"command A", "command B"}};
-    struct archive sides[COMPARE_SIDES] = {0};
-    conclusion_begin(report, comparison);
-    const int result = comparison->runs ? rounds_run(comparison, sides, report, err)
-                                        : compare_files(comparison, sides, report, err);
-    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        measurements_pass_warnings(report, &sides[side], names[comparison->runs][side]);
+    struct contest contest = {comparison, report, .summary = conclusion_begin(report, comparison)};
+    const struct archive *sides = contest.rounds.sides;
+    const bool runs = comparison->runs;
+    int result = runs ? compare_commands(&contest, err) : compare_files(&contest, err);
+    explain_warnings(report, &sides[BASE], runs ? "command A" : "the base");
+    explain_warnings(report, &sides[NEW], runs ? "command B" : "the new run");
     if (result == 0) {
-        advice_set(report, comparison, sides);
-        conclusion_draw(report, err);
+        const struct advice advice =
+            runs ? explain_more_rounds(comparison, &contest.matches, contest.rounds.count,
+                                       contest.summary->seconds)
+                 : explain_how_to_run(comparison, &contest.matches, sides);
+        result = conclusion_draw(report, comparison, &contest.tally, advice.text, err);
     }
-    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        archive_close(&sides[side]);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    matches_close(&contest.matches);
+    rounds_close(&contest.rounds);
+    return result;
 }

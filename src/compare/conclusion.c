@@ -2,111 +2,184 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
-#include "src/base/secrets.h"
-#include "src/report/figure.h"
+#include "src/base/text.h"
+#include "src/base/units.h"
 
-cJSON *conclusion_begin(struct report *report, const struct comparison *comparison)
+static void count_verdict(struct tally *tally, const struct judged_row *judged)
 {
-    cJSON *summary = json_set(report->root, "comparison", cJSON_CreateObject());
-    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
-        const char *source = comparison->sources[side];
-        char *shown = source == NULL ? NULL : xstrdup(source);
-        if (shown != NULL && comparison->runs)
-            secrets_hide(shown, source);
-        json_set_text(summary, compare_side_names[side], shown);
-        free(shown);
+    struct verdict_tally *same = &tally->verdicts[judged->judgement.verdict];
+    const double change = json_round(judged->judgement.change);
+    if (same->count == 0 || fabs(log1p(change)) > fabs(log1p(same->change)))
+        *same = (struct verdict_tally){same->count, judged->id, change, judged->when};
+    same->count++;
+}
+
+/* A row with no interval is left out. */
+static void add_to_test(struct tally *tally, const struct judged_row *judged)
+{
+    size_t index = 0;
+    while (index < tally->test_count && strcmp(tally->tests[index].name, judged->test) != 0)
+        index++;
+    if (index == TALLY_MAX_TESTS || !isfinite(judged->judgement.margin))
+        return;
+    struct test_tally *test = &tally->tests[index];
+    if (index == tally->test_count) {
+        *test = (struct test_tally){.name = judged->test, .metric = judged->metric};
+        tally->test_count++;
     }
-    json_set_real(summary, "threshold", comparison->threshold);
-    json_set_flag(summary, "strict", comparison->strict);
-    json_set_real(summary, "rounds", comparison->runs ? 0 : (double)NAN);
-    json_set_flag(summary, "interleaved", false);
-    json_set_text(summary, "whole_because", NULL);
-    json_set_copy(summary, "verdicts", NULL);
-    json_set(summary, "overall", cJSON_CreateArray());
-    json_set(summary, "differences", cJSON_CreateArray());
-    json_set_text(summary, "advice", NULL);
+    test->rows++;
+    test->log_change += log1p(judged->judgement.change);
+    test->margin += judged->judgement.margin;
+}
+
+static void describe_side(struct result_side *part, const struct judged_row *judged,
+                          enum compare_side side)
+{
+    RECORD_SET(part, value, judged->judgement.typical[side]);
+    RECORD_SET(part, repeats, judged->repeats[side]);
+    RECORD_SET(part, route, judged->routes[side]);
+}
+
+struct result *conclusion_add_row(struct report *report, struct tally *tally,
+                                  const struct judged_row *judged)
+{
+    const struct judgement *judgement = &judged->judgement;
+    struct result *row = RECORD_ADD(&report->data, results);
+    RECORD_SET(row, id, judged->id);
+    RECORD_SET(row, verdict, verdict_name(judgement->verdict));
+    RECORD_SET(row, test, judged->test);
+    RECORD_SET(row, metric, figure_metric_name(judged->metric));
+    RECORD_SET(row, change, judgement->change);
+    RECORD_SET(row, change_low, judgement->low);
+    RECORD_SET(row, change_high, judgement->high);
+    RECORD_SET(row, outliers, judgement->outliers);
+    RECORD_SET(row, machine_changed, judgement->blames_machine);
+    if (isnan(judgement->repeats_needed))
+        RECORD_SET_NULL(row, repeats_needed);
+    else
+        RECORD_SET(row, repeats_needed, (uint64_t)judgement->repeats_needed);
+    if (judged->routes[BASE] == NULL)
+        RECORD_SET_NULL(row, base);
+    else
+        describe_side(RECORD_PUT(row, base), judged, BASE);
+    if (judged->routes[NEW] == NULL)
+        RECORD_SET_NULL(row, new);
+    else
+        describe_side(RECORD_PUT(row, new), judged, NEW);
+    count_verdict(tally, judged);
+    add_to_test(tally, judged);
+    return row;
+}
+
+void conclusion_add_matches(struct report *report, struct tally *tally,
+                            const struct matches *matches)
+{
+    FOR_EACH (match, matches) {
+        struct judged_row judged = {match->id, match->test, match->metric,
+                                    .judgement = match->judgement};
+        struct phrase routes[COMPARE_SIDES];
+        for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+            const struct result *row = match_first_row(match, side);
+            if (row == NULL)
+                continue;
+            routes[side] = result_route(row);
+            judged.routes[side] = routes[side].text;
+            judged.repeats[side] = match->sides[side].values.count;
+        }
+        conclusion_add_row(report, tally, &judged);
+    }
+}
+
+struct report_comparison *conclusion_begin(struct report *report,
+                                           const struct comparison *comparison)
+{
+    struct report_comparison *summary = RECORD_PUT(&report->data, comparison);
+    char *shown[COMPARE_SIDES];
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        shown[side] = xstrdup(comparison->sources[side]);
+        if (comparison->runs)
+            secrets_hide(shown[side], comparison->sources[side]);
+    }
+    RECORD_SET(summary, base, shown[BASE]);
+    RECORD_SET(summary, new, shown[NEW]);
+    free(shown[BASE]);
+    free(shown[NEW]);
+    RECORD_SET(summary, threshold, comparison->threshold);
+    RECORD_SET(summary, strict, comparison->strict);
+    RECORD_SET(summary, interleaved, false);
+    RECORD_SET_NULL(summary, whole_because);
+    RECORD_SET_NULL(summary, advice);
+    *RECORD_PUT(summary, overall) = (struct report_overall_list){0};
     return summary;
 }
 
-void conclusion_count(struct report *report)
+/*
+ * The change of a test is the geometric mean over its rows. The rows of a run share their noise, so
+ * the interval is the mean of theirs. That holds however closely they move together.
+ */
+static void describe_test(struct report_overall *overall, const struct test_tally *test)
 {
-    cJSON *counts =
-        json_set(json_get(report->root, "comparison"), "verdicts", cJSON_CreateObject());
-    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-        const cJSON *row = NULL;
-        uint64_t count = 0;
-        cJSON_ArrayForEach (row, report->results)
-            count += json_is(row, "verdict", verdict_name(verdict));
-        json_set_count(counts, verdict_name(verdict), count);
-    }
+    const double rows = (double)test->rows;
+    RECORD_SET(overall, test, test->name);
+    RECORD_SET(overall, metric, figure_metric_name(test->metric));
+    RECORD_SET(overall, rows, test->rows);
+    RECORD_SET(overall, change, expm1(test->log_change / rows));
+    RECORD_SET(overall, change_low, expm1((test->log_change - test->margin) / rows));
+    RECORD_SET(overall, change_high, expm1((test->log_change + test->margin) / rows));
 }
 
-uint64_t conclusion_count_of(const struct report *report, enum verdict verdict)
+void conclusion_sum_up(struct report_comparison *summary, const struct tally *tally)
 {
-    return json_count(json_get(json_get(report->root, "comparison"), "verdicts"),
-                      verdict_name(verdict));
-}
-
-/* Says where the level of a row of a history changed most in the direction of its verdict. */
-static void add_date(const cJSON *row, struct error *err)
-{
-    const double sign = copysign(1, json_number(row, "change"));
-    const cJSON *largest = NULL;
-    const cJSON *point = NULL;
-    cJSON_ArrayForEach (point, json_get(row, "change_points"))
-        if (sign * json_number(point, "change") >
-            (largest == NULL ? 0 : sign * json_number(largest, "change")))
-            largest = point;
-    if (largest != NULL)
-        error_append(err, " since %s", figure_run(largest).text);
-    else if (json_flag(row, "drifts"))
-        error_append(err, " in a slow drift");
+    *RECORD_PUT(summary, verdicts) = (struct report_verdicts){
+        .regressed = tally->verdicts[VERDICT_REGRESSED].count,
+        .missing = tally->verdicts[VERDICT_MISSING].count,
+        .inconclusive = tally->verdicts[VERDICT_INCONCLUSIVE].count,
+        .improved = tally->verdicts[VERDICT_IMPROVED].count,
+        .unchanged = tally->verdicts[VERDICT_UNCHANGED].count,
+        .new = tally->verdicts[VERDICT_NEW].count,
+    };
+    for (size_t i = 0; i < tally->test_count; i++)
+        describe_test(RECORD_ADD(summary, overall), &tally->tests[i]);
 }
 
 /* Fails if any row has this verdict, and names the worst such row. */
-static void fail_on_verdict(const struct report *report, enum verdict verdict, struct error *err)
+static void fail_on_verdict(const struct tally *tally, enum verdict verdict, struct error *err)
 {
-    const uint64_t count = conclusion_count_of(report, verdict);
-    const char *verb = count == 1 ? "is " : "are ";
-    const cJSON *worst = NULL;
-    const cJSON *row = NULL;
-    cJSON_ArrayForEach (row, report->results)
-        if (json_is(row, "verdict", verdict_name(verdict)) &&
-            (worst == NULL ||
-             fabs(log1p(json_number(row, "change"))) > fabs(log1p(json_number(worst, "change")))))
-            worst = row;
-    if (worst == NULL)
+    const struct verdict_tally *rows = &tally->verdicts[verdict];
+    const char *verb = rows->count == 1 ? "is " : "are ";
+    if (rows->count == 0)
         return;
-    error_add_miss(err, "%" PRIu64 " %s %s%s: %.200s", count, count == 1 ? "row" : "rows",
-                   verdict == VERDICT_REGRESSED ? "" : verb, verdict_name(verdict),
-                   json_text(worst, "id"));
-    if (verdict == VERDICT_REGRESSED) {
-        error_append(err, " by %s", units_change(json_number(worst, "change")).text);
-        add_date(worst, err);
-    }
-    if (count > 1)
-        error_append(err, " and %" PRIu64 " more", count - 1);
+    error_add_miss(err, "%" PRIu64 " %s %s%s: %.200s", rows->count,
+                   rows->count == 1 ? "row" : "rows", verdict == VERDICT_REGRESSED ? "" : verb,
+                   verdict_name(verdict), rows->id);
+    if (verdict == VERDICT_REGRESSED)
+        error_append(err, " by %s%s", units_change(rows->change).text, rows->when.text);
+    if (rows->count > 1)
+        error_append(err, " and %" PRIu64 " more", rows->count - 1);
 }
 
-void conclusion_draw(struct report *report, struct error *err)
+int conclusion_draw(struct report *report, const struct comparison *comparison,
+                    const struct tally *tally, const char *advice, struct error *err)
 {
-    const cJSON *summary = json_get(report->root, "comparison");
-    const uint64_t open = conclusion_count_of(report, VERDICT_INCONCLUSIVE);
-    const uint64_t decided = conclusion_count_of(report, VERDICT_REGRESSED) +
-                             conclusion_count_of(report, VERDICT_IMPROVED) +
-                             conclusion_count_of(report, VERDICT_UNCHANGED);
+    const uint64_t open = tally->verdicts[VERDICT_INCONCLUSIVE].count;
+    const uint64_t decided = tally->verdicts[VERDICT_REGRESSED].count +
+                             tally->verdicts[VERDICT_IMPROVED].count +
+                             tally->verdicts[VERDICT_UNCHANGED].count;
+    if (open > 0)
+        RECORD_SET(&report->data.comparison, advice, advice);
     if (decided == 0)
         report_warn(report,
                     "NOTHING WAS DECIDED: no row could be judged, so a regression is not ruled "
                     "out; %s",
-                    open > 0 ? json_text(summary, "advice")
-                             : "the two sides have no row in common");
+                    open > 0 ? advice : "the two sides have no row in common");
     else if (open > 0)
         report_warn(report, "a regression is not ruled out in %" PRIu64 " of %" PRIu64 " rows; %s",
-                    open, decided + open, json_text(summary, "advice"));
-    fail_on_verdict(report, VERDICT_REGRESSED, err);
-    fail_on_verdict(report, VERDICT_MISSING, err);
-    if (json_flag(summary, "strict"))
-        fail_on_verdict(report, VERDICT_INCONCLUSIVE, err);
+                    open, decided + open, advice);
+    fail_on_verdict(tally, VERDICT_REGRESSED, err);
+    fail_on_verdict(tally, VERDICT_MISSING, err);
+    if (comparison->strict)
+        fail_on_verdict(tally, VERDICT_INCONCLUSIVE, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -1,17 +1,57 @@
-/* The part of a report that sums up a comparison, and the outcome that its verdicts give. */
+/* Puts verdicts into a report, adds them up, and gives the outcome that follows from them. */
 #ifndef SRC_COMPARE_CONCLUSION_H
 #define SRC_COMPARE_CONCLUSION_H
 
 #include "src/compare/compare.h"
+#include "src/compare/measurements.h"
+
+enum {
+    TALLY_MAX_TESTS = 16
+};
+
+struct judged_row {
+    const char *id, *test;
+    enum metric metric;
+    struct judgement judgement;
+    const char *routes[COMPARE_SIDES]; /* NULL for a side that lacks the row */
+    size_t repeats[COMPARE_SIDES];
+    struct phrase when; /* in a history: when it changed, such as " since report 7" */
+};
+
+/* What the rows so far add up to. It starts zeroed, and their texts must outlive it. */
+struct tally {
+    struct verdict_tally {
+        uint64_t count;
+        const char *id; /* of the row that has changed most */
+        double change;
+        struct phrase when;
+    } verdicts[VERDICT_COUNT];
+    struct test_tally {
+        const char *name;
+        enum metric metric;
+        size_t rows;
+        double log_change, margin; /* sums over the rows */
+    } tests[TALLY_MAX_TESTS];
+    size_t test_count;
+};
+
+/* Adds a row to the report and to the tally, and returns it. */
+struct result *conclusion_add_row(struct report *report, struct tally *tally,
+                                  const struct judged_row *judged);
+
+/* Adds a row for each of the matches, which have been judged. */
+void conclusion_add_matches(struct report *report, struct tally *tally,
+                            const struct matches *matches);
 
 /* Adds "comparison" to the report, with no verdicts yet, and returns it. */
-cJSON *conclusion_begin(struct report *report, const struct comparison *comparison);
+struct report_comparison *conclusion_begin(struct report *report,
+                                           const struct comparison *comparison);
 
-/* Counts the verdicts of the report's rows. */
-void conclusion_count(struct report *report);
-uint64_t conclusion_count_of(const struct report *report, enum verdict verdict);
+/* Sets the counts of the verdicts, and the overall change of each test. */
+void conclusion_sum_up(struct report_comparison *summary, const struct tally *tally);
 
-/* Warns of inconclusive rows, with the report's advice, and fails for bad verdicts. */
-void conclusion_draw(struct report *report, struct error *err);
+/* Warns of inconclusive rows, with `advice`, and fails for bad verdicts. */
+int conclusion_draw(struct report *report, const struct comparison *comparison,
+                    const struct tally *tally, const char *advice, struct error *err);
 
 #endif

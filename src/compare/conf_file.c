@@ -8,6 +8,7 @@
 
 #include "lib/ucx/conf.h"
 #include "src/base/file.h"
+#include "src/base/lines.h"
 #include "src/base/text.h"
 #include "src/compare/tunables.h"
 
@@ -15,48 +16,43 @@
 #define LEFT_OUT "# Left out by 'ucxtool tune': "
 #define OWN_SECTION "[ucxtool tune]"
 
-/* Adds the file's lines to the array `lines`, without their newlines. */
-static int read_lines(const char *path, cJSON *lines, struct error *err)
+enum {
+    MAX_FILE_BYTES = 16 << 20
+};
+
+/* Adds the file's lines to the list, as they are. */
+static int read_lines(const char *path, struct texts *list, struct error *err)
 {
+    struct lines lines;
     FILE *in = fopen(path, "re");
-    char *line = NULL;
-    size_t size = 0;
     if (in == NULL)
         return fail(err, ERROR_SYSTEM, "cannot read %s: %m", path);
-    for (ssize_t length = 0; (length = getline(&line, &size, in)) > 0;) {
-        if (memchr(line, '\0', (size_t)length) != NULL) {
-            error_set(err, ERROR_USAGE, "%s is not a text file in UTF-8, so it was left as it is",
-                      path);
-            break;
-        }
-        char *text = line + text_bom_length(line, (size_t)length);
-        text[strcspn(text, "\n")] = '\0';
-        cJSON_AddItemToArray(lines, cJSON_CreateString(text));
-    }
-    if (ferror(in))
-        error_set(err, ERROR_SYSTEM, "cannot read %s: %m", path);
-    free(line);
+    const int result = lines_read(&lines, in, path, MAX_FILE_BYTES, err);
+    for (const char *line = lines_next(&lines); line != NULL; line = lines_next(&lines))
+        *LIST_ADD(list) = xstrdup(line);
+    lines_close(&lines);
     fclose(in);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    if (result != 0)
+        error_append(err, "; it was left as it is");
+    return result;
 }
 
 static char first_letter(const char *line)
 {
-    return line[strspn(line, " \t\r\f\v")];
+    return line[strspn(line, " \t\f\v")];
 }
 
 /*
  * Whether each line stands alone, so that lines can be added and removed. A section may be for some
  * machines only, and an indented line continues the one before it.
  */
-static bool is_flat(const cJSON *lines)
+static bool is_flat(const struct texts *lines)
 {
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach (item, lines) {
-        const char *line = json_as_text(item);
+    FOR_EACH (item, lines) {
+        const char *line = *item;
         const bool continues =
             isspace((unsigned char)line[0]) && strchr("#;", first_letter(line)) == NULL;
-        if (line[0] == '[' || continues || first_letter(strchrnul(line, '\r')) != '\0')
+        if (line[0] == '[' || continues)
             return false;
     }
     return true;
@@ -79,15 +75,15 @@ static void put_settings(FILE *out, const cJSON *settings, const cJSON *left_out
  * Each line is put after a newline. The settings go at the top of a flat file. In any other they go
  * at the end, where they override the rest, in a section that has no condition.
  */
-static void put_lines(FILE *out, const cJSON *lines, const cJSON *settings, const cJSON *left_out)
+static void put_lines(FILE *out, const struct texts *lines, const cJSON *settings,
+                      const cJSON *left_out)
 {
     const bool at_top = is_flat(lines);
     bool may_remove = at_top;
-    const cJSON *item = NULL;
     if (at_top)
         put_settings(out, settings, left_out);
-    cJSON_ArrayForEach (item, lines) {
-        const char *line = json_as_text(item);
+    FOR_EACH (item, lines) {
+        const char *line = *item;
         char name[128];
         snprintf(name, sizeof(name), "%.*s", (int)strcspn(line, "=:"), line);
         if (first_letter(line) == '[')
@@ -110,20 +106,11 @@ static int keep_last_value(void *values, const char *section, const char *name, 
     return 1;
 }
 
-/* Returns the first of the settings that `values` does not have just so, or NULL. */
-static const cJSON *find_changed(const cJSON *settings, const cJSON *values)
-{
-    const cJSON *setting = settings->child;
-    while (setting != NULL && json_is(values, setting->string, json_as_text(setting)))
-        setting = setting->next;
-    return setting;
-}
-
 static int check_text(const char *path, const char *text, const cJSON *settings, struct error *err)
 {
     cJSON *values = cJSON_CreateObject();
     conf_parse(text, keep_last_value, values);
-    const cJSON *changed = find_changed(settings, values);
+    const cJSON *changed = tunables_find_changed(settings, values);
     if (changed != NULL)
         error_set(err, ERROR_CHECK, "%s was left as it is, because UCX would read %s there as '%s'",
                   path, changed->string, json_text(values, changed->string));
@@ -143,7 +130,7 @@ static int check_in_force(const char *path, const cJSON *settings, struct error 
     cJSON *values = cJSON_CreateObject();
     for (size_t i = from; conf_path(i) != NULL && err->kind == ERROR_NONE; i++) {
         conf_read(i, keep_last_value, values, err);
-        if ((setting = find_changed(settings, values)) != NULL)
+        if ((setting = tunables_find_changed(settings, values)) != NULL)
             error_set(err, ERROR_CHECK, "%s was written, but %s overrides its %s; remove that line",
                       path, conf_path(i), setting->string);
     }
@@ -168,7 +155,7 @@ static int replace(const char *path, const char *text, struct error *err)
     return result;
 }
 
-static int write_lines(const char *path, const cJSON *lines, const cJSON *settings,
+static int write_lines(const char *path, const struct texts *lines, const cJSON *settings,
                        const cJSON *left_out, struct error *err)
 {
     char *text = NULL;
@@ -194,10 +181,10 @@ int conf_file_write(const char *path, const cJSON *settings, const cJSON *left_o
     const bool exists = file_would_replace(path);
     if (exists && settings->child == NULL)
         return 0;
-    cJSON *lines = cJSON_CreateArray();
-    int result = exists ? read_lines(path, lines, err) : 0;
+    struct texts lines = {0};
+    int result = exists ? read_lines(path, &lines, err) : 0;
     if (result == 0)
-        result = write_lines(path, lines, settings, left_out, err);
-    cJSON_Delete(lines);
+        result = write_lines(path, &lines, settings, left_out, err);
+    texts_close(&lines);
     return result != 0 ? -1 : check_in_force(path, settings, err);
 }

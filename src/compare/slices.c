@@ -1,7 +1,8 @@
 #include "src/compare/slices.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
@@ -30,6 +31,34 @@ enum {
     FEWEST_SHORT_PAIRS = 3,
     MOST_SHORT_PAIRS = 5,
     SLICES_ALONE = 3,
+    /* How many rounds each command must have started, to clear a row and to blame the order. */
+    ROUNDS_TO_CLEAR = 3,
+    ROUNDS_FOR_ORDER = 6, /* with fewer, a machine that has two speeds may alternate by chance */
+};
+
+enum certainty {
+    UNLIKELY,
+    LIKELY,
+    CERTAIN,
+};
+
+struct sliced_row {
+    const char *id;
+    const struct msg_slice *length;     /* short_slice or long_slice; NULL until it is known */
+    double operation_ns[COMPARE_SIDES]; /* in the last slice, which saves warming up; or 0 */
+    bool is_settled;
+    bool is_in_doubt;   /* the other command may change it, so it is measured alone again */
+    double speed_alone; /* in this round, or 0 */
+    /* The index of these two is the side that started first. */
+    struct reals shifts[COMPARE_SIDES]; /* its speed alone, divided by its speed in turns */
+    struct reals speeds[COMPARE_SIDES]; /* the geometric mean of both sides in turns */
+};
+
+/* A row as one command has it. */
+struct slice_side {
+    struct command_run *run;
+    struct sliced_row *row;
+    size_t index; /* in the command's list */
 };
 
 /* A slice of each side, as the logarithms of their speeds. */
@@ -37,27 +66,36 @@ struct slice_pair {
     double logs[COMPARE_SIDES];
 };
 
+/* Adds the row if it is not there. The pointer is valid until the next call. */
+static struct sliced_row *row_named(struct slices *slices, const char *id)
+{
+    const struct indexed_name known = name_index_get(&slices->ids, id);
+    if (known.number == slices->count)
+        *LIST_ADD(slices) = (struct sliced_row){.id = known.name, .is_in_doubt = true};
+    return &slices->each[known.number];
+}
+
 static int begin_row(struct slice_side side, struct error *err)
 {
-    return SLICED_ORDER(side.command, err, MSG_BEGIN_ROW,
-                        .begin_row = {side.index, *side.operation_ns});
+    return COMMAND_ORDER(side.run, err, MSG_BEGIN_ROW,
+                         .begin_row = {side.index, side.row->operation_ns[side.run->side]});
 }
 
 /* A speed of 0 drops the slices. */
 static int end_row(struct slice_side side, double speed, struct error *err)
 {
-    return SLICED_ORDER(side.command, err, MSG_END_ROW, .end_row = {speed, speed > 0});
+    return COMMAND_ORDER(side.run, err, MSG_END_ROW, .end_row = {speed, speed > 0});
 }
 
 static int take_slice(struct slice_side side, struct msg_slice length, struct msg_sliced *slice,
                       struct error *err)
 {
+    const struct message order = {MSG_SLICE, .slice = length};
     struct message reply;
-    if (sliced_order(side.command, &(const struct message){MSG_SLICE, .slice = length}, &reply,
-                     err) != 0)
+    if (command_order(side.run, &order, &reply, err) != 0)
         return -1;
     *slice = reply.sliced;
-    *side.operation_ns = slice->operation_ns;
+    side.row->operation_ns[side.run->side] = slice->operation_ns;
     return 0;
 }
 
@@ -65,9 +103,9 @@ static int take_slice(struct slice_side side, struct msg_slice length, struct ms
 static int take_pair(const struct slice_side sides[static COMPARE_SIDES], struct msg_slice length,
                      struct msg_sliced slices[static COMPARE_SIDES], struct error *err)
 {
-    return take_slice(sides[0], length, &slices[0], err) != 0
-               ? -1
-               : take_slice(sides[1], length, &slices[1], err);
+    if (take_slice(sides[0], length, &slices[0], err) != 0)
+        return -1;
+    return take_slice(sides[1], length, &slices[1], err);
 }
 
 /* What short and long slices of one side have given so far, as logarithms. */
@@ -96,8 +134,7 @@ static bool are_short_slices_off(const struct trials *trials)
  * A short slice may fit in a shaper's bucket, or end before a pipeline is full. If it is off in the
  * same direction in every trial, the row gets long slices.
  */
-static int choose_length(const struct slice_side sides[static COMPARE_SIDES],
-                         enum slice_length *length, struct error *err)
+static int choose_length(const struct slice_side sides[static COMPARE_SIDES], struct error *err)
 {
     const struct trials none = {HUGE_VAL, HUGE_VAL, HUGE_VAL, -HUGE_VAL};
     struct trials trials[COMPARE_SIDES] = {none, none};
@@ -117,7 +154,7 @@ static int choose_length(const struct slice_side sides[static COMPARE_SIDES],
             add_trial(&trials[side], shorts[side], longs[side]);
         is_off = are_short_slices_off(&trials[0]) || are_short_slices_off(&trials[1]);
     }
-    *length = is_off ? SLICE_LONG : SLICE_SHORT;
+    sides[0].row->length = is_off ? &long_slice : &short_slice;
     return end_row(sides[0], 0, err) != 0 ? -1 : end_row(sides[1], 0, err);
 }
 
@@ -125,7 +162,7 @@ static int by_ratio(const void *left, const void *right)
 {
     const double *a = ((const struct slice_pair *)left)->logs;
     const double *b = ((const struct slice_pair *)right)->logs;
-    return (a[1] - a[0] > b[1] - b[0]) - (a[1] - a[0] < b[1] - b[0]);
+    return stats_order(a[1] - a[0], b[1] - b[0]);
 }
 
 /* Takes the middle half of the pairs by their ratio. In the others, noise hit one side alone. */
@@ -141,24 +178,23 @@ static void summarise(struct slice_pair *pairs, size_t count, double speeds[stat
     }
 }
 
-static bool is_enough(enum slice_length length, size_t pairs, uint64_t spent_ns)
+static bool is_enough(const struct sliced_row *row, size_t pairs, uint64_t spent_ns)
 {
-    return length == SLICE_LONG || pairs >= MOST_SHORT_PAIRS ||
+    return row->length == &long_slice || pairs >= MOST_SHORT_PAIRS ||
            (pairs >= FEWEST_SHORT_PAIRS && spent_ns >= REPEAT_NS);
 }
 
-int slices_alternate(const struct slice_side sides[static COMPARE_SIDES], enum slice_length *length,
-                     double speeds[static COMPARE_SIDES], struct error *err)
+/* Takes pairs of slices until they make a repeat, and gives the speed of each side. */
+static int take_repeat(const struct slice_side sides[static COMPARE_SIDES],
+                       double speeds[static COMPARE_SIDES], struct error *err)
 {
+    const struct sliced_row *row = sides[0].row;
     struct slice_pair *pairs = NULL;
     size_t count = 0;
     uint64_t spent_ns = 0;
-    if ((*length == SLICE_UNKNOWN && choose_length(sides, length, err) != 0) ||
-        begin_row(sides[0], err) != 0 || begin_row(sides[1], err) != 0)
-        return -1;
     for (bool wants_more = true; wants_more;) {
         struct msg_sliced slices[COMPARE_SIDES];
-        if (take_pair(sides, *length == SLICE_SHORT ? short_slice : long_slice, slices, err) != 0) {
+        if (take_pair(sides, *row->length, slices, err) != 0) {
             free(pairs);
             return -1;
         }
@@ -166,26 +202,171 @@ int slices_alternate(const struct slice_side sides[static COMPARE_SIDES], enum s
         pairs[count++] = (struct slice_pair){{log(slices[0].speed), log(slices[1].speed)}};
         spent_ns += (slices[0].ns + slices[1].ns) / 2;
         wants_more =
-            slices[0].wants_more || slices[1].wants_more || !is_enough(*length, count, spent_ns);
+            slices[0].wants_more || slices[1].wants_more || !is_enough(row, count, spent_ns);
     }
     summarise(pairs, count, speeds);
     free(pairs);
-    return end_row(sides[0], speeds[0], err) != 0 ? -1 : end_row(sides[1], speeds[1], err);
+    return 0;
 }
 
-int slices_alone(struct slice_side side, enum slice_length length, bool is_kept, double *speed,
-                 struct error *err)
+/* Adds a repeat to the row of each side. The side that has started first comes first. */
+static int measure_in_turns(const struct slice_side sides[static COMPARE_SIDES], struct error *err)
 {
-    const size_t count = length == SLICE_SHORT ? SLICES_ALONE : 1;
+    struct sliced_row *row = sides[0].row;
+    const enum compare_side first = sides[0].run->side;
+    double speeds[COMPARE_SIDES];
+    if (row->length == NULL && choose_length(sides, err) != 0)
+        return -1;
+    if (begin_row(sides[0], err) != 0 || begin_row(sides[1], err) != 0 ||
+        take_repeat(sides, speeds, err) != 0 || end_row(sides[0], speeds[0], err) != 0 ||
+        end_row(sides[1], speeds[1], err) != 0)
+        return -1;
+    *LIST_ADD(&row->speeds[first]) = sqrt(speeds[0] * speeds[1]);
+    if (row->speed_alone > 0)
+        *LIST_ADD(&row->shifts[first]) = row->speed_alone / speeds[0];
+    row->speed_alone = 0;
+    return 0;
+}
+
+/* Measures one side by itself. That gives a repeat if it `is_kept`, and else the speed alone. */
+static int measure_one_side(struct slice_side side, bool is_kept, struct error *err)
+{
+    const bool is_short = side.row->length == &short_slice;
+    const size_t count = is_short ? SLICES_ALONE : 1;
     double speeds[SLICES_ALONE];
     if (begin_row(side, err) != 0)
         return -1;
     for (size_t i = 0; i < count; i++) {
         struct msg_sliced slice;
-        if (take_slice(side, length == SLICE_SHORT ? short_slice : long_slice, &slice, err) != 0)
+        if (take_slice(side, is_short ? short_slice : long_slice, &slice, err) != 0)
             return -1;
         speeds[i] = slice.speed;
     }
-    *speed = verdict_median(&(const struct series){speeds, count, 1});
-    return end_row(side, is_kept ? *speed : 0, err);
+    const double speed = verdict_median(&(const struct series){speeds, count, 1});
+    if (!is_kept)
+        side.row->speed_alone = speed;
+    return end_row(side, is_kept ? speed : 0, err);
+}
+
+/* The runners are stopped afterwards, so that both commands begin their turns with new ones. */
+int slices_measure_alone(struct slices *slices, struct command_run *first, struct error *err)
+{
+    for (size_t i = 0; i < first->ids.count; i++) {
+        struct sliced_row *row = row_named(slices, first->ids.each[i]);
+        if (row->is_settled || !row->is_in_doubt || row->length == NULL)
+            continue;
+        if (measure_one_side((struct slice_side){first, row, i}, false, err) != 0)
+            return -1;
+    }
+    return COMMAND_ORDER(first, err, MSG_END_REPEAT);
+}
+
+/* Returns the count of the command's rows if it lacks this one. */
+static size_t index_of(const struct command_run *run, const char *id)
+{
+    size_t index = 0;
+    while (index < run->ids.count && strcmp(run->ids.each[index], id) != 0)
+        index++;
+    return index;
+}
+
+/* Measures the rows of one command. Those that both have are done with the first one. */
+static int measure_rows(struct slices *slices, struct command_run *run, struct command_run *other,
+                        bool is_first, struct error *err)
+{
+    for (size_t i = 0; i < run->ids.count; i++) {
+        struct sliced_row *row = row_named(slices, run->ids.each[i]);
+        const struct slice_side sides[COMPARE_SIDES] = {{run, row, i},
+                                                        {other, row, index_of(other, row->id)}};
+        const bool is_common = sides[1].index < other->ids.count;
+        if (row->is_settled || (is_common && !is_first))
+            continue;
+        const int result =
+            is_common ? measure_in_turns(sides, err) : measure_one_side(sides[0], true, err);
+        if (result != 0)
+            return -1;
+        slices->has_measured = true;
+    }
+    return 0;
+}
+
+int slices_measure_repeat(struct slices *slices, struct command_run *first,
+                          struct command_run *second, struct error *err)
+{
+    bool have_common_row = false;
+    FOR_EACH (id, &first->ids)
+        have_common_row = have_common_row || texts_have(&second->ids, *id);
+    if (!have_common_row)
+        return command_obstruct(second, "has no row in common with the other");
+    if (measure_rows(slices, first, second, true, err) != 0 ||
+        measure_rows(slices, second, first, false, err) != 0 ||
+        COMMAND_ORDER(first, err, MSG_END_REPEAT) != 0)
+        return -1;
+    return COMMAND_ORDER(second, err, MSG_END_REPEAT);
+}
+
+static size_t fewer_of(const struct reals lists[static COMPARE_SIDES])
+{
+    return MIN(lists[BASE].count, lists[NEW].count);
+}
+
+/*
+ * Tests both directions. The test for "regressed" is corrected for the number of rows, so it counts
+ * as certain. The test for "improved" is not, so it counts only as likely.
+ */
+static enum certainty how_surely_differ(const struct reals lists[static COMPARE_SIDES],
+                                        const struct criteria *criteria)
+{
+    const struct series sides[COMPARE_SIDES] = {{lists[BASE].each, lists[BASE].count, 1},
+                                                {lists[NEW].each, lists[NEW].count, 1}};
+    const enum verdict up = verdict_judge(sides, METRIC_LATENCY, criteria).verdict;
+    const enum verdict down = verdict_judge(sides, METRIC_BANDWIDTH, criteria).verdict;
+    if (up == VERDICT_REGRESSED || down == VERDICT_REGRESSED)
+        return CERTAIN;
+    return up == VERDICT_IMPROVED || down == VERDICT_IMPROVED ? LIKELY : UNLIKELY;
+}
+
+/* A shift that both sides have alike does no harm, so the two sides' shifts are compared. */
+const char *slices_find_disturbed(struct slices *slices, double threshold)
+{
+    const struct criteria criteria = {threshold, 2 * slices->count, .looks = 1};
+    FOR_EACH_MUTABLE (row, slices) {
+        if (!row->is_in_doubt || fewer_of(row->shifts) < 2)
+            continue;
+        const enum certainty by_shift = how_surely_differ(row->shifts, &criteria);
+        const bool by_order = how_surely_differ(row->speeds, &criteria) == CERTAIN;
+        if (by_shift == CERTAIN || (by_order && fewer_of(row->speeds) >= ROUNDS_FOR_ORDER))
+            return row->id;
+        row->is_in_doubt =
+            by_shift == LIKELY || by_order || fewer_of(row->shifts) < ROUNDS_TO_CLEAR;
+    }
+    return NULL;
+}
+
+bool slices_settle_row(struct slices *slices, const char *id, bool has_verdict)
+{
+    struct sliced_row *row = row_named(slices, id);
+    row->is_settled = has_verdict && !(row->is_in_doubt && row->shifts[BASE].count > 0);
+    return row->is_settled;
+}
+
+void slices_change_commands(struct slices *slices)
+{
+    FOR_EACH_MUTABLE (row, slices) {
+        row->operation_ns[BASE] = row->operation_ns[NEW] = 0;
+        row->is_in_doubt = false;
+    }
+}
+
+void slices_close(struct slices *slices)
+{
+    FOR_EACH (row, slices) {
+        for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+            free(row->shifts[side].each);
+            free(row->speeds[side].each);
+        }
+    }
+    free(slices->each);
+    name_index_close(&slices->ids);
+    *slices = (struct slices){0};
 }

@@ -1,31 +1,41 @@
-/* Measures one row in slices that alternate between two commands, so that they share the noise. */
+/*
+ * Measures the rows of two commands in slices that alternate, so that they share the noise.
+ *
+ * A command may change something that both use before it measures, as by shaping the link. While
+ * both are alive they would then measure the same thing. Two checks notice that. The command that
+ * starts first measures alone before the other starts, and its speed must not change once the other
+ * is there. And the speed in turns must not depend on which of the two has started first.
+ */
 #ifndef SRC_COMPARE_SLICES_H
 #define SRC_COMPARE_SLICES_H
 
-#include "src/compare/sliced_command.h"
-#include "src/report/verdict_names.h"
+#include "src/base/name_index.h"
+#include "src/compare/command.h"
 
-enum slice_length {
-    SLICE_UNKNOWN,
-    SLICE_SHORT,
-    SLICE_LONG, /* as long as a repeat of a plain bench */
+/* What is known of each row from one round to the next. It starts zeroed. */
+struct slices {
+    struct sliced_row *each;
+    size_t count;
+    struct name_index ids;
+    bool has_measured;
 };
 
-struct slice_side {
-    struct sliced_command *command;
-    size_t index;         /* of the row in the command's list */
-    double *operation_ns; /* kept from one round to the next, to save warming up; at first 0 */
-};
+/* Measures the command that starts first, before the other starts. That adds no repeat. */
+int slices_measure_alone(struct slices *slices, struct command_run *first, struct error *err);
 
-/*
- * Adds a repeat to the row of each side, and gives their speeds. If the length is not known, it
- * first finds the one that this row needs.
- */
-int slices_alternate(const struct slice_side sides[static COMPARE_SIDES], enum slice_length *length,
-                     double speeds[static COMPARE_SIDES], struct error *err);
+/* Adds a repeat to each row of both commands that is not settled. `first` has started first. */
+int slices_measure_repeat(struct slices *slices, struct command_run *first,
+                          struct command_run *second, struct error *err);
 
-/* Measures one side by itself. Unless it `is_kept`, that adds no repeat. */
-int slices_alone(struct slice_side side, enum slice_length length, bool is_kept, double *speed,
-                 struct error *err);
+/* Returns the id of a row that one command changes for the other, or NULL. */
+const char *slices_find_disturbed(struct slices *slices, double threshold);
+
+/* Returns whether the row is measured no more: it has a verdict, and seems not to be disturbed. */
+bool slices_settle_row(struct slices *slices, const char *id, bool has_verdict);
+
+/* Prepares for other commands, which do not disturb each other. The slices keep their lengths. */
+void slices_change_commands(struct slices *slices);
+
+void slices_close(struct slices *slices);
 
 #endif

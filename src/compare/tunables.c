@@ -1,12 +1,13 @@
 #include "src/compare/tunables.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/compiler.h"
 #include "src/base/text.h"
-#include "src/cluster/node.h"
+#include "src/compare/measurements.h"
 #include "src/host/settings.h"
 #include "src/host/transport.h"
 
@@ -40,35 +41,34 @@ static const struct usual_tunable {
 static size_t index_of(const struct tunables *tunables, const char *name)
 {
     size_t index = 0;
-    while (index < tunables->count && !json_has_text(tunables->each[index].names, name))
+    while (index < tunables->count && !texts_have(&tunables->each[index].names, name))
         index++;
     return index;
 }
 
-static int add_value(struct tunables *tunables, const char *assignment, struct error *err)
+static int add_value(struct tunables *tunables, const char *name, const char *value,
+                     struct error *err)
 {
-    cJSON *setting = cJSON_CreateObject();
-    if (settings_add(setting, assignment, err) != 0)
-        goto out;
-    const char *name = setting->child->string;
     const size_t index = index_of(tunables, name);
-    if (json_as_text(setting->child)[0] == '\0') {
-        error_set(err, ERROR_USAGE, "a value of %s is empty", name);
-        goto out;
-    }
-    if (index == MAX_TUNABLES ||
-        cJSON_GetArraySize(tunables->each[index].values) == MAX_TUNABLE_VALUES) {
-        error_set(err, ERROR_USAGE, "the most is %d settings, with %d values each", MAX_TUNABLES,
-                  MAX_TUNABLE_VALUES);
-        goto out;
-    }
+    if (value[0] == '\0')
+        return fail(err, ERROR_USAGE, "a value of %s is empty", name);
+    if (index == MAX_TUNABLES || tunables->each[index].values.count == MAX_TUNABLE_VALUES)
+        return fail(err, ERROR_USAGE, "the most is %d settings, with %d values each", MAX_TUNABLES,
+                    MAX_TUNABLE_VALUES);
     if (index == tunables->count)
-        tunables->each[tunables->count++] =
-            (struct tunable){cJSON_CreateStringArray(&name, 1), .values = cJSON_CreateArray()};
-    json_push_unique(tunables->each[index].values, json_as_text(setting->child));
-out:
-    cJSON_Delete(setting);
-    return err->kind == ERROR_NONE ? 0 : -1;
+        texts_add(&tunables->each[tunables->count++].names, name);
+    texts_add_unique(&tunables->each[index].values, value);
+    return 0;
+}
+
+static int add_assignment(struct tunables *tunables, const char *assignment, struct error *err)
+{
+    cJSON *settings = cJSON_CreateObject();
+    int result = settings_add(settings, assignment, err);
+    if (result == 0)
+        result = add_value(tunables, settings->child->string, json_as_text(settings->child), err);
+    cJSON_Delete(settings);
+    return result;
 }
 
 int tunables_add(struct tunables *tunables, const char *text, struct error *err)
@@ -85,29 +85,28 @@ int tunables_add(struct tunables *tunables, const char *text, struct error *err)
             *end++ = *at;
         }
         *end = '\0';
-        add_value(tunables, text_trim(assignment), err);
+        add_assignment(tunables, text_trim(assignment), err);
     }
     free(assignment);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static bool matters(const struct usual_tunable *usual, const cJSON *rows)
+static bool matters(const struct usual_tunable *usual, const struct result_list *rows)
 {
-    const cJSON *row = NULL;
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (row, rows)
-        cJSON_ArrayForEach (transport, json_get(row, "transports"))
-            if (text_list_matches(usual->transports, json_as_text(transport), transport_matches) &&
-                (usual->modes == NULL || text_list_has(usual->modes, json_text(row, "mode"))))
+    FOR_EACH (row, rows)
+        FOR_EACH (transport, &row->transports)
+            if (text_list_matches(usual->transports, *transport, transport_matches) &&
+                (usual->modes == NULL || text_list_has(usual->modes, or_empty(row->mode))))
                 return true;
     return false;
 }
 
-static bool is_known(const struct usual_tunable *usual, const cJSON *hosts)
+static bool is_known(const struct usual_tunable *usual, const struct report_host_list *hosts)
 {
-    cJSON *host = NULL;
-    cJSON_ArrayForEach (host, hosts)
-        if (!node_has_ucx(&(const struct node){.host = host}, usual->from_ucx))
+    char oldest[16];
+    snprintf(oldest, sizeof(oldest), "1.%u", usual->from_ucx);
+    FOR_EACH (host, hosts)
+        if (strverscmp(host->ucx, oldest) < 0)
             return false;
     return true;
 }
@@ -124,51 +123,54 @@ static bool is_free(const struct usual_tunable *usual, const cJSON *given, struc
     return true;
 }
 
-static cJSON *split(const char *list)
+static struct texts split(const char *list)
 {
-    cJSON *items = cJSON_CreateArray();
+    struct texts items = {0};
     for (char item[64]; text_next_item(&list, item, sizeof(item));)
-        json_push_unique(items, item);
+        texts_add(&items, item);
     return items;
 }
 
-void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const cJSON *given,
+void tunables_choose(struct tunables *tunables, const struct report_data *bench, const cJSON *given,
                      struct report *report)
 {
-    const cJSON *hosts = json_get(bench_report, "hosts");
     for (const struct usual_tunable *usual = usual_tunables;
          usual < usual_tunables + COUNT_OF(usual_tunables); usual++) {
-        if (!matters(usual, json_get(bench_report, "results")) || !is_known(usual, hosts) ||
+        if (!matters(usual, &bench->results) || !is_known(usual, &bench->hosts) ||
             !is_free(usual, given, report))
             continue;
         struct tunable *tunable = &tunables->each[tunables->count++];
         *tunable = (struct tunable){split(usual->names), split(usual->values), usual->is_segment};
         /* A profile or a ucx.conf may have replaced a default that was better. */
         if (text_list_has(THRESHOLD ",UCX_RNDV_SCHEME,UCX_ZCOPY_THRESH", usual->names) &&
-            json_get(json_get(hosts->child, "ucx_config"), usual->names) != NULL)
-            json_push_unique(tunable->values, "auto");
+            json_get(measurement_settings(bench), usual->names) != NULL)
+            texts_add(&tunable->values, "auto");
     }
 }
 
-cJSON *tunables_list_changes(const struct tunables *tunables, size_t index)
+cJSON *tunables_make_change(const struct tunables *tunables, size_t index, size_t number)
 {
     const struct tunable *tunable = &tunables->each[index];
     const bool moves_threshold =
         tunable->is_segment && index_of(tunables, THRESHOLD) < tunables->count;
-    const cJSON *value = NULL;
-    const cJSON *name = NULL;
-    cJSON *changes = cJSON_CreateArray();
-    cJSON_ArrayForEach (value, tunable->values) {
-        cJSON *change = json_push_object(changes);
-        cJSON_ArrayForEach (name, tunable->names)
-            json_set_copy(change, json_as_text(name), value);
-        if (!moves_threshold)
-            continue;
-        cJSON *both = json_push_object(changes);
-        json_merge(both, change);
-        json_set_copy(both, THRESHOLD, value);
-    }
-    return changes;
+    const size_t for_each_value = moves_threshold ? 2 : 1;
+    if (number / for_each_value >= tunable->values.count)
+        return NULL;
+    const char *value = tunable->values.each[number / for_each_value];
+    cJSON *change = cJSON_CreateObject();
+    FOR_EACH (name, &tunable->names)
+        json_set_text(change, *name, value);
+    if (number % for_each_value == 1)
+        json_set_text(change, THRESHOLD, value);
+    return change;
+}
+
+const cJSON *tunables_find_changed(const cJSON *settings, const cJSON *values)
+{
+    const cJSON *setting = settings->child;
+    while (setting != NULL && json_is(values, setting->string, json_as_text(setting)))
+        setting = setting->next;
+    return setting;
 }
 
 static bool matches_pattern(const char *name, const char *pattern)
@@ -191,8 +193,8 @@ bool tunables_must_agree(const char *name)
 void tunables_close(struct tunables *tunables)
 {
     for (size_t i = 0; i < tunables->count; i++) {
-        cJSON_Delete(tunables->each[i].names);
-        cJSON_Delete(tunables->each[i].values);
+        texts_close(&tunables->each[i].names);
+        texts_close(&tunables->each[i].values);
     }
     tunables->count = 0;
 }

@@ -11,10 +11,11 @@ enum {
 
 /* Settings that only make sense together, such as the sizes of sent and of received segments. */
 struct tunable {
-    cJSON *names, *values; /* arrays of strings; each name gets the same value */
-    bool is_segment;       /* each value is also tried with the rendezvous threshold set to it */
+    struct texts names, values; /* each name gets the same value */
+    bool is_segment;            /* each value is also tried as the rendezvous threshold with it */
 };
 
+/* It starts zeroed. */
 struct tunables {
     size_t count;
     struct tunable each[MAX_TUNABLES];
@@ -27,11 +28,15 @@ int tunables_add(struct tunables *tunables, const char *text, struct error *err)
  * Adds those that matter for what a bench has reported, unless they are `given` or in the
  * environment.
  */
-void tunables_choose(struct tunables *tunables, const cJSON *bench_report, const cJSON *given,
+void tunables_choose(struct tunables *tunables, const struct report_data *bench, const cJSON *given,
                      struct report *report);
 
-/* Returns an array with an object of settings for each change to try. The caller deletes it. */
-cJSON *tunables_list_changes(const struct tunables *tunables, size_t index);
+/* Returns the settings of one of a tunable's candidates, from 0, or NULL. The caller deletes them.
+ */
+cJSON *tunables_make_change(const struct tunables *tunables, size_t index, size_t number);
+
+/* Returns the first of the settings that `values` does not have just so, or NULL. */
+const cJSON *tunables_find_changed(const cJSON *settings, const cJSON *values);
 
 /* Whether a peer that has another value of this setting may crash, hang or fail to connect. */
 bool tunables_must_agree(const char *name);

@@ -5,8 +5,11 @@
 #include "src/compare/tunables.h"
 #include "src/report/report.h"
 
+/* A command that finds settings in this variable, as a JSON object, runs its bench with them. */
+#define TRIAL_VARIABLE "UCXTOOL_TRIAL"
+
 struct tune_options {
-    const char *command;      /* for the shell; it runs the workload as trial.h says */
+    const char *command;      /* for the shell; it runs the workload if TRIAL_VARIABLE is set */
     struct tunables tunables; /* if there are none, tune_run() chooses them */
     const cJSON *given;       /* the settings of --ucx */
     int64_t budget;

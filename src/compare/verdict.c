@@ -2,11 +2,10 @@
 #include "src/compare/verdict.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
-#include "src/base/json.h"
+#include "lib/clock.h"
+#include "src/base/alloc.h"
 
 /* The probability that a row passes although it is worse by the threshold. */
 #define FALSE_NEGATIVE_RATE 0.025
@@ -16,6 +15,10 @@
 
 /* The probes differ by up to this much even on a machine that has not changed. */
 #define PROBE_NOISE 0.1
+
+/* The most that a machine spends on a message: a fixed time, and that of this many copies of it. */
+#define MOST_FIXED_NS 20000.0
+#define MOST_COPIES 40.0
 
 #define MAX_REPEATS_NEEDED 1e6
 
@@ -32,31 +35,102 @@ struct point {
 
 struct sample {
     struct point *points; /* sorted by distance, the largest last */
+    double *costs;        /* in the same order */
     size_t count;
-    double median, mean, variance;
+    double median;
 };
 
-/* The difference in cost, and the terms of its error. If paired, the base variance is 0. */
+/* If it is paired, the new side has the differences within the pairs, and the base is 0. */
 struct estimate {
-    double worse_by;
-    double variance[COMPARE_SIDES], count[COMPARE_SIDES];
+    bool paired;
+    struct moments sides[COMPARE_SIDES];
     /* The share of this side's variance that is added because the other side has few runs. */
     double run_variance_share[COMPARE_SIDES];
 };
 
-static int order(double a, double b)
+static void add_probe(struct probe_sums *sums, double ns)
 {
-    return (a > b) - (a < b);
+    if (!(ns > 0 && isfinite(ns)))
+        return;
+    sums->count++;
+    sums->sum += log(ns);
+    sums->squares += log(ns) * log(ns);
 }
 
-static int by_cost(const void *left, const void *right)
+void machine_record_add(struct machine_record *record, const struct result *row)
 {
-    return order(((const struct point *)left)->cost, ((const struct point *)right)->cost);
+    FOR_EACH (repeat, &row->repeats) {
+        add_probe(&record->probes[PROBE_CACHE_LINE], repeat->machine.cache_line_ns);
+        add_probe(&record->probes[PROBE_SYSTEM_CALL], repeat->machine.system_call_ns);
+        add_probe(&record->probes[PROBE_COPY], NS_PER_S / repeat->machine.copy_bytes_per_s);
+    }
 }
 
-static int by_distance(const void *left, const void *right)
+void machine_record_merge(struct machine_record *into, const struct machine_record *from)
 {
-    return order(((const struct point *)left)->distance, ((const struct point *)right)->distance);
+    for (size_t probe = 0; probe < PROBE_COUNT; probe++) {
+        into->probes[probe].count += from->probes[probe].count;
+        into->probes[probe].sum += from->probes[probe].sum;
+        into->probes[probe].squares += from->probes[probe].squares;
+    }
+}
+
+static double mean_of(const struct probe_sums *sums)
+{
+    return sums->sum / sums->count;
+}
+
+static double variance_of(const struct probe_sums *sums)
+{
+    return fmax(0, sums->squares / sums->count - mean_of(sums) * mean_of(sums));
+}
+
+/*
+ * A row whose messages take far longer than this machine needs for them is limited by its link.
+ * Returns 1 if the machine may be the limit, and falls quickly towards 0 beyond that.
+ */
+static double machine_share(double size, enum metric metric,
+                            const double typical[static COMPARE_SIDES],
+                            const struct machine_record records[static COMPARE_SIDES])
+{
+    double share = 0;
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        const double message_ns =
+            metric == METRIC_LATENCY ? typical[side] * NS_PER_US : size * NS_PER_S / typical[side];
+        const double copy_ns = size * exp(mean_of(&records[side].probes[PROBE_COPY]));
+        share = fmax(share, (MOST_FIXED_NS + MOST_COPIES * copy_ns) / message_ns);
+    }
+    return pow(fmin(share, 1), 3);
+}
+
+/* The speed of a copy depends on where its pages happen to lie, so only the other probes count. */
+struct machine_effect machine_effect_on(double size, enum metric metric,
+                                        const double typical[static COMPARE_SIDES],
+                                        const struct machine_record records[static COMPARE_SIDES])
+{
+    struct machine_effect effect = {0};
+    for (size_t probe = 0; probe < PROBE_COPY; probe++) {
+        const struct probe_sums *base = &records[BASE].probes[probe];
+        const struct probe_sums *new = &records[NEW].probes[probe];
+        if (base->count == 0 || new->count == 0)
+            continue;
+        effect.slower = fmax(effect.slower, mean_of(new) - mean_of(base));
+        effect.faster = fmax(effect.faster, mean_of(base) - mean_of(new));
+        effect.wander = fmax(effect.wander, sqrt((variance_of(base) + variance_of(new)) / 2));
+    }
+    const double share = machine_share(size, metric, typical, records);
+    return (struct machine_effect){share * effect.slower, share * effect.faster,
+                                   share * effect.wander};
+}
+
+double verdict_median(const struct series *series)
+{
+    double *logs = xmalloc(series->count * sizeof(*logs));
+    for (size_t i = 0; i < series->count; i++)
+        logs[i] = log(series->values[i]);
+    const double median = exp(stats_median(logs, series->count));
+    free(logs);
+    return median;
 }
 
 /* Returns the costs of the values, or of their ratios to `divisors` if that is not NULL. */
@@ -65,38 +139,43 @@ static struct sample take_sample(const struct series *series, const struct serie
 {
     const size_t count = series->count;
     struct point *points = xmalloc(count * sizeof(*points));
+    double *costs = xmalloc(count * sizeof(*costs));
     for (size_t i = 0; i < count; i++) {
-        const double cost =
-            log(series->values[i]) - (divisors == NULL ? 0 : log(divisors->values[i]));
-        points[i] = (struct point){.cost = sign * cost, .index = i};
+        const double divisor = divisors == NULL ? 1 : divisors->values[i];
+        costs[i] = sign * (log(series->values[i]) - log(divisor));
+        points[i] = (struct point){.cost = costs[i], .index = i};
     }
-    qsort(points, count, sizeof(*points), by_cost);
-    return (struct sample){
-        .points = points,
-        .count = count,
-        .median = (points[(count - 1) / 2].cost + points[count / 2].cost) / 2,
-    };
+    return (struct sample){points, costs, count, stats_median(costs, count)};
 }
 
-double verdict_median(const struct series *series)
+static void close_sample(const struct sample *sample)
 {
-    const struct sample sample = take_sample(series, NULL, 1);
-    free(sample.points);
-    return exp(sample.median);
+    free(sample->points);
+    free(sample->costs);
 }
 
-/* Sets the sample's mean and variance from its first `count` points. */
-static void summarise(struct sample *sample, size_t count)
+static int by_distance(const void *left, const void *right)
 {
-    double sum = 0;
-    double squares = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += sample->points[i].cost;
-    sample->mean = sum / (double)count;
-    for (size_t i = 0; i < count; i++)
-        squares += pow(sample->points[i].cost - sample->mean, 2);
-    sample->variance =
-        fmax(count > 1 ? squares / (double)(count - 1) : 0, pow(VERDICT_MIN_DEVIATION, 2));
+    const struct point *a = left;
+    const struct point *b = right;
+    const int order = stats_order(a->distance, b->distance);
+    return order != 0 ? order : stats_order(a->cost, b->cost);
+}
+
+static void sort_by_distance(const struct sample *sample, double low, double high)
+{
+    for (struct point *point = sample->points; point < sample->points + sample->count; point++)
+        point->distance = fmax(point->cost - high, low - point->cost);
+    qsort(sample->points, sample->count, sizeof(*sample->points), by_distance);
+    for (size_t i = 0; i < sample->count; i++)
+        sample->costs[i] = sample->points[i].cost;
+}
+
+static struct moments moments_of_first(const struct sample *sample, size_t count)
+{
+    struct moments moments = stats_moments(sample->costs, count);
+    moments.variance = fmax(moments.variance, pow(VERDICT_MIN_DEVIATION, 2));
+    return moments;
 }
 
 /*
@@ -110,11 +189,9 @@ static size_t drop_outliers(struct sample *samples, size_t count, double base_me
     double variance = 0;
     size_t outliers = 0;
     for (struct sample *sample = samples; sample < samples + count; sample++) {
-        for (struct point *point = sample->points; point < sample->points + sample->count; point++)
-            point->distance = fmax(point->cost - high, low - point->cost);
-        qsort(sample->points, sample->count, sizeof(*sample->points), by_distance);
-        summarise(sample, sample->count - sample->count / REPEATS_PER_OUTLIER);
-        variance += sample->variance / (double)count;
+        const size_t closest = sample->count - sample->count / REPEATS_PER_OUTLIER;
+        sort_by_distance(sample, low, high);
+        variance += moments_of_first(sample, closest).variance / (double)count;
     }
     for (struct sample *sample = samples; sample < samples + count; sample++) {
         for (size_t spare = sample->count / REPEATS_PER_OUTLIER; spare > 0; spare--) {
@@ -123,7 +200,6 @@ static size_t drop_outliers(struct sample *samples, size_t count, double base_me
             sample->count--;
             outliers++;
         }
-        summarise(sample, sample->count);
     }
     return outliers;
 }
@@ -133,15 +209,14 @@ static struct estimate estimate_unpaired(const struct series sides[static COMPAR
 {
     struct sample samples[COMPARE_SIDES] = {take_sample(&sides[BASE], NULL, sign),
                                             take_sample(&sides[NEW], NULL, sign)};
+    struct estimate estimate = {0};
     judgement->outliers = drop_outliers(samples, COMPARE_SIDES, samples[BASE].median);
-    struct estimate estimate = {.worse_by = samples[NEW].mean - samples[BASE].mean};
     for (size_t side = 0; side < COMPARE_SIDES; side++) {
-        estimate.variance[side] = samples[side].variance;
-        estimate.count[side] = (double)samples[side].count;
+        estimate.sides[side] = moments_of_first(&samples[side], samples[side].count);
         if (sides[side].runs == 0 && sides[1 - side].runs > 0)
             estimate.run_variance_share[side] = 1 / (double)sides[1 - side].runs;
-        judgement->typical[side] = exp(sign * samples[side].mean);
-        free(samples[side].points);
+        judgement->typical[side] = exp(sign * estimate.sides[side].mean);
+        close_sample(&samples[side]);
     }
     return estimate;
 }
@@ -157,29 +232,24 @@ static struct estimate estimate_paired(const struct series sides[static COMPARE_
             sum += log(sides[side].values[ratios.points[i].index]);
         judgement->typical[side] = exp(sum / (double)ratios.count);
     }
-    free(ratios.points);
-    return (struct estimate){
-        .worse_by = ratios.mean,
-        .variance = {0, ratios.variance},
-        .count = {(double)ratios.count, (double)ratios.count},
-    };
+    const struct moments differences = moments_of_first(&ratios, ratios.count);
+    close_sample(&ratios);
+    return (struct estimate){.paired = true, .sides[NEW] = differences};
 }
 
-/* Welch's standard error, and its degrees of freedom. The value is a cost. */
-static struct difference difference_of(const struct estimate *estimate)
+/* The value is a cost. */
+static struct difference difference_of(struct estimate estimate)
 {
-    double sum = 0;
-    double weights = 0;
-    for (size_t side = 0; side < COMPARE_SIDES; side++) {
-        const double part = estimate->variance[side] *
-                            (1 / estimate->count[side] + estimate->run_variance_share[side]);
-        sum += part;
-        weights += part * part / (estimate->count[side] - 1);
-    }
+    struct moments *sides = estimate.sides;
+    if (estimate.paired)
+        return difference_paired(sides[NEW]);
+    for (size_t side = 0; side < COMPARE_SIDES; side++)
+        sides[side].variance *= 1 + sides[side].count * estimate.run_variance_share[side];
+    struct difference difference = difference_welch(sides[BASE], sides[NEW]);
     /* Welch's formula gives too many degrees of freedom when a few repeats agree by chance. */
-    const double fewest = fmin(estimate->count[BASE], estimate->count[NEW]);
-    return (struct difference){estimate->worse_by, sqrt(sum),
-                               fmin(sum * sum / weights, 2 * (fewest - 1))};
+    const double fewest = fmin(sides[BASE].count, sides[NEW].count);
+    difference.freedom = fmin(difference.freedom, 2 * (fewest - 1));
+    return difference;
 }
 
 static double false_positive_limit(const struct criteria *criteria)
@@ -209,13 +279,13 @@ static enum verdict decide(struct difference cost, double sign, const struct cri
 {
     const double worse = sign * log1p(sign * criteria->threshold);
     const double better = sign * log1p(-sign * criteria->threshold);
-    const double chance = student_tail(
-        (fabs(cost.value) - explained(criteria, cost.value)) / cost.error, cost.freedom);
+    const double chance =
+        difference_chance(cost, fabs(cost.value) - explained(criteria, cost.value));
     if (cost.value > worse && chance < false_positive_limit(criteria))
         return VERDICT_REGRESSED;
     if (cost.value < better && chance < false_negative_limit(criteria))
         return VERDICT_IMPROVED;
-    if (student_tail((worse - cost.value - hidden(criteria)) / cost.error, cost.freedom) <
+    if (difference_chance(cost, worse - cost.value - hidden(criteria)) <
         false_negative_limit(criteria))
         return VERDICT_UNCHANGED;
     return VERDICT_INCONCLUSIVE;
@@ -224,9 +294,9 @@ static enum verdict decide(struct difference cost, double sign, const struct cri
 static bool is_conclusive_with(double repeats, struct estimate estimate, double sign,
                                const struct criteria *criteria)
 {
-    estimate.count[BASE] = estimate.count[NEW] = repeats;
+    estimate.sides[BASE].count = estimate.sides[NEW].count = repeats;
     estimate.run_variance_share[BASE] = estimate.run_variance_share[NEW] = 0;
-    return decide(difference_of(&estimate), sign, criteria) != VERDICT_INCONCLUSIVE;
+    return decide(difference_of(estimate), sign, criteria) != VERDICT_INCONCLUSIVE;
 }
 
 /* Returns the fewest repeats above `few` that give a verdict, for the same change and noise. */
@@ -242,7 +312,10 @@ static double repeats_to_conclude(double few, const struct estimate *estimate, d
     }
     while (enough - few > 1) {
         const double middle = floor((few + enough) / 2);
-        *(is_conclusive_with(middle, *estimate, sign, criteria) ? &enough : &few) = middle;
+        if (is_conclusive_with(middle, *estimate, sign, criteria))
+            enough = middle;
+        else
+            few = middle;
     }
     return enough;
 }
@@ -260,21 +333,19 @@ struct judgement verdict_unknown(void)
 }
 
 void verdict_judge_difference(struct judgement *judgement, struct difference difference,
-                              bool more_is_better, const struct criteria *criteria)
+                              enum metric metric, const struct criteria *criteria)
 {
-    const double sign = more_is_better ? -1 : 1;
+    const double sign = verdict_cost_sign(metric);
     const struct difference cost = {sign * difference.value, difference.error, difference.freedom};
     const double best = cost.value - explained(criteria, cost.value) -
-                        cost.error * student_critical(false_positive_limit(criteria), cost.freedom);
+                        difference_margin(cost, false_positive_limit(criteria));
     const double worst =
-        cost.value + hidden(criteria) +
-        cost.error * student_critical(false_negative_limit(criteria), cost.freedom);
+        cost.value + hidden(criteria) + difference_margin(cost, false_negative_limit(criteria));
     judgement->change = difference.value == 0 ? 0 : expm1(difference.value);
     /* The limit of 700 keeps the upper bound finite, even with two very noisy repeats. */
     judgement->low = expm1(fmin(sign * best, sign * worst));
     judgement->high = expm1(fmin(fmax(sign * best, sign * worst), 700));
-    judgement->margin =
-        explained(criteria, cost.value) + cost.error * student_critical(0.025, cost.freedom);
+    judgement->margin = explained(criteria, cost.value) + difference_margin(cost, 0.025);
     judgement->verdict = decide(cost, sign, criteria);
 
     struct criteria without_machine = *criteria;
@@ -283,26 +354,27 @@ void verdict_judge_difference(struct judgement *judgement, struct difference dif
                                 decide(cost, sign, &without_machine) != VERDICT_INCONCLUSIVE;
 }
 
-struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
+struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], enum metric metric,
                                const struct criteria *criteria)
 {
-    const double sign = more_is_better ? -1 : 1;
+    const double sign = verdict_cost_sign(metric);
     const size_t fewest = MIN(sides[BASE].count, sides[NEW].count);
     struct judgement judgement = verdict_unknown();
     const struct estimate estimate = criteria->paired ? estimate_paired(sides, sign, &judgement)
                                                       : estimate_unpaired(sides, sign, &judgement);
-    judgement.change = estimate.worse_by == 0 ? 0 : expm1(sign * estimate.worse_by);
+    const double worse_by = estimate.sides[NEW].mean - estimate.sides[BASE].mean;
+    judgement.change = worse_by == 0 ? 0 : expm1(sign * worse_by);
     if (fewest < 2)
         return judgement;
 
-    struct difference difference = difference_of(&estimate);
+    struct difference difference = difference_of(estimate);
     difference.value *= sign;
-    verdict_judge_difference(&judgement, difference, more_is_better, criteria);
+    verdict_judge_difference(&judgement, difference, metric, criteria);
     if (judgement.verdict != VERDICT_INCONCLUSIVE || judgement.blames_machine)
         return judgement;
     judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, criteria);
-    judgement.blames_machine = isnan(judgement.repeats_needed) &&
-                               explained(criteria, estimate.worse_by) > fabs(estimate.worse_by);
+    judgement.blames_machine =
+        isnan(judgement.repeats_needed) && explained(criteria, worse_by) > fabs(worse_by);
     return judgement;
 }
 

@@ -2,11 +2,8 @@
 #ifndef SRC_COMPARE_VERDICT_H
 #define SRC_COMPARE_VERDICT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "src/base/statistics.h"
-#include "src/report/verdict_names.h"
+#include "src/report/result.h"
 
 /* The probability that a comparison reports any unchanged row as regressed. */
 #define VERDICT_FALSE_POSITIVE_RATE 0.01
@@ -14,11 +11,37 @@
 /* Percentiles have about this resolution, so equal repeats still have this much error. */
 #define VERDICT_MIN_DEVIATION 0.002
 
+enum machine_probe {
+    PROBE_CACHE_LINE,
+    PROBE_SYSTEM_CALL,
+    PROBE_COPY,
+    PROBE_COUNT,
+};
+
+/* Sums over the logarithms of what the probes took, in nanoseconds. It starts zeroed. */
+struct machine_record {
+    struct probe_sums {
+        double count, sum, squares;
+    } probes[PROBE_COUNT];
+};
+
+/* Adds the probes of a row's repeats. */
+void machine_record_add(struct machine_record *record, const struct result *row);
+void machine_record_merge(struct machine_record *into, const struct machine_record *from);
+
 /* How much of a change the machine itself may have caused, as logarithms. */
 struct machine_effect {
     double slower, faster; /* on the new side than on the base, by the probe that says so most */
     double wander;         /* the variation within a run; two runs may differ by as much */
 };
+
+/*
+ * `size` is that of the row's messages, and `typical` has its figure on each side. There is no
+ * effect if a side has no probes, as in a report of release 0.1.0.
+ */
+struct machine_effect machine_effect_on(double size, enum metric metric,
+                                        const double typical[static COMPARE_SIDES],
+                                        const struct machine_record records[static COMPARE_SIDES]);
 
 struct criteria {
     double threshold; /* a fraction, under 1 */
@@ -45,16 +68,22 @@ struct judgement {
     double repeats_needed; /* for each side, if inconclusive; NAN if unknown */
 };
 
+/* Returns 1 if a higher figure is worse, and -1 if it is better. */
+static inline double verdict_cost_sign(enum metric metric)
+{
+    return metric == METRIC_LATENCY ? 1 : -1;
+}
+
 /* Returns the median. For an even count, that is the geometric mean of the middle two values. */
 double verdict_median(const struct series *series);
 
 /* Each side must have at least one value. */
-struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], bool more_is_better,
+struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], enum metric metric,
                                const struct criteria *criteria);
 
 /* Sets the verdict, the change and the interval from a difference between logarithms. */
 void verdict_judge_difference(struct judgement *judgement, struct difference difference,
-                              bool more_is_better, const struct criteria *criteria);
+                              enum metric metric, const struct criteria *criteria);
 
 /* Inconclusive, with no figures. */
 struct judgement verdict_unknown(void);

@@ -27,6 +27,26 @@ static void print_all(const struct archive *archive)
     }
 }
 
+static void finish(struct report *report, const struct error *outcome)
+{
+    report_conclude(report, outcome);
+    fuzz_print(report->root);
+    report_close(report);
+}
+
+/* Each file comes several times, so that the history is long enough to be judged. */
+static void find_trend(const struct comparison *comparison)
+{
+    char *files[COMPARE_SIDES * LEAST_FOR_LEVELS];
+    struct report report;
+    struct error err = {0};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        files[i] = comparison->sources[i / LEAST_FOR_LEVELS];
+    report_open(&report, "compare");
+    trend_run(comparison, files, COUNT_OF(files), &report, &err);
+    finish(&report, &err);
+}
+
 /* The first line is the base, and the rest the new side. */
 static void compare(const uint8_t *data, size_t size)
 {
@@ -35,35 +55,17 @@ static void compare(const uint8_t *data, size_t size)
     const int fds[COMPARE_SIDES] = {fuzz_file(data, split == 0 ? size : split),
                                     fuzz_file(data + split, size - split)};
     char paths[COMPARE_SIDES][32];
+    const struct comparison comparison = {{paths[BASE], paths[NEW]}, .threshold = 0.05};
     struct report report;
     struct error err = {0};
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         snprintf(paths[side], sizeof(paths[side]), "/proc/self/fd/%d", fds[side]);
     report_open(&report, "compare");
-    compare_run(&(const struct comparison){.sources = {paths[BASE], paths[NEW]}, .threshold = 0.05},
-                &report, &err);
-    report_conclude(&report, &err);
-    fuzz_print(report.root);
-    report_close(&report);
+    compare_run(&comparison, &report, &err);
+    finish(&report, &err);
+    find_trend(&comparison);
     close(fds[BASE]);
     close(fds[NEW]);
-}
-
-/* Each report comes several times, so that the history is long enough to be judged. */
-static void find_trend(const struct archive *archive)
-{
-    struct history history = {0};
-    struct report report;
-    struct error err = {0};
-    for (size_t i = 0; i < LEAST_FOR_LEVELS * archive->count; i++)
-        history_add(&history, &archive->reports[i / LEAST_FOR_LEVELS]);
-    report_open(&report, "compare");
-    trend_judge(&(const struct comparison){.threshold = DEFAULT_THRESHOLD}, &history, &report,
-                &err);
-    report_conclude(&report, &err);
-    fuzz_print(report.root);
-    report_close(&report);
-    history_close(&history);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -73,7 +75,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (archive_parse(&archive, (const char *)data, size, "input", &err) == 0) {
         print_all(&archive);
         compare(data, size);
-        find_trend(&archive);
     } else {
         REQUIRE(err.kind == ERROR_USAGE && strstr(err.message, "input") != NULL);
     }

@@ -89,7 +89,8 @@ static bool comparison_fails(const struct scenario *scenario, size_t slower_row,
                 {values[row][BASE], paired ? round : scenario->repeats[BASE], 1},
                 {values[row][NEW], paired ? round : scenario->repeats[NEW], 1},
             };
-            const enum verdict verdict = verdict_judge(sides, row % 2 == 1, &criteria).verdict;
+            const enum metric metric = row % 2 == 1 ? METRIC_BANDWIDTH : METRIC_LATENCY;
+            const enum verdict verdict = verdict_judge(sides, metric, &criteria).verdict;
             if (scenario->slower == 0 || row == slower_row || verdict != VERDICT_REGRESSED)
                 counts[verdict]++;
         }
