@@ -42,6 +42,25 @@ static void find_stacks(struct fabric *fabric)
     free(firsts);
 }
 
+/* Several ranks of one host are numbered. */
+static void label_hosts(struct fabric *fabric)
+{
+    const struct member *members = fabric->coordinator->members;
+    uint32_t *all = xcalloc(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by hostname */
+    uint32_t *before = all + fabric->ranks;
+    struct name_index hostnames = {0};
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        all[name_index_get(&hostnames, members[rank].hostname).number]++;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const char *hostname = members[rank].hostname;
+        const size_t i = name_index_get(&hostnames, hostname).number;
+        fabric->hosts[rank].label =
+            all[i] > 1 ? xasprintf("%s#%u", hostname, before[i]++) : xstrdup(hostname);
+    }
+    name_index_close(&hostnames);
+    free(all);
+}
+
 static void open_fabric(struct fabric *fabric, const struct mesh_options *options,
                         struct coordinator *coordinator)
 {
@@ -60,6 +79,7 @@ static void open_fabric(struct fabric *fabric, const struct mesh_options *option
     FOR_EACH_NODE (node, &coordinator->all)
         fabric->hosts[node->member].description = cJSON_Duplicate(node->host, true);
     find_stacks(fabric);
+    label_hosts(fabric);
     if (!coordinator->all.options->timeout_given)
         coordinator->stall_limit = LINK_TIMEOUT_NS;
 }
@@ -67,6 +87,7 @@ static void open_fabric(struct fabric *fabric, const struct mesh_options *option
 static void close_host(struct host *host)
 {
     cJSON_Delete(host->description);
+    free(host->label);
     texts_close(&host->rails);
     timeline_close(&host->timeline);
     spans_clear(&host->recent);
@@ -79,31 +100,6 @@ static void close_fabric(struct fabric *fabric)
     close_host(&fabric->own);
     free(fabric->hosts);
     texts_close(&fabric->warned);
-}
-
-/* Returns each rank as it stands in the id of a row. Several ranks of one host are numbered. */
-static struct texts name_ends(const struct fabric *fabric)
-{
-    const struct member *members = fabric->coordinator->members;
-    uint32_t *all = xcalloc(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by host */
-    uint32_t *before = all + fabric->ranks;
-    struct name_index hosts = {0};
-    struct texts names = {0};
-    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-        all[name_index_get(&hosts, members[rank].hostname).number]++;
-    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        const size_t host = name_index_get(&hosts, members[rank].hostname).number;
-        char name[400] = "";
-        text_append(name, sizeof(name), "%s", members[rank].hostname);
-        if (all[host] > 1)
-            text_append(name, sizeof(name), "#%u", before[host]++);
-        if (fabric->options->per_device)
-            text_append(name, sizeof(name), ":%s", fabric_device(fabric, rank));
-        texts_add(&names, name);
-    }
-    name_index_close(&hosts);
-    free(all);
-    return names;
 }
 
 /* Whether an error may be caused by the options or the system, and not by the fabric. */
@@ -133,8 +129,14 @@ static void add_loaded_figures(struct result *row, const struct result *first)
     RECORD_SET(loaded, messages_per_s, first->messages_per_s);
 }
 
-static void describe_row(const struct fabric *fabric, const struct link *link,
-                         const struct texts *names, struct result *row)
+static void append_end(char *id, size_t size, const struct fabric *fabric, uint32_t rank)
+{
+    const char *device = fabric_device(fabric, rank);
+    text_append(id, size, "%s%s%s/", fabric->hosts[rank].label, device == NULL ? "" : ":",
+                or_empty(device));
+}
+
+static void describe_row(const struct fabric *fabric, const struct link *link, struct result *row)
 {
     const struct member *members = fabric->coordinator->members;
     const enum pattern pattern = fabric->options->pattern;
@@ -142,8 +144,9 @@ static void describe_row(const struct fabric *fabric, const struct link *link,
     FOR_EACH (first, &link->loaded)
         if (!row->has.intervals && text_is(first->id, row->id))
             add_loaded_figures(row, first);
-    text_append(id, sizeof(id), "%s/%s/%s", names->each[link->from], names->each[link->to],
-                row->id);
+    append_end(id, sizeof(id), fabric, link->from);
+    append_end(id, sizeof(id), fabric, link->to);
+    text_append(id, sizeof(id), "%s", row->id);
     /* These figures must not be compared with those of a link by itself. */
     if (pattern_is_load(pattern))
         text_append(id, sizeof(id), "/%s", pattern_name(pattern));
@@ -182,17 +185,15 @@ static struct result_list take_rows(const struct fabric *fabric, struct link *li
 /* Moves the rows of the current rail into the report. */
 static void report_links(struct fabric *fabric)
 {
-    struct texts names = name_ends(fabric);
     FOR_EACH_LINK (link, &fabric->links) {
         const struct result_list rows = take_rows(fabric, link);
         note_fault(fabric, link);
         FOR_EACH_MUTABLE (row, &rows) {
-            describe_row(fabric, link, &names, row);
+            describe_row(fabric, link, row);
             *RECORD_ADD(&fabric->report->data, results) = *row;
         }
         free(rows.each);
     }
-    texts_close(&names);
 }
 
 /* A link that failed under load and was measured again alone has no part in the total. */
@@ -391,9 +392,6 @@ int mesh_run(const struct mesh_options *options, struct coordinator *coordinator
     if (options->pattern == PATTERN_PAIRS || fabric_is_soak(&fabric))
         unsteady_watch_hosts(&fabric);
     pattern_plan(&fabric);
-    if (fabric.plan.iterations == 0)
-        json_set_real(json_get(report->root, "plan"), "seconds",
-                      (double)fabric.plan.time / NS_PER_S);
     if (fabric.plan.iterations == 0)
         RECORD_SET(&report->data.plan, seconds, (double)fabric.plan.time / NS_PER_S);
     devices_compare(&fabric);

@@ -303,6 +303,8 @@ int pattern_run(struct fabric *fabric, struct error *err)
         fabric->origin.ns + whole->duration / (int64_t)fabric->rails * (int64_t)(fabric->rail + 1);
     const uint32_t steps = count_steps(fabric);
     bool has_measured = false; /* in this pass */
+    if (steps == 0)
+        return 0;
     for (uint64_t done = 0; count_present(fabric) > 1 && (done < steps || clock_ns() < end);
          done++) {
         const uint32_t step = (uint32_t)(done % steps);
