@@ -282,7 +282,7 @@ END
     LISTENER_IN=(ip netns exec "${NODE[1]}" "${listing[@]}" 'lo rail0 rail1')
     BIND=10.0.0.2 start_listener
     ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 32 -r 1
-    holds '(.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]) and all(.warnings[]; test("idle") | not)'
+    holds '(.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]) and (any(.warnings[]; test("idle")) | not)'
     for rail in rail0 rail1; do
         (($(ip netns exec "${NODE[0]}" cat "/sys/class/net/$rail/statistics/tx_bytes") > 12 << 20))
     done
