@@ -6,7 +6,6 @@
 #define LIB_COLL_ALGORITHMS_H
 
 #include "lib/coll/coll.h"
-#include "lib/coll/team.h"
 
 /*
  * Each segment costs a rendezvous. But with two or more segments, one can be reduced while the next

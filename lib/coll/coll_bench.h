@@ -4,7 +4,6 @@
 
 #include "lib/clock.h"
 #include "lib/coll/coll.h"
-#include "lib/coll/engine.h"
 #include "lib/ucx/buffer.h"
 
 enum {

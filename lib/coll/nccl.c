@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "lib/coll/algorithms.h"
-#include "lib/coll/engine.h"
 #include "lib/coll/nccl_api.h"
 #include "lib/mem/runtime.h"
 

@@ -1,5 +1,5 @@
 /* The engine of UCC, the Unified Collective Communication library. UCC has its own UCX context. */
-#include "lib/coll/engine.h"
+#include "lib/coll/coll.h"
 
 #ifndef HAVE_UCC
 
