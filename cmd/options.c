@@ -569,6 +569,7 @@ const struct option_row option_table[] = {
      .help = "delete what the source directories lack, unless it is excluded"},
     {"allow-empty-source", 0, NULL, FOR_SYNC, FLAG(transfer.selecting.allows_empty_source),
      .help = "let --delete empty the destination"},
+    /* GIVEN sets its second flag. */
     {"archive", 'a', NULL, FOR_SYNC, BRIEF, FLAG(transfer.keeping.owner),
      GIVEN(transfer.keeping.group),
      .help = "keep groups, and as root owners; trees, symlinks, modes, times and holes are always "

@@ -2,10 +2,6 @@
 # bats file_tags=not:new-ucx,not:sanitized
 load helpers
 
-list_commands() {
-    "$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .
-}
-
 list_options() { # COMMAND
     {
         "$UCXTOOL" "$1" --help-all
@@ -25,7 +21,7 @@ list_described() { # PAGE...
 
 @test "the manual describes every command and option, and no option that a command lacks" {
     local command pages count=0
-    for command in $(list_commands); do
+    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .); do
         grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
         grep -q "BEGIN GENERATED: options manual $command$" "$ROOT/man/ucxtool-$command.1"
         pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")

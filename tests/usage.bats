@@ -142,9 +142,10 @@ END
         "$UCXTOOL" "${words[@]}" --help-all >all
         (($(wc -l <short) <= 45 && $(wc -L <short) <= 80 && $(wc -L <all) <= 80))
         grep -q -- --help-all short
+        [[ -z $(grep -oP '^ {2}(-., | {4})--[a-z0-9-]+' all | tr -s ' ' '\n' | grep . | sort | uniq -d) ]]
         [[ $(grep -vxFf all short) == 'The most common options:' ]]
         count=$((count + 1))
-    done < <("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 } END { print "stream --listen" }')
+    done < <("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 } END { print "stream --listen" }' | grep .)
     ((count == 18))
     run -0 "$UCXTOOL" bench --help
     [[ $output != *--peer-cpu* ]]
