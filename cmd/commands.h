@@ -53,20 +53,16 @@ struct arguments {
     struct group_options group;
     struct collective_options coll;
     struct mesh_options mesh;
-    bool has_root;
 
     struct comparison comparison;
-    bool finds_trend;
     struct tune_options tune;
     const char *report_tests;
 
     struct transfer_options transfer;
-    char *excludes;     /* see excludes.h */
-    bool chooses_files; /* an option was given that only a tree can use */
-    char *made_path;    /* the destination or the remote sources, if no operand has them as such */
+    char *excludes;  /* see excludes.h */
+    char *made_path; /* the destination or the remote sources, if no operand has them as such */
     char remote_hosts[PATH_MAX]; /* what is before the colon in the operands of sync */
 
-    bool listens; /* of stream and cat */
     struct listener_options listener;
     struct service service;
     struct oneshot_options oneshot;
@@ -74,7 +70,11 @@ struct arguments {
     struct cat_options cat;
     struct address cat_bind;
     uint64_t cat_port;
-    bool has_cat_port, has_am_id;
+
+    bool finds_trend;
+    bool chooses_files; /* an option was given that only a tree can use */
+    bool listens;       /* of stream and cat */
+    bool has_root, has_cat_port, has_am_id;
 };
 
 struct subcommand {

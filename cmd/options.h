@@ -54,6 +54,7 @@ struct option_row {
     unsigned commands;    /* those that take it */
     unsigned brief;       /* those whose short help shows it */
     enum option_type type;
+    bool yields;   /* it is newer than the others, which keep their abbreviations */
     size_t offset; /* in struct arguments */
     size_t given;  /* the offset of a bool that notes that the option was given, or 0 */
     uint64_t min, max;
@@ -61,7 +62,6 @@ struct option_row {
     void (*advise)(const char *text, struct error *err); /* may add a hint to a bad value's error */
     const char *preset; /* the default, as a user would write it, or NULL */
     const char *words;  /* for completion, unless `argument` lists them */
-    bool yields;        /* it is newer than the others, which keep their abbreviations */
     const char *help;   /* NULL hides the option */
 };
 
@@ -77,9 +77,11 @@ static inline bool option_is_for(const struct option_row *option, const struct s
 const struct option_row *option_find(const struct option_row *row,
                                      const struct subcommand *command);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the macro declares `option`. */
 #define FOR_EACH_OPTION(option, command)                                                         \
     for (const struct option_row *option = option_find(option_table, command); (option) != NULL; \
          (option) = option_find((option) + 1, command))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Whether an argument looks like a port number, given separately as for netcat. */
 bool options_is_port(const char *argument);
