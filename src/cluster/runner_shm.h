@@ -29,6 +29,8 @@ struct runner_shm {
     struct job job;
     size_t index;                /* of this runner */
     atomic_bool is_idle;         /* it waits for nothing that the peer must send */
+    atomic_bool has_moved;       /* all its share, which has been checked */
+    atomic_bool has_committed;   /* it has carried out the order to commit */
     atomic_int commit;           /* an enum commit_state */
     _Atomic uint64_t bytes;      /* of payload done */
     _Atomic pid_t handler_group; /* of the processes that must end before this one does, or 0 */

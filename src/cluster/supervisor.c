@@ -28,9 +28,10 @@ struct supervisor {
     /* The rest is a server's. */
     int64_t stall_limit;
     struct report *report;
-    struct server_transfer transfer;
+    struct job *job; /* NULL unless a transfer has been admitted */
+    struct msg_terms terms;
     size_t row_bytes;
-    bool has_accepted;
+    bool has_accepted, has_started_job;
 };
 
 static void tell_listener(const struct supervisor *supervisor, const struct message *message)
@@ -43,27 +44,20 @@ static void tell_listener(const struct supervisor *supervisor, const struct mess
 static void accept_client(struct supervisor *supervisor, bool is_queued)
 {
     const struct supervisor_options *options = supervisor->options;
-    const struct admission *admission = &supervisor->transfer.admission;
-    const struct memory_text memory = memory_format(admission->job.memory);
     const struct interface interface = options->interface != NULL ? *options->interface
                                            : interface_of_socket(supervisor->loop.connections->channel.fd);
     const struct msg_accepted accepted = {
         .hello = {supervisor->report->hosts->child->next, identity_own(),
                   path_describe(&interface, options->timeout)},
         .is_queued = is_queued,
-        .terms = server_transfer_terms(admission, &memory),
-        .has_terms = admission->job.role != ROLE_NONE,
+        .terms = supervisor->terms,
+        .has_terms = supervisor->job != NULL,
     };
     event_loop_send(&supervisor->loop, 0,
                     supervisor->has_accepted ? MSG_ENCODE(MSG_TURN)
                                              : MSG_ENCODE(MSG_ACCEPTED, .accepted = accepted));
     supervisor->has_accepted = true;
     supervisor->state = is_queued ? STATE_QUEUED : STATE_SERVING;
-}
-
-static void send_heartbeat(void *loop)
-{
-    event_loop_beat_if_due(loop);
 }
 
 static int handle_request(void *role, const struct message *message, struct error *err)
@@ -76,17 +70,14 @@ static int handle_request(void *role, const struct message *message, struct erro
     /* The client knows more about a stall, so it gets the time to find one first. */
     supervisor->stall_limit = MIN(options->timeout, client_timeout + client_timeout / 2);
     /* In a chain only the client can tell, since the delay may be at any receiver. */
-    if (request->transfer.in_chain)
+    if (request->transfer.policy.in_chain)
         supervisor->stall_limit = NEVER;
-    supervisor->transfer.admission.heartbeat =
-        (struct scan_heartbeat){send_heartbeat, &supervisor->loop};
-    supervisor->transfer.admission.report = supervisor->report;
-    supervisor->transfer.admission.job.timeout = supervisor->loop.silence_limit;
     json_set_text(json_get(supervisor->report->root, "client"), "command", request->command);
     cJSON_InsertItemInArray(supervisor->report->hosts, 0,
                             cJSON_Duplicate(request->hello.host, true));
-    if (options->admit != NULL &&
-        options->admit(options->context, &supervisor->transfer.admission, request, err) != 0)
+    if (options->hooks != NULL &&
+        options->hooks->admit(options->context, &supervisor->loop, request, &supervisor->job,
+                              &supervisor->terms, err) != 0)
         return -1;
     if (request->measures && options->listener != NULL) {
         supervisor->state = STATE_QUEUED;
@@ -109,10 +100,13 @@ static int handle_start(void *role, const struct message *message, struct error 
 {
     struct supervisor *supervisor = role;
     const struct msg_start *start = &message->start;
-    struct job *job = NULL;
-    if (check_settings(supervisor, start->settings, err) != 0 ||
-        server_transfer_start(&supervisor->transfer, message, &job, err) != 0)
+    struct job *job = start->has_job ? supervisor->job : NULL;
+    if (check_settings(supervisor, start->settings, err) != 0)
         return -1;
+    const bool fits_job = job != NULL && start->count == job->stripes;
+    if (supervisor->has_started_job || (start->has_job && !fits_job))
+        return msg_unexpected(message->frame, err);
+    supervisor->has_started_job = job != NULL;
     if (job != NULL)
         supervisor->loop.meter =
             meter_start(supervisor->options->shows_progress && !job_uses_terminal(job), job->size);
@@ -136,7 +130,7 @@ static int handle_abort(void *role, const struct message *message, struct error 
 {
     struct supervisor *supervisor = role;
     struct error log = {0};
-    if (supervisor->transfer.admission.job.role != ROLE_NONE)
+    if (supervisor->job != NULL)
         return msg_unexpected(message->frame, err);
     runner_set_explain(&supervisor->loop.runners, &log);
     cJSON *aborted = MSG_ENCODE(
@@ -182,8 +176,10 @@ static int handle_finish(void *role, const struct message *message, struct error
     const struct msg_finish *finish = &message->finish;
     struct report *report = supervisor->report;
     const cJSON *warning = NULL;
-    if (!finish->has_error && supervisor->transfer.admission.job.role != ROLE_NONE &&
-        !supervisor->transfer.committed)
+    const struct supervisor_options *options = supervisor->options;
+    const bool is_committed =
+        supervisor->job != NULL && options->hooks->is_committed(options->context);
+    if (!finish->has_error && supervisor->job != NULL && !is_committed)
         return msg_unexpected(message->frame, err);
     supervisor->state = STATE_DONE;
     cJSON_ArrayForEach (warning, finish->warnings)
@@ -191,7 +187,7 @@ static int handle_finish(void *role, const struct message *message, struct error
     /* The client's entries have the settings that were used. */
     if (finish->hosts != NULL)
         report->hosts = json_set(report->root, "hosts", cJSON_Duplicate(finish->hosts, true));
-    if (!finish->has_error || (supervisor->options->is_receiver && supervisor->transfer.committed))
+    if (!finish->has_error || (options->is_receiver && is_committed))
         return 0;
     return parts_fail_as_peer(&finish->error, err);
 }
@@ -230,17 +226,16 @@ static const struct msg_handler handlers[] = {
 /* A frame with the member "runner" is an order for that runner, which decodes the rest. */
 static int take_frame(struct supervisor *supervisor, cJSON *frame, struct error *err)
 {
-    struct server_transfer *transfer = &supervisor->transfer;
-    const bool was_committing = transfer->committing;
+    const struct supervisor_options *options = supervisor->options;
     struct message order;
     if (json_get(frame, "runner") == NULL || (supervisor->state & ACTIVE) == 0)
         return msg_dispatch(handlers, supervisor->state, supervisor, frame, err);
     if (msg_decode(&order, MSG_ENVELOPE, frame, err) != 0 ||
-        check_settings(supervisor, order.envelope.settings, err) != 0 ||
-        server_transfer_see_order(transfer, order.envelope.runner, frame, err) != 0)
+        check_settings(supervisor, order.envelope.settings, err) != 0)
         return -1;
-    if (transfer->committing && !was_committing && transfer->admission.job.role == ROLE_UNPACK)
-        tell_listener(supervisor, &(const struct message){.type = MSG_COMMITTING});
+    if (supervisor->has_started_job &&
+        options->hooks->see_order(options->context, order.envelope.runner, frame, err) != 0)
+        return -1;
     return event_loop_order(&supervisor->loop, order.envelope.runner, cJSON_Duplicate(frame, true),
                             err);
 }
@@ -275,7 +270,8 @@ static void serve_event(struct supervisor *supervisor, struct error *err)
         take_frame(supervisor, event.frame, err);
         cJSON_Delete(event.frame);
     } else if (event.kind == EVENT_REPLY) {
-        server_transfer_see_reply(&supervisor->transfer, event.index);
+        if (supervisor->has_started_job)
+            supervisor->options->hooks->see_reply(supervisor->options->context, event.index);
         json_set_count(event.frame, "runner", event.index);
         event_loop_send(&supervisor->loop, 0, event.frame);
     } else if (event.kind != EVENT_WOKEN) {
@@ -306,14 +302,14 @@ void supervisor_serve_client(struct channel *channel, const struct supervisor_op
     while (supervisor.state != STATE_DONE && outcome->kind == ERROR_NONE)
         serve_event(&supervisor, outcome);
     meter_stop(&loop->meter);
-    server_transfer_settle(&supervisor.transfer, loop, report, outcome);
+    if (options->hooks != NULL && outcome->kind != ERROR_NONE)
+        options->hooks->settle(options->context, outcome);
     /* The client hears first, so that its runners' lost connections do not look like the cause. */
     if (outcome->kind != ERROR_NONE)
         event_loop_send_error(loop, 0, outcome);
     *channel = loop->connections->channel;
     event_loop_close(loop);
     event_loop_add_remedy(outcome);
-    server_transfer_close(&supervisor.transfer, &loop->runners, outcome);
     tell_listener(&supervisor, &(const struct message){.type = MSG_END_TURN});
 }
 

@@ -5,21 +5,34 @@
 #ifndef SRC_CLUSTER_SUPERVISOR_H
 #define SRC_CLUSTER_SUPERVISOR_H
 
-#include "src/transfer/server_transfer.h"
+#include "src/cluster/event_loop.h"
+#include "src/cluster/message.h"
+#include "src/report/report.h"
 
 /* Of the rows that a client sends for the report. */
 #define SUPERVISOR_MAX_ROW_BYTES ((size_t)256 << 20)
+
+/* How a server takes part in the transfers of its clients. */
+struct supervisor_hooks {
+    /* Refuses a request, or accepts it. If it is for a transfer, this sets `*job` and `*terms`. */
+    int (*admit)(void *context, struct event_loop *loop, const struct msg_request *request,
+                 struct job **job, struct msg_terms *terms, struct error *err);
+    /* These see each order before it goes to the job's runner, and each reply that comes back. */
+    int (*see_order)(void *context, size_t runner, cJSON *order, struct error *err);
+    void (*see_reply)(void *context, size_t runner);
+    bool (*is_committed)(const void *context);
+    /* Is called before the client hears of a failure, while the runners are still there. */
+    void (*settle)(void *context, struct error *outcome);
+};
 
 struct supervisor_options {
     int64_t timeout;
     bool trusts;                   /* the coordinator has started this process itself */
     const cJSON *allowed_settings; /* that this node's own user has given, or NULL */
     /* The rest is for a server. */
-    const struct interface *interface; /* that leads to the client, if not the socket's own */
-    struct channel *listener;          /* to the listener that forked this process, or NULL */
-    /* Refuses a request, or gives it the job that it asks for, if any. May be NULL. */
-    int (*admit)(void *context, struct admission *admission, const struct msg_request *request,
-                 struct error *err);
+    const struct interface *interface;    /* that leads to the client, if not the socket's own */
+    struct channel *listener;             /* to the listener that forked this process, or NULL */
+    const struct supervisor_hooks *hooks; /* NULL if it serves no transfers */
     void *context;
     bool is_receiver; /* a command of its own, which fails only if its transfer does */
     bool shows_progress;

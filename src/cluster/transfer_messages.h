@@ -2,28 +2,30 @@
 #ifndef SRC_CLUSTER_TRANSFER_MESSAGES_H
 #define SRC_CLUSTER_TRANSFER_MESSAGES_H
 
+#include "src/fs/policy.h"
+
 /* clang-format off */
 #define TRANSFER_MESSAGES(M, R, O, H, N, I)                                                        \
     M(MSG_TOTALS, totals, MSG_PART, R(COUNT, bytes) R(COUNT, messages) R(TEXT, digest))            \
     M(MSG_INPUT, input, MSG_PART,                                                                  \
       R(COUNT, mode, 0777) R(COUNT, gid, UINT32_MAX) R(NAME, group) O(FLAG, is_implicit))          \
+    M(MSG_POLICY, policy, MSG_PART, POLICY_FIELDS(O))                                              \
+    /* What the end that has the files tells the other, whether it is the client or the server. */ \
+    M(MSG_INVENTORY, inventory, MSG_PART,                                                          \
+      O(COUNT, entries) O(COUNT, files) O(U64, names_hash) O(FLAG, is_one_file) O(FLAG, has_pipe)  \
+      O(FLAG, is_unnamed) O(FLAG, has_holes) O(FLAG, has_contents) O(NAME, directory)              \
+      O(NAME, first_directory) O(NAME, skipped))                                                   \
+    /* A client's request: how, the source, and the sink. */                                       \
     M(MSG_TRANSFER, transfer, MSG_PART,                                                            \
-      O(U64, size) O(FLAG, syncs) O(NAME, name) H(U64, offset) O(NAME, header) O(U64, tag)         \
-      O(U64, names_hash) O(NAME, directory) O(NAME, first_directory) O(COUNT, entries)             \
-      O(COUNT, stripes) O(FLAG, is_one_file) O(FLAG, is_unnamed) O(FLAG, has_pipe)                 \
-      O(FLAG, resumes) O(FLAG, no_clobber) O(FLAG, has_holes) O(FLAG, encrypts) O(FLAG, in_chain)  \
-      O(FLAG, resumes_unasked) O(FLAG, skips_unchanged) O(FLAG, compares_contents)                 \
-      O(FLAG, is_dry_run) O(FLAG, lists_changes) O(FLAG, deletes) O(FLAG, has_contents)            \
-      O(FLAG, allows_empty_source) O(FLAG, keeps_owner) O(FLAG, keeps_group) O(FLAG, exact_modes)  \
-      O(FLAG, omits_directory_modes) O(FLAG, omits_directory_times) N(MSG_INPUT, input, input)     \
-      O(COUNT, files) O(NAME, excludes) O(NAME, destination) O(NAME, sources) O(FLAG, keeps_links) \
-      O(NAME, skipped))                                                                            \
+      I(MSG_POLICY, policy) O(COUNT, stripes) O(FLAG, encrypts) O(U64, tag)                        \
+      O(U64, size) I(MSG_INVENTORY, inventory) N(MSG_INPUT, input, input) O(NAME, sources)         \
+      O(NAME, excludes) O(NAME, name) H(U64, offset) O(NAME, header) O(NAME, destination))         \
+    /* What the server has made of it. */                                                          \
     M(MSG_TERMS, terms, MSG_PART,                                                                  \
-      R(COUNT, stripes) R(U64, size) O(TEXT, memory) R(FLAG, wants_file_list) R(FLAG, resumes)     \
-      R(FLAG, is_in_place) R(FLAG, has_other_writer) R(FLAG, no_such_region)                       \
-      O(FLAG, unfinished_merge) O(FLAG, takes_holes) N(MSG_TRANSFER, transfer, offer)              \
-      O(ARRAY, warnings) O(ARRAY, unreadable) N(MSG_INPUT, input, input)                           \
-      R(COUNT, encryption, ENCRYPTION_REQUIRED))                                                   \
+      R(COUNT, stripes) R(COUNT, encryption, ENCRYPTION_REQUIRED) O(TEXT, memory)                  \
+      R(U64, size) N(MSG_INVENTORY, inventory, inventory) N(MSG_INPUT, input, input)               \
+      O(ARRAY, warnings) O(ARRAY, unreadable) R(FLAG, wants_file_list) R(FLAG, is_in_place)        \
+      R(FLAG, has_other_writer) R(FLAG, no_such_region) R(FLAG, unfinished_merge))                 \
     M(MSG_STORED, stored, MSG_PART,                                                                \
       R(COUNT, moved) R(COUNT, kept) R(COUNT, holes) R(COUNT, skipped_files) R(COUNT, deleted)     \
       R(COUNT, needed_bytes))                                                                      \

@@ -81,8 +81,8 @@ static int rename_unless_taken(const struct move *move, bool may_replace)
 static int move_entry(const struct merge_plan *plan, struct planned *planned,
                       const struct move *move)
 {
-    const bool may_replace = !plan->job->no_clobber || planned->action == ACTION_REPLACE;
-    const bool is_last_change = plan->job->entries == 1 && !plan->job->selecting.has_contents;
+    const bool may_replace = !plan->job->policy.no_clobber || planned->action == ACTION_REPLACE;
+    const bool is_last_change = plan->job->entries == 1 && !plan->job->has_contents;
     if (plan->cursor->entry.kind == ENTRY_DIRECTORY || (is_last_change && may_replace))
         return rename_over(move);
     if (planned->action == ACTION_ADD) {
@@ -202,8 +202,8 @@ static int put_in_place(struct merge_plan *plan, struct planned *planned, void *
     if (inode_of(move.final, move.name) == planned->inode)
         return merge_check_leases(plan->job, applying->lock, err);
     errno = cause;
-    return plan->job->no_clobber && cause == EEXIST ? merge_plan_refuse_clobber(plan, err)
-                                                    : merge_plan_cannot(plan, "write", err);
+    return plan->job->policy.no_clobber && cause == EEXIST ? merge_plan_refuse_clobber(plan, err)
+                                                           : merge_plan_cannot(plan, "write", err);
 }
 
 /*
@@ -215,7 +215,7 @@ static int merge_apply(struct merge_plan *plan, int lock, struct error *err)
 {
     struct applying applying = {.lock = lock};
     const struct copy top = merge_plan_top(plan);
-    if (plan->job->selecting.has_contents &&
+    if (plan->job->has_contents &&
         restrict_directory(plan, plan->entries, &top, top.parent, err) != 0)
         return -1;
     if (merge_plan_run(plan, make_room, &applying, err) != 0)
@@ -335,13 +335,14 @@ bool commit_sets_attributes(const struct cursor *cursor)
 
 static bool syncs_file_systems(const struct job *job)
 {
-    return job->syncs && job->entries > FEW_ENTRIES;
+    return job_syncs(job) && job->entries > FEW_ENTRIES;
 }
 
 int commit_sync_file(const struct job *job, int fd)
 {
-    return !job->syncs || (syncs_file_systems(job) && file_system_syncs_whole(fd)) ? 0
-                                                                                   : fd_sync(fd);
+    return !job_syncs(job) || (syncs_file_systems(job) && file_system_syncs_whole(fd))
+               ? 0
+               : fd_sync(fd);
 }
 
 static int fail_to_sync(struct error *err)
@@ -465,7 +466,7 @@ struct syncing {
 static void sync_entry(const struct job *job, int readable, struct syncing *syncing)
 {
     if (readable < 0)
-        syncing->needs_file_systems = job->syncs;
+        syncing->needs_file_systems = job_syncs(job);
     else if (commit_sync_file(job, readable) != 0)
         fail_to_sync(&syncing->failure);
     if (readable >= 0)
@@ -496,7 +497,7 @@ static int update_entry(struct merge_plan *plan, struct planned *planned, int fd
         return -1;
     planned->is_altered = planned->action != ACTION_ADD;
     /* It may have been made writable for the merge. */
-    if (planned->action == ACTION_MERGE && plan->job->keeping.omits_directory_modes &&
+    if (planned->action == ACTION_MERGE && plan->job->policy.omits_directory_modes &&
         (planned->before.mode & S_IRWXU) != S_IRWXU && planned->before.uid == geteuid() &&
         attributes_set_mode(fd, planned->before.mode) != 0)
         return merge_plan_cannot(plan, "set the mode of", err);
@@ -512,7 +513,7 @@ static int finish_in_place(struct merge_plan *plan, struct planned *planned, voi
     const struct job *job = plan->job;
     const struct cursor *cursor = plan->cursor;
     const bool is_due = planned->action == ACTION_UPDATE
-                            ? !job->no_clobber
+                            ? !job->policy.no_clobber
                             : cursor->leaving && planned->action != ACTION_NONE;
     if (!is_due || (merge_plan_leaves_alone(plan, planned) && !planned->receives))
         return 0;
@@ -525,7 +526,7 @@ static int finish_in_place(struct merge_plan *plan, struct planned *planned, voi
     if (fd < 0)
         return merge_plan_cannot(plan, "finish", err);
     /* Its new mode may forbid reading it. */
-    const int readable = job->syncs ? fd_reopen(fd, O_RDONLY | O_NONBLOCK) : -1;
+    const int readable = job_syncs(job) ? fd_reopen(fd, O_RDONLY | O_NONBLOCK) : -1;
     const int result = update_entry(plan, planned, fd, err);
     sync_entry(job, readable, syncing);
     close(fd);
@@ -538,8 +539,8 @@ static int finish_all_in_place(struct merge_plan *plan, struct syncing *syncing,
     const struct copy top = merge_plan_top(plan);
     if (merge_plan_run(plan, finish_in_place, syncing, err) != 0)
         return -1;
-    const int readable = job->syncs ? fd_reopen(top.parent, O_RDONLY) : -1;
-    const char *failed = job->selecting.has_contents ? metadata_apply(&top, top.parent) : NULL;
+    const int readable = job_syncs(job) ? fd_reopen(top.parent, O_RDONLY) : -1;
+    const char *failed = job->has_contents ? metadata_apply(&top, top.parent) : NULL;
     if (failed != NULL)
         merge_plan_cannot(plan, failed, err);
     sync_entry(job, readable, syncing);
@@ -561,11 +562,11 @@ static int record_merge(struct merge_plan *plan, struct error *err)
 {
     const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
     FILE *record = fd_stream(openat(plan->job->fd[JOB_PARTIAL], PARTIAL_MERGING, flags, 0600), "a");
-    if (record != NULL && plan->job->no_clobber)
+    if (record != NULL && plan->job->policy.no_clobber)
         merge_plan_run(plan, write_signature, record, err);
     const bool is_written = record != NULL && fflush(record) == 0 &&
-                            (!plan->job->syncs || (fd_sync(fileno(record)) == 0 &&
-                                                   fd_sync(plan->job->fd[JOB_PARTIAL]) == 0));
+                            (!job_syncs(plan->job) || (fd_sync(fileno(record)) == 0 &&
+                                                       fd_sync(plan->job->fd[JOB_PARTIAL]) == 0));
     if (!is_written)
         job_fail_to_write(plan->job, err);
     if (record != NULL)
@@ -692,8 +693,7 @@ const char *commit_describe(const struct job *job, enum commit_state state)
     if (state == COMMIT_UNSYNCED)
         return "every file is in place, but may not be on the disk";
     if (partial_dir_is_merging(job))
-        return job->selecting.skips_unchanged ? UNFINISHED_MERGE
-                                              : UNFINISHED_MERGE " with --resume";
+        return job->policy.skips_unchanged ? UNFINISHED_MERGE : UNFINISHED_MERGE " with --resume";
     return state == COMMIT_UNFINISHED ? "either every file is in place or none is"
                                       : "no file was changed";
 }

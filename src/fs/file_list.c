@@ -155,7 +155,7 @@ static bool is_valid_kind(const struct cursor *cursor, const struct entry *entry
 {
     if (cursor->is_own_list)
         return true;
-    if (!cursor->job->selecting.changes_kinds)
+    if (!cursor->job->policy.changes_kinds)
         return entry->kind <= ENTRY_PIPE && (entry->flags & ~(unsigned)ENTRY_PLAIN_FLAGS) == 0;
     return entry->kind <= ENTRY_HARD_LINK &&
            (entry->flags & ~(unsigned)(ENTRY_PLAIN_FLAGS | ENTRY_LINKED)) == 0;
@@ -215,7 +215,7 @@ struct cursor *cursor_open(const struct job *job, struct error *err)
 
 struct cursor *cursor_open_full(const struct job *job, struct error *err)
 {
-    return open_list(job, job->fd[JOB_FULL_LIST] != 0 ? JOB_FULL_LIST : JOB_FILE_LIST, err);
+    return open_list(job, job_has(job, JOB_FULL_LIST) ? JOB_FULL_LIST : JOB_FILE_LIST, err);
 }
 
 void cursor_close(struct cursor *cursor)
@@ -314,7 +314,7 @@ const char *cursor_label(struct cursor *cursor)
     const int cause = errno;
     if (job->role == ROLE_PACK)
         build_path(cursor, "",
-                   cursor->origin[0] == '\0' || job->fd[JOB_SOURCE] != 0 ? NULL : cursor->origin);
+                   cursor->origin[0] == '\0' || job_has(job, JOB_SOURCE) ? NULL : cursor->origin);
     else
         build_path(cursor, strcmp(job->output_label, ".") == 0 ? "" : job->output_label, NULL);
     errno = cause;
@@ -455,9 +455,9 @@ static size_t note_id(FILE *list, struct noted_ids *noted, enum entry_kind kind,
 size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct job *job,
                               const struct stat *status, struct entry *entry)
 {
-    entry->uid = job->keeping.owner ? status->st_uid : NO_ID;
+    entry->uid = job->policy.keeps_owner ? status->st_uid : NO_ID;
     entry->gid =
-        job->keeping.group || list_notes_group_matters(entry->mode) ? status->st_gid : NO_ID;
+        job->policy.keeps_group || list_notes_group_matters(entry->mode) ? status->st_gid : NO_ID;
     const size_t size = note_id(list, noted, NOTE_USER, entry->uid);
     return size + note_id(list, noted, NOTE_GROUP, entry->gid);
 }

@@ -219,7 +219,7 @@ struct parent_dirs {
 /* The directories of a sender's sources. */
 static inline struct parent_dirs parent_dirs_of_sources(const struct job *job)
 {
-    return (struct parent_dirs){.root = job->fd[JOB_SOURCE] != 0 ? job->fd[JOB_SOURCE] : AT_FDCWD};
+    return (struct parent_dirs){.root = job_has(job, JOB_SOURCE) ? job->fd[JOB_SOURCE] : AT_FDCWD};
 }
 
 /*

@@ -21,8 +21,9 @@ struct job job_new(const struct mode *mode, int64_t timeout)
     struct job job = {.stripes = 1,
                       .size = UNKNOWN_SIZE,
                       .timeout = timeout,
-                      .new_file_mode = file_default_mode(),
-                      .syncs = true};
+                      .new_file_mode = file_default_mode()};
+    for (enum job_file file = 0; file < JOB_FILES; file++)
+        job.fd[file] = -1;
     job_set_mode(&job, mode);
     return job;
 }
@@ -54,6 +55,15 @@ int job_hold(struct job *job, enum job_file file, int fd, const char *label, str
 int job_hold_scratch(struct job *job, enum job_file file, struct error *err)
 {
     return job_hold(job, file, memfd_create("ucxtool-scratch", MFD_CLOEXEC), "a scratch file", err);
+}
+
+int job_hold_lists(struct job *job, struct error *err)
+{
+    if (!job_selects(job))
+        return 0;
+    if (job_hold_scratch(job, job->role == ROLE_PACK ? JOB_FILE_LIST : JOB_FULL_LIST, err) != 0)
+        return -1;
+    return job->policy.lists_changes ? job_hold_scratch(job, JOB_CHANGES, err) : 0;
 }
 
 int job_hold_target(struct job *job, const char *path, struct error *err)
@@ -177,8 +187,8 @@ int job_stream(struct job *job, struct error *err)
 
 bool job_uses_terminal(const struct job *job)
 {
-    const bool typed = job->fd[JOB_INPUT] != 0 && isatty(job->fd[JOB_INPUT]);
-    const bool shown = job->fd[JOB_OUTPUT] != 0 && isatty(job->fd[JOB_OUTPUT]);
+    const bool typed = job_has(job, JOB_INPUT) && isatty(job->fd[JOB_INPUT]);
+    const bool shown = job_has(job, JOB_OUTPUT) && isatty(job->fd[JOB_OUTPUT]);
     /*
      * If a stream is used in one direction only, the unused direction is often still the terminal.
      */
@@ -211,9 +221,9 @@ void job_leave_home(const struct job *job, const struct stat *before)
 
 void job_drop(struct job *job, enum job_file file)
 {
-    if (job->fd[file] != 0)
+    if (job_has(job, file))
         close(job->fd[file]);
-    job->fd[file] = 0;
+    job->fd[file] = -1;
 }
 
 void job_close(struct job *job)

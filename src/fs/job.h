@@ -13,8 +13,8 @@
 
 #include "lib/mem/memory.h"
 #include "lib/p2p/mode.h"
-#include "src/fs/attributes.h"
 #include "src/fs/file_system.h"
+#include "src/fs/policy.h"
 
 #define UNKNOWN_SIZE UINT64_MAX
 
@@ -56,68 +56,67 @@ enum job_file {
     JOB_FILES,
 };
 
-/* How the receiver selects what it needs. With none of these, all that is listed is sent. */
-struct selecting {
-    bool skips_unchanged;
-    bool compares_contents; /* and not times */
-    bool changes_kinds;     /* a file may take the place of a directory, and the reverse */
-    bool deletes;           /* what the sources lack */
-    bool allows_empty_source;
-    bool has_contents; /* the sources are a directory's contents, as for DIR/ */
-    bool is_dry_run, lists_changes;
-};
-
-/* What a copy keeps of its source, where that differs from keeping its mode and time. */
-struct keeping {
-    bool owner, group;
-    bool exact_modes; /* even where that opens a copy to more people than its source */
-    bool omits_directory_times;
-    bool omits_directory_modes; /* and owners, of directories that the target has already */
-};
-
 struct job {
     enum role role;
-    uint32_t mode_index;     /* in `modes`, since a pointer would not survive the exec */
-    int fd[JOB_FILES];       /* 0 when absent */
-    uint32_t stripes;        /* pairs of runners */
-    uint64_t size;           /* of the payload, or UNKNOWN_SIZE */
-    uint64_t files, entries; /* `entries` also counts directories and symlinks */
-    uint64_t offset, limit;  /* where a range starts, and where it must end at the latest */
+    struct policy policy;
+    uint32_t mode_index; /* in `modes`, since a pointer would not survive the exec */
+    int fd[JOB_FILES];   /* -1 when absent */
+    uint32_t stripes;    /* pairs of runners */
     uint64_t tag, tag_mask;
     int64_t timeout, handler_timeout;
-    uint32_t new_file_mode; /* under this end's umask */
-    bool fixes_memory;      /* a server uses `memory`, whatever the client asks for */
     struct memory_choice memory;
+    bool fixes_memory; /* a server uses `memory`, whatever the client asks for */
+    bool spins;
+    bool must_encrypt;
+    char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
+
+    /* The payload, as the end that has it describes it. */
+    uint64_t size;           /* or UNKNOWN_SIZE */
+    uint64_t files, entries; /* `entries` also counts directories and symlinks */
+    bool sends_file_list;    /* from the end that packs to the one that unpacks */
+    bool is_one_file;
+    bool has_holes;           /* the entries that are marked as sparse are sent so */
+    bool has_contents;        /* the sources are a directory's contents, as for DIR/ */
+    bool has_empty_source;    /* among such sources, one has no files */
+    struct attributes top;    /* of the source that stands for its contents */
+    int64_t clock_lead_ns;    /* by how much this end's clock is ahead of the sender's, at most */
+    char directory[PATH_MAX]; /* where files go, under the target: "" or with a slash */
+
+    /* A range of a file or a region. */
+    uint64_t offset, limit; /* where it starts, and where it must end at the latest */
+    bool in_region;
     uint64_t region_size;
     struct gpu_handle region; /* if that is in a GPU */
-    bool sends_file_list;     /* from the end that packs to the one that unpacks */
-    struct lease_token token; /* of the partial directory */
+
+    /* The target, at an end that unpacks. */
+    char target_name[NAME_MAX + 1]; /* if set, the single file is stored under this name */
+    char new_name[NAME_MAX + 1];    /* the same for a single entry, which keeps its own mode */
+    uint32_t new_file_mode;         /* under this end's umask */
     struct file_system target_system;
-    struct attributes top; /* of the source that stands for its contents */
-    bool has_empty_source; /* among such sources, one has no files */
-    int64_t clock_lead_ns; /* by how much this end's clock is ahead of the sender's, at most */
+    struct lease_token token; /* of the partial directory */
     bool has_new_target, home_is_in_tree;
     bool has_partial_data; /* an earlier attempt may have left files there */
     bool has_merged_part;  /* or have put some of them in place */
-    bool has_holes;        /* the entries that are marked as sparse are sent so */
-    bool in_chain;         /* the payload passes from one receiver to the next */
-    bool encrypts, no_file_checksum;
-    struct selecting selecting;
-    struct keeping keeping;
-    bool is_one_file, resumes, no_clobber, syncs, by_line, in_region, spins;
-    char input_label[JOB_LABEL_SIZE], output_label[JOB_LABEL_SIZE]; /* for messages */
-    char directory[PATH_MAX];       /* where files go, under the target: "" or with a slash */
-    char target_name[NAME_MAX + 1]; /* if set, the single file is stored under this name */
-    char new_name[NAME_MAX + 1];    /* the same for a single entry, which keeps its own mode */
 };
 
 struct job job_new(const struct mode *mode, int64_t timeout);
 void job_set_mode(struct job *job, const struct mode *mode);
 const struct mode *job_mode(const struct job *job);
 
+static inline bool job_has(const struct job *job, enum job_file file)
+{
+    return job->fd[file] >= 0;
+}
+
+static inline bool job_syncs(const struct job *job)
+{
+    return !job->policy.no_sync;
+}
+
+/* Whether the receiver selects what it needs. If not, all that is listed is sent. */
 static inline bool job_selects(const struct job *job)
 {
-    return job->selecting.skips_unchanged || job->selecting.lists_changes;
+    return job->policy.skips_unchanged || job->policy.lists_changes;
 }
 
 /* Takes ownership of `fd`. If `fd` is negative, fails with errno and names `label` as the file. */
@@ -125,6 +124,9 @@ int job_hold(struct job *job, enum job_file file, int fd, const char *label, str
 
 /* Gives the job a new, empty file in memory. */
 int job_hold_scratch(struct job *job, enum job_file file, struct error *err);
+
+/* Gives a job the scratch files that selecting needs. At the sender, call it after the scan. */
+int job_hold_lists(struct job *job, struct error *err);
 
 /* Opens the directory `path` as the target, and uses that path in messages. */
 int job_hold_target(struct job *job, const char *path, struct error *err);
@@ -173,7 +175,7 @@ void job_close(struct job *job);
 /* Whether the row of a transfer of files has the checksum of its one file. */
 static inline bool job_reports_file_checksum(const struct job *job)
 {
-    return job->is_one_file && !job_selects(job) && !job->no_file_checksum;
+    return job->is_one_file && !job_selects(job) && !job->policy.no_file_checksum;
 }
 
 #endif

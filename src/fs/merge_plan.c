@@ -45,7 +45,7 @@ int merge_plan_cannot(const struct merge_plan *plan, const char *verb, struct er
 bool merge_plan_leaves_alone(const struct merge_plan *plan, const struct planned *planned)
 {
     return planned->action == ACTION_MERGE &&
-           (plan->job->no_clobber || (plan->cursor->entry.flags & ENTRY_KEPT) != 0);
+           (plan->job->policy.no_clobber || (plan->cursor->entry.flags & ENTRY_KEPT) != 0);
 }
 
 /* As its own parent, it keeps a set-group-id bit, and the group that it gives to new files. */
@@ -103,7 +103,7 @@ static int check_kind(const struct merge_plan *plan, int directory, const struct
     if (is_directory)
         return 0;
     const uint64_t size = S_ISREG(mode) ? (uint64_t)existing->st_size : 0;
-    if (plan->job->no_clobber &&
+    if (plan->job->policy.no_clobber &&
         !hash_set_has(own_files, signature_of(cursor->entry.name, size, existing->st_mtime)))
         return merge_plan_refuse_clobber(plan, err);
     if (!S_ISREG(mode) && !S_ISLNK(mode))
@@ -124,7 +124,7 @@ static int check_owned(const struct merge_plan *plan, const struct copy *copy,
     if (planned->before.uid == user || user == 0 || !file_system_is_local(copy->parent) ||
         fstatat(copy->parent, copy->name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return 0;
-    const bool loses_time = planned->receives && !plan->job->keeping.omits_directory_times;
+    const bool loses_time = planned->receives && !plan->job->policy.omits_directory_times;
     if (!loses_time && metadata_is_right(copy, &status))
         return 0;
     errno = EPERM;
@@ -184,7 +184,7 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
         choose_action(entry, is_found && (entry->flags & ENTRY_SUCCESSOR) == 0);
     planned->action = (uint8_t)action;
     planned->before = attributes_of(&existing);
-    if (action == ACTION_UPDATE && !plan->job->no_clobber)
+    if (action == ACTION_UPDATE && !plan->job->policy.no_clobber)
         return check_owned(plan, &copy, planned, err);
     if ((action == ACTION_MERGE || action == ACTION_REPLACE) &&
         check_kind(plan, directory, &existing, own_files, err) != 0)
@@ -192,7 +192,7 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
     if (action == ACTION_NONE || action == ACTION_UPDATE || action == ACTION_MERGE)
         return 0;
     if (!parent->receives &&
-        !may_write_in(directory, entry->depth == 0 && !plan->job->selecting.has_contents))
+        !may_write_in(directory, entry->depth == 0 && !plan->job->has_contents))
         return merge_plan_cannot(plan, "write", err);
     parent->receives = true;
     plan->renames++;
@@ -214,7 +214,7 @@ static struct hash_set read_own_files(const struct job *job)
 {
     struct hash_set set = {0};
     struct stat status;
-    const int fd = job->resumes && job->no_clobber
+    const int fd = job->policy.resumes && job->policy.no_clobber
                        ? openat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, O_RDONLY | O_CLOEXEC)
                        : -1;
     if (fd < 0)
@@ -237,7 +237,7 @@ int merge_plan_open(struct merge_plan *plan, const struct job *job, struct error
     struct hash_set own_files = read_own_files(job);
     const int result = merge_plan_run(plan, plan_entry, &own_files, err);
     free(own_files.hashes);
-    return result == 0 && job->selecting.has_contents ? plan_top(plan, err) : result;
+    return result == 0 && job->has_contents ? plan_top(plan, err) : result;
 }
 
 void merge_plan_close(struct merge_plan *plan)
@@ -275,7 +275,7 @@ static int note_wanted(struct merge_plan *plan, struct planned *planned, void *c
 static int remove_unwanted(struct merge_plan *plan, struct layout *layout, struct error *err)
 {
     const struct job *job = plan->job;
-    if (!job->resumes || !job->has_partial_data)
+    if (!job->policy.resumes || !job->has_partial_data)
         return partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err);
     if ((layout->wanted.hashes = calloc(job->entries + 1, sizeof(uint64_t))) == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
@@ -322,10 +322,10 @@ static int make_entry(struct merge_plan *plan, struct planned *planned, void *co
     const int parent = parent_dirs_parent(&plan->partial.hidden, cursor);
     if (parent < 0)
         return merge_plan_cannot(plan, "make", err);
-    const bool made =
-        entry->kind == ENTRY_SYMLINK
-            ? symlinkat(cursor->link, parent, entry->name) == 0
-            : mkdirat(parent, entry->name, 0700) == 0 || (errno == EEXIST && plan->job->resumes);
+    const bool made = entry->kind == ENTRY_SYMLINK
+                          ? symlinkat(cursor->link, parent, entry->name) == 0
+                          : mkdirat(parent, entry->name, 0700) == 0 ||
+                                (errno == EEXIST && plan->job->policy.resumes);
     return made ? 0 : merge_plan_cannot(plan, "make", err);
 }
 
@@ -414,7 +414,7 @@ int layout_prepare(const struct job *job, struct error *err)
                             .ignores_case =
                                 file_system_ignores_case(job->fd[JOB_PARTIAL], job->token)};
     if (merge_plan_open(&plan, job, err) == 0 && remove_unwanted(&plan, &layout, err) == 0 &&
-        merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->resumes &&
+        merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->policy.resumes &&
         job->has_partial_data)
         copy_earlier(&plan, err);
     if (err->kind == ERROR_NONE && layout.ignores_case)
@@ -427,7 +427,7 @@ int layout_prepare(const struct job *job, struct error *err)
 int layout_check(const struct job *job, struct error *err)
 {
     struct merge_plan plan = {0};
-    const int result = job->fd[JOB_TARGET] == 0 ? 0 : merge_plan_open(&plan, job, err);
+    const int result = !job_has(job, JOB_TARGET) ? 0 : merge_plan_open(&plan, job, err);
     merge_plan_close(&plan);
     return result;
 }

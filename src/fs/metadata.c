@@ -44,7 +44,7 @@ static bool gets_mode(const struct copy *copy, const struct stat *status)
 {
     if (system_of(copy, status).lacks_modes)
         return false;
-    return copy->is_new || !(S_ISDIR(status->st_mode) && copy->job->keeping.omits_directory_modes);
+    return copy->is_new || !(S_ISDIR(status->st_mode) && copy->job->policy.omits_directory_modes);
 }
 
 static bool gets_time(const struct copy *copy, const struct stat *status)
@@ -52,7 +52,7 @@ static bool gets_time(const struct copy *copy, const struct stat *status)
     if (system_of(copy, status).lacks_times)
         return false;
     return copy->entry->kind != ENTRY_PIPE &&
-           !(S_ISDIR(status->st_mode) && copy->job->keeping.omits_directory_times);
+           !(S_ISDIR(status->st_mode) && copy->job->policy.omits_directory_times);
 }
 
 static bool parent_passes_group_on(const struct copy *copy, struct stat *parent)
@@ -70,7 +70,7 @@ static gid_t wanted_group(const struct copy *copy, const struct stat *status)
     struct stat parent;
     if (gid == NO_ID || gid == status->st_gid || copy->keeps_own)
         return status->st_gid;
-    if (!copy->job->keeping.group && parent_passes_group_on(copy, &parent) &&
+    if (!copy->job->policy.keeps_group && parent_passes_group_on(copy, &parent) &&
         parent.st_gid == status->st_gid)
         return status->st_gid;
     return geteuid() == 0 || gid == getegid() || group_member(gid) ? gid : status->st_gid;
@@ -79,7 +79,7 @@ static gid_t wanted_group(const struct copy *copy, const struct stat *status)
 static uid_t wanted_owner(const struct copy *copy, const struct stat *status)
 {
     const uid_t uid = copy->entry->uid;
-    const bool differs = copy->job->keeping.owner && uid != NO_ID && uid != status->st_uid;
+    const bool differs = copy->job->policy.keeps_owner && uid != NO_ID && uid != status->st_uid;
     return differs && geteuid() == 0 ? uid : status->st_uid;
 }
 
@@ -92,7 +92,7 @@ static mode_t allowed_rights(const struct copy *copy, const struct stat *status)
 {
     const mode_t rights = copy->entry->mode & ACCESSPERMS;
     const mode_t common = rights >> 3 & rights & S_IRWXO;
-    if (copy->job->keeping.exact_modes)
+    if (copy->job->policy.exact_modes)
         return rights;
     if (copy->entry->gid != status->st_gid)
         return (rights & S_IRWXU) | common << 3 | common;
@@ -116,8 +116,8 @@ static mode_t wanted_special_bits(const struct copy *copy, const struct stat *st
             (own & ~entry->mode & S_ISGID) != 0 && parent_passes_group_on(copy, &parent);
         return (entry->mode & SPECIAL_BITS) | (inherits ? S_ISGID : 0);
     }
-    const bool has_owners =
-        copy->job->keeping.owner && entry->uid == status->st_uid && entry->gid == status->st_gid;
+    const bool has_owners = copy->job->policy.keeps_owner && entry->uid == status->st_uid &&
+                            entry->gid == status->st_gid;
     return entry->mode & (has_owners ? SPECIAL_BITS : own | S_ISVTX);
 }
 
@@ -165,7 +165,7 @@ static const char *change_owners(const struct copy *copy, int fd, struct stat *s
         return failed;
     /* A group that was not asked for may be refused. The mode is then cut down instead. */
     if (attributes_set_owner(fd, uid, gid) != 0 &&
-        (copy->job->keeping.group || uid != status->st_uid))
+        (copy->job->policy.keeps_group || uid != status->st_uid))
         return uid != status->st_uid ? "set the owner of" : "set the group of";
     return fstat(fd, status) == 0 ? NULL : "look at";
 }

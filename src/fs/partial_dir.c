@@ -375,7 +375,7 @@ static int take_name(struct claim *claim, struct error *err)
      * during this wait, so the wait must be shorter than its timeout.
      */
     const int64_t deadline =
-        clock_ns() + (job->resumes && !job->in_chain ? job->timeout / 4 * 3 : 0);
+        clock_ns() + (job->policy.resumes && !job->policy.in_chain ? job->timeout / 4 * 3 : 0);
     for (int writer = 0; writer <= MAX_WRITERS && make_new(claim, err) == 0;) {
         name_for(partial->name, claim->names_hash, writer);
         partial->has_other_writer = writer > 0;
@@ -434,7 +434,7 @@ static int find_home(struct partial_dir *partial, struct job *job, char *path, s
             text_append(partial->home, sizeof(partial->home), "%s/", name);
         errno = cause;
     }
-    job->home_is_in_tree = cause != 0 || job->selecting.changes_kinds;
+    job->home_is_in_tree = cause != 0 || job->policy.changes_kinds;
     return fd < 0 ? job_fail_to_write(job, err) : job_hold(job, JOB_HOME, fd, "a directory", err);
 }
 
@@ -477,7 +477,7 @@ int partial_dir_claim(struct partial_dir *partial, struct job *job,
 
 bool partial_dir_is_merging(const struct job *job)
 {
-    return job->fd[JOB_PARTIAL] != 0 && has_merge_record(job->fd[JOB_PARTIAL]);
+    return job_has(job, JOB_PARTIAL) && has_merge_record(job->fd[JOB_PARTIAL]);
 }
 
 static bool stays(const struct partial_dir *partial, const struct job *job, bool wanted)
@@ -572,7 +572,8 @@ int partial_dir_open(struct partial_dir *partial, struct job *job,
     if (cleanup_process_start(&guard, &first, err) != 0)
         return -1;
     int result = finish_claim(&claim, job, err);
-    struct cleanup cleanup = {partial, job, request->resumable || job->resumes || !partial->is_new};
+    struct cleanup cleanup = {partial, job,
+                              request->resumable || job->policy.resumes || !partial->is_new};
     const int needed[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME], job->fd[JOB_PARTIAL]};
     const struct cleanup_task task = {needed, COUNT_OF(needed), LEASE_RENEWAL_MS,
                                       renew,  clean_up,         &cleanup};

@@ -333,7 +333,7 @@ static int delete_other_kind(struct comparer *comparer, struct error *err)
     const int is_gone = deletions_add(deletions, &place, err);
     if (is_gone < 0)
         return -1;
-    if (!is_gone || (deletions->count > before + 1 && !comparer->job->selecting.deletes))
+    if (!is_gone || (deletions->count > before + 1 && !comparer->job->policy.deletes))
         return fail(err, ERROR_REFUSED,
                     "%s is a directory that is not empty, and its source is not%s",
                     cursor_label(cursor),
@@ -345,9 +345,8 @@ static int delete_other_kind(struct comparer *comparer, struct error *err)
 /* Whether --delete applies to the directory that holds the entries of `depth`. */
 static bool deletes_at(const struct comparer *comparer, size_t depth)
 {
-    const struct selecting *selecting = &comparer->job->selecting;
-    return selecting->deletes && comparer->level[depth].exists &&
-           (depth > 0 || selecting->has_contents);
+    const struct job *job = comparer->job;
+    return job->policy.deletes && comparer->level[depth].exists && (depth > 0 || job->has_contents);
 }
 
 static int enter_directory(struct comparer *comparer, size_t depth, bool exists, struct error *err)
@@ -393,7 +392,7 @@ static bool is_under_other_name(struct comparer *comparer, unsigned found)
 
 static bool is_other_kind(const struct comparer *comparer, unsigned found)
 {
-    if (found == 0 || !comparer->job->selecting.changes_kinds)
+    if (found == 0 || !comparer->job->policy.changes_kinds)
         return false;
     return comparer->cursor->entry.kind == ENTRY_DIRECTORY
                ? (found & FOUND_DIRECTORY) == 0
@@ -442,7 +441,7 @@ static int refuse_emptying(struct comparer *comparer, size_t depth, struct error
     const struct open_directory *directory = &comparer->level[depth];
     struct cursor *cursor = comparer->cursor;
     const uint64_t deleted = comparer->selection->deletions.files - directory->deleted_before;
-    if (deleted == 0 || job->selecting.allows_empty_source ||
+    if (deleted == 0 || job->policy.allows_empty_source ||
         (depth == 0 ? !job->has_empty_source : comparer->files > directory->files_before))
         return 0;
     const bool is_named = depth == 0 || (cursor->entry.flags & ENTRY_NAMED) != 0;
@@ -494,7 +493,7 @@ static void list_top(const struct job *job, FILE *changes)
     const struct entry top = metadata_top(job);
     const struct copy copy = {job, &top, job->fd[JOB_TARGET], .name = "."};
     struct stat status;
-    if (!job->selecting.has_contents || job->has_new_target || copy.parent == 0 ||
+    if (!job->has_contents || job->has_new_target || !job_has(job, JOB_TARGET) ||
         fstat(copy.parent, &status) != 0)
         return;
     status.st_mtim = top.modified;
@@ -508,7 +507,7 @@ static int compare_entries(struct comparer *comparer, struct error *err)
     struct cursor *cursor = comparer->cursor;
     int result = 0;
     list_top(comparer->job, comparer->selection->deletions.changes);
-    if (enter_directory(comparer, 0, comparer->job->fd[JOB_TARGET] != 0, err) != 0)
+    if (enter_directory(comparer, 0, job_has(comparer->job, JOB_TARGET), err) != 0)
         return -1;
     for (; (result = cursor_next(cursor, err)) > 0; comparer->step++) {
         if (cursor->serial > comparer->selection->survey.entries)
@@ -542,7 +541,7 @@ static int compare_all(struct selection *selection, const struct job *job, struc
 
 static struct excludes read_excludes(const struct job *job)
 {
-    FILE *file = job->fd[JOB_EXCLUDES] == 0 ? NULL : fd_reopen_stream(job->fd[JOB_EXCLUDES], "r");
+    FILE *file = !job_has(job, JOB_EXCLUDES) ? NULL : fd_reopen_stream(job->fd[JOB_EXCLUDES], "r");
     char *rules = NULL;
     const bool has_rules = file != NULL && getdelim(&rules, &(size_t){0}, '\0', file) > 0;
     const struct excludes excludes = excludes_open(has_rules ? rules : NULL);
@@ -560,16 +559,16 @@ static bool finish_stream(FILE *file)
 
 int selection_make(struct selection *selection, const struct job *job, struct error *err)
 {
-    const bool lists = job->selecting.lists_changes;
+    const bool lists = job->policy.lists_changes;
     struct deletions *deletions = &selection->deletions;
     size_t size = 0;
     *deletions = (struct deletions){
         .entries = open_memstream(&selection->deletion_entries, &size),
         .changes = lists ? fd_reopen_stream(job->fd[JOB_CHANGES], "w") : NULL,
         .excludes = read_excludes(job),
-        .is_local = job->fd[JOB_TARGET] != 0 && file_system_is_local(job->fd[JOB_TARGET])};
+        .is_local = job_has(job, JOB_TARGET) && file_system_is_local(job->fd[JOB_TARGET])};
     if (deletions->entries == NULL || (lists && deletions->changes == NULL) ||
-        (job->fd[JOB_EXCLUDES] != 0 && deletions->excludes.count == 0))
+        (job_has(job, JOB_EXCLUDES) && deletions->excludes.count == 0))
         error_set(err, ERROR_SYSTEM, "cannot compare the files: %m");
     else
         compare_all(selection, job, err);
@@ -629,7 +628,7 @@ int selection_check(const struct selection *selection, const struct job *job, st
         if (is_assumed && !survey_is_unchanged(&selection->survey, &again.survey, serial))
             fail_changed_at(job, serial, err);
     }
-    if (err->kind == ERROR_NONE && (job->selecting.deletes || selection->deletions.count > 0))
+    if (err->kind == ERROR_NONE && (job->policy.deletes || selection->deletions.count > 0))
         compare_all(&again, job, err);
     close_comparison(&again);
     return err->kind == ERROR_NONE ? 0 : -1;

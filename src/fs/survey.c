@@ -119,7 +119,7 @@ static unsigned compare_file(const struct cursor *cursor, const struct found_ent
 {
     const struct entry *entry = &cursor->entry;
     const struct stat *status = &found->status;
-    const bool trusts_times = !cursor->job->selecting.compares_contents;
+    const bool trusts_times = !cursor->job->policy.compares_contents;
     if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size ||
         (trusts_times && status->st_mtim.tv_sec != entry->modified.tv_sec))
         return 0;
@@ -154,7 +154,7 @@ static unsigned compare(const struct cursor *cursor, const struct found_entry *t
         found |= FOUND_DIRECTORY | (kind == ENTRY_DIRECTORY ? SAME_CONTENTS : 0);
     else if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         found |= FOUND_SPECIAL_FILE;
-    else if (cursor->job->selecting.skips_unchanged)
+    else if (cursor->job->policy.skips_unchanged)
         found |= (status->st_nlink > 1 ? HAS_OTHER_NAMES : 0) |
                  (kind == ENTRY_FILE      ? compare_file(cursor, there)
                   : kind == ENTRY_SYMLINK ? compare_symlink(cursor, parent, status)
@@ -211,7 +211,7 @@ int survey_make(struct survey *survey, const struct job *job, uint64_t entries, 
     if (survey->findings == NULL || survey->fingerprints == NULL)
         return fail(err, ERROR_SYSTEM, "out of memory");
     /* A dry run has no target if that does not exist yet. */
-    if (job->fd[JOB_TARGET] == 0)
+    if (!job_has(job, JOB_TARGET))
         return 0;
     const size_t count = MAX(1, MIN(thread_pool_width(), entries / BATCH_ENTRIES));
     const bool is_local = file_system_is_local(job->fd[JOB_TARGET]);
@@ -241,7 +241,7 @@ static int mark(int parent, const struct entry *entry)
 void survey_mark_new(int parent, const struct cursor *cursor)
 {
     const struct entry *entry = &cursor->entry;
-    if (cursor->job->selecting.skips_unchanged && entry->kind == ENTRY_FILE && entry->size > 0 &&
+    if (cursor->job->policy.skips_unchanged && entry->kind == ENTRY_FILE && entry->size > 0 &&
         has_set_time(entry))
         mark(parent, entry);
 }
@@ -253,7 +253,7 @@ void survey_mark_new(int parent, const struct cursor *cursor)
 static void mark_compared(int parent, const struct cursor *cursor)
 {
     static const struct timespec access_only[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
-    if (mark(parent, &cursor->entry) != 0 && errno == EOPNOTSUPP && !cursor->job->in_chain)
+    if (mark(parent, &cursor->entry) != 0 && errno == EOPNOTSUPP && !cursor->job->policy.in_chain)
         utimensat(parent, cursor->entry.name, access_only, AT_SYMLINK_NOFOLLOW);
 }
 

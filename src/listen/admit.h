@@ -2,16 +2,28 @@
 #ifndef SRC_LISTEN_ADMIT_H
 #define SRC_LISTEN_ADMIT_H
 
+#include "src/cluster/event_loop.h"
 #include "src/listen/service.h"
-#include "src/transfer/server_transfer.h"
+#include "src/transfer/receiver.h"
+#include "src/transfer/scan.h"
 
 enum {
     HEADER_LIMIT = 8000
 };
 
-/* For a listener's supervisor. The first argument is its struct service. */
-int admit_to_service(void *service, struct admission *admission, const struct msg_request *request,
-                     struct error *err);
+/* The caller sets the first three members, and zeroes the rest. */
+struct admission {
+    struct event_loop *loop; /* whose heartbeats go on during a scan */
+    struct report *report;
+    struct job job; /* its role stays ROLE_NONE if the request is for no transfer */
+    struct receiver receiver;
+    struct msg_terms terms; /* for the client; they point into the next two */
+    struct scan_result scanned;
+    struct memory_text memory;
+};
+
+int admit_to_service(struct admission *admission, const struct service *service,
+                     const struct msg_request *request, struct error *err);
 
 /* Fails unless this is the client that a `recv` or a `stream --listen` with `job` waits for. */
 int admit_check_awaited(const struct job *job, enum encryption encryption,

@@ -13,7 +13,7 @@
 #include "src/base/signals.h"
 #include "src/cluster/supervisor.h"
 #include "src/host/host.h"
-#include "src/listen/admit.h"
+#include "src/listen/server.h"
 
 #define SHUTDOWN_NS (2 * NS_PER_S)
 
@@ -67,15 +67,13 @@ static enum error_kind serve(const struct clients *clients, struct client *clien
                              struct channel *proven)
 {
     const struct supervisor_options options = {.timeout = clients->options->timeout,
-                                               .listener = &client->channel,
-                                               .admit = admit_to_service,
-                                               .context = clients->options->service};
+                                               .listener = &client->channel};
     struct report report;
     struct error outcome = {0};
     report_open_served(&report, client->address);
     report_set_label(report.root, clients->options->label);
     if (handshake_welcome(proven, options.timeout, &outcome) == 0)
-        supervisor_serve_client(proven, &options, &report, &outcome);
+        server_serve(clients->options->service, proven, &options, &report, &outcome);
     else
         report_add_host(&report, host_describe("server"));
     report_conclude(&report, &outcome);

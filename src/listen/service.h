@@ -5,16 +5,28 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "lib/clock.h"
+#include "lib/mem/memory.h"
 #include "src/cluster/limits.h"
-#include "src/listen/region.h"
 
 #define DEFAULT_HANDLER_TIMEOUT (60 * NS_PER_S)
 
 enum {
     SERVICE_MAX_NAMES = 256, /* of regions, and of handlers */
-    SERVICE_NAME_SIZE = REGION_NAME_SIZE,
+    SERVICE_NAME_SIZE = 256,
+};
+
+/* Named memory that outlives a listener's clients. */
+struct region {
+    char name[SERVICE_NAME_SIZE];
+    uint64_t size;
+    struct memory_choice memory;
+    int fd; /* the memory itself; for GPU memory, an empty file used only for locks */
+    /* A GPU's runtime does not survive fork(2), so a process of its own holds that memory. */
+    pid_t holder;
+    struct gpu_handle handle;
 };
 
 struct handler_command {

@@ -38,7 +38,7 @@ static int gather_marks(struct stripe *stripe, uint8_t *marks, const char *label
     const size_t size = stripe->job->entries + 1;
     if (scratch_receive_array(&stripe->loop, marks, size, label, err) != 0)
         return -1;
-    return stripe->job->in_chain ? scratch_send_array(&stripe->loop, marks, size, err) : 0;
+    return stripe->job->policy.in_chain ? scratch_send_array(&stripe->loop, marks, size, err) : 0;
 }
 
 /* A receiver's side. Afterwards `marks`, which starts zeroed, has the bits of all receivers. */
@@ -53,8 +53,9 @@ static int share_marks(struct stripe *stripe, const uint8_t *own, uint8_t bits, 
         marks[i] |= own[i] & bits;
     if (scratch_send_array(&stripe->loop, marks, size, err) != 0)
         return -1;
-    return stripe->job->in_chain ? scratch_receive_array(&stripe->loop, marks, size, label, err)
-                                 : 0;
+    return stripe->job->policy.in_chain
+               ? scratch_receive_array(&stripe->loop, marks, size, label, err)
+               : 0;
 }
 
 /*
@@ -118,7 +119,7 @@ int lists_offer_files(struct stripe *stripe, struct error *err)
         return -1;
     uint8_t *wanted = allocate_marks(job, err);
     if (wanted != NULL && gather_marks(stripe, wanted, wanted_label, err) == 0 &&
-        selection_write_list(job, wanted, NULL, err) == 0 && job->selecting.lists_changes)
+        selection_write_list(job, wanted, NULL, err) == 0 && job->policy.lists_changes)
         scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
     free(wanted);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -175,10 +176,10 @@ static int send_changes(struct stripe *stripe, struct error *err)
  */
 static int look_at_target(struct selection *selection, const struct job *job, struct error *err)
 {
-    const int lock = job->selecting.is_dry_run ? -1 : merge_lock_take(job, err);
+    const int lock = job->policy.is_dry_run ? -1 : merge_lock_take(job, err);
     if (err->kind == ERROR_NONE && survey_make(&selection->survey, job, job->entries, err) == 0 &&
         selection->survey.doubts == 0 && selection_make(selection, job, err) == 0)
-        selection->is_proved = !selection->has_work && !job->in_chain;
+        selection->is_proved = !selection->has_work && !job->policy.in_chain;
     if (lock >= 0) {
         merge_lock_release(job);
         close(lock);
@@ -197,7 +198,7 @@ static int select_files(struct stripe *stripe, struct error *err)
     uint8_t *wanted = allocate_marks(job, err);
     if (wanted != NULL &&
         share_marks(stripe, selection->wanted, UINT8_MAX, wanted, wanted_label, err) == 0 &&
-        selection_write_list(job, wanted, selection, err) == 0 && job->selecting.lists_changes)
+        selection_write_list(job, wanted, selection, err) == 0 && job->policy.lists_changes)
         send_changes(stripe, err);
     free(wanted);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -254,7 +255,7 @@ static bool may_reuse_target(const struct cursor *cursor)
     const struct job *job = cursor->job;
     return cursor->entry.kind == ENTRY_FILE && (cursor->entry.flags & ENTRY_SUCCESSOR) == 0 &&
            (job->has_merged_part ||
-            (job->selecting.skips_unchanged && cursor->entry.size > FILE_LIST_BLOCK));
+            (job->policy.skips_unchanged && cursor->entry.size > FILE_LIST_BLOCK));
 }
 
 /* A block that cannot be read is sent again. A hole costs less to send than to read. */

@@ -154,12 +154,11 @@ static void send_only_changes(struct transfer *transfer)
     struct job *job = &transfer->job;
     if (!job_selects(job)) {
         job->fd[JOB_FULL_LIST] = job->fd[JOB_FILE_LIST];
-        job->fd[JOB_FILE_LIST] = 0;
+        job->fd[JOB_FILE_LIST] = -1;
     }
-    if (job->selecting.skips_unchanged)
+    if (job->policy.skips_unchanged)
         return;
-    job->selecting.skips_unchanged = job->selecting.compares_contents = true;
-    transfer->request.skips_unchanged = transfer->request.compares_contents = true;
+    job->policy.skips_unchanged = job->policy.compares_contents = true;
     /* The manifest is complete, and would now get only some of the files. */
     transfer->empties_manifest = false;
     job_drop(job, JOB_MANIFEST);
@@ -182,14 +181,14 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
         chain.may_defer &= !target->was_deferred || failures > target->failures_when_deferred;
         if (target->was_deferred && is_any_done(targets))
             send_only_changes(transfer);
-        transfer->request.resumes |= target->has_tried;
+        transfer->job.policy.resumes |= target->has_tried;
         target->has_tried = true;
     }
     if (chain.count == 0) {
         free(chain.hosts);
         return false;
     }
-    transfer->job.resumes = transfer->request.resumes && !transfer->request.is_dry_run;
+    policy_complete(&transfer->job.policy);
     report_flush_warnings(report);
     report_open(&attempt, json_text(report->root, "command"));
     if (transfer_run_chain(transfer, &chain, options, &attempt, &failure) != 0)
@@ -238,8 +237,8 @@ int many_hosts_run(struct transfer *transfer, const char *hosts,
                    const struct session_options *options, struct report *report, struct error *err)
 {
     struct targets targets = {.groups = 1};
-    transfer->job.in_chain = transfer->request.in_chain = true;
-    if (!transfer->resumable)
+    transfer->job.policy.in_chain = true;
+    if (transfer->request.inventory.has_pipe)
         error_set(err, ERROR_USAGE,
                   "a pipe cannot go to several hosts, since it could not be sent again if one "
                   "failed; save it to a file first");

@@ -57,7 +57,7 @@ static int open_entry(struct parent_dirs *dirs, struct cursor *cursor, struct er
 static int check_finished(struct parent_dirs *sources, struct cursor *cursor, int fd,
                           struct error *err)
 {
-    const bool is_served = cursor->job->fd[JOB_SOURCE] != 0;
+    const bool is_served = job_has(cursor->job, JOB_SOURCE);
     if (!is_served && !unfinished_puts_are_noted_on(fd))
         return 0;
     const struct put_record record = {cursor->job, fd, parent_dirs_parent(sources, cursor),
@@ -121,7 +121,7 @@ static int close_source(struct change_watch *watch, struct cursor *cursor, struc
 static int add_to_manifest(struct cursor *cursor, struct digest digest, struct error *err)
 {
     const int manifest = cursor->job->fd[JOB_MANIFEST];
-    if (manifest == 0)
+    if (manifest < 0)
         return 0;
     const char *path = cursor_path(cursor);
     const bool escapes = strpbrk(path, "\n\r") != NULL;
@@ -224,7 +224,7 @@ struct packer {
 /* Whether each file's own digest is needed, for a manifest or for the report. */
 static bool wants_file_digests(const struct job *job)
 {
-    return job->fd[JOB_MANIFEST] != 0 || job_reports_file_checksum(job);
+    return job_has(job, JOB_MANIFEST) || job_reports_file_checksum(job);
 }
 
 /* Returns 0 after the last extent. */
@@ -423,7 +423,7 @@ static int pack_share(struct stripe *stripe, struct error *err)
     const struct job *job = stripe->job;
     /* In this case the payload is exactly the file, so the copy loop's digest is the file's. */
     const bool verbatim =
-        job->is_one_file && !job->resumes && !job->has_holes && job->fd[JOB_MANIFEST] == 0;
+        job->is_one_file && !job->policy.resumes && !job->has_holes && !job_has(job, JOB_MANIFEST);
     uint8_t *buffer = xmalloc(sizeof(struct page_map) + FILE_LIST_BLOCK);
     struct packer packer = {.stripe = stripe,
                             .cursor = cursor_open(job, err),

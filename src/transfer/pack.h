@@ -28,7 +28,8 @@ struct page_map {
 
 static inline bool blocks_all_have_flags(const struct cursor *cursor)
 {
-    return cursor_is_sparse(cursor) || (cursor->job->in_chain && cursor->job->resumes);
+    return cursor_is_sparse(cursor) ||
+           (cursor->job->policy.in_chain && cursor->job->policy.resumes);
 }
 
 /* Whether the page at this offset in the file, or in the block, has data. */

@@ -336,7 +336,7 @@ int range_read(struct stripe *stripe, struct error *err)
 
 static int sync_range(const struct range *range, struct error *err)
 {
-    if (range->job->syncs && fd_sync(range->fd) != 0)
+    if (job_syncs(range->job) && fd_sync(range->fd) != 0)
         return fail(err, ERROR_SYSTEM, "cannot sync %s: %m", range->label);
     return 0;
 }
@@ -393,7 +393,7 @@ static ssize_t take(void *self, struct copy_loop *loop, const uint8_t *data, siz
                         length, err) != 0)
             return -1;
     } else if (writer_write_at(range->fd, data, length, range->position,
-                               job->syncs ? &range->behind : NULL) != 0) {
+                               job_syncs(job) ? &range->behind : NULL) != 0) {
         return fail(err, ERROR_SYSTEM, "cannot write %s: %m", range->label);
     }
     range->position += length;

@@ -268,7 +268,7 @@ static bool may_change_unseen(struct scanner *scanner, const struct found *found
 static void describe_file(struct scanner *scanner, const struct found *found, struct entry *entry)
 {
     const struct stat *status = found->status;
-    if (scanner->sources->keeps_hard_links && status->st_nlink > 1) {
+    if (scanner->job->policy.keeps_hard_links && status->st_nlink > 1) {
         const size_t groups = scanner->inodes.count;
         char key[48];
         snprintf(key, sizeof(key), "%jx %jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
@@ -299,7 +299,7 @@ static void flatten_acl(struct visit *visit, const void *context)
 {
     const struct scanner *scanner = context;
     const mode_t mode = visit->status.st_mode;
-    const bool has_own_path = scanner->job->fd[JOB_SOURCE] == 0 && visit->label != NULL;
+    const bool has_own_path = !job_has(scanner->job, JOB_SOURCE) && visit->label != NULL;
     visit->status.st_mode = has_own_path ? flat_mode(AT_FDCWD, visit->label, mode)
                                          : flat_mode(visit->parent, visit->name, mode);
 }
@@ -384,7 +384,7 @@ static void skip_special_file(struct scanner *scanner, const struct found *found
                     S_ISFIFO(mode)   ? "FIFO"
                     : S_ISSOCK(mode) ? "socket"
                                      : "device");
-    if (scanner->job->selecting.deletes)
+    if (scanner->job->policy.deletes)
         excludes_add_path(&scanner->scanned->skipped, scanner->path, err);
 }
 
@@ -468,11 +468,11 @@ static int add_contents(struct scanner *scanner, const struct source_path *sourc
                                 0,
                                 &source->status};
     const uint64_t before = scanner->non_directories;
-    if (!scanner->job->selecting.has_contents) {
+    if (!scanner->job->has_contents) {
         scanner->top_note = describe(scanner, NOTE_TOP, &found);
         scanner->top_note.size = INT64_MAX;
     }
-    scanner->job->selecting.has_contents = true;
+    scanner->job->has_contents = true;
     scanner->top_note.mode &= source->status.st_mode | ~(mode_t)(S_IRWXG | S_IRWXO);
     const int result = add_source(scanner, source, err);
     scanner->top_note.size = MIN(scanner->top_note.size, scanner->non_directories - before);
@@ -498,7 +498,7 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
             flat_mode(parent_dirs_of_sources(job).root, source->path, source->status.st_mode);
         (source->name == NULL ? add_contents : add_source)(scanner, source, err);
     }
-    if (job->selecting.has_contents)
+    if (job->has_contents)
         file_list_add(scanner->file_list, &scanner->top_note, "");
     if (job->size != UNKNOWN_SIZE)
         job->size += scanner->bytes;
@@ -522,10 +522,10 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
                               .excludes = excludes_open(sources->excludes)};
     struct source_list list;
     job->role = ROLE_PACK;
+    *scanned = (struct scan_result){0};
     if (sources->manifest != NULL)
         stat(sources->manifest, &scanner.manifest);
     source_list_open(&list, sources, job, err);
-    *scanned = (struct scan_result){list.names_hash, list.is_unnamed, .has_pipe = list.has_pipe};
     if (err->kind == ERROR_NONE && write_file_list(&scanner, &list, err) == 0 &&
         sources->manifest != NULL && scanner.unreadable == 0)
         job_hold(job, JOB_MANIFEST,
@@ -537,6 +537,17 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     if (scanner.unreadable > MAX_UNREADABLE)
         report_warn(report, "%ju more sources cannot be read",
                     (uintmax_t)(scanner.unreadable - MAX_UNREADABLE));
+    scanned->inventory = (struct msg_inventory){.entries = job->entries,
+                                                .files = job->files,
+                                                .names_hash = list.names_hash,
+                                                .is_one_file = job->is_one_file,
+                                                .has_pipe = list.has_pipe,
+                                                .is_unnamed = list.is_unnamed,
+                                                .has_holes = job->has_holes,
+                                                .has_contents = job->has_contents,
+                                                .directory = job->directory,
+                                                .first_directory = scanned->first_directory,
+                                                .skipped = scanned->skipped};
     source_list_close(&list);
     excludes_close(&scanner.excludes);
     list_notes_close(&scanner.noted_ids);
@@ -544,6 +555,16 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     name_index_close(&scanner.inodes);
     free(scanner.top_sources);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+struct msg_input scan_input(const struct job *job)
+{
+    const mode_t mode = job_input_mode(job);
+    struct stat status;
+    if (!list_notes_group_matters(mode) || fstat(job->fd[JOB_INPUT], &status) != 0)
+        return (struct msg_input){.mode = mode, .gid = NO_ID, .group = ""};
+    return (struct msg_input){
+        .mode = mode, .gid = status.st_gid, .group = list_notes_group_name(status.st_gid)};
 }
 
 int scan_check_readable(const struct report *report, struct error *err)

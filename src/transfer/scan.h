@@ -2,6 +2,7 @@
 #ifndef SRC_TRANSFER_SCAN_H
 #define SRC_TRANSFER_SCAN_H
 
+#include "src/cluster/message.h"
 #include "src/fs/job.h"
 #include "src/report/report.h"
 
@@ -15,15 +16,13 @@ struct sources {
      * A final slash means a directory's contents. Symlinks are not followed, and no pipe is read.
      */
     bool follows_rsync;
-    bool keeps_hard_links;
-    bool is_implicit; /* the user has named none, so the one source is stdin */
+    bool keeps_hard_links; /* until cmd sets the policy */
+    bool is_implicit;      /* the user has named none, so the one source is stdin */
 };
 
 /* What the receiver needs to know before it accepts the sources. */
 struct scan_result {
-    uint64_t names_hash; /* see partial_dir.h */
-    bool unnamed;        /* the source is a pipe and `as` gave it no name */
-    bool has_pipe;
+    struct msg_inventory inventory; /* it points into the job, and to the next two */
     char first_directory[PATH_MAX];
     /* Exclude rules that protect skipped special files from --delete. The caller frees them. */
     char *skipped;
@@ -42,6 +41,9 @@ struct scan_heartbeat {
  */
 int scan_sources(const struct sources *sources, struct job *job, struct scan_result *scanned,
                  struct report *report, const struct scan_heartbeat *heartbeat, struct error *err);
+
+/* Says who may read the job's input, for a put or a get. The next call overwrites the result. */
+struct msg_input scan_input(const struct job *job);
 
 /* Fails if the report has unreadable sources, and names each. */
 int scan_check_readable(const struct report *report, struct error *err);

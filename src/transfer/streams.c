@@ -22,7 +22,7 @@ static int open_input(struct reader *reader, const struct job *job, struct error
 
 static int open_output(struct writer *writer, const struct job *job, struct error *err)
 {
-    return writer_open(writer, job->fd[JOB_OUTPUT], job->output_label, job->syncs, err);
+    return writer_open(writer, job->fd[JOB_OUTPUT], job->output_label, job_syncs(job), err);
 }
 
 int streams_read(struct stripe *stripe, struct error *err)
@@ -188,7 +188,7 @@ static int count_reply(void *self, struct copy_loop *loop, enum boundary boundar
 int streams_request(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    struct requester requester = {.by_line = job->by_line};
+    struct requester requester = {.by_line = job->policy.by_line};
     const struct source source = {fill_request, &requester};
     const struct sink sink = {writer_take, count_reply, &requester};
     stripe->loop.times_messages = true;

@@ -48,7 +48,7 @@ static int open_worker(struct runner *runner, const struct msg_open_stripe *open
     const struct job *job = stripe->job;
     const struct worker_options options = {
         .features = job_mode(job)->features | UCP_FEATURE_AM,
-        .sleeps = open->sleeps && !job->spins,
+        .params.sleeps = open->sleeps && !job->spins,
         .progress = &runner->shm->progress,
     };
     struct memory_choice choice = job->memory;
@@ -70,7 +70,7 @@ static int open_ring(struct stripe *stripe, const struct msg_open_stripe *open, 
     const char *cipher = is_next ? open->next_cipher : open->cipher;
     const bool leads = is_next || open->position == 0;
     const bool is_odd_link = (open->position - !leads) % 2 == 1;
-    const bool has_answers = job->resumes || job_selects(job);
+    const bool has_answers = job->policy.resumes || job_selects(job);
     struct chunk_secret secret = {.cipher = cipher};
     const struct chunk_ring_options options = {
         .mode = job_mode(job),
@@ -81,19 +81,19 @@ static int open_ring(struct stripe *stripe, const struct msg_open_stripe *open, 
         .window = open->window,
         .sends = is_next || stripe->role->sends || has_answers,
         .receives = (!is_next && stripe->role->receives) || has_answers,
-        .tag = job->in_chain ? is_odd_link : job->tag,
-        .tag_mask = job->in_chain ? UINT64_MAX : job->tag_mask,
-        .is_second = job->in_chain && is_odd_link,
+        .tag = job->policy.in_chain ? is_odd_link : job->tag,
+        .tag_mask = job->policy.in_chain ? UINT64_MAX : job->tag_mask,
+        .is_second = job->policy.in_chain && is_odd_link,
         .secret = cipher != NULL ? &secret : NULL,
         .leads = leads,
     };
-    if (cipher == NULL ? job->encrypts
+    if (cipher == NULL ? job->must_encrypt
                        : !text_from_hex(secret.bytes, sizeof(secret.bytes), or_empty(hex)))
         return fail(err, ERROR_REFUSED, "the transfer is to be encrypted, and has no valid key");
     if (stripe->memory.gpu != NULL &&
-        (job->in_chain || (cipher != NULL && !open->placement.staged)))
+        (job->policy.in_chain || (cipher != NULL && !open->placement.staged)))
         return fail(err, ERROR_REFUSED, "GPU memory cannot be relayed, or encrypted unless staged");
-    if (is_next && !job->in_chain)
+    if (is_next && !job->policy.in_chain)
         return fail(err, ERROR_REFUSED, "only a receiver in a chain relays");
     return chunk_ring_open(is_next ? &stripe->next.ring : &stripe->loop.ring,
                            is_next ? &stripe->next_endpoint : &stripe->endpoint, &options, err);
@@ -211,10 +211,10 @@ static int handle_move(void *role, const struct message *order, struct error *er
     struct stripe *stripe = &own_stripe;
     const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     struct job *job = &runner->shm->job;
-    const bool is_real = !job->selecting.is_dry_run;
+    const bool is_real = !job->policy.is_dry_run;
     /* The first stripe has replaced the list since this runner started. */
     if ((job_selects(job) && stripe->index > 0 && file_list_count(job, &job->size, err) != 0) ||
-        (job->resumes && is_real && take_step(runner, stripe->role->compare, err) != 0))
+        (job->policy.resumes && is_real && take_step(runner, stripe->role->compare, err) != 0))
         return -1;
     stripe->loop.is_payload = true;
     /* A get keeps its route: it may have started already, and it fetches only payload. */
@@ -224,6 +224,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
     if (take_step(runner, is_real ? stripe->role->move : move_nothing, err) != 0)
         return -1;
     runner->state = RUNNER_MOVED;
+    runner->shm->has_moved = true;
     reply_moved(runner, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before);
     return 0;
 }
@@ -233,9 +234,10 @@ static int handle_commit(void *role, const struct message *order, struct error *
     (void)order;
     struct runner *runner = role;
     runner->state = RUNNER_COMMITTED;
-    const bool commits = own_stripe.index == 0 && !own_stripe.job->selecting.is_dry_run;
+    const bool commits = own_stripe.index == 0 && !own_stripe.job->policy.is_dry_run;
     if (take_step(runner, commits ? own_stripe.role->commit : NULL, err) != 0)
         return -1;
+    runner->shm->has_committed = true;
     const struct metadata_losses losses = metadata_losses(own_stripe.job);
     runner->reply = MSG_ENCODE(
         MSG_COMMITTED, .committed = {losses.has_narrowed, losses.lacks_modes, losses.lacks_times});

@@ -12,6 +12,27 @@
 #include "src/transfer/many_hosts.h"
 #include "src/transfer/transfer_run.h"
 
+static struct policy policy_of(const struct transfer_options *options)
+{
+    return (struct policy){.no_sync = options->no_sync,
+                           .by_line = options->by_line,
+                           .resumes = options->resume,
+                           .no_clobber = options->no_clobber,
+                           .no_file_checksum = options->no_file_checksum,
+                           .skips_unchanged = options->selecting.skips_unchanged,
+                           .compares_contents = options->selecting.compares_contents,
+                           .is_dry_run = options->selecting.is_dry_run,
+                           .lists_changes = options->selecting.lists_changes,
+                           .deletes = options->selecting.deletes,
+                           .allows_empty_source = options->selecting.allows_empty_source,
+                           .exact_modes = options->keeping.exact_modes,
+                           .omits_directory_times = options->keeping.omits_directory_times,
+                           .omits_directory_modes = options->keeping.omits_directory_modes,
+                           .keeps_owner = options->keeping.owner,
+                           .keeps_group = options->keeping.group,
+                           .keeps_hard_links = options->sources.keeps_hard_links};
+}
+
 static struct transfer begin(const struct transfer_options *options, const struct mode *mode)
 {
     struct transfer transfer = {.job = job_new(mode, options->session.timeout),
@@ -21,9 +42,9 @@ static struct transfer begin(const struct transfer_options *options, const struc
                                 .most_bytes_per_s = options->most_bytes_per_s,
                                 .shows_progress = options->shows_progress};
     const enum encryption wish = encryption_wish(&options->session);
-    transfer.job.encrypts = wish == ENCRYPTION_REQUIRED;
+    transfer.job.must_encrypt = wish == ENCRYPTION_REQUIRED;
     transfer.request.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT;
-    transfer.job.syncs = !options->no_sync;
+    transfer.job.policy = policy_of(options);
     return transfer;
 }
 
@@ -36,24 +57,13 @@ static const char *or_dash(const char *path)
 static void ask_for_files(struct transfer *transfer, const struct transfer_options *options,
                           bool is_sync, struct report *report)
 {
-    const struct selecting *selecting = &options->selecting;
+    struct policy *policy = &transfer->job.policy;
     struct msg_transfer *request = &transfer->request;
-    request->skips_unchanged =
-        is_sync || selecting->skips_unchanged || selecting->compares_contents;
-    request->compares_contents = selecting->compares_contents;
-    request->deletes = selecting->deletes;
-    request->allows_empty_source = selecting->allows_empty_source;
-    request->keeps_owner = options->keeping.owner;
-    request->keeps_group = options->keeping.group;
-    request->exact_modes = options->keeping.exact_modes;
-    request->omits_directory_modes = options->keeping.omits_directory_modes;
-    request->omits_directory_times = options->keeping.omits_directory_times;
-    request->is_dry_run = selecting->is_dry_run;
-    request->lists_changes = selecting->lists_changes;
-    request->resumes = options->resume || request->skips_unchanged;
-    request->resumes_unasked = !options->resume;
-    request->no_clobber = options->no_clobber;
-    request->keeps_links = options->sources.keeps_hard_links;
+    policy->changes_kinds = is_sync;
+    policy->keeps_partial = policy->resumes;
+    policy->skips_unchanged |= is_sync || policy->compares_contents;
+    policy->resumes |= policy->skips_unchanged;
+    policy_complete(policy);
     request->tag = transfer->job.tag = options->tag;
     /* Stripes that shared a limit would fall below it as soon as one had nothing left to send. */
     if (options->stripes > 1 && options->most_bytes_per_s > 0)
@@ -61,9 +71,8 @@ static void ask_for_files(struct transfer *transfer, const struct transfer_optio
     request->stripes = options->most_bytes_per_s > 0 ? 1
                        : is_sync                     ? options->stripes
                                                      : MAX(1, options->stripes);
-    if (request->sources != NULL || request->deletes)
+    if (request->sources != NULL || policy->deletes)
         request->excludes = options->sources.excludes;
-    offer_take_options(&transfer->job, request, is_sync);
 }
 
 enum {
@@ -98,23 +107,21 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
     session.early_login = session.ssh.enabled && options->hosts == NULL ? &login : NULL;
     ask_for_files(&transfer, options, is_sync, report);
-    job->no_file_checksum = options->no_file_checksum;
     scan_sources(&options->sources, job, &scanned, report,
                  session.early_login == NULL ? NULL : &heartbeat, err);
     scan_check_readable(report, err);
-    const bool is_one_pipe = job->is_one_file && scanned.has_pipe;
+    const bool is_one_pipe = job->is_one_file && scanned.inventory.has_pipe;
     if (options->stripes > 1 && is_one_pipe)
         report_warn(report, "a pipe is read in order, so -P has no effect");
-    if (options->selecting.is_dry_run && scanned.has_pipe)
+    if (job->policy.is_dry_run && scanned.inventory.has_pipe)
         report_warn(report, "a dry run does not read a pipe, so its bytes are not counted");
     job->stripes =
         is_one_pipe ? 1 : file_list_choose_stripes(job, (uint32_t)transfer.request.stripes);
     transfer.empties_manifest =
         options->sources.manifest != NULL && !job_names_descriptor(options->sources.manifest);
-    transfer.resumable = !scanned.has_pipe;
     transfer.request.stripes = job->stripes;
     transfer.request.destination = options->destination;
-    offer_describe(&transfer.request, job, &scanned);
+    transfer.request.inventory = scanned.inventory;
     if (options->hosts != NULL)
         many_hosts_run(&transfer, options->hosts, &options->session, report, err);
     else
@@ -131,7 +138,6 @@ static int pull(const struct transfer_options *options, bool is_sync, struct rep
     struct job *job = &transfer.job;
     transfer.request.sources = is_sync ? options->remote_sources : options->name;
     transfer.destination = options->destination;
-    transfer.resumable = true;
     ask_for_files(&transfer, options, is_sync, report);
     job->stripes = JOB_MAX_STRIPES;
     if (!is_sync)
@@ -176,7 +182,6 @@ int transfer_am(const struct transfer_options *options, struct report *report, s
                                : job_read_from(job, or_dash(options->input), err)) == 0)
         job_write_to(job, "-", err);
     job->role = ROLE_REQUEST;
-    job->by_line = options->by_line;
     transfer.request.header = or_empty(options->header);
     return transfer_run(&transfer, &options->session, report, err);
 }
@@ -186,7 +191,7 @@ int transfer_put(const struct transfer_options *options, struct report *report, 
     struct transfer transfer = begin(options, &mode_put);
     transfer.job.role = ROLE_READ;
     job_read_from(&transfer.job, or_dash(options->input), err);
-    transfer.request.input = offer_describe_input(&transfer.job);
+    transfer.request.input = scan_input(&transfer.job);
     transfer.request.input.is_implicit = options->input == NULL;
     transfer.request.has_input = true;
     return transfer_run(&transfer, &options->session, report, err);

@@ -5,6 +5,25 @@
 #include "src/cluster/session_options.h"
 #include "src/transfer/scan.h"
 
+/* How the receiver selects what it needs. With none of these, all that is listed is sent. */
+struct selecting {
+    bool skips_unchanged;
+    bool compares_contents; /* and not times */
+    bool changes_kinds;     /* a file may take the place of a directory, and the reverse */
+    bool deletes;           /* what the sources lack */
+    bool allows_empty_source;
+    bool has_contents; /* the sources are a directory's contents, as for DIR/ */
+    bool is_dry_run, lists_changes;
+};
+
+/* What a copy keeps of its source, where that differs from keeping its mode and time. */
+struct keeping {
+    bool owner, group;
+    bool exact_modes; /* even where that opens a copy to more people than its source */
+    bool omits_directory_times;
+    bool omits_directory_modes; /* and owners, of directories that the target has already */
+};
+
 struct transfer_options {
     struct session_options session;
     struct sources sources;     /* of send and sync */

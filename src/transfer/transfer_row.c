@@ -77,7 +77,7 @@ struct transfer_row *transfer_row_new(const struct node_set *set, size_t peer,
         /* A receiver that relays describes its link to the next one. */
         placement_add_route(&transfer_row->route,
                             &set->nodes[peer - 1].replies[stripe].moved.route);
-        if (!job->in_chain)
+        if (!job->policy.in_chain)
             placement_add_route(&transfer_row->route, &own->route);
     }
     return transfer_row;
@@ -124,7 +124,7 @@ static struct direction main_direction(const struct transfer_row *transfer_row)
     if (has_file_list(job) && !job_reports_file_checksum(job))
         sent.digest.text[0] = '\0';
     /* What passes through a host for the others does not count as sent to it. */
-    if (job->in_chain)
+    if (job->policy.in_chain)
         sent.bytes = transfer_row->stored.moved;
     return sent;
 }
@@ -150,7 +150,7 @@ static void add_identity(cJSON *row, const struct transfer_row *transfer_row,
     const char *mode = job_mode(job)->name;
     const char *memory = memory_type_name(transfer_row->set->nodes[SIDE_LOCAL].memory.type);
     const char *peer_memory = memory_type_name(transfer_row->set->nodes[SIDE_PEER].memory.type);
-    const char *peer = job->in_chain ? transfer_row->peer->name : NULL;
+    const char *peer = job->policy.in_chain ? transfer_row->peer->name : NULL;
     char id[512];
     snprintf(id, sizeof(id), "%s/transfer/%s-%s%s%s", mode, memory, peer_memory,
              peer == NULL ? "" : "/", or_empty(peer));
@@ -159,7 +159,7 @@ static void add_identity(cJSON *row, const struct transfer_row *transfer_row,
     json_set_text(row, "test", "transfer");
     json_set_text(row, "host", peer != NULL ? peer : transfer_row->set->options->address.host);
     json_set_count(row, "size_bytes",
-                   (job_selects(job) || job->in_chain) && job->size != UNKNOWN_SIZE
+                   (job_selects(job) || job->policy.in_chain) && job->size != UNKNOWN_SIZE
                        ? job->size
                        : sent->bytes + transfer_row->kept + transfer_row->holes);
     json_set_count(row, "sent_bytes", sent->bytes);
@@ -180,12 +180,12 @@ static void add_files(cJSON *row, const struct transfer_row *transfer_row)
     json_set_text(row, "tag", tag);
     json_set_count(row, "files", job->files);
     json_set_count(row, "resumed_bytes",
-                   job->in_chain ? transfer_row->stored.kept : transfer_row->kept);
+                   job->policy.in_chain ? transfer_row->stored.kept : transfer_row->kept);
     if (!job_selects(job))
         return;
     json_set_count(row, "needed_bytes", transfer_row->stored.needed_bytes);
     json_set_count(row, "deleted", transfer_row->stored.deleted);
-    json_set_flag(row, "dry_run", job->selecting.is_dry_run);
+    json_set_flag(row, "dry_run", job->policy.is_dry_run);
 }
 
 cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns)
@@ -198,7 +198,7 @@ cJSON *transfer_row_describe(const struct transfer_row *transfer_row, int64_t ns
     json_set_count(row, "iterations", sent.messages);
     json_set_real(row, "seconds", seconds);
     placement_describe(row, transfer_row->set, job_mode(job), &transfer_row->route);
-    json_set_flag(row, "verified", !job->selecting.is_dry_run);
+    json_set_flag(row, "verified", !job->policy.is_dry_run);
     add_checksum(row, &sent);
     json_set_count(row, "skipped_files", transfer_row->stored.skipped_files);
     if (has_file_list(job))

@@ -1,17 +1,181 @@
 #include "src/transfer/transfer_run.h"
 
+#include <math.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/p2p/chunk_ring.h"
 #include "src/base/fd.h"
+#include "src/cluster/encryption.h"
 #include "src/cluster/placement.h"
+#include "src/cluster/tcp.h"
 #include "src/fs/changes.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
-#include "src/transfer/terms.h"
+#include "src/transfer/scan.h"
 #include "src/transfer/transfer_row.h"
-#include "src/transfer/window.h"
+
+/* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
+#define CHUNK_SIZE ((size_t)504 << 10)
+
+/* A host passes a chunk on only when it has all of it, so each host adds the time of one. */
+#define RELAYED_CHUNK_SIZE (CHUNK_SIZE / 4)
+
+#define SMALL_CHUNK_SIZE ((size_t)32 << 10)
+
+/* A small window stays in the CPU cache. From this round trip on, the link needs a larger one. */
+#define FAR_NS NS_PER_MS
+
+/* In bytes a second. One connection is limited by the one core that reads and hashes its data. */
+#define FASTEST_CONNECTION 4e9
+
+enum {
+    LOCAL_CHUNKS = 4,
+    NEAR_CHUNKS = 8,
+    FAR_CHUNKS = 32,
+    ROUND_TRIP_TRIES = 2,
+};
+
+/* The size of the chunks, and how many may be in flight. */
+struct window {
+    size_t chunk_size, chunks;
+};
+
+/* A supervisor answers this at once. */
+static cJSON *make_empty_request(const struct node *node)
+{
+    (void)node;
+    cJSON *none = cJSON_CreateArray();
+    cJSON *frame = MSG_ENCODE(MSG_READ_COUNTERS, .read_counters = {none});
+    cJSON_Delete(none);
+    return frame;
+}
+
+static int64_t find_round_trip(struct coordinator *coordinator, struct error *err)
+{
+    if (!coordinator->all.options->ssh.enabled)
+        return tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd);
+    int64_t shortest = NEVER;
+    for (int try = 0; try < ROUND_TRIP_TRIES && shortest >= FAR_NS; try++) {
+        const int64_t began = clock_ns();
+        if (order_supervisors(coordinator, make_empty_request, MSG_COUNTERS, err) != 0)
+            return 0;
+        const int64_t took = clock_ns() - began;
+        shortest = MIN(shortest, took);
+    }
+    return shortest;
+}
+
+/* Whether the job sends so little that large buffers would cost more time than they save. */
+static bool is_small(const struct job *job)
+{
+    return job->role == ROLE_PACK && job->entries == 1 && job->size <= SMALL_CHUNK_SIZE;
+}
+
+/*
+ * Call it once the ends' capabilities are known. Through ssh it times a request, whose answer
+ * replaces the peer's last reply.
+ */
+static struct window choose_window(struct coordinator *coordinator, const struct job *job,
+                                   struct error *err)
+{
+    if (is_small(job))
+        return (struct window){SMALL_CHUNK_SIZE, LOCAL_CHUNKS};
+    if (coordinator->all.count > SIDE_COUNT)
+        return (struct window){RELAYED_CHUNK_SIZE, FAR_CHUNKS};
+    const bool is_local = coordinator->all.nodes->local_ranks > 1;
+    const int64_t round_trip =
+        coordinator->all.options->ssh.stays_here ? 0 : find_round_trip(coordinator, err);
+    if (round_trip < FAR_NS)
+        return (struct window){CHUNK_SIZE, is_local ? LOCAL_CHUNKS : NEAR_CHUNKS};
+    const double in_flight = FASTEST_CONNECTION * (double)round_trip / NS_PER_S;
+    const double chunks =
+        fmin(CHUNK_RING_MAX_WINDOW, fmax(FAR_CHUNKS, ceil(in_flight / CHUNK_SIZE)));
+    return (struct window){CHUNK_SIZE, (size_t)chunks};
+}
+
+/* The server chooses the memory for a region, and for a recv with --mem. */
+static int agree_on_memory(const struct node_set *set, const char *fixed, struct error *err)
+{
+    struct memory_choice *memory = &set->nodes[SIDE_PEER].memory;
+    const struct memory_choice asked = *memory;
+    if (fixed == NULL)
+        return 0;
+    if (memory_parse(fixed, memory, err) != 0)
+        return -1;
+    if (set->options->memory_given[SIDE_PEER] &&
+        (asked.type != memory->type || asked.device != memory->device))
+        return fail(err, ERROR_USAGE, "--peer-mem is %s, but " THE_PEER " has this in %s memory",
+                    memory_format(asked).text, fixed);
+    return 0;
+}
+
+static void warn_of_terms(struct report *report, const struct job *job,
+                          const struct msg_terms *terms)
+{
+    if (job->role == ROLE_PACK && !terms->wants_file_list &&
+        (job->policy.resumes || job->stripes > 1))
+        report_warn(report, "the receiver writes to a stream, so --resume and -P have no effect");
+    if (job->policy.resumes && !job->policy.in_chain && terms->has_other_writer)
+        report_warn(report, "nothing is resumed, because another transfer of the same "
+                            "names is running or has yet to time out");
+    if (terms->unfinished_merge)
+        report_warn(report, "an earlier transfer was cut off in the middle of its "
+                            "merge, so some files are old and some new until this one succeeds");
+    if (terms->no_such_region)
+        report_warn(report,
+                    "none of the listener's regions has that name, so it becomes a new file");
+}
+
+static int take_inventory(struct report *report, struct transfer *transfer,
+                          const struct msg_terms *terms, struct receiver *receiver,
+                          struct error *err)
+{
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach (each, terms->warnings)
+        report_warn(report, "the peer %s", json_as_text(each));
+    if (terms->unreadable != NULL)
+        json_set(report->root, "unreadable", cJSON_CreateArray());
+    cJSON_ArrayForEach (each, terms->unreadable)
+        json_push_format(json_get(report->root, "unreadable"), "%s", json_as_text(each));
+    if (scan_check_readable(report, err) == 0)
+        return receiver_open(receiver, &transfer->job, &terms->inventory,
+                             transfer->request.excludes, transfer->destination, err);
+    err->side = SIDE_PEER;
+    return -1;
+}
+
+/* Applies the server's answer to the job. If this end receives files, it opens `receiver`. */
+static int apply_terms(const struct node_set *set, struct transfer *transfer,
+                       struct receiver *receiver, struct error *err)
+{
+    const struct message *accepted = set->nodes[SIDE_PEER].replies;
+    const struct msg_terms *terms = &accepted->accepted.terms;
+    const bool pulls_tree = transfer->request.sources != NULL;
+    struct job *job = &transfer->job;
+    if (terms->stripes == 0 || terms->stripes > job->stripes || pulls_tree != terms->has_inventory)
+        return msg_unexpected(accepted->frame, err);
+    if (agree_on_memory(set, terms->memory, err) != 0)
+        return -1;
+    set->nodes->encryption = encryption_wish(set->options);
+    for (struct node *node = set->nodes + 1; node < set->nodes + set->count; node++) {
+        node->encryption = (enum encryption)node->replies->accepted.terms.encryption;
+        warn_of_terms(set->report, job, &node->replies->accepted.terms);
+    }
+    job->stripes = (uint32_t)terms->stripes;
+    job->sends_file_list = terms->wants_file_list;
+    /* A receiver that writes to a stream takes every byte. */
+    job->policy.resumes &= terms->wants_file_list;
+    job->has_holes &= terms->wants_file_list;
+    if (pulls_tree || job_mode(job) == &mode_get)
+        job->size = terms->size;
+    if (pulls_tree)
+        return take_inventory(set->report, transfer, terms, receiver, err);
+    return job->role == ROLE_UNPACK ? receiver_open_file(receiver, job, &terms->input, err)
+                                    : job_hold_lists(job, err);
+}
 
 struct run {
     struct transfer *transfer;
@@ -202,10 +366,10 @@ static void run_steps(struct run *run, struct error *err)
     run->rows = xcalloc(set->count, sizeof(cJSON *));
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
     run->in_place = accepted->terms.is_in_place;
-    if (terms_apply(set, run->transfer, &run->receiver, err) != 0 ||
+    if (apply_terms(set, run->transfer, &run->receiver, err) != 0 ||
         session_settle(coordinator, job, err) != 0)
         return;
-    run->window = window_choose(coordinator, job, err);
+    run->window = choose_window(coordinator, job, err);
     if (connect_runners(run, err) != 0)
         return;
     report_flush_warnings(set->report);
@@ -222,7 +386,7 @@ static void run_steps(struct run *run, struct error *err)
 static void add_changes(const struct run *run, size_t receivers)
 {
     const int fd = run->transfer->job.fd[JOB_CHANGES];
-    FILE *changes = fd == 0 || run->rows == NULL ? NULL : fd_reopen_stream(fd, "r");
+    FILE *changes = fd < 0 || run->rows == NULL ? NULL : fd_reopen_stream(fd, "r");
     if (changes == NULL)
         return;
     for (size_t i = 1; i <= receivers; i++) {
@@ -237,7 +401,7 @@ static void add_changes(const struct run *run, size_t receivers)
 
 static const char *how_to_resume(const struct transfer *transfer)
 {
-    return transfer->request.skips_unchanged ? "run it again" : "run it again with --resume";
+    return transfer->job.policy.skips_unchanged ? "run it again" : "run it again with --resume";
 }
 
 /*
@@ -269,7 +433,7 @@ static void tell_what_is_left(const struct run *run, struct error *err)
         return;
     if (run->committing)
         explain_lost_commit(run, err);
-    else if (run->transfer->resumable)
+    else if (!run->transfer->request.inventory.has_pipe)
         error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
 }
 
@@ -290,14 +454,19 @@ static struct session_options with_tuning(const struct session_options *options,
 {
     struct session_options tuned = *options;
     tuned.moves_chunks = true;
-    tuned.tuned |= !window_job_is_small(job);
+    tuned.tuned |= !is_small(job);
     return tuned;
+}
+
+static void describe_policy(struct msg_policy *to, const struct policy *from)
+{
+    POLICY_FIELDS(POLICY_COPY)
 }
 
 static struct msg_request make_request(struct transfer *transfer)
 {
     transfer->request.size = transfer->job.size;
-    transfer->request.syncs = transfer->job.syncs;
+    describe_policy(&transfer->request.policy, &transfer->job.policy);
     return (struct msg_request){.transfer = transfer->request, .has_transfer = true};
 }
 
@@ -312,17 +481,15 @@ static bool has_committed_here(struct run *run, struct error *err)
     return state == COMMIT_DONE;
 }
 
-static enum partial_fate fate_of_partial(const struct run *run, bool is_done,
-                                         const struct error *err)
+static enum ending ending_of(const struct run *run, bool is_done, const struct error *err)
 {
+    if (!run->moving)
+        return ENDING_BEFORE_PAYLOAD;
+    if (is_done)
+        return ENDING_COMMITTED;
     const bool failed_elsewhere =
         err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED || err->side == SIDE_PEER;
-    if (!run->moving)
-        return PARTIAL_UNTOUCHED;
-    return !is_done &&
-                   (run->receiver.keeps_always || (run->receiver.is_resumable && failed_elsewhere))
-               ? PARTIAL_KEEP
-               : PARTIAL_REMOVE;
+    return failed_elsewhere ? ENDING_CUT_OFF : ENDING_FAILED;
 }
 
 int transfer_run(struct transfer *transfer, const struct session_options *options,
@@ -345,7 +512,7 @@ int transfer_run(struct transfer *transfer, const struct session_options *option
         tell_what_is_left(&run, err);
         add_changes(&run, 1);
     }
-    receiver_close(&run.receiver, &transfer->job, fate_of_partial(&run, is_done, err), is_done);
+    receiver_close(&run.receiver, &transfer->job, ending_of(&run, is_done, err));
     job_close(&transfer->job);
     free(run.rows);
     return err->kind == ERROR_NONE ? 0 : -1;

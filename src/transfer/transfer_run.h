@@ -3,14 +3,14 @@
 #define SRC_TRANSFER_TRANSFER_RUN_H
 
 #include "src/cluster/chain.h"
-#include "src/transfer/offer.h"
+#include "src/transfer/receiver.h"
 
 struct transfer {
     struct job job;
-    struct msg_transfer request;
-    const char *destination; /* of a sync that pulls, or NULL */
-    double most_bytes_per_s; /* or 0 */
-    bool empties_manifest, resumable, shows_progress;
+    struct msg_transfer request; /* it gets its size and its policy from the job */
+    const char *destination;     /* of a sync that pulls, or NULL */
+    double most_bytes_per_s;     /* or 0 */
+    bool empties_manifest, shows_progress;
 };
 
 /* Adds the row to the report. It closes the job, even if `err` is set. */

@@ -55,7 +55,7 @@ static int open_extent(struct unpacker *unpacker, struct error *err)
     const int result = cursor_next_extent(unpacker->cursor, stripe->index, &unpacker->left, err);
     if (result <= 0)
         return result;
-    const bool may_be_begun = stripe->job->resumes && stripe->job->has_partial_data;
+    const bool may_be_begun = stripe->job->policy.resumes && stripe->job->has_partial_data;
     unpacker->in_extent = true;
     unpacker->listed = lists_next_extent(stripe);
     unpacker->block_end = unpacker->behind.unsynced = unpacker->earlier_size = 0;
@@ -115,7 +115,7 @@ static int find_incomplete_extent(struct unpacker *unpacker, struct error *err)
 static int write_at(struct unpacker *unpacker, const uint8_t *data, size_t length, uint64_t offset,
                     struct error *err)
 {
-    struct write_behind *behind = unpacker->stripe->job->syncs ? &unpacker->behind : NULL;
+    struct write_behind *behind = job_syncs(unpacker->stripe->job) ? &unpacker->behind : NULL;
     if (writer_write_at(unpacker->fd, data, length, offset, behind) != 0)
         return cannot_write(unpacker, err);
     return 0;
@@ -282,7 +282,7 @@ int unpack_prepare(struct stripe *stripe, struct error *err)
     const struct job *job = stripe->job;
     if (lists_select_files(stripe, err) != 0)
         return -1;
-    return job->selecting.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
+    return job->policy.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
 }
 
 int unpack_commit(struct stripe *stripe, struct error *err)

@@ -13,7 +13,7 @@
 #include "src/cluster/tuning.h"
 #include "src/host/diagnose.h"
 #include "src/host/settings.h"
-#include "src/listen/admit.h"
+#include "src/listen/server.h"
 #include "src/measure/row.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -156,8 +156,7 @@ static void read_frames(const uint8_t *data, size_t size, const struct wire *ses
 static void serve(struct wire *session)
 {
     static struct service service = {.directory = "served"};
-    const struct supervisor_options options = {
-        .timeout = NS_PER_S, .admit = admit_to_service, .context = &service};
+    const struct supervisor_options options = {.timeout = NS_PER_S};
     struct report report;
     struct error err = {0};
     if (service.region_count == 0) {
@@ -167,7 +166,7 @@ static void serve(struct wire *session)
                 service_open(&service, &err) == 0);
     }
     report_open_served(&report, "");
-    supervisor_serve_client(&session->channel, &options, &report, &err);
+    server_serve(&service, &session->channel, &options, &report, &err);
     report_conclude(&report, &err);
     fuzz_print(report.root);
     report_close(&report);

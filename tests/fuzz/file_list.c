@@ -69,16 +69,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     job.role = ROLE_UNPACK;
-    job.syncs = false;
+    job.policy.no_sync = true;
     job.entries = size;
     job.stripes = 1 + data[0] % 4U;
-    job.resumes = (data[0] & 4) != 0;
-    job.no_clobber = (data[0] & 8) != 0;
+    job.policy.resumes = (data[0] & 4) != 0;
+    job.policy.no_clobber = (data[0] & 8) != 0;
     snprintf(job.target_name, sizeof(job.target_name), "%s", (data[0] & 16) != 0 ? "one" : "");
     const int jail = fuzz_directory("jail");
     const bool syncs = (data[0] & 32) != 0;
-    job.selecting = (struct selecting){
-        .skips_unchanged = syncs, .changes_kinds = syncs, .deletes = syncs, .has_contents = syncs};
+    job.policy.skips_unchanged = job.policy.changes_kinds = job.policy.deletes = syncs;
+    job.has_contents = syncs;
     job.fd[syncs ? JOB_FULL_LIST : JOB_FILE_LIST] = fuzz_file(data + 1, size - 1);
     if (syncs)
         job.fd[JOB_FILE_LIST] = fuzz_file(data, 0);

@@ -1,0 +1,192 @@
+#include "src/transfer/receiver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "src/base/fd.h"
+#include "src/base/text.h"
+#include "src/fs/checksum.h"
+#include "src/fs/file_list.h"
+
+static int open_as_name(struct job *job, const char *path, struct error *err)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof(copy), "%s", path);
+    const char *name = basename(copy);
+    if (!file_list_allows_name(name))
+        return fail(err, ERROR_USAGE, "nothing can be stored under the name '%.300s'", name);
+    snprintf(job->new_name, sizeof(job->new_name), "%s", name);
+    return job_hold_target(job, dirname(copy), err);
+}
+
+/* A directory that cannot be read cannot be synced by itself. */
+static int sync_parent(const char *path, struct error *err)
+{
+    const int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int parent = directory < 0 ? -1 : fd_open_directory(directory, "..");
+    if (directory < 0 || (parent < 0 ? syncfs(directory) : fd_sync(parent)) != 0)
+        error_set(err, ERROR_SYSTEM, "cannot sync the new directory %.1000s to disk: %m", path);
+    if (parent >= 0)
+        close(parent);
+    if (directory >= 0)
+        close(directory);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* One that is to get the mode of a source stays private until the commit. */
+static int make_directory(struct destination *destination, const struct job *job, struct error *err)
+{
+    char copy[PATH_MAX];
+    memcpy(copy, destination->path, sizeof(copy));
+    const bool is_dry_run = job->policy.is_dry_run;
+    const mode_t mode = job->has_contents ? S_IRWXU : ACCESSPERMS;
+    const bool is_made = is_dry_run ? faccessat(AT_FDCWD, dirname(copy), W_OK, AT_EACCESS) == 0
+                                    : mkdir(destination->path, mode) == 0;
+    destination->is_new = is_made && !is_dry_run;
+    if (destination->is_new && job_syncs(job))
+        return sync_parent(destination->path, err);
+    if (is_made || errno == EEXIST)
+        return 0;
+    return fail(err, ERROR_SYSTEM, "cannot make the directory %.1000s: %m%s", destination->path,
+                errno == ENOENT ? "; only its last part is made, so make its parent first" : "");
+}
+
+/*
+ * Gives the job its target. A single entry gets the last name in `path`, unless that is a directory
+ * or ends in a slash. Anything else goes into the directory `path`, which is made if it is missing.
+ */
+static int destination_open(struct destination *destination, struct job *job, const char *path,
+                            struct error *err)
+{
+    struct stat status;
+    if (path[0] == '\0' || strlen(path) >= sizeof(destination->path))
+        return fail(err, ERROR_USAGE, "the destination is empty, or too long");
+    snprintf(destination->path, sizeof(destination->path), "%s", path);
+    const bool exists = stat(path, &status) == 0;
+    const bool is_directory = exists && S_ISDIR(status.st_mode);
+    if (exists && !is_directory && (destination->is_for_directory || job->has_contents))
+        return fail(err, ERROR_REFUSED, "%.1000s is not a directory, and the source is one", path);
+    if (!is_directory && job->entries == 1 && !job->has_contents && path[strlen(path) - 1] != '/')
+        return open_as_name(job, path, err);
+    if (exists && !is_directory)
+        return fail(err, ERROR_REFUSED, "%.1000s is not a directory, and there are several files",
+                    path);
+    if (!exists && make_directory(destination, job, err) != 0)
+        return -1;
+    if (!exists && job->policy.is_dry_run)
+        return 0;
+    if (job_hold_target(job, path, err) != 0)
+        return -1;
+    job->has_new_target = destination->is_new;
+    destination->is_open = !job->policy.is_dry_run;
+    /* An earlier run may have given it the mode of a read-only source. */
+    if (destination->is_open && job->has_contents)
+        destination->before = attributes_unprotect(job->fd[JOB_TARGET]);
+    return 0;
+}
+
+/* After a failure, it removes a new, empty target. */
+static void destination_close(struct destination *destination, const struct job *job,
+                              bool has_succeeded)
+{
+    if (!destination->is_open)
+        return;
+    destination->is_open = false;
+    const bool has_source_mode =
+        has_succeeded && (destination->is_new || !job->policy.omits_directory_modes);
+    if (job->has_contents && !has_source_mode) {
+        destination->before.st_mtim.tv_nsec = UTIME_OMIT;
+        attributes_restore(job->fd[JOB_TARGET], &destination->before);
+    }
+    /* As with rsync, a name without a slash becomes no directory if all sources are excluded. */
+    const bool was_asked_for =
+        job->has_contents || destination->path[strlen(destination->path) - 1] == '/';
+    if (destination->is_new && !(has_succeeded && was_asked_for))
+        rmdir(destination->path);
+}
+
+/* The sender's rules come first, so that no rule of the user's includes what they protect. */
+static int hold_excludes(struct job *job, const char *senders, const char *users, struct error *err)
+{
+    if ((senders[0] == '\0' && users[0] == '\0') || !job->policy.deletes)
+        return 0;
+    if (job_hold_scratch(job, JOB_EXCLUDES, err) != 0 ||
+        dprintf(job->fd[JOB_EXCLUDES], "%s%s", senders, users) < 0)
+        return fail(err, ERROR_SYSTEM, "cannot write a scratch file: %m");
+    return 0;
+}
+
+int receiver_open(struct receiver *receiver, struct job *job, const struct msg_inventory *inventory,
+                  const char *excludes, const char *destination, struct error *err)
+{
+    char first_directory[PATH_MAX];
+    if (inventory->entries > FILE_LIST_MAX_ENTRIES)
+        return fail(err, ERROR_REFUSED, "the count of files is over the limit of %d",
+                    FILE_LIST_MAX_ENTRIES);
+    job->role = ROLE_UNPACK;
+    job->entries = inventory->entries;
+    job->files = inventory->files;
+    job->is_one_file = inventory->is_one_file;
+    job->has_holes = inventory->has_holes;
+    job->has_contents = inventory->has_contents && destination != NULL;
+    job->sends_file_list = true;
+    snprintf(first_directory, sizeof(first_directory), "%s", or_empty(inventory->first_directory));
+    receiver->is_resumable = !inventory->has_pipe;
+    receiver->destination.is_for_directory = first_directory[0] != '\0';
+    if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0 || job_hold_lists(job, err) != 0 ||
+        hold_excludes(job, or_empty(inventory->skipped), or_empty(excludes), err) != 0)
+        return -1;
+    if (destination != NULL && destination_open(&receiver->destination, job, destination, err) != 0)
+        return -1;
+    const char *name = job->new_name[0] != '\0' ? job->new_name : job->target_name;
+    const struct partial_request partial = {
+        .names_hash = name[0] != '\0' ? checksum_of_name(name, 0) : inventory->names_hash,
+        .resumable = receiver->is_resumable,
+        .first_directory = first_directory};
+    return job->policy.is_dry_run ? 0 : partial_dir_open(&receiver->partial, job, &partial, err);
+}
+
+int receiver_list_input(struct job *job, const struct msg_input *input, struct error *err)
+{
+    const struct entry entry = {
+        .kind = ENTRY_PIPE,
+        .mode = (uint32_t)input->mode,
+        .flags = input->is_implicit ? ENTRY_IMPLICIT : 0,
+        .uid = NO_ID,
+        .gid = list_notes_local_group((uint32_t)input->gid, or_empty(input->group)),
+        .name = "-"};
+    return file_list_of_pipe(job, &entry, err);
+}
+
+int receiver_open_file(struct receiver *receiver, struct job *job, const struct msg_input *input,
+                       struct error *err)
+{
+    const struct partial_request partial = {.names_hash = checksum_of_name(job->target_name, 0)};
+    if (receiver_list_input(job, input, err) != 0)
+        return -1;
+    return partial_dir_open(&receiver->partial, job, &partial, err);
+}
+
+/* After a full disk, above all, nobody wants a hidden file unless they asked for it. */
+static enum partial_fate choose_fate(const struct receiver *receiver, const struct job *job,
+                                     enum ending ending)
+{
+    if (ending == ENDING_BEFORE_PAYLOAD)
+        return PARTIAL_UNTOUCHED;
+    if (ending == ENDING_COMMITTED)
+        return PARTIAL_REMOVE;
+    const bool may_resume = ending == ENDING_CUT_OFF && receiver->is_resumable;
+    return may_resume || job->policy.keeps_partial ? PARTIAL_KEEP : PARTIAL_REMOVE;
+}
+
+bool receiver_close(struct receiver *receiver, const struct job *job, enum ending ending)
+{
+    const bool is_kept =
+        partial_dir_close(&receiver->partial, job, choose_fate(receiver, job, ending));
+    destination_close(&receiver->destination, job, ending == ENDING_COMMITTED);
+    return is_kept;
+}
