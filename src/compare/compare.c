@@ -8,7 +8,6 @@
 #include "lib/clock.h"
 #include "src/base/text.h"
 #include "src/compare/conclusion.h"
-#include "src/compare/explanation.h"
 #include "src/compare/testbed.h"
 #include "src/report/progress.h"
 
@@ -52,7 +51,8 @@ static void report_verdicts(struct contest *contest, size_t looks)
     judge(contest, looks);
     conclusion_add_matches(contest->report, &contest->tally, &contest->matches);
     conclusion_sum_up(contest->summary, &contest->tally);
-    explain_differences(&contest->summary->differences, contest->rounds.sides, &contest->matches);
+    conclusion_list_differences(&contest->summary->differences, contest->rounds.sides,
+                                &contest->matches);
 }
 
 static int check_rows(const struct archive *base, struct error *err)
@@ -79,7 +79,7 @@ static int compare_files(struct contest *contest, struct error *err)
         if (archive_read(&sides[side], contest->comparison->sources[side], err) != 0)
             return -1;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        explain_copies(contest->report, &sides[side]);
+        conclusion_warn_of_copies(contest->report, &sides[side]);
     const int result = check_files(sides, err);
     if (err->kind != ERROR_USAGE)
         report_verdicts(contest, 1);
@@ -220,13 +220,13 @@ int compare_run(const struct comparison *comparison, struct report *report, stru
     const struct archive *sides = contest.rounds.sides;
     const bool runs = comparison->runs;
     int result = runs ? compare_commands(&contest, err) : compare_files(&contest, err);
-    explain_warnings(report, &sides[BASE], runs ? "command A" : "the base");
-    explain_warnings(report, &sides[NEW], runs ? "command B" : "the new run");
+    conclusion_pass_warnings(report, &sides[BASE], runs ? "command A" : "the base");
+    conclusion_pass_warnings(report, &sides[NEW], runs ? "command B" : "the new run");
     if (result == 0) {
         const struct advice advice =
-            runs ? explain_more_rounds(comparison, &contest.matches, contest.rounds.count,
-                                       contest.summary->seconds)
-                 : explain_how_to_run(comparison, &contest.matches, sides);
+            runs ? conclusion_advise_rounds(comparison, &contest.matches, contest.rounds.count,
+                                            contest.summary->seconds)
+                 : conclusion_advise_run(comparison, &contest.matches, sides);
         result = conclusion_draw(report, comparison, &contest.tally, advice.text, err);
     }
     matches_close(&contest.matches);

@@ -2,10 +2,22 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/text.h"
 #include "src/base/units.h"
+
+/* The number of repeats that a row needs is only an estimate, so the advice asks for more. */
+#define ROUNDS_MARGIN 1.5
+
+enum {
+    MAX_WARNINGS_PASSED = 20,
+    MAX_DIFFERENCES = 100,
+    MAX_SETTINGS = 1000,
+    COMMAND_SIZE = 360,
+};
 
 static void count_verdict(struct tally *tally, const struct judged_row *judged)
 {
@@ -142,6 +154,355 @@ void conclusion_sum_up(struct report_comparison *summary, const struct tally *ta
     };
     for (size_t i = 0; i < tally->test_count; i++)
         describe_test(RECORD_ADD(summary, overall), &tally->tests[i]);
+}
+
+void conclusion_warn_of_copies(struct report *report, const struct archive *archive)
+{
+    char *previous = NULL;
+    for (size_t i = 0; archive->count > 1 && i < archive->count; i++) {
+        const struct result_list *rows = &archive->reports[i].data.results;
+        cJSON *json = result_list_to_json(rows);
+        char *text = cJSON_PrintUnformatted(json);
+        cJSON_Delete(json);
+        if (rows->count > 0 && text_is(previous, text))
+            report_warn(report, "%s has copies of one report, which make the intervals too narrow",
+                        archive->reports[i].source);
+        free(previous);
+        previous = text;
+    }
+    free(previous);
+}
+
+/* Copies the words that have no digit. Figures and the ids of rows have one. */
+static void drop_numbers(const char *text, char *words, size_t size)
+{
+    size_t used = 0;
+    for (size_t length = 0; *text != '\0'; text += length + strspn(text + length, " ")) {
+        length = strcspn(text, " ");
+        if (strcspn(text, "0123456789") < length || used + length >= size)
+            continue;
+        memcpy(words + used, text, length);
+        used += length;
+    }
+    words[used] = '\0';
+}
+
+void conclusion_pass_warnings(struct report *report, const struct archive *archive,
+                              const char *name)
+{
+    struct texts seen = {0};
+    for (size_t i = 0; i < archive->count; i++) {
+        FOR_EACH (warning, &archive->reports[i].data.warnings) {
+            char words[1024];
+            drop_numbers(*warning, words, sizeof(words));
+            if ((i > 0 && texts_have(&seen, words)) || seen.count == MAX_WARNINGS_PASSED)
+                continue;
+            texts_add(&seen, words);
+            report_warn(report, "%s warns: %s", name, *warning);
+        }
+    }
+    texts_close(&seen);
+}
+
+/* Where differences are noted, and the row, host or part of the report that they are in. */
+struct place {
+    struct report_difference_list *list;
+    const char *where;
+};
+
+/* A difference that several rows or hosts share is listed once, and `count` says how many. */
+static void compare_texts(struct place place, const char *what, const char *base, const char *new)
+{
+    if (strcmp(base, new) == 0)
+        return;
+    FOR_EACH_MUTABLE (known, place.list) {
+        if (text_is(known->what, what) && text_is(or_empty(known->base), base) &&
+            text_is(or_empty(known->new), new)) {
+            known->count++;
+            return;
+        }
+    }
+    if (place.list->count == MAX_DIFFERENCES)
+        return;
+    struct report_difference *difference = LIST_ADD(place.list);
+    RECORD_SET(difference, what, what);
+    RECORD_SET(difference, where, place.where);
+    RECORD_SET(difference, base, base[0] == '\0' ? NULL : base);
+    RECORD_SET(difference, new, new[0] == '\0' ? NULL : new);
+    difference->count = 1;
+}
+
+static struct phrase count_text(bool has, uint64_t count)
+{
+    struct phrase value = {""};
+    if (has)
+        snprintf(value.text, sizeof(value), "%" PRIu64, count);
+    return value;
+}
+
+static struct phrase member_text(const cJSON *object, const char *key)
+{
+    const cJSON *item = json_get(object, key);
+    struct phrase value;
+    if (cJSON_IsNumber(item))
+        snprintf(value.text, sizeof(value), "%.15g", item->valuedouble);
+    else if (cJSON_IsBool(item))
+        snprintf(value.text, sizeof(value), "%s", cJSON_IsTrue(item) ? "true" : "false");
+    else
+        snprintf(value.text, sizeof(value), "%s", json_as_text(item));
+    return value;
+}
+
+static void compare_members(struct place place, const cJSON *base, const cJSON *new)
+{
+    const cJSON *const objects[COMPARE_SIDES] = {base, new};
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        const cJSON *member = cJSON_IsObject(objects[side]) ? objects[side]->child : NULL;
+        for (size_t i = 0; member != NULL && i < MAX_SETTINGS; member = member->next, i++) {
+            const char *key = member->string;
+            if (side == BASE || json_get(base, key) == NULL)
+                compare_texts(place, key, member_text(base, key).text, member_text(new, key).text);
+        }
+    }
+}
+
+static void compare_rows(struct place place, const struct result *base, const struct result *new)
+{
+    compare_texts(place, "transport", result_route(base).text, result_route(new).text);
+    /* The id of a transfer includes neither its size nor its number of pairs. */
+    compare_texts(place, "size_bytes", count_text(base->has.size_bytes, base->size_bytes).text,
+                  count_text(new->has.size_bytes, new->size_bytes).text);
+    compare_texts(place, "pairs", count_text(base->has.pairs, base->pairs).text,
+                  count_text(new->has.pairs, new->pairs).text);
+}
+
+static void compare_hosts(struct place place, const struct report_host *base,
+                          const struct report_host *new)
+{
+    struct phrase files[COMPARE_SIDES];
+    compare_texts(place, "UCX version", base->ucx, new->ucx);
+    compare_texts(place, "ucxtool version", base->ucxtool, new->ucxtool);
+    compare_texts(place, "host name", base->hostname, new->hostname);
+    compare_texts(place, "CPU", base->cpu, new->cpu);
+    compare_texts(place, "CPU affinity", base->affinity, new->affinity);
+    compare_texts(place, "kernel", base->kernel, new->kernel);
+    compare_texts(place, "GPU", base->gpu.name, new->gpu.name);
+    compare_texts(place, "GPU driver", base->gpu.driver, new->gpu.driver);
+    compare_texts(place, "UCX configuration files",
+                  texts_join(&base->ucx_config_files, ", ", files[BASE].text, sizeof(*files)),
+                  texts_join(&new->ucx_config_files, ", ", files[NEW].text, sizeof(*files)));
+    compare_members(place, base->ucx_config, new->ucx_config);
+}
+
+/* The plans are compared key by key, so that a new member of a plan needs no code here. */
+static void compare_plans(struct place place, const struct report_plan *base,
+                          const struct report_plan *new)
+{
+    cJSON *const plans[COMPARE_SIDES] = {report_plan_to_json(base), report_plan_to_json(new)};
+    compare_members(place, plans[BASE], plans[NEW]);
+    cJSON_Delete(plans[BASE]);
+    cJSON_Delete(plans[NEW]);
+}
+
+void conclusion_list_differences(struct report_difference_list *list,
+                                 const struct archive sides[static COMPARE_SIDES],
+                                 const struct matches *matches)
+{
+    const struct report_data *base = measurement_first_with_rows(&sides[BASE]);
+    const struct report_data *new = measurement_first_with_rows(&sides[NEW]);
+    FOR_EACH (match, matches)
+        if (match_first_row(match, BASE) != NULL && match_first_row(match, NEW) != NULL)
+            compare_rows((struct place){list, match->id}, match_first_row(match, BASE),
+                         match_first_row(match, NEW));
+    for (size_t i = 0; i < MIN(base->hosts.count, new->hosts.count); i++)
+        compare_hosts((struct place){list, base->hosts.each[i].role}, &base->hosts.each[i],
+                      &new->hosts.each[i]);
+    if (base->has.plan && new->has.plan)
+        compare_plans((struct place){list, "plan"}, &base->plan, &new->plan);
+    compare_members((struct place){list, "environment"}, base->plan.environment,
+                    new->plan.environment);
+}
+
+static void add_criteria(struct advice *advice, const struct comparison *comparison)
+{
+    text_append(advice->text, sizeof(*advice), "ucxtool compare --run%s%s",
+                comparison->runs_whole ? " --whole" : "", comparison->strict ? " --strict" : "");
+    if (comparison->threshold != DEFAULT_THRESHOLD)
+        text_append(advice->text, sizeof(*advice), " --threshold %g%%",
+                    100 * comparison->threshold);
+}
+
+/* A command that is too long to show whole, or has a key in it, is not shown. */
+static void add_command(struct advice *advice, const char *command, const char *placeholder)
+{
+    char quoted[COMMAND_SIZE + 40] = "";
+    text_append_quoted(quoted, sizeof(quoted), command);
+    const bool fits = strlen(quoted) + 1 < sizeof(quoted) && strchr(command, '\n') == NULL;
+    text_append(advice->text, sizeof(*advice), " %s",
+                fits && !secrets_are_in(command) ? quoted : placeholder);
+}
+
+struct advice conclusion_advise_rounds(const struct comparison *comparison,
+                                       const struct matches *matches, size_t rounds, double seconds)
+{
+    struct advice advice;
+    double needed = 2 * (double)rounds;
+    FOR_EACH (match, matches)
+        needed = fmax(needed, ROUNDS_MARGIN * match->judgement.repeats_needed);
+    needed = fmin(fmax(needed, 8), MAX_ROUNDS);
+    snprintf(advice.text, sizeof(advice), "raise --threshold, or allow about %.0f min with: ",
+             ceil(seconds * needed / (double)rounds / 60));
+    add_criteria(&advice, comparison);
+    text_append(advice.text, sizeof(advice), " --rounds %.0f", needed);
+    add_command(&advice, comparison->sources[BASE], "COMMAND_A");
+    add_command(&advice, comparison->sources[NEW], "COMMAND_B");
+    return advice;
+}
+
+/* The options of bench and coll that choose rows, in the order in which the advice has them. */
+enum row_option {
+    RANKS,
+    OP,
+    ENGINE,
+    DTYPE,
+    MODE,
+    TEST,
+    PAIRS,
+    PEER_MEM,
+    SIZE,
+    WINDOW,
+    MEM,
+    ROW_OPTIONS,
+};
+
+/* The rows that are to be measured again, as the values that each option needs for them. */
+struct row_choice {
+    const struct result *first; /* NULL if there is no such row */
+    struct texts values[ROW_OPTIONS];
+};
+
+static void add_value(struct texts *values, const char *value)
+{
+    if (values->count < COMMAND_SIZE)
+        texts_add_unique(values, or_empty(value));
+}
+
+static void choose_row(struct row_choice *choice, const struct result *row)
+{
+    struct texts *values = choice->values;
+    if (choice->first == NULL)
+        choice->first = row;
+    if (text_is(choice->first->test, "coll")) {
+        add_value(&values[RANKS], count_text(row->has.ranks, row->ranks).text);
+        add_value(&values[OP], row->op);
+        add_value(&values[ENGINE], row->engine);
+        add_value(&values[DTYPE], row->dtype);
+    } else {
+        add_value(&values[MODE], row->mode);
+        add_value(&values[TEST], row->test);
+        add_value(&values[PAIRS], count_text(row->has.pairs, row->pairs).text);
+        add_value(&values[PEER_MEM], row->peer_mem);
+    }
+    add_value(&values[SIZE], count_text(row->has.size_bytes, row->size_bytes).text);
+    if (!text_is(row->test, "lat"))
+        add_value(&values[WINDOW], count_text(row->has.window, row->window).text);
+    add_value(&values[MEM], row->mem);
+}
+
+static void add_option(char *command, const char *option, const char *value)
+{
+    text_append(command, COMMAND_SIZE, "%s%s ", option[0] == '\0' ? "" : " ", option);
+    text_append_shell_word(command, COMMAND_SIZE, value);
+}
+
+/* An option is left out if its value is the usual one. */
+static void add_row_options(char *command, const struct row_choice *choice)
+{
+    const struct {
+        const char *name, *usual;
+    } options[ROW_OPTIONS] = {
+        [RANKS] = {"--ranks", ""},
+        [OP] = {"--op", ""},
+        [ENGINE] = {"--engine", "ucx"},
+        [DTYPE] = {"--dtype", "float32"},
+        [MODE] = {"-m", "tag"},
+        [TEST] = {"-t", "lat,bw"},
+        [PAIRS] = {"-P", "1"},
+        [PEER_MEM] = {"--peer-mem", or_empty(choice->first->mem)},
+        [SIZE] = {"-s", ""},
+        [WINDOW] = {"-w", text_is(choice->first->test, "coll") ? "1" : "32"},
+        [MEM] = {"--mem", "host"},
+    };
+    for (size_t i = 0; i < ROW_OPTIONS; i++) {
+        char list[COMMAND_SIZE];
+        texts_join(&choice->values[i], ",", list, sizeof(list));
+        if (list[0] != '\0' && strcmp(list, options[i].usual) != 0)
+            add_option(command, options[i].name, list);
+    }
+}
+
+/* A report has the settings that ucxtool chose too, so this takes only those that differ. */
+static void add_settings(char *command, const struct report_data *own,
+                         const struct report_data *other)
+{
+    const cJSON *setting = NULL;
+    const cJSON *settings = measurement_settings(own);
+    cJSON_ArrayForEach (setting, settings) {
+        const char *value = json_as_text(setting);
+        char assignment[COMMAND_SIZE];
+        snprintf(assignment, sizeof(assignment), "%s=%s", setting->string, value);
+        if (strcmp(setting->string, "UCX_TLS") == 0)
+            add_option(command, "--tls", value);
+        else if (!own->plan.tuned && !json_is(measurement_settings(other), setting->string, value))
+            add_option(command, "--ucx", assignment);
+    }
+    text_append(command, COMMAND_SIZE, "%s%s", own->plan.tuned ? " --tuned" : "",
+                text_is(own->plan.wait, "sleep") ? " --wait sleep" : "");
+}
+
+static void add_remeasurement(struct advice *advice, const struct row_choice *choice,
+                              const struct report_data *own, const struct report_data *other)
+{
+    const char *server = own->hosts.count > 1 ? own->hosts.each[1].hostname : "";
+    const bool is_coll = text_is(choice->first->test, "coll");
+    char command[COMMAND_SIZE];
+    snprintf(command, sizeof(command), "ucxtool %s", is_coll ? "coll" : "bench");
+    if (!is_coll && server[0] != '\0' && server[0] != '-' &&
+        !text_is(own->hosts.each[0].hostname, server))
+        add_option(command, "", server);
+    add_row_options(command, choice);
+    add_settings(command, own, other);
+    if (strlen(command) + 1 < sizeof(command))
+        add_command(advice, command, "COMMAND");
+    else
+        text_append(advice->text, sizeof(*advice), " COMMAND");
+}
+
+struct advice conclusion_advise_run(const struct comparison *comparison,
+                                    const struct matches *matches,
+                                    const struct archive sides[static COMPARE_SIDES])
+{
+    const struct report_data *base = measurement_first_with_rows(&sides[BASE]);
+    const struct report_data *new = measurement_first_with_rows(&sides[NEW]);
+    struct advice advice = {"to decide, run the base's build and the new one in turns: "};
+    struct row_choice choice = {0};
+    /* The rows of that report are the first matches. Only those of bench and coll take turns. */
+    for (size_t i = 0; i < base->results.count; i++) {
+        const struct result *row = &base->results.each[i];
+        if (matches->each[i].judgement.verdict == VERDICT_INCONCLUSIVE &&
+            !text_is(row->test, "transfer") && !row->has.from)
+            choose_row(&choice, row);
+    }
+    add_criteria(&advice, comparison);
+    if (choice.first == NULL) {
+        text_append(advice.text, sizeof(advice), " BASE_COMMAND NEW_COMMAND");
+    } else {
+        add_remeasurement(&advice, &choice, base, new);
+        add_remeasurement(&advice, &choice, new, base);
+    }
+    for (size_t i = 0; i < ROW_OPTIONS; i++)
+        texts_close(&choice.values[i]);
+    return advice;
 }
 
 /* Fails if any row has this verdict, and names the worst such row. */

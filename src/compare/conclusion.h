@@ -1,4 +1,5 @@
-/* Puts verdicts into a report, adds them up, and gives the outcome that follows from them. */
+/* What a comparison's report says: the verdicts, their sums, what differs, advice and the outcome.
+ */
 #ifndef SRC_COMPARE_CONCLUSION_H
 #define SRC_COMPARE_CONCLUSION_H
 
@@ -49,6 +50,31 @@ struct report_comparison *conclusion_begin(struct report *report,
 
 /* Sets the counts of the verdicts, and the overall change of each test. */
 void conclusion_sum_up(struct report_comparison *summary, const struct tally *tally);
+
+/* Warns of copies of one report, which would look like separate runs that agree perfectly. */
+void conclusion_warn_of_copies(struct report *report, const struct archive *archive);
+
+/* Repeats their warnings after `name`. Of those that differ only in numbers, it takes the first. */
+void conclusion_pass_warnings(struct report *report, const struct archive *archive,
+                              const char *name);
+
+/* Lists what differs between the two sides, other than their figures. */
+void conclusion_list_differences(struct report_difference_list *list,
+                                 const struct archive sides[static COMPARE_SIDES],
+                                 const struct matches *matches);
+
+/* A sentence with the command that would decide the inconclusive rows. */
+struct advice {
+    char text[1000];
+};
+
+/* The first is for commands that have run, and the second for saved reports. */
+struct advice conclusion_advise_rounds(const struct comparison *comparison,
+                                       const struct matches *matches, size_t rounds,
+                                       double seconds);
+struct advice conclusion_advise_run(const struct comparison *comparison,
+                                    const struct matches *matches,
+                                    const struct archive sides[static COMPARE_SIDES]);
 
 /* Warns of inconclusive rows, with `advice`, and fails for bad verdicts. */
 int conclusion_draw(struct report *report, const struct comparison *comparison,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "src/base/name_index.h"
 
@@ -207,6 +208,21 @@ void matches_judge(struct matches *matches, double threshold, size_t looks)
         criteria.rows += match->sides[BASE].values.count > 1 && match->sides[NEW].values.count > 1;
     FOR_EACH_MUTABLE (match, matches)
         match->judgement = judge(match, criteria);
+}
+
+struct gain matches_gain(const struct match *rows, size_t count, size_t rounds, double prior)
+{
+    double *gains = xcalloc(rounds + 1, sizeof(*gains));
+    for (size_t i = 0; i < count; i++) {
+        const struct reals *base = &rows[i].sides[BASE].values;
+        const struct reals *new = &rows[i].sides[NEW].values;
+        for (size_t round = 0; round < MIN(base->count, new->count); round++)
+            gains[round] -= verdict_cost_sign(rows[i].metric) *
+                            log(new->each[round] / base->each[round]) / (double)count;
+    }
+    const struct gain gain = verdict_gain(gains, rounds, prior);
+    free(gains);
+    return gain;
 }
 
 void matches_close(struct matches *matches)

@@ -62,6 +62,9 @@ const struct result *match_first_row(const struct match *match, enum compare_sid
 /* `threshold` and `looks` are as in struct criteria. */
 void matches_judge(struct matches *matches, double threshold, size_t looks);
 
+/* The gain of the new side in the geometric mean of `count` paired rows. See verdict_gain(). */
+struct gain matches_gain(const struct match *rows, size_t count, size_t rounds, double prior);
+
 void matches_close(struct matches *matches);
 
 #endif

@@ -1,4 +1,4 @@
-/* The settings that `tune` may change, and the values to try for each. */
+/* The settings that `tune` may change: the values to try for each, and the file that gets them. */
 #ifndef SRC_COMPARE_TUNABLES_H
 #define SRC_COMPARE_TUNABLES_H
 
@@ -38,9 +38,21 @@ cJSON *tunables_make_change(const struct tunables *tunables, size_t index, size_
 /* Returns the first of the settings that `values` does not have just so, or NULL. */
 const cJSON *tunables_find_changed(const cJSON *settings, const cJSON *values);
 
-/* Whether a peer that has another value of this setting may crash, hang or fail to connect. */
-bool tunables_must_agree(const char *name);
-
 void tunables_close(struct tunables *tunables);
+
+/* Settings, as --write divides them. */
+struct division {
+    cJSON *written, *left_out;
+};
+
+/* Unless it `takes_all`, it leaves out the settings on which both ends must agree. */
+struct division tunables_divide(const cJSON *settings, bool takes_all);
+void division_close(struct division division);
+
+/*
+ * Puts the settings in place of their old values in a ucx.conf, and those that are left out into
+ * comments. The other lines stay. It fails unless UCX, as it reads the file here, gets the values.
+ */
+int tunables_write(const char *path, struct division division, struct error *err);
 
 #endif

@@ -4,7 +4,6 @@
  */
 #include "src/compare/tune.h"
 
-#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -13,7 +12,6 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/compare/conclusion.h"
-#include "src/compare/conf_file.h"
 #include "src/compare/testbed.h"
 #include "src/host/settings.h"
 #include "src/report/progress.h"
@@ -30,11 +28,7 @@
 /* A smaller gain, as a logarithm, is not worth a setting. */
 #define LEAST_GAIN 0.01
 
-/* The probability that the true gain is beyond one of its bounds. */
-#define BOUND_FAILURE_RATE 0.05
-
 enum {
-    PRIOR_ROUNDS = 2, /* the variance of the control counts as much as this many rounds */
     CONTROL_ROUNDS = 4,
     FEWEST_ROUNDS = 3, /* before settings may win, or be found to harm a row */
     ROUNDS_TO_REJECT = 5,
@@ -42,14 +36,6 @@ enum {
     MOST_ROUNDS = 64,
     MOST_PASSES = 3,
 };
-
-/* The gain in speed of the new side, as a logarithm. */
-struct gain {
-    double mean, low, high;
-    double variance; /* of the rounds */
-};
-
-static const struct gain unknown_gain = {0, -HUGE_VAL, HUGE_VAL, 0};
 
 /* Settings that the search has reached. */
 struct step {
@@ -163,57 +149,17 @@ static int run_round(struct tuner *tuner, struct trial *trial, const char *activ
     return 0;
 }
 
-/* The mean gain of `count` rows in one round. */
-static double gain_in_round(const struct match *rows, size_t count, size_t round)
-{
-    double sum = 0;
-    for (const struct match *row = rows; row < rows + count; row++) {
-        const struct reals *base = &row->sides[BASE].values;
-        const struct reals *new = &row->sides[NEW].values;
-        if (round < MIN(base->count, new->count))
-            sum -= verdict_cost_sign(row->metric) * log(new->each[round] / base->each[round]);
-    }
-    return sum / (double)count;
-}
-
-/*
- * This is the test of pairs that `compare` uses. Another process can spoil a round, so it leaves
- * out a fifth of the rounds at each end. `prior` is a variance that is known from elsewhere, or 0.
- */
-static struct gain estimate_gain(const struct match *rows, size_t count, size_t rounds,
-                                 double prior)
-{
-    double gains[MOST_ROUNDS];
-    struct gain gain = unknown_gain;
-    assert(rounds <= MOST_ROUNDS);
-    if (rounds == 0 || count == 0)
-        return gain;
-    for (size_t round = 0; round < rounds; round++)
-        gains[round] = gain_in_round(rows, count, round);
-    struct moments moments = stats_trimmed_moments(gains, rounds, rounds / 5);
-    const double freedom = moments.count - 1 + (prior > 0 ? PRIOR_ROUNDS : 0);
-    gain.mean = moments.mean;
-    if (freedom < 1)
-        return gain;
-    const double squares = (moments.count - 1) * moments.variance + PRIOR_ROUNDS * prior;
-    moments.variance = fmax(squares / freedom, pow(VERDICT_MIN_DEVIATION, 2));
-    struct difference difference = difference_paired(moments);
-    difference.freedom = freedom;
-    const double margin = difference_margin(difference, BOUND_FAILURE_RATE);
-    return (struct gain){gain.mean, gain.mean - margin, gain.mean + margin, moments.variance};
-}
-
 /* The geometric mean of all rows. */
 static struct gain overall_gain(const struct trial *trial, double prior)
 {
-    return estimate_gain(trial->matches.each, trial->matches.count, trial->rounds.count, prior);
+    return matches_gain(trial->matches.each, trial->matches.count, trial->rounds.count, prior);
 }
 
 /* The gain of one row over the defaults: the mean, or with `upper` the upper bound. */
 static double row_gain(const struct trial *trial, size_t row, bool upper)
 {
     const struct reals *before = &trial->base.row_gains;
-    const struct gain gain = estimate_gain(&trial->matches.each[row], 1, trial->rounds.count, 0);
+    const struct gain gain = matches_gain(&trial->matches.each[row], 1, trial->rounds.count, 0);
     return (upper ? gain.high : gain.mean) + (row < before->count ? before->each[row] : 0);
 }
 
@@ -398,7 +344,7 @@ static struct race open_race(const struct tuner *tuner, size_t index, int64_t un
     for (size_t i = 0; (change = tunables_make_change(tunables, index, i)) != NULL; i++) {
         if (tunables_find_changed(change, best.settings) != NULL && !was_set_aside(tuner, change)) {
             struct candidate *candidate = LIST_ADD(&race);
-            *candidate = (struct candidate){open_trial(best, best.settings), unknown_gain, true};
+            *candidate = (struct candidate){open_trial(best, best.settings), GAIN_UNKNOWN, true};
             json_merge(candidate->trial.settings, change);
         }
         cJSON_Delete(change);
@@ -444,7 +390,7 @@ static int improve(struct tuner *tuner, int64_t until, struct error *err)
 /* The trial's new side lacks one tunable. The tunable stays if it has not been measured enough. */
 static int try_without(struct tuner *tuner, struct trial *trial, int64_t until, struct error *err)
 {
-    struct gain gain = unknown_gain;
+    struct gain gain = GAIN_UNKNOWN;
     bool is_open = true;
     while (is_open && trial->rounds.count < USUAL_ROUNDS && has_time(tuner, until)) {
         if (run_round(tuner, trial, "trying", err) != 0)
@@ -556,40 +502,19 @@ static void report_winner(const struct tuner *tuner, struct trial *trial)
     report_rows(tuner, trial);
 }
 
-/* Settings, as --write divides them. */
-struct division {
-    cJSON *written, *left_out;
-};
-
-static struct division divide(const cJSON *settings, const struct tune_options *options)
-{
-    const struct division division = {cJSON_CreateObject(), cJSON_CreateObject()};
-    const bool takes_all = options->conf_path == NULL || options->both_ends;
-    const cJSON *setting = NULL;
-    cJSON_ArrayForEach (setting, settings) {
-        const bool is_written = takes_all || !tunables_must_agree(setting->string);
-        json_set_copy(is_written ? division.written : division.left_out, setting->string, setting);
-    }
-    return division;
-}
-
 /* The gain of a whole set says nothing of a part, which so needs a confirmation of its own. */
 static bool is_split(struct division division)
 {
     return division.written->child != NULL && division.left_out->child != NULL;
 }
 
-static void close_division(struct division division)
-{
-    cJSON_Delete(division.written);
-    cJSON_Delete(division.left_out);
-}
-
 static int64_t confirmation_deadline(const struct tuner *tuner, const cJSON *settings)
 {
-    const struct division division = divide(settings, tuner->options);
+    const struct tune_options *options = tuner->options;
+    const struct division division =
+        tunables_divide(settings, options->conf_path == NULL || options->both_ends);
     const int64_t kept = is_split(division) ? (tuner->deadline - clock_ns()) / 2 : 0;
-    close_division(division);
+    division_close(division);
     return tuner->deadline - kept;
 }
 
@@ -636,7 +561,7 @@ static int confirm_part(struct tuner *tuner, struct division *division, struct e
 static int write_winner(struct tuner *tuner, struct error *err)
 {
     const char *path = tuner->options->conf_path;
-    struct division division = divide(tuner->tuning->settings, tuner->options);
+    struct division division = tunables_divide(tuner->tuning->settings, tuner->options->both_ends);
     if (division.left_out->child != NULL)
         report_warn(tuner->report,
                     "%s was left out of %s, because a peer with another value can crash or hang; "
@@ -644,8 +569,8 @@ static int write_winner(struct tuner *tuner, struct error *err)
                     settings_text(division.left_out).text, path);
     int result = is_split(division) ? confirm_part(tuner, &division, err) : 0;
     if (result == 0)
-        result = conf_file_write(path, division.written, division.left_out, err);
-    close_division(division);
+        result = tunables_write(path, division, err);
+    division_close(division);
     return result;
 }
 

@@ -10,6 +10,8 @@
 /* The probability that a row passes although it is worse by the threshold. */
 #define FALSE_NEGATIVE_RATE 0.025
 
+#define GAIN_BOUND_FAILURE_RATE 0.05
+
 /* The unit is the standard deviation of the repeats that are too close to be outliers. */
 #define OUTLIER_DISTANCE 10
 
@@ -25,6 +27,7 @@
 enum {
     REPEATS_PER_OUTLIER = 5,
     FIRST_LOOK = 6,
+    PRIOR_ROUNDS = 2, /* a prior variance counts as much as this many rounds */
 };
 
 struct point {
@@ -376,6 +379,27 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
     judgement.blames_machine =
         isnan(judgement.repeats_needed) && explained(criteria, worse_by) > fabs(worse_by);
     return judgement;
+}
+
+/*
+ * This is the test of pairs again, for a search, which must decide after very few rounds. Another
+ * process can spoil a round, so it leaves out a fifth of them at each end.
+ */
+struct gain verdict_gain(double *gains, size_t rounds, double prior)
+{
+    if (rounds == 0)
+        return GAIN_UNKNOWN;
+    struct moments moments = stats_trimmed_moments(gains, rounds, rounds / REPEATS_PER_OUTLIER);
+    const double freedom = moments.count - 1 + (prior > 0 ? PRIOR_ROUNDS : 0);
+    const double mean = moments.mean;
+    if (freedom < 1)
+        return (struct gain){mean, -HUGE_VAL, HUGE_VAL, 0};
+    const double squares = (moments.count - 1) * moments.variance + PRIOR_ROUNDS * prior;
+    moments.variance = fmax(squares / freedom, pow(VERDICT_MIN_DEVIATION, 2));
+    struct difference difference = difference_paired(moments);
+    difference.freedom = freedom;
+    const double margin = difference_margin(difference, GAIN_BOUND_FAILURE_RATE);
+    return (struct gain){mean, mean - margin, mean + margin, moments.variance};
 }
 
 /* Rounds 6, 8, 12, 16, 24, 32 and so on are even, so each side has run first equally often. */

@@ -1,6 +1,9 @@
-/* Judges one row from its repeats. ucxtool-compare(1) gives the method and its reasons. */
+/* Whether the new side is better than the base. ucxtool-compare(1) has the method and its reasons.
+ */
 #ifndef SRC_COMPARE_VERDICT_H
 #define SRC_COMPARE_VERDICT_H
+
+#include <math.h>
 
 #include "src/base/statistics.h"
 #include "src/report/result.h"
@@ -87,6 +90,17 @@ void verdict_judge_difference(struct judgement *judgement, struct difference dif
 
 /* Inconclusive, with no figures. */
 struct judgement verdict_unknown(void);
+
+/* A gain in speed, as a logarithm. The true gain is beyond each bound 1 time in 20. */
+struct gain {
+    double mean, low, high;
+    double variance; /* of the rounds */
+};
+
+#define GAIN_UNKNOWN ((struct gain){0, -HUGE_VAL, HUGE_VAL, 0})
+
+/* Sorts `gains`, which has one for each round. `prior` is a variance known from elsewhere, or 0. */
+struct gain verdict_gain(double *gains, size_t rounds, double prior);
 
 /* Whether a comparison of at most `most` rounds is judged after `round` of them. */
 bool verdict_is_due(size_t round, size_t most);
