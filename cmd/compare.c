@@ -5,12 +5,10 @@
 #include "cmd/options.h"
 #include "src/base/alloc.h"
 #include "src/base/file.h"
-#include "src/base/process.h"
 #include "src/base/secrets.h"
 #include "src/base/text.h"
-#include "src/compare/sweep_history.h"
 #include "src/compare/trend.h"
-#include "src/compare/trial.h"
+#include "src/compare/tune.h"
 #include "src/measure/bench.h"
 #include "src/report/selection.h"
 
@@ -140,24 +138,6 @@ static void check_tune(struct arguments *arguments, struct error *err)
         plan_finish(&arguments->plan, err);
 }
 
-/* Each run of the workload is this same command again, with settings in TRIAL_VARIABLE. */
-static char *quote_command(char *const *words)
-{
-    char path[PATH_MAX];
-    const char *program = process_own_path(path);
-    size_t size = 4 * strlen(program) + 16;
-    for (size_t i = 1; words[i] != NULL; i++)
-        size += 4 * strlen(words[i]) + 3;
-    char *text = xcalloc(size, 1);
-    text_append_quoted(text, size, program);
-    text_append(text, size, " tune");
-    for (size_t i = 1; words[i] != NULL; i++) {
-        text_append(text, size, " ");
-        text_append_quoted(text, size, words[i]);
-    }
-    return text;
-}
-
 static void run_workload(struct arguments *arguments, const char *trial, struct error *err)
 {
     cJSON *settings = cJSON_Parse(trial);
@@ -171,14 +151,12 @@ static void run_workload(struct arguments *arguments, const char *trial, struct 
 static void run_search(struct arguments *arguments, struct error *err)
 {
     struct tune_options *tune = &arguments->tune;
-    char *command = quote_command(arguments->words);
-    tune->command = command;
+    tune->words = arguments->words;
     tune->given = arguments->session.settings;
     tune->shows_progress = !arguments->output.quiet;
     if (output_begin(&arguments->output, "tune", err) == 0 &&
         (tune->conf_path == NULL || file_check_writable(tune->conf_path, err) == 0))
         tune_run(tune, &arguments->output.report, err);
-    free(command);
 }
 
 static int run_tune(struct arguments *arguments)

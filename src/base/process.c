@@ -119,12 +119,9 @@ static void leave_terminal(void)
 }
 
 /* UCX has a thread, so only calls that are safe in a signal handler may be made here. */
-static _Noreturn void exec_command(int pipes[STREAMS][2], int parent_pipe, char *command,
+static _Noreturn void exec_command(int pipes[STREAMS][2], int parent_pipe, char *const *arguments,
                                    char *const *environment)
 {
-    char name[] = "sh";
-    char flag[] = "-c";
-    char *const arguments[] = {name, flag, command, NULL};
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -138,7 +135,7 @@ static _Noreturn void exec_command(int pipes[STREAMS][2], int parent_pipe, char 
     die_with_parent(parent_pipe);
     fd_close_range(STREAMS, PARENT_PIPE_FD - 1);
     fd_close_range(PARENT_PIPE_FD + 1, INT_MAX);
-    execve("/bin/sh", arguments, environment);
+    execve(arguments[0], arguments, environment);
     _exit(CANNOT_EXECUTE);
 }
 
@@ -159,7 +156,8 @@ static void close_descriptors(struct child *child)
     child_close_pipe(&child->parent_pipe[1]);
 }
 
-int child_start(struct child *child, char *command, char *const *environment, struct error *err)
+int child_execute(struct child *child, char *const *arguments, char *const *environment,
+                  struct error *err)
 {
     int pipes[STREAMS][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
     int *const parent_ends[STREAMS] = {&child->input, &child->output, &child->errors};
@@ -168,9 +166,9 @@ int child_start(struct child *child, char *command, char *const *environment, st
         pipe2(pipes[2], O_CLOEXEC) == 0 && pipe2(child->parent_pipe, O_CLOEXEC) == 0)
         child->pid = fork();
     if (child->pid == 0)
-        exec_command(pipes, child->parent_pipe[0], command, environment);
+        exec_command(pipes, child->parent_pipe[0], arguments, environment);
     if (child->pid < 0)
-        error_set(err, ERROR_SYSTEM, "cannot start a shell: %m");
+        error_set(err, ERROR_SYSTEM, "cannot start %s: %m", arguments[0]);
     for (int fd = 0; fd < STREAMS; fd++) {
         *parent_ends[fd] = pipes[fd][fd == STDIN_FILENO ? 1 : 0];
         child_close_pipe(&pipes[fd][fd == STDIN_FILENO ? 0 : 1]);
@@ -185,6 +183,13 @@ int child_start(struct child *child, char *command, char *const *environment, st
     child->exit_fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
 #endif
     return 0;
+}
+
+int child_start(struct child *child, char *command, char *const *environment, struct error *err)
+{
+    char shell[] = "/bin/sh";
+    char flag[] = "-c";
+    return child_execute(child, (char *const[]){shell, flag, command, NULL}, environment, err);
 }
 
 static void read_stderr_tail(struct child *child)

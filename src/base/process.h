@@ -30,7 +30,7 @@ const char *process_describe_end(int wait_status, char *text, size_t size);
 /* A path that executes this program, even if its file has since been replaced. */
 const char *process_own_path(char path[static PATH_MAX]);
 
-/* One run of a shell command, with pipes that never block. */
+/* One run of a command, with pipes that never block. */
 
 struct child {
     pid_t pid;                 /* also the id of its process group */
@@ -42,6 +42,10 @@ struct child {
     size_t stderr_tail_length;
     char stderr_tail[768]; /* the end of its stderr */
 };
+
+/* The first argument is the path of the program, and NULL follows the last. */
+int child_execute(struct child *child, char *const *arguments, char *const *environment,
+                  struct error *err);
 
 /* Runs `command` with /bin/sh. */
 int child_start(struct child *child, char *command, char *const *environment, struct error *err);

@@ -34,19 +34,28 @@ static int set_variable(const char *name, const char *value, struct error *err)
     return fail(err, ERROR_SYSTEM, "cannot set %s for a command: %m", name);
 }
 
+/* Every user can read a shell's arguments, but not its environment, so a key goes there. */
+static int start_shell(struct child *child, char *text, struct error *err)
+{
+    char from_variable[] = "eval \"unset " COMMAND_VARIABLE "; $" COMMAND_VARIABLE "\"";
+    if (!secrets_are_in(text))
+        return child_start(child, text, environ, err);
+    if (set_variable(COMMAND_VARIABLE, text, err) != 0)
+        return -1;
+    const int result = child_start(child, from_variable, environ, err);
+    unsetenv(COMMAND_VARIABLE);
+    return result;
+}
+
 int command_start(struct command_run *run, struct error *err)
 {
     const struct command *command = run->command;
-    /* Every user can read a shell's arguments, but not its environment. */
-    char from_variable[] = "eval \"unset " COMMAND_VARIABLE "; $" COMMAND_VARIABLE "\"";
-    const bool has_key = secrets_are_in(command->text);
     if (set_variable(TURNS_VARIABLE, run->offers == NULL ? NULL : run->offers->path, err) != 0 ||
-        set_variable(command->variable, command->value, err) != 0 ||
-        set_variable(COMMAND_VARIABLE, has_key ? command->text : NULL, err) != 0)
+        set_variable(command->variable, command->value, err) != 0)
         return -1;
-    const int result =
-        child_start(&run->child, has_key ? from_variable : command->text, environ, err);
-    unsetenv(COMMAND_VARIABLE);
+    const int result = command->text == NULL
+                           ? child_execute(&run->child, command->arguments, environ, err)
+                           : start_shell(&run->child, command->text, err);
     if (result == 0)
         child_close_pipe(&run->child.input);
     return result;
@@ -277,7 +286,7 @@ static int parse_output(const struct command_run *run, struct archive *archive, 
         merge_report(&kept->data, &archive->reports[i].data);
     archive_truncate(archive, first + 1);
     kept->number = 0;
-    hide_keys(&kept->data, run->command->text);
+    hide_keys(&kept->data, or_empty(run->command->text));
     return result != 0 ? -1 : check_ids(kept, err);
 }
 
@@ -293,7 +302,7 @@ static int explain_failure(struct command_run *run, struct error *err)
         return -1;
     const bool is_cut = child->stderr_tail_length == sizeof(text) - 1;
     snprintf(text, sizeof(text), "%s", child_stderr_tail(child));
-    secrets_hide(text, run->command->text);
+    secrets_hide(text, or_empty(run->command->text));
     /* The rest of a word that was cut may be the end of a key. */
     error_append(err, "; its stderr: %s", is_cut ? text_trim(strchrnul(text, ' ')) : text);
     return -1;

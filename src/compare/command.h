@@ -11,7 +11,8 @@
 #include "src/report/archive.h"
 
 struct command {
-    char *text;                   /* for the shell */
+    char *text;                   /* for the shell; or NULL, and then */
+    char *const *arguments;       /* those of a program, from its path on */
     const char *variable, *value; /* for its environment; or NULL */
     const char *source;           /* what a message calls its output */
     int64_t timeout;  /* for one run, without the time in which it waits for a turn; 0 for none */

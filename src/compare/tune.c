@@ -61,6 +61,7 @@ struct tuner {
     struct report *report;
     struct report_tuning *tuning;
     struct testbed *testbed;
+    struct texts arguments; /* of each run; the last is NULL */
     struct progress progress;
     int64_t deadline;
     int64_t run_timeout; /* 0 for no limit */
@@ -129,16 +130,14 @@ static int run_round(struct tuner *tuner, struct trial *trial, const char *activ
     progress_show(&tuner->progress,
                   (double)(began - tuner->progress.started_at) / (double)tuner->options->budget,
                   line);
-    char *text = xasprintf("exec %s", tuner->options->command);
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        commands[side] = (struct command){.text = text,
+        commands[side] = (struct command){.arguments = tuner->arguments.each,
                                           .variable = TRIAL_VARIABLE,
                                           .value = settings[side],
                                           .source = "a report",
                                           .timeout = tuner->run_timeout,
                                           .deadline = tuner->deadline};
     const int result = testbed_run_round(tuner->testbed, commands, &trial->rounds, err);
-    free(text);
     free(settings[BASE]);
     free(settings[NEW]);
     if (result != 0)
@@ -640,6 +639,18 @@ static void report_search(const struct tuner *tuner, bool has_succeeded)
                     tuner->untried, tuner->untried + tuner->tried);
 }
 
+static struct texts list_arguments(char *const *words)
+{
+    char path[PATH_MAX];
+    struct texts arguments = {0};
+    *LIST_ADD(&arguments) = xstrdup(process_own_path(path));
+    *LIST_ADD(&arguments) = xstrdup("tune");
+    for (size_t i = 1; words[i] != NULL; i++)
+        *LIST_ADD(&arguments) = xstrdup(words[i]);
+    *LIST_ADD(&arguments) = NULL;
+    return arguments;
+}
+
 int tune_run(struct tune_options *options, struct report *report, struct error *err)
 {
     struct tuner tuner = {
@@ -647,6 +658,7 @@ int tune_run(struct tune_options *options, struct report *report, struct error *
         .report = report,
         .tuning = RECORD_PUT(&report->data, tuning),
         .testbed = testbed_open(TESTBED_OWN_BENCHES, options->threshold),
+        .arguments = list_arguments(options->words),
         .progress = progress_start(options->shows_progress),
     };
     tuner.deadline = tuner.progress.started_at + options->budget;
@@ -667,5 +679,6 @@ int tune_run(struct tune_options *options, struct report *report, struct error *
     }
     free(tuner.steps.each);
     texts_close(&tuner.warnings);
+    texts_close(&tuner.arguments);
     return result;
 }

@@ -5,11 +5,14 @@
 #include "src/compare/tunables.h"
 #include "src/report/report.h"
 
-/* A command that finds settings in this variable, as a JSON object, runs its bench with them. */
+/*
+ * Each run of the workload is a new process, with the same arguments. It finds a JSON object of
+ * settings in this variable, and so runs its bench with them and does not search.
+ */
 #define TRIAL_VARIABLE "UCXTOOL_TRIAL"
 
 struct tune_options {
-    const char *command;      /* for the shell; it runs the workload if TRIAL_VARIABLE is set */
+    char *const *words;       /* as they were typed, from the command's name on, and then NULL */
     struct tunables tunables; /* if there are none, tune_run() chooses them */
     const cJSON *given;       /* the settings of --ucx */
     int64_t budget;

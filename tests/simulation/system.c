@@ -22,6 +22,7 @@
 #include "src/measure/machine.h"
 #include "tests/simulation/simulation.h"
 
+REPLACE(child_execute);
 REPLACE(child_start);
 REPLACE(clock_getcpuclockid);
 REPLACE(clock_gettime);
@@ -246,28 +247,26 @@ cJSON *simulated_ssh_answer(struct channel *channel, struct error *err)
     return channel_await(channel, clock_ns() + SSH_FIRST_FRAME_NS, &frame, err) > 0 ? frame : NULL;
 }
 
-/* The only commands are those of ucxtool itself, after any NAME=VALUE and "exec". */
-static int run_command(void *text)
+/* The only program is ucxtool itself. */
+static int run_command(void *argv)
 {
-    wordexp_t words;
-    if (wordexp(text, &words, WRDE_NOCMD) != 0)
-        simulation_fail("the command '%s' needs a real shell", (const char *)text);
-    char **word = words.we_wordv;
-    for (; *word != NULL && (strchr(*word, '=') != NULL || strcmp(*word, "exec") == 0); word++) {
-        char *value = *word;
-        const char *name = strsep(&value, "=");
-        if (value != NULL)
-            simulated_setenv(name, value, true);
-    }
-    return simulation_run_ucxtool((int)words.we_wordc - (int)(word - words.we_wordv), word);
+    int argc = 0;
+    while (((char **)argv)[argc] != NULL)
+        argc++;
+    return simulation_run_ucxtool(argc, argv);
 }
 
-int simulated_child_start(struct child *child, char *command, char *const *environment,
-                          struct error *err)
+int simulated_child_execute(struct child *child, char *const *arguments, char *const *environment,
+                            struct error *err)
 {
     (void)environment, (void)err;
-    struct task *const tasks[] = {current, task_start(current, TASK_COORDINATOR, current->machine,
-                                                      run_command, xstrdup(command))};
+    char **argv = NULL;
+    for (size_t i = 0; i == 0 || argv[i - 1] != NULL; i++) {
+        argv = array_grow(argv, i, sizeof(*argv));
+        argv[i] = arguments[i] == NULL ? NULL : xstrdup(arguments[i]);
+    }
+    struct task *const tasks[] = {
+        current, task_start(current, TASK_COORDINATOR, current->machine, run_command, argv)};
     int output[2];
     int errors[2];
     int end[2];
@@ -280,4 +279,15 @@ int simulated_child_start(struct child *child, char *command, char *const *envir
     *child =
         (struct child){tasks[1]->pid, -1, output[0], errors[0], end[0], .parent_pipe = {-1, -1}};
     return 0;
+}
+
+int simulated_child_start(struct child *child, char *command, char *const *environment,
+                          struct error *err)
+{
+    wordexp_t words;
+    if (wordexp(command, &words, WRDE_NOCMD) != 0)
+        simulation_fail("the command '%s' needs a real shell", command);
+    const int result = simulated_child_execute(child, words.we_wordv, environment, err);
+    wordfree(&words);
+    return result;
 }

@@ -1,1 +1,0 @@
-#include "src/compare/tune.h"
