@@ -80,7 +80,7 @@ static int run_oneshot(struct arguments *arguments, oneshot_command *command)
     options->memory = end->memory[SIDE_LOCAL];
     options->fixes_memory = end->memory_given[SIDE_LOCAL];
     options->spins = !end->params.sleeps;
-    options->no_sync = arguments->transfer.no_sync;
+    options->no_sync = arguments->transfer.policy.no_sync;
     options->encryption = encryption_wish(end);
     if (options->encryption == ENCRYPTION_REQUIRED && end->key.no_auth)
         error_set(&err, ERROR_USAGE, "--encrypt needs a key, so it cannot go with --no-auth");

@@ -63,14 +63,14 @@ static void refuse_ssh(const struct arguments *arguments, struct error *err)
 static void check_manifest(const struct arguments *arguments, struct error *err)
 {
     const struct transfer_options *options = &arguments->transfer;
-    const struct selecting *selecting = &options->selecting;
+    const struct policy *policy = &options->policy;
     if (job_names_stdout(options->sources.manifest))
         error_set(err, ERROR_USAGE, "--manifest: stdout carries the report; give a file");
-    if (selecting->skips_unchanged || selecting->compares_contents || selecting->is_dry_run)
+    if (policy->skips_unchanged || policy->compares_contents || policy->is_dry_run)
         error_set(err, ERROR_USAGE,
                   "--manifest lists the files that are sent, so it cannot go with "
                   "--skip-unchanged, --checksum or --dry-run");
-    if (options->no_file_checksum)
+    if (policy->no_file_checksum)
         error_set(err, ERROR_USAGE,
                   "--manifest needs each file's checksum; leave out --no-file-checksum");
     output_refuse_overwrite(&arguments->output, options->sources.manifest, "-", err);
@@ -180,7 +180,7 @@ static void choose_output(struct arguments *arguments, struct error *err)
     struct transfer_options *options = &arguments->transfer;
     struct output *output = &arguments->output;
     struct stat status;
-    if (arguments->chooses_files || options->resume || options->stripes > 0)
+    if (arguments->chooses_files || options->policy.resumes || options->stripes > 0)
         error_set(err, ERROR_USAGE,
                   "--resume, --pairs and the options that choose files need --dir");
     if (options->output == NULL)

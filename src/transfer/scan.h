@@ -16,8 +16,7 @@ struct sources {
      * A final slash means a directory's contents. Symlinks are not followed, and no pipe is read.
      */
     bool follows_rsync;
-    bool keeps_hard_links; /* until cmd sets the policy */
-    bool is_implicit;      /* the user has named none, so the one source is stdin */
+    bool is_implicit; /* the user has named none, so the one source is stdin */
 };
 
 /* What the receiver needs to know before it accepts the sources. */

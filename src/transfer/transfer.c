@@ -12,27 +12,6 @@
 #include "src/transfer/many_hosts.h"
 #include "src/transfer/transfer_run.h"
 
-static struct policy policy_of(const struct transfer_options *options)
-{
-    return (struct policy){.no_sync = options->no_sync,
-                           .by_line = options->by_line,
-                           .resumes = options->resume,
-                           .no_clobber = options->no_clobber,
-                           .no_file_checksum = options->no_file_checksum,
-                           .skips_unchanged = options->selecting.skips_unchanged,
-                           .compares_contents = options->selecting.compares_contents,
-                           .is_dry_run = options->selecting.is_dry_run,
-                           .lists_changes = options->selecting.lists_changes,
-                           .deletes = options->selecting.deletes,
-                           .allows_empty_source = options->selecting.allows_empty_source,
-                           .exact_modes = options->keeping.exact_modes,
-                           .omits_directory_times = options->keeping.omits_directory_times,
-                           .omits_directory_modes = options->keeping.omits_directory_modes,
-                           .keeps_owner = options->keeping.owner,
-                           .keeps_group = options->keeping.group,
-                           .keeps_hard_links = options->sources.keeps_hard_links};
-}
-
 static struct transfer begin(const struct transfer_options *options, const struct mode *mode)
 {
     struct transfer transfer = {.job = job_new(mode, options->session.timeout),
@@ -44,7 +23,7 @@ static struct transfer begin(const struct transfer_options *options, const struc
     const enum encryption wish = encryption_wish(&options->session);
     transfer.job.must_encrypt = wish == ENCRYPTION_REQUIRED;
     transfer.request.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT;
-    transfer.job.policy = policy_of(options);
+    transfer.job.policy = options->policy;
     return transfer;
 }
 

@@ -5,27 +5,9 @@
 #include "src/cluster/session_options.h"
 #include "src/transfer/scan.h"
 
-/* How the receiver selects what it needs. With none of these, all that is listed is sent. */
-struct selecting {
-    bool skips_unchanged;
-    bool compares_contents; /* and not times */
-    bool changes_kinds;     /* a file may take the place of a directory, and the reverse */
-    bool deletes;           /* what the sources lack */
-    bool allows_empty_source;
-    bool has_contents; /* the sources are a directory's contents, as for DIR/ */
-    bool is_dry_run, lists_changes;
-};
-
-/* What a copy keeps of its source, where that differs from keeping its mode and time. */
-struct keeping {
-    bool owner, group;
-    bool exact_modes; /* even where that opens a copy to more people than its source */
-    bool omits_directory_times;
-    bool omits_directory_modes; /* and owners, of directories that the target has already */
-};
-
 struct transfer_options {
     struct session_options session;
+    struct policy policy;
     struct sources sources;     /* of send and sync */
     const char *name;           /* of a region, a file or a handler */
     const char *input, *output; /* paths; NULL and "-" are stdin and stdout */
@@ -37,10 +19,7 @@ struct transfer_options {
     const char *directory;   /* into which get pulls a tree, or NULL */
     /* Of sync. It pulls if the sources are remote; those are then one on each line. */
     const char *destination, *remote_sources;
-    struct selecting selecting;
-    struct keeping keeping;
-    bool has_offset, has_length;
-    bool resume, no_clobber, no_file_checksum, no_sync, by_line, shows_progress;
+    bool has_offset, has_length, shows_progress;
 };
 
 typedef int transfer_command(const struct transfer_options *options, struct report *report,
