@@ -263,8 +263,7 @@ void p2p_bench_close(struct p2p_bench *p2p)
     memory_close(&p2p->memory);
 }
 
-/* The rest is how each mode is measured: its hooks, and a row that gives them to the timed loops.
- */
+/* The rest is how each mode is measured: its hooks, and a row that gives them to the loops. */
 
 /* Starts the operation at offset 0. finish_traced() waits for it, and describes its route. */
 static ucs_status_ptr_t start_traced(struct p2p_bench *p2p)

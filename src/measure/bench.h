@@ -1,5 +1,4 @@
-/* Measures modes between the two nodes of a pair: for `bench`, for `info`, and for a mesh's links.
- */
+/* Measures modes between two nodes: for `bench`, for `info`, and on the links of a mesh. */
 #ifndef SRC_MEASURE_BENCH_H
 #define SRC_MEASURE_BENCH_H
 
