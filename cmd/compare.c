@@ -10,7 +10,6 @@
 #include "src/compare/trend.h"
 #include "src/compare/tune.h"
 #include "src/measure/bench.h"
-#include "src/report/selection.h"
 
 static const char *option_for_runs(const struct comparison *comparison)
 {
@@ -207,7 +206,7 @@ static int render(const struct arguments *arguments, struct archive *archive, st
     if (read_reports(arguments, archive, err) != 0)
         return -1;
     if (arguments->report_tests != NULL &&
-        selection_keep_tests(archive, arguments->report_tests, err) != 0)
+        archive_keep_tests(archive, arguments->report_tests, err) != 0)
         return -1;
     if (arguments->output.format->check != NULL &&
         arguments->output.format->check(archive, err) != 0)
@@ -219,7 +218,7 @@ static int render(const struct arguments *arguments, struct archive *archive, st
 /* It has a report of its own only to tell of a failure in JSON. */
 static int run_report(struct arguments *arguments)
 {
-    struct archive archive = {0};
+    struct archive archive = {.keeps_json = arguments->output.format == &format_json};
     struct output failure = {.format = &format_json};
     struct error err = {0};
     output_begin(&failure, "report", &err);

@@ -138,6 +138,17 @@ void json_set_name(cJSON *object, const char *key, const char *name)
     free(hex);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): cJSON limits the depth of what it parses. */
+void json_clean(cJSON *item)
+{
+    if (item->string != NULL)
+        text_clean(item->string);
+    if (cJSON_IsString(item))
+        text_clean(item->valuestring);
+    for (cJSON *child = item->child; child != NULL; child = child->next)
+        json_clean(child);
+}
+
 void json_merge(cJSON *into, const cJSON *from)
 {
     const cJSON *member = NULL;

@@ -45,6 +45,9 @@ uint64_t json_u64(const cJSON *object, const char *key);
 /* For bytes that need not be text, such as file names. */
 void json_set_name(cJSON *object, const char *key, const char *name);
 
+/* Cleans all keys and strings within `item`, as text_clean() does. */
+void json_clean(cJSON *item);
+
 /* Copies every member of `from`. */
 void json_merge(cJSON *into, const cJSON *from);
 

@@ -435,10 +435,8 @@ static void replace_sweeps(struct archive *archive, struct history *history, cha
         else
             archive->reports[kept++] = archive->reports[i];
     }
-    archive->reports[kept] = (struct saved_report){.report = trend.root, .source = "the history"};
-    saved_report_reload(&archive->reports[kept]);
-    archive->count = kept + 1;
-    trend.root = NULL;
+    archive->count = kept;
+    archive_add_own(archive, trend.root, "the history");
     report_close(&trend);
 }
 

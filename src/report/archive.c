@@ -3,20 +3,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
+#include "src/base/name_index.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
-#include "src/report/validate.h"
+#include "src/report/report.h"
 
-/* A file is parsed in pieces of whole lines, so that it need not fit in memory. */
 enum {
-    PIECE_BYTES = 256 << 10
+    PIECE_BYTES = 256 << 10,  /* a file is parsed in pieces of whole lines, to save memory */
+    LEAST_RECORD_VALUES = 16, /* what a row or a host counts as, since even an empty one is large */
+    MAX_TESTS_NAMED = 16,
 };
 
 struct scan {
@@ -49,24 +52,22 @@ static const char *skip_space(const char *at, const char *end)
 
 static int check_encoding(struct scan *scan, struct error *err)
 {
-    const size_t length = (size_t)(scan->end - scan->text);
-    const unsigned char *byte = (const unsigned char *)scan->text;
     scan->saw_text |= skip_space(scan->text, scan->end) < scan->end;
     if (scan->is_last && !scan->saw_text)
         return fail(err, ERROR_USAGE, "%s is empty", scan->source);
-    if (memchr(byte, 0, length) == NULL)
-        return 0;
-    if (length >= 4 && byte[0] == 0x1f && byte[1] == 0x8b)
-        return fail(err, ERROR_USAGE, "%s is compressed; unpack it with gunzip", scan->source);
-    if (length >= 4 && ((byte[0] >= 0xfe && byte[0] + byte[1] == 0xfe + 0xff) ||
-                        ((byte[0] == 0) != (byte[1] == 0) && (byte[0] == 0) == (byte[2] == 0) &&
-                         (byte[1] == 0) == (byte[3] == 0))))
-        return fail(err, ERROR_USAGE,
-                    "%s is in UTF-16, and a report must be in UTF-8; convert it with "
-                    "'iconv -f UTF-16 -t UTF-8'",
-                    scan->source);
-    return fail(err, ERROR_USAGE,
-                "%s has zero bytes in it, so it is damaged or not a ucxtool report", scan->source);
+    if (memchr(scan->text, 0, (size_t)(scan->end - scan->text)) != NULL)
+        return fail(
+            err, ERROR_USAGE,
+            "%s is not UTF-8 text, since it has zero bytes; it may be UTF-16, compressed or "
+            "damaged",
+            scan->source);
+    return 0;
+}
+
+static int fail_too_many(const struct scan *scan, struct error *err)
+{
+    return fail(err, ERROR_USAGE, "%s holds more than the limit of %d values", scan->source,
+                ARCHIVE_MAX_VALUES);
 }
 
 /* Before the last piece this sets no error, and only stops the parsing. */
@@ -110,8 +111,7 @@ static int find_object_end(struct scan *scan, const char *start, const char **en
             return fail(err, ERROR_USAGE, "%s is nested deeper than the limit of %d levels",
                         scan->source, ARCHIVE_MAX_DEPTH);
         } else if ((*at == ',' || *at == '{' || *at == '[') && ++values > ARCHIVE_MAX_VALUES) {
-            return fail(err, ERROR_USAGE, "%s holds more than the limit of %d values", scan->source,
-                        ARCHIVE_MAX_VALUES);
+            return fail_too_many(scan, err);
         }
     }
     return fail_truncated(scan, start, err);
@@ -134,29 +134,114 @@ static int check_skipped_text(const struct scan *scan, const char *start, const 
     return 0;
 }
 
-/* JSON from other programs, such as a line of their log, is skipped. */
-static int parse_object(struct archive *archive, struct scan *scan, const char **at,
-                        struct error *err)
+static bool is_possible(bool has_figure, double figure)
 {
-    const char *start = *at;
-    const char *stop = start;
-    if (find_object_end(scan, start, at, err) != 0)
-        return -1;
-    cJSON *report = cJSON_ParseWithLengthOpts(start, (size_t)(*at - start), &stop, false);
-    if (report == NULL)
-        return fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
-                    line_number(scan, stop));
-    struct error invalid = {0};
-    scan->saw_json = true;
-    if (validate_is_foreign(report) || validate_report(report, &invalid) != 0) {
-        cJSON_Delete(report);
-        return invalid.kind == ERROR_NONE
-                   ? check_skipped_text(scan, start, *at, err)
-                   : fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
-                          line_number(scan, start), invalid.message);
+    return !has_figure || !isnan(figure_or_nan(figure));
+}
+
+static bool has_possible_figures(const struct result *row, enum metric metric)
+{
+    const bool is_latency = metric == METRIC_LATENCY;
+    bool possible =
+        is_possible(is_latency ? row->latency_us.has.p50 : row->has.bandwidth_bytes_per_s,
+                    result_figure(row, metric));
+    FOR_EACH (repeat, &row->repeats)
+        possible &=
+            is_possible(is_latency ? repeat->latency_us.has.p50 : repeat->has.bandwidth_bytes_per_s,
+                        result_repeat_figure(repeat, metric));
+    return possible;
+}
+
+/* `mistyped` is a key of the row whose value has not the type that the table gives, or NULL. */
+static int check_row(const struct result *row, size_t number, const char *mistyped,
+                     struct error *err)
+{
+    const enum metric metric = result_metric(row);
+    const char *figure = metric == METRIC_LATENCY ? "p50" : "bandwidth_bytes_per_s";
+    if (row->id[0] == '\0')
+        return fail(err, ERROR_USAGE, "has no id in row %zu", number);
+    if (text_is(mistyped, figure) || !has_possible_figures(row, metric))
+        return fail(err, ERROR_USAGE, "has a %s that is not a positive number in %.200s",
+                    metric == METRIC_LATENCY ? "p50 latency" : "bandwidth", row->id);
+    if (mistyped != NULL)
+        return fail(err, ERROR_USAGE, "has a value of the wrong type for \"%s\" in %.200s",
+                    mistyped, row->id);
+    return 0;
+}
+
+static int read_rows(struct result_list *rows, const cJSON *array, struct error *err)
+{
+    struct name_index ids = {0};
+    int result = 0;
+    for (const cJSON *item = array->child; item != NULL && result == 0; item = item->next) {
+        struct result *row = LIST_ADD(rows);
+        const char *mistyped = result_from_json(row, item);
+        result = check_row(row, rows->count, mistyped, err);
+        if (result == 0 && name_index_get(&ids, row->id).number + 1 != rows->count)
+            result = fail(err, ERROR_USAGE, "has two rows with the id %.200s", row->id);
     }
-    struct saved_report saved = {report, scan->source, ++scan->reports};
-    saved_report_reload(&saved);
+    name_index_close(&ids);
+    return result;
+}
+
+static const char *find_lack(const cJSON *object)
+{
+    if (json_number(object, "schema") != REPORT_SCHEMA)
+        return "a \"schema\" of 1";
+    if (json_text(object, "command")[0] == '\0')
+        return "a \"command\"";
+    if (!cJSON_IsBool(json_get(object, "ok")))
+        return "an \"ok\" of true or false";
+    return cJSON_IsArray(json_get(object, "results")) ? NULL : "a list of \"results\"";
+}
+
+/* The caller adds the subject to an error such as "has no id". */
+static int read_report(struct report_data *report, const cJSON *object, struct error *err)
+{
+    const double schema = json_number(object, "schema");
+    if (schema > REPORT_SCHEMA)
+        return fail(err, ERROR_USAGE,
+                    "has schema %g, which is newer than the %d that this ucxtool reads; upgrade it",
+                    schema, REPORT_SCHEMA);
+    if (find_lack(object) != NULL)
+        return fail(err, ERROR_USAGE, "is not a ucxtool report: it lacks %s", find_lack(object));
+    /* The rows are read one by one, so that an error can name its row. */
+    cJSON *results = json_get(object, "results");
+    cJSON *first_row = results->child;
+    results->child = NULL;
+    report_data_from_json(report, object);
+    results->child = first_row;
+    return read_rows(&report->results, results, err);
+}
+
+/* Whether `object` does not look like a report at all. */
+static bool is_foreign(const cJSON *object)
+{
+    const bool has_rows = json_get(object, "results") != NULL;
+    const bool has_command = json_get(object, "command") != NULL;
+    const bool has_schema = json_get(object, "schema") != NULL;
+    return has_rows + has_command + has_schema < 2 &&
+           !(json_number(object, "schema") > REPORT_SCHEMA);
+}
+
+/* Takes ownership of `object`, whose text begins at `start`. */
+static int add_report(struct archive *archive, struct scan *scan, cJSON *object, const char *start,
+                      struct error *err)
+{
+    struct saved_report saved = {
+        .report = object, .source = scan->source, .number = ++scan->reports};
+    struct error invalid = {0};
+    if (read_report(&saved.data, object, &invalid) != 0) {
+        saved_report_close(&saved);
+        return fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
+                    line_number(scan, start), invalid.message);
+    }
+    if (archive->keeps_json) {
+        json_clean(object);
+    } else {
+        cJSON_Delete(object);
+        saved.report = NULL;
+    }
     if (archive->keeps != NULL && !archive->keeps(archive->context, &saved)) {
         saved_report_close(&saved);
         scan->values = scan->bytes = 0;
@@ -165,6 +250,34 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
     archive->reports = array_grow(archive->reports, archive->count, sizeof(saved));
     archive->reports[archive->count++] = saved;
     return 0;
+}
+
+/* JSON from other programs, such as a line of their log, is skipped. */
+static int parse_object(struct archive *archive, struct scan *scan, const char **at,
+                        struct error *err)
+{
+    const size_t values_before = scan->values;
+    const char *start = *at;
+    const char *stop = start;
+    if (find_object_end(scan, start, at, err) != 0)
+        return -1;
+    cJSON *object = cJSON_ParseWithLengthOpts(start, (size_t)(*at - start), &stop, false);
+    if (object == NULL)
+        return fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
+                    line_number(scan, stop));
+    scan->saw_json = true;
+    if (is_foreign(object)) {
+        cJSON_Delete(object);
+        return check_skipped_text(scan, start, *at, err);
+    }
+    const int records = 1 + cJSON_GetArraySize(json_get(object, "results")) +
+                        cJSON_GetArraySize(json_get(object, "hosts"));
+    scan->values = MAX(scan->values, values_before + LEAST_RECORD_VALUES * (size_t)records);
+    if (scan->values > ARCHIVE_MAX_VALUES) {
+        cJSON_Delete(object);
+        return fail_too_many(scan, err);
+    }
+    return add_report(archive, scan, object, start, err);
 }
 
 /*
@@ -301,24 +414,78 @@ int archive_read(struct archive *archive, const char *path, struct error *err)
     return result;
 }
 
-const cJSON *archive_first_with_rows(const struct archive *archive)
+static bool names_test(const char *test, const char *item)
 {
-    for (size_t i = 0; i < archive->count; i++)
-        if (json_get(archive->reports[i].report, "results")->child != NULL)
-            return archive->reports[i].report;
-    return NULL;
+    return strcasecmp(test, item) == 0;
+}
+
+static void keep_tests(struct saved_report *saved, const char *list)
+{
+    struct result_list *rows = &saved->data.results;
+    cJSON *array = json_get(saved->report, "results");
+    cJSON *item = cJSON_GetArrayItem(array, 0);
+    size_t kept = 0;
+    FOR_EACH_MUTABLE (row, rows) {
+        cJSON *next = item == NULL ? NULL : item->next;
+        if (text_list_matches(list, row->test, names_test)) {
+            rows->each[kept++] = *row;
+        } else {
+            result_close(row);
+            cJSON_Delete(cJSON_DetachItemViaPointer(array, item));
+        }
+        item = next;
+    }
+    rows->count = kept;
+}
+
+int archive_keep_tests(struct archive *archive, const char *list, struct error *err)
+{
+    struct texts present = {0};
+    char names[1024];
+    for (size_t i = 0; i < archive->count; i++) {
+        FOR_EACH (row, &archive->reports[i].data.results)
+            if (present.count < MAX_TESTS_NAMED)
+                texts_add_unique(&present, row->test);
+        keep_tests(&archive->reports[i], list);
+    }
+    texts_join(&present, ", ", names, sizeof(names));
+    texts_close(&present);
+    for (char item[128]; text_next_item(&list, item, sizeof(item));)
+        if (item[0] == '\0' || !text_list_matches(names, item, names_test))
+            return fail(err, ERROR_USAGE, "--test: no row has the test '%s'; there %s%s", item,
+                        names[0] == '\0' ? "are no rows" : "are rows of ", names);
+    return 0;
+}
+
+struct phrase archive_label(const struct archive *archive, size_t index)
+{
+    const struct saved_report *saved = &archive->reports[index];
+    struct phrase label = {""};
+    if (archive->count == 1)
+        return label;
+    if (archive->reports[archive->count - 1].number != archive->count) {
+        const size_t length = strlen(saved->source);
+        const size_t most = 200;
+        phrase_add(&label, "%s%s%s", length > most ? "..." : "",
+                   saved->source + (length > most ? length - most : 0),
+                   saved->number > 0 ? ", " : "");
+    }
+    if (saved->number > 0)
+        phrase_add(&label, "report %zu", saved->number);
+    return label;
 }
 
 bool archive_is_comparison(const struct saved_report *saved)
 {
-    return json_is(saved->report, "command", "compare") ||
-           json_is(saved->report, "command", "tune");
+    return text_is(saved->data.command, "compare") || text_is(saved->data.command, "tune");
 }
 
-void saved_report_reload(struct saved_report *saved)
+void archive_add_own(struct archive *archive, const cJSON *report, const char *source)
 {
-    report_data_close(&saved->data);
-    report_data_from_json(&saved->data, saved->report);
+    struct saved_report saved = {.source = source};
+    report_data_from_json(&saved.data, report);
+    archive->reports = array_grow(archive->reports, archive->count, sizeof(saved));
+    archive->reports[archive->count++] = saved;
 }
 
 void saved_report_close(struct saved_report *saved)

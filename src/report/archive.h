@@ -14,22 +14,18 @@ enum {
 
 /* The report is validated: its rows have distinct ids and valid figures, and its text is clean. */
 struct saved_report {
-    cJSON *report;
+    struct report_data data;
+    cJSON *report;      /* the whole JSON, with any unknown keys; NULL without `keeps_json` */
     const char *source; /* the file's name; NULL for the report of this run */
     size_t number;      /* from 1, if the file holds several; else 0 */
-    struct report_data data;
 };
 
-/* Until all callers initialise a saved report by name. */
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
-/* Reads `data` anew from `report`, which the caller has made or changed. */
-void saved_report_reload(struct saved_report *saved);
 void saved_report_close(struct saved_report *saved);
 
 struct archive {
     struct saved_report *reports;
     size_t count;
+    bool keeps_json;
     /* If set, it sees each report as that is read, and says whether the archive is to keep it. */
     bool (*keeps)(void *context, const struct saved_report *saved);
     void *context;
@@ -49,8 +45,14 @@ int archive_read(struct archive *archive, const char *path, struct error *err);
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err);
 
-/* Returns NULL if no report has rows. A listener's log may begin with reports that have none. */
-const cJSON *archive_first_with_rows(const struct archive *archive);
+/* Appends a report that this process made. It needs no validation, and its JSON is not kept. */
+void archive_add_own(struct archive *archive, const cJSON *report, const char *source);
+
+/* Drops the rows of other tests. Fails if an item of the list matches no row. */
+int archive_keep_tests(struct archive *archive, const char *list, struct error *err);
+
+/* A label that distinguishes a report from the others in its archive; "" if it is the only one. */
+struct phrase archive_label(const struct archive *archive, size_t index);
 
 /* Whether the report is of `compare` or `tune`, so that its rows are verdicts. */
 bool archive_is_comparison(const struct saved_report *saved);

@@ -1,130 +1,347 @@
 #include "src/report/document.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
+#include <assert.h>
+#include <ctype.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "src/base/text.h"
-#include "src/report/format.h"
+#include "src/report/result.h"
 
 enum {
-    MAX_HOSTS_NAMED = 8
+    WIDE = 9, /* so that tables of figures line up with each other */
+    GAP = 2,
 };
 
-cJSON *document_add(struct document *document, enum block_kind kind)
+void document_begin(struct document *document, enum block_kind kind)
 {
-    document->blocks = array_grow(document->blocks, document->count, sizeof(struct block));
-    document->blocks[document->count] = (struct block){.kind = kind, .lines = cJSON_CreateArray()};
-    return document->blocks[document->count++].lines;
+    document->next_kind = kind;
+    document->is_new = true;
 }
 
-cJSON *document_add_row(cJSON *table)
+__attribute__((format(printf, 2, 0))) static void add_formatted(struct document *document,
+                                                                const char *format, va_list args)
 {
-    cJSON *line = cJSON_CreateArray();
-    cJSON_AddItemToArray(table, line);
-    return line;
+    char text[2048];
+    vsnprintf(text, sizeof(text), format, args);
+    if (document->is_new)
+        LIST_ADD(document)->kind = document->next_kind;
+    document->is_new = false;
+    assert(document->count > 0);
+    texts_add(&document->each[document->count - 1].texts, text);
 }
 
-void document_add_cell(cJSON *line, const char *text)
+void document_add(struct document *document, const char *format, ...)
 {
-    json_push_format(line, "%s", text);
+    va_list args;
+    va_start(args, format);
+    add_formatted(document, format, args);
+    va_end(args);
 }
 
-void document_add_spread(cJSON *line, const cJSON *row)
+void document_add_text(struct document *document, const char *text)
 {
-    const double spread = json_number(row, "spread");
-    if (isfinite(spread))
-        json_push_format(line, "%.0f%%", 100 * spread);
-    else
-        document_add_cell(line, "-");
+    document_add(document, "%s", or_empty(text));
 }
 
-cJSON *document_add_table(struct document *document, const char *columns, const char *titles)
+void document_begin_with(struct document *document, enum block_kind kind, const char *format, ...)
 {
-    cJSON *table = document_add(document, BLOCK_TABLE);
-    cJSON *line = document_add_row(table);
-    document->blocks[document->count - 1].columns = columns;
+    document_begin(document, kind);
+    va_list args;
+    va_start(args, format);
+    add_formatted(document, format, args);
+    va_end(args);
+}
+
+void document_add_column(struct document *document, char column, const char *title)
+{
+    document_add_text(document, title);
+    struct block *table = &document->each[document->count - 1];
+    assert(table->texts.count <= BLOCK_MAX_COLUMNS);
+    table->columns[table->texts.count - 1] = column;
+}
+
+void document_begin_table(struct document *document, const char *columns, const char *titles)
+{
+    document_begin(document, BLOCK_TABLE);
     for (char title[32]; text_next_item(&titles, title, sizeof(title));)
-        document_add_cell(line, title);
-    return table;
-}
-
-void document_add_ranks(struct document *document, const cJSON *report)
-{
-    const cJSON *hosts = json_get(report, "hosts");
-    const char *engine = json_text(json_get(report, "plan"), "engine_version");
-    const cJSON *host = NULL;
-    cJSON *names = cJSON_CreateArray();
-    char text[1024];
-    cJSON_ArrayForEach (host, hosts)
-        if (cJSON_GetArraySize(names) <= MAX_HOSTS_NAMED)
-            json_push_unique(names, json_text(host, "hostname"));
-    if (cJSON_GetArraySize(names) > MAX_HOSTS_NAMED)
-        cJSON_ReplaceItemInArray(names, MAX_HOSTS_NAMED, cJSON_CreateString("..."));
-    if (names->child != NULL)
-        json_push_format(document_add(document, BLOCK_LINES),
-                         "%" PRIu64 " rank%s on %s; UCX %s%s%s", json_count(report, "ranks"),
-                         json_count(report, "ranks") == 1 ? "" : "s",
-                         json_join(names, ", ", text, sizeof(text)), json_text(hosts->child, "ucx"),
-                         engine[0] == '\0' ? "" : ", ", engine);
-    cJSON_Delete(names);
-}
-
-static void add_preface(struct document *document, const cJSON *report, const char *label)
-{
-    const char *started = json_text(report, "started_at");
-    const cJSON *warning = NULL;
-    json_push_format(document_add(document, BLOCK_TITLE), "%s%sucxtool %s%s%s%s%s", label,
-                     label[0] == '\0' ? "" : ": ", json_text(report, "command"),
-                     json_is(report, "label", "") ? "" : ", ", json_text(report, "label"),
-                     started[0] == '\0' ? "" : ", ", started);
-    cJSON *alerts = document_add(document, BLOCK_ALERTS);
-    if (!json_flag(report, "ok"))
-        json_push_format(alerts, "FAILED: %s", json_text(json_get(report, "error"), "message"));
-    cJSON_ArrayForEach (warning, json_get(report, "warnings"))
-        json_push_format(alerts, "warning: %s", json_as_text(warning));
-}
-
-struct document document_open(const struct archive *archive, size_t index, bool whole)
-{
-    const cJSON *report = archive->reports[index].report;
-    const cJSON *client = json_get(report, "client");
-    struct document document = {0};
-    if (whole)
-        add_preface(&document, report, format_label(archive, index).text);
-    if (whole && json_text(client, "command")[0] != '\0')
-        json_push_format(document_add(&document, BLOCK_LINES), "%s from %s",
-                         json_text(client, "command"), json_text(client, "address"));
-    if (json_is(report, "command", "info") || json_is(client, "command", "info"))
-        document_info(&document, report);
-    else if (json_is(report, "command", "compare"))
-        document_comparison(&document, report);
-    else if (json_is(report, "command", "tune"))
-        document_tuning(&document, report);
-    else if (json_is(report, "command", "cat"))
-        document_connection(&document, report);
-    else if (json_is(report, "command", "coll"))
-        document_collectives(&document, report);
-    else if (json_is(report, "command", "mesh"))
-        document_mesh(&document, report);
-    else
-        document_rows(&document, report);
-
-    size_t kept = 0;
-    for (size_t i = 0; i < document.count; i++) {
-        if (document.blocks[i].lines->child == NULL)
-            cJSON_Delete(document.blocks[i].lines);
-        else
-            document.blocks[kept++] = document.blocks[i];
-    }
-    document.count = kept;
-    return document;
+        document_add_column(document, *columns++, title);
 }
 
 void document_close(struct document *document)
 {
-    for (size_t i = 0; i < document->count; i++)
-        cJSON_Delete(document->blocks[i].lines);
-    free(document->blocks);
+    FOR_EACH_MUTABLE (block, document)
+        texts_close(&block->texts);
+    free(document->each);
     *document = (struct document){0};
+}
+
+struct cell {
+    const char *text;
+    size_t column;
+    bool is_title, is_last, is_right, is_bad;
+};
+
+static struct cell cell_of(const struct block *table, size_t index)
+{
+    const size_t columns = strlen(table->columns);
+    const char *text = table->texts.each[index];
+    const char letter = table->columns[index % columns];
+    return (struct cell){
+        .text = text,
+        .column = index % columns,
+        .is_title = index < columns,
+        .is_last = index % columns == columns - 1,
+        .is_right = letter == 'r' || letter == 'w',
+        .is_bad = letter == 'v' && verdict_is_bad(text),
+    };
+}
+
+/* Text, for a terminal. */
+
+static int width_of(const char *text)
+{
+    int width = 0;
+    for (; *text != '\0'; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static void print_text_table(const struct block *table, FILE *out)
+{
+    int widths[BLOCK_MAX_COLUMNS];
+    for (size_t column = 0; column < BLOCK_MAX_COLUMNS; column++)
+        widths[column] = table->columns[column] == 'w' ? WIDE : 0;
+    for (size_t i = 0; i < table->texts.count; i++) {
+        const struct cell cell = cell_of(table, i);
+        widths[cell.column] = MAX(widths[cell.column], width_of(cell.text));
+    }
+    int pending_spaces = 0; /* printed only if a non-empty cell follows */
+    for (size_t i = 0; i < table->texts.count; i++) {
+        const struct cell cell = cell_of(table, i);
+        const int spare = widths[cell.column] - width_of(cell.text);
+        const int before = cell.is_right ? spare : 0;
+        pending_spaces += before;
+        if (cell.text[0] != '\0') {
+            fprintf(out, "%*s%s", pending_spaces, "", cell.text);
+            pending_spaces = 0;
+        }
+        pending_spaces = cell.is_last ? 0 : pending_spaces + spare - before + GAP;
+        if (cell.is_last)
+            fputc('\n', out);
+    }
+}
+
+void document_print_text(const struct document *document, FILE *out)
+{
+    FOR_EACH (block, document) {
+        if (block > document->each && block[-1].kind != BLOCK_HEADING &&
+            block[-1].kind != BLOCK_TITLE)
+            fputc('\n', out);
+        if (block->kind == BLOCK_TABLE)
+            print_text_table(block, out);
+        else
+            FOR_EACH (line, &block->texts)
+                fprintf(out, "%s\n", *line);
+    }
+}
+
+/* Markdown as GitHub and GitLab read it, for a pull request or a job summary. */
+
+/* GitHub and GitLab turn these into links and notify the users named, even after a backslash. */
+static bool starts_autolink(const char *text, const char *at)
+{
+    return *at == '@' || (*at == ':' && isalpha((unsigned char)at[1])) ||
+           strncmp(at, "://", 3) == 0 || (*at == '#' && isdigit((unsigned char)at[1])) ||
+           (*at == '.' && at - text >= 3 && strncasecmp(at - 3, "www", 3) == 0);
+}
+
+static void print_markdown(const char *text, FILE *out)
+{
+    text += strspn(text, " ");
+    const char *after_digits = text + strspn(text, "0123456789");
+    for (const char *at = text; *at != '\0'; at++) {
+        const bool opens_list = at == after_digits && strchr("+-.)", *at) != NULL &&
+                                (at[1] == ' ' || at[1] == '-' || at[1] == '\0');
+        const bool within_word = *at == '_' && at > text && isalnum((unsigned char)at[-1]) &&
+                                 isalnum((unsigned char)at[1]);
+        if (*at == '<' || *at == '>' || *at == '&')
+            fputs(*at == '<' ? "&lt;" : *at == '>' ? "&gt;" : "&amp;", out);
+        else if (opens_list || (strchr("\\`*_[]|~#!$", *at) != NULL && !within_word))
+            fprintf(out, "\\%c", *at);
+        else
+            fputc(*at, out);
+        if (starts_autolink(text, at) ||
+            (*at == 'w' && at[1] == '.' && starts_autolink(text, at + 1)))
+            fputs("<!---->", out);
+    }
+}
+
+static void print_markdown_table(const struct block *table, FILE *out)
+{
+    for (size_t i = 0; i < table->texts.count; i++) {
+        const struct cell cell = cell_of(table, i);
+        fputs(cell.is_bad ? "| **" : "| ", out);
+        print_markdown(cell.text, out);
+        fprintf(out, "%s %s", cell.is_bad ? "**" : "", cell.is_last ? "|\n" : "");
+        if (!cell.is_title || !cell.is_last)
+            continue;
+        for (size_t column = 0; column <= i; column++)
+            fputs(cell_of(table, column).is_right ? "|---:" : "|---", out);
+        fputs("|\n", out);
+    }
+}
+
+static void print_markdown_lines(const struct block *block, FILE *out)
+{
+    static const char *const openings[] = {
+        [BLOCK_TITLE] = "### ",
+        [BLOCK_HEADING] = "#### ",
+        [BLOCK_ALERTS] = "> ",
+        [BLOCK_LINES] = "- ",
+    };
+    for (size_t i = 0; i < block->texts.count; i++) {
+        if (block->kind == BLOCK_ALERTS && i > 0)
+            fputs(">\n", out);
+        fputs(openings[block->kind], out);
+        print_markdown(block->texts.each[i], out);
+        fputc('\n', out);
+    }
+}
+
+static void print_preformatted(const struct block *block, const char *opening, FILE *out)
+{
+    fputs(opening, out);
+    FOR_EACH (line, &block->texts)
+        markup(out, "%s\n", *line);
+    fputs("</pre>\n", out);
+}
+
+void document_print_markdown(const struct document *document, FILE *out)
+{
+    FOR_EACH (block, document) {
+        if (block->kind == BLOCK_TABLE)
+            print_markdown_table(block, out);
+        else if (block->kind == BLOCK_VERBATIM)
+            print_preformatted(block, "<pre>\n", out);
+        else
+            print_markdown_lines(block, out);
+        fputc('\n', out);
+    }
+}
+
+/* HTML. */
+
+static void print_escaped(const char *text, FILE *out)
+{
+    for (; *text != '\0'; text++) {
+        if (strchr("&<>\"'", *text) != NULL)
+            fprintf(out, "&#%d;", *text);
+        else
+            fputc(*text, out);
+    }
+}
+
+void markup(FILE *out, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    for (const char *at = format; *at != '\0'; at++) {
+        if (*at != '%') {
+            fputc(*at, out);
+        } else if (*++at == 's') {
+            print_escaped(va_arg(args, const char *), out);
+        } else if (*at == 'd') {
+            fprintf(out, "%d", va_arg(args, int));
+        } else if (*at == 'z') {
+            fprintf(out, "%zu", va_arg(args, size_t));
+            at++;
+        } else {
+            assert(at[0] == '.' && at[2] == 'f');
+            fprintf(out, "%.*f", at[1] - '0', va_arg(args, double));
+            at += 2;
+        }
+    }
+    va_end(args);
+}
+
+static const char head[] =
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+    "<meta http-equiv=\"Content-Security-Policy\" "
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+    "<title>ucxtool report</title>\n<style>\n"
+    ":root { color-scheme: light dark; --ink: #1b1f24; --paper: #fff; --faint: #d8dde3;\n"
+    "  --soft: #5c6672; --bad: #c62828; --good: #1b7f3b; }\n"
+    "@media (prefers-color-scheme: dark) { :root { --ink: #e3e7eb; --paper: #15181c;\n"
+    "  --faint: #363c44; --soft: #9aa4af; --bad: #ff7b72; --good: #56d364; } }\n"
+    "body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);\n"
+    "  max-width: 1200px; margin: 1.5em auto; padding: 0 1em; overflow-wrap: anywhere; }\n"
+    "h1 { font-size: 1.5em; } h2 { font-size: 1.2em; margin-top: 1.6em; }\n"
+    "h3, figcaption { font-size: 1em; font-weight: 600; margin: 1.2em 0 .3em; }\n"
+    "p { margin: .2em 0; } pre, .wide { overflow-x: auto; margin: .6em 0; }\n"
+    ".alert { border-left: 4px solid #e69f00; padding: .1em .7em; margin: .4em 0; }\n"
+    ".bad { color: var(--bad); font-weight: 600; } .good { color: var(--good); }\n"
+    ".soft { color: var(--soft); }\n"
+    "table { border-collapse: collapse; font-variant-numeric: tabular-nums; }\n"
+    "th, td { padding: .2em .7em; border-bottom: 1px solid var(--faint); text-align: left;\n"
+    "  white-space: nowrap; } .r { text-align: right; }\n"
+    ".plots { display: grid; gap: 0 2em;\n"
+    "  grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)); }\n"
+    "figure { margin: 0; } svg { width: 100%; height: auto; font-size: 12px; }\n"
+    "text { fill: var(--soft); } .grid { stroke: var(--faint); }\n"
+    ".line { fill: none; stroke: currentColor; stroke-width: 2; }\n"
+    ".band { fill: currentColor; opacity: .14; } .dot { fill: currentColor; }\n"
+    ".turn { fill: var(--paper); stroke: currentColor; stroke-width: 2; }\n"
+    ".note { fill: currentColor; paint-order: stroke; stroke: var(--paper); stroke-width: 3; }\n"
+    ".thin { stroke-width: 1; opacity: .55; } .mark { stroke: var(--soft); stroke-dasharray: 3 3; "
+    "}\n"
+    ".key { margin-right: 1.2em; display: inline-block; }\n"
+    ".c0 { color: #1f77c4; } .c1 { color: #e06c00; } .c2 { color: #009e73; }\n"
+    ".c3 { color: #c94f9b; } .c4 { color: #8661d1; } .c5 { color: #a08a00; }\n"
+    ".c6 { color: #17a2b8; } .c7 { color: #8c8c8c; }\n"
+    ".h0 { fill: #fff3d6; } .h1 { fill: #fee0a8; } .h2 { fill: #fdc27d; } .h3 { fill: #fc9f5b; }\n"
+    ".h4 { fill: #f4743f; } .h5 { fill: #da4527; } .h6 { fill: #b01c13; } .h7 { fill: #7a0a0a; }\n"
+    ".hx { fill: #666; } .dark { fill: #1b1f24; } .light { fill: #fff; }\n"
+    ".stall { fill: var(--bad); opacity: .3; } .cut { fill: #1f77c4; }\n"
+    "</style>\n</head>\n<body>\n<h1>ucxtool report</h1>\n";
+
+void html_print_head(FILE *out)
+{
+    fputs(head, out);
+}
+
+static void print_html_table(const struct block *table, FILE *out)
+{
+    fputs("<div class=\"wide\"><table>\n", out);
+    for (size_t i = 0; i < table->texts.count; i++) {
+        const struct cell cell = cell_of(table, i);
+        const char *tag = cell.is_title ? "th" : "td";
+        if (cell.column == 0)
+            fputs("<tr>", out);
+        if (cell.is_bad || cell.is_right)
+            markup(out, "<%s class=\"%s\">%s</%s>", tag, cell.is_bad ? "bad" : "r", cell.text, tag);
+        else
+            markup(out, "<%s>%s</%s>", tag, cell.text, tag);
+        if (cell.is_last)
+            fputs("</tr>\n", out);
+    }
+    fputs("</table></div>\n", out);
+}
+
+void html_print_block(const struct block *block, FILE *out)
+{
+    static const char *const tags[] = {
+        [BLOCK_TITLE] = "h2", [BLOCK_HEADING] = "h3", [BLOCK_LINES] = "p"};
+    if (block->kind == BLOCK_TABLE)
+        print_html_table(block, out);
+    else if (block->kind == BLOCK_VERBATIM)
+        print_preformatted(block, "<pre>", out);
+    else if (block->kind == BLOCK_ALERTS)
+        FOR_EACH (line, &block->texts)
+            markup(out, "<p class=\"alert\">%s</p>\n", *line);
+    else
+        FOR_EACH (line, &block->texts)
+            markup(out, "<%s>%s</%s>\n", tags[block->kind], *line, tags[block->kind]);
 }

@@ -1,8 +1,10 @@
-/* The layout of a report, before it is printed as text, Markdown or HTML. Its text is clean. */
+/* A report for people, as blocks of clean text that can be printed as text, Markdown or HTML. */
 #ifndef SRC_REPORT_DOCUMENT_H
 #define SRC_REPORT_DOCUMENT_H
 
-#include "src/report/archive.h"
+#include <stdio.h>
+
+#include "src/report/record.h"
 
 enum block_kind {
     BLOCK_TITLE,
@@ -13,50 +15,50 @@ enum block_kind {
     BLOCK_TABLE,
 };
 
+enum {
+    BLOCK_MAX_COLUMNS = 15
+};
+
 struct block {
     enum block_kind kind;
-    cJSON *lines; /* strings; for a table, arrays of strings with the titles first */
+    struct texts texts; /* its lines; for a table, its cells row by row, with the titles first */
     /* One letter for each column: 'l' left, 'r' right, 'w' right and wide, 'v' a verdict. */
-    const char *columns;
+    char columns[BLOCK_MAX_COLUMNS + 1];
 };
 
+/* It starts zeroed. A block to which nothing is added is left out. */
 struct document {
-    struct block *blocks;
+    struct block *each;
     size_t count;
+    enum block_kind next_kind; /* of the block that the next text goes to */
+    bool is_new;               /* that block is not in the list yet */
 };
 
-/* `whole` adds a title, and the error and warnings that a live run prints on stderr. */
-struct document document_open(const struct archive *archive, size_t index, bool whole);
+void document_begin(struct document *document, enum block_kind kind);
+
+/* Adds a line, or the next cell of a table, of up to 2,047 bytes. */
+void document_add(struct document *document, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void document_add_text(struct document *document, const char *text);
+
+/* Begins a block and adds its first line. */
+void document_begin_with(struct document *document, enum block_kind kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Begins a table. `titles` has commas between them. More columns may be added before any cell. */
+void document_begin_table(struct document *document, const char *columns, const char *titles);
+void document_add_column(struct document *document, char column, const char *title);
+
 void document_close(struct document *document);
 
-/* The rest is for the code that fills a document. These two return the new block's lines. */
-cJSON *document_add(struct document *document, enum block_kind kind);
-cJSON *document_add_table(struct document *document, const char *columns, const char *titles);
+void document_print_text(const struct document *document, FILE *out);
+void document_print_markdown(const struct document *document, FILE *out);
 
-/* Returns the new line, to which the caller adds cells. */
-cJSON *document_add_row(cJSON *table);
-void document_add_cell(cJSON *line, const char *text);
-void document_add_spread(cJSON *line, const cJSON *row);
+/* The page needs no other file and runs no script. Its style sheet has the colours of the plots. */
+void html_print_head(FILE *out);
+void html_print_block(const struct block *block, FILE *out);
 
-/* Adds a line with a verdict's id, its two values, its change and its interval, and returns it. */
-cJSON *document_add_change(cJSON *table, const cJSON *row);
-
-/* The line that names the hosts of a group. */
-void document_add_ranks(struct document *document, const cJSON *report);
-
-/* For a run over time: the range of each row's intervals, and the stalls and outages. */
-void document_add_intervals(struct document *document, const cJSON *report);
-void document_add_stalls(struct document *document, const cJSON *report);
-
-/* The suspects and the congestion of a mesh. */
-void document_add_verdicts(struct document *document, const cJSON *report);
-
-void document_collectives(struct document *document, const cJSON *report);
-void document_mesh(struct document *document, const cJSON *report);
-void document_rows(struct document *document, const cJSON *report);
-void document_info(struct document *document, const cJSON *report);
-void document_connection(struct document *document, const cJSON *report);
-void document_tuning(struct document *document, const cJSON *report);
-void document_comparison(struct document *document, const cJSON *report);
+/* Prints HTML or XML, and escapes the text of each %s. It also knows %d, %zu and %.Nf. */
+void markup(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

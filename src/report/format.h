@@ -1,4 +1,4 @@
-/* The output formats of reports. Each is produced from the JSON alone. */
+/* The output formats of reports. The report of this run is printed as a saved one is. */
 #ifndef SRC_REPORT_FORMAT_H
 #define SRC_REPORT_FORMAT_H
 
@@ -27,15 +27,5 @@ void format_print_own(const struct format *format, cJSON *report, FILE *out);
 /* Replaces the file with it, as file_replace() does. */
 int format_save_own(const struct format *format, cJSON *report, const char *path,
                     struct error *err);
-
-/* A label that distinguishes a report from the others in its archive; "" if it is the only one. */
-struct label {
-    char text[256];
-};
-
-struct label format_label(const struct archive *archive, size_t index);
-
-/* Writes text for HTML and XML, in an element or a quoted attribute. */
-void format_markup(const char *text, FILE *out);
 
 #endif

@@ -23,4 +23,20 @@ void progress_print(const struct progress *progress, const char *format, ...)
 
 void progress_clear(const struct progress *progress);
 
+/* The line of a transfer: how much is done, and the rate. A zeroed meter shows nothing. */
+struct meter {
+    struct progress progress;
+    uint64_t total; /* UINT64_MAX if unknown */
+    uint64_t bytes;
+    int64_t shown_at;
+    double rate;
+};
+
+struct meter meter_start(bool wanted, uint64_t total);
+
+/* When meter_show() should next be called; NEVER if nothing is shown. */
+int64_t meter_due(const struct meter *meter);
+void meter_show(struct meter *meter, uint64_t bytes);
+void meter_stop(struct meter *meter);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "src/base/text.h"
@@ -203,7 +204,7 @@ cJSON *record_to_json(const struct record_type *type, const void *record)
     const bool *is_null = (const bool *)record + type->null_offset;
     cJSON *object = cJSON_CreateObject();
     for (size_t i = 0; i < type->count; i++) {
-        const struct record_field *field = &type->fields[i];
+        const struct record_field *field = &type->each[i];
         const void *member = (const char *)record + field->offset;
         if (has[i] || field->presence == RECORD_ALWAYS) {
             cJSON_AddItemToObject(object, field->key, member_to_json(field, member));
@@ -279,6 +280,7 @@ static const char *member_from_json(const struct record_field *field, void *memb
         break;
     case RECORD_JSON:
         *(cJSON **)member = cJSON_Duplicate(item, true);
+        json_clean(*(cJSON **)member);
         break;
     case RECORD_RECORD:
         return record_from_json(field->type(), member, item);
@@ -304,7 +306,7 @@ static size_t find_field(const struct record_type *type, const char *key, size_t
 {
     for (size_t step = 0; step < type->count; step++) {
         const size_t i = first + step - (first + step < type->count ? 0 : type->count);
-        if (type->fields[i].key[0] == key[0] && strcmp(type->fields[i].key, key) == 0)
+        if (type->each[i].key[0] == key[0] && strcmp(type->each[i].key, key) == 0)
             return i;
     }
     return type->count;
@@ -322,7 +324,7 @@ const char *record_from_json(const struct record_type *type, void *record, const
         const size_t i = find_field(type, item->string, next);
         if (i == type->count || has[i] || is_null[i])
             continue;
-        const struct record_field *field = &type->fields[i];
+        const struct record_field *field = &type->each[i];
         const char *fault = NULL;
         mark(&has[i], &is_null[i], fits(field, item));
         if (has[i])
@@ -334,7 +336,7 @@ const char *record_from_json(const struct record_type *type, void *record, const
     }
     for (size_t i = 0; i < type->count; i++)
         if (!has[i])
-            read_missing(&type->fields[i], (char *)record + type->fields[i].offset);
+            read_missing(&type->each[i], (char *)record + type->each[i].offset);
     return wrong;
 }
 
@@ -345,9 +347,58 @@ const char *record_list_from_json(const struct record_type *type, void *list, co
     for (const cJSON *item = cJSON_IsArray(array) ? array->child : NULL; item != NULL;
          item = item->next) {
         const char *fault = record_from_json(type, record_list_add(list, type->size), item);
+        if (!cJSON_IsObject(item))
+            fault = or_empty(array->string);
         wrong = wrong != NULL ? wrong : fault;
     }
     return wrong;
+}
+
+struct record_value record_value_at(const struct record_type *type, const void *record,
+                                    size_t field)
+{
+    assert(field < type->count);
+    struct record_value value = {&type->each[field], type->each[field].kind, NULL};
+    if (record != NULL && ((const bool *)record + type->has_offset)[field])
+        value.member = (const char *)record + value.field->offset;
+    return value;
+}
+
+struct record_value record_find(const struct record_type *type, const void *record,
+                                const char *path)
+{
+    const size_t length = strcspn(path, ".");
+    char key[64];
+    snprintf(key, sizeof(key), "%.*s", (int)length, path);
+    const size_t field = find_field(type, key, 0);
+    return record_find_within(record_value_at(type, record, field),
+                              path + length + (path[length] == '.'));
+}
+
+struct record_value record_find_within(struct record_value value, const char *path)
+{
+    if (path[0] == '\0')
+        return value;
+    if (value.kind == RECORD_RECORD)
+        return record_find(value.field->type(), value.member, path);
+
+    assert(text_starts(path, "each[") && (value.kind == RECORD_LIST || value.kind == RECORD_REALS));
+    char *rest = NULL;
+    const size_t index = strtoul(path + strlen("each["), &rest, 10);
+    const struct any_list *list = value.member;
+    const size_t size = value.kind == RECORD_LIST ? value.field->type()->size : sizeof(double);
+    value.member = list != NULL && index < list->count ? list->each + index * size : NULL;
+    value.kind = value.kind == RECORD_LIST ? RECORD_RECORD : RECORD_EXACT;
+    return record_find_within(value, rest + strspn(rest, "]."));
+}
+
+double record_number(struct record_value value)
+{
+    if (value.member != NULL && value.kind == RECORD_COUNT)
+        return (double)*(const uint64_t *)value.member;
+    if (value.member != NULL && (value.kind == RECORD_REAL || value.kind == RECORD_EXACT))
+        return *(const double *)value.member;
+    return (double)NAN;
 }
 
 /* `copy` has the bytes of `member`, and gets its own copy of what they point to. */
@@ -376,7 +427,7 @@ void record_copy(const struct record_type *type, void *copy, const void *record)
 {
     memcpy(copy, record, type->size);
     for (size_t i = 0; i < type->count; i++) {
-        const struct record_field *field = &type->fields[i];
+        const struct record_field *field = &type->each[i];
         copy_member(field, (char *)copy + field->offset, (const char *)record + field->offset);
     }
 }
@@ -408,7 +459,7 @@ static void close_member(const struct record_field *field, void *member)
 void record_close(const struct record_type *type, void *record)
 {
     for (size_t i = 0; i < type->count; i++)
-        close_member(&type->fields[i], (char *)record + type->fields[i].offset);
+        close_member(&type->each[i], (char *)record + type->each[i].offset);
     memset(record, 0, type->size);
 }
 

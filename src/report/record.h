@@ -95,7 +95,7 @@ struct record_field {
 
     /*
      * Its columns in the CSV of measurements and in that of verdicts. "4" is the fourth column,
-     * whose title is the key. "22 TITLE 0.KEY, 23 TITLE 1.KEY" shows parts of a list or a record.
+     * whose title is the key. "5 TITLE PATH, 9 TITLE PATH" shows parts of a list or a record.
      * A new column goes at the end, since scripts pick columns by number.
      */
     const char *csv, *verdict_csv;
@@ -106,7 +106,7 @@ struct record_field {
 
 struct record_type {
     const char *name;
-    const struct record_field *fields;
+    const struct record_field *each;
     size_t count;
     size_t size;
     size_t has_offset, null_offset; /* of two arrays of bool, with an item for each field */
@@ -129,6 +129,28 @@ cJSON *record_list_to_json(const struct record_type *type, const void *list);
 const char *record_list_from_json(const struct record_type *type, void *list, const cJSON *array);
 void record_list_copy(const struct record_type *type, void *copy, const void *list);
 void record_list_close(const struct record_type *type, void *list);
+
+/* A member of a record, or a part of one, for code that goes by the list of fields. */
+struct record_value {
+    const struct record_field *field;
+    enum record_kind kind; /* of the member, which for an item of a list is not that of the field */
+    const void *member;    /* NULL if it has no value */
+};
+
+struct record_value record_value_at(const struct record_type *type, const void *record,
+                                    size_t field);
+
+/* `path` is written as in C, such as "directions.each[0].from". The type must have it. */
+struct record_value record_find(const struct record_type *type, const void *record,
+                                const char *path);
+struct record_value record_find_within(struct record_value value, const char *path);
+
+/* The text of a path, which the compiler checks. */
+#define RECORD_PATH(name, path) (&#path[0 * sizeof(((struct name *)0)->path)])
+
+/* These return NAN if there is no number. */
+double record_number(struct record_value value);
+#define RECORD_NUMBER(record, key) ((record)->has.key ? (double)(record)->key : __builtin_nan(""))
 
 /* Appends a cleaned copy of `text`. The second does nothing if the list already has it. */
 void texts_add(struct texts *texts, const char *text);
@@ -163,12 +185,14 @@ bool text_is_empty(const char *text);
 #define RECORD_ADD(record, key) LIST_ADD(RECORD_PUT(record, key))
 
 /* Declares `item`, which points to each item of a list in turn. The second may change the items. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name that is declared. */
 #define FOR_EACH(item, list)                                   \
     for (__typeof__(*(list)->each) const *item = (list)->each; \
          item != NULL && item < (list)->each + (list)->count; item++)
 #define FOR_EACH_MUTABLE(item, list)                     \
     for (__typeof__(*(list)->each) *item = (list)->each; \
          item != NULL && item < (list)->each + (list)->count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Declares the struct, its list, and typed forms of the functions above. */
 #define RECORD_DECLARE(name, FIELDS)                          \

@@ -88,7 +88,7 @@ void report_sync(struct report *report)
     report->data.has.hosts |= report->data.hosts.count > 0;
     cJSON *typed = report_data_to_json(&report->data);
     for (size_t i = 0; i < type->count; i++) {
-        const char *key = type->fields[i].key;
+        const char *key = type->each[i].key;
         if (has[i] || is_null[i])
             json_set(report->root, key, cJSON_DetachItemFromObjectCaseSensitive(typed, key));
     }

@@ -9,7 +9,8 @@
 #define REPORT_UCX_LOG "UCX on "
 
 enum {
-    REPORT_SCHEMA = 1
+    REPORT_SCHEMA = 1,
+    REPORT_MAX_RANKS = 4096,
 };
 
 struct report {

@@ -99,7 +99,8 @@ RECORD_DECLARE(report_finding, REPORT_FINDING_FIELDS);
       "The network devices. {info} lists all of them. {bench} and {mesh} list those that the run " \
       "may use.")                                                                                  \
     F(TEXTS, memory_types, OPTIONAL, "The kinds of memory that UCX supports.", .part = "info")     \
-    F(LIST(report_gpu), gpus, OPTIONAL, "All GPUs. `usable` is true if UCX can use the GPU.",      \
+    F(LIST(report_gpu), gpus, OPTIONAL,                                                            \
+      "All GPUs. Each has the keys of `gpu`, and `usable`, which is true if UCX can use the GPU.", \
       .part = "info", .rule = "'items': {'required': ['usable']}")                                 \
     F(EXACT, memlock_bytes, OPTIONAL_NULLABLE,                                                     \
       "The limit on locked memory, or `null` if there is none.", .part = "info",                   \
@@ -112,9 +113,10 @@ RECORD_DECLARE(report_finding, REPORT_FINDING_FIELDS);
       .part = "info")                                                                              \
     F(LIST(result_interval), intervals, OPTIONAL,                                                  \
       "With --duration: the host's timeline. Each interval comes from the link that the host was " \
-      "measuring at that time.",                                                                   \
+      "measuring at that time, and has the keys of a row's intervals.",                            \
       .part = "mesh")                                                                              \
-    F(LIST(result_stall), outages, OPTIONAL, "The host's outages, if it had any.", .part = "mesh")
+    F(LIST(result_stall), outages, OPTIONAL,                                                       \
+      "The host's outages, if it had any. They have the same keys as stalls.", .part = "mesh")
 RECORD_DECLARE(report_host, REPORT_HOST_FIELDS);
 
 #define REPORT_PLAN_FIELDS(F)                                           \
@@ -311,18 +313,20 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       .rule = "'pattern': '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z$'")             \
     F(TEXT, label, OPTIONAL_NULLABLE, "The text of --label, or `null`.", .rule = RULE_NOT_EMPTY)   \
     F(RECORD(report_error), error, NULLABLE,                                                       \
-      "The error, or `null`. `kind` is one of the kinds in ucxtool(1). `side` is the end that "    \
-      "caused the error, `local` or `peer`. `message` is text for people.")                        \
+      "An object with three keys if the run failed, and otherwise `null`. `kind` is one of the "   \
+      "kinds in ucxtool(1). `side` is the end that caused the error, `local` or `peer`. "          \
+      "`message` is text for people.")                                                             \
     F(TEXTS, warnings, ALWAYS, "A list of texts for people.")                                      \
     F(LIST(report_host), hosts, ALWAYS,                                                            \
       "The client and then the server, or the ranks; see [Hosts]. A host that is not known is "    \
       "left out.")                                                                                 \
     F(LIST(result), results, ALWAYS, "The list of rows; see [Rows] and the sections after it.")    \
     F(RECORD(report_plan), plan, OPTIONAL,                                                         \
-      "What {bench}, {coll}, {mesh} or {tune} was asked to measure: either `seconds` or "          \
-      "`iterations`. A run with --duration has `duration_s` and `interval_s`. {mesh} has "         \
-      "`pattern` and `tolerance`. {coll} has `engine_version`, and the engine's variables as "     \
-      "`environment`. The plan has `like` and `error_handling` if the rows have them.",            \
+      "What {bench}, {coll}, {mesh} or {tune} was asked to measure. Its keys are `seconds` or "    \
+      "`iterations`, `warmup`, `repeats`, `wait` and `tuned`. A run with --duration adds "         \
+      "`duration_s` and `interval_s`. {mesh} adds `pattern` and `tolerance`. {coll} adds "         \
+      "`engine_version`, and the engine's variables as `environment`. The plan has `like` and "    \
+      "`error_handling` if the rows have them.",                                                   \
       .part = "some")                                                                              \
     F(COUNT, ranks, OPTIONAL, "The number of ranks of {coll} or {mesh}, including missing ranks.", \
       .part = "some", .rule = RULE_FROM(1))                                                        \
@@ -330,7 +334,7 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       "How long {bench} waited in the listener's queue, if it had to wait.", .part = "some",       \
       .rule = RULE_FROM(0))                                                                        \
     F(LIST(report_path), paths, OPTIONAL,                                                          \
-      "The paths that {info} tested to a host, one for each mode and size. The keys mean what "    \
+      "The paths that {info} tested to a host, one for each mode and size. The values mean what "  \
       "they do in a row.",                                                                         \
       .part = "some")                                                                              \
     F(TEXTS, unreadable, OPTIONAL,                                                                 \

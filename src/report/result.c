@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -97,6 +98,11 @@ struct figure figure_text(double value, enum metric metric)
     return metric == METRIC_LATENCY ? units_duration(1e3 * value) : units_rate(value);
 }
 
+struct figure result_figure_text(const struct result *row)
+{
+    return figure_text(result_figure(row, result_metric(row)), result_metric(row));
+}
+
 struct figure figure_elapsed(double seconds)
 {
     struct figure figure = {"-"};
@@ -117,15 +123,56 @@ const struct result_stall *result_longest_stall(const struct result_stall_list *
     return longest;
 }
 
+__attribute__((format(printf, 2, 0))) static void append(struct phrase *phrase, const char *format,
+                                                         va_list args)
+{
+    const size_t used = strlen(phrase->text);
+    vsnprintf(phrase->text + used, sizeof(phrase->text) - used, format, args);
+    text_clean(phrase->text + used);
+}
+
+struct phrase phrase_of(const char *format, ...)
+{
+    struct phrase phrase = {""};
+    va_list args;
+    va_start(args, format);
+    append(&phrase, format, args);
+    va_end(args);
+    return phrase;
+}
+
+void phrase_add(struct phrase *phrase, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    append(phrase, format, args);
+    va_end(args);
+}
+
+struct phrase phrase_after(const char *prefix, const char *text)
+{
+    return text_is_empty(text) ? (struct phrase){""} : phrase_of("%s%s", prefix, text);
+}
+
+struct phrase phrase_count(uint64_t count, const char *noun)
+{
+    return phrase_of("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+struct phrase interval_phrase(double low, double high)
+{
+    return phrase_of("%s to %s", units_change(low).text, units_change(high).text);
+}
+
 struct phrase route_phrase(const struct texts *transports, bool staged, const bool *direct)
 {
     struct phrase route;
     if (texts_join(transports, " + ", route.text, sizeof(route) - 32)[0] == '\0')
-        text_append(route.text, sizeof(route), "unknown");
+        phrase_add(&route, "unknown");
     if (staged)
-        text_append(route.text, sizeof(route), ", staged");
+        phrase_add(&route, ", staged");
     else if (direct != NULL)
-        text_append(route.text, sizeof(route), ", %s", *direct ? "direct" : "through the host");
+        phrase_add(&route, ", %s", *direct ? "direct" : "through the host");
     return route;
 }
 
@@ -137,31 +184,27 @@ struct phrase result_route(const struct result *row)
 
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at)
 {
-    struct phrase name = {""};
-    if (text_is_empty(label))
-        text_append(name.text, sizeof(name), "report %" PRIu64, index + 1);
-    else
-        text_append(name.text, sizeof(name), "%.200s", label);
+    struct phrase name =
+        text_is_empty(label) ? phrase_of("report %" PRIu64, index + 1) : phrase_of("%.200s", label);
     if (!text_is_empty(started_at))
-        text_append(name.text, sizeof(name), " (%.30s)", started_at);
-    text_clean(name.text);
+        phrase_add(&name, " (%.30s)", started_at);
     return name;
 }
 
-static void add_history(char *text, size_t size, const struct result *row)
+static void add_history(struct phrase *remark, const struct result *row)
 {
     const size_t count = row->change_points.count;
     if (row->drifts)
-        text_append(text, size, "drifts steadily; ");
+        phrase_add(remark, "; drifts steadily");
     if (count > 0) {
         const struct result_change_point *last = &row->change_points.each[count - 1];
-        text_append(text, size, "%s at %s; ", units_change(last->change).text,
-                    run_phrase(last->index, last->label, last->started_at).text);
+        phrase_add(remark, "; %s at %s", units_change(last->change).text,
+                   run_phrase(last->index, last->label, last->started_at).text);
     }
     if (count > 1)
-        text_append(text, size, "%zu earlier change%s; ", count - 1, count == 2 ? "" : "s");
+        phrase_add(remark, "; %s", phrase_count(count - 1, "earlier change").text);
     if (row->last_run_stands_out)
-        text_append(text, size, "the last run alone is worse; ");
+        phrase_add(remark, "; the last run alone is worse");
 }
 
 static const char *reason_for_doubt(const struct result *row)
@@ -178,18 +221,14 @@ static const char *reason_for_doubt(const struct result *row)
 struct phrase result_remark(const struct result *row)
 {
     struct phrase remark = {""};
-    char *text = remark.text;
-    add_history(text, sizeof(remark), row);
+    add_history(&remark, row);
     if (row->repeats_needed > 0)
-        text_append(text, sizeof(remark), "needs %" PRIu64 " repeats; ", row->repeats_needed);
+        phrase_add(&remark, "; needs %" PRIu64 " repeats", row->repeats_needed);
     else if (text_is(row->verdict, "inconclusive"))
-        text_append(text, sizeof(remark), "%s; ", reason_for_doubt(row));
+        phrase_add(&remark, "; %s", reason_for_doubt(row));
     if (row->outliers > 0)
-        text_append(text, sizeof(remark), "%" PRIu64 " set aside as outlying; ", row->outliers);
+        phrase_add(&remark, "; %" PRIu64 " set aside as outlying", row->outliers);
     if (row->has.base && row->has.new && !text_is(row->new.route, or_empty(row->base.route)))
-        text_append(text, sizeof(remark), "now over %s; ", or_empty(row->new.route));
-    if (text[0] != '\0')
-        text[strlen(text) - strlen("; ")] = '\0';
-    text_clean(text);
-    return remark;
+        phrase_add(&remark, "; now over %s", or_empty(row->new.route));
+    return remark.text[0] == '\0' ? remark : phrase_of("%s", remark.text + strlen("; "));
 }

@@ -37,12 +37,12 @@ enum {
     F(REAL, max, ALWAYS, .rule = RULE_FROM(0), .unit = UNIT_MICROSECONDS)
 RECORD_DECLARE(result_latency, RESULT_LATENCY_FIELDS);
 
-#define RESULT_DIRECTION_FIELDS(F)                                  \
-    F(TEXT, from, ALWAYS)                                           \
-    F(TEXT, to, ALWAYS)                                             \
-    F(COUNT, size_bytes, OPTIONAL)                                  \
-    F(TEXT, checksum, OPTIONAL_NULLABLE, .rule = RULE_CHECKSUM)     \
-    F(REAL, bandwidth_bytes_per_s, NULLABLE, .rule = RULE_POSITIVE) \
+#define RESULT_DIRECTION_FIELDS(F)                                                     \
+    F(TEXT, from, ALWAYS)                                                              \
+    F(TEXT, to, ALWAYS)                                                                \
+    F(COUNT, size_bytes, OPTIONAL)                                                     \
+    F(TEXT, checksum, OPTIONAL_NULLABLE, .rule = RULE_CHECKSUM)                        \
+    F(REAL, bandwidth_bytes_per_s, NULLABLE, .rule = RULE_POSITIVE, .unit = UNIT_RATE) \
     F(REAL, messages_per_s, NULLABLE, .rule = RULE_POSITIVE)
 RECORD_DECLARE(result_direction, RESULT_DIRECTION_FIELDS);
 
@@ -181,7 +181,7 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(TEXT, protocol, OPTIONAL_NULLABLE,                                                           \
       "How UCX moved the data, if it reports that. Messages are eager or rendezvous. Put, get "    \
       "and atomic are direct, or emulated if UCX carries them in messages.",                       \
-      .words = "eager rendezvous direct emulated", .csv = "48")                                    \
+      .words = "eager rendezvous direct emulated", .csv = "47")                                    \
     F(TEXT, protocol_detail, OPTIONAL_NULLABLE,                                                    \
       "UCX's own words for the protocol, such as `egr/short`, or `null`.")                         \
     F(FLAG, staged, OPTIONAL,                                                                      \
@@ -193,7 +193,7 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "wrong is left out, and the run fails.",                                                     \
       .required = ROW_MEASURED, .csv = "12")                                                       \
     F(TEXT, checksum, OPTIONAL_NULLABLE,                                                           \
-      "`xxh128:` followed by what `xxhsum -H2` prints for the same bytes. It is `null` for a "     \
+      "`xxh128`, a colon, and what `xxhsum -H2` prints for the same bytes. It is `null` for a "    \
       "tree, for several files, when files were compared, and for a stream with data in both "     \
       "directions.",                                                                               \
       .part = "transfer", .rule = RULE_CHECKSUM, .csv = "27")                                      \
@@ -217,7 +217,7 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "Two numbers: the CPU use of a measuring process on the client, and on the server. 100 is "  \
       "one core.",                                                                                 \
       .required = ROW_PAIR, .rule = RULE_TWO_ITEMS ", 'items': {'minimum': 0}",                    \
-      .csv = "25 cpu_percent 0, 26 peer_cpu_percent 1")                                            \
+      .csv = "25 cpu_percent each[0], 26 peer_cpu_percent each[1]")                                \
     F(RECORD(result_latency), latency_us, OPTIONAL_NULLABLE,                                       \
       "The latency, or `null` in a bandwidth row.", .required = ROW_MEASURED,                      \
       .csv = "13 latency_min_us min, 14 latency_mean_us mean, 15 latency_p50_us p50, 16 "          \
@@ -242,8 +242,8 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "the server comes first. The values are those of the median repeat, and add up to the "      \
       "values of the row.",                                                                        \
       .rule = RULE_TWO_ITEMS,                                                                      \
-      .csv = "22 to_peer_bytes_per_s 0.bandwidth_bytes_per_s, 23 from_peer_bytes_per_s "           \
-             "1.bandwidth_bytes_per_s")                                                            \
+      .csv = "22 to_peer_bytes_per_s each[0].bandwidth_bytes_per_s, 23 from_peer_bytes_per_s "     \
+             "each[1].bandwidth_bytes_per_s")                                                      \
     F(REAL, spread, OPTIONAL_NULLABLE,                                                             \
       "How far apart the repeats are, as a fraction. It is `null` with one repeat.",               \
       .required = ROW_MEASURED, .rule = RULE_FROM(0), .csv = "24", .unit = UNIT_PERCENT)           \
@@ -279,8 +279,9 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "True if the link was measured a second time, with nothing else running.", .part = "mesh",   \
       .required = ROW_MESH)                                                                        \
     F(RECORD(result_repeat), loaded, OPTIONAL,                                                     \
-      "The first result of a link that was measured a second time.", .part = "mesh",               \
-      .rule = "'required': ['messages_per_s']")                                                    \
+      "The first result of a link that was measured a second time. Its keys are `latency_us`, "    \
+      "`bandwidth_bytes_per_s` and `messages_per_s`.",                                             \
+      .part = "mesh", .rule = "'required': ['messages_per_s']")                                    \
     F(TEXT, first_fault, OPTIONAL, "The message of such a link's first failure.", .part = "mesh",  \
       .rule = RULE_NOT_EMPTY)                                                                      \
     F(REAL, share, OPTIONAL, "The link's fraction of the total of an incast or a bisection.",      \
@@ -376,6 +377,7 @@ double result_interval_figure(const struct result_interval *interval, enum metri
 double figure_or_nan(double value);
 
 struct figure figure_text(double value, enum metric metric);
+struct figure result_figure_text(const struct result *row);
 
 /* A time since the start of a run: "12.34 s" within ten minutes, and then "1:02:03". */
 struct figure figure_elapsed(double seconds);
@@ -383,9 +385,23 @@ struct figure figure_elapsed(double seconds);
 /* Returns NULL if there is no stall. */
 const struct result_stall *result_longest_stall(const struct result_stall_list *stalls);
 
+/* Clean text, which is returned by value so that `phrase_of(...).text` can be an argument. */
 struct phrase {
     char text[512];
 };
+
+struct phrase phrase_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void phrase_add(struct phrase *phrase, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Returns "" if `text` is empty or NULL. */
+struct phrase phrase_after(const char *prefix, const char *text);
+
+/* Such as "1 row" or "2 rows". */
+struct phrase phrase_count(uint64_t count, const char *noun);
+
+/* The confidence interval of a change. */
+struct phrase interval_phrase(double low, double high);
 
 /* Describes transports, and the path that GPU data took. `direct` is NULL if that is not known. */
 struct phrase route_phrase(const struct texts *transports, bool staged, const bool *direct);

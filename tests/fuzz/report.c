@@ -70,7 +70,7 @@ static void compare(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct archive archive = {0};
+    struct archive archive = {.keeps_json = true};
     struct error err = {0};
     if (archive_parse(&archive, (const char *)data, size, "input", &err) == 0) {
         print_all(&archive);

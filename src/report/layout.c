@@ -1,0 +1,526 @@
+#include "src/report/layout.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "lib/clock.h"
+#include "src/base/text.h"
+
+#define LABEL "  %-13s"
+
+enum {
+    MAX_HOSTS_NAMED = 8,
+    MAX_TRANSPORTS = 64,
+};
+
+/* A column shows a field as the table of fields says, or else what a function gives. */
+struct column {
+    const char *path;
+    const char *title; /* if it is not that of the field */
+    char alignment;    /* of a function's column */
+    struct phrase (*cell)(const struct result *row, const struct result *before);
+};
+
+static struct phrase bit_rate_cell(const struct result *row, const struct result *before)
+{
+    (void)before;
+    return phrase_of("%s", units_bit_rate(row->bandwidth_bytes_per_s).text);
+}
+
+static struct phrase route_cell(const struct result *row, const struct result *before)
+{
+    (void)before;
+    return result_route(row);
+}
+
+static struct phrase protocol_cell(const struct result *row, const struct result *before)
+{
+    if (text_is_empty(row->protocol))
+        return phrase_of("-");
+    const bool changes = before != NULL && !text_is_empty(before->protocol) &&
+                         !text_is(before->protocol, row->protocol);
+    return phrase_of("%s%s", row->protocol, changes ? " from here" : "");
+}
+
+#define FIELD(member) .path = RECORD_PATH(result, member)
+#define ROUTE .title = "transport", .alignment = 'l', .cell = route_cell
+#define PROTOCOL .title = "protocol", .alignment = 'l', .cell = protocol_cell
+
+static const struct column latency_columns[] = {
+    {FIELD(size_bytes)},
+    {FIELD(latency_us.p50)},
+    {FIELD(latency_us.mean)},
+    {FIELD(latency_us.p99)},
+    {FIELD(latency_us.max)},
+    {FIELD(spread)},
+    {ROUTE},
+    {PROTOCOL},
+    {0},
+};
+
+static const struct column bandwidth_columns[] = {
+    {FIELD(size_bytes)},
+    {FIELD(bandwidth_bytes_per_s)},
+    {.title = "in bits", .alignment = 'w', .cell = bit_rate_cell},
+    {FIELD(messages_per_s)},
+    {FIELD(spread)},
+    {ROUTE},
+    {PROTOCOL},
+    {0},
+};
+
+static const struct column both_ways_columns[] = {
+    {FIELD(size_bytes)},
+    {FIELD(bandwidth_bytes_per_s), .title = "sum"},
+    {FIELD(directions.each[0].bandwidth_bytes_per_s), .title = "to peer"},
+    {FIELD(directions.each[1].bandwidth_bytes_per_s), .title = "from peer"},
+    {FIELD(messages_per_s)},
+    {FIELD(spread)},
+    {ROUTE},
+    {PROTOCOL},
+    {0},
+};
+
+static const struct column collective_columns[] = {
+    {FIELD(size_bytes)},
+    {FIELD(latency_us.p50)},
+    {FIELD(latency_us.mean)},
+    {FIELD(latency_us.p99)},
+    {FIELD(algbw_bytes_per_s)},
+    {FIELD(busbw_bytes_per_s)},
+    {FIELD(slowest_rank)},
+    {FIELD(spread)},
+    {ROUTE},
+    {0},
+};
+
+static void begin_table(struct document *document, const struct column *columns,
+                        const struct result *row)
+{
+    document_begin(document, BLOCK_TABLE);
+    for (const struct column *column = columns; column->path || column->cell; column++) {
+        if (column->path == NULL) {
+            document_add_column(document, column->alignment, column->title);
+            continue;
+        }
+        const struct record_field *field = record_find(result_type(), row, column->path).field;
+        const char *title = field->title != NULL ? field->title : field->key;
+        const bool is_narrow = field->unit == UNIT_PLAIN || field->unit == UNIT_PERCENT;
+        document_add_column(document, is_narrow ? 'r' : 'w',
+                            column->title != NULL ? column->title : title);
+    }
+}
+
+static void add_value(struct document *document, struct record_value value)
+{
+    const double number = record_number(value);
+    const enum record_unit unit = value.field->unit;
+    if (!isfinite(number))
+        document_add_text(document, "-");
+    else if (unit == UNIT_SIZE)
+        document_add_text(document, units_size((uint64_t)number).text);
+    else if (unit == UNIT_MICROSECONDS)
+        document_add_text(document, units_duration(NS_PER_US * number).text);
+    else if (unit == UNIT_RATE)
+        document_add_text(document, units_rate(number).text);
+    else if (unit == UNIT_FREQUENCY)
+        document_add_text(document, units_frequency(number).text);
+    else if (unit == UNIT_PERCENT)
+        document_add(document, "%.0f%%", 100 * number);
+    else
+        document_add(document, "%.15g", number);
+}
+
+/* `before` is the previous row of the table, or NULL. */
+static void add_row(struct document *document, const struct column *columns,
+                    const struct result *row, const struct result *before)
+{
+    for (const struct column *column = columns; column->path || column->cell; column++) {
+        if (column->path != NULL)
+            add_value(document, record_find(result_type(), row, column->path));
+        else
+            document_add_text(document, column->cell(row, before).text);
+    }
+}
+
+/* bench: a table for each mode and test. */
+
+static void add_hosts(struct document *document, const struct report_data *report)
+{
+    document_begin(document, BLOCK_LINES);
+    FOR_EACH (host, &report->hosts) {
+        char place[256] = "";
+        if (host->has.gpu)
+            text_append(place, sizeof(place), ", %s at %s", host->gpu.name, host->gpu.pci_address);
+        if (host->gpu.has.used_nearest_adapter && !host->gpu.used_nearest_adapter)
+            text_append(place, sizeof(place), ", which did not use its nearest adapter");
+        document_add(document, "%s: %s, UCX %s, CPUs %s%s", host->role, host->hostname, host->ucx,
+                     host->affinity, place);
+    }
+}
+
+static struct phrase heading_of(const struct result *row)
+{
+    struct phrase heading = phrase_of("%s", or_empty(row->mode));
+    if (result_metric(row) == METRIC_LATENCY)
+        phrase_add(&heading, " latency");
+    else
+        phrase_add(&heading, " bandwidth%s, window %" PRIu64,
+                   text_is(row->test, "bibw") ? " both ways" : "", row->window);
+    if (!text_is(row->mem, "host") || !text_is(row->peer_mem, "host"))
+        phrase_add(&heading, ", %s and %s memory", or_empty(row->mem), or_empty(row->peer_mem));
+    if (row->pairs > 1)
+        phrase_add(&heading, ", %" PRIu64 " pairs", row->pairs);
+    if (!text_is_empty(row->like))
+        phrase_add(&heading, ", like %s", row->like);
+    else if (text_is(row->error_handling, "peer"))
+        phrase_add(&heading, ", peer error handling");
+    phrase_add(&heading, ", %s", phrase_count(row->repeats.count, "repeat").text);
+    return heading;
+}
+
+static const struct column *columns_of(const struct result *row)
+{
+    if (result_metric(row) == METRIC_LATENCY)
+        return latency_columns;
+    return text_is(row->test, "bibw") ? both_ways_columns : bandwidth_columns;
+}
+
+/* `before` is the previous row if that is a measurement too, or NULL. */
+static void add_measurement(struct document *document, const struct result *row,
+                            const struct result *before)
+{
+    const struct phrase heading = heading_of(row);
+    if (before == NULL || strcmp(heading.text, heading_of(before).text) != 0) {
+        document_begin_with(document, BLOCK_HEADING, "%s", heading.text);
+        begin_table(document, columns_of(row), row);
+        before = NULL;
+    }
+    add_row(document, columns_of(row), row, before);
+}
+
+static void add_range(struct document *document, const struct result *row)
+{
+    const enum metric metric = result_metric(row);
+    struct reals figures = {0};
+    double worst = (double)NAN;
+    double worst_at = (double)NAN;
+    FOR_EACH (interval, &row->intervals) {
+        const double figure = result_interval_figure(interval, metric, true);
+        *LIST_ADD(&figures) = result_interval_figure(interval, metric, false);
+        if (isnan(worst) || (metric == METRIC_LATENCY ? figure > worst : figure < worst)) {
+            worst = figure;
+            worst_at = interval->start_s;
+        }
+    }
+    const struct figure_range range = figure_range_of(figures.each, figures.count, 1, metric);
+    document_add_text(document, row->id);
+    document_add(document, "%zu", figures.count);
+    document_add_text(document, figure_text(range.best, metric).text);
+    document_add_text(document, figure_text(range.median, metric).text);
+    document_add_text(document, figure_text(worst, metric).text);
+    document_add_text(document, figure_elapsed(worst_at).text);
+    document_add(document, "%" PRIu64, row->stall_count);
+    free(figures.each);
+}
+
+static void add_ranges(struct document *document, const struct result_list *rows)
+{
+    size_t count = 0;
+    FOR_EACH (row, rows) {
+        if (row->intervals.count == 0)
+            continue;
+        if (count++ == 0) {
+            document_begin_with(document, BLOCK_HEADING, "over time");
+            document_begin_table(document, "lrwwwwr",
+                                 "row,intervals,best,median,worst,worst at,stalls");
+        }
+        add_range(document, row);
+    }
+}
+
+/* A transfer: one line, after its changes. */
+
+static struct phrase describe_payload(const struct result *row)
+{
+    const double size = RECORD_NUMBER(row, size_bytes);
+    const double sent = RECORD_NUMBER(row, sent_bytes);
+    struct phrase line = phrase_of("%s", units_bytes(size).text);
+    if (row->has.files && row->files != 1)
+        phrase_add(&line, " in %" PRIu64 " files", row->files);
+    if (row->resumed_bytes > 0)
+        phrase_add(&line, " (%s already there)", units_bytes((double)row->resumed_bytes).text);
+    if (row->skipped_files > 0)
+        phrase_add(&line, ", %" PRIu64 " unchanged", row->skipped_files);
+    if (row->deleted > 0)
+        phrase_add(&line, ", %" PRIu64 " %s", row->deleted, row->dry_run ? "to delete" : "deleted");
+    if (row->dry_run)
+        phrase_add(&line, ", up to %s to send; this was a dry run, and changed nothing",
+                   units_bytes(RECORD_NUMBER(row, needed_bytes)).text);
+    else if (sent + RECORD_NUMBER(row, resumed_bytes) < size)
+        phrase_add(&line, ", %s sent", units_bytes(sent).text);
+    return line;
+}
+
+static struct phrase describe_passage(const struct result *row)
+{
+    const char *detail = row->encrypted ? row->cipher : row->unencrypted_reason;
+    struct phrase line = phrase_of(", %sverified, in %s", row->verified ? "" : "not ",
+                                   units_duration(NS_PER_S * row->seconds).text);
+    if (isfinite(row->bandwidth_bytes_per_s))
+        phrase_add(&line, " at %s", units_rate(row->bandwidth_bytes_per_s).text);
+    phrase_add(&line, ", by %s over %s", or_empty(row->mode), result_route(row).text);
+    /* A saved report may have neither a cipher nor a reason. */
+    if (!text_is_empty(detail))
+        phrase_add(&line, ", %sencrypted (%s)", row->encrypted ? "" : "not ", detail);
+    else if (row->encrypted)
+        phrase_add(&line, ", encrypted");
+    return line;
+}
+
+static void add_transfer(struct document *document, const struct result *row, bool names_host)
+{
+    if (row->changes.count > 0)
+        document_begin(document, BLOCK_VERBATIM);
+    FOR_EACH (change, &row->changes)
+        document_add(document, "%-6s %s", change->action, change->path);
+    /* The lines of many hosts stay together, unless there are changes between them. */
+    if (!names_host || document->next_kind != BLOCK_LINES)
+        document_begin(document, BLOCK_LINES);
+    document_add(document, "%s%s%s%s", names_host ? or_empty(row->host) : "",
+                 names_host ? ": " : "", describe_payload(row).text,
+                 row->dry_run ? "" : describe_passage(row).text);
+    if (!text_is_empty(row->checksum))
+        document_add_text(document, row->checksum);
+}
+
+static void layout_rows(struct document *document, const struct report_data *report)
+{
+    const struct result *before = NULL;
+    FOR_EACH (row, &report->results) {
+        if (text_is(row->test, "transfer")) {
+            add_transfer(document, row, report->has.failed_hosts);
+            before = NULL;
+            continue;
+        }
+        if (before == NULL)
+            add_hosts(document, report);
+        add_measurement(document, row, before);
+        before = row;
+    }
+    add_ranges(document, &report->results);
+    layout_stalls(document, report);
+}
+
+/* coll: a table for each operation. */
+
+static void add_ranks(struct document *document, const struct report_data *report)
+{
+    struct texts names = {0};
+    char text[1024];
+    if (report->hosts.count == 0)
+        return;
+    FOR_EACH (host, &report->hosts) {
+        if (names.count > MAX_HOSTS_NAMED || texts_have(&names, host->hostname))
+            continue;
+        texts_add(&names, names.count == MAX_HOSTS_NAMED ? "..." : host->hostname);
+    }
+    document_begin_with(document, BLOCK_LINES, "%s on %s; UCX %s%s",
+                        phrase_count(report->ranks, "rank").text,
+                        texts_join(&names, ", ", text, sizeof(text)), report->hosts.each->ucx,
+                        phrase_after(", ", report->plan.engine_version).text);
+    texts_close(&names);
+}
+
+static void begin_operation(struct document *document, const struct result *row)
+{
+    struct phrase heading = phrase_of("%s", or_empty(row->op));
+    if (!text_is_empty(row->reduce))
+        phrase_add(&heading, " (%s)", row->reduce);
+    if (row->has.root)
+        phrase_add(&heading, " from rank %" PRIu64, row->root);
+    if (row->window > 1)
+        phrase_add(&heading, ", window %" PRIu64 ",", row->window);
+    document_begin_with(document, BLOCK_HEADING, "%s of %s in %s memory, engine %s, %s",
+                        heading.text, or_empty(row->dtype), or_empty(row->mem),
+                        or_empty(row->engine), phrase_count(row->repeats.count, "repeat").text);
+    begin_table(document, collective_columns, row);
+}
+
+static void layout_collectives(struct document *document, const struct report_data *report)
+{
+    FOR_EACH (row, &report->results) {
+        if (row == report->results.each || !text_is(or_empty(row->op), or_empty(row[-1].op)))
+            begin_operation(document, row);
+        add_row(document, collective_columns, row, NULL);
+    }
+}
+
+/* info: a block for each host, whose lines have labels. */
+
+static void add_settings(struct document *document, const struct report_host *host)
+{
+    const char *label = "settings";
+    const cJSON *setting = NULL;
+    cJSON_ArrayForEach (setting, host->ucx_config) {
+        document_add(document, LABEL "%s=%s", label, or_empty(setting->string),
+                     json_as_text(setting));
+        label = "";
+    }
+    FOR_EACH (file, &host->ucx_config_files) {
+        document_add(document, LABEL "from %s", label, *file);
+        label = "";
+    }
+}
+
+static void add_transports(struct document *document, const struct report_host *host)
+{
+    struct texts names = {0};
+    char text[1024];
+    FOR_EACH (transport, &host->transports)
+        if (names.count < MAX_TRANSPORTS)
+            texts_add_unique(&names, transport->name);
+    document_add(document, LABEL "%s", "transports", texts_join(&names, ", ", text, sizeof(text)));
+    texts_close(&names);
+}
+
+static void add_devices(struct document *document, const struct report_host *host)
+{
+    const char *label = "devices";
+    FOR_EACH (device, &host->devices) {
+        if (text_is(device->kind, "tcp") && !device->up)
+            continue;
+        struct phrase details = phrase_after(", ", device->link_layer);
+        if (device->mtu > 0)
+            phrase_add(&details, ", MTU %" PRIu64, device->mtu);
+        if (device->has.numa_node)
+            phrase_add(&details, ", NUMA node %" PRIu64, device->numa_node);
+        if (!device->usable)
+            phrase_add(&details, ", not usable by UCX");
+        const double rate = device->link_bytes_per_s;
+        document_add(document, LABEL "%-15s %-4s %-8s %s%s", label, device->name, device->kind,
+                     device->state, isfinite(rate) ? units_bit_rate(rate).text : "rate unknown",
+                     details.text);
+        label = "";
+    }
+}
+
+static void add_gpus(struct document *document, const struct report_host *host)
+{
+    FOR_EACH (gpu, &host->gpus) {
+        struct phrase place = {""};
+        char adapters[256];
+        document_add(document, LABEL "%s:%" PRIu64 " %s, %s, %s, %s, %s",
+                     gpu == host->gpus.each ? "GPUs" : "", gpu->runtime, gpu->index, gpu->name,
+                     units_bytes(RECORD_NUMBER(gpu, memory_bytes)).text, gpu->pci_address,
+                     gpu->driver, gpu->usable ? "usable by UCX" : "staged only");
+        if (gpu->has.numa_node)
+            phrase_add(&place, ", NUMA node %" PRIu64, gpu->numa_node);
+        texts_join(&gpu->nearest_adapters, " or ", adapters, sizeof(adapters));
+        document_add(document, LABEL "  %s%s%s", "", gpu->uuid, place.text,
+                     phrase_after(", nearest to ", adapters).text);
+    }
+}
+
+static void add_host(struct document *document, const struct report_host *host)
+{
+    char text[256];
+    document_begin_with(document, BLOCK_VERBATIM, "%s: %s", host->role, host->hostname);
+    document_add(document, LABEL "ucxtool %s, UCX %s, Linux %s", "versions", host->ucxtool,
+                 host->ucx, host->kernel);
+    document_add(document, LABEL "%s, CPUs %s", "processor", host->cpu, host->affinity);
+    add_settings(document, host);
+    if (!host->has.transports)
+        return;
+    add_transports(document, host);
+    add_devices(document, host);
+    document_add(document, LABEL "%s", "memory types",
+                 texts_join(&host->memory_types, ", ", text, sizeof(text)));
+    add_gpus(document, host);
+    const bool is_limited = host->memlock_bytes >= 0 && host->memlock_bytes < 0x1p63;
+    document_add(document, LABEL "%s", "memlock",
+                 is_limited ? units_size((uint64_t)host->memlock_bytes).text : "unlimited");
+    FOR_EACH (finding, &host->findings) {
+        document_add(document, LABEL "%s", finding->severity, finding->problem);
+        document_add(document, LABEL "remedy: %s", "", finding->remedy);
+    }
+}
+
+static void layout_info(struct document *document, const struct report_data *report)
+{
+    FOR_EACH (host, &report->hosts)
+        add_host(document, host);
+    if (report->paths.count > 0)
+        document_begin_with(document, BLOCK_VERBATIM, "paths from the client to the server");
+    FOR_EACH (path, &report->paths) {
+        const bool *direct = path->has.gpu_direct ? &path->gpu_direct : NULL;
+        document_add(document, "  %-7s%6s  %s", path->mode, units_size(path->size_bytes).text,
+                     route_phrase(&path->transports, path->staged, direct).text);
+    }
+}
+
+/* cat. */
+
+static const char *describe_dialect(const struct report_connection *connection)
+{
+    if (text_is(connection->hello, "short"))
+        return "ucxx (UCXX 0.46 or later)";
+    return text_is(connection->hello, "long") ? "ucxx (ucx-py, or UCXX before 0.46)" : "raw";
+}
+
+static void layout_connection(struct document *document, const struct report_connection *connection)
+{
+    if (text_is_empty(connection->peer))
+        return;
+    document_begin_with(document, BLOCK_LINES, "connected to %s in %s", connection->peer,
+                        units_duration(NS_PER_S * connection->connect_seconds).text);
+    document_add(document, "dialect: %s", describe_dialect(connection));
+    document_add(document, "transports: %s",
+                 route_phrase(&connection->transports, false, NULL).text);
+    if (!text_is_empty(connection->mode))
+        document_add(document, "by %s: %" PRIu64 " bytes sent, %" PRIu64 " received",
+                     connection->mode, connection->sent_bytes, connection->received_bytes);
+}
+
+static void add_preface(struct document *document, const struct report_data *report,
+                        const char *label)
+{
+    document_begin_with(document, BLOCK_TITLE, "%s%sucxtool %s%s%s%s", label,
+                        label[0] == '\0' ? "" : ": ", report->command,
+                        text_is_empty(report->label) ? "" : ", ", or_empty(report->label),
+                        phrase_after(", ", report->started_at).text);
+    document_begin(document, BLOCK_ALERTS);
+    if (!report->ok)
+        document_add(document, "FAILED: %s", report->error.message);
+    FOR_EACH (warning, &report->warnings)
+        document_add(document, "warning: %s", *warning);
+    if (!text_is_empty(report->client.command))
+        document_begin_with(document, BLOCK_LINES, "%s from %s", report->client.command,
+                            report->client.address);
+}
+
+struct document layout_report(const struct report_data *report, const char *label)
+{
+    struct document document = {0};
+    const char *command = report->command;
+    if (label != NULL)
+        add_preface(&document, report, label);
+    if (text_is(command, "coll") || text_is(command, "mesh"))
+        add_ranks(&document, report);
+    if (text_is(command, "info") || text_is(report->client.command, "info"))
+        layout_info(&document, report);
+    else if (text_is(command, "compare"))
+        layout_comparison(&document, report);
+    else if (text_is(command, "tune"))
+        layout_tuning(&document, report);
+    else if (text_is(command, "cat"))
+        layout_connection(&document, &report->connection);
+    else if (text_is(command, "coll"))
+        layout_collectives(&document, report);
+    else if (text_is(command, "mesh"))
+        layout_mesh(&document, report);
+    else
+        layout_rows(&document, report);
+    return document;
+}

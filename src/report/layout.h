@@ -1,0 +1,22 @@
+/* What the report of each command says to people. */
+#ifndef SRC_REPORT_LAYOUT_H
+#define SRC_REPORT_LAYOUT_H
+
+#include "src/report/document.h"
+#include "src/report/summary.h"
+
+/*
+ * With a `label`, which may be "", the document also has a title, and the error and the warnings
+ * that a live run prints on stderr. The caller closes it.
+ */
+struct document layout_report(const struct report_data *report, const char *label);
+
+/* Its parts for the commands that judge, which layout_verdicts.c has. */
+void layout_mesh(struct document *document, const struct report_data *report);
+void layout_comparison(struct document *document, const struct report_data *report);
+void layout_tuning(struct document *document, const struct report_data *report);
+
+/* The table of stalls and outages, if there are any. */
+void layout_stalls(struct document *document, const struct report_data *report);
+
+#endif
