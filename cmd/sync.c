@@ -61,16 +61,16 @@ static void take_remote_sources(struct arguments *arguments, struct error *err)
 static void take_hosts(struct arguments *arguments, struct error *err)
 {
     struct transfer_options *options = &arguments->transfer;
-    cJSON *hosts = cJSON_CreateArray();
-    if (hostlist_parse(hosts, arguments->remote_hosts, CHAIN_MAX_HOSTS, err) == 0 &&
-        cJSON_GetArraySize(hosts) == 1)
-        address_parse(&arguments->session.address, json_as_text(hosts->child), err);
+    struct texts hosts;
+    if (hostlist_read(&hosts, arguments->remote_hosts, CHAIN_MAX_HOSTS, err) == 0 &&
+        hosts.count == 1)
+        address_parse(&arguments->session.address, hosts.each[0], err);
     else if (options->remote_sources != NULL)
         error_set(err, ERROR_USAGE, "the sources must be on one host, and '%s' is not one",
                   arguments->remote_hosts);
     else
         options->hosts = arguments->remote_hosts;
-    cJSON_Delete(hosts);
+    texts_close(&hosts);
 }
 
 /* The other end starts in the home directory, so a destination on this host is made absolute. */

@@ -70,7 +70,7 @@ coll_with() { # FAULT
 @test "a login that takes too long or fails is named" {
     simulate 3 'login=1m' bench --ssh b
     fails_with peer 'timed out: ssh did not start ucxtool on b'
-    ends_are 'coordinator head 3 30.2' 'supervisor b 3 60.0'
+    ends_are 'coordinator head 3 30.0' 'supervisor b 3 60.0'
     simulate 3 unreachable bench --ssh b
     fails_with peer 'cannot start ucxtool on b through ssh, which exited with status 255'
     simulate 3 'host=b cut on=admitted' coll --ssh --hosts a,b

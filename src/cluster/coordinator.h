@@ -1,6 +1,6 @@
 /*
- * The process that gives every order: the user's command, or rank 0. A pair is a group of two,
- * whose first member is the coordinator itself.
+ * The process that gives every order: the user's command, or rank 0. In a group, every member has a
+ * supervisor. In a session, the first member is the coordinator itself, and its peers follow.
  */
 #ifndef SRC_CLUSTER_COORDINATOR_H
 #define SRC_CLUSTER_COORDINATOR_H
@@ -9,6 +9,13 @@
 #include "src/cluster/node.h"
 #include "src/cluster/stall_finder.h"
 #include "src/report/progress.h"
+
+enum dial_way {
+    DIAL_NONE, /* it comes by itself */
+    DIAL_FORK,
+    DIAL_TCP,
+    DIAL_SSH,
+};
 
 enum member_state {
     MEMBER_ABSENT,
@@ -20,9 +27,11 @@ enum member_state {
 /* A node's supervisor. Its control connection has the same index in the event loop. */
 struct member {
     enum member_state state;
-    char hostname[256]; /* "" if it is not known */
-    char name[300];     /* such as "rank 3 (node2)" */
-    pid_t pid;          /* if it is the coordinator's own child */
+    enum dial_way way;
+    struct address address; /* that is dialled */
+    char hostname[256];     /* "" if it is not known */
+    char name[300];         /* such as "rank 3 (node2)" */
+    pid_t pid;              /* if it is the coordinator's own child */
     struct ssh ssh;
     struct interface interface; /* by which the coordinator reaches it */
     struct error fault;         /* why it is lost */
@@ -45,9 +54,8 @@ struct coordinator {
     size_t set_count;
     size_t awaited; /* replies and confirmations, of all members */
     int64_t stall_limit;
-    bool is_chain;            /* it is like a pair, with many peers, each of which can be lost */
     bool is_connecting;       /* the current order makes UCX connect */
-    bool tolerates_loss;      /* of a rank */
+    bool tolerates_loss;      /* of a member */
     struct progress progress; /* if it is shown, it tells of a stall while that lasts */
     char activity[128];       /* for a failure's message, or "" */
 };
@@ -73,8 +81,12 @@ void coordinator_open(struct coordinator *coordinator, size_t size, bool is_grou
  */
 void coordinator_close(struct coordinator *coordinator, struct error *outcome);
 
-/* Forks the supervisor of a member. Returns as fork(2) does. */
-pid_t coordinator_fork(struct coordinator *coordinator, size_t index, struct error *err);
+/* Closes one member's connection, and gives its process until `deadline` to end. */
+void coordinator_release(struct coordinator *coordinator, size_t index, int64_t deadline,
+                         struct error *outcome);
+
+/* Forgets the peers that are not present, which must have been released. The others move up. */
+void coordinator_keep_present(struct coordinator *coordinator);
 
 void coordinator_name_rank(struct coordinator *coordinator, size_t rank, const char *hostname);
 
@@ -84,15 +96,80 @@ void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_k
 
 /*
  * If the event is a failure, it deletes the frame and returns true. The failure goes to the link of
- * a group that is split, and else to `err`, unless the group tolerates the loss of a rank.
+ * a group that is split, and else to `err`, unless the loss of a member is tolerated.
  */
 bool coordinator_take_failure(struct coordinator *coordinator, struct event *event,
                               struct error *err);
 
-/* Fails every set that awaits a reply and has made no progress for too long. */
-void coordinator_check_stalls(struct coordinator *coordinator, struct error *err);
-
 /* Has the nodes of a link that has failed kill their runners, and those that share its failure. */
 void coordinator_abort(struct coordinator *coordinator, const struct node_set *link);
+
+/*
+ * How a coordinator gives orders. Each goes to all nodes of every live set at once, and returns
+ * when all have replied or failed. They fail only if the command must end.
+ */
+
+/* The runner that an order is being made for. The nodes' replies are still the last ones. */
+struct recipient {
+    const struct node_set *set;
+    const struct node *node;
+    size_t set_index, runner;
+};
+
+struct order {
+    enum msg_type type;
+    /* Returns the frame, or NULL for every runner of a set that has nothing to do. */
+    cJSON *(*make)(const struct recipient *to, const void *context);
+    const void *context;
+    /* Adds a hint to a set's failure. May be NULL. */
+    void (*explain)(const struct node_set *set, struct error *failure);
+};
+
+/* Afterwards each node that is present has the replies of its runners. */
+int order_each(struct coordinator *coordinator, const struct order *order, struct error *err);
+
+/*
+ * The same, but a set that has not answered within `patience` fails with CAUSE_OVERDUE, and loses
+ * its runners. Every set must have a `failure`.
+ */
+int order_each_within(struct coordinator *coordinator, const struct order *order, int64_t patience,
+                      struct error *err);
+
+int order_all(struct coordinator *coordinator, const struct message *message, struct error *err);
+
+/* For example, ORDER_ALL(coordinator, err, MSG_DRAIN). */
+#define ORDER_ALL(coordinator, err, msg_type, ...) \
+    order_all(coordinator, &(const struct message){.type = msg_type, __VA_ARGS__}, err)
+
+/* Sends each node's supervisor what `make` returns, and makes its answer the node's reply. */
+int order_supervisors(struct coordinator *coordinator, cJSON *(*make)(const struct node *node),
+                      enum msg_type reply, struct error *err);
+
+/* Waits for a message from the peer of a pair. It becomes that node's reply. */
+int order_await_peer(struct coordinator *coordinator, enum msg_type type, struct error *err);
+
+/* Gives no orders until `fd` is readable. Nodes that fail meanwhile are noticed. */
+int order_pause(struct coordinator *coordinator, int fd, struct error *err);
+
+/* The same for a time. */
+int order_rest(struct coordinator *coordinator, int64_t ns, struct error *err);
+
+/* With a `job`, which may be NULL, the peer's runners get theirs too. */
+int order_start_runners(struct coordinator *coordinator, size_t count, struct job *job,
+                        struct error *err);
+int order_stop_runners(struct coordinator *coordinator, struct error *err);
+
+/* Learns what each node's UCX has. With a job, its runners do that, and keep running. */
+int order_survey(struct coordinator *coordinator, struct job *job, bool lists_gpus,
+                 struct error *err);
+
+/*
+ * Gives the orders to these pairs, which each have a `failure`. They share no rank, or else all
+ * have the same second rank and the same `failure`, and one runner each.
+ */
+void order_split(struct coordinator *coordinator, struct node_set *links, size_t count);
+
+/* Waits until the links that have failed are clean, and gives the orders to the group again. */
+int order_regroup(struct coordinator *coordinator, struct error *err);
 
 #endif

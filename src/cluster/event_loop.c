@@ -1,5 +1,6 @@
 #include "src/cluster/event_loop.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -7,7 +8,7 @@
 #include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 
 #define STOP_NS (2 * NS_PER_S)
 
@@ -41,10 +42,10 @@ void event_loop_open(struct event_loop *loop, size_t connections, int64_t timeou
     memset(loop, 0, sizeof(*loop));
     loop->connections = xcalloc(connections, sizeof(struct connection));
     loop->count = connections;
-    loop->polled =
-        xmalloc((connections + MAX_RUNNERS + EVENT_LOOP_MAX_FDS) * sizeof(struct pollfd));
     loop->held_until = loop->stamp_at = NEVER;
     event_loop_set_limits(loop, timeout, timeout);
+    if (connections == 0)
+        loop->heartbeat_at = NEVER;
 }
 
 void event_loop_close(struct event_loop *loop)
@@ -166,13 +167,19 @@ static bool take_heartbeat(const struct event_loop *loop, struct connection *con
     return true;
 }
 
+static int64_t silent_at(const struct event_loop *loop, const struct connection *connection)
+{
+    return connection->is_raw ? connection->raw_deadline
+                              : connection->activity.heard_at + loop->silence_limit;
+}
+
 /* Returns whether there is an event. A peer's last frames are read before a failed send counts. */
 static bool read_connection(struct event_loop *loop, size_t index, struct event *event)
 {
     struct connection *connection = &loop->connections[index];
     struct activity *activity = &connection->activity;
     const bool is_readable = loop->polled[index].revents != 0;
-    const bool is_silent = clock_ns() - activity->heard_at >= loop->silence_limit;
+    const bool is_silent = clock_ns() >= silent_at(loop, connection);
     if (!connection->is_watched || !(is_readable || is_silent))
         return false;
     *event = (struct event){.kind = connection->is_raw ? EVENT_RAW : EVENT_FRAME, .index = index};
@@ -211,9 +218,9 @@ static bool read_runner(struct event_loop *loop, size_t runner, struct event *ev
     return result > 0;
 }
 
-static void send_heartbeats(struct event_loop *loop, int64_t now)
+static void send_heartbeats(struct event_loop *loop, int64_t now, bool claims_progress)
 {
-    const struct msg_beat beat = {loop->is_paused ? (uint64_t)now
+    const struct msg_beat beat = {claims_progress ? (uint64_t)now
                                                   : runner_set_progress(&loop->runners),
                                   runner_set_cpu_time(&loop->runners)};
     struct error failure = {0};
@@ -235,7 +242,7 @@ void event_loop_beat_if_due(struct event_loop *loop)
     if (now < loop->heartbeat_at)
         return;
     restart_all_timers(loop);
-    send_heartbeats(loop, now);
+    send_heartbeats(loop, now, true);
 }
 
 /* Returns whether there is an event. */
@@ -259,7 +266,7 @@ static bool keep_time(struct event_loop *loop, struct event *event)
     *event = (struct event){.kind = EVENT_WOKEN};
     if (now < loop->heartbeat_at)
         return false;
-    send_heartbeats(loop, now);
+    send_heartbeats(loop, now, loop->is_paused);
     return true;
 }
 
@@ -269,29 +276,46 @@ static bool needs_no_poll(const struct connection *connection)
            (connection->is_broken || channel_has_pending(&connection->channel));
 }
 
-static int poll_all(struct event_loop *loop, struct pollfd *fds, size_t count, int64_t deadline,
-                    struct error *err)
+/* Lists the connections and the runners for poll(2). Returns when a timer is due. */
+static int64_t list_own(struct event_loop *loop)
 {
     struct pollfd *next = loop->polled;
-    deadline =
-        MIN(MIN(deadline, loop->heartbeat_at), MIN(loop->held_until, meter_due(&loop->meter)));
-    deadline = MIN(deadline, MIN(progress_watch_due(&loop->watch), loop->stamp_at));
-    for (const struct connection *each = loop->connections; each < loop->connections + loop->count;
-         each++) {
-        *next++ = (struct pollfd){each->is_watched ? each->channel.fd : -1, POLLIN, 0};
+    int64_t due = MIN(loop->heartbeat_at, MIN(loop->held_until, meter_due(&loop->meter)));
+    due = MIN(due, MIN(progress_watch_due(&loop->watch), loop->stamp_at));
+    for (size_t i = 0; i < loop->count; i++) {
+        const struct connection *each = &loop->connections[i];
+        const int fd = each->is_watched && each->channel.is_open ? each->channel.fd : -1;
+        *next++ = (struct pollfd){fd, (short)(each->is_raw ? each->raw_events : POLLIN), 0};
         if (each->is_watched)
-            deadline = MIN(deadline,
-                           needs_no_poll(each) ? 0 : each->activity.heard_at + loop->silence_limit);
+            due = MIN(due, needs_no_poll(each) ? 0 : silent_at(loop, each));
     }
     for (size_t i = 0; i < loop->runners.count; i++) {
         const struct process *process = &loop->runners.processes[i];
         *next++ = (struct pollfd){process->has_failed ? -1 : process->channel.fd, POLLIN, 0};
     }
+    return due;
+}
+
+static int poll_all(struct event_loop *loop, struct pollfd *fds, size_t count, int64_t deadline,
+                    struct error *err)
+{
+    loop->next_polled = loop->polled_count = loop->count + loop->runners.count;
+    size_t total = loop->polled_count + count;
+    if (loop->capacity < total + PREAUTH_MAX_WATCHED) {
+        loop->capacity = total + PREAUTH_MAX_WATCHED;
+        free(loop->polled);
+        loop->polled = xmalloc(loop->capacity * sizeof(struct pollfd));
+    }
+    struct pollfd *next = loop->polled + loop->polled_count;
+    const int64_t due = list_own(loop);
+    deadline = MIN(deadline, due);
     for (size_t i = 0; i < count; i++)
         next[i] = fds[i];
-    loop->next_polled = loop->polled_count = (size_t)(next - loop->polled);
+    loop->preauth_polled = loop->preauth == NULL ? NULL : next + count;
+    if (loop->preauth != NULL)
+        total += preauth_watch(loop->preauth, loop->preauth_polled, &deadline);
     loop->polled_at = clock_ns();
-    if (signals_poll(loop->polled, loop->polled_count + count, deadline, err) < 0)
+    if (signals_poll(loop->polled, total, deadline, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
         fds[i] = next[i];
@@ -303,6 +327,15 @@ static int poll_all(struct event_loop *loop, struct pollfd *fds, size_t count, i
     }
     loop->next_polled = 0;
     return 0;
+}
+
+static bool accept_next(struct event_loop *loop, struct event *event)
+{
+    if (loop->preauth == NULL || loop->preauth_polled == NULL ||
+        !preauth_next(loop->preauth, loop->preauth_polled, &event->accepted))
+        return false;
+    event->kind = EVENT_ACCEPTED;
+    return true;
 }
 
 int event_loop_wait(struct event_loop *loop, struct pollfd *fds, size_t count, int64_t deadline,
@@ -324,9 +357,24 @@ int event_loop_wait(struct event_loop *loop, struct pollfd *fds, size_t count, i
             is_woken |= fds[i].revents != 0;
         if (is_woken)
             return 0;
+        if (accept_next(loop, event))
+            return 0;
         if (poll_all(loop, fds, count, deadline, err) != 0)
             return -1;
     }
+}
+
+int event_loop_accept(struct preauth *preauth, struct channel *proven, struct error *err)
+{
+    struct event_loop loop;
+    struct event event;
+    event_loop_open(&loop, 0, preauth->timeout);
+    loop.preauth = preauth;
+    const int result = event_loop_wait(&loop, NULL, 0, NEVER, &event, err);
+    assert(result != 0 || event.kind == EVENT_ACCEPTED);
+    *proven = event.accepted;
+    event_loop_close(&loop);
+    return result;
 }
 
 int64_t event_loop_stalled_for(const struct event_loop *loop, const struct activity *activity)
@@ -351,9 +399,12 @@ int event_loop_fail_for_stall(const struct event_loop *loop, int64_t limit, stru
 
 cJSON *event_loop_stop_runners(struct event_loop *loop, struct error *err)
 {
+    struct texts lines = runner_set_log(&loop->runners);
     cJSON *log = cJSON_CreateArray();
+    FOR_EACH (line, &lines)
+        json_push_format(log, "%s", *line);
+    texts_close(&lines);
     meter_stop(&loop->meter);
-    runner_set_collect_log(&loop->runners, log);
     if (loop->held_until != NEVER)
         error_copy(err, &loop->held);
     else

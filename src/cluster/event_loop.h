@@ -1,6 +1,7 @@
 /*
  * Watches control connections and this process's own runners together. Waiting here sends the
- * heartbeats, and notices a connection that is closed or silent, a failed runner, and a signal.
+ * heartbeats, accepts connections, and notices one that is closed or silent, a failed runner, and a
+ * signal.
  */
 #ifndef SRC_CLUSTER_EVENT_LOOP_H
 #define SRC_CLUSTER_EVENT_LOOP_H
@@ -9,10 +10,6 @@
 #include "src/cluster/preauth.h"
 #include "src/cluster/progress_watch.h"
 #include "src/report/meter.h"
-
-enum {
-    EVENT_LOOP_MAX_FDS = PREAUTH_MAX_WATCHED
-};
 
 /* When a node last sent a frame, made progress, and had its runners use the processor. */
 struct activity {
@@ -25,13 +22,17 @@ struct connection {
     struct activity activity;
     struct outage_watch outage_watch;
     bool is_watched, gets_heartbeats;
-    bool is_raw;    /* it has no frames yet, so the owner reads it */
     bool is_broken; /* a frame could not be sent */
+    /* While it is being dialled it has no frames, and its owner says what to wait for. */
+    bool is_raw;
+    short raw_events;
+    int64_t raw_deadline;
 };
 
 struct event_loop {
     struct connection *connections;
     size_t count;
+    struct preauth *preauth; /* whose connections it accepts, or NULL */
     struct runner_set runners;
     struct activity own;
     struct progress_watch watch;
@@ -45,14 +46,17 @@ struct event_loop {
     bool ignores_idleness; /* of its own runners, which then is no progress */
     struct error held;     /* a runner's failure, which waits until `held_until` */
     int64_t held_until;
-    struct pollfd *polled; /* connections, runners, and the caller's descriptors */
-    size_t next_polled, polled_count;
+    struct pollfd *polled; /* connections, runners, the caller's descriptors, and the preauth's */
+    size_t capacity;
+    size_t next_polled, polled_count; /* of the connections and runners */
+    struct pollfd *preauth_polled;    /* or NULL */
 };
 
 enum event_kind {
     EVENT_FRAME,
-    EVENT_LOST, /* a connection, which is no longer watched */
-    EVENT_RAW,  /* a raw connection is readable, or its time is up */
+    EVENT_LOST,     /* a connection, which is no longer watched */
+    EVENT_RAW,      /* a raw connection is ready, or its time is up */
+    EVENT_ACCEPTED, /* a connection has proved the key */
     EVENT_REPLY,
     EVENT_RUNNER_FAILED,
     EVENT_WOKEN, /* by a heartbeat, the deadline, or one of the caller's descriptors */
@@ -60,8 +64,9 @@ enum event_kind {
 
 struct event {
     enum event_kind kind;
-    size_t index; /* of the connection or the runner */
-    cJSON *frame; /* the caller deletes it */
+    size_t index;            /* of the connection or the runner */
+    cJSON *frame;            /* the caller deletes it */
+    struct channel accepted; /* the caller takes it over */
     struct error failure;
 };
 
@@ -83,7 +88,10 @@ void event_loop_watch(struct event_loop *loop, size_t index, bool gets_heartbeat
 int event_loop_wait(struct event_loop *loop, struct pollfd *fds, size_t count, int64_t deadline,
                     struct event *event, struct error *err);
 
-/* For long work outside the loop. That time does not count as a node's silence. */
+/* For a process that waits for nothing else: returns the next connection that proves the key. */
+int event_loop_accept(struct preauth *preauth, struct channel *proven, struct error *err);
+
+/* For long work outside the loop. That time counts as progress, and not as a node's silence. */
 void event_loop_beat_if_due(struct event_loop *loop);
 
 /* These send a frame and delete it. If they cannot, a later event gives the cause. */

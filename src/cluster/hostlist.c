@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "src/base/lines.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/address.h"
@@ -23,13 +24,14 @@
 enum {
     NAME_SIZE = 1024,
     MAX_DIGITS = 9,
-    MAX_LINES = 1000000,
 };
 
-/* An array of names that knows its length. */
+#define MAX_FILE_SIZE ((size_t)16 << 20)
+
+/* A list that may not grow beyond `most`. */
 struct names {
-    cJSON *array;
-    size_t count, most;
+    struct texts list;
+    size_t most;
 };
 
 /* The hosts of one word, such as "a,b[1-2]", to which the counts and keys that follow it apply. */
@@ -50,9 +52,9 @@ static bool is_number(const char *word)
 
 static int add(struct names *names, const char *name, struct error *err)
 {
-    if (names->count++ == names->most)
+    if (names->list.count == names->most)
         return fail(err, ERROR_USAGE, "there are more than %zu hosts", names->most);
-    json_push_format(names->array, "%s", name);
+    texts_add(&names->list, name);
     return 0;
 }
 
@@ -63,34 +65,6 @@ static const char *find_ranges(const char *item)
         if (at[1 + strspn(at + 1, DIGITS ",-")] == ']')
             return at;
     return NULL;
-}
-
-/* Adds the item once for each number in its first pair of brackets. */
-static int expand_once(struct names *names, const char *item, struct error *err)
-{
-    const char *open = find_ranges(item);
-    if (open == NULL)
-        return add(names, item, err);
-    const char *close = strchr(open, ']');
-    for (const char *at = open; at < close;) {
-        char *end = NULL;
-        const int digits = (int)strspn(++at, DIGITS);
-        const unsigned long first = strtoul(at, &end, 10);
-        const unsigned long last =
-            *end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
-        if (digits == 0 || digits > MAX_DIGITS || last < first || (*end != ',' && *end != ']'))
-            return fail(err, ERROR_USAGE,
-                        "'%.200s' does not have an ascending range like node[01-04,7]", item);
-        for (unsigned long number = first; number <= last; number++) {
-            char name[NAME_SIZE] = "";
-            text_append(name, sizeof(name), "%.*s%0*lu%s", (int)(open - item), item, digits, number,
-                        close + 1);
-            if (add(names, name, err) != 0)
-                return -1;
-        }
-        at = end;
-    }
-    return 0;
 }
 
 /* Also refuses "[group]", and the "-node" and "^node" by which other tools exclude a host. */
@@ -110,22 +84,33 @@ static int check_host(const char *name, struct error *err)
     return 0;
 }
 
-static int expand_item(struct names *hosts, const char *item, struct error *err)
+/* Adds the item once for each number in each of its pairs of brackets. */
+/* NOLINTNEXTLINE(misc-no-recursion): each level has one pair of brackets less. */
+static int expand_item(struct names *names, const char *item, struct error *err)
 {
-    struct names names = {cJSON_CreateArray(), .most = hosts->most};
-    const cJSON *name = NULL;
-    int result = add(&names, item, err);
-    while (result == 0 && find_ranges(json_as_text(names.array->child)) != NULL) {
-        struct names longer = {cJSON_CreateArray(), .most = hosts->most};
-        for (name = names.array->child; name != NULL && result == 0; name = name->next)
-            result = expand_once(&longer, name->valuestring, err);
-        cJSON_Delete(names.array);
-        names = longer;
+    const char *open = find_ranges(item);
+    if (open == NULL)
+        return check_host(item, err) != 0 ? -1 : add(names, item, err);
+    const char *close = strchr(open, ']');
+    for (const char *at = open; at < close;) {
+        char *end = NULL;
+        const int digits = (int)strspn(++at, DIGITS);
+        const unsigned long first = strtoul(at, &end, 10);
+        const unsigned long last =
+            *end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
+        if (digits == 0 || digits > MAX_DIGITS || last < first || (*end != ',' && *end != ']'))
+            return fail(err, ERROR_USAGE,
+                        "'%.200s' does not have an ascending range like node[01-04,7]", item);
+        for (unsigned long number = first; number <= last; number++) {
+            char name[NAME_SIZE] = "";
+            text_append(name, sizeof(name), "%.*s%0*lu%s", (int)(open - item), item, digits, number,
+                        close + 1);
+            if (expand_item(names, name, err) != 0)
+                return -1;
+        }
+        at = end;
     }
-    for (name = names.array->child; name != NULL && result == 0; name = name->next)
-        result = check_host(name->valuestring, err) != 0 ? -1 : add(hosts, name->valuestring, err);
-    cJSON_Delete(names.array);
-    return result;
+    return 0;
 }
 
 /* Adds the host once for each slot, with the entry's user and port. */
@@ -152,12 +137,10 @@ static int add_slots(struct names *list, const struct entry *entry, const char *
 /* Moves the entry's hosts to the list, and empties the entry. */
 static int end_entry(struct entry *entry, struct names *list, struct error *err)
 {
-    const cJSON *host = NULL;
-    cJSON_ArrayForEach (host, entry->hosts.array)
-        if (err->kind == ERROR_NONE)
-            add_slots(list, entry, host->valuestring, err);
-    const bool had_hosts = entry->follows_other || entry->hosts.count > 0;
-    cJSON_Delete(entry->hosts.array);
+    for (size_t i = 0; i < entry->hosts.list.count && err->kind == ERROR_NONE; i++)
+        add_slots(list, entry, entry->hosts.list.each[i], err);
+    const bool had_hosts = entry->follows_other || entry->hosts.list.count > 0;
+    texts_close(&entry->hosts.list);
     *entry = (struct entry){.hosts.most = list->most, .follows_other = had_hosts};
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -165,7 +148,7 @@ static int end_entry(struct entry *entry, struct names *list, struct error *err)
 /* Keys that say nothing of hosts or counts, such as MPICH's ifhn, are ignored. */
 static int set_key(struct entry *entry, const char *key, const char *value, struct error *err)
 {
-    if (entry->hosts.count == 0)
+    if (entry->hosts.list.count == 0)
         return fail(err, ERROR_USAGE, "%s=%.100s must follow a host, on its line", key, value);
     entry->is_complete = true;
     entry->has_properties |= strcmp(key, "np") == 0;
@@ -173,7 +156,7 @@ static int set_key(struct entry *entry, const char *key, const char *value, stru
         return fail(err, ERROR_USAGE,
                     "'%.100s' before np= may be a host or a property; put np= right after the "
                     "line's only host",
-                    json_as_text(entry->hosts.array->child));
+                    entry->hosts.list.each[0]);
     if (text_list_has(COUNT_KEYS, key) && entry->slots != 0)
         return fail(err, ERROR_USAGE, "a host has two counts");
     if (text_list_has(COUNT_KEYS, key) && strcmp(value, "0") == 0)
@@ -239,9 +222,8 @@ static bool is_same_host(const char *one, const char *other)
 static bool is_queue(const struct entry *entry, const char *word)
 {
     const char *at = strchr(word, '@');
-    return entry->has_bare_count &&
-           (at != NULL ? is_same_host(at + 1, json_as_text(entry->hosts.array->child))
-                       : strcmp(or_empty(strrchr(word, '.')), ".q") == 0);
+    return entry->has_bare_count && (at != NULL ? is_same_host(at + 1, entry->hosts.list.each[0])
+                                                : strcmp(or_empty(strrchr(word, '.')), ".q") == 0);
 }
 
 /* Whether the word is a count's key without its "=", as in "node1 np 2" and "node1 cpus:2". */
@@ -273,41 +255,18 @@ static int expand_line(struct names *hosts, const char *list, struct error *err)
             take_key(&entry, word, &list, err);
         } else if (is_number(word) && after_blank) {
             entry.has_bare_count = set_key(&entry, "slots", word, err) == 0;
-        } else if (is_number(word) || lacks_equals(word, after_blank && entry.hosts.count > 0 &&
-                                                             !entry.has_properties)) {
+        } else if (is_number(word) ||
+                   lacks_equals(word, after_blank && entry.hosts.list.count > 0 &&
+                                          !entry.has_properties)) {
             error_set(err, ERROR_USAGE,
                       "'%.100s' is not a host; write a count as slots=N, and a range as node[1,2]",
                       word);
-        } else if (!entry.has_properties &&
-                   (!entry.is_complete || end_entry(&entry, hosts, err) == 0)) {
-            entry.hosts.array = entry.hosts.array == NULL ? cJSON_CreateArray() : entry.hosts.array;
-            expand_item(&entry.hosts, word, err);
+        } else if (!entry.has_properties) {
+            if (!entry.is_complete || end_entry(&entry, hosts, err) == 0)
+                expand_item(&entry.hosts, word, err);
         }
     }
     return end_entry(&entry, hosts, err);
-}
-
-int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err)
-{
-    return expand_line(&(struct names){hosts, (size_t)cJSON_GetArraySize(hosts), most}, list, err);
-}
-
-/* Reads up to an LF, a CR or both. Returns false at the end of the file. */
-static bool read_line(FILE *file, char *line, size_t size, struct error *err)
-{
-    size_t length = 0;
-    int byte = 0;
-    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
-        if (byte == '\0' || length + 1 == size) {
-            error_set(err, ERROR_USAGE, "this line is too long, or is not UTF-8 text");
-            break;
-        }
-        line[length++] = (char)byte;
-    }
-    if (byte == '\r' && (byte = getc(file)) != '\n')
-        ungetc(byte, file);
-    line[length] = '\0';
-    return byte != EOF || length > 0 || err->kind != ERROR_NONE;
 }
 
 /* A comment starts with # or //. The // of a URL starts none, so that the URL is refused. */
@@ -319,39 +278,47 @@ static void remove_comment(char *text)
         *slashes = '\0';
 }
 
-static int read_file(cJSON *hosts, const char *path, size_t most, struct error *err)
+static int read_line(struct names *hosts, char *line, struct error *err)
 {
-    struct names names = {hosts, (size_t)cJSON_GetArraySize(hosts), most};
-    FILE *file = fopen(path, "re");
-    char line[16 * NAME_SIZE];
-    for (size_t number = 1;
-         file != NULL && err->kind == ERROR_NONE && read_line(file, line, sizeof(line), err);
-         number++) {
-        char *text = line + text_bom_length(line, strlen(line));
-        if (number > MAX_LINES)
-            error_set(err, ERROR_USAGE, "the file is too long");
-        text += strspn(text, BLANKS);
-        if (text_starts(text, "#include") && !isalnum((unsigned char)text[strlen("#include")]))
-            error_set(err, ERROR_USAGE,
-                      "pdsh's #include is not read; put those hosts into this file");
-        remove_comment(text);
-        if (err->kind != ERROR_NONE || expand_line(&names, text, err) != 0)
-            error_append(err, " (%s, line %zu)", path, number);
-    }
-    if (file == NULL || ferror(file))
-        error_set(err, ERROR_USAGE, "cannot read %s: %m%s", path,
-                  path[0] == '~' ? "; the shell does not expand ~ after @, so write $HOME" : "");
-    if (file != NULL)
-        fclose(file);
+    line += strspn(line, BLANKS);
+    if (text_starts(line, "#include") && !isalnum((unsigned char)line[strlen("#include")]))
+        return fail(err, ERROR_USAGE,
+                    "pdsh's #include is not read; put those hosts into this file");
+    remove_comment(line);
+    return expand_line(hosts, line, err);
+}
+
+static int read_file(struct names *hosts, const char *path, struct error *err)
+{
+    struct lines lines;
+    if (lines_open(&lines, path, MAX_FILE_SIZE, err) != 0 && path[0] == '~')
+        error_hint(err, "the shell does not expand ~ after @, so write $HOME");
+    for (char *line; err->kind == ERROR_NONE && (line = lines_next(&lines)) != NULL;)
+        if (read_line(hosts, line, err) != 0)
+            error_append(err, " (%s, line %zu)", path, lines.number);
+    lines_close(&lines);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err)
+int hostlist_expand(struct texts *hosts, const char *list, size_t most, struct error *err)
+{
+    struct names names = {.most = most};
+    const int result = expand_line(&names, list, err);
+    *hosts = names.list;
+    return result;
+}
+
+int hostlist_read(struct texts *hosts, const char *given, size_t most, struct error *err)
 {
     const bool is_like_file = strchr(given, '/') != NULL ||
                               text_list_has("hosts,hostfile,machinefile,nodefile,hosts.txt", given);
+    struct names names = {.most = most};
     if (is_like_file && access(given, R_OK) == 0)
-        return fail(err, ERROR_USAGE, "to read the hosts from a file, write @%s", given);
-    return given[0] == '@' ? read_file(hosts, given + 1, most, err)
-                           : hostlist_expand(hosts, given, most, err);
+        error_set(err, ERROR_USAGE, "to read the hosts from a file, write @%s", given);
+    else if (given[0] == '@')
+        read_file(&names, given + 1, err);
+    else
+        expand_line(&names, given, err);
+    *hosts = names.list;
+    return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -3,15 +3,15 @@
 #define SRC_CLUSTER_HOSTLIST_H
 
 #include "lib/error.h"
-#include "src/base/json.h"
+#include "src/report/record.h"
 
 /*
- * Appends up to `most` hosts to an array of strings, or fails. Commas or spaces separate hosts. One
- * that is followed by a count, such as "slots=2", is appended that many times.
+ * Gives up to `most` hosts, or fails. Commas or spaces separate hosts. One that is followed by a
+ * count, such as "slots=2", is listed that many times. Close `hosts` even if this fails.
  */
-int hostlist_expand(cJSON *hosts, const char *list, size_t most, struct error *err);
+int hostlist_expand(struct texts *hosts, const char *list, size_t most, struct error *err);
 
 /* Does the same for a LIST, or for each line of an @FILE. The file may have comments. */
-int hostlist_parse(cJSON *hosts, const char *given, size_t most, struct error *err);
+int hostlist_read(struct texts *hosts, const char *given, size_t most, struct error *err);
 
 #endif

@@ -1,16 +1,21 @@
 #include "src/cluster/launcher.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include <xxhash.h>
 
 #include "lib/compiler.h"
 #include "src/base/child.h"
 #include "src/base/file.h"
+#include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/hostlist.h"
@@ -19,7 +24,11 @@
 #define SCHEDULER_JOB "SLURM_JOB_ID,PBS_JOBID,LSB_JOBID"
 
 enum {
-    SINFO_MS = 3000
+    SINFO_MS = 3000,
+    /* Below Linux's ephemeral ports, and below torchrun's own port. */
+    FIRST_JOB_PORT = 20000,
+    JOB_PORTS = 9000,
+    MOST_SLOTS = 1 << 17,
 };
 
 static const char *variable(const char *name)
@@ -33,7 +42,7 @@ static bool is_set(const char *name)
     return variable(name)[0] != '\0';
 }
 
-static void add_to_job(struct launch *launch, const char *variables)
+static void add_to_job(struct rank_layout *launch, const char *variables)
 {
     for (char name[64]; text_next_item(&variables, name, sizeof(name));)
         if (is_set(name))
@@ -66,14 +75,14 @@ static bool is_deepspeed(void)
     return is_set("CROSS_RANK") && is_set("LOCAL_SIZE");
 }
 
-static void read_torchrun(struct launch *launch)
+static void read_torchrun(struct rank_layout *launch)
 {
-    snprintf(launch->first_host, sizeof(launch->first_host), "%s", variable("MASTER_ADDR"));
+    snprintf(launch->place.host, sizeof(launch->place.host), "%s", variable("MASTER_ADDR"));
     /* Across machines, rank 0 alone may know itself as localhost, or know the scheduler's job. */
     if (launch->one_machine)
         add_to_job(launch, "MASTER_ADDR," SCHEDULER_JOB);
-    else if (strcmp(launch->first_host, "localhost") == 0 ||
-             (is_set("LOCAL_WORLD_SIZE") && text_starts(launch->first_host, "127.")))
+    else if (strcmp(launch->place.host, "localhost") == 0 ||
+             (is_set("LOCAL_WORLD_SIZE") && text_starts(launch->place.host, "127.")))
         launch->listens_everywhere = true;
 }
 
@@ -85,7 +94,7 @@ static pid_t parent_of(pid_t pid)
 }
 
 /* Adds the address to the job's name, and returns true, if the process is a proxy of Hydra. */
-static bool add_control_port(struct launch *launch, pid_t pid)
+static bool add_control_port(struct rank_layout *launch, pid_t pid)
 {
     static const char option[] = "--control-port";
     char text[4096];
@@ -106,7 +115,7 @@ static bool add_control_port(struct launch *launch, pid_t pid)
  * MPICH gives the job's name only to MPI programs. Use mpirun's address instead, which is on the
  * command line of its proxy. If a wrapper has closed PMI_FD, the proxy is still an ancestor.
  */
-static void read_hydra(struct launch *launch)
+static void read_hydra(struct rank_layout *launch)
 {
     struct ucred proxy = {0};
     socklen_t size = sizeof(proxy);
@@ -121,24 +130,21 @@ static void read_hydra(struct launch *launch)
 }
 
 /* By default Slurm fills one node after another. The task counts look like "2(x3),1". */
-static cJSON *place_tasks(const cJSON *nodes)
+static void place_tasks(struct texts *hosts, const struct texts *nodes)
 {
     const char *distribution = variable("SLURM_DISTRIBUTION");
     const char *counts = variable("SLURM_STEP_TASKS_PER_NODE");
-    const cJSON *node = nodes->child;
-    cJSON *hosts = cJSON_CreateArray();
-    size_t placed = 0;
-    if (distribution[0] != '\0' && !text_starts(distribution, "block") && node->next != NULL)
-        return hosts;
+    size_t node = 0;
+    if (distribution[0] != '\0' && !text_starts(distribution, "block") && nodes->count > 1)
+        return;
     for (char item[32]; text_next_item(&counts, item, sizeof(item));) {
         char *rest = NULL;
         const unsigned long tasks = strtoul(item, &rest, 10);
         unsigned long times = text_starts(rest, "(x") ? strtoul(rest + 2, NULL, 10) : 1;
-        for (; times > 0 && node != NULL; times--, node = node->next)
-            for (unsigned long task = 0; task < tasks && placed < MAX_RANKS; task++, placed++)
-                json_push_format(hosts, "%s", node->valuestring);
+        for (; times > 0 && node < nodes->count; times--, node++)
+            for (unsigned long task = 0; task < tasks && hosts->count < MAX_RANKS; task++)
+                texts_add(hosts, nodes->each[node]);
     }
-    return hosts;
 }
 
 /*
@@ -154,24 +160,23 @@ static bool may_be_in_shell(void)
            (readlink(link, input, sizeof(input) - 1) < 0 || text_starts(input, "/dev/pts/"));
 }
 
-static void read_slurm(struct launch *launch)
+static void read_slurm(struct rank_layout *launch)
 {
     const char *list = variable(is_set("SLURM_STEP_NODELIST")  ? "SLURM_STEP_NODELIST"
                                 : is_set("SLURM_JOB_NODELIST") ? "SLURM_JOB_NODELIST"
                                                                : "SLURM_NODELIST");
     struct error unreadable = {0};
-    cJSON *nodes = cJSON_CreateArray();
-    launch->may_be_alone = may_be_in_shell();
-    launch->has_node_names = true;
-    if (hostlist_expand(nodes, list, MAX_RANKS, &unreadable) == 0 && nodes->child != NULL) {
-        launch->hosts = place_tasks(nodes);
-        launch->one_machine = nodes->child->next == NULL;
+    struct texts nodes;
+    launch->may_be_alone = launch->ranks > 1 && may_be_in_shell();
+    if (hostlist_expand(&nodes, list, MAX_RANKS, &unreadable) == 0 && nodes.count > 0) {
+        place_tasks(&launch->hosts, &nodes);
+        launch->one_machine = nodes.count == 1;
         /* With an arbitrary distribution, rank 0 may be anywhere. */
         if (!text_starts(variable("SLURM_DISTRIBUTION"), "arbitrary"))
-            snprintf(launch->first_host, sizeof(launch->first_host), "%s",
-                     json_as_text(nodes->child));
+            snprintf(launch->place.host, sizeof(launch->place.host), "%s", nodes.each[0]);
     }
-    cJSON_Delete(nodes);
+    launch->also_by_file = !launch->one_machine;
+    texts_close(&nodes);
 }
 
 /* A launcher that can run inside another launcher is listed before that one. */
@@ -179,7 +184,7 @@ static const struct launcher {
     const char *name, *rank, *ranks, *ranks_here;
     const char *job; /* the variables that identify the job */
     bool (*applies)(void);
-    void (*read)(struct launch *launch);
+    void (*read)(struct rank_layout *launch);
 } launchers[] = {
     {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT,TORCHELASTIC_RUN_ID",
      is_torchrun, read_torchrun},
@@ -210,9 +215,20 @@ static int read_count(const char *name, uint64_t least, uint64_t most, uint32_t 
     return 0;
 }
 
-int launcher_read(struct launch *launch, struct error *err)
+/* All ranks derive the same port from the job's name. */
+static void choose_place(struct rank_layout *launch)
 {
-    *launch = (struct launch){0};
+    launch->rank_source = launch->place.host[0] != '\0' ? RANKS_AT_ADDRESS : RANKS_BY_FILE;
+    if (launch->one_machine)
+        snprintf(launch->place.host, sizeof(launch->place.host), "127.0.0.1");
+    launch->place.port =
+        (uint16_t)(FIRST_JOB_PORT + XXH3_64bits(launch->job, strlen(launch->job)) % JOB_PORTS);
+}
+
+/* Gives the layout that a launcher has made, or one of 0 ranks. */
+static int launcher_read(struct rank_layout *launch, struct error *err)
+{
+    *launch = (struct rank_layout){0};
     for (const struct launcher *each = launchers; each < launchers + COUNT_OF(launchers); each++) {
         if (!is_set(each->rank) || !is_set(each->ranks) ||
             (each->applies != NULL && !each->applies()))
@@ -228,6 +244,7 @@ int launcher_read(struct launch *launch, struct error *err)
         if (each->read != NULL)
             each->read(launch);
         text_clean(launch->job);
+        choose_place(launch);
         break;
     }
     return 0;
@@ -270,4 +287,135 @@ bool launcher_fakes_terminal(void)
     for (pid_t pid = getppid(); pid > 0; pid = strcmp(own, other) == 0 ? parent_of(pid) : 0)
         name_stdout(pid, other);
     return !text_starts(other, "/dev/pts/") && !text_starts(other, "/dev/tty");
+}
+
+/* With fewer ranks than slots, each host gets one in turn. Ranks of one host stay together. */
+static int deal_ranks(struct rank_layout *layout, const struct texts *slots, struct error *err)
+{
+    struct name_index index = {0};
+    struct {
+        const char *name;
+        size_t slots, ranks;
+    } *hosts = xcalloc(slots->count, sizeof(*hosts));
+    FOR_EACH (slot, slots) {
+        const size_t host = name_index_get(&index, *slot).number;
+        hosts[host].name = *slot;
+        hosts[host].slots++;
+    }
+    const size_t count = index.count;
+    for (size_t host = 0, dealt = 0; dealt < layout->ranks; host = (host + 1) % count) {
+        const bool has_room = hosts[host].ranks < hosts[host].slots;
+        hosts[host].ranks += has_room;
+        dealt += has_room;
+    }
+    for (size_t host = 0; host < count; host++)
+        for (size_t i = 0; i < hosts[host].ranks; i++)
+            texts_add(&layout->hosts, hosts[host].name);
+    name_index_close(&index);
+    free(hosts);
+    if (layout->ranks < count)
+        return fail(err, ERROR_USAGE, "%u ranks are too few for %zu hosts; name fewer hosts",
+                    layout->ranks, count);
+    return 0;
+}
+
+/* If there are more ranks than slots, the ranks fill one slot after another. */
+static int fill_slots(struct rank_layout *layout, const struct texts *slots, struct error *err)
+{
+    if (slots->count == 0)
+        return fail(err, ERROR_USAGE, "--hosts names no host");
+    if (layout->ranks < slots->count)
+        return deal_ranks(layout, slots, err);
+    if (layout->ranks % slots->count != 0)
+        return fail(err, ERROR_USAGE, "%u ranks cannot be spread evenly over %zu hosts or slots",
+                    layout->ranks, slots->count);
+    FOR_EACH (slot, slots)
+        for (size_t i = 0; i < layout->ranks / slots->count; i++)
+            texts_add(&layout->hosts, *slot);
+    return 0;
+}
+
+static int read_hosts(struct rank_layout *layout, const struct group_options *options,
+                      uint32_t most, struct error *err)
+{
+    struct texts slots;
+    int result =
+        hostlist_read(&slots, options->hosts, options->ranks != 0 ? MOST_SLOTS : most, err);
+    layout->ranks = (uint32_t)(options->ranks != 0 ? options->ranks : slots.count);
+    if (result == 0)
+        result = fill_slots(layout, &slots, err);
+    texts_close(&slots);
+    return result;
+}
+
+/* It may take the launcher's hosts over. */
+static int choose(struct rank_layout *layout, const struct group_options *options,
+                  struct rank_layout *launch, uint32_t most, struct error *err)
+{
+    const bool has_place = options->rendezvous.host[0] != '\0';
+    /* One task, such as an interactive shell, may start ranks of its own. */
+    const bool is_alone = launch->ranks == 1 || launch->may_be_alone;
+    const bool launched =
+        launch->ranks > 0 && (!is_alone || (options->ranks == 0 && options->hosts == NULL));
+    if (launched && options->ranks != 0 && options->ranks != launch->ranks)
+        return fail(err, ERROR_USAGE,
+                    "%s has started %u ranks, but --ranks is %" PRIu64 "; leave --ranks out",
+                    launch->launcher, launch->ranks, options->ranks);
+    if (launched && options->hosts != NULL)
+        return fail(
+            err, ERROR_USAGE,
+            "%s has started %u ranks, and each would start its own on --hosts; use one of the two",
+            launch->launcher, launch->ranks);
+    if (options->hosts != NULL) {
+        layout->rank_source = RANKS_BY_SSH;
+        return read_hosts(layout, options, most, err);
+    }
+    layout->ranks = (uint32_t)options->ranks;
+    if (launched && !options->has_rank) {
+        *layout = *launch;
+        launch->hosts = (struct texts){0};
+    } else if (options->ranks == 0 && !options->has_rank) {
+        return fail(err, ERROR_USAGE,
+                    "there are no ranks: give --ranks N or --ssh --hosts LIST, or start this "
+                    "with srun, mpirun or torchrun");
+    } else if (options->has_rank != has_place || options->ranks == 0) {
+        return fail(
+            err, ERROR_USAGE,
+            "--rank, --ranks and --rendezvous go together, unless a launcher tells the ranks");
+    } else if (options->rank >= options->ranks) {
+        return fail(err, ERROR_USAGE, "--rank must be below --ranks, as they count from 0");
+    }
+    if (has_place) {
+        layout->rank_source = RANKS_AT_ADDRESS;
+        layout->place = options->rendezvous;
+    }
+    if (layout->ranks == 1)
+        layout->rank_source = RANKS_HERE;
+    return 0;
+}
+
+int rank_layout_open(struct rank_layout *layout, const struct group_options *options,
+                     uint32_t most_ranks, struct error *err)
+{
+    struct rank_layout launch;
+    int result = launcher_read(&launch, err);
+    *layout =
+        (struct rank_layout){.rank = options->has_rank ? (uint32_t)options->rank : launch.rank};
+    if (result == 0)
+        result = choose(layout, options, &launch, most_ranks, err);
+    if (result == 0 && layout->ranks > most_ranks)
+        result = fail(err, ERROR_USAGE, "%u ranks are more than this command's limit of %u",
+                      layout->ranks, most_ranks);
+    rank_layout_close(&launch);
+    return result;
+}
+
+void rank_layout_close(struct rank_layout *layout)
+{
+    texts_close(&layout->hosts);
+}
+
+const char *rank_layout_host(const struct rank_layout *layout, size_t rank)
+{
+    return rank < layout->hosts.count ? layout->hosts.each[rank] : "";
 }

@@ -13,8 +13,8 @@
 #include "lib/clock.h"
 #include "src/base/fd.h"
 #include "src/base/log.h"
-#include "src/cluster/parts.h"
-#include "src/cluster/tcp.h"
+#include "src/cluster/address.h"
+#include "src/cluster/message.h"
 
 /* After a burst of refusals, only one is logged in each interval. */
 #define LOG_INTERVAL_NS NS_PER_S
@@ -39,6 +39,16 @@ int preauth_open(struct preauth *preauth, int64_t timeout, size_t reserved, stru
             limit, others + 1);
     preauth->slots = MIN(PREAUTH_SLOTS, limit - others);
     return log_never_block(err);
+}
+
+int preauth_listen(struct preauth *preauth, const struct address *address, struct error *err)
+{
+    preauth->socket_fd = tcp_listen(address, err);
+    if (preauth->socket_fd < 0)
+        return -1;
+    preauth->is_listening = true;
+    preauth->address = address_of_socket(preauth->socket_fd, SIDE_LOCAL);
+    return 0;
 }
 
 static struct pending *older(struct pending *one, struct pending *other)
@@ -133,7 +143,7 @@ void preauth_refuse(struct preauth *preauth, struct channel *channel, const stru
 size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadline)
 {
     const int64_t now = clock_ns();
-    if (preauth->socket_fd <= 0)
+    if (!preauth->is_listening)
         return 0;
     if (preauth->unlogged > 0 && may_log(preauth))
         log_unlogged(preauth);
@@ -176,7 +186,7 @@ static bool is_proven(struct preauth *preauth, struct pending *pending, struct c
 
 bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct channel *proven)
 {
-    for (size_t i = 0; i <= preauth->slots && preauth->socket_fd > 0; i++) {
+    for (size_t i = 0; i <= preauth->slots && preauth->is_listening; i++) {
         if (fds[i].revents == 0)
             continue;
         fds[i].revents = 0;
@@ -190,9 +200,9 @@ bool preauth_next(struct preauth *preauth, struct pollfd *fds, struct channel *p
 
 void preauth_close(struct preauth *preauth)
 {
-    if (preauth->socket_fd > 0)
+    if (preauth->is_listening)
         close(preauth->socket_fd);
-    preauth->socket_fd = -1;
+    preauth->is_listening = false;
     for (size_t i = 0; i < preauth->slots; i++)
         channel_close(&preauth->connections[i].channel);
     log_unlogged(preauth);

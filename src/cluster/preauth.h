@@ -8,7 +8,8 @@
 
 #include <poll.h>
 
-#include "src/cluster/handshake.h"
+#include "src/cluster/address.h"
+#include "src/cluster/channel.h"
 
 enum {
     PREAUTH_SLOTS = 512,
@@ -21,10 +22,12 @@ struct pending {
     uint64_t host; /* a hash of its address */
 };
 
-/* One that is zeroed watches nothing. The caller sets `key` and `socket_fd` after opening it. */
+/* One that is zeroed watches nothing. */
 struct preauth {
     struct key key;
-    int socket_fd; /* which listens; 0 or less if there is none */
+    bool is_listening;
+    int socket_fd;
+    struct address address; /* that it listens on */
     int64_t timeout;
     size_t slots;        /* fewer than PREAUTH_SLOTS under a low limit on open files */
     int64_t quiet_until; /* how far the logged refusals have used up their allowance */
@@ -37,12 +40,16 @@ struct preauth {
 /* Takes the slots that the limit on open files allows, beside `reserved` other descriptors. */
 int preauth_open(struct preauth *preauth, int64_t timeout, size_t reserved, struct error *err);
 
+/* Load `key` first. An empty host means every address. */
+int preauth_listen(struct preauth *preauth, const struct address *address, struct error *err);
+
 /* Closes the socket and every connection, and wipes the key. It may be called again. */
 void preauth_close(struct preauth *preauth);
 
 /*
- * Drops the connections whose time is up, and lowers `*deadline` to when it must be called again.
- * Fills `fds` for poll(2), and returns how many it has filled.
+ * These two are for the event loop. The first drops the connections whose time is up, and lowers
+ * `*deadline` to when it must be called again. Fills `fds` for poll(2), and returns how many it has
+ * filled.
  */
 size_t preauth_watch(struct preauth *preauth, struct pollfd *fds, int64_t *deadline);
 

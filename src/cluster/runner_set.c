@@ -17,7 +17,7 @@
 #include "src/base/fd.h"
 #include "src/base/preload.h"
 #include "src/base/process.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "src/host/settings.h"
 
 enum {
@@ -34,7 +34,7 @@ static void become_runner(int *socket_fd, int runner_shm_fd, const struct job *j
     char command[] = RUNNER_COMMAND;
     char *const arguments[] = {name, command, NULL};
     for (size_t i = 0; i < JOB_FILES; i++)
-        if (job->fd[i] != 0)
+        if (job->role != ROLE_NONE && job_has(job, i))
             fcntl(job->fd[i], F_SETFD, 0);
     const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
     const int spare_runner_shm = fcntl(runner_shm_fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
@@ -292,24 +292,25 @@ uint64_t runner_set_bytes(const struct runner_set *runners)
     return sum;
 }
 
-void runner_set_collect_log(const struct runner_set *runners, cJSON *lines)
+struct texts runner_set_log(const struct runner_set *runners)
 {
+    struct texts lines = {0};
     for (size_t i = 0; i < runners->count; i++) {
         const struct runner_shm *shm = runners->processes[i].shm;
         for (size_t at = 0; at < COUNT_OF(shm->log) && at < shm->log_count; at++) {
             char line[sizeof(shm->log[at])];
             snprintf(line, sizeof(line), "%.*s", (int)sizeof(line) - 1, shm->log[at]);
-            json_push_unique(lines, line);
+            texts_add_unique(&lines, line);
         }
     }
+    return lines;
 }
 
 void runner_set_explain(const struct runner_set *runners, struct error *err)
 {
     char text[768];
-    cJSON *lines = cJSON_CreateArray();
-    runner_set_collect_log(runners, lines);
-    if (cJSON_GetArraySize(lines) > 0)
-        error_append(err, " (UCX: %s)", json_join(lines, "; ", text, sizeof(text)));
-    cJSON_Delete(lines);
+    struct texts lines = runner_set_log(runners);
+    if (lines.count > 0)
+        error_append(err, " (UCX: %s)", texts_join(&lines, "; ", text, sizeof(text)));
+    texts_close(&lines);
 }

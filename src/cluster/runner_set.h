@@ -9,6 +9,7 @@
 #include "src/cluster/limits.h"
 #include "src/cluster/runner_shm.h"
 #include "src/fs/commit.h"
+#include "src/report/record.h"
 
 struct process {
     pid_t pid;
@@ -70,8 +71,8 @@ bool runner_set_is_idle(const struct runner_set *runners);
 /* How much of a transfer's payload is done. */
 uint64_t runner_set_bytes(const struct runner_set *runners);
 
-/* Adds what UCX has logged so far to an array of strings. */
-void runner_set_collect_log(const struct runner_set *runners, cJSON *lines);
+/* The different lines that UCX has logged so far. The caller closes them. */
+struct texts runner_set_log(const struct runner_set *runners);
 
 /* Adds the same to an error's message. */
 void runner_set_explain(const struct runner_set *runners, struct error *err);

@@ -1,103 +1,370 @@
 #include "src/cluster/session.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/file.h"
 #include "src/base/identity.h"
-#include "src/base/signals.h"
+#include "src/base/text.h"
 #include "src/cluster/devices.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/dial.h"
+#include "src/cluster/encryption.h"
+#include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
+#include "src/cluster/profile.h"
 #include "src/cluster/supervisor.h"
-#include "src/cluster/tcp.h"
+#include "src/cluster/tuning.h"
+#include "src/host/diagnose.h"
 #include "src/host/host.h"
 
+/* How long a listener gets to print its report, and a host of a chain to clean up. */
 #define GOODBYE_NS NS_PER_S
-#define LEAST_HANDSHAKE_NS (3 * NS_PER_S)
+#define CLEAN_UP_NS (5 * NS_PER_S)
+#define LOGOUT_NS (100 * NS_PER_MS)
 
 /* Releases of UCX that do not understand each other often just wait, so that stall ends sooner. */
 #define MIXED_STALL_NS (5 * NS_PER_S)
 
-static struct channel *peer_channel(const struct coordinator *coordinator)
+enum {
+    SPARE_DESCRIPTORS = 128
+};
+
+int pairs_settle(const struct node_set *set, struct error *err)
 {
-    return &coordinator->loop.connections[SIDE_PEER].channel;
+    if (negotiate(set, err) != 0)
+        return -1;
+    placement_settle(set);
+    if (set->options->moves_chunks && encryption_settle(set, err) != 0)
+        return -1;
+    profile_apply(set);
+    if (set->options->params.tuned)
+        tuning_apply(set,
+                     placement_is_direct(set, &mode_tag) ? TUNING_FOR_GPU
+                     : set->options->moves_chunks        ? TUNING_FOR_CHUNKS
+                                                         : TUNING_FOR_BENCH,
+                     NULL);
+    return 0;
 }
 
-static int start_local_peer(struct coordinator *coordinator, struct error *err)
+/* UCX may try a full range of ports for ever. */
+static void explain_no_worker(const struct node_set *set, struct error *err)
 {
-    const pid_t pid = coordinator_fork(coordinator, SIDE_PEER, err);
-    if (pid != 0)
-        return pid < 0 ? -1 : 0;
+    if ((err->kind == ERROR_SYSTEM || err->cause == CAUSE_STALLED) &&
+        (node_setting(&set->nodes[SIDE_LOCAL], "UCX_TCP_PORT_RANGE") != NULL ||
+         node_setting(&set->nodes[SIDE_PEER], "UCX_TCP_PORT_RANGE") != NULL))
+        error_hint(err, "--data-ports needs a free port for each pair");
+}
+
+static cJSON *make_connect(const struct recipient *to, const void *context)
+{
+    (void)context;
+    const struct node *node = to->node;
+    const struct node *other = node == to->set->nodes ? node + 1 : node - 1;
+    struct msg_connect connect = {.peer = other->replies[to->runner].opened.address,
+                                  .has_peer = true};
+    /* A set of more than two is a chain, whose receivers also connect to the next. */
+    connect.has_next = other < node && node + 1 < to->set->nodes + to->set->count;
+    if (connect.has_next)
+        connect.next = node[1].replies[to->runner].opened.address;
+    return MSG_ENCODE(MSG_CONNECT, .connect = connect);
+}
+
+static const char *setting_or_all(const struct node *node, const char *name)
+{
+    const char *value = node_setting(node, name);
+    return value == NULL ? "all" : value;
+}
+
+static void explain_ports(const struct node_set *set, struct error *err)
+{
+    const char *own = node_setting(&set->nodes[SIDE_LOCAL], "UCX_TCP_PORT_RANGE");
+    const char *peers = node_setting(&set->nodes[SIDE_PEER], "UCX_TCP_PORT_RANGE");
+    if (own != NULL && peers != NULL)
+        error_append(
+            err, ", and that no firewall blocks the ports %s of " THIS_END " or %s of " THE_PEER,
+            own, peers);
+    else if (own != NULL || peers != NULL)
+        error_append(err, ", and behind a firewall give --data-ports to %s too",
+                     side_name(own == NULL ? SIDE_LOCAL : SIDE_PEER));
+    else
+        error_append(err, ", and behind a firewall open a range of ports and give it to both ends "
+                          "with --data-ports");
+}
+
+/* The control connection works, so the fault is in UCX's own path to the peer. */
+static void explain_no_connection(const struct node_set *set, struct error *err)
+{
+    const struct node *local = &set->nodes[SIDE_LOCAL];
+    const struct node *peer = &set->nodes[SIDE_PEER];
+    if (err->kind != ERROR_PEER || (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
+        return;
+    if (profile_find_cost(set) != NULL && !node_set_may_use(set, "tcp")) {
+        error_hint(err, "%s", profile_find_cost(set));
+        return;
+    }
+    error_hint(err,
+               "the control connection works, but UCX cannot reach " THE_PEER " (transports %s on "
+               "%s for " THIS_END ", %s on %s for " THE_PEER
+               "); check --tls and --device, or UCX_TLS and UCX_NET_DEVICES",
+               setting_or_all(local, "UCX_TLS"), setting_or_all(local, "UCX_NET_DEVICES"),
+               setting_or_all(peer, "UCX_TLS"), setting_or_all(peer, "UCX_NET_DEVICES"));
+    if (set->options->peer == PEER_LOCAL || !node_set_may_use(set, "tcp"))
+        return;
+    explain_ports(set, err);
+    if (devices_avoid_control(local) || devices_avoid_control(peer))
+        error_hint(err,
+                   "tcp is only known to work on %s of " THIS_END " and %s of " THE_PEER
+                   "; for another device, connect to an address that is on it",
+                   local->interface.name, peer->interface.name);
+}
+
+int pairs_open(struct coordinator *coordinator, const struct mode *mode, struct order open,
+               struct error *err)
+{
+    const struct order connect = {MSG_CONNECT, make_connect, NULL, explain_no_connection};
+    open.explain = explain_no_worker;
+    if (order_each(coordinator, &open, err) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, coordinator)
+        placement_note(set, mode);
+    if (order_each(coordinator, &connect, err) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        set->round_trip = NEVER;
+        for (size_t i = 0; i < set->runners; i++)
+            set->round_trip =
+                MIN(set->round_trip, (int64_t)set->nodes->replies[i].connected.round_trip_ns);
+    }
+    return 0;
+}
+
+int pairs_close(struct coordinator *coordinator, struct error *err)
+{
+    return ORDER_ALL(coordinator, err, MSG_DRAIN) != 0 ? -1 : order_stop_runners(coordinator, err);
+}
+
+struct node_set pairs_select(const struct node_set *chain, size_t first, size_t second,
+                             struct node nodes[static SIDE_COUNT])
+{
+    struct node_set pair = *chain;
+    nodes[SIDE_LOCAL] = chain->nodes[first];
+    nodes[SIDE_PEER] = chain->nodes[second];
+    pair.nodes = nodes;
+    pair.count = SIDE_COUNT;
+    return pair;
+}
+
+bool pairs_cross_network(const struct node_set *set)
+{
+    return !identity_shares_network(set->nodes[SIDE_LOCAL].identity,
+                                    set->nodes[SIDE_PEER].identity);
+}
+
+static bool pairs_mix_ucx(const struct node_set *set)
+{
+    return set->count == SIDE_COUNT && set->nodes[SIDE_PEER].host != NULL &&
+           !json_is(set->nodes[SIDE_LOCAL].host, "ucx",
+                    json_text(set->nodes[SIDE_PEER].host, "ucx"));
+}
+
+/* Those that name a host's own devices, ports or logs are expected to differ. */
+static void name_different_settings(const struct node_set *set, struct error *err)
+{
+    static const char local[] = "UCX_NET_DEVICES,UCX_TLS,UCX_TCP_PORT_RANGE,UCX_TCP_BRIDGE_ENABLE,"
+                                "UCX_TCP_AF_PRIO,UCX_LOG_LEVEL,UCX_MEMTYPE_CACHE";
+    struct texts names = {0};
+    const cJSON *setting = NULL;
+    char text[256];
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
+        cJSON_ArrayForEach (setting, json_get(set->nodes[side].host, "ucx_config"))
+            if (!text_list_has(local, setting->string) &&
+                strcmp(or_empty(node_setting(&set->nodes[side_other(side)], setting->string)),
+                       json_as_text(setting)) != 0)
+                texts_add_unique(&names, setting->string);
+    if (names.count > 0)
+        error_hint(err, "the ends differ in %s; --ucx gives a setting to both",
+                   texts_join(&names, ", ", text, sizeof(text)));
+    texts_close(&names);
+}
+
+/* Heartbeats are small, so they pass where the chunks are lost. */
+static void explain_stalled_transfer(const struct node_set *set, struct error *err)
+{
+    if (err->cause != CAUSE_STALLED || err->has_hint || err->tells_state ||
+        err->side == SIDE_LOCAL || !set->options->moves_chunks || !pairs_cross_network(set))
+        return;
+    error_hint(err, "the control connection works, so the path may lose large packets; "
+                    "'ucxtool bench HOST' finds an MTU that is too small; if a disk or the link is "
+                    "only slow, raise --timeout");
+}
+
+void pairs_explain(const struct node_set *set, struct error *err)
+{
+    if (err->kind != ERROR_PEER && err->kind != ERROR_SYSTEM)
+        return;
+    if (pairs_mix_ucx(set))
+        error_hint(err,
+                   "the ends run different UCX versions, %s on " THIS_END " and %s on " THE_PEER,
+                   json_text(set->nodes[SIDE_LOCAL].host, "ucx"),
+                   json_text(set->nodes[SIDE_PEER].host, "ucx"));
+    if (set->count == SIDE_COUNT &&
+        (err->cause == CAUSE_UCX || err->cause == CAUSE_STALLED || err->cause == CAUSE_CRASHED))
+        name_different_settings(set, err);
+    explain_stalled_transfer(set, err);
+    diagnose_failure(set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
+    event_loop_add_remedy(err);
+}
+
+struct client {
+    struct coordinator *coordinator;
+    struct msg_request request;
+    int64_t peers_timeout; /* the shortest so far */
+};
+
+static void serve_here(const struct coordinator *coordinator, size_t index, struct error *outcome)
+{
     const struct supervisor_options options = {.timeout = coordinator->all.options->timeout,
                                                .trusts = true};
     struct report unseen;
     report_open_served(&unseen, "");
-    supervisor_serve_client(peer_channel(coordinator), &options, &unseen, err);
-    _exit(err->kind == ERROR_NONE ? EXIT_SUCCESS : EXIT_FAILURE);
+    supervisor_serve_client(&coordinator->loop.connections[index].channel, &options, &unseen,
+                            outcome);
 }
 
-int session_join_listener(struct channel *channel, const struct session_options *options,
-                          const struct address *address, int64_t patience, struct error *err)
+static void send_request(void *context, size_t index, struct error *failure)
 {
-    struct key key;
-    const int fd =
-        key_load(&key, &options->key, err) != 0 ? -1 : tcp_connect(address, patience, err);
-    if (fd >= 0) {
-        channel_open(channel, fd, CHANNEL_PREAUTH_LIMIT);
-        handshake_join(channel, &key, MAX(patience, MIN(options->timeout, LEAST_HANDSHAKE_NS)),
-                       err);
-    }
-    explicit_bzero(&key, sizeof(key));
-    if (err->kind == ERROR_NONE && options->encryption == ENCRYPTION_REQUIRED &&
-        channel->tls == NULL)
-        error_set(err, ERROR_REFUSED,
+    struct client *client = context;
+    struct event_loop *loop = &client->coordinator->loop;
+    const struct session_options *options = client->coordinator->all.options;
+    const struct member *peer = &client->coordinator->members[index];
+    const char *directory = options->ssh.directory == NULL ? "." : options->ssh.directory;
+    if (peer->way == DIAL_TCP && options->encryption == ENCRYPTION_REQUIRED &&
+        loop->connections[index].channel.tls == NULL) {
+        error_set(failure, ERROR_REFUSED,
                   "--encrypt needs an encrypted control connection to carry its keys, and " THE_PEER
                   " has no key; leave out --no-auth at both ends");
-    return err->kind == ERROR_NONE ? 0 : -1;
+        return;
+    }
+    event_loop_watch(loop, index, true);
+    if (peer->way == DIAL_SSH)
+        event_loop_send(
+            loop, index,
+            MSG_ENCODE(MSG_SERVE,
+                       .serve = {path_describe(&peer->ssh.peer_interface, options->timeout),
+                                 client->request.has_transfer ? directory : NULL}));
+    client->request.hello.path = path_describe(&peer->interface, options->timeout);
+    event_loop_send(loop, index, MSG_ENCODE(MSG_REQUEST, .request = client->request));
 }
 
-static int connect_to_listener(struct coordinator *coordinator, struct error *err)
+static void admit_peer(void *context, size_t index)
 {
-    const struct session_options *options = coordinator->all.options;
-    struct channel *channel = peer_channel(coordinator);
-    if (session_join_listener(channel, options, &options->address, options->timeout, err) != 0)
-        return -1;
-    coordinator->members[SIDE_PEER].interface = interface_of_socket(channel->fd);
-    return 0;
+    struct client *client = context;
+    struct coordinator *coordinator = client->coordinator;
+    struct member *peer = &coordinator->members[index];
+    const int64_t timeout = parts_timeout(&peer->node->replies->accepted.hello.path);
+    peer->state = MEMBER_PRESENT;
+    if (timeout >= client->peers_timeout)
+        return;
+    client->peers_timeout = timeout;
+    event_loop_set_limits(&coordinator->loop, coordinator->all.options->timeout, timeout);
 }
 
-cJSON *session_serve_frame(const struct ssh *ssh, const struct session_options *options,
-                           bool has_transfer)
+/* Adds the causes that are known for the client and the peer at `index`. */
+static void explain(const struct coordinator *coordinator, size_t index, struct error *failure)
 {
-    const char *directory = options->ssh.directory == NULL ? "." : options->ssh.directory;
-    return MSG_ENCODE(MSG_SERVE, .serve = {path_describe(&ssh->peer_interface, options->timeout),
-                                           has_transfer ? directory : NULL});
+    struct node nodes[SIDE_COUNT];
+    const struct node_set pair = pairs_select(&coordinator->all, 0, index, nodes);
+    pairs_explain(&pair, failure);
 }
 
-static int start_remote_peer(struct coordinator *coordinator, const struct msg_request *request,
-                             struct error *err)
+static void send_reason(struct event_loop *loop, size_t index, const char *reason)
 {
-    const struct session_options *options = coordinator->all.options;
-    struct member *peer = &coordinator->members[SIDE_PEER];
-    struct channel *channel = peer_channel(coordinator);
-    const bool has_begun =
-        options->early_login != NULL && ssh_take_early(options->early_login, &peer->ssh, channel);
-    int ready = has_begun
-                    ? 0
-                    : ssh_start(&peer->ssh, channel, &options->ssh, &options->address, false, err);
-    while (ready == 0 && (ready = ssh_read_ready(&peer->ssh, channel, options->timeout, err)) == 0)
-        ready = signals_poll(&(struct pollfd){channel->fd, POLLIN, 0}, 1,
-                             ssh_deadline(&peer->ssh, options->timeout), err) < 0
-                    ? -1
-                    : 0;
-    if (ready < 0)
-        return -1;
-    peer->interface = peer->ssh.own_interface;
-    return channel_send(channel, session_serve_frame(&peer->ssh, options, request->has_transfer),
-                        clock_ns() + options->timeout, err);
+    struct error error = {0};
+    error_set(&error, ERROR_PEER, "%s", reason);
+    event_loop_send_error(loop, index, &error);
+}
+
+bool chain_may_be_echo(const struct error *failure)
+{
+    return failure->kind == ERROR_INTEGRITY || failure->cause == CAUSE_UCX ||
+           failure->cause == CAUSE_STALLED || failure->cause == CAUSE_CRASHED;
+}
+
+/* Several hosts may have failed for one reason, such as a full disk, and only one was heard. */
+static void hear_last_words(cJSON *frame, struct chain_host *host)
+{
+    struct message told;
+    struct error own = {0};
+    if (host->row != NULL || host->is_deferred || !msg_is(frame, MSG_ERROR))
+        return;
+    if (msg_decode(&told, MSG_ERROR, frame, &own) != 0 || told.error.is_yours)
+        return;
+    parts_fail_as_peer(&told.error, &own);
+    if (own.kind != ERROR_PEER && !chain_may_be_echo(&own))
+        error_copy(&host->failure, &own);
+}
+
+/* Waits until the host has closed its connection, unless it is known to be silent. */
+static void release_host(struct coordinator *coordinator, size_t index, struct chain_host *host,
+                         int64_t deadline)
+{
+    const struct member *member = &coordinator->members[index];
+    struct channel *channel = &coordinator->loop.connections[index].channel;
+    struct error closed = {0};
+    cJSON *frame = NULL;
+    while (channel->is_open && member->fault.cause != CAUSE_TIMED_OUT &&
+           clock_ns() < deadline + CLEAN_UP_NS &&
+           channel_await(channel, deadline, &frame, &closed) > 0) {
+        hear_last_words(frame, host);
+        cJSON_Delete(frame);
+    }
+    explain(coordinator, index, &host->failure);
+    coordinator_release(coordinator, index,
+                        member->state == MEMBER_PRESENT ? deadline : clock_ns() + LOGOUT_NS,
+                        &host->failure);
+}
+
+static int64_t clean_up_deadline(const struct coordinator *coordinator)
+{
+    return clock_ns() + MIN(CLEAN_UP_NS, coordinator->loop.silence_limit);
+}
+
+/* Removes the hosts that have failed or are deferred, from the chain and from the coordinator. */
+static void keep_willing_hosts(struct coordinator *coordinator, struct chain *chain)
+{
+    const int64_t deadline = clean_up_deadline(coordinator);
+    const size_t asked = chain->count;
+    for (size_t i = 1; i <= asked; i++) {
+        struct chain_host *host = chain->hosts[i - 1];
+        struct member *member = &coordinator->members[i];
+        host->is_deferred = false;
+        error_copy(&host->failure, &member->fault);
+        if (member->state == MEMBER_PRESENT)
+            chain->screen(chain, host, member->node->replies);
+        host->is_deferred &= host->failure.kind == ERROR_NONE;
+        if (member->state == MEMBER_PRESENT && !host->is_deferred &&
+            host->failure.kind == ERROR_NONE)
+            continue;
+        member->state = MEMBER_LOST;
+        if (host->failure.kind == ERROR_NONE)
+            send_reason(&coordinator->loop, i, "the transfer to this host is put off");
+        else
+            channel_close(&coordinator->loop.connections[i].channel);
+        coordinator->loop.connections[i].gets_heartbeats = false;
+    }
+    chain->count = 0;
+    for (size_t i = 1; i <= asked; i++) {
+        if (coordinator->members[i].state == MEMBER_PRESENT)
+            chain->hosts[chain->count++] = chain->hosts[i - 1];
+        else
+            release_host(coordinator, i, chain->hosts[i - 1], deadline);
+        event_loop_beat_if_due(&coordinator->loop);
+    }
+    coordinator_keep_present(coordinator);
+    for (size_t i = 1; i <= chain->count; i++)
+        coordinator->all.nodes[i].name = chain->hosts[i - 1]->name;
 }
 
 static int await_turn(struct coordinator *coordinator, struct error *err)
@@ -114,51 +381,68 @@ static int await_turn(struct coordinator *coordinator, struct error *err)
     return result;
 }
 
-static int introduce(struct coordinator *coordinator, struct msg_request *request,
-                     struct error *err)
+static int introduce_peers(struct coordinator *coordinator, struct error *err)
 {
     const struct node_set *set = &coordinator->all;
-    const int64_t timeout = set->options->timeout;
     struct node *local = &set->nodes[SIDE_LOCAL];
-    struct node *peer = &set->nodes[SIDE_PEER];
+    struct node *first = &set->nodes[SIDE_PEER];
+    for (struct node *peer = first; peer < set->nodes + set->count; peer++) {
+        if (node_introduce(peer, &peer->replies->accepted.hello, set->report, err) != 0) {
+            err->node = peer->member;
+            return -1;
+        }
+    }
     local->interface = coordinator->members[SIDE_PEER].interface;
-    request->hello =
-        (struct msg_hello){local->host, local->identity, path_describe(&local->interface, timeout)};
-    request->command = json_text(set->report->root, "command");
-    coordinator->members[SIDE_PEER].state = MEMBER_PRESENT;
-    event_loop_watch(&coordinator->loop, SIDE_PEER, true);
-    event_loop_send(&coordinator->loop, SIDE_PEER, MSG_ENCODE(MSG_REQUEST, .request = *request));
-    if (order_await_peer(coordinator, MSG_ACCEPTED, err) != 0)
-        return -1;
-    const struct msg_accepted *accepted = &peer->replies->accepted;
-    if (node_introduce(peer, &accepted->hello, set->report, err) != 0)
-        return -1;
-    interface_note_translation(&peer->interface, &local->interface);
+    interface_note_translation(&first->interface, &local->interface);
     node_set_count_neighbours(set);
     if (pairs_mix_ucx(set) && !set->options->timeout_given)
         coordinator->stall_limit = MIXED_STALL_NS;
-    event_loop_set_limits(&coordinator->loop, timeout, parts_timeout(&accepted->hello.path));
-    return accepted->is_queued ? await_turn(coordinator, err) : 0;
+    return first->replies->accepted.is_queued ? await_turn(coordinator, err) : 0;
 }
 
-int session_connect(struct coordinator *coordinator, const struct session_options *options,
-                    struct report *report, struct msg_request request, struct error *err)
+static void open_coordinator(struct coordinator *coordinator, const struct chain *chain,
+                             const struct session_options *options, struct report *report)
 {
-    coordinator_open(coordinator, options->peer == PEER_NONE ? 1 : SIDE_COUNT, false, options,
-                     report);
+    const size_t peers = chain != NULL ? chain->count : options->peer != PEER_NONE;
+    const enum dial_way way = options->ssh.enabled          ? DIAL_SSH
+                              : options->peer == PEER_LOCAL ? DIAL_FORK
+                                                            : DIAL_TCP;
+    coordinator_open(coordinator, 1 + peers, false, options, report);
     coordinator->members->state = MEMBER_PRESENT;
     coordinator->all.nodes->host = report_add_host(report, host_describe("client"));
     coordinator->all.nodes->identity = cJSON_Duplicate(identity_own(), true);
     FOR_EACH_NODE (node, &coordinator->all)
         node->memory = options->memory[node->side];
-    if (options->peer == PEER_NONE)
-        return 0;
-    const int result = options->ssh.enabled          ? start_remote_peer(coordinator, &request, err)
-                       : options->peer == PEER_LOCAL ? start_local_peer(coordinator, err)
-                                                     : connect_to_listener(coordinator, err);
-    if (result != 0)
-        channel_close(peer_channel(coordinator));
-    return result != 0 ? -1 : introduce(coordinator, &request, err);
+    for (size_t i = 1; i <= peers; i++) {
+        coordinator->members[i].way = way;
+        coordinator->members[i].address =
+            chain != NULL ? chain->hosts[i - 1]->address : options->address;
+    }
+    if (peers > 1)
+        fd_raise_limit(2 * peers + SPARE_DESCRIPTORS);
+}
+
+int session_connect(struct coordinator *coordinator, struct chain *chain,
+                    const struct session_options *options, struct report *report,
+                    struct msg_request request, struct error *err)
+{
+    struct client client = {coordinator, request, NEVER};
+    const struct meeting meeting = {.hello = MSG_ACCEPTED,
+                                    .is_unattended = chain != NULL,
+                                    .context = &client,
+                                    .serve = serve_here,
+                                    .greet = send_request,
+                                    .admit = admit_peer};
+    open_coordinator(coordinator, chain, options, report);
+    client.request.hello.host = coordinator->all.nodes->host;
+    client.request.hello.identity = coordinator->all.nodes->identity;
+    client.request.command = json_text(report->root, "command");
+    coordinator->tolerates_loss = chain != NULL;
+    const int result = dial_members(coordinator, &meeting, NEVER, err);
+    coordinator->tolerates_loss = false;
+    if (chain != NULL)
+        keep_willing_hosts(coordinator, chain);
+    return result != 0 || coordinator->all.count == 1 ? result : introduce_peers(coordinator, err);
 }
 
 /* Without a peer, nothing else starts UCX. So this checks that UCX accepts the given settings. */
@@ -191,35 +475,70 @@ int session_settle(struct coordinator *coordinator, struct job *job, struct erro
 int session_open(struct coordinator *coordinator, const struct session_options *options,
                  struct report *report, struct msg_request request, struct error *err)
 {
-    if (session_connect(coordinator, options, report, request, err) != 0)
+    if (session_connect(coordinator, NULL, options, report, request, err) != 0)
         return -1;
     return session_settle(coordinator, NULL, err);
 }
 
-/* The result stands whether or not the listener gets to log it. */
-static void say_goodbye(struct coordinator *coordinator, const struct error *outcome)
+/* The result stands whether or not the listener gets to log it. `row` is NULL for all rows. */
+static void send_results(struct coordinator *coordinator, size_t index, const cJSON *row,
+                         const struct error *outcome)
 {
-    const struct report *report = coordinator->all.report;
-    const cJSON *row = NULL;
-    cJSON_ArrayForEach (row, report->results)
-        event_loop_send(&coordinator->loop, SIDE_PEER, MSG_ENCODE(MSG_RESULT, .result.row = row));
-    event_loop_send(
-        &coordinator->loop, SIDE_PEER,
-        parts_with_error(MSG_ENCODE(MSG_FINISH, .finish = {.hosts = report->hosts,
-                                                           .warnings = report->warnings}),
-                         outcome));
-    /* The listener closes once it has printed its report. */
-    channel_await_close(peer_channel(coordinator), clock_ns() + GOODBYE_NS);
+    struct event_loop *loop = &coordinator->loop;
+    const struct node_set *set = &coordinator->all;
+    cJSON *hosts = cJSON_CreateArray();
+    cJSON_AddItemToArray(hosts, cJSON_Duplicate(set->nodes[SIDE_LOCAL].host, true));
+    cJSON_AddItemToArray(hosts, cJSON_Duplicate(set->nodes[index].host, true));
+    if (row != NULL)
+        event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = row));
+    else
+        cJSON_ArrayForEach (row, set->report->results)
+            event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = row));
+    cJSON *finish =
+        MSG_ENCODE(MSG_FINISH, .finish = {.hosts = hosts, .warnings = set->report->warnings});
+    event_loop_send(loop, index, parts_with_error(finish, outcome));
+    cJSON_Delete(hosts);
 }
 
-void session_close(struct coordinator *coordinator, struct error *err)
+void session_close(struct coordinator *coordinator, struct error *outcome)
 {
-    const bool has_peer =
-        coordinator->all.count == SIDE_COUNT && peer_channel(coordinator)->is_open;
-    pairs_explain(&coordinator->all, err);
-    if (has_peer && (err->kind == ERROR_NONE || err->kind == ERROR_CHECK))
-        say_goodbye(coordinator, err);
-    else if (has_peer)
-        event_loop_send_error(&coordinator->loop, SIDE_PEER, err);
-    coordinator_close(coordinator, err);
+    struct event_loop *loop = &coordinator->loop;
+    const bool has_peer = loop->count > SIDE_PEER && loop->connections[SIDE_PEER].channel.is_open;
+    pairs_explain(&coordinator->all, outcome);
+    if (has_peer && (outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK)) {
+        report_sync(coordinator->all.report);
+        send_results(coordinator, SIDE_PEER, NULL, outcome);
+        /* The listener closes once it has printed its report. */
+        channel_await_close(&loop->connections[SIDE_PEER].channel, clock_ns() + GOODBYE_NS);
+    } else if (has_peer) {
+        event_loop_send_error(loop, SIDE_PEER, outcome);
+    }
+    coordinator_close(coordinator, outcome);
+}
+
+void session_close_chain(struct coordinator *coordinator, const struct chain *chain,
+                         struct error *outcome)
+{
+    struct event_loop *loop = &coordinator->loop;
+    const int64_t deadline = clean_up_deadline(coordinator);
+    const bool is_own_fault = outcome->node == 0 && !chain_may_be_echo(outcome);
+    struct error none = {0};
+    if (outcome->node > 0 && !chain_may_be_echo(outcome))
+        error_copy(&chain->hosts[outcome->node - 1]->failure, outcome);
+    if (chain->count > 0)
+        explain(coordinator, MAX(outcome->node, 1), outcome);
+    for (size_t i = 1; i <= chain->count; i++) {
+        if (coordinator->members[i].state != MEMBER_PRESENT)
+            continue;
+        if (chain->hosts[i - 1]->row != NULL)
+            send_results(coordinator, i, chain->hosts[i - 1]->row, &none);
+        else if (is_own_fault)
+            event_loop_send_error(loop, i, outcome);
+        else
+            send_reason(loop, i, "another host or a link between two has failed");
+    }
+    event_loop_kill_runners(loop);
+    for (size_t i = 1; i <= chain->count; i++)
+        release_host(coordinator, i, chain->hosts[i - 1], deadline);
+    coordinator_close(coordinator, &none);
 }

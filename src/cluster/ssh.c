@@ -17,8 +17,8 @@
 #include "src/base/log.h"
 #include "src/base/process.h"
 #include "src/base/text.h"
-#include "src/cluster/handshake.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/channel.h"
+#include "src/cluster/message.h"
 
 static const char greeting[] = SSH_GREETING;
 

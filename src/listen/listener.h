@@ -8,7 +8,6 @@
 #include "src/listen/service.h"
 
 enum {
-    DEFAULT_MAX_CLIENTS = 64,
     LISTENER_MAX_CLIENTS = 4096,
 };
 
@@ -32,9 +31,5 @@ int listener_open(const struct listener_options *options, struct preauth *preaut
 
 /* Returns 0 on SIGINT or SIGTERM. With `once`, it returns 0 only if the one session succeeded. */
 int listener_run(const struct listener_options *options, struct error *err);
-
-/* Tells the user and scripts that clients are accepted now. `port_file` may be NULL. */
-int listener_announce(const struct address *bound, const char *port_file, bool quiet,
-                      struct error *err);
 
 #endif

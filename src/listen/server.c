@@ -302,15 +302,9 @@ static int await_client(const struct oneshot_options *options, struct job *job,
     report_name_client(report, NULL);
     if (err->kind == ERROR_NONE)
         listener_open(listener, &oneshot.preauth, err);
-    while (err->kind == ERROR_NONE && !oneshot.has_client) {
-        struct pollfd watched[PREAUTH_MAX_WATCHED];
-        struct channel proven;
-        int64_t deadline = NEVER;
-        const size_t count = preauth_watch(&oneshot.preauth, watched, &deadline);
-        signals_poll(watched, count, deadline, err);
-        while (err->kind == ERROR_NONE && preauth_next(&oneshot.preauth, watched, &proven))
+    for (struct channel proven; err->kind == ERROR_NONE && !oneshot.has_client;)
+        if (event_loop_accept(&oneshot.preauth, &proven, err) == 0)
             try_client(&oneshot, &proven, listener, report, err);
-    }
     preauth_close(&oneshot.preauth);
     if (!oneshot.has_client)
         job_close(job);

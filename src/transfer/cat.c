@@ -10,10 +10,9 @@
 #include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
+#include "src/cluster/address.h"
 #include "src/cluster/devices.h"
 #include "src/cluster/session.h"
-#include "src/cluster/tcp.h"
-#include "src/listen/listener.h"
 #include "src/transfer/cat_connection.h"
 
 #define CONNECT_NS NS_PER_S
@@ -131,7 +130,7 @@ static int open_end(struct coordinator *coordinator, const struct cat_options *o
                                                       : failure.message);
     }
     address->port = (uint16_t)coordinator->all.nodes->replies->cat_opened.port;
-    return order.listens ? listener_announce(address, options->port_file, options->quiet, err) : 0;
+    return order.listens ? address_announce(address, options->port_file, options->quiet, err) : 0;
 }
 
 static int connect_end(struct coordinator *coordinator, const struct cat_options *options,
@@ -232,8 +231,8 @@ int cat_run(const struct cat_options *options, struct report *report, struct err
     }
     job.role = ROLE_CAT;
     struct report_connection *connection = RECORD_PUT(&report->data, connection);
-    if (session_connect(&coordinator, &options->session, report, (struct msg_request){0}, err) ==
-            0 &&
+    if (session_connect(&coordinator, NULL, &options->session, report, (struct msg_request){0},
+                        err) == 0 &&
         start_runner(&coordinator, options, &address, &job, err) == 0 &&
         open_end(&coordinator, options, &address, err) == 0 &&
         connect_end(&coordinator, options, &address, connection, err) == 0) {

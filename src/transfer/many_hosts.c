@@ -21,38 +21,34 @@ struct target {
 };
 
 struct targets {
-    cJSON *names;
+    struct texts names;
     struct target *each;
     size_t count, groups;
     size_t unreached; /* over UCX, with no host between */
 };
 
 /* The first host's USER@ also applies to each later host that has none. */
-static void add_name(cJSON *names, const char *name, const char *first)
+static void add_name(struct texts *names, const char *name, const char *first)
 {
     const char *at = strchr(name, '@') == NULL ? strchr(first, '@') : NULL;
     char whole[2 * ADDRESS_TEXT_SIZE] = "";
     text_append(whole, sizeof(whole), "%.*s%s", at == NULL ? 0 : (int)(at + 1 - first), first,
                 name);
-    json_push_unique(names, whole);
+    texts_add_unique(names, whole);
 }
 
 static int read_targets(struct targets *targets, const char *list,
                         const struct session_options *options, struct error *err)
 {
-    cJSON *given = cJSON_CreateArray();
-    const cJSON *name = NULL;
-    hostlist_parse(given, list, CHAIN_MAX_HOSTS, err);
-    targets->names = cJSON_CreateArray();
-    cJSON_ArrayForEach (name, given)
-        add_name(targets->names, json_as_text(name),
-                 list[0] == '@' ? "" : json_as_text(given->child));
-    cJSON_Delete(given);
-    targets->each =
-        xmalloc(((size_t)cJSON_GetArraySize(targets->names) + 1) * sizeof(struct target));
-    cJSON_ArrayForEach (name, targets->names) {
+    struct texts given;
+    hostlist_read(&given, list, CHAIN_MAX_HOSTS, err);
+    FOR_EACH (name, &given)
+        add_name(&targets->names, *name, list[0] == '@' ? "" : given.each[0]);
+    texts_close(&given);
+    targets->each = xmalloc((targets->names.count + 1) * sizeof(struct target));
+    FOR_EACH (name, &targets->names) {
         struct chain_host *host = &targets->each[targets->count].host;
-        targets->each[targets->count++] = (struct target){.host.name = json_as_text(name)};
+        targets->each[targets->count++] = (struct target){.host.name = *name};
         if (address_parse(&host->address, host->name, err) == 0 && host->address.port == 0)
             host->address.port = options->address.port;
     }
@@ -253,7 +249,7 @@ int many_hosts_run(struct transfer *transfer, const char *hosts,
     if (err->kind == ERROR_NONE)
         checks_expected(report->results, &options->expected, err);
     job_close(&transfer->job);
-    cJSON_Delete(targets.names);
+    texts_close(&targets.names);
     free(targets.each);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

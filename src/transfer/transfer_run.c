@@ -179,6 +179,7 @@ static int apply_terms(const struct node_set *set, struct transfer *transfer,
 
 struct run {
     struct transfer *transfer;
+    struct session_options options;
     struct coordinator coordinator;
     struct receiver receiver;
     struct window window;
@@ -220,7 +221,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
         .open_stripe = {
             .placement = placement_order(to->set, job_mode(job), &memory),
             .settings = to->node->settings,
-            .sleeps = to->set->options->sleeps,
+            .sleeps = to->set->options->params.sleeps,
             .chunk_size = run->window.chunk_size,
             .window = run->window.chunks,
             .position = position,
@@ -315,11 +316,11 @@ static int commit_all(struct run *run, int64_t began, struct error *err)
         commit.rows[i] =
             transfer_row_new(&coordinator->all, i, &run->transfer->job, run->window.chunks);
     run->committing = true;
-    coordinator->tolerates_loss = coordinator->is_chain;
+    coordinator->tolerates_loss = count > SIDE_COUNT;
     order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, &commit, NULL}, err);
     for (size_t i = 1; i < count; i++) {
         const struct message *reply = coordinator->all.nodes[i].replies;
-        if (coordinator->is_chain ? reply->frame != NULL : err->kind == ERROR_NONE)
+        if (coordinator->tolerates_loss ? reply->frame != NULL : err->kind == ERROR_NONE)
             run->rows[i] = transfer_row_describe(commit.rows[i], clock_ns() - began);
         coordinator->members[i].ssh.may_be_merging = run->rows[i] == NULL &&
                                                      run->transfer->job.sends_file_list &&
@@ -350,11 +351,27 @@ static void disconnect_runners(struct coordinator *coordinator)
     if (!are_all_present(coordinator) || pairs_close(coordinator, &late) == 0)
         return;
     report_warn(coordinator->all.report, "the transfer was complete, and then: %s", late.message);
-    if (coordinator->is_chain)
-        return;
     late.kind = ERROR_PEER;
-    event_loop_send_error(&coordinator->loop, SIDE_PEER, &late);
-    channel_close(&coordinator->loop.connections[SIDE_PEER].channel);
+    for (size_t i = 1; i < coordinator->all.count; i++) {
+        event_loop_send_error(&coordinator->loop, i, &late);
+        channel_close(&coordinator->loop.connections[i].channel);
+    }
+}
+
+/* Each receiver's path is the link from the node before it. */
+static void warn_of_paths(const struct run *run)
+{
+    const struct node_set *set = &run->coordinator.all;
+    for (size_t i = 1; i < set->count; i++) {
+        struct node nodes[SIDE_COUNT];
+        if (run->rows[i] == NULL)
+            continue;
+        const struct node_set link = pairs_select(set, i - 1, i, nodes);
+        cJSON *rows = cJSON_CreateArray();
+        cJSON_AddItemReferenceToArray(rows, run->rows[i]);
+        checks_path(&link, rows);
+        cJSON_Delete(rows);
+    }
 }
 
 static void run_steps(struct run *run, struct error *err)
@@ -365,6 +382,8 @@ static void run_steps(struct run *run, struct error *err)
     const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
     run->rows = xcalloc(set->count, sizeof(cJSON *));
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
+    /* The hosts of a chain leave it to the sender to find a stall. */
+    coordinator->loop.ignores_idleness = job->policy.in_chain;
     run->in_place = accepted->terms.is_in_place;
     if (apply_terms(set, run->transfer, &run->receiver, err) != 0 ||
         session_settle(coordinator, job, err) != 0)
@@ -378,8 +397,10 @@ static void run_steps(struct run *run, struct error *err)
     if (ORDER_ALL(coordinator, err, MSG_PREPARE) == 0 && start_moving(run, err) == 0)
         commit_all(run, began, err);
     meter_stop(&coordinator->loop.meter);
-    if (err->kind == ERROR_NONE)
-        disconnect_runners(coordinator);
+    if (err->kind != ERROR_NONE)
+        return;
+    disconnect_runners(coordinator);
+    warn_of_paths(run);
 }
 
 /* The changes may not fit in a frame, so a row gets them only after it was sent to the peer. */
@@ -449,25 +470,24 @@ static void tell_state_of_host(const struct run *run, struct error *failure)
     failure->tells_state = true;
 }
 
-static struct session_options with_tuning(const struct session_options *options,
-                                          const struct job *job)
-{
-    struct session_options tuned = *options;
-    tuned.moves_chunks = true;
-    tuned.tuned |= !is_small(job);
-    return tuned;
-}
-
 static void describe_policy(struct msg_policy *to, const struct policy *from)
 {
     POLICY_FIELDS(POLICY_COPY)
 }
 
-static struct msg_request make_request(struct transfer *transfer)
+/* The one path of every transfer. `chain` is NULL for the one peer of the options. */
+static void connect_and_run(struct run *run, struct chain *chain, struct report *report,
+                            struct error *err)
 {
+    struct transfer *transfer = run->transfer;
+    run->options.moves_chunks = true;
+    run->options.params.tuned |= !is_small(&transfer->job);
     transfer->request.size = transfer->job.size;
     describe_policy(&transfer->request.policy, &transfer->job.policy);
-    return (struct msg_request){.transfer = transfer->request, .has_transfer = true};
+    const struct msg_request request = {.transfer = transfer->request, .has_transfer = true};
+    if (session_connect(&run->coordinator, chain, &run->options, report, request, err) == 0 &&
+        run->coordinator.all.count > 1)
+        run_steps(run, err);
 }
 
 /* If this end was putting pulled files in place, it finishes that whatever else has failed. */
@@ -495,17 +515,13 @@ static enum ending ending_of(const struct run *run, bool is_done, const struct e
 int transfer_run(struct transfer *transfer, const struct session_options *options,
                  struct report *report, struct error *err)
 {
-    struct run run = {.transfer = transfer};
-    const struct session_options tuned = with_tuning(options, &transfer->job);
-    const struct msg_request request = make_request(transfer);
+    struct run run = {.transfer = transfer, .options = *options};
     bool is_done = false;
     if (err->kind == ERROR_NONE) {
-        if (session_connect(&run.coordinator, &tuned, report, request, err) == 0)
-            run_steps(&run, err);
+        connect_and_run(&run, NULL, report, err);
         is_done = has_committed_here(&run, err);
         if (run.rows != NULL && err->kind == ERROR_NONE) {
             cJSON_AddItemToArray(report->results, run.rows[SIDE_PEER]);
-            checks_path(&run.coordinator.all, report->results);
             checks_expected(report->results, &options->expected, err);
         }
         session_close(&run.coordinator, err);
@@ -518,23 +534,32 @@ int transfer_run(struct transfer *transfer, const struct session_options *option
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+/* All hosts must take the data in the same form, so that each can pass it on. */
+static void screen_host(const struct chain *chain, struct chain_host *host,
+                        const struct message *accepted)
+{
+    const struct transfer *transfer = chain->context;
+    const struct msg_terms *terms = &accepted->accepted.terms;
+    if (!terms->wants_file_list || terms->stripes != transfer->request.stripes)
+        msg_unexpected(accepted->frame, &host->failure);
+    host->is_deferred = chain->may_defer && terms->has_other_writer;
+}
+
 int transfer_run_chain(struct transfer *transfer, struct chain *chain,
                        const struct session_options *options, struct report *report,
                        struct error *err)
 {
-    struct run run = {.transfer = transfer};
-    const struct session_options tuned = with_tuning(options, &transfer->job);
-    const struct msg_request request = make_request(transfer);
-    if (chain_connect(&run.coordinator, chain, &tuned, report, request, err) == 0 &&
-        chain->count > 0)
-        run_steps(&run, err);
+    struct run run = {.transfer = transfer, .options = *options};
+    chain->screen = screen_host;
+    chain->context = transfer;
+    connect_and_run(&run, chain, report, err);
     for (size_t i = 1; i <= chain->count && run.committing; i++) {
         struct chain_host *host = chain->hosts[i - 1];
         host->row = run.rows[i];
         if (host->row == NULL)
             error_copy(&host->failure, &run.coordinator.members[i].fault);
     }
-    chain_close(&run.coordinator, chain, err);
+    session_close_chain(&run.coordinator, chain, err);
     for (size_t i = 0; i < chain->count; i++)
         tell_state_of_host(&run, &chain->hosts[i]->failure);
     if (err->kind == ERROR_INTERRUPTED)

@@ -2,7 +2,7 @@
 #ifndef SRC_TRANSFER_TRANSFER_RUN_H
 #define SRC_TRANSFER_TRANSFER_RUN_H
 
-#include "src/cluster/chain.h"
+#include "src/cluster/session.h"
 #include "src/transfer/receiver.h"
 
 struct transfer {

@@ -65,7 +65,7 @@ static void shake_hands(const uint8_t *data, size_t size, struct key *key)
 
     wire = wire_open(CHANNEL_PREAUTH_LIMIT);
     wire_feed(&wire, data, size);
-    if (handshake_join(&wire.channel, key, NS_PER_S, &(struct error){0}) == 0)
+    if (handshake_join(&wire.channel, key, &(struct error){0}) > 0)
         REQUIRE(key->text[0] == '\0');
     wire_close(&wire);
 }

@@ -48,16 +48,25 @@ static void read_places(const char *text)
     if (cpus_parse(text, &cpus[0], &(struct error){0}) == 0)
         REQUIRE(cpus_parse(cpus_format(&cpus[0], spelt), &cpus[1], &(struct error){0}) == 0 &&
                 CPU_EQUAL(&cpus[0], &cpus[1]));
-    cJSON *hosts = cJSON_CreateArray();
-    hostlist_expand(hosts, text, 64, &(struct error){0});
-    REQUIRE(cJSON_GetArraySize(hosts) <= 64);
-    cJSON_Delete(hosts);
+    struct texts hosts;
+    hostlist_expand(&hosts, text, 64, &(struct error){0});
+    REQUIRE(hosts.count <= 64);
+    texts_close(&hosts);
 }
 
 static void read_plan(const char *text)
 {
     static struct plan plan;
-    plan_init(&plan);
+    plan = (struct plan){.modes = {&mode_tag},
+                         .mode_count = 1,
+                         .tests = {TEST_LAT, TEST_BW},
+                         .test_count = 2,
+                         .sizes = {8, 1 << 20},
+                         .size_count = 2,
+                         .time = 50 * NS_PER_MS,
+                         .repeats = 5,
+                         .window = DEFAULT_WINDOW,
+                         .pairs = 1};
     if (plan_add_limit(&plan, LIMIT_P50, text, &(struct error){0}) == 0 ||
         plan_add_limit(&plan, LIMIT_BANDWIDTH, text, &(struct error){0}) == 0)
         plan_finish(&plan, &(struct error){0});

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "src/base/signals.h"
+#include "src/cluster/address.h"
 #include "src/cluster/channel.h"
-#include "src/cluster/local.h"
 #include "tests/simulation/simulation.h"
 
 /* With _FORTIFY_SOURCE, the program calls these where it knows the size of the buffer. */

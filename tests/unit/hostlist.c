@@ -74,14 +74,15 @@ static void check_lists(void)
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         struct error err = {0};
         char text[256];
-        cJSON *hosts = cJSON_CreateArray();
-        const int result = hostlist_expand(hosts, lists[i].list, 8, &err);
+        struct texts hosts;
+        const int result = hostlist_expand(&hosts, lists[i].list, 8, &err);
         if (lists[i].hosts == NULL)
             CHECK_OF(lists[i].list, result != 0 && err.kind == ERROR_USAGE);
         else
-            CHECK_OF(lists[i].list, result == 0 && strcmp(json_join(hosts, " ", text, sizeof(text)),
-                                                          lists[i].hosts) == 0);
-        cJSON_Delete(hosts);
+            CHECK_OF(lists[i].list,
+                     result == 0 &&
+                         strcmp(texts_join(&hosts, " ", text, sizeof(text)), lists[i].hosts) == 0);
+        texts_close(&hosts);
     }
 }
 
@@ -103,18 +104,18 @@ static void check_files(void)
         const char *content = cases[i].content;
         struct error err = {0};
         char text[256];
-        cJSON *hosts = cJSON_CreateArray();
+        struct texts hosts;
         const int fd = memfd_create("hosts", 0);
         CHECK(write(fd, content, strlen(content)) == (ssize_t)strlen(content));
         snprintf(text, sizeof(text), "@%s", fd_path(fd).text);
-        const int result = hostlist_parse(hosts, text, 8, &err);
+        const int result = hostlist_read(&hosts, text, 8, &err);
         if (cases[i].hosts == NULL)
             CHECK_OF(content, result != 0 && strstr(err.message, ", line 2)") != NULL);
         else
-            CHECK_OF(content, result == 0 && strcmp(json_join(hosts, " ", text, sizeof(text)),
+            CHECK_OF(content, result == 0 && strcmp(texts_join(&hosts, " ", text, sizeof(text)),
                                                     cases[i].hosts) == 0);
         close(fd);
-        cJSON_Delete(hosts);
+        texts_close(&hosts);
     }
 }
 

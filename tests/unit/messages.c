@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "lib/compiler.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "tests/unit/check.h"
 
 static void a_message_survives_the_trip(void)
