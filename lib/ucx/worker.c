@@ -58,14 +58,11 @@ static int open_context(struct worker *worker, uint64_t features, struct error *
 
 int worker_open(struct worker *worker, const struct worker_options *options, struct error *err)
 {
-    struct ucx_params chosen = options->params;
-    chosen.sleeps |= options->sleeps;
-    chosen.handles_peer_errors |= options->handles_peer_errors;
     *worker = (struct worker){
         .progress = options->progress,
-        .params = chosen,
-        .can_wake = chosen.sleeps && !has_efa(),
-        .idle_polls = chosen.sleeps ? 1 : IDLE_POLLS_OWN_CORE,
+        .params = options->params,
+        .can_wake = options->params.sleeps && !has_efa(),
+        .idle_polls = options->params.sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };
     if (conf_check(err) != 0 || open_context(worker, options->features, err) != 0)

@@ -20,8 +20,7 @@ struct blob {
 };
 
 struct worker_options {
-    uint64_t features;                /* UCP_FEATURE_* */
-    bool sleeps, handles_peer_errors; /* as in `params` */
+    uint64_t features; /* UCP_FEATURE_* */
     struct ucx_params params;
     /*
      * This word changes whenever work advances. Another process watches it, and ends this one if it

@@ -331,7 +331,6 @@ static void run_session(const struct plan *plan, const struct session_options *o
         results_check_expected(&report->data.results, &options->expected, err);
         results_check_limits(&report->data.results, plan, report, err);
     }
-    report_sync(report);
     session_close(&coordinator, err);
 }
 

@@ -296,16 +296,6 @@ void plan_report(const struct plan *plan, const struct session_options *options,
     profile_describe_plan(options, described);
 }
 
-cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned)
-{
-    struct report report = {0};
-    plan_report(plan, &(struct session_options){.params = {.sleeps = sleeps, .tuned = tuned}},
-                &report);
-    cJSON *object = report_plan_to_json(&report.data.plan);
-    report_data_close(&report.data);
-    return object;
-}
-
 int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *report)
 {
     const double surprising_ns = 60.0 * NS_PER_S;

@@ -92,8 +92,6 @@ int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *re
 void plan_report(const struct plan *plan, const struct session_options *options,
                  struct report *report);
 
-cJSON *plan_describe(const struct plan *plan, bool sleeps, bool tuned);
-
 const char *test_name(enum test test);
 
 #endif
