@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "lib/compiler.h"
 #include "src/base/statistics.h"
 #include "src/base/text.h"
 #include "src/report/document.h"
@@ -30,10 +31,10 @@ void plot_level(int left, int right, double y, struct figure figure, FILE *out)
 const char *plot_shade(double figure, struct figure_range all)
 {
     static const char *const shades[] = {"h0", "h1", "h2", "h3", "h4", "h5", "h6", "h7"};
-    const double count = sizeof(shades) / sizeof(*shades);
+    const size_t count = COUNT_OF(shades);
     const double range = fmax(log(MIN_SHADED_RANGE), fabs(log(all.worst / all.best)));
     const double slowness = fabs(log(figure / all.best)) / range;
-    return slowness >= 0 ? shades[(int)fmin(count - 1, count * slowness)] : "hx";
+    return slowness >= 0 ? shades[(int)fmin((double)count - 1, (double)count * slowness)] : "hx";
 }
 
 /* A chart: lines on two logarithmic axes, of a figure against the size of a message. */

@@ -130,7 +130,7 @@ static cJSON *exact_to_json(double value)
     return isfinite(value) ? cJSON_CreateNumber(value) : cJSON_CreateNull();
 }
 
-static cJSON *texts_to_json(const struct texts *texts)
+cJSON *texts_to_json(const struct texts *texts)
 {
     cJSON *array = cJSON_CreateArray();
     FOR_EACH (text, texts)
@@ -319,8 +319,9 @@ const char *record_from_json(const struct record_type *type, void *record, const
     const char *wrong = NULL;
     size_t next = 0;
     memset(record, 0, type->size);
-    for (const cJSON *item = cJSON_IsObject(object) ? object->child : NULL; item != NULL;
-         item = item->next) {
+    const cJSON *members = cJSON_IsObject(object) ? object : NULL;
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, members) {
         const size_t i = find_field(type, item->string, next);
         if (i == type->count || has[i] || is_null[i])
             continue;
@@ -344,8 +345,9 @@ const char *record_list_from_json(const struct record_type *type, void *list, co
 {
     const char *wrong = NULL;
     *(struct any_list *)list = (struct any_list){0};
-    for (const cJSON *item = cJSON_IsArray(array) ? array->child : NULL; item != NULL;
-         item = item->next) {
+    const cJSON *items = cJSON_IsArray(array) ? array : NULL;
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, items) {
         const char *fault = record_from_json(type, record_list_add(list, type->size), item);
         if (!cJSON_IsObject(item))
             fault = or_empty(array->string);

@@ -78,8 +78,8 @@ struct record_type;
 struct record_field {
     const char *key;
     size_t offset;
-    enum record_kind kind;
     const struct record_type *(*type)(void); /* of a nested record, or of a list's items */
+    enum record_kind kind;
     enum record_presence presence;
 
     /*
@@ -91,7 +91,6 @@ struct record_field {
     const char *part;  /* which of the manual's lists has the field, if not the first */
     const char *words; /* the values that a text may have, with spaces between them */
     const char *rule;  /* more keywords for the schema, as JSON with single quotes */
-    unsigned required; /* the kinds of row that must have an optional field */
 
     /*
      * Its columns in the CSV of measurements and in that of verdicts. "4" is the fourth column,
@@ -102,6 +101,7 @@ struct record_field {
     const char *metric; /* its name in Prometheus, a space, and the help of that metric */
     const char *title;  /* in a table for people, if it is not the key */
     enum record_unit unit;
+    unsigned required; /* the kinds of row that must have an optional field */
 };
 
 struct record_type {
@@ -159,6 +159,8 @@ bool texts_have(const struct texts *texts, const char *text);
 
 /* Returns `text`. */
 const char *texts_join(const struct texts *texts, const char *separator, char *text, size_t size);
+
+cJSON *texts_to_json(const struct texts *texts);
 void texts_close(struct texts *texts);
 
 /* These take a text that may be NULL. */
@@ -181,7 +183,8 @@ bool text_is_empty(const char *text);
 #define RECORD_PUT(record, key) (record_mark(&(record)->has.key), &(record)->key)
 
 /* Appends a zeroed item to a list, and points to it. The earlier items may move. */
-#define LIST_ADD(list) ((__typeof__((list)->each))record_list_add(list, sizeof(*(list)->each)))
+#define LIST_ADD(list) \
+    ((__typeof__((list)->each))record_list_add(list, sizeof(__typeof__(*(list)->each))))
 #define RECORD_ADD(record, key) LIST_ADD(RECORD_PUT(record, key))
 
 /* Declares `item`, which points to each item of a list in turn. The second may change the items. */
@@ -195,20 +198,21 @@ bool text_is_empty(const char *text);
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Declares the struct, its list, and typed forms of the functions above. */
-#define RECORD_DECLARE(name, FIELDS)                          \
-    struct name {                                             \
-        FIELDS(RECORD_MEMBER)                                 \
-        struct {                                              \
-            FIELDS(RECORD_MARK)                               \
-        } has, is_null;                                       \
-    };                                                        \
-    const struct record_type *name##_type(void);              \
-    RECORD_FUNCTIONS(name, record, name##_type())             \
-    struct name##_list {                                      \
-        struct name *each;                                    \
-        size_t count;                                         \
-    };                                                        \
-    RECORD_FUNCTIONS(name##_list, record_list, name##_type()) \
+#define RECORD_DECLARE(name, FIELDS)                                         \
+    /* NOLINTNEXTLINE(*.Padding): the members have the order of the keys. */ \
+    struct name {                                                            \
+        FIELDS(RECORD_MEMBER)                                                \
+        struct {                                                             \
+            FIELDS(RECORD_MARK)                                              \
+        } has, is_null;                                                      \
+    };                                                                       \
+    const struct record_type *name##_type(void);                             \
+    RECORD_FUNCTIONS(name, record, name##_type())                            \
+    struct name##_list {                                                     \
+        struct name *each;                                                   \
+        size_t count;                                                        \
+    };                                                                       \
+    RECORD_FUNCTIONS(name##_list, record_list, name##_type())                \
     struct name
 
 #define RECORD_DEFINE(name, FIELDS)                                               \

@@ -66,6 +66,12 @@ void report_open_served(struct report *report, const char *address)
 
 void report_name_client(struct report *report, const char *address)
 {
+    report_client_close(&report->data.client);
+    report->data.has.client = address != NULL;
+    if (address == NULL)
+        RECORD_SET_NULL(&report->data, client);
+    else
+        RECORD_SET(&report->data.client, address, address);
     cJSON *client = json_set(report->root, "client",
                              address == NULL ? cJSON_CreateNull() : cJSON_CreateObject());
     if (address != NULL) {
@@ -79,6 +85,11 @@ void report_set_label(cJSON *root, const char *label)
     json_set_text(root, "label", label == NULL || label[0] == '\0' ? NULL : label);
 }
 
+void report_label(struct report *report, const char *label)
+{
+    RECORD_SET(&report->data, label, text_is_empty(label) ? NULL : label);
+}
+
 void report_sync(struct report *report)
 {
     const struct record_type *type = report_data_type();
@@ -86,6 +97,9 @@ void report_sync(struct report *report)
     const bool *is_null = (const bool *)&report->data.is_null;
     report->data.has.results |= report->data.results.count > 0;
     report->data.has.hosts |= report->data.hosts.count > 0;
+    const char *served = json_text(json_get(report->root, "client"), "command");
+    if (served[0] != '\0')
+        RECORD_SET(&report->data.client, command, served);
     cJSON *typed = report_data_to_json(&report->data);
     for (size_t i = 0; i < type->count; i++) {
         const char *key = type->each[i].key;
@@ -119,6 +133,8 @@ void report_warn(struct report *report, const char *format, ...)
     va_end(args);
     if (cJSON_GetArraySize(report->warnings) < MAX_WARNINGS)
         json_push_unique(report->warnings, text);
+    if (report->data.warnings.count < MAX_WARNINGS)
+        texts_add_unique(&report->data.warnings, text);
 }
 
 void report_flush_warnings(struct report *report)

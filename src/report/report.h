@@ -27,6 +27,7 @@ void report_open_served(struct report *report, const char *address);
 void report_name_client(struct report *report, const char *address);
 
 /* An empty label, as from a variable that is not set, is none. */
+void report_label(struct report *report, const char *label);
 void report_set_label(cJSON *root, const char *label);
 
 /* Writes the members of `data` that have a value over those of `root`. report_conclude() does. */
