@@ -91,7 +91,7 @@ int output_begin(struct output *output, const char *command, struct error *err)
     struct error problem = {0};
     signals_catch();
     report_open(&output->report, command);
-    report_set_label(output->report.root, output->label);
+    report_label(&output->report, output->label);
     check_file(output, "--report", &output->file, &problem);
     check_file(output, "--metrics", &output->metrics, &problem);
     if (problem.kind == ERROR_NONE)
