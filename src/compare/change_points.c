@@ -55,46 +55,66 @@ static struct level level_of(const struct sums *sums, size_t first, size_t end)
     return (struct level){first, end, mean_of(sums, first, end), mean_of(sums, first, end)};
 }
 
-/* A place where the last level may start, with what its cost needs. */
+/* A place where the last level may start. */
 struct candidate {
     size_t first;
-    double cost, total; /* the best cost up to there without the squares, and the sum up to there */
+    double cost;      /* of the best split up to there, without the squares */
+    double low, high; /* the means of the last level for which no later start is as good */
 };
 
-/* PELT. It returns, for each end, where the last level starts in the best split up to there. */
+/* The cost of the best split whose last level is from the candidate to before `end`. */
+static double cost_until(const struct sums *sums, const struct candidate *candidate, size_t end)
+{
+    const double sum = sums->totals[end] - sums->totals[candidate->first];
+    return candidate->cost - sum * mean_of(sums, candidate->first, end);
+}
+
+/* Narrows the means for which a candidate beats a later one. Returns whether any are left. */
+static bool narrow(struct candidate *candidate, const struct candidate *later,
+                   const struct sums *sums)
+{
+    const double lead = later->cost - cost_until(sums, candidate, later->first);
+    if (lead <= 0)
+        return false;
+    const double mean = mean_of(sums, candidate->first, later->first);
+    const double reach = sqrt(lead / (double)(later->first - candidate->first));
+    candidate->low = MAX(candidate->low, mean - reach);
+    candidate->high = MIN(candidate->high, mean + reach);
+    return candidate->low < candidate->high;
+}
+
+/*
+ * PELT. It returns, for each end, where the last level starts in the best split up to there. It
+ * drops a start that is the best for no mean, so few remain even in a long series without a change.
+ */
 static size_t *find_best_starts(const struct sums *sums)
 {
     const size_t room = sums->count + 1;
-    size_t *starts = xmalloc(room * sizeof(*starts));
+    size_t *starts = xcalloc(room, sizeof(*starts));
     struct candidate *candidates = xmalloc(room * sizeof(*candidates));
-    double *costs = xmalloc(2 * room * sizeof(*costs));
-    double *reciprocals = costs + room; /* of the lengths, since the inner loop is the slow part */
-    size_t candidate_count = 0;
+    double *costs = xmalloc(room * sizeof(*costs));
+    size_t count = 0;
     costs[0] = 0;
     costs[1] = HUGE_VAL;
     for (size_t end = SHORTEST_LEVEL; end <= sums->count; end++) {
-        const size_t newest = end - SHORTEST_LEVEL;
-        const double total = sums->totals[end];
-        double best = HUGE_VAL;
+        const size_t first = end - SHORTEST_LEVEL;
+        const struct candidate newest = {first, costs[first], -HUGE_VAL, HUGE_VAL};
         size_t kept = 0;
-        reciprocals[end] = 1 / (double)end;
-        candidates[candidate_count++] =
-            (struct candidate){newest, costs[newest], sums->totals[newest]};
-        starts[end] = 0;
-        for (size_t i = 0; i < candidate_count; i++) {
-            const struct candidate each = candidates[i];
-            const double sum = total - each.total;
-            const double cost = each.cost - sum * sum * reciprocals[end - each.first];
+        for (size_t i = 0; i < count; i++)
+            if (narrow(&candidates[i], &newest, sums))
+                candidates[kept++] = candidates[i];
+        candidates[kept] = newest;
+        count = kept + 1;
+
+        double best = HUGE_VAL;
+        for (size_t i = 0; i < count; i++) {
+            const double cost = cost_until(sums, &candidates[i], end);
             if (cost < best) {
                 best = cost;
-                starts[end] = each.first;
+                starts[end] = candidates[i].first;
             }
-            /* A start that is this far behind can never be the best again. */
-            if (cost <= best + 2 * sums->penalty && kept++ != i)
-                candidates[kept - 1] = each;
         }
         costs[end] = best + sums->penalty;
-        candidate_count = kept;
     }
     free(costs);
     free(candidates);

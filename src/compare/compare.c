@@ -1,12 +1,8 @@
 #include "src/compare/compare.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "lib/clock.h"
-#include "src/base/text.h"
 #include "src/compare/conclusion.h"
 #include "src/compare/testbed.h"
 #include "src/report/progress.h"
@@ -128,14 +124,13 @@ static bool look(struct contest *contest)
 
 static void show_progress(const struct contest *contest)
 {
-    char activity[128];
-    snprintf(activity, sizeof(activity), "round %zu", contest->rounds.count + 1);
+    struct phrase activity = phrase_of("round %zu", contest->rounds.count + 1);
     if (contest->rounds.count > 0)
-        text_append(activity, sizeof(activity), is_interleaved(contest) ? " in slices" : ", whole");
+        phrase_add(&activity, is_interleaved(contest) ? " in slices" : ", whole");
     if (contest->undecided > 0 && contest->matches.pairing == contest->rounds.pairing)
-        text_append(activity, sizeof(activity), ", %zu of %zu rows undecided", contest->undecided,
-                    contest->matches.count);
-    progress_show(&contest->progress, (double)NAN, activity);
+        phrase_add(&activity, ", %zu of %zu rows undecided", contest->undecided,
+                   contest->matches.count);
+    progress_show(&contest->progress, (double)NAN, activity.text);
 }
 
 /* The end of the budget is no failure, if there has been a round. */

@@ -234,23 +234,17 @@ static void compare_texts(struct place place, const char *what, const char *base
 
 static struct phrase count_text(bool has, uint64_t count)
 {
-    struct phrase value = {""};
-    if (has)
-        snprintf(value.text, sizeof(value), "%" PRIu64, count);
-    return value;
+    return has ? phrase_of("%" PRIu64, count) : (struct phrase){""};
 }
 
 static struct phrase member_text(const cJSON *object, const char *key)
 {
     const cJSON *item = json_get(object, key);
-    struct phrase value;
     if (cJSON_IsNumber(item))
-        snprintf(value.text, sizeof(value), "%.15g", item->valuedouble);
-    else if (cJSON_IsBool(item))
-        snprintf(value.text, sizeof(value), "%s", cJSON_IsTrue(item) ? "true" : "false");
-    else
-        snprintf(value.text, sizeof(value), "%s", json_as_text(item));
-    return value;
+        return phrase_of("%.15g", item->valuedouble);
+    if (cJSON_IsBool(item))
+        return phrase_of("%s", cJSON_IsTrue(item) ? "true" : "false");
+    return phrase_of("%s", json_as_text(item));
 }
 
 static void compare_members(struct place place, const cJSON *base, const cJSON *new)
@@ -512,9 +506,8 @@ static void fail_on_verdict(const struct tally *tally, enum verdict verdict, str
     const char *verb = rows->count == 1 ? "is " : "are ";
     if (rows->count == 0)
         return;
-    error_add_miss(err, "%" PRIu64 " %s %s%s: %.200s", rows->count,
-                   rows->count == 1 ? "row" : "rows", verdict == VERDICT_REGRESSED ? "" : verb,
-                   verdict_name(verdict), rows->id);
+    error_add_miss(err, "%s %s%s: %.200s", phrase_count(rows->count, "row").text,
+                   verdict == VERDICT_REGRESSED ? "" : verb, verdict_name(verdict), rows->id);
     if (verdict == VERDICT_REGRESSED)
         error_append(err, " by %s%s", units_change(rows->change).text, rows->when.text);
     if (rows->count > 1)

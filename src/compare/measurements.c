@@ -1,7 +1,6 @@
 #include "src/compare/measurements.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "src/base/name_index.h"
@@ -14,7 +13,6 @@ enum {
 int measurement_check(const struct saved_report *saved, struct error *err)
 {
     const struct report_data *report = &saved->data;
-    char which[48] = "";
     if (archive_is_comparison(saved))
         return fail(err, ERROR_USAGE, "%s is itself a comparison, not a measurement",
                     saved->source);
@@ -24,9 +22,9 @@ int measurement_check(const struct saved_report *saved, struct error *err)
                         saved->source);
     if (report->ok && !report->has.error)
         return 0;
-    if (saved->number > 0)
-        snprintf(which, sizeof(which), "report %zu of ", saved->number);
-    return fail(err, ERROR_CHECK, "%s%s is of a run that failed: %s", which, saved->source,
+    const struct phrase which =
+        saved->number > 0 ? phrase_of("report %zu of ", saved->number) : (struct phrase){""};
+    return fail(err, ERROR_CHECK, "%s%s is of a run that failed: %s", which.text, saved->source,
                 report->has.error ? report->error.message : "it gives no cause");
 }
 

@@ -254,10 +254,9 @@ static void date_change(struct row_trend *trend, const struct result_change_poin
         if (sign * point->change > (largest == NULL ? 0 : sign * largest->change))
             largest = point;
     if (largest != NULL)
-        text_append(when->text, sizeof(*when), " since %s",
-                    name_run(&trend->history->runs.each[largest->index]).text);
+        *when = phrase_of(" since %s", name_run(&trend->history->runs.each[largest->index]).text);
     else if (trend->fit.drifts)
-        text_append(when->text, sizeof(*when), " in a slow drift");
+        *when = phrase_of(" in a slow drift");
 }
 
 static void describe_series(struct result *result, const struct row_trend *trend)

@@ -125,11 +125,9 @@ static int run_round(struct tuner *tuner, struct trial *trial, const char *activ
                                            cJSON_PrintUnformatted(trial->settings)};
     const int64_t began = clock_ns();
     struct command commands[COMPARE_SIDES];
-    char line[300] = "";
-    text_append(line, sizeof(line), "%s %s", activity, settings_text(trial->settings).text);
     progress_show(&tuner->progress,
                   (double)(began - tuner->progress.started_at) / (double)tuner->options->budget,
-                  line);
+                  phrase_of("%s %.255s", activity, settings_text(trial->settings).text).text);
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         commands[side] = (struct command){.arguments = tuner->arguments.each,
                                           .variable = TRIAL_VARIABLE,
@@ -468,9 +466,8 @@ static int confirm(struct tuner *tuner, struct trial *trial, int64_t until,
     else if (gain.mean < LEAST_GAIN || (gain.low <= 0 && harmed == NULL))
         *objection = (struct phrase){"fresh runs did not confirm its gain"};
     else if (harmed != NULL)
-        text_append(objection->text, sizeof(*objection),
-                    "it gains %s overall, but slows %s by more than the --threshold",
-                    units_change(expm1(gain.mean)).text, harmed);
+        *objection = phrase_of("it gains %s overall, but slows %s by more than the --threshold",
+                               units_change(expm1(gain.mean)).text, harmed);
     return 0;
 }
 
