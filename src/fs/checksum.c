@@ -1,11 +1,11 @@
 #include "src/fs/checksum.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include <stdlib.h>
 #include <xxhash.h>
 
-#include "src/base/json.h"
+#include "src/base/alloc.h"
 #include "src/base/text.h"
 
 /* Most x86 builds of the library have this form, which uses AVX2 or AVX-512 where the CPU does. */

@@ -11,6 +11,13 @@
 #include "src/fs/merge_plan.h"
 #include "src/fs/partial_dir.h"
 
+#define UNFINISHED_MERGE \
+    "the merge is unfinished, so some files are old and some new; to finish it, run it again"
+
+enum {
+    FEW_ENTRIES = 64 /* are synced one by one, and more with their whole file system */
+};
+
 /* The two directories of one rename, and the name of the old file's backup in the hidden one. */
 struct move {
     int hidden, final;
@@ -319,13 +326,6 @@ static bool merge_undo(struct merge_plan *plan)
         is_undone &= metadata_put_back(target, &plan->entries->before) == NULL;
     return is_undone && unreadable.kind == ERROR_NONE;
 }
-
-#define UNFINISHED_MERGE \
-    "the merge is unfinished, so some files are old and some new; to finish it, run it again"
-
-enum {
-    FEW_ENTRIES = 64
-};
 
 bool commit_sets_attributes(const struct cursor *cursor)
 {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/base/json.h"
+#include "src/base/alloc.h"
 #include "src/base/lines.h"
 #include "src/base/text.h"
 

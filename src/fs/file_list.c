@@ -10,8 +10,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/file.h"
-#include "src/base/json.h"
 #include "src/base/text.h"
 
 /*
@@ -130,26 +130,6 @@ static ssize_t read_entry(FILE *file, struct entry *entry, char link[static PATH
     return (ssize_t)(sizeof(record) + group_size + record.name_length + record.link_length);
 }
 
-int file_list_edit(int fd, entry_editor *edit, void *context, struct error *err)
-{
-    struct entry entry;
-    char link[PATH_MAX];
-    FILE *file = fd_reopen_stream(fd, "r");
-    if (file == NULL)
-        return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
-    ssize_t size = 0;
-    for (off_t at = 0; (size = read_entry(file, &entry, link, err)) > 0; at += size) {
-        const uint32_t before[] = {entry.uid, entry.gid};
-        edit(&entry, context);
-        const uint32_t ids[] = {entry.uid, entry.gid};
-        if (memcmp(ids, before, sizeof(ids)) != 0 &&
-            pwrite(fd, ids, sizeof(ids), at + (off_t)offsetof(struct record, uid)) != sizeof(ids))
-            error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
-    }
-    fclose(file);
-    return err->kind == ERROR_NONE ? 0 : -1;
-}
-
 /* A peer must not be able to have anything deleted, or linked, that was not agreed on. */
 static bool is_valid_kind(const struct cursor *cursor, const struct entry *entry)
 {
@@ -236,6 +216,8 @@ static void weigh(struct cursor *cursor)
 
 int cursor_next(struct cursor *cursor, struct error *err)
 {
+    if (cursor == NULL)
+        return -1;
     cursor->leaving = cursor->levels > (cursor->has_next ? cursor->next.depth : 0);
     if (cursor->leaving) {
         cursor->entry = cursor->level[--cursor->levels].entry;
@@ -259,9 +241,9 @@ int cursor_next(struct cursor *cursor, struct error *err)
 int file_list_count(struct job *job, uint64_t *bytes, struct error *err)
 {
     struct cursor *cursor = cursor_open(job, err);
-    int result = cursor == NULL ? -1 : 1;
+    int result = 0;
     *bytes = 0;
-    while (result > 0 && (result = cursor_next(cursor, err)) > 0)
+    while ((result = cursor_next(cursor, err)) > 0)
         *bytes += (cursor->entry.flags & ENTRY_LOCAL) == 0 ? cursor->entry.size : 0;
     job->entries = cursor == NULL ? 0 : cursor->count;
     cursor_close(cursor);
@@ -271,7 +253,7 @@ int file_list_count(struct job *job, uint64_t *bytes, struct error *err)
 int file_list_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err)
 {
     struct cursor *cursor = cursor_open_full(job, err);
-    int result = cursor == NULL ? -1 : 1;
+    int result = 1;
     path[0] = '\0';
     while (result > 0 && (result = cursor_next(cursor, err)) > 0) {
         const bool is_directory = cursor->entry.kind == ENTRY_DIRECTORY;
@@ -473,46 +455,56 @@ int list_notes_add_clock(int fd, struct error *err)
     return 0;
 }
 
-struct reading {
-    struct job *job;
-    struct noted_ids noted;
-    int64_t arrived_ns;
-};
-
-static uint32_t local_id(const struct reading *reading, enum entry_kind kind, uint32_t id)
+static uint32_t local_id(const struct noted_ids *noted, enum entry_kind kind, uint32_t id)
 {
-    const struct noted_id *found = find_id(&reading->noted, kind, id);
+    const struct noted_id *found = find_id(noted, kind, id);
     return found == NULL ? NO_ID : found->local;
 }
 
-static void take_entry(struct entry *entry, void *context)
+/* Gives the entry this host's ids, and writes them over those of its record, which is at `at`. */
+static int take_ids(int fd, off_t at, const struct noted_ids *noted, struct entry *entry,
+                    struct error *err)
 {
-    struct reading *reading = context;
-    struct job *job = reading->job;
-    const uint32_t id = (uint32_t)entry->size;
-    if (entry->kind == NOTE_USER) {
-        add_id(&reading->noted, (struct noted_id){NOTE_USER, id, local_user(id, entry->name)});
-    } else if (entry->kind == NOTE_GROUP) {
-        add_id(&reading->noted,
-               (struct noted_id){NOTE_GROUP, id, list_notes_local_group(id, entry->name)});
-    } else if (entry->kind == NOTE_CLOCK) {
-        job->clock_lead_ns = (int64_t)((uint64_t)reading->arrived_ns - (uint64_t)entry->changed_ns);
-    } else {
-        entry->uid = local_id(reading, NOTE_USER, entry->uid);
-        entry->gid = local_id(reading, NOTE_GROUP, entry->gid);
-    }
-    if (entry->kind == NOTE_TOP) {
-        job->top = (struct attributes){entry->mode, entry->uid, entry->gid, entry->modified};
-        job->has_empty_source = entry->size == 0;
-    }
+    const uint32_t ids[] = {local_id(noted, NOTE_USER, entry->uid),
+                            local_id(noted, NOTE_GROUP, entry->gid)};
+    if (ids[0] == entry->uid && ids[1] == entry->gid)
+        return 0;
+    entry->uid = ids[0];
+    entry->gid = ids[1];
+    if (pwrite(fd, ids, sizeof(ids), at + (off_t)offsetof(struct record, uid)) != sizeof(ids))
+        return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
+    return 0;
 }
 
 int list_notes_take(struct job *job, int fd, struct error *err)
 {
-    struct reading reading = {job, .arrived_ns = clock_read_ns(CLOCK_REALTIME)};
-    const int result = file_list_edit(fd, take_entry, &reading, err);
-    list_notes_close(&reading.noted);
-    return result;
+    const int64_t arrived_ns = clock_read_ns(CLOCK_REALTIME);
+    struct noted_ids noted = {0};
+    struct entry entry;
+    char link[PATH_MAX];
+    FILE *file = fd_reopen_stream(fd, "r");
+    if (file == NULL)
+        return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+    ssize_t size = 0;
+    for (off_t at = 0; (size = read_entry(file, &entry, link, err)) > 0; at += size) {
+        const uint32_t id = (uint32_t)entry.size;
+        if (entry.kind == NOTE_USER)
+            add_id(&noted, (struct noted_id){NOTE_USER, id, local_user(id, entry.name)});
+        else if (entry.kind == NOTE_GROUP)
+            add_id(&noted,
+                   (struct noted_id){NOTE_GROUP, id, list_notes_local_group(id, entry.name)});
+        else if (entry.kind == NOTE_CLOCK)
+            job->clock_lead_ns = (int64_t)((uint64_t)arrived_ns - (uint64_t)entry.changed_ns);
+        else if (take_ids(fd, at, &noted, &entry, err) != 0)
+            break;
+        if (entry.kind == NOTE_TOP) {
+            job->top = (struct attributes){entry.mode, entry.uid, entry.gid, entry.modified};
+            job->has_empty_source = entry.size == 0;
+        }
+    }
+    fclose(file);
+    list_notes_close(&noted);
+    return size == 0 ? 0 : -1;
 }
 
 static int open_in(int parent, const struct cursor *cursor, const struct entry *entry, int flags,

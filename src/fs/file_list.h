@@ -99,10 +99,6 @@ uint64_t file_list_limit(uint64_t entries);
 /* Writes a file list with a single pipe, which is stored under the job's `target_name`. */
 int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *err);
 
-/* Passes every entry and note to `edit`, which may change its owner and its group. */
-typedef void entry_editor(struct entry *entry, void *context);
-int file_list_edit(int fd, entry_editor *edit, void *context, struct error *err);
-
 /* Whether `name` is a valid name for an entry. */
 bool file_list_allows_name(const char *name);
 
@@ -131,8 +127,14 @@ struct cursor *cursor_open(const struct job *job, struct error *err);
 struct cursor *cursor_open_full(const struct job *job, struct error *err);
 void cursor_close(struct cursor *cursor);
 
-/* Returns 1 at the next entry, 0 after the last, or -1. */
+/* Returns 1 at the next entry, 0 after the last, or -1, as it does if the opening has failed. */
 int cursor_next(struct cursor *cursor, struct error *err);
+
+/* The serial of the directory that holds the entry, or 0 at the top. */
+static inline uint64_t cursor_parent_serial(const struct cursor *cursor)
+{
+    return cursor->entry.depth == 0 ? 0 : cursor->level[cursor->entry.depth - 1].serial;
+}
 
 /* Sets the job's count of entries, and gives the size of the contents that are to be sent. */
 int file_list_count(struct job *job, uint64_t *bytes, struct error *err);

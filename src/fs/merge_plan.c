@@ -21,7 +21,7 @@ int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, str
     plan->cursor = cursor_open(job, err);
     plan->final = (struct parent_dirs){.root = job->fd[JOB_TARGET]};
     partial_tree_open(&plan->partial, job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]);
-    int result = plan->cursor == NULL ? -1 : 1;
+    int result = 1;
     while (result > 0 && (result = cursor_next(plan->cursor, err)) > 0) {
         if (plan->cursor->serial > job->entries)
             result = fail(err, ERROR_REFUSED, "the list of files is longer than the sender said");
@@ -165,8 +165,7 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
 {
     const struct cursor *cursor = plan->cursor;
     const struct entry *entry = &cursor->entry;
-    struct planned *parent =
-        &plan->entries[entry->depth == 0 ? 0 : cursor->level[entry->depth - 1].serial];
+    struct planned *parent = &plan->entries[cursor_parent_serial(cursor)];
     struct stat existing = {0};
     if (text_starts(entry->name, PARTIAL_PREFIX))
         return fail(err, ERROR_REFUSED, "the name '%s' is kept for partial transfers", entry->name);
@@ -210,19 +209,19 @@ static int plan_top(struct merge_plan *plan, struct error *err)
     return check_owned(plan, &copy, plan->entries, err);
 }
 
+/* The signatures of the files that an unfinished merge with --no-clobber was to add. */
 static struct hash_set read_own_files(const struct job *job)
 {
     struct hash_set set = {0};
-    struct stat status;
-    const int fd = job->policy.resumes && job->policy.no_clobber
-                       ? openat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, O_RDONLY | O_CLOEXEC)
-                       : -1;
-    if (fd < 0)
+    if (!job->policy.resumes || !job->policy.no_clobber)
         return set;
-    if (fstat(fd, &status) == 0 && (set.hashes = malloc((size_t)status.st_size + 1)) != NULL &&
-        read(fd, set.hashes, (size_t)status.st_size) == status.st_size)
-        set.count = (size_t)status.st_size / sizeof(uint64_t);
-    close(fd);
+    FILE *record =
+        fd_stream(openat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, O_RDONLY | O_CLOEXEC), "r");
+    if (record == NULL)
+        return set;
+    for (uint64_t signature = 0; fread(&signature, sizeof(signature), 1, record) == 1;)
+        hash_set_add(&set, signature);
+    fclose(record);
     hash_set_sort(&set);
     return set;
 }
@@ -267,7 +266,7 @@ static int note_wanted(struct merge_plan *plan, struct planned *planned, void *c
     struct layout *layout = context;
     const struct entry *entry = &plan->cursor->entry;
     if (!plan->cursor->leaving && (entry->kind == ENTRY_DIRECTORY || entry_is_written(entry)))
-        layout->wanted.hashes[layout->wanted.count++] = hash_entry(layout, entry);
+        hash_set_add(&layout->wanted, hash_entry(layout, entry));
     return 0;
 }
 
@@ -277,8 +276,6 @@ static int remove_unwanted(struct merge_plan *plan, struct layout *layout, struc
     const struct job *job = plan->job;
     if (!job->policy.resumes || !job->has_partial_data)
         return partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err);
-    if ((layout->wanted.hashes = calloc(job->entries + 1, sizeof(uint64_t))) == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
     if (merge_plan_run(plan, note_wanted, layout, err) != 0)
         return -1;
     hash_set_sort(&layout->wanted);
@@ -372,7 +369,7 @@ static int copy_earlier(struct merge_plan *plan, struct error *err)
 static uint64_t hash_ignoring_case(const struct cursor *cursor)
 {
     const struct entry *entry = &cursor->entry;
-    const uint64_t parent = entry->depth == 0 ? 0 : cursor->level[entry->depth - 1].serial;
+    const uint64_t parent = cursor_parent_serial(cursor);
     wchar_t name[NAME_MAX + 1];
     const size_t length = mbstowcs(name, entry->name, COUNT_OF(name));
     if (length == (size_t)-1)
@@ -407,18 +404,26 @@ static int refuse_colliding_names(const struct job *job, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+static int lay_out(struct merge_plan *plan, struct layout *layout, struct error *err)
+{
+    const struct job *job = plan->job;
+    if (remove_unwanted(plan, layout, err) != 0)
+        return -1;
+    if (merge_plan_run(plan, make_entry, layout, err) != 0)
+        return -1;
+    if (job->policy.resumes && job->has_partial_data && copy_earlier(plan, err) != 0)
+        return -1;
+    return layout->ignores_case ? refuse_colliding_names(job, err) : 0;
+}
+
 int layout_prepare(const struct job *job, struct error *err)
 {
     struct merge_plan plan;
     struct layout layout = {.inherited = {attributes_inherited(job->fd[JOB_HOME])},
                             .ignores_case =
                                 file_system_ignores_case(job->fd[JOB_PARTIAL], job->token)};
-    if (merge_plan_open(&plan, job, err) == 0 && remove_unwanted(&plan, &layout, err) == 0 &&
-        merge_plan_run(&plan, make_entry, &layout, err) == 0 && job->policy.resumes &&
-        job->has_partial_data)
-        copy_earlier(&plan, err);
-    if (err->kind == ERROR_NONE && layout.ignores_case)
-        refuse_colliding_names(job, err);
+    if (merge_plan_open(&plan, job, err) == 0)
+        lay_out(&plan, &layout, err);
     free(layout.wanted.hashes);
     merge_plan_close(&plan);
     return err->kind == ERROR_NONE ? 0 : -1;

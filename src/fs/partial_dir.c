@@ -12,92 +12,12 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/compiler.h"
 #include "src/base/file.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/fs/file_system.h"
 #include "src/fs/partial_tree.h"
-
-/* A process that outlives this one and cleans up after it, however suddenly it is killed. */
-
-struct cleanup_task {
-    const int *fds; /* that it needs; it closes all others */
-    size_t fd_count;
-    int interval_ms;
-    void (*while_alive)(void *context); /* called after each interval; may be NULL */
-    void (*after_death)(void *context);
-    void *context;
-};
-
-/* A signal that is sent to the process group, or to every ucxtool by name, must not end it. */
-static void detach(void)
-{
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    setsid();
-    prctl(PR_SET_NAME, "ucx-cleanup");
-}
-
-static void close_others(const struct cleanup_task *task, int pipe)
-{
-    int last = pipe;
-    for (size_t i = 0; i < task->fd_count; i++)
-        last = MAX(last, task->fds[i]);
-    for (int fd = 0; fd < last; fd++) {
-        bool needed = fd == pipe;
-        for (size_t i = 0; i < task->fd_count; i++)
-            needed = needed || fd == task->fds[i];
-        if (!needed)
-            close(fd);
-    }
-    fd_close_range(last + 1, INT_MAX);
-}
-
-static int fail_to_guard(struct error *err)
-{
-    return fail(err, ERROR_SYSTEM, "cannot start the process that guards the partial files: %m");
-}
-
-/* Without that process, nothing would renew the lease. */
-static int cleanup_process_start(struct cleanup_process *process, const struct cleanup_task *task,
-                                 struct error *err)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail_to_guard(err);
-    const pid_t pid = fork();
-    if (pid == 0) {
-        struct pollfd closed = {.fd = ends[0], .events = POLLIN};
-        detach();
-        /* On an old kernel, close_others() misses high descriptors. This one must be closed. */
-        close(ends[1]);
-        close_others(task, ends[0]);
-        while (poll(&closed, 1, task->interval_ms) <= 0)
-            if (task->while_alive != NULL)
-                task->while_alive(task->context);
-        task->after_death(task->context);
-        _exit(0);
-    }
-    close(ends[0]);
-    if (pid < 0) {
-        close(ends[1]);
-        return fail_to_guard(err);
-    }
-    *process = (struct cleanup_process){pid, ends[1]};
-    return 0;
-}
-
-static void cleanup_process_dismiss(struct cleanup_process *process)
-{
-    if (process->pid != 0) {
-        process_reap(process->pid, 0);
-        close(process->pipe);
-    }
-    *process = (struct cleanup_process){0};
-}
 
 #define LOCK_NAME PARTIAL_PREFIX "turn"
 #define LOCK_RETRY_NS (10 * NS_PER_MS)
@@ -281,6 +201,7 @@ struct claim {
     int home, fd;
     struct lease_token new_name;
     uid_t owner; /* of what this process makes there, which NFS may map to another user */
+    bool keeps;  /* its data, if this process is killed after the claim */
 };
 
 static bool has_merge_record(int fd)
@@ -309,11 +230,18 @@ static void take_as_earlier(struct claim *claim, const char *name)
     renameat(claim->fd, PARTIAL_EARLIER "/" PARTIAL_MERGING, claim->fd, PARTIAL_MERGING);
 }
 
+/* It removes the lease last. What cannot be removed keeps the directory, for a later transfer. */
+static void empty(int fd, const struct job *job)
+{
+    struct error stuck = {0};
+    partial_tree_clear(fd, job->fd[JOB_TARGET], &stuck);
+    unlinkat(fd, PARTIAL_MERGING, 0);
+    lease_remove(fd, &job->token);
+}
+
 static void discard_new(const struct claim *claim)
 {
-    partial_tree_clear(claim->fd, claim->job->fd[JOB_TARGET], &(struct error){0});
-    unlinkat(claim->fd, PARTIAL_MERGING, 0);
-    lease_remove(claim->fd, &claim->job->token);
+    empty(claim->fd, claim->job);
     close(claim->fd);
     unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
 }
@@ -445,8 +373,8 @@ static int begin_claim(struct claim *claim, struct partial_dir *partial, struct 
     job->token = lease_new_token();
     if (find_home(partial, job, request->first_directory, err) != 0)
         return -1;
-    *claim = (struct claim){
-        partial, job, request->names_hash, job->fd[JOB_HOME], -1, lease_unique_name("new-"), 0};
+    *claim = (struct claim){partial,           job, request->names_hash,
+                            job->fd[JOB_HOME], -1,  .new_name = lease_unique_name("new-")};
     return 0;
 }
 
@@ -458,7 +386,9 @@ static int finish_claim(struct claim *claim, struct job *job, struct error *err)
     if (result == 0 && !partial->has_other_writer)
         take_leftovers(claim);
     job_leave_home(job, &before);
-    if (result != 0 || (result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err)) != 0)
+    if (result == 0)
+        result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err);
+    if (result != 0)
         partial->name[0] = '\0';
     job->has_partial_data = !partial->is_new;
     job->has_merged_part = partial_dir_is_merging(job);
@@ -486,57 +416,38 @@ static bool stays(const struct partial_dir *partial, const struct job *job, bool
            (wanted && !partial->has_other_writer && partial_tree_has_data(job->fd[JOB_PARTIAL]));
 }
 
-/*
- * Remove the lease last. If another writer has taken the name by now, its directory is not empty,
- * and so is not removed.
+/* If another writer has taken the name by now, its directory is not empty, and so is not removed.
  */
 static bool remove_all(const struct partial_dir *partial, const struct job *job)
 {
-    partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], &(struct error){0});
-    unlinkat(job->fd[JOB_PARTIAL], PARTIAL_MERGING, 0);
-    lease_remove(job->fd[JOB_PARTIAL], &job->token);
+    empty(job->fd[JOB_PARTIAL], job);
     const struct stat before = job_enter_home(job);
     const bool removed = unlinkat(job->fd[JOB_HOME], partial->name, AT_REMOVEDIR) == 0;
     job_leave_home(job, &before);
     return removed;
 }
 
-struct cleanup {
-    const struct partial_dir *partial;
-    const struct job *job;
-    bool keeps;
-};
-
-static void renew(void *context)
-{
-    const struct job *job = ((const struct cleanup *)context)->job;
-    lease_renew(job->fd[JOB_PARTIAL], &job->token);
-    merge_lock_renew(job);
-}
-
 /* It does not release the lease, because the dead runners' writes may not be flushed yet. */
-static void clean_up(void *context)
+static void clean_up(const struct claim *claim)
 {
-    const struct cleanup *cleanup = context;
-    struct job job = *cleanup->job;
+    struct job job = *claim->job;
     job.token = lease_new_token();
-    const bool is_ours = lease_take_over(job.fd[JOB_PARTIAL], &cleanup->job->token, &job.token);
+    const bool is_ours = lease_take_over(job.fd[JOB_PARTIAL], &claim->job->token, &job.token);
     bool is_done = !is_ours;
     for (int try = 0; try < CLEANUP_TRIES; try++) {
         poll(NULL, 0, CLEANUP_PAUSE_MS);
-        merge_lock_release(cleanup->job);
-        is_done = is_done || stays(cleanup->partial, &job, cleanup->keeps) ||
-                  remove_all(cleanup->partial, &job);
+        merge_lock_release(claim->job);
+        is_done = is_done || stays(claim->partial, &job, claim->keeps) ||
+                  remove_all(claim->partial, &job);
     }
     /* The kill may have come after the lease was removed. A directory in use is never empty. */
     if (!is_ours)
-        unlinkat(job.fd[JOB_HOME], cleanup->partial->name, AT_REMOVEDIR);
+        unlinkat(job.fd[JOB_HOME], claim->partial->name, AT_REMOVEDIR);
 }
 
 /* The directory may have its unique name or its usual one by now. The lease shows which is ours. */
-static void clean_up_claim(void *context)
+static void clean_up_claim(const struct claim *claim)
 {
-    const struct claim *claim = context;
     struct partial_dir partial = *claim->partial;
     struct job job = *claim->job;
     for (int writer = -1; writer <= MAX_WRITERS; writer++) {
@@ -556,6 +467,83 @@ static void clean_up_claim(void *context)
     unlinkat(claim->home, claim->new_name.name, AT_REMOVEDIR);
 }
 
+/* A signal that is sent to the process group, or to every ucxtool by name, must not end it. */
+static void detach(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setsid();
+    prctl(PR_SET_NAME, "ucx-cleanup");
+}
+
+static void close_others(const struct job *job, int pipe)
+{
+    const int *held = job->fd;
+    const int last = MAX(MAX(pipe, held[JOB_TARGET]), MAX(held[JOB_HOME], held[JOB_PARTIAL]));
+    for (int fd = 0; fd < last; fd++)
+        if (fd != pipe && fd != held[JOB_TARGET] && fd != held[JOB_HOME] && fd != held[JOB_PARTIAL])
+            close(fd);
+    fd_close_range(last + 1, INT_MAX);
+}
+
+/* Renews the job's leases until the pipe closes, as it does however suddenly the parent dies. */
+static _Noreturn void run_cleanup(const struct claim *claim, int pipe)
+{
+    const struct job *job = claim->job;
+    const bool is_claimed = claim->fd >= 0;
+    struct pollfd closed = {.fd = pipe, .events = POLLIN};
+    close_others(job, pipe);
+    while (poll(&closed, 1, is_claimed ? LEASE_RENEWAL_MS : -1) <= 0) {
+        if (is_claimed) {
+            lease_renew(job->fd[JOB_PARTIAL], &job->token);
+            merge_lock_renew(job);
+        }
+    }
+    if (is_claimed)
+        clean_up(claim);
+    else
+        clean_up_claim(claim);
+    _exit(0);
+}
+
+static int fail_to_guard(struct error *err)
+{
+    return fail(err, ERROR_SYSTEM, "cannot start the process that guards the partial files: %m");
+}
+
+/* Without that process, nothing would renew the lease. */
+static int start_cleanup(struct cleanup_process *process, const struct claim *claim,
+                         struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail_to_guard(err);
+    const pid_t pid = fork();
+    if (pid == 0) {
+        detach();
+        /* On an old kernel, close_others() misses high descriptors. This one must be closed. */
+        close(ends[1]);
+        run_cleanup(claim, ends[0]);
+    }
+    close(ends[0]);
+    if (pid < 0) {
+        close(ends[1]);
+        return fail_to_guard(err);
+    }
+    *process = (struct cleanup_process){pid, ends[1]};
+    return 0;
+}
+
+static void dismiss_cleanup(struct cleanup_process *process)
+{
+    if (process->pid != 0) {
+        process_reap(process->pid, 0);
+        close(process->pipe);
+    }
+    *process = (struct cleanup_process){0};
+}
+
 /*
  * A first cleanup process covers a kill during the claim. A second one replaces it, because from
  * then on the cleanup needs the new directory's descriptor.
@@ -564,22 +552,16 @@ int partial_dir_open(struct partial_dir *partial, struct job *job,
                      const struct partial_request *request, struct error *err)
 {
     struct claim claim;
+    struct cleanup_process first;
     if (begin_claim(&claim, partial, job, request, err) != 0)
         return -1;
-    const int homes[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME]};
-    const struct cleanup_task first = {homes, COUNT_OF(homes), -1, NULL, clean_up_claim, &claim};
-    struct cleanup_process guard;
-    if (cleanup_process_start(&guard, &first, err) != 0)
+    if (start_cleanup(&first, &claim, err) != 0)
         return -1;
     int result = finish_claim(&claim, job, err);
-    struct cleanup cleanup = {partial, job,
-                              request->resumable || job->policy.resumes || !partial->is_new};
-    const int needed[] = {job->fd[JOB_TARGET], job->fd[JOB_HOME], job->fd[JOB_PARTIAL]};
-    const struct cleanup_task task = {needed, COUNT_OF(needed), LEASE_RENEWAL_MS,
-                                      renew,  clean_up,         &cleanup};
+    claim.keeps = request->resumable || job->policy.resumes || !partial->is_new;
     if (result == 0)
-        result = cleanup_process_start(&partial->cleanup, &task, err);
-    cleanup_process_dismiss(&guard);
+        result = start_cleanup(&partial->cleanup, &claim, err);
+    dismiss_cleanup(&first);
     return result;
 }
 
@@ -594,6 +576,6 @@ bool partial_dir_close(struct partial_dir *partial, const struct job *job, enum 
     if (!kept)
         remove_all(partial, job);
     partial->name[0] = '\0';
-    cleanup_process_dismiss(&partial->cleanup);
+    dismiss_cleanup(&partial->cleanup);
     return kept;
 }

@@ -283,15 +283,11 @@ int partial_tree_clear(int partial, int target, struct error *err)
     return clear_own_data(partial, target, err);
 }
 
-static int count_name(const struct visit *visit, void *context, struct error *err)
-{
-    (void)visit, (void)err;
-    return ++*(size_t *)context > 1 ? -1 : 1;
-}
-
 bool partial_tree_has_data(int partial)
 {
-    size_t count = 0;
-    walk(fd_open_directory(partial, "."), "", count_name, &count, &(struct error){0});
-    return count > 1;
+    struct directory_names names = {0};
+    const bool is_read = walk_read_names(partial, ".", &names) == 0;
+    const bool has_second_name = is_read && names.size > strlen(names.text) + 1;
+    free(names.text);
+    return has_second_name;
 }

@@ -12,17 +12,11 @@
 #include "src/fs/metadata.h"
 #include "src/fs/walk.h"
 
-/* This and changes_end() do nothing if `changes` is NULL. */
+/* It does nothing if `changes` is NULL. */
 static void changes_add(FILE *changes, enum change change, const char *path, bool is_directory)
 {
     if (changes != NULL)
         fprintf(changes, "%c%s%s%c", change, path, is_directory ? "/" : "", '\0');
-}
-
-static void changes_end(FILE *changes)
-{
-    if (changes != NULL)
-        fputc('\0', changes);
 }
 
 static const char *name_of(char change)
@@ -163,8 +157,13 @@ static int visit_inside(const struct visit *visit, void *context, struct error *
                                            : remove_entry(removal, visit, depth, err);
 }
 
-static int add(struct deletions *deletions, const struct place *place, bool spares_excluded,
-               struct error *err)
+/*
+ * Lists the deletion of the entry and its contents. Excluded files stay, and so do the directories
+ * that lead to them. With `spares_excluded`, the entry itself may stay too. It refuses what could
+ * not be deleted. Returns 1 if nothing stays, 0 if something does, or -1.
+ */
+static int deletions_add(struct deletions *deletions, const struct place *place,
+                         bool spares_excluded, struct error *err)
 {
     struct removal removal = {deletions, .top_depth = place->depth};
     struct visit top = {place->parent, place->name, .label = place->path};
@@ -184,28 +183,11 @@ static int add(struct deletions *deletions, const struct place *place, bool spar
     return !removal.level[place->depth].stays;
 }
 
-/*
- * Lists the deletion of the entry and its contents. Excluded files stay, and so do the directories
- * that lead to them. It refuses what could not be deleted. Returns 1 if nothing stays, 0 if
- * something does, or -1.
- */
-static int deletions_add(struct deletions *deletions, const struct place *place, struct error *err)
-{
-    return add(deletions, place, false, err);
-}
-
-/* The same, but the entry itself may be excluded too. */
-static int deletions_add_unlisted(struct deletions *deletions, const struct place *place,
-                                  struct error *err)
-{
-    return add(deletions, place, true, err);
-}
-
 int deletions_check(const struct deletions *planned, const struct place *place, struct error *err)
 {
     struct deletions checking = *planned;
     checking.entries = NULL;
-    return add(&checking, place, false, err) < 0 ? -1 : 0;
+    return deletions_add(&checking, place, false, err) < 0 ? -1 : 0;
 }
 
 /* A selection's `work` has this for each entry that it needs, and the entry's new flags. */
@@ -330,7 +312,7 @@ static int delete_other_kind(struct comparer *comparer, struct error *err)
     const uint64_t before = deletions->count;
     const struct place place = {parent_dirs_parent(&comparer->target, cursor), cursor->entry.name,
                                 cursor_path(cursor), cursor->entry.depth};
-    const int is_gone = deletions_add(deletions, &place, err);
+    const int is_gone = deletions_add(deletions, &place, false, err);
     if (is_gone < 0)
         return -1;
     if (!is_gone || (deletions->count > before + 1 && !comparer->job->policy.deletes))
@@ -406,8 +388,7 @@ static int compare_entry(struct comparer *comparer, struct error *err)
     struct selection *selection = comparer->selection;
     unsigned found =
         comparer->level[entry->depth].exists ? selection->survey.findings[cursor->serial] : 0;
-    selection->parents[cursor->serial] =
-        entry->depth == 0 ? 0 : (uint32_t)cursor->level[entry->depth - 1].serial;
+    selection->parents[cursor->serial] = (uint32_t)cursor_parent_serial(cursor);
     comparer->files += entry->kind != ENTRY_DIRECTORY;
     const bool is_renamed = is_under_other_name(comparer, found);
     if (is_renamed || is_other_kind(comparer, found)) {
@@ -469,7 +450,7 @@ static int delete_unlisted(struct comparer *comparer, size_t depth, struct error
         if (hash_set_has(&directory->listed, checksum_of_name(place.name, 0)))
             continue;
         sprintf(child, "%s%s%.*s", path, depth == 0 ? "" : "/", NAME_MAX, place.name);
-        deletions_add_unlisted(&comparer->selection->deletions, &place, err);
+        deletions_add(&comparer->selection->deletions, &place, true, err);
     }
     free(child);
     insert_deletions(comparer, depth == 0 ? 0 : cursor->serial);
@@ -574,7 +555,8 @@ int selection_make(struct selection *selection, const struct job *job, struct er
         compare_all(selection, job, err);
     selection->totals.deleted = deletions->count;
     hash_set_sort(&deletions->planned);
-    changes_end(deletions->changes);
+    if (deletions->changes != NULL)
+        fputc('\0', deletions->changes);
     const bool has_changes = finish_stream(deletions->changes);
     if (!finish_stream(deletions->entries) || !has_changes)
         error_set(err, ERROR_SYSTEM, "cannot list the changes: %m");
@@ -667,9 +649,9 @@ int selection_write_list(const struct job *job, const uint8_t *wanted,
         }
         if (result == 0 || cursor->leaving)
             continue;
-        const size_t depth = cursor->entry.depth;
+        const uint64_t parent = cursor_parent_serial(cursor);
         const bool is_wanted = wanted[cursor->serial] != 0;
-        if (is_wanted ? depth > 0 && wanted[cursor->level[depth - 1].serial] == 0
+        if (is_wanted ? parent != 0 && wanted[parent] == 0
                       : selection != NULL && selection->wanted[cursor->serial] != 0)
             result = fail(err, ERROR_REFUSED, "the list of wanted files is not valid");
         else

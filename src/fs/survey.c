@@ -8,9 +8,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/cpus.h"
 #include "src/base/file.h"
-#include "src/base/json.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
 #include "src/fs/metadata.h"
@@ -182,11 +182,10 @@ static void survey_share(void *shares, size_t index)
     struct error *err = &share->err;
     struct parent_dirs target = {.root = share->job->fd[JOB_TARGET]};
     struct cursor *cursor = cursor_open_full(share->job, err);
-    uint64_t missing = 0; /* the serial of a directory that the target lacks */
+    uint64_t missing = UINT64_MAX; /* the serial of a directory that the target lacks */
     while (err->kind == ERROR_NONE && cursor_next(cursor, err) > 0) {
         const struct entry *entry = &cursor->entry;
-        const uint64_t holder =
-            entry->depth == 0 ? UINT64_MAX : cursor->level[entry->depth - 1].serial;
+        const uint64_t holder = cursor_parent_serial(cursor);
         if (cursor->serial > share->survey->entries)
             break;
         if (cursor->leaving || holder == missing ||
@@ -272,7 +271,7 @@ int survey_mark_compared(const struct survey *survey, const struct job *job, str
     if (survey->doubts == 0)
         return 0;
     struct cursor *cursor = cursor_open_full(job, err);
-    while (cursor != NULL && cursor_next(cursor, err) > 0)
+    while (cursor_next(cursor, err) > 0)
         if ((survey->findings[cursor->serial] & compared) == compared)
             mark_compared(parent_dirs_parent(&target, cursor), cursor);
     parent_dirs_close(&target);

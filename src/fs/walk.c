@@ -9,9 +9,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/cpus.h"
 #include "src/base/file.h"
-#include "src/base/json.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
 #include "src/fs/lease.h"
@@ -224,9 +224,11 @@ int walk_ahead(int fd, const char *label, inspector *inspect, visitor *visit, vo
     int result = fd < 0 ? cannot_read(&walker, err) : enter(&walker, fd, ".", err);
     while (result >= 0 && walker.count > 0) {
         struct visit next;
-        if ((result = step(&walker, &next, err)) <= 0 || (result = visit(&next, context, err)) != 0)
+        result = step(&walker, &next, err);
+        if (result <= 0)
             continue;
-        if (S_ISDIR(next.status.st_mode) && !next.leaving)
+        result = visit(&next, context, err);
+        if (result == 0 && S_ISDIR(next.status.st_mode) && !next.leaving)
             result = enter(&walker, next.parent, next.name, err);
     }
     while (walker.count > 0)
