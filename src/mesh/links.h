@@ -8,7 +8,7 @@
 #include "src/cluster/incidents.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"
-#include "src/report/figure.h"
+#include "src/report/result.h"
 
 /* Why a measurement failed. If it did not, the kind is ERROR_NONE. */
 struct fault {

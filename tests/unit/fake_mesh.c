@@ -45,7 +45,6 @@ void close_mesh(void)
 void start_mesh(uint32_t ranks)
 {
     const struct behaviour healthy = {.speed = 1, .latency_us = LATENCY_US};
-    struct error err = {0};
     close_mesh();
     mesh = (struct fake_mesh){.ranks = ranks, .options.tolerance = 0.3};
     mesh.coordinator.members = members;
@@ -61,8 +60,16 @@ void start_mesh(uint32_t ranks)
     CHECK(mesh.links != NULL);
     for (size_t link = 0; link < link_count(); link++)
         mesh.links[link] = (struct fake_link){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
-    plan_init(&mesh.options.plan);
-    CHECK(plan_set_sizes(&mesh.options.plan, "8,1M", &err) == 0);
+    mesh.options.plan = (struct plan){.modes = {&mode_tag},
+                                      .tests = {TEST_LAT, TEST_BW},
+                                      .sizes = {SMALL, LARGE},
+                                      .mode_count = 1,
+                                      .test_count = 2,
+                                      .size_count = 2,
+                                      .time = 50 * NS_PER_MS,
+                                      .repeats = 5,
+                                      .window = DEFAULT_WINDOW,
+                                      .pairs = 1};
 }
 
 void slow_link(uint32_t from, uint32_t to, double speed)
