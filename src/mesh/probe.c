@@ -112,14 +112,12 @@ static void take_hosts(const struct fabric *fabric, const struct node_set *set)
 static void take_warnings(struct fabric *fabric, const struct report *report,
                           const char *const *names)
 {
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach (item, report->warnings) {
-        const char *warning = json_as_text(item);
-        if (texts_have(&fabric->warned, warning))
+    FOR_EACH (warning, &report->data.warnings) {
+        if (texts_have(&fabric->warned, *warning))
             continue;
         report_warn(fabric->report, "from %s to %s, and perhaps others: %s", names[SIDE_LOCAL],
-                    names[SIDE_PEER], warning);
-        texts_add(&fabric->warned, warning);
+                    names[SIDE_PEER], *warning);
+        texts_add(&fabric->warned, *warning);
     }
 }
 

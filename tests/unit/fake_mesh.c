@@ -227,7 +227,7 @@ bool was_replaced(uint32_t from, uint32_t to, double speed)
 
 const char *first_warning(void)
 {
-    return json_as_text(mesh.report.warnings->child);
+    return mesh.report.data.warnings.count == 0 ? "" : mesh.report.data.warnings.each[0];
 }
 
 void add_limit(const char *bandwidth)
