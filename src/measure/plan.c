@@ -20,16 +20,6 @@ const char *test_name(enum test test)
     return names[test];
 }
 
-void plan_init(struct plan *plan)
-{
-    struct error none = {0};
-    *plan =
-        (struct plan){.time = 50 * NS_PER_MS, .repeats = 5, .window = DEFAULT_WINDOW, .pairs = 1};
-    plan_set_modes(plan, "tag", &none);
-    plan_set_tests(plan, "lat,bw", &none);
-    plan_set_sizes(plan, "8,64,512,4K,16K,64K,256K,1M,4M", &none);
-}
-
 /* Turns a list of `names`, or "all", into their indexes, each once. Returns how many, or 0. */
 static size_t choose(size_t *chosen, const char *const *names, size_t name_count, const char *noun,
                      const char *list, struct error *err)
@@ -157,9 +147,11 @@ int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, st
     char bound[128];
     int64_t ns = 0;
     snprintf(bound, sizeof(bound), "%.*s", (int)MIN(at - text, 127), text);
-    if ((*at == '@' && parse_size(at + 1, &limit.size, err) != 0) ||
-        (on_latency ? units_parse_duration(bound, &ns, err)
-                    : units_parse_rate(bound, &limit.bound, err)) != 0)
+    if (*at == '@' && parse_size(at + 1, &limit.size, err) != 0)
+        return -1;
+    const int result = on_latency ? units_parse_duration(bound, &ns, err)
+                                  : units_parse_rate(bound, &limit.bound, err);
+    if (result != 0)
         return -1;
     if (on_latency)
         limit.bound = (double)ns;
@@ -243,11 +235,12 @@ void plan_default_to_bandwidth(struct plan *plan)
 
 static int finish_duration(struct plan *plan, struct error *err)
 {
+    if (plan->duration == 0 && plan->interval != 0)
+        return fail(err, ERROR_USAGE, "--interval needs --duration");
+    if (plan->duration == 0 && plan->max_stall != 0)
+        return fail(err, ERROR_USAGE, "--max-stall needs --duration");
     if (plan->duration == 0)
-        return plan->interval == 0 && plan->max_stall == 0
-                   ? 0
-                   : fail(err, ERROR_USAGE, "--%s needs --duration",
-                          plan->interval != 0 ? "interval" : "max-stall");
+        return 0;
     if (plan->time_given || plan->iterations != 0 || plan->repeats_given)
         return fail(err, ERROR_USAGE,
                     "--duration is the length of the whole run, so it cannot be given with --%s",

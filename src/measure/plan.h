@@ -53,8 +53,6 @@ struct plan {
     uint64_t repeats, window, pairs;
 };
 
-void plan_init(struct plan *plan);
-
 /* Each replaces the plan's list. */
 int plan_set_modes(struct plan *plan, const char *list, struct error *err);
 int plan_set_tests(struct plan *plan, const char *list, struct error *err);
