@@ -109,7 +109,7 @@ has_more_logins_than() { # COUNT
     touch go
     in_a_hurry eventually has_more_logins_than 3
     ends_with 3 "$CLIENT"
-    holds '[.failed_hosts[] | .host, (.message | test("silent"))] == ["n1", true] and [.results[].host] == ["n2", "n3"]'
+    holds '[.failed_hosts[] | .host, (.message | test("silent.*raise --timeout"))] == ["n1", true] and [.results[].host] == ["n2", "n3"]'
     cmp file n3/file
 }
 
@@ -179,6 +179,7 @@ has_hung_or_ended() {
     done
     eventually has_lines 1 "$LOG"
     REPORT=$LOG holds '.ok and (.results | length == 1)'
+    [[ $(jq -c .hosts "$LOG") == "$(jq -c '[.hosts[0, 3]]' "$REPORT")" ]]
     closed_port
     : >"$EVENTS"
     start_client send --hosts "$HOST,$(head -n 1 hosts)" src/a --encrypt --timeout 10

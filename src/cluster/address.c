@@ -19,6 +19,8 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 
+#define BIND_LOOKUP_NS (30 * NS_PER_S)
+
 int address_parse(struct address *address, const char *text, struct error *err)
 {
     const char *host = text;
@@ -234,8 +236,6 @@ bool address_is_link_local(const char *host)
 {
     return strncasecmp(host, "fe80:", strlen("fe80:")) == 0;
 }
-
-#define BIND_LOOKUP_NS (30 * NS_PER_S)
 
 static void set_option(int fd, int level, int name, int value)
 {

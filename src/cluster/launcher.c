@@ -303,10 +303,12 @@ static int deal_ranks(struct rank_layout *layout, const struct texts *slots, str
         hosts[host].slots++;
     }
     const size_t count = index.count;
-    for (size_t host = 0, dealt = 0; dealt < layout->ranks; host = (host + 1) % count) {
-        const bool has_room = hosts[host].ranks < hosts[host].slots;
-        hosts[host].ranks += has_room;
-        dealt += has_room;
+    for (size_t dealt = 0; dealt < layout->ranks;) {
+        for (size_t host = 0; host < count && dealt < layout->ranks; host++) {
+            const bool has_room = hosts[host].ranks < hosts[host].slots;
+            hosts[host].ranks += has_room;
+            dealt += has_room;
+        }
     }
     for (size_t host = 0; host < count; host++)
         for (size_t i = 0; i < hosts[host].ranks; i++)

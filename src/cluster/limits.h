@@ -4,13 +4,15 @@
 
 #include <stdint.h>
 
+#include "src/report/report.h"
+
 #define MAX_MESSAGE_SIZE (UINT64_C(64) << 30)
 #define MAX_SLICE_NS UINT64_C(60000000000)
 
 enum {
     MAX_WINDOW = 65536,
     MAX_RUNNERS = 256, /* on one node */
-    MAX_RANKS = 4096,
+    MAX_RANKS = REPORT_MAX_RANKS,
     MAX_LINKS = MAX_RANKS / 2, /* that are measured at once */
 };
 

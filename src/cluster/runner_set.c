@@ -33,7 +33,7 @@ static void become_runner(int *socket_fd, int runner_shm_fd, const struct job *j
     char name[] = "ucxtool";
     char command[] = RUNNER_COMMAND;
     char *const arguments[] = {name, command, NULL};
-    for (size_t i = 0; i < JOB_FILES; i++)
+    for (enum job_file i = 0; i < JOB_FILES; i++)
         if (job->role != ROLE_NONE && job_has(job, i))
             fcntl(job->fd[i], F_SETFD, 0);
     const int spare_socket = fcntl(*socket_fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
