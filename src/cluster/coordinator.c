@@ -136,7 +136,10 @@ void coordinator_close(struct coordinator *coordinator, struct error *outcome)
         /* What ssh has said of one rank is no part of a group's outcome, so it goes to stderr. */
         struct error none = {0};
         coordinator_release(coordinator, i, deadline, coordinator->all.is_group ? &none : outcome);
-        node_close(&coordinator->all.nodes[i]);
+        struct node *node = &coordinator->all.nodes[i];
+        if (node->host != NULL)
+            report_host_copy(RECORD_ADD(&coordinator->all.report->data, hosts), node->host);
+        node_close(node);
     }
     event_loop_close(loop);
     free(coordinator->members);
@@ -220,7 +223,7 @@ static void lose_rank(struct coordinator *coordinator, size_t rank, const struct
         coordinator_lose(coordinator, rank, is_dead ? ERROR_PEER : failure->kind,
                          is_dead ? "is dead: " : "failed: ");
         error_append_from(fault, failure, names);
-        diagnose_failure(coordinator->all.nodes[rank].capabilities, fault);
+        capabilities_explain(&coordinator->all.nodes[rank].capabilities, fault);
     }
 }
 
@@ -692,7 +695,7 @@ int order_survey(struct coordinator *coordinator, struct job *job, bool lists_gp
         return -1;
     FOR_EACH_NODE (node, &coordinator->all)
         if (node->reply_count > 0)
-            node->capabilities = cJSON_Duplicate(node->replies->frame, true);
+            node_take_capabilities(node);
     return job != NULL ? 0 : order_stop_runners(coordinator, err);
 }
 

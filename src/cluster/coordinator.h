@@ -77,7 +77,8 @@ void coordinator_open(struct coordinator *coordinator, size_t size, bool is_grou
                       const struct session_options *options, struct report *report);
 
 /*
- * Ends the runners and the processes that it has started. What ssh has said may go into `outcome`.
+ * Ends the runners and the processes that it has started, and adds the hosts to the report. What
+ * ssh has said may go into `outcome`.
  */
 void coordinator_close(struct coordinator *coordinator, struct error *outcome);
 

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
-#include "src/base/identity.h"
 #include "src/base/text.h"
-#include "src/host/capabilities.h"
-#include "src/host/transport.h"
+#include "src/host/hardware.h"
+#include "src/host/settings.h"
+
+#define DEVICES "UCX_NET_DEVICES"
 
 enum {
     LIST_SIZE = 1000,
@@ -13,29 +14,22 @@ enum {
     FIRST_UCX_WITHOUT_BRIDGES = 16,
 };
 
-/* The network devices that UCX can use: all of them, or those of RDMA alone. */
-static cJSON *usable_devices(const struct node *node, bool rdma_only)
+const char *devices_requested(const struct node *node)
 {
-    cJSON *names = cJSON_CreateArray();
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports"))
-        if (json_is(transport, "type", "network") &&
-            !(rdma_only && json_is(transport, "name", "tcp")))
-            json_push_unique(names, json_text(transport, "device"));
-    return names;
+    const char *list = or_empty(node_setting(node, DEVICES));
+    return list[0] == '\0' || list[0] == '^' || text_list_has(list, "all") ? NULL : list;
 }
 
-/* Returns whether `wanted` named any device. */
-static bool add_matches(cJSON *chosen, const cJSON *usable, const char *wanted)
+/* Adds the network devices that UCX can use: all of them, or those that `wanted` names. */
+static bool add_usable(struct texts *chosen, const struct node *node, const char *wanted)
 {
     bool found = false;
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, usable) {
-        const char *name = json_as_text(device);
-        if (device_matches(name, wanted)) {
-            json_push_unique(chosen, name);
-            found = true;
-        }
+    FOR_EACH (transport, &node->capabilities.transports) {
+        if (!text_is(transport->type, "network") ||
+            (wanted != NULL && !device_matches(transport->device, wanted)))
+            continue;
+        texts_add_unique(chosen, transport->device);
+        found = true;
     }
     return found;
 }
@@ -44,58 +38,48 @@ static int fail_for_absent(const struct node_set *set, const struct node *node, 
                            const char *source, struct error *err)
 {
     char list[LIST_SIZE];
-    cJSON *usable = usable_devices(node, false);
+    struct texts usable = {0};
+    add_usable(&usable, node, NULL);
     node_begin_error(set, node, ERROR_USAGE, err);
     error_append(err, " has no usable network device '%s'%s; its devices are: %s", name, source,
-                 json_join(usable, ", ", list, sizeof(list)));
-    cJSON_Delete(usable);
+                 texts_join(&usable, ", ", list, sizeof(list)));
+    texts_close(&usable);
     return -1;
 }
 
-const char *devices_requested(const struct node *node)
+/* Adds the devices that the list names. `absent` gets the first name that matches none. */
+static void add_named(struct texts *chosen, const struct node *node, const char *request,
+                      char absent[static NAME_SIZE])
 {
-    const char *list = or_empty(node_setting(node, "UCX_NET_DEVICES"));
-    return list[0] == '\0' || list[0] == '^' || text_list_has(list, "all") ? NULL : list;
-}
-
-/* Returns the devices that the list names. `absent` gets the first name that matches none. */
-static cJSON *find_named(const struct node *node, const char *request,
-                         char absent[static NAME_SIZE])
-{
-    cJSON *chosen = cJSON_CreateArray();
-    cJSON *usable = usable_devices(node, false);
     absent[0] = '\0';
     for (char item[NAME_SIZE]; text_next_item(&request, item, sizeof(item));)
-        if (!add_matches(chosen, usable, item) && absent[0] == '\0')
+        if (!add_usable(chosen, node, item) && absent[0] == '\0')
             memcpy(absent, item, NAME_SIZE);
-    cJSON_Delete(usable);
-    return chosen;
 }
 
 int devices_require_one(const struct node_set *set, const struct node *node, struct error *err)
 {
     const char *request = devices_requested(node);
+    struct texts chosen = {0};
     char absent[NAME_SIZE];
-    if (request == NULL || json_get(node->settings, "UCX_NET_DEVICES") != NULL)
+    if (request == NULL || json_get(node->settings, DEVICES) != NULL)
         return 0;
-    cJSON *chosen = find_named(node, request, absent);
-    const bool has_one = chosen->child != NULL;
-    cJSON_Delete(chosen);
-    return has_one ? 0
-                   : fail_for_absent(set, node, absent, ", which UCX_NET_DEVICES names there", err);
+    add_named(&chosen, node, request, absent);
+    const bool has_one = chosen.count > 0;
+    texts_close(&chosen);
+    return has_one ? 0 : fail_for_absent(set, node, absent, ", which " DEVICES " names there", err);
 }
 
-/* On loopback, use an RDMA adapter only if the user has asked for an RDMA transport. */
-static bool asks_for_rdma(const struct node *node)
+/* On loopback, an RDMA adapter is used only if the user has asked for an RDMA transport. */
+static bool takes_rdma(const struct node *node, const char *interface)
 {
     const char *tls = node_setting(node, "UCX_TLS");
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports")) {
-        const char *name = json_text(transport, "name");
-        if (tls != NULL && tls[0] != '^' && transport_matches(name, "rdma") &&
-            text_list_matches(tls, name, transport_matches))
+    if (!text_is(interface, "lo"))
+        return true;
+    FOR_EACH (transport, &node->capabilities.transports)
+        if (tls != NULL && tls[0] != '^' && transport_matches(transport->name, "rdma") &&
+            text_list_matches(tls, transport->name, transport_matches))
             return true;
-    }
     return false;
 }
 
@@ -110,19 +94,25 @@ bool devices_avoid_control(const struct node *node)
 static const struct node *find_other_host(const struct node_set *set, const struct node *node)
 {
     FOR_EACH_NODE (other, set)
-        if (other != node && other->capabilities != NULL &&
-            !identity_shares_network(node->identity, other->identity))
+        if (other != node && other->is_surveyed &&
+            !identity_shares_network(&node->identity, &other->identity))
             return other;
     return NULL;
 }
 
-bool devices_have_same(const struct node *node, const char *list, const cJSON *device,
-                       const char *key)
+bool devices_have_address(const struct node *node, const char *address)
 {
-    const cJSON *each = NULL;
-    cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
-        if (!json_is(device, key, "") && json_is(each, key, json_text(device, key)) &&
-            (list == NULL || text_list_has(list, json_text(each, "name"))))
+    FOR_EACH (device, &node->capabilities.devices)
+        if (address != NULL && text_is(device->address, address))
+            return true;
+    return false;
+}
+
+bool devices_have_network(const struct node *node, const char *list, const char *network)
+{
+    FOR_EACH (device, &node->capabilities.devices)
+        if (network != NULL && text_is(device->network, network) &&
+            (list == NULL || text_list_has(list, device->name)))
             return true;
     return false;
 }
@@ -131,119 +121,135 @@ bool devices_have_same(const struct node *node, const char *list, const cJSON *d
 static const char *default_interface(const struct node *node, const struct node *other)
 {
     const char *found = NULL;
-    const cJSON *device = NULL;
     if (other == NULL || !devices_avoid_control(other))
         return node->interface.name;
-    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
-        const char *name = json_text(device, "name");
-        if (devices_have_same(other, devices_requested(other), device, "network") &&
-            !devices_have_same(other, NULL, device, "address") &&
-            (found == NULL || strcmp(name, node->interface.name) == 0))
-            found = name;
-    }
+    FOR_EACH (device, &node->capabilities.devices)
+        if (devices_have_network(other, devices_requested(other), device->network) &&
+            !devices_have_address(other, device->address) &&
+            (found == NULL || text_is(device->name, node->interface.name)))
+            found = device->name;
     return found != NULL ? found : node->interface.name;
 }
 
-static cJSON *default_devices(const struct node *node, const char *interface)
+static void add_defaults(struct texts *chosen, const struct node *node, const char *interface)
 {
-    cJSON *chosen = strcmp(interface, "lo") == 0 && !asks_for_rdma(node)
-                        ? cJSON_CreateArray()
-                        : usable_devices(node, true);
-    json_push_unique(chosen, interface);
-    return chosen;
+    const bool with_rdma = takes_rdma(node, interface);
+    FOR_EACH (transport, &node->capabilities.transports)
+        if (with_rdma && text_is(transport->type, "network") && !text_is(transport->name, "tcp"))
+            texts_add_unique(chosen, transport->device);
+    texts_add_unique(chosen, interface);
 }
 
 /*
  * With "all", UCX may choose a device such as docker0, whose address the other host has too. This
- * returns the devices without those, or an empty list if UCX can be left to choose.
+ * adds the devices without those, or nothing if UCX can be left to choose.
  */
-static cJSON *narrow_all(const struct node *node, const struct node *other)
+static void narrow_all(struct texts *chosen, const struct node *node, const struct node *other)
 {
-    cJSON *chosen = cJSON_CreateArray();
-    const cJSON *device = NULL;
     bool has_private = false;
-    cJSON_ArrayForEach (device, (other == NULL ? NULL : json_get(node->capabilities, "devices"))) {
-        const char *name = json_text(device, "name");
-        const bool is_control = strcmp(name, node->interface.name) == 0;
-        if (!is_control && devices_have_same(other, NULL, device, "address"))
-            has_private |= strcmp(name, "lo") != 0;
-        else if (is_control || (json_flag(device, "usable") && !json_flag(device, "bridge")))
-            json_push_unique(chosen, name);
+    FOR_EACH (device, &node->capabilities.devices) {
+        const bool is_control = text_is(device->name, node->interface.name);
+        if (!is_control && devices_have_address(other, device->address))
+            has_private |= !text_is(device->name, "lo");
+        else if (is_control || (device->usable && !device->bridge))
+            texts_add_unique(chosen, device->name);
     }
-    if (has_private)
-        return chosen;
-    cJSON_Delete(chosen);
-    return cJSON_CreateArray();
+    if (!has_private)
+        texts_close(chosen);
 }
 
-static void allow_bridges(struct node *node, const cJSON *chosen)
+static void use_devices(struct node *node, const struct texts *chosen)
 {
-    const cJSON *device = NULL;
-    if (!node_has_ucx(node, FIRST_UCX_WITHOUT_BRIDGES) ||
-        node_setting(node, BRIDGE_SETTING) != NULL)
-        return;
-    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices"))
-        if (json_has_text(chosen, json_text(device, "name")) && json_flag(device, "bridge"))
+    const bool hides_bridges = host_has_ucx(node->host, FIRST_UCX_WITHOUT_BRIDGES) &&
+                               node_setting(node, BRIDGE_SETTING) == NULL;
+    FOR_EACH (device, &node->capabilities.devices)
+        if (hides_bridges && device->bridge && texts_have(chosen, device->name))
             node_set(node, BRIDGE_SETTING, "y");
+    char list[LIST_SIZE];
+    /* With too many devices for a setting, UCX is left to choose among all of them. */
+    const bool fits = strlen(texts_join(chosen, ",", list, sizeof(list))) + 1 < sizeof(list);
+    if (chosen->count > 0 && fits && !text_is(devices_requested(node), list))
+        node_set(node, DEVICES, list);
+}
+
+/* Another device than the control connection's may have only an IPv4 address. */
+static void choose_family(struct node *node, bool has_only_control)
+{
+    if (node->interface.ipv6 && !address_is_link_local(node->interface.own) &&
+        node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
+        node_set(node, "UCX_TCP_AF_PRIO", has_only_control ? "inet6" : "inet6,inet");
 }
 
 int devices_choose(const struct node_set *set, struct node *node, struct error *err)
 {
     const char *request = devices_requested(node);
-    const char *setting = node_setting(node, "UCX_NET_DEVICES");
-    const bool asked = setting != NULL;
+    const char *setting = node_setting(node, DEVICES);
     const struct node *other = find_other_host(set, node);
     const char *interface = default_interface(node, other);
-    /* Another device than the control connection's may have only an IPv4 address. */
-    if (node->interface.ipv6 && !address_is_link_local(node->interface.own) &&
-        node_setting(node, "UCX_TCP_AF_PRIO") == NULL)
-        node_set(node, "UCX_TCP_AF_PRIO",
-                 asked || strcmp(interface, node->interface.name) != 0 ? "inet6,inet" : "inet6");
-    if (asked ? request == NULL && !text_list_has(setting, "all") : interface[0] == '\0')
-        return 0;
-
-    char list[LIST_SIZE];
+    struct texts chosen = {0};
     char absent[NAME_SIZE] = "";
-    cJSON *chosen = !asked            ? default_devices(node, interface)
-                    : request == NULL ? narrow_all(node, other)
-                                      : find_named(node, request, absent);
-    /* Hosts often share a list from the environment or a file, so it may name absent devices. */
-    const int result = absent[0] != '\0' && json_get(node->settings, "UCX_NET_DEVICES") != NULL
-                           ? fail_for_absent(set, node, absent, "", err)
-                           : 0;
-    allow_bridges(node, chosen);
-    /* With too many devices for a setting, UCX is left to choose among all of them. */
-    const bool fits = strlen(json_join(chosen, ",", list, sizeof(list))) + 1 < sizeof(list);
-    if (result == 0 && chosen->child != NULL && fits && strcmp(list, or_empty(request)) != 0)
-        node_set(node, "UCX_NET_DEVICES", list);
+    if (request != NULL)
+        add_named(&chosen, node, request, absent);
+    else if (setting == NULL && interface[0] != '\0')
+        add_defaults(&chosen, node, interface);
+    else if (setting != NULL && text_list_has(setting, "all") && other != NULL)
+        narrow_all(&chosen, node, other);
     node->has_default_devices |= request == NULL;
-    cJSON_Delete(chosen);
+    choose_family(node, setting == NULL && text_is(interface, node->interface.name));
+
+    /* Hosts often share a list from the environment or a file, so that may name absent devices. */
+    int result = 0;
+    if (absent[0] != '\0' && json_get(node->settings, DEVICES) != NULL)
+        result = fail_for_absent(set, node, absent, "", err);
+    else
+        use_devices(node, &chosen);
+    texts_close(&chosen);
     return result;
+}
+
+void devices_describe(const struct node *node, const struct texts *more)
+{
+    const char *list = devices_requested(node);
+    const bool with_rdma = takes_rdma(node, node->interface.name);
+    struct report_device_list *described = RECORD_PUT(node->host, devices);
+    report_device_list_close(described);
+    FOR_EACH (device, &node->capabilities.devices) {
+        const bool is_default = text_is(device->name, node->interface.name) ||
+                                (with_rdma && text_is(device->kind, "rdma") && device->usable);
+        const bool is_chosen =
+            list == NULL ? is_default : text_list_matches(list, device->name, device_matches);
+        if (is_chosen || (more != NULL && texts_have(more, device->name)))
+            report_device_copy(LIST_ADD(described), device);
+    }
+}
+
+static void check_tcp_device(const struct node_set *set, const struct node *node, const char *name)
+{
+    const char *list = devices_requested(node);
+    const struct report_device *device = device_named(&node->capabilities.devices, name);
+    if (list != NULL && !text_list_has(list, name))
+        report_warn(set->report,
+                    "%s sent by %.32s instead of %.100s, because its route to the other end goes "
+                    "that way; give each pair of devices a subnet of its own, or see "
+                    "ucxtool-troubleshooting(7)",
+                    node->name, name, list);
+    /* A transfer makes no claim about what another program would get. */
+    if (device != NULL && device->forced_address != NULL && !set->options->moves_chunks)
+        report_warn(set->report,
+                    "UCX was made to offer %s for %s on %s; another program's UCX would take "
+                    "another address, or none",
+                    device->forced_address, name, node->name);
 }
 
 void devices_check_used(const struct node_set *set, const struct node *node,
                         const cJSON *transports)
 {
-    const char *list = devices_requested(node);
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, transports) {
-        const char *device = transport_tcp_device(json_as_text(transport));
-        if (list != NULL && device != NULL && !text_list_has(list, device))
-            report_warn(
-                set->report,
-                "%s sent by %.32s instead of %.100s, because its route to the other end goes "
-                "that way; give each pair of devices a subnet of its own, or see "
-                "ucxtool-troubleshooting(7)",
-                node->name, device, list);
-        const cJSON *each = NULL;
-        cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
-            if (device != NULL && json_is(each, "name", device) &&
-                !json_is(each, "forced_address", "") && !set->options->moves_chunks)
-                report_warn(set->report,
-                            "UCX was made to offer %s for %s on %s; another program's UCX would "
-                            "take another address, or none",
-                            json_text(each, "forced_address"), device, node->name);
-    }
+    struct texts names = texts_from_json(transports);
+    FOR_EACH (name, &names)
+        if (transport_tcp_device(*name) != NULL)
+            check_tcp_device(set, node, transport_tcp_device(*name));
+    hardware_note_route(&node->host->gpu, &names);
+    texts_close(&names);
 }
 
 /* Only a rendezvous is spread over several devices. */
@@ -286,21 +292,4 @@ void devices_check_idle(const struct node_set *set, const struct result_list *ro
                     texts_join(&idle, ", ", text, sizeof(text)));
     texts_close(&busy);
     texts_close(&idle);
-}
-
-void devices_describe(const struct node *node, const cJSON *more)
-{
-    const char *list = devices_requested(node);
-    const bool takes_rdma = strcmp(node->interface.name, "lo") != 0 || asks_for_rdma(node);
-    cJSON *devices = json_set(node->host, "devices", cJSON_CreateArray());
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
-        const char *name = json_text(device, "name");
-        const bool is_default =
-            strcmp(name, node->interface.name) == 0 ||
-            (takes_rdma && json_is(device, "kind", "rdma") && json_flag(device, "usable"));
-        if ((list != NULL ? text_list_matches(list, name, device_matches) : is_default) ||
-            json_has_text(more, name))
-            cJSON_AddItemToArray(devices, cJSON_Duplicate(device, true));
-    }
 }

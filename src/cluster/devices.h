@@ -19,18 +19,23 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
  * Sets "devices" in the node's entry of the report to those that it may use: the ones in its list,
  * or else what devices_choose() would take. `more` has further names, and may be NULL.
  */
-void devices_describe(const struct node *node, const cJSON *more);
+void devices_describe(const struct node *node, const struct texts *more);
 
-/* Warns if one of the node's `transports` is tcp on a device that is not in its list. */
+/*
+ * Takes the `transports` that the node's data used. Warns of tcp on a device that is not in its
+ * list or has a forced address, and notes whether its GPU used the nearest adapter.
+ */
 void devices_check_used(const struct node_set *set, const struct node *node,
                         const cJSON *transports);
 
 /* Warns of devices that the user has chosen, and that large messages have left idle. */
 void devices_check_idle(const struct node_set *set, const struct result_list *rows);
 
-/* Whether one of the node's devices in `list`, or any if that is NULL, has the same `key`. */
-bool devices_have_same(const struct node *node, const char *list, const cJSON *device,
-                       const char *key);
+/* Whether one of the node's devices has that address, which may be NULL. */
+bool devices_have_address(const struct node *node, const char *address);
+
+/* The same for a network, among the devices in `list`, or all if that is NULL. */
+bool devices_have_network(const struct node *node, const char *list, const char *network);
 
 /* Whether its list of devices leaves out the interface of its control connection. */
 bool devices_avoid_control(const struct node *node);

@@ -157,7 +157,8 @@ struct search {
     struct rendezvous_file file;
     int64_t patience, deadline;
     struct channel channel;
-    cJSON *host; /* described before connecting, so that rank 0 need not wait for that */
+    struct report_host
+        host; /* described before connecting, so that rank 0 need not wait for that */
     struct message admitted;
     bool has_met_other_version;
 };
@@ -200,14 +201,16 @@ static void serve(struct channel *channel, const struct message *admitted,
 void join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
                   struct error *err)
 {
-    cJSON *host = host_describe("rank");
-    const struct msg_join join = {
-        .hello = {host, identity_own(), path_describe(interface, timeout)}};
+    struct report_host host;
+    struct msg_join join = {0};
     struct message admitted;
+    host_describe(&host, "rank");
+    cJSON *hello = hello_describe(&join.hello, &host, interface, timeout);
+    report_host_close(&host);
     /* The coordinator may have many others to start first, and ends this one if it gives up. */
     if (ask_to_join(channel, &join, 10 * timeout, &admitted, err) == 0)
         serve(channel, &admitted, NULL, err);
-    cJSON_Delete(host);
+    cJSON_Delete(hello);
 }
 
 static int try_address(struct search *search, const struct address *address, struct error *err)
@@ -222,8 +225,7 @@ static int try_address(struct search *search, const struct address *address, str
     if (dialed != 0)
         return -1;
     const struct interface interface = interface_of_socket(search->channel.fd);
-    const struct msg_join join = {
-        .hello = {search->host, identity_own(), path_describe(&interface, options->timeout)},
+    struct msg_join join = {
         .rank = search->layout->rank,
         .ranks = search->layout->ranks,
         .job = search->layout->job,
@@ -232,10 +234,13 @@ static int try_address(struct search *search, const struct address *address, str
         .settings = options->own_settings[SIDE_LOCAL],
         .cpus = options->cpus[SIDE_LOCAL],
     };
-    if (ask_to_join(&search->channel, &join, options->timeout, &search->admitted, err) == 0)
-        return 0;
-    channel_close(&search->channel);
-    return -1;
+    cJSON *hello = hello_describe(&join.hello, &search->host, &interface, options->timeout);
+    const int result =
+        ask_to_join(&search->channel, &join, options->timeout, &search->admitted, err);
+    cJSON_Delete(hello);
+    if (result != 0)
+        channel_close(&search->channel);
+    return result;
 }
 
 /* Another program may have the port of a rendezvous file by now, so a wrong key is not final. */
@@ -300,9 +305,9 @@ int join_run(const struct group_options *options, const struct rank_layout *layo
                             .by_file = layout->rank_source == RANKS_BY_FILE,
                             .place = layout->place,
                             .command = command,
-                            .host = host_describe("rank"),
                             .patience = FIRST_PATIENCE_NS,
                             .deadline = clock_ns() + options->end.timeout};
+    host_describe(&search.host, "rank");
     /* Slurm's name for a node may not resolve. Then try its NodeAddr, and then rank 0's file. */
     if (layout->also_by_file && !search.by_file && !place_resolves(&search))
         search.by_file = !launcher_find_node(&search.place) || !place_resolves(&search);
@@ -317,7 +322,7 @@ int join_run(const struct group_options *options, const struct rank_layout *layo
     if (has_joined)
         serve(&search.channel, &search.admitted, allowed, err);
     cJSON_Delete(allowed);
-    cJSON_Delete(search.host);
+    report_host_close(&search.host);
     channel_close(&search.channel);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -386,13 +391,13 @@ static void admit_rank(void *context, size_t rank)
     struct member *member = &coordinator->members[rank];
     struct error failure = {0};
     const struct msg_hello *hello = &member->node->replies->join.hello;
-    if (node_introduce(member->node, hello, coordinator->all.report, &failure) != 0) {
+    if (node_introduce(member->node, hello, &failure) != 0) {
         coordinator_lose(coordinator, rank, failure.kind, "failed: %s", failure.message);
         return;
     }
     /* A rank that ssh has started keeps the name from --hosts, and is not connected to rank 0. */
     if (member->way != DIAL_SSH) {
-        coordinator_name_rank(coordinator, rank, json_text(member->node->host, "hostname"));
+        coordinator_name_rank(coordinator, rank, member->node->host->hostname);
         interface_note_translation(&member->node->interface, &member->interface);
     }
     member->state = MEMBER_PRESENT;
@@ -568,12 +573,10 @@ static void enter_rank(const struct node_set *set, struct node *node)
     const struct msg_join *join = &node->replies->join;
     const char *cpus = join->settings != NULL ? join->cpus : options->cpus[SIDE_LOCAL];
     char text[CPUS_TEXT_SIZE];
-    cJSON_AddItemToArray(set->report->hosts,
-                         cJSON_DetachItemViaPointer(set->report->hosts, node->host));
     snprintf(text, sizeof(text), "rank %u", node->member);
-    json_set_text(node->host, "role", text);
-    json_set_count(node->host, "rank", node->member);
-    json_set_count(node->host, "local_rank", node->local_rank);
+    RECORD_SET(node->host, role, text);
+    RECORD_SET(node->host, rank, node->member);
+    RECORD_SET(node->host, local_rank, node->local_rank);
     node->own_settings = cJSON_Duplicate(
         join->settings != NULL ? join->settings : options->own_settings[SIDE_LOCAL], true);
     node->memory = options->memory[SIDE_LOCAL];
@@ -586,10 +589,9 @@ static void enter_rank(const struct node_set *set, struct node *node)
 /* A launcher may show each rank a single GPU, so the count wraps round. */
 static void choose_gpu(struct node *node)
 {
-    const cJSON *gpu = NULL;
     uint32_t count = 0;
-    cJSON_ArrayForEach (gpu, json_get(node->capabilities, "gpus"))
-        count += json_is(gpu, "runtime", gpu_runtime_name(memory_runtime(node->memory.type)));
+    FOR_EACH (gpu, &node->capabilities.gpus)
+        count += text_is(gpu->runtime, gpu_runtime_name(memory_runtime(node->memory.type)));
     if (node->memory.device < count)
         node->memory.device = (node->memory.device + node->local_rank) % count;
 }

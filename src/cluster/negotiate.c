@@ -1,39 +1,34 @@
 #include "src/cluster/negotiate.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "lib/compiler.h"
 #include "lib/p2p/chunk_cipher.h"
-#include "src/base/identity.h"
 #include "src/base/text.h"
 #include "src/cluster/devices.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 
 /* The length field of a shared-memory message has 16 bits, and UCX does not check. */
 #define LARGEST_SHM_SEGMENT 65535
 
-static uint64_t identity(const struct node *node, const char *key)
-{
-    return json_count(node->identity, key);
-}
-
 /* Says why two ends on one machine cannot share memory. UCX may try it anyway, and then fail. */
-static bool find_shm_obstacle(const struct node *first, const struct node *second, bool sleeps,
-                              char *text, size_t size)
+static bool find_shm_obstacle(const struct identity *first, const struct identity *second,
+                              bool sleeps, char *text, size_t size)
 {
-    const char *id = identity(first, "uid") != identity(second, "uid") ? "uid" : "gid";
-    if (identity(first, id) != identity(second, id))
-        snprintf(text, size, "run as different users (%s %" PRIu64 " and %" PRIu64 ")", id,
-                 identity(first, id), identity(second, id));
-    else if (identity(first, "ipc") != identity(second, "ipc"))
+    if (first->uid != second->uid)
+        snprintf(text, size, "run as different users (uid %" PRIu64 " and %" PRIu64 ")", first->uid,
+                 second->uid);
+    else if (first->gid != second->gid)
+        snprintf(text, size, "run as different users (gid %" PRIu64 " and %" PRIu64 ")", first->gid,
+                 second->gid);
+    else if (first->ipc != second->ipc)
         snprintf(text, size, "are in different IPC namespaces");
-    else if (identity(first, "pid") != identity(second, "pid"))
+    else if (first->pid != second->pid)
         snprintf(text, size, "are in different PID namespaces");
-    else if (identity(first, "net") != identity(second, "net") && sleeps)
+    else if (first->net != second->net && sleeps)
         snprintf(text, size, "are in different network namespaces, so cannot wake each other");
     else
         return false;
@@ -44,18 +39,15 @@ static bool find_shm_obstacle(const struct node *first, const struct node *secon
 static void add_unless_of(char *tls, size_t size, const struct node *node, const char *item,
                           const char *family)
 {
-    const cJSON *transport = NULL;
     if (transport_matches(item, family) || strcmp(item, "self") == 0)
         return;
     if (!transport_matches(family, item)) {
         text_append(tls, size, "%s%s", tls[0] == '\0' ? "" : ",", item);
         return;
     }
-    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports")) {
-        const char *name = json_text(transport, "name");
-        if (transport_matches(name, item) && !transport_matches(name, family))
-            text_append(tls, size, "%s%s", tls[0] == '\0' ? "" : ",", name);
-    }
+    FOR_EACH (transport, &node->capabilities.transports)
+        if (transport_matches(transport->name, item) && !transport_matches(transport->name, family))
+            text_append(tls, size, "%s%s", tls[0] == '\0' ? "" : ",", transport->name);
 }
 
 /* Takes the transports of `family` out of UCX_TLS. Returns false if no transport would be left. */
@@ -79,7 +71,7 @@ static bool rule_out(struct node *node, const char *family)
 static void avoid_full_dev_shm(const struct node_set *set)
 {
     FOR_EACH_NODE (node, set)
-        if (json_flag(node->capabilities, "dev_shm_is_full") && node_may_use(node, "posix"))
+        if (node->capabilities.dev_shm_is_full && node_may_use(node, "posix"))
             rule_out(node, "posix");
 }
 
@@ -88,14 +80,14 @@ static int settle_shm(const struct node_set *set, struct error *err)
     char obstacle[128] = "";
     if (!node_set_may_use(set, "shm"))
         return 0;
-    for (size_t i = 1; i < set->count; i++)
-        if (find_shm_obstacle(node_set_neighbour(set, &set->nodes[i]), &set->nodes[i],
-                              set->options->sleeps, obstacle, sizeof(obstacle)))
+    FOR_EACH_NODE (node, set)
+        if (find_shm_obstacle(&node_set_neighbour(set, node)->identity, &node->identity,
+                              set->options->params.sleeps, obstacle, sizeof(obstacle)))
             break;
     if (obstacle[0] == '\0')
         return 0;
-    for (size_t i = 0; i < set->count; i++)
-        if (!rule_out(&set->nodes[i], "sm"))
+    FOR_EACH_NODE (node, set)
+        if (!rule_out(node, "sm"))
             return fail(
                 err, ERROR_PEER,
                 "shared memory cannot be used, because the ends %s; allow another transport",
@@ -104,16 +96,11 @@ static int settle_shm(const struct node_set *set, struct error *err)
     return 0;
 }
 
-static uint64_t wire_size(const struct node *node, const char *name)
-{
-    return json_count(json_get(node->capabilities, "wire_sizes"), name);
-}
-
 static uint64_t largest_wire_size(const struct node_set *set, const char *name)
 {
     uint64_t largest = 0;
-    for (size_t i = 0; i < set->count; i++)
-        largest = MAX(largest, wire_size(&set->nodes[i], name));
+    FOR_EACH_NODE (node, set)
+        largest = MAX(largest, named_count_find(&node->capabilities.sizes, name));
     return largest;
 }
 
@@ -124,7 +111,7 @@ static void raise_to(const struct node_set *set, const char *name, const char *f
     char value[24];
     snprintf(value, sizeof(value), "%" PRIu64, needed);
     FOR_EACH_NODE (node, set) {
-        const uint64_t had = wire_size(node, name);
+        const uint64_t had = named_count_find(&node->capabilities.sizes, name);
         if (had == 0 || had >= needed)
             continue;
         node_set(node, name, value);
@@ -143,10 +130,9 @@ static int settle_wire_sizes(const struct node_set *set, struct error *err)
         raise_to(set, rx, largest_wire_size(set, tx) > largest_wire_size(set, rx) ? tx : rx);
     if (!node_set_may_use(set, "shm"))
         return 0;
-    const cJSON *size = NULL;
-    cJSON_ArrayForEach (size, json_get(set->nodes->capabilities, "wire_sizes")) {
-        const char *name = size->string;
-        if (name == NULL || text_starts(name, "UCX_TCP_"))
+    FOR_EACH (size, &set->nodes->capabilities.sizes) {
+        const char *name = size->name;
+        if (text_starts(name, "UCX_TCP_"))
             continue;
         if (strstr(name, "_SEG_SIZE") != NULL && largest_wire_size(set, name) > LARGEST_SHM_SEGMENT)
             return fail(err, ERROR_USAGE,
@@ -214,8 +200,9 @@ int negotiate(const struct node_set *set, struct error *err)
     }
     avoid_full_dev_shm(set);
     settle_formats(set);
-    return settle_shm(set, err) != 0 || check_network(set, err) != 0 ? -1
-                                                                     : settle_wire_sizes(set, err);
+    if (settle_shm(set, err) != 0 || check_network(set, err) != 0)
+        return -1;
+    return settle_wire_sizes(set, err);
 }
 
 enum {
@@ -226,70 +213,62 @@ enum {
 #define TCP_SEGMENT_ALIASES "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"
 #define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
 #define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
+#define GROWTH_ALIASES "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"
+#define CMA_ALIASES "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"
+#define TCP_SEGMENTS "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE"
 
-/* A group is applied in full to all nodes, unless any node already has one of its settings. */
-static const struct group {
+/* A row is applied in full to all nodes, unless any node already has one of its settings. */
+static const struct tuning {
     const char *family;    /* NULL for any */
     const char *transport; /* UCX warns about settings for a transport that it does not open */
     unsigned uses;
-    unsigned from_ucx; /* the first UCX release 1.x in which the group helps */
-    struct {
-        const char *name, *value;
-    } settings[2];
+    unsigned from_ucx; /* the first UCX release 1.x in which the row helps */
+    const char *names, *value;
     const char *aliases; /* other variables that control the same settings, or NULL */
-} groups[] = {
-    {"tcp",
-     "tcp",
-     HOST,
-     0,
-     {{"UCX_TCP_TX_SEG_SIZE", "512K"}, {"UCX_TCP_RX_SEG_SIZE", "512K"}},
-     TCP_SEGMENT_ALIASES},
+} tunings[] = {
+    {"tcp", "tcp", HOST, 0, TCP_SEGMENTS, "512K", TCP_SEGMENT_ALIASES},
     /* With GPU memory, each segment needs one synchronous copy. */
-    {"tcp",
-     "tcp",
-     GPU,
-     0,
-     {{"UCX_TCP_TX_SEG_SIZE", "1M"}, {"UCX_TCP_RX_SEG_SIZE", "1M"}},
-     TCP_SEGMENT_ALIASES},
-    /*
-     * The first of these that applies is taken. On UCX 1.13, a rendezvous is faster from a lower
-     * size on.
+    {"tcp", "tcp", GPU, 0, TCP_SEGMENTS, "1M", TCP_SEGMENT_ALIASES},
+    /* The first of these that applies is taken. On UCX 1.13, a rendezvous pays from a lower size.
      */
-    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
-    {"tcp", "tcp", TUNING_FOR_BENCH, 0, {{"UCX_RNDV_THRESH", "128K"}}, NULL},
-    {"tcp", "tcp", TUNING_FOR_CHUNKS, 0, {{"UCX_RNDV_THRESH", "512K"}}, NULL},
-    {"tcp", "tcp", HOST, 16, {{"UCX_RNDV_SCHEME", "put_zcopy"}}, NULL},
+    {"tcp", "tcp", HOST, 16, "UCX_RNDV_THRESH", "512K", NULL},
+    {"tcp", "tcp", TUNING_FOR_BENCH, 0, "UCX_RNDV_THRESH", "128K", NULL},
+    {"tcp", "tcp", TUNING_FOR_CHUNKS, 0, "UCX_RNDV_THRESH", "512K", NULL},
+    {"tcp", "tcp", HOST, 16, "UCX_RNDV_SCHEME", "put_zcopy", NULL},
     /* A 32 KiB message and its headers fit in one segment. */
-    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
-    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_SEG_SIZE", "33K"}}, SEGMENT_ALIASES},
-    {"shm", "posix", HOST | GPU, 0, {{"UCX_POSIX_FIFO_SIZE", "256"}}, FIFO_ALIASES},
-    {"shm", "sysv", HOST | GPU, 0, {{"UCX_SYSV_FIFO_SIZE", "256"}}, FIFO_ALIASES},
+    {"shm", "posix", HOST | GPU, 0, "UCX_POSIX_SEG_SIZE", "33K", SEGMENT_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, "UCX_SYSV_SEG_SIZE", "33K", SEGMENT_ALIASES},
+    {"shm", "posix", HOST | GPU, 0, "UCX_POSIX_FIFO_SIZE", "256", FIFO_ALIASES},
+    {"shm", "sysv", HOST | GPU, 0, "UCX_SYSV_FIFO_SIZE", "256", FIFO_ALIASES},
     /* Just enough for the queue: UCX writes to all of a posix pool as it starts. */
-    {"shm",
-     "posix",
-     HOST | GPU,
-     0,
-     {{"UCX_POSIX_RX_BUFS_GROW", "272"}},
-     "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"},
-    {"shm", "shm", HOST, 0, {{"UCX_RNDV_THRESH", "33K"}}, NULL},
-    {"shm", "cma", HOST | GPU, 0, {{"UCX_CMA_SEG_SIZE", "4M"}}, "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"},
+    {"shm", "posix", HOST | GPU, 0, "UCX_POSIX_RX_BUFS_GROW", "272", GROWTH_ALIASES},
+    {"shm", "shm", HOST, 0, "UCX_RNDV_THRESH", "33K", NULL},
+    {"shm", "cma", HOST | GPU, 0, "UCX_CMA_SEG_SIZE", "4M", CMA_ALIASES},
     /* These two stop put and get from using cma, because plain copies are faster. */
-    {"shm", "shm", HOST, 16, {{"UCX_ZCOPY_THRESH", "inf"}}, NULL},
-    {"shm", "shm", HOST, 22, {{"UCX_PROTOS", "^get/zcopy"}}, NULL},
+    {"shm", "shm", HOST, 16, "UCX_ZCOPY_THRESH", "inf", NULL},
+    {"shm", "shm", HOST, 22, "UCX_PROTOS", "^get/zcopy", NULL},
     /* UCX disables this for a GPU without NVLink, and then emulates get through host memory. */
-    {NULL, "cuda_ipc", GPU, 0, {{"UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on"}}, NULL},
+    {NULL, "cuda_ipc", GPU, 0, "UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", NULL},
 };
 
-static bool can_apply(const struct node *node, const struct group *group)
+static bool has_any_setting(const struct node *node, const char *names)
 {
-    const char *rest = group->aliases;
-    for (char alias[64]; text_next_item(&rest, alias, sizeof(alias));)
-        if (node_setting(node, alias) != NULL)
-            return false;
-    for (size_t i = 0; i < COUNT_OF(group->settings) && group->settings[i].name != NULL; i++)
-        if (node_setting(node, group->settings[i].name) != NULL)
-            return false;
-    return node_has_ucx(node, group->from_ucx);
+    for (char name[64]; text_next_item(&names, name, sizeof(name));)
+        if (node_setting(node, name) != NULL)
+            return true;
+    return false;
+}
+
+static void tune(const struct node_set *set, const struct tuning *tuning)
+{
+    FOR_EACH_NODE (node, set)
+        if (!host_has_ucx(node->host, tuning->from_ucx) || has_any_setting(node, tuning->names) ||
+            has_any_setting(node, tuning->aliases))
+            return;
+    const char *rest = tuning->names;
+    for (char name[64]; text_next_item(&rest, name, sizeof(name));)
+        FOR_EACH_NODE (node, set)
+            node_set(node, name, tuning->value);
 }
 
 /* For RDMA, UCX's defaults are kept. */
@@ -308,16 +287,12 @@ bool tuning_expects_tcp(const struct node_set *set)
 void tuning_apply(const struct node_set *set, enum tuning_use use, const char *only_transport)
 {
     const char *family = expected_family(set);
-    for (const struct group *group = groups; group < groups + COUNT_OF(groups); group++) {
-        bool applies = (group->family == NULL || strcmp(group->family, family) == 0) &&
-                       (only_transport == NULL || strcmp(group->transport, only_transport) == 0) &&
-                       (group->uses & use) != 0 && node_set_may_use(set, group->transport);
-        for (size_t i = 0; i < set->count && applies; i++)
-            applies = can_apply(&set->nodes[i], group);
-        for (size_t i = 0;
-             i < COUNT_OF(group->settings) && applies && group->settings[i].name != NULL; i++)
-            for (size_t node = 0; node < set->count; node++)
-                node_set(&set->nodes[node], group->settings[i].name, group->settings[i].value);
+    for (const struct tuning *each = tunings; each < tunings + COUNT_OF(tunings); each++) {
+        const bool fits_family = each->family == NULL || text_is(each->family, family);
+        const bool is_wanted = only_transport == NULL || text_is(each->transport, only_transport);
+        if (fits_family && is_wanted && (each->uses & use) != 0 &&
+            node_set_may_use(set, each->transport))
+            tune(set, each);
     }
 }
 
@@ -335,27 +310,24 @@ enum encryption encryption_wish(const struct session_options *options)
     return options->expected.direct ? ENCRYPTION_DIRECT : ENCRYPTION_DEFAULT;
 }
 
-void encryption_describe(cJSON *capabilities)
+void encryption_describe(struct capabilities *capabilities)
 {
-    cJSON *ciphers = json_set(capabilities, "ciphers", cJSON_CreateObject());
-    for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++)
-        json_set_real(ciphers, chunk_cipher_names[i], chunk_cipher_speed(chunk_cipher_names[i]));
-}
-
-static double speed_at(const struct node *node, const char *cipher)
-{
-    const double speed = json_number(json_get(node->capabilities, "ciphers"), cipher);
-    return speed > 0 ? speed : 0;
+    for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++) {
+        struct named_count *speed = RECORD_ADD(capabilities, cipher_speeds);
+        RECORD_SET(speed, name, chunk_cipher_names[i]);
+        speed->value = (uint64_t)chunk_cipher_speed(chunk_cipher_names[i]);
+    }
 }
 
 /* A link is as fast as its slower end. Returns NULL if the ends have no cipher in common. */
 static const char *fastest_cipher(const struct node *from, const struct node *to)
 {
     const char *fastest = NULL;
-    double best = 0;
+    uint64_t best = 0;
     for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++) {
         const char *cipher = chunk_cipher_names[i];
-        const double speed = fmin(speed_at(from, cipher), speed_at(to, cipher));
+        const uint64_t speed = MIN(named_count_find(&from->capabilities.cipher_speeds, cipher),
+                                   named_count_find(&to->capabilities.cipher_speeds, cipher));
         if (speed > best) {
             fastest = cipher;
             best = speed;
@@ -391,7 +363,7 @@ static const char *find_confinement(const struct node *from, const struct node *
     if (node_shares_machine(from, to) && has_only(from, "UCX_TLS", MEMORY_TRANSPORTS) &&
         has_only(to, "UCX_TLS", MEMORY_TRANSPORTS))
         return "UCX_TLS";
-    if (identity_shares_network(from->identity, to->identity) && has_only_loopback(from) &&
+    if (identity_shares_network(&from->identity, &to->identity) && has_only_loopback(from) &&
         has_only_loopback(to))
         return "UCX_NET_DEVICES";
     return NULL;

@@ -30,7 +30,7 @@ bool tuning_expects_tcp(const struct node_set *set);
 enum encryption encryption_wish(const struct session_options *options);
 
 /* Adds the ciphers that this process has to a runner's capabilities, each with its speed. */
-void encryption_describe(cJSON *capabilities);
+void encryption_describe(struct capabilities *capabilities);
 
 /*
  * Decides whether each link is encrypted, and with which cipher, from the wishes of its ends, their

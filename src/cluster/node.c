@@ -5,11 +5,10 @@
 #include <string.h>
 
 #include "src/base/cpus.h"
-#include "src/base/identity.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/cluster/parts.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 
 struct msg_path path_describe(const struct interface *interface, int64_t timeout)
 {
@@ -26,16 +25,52 @@ struct interface path_interface(const struct msg_path *path)
     return interface;
 }
 
-int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,
-                   struct error *err)
+cJSON *hello_describe(struct msg_hello *hello, const struct report_host *host,
+                      const struct interface *interface, int64_t timeout)
+{
+    cJSON *owner = cJSON_CreateObject();
+    hello->host = json_set(owner, "host", report_host_to_json(host));
+    hello->identity = json_set(owner, "identity", identity_to_json(identity_own()));
+    hello->path = path_describe(interface, timeout);
+    return owner;
+}
+
+int node_introduce(struct node *node, const struct msg_hello *hello, struct error *err)
 {
     if (!cJSON_IsObject(json_get(hello->host, "ucx_config")))
         return fail(err, ERROR_PEER,
                     "an unexpected description of a host came, with no 'ucx_config'");
-    node->host = report_add_host(report, cJSON_Duplicate(hello->host, true));
-    node->identity = cJSON_Duplicate(hello->identity, true);
+    node->host = xmalloc(sizeof(*node->host));
+    report_host_from_json(node->host, hello->host);
+    identity_from_json(&node->identity, hello->identity);
     node->interface = path_interface(&hello->path);
     return 0;
+}
+
+void node_describe(struct node *node, const struct report_host *host,
+                   const struct identity *identity)
+{
+    node->host = xmalloc(sizeof(*node->host));
+    report_host_copy(node->host, host);
+    identity_copy(&node->identity, identity);
+}
+
+void node_take_capabilities(struct node *node)
+{
+    capabilities_close(&node->capabilities);
+    capabilities_from_json(&node->capabilities, node->replies->frame);
+    node->is_surveyed = true;
+}
+
+void node_take_gpu(struct node *node)
+{
+    const struct msg_opened *opened = &node->replies->opened;
+    texts_close(&node->visible_gpus);
+    node->visible_gpus = texts_from_json(opened->visible_gpus);
+    if (opened->gpu == NULL || node->host->has.gpu)
+        return;
+    report_gpu_close(&node->host->gpu);
+    report_gpu_from_json(RECORD_PUT(node->host, gpu), opened->gpu);
 }
 
 void node_begin(struct node *node, const cJSON *shared, const char *cpus)
@@ -45,9 +80,9 @@ void node_begin(struct node *node, const cJSON *shared, const char *cpus)
     node->settings = cJSON_CreateObject();
     json_merge(node->settings, shared);
     json_merge(node->settings, node->own_settings);
-    json_merge(json_get(node->host, "ucx_config"), node->settings);
+    json_merge(node->host->ucx_config, node->settings);
     if (cpus != NULL && cpus_parse(cpus, &set, &(struct error){0}) == 0)
-        json_set_text(node->host, "affinity", cpus_format(&set, text));
+        RECORD_SET(node->host, affinity, cpus_format(&set, text));
     if (cpus != NULL)
         node->cpus = xstrdup(cpus);
 }
@@ -64,8 +99,12 @@ void node_clear_replies(struct node *node, size_t count)
 void node_close(struct node *node)
 {
     node_clear_replies(node, 0);
-    cJSON_Delete(node->identity);
-    cJSON_Delete(node->capabilities);
+    if (node->host != NULL)
+        report_host_close(node->host);
+    free(node->host);
+    identity_close(&node->identity);
+    capabilities_close(&node->capabilities);
+    texts_close(&node->visible_gpus);
     cJSON_Delete(node->own_settings);
     cJSON_Delete(node->settings);
     free(node->cpus);
@@ -83,20 +122,13 @@ void node_begin_error(const struct node_set *set, const struct node *node, enum 
 
 const char *node_setting(const struct node *node, const char *name)
 {
-    return cJSON_GetStringValue(json_get(json_get(node->host, "ucx_config"), name));
+    return node->host == NULL ? NULL : cJSON_GetStringValue(json_get(node->host->ucx_config, name));
 }
 
 void node_set(struct node *node, const char *name, const char *value)
 {
     json_set_text(node->settings, name, value);
-    json_set_text(json_get(node->host, "ucx_config"), name, value);
-}
-
-bool node_has_ucx(const struct node *node, unsigned minor)
-{
-    char *rest = NULL;
-    const unsigned long major = strtoul(json_text(node->host, "ucx"), &rest, 10);
-    return major > 1 || (*rest == '.' && strtoul(rest + 1, NULL, 10) >= minor);
+    json_set_text(node->host->ucx_config, name, value);
 }
 
 /* Whether a UCX-style list allows `name`. A leading "^" inverts the list. */
@@ -110,22 +142,20 @@ static bool list_allows(const char *list, const char *name, text_matcher *matche
 
 bool node_may_use(const struct node *node, const char *family)
 {
-    const cJSON *transport = NULL;
-    cJSON_ArrayForEach (transport, json_get(node->capabilities, "transports")) {
-        const char *name = json_text(transport, "name");
-        if (transport_matches(name, family) &&
-            list_allows(node_setting(node, "UCX_TLS"), name, transport_matches) &&
-            (!json_is(transport, "type", "network") ||
-             list_allows(node_setting(node, "UCX_NET_DEVICES"), json_text(transport, "device"),
-                         device_matches)))
+    const char *tls = node_setting(node, "UCX_TLS");
+    const char *devices = node_setting(node, "UCX_NET_DEVICES");
+    FOR_EACH (transport, &node->capabilities.transports)
+        if (transport_matches(transport->name, family) &&
+            list_allows(tls, transport->name, transport_matches) &&
+            (!text_is(transport->type, "network") ||
+             list_allows(devices, transport->device, device_matches)))
             return true;
-    }
     return false;
 }
 
 bool node_shares_machine(const struct node *left, const struct node *right)
 {
-    return left == right || identity_shares_machine(left->identity, right->identity);
+    return left == right || identity_shares_machine(&left->identity, &right->identity);
 }
 
 const struct node *node_set_neighbour(const struct node_set *set, const struct node *node)
@@ -142,7 +172,7 @@ void node_set_count_neighbours(const struct node_set *set)
     struct name_index machines = {0};
     for (int pass = 0; pass < 2; pass++) {
         FOR_EACH_NODE (node, set) {
-            const char *machine = identity_machine(node->identity);
+            const char *machine = or_empty(node->identity.boot);
             uint32_t *count = &counts[name_index_get(&machines, machine).number];
             if (pass == 0)
                 node->local_rank = machine[0] == '\0' ? 0 : (*count)++;

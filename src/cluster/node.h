@@ -4,6 +4,8 @@
 
 #include "src/cluster/message.h"
 #include "src/cluster/session_options.h"
+#include "src/host/capabilities.h"
+#include "src/host/host.h"
 #include "src/report/report.h"
 
 struct node {
@@ -12,8 +14,11 @@ struct node {
     uint32_t member;                  /* its index in the coordinator */
     uint32_t local_rank, local_ranks; /* among the nodes of its set that are on its machine */
     size_t first_runner; /* among its member's, which has those of several links in an incast */
-    cJSON *host;         /* its entry in the report, which owns it */
-    cJSON *identity, *capabilities;
+    struct report_host *host; /* its entry for the report; NULL until it has introduced itself */
+    struct identity identity;
+    struct capabilities capabilities; /* empty until it is surveyed */
+    bool is_surveyed;
+    struct texts visible_gpus;  /* the UUIDs of those that its current runner sees */
     struct interface interface; /* of its control connection */
     cJSON *own_settings;        /* that the user has given for it alone */
     cJSON *settings;            /* what its runners get, on top of its environment */
@@ -46,9 +51,22 @@ struct node_set {
 #define FOR_EACH_NODE(each, set) \
     for (struct node * (each) = (set)->nodes; (each) < (set)->nodes + (set)->count; (each)++)
 
-/* Stores what the node said in its hello message, and adds its host to the report. */
-int node_introduce(struct node *node, const struct msg_hello *hello, struct report *report,
-                   struct error *err);
+/* Fills what this process says of itself. It points into the result, which the caller deletes. */
+cJSON *hello_describe(struct msg_hello *hello, const struct report_host *host,
+                      const struct interface *interface, int64_t timeout);
+
+/* Stores what the node said in its hello message. */
+int node_introduce(struct node *node, const struct msg_hello *hello, struct error *err);
+
+/* Gives the node copies of both. */
+void node_describe(struct node *node, const struct report_host *host,
+                   const struct identity *identity);
+
+/* Stores the capabilities that its first runner has replied. */
+void node_take_capabilities(struct node *node);
+
+/* Stores the GPU that its first runner has opened, if any, and those that the runner sees. */
+void node_take_gpu(struct node *node);
 
 /*
  * Starts the node's settings with the shared ones, and then adds the node's own. `shared` and
@@ -70,9 +88,6 @@ struct interface path_interface(const struct msg_path *path);
 /* The value that its runners will see, or NULL. */
 const char *node_setting(const struct node *node, const char *name);
 void node_set(struct node *node, const char *name, const char *value);
-
-/* Whether its UCX is release 1.`minor` or later. */
-bool node_has_ucx(const struct node *node, unsigned minor);
 
 bool node_shares_machine(const struct node *left, const struct node *right);
 

@@ -23,13 +23,7 @@ void placement_prepare(struct node *node)
 
 static bool ucx_knows(const struct node *node, enum memory_type type)
 {
-    return json_has_text(json_get(node->capabilities, "memory_types"), memory_type_name(type));
-}
-
-static bool has_module_fault(const struct node *node, enum memory_type type)
-{
-    return json_get(json_get(node->capabilities, "module_faults"),
-                    gpu_runtime_name(memory_runtime(type))) != NULL;
+    return texts_have(&node->capabilities.memory_types, memory_type_name(type));
 }
 
 static struct memory_text copy_transport(enum memory_type type)
@@ -81,14 +75,14 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
     const struct node *other = &set->nodes[side_other(side)];
     const bool has_gpu_rdma =
         node_set_may_use(set, "rdma") &&
-        json_has_text(json_get(node->capabilities, "rdma_memory_types"), memory_type_name(type));
+        texts_have(&node->capabilities.rdma_memory_types, memory_type_name(type));
     if (type == MEMORY_HOST)
         return NULL;
     if (set->options->staged)
         return "--staged was given; leave it out for the direct path";
     if (set->nodes[SIDE_PEER].link.cipher != NULL)
         return "it is encrypted, which the CPU does; for the direct path, give --no-encrypt";
-    if (!ucx_knows(node, type) && has_module_fault(node, type))
+    if (!ucx_knows(node, type) && capabilities_module_fault(&node->capabilities, type) != NULL)
         return "its UCX could not load its module for that memory; 'ucxtool info' there says why";
     if (!ucx_knows(node, type))
         return "its UCX was built without support for it; for the direct path, build ucxtool with "
@@ -102,7 +96,7 @@ static const char *reason_to_stage(const struct node_set *set, enum side side,
     if (!may_copy(other, type) && !has_gpu_rdma)
         return "the other end's UCX has no support for it; the direct path needs that, or "
                "GPUDirect RDMA";
-    if (mode->flow != FLOW_MESSAGES && !node_has_ucx(node, FIRST_UCX_WITH_GPU_RMA))
+    if (mode->flow != FLOW_MESSAGES && !host_has_ucx(node->host, FIRST_UCX_WITH_GPU_RMA))
         return "its UCX cannot put or get such memory; the direct path needs UCX 1.16";
     if (mode == &mode_stream && set->options->params.tuned)
         return "in the stream mode UCX itself would do so, in small pieces and more slowly; "
@@ -135,25 +129,20 @@ struct msg_placement placement_order(const struct node_set *set, const struct mo
 
 void placement_note(const struct node_set *set, const struct mode *mode)
 {
-    const char *uuids[SIDE_COUNT];
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        const cJSON *gpu = set->nodes[side].replies->opened.gpu;
         const char *reason = reason_to_stage(set, side, mode);
-        uuids[side] = json_text(gpu, "uuid");
-        if (gpu != NULL && !cJSON_IsObject(json_get(set->nodes[side].host, "gpu")))
-            json_set_copy(set->nodes[side].host, "gpu", gpu);
-        json_set_copy(set->nodes[side].capabilities, "visible_gpus",
-                      set->nodes[side].replies->opened.visible_gpus);
+        node_take_gpu(&set->nodes[side]);
         if (reason != NULL)
             report_warn(set->report, "%s memory is staged through host buffers on %s, because %s",
                         memory_type_name(set->nodes[side].memory.type), set->nodes[side].name,
                         reason);
     }
-    if (uuids[SIDE_LOCAL][0] != '\0' && strcmp(uuids[SIDE_LOCAL], uuids[SIDE_PEER]) == 0)
+    const char *uuid = or_empty(set->nodes[SIDE_LOCAL].host->gpu.uuid);
+    if (uuid[0] != '\0' && text_is(set->nodes[SIDE_PEER].host->gpu.uuid, uuid))
         report_warn(set->report,
                     "both ends are on one GPU, %s, so no link between GPUs was measured; choose "
                     "another with --peer-mem %s:N",
-                    uuids[SIDE_LOCAL], memory_type_name(set->nodes[SIDE_PEER].memory.type));
+                    uuid, memory_type_name(set->nodes[SIDE_PEER].memory.type));
 }
 
 void placement_add_route(struct taken_route *taken, const struct msg_route *route)
@@ -173,8 +162,7 @@ void placement_add_route(struct taken_route *taken, const struct msg_route *rout
 
 static bool sees_gpu_of(const struct node *node, const struct node *other)
 {
-    return json_has_text(json_get(node->capabilities, "visible_gpus"),
-                         json_text(json_get(other->host, "gpu"), "uuid"));
+    return texts_have(&node->visible_gpus, or_empty(other->host->gpu.uuid));
 }
 
 /*

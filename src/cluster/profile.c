@@ -48,8 +48,9 @@ void profile_finish(struct session_options *options)
 
 static bool applies(const struct profile_setting *setting, const struct node *node)
 {
-    return node_setting(node, setting->name) == NULL && node_has_ucx(node, setting->from_ucx) &&
-           (setting->before_ucx == 0 || !node_has_ucx(node, setting->before_ucx)) &&
+    return node_setting(node, setting->name) == NULL &&
+           host_has_ucx(node->host, setting->from_ucx) &&
+           (setting->before_ucx == 0 || !host_has_ucx(node->host, setting->before_ucx)) &&
            (setting->transport == NULL || node_may_use(node, setting->transport));
 }
 

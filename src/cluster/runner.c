@@ -19,7 +19,7 @@
 #include "src/cluster/encryption.h"
 #include "src/cluster/tcp_sockets.h"
 #include "src/host/capabilities.h"
-#include "src/host/gpus.h"
+#include "src/host/hardware.h"
 #include "src/host/transport.h"
 
 void runner_allow_time(const struct runner *runner, size_t bytes)
@@ -35,16 +35,23 @@ void runner_allow_time(const struct runner *runner, size_t bytes)
 int handle_describe(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
+    const enum role job_role = runner->shm->job.role;
+    struct capabilities capabilities;
     runner->state = RUNNER_DESCRIBED;
-    runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
     runner_allow_time(runner, 0);
-    if (runner->shm->index == 0 && capabilities_describe(runner->reply, err) != 0)
+    if (runner->shm->index > 0)
+        return 0;
+    if (capabilities_read(&capabilities, err) != 0)
         return -1;
-    if (runner->shm->index == 0 && runner->shm->job.role != ROLE_NONE &&
-        runner->shm->job.role != ROLE_CAT)
-        encryption_describe(runner->reply);
+    if (job_role != ROLE_NONE && job_role != ROLE_CAT)
+        encryption_describe(&capabilities);
     if (order->describe.lists_gpus)
-        gpus_list(runner->reply);
+        capabilities_add_gpus(&capabilities);
+    cJSON *members = capabilities_to_json(&capabilities);
+    runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
+    json_merge(runner->reply, members);
+    cJSON_Delete(members);
+    capabilities_close(&capabilities);
     return 0;
 }
 
@@ -64,6 +71,18 @@ static char *to_hex(struct blob blob)
     return hex;
 }
 
+static int add_gpu(cJSON *reply, const struct memory *memory, struct error *err)
+{
+    struct report_gpu gpu = {0};
+    struct texts visible = {0};
+    const int result = hardware_describe_gpu(&gpu, &visible, memory, err);
+    json_set(reply, "gpu", report_gpu_to_json(&gpu));
+    json_set(reply, "visible_gpus", texts_to_json(&visible));
+    report_gpu_close(&gpu);
+    texts_close(&visible);
+    return result;
+}
+
 int runner_reply_opened(struct runner *runner, const struct worker *worker,
                         const struct buffer *exposed, const struct memory *memory,
                         struct error *err)
@@ -78,7 +97,7 @@ int runner_reply_opened(struct runner *runner, const struct worker *worker,
                                        .key = key});
     free(address);
     free(key);
-    return gpus_describe(runner->reply, memory, err);
+    return memory->gpu == NULL ? 0 : add_gpu(runner->reply, memory, err);
 }
 
 /* UCX names the tcp device whose address it offers, but the kernel's routes choose the real one. */

@@ -158,15 +158,14 @@ struct node_set pairs_select(const struct node_set *chain, size_t first, size_t 
 
 bool pairs_cross_network(const struct node_set *set)
 {
-    return !identity_shares_network(set->nodes[SIDE_LOCAL].identity,
-                                    set->nodes[SIDE_PEER].identity);
+    return !identity_shares_network(&set->nodes[SIDE_LOCAL].identity,
+                                    &set->nodes[SIDE_PEER].identity);
 }
 
 static bool pairs_mix_ucx(const struct node_set *set)
 {
     return set->count == SIDE_COUNT && set->nodes[SIDE_PEER].host != NULL &&
-           !json_is(set->nodes[SIDE_LOCAL].host, "ucx",
-                    json_text(set->nodes[SIDE_PEER].host, "ucx"));
+           !text_is(set->nodes[SIDE_LOCAL].host->ucx, set->nodes[SIDE_PEER].host->ucx);
 }
 
 /* Those that name a host's own devices, ports or logs are expected to differ. */
@@ -178,7 +177,7 @@ static void name_different_settings(const struct node_set *set, struct error *er
     const cJSON *setting = NULL;
     char text[256];
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
-        cJSON_ArrayForEach (setting, json_get(set->nodes[side].host, "ucx_config"))
+        cJSON_ArrayForEach (setting, set->nodes[side].host->ucx_config)
             if (!text_list_has(local, setting->string) &&
                 strcmp(or_empty(node_setting(&set->nodes[side_other(side)], setting->string)),
                        json_as_text(setting)) != 0)
@@ -207,13 +206,12 @@ void pairs_explain(const struct node_set *set, struct error *err)
     if (pairs_mix_ucx(set))
         error_hint(err,
                    "the ends run different UCX versions, %s on " THIS_END " and %s on " THE_PEER,
-                   json_text(set->nodes[SIDE_LOCAL].host, "ucx"),
-                   json_text(set->nodes[SIDE_PEER].host, "ucx"));
-    if (set->count == SIDE_COUNT &&
+                   set->nodes[SIDE_LOCAL].host->ucx, set->nodes[SIDE_PEER].host->ucx);
+    if (set->count == SIDE_COUNT && set->nodes[SIDE_PEER].host != NULL &&
         (err->cause == CAUSE_UCX || err->cause == CAUSE_STALLED || err->cause == CAUSE_CRASHED))
         name_different_settings(set, err);
     explain_stalled_transfer(set, err);
-    diagnose_failure(set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
+    capabilities_explain(&set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
     event_loop_add_remedy(err);
 }
 
@@ -254,8 +252,10 @@ static void send_request(void *context, size_t index, struct error *failure)
             MSG_ENCODE(MSG_SERVE,
                        .serve = {path_describe(&peer->ssh.peer_interface, options->timeout),
                                  client->request.has_transfer ? directory : NULL}));
-    client->request.hello.path = path_describe(&peer->interface, options->timeout);
+    cJSON *hello = hello_describe(&client->request.hello, client->coordinator->all.nodes->host,
+                                  &peer->interface, options->timeout);
     event_loop_send(loop, index, MSG_ENCODE(MSG_REQUEST, .request = client->request));
+    cJSON_Delete(hello);
 }
 
 static void admit_peer(void *context, size_t index)
@@ -387,7 +387,7 @@ static int introduce_peers(struct coordinator *coordinator, struct error *err)
     struct node *local = &set->nodes[SIDE_LOCAL];
     struct node *first = &set->nodes[SIDE_PEER];
     for (struct node *peer = first; peer < set->nodes + set->count; peer++) {
-        if (node_introduce(peer, &peer->replies->accepted.hello, set->report, err) != 0) {
+        if (node_introduce(peer, &peer->replies->accepted.hello, err) != 0) {
             err->node = peer->member;
             return -1;
         }
@@ -409,8 +409,10 @@ static void open_coordinator(struct coordinator *coordinator, const struct chain
                                                             : DIAL_TCP;
     coordinator_open(coordinator, 1 + peers, false, options, report);
     coordinator->members->state = MEMBER_PRESENT;
-    coordinator->all.nodes->host = report_add_host(report, host_describe("client"));
-    coordinator->all.nodes->identity = cJSON_Duplicate(identity_own(), true);
+    struct node *local = coordinator->all.nodes;
+    local->host = xmalloc(sizeof(*local->host));
+    host_describe(local->host, "client");
+    identity_copy(&local->identity, identity_own());
     FOR_EACH_NODE (node, &coordinator->all)
         node->memory = options->memory[node->side];
     for (size_t i = 1; i <= peers; i++) {
@@ -434,8 +436,6 @@ int session_connect(struct coordinator *coordinator, struct chain *chain,
                                     .greet = send_request,
                                     .admit = admit_peer};
     open_coordinator(coordinator, chain, options, report);
-    client.request.hello.host = coordinator->all.nodes->host;
-    client.request.hello.identity = coordinator->all.nodes->identity;
     client.request.command = json_text(report->root, "command");
     coordinator->tolerates_loss = chain != NULL;
     const int result = dial_members(coordinator, &meeting, NEVER, err);
@@ -487,8 +487,8 @@ static void send_results(struct coordinator *coordinator, size_t index, const cJ
     struct event_loop *loop = &coordinator->loop;
     const struct node_set *set = &coordinator->all;
     cJSON *hosts = cJSON_CreateArray();
-    cJSON_AddItemToArray(hosts, cJSON_Duplicate(set->nodes[SIDE_LOCAL].host, true));
-    cJSON_AddItemToArray(hosts, cJSON_Duplicate(set->nodes[index].host, true));
+    cJSON_AddItemToArray(hosts, report_host_to_json(set->nodes[SIDE_LOCAL].host));
+    cJSON_AddItemToArray(hosts, report_host_to_json(set->nodes[index].host));
     if (row != NULL)
         event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = row));
     else

@@ -196,7 +196,10 @@ int64_t ssh_deadline(const struct ssh *ssh, int64_t timeout)
  */
 static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
 {
-    const bool same_network = identity_shares_network(identity_own(), ready->identity);
+    struct identity theirs;
+    identity_from_json(&theirs, ready->identity);
+    const bool same_network = identity_shares_network(identity_own(), &theirs);
+    identity_close(&theirs);
     struct interface *peer = &ssh->peer_interface;
     snprintf(peer->name, sizeof(peer->name), "%s", ready->interface);
     peer->ipv6 = ready->ipv6;
@@ -328,8 +331,10 @@ cJSON *ssh_answer(struct channel *channel, struct error *err)
     if (channel_open_stdio(channel, err) != 0)
         return NULL;
     const struct interface interface = interface_between(own, client);
-    cJSON *frame = MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity_own(), own,
+    cJSON *identity = identity_to_json(identity_own());
+    cJSON *frame = MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity, own,
                                                    interface.name, interface.ipv6, client});
+    cJSON_Delete(identity);
     const int64_t deadline = clock_ns() + SSH_FIRST_FRAME_NS;
     if (channel_send(channel, frame, deadline, err) != 0 ||
         channel_await(channel, deadline, &frame, err) <= 0) {

@@ -7,7 +7,7 @@
 #include "src/base/units.h"
 #include "src/cluster/node.h"
 #include "src/cluster/parts.h"
-#include "src/host/counters.h"
+#include "src/host/hardware.h"
 #include "src/host/host.h"
 #include "src/host/settings.h"
 
@@ -46,16 +46,18 @@ static void accept_client(struct supervisor *supervisor, bool is_queued)
     const struct supervisor_options *options = supervisor->options;
     const struct interface interface = options->interface != NULL ? *options->interface
                                            : interface_of_socket(supervisor->loop.connections->channel.fd);
-    const struct msg_accepted accepted = {
-        .hello = {supervisor->report->hosts->child->next, identity_own(),
-                  path_describe(&interface, options->timeout)},
+    const struct report_host_list *hosts = &supervisor->report->data.hosts;
+    struct msg_accepted accepted = {
         .is_queued = is_queued,
         .terms = supervisor->terms,
         .has_terms = supervisor->job != NULL,
     };
+    cJSON *hello =
+        hello_describe(&accepted.hello, &hosts->each[SIDE_PEER], &interface, options->timeout);
     event_loop_send(&supervisor->loop, 0,
                     supervisor->has_accepted ? MSG_ENCODE(MSG_TURN)
                                              : MSG_ENCODE(MSG_ACCEPTED, .accepted = accepted));
+    cJSON_Delete(hello);
     supervisor->has_accepted = true;
     supervisor->state = is_queued ? STATE_QUEUED : STATE_SERVING;
 }
@@ -73,8 +75,11 @@ static int handle_request(void *role, const struct message *message, struct erro
     if (request->transfer.policy.in_chain)
         supervisor->stall_limit = NEVER;
     json_set_text(json_get(supervisor->report->root, "client"), "command", request->command);
-    cJSON_InsertItemInArray(supervisor->report->hosts, 0,
-                            cJSON_Duplicate(request->hello.host, true));
+    /* The client's entry comes before this host's. */
+    struct report_host_list *hosts = &supervisor->report->data.hosts;
+    struct report_host *last = LIST_ADD(hosts);
+    *last = hosts->each[0];
+    report_host_from_json(&hosts->each[0], request->hello.host);
     if (options->hooks != NULL &&
         options->hooks->admit(options->context, &supervisor->loop, request, &supervisor->job,
                               &supervisor->terms, err) != 0)
@@ -153,9 +158,14 @@ static int handle_read_counters(void *role, const struct message *message, struc
 {
     (void)err;
     struct supervisor *supervisor = role;
-    cJSON *readings = counters_read(message->read_counters.devices);
-    event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_COUNTERS, .counters = {readings}));
-    cJSON_Delete(readings);
+    struct texts devices = texts_from_json(message->read_counters.devices);
+    struct report_counter_list totals = {0};
+    counters_take(&totals, &devices);
+    cJSON *array = report_counter_list_to_json(&totals);
+    event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_COUNTERS, .counters = {array}));
+    cJSON_Delete(array);
+    report_counter_list_close(&totals);
+    texts_close(&devices);
     return 0;
 }
 
@@ -185,8 +195,10 @@ static int handle_finish(void *role, const struct message *message, struct error
     cJSON_ArrayForEach (warning, finish->warnings)
         report_warn(report, "the client warns: %s", json_as_text(warning));
     /* The client's entries have the settings that were used. */
-    if (finish->hosts != NULL)
-        report->hosts = json_set(report->root, "hosts", cJSON_Duplicate(finish->hosts, true));
+    if (cJSON_GetArraySize(finish->hosts) == SIDE_COUNT) {
+        report_host_list_close(&report->data.hosts);
+        report_host_list_from_json(&report->data.hosts, finish->hosts);
+    }
     if (!finish->has_error || (options->is_receiver && is_committed))
         return 0;
     return parts_fail_as_peer(&finish->error, err);
@@ -296,8 +308,8 @@ void supervisor_serve_client(struct channel *channel, const struct supervisor_op
     struct supervisor supervisor = {
         .options = options, .state = STATE_NEW, .stall_limit = options->timeout, .report = report};
     struct event_loop *loop = &supervisor.loop;
-    report->hosts = json_set(report->root, "hosts", cJSON_CreateArray());
-    report_add_host(report, host_describe("server"));
+    report_host_list_close(&report->data.hosts);
+    host_describe(RECORD_ADD(&report->data, hosts), "server");
     open_loop(&supervisor, channel);
     while (supervisor.state != STATE_DONE && outcome->kind == ERROR_NONE)
         serve_event(&supervisor, outcome);

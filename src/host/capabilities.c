@@ -250,6 +250,8 @@ void capabilities_report(const struct capabilities *capabilities, struct report_
             check_gpu(findings, capabilities, support);
 
     report_device_list_close(&host->devices);
+    report_transport_list_close(&host->transports);
+    report_gpu_list_close(&host->gpus);
     report_device_list_copy(RECORD_PUT(host, devices), &capabilities->devices);
     report_transport_list_copy(RECORD_PUT(host, transports), &capabilities->transports);
     report_gpu_list_copy(RECORD_PUT(host, gpus), &capabilities->gpus);
@@ -264,7 +266,7 @@ void capabilities_report(const struct capabilities *capabilities, struct report_
 void capabilities_explain(const struct capabilities *capabilities, struct error *err)
 {
     struct report_finding_list findings = {0};
-    if (capabilities != NULL && err->kind == ERROR_SYSTEM)
+    if (err->kind == ERROR_SYSTEM)
         check_memlock(&findings, capabilities);
     FOR_EACH (finding, &findings)
         error_hint(err, "%s: %s", finding->problem, finding->remedy);

@@ -53,13 +53,7 @@ const char *capabilities_module_fault(const struct capabilities *capabilities,
 /* Adds what `info` shows to the host, with a finding and a remedy for each problem. */
 void capabilities_report(const struct capabilities *capabilities, struct report_host *host);
 
-/* Appends the likely cause, which UCX rarely names, to an error from a host. It accepts NULL. */
+/* Appends the likely cause, which UCX rarely names, to an error from a host. */
 void capabilities_explain(const struct capabilities *capabilities, struct error *err);
-
-/* The untyped forms, until their callers are gone. */
-int capabilities_describe(cJSON *capabilities, struct error *err);
-const cJSON *capabilities_device_up(const cJSON *capabilities, const char *kind);
-cJSON *diagnose(const cJSON *capabilities);
-void diagnose_failure(const cJSON *capabilities, struct error *err);
 
 #endif

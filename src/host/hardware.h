@@ -44,12 +44,4 @@ void counters_subtract(struct report_counter_list *risen, const struct report_co
 bool counter_shows_fault(const struct report_counter *risen,
                          const struct report_device_list *devices, double seconds);
 
-/* The untyped forms, until their callers are gone. */
-int gpus_describe(cJSON *object, const struct memory *memory, struct error *err);
-void gpus_list(cJSON *capabilities);
-void pci_note_route(cJSON *gpu, const cJSON *transports);
-cJSON *counters_read(const cJSON *devices);
-cJSON *counters_risen(const cJSON *before, const cJSON *after);
-bool counters_show_fault(const cJSON *risen, const cJSON *devices, double seconds);
-
 #endif

@@ -5,9 +5,25 @@
 #include "src/report/report_fields.h"
 
 /* Overwrites `host` with this one's entry for a report. */
-void host_read(struct report_host *host, const char *role);
+void host_describe(struct report_host *host, const char *role);
 
-/* The untyped form, until its callers are gone. */
-cJSON *host_describe(const char *role);
+/* Whether its UCX is release 1.`minor` or later. */
+bool host_has_ucx(const struct report_host *host, unsigned minor);
+
+/* What two processes must have in common to share memory: machine, user and namespaces. */
+#define IDENTITY_FIELDS(F)                                                                     \
+    F(TEXT, boot, ALWAYS) /* the same on one machine until it boots again; empty if unknown */ \
+    F(COUNT, uid, ALWAYS)                                                                      \
+    F(COUNT, gid, ALWAYS)                                                                      \
+    F(COUNT, ipc, ALWAYS)                                                                      \
+    F(COUNT, pid, ALWAYS)                                                                      \
+    F(COUNT, net, ALWAYS)
+RECORD_DECLARE(identity, IDENTITY_FIELDS);
+
+/* It lasts as long as the process. */
+const struct identity *identity_own(void);
+
+bool identity_shares_machine(const struct identity *left, const struct identity *right);
+bool identity_shares_network(const struct identity *left, const struct identity *right);
 
 #endif

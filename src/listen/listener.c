@@ -167,7 +167,7 @@ static void publish_failure(struct listener *listener, const char *address,
     struct report report;
     report_open_served(&report, address);
     report_set_label(report.root, listener->options->label);
-    report_add_host(&report, host_describe("server"));
+    host_describe(RECORD_ADD(&report.data, hosts), "server");
     report_conclude(&report, failure);
     output_publish(&listener->output, report.root);
     report_close(&report);
@@ -205,7 +205,7 @@ static enum error_kind serve(const struct listener *listener, struct client *cli
     if (handshake_welcome(proven, options.timeout, &outcome) == 0)
         server_serve(listener->options->service, proven, &options, &report, &outcome);
     else
-        report_add_host(&report, host_describe("server"));
+        host_describe(RECORD_ADD(&report.data, hosts), "server");
     report_conclude(&report, &outcome);
     send_report(listener, &client->channel, &report);
     channel_close(proven);

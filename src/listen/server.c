@@ -282,8 +282,11 @@ static void try_client(struct oneshot *oneshot, struct channel *proven,
         return;
     }
     report_name_client(report, NULL);
-    if (cJSON_GetArraySize(report->hosts) > 1)
-        cJSON_DeleteItemFromArray(report->hosts, 0);
+    struct report_host_list *hosts = &report->data.hosts;
+    if (hosts->count == SIDE_COUNT) {
+        report_host_close(&hosts->each[0]);
+        hosts->each[0] = hosts->each[--hosts->count];
+    }
     say("turned %s away, and still waiting: %s", text, outcome.message);
 }
 

@@ -306,7 +306,8 @@ static void measure_pair(struct coordinator *coordinator, const struct bench_set
 {
     const struct node_set *set = &coordinator->all;
     const int64_t began_ns = clock_ns();
-    cJSON *counters = pairs_cross_network(set) ? counter_check_begin(coordinator, err) : NULL;
+    struct counter_reading *counters =
+        pairs_cross_network(set) ? counter_check_begin(coordinator, err) : NULL;
     if (err->kind == ERROR_NONE)
         measure_sets(coordinator, setup, err);
     counter_check_end(coordinator, counters, err);
@@ -418,17 +419,6 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
     result_list_close(&paths);
 }
 
-static void describe_host(const struct node *node)
-{
-    static const char *const shown[] = {"transports", "devices", "memory_types", "gpus",
-                                        "memlock_bytes"};
-    if (node->capabilities == NULL)
-        return;
-    for (size_t i = 0; i < COUNT_OF(shown); i++)
-        json_set_copy(node->host, shown[i], json_get(node->capabilities, shown[i]));
-    json_set(node->host, "findings", diagnose(node->capabilities));
-}
-
 int info_run(const struct session_options *options, struct report *report, struct error *err)
 {
     struct coordinator coordinator;
@@ -436,7 +426,8 @@ int info_run(const struct session_options *options, struct report *report, struc
     if (opened == 0 && options->peer != PEER_NONE)
         trace_paths(&coordinator, err);
     FOR_EACH_NODE (node, &coordinator.all)
-        describe_host(node);
+        if (node->is_surveyed)
+            capabilities_report(&node->capabilities, node->host);
     session_close(&coordinator, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -11,7 +11,7 @@
 #include "src/cluster/devices.h"
 #include "src/cluster/profile.h"
 #include "src/host/capabilities.h"
-#include "src/host/counters.h"
+#include "src/host/hardware.h"
 #include "src/host/transport.h"
 
 #define WIDE_SPREAD 0.25
@@ -198,13 +198,13 @@ static bool any_row_used(const struct result_list *rows, const char *family)
 void results_check_rdma(const struct result_list *rows, const struct node_set *set)
 {
     for (size_t i = 0, named = 0; i < set->count && named < SIDE_COUNT; i++) {
-        const cJSON *rdma = capabilities_device_up(set->nodes[i].capabilities, "rdma");
+        const struct report_device *rdma = capabilities_rdma_port(&set->nodes[i].capabilities);
         named += rdma != NULL;
         if (rdma != NULL && any_row_used(rows, "tcp"))
             report_warn(set->report,
                         "%s data went over tcp, although the RDMA device %s is up on %s; "
                         "check --tls, --device and 'ucxtool info'",
-                        any_row_used(rows, "rdma") ? "part of the" : "the", json_text(rdma, "name"),
+                        any_row_used(rows, "rdma") ? "part of the" : "the", rdma->name,
                         set->nodes[i].name);
     }
 }
@@ -234,7 +234,7 @@ void checks_crowding(const struct node_set *set)
     cpu_set_t cpus[SIDE_COUNT];
     cpu_set_t both;
     for (size_t side = 0; side < SIDE_COUNT; side++)
-        if (cpus_parse(json_text(set->nodes[side].host, "affinity"), &cpus[side], &unknown) != 0)
+        if (cpus_parse(set->nodes[side].host->affinity, &cpus[side], &unknown) != 0)
             return;
     CPU_OR(&both, &cpus[SIDE_LOCAL], &cpus[SIDE_PEER]);
     const int fewer = MIN(CPU_COUNT(&cpus[SIDE_LOCAL]), CPU_COUNT(&cpus[SIDE_PEER]));
@@ -265,74 +265,80 @@ void checks_spread(struct report *report)
                     wide, rows->count, 100 * widest->spread, widest->id);
 }
 
+static struct texts device_names(const struct node *node)
+{
+    struct texts names = {0};
+    FOR_EACH (device, &node->host->devices)
+        texts_add_unique(&names, device->name);
+    return names;
+}
+
 static cJSON *make_request(const struct node *node)
 {
-    cJSON *names = cJSON_CreateArray();
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, json_get(node->host, "devices"))
-        json_push_unique(names, json_text(device, "name"));
-    cJSON *frame = MSG_ENCODE(MSG_READ_COUNTERS, .read_counters = {names});
-    cJSON_Delete(names);
+    struct texts names = device_names(node);
+    cJSON *array = texts_to_json(&names);
+    cJSON *frame = MSG_ENCODE(MSG_READ_COUNTERS, .read_counters = {array});
+    cJSON_Delete(array);
+    texts_close(&names);
     return frame;
 }
 
-/* Returns an array with a reading for each node, which is null for one that is lost. */
-cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err)
+struct counter_reading {
+    bool is_taken; /* not for a node that is lost */
+    struct report_counter_list totals;
+};
+
+struct counter_reading *counter_check_begin(struct coordinator *coordinator, struct error *err)
 {
     if (order_supervisors(coordinator, make_request, MSG_COUNTERS, err) != 0)
         return NULL;
-    cJSON *readings = cJSON_CreateArray();
+    struct counter_reading *readings = xcalloc(coordinator->all.count, sizeof(*readings));
     FOR_EACH_NODE (node, &coordinator->all) {
-        cJSON *reading = NULL;
+        struct counter_reading *reading = &readings[node->member];
         if (coordinator_is_own(coordinator, node)) {
-            cJSON *request = make_request(node);
-            reading = counters_read(json_get(request, "devices"));
-            cJSON_Delete(request);
+            struct texts names = device_names(node);
+            counters_take(&reading->totals, &names);
+            texts_close(&names);
+            reading->is_taken = true;
         } else if (coordinator->members[node->member].state == MEMBER_PRESENT) {
-            reading = cJSON_Duplicate(node->replies->counters.devices, true);
+            report_counter_list_from_json(&reading->totals, node->replies->counters.totals);
+            reading->is_taken = true;
         }
-        cJSON_AddItemToArray(readings, reading != NULL ? reading : cJSON_CreateNull());
     }
     return readings;
 }
 
-void counter_check_end(struct coordinator *coordinator, cJSON *before, struct error *err)
+static void close_readings(struct counter_reading *readings, size_t count)
 {
-    cJSON *after =
-        before == NULL || err->kind != ERROR_NONE ? NULL : counter_check_begin(coordinator, err);
-    if (after != NULL) {
-        const cJSON *earlier = before->child;
-        const cJSON *later = after->child;
-        FOR_EACH_NODE (node, &coordinator->all) {
-            if (cJSON_IsObject(earlier) && cJSON_IsObject(later))
-                json_set(node->host, "counters", counters_risen(earlier, later));
-            earlier = earlier->next;
-            later = later->next;
-        }
-    }
-    cJSON_Delete(before);
-    cJSON_Delete(after);
+    for (size_t i = 0; readings != NULL && i < count; i++)
+        report_counter_list_close(&readings[i].totals);
+    free(readings);
 }
 
-void counter_check_describe(const cJSON *host, char *text, size_t size)
+void counter_check_end(struct coordinator *coordinator, struct counter_reading *before,
+                       struct error *err)
 {
-    const cJSON *counters = json_get(host, "counters");
-    const cJSON *risen = NULL;
-    cJSON_ArrayForEach (risen, counters)
-        text_append(text, size, "%s%s %s +%" PRIu64, risen == counters->child ? "" : ", ",
-                    json_text(risen, "device"), json_text(risen, "counter"),
-                    json_count(risen, "increase"));
+    const struct node_set *set = &coordinator->all;
+    struct counter_reading *after =
+        before == NULL || err->kind != ERROR_NONE ? NULL : counter_check_begin(coordinator, err);
+    for (size_t i = 0; after != NULL && i < set->count; i++)
+        if (before[i].is_taken && after[i].is_taken)
+            counters_subtract(RECORD_PUT(set->nodes[i].host, counters), &before[i].totals,
+                              &after[i].totals);
+    close_readings(before, set->count);
+    close_readings(after, set->count);
 }
 
 void checks_counters(const struct node_set *set, double seconds)
 {
     FOR_EACH_NODE (node, set) {
-        const cJSON *risen = NULL;
         bool shows_fault = false;
         char text[1024] = "";
-        cJSON_ArrayForEach (risen, json_get(node->host, "counters"))
-            shows_fault |= counters_show_fault(risen, json_get(node->host, "devices"), seconds);
-        counter_check_describe(node->host, text, sizeof(text));
+        FOR_EACH (risen, &node->host->counters) {
+            shows_fault |= counter_shows_fault(risen, &node->host->devices, seconds);
+            text_append(text, sizeof(text), "%s%s %s +%" PRIu64, text[0] == '\0' ? "" : ", ",
+                        risen->device, risen->counter, risen->increase);
+        }
         if (shows_fault)
             report_warn(set->report, "error counters rose on %s: %s", node->name, text);
     }

@@ -31,13 +31,11 @@ void checks_spread(struct report *report);
 /*
  * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure.
  */
-cJSON *counter_check_begin(struct coordinator *coordinator, struct error *err);
+struct counter_reading *counter_check_begin(struct coordinator *coordinator, struct error *err);
 
 /* Sets each host's "counters", unless the run has failed. Deletes `before`, which may be NULL. */
-void counter_check_end(struct coordinator *coordinator, cJSON *before, struct error *err);
-
-/* Appends a host's counters as text, such as "eth0 rx_errors +3". */
-void counter_check_describe(const cJSON *host, char *text, size_t size);
+void counter_check_end(struct coordinator *coordinator, struct counter_reading *before,
+                       struct error *err);
 
 /* Warns of the counters that show a fault for a run of that length. */
 void checks_counters(const struct node_set *set, double seconds);

@@ -75,11 +75,10 @@ static void note_gpus(const struct node_set *set)
 {
     bool has_warned = false;
     FOR_EACH_NODE (node, set) {
-        const cJSON *gpu = node->replies->opened.gpu;
-        json_set_copy(node->host, "gpu", gpu);
-        for (const struct node *other = set->nodes; other < node && gpu != NULL && !has_warned;
-             other++) {
-            has_warned = json_is(json_get(other->host, "gpu"), "uuid", json_text(gpu, "uuid"));
+        node_take_gpu(node);
+        for (const struct node *other = set->nodes;
+             other < node && node->host->has.gpu && !has_warned; other++) {
+            has_warned = text_is(other->host->gpu.uuid, node->host->gpu.uuid);
             if (has_warned)
                 report_warn(set->report,
                             "%s and %s are on one GPU, so no link between them is measured",
@@ -244,12 +243,11 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
     FOR_EACH_NODE (node, set) {
         if (gives_gpu_memory)
             placement_allow_copies(node, node->memory.type);
-        if (!json_is(node->host, "ucx", json_text(set->nodes->host, "ucx")))
+        if (!text_is(node->host->ucx, set->nodes->host->ucx))
             return fail(
                 err, ERROR_USAGE,
                 "%s runs UCX %s, and %s UCX %s; a collective needs one release on all ranks",
-                set->nodes->name, json_text(set->nodes->host, "ucx"), node->name,
-                json_text(node->host, "ucx"));
+                set->nodes->name, set->nodes->host->ucx, node->name, node->host->ucx);
     }
     const enum tuning_use use = gives_gpu_memory ? TUNING_FOR_GPU : TUNING_FOR_CHUNKS;
     /* On a full tcp link, rendezvous messages queue behind the data. The tuning avoids them. */

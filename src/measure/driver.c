@@ -12,7 +12,6 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/devices.h"
-#include "src/host/pci.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
 #define MAX_GROWTH 16.0
@@ -399,7 +398,6 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
                 const struct msg_route *route = &node->replies[runner].verified.route;
                 placement_add_route(&tally->route, route);
                 devices_check_used(set, node, route->transports);
-                pci_note_route(json_get(node->host, "gpu"), route->transports);
             }
         }
     }

@@ -159,9 +159,9 @@ uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err
 static double largest_mtu(const struct node *node)
 {
     double mtu = (double)NAN;
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, json_get(node->host, "devices"))
-        mtu = fmax(mtu, json_number(device, "mtu"));
+    FOR_EACH (device, &node->host->devices)
+        if (device->has.mtu)
+            mtu = fmax(mtu, (double)device->mtu);
     return mtu;
 }
 

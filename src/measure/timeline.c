@@ -140,23 +140,6 @@ void timeline_describe(const struct timeline *timeline, const struct time_origin
     RECORD_SET(result, stall_count, timeline->stall_count);
 }
 
-cJSON *timeline_describe_intervals(const struct timeline *timeline,
-                                   const struct time_origin *origin)
-{
-    struct result_interval_list list = timeline_intervals(timeline, origin);
-    cJSON *array = result_interval_list_to_json(&list);
-    result_interval_list_close(&list);
-    return array;
-}
-
-cJSON *timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin)
-{
-    struct result_stall_list list = timeline_stalls(timeline, origin);
-    cJSON *array = result_stall_list_to_json(&list);
-    result_stall_list_close(&list);
-    return array;
-}
-
 void timeline_close(struct timeline *timeline)
 {
     free(timeline->intervals);

@@ -59,10 +59,6 @@ struct result_stall_list timeline_stalls(const struct timeline *timeline,
 void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
                        struct result *result);
 
-cJSON *timeline_describe_intervals(const struct timeline *timeline,
-                                   const struct time_origin *origin);
-cJSON *timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin);
-
 void timeline_close(struct timeline *timeline);
 
 #endif

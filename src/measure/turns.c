@@ -378,8 +378,8 @@ static bool place_runners(const struct node_set *set, size_t runners, size_t fir
         const size_t on_machine = runners * node->local_ranks;
         if (on_machine == 1 || set->options->params.sleeps)
             continue;
-        if (!cpus_pick(json_text(node->host, "affinity"), first_cpu, runners * node->local_rank,
-                       runners, on_machine, text)) {
+        if (!cpus_pick(node->host->affinity, first_cpu, runners * node->local_rank, runners,
+                       on_machine, text)) {
             have_own_cpus = false;
             continue;
         }

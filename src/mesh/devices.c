@@ -4,13 +4,13 @@
  */
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/compiler.h"
-#include "src/base/identity.h"
 #include "src/base/statistics.h"
 #include "src/base/text.h"
 #include "src/cluster/devices.h"
-#include "src/host/counters.h"
+#include "src/host/hardware.h"
 #include "src/host/transport.h"
 #include "src/mesh/fabric.h"
 
@@ -18,26 +18,26 @@
  * Whether an interface can reach another host. One such as docker0 has the same address there, or
  * is virtual, with no gateway and a network that no other host is in.
  */
-static bool leaves_host(const struct node_set *set, const struct node *node, const cJSON *device)
+static bool leaves_host(const struct node_set *set, const struct node *node,
+                        const struct report_device *device)
 {
-    const cJSON *theirs = NULL;
     bool has_other_host = false;
     bool has_neighbour = false;
-    if (json_is(device, "address", "") || json_is(device, "name", node->interface.name))
+    if (device->address == NULL || text_is(device->name, node->interface.name))
         return true;
     FOR_EACH_NODE (other, set) {
-        if (other->capabilities == NULL || identity_shares_network(node->identity, other->identity))
+        if (!other->is_surveyed || identity_shares_network(&node->identity, &other->identity))
             continue;
         has_other_host = true;
-        if (devices_have_same(other, NULL, device, "address"))
+        if (devices_have_address(other, device->address))
             return false;
-        has_neighbour |= devices_have_same(other, NULL, device, "network");
+        has_neighbour |= devices_have_network(other, NULL, device->network);
         /* A rail that is down at the other end has no address to go by. */
-        cJSON_ArrayForEach (theirs, json_get(other->capabilities, "devices"))
-            has_neighbour |= json_is(theirs, "name", json_text(device, "name")) &&
-                             json_is(theirs, "address", "") && !json_flag(device, "bridge");
+        const struct report_device *theirs =
+            device_named(&other->capabilities.devices, device->name);
+        has_neighbour |= theirs != NULL && theirs->address == NULL && !device->bridge;
     }
-    return !has_other_host || has_neighbour || json_flag(device, "routed");
+    return !has_other_host || has_neighbour || device->routed;
 }
 
 /*
@@ -50,28 +50,24 @@ static struct texts devices_of(const struct node_set *set, const struct node *no
     const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
     const bool has_rdma = !on_loopback && node_may_use(node, "rdma");
     struct texts names = {0};
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, json_get(node->capabilities, "devices")) {
-        const char *name = json_text(device, "name");
-        const bool is_rdma = json_is(device, "kind", "rdma");
-        if (asked != NULL
-                ? text_list_matches(asked, name, device_matches)
-                : is_rdma == has_rdma && (strcmp(name, "lo") == 0) == on_loopback &&
-                      (is_rdma || (json_flag(device, "usable") && leaves_host(set, node, device))))
-            texts_add_unique(&names, name);
+    FOR_EACH (device, &node->capabilities.devices) {
+        const bool is_rdma = text_is(device->kind, "rdma");
+        if (asked != NULL ? text_list_matches(asked, device->name, device_matches)
+                          : is_rdma == has_rdma && text_is(device->name, "lo") == on_loopback &&
+                                (is_rdma || (device->usable && leaves_host(set, node, device))))
+            texts_add_unique(&names, device->name);
     }
     return names;
 }
 
 const char *devices_why_unusable(const struct node *node, const char *name)
 {
-    const cJSON *each = NULL;
-    cJSON_ArrayForEach (each, json_get(node->capabilities, "devices"))
-        if (json_is(each, "name", name))
-            return !json_flag(each, "up")      ? "is down"
-                   : json_flag(each, "usable") ? NULL
-                                               : "is not usable by UCX";
-    return "is not there";
+    const struct report_device *device = device_named(&node->capabilities.devices, name);
+    if (device == NULL)
+        return "is not there";
+    if (!device->up)
+        return "is down";
+    return device->usable ? NULL : "is not usable by UCX";
 }
 
 /* Gives each rank the device `name`, or if that is NULL the one at `index` in its own list. */
@@ -130,9 +126,20 @@ int devices_find_rails(struct fabric *fabric, struct error *err)
 }
 
 struct property {
-    const char *key, *id, *noun, *remedy;
+    const char *id, *noun, *remedy;
+    double (*read)(const struct report_device *device);
     struct figure (*format)(double value);
 };
+
+static double read_mtu(const struct report_device *device)
+{
+    return (double)device->mtu;
+}
+
+static double read_rate(const struct report_device *device)
+{
+    return device->link_bytes_per_s;
+}
 
 static struct figure format_mtu(double value)
 {
@@ -142,24 +149,27 @@ static struct figure format_mtu(double value)
 }
 
 static const struct property properties[] = {
-    {"mtu", "mtu-differs", "an MTU", "set the same MTU on every host and switch port", format_mtu},
-    {"link_bytes_per_s", "rate-differs", "a link rate",
-     "check its cable, and the speed and width of its port", units_bit_rate},
+    {"mtu-differs", "an MTU", "set the same MTU on every host and switch port", read_mtu,
+     format_mtu},
+    {"rate-differs", "a link rate", "check its cable, and the speed and width of its port",
+     read_rate, units_bit_rate},
 };
 
-static cJSON *host_of(const struct fabric *fabric, uint32_t rank)
+/* That of a rank that never joined is empty. */
+static const struct report_host *host_of(const struct fabric *fabric, uint32_t rank)
 {
-    return fabric->coordinator->all.nodes[rank].host;
+    static const struct report_host absent;
+    const struct report_host *host = fabric->coordinator->all.nodes[rank].host;
+    return host != NULL ? host : &absent;
 }
 
 /* Hosts may name their devices differently, so they are matched by their kind and order. */
-static const cJSON *nth_device(const struct fabric *fabric, uint32_t rank, const char *kind,
-                               int index)
+static const struct report_device *nth_device(const struct fabric *fabric, uint32_t rank,
+                                              const char *kind, size_t index)
 {
-    const cJSON *device = NULL;
-    cJSON_ArrayForEach (device, json_get(host_of(fabric, rank), "devices"))
-        if (json_is(device, "kind", kind) && index-- == 0)
-            return json_flag(device, "up") && fabric->hosts[rank].stack == rank ? device : NULL;
+    FOR_EACH (device, &host_of(fabric, rank)->devices)
+        if (text_is(device->kind, kind) && index-- == 0)
+            return device->up && fabric->hosts[rank].stack == rank ? device : NULL;
     return NULL;
 }
 
@@ -183,36 +193,38 @@ static double most_common(double *values, size_t count, size_t *most)
 static void add_finding(const struct fabric *fabric, uint32_t rank, const struct property *property,
                         const char *problem)
 {
-    cJSON *finding = json_push_object(json_get(host_of(fabric, rank), "findings"));
-    json_set_text(finding, "id", property->id);
-    json_set_text(finding, "severity", "warning");
-    json_set_text(finding, "problem", problem);
-    json_set_text(finding, "remedy", property->remedy);
+    struct report_finding *finding =
+        RECORD_ADD(fabric->coordinator->all.nodes[rank].host, findings);
+    RECORD_SET(finding, id, property->id);
+    RECORD_SET(finding, severity, "warning");
+    RECORD_SET(finding, problem, problem);
+    RECORD_SET(finding, remedy, property->remedy);
     report_warn(fabric->report, "on %s, %s; %s", fabric_name(fabric, rank), problem,
                 property->remedy);
 }
 
-static void compare_devices(const struct fabric *fabric, const char *kind, int index,
+static void compare_devices(const struct fabric *fabric, const char *kind, size_t index,
                             const struct property *property)
 {
     double *values = xmalloc(fabric->ranks * sizeof(*values));
     size_t count = 0;
     size_t most = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        values[count] = json_number(nth_device(fabric, rank, kind, index), property->key);
+        const struct report_device *device = nth_device(fabric, rank, kind, index);
+        values[count] = device == NULL ? 0 : property->read(device);
         count += values[count] > 0;
     }
     const double usual = most_common(values, count, &most);
     free(values);
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        const cJSON *device = nth_device(fabric, rank, kind, index);
-        const double value = json_number(device, property->key);
+        const struct report_device *device = nth_device(fabric, rank, kind, index);
+        const double value = device == NULL ? 0 : property->read(device);
         char problem[256] = "";
         if (!(value > 0) || value == usual)
             continue;
         text_append(problem, sizeof(problem), "%.100s has %s of %s, and %zu of %zu hosts have %s",
-                    json_text(device, "name"), property->noun, property->format(value).text, most,
-                    count, property->format(usual).text);
+                    device->name, property->noun, property->format(value).text, most, count,
+                    property->format(usual).text);
         add_finding(fabric, rank, property, problem);
     }
 }
@@ -220,21 +232,16 @@ static void compare_devices(const struct fabric *fabric, const char *kind, int i
 void devices_compare(const struct fabric *fabric)
 {
     static const char *const kinds[] = {"rdma", "tcp"};
-    int most_devices = 0;
+    size_t most_devices = 0;
     FOR_EACH_NODE (node, &fabric->coordinator->all) {
         if (node->host == NULL)
             continue;
-        cJSON *on_rails = cJSON_CreateArray();
-        FOR_EACH (name, &fabric->hosts[node->member].rails)
-            json_push_unique(on_rails, *name);
-        devices_describe(node, on_rails);
-        cJSON_Delete(on_rails);
-        json_set(node->host, "findings", cJSON_CreateArray());
-        const int count = cJSON_GetArraySize(json_get(node->host, "devices"));
-        most_devices = count > most_devices ? count : most_devices;
+        devices_describe(node, &fabric->hosts[node->member].rails);
+        node->host->has.findings = true;
+        most_devices = MAX(most_devices, node->host->devices.count);
     }
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
-        for (int index = 0; index < most_devices; index++)
+        for (size_t index = 0; index < most_devices; index++)
             for (size_t i = 0; i < COUNT_OF(properties); i++)
                 compare_devices(fabric, kinds[kind], index, &properties[i]);
 }
@@ -243,10 +250,9 @@ static void copy_counters(const struct fabric *fabric, struct report_suspect *su
                           uint64_t rank)
 {
     struct report_counter_list *counters = RECORD_PUT(suspect, counters);
-    const cJSON *risen = NULL;
-    cJSON_ArrayForEach (risen, json_get(host_of(fabric, (uint32_t)rank), "counters")) {
+    FOR_EACH (risen, &host_of(fabric, (uint32_t)rank)->counters) {
         struct report_counter *copy = LIST_ADD(counters);
-        report_counter_from_json(copy, risen);
+        report_counter_copy(copy, risen);
         RECORD_SET(copy, rank, rank);
     }
 }
@@ -263,19 +269,18 @@ void devices_judge_counters(struct fabric *fabric)
 {
     const double seconds = time_origin_seconds(&fabric->origin, clock_ns());
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        const cJSON *risen = NULL;
-        cJSON_ArrayForEach (risen, json_get(host_of(fabric, rank), "counters")) {
+        FOR_EACH (risen, &host_of(fabric, rank)->counters) {
             char reason[256] = "";
-            if (!counters_show_fault(risen, json_get(host_of(fabric, rank), "devices"), seconds) ||
+            if (!counter_shows_fault(risen, &host_of(fabric, rank)->devices, seconds) ||
                 is_stack_named(fabric, fabric->hosts[rank].stack))
                 continue;
             text_append(
                 reason, sizeof(reason),
                 "errors: the counter %.60s of %.100s rose, which points to its cable or port",
-                json_text(risen, "counter"), json_text(risen, "device"));
+                risen->counter, risen->device);
             struct report_suspect *suspect =
                 suspects_add_host(fabric, rank, SUSPECT_ERRORS, 0, reason);
-            RECORD_SET(suspect, device, json_text(risen, "device"));
+            RECORD_SET(suspect, device, risen->device);
         }
     }
     FOR_EACH_MUTABLE (suspect, &fabric->report->data.suspects) {

@@ -11,11 +11,12 @@
 
 /* What is known of a rank, apart from its links. */
 struct host {
-    char *label;        /* in the id of a row */
-    cJSON *description; /* its entry in the report, before any link added its settings */
-    uint32_t stack;     /* the first rank that has the same network stack */
-    uint32_t site; /* the same, or the rank itself if all have one stack; a fault has one site */
-    bool is_local; /* that stack is the coordinator's */
+    char *label; /* in the id of a row */
+    struct report_host
+        description; /* its entry in the report, before any link added its settings */
+    uint32_t stack;  /* the first rank that has the same network stack */
+    uint32_t site;   /* the same, or the rank itself if all have one stack; a fault has one site */
+    bool is_local;   /* that stack is the coordinator's */
     struct texts rails;       /* its device on each rail; empty without --per-device */
     struct timeline timeline; /* of a soak's bandwidth, and of the outages */
     struct spans recent;      /* outages */

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "src/base/identity.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/host/transport.h"
@@ -23,14 +22,13 @@ static void find_stacks(struct fabric *fabric)
     uint32_t *firsts = xmalloc(fabric->ranks * sizeof(*firsts));
     struct name_index stacks = {0};
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        const cJSON *identity = fabric->coordinator->all.nodes[rank].identity;
+        const struct identity *identity = &fabric->coordinator->all.nodes[rank].identity;
         const size_t known = stacks.count;
         char name[160] = "";
-        if (identity_machine(identity)[0] == '\0')
+        if (or_empty(identity->boot)[0] == '\0')
             text_append(name, sizeof(name), "%u", rank);
         else
-            text_append(name, sizeof(name), "%.100s/%" PRIu64, identity_machine(identity),
-                        json_count(identity, "net"));
+            text_append(name, sizeof(name), "%.100s/%" PRIu64, identity->boot, identity->net);
         const size_t number = name_index_get(&stacks, name).number;
         if (number == known)
             firsts[number] = rank;
@@ -78,7 +76,8 @@ static void open_fabric(struct fabric *fabric, const struct mesh_options *option
     };
     fabric->plan.duration = 0;
     FOR_EACH_NODE (node, &coordinator->all)
-        fabric->hosts[node->member].description = cJSON_Duplicate(node->host, true);
+        if (node->host != NULL)
+            report_host_copy(&fabric->hosts[node->member].description, node->host);
     find_stacks(fabric);
     label_hosts(fabric);
     if (!coordinator->all.options->timeout_given)
@@ -87,7 +86,7 @@ static void open_fabric(struct fabric *fabric, const struct mesh_options *option
 
 static void close_host(struct host *host)
 {
-    cJSON_Delete(host->description);
+    report_host_close(&host->description);
     free(host->label);
     texts_close(&host->rails);
     timeline_close(&host->timeline);
@@ -223,14 +222,14 @@ static void report_load(struct report_data *data, enum pattern pattern)
 static void describe_timeline(const struct fabric *fabric, uint32_t rank, bool *has_own)
 {
     const struct host *host = &fabric->hosts[rank];
-    cJSON *entry = fabric->coordinator->all.nodes[rank].host;
+    struct report_host *entry = fabric->coordinator->all.nodes[rank].host;
     const bool is_own = host->is_local && !*has_own;
     const struct timeline *outages = is_own ? &fabric->own.timeline : &host->timeline;
     *has_own |= is_own;
     if (entry != NULL && host->timeline.count > 0)
-        json_set(entry, "intervals", timeline_describe_intervals(&host->timeline, &fabric->origin));
+        *RECORD_PUT(entry, intervals) = timeline_intervals(&host->timeline, &fabric->origin);
     if (entry != NULL && outages->stall_count > 0)
-        json_set(entry, "outages", timeline_describe_stalls(outages, &fabric->origin));
+        *RECORD_PUT(entry, outages) = timeline_stalls(outages, &fabric->origin);
 }
 
 /* Adds each host's timeline, and the lost ranks as suspects. */
@@ -274,11 +273,12 @@ static void check_outages(const struct fabric *fabric, struct error *err)
 {
     const double limit = (double)fabric->options->plan.max_stall;
     FOR_EACH_NODE (node, &fabric->coordinator->all) {
-        const cJSON *longest = figure_longest(json_get(node->host, "outages"));
-        const double ns = 1e9 * json_number(longest, "seconds");
+        const struct result_stall *longest =
+            node->host == NULL ? NULL : result_longest_stall(&node->host->outages);
+        const double ns = longest == NULL ? 0 : 1e9 * longest->seconds;
         if (limit > 0 && ns > limit)
             error_add_miss(err, "%s was cut off for %s at %s, above the limit of %s", node->name,
-                           units_duration(ns).text, json_text(longest, "started_at"),
+                           units_duration(ns).text, longest->started_at,
                            units_duration(limit).text);
     }
 }
@@ -369,7 +369,7 @@ static int measure_rail(struct fabric *fabric, struct error *err)
 /* After a signal, the report still gets the rows and the evidence so far. */
 static void run_rails(struct fabric *fabric, struct error *err)
 {
-    cJSON *counters = counter_check_begin(fabric->coordinator, err);
+    struct counter_reading *counters = counter_check_begin(fabric->coordinator, err);
     for (; fabric->rail < fabric->rails && err->kind == ERROR_NONE; fabric->rail++) {
         begin_rail(fabric);
         measure_rail(fabric, err);

@@ -36,14 +36,13 @@ static void open_end(const struct fabric *fabric, struct pair *pair, enum side s
         .name = side == SIDE_LOCAL ? "the first rank" : "the second rank",
         .side = side,
         .member = rank,
-        .host =
-            report_add_host(&pair->report, cJSON_Duplicate(fabric->hosts[rank].description, true)),
-        .identity = cJSON_Duplicate(whole->identity, true),
-        .capabilities = cJSON_Duplicate(whole->capabilities, true),
+        .is_surveyed = whole->is_surveyed,
         .interface = whole->interface,
         .own_settings = cJSON_Duplicate(whole->settings, true),
         .memory = whole->memory,
     };
+    node_describe(node, &fabric->hosts[rank].description, &whole->identity);
+    capabilities_copy(&node->capabilities, &whole->capabilities);
     if (device != NULL)
         json_set_text(node->own_settings, "UCX_NET_DEVICES", device);
     /* Two ranks of one machine would bypass the device. */
@@ -99,13 +98,14 @@ static void take_fault(struct reading *reading, const struct node_set *set,
 static void take_hosts(const struct fabric *fabric, const struct node_set *set)
 {
     FOR_EACH_NODE (node, set) {
-        cJSON *host = fabric->coordinator->all.nodes[node->member].host;
-        const cJSON *gpu = json_get(node->host, "gpu");
+        struct report_host *host = fabric->coordinator->all.nodes[node->member].host;
         /* Only a sender knows which adapter its data takes. */
-        if (json_get(gpu, "used_nearest_adapter") != NULL || !cJSON_IsObject(json_get(host, "gpu")))
-            json_set_copy(host, "gpu", gpu);
+        if (node->host->gpu.has.used_nearest_adapter || (node->host->has.gpu && !host->has.gpu)) {
+            report_gpu_close(&host->gpu);
+            report_gpu_copy(RECORD_PUT(host, gpu), &node->host->gpu);
+        }
         if (!fabric->options->per_device)
-            json_merge(json_get(host, "ucx_config"), json_get(node->host, "ucx_config"));
+            json_merge(host->ucx_config, node->host->ucx_config);
     }
 }
 

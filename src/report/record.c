@@ -130,6 +130,15 @@ static cJSON *exact_to_json(double value)
     return isfinite(value) ? cJSON_CreateNumber(value) : cJSON_CreateNull();
 }
 
+struct texts texts_from_json(const cJSON *array)
+{
+    struct texts texts = {0};
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, array)
+        texts_add(&texts, json_as_text(item));
+    return texts;
+}
+
 cJSON *texts_to_json(const struct texts *texts)
 {
     cJSON *array = cJSON_CreateArray();
@@ -271,8 +280,7 @@ static const char *member_from_json(const struct record_field *field, void *memb
         *(double *)member = item->valuedouble;
         break;
     case RECORD_TEXTS:
-        cJSON_ArrayForEach (element, item)
-            texts_add(member, json_as_text(element));
+        *(struct texts *)member = texts_from_json(item);
         break;
     case RECORD_REALS:
         cJSON_ArrayForEach (element, item)

@@ -161,6 +161,7 @@ bool texts_have(const struct texts *texts, const char *text);
 const char *texts_join(const struct texts *texts, const char *separator, char *text, size_t size);
 
 cJSON *texts_to_json(const struct texts *texts);
+struct texts texts_from_json(const cJSON *array);
 void texts_close(struct texts *texts);
 
 /* These take a text that may be NULL. */

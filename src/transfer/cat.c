@@ -105,11 +105,11 @@ static int start_runner(struct coordinator *coordinator, const struct cat_option
     if (options->order.listens && node_setting(node, "UCX_CM_REUSEADDR") == NULL &&
         node_setting(node, "UCX_TCP_CM_REUSEADDR") == NULL)
         node_set(node, "UCX_CM_REUSEADDR", "y");
-    if (!options->order.listens && !node_has_ucx(node, FIRST_INTEROPERABLE_UCX))
+    if (!options->order.listens && !host_has_ucx(node->host, FIRST_INTEROPERABLE_UCX))
         report_warn(coordinator->all.report,
                     "this ucxtool runs on UCX %s, which talks only to its own release; a server on "
                     "a newer UCX may exit when it connects",
-                    json_text(node->host, "ucx"));
+                    node->host->ucx);
     report_flush_warnings(coordinator->all.report);
     return order_start_runners(coordinator, 1, job, err);
 }
@@ -139,7 +139,7 @@ static int connect_end(struct coordinator *coordinator, const struct cat_options
 {
     if (ORDER_ALL(coordinator, err, MSG_CAT_CONNECT) != 0) {
         if (!options->order.listens && err->cause != CAUSE_OTHER && err->kind != ERROR_INTERRUPTED)
-            port_check_explain(address, json_text(coordinator->all.nodes->host, "ucx"), err);
+            port_check_explain(address, coordinator->all.nodes->host->ucx, err);
         return -1;
     }
     const struct msg_cat_connected *connected = &coordinator->all.nodes->replies->cat_connected;

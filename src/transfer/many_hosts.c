@@ -78,22 +78,15 @@ static bool is_any_done(const struct targets *targets)
     return false;
 }
 
-static void add_entry(struct report *report, const cJSON *entry)
-{
-    cJSON_AddItemToArray(report->hosts, cJSON_Duplicate(entry, true));
-}
-
 /* The attempt's report has the sender's entry, and then one for each host of the chain. */
 static void keep_results(struct report *report, const struct report *attempt,
                          const struct chain *chain)
 {
-    const cJSON *entry = attempt->hosts->child;
+    const struct report_host_list *hosts = &attempt->data.hosts;
     const cJSON *warning = NULL;
-    if (report->hosts->child == NULL)
-        add_entry(report, entry);
-    for (size_t i = 0; i < chain->count && (entry = entry->next) != NULL; i++)
-        if (chain->hosts[i]->row != NULL)
-            add_entry(report, entry);
+    for (size_t i = 0; i < hosts->count && i <= chain->count; i++)
+        if (i == 0 ? report->data.hosts.count == 0 : chain->hosts[i - 1]->row != NULL)
+            report_host_copy(RECORD_ADD(&report->data, hosts), &hosts->each[i]);
     cJSON_ArrayForEach (warning, attempt->warnings)
         report_warn(report, "%s", json_as_text(warning));
     report->warnings_shown = cJSON_GetArraySize(report->warnings);

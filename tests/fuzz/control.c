@@ -79,20 +79,21 @@ static void settle(const struct msg_hello *hello, cJSON *capabilities)
     const struct node_set set = {nodes, SIDE_COUNT, .options = &options, .report = &report};
     report_open(&report, "info");
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        nodes[side] = (struct node){side_name(side), side,
-                                    .capabilities = cJSON_Duplicate(capabilities, true)};
-        REQUIRE(node_introduce(&nodes[side], hello, &report, &(struct error){0}) == 0);
-        node_begin(&nodes[side], NULL, NULL);
-        cJSON *host = nodes[side].host;
-        json_set_copy(host, "devices", json_get(capabilities, "devices"));
-        json_set_copy(host, "transports", json_get(capabilities, "transports"));
-        json_set(host, "findings", diagnose(capabilities));
+        struct node *node = &nodes[side];
+        *node = (struct node){side_name(side), side, .is_surveyed = true};
+        capabilities_from_json(&node->capabilities, capabilities);
+        REQUIRE(node_introduce(node, hello, &(struct error){0}) == 0);
+        node_begin(node, NULL, NULL);
     }
     if (negotiate(&set, &(struct error){0}) == 0)
         tuning_apply(&set, TUNING_FOR_BENCH, NULL);
+    FOR_EACH_NODE (node, &set) {
+        capabilities_report(&node->capabilities, node->host);
+        report_host_copy(RECORD_ADD(&report.data, hosts), node->host);
+        node_close(node);
+    }
+    report_conclude(&report, &(struct error){0});
     fuzz_print(report.root);
-    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
-        node_close(&nodes[side]);
     report_close(&report);
 }
 
@@ -138,7 +139,7 @@ static void read_frames(const uint8_t *data, size_t size, const struct wire *ses
     for (cJSON *frame = NULL; channel_read(&wire.channel, &frame, &(struct error){0}) > 0;) {
         read_parts(frame);
         struct message message;
-        if (hello != NULL && json_get(frame, "wire_sizes") != NULL &&
+        if (hello != NULL && json_get(frame, "devices") != NULL &&
             msg_decode(&message, MSG_HELLO, hello, &(struct error){0}) == 0)
             settle(&message.hello, frame);
         if (hello == NULL && cJSON_IsObject(json_get(json_get(frame, "host"), "ucx_config")))

@@ -130,7 +130,6 @@ static int handle_describe(void *role, const struct message *order, struct error
     runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
     json_set(runner->reply, "devices", cJSON_CreateArray());
     json_set(runner->reply, "transports", cJSON_CreateArray());
-    json_set(runner->reply, "wire_sizes", cJSON_CreateObject());
     for (char *rest = list; rest != NULL;)
         describe_device(runner->reply, current->machine, strsep(&rest, ","));
     return 0;

@@ -50,8 +50,7 @@ struct machine *machine_named(const char *name)
     struct machine *machine = xcalloc(1, sizeof(*machine));
     text_append(machine->name, sizeof(machine->name), "%.*s", (int)length, name);
     machine->clock_offset = (1 + ++count * 7919 % 1000) * NS_PER_S;
-    machine->identity = cJSON_CreateObject();
-    json_set_text(machine->identity, "boot", machine->name);
+    machine->identity.boot = machine->name;
     machine->next = machines;
     return machines = machine;
 }

@@ -12,7 +12,7 @@
 #include <ucontext.h>
 
 #include "lib/clock.h"
-#include "src/base/json.h"
+#include "src/host/host.h"
 
 /* The program's calls of `name` go to simulated_NAME(). The Makefile looks for these lines. */
 #define REPLACE(name)                                           \
@@ -30,7 +30,7 @@ int simulation_run_ucxtool(int argc, char **argv);
 struct machine {
     char name[64];
     int64_t clock_offset; /* no two machines have the same time */
-    cJSON *identity;
+    struct identity identity;
     struct machine *next;
 };
 

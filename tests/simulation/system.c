@@ -10,14 +10,13 @@
 #include "cmd/commands.h"
 #include "lib/ucx/segment.h"
 #include "src/base/child.h"
-#include "src/base/identity.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
 #include "src/cluster/handshake.h"
 #include "src/cluster/ssh.h"
-#include "src/host/counters.h"
+#include "src/host/hardware.h"
 #include "src/host/host.h"
 #include "src/measure/machine.h"
 #include "tests/simulation/simulation.h"
@@ -26,7 +25,7 @@ REPLACE(child_execute);
 REPLACE(child_start);
 REPLACE(clock_getcpuclockid);
 REPLACE(clock_gettime);
-REPLACE(counters_read);
+REPLACE(counters_take);
 REPLACE(host_describe);
 REPLACE(identity_own);
 REPLACE(kill);
@@ -99,20 +98,20 @@ void simulated_segment_remove_orphans(bool (*is_dead)(pid_t pid))
     (void)is_dead;
 }
 
-const cJSON *simulated_identity_own(void)
+const struct identity *simulated_identity_own(void)
 {
-    return current->machine->identity;
+    return &current->machine->identity;
 }
 
-cJSON *simulated_host_describe(const char *role)
+void simulated_host_describe(struct report_host *host, const char *role)
 {
-    cJSON *host = cJSON_Parse("{\"role\":\"\",\"hostname\":\"\",\"ucxtool\":\"" UCXTOOL_VERSION
-                              "\",\"ucx\":\"1.22.0\",\"kernel\":\"none\",\"cpu\":\"simulated\","
-                              "\"affinity\":\"0-63\",\"gpu\":null,\"ucx_config\":{},"
-                              "\"ucx_config_files\":[]}");
-    json_set_text(host, "role", role);
-    json_set_text(host, "hostname", current->machine->name);
-    return host;
+    cJSON *json = cJSON_Parse("{\"ucxtool\":\"" UCXTOOL_VERSION "\",\"ucx\":\"1.22.0\","
+                              "\"kernel\":\"none\",\"cpu\":\"simulated\",\"affinity\":\"0-63\","
+                              "\"ucx_config\":{}}");
+    report_host_from_json(host, json);
+    cJSON_Delete(json);
+    RECORD_SET(host, role, role);
+    RECORD_SET(host, hostname, current->machine->name);
 }
 
 struct machine_speed simulated_machine_probe(void)
@@ -120,20 +119,19 @@ struct machine_speed simulated_machine_probe(void)
     return (struct machine_speed){.cache_line_ns = 50, 1e10, 100};
 }
 
-cJSON *simulated_counters_read(const cJSON *devices)
+void simulated_counters_take(struct report_counter_list *totals, const struct texts *devices)
 {
-    cJSON *readings = cJSON_CreateObject();
-    const cJSON *name = NULL;
-    cJSON_ArrayForEach (name, devices) {
-        const struct site site = {current->machine, .device = json_as_text(name)};
-        cJSON *counters = json_set(readings, site.device, cJSON_CreateObject());
+    FOR_EACH (name, devices) {
+        const struct site site = {current->machine, .device = *name};
         for (const struct rule *rule = scenario_rules(EFFECT_COUNTER); rule != NULL;
-             rule = rule->next)
-            json_set_count(counters, rule->text,
-                           virtual_now >= rule->start && rule_covers(rule, &site) ? COUNTER_RISE
-                                                                                  : 0);
+             rule = rule->next) {
+            struct report_counter *total = LIST_ADD(totals);
+            RECORD_SET(total, device, *name);
+            RECORD_SET(total, counter, rule->text);
+            if (virtual_now >= rule->start && rule_covers(rule, &site))
+                total->increase = COUNTER_RISE;
+        }
     }
-    return readings;
 }
 
 /* The real signals belong to the first task. */
@@ -239,8 +237,10 @@ int simulated_ssh_start(struct ssh *ssh, struct channel *channel, const struct s
 cJSON *simulated_ssh_answer(struct channel *channel, struct error *err)
 {
     static const char greeting[] = SSH_GREETING;
-    cJSON *frame = MSG_ENCODE(
-        MSG_READY, .ready = {handshake_own_version(), identity_own(), "", "eth0", false, ""});
+    cJSON *identity = identity_to_json(identity_own());
+    cJSON *frame =
+        MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity, "", "eth0", false, ""});
+    cJSON_Delete(identity);
     channel_open(channel, *(const int *)current->argument, CHANNEL_LIMIT);
     send(channel->fd, greeting, sizeof(greeting) - 1, 0);
     channel_send(channel, frame, NEVER, err);

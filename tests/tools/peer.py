@@ -261,7 +261,7 @@ def unconfirming_rank(port):
     receive(connection)
     send(connection, dict(REQUEST, type="join", command="mesh", rank=1, ranks=2))
     replies = {"beat": {"type": "beat"}, "describe": {"type": "capabilities"}, "stop": {"type": "stopped", "log": []},
-               "read_counters": {"type": "counters", "devices": {}},
+               "read_counters": {"type": "counters", "totals": []},
                "open": {"type": "error", "kind": "peer", "message": "no"}}
     deadline = time.monotonic() + 120
     while (order := receive(connection)["type"]) != "outcome" and time.monotonic() < deadline:

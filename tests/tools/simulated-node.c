@@ -113,7 +113,7 @@ static void join(const struct node *node)
 static void obey(struct node *node, const cJSON *order, const char *type)
 {
     static const char *const answers[][2] = {
-        {"describe", "'capabilities','runner':0,'wire_sizes':{},"
+        {"describe", "'capabilities','runner':0,"
                      "'transports':[{'name':'tcp','device':'eth0','type':'network'}],"
                      "'devices':[{'name':'eth0','kind':'tcp','usable':true,'up':true,'mtu':9000,"
                      "'state':'ACTIVE','link_layer':null,'link_bytes_per_s':12500000000}]"},
@@ -121,7 +121,7 @@ static void obey(struct node *node, const cJSON *order, const char *type)
         {"row", "'done','runner':0"},
         {"verify", "'verified','runner':0,'transports':['tcp/eth0'],'bounce':1"},
         {"drain", "'done','runner':0"},
-        {"read_counters", "'counters','devices':{'eth0':{'rx_errors':0}}"},
+        {"read_counters", "'counters','totals':[{'device':'eth0','counter':'rx_errors'}]"},
         {"stop", "'stopped','log':[]"},
         {"abort", "'aborted','was_stopped':false,'log':''"},
     };
