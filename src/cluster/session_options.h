@@ -35,12 +35,7 @@ struct session_options {
     bool staged;                /* even where UCX could reach the GPU */
     bool lists_gpus;            /* in the capabilities */
     enum encryption encryption; /* as --encrypt or --no-encrypt gives it */
-    union {
-        struct ucx_params params;
-        struct {
-            UCX_PARAMS(UCX_PARAM_MEMBER)
-        };
-    };
+    struct ucx_params params;
     bool moves_chunks;
     const struct profile *profile; /* the library to measure like, or NULL */
     bool error_handling_given;
