@@ -123,6 +123,8 @@ refused() {
         made_report ".results[0].repeats[2].latency_us.p50 = $value" >bad
         refused bad 'not a positive number in tag/lat/host-host/8'
     done
+    made_report '.results[0].size_bytes = "8"' >bad
+    refused bad 'wrong type for .size_bytes. in tag/lat/host-host/8'
     mkdir folder
     refused folder 'Is a directory'
     ucxtool 2 report bad --json
@@ -133,6 +135,9 @@ refused() {
     { printf '{"a": '; head -c 100000 /dev/zero | tr '\0' '['; } >deep
     refused deep 'limit of 64 levels'
     { printf '{"a": ['; head -c 31000000 <(yes 0,); } >many
+    refused many 'limit of 10000000 values'
+    # A host or a row counts as several values, since it takes much memory even if it is empty.
+    made_report '.hosts = [range(700000) | {}]' >many
     refused many 'limit of 10000000 values'
     made_report '.later = reduce range(63) as $_ (1; [.])' | render - >/dev/null
 }
@@ -181,6 +186,8 @@ refused() {
     REPORT=out.json holds 'length == 9 and (.[0] | [.name, .unit, .value]) == ["tag/lat/host-host/8", "us", 100]'
     render base.json --format gha --test bw >out.json
     REPORT=out.json holds '.[0] | [.unit, .value] == ["MB/s", 1000]'
+    render base.json --json --test bw >out.json
+    REPORT=out.json holds '[.results[].test] == [range(9) | "bw"]'
     run -2 render base.json --test bw,nosuch
     [[ $output == *"'nosuch'"*'rows of lat, bw'* ]]
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <obstack.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,32 @@ void json_init(void)
 {
     cJSON_Hooks hooks = {.malloc_fn = xmalloc, .free_fn = free};
     cJSON_InitHooks(&hooks);
+}
+
+static struct obstack scratch;
+
+static void *take_scratch(size_t size)
+{
+    return obstack_alloc(&scratch, (int)size);
+}
+
+static void leave_scratch(void *memory)
+{
+    (void)memory;
+}
+
+cJSON *json_parse_scratch(const char *text, size_t length, const char **stop)
+{
+    obstack_specify_allocation(&scratch, 32 << 10, 0, xmalloc, free);
+    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = take_scratch, .free_fn = leave_scratch});
+    cJSON *tree = cJSON_ParseWithLengthOpts(text, length, stop, false);
+    json_init();
+    return tree;
+}
+
+void json_drop_scratch(void)
+{
+    obstack_free(&scratch, NULL);
 }
 
 cJSON *json_get(const cJSON *object, const char *key)

@@ -12,6 +12,14 @@
 /* Makes cJSON end the process when memory runs out, so that building a document cannot fail. */
 void json_init(void);
 
+/*
+ * Parses a tree that is needed only briefly, and saves an allocation for each of its values. Call
+ * json_drop_scratch() in place of cJSON_Delete(), even after a failure. No other thread may use
+ * cJSON during the call.
+ */
+cJSON *json_parse_scratch(const char *text, size_t length, const char **stop);
+void json_drop_scratch(void);
+
 cJSON *json_get(const cJSON *object, const char *key);
 
 /* These return "", NAN, 0 or false for a member that is missing or of another type. */

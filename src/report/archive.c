@@ -224,32 +224,36 @@ static bool is_foreign(const cJSON *object)
            !(json_number(object, "schema") > REPORT_SCHEMA);
 }
 
-/* Takes ownership of `object`, whose text begins at `start`. */
-static int add_report(struct archive *archive, struct scan *scan, cJSON *object, const char *start,
-                      struct error *err)
+/* `object` is the JSON that begins at `start`. */
+static int add_report(struct archive *archive, struct scan *scan, const cJSON *object,
+                      const char *start, struct error *err)
 {
-    struct saved_report saved = {
-        .report = object, .source = scan->source, .number = ++scan->reports};
+    struct saved_report saved = {.source = scan->source, .number = ++scan->reports};
     struct error invalid = {0};
     if (read_report(&saved.data, object, &invalid) != 0) {
         saved_report_close(&saved);
         return fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
                     line_number(scan, start), invalid.message);
     }
-    if (archive->keeps_json) {
-        json_clean(object);
-    } else {
-        cJSON_Delete(object);
-        saved.report = NULL;
-    }
     if (archive->keeps != NULL && !archive->keeps(archive->context, &saved)) {
         saved_report_close(&saved);
         scan->values = scan->bytes = 0;
         return 0;
     }
+    if (archive->keeps_json) {
+        report_data_close(&saved.data);
+        saved.report = cJSON_Duplicate(object, true);
+        json_clean(saved.report);
+    }
     archive->reports = array_grow(archive->reports, archive->count, sizeof(saved));
     archive->reports[archive->count++] = saved;
     return 0;
+}
+
+static size_t count_records(const cJSON *report)
+{
+    return 1 + (size_t)cJSON_GetArraySize(json_get(report, "results")) +
+           (size_t)cJSON_GetArraySize(json_get(report, "hosts"));
 }
 
 /* JSON from other programs, such as a line of their log, is skipped. */
@@ -261,23 +265,23 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
     const char *stop = start;
     if (find_object_end(scan, start, at, err) != 0)
         return -1;
-    cJSON *object = cJSON_ParseWithLengthOpts(start, (size_t)(*at - start), &stop, false);
-    if (object == NULL)
-        return fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
-                    line_number(scan, stop));
+    const cJSON *object = json_parse_scratch(start, (size_t)(*at - start), &stop);
+    int result = 0;
     scan->saw_json = true;
-    if (is_foreign(object)) {
-        cJSON_Delete(object);
-        return check_skipped_text(scan, start, *at, err);
-    }
-    const int records = 1 + cJSON_GetArraySize(json_get(object, "results")) +
-                        cJSON_GetArraySize(json_get(object, "hosts"));
-    scan->values = MAX(scan->values, values_before + LEAST_RECORD_VALUES * (size_t)records);
-    if (scan->values > ARCHIVE_MAX_VALUES) {
-        cJSON_Delete(object);
-        return fail_too_many(scan, err);
-    }
-    return add_report(archive, scan, object, start, err);
+    if (!is_foreign(object))
+        scan->values =
+            MAX(scan->values, values_before + LEAST_RECORD_VALUES * count_records(object));
+    if (object == NULL)
+        result = fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
+                      line_number(scan, stop));
+    else if (is_foreign(object))
+        result = check_skipped_text(scan, start, *at, err);
+    else if (scan->values > ARCHIVE_MAX_VALUES)
+        result = fail_too_many(scan, err);
+    else
+        result = add_report(archive, scan, object, start, err);
+    json_drop_scratch();
+    return result;
 }
 
 /*
@@ -443,6 +447,8 @@ int archive_keep_tests(struct archive *archive, const char *list, struct error *
     struct texts present = {0};
     char names[1024];
     for (size_t i = 0; i < archive->count; i++) {
+        if (archive->keeps_json)
+            report_data_from_json(&archive->reports[i].data, archive->reports[i].report);
         FOR_EACH (row, &archive->reports[i].data.results)
             if (present.count < MAX_TESTS_NAMED)
                 texts_add_unique(&present, row->test);

@@ -25,7 +25,7 @@ void saved_report_close(struct saved_report *saved);
 struct archive {
     struct saved_report *reports;
     size_t count;
-    bool keeps_json;
+    bool keeps_json; /* it keeps the JSON of each report in place of its `data` */
     /* If set, it sees each report as that is read, and says whether the archive is to keep it. */
     bool (*keeps)(void *context, const struct saved_report *saved);
     void *context;

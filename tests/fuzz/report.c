@@ -8,23 +8,18 @@
 #include "src/report/format.h"
 #include "tests/fuzz/fuzz.h"
 
-static void print_all(const struct archive *archive)
+static void print(const struct format *format, const struct archive *archive)
 {
-    static const struct format *const formats[] = {&format_text,     &format_json, &format_csv,
-                                                   &format_markdown, &format_html, &format_junit,
-                                                   &format_gha};
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        char *text = NULL;
-        size_t length = 0;
-        if (formats[i]->check != NULL && formats[i]->check(archive, &(struct error){0}) != 0)
-            continue;
-        FILE *out = open_memstream(&text, &length);
-        formats[i]->print(archive, out);
-        fclose(out);
-        REQUIRE(strlen(text) == length && strchr(text, '\033') == NULL);
-        REQUIRE(formats[i] != &format_html || strstr(text, "<script") == NULL);
-        free(text);
-    }
+    char *text = NULL;
+    size_t length = 0;
+    if (format->check != NULL && format->check(archive, &(struct error){0}) != 0)
+        return;
+    FILE *out = open_memstream(&text, &length);
+    format->print(archive, out);
+    fclose(out);
+    REQUIRE(strlen(text) == length && strchr(text, '\033') == NULL);
+    REQUIRE(format != &format_html || strstr(text, "<script") == NULL);
+    free(text);
 }
 
 static void finish(struct report *report, const struct error *outcome)
@@ -70,15 +65,23 @@ static void compare(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct archive archive = {.keeps_json = true};
+    static const struct format *const formats[] = {&format_text, &format_csv,   &format_markdown,
+                                                   &format_html, &format_junit, &format_prometheus,
+                                                   &format_gha};
+    struct archive archive = {0};
+    struct archive whole = {.keeps_json = true};
     struct error err = {0};
     if (archive_parse(&archive, (const char *)data, size, "input", &err) == 0) {
-        print_all(&archive);
+        for (size_t i = 0; i < COUNT_OF(formats); i++)
+            print(formats[i], &archive);
+        REQUIRE(archive_parse(&whole, (const char *)data, size, "input", &err) == 0);
+        print(&format_json, &whole);
         compare(data, size);
     } else {
         REQUIRE(err.kind == ERROR_USAGE && strstr(err.message, "input") != NULL);
     }
     archive_close(&archive);
+    archive_close(&whole);
     return 0;
 }
 
