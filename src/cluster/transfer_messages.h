@@ -6,7 +6,6 @@
 
 /* clang-format off */
 #define TRANSFER_MESSAGES(M, R, O, H, N, I)                                                        \
-    M(MSG_TOTALS, totals, MSG_PART, R(COUNT, bytes) R(COUNT, messages) R(TEXT, digest))            \
     M(MSG_INPUT, input, MSG_PART,                                                                  \
       R(COUNT, mode, 0777) R(COUNT, gid, UINT32_MAX) R(NAME, group) O(FLAG, is_implicit))          \
     M(MSG_POLICY, policy, MSG_PART, POLICY_FIELDS(O))                                              \
@@ -26,9 +25,6 @@
       R(U64, size) N(MSG_INVENTORY, inventory, inventory) N(MSG_INPUT, input, input)               \
       O(ARRAY, warnings) O(ARRAY, unreadable) R(FLAG, wants_file_list) R(FLAG, is_in_place)        \
       R(FLAG, has_other_writer) R(FLAG, no_such_region) R(FLAG, unfinished_merge))                 \
-    M(MSG_STORED, stored, MSG_PART,                                                                \
-      R(COUNT, moved) R(COUNT, kept) R(COUNT, holes) R(COUNT, skipped_files) R(COUNT, deleted)     \
-      R(COUNT, needed_bytes))                                                                      \
                                                                                                    \
     /* Orders of a transfer. */                                                                    \
     M(MSG_OPEN_STRIPE, open_stripe, MSG_OPENED,                                                    \
@@ -37,10 +33,11 @@
       O(TEXT, next_cipher) O(TEXT, next_secret) O(REAL, most_bytes_per_s))                         \
     M(MSG_PREPARE, prepare, MSG_DONE, )                                                            \
     M(MSG_MOVE, move, MSG_MOVED, )                                                                 \
+    /* The payload that this end has sent; then bytes and counts of its files. */                  \
     M(MSG_MOVED, moved, MSG_NONE,                                                                  \
-      I(MSG_ROUTE, route) N(MSG_TOTALS, totals, sent) N(MSG_TOTALS, totals, received)              \
-      R(ARRAY, latency_ns) R(COUNT, kept) R(COUNT, flag_bytes) R(COUNT, cpu_ns)                    \
-      O(TEXT, file_digest) R(COUNT, holes) N(MSG_STORED, stored, stored))                          \
+      I(MSG_ROUTE, route) R(COUNT, bytes) R(COUNT, messages) R(TEXT, digest) R(ARRAY, latency_ns)  \
+      R(COUNT, cpu_ns) R(COUNT, written) R(COUNT, kept) R(COUNT, holes) R(COUNT, needed_bytes)     \
+      R(COUNT, skipped_files) R(COUNT, deleted))                                                   \
     M(MSG_COMMIT, commit, MSG_COMMITTED, O(OBJECT, row))                                           \
     M(MSG_COMMITTED, committed, MSG_NONE,                                                          \
       O(FLAG, has_narrowed) O(FLAG, lacks_modes) O(FLAG, lacks_times))                             \

@@ -480,7 +480,10 @@ static void state_terms(struct admission *admission)
     if (terms->has_inventory) {
         terms->inventory = admission->scanned.inventory;
         terms->warnings = admission->report->warnings;
-        terms->unreadable = json_get(admission->report->root, "unreadable");
+        const struct texts *unreadable = &admission->report->data.unreadable;
+        terms->unreadable = admission->unreadable = cJSON_CreateArray();
+        FOR_EACH (line, unreadable)
+            cJSON_AddItemToArray(admission->unreadable, cJSON_CreateString(*line));
     }
 }
 

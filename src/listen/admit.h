@@ -17,9 +17,10 @@ struct admission {
     struct report *report;
     struct job job; /* its role stays ROLE_NONE if the request is for no transfer */
     struct receiver receiver;
-    struct msg_terms terms; /* for the client; they point into the next two */
+    struct msg_terms terms; /* for the client; they point into the rest */
     struct scan_result scanned;
     struct memory_text memory;
+    cJSON *unreadable;
 };
 
 int admit_to_service(struct admission *admission, const struct service *service,

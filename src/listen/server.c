@@ -199,6 +199,7 @@ static void close_transfer(struct server *server, struct error *outcome)
         job_note_partly_written(outcome);
     job_close(job);
     free(admission->scanned.skipped);
+    cJSON_Delete(admission->unreadable);
     cJSON_Delete(server->row);
 }
 

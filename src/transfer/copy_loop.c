@@ -254,7 +254,6 @@ static int receive_some(struct run *run, struct error *err)
     if (result <= 0)
         return result;
 
-    loop->received.messages += chunk->header.length > 0;
     loop->received.ended = label.boundary == BOUNDARY_END;
     if (!loop->times_messages)
         copy_loop_count(loop, chunk->header.length);

@@ -70,7 +70,8 @@ struct sink {
 };
 
 struct totals {
-    uint64_t bytes, messages;
+    uint64_t bytes;
+    uint64_t messages;    /* only of what is sent */
     struct digest digest; /* at the last boundary */
     bool ended;
 };

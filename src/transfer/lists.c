@@ -23,13 +23,10 @@ struct doubts {
     struct digest *digests; /* of this end's files, in the order of the marks */
 };
 
-/* Returns a zeroed byte for each entry of the full list, or NULL. */
-static uint8_t *allocate_marks(const struct job *job, struct error *err)
+/* Returns a zeroed byte for each entry of the full list. */
+static uint8_t *allocate_marks(const struct job *job)
 {
-    uint8_t *marks = calloc(job->entries + 1, 1);
-    if (marks == NULL)
-        error_set(err, ERROR_SYSTEM, "out of memory");
-    return marks;
+    return xcalloc(job->entries + 1, 1);
 }
 
 /* The sender's side of an answer. In a chain, it tells all receivers what any of them has said. */
@@ -69,8 +66,7 @@ static int digest_files(const struct job *job, const struct survey *survey, stru
         doubts->count += doubts->marks[serial] != 0;
     if (doubts->count == 0)
         return 0;
-    if ((doubts->digests = calloc(doubts->count, sizeof(struct digest))) == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
+    doubts->digests = xcalloc(doubts->count, sizeof(struct digest));
     const bool is_source = survey == NULL;
     struct parent_dirs dirs =
         is_source ? parent_dirs_of_sources(job) : (struct parent_dirs){.root = job->fd[JOB_TARGET]};
@@ -96,14 +92,16 @@ static int digest_files(const struct job *job, const struct survey *survey, stru
 
 static int send_digests(struct stripe *stripe, struct error *err)
 {
-    struct doubts doubts = {.marks = allocate_marks(stripe->job, err)};
-    if (doubts.marks != NULL && gather_marks(stripe, doubts.marks, doubts_label, err) == 0 &&
-        digest_files(stripe->job, NULL, &doubts, err) == 0 && doubts.count > 0)
-        scratch_send_array(&stripe->loop, doubts.digests, doubts.count * sizeof(struct digest),
-                           err);
+    struct doubts doubts = {.marks = allocate_marks(stripe->job)};
+    int result = gather_marks(stripe, doubts.marks, doubts_label, err);
+    if (result == 0)
+        result = digest_files(stripe->job, NULL, &doubts, err);
+    if (result == 0 && doubts.count > 0)
+        result = scratch_send_array(&stripe->loop, doubts.digests,
+                                    doubts.count * sizeof(struct digest), err);
     free(doubts.marks);
     free(doubts.digests);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return result;
 }
 
 int lists_offer_files(struct stripe *stripe, struct error *err)
@@ -113,24 +111,22 @@ int lists_offer_files(struct stripe *stripe, struct error *err)
     if (!job_selects(job))
         return job->sends_file_list ? scratch_send(loop, job->fd[JOB_FILE_LIST], err) : 0;
     if (list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
-        scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0)
+        scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0 || send_digests(stripe, err) != 0)
         return -1;
-    if (send_digests(stripe, err) != 0)
-        return -1;
-    uint8_t *wanted = allocate_marks(job, err);
-    if (wanted != NULL && gather_marks(stripe, wanted, wanted_label, err) == 0 &&
-        selection_write_list(job, wanted, NULL, err) == 0 && job->policy.lists_changes)
-        scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
+    uint8_t *wanted = allocate_marks(job);
+    int result = gather_marks(stripe, wanted, wanted_label, err);
+    if (result == 0)
+        result = selection_write_list(job, wanted, NULL, err);
     free(wanted);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    if (result != 0 || !job->policy.lists_changes)
+        return result;
+    return scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
 }
 
 static int compare_digests(struct stripe *stripe, const struct doubts *doubts, struct error *err)
 {
     uint8_t *findings = stripe->selection.survey.findings;
-    struct digest *source = calloc(doubts->count, sizeof(*source));
-    if (source == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
+    struct digest *source = xcalloc(doubts->count, sizeof(*source));
     const int result = scratch_receive_array(&stripe->loop, source, doubts->count * sizeof(*source),
                                              "the list of checksums", err);
     for (size_t serial = 1, i = 0; result == 0 && i < doubts->count; serial++) {
@@ -149,14 +145,15 @@ static int compare_digests(struct stripe *stripe, const struct doubts *doubts, s
 static int settle_doubts(struct stripe *stripe, struct error *err)
 {
     const struct survey *survey = &stripe->selection.survey;
-    struct doubts doubts = {.marks = allocate_marks(stripe->job, err)};
-    if (doubts.marks != NULL &&
-        share_marks(stripe, survey->findings, IN_DOUBT, doubts.marks, doubts_label, err) == 0 &&
-        digest_files(stripe->job, survey, &doubts, err) == 0 && doubts.count > 0)
-        compare_digests(stripe, &doubts, err);
+    struct doubts doubts = {.marks = allocate_marks(stripe->job)};
+    int result = share_marks(stripe, survey->findings, IN_DOUBT, doubts.marks, doubts_label, err);
+    if (result == 0)
+        result = digest_files(stripe->job, survey, &doubts, err);
+    if (result == 0 && doubts.count > 0)
+        result = compare_digests(stripe, &doubts, err);
     free(doubts.marks);
     free(doubts.digests);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return result;
 }
 
 static int send_changes(struct stripe *stripe, struct error *err)
@@ -195,13 +192,12 @@ static int select_files(struct stripe *stripe, struct error *err)
         return -1;
     if (selection->survey.doubts > 0 && selection_make(selection, job, err) != 0)
         return -1;
-    uint8_t *wanted = allocate_marks(job, err);
-    if (wanted != NULL &&
-        share_marks(stripe, selection->wanted, UINT8_MAX, wanted, wanted_label, err) == 0 &&
-        selection_write_list(job, wanted, selection, err) == 0 && job->policy.lists_changes)
-        send_changes(stripe, err);
+    uint8_t *wanted = allocate_marks(job);
+    int result = share_marks(stripe, selection->wanted, UINT8_MAX, wanted, wanted_label, err);
+    if (result == 0)
+        result = selection_write_list(job, wanted, selection, err);
     free(wanted);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return result == 0 && job->policy.lists_changes ? send_changes(stripe, err) : result;
 }
 
 int lists_select_files(struct stripe *stripe, struct error *err)
@@ -346,19 +342,25 @@ static void merge_lists(FILE *merged, FILE *own, FILE *next)
     }
 }
 
+/* `next` and `merged` are empty scratch files. */
+static int pass_blocks_on(struct stripe *stripe, FILE *next, FILE *merged, struct error *err)
+{
+    if (stripe->loop.onward != NULL &&
+        scratch_receive(&stripe->next, fileno(next), FILE_LIST_MAX_BYTES, blocks_label, err) != 0)
+        return -1;
+    merge_lists(merged, stripe->blocks, next);
+    if (scratch_rewind(merged, err) != 0 || scratch_rewind(stripe->blocks, err) != 0)
+        return -1;
+    return scratch_send(&stripe->loop, fileno(merged), err);
+}
+
 int lists_send_blocks(struct stripe *stripe, struct error *err)
 {
     FILE *next = scratch_open(err);
     FILE *merged = scratch_open(err);
     stripe->blocks = scratch_open(err);
-    if (err->kind == ERROR_NONE && hash_blocks(stripe, err) == 0 &&
-        (stripe->loop.onward == NULL ||
-         scratch_receive(&stripe->next, fileno(next), FILE_LIST_MAX_BYTES, blocks_label, err) ==
-             0)) {
-        merge_lists(merged, stripe->blocks, next);
-        if (scratch_rewind(merged, err) == 0 && scratch_rewind(stripe->blocks, err) == 0)
-            scratch_send(&stripe->loop, fileno(merged), err);
-    }
+    if (err->kind == ERROR_NONE && hash_blocks(stripe, err) == 0)
+        pass_blocks_on(stripe, next, merged, err);
     if (next != NULL)
         fclose(next);
     if (merged != NULL)

@@ -126,7 +126,7 @@ static void take_failure(struct targets *targets, const struct chain *chain,
 static void regroup_deferred(struct targets *targets, size_t failures)
 {
     bool has_any = false;
-    for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+    FOR_EACH_MUTABLE (target, targets) {
         if (!target->host.is_deferred)
             continue;
         *target = (struct target){target->host, targets->groups, .was_deferred = true,
@@ -155,14 +155,13 @@ static void send_only_changes(struct transfer *transfer)
 
 /* Returns whether the group had any host left to try. */
 static bool attempt_group(struct transfer *transfer, struct targets *targets, size_t group,
-                          const struct session_options *options, struct report *report,
-                          struct error *err)
+                          struct report *report, struct error *err)
 {
     struct chain chain = {xmalloc(targets->count * sizeof(struct chain_host *)), .may_defer = true};
     const size_t failures = count_failed(targets);
     struct report attempt;
     struct error failure = {0};
-    for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+    FOR_EACH_MUTABLE (target, targets) {
         if (target->group != group || !is_pending(target))
             continue;
         chain.hosts[chain.count++] = &target->host;
@@ -179,8 +178,8 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
     }
     policy_complete(&transfer->job.policy);
     report_flush_warnings(report);
-    report_open(&attempt, json_text(report->root, "command"));
-    if (transfer_run_chain(transfer, &chain, options, &attempt, &failure) != 0)
+    report_open(&attempt, report->data.command);
+    if (client_run_chain(transfer, &chain, &attempt, &failure) != 0)
         take_failure(targets, &chain, &failure, err);
     report_flush_warnings(&attempt);
     keep_results(report, &attempt, &chain);
@@ -190,41 +189,37 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
     return true;
 }
 
-static void report_failure(struct report *report, const struct chain_host *host)
-{
-    cJSON *entry = json_push_object(json_get(report->root, "failed_hosts"));
-    json_set_text(entry, "host", host->name);
-    json_set_text(entry, "kind", error_kind_name(host->failure.kind));
-    json_set_text(entry, "message", host->failure.message);
-}
-
+/* Moves the rows into the report. */
 static void conclude(const struct targets *targets, struct report *report, struct error *err)
 {
-    const cJSON *failed = json_set(report->root, "failed_hosts", cJSON_CreateArray());
-    for (const struct target *target = targets->each; target < targets->each + targets->count;
-         target++) {
-        if (target->host.row != NULL)
-            cJSON_AddItemToArray(report->results, target->host.row);
-        else if (target->host.failure.kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED)
-            report_failure(report, &target->host);
+    struct report_failed_host_list *failed = RECORD_PUT(&report->data, failed_hosts);
+    FOR_EACH (target, targets) {
+        const struct chain_host *host = &target->host;
+        if (host->row != NULL) {
+            *RECORD_ADD(&report->data, results) = *host->row;
+            free(host->row);
+        } else if (host->failure.kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED) {
+            struct report_failed_host *entry = LIST_ADD(failed);
+            RECORD_SET(entry, host, host->name);
+            RECORD_SET(entry, kind, error_kind_name(host->failure.kind));
+            RECORD_SET(entry, message, host->failure.message);
+        }
     }
-    const int count = cJSON_GetArraySize(failed);
-    if (count == 0 || err->kind != ERROR_NONE)
+    if (failed->count == 0 || err->kind != ERROR_NONE)
         return;
-    error_set_on(err, SIDE_PEER, error_kind_named(json_text(failed->child, "kind")),
-                 "%d of %zu hosts failed%s", count, targets->count,
-                 (size_t)count < targets->count ? ", and the others have everything" : "");
-    const cJSON *each = failed->child;
-    for (int i = 0; i < count && i < FAILURES_IN_MESSAGE; i++, each = each->next)
-        error_append(err, "; %.60s: %.420s", json_text(each, "host"), json_text(each, "message"));
-    for (; each != NULL; each = each->next)
-        report_warn(report, "%s failed too: %s", json_text(each, "host"),
-                    json_text(each, "message"));
+    error_set_on(err, SIDE_PEER, error_kind_named(failed->each->kind), "%zu of %zu hosts failed%s",
+                 failed->count, targets->count,
+                 failed->count < targets->count ? ", and the others have everything" : "");
+    FOR_EACH (entry, failed)
+        if (entry < failed->each + FAILURES_IN_MESSAGE)
+            error_append(err, "; %.60s: %.420s", entry->host, entry->message);
+        else
+            report_warn(report, "%s failed too: %s", entry->host, entry->message);
 }
 
-int many_hosts_run(struct transfer *transfer, const char *hosts,
-                   const struct session_options *options, struct report *report, struct error *err)
+int many_hosts_run(struct transfer *transfer, struct report *report, struct error *err)
 {
+    const struct session_options *options = &transfer->session;
     struct targets targets = {.groups = 1};
     transfer->job.policy.in_chain = true;
     if (transfer->request.inventory.has_pipe)
@@ -234,13 +229,14 @@ int many_hosts_run(struct transfer *transfer, const char *hosts,
     if (memory_is_gpu(options->memory[SIDE_LOCAL]) || memory_is_gpu(options->memory[SIDE_PEER]))
         error_set(err, ERROR_USAGE,
                   "data for several hosts is relayed through host memory; leave out --mem");
-    if (err->kind == ERROR_NONE && read_targets(&targets, hosts, options, err) == 0) {
+    if (err->kind == ERROR_NONE &&
+        read_targets(&targets, transfer->options->hosts, options, err) == 0) {
         for (size_t group = 0; group < targets.groups && err->kind == ERROR_NONE;)
-            group += !attempt_group(transfer, &targets, group, options, report, err);
+            group += !attempt_group(transfer, &targets, group, report, err);
         conclude(&targets, report, err);
     }
     if (err->kind == ERROR_NONE)
-        checks_expected(report->results, &options->expected, err);
+        results_check_expected(&report->data.results, &options->expected, err);
     job_close(&transfer->job);
     texts_close(&targets.names);
     free(targets.each);

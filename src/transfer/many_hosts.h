@@ -5,10 +5,9 @@
 #ifndef SRC_TRANSFER_MANY_HOSTS_H
 #define SRC_TRANSFER_MANY_HOSTS_H
 
-#include "src/transfer/transfer_run.h"
+#include "src/transfer/client.h"
 
-/* Like transfer_run(). `hosts` is a list, or @FILE. Each host that has everything gets a row. */
-int many_hosts_run(struct transfer *transfer, const char *hosts,
-                   const struct session_options *options, struct report *report, struct error *err);
+/* Like client_run(), for the `hosts` of the options. Each host that has everything gets a row. */
+int many_hosts_run(struct transfer *transfer, struct report *report, struct error *err);
 
 #endif

@@ -361,12 +361,10 @@ static bool check_readable(struct scanner *scanner, const struct found *found)
     if ((found->status->st_uid == scanner->user && (mode & needed) == needed) ||
         faccessat(found->parent, found->name, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
         return true;
-    const int cause = errno;
-    cJSON *root = scanner->report->root;
-    if (scanner->unreadable++ == 0)
-        json_set(root, "unreadable", cJSON_CreateArray());
-    if (scanner->unreadable <= MAX_UNREADABLE)
-        json_push_format(json_get(root, "unreadable"), "%.600s: %s", found->label, strerror(cause));
+    char line[1024];
+    snprintf(line, sizeof(line), "%.600s: %m", found->label);
+    if (++scanner->unreadable <= MAX_UNREADABLE)
+        texts_add(RECORD_PUT(&scanner->report->data, unreadable), line);
     return false;
 }
 
@@ -569,23 +567,20 @@ struct msg_input scan_input(const struct job *job)
 
 int scan_check_readable(const struct report *report, struct error *err)
 {
-    const cJSON *unreadable = json_get(report->root, "unreadable");
-    const int count = cJSON_GetArraySize(unreadable);
-    const cJSON *each = NULL;
+    const struct texts *unreadable = &report->data.unreadable;
     if (err->kind != ERROR_NONE)
         return -1;
-    if (count == 0)
+    if (unreadable->count == 0)
         return 0;
     error_set(err, ERROR_SYSTEM, "cannot read ");
-    cJSON_ArrayForEach (each, unreadable)
-        if (count > UNREADABLE_IN_MESSAGE)
-            say("cannot read %s", json_as_text(each));
+    FOR_EACH (line, unreadable)
+        if (unreadable->count > UNREADABLE_IN_MESSAGE)
+            say("cannot read %s", *line);
         else
-            error_append(err, "%s%.330s", each == unreadable->child ? "" : ", or ",
-                         json_as_text(each));
-    if (count > UNREADABLE_IN_MESSAGE)
-        error_append(err, "%d of the sources, such as %s", count, json_as_text(unreadable->child));
+            error_append(err, "%s%.330s", line == unreadable->each ? "" : ", or ", *line);
+    if (unreadable->count > UNREADABLE_IN_MESSAGE)
+        error_append(err, "%zu of the sources, such as %s", unreadable->count, unreadable->each[0]);
     error_hint(err, "nothing was sent; to go on without %s, give --exclude",
-               count == 1 ? "it" : "them");
+               unreadable->count == 1 ? "it" : "them");
     return -1;
 }

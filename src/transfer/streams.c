@@ -197,7 +197,6 @@ int streams_request(struct stripe *stripe, struct error *err)
         copy_loop_run(&stripe->loop, &source, &sink, err) != 0)
         return -1;
     stripe->loop.sent.messages = requester.requests;
-    stripe->loop.received.messages = requester.replies;
     return 0;
 }
 

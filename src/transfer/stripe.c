@@ -167,30 +167,26 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
 {
     struct stripe *stripe = &own_stripe;
     struct copy_loop *loop = &stripe->loop;
-    const struct digest_text sent = digest_format(loop->sent.digest);
-    const struct digest_text received = digest_format(loop->received.digest);
-    const struct digest_text file = digest_format(stripe->file_digest);
+    const struct digest_text digest =
+        digest_format(stripe->has_file_digest ? stripe->file_digest : loop->sent.digest);
     const struct selection_totals *selected = &stripe->selection.totals;
     struct route route;
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
     cJSON *transports = NULL;
     cJSON *latency = parts_pack_histogram(&loop->latency_ns);
-    runner->reply = MSG_ENCODE(
-        MSG_MOVED,
-        .moved = {.route = runner_describe_route(runner, &route, &transports),
-                  .sent = {loop->sent.bytes, loop->sent.messages, sent.text},
-                  .has_sent = true,
-                  .received = {loop->received.bytes, loop->received.messages, received.text},
-                  .has_received = true,
-                  .latency_ns = latency,
-                  .kept = stripe->job->role == ROLE_PACK ? stripe->kept : 0,
-                  .flag_bytes = stripe->flag_bytes,
-                  .cpu_ns = (uint64_t)cpu_ns,
-                  .file_digest = stripe->has_file_digest ? file.text : NULL,
-                  .holes = stripe->job->role == ROLE_PACK ? stripe->holes : 0,
-                  .stored = {stripe->moved, stripe->kept, stripe->holes, selected->skipped_files,
-                             selected->deleted, selected->needed_bytes},
-                  .has_stored = stripe->job->role == ROLE_UNPACK});
+    runner->reply =
+        MSG_ENCODE(MSG_MOVED, .moved = {.route = runner_describe_route(runner, &route, &transports),
+                                        .bytes = loop->sent.bytes - stripe->flag_bytes,
+                                        .messages = loop->sent.messages,
+                                        .digest = digest.text,
+                                        .latency_ns = latency,
+                                        .cpu_ns = (uint64_t)cpu_ns,
+                                        .written = stripe->written,
+                                        .kept = stripe->kept,
+                                        .holes = stripe->holes,
+                                        .needed_bytes = selected->needed_bytes,
+                                        .skipped_files = selected->skipped_files,
+                                        .deleted = selected->deleted});
     cJSON_Delete(transports);
     cJSON_Delete(latency);
 }

@@ -20,7 +20,7 @@ struct stripe {
     struct copy_loop next;
     FILE *blocks; /* when resuming; see lists.h */
     /* In bytes of the files that this end reads or writes: */
-    uint64_t moved;             /* that were transferred */
+    uint64_t written;           /* that have arrived */
     uint64_t kept;              /* that the receiver already had */
     uint64_t holes;             /* that were left out as zeros */
     uint64_t flag_bytes;        /* of block flags and page maps */

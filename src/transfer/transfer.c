@@ -8,22 +8,21 @@
 #include "src/base/text.h"
 #include "src/cluster/encryption.h"
 #include "src/fs/file_list.h"
+#include "src/transfer/client.h"
 #include "src/transfer/io.h"
 #include "src/transfer/many_hosts.h"
-#include "src/transfer/transfer_run.h"
 
 static struct transfer begin(const struct transfer_options *options, const struct mode *mode)
 {
-    struct transfer transfer = {.job = job_new(mode, options->session.timeout),
-                                .request = {.name = options->name,
-                                            .offset = options->offset,
-                                            .has_offset = options->has_offset},
-                                .most_bytes_per_s = options->most_bytes_per_s,
-                                .shows_progress = options->shows_progress};
     const enum encryption wish = encryption_wish(&options->session);
-    transfer.job.must_encrypt = wish == ENCRYPTION_REQUIRED;
-    transfer.request.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT;
+    struct transfer transfer = {
+        options, options->session, job_new(mode, options->session.timeout),
+        .request = {.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT,
+                    .name = options->name,
+                    .offset = options->offset,
+                    .has_offset = options->has_offset}};
     transfer.job.policy = options->policy;
+    transfer.job.must_encrypt = wish == ENCRYPTION_REQUIRED;
     return transfer;
 }
 
@@ -33,9 +32,9 @@ static const char *or_dash(const char *path)
 }
 
 /* Skipping unchanged files implies resuming, so that unchanged blocks are not sent either. */
-static void ask_for_files(struct transfer *transfer, const struct transfer_options *options,
-                          bool is_sync, struct report *report)
+static void ask_for_files(struct transfer *transfer, bool is_sync, struct report *report)
 {
+    const struct transfer_options *options = transfer->options;
     struct policy *policy = &transfer->job.policy;
     struct msg_transfer *request = &transfer->request;
     policy->changes_kinds = is_sync;
@@ -81,13 +80,13 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     struct job *job = &transfer.job;
     struct scan_result scanned = {0};
     struct early_login login = {0};
-    struct session_options session = options->session;
-    struct scan_progress progress = {&session, 0, err};
+    struct session_options *session = &transfer.session;
+    struct scan_progress progress = {session, 0, err};
     const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
-    session.early_login = session.ssh.enabled && options->hosts == NULL ? &login : NULL;
-    ask_for_files(&transfer, options, is_sync, report);
+    session->early_login = session->ssh.enabled && options->hosts == NULL ? &login : NULL;
+    ask_for_files(&transfer, is_sync, report);
     scan_sources(&options->sources, job, &scanned, report,
-                 session.early_login == NULL ? NULL : &heartbeat, err);
+                 session->early_login == NULL ? NULL : &heartbeat, err);
     scan_check_readable(report, err);
     const bool is_one_pipe = job->is_one_file && scanned.inventory.has_pipe;
     if (options->stripes > 1 && is_one_pipe)
@@ -102,9 +101,9 @@ static int push(const struct transfer_options *options, bool is_sync, struct rep
     transfer.request.destination = options->destination;
     transfer.request.inventory = scanned.inventory;
     if (options->hosts != NULL)
-        many_hosts_run(&transfer, options->hosts, &options->session, report, err);
+        many_hosts_run(&transfer, report, err);
     else
-        transfer_run(&transfer, &session, report, err);
+        client_run(&transfer, report, err);
     ssh_drop_early(&login);
     free(scanned.skipped);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -116,12 +115,11 @@ static int pull(const struct transfer_options *options, bool is_sync, struct rep
     struct transfer transfer = begin(options, &mode_tag);
     struct job *job = &transfer.job;
     transfer.request.sources = is_sync ? options->remote_sources : options->name;
-    transfer.destination = options->destination;
-    ask_for_files(&transfer, options, is_sync, report);
+    ask_for_files(&transfer, is_sync, report);
     job->stripes = JOB_MAX_STRIPES;
     if (!is_sync)
         job_hold_target(job, options->directory, err);
-    return transfer_run(&transfer, &options->session, report, err);
+    return client_run(&transfer, report, err);
 }
 
 int transfer_send(const struct transfer_options *options, struct report *report, struct error *err)
@@ -139,7 +137,7 @@ int transfer_stream(const struct transfer_options *options, struct report *repor
 {
     struct transfer transfer = begin(options, &mode_stream);
     job_stream(&transfer.job, err);
-    return transfer_run(&transfer, &options->session, report, err);
+    return client_run(&transfer, report, err);
 }
 
 static int read_from_text(struct job *job, const char *text, struct error *err)
@@ -162,7 +160,7 @@ int transfer_am(const struct transfer_options *options, struct report *report, s
         job_write_to(job, "-", err);
     job->role = ROLE_REQUEST;
     transfer.request.header = or_empty(options->header);
-    return transfer_run(&transfer, &options->session, report, err);
+    return client_run(&transfer, report, err);
 }
 
 int transfer_put(const struct transfer_options *options, struct report *report, struct error *err)
@@ -173,7 +171,7 @@ int transfer_put(const struct transfer_options *options, struct report *report, 
     transfer.request.input = scan_input(&transfer.job);
     transfer.request.input.is_implicit = options->input == NULL;
     transfer.request.has_input = true;
-    return transfer_run(&transfer, &options->session, report, err);
+    return client_run(&transfer, report, err);
 }
 
 int transfer_get(const struct transfer_options *options, struct report *report, struct error *err)
@@ -183,5 +181,5 @@ int transfer_get(const struct transfer_options *options, struct report *report, 
     struct transfer transfer = begin(options, &mode_get);
     job_write_to(&transfer.job, or_dash(options->output), err);
     transfer.job.size = options->has_length ? options->length : UNKNOWN_SIZE;
-    return transfer_run(&transfer, &options->session, report, err);
+    return client_run(&transfer, report, err);
 }

@@ -221,7 +221,7 @@ static ssize_t take_data(struct unpacker *unpacker, const uint8_t *data, size_t 
     const size_t count = MIN(length, end - left->begin);
     if (unpacker->fd >= 0 && write_at(unpacker, data, count, left->begin, err) != 0)
         return -1;
-    unpacker->stripe->moved += unpacker->fd < 0 ? 0 : count;
+    unpacker->stripe->written += unpacker->fd < 0 ? 0 : count;
     left->begin += count;
     return (ssize_t)count;
 }

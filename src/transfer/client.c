@@ -1,4 +1,4 @@
-#include "src/transfer/transfer_run.h"
+#include "src/transfer/client.h"
 
 #include <math.h>
 #include <string.h>
@@ -11,11 +11,10 @@
 #include "src/cluster/encryption.h"
 #include "src/cluster/placement.h"
 #include "src/cluster/tcp.h"
-#include "src/fs/changes.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
-#include "src/transfer/scan.h"
-#include "src/transfer/transfer_row.h"
+#include "src/transfer/receiver.h"
+#include "src/transfer/row.h"
 
 /* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
 #define CHUNK_SIZE ((size_t)504 << 10)
@@ -136,13 +135,11 @@ static int take_inventory(struct report *report, struct transfer *transfer,
     const cJSON *each = NULL;
     cJSON_ArrayForEach (each, terms->warnings)
         report_warn(report, "the peer %s", json_as_text(each));
-    if (terms->unreadable != NULL)
-        json_set(report->root, "unreadable", cJSON_CreateArray());
     cJSON_ArrayForEach (each, terms->unreadable)
-        json_push_format(json_get(report->root, "unreadable"), "%s", json_as_text(each));
+        texts_add(RECORD_PUT(&report->data, unreadable), json_as_text(each));
     if (scan_check_readable(report, err) == 0)
         return receiver_open(receiver, &transfer->job, &terms->inventory,
-                             transfer->request.excludes, transfer->destination, err);
+                             transfer->request.excludes, transfer->options->destination, err);
     err->side = SIDE_PEER;
     return -1;
 }
@@ -179,12 +176,13 @@ static int apply_terms(const struct node_set *set, struct transfer *transfer,
 
 struct run {
     struct transfer *transfer;
-    struct session_options options;
     struct coordinator coordinator;
     struct receiver receiver;
     struct window window;
     char (*secrets)[KEY_TOKEN_SIZE]; /* by link and then by stripe, while they are needed */
-    cJSON **rows;                    /* by node; NULL unless it has committed */
+    struct tally *tallies;           /* by node, during the commit */
+    struct result **rows;            /* by node; NULL unless it has committed */
+    int64_t began;
     bool in_place, moving, committing;
 };
 
@@ -216,22 +214,23 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     const size_t position = (size_t)(to->node - to->set->nodes);
     const size_t link = position == 0 ? 1 : position;
     const bool has_next = position > 0 && position + 1 < to->set->count;
-    return MSG_ENCODE(
-        MSG_OPEN_STRIPE,
-        .open_stripe = {
-            .placement = placement_order(to->set, job_mode(job), &memory),
-            .settings = to->node->settings,
-            .sleeps = to->set->options->params.sleeps,
-            .chunk_size = run->window.chunk_size,
-            .window = run->window.chunks,
-            .position = position,
-            .has_next = has_next,
-            .cipher = cipher_of(run, link),
-            .secret = secret_of(run, link, to->runner),
-            .next_cipher = has_next ? cipher_of(run, link + 1) : NULL,
-            .next_secret = has_next ? secret_of(run, link + 1, to->runner) : NULL,
-            .most_bytes_per_s = is_limited(job, position) ? run->transfer->most_bytes_per_s : 0,
-        });
+    return MSG_ENCODE(MSG_OPEN_STRIPE,
+                      .open_stripe = {
+                          .placement = placement_order(to->set, job_mode(job), &memory),
+                          .settings = to->node->settings,
+                          .sleeps = to->set->options->params.sleeps,
+                          .chunk_size = run->window.chunk_size,
+                          .window = run->window.chunks,
+                          .position = position,
+                          .has_next = has_next,
+                          .cipher = cipher_of(run, link),
+                          .secret = secret_of(run, link, to->runner),
+                          .next_cipher = has_next ? cipher_of(run, link + 1) : NULL,
+                          .next_secret = has_next ? secret_of(run, link + 1, to->runner) : NULL,
+                          .most_bytes_per_s = is_limited(job, position)
+                                                  ? run->transfer->options->most_bytes_per_s
+                                                  : 0,
+                      });
 }
 
 static int connect_runners(struct run *run, struct error *err)
@@ -264,28 +263,21 @@ static int start_moving(struct run *run, struct error *err)
         file_list_count(&job, &run->coordinator.loop.meter.total, err) != 0)
         return -1;
     run->moving = true;
-    if (ORDER_ALL(&run->coordinator, err, MSG_MOVE) != 0)
-        return -1;
-    FOR_EACH_NODE (node, &run->coordinator.all)
-        for (const struct message *reply = node->replies; reply < node->replies + node->reply_count;
-             reply++)
-            if (!reply->moved.has_sent)
-                return msg_unexpected(reply->frame, err);
-    return 0;
+    return ORDER_ALL(&run->coordinator, err, MSG_MOVE);
 }
 
-struct commit_order {
-    struct transfer_row **rows; /* by node */
-    int64_t ns;
-};
-
+/* A server gets its row with the order, in case it loses the client afterwards. */
 static cJSON *make_commit(const struct recipient *to, const void *context)
 {
-    const struct commit_order *commit = context;
-    const struct transfer_row *own = commit->rows[to->node - to->set->nodes];
-    cJSON *row = own == NULL ? NULL : transfer_row_describe(own, commit->ns);
-    cJSON *frame = MSG_ENCODE(MSG_COMMIT, .commit.row = row);
-    cJSON_Delete(row);
+    const struct run *run = context;
+    if (to->node == to->set->nodes)
+        return MSG_ENCODE(MSG_COMMIT);
+    struct result row =
+        tally_row(&run->tallies[to->node - to->set->nodes], clock_ns() - run->began);
+    cJSON *json = result_to_json(&row);
+    cJSON *frame = MSG_ENCODE(MSG_COMMIT, .commit.row = json);
+    cJSON_Delete(json);
+    result_close(&row);
     return frame;
 }
 
@@ -305,34 +297,34 @@ static void warn_of_losses(struct report *report, const struct job *job,
 }
 
 /* From here on, the failure of one receiver does not stop the others. */
-static int commit_all(struct run *run, int64_t began, struct error *err)
+static int commit_all(struct run *run, struct error *err)
 {
     struct coordinator *coordinator = &run->coordinator;
+    const struct job *job = &run->transfer->job;
     const size_t count = coordinator->all.count;
-    const struct commit_order commit = {xmalloc(count * sizeof(struct transfer_row *)),
-                                        clock_ns() - began};
-    commit.rows[0] = NULL;
+    run->tallies = xcalloc(count, sizeof(*run->tallies));
     for (size_t i = 1; i < count; i++)
-        commit.rows[i] =
-            transfer_row_new(&coordinator->all, i, &run->transfer->job, run->window.chunks);
+        tally_open(&run->tallies[i], &coordinator->all, i, job, run->window.chunks);
     run->committing = true;
     coordinator->tolerates_loss = count > SIDE_COUNT;
-    order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, &commit, NULL}, err);
+    order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, run, NULL}, err);
     for (size_t i = 1; i < count; i++) {
         const struct message *reply = coordinator->all.nodes[i].replies;
-        if (coordinator->tolerates_loss ? reply->frame != NULL : err->kind == ERROR_NONE)
-            run->rows[i] = transfer_row_describe(commit.rows[i], clock_ns() - began);
-        coordinator->members[i].ssh.may_be_merging = run->rows[i] == NULL &&
-                                                     run->transfer->job.sends_file_list &&
-                                                     run->transfer->job.role == ROLE_PACK;
-        transfer_row_delete(commit.rows[i]);
+        const bool is_done =
+            coordinator->tolerates_loss ? reply->frame != NULL : err->kind == ERROR_NONE;
+        if (is_done) {
+            run->rows[i] = xmalloc(sizeof(struct result));
+            *run->rows[i] = tally_row(&run->tallies[i], clock_ns() - run->began);
+        }
+        coordinator->members[i].ssh.may_be_merging =
+            !is_done && job->sends_file_list && job->role == ROLE_PACK;
+        tally_close(&run->tallies[i]);
     }
-    free(commit.rows);
+    free(run->tallies);
     FOR_EACH_NODE (node, &coordinator->all)
         for (size_t i = 0; i < node->reply_count && err->kind == ERROR_NONE; i++)
             if (node->replies[i].frame != NULL)
-                warn_of_losses(coordinator->all.report, &run->transfer->job,
-                               &node->replies[i].committed);
+                warn_of_losses(coordinator->all.report, job, &node->replies[i].committed);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -367,10 +359,7 @@ static void warn_of_paths(const struct run *run)
         if (run->rows[i] == NULL)
             continue;
         const struct node_set link = pairs_select(set, i - 1, i, nodes);
-        cJSON *rows = cJSON_CreateArray();
-        cJSON_AddItemReferenceToArray(rows, run->rows[i]);
-        checks_path(&link, rows);
-        cJSON_Delete(rows);
+        results_check_path(&(const struct result_list){run->rows[i], 1}, &link);
     }
 }
 
@@ -379,8 +368,8 @@ static void run_steps(struct run *run, struct error *err)
     struct coordinator *coordinator = &run->coordinator;
     const struct node_set *set = &coordinator->all;
     struct job *job = &run->transfer->job;
-    const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
-    run->rows = xcalloc(set->count, sizeof(cJSON *));
+    const bool shows = run->transfer->options->shows_progress && !job_uses_terminal(job);
+    run->rows = xcalloc(set->count, sizeof(struct result *));
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
     /* The hosts of a chain leave it to the sender to find a stall. */
     coordinator->loop.ignores_idleness = job->policy.in_chain;
@@ -393,9 +382,9 @@ static void run_steps(struct run *run, struct error *err)
         return;
     report_flush_warnings(set->report);
     coordinator->loop.meter = meter_start(shows, job->size);
-    const int64_t began = clock_ns();
+    run->began = clock_ns();
     if (ORDER_ALL(coordinator, err, MSG_PREPARE) == 0 && start_moving(run, err) == 0)
-        commit_all(run, began, err);
+        commit_all(run, err);
     meter_stop(&coordinator->loop.meter);
     if (err->kind != ERROR_NONE)
         return;
@@ -404,18 +393,20 @@ static void run_steps(struct run *run, struct error *err)
 }
 
 /* The changes may not fit in a frame, so a row gets them only after it was sent to the peer. */
-static void add_changes(const struct run *run, size_t receivers)
+static void add_changes(const struct job *job, struct result *const *rows, size_t count,
+                        struct error *err)
 {
-    const int fd = run->transfer->job.fd[JOB_CHANGES];
-    FILE *changes = fd < 0 || run->rows == NULL ? NULL : fd_reopen_stream(fd, "r");
-    if (changes == NULL)
+    if (!job_has(job, JOB_CHANGES))
         return;
-    for (size_t i = 1; i <= receivers; i++) {
-        cJSON *list = changes_read(changes);
-        if (run->rows[i] != NULL)
-            json_set(run->rows[i], "changes", list);
-        else
-            cJSON_Delete(list);
+    FILE *changes = fd_reopen_stream(job->fd[JOB_CHANGES], "r");
+    if (changes == NULL) {
+        error_set(err, ERROR_SYSTEM, "cannot read the list of changes: %m");
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct result unseen = {0};
+        row_read_changes(rows[i] != NULL ? rows[i] : &unseen, changes);
+        result_close(&unseen);
     }
     fclose(changes);
 }
@@ -480,12 +471,12 @@ static void connect_and_run(struct run *run, struct chain *chain, struct report 
                             struct error *err)
 {
     struct transfer *transfer = run->transfer;
-    run->options.moves_chunks = true;
-    run->options.params.tuned |= !is_small(&transfer->job);
+    transfer->session.moves_chunks = true;
+    transfer->session.params.tuned |= !is_small(&transfer->job);
     transfer->request.size = transfer->job.size;
     describe_policy(&transfer->request.policy, &transfer->job.policy);
     const struct msg_request request = {.transfer = transfer->request, .has_transfer = true};
-    if (session_connect(&run->coordinator, chain, &run->options, report, request, err) == 0 &&
+    if (session_connect(&run->coordinator, chain, &transfer->session, report, request, err) == 0 &&
         run->coordinator.all.count > 1)
         run_steps(run, err);
 }
@@ -512,22 +503,25 @@ static enum ending ending_of(const struct run *run, bool is_done, const struct e
     return failed_elsewhere ? ENDING_CUT_OFF : ENDING_FAILED;
 }
 
-int transfer_run(struct transfer *transfer, const struct session_options *options,
-                 struct report *report, struct error *err)
+int client_run(struct transfer *transfer, struct report *report, struct error *err)
 {
-    struct run run = {.transfer = transfer, .options = *options};
+    struct run run = {.transfer = transfer};
+    struct result *row = NULL;
     bool is_done = false;
     if (err->kind == ERROR_NONE) {
         connect_and_run(&run, NULL, report, err);
         is_done = has_committed_here(&run, err);
-        if (run.rows != NULL && err->kind == ERROR_NONE) {
-            cJSON_AddItemToArray(report->results, run.rows[SIDE_PEER]);
-            checks_expected(report->results, &options->expected, err);
+        if (run.rows != NULL && run.rows[SIDE_PEER] != NULL) {
+            row = RECORD_ADD(&report->data, results);
+            *row = *run.rows[SIDE_PEER];
+            free(run.rows[SIDE_PEER]);
+            results_check_expected(&report->data.results, &transfer->session.expected, err);
         }
         session_close(&run.coordinator, err);
         tell_what_is_left(&run, err);
-        add_changes(&run, 1);
     }
+    if (row != NULL)
+        add_changes(&transfer->job, &row, 1, err);
     receiver_close(&run.receiver, &transfer->job, ending_of(&run, is_done, err));
     job_close(&transfer->job);
     free(run.rows);
@@ -545,11 +539,10 @@ static void screen_host(const struct chain *chain, struct chain_host *host,
     host->is_deferred = chain->may_defer && terms->has_other_writer;
 }
 
-int transfer_run_chain(struct transfer *transfer, struct chain *chain,
-                       const struct session_options *options, struct report *report,
-                       struct error *err)
+int client_run_chain(struct transfer *transfer, struct chain *chain, struct report *report,
+                     struct error *err)
 {
-    struct run run = {.transfer = transfer, .options = *options};
+    struct run run = {.transfer = transfer};
     chain->screen = screen_host;
     chain->context = transfer;
     connect_and_run(&run, chain, report, err);
@@ -564,7 +557,8 @@ int transfer_run_chain(struct transfer *transfer, struct chain *chain,
         tell_state_of_host(&run, &chain->hosts[i]->failure);
     if (err->kind == ERROR_INTERRUPTED)
         tell_what_is_left(&run, err);
-    add_changes(&run, chain->count);
+    if (run.committing)
+        add_changes(&transfer->job, run.rows + 1, chain->count, err);
     free(run.rows);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

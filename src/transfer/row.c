@@ -1,0 +1,231 @@
+#include "src/transfer/row.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/clock.h"
+#include "src/cluster/devices.h"
+#include "src/cluster/parts.h"
+#include "src/fs/selection.h"
+#include "src/measure/driver.h"
+
+static void add_reply(struct moved_sum *sum, const struct msg_moved *reply)
+{
+    if (sum->digest.text[0] == '\0')
+        snprintf(sum->digest.text, sizeof(sum->digest.text), "%s", reply->digest);
+    sum->bytes += reply->bytes;
+    sum->messages += reply->messages;
+    sum->cpu_ns += reply->cpu_ns;
+    sum->written += reply->written;
+    sum->kept += reply->kept;
+    sum->holes += reply->holes;
+    sum->needed_bytes += reply->needed_bytes;
+    sum->skipped_files += reply->skipped_files;
+    sum->deleted += reply->deleted;
+}
+
+static void add_latency(struct histogram *sum, const struct msg_moved *reply)
+{
+    static struct histogram part;
+    parts_read_histogram(&part, reply->latency_ns);
+    if (part.count > 0)
+        histogram_merge(sum, &part);
+}
+
+void tally_open(struct tally *tally, const struct node_set *set, size_t peer, const struct job *job,
+                size_t window)
+{
+    static struct histogram latency_ns;
+    histogram_reset(&latency_ns);
+    *tally = (struct tally){set, &set->nodes[peer], job, .window = window};
+    for (size_t stripe = 0; stripe < set->runners; stripe++) {
+        const struct msg_moved *here = &set->nodes->replies[stripe].moved;
+        const struct msg_moved *there = &tally->peer->replies[stripe].moved;
+        add_reply(&tally->at[SIDE_LOCAL], here);
+        add_reply(&tally->at[SIDE_PEER], there);
+        add_latency(&latency_ns, here);
+        /* For `am`, the client's own figures cover both ways. */
+        if (job->role != ROLE_REQUEST)
+            add_latency(&latency_ns, there);
+        devices_check_used(set, set->nodes, here->route.transports);
+        /* A receiver that relays describes its link to the next one. */
+        placement_add_route(&tally->route, &set->nodes[peer - 1].replies[stripe].moved.route);
+        if (!job->policy.in_chain)
+            placement_add_route(&tally->route, &there->route);
+    }
+    tally->has_latency = latency_ns.count > 0;
+    if (tally->has_latency)
+        tally->latency_us = latency_of_histogram(&latency_ns, 1);
+}
+
+void tally_close(struct tally *tally)
+{
+    taken_route_close(&tally->route);
+}
+
+static bool has_file_list(const struct job *job)
+{
+    return job->role == ROLE_PACK || (job->role == ROLE_UNPACK && job->sends_file_list);
+}
+
+/* The end whose data the row's main figures describe. */
+static enum side find_sender(const struct tally *tally)
+{
+    const struct job *job = tally->job;
+    const bool only_listens = job->role == ROLE_STREAM && tally->at[SIDE_LOCAL].bytes == 0;
+    const bool receives = job->role == ROLE_UNPACK || job->role == ROLE_WRITE;
+    return receives || only_listens ? SIDE_PEER : SIDE_LOCAL;
+}
+
+static struct moved_sum main_direction(const struct tally *tally)
+{
+    const struct job *job = tally->job;
+    const enum side sender = find_sender(tally);
+    const struct moved_sum *other = &tally->at[side_other(sender)];
+    struct moved_sum sent = tally->at[sender];
+    if (job->role == ROLE_STREAM && other->bytes > 0)
+        return (struct moved_sum){.bytes = sent.bytes + other->bytes,
+                                  .messages = sent.messages + other->messages};
+    if (has_file_list(job) && !job_reports_file_checksum(job))
+        sent.digest.text[0] = '\0';
+    /* What passes through a host for the others does not count as sent to it. */
+    if (job->policy.in_chain)
+        sent.bytes = other->written;
+    return sent;
+}
+
+/* An empty transfer has no rate. */
+static double rate(uint64_t count, double seconds)
+{
+    return count == 0 ? (double)NAN : (double)count / seconds;
+}
+
+/* Returns NULL if there is none. The next call overwrites the text. */
+static const char *checksum_text(const struct moved_sum *sent)
+{
+    static char text[sizeof("xxh128:") + sizeof(sent->digest)];
+    snprintf(text, sizeof(text), "xxh128:%s", sent->digest.text);
+    return sent->digest.text[0] == '\0' ? NULL : text;
+}
+
+static void add_directions(struct result_direction_list *list, const struct tally *tally,
+                           double seconds)
+{
+    static const char *const roles[SIDE_COUNT] = {"client", "server"};
+    for (enum side from = SIDE_LOCAL; from < SIDE_COUNT; from++) {
+        const struct moved_sum *sent = &tally->at[from];
+        struct result_direction *direction = LIST_ADD(list);
+        RECORD_SET(direction, from, roles[from]);
+        RECORD_SET(direction, to, roles[side_other(from)]);
+        RECORD_SET(direction, size_bytes, sent->bytes);
+        RECORD_SET(direction, checksum, checksum_text(sent));
+        RECORD_SET(direction, bandwidth_bytes_per_s, rate(sent->bytes, seconds));
+        RECORD_SET(direction, messages_per_s, rate(sent->messages, seconds));
+    }
+}
+
+static void add_identity(struct result *row, const struct tally *tally)
+{
+    const struct node_set *set = tally->set;
+    const struct mode *mode = job_mode(tally->job);
+    const char *peer = tally->job->policy.in_chain ? tally->peer->name : NULL;
+    char id[512];
+    RECORD_SET(row, mode, mode->name);
+    RECORD_SET(row, test, "transfer");
+    RECORD_SET(row, host, peer != NULL ? peer : set->options->address.host);
+    RECORD_SET(row, mem, memory_type_name(set->nodes[SIDE_LOCAL].memory.type));
+    RECORD_SET(row, peer_mem, memory_type_name(set->nodes[SIDE_PEER].memory.type));
+    snprintf(id, sizeof(id), "%s/transfer/%s-%s%s%s", row->mode, row->mem, row->peer_mem,
+             peer == NULL ? "" : "/", or_empty(peer));
+    RECORD_SET(row, id, id);
+    RECORD_SET(row, encrypted, tally->peer->link.cipher != NULL);
+    RECORD_SET(row, cipher, tally->peer->link.cipher);
+    RECORD_SET(row, unencrypted_reason, tally->peer->link.unencrypted_reason);
+    RECORD_SET(row, window, tally->window);
+    RECORD_SET(row, pairs, tally->job->stripes);
+    placement_describe_route(&tally->route, set, mode, row);
+}
+
+static void add_payload(struct result *row, const struct tally *tally, const struct moved_sum *sent)
+{
+    const struct job *job = tally->job;
+    const struct moved_sum *receiver = &tally->at[side_other(find_sender(tally))];
+    const bool has_more = (job_selects(job) || job->policy.in_chain) && job->size != UNKNOWN_SIZE;
+    char tag[24];
+    RECORD_SET(row, size_bytes, has_more ? job->size : sent->bytes + sent->kept + sent->holes);
+    RECORD_SET(row, sent_bytes, sent->bytes);
+    RECORD_SET(row, iterations, sent->messages);
+    RECORD_SET(row, verified, !job->policy.is_dry_run);
+    RECORD_SET(row, checksum, checksum_text(sent));
+    RECORD_SET(row, skipped_files, receiver->skipped_files);
+    if (!has_file_list(job))
+        return;
+    snprintf(tag, sizeof(tag), "0x%" PRIx64, job->tag);
+    RECORD_SET(row, tag, tag);
+    RECORD_SET(row, files, job->files);
+    RECORD_SET(row, resumed_bytes, receiver->kept);
+    if (!job_selects(job))
+        return;
+    RECORD_SET(row, needed_bytes, receiver->needed_bytes);
+    RECORD_SET(row, deleted, receiver->deleted);
+    RECORD_SET(row, dry_run, job->policy.is_dry_run);
+}
+
+/* A transfer is one repeat, which has the same figures as its row. */
+static void add_figures(struct result *row, const struct tally *tally, const struct moved_sum *sent,
+                        double seconds)
+{
+    struct result_repeat *repeat = RECORD_ADD(row, repeats);
+    RECORD_SET(row, seconds, seconds);
+    RECORD_SET_NULL(row, spread);
+    RECORD_SET(row, bandwidth_bytes_per_s, rate(sent->bytes, seconds));
+    RECORD_SET(repeat, bandwidth_bytes_per_s, rate(sent->bytes, seconds));
+    RECORD_SET(row, messages_per_s, rate(sent->messages, seconds));
+    RECORD_SET(repeat, messages_per_s, rate(sent->messages, seconds));
+    if (tally->has_latency)
+        *RECORD_PUT(row, latency_us) = *RECORD_PUT(repeat, latency_us) = tally->latency_us;
+    else
+        RECORD_SET_NULL(row, latency_us);
+    if (tally->job->role == ROLE_STREAM || tally->job->role == ROLE_REQUEST) {
+        add_directions(RECORD_PUT(row, directions), tally, seconds);
+        add_directions(RECORD_PUT(repeat, directions), tally, seconds);
+    }
+}
+
+struct result tally_row(const struct tally *tally, int64_t ns)
+{
+    const struct moved_sum sent = main_direction(tally);
+    struct result row = {0};
+    add_identity(&row, tally);
+    add_payload(&row, tally, &sent);
+    add_figures(&row, tally, &sent, (double)ns / NS_PER_S);
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        const double permille =
+            1000 * (double)tally->at[side].cpu_ns / tally->job->stripes / (double)ns;
+        *LIST_ADD(RECORD_PUT(&row, cpu_percent)) = round(permille) / 10;
+    }
+    return row;
+}
+
+static const char *name_of_change(char letter)
+{
+    return letter == CHANGE_SEND     ? "send"
+           : letter == CHANGE_CREATE ? "create"
+           : letter == CHANGE_DELETE ? "delete"
+                                     : "update";
+}
+
+void row_read_changes(struct result *row, FILE *changes)
+{
+    struct result_change_list *list = RECORD_PUT(row, changes);
+    char *record = NULL;
+    size_t size = 0;
+    while (getdelim(&record, &size, '\0', changes) > 1) {
+        struct result_change *change = LIST_ADD(list);
+        RECORD_SET(change, action, name_of_change(record[0]));
+        RECORD_SET(change, path, record + 1);
+    }
+    free(record);
+}

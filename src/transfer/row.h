@@ -1,0 +1,38 @@
+/* The row of a transfer, from what the runners of both ends answered to "move". */
+#ifndef SRC_TRANSFER_ROW_H
+#define SRC_TRANSFER_ROW_H
+
+#include "src/cluster/placement.h"
+#include "src/fs/checksum.h"
+#include "src/fs/job.h"
+
+/* The sum of one end's replies. See MSG_MOVED. */
+struct moved_sum {
+    uint64_t bytes, messages, cpu_ns, written, kept, holes, needed_bytes, skipped_files, deleted;
+    struct digest_text digest; /* of the first stripe */
+};
+
+/* All that the row needs but its time, which runs until the commit is done. */
+struct tally {
+    const struct node_set *set;
+    const struct node *peer;
+    const struct job *job;
+    size_t window;
+    struct taken_route route;
+    struct moved_sum at[SIDE_COUNT];
+    bool has_latency;
+    struct result_latency latency_us;
+};
+
+/* Reads the replies of this end and of the node `peer`. The set and the job must outlive it. */
+void tally_open(struct tally *tally, const struct node_set *set, size_t peer, const struct job *job,
+                size_t window);
+void tally_close(struct tally *tally);
+
+/* Returns the row for a transfer that took `ns`. */
+struct result tally_row(const struct tally *tally, int64_t ns);
+
+/* Gives the row the next receiver's list of changes. selection.h describes that list. */
+void row_read_changes(struct result *row, FILE *changes);
+
+#endif
