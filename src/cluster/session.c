@@ -480,20 +480,20 @@ int session_open(struct coordinator *coordinator, const struct session_options *
     return session_settle(coordinator, NULL, err);
 }
 
-/* The result stands whether or not the listener gets to log it. `row` is NULL for all rows. */
-static void send_results(struct coordinator *coordinator, size_t index, const cJSON *row,
-                         const struct error *outcome)
+/* The result stands whether or not the listener gets to log it. */
+static void send_results(struct coordinator *coordinator, size_t index,
+                         const struct result_list *rows, const struct error *outcome)
 {
     struct event_loop *loop = &coordinator->loop;
     const struct node_set *set = &coordinator->all;
     cJSON *hosts = cJSON_CreateArray();
     cJSON_AddItemToArray(hosts, report_host_to_json(set->nodes[SIDE_LOCAL].host));
     cJSON_AddItemToArray(hosts, report_host_to_json(set->nodes[index].host));
-    if (row != NULL)
-        event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = row));
-    else
-        cJSON_ArrayForEach (row, set->report->results)
-            event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = row));
+    FOR_EACH (row, rows) {
+        cJSON *json = result_to_json(row);
+        event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = json));
+        cJSON_Delete(json);
+    }
     cJSON *finish =
         MSG_ENCODE(MSG_FINISH, .finish = {.hosts = hosts, .warnings = set->report->warnings});
     event_loop_send(loop, index, parts_with_error(finish, outcome));
@@ -507,7 +507,7 @@ void session_close(struct coordinator *coordinator, struct error *outcome)
     pairs_explain(&coordinator->all, outcome);
     if (has_peer && (outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK)) {
         report_sync(coordinator->all.report);
-        send_results(coordinator, SIDE_PEER, NULL, outcome);
+        send_results(coordinator, SIDE_PEER, &coordinator->all.report->data.results, outcome);
         /* The listener closes once it has printed its report. */
         channel_await_close(&loop->connections[SIDE_PEER].channel, clock_ns() + GOODBYE_NS);
     } else if (has_peer) {
@@ -531,7 +531,8 @@ void session_close_chain(struct coordinator *coordinator, const struct chain *ch
         if (coordinator->members[i].state != MEMBER_PRESENT)
             continue;
         if (chain->hosts[i - 1]->row != NULL)
-            send_results(coordinator, i, chain->hosts[i - 1]->row, &none);
+            send_results(coordinator, i, &(const struct result_list){chain->hosts[i - 1]->row, 1},
+                         &none);
         else if (is_own_fault)
             event_loop_send_error(loop, i, outcome);
         else

@@ -21,7 +21,7 @@ struct chain_host {
     struct address address;
     struct error failure; /* its own, and not one that another host has caused */
     bool is_deferred;     /* another writer has its directory, as on a shared file system */
-    cJSON *row;           /* once it has everything */
+    struct result *row;   /* once it has everything */
 };
 
 /* Peers that each succeed or fail alone. */

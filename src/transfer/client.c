@@ -180,7 +180,7 @@ struct run {
     struct receiver receiver;
     struct window window;
     char (*secrets)[KEY_TOKEN_SIZE]; /* by link and then by stripe, while they are needed */
-    struct tally *tallies;           /* by node, during the commit */
+    struct row_tally *tallies;       /* by node, during the commit */
     struct result **rows;            /* by node; NULL unless it has committed */
     int64_t began;
     bool in_place, moving, committing;
@@ -273,7 +273,7 @@ static cJSON *make_commit(const struct recipient *to, const void *context)
     if (to->node == to->set->nodes)
         return MSG_ENCODE(MSG_COMMIT);
     struct result row =
-        tally_row(&run->tallies[to->node - to->set->nodes], clock_ns() - run->began);
+        row_from_tally(&run->tallies[to->node - to->set->nodes], clock_ns() - run->began);
     cJSON *json = result_to_json(&row);
     cJSON *frame = MSG_ENCODE(MSG_COMMIT, .commit.row = json);
     cJSON_Delete(json);
@@ -304,7 +304,7 @@ static int commit_all(struct run *run, struct error *err)
     const size_t count = coordinator->all.count;
     run->tallies = xcalloc(count, sizeof(*run->tallies));
     for (size_t i = 1; i < count; i++)
-        tally_open(&run->tallies[i], &coordinator->all, i, job, run->window.chunks);
+        row_tally_open(&run->tallies[i], &coordinator->all, i, job, run->window.chunks);
     run->committing = true;
     coordinator->tolerates_loss = count > SIDE_COUNT;
     order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, run, NULL}, err);
@@ -314,11 +314,11 @@ static int commit_all(struct run *run, struct error *err)
             coordinator->tolerates_loss ? reply->frame != NULL : err->kind == ERROR_NONE;
         if (is_done) {
             run->rows[i] = xmalloc(sizeof(struct result));
-            *run->rows[i] = tally_row(&run->tallies[i], clock_ns() - run->began);
+            *run->rows[i] = row_from_tally(&run->tallies[i], clock_ns() - run->began);
         }
         coordinator->members[i].ssh.may_be_merging =
             !is_done && job->sends_file_list && job->role == ROLE_PACK;
-        tally_close(&run->tallies[i]);
+        row_tally_close(&run->tallies[i]);
     }
     free(run->tallies);
     FOR_EACH_NODE (node, &coordinator->all)

@@ -34,12 +34,12 @@ static void add_latency(struct histogram *sum, const struct msg_moved *reply)
         histogram_merge(sum, &part);
 }
 
-void tally_open(struct tally *tally, const struct node_set *set, size_t peer, const struct job *job,
-                size_t window)
+void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t peer,
+                    const struct job *job, size_t window)
 {
     static struct histogram latency_ns;
     histogram_reset(&latency_ns);
-    *tally = (struct tally){set, &set->nodes[peer], job, .window = window};
+    *tally = (struct row_tally){set, &set->nodes[peer], job, .window = window};
     for (size_t stripe = 0; stripe < set->runners; stripe++) {
         const struct msg_moved *here = &set->nodes->replies[stripe].moved;
         const struct msg_moved *there = &tally->peer->replies[stripe].moved;
@@ -60,7 +60,7 @@ void tally_open(struct tally *tally, const struct node_set *set, size_t peer, co
         tally->latency_us = latency_of_histogram(&latency_ns, 1);
 }
 
-void tally_close(struct tally *tally)
+void row_tally_close(struct row_tally *tally)
 {
     taken_route_close(&tally->route);
 }
@@ -71,7 +71,7 @@ static bool has_file_list(const struct job *job)
 }
 
 /* The end whose data the row's main figures describe. */
-static enum side find_sender(const struct tally *tally)
+static enum side find_sender(const struct row_tally *tally)
 {
     const struct job *job = tally->job;
     const bool only_listens = job->role == ROLE_STREAM && tally->at[SIDE_LOCAL].bytes == 0;
@@ -79,7 +79,7 @@ static enum side find_sender(const struct tally *tally)
     return receives || only_listens ? SIDE_PEER : SIDE_LOCAL;
 }
 
-static struct moved_sum main_direction(const struct tally *tally)
+static struct moved_sum main_direction(const struct row_tally *tally)
 {
     const struct job *job = tally->job;
     const enum side sender = find_sender(tally);
@@ -110,7 +110,7 @@ static const char *checksum_text(const struct moved_sum *sent)
     return sent->digest.text[0] == '\0' ? NULL : text;
 }
 
-static void add_directions(struct result_direction_list *list, const struct tally *tally,
+static void add_directions(struct result_direction_list *list, const struct row_tally *tally,
                            double seconds)
 {
     static const char *const roles[SIDE_COUNT] = {"client", "server"};
@@ -126,7 +126,7 @@ static void add_directions(struct result_direction_list *list, const struct tall
     }
 }
 
-static void add_identity(struct result *row, const struct tally *tally)
+static void add_identity(struct result *row, const struct row_tally *tally)
 {
     const struct node_set *set = tally->set;
     const struct mode *mode = job_mode(tally->job);
@@ -148,7 +148,8 @@ static void add_identity(struct result *row, const struct tally *tally)
     placement_describe_route(&tally->route, set, mode, row);
 }
 
-static void add_payload(struct result *row, const struct tally *tally, const struct moved_sum *sent)
+static void add_payload(struct result *row, const struct row_tally *tally,
+                        const struct moved_sum *sent)
 {
     const struct job *job = tally->job;
     const struct moved_sum *receiver = &tally->at[side_other(find_sender(tally))];
@@ -174,8 +175,8 @@ static void add_payload(struct result *row, const struct tally *tally, const str
 }
 
 /* A transfer is one repeat, which has the same figures as its row. */
-static void add_figures(struct result *row, const struct tally *tally, const struct moved_sum *sent,
-                        double seconds)
+static void add_figures(struct result *row, const struct row_tally *tally,
+                        const struct moved_sum *sent, double seconds)
 {
     struct result_repeat *repeat = RECORD_ADD(row, repeats);
     RECORD_SET(row, seconds, seconds);
@@ -194,7 +195,7 @@ static void add_figures(struct result *row, const struct tally *tally, const str
     }
 }
 
-struct result tally_row(const struct tally *tally, int64_t ns)
+struct result row_from_tally(const struct row_tally *tally, int64_t ns)
 {
     const struct moved_sum sent = main_direction(tally);
     struct result row = {0};

@@ -13,7 +13,7 @@ struct moved_sum {
 };
 
 /* All that the row needs but its time, which runs until the commit is done. */
-struct tally {
+struct row_tally {
     const struct node_set *set;
     const struct node *peer;
     const struct job *job;
@@ -25,12 +25,12 @@ struct tally {
 };
 
 /* Reads the replies of this end and of the node `peer`. The set and the job must outlive it. */
-void tally_open(struct tally *tally, const struct node_set *set, size_t peer, const struct job *job,
-                size_t window);
-void tally_close(struct tally *tally);
+void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t peer,
+                    const struct job *job, size_t window);
+void row_tally_close(struct row_tally *tally);
 
 /* Returns the row for a transfer that took `ns`. */
-struct result tally_row(const struct tally *tally, int64_t ns);
+struct result row_from_tally(const struct row_tally *tally, int64_t ns);
 
 /* Gives the row the next receiver's list of changes. selection.h describes that list. */
 void row_read_changes(struct result *row, FILE *changes);
