@@ -418,7 +418,7 @@ static int check_arrival(const struct rendezvous *rendezvous, struct message *me
                     "the ranks of a coll or a mesh meet on this port; give the port of a listener");
     if (msg_decode(message, MSG_JOIN, frame, err) != 0)
         return -1;
-    const char *command = json_text(coordinator->all.report->root, "command");
+    const char *command = coordinator->all.report->data.command;
     const char *host = json_text(join->hello.host, "hostname");
     if (strcmp(or_empty(join->job), rendezvous->layout->job) != 0 ||
         (rendezvous->layout->rank_source == RANKS_BY_FILE &&
@@ -624,7 +624,7 @@ int group_open(struct coordinator *coordinator, const struct group_options *opti
 {
     const struct node_set *set = &coordinator->all;
     const bool on_gpu = memory_is_gpu(options->end.memory[SIDE_LOCAL]);
-    json_set_count(report->root, "ranks", layout->ranks);
+    RECORD_SET(&report->data, ranks, layout->ranks);
     coordinator_open(coordinator, layout->ranks, true, &options->end, report);
     coordinator->tolerates_loss = !needs_all;
     for (size_t rank = 0; rank < set->count; rank++)

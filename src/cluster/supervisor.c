@@ -74,7 +74,7 @@ static int handle_request(void *role, const struct message *message, struct erro
     /* In a chain only the client can tell, since the delay may be at any receiver. */
     if (request->transfer.policy.in_chain)
         supervisor->stall_limit = NEVER;
-    json_set_text(json_get(supervisor->report->root, "client"), "command", request->command);
+    RECORD_SET(&supervisor->report->data.client, command, request->command);
     /* The client's entry comes before this host's. */
     struct report_host_list *hosts = &supervisor->report->data.hosts;
     struct report_host *last = LIST_ADD(hosts);
@@ -172,10 +172,13 @@ static int handle_read_counters(void *role, const struct message *message, struc
 static int handle_result(void *role, const struct message *message, struct error *err)
 {
     struct supervisor *supervisor = role;
-    supervisor->row_bytes += supervisor->loop.connections->channel.length;
+    /* Even an empty row takes memory. */
+    supervisor->row_bytes +=
+        MAX(supervisor->loop.connections->channel.length, sizeof(struct result));
     if (supervisor->row_bytes > SUPERVISOR_MAX_ROW_BYTES)
         return fail(err, ERROR_REFUSED, "the client's rows are over the limit of %s",
                     units_size(SUPERVISOR_MAX_ROW_BYTES).text);
+    result_from_json(RECORD_ADD(&supervisor->report->data, results), message->result.row);
     cJSON_AddItemToArray(supervisor->report->results, cJSON_Duplicate(message->result.row, true));
     return 0;
 }

@@ -166,7 +166,7 @@ static void publish_failure(struct listener *listener, const char *address,
 {
     struct report report;
     report_open_served(&report, address);
-    report_set_label(report.root, listener->options->label);
+    report_label(&report, listener->options->label);
     host_describe(RECORD_ADD(&report.data, hosts), "server");
     report_conclude(&report, failure);
     output_publish(&listener->output, report.root);
@@ -175,13 +175,10 @@ static void publish_failure(struct listener *listener, const char *address,
 
 /* It returns once the listener has printed the report. */
 static void send_report(const struct listener *listener, struct channel *parent,
-                        struct report *report)
+                        const struct report *report)
 {
     const int64_t deadline = clock_ns() + listener->options->timeout;
     struct error ignored = {0};
-    /* Only its error will be printed. */
-    if (listener->options->quiet)
-        report->results = json_set(report->root, "results", cJSON_CreateArray());
     signals_defer(true);
     bool is_waiting = channel_send(parent, MSG_ENCODE(MSG_REPORT, .report.report = report->root),
                                    deadline, &ignored) == 0;
@@ -201,11 +198,14 @@ static enum error_kind serve(const struct listener *listener, struct client *cli
     struct report report;
     struct error outcome = {0};
     report_open_served(&report, client->address);
-    report_set_label(report.root, listener->options->label);
+    report_label(&report, listener->options->label);
     if (handshake_welcome(proven, options.timeout, &outcome) == 0)
         server_serve(listener->options->service, proven, &options, &report, &outcome);
     else
         host_describe(RECORD_ADD(&report.data, hosts), "server");
+    /* Only its error will be printed. */
+    if (listener->options->quiet)
+        result_list_close(&report.data.results);
     report_conclude(&report, &outcome);
     send_report(listener, &client->channel, &report);
     channel_close(proven);
