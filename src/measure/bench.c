@@ -80,14 +80,13 @@ static int64_t span_on(const struct node *node)
     return end > start ? (int64_t)MIN(end - start, INT64_MAX / 2) : 1;
 }
 
-static int read_batch(struct timing *timing, const struct batch_options *batch, struct error *err)
+static int read_batch(struct timing *timing, struct sample *sample, struct error *err)
 {
     const struct node_set *set = timing->set;
-    struct sample *sample = &timing->sample;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
         if (timing->count[side] > 0)
             timing->ns[side] = span_on(&set->nodes[row_timed_side(timing->row, side)]);
-    if (!batch->is_timed)
+    if (sample == NULL)
         return 0;
 
     const int64_t ns = MAX(timing->ns[SIDE_LOCAL], timing->ns[SIDE_PEER]);

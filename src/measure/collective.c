@@ -139,14 +139,13 @@ static void write_trace(FILE *trace, const struct timing *timing, const struct n
 }
 
 /* A window's time is that of its slowest rank. The barriers count only for the batch's length. */
-static int read_batch(struct timing *timing, const struct batch_options *batch, struct error *err)
+static int read_batch(struct timing *timing, struct sample *sample, struct error *err)
 {
     const struct coll_context *context = timing->sweep->context;
     const struct message *first = timing->set->nodes->replies;
     const uint64_t window = timing->sweep->plan->window;
-    struct sample *sample = &timing->sample;
     timing->ns[SIDE_LOCAL] = (int64_t)MAX(1, first->coll_ran.wall_ns);
-    if (!batch->is_timed)
+    if (sample == NULL)
         return 0;
     parts_read_histogram(&sample->ticks, first->coll_ran.longest_ns);
     if (sample->ticks.count != timing->count[SIDE_LOCAL])

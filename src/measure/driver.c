@@ -128,9 +128,9 @@ void timing_aim(struct timing *timing, int64_t ns)
     timing->is_due = true;
 }
 
-void timing_reset_sum(struct timing *timing)
+void timing_reset_sample(struct timing *timing)
 {
-    sample_reset(&timing->sum);
+    sample_reset(&timing->sample);
     timing->elapsed = 0;
 }
 
@@ -182,19 +182,20 @@ static cJSON *make_run(const struct recipient *to, const void *context)
     return order->sweep->workload->make_run(timing, order->batch, to->node, leave_cpu);
 }
 
-static int end_batch(struct timing *timing, const struct batch_options *batch, struct error *err)
+static int end_batch(struct timing *timing, bool is_timed, struct error *err)
 {
+    const struct workload *workload = timing->sweep->workload;
+    struct sample sample;
     timing->is_due = false;
     timing->ended_at = clock_ns();
-    if (batch->is_timed)
-        sample_reset(&timing->sample);
-    if (timing->sweep->workload->read_batch(timing, batch, err) != 0)
+    if (!is_timed)
+        return workload->read_batch(timing, NULL, err);
+    sample_reset(&sample);
+    if (workload->read_batch(timing, &sample, err) != 0)
         return -1;
-    if (!batch->is_timed)
-        return 0;
     if (shares_a_cpu(timing->set))
-        timing->sample.one_core_ns = timing->sample.total_ns;
-    sample_add(&timing->sum, &timing->sample, timing->set);
+        sample.one_core_ns = sample.total_ns;
+    sample_add(&timing->sample, &sample, timing->set);
     timing->elapsed += last_ns(timing);
     return 0;
 }
@@ -209,7 +210,7 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
-        if (!timing->is_due || end_batch(timing, &batch, failure_of(set, err)) == 0)
+        if (!timing->is_due || end_batch(timing, batch.is_timed, failure_of(set, err)) == 0)
             continue;
         if (set->failure == NULL)
             return -1;
@@ -341,7 +342,7 @@ static void reset_timing(struct timing *timing)
         timing->ns[side] = 0;
     }
     timing->is_due = false;
-    timing_reset_sum(timing);
+    timing_reset_sample(timing);
 }
 
 static struct tally *tallies_of(const struct sweep *sweep, const struct node_set *set)
@@ -482,7 +483,7 @@ int sweep_time_repeat(const struct sweep *sweep, struct error *err)
     } while (signals_resumed());
     /* The links of a group that is split have little to do with this machine. */
     if (sweep->coordinator->sets == &sweep->coordinator->all)
-        sweep->timings->sum.machine = machine_probe();
+        sweep->timings->sample.machine = machine_probe();
     return 0;
 }
 
@@ -499,7 +500,7 @@ static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
             return -1;
         FOR_EACH_LIVE_SET (set, sweep->coordinator) {
             const struct timing *timing = sweep_timing(sweep, set);
-            timing_add_repeat(timing, &timing->sum);
+            timing_add_repeat(timing, &timing->sample);
         }
     }
     return sweep_stop_runners(sweep, err);

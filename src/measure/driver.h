@@ -53,7 +53,7 @@ struct sweep;
 
 /* How a batch is run. All zero is a batch that warms up. */
 struct batch_options {
-    bool is_timed;    /* it gives a sample */
+    bool is_timed;    /* it adds to the sample of each set */
     bool checks;      /* the data of its last message is checked */
     uint64_t parts;   /* if not 0, a bandwidth batch has about this many marks */
     int64_t patience; /* if not 0, a set that takes longer fails with CAUSE_OVERDUE */
@@ -69,9 +69,8 @@ struct timing {
     uint64_t count[SIDE_COUNT]; /* of the batch that is due, or else of the last one */
     int64_t ns[SIDE_COUNT];     /* that the last batch took */
     int64_t ended_at;           /* when the replies to that batch had come */
-    int64_t elapsed;            /* in the timed batches since timing_reset_sum() */
-    struct sample sample;       /* of the last timed batch */
-    struct sample sum;          /* of the timed batches since timing_reset_sum() */
+    int64_t elapsed;            /* in the timed batches since timing_reset_sample() */
+    struct sample sample;       /* of the same batches */
 };
 
 /* The orders that measure modes, or those that measure collectives. */
@@ -83,8 +82,8 @@ struct workload {
     /* `leave_cpu` is negative unless the runner shares that CPU with another. */
     cJSON *(*make_run)(const struct timing *timing, const struct batch_options *batch,
                        const struct node *node, double leave_cpu);
-    /* Reads the replies: sets `ns`, and fills the empty sample of a timed batch. */
-    int (*read_batch)(struct timing *timing, const struct batch_options *batch, struct error *err);
+    /* Reads the replies: sets `ns`, and fills `sample`, which is NULL for an untimed batch. */
+    int (*read_batch)(struct timing *timing, struct sample *sample, struct error *err);
     /* Sets the id and the parameters of a result. */
     void (*identify)(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result);
@@ -176,7 +175,7 @@ int64_t timing_operation_ns(const struct timing *timing);
  */
 int64_t timing_least_stall(const struct timing *timing, int64_t wanted);
 
-void timing_reset_sum(struct timing *timing);
+void timing_reset_sample(struct timing *timing);
 
 /*
  * Starts the batches that are due, all together, and waits for them. A link that fails drops out,
@@ -188,7 +187,7 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
 int sweep_run_count(const struct sweep *sweep, uint64_t count, struct batch_options batch,
                     struct error *err);
 
-/* Runs timed batches until each set has had `ns` of them since timing_reset_sum(). */
+/* Runs timed batches until each set has had `ns` of them since timing_reset_sample(). */
 int sweep_run_for(const struct sweep *sweep, int64_t ns, struct error *err);
 
 /* Finds the rates of a row that is to be timed for `row_time`, unless the plan has a count. */
@@ -200,7 +199,7 @@ int sweep_verify(const struct sweep *sweep, struct error *err);
 /* Adds a repeat of the current row, which has been verified. */
 void timing_add_repeat(const struct timing *timing, const struct sample *sample);
 
-/* Times one repeat of the row that has begun, and leaves it in each set's `sum`. */
+/* Times one repeat of the row that has begun, and leaves it in each set's sample. */
 typedef int repeat_timer(const struct sweep *sweep, struct error *err);
 
 /* The usual one, which times it for the plan's time or iterations. */

@@ -25,12 +25,13 @@ enum {
     SPAN_TRIES = 4,
 };
 
-/* Runs one batch of about `ns` on every set. Its data is checked, and a pause in it counts. */
+/* Gives each set the sample of one batch of about `ns`. Its data is checked, and a pause counts. */
 static int run_watched_batch(const struct sweep *sweep, int64_t ns, struct error *err)
 {
     const struct batch_options batch = {.is_timed = true, .checks = true, .parts = BATCH_PARTS};
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
+        timing_reset_sample(timing);
         timing_aim(timing, MAX(ns, timing_shortest_batch(timing)));
     }
     return sweep_run_batch(sweep, batch, err);
@@ -125,8 +126,9 @@ struct series {
     const struct sweep *sweep;
     struct timing *timing;
     struct stall_finder finder;
-    struct span whole;      /* from its first batch, until it should end */
-    int64_t reached;        /* the end of its last batch */
+    struct span whole; /* from its first batch, until it should end */
+    int64_t reached;   /* the end of its last batch */
+    struct sample sum;
     struct interval open;   /* which has no length yet */
     struct histogram ticks; /* of that interval */
 };
@@ -154,7 +156,7 @@ static void close_interval(struct series *series, int64_t end)
 {
     const struct row *row = series->timing->row;
     const double us_per_tick =
-        series->timing->sum.ns_per_tick / NS_PER_US / row_messages_per_operation(row);
+        series->sum.ns_per_tick / NS_PER_US / row_messages_per_operation(row);
     series->open.ns = end - series->open.start;
     if (series->ticks.count > 0) {
         series->open.p50_us = histogram_percentile(&series->ticks, 0.5) * us_per_tick;
@@ -196,6 +198,7 @@ static void take_batch(struct series *series)
     const double bytes_each = (double)timing->row->size * row_messages_per_operation(timing->row);
     double done = 0;
     series->reached = MAX(series->reached + 1, batch_span(timing).end);
+    sample_add(&series->sum, &timing->sample, timing->set);
     while (open_ends_by(series, series->reached)) {
         const int64_t end = series->open.start + series->sweep->plan->interval;
         const double done_then = batch_progress_at(timing, end);
@@ -232,10 +235,9 @@ static int run_batches(struct series *series, struct error *err)
 /* The row's speed counts all its time, with the stalls and the rests between its batches. */
 static void end_series(struct series *series)
 {
-    struct timing *timing = series->timing;
     close_interval(series, series->reached);
-    sample_set_length(&timing->sum, series->reached - series->whole.start);
-    timing_add_repeat(timing, &timing->sum);
+    sample_set_length(&series->sum, series->reached - series->whole.start);
+    timing_add_repeat(series->timing, &series->sum);
 }
 
 static void begin_series(struct series *series, struct sweep *sweep, size_t index)
@@ -253,6 +255,7 @@ static void begin_series(struct series *series, struct sweep *sweep, size_t inde
                    .still_since = start},
         .whole = {start, start + left / (int64_t)(sweep->row_count - index)},
         .reached = start,
+        .sum.ticks.min = UINT64_MAX,
         .open.start = start,
         .ticks.min = UINT64_MAX,
     };
@@ -278,7 +281,7 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
     stall_finder_close(&series.finder);
     if (result == 0)
         sweep_verify(sweep, err);
-    if (series.timing->sum.total_ns > 0 && err->kind != ERROR_INTEGRITY)
+    if (series.sum.total_ns > 0 && err->kind != ERROR_INTEGRITY)
         end_series(&series);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -317,13 +320,12 @@ static struct span find_common_span(const struct sweep *sweep)
     return common;
 }
 
-/* Makes the part of a set's last batch that is within the span its whole repeat. */
+/* Narrows the sample of a set's last batch to the span. */
 static void restrict_to_span(struct timing *timing, struct span span)
 {
-    struct sample *sample = &timing->sum;
+    struct sample *sample = &timing->sample;
     const double messages =
         batch_progress_at(timing, span.end) - batch_progress_at(timing, span.start);
-    *sample = timing->sample;
     sample_set_length(sample, span_length(span));
     sample->operations[SIDE_LOCAL] = (uint64_t)MAX(1, llround(messages));
     sample->speed = fmax(messages, 1e-3) * NS_PER_S / (double)sample->total_ns;

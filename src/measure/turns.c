@@ -195,7 +195,7 @@ static void remove_interruptions(const struct slicer *slicer)
             rate += 1 / typical_operation_ns(slicer, side, runner);
         timing->ns[side] = llround(fmax(1, fmin(operations / rate, 1e18)));
         if (timing->row->test != TEST_LAT)
-            timing->sum.speed += rate * NS_PER_S;
+            timing->sample.speed += rate * NS_PER_S;
     }
 }
 
@@ -259,7 +259,7 @@ static bool wants_more(const struct slicer *slicer)
 static double share_on_cpu(const struct slicer *slicer)
 {
     const struct timing *timing = slicer->sweep->timings;
-    const struct sample *sample = &timing->sum;
+    const struct sample *sample = &timing->sample;
     if (timing->row->test == TEST_LAT || !slicer->runners_own_cpus)
         return 1;
     return fmin(sample->node_ns[SIDE_LOCAL], sample->node_ns[SIDE_PEER]) / (double)sample->total_ns;
@@ -274,10 +274,10 @@ static int handle_slice(void *role, const struct message *order, struct error *e
     struct slicer *slicer = role;
     const struct sweep *sweep = slicer->sweep;
     struct timing *timing = sweep->timings;
-    const struct sample *sample = &timing->sum;
+    const struct sample *sample = &timing->sample;
     const int64_t ns = (int64_t)order->slice.ns;
     const int64_t part_ns = (int64_t)order->slice.part_ns;
-    timing_reset_sum(timing);
+    timing_reset_sample(timing);
     const int result = part_ns > 0 ? run_slice_in_parts(slicer, ns, part_ns, err)
                                    : run_whole_slice(sweep, ns, err);
     if (result != 0)
