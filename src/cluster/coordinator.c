@@ -8,55 +8,11 @@
 
 #include "lib/clock.h"
 #include "src/base/process.h"
-#include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/cluster/message.h"
 #include "src/host/diagnose.h"
 
 /* Through NAT, UCX either connects at once or waits for ever. */
 #define CONNECT_STALL_NS (3 * NS_PER_S)
-
-static const struct node *find_translated(const struct node_set *set)
-{
-    FOR_EACH_NODE (node, set)
-        if (node->interface.translated_own[0] != '\0')
-            return node;
-    return NULL;
-}
-
-/* Whether the control connection of one of the set's nodes has a translated address. */
-static bool nat_is_seen(const struct node_set *set)
-{
-    return find_translated(set) != NULL;
-}
-
-/* A large collective may need longer to start, so there --timeout decides if it is given. How long
- * such a set may make no progress while it connects. `usual` is the normal limit. */
-static int64_t nat_stall_limit(const struct node_set *set, int64_t usual)
-{
-    return set->is_group && set->options->timeout_given ? usual : MIN(usual, CONNECT_STALL_NS);
-}
-
-/* Adds the cause to a failure to connect, if NAT is seen. Returns whether it did. */
-static bool nat_explain(const struct node_set *set, struct error *err)
-{
-    const struct node *node = find_translated(set);
-    if (node == NULL || err->kind != ERROR_PEER ||
-        (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
-        return false;
-    const struct interface *seen = &node->interface;
-    error_hint(err, "an address is translated on the way, by NAT or a jump host: ");
-    if (set->is_group)
-        error_append(err, "%s", node->name);
-    else
-        error_append(err, node->side == SIDE_LOCAL ? THIS_END : THE_PEER);
-    error_append(err,
-                 " sees its control connection go from %s to %s, and the other end sees %s and %s; "
-                 "UCX connects in both directions, so put the hosts on one routed network, such as "
-                 "with --network host for a container, or a VPN",
-                 seen->own, seen->peer, seen->translated_own, seen->translated_peer);
-    return true;
-}
 
 /* How long the processes that it has started get to end by themselves. */
 #define GOODBYE_NS NS_PER_S
@@ -154,6 +110,11 @@ void coordinator_name_rank(struct coordinator *coordinator, size_t rank, const c
              hostname[0] == '\0' ? "host unknown" : hostname);
 }
 
+static bool is_present(const struct coordinator *coordinator, const struct node *node)
+{
+    return coordinator->members[node->member].state == MEMBER_PRESENT;
+}
+
 static void stop_awaiting(struct coordinator *coordinator, struct member *member)
 {
     coordinator->awaited -= member->awaited;
@@ -186,6 +147,20 @@ void coordinator_abort(struct coordinator *coordinator, const struct node_set *l
             abort_link(coordinator, &coordinator->sets[i]);
 }
 
+static void mark_lost(struct coordinator *coordinator, size_t index)
+{
+    struct member *member = &coordinator->members[index];
+    struct connection *connection = &coordinator->loop.connections[index];
+    member->fault.node = (uint32_t)index;
+    if (member->state == MEMBER_PRESENT)
+        member->lost_at = connection->activity.heard_at;
+    member->state = MEMBER_LOST;
+    connection->is_watched = false;
+    coordinator->awaited -= member->aborted_for != NULL;
+    member->aborted_for = NULL;
+    stop_awaiting(coordinator, member);
+}
+
 void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_kind kind,
                       const char *format, ...)
 {
@@ -197,14 +172,7 @@ void coordinator_lose(struct coordinator *coordinator, size_t rank, enum error_k
     va_end(args);
     error_set_on(&member->fault, kind == ERROR_PEER || rank != 0 ? SIDE_PEER : SIDE_LOCAL, kind,
                  "%s %s", member->name, text);
-    member->fault.node = (uint32_t)rank;
-    if (member->state == MEMBER_PRESENT)
-        member->lost_at = coordinator->loop.connections[rank].activity.heard_at;
-    member->state = MEMBER_LOST;
-    coordinator->loop.connections[rank].is_watched = false;
-    coordinator->awaited -= member->aborted_for != NULL;
-    member->aborted_for = NULL;
-    stop_awaiting(coordinator, member);
+    mark_lost(coordinator, rank);
 }
 
 /* The event has the failure that the rank reported, or says that its connection is lost. */
@@ -227,50 +195,64 @@ static void lose_rank(struct coordinator *coordinator, size_t rank, const struct
     }
 }
 
-static void lose_peer(struct coordinator *coordinator, const struct event *event,
-                      const struct msg_error *told, struct error *err)
+/* `told` is the error that the event's frame has, or NULL. */
+static void fail_as_told(const struct event *event, const struct msg_error *told, struct error *err)
 {
-    struct member *member = &coordinator->members[event->index];
-    if (told->message != NULL)
-        parts_fail_as_peer(told, &member->fault);
-    error_copy(&member->fault, &event->failure);
-    member->fault.node = (uint32_t)event->index;
-    member->state = MEMBER_LOST;
-    coordinator->loop.connections[event->index].is_watched = false;
-    stop_awaiting(coordinator, member);
+    if (told != NULL)
+        parts_fail_as_peer(told, err);
+    error_copy(err, &event->failure);
+}
+
+static void take_session_failure(struct coordinator *coordinator, const struct event *event,
+                                 const struct msg_error *told, struct error *err)
+{
+    if (event->kind == EVENT_RUNNER_FAILED) {
+        error_copy(err, &event->failure);
+        return;
+    }
+    struct error *fault = &coordinator->members[event->index].fault;
+    fail_as_told(event, told, fault);
+    mark_lost(coordinator, event->index);
     if (!coordinator->tolerates_loss)
-        error_copy(err, &member->fault);
+        error_copy(err, fault);
+}
+
+/* While the group is split, a rank that reports a failure fails only its link, and stays. */
+static void take_group_failure(struct coordinator *coordinator, const struct event *event,
+                               const struct msg_error *told, struct error *err)
+{
+    const struct member *member = &coordinator->members[event->index];
+    const struct node_set *set = member->set;
+    const bool has_link = set != NULL && set->failure != NULL;
+    struct error *failure = has_link ? set->failure : err;
+    if (event->kind == EVENT_LOST || event->failure.kind == ERROR_INTERRUPTED ||
+        set == &coordinator->all) {
+        lose_rank(coordinator, event->index, event);
+        if (has_link || !coordinator->tolerates_loss)
+            error_copy(failure, &member->fault);
+    } else if (set != NULL) {
+        fail_as_told(event, member->node->side == SIDE_PEER ? told : NULL, failure);
+    }
+    if (has_link)
+        coordinator_abort(coordinator, set);
 }
 
 bool coordinator_take_failure(struct coordinator *coordinator, struct event *event,
                               struct error *err)
 {
-    struct message told = {0};
+    struct message message;
+    const struct msg_error *told = NULL;
     if (event->kind == EVENT_FRAME && msg_is(event->frame, MSG_ERROR) &&
-        msg_decode(&told, MSG_ERROR, event->frame, &event->failure) == 0)
-        event->failure = parts_read_error(&told.error);
+        msg_decode(&message, MSG_ERROR, event->frame, &event->failure) == 0) {
+        told = &message.error;
+        event->failure = parts_read_error(told);
+    }
     if (event->failure.kind == ERROR_NONE)
         return false;
-
-    struct member *member =
-        &coordinator->members[event->kind == EVENT_RUNNER_FAILED ? 0 : event->index];
-    const bool is_group = coordinator->all.is_group;
-    const struct node_set *set = is_group ? member->set : &coordinator->all;
-    struct error *failure = is_group && set != NULL && set->failure != NULL ? set->failure : err;
-    const bool is_lost = event->kind == EVENT_LOST || event->failure.kind == ERROR_INTERRUPTED;
-    if (!is_group && event->kind != EVENT_RUNNER_FAILED) {
-        lose_peer(coordinator, event, &told.error, err);
-    } else if (is_group && (is_lost || set == &coordinator->all)) {
-        lose_rank(coordinator, event->index, event);
-        if (failure != err || !coordinator->tolerates_loss)
-            error_copy(failure, &member->fault);
-    } else if (set != NULL && told.error.message != NULL && member->node->side == SIDE_PEER) {
-        parts_fail_as_peer(&told.error, failure);
-    } else if (set != NULL) {
-        error_copy(failure, &event->failure);
-    }
-    if (failure != err)
-        coordinator_abort(coordinator, set);
+    if (coordinator->all.is_group)
+        take_group_failure(coordinator, event, told, err);
+    else
+        take_session_failure(coordinator, event, told, err);
     cJSON_Delete(event->frame);
     return true;
 }
@@ -339,8 +321,17 @@ static void show_stall(const struct coordinator *coordinator)
         progress_show(&coordinator->progress, (double)NAN, text);
 }
 
+/* UCX connects in both directions, so it cannot work through NAT. Returns a node behind one. */
+static const struct node *find_translated(const struct node_set *set)
+{
+    FOR_EACH_NODE (node, set)
+        if (node->interface.translated_own[0] != '\0')
+            return node;
+    return NULL;
+}
+
 /* Fails every set that awaits a reply and has made no progress for too long. */
-static void coordinator_check_stalls(struct coordinator *coordinator, struct error *err)
+static void check_stalls(struct coordinator *coordinator, struct error *err)
 {
     show_stall(coordinator);
     for (size_t rank = 0; rank < coordinator->all.count; rank++) {
@@ -355,9 +346,11 @@ static void coordinator_check_stalls(struct coordinator *coordinator, struct err
             error_set(err, ERROR_PEER, THE_PEER " did not end its worker processes");
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
-        const bool blames_nat = coordinator->is_connecting && nat_is_seen(set);
-        const int64_t limit =
-            blames_nat ? nat_stall_limit(set, coordinator->stall_limit) : coordinator->stall_limit;
+        const bool blames_nat = coordinator->is_connecting && find_translated(set) != NULL;
+        /* A large collective may need longer to start, so there --timeout decides if it is given.
+         */
+        const bool is_short = blames_nat && !(set->is_group && set->options->timeout_given);
+        const int64_t limit = MIN(coordinator->stall_limit, is_short ? CONNECT_STALL_NS : NEVER);
         if (stalled_for(coordinator, set) < limit)
             continue;
         if (set->is_group && !blames_nat)
@@ -437,7 +430,7 @@ static void take_event(struct coordinator *coordinator, enum msg_type type, stru
                        struct error *err)
 {
     if (event->kind == EVENT_WOKEN)
-        coordinator_check_stalls(coordinator, err);
+        check_stalls(coordinator, err);
     else if (!coordinator_take_failure(coordinator, event, err))
         take_frame(coordinator, type, event, err);
 }
@@ -521,7 +514,7 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
     for (size_t i = set->count * set->runners; i-- > 0;) {
         const struct recipient to = {set, &set->nodes[i / set->runners],
                                      (size_t)(set - coordinator->sets), i % set->runners};
-        if (coordinator->members[to.node->member].state != MEMBER_PRESENT)
+        if (!is_present(coordinator, to.node))
             continue;
         cJSON *frame = order->make(&to, order->context);
         if (frame == NULL)
@@ -537,10 +530,31 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
     return true;
 }
 
+/* Adds the cause to a failure to connect, if NAT is seen. Returns whether it did. */
+static bool explain_nat(const struct node_set *set, struct error *err)
+{
+    const struct node *node = find_translated(set);
+    if (node == NULL || err->kind != ERROR_PEER ||
+        (err->cause != CAUSE_STALLED && err->cause != CAUSE_UCX))
+        return false;
+    const struct interface *seen = &node->interface;
+    error_hint(err, "an address is translated on the way, by NAT or a jump host: ");
+    if (set->is_group)
+        error_append(err, "%s", node->name);
+    else
+        error_append(err, node->side == SIDE_LOCAL ? THIS_END : THE_PEER);
+    error_append(err,
+                 " sees its control connection go from %s to %s, and the other end sees %s and %s; "
+                 "UCX connects in both directions, so put the hosts on one routed network, such as "
+                 "with --network host for a container, or a VPN",
+                 seen->own, seen->peer, seen->translated_own, seen->translated_peer);
+    return true;
+}
+
 static void explain(const struct coordinator *coordinator, const struct order *order,
                     const struct node_set *set, struct error *failure)
 {
-    if (!(coordinator->is_connecting && nat_explain(set, failure)) && order->explain != NULL)
+    if (!(coordinator->is_connecting && explain_nat(set, failure)) && order->explain != NULL)
         order->explain(set, failure);
     if (coordinator->activity[0] != '\0')
         error_append(failure, " (in %s)", coordinator->activity);
@@ -565,7 +579,7 @@ int order_each_within(struct coordinator *coordinator, const struct order *order
         if (!send_orders(coordinator, set, order, err))
             continue;
         FOR_EACH_NODE (node, set)
-            if (coordinator->members[node->member].state == MEMBER_PRESENT)
+            if (is_present(coordinator, node))
                 await_replies(coordinator, node, set->runners);
     }
     const int result = collect_until(coordinator, msg_reply_type(order->type),
@@ -607,8 +621,7 @@ int order_supervisors(struct coordinator *coordinator, cJSON *(*make)(const stru
                       enum msg_type reply, struct error *err)
 {
     FOR_EACH_NODE (node, &coordinator->all) {
-        if (coordinator->members[node->member].state != MEMBER_PRESENT ||
-            coordinator_is_own(coordinator, node))
+        if (!is_present(coordinator, node) || coordinator_is_own(coordinator, node))
             continue;
         await_replies(coordinator, node, 1);
         event_loop_send(&coordinator->loop, node->member, make(node));

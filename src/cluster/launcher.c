@@ -19,7 +19,6 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/hostlist.h"
-#include "src/cluster/limits.h"
 
 #define SCHEDULER_JOB "SLURM_JOB_ID,PBS_JOBID,LSB_JOBID"
 

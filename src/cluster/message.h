@@ -6,7 +6,6 @@
 #include "lib/histogram.h"
 #include "src/base/json.h"
 #include "src/base/text.h"
-#include "src/cluster/limits.h"
 #include "src/cluster/messages.h"
 
 typedef bool msg_FLAG;

@@ -6,7 +6,6 @@
 
 #include "src/cluster/channel.h"
 #include "src/cluster/interface.h"
-#include "src/cluster/limits.h"
 #include "src/cluster/runner_shm.h"
 #include "src/fs/commit.h"
 #include "src/report/record.h"
