@@ -52,9 +52,10 @@ static struct texts devices_of(const struct node_set *set, const struct node *no
     struct texts names = {0};
     FOR_EACH (device, &node->capabilities.devices) {
         const bool is_rdma = text_is(device->kind, "rdma");
-        if (asked != NULL ? text_list_matches(asked, device->name, device_matches)
-                          : is_rdma == has_rdma && text_is(device->name, "lo") == on_loopback &&
-                                (is_rdma || (device->usable && leaves_host(set, node, device))))
+        const bool is_of_kind = is_rdma == has_rdma && text_is(device->name, "lo") == on_loopback;
+        if (asked != NULL
+                ? text_list_matches(asked, device->name, device_matches)
+                : is_of_kind && (is_rdma || (device->usable && leaves_host(set, node, device))))
             texts_add_unique(&names, device->name);
     }
     return names;
@@ -219,13 +220,12 @@ static void compare_devices(const struct fabric *fabric, const char *kind, size_
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const struct report_device *device = nth_device(fabric, rank, kind, index);
         const double value = device == NULL ? 0 : property->read(device);
-        char problem[256] = "";
         if (!(value > 0) || value == usual)
             continue;
-        text_append(problem, sizeof(problem), "%.100s has %s of %s, and %zu of %zu hosts have %s",
-                    device->name, property->noun, property->format(value).text, most, count,
-                    property->format(usual).text);
-        add_finding(fabric, rank, property, problem);
+        const struct phrase problem = phrase_of(
+            "%.100s has %s of %s, and %zu of %zu hosts have %s", device->name, property->noun,
+            property->format(value).text, most, count, property->format(usual).text);
+        add_finding(fabric, rank, property, problem.text);
     }
 }
 
@@ -270,16 +270,14 @@ void devices_judge_counters(struct fabric *fabric)
     const double seconds = time_origin_seconds(&fabric->origin, clock_ns());
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         FOR_EACH (risen, &host_of(fabric, rank)->counters) {
-            char reason[256] = "";
             if (!counter_shows_fault(risen, &host_of(fabric, rank)->devices, seconds) ||
                 is_stack_named(fabric, fabric->hosts[rank].stack))
                 continue;
-            text_append(
-                reason, sizeof(reason),
+            const struct phrase reason = phrase_of(
                 "errors: the counter %.60s of %.100s rose, which points to its cable or port",
                 risen->counter, risen->device);
             struct report_suspect *suspect =
-                suspects_add_host(fabric, rank, SUSPECT_ERRORS, 0, reason);
+                suspects_add_host(fabric, rank, SUSPECT_ERRORS, 0, reason.text);
             RECORD_SET(suspect, device, risen->device);
         }
     }

@@ -8,7 +8,6 @@
 #include "src/measure/bench.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
-#include "src/report/figure.h"
 
 /* A dead host delays every round, so a link has a short timeout unless --timeout is given. */
 #define LINK_TIMEOUT_NS (5 * NS_PER_S)

@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "src/base/statistics.h"
-#include "src/base/text.h"
 #include "src/cluster/limits.h"
 #include "src/cluster/order.h"
 #include "src/mesh/fabric.h"
@@ -282,9 +281,8 @@ static void show_step(const struct fabric *fabric, uint32_t step, uint32_t steps
     const double done =
         duration != 0 ? (double)(clock_ns() - fabric->origin.ns) / (double)duration
                       : (double)(fabric->rail * steps + step) / (double)(fabric->rails * steps);
-    char activity[64] = "";
-    text_append(activity, sizeof(activity), "round %u of %u", step + 1, steps);
-    progress_show(&fabric->progress, fmin(done, 1), activity);
+    progress_show(&fabric->progress, fmin(done, 1),
+                  phrase_of("round %u of %u", step + 1, steps).text);
 }
 
 static uint32_t count_present(const struct fabric *fabric)

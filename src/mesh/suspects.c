@@ -6,7 +6,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "src/base/text.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 
@@ -97,12 +96,11 @@ void suspects_flag(struct fabric *fabric)
 static int measure_alone(const struct search *search, struct probe *probe, struct error *err)
 {
     struct fabric *fabric = search->fabric;
-    char activity[128] = "";
     if (!search->may_measure)
         return 0;
-    text_append(activity, sizeof(activity), "measuring again alone, from rank %u to rank %u",
-                probe->link->from, probe->link->to);
-    progress_show(&fabric->progress, (double)NAN, activity);
+    const struct phrase activity = phrase_of("measuring again alone, from rank %u to rank %u",
+                                             probe->link->from, probe->link->to);
+    progress_show(&fabric->progress, (double)NAN, activity.text);
     const int result = fabric_probe(fabric, &fabric->plan, false, &(struct probes){probe, 1}, err);
     FOR_EACH_MUTABLE (row, &probe->reading.rows)
         RECORD_SET(row, alone, true);

@@ -323,28 +323,23 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err)
     return 0;
 }
 
-struct reason {
-    char text[512];
-};
-
-static void append_times(struct reason *reason, const char *verb, uint32_t count, bool is_first)
+static void append_times(struct phrase *reason, const char *verb, uint32_t count, bool is_first)
 {
-    text_append(reason->text, sizeof(*reason), "%s%s ", is_first ? "" : ", and ", verb);
+    phrase_add(reason, "%s%s ", is_first ? "" : ", and ", verb);
     if (count == 1)
-        text_append(reason->text, sizeof(*reason), "once");
+        phrase_add(reason, "once");
     else
-        text_append(reason->text, sizeof(*reason), "%u times", count);
+        phrase_add(reason, "%u times", count);
 }
 
-static struct reason describe_evidence(const char *subject, const char *stalled,
+static struct phrase describe_evidence(const char *subject, const char *stalled,
                                        const struct evidence *evidence)
 {
-    struct reason reason = {""};
-    text_append(reason.text, sizeof(reason), "unsteady: %s ", subject);
+    struct phrase reason = phrase_of("unsteady: %s ", subject);
     if (evidence->stalls > 0) {
         append_times(&reason, stalled, evidence->stalls, true);
-        text_append(reason.text, sizeof(reason), ", for %s%s", evidence->stalls > 1 ? "up to " : "",
-                    units_duration((double)evidence->longest_stall).text);
+        phrase_add(&reason, ", for %s%s", evidence->stalls > 1 ? "up to " : "",
+                   units_duration((double)evidence->longest_stall).text);
     }
     if (evidence->failures > 0)
         append_times(&reason, "failed", evidence->failures, evidence->stalls == 0);
@@ -388,9 +383,9 @@ static struct report_suspect *add_host(struct fabric *fabric, uint32_t rank, int
 static void add_for_outages(struct fabric *fabric, uint32_t rank, struct link *link,
                             const struct evidence *evidence)
 {
-    struct reason reason =
+    struct phrase reason =
         describe_evidence("it", link == NULL ? "was cut off" : "was cut", evidence);
-    text_append(reason.text, sizeof(reason), ", as its control connection shows");
+    phrase_add(&reason, ", as its control connection shows");
     struct report_suspect *suspect =
         link == NULL
             ? add_host(fabric, rank, evidence->first_at, reason.text)
@@ -450,10 +445,9 @@ void unsteady_judge(struct fabric *fabric)
     judge_outages(fabric);
     for (uint32_t site = worst_by_links(fabric); site < fabric->ranks;
          site = worst_by_links(fabric)) {
-        char subject[64] = "";
-        text_append(subject, sizeof(subject), "its links with %u others",
-                    sum_links(fabric, site, &sum));
-        const struct reason reason = describe_evidence(subject, "stalled", &sum);
+        const struct phrase subject =
+            phrase_of("its links with %u others", sum_links(fabric, site, &sum));
+        const struct phrase reason = describe_evidence(subject.text, "stalled", &sum);
         for (uint32_t rank = site; rank < fabric->ranks; rank++)
             if (fabric->hosts[rank].site == site && fabric_is_trusted(fabric, rank))
                 add_host(fabric, rank, sum.first_at, reason.text);
