@@ -10,7 +10,7 @@
 #include "lib/ucx/buffer.h"
 #include "lib/ucx/route.h"
 #include "src/cluster/message.h"
-#include "src/cluster/runner_shm.h"
+#include "src/cluster/runner_set.h"
 
 /* A handler sets the next state. Each state is a bit, so that a table can allow several. */
 enum runner_state {
