@@ -13,6 +13,7 @@
 
 #include "lib/ucx/worker.h"
 #include "src/base/text.h"
+#include "src/host/settings.h"
 
 static int note_interface(const struct nlattr *attribute, void *index)
 {
@@ -142,30 +143,44 @@ static bool has_option(int fd, int option, int expected)
     return getsockopt(fd, SOL_SOCKET, option, &value, &length) == 0 && value == expected;
 }
 
-/* Returns the next TCP socket in /proc/self/fd that is not one of the job's files, or -1. */
-static int next_tcp_socket(DIR *descriptors, const struct job *job)
+typedef void socket_visitor(int fd, void *context);
+
+/* Visits each TCP socket that is not one of the job's files. Fails, with errno, without /proc. */
+static int visit_sockets(const struct job *job, socket_visitor *visit, void *context)
 {
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (descriptors == NULL)
+        return -1;
     for (const struct dirent *entry; (entry = readdir(descriptors)) != NULL;) {
         const int fd = (int)strtol(entry->d_name, NULL, 10);
         if (fd >= JOB_FIRST_FD && !is_job_file(job, fd) && has_option(fd, SO_PROTOCOL, IPPROTO_TCP))
-            return fd;
+            visit(fd, context);
     }
-    return -1;
+    closedir(descriptors);
+    return 0;
+}
+
+static void add_listener(int fd, void *context)
+{
+    struct tcp_listeners *listeners = context;
+    if (listeners->count < TCP_SOCKETS_MAX_LISTENERS && has_option(fd, SO_ACCEPTCONN, 1))
+        listeners->fd[listeners->count++] = fd;
 }
 
 int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job *job,
                                struct error *err)
 {
-    DIR *descriptors = opendir("/proc/self/fd");
     listeners->count = 0;
-    if (descriptors == NULL)
+    if (visit_sockets(job, add_listener, listeners) != 0)
         return fail(err, ERROR_SYSTEM, "cannot find UCX's tcp ports in /proc/self/fd: %m");
-    for (int fd; listeners->count < TCP_SOCKETS_MAX_LISTENERS &&
-                 (fd = next_tcp_socket(descriptors, job)) >= 0;)
-        if (has_option(fd, SO_ACCEPTCONN, 1))
-            listeners->fd[listeners->count++] = fd;
-    closedir(descriptors);
     return 0;
+}
+
+static void end_with_reset(int fd, void *context)
+{
+    (void)context;
+    const struct linger reset = {.l_onoff = 1};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 }
 
 /*
@@ -175,31 +190,36 @@ int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job
  */
 void tcp_sockets_after_connect(const struct job *job)
 {
-    const struct linger reset = {.l_onoff = 1};
-    DIR *descriptors = getenv("UCX_TCP_PORT_RANGE") == NULL ? NULL : opendir("/proc/self/fd");
-    if (descriptors == NULL)
-        return;
-    for (int fd; (fd = next_tcp_socket(descriptors, job)) >= 0;)
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
-    closedir(descriptors);
+    if (getenv("UCX_TCP_PORT_RANGE") != NULL)
+        visit_sockets(job, end_with_reset, NULL);
 }
 
 /* A socket of a VRF is bound to its device, and does not follow the ordinary routes. */
-cJSON *tcp_sockets_interfaces(const struct job *job)
+static void add_interface(int fd, void *names)
 {
-    cJSON *names = cJSON_CreateArray();
-    DIR *descriptors = opendir("/proc/self/fd");
     char name[IF_NAMESIZE];
-    if (descriptors == NULL)
-        return names;
-    for (int fd; (fd = next_tcp_socket(descriptors, job)) >= 0;) {
-        socklen_t length = sizeof(name);
-        if (getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, &length) == 0 && length == 0 &&
-            interface_on_route(address_of_socket(fd, SIDE_LOCAL).host,
-                               address_of_socket(fd, SIDE_PEER).host, name))
-            json_push_unique(names, name);
+    socklen_t length = sizeof(name);
+    if (getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, &length) == 0 && length == 0 &&
+        interface_on_route(address_of_socket(fd, SIDE_LOCAL).host,
+                           address_of_socket(fd, SIDE_PEER).host, name))
+        texts_add_unique(names, name);
+}
+
+struct texts tcp_sockets_name_route(const struct job *job, const struct route *route)
+{
+    struct texts names = {0};
+    struct texts used = {0};
+    bool has_looked = false;
+    for (size_t i = 0; i < route->count; i++) {
+        const char *device = transport_tcp_device(route->names[i]);
+        char corrected[ROUTE_NAME_SIZE] = "";
+        if (device != NULL && !has_looked)
+            has_looked = visit_sockets(job, add_interface, &used) == 0;
+        if (device != NULL && used.count > 0 && !texts_have(&used, device))
+            snprintf(corrected, sizeof(corrected), "tcp/%s", used.each[0]);
+        texts_add_unique(&names, corrected[0] != '\0' ? corrected : route->names[i]);
     }
-    closedir(descriptors);
+    texts_close(&used);
     return names;
 }
 

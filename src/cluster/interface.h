@@ -7,9 +7,10 @@
 
 #include <net/if.h>
 
-#include "src/base/json.h"
+#include "lib/ucx/route.h"
 #include "src/cluster/address.h"
 #include "src/fs/job.h"
+#include "src/report/record.h"
 
 enum {
     NUMERIC_ADDRESS_SIZE = 64
@@ -60,8 +61,11 @@ int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job
 /* Call it once the runner's endpoints are connected. It leaves the job's own descriptors alone. */
 void tcp_sockets_after_connect(const struct job *job);
 
-/* Returns the names of the interfaces by which the connections to other hosts send. */
-cJSON *tcp_sockets_interfaces(const struct job *job);
+/*
+ * Returns the route's transports. UCX names the tcp device whose address it offers, so this puts in
+ * the one that the kernel's routes really choose.
+ */
+struct texts tcp_sockets_name_route(const struct job *job, const struct route *route);
 
 /*
  * Makes those ports refuse new connections, and empties the list. Existing connections continue.

@@ -100,25 +100,12 @@ int runner_reply_opened(struct runner *runner, const struct worker *worker,
     return memory->gpu == NULL ? 0 : add_gpu(runner->reply, memory, err);
 }
 
-/* UCX names the tcp device whose address it offers, but the kernel's routes choose the real one. */
 struct msg_route runner_describe_route(const struct runner *runner, const struct route *route,
                                        cJSON **transports)
 {
-    cJSON *used = NULL;
-    *transports = cJSON_CreateArray();
-    for (size_t i = 0; i < route->count; i++) {
-        const char *name = route->names[i];
-        const char *device = transport_tcp_device(name);
-        char corrected[ROUTE_NAME_SIZE];
-        if (device != NULL && used == NULL)
-            used = tcp_sockets_interfaces(&runner->shm->job);
-        if (device != NULL && used->child != NULL && !json_has_text(used, device)) {
-            snprintf(corrected, sizeof(corrected), "tcp/%s", json_as_text(used->child));
-            name = corrected;
-        }
-        json_push_unique(*transports, name);
-    }
-    cJSON_Delete(used);
+    struct texts names = tcp_sockets_name_route(&runner->shm->job, route);
+    *transports = texts_to_json(&names);
+    texts_close(&names);
     return (struct msg_route){*transports, route->bounce, route->protocol.name,
                               route->protocol.detail};
 }
