@@ -201,7 +201,7 @@ static void add_address(struct report_device *device, const struct ifaddrs *offe
     const struct ifaddrs *entry = overrides_first_address(offered, device->name, AF_INET);
     struct sockaddr_in address;
     struct sockaddr_in mask;
-    char path[PATH_MAX];
+    char path[sizeof(NET_CLASS) + IF_NAMESIZE];
     snprintf(path, sizeof(path), NET_CLASS "%s", device->name);
     RECORD_SET(device, routed, has_entry(path, "device") || has_gateway(device->name));
     if (entry == NULL)
