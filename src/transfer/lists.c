@@ -9,7 +9,6 @@
 #include "src/fs/merge_lock.h"
 #include "src/fs/partial_tree.h"
 #include "src/transfer/io.h"
-#include "src/transfer/pack.h"
 
 static const char doubts_label[] = "the list of files to compare";
 static const char wanted_label[] = "the list of wanted files";
@@ -79,8 +78,8 @@ static int digest_files(const struct job *job, const struct survey *survey, stru
         if (cursor->leaving || doubts->marks[cursor->serial] == 0)
             continue;
         const bool is_doubted = is_source || (survey->findings[cursor->serial] & IN_DOUBT) != 0;
-        if (is_doubted && pack_digest_file(&dirs, cursor, &checksum, is_source,
-                                           is_source ? err : &unreadable) == 0)
+        if (is_doubted && source_file_digest(&dirs, cursor, &checksum, is_source,
+                                             is_source ? err : &unreadable) == 0)
             doubts->digests[i] = checksum_digest(&checksum);
         i++;
     }

@@ -19,7 +19,7 @@
 #include "src/fs/list_notes.h"
 #include "src/fs/parent_dirs.h"
 #include "src/fs/walk.h"
-#include "src/transfer/io.h"
+#include "src/transfer/consistency.h"
 
 enum {
     MAX_SKIP_WARNINGS = 20,

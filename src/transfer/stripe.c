@@ -3,18 +3,35 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/cluster/orders.h"
 #include "src/cluster/tcp_sockets.h"
+#include "src/fs/commit.h"
+#include "src/fs/merge_plan.h"
 #include "src/fs/metadata.h"
 #include "src/host/settings.h"
+#include "src/transfer/files.h"
 #include "src/transfer/io.h"
 #include "src/transfer/lists.h"
-#include "src/transfer/pack.h"
 #include "src/transfer/range.h"
 #include "src/transfer/runners.h"
 #include "src/transfer/streams.h"
-#include "src/transfer/unpack.h"
+
+static int prepare_target(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    if (lists_select_files(stripe, err) != 0)
+        return -1;
+    return job->policy.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
+}
+
+static int commit(struct stripe *stripe, struct error *err)
+{
+    /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
+    signals_ignore();
+    return commit_files(stripe->job, &stripe->selection, &stripe->loop.shm->commit, err);
+}
 
 typedef int role_step(struct stripe *stripe, struct error *err);
 
@@ -31,10 +48,10 @@ static const struct role_steps {
     [ROLE_STREAM] = {streams_duplex, .sends = true, .receives = true},
     [ROLE_READ_RANGE] = {range_read, .sends = true},
     [ROLE_WRITE_RANGE] = {range_write, .receives = true},
-    [ROLE_PACK] = {pack_files, .sends = true, .prepare = lists_offer_files,
+    [ROLE_PACK] = {files_pack, .sends = true, .prepare = lists_offer_files,
                    .compare = lists_receive_blocks},
-    [ROLE_UNPACK] = {unpack_files, .receives = true, .prepare = unpack_prepare,
-                     .compare = lists_send_blocks, .commit = unpack_commit},
+    [ROLE_UNPACK] = {files_unpack, .receives = true, .prepare = prepare_target,
+                     .compare = lists_send_blocks, .commit = commit},
     [ROLE_REQUEST] = {streams_request, .sends = true, .receives = true},
     [ROLE_HANDLE] = {streams_handle, .sends = true, .receives = true},
     [ROLE_ECHO] = {streams_echo, .sends = true, .receives = true},
