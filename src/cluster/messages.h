@@ -103,13 +103,13 @@ enum encryption {
     M(MSG_ABORTED, aborted, MSG_NONE, R(FLAG, was_stopped) R(TEXT, log))                           \
     M(MSG_SEND_STAMPS, send_stamps, MSG_NONE, R(COUNT, period_ns, MAX_SLICE_NS))                   \
     M(MSG_READ_COUNTERS, read_counters, MSG_COUNTERS, R(ARRAY, devices))                           \
-    M(MSG_COUNTERS, counters, MSG_NONE, R(ARRAY, totals))                                        \
+    M(MSG_COUNTERS, counters, MSG_NONE, R(ARRAY, totals))                                          \
                                                                                                    \
     /* Orders to any runner, and their replies. */                                                 \
     M(MSG_DONE, done, MSG_NONE, )                                                                  \
     M(MSG_DESCRIBE, describe, MSG_CAPABILITIES, O(FLAG, lists_gpus))                               \
-    /* Its members are those of struct capabilities. */ \
-    M(MSG_CAPABILITIES, capabilities, MSG_NONE, )             \
+    /* Its members are those of struct capabilities. */                                            \
+    M(MSG_CAPABILITIES, capabilities, MSG_NONE, )                                                  \
     M(MSG_TRY, try, MSG_DONE, )                                                                    \
     M(MSG_OPENED, opened, MSG_NONE, I(MSG_ADDRESS, address) O(OBJECT, gpu) O(ARRAY, visible_gpus)) \
     M(MSG_CONNECT, connect, MSG_CONNECTED,                                                         \
