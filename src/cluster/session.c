@@ -377,7 +377,7 @@ static int await_turn(struct coordinator *coordinator, struct error *err)
     coordinator->stall_limit = NEVER;
     const int result = order_await_peer(coordinator, MSG_TURN, err);
     coordinator->stall_limit = stall_limit;
-    json_set_real(report->root, "queued_seconds", (double)(clock_ns() - since) / NS_PER_S);
+    RECORD_SET(&report->data, queued_seconds, (double)(clock_ns() - since) / NS_PER_S);
     return result;
 }
 
@@ -436,7 +436,7 @@ int session_connect(struct coordinator *coordinator, struct chain *chain,
                                     .greet = send_request,
                                     .admit = admit_peer};
     open_coordinator(coordinator, chain, options, report);
-    client.request.command = json_text(report->root, "command");
+    client.request.command = report->data.command;
     coordinator->tolerates_loss = chain != NULL;
     const int result = dial_members(coordinator, &meeting, NEVER, err);
     coordinator->tolerates_loss = false;
@@ -494,9 +494,10 @@ static void send_results(struct coordinator *coordinator, size_t index,
         event_loop_send(loop, index, MSG_ENCODE(MSG_RESULT, .result.row = json));
         cJSON_Delete(json);
     }
-    cJSON *finish =
-        MSG_ENCODE(MSG_FINISH, .finish = {.hosts = hosts, .warnings = set->report->warnings});
+    cJSON *warnings = texts_to_json(&set->report->data.warnings);
+    cJSON *finish = MSG_ENCODE(MSG_FINISH, .finish = {.hosts = hosts, .warnings = warnings});
     event_loop_send(loop, index, parts_with_error(finish, outcome));
+    cJSON_Delete(warnings);
     cJSON_Delete(hosts);
 }
 
@@ -506,7 +507,6 @@ void session_close(struct coordinator *coordinator, struct error *outcome)
     const bool has_peer = loop->count > SIDE_PEER && loop->connections[SIDE_PEER].channel.is_open;
     pairs_explain(&coordinator->all, outcome);
     if (has_peer && (outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK)) {
-        report_sync(coordinator->all.report);
         send_results(coordinator, SIDE_PEER, &coordinator->all.report->data.results, outcome);
         /* The listener closes once it has printed its report. */
         channel_await_close(&loop->connections[SIDE_PEER].channel, clock_ns() + GOODBYE_NS);

@@ -179,7 +179,6 @@ static int handle_result(void *role, const struct message *message, struct error
         return fail(err, ERROR_REFUSED, "the client's rows are over the limit of %s",
                     units_size(SUPERVISOR_MAX_ROW_BYTES).text);
     result_from_json(RECORD_ADD(&supervisor->report->data, results), message->result.row);
-    cJSON_AddItemToArray(supervisor->report->results, cJSON_Duplicate(message->result.row, true));
     return 0;
 }
 

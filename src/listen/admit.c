@@ -479,11 +479,9 @@ static void state_terms(struct admission *admission)
         terms->input = scan_input(job);
     if (terms->has_inventory) {
         terms->inventory = admission->scanned.inventory;
-        terms->warnings = admission->report->warnings;
-        const struct texts *unreadable = &admission->report->data.unreadable;
-        terms->unreadable = admission->unreadable = cJSON_CreateArray();
-        FOR_EACH (line, unreadable)
-            cJSON_AddItemToArray(admission->unreadable, cJSON_CreateString(*line));
+        terms->warnings = admission->warnings = texts_to_json(&admission->report->data.warnings);
+        terms->unreadable = admission->unreadable =
+            texts_to_json(&admission->report->data.unreadable);
     }
 }
 

@@ -20,7 +20,7 @@ struct admission {
     struct msg_terms terms; /* for the client; they point into the rest */
     struct scan_result scanned;
     struct memory_text memory;
-    cJSON *unreadable;
+    cJSON *warnings, *unreadable;
 };
 
 int admit_to_service(struct admission *admission, const struct service *service,

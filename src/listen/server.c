@@ -161,8 +161,8 @@ static void settle(void *context, struct error *outcome)
     server->has_lost_runner = loop->runners.has_died;
     if (state == COMMIT_DONE)
         confirm_commit(server);
-    if (server->is_committed && cJSON_GetArraySize(report->results) == 0 && server->row != NULL)
-        cJSON_AddItemToArray(report->results, cJSON_Duplicate(server->row, true));
+    if (server->is_committed && report->data.results.count == 0 && server->row != NULL)
+        result_from_json(RECORD_ADD(&report->data, results), server->row);
     if (server->is_committed && (outcome->kind == ERROR_PEER || has_died)) {
         report_warn(report, "the transfer was complete, and then: %s", outcome->message);
         *outcome = (struct error){0};
@@ -199,6 +199,7 @@ static void close_transfer(struct server *server, struct error *outcome)
         job_note_partly_written(outcome);
     job_close(job);
     free(admission->scanned.skipped);
+    cJSON_Delete(admission->warnings);
     cJSON_Delete(admission->unreadable);
     cJSON_Delete(server->row);
 }
@@ -313,7 +314,7 @@ static int await_client(const struct oneshot_options *options, struct job *job,
     if (!oneshot.has_client)
         job_close(job);
     if (err->kind == ERROR_NONE)
-        checks_expected(report->results, &options->expected, err);
+        results_check_expected(&report->data.results, &options->expected, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

@@ -15,9 +15,8 @@ enum {
 
 struct report {
     struct report_data data;
-    cJSON *root;
-    cJSON *warnings, *hosts, *results; /* arrays in `root` */
-    int warnings_shown;
+    cJSON *root; /* the JSON, from the last report_conclude(); NULL before that */
+    size_t warnings_shown;
 };
 
 void report_open(struct report *report, const char *command);
@@ -28,15 +27,8 @@ void report_name_client(struct report *report, const char *address);
 
 /* An empty label, as from a variable that is not set, is none. */
 void report_label(struct report *report, const char *label);
-void report_set_label(cJSON *root, const char *label);
-
-/* Writes the members of `data` that have a value over those of `root`. report_conclude() does. */
-void report_sync(struct report *report);
 
 void report_close(struct report *report);
-
-/* Takes ownership of `host`, and returns it. */
-cJSON *report_add_host(struct report *report, cJSON *host);
 
 /* A repeated warning is stored only once. */
 void report_warn(struct report *report, const char *format, ...)
@@ -45,7 +37,7 @@ void report_warn(struct report *report, const char *format, ...)
 /* Prints on stderr the warnings that have not been printed yet. */
 void report_flush_warnings(struct report *report);
 
-/* Sets "ok" and "error". */
+/* Sets "ok" and "error", and makes the JSON. */
 void report_conclude(struct report *report, const struct error *outcome);
 
 /* Writes the JSON atomically. If the run failed and PATH exists, writes PATH.failed instead. */

@@ -83,13 +83,12 @@ static void keep_results(struct report *report, const struct report *attempt,
                          const struct chain *chain)
 {
     const struct report_host_list *hosts = &attempt->data.hosts;
-    const cJSON *warning = NULL;
     for (size_t i = 0; i < hosts->count && i <= chain->count; i++)
         if (i == 0 ? report->data.hosts.count == 0 : chain->hosts[i - 1]->row != NULL)
             report_host_copy(RECORD_ADD(&report->data, hosts), &hosts->each[i]);
-    cJSON_ArrayForEach (warning, attempt->warnings)
-        report_warn(report, "%s", json_as_text(warning));
-    report->warnings_shown = cJSON_GetArraySize(report->warnings);
+    FOR_EACH (warning, &attempt->data.warnings)
+        report_warn(report, "%s", *warning);
+    report->warnings_shown = report->data.warnings.count;
 }
 
 static bool has_failed_host(const struct chain *chain)
