@@ -420,3 +420,15 @@ has_heard_of_it() {
     server_ends 3
     [[ $(<copy) == old ]]
 }
+
+@test "a listener deletes nothing, even for a client that asks for it as a sync does" {
+    mkdir -p tree served/tree
+    echo new >tree/new
+    echo old >served/tree/old
+    serve_dir --no-auth
+    background "$PYTHON" "$ROOT/tests/tools/peer.py" overreach "$PORT" >relay
+    eventually test -s relay
+    ucxtool 0 send "127.0.0.1:$(<relay)" tree --skip-unchanged --no-auth
+    cmp tree/new served/tree/new
+    [[ $(<served/tree/old) == old ]]
+}

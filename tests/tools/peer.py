@@ -193,18 +193,26 @@ def large_report(port):
         pass
 
 
-def understate(port):
-    """Relays one client's frames, and tells the listener that its list has a single entry."""
+def relay_changed(port, **changes):
+    """Relays one client's frames, with these changes to the transfer that it asks for."""
     client, listener = accept_one(0), connect(port)
     client.settimeout(None)
     try:
         while ready := select.select([client, listener], [], [], 20)[0]:
             frame = receive(ready[0])
             if frame["type"] == "request":
-                frame["transfer"]["entries"] = 1
+                frame["transfer"].update(changes)
             send(listener if ready[0] is client else client, frame)
     except (struct.error, ConnectionError):
         pass
+
+
+def understate(port):
+    relay_changed(port, entries=1)
+
+
+def overreach(port):
+    relay_changed(port, deletes=True, changes_kinds=True)
 
 
 def accept_one(port):
@@ -271,7 +279,7 @@ def unconfirming_rank(port):
 
 
 def main(act, port):
-    if act in ("crowd", "strangers", "flooded", "large-report", "understate", "impostor",
+    if act in ("crowd", "strangers", "flooded", "large-report", "understate", "overreach", "impostor",
                "predecessor", "successor", "old-login", "leader", "unconfirming-rank"):
         globals()[act.replace("-", "_")](int(port))
     else:
