@@ -331,29 +331,38 @@ static int64_t clean_up_deadline(const struct coordinator *coordinator)
     return clock_ns() + MIN(CLEAN_UP_NS, coordinator->loop.silence_limit);
 }
 
+static bool is_willing(const struct chain *chain, struct chain_host *host,
+                       const struct member *member)
+{
+    host->is_deferred = false;
+    if (member->state != MEMBER_PRESENT) {
+        error_copy(&host->failure, &member->fault);
+        return false;
+    }
+    chain->screen(chain, host, member->node->replies);
+    host->is_deferred &= host->failure.kind == ERROR_NONE;
+    return !host->is_deferred && host->failure.kind == ERROR_NONE;
+}
+
+static void dismiss(struct coordinator *coordinator, size_t index, const struct chain_host *host)
+{
+    struct connection *connection = &coordinator->loop.connections[index];
+    coordinator->members[index].state = MEMBER_LOST;
+    connection->gets_heartbeats = false;
+    if (host->failure.kind == ERROR_NONE)
+        send_reason(&coordinator->loop, index, "the transfer to this host is put off");
+    else
+        channel_close(&connection->channel);
+}
+
 /* Removes the hosts that have failed or are deferred, from the chain and from the coordinator. */
 static void keep_willing_hosts(struct coordinator *coordinator, struct chain *chain)
 {
     const int64_t deadline = clean_up_deadline(coordinator);
     const size_t asked = chain->count;
-    for (size_t i = 1; i <= asked; i++) {
-        struct chain_host *host = chain->hosts[i - 1];
-        struct member *member = &coordinator->members[i];
-        host->is_deferred = false;
-        error_copy(&host->failure, &member->fault);
-        if (member->state == MEMBER_PRESENT)
-            chain->screen(chain, host, member->node->replies);
-        host->is_deferred &= host->failure.kind == ERROR_NONE;
-        if (member->state == MEMBER_PRESENT && !host->is_deferred &&
-            host->failure.kind == ERROR_NONE)
-            continue;
-        member->state = MEMBER_LOST;
-        if (host->failure.kind == ERROR_NONE)
-            send_reason(&coordinator->loop, i, "the transfer to this host is put off");
-        else
-            channel_close(&coordinator->loop.connections[i].channel);
-        coordinator->loop.connections[i].gets_heartbeats = false;
-    }
+    for (size_t i = 1; i <= asked; i++)
+        if (!is_willing(chain, chain->hosts[i - 1], &coordinator->members[i]))
+            dismiss(coordinator, i, chain->hosts[i - 1]);
     chain->count = 0;
     for (size_t i = 1; i <= asked; i++) {
         if (coordinator->members[i].state == MEMBER_PRESENT)
