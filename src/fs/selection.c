@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
+#include "src/base/alloc.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/fs/metadata.h"
@@ -17,28 +18,6 @@ static void changes_add(FILE *changes, enum change change, const char *path, boo
 {
     if (changes != NULL)
         fprintf(changes, "%c%s%s%c", change, path, is_directory ? "/" : "", '\0');
-}
-
-static const char *name_of(char change)
-{
-    return change == CHANGE_SEND     ? "send"
-           : change == CHANGE_CREATE ? "create"
-           : change == CHANGE_DELETE ? "delete"
-                                     : "update";
-}
-
-cJSON *changes_read(FILE *changes)
-{
-    cJSON *list = cJSON_CreateArray();
-    char *record = NULL;
-    size_t size = 0;
-    while (getdelim(&record, &size, '\0', changes) > 1) {
-        cJSON *change = json_push_object(list);
-        json_set_text(change, "action", name_of(record[0]));
-        json_set_text(change, "path", record + 1);
-    }
-    free(record);
-    return list;
 }
 
 /* The walk through one directory that is to be deleted. */

@@ -12,7 +12,6 @@
 
 #include <stdio.h>
 
-#include "src/base/json.h"
 #include "src/fs/excludes.h"
 #include "src/fs/partial_tree.h"
 #include "src/fs/survey.h"
@@ -28,9 +27,6 @@ enum change {
     CHANGE_UPDATE = 'u', /* only the mode or the time */
     CHANGE_DELETE = 'd',
 };
-
-/* Reads the list of the next receiver, as a report's "changes". */
-cJSON *changes_read(FILE *changes);
 
 /*
  * Finds what the target has and the sources lack, and writes the entries that delete it. It notes
