@@ -219,7 +219,9 @@ static void compare_devices(const struct fabric *fabric, const char *kind, size_
     free(values);
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const struct report_device *device = nth_device(fabric, rank, kind, index);
-        const double value = device == NULL ? 0 : property->read(device);
+        if (device == NULL)
+            continue;
+        const double value = property->read(device);
         if (!(value > 0) || value == usual)
             continue;
         const struct phrase problem = phrase_of(

@@ -11,19 +11,19 @@
 
 /* What is known of a rank, apart from its links. */
 struct host {
-    char *label; /* in the id of a row */
-    struct report_host
-        description; /* its entry in the report, before any link added its settings */
-    uint32_t stack;  /* the first rank that has the same network stack */
-    uint32_t site;   /* the same, or the rank itself if all have one stack; a fault has one site */
-    bool is_local;   /* that stack is the coordinator's */
+    /* Its entry in the report, before any link added its settings. */
+    struct report_host description;
+    char *label;    /* in the id of a row */
+    uint32_t stack; /* the first rank that has the same network stack */
+    uint32_t site;  /* the same, or the rank itself if all have one stack; a fault has one site */
     struct texts rails;       /* its device on each rail; empty without --per-device */
     struct timeline timeline; /* of a soak's bandwidth, and of the outages */
     struct spans recent;      /* outages */
+    bool is_local;            /* that stack is the coordinator's */
     /* The rest is about the current rail. */
     bool is_suspect;
-    struct evidence evidence;
     bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
+    struct evidence evidence;
 };
 
 struct fabric {

@@ -272,12 +272,12 @@ static void check_outages(const struct fabric *fabric, struct error *err)
 {
     const double limit = (double)fabric->options->plan.max_stall;
     FOR_EACH_NODE (node, &fabric->coordinator->all) {
-        const struct result_stall *longest =
-            node->host == NULL ? NULL : result_longest_stall(&node->host->outages);
-        const double ns = longest == NULL ? 0 : 1e9 * longest->seconds;
-        if (limit > 0 && ns > limit)
+        if (limit == 0 || node->host == NULL)
+            continue;
+        const struct result_stall *longest = result_longest_stall(&node->host->outages);
+        if (longest != NULL && 1e9 * longest->seconds > limit)
             error_add_miss(err, "%s was cut off for %s at %s, above the limit of %s", node->name,
-                           units_duration(ns).text, longest->started_at,
+                           units_duration(1e9 * longest->seconds).text, longest->started_at,
                            units_duration(limit).text);
     }
 }
