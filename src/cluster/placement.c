@@ -148,10 +148,8 @@ void placement_note(const struct node_set *set, const struct mode *mode)
 void placement_add_route(struct taken_route *taken, const struct msg_route *route)
 {
     const cJSON *name = NULL;
-    if (taken->transports == NULL)
-        taken->transports = cJSON_CreateArray();
     cJSON_ArrayForEach (name, route->transports)
-        json_push_unique(taken->transports, json_as_text(name));
+        texts_add_unique(&taken->transports, json_as_text(name));
     taken->bounce = bounce_merge(
         taken->bounce, route->bounce <= BOUNCE_YES ? (enum bounce)route->bounce : BOUNCE_UNKNOWN);
     if (taken->protocol[0] != '\0' || route->protocol == NULL)
@@ -181,9 +179,8 @@ void placement_describe_route(const struct taken_route *taken, const struct node
     const bool staged = mode != NULL && is_staged(set, mode);
     const enum bounce bounce = staged ? BOUNCE_YES : taken->bounce;
     struct texts *transports = RECORD_PUT(result, transports);
-    const cJSON *name = NULL;
-    cJSON_ArrayForEach (name, taken->transports)
-        texts_add(transports, json_as_text(name));
+    FOR_EACH (name, &taken->transports)
+        texts_add(transports, *name);
     RECORD_SET(result, staged, staged);
     RECORD_SET_NULL(result, gpu_direct);
     if (mode == NULL)
@@ -202,18 +199,5 @@ void placement_describe_route(const struct taken_route *taken, const struct node
 
 void taken_route_close(struct taken_route *taken)
 {
-    cJSON_Delete(taken->transports);
-}
-
-void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
-                        const struct taken_route *taken)
-{
-    struct result result = {0};
-    placement_describe_route(taken, set, mode, &result);
-    cJSON *object = result_to_json(&result);
-    cJSON_DeleteItemFromObject(object, "id");
-    cJSON_DeleteItemFromObject(object, "test");
-    json_merge(row, object);
-    cJSON_Delete(object);
-    result_close(&result);
+    texts_close(&taken->transports);
 }

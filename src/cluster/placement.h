@@ -32,7 +32,7 @@ void placement_note(const struct node_set *set, const struct mode *mode);
 
 /* The sum of the routes that runners have reported. It starts zeroed. */
 struct taken_route {
-    cJSON *transports; /* the owner deletes it */
+    struct texts transports;
     enum bounce bounce;
     char protocol[16], detail[ROUTE_DETAIL_SIZE]; /* as the first runner that knew has said */
 };
@@ -44,8 +44,5 @@ void placement_describe_route(const struct taken_route *taken, const struct node
                               const struct mode *mode, struct result *result);
 
 void taken_route_close(struct taken_route *taken);
-
-void placement_describe(cJSON *row, const struct node_set *set, const struct mode *mode,
-                        const struct taken_route *taken);
 
 #endif

@@ -343,19 +343,3 @@ void checks_counters(const struct node_set *set, double seconds)
             report_warn(set->report, "error counters rose on %s: %s", node->name, text);
     }
 }
-
-void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err)
-{
-    struct result_list list;
-    result_list_from_json(&list, rows);
-    results_check_expected(&list, expected, err);
-    result_list_close(&list);
-}
-
-void checks_path(const struct node_set *set, const cJSON *rows)
-{
-    struct result_list list;
-    result_list_from_json(&list, rows);
-    results_check_path(&list, set);
-    result_list_close(&list);
-}

@@ -40,7 +40,4 @@ void counter_check_end(struct coordinator *coordinator, struct counter_reading *
 /* Warns of the counters that show a fault for a run of that length. */
 void checks_counters(const struct node_set *set, double seconds);
 
-void checks_expected(const cJSON *rows, const struct expectations *expected, struct error *err);
-void checks_path(const struct node_set *set, const cJSON *rows);
-
 #endif
