@@ -13,8 +13,7 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
-#include "src/fs/acl.h"
-#include "src/fs/attributes.h"
+#include "src/fs/file_system.h"
 
 struct job job_new(const struct mode *mode, int64_t timeout)
 {

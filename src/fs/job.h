@@ -46,7 +46,7 @@ enum job_file {
     JOB_FILE_LIST, /* of what is to be done */
     JOB_FULL_LIST, /* of all the sources, if the receiver selects from them */
     JOB_EXCLUDES,  /* the rules that keep files from being deleted */
-    JOB_CHANGES,   /* what the receivers do, if that is to be listed; see changes.h */
+    JOB_CHANGES,   /* what the receivers do, if that is to be listed; see selection.h */
     JOB_SOURCE,    /* the directory that holds the sources, if their own paths are not to be used */
     JOB_TARGET,    /* the directory in which files are put in place */
     JOB_PARTIAL,   /* the partial directory, where they wait until then */

@@ -11,9 +11,8 @@
 #include "src/cluster/orders.h"
 #include "src/cluster/tcp_sockets.h"
 #include "src/transfer/cat_connection.h"
-#include "src/transfer/reader.h"
+#include "src/transfer/io.h"
 #include "src/transfer/runners.h"
-#include "src/transfer/writer.h"
 
 /*
  * Splits the input into messages: by size, by line, or one for each read. The owner opens the

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
-#include "src/fs/list_notes.h"
-#include "src/fs/merge_lock.h"
+#include "src/fs/file_list.h"
+#include "src/fs/partial_dir.h"
 #include "src/fs/partial_tree.h"
 #include "src/transfer/io.h"
 

@@ -14,10 +14,9 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/fs/acl.h"
 #include "src/fs/excludes.h"
-#include "src/fs/list_notes.h"
-#include "src/fs/parent_dirs.h"
+#include "src/fs/file_list.h"
+#include "src/fs/file_system.h"
 #include "src/fs/walk.h"
 #include "src/transfer/consistency.h"
 
