@@ -208,10 +208,9 @@ static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
             same_network ? interface_between("", "") : (struct interface){0};
         return;
     }
-    snprintf(ssh->peer_address.host, sizeof(ssh->peer_address.host), "%s", ready->address);
     snprintf(peer->own, sizeof(peer->own), "%s", ready->address);
     snprintf(peer->peer, sizeof(peer->peer), "%s", ready->peer_address);
-    ssh->own_interface = interface_toward(ssh->peer_address.host);
+    ssh->own_interface = interface_toward(peer->own);
 }
 
 /* ssh has closed its output before the greeting. Tries again, or fails with its exit status. */

@@ -39,7 +39,6 @@ struct ssh {
     size_t matched, skipped; /* bytes of the greeting, and of what a login printed before it */
     /* Set once the other end is ready. An unknown interface has an empty name. */
     struct interface own_interface, peer_interface;
-    struct address peer_address;
 };
 
 /* A login that was begun before its session, so that it overlaps other work. It starts zeroed. */

@@ -125,7 +125,7 @@ static void read_parts(cJSON *frame)
     if (json_get(frame, "ticks") == NULL)
         return;
     parts_read_histogram(&histogram, json_get(frame, "ticks"));
-    cJSON_Delete(row_describe_latency(&histogram, 1));
+    latency_of_histogram(&histogram, 1);
 }
 
 /* Passes the frames on to `session`, but for those that would start processes. */
