@@ -433,12 +433,6 @@ struct result_latency latency_of_histogram(const struct histogram *histogram, do
     return in_microseconds(summarise(histogram), ns_per_unit);
 }
 
-cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit)
-{
-    const struct result_latency latency = latency_of_histogram(histogram, ns_per_unit);
-    return result_latency_to_json(&latency);
-}
-
 void timing_add_repeat(const struct timing *timing, const struct sample *sample)
 {
     struct tally *tally = timing->tally;

@@ -143,8 +143,6 @@ double sample_speed(const struct sample *sample, const struct row *row);
 /* The histogram must not be empty. */
 struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit);
 
-cJSON *row_describe_latency(const struct histogram *histogram, double ns_per_unit);
-
 void sweep_add_row(struct sweep *sweep, struct row row);
 
 /* Stops any runners that there are, and starts and connects new ones for the row's mode. */
