@@ -110,7 +110,7 @@ static void print_names(const struct subcommand *command)
     FOR_EACH_OPTION (option, command) {
         if (option->help == NULL)
             continue;
-        const char letter[] = {'-', option->letter, '|', '\0'};
+        const char letter[] = {'-', (char)option->letter, '|', '\0'};
         text_append(names, sizeof(names), "[%s--%s%s%s] ", option->letter == '\0' ? "" : letter,
                     option->name, option->argument == NULL ? "" : "=", or_empty(option->argument));
     }

@@ -48,8 +48,8 @@ enum option_type {
 
 /* A row is an option, or a heading for the options that follow it. */
 struct option_row {
-    const char *name; /* NULL for a heading */
-    char letter;
+    const char *name;     /* NULL for a heading */
+    int letter;           /* or 0 */
     const char *argument; /* its name in the help, or NULL if the option takes none */
     unsigned commands;    /* those that take it */
     unsigned brief;       /* those whose short help shows it */
