@@ -86,11 +86,6 @@ uint64_t json_count(const cJSON *object, const char *key)
     return json_as_count(json_get(object, key));
 }
 
-bool json_flag(const cJSON *object, const char *key)
-{
-    return cJSON_IsTrue(json_get(object, key));
-}
-
 cJSON *json_set(cJSON *object, const char *key, cJSON *item)
 {
     if (json_get(object, key) != NULL)
@@ -201,7 +196,7 @@ void json_push_format(cJSON *array, const char *format, ...)
     cJSON_AddItemToArray(array, clean_string(text));
 }
 
-bool json_has_text(const cJSON *array, const char *text)
+static bool has_text(const cJSON *array, const char *text)
 {
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, array)
@@ -213,19 +208,8 @@ bool json_has_text(const cJSON *array, const char *text)
 void json_push_unique(cJSON *array, const char *text)
 {
     cJSON *item = clean_string(text);
-    if (json_has_text(array, item->valuestring))
+    if (has_text(array, item->valuestring))
         cJSON_Delete(item);
     else
         cJSON_AddItemToArray(array, item);
-}
-
-const char *json_join(const cJSON *array, const char *separator, char *text, size_t size)
-{
-    const cJSON *item = NULL;
-    text[0] = '\0';
-    cJSON_ArrayForEach (item, array)
-        text_append(text, size, "%s%s", item == array->child ? "" : separator, json_as_text(item));
-    /* The text may have been truncated in the middle of a UTF-8 character. */
-    text_clean(text);
-    return text;
 }

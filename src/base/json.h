@@ -22,11 +22,10 @@ void json_drop_scratch(void);
 
 cJSON *json_get(const cJSON *object, const char *key);
 
-/* These return "", NAN, 0 or false for a member that is missing or of another type. */
+/* These return "", NAN or 0 for a member that is missing or of another type. */
 const char *json_text(const cJSON *object, const char *key);
 double json_number(const cJSON *object, const char *key);
 uint64_t json_count(const cJSON *object, const char *key);
-bool json_flag(const cJSON *object, const char *key);
 
 bool json_is(const cJSON *object, const char *key, const char *text);
 
@@ -67,9 +66,5 @@ void json_push_format(cJSON *array, const char *format, ...) __attribute__((form
 
 /* Appends the string unless the array already contains it. */
 void json_push_unique(cJSON *array, const char *text);
-bool json_has_text(const cJSON *array, const char *text);
-
-/* Joins an array of strings. Returns `text`. */
-const char *json_join(const cJSON *array, const char *separator, char *text, size_t size);
 
 #endif

@@ -266,15 +266,16 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
     if (find_object_end(scan, start, at, err) != 0)
         return -1;
     const cJSON *object = json_parse_scratch(start, (size_t)(*at - start), &stop);
+    const bool is_report = !is_foreign(object);
     int result = 0;
     scan->saw_json = true;
-    if (!is_foreign(object))
+    if (is_report)
         scan->values =
             MAX(scan->values, values_before + LEAST_RECORD_VALUES * count_records(object));
     if (object == NULL)
         result = fail(err, ERROR_USAGE, "%s is damaged: line %zu is not valid JSON", scan->source,
                       line_number(scan, stop));
-    else if (is_foreign(object))
+    else if (!is_report)
         result = check_skipped_text(scan, start, *at, err);
     else if (scan->values > ARCHIVE_MAX_VALUES)
         result = fail_too_many(scan, err);

@@ -328,8 +328,6 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       "`engine_version`, and the engine's variables as `environment`. The plan has `like` and "    \
       "`error_handling` if the rows have them.",                                                   \
       .part = "some")                                                                              \
-    F(COUNT, ranks, OPTIONAL, "The number of ranks of {coll} or {mesh}, including missing ranks.", \
-      .part = "some", .rule = RULE_FROM(1))                                                        \
     F(REAL, queued_seconds, OPTIONAL,                                                              \
       "How long {bench} waited in the listener's queue, if it had to wait.", .part = "some",       \
       .rule = RULE_FROM(0))                                                                        \
@@ -354,6 +352,8 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
               "['rank', 'hostname']}, 'else': {'required': ['from', 'to']}}")                      \
     F(RECORD(report_congestion), congestion, OPTIONAL_NULLABLE,                                    \
       "The groups of ranks between which links are slower under load, or `null`.", .part = "mesh") \
+    F(COUNT, ranks, OPTIONAL, "The number of ranks of {coll} or {mesh}, including missing ranks.", \
+      .part = "some", .rule = RULE_FROM(1))                                                        \
     F(RECORD(report_load), load, OPTIONAL, "The total bandwidth of an incast or a bisection.",     \
       .part = "mesh")                                                                              \
     F(RECORD(report_comparison), comparison, OPTIONAL,                                             \

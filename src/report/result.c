@@ -26,8 +26,6 @@ RECORD_DEFINE(result_change_point, RESULT_CHANGE_POINT_FIELDS);
 RECORD_DEFINE(result_level, RESULT_LEVEL_FIELDS);
 RECORD_DEFINE(result, RESULT_FIELDS);
 
-const char *const compare_side_names[COMPARE_SIDES] = {"base", "new"};
-
 const char *verdict_name(enum verdict verdict)
 {
     static const char *const names[VERDICT_COUNT] = {

@@ -322,11 +322,11 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "in report `last`.",                                                                         \
       .part = "trend", .rule = "'items': {" RULE_ONLY_NUMBERS "}")                                 \
     F(FLAG, drifts, OPTIONAL, "True if the row changes steadily.", .part = "trend")                \
+    F(FLAG, last_run_stands_out, OPTIONAL, "True if only the last run is worse.", .part = "trend") \
     F(REALS, values, OPTIONAL,                                                                     \
       "The row's value in each report, or `null` for a report without the row. The list ends at "  \
       "the last report that has the row.",                                                         \
-      .part = "trend", .rule = "'items': {" RULE_POSITIVE "}")                                     \
-    F(FLAG, last_run_stands_out, OPTIONAL, "True if only the last run is worse.", .part = "trend")
+      .part = "trend", .rule = "'items': {" RULE_POSITIVE "}")
 RECORD_DECLARE(result, RESULT_FIELDS);
 
 /* The worst verdicts come first. */
@@ -345,8 +345,6 @@ enum compare_side {
     NEW,
     COMPARE_SIDES,
 };
-
-extern const char *const compare_side_names[COMPARE_SIDES];
 
 const char *verdict_name(enum verdict verdict);
 
