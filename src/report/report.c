@@ -104,8 +104,12 @@ void report_conclude(struct report *report, const struct error *outcome)
         RECORD_SET(error, side, outcome->side == SIDE_LOCAL ? "local" : "peer");
         RECORD_SET(error, message, outcome->message);
     }
+    cJSON *root = report_data_to_json(&report->data);
+    if (report->root != NULL)
+        json_set(root, "results", cJSON_DetachItemFromObject(report->root, "results"));
     cJSON_Delete(report->root);
-    report->root = report_data_to_json(&report->data);
+    report->root = root;
+    result_list_close(&report->data.results);
 }
 
 int report_save(const struct report *report, const char *path, struct error *err)

@@ -37,7 +37,10 @@ void report_warn(struct report *report, const char *format, ...)
 /* Prints on stderr the warnings that have not been printed yet. */
 void report_flush_warnings(struct report *report);
 
-/* Sets "ok" and "error", and makes the JSON. */
+/*
+ * Sets "ok" and "error", and makes the JSON. It may be called again with a later error. The first
+ * call moves the rows out of `data`, since those of a large mesh take much memory.
+ */
 void report_conclude(struct report *report, const struct error *outcome);
 
 /* Writes the JSON atomically. If the run failed and PATH exists, writes PATH.failed instead. */
