@@ -6,20 +6,12 @@
 #include <xxhash.h>
 
 #include "src/base/alloc.h"
+#include "src/base/log.h"
 #include "src/base/text.h"
 
 /* Most x86 builds of the library have this form, which uses AVX2 or AVX-512 where the CPU does. */
 XXH_errorcode XXH3_128bits_update_dispatch(XXH3_state_t *state, const void *data, size_t length)
     __attribute__((weak));
-
-int checksum_open(struct checksum *checksum, struct error *err)
-{
-    checksum->state = XXH3_createState();
-    if (checksum->state == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
-    checksum_reset(checksum);
-    return 0;
-}
 
 void checksum_close(struct checksum *checksum)
 {
@@ -29,6 +21,12 @@ void checksum_close(struct checksum *checksum)
 
 void checksum_reset(struct checksum *checksum)
 {
+    if (checksum->state == NULL)
+        checksum->state = XXH3_createState();
+    if (checksum->state == NULL) {
+        say("out of memory");
+        abort();
+    }
     XXH3_128bits_reset(checksum->state);
 }
 

@@ -16,11 +16,11 @@ struct digest_text {
     char text[2 * sizeof(struct digest) + 1];
 };
 
+/* It starts zeroed. Reset it before adding to it. */
 struct checksum {
     struct XXH3_state_s *state;
 };
 
-int checksum_open(struct checksum *checksum, struct error *err);
 void checksum_close(struct checksum *checksum);
 void checksum_reset(struct checksum *checksum);
 void checksum_add(struct checksum *checksum, const void *data, size_t length);

@@ -82,8 +82,8 @@ static bool has_had_writer(const struct change_watch *watch)
     return has_had;
 }
 
-int change_watch_begin(struct change_watch *watch, int fd, struct file_version version,
-                       uint64_t offset, struct error *err)
+void change_watch_begin(struct change_watch *watch, int fd, struct file_version version,
+                        uint64_t offset)
 {
     const enum writers writers = version.size == 0 ? WRITERS_NONE : find_writers(fd);
     *watch = (struct change_watch){
@@ -91,12 +91,8 @@ int change_watch_begin(struct change_watch *watch, int fd, struct file_version v
     clean_pages(fd, writers);
     if (!watch->reads_twice && version.size > PIECE && file_system_hides_writes(fd))
         watch->reads_twice = !listen_for_writers(watch);
-    if (!watch->reads_twice)
-        return 0;
-    if (watch->checksum.state == NULL)
-        return checksum_open(&watch->checksum, err);
-    checksum_reset(&watch->checksum);
-    return 0;
+    if (watch->reads_twice)
+        checksum_reset(&watch->checksum);
 }
 
 void change_watch_add(struct change_watch *watch, const void *data, size_t length)
@@ -355,8 +351,8 @@ int source_file_open(struct change_watch *watch, struct parent_dirs *sources, st
             cursor_is_split(cursor) ? entry->changed_ns : entry_time_ns(status.st_ctim);
         const struct file_version version = {entry->size, entry->modified, changed_ns,
                                              status.st_nlink};
-        if (change_watch_begin(watch, fd, version, offset, err) == 0)
-            return fd;
+        change_watch_begin(watch, fd, version, offset);
+        return fd;
     }
     close(fd);
     return -1;

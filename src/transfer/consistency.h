@@ -35,8 +35,8 @@ struct change_watch {
 bool change_watch_reads_twice(int fd);
 
 /* Then read the file in order from `offset` on, and give each piece to change_watch_add(). */
-int change_watch_begin(struct change_watch *watch, int fd, struct file_version version,
-                       uint64_t offset, struct error *err);
+void change_watch_begin(struct change_watch *watch, int fd, struct file_version version,
+                        uint64_t offset);
 void change_watch_add(struct change_watch *watch, const void *data, size_t length);
 
 /* Whether the file still has its version, and all that was read is from one moment. */

@@ -316,7 +316,9 @@ int copy_loop_run(struct copy_loop *loop, const struct source *source, const str
     loop->received = (struct totals){.ended = sink == NULL};
     histogram_reset(&loop->latency_ns);
     set_busy(loop, false);
-    int result = checksum_open(&run.sent, err) != 0 ? -1 : checksum_open(&run.received, err);
+    checksum_reset(&run.sent);
+    checksum_reset(&run.received);
+    int result = 0;
     while (result == 0 && !is_over(loop))
         result = run_once(&run, err);
     time_credits(&run);

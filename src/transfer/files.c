@@ -111,7 +111,6 @@ static void *digest_split_files(void *context)
     struct parent_dirs sources = parent_dirs_of_sources(digester->job);
     struct cursor *cursor = cursor_open(digester->job, err);
     struct checksum checksum = {0};
-    checksum_open(&checksum, err);
     while (err->kind == ERROR_NONE && cursor_next(cursor, err) > 0) {
         if (!cursor_is_split(cursor) ||
             source_file_digest(&sources, cursor, &checksum, true, err) != 0)
@@ -363,8 +362,7 @@ static int pack_share(struct stripe *stripe, struct error *err)
                             .buffer = buffer,
                             .block = buffer + sizeof(struct page_map)};
     const struct source source = {pack_chunk, &packer};
-    if (packer.cursor != NULL && checksum_open(&packer.file, err) == 0 &&
-        checksum_open(&packer.block_sum, err) == 0)
+    if (packer.cursor != NULL)
         copy_loop_run(&stripe->loop, &source, NULL, err);
     change_watch_close(&packer.watch);
     checksum_close(&packer.file);
@@ -648,7 +646,7 @@ int files_unpack(struct stripe *stripe, struct error *err)
                                 .block = xmalloc(FILE_LIST_BLOCK)};
     const struct sink sink = {unpack_chunk, unpack_end, &unpacker};
     partial_tree_open(&unpacker.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
-    if (unpacker.cursor != NULL && checksum_open(&unpacker.block_sum, err) == 0)
+    if (unpacker.cursor != NULL)
         copy_loop_run(&stripe->loop, NULL, &sink, err);
     checksum_close(&unpacker.block_sum);
     partial_tree_close(&unpacker.partial);

@@ -28,9 +28,10 @@ int reader_open(struct reader *reader, int fd, const char *label, struct error *
     if (S_ISFIFO(status.st_mode))
         fd_widen_pipe(fd);
     reader->is_file = reader->is_watched = fd_has_true_size(fd, &status);
-    return reader->is_watched ? change_watch_begin(&reader->watch, fd, file_version_of(&status),
-                                                   (uint64_t)lseek(fd, 0, SEEK_CUR), err)
-                              : 0;
+    if (reader->is_watched)
+        change_watch_begin(&reader->watch, fd, file_version_of(&status),
+                           (uint64_t)lseek(fd, 0, SEEK_CUR));
+    return 0;
 }
 
 /* The descriptor may be shared with other processes, so it cannot be made non-blocking. */

@@ -71,7 +71,6 @@ static int digest_files(const struct job *job, const struct survey *survey, stru
         is_source ? parent_dirs_of_sources(job) : (struct parent_dirs){.root = job->fd[JOB_TARGET]};
     struct cursor *cursor = cursor_open_full(job, err);
     struct checksum checksum = {0};
-    checksum_open(&checksum, err);
     for (size_t i = 0;
          err->kind == ERROR_NONE && i < doubts->count && cursor_next(cursor, err) > 0;) {
         struct error unreadable = {0};
@@ -296,7 +295,7 @@ static int hash_blocks(const struct stripe *stripe, struct error *err)
                                   .block = xmalloc(FILE_LIST_BLOCK)};
     struct extent extent;
     partial_tree_open(&hasher.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
-    int result = hasher.cursor == NULL || checksum_open(&hasher.checksum, err) != 0 ? -1 : 1;
+    int result = hasher.cursor == NULL ? -1 : 1;
     while (result > 0 &&
            (result = cursor_next_extent(hasher.cursor, stripe->index, &extent, err)) > 0)
         list_extent(&hasher, extent);

@@ -117,8 +117,8 @@ static int lock_file(struct file_range *file, struct error *err)
         range->limit = (uint64_t)status.st_size;
     if (range->limit < range->position)
         return change_watch_fail(range->label, err);
-    return change_watch_begin(&file->watch, range->fd, file_version_of(&status), range->position,
-                              err);
+    change_watch_begin(&file->watch, range->fd, file_version_of(&status), range->position);
+    return 0;
 }
 
 static int open_range(struct range *range, const struct stripe *stripe, enum job_file file,
@@ -244,8 +244,7 @@ static int read_back(const struct range *range, struct digest expected, struct e
 {
     const uint64_t offset = range->job->offset;
     struct checksum checksum = {0};
-    if (checksum_open(&checksum, err) != 0)
-        return -1;
+    checksum_reset(&checksum);
     if (!file_system_is_local(range->readable))
         posix_fadvise(range->readable, (off_t)offset, 0, POSIX_FADV_DONTNEED);
     if (change_watch_hash_range(&checksum, range->readable, offset, range->position - offset) !=
