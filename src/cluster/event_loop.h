@@ -78,7 +78,7 @@ void event_loop_close(struct event_loop *loop);
 /* Heartbeats go often enough for both this process's limit and the other end's. */
 void event_loop_set_limits(struct event_loop *loop, int64_t silence, int64_t peer_silence);
 
-/* See outage_watch.h. The end that expects the stamps looks for them as often as they are sent. */
+/* See incidents.h. The end that expects the stamps looks for them as often as they are sent. */
 void event_loop_use_stamps(struct event_loop *loop, int64_t period, bool sends);
 
 /* Starts to watch a connection whose channel is open. */

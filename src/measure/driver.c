@@ -12,6 +12,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/devices.h"
+#include "src/host/machine.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
 #define MAX_GROWTH 16.0
@@ -27,7 +28,7 @@ enum {
 struct repeat {
     double rate[SIDE_COUNT];     /* operations a second, by the side that starts them */
     struct result_latency ticks; /* of one operation, in a latency row */
-    struct machine_speed machine;
+    struct result_machine machine;
 };
 
 double row_messages_per_operation(const struct row *row)
@@ -603,7 +604,8 @@ static struct result_repeat describe_repeat(const struct repeat *repeat, const s
     }
     if (row->test == TEST_BIBW)
         describe_directions(repeat, row, &figures);
-    machine_describe(repeat->machine, &figures);
+    if (repeat->machine.has.copy_bytes_per_s)
+        *RECORD_PUT(&figures, machine) = repeat->machine;
     return figures;
 }
 

@@ -14,7 +14,6 @@
 #include "lib/histogram.h"
 #include "src/cluster/order.h"
 #include "src/cluster/placement.h"
-#include "src/measure/machine.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"
 
@@ -34,7 +33,7 @@ struct sample {
     double ns_per_tick;  /* for one operation */
     /* If not 0, it takes the place of what sample_speed() derives from the counts. */
     double speed;
-    struct machine_speed machine; /* just after a repeat; all 0 if it was not probed */
+    struct result_machine machine; /* just after a repeat; all 0 if it was not probed */
     struct histogram ticks;
     /* By node: a pair's processor time for one runner, or the time that a rank spent in calls. */
     double node_ns[TEAM_MAX_RANKS];

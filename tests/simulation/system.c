@@ -18,7 +18,7 @@
 #include "src/cluster/ssh.h"
 #include "src/host/hardware.h"
 #include "src/host/host.h"
-#include "src/measure/machine.h"
+#include "src/host/machine.h"
 #include "tests/simulation/simulation.h"
 
 REPLACE(child_execute);
@@ -114,9 +114,13 @@ void simulated_host_describe(struct report_host *host, const char *role)
     RECORD_SET(host, hostname, current->machine->name);
 }
 
-struct machine_speed simulated_machine_probe(void)
+struct result_machine simulated_machine_probe(void)
 {
-    return (struct machine_speed){.cache_line_ns = 50, 1e10, 100};
+    struct result_machine speed = {0};
+    RECORD_SET(&speed, cache_line_ns, 50);
+    RECORD_SET(&speed, copy_bytes_per_s, 1e10);
+    RECORD_SET(&speed, system_call_ns, 100);
+    return speed;
 }
 
 void simulated_counters_take(struct report_counter_list *totals, const struct texts *devices)

@@ -1,4 +1,4 @@
-#include "src/measure/machine.h"
+#include "src/host/machine.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -79,7 +79,7 @@ static double time_cache_line(void)
     int64_t fastest = NEVER;
     bool is_answered = true;
     if (!start_answering(&thread, &line))
-        return 0;
+        return (double)NAN;
     for (int try = 0, number = 1; try < TRIES && is_answered; try++) {
         const int64_t start = clock_ns();
         for (int trip = 0; trip < ROUND_TRIPS && is_answered; trip++, number += 2) {
@@ -90,7 +90,7 @@ static double time_cache_line(void)
         fastest = MIN(fastest, took);
     }
     pthread_join(thread, NULL);
-    return is_answered ? (double)fastest / (2 * ROUND_TRIPS) : 0;
+    return is_answered ? (double)fastest / (2 * ROUND_TRIPS) : (double)NAN;
 }
 
 static double time_copy(void)
@@ -120,17 +120,11 @@ static double time_system_call(void)
     return (double)fastest / SYSTEM_CALLS;
 }
 
-struct machine_speed machine_probe(void)
+struct result_machine machine_probe(void)
 {
-    return (struct machine_speed){time_cache_line(), time_copy(), time_system_call()};
-}
-
-void machine_describe(struct machine_speed speed, struct result_repeat *repeat)
-{
-    if (speed.copy_bytes_per_s == 0)
-        return;
-    struct result_machine *machine = RECORD_PUT(repeat, machine);
-    RECORD_SET(machine, cache_line_ns, speed.cache_line_ns > 0 ? speed.cache_line_ns : (double)NAN);
-    RECORD_SET(machine, copy_bytes_per_s, speed.copy_bytes_per_s);
-    RECORD_SET(machine, system_call_ns, speed.system_call_ns);
+    struct result_machine speed = {0};
+    RECORD_SET(&speed, cache_line_ns, time_cache_line());
+    RECORD_SET(&speed, copy_bytes_per_s, time_copy());
+    RECORD_SET(&speed, system_call_ns, time_system_call());
+    return speed;
 }
