@@ -3,11 +3,11 @@
 #define CMD_COMMANDS_H
 
 #include "cmd/output.h"
-#include "src/cluster/rank_layout.h"
+#include "src/cluster/launcher.h"
 #include "src/compare/compare.h"
 #include "src/compare/tune.h"
 #include "src/listen/listener.h"
-#include "src/listen/oneshot.h"
+#include "src/listen/server.h"
 #include "src/measure/collective.h"
 #include "src/mesh/mesh.h"
 #include "src/transfer/cat.h"

@@ -5,7 +5,6 @@
 #include "cmd/options.h"
 #include "src/base/alloc.h"
 #include "src/base/file.h"
-#include "src/base/secrets.h"
 #include "src/base/text.h"
 #include "src/compare/trend.h"
 #include "src/compare/tune.h"

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "lib/compiler.h"
-#include "lib/ucx/inventory.h"
+#include "lib/ucx/library.h"
 #include "src/base/alloc.h"
 #include "src/base/text.h"
 #include "src/base/version.h"

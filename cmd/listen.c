@@ -6,11 +6,11 @@
 #include "cmd/options.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
-#include "src/cluster/encryption.h"
-#include "src/cluster/join.h"
+#include "src/cluster/group.h"
+#include "src/cluster/message.h"
+#include "src/cluster/negotiate.h"
 #include "src/cluster/node.h"
-#include "src/cluster/parts.h"
-#include "src/listen/remote.h"
+#include "src/listen/server.h"
 #include "src/measure/turns.h"
 
 /* Gives the listener the options that any end has. */
@@ -197,7 +197,7 @@ int cmd_peer(void)
         remote_serve(&channel, &message.serve, &err);
     } else if (msg_decode(&message, MSG_ENLIST, first, &err) == 0) {
         const struct interface interface = path_interface(&message.enlist.path);
-        join_starter(&channel, &interface, parts_timeout(&message.enlist.path), &err);
+        group_join_starter(&channel, &interface, msg_path_timeout(&message.enlist.path), &err);
     }
     cJSON_Delete(first);
     channel_close(&channel);

@@ -78,7 +78,7 @@ static bool is_option_of_command(const char *word)
 static void start_runner(struct runner *runner)
 {
     if (runner->shm->job.role == ROLE_NONE)
-        p2p_runner_start(runner);
+        measure_runner_start(runner);
     else if (runner->shm->job.role == ROLE_CAT)
         cat_runner_start(runner);
     else

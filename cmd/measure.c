@@ -7,9 +7,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/group.h"
-#include "src/cluster/join.h"
 #include "src/measure/bench.h"
-#include "src/measure/info.h"
 
 static void check_bench(struct arguments *arguments, struct error *err)
 {
@@ -145,7 +143,7 @@ static int run_group(struct arguments *arguments, const struct group_command *co
     if (layout.rank != 0) {
         signals_catch();
         if (err.kind == ERROR_NONE && command->prepare(arguments, layout.ranks, NULL, &err) == 0)
-            join_run(&arguments->group, &layout, name, &err);
+            group_join(&arguments->group, &layout, name, &err);
     } else if (output_begin(&arguments->output, name, &err) == 0 && err.kind == ERROR_NONE) {
         lead_group(arguments, command, &layout, &err);
     }

@@ -9,7 +9,7 @@
 #include "cmd/help.h"
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "lib/ucx/inbox.h"
+#include "lib/ucx/mailbox.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/profile.h"

@@ -6,7 +6,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "src/base/preload.h"
+#include "src/host/settings.h"
 
 static int real_stdout = -1;
 

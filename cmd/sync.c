@@ -5,8 +5,8 @@
 #include "cmd/options.h"
 #include "src/base/alloc.h"
 #include "src/base/text.h"
-#include "src/cluster/chain.h"
 #include "src/cluster/hostlist.h"
+#include "src/cluster/session.h"
 
 /* Returns the colon of HOST:PATH, or NULL for a local path. Brackets may hold colons. */
 static const char *find_colon(const char *operand)

@@ -20,7 +20,8 @@ void json_init(void)
 
 static struct obstack scratch;
 
-static void *take_scratch(size_t size)
+/* glibc's macro aligns an address by adding it to a null pointer, which UBSan would report. */
+__attribute__((no_sanitize("pointer-overflow"))) static void *take_scratch(size_t size)
 {
     return obstack_alloc(&scratch, (int)size);
 }

@@ -9,7 +9,7 @@
 #include "lib/clock.h"
 #include "src/base/process.h"
 #include "src/base/units.h"
-#include "src/host/diagnose.h"
+#include "src/host/capabilities.h"
 
 /* Through NAT, UCX either connects at once or waits for ever. */
 #define CONNECT_STALL_NS (3 * NS_PER_S)
@@ -199,7 +199,7 @@ static void lose_rank(struct coordinator *coordinator, size_t rank, const struct
 static void fail_as_told(const struct event *event, const struct msg_error *told, struct error *err)
 {
     if (told != NULL)
-        parts_fail_as_peer(told, err);
+        msg_fail_as_peer(told, err);
     error_copy(err, &event->failure);
 }
 
@@ -245,7 +245,7 @@ bool coordinator_take_failure(struct coordinator *coordinator, struct event *eve
     if (event->kind == EVENT_FRAME && msg_is(event->frame, MSG_ERROR) &&
         msg_decode(&message, MSG_ERROR, event->frame, &event->failure) == 0) {
         told = &message.error;
-        event->failure = parts_read_error(told);
+        event->failure = msg_read_error(told);
     }
     if (event->failure.kind == ERROR_NONE)
         return false;
@@ -700,8 +700,8 @@ int order_stop_runners(struct coordinator *coordinator, struct error *err)
     return result;
 }
 
-int order_survey(struct coordinator *coordinator, struct job *job, bool lists_gpus,
-                 struct error *err)
+int order_describe(struct coordinator *coordinator, struct job *job, bool lists_gpus,
+                   struct error *err)
 {
     if (order_start_runners(coordinator, job == NULL ? 1 : job->stripes, job, err) != 0 ||
         ORDER_ALL(coordinator, err, MSG_DESCRIBE, .describe.lists_gpus = lists_gpus) != 0)

@@ -6,8 +6,8 @@
 #define SRC_CLUSTER_COORDINATOR_H
 
 #include "src/cluster/event_loop.h"
+#include "src/cluster/incidents.h"
 #include "src/cluster/node.h"
-#include "src/cluster/stall_finder.h"
 #include "src/report/progress.h"
 
 enum dial_way {
@@ -161,8 +161,8 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
 int order_stop_runners(struct coordinator *coordinator, struct error *err);
 
 /* Learns what each node's UCX has. With a job, its runners do that, and keep running. */
-int order_survey(struct coordinator *coordinator, struct job *job, bool lists_gpus,
-                 struct error *err);
+int order_describe(struct coordinator *coordinator, struct job *job, bool lists_gpus,
+                   struct error *err);
 
 /*
  * Gives the orders to these pairs, which each have a `failure`. They share no rank, or else all

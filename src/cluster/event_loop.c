@@ -119,7 +119,7 @@ void event_loop_send_error(struct event_loop *loop, size_t index, const struct e
     /* To another node, a runner that was killed is a lost peer. */
     if (told.cause == CAUSE_KILLED)
         told.kind = ERROR_PEER;
-    send_frame(loop, index, parts_error_frame(&told));
+    send_frame(loop, index, msg_error_frame(&told));
 }
 
 int event_loop_order(struct event_loop *loop, size_t runner, cJSON *frame, struct error *err)

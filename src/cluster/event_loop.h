@@ -6,10 +6,9 @@
 #ifndef SRC_CLUSTER_EVENT_LOOP_H
 #define SRC_CLUSTER_EVENT_LOOP_H
 
-#include "src/cluster/outage_watch.h"
+#include "src/cluster/incidents.h"
 #include "src/cluster/preauth.h"
-#include "src/cluster/progress_watch.h"
-#include "src/report/meter.h"
+#include "src/report/progress.h"
 
 /* When a node last sent a frame, made progress, and had its runners use the processor. */
 struct activity {

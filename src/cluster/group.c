@@ -17,7 +17,6 @@
 #include "lib/clock.h"
 #include "src/base/cpus.h"
 #include "src/base/file.h"
-#include "src/base/identity.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
@@ -179,7 +178,7 @@ static int ask_to_join(struct channel *channel, const struct msg_join *join, int
     if (answer == NULL)
         return fail(err, ERROR_PEER, "it took the connection, but did not answer");
     if (msg_is(answer, MSG_ERROR) && msg_decode(admitted, MSG_ERROR, answer, err) == 0)
-        *err = parts_read_error(&admitted->error);
+        *err = msg_read_error(&admitted->error);
     else
         msg_decode(admitted, MSG_ADMITTED, answer, err);
     if (err->kind == ERROR_NONE)
@@ -191,15 +190,16 @@ static int ask_to_join(struct channel *channel, const struct msg_join *join, int
 static void serve(struct channel *channel, const struct message *admitted,
                   const cJSON *allowed_settings, struct error *err)
 {
-    const struct supervisor_options options = {.timeout = parts_timeout(&admitted->admitted.path),
+    const struct supervisor_options options = {.timeout =
+                                                   msg_path_timeout(&admitted->admitted.path),
                                                .trusts = allowed_settings == NULL,
                                                .allowed_settings = allowed_settings};
     supervisor_serve_group(channel, &options, admitted->admitted.leader, err);
     cJSON_Delete(admitted->frame);
 }
 
-void join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
-                  struct error *err)
+void group_join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
+                        struct error *err)
 {
     struct report_host host;
     struct msg_join join = {0};
@@ -297,8 +297,8 @@ static bool place_resolves(const struct search *search)
     return true;
 }
 
-int join_run(const struct group_options *options, const struct rank_layout *layout,
-             const char *command, struct error *err)
+int group_join(const struct group_options *options, const struct rank_layout *layout,
+               const char *command, struct error *err)
 {
     struct search search = {.options = options,
                             .layout = layout,
@@ -339,8 +339,9 @@ struct rendezvous {
 
 static void serve_here(const struct coordinator *coordinator, size_t rank, struct error *outcome)
 {
-    join_starter(&coordinator->loop.connections[rank].channel,
-                 &coordinator->members[rank].interface, coordinator->all.options->timeout, outcome);
+    group_join_starter(&coordinator->loop.connections[rank].channel,
+                       &coordinator->members[rank].interface, coordinator->all.options->timeout,
+                       outcome);
 }
 
 /* A rank that was forked knows its part already. */
@@ -646,7 +647,7 @@ int group_open(struct coordinator *coordinator, const struct group_options *opti
             enter_rank(set, node);
     if (layout->rank_source == RANKS_BY_SSH)
         warn_of_variables(set);
-    if (met != 0 || order_survey(coordinator, NULL, on_gpu, err) != 0)
+    if (met != 0 || order_describe(coordinator, NULL, on_gpu, err) != 0)
         return -1;
     FOR_EACH_NODE (node, set)
         if (memory_is_gpu(node->memory))
@@ -663,6 +664,6 @@ void group_close(struct coordinator *coordinator, struct error *outcome)
     for (size_t rank = 0; rank < coordinator->all.count; rank++)
         if (coordinator->members[rank].state >= MEMBER_PRESENT)
             event_loop_send(&coordinator->loop, rank,
-                            parts_with_error(MSG_ENCODE(MSG_OUTCOME), &told));
+                            msg_with_error(MSG_ENCODE(MSG_OUTCOME), &told));
     coordinator_close(coordinator, outcome);
 }

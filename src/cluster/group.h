@@ -12,12 +12,12 @@
  * For a rank other than 0 that a launcher or a user has started: finds rank 0, and serves it. The
  * error is that of the whole run.
  */
-int join_run(const struct group_options *options, const struct rank_layout *layout,
-             const char *command, struct error *err);
+int group_join(const struct group_options *options, const struct rank_layout *layout,
+               const char *command, struct error *err);
 
 /* For a rank that the coordinator has started itself, at the other end of `channel`. */
-void join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
-                  struct error *err);
+void group_join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
+                        struct error *err);
 
 /* Gathers and surveys the ranks. With `needs_all`, the loss of one is a failure. */
 int group_open(struct coordinator *coordinator, const struct group_options *options,

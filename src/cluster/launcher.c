@@ -13,9 +13,9 @@
 #include <xxhash.h>
 
 #include "lib/compiler.h"
-#include "src/base/child.h"
 #include "src/base/file.h"
 #include "src/base/name_index.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/hostlist.h"

@@ -244,11 +244,11 @@ int msg_unexpected(cJSON *frame, struct error *err)
                     json_text(frame, "type"));
     return msg_decode_part(&message, MSG_ERROR, frame, err) != 0
                ? -1
-               : parts_fail_as_peer(&message.error, err);
+               : msg_fail_as_peer(&message.error, err);
 }
 
 /* A mention is one number: twice its offset, plus its side. */
-cJSON *parts_error_frame(const struct error *error)
+cJSON *msg_error_frame(const struct error *error)
 {
     cJSON *mentions = cJSON_CreateArray();
     for (size_t i = 0; i < error->mention_count; i++)
@@ -265,14 +265,14 @@ cJSON *parts_error_frame(const struct error *error)
     return frame;
 }
 
-cJSON *parts_with_error(cJSON *frame, const struct error *error)
+cJSON *msg_with_error(cJSON *frame, const struct error *error)
 {
     if (error->kind != ERROR_NONE)
-        json_set(frame, "error", parts_error_frame(error));
+        json_set(frame, "error", msg_error_frame(error));
     return frame;
 }
 
-struct error parts_read_error(const struct msg_error *part)
+struct error msg_read_error(const struct msg_error *part)
 {
     struct error error = {.kind = error_kind_named(part->kind),
                           .cause = error_cause_named(or_empty(part->cause)),
@@ -294,9 +294,9 @@ struct error parts_read_error(const struct msg_error *part)
     return error;
 }
 
-int parts_fail_as_peer(const struct msg_error *part, struct error *err)
+int msg_fail_as_peer(const struct msg_error *part, struct error *err)
 {
-    const struct error sent = parts_read_error(part);
+    const struct error sent = msg_read_error(part);
     const enum error_kind kind = sent.kind == ERROR_INTERRUPTED ? ERROR_PEER : sent.kind;
     if (err->kind != ERROR_NONE)
         return -1;
@@ -306,7 +306,7 @@ int parts_fail_as_peer(const struct msg_error *part, struct error *err)
     return -1;
 }
 
-cJSON *parts_pack_histogram(const struct histogram *histogram)
+cJSON *msg_pack_histogram(const struct histogram *histogram)
 {
     const double totals[] = {(double)histogram->count, (double)histogram->sum,
                              (double)histogram->min, (double)histogram->max};
@@ -320,7 +320,7 @@ cJSON *parts_pack_histogram(const struct histogram *histogram)
     return packed;
 }
 
-void parts_read_histogram(struct histogram *histogram, const cJSON *packed)
+void msg_read_histogram(struct histogram *histogram, const cJSON *packed)
 {
     uint64_t *const totals[] = {&histogram->count, &histogram->sum, &histogram->min,
                                 &histogram->max};
@@ -332,12 +332,12 @@ void parts_read_histogram(struct histogram *histogram, const cJSON *packed)
         histogram->buckets[json_as_count(item) % HISTOGRAM_BUCKETS] = json_as_count(item->next);
 }
 
-uint64_t parts_milliseconds(int64_t ns)
+uint64_t msg_milliseconds(int64_t ns)
 {
     return (uint64_t)((ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
-int64_t parts_timeout(const struct msg_path *path)
+int64_t msg_path_timeout(const struct msg_path *path)
 {
     const uint64_t longest_ms = UINT64_C(1) << 36;
     return (int64_t)MAX(1, MIN(path->timeout_ms, longest_ms)) * NS_PER_MS;

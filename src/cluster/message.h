@@ -81,23 +81,23 @@ int msg_dispatch(const struct msg_handler *table, unsigned state, void *role, cJ
 int msg_unexpected(cJSON *frame, struct error *err);
 
 /* An error, as a frame of its own. */
-cJSON *parts_error_frame(const struct error *error);
+cJSON *msg_error_frame(const struct error *error);
 
 /* Gives the frame the member "error", if there is an error. Returns the frame. */
-cJSON *parts_with_error(cJSON *frame, const struct error *error);
+cJSON *msg_with_error(cJSON *frame, const struct error *error);
 
 /* The error as its sender saw it. */
-struct error parts_read_error(const struct msg_error *part);
+struct error msg_read_error(const struct msg_error *part);
 
 /* Fails with an error that the peer has sent, as this end sees it. */
-int parts_fail_as_peer(const struct msg_error *part, struct error *err);
+int msg_fail_as_peer(const struct msg_error *part, struct error *err);
 
 /* A histogram is an array: its count, sum, min and max, and then each bucket's index and count. */
-cJSON *parts_pack_histogram(const struct histogram *histogram);
-void parts_read_histogram(struct histogram *histogram, const cJSON *packed);
+cJSON *msg_pack_histogram(const struct histogram *histogram);
+void msg_read_histogram(struct histogram *histogram, const cJSON *packed);
 
 /* These convert the timeout of a path. */
-uint64_t parts_milliseconds(int64_t ns);
-int64_t parts_timeout(const struct msg_path *path);
+uint64_t msg_milliseconds(int64_t ns);
+int64_t msg_path_timeout(const struct msg_path *path);
 
 #endif

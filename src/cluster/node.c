@@ -7,12 +7,12 @@
 #include "src/base/cpus.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "src/host/settings.h"
 
 struct msg_path path_describe(const struct interface *interface, int64_t timeout)
 {
-    return (struct msg_path){interface->name, interface->ipv6, parts_milliseconds(timeout),
+    return (struct msg_path){interface->name, interface->ipv6, msg_milliseconds(timeout),
                              interface->own, interface->peer};
 }
 

@@ -11,7 +11,7 @@
 #include <xxhash.h>
 
 #include "lib/clock.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/cluster/address.h"
 #include "src/cluster/message.h"
@@ -136,7 +136,7 @@ void preauth_refuse(struct preauth *preauth, struct channel *channel, const stru
         preauth->unlogged++;
     if (why->kind != ERROR_PEER)
         preauth->refusal = *why;
-    channel_send(channel, parts_error_frame(why), 0, &unsent);
+    channel_send(channel, msg_error_frame(why), 0, &unsent);
     channel_close(channel);
 }
 

@@ -9,18 +9,18 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "lib/ucx/log.h"
+#include "lib/ucx/library.h"
+#include "lib/ucx/overrides.h"
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/cluster/channel.h"
-#include "src/cluster/device_address.h"
-#include "src/cluster/encryption.h"
-#include "src/cluster/tcp_sockets.h"
+#include "src/cluster/interface.h"
+#include "src/cluster/negotiate.h"
 #include "src/host/capabilities.h"
 #include "src/host/hardware.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 
 void runner_allow_time(const struct runner *runner, size_t bytes)
 {
@@ -196,7 +196,7 @@ static int execute_order(struct runner *runner, struct channel *channel, cJSON *
     runner->shm->busy_until = 0;
     if (result != 0) {
         cJSON_Delete(runner->reply);
-        runner->reply = parts_error_frame(&err);
+        runner->reply = msg_error_frame(&err);
     }
     cJSON *reply = runner->reply != NULL ? runner->reply : empty_reply(orders, order);
     return channel_send(channel, reply, NEVER, &(struct error){0}) != 0 ? -1 : result;

@@ -12,10 +12,9 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "lib/ucx/segment.h"
+#include "lib/ucx/overrides.h"
 #include "src/base/cpus.h"
-#include "src/base/fd.h"
-#include "src/base/preload.h"
+#include "src/base/file.h"
 #include "src/base/process.h"
 #include "src/cluster/message.h"
 #include "src/host/settings.h"
@@ -76,7 +75,7 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
         if (cpus[0] == '\0' || cpus_pin(cpus, runners->count, count, err) == 0)
             become_runner(&socket_fd, runner_shm_fd, &shm->job, err);
         channel_open(&process->channel, socket_fd, CHANNEL_LIMIT);
-        channel_send(&process->channel, parts_error_frame(err), 0, &unsent);
+        channel_send(&process->channel, msg_error_frame(err), 0, &unsent);
         for (;;)
             pause();
     }
@@ -205,7 +204,7 @@ int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, str
         process->pid = 0;
     } else if (result > 0 && msg_is(*reply, MSG_ERROR)) {
         if (msg_decode(&message, MSG_ERROR, *reply, err) == 0)
-            *err = parts_read_error(&message.error);
+            *err = msg_read_error(&message.error);
         cJSON_Delete(*reply);
         *reply = NULL;
     } else {

@@ -6,17 +6,14 @@
 
 #include "lib/clock.h"
 #include "src/base/file.h"
-#include "src/base/identity.h"
 #include "src/base/text.h"
 #include "src/cluster/devices.h"
 #include "src/cluster/dial.h"
-#include "src/cluster/encryption.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
 #include "src/cluster/profile.h"
 #include "src/cluster/supervisor.h"
-#include "src/cluster/tuning.h"
-#include "src/host/diagnose.h"
+#include "src/host/capabilities.h"
 #include "src/host/host.h"
 
 /* How long a listener gets to print its report, and a host of a chain to clean up. */
@@ -263,7 +260,7 @@ static void admit_peer(void *context, size_t index)
     struct client *client = context;
     struct coordinator *coordinator = client->coordinator;
     struct member *peer = &coordinator->members[index];
-    const int64_t timeout = parts_timeout(&peer->node->replies->accepted.hello.path);
+    const int64_t timeout = msg_path_timeout(&peer->node->replies->accepted.hello.path);
     peer->state = MEMBER_PRESENT;
     if (timeout >= client->peers_timeout)
         return;
@@ -301,7 +298,7 @@ static void hear_last_words(cJSON *frame, struct chain_host *host)
         return;
     if (msg_decode(&told, MSG_ERROR, frame, &own) != 0 || told.error.is_yours)
         return;
-    parts_fail_as_peer(&told.error, &own);
+    msg_fail_as_peer(&told.error, &own);
     if (own.kind != ERROR_PEER && !chain_may_be_echo(&own))
         error_copy(&host->failure, &own);
 }
@@ -476,7 +473,7 @@ int session_settle(struct coordinator *coordinator, struct job *job, struct erro
         node_begin(node, options->settings, options->cpus[node->side]);
         placement_prepare(node);
     }
-    if (order_survey(coordinator, job, options->lists_gpus, err) != 0)
+    if (order_describe(coordinator, job, options->lists_gpus, err) != 0)
         return -1;
     return set->count == 1 ? try_settings(coordinator, err) : pairs_settle(set, err);
 }
@@ -505,7 +502,7 @@ static void send_results(struct coordinator *coordinator, size_t index,
     }
     cJSON *warnings = texts_to_json(&set->report->data.warnings);
     cJSON *finish = MSG_ENCODE(MSG_FINISH, .finish = {.hosts = hosts, .warnings = warnings});
-    event_loop_send(loop, index, parts_with_error(finish, outcome));
+    event_loop_send(loop, index, msg_with_error(finish, outcome));
     cJSON_Delete(warnings);
     cJSON_Delete(hosts);
 }

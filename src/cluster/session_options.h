@@ -4,8 +4,8 @@
 
 #include "lib/mem/memory.h"
 #include "lib/ucx/params.h"
-#include "src/cluster/key.h"
-#include "src/cluster/limits.h"
+#include "src/cluster/channel.h"
+#include "src/cluster/message.h"
 #include "src/cluster/ssh.h"
 
 enum peer_kind {

@@ -13,12 +13,12 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/base/identity.h"
 #include "src/base/log.h"
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/cluster/channel.h"
 #include "src/cluster/message.h"
+#include "src/host/host.h"
 
 static const char greeting[] = SSH_GREETING;
 

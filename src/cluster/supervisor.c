@@ -3,10 +3,9 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/base/identity.h"
 #include "src/base/units.h"
+#include "src/cluster/message.h"
 #include "src/cluster/node.h"
-#include "src/cluster/parts.h"
 #include "src/host/hardware.h"
 #include "src/host/host.h"
 #include "src/host/settings.h"
@@ -67,7 +66,7 @@ static int handle_request(void *role, const struct message *message, struct erro
     struct supervisor *supervisor = role;
     const struct supervisor_options *options = supervisor->options;
     const struct msg_request *request = &message->request;
-    const int64_t client_timeout = parts_timeout(&request->hello.path);
+    const int64_t client_timeout = msg_path_timeout(&request->hello.path);
     event_loop_set_limits(&supervisor->loop, MIN(options->timeout, client_timeout), client_timeout);
     /* The client knows more about a stall, so it gets the time to find one first. */
     supervisor->stall_limit = MIN(options->timeout, client_timeout + client_timeout / 2);
@@ -203,7 +202,7 @@ static int handle_finish(void *role, const struct message *message, struct error
     }
     if (!finish->has_error || (options->is_receiver && is_committed))
         return 0;
-    return parts_fail_as_peer(&finish->error, err);
+    return msg_fail_as_peer(&finish->error, err);
 }
 
 static int handle_outcome(void *role, const struct message *message, struct error *err)
@@ -212,7 +211,7 @@ static int handle_outcome(void *role, const struct message *message, struct erro
     struct supervisor *supervisor = role;
     supervisor->state = STATE_DONE;
     if (message->outcome.has_error)
-        *supervisor->outcome = parts_read_error(&message->outcome.error);
+        *supervisor->outcome = msg_read_error(&message->outcome.error);
     return 0;
 }
 

@@ -14,8 +14,8 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/base/version.h"
-#include "src/cluster/turns.h"
 #include "src/compare/measurements.h"
+#include "src/measure/turns.h"
 
 /* For kernels that cannot signal an exit through a descriptor. */
 #define EXIT_POLL (20 * NS_PER_MS)

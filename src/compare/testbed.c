@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/cluster/local.h"
-#include "src/cluster/turns.h"
+#include "src/cluster/address.h"
 #include "src/compare/slices.h"
+#include "src/measure/turns.h"
 
 /* One command may be waiting for something that the other holds, such as a lock or a node. */
 #define PARTNER_WAIT_NS (30 * NS_PER_S)

@@ -9,7 +9,7 @@
 #include "src/base/text.h"
 #include "src/compare/change_points.h"
 #include "src/compare/conclusion.h"
-#include "src/report/chart.h"
+#include "src/report/plot.h"
 
 #define LIKELY_STEP_CHANCE 0.01
 

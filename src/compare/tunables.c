@@ -14,7 +14,6 @@
 #include "src/base/text.h"
 #include "src/compare/measurements.h"
 #include "src/host/settings.h"
-#include "src/host/transport.h"
 
 #define THRESHOLD "UCX_RNDV_THRESH"
 #define TWO_SIDED "tag,am,stream"

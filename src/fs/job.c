@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/fs/file_system.h"

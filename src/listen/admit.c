@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
 #include "src/fs/walk.h"

@@ -19,10 +19,10 @@
 #include "src/base/signals.h"
 #include "src/cluster/session.h"
 #include "src/cluster/supervisor.h"
-#include "src/cluster/turns.h"
 #include "src/host/host.h"
 #include "src/host/settings.h"
 #include "src/listen/server.h"
+#include "src/measure/turns.h"
 
 #define SHUTDOWN_NS (2 * NS_PER_S)
 #define LAST_MOMENT_NS NS_PER_S

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "src/fs/file_list.h"
 #include "src/listen/admit.h"
 #include "src/measure/checks.h"
@@ -249,12 +249,12 @@ void remote_serve(struct channel *channel, const struct msg_serve *serve, struct
     static struct service service;
     const struct interface interface = path_interface(&serve->path);
     const struct supervisor_options options = {
-        .timeout = parts_timeout(&serve->path), .trusts = true, .interface = &interface};
+        .timeout = msg_path_timeout(&serve->path), .trusts = true, .interface = &interface};
     char path[PATH_MAX];
     service.is_login = true;
     if (serve->directory != NULL &&
         open_directory(&service, path, serve->directory, outcome) != 0) {
-        channel_send(channel, parts_error_frame(outcome), clock_ns() + options.timeout,
+        channel_send(channel, msg_error_frame(outcome), clock_ns() + options.timeout,
                      &(struct error){0});
     } else {
         struct report unseen;
@@ -314,7 +314,7 @@ static int await_client(const struct oneshot_options *options, struct job *job,
     if (!oneshot.has_client)
         job_close(job);
     if (err->kind == ERROR_NONE)
-        results_check_expected(&report->data.results, &options->expected, err);
+        checks_expected(&report->data.results, &options->expected, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

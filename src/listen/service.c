@@ -14,7 +14,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/channel.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 
 /* A first start of CUDA can take many seconds. */
 #define HOLDER_START_NS (120 * NS_PER_S)
@@ -36,7 +36,7 @@ static _Noreturn void hold(const struct region *region, struct channel *channel)
     text_to_hex(hex, handle.bytes, sizeof(handle.bytes));
     channel_send(channel,
                  err.kind == ERROR_NONE ? MSG_ENCODE(MSG_REGION, .region.handle = hex)
-                                        : parts_error_frame(&err),
+                                        : msg_error_frame(&err),
                  NEVER, &err);
     for (;;)
         pause();

@@ -9,7 +9,7 @@
 
 #include "lib/clock.h"
 #include "lib/mem/memory.h"
-#include "src/cluster/limits.h"
+#include "src/cluster/message.h"
 
 #define DEFAULT_HANDLER_TIMEOUT (60 * NS_PER_S)
 

@@ -5,11 +5,10 @@
 
 #include "lib/clock.h"
 #include "src/base/text.h"
-#include "src/cluster/pairs.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "src/cluster/profile.h"
 #include "src/cluster/session.h"
-#include "src/host/diagnose.h"
+#include "src/host/capabilities.h"
 #include "src/measure/checks.h"
 #include "src/measure/mtu.h"
 #include "src/measure/series.h"
@@ -101,7 +100,7 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
         }
         if (timing->row->test != TEST_LAT)
             continue;
-        parts_read_histogram(&ticks, set->nodes->replies[runner].ran.ticks);
+        msg_read_histogram(&ticks, set->nodes->replies[runner].ran.ticks);
         if (ticks.count != timing->count[SIDE_LOCAL] || !(sample->ns_per_tick > 0))
             return msg_unexpected(set->nodes->replies[runner].frame, err);
         histogram_merge(&sample->ticks, &ticks);
@@ -175,7 +174,7 @@ static void report_set(const struct sweep *sweep, const struct node_set *set)
             "both ends ran on one core in %zu of %zu rows, which then measure the scheduler; "
             "give each its own with --cpu%s",
             on_one_core, rows->count, sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
-    results_check_path(rows, set);
+    checks_path(rows, set);
     checks_crowding(set);
 }
 
@@ -306,10 +305,10 @@ static void measure_pair(struct coordinator *coordinator, const struct bench_set
     const struct node_set *set = &coordinator->all;
     const int64_t began_ns = clock_ns();
     struct counter_reading *counters =
-        pairs_cross_network(set) ? counter_check_begin(coordinator, err) : NULL;
+        pairs_cross_network(set) ? checks_begin_counters(coordinator, err) : NULL;
     if (err->kind == ERROR_NONE)
         measure_sets(coordinator, setup, err);
-    counter_check_end(coordinator, counters, err);
+    checks_end_counters(coordinator, counters, err);
     checks_counters(set, (double)(clock_ns() - began_ns) / NS_PER_S);
 }
 
@@ -328,8 +327,8 @@ static void run_session(const struct plan *plan, const struct session_options *o
             measure_pair(&coordinator, &setup, err);
     }
     if (err->kind == ERROR_NONE) {
-        results_check_expected(&report->data.results, &options->expected, err);
-        results_check_limits(&report->data.results, plan, report, err);
+        checks_expected(&report->data.results, &options->expected, err);
+        checks_limits(&report->data.results, plan, report, err);
     }
     session_close(&coordinator, err);
 }
@@ -410,8 +409,8 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
             plan.modes[plan.mode_count++] = modes[i];
     struct sweep sweep = open_sweep(coordinator, &(const struct bench_setup){.plan = &plan});
     if (trace_rows(&sweep, &paths, err) == 0) {
-        results_check_path(&paths, set);
-        results_check_expected(&paths, &set->options->expected, err);
+        checks_path(&paths, set);
+        checks_expected(&paths, &set->options->expected, err);
     }
     sweep_close(&sweep);
     report_paths(&paths, set->report);

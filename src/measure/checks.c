@@ -12,7 +12,7 @@
 #include "src/cluster/profile.h"
 #include "src/host/capabilities.h"
 #include "src/host/hardware.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 
 #define WIDE_SPREAD 0.25
 
@@ -79,8 +79,8 @@ static void check_direct(const struct result_list *rows, struct error *err)
             rows->count);
 }
 
-void results_check_expected(const struct result_list *rows, const struct expectations *expected,
-                            struct error *err)
+void checks_expected(const struct result_list *rows, const struct expectations *expected,
+                     struct error *err)
 {
     if (expected->transport != NULL)
         check_transport(rows, expected->transport, err);
@@ -156,8 +156,8 @@ static bool has_limited_test(const struct result *row, const struct plan *plan,
     return text_is(row->test, test_name(plan_limit_test(plan, limit)));
 }
 
-void results_check_limits(struct result_list *rows, const struct plan *plan, struct report *report,
-                          struct error *err)
+void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
+                   struct error *err)
 {
     FOR_EACH_MUTABLE (row, rows)
         if (plan->max_stall != 0)
@@ -176,7 +176,7 @@ void results_check_limits(struct result_list *rows, const struct plan *plan, str
     }
 }
 
-bool results_meet_limits(const struct result_list *rows, const struct plan *plan)
+bool checks_meet_limits(const struct result_list *rows, const struct plan *plan)
 {
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++)
@@ -195,7 +195,7 @@ static bool any_row_used(const struct result_list *rows, const char *family)
     return false;
 }
 
-void results_check_rdma(const struct result_list *rows, const struct node_set *set)
+void checks_rdma_unused(const struct result_list *rows, const struct node_set *set)
 {
     for (size_t i = 0, named = 0; i < set->count && named < SIDE_COUNT; i++) {
         const struct report_device *rdma = capabilities_rdma_port(&set->nodes[i].capabilities);
@@ -209,9 +209,9 @@ void results_check_rdma(const struct result_list *rows, const struct node_set *s
     }
 }
 
-void results_check_path(const struct result_list *rows, const struct node_set *set)
+void checks_path(const struct result_list *rows, const struct node_set *set)
 {
-    results_check_rdma(rows, set);
+    checks_rdma_unused(rows, set);
     devices_check_idle(set, rows);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
@@ -288,7 +288,7 @@ struct counter_reading {
     struct report_counter_list totals;
 };
 
-struct counter_reading *counter_check_begin(struct coordinator *coordinator, struct error *err)
+struct counter_reading *checks_begin_counters(struct coordinator *coordinator, struct error *err)
 {
     if (order_supervisors(coordinator, make_request, MSG_COUNTERS, err) != 0)
         return NULL;
@@ -315,12 +315,12 @@ static void close_readings(struct counter_reading *readings, size_t count)
     free(readings);
 }
 
-void counter_check_end(struct coordinator *coordinator, struct counter_reading *before,
-                       struct error *err)
+void checks_end_counters(struct coordinator *coordinator, struct counter_reading *before,
+                         struct error *err)
 {
     const struct node_set *set = &coordinator->all;
     struct counter_reading *after =
-        before == NULL || err->kind != ERROR_NONE ? NULL : counter_check_begin(coordinator, err);
+        before == NULL || err->kind != ERROR_NONE ? NULL : checks_begin_counters(coordinator, err);
     for (size_t i = 0; after != NULL && i < set->count; i++)
         if (before[i].is_taken && after[i].is_taken)
             counters_subtract(RECORD_PUT(set->nodes[i].host, counters), &before[i].totals,

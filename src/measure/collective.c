@@ -9,9 +9,8 @@
 #include "lib/clock.h"
 #include "lib/coll/coll_bench.h"
 #include "src/base/text.h"
+#include "src/cluster/message.h"
 #include "src/cluster/negotiate.h"
-#include "src/cluster/parts.h"
-#include "src/cluster/tuning.h"
 #include "src/host/settings.h"
 #include "src/measure/checks.h"
 #include "src/measure/turns.h"
@@ -147,7 +146,7 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
     timing->ns[SIDE_LOCAL] = (int64_t)MAX(1, first->coll_ran.wall_ns);
     if (sample == NULL)
         return 0;
-    parts_read_histogram(&sample->ticks, first->coll_ran.longest_ns);
+    msg_read_histogram(&sample->ticks, first->coll_ran.longest_ns);
     if (sample->ticks.count != timing->count[SIDE_LOCAL])
         return msg_unexpected(first->frame, err);
     sample->ns_per_tick = 1 / (double)window;
@@ -263,7 +262,7 @@ static void check_limits(const struct collective_options *options, const struct 
 {
     const struct plan *plan = &options->plan;
     struct result_list *rows = &set->report->data.results;
-    results_check_expected(rows, &set->options->expected, err);
+    checks_expected(rows, &set->options->expected, err);
     for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
          limit++) {
         for (const enum coll_op *op = options->ops; op < options->ops + options->op_count; op++) {
@@ -318,7 +317,7 @@ int collective_run(const struct collective_options *options, struct coordinator 
         report_warn(set->report,
                     "some ranks took turns on one CPU, so the figures include the scheduler; "
                     "use fewer ranks on a machine, or give each its own with --cpu");
-    results_check_rdma(&set->report->data.results, set);
+    checks_rdma_unused(&set->report->data.results, set);
     if (!took_turns)
         checks_spread(set->report);
     if (err->kind == ERROR_NONE)

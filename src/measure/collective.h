@@ -2,7 +2,7 @@
 #ifndef SRC_MEASURE_COLLECTIVE_H
 #define SRC_MEASURE_COLLECTIVE_H
 
-#include "lib/coll/engine.h"
+#include "lib/coll/coll.h"
 #include "src/cluster/coordinator.h"
 #include "src/measure/plan.h"
 

@@ -12,7 +12,7 @@
 #include "lib/coll/coll.h"
 #include "lib/coll/team.h"
 #include "lib/histogram.h"
-#include "src/cluster/order.h"
+#include "src/cluster/coordinator.h"
 #include "src/cluster/placement.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/cluster/pairs.h"
+#include "src/cluster/session.h"
 
 /* It leaves time for TCP to send one lost packet again. */
 #define TIMEOUT_NS (400 * NS_PER_MS)

@@ -8,8 +8,8 @@
 #include "lib/coll/coll_bench.h"
 #include "lib/p2p/p2p_bench.h"
 #include "src/base/cpus.h"
-#include "src/base/fd.h"
-#include "src/cluster/tcp_sockets.h"
+#include "src/base/file.h"
+#include "src/cluster/interface.h"
 
 /* NCCL and UCC show no progress while they look at every device and connect. */
 #define ENGINE_START_NS (120 * NS_PER_S)
@@ -137,7 +137,7 @@ static int handle_run(void *role, const struct message *order, struct error *err
     if (order->run.checks && p2p_bench_check_batch(&own_bench, err) != 0)
         return -1;
     cJSON *ticks =
-        own_bench.row.latency && own_bench.leads ? parts_pack_histogram(&runner->ticks) : NULL;
+        own_bench.row.latency && own_bench.leads ? msg_pack_histogram(&runner->ticks) : NULL;
     cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&own_bench.marks, batch.start);
     runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)batch.start,
                                                 .end = (uint64_t)batch.end,
@@ -268,7 +268,7 @@ static int handle_coll_run(void *role, const struct message *order, struct error
         cJSON_AddItemToArray(trace, cJSON_CreateNumber((double)(coll->starts[i] - epoch)));
         cJSON_AddItemToArray(trace, cJSON_CreateNumber((double)coll->times[i]));
     }
-    cJSON *longest = coll->team.rank == 0 ? parts_pack_histogram(&runner->ticks) : NULL;
+    cJSON *longest = coll->team.rank == 0 ? msg_pack_histogram(&runner->ticks) : NULL;
     runner->reply = MSG_ENCODE(
         MSG_COLL_RAN, .coll_ran = {(uint64_t)coll->wall, (uint64_t)spent, cpu, longest, trace});
     cJSON_Delete(longest);
@@ -365,7 +365,7 @@ static void close_pair(const struct runner *runner)
     p2p_bench_close(&own_bench);
 }
 
-void p2p_runner_start(struct runner *runner)
+void measure_runner_start(struct runner *runner)
 {
     runner->orders = p2p_orders;
     runner->close = close_pair;

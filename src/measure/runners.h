@@ -2,9 +2,9 @@
 #ifndef SRC_MEASURE_RUNNERS_H
 #define SRC_MEASURE_RUNNERS_H
 
-#include "src/cluster/orders.h"
+#include "src/cluster/runner.h"
 
 /* It starts with the orders for modes. MSG_COLL_OPEN changes them to those for collectives. */
-void p2p_runner_start(struct runner *runner);
+void measure_runner_start(struct runner *runner);
 
 #endif

@@ -11,7 +11,7 @@
 #include "src/base/signals.h"
 #include "src/base/statistics.h"
 #include "src/base/version.h"
-#include "src/cluster/local.h"
+#include "src/cluster/address.h"
 
 /* A row begins with an untimed batch of about this length. */
 #define FIRST_BATCH_NS (300 * NS_PER_US)

@@ -11,7 +11,7 @@
 #include "src/base/text.h"
 #include "src/cluster/devices.h"
 #include "src/host/hardware.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 #include "src/mesh/fabric.h"
 
 /*

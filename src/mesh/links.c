@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "src/base/statistics.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 
 /* These limits allow for one or two extra switch hops, or for a different CPU socket. */
 #define LATENCY_FACTOR 2.0

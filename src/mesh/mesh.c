@@ -4,7 +4,7 @@
 
 #include "src/base/name_index.h"
 #include "src/base/text.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 #include "src/measure/bench.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
@@ -333,9 +333,9 @@ static void conclude(const struct fabric *fabric, struct error *err)
     if (rows->count == 0 && has_demands)
         error_add_miss(err, "no link was measured, so no limit or expectation is met");
     check_rails(rows, err);
-    results_check_expected(rows, expected, err);
+    checks_expected(rows, expected, err);
     check_outages(fabric, err);
-    results_check_limits(rows, plan, report, err);
+    checks_limits(rows, plan, report, err);
 }
 
 static void begin_rail(struct fabric *fabric)
@@ -368,7 +368,7 @@ static int measure_rail(struct fabric *fabric, struct error *err)
 /* After a signal, the report still gets the rows and the evidence so far. */
 static void run_rails(struct fabric *fabric, struct error *err)
 {
-    struct counter_reading *counters = counter_check_begin(fabric->coordinator, err);
+    struct counter_reading *counters = checks_begin_counters(fabric->coordinator, err);
     for (; fabric->rail < fabric->rails && err->kind == ERROR_NONE; fabric->rail++) {
         begin_rail(fabric);
         measure_rail(fabric, err);
@@ -376,7 +376,7 @@ static void run_rails(struct fabric *fabric, struct error *err)
         report_links(fabric);
         links_close(&fabric->links);
     }
-    counter_check_end(fabric->coordinator, counters, err);
+    checks_end_counters(fabric->coordinator, counters, err);
     progress_clear(&fabric->progress);
 }
 

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "src/base/statistics.h"
-#include "src/cluster/limits.h"
-#include "src/cluster/order.h"
+#include "src/cluster/coordinator.h"
+#include "src/cluster/message.h"
 #include "src/mesh/fabric.h"
 
 /* All pairs over a network take this long at least, so that a fault every few seconds is seen. */

@@ -1,6 +1,6 @@
 /* Measures links of a mesh, many at once, each as a pair of two ranks. */
 #include "src/base/text.h"
-#include "src/cluster/pairs.h"
+#include "src/cluster/session.h"
 #include "src/measure/bench.h"
 #include "src/mesh/fabric.h"
 

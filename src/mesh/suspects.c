@@ -358,7 +358,7 @@ static int retest_missed_limits(struct search *search, struct error *err)
         return 0;
     FOR_EACH_LINK (link, &fabric->links) {
         if (search->retests_left == 0 || link->is_retested || reading_has_failed(&link->reading) ||
-            results_meet_limits(&link->reading.rows, &fabric->plan))
+            checks_meet_limits(&link->reading.rows, &fabric->plan))
             continue;
         search->retests_left--;
         if (measure_again(search, link, err) != 0)

@@ -6,12 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "lib/ucx/acceptor.h"
-#include "lib/ucx/inbox.h"
-#include "lib/ucx/outbox.h"
+#include "lib/ucx/mailbox.h"
 #include "src/cluster/address.h"
 #include "src/cluster/message.h"
-#include "src/cluster/runner_shm.h"
+#include "src/cluster/runner_set.h"
 
 /* The wire format of UCXX, hip-ucxx and ucx-py. Its integers are in the machine's byte order. */
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/ucx/inbox.h"
-#include "src/cluster/orders.h"
-#include "src/cluster/tcp_sockets.h"
+#include "lib/ucx/mailbox.h"
+#include "src/cluster/interface.h"
+#include "src/cluster/runner.h"
 #include "src/transfer/cat_connection.h"
 #include "src/transfer/io.h"
 #include "src/transfer/runners.h"

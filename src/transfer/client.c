@@ -7,10 +7,10 @@
 
 #include "lib/clock.h"
 #include "lib/p2p/chunk_ring.h"
-#include "src/base/fd.h"
-#include "src/cluster/encryption.h"
+#include "src/base/file.h"
+#include "src/cluster/address.h"
+#include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
-#include "src/cluster/tcp.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
 #include "src/transfer/receiver.h"
@@ -359,7 +359,7 @@ static void warn_of_paths(const struct run *run)
         if (run->rows[i] == NULL)
             continue;
         const struct node_set link = pairs_select(set, i - 1, i, nodes);
-        results_check_path(&(const struct result_list){run->rows[i], 1}, &link);
+        checks_path(&(const struct result_list){run->rows[i], 1}, &link);
     }
 }
 
@@ -515,7 +515,7 @@ int client_run(struct transfer *transfer, struct report *report, struct error *e
             row = RECORD_ADD(&report->data, results);
             *row = *run.rows[SIDE_PEER];
             free(run.rows[SIDE_PEER]);
-            results_check_expected(&report->data.results, &transfer->session.expected, err);
+            checks_expected(&report->data.results, &transfer->session.expected, err);
         }
         session_close(&run.coordinator, err);
         tell_what_is_left(&run, err);

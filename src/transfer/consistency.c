@@ -9,7 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/file.h"
 
 enum {
     PIECE = 256 << 10

@@ -9,8 +9,8 @@
 #include <sys/types.h>
 
 #include "lib/histogram.h"
-#include "lib/p2p/gpu_staging.h"
-#include "src/cluster/runner_shm.h"
+#include "lib/p2p/chunk_ring.h"
+#include "src/cluster/runner_set.h"
 #include "src/fs/checksum.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/units.h"
 
 bool range_is_hole(int fd, uint64_t begin, uint64_t end, uint64_t *data_at)

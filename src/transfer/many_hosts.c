@@ -235,7 +235,7 @@ int many_hosts_run(struct transfer *transfer, struct report *report, struct erro
         conclude(&targets, report, err);
     }
     if (err->kind == ERROR_NONE)
-        results_check_expected(&report->data.results, &options->expected, err);
+        checks_expected(&report->data.results, &options->expected, err);
     job_close(&transfer->job);
     texts_close(&targets.names);
     free(targets.each);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/units.h"
 #include "src/fs/metadata.h"
 #include "src/transfer/io.h"

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"

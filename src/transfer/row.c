@@ -7,7 +7,7 @@
 
 #include "lib/clock.h"
 #include "src/cluster/devices.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "src/fs/selection.h"
 #include "src/measure/driver.h"
 
@@ -29,7 +29,7 @@ static void add_reply(struct moved_sum *sum, const struct msg_moved *reply)
 static void add_latency(struct histogram *sum, const struct msg_moved *reply)
 {
     static struct histogram part;
-    parts_read_histogram(&part, reply->latency_ns);
+    msg_read_histogram(&part, reply->latency_ns);
     if (part.count > 0)
         histogram_merge(sum, &part);
 }

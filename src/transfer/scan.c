@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/name_index.h"
 #include "src/base/signals.h"

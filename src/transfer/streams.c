@@ -9,8 +9,7 @@
 
 #include "lib/clock.h"
 #include "src/base/alloc.h"
-#include "src/base/child.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "src/base/process.h"
 #include "src/base/units.h"
 #include "src/transfer/io.h"

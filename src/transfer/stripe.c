@@ -5,8 +5,8 @@
 
 #include "src/base/signals.h"
 #include "src/base/text.h"
-#include "src/cluster/orders.h"
-#include "src/cluster/tcp_sockets.h"
+#include "src/cluster/interface.h"
+#include "src/cluster/runner.h"
 #include "src/fs/commit.h"
 #include "src/fs/merge_plan.h"
 #include "src/fs/metadata.h"
@@ -190,7 +190,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
     struct route route;
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
     cJSON *transports = NULL;
-    cJSON *latency = parts_pack_histogram(&loop->latency_ns);
+    cJSON *latency = msg_pack_histogram(&loop->latency_ns);
     runner->reply =
         MSG_ENCODE(MSG_MOVED, .moved = {.route = runner_describe_route(runner, &route, &transports),
                                         .bytes = loop->sent.bytes - stripe->flag_bytes,

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "src/base/text.h"
-#include "src/cluster/encryption.h"
+#include "src/cluster/negotiate.h"
 #include "src/fs/file_list.h"
 #include "src/transfer/client.h"
 #include "src/transfer/io.h"

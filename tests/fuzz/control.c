@@ -6,15 +6,14 @@
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
-#include "src/cluster/handshake.h"
+#include "src/cluster/channel.h"
+#include "src/cluster/message.h"
 #include "src/cluster/negotiate.h"
-#include "src/cluster/parts.h"
 #include "src/cluster/supervisor.h"
-#include "src/cluster/tuning.h"
-#include "src/host/diagnose.h"
+#include "src/host/capabilities.h"
 #include "src/host/settings.h"
 #include "src/listen/server.h"
-#include "src/measure/row.h"
+#include "src/measure/driver.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The other end has said all that it will, and stays open to be answered. */
@@ -124,7 +123,7 @@ static void read_parts(cJSON *frame)
         settings_check_remote(json_get(frame, "settings"), false, NULL, &(struct error){0});
     if (json_get(frame, "ticks") == NULL)
         return;
-    parts_read_histogram(&histogram, json_get(frame, "ticks"));
+    msg_read_histogram(&histogram, json_get(frame, "ticks"));
     latency_of_histogram(&histogram, 1);
 }
 

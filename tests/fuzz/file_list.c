@@ -6,8 +6,8 @@
 
 #include "src/cluster/runner.h"
 #include "src/fs/commit.h"
-#include "src/fs/layout.h"
-#include "src/fs/list_notes.h"
+#include "src/fs/file_list.h"
+#include "src/fs/merge_plan.h"
 #include "src/fs/partial_dir.h"
 #include "src/fs/partial_tree.h"
 #include "src/fs/selection.h"

@@ -7,7 +7,7 @@
 
 #include "lib/p2p/mode.h"
 #include "src/base/text.h"
-#include "src/cluster/parts.h"
+#include "src/cluster/message.h"
 #include "src/cluster/runner_set.h"
 #include "tests/simulation/simulation.h"
 
@@ -219,7 +219,7 @@ static cJSON *pack_times(const struct flow *flow)
     }
     times.count = flow->count;
     times.sum = all;
-    return parts_pack_histogram(&times);
+    return msg_pack_histogram(&times);
 }
 
 static int check_data(const struct runner *runner, struct error *err)
@@ -325,7 +325,7 @@ static int run_runner(void *argument)
         struct error err = {0};
         runner->reply = NULL;
         if (msg_dispatch(handlers, ANY_STATE, runner, order, &err) != 0)
-            runner->reply = parts_error_frame(&err);
+            runner->reply = msg_error_frame(&err);
         cJSON_Delete(order);
         if (runner->has_crashed)
             return -SIGABRT;

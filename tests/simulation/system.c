@@ -8,13 +8,12 @@
 #include <wordexp.h>
 
 #include "cmd/commands.h"
-#include "lib/ucx/segment.h"
-#include "src/base/child.h"
+#include "lib/ucx/overrides.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/version.h"
-#include "src/cluster/handshake.h"
+#include "src/cluster/channel.h"
 #include "src/cluster/ssh.h"
 #include "src/host/hardware.h"
 #include "src/host/host.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "tests/unit/check.h"
 
 static struct job job_of(const struct entry *entries, size_t count)

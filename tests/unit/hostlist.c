@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "lib/compiler.h"
-#include "src/base/fd.h"
+#include "src/base/file.h"
 #include "tests/unit/check.h"
 
 static const struct {

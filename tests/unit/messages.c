@@ -67,7 +67,7 @@ static void an_error_changes_sides_but_not_its_arguments(void)
     error_set_because(&sent, ERROR_SYSTEM, CAUSE_UCX, "'%s' is on " THIS_END ", not on " THE_PEER,
                       "this end, the peer");
     error_hint(&sent, "look");
-    cJSON *frame = parts_error_frame(&sent);
+    cJSON *frame = msg_error_frame(&sent);
     CHECK(msg_unexpected(frame, &seen) != 0);
     CHECK_OF(
         seen.message,

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/host/transport.h"
+#include "src/host/settings.h"
 #include "tests/unit/check.h"
 
 #define LANES                                                                             \

@@ -1,1 +1,0 @@
-#include "lib/coll/coll.h"

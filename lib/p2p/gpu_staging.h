@@ -1,1 +1,0 @@
-#include "lib/p2p/chunk_ring.h"

@@ -1,1 +1,0 @@
-#include "lib/ucx/mailbox.h"

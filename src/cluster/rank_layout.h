@@ -1,1 +1,0 @@
-#include "src/cluster/launcher.h"

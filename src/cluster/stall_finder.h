@@ -1,1 +1,0 @@
-#include "src/cluster/incidents.h"

@@ -1,1 +1,0 @@
-#include "src/fs/file_system.h"

@@ -1,1 +1,0 @@
-#include "src/fs/merge_plan.h"

@@ -1,1 +1,0 @@
-#include "src/listen/server.h"

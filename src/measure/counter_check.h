@@ -1,1 +1,0 @@
-#include "src/measure/checks.h"

@@ -1,1 +1,0 @@
-#include "src/report/plot.h"

@@ -1,1 +1,0 @@
-#include "src/report/progress.h"

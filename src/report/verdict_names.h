@@ -1,1 +1,0 @@
-#include "src/report/result.h"
