@@ -307,3 +307,27 @@ rebuild() { # FILE TEXT
     ends_with 7 "$CLIENT"
     [[ $(ls copy) == updated && $(stat -c %y copy/updated) == 2002-03-04* ]]
 }
+
+@test "--delete refuses to remove its own source, and changes nothing" {
+    local sources
+    make_hosts one
+    mkdir -p one/dst/{sub,deep/er,twice/twice} other
+    seq 9 | tee one/dst/{old,sub/a,deep/er/b,twice/c,twice/twice/d} >other/e
+    ln -s one/dst/sub link
+    describe_tree one >before
+    for sources in one/dst/{sub,deep/er,twice}/ link/ 'other/ one/dst/sub/a' 'other/ one/dst/deep/er'; do
+        read -ra sources <<<"$sources"
+        ucxtool 4 sync --delete "${sources[@]}" one/dst
+        holds '.error.message | test("is a source of this transfer")'
+    done
+    ucxtool 4 sync -n --delete one/dst/sub/ one/dst
+    ucxtool 4 sync --delete one/dst/sub/ one:dst
+    ucxtool 4 sync --delete one:dst/sub/ one/dst
+    describe_tree one | diff before -
+
+    # A source that nothing is deleted from may be there, and so may another name of one.
+    ucxtool 0 sync --delete one/dst/sub one/dst
+    ln other/e one/dst/second-name
+    ucxtool 0 sync --delete --exclude /sub one/dst/sub/ other/e one/dst
+    [[ $(cd one/dst && echo * sub/*) == 'a e sub sub/a' ]]
+}

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "src/base/alloc.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
 
@@ -74,6 +75,15 @@ uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed)
 uint64_t checksum_of_name(const char *name, uint64_t seed)
 {
     return checksum_of_bytes(name, strlen(name), seed);
+}
+
+uint64_t checksum_of_boot(uint64_t seed)
+{
+    static char text[64];
+    static const char *id;
+    if (id == NULL)
+        id = file_read_start(text, sizeof(text), "/proc/sys/kernel/random/boot_id");
+    return checksum_of_name(id, seed);
 }
 
 void hash_set_add(struct hash_set *set, uint64_t hash)

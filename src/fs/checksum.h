@@ -38,6 +38,9 @@ struct digest_text digest_format(struct digest digest);
 uint64_t checksum_of_bytes(const void *data, size_t length, uint64_t seed);
 uint64_t checksum_of_name(const char *name, uint64_t seed);
 
+/* Of the id that the kernel has until the next boot. Only one thread may call it. */
+uint64_t checksum_of_boot(uint64_t seed);
+
 /* A set of such hashes. A zeroed set is empty. Sort it after adding to it, and free `hashes`. */
 struct hash_set {
     uint64_t *hashes;

@@ -26,6 +26,7 @@
 enum {
     MOST_CHOSEN_STRIPES = 8,
     CPUS_PER_STRIPE = 2,
+    SOURCES_WITHOUT_ENTRY = 1 << 20, /* an empty or excluded source may still have a note */
 };
 
 /* Any link group, the name and the link follow the record, without terminators. */
@@ -65,7 +66,8 @@ uint64_t file_list_limit(uint64_t entries)
 {
     /* Each entry may bring a note on its owner and one on its group. So may the top. */
     const uint64_t note = sizeof(struct record) + NAME_MAX;
-    return MIN(FILE_LIST_MAX_BYTES, (entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX));
+    const uint64_t for_entries = (entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX);
+    return MIN(FILE_LIST_MAX_BYTES, for_entries + SOURCES_WITHOUT_ENTRY * sizeof(struct record));
 }
 
 int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *err)
@@ -442,6 +444,26 @@ size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct 
         job->policy.keeps_group || list_notes_group_matters(entry->mode) ? status->st_gid : NO_ID;
     const size_t size = note_id(list, noted, NOTE_USER, entry->uid);
     return size + note_id(list, noted, NOTE_GROUP, entry->gid);
+}
+
+size_t list_notes_add_source(FILE *list, const struct stat *status, const char *name)
+{
+    const struct entry note = {NOTE_SOURCE, .inode = file_system_identify(status, name)};
+    return file_list_add(list, &note, "");
+}
+
+int list_notes_read_sources(const struct job *job, struct hash_set *sources, struct error *err)
+{
+    struct entry note;
+    char link[PATH_MAX];
+    FILE *file = fd_reopen_stream(job->fd[JOB_FULL_LIST], "r");
+    if (file == NULL)
+        return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+    while (read_entry(file, &note, link, err) > 0 && note.kind == NOTE_SOURCE)
+        hash_set_add(sources, note.inode);
+    fclose(file);
+    hash_set_sort(sources);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int list_notes_add_clock(int fd, struct error *err)

@@ -14,6 +14,7 @@
 #include <time.h>
 
 #include "lib/clock.h"
+#include "src/fs/checksum.h"
 #include "src/fs/job.h"
 #include "src/fs/walk.h"
 
@@ -40,6 +41,7 @@ enum entry_kind {
     NOTE_USER,
     NOTE_GROUP,
     NOTE_TOP,
+    NOTE_SOURCE,
     NOTE_CLOCK,
 };
 
@@ -166,8 +168,9 @@ int cursor_next_extent(struct cursor *cursor, size_t stripe, struct extent *exte
                        struct error *err);
 
 /*
- * The notes in a sender's file list. They name its users and groups, describe the source that
- * stands for its contents, and give the sender's clock. A note on an id has that id as its size.
+ * The notes in a sender's file list. They identify its sources, name its users and groups, describe
+ * the source that stands for its contents, and give the sender's clock. A note on an id has that id
+ * as its size.
  * The size of NOTE_TOP is 0 if a source that stands for its contents has no files.
  */
 
@@ -190,6 +193,13 @@ static inline bool list_notes_group_matters(mode_t mode)
 size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct job *job,
                               const struct stat *status, struct entry *entry);
 void list_notes_close(const struct noted_ids *noted);
+
+/*
+ * With --delete, the list begins with a note on each source, so that a receiver on the same machine
+ * does not delete it. The second function gives the results of file_system_identify() for them.
+ */
+size_t list_notes_add_source(FILE *list, const struct stat *status, const char *name);
+int list_notes_read_sources(const struct job *job, struct hash_set *sources, struct error *err);
 
 /* Adds the time to the end of the list. Call it just before sending the list. */
 int list_notes_add_clock(int fd, struct error *err);

@@ -303,6 +303,13 @@ struct file_system file_system_probe_in(int directory)
     return system;
 }
 
+uint64_t file_system_identify(const struct stat *status, const char *name)
+{
+    const uint64_t facts[] = {checksum_of_boot(0), status->st_dev, status->st_ino};
+    return checksum_of_bytes(facts, sizeof(facts),
+                             S_ISDIR(status->st_mode) ? 0 : checksum_of_name(name, 0));
+}
+
 static uint32_t type_of(int fd)
 {
     struct statfs system;

@@ -38,13 +38,9 @@ struct lease_token lease_unique_name(const char *kind)
 /* Processes that can see each other's process ids get the same value, until the next boot. */
 static void append_machine(char *text, size_t size)
 {
-    char boot[64];
     struct stat namespace = {0};
     stat("/proc/self/ns/pid", &namespace);
-    text_append(
-        text, size, ".%016" PRIx64 ".",
-        checksum_of_name(file_read_start(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id"),
-                         namespace.st_ino));
+    text_append(text, size, ".%016" PRIx64 ".", checksum_of_boot(namespace.st_ino));
 }
 
 struct lease_token lease_new_token(void)

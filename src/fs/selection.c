@@ -52,11 +52,23 @@ static bool is_protected(const struct deletions *deletions, const char *name, co
            excludes_match(&deletions->excludes, path, is_directory);
 }
 
+static int refuse_source(const struct deletions *deletions, const struct visit *visit,
+                         struct error *err)
+{
+    if (!hash_set_has(&deletions->sources, file_system_identify(&visit->status, visit->name)))
+        return 0;
+    return fail(err, ERROR_REFUSED,
+                "%.1000s in the destination is a source of this transfer, and --delete would "
+                "remove its files; keep it with --exclude, or move it out of the destination",
+                visit->label);
+}
+
 /*
  * The commit moves a whole directory aside and empties it later, when it can no longer be put back.
  * So whatever would stop that is refused first. A read-only directory of this user's does not.
  */
-static int check_removable(const struct visit *visit, struct error *err)
+static int check_removable(const struct deletions *deletions, const struct visit *visit,
+                           struct error *err)
 {
     static const char *const obstacles[] = {
         [OBSTACLE_MOUNT] = "a mount point",
@@ -71,7 +83,7 @@ static int check_removable(const struct visit *visit, struct error *err)
     if (S_ISDIR(visit->status.st_mode) && visit->status.st_uid != geteuid() &&
         faccessat(visit->parent, visit->name, W_OK | X_OK, AT_EACCESS) != 0)
         return fail(err, ERROR_SYSTEM, "cannot delete %.1000s: %m", visit->label);
-    return 0;
+    return refuse_source(deletions, visit, err);
 }
 
 static int enter_removed(struct removal *removal, const struct visit *visit, size_t depth,
@@ -83,7 +95,7 @@ static int enter_removed(struct removal *removal, const struct visit *visit, siz
         removal->level[depth + 1].start = ftell(deletions->entries);
         add_entry(deletions, ENTRY_DIRECTORY, visit, depth);
     }
-    return check_removable(visit, err);
+    return check_removable(deletions, visit, err);
 }
 
 /*
@@ -99,7 +111,7 @@ static int remove_entry(struct removal *removal, const struct visit *visit, size
     const uint64_t fingerprint =
         survey_fingerprint(&visit->status, deletions->is_local, checksum_of_name(visit->label, 0));
     removal->level[depth].stays |= stays;
-    if (!is_directory && check_removable(visit, err) != 0)
+    if (!is_directory && check_removable(deletions, visit, err) != 0)
         return -1;
     if (deletions->entries == NULL)
         return hash_set_has(&deletions->planned, fingerprint) == stays
@@ -186,7 +198,7 @@ struct open_directory {
     bool exists;
     struct directory_names names;    /* only with --delete, like the next two */
     struct hash_set present, listed; /* of those names, and of the names in the list */
-    uint64_t files_before, deleted_before;
+    uint64_t files_before, deleted_before, deleted_files_before;
 };
 
 struct comparer {
@@ -313,8 +325,10 @@ static bool deletes_at(const struct comparer *comparer, size_t depth)
 static int enter_directory(struct comparer *comparer, size_t depth, bool exists, struct error *err)
 {
     struct open_directory *directory = &comparer->level[depth];
-    *directory = (struct open_directory){exists, .files_before = comparer->files,
-                                         .deleted_before = comparer->selection->deletions.files};
+    *directory =
+        (struct open_directory){exists, .files_before = comparer->files,
+                                .deleted_before = comparer->selection->deletions.count,
+                                .deleted_files_before = comparer->selection->deletions.files};
     if (!deletes_at(comparer, depth))
         return 0;
     const int fd = parent_dirs_directory(&comparer->target, comparer->cursor, depth);
@@ -400,7 +414,7 @@ static int refuse_emptying(struct comparer *comparer, size_t depth, struct error
     const struct job *job = comparer->job;
     const struct open_directory *directory = &comparer->level[depth];
     struct cursor *cursor = comparer->cursor;
-    const uint64_t deleted = comparer->selection->deletions.files - directory->deleted_before;
+    const uint64_t deleted = comparer->selection->deletions.files - directory->deleted_files_before;
     if (deleted == 0 || job->policy.allows_empty_source ||
         (depth == 0 ? !job->has_empty_source : comparer->files > directory->files_before))
         return 0;
@@ -412,6 +426,19 @@ static int refuse_emptying(struct comparer *comparer, size_t depth, struct error
                 "a source has no files, as if its disk were not mounted, and --delete would remove "
                 "%ju from %s; if that is meant, give --allow-empty-source",
                 (uintmax_t)deleted, depth == 0 ? job->output_label : cursor_label(cursor));
+}
+
+/* A source is merged with, and not deleted whole, if it holds a directory of its own name. */
+static int refuse_deleting_in_source(struct comparer *comparer, int fd, size_t depth,
+                                     struct error *err)
+{
+    const struct deletions *deletions = &comparer->selection->deletions;
+    if (depth == 0 || deletions->count == comparer->level[depth].deleted_before)
+        return 0;
+    struct visit directory = {.name = "", .label = cursor_path(comparer->cursor)};
+    if (fstat(fd, &directory.status) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot look at %.1000s: %m", directory.label);
+    return refuse_source(deletions, &directory, err);
 }
 
 static int delete_unlisted(struct comparer *comparer, size_t depth, struct error *err)
@@ -433,7 +460,9 @@ static int delete_unlisted(struct comparer *comparer, size_t depth, struct error
     }
     free(child);
     insert_deletions(comparer, depth == 0 ? 0 : cursor->serial);
-    return err->kind == ERROR_NONE ? refuse_emptying(comparer, depth, err) : -1;
+    if (err->kind != ERROR_NONE || refuse_deleting_in_source(comparer, fd, depth, err) != 0)
+        return -1;
+    return refuse_emptying(comparer, depth, err);
 }
 
 /* For the directory whose entries have `depth`, once all of them have been seen. */
@@ -530,7 +559,7 @@ int selection_make(struct selection *selection, const struct job *job, struct er
     if (deletions->entries == NULL || (lists && deletions->changes == NULL) ||
         (job_has(job, JOB_EXCLUDES) && deletions->excludes.count == 0))
         error_set(err, ERROR_SYSTEM, "cannot compare the files: %m");
-    else
+    else if (list_notes_read_sources(job, &deletions->sources, err) == 0)
         compare_all(selection, job, err);
     selection->totals.deleted = deletions->count;
     hash_set_sort(&deletions->planned);
@@ -556,6 +585,7 @@ void selection_close(struct selection *selection)
     close_comparison(selection);
     excludes_close(&selection->deletions.excludes);
     free(selection->deletions.planned.hashes);
+    free(selection->deletions.sources.hashes);
     free(selection->deletion_entries);
     free(selection->insertions);
     *selection = (struct selection){0};

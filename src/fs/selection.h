@@ -39,6 +39,7 @@ struct deletions {
     FILE *changes; /* or NULL */
     struct excludes excludes;
     struct hash_set planned; /* of paths and fingerprints */
+    struct hash_set sources; /* see list_notes_read_sources() */
     bool is_local;           /* see survey_fingerprint() */
     uint64_t count, files;   /* `count` has the directories too */
 };

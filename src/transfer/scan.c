@@ -488,6 +488,9 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     if (scanner->file_list == NULL)
         return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
     job->size = list->has_pipe ? UNKNOWN_SIZE : 0;
+    for (size_t i = 0; i < list->count && job->policy.deletes; i++)
+        scanner->file_list_bytes += list_notes_add_source(scanner->file_list, &list->each[i].status,
+                                                          or_empty(list->each[i].name));
     for (size_t i = 0; i < list->count && err->kind == ERROR_NONE; i++) {
         struct source_path *source = &list->each[i];
         scanner->source = source;
