@@ -42,8 +42,7 @@ static int check(const struct state *state, unsigned code, const char *activity,
 
 static int load(struct state *state, bool is_rocm, struct error *err)
 {
-    static const struct runtime_symbol symbols[] = {NCCL_CALLS(RUNTIME_SYMBOL)
-                                                        NCCL_LATER_CALLS(RUNTIME_SYMBOL)};
+    const char *missing = NULL;
     state->title = is_rocm ? "RCCL" : "NCCL";
     void *library = dlopen(is_rocm ? "librccl.so.1" : "libnccl.so.2", RTLD_NOW);
     if (library == NULL && is_rocm)
@@ -51,11 +50,10 @@ static int load(struct state *state, bool is_rocm, struct error *err)
     if (library == NULL)
         return fail(err, ERROR_SYSTEM, "there is no %s: %s; add its directory to LD_LIBRARY_PATH",
                     state->title, dlerror());
-    const struct runtime_symbol *missing =
-        runtime_bind(library, symbols, COUNT_OF(symbols), &state->calls);
-    /* The later calls are optional. */
-    if (missing != NULL && missing->offset < offsetof(struct calls, ncclGetLastError))
-        return fail(err, ERROR_SYSTEM, "%s is too old: it has no %s", state->title, missing->name);
+    state->calls = (struct calls){NCCL_CALLS(RUNTIME_BIND)};
+    state->calls.ncclGetLastError = dlsym(library, "ncclGetLastError");
+    if (missing != NULL)
+        return fail(err, ERROR_SYSTEM, "%s is too old: it has no %s", state->title, missing);
     return 0;
 }
 

@@ -22,7 +22,7 @@ enum gpu_queue {
 
 struct gpu_identity {
     char name[128], uuid[48], pci_address[32], driver[48];
-    uint64_t bytes;
+    size_t bytes;
 };
 
 /* A handle with which another process can map an allocation. */
@@ -30,16 +30,19 @@ struct gpu_handle {
     char bytes[64];
 };
 
-struct gpu;
-struct gpu_runtime;
+enum gpu_runtime {
+    GPU_CUDA,
+    GPU_ROCM,
+    GPU_RUNTIMES,
+};
 
-extern const struct gpu_runtime gpu_cuda, gpu_rocm;
+struct gpu;
 
 /* "cuda" or "rocm". */
-const char *gpu_runtime_name(const struct gpu_runtime *runtime);
+const char *gpu_runtime_name(enum gpu_runtime runtime);
 
 /* Returns NULL, with the cause, if there is no driver or it has no device. */
-struct gpu *gpu_load(const struct gpu_runtime *runtime, struct error *err);
+struct gpu *gpu_load(enum gpu_runtime runtime, struct error *err);
 
 /* `gpu` may be NULL. The runtime stays loaded, because CUDA and HIP cannot be unloaded safely. */
 void gpu_close(struct gpu *gpu);
@@ -51,6 +54,7 @@ int gpu_identify(struct gpu *gpu, uint32_t device, struct gpu_identity *identity
 /* Selects `device` for this thread. Call it before any of the functions below. */
 int gpu_attach(struct gpu *gpu, uint32_t device, struct error *err);
 
+/* Only CUDA has managed memory. */
 int gpu_allocate(struct gpu *gpu, size_t length, bool managed, void **data, struct error *err);
 void gpu_release(struct gpu *gpu, void *data);
 int gpu_zero(struct gpu *gpu, void *data, size_t length, struct error *err);

@@ -29,20 +29,6 @@ static size_t available_bytes(void)
     return bytes;
 }
 
-/*
- * Linux overcommits memory: an allocation succeeds, and a process is killed later when it is used.
- */
-static int host_probe(size_t length, struct error *err)
-{
-    const size_t available = available_bytes();
-    if (length <= available)
-        return 0;
-    return fail(err, ERROR_SYSTEM,
-                "the buffers need %zu MiB of memory and %zu MiB is available; "
-                "use smaller sizes or fewer pairs",
-                length >> 20, available >> 20);
-}
-
 /* It uses transparent huge pages where the kernel allows them. */
 static int host_allocate(size_t length, void **data, struct error *err)
 {
@@ -63,12 +49,12 @@ static int host_allocate(size_t length, void **data, struct error *err)
 
 static const struct {
     const char *name;
-    const struct gpu_runtime *runtime;
+    enum gpu_runtime runtime;
 } types[MEMORY_TYPES] = {
-    [MEMORY_HOST] = {"host", NULL},
-    [MEMORY_CUDA] = {"cuda", &gpu_cuda},
-    [MEMORY_CUDA_MANAGED] = {"cuda-managed", &gpu_cuda},
-    [MEMORY_ROCM] = {"rocm", &gpu_rocm},
+    [MEMORY_HOST] = {.name = "host"},
+    [MEMORY_CUDA] = {"cuda", GPU_CUDA},
+    [MEMORY_CUDA_MANAGED] = {"cuda-managed", GPU_CUDA},
+    [MEMORY_ROCM] = {"rocm", GPU_ROCM},
 };
 
 const struct memory memory_host = {0};
@@ -78,7 +64,7 @@ const char *memory_type_name(enum memory_type type)
     return types[type].name;
 }
 
-const struct gpu_runtime *memory_runtime(enum memory_type type)
+enum gpu_runtime memory_runtime(enum memory_type type)
 {
     return types[type].runtime;
 }
@@ -127,14 +113,20 @@ void memory_close(struct memory *memory)
     *memory = memory_host;
 }
 
+/*
+ * Linux overcommits host memory, and so managed memory too: an allocation succeeds, and a process
+ * is killed later when it is used. Device memory needs no probe, as its allocation fails cleanly.
+ */
 int memory_probe(const struct memory *memory, size_t length, struct error *err)
 {
-    /*
-     * Managed memory uses host memory. Device memory needs no probe, because its allocation fails
-     * cleanly.
-     */
     const bool on_host = memory->gpu == NULL || memory->choice.type == MEMORY_CUDA_MANAGED;
-    return on_host ? host_probe(length, err) : 0;
+    const size_t available = on_host ? available_bytes() : SIZE_MAX;
+    if (length <= available)
+        return 0;
+    return fail(err, ERROR_SYSTEM,
+                "the buffers need %zu MiB of memory and %zu MiB is available; "
+                "use smaller sizes or fewer pairs",
+                length >> 20, available >> 20);
 }
 
 int memory_allocate(const struct memory *memory, size_t length, void **data, struct error *err)

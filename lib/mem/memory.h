@@ -7,8 +7,6 @@
 #include "lib/error.h"
 #include "lib/mem/gpu.h"
 
-/* The kinds of memory that a buffer can be in. The CPU may access only host memory directly. */
-
 enum memory_type {
     MEMORY_HOST,
     MEMORY_CUDA,
@@ -26,8 +24,8 @@ struct memory_choice {
 /* The names are the same as UCX uses. */
 const char *memory_type_name(enum memory_type type);
 
-/* NULL for host memory. */
-const struct gpu_runtime *memory_runtime(enum memory_type type);
+/* The type must be of GPU memory. */
+enum gpu_runtime memory_runtime(enum memory_type type);
 
 static inline bool memory_is_gpu(struct memory_choice choice)
 {

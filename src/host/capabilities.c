@@ -55,14 +55,16 @@ static void add_inventory(struct capabilities *capabilities, const struct invent
             (struct named_count){.name = xstrdup(size->setting), .value = size->value};
 }
 
-static void add_gpu_runtime(struct capabilities *capabilities, const char *runtime,
-                            const char *driver_file)
+static void add_gpu_runtimes(struct capabilities *capabilities)
 {
-    struct gpu_support *support = RECORD_ADD(capabilities, gpu_runtimes);
-    RECORD_SET(support, runtime, runtime);
-    support->has_driver = access(driver_file, F_OK) == 0;
-    if (!texts_have(&capabilities->memory_types, runtime))
-        RECORD_SET(support, module_fault, inventory_module_fault(runtime));
+    static const char *const driver_files[GPU_RUNTIMES] = {"/dev/nvidiactl", "/dev/kfd"};
+    for (enum gpu_runtime runtime = 0; runtime < GPU_RUNTIMES; runtime++) {
+        struct gpu_support *support = RECORD_ADD(capabilities, gpu_runtimes);
+        RECORD_SET(support, runtime, gpu_runtime_name(runtime));
+        support->has_driver = access(driver_files[runtime], F_OK) == 0;
+        if (!texts_have(&capabilities->memory_types, support->runtime))
+            RECORD_SET(support, module_fault, inventory_module_fault(support->runtime));
+    }
 }
 
 static void add_limits(struct capabilities *capabilities)
@@ -95,8 +97,7 @@ int capabilities_read(struct capabilities *capabilities, struct error *err)
         return -1;
     add_inventory(capabilities, &inventory);
     hardware_list_devices(&capabilities->devices, &capabilities->transports);
-    add_gpu_runtime(capabilities, "cuda", "/dev/nvidiactl");
-    add_gpu_runtime(capabilities, "rocm", "/dev/kfd");
+    add_gpu_runtimes(capabilities);
     add_limits(capabilities);
     return 0;
 }
@@ -104,11 +105,11 @@ int capabilities_read(struct capabilities *capabilities, struct error *err)
 void capabilities_add_gpus(struct capabilities *capabilities)
 {
     struct report_gpu_list *gpus = RECORD_PUT(capabilities, gpus);
-    FOR_EACH_MUTABLE (support, &capabilities->gpu_runtimes) {
-        const enum memory_type type = text_is(support->runtime, "cuda") ? MEMORY_CUDA : MEMORY_ROCM;
+    for (enum gpu_runtime runtime = 0; runtime < GPU_RUNTIMES; runtime++) {
+        struct gpu_support *support = &capabilities->gpu_runtimes.each[runtime];
         const size_t first = gpus->count;
         struct error fault = {0};
-        if (hardware_list_gpus(gpus, memory_runtime(type), &fault) != 0)
+        if (hardware_list_gpus(gpus, runtime, &fault) != 0)
             RECORD_SET(support, driver_fault, fault.message);
         support->has_driver |= gpus->count > first;
         for (size_t i = first; i < gpus->count; i++)

@@ -82,7 +82,7 @@ static glob_t find_paths(const char *pattern)
     X(ibv_close_device)     \
     X(ibv_query_port)
 #define VERBS_POINTER(name) __typeof__(name) *(name);
-#define VERBS_SYMBOL(name) {#name, offsetof(struct verbs, name)},
+#define VERBS_BIND(name) RUNTIME_BIND(, name, )
 
 /* The header wraps this one in a macro that would link the library. */
 #undef ibv_query_port
@@ -94,13 +94,13 @@ struct verbs {
 /* sysfs does not tell the active MTU. Returns bytes, or 0 without that library or that port. */
 static uint64_t read_rdma_mtu(const char *adapter, uint8_t port)
 {
-    static const struct runtime_symbol symbols[] = {VERBS_CALLS(VERBS_SYMBOL)};
     void *library = dlopen("libibverbs.so.1", RTLD_NOW);
     struct ibv_port_attr attributes = {0};
-    struct verbs verbs;
-    if (library == NULL || runtime_bind(library, symbols, COUNT_OF(symbols), &verbs) != NULL)
+    const char *missing = NULL;
+    if (library == NULL)
         return 0;
-    struct ibv_device **devices = verbs.ibv_get_device_list(NULL);
+    const struct verbs verbs = {VERBS_CALLS(VERBS_BIND)};
+    struct ibv_device **devices = missing == NULL ? verbs.ibv_get_device_list(NULL) : NULL;
     if (devices == NULL)
         return 0;
     struct ibv_device **device = devices;
@@ -323,14 +323,14 @@ static void place_gpu(struct report_gpu *gpu)
 }
 
 /* It leaves `entry` alone if it fails. */
-static int describe_gpu(struct report_gpu *entry, const struct gpu_runtime *runtime,
-                        struct gpu *gpu, uint32_t index, struct error *err)
+static int describe_gpu(struct report_gpu *entry, enum gpu_runtime runtime, struct gpu *gpu,
+                        uint32_t index, struct error *err)
 {
     struct gpu_identity identity;
     if (gpu_identify(gpu, index, &identity, err) != 0)
         return -1;
     const struct attribute module = read_attribute(
-        runtime == &gpu_cuda ? "/sys/module/nvidia" : "/sys/module/amdgpu", "version");
+        runtime == GPU_CUDA ? "/sys/module/nvidia" : "/sys/module/amdgpu", "version");
     if (module.text[0] != '\0')
         text_append(identity.driver, sizeof(identity.driver), " (%s)", module.text);
     *entry = (struct report_gpu){.index = index, .memory_bytes = identity.bytes};
@@ -343,8 +343,7 @@ static int describe_gpu(struct report_gpu *entry, const struct gpu_runtime *runt
     return 0;
 }
 
-int hardware_list_gpus(struct report_gpu_list *gpus, const struct gpu_runtime *runtime,
-                       struct error *err)
+int hardware_list_gpus(struct report_gpu_list *gpus, enum gpu_runtime runtime, struct error *err)
 {
     struct gpu *gpu = gpu_load(runtime, err);
     int result = 0;

@@ -17,8 +17,7 @@ const struct report_device *device_named(const struct report_device_list *device
  * Appends the GPUs of a runtime, and fails if it, or one of them, does not start. A runtime does
  * not survive fork(2), so the caller must not then fork a child that uses a GPU.
  */
-int hardware_list_gpus(struct report_gpu_list *gpus, const struct gpu_runtime *runtime,
-                       struct error *err);
+int hardware_list_gpus(struct report_gpu_list *gpus, enum gpu_runtime runtime, struct error *err);
 
 /* Describes the GPU that `memory` is on, and appends the UUIDs of all that this process sees. */
 int hardware_describe_gpu(struct report_gpu *gpu, struct texts *visible,
