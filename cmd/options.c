@@ -144,9 +144,9 @@ static size_t choose_op(const char *text, struct error *err)
 {
     const char *names[COLL_OPS];
     for (size_t op = 0; op < COLL_OPS; op++) {
-        if (collectives[op]->alias != NULL && spells(text, collectives[op]->alias))
+        if (collectives[op].alias != NULL && spells(text, collectives[op].alias))
             return op;
-        names[op] = collectives[op]->name;
+        names[op] = collectives[op].name;
     }
     return choose(text, names, COLL_OPS, err);
 }

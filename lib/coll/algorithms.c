@@ -1,7 +1,22 @@
-#include "lib/coll/algorithms.h"
-
+/* The built-in engine: the algorithms of the collectives on host memory, and the choice of one. */
 #include <string.h>
 #include <sys/param.h>
+
+#include "lib/coll/coll.h"
+
+/*
+ * Each segment costs a rendezvous. But with two or more segments, one can be reduced while the next
+ * is being transferred.
+ */
+#define RING_SEGMENT ((size_t)256 << 10)
+
+/* A ring needs one step for each rank. That is worthwhile from this many bytes per rank. */
+enum {
+    ALL_REDUCE_RING_SHARE = 8 << 10,
+    ALL_GATHER_RING_SHARE = 32 << 10,
+    REDUCE_SCATTER_RING_SHARE = 512,
+    RING_FEW_RANKS = 3, /* with so few, a ring takes no more steps than doubling does */
+};
 
 static int receive_now(struct team *team, uint32_t peer, void *data, size_t length)
 {
@@ -25,11 +40,11 @@ static int add_peer_part(struct team *team, uint32_t peer, const uint8_t *in, co
 }
 
 /*
- * Each rank beyond the largest power of two sends its part to a lower rank, and later gets the
- * result from that rank.
+ * For small sizes: the steps grow with the logarithm of the ranks. Each rank beyond the largest
+ * power of two sends its part to a lower rank, and later gets the result from that rank.
  */
-int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size_t bytes,
-                        reducer *reduce)
+static int doubling_all_reduce(struct team *team, const uint8_t *in, uint8_t *out, size_t bytes,
+                               reducer *reduce)
 {
     const uint32_t core = 1U << (31 - __builtin_clz(team->size));
     const uint32_t rank = team->rank;
@@ -95,6 +110,8 @@ int algorithm_barrier(struct team *team)
 }
 
 /*
+ * For large sizes, segments go around a ring, so that transfers and reductions overlap.
+ *
  * The data is cut into a block for each rank. At step s a rank sends block rank - s - 1 onward, and
  * gets the one before it. It adds its own part in the first n - 1 steps, after which it has block
  * `rank` complete. The next n - 1 steps pass the complete blocks round.
@@ -159,9 +176,9 @@ static ucs_status_ptr_t expect_piece(const struct ring *ring, size_t turn)
                         buffer_of(ring, &piece, piece.step), piece.length);
 }
 
-int ring_run(struct team *team, const struct coll_call *call)
+static int ring_run(struct team *team, const struct coll_call *call)
 {
-    const struct collective *op = collectives[call->op];
+    const struct collective *op = &collectives[call->op];
     const size_t element = coll_type_size(call->type);
     const size_t share = call->count * element / team->size;
     const size_t longest_segment = team->over_tcp ? RING_SEGMENT : LONGEST_SEGMENT;
@@ -202,7 +219,8 @@ int ring_run(struct team *team, const struct coll_call *call)
     return team_await_sends(team);
 }
 
-int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root, size_t segment)
+static int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root,
+                          size_t segment)
 {
     const uint32_t next = (team->rank + 1) % team->size;
     const uint32_t previous = (team->rank + team->size - 1) % team->size;
@@ -220,3 +238,124 @@ int ring_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root
     }
     return team_await_sends(team);
 }
+
+/* Every rank gets the reduction of all inputs. */
+int algorithm_all_reduce(struct team *team, const struct coll_call *call)
+{
+    const size_t bytes = call->count * coll_type_size(call->type);
+    if (team->size > 1 && bytes / team->size >= ALL_REDUCE_RING_SHARE)
+        return ring_run(team, call);
+    return doubling_all_reduce(team, call->in, call->out, bytes,
+                               reduce_find(call->type, call->reduce));
+}
+
+/* Each hop adds the time of one segment. Over tcp, segments are sized to keep that under 2%. */
+static size_t segment_for(const struct team *team, size_t bytes)
+{
+    const size_t unit = (size_t)8 << 10;
+    const size_t fitting = bytes / 64 / MAX(1, team->size - 2) / unit * unit;
+    return team->over_tcp ? MIN(RING_SEGMENT, MAX(2 * unit, fitting)) : RING_SEGMENT;
+}
+
+/* A tree sends all the data once per level. A ring sends it once, plus one segment per hop. */
+static bool is_ring_faster(uint32_t ranks, size_t segments)
+{
+    return ranks > 2 && ranks - 2 + segments < segments * (size_t)(32 - __builtin_clz(ranks - 1));
+}
+
+/* Every rank gets the root's input. */
+static int broadcast_run(struct team *team, const struct coll_call *call)
+{
+    const size_t bytes = call->count * coll_type_size(call->type);
+    const size_t segment = segment_for(team, bytes);
+    return is_ring_faster(team->size, howmany(bytes, segment))
+               ? ring_broadcast(team, call->out, bytes, call->root, segment)
+               : tree_broadcast(team, call->out, bytes, call->root);
+}
+
+/* Every rank gets the inputs of all ranks, in order. */
+static int all_gather_run(struct team *team, const struct coll_call *call)
+{
+    const size_t share = call->count * coll_type_size(call->type) / team->size;
+    if (team->size == 1 || (team->size > RING_FEW_RANKS && share < ALL_GATHER_RING_SHARE))
+        return doubling_all_gather(team, call->in, call->out, share);
+    return ring_run(team, call);
+}
+
+_Static_assert(2 * REDUCE_SCATTER_RING_SHARE * TEAM_MAX_RANKS <= TEAM_LEAST_WORK,
+               "a small reduction fits in the scratch buffer");
+
+/* Every rank gets its own share of the reduction of all inputs. */
+static int reduce_scatter_run(struct team *team, const struct coll_call *call)
+{
+    const size_t share = call->count * coll_type_size(call->type) / team->size;
+    uint8_t *whole = team->work.data + TEAM_LEAST_WORK / 2;
+    if (team->size == 1)
+        return algorithm_all_reduce(team, call);
+    if (team->size <= RING_FEW_RANKS || share >= REDUCE_SCATTER_RING_SHARE)
+        return ring_run(team, call);
+    if (doubling_all_reduce(team, call->in, whole, share * team->size,
+                            reduce_find(call->type, call->reduce)) != 0)
+        return -1;
+    memcpy(call->out, whole + team->rank * share, share);
+    return 0;
+}
+
+/*
+ * At step s a rank sends to the rank s places ahead, so each rank receives from one other. Short
+ * pieces go many steps ahead, to hide the latency. Long ones go only two, because many senders at
+ * once would overflow a receiver's switch port. Over tcp a piece is part of a block, and the steps
+ * repeat for each piece, so that no link stands idle while another finishes a long block.
+ */
+enum {
+    SHORT_PIECE = 16 << 10,
+    TCP_PIECE = 32 << 10,
+    AHEAD_SHORT = 32,
+    AHEAD_TCP = 8,
+    AHEAD_LONG = 2,
+};
+
+/* Every rank's input has a block for each rank. Every rank gets its own block from all of them. */
+static int all_to_all_run(struct team *team, const struct coll_call *call)
+{
+    const size_t block = call->count * coll_type_size(call->type) / team->size;
+    const size_t piece = team->over_tcp ? MIN(block, TCP_PIECE) : block;
+    const size_t steps = team->size - 1;
+    const size_t turns = steps * howmany(block, piece);
+    const size_t ahead = piece <= SHORT_PIECE ? AHEAD_SHORT
+                         : team->over_tcp     ? AHEAD_TCP
+                                              : AHEAD_LONG;
+    ucs_status_ptr_t posted[AHEAD_SHORT] = {NULL};
+    for (size_t turn = 0, started = 0; turn <= turns; turn++) {
+        for (; started < MIN(turns, turn + ahead - 1); started++) {
+            const uint32_t step = 1 + (uint32_t)(started % steps);
+            const size_t offset = started / steps * piece;
+            const size_t length = MIN(piece, block - offset);
+            const uint32_t from = (team->rank + team->size - step) % team->size;
+            const uint32_t to = (team->rank + step) % team->size;
+            posted[started % ahead] =
+                team_receive(team, from, call->out + from * block + offset, length);
+            if (team_send(team, to, call->in + to * block + offset, length) != 0)
+                return -1;
+        }
+        if (turn == 0)
+            memcpy(call->out + team->rank * block, call->in + team->rank * block, block);
+        else if (team_await(team, posted[(turn - 1) % ahead]) != 0)
+            return -1;
+    }
+    return team_await_sends(team);
+}
+
+static int run(struct engine_use *use, const struct coll_call *call, uint32_t times,
+               struct error *err)
+{
+    static int (*const runs[])(struct team *, const struct coll_call *) = {
+        algorithm_all_reduce, broadcast_run, all_gather_run, reduce_scatter_run, all_to_all_run};
+    _Static_assert(COUNT_OF(runs) == COLL_OPS, "every operation has an algorithm");
+    for (uint32_t i = 0; i < times; i++)
+        if (unlikely(runs[call->op](use->team, call) != 0))
+            return worker_check(&use->team->worker, collectives[call->op].name, err);
+    return 0;
+}
+
+const struct engine engine_ucx = {.name = "ucx", .on_host = true, .run = run};

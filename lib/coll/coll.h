@@ -51,12 +51,6 @@ struct coll_call {
 
 size_t coll_type_size(enum coll_type type);
 
-/* Where a block of a rank's output comes from. */
-struct coll_origin {
-    uint32_t rank; /* whose input it is, or the number of ranks for the reduction of all inputs */
-    size_t first;  /* element of that input */
-};
-
 /* Describes one operation to the rest of the program. */
 struct collective {
     const char *name;
@@ -65,14 +59,14 @@ struct collective {
     bool has_root;                  /* the root has its input in `out` */
     bool in_is_share, out_is_share; /* that buffer has 1/ranks of the elements */
     bool gathers;                   /* the output has a block from each rank */
+    bool scatters;                  /* the input has a block for each rank */
     bool links_all_ranks;           /* in the built-in engine, every rank sends to every other */
-    struct coll_origin (*origin)(const struct coll_call *call, uint32_t rank, uint32_t ranks,
-                                 uint32_t block);
-    double (*bus_factor)(uint32_t ranks); /* bus bandwidth over algorithm bandwidth */
-    int (*run)(struct team *team, const struct coll_call *call); /* in the built-in engine */
 };
 
-extern const struct collective *const collectives[COLL_OPS];
+extern const struct collective collectives[COLL_OPS];
+
+/* Returns the bus bandwidth over the algorithm bandwidth. */
+double coll_bus_factor(enum coll_op op, uint32_t ranks);
 
 /* Rounds `bytes` down to whole elements for every rank, or up if that would leave none. */
 uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, uint64_t bytes);
@@ -121,5 +115,17 @@ struct engine_wait {
  */
 int engine_wait_step(struct engine_wait *wait, struct team *team, const struct coll_call *call,
                      uint32_t times);
+
+/* The built-in algorithms that all engines use. A failure is recorded in the team's worker. */
+int algorithm_barrier(struct team *team);
+int algorithm_all_reduce(struct team *team, const struct coll_call *call);
+int doubling_all_gather(struct team *team, const uint8_t *in, uint8_t *out, size_t share);
+int tree_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root);
+
+/* Combines `from` into `into`. Both are aligned for the type, and they do not overlap. */
+typedef void reducer(void *restrict into, const void *restrict from, size_t bytes);
+
+/* NULL for the 16-bit types. */
+reducer *reduce_find(enum coll_type type, enum coll_reduce reduce);
 
 #endif

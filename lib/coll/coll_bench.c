@@ -4,19 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/coll/algorithms.h"
-
 /*
- * The inputs of a collective, and its expected result. The inputs are small integers. Every type
- * holds them and all partial results exactly, in whatever order they are combined.
+ * The inputs of a collective are small integers. Every type holds them and all partial results
+ * exactly, in whatever order they are combined.
  */
-struct values {
-    const struct coll_call *call; /* on the two buffers */
-    struct buffer *in, *out;
-    uint32_t rank, ranks;
-    uint64_t seed;
-};
-
 enum {
     PERIOD = 1021, /* a prime, so that a block in the wrong place differs */
     PERIODS_IN_PIECE = 16,
@@ -46,16 +37,16 @@ static int64_t exact_range(enum coll_type type)
     return type == COLL_FLOAT16 ? 2048 : 1 << 24;
 }
 
-static int64_t input(const struct values *values, uint32_t rank, size_t phase)
+static int64_t input(const struct coll_bench *coll, uint32_t rank, size_t phase)
 {
-    const int64_t range = exact_range(values->call->type);
-    const int64_t ranks = values->ranks;
-    const int64_t bits = (int64_t)hash_of(values->seed, rank, phase);
+    const int64_t range = exact_range(coll->call.type);
+    const int64_t ranks = coll->team.size;
+    const int64_t bits = (int64_t)hash_of(coll->seed, rank, phase);
     /* This differs by element, so that each rank gives the special value for some elements. */
     const int64_t turn = (rank + (int64_t)phase) % ranks;
-    if (!collectives[values->call->op]->reduces)
+    if (!collectives[coll->call.op].reduces)
         return bits % (2 * range) - range;
-    switch (values->call->reduce) {
+    switch (coll->call.reduce) {
     case COLL_SUM:
         /*
          * If the sum over all ranks would not be exact in the type, only some ranks contribute to
@@ -67,20 +58,20 @@ static int64_t input(const struct values *values, uint32_t rank, size_t phase)
     default:
         if (turn != 0)
             return bits % (2 * (int64_t)SMALL) - SMALL;
-        return (SMALL + 1 + bits % SMALL) * (values->call->reduce == COLL_MAX ? 1 : -1);
+        return (SMALL + 1 + bits % SMALL) * (coll->call.reduce == COLL_MAX ? 1 : -1);
     }
 }
 
-static int64_t result(const struct values *values, size_t phase)
+static int64_t result(const struct coll_bench *coll, size_t phase)
 {
-    int64_t all = input(values, 0, phase);
-    for (uint32_t rank = 1; rank < values->ranks; rank++) {
-        const int64_t one = input(values, rank, phase);
-        if (values->call->reduce == COLL_SUM)
+    int64_t all = input(coll, 0, phase);
+    for (uint32_t rank = 1; rank < coll->team.size; rank++) {
+        const int64_t one = input(coll, rank, phase);
+        if (coll->call.reduce == COLL_SUM)
             all += one;
-        else if (values->call->reduce == COLL_PROD)
+        else if (coll->call.reduce == COLL_PROD)
             all *= one;
-        else if ((one > all) == (values->call->reduce == COLL_MAX))
+        else if ((one > all) == (coll->call.reduce == COLL_MAX))
             all = one;
     }
     return all;
@@ -106,15 +97,15 @@ static void encode(uint8_t *to, int64_t value, enum coll_type type)
  * Covers `count` elements from `first`. They are the input of `rank` or, if there is no such rank,
  * the expected result.
  */
-static void make_piece(struct piece *piece, const struct values *values, uint32_t rank,
+static void make_piece(struct piece *piece, const struct coll_bench *coll, uint32_t rank,
                        size_t first, size_t count)
 {
-    const size_t element = piece->element = coll_type_size(values->call->type);
+    const size_t element = piece->element = coll_type_size(coll->call.type);
     for (size_t i = 0; i < MIN(count, PERIOD); i++) {
         const size_t phase = (first + i) % PERIOD;
         encode(piece->bytes + i * element,
-               rank < values->ranks ? input(values, rank, phase) : result(values, phase),
-               values->call->type);
+               rank < coll->team.size ? input(coll, rank, phase) : result(coll, phase),
+               coll->call.type);
     }
     for (size_t i = 1; i < PERIODS_IN_PIECE && i * PERIOD < count; i++)
         memcpy(piece->bytes + i * PERIOD * element, piece->bytes, PERIOD * element);
@@ -133,27 +124,27 @@ static int fill(struct buffer *buffer, const struct piece *piece, size_t count, 
 }
 
 /* Writes this rank's input, and fills its output with a value that cannot be a result. */
-static int values_load(const struct values *values, struct error *err)
+static int values_load(struct coll_bench *coll, struct error *err)
 {
-    const struct coll_call *call = values->call;
-    const size_t share = call->count / values->ranks;
-    const struct collective *op = collectives[call->op];
+    const struct coll_call *call = &coll->call;
+    const size_t share = call->count / coll->team.size;
+    const struct collective *op = &collectives[call->op];
     struct piece piece = {.element = coll_type_size(call->type)};
     memset(piece.bytes, NO_RESULT, sizeof(piece.bytes));
-    if (fill(values->out, &piece, op->out_is_share ? share : call->count, err) != 0)
+    if (fill(&coll->out, &piece, op->out_is_share ? share : call->count, err) != 0)
         return -1;
-    if (op->has_root && values->rank != call->root)
+    if (op->has_root && coll->team.rank != call->root)
         return 0;
     const size_t count = op->in_is_share ? share : call->count;
-    make_piece(&piece, values, values->rank, 0, count);
-    return fill(op->has_root ? values->out : values->in, &piece, count, err);
+    make_piece(&piece, coll, coll->team.rank, 0, count);
+    return fill(op->has_root ? &coll->out : &coll->in, &piece, count, err);
 }
 
-static int compare(const struct values *values, const struct piece *piece, size_t first,
+static int compare(const struct coll_bench *coll, const struct piece *piece, size_t first,
                    size_t count, struct error *err)
 {
     const size_t stride = (size_t)PERIOD * PERIODS_IN_PIECE;
-    const struct buffer *out = values->out;
+    const struct buffer *out = &coll->out;
     uint8_t found[sizeof(piece->bytes)];
     for (size_t at = 0; at < count; at += stride) {
         const size_t length = MIN(stride, count - at) * piece->element;
@@ -169,24 +160,25 @@ static int compare(const struct values *values, const struct piece *piece, size_
         return fail(
             err, ERROR_INTEGRITY,
             "the result of %s is wrong at element %zu, where a byte is 0x%02x and not 0x%02x",
-            collectives[values->call->op]->name, first + at + byte / piece->element, found[byte],
+            collectives[coll->call.op].name, first + at + byte / piece->element, found[byte],
             piece->bytes[byte]);
     }
     return 0;
 }
 
 /* Fails with ERROR_INTEGRITY unless this rank's output is right. */
-static int values_check(const struct values *values, struct error *err)
+static int values_check(const struct coll_bench *coll, struct error *err)
 {
-    const struct coll_call *call = values->call;
-    const struct collective *op = collectives[call->op];
-    const size_t count =
-        op->gathers || op->out_is_share ? call->count / values->ranks : call->count;
+    const struct coll_call *call = &coll->call;
+    const struct collective *op = &collectives[call->op];
+    const uint32_t ranks = coll->team.size;
+    const size_t share = call->count / ranks;
+    const size_t count = op->gathers || op->scatters ? share : call->count;
     struct piece piece;
-    for (uint32_t block = 0; block < (op->gathers ? values->ranks : 1); block++) {
-        const struct coll_origin origin = op->origin(call, values->rank, values->ranks, block);
-        make_piece(&piece, values, origin.rank, origin.first, count);
-        if (compare(values, &piece, block * count, count, err) != 0)
+    for (uint32_t block = 0; block < (op->gathers ? ranks : 1); block++) {
+        const uint32_t origin = op->reduces ? ranks : op->has_root ? call->root : block;
+        make_piece(&piece, coll, origin, op->scatters ? coll->team.rank * share : 0, count);
+        if (compare(coll, &piece, block * count, count, err) != 0)
             return -1;
     }
     return 0;
@@ -227,12 +219,6 @@ int coll_bench_start(struct coll_bench *coll, struct error *err)
     return worker_check(&coll->team.worker, "connecting", err);
 }
 
-static struct values values_of(struct coll_bench *coll)
-{
-    return (struct values){&coll->call,     &coll->in,       &coll->out,
-                           coll->team.rank, coll->team.size, coll->seed};
-}
-
 int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, uint32_t window,
                          uint64_t seed, struct error *err)
 {
@@ -242,10 +228,10 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
         call->root >= coll->team.size || window == 0)
         return fail(err, ERROR_REFUSED, "%zu elements, root %u or a window of %u is out of range",
                     call->count, call->root, window);
-    if (coll->engine == &engine_ucx && collectives[call->op]->links_all_ranks &&
+    if (coll->engine == &engine_ucx && collectives[call->op].links_all_ranks &&
         !team_links_all_ranks(&coll->team))
         return fail(err, ERROR_REFUSED, "%s needs a connection to every rank",
-                    collectives[call->op]->name);
+                    collectives[call->op].name);
     if (engine_check(coll->engine, coll->memory.choice, call->type, err) != 0)
         return -1;
     coll->call = *call;
@@ -254,8 +240,7 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
     coll->window = window;
     coll->seed = 2 * seed;
     coll->has_run = false;
-    const struct values values = values_of(coll);
-    return values_load(&values, err);
+    return values_load(coll, err);
 }
 
 /* Ticks are converted to nanoseconds only after the timing. */
@@ -267,7 +252,7 @@ static int time_windows(struct coll_bench *coll, size_t count, struct error *err
     for (size_t i = 0; i < count; i++) {
         worker_note_progress(&team->worker);
         if (unlikely(algorithm_barrier(team) != 0))
-            return worker_check(&team->worker, collectives[coll->call.op]->name, err);
+            return worker_check(&team->worker, collectives[coll->call.op].name, err);
         const uint64_t start = clock_ticks();
         if (unlikely(coll->engine->run(&coll->use, &coll->call, coll->window, err) != 0))
             return -1;
@@ -295,33 +280,32 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err)
     coll->has_run = true;
     /* The ranks get their orders at different times. That delay must not count in the batch. */
     if (algorithm_barrier(&coll->team) != 0)
-        return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);
+        return worker_check(&coll->team.worker, collectives[coll->call.op].name, err);
     const int64_t began = clock_ns();
     if (time_windows(coll, count, err) != 0)
         return -1;
     coll->wall = clock_ns() - began;
     /* A rank that is still being timed must not be slowed by receiving the others' times. */
     if (algorithm_barrier(&coll->team) == 0)
-        collectives[COLL_ALL_REDUCE]->run(&coll->team, &longest);
-    return worker_check(&coll->team.worker, collectives[coll->call.op]->name, err);
+        algorithm_all_reduce(&coll->team, &longest);
+    return worker_check(&coll->team.worker, collectives[coll->call.op].name, err);
 }
 
 int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error *err)
 {
     struct team *team = &coll->team;
-    struct values values = values_of(coll);
-    if (coll->has_run && values_check(&values, err) != 0)
+    if (coll->has_run && values_check(coll, err) != 0)
         return -1;
-    values.seed++;
+    coll->seed++;
     coll->has_run = false;
-    if (values_load(&values, err) != 0)
+    if (values_load(coll, err) != 0)
         return -1;
     team->tracing = true;
     if (coll->engine->run(&coll->use, &coll->call, 1, err) != 0)
         return -1;
     if (team_end_trace(team, route) != 0 || algorithm_barrier(team) != 0)
-        return worker_check(&team->worker, collectives[coll->call.op]->name, err);
-    return values_check(&values, err);
+        return worker_check(&team->worker, collectives[coll->call.op].name, err);
+    return values_check(coll, err);
 }
 
 int coll_bench_drain(struct coll_bench *coll, struct error *err)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/coll/algorithms.h"
+#include "lib/coll/coll.h"
 #include "lib/coll/nccl_api.h"
 #include "lib/mem/runtime.h"
 
@@ -149,7 +149,7 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
         unsigned failure = 0;
         const int yielded = engine_wait_step(&wait, use->team, call, times);
         if (yielded < 0)
-            return worker_check(&use->team->worker, collectives[call->op]->name, err);
+            return worker_check(&use->team->worker, collectives[call->op].name, err);
         if (yielded == 0)
             continue;
         worker_poll(&use->team->worker);

@@ -1,5 +1,5 @@
 /* Element-wise reduction in host memory. It is compiled with the vectoriser on. */
-#include "lib/coll/algorithms.h"
+#include "lib/coll/coll.h"
 
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 #define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))

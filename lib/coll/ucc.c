@@ -15,8 +15,6 @@ const struct engine engine_ucc = {
 
 #include <ucc/api/ucc.h>
 
-#include "lib/coll/algorithms.h"
-
 struct state {
     ucc_lib_h library;
     ucc_context_h context;
@@ -123,12 +121,12 @@ static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_
     const union {
         const void *given;
         void *taken;
-    } in = {collectives[call->op]->has_root ? call->out : call->in};
+    } in = {collectives[call->op].has_root ? call->out : call->in};
     return (ucc_coll_args_t){
         .coll_type = ops[call->op],
-        .src.info = {in.taken, collectives[call->op]->in_is_share ? share : call->count,
+        .src.info = {in.taken, collectives[call->op].in_is_share ? share : call->count,
                      types[call->type], memories[use->memory->choice.type]},
-        .dst.info = {call->out, collectives[call->op]->out_is_share ? share : call->count,
+        .dst.info = {call->out, collectives[call->op].out_is_share ? share : call->count,
                      types[call->type], memories[use->memory->choice.type]},
         .op = reduces[call->reduce],
         .root = call->root,
@@ -151,12 +149,12 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
         while (status >= UCC_OK && (status = ucc_collective_test(request)) > UCC_OK) {
             ucc_context_progress(state->context);
             if (engine_wait_step(&wait, use->team, call, 1) < 0)
-                return worker_check(worker, collectives[call->op]->name, err);
+                return worker_check(worker, collectives[call->op].name, err);
         }
         if (status != UCC_OK) {
             char activity[64];
             snprintf(activity, sizeof(activity), "run %s on %s in %s memory",
-                     collectives[call->op]->name, coll_type_names[call->type],
+                     collectives[call->op].name, coll_type_names[call->type],
                      memory_type_name(use->memory->choice.type));
             return check(status, activity, err);
         }

@@ -6,7 +6,6 @@
 
 #include "lib/clock.h"
 #include "lib/p2p/loop.h"
-#include "lib/pattern.h"
 
 #define TAG UINT64_C(0x75637874)
 #define WHOLE_TAG UINT64_MAX
@@ -195,10 +194,9 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
     if (p2p->mode->chunk_ops != NULL)
         buffer_pass_handle(p2p->mode->flow == FLOW_READS ? &p2p->sink : &p2p->source,
                            &p2p->send_params);
-    if (p2p->loops->prepare(p2p, err) != 0)
-        return -1;
+    p2p->receive_params = requests_params(&p2p->receives, p2p->loops->receive_kind);
     buffer_pass_handle(&p2p->sink, &p2p->receive_params);
-    return 0;
+    return p2p->loops->prepare(p2p, err);
 }
 
 /* A `stride` of 0 makes no marks. */
@@ -345,17 +343,12 @@ static ALWAYS_INLINE int tag_expect(struct p2p_bench *p2p, size_t offset)
 
 LOOP_DEFINE_MESSAGE_LOOPS(tag)
 
-static int tag_prepare(struct p2p_bench *p2p, struct error *err)
-{
-    p2p->receive_params = requests_params(&p2p->receives, REQUEST_TAG_RECV);
-    return load_payload(p2p, err);
-}
-
 const struct mode_loops tag_loops = {
     .operation = ROUTE_TAG,
     .start = tag_start,
     .expect = tag_expect,
-    .prepare = tag_prepare,
+    .receive_kind = REQUEST_TAG_RECV,
+    .prepare = load_payload,
     .latency = tag_latency,
     .bandwidth = tag_bandwidth,
     .verify = verify_payload,
@@ -376,17 +369,12 @@ static ALWAYS_INLINE int stream_expect(struct p2p_bench *p2p, size_t offset)
 
 LOOP_DEFINE_MESSAGE_LOOPS(stream)
 
-static int stream_prepare(struct p2p_bench *p2p, struct error *err)
-{
-    p2p->receive_params = requests_params(&p2p->receives, REQUEST_STREAM_RECV);
-    return load_payload(p2p, err);
-}
-
 const struct mode_loops stream_loops = {
     .operation = ROUTE_STREAM,
     .start = stream_start,
     .expect = stream_expect,
-    .prepare = stream_prepare,
+    .receive_kind = REQUEST_STREAM_RECV,
+    .prepare = load_payload,
     .latency = stream_latency,
     .bandwidth = stream_bandwidth,
     .verify = verify_payload,
@@ -451,7 +439,6 @@ LOOP_DEFINE_MESSAGE_LOOPS(am)
 
 static int am_prepare(struct p2p_bench *p2p, struct error *err)
 {
-    p2p->receive_params = requests_params(&p2p->receives, REQUEST_AM_RECV);
     if (worker_on_am(&p2p->worker, AM_DATA, am_on_message, p2p, err) != 0)
         return -1;
     return load_payload(p2p, err);
@@ -461,6 +448,7 @@ const struct mode_loops am_loops = {
     .operation = ROUTE_AM,
     .start = am_start,
     .expect = am_expect,
+    .receive_kind = REQUEST_AM_RECV,
     .prepare = am_prepare,
     .latency = am_latency,
     .bandwidth = am_bandwidth,

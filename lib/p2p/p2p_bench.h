@@ -117,7 +117,8 @@ struct mode_loops {
     enum route_operation operation;
     start_hook *start;
     expect_hook *expect; /* NULL in a one-sided mode */
-    bool marks_pings;    /* a ping-pong overwrites the first and last bytes of its messages */
+    enum request_kind receive_kind;
+    bool marks_pings; /* a ping-pong overwrites the first and last bytes of its messages */
     /* Prepares the buffers and request parameters for the benchmark's current row. */
     int (*prepare)(struct p2p_bench *p2p, struct error *err);
     /* The timed loops. They return -1 when the worker has failed. */

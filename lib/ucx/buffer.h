@@ -40,6 +40,12 @@ void buffer_pass_handle(const struct buffer *buffer, ucp_request_param_t *params
 
 int buffer_clear(struct buffer *buffer, size_t length, struct error *err);
 
+/*
+ * The pattern is test data that depends on a seed and on the position, and has no zero byte. This
+ * returns its bytes 8 * index to 8 * index + 7, least significant first.
+ */
+uint64_t pattern_word(uint64_t seed, uint64_t index);
+
 /* Writes the pattern for `seed` over the first `length` bytes. */
 int buffer_fill(struct buffer *buffer, size_t length, uint64_t seed, struct error *err);
 

@@ -1,6 +1,5 @@
 #include "lib/ucx/conf.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -33,10 +32,8 @@ static struct {
 static struct stat find_installer(size_t index)
 {
     struct stat library;
-    Dl_info info;
-    if (index >= INSTALLED_PATHS || dladdr(dlsym(RTLD_DEFAULT, "ucs_status_string"), &info) == 0)
-        return (struct stat){0};
-    return stat(info.dli_fname, &library) == 0 ? library : (struct stat){0};
+    return index < INSTALLED_PATHS && stat(library_path(), &library) == 0 ? library
+                                                                          : (struct stat){0};
 }
 
 /* Many systems give each user a group of the same name, and let it write new files. */
@@ -164,8 +161,7 @@ void conf_reload(void)
 
 char *conf_value(const char *name, const char *written)
 {
-    /* The parser's types change between releases, so only the release of its header can be asked.
-     */
+    /* The parser's types change between releases, so it must be of the release of its header. */
     unsigned major = 0;
     unsigned minor = 0;
     unsigned patch = 0;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include <ucp/api/ucp.h>
@@ -37,19 +38,12 @@ static const struct {
     {"sysv", "MM_FIFO_ELEM_SIZE", "UCX_SYSV_FIFO_ELEM_SIZE"},
 };
 
-static const char *type_name(uct_device_type_t type)
-{
-    switch (type) {
-    case UCT_DEVICE_TYPE_NET:
-        return "network";
-    case UCT_DEVICE_TYPE_SHM:
-        return "shm";
-    case UCT_DEVICE_TYPE_ACC:
-        return "accelerator";
-    default:
-        return "self";
-    }
-}
+static const char *const type_names[] = {
+    [UCT_DEVICE_TYPE_NET] = "network",
+    [UCT_DEVICE_TYPE_SHM] = "shm",
+    [UCT_DEVICE_TYPE_ACC] = "accelerator",
+    [UCT_DEVICE_TYPE_SELF] = "self",
+};
 
 static int add_sizes(struct inventory *inventory, uct_md_h domain, const char *transport,
                      struct error *err)
@@ -93,7 +87,7 @@ static int add_domain(struct inventory *inventory, uct_md_h domain, struct error
         struct resource *resource = &inventory->resources[inventory->resource_count++];
         snprintf(resource->transport, sizeof(resource->transport), "%s", found[i].tl_name);
         snprintf(resource->device, sizeof(resource->device), "%s", found[i].dev_name);
-        resource->type = type_name(found[i].dev_type);
+        resource->type = type_names[MIN(found[i].dev_type, UCT_DEVICE_TYPE_SELF)];
     }
     if (count > 0 && found[0].dev_type == UCT_DEVICE_TYPE_NET &&
         strcmp(found[0].tl_name, "tcp") != 0) {
@@ -155,21 +149,18 @@ int inventory_read(struct inventory *inventory, struct error *err)
     return result;
 }
 
-static const char *library_directory(char path[static PATH_MAX])
+const char *library_path(void)
 {
     Dl_info info;
-    path[0] = '\0';
-    if (dladdr(dlsym(RTLD_DEFAULT, "uct_query_components"), &info) != 0)
-        snprintf(path, PATH_MAX, "%s", info.dli_fname);
-    return dirname(path);
+    return dladdr(dlsym(RTLD_DEFAULT, "ucs_status_string"), &info) == 0 ? "" : info.dli_fname;
 }
 
 const char *inventory_module_fault(const char *runtime)
 {
     char library[PATH_MAX];
     char module[PATH_MAX];
-    snprintf(module, sizeof(module), "%.4000s/ucx/libuct_%s.so.0", library_directory(library),
-             runtime);
+    snprintf(library, sizeof(library), "%s", library_path());
+    snprintf(module, sizeof(module), "%.4000s/ucx/libuct_%s.so.0", dirname(library), runtime);
     return access(module, F_OK) != 0 || dlopen(module, RTLD_LAZY) != NULL ? NULL : dlerror();
 }
 
@@ -220,18 +211,10 @@ bool log_is_allocation_failure(const char *line)
     return strstr(line, "Failed to allocate memory pool") != NULL;
 }
 
-static ucs_log_func_rc_t drop_line(const char *file, unsigned line, const char *function,
-                                   ucs_log_level_t level,
-                                   const ucs_log_component_config_t *component, const char *format,
-                                   va_list args)
-{
-    (void)file, (void)line, (void)function, (void)level, (void)component, (void)format, (void)args;
-    return UCS_LOG_FUNC_RC_STOP;
-}
-
 void log_silence(void (*call)(void))
 {
-    ucs_log_push_handler(drop_line);
+    const ucs_log_level_t usual = ucs_global_opts.log_component.log_level;
+    ucs_global_opts.log_component.log_level = UCS_LOG_LEVEL_FATAL;
     call();
-    ucs_log_pop_handler();
+    ucs_global_opts.log_component.log_level = usual;
 }

@@ -46,8 +46,9 @@ int inventory_read(struct inventory *inventory, struct error *err);
  */
 const char *inventory_module_fault(const char *runtime);
 
-/* Any process may call it, because it does not start UCX. */
+/* Any process may call these two, because they do not start UCX. The path is that of libucs. */
 const char *inventory_ucx_version(void);
+const char *library_path(void);
 
 /* May be called from UCX's own thread. */
 typedef void log_sink(const char *line, void *context);

@@ -18,11 +18,6 @@
 #include "lib/compiler.h"
 #include "lib/ucx/conf.h"
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static FILE *override_fopen(const char *path, const char *mode)
 {
     const bool is_conf = mode[0] == 'r' && strcmp(basename(path), "ucx.conf") == 0;
@@ -272,7 +267,7 @@ static bool is_of_ucx(const char *path)
 {
     static const char *const names[] = {"libucs", "libuct", "libucm", "libucc"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (starts_with(basename(path), names[i]))
+        if (strncmp(basename(path), names[i], strlen(names[i])) == 0)
             return true;
     return false;
 }

@@ -62,14 +62,11 @@ static bool has_entry(const char *directory, const char *entry)
     return access(path, F_OK) == 0;
 }
 
-/* Free the result with globfree(). It has no paths after a failure. */
+/* Free the result with globfree(). It has no paths if none matches. */
 static glob_t find_paths(const char *pattern)
 {
     glob_t found = {0};
-    if (glob(pattern, GLOB_BRACE | GLOB_NOESCAPE, NULL, &found) != 0) {
-        globfree(&found);
-        return (glob_t){0};
-    }
+    glob(pattern, GLOB_BRACE | GLOB_NOESCAPE, NULL, &found);
     return found;
 }
 

@@ -3,6 +3,7 @@
 #define SRC_HOST_HOST_H
 
 #include "src/report/report_fields.h"
+#include "src/report/result.h"
 
 /* Overwrites `host` with this one's entry for a report. */
 void host_describe(struct report_host *host, const char *role);
@@ -25,5 +26,13 @@ const struct identity *identity_own(void);
 
 bool identity_shares_machine(const struct identity *left, const struct identity *right);
 bool identity_shares_network(const struct identity *left, const struct identity *right);
+
+/*
+ * Probes this machine's own speed. On a shared machine that changes from run to run, and `compare`
+ * must not take it for a regression. The probe takes well under a millisecond on an idle machine,
+ * and a few on a busy one. The time to pass a cache line from one CPU to another is absent if no
+ * second CPU answered.
+ */
+struct result_machine machine_probe(void);
 
 #endif

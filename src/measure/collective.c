@@ -49,7 +49,7 @@ static bool links_all_ranks(const struct collective_options *options)
 {
     bool is_needed = false;
     for (size_t i = 0; i < options->op_count; i++)
-        is_needed |= collectives[options->ops[i]]->links_all_ranks;
+        is_needed |= collectives[options->ops[i]].links_all_ranks;
     return is_needed && options->engine == &engine_ucx;
 }
 
@@ -132,7 +132,7 @@ static void write_trace(FILE *trace, const struct timing *timing, const struct n
         fprintf(trace,
                 "{\"op\":\"%s\",\"size_bytes\":%" PRIu64 ",\"rank\":%u,\"repeat\":%" PRIu64
                 ",\"window\":%" PRIu64 ",\"start_us\":%.3f,\"duration_us\":%.3f}\n",
-                collectives[timing->row->op]->name, timing->row->size, node->member,
+                collectives[timing->row->op].name, timing->row->size, node->member,
                 timing->sweep->repeat, timing->sweep->plan->window, start->valuedouble / NS_PER_US,
                 start->next->valuedouble / NS_PER_US);
 }
@@ -166,7 +166,7 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
                      struct result *result)
 {
     const struct collective_options *options = options_of(sweep);
-    const struct collective *collective = collectives[row->op];
+    const struct collective *collective = &collectives[row->op];
     const char *memory = memory_type_name(set->nodes->memory.type);
     char id[160] = "";
     text_append(id, sizeof(id), "%s/%s/%s/%s/n%zu/%" PRIu64, collective->name,
@@ -269,7 +269,7 @@ static void check_limits(const struct collective_options *options, const struct 
             const uint64_t size =
                 coll_fit_size(*op, options->type, (uint32_t)set->count, limit->size);
             FOR_EACH_MUTABLE (row, rows)
-                if (text_is(row->op, collectives[*op]->name) && row->size_bytes == size)
+                if (text_is(row->op, collectives[*op].name) && row->size_bytes == size)
                     checks_limit(row, limit, err);
         }
     }

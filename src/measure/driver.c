@@ -12,7 +12,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/devices.h"
-#include "src/host/machine.h"
+#include "src/host/host.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
 #define MAX_GROWTH 16.0
@@ -328,7 +328,7 @@ static void name_row(const struct sweep *sweep, const struct row *row)
 {
     struct coordinator *coordinator = sweep->coordinator;
     snprintf(coordinator->activity, sizeof(coordinator->activity), "%s%s%s at %s",
-             row->mode == NULL ? collectives[row->op]->name : row->mode->name,
+             row->mode == NULL ? collectives[row->op].name : row->mode->name,
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
              units_size(row->size).text);
     if (sweep->counts_repeats)
@@ -600,7 +600,7 @@ static struct result_repeat describe_repeat(const struct repeat *repeat, const s
     } else {
         RECORD_SET(&figures, algbw_bytes_per_s, bandwidth);
         RECORD_SET(&figures, busbw_bytes_per_s,
-                   bandwidth * collectives[row->op]->bus_factor((uint32_t)set->count));
+                   bandwidth * coll_bus_factor(row->op, (uint32_t)set->count));
     }
     if (row->test == TEST_BIBW)
         describe_directions(repeat, row, &figures);

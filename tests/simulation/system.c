@@ -17,7 +17,6 @@
 #include "src/cluster/ssh.h"
 #include "src/host/hardware.h"
 #include "src/host/host.h"
-#include "src/host/machine.h"
 #include "tests/simulation/simulation.h"
 
 REPLACE(child_execute);

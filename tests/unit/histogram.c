@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "lib/compiler.h"
-#include "lib/pattern.h"
+#include "lib/ucx/buffer.h"
 #include "tests/unit/check.h"
 
 enum {
