@@ -196,8 +196,7 @@ int cmd_peer(void)
     if (msg_is(first, MSG_SERVE) && msg_decode(&message, MSG_SERVE, first, &err) == 0) {
         remote_serve(&channel, &message.serve, &err);
     } else if (msg_decode(&message, MSG_ENLIST, first, &err) == 0) {
-        const struct interface interface = path_interface(&message.enlist.path);
-        group_join_starter(&channel, &interface, msg_path_timeout(&message.enlist.path), &err);
+        group_join_enlisted(&channel, &message.enlist, &err);
     }
     cJSON_Delete(first);
     channel_close(&channel);

@@ -74,7 +74,7 @@ coll_with() { # FAULT
     simulate 3 unreachable bench --ssh b
     fails_with peer 'cannot start ucxtool on b through ssh, which exited with status 255'
     simulate 3 'host=b cut on=admitted' coll --ssh --hosts a,b
-    grep -x 'supervisor b 3 300.0' ends
+    grep -x 'supervisor b 3 30.0' ends
     simulate 0 'login=4s' coll --ssh --hosts a,b -s 8 --timeout 1s
 }
 
@@ -112,7 +112,7 @@ survives() {
 
 @test "no fault at any step of the protocol gives status 0, or outlasts the timeout" {
     survives 3 33 'request start describe open connect row run verify drain' bench --ssh b -s 1M -t bw -r 1
-    survives 3 33 'start describe coll_open coll_connect coll_row coll_run coll_verify coll_drain' \
+    survives 3 33 'join admitted start describe coll_open coll_connect coll_row coll_run coll_verify coll_drain' \
         coll --ssh --hosts a,b,c -s 8 --op 0 -r 1
     survives 1 66 'start describe open connect row run verify drain' mesh --ssh --hosts a,b,c -t bw --time 10ms
 }

@@ -344,12 +344,6 @@ int tcp_listen(const struct address *address, struct error *err)
     return fd;
 }
 
-/* The new socket inherits TCP_NODELAY. */
-int tcp_accept(int listening_fd)
-{
-    return accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-}
-
 int64_t tcp_round_trip(int fd)
 {
     struct tcp_info info = {0};

@@ -70,11 +70,11 @@ int tcp_connect_result(int fd);
 /* Makes one attempt. Returns the socket, or -1 with an errno value in `*problem`. */
 int tcp_connect_once(const struct address *numeric, int64_t deadline, int *problem);
 
-/* Returns the socket, or -1. An empty host means every address, IPv4 and IPv6. */
+/*
+ * Returns the socket, or -1. An empty host means every address, IPv4 and IPv6. The sockets that it
+ * accepts inherit TCP_NODELAY.
+ */
 int tcp_listen(const struct address *address, struct error *err);
-
-/* Never blocks. Sets errno. */
-int tcp_accept(int listening_fd);
 
 /* Returns the shortest round trip so far in ns, or 0. The mean would include the peer's delays. */
 int64_t tcp_round_trip(int fd);

@@ -207,10 +207,10 @@ static bool is_wrong_key(unsigned long failure)
            reason == SSL_R_TLSV1_ALERT_DECRYPT_ERROR;
 }
 
-/* What it writes is so short that a new socket always has room for it. */
 /*
  * Never blocks. Returns 1 once both ends have proved the key, 0 if it must be called again when the
- * socket is readable, or -1. A wrong key gives ERROR_REFUSED at both ends.
+ * socket is readable, or -1. A wrong key gives ERROR_REFUSED at both ends. What it writes is so
+ * short that a new socket always has room for it.
  */
 static int prove_key(SSL *ssl, struct error *err)
 {

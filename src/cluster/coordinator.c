@@ -195,23 +195,23 @@ static void lose_rank(struct coordinator *coordinator, size_t rank, const struct
     }
 }
 
-/* `told` is the error that the event's frame has, or NULL. */
-static void fail_as_told(const struct event *event, const struct msg_error *told, struct error *err)
+/* A peer that has sent an error calls the ends the other way round. */
+static void fail_for_peer(const struct event *event, struct error *err)
 {
-    if (told != NULL)
-        msg_fail_as_peer(told, err);
+    if (msg_is(event->frame, MSG_ERROR))
+        msg_fail_as_peer(event->frame, err);
     error_copy(err, &event->failure);
 }
 
 static void take_session_failure(struct coordinator *coordinator, const struct event *event,
-                                 const struct msg_error *told, struct error *err)
+                                 struct error *err)
 {
     if (event->kind == EVENT_RUNNER_FAILED) {
         error_copy(err, &event->failure);
         return;
     }
     struct error *fault = &coordinator->members[event->index].fault;
-    fail_as_told(event, told, fault);
+    fail_for_peer(event, fault);
     mark_lost(coordinator, event->index);
     if (!coordinator->tolerates_loss)
         error_copy(err, fault);
@@ -219,7 +219,7 @@ static void take_session_failure(struct coordinator *coordinator, const struct e
 
 /* While the group is split, a rank that reports a failure fails only its link, and stays. */
 static void take_group_failure(struct coordinator *coordinator, const struct event *event,
-                               const struct msg_error *told, struct error *err)
+                               struct error *err)
 {
     const struct member *member = &coordinator->members[event->index];
     const struct node_set *set = member->set;
@@ -230,8 +230,10 @@ static void take_group_failure(struct coordinator *coordinator, const struct eve
         lose_rank(coordinator, event->index, event);
         if (has_link || !coordinator->tolerates_loss)
             error_copy(failure, &member->fault);
+    } else if (set != NULL && member->node->side == SIDE_PEER) {
+        fail_for_peer(event, failure);
     } else if (set != NULL) {
-        fail_as_told(event, member->node->side == SIDE_PEER ? told : NULL, failure);
+        error_copy(failure, &event->failure);
     }
     if (has_link)
         coordinator_abort(coordinator, set);
@@ -240,19 +242,14 @@ static void take_group_failure(struct coordinator *coordinator, const struct eve
 bool coordinator_take_failure(struct coordinator *coordinator, struct event *event,
                               struct error *err)
 {
-    struct message message;
-    const struct msg_error *told = NULL;
-    if (event->kind == EVENT_FRAME && msg_is(event->frame, MSG_ERROR) &&
-        msg_decode(&message, MSG_ERROR, event->frame, &event->failure) == 0) {
-        told = &message.error;
-        event->failure = msg_read_error(told);
-    }
+    if (msg_is(event->frame, MSG_ERROR))
+        msg_fail_as_sender(event->frame, &event->failure);
     if (event->failure.kind == ERROR_NONE)
         return false;
     if (coordinator->all.is_group)
-        take_group_failure(coordinator, event, told, err);
+        take_group_failure(coordinator, event, err);
     else
-        take_session_failure(coordinator, event, told, err);
+        take_session_failure(coordinator, event, err);
     cJSON_Delete(event->frame);
     return true;
 }
@@ -347,8 +344,7 @@ static void check_stalls(struct coordinator *coordinator, struct error *err)
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
         const bool blames_nat = coordinator->is_connecting && find_translated(set) != NULL;
-        /* A large collective may need longer to start, so there --timeout decides if it is given.
-         */
+        /* A large collective may need longer to start, so a --timeout that is given decides. */
         const bool is_short = blames_nat && !(set->is_group && set->options->timeout_given);
         const int64_t limit = MIN(coordinator->stall_limit, is_short ? CONNECT_STALL_NS : NEVER);
         if (stalled_for(coordinator, set) < limit)
@@ -706,9 +702,11 @@ int order_describe(struct coordinator *coordinator, struct job *job, bool lists_
     if (order_start_runners(coordinator, job == NULL ? 1 : job->stripes, job, err) != 0 ||
         ORDER_ALL(coordinator, err, MSG_DESCRIBE, .describe.lists_gpus = lists_gpus) != 0)
         return -1;
-    FOR_EACH_NODE (node, &coordinator->all)
-        if (node->reply_count > 0)
-            node_take_capabilities(node);
+    FOR_EACH_NODE (node, &coordinator->all) {
+        node->is_surveyed = node->reply_count > 0;
+        if (node->is_surveyed)
+            capabilities_from_json(&node->capabilities, node->replies->frame);
+    }
     return job != NULL ? 0 : order_stop_runners(coordinator, err);
 }
 

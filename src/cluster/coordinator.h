@@ -33,11 +33,12 @@ struct member {
     char name[300];         /* such as "rank 3 (node2)" */
     pid_t pid;              /* if it is the coordinator's own child */
     struct ssh ssh;
-    struct interface interface; /* by which the coordinator reaches it */
-    struct error fault;         /* why it is lost */
-    int64_t lost_at;            /* when it was last heard, or 0 if it never was */
-    struct node_set *set;       /* that it works in now, or NULL */
-    struct node *node;          /* in that set */
+    struct chain_host *chain_host; /* if it succeeds or fails alone, or else NULL */
+    struct interface interface;    /* by which the coordinator reaches it */
+    struct error fault;            /* why it is lost */
+    int64_t lost_at;               /* when it was last heard, or 0 if it never was */
+    struct node_set *set;          /* that it works in now, or NULL */
+    struct node *node;             /* in that set */
     size_t set_count; /* more than 1 if it is the second node of the sets that follow too */
     size_t awaited;   /* replies */
     struct clock_offset clock_offset;

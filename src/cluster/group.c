@@ -137,14 +137,6 @@ static int rendezvous_file_read(struct rendezvous_file *file, const struct rank_
     return 0;
 }
 
-/* Does nothing if `file` is zeroed. */
-static void rendezvous_file_remove(struct rendezvous_file *file)
-{
-    if (file->path[0] != '\0')
-        unlink(file->path);
-    file->path[0] = '\0';
-}
-
 /* A rank's search for rank 0. */
 struct search {
     const struct group_options *options;
@@ -156,19 +148,17 @@ struct search {
     struct rendezvous_file file;
     int64_t patience, deadline;
     struct channel channel;
-    struct report_host
-        host; /* described before connecting, so that rank 0 need not wait for that */
+    struct report_host host; /* described before connecting, so that rank 0 need not wait */
     struct message admitted;
     bool has_met_other_version;
 };
 
-/* On success the caller deletes the frame of `admitted`. */
-static int ask_to_join(struct channel *channel, const struct msg_join *join, int64_t timeout,
+/* Sends `join` and deletes it. On success the caller deletes the frame of `admitted`. */
+static int ask_to_join(struct channel *channel, cJSON *join, int64_t deadline,
                        struct message *admitted, struct error *err)
 {
-    const int64_t deadline = clock_ns() + timeout;
     cJSON *answer = NULL;
-    channel_send(channel, MSG_ENCODE(MSG_JOIN, .join = *join), deadline, err);
+    channel_send(channel, join, deadline, err);
     /* A listener that was reached by mistake sends a heartbeat before its refusal. */
     while (err->kind == ERROR_NONE && clock_ns() < deadline &&
            channel_await(channel, deadline, &answer, err) > 0 && msg_is(answer, MSG_BEAT)) {
@@ -177,8 +167,8 @@ static int ask_to_join(struct channel *channel, const struct msg_join *join, int
     }
     if (answer == NULL)
         return fail(err, ERROR_PEER, "it took the connection, but did not answer");
-    if (msg_is(answer, MSG_ERROR) && msg_decode(admitted, MSG_ERROR, answer, err) == 0)
-        *err = msg_read_error(&admitted->error);
+    if (msg_is(answer, MSG_ERROR))
+        msg_fail_as_sender(answer, err);
     else
         msg_decode(admitted, MSG_ADMITTED, answer, err);
     if (err->kind == ERROR_NONE)
@@ -198,19 +188,24 @@ static void serve(struct channel *channel, const struct message *admitted,
     cJSON_Delete(admitted->frame);
 }
 
-void group_join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
-                        struct error *err)
+static void join_starter(struct channel *channel, const struct interface *interface,
+                         int64_t timeout, int64_t deadline, struct error *err)
 {
     struct report_host host;
-    struct msg_join join = {0};
     struct message admitted;
     host_describe(&host, "rank");
-    cJSON *hello = hello_describe(&join.hello, &host, interface, timeout);
+    cJSON *join = hello_add(MSG_ENCODE(MSG_JOIN), &host, interface, timeout);
     report_host_close(&host);
-    /* The coordinator may have many others to start first, and ends this one if it gives up. */
-    if (ask_to_join(channel, &join, 10 * timeout, &admitted, err) == 0)
+    if (ask_to_join(channel, join, deadline, &admitted, err) == 0)
         serve(channel, &admitted, NULL, err);
-    cJSON_Delete(hello);
+}
+
+void group_join_enlisted(struct channel *channel, const struct msg_enlist *enlist,
+                         struct error *err)
+{
+    const struct interface interface = path_interface(&enlist->path);
+    const int64_t timeout = msg_path_timeout(&enlist->path);
+    join_starter(channel, &interface, timeout, clock_ns() + timeout, err);
 }
 
 static int try_address(struct search *search, const struct address *address, struct error *err)
@@ -225,7 +220,7 @@ static int try_address(struct search *search, const struct address *address, str
     if (dialed != 0)
         return -1;
     const struct interface interface = interface_of_socket(search->channel.fd);
-    struct msg_join join = {
+    const struct msg_join join = {
         .rank = search->layout->rank,
         .ranks = search->layout->ranks,
         .job = search->layout->job,
@@ -234,13 +229,13 @@ static int try_address(struct search *search, const struct address *address, str
         .settings = options->own_settings[SIDE_LOCAL],
         .cpus = options->cpus[SIDE_LOCAL],
     };
-    cJSON *hello = hello_describe(&join.hello, &search->host, &interface, options->timeout);
-    const int result =
-        ask_to_join(&search->channel, &join, options->timeout, &search->admitted, err);
-    cJSON_Delete(hello);
-    if (result != 0)
-        channel_close(&search->channel);
-    return result;
+    cJSON *frame =
+        hello_add(MSG_ENCODE(MSG_JOIN, .join = join), &search->host, &interface, options->timeout);
+    if (ask_to_join(&search->channel, frame, clock_ns() + options->timeout, &search->admitted,
+                    err) == 0)
+        return 0;
+    channel_close(&search->channel);
+    return -1;
 }
 
 /* Another program may have the port of a rendezvous file by now, so a wrong key is not final. */
@@ -337,11 +332,12 @@ struct rendezvous {
     struct rendezvous_file file;
 };
 
+/* The coordinator may have many others to fork first. This rank cannot outlive it, so it waits. */
 static void serve_here(const struct coordinator *coordinator, size_t rank, struct error *outcome)
 {
-    group_join_starter(&coordinator->loop.connections[rank].channel,
-                       &coordinator->members[rank].interface, coordinator->all.options->timeout,
-                       outcome);
+    join_starter(&coordinator->loop.connections[rank].channel,
+                 &coordinator->members[rank].interface, coordinator->all.options->timeout, NEVER,
+                 outcome);
 }
 
 /* A rank that was forked knows its part already. */
@@ -537,7 +533,8 @@ static int gather(struct coordinator *coordinator, const struct rank_layout *lay
     if (listens)
         await_arrivals(&rendezvous, &meeting, err);
     const int result = dial_members(coordinator, &meeting, NEVER, err);
-    rendezvous_file_remove(&rendezvous.file);
+    if (rendezvous.file.path[0] != '\0')
+        unlink(rendezvous.file.path);
     preauth_close(&rendezvous.preauth);
     return result;
 }

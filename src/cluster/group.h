@@ -15,9 +15,9 @@
 int group_join(const struct group_options *options, const struct rank_layout *layout,
                const char *command, struct error *err);
 
-/* For a rank that the coordinator has started itself, at the other end of `channel`. */
-void group_join_starter(struct channel *channel, const struct interface *interface, int64_t timeout,
-                        struct error *err);
+/* The same for a rank that the coordinator has started through ssh. */
+void group_join_enlisted(struct channel *channel, const struct msg_enlist *enlist,
+                         struct error *err);
 
 /* Gathers and surveys the ranks. With `needs_all`, the loss of one is a failure. */
 int group_open(struct coordinator *coordinator, const struct group_options *options,

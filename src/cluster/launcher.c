@@ -377,7 +377,7 @@ static int choose(struct rank_layout *layout, const struct group_options *option
         launch->hosts = (struct texts){0};
     } else if (options->ranks == 0 && !options->has_rank) {
         return fail(err, ERROR_USAGE,
-                    "there are no ranks: give --ranks N or --ssh --hosts LIST, or start this "
+                    "there are no ranks: give --ranks N or --hosts LIST, or start this "
                     "with srun, mpirun or torchrun");
     } else if (options->has_rank != has_place || options->ranks == 0) {
         return fail(

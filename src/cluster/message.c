@@ -234,17 +234,14 @@ int msg_dispatch(const struct msg_handler *table, unsigned state, void *role, cJ
     return msg_unexpected(frame, err);
 }
 
-int msg_unexpected(cJSON *frame, struct error *err)
+int msg_unexpected(const cJSON *frame, struct error *err)
 {
-    struct message message;
-    if (!msg_is(frame, MSG_ERROR))
-        return fail(err, ERROR_PEER,
-                    THE_PEER " sent an unexpected '%.40s' message, which is out of turn or unknown "
-                             "to ucxtool " UCXTOOL_VERSION,
-                    json_text(frame, "type"));
-    return msg_decode_part(&message, MSG_ERROR, frame, err) != 0
-               ? -1
-               : msg_fail_as_peer(&message.error, err);
+    if (msg_is(frame, MSG_ERROR))
+        return msg_fail_as_peer(frame, err);
+    return fail(err, ERROR_PEER,
+                THE_PEER " sent an unexpected '%.40s' message, which is out of turn or unknown to "
+                         "ucxtool " UCXTOOL_VERSION,
+                json_text(frame, "type"));
 }
 
 /* A mention is one number: twice its offset, plus its side. */
@@ -272,7 +269,7 @@ cJSON *msg_with_error(cJSON *frame, const struct error *error)
     return frame;
 }
 
-struct error msg_read_error(const struct msg_error *part)
+static struct error read_error(const struct msg_error *part)
 {
     struct error error = {.kind = error_kind_named(part->kind),
                           .cause = error_cause_named(or_empty(part->cause)),
@@ -294,13 +291,24 @@ struct error msg_read_error(const struct msg_error *part)
     return error;
 }
 
-int msg_fail_as_peer(const struct msg_error *part, struct error *err)
+int msg_fail_as_sender(const cJSON *frame, struct error *err)
 {
-    const struct error sent = msg_read_error(part);
-    const enum error_kind kind = sent.kind == ERROR_INTERRUPTED ? ERROR_PEER : sent.kind;
-    if (err->kind != ERROR_NONE)
+    struct msg_error part = {0};
+    if (decode_fields(frame, MSG_ERROR, (char *)&part, "error", err) != 0)
         return -1;
-    error_set_on(err, part->is_yours && kind != ERROR_PEER ? SIDE_LOCAL : SIDE_PEER, kind,
+    const struct error sent = read_error(&part);
+    return error_copy(err, &sent);
+}
+
+int msg_fail_as_peer(const cJSON *frame, struct error *err)
+{
+    struct msg_error part = {0};
+    if (err->kind != ERROR_NONE ||
+        decode_fields(frame, MSG_ERROR, (char *)&part, "error", err) != 0)
+        return -1;
+    const struct error sent = read_error(&part);
+    const enum error_kind kind = sent.kind == ERROR_INTERRUPTED ? ERROR_PEER : sent.kind;
+    error_set_on(err, part.is_yours && kind != ERROR_PEER ? SIDE_LOCAL : SIDE_PEER, kind,
                  THE_PEER " reports: ");
     error_append_from(err, &sent, NULL);
     return -1;
@@ -330,11 +338,6 @@ void msg_read_histogram(struct histogram *histogram, const cJSON *packed)
         *totals[i] = json_as_count(item);
     for (; item != NULL && item->next != NULL; item = item->next->next)
         histogram->buckets[json_as_count(item) % HISTOGRAM_BUCKETS] = json_as_count(item->next);
-}
-
-uint64_t msg_milliseconds(int64_t ns)
-{
-    return (uint64_t)((ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
 int64_t msg_path_timeout(const struct msg_path *path)

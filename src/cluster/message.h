@@ -78,7 +78,7 @@ int msg_dispatch(const struct msg_handler *table, unsigned state, void *role, cJ
                  struct error *err);
 
 /* Fails with the peer's own error if the frame is one, and else because it is out of turn. */
-int msg_unexpected(cJSON *frame, struct error *err);
+int msg_unexpected(const cJSON *frame, struct error *err);
 
 /* An error, as a frame of its own. */
 cJSON *msg_error_frame(const struct error *error);
@@ -86,18 +86,15 @@ cJSON *msg_error_frame(const struct error *error);
 /* Gives the frame the member "error", if there is an error. Returns the frame. */
 cJSON *msg_with_error(cJSON *frame, const struct error *error);
 
-/* The error as its sender saw it. */
-struct error msg_read_error(const struct msg_error *part);
-
-/* Fails with an error that the peer has sent, as this end sees it. */
-int msg_fail_as_peer(const struct msg_error *part, struct error *err);
+/* These fail with the error in a frame: as its sender saw it, or as this end sees a peer's. */
+int msg_fail_as_sender(const cJSON *frame, struct error *err);
+int msg_fail_as_peer(const cJSON *frame, struct error *err);
 
 /* A histogram is an array: its count, sum, min and max, and then each bucket's index and count. */
 cJSON *msg_pack_histogram(const struct histogram *histogram);
 void msg_read_histogram(struct histogram *histogram, const cJSON *packed);
 
-/* These convert the timeout of a path. */
-uint64_t msg_milliseconds(int64_t ns);
+/* In nanoseconds. */
 int64_t msg_path_timeout(const struct msg_path *path);
 
 #endif

@@ -87,12 +87,12 @@ enum encryption {
       I(MSG_HELLO, hello) R(FLAG, is_queued) N(MSG_TERMS, terms, terms))                           \
     M(MSG_TURN, turn, MSG_NONE, )                                                                  \
     M(MSG_RESULT, result, MSG_NONE, R(OBJECT, row))                                                \
-    M(MSG_FINISH, finish, MSG_NONE, O(ARRAY, hosts) O(ARRAY, warnings) N(MSG_ERROR, error, error)) \
+    M(MSG_FINISH, finish, MSG_NONE, O(ARRAY, hosts) O(ARRAY, warnings) O(OBJECT, error))           \
     M(MSG_JOIN, join, MSG_ADMITTED,                                                                \
       I(MSG_HELLO, hello) O(COUNT, rank) O(COUNT, ranks) O(TEXT, job) O(TEXT, token)               \
       O(TEXT, command) O(OBJECT, settings) O(TEXT, cpus))                                          \
     M(MSG_ADMITTED, admitted, MSG_NONE, I(MSG_PATH, path) R(TEXT, leader))                         \
-    M(MSG_OUTCOME, outcome, MSG_NONE, N(MSG_ERROR, error, error))                                  \
+    M(MSG_OUTCOME, outcome, MSG_NONE, O(OBJECT, error))                                            \
                                                                                                    \
     /* From a coordinator to a supervisor. */                                                      \
     M(MSG_START, start, MSG_NONE,                                                                  \

@@ -229,8 +229,7 @@ static const struct tuning {
     {"tcp", "tcp", HOST, 0, TCP_SEGMENTS, "512K", TCP_SEGMENT_ALIASES},
     /* With GPU memory, each segment needs one synchronous copy. */
     {"tcp", "tcp", GPU, 0, TCP_SEGMENTS, "1M", TCP_SEGMENT_ALIASES},
-    /* The first of these that applies is taken. On UCX 1.13, a rendezvous pays from a lower size.
-     */
+    /* The first of these that applies is taken. On UCX 1.13, a rendezvous pays sooner. */
     {"tcp", "tcp", HOST, 16, "UCX_RNDV_THRESH", "512K", NULL},
     {"tcp", "tcp", TUNING_FOR_BENCH, 0, "UCX_RNDV_THRESH", "128K", NULL},
     {"tcp", "tcp", TUNING_FOR_CHUNKS, 0, "UCX_RNDV_THRESH", "512K", NULL},

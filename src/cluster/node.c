@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/clock.h"
 #include "src/base/cpus.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
@@ -12,8 +13,9 @@
 
 struct msg_path path_describe(const struct interface *interface, int64_t timeout)
 {
-    return (struct msg_path){interface->name, interface->ipv6, msg_milliseconds(timeout),
-                             interface->own, interface->peer};
+    const uint64_t timeout_ms = (uint64_t)((timeout + NS_PER_MS - 1) / NS_PER_MS);
+    return (struct msg_path){interface->name, interface->ipv6, timeout_ms, interface->own,
+                             interface->peer};
 }
 
 struct interface path_interface(const struct msg_path *path)
@@ -25,14 +27,15 @@ struct interface path_interface(const struct msg_path *path)
     return interface;
 }
 
-cJSON *hello_describe(struct msg_hello *hello, const struct report_host *host,
-                      const struct interface *interface, int64_t timeout)
+cJSON *hello_add(cJSON *frame, const struct report_host *host, const struct interface *interface,
+                 int64_t timeout)
 {
-    cJSON *owner = cJSON_CreateObject();
-    hello->host = json_set(owner, "host", report_host_to_json(host));
-    hello->identity = json_set(owner, "identity", identity_to_json(identity_own()));
-    hello->path = path_describe(interface, timeout);
-    return owner;
+    cJSON *path = MSG_ENCODE(MSG_PATH, .path = path_describe(interface, timeout));
+    json_merge(frame, path);
+    cJSON_Delete(path);
+    json_set(frame, "host", report_host_to_json(host));
+    json_set(frame, "identity", identity_to_json(identity_own()));
+    return frame;
 }
 
 int node_introduce(struct node *node, const struct msg_hello *hello, struct error *err)
@@ -53,13 +56,6 @@ void node_describe(struct node *node, const struct report_host *host,
     node->host = xmalloc(sizeof(*node->host));
     report_host_copy(node->host, host);
     identity_copy(&node->identity, identity);
-}
-
-void node_take_capabilities(struct node *node)
-{
-    capabilities_close(&node->capabilities);
-    capabilities_from_json(&node->capabilities, node->replies->frame);
-    node->is_surveyed = true;
 }
 
 void node_take_gpu(struct node *node)

@@ -44,16 +44,16 @@ struct node_set {
     size_t runners;                    /* on each node */
     int64_t round_trip;                /* of the current runners' connection, in nanoseconds */
     struct stall_finder *stall_finder; /* NULL unless its stalls are to be dated */
-    struct error
-        *failure; /* of a link, or of all links of an incast; NULL if a failure ends the command */
+    /* Of a link, or of all links of an incast. It is NULL if a failure ends the command. */
+    struct error *failure;
 };
 
 #define FOR_EACH_NODE(each, set) \
     for (struct node * (each) = (set)->nodes; (each) < (set)->nodes + (set)->count; (each)++)
 
-/* Fills what this process says of itself. It points into the result, which the caller deletes. */
-cJSON *hello_describe(struct msg_hello *hello, const struct report_host *host,
-                      const struct interface *interface, int64_t timeout);
+/* Fills in the hello of a frame, in which this process introduces itself. Returns the frame. */
+cJSON *hello_add(cJSON *frame, const struct report_host *host, const struct interface *interface,
+                 int64_t timeout);
 
 /* Stores what the node said in its hello message. */
 int node_introduce(struct node *node, const struct msg_hello *hello, struct error *err);
@@ -61,9 +61,6 @@ int node_introduce(struct node *node, const struct msg_hello *hello, struct erro
 /* Gives the node copies of both. */
 void node_describe(struct node *node, const struct report_host *host,
                    const struct identity *identity);
-
-/* Stores the capabilities that its first runner has replied. */
-void node_take_capabilities(struct node *node);
 
 /* Stores the GPU that its first runner has opened, if any, and those that the runner sees. */
 void node_take_gpu(struct node *node);

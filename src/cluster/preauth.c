@@ -82,7 +82,7 @@ static struct pending *pick_slot(struct preauth *preauth, bool occupied, uint64_
 
 static void accept_one(struct preauth *preauth)
 {
-    const int fd = tcp_accept(preauth->socket_fd);
+    const int fd = accept4(preauth->socket_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0 && errno != EMFILE && errno != ENFILE)
         return;
     const struct address address = address_of_socket(fd, SIDE_PEER);

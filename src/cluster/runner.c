@@ -214,7 +214,7 @@ int runner_main(void (*start)(struct runner *runner))
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
     select_bundled_providers();
-    device_address_prefer(runner.shm->device, runner.shm->address);
+    device_address_prefer(runner.shm->interface.name, runner.shm->interface.own);
     log_redirect(post_log, runner.shm);
     runner.mark = clock_mark();
     start(&runner);

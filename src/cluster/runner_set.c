@@ -57,10 +57,8 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
     if (runner_shm_fd >= 0 && ftruncate(runner_shm_fd, sizeof(struct runner_shm)) == 0)
         shm = mmap(NULL, sizeof(struct runner_shm), PROT_READ | PROT_WRITE, MAP_SHARED,
                    runner_shm_fd, 0);
-    if (shm != MAP_FAILED) {
-        snprintf(shm->device, sizeof(shm->device), "%s", runners->interface.name);
-        snprintf(shm->address, sizeof(shm->address), "%s", runners->interface.own);
-    }
+    if (shm != MAP_FAILED)
+        shm->interface = runners->interface;
     if (shm != MAP_FAILED && job != NULL) {
         shm->job = *job;
         shm->index = runners->count;
@@ -195,7 +193,6 @@ void runner_set_kill(struct runner_set *runners)
 int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, struct error *err)
 {
     struct process *process = &runners->processes[index];
-    struct message message;
     const int result = channel_read(&process->channel, reply, &(struct error){0});
     if (result < 0) {
         kill_handler(process);
@@ -203,8 +200,7 @@ int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, str
         runners->has_died = true;
         process->pid = 0;
     } else if (result > 0 && msg_is(*reply, MSG_ERROR)) {
-        if (msg_decode(&message, MSG_ERROR, *reply, err) == 0)
-            *err = msg_read_error(&message.error);
+        msg_fail_as_sender(*reply, err);
         cJSON_Delete(*reply);
         *reply = NULL;
     } else {
@@ -270,7 +266,8 @@ uint64_t runner_set_cpu_time(const struct runner_set *runners)
     uint64_t sum = 0;
     clockid_t clock = 0;
     for (size_t i = 0; i < runners->count; i++)
-        if (clock_getcpuclockid(runners->processes[i].pid, &clock) == 0)
+        if (runners->processes[i].pid != 0 &&
+            clock_getcpuclockid(runners->processes[i].pid, &clock) == 0)
             sum += (uint64_t)clock_read_ns(clock);
     return sum;
 }

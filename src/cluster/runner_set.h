@@ -26,8 +26,8 @@ struct runner_shm {
     _Atomic int64_t busy_until;
     atomic_uint log_count; /* of UCX's warnings and errors; `log` has the first few */
     char log[4][512];
-    atomic_bool lacks_buffers;    /* UCX has failed to get buffers; the parent clears it */
-    char device[32], address[64]; /* of the control connection, or ""; the parent sets them */
+    atomic_bool lacks_buffers;  /* UCX has failed to get buffers; the parent clears it */
+    struct interface interface; /* of the control connection; the parent sets it */
     /* The rest is for a transfer. The parent sets the first two. */
     struct job job;
     size_t index;                /* of this runner */

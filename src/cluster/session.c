@@ -204,11 +204,11 @@ void pairs_explain(const struct node_set *set, struct error *err)
         error_hint(err,
                    "the ends run different UCX versions, %s on " THIS_END " and %s on " THE_PEER,
                    set->nodes[SIDE_LOCAL].host->ucx, set->nodes[SIDE_PEER].host->ucx);
-    if (set->count == SIDE_COUNT && set->nodes[SIDE_PEER].host != NULL &&
+    if (set->nodes[SIDE_PEER].host != NULL &&
         (err->cause == CAUSE_UCX || err->cause == CAUSE_STALLED || err->cause == CAUSE_CRASHED))
         name_different_settings(set, err);
     explain_stalled_transfer(set, err);
-    capabilities_explain(&set->nodes[MIN(err->side, set->count - 1)].capabilities, err);
+    capabilities_explain(&set->nodes[err->side].capabilities, err);
     event_loop_add_remedy(err);
 }
 
@@ -249,10 +249,10 @@ static void send_request(void *context, size_t index, struct error *failure)
             MSG_ENCODE(MSG_SERVE,
                        .serve = {path_describe(&peer->ssh.peer_interface, options->timeout),
                                  client->request.has_transfer ? directory : NULL}));
-    cJSON *hello = hello_describe(&client->request.hello, client->coordinator->all.nodes->host,
-                                  &peer->interface, options->timeout);
-    event_loop_send(loop, index, MSG_ENCODE(MSG_REQUEST, .request = client->request));
-    cJSON_Delete(hello);
+    cJSON *request = MSG_ENCODE(MSG_REQUEST, .request = client->request);
+    event_loop_send(loop, index,
+                    hello_add(request, client->coordinator->all.nodes->host, &peer->interface,
+                              options->timeout));
 }
 
 static void admit_peer(void *context, size_t index)
@@ -268,7 +268,7 @@ static void admit_peer(void *context, size_t index)
     event_loop_set_limits(&coordinator->loop, coordinator->all.options->timeout, timeout);
 }
 
-/* Adds the causes that are known for the client and the peer at `index`. */
+/* Adds the causes that are known for the client and the peer at `index`, which is 0 for none. */
 static void explain(const struct coordinator *coordinator, size_t index, struct error *failure)
 {
     struct node nodes[SIDE_COUNT];
@@ -290,24 +290,21 @@ bool chain_may_be_echo(const struct error *failure)
 }
 
 /* Several hosts may have failed for one reason, such as a full disk, and only one was heard. */
-static void hear_last_words(cJSON *frame, struct chain_host *host)
+static void hear_last_words(const cJSON *frame, struct chain_host *host)
 {
-    struct message told;
     struct error own = {0};
     if (host->row != NULL || host->is_deferred || !msg_is(frame, MSG_ERROR))
         return;
-    if (msg_decode(&told, MSG_ERROR, frame, &own) != 0 || told.error.is_yours)
-        return;
-    msg_fail_as_peer(&told.error, &own);
-    if (own.kind != ERROR_PEER && !chain_may_be_echo(&own))
+    msg_fail_as_peer(frame, &own);
+    if (own.side == SIDE_PEER && own.kind != ERROR_PEER && !chain_may_be_echo(&own))
         error_copy(&host->failure, &own);
 }
 
 /* Waits until the host has closed its connection, unless it is known to be silent. */
-static void release_host(struct coordinator *coordinator, size_t index, struct chain_host *host,
-                         int64_t deadline)
+static void release_host(struct coordinator *coordinator, size_t index, int64_t deadline)
 {
     const struct member *member = &coordinator->members[index];
+    struct chain_host *host = member->chain_host;
     struct channel *channel = &coordinator->loop.connections[index].channel;
     struct error closed = {0};
     cJSON *frame = NULL;
@@ -328,49 +325,44 @@ static int64_t clean_up_deadline(const struct coordinator *coordinator)
     return clock_ns() + MIN(CLEAN_UP_NS, coordinator->loop.silence_limit);
 }
 
-static bool is_willing(const struct chain *chain, struct chain_host *host,
-                       const struct member *member)
+/* Dismisses a host that has failed, or that the chain refuses or defers. */
+static void screen_host(struct coordinator *coordinator, const struct chain *chain, size_t index)
 {
-    host->is_deferred = false;
-    if (member->state != MEMBER_PRESENT) {
-        error_copy(&host->failure, &member->fault);
-        return false;
-    }
-    chain->screen(chain, host, member->node->replies);
-    host->is_deferred &= host->failure.kind == ERROR_NONE;
-    return !host->is_deferred && host->failure.kind == ERROR_NONE;
-}
-
-static void dismiss(struct coordinator *coordinator, size_t index, const struct chain_host *host)
-{
+    struct member *member = &coordinator->members[index];
     struct connection *connection = &coordinator->loop.connections[index];
-    coordinator->members[index].state = MEMBER_LOST;
+    struct chain_host *host = member->chain_host;
+    if (member->state == MEMBER_PRESENT)
+        chain->screen(chain, host, member->node->replies);
+    error_copy(&host->failure, &member->fault);
+    const bool has_failed = host->failure.kind != ERROR_NONE;
+    host->is_deferred &= member->state == MEMBER_PRESENT && !has_failed;
+    if (member->state == MEMBER_PRESENT && !has_failed && !host->is_deferred)
+        return;
+    member->state = MEMBER_LOST;
     connection->gets_heartbeats = false;
-    if (host->failure.kind == ERROR_NONE)
-        send_reason(&coordinator->loop, index, "the transfer to this host is put off");
-    else
+    if (has_failed)
         channel_close(&connection->channel);
+    else
+        send_reason(&coordinator->loop, index, "the transfer to this host is put off");
 }
 
 /* Removes the hosts that have failed or are deferred, from the chain and from the coordinator. */
 static void keep_willing_hosts(struct coordinator *coordinator, struct chain *chain)
 {
     const int64_t deadline = clean_up_deadline(coordinator);
-    const size_t asked = chain->count;
-    for (size_t i = 1; i <= asked; i++)
-        if (!is_willing(chain, chain->hosts[i - 1], &coordinator->members[i]))
-            dismiss(coordinator, i, chain->hosts[i - 1]);
+    for (size_t i = 1; i < coordinator->all.count; i++)
+        screen_host(coordinator, chain, i);
     chain->count = 0;
-    for (size_t i = 1; i <= asked; i++) {
+    for (size_t i = 1; i < coordinator->all.count; i++) {
         if (coordinator->members[i].state == MEMBER_PRESENT)
-            chain->hosts[chain->count++] = chain->hosts[i - 1];
+            chain->hosts[chain->count++] = coordinator->members[i].chain_host;
         else
-            release_host(coordinator, i, chain->hosts[i - 1], deadline);
+            release_host(coordinator, i, deadline);
         event_loop_beat_if_due(&coordinator->loop);
     }
     coordinator_keep_present(coordinator);
-    for (size_t i = 1; i <= chain->count; i++)
-        coordinator->all.nodes[i].name = chain->hosts[i - 1]->name;
+    for (size_t i = 1; i < coordinator->all.count; i++)
+        coordinator->all.nodes[i].name = coordinator->members[i].chain_host->name;
 }
 
 static int await_turn(struct coordinator *coordinator, struct error *err)
@@ -422,9 +414,10 @@ static void open_coordinator(struct coordinator *coordinator, const struct chain
     FOR_EACH_NODE (node, &coordinator->all)
         node->memory = options->memory[node->side];
     for (size_t i = 1; i <= peers; i++) {
-        coordinator->members[i].way = way;
-        coordinator->members[i].address =
-            chain != NULL ? chain->hosts[i - 1]->address : options->address;
+        struct member *peer = &coordinator->members[i];
+        peer->way = way;
+        peer->chain_host = chain != NULL ? chain->hosts[i - 1] : NULL;
+        peer->address = chain != NULL ? peer->chain_host->address : options->address;
     }
     if (peers > 1)
         fd_raise_limit(2 * peers + SPARE_DESCRIPTORS);
@@ -507,45 +500,44 @@ static void send_results(struct coordinator *coordinator, size_t index,
     cJSON_Delete(hosts);
 }
 
+/* A run that has only missed a check still has results. */
+static bool has_results(const struct error *outcome)
+{
+    return outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK;
+}
+
+static void send_outcome(struct coordinator *coordinator, size_t index, const struct error *outcome)
+{
+    const struct chain_host *host = coordinator->members[index].chain_host;
+    const struct error none = {0};
+    if (host == NULL && has_results(outcome))
+        send_results(coordinator, index, &coordinator->all.report->data.results, outcome);
+    else if (host != NULL && host->row != NULL)
+        send_results(coordinator, index, &(const struct result_list){host->row, 1}, &none);
+    else if (host == NULL || (outcome->node == 0 && !chain_may_be_echo(outcome)))
+        event_loop_send_error(&coordinator->loop, index, outcome);
+    else
+        send_reason(&coordinator->loop, index, "another host or a link between two has failed");
+}
+
 void session_close(struct coordinator *coordinator, struct error *outcome)
 {
     struct event_loop *loop = &coordinator->loop;
-    const bool has_peer = loop->count > SIDE_PEER && loop->connections[SIDE_PEER].channel.is_open;
-    pairs_explain(&coordinator->all, outcome);
-    if (has_peer && (outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK)) {
-        send_results(coordinator, SIDE_PEER, &coordinator->all.report->data.results, outcome);
-        /* The listener closes once it has printed its report. */
-        channel_await_close(&loop->connections[SIDE_PEER].channel, clock_ns() + GOODBYE_NS);
-    } else if (has_peer) {
-        event_loop_send_error(loop, SIDE_PEER, outcome);
+    const int64_t deadline = clean_up_deadline(coordinator);
+    struct chain_host *blamed = coordinator->members[outcome->node].chain_host;
+    if (blamed != NULL && !chain_may_be_echo(outcome))
+        error_copy(&blamed->failure, outcome);
+    explain(coordinator, MIN(MAX(outcome->node, 1), loop->count - 1), outcome);
+    for (size_t i = 1; i < loop->count; i++)
+        if (loop->connections[i].channel.is_open)
+            send_outcome(coordinator, i, outcome);
+    event_loop_kill_runners(loop);
+    for (size_t i = 1; i < loop->count; i++) {
+        struct channel *channel = &loop->connections[i].channel;
+        if (coordinator->members[i].chain_host != NULL)
+            release_host(coordinator, i, deadline);
+        else if (channel->is_open && has_results(outcome))
+            channel_await_close(channel, clock_ns() + GOODBYE_NS);
     }
     coordinator_close(coordinator, outcome);
-}
-
-void session_close_chain(struct coordinator *coordinator, const struct chain *chain,
-                         struct error *outcome)
-{
-    struct event_loop *loop = &coordinator->loop;
-    const int64_t deadline = clean_up_deadline(coordinator);
-    const bool is_own_fault = outcome->node == 0 && !chain_may_be_echo(outcome);
-    struct error none = {0};
-    if (outcome->node > 0 && !chain_may_be_echo(outcome))
-        error_copy(&chain->hosts[outcome->node - 1]->failure, outcome);
-    if (chain->count > 0)
-        explain(coordinator, MAX(outcome->node, 1), outcome);
-    for (size_t i = 1; i <= chain->count; i++) {
-        if (coordinator->members[i].state != MEMBER_PRESENT)
-            continue;
-        if (chain->hosts[i - 1]->row != NULL)
-            send_results(coordinator, i, &(const struct result_list){chain->hosts[i - 1]->row, 1},
-                         &none);
-        else if (is_own_fault)
-            event_loop_send_error(loop, i, outcome);
-        else
-            send_reason(loop, i, "another host or a link between two has failed");
-    }
-    event_loop_kill_runners(loop);
-    for (size_t i = 1; i <= chain->count; i++)
-        release_host(coordinator, i, chain->hosts[i - 1], deadline);
-    coordinator_close(coordinator, &none);
 }

@@ -55,16 +55,13 @@ int session_connect(struct coordinator *coordinator, struct chain *chain,
                     struct msg_request request, struct error *err);
 int session_settle(struct coordinator *coordinator, struct job *job, struct error *err);
 
-/* Gives the peer the report's rows and the outcome, and adds known causes to a failure. */
-void session_close(struct coordinator *coordinator, struct error *outcome);
-
 /*
- * The same, with the `chain` that was connected. Each host gets its own row, and one that is to
- * blame for `outcome` gets that as its failure. Returns once the hosts have let go of their partial
- * directories, so that they can be tried again.
+ * Tells each peer how its part has ended, and adds known causes to a failure. The one peer of the
+ * options gets the report's rows. A host of a chain gets its own row, and takes `outcome` as its
+ * failure if it is to blame. Those hosts have then let go of their partial directories, so they can
+ * be tried again.
  */
-void session_close_chain(struct coordinator *coordinator, const struct chain *chain,
-                         struct error *outcome);
+void session_close(struct coordinator *coordinator, struct error *outcome);
 
 /* Whether the failure may only be the result of one elsewhere, or of a link between two hosts. */
 bool chain_may_be_echo(const struct error *failure);

@@ -12,10 +12,11 @@
 
 enum supervisor_state {
     STATE_NEW = 1 << 0,    /* a client has yet to make its request */
-    STATE_QUEUED = 1 << 1, /* the listener has yet to give it a turn */
-    STATE_SERVING = 1 << 2,
-    STATE_RANK = 1 << 3,
-    STATE_DONE = 1 << 4,
+    STATE_ASKING = 1 << 1, /* the listener has yet to say whether the client must wait */
+    STATE_QUEUED = 1 << 2, /* the listener has yet to give it a turn */
+    STATE_SERVING = 1 << 3,
+    STATE_RANK = 1 << 4,
+    STATE_DONE = 1 << 5,
     ACTIVE = STATE_SERVING | STATE_RANK,
 };
 
@@ -30,7 +31,7 @@ struct supervisor {
     struct job *job; /* NULL unless a transfer has been admitted */
     struct msg_terms terms;
     size_t row_bytes;
-    bool has_accepted, has_started_job;
+    bool has_started_job;
 };
 
 static void tell_listener(const struct supervisor *supervisor, const struct message *message)
@@ -39,25 +40,16 @@ static void tell_listener(const struct supervisor *supervisor, const struct mess
         channel_send(supervisor->options->listener, msg_encode(message), 0, &(struct error){0});
 }
 
-/* Tells the client that it is accepted, or, if it was told to wait, that its turn has come. */
 static void accept_client(struct supervisor *supervisor, bool is_queued)
 {
     const struct supervisor_options *options = supervisor->options;
     const struct interface interface = options->interface != NULL ? *options->interface
                                            : interface_of_socket(supervisor->loop.connections->channel.fd);
-    const struct report_host_list *hosts = &supervisor->report->data.hosts;
-    struct msg_accepted accepted = {
-        .is_queued = is_queued,
-        .terms = supervisor->terms,
-        .has_terms = supervisor->job != NULL,
-    };
-    cJSON *hello =
-        hello_describe(&accepted.hello, &hosts->each[SIDE_PEER], &interface, options->timeout);
-    event_loop_send(&supervisor->loop, 0,
-                    supervisor->has_accepted ? MSG_ENCODE(MSG_TURN)
-                                             : MSG_ENCODE(MSG_ACCEPTED, .accepted = accepted));
-    cJSON_Delete(hello);
-    supervisor->has_accepted = true;
+    const struct report_host *host = &supervisor->report->data.hosts.each[SIDE_PEER];
+    cJSON *accepted = MSG_ENCODE(MSG_ACCEPTED, .accepted = {.is_queued = is_queued,
+                                                            .terms = supervisor->terms,
+                                                            .has_terms = supervisor->job != NULL});
+    event_loop_send(&supervisor->loop, 0, hello_add(accepted, host, &interface, options->timeout));
     supervisor->state = is_queued ? STATE_QUEUED : STATE_SERVING;
 }
 
@@ -84,7 +76,7 @@ static int handle_request(void *role, const struct message *message, struct erro
                               &supervisor->terms, err) != 0)
         return -1;
     if (request->measures && options->listener != NULL) {
-        supervisor->state = STATE_QUEUED;
+        supervisor->state = STATE_ASKING;
         tell_listener(supervisor,
                       &(const struct message){MSG_WANT_TURN, .want_turn = {request->turn_token}});
     } else {
@@ -190,7 +182,7 @@ static int handle_finish(void *role, const struct message *message, struct error
     const struct supervisor_options *options = supervisor->options;
     const bool is_committed =
         supervisor->job != NULL && options->hooks->is_committed(options->context);
-    if (!finish->has_error && supervisor->job != NULL && !is_committed)
+    if (finish->error == NULL && supervisor->job != NULL && !is_committed)
         return msg_unexpected(message->frame, err);
     supervisor->state = STATE_DONE;
     cJSON_ArrayForEach (warning, finish->warnings)
@@ -200,9 +192,9 @@ static int handle_finish(void *role, const struct message *message, struct error
         report_host_list_close(&report->data.hosts);
         report_host_list_from_json(&report->data.hosts, finish->hosts);
     }
-    if (!finish->has_error || (options->is_receiver && is_committed))
+    if (finish->error == NULL || (options->is_receiver && is_committed))
         return 0;
-    return msg_fail_as_peer(&finish->error, err);
+    return msg_fail_as_peer(finish->error, err);
 }
 
 static int handle_outcome(void *role, const struct message *message, struct error *err)
@@ -210,8 +202,8 @@ static int handle_outcome(void *role, const struct message *message, struct erro
     (void)err;
     struct supervisor *supervisor = role;
     supervisor->state = STATE_DONE;
-    if (message->outcome.has_error)
-        *supervisor->outcome = msg_read_error(&message->outcome.error);
+    if (message->outcome.error != NULL)
+        msg_fail_as_sender(message->outcome.error, supervisor->outcome);
     return 0;
 }
 
@@ -256,10 +248,14 @@ static int take_frame(struct supervisor *supervisor, cJSON *frame, struct error 
 static void read_listener(struct supervisor *supervisor, struct error *err)
 {
     cJSON *frame = NULL;
-    if (channel_read(supervisor->options->listener, &frame, &(struct error){0}) < 0)
+    if (channel_read(supervisor->options->listener, &frame, &(struct error){0}) < 0) {
         error_set(err, ERROR_SYSTEM, "the listener has ended");
-    else if (frame != NULL)
+    } else if (frame != NULL && supervisor->state == STATE_ASKING) {
         accept_client(supervisor, !msg_is(frame, MSG_TURN));
+    } else if (msg_is(frame, MSG_TURN)) {
+        event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_TURN));
+        supervisor->state = STATE_SERVING;
+    }
     cJSON_Delete(frame);
 }
 
@@ -274,7 +270,7 @@ static bool has_stalled(const struct supervisor *supervisor)
 /* Waits for one event, and deals with it. */
 static void serve_event(struct supervisor *supervisor, struct error *err)
 {
-    const bool is_queued = supervisor->state == STATE_QUEUED;
+    const bool is_queued = (supervisor->state & (STATE_ASKING | STATE_QUEUED)) != 0;
     struct pollfd listener = {is_queued ? supervisor->options->listener->fd : -1, POLLIN, 0};
     struct event event;
     if (event_loop_wait(&supervisor->loop, &listener, 1, NEVER, &event, err) != 0)

@@ -552,7 +552,7 @@ int client_run_chain(struct transfer *transfer, struct chain *chain, struct repo
         if (host->row == NULL)
             error_copy(&host->failure, &run.coordinator.members[i].fault);
     }
-    session_close_chain(&run.coordinator, chain, err);
+    session_close(&run.coordinator, err);
     for (size_t i = 0; i < chain->count; i++)
         tell_state_of_host(&run, &chain->hosts[i]->failure);
     if (err->kind == ERROR_INTERRUPTED)
