@@ -37,8 +37,8 @@ enum command_bit {
 };
 
 /*
- * The rows of the option table point into this. A member that several commands share, such as
- * `session` or `plan`, is copied to where its command needs it by that command's check.
+ * The rows of the option table point into this. Several commands share `session` and `plan`.
+ * Where a command's own options have a session, that command's check copies it there.
  */
 struct arguments {
     const struct subcommand *command;

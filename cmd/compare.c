@@ -143,7 +143,7 @@ static void run_workload(struct arguments *arguments, const char *trial, struct 
     cJSON_Delete(settings);
     arguments->output = (struct output){.format = &format_json};
     if (output_begin(&arguments->output, "bench", err) == 0)
-        bench_run(&arguments->plan, &arguments->session, false, &arguments->output.report, err);
+        bench_run(&arguments->plan, &arguments->session, &arguments->output.report, err);
 }
 
 static void run_search(struct arguments *arguments, struct error *err)

@@ -12,7 +12,7 @@
 #include "src/base/text.h"
 #include "src/cluster/runner.h"
 #include "src/cluster/ssh.h"
-#include "src/measure/runners.h"
+#include "src/measure/bench.h"
 #include "src/transfer/runners.h"
 
 struct invocation {

@@ -12,6 +12,7 @@
 static void check_bench(struct arguments *arguments, struct error *err)
 {
     arguments->session.peer = PEER_LOCAL;
+    arguments->plan.shows_progress = !arguments->output.quiet;
     check_client(arguments, arguments->operand_count, err);
     if (err->kind == ERROR_NONE)
         plan_finish(&arguments->plan, err);
@@ -22,7 +23,7 @@ static int run_bench(struct arguments *arguments)
     struct output *output = &arguments->output;
     struct error err = {0};
     if (output_begin(output, "bench", &err) == 0)
-        bench_run(&arguments->plan, &arguments->session, !output->quiet, &output->report, &err);
+        bench_run(&arguments->plan, &arguments->session, &output->report, &err);
     return output_end(output, &err);
 }
 
@@ -110,6 +111,7 @@ static void check_group(struct arguments *arguments, struct error *err)
     if (group->rendezvous.port == 0)
         group->rendezvous.port = DEFAULT_RENDEZVOUS_PORT;
     group->end = arguments->session;
+    arguments->plan.shows_progress = !arguments->output.quiet;
 }
 
 static int check_root(uint64_t root, uint32_t ranks, struct error *err)
@@ -161,14 +163,12 @@ static void check_coll(struct arguments *arguments, struct error *err)
     if (coll->trace != NULL && (job_names_stdout(coll->trace) ||
                                 output_find_writer(&arguments->output, coll->trace) != NULL))
         error_set(err, ERROR_USAGE, "--trace needs a file of its own, apart from the report");
-    coll->shows_progress = !arguments->output.quiet;
-    coll->plan = arguments->plan;
     /* coll has no options for these, but its limits and its report need them. */
-    coll->plan.pairs = 1;
-    plan_set_modes(&coll->plan, "tag", err);
-    plan_set_tests(&coll->plan, "lat,bw", err);
+    arguments->plan.pairs = 1;
+    plan_set_modes(&arguments->plan, "tag", err);
+    plan_set_tests(&arguments->plan, "lat,bw", err);
     if (err->kind == ERROR_NONE)
-        plan_finish(&coll->plan, err);
+        plan_finish(&arguments->plan, err);
 }
 
 static int prepare_coll(const struct arguments *arguments, uint32_t ranks, struct report *report,
@@ -177,7 +177,7 @@ static int prepare_coll(const struct arguments *arguments, uint32_t ranks, struc
     const struct collective_options *coll = &arguments->coll;
     const struct session_options *end = &arguments->session;
     if (report != NULL)
-        plan_report(&coll->plan, end, report);
+        plan_report(&arguments->plan, end, report);
     if (check_root(coll->root, ranks, err) != 0)
         return -1;
     if (report != NULL && coll->trace != NULL && file_check_writable(coll->trace, err) != 0)
@@ -188,7 +188,7 @@ static int prepare_coll(const struct arguments *arguments, uint32_t ranks, struc
 static int lead_coll(const struct arguments *arguments, struct coordinator *coordinator,
                      struct error *err)
 {
-    return collective_run(&arguments->coll, coordinator, err);
+    return collective_run(&arguments->coll, &arguments->plan, coordinator, err);
 }
 
 static int run_coll(struct arguments *arguments)
@@ -211,18 +211,12 @@ const struct subcommand command_coll = {
 
 static void check_mesh(struct arguments *arguments, struct error *err)
 {
-    struct mesh_options *mesh = &arguments->mesh;
+    const struct mesh_options *mesh = &arguments->mesh;
     check_group(arguments, err);
     if (arguments->has_root && mesh->pattern != PATTERN_INCAST)
         error_set(err, ERROR_USAGE, "--root needs --pattern incast");
-    mesh->shows_progress = !arguments->output.quiet;
-    mesh->plan = arguments->plan;
-    if (!mesh->plan.sizes_given) {
-        plan_set_sizes(&mesh->plan, "8,1M", err);
-        mesh->plan.ends_only = true;
-    }
     if (err->kind == ERROR_NONE)
-        mesh_finish_options(mesh, err);
+        mesh_finish_plan(mesh, &arguments->plan, err);
 }
 
 static int prepare_mesh(const struct arguments *arguments, uint32_t ranks, struct report *report,
@@ -230,7 +224,7 @@ static int prepare_mesh(const struct arguments *arguments, uint32_t ranks, struc
 {
     const struct mesh_options *mesh = &arguments->mesh;
     if (report != NULL) {
-        plan_report(&mesh->plan, &arguments->session, report);
+        plan_report(&arguments->plan, &arguments->session, report);
         RECORD_SET(&report->data.plan, tolerance, mesh->tolerance);
         RECORD_SET(&report->data.plan, pattern, pattern_name(mesh->pattern));
         (void)RECORD_PUT(&report->data, suspects);
@@ -248,7 +242,7 @@ static int prepare_mesh(const struct arguments *arguments, uint32_t ranks, struc
 static int lead_mesh(const struct arguments *arguments, struct coordinator *coordinator,
                      struct error *err)
 {
-    return mesh_run(&arguments->mesh, coordinator, err);
+    return mesh_run(&arguments->mesh, &arguments->plan, coordinator, err);
 }
 
 static int run_mesh(struct arguments *arguments)

@@ -143,7 +143,7 @@ start_four() {
     for rank in 0 1 2 3; do
         start_rank "$rank" 4 "${ENDLESS_COLL[@]}" "$@"
     done
-    eventually has_event coll_run "${RANK_PID[0]}"
+    eventually has_event run "${RANK_PID[0]}"
     LEFT=$(for rank in 0 1 2 3; do descendants "${RANK_PID[rank]}"; done)
 }
 

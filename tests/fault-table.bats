@@ -22,7 +22,7 @@ TABLE='
     am       answer     connect       12   commit  drain
     put      answer     connect       12   commit  drain
     get      answer     connect       12   commit  drain
-    coll     answer     coll_connect  12   -       coll_drain
+    coll     answer     coll_connect  12   -       drain
     mesh     answer     connect       12   -       drain'
 # With --ssh the server is the program that sshd starts, or the first of two such ranks. "pull"
 # is a sync from the server, and "chain" is send --hosts; tests/many-hosts.bats has longer chains.

@@ -112,7 +112,7 @@ survives() {
 
 @test "no fault at any step of the protocol gives status 0, or outlasts the timeout" {
     survives 3 33 'request start describe open connect row run verify drain' bench --ssh b -s 1M -t bw -r 1
-    survives 3 33 'join admitted start describe coll_open coll_connect coll_row coll_run coll_verify coll_drain' \
+    survives 3 33 'join admitted start describe coll_open coll_connect coll_row run verify drain' \
         coll --ssh --hosts a,b,c -s 8 --op 0 -r 1
     survives 1 66 'start describe open connect row run verify drain' mesh --ssh --hosts a,b,c -t bw --time 10ms
 }

@@ -2,42 +2,40 @@
 #ifndef SRC_CLUSTER_MEASURE_MESSAGES_H
 #define SRC_CLUSTER_MEASURE_MESSAGES_H
 
+#include "lib/coll/coll.h"
 #include "lib/ucx/params.h"
 
 /* clang-format off */
 #define MEASURE_MESSAGES(M, R, O, H, N, I)                                                         \
     M(MSG_PARAMS, params, MSG_PART, UCX_PARAMS(O))                                                 \
                                                                                                    \
-    /* Orders that measure a mode. */                                                              \
+    /* Orders that set up a mode. */                                                               \
     M(MSG_OPEN, open, MSG_OPENED,                                                                  \
       R(TEXT, mode) I(MSG_PLACEMENT, placement) R(COUNT, largest, MAX_MESSAGE_SIZE)                \
-      O(COUNT, window, MAX_WINDOW) O(COUNT, runners_on_machine, (uint64_t)2 * MAX_RUNNERS)         \
-      O(FLAG, leads) I(MSG_PARAMS, params))                                                        \
+      O(COUNT, runners_on_machine, (uint64_t)2 * MAX_RUNNERS) O(FLAG, leads)                       \
+      I(MSG_PARAMS, params))                                                                       \
     M(MSG_ROW, row, MSG_DONE,                                                                      \
       R(COUNT, size) R(COUNT, window, MAX_WINDOW) R(FLAG, latency) R(FLAG, both_ways)              \
       R(COUNT, seed))                                                                              \
-    M(MSG_RUN, run, MSG_RAN,                                                                       \
-      R(COUNT, count) R(COUNT, peer_count) H(COUNT, leave_cpu) O(COUNT, stride) O(FLAG, checks))   \
-    M(MSG_RAN, ran, MSG_NONE,                                                                      \
-      R(U64, start) R(U64, end) R(REAL, cpu) O(REAL, cpu_share) O(ARRAY, ticks)                    \
-      O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept))                                     \
-    M(MSG_VERIFY, verify, MSG_VERIFIED, )                                                          \
                                                                                                    \
-    /* Orders that measure a collective. */                                                        \
+    /* Orders that set up a collective. */                                                         \
     M(MSG_COLL_OPEN, coll_open, MSG_OPENED,                                                        \
       R(TEXT, engine) R(TEXT, memory) R(COUNT, rank, UINT32_MAX) R(COUNT, ranks, UINT32_MAX)       \
       R(COUNT, largest, MAX_MESSAGE_SIZE) O(COUNT, ranks_on_machine, UINT32_MAX)                   \
       I(MSG_PARAMS, params) O(FLAG, over_tcp))                                                     \
     M(MSG_COLL_CONNECT, coll_connect, MSG_CONNECTED, O(OBJECT, peers))                             \
     M(MSG_COLL_ROW, coll_row, MSG_DONE,                                                            \
-      R(COUNT, op) O(TEXT, data_type) O(TEXT, reduce) O(COUNT, root, UINT32_MAX) O(COUNT, count)   \
-      O(COUNT, window, MAX_WINDOW) O(COUNT, seed))                                                 \
-    M(MSG_COLL_RUN, coll_run, MSG_COLL_RAN,                                                        \
-      R(COUNT, count) H(U64, trace_from) H(COUNT, leave_cpu))                                      \
-    M(MSG_COLL_RAN, coll_ran, MSG_NONE,                                                            \
-      R(COUNT, wall_ns) R(COUNT, spent_ns) R(REAL, cpu) O(ARRAY, longest_ns) O(ARRAY, trace))      \
-    M(MSG_COLL_VERIFY, coll_verify, MSG_VERIFIED, )                                                \
-    M(MSG_COLL_DRAIN, coll_drain, MSG_DONE, )                                                      \
+      R(COUNT, op) O(COUNT, data_type, COLL_TYPES - 1) O(COUNT, reduce, COLL_REDUCES - 1)          \
+      O(COUNT, root, UINT32_MAX) O(COUNT, count) O(COUNT, window, MAX_WINDOW) O(COUNT, seed))      \
+                                                                                                   \
+    /* Orders that measure either. Only a collective has `spent_ns` and a trace. */                \
+    M(MSG_RUN, run, MSG_RAN,                                                                       \
+      R(COUNT, count) R(COUNT, peer_count) H(COUNT, leave_cpu) O(COUNT, stride) O(FLAG, checks)    \
+      H(U64, trace_from))                                                                          \
+    M(MSG_RAN, ran, MSG_NONE,                                                                      \
+      R(U64, start) R(U64, end) R(REAL, cpu) O(REAL, cpu_share) O(ARRAY, ticks)                    \
+      O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept) O(COUNT, spent_ns) O(ARRAY, trace))  \
+    M(MSG_VERIFY, verify, MSG_VERIFIED, )                                                          \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \
     M(MSG_OFFER, offer, MSG_PAIRED, R(COUNT, protocol) O(FLAG, is_port_taken))                     \

@@ -2,42 +2,43 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "lib/clock.h"
+#include "lib/p2p/p2p_bench.h"
+#include "src/base/cpus.h"
 #include "src/base/text.h"
+#include "src/cluster/interface.h"
 #include "src/cluster/message.h"
 #include "src/cluster/profile.h"
 #include "src/cluster/session.h"
 #include "src/host/capabilities.h"
 #include "src/measure/checks.h"
+#include "src/measure/collective.h"
 #include "src/measure/mtu.h"
 #include "src/measure/series.h"
 #include "src/measure/turns.h"
 
-struct opening {
-    const struct mode *mode;
-    uint64_t largest;
-};
+/* What the coordinator does. */
 
 static cJSON *make_open(const struct recipient *to, const void *context)
 {
-    const struct opening *opening = context;
+    const struct sweep *sweep = context;
+    const struct mode *mode = sweep->open_row->mode;
     const struct memory_text memory = memory_format(to->node->memory);
     return MSG_ENCODE(MSG_OPEN,
-                      .open = {.mode = opening->mode->name,
-                               .placement = placement_order(to->set, opening->mode, &memory),
-                               .largest = opening->largest,
+                      .open = {.mode = mode->name,
+                               .placement = placement_order(to->set, mode, &memory),
+                               .largest = plan_size(sweep->plan, mode, sweep->plan->size_count - 1),
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == SIDE_LOCAL,
                                .params = params_order(&to->set->options->params)});
 }
 
-static int open_pairs(const struct sweep *sweep, const struct row *row, struct error *err)
+static int open_pairs(const struct sweep *sweep, struct error *err)
 {
-    const struct opening opening = {row->mode,
-                                    plan_size(sweep->plan, row->mode, sweep->plan->size_count - 1)};
-    return pairs_open(sweep->coordinator, row->mode,
-                      (struct order){MSG_OPEN, make_open, &opening, NULL}, err);
+    return pairs_open(sweep->coordinator, sweep->open_row->mode,
+                      (struct order){MSG_OPEN, make_open, sweep, NULL}, err);
 }
 
 static uint64_t window_of(const struct sweep *sweep, const struct row *row)
@@ -51,32 +52,15 @@ static struct message begin_row(const struct sweep *sweep, const struct row *row
                                              row->test == TEST_LAT, row->test == TEST_BIBW, seed}};
 }
 
-static cJSON *make_run(const struct timing *timing, const struct batch_options *batch,
-                       const struct node *node, double leave_cpu)
+static void finish_run(const struct timing *timing, const struct batch_options *batch,
+                       const struct node *node, struct msg_run *run)
 {
     const struct row *row = timing->row;
-    const bool is_ping_pong = row->test == TEST_LAT && row->mode->is_ping_pong;
-    const bool has_marks = row->test != TEST_LAT && batch->parts != 0;
-    const uint64_t timed = timing->count[row_timed_side(row, node->side)];
-    return MSG_ENCODE(MSG_RUN,
-                      .run = {.count = timing->count[is_ping_pong ? SIDE_LOCAL : node->side],
-                              .peer_count = timing->count[side_other(node->side)],
-                              .leave_cpu = (uint64_t)MAX(leave_cpu, 0),
-                              .has_leave_cpu = leave_cpu >= 0,
-                              .stride = has_marks ? MAX(1, timed / batch->parts) : 0,
-                              .checks = batch->checks});
-}
-
-/* From the first start to the last end of all pairs, so that their sum cannot exceed the link. */
-static int64_t span_on(const struct node *node)
-{
-    uint64_t start = UINT64_MAX;
-    uint64_t end = 0;
-    for (size_t i = 0; i < node->reply_count; i++) {
-        start = MIN(start, node->replies[i].ran.start);
-        end = MAX(end, node->replies[i].ran.end);
-    }
-    return end > start ? (int64_t)MIN(end - start, INT64_MAX / 2) : 1;
+    if (row->test != TEST_LAT || !row->mode->is_ping_pong)
+        run->count = timing->count[node->side];
+    run->peer_count = timing->count[side_other(node->side)];
+    if (row->test != TEST_LAT && batch->parts != 0)
+        run->stride = MAX(1, timing->count[row_timed_side(row, node->side)] / batch->parts);
 }
 
 static int read_batch(struct timing *timing, struct sample *sample, struct error *err)
@@ -84,7 +68,7 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
     const struct node_set *set = timing->set;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++)
         if (timing->count[side] > 0)
-            timing->ns[side] = span_on(&set->nodes[row_timed_side(timing->row, side)]);
+            timing->ns[side] = node_batch_ns(&set->nodes[row_timed_side(timing->row, side)]);
     if (sample == NULL)
         return 0;
 
@@ -133,199 +117,107 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
     profile_describe_result(set->options, result);
 }
 
-static const struct workload p2p_workload = {MSG_RUN,   MSG_VERIFY, MSG_DRAIN,  open_pairs,
-                                             begin_row, make_run,   read_batch, identify};
-
-static void add_rows(struct sweep *sweep)
+static struct sweep open_sweep(struct coordinator *coordinator, const struct plan *plan)
 {
-    const struct plan *plan = sweep->plan;
-    for (size_t m = 0; m < plan->mode_count; m++) {
-        for (size_t t = 0; t < plan->test_count; t++) {
-            for (size_t s = 0; s < plan_size_count(plan, plan->modes[m]); s++) {
-                const struct row row = {plan->modes[m], .test = plan->tests[t],
-                                        .size = plan_size(plan, plan->modes[m], s)};
-                if (plan_has_row(plan, row.mode, row.test, row.size))
-                    sweep_add_row(sweep, row);
-            }
-        }
+    static const struct workload pairs = {open_pairs, begin_row, finish_run, read_batch, identify};
+    return (struct sweep){coordinator, &pairs, .plan = plan, .largest_batch = PLAN_MAX_ITERATIONS,
+                          .rows = plan_rows(plan)};
+}
+
+/* Adds the rows to the report of each set, whatever has happened. */
+static void report_sets(const struct sweep *sweep)
+{
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const size_t on_one_core = sweep_report(sweep, set);
+        const struct result_list *rows = &set->report->data.results;
+        if (on_one_core > 0)
+            report_warn(
+                set->report,
+                "both ends ran on one core in %zu of %zu rows, which then measure the scheduler; "
+                "give each its own with --cpu%s",
+                on_one_core, rows->count,
+                sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
+        checks_path(rows, set);
+        checks_crowding(set);
+        if (sweep->counts_repeats)
+            checks_spread(set->report);
     }
 }
 
-static struct sweep open_sweep(struct coordinator *coordinator, const struct bench_setup *setup)
+static int run_schedule(struct sweep *sweep, struct error *err)
 {
-    struct sweep sweep = {
-        .coordinator = coordinator,
-        .workload = &p2p_workload,
-        .plan = setup->plan,
-        .largest_batch = PLAN_MAX_ITERATIONS,
-        .least_stall = setup->least_stall,
-    };
-    add_rows(&sweep);
-    return sweep;
-}
-
-static void report_set(const struct sweep *sweep, const struct node_set *set)
-{
-    const size_t on_one_core = sweep_report(sweep, set);
-    const struct result_list *rows = &set->report->data.results;
-    if (on_one_core > 0)
-        report_warn(
-            set->report,
-            "both ends ran on one core in %zu of %zu rows, which then measure the scheduler; "
-            "give each its own with --cpu%s",
-            on_one_core, rows->count, sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
-    checks_path(rows, set);
-    checks_crowding(set);
-}
-
-static int run_schedule(struct sweep *sweep, const struct bench_setup *setup, struct error *err)
-{
-    repeat_timer *timer = setup->shares_span ? series_time_common_span : sweep_time_repeat;
     if (sweep->plan->duration != 0)
-        return series_run(sweep, setup->shows_progress, err);
-    return sweep_run_repeats(sweep, timer, setup->shows_progress, err);
-}
-
-/* Adds the rows to the report of each set, whatever happens. */
-static void measure_rows(struct coordinator *coordinator, const struct bench_setup *setup,
-                         bool checks_mtu, struct error *err)
-{
-    struct sweep sweep = open_sweep(coordinator, setup);
-    if (sweep.row_count == 0)
-        return;
-    if (!checks_mtu || mtu_check(&sweep, err) == 0)
-        run_schedule(&sweep, setup, err);
-    FOR_EACH_LIVE_SET (set, coordinator) {
-        report_set(&sweep, set);
-        checks_spread(set->report);
-    }
-    sweep_close(&sweep);
+        return series_run(sweep, err);
+    return sweep_run_repeats(
+        sweep, sweep->plan->shares_span ? series_time_common_span : sweep_time_repeat, err);
 }
 
 /* A large message of the only active set was late. Looks for an MTU limit, and measures again. */
-static void diagnose_overdue(struct coordinator *coordinator, const struct bench_setup *setup,
-                             struct error *err)
+static void diagnose_overdue(struct coordinator *coordinator, struct plan plan,
+                             uint64_t *largest_passing, struct error *err)
 {
     const struct node_set *set = coordinator->sets;
-    struct plan plan = *setup->plan;
-    struct bench_setup rest = *setup;
-    struct sweep sweep = open_sweep(coordinator, setup);
-    plan.largest_passing = mtu_find_largest(&sweep, *setup->largest_passing, err);
+    struct sweep sweep = open_sweep(coordinator, &plan);
+    plan.largest_passing = mtu_find_largest(&sweep, *largest_passing, err);
     sweep_close(&sweep);
-    rest.plan = &plan;
     if (plan.largest_passing != 0)
         plan.duration = 0;
-    if (err->kind == ERROR_NONE)
-        measure_rows(coordinator, &rest, false, err);
+    sweep = open_sweep(coordinator, &plan);
+    if (err->kind == ERROR_NONE && sweep.rows.count > 0) {
+        run_schedule(&sweep, err);
+        report_sets(&sweep);
+    }
+    sweep_close(&sweep);
     if (plan.largest_passing == 0)
         return;
-    *setup->largest_passing = plan.largest_passing;
+    *largest_passing = plan.largest_passing;
     mtu_fail(set, plan.largest_passing, failure_of(set, err));
 }
 
-/* Measures on every live set. Afterwards the orders may go to only one of them. */
-static void measure_sets(struct coordinator *coordinator, const struct bench_setup *setup,
-                         struct error *err)
+void bench_sets(struct coordinator *coordinator, const struct plan *plan, uint64_t *largest_passing,
+                struct error *err)
 {
     struct node_set *sets = coordinator->sets;
     const size_t count = coordinator->set_count;
-    measure_rows(coordinator, setup, !setup->shares_span, err);
+    struct sweep sweep = open_sweep(coordinator, plan);
+    if (plan->shares_span || mtu_check(&sweep, err) == 0)
+        run_schedule(&sweep, err);
+    report_sets(&sweep);
+    sweep_close(&sweep);
     for (struct node_set *set = sets; set < sets + count; set++)
         if (mtu_clear_overdue(coordinator, set, err))
-            diagnose_overdue(coordinator, setup, err);
+            diagnose_overdue(coordinator, *plan, largest_passing, err);
 }
 
-int bench_links(struct coordinator *coordinator, const struct bench_setup *setup,
-                struct measurement *by_set, struct error *err)
-{
-    struct node_set *sets = coordinator->sets;
-    const size_t count = coordinator->set_count;
-    struct stall_finder *finders = xcalloc(count + 1, sizeof(*finders));
-    for (size_t i = 0; i < count; i++) {
-        finders[i].least = setup->least_stall;
-        sets[i].stall_finder = &finders[i];
-    }
-    if (count > 0)
-        measure_sets(coordinator, setup, err);
-    for (size_t i = 0; i < count; i++) {
-        by_set[i] = (struct measurement){sets[i].report->data.results, finders[i].stalls};
-        sets[i].report->data.results = (struct result_list){0};
-        finders[i].stalls = (struct incidents){0};
-        stall_finder_close(&finders[i]);
-        sets[i].stall_finder = NULL;
-    }
-    free(finders);
-    return err->kind == ERROR_NONE ? 0 : -1;
-}
-
-void measurement_close(struct measurement *measurement)
-{
-    result_list_close(&measurement->rows);
-    incidents_clear(&measurement->incidents);
-}
-
-/* UCX has no atomics on GPU memory, and a staged one would not be atomic. */
-int bench_drop_host_modes(struct plan *plan, const struct session_options *options,
-                          struct report *report, struct error *err)
-{
-    const enum side side = memory_is_gpu(options->memory[SIDE_LOCAL]) ? SIDE_LOCAL : SIDE_PEER;
-    const char *memory = memory_type_name(options->memory[side].type);
-    size_t kept = 0;
-    for (size_t m = 0; m < plan->mode_count; m++) {
-        const struct mode *mode = plan->modes[m];
-        if (mode->chunk_ops != NULL || !memory_is_gpu(options->memory[side]))
-            plan->modes[kept++] = mode;
-        else if (plan->takes_all_modes)
-            report_warn(report, "skipped %s, which cannot work on the %s memory of %s", mode->name,
-                        memory, side_name(side));
-        else
-            return fail_on(err, side, ERROR_USAGE,
-                           "%s cannot work on the %s memory of %s: UCX has it only for host memory",
-                           mode->name, memory, side_name(side));
-    }
-    plan->mode_count = kept;
-    return 0;
-}
-
-static void measure_in_turns(struct coordinator *coordinator, const struct bench_setup *setup,
-                             struct turns *turns, struct error *err)
-{
-    struct sweep sweep = open_sweep(coordinator, setup);
-    if (sweep.row_count == 0)
-        return;
-    turns_run(turns, &sweep, err);
-    report_set(&sweep, &coordinator->all);
-    sweep_close(&sweep);
-}
-
-/* Measures the pair, and warns of error counters that rose meanwhile. */
-static void measure_pair(struct coordinator *coordinator, const struct bench_setup *setup,
-                         struct error *err)
+/* Unless it takes turns, it also warns of error counters that rose meanwhile. */
+static void measure_pair(struct coordinator *coordinator, const struct plan *plan,
+                         struct turns *turns, struct error *err)
 {
     const struct node_set *set = &coordinator->all;
+    if (turns->channel.is_open) {
+        struct sweep sweep = open_sweep(coordinator, plan);
+        turns_run(turns, &sweep, err);
+        report_sets(&sweep);
+        sweep_close(&sweep);
+        return;
+    }
     const int64_t began_ns = clock_ns();
+    uint64_t largest_passing = 0;
     struct counter_reading *counters =
         pairs_cross_network(set) ? checks_begin_counters(coordinator, err) : NULL;
     if (err->kind == ERROR_NONE)
-        measure_sets(coordinator, setup, err);
+        bench_sets(coordinator, plan, &largest_passing, err);
     checks_end_counters(coordinator, counters, err);
     checks_counters(set, (double)(clock_ns() - began_ns) / NS_PER_S);
 }
 
 static void run_session(const struct plan *plan, const struct session_options *options,
-                        struct turns *turns, bool shows_progress, struct report *report,
-                        struct error *err)
+                        struct turns *turns, struct report *report, struct error *err)
 {
-    const struct bench_setup setup = {plan, .shows_progress = shows_progress,
-                                      .largest_passing = &(uint64_t){0}};
     const struct msg_request request = {.measures = true, .turn_token = turns->token};
     struct coordinator coordinator;
-    if (session_open(&coordinator, options, report, request, err) == 0) {
-        if (turns->channel.is_open)
-            measure_in_turns(&coordinator, &setup, turns, err);
-        else
-            measure_pair(&coordinator, &setup, err);
-    }
+    if (session_open(&coordinator, options, report, request, err) == 0)
+        measure_pair(&coordinator, plan, turns, err);
     if (err->kind == ERROR_NONE) {
         checks_expected(&report->data.results, &options->expected, err);
         checks_limits(&report->data.results, plan, report, err);
@@ -334,15 +226,15 @@ static void run_session(const struct plan *plan, const struct session_options *o
 }
 
 /* It offers turns before it connects, so that no listener waits for the other command. */
-int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
-              struct report *report, struct error *err)
+int bench_run(struct plan *plan, const struct session_options *options, struct report *report,
+              struct error *err)
 {
     struct turns turns = {0};
     plan_report(plan, options, report);
-    if (bench_drop_host_modes(plan, options, report, err) != 0)
+    if (plan_drop_host_modes(plan, options, report, err) != 0)
         return -1;
     if (plan->duration != 0 || turns_open(&turns, NULL, err) == 0)
-        run_session(plan, options, &turns, shows_progress, report, err);
+        run_session(plan, options, &turns, report, err);
     turns_close(&turns);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -377,7 +269,7 @@ static int trace_rows(struct sweep *sweep, struct result_list *paths, struct err
 {
     if (check_path_mtu(sweep, err) != 0)
         return -1;
-    for (size_t index = 0; index < sweep->row_count; index++) {
+    for (size_t index = 0; index < sweep->rows.count; index++) {
         if (sweep_begin_row(sweep, index, err) != 0 || sweep_verify(sweep, err) != 0)
             return -1;
         describe_path(sweep->timings, LIST_ADD(paths));
@@ -407,7 +299,7 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
     for (size_t i = 0; i < MODE_COUNT; i++)
         if (modes[i]->chunk_ops != NULL || !placement_has_gpu(set))
             plan.modes[plan.mode_count++] = modes[i];
-    struct sweep sweep = open_sweep(coordinator, &(const struct bench_setup){.plan = &plan});
+    struct sweep sweep = open_sweep(coordinator, &plan);
     if (trace_rows(&sweep, &paths, err) == 0) {
         checks_path(&paths, set);
         checks_expected(&paths, &set->options->expected, err);
@@ -428,4 +320,177 @@ int info_run(const struct session_options *options, struct report *report, struc
             capabilities_report(&node->capabilities, node->host);
     session_close(&coordinator, err);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* What a runner does, at either end of a pair. */
+
+static struct p2p_bench own_bench;
+
+static int handle_try(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    const struct worker_options options = {.features = mode_tag.features,
+                                           .progress = &runner->shm->progress};
+    struct worker worker;
+    runner_allow_time(runner, 0);
+    const int result = worker_open(&worker, &options, err);
+    worker_close(&worker);
+    return result;
+}
+
+static int handle_open(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct msg_open *open = &order->open;
+    struct p2p_bench_options options = {
+        .mode = mode_named(open->mode),
+        .with_gpu = open->placement.with_gpu,
+        .staged = open->placement.staged,
+        .runners_on_machine = open->runners_on_machine,
+        .largest = open->largest,
+        .leads = open->leads,
+        .params = params_read(&open->params),
+        .progress = &runner->shm->progress,
+    };
+    if (options.mode == NULL ||
+        (options.mode->chunk_ops == NULL && (options.staged || options.with_gpu)))
+        return fail(err, ERROR_REFUSED, "this release has no mode '%s' on '%s' memory", open->mode,
+                    open->placement.memory);
+    if (memory_parse(open->placement.memory, &options.memory, err) != 0)
+        return -1;
+    runner_allow_time(runner, p2p_bench_footprint(options.largest) * options.runners_on_machine);
+    if (p2p_bench_open(&own_bench, &options, err) != 0)
+        return -1;
+    return runner_reply_opened(runner, &own_bench.worker, p2p_bench_exposed(&own_bench),
+                               &own_bench.memory, err);
+}
+
+static int handle_connect(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct msg_address *peer = &order->connect.peer;
+    const struct blob key = runner_read_blob(peer->key);
+    struct blob worker;
+    if (runner_read_worker(&worker, peer->worker, err) == 0)
+        p2p_bench_connect(&own_bench, worker, peer->address, key, err);
+    free(worker.bytes);
+    free(key.bytes);
+    tcp_sockets_after_connect(&runner->shm->job);
+    runner->state = RUNNER_CONNECTED;
+    runner->worker = &own_bench.worker;
+    runner->reply =
+        MSG_ENCODE(MSG_CONNECTED, .connected.round_trip_ns = (uint64_t)own_bench.round_trip);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int handle_row(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct p2p_bench_row row = {.size = order->row.size,
+                                      .window = (uint32_t)order->row.window,
+                                      .latency = order->row.latency,
+                                      .both_ways = order->row.both_ways,
+                                      .seed = order->row.seed};
+    runner->state = RUNNER_IN_ROW;
+    return p2p_bench_begin_row(&own_bench, &row, err);
+}
+
+/* Each mark is two numbers: the operations done, and the nanoseconds since the start. */
+static cJSON *pack_marks(const struct marks *marks, int64_t start)
+{
+    cJSON *packed = cJSON_CreateArray();
+    for (const struct mark *mark = marks->each; mark < marks->each + marks->count; mark++) {
+        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)mark->done));
+        cJSON_AddItemToArray(packed, cJSON_CreateNumber((double)(mark->at - start)));
+    }
+    return packed;
+}
+
+static long count_sleeps(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+static int handle_run(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    struct batch batch = {.count = order->run.count,
+                          .peer_count = order->run.peer_count,
+                          .stride = order->run.stride};
+    runner->is_synced = true;
+    if (order->run.has_leave_cpu)
+        cpus_leave(order->run.leave_cpu);
+
+    const long sleeps_before = count_sleeps();
+    const int64_t began = clock_ns();
+    const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    if (p2p_bench_run(&own_bench, &batch, &runner->ticks, err) != 0)
+        return -1;
+    const int64_t cpu_used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
+    const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
+    const bool has_slept = count_sleeps() != sleeps_before;
+    if (order->run.checks && p2p_bench_check_batch(&own_bench, err) != 0)
+        return -1;
+    cJSON *ticks =
+        own_bench.row.latency && own_bench.leads ? msg_pack_histogram(&runner->ticks) : NULL;
+    cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&own_bench.marks, batch.start);
+    runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)batch.start,
+                                                .end = (uint64_t)batch.end,
+                                                .cpu = sched_getcpu(),
+                                                .cpu_share = cpu_share,
+                                                .ticks = ticks,
+                                                .ns_per_tick = clock_ns_per_tick(runner->mark),
+                                                .marks = marks,
+                                                .has_slept = has_slept});
+    cJSON_Delete(marks);
+    cJSON_Delete(ticks);
+    return 0;
+}
+
+static int handle_verify(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    struct route route;
+    if (p2p_bench_verify(&own_bench, &route, err) != 0)
+        return -1;
+    runner_reply_verified(runner, &route);
+    return 0;
+}
+
+static int handle_drain(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    runner->state = RUNNER_DRAINED;
+    return p2p_bench_drain(&own_bench, err);
+}
+
+static const struct msg_handler p2p_orders[] = {
+    {MSG_DESCRIBE, RUNNER_NEW, handle_describe},
+    {MSG_TRY, RUNNER_NEW, handle_try},
+    {MSG_COLL_OPEN, RUNNER_NEW, handle_coll_open},
+    {MSG_OPEN, RUNNER_NEW, handle_open},
+    {MSG_CONNECT, RUNNER_OPEN, handle_connect},
+    {MSG_ROW, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_row},
+    {MSG_RUN, RUNNER_IN_ROW, handle_run},
+    {MSG_VERIFY, RUNNER_IN_ROW, handle_verify},
+    {MSG_TAKE_TURNS, RUNNER_CONNECTED, handle_take_turns},
+    {MSG_DRAIN, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_drain},
+    {0},
+};
+
+static void close_pair(const struct runner *runner)
+{
+    (void)runner;
+    p2p_bench_close(&own_bench);
+}
+
+void measure_runner_start(struct runner *runner)
+{
+    runner->orders = p2p_orders;
+    runner->close = close_pair;
 }

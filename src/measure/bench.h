@@ -1,45 +1,31 @@
-/* Measures modes between two nodes: for `bench`, for `info`, and on the links of a mesh. */
+/*
+ * Measures modes between two nodes: for `bench`, for `info`, and on the links of a mesh. bench.c
+ * has both ends of that: the coordinator's orders, and what a runner does on each.
+ */
 #ifndef SRC_MEASURE_BENCH_H
 #define SRC_MEASURE_BENCH_H
 
 #include "src/cluster/coordinator.h"
-#include "src/cluster/incidents.h"
+#include "src/cluster/runner.h"
 #include "src/measure/plan.h"
 
 /* Measures the plan. Whatever happens, the report gets every row that has a verified repeat. */
-int bench_run(struct plan *plan, const struct session_options *options, bool shows_progress,
-              struct report *report, struct error *err);
-
-/* Takes out of the plan the modes that cannot work on the memory that was chosen. */
-int bench_drop_host_modes(struct plan *plan, const struct session_options *options,
-                          struct report *report, struct error *err);
+int bench_run(struct plan *plan, const struct session_options *options, struct report *report,
+              struct error *err);
 
 /* Describes this end and, if there is a peer, that too and the paths to it. */
 int info_run(const struct session_options *options, struct report *report, struct error *err);
 
-struct bench_setup {
-    const struct plan *plan;
-    bool shares_span; /* see series_time_common_span() */
-    int64_t least_stall;
-    /* The last limit that was found on a message's size, or 0; see mtu.h. */
-    uint64_t *largest_passing;
-    bool shows_progress;
-};
-
-/* What a link has given. Its fault, if it has one, is the failure of its set. */
-struct measurement {
-    struct result_list rows;
-    struct incidents incidents;
-};
-
 /*
- * Measures on every live set of a group that is split, whose settings are settled. It overwrites
- * the measurement of every set, and adds warnings to the report of each. A set that loses large
- * messages keeps its small latency rows, and fails with CAUSE_MTU.
+ * Measures on every live set, whose settings are settled, and adds rows and warnings to the report
+ * of each. A set that loses large messages keeps its small latency rows, and fails with CAUSE_MTU.
+ * `*largest_passing` is the last such limit that was found, or 0. Afterwards the orders may go to
+ * only one of the sets.
  */
-int bench_links(struct coordinator *coordinator, const struct bench_setup *setup,
-                struct measurement *by_set, struct error *err);
+void bench_sets(struct coordinator *coordinator, const struct plan *plan, uint64_t *largest_passing,
+                struct error *err);
 
-void measurement_close(struct measurement *measurement);
+/* It starts with the orders for modes. MSG_COLL_OPEN changes them to those for collectives. */
+void measure_runner_start(struct runner *runner);
 
 #endif

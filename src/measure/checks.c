@@ -162,8 +162,7 @@ void checks_limits(struct result_list *rows, const struct plan *plan, struct rep
     FOR_EACH_MUTABLE (row, rows)
         if (plan->max_stall != 0)
             check_stalls(row, plan->max_stall, err);
-    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
-         limit++) {
+    FOR_EACH (limit, &plan->limits) {
         FOR_EACH_MUTABLE (row, rows) {
             if (!has_limited_test(row, plan, limit))
                 continue;
@@ -178,8 +177,7 @@ void checks_limits(struct result_list *rows, const struct plan *plan, struct rep
 
 bool checks_meet_limits(const struct result_list *rows, const struct plan *plan)
 {
-    for (const struct limit *limit = plan->limits; limit < plan->limits + plan->limit_count;
-         limit++)
+    FOR_EACH (limit, &plan->limits)
         FOR_EACH (row, rows)
             if (has_limited_test(row, plan, limit) && row->size_bytes == limit->size &&
                 !is_met(row, limit))

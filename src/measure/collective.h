@@ -1,4 +1,7 @@
-/* `coll`: measures collectives among the ranks of a group. */
+/*
+ * `coll`: measures collectives among the ranks of a group. collective.c has both ends of that: the
+ * coordinator's orders, and what a runner does on each.
+ */
 #ifndef SRC_MEASURE_COLLECTIVE_H
 #define SRC_MEASURE_COLLECTIVE_H
 
@@ -7,7 +10,6 @@
 #include "src/measure/plan.h"
 
 struct collective_options {
-    struct plan plan; /* its modes, tests and pairs are not used */
     enum coll_op ops[COLL_OPS];
     size_t op_count;
     const struct engine *engine;
@@ -15,10 +17,13 @@ struct collective_options {
     enum coll_reduce reduce;
     uint64_t root;
     const char *trace; /* a path, or NULL */
-    bool shows_progress;
 };
 
-int collective_run(const struct collective_options *options, struct coordinator *coordinator,
-                   struct error *err);
+/* The plan's modes and tests are not used. */
+int collective_run(const struct collective_options *options, const struct plan *plan,
+                   struct coordinator *coordinator, struct error *err);
+
+/* Makes a new runner one rank of a collective, and gives it the orders for that. */
+int handle_coll_open(void *role, const struct message *order, struct error *err);
 
 #endif

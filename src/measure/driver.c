@@ -12,6 +12,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/devices.h"
+#include "src/cluster/session.h"
 #include "src/host/host.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
@@ -60,6 +61,18 @@ void sample_add(struct sample *sum, const struct sample *sample, const struct no
         histogram_merge(&sum->ticks, &sample->ticks);
 }
 
+/* One span for all pairs, so that their sum cannot exceed the link. */
+int64_t node_batch_ns(const struct node *node)
+{
+    uint64_t start = UINT64_MAX;
+    uint64_t end = 0;
+    for (size_t i = 0; i < node->reply_count; i++) {
+        start = MIN(start, node->replies[i].ran.start);
+        end = MAX(end, node->replies[i].ran.end);
+    }
+    return end > start ? (int64_t)MIN(end - start, INT64_MAX / 2) : 1;
+}
+
 void sample_set_length(struct sample *sample, int64_t ns)
 {
     const double scale = (double)ns / (double)sample->total_ns;
@@ -97,8 +110,9 @@ int64_t timing_operation_ns(const struct timing *timing)
     return last_ns(timing) == 0 ? 0 : last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
 }
 
-int64_t timing_least_stall(const struct timing *timing, int64_t wanted)
+int64_t timing_least_stall(const struct timing *timing)
 {
+    const int64_t wanted = timing->sweep->plan->least_stall;
     const int64_t slowest = (int64_t)timing->row->size * SLOWEST_NS_PER_BYTE;
     const int64_t operation_ns = last_ns(timing) == 0 ? slowest : timing_operation_ns(timing);
     const int64_t least =
@@ -135,22 +149,16 @@ void timing_reset_sample(struct timing *timing)
     timing->elapsed = 0;
 }
 
-static double cpu_of(const struct message *reply)
-{
-    return reply->type == MSG_RAN        ? reply->ran.cpu
-           : reply->type == MSG_COLL_RAN ? reply->coll_ran.cpu
-                                         : -1;
-}
-
 /* The CPU on which a runner and that of an earlier node ended their last batch, or -1. */
 static double shared_cpu(const struct node *node, size_t runner)
 {
-    const double cpu = cpu_of(&node->replies[runner]);
+    const struct message *reply = &node->replies[runner];
+    const double cpu = reply->type == MSG_RAN ? reply->ran.cpu : -1;
     uint32_t seen = 0;
     for (const struct node *other = node; seen < node->local_rank;) {
         if (!node_shares_machine(node, --other))
             continue;
-        if (cpu_of(&other->replies[runner]) == cpu)
+        if (other->replies[runner].ran.cpu == cpu)
             return cpu;
         seen++;
     }
@@ -180,7 +188,12 @@ static cJSON *make_run(const struct recipient *to, const void *context)
         return NULL;
     const double leave_cpu =
         to->set->options->params.sleeps ? -1 : shared_cpu(to->node, to->runner);
-    return order->sweep->workload->make_run(timing, order->batch, to->node, leave_cpu);
+    struct msg_run run = {.count = timing->count[SIDE_LOCAL],
+                          .leave_cpu = (uint64_t)MAX(leave_cpu, 0),
+                          .has_leave_cpu = leave_cpu >= 0,
+                          .checks = order->batch->checks};
+    order->sweep->workload->finish_run(timing, order->batch, to->node, &run);
+    return MSG_ENCODE(MSG_RUN, .run = run);
 }
 
 static int end_batch(struct timing *timing, bool is_timed, struct error *err)
@@ -205,7 +218,7 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
 {
     struct coordinator *coordinator = sweep->coordinator;
     const struct batch_order context = {sweep, &batch};
-    const struct order run = {.type = sweep->workload->run, .make = make_run, .context = &context};
+    const struct order run = {.type = MSG_RUN, .make = make_run, .context = &context};
     if (order_each_within(coordinator, &run, batch.patience == 0 ? NEVER : batch.patience, err) !=
         0)
         return -1;
@@ -289,21 +302,13 @@ int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err
     }
 }
 
-void sweep_add_row(struct sweep *sweep, struct row row)
-{
-    sweep->rows = array_grow(sweep->rows, sweep->row_count, sizeof(row));
-    sweep->rows[sweep->row_count++] = row;
-}
-
 int sweep_stop_runners(struct sweep *sweep, struct error *err)
 {
     sweep->coordinator->activity[0] = '\0';
     if (sweep->open_row == NULL)
         return 0;
     sweep->open_row = NULL;
-    if (ORDER_ALL(sweep->coordinator, err, sweep->workload->drain) != 0)
-        return -1;
-    return order_stop_runners(sweep->coordinator, err);
+    return pairs_close(sweep->coordinator, err);
 }
 
 int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err)
@@ -316,7 +321,7 @@ int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error
     sweep->open_row = row;
     if (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0)
         return -1;
-    return sweep->workload->open(sweep, row, err);
+    return sweep->workload->open(sweep, err);
 }
 
 bool sweep_has_runners_for(const struct sweep *sweep, const struct row *row)
@@ -348,7 +353,7 @@ static void reset_timing(struct timing *timing)
 
 static struct tally *tallies_of(const struct sweep *sweep, const struct node_set *set)
 {
-    return &sweep->tallies[(size_t)(set - sweep->coordinator->sets) * sweep->row_count];
+    return &sweep->tallies[(size_t)(set - sweep->coordinator->sets) * sweep->rows.count];
 }
 
 int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *err)
@@ -357,7 +362,7 @@ int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *
     if (sweep->timings == NULL) {
         sweep->timings = xcalloc(coordinator->set_count, sizeof(*sweep->timings));
         sweep->tallies =
-            xcalloc(coordinator->set_count * sweep->row_count, sizeof(*sweep->tallies));
+            xcalloc(coordinator->set_count * sweep->rows.count, sizeof(*sweep->tallies));
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
@@ -367,7 +372,7 @@ int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *
         timing->tally = NULL;
         reset_timing(timing);
         if (set->stall_finder != NULL)
-            set->stall_finder->least = timing_least_stall(timing, sweep->least_stall);
+            set->stall_finder->least = timing_least_stall(timing);
     }
     /* The buffers get a pattern that no earlier row had. */
     const struct message begin =
@@ -377,7 +382,7 @@ int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *
 
 int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
 {
-    const struct row *row = &sweep->rows[index];
+    const struct row *row = &sweep->rows.each[index];
     if (!sweep_has_runners_for(sweep, row) && sweep_start_runners(sweep, row, err) != 0)
         return -1;
     name_row(sweep, row);
@@ -391,7 +396,7 @@ int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
 int sweep_verify(const struct sweep *sweep, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
-    if (ORDER_ALL(coordinator, err, sweep->workload->verify) != 0)
+    if (ORDER_ALL(coordinator, err, MSG_VERIFY) != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct tally *tally = sweep_timing(sweep, set)->tally;
@@ -485,11 +490,11 @@ int sweep_time_repeat(const struct sweep *sweep, struct error *err)
 static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
                       const struct progress *progress, struct error *err)
 {
-    const double steps = (double)(sweep->plan->repeats * sweep->row_count);
-    for (size_t index = 0; index < sweep->row_count; index++) {
+    const double steps = (double)(sweep->plan->repeats * sweep->rows.count);
+    for (size_t index = 0; index < sweep->rows.count; index++) {
         if (sweep_begin_row(sweep, index, err) != 0)
             return -1;
-        progress_show(progress, (double)(sweep->repeat * sweep->row_count + index) / steps,
+        progress_show(progress, (double)(sweep->repeat * sweep->rows.count + index) / steps,
                       sweep->coordinator->activity);
         if (time_repeat(sweep, err) != 0 || sweep_verify(sweep, err) != 0)
             return -1;
@@ -505,12 +510,11 @@ static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
  * Repeats are the outer loop, so that a passing disturbance spoils one repeat of many rows. Each
  * has fresh runners.
  */
-int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, bool shows_progress,
-                      struct error *err)
+int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, struct error *err)
 {
-    struct progress progress = progress_start(shows_progress);
+    struct progress progress = progress_start(sweep->plan->shows_progress);
     progress.expected_ns =
-        plan_expect_time(sweep->plan, sweep->row_count, sweep->coordinator->all.report);
+        plan_expect_time(sweep->plan, sweep->rows.count, sweep->coordinator->all.report);
     int result = 0;
     sweep->counts_repeats = true;
     for (; sweep->repeat < sweep->plan->repeats && result == 0; sweep->repeat++)
@@ -673,13 +677,13 @@ static void tally_close(struct tally *tally)
 size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
 {
     size_t on_one_core = 0;
-    for (size_t i = 0; i < sweep->row_count && sweep->tallies != NULL; i++) {
+    for (size_t i = 0; i < sweep->rows.count && sweep->tallies != NULL; i++) {
         const struct tally *tally = &tallies_of(sweep, set)[i];
         if (tally->repeat_count == 0)
             continue;
         struct result *result = RECORD_ADD(&set->report->data, results);
-        sweep->workload->identify(sweep, set, &sweep->rows[i], result);
-        tally_describe(tally, &sweep->rows[i], set, result);
+        sweep->workload->identify(sweep, set, &sweep->rows.each[i], result);
+        tally_describe(tally, &sweep->rows.each[i], set, result);
         if (tally->timeline.count > 0)
             timeline_describe(&tally->timeline, &sweep->origin, result);
         on_one_core += 2 * tally->sum->one_core_ns > tally->sum->total_ns;
@@ -690,9 +694,9 @@ size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
 void sweep_close(struct sweep *sweep)
 {
     if (sweep->tallies != NULL)
-        for (size_t i = 0; i < sweep->coordinator->set_count * sweep->row_count; i++)
+        for (size_t i = 0; i < sweep->coordinator->set_count * sweep->rows.count; i++)
             tally_close(&sweep->tallies[i]);
     free(sweep->tallies);
     free(sweep->timings);
-    free(sweep->rows);
+    free(sweep->rows.each);
 }

@@ -17,14 +17,6 @@
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"
 
-/* What is measured. */
-struct row {
-    const struct mode *mode; /* NULL for a collective */
-    enum coll_op op;
-    enum test test; /* a collective is timed as TEST_LAT is */
-    uint64_t size;
-};
-
 /* What one batch has given, or the sum of several. */
 struct sample {
     uint64_t operations[SIDE_COUNT]; /* of all runners together, by the side that starts them */
@@ -74,13 +66,12 @@ struct timing {
 
 /* The orders that measure modes, or those that measure collectives. */
 struct workload {
-    enum msg_type run, verify, drain;
-    /* Opens and connects newly started runners, for all rows of this row's mode. */
-    int (*open)(const struct sweep *sweep, const struct row *row, struct error *err);
+    /* Opens and connects newly started runners, for all rows of the mode of `open_row`. */
+    int (*open)(const struct sweep *sweep, struct error *err);
     struct message (*begin_row)(const struct sweep *sweep, const struct row *row, uint64_t seed);
-    /* `leave_cpu` is negative unless the runner shares that CPU with another. */
-    cJSON *(*make_run)(const struct timing *timing, const struct batch_options *batch,
-                       const struct node *node, double leave_cpu);
+    /* Completes a node's order to run, which has the count of the local side. */
+    void (*finish_run)(const struct timing *timing, const struct batch_options *batch,
+                       const struct node *node, struct msg_run *run);
     /* Reads the replies: sets `ns`, and fills `sample`, which is NULL for an untimed batch. */
     int (*read_batch)(struct timing *timing, struct sample *sample, struct error *err);
     /* Sets the id and the parameters of a result. */
@@ -88,16 +79,14 @@ struct workload {
                      struct result *result);
 };
 
-/* Set the first five members, and add the rows. */
+/* Set the members up to the rows, which it then owns. */
 struct sweep {
     struct coordinator *coordinator;
     const struct workload *workload;
     const void *context; /* of the workload */
     const struct plan *plan;
     uint64_t largest_batch;
-    int64_t least_stall; /* that is wanted, for the sets that have a stall finder */
-    struct row *rows;    /* all of one mode must follow each other */
-    size_t row_count;
+    struct rows rows;       /* all of one mode must follow each other */
     struct tally *tallies;  /* those of the first set, then of the second, and so on */
     struct timing *timings; /* by set */
     /* The row for whose mode the runners were started, or NULL if there are no runners. */
@@ -124,6 +113,11 @@ static inline struct msg_params params_order(const struct ucx_params *from)
     return (struct msg_params){UCX_PARAMS(UCX_PARAM_COPY)};
 }
 
+static inline struct ucx_params params_read(const struct msg_params *from)
+{
+    return (struct ucx_params){UCX_PARAMS(UCX_PARAM_COPY)};
+}
+
 /* A round trip is two messages. */
 double row_messages_per_operation(const struct row *row);
 
@@ -133,6 +127,10 @@ enum side row_timed_side(const struct row *row, enum side side);
 void sample_reset(struct sample *sample);
 void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set);
 
+/* From the first start to the last end of the node's runners in the last batch. It is at least 1.
+ */
+int64_t node_batch_ns(const struct node *node);
+
 /* Sets the `total_ns` of a pair's sample, and scales its processor times to match. */
 void sample_set_length(struct sample *sample, int64_t ns);
 
@@ -141,8 +139,6 @@ double sample_speed(const struct sample *sample, const struct row *row);
 
 /* The histogram must not be empty. */
 struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit);
-
-void sweep_add_row(struct sweep *sweep, struct row row);
 
 /* Stops any runners that there are, and starts and connects new ones for the row's mode. */
 int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err);
@@ -167,10 +163,10 @@ int64_t timing_longest_batch(const struct timing *timing);
 int64_t timing_operation_ns(const struct timing *timing);
 
 /*
- * Raises the length of the shortest stall to what a round trip or a large message may take, since
- * some transports show no progress within one. It goes by the set's last batch.
+ * Raises the plan's shortest stall to what a round trip or a large message may take, since some
+ * transports show no progress within one. It goes by the set's last batch.
  */
-int64_t timing_least_stall(const struct timing *timing, int64_t wanted);
+int64_t timing_least_stall(const struct timing *timing);
 
 void timing_reset_sample(struct timing *timing);
 
@@ -203,8 +199,7 @@ typedef int repeat_timer(const struct sweep *sweep, struct error *err);
 int sweep_time_repeat(const struct sweep *sweep, struct error *err);
 
 /* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */
-int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, bool shows_progress,
-                      struct error *err);
+int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, struct error *err);
 
 /* Adds the set's rows to its report. Returns the number in which runners mostly shared a CPU. */
 size_t sweep_report(const struct sweep *sweep, const struct node_set *set);

@@ -57,13 +57,13 @@ int mtu_check(struct sweep *sweep, struct error *err)
 {
     bool is_needed = false;
     bool any_crosses = false;
-    for (const struct row *row = sweep->rows; row < sweep->rows + sweep->row_count; row++)
+    FOR_EACH (row, &sweep->rows)
         is_needed |= row->test != TEST_LAT || row->size > SMALL;
     FOR_EACH_LIVE_SET (set, sweep->coordinator)
         any_crosses |= pairs_cross_network(set);
-    if (!is_needed || !any_crosses || sweep->rows->mode->only_size != 0)
+    if (!is_needed || !any_crosses || sweep->rows.each->mode->only_size != 0)
         return 0;
-    if (sweep_start_runners(sweep, sweep->rows, err) != 0)
+    if (sweep_start_runners(sweep, sweep->rows.each, err) != 0)
         return -1;
     return send_message(sweep, large_size(sweep), TIMEOUT_NS, err);
 }
@@ -88,7 +88,7 @@ static size_t count_passing(struct sweep *sweep, const uint64_t *sizes, size_t c
     struct node_set *set = sweep->coordinator->sets;
     const struct error *failure = failure_of(set, err);
     size_t passed = 0;
-    if (failure->kind != ERROR_NONE || sweep_start_runners(sweep, sweep->rows, err) != 0)
+    if (failure->kind != ERROR_NONE || sweep_start_runners(sweep, sweep->rows.each, err) != 0)
         return 0;
     while (passed < count && send_message(sweep, sizes[passed], timeout, err) == 0 &&
            failure->kind == ERROR_NONE)

@@ -140,7 +140,7 @@ const char *limit_option(enum limit_kind kind)
 int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, struct error *err)
 {
     const bool on_latency = kind != LIMIT_BANDWIDTH;
-    if (plan->limit_count == PLAN_MAX_LIMITS)
+    if (plan->limits.count == PLAN_MAX_LIMITS)
         return fail(err, ERROR_USAGE, "there are more than %d limits", PLAN_MAX_LIMITS);
     struct limit limit = {.kind = kind};
     const char *at = strchrnul(text, '@');
@@ -155,11 +155,11 @@ int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, st
         return -1;
     if (on_latency)
         limit.bound = (double)ns;
-    plan->limits[plan->limit_count++] = limit;
+    plan->limits.each[plan->limits.count++] = limit;
     return 0;
 }
 
-size_t plan_size_count(const struct plan *plan, const struct mode *mode)
+static size_t count_sizes(const struct plan *plan, const struct mode *mode)
 {
     return mode->only_size != 0 ? 1 : plan->size_count;
 }
@@ -171,19 +171,35 @@ uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t inde
 
 bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size)
 {
-    for (size_t i = 0; i < plan_size_count(plan, mode); i++)
+    for (size_t i = 0; i < count_sizes(plan, mode); i++)
         if (plan_size(plan, mode, i) == size)
             return true;
     return false;
 }
 
-bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size)
+static bool has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size)
 {
     if (plan->largest_passing != 0 && (test != TEST_LAT || size > plan->largest_passing))
         return false;
     if (!plan->ends_only)
         return plan_has_size(plan, mode, size);
     return size == plan_size(plan, mode, test == TEST_LAT ? 0 : plan->size_count - 1);
+}
+
+struct rows plan_rows(const struct plan *plan)
+{
+    struct rows rows = {0};
+    for (size_t m = 0; m < plan->mode_count; m++) {
+        for (size_t t = 0; t < plan->test_count; t++) {
+            for (size_t s = 0; s < count_sizes(plan, plan->modes[m]); s++) {
+                const struct row row = {plan->modes[m], .test = plan->tests[t],
+                                        .size = plan_size(plan, plan->modes[m], s)};
+                if (has_row(plan, row.mode, row.test, row.size))
+                    *LIST_ADD(&rows) = row;
+            }
+        }
+    }
+    return rows;
 }
 
 static bool has_test(const struct plan *plan, enum test test)
@@ -213,24 +229,42 @@ static int finish_limit(const struct plan *plan, struct limit *limit, struct err
     if (limit->size == 0)
         limit->size = plan_size(plan, usual, on_latency ? 0 : plan->size_count - 1);
     for (size_t m = 0; m < plan->mode_count; m++)
-        if (plan_has_row(plan, plan->modes[m], plan_limit_test(plan, limit), limit->size))
+        if (has_row(plan, plan->modes[m], plan_limit_test(plan, limit), limit->size))
             return 0;
     return fail(err, ERROR_USAGE, "--%s names the size %s, which is not measured; see --sizes",
                 option, units_size(limit->size).text);
 }
 
-void plan_default_to_bandwidth(struct plan *plan)
+static int finish_limits(struct plan *plan, struct error *err)
 {
-    struct error none = {0};
-    bool limits_latency = false;
-    for (size_t i = 0; i < plan->limit_count; i++)
-        limits_latency |= plan->limits[i].kind != LIMIT_BANDWIDTH;
-    if (!plan->tests_given)
-        plan_set_tests(plan, limits_latency ? "lat,bw" : "bw", &none);
+    FOR_EACH_MUTABLE (limit, &plan->limits)
+        if (finish_limit(plan, limit, err) != 0)
+            return -1;
+    return 0;
+}
+
+void plan_default_to_ends(struct plan *plan)
+{
     if (plan->sizes_given)
         return;
-    plan_set_sizes(plan, "8,1M", &none);
+    plan->sizes[0] = 8;
+    plan->sizes[1] = UINT64_C(1) << 20;
+    plan->size_count = 2;
     plan->ends_only = true;
+}
+
+void plan_default_to_bandwidth(struct plan *plan)
+{
+    bool limits_latency = false;
+    plan_default_to_ends(plan);
+    if (plan->tests_given)
+        return;
+    FOR_EACH (limit, &plan->limits)
+        limits_latency |= limit->kind != LIMIT_BANDWIDTH;
+    plan->test_count = 0;
+    if (limits_latency)
+        plan->tests[plan->test_count++] = TEST_LAT;
+    plan->tests[plan->test_count++] = TEST_BW;
 }
 
 static int finish_duration(struct plan *plan, struct error *err)
@@ -250,23 +284,38 @@ static int finish_duration(struct plan *plan, struct error *err)
     if (plan->interval == 0)
         plan->interval = NS_PER_S;
     plan->repeats = 1;
+    plan->least_stall =
+        plan->max_stall == 0 ? LEAST_STALL_NS : MIN(LEAST_STALL_NS, plan->max_stall);
     plan_default_to_bandwidth(plan);
     return 0;
 }
 
-int64_t plan_least_stall(const struct plan *plan)
-{
-    return plan->max_stall == 0 ? LEAST_STALL_NS : MIN(LEAST_STALL_NS, plan->max_stall);
-}
-
 int plan_finish(struct plan *plan, struct error *err)
 {
-    if (finish_duration(plan, err) != 0)
-        return -1;
-    for (size_t i = 0; i < plan->limit_count; i++)
-        if (finish_limit(plan, &plan->limits[i], err) != 0)
-            return -1;
-    return 0;
+    return finish_duration(plan, err) != 0 ? -1 : finish_limits(plan, err);
+}
+
+/* UCX has no atomics on GPU memory, and a staged one would not be atomic. */
+int plan_drop_host_modes(struct plan *plan, const struct session_options *options,
+                         struct report *report, struct error *err)
+{
+    const enum side side = memory_is_gpu(options->memory[SIDE_LOCAL]) ? SIDE_LOCAL : SIDE_PEER;
+    const char *memory = memory_type_name(options->memory[side].type);
+    size_t kept = 0;
+    for (size_t m = 0; m < plan->mode_count; m++) {
+        const struct mode *mode = plan->modes[m];
+        if (mode->chunk_ops != NULL || !memory_is_gpu(options->memory[side]))
+            plan->modes[kept++] = mode;
+        else if (plan->takes_all_modes)
+            report_warn(report, "skipped %s, which cannot work on the %s memory of %s", mode->name,
+                        memory, side_name(side));
+        else
+            return fail_on(err, side, ERROR_USAGE,
+                           "%s cannot work on the %s memory of %s: UCX has it only for host memory",
+                           mode->name, memory, side_name(side));
+    }
+    plan->mode_count = kept;
+    return finish_limits(plan, err);
 }
 
 void plan_report(const struct plan *plan, const struct session_options *options,

@@ -1,7 +1,8 @@
-/* What a bench run measures, and the limits that it must meet. Invalid text gives ERROR_USAGE. */
+/* What a run measures, and the limits that it must meet. Invalid text gives ERROR_USAGE. */
 #ifndef SRC_MEASURE_PLAN_H
 #define SRC_MEASURE_PLAN_H
 
+#include "lib/coll/coll.h"
 #include "lib/p2p/mode.h"
 #include "src/base/json.h"
 #include "src/cluster/session_options.h"
@@ -35,22 +36,44 @@ struct limit {
     uint64_t size; /* 0 until plan_finish(), when none was given */
 };
 
+struct limits {
+    struct limit each[PLAN_MAX_LIMITS];
+    size_t count;
+};
+
+/* The option table writes into this, and the same struct goes to whatever measures. */
 struct plan {
     const struct mode *modes[MODE_COUNT];
     enum test tests[TEST_COUNT];
     uint64_t sizes[PLAN_MAX_SIZES]; /* ascending */
-    struct limit limits[PLAN_MAX_LIMITS];
-    size_t mode_count, test_count, size_count, limit_count;
+    size_t mode_count, test_count, size_count;
+    struct limits limits;
     int64_t time;        /* for each row in each repeat */
     uint64_t iterations; /* in place of the time, when not 0 */
     int64_t duration;    /* of the whole run, in place of the time and the repeats, when not 0 */
     int64_t interval, max_stall; /* with a duration; the limit may be 0 */
-    bool takes_all_modes, fixed_warmup;
+    uint64_t warmup, repeats, window, pairs;
+    bool takes_all_modes, fixed_warmup, shows_progress;
     bool time_given, tests_given, sizes_given, repeats_given;
-    bool ends_only; /* latency at the smallest size alone, and bandwidth at the largest */
-    uint64_t warmup;
+
+    /* No option sets these. */
+    bool ends_only;           /* latency at the smallest size alone, and bandwidth at the largest */
+    bool shares_span;         /* see series_time_common_span() */
+    int64_t least_stall;      /* the shortest pause that counts as a stall, where those are dated */
     uint64_t largest_passing; /* if not 0, only latency is measured, and only up to this size */
-    uint64_t repeats, window, pairs;
+};
+
+/* One thing that is measured. */
+struct row {
+    const struct mode *mode; /* NULL for a collective */
+    enum coll_op op;
+    enum test test; /* a collective is timed as TEST_LAT is */
+    uint64_t size;
+};
+
+struct rows {
+    struct row *each;
+    size_t count;
 };
 
 /* Each replaces the plan's list. */
@@ -64,24 +87,29 @@ int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, st
 /* The option that sets such a limit, without its dashes. */
 const char *limit_option(enum limit_kind kind);
 
+/* Unless the user chose sizes: latency at 8, and bandwidth at 1M. */
+void plan_default_to_ends(struct plan *plan);
+
 /* Where the user chose nothing: bandwidth at 1M, and latency at 8 only if a limit needs it. */
 void plan_default_to_bandwidth(struct plan *plan);
 
 /* Gives each limit its size, and refuses a limit that applies to no row. */
 int plan_finish(struct plan *plan, struct error *err);
 
+/* Takes out the modes that cannot work on the memory that was chosen, and checks the limits again.
+ */
+int plan_drop_host_modes(struct plan *plan, const struct session_options *options,
+                         struct report *report, struct error *err);
+
+/* The rows of the plan's modes, in the order in which they are measured. Free `each`. */
+struct rows plan_rows(const struct plan *plan);
+
 /* The sizes at which `mode` runs. */
-size_t plan_size_count(const struct plan *plan, const struct mode *mode);
 uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index);
 bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size);
 
 /* The test whose rows are checked against `limit`: lat, or bw, or bibw when bw is not run. */
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);
-
-bool plan_has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size);
-
-/* With a duration: the shortest pause that counts as a stall. */
-int64_t plan_least_stall(const struct plan *plan);
 
 /* Returns the time that --time adds up to, or 0. It warns if that may come as a surprise. */
 int64_t plan_expect_time(const struct plan *plan, size_t rows, struct report *report);

@@ -251,15 +251,14 @@ static void begin_series(struct series *series, struct sweep *sweep, size_t inde
     *series = (struct series){
         .sweep = sweep,
         .timing = sweep->timings,
-        .finder = {timing_least_stall(sweep->timings, plan_least_stall(sweep->plan)),
-                   .still_since = start},
-        .whole = {start, start + left / (int64_t)(sweep->row_count - index)},
+        .finder = {timing_least_stall(sweep->timings), .still_since = start},
+        .whole = {start, start + left / (int64_t)(sweep->rows.count - index)},
         .reached = start,
         .sum.ticks.min = UINT64_MAX,
         .open.start = start,
         .ticks.min = UINT64_MAX,
     };
-    timeline->max_intervals = MAX(2, MIN(MAX_INTERVALS, MAX_INTERVALS_IN_ALL / sweep->row_count));
+    timeline->max_intervals = MAX(2, MIN(MAX_INTERVALS, MAX_INTERVALS_IN_ALL / sweep->rows.count));
     timeline->max_stalls = MIN(MAX_STALLS, timeline->max_intervals);
     progress_print(&sweep->coordinator->progress, "%s", sweep->coordinator->activity);
 }
@@ -267,7 +266,7 @@ static void begin_series(struct series *series, struct sweep *sweep, size_t inde
 /* The row is verified first too, and every batch is checked, so that a part of it can be kept. */
 static int measure_row(struct sweep *sweep, size_t index, struct error *err)
 {
-    const int64_t share = sweep->plan->duration / (int64_t)sweep->row_count;
+    const int64_t share = sweep->plan->duration / (int64_t)sweep->rows.count;
     struct series series;
     if (sweep_begin_row(sweep, index, err) != 0 || sweep_verify(sweep, err) != 0)
         return -1;
@@ -286,12 +285,12 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-int series_run(struct sweep *sweep, bool shows_progress, struct error *err)
+int series_run(struct sweep *sweep, struct error *err)
 {
     struct progress *progress = &sweep->coordinator->progress;
     int result = 0;
-    *progress = progress_start(shows_progress);
-    for (size_t index = 0; index < sweep->row_count && result == 0; index++)
+    *progress = progress_start(sweep->plan->shows_progress);
+    for (size_t index = 0; index < sweep->rows.count && result == 0; index++)
         result = measure_row(sweep, index, err);
     if (result == 0)
         result = sweep_stop_runners(sweep, err);

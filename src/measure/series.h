@@ -9,7 +9,7 @@
  * row gets an equal share of the time. A row that a failure or a signal cuts short keeps what it
  * has. On a terminal, each interval and stall is printed when it is known.
  */
-int series_run(struct sweep *sweep, bool shows_progress, struct error *err);
+int series_run(struct sweep *sweep, struct error *err);
 
 /*
  * A repeat_timer. It times the bandwidth of all sets over one span of time in which every one of

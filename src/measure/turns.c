@@ -109,9 +109,9 @@ static int handle_begin_row(void *role, const struct message *order, struct erro
     struct slicer *slicer = role;
     struct sweep *sweep = slicer->sweep;
     const struct msg_begin_row *begin = &order->begin_row;
-    if (begin->index >= sweep->row_count)
+    if (begin->index >= sweep->rows.count)
         return msg_unexpected(order->frame, err);
-    const struct row *row = &sweep->rows[begin->index];
+    const struct row *row = &sweep->rows.each[begin->index];
     slicer->state = IN_ROW;
     sample_reset(&slicer->repeat);
     if (!sweep_has_runners_for(sweep, row) && start_runners(slicer, row, err) != 0)
@@ -340,7 +340,7 @@ static const struct msg_handler handlers[] = {
 static cJSON *list_rows(const struct sweep *sweep)
 {
     cJSON *ids = cJSON_CreateArray();
-    for (const struct row *row = sweep->rows; row < sweep->rows + sweep->row_count; row++) {
+    FOR_EACH (row, &sweep->rows) {
         struct result result = {0};
         sweep->workload->identify(sweep, sweep->coordinator->sets, row, &result);
         json_push_format(ids, "%s", result.id);

@@ -28,6 +28,7 @@ struct host {
 
 struct fabric {
     const struct mesh_options *options;
+    const struct plan *whole; /* of the run, as the user gave it */
     struct coordinator *coordinator;
     struct report *report;
     struct plan plan; /* of one reading of a link */
@@ -85,7 +86,7 @@ static inline const char *fabric_device(const struct fabric *fabric, uint32_t ra
 
 static inline bool fabric_is_soak(const struct fabric *fabric)
 {
-    return fabric->options->plan.duration != 0;
+    return fabric->whole->duration != 0;
 }
 
 /* Whether its figures are those of one span of time, in which all its links are busy. */

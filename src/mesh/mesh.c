@@ -5,7 +5,6 @@
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/host/settings.h"
-#include "src/measure/bench.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 
@@ -60,20 +59,22 @@ static void label_hosts(struct fabric *fabric)
 }
 
 static void open_fabric(struct fabric *fabric, const struct mesh_options *options,
-                        struct coordinator *coordinator)
+                        const struct plan *plan, struct coordinator *coordinator)
 {
     *fabric = (struct fabric){
         .options = options,
+        .whole = plan,
         .coordinator = coordinator,
         .report = coordinator->all.report,
-        .plan = options->plan,
-        .progress = progress_start(options->shows_progress),
+        .plan = *plan,
+        .progress = progress_start(plan->shows_progress),
         .origin = time_origin_now(),
         .ranks = (uint32_t)coordinator->all.count,
         .hosts = xcalloc(coordinator->all.count, sizeof(struct host)),
         .rails = 1,
     };
     fabric->plan.duration = 0;
+    fabric->plan.shows_progress = false;
     FOR_EACH_NODE (node, &coordinator->all)
         if (node->host != NULL)
             report_host_copy(&fabric->hosts[node->member].description, node->host);
@@ -270,7 +271,7 @@ static void check_suspects(const struct fabric *fabric, struct error *err)
 /* A host may be cut off while none of its links is being timed. */
 static void check_outages(const struct fabric *fabric, struct error *err)
 {
-    const double limit = (double)fabric->options->plan.max_stall;
+    const double limit = (double)fabric->whole->max_stall;
     FOR_EACH_NODE (node, &fabric->coordinator->all) {
         if (limit == 0 || node->host == NULL)
             continue;
@@ -309,12 +310,12 @@ static void check_rails(const struct result_list *rows, struct error *err)
 /* Fails for faults, suspects and missed limits. */
 static void conclude(const struct fabric *fabric, struct error *err)
 {
-    const struct plan *plan = &fabric->options->plan;
+    const struct plan *plan = fabric->whole;
     const struct expectations *expected = &fabric->coordinator->all.options->expected;
     const struct error *worst = &fabric->worst_fault;
     struct report *report = fabric->report;
     struct result_list *rows = &report->data.results;
-    const bool has_demands = plan->limit_count > 0 || plan->max_stall != 0 ||
+    const bool has_demands = plan->limits.count > 0 || plan->max_stall != 0 ||
                              expected->transport != NULL || expected->direct;
     if (fabric->ranks == 1)
         report_warn(report, "there is a single rank, so no link was measured");
@@ -380,12 +381,13 @@ static void run_rails(struct fabric *fabric, struct error *err)
     progress_clear(&fabric->progress);
 }
 
-int mesh_run(const struct mesh_options *options, struct coordinator *coordinator, struct error *err)
+int mesh_run(const struct mesh_options *options, const struct plan *plan,
+             struct coordinator *coordinator, struct error *err)
 {
     struct report *report = coordinator->all.report;
     struct fabric fabric;
-    open_fabric(&fabric, options, coordinator);
-    bench_drop_host_modes(&fabric.plan, coordinator->all.options, report, err);
+    open_fabric(&fabric, options, plan, coordinator);
+    plan_drop_host_modes(&fabric.plan, coordinator->all.options, report, err);
     if (options->per_device)
         devices_find_rails(&fabric, err);
     /* A short run is over before the stamps could show much. */

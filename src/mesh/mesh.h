@@ -15,20 +15,19 @@ enum pattern {
 };
 
 struct mesh_options {
-    struct plan plan;
     enum pattern pattern;
     uint64_t root;    /* of an incast */
     double tolerance; /* the fraction by which a healthy link may be below the reference */
-    bool per_device, shows_progress;
+    bool per_device;
 };
 
 const char *pattern_name(enum pattern pattern);
 uint32_t pattern_most_ranks(enum pattern pattern);
 
 /* Gives the plan the pattern's defaults, and refuses what the pattern cannot measure. */
-int mesh_finish_options(struct mesh_options *options, struct error *err);
+int mesh_finish_plan(const struct mesh_options *options, struct plan *plan, struct error *err);
 
-int mesh_run(const struct mesh_options *options, struct coordinator *coordinator,
-             struct error *err);
+int mesh_run(const struct mesh_options *options, const struct plan *plan,
+             struct coordinator *coordinator, struct error *err);
 
 #endif

@@ -144,9 +144,8 @@ static uint32_t count_steps(const struct fabric *fabric)
 }
 
 /* A load pattern has one total, over one span of time. Returns what conflicts, or NULL. */
-static const char *find_load_conflict(const struct mesh_options *options)
+static const char *find_load_conflict(const struct mesh_options *options, const struct plan *plan)
 {
-    const struct plan *plan = &options->plan;
     if (plan->test_count > 1 || plan->tests[0] != TEST_BW)
         return "measures bandwidth one way, so it takes no other test and no limit on latency";
     if (plan->mode_count > 1 || plan->modes[0]->flow != FLOW_MESSAGES)
@@ -164,27 +163,19 @@ static const char *find_load_conflict(const struct mesh_options *options)
     return NULL;
 }
 
-int mesh_finish_options(struct mesh_options *options, struct error *err)
+int mesh_finish_plan(const struct mesh_options *options, struct plan *plan, struct error *err)
 {
-    struct plan *plan = &options->plan;
+    plan_default_to_ends(plan);
     if (!plan->time_given && patterns[options->pattern].time != 0)
         plan->time = patterns[options->pattern].time;
     if (pattern_is_load(options->pattern)) {
         plan_default_to_bandwidth(plan);
-        const char *conflict = find_load_conflict(options);
+        const char *conflict = find_load_conflict(options, plan);
         if (conflict != NULL)
             return fail(err, ERROR_USAGE, "--pattern %s %s", pattern_name(options->pattern),
                         conflict);
     }
     return plan_finish(plan, err);
-}
-
-static size_t count_rows(const struct plan *plan)
-{
-    size_t rows = 0;
-    for (size_t m = 0; m < plan->mode_count; m++)
-        rows += plan->test_count * (plan->ends_only ? 1 : plan_size_count(plan, plan->modes[m]));
-    return rows;
 }
 
 static size_t share_of(size_t total, size_t parts)
@@ -194,9 +185,11 @@ static size_t share_of(size_t total, size_t parts)
 
 void pattern_plan(struct fabric *fabric)
 {
-    const struct plan *whole = &fabric->options->plan;
+    const struct plan *whole = fabric->whole;
     const bool is_all_pairs = fabric->options->pattern == PATTERN_PAIRS;
-    const size_t rows = fabric->rails * count_rows(&fabric->plan);
+    const struct rows of_link = plan_rows(&fabric->plan);
+    const size_t rows = fabric->rails * of_link.count;
+    free(of_link.each);
     const int64_t in_pass = (int64_t)MAX(1, count_steps(fabric) * rows);
     const size_t rows_in_all = rows * fabric->ranks * (is_all_pairs ? fabric->ranks - 1 : 1);
     fabric->stalls_of_link = share_of(LINK_STALLS_IN_ALL, rows_in_all);
@@ -277,7 +270,7 @@ static int run_step(struct fabric *fabric, uint32_t step, bool *has_measured, st
 
 static void show_step(const struct fabric *fabric, uint32_t step, uint32_t steps)
 {
-    const int64_t duration = fabric->options->plan.duration;
+    const int64_t duration = fabric->whole->duration;
     const double done =
         duration != 0 ? (double)(clock_ns() - fabric->origin.ns) / (double)duration
                       : (double)(fabric->rail * steps + step) / (double)(fabric->rails * steps);
@@ -296,7 +289,7 @@ static uint32_t count_present(const struct fabric *fabric)
 /* The first pass is always finished, so that every link has a reading. */
 int pattern_run(struct fabric *fabric, struct error *err)
 {
-    const struct plan *whole = &fabric->options->plan;
+    const struct plan *whole = fabric->whole;
     const int64_t end =
         fabric->origin.ns + whole->duration / (int64_t)fabric->rails * (int64_t)(fabric->rail + 1);
     const uint32_t steps = count_steps(fabric);

@@ -13,6 +13,7 @@ struct pair {
     struct node nodes[SIDE_COUNT];
     struct report report;
     struct error failure;
+    struct stall_finder stall_finder;
 };
 
 static bool are_ends_present(const struct fabric *fabric, const struct link *link)
@@ -55,13 +56,14 @@ static void open_end(const struct fabric *fabric, struct pair *pair, enum side s
 }
 
 static void open_pair(const struct fabric *fabric, struct pair *pair, struct node_set *set,
-                      struct probe *probe)
+                      struct probe *probe, int64_t least_stall)
 {
-    *pair = (struct pair){.probe = probe};
+    *pair = (struct pair){.probe = probe, .stall_finder.least = least_stall};
     *set = (struct node_set){.nodes = pair->nodes,
                              .count = SIDE_COUNT,
                              .options = fabric->coordinator->all.options,
                              .report = &pair->report,
+                             .stall_finder = &pair->stall_finder,
                              .failure = &pair->failure};
     report_open(&pair->report, "bench");
     open_end(fabric, pair, SIDE_LOCAL, probe->link->from);
@@ -122,8 +124,7 @@ static void take_warnings(struct fabric *fabric, const struct report *report,
 }
 
 /* The stalls and the failure of a link whose rank is lost say nothing about the link. */
-static void take_reading(struct fabric *fabric, struct pair *pair, const struct node_set *set,
-                         struct measurement *measured)
+static void take_reading(struct fabric *fabric, struct pair *pair, const struct node_set *set)
 {
     const struct link *link = pair->probe->link;
     const char *const names[SIDE_COUNT] = {fabric_name(fabric, link->from),
@@ -133,9 +134,10 @@ static void take_reading(struct fabric *fabric, struct pair *pair, const struct 
     struct reading *reading = &pair->probe->reading;
     take_warnings(fabric, &pair->report, names);
     reading->is_internal = !pairs_cross_network(set);
-    reading->rows = measured->rows;
-    reading->incidents = measured->incidents;
-    *measured = (struct measurement){0};
+    reading->rows = pair->report.data.results;
+    reading->incidents = pair->stall_finder.stalls;
+    pair->report.data.results = (struct result_list){0};
+    pair->stall_finder.stalls = (struct incidents){0};
     if (reading->rows.count > 0)
         take_hosts(fabric, set);
     if (!is_present)
@@ -149,7 +151,7 @@ static int64_t least_stall(const struct fabric *fabric, const struct probes *pro
     /* A rank notes the progress of all its runners together, which dates no link's stall. */
     if (probes_share_rank(probes))
         return (int64_t)MAX_SLICE_NS;
-    return fabric_is_soak(fabric) ? plan_least_stall(&fabric->options->plan) : PLAIN_LEAST_STALL_NS;
+    return fabric_is_soak(fabric) ? fabric->whole->least_stall : PLAIN_LEAST_STALL_NS;
 }
 
 int fabric_probe(struct fabric *fabric, const struct plan *plan, bool shares_span,
@@ -158,34 +160,33 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, bool shares_spa
     struct coordinator *coordinator = fabric->coordinator;
     struct pair *pairs = xmalloc((probes->count + 1) * sizeof(*pairs));
     struct node_set *sets = xmalloc((probes->count + 1) * sizeof(*sets));
-    struct measurement *measured = xcalloc(probes->count + 1, sizeof(*measured));
-    const struct bench_setup setup = {plan, .shares_span = shares_span,
-                                      .least_stall = least_stall(fabric, probes),
-                                      .largest_passing = &fabric->largest_passing};
+    struct plan own = *plan;
+    own.shares_span = shares_span;
+    own.least_stall = least_stall(fabric, probes);
     size_t opened = 0;
     FOR_EACH_MUTABLE (probe, probes) {
         probe->reading = (struct reading){.at = clock_ns()};
         if (!are_ends_present(fabric, probe->link))
             continue;
-        open_pair(fabric, &pairs[opened], &sets[opened], probe);
+        open_pair(fabric, &pairs[opened], &sets[opened], probe, own.least_stall);
         opened++;
     }
     if (probes_share_rank(probes))
         share_failure(sets, opened);
     order_split(coordinator, sets, opened);
-    bench_links(coordinator, &setup, measured, err);
+    if (opened > 0)
+        bench_sets(coordinator, &own, &fabric->largest_passing, err);
     const int result = order_regroup(coordinator, err);
     for (size_t i = 0; i < opened && result == 0; i++)
-        take_reading(fabric, &pairs[i], &sets[i], &measured[i]);
+        take_reading(fabric, &pairs[i], &sets[i]);
     for (size_t i = 0; i < opened; i++) {
         FOR_EACH_NODE (node, &sets[i])
             node_close(node);
         report_close(&pairs[i].report);
-        measurement_close(&measured[i]);
+        stall_finder_close(&pairs[i].stall_finder);
     }
     free(pairs);
     free(sets);
-    free(measured);
     unsteady_note(fabric, probes);
     return result;
 }

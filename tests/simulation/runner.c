@@ -230,10 +230,31 @@ static int check_data(const struct runner *runner, struct error *err)
                : fail(err, ERROR_INTEGRITY, "the data differs from what was sent");
 }
 
+static int run_collective(struct runner *runner, uint64_t count, struct error *err)
+{
+    const struct flow *slowest = &runner->flow;
+    if (run_batch(runner, count, err) != 0)
+        return -1;
+    for (size_t i = 0; i < runner->team->size && runner->rank == 0; i++)
+        if (runner->team->members[i]->flow.end > slowest->end)
+            slowest = &runner->team->members[i]->flow;
+    cJSON *longest = runner->rank == 0 ? pack_times(slowest) : NULL;
+    runner->reply =
+        MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)slowest->start,
+                                    .end = (uint64_t)slowest->end,
+                                    .cpu = current->pid - FIRST_PID,
+                                    .ticks = longest,
+                                    .spent_ns = (uint64_t)(runner->flow.end - runner->flow.start)});
+    cJSON_Delete(longest);
+    return 0;
+}
+
 /* A stream of messages is timed by its receiver, which also says how far apart its marks are. */
 static int handle_run(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
+    if (runner->mode == NULL)
+        return run_collective(runner, order->run.count, err);
     const bool follows = runner->row.latency && runner->rank != 0;
     const bool times_peer = !runner->row.latency && runner->mode->flow == FLOW_MESSAGES;
     const uint64_t count = follows ? 0 : order->run.count;
@@ -252,24 +273,6 @@ static int handle_run(void *role, const struct message *order, struct error *err
                                                 .ns_per_tick = 1,
                                                 .marks = timed->marks});
     cJSON_Delete(ticks);
-    return 0;
-}
-
-static int handle_coll_run(void *role, const struct message *order, struct error *err)
-{
-    struct runner *runner = role;
-    const struct flow *slowest = &runner->flow;
-    if (run_batch(runner, order->coll_run.count, err) != 0)
-        return -1;
-    for (size_t i = 0; i < runner->team->size && runner->rank == 0; i++)
-        if (runner->team->members[i]->flow.end > slowest->end)
-            slowest = &runner->team->members[i]->flow;
-    cJSON *longest = runner->rank == 0 ? pack_times(slowest) : NULL;
-    runner->reply =
-        MSG_ENCODE(MSG_COLL_RAN, .coll_ran = {(uint64_t)(slowest->end - slowest->start),
-                                              (uint64_t)(runner->flow.end - runner->flow.start),
-                                              current->pid - FIRST_PID, longest, NULL});
-    cJSON_Delete(longest);
     return 0;
 }
 
@@ -299,21 +302,12 @@ static int handle_nothing(void *role, const struct message *order, struct error 
 }
 
 static const struct msg_handler handlers[] = {
-    {MSG_DESCRIBE, ANY_STATE, handle_describe},
-    {MSG_TAKE_TURNS, ANY_STATE, handle_nothing},
-    {MSG_OPEN, ANY_STATE, handle_open},
-    {MSG_COLL_OPEN, ANY_STATE, handle_open},
-    {MSG_CONNECT, ANY_STATE, handle_connect},
-    {MSG_COLL_CONNECT, ANY_STATE, handle_connect},
-    {MSG_ROW, ANY_STATE, handle_row},
-    {MSG_COLL_ROW, ANY_STATE, handle_row},
-    {MSG_RUN, ANY_STATE, handle_run},
-    {MSG_COLL_RUN, ANY_STATE, handle_coll_run},
-    {MSG_VERIFY, ANY_STATE, handle_verify},
-    {MSG_COLL_VERIFY, ANY_STATE, handle_verify},
-    {MSG_DRAIN, ANY_STATE, handle_drain},
-    {MSG_COLL_DRAIN, ANY_STATE, handle_drain},
-    {0},
+    {MSG_DESCRIBE, ANY_STATE, handle_describe}, {MSG_TAKE_TURNS, ANY_STATE, handle_nothing},
+    {MSG_OPEN, ANY_STATE, handle_open},         {MSG_COLL_OPEN, ANY_STATE, handle_open},
+    {MSG_CONNECT, ANY_STATE, handle_connect},   {MSG_COLL_CONNECT, ANY_STATE, handle_connect},
+    {MSG_ROW, ANY_STATE, handle_row},           {MSG_COLL_ROW, ANY_STATE, handle_row},
+    {MSG_RUN, ANY_STATE, handle_run},           {MSG_VERIFY, ANY_STATE, handle_verify},
+    {MSG_DRAIN, ANY_STATE, handle_drain},       {0},
 };
 
 /* After a failure it waits to be ended, as a real one does. */

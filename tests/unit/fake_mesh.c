@@ -48,8 +48,8 @@ void start_mesh(uint32_t ranks)
     close_mesh();
     mesh = (struct fake_mesh){.ranks = ranks, .options.tolerance = 0.3};
     mesh.coordinator.members = members;
-    mesh.fabric = (struct fabric){&mesh.options, &mesh.coordinator, &mesh.report, .ranks = ranks,
-                                  .hosts = hosts};
+    mesh.fabric = (struct fabric){&mesh.options, &mesh.plan,     &mesh.coordinator,
+                                  &mesh.report,  .ranks = ranks, .hosts = hosts};
     for (uint32_t rank = 0; rank < ranks; rank++) {
         members[rank].state = MEMBER_PRESENT;
         hosts[rank] = (struct host){.site = rank};
@@ -60,16 +60,16 @@ void start_mesh(uint32_t ranks)
     CHECK(mesh.links != NULL);
     for (size_t link = 0; link < link_count(); link++)
         mesh.links[link] = (struct fake_link){healthy, healthy, .transport = "rc_mlx5/mlx5_0:1"};
-    mesh.options.plan = (struct plan){.modes = {&mode_tag},
-                                      .tests = {TEST_LAT, TEST_BW},
-                                      .sizes = {SMALL, LARGE},
-                                      .mode_count = 1,
-                                      .test_count = 2,
-                                      .size_count = 2,
-                                      .time = 50 * NS_PER_MS,
-                                      .repeats = 5,
-                                      .window = DEFAULT_WINDOW,
-                                      .pairs = 1};
+    mesh.plan = (struct plan){.modes = {&mode_tag},
+                              .tests = {TEST_LAT, TEST_BW},
+                              .sizes = {SMALL, LARGE},
+                              .mode_count = 1,
+                              .test_count = 2,
+                              .size_count = 2,
+                              .time = 50 * NS_PER_MS,
+                              .repeats = 5,
+                              .window = DEFAULT_WINDOW,
+                              .pairs = 1};
 }
 
 void slow_link(uint32_t from, uint32_t to, double speed)
@@ -179,8 +179,8 @@ unsigned retest_budget(void)
 
 int run_search(struct error *err)
 {
-    CHECK(plan_finish(&mesh.options.plan, err) == 0);
-    mesh.fabric.plan = mesh.options.plan;
+    CHECK(plan_finish(&mesh.plan, err) == 0);
+    mesh.fabric.plan = mesh.plan;
     for (uint32_t from = 0; from < mesh.ranks; from++) {
         for (uint32_t to = 0; to < mesh.ranks; to++) {
             struct reading reading = read_link(from, to, link_at(from, to)->together);
@@ -233,5 +233,5 @@ const char *first_warning(void)
 void add_limit(const char *bandwidth)
 {
     struct error err = {0};
-    CHECK(plan_add_limit(&mesh.options.plan, LIMIT_BANDWIDTH, bandwidth, &err) == 0);
+    CHECK(plan_add_limit(&mesh.plan, LIMIT_BANDWIDTH, bandwidth, &err) == 0);
 }

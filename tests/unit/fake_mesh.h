@@ -29,6 +29,7 @@ struct fake_link {
 struct fake_mesh {
     uint32_t ranks;
     struct mesh_options options;
+    struct plan plan;
     struct fake_link *links;
     /* Each measurement is slowed by up to `jitter`. With probability `outliers` it is 5x slower. */
     double jitter, outliers;
