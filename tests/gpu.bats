@@ -338,3 +338,8 @@ has_only_holders() {
         run -2 "$UCXTOOL" bench --mem "$bad"
     done
 }
+
+@test "a limit that only the skipped atomic could meet is refused" {
+    ucxtool 2 bench -m all --peer-mem cuda -t lat -s 64 --max-latency 1ns@8
+    fails_with usage '--max-latency names the size 8 B, which is not measured'
+}

@@ -2,7 +2,6 @@
 #ifndef SRC_CLUSTER_MEASURE_MESSAGES_H
 #define SRC_CLUSTER_MEASURE_MESSAGES_H
 
-#include "lib/coll/coll.h"
 #include "lib/ucx/params.h"
 
 /* clang-format off */
@@ -25,8 +24,8 @@
       I(MSG_PARAMS, params) O(FLAG, over_tcp))                                                     \
     M(MSG_COLL_CONNECT, coll_connect, MSG_CONNECTED, O(OBJECT, peers))                             \
     M(MSG_COLL_ROW, coll_row, MSG_DONE,                                                            \
-      R(COUNT, op) O(COUNT, data_type, COLL_TYPES - 1) O(COUNT, reduce, COLL_REDUCES - 1)          \
-      O(COUNT, root, UINT32_MAX) O(COUNT, count) O(COUNT, window, MAX_WINDOW) O(COUNT, seed))      \
+      R(COUNT, op) O(COUNT, data_type) O(COUNT, reduce) O(COUNT, root, UINT32_MAX) O(COUNT, count) \
+      O(COUNT, window, MAX_WINDOW) O(COUNT, seed))                                                 \
                                                                                                    \
     /* Orders that measure either. Only a collective has `spent_ns` and a trace. */                \
     M(MSG_RUN, run, MSG_RAN,                                                                       \

@@ -371,6 +371,8 @@ static int handle_coll_row(void *role, const struct message *order, struct error
         return -1;
     if (row->op >= COLL_OPS)
         return fail(err, ERROR_REFUSED, "the collective unknown(%" PRIu64 ") is refused", row->op);
+    if (row->data_type >= COLL_TYPES || row->reduce >= COLL_REDUCES)
+        return msg_unexpected(order->frame, err);
     const struct coll_call call = {.op = (enum coll_op)row->op,
                                    .type = (enum coll_type)row->data_type,
                                    .reduce = (enum coll_reduce)row->reduce,
