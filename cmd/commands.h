@@ -7,11 +7,10 @@
 #include "src/compare/compare.h"
 #include "src/compare/tune.h"
 #include "src/listen/listener.h"
-#include "src/listen/server.h"
 #include "src/measure/collective.h"
 #include "src/mesh/mesh.h"
 #include "src/transfer/cat.h"
-#include "src/transfer/transfer.h"
+#include "src/transfer/client.h"
 
 /* A bit for each command, by which the option table says which commands take an option. */
 enum command_bit {
@@ -65,7 +64,6 @@ struct arguments {
 
     struct listener_options listener;
     struct service service;
-    struct oneshot_options oneshot;
 
     struct cat_options cat;
     struct address cat_bind;
@@ -99,9 +97,6 @@ extern const struct subcommand command_bench, command_listen, command_info, comm
 
 /* The commands that have a name of their own, in the order of the help, and ended by NULL. */
 extern const struct subcommand *const commands[];
-
-/* Runs a command that connects for a transfer. Returns the exit status. */
-int run_transfer(struct arguments *arguments, transfer_command *command);
 
 /* What --ssh starts on the other host. Returns the exit status. */
 int cmd_peer(void);

@@ -1,16 +1,20 @@
 /* The commands that serve: listen, recv, stream --listen and the peer of ssh; and key. */
+#include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "cmd/options.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/cluster/group.h"
 #include "src/cluster/message.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/node.h"
+#include "src/fs/file_list.h"
 #include "src/listen/server.h"
+#include "src/measure/checks.h"
 #include "src/measure/turns.h"
 
 /* Gives the listener the options that any end has. */
@@ -21,6 +25,7 @@ static void take_end(struct arguments *arguments)
     json_merge(end->settings, end->own_settings[SIDE_LOCAL]);
     listener->settings = end->settings;
     listener->cpus = end->cpus[SIDE_LOCAL];
+    listener->service = &arguments->service;
     listener->key = end->key;
     listener->timeout = end->timeout;
     listener->quiet = arguments->output.quiet;
@@ -40,7 +45,6 @@ static void check_listen(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE,
                   "--require-encryption needs a key, so it cannot go with --no-auth");
     take_end(arguments);
-    arguments->listener.service = service;
     arguments->listener.label = arguments->output.label;
 }
 
@@ -67,34 +71,36 @@ const struct subcommand command_listen = {
     .run = run_listen,
 };
 
-/* Waits for one client. Returns the exit status. */
-static int run_oneshot(struct arguments *arguments, oneshot_command *command)
+/* Waits for one client. `open_job` gives the job its role and its files. Returns the exit status.
+ */
+static int run_oneshot(struct arguments *arguments, const struct mode *mode,
+                       int (*open_job)(struct job *job, const struct transfer_options *options,
+                                       struct error *err))
 {
-    struct oneshot_options *options = &arguments->oneshot;
     const struct session_options *end = &arguments->session;
     struct output *output = &arguments->output;
+    struct job job = job_new(mode, end->timeout);
     struct error err = {0};
     take_end(arguments);
-    options->listener = arguments->listener;
-    options->expected = end->expected;
-    options->memory = end->memory[SIDE_LOCAL];
-    options->fixes_memory = end->memory_given[SIDE_LOCAL];
-    options->spins = !end->params.sleeps;
-    options->no_sync = arguments->transfer.policy.no_sync;
-    options->encryption = encryption_wish(end);
-    if (options->encryption == ENCRYPTION_REQUIRED && end->key.no_auth)
+    job.memory = end->memory[SIDE_LOCAL];
+    job.fixes_memory = end->memory_given[SIDE_LOCAL];
+    job.spins = !end->params.sleeps;
+    job.policy.no_sync = arguments->transfer.policy.no_sync;
+    arguments->service.encryption = encryption_wish(end);
+    if (arguments->service.encryption == ENCRYPTION_REQUIRED && end->key.no_auth)
         error_set(&err, ERROR_USAGE, "--encrypt needs a key, so it cannot go with --no-auth");
-    if (output_begin(output, arguments->command->name, &err) == 0 && err.kind == ERROR_NONE)
-        command(options, &output->report, &err);
+    if (output_begin(output, arguments->command->name, &err) == 0 && err.kind == ERROR_NONE) {
+        open_job(&job, &arguments->transfer, &err);
+        if (listener_run_job(&arguments->listener, &job, &output->report, &err) == 0)
+            checks_expected(&output->report.data.results, &end->expected, &err);
+    }
     return output_end(output, &err);
 }
 
 static void check_recv(struct arguments *arguments, struct error *err)
 {
-    struct oneshot_options *options = &arguments->oneshot;
+    struct transfer_options *options = &arguments->transfer;
     const char *operand = arguments->operands[0];
-    options->output = arguments->transfer.output;
-    options->directory = arguments->transfer.directory;
     if (operand != NULL)
         error_set(err, ERROR_USAGE, "recv takes no argument; write %s %s",
                   options_is_port(operand) ? "-p" : "-o", operand);
@@ -106,9 +112,41 @@ static void check_recv(struct arguments *arguments, struct error *err)
     arguments->output.has_payload = options->output != NULL && job_names_stdout(options->output);
 }
 
+/* A tree can be merged into one of those, even if the directory itself cannot be written to. */
+static bool has_subdirectory(int directory)
+{
+    const int cause = errno;
+    DIR *stream = fd_list_directory(directory, ".");
+    const struct dirent *found = NULL;
+    while (stream != NULL && (found = readdir(stream)) != NULL &&
+           !(file_list_allows_name(found->d_name) &&
+             (found->d_type == DT_DIR || found->d_type == DT_UNKNOWN)))
+        continue;
+    const bool has_one = found != NULL;
+    if (stream != NULL)
+        closedir(stream);
+    errno = cause;
+    return has_one;
+}
+
+static int open_recv(struct job *job, const struct transfer_options *options, struct error *err)
+{
+    job->tag = options->tag;
+    job->tag_mask = options->tag_mask;
+    if (options->directory == NULL)
+        return job_write_to(job, options->output, err);
+    job->role = ROLE_UNPACK;
+    if (job_hold_target(job, options->directory, err) != 0)
+        return -1;
+    const int target = job->fd[JOB_TARGET];
+    return attributes_allow_writing(target) || has_subdirectory(target)
+               ? 0
+               : job_fail_to_write(job, err);
+}
+
 static int run_recv(struct arguments *arguments)
 {
-    return run_oneshot(arguments, oneshot_recv);
+    return run_oneshot(arguments, &mode_tag, open_recv);
 }
 
 const struct subcommand command_recv = {
@@ -133,9 +171,15 @@ static void check_stream_listen(struct arguments *arguments, struct error *err)
     output_carry_stdio(&arguments->output, err);
 }
 
+static int open_stream(struct job *job, const struct transfer_options *options, struct error *err)
+{
+    (void)options;
+    return job_stream(job, err);
+}
+
 static int run_stream_listen(struct arguments *arguments)
 {
-    return run_oneshot(arguments, oneshot_stream);
+    return run_oneshot(arguments, &mode_stream, open_stream);
 }
 
 const struct subcommand command_stream_listen = {

@@ -13,7 +13,7 @@
 #include "src/cluster/runner.h"
 #include "src/cluster/ssh.h"
 #include "src/measure/bench.h"
-#include "src/transfer/runners.h"
+#include "src/transfer/stripe.h"
 
 struct invocation {
     const struct subcommand *command;

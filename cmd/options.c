@@ -215,7 +215,7 @@ static void set_tag(struct arguments *arguments, const char *text, struct error 
 
 static void set_wanted_tag(struct arguments *arguments, const char *text, struct error *err)
 {
-    units_parse_masked(text, &arguments->oneshot.tag, &arguments->oneshot.tag_mask, err);
+    units_parse_masked(text, &arguments->transfer.tag, &arguments->transfer.tag_mask, err);
 }
 
 static void set_bwlimit(struct arguments *arguments, const char *text, struct error *err)

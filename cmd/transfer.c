@@ -1,28 +1,215 @@
-/* The commands that connect for a transfer: send, put, get, am, stream and cat. */
+/* The commands that connect for a transfer: sync, send, put, get, am and stream. */
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/options.h"
-#include "lib/clock.h"
 #include "src/base/alloc.h"
-#include "src/base/units.h"
-#include "src/listen/admit.h"
+#include "src/base/text.h"
+#include "src/cluster/hostlist.h"
+#include "src/cluster/negotiate.h"
+#include "src/transfer/io.h"
 
-#define PROBE_TIMEOUT (5 * NS_PER_S)
-
-int run_transfer(struct arguments *arguments, transfer_command *command)
+/* `command` completes the job and the request, and runs them. Returns the exit status. */
+static int run_transfer(struct arguments *arguments, const struct mode *mode,
+                        int (*command)(struct transfer *transfer, struct error *err))
 {
     struct transfer_options *options = &arguments->transfer;
+    const enum encryption wish = encryption_wish(&arguments->session);
     struct error err = {0};
-    options->session = arguments->session;
+    struct transfer transfer = {
+        options,
+        &arguments->session,
+        &arguments->output.report,
+        job_new(mode, arguments->session.timeout),
+        .request = {.encrypts = wish == ENCRYPTION_REQUIRED || wish == ENCRYPTION_DEFAULT,
+                    .name = options->name,
+                    .offset = options->offset,
+                    .has_offset = options->has_offset},
+        .shows_progress = !arguments->output.quiet};
     options->sources.excludes = arguments->excludes;
-    options->shows_progress = !arguments->output.quiet;
+    transfer.job.policy = options->policy;
+    transfer.job.must_encrypt = wish == ENCRYPTION_REQUIRED;
     if (output_begin(&arguments->output, arguments->command->name, &err) == 0)
-        command(options, &arguments->output.report, &err);
+        command(&transfer, &err);
+    job_close(&transfer.job);
     return output_end(&arguments->output, &err);
 }
+
+/*
+ * Skipping unchanged files implies resuming, so that unchanged blocks are not sent either. With
+ * `stripes` of 0, the sender chooses.
+ */
+static void ask_for_files(struct transfer *transfer, uint32_t stripes)
+{
+    const struct transfer_options *options = transfer->options;
+    struct policy *policy = &transfer->job.policy;
+    struct msg_transfer *request = &transfer->request;
+    policy->keeps_partial = policy->resumes;
+    policy->skips_unchanged |= policy->compares_contents;
+    policy->resumes |= policy->skips_unchanged;
+    policy_complete(policy);
+    request->tag = transfer->job.tag = options->tag;
+    /* Stripes that shared a limit would fall below it as soon as one had nothing left to send. */
+    if (stripes > 1 && options->most_bytes_per_s > 0)
+        report_warn(transfer->report, "--bwlimit uses one connection, so --pairs has no effect");
+    request->stripes = options->most_bytes_per_s > 0 ? 1 : stripes;
+    if (request->sources != NULL)
+        transfer->job.stripes = JOB_MAX_STRIPES;
+    if (request->sources != NULL || policy->deletes)
+        request->excludes = options->sources.excludes;
+}
+
+/* Returns the colon of HOST:PATH, or NULL for a local path. Brackets may hold colons. */
+static const char *find_colon(const char *operand)
+{
+    bool in_brackets = false;
+    for (const char *at = operand; *at != '\0' && (*at != '/' || operand[0] == '@'); at++) {
+        if (*at == ':' && !in_brackets)
+            return at == operand ? NULL : at;
+        in_brackets = *at == '[' || (in_brackets && *at != ']');
+    }
+    return NULL;
+}
+
+/* Returns the path, and notes the host, which must be that of any earlier operand. */
+static const char *split(struct arguments *arguments, const char *operand, struct error *err)
+{
+    const char *colon = find_colon(operand);
+    char host[sizeof(arguments->remote_hosts)];
+    snprintf(host, sizeof(host), "%.*s", (int)(colon - operand), operand);
+    if (colon[1] == ':' || text_starts(operand, "rsync://"))
+        error_set(err, ERROR_USAGE, "'%s' names an rsync daemon; write HOST:PATH, for ssh",
+                  operand);
+    if (text_starts(operand, "scp://") || text_starts(operand, "sftp://") ||
+        text_starts(operand, "ssh://"))
+        error_set(err, ERROR_USAGE, "'%s' is a URL; write HOST:PATH", operand);
+    if (arguments->remote_hosts[0] != '\0' && strcmp(host, arguments->remote_hosts) != 0)
+        error_set(err, ERROR_USAGE, "all sources must be on one host, and '%s' is not", operand);
+    memcpy(arguments->remote_hosts, host, sizeof(host));
+    return colon[1] == '\0' ? "." : colon + 1;
+}
+
+static void take_remote_sources(struct arguments *arguments, struct error *err)
+{
+    size_t size = 0;
+    FILE *lines = open_memstream(&arguments->made_path, &size);
+    for (size_t i = 0; i + 1 < arguments->operand_count && lines != NULL; i++) {
+        const char *operand = arguments->operands[i];
+        if (find_colon(operand) == NULL)
+            error_set(err, ERROR_USAGE, "the sources must all be here or all on one host");
+        else if (strchr(operand, '\n') != NULL)
+            error_set(err, ERROR_USAGE,
+                      "a source on another host cannot have a line break; write ? in its place");
+        else
+            fprintf(lines, "%s%s", i == 0 ? "" : "\n", split(arguments, operand, err));
+    }
+    if (lines == NULL || fclose(lines) != 0)
+        error_set(err, ERROR_SYSTEM, "out of memory");
+    arguments->transfer.remote_sources = arguments->made_path;
+}
+
+/* One host gets a plain session, in which ssh may ask for a password. */
+static void take_hosts(struct arguments *arguments, struct error *err)
+{
+    struct transfer_options *options = &arguments->transfer;
+    struct texts hosts;
+    if (hostlist_read(&hosts, arguments->remote_hosts, CHAIN_MAX_HOSTS, err) == 0 &&
+        hosts.count == 1)
+        address_parse(&arguments->session.address, hosts.each[0], err);
+    else if (options->remote_sources != NULL)
+        error_set(err, ERROR_USAGE, "the sources must be on one host, and '%s' is not one",
+                  arguments->remote_hosts);
+    else
+        options->hosts = arguments->remote_hosts;
+    texts_close(&hosts);
+}
+
+/* The other end starts in the home directory, so a destination on this host is made absolute. */
+static void take_local_destination(struct arguments *arguments, const char *path, struct error *err)
+{
+    struct session_options *session = &arguments->session;
+    char directory[PATH_MAX] = "";
+    if (path[0] != '/' && getcwd(directory, sizeof(directory)) == NULL)
+        error_set(err, ERROR_SYSTEM, "cannot find the working directory: %m");
+    arguments->made_path = xasprintf("%s%s%s", directory, path[0] == '/' ? "" : "/", path);
+    arguments->transfer.destination = arguments->made_path;
+    session->ssh.stays_here = true;
+    session->ssh.directory = "/";
+    snprintf(session->address.host, sizeof(session->address.host), "localhost");
+}
+
+static void take_operands(struct arguments *arguments, struct error *err)
+{
+    struct transfer_options *options = &arguments->transfer;
+    const size_t source_count = arguments->operand_count - 1;
+    const char *destination = arguments->operands[source_count];
+    bool pulls = false;
+    for (size_t i = 0; i <= source_count; i++) {
+        const char *operand = arguments->operands[i];
+        if (operand[0] == '\0')
+            error_set(err, ERROR_USAGE, "an argument is empty; write . for the working directory");
+        if (find_colon(operand) == NULL)
+            output_refuse_overwrite(&arguments->output, operand, "-", err);
+        else if (i < source_count)
+            pulls = true;
+    }
+    options->destination = destination;
+    options->sources.paths = (const char *const *)arguments->operands;
+    options->sources.count = source_count;
+    if (pulls && find_colon(destination) != NULL)
+        error_set(err, ERROR_USAGE, "the source and the destination cannot both be on other hosts");
+    else if (pulls)
+        take_remote_sources(arguments, err);
+    else if (find_colon(destination) != NULL)
+        options->destination = split(arguments, destination, err);
+    else
+        take_local_destination(arguments, destination, err);
+    if (err->kind == ERROR_NONE && arguments->remote_hosts[0] != '\0')
+        take_hosts(arguments, err);
+}
+
+static void check_sync(struct arguments *arguments, struct error *err)
+{
+    arguments->session.peer = PEER_REMOTE;
+    arguments->session.ssh.enabled = true;
+    arguments->transfer.sources.follows_rsync = true;
+    if (arguments->operand_count < 2)
+        error_set(err, ERROR_USAGE, "give a SOURCE and a DESTINATION");
+    else
+        take_operands(arguments, err);
+}
+
+static int sync_trees(struct transfer *transfer, struct error *err)
+{
+    transfer->request.sources = transfer->options->remote_sources;
+    transfer->job.policy.changes_kinds = transfer->job.policy.skips_unchanged = true;
+    ask_for_files(transfer, transfer->options->stripes);
+    return transfer->request.sources != NULL ? client_run(transfer, err)
+                                             : client_push(transfer, err);
+}
+
+static int run_sync(struct arguments *arguments)
+{
+    return run_transfer(arguments, &mode_tag, sync_trees);
+}
+
+const struct subcommand command_sync = {
+    .name = "sync",
+    .bit = FOR_SYNC,
+    .summary = "make a copy of a tree the same as the source, on one host or many",
+    .operands = "SOURCE... [[USER@]HOSTS:]DESTINATION\n[USER@]HOST:SOURCE... DESTINATION",
+    .description =
+        "Make DESTINATION the same as the sources, as 'rsync -rlpt' does, and send only what has "
+        "changed. A SOURCE that ends in / stands for its contents. HOSTS may be many, such as "
+        "node[1-64]. It logs in with ssh; the data goes over UCX, encrypted and checked.",
+    .examples = "  ucxtool sync data/ node2:/scratch/data     # copy what has changed\n"
+                "  ucxtool sync -n --delete data/ node2:data  # show what would change\n"
+                "  ucxtool sync model/ 'node[1-8]:model'      # to many hosts at once\n",
+    .check = check_sync,
+    .run = run_sync,
+};
 
 /* Takes the first operand as HOST. */
 static void check_host(struct arguments *arguments, struct error *err)
@@ -97,22 +284,23 @@ static void check_send(struct arguments *arguments, struct error *err)
         output_refuse_overwrite(&arguments->output, sources->paths[i], "/dev/stdin", err);
 }
 
-/* scp and rsync have taught users to start with the file. */
-static int send_or_advise(const struct transfer_options *options, struct report *report,
-                          struct error *err)
+static int send_files(struct transfer *transfer, struct error *err)
 {
-    if (transfer_send(options, report, err) == 0)
+    const struct sources *sources = &transfer->options->sources;
+    ask_for_files(transfer, MAX(1, transfer->options->stripes));
+    if (client_push(transfer, err) == 0)
         return 0;
+    /* scp and rsync have taught users to start with the file. */
     if (err->kind == ERROR_SYSTEM && !err->has_hint &&
-        access(options->session.address.host, F_OK) == 0 &&
-        access(options->sources.paths[options->sources.count - 1], F_OK) != 0)
+        access(transfer->session->address.host, F_OK) == 0 &&
+        access(sources->paths[sources->count - 1], F_OK) != 0)
         error_hint(err, "send takes HOST first, and then the files");
     return -1;
 }
 
 static int run_send(struct arguments *arguments)
 {
-    return run_transfer(arguments, send_or_advise);
+    return run_transfer(arguments, &mode_tag, send_files);
 }
 
 const struct subcommand command_send = {
@@ -156,9 +344,21 @@ static void check_put(struct arguments *arguments, struct error *err)
                   arguments->transfer.name);
 }
 
+static int put_input(struct transfer *transfer, struct error *err)
+{
+    const char *input = transfer->options->input;
+    transfer->job.role = ROLE_READ;
+    if (job_read_from(&transfer->job, input == NULL ? "-" : input, err) != 0)
+        return -1;
+    transfer->request.input = scan_input(&transfer->job);
+    transfer->request.input.is_implicit = input == NULL;
+    transfer->request.has_input = true;
+    return client_run(transfer, err);
+}
+
 static int run_put(struct arguments *arguments)
 {
-    return run_transfer(arguments, transfer_put);
+    return run_transfer(arguments, &mode_put, put_input);
 }
 
 const struct subcommand command_put = {
@@ -212,9 +412,27 @@ static void check_get(struct arguments *arguments, struct error *err)
                   "--dir takes whole files, so it cannot go with -o, --offset or --length");
 }
 
+static int get_range(struct transfer *transfer, struct error *err)
+{
+    const struct transfer_options *options = transfer->options;
+    transfer->job.size = options->has_length ? options->length : UNKNOWN_SIZE;
+    return job_write_to(&transfer->job, options->output, err) != 0 ? -1 : client_run(transfer, err);
+}
+
+static int get_tree(struct transfer *transfer, struct error *err)
+{
+    const struct transfer_options *options = transfer->options;
+    transfer->request.sources = options->name;
+    ask_for_files(transfer, MAX(1, options->stripes));
+    return job_hold_target(&transfer->job, options->directory, err) != 0
+               ? -1
+               : client_run(transfer, err);
+}
+
 static int run_get(struct arguments *arguments)
 {
-    return run_transfer(arguments, transfer_get);
+    return arguments->transfer.directory != NULL ? run_transfer(arguments, &mode_tag, get_tree)
+                                                 : run_transfer(arguments, &mode_get, get_range);
 }
 
 const struct subcommand command_get = {
@@ -244,9 +462,34 @@ static void check_am(struct arguments *arguments, struct error *err)
     arguments->output.has_payload = true;
 }
 
+static int read_from_text(struct job *job, const char *text, struct error *err)
+{
+    snprintf(job->input_label, sizeof(job->input_label), "--data");
+    job->size = strlen(text);
+    if (job_hold_scratch(job, JOB_INPUT, err) != 0)
+        return -1;
+    if (writer_write_at(job->fd[JOB_INPUT], (const uint8_t *)text, job->size, 0, NULL) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write a scratch file: %m");
+    return 0;
+}
+
+static int send_requests(struct transfer *transfer, struct error *err)
+{
+    const struct transfer_options *options = transfer->options;
+    const char *input = options->input == NULL ? "-" : options->input;
+    struct job *job = &transfer->job;
+    const int opened = options->data != NULL ? read_from_text(job, options->data, err)
+                                             : job_read_from(job, input, err);
+    if (opened != 0 || job_write_to(job, "-", err) != 0)
+        return -1;
+    job->role = ROLE_REQUEST;
+    transfer->request.header = or_empty(options->header);
+    return client_run(transfer, err);
+}
+
 static int run_am(struct arguments *arguments)
 {
-    return run_transfer(arguments, transfer_am);
+    return run_transfer(arguments, &mode_am, send_requests);
 }
 
 const struct subcommand command_am = {
@@ -274,9 +517,14 @@ static void check_stream(struct arguments *arguments, struct error *err)
     output_carry_stdio(&arguments->output, err);
 }
 
+static int join_stdio(struct transfer *transfer, struct error *err)
+{
+    return job_stream(&transfer->job, err) != 0 ? -1 : client_run(transfer, err);
+}
+
 static int run_stream(struct arguments *arguments)
 {
-    return run_transfer(arguments, transfer_stream);
+    return run_transfer(arguments, &mode_stream, join_stdio);
 }
 
 const struct subcommand command_stream = {
@@ -291,103 +539,4 @@ const struct subcommand command_stream = {
     .listening = &command_stream_listen,
     .check = check_stream,
     .run = run_stream,
-};
-
-/* As for netcat, the port may be an operand of its own. Dask writes ucx:// before an address. */
-static void take_cat_operand(struct arguments *arguments, const char *text, struct error *err)
-{
-    struct address *host = &arguments->session.address;
-    const char *scheme_end = strstr(text, "://");
-    if (options_is_port(text) && !arguments->has_cat_port) {
-        arguments->has_cat_port = true;
-        units_parse_count(text, 0, UINT16_MAX, &arguments->cat_port, err);
-    } else if (host->host[0] != '\0') {
-        error_set(err, ERROR_USAGE, "only one HOST can be given, and '%s' is a second", text);
-    } else {
-        address_parse(host, scheme_end == NULL ? text : scheme_end + strlen("://"), err);
-    }
-}
-
-static void choose_cat_address(struct arguments *arguments, struct error *err)
-{
-    struct address *address = &arguments->session.address;
-    const bool listens = arguments->listens;
-    const bool has_port = arguments->has_cat_port;
-    if (listens == (address->host[0] != '\0'))
-        error_set(err, ERROR_USAGE, "give either HOST:PORT or --listen%s",
-                  listens ? "; to listen on an address, give it to --bind" : "");
-    if (listens && arguments->cat.order.probes)
-        error_set(err, ERROR_USAGE, "--probe needs a HOST:PORT, and cannot listen");
-    if (listens)
-        *address = arguments->cat_bind;
-    else if (arguments->cat_bind.host[0] != '\0' || arguments->listener.port_file != NULL)
-        error_set(err, ERROR_USAGE, "--bind and --port-file need --listen");
-    if (has_port && address->port != 0 && address->port != arguments->cat_port)
-        error_set(err, ERROR_USAGE, "two different ports were given");
-    if (has_port)
-        address->port = (uint16_t)arguments->cat_port;
-    if (address->port == 0 && !(listens && has_port))
-        error_set(err, ERROR_USAGE, "other programs have no usual port, so give %s",
-                  listens ? "-p PORT" : "HOST:PORT");
-    if (address->host[0] == '\0')
-        snprintf(address->host, sizeof(address->host), "127.0.0.1");
-}
-
-static void check_cat_messages(struct arguments *arguments, struct error *err)
-{
-    struct cat_options *cat = &arguments->cat;
-    const struct msg_cat_open *order = &cat->order;
-    if (cat->mode == NULL)
-        cat->mode = order->speaks_ucxx || order->probes ? &mode_tag : &mode_stream;
-    if (order->speaks_ucxx && cat->mode == &mode_stream)
-        error_set(err, ERROR_USAGE,
-                  "UCXX uses the stream only for its hello; give -m tag or -m am");
-    if (order->speaks_ucxx && order->has_tag && order->tag_mask != UINT64_MAX)
-        error_set(err, ERROR_USAGE,
-                  "UCXX hashes its tags, so with --dialect ucxx a tag has no mask");
-    if (order->has_tag && cat->mode != &mode_tag)
-        error_set(err, ERROR_USAGE, "--tag needs -m tag");
-    if (arguments->has_am_id && cat->mode != &mode_am)
-        error_set(err, ERROR_USAGE, "--am-id needs -m am");
-    if (order->by_line && order->message_size > 0)
-        error_set(err, ERROR_USAGE, "--lines and --message-size cannot be given together");
-}
-
-static void check_cat(struct arguments *arguments, struct error *err)
-{
-    struct cat_options *cat = &arguments->cat;
-    for (size_t i = 0; i < arguments->operand_count; i++)
-        take_cat_operand(arguments, arguments->operands[i], err);
-    choose_cat_address(arguments, err);
-    check_cat_messages(arguments, err);
-    if (!cat->order.probes)
-        output_carry_stdio(&arguments->output, err);
-    else if (!arguments->session.timeout_given)
-        arguments->session.timeout = PROBE_TIMEOUT;
-    cat->session = arguments->session;
-    cat->order.listens = arguments->listens;
-    cat->port_file = arguments->listener.port_file;
-    cat->quiet = arguments->output.quiet;
-}
-
-static int run_cat(struct arguments *arguments)
-{
-    struct error err = {0};
-    if (output_begin(&arguments->output, "cat", &err) == 0)
-        cat_run(&arguments->cat, &arguments->output.report, &err);
-    return output_end(&arguments->output, &err);
-}
-
-const struct subcommand command_cat = {
-    .name = "cat",
-    .bit = FOR_CAT,
-    .summary = "talk to, or probe, another program that uses UCX",
-    .operands = "HOST:PORT\n--listen -p PORT",
-    .description = "Join stdin and stdout to another program that uses UCX, as netcat does for "
-                   "TCP. Nothing is authenticated or checked.",
-    .examples = "  ucxtool cat --probe node2:8786                # does UCX connect there?\n"
-                "  echo hi | ucxtool cat node2:5000 --replies 1  # one message each way\n"
-                "  ucxtool cat --listen -p 5000 -m tag >out      # be the server\n",
-    .check = check_cat,
-    .run = run_cat,
 };

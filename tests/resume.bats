@@ -152,6 +152,64 @@ resumes() { # SOURCE FILTER [OPTION...]
     resumes file '. >= 3'
 }
 
+has_pulled() {
+    [[ -n $(find pulled/.ucxtool-partial-* -type f -size +3M) ]]
+}
+
+# Serves "file" from a listener that holds each transfer until the file "go" is there.
+serve_paused() {
+    local CLIENT_IN=()
+    with_fault pause
+    LISTENER_IN=("${CLIENT_IN[@]}")
+    serve_dir
+    random_file served/file 20M
+    mkdir pulled
+}
+
+start_pulling() { # [OPTION...]
+    rm -f paused go
+    start_client get "$SERVED" file --dir pulled "$@"
+    eventually test -e paused
+    eventually has_pulled
+}
+
+@test "a pull keeps its partial file too when the process that writes it is killed" {
+    serve_paused
+    start_pulling
+    kill -KILL "$(runners_of "$CLIENT")"
+    ends_with 6 "$CLIENT"
+    fails_with system 'again with --resume'
+    touch go
+    ucxtool 0 get "$SERVED" file --dir pulled --resume
+    holds '.results[0].resumed_bytes >= 3145728'
+    cmp served/file pulled/file
+}
+
+@test "after a source has changed, a pull keeps its partial file only with --resume" {
+    serve_paused
+    start_pulling
+    echo more >>served/file
+    touch go
+    ends_with 6 "$CLIENT"
+    has_no_partial
+    start_pulling --resume
+    echo more >>served/file
+    touch go
+    ends_with 6 "$CLIENT"
+    has_pulled
+}
+
+@test "the partial file is kept when the process that sends it is killed" {
+    random_file file 20M
+    serve_dir
+    start_paused tag file
+    eventually has_arrived
+    kill -KILL "$(runners_of "$CLIENT")"
+    ends_with 6 "$CLIENT"
+    eventually is_idle
+    resumes file '. >= 3'
+}
+
 @test "--resume waits for an attempt that has yet to time out, and says if that goes on" {
     random_file file 20M
     own_clock

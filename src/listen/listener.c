@@ -407,8 +407,9 @@ static int check_settings(const struct listener_options *options, struct error *
     return result;
 }
 
-int listener_open(const struct listener_options *options, struct preauth *preauth,
-                  struct error *err)
+/* Applies the settings, gives `preauth` its key and its socket, and announces the port. */
+static int open_port(const struct listener_options *options, struct preauth *preauth,
+                     struct error *err)
 {
     settings_export(options->settings);
     if ((options->cpus != NULL && cpus_pin(options->cpus, 0, 1, err) != 0) ||
@@ -499,7 +500,7 @@ static int start(struct listener *listener, struct error *err)
         return -1;
     if (service_open(options->service, err) != 0 || watch_children(listener, err) != 0)
         return -1;
-    return listener_open(options, &listener->preauth, err);
+    return open_port(options, &listener->preauth, err);
 }
 
 int listener_run(const struct listener_options *options, struct error *err)
@@ -527,5 +528,51 @@ int listener_run(const struct listener_options *options, struct error *err)
     service_close(options->service);
     if (listener.children_fd >= 0)
         close(listener.children_fd);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static void try_client(const struct listener_options *listener, struct channel *proven,
+                       struct report *report, struct error *err)
+{
+    const struct supervisor_options options = {
+        .timeout = listener->timeout, .is_receiver = true, .shows_progress = !listener->quiet};
+    const struct address client = address_of_socket(proven->fd, SIDE_PEER);
+    char text[ADDRESS_TEXT_SIZE];
+    struct error outcome = {0};
+    report_name_client(report, address_format(&client, text));
+    if (handshake_welcome(proven, listener->timeout, &outcome) == 0)
+        server_serve(listener->service, proven, &options, report, &outcome);
+    channel_close(proven);
+    if (listener->service->awaited == NULL || outcome.kind == ERROR_INTERRUPTED) {
+        *err = outcome;
+        return;
+    }
+    report_name_client(report, NULL);
+    struct report_host_list *hosts = &report->data.hosts;
+    if (hosts->count == SIDE_COUNT) {
+        report_host_close(&hosts->each[0]);
+        hosts->each[0] = hosts->each[--hosts->count];
+    }
+    say("turned %s away, and still waiting: %s", text, outcome.message);
+}
+
+int listener_run_job(const struct listener_options *options, struct job *job, struct report *report,
+                     struct error *err)
+{
+    static struct preauth preauth;
+    struct service *service = options->service;
+    service->awaited = job;
+    service->port = &preauth;
+    preauth_open(&preauth, options->timeout, JOB_FILES, err);
+    report_name_client(report, NULL);
+    if (err->kind == ERROR_NONE)
+        open_port(options, &preauth, err);
+    for (struct channel proven; err->kind == ERROR_NONE && service->awaited != NULL;)
+        if (event_loop_accept(&preauth, &proven, err) == 0)
+            try_client(options, &proven, report, err);
+    preauth_close(&preauth);
+    if (service->awaited != NULL)
+        job_close(job);
+    service->awaited = NULL;
     return err->kind == ERROR_NONE ? 0 : -1;
 }

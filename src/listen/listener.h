@@ -6,6 +6,7 @@
 #include "src/cluster/address.h"
 #include "src/cluster/preauth.h"
 #include "src/listen/service.h"
+#include "src/report/report.h"
 
 enum {
     LISTENER_MAX_CLIENTS = 4096,
@@ -20,16 +21,19 @@ struct listener_options {
     const char *cpus; /* or NULL */
     int64_t timeout;
     size_t max_clients;
-    struct service *service; /* of `listen` */
+    struct service *service;
     bool once;
     bool quiet;
 };
 
-/* Applies the settings, gives `preauth` its key and its socket, and announces the port. */
-int listener_open(const struct listener_options *options, struct preauth *preauth,
-                  struct error *err);
-
 /* Returns 0 on SIGINT or SIGTERM. With `once`, it returns 0 only if the one session succeeded. */
 int listener_run(const struct listener_options *options, struct error *err);
+
+/*
+ * Waits for the one client of a `recv` or a `stream --listen`, and serves it in this process. It
+ * closes the job, even if `err` is set.
+ */
+int listener_run_job(const struct listener_options *options, struct job *job, struct report *report,
+                     struct error *err);
 
 #endif

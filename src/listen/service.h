@@ -10,12 +10,15 @@
 #include "lib/clock.h"
 #include "lib/mem/memory.h"
 #include "src/cluster/message.h"
+#include "src/cluster/preauth.h"
+#include "src/fs/job.h"
 
 #define DEFAULT_HANDLER_TIMEOUT (60 * NS_PER_S)
 
 enum {
     SERVICE_MAX_NAMES = 256, /* of regions, and of handlers */
     SERVICE_NAME_SIZE = 256,
+    HEADER_LIMIT = 8000, /* in bytes, of a message to a handler */
 };
 
 /* Named memory that outlives a listener's clients. */
@@ -40,6 +43,9 @@ struct service {
     bool read_only;
     enum encryption encryption;
     bool is_login; /* ssh has started it, so the client may name any path of this user */
+    /* The only job of `recv` or `stream --listen`, until a client takes it and closes the port. */
+    struct job *awaited;
+    struct preauth *port;
     int64_t handler_timeout;
     size_t region_count, handler_count;
     struct region regions[SERVICE_MAX_NAMES];
@@ -50,12 +56,23 @@ struct service {
 int service_add_region(struct service *service, const char *text, struct error *err);
 int service_add_handler(struct service *service, const char *text, struct error *err);
 
-/* NULL for an unknown name. */
-const struct region *service_region(const struct service *service, const char *name);
-const struct handler_command *service_handler(const struct service *service, const char *name);
-
 /* Opens the directory, and allocates the regions, full of zeros. */
 int service_open(struct service *service, struct error *err);
 void service_close(struct service *service);
+
+/* These give a job its role and what a client has named, or refuse. The first is for a send. */
+int service_hold_directory(const struct service *service, struct job *job, struct error *err);
+int service_hold_get(const struct service *service, struct job *job,
+                     const struct msg_transfer *request, struct error *err);
+int service_hold_handler(const struct service *service, struct job *job,
+                         const struct msg_transfer *request, struct error *err);
+
+/* `*no_such_region` tells whether it makes a new file whose name may have been a region's. */
+int service_hold_put(const struct service *service, struct job *job,
+                     const struct msg_transfer *request, bool *no_such_region, struct error *err);
+
+/* Gives the job the directory that holds a source, and gives the source's name there. */
+int service_hold_tree(const struct service *service, struct job *job, const char *given,
+                      char name[static NAME_MAX + 1], struct error *err);
 
 #endif

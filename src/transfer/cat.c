@@ -230,6 +230,7 @@ int cat_run(const struct cat_options *options, struct report *report, struct err
         return -1;
     }
     job.role = ROLE_CAT;
+    job.policy.no_sync = true;
     struct report_connection *connection = RECORD_PUT(&report->data, connection);
     if (session_connect(&coordinator, NULL, &options->session, report, (struct msg_request){0},
                         err) == 0 &&

@@ -4,6 +4,7 @@
 
 #include "lib/p2p/mode.h"
 #include "src/cluster/node.h"
+#include "src/cluster/runner.h"
 
 struct cat_options {
     struct session_options session; /* its address is the one to connect to, or to bind */
@@ -14,5 +15,7 @@ struct cat_options {
 };
 
 int cat_run(const struct cat_options *options, struct report *report, struct error *err);
+
+void cat_runner_start(struct runner *runner);
 
 #endif

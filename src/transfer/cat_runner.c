@@ -10,9 +10,9 @@
 #include "lib/ucx/mailbox.h"
 #include "src/cluster/interface.h"
 #include "src/cluster/runner.h"
+#include "src/transfer/cat.h"
 #include "src/transfer/cat_connection.h"
 #include "src/transfer/io.h"
-#include "src/transfer/runners.h"
 
 /*
  * Splits the input into messages: by size, by line, or one for each read. The owner opens the
@@ -27,7 +27,7 @@ struct splitter {
     size_t searched;         /* this many bytes from `begin` have no newline */
 };
 
-static inline bool splitter_has_ended(const struct splitter *splitter)
+static bool splitter_has_ended(const struct splitter *splitter)
 {
     return splitter->reader.ended && splitter->begin == splitter->end;
 }
@@ -94,12 +94,6 @@ static int splitter_next(struct splitter *splitter, struct waits *waits, struct 
     if (length > 0)
         splitter->searched = 0;
     return 0;
-}
-
-static void splitter_close(struct splitter *splitter)
-{
-    free(splitter->buffer);
-    splitter->buffer = NULL;
 }
 
 /* A stream that has no lines and no sizes counts as a whole reply after this much silence. */
@@ -410,11 +404,11 @@ static int forward_run(struct cat_connection *connection, struct msg_cat_moved *
                               .is_terminal = isatty(job->fd[JOB_INPUT]),
                               .moved_at = clock_ns(),
                               .replied_at = clock_ns()};
-    if (reader_open(&forward.input.reader, job->fd[JOB_INPUT], job->input_label, err) != 0 ||
-        writer_open(&forward.output, job->fd[JOB_OUTPUT], job->output_label, false, err) != 0)
+    if (reader_open(&forward.input.reader, job, err) != 0 ||
+        writer_open(&forward.output, job, err) != 0)
         return -1;
     const int result = run_and_close(&forward, err);
-    splitter_close(&forward.input);
+    free(forward.input.buffer);
     return result;
 }
 

@@ -13,6 +13,7 @@
 #include "src/cluster/placement.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
+#include "src/transfer/many_hosts.h"
 #include "src/transfer/receiver.h"
 #include "src/transfer/row.h"
 
@@ -183,7 +184,8 @@ struct run {
     struct row_tally *tallies;       /* by node, during the commit */
     struct result **rows;            /* by node; NULL unless it has committed */
     int64_t began;
-    bool in_place, moving, committing;
+    enum stage stage;
+    bool in_place;
 };
 
 /* A link has the number of the node that it leads to. Both return NULL if it is not encrypted. */
@@ -255,14 +257,15 @@ static int start_moving(struct run *run, struct error *err)
 {
     struct job job = run->transfer->job;
     /* Empty the manifest only now, so that a refused transfer leaves an earlier one unchanged. */
-    if (run->transfer->empties_manifest && lseek(job.fd[JOB_MANIFEST], 0, SEEK_END) > 0 &&
-        ftruncate(job.fd[JOB_MANIFEST], 0) != 0)
+    if (job_has(&job, JOB_MANIFEST) &&
+        !job_names_descriptor(run->transfer->options->sources.manifest) &&
+        lseek(job.fd[JOB_MANIFEST], 0, SEEK_END) > 0 && ftruncate(job.fd[JOB_MANIFEST], 0) != 0)
         return fail(err, ERROR_SYSTEM, "cannot write the manifest: %m");
     if (job_selects(&job) && job.size != UNKNOWN_SIZE &&
         run->coordinator.loop.meter.progress.shown &&
         file_list_count(&job, &run->coordinator.loop.meter.total, err) != 0)
         return -1;
-    run->moving = true;
+    run->stage = STAGE_MOVING;
     return ORDER_ALL(&run->coordinator, err, MSG_MOVE);
 }
 
@@ -305,7 +308,7 @@ static int commit_all(struct run *run, struct error *err)
     run->tallies = xcalloc(count, sizeof(*run->tallies));
     for (size_t i = 1; i < count; i++)
         row_tally_open(&run->tallies[i], &coordinator->all, i, job, run->window.chunks);
-    run->committing = true;
+    run->stage = STAGE_COMMITTING;
     coordinator->tolerates_loss = count > SIDE_COUNT;
     order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, run, NULL}, err);
     for (size_t i = 1; i < count; i++) {
@@ -368,7 +371,7 @@ static void run_steps(struct run *run, struct error *err)
     struct coordinator *coordinator = &run->coordinator;
     const struct node_set *set = &coordinator->all;
     struct job *job = &run->transfer->job;
-    const bool shows = run->transfer->options->shows_progress && !job_uses_terminal(job);
+    const bool shows = run->transfer->shows_progress && !job_uses_terminal(job);
     run->rows = xcalloc(set->count, sizeof(struct result *));
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
     /* The hosts of a chain leave it to the sender to find a stall. */
@@ -436,14 +439,15 @@ static void explain_lost_commit(const struct run *run, struct error *err)
 
 static void tell_what_is_left(const struct run *run, struct error *err)
 {
-    const bool is_cut_off = err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED;
-    if (!run->moving || err->kind == ERROR_NONE || err->kind == ERROR_CHECK || err->tells_state)
+    const bool is_cut_off = transfer_is_cut_off(err);
+    if (run->stage == STAGE_PREPARING || err->kind == ERROR_NONE || err->kind == ERROR_CHECK ||
+        err->tells_state)
         return;
     if (run->in_place && (err->side == SIDE_LOCAL || is_cut_off))
         job_note_partly_written(err);
     if (!run->transfer->job.sends_file_list || !is_cut_off)
         return;
-    if (run->committing)
+    if (run->stage >= STAGE_COMMITTING)
         explain_lost_commit(run, err);
     else if (!run->transfer->request.inventory.has_pipe)
         error_append(err, "; to send only the rest, %s", how_to_resume(run->transfer));
@@ -452,9 +456,9 @@ static void tell_what_is_left(const struct run *run, struct error *err)
 /* A host that has failed in the commit has told its state itself, unless it was lost. */
 static void tell_state_of_host(const struct run *run, struct error *failure)
 {
-    if (failure->kind == ERROR_NONE || failure->tells_state || !run->moving)
+    if (failure->kind == ERROR_NONE || failure->tells_state || run->stage == STAGE_PREPARING)
         return;
-    if (run->committing)
+    if (run->stage >= STAGE_COMMITTING)
         explain_lost_commit(run, failure);
     else
         error_append(failure, "; no file was changed");
@@ -471,60 +475,100 @@ static void connect_and_run(struct run *run, struct chain *chain, struct report 
                             struct error *err)
 {
     struct transfer *transfer = run->transfer;
-    transfer->session.moves_chunks = true;
-    transfer->session.params.tuned |= !is_small(&transfer->job);
+    transfer->session->moves_chunks = true;
+    transfer->session->params.tuned |= !is_small(&transfer->job);
     transfer->request.size = transfer->job.size;
     describe_policy(&transfer->request.policy, &transfer->job.policy);
     const struct msg_request request = {.transfer = transfer->request, .has_transfer = true};
-    if (session_connect(&run->coordinator, chain, &transfer->session, report, request, err) == 0 &&
+    if (session_connect(&run->coordinator, chain, transfer->session, report, request, err) == 0 &&
         run->coordinator.all.count > 1)
         run_steps(run, err);
 }
 
 /* If this end was putting pulled files in place, it finishes that whatever else has failed. */
-static bool has_committed_here(struct run *run, struct error *err)
+static void finish_commit(struct run *run, struct error *err)
 {
-    if (run->transfer->request.sources == NULL || !run->committing || err->kind == ERROR_NONE)
-        return err->kind == ERROR_NONE;
+    if (err->kind == ERROR_NONE)
+        run->stage = STAGE_COMMITTED;
+    if (run->transfer->request.sources == NULL || run->stage != STAGE_COMMITTING)
+        return;
     const enum commit_state state = event_loop_finish_commit(&run->coordinator.loop);
     error_append(err, "; %s", commit_describe(&run->transfer->job, state));
     err->tells_state = true;
-    return state == COMMIT_DONE;
+    if (state == COMMIT_DONE)
+        run->stage = STAGE_COMMITTED;
 }
 
-static enum ending ending_of(const struct run *run, bool is_done, const struct error *err)
+int client_run(struct transfer *transfer, struct error *err)
 {
-    if (!run->moving)
-        return ENDING_BEFORE_PAYLOAD;
-    if (is_done)
-        return ENDING_COMMITTED;
-    const bool failed_elsewhere =
-        err->kind == ERROR_PEER || err->kind == ERROR_INTERRUPTED || err->side == SIDE_PEER;
-    return failed_elsewhere ? ENDING_CUT_OFF : ENDING_FAILED;
-}
-
-int client_run(struct transfer *transfer, struct report *report, struct error *err)
-{
+    struct report *report = transfer->report;
     struct run run = {.transfer = transfer};
     struct result *row = NULL;
-    bool is_done = false;
-    if (err->kind == ERROR_NONE) {
-        connect_and_run(&run, NULL, report, err);
-        is_done = has_committed_here(&run, err);
-        if (run.rows != NULL && run.rows[SIDE_PEER] != NULL) {
-            row = RECORD_ADD(&report->data, results);
-            *row = *run.rows[SIDE_PEER];
-            free(run.rows[SIDE_PEER]);
-            checks_expected(&report->data.results, &transfer->session.expected, err);
-        }
-        session_close(&run.coordinator, err);
-        tell_what_is_left(&run, err);
+    connect_and_run(&run, NULL, report, err);
+    finish_commit(&run, err);
+    if (run.rows != NULL && run.rows[SIDE_PEER] != NULL) {
+        row = RECORD_ADD(&report->data, results);
+        *row = *run.rows[SIDE_PEER];
+        free(run.rows[SIDE_PEER]);
+        checks_expected(&report->data.results, &transfer->session->expected, err);
     }
+    session_close(&run.coordinator, err);
+    tell_what_is_left(&run, err);
     if (row != NULL)
         add_changes(&transfer->job, &row, 1, err);
-    receiver_close(&run.receiver, &transfer->job, ending_of(&run, is_done, err));
-    job_close(&transfer->job);
+    receiver_close(&run.receiver, &transfer->job, run.stage, err);
     free(run.rows);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+enum {
+    LONG_SCAN_ENTRIES = 2000
+};
+
+struct scan_progress {
+    const struct session_options *session;
+    uint64_t entries;
+    struct error *err;
+};
+
+/* The login then overlaps the rest of the scan. A short scan that fails never disturbs the host. */
+static void log_in_if_long(void *context)
+{
+    struct scan_progress *progress = context;
+    const struct session_options *session = progress->session;
+    if (++progress->entries == LONG_SCAN_ENTRIES)
+        ssh_start(&session->early_login->ssh, &session->early_login->channel, &session->ssh,
+                  &session->address, false, progress->err);
+}
+
+int client_push(struct transfer *transfer, struct error *err)
+{
+    const struct transfer_options *options = transfer->options;
+    struct session_options *session = transfer->session;
+    struct report *report = transfer->report;
+    struct job *job = &transfer->job;
+    struct scan_result scanned;
+    struct early_login login = {0};
+    struct scan_progress progress = {session, 0, err};
+    const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
+    session->early_login = session->ssh.enabled && options->hosts == NULL ? &login : NULL;
+    scan_sources(&options->sources, job, &scanned, report,
+                 session->early_login == NULL ? NULL : &heartbeat, err);
+    const bool is_one_pipe = job->is_one_file && scanned.inventory.has_pipe;
+    if (options->stripes > 1 && is_one_pipe)
+        report_warn(report, "a pipe is read in order, so -P has no effect");
+    if (job->policy.is_dry_run && scanned.inventory.has_pipe)
+        report_warn(report, "a dry run does not read a pipe, so its bytes are not counted");
+    job->stripes =
+        is_one_pipe ? 1 : file_list_choose_stripes(job, (uint32_t)transfer->request.stripes);
+    transfer->request.stripes = job->stripes;
+    transfer->request.destination = options->destination;
+    transfer->request.inventory = scanned.inventory;
+    if (scan_check_readable(report, err) == 0)
+        (options->hosts != NULL ? many_hosts_run : client_run)(transfer, err);
+    ssh_drop_early(&login);
+    session->early_login = NULL;
+    free(scanned.skipped);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -546,7 +590,7 @@ int client_run_chain(struct transfer *transfer, struct chain *chain, struct repo
     chain->screen = screen_host;
     chain->context = transfer;
     connect_and_run(&run, chain, report, err);
-    for (size_t i = 1; i <= chain->count && run.committing; i++) {
+    for (size_t i = 1; i <= chain->count && run.stage >= STAGE_COMMITTING; i++) {
         struct chain_host *host = chain->hosts[i - 1];
         host->row = run.rows[i];
         if (host->row == NULL)
@@ -557,7 +601,7 @@ int client_run_chain(struct transfer *transfer, struct chain *chain, struct repo
         tell_state_of_host(&run, &chain->hosts[i]->failure);
     if (err->kind == ERROR_INTERRUPTED)
         tell_what_is_left(&run, err);
-    if (run.committing)
+    if (run.stage >= STAGE_COMMITTING)
         add_changes(&transfer->job, run.rows + 1, chain->count, err);
     free(run.rows);
     return err->kind == ERROR_NONE ? 0 : -1;

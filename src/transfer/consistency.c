@@ -290,12 +290,6 @@ int unfinished_puts_remove(const struct put_record *record, struct extent range,
     return update_record(record, range, false, err);
 }
 
-/* Whether the file has the extended attribute. */
-static bool unfinished_puts_are_noted_on(int fd)
-{
-    return fgetxattr(fd, ATTRIBUTE, NULL, 0) >= 0;
-}
-
 int unfinished_puts_check(const struct put_record *record, struct extent range, struct error *err)
 {
     struct ranges ranges;
@@ -328,7 +322,7 @@ static int check_finished(struct parent_dirs *sources, struct cursor *cursor, in
                           struct error *err)
 {
     const bool is_served = job_has(cursor->job, JOB_SOURCE);
-    if (!is_served && !unfinished_puts_are_noted_on(fd))
+    if (!is_served && fgetxattr(fd, ATTRIBUTE, NULL, 0) < 0)
         return 0;
     const struct put_record record = {cursor->job, fd, parent_dirs_parent(sources, cursor),
                                       cursor_label(cursor)};

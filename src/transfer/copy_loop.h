@@ -1,6 +1,6 @@
 /*
- * Runs a source and a sink over a chunk ring at the same time, and checks the length and checksum
- * of each direction. Every transfer command is a choice of source and sink.
+ * One data connection. It runs a source and a sink over a chunk ring at the same time, and checks
+ * the length and checksum of each direction. Every transfer command is a choice of source and sink.
  */
 #ifndef SRC_TRANSFER_COPY_LOOP_H
 #define SRC_TRANSFER_COPY_LOOP_H
@@ -10,6 +10,7 @@
 
 #include "lib/histogram.h"
 #include "lib/p2p/chunk_ring.h"
+#include "src/cluster/message.h"
 #include "src/cluster/runner_set.h"
 #include "src/fs/checksum.h"
 
@@ -99,7 +100,24 @@ struct copy_loop {
     struct error final_error;
     enum boundary boundary_ahead; /* after the bytes that the sink is offered */
     struct waits waits;
+    struct endpoint endpoint;
 };
+
+struct copy_loop_options {
+    const struct msg_open_stripe *order;
+    struct worker *worker;
+    struct memory *memory;
+    bool is_next; /* it leads to the next receiver of a chain */
+    bool sends, receives;
+};
+
+/* The loop must have its `shm`, and be zeroed otherwise. */
+int copy_loop_open(struct copy_loop *loop, const struct copy_loop_options *options,
+                   struct error *err);
+
+/* `next` is NULL unless this end relays. */
+int copy_loop_connect(struct copy_loop *loop, struct copy_loop *next,
+                      const struct msg_connect *order, struct error *err);
 
 /*
  * The source or the sink may be NULL. Returns 0 once the sinks at both ends have confirmed the end.

@@ -1,5 +1,4 @@
-#include "src/transfer/files.h"
-
+/* The contents of the listed files go back to back, so that small files share a chunk. */
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 #include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
 #include "src/transfer/io.h"
-#include "src/transfer/lists.h"
+#include "src/transfer/stripe.h"
 
 /*
  * A block that may be left out, in whole or in part, is sent with a flag before it. This applies to
@@ -34,6 +33,17 @@ enum {
 struct page_map {
     uint8_t bits[FILE_LIST_BLOCK / BLOCK_PAGE_SIZE / 8];
 };
+
+/* Goes on to the next extent in the list of blocks. Nothing is listed when not resuming. */
+static struct listed_blocks next_listed_blocks(const struct stripe *stripe)
+{
+    if (stripe->blocks == NULL)
+        return (struct listed_blocks){0};
+    const uint64_t count = blocks_read_count(stripe->blocks, 0);
+    return (struct listed_blocks){
+        count == NOT_NEEDED ? 0 : count,
+        stripe->job->role == ROLE_UNPACK ? blocks_read_count(stripe->blocks, 0) : 0};
+}
 
 static bool blocks_all_have_flags(const struct cursor *cursor)
 {
@@ -95,8 +105,7 @@ static int add_to_manifest(struct cursor *cursor, struct digest digest, struct e
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* The thread that reads each file that is split, because the stripes' digests cannot be combined.
- */
+/* A thread reads each file that is split, because the stripes' digests cannot be combined. */
 struct digester {
     const struct job *job;
     bool has_digest;
@@ -165,15 +174,13 @@ static int open_to_read(struct packer *packer, struct error *err)
         return result;
     packer->in_extent = true;
     packer->is_pipe = packer->cursor->entry.kind == ENTRY_PIPE;
-    packer->blocks_to_compare = lists_next_extent(stripe).count;
+    packer->blocks_to_compare = next_listed_blocks(stripe).count;
     packer->plain_until = packer->data_at = 0;
     if (packer->digests_files)
         checksum_reset(&packer->file);
-    const struct job *job = stripe->job;
-    const int opened = packer->is_pipe
-                           ? reader_open(&packer->pipe, job->fd[JOB_INPUT], job->input_label, err)
-                           : source_file_open(&packer->watch, &packer->sources, packer->cursor,
-                                              packer->left.begin, err);
+    const int opened = packer->is_pipe ? reader_open(&packer->pipe, stripe->job, err)
+                                       : source_file_open(&packer->watch, &packer->sources,
+                                                          packer->cursor, packer->left.begin, err);
     return opened < 0 ? -1 : 1;
 }
 
@@ -242,7 +249,7 @@ static struct digest next_listed_digest(struct packer *packer)
     if (packer->blocks_to_compare == 0)
         return (struct digest){0};
     packer->blocks_to_compare--;
-    return lists_next_digest(packer->stripe);
+    return blocks_read_digest(packer->stripe->blocks);
 }
 
 static void pack_hole(struct packer *packer, struct fill_buffer *buffer, size_t length)
@@ -373,6 +380,7 @@ static int pack_share(struct stripe *stripe, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+/* Sends the stripe's share, and adds each file to the manifest if there is one. */
 int files_pack(struct stripe *stripe, struct error *err)
 {
     /* It must outlive this call, because a failing runner does not join the thread. */
@@ -436,7 +444,7 @@ static int open_to_write(struct unpacker *unpacker, struct error *err)
         return result;
     const bool may_be_begun = stripe->job->policy.resumes && stripe->job->has_partial_data;
     unpacker->in_extent = true;
-    unpacker->listed = lists_next_extent(stripe);
+    unpacker->listed = next_listed_blocks(stripe);
     unpacker->block_end = unpacker->behind.unsynced = unpacker->earlier_size = 0;
     if (!entry_is_written(&cursor->entry))
         return 1;
@@ -570,7 +578,7 @@ static int take_flag(struct unpacker *unpacker, uint8_t flag, struct error *err)
     const bool is_listed = listed->count > 0;
     const bool is_in_old_file = unpacker->fd >= 0 && listed->in_partial == 0;
     const struct digest digest =
-        is_listed ? lists_next_digest(unpacker->stripe) : (struct digest){0};
+        is_listed ? blocks_read_digest(unpacker->stripe->blocks) : (struct digest){0};
     listed->count -= is_listed;
     listed->in_partial -= listed->in_partial > 0;
     unpacker->block_end = unpacker->left.begin + length;
@@ -640,6 +648,7 @@ static int unpack_end(void *self, struct copy_loop *loop, enum boundary boundary
     return found < 0 || (found > 0 && close_after_writing(unpacker, err) != 0) ? -1 : 1;
 }
 
+/* Splits what arrives into the listed files, in the partial directory. */
 int files_unpack(struct stripe *stripe, struct error *err)
 {
     struct unpacker unpacker = {stripe, cursor_open(stripe->job, err), .fd = -1, .old_fd = -1,

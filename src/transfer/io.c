@@ -19,12 +19,13 @@ bool range_is_hole(int fd, uint64_t begin, uint64_t end, uint64_t *data_at)
     return *data_at >= end;
 }
 
-int reader_open(struct reader *reader, int fd, const char *label, struct error *err)
+int reader_open(struct reader *reader, const struct job *job, struct error *err)
 {
+    const int fd = job->fd[JOB_INPUT];
     struct stat status;
-    *reader = (struct reader){.fd = fd, .label = label};
+    *reader = (struct reader){.fd = fd, .label = job->input_label};
     if (fd_finish_opening(fd, O_RDONLY) != 0 || fstat(fd, &status) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", label);
+        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", reader->label);
     if (S_ISFIFO(status.st_mode))
         fd_widen_pipe(fd);
     reader->is_file = reader->is_watched = fd_has_true_size(fd, &status);
@@ -81,12 +82,13 @@ int reader_fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, 
 #define WRITE_BEHIND (UINT64_C(16) << 20)
 #define MOST_CACHED (2 * WRITE_BEHIND)
 
-int writer_open(struct writer *writer, int fd, const char *label, bool syncs, struct error *err)
+int writer_open(struct writer *writer, const struct job *job, struct error *err)
 {
+    const int fd = job->fd[JOB_OUTPUT];
     struct stat status;
-    *writer = (struct writer){.fd = fd, .label = label, .syncs = syncs};
+    *writer = (struct writer){.fd = fd, .label = job->output_label, .syncs = job_syncs(job)};
     if (fd_finish_opening(fd, O_WRONLY) != 0 || fstat(fd, &status) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot write %s: %m", label);
+        return fail(err, ERROR_SYSTEM, "cannot write %s: %m", writer->label);
     if (S_ISREG(status.st_mode))
         writer->behind.end = lseek(fd, 0, SEEK_CUR);
     if (S_ISSOCK(status.st_mode))

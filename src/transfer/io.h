@@ -20,8 +20,8 @@ struct reader {
     bool ended;
 };
 
-/* Waits for the writer of a FIFO that was opened with O_PATH. */
-int reader_open(struct reader *reader, int fd, const char *label, struct error *err);
+/* Takes the job's input. Waits for the writer of a FIFO that was opened with O_PATH. */
+int reader_open(struct reader *reader, const struct job *job, struct error *err);
 
 /* Reads up to `room` available bytes, and returns the count. Sets `ended` at end of file. */
 ssize_t reader_read(struct reader *reader, struct waits *waits, uint8_t *data, size_t room,
@@ -54,8 +54,8 @@ struct writer {
     struct write_behind behind;
 };
 
-/* Waits for the reader of a FIFO that was opened with O_PATH. */
-int writer_open(struct writer *writer, int fd, const char *label, bool syncs, struct error *err);
+/* Takes the job's output. Waits for the reader of a FIFO that was opened with O_PATH. */
+int writer_open(struct writer *writer, const struct job *job, struct error *err);
 
 /* Returns how many of the bytes there was room for, or -1. */
 ssize_t writer_write(struct writer *writer, struct waits *waits, const uint8_t *data, size_t length,

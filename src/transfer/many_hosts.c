@@ -137,9 +137,8 @@ static void regroup_deferred(struct targets *targets, size_t failures)
 }
 
 /* Even a plain send must not write again what another host has put in a shared directory. */
-static void send_only_changes(struct transfer *transfer)
+static void send_only_changes(struct job *job)
 {
-    struct job *job = &transfer->job;
     if (!job_selects(job)) {
         job->fd[JOB_FULL_LIST] = job->fd[JOB_FILE_LIST];
         job->fd[JOB_FILE_LIST] = -1;
@@ -148,7 +147,6 @@ static void send_only_changes(struct transfer *transfer)
         return;
     job->policy.skips_unchanged = job->policy.compares_contents = true;
     /* The manifest is complete, and would now get only some of the files. */
-    transfer->empties_manifest = false;
     job_drop(job, JOB_MANIFEST);
 }
 
@@ -167,7 +165,7 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
         /* Defer a host again only after a new failure, which may be that of its other writer. */
         chain.may_defer &= !target->was_deferred || failures > target->failures_when_deferred;
         if (target->was_deferred && is_any_done(targets))
-            send_only_changes(transfer);
+            send_only_changes(&transfer->job);
         transfer->job.policy.resumes |= target->has_tried;
         target->has_tried = true;
     }
@@ -216,9 +214,10 @@ static void conclude(const struct targets *targets, struct report *report, struc
             report_warn(report, "%s failed too: %s", entry->host, entry->message);
 }
 
-int many_hosts_run(struct transfer *transfer, struct report *report, struct error *err)
+int many_hosts_run(struct transfer *transfer, struct error *err)
 {
-    const struct session_options *options = &transfer->session;
+    const struct session_options *options = transfer->session;
+    struct report *report = transfer->report;
     struct targets targets = {.groups = 1};
     transfer->job.policy.in_chain = true;
     if (transfer->request.inventory.has_pipe)
@@ -236,7 +235,6 @@ int many_hosts_run(struct transfer *transfer, struct report *report, struct erro
     }
     if (err->kind == ERROR_NONE)
         checks_expected(&report->data.results, &options->expected, err);
-    job_close(&transfer->job);
     texts_close(&targets.names);
     free(targets.each);
     return err->kind == ERROR_NONE ? 0 : -1;

@@ -8,6 +8,6 @@
 #include "src/transfer/client.h"
 
 /* Like client_run(), for the `hosts` of the options. Each host that has everything gets a row. */
-int many_hosts_run(struct transfer *transfer, struct report *report, struct error *err);
+int many_hosts_run(struct transfer *transfer, struct error *err);
 
 #endif

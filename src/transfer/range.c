@@ -1,5 +1,9 @@
-#include "src/transfer/range.h"
-
+/*
+ * Reads or writes a range of a region or a file, in place. Locks keep two writers from mixing their
+ * data, and keep a reader from seeing half a put. A writer extends its lock upwards as data
+ * arrives, and a reader takes its whole lock at once, so they cannot deadlock. The lock of a put
+ * ends if the put is cut off, so the put also records its range; see consistency.h.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,6 +15,7 @@
 #include "src/base/units.h"
 #include "src/fs/metadata.h"
 #include "src/transfer/io.h"
+#include "src/transfer/stripe.h"
 
 /* The lock on this byte, which no file has, guards the record of unfinished puts. */
 #define RECORD_LOCK ((uint64_t)INT64_MAX - 1)

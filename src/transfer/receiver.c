@@ -11,6 +11,7 @@
 #include "src/base/text.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
+#include "src/fs/walk.h"
 
 static int open_as_name(struct job *job, const char *path, struct error *err)
 {
@@ -150,8 +151,10 @@ int receiver_open(struct receiver *receiver, struct job *job, const struct msg_i
     return job->policy.is_dry_run ? 0 : partial_dir_open(&receiver->partial, job, &partial, err);
 }
 
-int receiver_list_input(struct job *job, const struct msg_input *input, struct error *err)
+int receiver_open_file(struct receiver *receiver, struct job *job, const struct msg_input *input,
+                       struct error *err)
 {
+    const struct partial_request partial = {.names_hash = checksum_of_name(job->target_name, 0)};
     const struct entry entry = {
         .kind = ENTRY_PIPE,
         .mode = (uint32_t)input->mode,
@@ -159,34 +162,51 @@ int receiver_list_input(struct job *job, const struct msg_input *input, struct e
         .uid = NO_ID,
         .gid = list_notes_local_group((uint32_t)input->gid, or_empty(input->group)),
         .name = "-"};
-    return file_list_of_pipe(job, &entry, err);
+    if (file_list_of_pipe(job, &entry, err) != 0)
+        return -1;
+    return job->role == ROLE_UNPACK ? partial_dir_open(&receiver->partial, job, &partial, err) : 0;
 }
 
-int receiver_open_file(struct receiver *receiver, struct job *job, const struct msg_input *input,
-                       struct error *err)
+int receiver_hold_parent(struct job *job, int root, const char *path,
+                         char name[static NAME_MAX + 1], struct error *err)
 {
-    const struct partial_request partial = {.names_hash = checksum_of_name(job->target_name, 0)};
-    if (receiver_list_input(job, input, err) != 0)
+    if (strlen(path) >= PATH_MAX)
+        return fail(err, ERROR_REFUSED, "the name has more than %d bytes", PATH_MAX - 1);
+    const int parent = safe_path_open_parent(root, path, name, err);
+    const char *slash = strrchr(path, '/');
+    if (parent < 0)
         return -1;
-    return partial_dir_open(&receiver->partial, job, &partial, err);
+    if (slash != NULL)
+        text_append(job->output_label, sizeof(job->output_label), "%s%.*s",
+                    job->output_label[0] == '\0' ? "" : "/", (int)(slash - path), path);
+    return job_hold(job, JOB_TARGET, parent, path, err);
+}
+
+bool transfer_is_cut_off(const struct error *outcome)
+{
+    return outcome->kind == ERROR_PEER || outcome->kind == ERROR_INTERRUPTED ||
+           outcome->cause == CAUSE_KILLED || outcome->cause == CAUSE_CRASHED;
 }
 
 /* After a full disk, above all, nobody wants a hidden file unless they asked for it. */
-static enum partial_fate choose_fate(const struct receiver *receiver, const struct job *job,
-                                     enum ending ending)
+static enum partial_fate choose_fate(const struct receiver *receiver, const struct policy *policy,
+                                     enum stage stage, const struct error *outcome)
 {
-    if (ending == ENDING_BEFORE_PAYLOAD)
+    if (stage == STAGE_PREPARING)
         return PARTIAL_UNTOUCHED;
-    if (ending == ENDING_COMMITTED)
+    if (stage == STAGE_COMMITTED)
         return PARTIAL_REMOVE;
-    const bool may_resume = ending == ENDING_CUT_OFF && receiver->is_resumable;
-    return may_resume || job->policy.keeps_partial ? PARTIAL_KEEP : PARTIAL_REMOVE;
+    const bool may_resume =
+        transfer_is_cut_off(outcome) || (policy->resumes && outcome->side == SIDE_PEER);
+    return policy->keeps_partial || (receiver->is_resumable && may_resume) ? PARTIAL_KEEP
+                                                                           : PARTIAL_REMOVE;
 }
 
-bool receiver_close(struct receiver *receiver, const struct job *job, enum ending ending)
+bool receiver_close(struct receiver *receiver, const struct job *job, enum stage stage,
+                    const struct error *outcome)
 {
-    const bool is_kept =
-        partial_dir_close(&receiver->partial, job, choose_fate(receiver, job, ending));
-    destination_close(&receiver->destination, job, ending == ENDING_COMMITTED);
+    const bool is_kept = partial_dir_close(&receiver->partial, job,
+                                           choose_fate(receiver, &job->policy, stage, outcome));
+    destination_close(&receiver->destination, job, stage == STAGE_COMMITTED);
     return is_kept;
 }

@@ -27,21 +27,33 @@ struct receiver {
 int receiver_open(struct receiver *receiver, struct job *job, const struct msg_inventory *inventory,
                   const char *excludes, const char *destination, struct error *err);
 
-/* The same for the one file of a put or a get. The job has its target and its `target_name`. */
+/*
+ * The same for the one file of a put or a get. The job has its target and its `target_name`. If it
+ * writes in place, it gets no partial directory.
+ */
 int receiver_open_file(struct receiver *receiver, struct job *job, const struct msg_input *input,
                        struct error *err);
 
-/* Only gives the job the list of that one file, as a put in place needs. */
-int receiver_list_input(struct job *job, const struct msg_input *input, struct error *err);
+/* Makes the directory that holds a client's `path` the target, and gives the path's last name. */
+int receiver_hold_parent(struct job *job, int root, const char *path,
+                         char name[static NAME_MAX + 1], struct error *err);
 
-enum ending {
-    ENDING_BEFORE_PAYLOAD,
-    ENDING_FAILED,
-    ENDING_CUT_OFF, /* by a cause that is not this end's, so another attempt may succeed */
-    ENDING_COMMITTED,
+/* How far a transfer has come. */
+enum stage {
+    STAGE_PREPARING,
+    STAGE_MOVING,
+    STAGE_COMMITTING,
+    STAGE_COMMITTED,
 };
 
-/* It may be called again. Returns whether what has arrived is kept. */
-bool receiver_close(struct receiver *receiver, const struct job *job, enum ending ending);
+/* Whether a signal, a killed process or a lost link has ended it, so another try may succeed. */
+bool transfer_is_cut_off(const struct error *outcome);
+
+/*
+ * It may be called again. `outcome` may be NULL after the commit. Returns whether what has arrived
+ * is kept.
+ */
+bool receiver_close(struct receiver *receiver, const struct job *job, enum stage stage,
+                    const struct error *outcome);
 
 #endif

@@ -1,5 +1,4 @@
-#include "src/transfer/streams.h"
-
+/* The roles whose payload is a stream of bytes or of messages, and has no list of files. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,32 +12,22 @@
 #include "src/base/process.h"
 #include "src/base/units.h"
 #include "src/transfer/io.h"
-
-static int open_input(struct reader *reader, const struct job *job, struct error *err)
-{
-    return reader_open(reader, job->fd[JOB_INPUT], job->input_label, err);
-}
-
-static int open_output(struct writer *writer, const struct job *job, struct error *err)
-{
-    return writer_open(writer, job->fd[JOB_OUTPUT], job->output_label, job_syncs(job), err);
-}
+#include "src/transfer/stripe.h"
 
 int streams_read(struct stripe *stripe, struct error *err)
 {
     struct reader reader;
     const struct source source = {reader_fill, &reader};
-    if (open_input(&reader, stripe->job, err) != 0)
+    if (reader_open(&reader, stripe->job, err) != 0)
         return -1;
     return copy_loop_run(&stripe->loop, &source, NULL, err);
 }
 
 int streams_write(struct stripe *stripe, struct error *err)
 {
-    const struct job *job = stripe->job;
     struct writer writer;
     const struct sink sink = {writer_take, writer_on_boundary, &writer};
-    if (open_output(&writer, job, err) != 0)
+    if (writer_open(&writer, stripe->job, err) != 0)
         return -1;
     return copy_loop_run(&stripe->loop, NULL, &sink, err);
 }
@@ -93,7 +82,7 @@ int streams_duplex(struct stripe *stripe, struct error *err)
                             .to_terminal = isatty(job->fd[JOB_OUTPUT])};
     const struct source source = {fill_duplex, &duplex};
     const struct sink sink = {writer_take, close_at_end, &duplex.writer};
-    if (open_input(&duplex.reader, job, err) != 0 || open_output(&duplex.writer, job, err) != 0)
+    if (reader_open(&duplex.reader, job, err) != 0 || writer_open(&duplex.writer, job, err) != 0)
         return -1;
     /* A background job that read its terminal would be stopped. */
     const pid_t foreground = tcgetpgrp(job->fd[JOB_INPUT]);
@@ -184,6 +173,7 @@ static int count_reply(void *self, struct copy_loop *loop, enum boundary boundar
     return writer_on_boundary(&requester->writer, loop, boundary, err);
 }
 
+/* The client of a handler sends its input as one message, or as one for each line. */
 int streams_request(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
@@ -191,15 +181,15 @@ int streams_request(struct stripe *stripe, struct error *err)
     const struct source source = {fill_request, &requester};
     const struct sink sink = {writer_take, count_reply, &requester};
     stripe->loop.times_messages = true;
-    if (open_input(&requester.reader, job, err) != 0 ||
-        open_output(&requester.writer, job, err) != 0 ||
+    if (reader_open(&requester.reader, job, err) != 0 ||
+        writer_open(&requester.writer, job, err) != 0 ||
         copy_loop_run(&stripe->loop, &source, &sink, err) != 0)
         return -1;
     stripe->loop.sent.messages = requester.requests;
     return 0;
 }
 
-/* Its sink holds each chunk until the source has copied it. */
+/* The built-in handler. Its sink holds each chunk until the source has copied it. */
 struct echo {
     const uint8_t *data;
     size_t length;
@@ -425,6 +415,11 @@ static int fill_reply(void *self, struct copy_loop *loop, struct fill_buffer *bu
     return 0;
 }
 
+/*
+ * Answers each message by running the owner's command, one message at a time. The payload and the
+ * reply are streamed, so they may have any size. The command sees the end of its stdin only after
+ * the payload has been verified. On any failure, the command is killed before that.
+ */
 int streams_handle(struct stripe *stripe, struct error *err)
 {
     struct handler handler = {.job = stripe->job};

@@ -1,8 +1,12 @@
 #include "src/transfer/stripe.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "src/base/alloc.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/cluster/interface.h"
@@ -10,48 +14,22 @@
 #include "src/fs/commit.h"
 #include "src/fs/merge_plan.h"
 #include "src/fs/metadata.h"
+#include "src/fs/partial_dir.h"
 #include "src/host/settings.h"
-#include "src/transfer/files.h"
 #include "src/transfer/io.h"
-#include "src/transfer/lists.h"
-#include "src/transfer/range.h"
-#include "src/transfer/runners.h"
-#include "src/transfer/streams.h"
 
-static int prepare_target(struct stripe *stripe, struct error *err)
-{
-    const struct job *job = stripe->job;
-    if (lists_select_files(stripe, err) != 0)
-        return -1;
-    return job->policy.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
-}
-
-static int commit(struct stripe *stripe, struct error *err)
-{
-    /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
-    signals_ignore();
-    return commit_files(stripe->job, &stripe->selection, &stripe->loop.shm->commit, err);
-}
-
-typedef int role_step(struct stripe *stripe, struct error *err);
-
-/* What a stripe does at each step of a transfer. A step that is NULL has nothing to do. */
-static const struct role_steps {
-    role_step *move;
-    bool sends, receives; /* payload */
-    role_step *prepare;   /* stripe 0 alone, before any payload moves */
-    role_step *compare;   /* only when resuming */
-    role_step *commit;    /* stripe 0 alone, once every stripe has moved and checked its share */
+/* How each role moves its payload, and in which directions. */
+static const struct role_move {
+    stripe_step *move;
+    bool sends, receives;
 } roles[ROLE_COUNT] = {
     [ROLE_READ] = {streams_read, .sends = true},
     [ROLE_WRITE] = {streams_write, .receives = true},
     [ROLE_STREAM] = {streams_duplex, .sends = true, .receives = true},
     [ROLE_READ_RANGE] = {range_read, .sends = true},
     [ROLE_WRITE_RANGE] = {range_write, .receives = true},
-    [ROLE_PACK] = {files_pack, .sends = true, .prepare = lists_offer_files,
-                   .compare = lists_receive_blocks},
-    [ROLE_UNPACK] = {files_unpack, .receives = true, .prepare = prepare_target,
-                     .compare = lists_send_blocks, .commit = commit},
+    [ROLE_PACK] = {files_pack, .sends = true},
+    [ROLE_UNPACK] = {files_unpack, .receives = true},
     [ROLE_REQUEST] = {streams_request, .sends = true, .receives = true},
     [ROLE_HANDLE] = {streams_handle, .sends = true, .receives = true},
     [ROLE_ECHO] = {streams_echo, .sends = true, .receives = true},
@@ -71,49 +49,10 @@ static int open_worker(struct runner *runner, const struct msg_open_stripe *open
     struct memory_choice choice = job->memory;
     runner_allow_time(runner, CHUNK_RING_MAX_BYTES);
     settings_export(open->settings);
-    stripe->endpoint.worker = stripe->next_endpoint.worker = &stripe->worker;
     if ((!job->fixes_memory && memory_parse(open->placement.memory, &choice, err) != 0) ||
         memory_open(&stripe->memory, choice, err) != 0)
         return -1;
     return worker_open(&stripe->worker, &options, err);
-}
-
-/* The links of a chain are numbered from 0 at the sender. */
-static int open_ring(struct stripe *stripe, const struct msg_open_stripe *open, bool is_next,
-                     struct error *err)
-{
-    const struct job *job = stripe->job;
-    const char *hex = is_next ? open->next_secret : open->secret;
-    const char *cipher = is_next ? open->next_cipher : open->cipher;
-    const bool leads = is_next || open->position == 0;
-    const bool is_odd_link = (open->position - !leads) % 2 == 1;
-    const bool has_answers = job->policy.resumes || job_selects(job);
-    struct chunk_secret secret = {.cipher = cipher};
-    const struct chunk_ring_options options = {
-        .mode = job_mode(job),
-        .memory = open->placement.staged ? &memory_host : &stripe->memory,
-        .staging_for = open->placement.staged ? &stripe->memory : NULL,
-        .with_gpu = open->placement.with_gpu,
-        .chunk_size = open->chunk_size,
-        .window = open->window,
-        .sends = is_next || stripe->role->sends || has_answers,
-        .receives = (!is_next && stripe->role->receives) || has_answers,
-        .tag = job->policy.in_chain ? is_odd_link : job->tag,
-        .tag_mask = job->policy.in_chain ? UINT64_MAX : job->tag_mask,
-        .is_second = job->policy.in_chain && is_odd_link,
-        .secret = cipher != NULL ? &secret : NULL,
-        .leads = leads,
-    };
-    if (cipher == NULL ? job->must_encrypt
-                       : !text_from_hex(secret.bytes, sizeof(secret.bytes), or_empty(hex)))
-        return fail(err, ERROR_REFUSED, "the transfer is to be encrypted, and has no valid key");
-    if (stripe->memory.gpu != NULL &&
-        (job->policy.in_chain || (cipher != NULL && !open->placement.staged)))
-        return fail(err, ERROR_REFUSED, "GPU memory cannot be relayed, or encrypted unless staged");
-    if (is_next && !job->policy.in_chain)
-        return fail(err, ERROR_REFUSED, "only a receiver in a chain relays");
-    return chunk_ring_open(is_next ? &stripe->next.ring : &stripe->loop.ring,
-                           is_next ? &stripe->next_endpoint : &stripe->endpoint, &options, err);
 }
 
 static int handle_open_stripe(void *role, const struct message *order, struct error *err)
@@ -122,11 +61,18 @@ static int handle_open_stripe(void *role, const struct message *order, struct er
     struct stripe *stripe = &own_stripe;
     const struct msg_open_stripe *open = &order->open_stripe;
     struct copy_loop *loop = &stripe->loop;
+    const struct job *job = stripe->job;
+    const bool has_answers = job->policy.resumes || job_selects(job);
+    const struct copy_loop_options first = {open, &stripe->worker, &stripe->memory,
+                                            .sends = roles[job->role].sends || has_answers,
+                                            .receives = roles[job->role].receives || has_answers};
+    const struct copy_loop_options next = {
+        open,          &stripe->worker,        &stripe->memory, .is_next = true,
+        .sends = true, .receives = has_answers};
     loop->most_bytes_per_s = open->most_bytes_per_s >= 1 ? open->most_bytes_per_s : 0;
     loop->onward = open->has_next ? &stripe->next.ring : NULL;
-    stripe->next.staging.memory = &memory_host;
-    if (open_worker(runner, open, err) != 0 || open_ring(stripe, open, false, err) != 0 ||
-        (open->has_next && open_ring(stripe, open, true, err) != 0) ||
+    if (open_worker(runner, open, err) != 0 || copy_loop_open(loop, &first, err) != 0 ||
+        (open->has_next && copy_loop_open(&stripe->next, &next, err) != 0) ||
         gpu_staging_open(&loop->staging, &stripe->worker, &stripe->memory, open->placement.staged,
                          open->chunk_size, err) != 0)
         return -1;
@@ -134,37 +80,234 @@ static int handle_open_stripe(void *role, const struct message *order, struct er
                                &stripe->memory, err);
 }
 
-static int open_endpoint(struct stripe *stripe, struct endpoint *endpoint,
-                         const struct msg_address *address, struct error *err)
-{
-    struct blob worker;
-    if (runner_read_worker(&worker, address->worker, err) == 0)
-        endpoint_open(endpoint, &stripe->worker, worker, err);
-    free(worker.bytes);
-    return err->kind == ERROR_NONE ? 0 : -1;
-}
-
 static int handle_connect(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
     struct stripe *stripe = &own_stripe;
-    struct chunk_ring *onward = stripe->loop.onward;
-    const struct msg_address *peer = &order->connect.peer;
-    const struct blob key = runner_read_blob(peer->key);
-    if (open_endpoint(stripe, &stripe->endpoint, peer, err) == 0 &&
-        (onward == NULL ||
-         open_endpoint(stripe, &stripe->next_endpoint, &order->connect.next, err) == 0) &&
-        chunk_ring_connect(&stripe->loop.ring, peer->address, key, err) == 0 && onward != NULL)
-        chunk_ring_connect(onward, 0, (struct blob){0}, err);
-    free(key.bytes);
+    struct copy_loop *next = stripe->loop.onward != NULL ? &stripe->next : NULL;
+    copy_loop_connect(&stripe->loop, next, &order->connect, err);
     tcp_sockets_after_connect(stripe->job);
     runner->state = RUNNER_CONNECTED;
     runner->worker = &stripe->worker;
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+static const char doubts_label[] = "the list of files to compare";
+static const char wanted_label[] = "the list of wanted files";
+static const char changes_label[] = "the list of changes";
+static const char blocks_label[] = "the list of what has arrived";
+
+/* The files whose contents are compared, because some receiver cannot tell by their times. */
+struct doubts {
+    uint8_t *marks; /* by serial */
+    size_t count;
+    struct digest *digests; /* of this end's files, in the order of the marks */
+};
+
+/* Returns a zeroed byte for each entry of the full list. */
+static uint8_t *allocate_marks(const struct job *job)
+{
+    return xcalloc(job->entries + 1, 1);
+}
+
+/* The sender's side of an answer. In a chain, it tells all receivers what any of them has said. */
+static int gather_marks(struct stripe *stripe, uint8_t *marks, const char *label, struct error *err)
+{
+    const size_t size = stripe->job->entries + 1;
+    if (scratch_receive_array(&stripe->loop, marks, size, label, err) != 0)
+        return -1;
+    return stripe->job->policy.in_chain ? scratch_send_array(&stripe->loop, marks, size, err) : 0;
+}
+
+/* A receiver's side. Afterwards `marks`, which starts zeroed, has the bits of all receivers. */
+static int share_marks(struct stripe *stripe, const uint8_t *own, uint8_t bits, uint8_t *marks,
+                       const char *label, struct error *err)
+{
+    const size_t size = stripe->job->entries + 1;
+    if (stripe->loop.onward != NULL &&
+        scratch_receive_array(&stripe->next, marks, size, label, err) != 0)
+        return -1;
+    for (size_t i = 0; i < size; i++)
+        marks[i] |= own[i] & bits;
+    if (scratch_send_array(&stripe->loop, marks, size, err) != 0)
+        return -1;
+    return stripe->job->policy.in_chain
+               ? scratch_receive_array(&stripe->loop, marks, size, label, err)
+               : 0;
+}
+
+/*
+ * The sender has no `survey`. A receiver reads only the files that it doubts itself. One that it
+ * cannot read keeps a zero digest, and so is sent again.
+ */
+static int digest_files(const struct job *job, const struct survey *survey, struct doubts *doubts,
+                        struct error *err)
+{
+    for (uint64_t serial = 1; serial <= job->entries; serial++)
+        doubts->count += doubts->marks[serial] != 0;
+    if (doubts->count == 0)
+        return 0;
+    doubts->digests = xcalloc(doubts->count, sizeof(struct digest));
+    const bool is_source = survey == NULL;
+    struct parent_dirs dirs =
+        is_source ? parent_dirs_of_sources(job) : (struct parent_dirs){.root = job->fd[JOB_TARGET]};
+    struct cursor *cursor = cursor_open_full(job, err);
+    struct checksum checksum = {0};
+    for (size_t i = 0;
+         err->kind == ERROR_NONE && i < doubts->count && cursor_next(cursor, err) > 0;) {
+        struct error unreadable = {0};
+        if (cursor->leaving || doubts->marks[cursor->serial] == 0)
+            continue;
+        const bool is_doubted = is_source || (survey->findings[cursor->serial] & IN_DOUBT) != 0;
+        if (is_doubted && source_file_digest(&dirs, cursor, &checksum, is_source,
+                                             is_source ? err : &unreadable) == 0)
+            doubts->digests[i] = checksum_digest(&checksum);
+        i++;
+    }
+    checksum_close(&checksum);
+    parent_dirs_close(&dirs);
+    cursor_close(cursor);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int send_digests(struct stripe *stripe, struct error *err)
+{
+    struct doubts doubts = {.marks = allocate_marks(stripe->job)};
+    int result = gather_marks(stripe, doubts.marks, doubts_label, err);
+    if (result == 0)
+        result = digest_files(stripe->job, NULL, &doubts, err);
+    if (result == 0 && doubts.count > 0)
+        result = scratch_send_array(&stripe->loop, doubts.digests,
+                                    doubts.count * sizeof(struct digest), err);
+    free(doubts.marks);
+    free(doubts.digests);
+    return result;
+}
+
+static int offer_files(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    struct copy_loop *loop = &stripe->loop;
+    if (!job_selects(job))
+        return job->sends_file_list ? scratch_send(loop, job->fd[JOB_FILE_LIST], err) : 0;
+    if (list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
+        scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0 || send_digests(stripe, err) != 0)
+        return -1;
+    uint8_t *wanted = allocate_marks(job);
+    int result = gather_marks(stripe, wanted, wanted_label, err);
+    if (result == 0)
+        result = selection_write_list(job, wanted, NULL, err);
+    free(wanted);
+    if (result != 0 || !job->policy.lists_changes)
+        return result;
+    return scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
+}
+
+static int compare_digests(struct stripe *stripe, const struct doubts *doubts, struct error *err)
+{
+    uint8_t *findings = stripe->selection.survey.findings;
+    struct digest *source = xcalloc(doubts->count, sizeof(*source));
+    const int result = scratch_receive_array(&stripe->loop, source, doubts->count * sizeof(*source),
+                                             "the list of checksums", err);
+    for (size_t serial = 1, i = 0; result == 0 && i < doubts->count; serial++) {
+        if (doubts->marks[serial] == 0)
+            continue;
+        if (!digest_equals(doubts->digests[i], (struct digest){0}) &&
+            digest_equals(doubts->digests[i], source[i]))
+            findings[serial] |= SAME_CONTENTS;
+        i++;
+    }
+    free(source);
+    return result;
+}
+
+/* All ends read their files at the same time. */
+static int settle_doubts(struct stripe *stripe, struct error *err)
+{
+    const struct survey *survey = &stripe->selection.survey;
+    struct doubts doubts = {.marks = allocate_marks(stripe->job)};
+    int result = share_marks(stripe, survey->findings, IN_DOUBT, doubts.marks, doubts_label, err);
+    if (result == 0)
+        result = digest_files(stripe->job, survey, &doubts, err);
+    if (result == 0 && doubts.count > 0)
+        result = compare_digests(stripe, &doubts, err);
+    free(doubts.marks);
+    free(doubts.digests);
+    return result;
+}
+
+static int send_changes(struct stripe *stripe, struct error *err)
+{
+    const int changes = stripe->job->fd[JOB_CHANGES];
+    if (stripe->loop.onward != NULL &&
+        scratch_receive(&stripe->next, changes, FILE_LIST_MAX_BYTES, changes_label, err) != 0)
+        return -1;
+    return scratch_send(&stripe->loop, changes, err);
+}
+
+/*
+ * Under the merge lock, the target is not half merged. So a selection that is complete by then, and
+ * has nothing to do or to wait for, needs no second look. The lock is not held while another host
+ * is awaited, which may need it too. A dry run has no partial directory, and so no lease for a
+ * lock.
+ */
+static int look_at_target(struct selection *selection, const struct job *job, struct error *err)
+{
+    const int lock = job->policy.is_dry_run ? -1 : merge_lock_take(job, err);
+    if (err->kind == ERROR_NONE && survey_make(&selection->survey, job, job->entries, err) == 0 &&
+        selection->survey.doubts == 0 && selection_make(selection, job, err) == 0)
+        selection->is_proved = !selection->has_work && !job->policy.in_chain;
+    if (lock >= 0) {
+        merge_lock_release(job);
+        close(lock);
+    }
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static int select_files(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    struct selection *selection = &stripe->selection;
+    if (look_at_target(selection, job, err) != 0 || settle_doubts(stripe, err) != 0)
+        return -1;
+    if (selection->survey.doubts > 0 && selection_make(selection, job, err) != 0)
+        return -1;
+    uint8_t *wanted = allocate_marks(job);
+    int result = share_marks(stripe, selection->wanted, UINT8_MAX, wanted, wanted_label, err);
+    if (result == 0)
+        result = selection_write_list(job, wanted, selection, err);
+    free(wanted);
+    return result == 0 && job->policy.lists_changes ? send_changes(stripe, err) : result;
+}
+
+static int take_file_list(struct stripe *stripe, struct error *err)
+{
+    struct job *job = &stripe->loop.shm->job;
+    const int list = job->fd[job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST];
+    if (scratch_receive(&stripe->loop, list, file_list_limit(job->entries), "the list of files",
+                        err) != 0 ||
+        list_notes_take(job, list, err) != 0)
+        return -1;
+    if (!job_selects(job))
+        return 0;
+    return select_files(stripe, err) != 0 ? -1 : file_list_count(job, &job->size, err);
+}
+
+/* The first stripes of the ends agree on the files that are to move. */
+static int agree_on_files(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    if (job->role == ROLE_PACK)
+        return offer_files(stripe, err);
+    if (job->role != ROLE_UNPACK)
+        return 0;
+    if (job->sends_file_list && take_file_list(stripe, err) != 0)
+        return -1;
+    return job->policy.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
+}
+
 /* Work on files never counts as a stall, however long it takes. */
-static int take_step(struct runner *runner, role_step *step, struct error *err)
+static int take_step(struct runner *runner, stripe_step *step, struct error *err)
 {
     runner->shm->busy_until = NEVER;
     const int result = step == NULL ? 0 : step(&own_stripe, err);
@@ -177,7 +320,156 @@ static int handle_prepare(void *role, const struct message *order, struct error 
     (void)order;
     struct runner *runner = role;
     runner->state = RUNNER_PREPARED;
-    return take_step(runner, own_stripe.index == 0 ? own_stripe.role->prepare : NULL, err);
+    return take_step(runner, own_stripe.index == 0 ? agree_on_files : NULL, err);
+}
+
+struct block_hasher {
+    FILE *list;
+    struct cursor *cursor;
+    struct partial_tree partial;
+    struct checksum checksum;
+    uint8_t *block;
+};
+
+/* A file that an extent's blocks may come from. */
+struct basis {
+    int fd;
+    uint64_t blocks, data_at;
+};
+
+static struct basis open_basis(struct parent_dirs *dirs, const struct cursor *cursor,
+                               struct extent extent)
+{
+    struct basis basis = {.fd = parent_dirs_open(dirs, cursor, O_RDONLY | O_NONBLOCK, 0)};
+    struct stat status;
+    if (basis.fd < 0 || fstat(basis.fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return basis;
+    const uint64_t size = (uint64_t)status.st_size;
+    const uint64_t had = size > extent.begin ? MIN(size, extent.end) - extent.begin : 0;
+    basis.blocks = (had + (size >= extent.end ? FILE_LIST_BLOCK - 1 : 0)) / FILE_LIST_BLOCK;
+    return basis;
+}
+
+/* For a small file that has changed, sending it is faster than comparing it. */
+static bool may_reuse_target(const struct cursor *cursor)
+{
+    const struct job *job = cursor->job;
+    return cursor->entry.kind == ENTRY_FILE && (cursor->entry.flags & ENTRY_SUCCESSOR) == 0 &&
+           (job->has_merged_part ||
+            (job->policy.skips_unchanged && cursor->entry.size > FILE_LIST_BLOCK));
+}
+
+/* A block that cannot be read is sent again. A hole costs less to send than to read. */
+static struct digest digest_block(struct block_hasher *hasher, struct basis *basis, uint64_t begin,
+                                  uint64_t end)
+{
+    const size_t length = end - begin;
+    if ((cursor_is_sparse(hasher->cursor) &&
+         range_is_hole(basis->fd, begin, end, &basis->data_at)) ||
+        pread(basis->fd, hasher->block, length, (off_t)begin) != (ssize_t)length)
+        return (struct digest){0};
+    return checksum_of(&hasher->checksum, hasher->block, length);
+}
+
+static void list_extent(struct block_hasher *hasher, struct extent extent)
+{
+    const struct cursor *cursor = hasher->cursor;
+    const bool is_written = entry_is_written(&cursor->entry);
+    struct basis partial = {.fd = -1};
+    struct basis old = {.fd = -1};
+    if (is_written && cursor->job->has_partial_data)
+        partial = open_basis(&hasher->partial.hidden, cursor, extent);
+    if (is_written && may_reuse_target(cursor))
+        old = open_basis(&hasher->partial.final, cursor, extent);
+    const struct listed_blocks listed = {is_written ? MAX(partial.blocks, old.blocks) : NOT_NEEDED,
+                                         partial.blocks};
+    fwrite(&listed, sizeof(listed), 1, hasher->list);
+    for (uint64_t i = 0; is_written && i < listed.count; i++) {
+        const uint64_t begin = extent.begin + i * FILE_LIST_BLOCK;
+        const struct digest digest = digest_block(hasher, i < partial.blocks ? &partial : &old,
+                                                  begin, MIN(extent.end, begin + FILE_LIST_BLOCK));
+        fwrite(&digest, sizeof(digest), 1, hasher->list);
+    }
+    if (partial.fd >= 0)
+        close(partial.fd);
+    if (old.fd >= 0)
+        close(old.fd);
+}
+
+static int hash_blocks(const struct stripe *stripe, struct error *err)
+{
+    struct block_hasher hasher = {stripe->blocks, cursor_open(stripe->job, err),
+                                  .block = xmalloc(FILE_LIST_BLOCK)};
+    struct extent extent;
+    partial_tree_open(&hasher.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
+    int result = hasher.cursor == NULL ? -1 : 1;
+    while (result > 0 &&
+           (result = cursor_next_extent(hasher.cursor, stripe->index, &extent, err)) > 0)
+        list_extent(&hasher, extent);
+    partial_tree_close(&hasher.partial);
+    cursor_close(hasher.cursor);
+    checksum_close(&hasher.checksum);
+    free(hasher.block);
+    return result != 0 ? -1 : scratch_rewind(stripe->blocks, err);
+}
+
+/* `next` is empty at the end of a chain, and then nobody after this receiver needs anything. */
+static void merge_lists(FILE *merged, FILE *own, FILE *next)
+{
+    for (struct listed_blocks listed; fread(&listed, sizeof(listed), 1, own) == 1;) {
+        const uint64_t next_count = blocks_read_count(next, NOT_NEEDED);
+        const uint64_t count = MIN(listed.count, next_count);
+        const uint64_t own_digests = listed.count == NOT_NEEDED ? 0 : listed.count;
+        const uint64_t next_digests = next_count == NOT_NEEDED ? 0 : next_count;
+        fwrite(&count, sizeof(count), 1, merged);
+        for (uint64_t i = 0; i < own_digests || (i < next_digests && !feof(next)); i++) {
+            struct digest digest = i < own_digests ? blocks_read_digest(own) : (struct digest){0};
+            const struct digest other = i < next_digests ? blocks_read_digest(next) : digest;
+            if (i >= own_digests)
+                digest = other;
+            else if (!digest_equals(digest, other))
+                digest = (struct digest){0};
+            if (i < count)
+                fwrite(&digest, sizeof(digest), 1, merged);
+        }
+    }
+}
+
+/* `next` and `merged` are empty scratch files. */
+static int pass_blocks_on(struct stripe *stripe, FILE *next, FILE *merged, struct error *err)
+{
+    if (stripe->loop.onward != NULL &&
+        scratch_receive(&stripe->next, fileno(next), FILE_LIST_MAX_BYTES, blocks_label, err) != 0)
+        return -1;
+    merge_lists(merged, stripe->blocks, next);
+    if (scratch_rewind(merged, err) != 0 || scratch_rewind(stripe->blocks, err) != 0)
+        return -1;
+    return scratch_send(&stripe->loop, fileno(merged), err);
+}
+
+static int send_blocks(struct stripe *stripe, struct error *err)
+{
+    FILE *next = scratch_open(err);
+    FILE *merged = scratch_open(err);
+    if (err->kind == ERROR_NONE && hash_blocks(stripe, err) == 0)
+        pass_blocks_on(stripe, next, merged, err);
+    if (next != NULL)
+        fclose(next);
+    if (merged != NULL)
+        fclose(merged);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+/* When resuming, each stripe of the sender learns which blocks of its share the receivers have. */
+static int agree_on_blocks(struct stripe *stripe, struct error *err)
+{
+    stripe->blocks = scratch_open(err);
+    if (stripe->blocks == NULL)
+        return -1;
+    if (stripe->job->role == ROLE_UNPACK)
+        return send_blocks(stripe, err);
+    return scratch_receive(&stripe->loop, fileno(stripe->blocks), FILE_LIST_MAX_BYTES, blocks_label,
+                           err);
 }
 
 static void reply_moved(struct runner *runner, int64_t cpu_ns)
@@ -212,7 +504,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
 static int move_nothing(struct stripe *stripe, struct error *err)
 {
     uint8_t none = 0;
-    return stripe->role->sends
+    return roles[stripe->job->role].sends
                ? scratch_send_array(&stripe->loop, &none, 0, err)
                : scratch_receive_array(&stripe->loop, &none, 0, "a dry run's payload", err);
 }
@@ -227,14 +519,14 @@ static int handle_move(void *role, const struct message *order, struct error *er
     const bool is_real = !job->policy.is_dry_run;
     /* The first stripe has replaced the list since this runner started. */
     if ((job_selects(job) && stripe->index > 0 && file_list_count(job, &job->size, err) != 0) ||
-        (job->policy.resumes && is_real && take_step(runner, stripe->role->compare, err) != 0))
+        (job->policy.resumes && is_real && take_step(runner, agree_on_blocks, err) != 0))
         return -1;
     stripe->loop.is_payload = true;
     /* A get keeps its route: it may have started already, and it fetches only payload. */
     if (job_mode(job)->flow != FLOW_READS)
         chunk_ring_forget_route(&stripe->loop.ring);
     chunk_ring_forget_route(&stripe->next.ring);
-    if (take_step(runner, is_real ? stripe->role->move : move_nothing, err) != 0)
+    if (take_step(runner, is_real ? roles[job->role].move : move_nothing, err) != 0)
         return -1;
     runner->state = RUNNER_MOVED;
     runner->shm->has_moved = true;
@@ -242,13 +534,22 @@ static int handle_move(void *role, const struct message *order, struct error *er
     return 0;
 }
 
+static int commit(struct stripe *stripe, struct error *err)
+{
+    /* A service manager or a scheduler signals every process. Only the parent may stop a commit. */
+    signals_ignore();
+    return commit_files(stripe->job, &stripe->selection, &stripe->loop.shm->commit, err);
+}
+
+/* The first stripe commits for all. Each has moved and checked its share by now. */
 static int handle_commit(void *role, const struct message *order, struct error *err)
 {
     (void)order;
     struct runner *runner = role;
     runner->state = RUNNER_COMMITTED;
-    const bool commits = own_stripe.index == 0 && !own_stripe.job->policy.is_dry_run;
-    if (take_step(runner, commits ? own_stripe.role->commit : NULL, err) != 0)
+    const bool commits = own_stripe.index == 0 && own_stripe.job->role == ROLE_UNPACK &&
+                         !own_stripe.job->policy.is_dry_run;
+    if (take_step(runner, commits ? commit : NULL, err) != 0)
         return -1;
     runner->shm->has_committed = true;
     const struct metadata_losses losses = metadata_losses(own_stripe.job);
@@ -289,8 +590,8 @@ static void close_runner(const struct runner *runner)
     selection_close(&stripe->selection);
     chunk_ring_close(&stripe->loop.ring);
     chunk_ring_close(&stripe->next.ring);
-    endpoint_close(&stripe->endpoint);
-    endpoint_close(&stripe->next_endpoint);
+    endpoint_close(&stripe->loop.endpoint);
+    endpoint_close(&stripe->next.endpoint);
     gpu_staging_close(&stripe->loop.staging);
     worker_close(&stripe->worker);
     memory_close(&stripe->memory);
@@ -303,7 +604,6 @@ void transfer_runner_start(struct runner *runner)
     runner->orders = transfer_orders;
     runner->close = close_runner;
     stripe->job = &shm->job;
-    stripe->role = &roles[shm->job.role];
     stripe->index = shm->index;
     stripe->loop.shm = stripe->next.shm = shm;
     /* Past `ulimit -f`, a write then fails with a cause that can be named. */

@@ -1,24 +1,26 @@
-/* A runner's part in a transfer: one connection, and its share of the job. */
+/*
+ * A runner's part in a transfer: one connection, and its share of the job. It connects, agrees with
+ * the other end on what must move, moves that, and commits. In a chain, each list from the sender
+ * is relayed, and each answer is merged with that of the next receiver.
+ */
 #ifndef SRC_TRANSFER_STRIPE_H
 #define SRC_TRANSFER_STRIPE_H
 
 #include <stdio.h>
 
+#include "src/cluster/runner.h"
 #include "src/fs/selection.h"
 #include "src/transfer/copy_loop.h"
 
 struct stripe {
     const struct job *job;
-    const struct role_steps *role;
     size_t index;
     struct memory memory;
     struct worker worker;
-    struct endpoint endpoint;
     struct copy_loop loop;
     /* To the next receiver of a chain. It is open if `loop.onward` is set. */
-    struct endpoint next_endpoint;
     struct copy_loop next;
-    FILE *blocks; /* when resuming; see lists.h */
+    FILE *blocks; /* when resuming; see struct listed_blocks */
     /* In bytes of the files that this end reads or writes: */
     uint64_t written;           /* that have arrived */
     uint64_t kept;              /* that the receiver already had */
@@ -29,5 +31,40 @@ struct stripe {
     bool has_file_digest;
     struct digest file_digest;
 };
+
+void transfer_runner_start(struct runner *runner);
+
+typedef int stripe_step(struct stripe *stripe, struct error *err);
+
+/* The ways to move a payload, one for each role. Each is in the file that its name begins with. */
+stripe_step files_pack, files_unpack, range_read, range_write, streams_read, streams_write,
+    streams_duplex, streams_request, streams_echo, streams_handle;
+
+/*
+ * The list of blocks lets the sender leave out what the receiver has, from an earlier attempt or in
+ * the file that is being replaced. For each extent of a stripe, the receiver sends a 64-bit count
+ * of leading blocks, and then their digests. Both ends read it along with the file list. In a
+ * chain, a digest stays only if all who need the file have it.
+ */
+struct listed_blocks {
+    uint64_t count;
+    uint64_t in_partial; /* only in the receiver's own list: the later blocks are in the old file */
+};
+
+/* In the place of a count, from a receiver that does not need the file. */
+#define NOT_NEEDED UINT64_MAX
+
+static inline uint64_t blocks_read_count(FILE *list, uint64_t if_missing)
+{
+    uint64_t count = 0;
+    return fread(&count, sizeof(count), 1, list) == 1 ? count : if_missing;
+}
+
+/* A zero digest matches nothing. */
+static inline struct digest blocks_read_digest(FILE *list)
+{
+    struct digest digest;
+    return fread(&digest, sizeof(digest), 1, list) == 1 ? digest : (struct digest){0};
+}
 
 #endif
