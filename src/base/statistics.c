@@ -77,25 +77,6 @@ struct moments stats_moments(const double *values, size_t count)
     return (struct moments){(double)count, mean, count > 1 ? squares / (double)(count - 1) : 0};
 }
 
-struct moments stats_trimmed_moments(double *values, size_t count, size_t trimmed)
-{
-    assert(2 * trimmed < count);
-    const size_t kept = count - 2 * trimmed;
-    stats_sort(values, count);
-    struct moments moments = stats_moments(values + trimmed, kept);
-    if (kept == 1)
-        return moments;
-
-    /* For the variance, each value that is left out counts as the nearest one that is kept. */
-    double *winsorized = xmalloc(count * sizeof(*winsorized));
-    for (size_t i = 0; i < count; i++)
-        winsorized[i] = values[MIN(MAX(i, trimmed), trimmed + kept - 1)];
-    const double squares = stats_moments(winsorized, count).variance * (double)(count - 1);
-    moments.variance = squares / (double)(kept - 1);
-    free(winsorized);
-    return moments;
-}
-
 static double log_beta(double a, double b)
 {
     return lgamma(a) + lgamma(b) - lgamma(a + b);

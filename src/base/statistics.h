@@ -33,12 +33,6 @@ struct moments {
 /* There must be a value. */
 struct moments stats_moments(const double *values, size_t count);
 
-/*
- * Yuen's trimmed mean, with the variance that gives its standard error. It sorts the values, and
- * leaves out `trimmed` of them at each end. At least one must remain.
- */
-struct moments stats_trimmed_moments(double *values, size_t count, size_t trimmed);
-
 /* Returns the probability of a value above `t`. `freedom` need not be whole, and is at least 1. */
 double student_tail(double t, double freedom);
 

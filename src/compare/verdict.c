@@ -136,19 +136,24 @@ double verdict_median(const struct series *series)
     return median;
 }
 
+/* The sample points to the costs, and reorders them. */
+static struct sample sample_of(double *costs, size_t count)
+{
+    struct point *points = xmalloc(count * sizeof(*points));
+    for (size_t i = 0; i < count; i++)
+        points[i] = (struct point){.cost = costs[i], .index = i};
+    return (struct sample){points, costs, count, stats_median(costs, count)};
+}
+
 /* Returns the costs of the values, or of their ratios to `divisors` if that is not NULL. */
 static struct sample take_sample(const struct series *series, const struct series *divisors,
                                  double sign)
 {
-    const size_t count = series->count;
-    struct point *points = xmalloc(count * sizeof(*points));
-    double *costs = xmalloc(count * sizeof(*costs));
-    for (size_t i = 0; i < count; i++) {
-        const double divisor = divisors == NULL ? 1 : divisors->values[i];
-        costs[i] = sign * (log(series->values[i]) - log(divisor));
-        points[i] = (struct point){.cost = costs[i], .index = i};
-    }
-    return (struct sample){points, costs, count, stats_median(costs, count)};
+    double *costs = xmalloc(series->count * sizeof(*costs));
+    for (size_t i = 0; i < series->count; i++)
+        costs[i] =
+            sign * (log(series->values[i]) - log(divisors == NULL ? 1 : divisors->values[i]));
+    return sample_of(costs, series->count);
 }
 
 static void close_sample(const struct sample *sample)
@@ -381,15 +386,15 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
     return judgement;
 }
 
-/*
- * This is the test of pairs again, for a search, which must decide after very few rounds. Another
- * process can spoil a round, so it leaves out a fifth of them at each end.
- */
+/* This is the test of pairs, with a prior for a search, which must decide after very few rounds. */
 struct gain verdict_gain(double *gains, size_t rounds, double prior)
 {
     if (rounds == 0)
         return GAIN_UNKNOWN;
-    struct moments moments = stats_trimmed_moments(gains, rounds, rounds / REPEATS_PER_OUTLIER);
+    struct sample sample = sample_of(gains, rounds);
+    drop_outliers(&sample, 1, 0);
+    struct moments moments = stats_moments(gains, sample.count);
+    free(sample.points);
     const double freedom = moments.count - 1 + (prior > 0 ? PRIOR_ROUNDS : 0);
     const double mean = moments.mean;
     if (freedom < 1)

@@ -99,7 +99,7 @@ struct gain {
 
 #define GAIN_UNKNOWN ((struct gain){0, -HUGE_VAL, HUGE_VAL, 0})
 
-/* Sorts `gains`, which has one for each round. `prior` is a variance known from elsewhere, or 0. */
+/* Reorders `gains`, one for each round. `prior` is a variance known from elsewhere, or 0. */
 struct gain verdict_gain(double *gains, size_t rounds, double prior);
 
 /* Whether a comparison of at most `most` rounds is judged after `round` of them. */

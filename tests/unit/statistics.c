@@ -65,15 +65,6 @@ static void check_welch(void)
     CHECK(is_near(gain.value + difference_margin(gain, 0.025), 3.3655));
 }
 
-/* Winsorized, the values are 2, 2, 3, 7 and 7, whose squared deviations add up to 26.8. */
-static void check_trimmed(void)
-{
-    double values[] = {100, 2, 7, -50, 3};
-    const struct moments trimmed = stats_trimmed_moments(values, COUNT_OF(values), 1);
-    CHECK(trimmed.count == 3 && trimmed.mean == 4 && is_near(trimmed.variance, 26.8 / 2));
-    CHECK(stats_trimmed_moments(values, COUNT_OF(values), 2).variance == 0);
-}
-
 static void check_robust_deviation(void)
 {
     static double values[10000];
@@ -90,7 +81,6 @@ int main(void)
     check_quantiles();
     check_paired();
     check_welch();
-    check_trimmed();
     check_robust_deviation();
     return EXIT_SUCCESS;
 }

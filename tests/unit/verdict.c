@@ -99,9 +99,26 @@ static bool comparison_fails(const struct scenario *scenario, size_t slower_row,
     }
 }
 
+/* A search leaves out the same round as a comparison does, and so finds the same change. */
+static void check_gain(void)
+{
+    const double base[] = {1, 1, 1, 1, 1};
+    const double new[] = {1.10, 1.12, 0.3, 1.11, 1.16};
+    const struct series sides[COMPARE_SIDES] = {{base, COUNT_OF(base), 1}, {new, COUNT_OF(new), 1}};
+    const struct criteria criteria = {0.05, .rows = 1, .looks = 1, .paired = true};
+    const struct judgement judgement = verdict_judge(sides, METRIC_BANDWIDTH, &criteria);
+    double gains[COUNT_OF(new)];
+    for (size_t i = 0; i < COUNT_OF(new); i++)
+        gains[i] = log(new[i]);
+    const struct gain gain = verdict_gain(gains, COUNT_OF(gains), 0);
+    CHECK(judgement.outliers == 1 && fabs(expm1(gain.mean) - judgement.change) < 1e-12);
+    CHECK(gain.low > log(1.08) && gain.high < log(1.16));
+}
+
 int main(void)
 {
     bool all_hold = true;
+    check_gain();
     for (const struct scenario *scenario = scenarios; scenario < scenarios + COUNT_OF(scenarios);
          scenario++) {
         const size_t trials = scenario->repeats[BASE] == 0 ? TRIALS / 8 : TRIALS;
