@@ -29,11 +29,17 @@ int status_of(const struct error *outcome)
     return (int)statuses[outcome->kind];
 }
 
+static int flush(FILE *out, struct error *err)
+{
+    if (fflush(out) != 0 || ferror(out))
+        return fail(err, ERROR_SYSTEM, "cannot write to %s: %m",
+                    out == stdout ? "stdout" : "stderr");
+    return 0;
+}
+
 int status_flush_stdout(struct error *err)
 {
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return fail(err, ERROR_SYSTEM, "cannot write to stdout: %m");
-    return 0;
+    return flush(stdout, err);
 }
 
 void output_check(const struct output *output, struct error *err)
@@ -129,11 +135,11 @@ int output_end(struct output *output, struct error *outcome)
         note_loss(outcome, &unexported);
         report_conclude(report, outcome);
     }
-    if (!output->quiet && output->has_payload && output->format_given) {
-        format_print_own(output->format, report->root, stderr);
-    } else if (!output->quiet && !output->has_payload) {
-        format_print_own(output->format, report->root, stdout);
-        if (status_flush_stdout(&unprinted) != 0)
+    if (!output->quiet && (output->format_given || !output->has_payload)) {
+        FILE *out = output->has_payload ? stderr : stdout;
+        clearerr(stderr); /* a message that was lost earlier is no loss of the report */
+        format_print_own(output->format, report->root, out);
+        if (flush(out, &unprinted) != 0)
             note_loss(outcome, &unprinted);
     }
     report_flush_warnings(report);

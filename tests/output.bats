@@ -100,6 +100,10 @@ load helpers
     run -6 bash -c '"$@" >/dev/full' - "$UCXTOOL" bench "${QUICK[@]}" -s 8
     [[ $output == *'cannot write to stdout'* ]]
     run -6 bash -c '"$@" >&-' - "$UCXTOOL" bench "${QUICK[@]}" -s 8
+    # While stdout has the payload, a report goes to stderr, and only on request.
+    start_listener --region a=16
+    run -6 bash -c '"$@" >/dev/null 2>/dev/full' - "$UCXTOOL" get "$HOST" a --json
+    run -0 bash -c '"$@" >/dev/null 2>/dev/full' - "$UCXTOOL" get "$HOST" a
 }
 
 @test "stored reports of schema 1 are valid, and today's have all their keys" {
