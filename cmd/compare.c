@@ -189,35 +189,26 @@ static void check_report(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE, "give a report's file, or - for stdin");
 }
 
-static int read_reports(const struct arguments *arguments, struct archive *archive,
-                        struct error *err)
-{
-    if (arguments->output.format == &format_html)
-        return sweep_history_read(archive, arguments->operands, arguments->operand_count, err);
-    for (size_t i = 0; i < arguments->operand_count; i++)
-        if (archive_read(archive, arguments->operands[i], err) != 0)
-            return -1;
-    return 0;
-}
-
 static int render(const struct arguments *arguments, struct archive *archive, struct error *err)
 {
-    if (read_reports(arguments, archive, err) != 0)
+    const struct format *format = arguments->output.format;
+    char *const *files = arguments->operands;
+    const size_t count = arguments->operand_count;
+    const int result = format == &format_html ? sweep_history_read(archive, files, count, err)
+                                              : archive_read(archive, files, count, err);
+    if (result != 0 || archive_check_tests(archive, err) != 0)
         return -1;
-    if (arguments->report_tests != NULL &&
-        archive_keep_tests(archive, arguments->report_tests, err) != 0)
+    if (format->check != NULL && format->check(archive, err) != 0)
         return -1;
-    if (arguments->output.format->check != NULL &&
-        arguments->output.format->check(archive, err) != 0)
-        return -1;
-    arguments->output.format->print(archive, stdout);
+    format->print(archive, stdout);
     return 0;
 }
 
 /* It has a report of its own only to tell of a failure in JSON. */
 static int run_report(struct arguments *arguments)
 {
-    struct archive archive = {.keeps_json = arguments->output.format == &format_json};
+    struct archive archive = {.keeps_json = arguments->output.format == &format_json,
+                              .tests = arguments->report_tests};
     struct output failure = {.format = &format_json};
     struct error err = {0};
     output_begin(&failure, "report", &err);

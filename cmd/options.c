@@ -526,7 +526,7 @@ const struct option_row option_table[] = {
              "matter)"},
     {"budget", 0, "DURATION", FOR_TUNE, BRIEF, DURATION(tune.budget), .preset = "2m",
      .help = "end within this time"},
-    {"threshold", 0, "PERCENT", FOR_TUNE, BRIEF, PERCENT(tune.threshold), .preset = "5%",
+    {"threshold", 0, "PERCENT", FOR_TUNE, BRIEF, PERCENT(tune.threshold), .preset = DEFAULT_THRESHOLD,
      .help = "how much slower any one row may get"},
     {"write", 0, "FILE", FOR_TUNE, BRIEF, TEXT(tune.conf_path),
      .help = "write the best settings to FILE, in the form of a ucx.conf"},
@@ -534,7 +534,7 @@ const struct option_row option_table[] = {
      .help = "every peer gets that FILE, so also write the settings that both ends must share"},
 
     {.help = "The comparison:"},
-    {"threshold", 0, "PERCENT", FOR_COMPARE, BRIEF, PERCENT(comparison.threshold), .preset = "5%",
+    {"threshold", 0, "PERCENT", FOR_COMPARE, BRIEF, PERCENT(comparison.threshold), .preset = DEFAULT_THRESHOLD,
      .help = "the smallest change that matters"},
     {"strict", 0, NULL, FOR_COMPARE, BRIEF, FLAG(comparison.strict),
      .help = "fail on an inconclusive row too"},

@@ -283,3 +283,10 @@ probed() {
     REPORT=reports/advised.json holds '.comparison.interleaved and (.results | length) == 2'
     [[ ! -e run ]]
 }
+
+@test "the advice for rows of bench and of coll does not mix their options" {
+    jq -s '.[0].results = [.[].results[0] | .repeats |= .[:1]] | .[0]' \
+        "$SAMPLES"/{bench,coll}-schema1.json >mixed.json
+    ucxtool 0 compare mixed.json mixed.json
+    holds '.comparison.advice | test("ucxtool bench -t lat -s 8 ?[^,]*$")'
+}

@@ -98,6 +98,7 @@ page() {
     "$UCXTOOL" report history --format html >page.html
     page 'tags().count("svg") == 18 and classes().count("mark") == 1 and len(points()) == 30
         and "at <i>x (2026-10-08" in text() and "i" not in tags()' <page.html
+    "$UCXTOOL" report history --format html --test bw | page '"9 unchanged, at a threshold of 5%" in text()'
     head -n 3 history | "$UCXTOOL" report - --format html | page 'tags().count("svg") == 2 and "c2" in text()'
 }
 

@@ -281,9 +281,9 @@ static int parse_output(const struct command_run *run, struct archive *archive, 
         archive_parse(archive, run->output.text, run->output.length, run->command->source, err);
     if (archive->count == first)
         return result;
-    struct saved_report *kept = &archive->reports[first];
+    struct saved_report *kept = &archive->each[first];
     for (size_t i = first + 1; i < archive->count; i++)
-        merge_report(&kept->data, &archive->reports[i].data);
+        merge_report(&kept->data, &archive->each[i].data);
     archive_truncate(archive, first + 1);
     kept->number = 0;
     hide_keys(&kept->data, or_empty(run->command->text));
@@ -312,7 +312,7 @@ int command_finish(struct command_run *run, struct archive *archive, struct erro
 {
     if (wait_for(run, NULL, 0, NEVER, err) != 0 || parse_output(run, archive, err) != 0)
         return explain_failure(run, err);
-    const struct saved_report *saved = &archive->reports[archive->count - 1];
+    const struct saved_report *saved = &archive->each[archive->count - 1];
     if (run->child.wait_status == 0 || !saved->data.ok)
         return measurement_check(saved, err);
     error_set(err, ERROR_CHECK, "%s reports success", saved->source);

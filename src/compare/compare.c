@@ -25,7 +25,6 @@ struct contest {
     struct rounds rounds;
     struct matches matches; /* as they were last judged */
     size_t undecided;       /* how many of them are inconclusive */
-    struct tally tally;
     /* With --run. */
     struct testbed *testbed;
     struct progress progress;
@@ -44,9 +43,10 @@ static void judge(struct contest *contest, size_t looks)
 
 static void report_verdicts(struct contest *contest, size_t looks)
 {
+    struct tally tally = {0};
     judge(contest, looks);
-    conclusion_add_matches(contest->report, &contest->tally, &contest->matches);
-    conclusion_sum_up(contest->summary, &contest->tally);
+    conclusion_add_matches(contest->report, &tally, &contest->matches);
+    conclusion_sum_up(contest->report, &tally);
     conclusion_list_differences(&contest->summary->differences, contest->rounds.sides,
                                 &contest->matches);
 }
@@ -55,14 +55,14 @@ static int check_rows(const struct archive *base, struct error *err)
 {
     if (measurement_first_with_rows(base)->results.count > 0)
         return 0;
-    return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->reports[0].source);
+    return fail(err, ERROR_USAGE, "%s has no rows to compare with", base->each[0].source);
 }
 
 static int check_files(const struct archive sides[static COMPARE_SIDES], struct error *err)
 {
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        for (size_t i = 0; i < sides[side].count; i++)
-            if (measurement_check(&sides[side].reports[i], err) != 0)
+        FOR_EACH (saved, &sides[side])
+            if (measurement_check(saved, err) != 0)
                 return -1;
     return check_rows(&sides[BASE], err);
 }
@@ -72,7 +72,7 @@ static int compare_files(struct contest *contest, struct error *err)
 {
     struct archive *sides = contest->rounds.sides;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
-        if (archive_read(&sides[side], contest->comparison->sources[side], err) != 0)
+        if (archive_read(&sides[side], &contest->comparison->sources[side], 1, err) != 0)
             return -1;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         conclusion_warn_of_copies(contest->report, &sides[side]);
@@ -222,7 +222,7 @@ int compare_run(const struct comparison *comparison, struct report *report, stru
             runs ? conclusion_advise_rounds(comparison, &contest.matches, contest.rounds.count,
                                             contest.summary->seconds)
                  : conclusion_advise_run(comparison, &contest.matches, sides);
-        result = conclusion_draw(report, comparison, &contest.tally, advice.text, err);
+        result = conclusion_draw(report, comparison, advice.text, err);
     }
     matches_close(&contest.matches);
     rounds_close(&contest.rounds);

@@ -7,7 +7,7 @@
 #include "src/compare/verdict.h"
 #include "src/report/report.h"
 
-#define DEFAULT_THRESHOLD 0.05
+#define DEFAULT_THRESHOLD "5%"
 
 enum {
     MAX_ROUNDS = 1000

@@ -6,11 +6,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 
 /* The number of repeats that a row needs is only an estimate, so the advice asks for more. */
 #define ROUNDS_MARGIN 1.5
+
+#define FIELD(member) RECORD_PATH(result, member)
 
 enum {
     MAX_WARNINGS_PASSED = 20,
@@ -18,15 +21,6 @@ enum {
     MAX_SETTINGS = 1000,
     COMMAND_SIZE = 360,
 };
-
-static void count_verdict(struct tally *tally, const struct judged_row *judged)
-{
-    struct verdict_tally *same = &tally->verdicts[judged->judgement.verdict];
-    const double change = json_round(judged->judgement.change);
-    if (same->count == 0 || fabs(log1p(change)) > fabs(log1p(same->change)))
-        *same = (struct verdict_tally){same->count, judged->id, change, judged->when};
-    same->count++;
-}
 
 /* A row with no interval is left out. */
 static void add_to_test(struct tally *tally, const struct judged_row *judged)
@@ -80,7 +74,6 @@ struct result *conclusion_add_row(struct report *report, struct tally *tally,
         RECORD_SET_NULL(row, new);
     else
         describe_side(RECORD_PUT(row, new), judged, NEW);
-    count_verdict(tally, judged);
     add_to_test(tally, judged);
     return row;
 }
@@ -142,15 +135,24 @@ static void describe_test(struct report_overall *overall, const struct test_tall
     RECORD_SET(overall, change_high, expm1((test->log_change + test->margin) / rows));
 }
 
-void conclusion_sum_up(struct report_comparison *summary, const struct tally *tally)
+static uint64_t count_rows(const struct report *report, enum verdict verdict)
 {
+    uint64_t count = 0;
+    FOR_EACH (row, &report->data.results)
+        count += text_is(row->verdict, verdict_name(verdict));
+    return count;
+}
+
+void conclusion_sum_up(struct report *report, const struct tally *tally)
+{
+    struct report_comparison *summary = &report->data.comparison;
     *RECORD_PUT(summary, verdicts) = (struct report_verdicts){
-        .regressed = tally->verdicts[VERDICT_REGRESSED].count,
-        .missing = tally->verdicts[VERDICT_MISSING].count,
-        .inconclusive = tally->verdicts[VERDICT_INCONCLUSIVE].count,
-        .improved = tally->verdicts[VERDICT_IMPROVED].count,
-        .unchanged = tally->verdicts[VERDICT_UNCHANGED].count,
-        .new = tally->verdicts[VERDICT_NEW].count,
+        .regressed = count_rows(report, VERDICT_REGRESSED),
+        .missing = count_rows(report, VERDICT_MISSING),
+        .inconclusive = count_rows(report, VERDICT_INCONCLUSIVE),
+        .improved = count_rows(report, VERDICT_IMPROVED),
+        .unchanged = count_rows(report, VERDICT_UNCHANGED),
+        .new = count_rows(report, VERDICT_NEW),
     };
     for (size_t i = 0; i < tally->test_count; i++)
         describe_test(RECORD_ADD(summary, overall), &tally->tests[i]);
@@ -160,13 +162,13 @@ void conclusion_warn_of_copies(struct report *report, const struct archive *arch
 {
     char *previous = NULL;
     for (size_t i = 0; archive->count > 1 && i < archive->count; i++) {
-        const struct result_list *rows = &archive->reports[i].data.results;
+        const struct result_list *rows = &archive->each[i].data.results;
         cJSON *json = result_list_to_json(rows);
         char *text = cJSON_PrintUnformatted(json);
         cJSON_Delete(json);
         if (rows->count > 0 && text_is(previous, text))
             report_warn(report, "%s has copies of one report, which make the intervals too narrow",
-                        archive->reports[i].source);
+                        archive->each[i].source);
         free(previous);
         previous = text;
     }
@@ -192,7 +194,7 @@ void conclusion_pass_warnings(struct report *report, const struct archive *archi
 {
     struct texts seen = {0};
     for (size_t i = 0; i < archive->count; i++) {
-        FOR_EACH (warning, &archive->reports[i].data.warnings) {
+        FOR_EACH (warning, &archive->each[i].data.warnings) {
             char words[1024];
             drop_numbers(*warning, words, sizeof(words));
             if ((i > 0 && texts_have(&seen, words)) || seen.count == MAX_WARNINGS_PASSED)
@@ -232,9 +234,14 @@ static void compare_texts(struct place place, const char *what, const char *base
     difference->count = 1;
 }
 
-static struct phrase count_text(bool has, uint64_t count)
+/* Returns a text or a number of a row, or "" if the row lacks it. */
+static struct phrase field_text(const struct result *row, const char *path)
 {
-    return has ? phrase_of("%" PRIu64, count) : (struct phrase){""};
+    const struct record_value value = record_find(result_type(), row, path);
+    if (value.member == NULL)
+        return (struct phrase){""};
+    return value.kind == RECORD_TEXT ? phrase_of("%s", *(char *const *)value.member)
+                                     : phrase_of("%.0f", record_number(value));
 }
 
 static struct phrase member_text(const cJSON *object, const char *key)
@@ -264,10 +271,12 @@ static void compare_rows(struct place place, const struct result *base, const st
 {
     compare_texts(place, "transport", result_route(base).text, result_route(new).text);
     /* The id of a transfer includes neither its size nor its number of pairs. */
-    compare_texts(place, "size_bytes", count_text(base->has.size_bytes, base->size_bytes).text,
-                  count_text(new->has.size_bytes, new->size_bytes).text);
-    compare_texts(place, "pairs", count_text(base->has.pairs, base->pairs).text,
-                  count_text(new->has.pairs, new->pairs).text);
+    if (base->size_bytes != new->size_bytes)
+        compare_texts(place, "size_bytes", field_text(base, FIELD(size_bytes)).text,
+                      field_text(new, FIELD(size_bytes)).text);
+    if (base->pairs != new->pairs)
+        compare_texts(place, "pairs", field_text(base, FIELD(pairs)).text,
+                      field_text(new, FIELD(pairs)).text);
 }
 
 static void compare_hosts(struct place place, const struct report_host *base,
@@ -319,11 +328,11 @@ void conclusion_list_differences(struct report_difference_list *list,
 
 static void add_criteria(struct advice *advice, const struct comparison *comparison)
 {
+    const struct phrase threshold = phrase_of("%g%%", 100 * comparison->threshold);
     text_append(advice->text, sizeof(*advice), "ucxtool compare --run%s%s",
                 comparison->runs_whole ? " --whole" : "", comparison->strict ? " --strict" : "");
-    if (comparison->threshold != DEFAULT_THRESHOLD)
-        text_append(advice->text, sizeof(*advice), " --threshold %g%%",
-                    100 * comparison->threshold);
+    if (strcmp(threshold.text, DEFAULT_THRESHOLD) != 0)
+        text_append(advice->text, sizeof(*advice), " --threshold %s", threshold.text);
 }
 
 /* A command that is too long to show whole, or has a key in it, is not shown. */
@@ -353,54 +362,27 @@ struct advice conclusion_advise_rounds(const struct comparison *comparison,
     return advice;
 }
 
-/* The options of bench and coll that choose rows, in the order in which the advice has them. */
-enum row_option {
-    RANKS,
-    OP,
-    ENGINE,
-    DTYPE,
-    MODE,
-    TEST,
-    PAIRS,
-    PEER_MEM,
-    SIZE,
-    WINDOW,
-    MEM,
-    ROW_OPTIONS,
-};
-
-/* The rows that are to be measured again, as the values that each option needs for them. */
+/* The rows that are to be measured again: all of bench, or all of coll. */
 struct row_choice {
-    const struct result *first; /* NULL if there is no such row */
-    struct texts values[ROW_OPTIONS];
+    const struct result **each;
+    size_t count;
 };
 
-static void add_value(struct texts *values, const char *value)
+static bool is_coll(const struct result *row)
 {
-    if (values->count < COMMAND_SIZE)
-        texts_add_unique(values, or_empty(value));
+    return text_is(row->test, "coll");
 }
 
-static void choose_row(struct row_choice *choice, const struct result *row)
+/* Lists the values that the rows have for a field. The window of a latency row is no choice. */
+static void list_values(char list[static COMMAND_SIZE], const struct row_choice *choice,
+                        const char *path)
 {
-    struct texts *values = choice->values;
-    if (choice->first == NULL)
-        choice->first = row;
-    if (text_is(choice->first->test, "coll")) {
-        add_value(&values[RANKS], count_text(row->has.ranks, row->ranks).text);
-        add_value(&values[OP], row->op);
-        add_value(&values[ENGINE], row->engine);
-        add_value(&values[DTYPE], row->dtype);
-    } else {
-        add_value(&values[MODE], row->mode);
-        add_value(&values[TEST], row->test);
-        add_value(&values[PAIRS], count_text(row->has.pairs, row->pairs).text);
-        add_value(&values[PEER_MEM], row->peer_mem);
-    }
-    add_value(&values[SIZE], count_text(row->has.size_bytes, row->size_bytes).text);
-    if (!text_is(row->test, "lat"))
-        add_value(&values[WINDOW], count_text(row->has.window, row->window).text);
-    add_value(&values[MEM], row->mem);
+    struct texts values = {0};
+    for (size_t i = 0; i < choice->count && values.count < COMMAND_SIZE; i++)
+        if (!text_is(path, FIELD(window)) || !text_is(choice->each[i]->test, "lat"))
+            texts_add_unique(&values, field_text(choice->each[i], path).text);
+    texts_join(&values, ",", list, COMMAND_SIZE);
+    texts_close(&values);
 }
 
 static void add_option(char *command, const char *option, const char *value)
@@ -412,24 +394,20 @@ static void add_option(char *command, const char *option, const char *value)
 /* An option is left out if its value is the usual one. */
 static void add_row_options(char *command, const struct row_choice *choice)
 {
+    const struct result *first = choice->each[0];
     const struct {
-        const char *name, *usual;
-    } options[ROW_OPTIONS] = {
-        [RANKS] = {"--ranks", ""},
-        [OP] = {"--op", ""},
-        [ENGINE] = {"--engine", "ucx"},
-        [DTYPE] = {"--dtype", "float32"},
-        [MODE] = {"-m", "tag"},
-        [TEST] = {"-t", "lat,bw"},
-        [PAIRS] = {"-P", "1"},
-        [PEER_MEM] = {"--peer-mem", or_empty(choice->first->mem)},
-        [SIZE] = {"-s", ""},
-        [WINDOW] = {"-w", text_is(choice->first->test, "coll") ? "1" : "32"},
-        [MEM] = {"--mem", "host"},
+        const char *name, *path, *usual;
+    } options[] = {
+        {"--ranks", FIELD(ranks), ""},      {"--op", FIELD(op), ""},
+        {"--engine", FIELD(engine), "ucx"}, {"--dtype", FIELD(dtype), "float32"},
+        {"-m", FIELD(mode), "tag"},         {"-t", FIELD(test), is_coll(first) ? "coll" : "lat,bw"},
+        {"-P", FIELD(pairs), "1"},          {"--peer-mem", FIELD(peer_mem), or_empty(first->mem)},
+        {"-s", FIELD(size_bytes), ""},      {"-w", FIELD(window), is_coll(first) ? "1" : "32"},
+        {"--mem", FIELD(mem), "host"},
     };
-    for (size_t i = 0; i < ROW_OPTIONS; i++) {
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
         char list[COMMAND_SIZE];
-        texts_join(&choice->values[i], ",", list, sizeof(list));
+        list_values(list, choice, options[i].path);
         if (list[0] != '\0' && strcmp(list, options[i].usual) != 0)
             add_option(command, options[i].name, list);
     }
@@ -458,10 +436,9 @@ static void add_remeasurement(struct advice *advice, const struct row_choice *ch
                               const struct report_data *own, const struct report_data *other)
 {
     const char *server = own->hosts.count > 1 ? own->hosts.each[1].hostname : "";
-    const bool is_coll = text_is(choice->first->test, "coll");
     char command[COMMAND_SIZE];
-    snprintf(command, sizeof(command), "ucxtool %s", is_coll ? "coll" : "bench");
-    if (!is_coll && server[0] != '\0' && server[0] != '-' &&
+    snprintf(command, sizeof(command), "ucxtool %s", is_coll(choice->each[0]) ? "coll" : "bench");
+    if (!is_coll(choice->each[0]) && server[0] != '\0' && server[0] != '-' &&
         !text_is(own->hosts.each[0].hostname, server))
         add_option(command, "", server);
     add_row_options(command, choice);
@@ -484,43 +461,67 @@ struct advice conclusion_advise_run(const struct comparison *comparison,
     for (size_t i = 0; i < base->results.count; i++) {
         const struct result *row = &base->results.each[i];
         if (matches->each[i].judgement.verdict == VERDICT_INCONCLUSIVE &&
-            !text_is(row->test, "transfer") && !row->has.from)
-            choose_row(&choice, row);
+            !text_is(row->test, "transfer") && !row->has.from &&
+            (choice.count == 0 || is_coll(row) == is_coll(choice.each[0])))
+            *LIST_ADD(&choice) = row;
     }
     add_criteria(&advice, comparison);
-    if (choice.first == NULL) {
+    if (choice.count == 0) {
         text_append(advice.text, sizeof(advice), " BASE_COMMAND NEW_COMMAND");
     } else {
         add_remeasurement(&advice, &choice, base, new);
         add_remeasurement(&advice, &choice, new, base);
     }
-    for (size_t i = 0; i < ROW_OPTIONS; i++)
-        texts_close(&choice.values[i]);
+    free(choice.each);
     return advice;
 }
 
-/* Fails if any row has this verdict, and names the worst such row. */
-static void fail_on_verdict(const struct tally *tally, enum verdict verdict, struct error *err)
+/* In a history, it says where the level changed most in the direction of the row's whole change. */
+static struct phrase date_change(const struct result *row)
 {
-    const struct verdict_tally *rows = &tally->verdicts[verdict];
-    const char *verb = rows->count == 1 ? "is " : "are ";
-    if (rows->count == 0)
-        return;
-    error_add_miss(err, "%s %s%s: %.200s", phrase_count(rows->count, "row").text,
-                   verdict == VERDICT_REGRESSED ? "" : verb, verdict_name(verdict), rows->id);
-    if (verdict == VERDICT_REGRESSED)
-        error_append(err, " by %s%s", units_change(rows->change).text, rows->when.text);
-    if (rows->count > 1)
-        error_append(err, " and %" PRIu64 " more", rows->count - 1);
+    const double sign = copysign(1, row->change);
+    const struct result_change_point *largest = NULL;
+    FOR_EACH (point, &row->change_points)
+        if (sign * point->change > (largest == NULL ? 0 : sign * largest->change))
+            largest = point;
+    if (largest == NULL)
+        return phrase_of("%s", row->drifts ? " in a slow drift" : "");
+    return phrase_of(" since %s",
+                     run_phrase(largest->index, largest->label, largest->started_at).text);
 }
 
-int conclusion_draw(struct report *report, const struct comparison *comparison,
-                    const struct tally *tally, const char *advice, struct error *err)
+static double size_of_change(const struct result *row)
 {
-    const uint64_t open = tally->verdicts[VERDICT_INCONCLUSIVE].count;
-    const uint64_t decided = tally->verdicts[VERDICT_REGRESSED].count +
-                             tally->verdicts[VERDICT_IMPROVED].count +
-                             tally->verdicts[VERDICT_UNCHANGED].count;
+    return fabs(log1p(json_round(row->change)));
+}
+
+/* Fails if any row has this verdict, and names the one that has changed most. */
+static void fail_on_verdict(const struct report *report, enum verdict verdict, struct error *err)
+{
+    const uint64_t count = count_rows(report, verdict);
+    const char *verb = count == 1 ? "is " : "are ";
+    const struct result *worst = NULL;
+    FOR_EACH (row, &report->data.results)
+        if (text_is(row->verdict, verdict_name(verdict)) &&
+            (worst == NULL || size_of_change(row) > size_of_change(worst)))
+            worst = row;
+    if (worst == NULL)
+        return;
+    error_add_miss(err, "%s %s%s: %.200s", phrase_count(count, "row").text,
+                   verdict == VERDICT_REGRESSED ? "" : verb, verdict_name(verdict), worst->id);
+    if (verdict == VERDICT_REGRESSED)
+        error_append(err, " by %s%s", units_change(json_round(worst->change)).text,
+                     date_change(worst).text);
+    if (count > 1)
+        error_append(err, " and %" PRIu64 " more", count - 1);
+}
+
+int conclusion_draw(struct report *report, const struct comparison *comparison, const char *advice,
+                    struct error *err)
+{
+    const struct report_verdicts *verdicts = &report->data.comparison.verdicts;
+    const uint64_t open = verdicts->inconclusive;
+    const uint64_t decided = verdicts->regressed + verdicts->improved + verdicts->unchanged;
     if (open > 0)
         RECORD_SET(&report->data.comparison, advice, advice);
     if (decided == 0)
@@ -531,9 +532,9 @@ int conclusion_draw(struct report *report, const struct comparison *comparison,
     else if (open > 0)
         report_warn(report, "a regression is not ruled out in %" PRIu64 " of %" PRIu64 " rows; %s",
                     open, decided + open, advice);
-    fail_on_verdict(tally, VERDICT_REGRESSED, err);
-    fail_on_verdict(tally, VERDICT_MISSING, err);
+    fail_on_verdict(report, VERDICT_REGRESSED, err);
+    fail_on_verdict(report, VERDICT_MISSING, err);
     if (comparison->strict)
-        fail_on_verdict(tally, VERDICT_INCONCLUSIVE, err);
+        fail_on_verdict(report, VERDICT_INCONCLUSIVE, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

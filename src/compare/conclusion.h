@@ -1,5 +1,4 @@
-/* What a comparison's report says: the verdicts, their sums, what differs, advice and the outcome.
- */
+/* A comparison's report: the verdicts, their sums, what differs, advice and the outcome. */
 #ifndef SRC_COMPARE_CONCLUSION_H
 #define SRC_COMPARE_CONCLUSION_H
 
@@ -16,17 +15,10 @@ struct judged_row {
     struct judgement judgement;
     const char *routes[COMPARE_SIDES]; /* NULL for a side that lacks the row */
     size_t repeats[COMPARE_SIDES];
-    struct phrase when; /* in a history: when it changed, such as " since report 7" */
 };
 
-/* What the rows so far add up to. It starts zeroed, and their texts must outlive it. */
+/* The overall change of each test so far. It starts zeroed, and the rows' texts must outlive it. */
 struct tally {
-    struct verdict_tally {
-        uint64_t count;
-        const char *id; /* of the row that has changed most */
-        double change;
-        struct phrase when;
-    } verdicts[VERDICT_COUNT];
     struct test_tally {
         const char *name;
         enum metric metric;
@@ -49,7 +41,7 @@ struct report_comparison *conclusion_begin(struct report *report,
                                            const struct comparison *comparison);
 
 /* Sets the counts of the verdicts, and the overall change of each test. */
-void conclusion_sum_up(struct report_comparison *summary, const struct tally *tally);
+void conclusion_sum_up(struct report *report, const struct tally *tally);
 
 /* Warns of copies of one report, which would look like separate runs that agree perfectly. */
 void conclusion_warn_of_copies(struct report *report, const struct archive *archive);
@@ -76,8 +68,8 @@ struct advice conclusion_advise_run(const struct comparison *comparison,
                                     const struct matches *matches,
                                     const struct archive sides[static COMPARE_SIDES]);
 
-/* Warns of inconclusive rows, with `advice`, and fails for bad verdicts. */
-int conclusion_draw(struct report *report, const struct comparison *comparison,
-                    const struct tally *tally, const char *advice, struct error *err);
+/* Warns of inconclusive rows, with `advice`, and fails for bad verdicts. Sum up first. */
+int conclusion_draw(struct report *report, const struct comparison *comparison, const char *advice,
+                    struct error *err);
 
 #endif

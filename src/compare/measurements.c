@@ -31,9 +31,9 @@ int measurement_check(const struct saved_report *saved, struct error *err)
 const struct report_data *measurement_first_with_rows(const struct archive *archive)
 {
     static const struct report_data none;
-    for (size_t i = 0; i < archive->count; i++)
-        if (archive->reports[i].data.results.count > 0)
-            return &archive->reports[i].data;
+    FOR_EACH (saved, archive)
+        if (saved->data.results.count > 0)
+            return &saved->data;
     return &none;
 }
 
@@ -123,11 +123,11 @@ static void take_paired_values(struct match *match, enum pairing pairing)
     struct match_side *base = &match->sides[BASE];
     struct match_side *new = &match->sides[NEW];
     size_t next = 0;
-    FOR_EACH (found, &base->found) {
-        while (next < new->found.count &&new->found.each[next].report < found->report)
+    FOR_EACH (found, &new->found) {
+        while (next < base->found.count && base->found.each[next].report < found->report)
             next++;
-        if (next < new->found.count &&new->found.each[next].report == found->report)
-            add_round(match, found->row, new->found.each[next].row, pairing);
+        if (next < base->found.count && base->found.each[next].report == found->report)
+            add_round(match, base->found.each[next].row, found->row, pairing);
     }
     /* A row that the new side leaves out of some rounds is missing. */
     if (base->found.count > new->found.count)
@@ -155,7 +155,7 @@ struct matches matches_open(const struct archive sides[static COMPARE_SIDES], en
     struct name_index ids = {0};
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         for (size_t i = 0; i < sides[side].count; i++)
-            add_report(&matches, &ids, side, &sides[side].reports[i].data, i);
+            add_report(&matches, &ids, side, &sides[side].each[i].data, i);
     name_index_close(&ids);
     FOR_EACH_MUTABLE (match, &matches) {
         if (pairing != PAIRING_NONE) {

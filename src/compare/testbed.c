@@ -189,7 +189,7 @@ static int finish(const struct round *round, struct command_run *run, struct arc
         return 0;
     if (round->testbed->mode != TESTBED_OWN_BENCHES || archive->count == before)
         return -1;
-    const struct report_data *report = &archive->reports[before].data;
+    const struct report_data *report = &archive->each[before].data;
     if (!report->has.error)
         return -1;
     *err = (struct error){0};

@@ -20,13 +20,13 @@ struct history_point {
 };
 
 struct history_row {
+    struct history_point *each;
+    size_t count;
     const char *id;
     char *test;
     enum metric metric;
     double size;
     char *routes[COMPARE_SIDES]; /* in its first run and in its last */
-    struct history_point *points;
-    size_t count;
 };
 
 /* The figures of many reports, by row. It keeps little else, so that thousands of them fit. */
@@ -70,9 +70,9 @@ static void add_point(struct history *history, const struct result *measured)
     struct history_row *row = &history->rows.each[id.number];
     if (row->metric != metric)
         return;
-    row->points = array_grow(row->points, row->count, sizeof(*row->points));
-    row->points[row->count] = (struct history_point){.run = history->runs.count, .value = value};
-    machine_record_add(&row->points[row->count++].machine, measured);
+    struct history_point *point = LIST_ADD(row);
+    *point = (struct history_point){.run = history->runs.count, .value = value};
+    machine_record_add(&point->machine, measured);
     history->longest = MAX(history->longest, row->count);
     free(row->routes[NEW]);
     row->routes[NEW] = xstrdup(result_route(measured).text);
@@ -111,7 +111,7 @@ static void close_history(struct history *history)
         free(row->test);
         free(row->routes[BASE]);
         free(row->routes[NEW]);
-        free(row->points);
+        free(row->each);
     }
     free(history->rows.each);
     name_index_close(&history->ids);
@@ -128,7 +128,7 @@ static void fit_levels(struct row_trend *trend)
     const struct history_row *row = trend->row;
     double *logs = xmalloc(row->count * sizeof(*logs));
     for (size_t i = 0; i < row->count; i++)
-        logs[i] = log(row->points[i].value);
+        logs[i] = log(row->each[i].value);
     trend->fit = change_points_fit(logs, row->count, trend->history->rows.count);
     free(logs);
 }
@@ -155,7 +155,7 @@ static void judge_levels(struct row_trend *trend)
         judgement->typical[side] = exp(side == BASE ? level.from : level.to);
         trend->judged.repeats[side] = level.end - level.first;
         for (size_t i = level.first; i < level.end; i++)
-            machine_record_merge(&machine[side], &row->points[i].machine);
+            machine_record_merge(&machine[side], &row->each[i].machine);
     }
     /* How the machine wanders from run to run is already in the deviation. */
     criteria.machine = machine_effect_on(row->size, row->metric, judgement->typical, machine);
@@ -182,7 +182,7 @@ static bool stands_out(const struct row_trend *trend, struct difference change)
 static struct difference change_since(const struct row_trend *trend, size_t point)
 {
     const struct level_fit *fit = &trend->fit;
-    const double change = fit->levels[fit->count - 1].to - log(trend->row->points[point].value);
+    const double change = fit->levels[fit->count - 1].to - log(trend->row->each[point].value);
     return (struct difference){change, fit->deviation, fit->change.freedom};
 }
 
@@ -208,8 +208,8 @@ static bool judge_row(struct row_trend *trend)
     const struct history_row *row = trend->row;
     struct judgement *judgement = &trend->judged.judgement;
     if (row->count < LEAST_FOR_LEVELS) {
-        judgement->typical[BASE] = row->points[0].value;
-        judgement->typical[NEW] = row->points[row->count - 1].value;
+        judgement->typical[BASE] = row->each[0].value;
+        judgement->typical[NEW] = row->each[row->count - 1].value;
         judgement->change = judgement->typical[NEW] / judgement->typical[BASE] - 1;
         return false;
     }
@@ -231,7 +231,7 @@ static struct result_change_point_list list_change_points(const struct row_trend
     for (size_t i = 1; i < trend->fit.count; i++) {
         const struct level *level = &trend->fit.levels[i];
         const struct report_run *run =
-            &trend->history->runs.each[trend->row->points[level->first].run];
+            &trend->history->runs.each[trend->row->each[level->first].run];
         const double change = expm1(level->from - level[-1].to);
         if (fabs(change) <= trend->threshold / 2)
             continue;
@@ -244,21 +244,6 @@ static struct result_change_point_list list_change_points(const struct row_trend
     return points;
 }
 
-/* Says where the level changed most in the direction of the row's whole change. */
-static void date_change(struct row_trend *trend, const struct result_change_point_list *points)
-{
-    const double sign = copysign(1, trend->judged.judgement.change);
-    const struct result_change_point *largest = NULL;
-    struct phrase *when = &trend->judged.when;
-    FOR_EACH (point, points)
-        if (sign * point->change > (largest == NULL ? 0 : sign * largest->change))
-            largest = point;
-    if (largest != NULL)
-        *when = phrase_of(" since %s", name_run(&trend->history->runs.each[largest->index]).text);
-    else if (trend->fit.drifts)
-        *when = phrase_of(" in a slow drift");
-}
-
 static void describe_series(struct result *result, const struct row_trend *trend)
 {
     const struct history_row *row = trend->row;
@@ -267,15 +252,15 @@ static void describe_series(struct result *result, const struct row_trend *trend
     RECORD_SET(result, drifts, trend->fit.drifts);
     for (size_t i = 0; i < trend->fit.count; i++) {
         const struct level *level = &trend->fit.levels[i];
-        *LIST_ADD(levels) = (struct result_level){.first = row->points[level->first].run,
-                                                  .last = row->points[level->end - 1].run,
+        *LIST_ADD(levels) = (struct result_level){.first = row->each[level->first].run,
+                                                  .last = row->each[level->end - 1].run,
                                                   .from = exp(level->from),
                                                   .to = exp(level->to)};
     }
-    for (size_t i = 0; i < row->count; i++) {
-        while (values->count < row->points[i].run)
+    FOR_EACH (point, row) {
+        while (values->count < point->run)
             *LIST_ADD(values) = (double)NAN;
-        *LIST_ADD(values) = row->points[i].value;
+        *LIST_ADD(values) = point->value;
     }
 }
 
@@ -287,11 +272,9 @@ static void add_row(struct report *report, struct tally *tally, const struct his
                                          .routes = {row->routes[BASE], row->routes[NEW]},
                                          .repeats = {1, 1}}};
     const bool is_last_worse = judge_row(&trend);
-    const struct result_change_point_list points = list_change_points(&trend);
-    date_change(&trend, &points);
     struct result *result = conclusion_add_row(report, tally, &trend.judged);
     RECORD_SET(result, last_run_stands_out, is_last_worse);
-    *RECORD_PUT(result, change_points) = points;
+    *RECORD_PUT(result, change_points) = list_change_points(&trend);
     describe_series(result, &trend);
     free(trend.fit.levels);
 }
@@ -313,7 +296,7 @@ static void warn_of_gaps(struct report *report, const struct history *history)
         report_warn(report, "%zu of %zu runs failed, and their figures are left out",
                     history->failed_runs, history->runs.count);
     FOR_EACH (row, &history->rows)
-        ended += row->points[row->count - 1].run + 1 < history->runs.count;
+        ended += row->each[row->count - 1].run + 1 < history->runs.count;
     if (ended > 0 && history->last_failure.kind == ERROR_NONE)
         report_warn(report,
                     "the last report lacks %zu of %zu rows, which are judged as they last stood",
@@ -337,23 +320,15 @@ static int judge_history(const struct comparison *comparison, struct history *hi
     RECORD_SET(summary, method, "PELT");
     *RECORD_PUT(summary, runs) = history->runs;
     history->runs = (struct report_run_list){0};
-    conclusion_sum_up(summary, &tally);
+    conclusion_sum_up(report, &tally);
     if (err->kind == ERROR_NONE && history->rows.count > 0)
-        conclusion_draw(report, comparison, &tally,
+        conclusion_draw(report, comparison,
                         "add more runs, or run the first build and the last in turns: ucxtool "
                         "compare --run FIRST_COMMAND LAST_COMMAND",
                         err);
     if (history->last_failure.kind != ERROR_NONE)
         error_add_miss(err, "%s", history->last_failure.message);
     return err->kind == ERROR_NONE ? 0 : -1;
-}
-
-static int read_files(struct archive *archive, char *const *files, size_t count, struct error *err)
-{
-    for (size_t i = 0; i < count; i++)
-        if (archive_read(archive, files[i], err) != 0)
-            return -1;
-    return 0;
 }
 
 static bool add_to_history(void *history, const struct saved_report *saved)
@@ -367,7 +342,7 @@ int trend_run(const struct comparison *comparison, char *const *files, size_t fi
 {
     struct history history = {0};
     struct archive archive = {.keeps = add_to_history, .context = &history};
-    int result = read_files(&archive, files, file_count, err);
+    int result = archive_read(&archive, files, file_count, err);
     if (result == 0)
         result = judge_history(comparison, &history, report, err);
     close_history(&history);
@@ -421,29 +396,33 @@ static bool add_sweep(void *context, const struct saved_report *saved)
 static void replace_sweeps(struct archive *archive, struct history *history, char *first,
                            char *last)
 {
-    const struct comparison comparison = {{first, last}, .threshold = DEFAULT_THRESHOLD};
+    struct comparison comparison = {.sources = {first, last}};
     struct report trend;
     struct error outcome = {0};
     size_t kept = 0;
+    units_parse_percent(DEFAULT_THRESHOLD, &comparison.threshold, &outcome);
     report_open(&trend, "compare");
     judge_history(&comparison, history, &trend, &outcome);
     report_conclude(&trend, &outcome);
-    for (size_t i = 0; i < archive->count; i++) {
-        if (is_sweep(&archive->reports[i]))
-            saved_report_close(&archive->reports[i]);
+    FOR_EACH_MUTABLE (saved, archive) {
+        if (is_sweep(saved))
+            saved_report_close(saved);
         else
-            archive->reports[kept++] = archive->reports[i];
+            archive->each[kept++] = *saved;
     }
     archive->count = kept;
-    archive_add_own(archive, trend.root, "the history");
+    struct saved_report *added = LIST_ADD(archive);
+    added->source = "the history";
+    report_data_from_json(&added->data, trend.root);
     report_close(&trend);
 }
 
 int sweep_history_read(struct archive *archive, char *const *files, size_t count, struct error *err)
 {
     struct sweeps sweeps = {0};
-    *archive = (struct archive){.keeps = add_sweep, .context = &sweeps};
-    const int result = read_files(archive, files, count, err);
+    archive->keeps = add_sweep;
+    archive->context = &sweeps;
+    const int result = archive_read(archive, files, count, err);
     if (result == 0 && sweeps.is_history)
         replace_sweeps(archive, &sweeps.history, files[0], files[count - 1]);
     archive->keeps = NULL;

@@ -114,7 +114,7 @@ static void close_trial(struct trial *trial)
 /* The trial must have had a round. */
 static const struct report_data *first_report(const struct trial *trial, enum compare_side side)
 {
-    return &trial->rounds.sides[side].reports[0].data;
+    return &trial->rounds.sides[side].each[0].data;
 }
 
 /* Starts both sides, and measures each row. At the deadline it fails with CAUSE_TIMED_OUT. */

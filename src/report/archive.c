@@ -224,9 +224,34 @@ static bool is_foreign(const cJSON *object)
            !(json_number(object, "schema") > REPORT_SCHEMA);
 }
 
-/* `object` is the JSON that begins at `start`. */
-static int add_report(struct archive *archive, struct scan *scan, const cJSON *object,
-                      const char *start, struct error *err)
+static bool names_test(const char *test, const char *item)
+{
+    return strcasecmp(test, item) == 0;
+}
+
+/* `array` is the scratch JSON that the rows were read from. */
+static void drop_other_tests(struct archive *archive, struct result_list *rows, cJSON *array)
+{
+    cJSON *next = array->child;
+    size_t kept = 0;
+    FOR_EACH_MUTABLE (row, rows) {
+        cJSON *item = next;
+        next = item->next;
+        if (archive->seen_tests.count < MAX_TESTS_NAMED)
+            texts_add_unique(&archive->seen_tests, row->test);
+        if (text_list_matches(archive->tests, row->test, names_test)) {
+            rows->each[kept++] = *row;
+        } else {
+            result_close(row);
+            cJSON_DetachItemViaPointer(array, item);
+        }
+    }
+    rows->count = kept;
+}
+
+/* `object` is the scratch JSON that begins at `start`. */
+static int add_report(struct archive *archive, struct scan *scan, cJSON *object, const char *start,
+                      struct error *err)
 {
     struct saved_report saved = {.source = scan->source, .number = ++scan->reports};
     struct error invalid = {0};
@@ -235,6 +260,8 @@ static int add_report(struct archive *archive, struct scan *scan, const cJSON *o
         return fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
                     line_number(scan, start), invalid.message);
     }
+    if (archive->tests != NULL)
+        drop_other_tests(archive, &saved.data.results, json_get(object, "results"));
     if (archive->keeps != NULL && !archive->keeps(archive->context, &saved)) {
         saved_report_close(&saved);
         scan->values = scan->bytes = 0;
@@ -242,11 +269,10 @@ static int add_report(struct archive *archive, struct scan *scan, const cJSON *o
     }
     if (archive->keeps_json) {
         report_data_close(&saved.data);
-        saved.report = cJSON_Duplicate(object, true);
-        json_clean(saved.report);
+        json_clean(object);
+        saved.json = archive->count == 0 ? cJSON_Print(object) : cJSON_PrintUnformatted(object);
     }
-    archive->reports = array_grow(archive->reports, archive->count, sizeof(saved));
-    archive->reports[archive->count++] = saved;
+    *LIST_ADD(archive) = saved;
     return 0;
 }
 
@@ -265,7 +291,7 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
     const char *stop = start;
     if (find_object_end(scan, start, at, err) != 0)
         return -1;
-    const cJSON *object = json_parse_scratch(start, (size_t)(*at - start), &stop);
+    cJSON *object = json_parse_scratch(start, (size_t)(*at - start), &stop);
     const bool is_report = !is_foreign(object);
     int result = 0;
     scan->saw_json = true;
@@ -345,8 +371,8 @@ static int parse_last_piece(struct archive *archive, struct scan *scan, const ch
                     scan->saw_json ? "its JSON has no \"schema\" with \"results\""
                                    : "it has no JSON object; save one with --json or --report");
     if (scan->reports == 1 && archive->count > 0 &&
-        archive->reports[archive->count - 1].source == scan->source)
-        archive->reports[archive->count - 1].number = 0;
+        archive->each[archive->count - 1].source == scan->source)
+        archive->each[archive->count - 1].number = 0;
     return 0;
 }
 
@@ -396,7 +422,7 @@ int archive_read_some(struct read_buffer *buffer, int fd, const char *source, st
     return buffer->length > ARCHIVE_MAX_BYTES ? fail_too_large(source, err) : count > 0;
 }
 
-int archive_read(struct archive *archive, const char *path, struct error *err)
+static int read_file(struct archive *archive, const char *path, struct error *err)
 {
     const bool is_stdin = strcmp(path, "-") == 0;
     const char *source = is_stdin ? "stdin" : path;
@@ -419,44 +445,19 @@ int archive_read(struct archive *archive, const char *path, struct error *err)
     return result;
 }
 
-static bool names_test(const char *test, const char *item)
+int archive_read(struct archive *archive, char *const *paths, size_t count, struct error *err)
 {
-    return strcasecmp(test, item) == 0;
+    for (size_t i = 0; i < count; i++)
+        if (read_file(archive, paths[i], err) != 0)
+            return -1;
+    return 0;
 }
 
-static void keep_tests(struct saved_report *saved, const char *list)
+int archive_check_tests(const struct archive *archive, struct error *err)
 {
-    struct result_list *rows = &saved->data.results;
-    cJSON *array = json_get(saved->report, "results");
-    cJSON *item = cJSON_GetArrayItem(array, 0);
-    size_t kept = 0;
-    FOR_EACH_MUTABLE (row, rows) {
-        cJSON *next = item == NULL ? NULL : item->next;
-        if (text_list_matches(list, row->test, names_test)) {
-            rows->each[kept++] = *row;
-        } else {
-            result_close(row);
-            cJSON_Delete(cJSON_DetachItemViaPointer(array, item));
-        }
-        item = next;
-    }
-    rows->count = kept;
-}
-
-int archive_keep_tests(struct archive *archive, const char *list, struct error *err)
-{
-    struct texts present = {0};
+    const char *list = archive->tests;
     char names[1024];
-    for (size_t i = 0; i < archive->count; i++) {
-        if (archive->keeps_json)
-            report_data_from_json(&archive->reports[i].data, archive->reports[i].report);
-        FOR_EACH (row, &archive->reports[i].data.results)
-            if (present.count < MAX_TESTS_NAMED)
-                texts_add_unique(&present, row->test);
-        keep_tests(&archive->reports[i], list);
-    }
-    texts_join(&present, ", ", names, sizeof(names));
-    texts_close(&present);
+    texts_join(&archive->seen_tests, ", ", names, sizeof(names));
     for (char item[128]; text_next_item(&list, item, sizeof(item));)
         if (item[0] == '\0' || !text_list_matches(names, item, names_test))
             return fail(err, ERROR_USAGE, "--test: no row has the test '%s'; there %s%s", item,
@@ -466,11 +467,11 @@ int archive_keep_tests(struct archive *archive, const char *list, struct error *
 
 struct phrase archive_label(const struct archive *archive, size_t index)
 {
-    const struct saved_report *saved = &archive->reports[index];
+    const struct saved_report *saved = &archive->each[index];
     struct phrase label = {""};
     if (archive->count == 1)
         return label;
-    if (archive->reports[archive->count - 1].number != archive->count) {
+    if (archive->each[archive->count - 1].number != archive->count) {
         const size_t length = strlen(saved->source);
         const size_t most = 200;
         phrase_add(&label, "%s%s%s", length > most ? "..." : "",
@@ -487,29 +488,22 @@ bool archive_is_comparison(const struct saved_report *saved)
     return text_is(saved->data.command, "compare") || text_is(saved->data.command, "tune");
 }
 
-void archive_add_own(struct archive *archive, const cJSON *report, const char *source)
-{
-    struct saved_report saved = {.source = source};
-    report_data_from_json(&saved.data, report);
-    archive->reports = array_grow(archive->reports, archive->count, sizeof(saved));
-    archive->reports[archive->count++] = saved;
-}
-
 void saved_report_close(struct saved_report *saved)
 {
-    cJSON_Delete(saved->report);
+    free(saved->json);
     report_data_close(&saved->data);
 }
 
 void archive_truncate(struct archive *archive, size_t count)
 {
     while (archive->count > count)
-        saved_report_close(&archive->reports[--archive->count]);
+        saved_report_close(&archive->each[--archive->count]);
 }
 
 void archive_close(struct archive *archive)
 {
     archive_truncate(archive, 0);
-    free(archive->reports);
+    free(archive->each);
+    texts_close(&archive->seen_tests);
     *archive = (struct archive){0};
 }

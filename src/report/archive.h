@@ -15,7 +15,7 @@ enum {
 /* The report is validated: its rows have distinct ids and valid figures, and its text is clean. */
 struct saved_report {
     struct report_data data;
-    cJSON *report;      /* the whole JSON, with any unknown keys; NULL without `keeps_json` */
+    char *json;         /* with any unknown keys, on one line unless it is the first; or NULL */
     const char *source; /* the file's name; NULL for the report of this run */
     size_t number;      /* from 1, if the file holds several; else 0 */
 };
@@ -23,9 +23,11 @@ struct saved_report {
 void saved_report_close(struct saved_report *saved);
 
 struct archive {
-    struct saved_report *reports;
+    struct saved_report *each;
     size_t count;
-    bool keeps_json; /* it keeps the JSON of each report in place of its `data` */
+    bool keeps_json;         /* it keeps the JSON of each report in place of its `data` */
+    const char *tests;       /* if set, the rows of tests that are not in this list are dropped */
+    struct texts seen_tests; /* those of all rows, with `tests` */
     /* If set, it sees each report as that is read, and says whether the archive is to keep it. */
     bool (*keeps)(void *context, const struct saved_report *saved);
     void *context;
@@ -40,16 +42,13 @@ struct read_buffer {
 /* Reads once from `fd`. Returns 1 if it read data, 0 if none is ready or at the end, or -1. */
 int archive_read_some(struct read_buffer *buffer, int fd, const char *source, struct error *err);
 
-/* These read at least one report, or fail. The name must outlive the archive. "-" is stdin. */
-int archive_read(struct archive *archive, const char *path, struct error *err);
+/* These fail for a source with no report. Its name must outlive the archive. "-" is stdin. */
+int archive_read(struct archive *archive, char *const *paths, size_t count, struct error *err);
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err);
 
-/* Appends a report that this process made. It needs no validation, and its JSON is not kept. */
-void archive_add_own(struct archive *archive, const cJSON *report, const char *source);
-
-/* Drops the rows of other tests. Fails if an item of the list matches no row. */
-int archive_keep_tests(struct archive *archive, const char *list, struct error *err);
+/* Fails if an item of the archive's `tests` has matched no row. */
+int archive_check_tests(const struct archive *archive, struct error *err);
 
 /* A label that distinguishes a report from the others in its archive; "" if it is the only one. */
 struct phrase archive_label(const struct archive *archive, size_t index);

@@ -266,7 +266,7 @@ void markup(FILE *out, const char *format, ...)
     va_end(args);
 }
 
-static const char head[] =
+const char html_head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
     "<meta http-equiv=\"Content-Security-Policy\" "
@@ -306,11 +306,6 @@ static const char head[] =
     ".hx { fill: #666; } .dark { fill: #1b1f24; } .light { fill: #fff; }\n"
     ".stall { fill: var(--bad); opacity: .3; } .cut { fill: #1f77c4; }\n"
     "</style>\n</head>\n<body>\n<h1>ucxtool report</h1>\n";
-
-void html_print_head(FILE *out)
-{
-    fputs(head, out);
-}
 
 static void print_html_table(const struct block *table, FILE *out)
 {

@@ -55,7 +55,7 @@ void document_print_text(const struct document *document, FILE *out);
 void document_print_markdown(const struct document *document, FILE *out);
 
 /* The page needs no other file and runs no script. Its style sheet has the colours of the plots. */
-void html_print_head(FILE *out);
+extern const char html_head[];
 void html_print_block(const struct block *block, FILE *out);
 
 /* Prints HTML or XML, and escapes the text of each %s. It also knows %d, %zu and %.Nf. */

@@ -13,30 +13,37 @@
 
 /* JSON: the reports as they were read, with the keys that this release does not know. */
 
-static void print_object(const cJSON *object, bool is_one_line, FILE *out)
+static void print_and_delete(cJSON *json, char *(*print)(const cJSON *), FILE *out)
 {
-    char *text = is_one_line ? cJSON_PrintUnformatted(object) : cJSON_Print(object);
+    char *text = print(json);
     fprintf(out, "%s\n", text);
     free(text);
+    cJSON_Delete(json);
 }
 
+/* Several reports get a line each. The first was indented before it was known that others follow.
+ */
 static void print_json(const struct archive *archive, FILE *out)
 {
-    for (size_t i = 0; i < archive->count; i++)
-        print_object(archive->reports[i].report, archive->count > 1, out);
+    FOR_EACH (saved, archive) {
+        if (saved == archive->each && archive->count > 1)
+            print_and_delete(cJSON_Parse(saved->json), cJSON_PrintUnformatted, out);
+        else
+            fprintf(out, "%s\n", saved->json);
+    }
 }
 
 /* Text, Markdown and HTML: one layout. */
 
 static struct document whole_document(const struct archive *archive, size_t index)
 {
-    return layout_report(&archive->reports[index].data, archive_label(archive, index).text);
+    return layout_report(&archive->each[index].data, archive_label(archive, index).text);
 }
 
 static void print_text(const struct archive *archive, FILE *out)
 {
     for (size_t i = 0; i < archive->count; i++) {
-        const struct saved_report *saved = &archive->reports[i];
+        const struct saved_report *saved = &archive->each[i];
         struct document document =
             saved->source == NULL ? layout_report(&saved->data, NULL) : whole_document(archive, i);
         if (i > 0)
@@ -73,7 +80,7 @@ static void print_plots(const struct saved_report *saved, FILE *out)
 /* A report's plots come before its first table. */
 static void print_html(const struct archive *archive, FILE *out)
 {
-    html_print_head(out);
+    fputs(html_head, out);
     plot_sweeps(archive, out);
     for (size_t i = 0; i < archive->count; i++) {
         struct document document = whole_document(archive, i);
@@ -81,7 +88,7 @@ static void print_html(const struct archive *archive, FILE *out)
         const struct block *end = block + document.count;
         while (block < end && block->kind != BLOCK_HEADING && block->kind != BLOCK_TABLE)
             html_print_block(block++, out);
-        print_plots(&archive->reports[i], out);
+        print_plots(&archive->each[i], out);
         while (block < end)
             html_print_block(block++, out);
         document_close(&document);
@@ -185,8 +192,8 @@ static void print_csv_line(const struct csv_column *columns, size_t count, const
 
 static int check_csv(const struct archive *archive, struct error *err)
 {
-    for (size_t i = 1; i < archive->count; i++)
-        if (archive_is_comparison(&archive->reports[i]) != archive_is_comparison(archive->reports))
+    FOR_EACH (saved, archive)
+        if (archive_is_comparison(saved) != archive_is_comparison(archive->each))
             return fail(err, ERROR_USAGE,
                         "comparisons and measurements have different columns in csv; convert them "
                         "separately");
@@ -197,10 +204,10 @@ static void print_csv(const struct archive *archive, FILE *out)
 {
     static const char *const titles[REPORT_COLUMNS] = {"started_at", "report", "label"};
     struct csv_column columns[MAX_CSV_COLUMNS] = {0};
-    const size_t count = find_columns(columns, archive_is_comparison(archive->reports));
+    const size_t count = find_columns(columns, archive_is_comparison(archive->each));
     print_csv_line(columns, count, NULL, titles, out);
     for (size_t i = 0; i < archive->count; i++) {
-        const struct report_data *report = &archive->reports[i].data;
+        const struct report_data *report = &archive->each[i].data;
         const struct phrase origin = archive_label(archive, i);
         const char *const cells[] = {report->started_at, origin.text, or_empty(report->label)};
         FOR_EACH (row, &report->results)
@@ -310,7 +317,7 @@ static void print_junit(const struct archive *archive, FILE *out)
 {
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ucxtool\">\n", out);
     for (size_t i = 0; i < archive->count; i++)
-        print_suite(&archive->reports[i].data, archive_label(archive, i).text, out);
+        print_suite(&archive->each[i].data, archive_label(archive, i).text, out);
     fputs("</testsuites>\n", out);
 }
 
@@ -327,12 +334,12 @@ static double gha_value(const struct result *row)
 static int check_gha(const struct archive *archive, struct error *err)
 {
     bool has[2] = {false};
-    for (size_t i = 0; i < archive->count; i++) {
-        const struct report_data *report = &archive->reports[i].data;
+    FOR_EACH (saved, archive) {
+        const struct report_data *report = &saved->data;
         if (!report->ok && !text_is(report->error.kind, error_kind_name(ERROR_CHECK)))
             return fail(err, ERROR_USAGE,
                         "%s has a run that broke off, which the gha format cannot show",
-                        archive->reports[i].source);
+                        saved->source);
         FOR_EACH (row, &report->results)
             has[result_metric(row)] |= isfinite(gha_value(row));
     }
@@ -363,11 +370,10 @@ static void print_gha(const struct archive *archive, FILE *out)
 {
     cJSON *entries = cJSON_CreateArray();
     for (size_t i = 0; i < archive->count; i++)
-        FOR_EACH (row, &archive->reports[i].data.results)
+        FOR_EACH (row, &archive->each[i].data.results)
             if (isfinite(gha_value(row)))
                 add_gha_entry(entries, row, archive_label(archive, i).text);
-    print_object(entries, false, out);
-    cJSON_Delete(entries);
+    print_and_delete(entries, cJSON_Print, out);
 }
 
 const struct format format_text = {.name = "text", .print = print_text};
@@ -393,16 +399,19 @@ int format_parse(const char *name, const struct format **format, struct error *e
     return fail(err, ERROR_USAGE, "'%s' is not " FORMAT_NAMES, name);
 }
 
-void format_print_own(const struct format *format, cJSON *report, FILE *out)
+void format_print_own(const struct format *format, const cJSON *report, FILE *out)
 {
-    struct saved_report saved = {.report = report};
-    if (format != &format_json)
+    struct saved_report saved = {0};
+    if (format == &format_json)
+        saved.json = cJSON_Print(report);
+    else
         report_data_from_json(&saved.data, report);
-    format->print(&(const struct archive){.reports = &saved, .count = 1}, out);
-    report_data_close(&saved.data);
+    format->print(&(const struct archive){.each = &saved, .count = 1}, out);
+    saved_report_close(&saved);
 }
 
-int format_save_own(const struct format *format, cJSON *report, const char *path, struct error *err)
+int format_save_own(const struct format *format, const cJSON *report, const char *path,
+                    struct error *err)
 {
     char *text = NULL;
     size_t length = 0;

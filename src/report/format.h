@@ -22,10 +22,10 @@ extern const struct format format_text, format_json, format_csv, format_markdown
 int format_parse(const char *name, const struct format **format, struct error *err);
 
 /* Prints the report of this run. */
-void format_print_own(const struct format *format, cJSON *report, FILE *out);
+void format_print_own(const struct format *format, const cJSON *report, FILE *out);
 
 /* Replaces the file with it, as file_replace() does. */
-int format_save_own(const struct format *format, cJSON *report, const char *path,
+int format_save_own(const struct format *format, const cJSON *report, const char *path,
                     struct error *err);
 
 #endif

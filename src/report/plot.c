@@ -28,6 +28,14 @@ void plot_level(int left, int right, double y, struct figure figure, FILE *out)
            left, y, right, left - 8, y + 4, figure.text);
 }
 
+void plot_tick(double x, int top, int bottom, int text_y, const char *text, FILE *out)
+{
+    markup(out,
+           "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
+           "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
+           x, top, bottom, x, text_y, text);
+}
+
 const char *plot_shade(double figure, struct figure_range all)
 {
     static const char *const shades[] = {"h0", "h1", "h2", "h3", "h4", "h5", "h6", "h7"};
@@ -107,14 +115,9 @@ static void print_axes(const struct canvas *canvas)
     static const double steps[] = {1, 2, 5};
     const double decades = canvas->max_value - canvas->min_value;
     const int stride = (int)ceil((canvas->max_size - canvas->min_size + 1) / MAX_TICKS);
-    for (int power = (int)canvas->min_size; power <= (int)canvas->max_size; power += stride) {
-        const double x = x_of(canvas, exp2(power));
-        markup(canvas->out,
-               "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
-               "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
-               x, CHART_TOP, CHART_BOTTOM, x, CHART_BOTTOM + 16,
-               units_size(UINT64_C(1) << power).text);
-    }
+    for (int power = (int)canvas->min_size; power <= (int)canvas->max_size; power += stride)
+        plot_tick(x_of(canvas, exp2(power)), CHART_TOP, CHART_BOTTOM, CHART_BOTTOM + 16,
+                  units_size(UINT64_C(1) << power).text, canvas->out);
     for (int power = (int)floor(canvas->min_value); power <= (int)canvas->max_value;
          power += (int)ceil(decades / MAX_TICKS)) {
         for (size_t i = 0; i < (decades < 2.7 ? 3U : 1U); i++) {
@@ -261,7 +264,7 @@ static struct phrase name_differences(const struct texts *lists, size_t count, s
  */
 static struct phrase line_name(const struct archive *archive, size_t index)
 {
-    const char *given = archive->reports[index].data.label;
+    const char *given = archive->each[index].data.label;
     struct phrase origin = archive_label(archive, index);
     if (archive->count > 1 && !text_is_empty(given))
         return phrase_of("%.255s", given);
@@ -270,7 +273,7 @@ static struct phrase line_name(const struct archive *archive, size_t index)
 
     struct texts lists[MOST_REPORTS_COMPARED] = {0};
     for (size_t i = 0; i < archive->count; i++)
-        lists[i] = list_settings(&archive->reports[i].data);
+        lists[i] = list_settings(&archive->each[i].data);
     const struct phrase differences = name_differences(lists, archive->count, index);
     size_t alike = 0;
     for (size_t i = 0; i < archive->count; i++)
@@ -375,7 +378,7 @@ void plot_sweeps(const struct archive *archive, FILE *out)
     struct dots all = {0};
     for (size_t i = 0; i < archive->count; i++) {
         const struct phrase label = line_name(archive, i);
-        FOR_EACH (row, &archive->reports[i].data.results) {
+        FOR_EACH (row, &archive->each[i].data.results) {
             add_dot(&all, row, METRIC_LATENCY, label.text, i);
             add_dot(&all, row, METRIC_BANDWIDTH, label.text, i);
         }
@@ -483,11 +486,8 @@ void plot_verdicts(const struct report_data *report, FILE *out)
         VERDICTS_WIDTH, bottom + 4, VERDICTS_WIDTH, band_left, VERDICTS_TOP,
         x_of_speed(margin, axis_limit), bottom, band_left);
     for (int tick = -2; tick <= 2; tick++)
-        fprintf(out,
-                "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
-                "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.3gx</text>\n",
-                x_of_speed(tick, 2), VERDICTS_TOP, bottom, x_of_speed(tick, 2), VERDICTS_TOP - 8,
-                exp(axis_limit * tick / 2));
+        plot_tick(x_of_speed(tick, 2), VERDICTS_TOP, bottom, VERDICTS_TOP - 8,
+                  phrase_of("%.3gx", exp(axis_limit * tick / 2)).text, out);
     count = 0;
     FOR_EACH (row, rows)
         if (is_drawn(rows, row))

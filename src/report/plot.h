@@ -45,6 +45,9 @@ void plot_begin(const char *caption, int width, double height, const char *label
 /* A level line of the grid, with its figure on the left. */
 void plot_level(int left, int right, double y, struct figure figure, FILE *out);
 
+/* An upright line of the grid, with its text above or below. */
+void plot_tick(double x, int top, int bottom, int text_y, const char *text, FILE *out);
+
 /* The style for a figure: "h0" for the best, "h7" for the slowest and darkest, and "hx" for NAN. */
 const char *plot_shade(double figure, struct figure_range all);
 

@@ -88,11 +88,7 @@ static void begin_frame(struct frame *frame, const char *caption)
 
 static void print_tick(const struct frame *frame, double time, const char *text)
 {
-    const double x = x_of(frame, time);
-    markup(frame->out,
-           "<path class=\"grid\" d=\"M%.1f %dV%d\"/>"
-           "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
-           x, TOP, BOTTOM + 4, x, BOTTOM + 19, text);
+    plot_tick(x_of(frame, time), TOP, BOTTOM + 4, BOTTOM + 19, text, frame->out);
 }
 
 /* Of several points in one pixel it keeps the extremes. */

@@ -20,7 +20,7 @@ struct family {
     const char *heading; /* its name, a space and its help */
     void (*of_report)(const struct sampler *sampler, const struct report_data *report);
     void (*of_row)(const struct sampler *sampler, const struct result *row);
-    const char *key; /* of the row's field that it shows, if the table of fields gave it */
+    const char *path; /* of the field that it shows, if a table of fields gave it */
 };
 
 /* One metric of one report. */
@@ -67,28 +67,11 @@ static void print_sample(const struct sampler *sampler, const struct labels *lab
     fprintf(sampler->out, "%.*s{%s} %.15g\n", name_length, heading, labels->text, value);
 }
 
-static void sample_success(const struct sampler *sampler, const struct report_data *report)
-{
-    print_sample(sampler, &sampler->common, report->ok);
-}
-
 static void sample_start(const struct sampler *sampler, const struct report_data *report)
 {
     struct tm utc = {0};
     if (strptime(report->started_at, "%Y-%m-%dT%H:%M:%SZ", &utc) != NULL)
         print_sample(sampler, &sampler->common, (double)timegm(&utc));
-}
-
-static void count_warnings(const struct sampler *sampler, const struct report_data *report)
-{
-    if (report->has.warnings)
-        print_sample(sampler, &sampler->common, (double)report->warnings.count);
-}
-
-static void count_suspects(const struct sampler *sampler, const struct report_data *report)
-{
-    if (report->has.suspects)
-        print_sample(sampler, &sampler->common, (double)report->suspects.count);
 }
 
 static void add_rank_labels(const struct sampler *sampler, struct labels *labels,
@@ -113,16 +96,6 @@ static void sample_suspects(const struct sampler *sampler, const struct report_d
         }
         print_sample(sampler, &labels, 1);
     }
-}
-
-static void sample_load(const struct sampler *sampler, const struct report_data *report)
-{
-    print_sample(sampler, &sampler->common, report->load.bandwidth_bytes_per_s);
-}
-
-static void sample_congestion(const struct sampler *sampler, const struct report_data *report)
-{
-    print_sample(sampler, &sampler->common, report->congestion.loaded_over_alone);
 }
 
 static void sample_counters(const struct sampler *sampler, const struct report_data *report)
@@ -161,73 +134,72 @@ static struct labels labels_of_row(const struct sampler *sampler, const struct r
     return labels;
 }
 
-static void print_row_sample(const struct sampler *sampler, const struct result *row, double value)
-{
-    const struct labels labels = labels_of_row(sampler, row);
-    print_sample(sampler, &labels, value);
-}
-
-static void sample_field(const struct sampler *sampler, const struct result *row)
-{
-    print_row_sample(sampler, row,
-                     record_number(record_find(result_type(), row, sampler->family->key)));
-}
-
-static void sample_bandwidth(const struct sampler *sampler, const struct result *row)
-{
-    if (!text_is(row->test, "lat"))
-        print_row_sample(sampler, row, row->bandwidth_bytes_per_s);
-}
-
-static void sample_latency(const struct sampler *sampler, const struct result *row)
-{
-    const struct result_latency *latency = &row->latency_us;
-    const char *const names[] = {"p50", "mean", "p99", "max"};
-    const double values[] = {latency->p50, latency->mean, latency->p99, latency->max};
-    for (size_t i = 0; i < COUNT_OF(names) && result_metric(row) == METRIC_LATENCY; i++) {
-        struct labels labels = labels_of_row(sampler, row);
-        add_label(&labels, "statistic", names[i]);
-        print_sample(sampler, &labels, values[i] / 1e6);
-    }
-}
-
 static void sample_longest_stall(const struct sampler *sampler, const struct result *row)
 {
+    if (!row->has.stalls)
+        return;
     const struct result_stall *longest = result_longest_stall(&row->stalls);
-    if (row->has.stalls)
-        print_row_sample(sampler, row, longest == NULL ? 0 : fmax(0, longest->seconds));
+    const struct labels labels = labels_of_row(sampler, row);
+    print_sample(sampler, &labels, longest == NULL ? 0 : fmax(0, longest->seconds));
 }
 
-/* The metrics that are not just one field of a row. */
-static const struct family families[] = {
-    {"ucxtool_success Whether the run ended with status 0.", .of_report = sample_success},
+/* The metrics that are not just one field. */
+static const struct family derived[] = {
     {"ucxtool_start_timestamp_seconds When the run began, in Unix time.",
      .of_report = sample_start},
-    {"ucxtool_warnings The number of warnings.", .of_report = count_warnings},
-    {"ucxtool_suspects The number of suspect hosts and links.", .of_report = count_suspects},
     {"ucxtool_suspect A suspect host or link; always 1.", .of_report = sample_suspects},
-    {"ucxtool_load_bytes_per_second The total bandwidth of an incast or a bisection.",
-     .of_report = sample_load},
-    {"ucxtool_congestion_ratio The bandwidth between two groups under load, over that alone.",
-     .of_report = sample_congestion},
-    {"ucxtool_bandwidth_bytes_per_second The bandwidth of a row; for a collective, algbw.",
-     .of_row = sample_bandwidth},
-    {"ucxtool_latency_seconds The latency of a row.", .of_row = sample_latency},
+    {"ucxtool_longest_stall_seconds The longest stall of a row, or 0.",
+     .of_row = sample_longest_stall},
+    {"ucxtool_device_errors How far an error counter of a device rose during the run.",
+     .of_report = sample_counters},
 };
 
-static const struct family longest_stall = {
-    "ucxtool_longest_stall_seconds The longest stall of a row, or 0.",
-    .of_row = sample_longest_stall};
+static double in_base_unit(struct record_value value)
+{
+    return record_number(value) / (value.field->unit == UNIT_MICROSECONDS ? 1e6 : 1);
+}
 
-static const struct family device_errors = {
-    "ucxtool_device_errors How far an error counter of a device rose during the run.",
-    .of_report = sample_counters};
+static void sample_report_field(const struct sampler *sampler, const struct report_data *report)
+{
+    print_sample(sampler, &sampler->common,
+                 in_base_unit(record_find(report_data_type(), report, sampler->family->path)));
+}
+
+/* The rate of a latency test and the latency of a transfer are not what those rows measure. */
+static bool is_measured(const struct result *row, enum record_unit unit)
+{
+    if (unit == UNIT_MICROSECONDS)
+        return result_metric(row) == METRIC_LATENCY;
+    return unit != UNIT_RATE || !text_is(row->test, "lat");
+}
+
+/* `statistic` may be NULL. */
+static void sample_value(const struct sampler *sampler, const struct result *row,
+                         struct record_value value, const char *statistic)
+{
+    if (value.member == NULL || !is_measured(row, value.field->unit))
+        return;
+    struct labels labels = labels_of_row(sampler, row);
+    add_label(&labels, "statistic", statistic);
+    print_sample(sampler, &labels, in_base_unit(value));
+}
+
+static void sample_row_field(const struct sampler *sampler, const struct result *row)
+{
+    const struct record_value value = record_find(result_type(), row, sampler->family->path);
+    if (value.kind != RECORD_RECORD)
+        sample_value(sampler, row, value, NULL);
+    else
+        FOR_EACH (part, value.field->type())
+            if (part->unit != UNIT_PLAIN)
+                sample_value(sampler, row, record_find_within(value, part->key), part->key);
+}
 
 static void print_family(const struct family *family, const struct archive *archive, FILE *out)
 {
     struct name_index printed = {0};
     for (size_t i = 0; i < archive->count; i++) {
-        const struct report_data *report = &archive->reports[i].data;
+        const struct report_data *report = &archive->each[i].data;
         struct sampler sampler = {out, family, report, rank_names_open(report),
                                   .printed = &printed};
         add_label(&sampler.common, "command", report->command);
@@ -245,24 +217,29 @@ static void print_family(const struct family *family, const struct archive *arch
     name_index_close(&printed);
 }
 
-/* Prints the metrics that the table gives to the fields of verdicts, or to all other fields. */
-static void print_fields(bool of_verdicts, const struct archive *archive, FILE *out)
+/* Prints a family like `model` for each metric of a type, and of the records that it contains. */
+/* NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as the types do. */
+static void print_fields(const struct record_type *type, struct family model,
+                         const struct archive *archive, FILE *out)
 {
-    FOR_EACH (field, result_type()) {
-        const struct family family = {field->metric, .of_row = sample_field, .key = field->key};
-        if (field->metric != NULL && text_is(field->part, "verdict") == of_verdicts)
+    FOR_EACH (field, type) {
+        const struct phrase path =
+            phrase_of("%s%s%s", or_empty(model.path), model.path == NULL ? "" : ".", field->key);
+        const struct family family = {field->metric, model.of_report, model.of_row, path.text};
+        if (field->metric != NULL)
             print_family(&family, archive, out);
+        else if (field->kind == RECORD_RECORD)
+            print_fields(field->type(), family, archive, out);
     }
 }
 
 static void print(const struct archive *archive, FILE *out)
 {
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        print_family(&families[i], archive, out);
-    print_fields(false, archive, out);
-    print_family(&longest_stall, archive, out);
-    print_fields(true, archive, out);
-    print_family(&device_errors, archive, out);
+    print_fields(report_data_type(), (struct family){.of_report = sample_report_field}, archive,
+                 out);
+    print_fields(result_type(), (struct family){.of_row = sample_row_field}, archive, out);
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        print_family(&derived[i], archive, out);
 }
 
 const struct format format_prometheus = {.name = "prometheus", .print = print};

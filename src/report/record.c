@@ -404,10 +404,16 @@ struct record_value record_find_within(struct record_value value, const char *pa
 
 double record_number(struct record_value value)
 {
-    if (value.member != NULL && value.kind == RECORD_COUNT)
+    if (value.member == NULL)
+        return (double)NAN;
+    if (value.kind == RECORD_FLAG)
+        return *(const bool *)value.member;
+    if (value.kind == RECORD_COUNT)
         return (double)*(const uint64_t *)value.member;
-    if (value.member != NULL && (value.kind == RECORD_REAL || value.kind == RECORD_EXACT))
+    if (value.kind == RECORD_REAL || value.kind == RECORD_EXACT)
         return *(const double *)value.member;
+    if (value.kind == RECORD_TEXTS || value.kind == RECORD_REALS || value.kind == RECORD_LIST)
+        return (double)((const struct any_list *)value.member)->count;
     return (double)NAN;
 }
 

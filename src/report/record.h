@@ -98,8 +98,13 @@ struct record_field {
      * A new column goes at the end, since scripts pick columns by number.
      */
     const char *csv, *verdict_csv;
-    const char *metric; /* its name in Prometheus, a space, and the help of that metric */
-    const char *title;  /* in a table for people, if it is not the key */
+
+    /*
+     * Its name in Prometheus, a space, and the help of that metric. A nested record gives a sample
+     * for each of its fields that has a unit.
+     */
+    const char *metric;
+    const char *title; /* in a table for people, if it is not the key */
     enum record_unit unit;
     unsigned required; /* the kinds of row that must have an optional field */
 };
@@ -148,7 +153,8 @@ struct record_value record_find_within(struct record_value value, const char *pa
 /* The text of a path, which the compiler checks. */
 #define RECORD_PATH(name, path) (&#path[0 * sizeof(((struct name *)0)->path)])
 
-/* These return NAN if there is no number. */
+/* These return NAN if there is no number. For the first, a flag is 0 or 1, and a list its length.
+ */
 double record_number(struct record_value value);
 #define RECORD_NUMBER(record, key) ((record)->has.key ? (double)(record)->key : __builtin_nan(""))
 
@@ -183,9 +189,12 @@ bool text_is_empty(const char *text);
 /* Marks a nested record or a list as present, even if it stays empty, and points to it. */
 #define RECORD_PUT(record, key) (record_mark(&(record)->has.key), &(record)->key)
 
-/* Appends a zeroed item to a list, and points to it. The earlier items may move. */
+/*
+ * Appends a zeroed item to a list, and points to it. The earlier items may move. A list is any
+ * struct that begins with `each` and `count`.
+ */
 #define LIST_ADD(list) \
-    ((__typeof__((list)->each))record_list_add(list, sizeof(__typeof__(*(list)->each))))
+    ((__typeof__((list)->each))record_list_add(list, LIST_ITEM_SIZE(__typeof__(*(list)))))
 #define RECORD_ADD(record, key) LIST_ADD(RECORD_PUT(record, key))
 
 /* Declares `item`, which points to each item of a list in turn. The second may change the items. */
@@ -232,6 +241,15 @@ bool text_is_empty(const char *text);
     struct name
 
 /* The rest serves the macros above. */
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
+#define LIST_ITEM_SIZE(type)                                                                 \
+    sizeof(struct {                                                                          \
+        _Static_assert(offsetof(type, each) == 0 && offsetof(type, count) == sizeof(void *), \
+                       "a list must begin with each and count");                             \
+        __typeof__(*((type *)0)->each) item;                                                 \
+    })
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define RECORD_MEMBER(kind, key, ...) RECORD_MEMBER_##kind key;
 #define RECORD_MARK(kind, key, ...) bool key;

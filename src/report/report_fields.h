@@ -176,17 +176,20 @@ RECORD_DECLARE(report_client, REPORT_CLIENT_FIELDS);
       .rule = "'items': {'required': ['rank']}")
 RECORD_DECLARE(report_suspect, REPORT_SUSPECT_FIELDS);
 
-#define REPORT_CONGESTION_FIELDS(F)                                                        \
-    F(JSON, groups, ALWAYS,                                                                \
-      .rule = "'type': 'array', 'minItems': 2, 'items': {'type': 'array', 'minItems': 1, " \
-              "'items': {'type': 'integer', 'minimum': 0}}")                               \
-    F(REAL, loaded_over_alone, ALWAYS, .rule = RULE_POSITIVE ", 'maximum': 1")             \
+#define REPORT_CONGESTION_FIELDS(F)                                                                \
+    F(JSON, groups, ALWAYS,                                                                        \
+      .rule = "'type': 'array', 'minItems': 2, 'items': {'type': 'array', 'minItems': 1, "         \
+              "'items': {'type': 'integer', 'minimum': 0}}")                                       \
+    F(REAL, loaded_over_alone, ALWAYS, .rule = RULE_POSITIVE ", 'maximum': 1",                     \
+      .metric = "ucxtool_congestion_ratio The bandwidth between two groups under load, over that " \
+                "alone.")                                                                          \
     F(TEXT, device, NULLABLE)
 RECORD_DECLARE(report_congestion, REPORT_CONGESTION_FIELDS);
 
-#define REPORT_LOAD_FIELDS(F)                             \
-    F(TEXT, pattern, ALWAYS, .words = "incast bisection") \
-    F(REAL, bandwidth_bytes_per_s, ALWAYS, .rule = RULE_FROM(0))
+#define REPORT_LOAD_FIELDS(F)                                    \
+    F(TEXT, pattern, ALWAYS, .words = "incast bisection")        \
+    F(REAL, bandwidth_bytes_per_s, ALWAYS, .rule = RULE_FROM(0), \
+      .metric = "ucxtool_load_bytes_per_second The total bandwidth of an incast or a bisection.")
 RECORD_DECLARE(report_load, REPORT_LOAD_FIELDS);
 
 #define REPORT_OVERALL_FIELDS(F)                         \
@@ -308,7 +311,8 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
 #define REPORT_DATA_FIELDS(F)                                                                      \
     F(COUNT, schema, ALWAYS, "The version of the format, which is 1.", .rule = "'const': 1")       \
     F(TEXT, command, ALWAYS, "The command, such as `bench`.")                                      \
-    F(FLAG, ok, ALWAYS, "True if the exit status is 0.")                                           \
+    F(FLAG, ok, ALWAYS, "True if the exit status is 0.",                                           \
+      .metric = "ucxtool_success Whether the run ended with status 0.")                            \
     F(TEXT, started_at, ALWAYS, "The start time in UTC, such as 2026-12-25T05:00:00Z.",            \
       .rule = "'pattern': '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z$'")             \
     F(TEXT, label, OPTIONAL_NULLABLE, "The text of --label, or `null`.", .rule = RULE_NOT_EMPTY)   \
@@ -316,7 +320,8 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       "An object with three keys if the run failed, and otherwise `null`. `kind` is one of the "   \
       "kinds in ucxtool(1). `side` is the end that caused the error, `local` or `peer`. "          \
       "`message` is text for people.")                                                             \
-    F(TEXTS, warnings, ALWAYS, "A list of texts for people.")                                      \
+    F(TEXTS, warnings, ALWAYS, "A list of texts for people.",                                      \
+      .metric = "ucxtool_warnings The number of warnings.")                                        \
     F(LIST(report_host), hosts, ALWAYS,                                                            \
       "The client and then the server, or the ranks; see [Hosts]. A host that is not known is "    \
       "left out.")                                                                                 \
@@ -349,7 +354,8 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
     F(LIST(report_suspect), suspects, OPTIONAL, "The hosts and links that look faulty.",           \
       .part = "mesh",                                                                              \
       .rule = "'items': {'if': {'properties': {'kind': {'const': 'host'}}}, 'then': {'required': " \
-              "['rank', 'hostname']}, 'else': {'required': ['from', 'to']}}")                      \
+              "['rank', 'hostname']}, 'else': {'required': ['from', 'to']}}",                      \
+      .metric = "ucxtool_suspects The number of suspect hosts and links.")                         \
     F(RECORD(report_congestion), congestion, OPTIONAL_NULLABLE,                                    \
       "The groups of ranks between which links are slower under load, or `null`.", .part = "mesh") \
     F(COUNT, ranks, OPTIONAL, "The number of ranks of {coll} or {mesh}, including missing ranks.", \

@@ -222,12 +222,15 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "The latency, or `null` in a bandwidth row.", .required = ROW_MEASURED,                      \
       .csv = "13 latency_min_us min, 14 latency_mean_us mean, 15 latency_p50_us p50, 16 "          \
              "latency_p90_us p90, 17 latency_p99_us p99, 18 latency_p999_us p999, 19 "             \
-             "latency_max_us max")                                                                 \
+             "latency_max_us max",                                                                 \
+      .metric = "ucxtool_latency_seconds The latency of a row.")                                   \
     F(REAL, bandwidth_bytes_per_s, OPTIONAL_NULLABLE,                                              \
       "The median of the repeats. In a latency row, they are the rates with one message in "       \
       "flight.",                                                                                   \
       .required = ROW_MEASURED, .rule = RULE_POSITIVE, .csv = "20", .title = "bandwidth",          \
-      .unit = UNIT_RATE)                                                                           \
+      .unit = UNIT_RATE,                                                                           \
+      .metric = "ucxtool_bandwidth_bytes_per_second The bandwidth of a row; for a collective, "    \
+                "algbw.")                                                                          \
     F(REAL, algbw_bytes_per_s, OPTIONAL,                                                           \
       "The algorithm bandwidth and the bus bandwidth, in the row and in each repeat. "             \
       "`bandwidth_bytes_per_s` has the same value as `algbw_bytes_per_s`.",                        \
