@@ -201,6 +201,7 @@ static int end_batch(struct timing *timing, bool is_timed, struct error *err)
     const struct workload *workload = timing->sweep->workload;
     struct sample sample;
     timing->is_due = false;
+    timing->batches++;
     timing->ended_at = clock_ns();
     if (!is_timed)
         return workload->read_batch(timing, NULL, err);
@@ -233,12 +234,24 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
     return 0;
 }
 
-static bool is_batch_due(const struct sweep *sweep)
+/* Makes a batch due unless the set has done enough for `ns`. */
+typedef void batch_aimer(struct timing *timing, int64_t ns);
+
+/* A set that has done enough waits for the others. */
+static int run_while_due(const struct sweep *sweep, batch_aimer *aim, int64_t ns,
+                         struct batch_options batch, struct error *err)
 {
-    FOR_EACH_LIVE_SET (set, sweep->coordinator)
-        if (sweep_timing(sweep, set)->is_due)
-            return true;
-    return false;
+    for (;;) {
+        bool is_due = false;
+        FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+            aim(sweep_timing(sweep, set), ns);
+            is_due |= sweep_timing(sweep, set)->is_due;
+        }
+        if (!is_due)
+            return 0;
+        if (sweep_run_batch(sweep, batch, err) != 0)
+            return -1;
+    }
 }
 
 int sweep_run_count(const struct sweep *sweep, uint64_t count, struct batch_options batch,
@@ -261,25 +274,17 @@ static void aim_at_rest(struct timing *timing, int64_t ns)
         timing_aim(timing, MIN(wanted, timing_longest_batch(timing)));
 }
 
-/* A set that has done enough waits for the others. */
 int sweep_run_for(const struct sweep *sweep, int64_t ns, struct error *err)
 {
-    for (;;) {
-        FOR_EACH_LIVE_SET (set, sweep->coordinator)
-            aim_at_rest(sweep_timing(sweep, set), ns);
-        if (!is_batch_due(sweep))
-            return 0;
-        if (sweep_run_batch(sweep, (struct batch_options){.is_timed = true}, err) != 0)
-            return -1;
-    }
+    return run_while_due(sweep, aim_at_rest, ns, (struct batch_options){.is_timed = true}, err);
 }
 
 /* The first batch pays for page faults and protocol selection, so its time is never enough. */
-static void aim_at_warmup(struct timing *timing, int64_t ns, bool follows_first)
+static void aim_at_warmup(struct timing *timing, int64_t ns)
 {
     const int64_t enough = MAX(ns, timing_shortest_batch(timing) / 5);
     const bool can_grow = timing->count[SIDE_LOCAL] < timing->sweep->largest_batch;
-    if (follows_first || (last_ns(timing) < enough && can_grow))
+    if (timing->batches < 2 || (last_ns(timing) < enough && can_grow))
         timing_aim(timing, enough + enough / 2);
 }
 
@@ -287,19 +292,9 @@ static void aim_at_warmup(struct timing *timing, int64_t ns, bool follows_first)
 int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err)
 {
     const struct batch_options untimed = {0};
-    const int64_t ns = MIN(row_time / 10, LONGEST_WARMUP_NS);
     if (sweep->plan->fixed_warmup)
         return sweep_run_count(sweep, sweep->plan->warmup, untimed, err);
-    if (sweep_run_count(sweep, 1, untimed, err) != 0)
-        return -1;
-    for (bool follows_first = true;; follows_first = false) {
-        FOR_EACH_LIVE_SET (set, sweep->coordinator)
-            aim_at_warmup(sweep_timing(sweep, set), ns, follows_first);
-        if (!is_batch_due(sweep))
-            return 0;
-        if (sweep_run_batch(sweep, untimed, err) != 0)
-            return -1;
-    }
+    return run_while_due(sweep, aim_at_warmup, MIN(row_time / 10, LONGEST_WARMUP_NS), untimed, err);
 }
 
 int sweep_stop_runners(struct sweep *sweep, struct error *err)
@@ -341,16 +336,6 @@ static void name_row(const struct sweep *sweep, const struct row *row)
                     ", repeat %" PRIu64 " of %" PRIu64, sweep->repeat + 1, sweep->plan->repeats);
 }
 
-static void reset_timing(struct timing *timing)
-{
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        timing->count[side] = 0;
-        timing->ns[side] = 0;
-    }
-    timing->is_due = false;
-    timing_reset_sample(timing);
-}
-
 static struct tally *tallies_of(const struct sweep *sweep, const struct node_set *set)
 {
     return &sweep->tallies[(size_t)(set - sweep->coordinator->sets) * sweep->rows.count];
@@ -366,11 +351,8 @@ int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *
     }
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
-        timing->sweep = sweep;
-        timing->set = set;
-        timing->row = row;
-        timing->tally = NULL;
-        reset_timing(timing);
+        *timing = (struct timing){sweep, set, .row = row};
+        timing_reset_sample(timing);
         if (set->stall_finder != NULL)
             set->stall_finder->least = timing_least_stall(timing);
     }
@@ -465,8 +447,11 @@ void timing_add_repeat(const struct timing *timing, const struct sample *sample)
 static int warm_up_and_time(const struct sweep *sweep, struct error *err)
 {
     const struct plan *plan = sweep->plan;
-    FOR_EACH_LIVE_SET (set, sweep->coordinator)
-        reset_timing(sweep_timing(sweep, set));
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        struct timing *timing = sweep_timing(sweep, set);
+        *timing = (struct timing){sweep, set, timing->row, .tally = timing->tally};
+        timing_reset_sample(timing);
+    }
     if (sweep_warm_up(sweep, plan->time, err) != 0)
         return -1;
     if (plan->iterations == 0)
@@ -684,8 +669,10 @@ size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
         struct result *result = RECORD_ADD(&set->report->data, results);
         sweep->workload->identify(sweep, set, &sweep->rows.each[i], result);
         tally_describe(tally, &sweep->rows.each[i], set, result);
-        if (tally->timeline.count > 0)
-            timeline_describe(&tally->timeline, &sweep->origin, result);
+        if (tally->timeline.count > 0) {
+            *RECORD_PUT(result, intervals) = timeline_intervals(&tally->timeline, &sweep->origin);
+            timeline_describe_stalls(&tally->timeline, &sweep->origin, result);
+        }
         on_one_core += 2 * tally->sum->one_core_ns > tally->sum->total_ns;
     }
     return on_one_core;

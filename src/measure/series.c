@@ -137,19 +137,18 @@ static void show_interval(const struct series *series, const struct interval *in
 {
     const struct progress *progress = &series->sweep->coordinator->progress;
     const double rate = interval->bytes * NS_PER_S / (double)MAX(interval->ns, 1);
-    const double start = time_origin_seconds(&series->sweep->origin, interval->start);
-    const double end = time_origin_seconds(&series->sweep->origin, interval->start + interval->ns);
+    const struct phrase when = time_origin_span(
+        &series->sweep->origin, (struct span){interval->start, interval->start + interval->ns});
     if (series->timing->row->test != TEST_LAT)
-        progress_print(progress, "%8.2f -%8.2f s %11s %12s %14s", start, end,
-                       units_bytes(interval->bytes).text, units_rate(rate).text,
-                       units_bit_rate(rate).text);
+        progress_print(progress, "%s %11s %12s %14s", when.text, units_bytes(interval->bytes).text,
+                       units_rate(rate).text, units_bit_rate(rate).text);
     else if (interval->p50_us > 0)
-        progress_print(progress, "%8.2f -%8.2f s   p50 %-10s p99 %-10s max %s", start, end,
+        progress_print(progress, "%s   p50 %-10s p99 %-10s max %s", when.text,
                        units_duration(1e3 * interval->p50_us).text,
                        units_duration(1e3 * interval->p99_us).text,
                        units_duration(1e3 * interval->max_us).text);
     else
-        progress_print(progress, "%8.2f -%8.2f s   no answer", start, end);
+        progress_print(progress, "%s   no answer", when.text);
 }
 
 static void close_interval(struct series *series, int64_t end)
@@ -184,9 +183,8 @@ static void take_stalls(struct series *series, int64_t least)
         if (span_length(stall->span) < least)
             continue;
         timeline_add_stall(&series->timing->tally->timeline, stall->span);
-        progress_print(&sweep->coordinator->progress, "%8.2f -%8.2f s   stalled for %s",
-                       time_origin_seconds(&sweep->origin, stall->span.start),
-                       time_origin_seconds(&sweep->origin, stall->span.end),
+        progress_print(&sweep->coordinator->progress, "%s   stalled for %s",
+                       time_origin_span(&sweep->origin, stall->span).text,
                        units_duration((double)span_length(stall->span)).text);
     }
     incidents_clear(&series->finder.stalls);

@@ -18,6 +18,12 @@ double time_origin_seconds(const struct time_origin *origin, int64_t at)
     return (double)(at - origin->ns) / NS_PER_S;
 }
 
+struct phrase time_origin_span(const struct time_origin *origin, struct span span)
+{
+    return phrase_of("%8.2f -%8.2f s", time_origin_seconds(origin, span.start),
+                     time_origin_seconds(origin, span.end));
+}
+
 /* The usual rounding to seven digits would lose the milliseconds after three hours. */
 static double exact_seconds(int64_t ns)
 {
@@ -132,10 +138,9 @@ struct result_stall_list timeline_stalls(const struct timeline *timeline,
     return list;
 }
 
-void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
-                       struct result *result)
+void timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin,
+                              struct result *result)
 {
-    *RECORD_PUT(result, intervals) = timeline_intervals(timeline, origin);
     *RECORD_PUT(result, stalls) = timeline_stalls(timeline, origin);
     RECORD_SET(result, stall_count, timeline->stall_count);
 }

@@ -35,6 +35,9 @@ struct time_origin time_origin_now(void);
 /* Returns the seconds from the origin to `at`, which is on clock_ns(). */
 double time_origin_seconds(const struct time_origin *origin, int64_t at);
 
+/* The start of a line that is printed while the run lasts. */
+struct phrase time_origin_span(const struct time_origin *origin, struct span span);
+
 /* A moment as a report has it. */
 struct moment {
     double seconds; /* since the origin, to the microsecond */
@@ -55,9 +58,9 @@ struct result_interval_list timeline_intervals(const struct timeline *timeline,
 struct result_stall_list timeline_stalls(const struct timeline *timeline,
                                          const struct time_origin *origin);
 
-/* Gives both to a result, with the count of the stalls. */
-void timeline_describe(const struct timeline *timeline, const struct time_origin *origin,
-                       struct result *result);
+/* Gives a result the stalls and their count. */
+void timeline_describe_stalls(const struct timeline *timeline, const struct time_origin *origin,
+                              struct result *result);
 
 void timeline_close(struct timeline *timeline);
 

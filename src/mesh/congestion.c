@@ -78,7 +78,7 @@ static void add_probe(struct fabric *fabric, struct probes *probes, uint32_t fro
  * or the run has failed.
  */
 static double measure(const struct hypothesis *hypothesis, const struct plan *plan,
-                      bool shares_span, struct probes probes, struct error *err)
+                      struct probes probes, struct error *err)
 {
     struct fabric *fabric = hypothesis->fabric;
     double sum = 0;
@@ -86,7 +86,7 @@ static double measure(const struct hypothesis *hypothesis, const struct plan *pl
     if (err->kind != ERROR_NONE || probes.count == 0)
         return (double)NAN;
     progress_show(&fabric->progress, (double)NAN, "looking for congestion");
-    fabric_probe(fabric, plan, shares_span, &probes, err);
+    fabric_probe(fabric, plan, &probes, err);
     FOR_EACH_MUTABLE (probe, &probes) {
         const double bandwidth = bandwidth_of(plan, &probe->reading);
         sum += bandwidth > 0 ? bandwidth : 0;
@@ -129,7 +129,7 @@ static void measure_shuffled(const struct hypothesis *hypothesis, struct error *
         }
         for (uint32_t i = 0; i + 1 < hypothesis->count; i += 2)
             add_probe(hypothesis->fabric, &probes, order[i], order[i + 1]);
-        measure(hypothesis, &hypothesis->plan, false, probes, err);
+        measure(hypothesis, &hypothesis->plan, probes, err);
         probes_clear(&probes);
     }
 }
@@ -247,13 +247,14 @@ static double measure_ratio(const struct hypothesis *hypothesis, struct probes c
 {
     struct plan plan = hypothesis->plan;
     plan.time = MAX(plan.time, RATIO_TIME_NS);
+    plan.shares_span = true;
     if (plan.modes[0]->flow != FLOW_MESSAGES)
         plan.modes[0] = &mode_tag;
     if (crossing.count < 2)
         return (double)NAN;
-    const double loaded = measure(hypothesis, &plan, true, crossing, err);
+    const double loaded = measure(hypothesis, &plan, crossing, err);
     crossing.count = 1;
-    return loaded / measure(hypothesis, &plan, true, crossing, err);
+    return loaded / measure(hypothesis, &plan, crossing, err);
 }
 
 /* A lack of CPUs also slows links that run together, but it slows those within a group too. */
@@ -264,8 +265,8 @@ static bool only_crossing_is_slow(const struct hypothesis *hypothesis, struct pr
     bool is_slow = true;
     crossing.count = MIN(crossing.count, MAX(within.count, 2));
     for (int round = 0; round < CONTROL_ROUNDS && is_slow; round++) {
-        const double usual = measure(hypothesis, &hypothesis->plan, false, within, err);
-        is_slow = measure(hypothesis, &hypothesis->plan, false, crossing, err) < SLOW_SHARE * usual;
+        const double usual = measure(hypothesis, &hypothesis->plan, within, err);
+        is_slow = measure(hypothesis, &hypothesis->plan, crossing, err) < SLOW_SHARE * usual;
     }
     probes_clear(&within);
     return is_slow;

@@ -120,10 +120,10 @@ void devices_judge_counters(struct fabric *fabric);
 /*
  * Measures the links at once, and keeps their incidents as evidence. No rank may be in two, unless
  * all lead to the same one; then all fail if one does. A rank that is lost leaves its link's
- * reading empty. With `shares_span`, all figures are those of one span of time.
+ * reading empty.
  */
-int fabric_probe(struct fabric *fabric, const struct plan *plan, bool shares_span,
-                 struct probes *probes, struct error *err);
+int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
+                 struct error *err);
 
 /* patterns.c: which links are measured together, and for how long. */
 

@@ -165,10 +165,8 @@ static void describe_row(const struct fabric *fabric, const struct link *link, s
         RECORD_SET(row, alone, false);
     if (link->first_fault != NULL)
         RECORD_SET(row, first_fault, link->first_fault);
-    if (row->has.intervals || link->stalls.stall_count > 0) {
-        *RECORD_PUT(row, stalls) = timeline_stalls(&link->stalls, &fabric->origin);
-        RECORD_SET(row, stall_count, link->stalls.stall_count);
-    }
+    if (row->has.intervals || link->stalls.stall_count > 0)
+        timeline_describe_stalls(&link->stalls, &fabric->origin, row);
 }
 
 /* A link that fails when it is measured again keeps the figures that it had. */

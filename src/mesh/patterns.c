@@ -226,7 +226,7 @@ static int drop_failed_senders(struct fabric *fabric, struct probes *probes, str
     for (size_t i = 0; i < probes->count && result == 0; i++) {
         struct probe *probe = &probes->each[i];
         reading_close(&probe->reading);
-        result = fabric_probe(fabric, &brief, false, &(struct probes){probe, 1}, err);
+        result = fabric_probe(fabric, &brief, &(struct probes){probe, 1}, err);
         if (reading_is_whole(&probe->reading))
             probes_add(&working, probe->link);
         else
@@ -239,14 +239,15 @@ static int drop_failed_senders(struct fabric *fabric, struct probes *probes, str
 
 static int measure_step(struct fabric *fabric, struct probes *probes, struct error *err)
 {
-    const bool shares_span = pattern_is_load(fabric->options->pattern);
-    if (fabric_probe(fabric, &fabric->plan, shares_span, probes, err) != 0)
+    struct plan plan = fabric->plan;
+    plan.shares_span = pattern_is_load(fabric->options->pattern);
+    if (fabric_probe(fabric, &plan, probes, err) != 0)
         return -1;
     if (!has_shared_failure(probes))
         return 0;
     if (drop_failed_senders(fabric, probes, err) != 0)
         return -1;
-    return fabric_probe(fabric, &fabric->plan, shares_span, probes, err);
+    return fabric_probe(fabric, &plan, probes, err);
 }
 
 /* Sets `*has_measured` if some link gave a whole reading. */
@@ -350,7 +351,7 @@ static int measure_in_rounds(struct fabric *fabric, struct probes *list, struct 
         struct probes round = {.each = list->each + done};
         round.count = take_round(round.each, list->count - done, fabric->ranks);
         progress_show(&fabric->progress, (double)NAN, "measuring more around a doubtful link");
-        result = fabric_probe(fabric, &fabric->plan, false, &round, err);
+        result = fabric_probe(fabric, &fabric->plan, &round, err);
         FOR_EACH_MUTABLE (probe, &round)
             link_record(probe->link, &probe->reading, true);
         done += round.count;

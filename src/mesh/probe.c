@@ -154,14 +154,13 @@ static int64_t least_stall(const struct fabric *fabric, const struct probes *pro
     return fabric_is_soak(fabric) ? fabric->whole->least_stall : PLAIN_LEAST_STALL_NS;
 }
 
-int fabric_probe(struct fabric *fabric, const struct plan *plan, bool shares_span,
-                 struct probes *probes, struct error *err)
+int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
+                 struct error *err)
 {
     struct coordinator *coordinator = fabric->coordinator;
     struct pair *pairs = xmalloc((probes->count + 1) * sizeof(*pairs));
     struct node_set *sets = xmalloc((probes->count + 1) * sizeof(*sets));
     struct plan own = *plan;
-    own.shares_span = shares_span;
     own.least_stall = least_stall(fabric, probes);
     size_t opened = 0;
     FOR_EACH_MUTABLE (probe, probes) {

@@ -206,9 +206,8 @@ void soak_print(const struct fabric *fabric, struct span span, const char *forma
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
-    progress_print(&fabric->progress, "%8.2f -%8.2f s   %s",
-                   time_origin_seconds(&fabric->origin, span.start),
-                   time_origin_seconds(&fabric->origin, span.end), text);
+    progress_print(&fabric->progress, "%s   %s", time_origin_span(&fabric->origin, span).text,
+                   text);
 }
 
 static void show_step(const struct fabric *fabric, const struct probes *probes)

@@ -101,7 +101,7 @@ static int measure_alone(const struct search *search, struct probe *probe, struc
     const struct phrase activity = phrase_of("measuring again alone, from rank %u to rank %u",
                                              probe->link->from, probe->link->to);
     progress_show(&fabric->progress, (double)NAN, activity.text);
-    const int result = fabric_probe(fabric, &fabric->plan, false, &(struct probes){probe, 1}, err);
+    const int result = fabric_probe(fabric, &fabric->plan, &(struct probes){probe, 1}, err);
     FOR_EACH_MUTABLE (row, &probe->reading.rows)
         RECORD_SET(row, alone, true);
     return result;

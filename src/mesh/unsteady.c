@@ -315,7 +315,7 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err)
         if (probes.count == 0)
             break;
         progress_show(&fabric->progress, (double)NAN, "measuring the ends of links that stalled");
-        const int result = fabric_probe(fabric, &plan, false, &probes, err);
+        const int result = fabric_probe(fabric, &plan, &probes, err);
         probes_clear(&probes);
         if (result != 0)
             return -1;

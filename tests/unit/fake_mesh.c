@@ -134,10 +134,11 @@ static struct reading read_link(uint32_t from, uint32_t to, struct behaviour beh
     return reading;
 }
 
-int measure(struct fabric *fabric, const struct plan *plan, bool shares_span, struct probes *probes,
+int measure(struct fabric *fabric, const struct plan *plan, struct probes *probes,
             struct error *err)
 {
-    CHECK(fabric == &mesh.fabric && plan == &fabric->plan && !shares_span && probes->count == 1);
+    CHECK(fabric == &mesh.fabric && plan == &fabric->plan && !plan->shares_span &&
+          probes->count == 1);
     const uint32_t from = probes->each->link->from;
     const uint32_t to = probes->each->link->to;
     CHECK(from < mesh.ranks && to < mesh.ranks && from != to);
