@@ -119,15 +119,12 @@ const struct subcommand command_compare = {
 static void check_tune(struct arguments *arguments, struct error *err)
 {
     const char *path = arguments->tune.conf_path;
-    const char *writer = path == NULL ? NULL : output_find_writer(&arguments->output, path);
     arguments->session.peer = PEER_LOCAL;
     check_client(arguments, arguments->operand_count, err);
     if (path != NULL && strcmp(path, "-") == 0)
         error_set(err, ERROR_USAGE, "--write: it takes a file; for stdout, give --format text");
     if (path == NULL && arguments->tune.both_ends)
         error_set(err, ERROR_USAGE, "--both-ends needs --write");
-    if (writer != NULL)
-        error_set(err, ERROR_USAGE, "--write and %s name the same file", writer);
     if (arguments->session.params.tuned)
         error_set(err, ERROR_USAGE,
                   "tune starts from UCX's defaults, so that other programs get the same gain; "

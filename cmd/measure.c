@@ -160,8 +160,7 @@ static void check_coll(struct arguments *arguments, struct error *err)
     if (coll->engine == NULL)
         coll->engine =
             memory_is_gpu(arguments->session.memory[SIDE_LOCAL]) ? &engine_nccl : &engine_ucx;
-    if (coll->trace != NULL && (job_names_stdout(coll->trace) ||
-                                output_find_writer(&arguments->output, coll->trace) != NULL))
+    if (coll->trace != NULL && job_names_stdout(coll->trace))
         error_set(err, ERROR_USAGE, "--trace needs a file of its own, apart from the report");
     /* coll has no options for these, but its limits and its report need them. */
     arguments->plan.pairs = 1;

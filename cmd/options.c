@@ -436,6 +436,7 @@ static void set_json(struct arguments *arguments, const char *text, struct error
     .type = OPTION_MEMORY, .offset = AT(struct memory_choice, member), \
     .words = "host cuda cuda-managed rocm"
 #define CPUS(member) .type = OPTION_CPUS, .offset = AT(const char *, member)
+#define WRITTEN(member) TEXT(member), .writes = true
 #define CALL(function) .type = OPTION_CALL, .set = (function)
 #define GIVEN(member) .given = AT(bool, member)
 #define BRIEF .brief = FOR_ALL
@@ -456,7 +457,7 @@ const struct option_row option_table[] = {
      .help = "sum, min, max or prod"},
     {"root", 0, "R", FOR_COLL, COUNT(coll.root, 0, TEAM_MAX_RANKS - 1), .preset = "0",
      .help = "the rank that broadcasts"},
-    {"trace", 0, "FILE", FOR_COLL, TEXT(coll.trace),
+    {"trace", 0, "FILE", FOR_COLL, WRITTEN(coll.trace),
      .help = "write a line of JSON for each operation and rank"},
     {"pattern", 0, "NAME", FOR_MESH, BRIEF, CALL(set_pattern), .preset = "pairs",
      .words = "pairs quick incast bisection",
@@ -528,7 +529,7 @@ const struct option_row option_table[] = {
      .help = "end within this time"},
     {"threshold", 0, "PERCENT", FOR_TUNE, BRIEF, PERCENT(tune.threshold), .preset = DEFAULT_THRESHOLD,
      .help = "how much slower any one row may get"},
-    {"write", 0, "FILE", FOR_TUNE, BRIEF, TEXT(tune.conf_path),
+    {"write", 0, "FILE", FOR_TUNE, BRIEF, WRITTEN(tune.conf_path),
      .help = "write the best settings to FILE, in the form of a ucx.conf"},
     {"both-ends", 0, NULL, FOR_TUNE, BRIEF, FLAG(tune.both_ends),
      .help = "every peer gets that FILE, so also write the settings that both ends must share"},
@@ -593,7 +594,7 @@ const struct option_row option_table[] = {
      .help = "list each file's checksum in FILE, for 'xxhsum -c'"},
     {"no-file-checksum", 0, NULL, FOR_SEND, FLAG(transfer.policy.no_file_checksum),
      .help = "with -P: check each connection's part, and report no checksum of the whole file"},
-    {"output", 'o', "FILE", FOR_GET | FOR_RECV, BRIEF, TEXT(transfer.output),
+    {"output", 'o', "FILE", FOR_GET | FOR_RECV, BRIEF, WRITTEN(transfer.output),
      .help = "write to FILE, which appears when complete (default: stdout)"},
     {"dir", 0, "DIR", FOR_GET, BRIEF, TEXT(transfer.directory),
      .help = "pull a tree or a file into DIR, with its modes and times"},
@@ -686,7 +687,7 @@ const struct option_row option_table[] = {
      .help = "listen on this port; 0 picks a free one"},
     {"bind", 0, "ADDR", FOR_SERVERS, BRIEF, CALL(set_bind),
      .help = "listen on this address (default: every one)"},
-    {"port-file", 0, "FILE", FOR_SERVERS | FOR_CAT, TEXT(listener.port_file),
+    {"port-file", 0, "FILE", FOR_SERVERS | FOR_CAT, WRITTEN(listener.port_file),
      .help = "write the port to FILE once clients are accepted"},
     {"once", 0, NULL, FOR_LISTEN, BRIEF, FLAG(listener.once), .help = "exit after one client"},
     {"max-clients", 0, "N", FOR_LISTEN, COUNT(listener.max_clients, 1, LISTENER_MAX_CLIENTS),
@@ -786,9 +787,9 @@ const struct option_row option_table[] = {
     {"json", 0, NULL, FOR_LISTEN, .help = "print the reports as JSON, as is the default"},
     {"test", 't', "LIST", FOR_REPORT, BRIEF, TEXT(report_tests), .words = "lat bw bibw",
      .help = "only the rows of these tests, such as lat or bw"},
-    {"report", 0, "FILE", FOR_OUTPUT, .brief = FOR_MEASURING | FOR_COMPARE, TEXT(output.file),
+    {"report", 0, "FILE", FOR_OUTPUT, .brief = FOR_MEASURING | FOR_COMPARE, WRITTEN(output.file),
      .help = "also write the JSON report to FILE"},
-    {"metrics", 0, "FILE", FOR_OUTPUT, TEXT(output.metrics),
+    {"metrics", 0, "FILE", FOR_OUTPUT, WRITTEN(output.metrics),
      .help = "also write metrics for Prometheus to FILE, even on failure"},
     {"label", 0, "TEXT", FOR_OUTPUT | FOR_LISTEN, TEXT(output.label),
      .help = "name this run in its report, such as by a commit"},

@@ -55,6 +55,7 @@ struct option_row {
     unsigned brief;       /* those whose short help shows it */
     enum option_type type;
     bool yields;   /* it is newer than the others, which keep their abbreviations */
+    bool writes;   /* the file that it names */
     size_t offset; /* in struct arguments */
     size_t given;  /* the offset of a bool that notes that the option was given, or 0 */
     uint64_t min, max;

@@ -48,9 +48,6 @@ void output_check(const struct output *output, struct error *err)
         error_set(err, ERROR_USAGE, "--report takes a file; for JSON on stdout, give --json");
     if (output->metrics != NULL && strcmp(output->metrics, "-") == 0)
         error_set(err, ERROR_USAGE, "--metrics takes a file; for stdout, give --format prometheus");
-    if (output->file != NULL && output->metrics != NULL &&
-        file_is_same(output->file, output->metrics))
-        error_set(err, ERROR_USAGE, "--report and --metrics name the same file");
 }
 
 const char *output_find_writer(const struct output *output, const char *path)

@@ -10,6 +10,7 @@
 #include "cmd/options.h"
 #include "src/base/alloc.h"
 #include "src/base/cpus.h"
+#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
@@ -30,6 +31,11 @@ struct parser {
         char *abbreviation;              /* to be freed, or NULL */
     } * meanings;                        /* one for each of `known` */
     size_t count;
+    struct named_file {
+        const struct option_row *option;
+        const char *path;
+    } * files; /* those that the options have named */
+    size_t file_count;
     int argc;
     int at; /* the index of the word that is being parsed */
 };
@@ -207,10 +213,32 @@ static void refuse_port_of_scp(const struct parser *parser, const char *next)
     refuse(parser, NULL, &err);
 }
 
-static void take_option(const struct parser *parser, const struct option_row *option,
-                        const char *text)
+static void note_file(struct parser *parser, const struct option_row *option, const char *text)
+{
+    const char *kind = or_empty(option->argument);
+    if (strstr(kind, "@FILE") != NULL && text[0] == '@')
+        text++;
+    else if (strcmp(kind, "FILE") != 0 || strcmp(text, "-") == 0)
+        return;
+    parser->files = array_grow(parser->files, parser->file_count, sizeof(*parser->files));
+    parser->files[parser->file_count++] = (struct named_file){option, text};
+}
+
+/* A file that one option writes may be named by no other. */
+static void check_files(const struct parser *parser, struct error *err)
+{
+    const struct named_file *files = parser->files;
+    for (size_t i = 0; i < parser->file_count; i++)
+        for (size_t j = 0; j < parser->file_count && files[i].option->writes; j++)
+            if (files[j].option != files[i].option && file_is_same(files[i].path, files[j].path))
+                error_set(err, ERROR_USAGE, "--%s and --%s name the same file",
+                          files[i].option->name, files[j].option->name);
+}
+
+static void take_option(struct parser *parser, const struct option_row *option, const char *text)
 {
     struct error err = {0};
+    note_file(parser, option, text);
     set_value(parser->arguments, option, text, &err);
     if (option->given != 0)
         *(bool *)((char *)parser->arguments + option->given) = true;
@@ -332,6 +360,7 @@ struct arguments *arguments_parse(const struct subcommand *command, int argc, ch
     check_common(parser.arguments, &err);
     if (err.kind == ERROR_NONE)
         command->check(parser.arguments, &err);
+    check_files(&parser, &err);
     if (err.kind != ERROR_NONE)
         refuse(&parser, NULL, &err);
     log_end_cleaning();
@@ -340,6 +369,7 @@ struct arguments *arguments_parse(const struct subcommand *command, int argc, ch
         free(parser.meanings[i].abbreviation);
     free(parser.meanings);
     free(parser.known);
+    free(parser.files);
     return parser.arguments;
 }
 

@@ -275,3 +275,16 @@ END
     ucxtool 6 send "$HOST" 13370
     fails_with system "ucxtool-equivalents"
 }
+
+# bats test_tags=not:new-ucx
+@test "a file that one option writes may be named by no other" {
+    (umask 077 && echo 127.0.0.1 >kept)
+    ln -s kept alias
+    refuses '--report and --key-file name the same file' bench --key-file kept --report alias
+    refuses '--metrics and --exclude-from name the same file' sync a b --exclude-from kept --metrics kept
+    refuses '--report and --hosts name the same file' mesh -e false --hosts @kept --report kept
+    refuses '--output and --key-file name the same file' get 127.0.0.1:1 a -o kept --key-file kept
+    refuses '--trace and --report name the same file' coll --ranks 2 --trace new --report ./new
+    refuses '--write and --metrics name the same file' tune --write new --metrics new
+    [[ $(<kept) == 127.0.0.1 ]]
+}
