@@ -110,7 +110,6 @@ static void check_group(struct arguments *arguments, struct error *err)
     check_ssh(ssh, "--hosts", err);
     if (group->rendezvous.port == 0)
         group->rendezvous.port = DEFAULT_RENDEZVOUS_PORT;
-    group->end = arguments->session;
     arguments->plan.shows_progress = !arguments->output.quiet;
 }
 
@@ -129,7 +128,7 @@ static void lead_group(struct arguments *arguments, const struct group_command *
     struct report *report = &arguments->output.report;
     if (command->prepare(arguments, layout->ranks, report, err) != 0)
         return;
-    if (group_open(&coordinator, &arguments->group, layout, command->needs_all, report, err) == 0)
+    if (group_open(&coordinator, &arguments->session, layout, command->needs_all, report, err) == 0)
         command->lead(arguments, &coordinator, err);
     signals_check(err);
     group_close(&coordinator, err);
@@ -145,7 +144,7 @@ static int run_group(struct arguments *arguments, const struct group_command *co
     if (layout.rank != 0) {
         signals_catch();
         if (err.kind == ERROR_NONE && command->prepare(arguments, layout.ranks, NULL, &err) == 0)
-            group_join(&arguments->group, &layout, name, &err);
+            group_join(&arguments->session, &layout, name, &err);
     } else if (output_begin(&arguments->output, name, &err) == 0 && err.kind == ERROR_NONE) {
         lead_group(arguments, command, &layout, &err);
     }

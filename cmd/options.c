@@ -12,7 +12,7 @@
 #include "lib/ucx/mailbox.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/cluster/profile.h"
+#include "src/cluster/negotiate.h"
 #include "src/fs/excludes.h"
 #include "src/host/settings.h"
 

@@ -15,7 +15,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/launcher.h"
-#include "src/cluster/profile.h"
+#include "src/cluster/negotiate.h"
 
 /* The key of an option without a letter is this plus its place in the parser's list. */
 enum {

@@ -139,7 +139,7 @@ static int rendezvous_file_read(struct rendezvous_file *file, const struct rank_
 
 /* A rank's search for rank 0. */
 struct search {
-    const struct group_options *options;
+    const struct session_options *options;
     const struct rank_layout *layout;
     bool by_file;
     struct address place; /* of rank 0; not used with `by_file` */
@@ -210,7 +210,7 @@ void group_join_enlisted(struct channel *channel, const struct msg_enlist *enlis
 
 static int try_address(struct search *search, const struct address *address, struct error *err)
 {
-    const struct session_options *options = &search->options->end;
+    const struct session_options *options = search->options;
     const int64_t left = MAX(search->deadline - clock_ns(), FIRST_PATIENCE_NS);
     const bool is_certain = !search->by_file;
     const int dialed = dial_tcp(&search->channel, address, &search->key,
@@ -285,14 +285,14 @@ static int find_leader(struct search *search, struct error *err)
 static bool place_resolves(const struct search *search)
 {
     struct addrinfo *found = NULL;
-    if (address_resolve(&search->place, clock_ns() + search->options->end.timeout / 3, &found,
+    if (address_resolve(&search->place, clock_ns() + search->options->timeout / 3, &found,
                         &(struct error){0}) != 0)
         return false;
     freeaddrinfo(found);
     return true;
 }
 
-int group_join(const struct group_options *options, const struct rank_layout *layout,
+int group_join(const struct session_options *options, const struct rank_layout *layout,
                const char *command, struct error *err)
 {
     struct search search = {.options = options,
@@ -301,18 +301,18 @@ int group_join(const struct group_options *options, const struct rank_layout *la
                             .place = layout->place,
                             .command = command,
                             .patience = FIRST_PATIENCE_NS,
-                            .deadline = clock_ns() + options->end.timeout};
+                            .deadline = clock_ns() + options->timeout};
     host_describe(&search.host, "rank");
     /* Slurm's name for a node may not resolve. Then try its NodeAddr, and then rank 0's file. */
     if (layout->also_by_file && !search.by_file && !place_resolves(&search))
         search.by_file = !launcher_find_node(&search.place) || !place_resolves(&search);
     const bool has_joined =
-        key_load(&search.key, &options->end.key, err) == 0 && find_leader(&search, err) == 0;
+        key_load(&search.key, &options->key, err) == 0 && find_leader(&search, err) == 0;
     explicit_bzero(&search.key, sizeof(search.key));
     /* Rank 0 may repeat this rank's own options, and keep NCCL on loopback. */
     cJSON *allowed = cJSON_CreateObject();
-    json_merge(allowed, options->end.settings);
-    json_merge(allowed, options->end.own_settings[SIDE_LOCAL]);
+    json_merge(allowed, options->settings);
+    json_merge(allowed, options->own_settings[SIDE_LOCAL]);
     json_set_text(allowed, "NCCL_SOCKET_IFNAME", "lo");
     if (has_joined)
         serve(&search.channel, &search.admitted, allowed, err);
@@ -616,14 +616,14 @@ static void warn_of_variables(const struct node_set *set)
     texts_close(&lost);
 }
 
-int group_open(struct coordinator *coordinator, const struct group_options *options,
+int group_open(struct coordinator *coordinator, const struct session_options *options,
                const struct rank_layout *layout, bool needs_all, struct report *report,
                struct error *err)
 {
     const struct node_set *set = &coordinator->all;
-    const bool on_gpu = memory_is_gpu(options->end.memory[SIDE_LOCAL]);
+    const bool on_gpu = memory_is_gpu(options->memory[SIDE_LOCAL]);
     RECORD_SET(&report->data, ranks, layout->ranks);
-    coordinator_open(coordinator, layout->ranks, true, &options->end, report);
+    coordinator_open(coordinator, layout->ranks, true, options, report);
     coordinator->tolerates_loss = !needs_all;
     for (size_t rank = 0; rank < set->count; rank++)
         coordinator_name_rank(coordinator, rank, rank_layout_host(layout, rank));

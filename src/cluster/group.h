@@ -12,7 +12,7 @@
  * For a rank other than 0 that a launcher or a user has started: finds rank 0, and serves it. The
  * error is that of the whole run.
  */
-int group_join(const struct group_options *options, const struct rank_layout *layout,
+int group_join(const struct session_options *options, const struct rank_layout *layout,
                const char *command, struct error *err);
 
 /* The same for a rank that the coordinator has started through ssh. */
@@ -20,7 +20,7 @@ void group_join_enlisted(struct channel *channel, const struct msg_enlist *enlis
                          struct error *err);
 
 /* Gathers and surveys the ranks. With `needs_all`, the loss of one is a failure. */
-int group_open(struct coordinator *coordinator, const struct group_options *options,
+int group_open(struct coordinator *coordinator, const struct session_options *options,
                const struct rank_layout *layout, bool needs_all, struct report *report,
                struct error *err);
 

@@ -19,6 +19,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/hostlist.h"
+#include "src/cluster/messages.h"
 
 #define SCHEDULER_JOB "SLURM_JOB_ID,PBS_JOBID,LSB_JOBID"
 

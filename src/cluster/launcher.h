@@ -6,7 +6,7 @@
 #ifndef SRC_CLUSTER_LAUNCHER_H
 #define SRC_CLUSTER_LAUNCHER_H
 
-#include "src/cluster/session_options.h"
+#include "src/cluster/address.h"
 #include "src/report/record.h"
 
 enum {
@@ -14,8 +14,7 @@ enum {
 };
 
 struct group_options {
-    struct session_options end; /* its local side is every rank's */
-    uint64_t rank, ranks;       /* `ranks` is 0 if it was not given */
+    uint64_t rank, ranks; /* `ranks` is 0 if it was not given */
     bool has_rank;
     const char *hosts;
     struct address rendezvous;

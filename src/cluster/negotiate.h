@@ -1,6 +1,6 @@
 /*
  * Settles how the nodes will talk, before they connect: UCX settings on which they agree, the
- * settings of --tuned, and the cipher of each link of a transfer.
+ * settings of --tuned and --like, and the cipher of each link of a transfer.
  */
 #ifndef SRC_CLUSTER_NEGOTIATE_H
 #define SRC_CLUSTER_NEGOTIATE_H
@@ -25,6 +25,25 @@ void tuning_apply(const struct node_set *set, enum tuning_use use, const char *o
 
 /* Whether UCX will choose tcp for the links between machines. */
 bool tuning_expects_tcp(const struct node_set *set);
+
+/* A profile is how another library sets UCX up. With it, `--like` measures what its users get. */
+int profile_parse(const char *name, const struct profile **profile, struct error *err);
+
+/* Gives the options their profile's error handling, unless the user has chosen one. */
+void profile_finish(struct session_options *options);
+
+/* Adds the profile's settings. As the libraries do, it leaves those alone that are already set. */
+void profile_apply(const struct node_set *set);
+
+/* Appends to a row's id what sets it apart from a row without a profile or error handling. */
+void profile_name_row(const struct session_options *options, char *id, size_t size);
+
+/* These set "like" and "error_handling", if either was asked for. */
+void profile_describe_result(const struct session_options *options, struct result *result);
+void profile_describe_plan(const struct session_options *options, struct report_plan *plan);
+
+/* If peer error handling rules out shared memory, returns a sentence that says so. Else NULL. */
+const char *profile_find_cost(const struct node_set *set);
 
 /* What the options of one end ask for. */
 enum encryption encryption_wish(const struct session_options *options);

@@ -11,7 +11,6 @@
 #include "src/cluster/dial.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
-#include "src/cluster/profile.h"
 #include "src/cluster/supervisor.h"
 #include "src/host/capabilities.h"
 #include "src/host/host.h"

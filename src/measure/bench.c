@@ -10,7 +10,7 @@
 #include "src/base/text.h"
 #include "src/cluster/interface.h"
 #include "src/cluster/message.h"
-#include "src/cluster/profile.h"
+#include "src/cluster/negotiate.h"
 #include "src/cluster/session.h"
 #include "src/host/capabilities.h"
 #include "src/measure/checks.h"

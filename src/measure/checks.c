@@ -9,7 +9,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/devices.h"
-#include "src/cluster/profile.h"
+#include "src/cluster/negotiate.h"
 #include "src/host/capabilities.h"
 #include "src/host/hardware.h"
 #include "src/host/settings.h"

@@ -10,7 +10,7 @@
 #include "lib/clock.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/cluster/profile.h"
+#include "src/cluster/negotiate.h"
 
 #define LEAST_STALL_NS (100 * NS_PER_MS)
 
