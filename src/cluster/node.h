@@ -13,19 +13,19 @@ struct node {
     enum side side;
     uint32_t member;                  /* its index in the coordinator */
     uint32_t local_rank, local_ranks; /* among the nodes of its set that are on its machine */
+    enum encryption encryption;       /* that it asks for in a transfer */
+    bool is_surveyed;
+    bool has_default_devices; /* ucxtool has chosen its devices, and not the user */
     size_t first_runner; /* among its member's, which has those of several links in an incast */
     struct report_host *host; /* its entry for the report; NULL until it has introduced itself */
     struct identity identity;
     struct capabilities capabilities; /* empty until it is surveyed */
-    bool is_surveyed;
-    struct texts visible_gpus;  /* the UUIDs of those that its current runner sees */
-    struct interface interface; /* of its control connection */
-    cJSON *own_settings;        /* that the user has given for it alone */
-    cJSON *settings;            /* what its runners get, on top of its environment */
-    bool has_default_devices;   /* ucxtool has chosen its devices, and not the user */
-    char *cpus;                 /* or NULL */
+    struct texts visible_gpus;        /* the UUIDs of those that its current runner sees */
+    struct interface interface;       /* of its control connection */
+    cJSON *own_settings;              /* that the user has given for it alone */
+    cJSON *settings;                  /* what its runners get, on top of its environment */
+    char *cpus;                       /* or NULL */
     struct memory_choice memory;
-    enum encryption encryption; /* that it asks for in a transfer */
     /* Of a transfer's link from the node before this one. One of the two is NULL. */
     struct {
         const char *cipher, *unencrypted_reason;
