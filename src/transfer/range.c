@@ -34,6 +34,7 @@ struct range {
     struct write_behind behind; /* keeps the data cached, because a put is read back */
     uint64_t recorded_end;      /* a put has recorded its range up to here */
     int readable;               /* a put's descriptor for reading a file back */
+    struct change_watch watch;  /* over a file that a get reads */
     bool written;
 };
 
@@ -88,31 +89,18 @@ static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, 
     range->position += (uint64_t)count;
     buffer->length = (size_t)count;
     buffer->boundary = range->position == range->limit ? BOUNDARY_END : BOUNDARY_NONE;
-    return 0;
-}
-
-struct file_range {
-    struct range range;
-    struct change_watch watch;
-};
-
-/* Checks that the file has not changed before the peer is told that the data is complete. */
-static int fill_from_file(void *self, struct copy_loop *loop, struct fill_buffer *buffer,
-                          struct error *err)
-{
-    struct file_range *file = self;
-    if (fill(&file->range, loop, buffer, err) != 0)
-        return -1;
-    change_watch_add(&file->watch, buffer->data, buffer->length);
-    if (buffer->boundary == BOUNDARY_END && !change_watch_is_unchanged(&file->watch))
-        return change_watch_fail(file->range.label, err);
+    if (range->job->in_region)
+        return 0;
+    /* The peer is told that the data is complete only if the file has not changed. */
+    change_watch_add(&range->watch, buffer->data, buffer->length);
+    if (buffer->boundary == BOUNDARY_END && !change_watch_is_unchanged(&range->watch))
+        return change_watch_fail(range->label, err);
     return 0;
 }
 
 /* Locks the whole file: a put anywhere in it would look like a change, and may move its end. */
-static int lock_file(struct file_range *file, struct error *err)
+static int lock_file(struct range *range, struct error *err)
 {
-    struct range *range = &file->range;
     struct stat status;
     if (lock(range, F_RDLCK, 0, 0, err) != 0)
         return -1;
@@ -122,7 +110,7 @@ static int lock_file(struct file_range *file, struct error *err)
         range->limit = (uint64_t)status.st_size;
     if (range->limit < range->position)
         return change_watch_fail(range->label, err);
-    change_watch_begin(&file->watch, range->fd, file_version_of(&status), range->position);
+    change_watch_begin(&range->watch, range->fd, file_version_of(&status), range->position);
     return 0;
 }
 
@@ -159,23 +147,21 @@ static int finish_range(const struct range *range, int result, struct error *err
 int range_read(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
-    struct file_range file = {0};
-    const struct source source = job->in_region ? (struct source){fill, &file.range}
-                                                : (struct source){fill_from_file, &file};
-    if (open_range(&file.range, stripe, JOB_INPUT, err) != 0)
+    struct range range;
+    const struct source source = {fill, &range};
+    if (open_range(&range, stripe, JOB_INPUT, err) != 0)
         return -1;
-    if (!job->in_region && lock_file(&file, err) != 0)
+    if (!job->in_region && lock_file(&range, err) != 0)
         return -1;
-    if (job->in_region && job->size > 0 &&
-        lock(&file.range, F_RDLCK, job->offset, job->size, err) != 0)
+    if (job->in_region && job->size > 0 && lock(&range, F_RDLCK, job->offset, job->size, err) != 0)
         return -1;
     /* A get to the end of a file must also notice a put that was cut off before it got there. */
-    const uint64_t end = job->limit == UNKNOWN_SIZE ? UNKNOWN_SIZE : file.range.limit;
-    int result = use_record(&file.range, unfinished_puts_check, end, err);
+    const uint64_t end = job->limit == UNKNOWN_SIZE ? UNKNOWN_SIZE : range.limit;
+    int result = use_record(&range, unfinished_puts_check, end, err);
     if (result == 0)
         result = copy_loop_run(&stripe->loop, &source, NULL, err);
-    change_watch_close(&file.watch);
-    return finish_range(&file.range, result, err);
+    change_watch_close(&range.watch);
+    return finish_range(&range, result, err);
 }
 
 static int sync_range(const struct range *range, struct error *err)

@@ -170,39 +170,6 @@ static int digest_files(const struct job *job, const struct survey *survey, stru
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static int send_digests(struct stripe *stripe, struct error *err)
-{
-    struct doubts doubts = {.marks = allocate_marks(stripe->job)};
-    int result = gather_marks(stripe, doubts.marks, doubts_label, err);
-    if (result == 0)
-        result = digest_files(stripe->job, NULL, &doubts, err);
-    if (result == 0 && doubts.count > 0)
-        result = scratch_send_array(&stripe->loop, doubts.digests,
-                                    doubts.count * sizeof(struct digest), err);
-    free(doubts.marks);
-    free(doubts.digests);
-    return result;
-}
-
-static int offer_files(struct stripe *stripe, struct error *err)
-{
-    const struct job *job = stripe->job;
-    struct copy_loop *loop = &stripe->loop;
-    if (!job_selects(job))
-        return job->sends_file_list ? scratch_send(loop, job->fd[JOB_FILE_LIST], err) : 0;
-    if (list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
-        scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0 || send_digests(stripe, err) != 0)
-        return -1;
-    uint8_t *wanted = allocate_marks(job);
-    int result = gather_marks(stripe, wanted, wanted_label, err);
-    if (result == 0)
-        result = selection_write_list(job, wanted, NULL, err);
-    free(wanted);
-    if (result != 0 || !job->policy.lists_changes)
-        return result;
-    return scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
-}
-
 static int compare_digests(struct stripe *stripe, const struct doubts *doubts, struct error *err)
 {
     uint8_t *findings = stripe->selection.survey.findings;
@@ -221,19 +188,42 @@ static int compare_digests(struct stripe *stripe, const struct doubts *doubts, s
     return result;
 }
 
-/* All ends read their files at the same time. */
-static int settle_doubts(struct stripe *stripe, struct error *err)
+/* All ends read the files in doubt at the same time. The sender has no `survey`. */
+static int settle_doubts(struct stripe *stripe, const struct survey *survey, struct error *err)
 {
-    const struct survey *survey = &stripe->selection.survey;
     struct doubts doubts = {.marks = allocate_marks(stripe->job)};
-    int result = share_marks(stripe, survey->findings, IN_DOUBT, doubts.marks, doubts_label, err);
+    int result = survey == NULL ? gather_marks(stripe, doubts.marks, doubts_label, err)
+                                : share_marks(stripe, survey->findings, IN_DOUBT, doubts.marks,
+                                              doubts_label, err);
     if (result == 0)
         result = digest_files(stripe->job, survey, &doubts, err);
     if (result == 0 && doubts.count > 0)
-        result = compare_digests(stripe, &doubts, err);
+        result = survey == NULL ? scratch_send_array(&stripe->loop, doubts.digests,
+                                                     doubts.count * sizeof(struct digest), err)
+                                : compare_digests(stripe, &doubts, err);
     free(doubts.marks);
     free(doubts.digests);
     return result;
+}
+
+static int offer_files(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    struct copy_loop *loop = &stripe->loop;
+    if (!job_selects(job))
+        return job->sends_file_list ? scratch_send(loop, job->fd[JOB_FILE_LIST], err) : 0;
+    if (list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
+        scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0 ||
+        settle_doubts(stripe, NULL, err) != 0)
+        return -1;
+    uint8_t *wanted = allocate_marks(job);
+    int result = gather_marks(stripe, wanted, wanted_label, err);
+    if (result == 0)
+        result = selection_write_list(job, wanted, NULL, err);
+    free(wanted);
+    if (result != 0 || !job->policy.lists_changes)
+        return result;
+    return scratch_receive(loop, job->fd[JOB_CHANGES], FILE_LIST_MAX_BYTES, changes_label, err);
 }
 
 static int send_changes(struct stripe *stripe, struct error *err)
@@ -268,7 +258,8 @@ static int select_files(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
     struct selection *selection = &stripe->selection;
-    if (look_at_target(selection, job, err) != 0 || settle_doubts(stripe, err) != 0)
+    if (look_at_target(selection, job, err) != 0 ||
+        settle_doubts(stripe, &selection->survey, err) != 0)
         return -1;
     if (selection->survey.doubts > 0 && selection_make(selection, job, err) != 0)
         return -1;
