@@ -331,3 +331,38 @@ rebuild() { # FILE TEXT
     ucxtool 0 sync --delete --exclude /sub one/dst/sub/ other/e one/dst
     [[ $(cd one/dst && echo * sub/*) == 'a e sub sub/a' ]]
 }
+
+@test "--delete also knows its own source on another host that shares the file system" {
+    make_hosts one
+    mkdir -p one/dst/sub empty view
+    seq 9 >one/dst/sub/a
+    # As another client of a file server does, the overlay shows the same inodes on another device.
+    own_mounts
+    in_mounts mount -t overlay -o lowerdir=one/dst:empty overlay view || skip_even_in_ci "needs overlayfs"
+    on_host_use one env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=nfs
+    ucxtool 4 sync --delete view/sub/ one:dst
+    fails_with refused 'is a source of this transfer'
+    [[ $(ls -A one/dst) == sub && -s one/dst/sub/a ]]
+}
+
+@test "a merge can still be undone after a directory whose mode forbids searching it" {
+    ((EUID == 0)) || skip "needs root, to read such a source"
+    make_hosts one
+    mkdir -p {src,one/copy}/closed/deep one/copy/gone
+    echo new | tee src/closed/{1..9} >src/closed/deep/file
+    echo older | tee one/copy/closed/{1..9} one/copy/closed/deep/stale >one/copy/gone/file
+    chmod 600 src/closed
+    describe_files one/copy >before
+    on_host_use one setpriv --bounding-set -dac_override,-dac_read_search --inh-caps -all \
+        env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=pause-rename
+    exec 5<one/copy/gone
+    start_client sync --delete src/ one:copy --timeout 100
+    eventually test -e one/paused
+    echo precious >/dev/fd/5/late
+    touch one/go
+    ends_with 7 "$CLIENT"
+    rm one/copy/gone/late
+    describe_files one/copy | diff before -
+    ucxtool 0 sync --delete src/ one:copy
+    same_trees src one/copy
+}

@@ -38,6 +38,14 @@ int fd_reopen(int fd, int flags)
     return open(fd_path(fd).text, flags | O_CLOEXEC | O_NOCTTY);
 }
 
+void fd_close(int fd)
+{
+    const int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = cause;
+}
+
 FILE *fd_stream(int fd, const char *mode)
 {
     FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);

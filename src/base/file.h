@@ -33,6 +33,9 @@ DIR *fd_list_directory(int parent, const char *name);
 int fd_open_directory(int parent, const char *name);
 int fd_enter_directory(int parent, const char *name);
 
+/* Does nothing for -1, and leaves errno as it is. Not for a file that has been written to. */
+void fd_close(int fd);
+
 /* Takes `fd` over, which may be -1. Only one thread may use the stream. */
 FILE *fd_stream(int fd, const char *mode);
 

@@ -18,6 +18,19 @@ enum {
     FEW_ENTRIES = 64 /* are synced one by one, and more with their whole file system */
 };
 
+struct commit {
+    const struct job *job;
+    const struct selection *selection;
+    struct merge_plan plan;
+    int lock; /* the merge lock, or -1 */
+    int64_t next_lease_check;
+    bool has_unsearchable;   /* see forbids_searching() */
+    bool needs_file_systems; /* to be synced, because not every entry is synced by itself */
+    /* A failure to sync does not undo the merge, so it is kept apart until the merge is complete.
+     */
+    struct error sync_failure;
+};
+
 /* The two directories of one rename, and the name of the old file's backup in the hidden one. */
 struct move {
     int hidden, final;
@@ -107,11 +120,12 @@ static int move_entry(const struct merge_plan *plan, struct planned *planned,
     return replace_with_backup(move);
 }
 
-/* Fails if another transfer has revoked this one's lease. `lock` is the merge lock, or -1. */
-static int merge_check_leases(const struct job *job, int lock, struct error *err)
+/* Fails if another transfer has revoked this one's lease. */
+static int check_leases(const struct commit *commit, struct error *err)
 {
+    const struct job *job = commit->job;
     if (lease_is_kept(job->fd[JOB_PARTIAL], &job->token) &&
-        (lock < 0 || lease_is_kept(lock, &job->token)))
+        (commit->lock < 0 || lease_is_kept(commit->lock, &job->token)))
         return 0;
     return fail(err, ERROR_REFUSED,
                 "the partial files were removed, or another transfer to the same name took them "
@@ -131,18 +145,13 @@ static int rename_any(int from, const char *old_name, int to, const char *new_na
     return result;
 }
 
-struct applying {
-    int lock;
-    int64_t next_check;
-};
-
 /* A process that was frozen must not overwrite the files of the transfer that replaced it. */
-static int check_leases_if_due(const struct job *job, struct applying *applying, struct error *err)
+static int check_leases_if_due(struct commit *commit, struct error *err)
 {
-    if (clock_read_ns(CLOCK_BOOTTIME) < applying->next_check)
+    if (clock_read_ns(CLOCK_BOOTTIME) < commit->next_lease_check)
         return 0;
-    applying->next_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
-    return merge_check_leases(job, applying->lock, err);
+    commit->next_lease_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
+    return check_leases(commit, err);
 }
 
 static int move_aside(struct merge_plan *plan, struct planned *planned, struct error *err)
@@ -165,14 +174,13 @@ static int restrict_directory(const struct merge_plan *plan, struct planned *pla
     return failed == NULL ? 0 : merge_plan_cannot(plan, failed, err);
 }
 
-static int make_room(struct merge_plan *plan, struct planned *planned, void *context,
+static int make_room(struct merge_plan *plan, struct planned *planned, void *commit,
                      struct error *err)
 {
-    struct applying *applying = context;
     const struct cursor *cursor = plan->cursor;
     if (cursor->leaving || (planned->action != ACTION_MERGE && planned->action != ACTION_DELETE))
         return 0;
-    if (check_leases_if_due(plan->job, applying, err) != 0)
+    if (check_leases_if_due(commit, err) != 0)
         return -1;
     if (planned->action == ACTION_DELETE)
         return move_aside(plan, planned, err);
@@ -190,15 +198,14 @@ static int make_room(struct merge_plan *plan, struct planned *planned, void *con
     return 0;
 }
 
-static int put_in_place(struct merge_plan *plan, struct planned *planned, void *context,
+static int put_in_place(struct merge_plan *plan, struct planned *planned, void *commit,
                         struct error *err)
 {
-    struct applying *applying = context;
     struct move move;
     if (plan->cursor->leaving ||
         (planned->action != ACTION_ADD && planned->action != ACTION_REPLACE))
         return 0;
-    if (check_leases_if_due(plan->job, applying, err) != 0)
+    if (check_leases_if_due(commit, err) != 0)
         return -1;
     if (!find_move(plan, &move) || (planned->inode = inode_of(move.hidden, move.name)) == 0)
         return merge_plan_cannot(plan, "write", err);
@@ -207,7 +214,7 @@ static int put_in_place(struct merge_plan *plan, struct planned *planned, void *
     /* An NFS server that restarts may do a rename, and then fail the retransmitted request. */
     const int cause = errno;
     if (inode_of(move.final, move.name) == planned->inode)
-        return merge_check_leases(plan->job, applying->lock, err);
+        return check_leases(commit, err);
     errno = cause;
     return plan->job->policy.no_clobber && cause == EEXIST ? merge_plan_refuse_clobber(plan, err)
                                                            : merge_plan_cannot(plan, "write", err);
@@ -218,21 +225,26 @@ static int put_in_place(struct merge_plan *plan, struct planned *planned, void *
  * entries. It checks the leases before the first rename, and each second. Unless the job is a
  * single rename, each old file is kept in the partial directory for merge_undo().
  */
-static int merge_apply(struct merge_plan *plan, int lock, struct error *err)
+static int merge_apply(struct commit *commit, struct error *err)
 {
-    struct applying applying = {.lock = lock};
+    struct merge_plan *plan = &commit->plan;
     const struct copy top = merge_plan_top(plan);
     if (plan->job->has_contents &&
         restrict_directory(plan, plan->entries, &top, top.parent, err) != 0)
         return -1;
-    if (merge_plan_run(plan, make_room, &applying, err) != 0)
+    if (merge_plan_run(plan, make_room, commit, err) != 0)
         return -1;
-    return merge_plan_run(plan, put_in_place, &applying, err);
+    return merge_plan_run(plan, put_in_place, commit, err);
 }
 
-static int check_deleted(struct merge_plan *plan, struct planned *planned, void *deletions,
+/*
+ * Fails if what has been moved aside has anything that was not planned. A program whose working
+ * directory is in there can still write to it, so this step comes as late as possible.
+ */
+static int check_deleted(struct merge_plan *plan, struct planned *planned, void *context,
                          struct error *err)
 {
+    const struct commit *commit = context;
     struct move move;
     if (planned->action != ACTION_DELETE)
         return 0;
@@ -240,16 +252,7 @@ static int check_deleted(struct merge_plan *plan, struct planned *planned, void 
         return merge_plan_cannot(plan, "delete", err);
     const struct place place = {move.hidden, move.backup, cursor_path(plan->cursor),
                                 plan->cursor->entry.depth};
-    return deletions_check(deletions, &place, err);
-}
-
-/*
- * Fails if what has been moved aside has anything that was not planned. A program whose working
- * directory is in there can still write to it, so call this as late as possible.
- */
-static int merge_check_deleted(struct merge_plan *plan, struct deletions planned, struct error *err)
-{
-    return planned.count == 0 ? 0 : merge_plan_run(plan, check_deleted, &planned, err);
+    return deletions_check(&commit->selection->deletions, &place, err);
 }
 
 /* A file that another writer has put there meanwhile is left alone. */
@@ -292,10 +295,8 @@ static bool undo_deletion(const struct move *move, const struct planned *planned
 static bool undo_attributes(struct merge_plan *plan, const struct planned *planned)
 {
     const int fd = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
-    if (fd < 0)
-        return false;
-    const bool is_undone = metadata_put_back(fd, &planned->before) == NULL;
-    close(fd);
+    const bool is_undone = fd >= 0 && metadata_put_back(fd, &planned->before) == NULL;
+    fd_close(fd);
     return is_undone;
 }
 
@@ -456,21 +457,24 @@ static int finish_hidden(struct merge_plan *plan, struct planned *planned, void 
     return result;
 }
 
-/* A failure to sync does not undo the merge, so it is kept apart until the merge is complete. */
-struct syncing {
-    bool needs_file_systems; /* because something could not be opened to be synced by itself */
-    struct error failure;
-};
-
 /* Another user's directory may be writable but not readable, and a symlink cannot be opened. */
-static void sync_entry(const struct job *job, int readable, struct syncing *syncing)
+static void sync_entry(struct commit *commit, int readable)
 {
     if (readable < 0)
-        syncing->needs_file_systems = job_syncs(job);
-    else if (commit_sync_file(job, readable) != 0)
-        fail_to_sync(&syncing->failure);
-    if (readable >= 0)
-        close(readable);
+        commit->needs_file_systems = job_syncs(commit->job);
+    else if (commit_sync_file(commit->job, readable) != 0)
+        fail_to_sync(&commit->sync_failure);
+    fd_close(readable);
+}
+
+/*
+ * Whether the entry is a directory whose new mode keeps even its owner out. It gets that mode only
+ * once nothing in it can have to be undone, and until then its owner has all rights.
+ */
+static bool forbids_searching(const struct merge_plan *plan, const struct planned *planned)
+{
+    return planned->action == ACTION_MERGE && (plan->cursor->entry.mode & S_IXUSR) == 0 &&
+           !merge_plan_leaves_alone(plan, planned);
 }
 
 /* A file that a program has written to since the check must not get the time of the source. */
@@ -491,7 +495,10 @@ static int check_not_written(const struct merge_plan *plan, const struct planned
 static int update_entry(struct merge_plan *plan, struct planned *planned, int fd, struct error *err)
 {
     const struct cursor *cursor = plan->cursor;
+    struct entry entry = cursor->entry;
     struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
+    entry.mode |= forbids_searching(plan, planned) ? S_IRWXU : 0;
+    copy.entry = &entry;
     copy.is_new = planned->action == ACTION_ADD;
     if (planned->action == ACTION_UPDATE && check_not_written(plan, planned, fd, err) != 0)
         return -1;
@@ -507,9 +514,10 @@ static int update_entry(struct merge_plan *plan, struct planned *planned, int fd
     return failed == NULL ? 0 : merge_plan_cannot(plan, failed, err);
 }
 
-static int finish_in_place(struct merge_plan *plan, struct planned *planned, void *syncing,
+static int finish_in_place(struct merge_plan *plan, struct planned *planned, void *context,
                            struct error *err)
 {
+    struct commit *commit = context;
     const struct job *job = plan->job;
     const struct cursor *cursor = plan->cursor;
     const bool is_due = planned->action == ACTION_UPDATE
@@ -517,34 +525,47 @@ static int finish_in_place(struct merge_plan *plan, struct planned *planned, voi
                             : cursor->leaving && planned->action != ACTION_NONE;
     if (!is_due || (merge_plan_leaves_alone(plan, planned) && !planned->receives))
         return 0;
-    /* This mode forbids searching the directory, so the inner directories must go first. */
-    if (planned->action == ACTION_MERGE && !merge_plan_leaves_alone(plan, planned) &&
-        (cursor->entry.mode & S_IXUSR) == 0 && geteuid() != 0 &&
-        partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err) != 0)
-        return -1;
+    commit->has_unsearchable |= forbids_searching(plan, planned);
     const int fd = parent_dirs_open(&plan->final, cursor, O_PATH, 0);
     if (fd < 0)
         return merge_plan_cannot(plan, "finish", err);
     /* Its new mode may forbid reading it. */
     const int readable = job_syncs(job) ? fd_reopen(fd, O_RDONLY | O_NONBLOCK) : -1;
     const int result = update_entry(plan, planned, fd, err);
-    sync_entry(job, readable, syncing);
+    sync_entry(commit, readable);
     close(fd);
     return result;
 }
 
-static int finish_all_in_place(struct merge_plan *plan, struct syncing *syncing, struct error *err)
+static int finish_all_in_place(struct commit *commit, struct error *err)
 {
+    struct merge_plan *plan = &commit->plan;
     const struct job *job = plan->job;
     const struct copy top = merge_plan_top(plan);
-    if (merge_plan_run(plan, finish_in_place, syncing, err) != 0)
+    if (merge_plan_run(plan, finish_in_place, commit, err) != 0)
         return -1;
     const int readable = job_syncs(job) ? fd_reopen(top.parent, O_RDONLY) : -1;
     const char *failed = job->has_contents ? metadata_apply(&top, top.parent) : NULL;
     if (failed != NULL)
         merge_plan_cannot(plan, failed, err);
-    sync_entry(job, readable, syncing);
+    sync_entry(commit, readable);
     return failed == NULL ? 0 : -1;
+}
+
+static int set_unsearchable(struct merge_plan *plan, struct planned *planned, void *context,
+                            struct error *err)
+{
+    struct commit *commit = context;
+    const struct cursor *cursor = plan->cursor;
+    if (!cursor->leaving || !forbids_searching(plan, planned))
+        return 0;
+    const struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
+    const int fd = parent_dirs_open(&plan->final, cursor, O_RDONLY, 0);
+    const char *failed = fd < 0 ? "finish" : metadata_apply(&copy, fd);
+    if (failed == NULL && job_syncs(plan->job) && fd_sync(fd) != 0)
+        fail_to_sync(&commit->sync_failure);
+    fd_close(fd);
+    return failed == NULL ? 0 : merge_plan_cannot(plan, failed, err);
 }
 
 static int write_signature(struct merge_plan *plan, struct planned *planned, void *record,
@@ -586,37 +607,42 @@ static int forget_merge(const struct job *job, struct error *err)
  * a directory that has just been renamed. So the leases are checked both before and after the
  * renames. A single file is either renamed whole or missing.
  */
-static int change_target(struct merge_plan *plan, const struct selection *selection, int lock,
-                         struct syncing *syncing, struct error *err)
+static int change_target(struct commit *commit, struct error *err)
 {
-    if (plan->renames > 1 && record_merge(plan, err) != 0)
+    const struct job *job = commit->job;
+    if (commit->plan.renames > 1 && record_merge(&commit->plan, err) != 0)
         return -1;
-    if (merge_apply(plan, lock, err) != 0)
+    if (merge_apply(commit, err) != 0)
         return -1;
-    if (plan->job->entries > 1 && merge_check_leases(plan->job, lock, err) != 0)
+    if (job->entries > 1 && check_leases(commit, err) != 0)
         return -1;
-    if (finish_all_in_place(plan, syncing, err) != 0)
+    if (finish_all_in_place(commit, err) != 0)
         return -1;
-    if (syncing->needs_file_systems && syncing->failure.kind == ERROR_NONE)
-        sync_file_systems(plan->job, &syncing->failure);
-    return merge_check_deleted(plan, selection->deletions, err);
+    if (commit->needs_file_systems && commit->sync_failure.kind == ERROR_NONE)
+        sync_file_systems(job, &commit->sync_failure);
+    if (commit->selection->deletions.count == 0)
+        return 0;
+    return merge_plan_run(&commit->plan, check_deleted, commit, err);
 }
 
-static enum commit_state merge(struct merge_plan *plan, const struct selection *selection, int lock,
-                               struct error *err)
+static enum commit_state merge(struct commit *commit, struct error *err)
 {
-    const struct job *job = plan->job;
+    const struct job *job = commit->job;
     const bool was_merging = partial_dir_is_merging(job);
-    struct syncing syncing = {syncs_file_systems(job), {0}};
-    if (change_target(plan, selection, lock, &syncing, err) != 0) {
-        if (!merge_undo(plan))
+    if (change_target(commit, err) != 0) {
+        if (!merge_undo(&commit->plan))
             return COMMIT_UNFINISHED;
         if (!was_merging)
             forget_merge(job, err);
         return COMMIT_NONE;
     }
-    if (syncing.failure.kind != ERROR_NONE) {
-        error_copy(err, &syncing.failure);
+    /* The inner directories must go while they can be reached. */
+    if (commit->has_unsearchable &&
+        (partial_tree_clear(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET], err) != 0 ||
+         merge_plan_run(&commit->plan, set_unsearchable, commit, err) != 0))
+        return COMMIT_UNFINISHED;
+    if (commit->sync_failure.kind != ERROR_NONE) {
+        error_copy(err, &commit->sync_failure);
         return COMMIT_UNSYNCED;
     }
     return forget_merge(job, err) == 0 ? COMMIT_DONE : COMMIT_UNCLEAN;
@@ -635,14 +661,18 @@ static int await_merge_below(struct merge_plan *plan, struct planned *planned, v
 }
 
 /* Nothing that a user can see changes here. */
-static int prepare_merge(struct merge_plan *plan, const struct job *job,
-                         const struct selection *selection, int lock, struct error *err)
+static int prepare_merge(struct commit *commit, struct error *err)
 {
-    if (merge_check_leases(job, lock, err) != 0 || merge_plan_open(plan, job, err) != 0)
+    const struct job *job = commit->job;
+    struct merge_plan *plan = &commit->plan;
+    /* A single rename that assumes nothing needs no lock. */
+    if ((job->entries != 1 || job_selects(job)) && (commit->lock = merge_lock_take(job, err)) < 0)
         return -1;
-    if (lock >= 0 && merge_plan_run(plan, await_merge_below, NULL, err) != 0)
+    if (check_leases(commit, err) != 0 || merge_plan_open(plan, job, err) != 0)
         return -1;
-    if (job_selects(job) && selection_check(selection, job, err) != 0)
+    if (commit->lock >= 0 && merge_plan_run(plan, await_merge_below, NULL, err) != 0)
+        return -1;
+    if (job_selects(job) && selection_check(commit->selection, job, err) != 0)
         return -1;
     return merge_plan_run(plan, finish_hidden, &(int){0}, err);
 }
@@ -662,21 +692,18 @@ static int tidy_up(const struct job *job, const struct selection *selection, str
 int commit_files(const struct job *job, const struct selection *selection, atomic_int *state,
                  struct error *err)
 {
-    struct merge_plan plan = {0};
+    struct commit commit = {job, selection, .lock = -1,
+                            .needs_file_systems = syncs_file_systems(job)};
     int expected = COMMIT_NONE;
-    if (syncs_file_systems(job) && sync_file_systems(job, err) != 0)
+    if (commit.needs_file_systems && sync_file_systems(job, err) != 0)
         return -1;
-    /* A single rename that assumes nothing needs no lock. */
-    const bool needs_lock = job->entries != 1 || job_selects(job);
-    const int lock = needs_lock ? merge_lock_take(job, err) : -1;
-    const bool is_ready =
-        err->kind == ERROR_NONE && prepare_merge(&plan, job, selection, lock, err) == 0;
-    const bool runs = is_ready && atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING);
-    const enum commit_state outcome = runs ? merge(&plan, selection, lock, err) : COMMIT_NONE;
-    merge_plan_close(&plan);
-    if (lock >= 0) {
+    const bool runs = prepare_merge(&commit, err) == 0 &&
+                      atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING);
+    const enum commit_state outcome = runs ? merge(&commit, err) : COMMIT_NONE;
+    merge_plan_close(&commit.plan);
+    if (commit.lock >= 0) {
         merge_lock_release(job);
-        close(lock);
+        close(commit.lock);
     }
     if (!runs)
         return fail(err, ERROR_INTERRUPTED, "interrupted");

@@ -448,7 +448,9 @@ size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct 
 
 size_t list_notes_add_source(FILE *list, const struct stat *status, const char *name)
 {
-    const struct entry note = {NOTE_SOURCE, .inode = file_system_identify(status, name)};
+    const struct file_identity identity = file_system_identify(status, name);
+    const struct entry note = {NOTE_SOURCE, .inode = identity.on_machine,
+                               .changed_ns = (int64_t)identity.on_server};
     return file_list_add(list, &note, "");
 }
 
@@ -459,8 +461,10 @@ int list_notes_read_sources(const struct job *job, struct hash_set *sources, str
     FILE *file = fd_reopen_stream(job->fd[JOB_FULL_LIST], "r");
     if (file == NULL)
         return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
-    while (read_entry(file, &note, link, err) > 0 && note.kind == NOTE_SOURCE)
+    while (read_entry(file, &note, link, err) > 0 && note.kind == NOTE_SOURCE) {
         hash_set_add(sources, note.inode);
+        hash_set_add(sources, (uint64_t)note.changed_ns);
+    }
     fclose(file);
     hash_set_sort(sources);
     return err->kind == ERROR_NONE ? 0 : -1;

@@ -195,8 +195,8 @@ size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct 
 void list_notes_close(const struct noted_ids *noted);
 
 /*
- * With --delete, the list begins with a note on each source, so that a receiver on the same machine
- * does not delete it. The second function gives the results of file_system_identify() for them.
+ * With --delete, the list begins with a note on each source, so that a receiver that can reach it
+ * does not delete it. The second function gives the hashes of file_system_identify() for them.
  */
 size_t list_notes_add_source(FILE *list, const struct stat *status, const char *name);
 int list_notes_read_sources(const struct job *job, struct hash_set *sources, struct error *err);

@@ -303,11 +303,12 @@ struct file_system file_system_probe_in(int directory)
     return system;
 }
 
-uint64_t file_system_identify(const struct stat *status, const char *name)
+struct file_identity file_system_identify(const struct stat *status, const char *name)
 {
-    const uint64_t facts[] = {checksum_of_boot(0), status->st_dev, status->st_ino};
-    return checksum_of_bytes(facts, sizeof(facts),
-                             S_ISDIR(status->st_mode) ? 0 : checksum_of_name(name, 0));
+    const uint64_t seed = checksum_of_name(S_ISDIR(status->st_mode) ? "" : name, status->st_ino);
+    return (struct file_identity){
+        checksum_of_bytes(&status->st_dev, sizeof(status->st_dev), checksum_of_boot(seed)),
+        checksum_of_bytes(&status->st_ctim, sizeof(status->st_ctim), seed)};
 }
 
 static uint32_t type_of(int fd)

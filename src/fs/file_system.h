@@ -86,11 +86,14 @@ struct file_system file_system_probe_in(int directory);
 /* `name` is that of an entry in the directory, and has small letters. */
 bool file_system_ignores_case(int directory, struct lease_token name);
 
-/*
- * Returns a hash that identifies the file for every process of this machine, and for no other
- * machine. `name` tells the hard links of a file apart, and does not count for a directory.
- */
-uint64_t file_system_identify(const struct stat *status, const char *name);
+/* Hashes that stand for one file. */
+struct file_identity {
+    uint64_t on_machine; /* for every process of this machine, and for no other machine */
+    uint64_t on_server;  /* for every client of a file server, until the file changes */
+};
+
+/* `name` tells the hard links of a file apart, and does not count for a directory. */
+struct file_identity file_system_identify(const struct stat *status, const char *name);
 
 /* Whether it is on ext4, XFS, Btrfs, tmpfs or overlayfs. */
 bool file_system_is_local(int fd);

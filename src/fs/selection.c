@@ -55,7 +55,10 @@ static bool is_protected(const struct deletions *deletions, const char *name, co
 static int refuse_source(const struct deletions *deletions, const struct visit *visit,
                          struct error *err)
 {
-    if (!hash_set_has(&deletions->sources, file_system_identify(&visit->status, visit->name)))
+    const struct file_identity identity = file_system_identify(&visit->status, visit->name);
+    /* A local snapshot, or a disk made from the same image, also has the same inodes and times. */
+    if (!hash_set_has(&deletions->sources, identity.on_machine) &&
+        (deletions->is_local || !hash_set_has(&deletions->sources, identity.on_server)))
         return 0;
     return fail(err, ERROR_REFUSED,
                 "%.1000s in the destination is a source of this transfer, and --delete would "
