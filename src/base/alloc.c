@@ -6,7 +6,7 @@
 
 #include "src/base/log.h"
 
-static void *or_abort(void *memory)
+void *or_abort(void *memory)
 {
     if (memory == NULL) {
         say("out of memory");

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/base/json.h"
+#include "src/base/alloc.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 
@@ -159,10 +159,8 @@ struct thread_pool {
 
 size_t thread_pool_width(void)
 {
-    cpu_set_t cpus;
-    return sched_getaffinity(0, sizeof(cpus), &cpus) != 0
-               ? 1
-               : (size_t)MIN(CPU_COUNT(&cpus), MAX_WIDTH);
+    const cpu_set_t cpus = current();
+    return (size_t)MAX(1, MIN(CPU_COUNT(&cpus), MAX_WIDTH));
 }
 
 static void take_items(struct thread_pool *pool)

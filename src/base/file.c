@@ -49,12 +49,18 @@ void fd_close(int fd)
 FILE *fd_stream(int fd, const char *mode)
 {
     FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
-    if (stream == NULL && fd >= 0)
-        close(fd);
+    if (stream == NULL)
+        fd_close(fd);
     /* One thread uses it. A lock for each call would be much of the time of reading a list. */
     if (stream != NULL)
         __fsetlocking(stream, FSETLOCKING_BYCALLER);
     return stream;
+}
+
+bool stream_finish(FILE *stream)
+{
+    const bool has_no_error = stream != NULL && ferror(stream) == 0;
+    return stream != NULL && fclose(stream) == 0 && has_no_error;
 }
 
 FILE *fd_reopen_stream(int fd, const char *mode)
@@ -66,8 +72,8 @@ DIR *fd_list_directory(int parent, const char *name)
 {
     const int fd = fd_open_directory(parent, name);
     DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-    if (stream == NULL && fd >= 0)
-        close(fd);
+    if (stream == NULL)
+        fd_close(fd);
     return stream;
 }
 
@@ -86,10 +92,8 @@ int fd_finish_opening(int fd, int flags)
     if ((fcntl(fd, F_GETFL) & O_PATH) == 0)
         return 0;
     const int opened = fd_reopen(fd, flags);
-    if (opened < 0)
-        return -1;
-    const int result = dup2(opened, fd) < 0 ? -1 : 0;
-    close(opened);
+    const int result = opened < 0 || dup2(opened, fd) < 0 ? -1 : 0;
+    fd_close(opened);
     return result;
 }
 
@@ -149,8 +153,7 @@ const char *file_read_start(char *text, size_t size, const char *path_format, ..
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     const ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
     text[length > 0 ? length : 0] = '\0';
-    if (fd >= 0)
-        close(fd);
+    fd_close(fd);
     return text_trim(text);
 }
 
@@ -187,14 +190,14 @@ void file_make_parents(char *path)
     }
 }
 
-int file_find_target(struct file_target *target, const char *path, struct error *err)
+int file_find_target(struct file_target *target, const char *path)
 {
     struct stat status;
     const bool exists = stat(path, &status) == 0;
     if (exists && S_ISDIR(status.st_mode))
         errno = EISDIR;
     if (exists ? S_ISDIR(status.st_mode) : errno != ENOENT || path[0] == '\0')
-        return cannot_write(path, err);
+        return -1;
     target->mode = exists ? status.st_mode & 0777 : file_default_mode();
     /* /dev/std* and /dev/fd/ name an open file. Other writers share it, so do not replace it. */
     target->in_place = exists && (!S_ISREG(status.st_mode) || text_starts(path, "/dev/std") ||
@@ -208,9 +211,8 @@ int file_find_target(struct file_target *target, const char *path, struct error 
 int file_check_writable(const char *path, struct error *err)
 {
     struct file_target target;
-    if (file_find_target(&target, path, err) != 0)
-        return -1;
-    if (access(target.in_place ? target.path : dirname(target.path), W_OK) != 0)
+    if (file_find_target(&target, path) != 0 ||
+        access(target.in_place ? target.path : dirname(target.path), W_OK) != 0)
         return cannot_write(path, err);
     return 0;
 }
@@ -227,11 +229,9 @@ bool file_is_same(const char *left, const char *right)
 {
     struct file_target a;
     struct file_target b;
-    struct error ignored = {0};
     if (access(left, F_OK) == 0)
         return is_same_inode(left, right, S_IFREG);
-    return file_find_target(&a, left, &ignored) == 0 &&
-           file_find_target(&b, right, &ignored) == 0 &&
+    return file_find_target(&a, left) == 0 && file_find_target(&b, right) == 0 &&
            strcmp(basename(a.path), basename(b.path)) == 0 &&
            is_same_inode(dirname(a.path), dirname(b.path), S_IFDIR);
 }
@@ -239,9 +239,7 @@ bool file_is_same(const char *left, const char *right)
 bool file_would_replace(const char *path)
 {
     struct file_target target;
-    struct error ignored = {0};
-    return access(path, F_OK) == 0 && file_find_target(&target, path, &ignored) == 0 &&
-           !target.in_place;
+    return access(path, F_OK) == 0 && file_find_target(&target, path) == 0 && !target.in_place;
 }
 
 /* Writes the line to a new file in the directory of `path`, and puts its name in `temporary`. */
@@ -267,13 +265,12 @@ static int write_temporary(char temporary[static PATH_MAX], const char *path, co
 int file_replace(const char *path, const char *line, struct error *err)
 {
     struct file_target target;
-    if (file_find_target(&target, path, err) != 0)
-        return -1;
+    if (file_find_target(&target, path) != 0)
+        return cannot_write(path, err);
     if (target.in_place) {
         const int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
         const int result = fd < 0 || dprintf(fd, "%s\n", line) < 0 ? cannot_write(path, err) : 0;
-        if (fd >= 0)
-            close(fd);
+        fd_close(fd);
         return result;
     }
     char temporary[PATH_MAX];

@@ -39,6 +39,9 @@ void fd_close(int fd);
 /* Takes `fd` over, which may be -1. Only one thread may use the stream. */
 FILE *fd_stream(int fd, const char *mode);
 
+/* Closes a stream, and returns whether all writes to it have succeeded. NULL gives false. */
+bool stream_finish(FILE *stream);
+
 /* Opens the same file again, with a position, flags and locks of its own. */
 int fd_reopen(int fd, int flags);
 FILE *fd_reopen_stream(int fd, const char *mode);
@@ -80,7 +83,8 @@ struct file_target {
     bool in_place;
 };
 
-int file_find_target(struct file_target *target, const char *path, struct error *err);
+/* Returns -1 with errno. */
+int file_find_target(struct file_target *target, const char *path);
 
 /* Fails now if file_replace() would fail for lack of a directory or of permission. */
 int file_check_writable(const char *path, struct error *err);

@@ -15,6 +15,8 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/alloc.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 
 #define PROMPT_NS (250 * NS_PER_MS)
@@ -113,10 +115,8 @@ static int start_thread(struct output_queue *queue)
 
 struct output_queue *output_queue_open(int fd, size_t limit_bytes)
 {
-    struct output_queue *queue = calloc(1, sizeof(*queue));
+    struct output_queue *queue = xcalloc(1, sizeof(*queue));
     pthread_condattr_t attributes;
-    if (queue == NULL)
-        return NULL;
     queue->limit = limit_bytes;
     pthread_mutex_init(&queue->mutex, NULL);
     pthread_condattr_init(&attributes);
@@ -127,8 +127,7 @@ struct output_queue *output_queue_open(int fd, size_t limit_bytes)
     const int cause = queue->fd < 0 ? errno : start_thread(queue);
     if (cause == 0)
         return queue;
-    if (queue->fd >= 0)
-        close(queue->fd);
+    fd_close(queue->fd);
     free(queue);
     errno = cause;
     return NULL;
@@ -224,9 +223,7 @@ static FILE *real_stderr;
 
 static ssize_t write_cleaned(void *real, const char *text, size_t length)
 {
-    char *copy = strndup(text, length);
-    if (copy == NULL)
-        return 0;
+    char *copy = or_abort(strndup(text, length));
     for (char *rest = copy; rest != NULL;) {
         char *line = strsep(&rest, "\n");
         text_clean(line);
@@ -238,9 +235,8 @@ static ssize_t write_cleaned(void *real, const char *text, size_t length)
 
 void log_begin_cleaning(void)
 {
-    FILE *cleaning = fopencookie(stderr, "w", (cookie_io_functions_t){.write = write_cleaned});
-    if (cleaning == NULL)
-        abort();
+    FILE *cleaning =
+        or_abort(fopencookie(stderr, "w", (cookie_io_functions_t){.write = write_cleaned}));
     setlinebuf(cleaning);
     real_stderr = stderr;
     stderr = cleaning;

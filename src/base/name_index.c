@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/base/json.h"
+#include "src/base/alloc.h"
 
 static int by_name(const void *left, const void *right)
 {
@@ -20,8 +20,7 @@ struct indexed_name name_index_get(struct name_index *index, const char *name)
         return **found;
     struct indexed_name *added = xmalloc(sizeof(*added) + strlen(name) + 1);
     *added = (struct indexed_name){memcpy(added + 1, name, strlen(name) + 1), index->count++};
-    if (tsearch(added, &index->tree, by_name) == NULL)
-        abort();
+    or_abort(tsearch(added, &index->tree, by_name));
     return *added;
 }
 

@@ -141,8 +141,7 @@ static _Noreturn void exec_command(int pipes[STREAMS][2], int parent_pipe, char 
 
 void child_close_pipe(int *fd)
 {
-    if (*fd >= 0)
-        close(*fd);
+    fd_close(*fd);
     *fd = -1;
 }
 

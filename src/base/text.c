@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "src/base/json.h"
+#include "src/base/alloc.h"
 
 /* The length of the printable UTF-8 character at `at`, or 0. */
 static size_t printable_length(const unsigned char *at)

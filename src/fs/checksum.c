@@ -23,11 +23,7 @@ void checksum_close(struct checksum *checksum)
 void checksum_reset(struct checksum *checksum)
 {
     if (checksum->state == NULL)
-        checksum->state = XXH3_createState();
-    if (checksum->state == NULL) {
-        say("out of memory");
-        abort();
-    }
+        checksum->state = or_abort(XXH3_createState());
     XXH3_128bits_reset(checksum->state);
 }
 

@@ -46,11 +46,10 @@ int excludes_add(char **rules, const char *pattern, bool includes, struct error 
     if (strlen(pattern) >= MAX_PATTERN_SIZE || count_of(pattern, "**") > MAX_DOUBLE_STARS)
         return fail(err, ERROR_USAGE, "the pattern '%.60s' is too long, or has more than %d '**'",
                     pattern, MAX_DOUBLE_STARS);
-    char *more = length < MAX_RULES_SIZE ? realloc(*rules, length + strlen(pattern) + 3) : NULL;
-    if (more == NULL)
+    if (length >= MAX_RULES_SIZE)
         return fail(err, ERROR_USAGE, "the patterns are over the limit of 1 MiB in all");
-    sprintf(more + length, "%c%s\n", includes ? '+' : '-', pattern);
-    *rules = more;
+    *rules = or_abort(realloc(*rules, length + strlen(pattern) + 3));
+    sprintf(*rules + length, "%c%s\n", includes ? '+' : '-', pattern);
     return 0;
 }
 
@@ -162,9 +161,8 @@ static bool matches_across_slashes(const struct exclude_rule *rule, const char *
                                    bool is_directory)
 {
     const bool floats = !rule->is_anchored && text_starts(rule->pattern, "**");
-    char *text = xmalloc(strlen(path) + 3);
-    sprintf(text, "%s%s%s", floats ? "/" : "", path,
-            is_directory && ends_with(rule->pattern, "***") ? "/" : "");
+    char *text = xasprintf("%s%s%s", floats ? "/" : "", path,
+                           is_directory && ends_with(rule->pattern, "***") ? "/" : "");
     bool matches = matches_with_double_stars(rule->pattern, text);
     for (char *at = text;
          !matches && !floats && !rule->is_anchored && (at = strchr(at, '/')) != NULL;)

@@ -70,17 +70,20 @@ uint64_t file_list_limit(uint64_t entries)
     return MIN(FILE_LIST_MAX_BYTES, for_entries + SOURCES_WITHOUT_ENTRY * sizeof(struct record));
 }
 
+static int append_entry(int fd, const struct entry *entry, struct error *err)
+{
+    FILE *list = fd_stream(fd_reopen(fd, O_WRONLY | O_APPEND), "a");
+    if (list != NULL)
+        file_list_add(list, entry, "");
+    return stream_finish(list) ? 0 : fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
+}
+
 int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *err)
 {
+    job->files = job->entries = 1;
     if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0)
         return -1;
-    FILE *file_list = fd_reopen_stream(job->fd[JOB_FILE_LIST], "w");
-    if (file_list != NULL)
-        file_list_add(file_list, entry, "");
-    job->files = job->entries = 1;
-    if (file_list == NULL || fclose(file_list) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
-    return 0;
+    return append_entry(job->fd[JOB_FILE_LIST], entry, err);
 }
 
 bool file_list_allows_name(const char *name)
@@ -174,17 +177,21 @@ static int read_ahead(struct cursor *cursor, struct error *err)
     return 0;
 }
 
+static FILE *open_to_read(int fd, struct error *err)
+{
+    FILE *file = fd_reopen_stream(fd, "r");
+    if (file == NULL)
+        error_set(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+    return file;
+}
+
 static struct cursor *open_list(const struct job *job, enum job_file list, struct error *err)
 {
-    struct cursor *cursor = calloc(1, sizeof(*cursor));
-    if (cursor != NULL) {
-        cursor->job = job;
-        cursor->file = fd_reopen_stream(job->fd[list], "r");
-        cursor->is_own_list = list == JOB_FILE_LIST && job_selects(job);
-    }
-    if (cursor == NULL || cursor->file == NULL)
-        error_set(err, ERROR_SYSTEM, "cannot read the list of files: %m");
-    else if (read_ahead(cursor, err) == 0)
+    struct cursor *cursor = xcalloc(1, sizeof(*cursor));
+    cursor->job = job;
+    cursor->file = open_to_read(job->fd[list], err);
+    cursor->is_own_list = list == JOB_FILE_LIST && job_selects(job);
+    if (cursor->file != NULL && read_ahead(cursor, err) == 0)
         return cursor;
     cursor_close(cursor);
     return NULL;
@@ -458,9 +465,9 @@ int list_notes_read_sources(const struct job *job, struct hash_set *sources, str
 {
     struct entry note;
     char link[PATH_MAX];
-    FILE *file = fd_reopen_stream(job->fd[JOB_FULL_LIST], "r");
+    FILE *file = open_to_read(job->fd[JOB_FULL_LIST], err);
     if (file == NULL)
-        return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+        return -1;
     while (read_entry(file, &note, link, err) > 0 && note.kind == NOTE_SOURCE) {
         hash_set_add(sources, note.inode);
         hash_set_add(sources, (uint64_t)note.changed_ns);
@@ -473,12 +480,7 @@ int list_notes_read_sources(const struct job *job, struct hash_set *sources, str
 int list_notes_add_clock(int fd, struct error *err)
 {
     const struct entry note = {NOTE_CLOCK, .changed_ns = clock_read_ns(CLOCK_REALTIME)};
-    FILE *list = fd_stream(fd_reopen(fd, O_WRONLY | O_APPEND), "a");
-    if (list != NULL)
-        file_list_add(list, &note, "");
-    if (list == NULL || fclose(list) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
-    return 0;
+    return append_entry(fd, &note, err);
 }
 
 static uint32_t local_id(const struct noted_ids *noted, enum entry_kind kind, uint32_t id)
@@ -508,9 +510,9 @@ int list_notes_take(struct job *job, int fd, struct error *err)
     struct noted_ids noted = {0};
     struct entry entry;
     char link[PATH_MAX];
-    FILE *file = fd_reopen_stream(fd, "r");
+    FILE *file = open_to_read(fd, err);
     if (file == NULL)
-        return fail(err, ERROR_SYSTEM, "cannot read the list of files: %m");
+        return -1;
     ssize_t size = 0;
     for (off_t at = 0; (size = read_entry(file, &entry, link, err)) > 0; at += size) {
         const uint32_t id = (uint32_t)entry.size;

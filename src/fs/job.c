@@ -40,14 +40,9 @@ const struct mode *job_mode(const struct job *job)
 int job_hold(struct job *job, enum job_file file, int fd, const char *label, struct error *err)
 {
     job_drop(job, file);
-    const int held = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
-    if (held < 0)
-        error_set(err, ERROR_SYSTEM, "cannot open %s: %m", label);
-    else
-        job->fd[file] = held;
-    if (fd >= 0)
-        close(fd);
-    return held < 0 ? -1 : 0;
+    job->fd[file] = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, JOB_FIRST_FD);
+    fd_close(fd);
+    return job_has(job, file) ? 0 : fail(err, ERROR_SYSTEM, "cannot open %s: %m", label);
 }
 
 int job_hold_scratch(struct job *job, enum job_file file, struct error *err)
@@ -159,8 +154,10 @@ int job_write_to(struct job *job, const char *path, struct error *err)
         return take_stdout(job, err);
     if (given >= 0)
         return job_hold(job, JOB_OUTPUT, dup(given), path, err);
-    if (file_check_writable(path, err) != 0 || file_find_target(&target, path, err) != 0)
+    if (file_check_writable(path, err) != 0)
         return -1;
+    if (file_find_target(&target, path) != 0)
+        return fail(err, ERROR_SYSTEM, "cannot write %s: %m", path);
     if (target.in_place)
         return job_hold(job, JOB_OUTPUT, open_without_waiting(path, O_WRONLY), path, err);
 
@@ -206,21 +203,9 @@ void job_note_partly_written(struct error *err)
     err->tells_state = true;
 }
 
-struct stat job_enter_home(const struct job *job)
-{
-    return job->home_is_in_tree ? attributes_unprotect(job->fd[JOB_HOME]) : (struct stat){0};
-}
-
-void job_leave_home(const struct job *job, const struct stat *before)
-{
-    if (job->home_is_in_tree)
-        attributes_restore(job->fd[JOB_HOME], before);
-}
-
 void job_drop(struct job *job, enum job_file file)
 {
-    if (job_has(job, file))
-        close(job->fd[file]);
+    fd_close(job->fd[file]);
     job->fd[file] = -1;
 }
 

@@ -162,13 +162,6 @@ int job_fail_to_write(const struct job *job, struct error *err);
 /* After a failed write in place, adds to the error, once, that the range may be partly written. */
 void job_note_partly_written(struct error *err);
 
-/*
- * Call these before and after changing hidden names in JOB_HOME. They preserve that directory's
- * time if it is part of the tree.
- */
-struct stat job_enter_home(const struct job *job);
-void job_leave_home(const struct job *job, const struct stat *before);
-
 void job_drop(struct job *job, enum job_file file);
 void job_close(struct job *job);
 

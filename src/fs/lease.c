@@ -64,8 +64,7 @@ int lease_create(int parent, const char *name, const struct lease_token *token)
         flock(fd, LOCK_EX | LOCK_NB);
         return fd;
     }
-    if (fd >= 0)
-        close(fd);
+    fd_close(fd);
     if (made)
         unlinkat(parent, name, AT_REMOVEDIR);
     errno = cause;

@@ -9,6 +9,7 @@
 #include <wctype.h>
 
 #include "lib/compiler.h"
+#include "src/base/alloc.h"
 #include "src/base/file.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
@@ -229,9 +230,7 @@ static struct hash_set read_own_files(const struct job *job)
 int merge_plan_open(struct merge_plan *plan, const struct job *job, struct error *err)
 {
     *plan = (struct merge_plan){.job = job,
-                                .entries = calloc(job->entries + 1, sizeof(struct planned))};
-    if (plan->entries == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
+                                .entries = xcalloc(job->entries + 1, sizeof(struct planned))};
     plan->entries[0].action = ACTION_MERGE;
     struct hash_set own_files = read_own_files(job);
     const int result = merge_plan_run(plan, plan_entry, &own_files, err);

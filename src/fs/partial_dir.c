@@ -27,6 +27,26 @@ enum {
     LONGEST_WAIT_TIMEOUTS = 20
 };
 
+/* Changing hidden names in JOB_HOME must not move its time, if it is part of the tree. */
+static struct stat enter_home(const struct job *job)
+{
+    return job->home_is_in_tree ? attributes_unprotect(job->fd[JOB_HOME]) : (struct stat){0};
+}
+
+static void leave_home(const struct job *job, const struct stat *before)
+{
+    if (job->home_is_in_tree)
+        attributes_restore(job->fd[JOB_HOME], before);
+}
+
+static bool remove_from_home(const struct job *job, const char *name)
+{
+    const struct stat before = enter_home(job);
+    const bool is_removed = unlinkat(job->fd[JOB_HOME], name, AT_REMOVEDIR) == 0;
+    leave_home(job, &before);
+    return is_removed;
+}
+
 /*
  * Returns whether another live transfer holds the lock in `directory`. It frees the lock of a dead
  * one. Anyone can make a lock in /tmp, so one outside the job's home counts only if it is this
@@ -67,8 +87,7 @@ static bool is_held_above(const struct job *job)
         close(fd);
         fd = parent;
     }
-    if (fd >= 0)
-        close(fd);
+    fd_close(fd);
     return held;
 }
 
@@ -122,9 +141,9 @@ int merge_lock_take(const struct job *job, struct error *err)
         int fd = -1;
         if (is_held(job, job->fd[JOB_HOME]))
             continue;
-        const struct stat before = job_enter_home(job);
+        const struct stat before = enter_home(job);
         const int taken = try_to_take(job, &fd);
-        job_leave_home(job, &before);
+        leave_home(job, &before);
         if (taken < 0)
             return fail(err, ERROR_SYSTEM, "cannot lock the directory against other transfers: %m");
         if (taken > 0 && !is_held_above(job))
@@ -149,10 +168,9 @@ int merge_lock_await_below(const struct job *job, int directory, struct error *e
 static void merge_lock_renew(const struct job *job)
 {
     const int fd = fd_enter_directory(job->fd[JOB_HOME], LOCK_NAME);
-    if (fd < 0)
-        return;
-    lease_renew(fd, &job->token);
-    close(fd);
+    if (fd >= 0)
+        lease_renew(fd, &job->token);
+    fd_close(fd);
 }
 
 static void remove_if_ours(const struct job *job, const char *name)
@@ -161,14 +179,10 @@ static void remove_if_ours(const struct job *job, const char *name)
     if (fd < 0)
         return;
     /* A directory that is named after the token is ours, even if the token is not in it yet. */
-    if (lease_remove(fd, &job->token) || strcmp(name, job->token.name) == 0) {
-        const struct stat before = job_enter_home(job);
+    if (lease_remove(fd, &job->token) || strcmp(name, job->token.name) == 0)
+        remove_from_home(job, name);
+    else /* A kill may have left it without its lease. A lock that is held is never empty. */
         unlinkat(job->fd[JOB_HOME], name, AT_REMOVEDIR);
-        job_leave_home(job, &before);
-    } else {
-        /* A kill may have left it without its lease. A lock that is held is never empty. */
-        unlinkat(job->fd[JOB_HOME], name, AT_REMOVEDIR);
-    }
     close(fd);
 }
 
@@ -263,8 +277,7 @@ static bool try_name(struct claim *claim)
     }
     if (state == LEASE_EXPIRED)
         take_as_earlier(claim, name);
-    if (fd >= 0)
-        close(fd);
+    fd_close(fd);
     /* A rename never replaces a non-empty directory, and a directory in use is never empty. */
     return renameat(claim->home, claim->new_name.name, claim->home, name) == 0;
 }
@@ -381,11 +394,11 @@ static int begin_claim(struct claim *claim, struct partial_dir *partial, struct 
 static int finish_claim(struct claim *claim, struct job *job, struct error *err)
 {
     struct partial_dir *partial = claim->partial;
-    const struct stat before = job_enter_home(job);
+    const struct stat before = enter_home(job);
     int result = take_name(claim, err);
     if (result == 0 && !partial->has_other_writer)
         take_leftovers(claim);
-    job_leave_home(job, &before);
+    leave_home(job, &before);
     if (result == 0)
         result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err);
     if (result != 0)
@@ -416,15 +429,11 @@ static bool stays(const struct partial_dir *partial, const struct job *job, bool
            (wanted && !partial->has_other_writer && partial_tree_has_data(job->fd[JOB_PARTIAL]));
 }
 
-/* If another writer has taken the name by now, its directory is not empty, and so is not removed.
- */
+/* If another writer has the name by now, its directory is not empty, and so is not removed. */
 static bool remove_all(const struct partial_dir *partial, const struct job *job)
 {
     empty(job->fd[JOB_PARTIAL], job);
-    const struct stat before = job_enter_home(job);
-    const bool removed = unlinkat(job->fd[JOB_HOME], partial->name, AT_REMOVEDIR) == 0;
-    job_leave_home(job, &before);
-    return removed;
+    return remove_from_home(job, partial->name);
 }
 
 /* It does not release the lease, because the dead runners' writes may not be flushed yet. */

@@ -79,7 +79,7 @@ static int add_to_list(struct partial_tree *tree, const struct cursor *cursor)
     for (size_t level = 0; level < cursor->entry.depth; level++)
         fprintf(list, "%s/", cursor->level[level].entry.name);
     fprintf(list, "%s%c", cursor->entry.name, '\0');
-    return fclose(list);
+    return stream_finish(list) ? 0 : -1;
 }
 
 /*
@@ -263,10 +263,8 @@ static bool remove_deepest_earlier(int partial, int target, struct error *err)
         remove_name(fd, PARTIAL_MERGING, 0, PARTIAL_MERGING, err);
         removed = unlinkat(parent, PARTIAL_EARLIER, AT_REMOVEDIR) == 0;
     }
-    if (fd >= 0)
-        close(fd);
-    if (parent >= 0)
-        close(parent);
+    fd_close(fd);
+    fd_close(parent);
     return removed;
 }
 

@@ -450,18 +450,18 @@ static int delete_unlisted(struct comparer *comparer, size_t depth, struct error
     struct open_directory *directory = &comparer->level[depth];
     const struct directory_names *names = &directory->names;
     const char *path = depth == 0 ? "" : cursor_path(cursor);
-    char *child = xmalloc(strlen(path) + NAME_MAX + 2);
     const int fd = parent_dirs_directory(&comparer->target, cursor, depth);
     hash_set_sort(&directory->listed);
     for (size_t at = 0; at < names->size && err->kind == ERROR_NONE;
          at += strlen(names->text + at) + 1) {
-        const struct place place = {fd, names->text + at, child, depth};
-        if (hash_set_has(&directory->listed, checksum_of_name(place.name, 0)))
+        const char *name = names->text + at;
+        if (hash_set_has(&directory->listed, checksum_of_name(name, 0)))
             continue;
-        sprintf(child, "%s%s%.*s", path, depth == 0 ? "" : "/", NAME_MAX, place.name);
-        deletions_add(&comparer->selection->deletions, &place, true, err);
+        char *child = xasprintf("%s%s%s", path, depth == 0 ? "" : "/", name);
+        deletions_add(&comparer->selection->deletions, &(struct place){fd, name, child, depth},
+                      true, err);
+        free(child);
     }
-    free(child);
     insert_deletions(comparer, depth == 0 ? 0 : cursor->serial);
     if (err->kind != ERROR_NONE || refuse_deleting_in_source(comparer, fd, depth, err) != 0)
         return -1;
@@ -516,12 +516,10 @@ static int compare_all(struct selection *selection, const struct job *job, struc
 {
     struct comparer comparer = {job, selection, cursor_open_full(job, err),
                                 .target.root = job->fd[JOB_TARGET]};
-    selection->wanted = calloc(selection->survey.entries + 1, 1);
-    selection->work = calloc(selection->survey.entries + 1, 1);
-    selection->parents = calloc(selection->survey.entries + 1, sizeof(uint32_t));
-    if (selection->wanted == NULL || selection->work == NULL || selection->parents == NULL)
-        error_set(err, ERROR_SYSTEM, "out of memory");
-    else if (comparer.cursor != NULL)
+    selection->wanted = xcalloc(selection->survey.entries + 1, 1);
+    selection->work = xcalloc(selection->survey.entries + 1, 1);
+    selection->parents = xcalloc(selection->survey.entries + 1, sizeof(uint32_t));
+    if (comparer.cursor != NULL)
         compare_entries(&comparer, err);
     for (size_t depth = 0; depth < COUNT_OF(comparer.level); depth++)
         close_directory(&comparer.level[depth]);
@@ -543,23 +541,17 @@ static struct excludes read_excludes(const struct job *job)
     return excludes;
 }
 
-static bool finish_stream(FILE *file)
-{
-    const bool has_no_error = file == NULL || ferror(file) == 0;
-    return (file == NULL || fclose(file) == 0) && has_no_error;
-}
-
 int selection_make(struct selection *selection, const struct job *job, struct error *err)
 {
     const bool lists = job->policy.lists_changes;
     struct deletions *deletions = &selection->deletions;
     size_t size = 0;
     *deletions = (struct deletions){
-        .entries = open_memstream(&selection->deletion_entries, &size),
+        .entries = or_abort(open_memstream(&selection->deletion_entries, &size)),
         .changes = lists ? fd_reopen_stream(job->fd[JOB_CHANGES], "w") : NULL,
         .excludes = read_excludes(job),
         .is_local = job_has(job, JOB_TARGET) && file_system_is_local(job->fd[JOB_TARGET])};
-    if (deletions->entries == NULL || (lists && deletions->changes == NULL) ||
+    if ((lists && deletions->changes == NULL) ||
         (job_has(job, JOB_EXCLUDES) && deletions->excludes.count == 0))
         error_set(err, ERROR_SYSTEM, "cannot compare the files: %m");
     else if (list_notes_read_sources(job, &deletions->sources, err) == 0)
@@ -568,8 +560,8 @@ int selection_make(struct selection *selection, const struct job *job, struct er
     hash_set_sort(&deletions->planned);
     if (deletions->changes != NULL)
         fputc('\0', deletions->changes);
-    const bool has_changes = finish_stream(deletions->changes);
-    if (!finish_stream(deletions->entries) || !has_changes)
+    const bool has_changes = !lists || stream_finish(deletions->changes);
+    if (!stream_finish(deletions->entries) || !has_changes)
         error_set(err, ERROR_SYSTEM, "cannot list the changes: %m");
     deletions->entries = deletions->changes = NULL;
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -670,7 +662,7 @@ int selection_write_list(const struct job *job, const uint8_t *wanted,
             write_entry(list, cursor, is_wanted, selection);
     }
     cursor_close(cursor);
-    if (!finish_stream(list) || list == NULL)
+    if (!stream_finish(list))
         error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -205,10 +205,8 @@ static void survey_share(void *shares, size_t index)
 
 int survey_make(struct survey *survey, const struct job *job, uint64_t entries, struct error *err)
 {
-    *survey =
-        (struct survey){entries, calloc(entries + 1, 1), calloc(entries + 1, sizeof(uint64_t)), 0};
-    if (survey->findings == NULL || survey->fingerprints == NULL)
-        return fail(err, ERROR_SYSTEM, "out of memory");
+    *survey = (struct survey){entries, xcalloc(entries + 1, 1),
+                              xcalloc(entries + 1, sizeof(uint64_t)), 0};
     /* A dry run has no target if that does not exist yet. */
     if (!job_has(job, JOB_TARGET))
         return 0;

@@ -235,8 +235,7 @@ int walk_ahead(int fd, const char *label, inspector *inspect, visitor *visit, vo
         close_listing(&walker.listings[--walker.count]);
     thread_pool_close(walker.pool);
     dirfd_stack_truncate(&walker.stack, 0);
-    if (fd >= 0)
-        close(fd);
+    fd_close(fd);
     return result < 0 ? -1 : 0;
 }
 
