@@ -169,9 +169,7 @@ static int ask_to_join(struct channel *channel, cJSON *join, int64_t deadline,
         return fail(err, ERROR_PEER, "it took the connection, but did not answer");
     if (msg_is(answer, MSG_ERROR))
         msg_fail_as_sender(answer, err);
-    else
-        msg_decode(admitted, MSG_ADMITTED, answer, err);
-    if (err->kind == ERROR_NONE)
+    else if (msg_decode(admitted, MSG_ADMITTED, answer, err) == 0)
         return 0;
     cJSON_Delete(answer);
     return -1;
