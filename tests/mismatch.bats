@@ -55,6 +55,19 @@ works_over_tcp_because() {
     fails_with system 'the ends differ in UCX_RNDV_THRESH'
 }
 
+@test "a build that runs on a later UCX reports only the sections of a ucx.conf that apply" {
+    [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
+    local builds library
+    mapfile -t builds < <(for each in "$UCXTOOL" "$OTHER_UCXTOOL"; do
+        echo "$("$each" --version | grep -oP 'UCX \K[0-9.]+') $each"
+    done | sort -V | cut -d ' ' -f 2-)
+    library=$(ldd "${builds[1]}" | grep -oP '=> \K.*(?=/libucp)')
+    printf '%s\n' '[elsewhere]' 'CPU model=none such' UCX_TLS=rc UCX_TCP_TX_SEG_SIZE=1M \
+        '[here]' "Host name=$(hostname)" UCX_UNIFIED_MODE=yes '[all]' UCX_TCP_RX_SEG_SIZE=1M >ucx.conf
+    LD_LIBRARY_PATH=$library UCXTOOL=${builds[0]} ucxtool 0 info
+    holds '.hosts[0].ucx_config | del(.UCX_NET_DEVICES) == {UCX_UNIFIED_MODE: "yes", UCX_TCP_RX_SEG_SIZE: "1M"}'
+}
+
 @test "different UCX releases work, or fail with both versions named" {
     [[ -n ${OTHER_UCXTOOL:-} ]] || skip "OTHER_UCXTOOL does not name a build on another UCX"
     local tls mode

@@ -230,6 +230,7 @@ behind_nat() {
     printf '%s\n' '[site]' "Host name=$(hostname)" UCX_UNIFIED_MODE=y >site/ucx.conf
     UCX_CONFIG_DIR=$PWD/site ucxtool 0 bench "$HOST" "${TINY[@]}"
     warns 'set UCX_UNIFIED_MODE to n on every end'
+    holds 'all(.warnings[]; contains("UCX_CONFIG_DIR") | not)'
 }
 
 @test "a receive segment that one end alone has raised is made to agree" {

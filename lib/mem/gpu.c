@@ -69,8 +69,10 @@ static int bind_calls(struct gpu *gpu, const char *const *names, struct error *e
         error_set(&first, ERROR_SYSTEM,
                   "there is no %s driver on " THIS_END ": %s; see ucxtool-gpu(7)", gpu->title,
                   dlerror());
-    if (library == NULL)
-        return error_copy(err, &first);
+    if (library == NULL) {
+        error_copy(err, &first);
+        return -1;
+    }
     gpu->calls = gpu->is_cuda ? (struct calls){CUDA_CALLS(RUNTIME_BIND)}
                               : (struct calls){HIP_CALLS(RUNTIME_BIND)};
     if (missing != NULL)

@@ -8,6 +8,14 @@
 /* Patterns pass through host memory in pieces that stay in the first-level cache. */
 #define PIECE ((size_t)16 << 10)
 
+static bool ucx_supports(const struct worker *worker, ucs_memory_type_t type)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return type == UCS_MEMORY_TYPE_HOST ||
+           (ucp_context_query(worker->context, &attributes) == UCS_OK &&
+            (attributes.memory_types >> type & 1) != 0);
+}
+
 int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
                 enum buffer_origin origin, size_t length, struct error *err)
 {
@@ -33,7 +41,7 @@ int buffer_open(struct buffer *buffer, struct worker *worker, const struct memor
     buffer->data = params.address;
     if (origin == BUFFER_PRIVATE)
         return 0;
-    if (!worker_supports_memory(worker, params.memory_type))
+    if (!ucx_supports(worker, params.memory_type))
         return fail(err, ERROR_SYSTEM,
                     "with these settings, UCX on " THIS_END " cannot use %s memory; give --staged",
                     memory_type_name(memory->choice.type));

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -128,6 +129,8 @@ FILE *conf_open(const char *path)
 
 int conf_check(struct error *err)
 {
+    /* UCX 1.13 obeys this variable, but warns that it is unused unless its parser has read it. */
+    free(conf_value("UCX_CONFIG_DIR", "", false));
     return loading.refusal.kind == ERROR_NONE ? 0 : error_copy(err, &loading.refusal);
 }
 
@@ -156,18 +159,46 @@ void conf_parse(const char *text, conf_visitor *visit, void *context)
 void conf_reload(void)
 {
     loading.count = 0;
-    log_silence(ucs_config_parse_config_files);
+    log_set_silent(true);
+    ucs_config_parse_config_files();
+    log_set_silent(false);
 }
 
-char *conf_value(const char *name, const char *written)
+static bool is_release_of_header(void)
 {
-    /* The parser's types change between releases, so it must be of the release of its header. */
     unsigned major = 0;
     unsigned minor = 0;
     unsigned patch = 0;
     ucp_get_version(&major, &minor, &patch);
-    if (UCP_VERSION(major, minor) != UCP_API_VERSION)
-        return strdup(written);
+    return UCP_VERSION(major, minor) == UCP_API_VERSION;
+}
+
+/* Whether UCP lists that value among its own settings. It writes "yes" and "no" as one letter. */
+static bool is_listed_by_ucp(const char *name, const char *value)
+{
+    const bool is_word = strcasecmp(value, "yes") == 0 || strcasecmp(value, "no") == 0;
+    char line[LINE_MAX];
+    char listing[32 << 10] = "\n";
+    ucp_config_t *config = NULL;
+    FILE *stream = fmemopen(listing, sizeof(listing) - 1, "a");
+    if (stream == NULL)
+        return false;
+    log_set_silent(true);
+    if (ucp_config_read(NULL, NULL, &config) == UCS_OK) {
+        ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+        ucp_config_release(config);
+    }
+    log_set_silent(false);
+    fclose(stream);
+    snprintf(line, sizeof(line), is_word ? "\n%s=%.1s\n" : "\n%s=%s\n", name, value);
+    return strcasestr(listing, line) != NULL;
+}
+
+char *conf_value(const char *name, const char *written, bool is_conditional)
+{
+    /* The parser's types change between releases, so another release gets only public calls. */
+    if (!is_release_of_header())
+        return !is_conditional || is_listed_by_ucp(name, written) ? strdup(written) : NULL;
 
     static const char unset[] = "\n"; /* no line of a file can give this value */
     ucs_config_field_t table[] = {

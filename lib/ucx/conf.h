@@ -32,8 +32,9 @@ void conf_reload(void);
 
 /*
  * Returns the value that UCX has for a setting that one of its files assigns as `written`, or NULL
- * if that is in a section for other machines. Free it.
+ * if that is in a section for other machines. Free it. A UCX of another release than the build's
+ * can confirm only UCP's settings in a section that has a condition, so the rest give NULL there.
  */
-char *conf_value(const char *name, const char *written);
+char *conf_value(const char *name, const char *written, bool is_conditional);
 
 #endif

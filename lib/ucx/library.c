@@ -211,10 +211,11 @@ bool log_is_allocation_failure(const char *line)
     return strstr(line, "Failed to allocate memory pool") != NULL;
 }
 
-void log_silence(void (*call)(void))
+void log_set_silent(bool is_silent)
 {
-    const ucs_log_level_t usual = ucs_global_opts.log_component.log_level;
-    ucs_global_opts.log_component.log_level = UCS_LOG_LEVEL_FATAL;
-    call();
-    ucs_global_opts.log_component.log_level = usual;
+    static ucs_log_level_t usual;
+    ucs_log_level_t *level = &ucs_global_opts.log_component.log_level;
+    if (is_silent)
+        usual = *level;
+    *level = is_silent ? UCS_LOG_LEVEL_FATAL : usual;
 }

@@ -59,7 +59,7 @@ void log_redirect(log_sink *sink, void *context);
 /* Whether the line says that UCX could not allocate its buffers, as under a low memlock limit. */
 bool log_is_allocation_failure(const char *line);
 
-/* Makes a call into UCX, and drops all that it logs. */
-void log_silence(void (*call)(void));
+/* UCX logs nothing between a call with true and the next one, which must be with false. */
+void log_set_silent(bool is_silent);
 
 #endif

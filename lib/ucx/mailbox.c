@@ -311,14 +311,13 @@ bool outbox_has_room(const struct outbox *outbox)
 
 static ucs_status_ptr_t post(const struct outbox *outbox, const void *data, size_t length)
 {
-    static const ucp_request_param_t plain;
     /* With this flag, the peer's handler learns which endpoint to answer. */
     static const ucp_request_param_t with_reply = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                                    .flags = UCP_AM_SEND_FLAG_REPLY};
     if (outbox->operation == ROUTE_TAG)
-        return endpoint_tag_send(outbox->endpoint, data, length, outbox->tag, &plain);
+        return endpoint_tag_send(outbox->endpoint, data, length, outbox->tag, &no_params);
     if (outbox->operation == ROUTE_STREAM)
-        return endpoint_stream_send(outbox->endpoint, data, length, &plain);
+        return endpoint_stream_send(outbox->endpoint, data, length, &no_params);
     return endpoint_am_send(outbox->endpoint, outbox->am_id, outbox->am_header.bytes,
                             outbox->am_header.length, data, length, &with_reply);
 }

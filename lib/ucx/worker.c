@@ -97,14 +97,6 @@ void worker_close(struct worker *worker)
     *worker = (struct worker){0};
 }
 
-bool worker_supports_memory(const struct worker *worker, ucs_memory_type_t type)
-{
-    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    return type == UCS_MEMORY_TYPE_HOST ||
-           (ucp_context_query(worker->context, &attributes) == UCS_OK &&
-            (attributes.memory_types >> type & 1) != 0);
-}
-
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
                  struct error *err)
 {

@@ -51,8 +51,6 @@ struct worker {
 int worker_open(struct worker *worker, const struct worker_options *options, struct error *err);
 void worker_close(struct worker *worker);
 
-bool worker_supports_memory(const struct worker *worker, ucs_memory_type_t type);
-
 /* Registers `handler` for the active message `id`. It receives whole messages. */
 int worker_on_am(struct worker *worker, unsigned id, ucp_am_recv_callback_t handler, void *context,
                  struct error *err);

@@ -126,16 +126,26 @@ cJSON *settings_of_engines(void)
     return settings;
 }
 
+struct reading {
+    cJSON *settings;
+    char conditional_section[64]; /* the last one with a line that is not a setting, or "" */
+};
+
 /* UCX decides which file wins, and whether a section applies to this machine. */
-static int add_from_file(void *settings, const char *section, const char *name, const char *written)
+static int add_from_file(void *context, const char *section, const char *name, const char *written)
 {
-    (void)section;
-    char *value = is_of_ucx(name) ? conf_value(name, written) : NULL;
+    struct reading *reading = context;
+    if (!is_of_ucx(name)) {
+        snprintf(reading->conditional_section, sizeof(reading->conditional_section), "%s", section);
+        return 1;
+    }
+    char *value = conf_value(name, written,
+                             section[0] != '\0' && text_is(section, reading->conditional_section));
     char key[256];
     snprintf(key, sizeof(key), "%s", name);
     text_clean(key);
     if (value != NULL)
-        json_set_text(settings, key, value);
+        json_set_text(reading->settings, key, value);
     free(value);
     return 1;
 }
@@ -146,9 +156,10 @@ cJSON *settings_in_force(struct texts *files)
     conf_reload();
     for (size_t i = 0; conf_path(i) != NULL; i++) {
         struct error refusal = {0}; /* the runner that meets it reports it */
+        struct reading reading = {.settings = settings};
         char resolved[PATH_MAX];
         if (realpath(conf_path(i), resolved) != NULL &&
-            conf_read(i, add_from_file, settings, &refusal) == 0)
+            conf_read(i, add_from_file, &reading, &refusal) == 0)
             texts_add_unique(files, resolved);
     }
     add_variables(settings, is_of_ucx);
