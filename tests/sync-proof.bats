@@ -365,4 +365,7 @@ rebuild() { # FILE TEXT
     describe_files one/copy | diff before -
     ucxtool 0 sync --delete src/ one:copy
     same_trees src one/copy
+    # The lock is removed from a destination that gets such a mode itself.
+    ucxtool 0 sync src/closed/ one:second
+    same_trees src/closed one/second
 }

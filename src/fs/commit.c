@@ -250,9 +250,9 @@ static int check_deleted(struct merge_plan *plan, struct planned *planned, void 
         return 0;
     if (!find_move(plan, &move))
         return merge_plan_cannot(plan, "delete", err);
-    const struct place place = {move.hidden, move.backup, cursor_path(plan->cursor),
-                                plan->cursor->entry.depth};
-    return deletions_check(&commit->selection->deletions, &place, err);
+    const struct visit moved = {move.hidden, move.backup, cursor_path(plan->cursor),
+                                .depth = plan->cursor->entry.depth};
+    return deletions_check(&commit->selection->deletions, moved, err);
 }
 
 /* A file that another writer has put there meanwhile is left alone. */

@@ -188,8 +188,13 @@ static void remove_if_ours(const struct job *job, const char *name)
 
 void merge_lock_release(const struct job *job)
 {
+    /* The merge may have given the home a mode that forbids searching it. */
+    const bool is_unsearchable = faccessat(job->fd[JOB_HOME], ".", X_OK, AT_EACCESS) != 0;
+    const struct stat before = is_unsearchable ? enter_home(job) : (struct stat){0};
     remove_if_ours(job, LOCK_NAME);
     remove_if_ours(job, job->token.name);
+    if (is_unsearchable)
+        leave_home(job, &before);
 }
 
 enum {

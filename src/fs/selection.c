@@ -45,11 +45,10 @@ static void add_entry(const struct deletions *deletions, enum entry_kind kind,
     file_list_add(deletions->entries, &entry, "");
 }
 
-static bool is_protected(const struct deletions *deletions, const char *name, const char *path,
-                         bool is_directory)
+static bool is_protected(const struct deletions *deletions, const struct visit *visit)
 {
-    return text_starts(name, PARTIAL_PREFIX) ||
-           excludes_match(&deletions->excludes, path, is_directory);
+    return text_starts(visit->name, PARTIAL_PREFIX) ||
+           excludes_match(&deletions->excludes, visit->label, S_ISDIR(visit->status.st_mode));
 }
 
 static int refuse_source(const struct deletions *deletions, const struct visit *visit,
@@ -142,8 +141,7 @@ static int visit_inside(const struct visit *visit, void *context, struct error *
     /* An inner directory holds only partial files for its parent, so it is deleted with that. */
     if (text_starts(visit->name, PARTIAL_PREFIX PARTIAL_INNER_KIND))
         return 1;
-    if (!visit->leaving &&
-        is_protected(removal->deletions, visit->name, visit->label, is_directory)) {
+    if (!visit->leaving && is_protected(removal->deletions, visit)) {
         removal->level[depth].stays = true;
         return 1;
     }
@@ -156,32 +154,31 @@ static int visit_inside(const struct visit *visit, void *context, struct error *
  * that lead to them. With `spares_excluded`, the entry itself may stay too. It refuses what could
  * not be deleted. Returns 1 if nothing stays, 0 if something does, or -1.
  */
-static int deletions_add(struct deletions *deletions, const struct place *place,
-                         bool spares_excluded, struct error *err)
+static int deletions_add(struct deletions *deletions, struct visit top, bool spares_excluded,
+                         struct error *err)
 {
-    struct removal removal = {deletions, .top_depth = place->depth};
-    struct visit top = {place->parent, place->name, .label = place->path};
-    if (fstatat(place->parent, place->name, &top.status, AT_SYMLINK_NOFOLLOW) != 0)
+    struct removal removal = {deletions, .top_depth = top.depth};
+    if (fstatat(top.parent, top.name, &top.status, AT_SYMLINK_NOFOLLOW) != 0)
         return errno == ENOENT ? 1
                                : fail(err, ERROR_SYSTEM, "cannot look at %.1000s: %m", top.label);
     const bool is_directory = S_ISDIR(top.status.st_mode);
-    if (spares_excluded && is_protected(deletions, place->name, place->path, is_directory))
+    if (spares_excluded && is_protected(deletions, &top))
         return 0;
-    if (is_directory && enter_removed(&removal, &top, place->depth, err) != 0)
+    if (is_directory && enter_removed(&removal, &top, top.depth, err) != 0)
         return -1;
-    if (is_directory && walk(fd_open_directory(place->parent, place->name), place->path,
-                             visit_inside, &removal, err) != 0)
+    if (is_directory &&
+        walk(fd_open_directory(top.parent, top.name), top.label, visit_inside, &removal, err) != 0)
         return -1;
-    if (remove_entry(&removal, &top, place->depth, err) != 0)
+    if (remove_entry(&removal, &top, top.depth, err) != 0)
         return -1;
-    return !removal.level[place->depth].stays;
+    return !removal.level[top.depth].stays;
 }
 
-int deletions_check(const struct deletions *planned, const struct place *place, struct error *err)
+int deletions_check(const struct deletions *planned, struct visit entry, struct error *err)
 {
     struct deletions checking = *planned;
     checking.entries = NULL;
-    return deletions_add(&checking, place, false, err) < 0 ? -1 : 0;
+    return deletions_add(&checking, entry, false, err) < 0 ? -1 : 0;
 }
 
 /* A selection's `work` has this for each entry that it needs, and the entry's new flags. */
@@ -304,9 +301,9 @@ static int delete_other_kind(struct comparer *comparer, struct error *err)
     struct cursor *cursor = comparer->cursor;
     struct deletions *deletions = &comparer->selection->deletions;
     const uint64_t before = deletions->count;
-    const struct place place = {parent_dirs_parent(&comparer->target, cursor), cursor->entry.name,
-                                cursor_path(cursor), cursor->entry.depth};
-    const int is_gone = deletions_add(deletions, &place, false, err);
+    const struct visit other = {parent_dirs_parent(&comparer->target, cursor), cursor->entry.name,
+                                cursor_path(cursor), .depth = cursor->entry.depth};
+    const int is_gone = deletions_add(deletions, other, false, err);
     if (is_gone < 0)
         return -1;
     if (!is_gone || (deletions->count > before + 1 && !comparer->job->policy.deletes))
@@ -458,8 +455,8 @@ static int delete_unlisted(struct comparer *comparer, size_t depth, struct error
         if (hash_set_has(&directory->listed, checksum_of_name(name, 0)))
             continue;
         char *child = xasprintf("%s%s%s", path, depth == 0 ? "" : "/", name);
-        deletions_add(&comparer->selection->deletions, &(struct place){fd, name, child, depth},
-                      true, err);
+        deletions_add(&comparer->selection->deletions,
+                      (struct visit){fd, name, child, .depth = depth}, true, err);
         free(child);
     }
     insert_deletions(comparer, depth == 0 ? 0 : cursor->serial);

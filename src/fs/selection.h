@@ -44,16 +44,11 @@ struct deletions {
     uint64_t count, files;   /* `count` has the directories too */
 };
 
-/* An entry of the target. */
-struct place {
-    int parent;
-    const char *name;
-    const char *path; /* from the top of the transfer */
-    size_t depth;
-};
-
-/* Fails if the entry, which may have been moved aside, has anything that was not planned. */
-int deletions_check(const struct deletions *planned, const struct place *place, struct error *err);
+/*
+ * Fails if the entry, which may have been moved aside, has anything that was not planned. Its label
+ * and its depth are from the top of the transfer, and its status is not needed.
+ */
+int deletions_check(const struct deletions *planned, struct visit entry, struct error *err);
 
 /* Fails with an error that says that the plan no longer holds for `path`. */
 int deletions_fail_changed(const char *path, struct error *err);
