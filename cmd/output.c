@@ -7,6 +7,7 @@
 #include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/fs/job.h"
+#include "src/report/checklist.h"
 
 int status_of(const struct error *outcome)
 {
@@ -122,6 +123,7 @@ int output_end(struct output *output, struct error *outcome)
     struct error unexported = {0};
     struct error unprinted = {0};
     signals_check(outcome);
+    checklist_conclude(report, outcome);
     report_conclude(report, outcome);
     if (output->file != NULL && report_save(report, output->file, &unsaved) != 0) {
         note_loss(outcome, &unsaved);

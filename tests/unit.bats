@@ -65,3 +65,7 @@ load helpers
 @test "unit: messages and errors" {
     "$BUILD/tests/unit/messages"
 }
+
+@test "unit: the status follows from the checklist" {
+    "$BUILD/tests/unit/checklist"
+}

@@ -159,6 +159,13 @@ RECORD_DECLARE(report_failed_host, REPORT_FAILED_HOST_FIELDS);
     F(TEXT, command, NULLABLE)
 RECORD_DECLARE(report_client, REPORT_CLIENT_FIELDS);
 
+#define REPORT_CHECK_FIELDS(F)                                                \
+    F(TEXT, kind, ALWAYS, .words = "host rail link row limit device setting") \
+    F(TEXT, name, ALWAYS, .rule = RULE_NOT_EMPTY)                             \
+    F(TEXT, verdict, ALWAYS, .words = "pass fail unmeasured")                 \
+    F(TEXT, reason, NULLABLE)
+RECORD_DECLARE(report_check, REPORT_CHECK_FIELDS);
+
 #define REPORT_SUSPECT_FIELDS(F)                                                          \
     F(TEXT, kind, ALWAYS, "What looks faulty.", .words = "host link")                     \
     F(COUNT, rank, OPTIONAL, "Which host it is. The name is `null` if it is not known.")  \
@@ -332,6 +339,10 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       "`duration_s` and `interval_s`. {mesh} adds `pattern` and `tolerance`. {coll} adds "         \
       "`engine_version`, and the engine's variables as `environment`. The plan has `like` and "    \
       "`error_handling` if the rows have them.",                                                   \
+      .part = "some")                                                                              \
+    F(LIST(report_check), checks, OPTIONAL,                                                        \
+      "All that a measurement or a comparison was asked about. The verdict is `pass`, `fail` or "  \
+      "`unmeasured`. Any `fail` gives status 1, and otherwise any `unmeasured` gives status 7.",   \
       .part = "some")                                                                              \
     F(REAL, queued_seconds, OPTIONAL,                                                              \
       "How long {bench} waited in the listener's queue, if it had to wait.", .part = "some",       \
