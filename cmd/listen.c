@@ -11,7 +11,6 @@
 #include "src/cluster/group.h"
 #include "src/cluster/message.h"
 #include "src/cluster/negotiate.h"
-#include "src/cluster/node.h"
 #include "src/fs/file_list.h"
 #include "src/listen/server.h"
 #include "src/measure/checks.h"

@@ -7,7 +7,6 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "lib/mem/cuda_api.h"
 #include "lib/mem/hip_api.h"

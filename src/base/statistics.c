@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "src/base/alloc.h"
 

@@ -1,7 +1,6 @@
 #include "src/cluster/placement.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "src/base/text.h"
 

@@ -20,7 +20,6 @@
 #include "src/cluster/negotiate.h"
 #include "src/host/capabilities.h"
 #include "src/host/hardware.h"
-#include "src/host/settings.h"
 
 void runner_allow_time(const struct runner *runner, size_t bytes)
 {

@@ -1,6 +1,5 @@
 #include "src/cluster/session.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 

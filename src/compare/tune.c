@@ -5,7 +5,6 @@
 #include "src/compare/tune.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"

@@ -7,7 +7,6 @@
 
 #include "src/base/alloc.h"
 #include "src/base/file.h"
-#include "src/base/log.h"
 #include "src/base/text.h"
 
 /* Most x86 builds of the library have this form, which uses AVX2 or AVX-512 where the CPU does. */

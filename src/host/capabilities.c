@@ -8,7 +8,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "lib/compiler.h"
 #include "lib/ucx/library.h"
 #include "src/base/file.h"
 #include "src/base/text.h"

@@ -1,7 +1,6 @@
 #include "src/measure/collective.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>

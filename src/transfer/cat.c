@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "src/base/log.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/cluster/address.h"

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
-#include "src/base/file.h"
 #include "src/fs/commit.h"
 #include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"

@@ -8,7 +8,6 @@
 
 #include "src/base/alloc.h"
 #include "src/base/signals.h"
-#include "src/base/text.h"
 #include "src/cluster/interface.h"
 #include "src/cluster/runner.h"
 #include "src/fs/commit.h"
