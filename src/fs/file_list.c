@@ -62,12 +62,13 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
     return sizeof(record) + group_size + record.name_length + record.link_length;
 }
 
-uint64_t file_list_limit(uint64_t entries)
+uint64_t file_list_limit(const struct job *job)
 {
     /* Each entry may bring a note on its owner and one on its group. So may the top. */
     const uint64_t note = sizeof(struct record) + NAME_MAX;
-    const uint64_t for_entries = (entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX);
-    return MIN(FILE_LIST_MAX_BYTES, for_entries + SOURCES_WITHOUT_ENTRY * sizeof(struct record));
+    const uint64_t for_entries = (job->entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX);
+    const uint64_t sources = job->policy.deletes ? SOURCES_WITHOUT_ENTRY : 0;
+    return MIN(FILE_LIST_MAX_BYTES, for_entries + sources * sizeof(struct record));
 }
 
 static int append_entry(int fd, const struct entry *entry, struct error *err)

@@ -95,8 +95,8 @@ static inline bool entry_is_written(const struct entry *entry)
            (entry->flags & (ENTRY_IGNORED | ENTRY_STAYS)) == 0;
 }
 
-/* Returns the largest possible size in bytes of a file list with this many entries. */
-uint64_t file_list_limit(uint64_t entries);
+/* Returns the largest possible size in bytes of a file list with the job's count of entries. */
+uint64_t file_list_limit(const struct job *job);
 
 /* Writes a file list with a single pipe, which is stored under the job's `target_name`. */
 int file_list_of_pipe(struct job *job, const struct entry *entry, struct error *err);

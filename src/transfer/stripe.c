@@ -274,8 +274,7 @@ static int take_file_list(struct stripe *stripe, struct error *err)
 {
     struct job *job = &stripe->loop.shm->job;
     const int list = job->fd[job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST];
-    if (scratch_receive(&stripe->loop, list, file_list_limit(job->entries), "the list of files",
-                        err) != 0 ||
+    if (scratch_receive(&stripe->loop, list, file_list_limit(job), "the list of files", err) != 0 ||
         list_notes_take(job, list, err) != 0)
         return -1;
     if (!job_selects(job))
