@@ -89,6 +89,13 @@ RECORD_DECLARE(result_stall, RESULT_STALL_FIELDS);
     F(TEXT, message, ALWAYS, .rule = RULE_NOT_EMPTY)
 RECORD_DECLARE(result_limit, RESULT_LIMIT_FIELDS);
 
+#define RESULT_DISTURBANCE_FIELDS(F)                      \
+    F(TEXT, cause, ALWAYS, .words = "throttled transfer") \
+    F(COUNT, rank, ALWAYS)                                \
+    F(TEXT, hostname, ALWAYS)                             \
+    F(TEXT, message, ALWAYS, .rule = RULE_NOT_EMPTY)
+RECORD_DECLARE(result_disturbance, RESULT_DISTURBANCE_FIELDS);
+
 #define RESULT_CHANGE_FIELDS(F)                                   \
     F(TEXT, action, ALWAYS, .words = "send create update delete") \
     F(TEXT, path, ALWAYS, .rule = RULE_NOT_EMPTY)
@@ -192,6 +199,13 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "True if the receiver checked the data, so false for a dry run. A repeat whose data is "     \
       "wrong is left out, and the run fails.",                                                     \
       .required = ROW_MEASURED, .csv = "12")                                                       \
+    F(COUNT, checked_bytes, OPTIONAL, "How many bytes the receivers checked.")                     \
+    F(LIST(result_disturbance), disturbed, OPTIONAL,                                               \
+      "Present only if the figures are not those of the link: a CPU quota `throttled` an end, or " \
+      "its listener served a `transfer` meanwhile. `rank` is that end's rank, or 0 for the "       \
+      "client "                                                                                    \
+      "and 1 for the server. No limit or comparison passes or fails on such a row.",               \
+      .rule = "'minItems': 1")                                                                     \
     F(TEXT, checksum, OPTIONAL_NULLABLE,                                                           \
       "`xxh128`, a colon, and what `xxhsum -H2` prints for the same bytes. It is `null` for a "    \
       "tree, for several files, when files were compared, and for a stream with data in both "     \
@@ -254,6 +268,10 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "The repeats, each with its own figures. An interrupted run has fewer repeats than "         \
       "planned. In {bench} and {coll}, `machine` has the probes of the client's own speed.",       \
       .required = ROW_MEASURED, .rule = "'minItems': 1")                                           \
+    F(REALS, samples, OPTIONAL,                                                                    \
+      "In a row with one repeat: its bandwidth, or its p50 latency, in each of up to 16 "          \
+      "consecutive parts of that repeat. They show {compare} how steady the figure was.",          \
+      .rule = "'minItems': 2, 'items': {" RULE_FROM(0) "}")                                        \
     F(LIST(result_change), changes, OPTIONAL,                                                      \
       "The list of changes, with -v or --dry-run. The path of a directory ends with a slash. The " \
       "action is `send`, `create` for a directory or a link, `update` for a mode or a time, or "   \
