@@ -32,6 +32,10 @@ enum suspect_cause {
     SUSPECT_UNSTEADY,
     SUSPECT_MTU,
     SUSPECT_ERRORS,
+    SUSPECT_LOSS,
+    SUSPECT_LIMIT,
+    SUSPECT_THROTTLED,
+    SUSPECT_SHARED,
 };
 
 /* The sum of the faults seen on a link or a host that works most of the time. */

@@ -31,7 +31,8 @@ static struct report_suspect *add_suspect(struct fabric *fabric, const char *kin
                                           enum suspect_cause cause, int64_t since,
                                           const char *reason)
 {
-    static const char *const causes[] = {"slow", "dead", "unsteady", "mtu", "errors"};
+    static const char *const causes[] = {"slow", "dead",  "unsteady",  "mtu",   "errors",
+                                         "loss", "limit", "throttled", "shared"};
     struct report_suspect *suspect = RECORD_ADD(&fabric->report->data, suspects);
     RECORD_SET(suspect, kind, kind);
     RECORD_SET(suspect, cause, causes[cause]);

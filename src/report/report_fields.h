@@ -166,6 +166,8 @@ RECORD_DECLARE(report_client, REPORT_CLIENT_FIELDS);
     F(TEXT, reason, NULLABLE)
 RECORD_DECLARE(report_check, REPORT_CHECK_FIELDS);
 
+#define CAUSE_WORDS "slow dead unsteady mtu errors loss limit throttled shared"
+
 #define REPORT_SUSPECT_FIELDS(F)                                                          \
     F(TEXT, kind, ALWAYS, "What looks faulty.", .words = "host link")                     \
     F(COUNT, rank, OPTIONAL, "Which host it is. The name is `null` if it is not known.")  \
@@ -173,7 +175,7 @@ RECORD_DECLARE(report_check, REPORT_CHECK_FIELDS);
     F(COUNT, from, OPTIONAL, "The two ranks of a link.")                                  \
     F(COUNT, to, OPTIONAL)                                                                \
     F(TEXT, device, NULLABLE, "The device, or `null`.")                                   \
-    F(TEXT, cause, OPTIONAL, "What is wrong.", .words = "slow dead unsteady mtu errors")  \
+    F(TEXT, cause, OPTIONAL, "What is wrong.", .words = CAUSE_WORDS)                      \
     F(TEXT, reason, ALWAYS, "Text for people.", .rule = RULE_NOT_EMPTY)                   \
     F(TEXT, first_bad_at, OPTIONAL_NULLABLE, "When the fault first appeared, or `null`.", \
       .rule = RULE_MOMENT)                                                                \
@@ -182,6 +184,24 @@ RECORD_DECLARE(report_check, REPORT_CHECK_FIELDS);
       "The counters that rose on its hosts, each with a `rank`.",                         \
       .rule = "'items': {'required': ['rank']}")
 RECORD_DECLARE(report_suspect, REPORT_SUSPECT_FIELDS);
+
+#define REPORT_HOST_VERDICT_FIELDS(F)                                                              \
+    F(TEXT, hostname, NULLABLE, "Which rank it is. The hostname is `null` if it is not known.")    \
+    F(COUNT, rank, ALWAYS)                                                                         \
+    F(TEXT, name, ALWAYS,                                                                          \
+      "What messages call it: the hostname, and the rank if the host has several.",                \
+      .rule = RULE_NOT_EMPTY)                                                                      \
+    F(TEXT, verdict, ALWAYS, "The worst verdict of its rails.", .words = "pass fail unmeasured")   \
+    F(TEXT, cause, NULLABLE, "What is wrong, or `null`.", .words = CAUSE_WORDS)                    \
+    F(TEXT, reason, NULLABLE, "Text for people, or `null` for a pass.")                            \
+    F(TEXT, device, NULLABLE, "The device that the verdict and the figures are about, or `null`.") \
+    F(TEXT, metric, NULLABLE,                                                                      \
+      "The kind of figure, the median of its links, and the same of a good host. Each is `null` "  \
+      "if it is not known.",                                                                       \
+      .words = METRIC_WORDS)                                                                       \
+    F(REAL, value, NULLABLE, .rule = RULE_POSITIVE)                                                \
+    F(REAL, others, NULLABLE, .rule = RULE_POSITIVE)
+RECORD_DECLARE(report_host_verdict, REPORT_HOST_VERDICT_FIELDS);
 
 #define REPORT_CONGESTION_FIELDS(F)                                                                \
     F(JSON, groups, ALWAYS,                                                                        \
@@ -362,6 +382,8 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       "The client, in a report of {listen}, {recv} or {stream} --listen. The rows of such a "      \
       "report come from the client, and are present only if the client ran to the end.",           \
       .part = "some")                                                                              \
+    F(LIST(report_host_verdict), host_verdicts, OPTIONAL,                                          \
+      "The verdict of each rank, in their order, including missing ranks.", .part = "mesh")        \
     F(LIST(report_suspect), suspects, OPTIONAL, "The hosts and links that look faulty.",           \
       .part = "mesh",                                                                              \
       .rule = "'items': {'if': {'properties': {'kind': {'const': 'host'}}}, 'then': {'required': " \
