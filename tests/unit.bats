@@ -69,3 +69,7 @@ load helpers
 @test "unit: the status follows from the checklist" {
     "$BUILD/tests/unit/checklist"
 }
+
+@test "unit: the names of rows, changes and lists of hosts" {
+    "$BUILD/tests/unit/words"
+}

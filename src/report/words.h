@@ -1,0 +1,19 @@
+/* How the rows and the changes of a report are named for people. */
+#ifndef SRC_REPORT_WORDS_H
+#define SRC_REPORT_WORDS_H
+
+#include "src/report/result.h"
+
+/* Such as "tag/lat/1 MiB" for "tag/lat/host-host/1048576". An id of another form is kept. */
+struct phrase row_name(const char *id);
+
+/* Such as "62.0% worse". `change` is the new value over the old one, minus 1. NAN gives "-". */
+struct phrase change_phrase(double change, bool lower_is_better);
+
+/* The interval of that change, such as "-1.2 to 5.3%". Positive is in the change's direction. */
+struct phrase change_range_phrase(double change, double low, double high);
+
+/* Such as "node[1-3,7], login". The names that do not fit are counted. */
+struct phrase hosts_phrase(const struct texts *names);
+
+#endif
