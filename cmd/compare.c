@@ -18,6 +18,8 @@ static const char *option_for_runs(const struct comparison *comparison)
         return "--budget";
     if (comparison->timeout != 0)
         return "--timeout";
+    if (comparison->history != NULL)
+        return "--history";
     return comparison->runs_whole ? "--whole" : NULL;
 }
 
@@ -64,6 +66,10 @@ static int check_sides(const struct arguments *arguments, struct error *err)
     const size_t count = arguments->operand_count;
     if (arguments->finds_trend && comparison->runs)
         return fail(err, ERROR_USAGE, "--trend reads saved reports, so it cannot go with --run");
+    if (!arguments->finds_trend && comparison->since != NULL)
+        return fail(err, ERROR_USAGE, "--since needs --trend");
+    if (comparison->strict && comparison->allows_inconclusive)
+        return fail(err, ERROR_USAGE, "--strict and --allow-inconclusive cannot be given together");
     if (arguments->finds_trend && count == 0)
         return fail(err, ERROR_USAGE, "give the reports, oldest first, or - for stdin");
     if (!arguments->finds_trend && count < COMPARE_SIDES)
@@ -100,6 +106,7 @@ static int run_compare(struct arguments *arguments)
         compare_run(comparison, report, &err);
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
         free(comparison->sources[side]);
+    rules_close(&comparison->rules);
     return output_end(&arguments->output, &err);
 }
 

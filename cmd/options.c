@@ -395,6 +395,33 @@ static void add_variable(struct arguments *arguments, const char *text, struct e
                   SSH_ENVIRONMENT_SIZE);
 }
 
+/* The values of compare. */
+
+static void add_threshold(struct arguments *arguments, const char *text, struct error *err)
+{
+    rules_add(&arguments->comparison.rules, RULE_THRESHOLD, text, err);
+}
+
+static void add_only(struct arguments *arguments, const char *text, struct error *err)
+{
+    rules_add(&arguments->comparison.rules, RULE_ONLY, text, err);
+}
+
+static void add_ignored(struct arguments *arguments, const char *text, struct error *err)
+{
+    rules_add(&arguments->comparison.rules, RULE_IGNORE, text, err);
+}
+
+static void add_better(struct arguments *arguments, const char *text, struct error *err)
+{
+    rules_add(&arguments->comparison.rules, RULE_BETTER, text, err);
+}
+
+static void set_metric(struct arguments *arguments, const char *text, struct error *err)
+{
+    rules_set_metric(&arguments->comparison.rules, text, err);
+}
+
 /* The values of the output. */
 
 static void set_format(struct arguments *arguments, const char *text, struct error *err)
@@ -535,12 +562,24 @@ const struct option_row option_table[] = {
      .help = "every peer gets that FILE, so also write the settings that both ends must share"},
 
     {.help = "The comparison:"},
-    {"threshold", 0, "PERCENT", FOR_COMPARE, BRIEF, PERCENT(comparison.threshold), .preset = DEFAULT_THRESHOLD,
-     .help = "the smallest change that matters"},
+    {"threshold", 0, "PERCENT[@GLOB]", FOR_COMPARE, BRIEF, CALL(add_threshold), .preset = DEFAULT_THRESHOLD,
+     .help = "the smallest change that matters, in all rows or in those whose id matches"},
+    {"only", 0, "GLOB", FOR_COMPARE, BRIEF, CALL(add_only), .yields = true,
+     .help = "judge only the rows whose id matches"},
+    {"ignore", 0, "GLOB", FOR_COMPARE, BRIEF, CALL(add_ignored), .yields = true,
+     .help = "show the rows whose id matches, but do not judge them"},
+    {"metric", 0, "p50|mean|p99", FOR_COMPARE, BRIEF, CALL(set_metric), .yields = true,
+     .preset = "p50", .help = "the figure by which latency is judged"},
+    {"better", 0, "WAY[@GLOB]", FOR_COMPARE, CALL(add_better), .yields = true, .words = "higher lower",
+     .help = "higher or lower: which way another benchmark's numbers are better"},
+    {"allow-inconclusive", 0, NULL, FOR_COMPARE, FLAG(comparison.allows_inconclusive), .yields = true,
+     .help = "pass a row that looks worse but is not decided"},
     {"strict", 0, NULL, FOR_COMPARE, BRIEF, FLAG(comparison.strict),
      .help = "fail on an inconclusive row too"},
     {"trend", 0, NULL, FOR_COMPARE, BRIEF, FLAG(finds_trend),
      .help = "find where each row changed in many reports, oldest first"},
+    {"since", 0, "LABEL", FOR_COMPARE, TEXT(comparison.since), .yields = true,
+     .help = "with --trend: judge from that report on, which accepts an earlier change"},
     {"run", 0, NULL, FOR_COMPARE, BRIEF, FLAG(comparison.runs),
      .help = "run two shell commands in turns, each of which prints a report"},
     {"budget", 0, "DURATION", FOR_COMPARE, BRIEF, DURATION(comparison.budget),
@@ -552,6 +591,8 @@ const struct option_row option_table[] = {
      .help = "with --run: the time limit for one run of a command (default: none)"},
     {"whole", 0, NULL, FOR_COMPARE, BRIEF, FLAG(comparison.runs_whole),
      .help = "with --run: let one command end before the other starts"},
+    {"history", 0, "FILE", FOR_COMPARE, WRITTEN(comparison.history), .yields = true,
+     .help = "with --run: append the second command's measurements to FILE, for --trend"},
 
     {.help = "Ranks (by default those of srun, mpirun or torchrun):"},
     {"ranks", 0, "N", FOR_GROUPS, BRIEF, COUNT(group.ranks, 1, MAX_RANKS),

@@ -42,13 +42,20 @@ _ucxtool_table() {
 --write -- tune @files
 --both-ends -- tune @flag
 --threshold -- compare @text
+--only -- compare @text
+--ignore -- compare @text
+--metric -- compare p50 mean p99
+--better -- compare higher lower
+--allow-inconclusive -- compare @flag
 --strict -- compare @flag
 --trend -- compare @flag
+--since -- compare @text
 --run -- compare @flag
 --budget -- compare @text
 --rounds -- compare @text
 --timeout -- compare @text
 --whole -- compare @flag
+--history -- compare @files
 --ranks -- coll,mesh @text
 --hosts -- coll,mesh @files
 --rank -- coll,mesh @text

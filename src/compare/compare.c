@@ -35,7 +35,7 @@ static void judge(struct contest *contest, size_t looks)
 {
     matches_close(&contest->matches);
     contest->matches = matches_open(contest->rounds.sides, contest->rounds.pairing);
-    matches_judge(&contest->matches, contest->comparison->threshold, looks);
+    matches_judge(&contest->matches, contest->comparison->rules.threshold, looks);
     contest->undecided = 0;
     FOR_EACH (match, &contest->matches)
         contest->undecided += match->judgement.verdict == VERDICT_INCONCLUSIVE;
@@ -194,7 +194,7 @@ static int compare_commands(struct contest *contest, struct error *err)
     contest->progress = progress_start(comparison->shows_progress);
     contest->started_at = clock_ns();
     contest->testbed = testbed_open(comparison->runs_whole ? TESTBED_WHOLE : TESTBED_ANY_COMMANDS,
-                                    comparison->threshold);
+                                    comparison->rules.threshold);
     const int result = run_until_decided(contest, err);
     progress_clear(&contest->progress);
     if (contest->rounds.count > 0)

@@ -1,13 +1,12 @@
-/* Checks for performance regressions. A comparison that does not pass is an ERROR_CHECK. */
+/* Checks for performance regressions. Each row is an item of the checklist. */
 #ifndef SRC_COMPARE_COMPARE_H
 #define SRC_COMPARE_COMPARE_H
 
 #include <stdint.h>
 
+#include "src/compare/rules.h"
 #include "src/compare/verdict.h"
 #include "src/report/report.h"
-
-#define DEFAULT_THRESHOLD "5%"
 
 enum {
     MAX_ROUNDS = 1000
@@ -15,8 +14,10 @@ enum {
 
 struct comparison {
     char *sources[COMPARE_SIDES]; /* file names, or shell commands if `runs` is set */
-    double threshold;
-    bool strict, runs, runs_whole, shows_progress;
+    struct rules rules;
+    const char *since;   /* the label of the report at which a history is to begin, or NULL */
+    const char *history; /* the file that gets the new command's measurements, or NULL */
+    bool strict, allows_inconclusive, runs, runs_whole, shows_progress;
     /* These limits are 0 if none was given. */
     uint64_t rounds;
     int64_t budget;

@@ -57,6 +57,10 @@ struct result *conclusion_add_row(struct report *report, struct tally *tally,
     RECORD_SET(row, verdict, verdict_name(judgement->verdict));
     RECORD_SET(row, test, judged->test);
     RECORD_SET(row, metric, figure_metric_name(judged->metric));
+    if (judged->unit != NULL)
+        RECORD_SET(row, unit, judged->unit);
+    if (judged->disturbance != NULL)
+        result_disturbance_copy(RECORD_ADD(row, disturbed), judged->disturbance);
     RECORD_SET(row, change, judgement->change);
     RECORD_SET(row, change_low, judgement->low);
     RECORD_SET(row, change_high, judgement->high);
@@ -111,7 +115,7 @@ struct report_comparison *conclusion_begin(struct report *report,
     RECORD_SET(summary, new, shown[NEW]);
     free(shown[BASE]);
     free(shown[NEW]);
-    RECORD_SET(summary, threshold, comparison->threshold);
+    RECORD_SET(summary, threshold, comparison->rules.threshold);
     RECORD_SET(summary, strict, comparison->strict);
     RECORD_SET(summary, interleaved, false);
     RECORD_SET_NULL(summary, whole_because);
@@ -328,7 +332,7 @@ void conclusion_list_differences(struct report_difference_list *list,
 
 static void add_criteria(struct advice *advice, const struct comparison *comparison)
 {
-    const struct phrase threshold = phrase_of("%g%%", 100 * comparison->threshold);
+    const struct phrase threshold = phrase_of("%g%%", 100 * comparison->rules.threshold);
     text_append(advice->text, sizeof(*advice), "ucxtool compare --run%s%s",
                 comparison->runs_whole ? " --whole" : "", comparison->strict ? " --strict" : "");
     if (strcmp(threshold.text, DEFAULT_THRESHOLD) != 0)

@@ -15,6 +15,9 @@ struct judged_row {
     struct judgement judgement;
     const char *routes[COMPARE_SIDES]; /* NULL for a side that lacks the row */
     size_t repeats[COMPARE_SIDES];
+    const char *unit; /* NULL unless the row is from another benchmark */
+    /* Why the row has no figures that count, or NULL. */
+    const struct result_disturbance *disturbance;
 };
 
 /* The overall change of each test so far. It starts zeroed, and the rows' texts must outlive it. */

@@ -315,7 +315,7 @@ static int judge_history(const struct comparison *comparison, struct history *hi
         return fail(err, ERROR_USAGE, "none of the reports has a row to compare");
 
     for (size_t i = 0; i < history->rows.count && signals_check(err) == 0; i++)
-        add_row(report, &tally, history, &history->rows.each[i], comparison->threshold);
+        add_row(report, &tally, history, &history->rows.each[i], comparison->rules.threshold);
     warn_of_gaps(report, history);
     RECORD_SET(summary, method, "PELT");
     *RECORD_PUT(summary, runs) = history->runs;
@@ -400,7 +400,7 @@ static void replace_sweeps(struct archive *archive, struct history *history, cha
     struct report trend;
     struct error outcome = {0};
     size_t kept = 0;
-    units_parse_percent(DEFAULT_THRESHOLD, &comparison.threshold, &outcome);
+    units_parse_percent(DEFAULT_THRESHOLD, &comparison.rules.threshold, &outcome);
     report_open(&trend, "compare");
     judge_history(&comparison, history, &trend, &outcome);
     report_conclude(&trend, &outcome);

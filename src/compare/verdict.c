@@ -99,7 +99,7 @@ static double machine_share(double size, enum metric metric,
     double share = 0;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         const double message_ns =
-            metric == METRIC_LATENCY ? typical[side] * NS_PER_US : size * NS_PER_S / typical[side];
+            metric_is_latency(metric) ? typical[side] * NS_PER_US : size * NS_PER_S / typical[side];
         const double copy_ns = size * exp(mean_of(&records[side].probes[PROBE_COPY]));
         share = fmax(share, (MOST_FIXED_NS + MOST_COPIES * copy_ns) / message_ns);
     }

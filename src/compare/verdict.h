@@ -74,7 +74,7 @@ struct judgement {
 /* Returns 1 if a higher figure is worse, and -1 if it is better. */
 static inline double verdict_cost_sign(enum metric metric)
 {
-    return metric == METRIC_LATENCY ? 1 : -1;
+    return metric_is_lower_better(metric) ? 1 : -1;
 }
 
 /* Returns the median. For an even count, that is the geometric mean of the middle two values. */

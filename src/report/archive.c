@@ -14,6 +14,7 @@
 #include "src/base/name_index.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
+#include "src/report/benchmarks.h"
 #include "src/report/report.h"
 
 enum {
@@ -48,6 +49,11 @@ static const char *skip_space(const char *at, const char *end)
     while (at < end && (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n'))
         at++;
     return at;
+}
+
+static bool has_text(const char *start, const char *end, const char *text)
+{
+    return memmem(start, (size_t)(end - start), text, strlen(text)) != NULL;
 }
 
 static int check_encoding(struct scan *scan, struct error *err)
@@ -255,10 +261,16 @@ static int add_report(struct archive *archive, struct scan *scan, cJSON *object,
 {
     struct saved_report saved = {.source = scan->source, .number = ++scan->reports};
     struct error invalid = {0};
-    if (read_report(&saved.data, object, &invalid) != 0) {
+    if ((is_foreign(object) ? benchmarks_read(&saved.data, object, &invalid)
+                            : read_report(&saved.data, object, &invalid)) != 0) {
         saved_report_close(&saved);
         return fail(err, ERROR_USAGE, "%s: the JSON in line %zu %s", scan->source,
                     line_number(scan, start), invalid.message);
+    }
+    if (archive->choose_metrics != NULL &&
+        archive->choose_metrics(archive->rules, &saved, err) != 0) {
+        saved_report_close(&saved);
+        return -1;
     }
     if (archive->tests != NULL)
         drop_other_tests(archive, &saved.data.results, json_get(object, "results"));
@@ -279,6 +291,7 @@ static int add_report(struct archive *archive, struct scan *scan, cJSON *object,
 static size_t count_records(const cJSON *report)
 {
     return 1 + (size_t)cJSON_GetArraySize(json_get(report, "results")) +
+           (size_t)cJSON_GetArraySize(benchmarks_list(report)) +
            (size_t)cJSON_GetArraySize(json_get(report, "hosts"));
 }
 
@@ -292,7 +305,8 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
     if (find_object_end(scan, start, at, err) != 0)
         return -1;
     cJSON *object = json_parse_scratch(start, (size_t)(*at - start), &stop);
-    const bool is_report = !is_foreign(object);
+    const bool is_report =
+        !is_foreign(object) || (archive->choose_metrics != NULL && benchmarks_list(object) != NULL);
     int result = 0;
     scan->saw_json = true;
     if (is_report)
@@ -312,21 +326,44 @@ static int parse_object(struct archive *archive, struct scan *scan, const char *
 }
 
 /*
+ * Whether a bracket starts another benchmark's list, and not text or a list of reports. It is also
+ * true if the piece ends too soon to tell.
+ */
+static bool starts_benchmarks(const struct scan *scan, const char *bracket)
+{
+    const char *first = skip_space(bracket + 1, scan->end);
+    const char *end = scan->end;
+    struct scan trial = *scan;
+    struct error fault = {0};
+    if (first == scan->end || *first != '{')
+        return first == scan->end && !scan->is_last;
+    find_object_end(&trial, first, &end, &fault);
+    return trial.unfinished != NULL ||
+           (!has_text(first, end, "\"schema\"") &&
+            (has_text(first, end, "\"value\"") || has_text(first, end, "\"unit\"")));
+}
+
+/*
  * A brace followed by a quote starts an object in two cases: it is first or last in its line, or
  * the line contains a report's first key, as after a syslog prefix. Other braces are plain text.
  */
 static int parse_line(struct archive *archive, struct scan *scan, const char **at,
                       struct error *err)
 {
-    static const char key[] = "\"schema\"";
     const char *newline = memchr(*at, '\n', (size_t)(scan->end - *at));
     const char *end = newline == NULL ? scan->end : newline + 1;
     const char *first = skip_space(*at, end);
-    const bool has_key = memmem(*at, (size_t)(end - *at), key, sizeof(key) - 1) != NULL;
+    const bool has_key = has_text(*at, end, "\"schema\"");
     while (*at < end) {
         const char *text = *at;
         const char *brace = memchr(*at, '{', (size_t)(end - *at));
         const char *next = brace == NULL ? NULL : skip_space(brace + 1, scan->end);
+        const char *bracket = memrchr(*at, '[', (size_t)((brace == NULL ? end : brace) - *at));
+        if (archive->choose_metrics != NULL && bracket != NULL &&
+            starts_benchmarks(scan, bracket)) {
+            *at = bracket;
+            return parse_object(archive, scan, at, err);
+        }
         if (next == scan->end)
             return fail_truncated(scan, brace, err);
         *at = brace == NULL ? end : brace + 1;
@@ -367,9 +404,13 @@ static int parse_last_piece(struct archive *archive, struct scan *scan, const ch
     if (parse_piece(archive, scan, text, length, &used, err) != 0)
         return -1;
     if (scan->reports == 0)
-        return fail(err, ERROR_USAGE, "%s is not a ucxtool report: %s", scan->source,
-                    scan->saw_json ? "its JSON has no \"schema\" with \"results\""
-                                   : "it has no JSON object; save one with --json or --report");
+        return fail(
+            err, ERROR_USAGE, "%s is not a ucxtool report: %s%s", scan->source,
+            scan->saw_json ? "its JSON has no \"schema\" with \"results\""
+                           : "it has no JSON object; save one with --json or --report",
+            archive->choose_metrics == NULL
+                ? ""
+                : "; nor is it a list such as [{\"name\": \"x\", \"unit\": \"ms\", \"value\": 1}]");
     if (scan->reports == 1 && archive->count > 0 &&
         archive->each[archive->count - 1].source == scan->source)
         archive->each[archive->count - 1].number = 0;

@@ -31,6 +31,9 @@ struct archive {
     /* If set, it sees each report as that is read, and says whether the archive is to keep it. */
     bool (*keeps)(void *context, const struct saved_report *saved);
     void *context;
+    /* If set, it is called first, and the numbers of other benchmarks are read as reports too. */
+    int (*choose_metrics)(const void *rules, struct saved_report *saved, struct error *err);
+    const void *rules;
 };
 
 /* A buffer that grows as a file is read. */

@@ -333,7 +333,7 @@ static double gha_value(const struct result *row)
 
 static int check_gha(const struct archive *archive, struct error *err)
 {
-    bool has[2] = {false};
+    bool has[METRIC_COUNT] = {false};
     FOR_EACH (saved, archive) {
         const struct report_data *report = &saved->data;
         if (!report->ok && !text_is(report->error.kind, error_kind_name(ERROR_CHECK)))

@@ -249,7 +249,8 @@ RECORD_DECLARE(report_run, REPORT_RUN_FIELDS);
     F(COUNT, inconclusive, ALWAYS) \
     F(COUNT, improved, ALWAYS)     \
     F(COUNT, unchanged, ALWAYS)    \
-    F(COUNT, new, ALWAYS)
+    F(COUNT, new, ALWAYS)          \
+    F(COUNT, ignored, OPTIONAL)
 RECORD_DECLARE(report_verdicts, REPORT_VERDICTS_FIELDS);
 
 #define REPORT_COMPARISON_FIELDS(F)                                                             \

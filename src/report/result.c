@@ -8,10 +8,6 @@
 
 #include "src/base/text.h"
 
-/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
-#define MIN_FIGURE 1e-30
-#define MAX_FIGURE 1e30
-
 RECORD_DEFINE(result_latency, RESULT_LATENCY_FIELDS);
 RECORD_DEFINE(result_direction, RESULT_DIRECTION_FIELDS);
 RECORD_DEFINE(result_machine, RESULT_MACHINE_FIELDS);
@@ -30,7 +26,7 @@ RECORD_DEFINE(result, RESULT_FIELDS);
 const char *verdict_name(enum verdict verdict)
 {
     static const char *const names[VERDICT_COUNT] = {
-        "regressed", "missing", "inconclusive", "improved", "unchanged", "new",
+        "regressed", "missing", "inconclusive", "improved", "unchanged", "new", "ignored",
     };
     return names[verdict];
 }
@@ -43,7 +39,19 @@ bool verdict_is_bad(const char *verdict)
 
 const char *figure_metric_name(enum metric metric)
 {
-    return metric == METRIC_LATENCY ? "latency_p50_us" : "bandwidth_bytes_per_s";
+    static const char *const names[METRIC_COUNT] = {
+        "latency_p50_us", "bandwidth_bytes_per_s", "latency_mean_us",
+        "latency_p99_us", "lower_is_better",       "higher_is_better",
+    };
+    return names[metric];
+}
+
+enum metric metric_named(const char *name)
+{
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (text_is(name, figure_metric_name(metric)))
+            return metric;
+    return METRIC_BANDWIDTH;
 }
 
 bool result_is_verdict(const struct result *row)
@@ -53,26 +61,34 @@ bool result_is_verdict(const struct result *row)
 
 enum metric result_metric(const struct result *row)
 {
-    if (result_is_verdict(row))
-        return text_is(row->metric, figure_metric_name(METRIC_LATENCY)) ? METRIC_LATENCY
-                                                                        : METRIC_BANDWIDTH;
+    if (row->has.metric)
+        return metric_named(row->metric);
     /* A transfer's latency only shows how long its chunks were queued, so use its bandwidth. */
     if (text_is(row->test, "transfer") || text_is(row->test, "bw") || text_is(row->test, "bibw"))
         return METRIC_BANDWIDTH;
     return text_is(row->test, "lat") || row->has.latency_us ? METRIC_LATENCY : METRIC_BANDWIDTH;
 }
 
-double result_figure(const struct result *row, enum metric metric)
+static double latency_figure(const struct result_latency *latency, enum metric metric)
 {
     if (metric == METRIC_LATENCY)
-        return row->has.latency_us ? row->latency_us.p50 : (double)NAN;
+        return latency->p50;
+    return metric == METRIC_MEAN ? latency->mean : latency->p99;
+}
+
+double result_figure(const struct result *row, enum metric metric)
+{
+    if (metric_is_latency(metric))
+        return row->has.latency_us ? latency_figure(&row->latency_us, metric) : (double)NAN;
+    if (metric != METRIC_BANDWIDTH)
+        return row->values.count == 1 ? row->values.each[0] : (double)NAN;
     return row->has.bandwidth_bytes_per_s ? row->bandwidth_bytes_per_s : (double)NAN;
 }
 
 double result_repeat_figure(const struct result_repeat *repeat, enum metric metric)
 {
-    if (metric == METRIC_LATENCY)
-        return repeat->has.latency_us ? repeat->latency_us.p50 : (double)NAN;
+    if (metric_is_latency(metric))
+        return repeat->has.latency_us ? latency_figure(&repeat->latency_us, metric) : (double)NAN;
     return repeat->has.bandwidth_bytes_per_s ? repeat->bandwidth_bytes_per_s : (double)NAN;
 }
 
@@ -82,6 +98,10 @@ double result_interval_figure(const struct result_interval *interval, enum metri
     double figure = interval->bandwidth_bytes_per_s;
     if (metric == METRIC_LATENCY)
         figure = interval->has.latency_us ? interval->latency_us.p50 : (double)NAN;
+    else if (metric == METRIC_P99)
+        figure = interval->has.latency_us ? interval->latency_us.p99 : (double)NAN;
+    else if (metric != METRIC_BANDWIDTH)
+        figure = (double)NAN;
     else if (worst && interval->has.lowest_bytes_per_s)
         figure = interval->lowest_bytes_per_s;
     return figure == 0 ? 0 : figure_or_nan(figure);
@@ -94,7 +114,24 @@ double figure_or_nan(double value)
 
 struct figure figure_text(double value, enum metric metric)
 {
-    return metric == METRIC_LATENCY ? units_duration(1e3 * value) : units_rate(value);
+    struct figure figure = {"-"};
+    if (metric_is_latency(metric))
+        return units_duration(1e3 * value);
+    if (metric == METRIC_BANDWIDTH)
+        return units_rate(value);
+    if (!isnan(value))
+        snprintf(figure.text, sizeof(figure), value >= 1e3 && value < 1e12 ? "%.0f" : "%.4g",
+                 value < 2 * MIN_FIGURE ? 0 : value);
+    return figure;
+}
+
+struct figure result_value_text(const struct result *row, double value)
+{
+    struct figure figure = figure_text(value, result_metric(row));
+    if (!isnan(value) && !text_is_empty(row->unit))
+        text_append(figure.text, sizeof(figure), " %s", row->unit);
+    text_clean(figure.text);
+    return figure;
 }
 
 struct figure result_figure_text(const struct result *row)

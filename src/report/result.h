@@ -25,7 +25,9 @@ enum {
 #define RULE_SETTINGS "'type': 'object', 'additionalProperties': {'type': 'string'}"
 #define RULE_CHECKSUM "'pattern': '^xxh128:[0-9a-f]{32}$'"
 #define RULE_MOMENT "'pattern': '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}[.][0-9]{3}Z$'"
-#define METRIC_WORDS "latency_p50_us bandwidth_bytes_per_s"
+#define METRIC_WORDS                                                                       \
+    "latency_p50_us bandwidth_bytes_per_s latency_mean_us latency_p99_us lower_is_better " \
+    "higher_is_better"
 
 #define RESULT_LATENCY_FIELDS(F)                                           \
     F(REAL, min, ALWAYS, .rule = RULE_FROM(0))                             \
@@ -130,13 +132,17 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "`/errors-MODE` for --error-handling.",                                                      \
       .csv = "1", .verdict_csv = "1")                                                              \
     F(TEXT, verdict, OPTIONAL, "How the row was judged.", .part = "verdict",                       \
-      .required = ROW_VERDICT, .words = "regressed improved unchanged inconclusive missing new",   \
+      .required = ROW_VERDICT,                                                                     \
+      .words = "regressed improved unchanged inconclusive missing new ignored",                    \
       .verdict_csv = "2")                                                                          \
     F(TEXT, mode, OPTIONAL, "The kind of operation that was measured.", .required = ROW_PAIR,      \
       .csv = "2")                                                                                  \
     F(TEXT, test, ALWAYS, "The test, such as `lat`.", .csv = "3", .verdict_csv = "3")              \
     F(TEXT, metric, OPTIONAL, "The figure that was compared.", .part = "verdict",                  \
       .required = ROW_VERDICT, .words = METRIC_WORDS, .verdict_csv = "4")                          \
+    F(TEXT, unit, OPTIONAL, "The unit of a row from another benchmark.", .part = "verdict")        \
+    F(REAL, threshold, OPTIONAL, "The row's threshold, as a fraction.", .part = "verdict",         \
+      .rule = RULE_FROM(0))                                                                        \
     F(TEXT, op, OPTIONAL,                                                                          \
       "What was measured. `reduce` and `root` are `null` if the operation has none.",              \
       .part = "coll", .required = ROW_COLL, .csv = "32")                                           \
@@ -358,6 +364,7 @@ enum verdict {
     VERDICT_IMPROVED,
     VERDICT_UNCHANGED,
     VERDICT_NEW,
+    VERDICT_IGNORED,
     VERDICT_COUNT,
 };
 
@@ -376,7 +383,30 @@ bool verdict_is_bad(const char *verdict);
 enum metric {
     METRIC_LATENCY,   /* the p50, in microseconds */
     METRIC_BANDWIDTH, /* in bytes a second */
+    /* The others occur only in comparisons. */
+    METRIC_MEAN, /* of the latency */
+    METRIC_P99,
+    METRIC_COST,  /* another benchmark's number, in the row's unit, of which less is better */
+    METRIC_SCORE, /* one of which more is better */
+    METRIC_COUNT,
 };
+
+/* No real measurement is near these limits, and the ratio of two valid figures cannot overflow. */
+#define MIN_FIGURE 1e-30 /* it also stands for another benchmark's 0 */
+#define MAX_FIGURE 1e30
+
+static inline bool metric_is_latency(enum metric metric)
+{
+    return metric == METRIC_LATENCY || metric == METRIC_MEAN || metric == METRIC_P99;
+}
+
+static inline bool metric_is_lower_better(enum metric metric)
+{
+    return metric_is_latency(metric) || metric == METRIC_COST;
+}
+
+/* An unknown name gives the bandwidth. */
+enum metric metric_named(const char *name);
 
 const char *figure_metric_name(enum metric metric);
 
@@ -397,6 +427,9 @@ double figure_or_nan(double value);
 
 struct figure figure_text(double value, enum metric metric);
 struct figure result_figure_text(const struct result *row);
+
+/* Shows a value of the row's metric, in the row's unit if it has one. */
+struct figure result_value_text(const struct result *row, double value);
 
 /* A time since the start of a run: "12.34 s" within ten minutes, and then "1:02:03". */
 struct figure figure_elapsed(double seconds);

@@ -50,7 +50,7 @@ static void compare(const uint8_t *data, size_t size)
     const int fds[COMPARE_SIDES] = {fuzz_file(data, split == 0 ? size : split),
                                     fuzz_file(data + split, size - split)};
     char paths[COMPARE_SIDES][32];
-    const struct comparison comparison = {{paths[BASE], paths[NEW]}, .threshold = 0.05};
+    const struct comparison comparison = {{paths[BASE], paths[NEW]}, .rules.threshold = 0.05};
     struct report report;
     struct error err = {0};
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
