@@ -228,20 +228,30 @@ RECORD_DECLARE(report_load, REPORT_LOAD_FIELDS);
     F(REAL, change_high, NULLABLE, .rule = RULE_FROM(-1))
 RECORD_DECLARE(report_overall, REPORT_OVERALL_FIELDS);
 
-#define REPORT_DIFFERENCE_FIELDS(F) \
-    F(TEXT, what, ALWAYS)           \
-    F(TEXT, where, ALWAYS)          \
-    F(TEXT, base, NULLABLE)         \
-    F(TEXT, new, NULLABLE)          \
-    F(COUNT, count, ALWAYS, .rule = RULE_FROM(1))
-RECORD_DECLARE(report_difference, REPORT_DIFFERENCE_FIELDS);
-
 #define REPORT_RUN_FIELDS(F)    \
     F(COUNT, index, ALWAYS)     \
     F(TEXT, label, NULLABLE)    \
     F(TEXT, started_at, ALWAYS) \
     F(FLAG, ok, ALWAYS)
 RECORD_DECLARE(report_run, REPORT_RUN_FIELDS);
+
+#define REPORT_DIFFERENCE_FIELDS(F)               \
+    F(TEXT, what, ALWAYS)                         \
+    F(TEXT, where, ALWAYS)                        \
+    F(TEXT, base, NULLABLE)                       \
+    F(TEXT, new, NULLABLE)                        \
+    F(COUNT, count, ALWAYS, .rule = RULE_FROM(1)) \
+    F(RECORD(report_run), run, OPTIONAL)
+RECORD_DECLARE(report_difference, REPORT_DIFFERENCE_FIELDS);
+
+#define REPORT_HOST_CHANGE_FIELDS(F)                                             \
+    F(TEXT, hostname, ALWAYS)                                                    \
+    F(TEXT, device, NULLABLE)                                                    \
+    F(TEXT, verdict, ALWAYS, .words = "regressed missing inconclusive improved") \
+    F(COUNT, rows, ALWAYS, .rule = RULE_FROM(1))                                 \
+    F(REAL, change, NULLABLE, .rule = RULE_FROM(-1))                             \
+    F(TEXT, summary, ALWAYS, .rule = RULE_NOT_EMPTY)
+RECORD_DECLARE(report_host_change, REPORT_HOST_CHANGE_FIELDS);
 
 #define REPORT_VERDICTS_FIELDS(F)  \
     F(COUNT, regressed, ALWAYS)    \
@@ -253,34 +263,38 @@ RECORD_DECLARE(report_run, REPORT_RUN_FIELDS);
     F(COUNT, ignored, OPTIONAL)
 RECORD_DECLARE(report_verdicts, REPORT_VERDICTS_FIELDS);
 
-#define REPORT_COMPARISON_FIELDS(F)                                                             \
-    F(TEXT, base, ALWAYS,                                                                       \
-      "The files or the commands. A key in a command is replaced by asterisks.")                \
-    F(TEXT, new, ALWAYS)                                                                        \
-    F(REAL, threshold, ALWAYS, "The values of those options. The threshold is a fraction.",     \
-      .rule = RULE_FROM(0))                                                                     \
-    F(FLAG, strict, ALWAYS)                                                                     \
-    F(COUNT, rounds, NULLABLE, "The number of rounds that ran, or `null` without --run.")       \
-    F(FLAG, interleaved, OPTIONAL,                                                              \
-      "`interleaved` is true if the commands took turns in slices. If they did not, "           \
-      "`whole_because` says why.")                                                              \
-    F(TEXT, whole_because, OPTIONAL_NULLABLE, .rule = RULE_NOT_EMPTY)                           \
-    F(RECORD(report_verdicts), verdicts, NULLABLE,                                              \
-      "The number of rows with each verdict, or `null` if no row was judged.",                  \
-      .rule = "'additionalProperties': {'type': 'integer'}")                                    \
-    F(LIST(report_overall), overall, OPTIONAL,                                                  \
-      "The overall change of each test, and its number of rows.")                               \
-    F(LIST(report_difference), differences, ALWAYS,                                             \
-      "Up to 100 other differences between the sides. On each side, the first report that has " \
-      "rows is used. `what` names the difference, and `base` and `new` are the two values as "  \
-      "text. `where` is the first place where they differ. `count` is the number of rows or "   \
-      "hosts in which it differs.")                                                             \
-    F(TEXT, advice, OPTIONAL_NULLABLE, "How to decide the inconclusive rows, or `null`.",       \
-      .rule = RULE_NOT_EMPTY)                                                                   \
-    F(REAL, seconds, OPTIONAL, "With --run: the time of all rounds together.",                  \
-      .rule = RULE_FROM(0))                                                                     \
-    F(TEXT, method, OPTIONAL, "With --trend: the method, which is `PELT`.")                     \
-    F(LIST(report_run), runs, OPTIONAL, "With --trend: the reports.")
+#define REPORT_COMPARISON_FIELDS(F)                                                               \
+    F(TEXT, base, ALWAYS,                                                                         \
+      "The files or the commands. A key in a command is replaced by asterisks.")                  \
+    F(TEXT, new, ALWAYS)                                                                          \
+    F(REAL, threshold, ALWAYS, "The values of those options. The threshold is a fraction.",       \
+      .rule = RULE_FROM(0))                                                                       \
+    F(FLAG, strict, ALWAYS)                                                                       \
+    F(COUNT, rounds, NULLABLE, "The number of rounds that ran, or `null` without --run.")         \
+    F(FLAG, interleaved, OPTIONAL,                                                                \
+      "`interleaved` is true if the commands took turns in slices. If they did not, "             \
+      "`whole_because` says why.")                                                                \
+    F(TEXT, whole_because, OPTIONAL_NULLABLE, .rule = RULE_NOT_EMPTY)                             \
+    F(RECORD(report_verdicts), verdicts, NULLABLE,                                                \
+      "The number of rows with each verdict, or `null` if no row was judged.",                    \
+      .rule = "'additionalProperties': {'type': 'integer'}")                                      \
+    F(LIST(report_overall), overall, OPTIONAL,                                                    \
+      "The overall change of each test, and its number of rows.")                                 \
+    F(LIST(report_difference), differences, ALWAYS,                                               \
+      "Up to 100 other differences between the sides. On each side, the first report that has "   \
+      "rows is used. `what` names the difference, and `base` and `new` are the two values as "    \
+      "text. `where` is the first place where they differ. `count` is the number of rows or "     \
+      "hosts in which it differs. With --trend, these are the differences around each change of " \
+      "level, and `run` is the report in which that level began.")                                \
+    F(TEXT, advice, OPTIONAL_NULLABLE, "How to decide the inconclusive rows, or `null`.",         \
+      .rule = RULE_NOT_EMPTY)                                                                     \
+    F(REAL, seconds, OPTIONAL, "With --run: the time of all rounds together.",                    \
+      .rule = RULE_FROM(0))                                                                       \
+    F(TEXT, method, OPTIONAL, "With --trend: the method, which is `PELT`.")                       \
+    F(LIST(report_run), runs, OPTIONAL, "With --trend: the reports.")                             \
+    F(LIST(report_host_change), host_changes, OPTIONAL,                                           \
+      "With --trend, for reports of {mesh}: the hosts whose links changed together. `change` is " \
+      "the mean change in speed of the `rows`, and `summary` a sentence for people.")
 RECORD_DECLARE(report_comparison, REPORT_COMPARISON_FIELDS);
 
 #define REPORT_SET_ASIDE_FIELDS(F)                   \
@@ -292,6 +306,7 @@ RECORD_DECLARE(report_set_aside, REPORT_SET_ASIDE_FIELDS);
     F(JSON, base, ALWAYS, .rule = RULE_SETTINGS)     \
     F(JSON, settings, ALWAYS, .rule = RULE_SETTINGS) \
     F(COUNT, rounds, ALWAYS)                         \
+    F(FLAG, whole, OPTIONAL)                         \
     F(REAL, change, NULLABLE)
 RECORD_DECLARE(report_trial, REPORT_TRIAL_FIELDS);
 
@@ -309,7 +324,8 @@ RECORD_DECLARE(report_trial, REPORT_TRIAL_FIELDS);
     F(LIST(report_set_aside), set_aside, ALWAYS, "The candidates whose runs failed.")              \
     F(LIST(report_trial), trials, OPTIONAL,                                                        \
       "The comparisons that were made, in the search and to confirm its result. `change` is the "  \
-      "change in speed from the `base` settings to the `settings` that were tried.")               \
+      "change in speed from the `base` settings to the `settings` that were tried. `whole` is "    \
+      "true for whole runs, and false for slices.")                                                \
     F(COUNT, candidates, OPTIONAL,                                                                 \
       "The number of candidates that were tried, and the number for which there was no time.")     \
     F(COUNT, untried, OPTIONAL)                                                                    \

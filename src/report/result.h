@@ -353,7 +353,14 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(REALS, values, OPTIONAL,                                                                     \
       "The row's value in each report, or `null` for a report without the row. The list ends at "  \
       "the last report that has the row.",                                                         \
-      .part = "trend", .rule = "'items': {" RULE_POSITIVE "}")
+      .part = "trend", .rule = "'items': {" RULE_POSITIVE "}")                                     \
+    F(REALS, value_runs, OPTIONAL,                                                                 \
+      "Present if most reports of a long history lack the row. Then `values` has no `null`, and "  \
+      "this list has the index of the report for each value.",                                     \
+      .part = "trend")                                                                             \
+    F(TEXT, explanation, OPTIONAL,                                                                 \
+      "The `summary` of the entry in `host_changes` that accounts for this link.",                 \
+      .part = "trend", .rule = RULE_NOT_EMPTY)
 RECORD_DECLARE(result, RESULT_FIELDS);
 
 /* The worst verdicts come first. */
