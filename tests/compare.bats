@@ -27,10 +27,10 @@ load reports
     ucxtool 1 compare base.json new.json
     verdicts_are '{regressed: 1, improved: 2, unchanged: 15}'
     row_holds bw/host-host/8 '.verdict == "regressed" and .change_high < 0'
-    local format
-    for format in text csv markdown html junit; do
-        run -1 "$UCXTOOL" compare base.json new.json --format "$format"
-        [[ $output == *tag/bw/host-host/8*regressed* ]]
+    local row
+    for row in {text,markdown,html}':8 B' {csv,junit}:host-host/8; do
+        run -1 "$UCXTOOL" compare base.json new.json --format "${row%:*}"
+        [[ $output == *"tag/bw/${row#*:}"*regressed* ]]
     done
 }
 
@@ -251,7 +251,7 @@ probed() {
     fails_with check '^1 row regressed: tag/bw/host-host/8 '
     row_holds lat/host-host/8 '.verdict == "inconclusive" and .machine_changed and .change_low < 0'
     run -1 "$UCXTOOL" compare base.json new.json --format text
-    [[ $output == *"inconclusive  the machine's own speed changed"* ]]
+    [[ $output == *$'inconclusive\n'"    the machine's own speed changed"* ]]
     made_report "$fast | $slower | $(probed 51)" >new.json
     ucxtool 1 compare base.json new.json
     verdicts_are '{regressed: 2, unchanged: 16}'

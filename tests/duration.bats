@@ -21,9 +21,9 @@ start_intervals() {
         and (([.intervals[] | .seconds * .bandwidth_bytes_per_s] | add) / (.bandwidth_bytes_per_s * .seconds) - 1 | fabs < 1e-4)
         and all(.intervals | [.[:-1], .[1:]] | transpose[]; .[0].start_s + .[0].seconds <= .[1].start_s + 1e-5)'
     "$UCXTOOL" report "$REPORT" >text
-    grep -q '^tag/bw/host-host/1048576' <(grep -A 1 -E '^row +intervals +best +median +worst' text)
+    grep -q '^tag/bw/1 MiB' <(grep -A 1 -E '^row +intervals +best +median +worst' text)
     "$UCXTOOL" report "$REPORT" --format html >page.html
-    grep -q '<figcaption>tag/bw/host-host/1048576' page.html
+    grep -q '<figcaption>tag/bw/1 MiB' page.html
 }
 
 @test "every mode and test runs for a duration" {

@@ -183,7 +183,7 @@ ctypes.string_at(address, 1)'
     "$UCXTOOL" bench "${QUICK[@]}" -s 8 --mem rocm --peer-mem host --format text >table 2>stderr
     grep -q 'client: .*ROCm Double 0 at 0000:1a:00.0' table
     grep -q 'tag latency, rocm and host memory' table
-    grep -Eq '/memory, staged +(eager|rendezvous)' table
+    grep -Eq '/memory, staged, sent (at once|when)' table
 }
 
 @test "info lists the GPUs, whether UCX can use them, and the paths for their memory" {

@@ -80,8 +80,8 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     jq '.ranks = 40 | .results[0] as $row | .results = [range(40) as $from | range(40) | select(. != $from) as $to
         | $row | .id = "\($from)/\($to)" | .from = $from | .to = $to]' "$ROOT/tests/samples/mesh-schema1.json" >large.json
     "$UCXTOOL" report large.json >text
-    grep -A 99 'median out' text >summary
-    has_lines 41 summary
+    grep -A 99 'the worst 10 of 1560 links' text >summary
+    has_lines 12 summary
     "$UCXTOOL" report large.json --format html >page.html
     grep '<rect' page.html >cells
     has_lines $((40 * 39)) cells
@@ -143,7 +143,7 @@ END
         | $row | .id = "\($from)" | .from = $from | .to = ($from + 1) % 400 | .test = "bw" | .latency_us = null
         | .bandwidth_bytes_per_s = 1e9 - $from * 1e6]' "$ROOT/tests/samples/mesh-schema1.json" >large.json
     "$UCXTOOL" report large.json >text
-    grep -A 99 'the worst 10 of 400 links; the median is 80[01] MB/s and the best 1.00 GB/s' text >list
+    grep -A 99 'the worst 10 of 400 links; the median is 6.4[01] Gb/s and the best 8.00 Gb/s' text >list
     has_lines 12 list
-    grep -Eq '^rank 399 .* 601 MB/s' <(sed -n 3p list)
+    grep -Eq '^rank 399 .* 4.81 Gb/s' <(sed -n 3p list)
 }

@@ -214,15 +214,15 @@ refused() {
 
 @test "the page of tune draws the threshold of its report" {
     jq '.tuning.threshold = 0.1 | .results[].change = 0' "$SAMPLES/tune-schema1.json" >tuned.json
-    # The axis ends at three times the threshold, which is 1.1 cubed.
-    render tuned.json --format html | grep -F '>1.33x<'
+    # The axis ends at three times the threshold, so the band is the middle third of its 490 units.
+    render tuned.json --format html | grep -E 'class="band soft" d="M463.3 [0-9]+H626.7'
 }
 
 @test "a dead host is named, even if its reason starts with another rank" {
     jq '.hosts[].hostname = "node" | .suspects = [{kind: "host", rank: 1, hostname: "node", device: null,
         cause: "dead", reason: "rank 0 refused it"}]' "$SAMPLES/mesh-schema1.json" >dead.json
     run -0 render dead.json
-    [[ $output == *$'suspect host: rank 1 (node), dead\n  rank 0 refused it'* ]]
+    [[ $output == *$'suspect host node rank 1: dead\n  rank 0 refused it'* ]]
 }
 
 @test "a report that cannot be written, or mixed CSV, is an error" {

@@ -46,12 +46,12 @@ went_bad_at() { # SECONDS
     mv "$REPORT" base.json
     finds '1>3 slow' 'noise=0.5%; from=n1 to=n3 rate=1Gb/s' 'n[0-3]' -t bw -r 5
     "$UCXTOOL" report "$REPORT" >text
-    grep -Eq '^ +n1 1 +12\.. GB/s +\. +12\.. GB/s +12. MB/s$' text
-    grep -q 'suspect link: from rank 1' text
+    grep -Eq '^n1 +[0-9.]+ Gb/s +\. +[0-9.]+ Gb/s +\*(99. Mb|1\.0. Gb)/s$' text
+    grep -q 'suspect link from n1 to n3: slow' text
     "$UCXTOOL" report "$REPORT" --format html >page.html
     grep '<rect' page.html >cells
     has_lines 12 cells
-    grep -Eq 'class="h[5-7]".*n1 \(1\) to n3 \(3\)' cells
+    grep -Eq 'class="h[5-7] fault".*n1 to n3' cells
     cp "$REPORT" new.json
     ucxtool 1 compare base.json new.json
     holds '[.results[] | select(.verdict != "unchanged") | .id, .verdict] == ["n1/n3/tag/bw/host-host/1048576", "regressed"]'
@@ -99,7 +99,7 @@ went_bad_at() { # SECONDS
     went_bad_at 1
     holds '(.results | length == 40) and [.hosts[] | select(.outages).hostname] == ["n3"]'
     "$UCXTOOL" report "$REPORT" >text
-    grep -q 'suspect host: rank 3 (n3), unsteady: it was cut off' text
+    grep -A 1 'suspect host n3: unsteady' text | grep -q 'cut off'
     grep -q 'it first went bad at 2027-01-15T08:00:01' text
     finds 'n3 unsteady' 'host=n3 stall at=1s for=1.5s every=4s' 'n[0-4]'
     finds '' 'host=n3 cut at=1s for=1.3s' 'n[0-4]'
@@ -118,7 +118,7 @@ went_bad_at() { # SECONDS
     holds '(.results | length == 12) and (.hosts[2].outages | map(.seconds | round) == [6])
         and (.hosts[2].intervals[-1] | .start_s > 58 and .bandwidth_bytes_per_s > 1.2e10)'
     "$UCXTOOL" report "$REPORT" --format html >page.html
-    grep -q 'class="cut".*rank 2 (n2) was cut off' page.html
+    grep -q 'class="cut".*>n2 was cut off' page.html
 }
 
 @test "a soak finds a host that became slow, a slump at its start, and one between its only two hosts" {
@@ -153,7 +153,7 @@ went_bad_at() { # SECONDS
     finds '' 'from=n[125] to=n[034] rate=100Gb/s; from=n[034] to=n[125] rate=100Gb/s' 'n[0-5]'
     holds '.congestion | .groups == [[0, 3, 4], [1, 2, 5]] and (.loaded_over_alone * 1000 | round) == 333'
     "$UCXTOOL" report "$REPORT" >text
-    grep -q 'group 2: rank 1 (n1), rank 2 (n2), rank 5 (n5)' text
+    grep -q -F 'group 2: n[1-2,5]' text
     finds '' 'from=n[125] to=n[034] rate=300Gb/s; from=n[034] to=n[125] rate=300Gb/s' 'n[0-5]'
     holds '.congestion == null'
 }
@@ -171,7 +171,7 @@ went_bad_at() { # SECONDS
     finds 'b errors on eth0' 'host=b counter=rx_crc_errors on=run' a,b,c --pattern quick
     finds 'b errors on eth0' 'host=b counter=carrier_down_count on=run' a,b,c
     "$UCXTOOL" report "$REPORT" >text
-    grep -q 'on rank 1 (b), carrier_down_count of eth0 rose by 20' text
+    grep -q 'on b, carrier_down_count of eth0 rose by 20' text
     finds '' 'host=b counter=rx_dropped on=run' a,b,c --pattern quick
     holds '.hosts[1].counters == [{device: "eth0", counter: "rx_dropped", increase: 20}]'
 }
@@ -182,7 +182,7 @@ went_bad_at() { # SECONDS
         and (.load.bandwidth_bytes_per_s / 1e7 | round) == 1250'
     "$UCXTOOL" report "$REPORT" >text
     grep -qx 'incast: 12.5 GB/s (100 Gb/s) in all' text
-    grep -Eq '^rank 3 \(n3\) +rank 2 \(n2\) +1.25 GB/s +10% +tcp/eth0$' text
+    grep -Eq '^n3 +n2 +10.0 Gb/s +10% +tcp/eth0$' text
 }
 
 @test "an incast goes on without a sender that is dead, and does not pass if it worked the second time" {

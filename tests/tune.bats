@@ -7,7 +7,7 @@ SMALL=(--tls shm -t lat -s 8)
     ucxtool 0 bench "${QUICK[@]}" --tls shm -m tag,am,stream,put -t bw -s 64,64K --ucx RNDV_THRESH=4K
     holds '[.results[].protocol] == ["eager", "rendezvous", "eager", "rendezvous", "eager", "eager", "direct", "direct"]
         and (.results[0].protocol_detail | test("short"))'
-    "$UCXTOOL" report --format text "$REPORT" | grep -E '64 KiB .* rendezvous from here'
+    "$UCXTOOL" report --format text "$REPORT" | grep -E '^  64 KiB.*: .*\(rendezvous\)'
     "$UCXTOOL" report --format html "$REPORT" | grep -E 'from 64 KiB [^;<]*, rendezvous'
     mv "$REPORT" first.json
 

@@ -4,15 +4,9 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "src/base/text.h"
 #include "src/report/result.h"
-
-enum {
-    WIDE = 9, /* so that tables of figures line up with each other */
-    GAP = 2,
-};
 
 void document_begin(struct document *document, enum block_kind kind)
 {
@@ -77,13 +71,20 @@ void document_close(struct document *document)
     *document = (struct document){0};
 }
 
-struct cell {
-    const char *text;
-    size_t column;
-    bool is_title, is_last, is_right, is_bad;
-};
+static const char *style_of(char letter, const char *text)
+{
+    if (letter == 'n')
+        return "remark";
+    if (letter != 'v')
+        return text_starts(text, BAD_MARK) ? "bad" : "";
+    if (verdict_is_bad(text) || text_is(text, "FAIL"))
+        return "bad";
+    if (text_is(text, "unmeasured") || text_is(text, "inconclusive"))
+        return "doubt";
+    return text_is(text, "pass") || text_is(text, "improved") ? "good" : "";
+}
 
-static struct cell cell_of(const struct block *table, size_t index)
+struct cell document_cell(const struct block *table, size_t index)
 {
     const size_t columns = strlen(table->columns);
     const char *text = table->texts.each[index];
@@ -93,58 +94,9 @@ static struct cell cell_of(const struct block *table, size_t index)
         .column = index % columns,
         .is_title = index < columns,
         .is_last = index % columns == columns - 1,
-        .is_right = letter == 'r' || letter == 'w',
-        .is_bad = letter == 'v' && verdict_is_bad(text),
+        .is_right = letter == 'r' || letter == 'w' || letter == 'm',
+        .style = style_of(letter, text),
     };
-}
-
-/* Text, for a terminal. */
-
-static int width_of(const char *text)
-{
-    int width = 0;
-    for (; *text != '\0'; text++)
-        width += (*text & 0xc0) != 0x80;
-    return width;
-}
-
-static void print_text_table(const struct block *table, FILE *out)
-{
-    int widths[BLOCK_MAX_COLUMNS];
-    for (size_t column = 0; column < BLOCK_MAX_COLUMNS; column++)
-        widths[column] = table->columns[column] == 'w' ? WIDE : 0;
-    for (size_t i = 0; i < table->texts.count; i++) {
-        const struct cell cell = cell_of(table, i);
-        widths[cell.column] = MAX(widths[cell.column], width_of(cell.text));
-    }
-    int pending_spaces = 0; /* printed only if a non-empty cell follows */
-    for (size_t i = 0; i < table->texts.count; i++) {
-        const struct cell cell = cell_of(table, i);
-        const int spare = widths[cell.column] - width_of(cell.text);
-        const int before = cell.is_right ? spare : 0;
-        pending_spaces += before;
-        if (cell.text[0] != '\0') {
-            fprintf(out, "%*s%s", pending_spaces, "", cell.text);
-            pending_spaces = 0;
-        }
-        pending_spaces = cell.is_last ? 0 : pending_spaces + spare - before + GAP;
-        if (cell.is_last)
-            fputc('\n', out);
-    }
-}
-
-void document_print_text(const struct document *document, FILE *out)
-{
-    FOR_EACH (block, document) {
-        if (block > document->each && block[-1].kind != BLOCK_HEADING &&
-            block[-1].kind != BLOCK_TITLE)
-            fputc('\n', out);
-        if (block->kind == BLOCK_TABLE)
-            print_text_table(block, out);
-        else
-            FOR_EACH (line, &block->texts)
-                fprintf(out, "%s\n", *line);
-    }
 }
 
 /* Markdown as GitHub and GitLab read it, for a pull request or a job summary. */
@@ -181,14 +133,15 @@ static void print_markdown(const char *text, FILE *out)
 static void print_markdown_table(const struct block *table, FILE *out)
 {
     for (size_t i = 0; i < table->texts.count; i++) {
-        const struct cell cell = cell_of(table, i);
-        fputs(cell.is_bad ? "| **" : "| ", out);
+        const struct cell cell = document_cell(table, i);
+        const bool is_bad = text_is(cell.style, "bad");
+        fputs(is_bad ? "| **" : "| ", out);
         print_markdown(cell.text, out);
-        fprintf(out, "%s %s", cell.is_bad ? "**" : "", cell.is_last ? "|\n" : "");
+        fprintf(out, "%s %s", is_bad ? "**" : "", cell.is_last ? "|\n" : "");
         if (!cell.is_title || !cell.is_last)
             continue;
         for (size_t column = 0; column <= i; column++)
-            fputs(cell_of(table, column).is_right ? "|---:" : "|---", out);
+            fputs(document_cell(table, column).is_right ? "|---:" : "|---", out);
         fputs("|\n", out);
     }
 }
@@ -196,17 +149,16 @@ static void print_markdown_table(const struct block *table, FILE *out)
 static void print_markdown_lines(const struct block *block, FILE *out)
 {
     static const char *const openings[] = {
-        [BLOCK_TITLE] = "### ",
-        [BLOCK_HEADING] = "#### ",
-        [BLOCK_ALERTS] = "> ",
-        [BLOCK_LINES] = "- ",
+        [BLOCK_TITLE] = "### ",     [BLOCK_HEADING] = "#### ", [BLOCK_ALERTS] = "> **",
+        [BLOCK_WARNINGS] = "> ",    [BLOCK_DETAILS] = "- ",    [BLOCK_LINES] = "- ",
+        [BLOCK_WHOLE_LINES] = "- ",
     };
     for (size_t i = 0; i < block->texts.count; i++) {
-        if (block->kind == BLOCK_ALERTS && i > 0)
+        if (openings[block->kind][0] == '>' && i > 0)
             fputs(">\n", out);
         fputs(openings[block->kind], out);
         print_markdown(block->texts.each[i], out);
-        fputc('\n', out);
+        fputs(block->kind == BLOCK_ALERTS ? "**\n" : "\n", out);
     }
 }
 
@@ -221,6 +173,8 @@ static void print_preformatted(const struct block *block, const char *opening, F
 void document_print_markdown(const struct document *document, FILE *out)
 {
     FOR_EACH (block, document) {
+        if (block->kind == BLOCK_APPENDIX)
+            continue;
         if (block->kind == BLOCK_TABLE)
             print_markdown_table(block, out);
         else if (block->kind == BLOCK_VERBATIM)
@@ -273,20 +227,24 @@ const char html_head[] =
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
     "<title>ucxtool report</title>\n<style>\n"
     ":root { color-scheme: light dark; --ink: #1b1f24; --paper: #fff; --faint: #d8dde3;\n"
-    "  --soft: #5c6672; --bad: #c62828; --good: #1b7f3b; }\n"
+    "  --soft: #5c6672; --bad: #c62828; --good: #1b7f3b; --doubt: #9a6700; }\n"
     "@media (prefers-color-scheme: dark) { :root { --ink: #e3e7eb; --paper: #15181c;\n"
-    "  --faint: #363c44; --soft: #9aa4af; --bad: #ff7b72; --good: #56d364; } }\n"
+    "  --faint: #363c44; --soft: #9aa4af; --bad: #ff7b72; --good: #56d364; --doubt: #e3b341; } }\n"
     "body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);\n"
     "  max-width: 1200px; margin: 1.5em auto; padding: 0 1em; overflow-wrap: anywhere; }\n"
     "h1 { font-size: 1.5em; } h2 { font-size: 1.2em; margin-top: 1.6em; }\n"
     "h3, figcaption { font-size: 1em; font-weight: 600; margin: 1.2em 0 .3em; }\n"
     "p { margin: .2em 0; } pre, .wide { overflow-x: auto; margin: .6em 0; }\n"
-    ".alert { border-left: 4px solid #e69f00; padding: .1em .7em; margin: .4em 0; }\n"
+    ".alert, .warning { border-left: 4px solid var(--bad); padding: .1em .7em;\n"
+    "  margin: .9em 0 .3em; } .alert { font-weight: 600; } .warning { border-color: #e69f00; }\n"
+    ".detail { color: var(--soft); margin-left: 1em; } summary { cursor: pointer; }\n"
+    ".doubt { color: var(--doubt); font-weight: 600; }\n"
     ".bad { color: var(--bad); font-weight: 600; } .good { color: var(--good); }\n"
     ".soft { color: var(--soft); }\n"
     "table { border-collapse: collapse; font-variant-numeric: tabular-nums; }\n"
     "th, td { padding: .2em .7em; border-bottom: 1px solid var(--faint); text-align: left;\n"
     "  white-space: nowrap; } .r { text-align: right; }\n"
+    "td.remark { color: var(--soft); white-space: normal; min-width: 16em; }\n"
     ".plots { display: grid; gap: 0 2em;\n"
     "  grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)); }\n"
     "figure { margin: 0; } svg { width: 100%; height: auto; font-size: 12px; }\n"
@@ -304,6 +262,7 @@ const char html_head[] =
     ".h0 { fill: #fff3d6; } .h1 { fill: #fee0a8; } .h2 { fill: #fdc27d; } .h3 { fill: #fc9f5b; }\n"
     ".h4 { fill: #f4743f; } .h5 { fill: #da4527; } .h6 { fill: #b01c13; } .h7 { fill: #7a0a0a; }\n"
     ".hx { fill: #666; } .dark { fill: #1b1f24; } .light { fill: #fff; }\n"
+    ".small { font-size: 11px; } text.bad { fill: var(--bad); } .fault { stroke: #1f77c4; }\n"
     ".stall { fill: var(--bad); opacity: .3; } .cut { fill: #1f77c4; }\n"
     "</style>\n</head>\n<body>\n<h1>ucxtool report</h1>\n";
 
@@ -311,12 +270,14 @@ static void print_html_table(const struct block *table, FILE *out)
 {
     fputs("<div class=\"wide\"><table>\n", out);
     for (size_t i = 0; i < table->texts.count; i++) {
-        const struct cell cell = cell_of(table, i);
+        const struct cell cell = document_cell(table, i);
         const char *tag = cell.is_title ? "th" : "td";
         if (cell.column == 0)
             fputs("<tr>", out);
-        if (cell.is_bad || cell.is_right)
-            markup(out, "<%s class=\"%s\">%s</%s>", tag, cell.is_bad ? "bad" : "r", cell.text, tag);
+        if (cell.is_right || cell.style[0] != '\0')
+            markup(out, "<%s class=\"%s%s%s\">%s</%s>", tag, cell.style,
+                   cell.is_right && cell.style[0] != '\0' ? " " : "", cell.is_right ? "r" : "",
+                   cell.text, tag);
         else
             markup(out, "<%s>%s</%s>", tag, cell.text, tag);
         if (cell.is_last)
@@ -325,18 +286,32 @@ static void print_html_table(const struct block *table, FILE *out)
     fputs("</table></div>\n", out);
 }
 
+static void print_html_lines(const struct block *block, FILE *out)
+{
+    static const char *const classes[BLOCK_TABLE] = {
+        [BLOCK_ALERTS] = "alert", [BLOCK_WARNINGS] = "warning", [BLOCK_DETAILS] = "detail"};
+    const char *heading = block->kind == BLOCK_TITLE ? "h2" : "h3";
+    FOR_EACH (line, &block->texts) {
+        if (block->kind == BLOCK_TITLE || block->kind == BLOCK_HEADING)
+            markup(out, "<%s>%s</%s>\n", heading, *line, heading);
+        else if (classes[block->kind] != NULL)
+            markup(out, "<p class=\"%s\">%s</p>\n", classes[block->kind], *line);
+        else
+            markup(out, "<p>%s</p>\n", *line);
+    }
+}
+
 void html_print_block(const struct block *block, FILE *out)
 {
-    static const char *const tags[] = {
-        [BLOCK_TITLE] = "h2", [BLOCK_HEADING] = "h3", [BLOCK_LINES] = "p"};
-    if (block->kind == BLOCK_TABLE)
+    if (block->kind == BLOCK_APPENDIX) {
+        fputs("<details><summary>the whole table</summary>\n", out);
         print_html_table(block, out);
-    else if (block->kind == BLOCK_VERBATIM)
+        fputs("</details>\n", out);
+    } else if (block->kind == BLOCK_TABLE) {
+        print_html_table(block, out);
+    } else if (block->kind == BLOCK_VERBATIM) {
         print_preformatted(block, "<pre>", out);
-    else if (block->kind == BLOCK_ALERTS)
-        FOR_EACH (line, &block->texts)
-            markup(out, "<p class=\"alert\">%s</p>\n", *line);
-    else
-        FOR_EACH (line, &block->texts)
-            markup(out, "<%s>%s</%s>\n", tags[block->kind], *line, tags[block->kind]);
+    } else {
+        print_html_lines(block, out);
+    }
 }

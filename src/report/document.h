@@ -6,13 +6,20 @@
 
 #include "src/report/record.h"
 
+/* A cell that begins with this shows a fault. */
+#define BAD_MARK "*"
+
 enum block_kind {
     BLOCK_TITLE,
     BLOCK_HEADING, /* the heading of the next block */
-    BLOCK_ALERTS,
+    BLOCK_ALERTS,  /* verdicts that are bad */
+    BLOCK_WARNINGS,
+    BLOCK_DETAILS, /* of the block before */
     BLOCK_LINES,
-    BLOCK_VERBATIM, /* lines that are laid out with spaces */
+    BLOCK_WHOLE_LINES, /* lines that are never wrapped, since they are copied or parsed */
+    BLOCK_VERBATIM,    /* lines that are laid out with spaces */
     BLOCK_TABLE,
+    BLOCK_APPENDIX, /* a long table, which only HTML has, and shows on request */
 };
 
 enum {
@@ -22,7 +29,10 @@ enum {
 struct block {
     enum block_kind kind;
     struct texts texts; /* its lines; for a table, its cells row by row, with the titles first */
-    /* One letter for each column: 'l' left, 'r' right, 'w' right and wide, 'v' a verdict. */
+    /*
+     * One letter for each column: 'l' left, 'r' right, 'w' right and wide, 'v' a verdict, 'm' a
+     * column of a matrix, and last of all 'n' a note, which text may put below its row.
+     */
     char columns[BLOCK_MAX_COLUMNS + 1];
 };
 
@@ -32,6 +42,7 @@ struct document {
     size_t count;
     enum block_kind next_kind; /* of the block that the next text goes to */
     bool is_new;               /* that block is not in the list yet */
+    size_t before_plots; /* the blocks that HTML has above the plots; 0 for those up to a table */
 };
 
 void document_begin(struct document *document, enum block_kind kind);
@@ -51,6 +62,16 @@ void document_add_column(struct document *document, char column, const char *tit
 
 void document_close(struct document *document);
 
+struct cell {
+    const char *text;
+    size_t column;
+    bool is_title, is_last, is_right;
+    const char *style; /* "bad", "doubt", "good", "remark" or "" */
+};
+
+struct cell document_cell(const struct block *table, size_t index);
+
+/* Wraps lines and tables at 80 columns. terminal.c has it. */
 void document_print_text(const struct document *document, FILE *out);
 void document_print_markdown(const struct document *document, FILE *out);
 

@@ -70,27 +70,36 @@ static void print_plots(const struct saved_report *saved, FILE *out)
     else if (archive_is_comparison(saved))
         plot_verdicts(report, out);
     if (text_is(report->command, "mesh")) {
-        plot_soak(report, out);
-        plot_mesh(report, out);
+        struct standings standings = standings_open(report);
+        plot_soak(&standings, out);
+        plot_mesh(&standings, out);
+        standings_close(&standings);
     } else {
         plot_timelines(report, out);
     }
 }
 
-/* A report's plots come before its first table. */
+static size_t count_blocks_before_plots(const struct document *document)
+{
+    size_t count = 0;
+    while (count < document->count && document->each[count].kind != BLOCK_HEADING &&
+           document->each[count].kind != BLOCK_TABLE)
+        count++;
+    return document->before_plots > 0 ? document->before_plots : count;
+}
+
 static void print_html(const struct archive *archive, FILE *out)
 {
     fputs(html_head, out);
     plot_sweeps(archive, out);
     for (size_t i = 0; i < archive->count; i++) {
         struct document document = whole_document(archive, i);
-        const struct block *block = document.each;
-        const struct block *end = block + document.count;
-        while (block < end && block->kind != BLOCK_HEADING && block->kind != BLOCK_TABLE)
-            html_print_block(block++, out);
+        const size_t before = count_blocks_before_plots(&document);
+        for (size_t block = 0; block < before; block++)
+            html_print_block(&document.each[block], out);
         print_plots(&archive->each[i], out);
-        while (block < end)
-            html_print_block(block++, out);
+        for (size_t block = before; block < document.count; block++)
+            html_print_block(&document.each[block], out);
         document_close(&document);
     }
     fputs("</body>\n</html>\n", out);
@@ -215,112 +224,6 @@ static void print_csv(const struct archive *archive, FILE *out)
     }
 }
 
-/* JUnit XML: a suite for each report, and a case for each row and for each of its limits. */
-
-enum {
-    MAX_KINDS_OF_LIMIT = 8
-};
-
-enum outcome {
-    PASSED,
-    FAILED,
-    SKIPPED,
-    OUTCOMES,
-};
-
-static enum outcome outcome_of(const struct result *row, bool strict)
-{
-    if (verdict_is_bad(row->verdict))
-        return FAILED;
-    if (text_is(row->verdict, "inconclusive"))
-        return strict ? FAILED : SKIPPED;
-    return text_is(row->verdict, "new") ? SKIPPED : PASSED;
-}
-
-static struct phrase describe_case(const struct result *row)
-{
-    const enum metric metric = result_metric(row);
-    if (!result_is_verdict(row))
-        return phrase_of("%s over %s", result_figure_text(row).text, result_route(row).text);
-    struct phrase phrase = phrase_of("%s", row->verdict);
-    if (isfinite(row->change))
-        phrase_add(&phrase, ": %s to %s, %s", figure_text(row->base.value, metric).text,
-                   figure_text(row->new.value, metric).text, units_change(row->change).text);
-    if (isfinite(row->change_low))
-        phrase_add(&phrase, " (%s)", interval_phrase(row->change_low, row->change_high).text);
-    phrase_add(&phrase, "%s", phrase_after("; ", result_remark(row).text).text);
-    return phrase;
-}
-
-static void print_case(const char *suite, const char *name, double seconds, enum outcome outcome,
-                       const char *message, FILE *out)
-{
-    markup(out, "    <testcase classname=\"%s\" name=\"%s\" time=\"%.3f\">", suite, name,
-           seconds >= 0 && seconds < 1e9 ? seconds : 0);
-    if (outcome != PASSED)
-        markup(out, "<%s message=\"%s\"/>", outcome == FAILED ? "failure" : "skipped", message);
-    markup(out, "<system-out>%s</system-out></testcase>\n", message);
-}
-
-/* A CI system tracks a case by its name, so the name has the bound only if it must differ. */
-static void print_limits(const char *suite, const struct result *row, FILE *out)
-{
-    struct texts seen = {0};
-    FOR_EACH (limit, &row->limits) {
-        char name[1200] = "";
-        text_append(name, sizeof(name), "%.1000s --%.20s", row->id, limit->option);
-        if (texts_have(&seen, limit->option))
-            text_append(name, sizeof(name), " %.40s", limit->bound);
-        else if (seen.count < MAX_KINDS_OF_LIMIT)
-            texts_add(&seen, limit->option);
-        text_clean(name);
-        print_case(suite, name, 0, limit->met ? PASSED : FAILED, limit->message, out);
-    }
-    texts_close(&seen);
-}
-
-static void print_suite(const struct report_data *report, const char *label, FILE *out)
-{
-    const bool strict = report->comparison.strict;
-    const enum outcome of_run = report->ok ? PASSED : FAILED;
-    const struct phrase name =
-        phrase_of("ucxtool %.100s%s", report->command, phrase_after(": ", label).text);
-    size_t counts[OUTCOMES] = {0};
-    FOR_EACH (row, &report->results) {
-        counts[outcome_of(row, strict)]++;
-        FOR_EACH (limit, &row->limits)
-            counts[limit->met ? PASSED : FAILED]++;
-    }
-    /* The run gets its own test case if there are no rows, or if it failed and no row did. */
-    const bool has_run_case = report->results.count == 0 || (!report->ok && counts[FAILED] == 0);
-    counts[of_run] += has_run_case;
-
-    markup(
-        out,
-        "  <testsuite name=\"%s\" tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\">\n",
-        name.text, counts[PASSED] + counts[FAILED] + counts[SKIPPED], counts[FAILED],
-        counts[SKIPPED]);
-    FOR_EACH (row, &report->results) {
-        print_case(name.text, row->id, row->seconds, outcome_of(row, strict),
-                   describe_case(row).text, out);
-        print_limits(name.text, row, out);
-    }
-    if (has_run_case)
-        print_case(name.text, "run", 0, of_run, report->error.message, out);
-    fputs("    <system-err>", out);
-    FOR_EACH (warning, &report->warnings)
-        markup(out, "%s\n", *warning);
-    markup(out, "%s</system-err>\n  </testsuite>\n", has_run_case ? "" : report->error.message);
-}
-
-static void print_junit(const struct archive *archive, FILE *out)
-{
-    fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ucxtool\">\n", out);
-    for (size_t i = 0; i < archive->count; i++)
-        print_suite(&archive->each[i].data, archive_label(archive, i).text, out);
-    fputs("</testsuites>\n", out);
-}
-
 /* The custom JSON of github-action-benchmark. One file holds latencies or bandwidths, not both. */
 
 /* For a comparison, uses the new side. The unit is fixed, as the action compares bare numbers. */
@@ -328,26 +231,37 @@ static double gha_value(const struct result *row)
 {
     const enum metric metric = result_metric(row);
     const double value = result_is_verdict(row) ? row->new.value : result_figure(row, metric);
-    return metric == METRIC_LATENCY ? value : value / 1e6;
+    return metric == METRIC_BANDWIDTH ? value / 1e6 : value;
+}
+
+static const char *gha_unit(const struct result *row)
+{
+    if (row->has.unit)
+        return row->unit;
+    return metric_is_latency(result_metric(row)) ? "us" : "MB/s";
 }
 
 static int check_gha(const struct archive *archive, struct error *err)
 {
-    bool has[METRIC_COUNT] = {false};
+    bool has_smaller = false;
+    bool has_bigger = false;
     FOR_EACH (saved, archive) {
         const struct report_data *report = &saved->data;
-        if (!report->ok && !text_is(report->error.kind, error_kind_name(ERROR_CHECK)))
+        if (!run_was_judged(report))
             return fail(err, ERROR_USAGE,
                         "%s has a run that broke off, which the gha format cannot show",
                         saved->source);
-        FOR_EACH (row, &report->results)
-            has[result_metric(row)] |= isfinite(gha_value(row));
+        FOR_EACH (row, &report->results) {
+            const bool is_smaller_better = metric_is_lower_better(result_metric(row));
+            has_smaller |= is_smaller_better && isfinite(gha_value(row));
+            has_bigger |= !is_smaller_better && isfinite(gha_value(row));
+        }
     }
-    if (has[METRIC_LATENCY] && has[METRIC_BANDWIDTH])
+    if (has_smaller && has_bigger)
         return fail(err, ERROR_USAGE,
                     "gha cannot hold both latencies and bandwidths; give --test lat for the tool "
                     "customSmallerIsBetter, or --test bw for customBiggerIsBetter");
-    if (!has[METRIC_LATENCY] && !has[METRIC_BANDWIDTH])
+    if (!has_smaller && !has_bigger)
         return fail(err, ERROR_USAGE, "there is no measured row to print as gha");
     return 0;
 }
@@ -358,8 +272,11 @@ static void add_gha_entry(cJSON *entries, const struct result *row, const char *
     cJSON *entry = json_push_object(entries);
     char name[1024] = "";
     text_append(name, sizeof(name), "%s%s%s", label, label[0] == '\0' ? "" : ": ", row->id);
+    /* A row that was judged by its tail must not continue the series of its p50. */
+    if (result_metric(row) == METRIC_MEAN || result_metric(row) == METRIC_P99)
+        text_append(name, sizeof(name), " %s", row->metric);
     json_set_text(entry, "name", name);
-    json_set_text(entry, "unit", result_metric(row) == METRIC_LATENCY ? "us" : "MB/s");
+    json_set_text(entry, "unit", gha_unit(row));
     json_set_real(entry, "value", value);
     if (isfinite(row->spread))
         json_set_text(entry, "range", phrase_of("\u00b1 %.4g", value * row->spread / 2).text);
@@ -381,7 +298,6 @@ const struct format format_json = {.name = "json", .print = print_json};
 const struct format format_csv = {.name = "csv", .print = print_csv, .check = check_csv};
 const struct format format_markdown = {.name = "markdown", .print = print_markdown};
 const struct format format_html = {.name = "html", .print = print_html};
-const struct format format_junit = {.name = "junit", .print = print_junit};
 const struct format format_gha = {.name = "gha", .print = print_gha, .check = check_gha};
 
 int format_parse(const char *name, const struct format **format, struct error *err)

@@ -5,12 +5,14 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/base/text.h"
+#include "src/report/words.h"
 
 #define LABEL "  %-13s"
 
 enum {
-    MAX_HOSTS_NAMED = 8,
+    MAX_DISTURBANCES = 8,
     MAX_TRANSPORTS = 64,
 };
 
@@ -18,72 +20,55 @@ enum {
 struct column {
     const char *path;
     const char *title; /* if it is not that of the field */
-    char alignment;    /* of a function's column */
-    struct phrase (*cell)(const struct result *row, const struct result *before);
+    struct phrase (*cell)(const struct result *row);
 };
 
-static struct phrase bit_rate_cell(const struct result *row, const struct result *before)
+/* The mark is explained below the table. */
+static struct phrase size_cell(const struct result *row)
 {
-    (void)before;
+    return phrase_of("%s%s", row->disturbed.count > 0 ? BAD_MARK : "",
+                     row->has.size_bytes ? units_size(row->size_bytes).text : "-");
+}
+
+static struct phrase bit_rate_cell(const struct result *row)
+{
     return phrase_of("%s", units_bit_rate(row->bandwidth_bytes_per_s).text);
 }
 
-static struct phrase route_cell(const struct result *row, const struct result *before)
-{
-    (void)before;
-    return result_route(row);
-}
-
-static struct phrase protocol_cell(const struct result *row, const struct result *before)
-{
-    if (text_is_empty(row->protocol))
-        return phrase_of("-");
-    const bool changes = before != NULL && !text_is_empty(before->protocol) &&
-                         !text_is(before->protocol, row->protocol);
-    return phrase_of("%s%s", row->protocol, changes ? " from here" : "");
-}
-
 #define FIELD(member) .path = RECORD_PATH(result, member)
-#define ROUTE .title = "transport", .alignment = 'l', .cell = route_cell
-#define PROTOCOL .title = "protocol", .alignment = 'l', .cell = protocol_cell
+#define SIZE .title = "size", .cell = size_cell
 
 static const struct column latency_columns[] = {
-    {FIELD(size_bytes)},
+    {SIZE},
     {FIELD(latency_us.p50)},
     {FIELD(latency_us.mean)},
     {FIELD(latency_us.p99)},
     {FIELD(latency_us.max)},
     {FIELD(spread)},
-    {ROUTE},
-    {PROTOCOL},
     {0},
 };
 
 static const struct column bandwidth_columns[] = {
-    {FIELD(size_bytes)},
+    {SIZE},
     {FIELD(bandwidth_bytes_per_s)},
-    {.title = "in bits", .alignment = 'w', .cell = bit_rate_cell},
+    {.title = "in bits", .cell = bit_rate_cell},
     {FIELD(messages_per_s)},
     {FIELD(spread)},
-    {ROUTE},
-    {PROTOCOL},
     {0},
 };
 
 static const struct column both_ways_columns[] = {
-    {FIELD(size_bytes)},
+    {SIZE},
     {FIELD(bandwidth_bytes_per_s), .title = "sum"},
     {FIELD(directions.each[0].bandwidth_bytes_per_s), .title = "to peer"},
     {FIELD(directions.each[1].bandwidth_bytes_per_s), .title = "from peer"},
     {FIELD(messages_per_s)},
     {FIELD(spread)},
-    {ROUTE},
-    {PROTOCOL},
     {0},
 };
 
 static const struct column collective_columns[] = {
-    {FIELD(size_bytes)},
+    {SIZE},
     {FIELD(latency_us.p50)},
     {FIELD(latency_us.mean)},
     {FIELD(latency_us.p99)},
@@ -91,7 +76,6 @@ static const struct column collective_columns[] = {
     {FIELD(busbw_bytes_per_s)},
     {FIELD(slowest_rank)},
     {FIELD(spread)},
-    {ROUTE},
     {0},
 };
 
@@ -101,7 +85,7 @@ static void begin_table(struct document *document, const struct column *columns,
     document_begin(document, BLOCK_TABLE);
     for (const struct column *column = columns; column->path || column->cell; column++) {
         if (column->path == NULL) {
-            document_add_column(document, column->alignment, column->title);
+            document_add_column(document, 'w', column->title);
             continue;
         }
         const struct record_field *field = record_find(result_type(), row, column->path).field;
@@ -118,8 +102,6 @@ static void add_value(struct document *document, struct record_value value)
     const enum record_unit unit = value.field->unit;
     if (!isfinite(number))
         document_add_text(document, "-");
-    else if (unit == UNIT_SIZE)
-        document_add_text(document, units_size((uint64_t)number).text);
     else if (unit == UNIT_MICROSECONDS)
         document_add_text(document, units_duration(NS_PER_US * number).text);
     else if (unit == UNIT_RATE)
@@ -132,16 +114,94 @@ static void add_value(struct document *document, struct record_value value)
         document_add(document, "%.15g", number);
 }
 
-/* `before` is the previous row of the table, or NULL. */
 static void add_row(struct document *document, const struct column *columns,
-                    const struct result *row, const struct result *before)
+                    const struct result *row)
 {
     for (const struct column *column = columns; column->path || column->cell; column++) {
         if (column->path != NULL)
             add_value(document, record_find(result_type(), row, column->path));
         else
-            document_add_text(document, column->cell(row, before).text);
+            document_add_text(document, column->cell(row).text);
     }
+}
+
+/* Rows that follow each other in a report. */
+struct rows {
+    const struct result *each;
+    size_t count;
+};
+
+/* Below a table: how its rows were sent, what disturbed them, and how much was checked. */
+
+static struct phrase describe_protocol(const char *protocol)
+{
+    static const char *const meanings[][2] = {
+        {"eager", "sent at once"},
+        {"rendezvous", "sent when the receiver is ready"},
+        {"direct", "by remote memory access"},
+        {"emulated", "carried in messages"},
+    };
+    for (size_t i = 0; i < COUNT_OF(meanings); i++)
+        if (text_is(protocol, meanings[i][0]))
+            return phrase_of(", %s (%s)", meanings[i][1], protocol);
+    return phrase_after(", ", protocol);
+}
+
+static struct phrase describe_way(const struct result *row)
+{
+    return phrase_of("%s%s", result_route(row).text, describe_protocol(row->protocol).text);
+}
+
+static void add_ways(struct document *document, struct rows rows)
+{
+    for (size_t first = 0, end = 0; first < rows.count; first = end) {
+        const struct phrase way = describe_way(&rows.each[first]);
+        while (end < rows.count && text_is(describe_way(&rows.each[end]).text, way.text))
+            end++;
+        struct phrase sizes = phrase_of("%s", units_size(rows.each[first].size_bytes).text);
+        if (end - first > 1)
+            phrase_add(&sizes, " to %s", units_size(rows.each[end - 1].size_bytes).text);
+        document_add(document, "%s: over %s", sizes.text, way.text);
+    }
+}
+
+static void add_details(struct document *document, struct rows rows)
+{
+    struct texts disturbances = {0};
+    double checked = 0;
+    document_begin(document, BLOCK_DETAILS);
+    add_ways(document, rows);
+    FOR_EACH (row, &rows) {
+        checked += RECORD_NUMBER(row, checked_bytes);
+        FOR_EACH (disturbance, &row->disturbed)
+            if (disturbances.count < MAX_DISTURBANCES)
+                texts_add_unique(&disturbances, disturbance->message);
+    }
+    if (!isnan(checked))
+        document_add(document, "%s of the data was checked", units_bytes(checked).text);
+    FOR_EACH (message, &disturbances)
+        document_add(document, BAD_MARK " not the link's own figures: %s", *message);
+    texts_close(&disturbances);
+}
+
+/* Adds a table of the first of the rows and of those with its heading. Returns their number. */
+static size_t add_table(struct document *document, struct rows rows, const struct column *columns,
+                        struct phrase (*heading_of)(const struct result *row))
+{
+    const struct phrase heading = heading_of(rows.each);
+    size_t count = 0;
+    document_begin_with(document, BLOCK_HEADING, "%s", heading.text);
+    begin_table(document, columns, rows.each);
+    do
+        add_row(document, columns, &rows.each[count++]);
+    while (count < rows.count && text_is(heading_of(&rows.each[count]).text, heading.text));
+    add_details(document, (struct rows){rows.each, count});
+    return count;
+}
+
+static struct rows rows_from(const struct report_data *report, size_t first)
+{
+    return (struct rows){report->results.each + first, report->results.count - first};
 }
 
 /* bench: a table for each mode and test. */
@@ -160,7 +220,7 @@ static void add_hosts(struct document *document, const struct report_data *repor
     }
 }
 
-static struct phrase heading_of(const struct result *row)
+static struct phrase heading_of_test(const struct result *row)
 {
     struct phrase heading = phrase_of("%s", or_empty(row->mode));
     if (result_metric(row) == METRIC_LATENCY)
@@ -187,19 +247,6 @@ static const struct column *columns_of(const struct result *row)
     return text_is(row->test, "bibw") ? both_ways_columns : bandwidth_columns;
 }
 
-/* `before` is the previous row if that is a measurement too, or NULL. */
-static void add_measurement(struct document *document, const struct result *row,
-                            const struct result *before)
-{
-    const struct phrase heading = heading_of(row);
-    if (before == NULL || strcmp(heading.text, heading_of(before).text) != 0) {
-        document_begin_with(document, BLOCK_HEADING, "%s", heading.text);
-        begin_table(document, columns_of(row), row);
-        before = NULL;
-    }
-    add_row(document, columns_of(row), row, before);
-}
-
 static void add_range(struct document *document, const struct result *row)
 {
     const enum metric metric = result_metric(row);
@@ -214,8 +261,8 @@ static void add_range(struct document *document, const struct result *row)
             worst_at = interval->start_s;
         }
     }
-    const struct figure_range range = figure_range_of(figures.each, figures.count, 1, metric);
-    document_add_text(document, row->id);
+    const struct figure_range range = figure_range_of(&figures, metric);
+    document_add_text(document, row_name(row->id).text);
     document_add(document, "%zu", figures.count);
     document_add_text(document, figure_text(range.best, metric).text);
     document_add_text(document, figure_text(range.median, metric).text);
@@ -286,8 +333,8 @@ static void add_transfer(struct document *document, const struct result *row, bo
     FOR_EACH (change, &row->changes)
         document_add(document, "%-6s %s", change->action, change->path);
     /* The lines of many hosts stay together, unless there are changes between them. */
-    if (!names_host || document->next_kind != BLOCK_LINES)
-        document_begin(document, BLOCK_LINES);
+    if (!names_host || document->next_kind != BLOCK_WHOLE_LINES)
+        document_begin(document, BLOCK_WHOLE_LINES);
     document_add(document, "%s%s%s%s", names_host ? or_empty(row->host) : "",
                  names_host ? ": " : "", describe_payload(row).text,
                  row->dry_run ? "" : describe_passage(row).text);
@@ -297,17 +344,16 @@ static void add_transfer(struct document *document, const struct result *row, bo
 
 static void layout_rows(struct document *document, const struct report_data *report)
 {
-    const struct result *before = NULL;
-    FOR_EACH (row, &report->results) {
+    for (size_t next = 0; next < report->results.count;) {
+        const struct result *row = &report->results.each[next];
         if (text_is(row->test, "transfer")) {
             add_transfer(document, row, report->has.failed_hosts);
-            before = NULL;
+            next++;
             continue;
         }
-        if (before == NULL)
+        if (next == 0)
             add_hosts(document, report);
-        add_measurement(document, row, before);
-        before = row;
+        next += add_table(document, rows_from(report, next), columns_of(row), heading_of_test);
     }
     add_ranges(document, &report->results);
     layout_stalls(document, report);
@@ -318,22 +364,19 @@ static void layout_rows(struct document *document, const struct report_data *rep
 static void add_ranks(struct document *document, const struct report_data *report)
 {
     struct texts names = {0};
-    char text[1024];
     if (report->hosts.count == 0)
         return;
-    FOR_EACH (host, &report->hosts) {
-        if (names.count > MAX_HOSTS_NAMED || texts_have(&names, host->hostname))
-            continue;
-        texts_add(&names, names.count == MAX_HOSTS_NAMED ? "..." : host->hostname);
-    }
+    FOR_EACH (host, &report->hosts)
+        if (names.count < REPORT_MAX_RANKS)
+            texts_add_unique(&names, host->hostname);
     document_begin_with(document, BLOCK_LINES, "%s on %s; UCX %s%s",
-                        phrase_count(report->ranks, "rank").text,
-                        texts_join(&names, ", ", text, sizeof(text)), report->hosts.each->ucx,
+                        phrase_count(report->ranks, "rank").text, hosts_phrase(&names).text,
+                        report->hosts.each->ucx,
                         phrase_after(", ", report->plan.engine_version).text);
     texts_close(&names);
 }
 
-static void begin_operation(struct document *document, const struct result *row)
+static struct phrase heading_of_operation(const struct result *row)
 {
     struct phrase heading = phrase_of("%s", or_empty(row->op));
     if (!text_is_empty(row->reduce))
@@ -342,19 +385,18 @@ static void begin_operation(struct document *document, const struct result *row)
         phrase_add(&heading, " from rank %" PRIu64, row->root);
     if (row->window > 1)
         phrase_add(&heading, ", window %" PRIu64 ",", row->window);
-    document_begin_with(document, BLOCK_HEADING, "%s of %s in %s memory, engine %s, %s",
-                        heading.text, or_empty(row->dtype), or_empty(row->mem),
-                        or_empty(row->engine), phrase_count(row->repeats.count, "repeat").text);
-    begin_table(document, collective_columns, row);
+    phrase_add(&heading, " of %s in %s memory, engine %s, %s", or_empty(row->dtype),
+               or_empty(row->mem), or_empty(row->engine),
+               phrase_count(row->repeats.count, "repeat").text);
+    return heading;
 }
 
 static void layout_collectives(struct document *document, const struct report_data *report)
 {
-    FOR_EACH (row, &report->results) {
-        if (row == report->results.each || !text_is(or_empty(row->op), or_empty(row[-1].op)))
-            begin_operation(document, row);
-        add_row(document, collective_columns, row, NULL);
-    }
+    add_ranks(document, report);
+    for (size_t next = 0; next < report->results.count;)
+        next +=
+            add_table(document, rows_from(report, next), collective_columns, heading_of_operation);
 }
 
 /* info: a block for each host, whose lines have labels. */
@@ -483,18 +525,32 @@ static void layout_connection(struct document *document, const struct report_con
                      connection->mode, connection->sent_bytes, connection->received_bytes);
 }
 
-static void add_preface(struct document *document, const struct report_data *report,
-                        const char *label)
+void layout_error(struct document *document, const struct report_data *report)
+{
+    if (!report->ok)
+        document_begin_with(document, BLOCK_ALERTS, "FAILED: %s", report->error.message);
+}
+
+void layout_warnings(struct document *document, const struct report_data *report)
+{
+    document_begin(document, BLOCK_WARNINGS);
+    FOR_EACH (warning, &report->warnings)
+        document_add(document, "warning: %s", *warning);
+}
+
+static void add_title(struct document *document, const struct report_data *report,
+                      const char *label)
 {
     document_begin_with(document, BLOCK_TITLE, "%s%sucxtool %s%s%s%s", label,
                         label[0] == '\0' ? "" : ": ", report->command,
                         text_is_empty(report->label) ? "" : ", ", or_empty(report->label),
                         phrase_after(", ", report->started_at).text);
-    document_begin(document, BLOCK_ALERTS);
-    if (!report->ok)
-        document_add(document, "FAILED: %s", report->error.message);
-    FOR_EACH (warning, &report->warnings)
-        document_add(document, "warning: %s", *warning);
+}
+
+static void add_preface(struct document *document, const struct report_data *report)
+{
+    layout_error(document, report);
+    layout_warnings(document, report);
     if (!text_is_empty(report->client.command))
         document_begin_with(document, BLOCK_LINES, "%s from %s", report->client.command,
                             report->client.address);
@@ -505,9 +561,9 @@ struct document layout_report(const struct report_data *report, const char *labe
     struct document document = {0};
     const char *command = report->command;
     if (label != NULL)
-        add_preface(&document, report, label);
-    if (text_is(command, "coll") || text_is(command, "mesh"))
-        add_ranks(&document, report);
+        add_title(&document, report, label);
+    if (label != NULL && !text_is(command, "mesh"))
+        add_preface(&document, report);
     if (text_is(command, "info") || text_is(report->client.command, "info"))
         layout_info(&document, report);
     else if (text_is(command, "compare"))
@@ -519,7 +575,7 @@ struct document layout_report(const struct report_data *report, const char *labe
     else if (text_is(command, "coll"))
         layout_collectives(&document, report);
     else if (text_is(command, "mesh"))
-        layout_mesh(&document, report);
+        layout_mesh(&document, report, label != NULL);
     else
         layout_rows(&document, report);
     return document;

@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/compiler.h"
 #include "src/base/statistics.h"
 #include "src/base/text.h"
 #include "src/report/document.h"
+#include "src/report/words.h"
 
 /* The shades span at least this ratio, so that nearly equal links look the same. */
 #define MIN_SHADED_RANGE 4.0
@@ -45,10 +47,55 @@ const char *plot_shade(double figure, struct figure_range all)
     return slowness >= 0 ? shades[(int)fmin((double)count - 1, (double)count * slowness)] : "hx";
 }
 
+double plot_step(double range)
+{
+    const double power = pow(10, floor(log10(range / 2)));
+    if (range / power >= 10)
+        return 5 * power;
+    return range / power >= 4 ? 2 * power : power;
+}
+
+/* The names of ranks along an axis. */
+
+enum {
+    LETTER_WIDTH = 8,
+    MAX_LETTERS = 32,
+};
+
+int plot_room_for_ranks(const struct standings *standings)
+{
+    size_t letters = 0;
+    for (size_t rank = 0; rank < standings->names.count; rank++)
+        letters = MAX(letters, strlen(standings_label(standings, rank).text));
+    return LETTER_WIDTH * (int)(MIN(letters, MAX_LETTERS) + 1);
+}
+
+bool plot_names_rank(const struct standings *standings, size_t rank, size_t step)
+{
+    /* A stretch has one name, which must not touch that of a failed host just before it. */
+    const bool *has_failed = standings->has_failed;
+    const size_t stretch = step == 1 ? 1 : 2 * step;
+    const size_t first = rank - rank % stretch;
+    for (size_t other = first; other < MIN(first + stretch, standings->names.count); other++)
+        if (has_failed[other])
+            return other == rank;
+    return rank == first &&
+           (first == 0 || memchr(has_failed + first - step + 1, true, step - 1) == NULL);
+}
+
+void plot_rank(const struct standings *standings, size_t rank, double x, double y, bool is_upright,
+               FILE *out)
+{
+    markup(out,
+           "<text class=\"%s\" transform=\"translate(%.1f %.1f) rotate(%d)\" "
+           "text-anchor=\"%s\">%s</text>\n",
+           standings->has_failed[rank] ? "bad" : "soft", x, y, is_upright ? -90 : 0,
+           is_upright ? "start" : "end", standings_label(standings, rank).text);
+}
+
 /* A chart: lines on two logarithmic axes, of a figure against the size of a message. */
 
 enum {
-    CHART_WIDTH = 560,
     CHART_HEIGHT = 320,
     CHART_LEFT = 76,
     CHART_RIGHT = CHART_WIDTH - 26,
@@ -151,7 +198,7 @@ static void print_dot(const struct canvas *canvas, const struct dot *dot, bool r
         markup(canvas->out, "<path class=\"turn\" d=\"M%.1f %.1fl6 6l-6 6l-6-6z\">", x, y - 6);
     else
         markup(canvas->out, "<circle class=\"dot\" cx=\"%.1f\" cy=\"%.1f\" r=\"3\">", x, y);
-    markup(canvas->out, "<title>%s: %s over %s</title></%s>\n", dot->row->id,
+    markup(canvas->out, "<title>%s: %s over %s</title></%s>\n", row_name(dot->row->id).text,
            figure_text(dot->value, canvas->metric).text, route_of(dot).text,
            route_changed ? "path" : "circle");
 }
@@ -421,7 +468,7 @@ enum {
 /* Returns the logarithm of the new speed divided by the base speed. */
 static double speed_of(const struct result *row, double change)
 {
-    return result_metric(row) == METRIC_LATENCY ? -log1p(change) : log1p(change);
+    return metric_is_lower_better(result_metric(row)) ? -log1p(change) : log1p(change);
 }
 
 static double x_of_speed(double speed, double axis_limit)
@@ -442,7 +489,19 @@ static const char *colour_of(const char *verdict)
         return "bad";
     if (text_is(verdict, "improved"))
         return "good";
-    return text_is(verdict, "inconclusive") ? "soft" : "c0";
+    if (text_is(verdict, "inconclusive"))
+        return "doubt";
+    return text_is(verdict, "ignored") ? "soft" : "c0";
+}
+
+/* The band of the changes that are within the row's threshold. */
+static void print_threshold(const struct result *row, double threshold, double y, double axis_limit,
+                            FILE *out)
+{
+    const double margin = log1p(fmax(0, row->has.threshold ? row->threshold : threshold));
+    const double left = x_of_speed(-margin, axis_limit);
+    markup(out, "<path class=\"band soft\" d=\"M%.1f %.0fH%.1fv%dH%.1fz\"/>", left,
+           y - VERDICTS_PITCH / 2.0, x_of_speed(margin, axis_limit), VERDICTS_PITCH, left);
 }
 
 static void print_verdict(const struct result *row, double y, double axis_limit, FILE *out)
@@ -450,14 +509,46 @@ static void print_verdict(const struct result *row, double y, double axis_limit,
     markup(out,
            "<g class=\"%s\"><text x=\"%d\" y=\"%.0f\" text-anchor=\"end\">%s</text>"
            "<text class=\"note\" x=\"%d\" y=\"%.0f\">%s</text>",
-           colour_of(row->verdict), VERDICTS_LEFT - 10, y + 4, row->id, VERDICTS_RIGHT + 10, y + 4,
-           or_empty(row->verdict));
+           colour_of(row->verdict), VERDICTS_LEFT - 10, y + 4, row_title(row).text,
+           VERDICTS_RIGHT + 10, y + 4, or_empty(row->verdict));
     if (isfinite(row->change_low))
         markup(out, "<path class=\"line\" d=\"M%.1f %.0fH%.1f\"/>",
                x_of_speed(speed_of(row, row->change_low), axis_limit), y,
                x_of_speed(speed_of(row, row->change_high), axis_limit));
     markup(out, "<circle class=\"dot\" cx=\"%.1f\" cy=\"%.0f\" r=\"4\"/></g>\n",
            x_of_speed(speed_of(row, row->change), axis_limit), y);
+}
+
+static void print_ratio(double ratio, double axis_limit, int bottom, FILE *out)
+{
+    if (fabs(log(ratio)) <= axis_limit)
+        plot_tick(x_of_speed(log(ratio), axis_limit), VERDICTS_TOP, bottom, VERDICTS_TOP - 8,
+                  phrase_of("%gx", ratio).text, out);
+}
+
+/* The ticks are round numbers: even steps near 1, and further out factors of 2, 5 and 10. */
+static void print_ratios(double axis_limit, int bottom, FILE *out)
+{
+    static const double factors[] = {2, 5, 10};
+    const double decades = axis_limit / log(10);
+    print_ratio(1, axis_limit, bottom, out);
+    for (int tick = 1; tick <= 3; tick++) {
+        double ratios[2] = {pow(10, tick * ceil(decades / 3))};
+        if (decades < 1.3)
+            ratios[0] = factors[tick - 1];
+        ratios[1] = 1 / ratios[0];
+        if (axis_limit < log(2)) {
+            const double step = plot_step(1.5 * axis_limit);
+            ratios[0] = 1 + tick * step;
+            ratios[1] = 1 - tick * step;
+        }
+        print_ratio(ratios[0], axis_limit, bottom, out);
+        print_ratio(ratios[1], axis_limit, bottom, out);
+    }
+    markup(out,
+           "<text x=\"%d\" y=\"%d\">&#8592; worse</text>"
+           "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">better &#8594;</text>\n",
+           VERDICTS_LEFT, bottom + 16, VERDICTS_RIGHT, bottom + 16);
 }
 
 void plot_verdicts(const struct report_data *report, FILE *out)
@@ -477,108 +568,19 @@ void plot_verdicts(const struct report_data *report, FILE *out)
     if (count == 0)
         return;
     const int bottom = VERDICTS_TOP + VERDICTS_PITCH * count;
-    const double band_left = x_of_speed(-margin, axis_limit);
-    markup(
-        out,
-        "<figure><figcaption>New speed relative to the base, with its interval and the threshold"
-        "</figcaption>\n<svg viewBox=\"0 0 %d %d\" style=\"max-width: %dpx\" role=\"img\" "
-        "aria-label=\"the changes\">\n<path class=\"band soft\" d=\"M%.1f %dH%.1fV%dH%.1fz\"/>\n",
-        VERDICTS_WIDTH, bottom + 4, VERDICTS_WIDTH, band_left, VERDICTS_TOP,
-        x_of_speed(margin, axis_limit), bottom, band_left);
-    for (int tick = -2; tick <= 2; tick++)
-        plot_tick(x_of_speed(tick, 2), VERDICTS_TOP, bottom, VERDICTS_TOP - 8,
-                  phrase_of("%.3gx", exp(axis_limit * tick / 2)).text, out);
+    markup(out,
+           "<figure><figcaption>New speed relative to the base, with its interval and the threshold"
+           "</figcaption>\n<svg viewBox=\"0 0 %d %d\" style=\"max-width: %dpx\" role=\"img\" "
+           "aria-label=\"the changes\">\n",
+           VERDICTS_WIDTH, bottom + 22, VERDICTS_WIDTH);
+    print_ratios(axis_limit, bottom, out);
     count = 0;
-    FOR_EACH (row, rows)
-        if (is_drawn(rows, row))
-            print_verdict(row, VERDICTS_TOP + VERDICTS_PITCH * (count++ + 0.5), axis_limit, out);
-    fputs("</svg></figure>\n", out);
-}
-
-/* Heat maps. Slower links are darker, relative to the best link. */
-
-enum {
-    MAP_LEFT = 130,
-    MAP_TOP = 20,
-    MAP_SIDE = 420,
-    MAX_LABELS = 32,
-    MAX_RANKS_WITH_FIGURES = 6,
-    MAX_RANKS_WITH_TOOLTIPS = 64,
-};
-
-struct heat_map {
-    const struct rank_names *names;
-    struct matrix matrix;
-    enum metric metric;
-    struct figure_range all;
-    FILE *out;
-};
-
-static void print_cell(const struct heat_map *map, size_t from, size_t to)
-{
-    const size_t ranks = map->matrix.ranks;
-    const double value = map->matrix.figures[from * ranks + to];
-    const char *shade = plot_shade(value, map->all);
-    const struct figure figure = figure_text(value, map->metric);
-    const double pitch = (double)MAP_SIDE / (double)ranks;
-    const double x = MAP_LEFT + pitch * (double)to;
-    const double y = MAP_TOP + pitch * (double)from;
-    markup(map->out, "<rect class=\"%s\" x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\">",
-           shade, x, y, 0.96 * pitch, 0.96 * pitch);
-    if (ranks <= MAX_RANKS_WITH_TOOLTIPS || !text_is(shade, "h0"))
-        markup(map->out, "<title>%s (%zu) to %s (%zu): %s</title>", map->names->hostnames[from],
-               from, map->names->hostnames[to], to,
-               text_is(shade, "hx") ? "not measured" : figure.text);
-    fputs("</rect>\n", map->out);
-    if (ranks <= MAX_RANKS_WITH_FIGURES)
-        markup(map->out,
-               "<text class=\"%s\" x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
-               strcmp(shade, "h4") <= 0 ? "dark" : "light", x + 0.48 * pitch, y + 0.48 * pitch + 4,
-               figure.text);
-}
-
-static void print_map(const struct heat_map *map, const char *title)
-{
-    const size_t ranks = map->matrix.ranks;
-    const size_t step = (ranks + MAX_LABELS - 1) / MAX_LABELS;
-    plot_begin(title, MAP_LEFT + MAP_SIDE + 10, MAP_TOP + MAP_SIDE, "a heat map", map->out);
-    for (size_t rank = 0; rank < ranks; rank += step) {
-        const double middle = MAP_SIDE * ((double)rank + 0.5) / (double)ranks;
-        if (ranks <= MAX_LABELS / 2 || rank % (2 * step) == 0)
-            markup(map->out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%zu</text>",
-                   MAP_LEFT + middle, MAP_TOP - 6, rank);
-        markup(map->out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%s %zu</text>\n",
-               MAP_LEFT - 6, MAP_TOP + middle + 4, map->names->hostnames[rank], rank);
-    }
-    for (size_t from = 0; from < ranks; from++)
-        for (size_t to = 0; to < ranks; to++)
-            if (from != to)
-                print_cell(map, from, to);
-    markup(map->out,
-           "</svg>\n<p class=\"soft\">From the row's rank to the column's. The best is %s and the "
-           "median %s; darker is slower, down to %s; grey was not measured.</p></figure>\n",
-           figure_text(map->all.best, map->metric).text,
-           figure_text(map->all.median, map->metric).text,
-           figure_text(map->all.worst, map->metric).text);
-}
-
-void plot_mesh(const struct report_data *report, FILE *out)
-{
-    if (!matrix_suits(report))
-        return;
-    const struct rank_names names = rank_names_open(report);
-    const struct link_groups groups = link_groups_open(report);
-    fputs("<div class=\"plots\">\n", out);
-    FOR_EACH (group, &groups) {
-        struct heat_map map = {&names, matrix_of(group, &names), group->metric, .out = out};
-        if (map.matrix.figures == NULL)
+    FOR_EACH (row, rows) {
+        if (!is_drawn(rows, row))
             continue;
-        map.all =
-            figure_range_of(map.matrix.figures, map.matrix.ranks * map.matrix.ranks, 1, map.metric);
-        print_map(&map, group->title.text);
-        free(map.matrix.figures);
+        const double y = VERDICTS_TOP + VERDICTS_PITCH * (count++ + 0.5);
+        print_threshold(row, threshold, y, axis_limit, out);
+        print_verdict(row, y, axis_limit, out);
     }
-    fputs("</div>\n", out);
-    link_groups_close(&groups);
-    rank_names_close(&names);
+    fputs("</svg></figure>\n", out);
 }

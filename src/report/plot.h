@@ -8,10 +8,11 @@
 #include <stdio.h>
 
 #include "src/report/archive.h"
-#include "src/report/summary.h"
+#include "src/report/standings.h"
 
 enum {
-    CHART_COLOURS = 8
+    CHART_COLOURS = 8,
+    CHART_WIDTH = 560,
 };
 
 /*
@@ -23,8 +24,8 @@ void plot_sweeps(const struct archive *archive, FILE *out);
 /* Each row's change with its interval. */
 void plot_verdicts(const struct report_data *report, FILE *out);
 
-/* A heat map for each matrix of a mesh. */
-void plot_mesh(const struct report_data *report, FILE *out);
+/* A heat map for each matrix of a mesh. plot_mesh.c has it. */
+void plot_mesh(const struct standings *standings, FILE *out);
 
 /* The plots against time, which plot_time.c has. */
 
@@ -35,7 +36,7 @@ void plot_history(const struct report_data *report, FILE *out);
 void plot_timelines(const struct report_data *report, FILE *out);
 
 /* A strip for each host of a mesh's soak, shaded by its speed, with the stalls and outages. */
-void plot_soak(const struct report_data *report, FILE *out);
+void plot_soak(const struct standings *standings, FILE *out);
 
 /* What the plots share. */
 
@@ -47,6 +48,20 @@ void plot_level(int left, int right, double y, struct figure figure, FILE *out);
 
 /* An upright line of the grid, with its text above or below. */
 void plot_tick(double x, int top, int bottom, int text_y, const char *text, FILE *out);
+
+/* Returns 1, 2 or 5 times a power of ten, such that two to five steps fit in the range. */
+double plot_step(double range);
+
+/* The width that the names of the ranks need. */
+int plot_room_for_ranks(const struct standings *standings);
+
+/* Whether an axis names the rank, if a name takes the room of `step` ranks. Failed ones go first.
+ */
+bool plot_names_rank(const struct standings *standings, size_t rank, size_t step);
+
+/* The name of a rank, which ends at the point, or else stands upright on it. */
+void plot_rank(const struct standings *standings, size_t rank, double x, double y, bool is_upright,
+               FILE *out);
 
 /* The style for a figure: "h0" for the best, "h7" for the slowest and darkest, and "hx" for NAN. */
 const char *plot_shade(double figure, struct figure_range all);

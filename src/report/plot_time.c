@@ -4,14 +4,16 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/report/document.h"
 #include "src/report/plot.h"
+#include "src/report/words.h"
 
 /* The frame of a plot of one figure. */
 
 enum {
-    WIDTH = 560,
+    WIDTH = CHART_WIDTH,
     HEIGHT = 210,
     LEFT = 76,
     RIGHT = WIDTH - 56,
@@ -19,6 +21,7 @@ enum {
     BOTTOM = HEIGHT - 26,
     DIGIT_WIDTH = 8,
     TICKS = 4, /* so many fit, evenly spread, with 16 letters each */
+    TIME_TICKS = 6,
 };
 
 /* The axis spans at least this share of the values, so that a steady figure looks flat. */
@@ -60,13 +63,14 @@ static double y_of(const struct frame *frame, double value)
            (BOTTOM - TOP) * fmax(0, fmin(1, (value - frame->low) / (frame->high - frame->low)));
 }
 
-/* Returns 1, 2 or 5 times a power of ten, such that two to five steps fit in the range. */
-static double step_for(double range)
+/* Returns a round time, of which at most five fit in `range`. */
+static double time_step_for(double range)
 {
-    const double power = pow(10, floor(log10(range / 2)));
-    if (range / power >= 10)
-        return 5 * power;
-    return range / power >= 4 ? 2 * power : power;
+    static const double steps[] = {15, 30, 60, 120, 300, 600, 900, 1800, 3600};
+    for (size_t i = 0; i < COUNT_OF(steps) && range > 50; i++)
+        if (range <= 5 * steps[i])
+            return steps[i];
+    return range > 50 ? 3600 * ceil(plot_step(range / 3600)) : plot_step(range);
 }
 
 /* Starts the figure, and draws the axis of values. */
@@ -77,7 +81,7 @@ static void begin_frame(struct frame *frame, const char *caption)
     frame->low = fmax(0, frame->low - margin);
     frame->high += margin;
     plot_begin(caption, WIDTH, HEIGHT, caption, frame->out);
-    const double step = step_for(frame->high - frame->low);
+    const double step = plot_step(frame->high - frame->low);
     for (int tick = 0; tick < 6; tick++) {
         const double value = (ceil(frame->low / step) + tick) * step;
         if (value <= frame->high)
@@ -137,8 +141,8 @@ static void print_dots(const struct frame *frame, const struct report_run_list *
                        struct series series)
 {
     for (size_t i = 0; i < series.count && series.count <= MAX_DOTS; i++) {
-        const struct report_run *run = &runs->each[i];
         const struct point point = series.each[i];
+        const struct report_run *run = &runs->each[(size_t)point.time];
         if (!isnan(point.value))
             markup(frame->out,
                    "<circle class=\"dot c0\" cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\">"
@@ -176,28 +180,33 @@ static void print_marks(const struct frame *frame, const struct result_change_po
 }
 
 /* Their names are below the plot, where they can cover nothing. */
-static void print_changes(const struct result_change_point_list *points, FILE *out)
+static void print_changes(const struct result *row, FILE *out)
 {
+    const struct result_change_point_list *points = &row->change_points;
     for (size_t i = points->count - MIN(points->count, MAX_CHANGES_LISTED); i < points->count;
          i++) {
         const struct result_change_point *point = &points->each[i];
         markup(out, "<p><span class=\"soft\">%zu:</span> %s at %s</p>\n", i + 1,
-               units_change(point->change).text,
+               row_change_phrase(row, point->change).text,
                run_phrase(point->index, point->label, point->started_at).text);
     }
 }
 
 static void print_history(const struct result *row, const struct report_run_list *runs, FILE *out)
 {
-    struct frame frame = {out, result_metric(row), .last_time = 1, .low = HUGE_VAL};
+    struct frame frame = {out, result_metric(row), .last_time = fmax(1, (double)runs->count - 1),
+                          .low = HUGE_VAL};
     struct series series = {0};
-    for (size_t run = 0; run < runs->count; run++)
-        add_point(&frame, &series, (double)run,
-                  run < row->values.count ? figure_or_nan(row->values.each[run]) : (double)NAN);
+    for (size_t i = 0; i < row->values.count; i++) {
+        const double run = i < row->value_runs.count ? row->value_runs.each[i] : (double)i;
+        if (run >= 0 && run < (double)runs->count)
+            add_point(&frame, &series, run, figure_or_nan(row->values.each[i]));
+    }
     if (frame.high > 0) {
-        const struct phrase caption =
-            phrase_of("%.300s: %.20s, %s%s", row->id, or_empty(row->verdict),
-                      units_change(row->change).text, row->drifts ? " in a steady drift" : "");
+        const struct phrase caption = phrase_of(
+            "%.300s%.40s: %.20s, %s%s", row_title(row).text, phrase_after(", in ", row->unit).text,
+            or_empty(row->verdict), row_change_phrase(row, row->change).text,
+            row->drifts ? " in a steady drift" : "");
         begin_frame(&frame, caption.text);
         print_dates(&frame, runs);
         print_series(&frame, series, "thin c0");
@@ -205,7 +214,7 @@ static void print_history(const struct result *row, const struct report_run_list
         print_levels(&frame, row);
         print_marks(&frame, &row->change_points);
         fputs("</svg>\n", out);
-        print_changes(&row->change_points, out);
+        print_changes(row, out);
         fputs("</figure>\n", out);
     }
     free(series.each);
@@ -271,11 +280,10 @@ static void print_timeline(const struct result *row, FILE *out)
         add_step(&frame, &worst, interval, worst_of(interval, frame.metric));
     }
     if (frame.high > 0 && frame.last_time > 0) {
-        begin_frame(&frame, row->id);
-        for (int tick = 0; tick < TICKS; tick++) {
-            const double time = frame.last_time * tick / (TICKS - 1);
-            print_tick(&frame, time, figure_elapsed(time).text);
-        }
+        begin_frame(&frame, row_name(row->id).text);
+        const double step = time_step_for(frame.last_time);
+        for (int tick = 0; tick < TIME_TICKS && tick * step <= frame.last_time; tick++)
+            print_tick(&frame, tick * step, figure_elapsed(tick * step).text);
         FOR_EACH (stall, &row->stalls)
             print_band(&frame, stall);
         print_series(&frame, worst, "thin c1");
@@ -307,9 +315,7 @@ void plot_timelines(const struct report_data *report, FILE *out)
 
 enum {
     SOAK_WIDTH = 1160,
-    SOAK_LEFT = 130,
     SOAK_RIGHT = SOAK_WIDTH - 30,
-    SOAK_TICKS = 6,
     AXIS_HEIGHT = 24,
     MAX_SOAK_HEIGHT = 640,
     MAX_PITCH = 24,
@@ -318,7 +324,8 @@ enum {
 
 struct strips {
     FILE *out;
-    struct rank_names names;
+    const struct standings *standings;
+    int left;
     enum metric metric;
     struct figure_range all;
     double last_time, pitch;
@@ -333,13 +340,13 @@ static void find_range(struct strips *strips, const struct report_host_list *hos
             strips->last_time = fmax(strips->last_time, interval->start_s + interval->seconds);
         }
     }
-    strips->all = figure_range_of(figures.each, figures.count, 1, strips->metric);
+    strips->all = figure_range_of(&figures, strips->metric);
     free(figures.each);
 }
 
 static double strip_x(const struct strips *strips, double time)
 {
-    return SOAK_LEFT + (SOAK_RIGHT - SOAK_LEFT) * fmax(0, fmin(1, time / strips->last_time));
+    return strips->left + (SOAK_RIGHT - strips->left) * fmax(0, fmin(1, time / strips->last_time));
 }
 
 /* Leaves the element open for a title. `height` is a share of the strip's. */
@@ -379,19 +386,20 @@ static void print_stall(const struct strips *strips, const struct listed_stall *
     const struct result_stall *stall = listed->stall;
     open_box(strips, "cut", rank, stall->start_s, stall->start_s + stall->seconds, height);
     markup(strips->out, "<title>%s for %s at %s</title></rect>\n",
-           stall_list_describe(listed, &strips->names).text,
+           stall_list_describe(listed, &strips->standings->names).text,
            units_duration(NS_PER_S * stall->seconds).text, stall->started_at);
 }
 
 static void print_strip_axes(const struct strips *strips, double height)
 {
     const size_t step = (size_t)ceil(LABEL_HEIGHT / strips->pitch);
-    for (size_t rank = 0; rank < strips->names.count; rank += step)
-        markup(strips->out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%s %zu</text>\n",
-               SOAK_LEFT - 6, fmax(10, strips->pitch * ((double)rank + 0.45) + 4),
-               strips->names.hostnames[rank], rank);
-    for (int tick = 0; tick < SOAK_TICKS; tick++) {
-        const double time = strips->last_time * tick / (SOAK_TICKS - 1);
+    const double time_step = time_step_for(strips->last_time);
+    for (size_t rank = 0; rank < strips->standings->names.count; rank++)
+        if (plot_names_rank(strips->standings, rank, step))
+            plot_rank(strips->standings, rank, strips->left - 6,
+                      fmax(10, strips->pitch * ((double)rank + 0.45) + 4), false, strips->out);
+    for (int tick = 0; tick < TIME_TICKS && tick * time_step <= strips->last_time; tick++) {
+        const double time = tick * time_step;
         markup(strips->out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n",
                strip_x(strips, time), height + AXIS_HEIGHT - 8, figure_elapsed(time).text);
     }
@@ -399,7 +407,7 @@ static void print_strip_axes(const struct strips *strips, double height)
 
 static void print_strips(const struct strips *strips, const struct report_data *report)
 {
-    const double height = strips->pitch * (double)strips->names.count;
+    const double height = strips->pitch * (double)strips->standings->names.count;
     const struct stall_list stalls = stall_list_open(report);
     plot_begin("each host over time", SOAK_WIDTH, height + AXIS_HEIGHT, "a timeline", strips->out);
     print_strip_axes(strips, height);
@@ -417,20 +425,21 @@ static void print_strips(const struct strips *strips, const struct report_data *
            "</svg>\n<p class=\"soft\">The link that the host was on at the time. The best is %s; "
            "darker is slower, down to %s; grey moved nothing. A thin blue bar is a stall of that "
            "link, and a thick one a time when the host was cut off.</p></figure>\n",
-           figure_text(strips->all.best, strips->metric).text,
-           figure_text(strips->all.worst, strips->metric).text);
+           link_figure_text(strips->all.best, strips->metric).text,
+           link_figure_text(strips->all.worst, strips->metric).text);
     stall_list_close(&stalls);
 }
 
-void plot_soak(const struct report_data *report, FILE *out)
+void plot_soak(const struct standings *standings, FILE *out)
 {
+    const struct report_data *report = standings->report;
     const struct result_list *rows = &report->results;
-    struct strips strips = {out, rank_names_open(report), .metric = METRIC_BANDWIDTH};
+    struct strips strips = {out, standings, plot_room_for_ranks(standings),
+                            .metric = METRIC_BANDWIDTH};
     if (rows->count > 0)
         strips.metric = result_metric(&rows->each[rows->count - 1]);
     find_range(&strips, &report->hosts);
-    strips.pitch = fmin(MAX_PITCH, MAX_SOAK_HEIGHT / (double)MAX(strips.names.count, 1));
+    strips.pitch = fmin(MAX_PITCH, MAX_SOAK_HEIGHT / (double)MAX(standings->names.count, 1));
     if (strips.last_time > 0 && isfinite(strips.last_time))
         print_strips(&strips, report);
-    rank_names_close(&strips.names);
 }

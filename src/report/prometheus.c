@@ -7,7 +7,7 @@
 #include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/report/format.h"
-#include "src/report/summary.h"
+#include "src/report/standings.h"
 
 struct labels {
     char text[8192];
@@ -98,6 +98,19 @@ static void sample_suspects(const struct sampler *sampler, const struct report_d
     }
 }
 
+static void sample_hosts(const struct sampler *sampler, const struct report_data *report)
+{
+    struct standings standings = standings_open(report);
+    FOR_EACH (host, &standings.hosts) {
+        struct labels labels = sampler->common;
+        add_rank_labels(sampler, &labels, "host", "rank", host->rank);
+        add_label(&labels, "verdict", host->verdict);
+        add_label(&labels, "cause", host->cause);
+        print_sample(sampler, &labels, 1);
+    }
+    standings_close(&standings);
+}
+
 static void sample_counters(const struct sampler *sampler, const struct report_data *report)
 {
     FOR_EACH (host, &report->hosts) {
@@ -147,6 +160,7 @@ static void sample_longest_stall(const struct sampler *sampler, const struct res
 static const struct family derived[] = {
     {"ucxtool_start_timestamp_seconds When the run began, in Unix time.",
      .of_report = sample_start},
+    {"ucxtool_host_verdict The verdict of a host of a mesh; always 1.", .of_report = sample_hosts},
     {"ucxtool_suspect A suspect host or link; always 1.", .of_report = sample_suspects},
     {"ucxtool_longest_stall_seconds The longest stall of a row, or 0.",
      .of_row = sample_longest_stall},

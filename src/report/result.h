@@ -469,7 +469,4 @@ struct phrase result_route(const struct result *row);
 /* Names a run of a history, or a change point, by its label or its number, and its date. */
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at);
 
-/* Returns a note to print after a row's verdict, or "". */
-struct phrase result_remark(const struct result *row);
-
 #endif

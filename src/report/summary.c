@@ -2,34 +2,81 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "src/base/name_index.h"
 #include "src/base/statistics.h"
 #include "src/base/text.h"
+#include "src/report/words.h"
 
 enum {
     MAX_MATRIX_RANKS = 256,
     MAX_LINK_GROUPS = 256,
 };
 
+bool run_was_judged(const struct report_data *report)
+{
+    return report->ok || text_is(report->error.kind, error_kind_name(ERROR_CHECK)) ||
+           text_is(report->error.kind, error_kind_name(ERROR_UNSETTLED));
+}
+
+static void find_shared_hosts(const struct rank_names *names)
+{
+    struct name_index seen = {0};
+    size_t *first_ranks = xcalloc(names->count + 1, sizeof(*first_ranks));
+    for (size_t rank = 0; rank < names->count; rank++) {
+        const size_t known = seen.count;
+        const size_t host = name_index_get(&seen, names->hostnames[rank]).number;
+        if (host == known)
+            first_ranks[host] = rank;
+        else
+            names->shares_host[rank] = names->shares_host[first_ranks[host]] = true;
+    }
+    free(first_ranks);
+    name_index_close(&seen);
+}
+
+static size_t find_domain_length(const struct rank_names *names)
+{
+    const char *shared = NULL;
+    for (size_t rank = 0; rank < names->count; rank++) {
+        const char *name = names->hostnames[rank];
+        const char *domain = name + strcspn(name, ".");
+        if (name[0] == '\0')
+            continue;
+        if (domain == name || (shared != NULL && !text_is(domain, shared)))
+            return 0;
+        shared = domain;
+    }
+    return strlen(or_empty(shared));
+}
+
 struct rank_names rank_names_open(const struct report_data *report)
 {
     const size_t count = MIN(report->ranks, REPORT_MAX_RANKS);
-    const struct rank_names names = {count, xmalloc((count + 1) * sizeof(char *))};
+    struct rank_names names = {count, xmalloc((count + 1) * sizeof(char *)),
+                               .shares_host = xcalloc(count + 1, sizeof(bool))};
     for (size_t rank = 0; rank < count; rank++)
         names.hostnames[rank] = "";
+    FOR_EACH (verdict, &report->host_verdicts)
+        if (verdict->rank < count)
+            names.hostnames[verdict->rank] = or_empty(verdict->hostname);
     FOR_EACH (suspect, &report->suspects)
         if (text_is(suspect->kind, "host") && suspect->rank < count)
             names.hostnames[suspect->rank] = or_empty(suspect->hostname);
     FOR_EACH (host, &report->hosts)
         if (host->rank < count)
             names.hostnames[host->rank] = host->hostname;
+    find_shared_hosts(&names);
+    names.domain_length = find_domain_length(&names);
     return names;
 }
 
 void rank_names_close(const struct rank_names *names)
 {
     free(names->hostnames);
+    free(names->shares_host);
 }
 
 const char *rank_names_host(const struct rank_names *names, uint64_t rank)
@@ -40,8 +87,13 @@ const char *rank_names_host(const struct rank_names *names, uint64_t rank)
 struct phrase rank_names_describe(const struct rank_names *names, uint64_t rank)
 {
     const char *hostname = rank_names_host(names, rank);
-    return phrase_of("rank %" PRIu64 " (%s)", rank,
-                     hostname[0] == '\0' ? "host unknown" : hostname);
+    if (hostname[0] == '\0')
+        return phrase_of("rank %" PRIu64, rank);
+    struct phrase name =
+        phrase_of("%.*s", (int)(strlen(hostname) - names->domain_length), hostname);
+    if (names->shares_host[rank])
+        phrase_add(&name, " rank %" PRIu64, rank);
+    return name;
 }
 
 /* Adds the stalls of the row or the host that `listed` names. */
@@ -95,7 +147,7 @@ struct phrase stall_list_describe(const struct listed_stall *stall, const struct
     if (stall->host != NULL)
         return phrase_of("%s was cut off", rank_names_describe(names, stall->host->rank).text);
     if (!stall->row->has.from)
-        return phrase_of("%s stalled", stall->row->id);
+        return phrase_of("%s stalled", row_name(stall->row->id).text);
     return phrase_of("%s to %s stalled", rank_names_describe(names, stall->row->from).text,
                      rank_names_describe(names, stall->row->to).text);
 }
@@ -150,29 +202,25 @@ bool matrix_suits(const struct report_data *report)
 struct matrix matrix_of(const struct link_group *group, const struct rank_names *names)
 {
     const size_t ranks = MIN(names->count, MAX_MATRIX_RANKS);
-    double *figures = NULL;
+    const struct result **rows = NULL;
     for (size_t i = 0; i < group->count; i++) {
         const struct result *row = group->each[i];
         if (row->from >= ranks || row->to >= ranks)
             continue;
-        if (figures == NULL) {
-            figures = xmalloc(ranks * ranks * sizeof(*figures));
-            for (size_t link = 0; link < ranks * ranks; link++)
-                figures[link] = (double)NAN;
-        }
-        figures[row->from * ranks + row->to] = result_figure(row, group->metric);
+        if (rows == NULL)
+            rows = xcalloc(ranks * ranks, sizeof(struct result *));
+        rows[row->from * ranks + row->to] = row;
     }
-    return (struct matrix){ranks, figures};
+    return (struct matrix){ranks, rows};
 }
 
-struct figure_range figure_range_of(const double *figures, size_t count, size_t stride,
-                                    enum metric metric)
+struct figure_range figure_range_of(const struct reals *figures, enum metric metric)
 {
-    double *sorted = xmalloc((count + 1) * sizeof(*sorted));
+    double *sorted = xmalloc((figures->count + 1) * sizeof(*sorted));
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (figures[i * stride] > 0)
-            sorted[kept++] = figures[i * stride];
+    FOR_EACH (figure, figures)
+        if (*figure > 0)
+            sorted[kept++] = *figure;
     stats_sort(sorted, kept);
     const struct figure_range range = {
         .best = stats_quantile(sorted, kept, metric == METRIC_LATENCY ? 0 : 1),

@@ -4,9 +4,14 @@
 
 #include "src/report/report.h"
 
+/* Whether the run came to its end, so that its status is a verdict and no other error. */
+bool run_was_judged(const struct report_data *report);
+
 struct rank_names {
     size_t count;
     const char **hostnames; /* they point into the report */
+    bool *shares_host;      /* with another rank */
+    size_t domain_length;   /* of the end that all the names have, such as ".example.com" */
 };
 
 struct rank_names rank_names_open(const struct report_data *report);
@@ -15,7 +20,7 @@ void rank_names_close(const struct rank_names *names);
 /* Returns "" for a rank that is unknown, or never came. */
 const char *rank_names_host(const struct rank_names *names, uint64_t rank);
 
-/* Such as "rank 3 (node3)". */
+/* Such as "node3", or "node3 rank 7" if that host has several ranks. It leaves the domain out. */
 struct phrase rank_names_describe(const struct rank_names *names, uint64_t rank);
 
 /* The stall of a row, or the outage of a host. The other of the two is NULL. */
@@ -56,20 +61,28 @@ void link_groups_close(const struct link_groups *groups);
 /* Whether the mesh measured every pair. The other patterns would leave a matrix nearly empty. */
 bool matrix_suits(const struct report_data *report);
 
-struct matrix {
-    size_t ranks;
-    double *figures; /* at from * ranks + to; NAN where there is none */
+struct link_ends {
+    uint64_t from, to;
 };
 
-/* The caller frees the figures. They are NULL if no row is between ranks that a matrix can hold. */
+static inline struct link_ends link_ends_of(const struct result *row)
+{
+    return (struct link_ends){row->from, row->to};
+}
+
+struct matrix {
+    size_t ranks;
+    const struct result **rows; /* at from * ranks + to; NULL where there is none */
+};
+
+/* The caller frees the rows. They are NULL if no row is between ranks that a matrix can hold. */
 struct matrix matrix_of(const struct link_group *group, const struct rank_names *names);
 
-/* A summary of `count` figures that are `stride` apart. All fields are NAN if there are none. */
+/* A summary of figures. All fields are NAN if there are none. */
 struct figure_range {
     double best, median, worst;
 };
 
-struct figure_range figure_range_of(const double *figures, size_t count, size_t stride,
-                                    enum metric metric);
+struct figure_range figure_range_of(const struct reals *figures, enum metric metric);
 
 #endif

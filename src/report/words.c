@@ -1,6 +1,7 @@
 #include "src/report/words.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,6 +47,17 @@ struct phrase row_name(const char *id)
                      size + length);
 }
 
+struct phrase row_title(const struct result *row)
+{
+    const enum metric metric = result_metric(row);
+    if (row->has.unit)
+        return phrase_of("%s", row->id);
+    struct phrase title = row_name(row->id);
+    if (metric == METRIC_MEAN || metric == METRIC_P99)
+        phrase_add(&title, " %s", metric == METRIC_MEAN ? "mean" : "p99");
+    return title;
+}
+
 struct phrase change_phrase(double change, bool lower_is_better)
 {
     if (!(change >= -1))
@@ -56,6 +68,11 @@ struct phrase change_phrase(double change, bool lower_is_better)
     if (fabs(change) < 0.0005)
         return phrase_of("no change");
     return phrase_of("%.*f%% %s", fabs(change) < 0.9995, 100 * fabs(change), word);
+}
+
+struct phrase row_change_phrase(const struct result *row, double change)
+{
+    return change_phrase(change, metric_is_lower_better(result_metric(row)));
 }
 
 static struct phrase percent_of(double fraction)
@@ -71,6 +88,54 @@ struct phrase change_range_phrase(double change, double low, double high)
         return phrase_of("-");
     return phrase_of("%s to %s%%", percent_of(change < 0 ? -high : low).text,
                      percent_of(change < 0 ? -low : high).text);
+}
+
+static void add_history(struct phrase *remark, const struct result *row)
+{
+    const size_t count = row->change_points.count;
+    if (row->drifts)
+        phrase_add(remark, "; drifts steadily");
+    if (count > 0) {
+        const struct result_change_point *last = &row->change_points.each[count - 1];
+        phrase_add(remark, "; %s at %s", row_change_phrase(row, last->change).text,
+                   run_phrase(last->index, last->label, last->started_at).text);
+    }
+    if (count > 1)
+        phrase_add(remark, "; %s", phrase_count(count - 1, "earlier change").text);
+    if (row->last_run_stands_out)
+        phrase_add(remark, "; the last run alone is worse");
+}
+
+static const char *reason_for_doubt(const struct result *row)
+{
+    if (row->machine_changed)
+        return "the machine's own speed changed";
+    if (!isfinite(row->change))
+        return "has no figure";
+    if (row->has.change_points)
+        return "needs more runs";
+    return isfinite(row->change_low) ? "needs over a million repeats" : "has a single measurement";
+}
+
+struct phrase row_remark(const struct result *row, double threshold)
+{
+    struct phrase remark = {""};
+    add_history(&remark, row);
+    if (row->has.explanation)
+        phrase_add(&remark, "; %s", row->explanation);
+    if (row->disturbed.count > 0)
+        phrase_add(&remark, "; %s", row->disturbed.each[0].message);
+    else if (row->repeats_needed > 0)
+        phrase_add(&remark, "; needs %" PRIu64 " repeats", row->repeats_needed);
+    else if (text_is(row->verdict, "inconclusive") && !row->has.explanation)
+        phrase_add(&remark, "; %s", reason_for_doubt(row));
+    if (row->has.threshold && row->threshold != threshold && !isnan(threshold))
+        phrase_add(&remark, "; at a threshold of %g%%", 100 * row->threshold);
+    if (row->outliers > 0)
+        phrase_add(&remark, "; %" PRIu64 " set aside as outlying", row->outliers);
+    if (row->has.base && row->has.new && !text_is(row->new.route, or_empty(row->base.route)))
+        phrase_add(&remark, "; now over %s", or_empty(row->new.route));
+    return remark.text[0] == '\0' ? remark : phrase_of("%s", remark.text + strlen("; "));
 }
 
 /* A name, split at its last number before any domain. */
