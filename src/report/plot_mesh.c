@@ -40,7 +40,7 @@ static void print_cell(const struct heat_map *map, size_t from, size_t to)
     const char *shade = plot_shade(figure_of(map, row), map->all);
     const struct figure figure = link_figure_text(figure_of(map, row), map->group->metric);
     /* A frame lies within the cell. */
-    const double frame = is_bad ? fmin(4, map->pitch / 4) : 0;
+    const double frame = is_bad ? fmin(4, map->pitch / 7) : 0;
     const double side = 0.96 * map->pitch - frame;
     const double x = map->left + map->pitch * (double)to + frame / 2;
     const double y = map->top + map->pitch * (double)from + frame / 2;
