@@ -42,10 +42,11 @@ load helpers
     steady_times
     on_terminal bench --time 2ms -r 2 -t all -s 8,1M
     grep -q '50%  tag lat at 8 B, repeat 2 of 2' screen
-    grep -Eq '^ +8 B( +[0-9.]+ [num]s){4} +[0-9]+%  [a-z]+/memory' screen
+    grep -Eq '^ +8 B( +[0-9.]+ [num]s){4} +[0-9]+%' screen
+    grep -Eq '^  8 B.*: over [a-z]+/memory' screen
     grep -Eq '^ +1 MiB +[0-9.]+ [MG]B/s +[0-9.]+ [MG]b/s' screen
-    awk '/ transport/ { column = index($0, "  transport") }
-        /\/memory/ { rows++; if (index($0, "%  ") + 1 != column) bad++ }
+    awk '/ spread/ { column = index($0, "spread") + 5 }
+        /^ +(8 B|1 MiB)  / { rows++; if (index($0, "%") != column) bad++ }
         END { exit bad || rows != 6 }' screen
 }
 
