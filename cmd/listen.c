@@ -89,9 +89,12 @@ static int run_oneshot(struct arguments *arguments, const struct mode *mode,
     if (arguments->service.encryption == ENCRYPTION_REQUIRED && end->key.no_auth)
         error_set(&err, ERROR_USAGE, "--encrypt needs a key, so it cannot go with --no-auth");
     if (output_begin(output, arguments->command->name, &err) == 0 && err.kind == ERROR_NONE) {
+        struct checks checks;
+        checks_open(&checks, &output->report, &end->expected);
+        checks_add_transfer(&checks, NULL);
         open_job(&job, &arguments->transfer, &err);
-        if (listener_run_job(&arguments->listener, &job, &output->report, &err) == 0)
-            checks_expected(&output->report.data.results, &end->expected, &err);
+        listener_run_job(&arguments->listener, &job, &output->report, &err);
+        checks_close(&checks, &output->report.data.results, &err);
     }
     return output_end(output, &err);
 }

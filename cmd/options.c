@@ -507,7 +507,7 @@ const struct option_row option_table[] = {
     {"sizes", 's', "LIST", FOR_MESH, BRIEF, CALL(set_sizes), GIVEN(plan.sizes_given),
      .help = "sizes such as 8,4K,1M, or MIN:MAX[:FACTOR] (default: latency at 8, bandwidth at 1M)"},
     {"window", 'w', "N", FOR_PAIRS, .brief = FOR_BENCH, COUNT(plan.window, 1, MAX_WINDOW),
-     .advise = advise_on_count, .preset = "32", .help = "messages in flight"},
+     GIVEN(plan.window_given), .advise = advise_on_count, .preset = "32", .help = "messages in flight"},
     {"window", 'w', "N", FOR_COLL, BRIEF, COUNT(plan.window, 1, MAX_WINDOW),
      .advise = advise_on_count, .preset = "1", .help = "collectives that are timed together"},
     {"pairs", 'P', "N", FOR_PAIRS, .brief = FOR_BENCH, COUNT(plan.pairs, 1, MAX_RUNNERS),

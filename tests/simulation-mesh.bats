@@ -123,7 +123,7 @@ went_bad_at() { # SECONDS
 
 @test "a soak finds a host that became slow, a slump at its start, and one between its only two hosts" {
     finds 'n1 slow' 'host=n1 port=10Gb/s at=20s' 'n[0-2]' --duration 1m
-    went_bad_at 19.8
+    went_bad_at 19.5
     finds 'n2 unsteady' 'host=n2 slower=10 for=40s' 'n[0-3]' --duration 1m
     finds '0>1 unsteady' 'host=a slower=10 at=20s for=20s' a,b --duration 1m
 }
@@ -134,7 +134,7 @@ went_bad_at() { # SECONDS
         and all(.results[]; (.intervals | length > 0) and .stalls == [])'
     simulate 143 'interrupt at=30s; host=n2 fail at=10s' mesh --ssh --hosts 'n[0-5]' --duration 1h
     names 'n2 dead'
-    went_bad_at 9.9
+    went_bad_at 9.8
 }
 
 @test "with several ranks on each host, the one that failed for a while is named" {
@@ -144,7 +144,7 @@ went_bad_at() { # SECONDS
 @test "a failure of the whole fabric fails the run, and names no host" {
     simulate 1 'fail at=10s for=10s' mesh --ssh --hosts 'n[0-7]' --duration 1m
     names ''
-    fails_with check 'links failed at once, 9.89 s into'
+    fails_with check 'links failed at once, 9.76 s into'
     finds '' 'stall at=10s for=2s' 'n[0-7]' --duration 30s
     warns 'nearly all links stalled at the same time'
 }

@@ -167,7 +167,7 @@ static int compare(const struct coll_bench *coll, const struct piece *piece, siz
 }
 
 /* Fails with ERROR_INTEGRITY unless this rank's output is right. */
-static int values_check(const struct coll_bench *coll, struct error *err)
+static int values_check(const struct coll_bench *coll, uint64_t *checked_bytes, struct error *err)
 {
     const struct coll_call *call = &coll->call;
     const struct collective *op = &collectives[call->op];
@@ -180,6 +180,7 @@ static int values_check(const struct coll_bench *coll, struct error *err)
         make_piece(&piece, coll, origin, op->scatters ? coll->team.rank * share : 0, count);
         if (compare(coll, &piece, block * count, count, err) != 0)
             return -1;
+        *checked_bytes += count * piece.element;
     }
     return 0;
 }
@@ -291,10 +292,11 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err)
     return worker_check(&coll->team.worker, collectives[coll->call.op].name, err);
 }
 
-int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error *err)
+int coll_bench_verify(struct coll_bench *coll, struct route *route, uint64_t *checked_bytes,
+                      struct error *err)
 {
     struct team *team = &coll->team;
-    if (coll->has_run && values_check(coll, err) != 0)
+    if (coll->has_run && values_check(coll, checked_bytes, err) != 0)
         return -1;
     coll->seed++;
     coll->has_run = false;
@@ -305,7 +307,7 @@ int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error
         return -1;
     if (team_end_trace(team, route) != 0 || algorithm_barrier(team) != 0)
         return worker_check(&team->worker, collectives[coll->call.op].name, err);
-    return values_check(coll, err);
+    return values_check(coll, checked_bytes, err);
 }
 
 int coll_bench_drain(struct coll_bench *coll, struct error *err)

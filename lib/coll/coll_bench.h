@@ -49,8 +49,9 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
 /* Times `count` windows, each after a barrier. */
 int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err);
 
-/* Checks the last timed result, and then that of one more call on fresh values. */
-int coll_bench_verify(struct coll_bench *coll, struct route *route, struct error *err);
+/* Checks the last timed result, and that of one more call on fresh values. Adds up their bytes. */
+int coll_bench_verify(struct coll_bench *coll, struct route *route, uint64_t *checked_bytes,
+                      struct error *err);
 
 /* After this call, a rank can close without waiting for the other ranks. */
 int coll_bench_drain(struct coll_bench *coll, struct error *err);

@@ -172,11 +172,11 @@ int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct erro
     return p2p_bench_has_data_from(p2p, SIDE_PEER) ? buffer_clear(&p2p->sink, length, err) : 0;
 }
 
-int p2p_bench_check(const struct p2p_bench *p2p, size_t begin, size_t end, bool fresh,
-                    struct error *err)
+int p2p_bench_check(struct p2p_bench *p2p, size_t begin, size_t end, bool fresh, struct error *err)
 {
     if (!p2p_bench_has_data_from(p2p, SIDE_PEER))
         return 0;
+    p2p->checked += end - begin;
     return buffer_check(&p2p->sink, begin, end, seed_of(p2p, SIDE_PEER, fresh), err);
 }
 
@@ -228,11 +228,48 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
     return worker_check(&p2p->worker, p2p->mode->name, err);
 }
 
-int p2p_bench_check_batch(const struct p2p_bench *p2p, struct error *err)
+int p2p_bench_check_batch(struct p2p_bench *p2p, struct error *err)
 {
     if (is_staged(p2p) || p2p->mode->chunk_ops == NULL || p2p->row.size <= 2)
         return 0;
     return p2p_bench_check(p2p, 1, p2p->row.size - 1, false, err);
+}
+
+uint64_t p2p_bench_take_checked(struct p2p_bench *p2p)
+{
+    const uint64_t bytes = p2p->checked;
+    p2p->checked = 0;
+    return bytes;
+}
+
+static int check_rounds(struct p2p_bench *p2p, uint64_t count, struct error *err)
+{
+    const size_t most = MIN(p2p_bench_verified_messages(p2p), count);
+    if (p2p_bench_load(p2p, most * p2p->row.size, false, err) != 0)
+        return -1;
+    for (uint64_t done = 0; done < count; done += most) {
+        const size_t length = MIN(most, count - done) * p2p->row.size;
+        const bool clears = done > 0 && p2p_bench_has_data_from(p2p, SIDE_PEER);
+        if ((clears && buffer_clear(&p2p->sink, length, err) != 0) ||
+            p2p->loops->move(p2p, length, NULL) != 0 ||
+            p2p_bench_check(p2p, 0, length, false, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* It leaves the buffers as at the start of the row, which the marks of a ping-pong rely on. */
+int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct error *err)
+{
+    if (p2p->loops->move == NULL)
+        return fail(err, ERROR_REFUSED, "%s has no messages to check", p2p->mode->name);
+    p2p->started = p2p->peer_started = 0;
+    batch->start = clock_ns();
+    if (check_rounds(p2p, batch->count, err) == 0 && p2p->loops->prepare(p2p, err) == 0)
+        p2p_bench_sync(p2p);
+    batch->end = clock_ns();
+    worker_check(&p2p->worker, p2p->mode->name, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err)
@@ -296,21 +333,17 @@ static int move_window(struct p2p_bench *p2p, size_t length, struct route *route
         return -1;
 
     if (p2p_bench_starts(p2p, SIDE_LOCAL)) {
-        ucs_status_ptr_t first = start_traced(p2p);
-        for (size_t offset = size; offset < length; offset += size)
+        ucs_status_ptr_t first = route == NULL ? NULL : start_traced(p2p);
+        for (size_t offset = route == NULL ? 0 : size; offset < length; offset += size)
             requests_add(&p2p->sends, p2p->loops->start(p2p, offset, &p2p->send_params));
-        if (finish_traced(p2p, first, route) != 0 || requests_wait(&p2p->sends, 0) != 0 ||
-            endpoint_flush(&p2p->endpoint) != 0)
+        if ((route != NULL && finish_traced(p2p, first, route) != 0) ||
+            requests_wait(&p2p->sends, 0) != 0 || endpoint_flush(&p2p->endpoint) != 0)
             return -1;
     }
     return requests_wait(&p2p->receives, 0) != 0 ? -1 : p2p_bench_sync(p2p);
 }
 
-/*
- * Checks what the timed loops left in the sink. Then sends a window of messages with new data, each
- * to its own offset, and checks those.
- */
-static int verify_payload(struct p2p_bench *p2p, struct route *route, struct error *err)
+int p2p_bench_verify_payload(struct p2p_bench *p2p, struct route *route, struct error *err)
 {
     const size_t size = p2p->row.size;
     const size_t length = size * p2p_bench_verified_messages(p2p);
@@ -318,7 +351,7 @@ static int verify_payload(struct p2p_bench *p2p, struct route *route, struct err
     const bool delivered = p2p->started + p2p->peer_started > 0;
     if (delivered && p2p_bench_check(p2p, marked, size - marked, false, err) != 0)
         return -1;
-    if (p2p_bench_load(p2p, length, true, err) != 0 || move_window(p2p, length, route) != 0)
+    if (p2p_bench_load(p2p, length, true, err) != 0 || p2p->loops->move(p2p, length, route) != 0)
         return -1;
     return p2p_bench_check(p2p, 0, length, true, err);
 }
@@ -351,7 +384,8 @@ const struct mode_loops tag_loops = {
     .prepare = load_payload,
     .latency = tag_latency,
     .bandwidth = tag_bandwidth,
-    .verify = verify_payload,
+    .move = move_window,
+    .verify = p2p_bench_verify_payload,
 };
 
 static ALWAYS_INLINE ucs_status_ptr_t stream_start(struct p2p_bench *p2p, size_t offset,
@@ -377,7 +411,8 @@ const struct mode_loops stream_loops = {
     .prepare = load_payload,
     .latency = stream_latency,
     .bandwidth = stream_bandwidth,
-    .verify = verify_payload,
+    .move = move_window,
+    .verify = p2p_bench_verify_payload,
 };
 
 /*
@@ -452,7 +487,8 @@ const struct mode_loops am_loops = {
     .prepare = am_prepare,
     .latency = am_latency,
     .bandwidth = am_bandwidth,
-    .verify = verify_payload,
+    .move = move_window,
+    .verify = p2p_bench_verify_payload,
 };
 
 static ALWAYS_INLINE ucs_status_ptr_t put_start(struct p2p_bench *p2p, size_t offset,
@@ -539,7 +575,8 @@ const struct mode_loops put_loops = {
     .prepare = load_payload,
     .latency = put_latency,
     .bandwidth = put_bandwidth,
-    .verify = verify_payload,
+    .move = move_window,
+    .verify = p2p_bench_verify_payload,
 };
 
 static ALWAYS_INLINE ucs_status_ptr_t get_start(struct p2p_bench *p2p, size_t offset,
@@ -565,7 +602,8 @@ const struct mode_loops get_loops = {
     .prepare = load_payload,
     .latency = get_latency,
     .bandwidth = get_bandwidth,
-    .verify = verify_payload,
+    .move = move_window,
+    .verify = p2p_bench_verify_payload,
 };
 
 /*
@@ -640,6 +678,7 @@ static int atomic_verify(struct p2p_bench *p2p, struct route *route, struct erro
         return -1;
     if (!p2p_bench_starts(p2p, SIDE_PEER))
         return 0;
+    p2p->checked += (p2p->peer_started + 1) * sizeof(uint64_t);
     const uint64_t sum = p2p->peer_started * operand_of(p2p, SIDE_PEER, false);
     return check_word(&p2p->sink, 0, sum + operand_of(p2p, SIDE_PEER, true), err);
 }

@@ -60,6 +60,7 @@ struct p2p_bench {
     struct remote_buffer remote;
     ucp_request_param_t send_params, receive_params;
     uint64_t started, peer_started; /* operations in this row so far */
+    uint64_t checked;               /* bytes, since p2p_bench_take_checked() */
     uint64_t syncs_sent, syncs_seen;
     int64_t round_trip; /* in nanoseconds, roughly, once connected */
     const struct mode *mode;
@@ -95,7 +96,16 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
  * Checks the last message of a batch, except its first and last bytes, which a mode may
  * use as marks. Staged rows and atomics leave no such message, so for them it does nothing.
  */
-int p2p_bench_check_batch(const struct p2p_bench *p2p, struct error *err);
+int p2p_bench_check_batch(struct p2p_bench *p2p, struct error *err);
+
+/*
+ * Moves the batch's count of messages in each direction of the row, a window at a time, and checks
+ * every byte. Both ends must be given the same count.
+ */
+int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct error *err);
+
+/* Returns how many bytes this end has checked since the last call. */
+uint64_t p2p_bench_take_checked(struct p2p_bench *p2p);
 
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err);
 
@@ -124,6 +134,11 @@ struct mode_loops {
     /* The timed loops. They return -1 when the worker has failed. */
     int (*latency)(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks);
     int (*bandwidth)(struct p2p_bench *p2p, struct batch *batch);
+    /*
+     * Moves the first `length` bytes of the source as messages, each to its own offset. It finds
+     * the route unless that is NULL. An atomic has no such hook.
+     */
+    int (*move)(struct p2p_bench *p2p, size_t length, struct route *route);
     /* Checks the data that the loops delivered, sends and checks new data, and finds the route. */
     int (*verify)(struct p2p_bench *p2p, struct route *route, struct error *err);
 };
@@ -155,7 +170,12 @@ size_t p2p_bench_verified_messages(const struct p2p_bench *p2p);
 int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct error *err);
 
 /* Checks bytes `begin` to `end` - 1 of the sink, if data reaches this end. */
-int p2p_bench_check(const struct p2p_bench *p2p, size_t begin, size_t end, bool fresh,
-                    struct error *err);
+int p2p_bench_check(struct p2p_bench *p2p, size_t begin, size_t end, bool fresh, struct error *err);
+
+/*
+ * Checks what the timed loops left in the sink. Then sends a window of messages with new data, each
+ * to its own offset, and checks those.
+ */
+int p2p_bench_verify_payload(struct p2p_bench *p2p, struct route *route, struct error *err);
 
 #endif

@@ -185,22 +185,23 @@ static int prepare(struct p2p_bench *p2p, struct error *err)
     return p2p_bench_load(p2p, p2p->row.size, false, err);
 }
 
-static int verify(struct p2p_bench *p2p, struct route *route, struct error *err)
+static int move(struct p2p_bench *p2p, size_t length, struct route *route)
 {
-    const size_t count = p2p_bench_verified_messages(p2p);
-    const size_t length = count * p2p->row.size;
+    const size_t count = length / p2p->row.size;
     struct direction out = messages(p2p, p2p_bench_has_data_from(p2p, SIDE_LOCAL) ? count : 0);
     struct direction in = messages(p2p, p2p_bench_has_data_from(p2p, SIDE_PEER) ? count : 0);
     out.stride = in.stride = p2p->row.size;
-    if ((p2p->started + p2p->peer_started > 0 &&
-         p2p_bench_check(p2p, 0, p2p->row.size, false, err) != 0) ||
-        p2p_bench_load(p2p, length, true, err) != 0 || p2p_bench_sync(p2p) != 0 ||
-        exchange(p2p, out, in, true) != 0)
+    if (p2p_bench_sync(p2p) != 0 || exchange(p2p, out, in, true) != 0)
         return -1;
-    if (p2p_bench_starts(p2p, SIDE_LOCAL))
+    if (route != NULL && p2p_bench_starts(p2p, SIDE_LOCAL))
         chunk_ring_describe(&p2p->ring, route);
-    return p2p_bench_check(p2p, 0, length, true, err);
+    return 0;
 }
 
 const struct mode_loops staged_loops = {
-    .prepare = prepare, .latency = latency, .bandwidth = bandwidth, .verify = verify};
+    .prepare = prepare,
+    .latency = latency,
+    .bandwidth = bandwidth,
+    .move = move,
+    .verify = p2p_bench_verify_payload,
+};

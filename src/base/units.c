@@ -165,6 +165,16 @@ int units_parse_rate(const char *text, double *bytes_per_s, struct error *err)
     return 0;
 }
 
+bool units_rate_is_in_bits(const char *text)
+{
+    struct quantity rate = {0};
+    bool lower_case_b = false;
+    parse_quantity(text, &rate);
+    const char *unit = rate.unit;
+    const bool binary = take_prefix(&unit) > 0 && tolower((unsigned char)*unit) == 'i';
+    return bytes_in_rate_unit(unit + (binary ? 1 : 0), &lower_case_b) < 1;
+}
+
 int units_parse_rate_limit(const char *text, double *bytes_per_s, struct error *err)
 {
     struct quantity rate = {0};

@@ -2,6 +2,7 @@
 #ifndef SRC_BASE_UNITS_H
 #define SRC_BASE_UNITS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "lib/error.h"
@@ -19,6 +20,9 @@ int units_parse_masked(const char *text, uint64_t *bits, uint64_t *mask, struct 
 /* These two refuse zero. */
 int units_parse_duration(const char *text, int64_t *ns, struct error *err);
 int units_parse_rate(const char *text, double *bytes_per_s, struct error *err);
+
+/* Whether a valid rate is written in bits. */
+bool units_rate_is_in_bits(const char *text);
 
 /* A rate, or as for rsync a size each second whose unit is KiB by default. 0 is no limit. */
 int units_parse_rate_limit(const char *text, double *bytes_per_s, struct error *err);

@@ -30,10 +30,11 @@
     /* Orders that measure either. Only a collective has `spent_ns` and a trace. */                \
     M(MSG_RUN, run, MSG_RAN,                                                                       \
       R(COUNT, count) R(COUNT, peer_count) H(COUNT, leave_cpu) O(COUNT, stride) O(FLAG, checks)    \
-      H(U64, trace_from))                                                                          \
+      O(FLAG, checks_all) H(U64, trace_from))                                                      \
     M(MSG_RAN, ran, MSG_NONE,                                                                      \
       R(U64, start) R(U64, end) R(REAL, cpu) O(REAL, cpu_share) O(ARRAY, ticks)                    \
-      O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept) O(COUNT, spent_ns) O(ARRAY, trace))  \
+      O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept) O(COUNT, spent_ns) O(ARRAY, trace)   \
+      O(COUNT, checked_bytes) I(MSG_DISTURBANCE, disturbance))                                     \
     M(MSG_VERIFY, verify, MSG_VERIFIED, )                                                          \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \

@@ -56,6 +56,8 @@ enum encryption {
     M(MSG_PLACEMENT, placement, MSG_PART, R(TEXT, memory) O(FLAG, staged) O(FLAG, with_gpu))       \
     M(MSG_ROUTE, route, MSG_PART,                                                                  \
       R(ARRAY, transports) R(COUNT, bounce) O(TEXT, protocol) O(TEXT, detail))                     \
+    M(MSG_DISTURBANCE, disturbance, MSG_PART,                                                      \
+      O(COUNT, busy_ns) O(COUNT, throttled_ns) O(FLAG, beside_transfer))                           \
     TRANSFER_MESSAGES(M, R, O, H, N, I)                                                            \
     /* What a supervisor reads of an order that it passes on, and adds to the reply. */            \
     M(MSG_ENVELOPE, envelope, MSG_PART,                                                            \
@@ -115,7 +117,7 @@ enum encryption {
     M(MSG_CONNECT, connect, MSG_CONNECTED,                                                         \
       N(MSG_ADDRESS, address, peer) N(MSG_ADDRESS, address, next))                                 \
     M(MSG_CONNECTED, connected, MSG_NONE, O(COUNT, round_trip_ns) O(TEXT, engine_version))         \
-    M(MSG_VERIFIED, verified, MSG_NONE, I(MSG_ROUTE, route))                                       \
+    M(MSG_VERIFIED, verified, MSG_NONE, I(MSG_ROUTE, route) O(COUNT, checked_bytes))               \
     M(MSG_TAKE_TURNS, take_turns, MSG_DONE, R(FLAG, owns_cpu))                                     \
     M(MSG_DRAIN, drain, MSG_DONE, )                                                                \
                                                                                                    \

@@ -109,11 +109,12 @@ struct msg_route runner_describe_route(const struct runner *runner, const struct
                               route->protocol.detail};
 }
 
-void runner_reply_verified(struct runner *runner, const struct route *route)
+void runner_reply_verified(struct runner *runner, const struct route *route, uint64_t checked_bytes)
 {
     cJSON *transports = NULL;
-    runner->reply = MSG_ENCODE(MSG_VERIFIED,
-                               .verified.route = runner_describe_route(runner, route, &transports));
+    runner->reply =
+        MSG_ENCODE(MSG_VERIFIED,
+                   .verified = {runner_describe_route(runner, route, &transports), checked_bytes});
     cJSON_Delete(transports);
 }
 

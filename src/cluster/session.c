@@ -498,17 +498,18 @@ static void send_results(struct coordinator *coordinator, size_t index,
     cJSON_Delete(hosts);
 }
 
-/* A run that has only missed a check still has results. */
-static bool has_results(const struct error *outcome)
+/* A run that has only missed a check, or left one undecided, still has results. */
+static bool has_results(const struct coordinator *coordinator, const struct error *outcome)
 {
-    return outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK;
+    return outcome->kind == ERROR_NONE || outcome->kind == ERROR_CHECK ||
+           (outcome->kind == ERROR_UNSETTLED && coordinator->all.report->data.results.count > 0);
 }
 
 static void send_outcome(struct coordinator *coordinator, size_t index, const struct error *outcome)
 {
     const struct chain_host *host = coordinator->members[index].chain_host;
     const struct error none = {0};
-    if (host == NULL && has_results(outcome))
+    if (host == NULL && has_results(coordinator, outcome))
         send_results(coordinator, index, &coordinator->all.report->data.results, outcome);
     else if (host != NULL && host->row != NULL)
         send_results(coordinator, index, &(const struct result_list){host->row, 1}, &none);
@@ -534,7 +535,7 @@ void session_close(struct coordinator *coordinator, struct error *outcome)
         struct channel *channel = &loop->connections[i].channel;
         if (coordinator->members[i].chain_host != NULL)
             release_host(coordinator, i, deadline);
-        else if (channel->is_open && has_results(outcome))
+        else if (channel->is_open && has_results(coordinator, outcome))
             channel_await_close(channel, clock_ns() + GOODBYE_NS);
     }
     coordinator_close(coordinator, outcome);

@@ -10,6 +10,10 @@
 #include "src/host/host.h"
 #include "src/host/settings.h"
 
+/* How often a listener's transfer is looked at, and for how long after a chunk it is moving. */
+#define BOARD_TICK_NS (50 * NS_PER_MS)
+#define MOVING_NS NS_PER_S
+
 enum supervisor_state {
     STATE_NEW = 1 << 0,    /* a client has yet to make its request */
     STATE_ASKING = 1 << 1, /* the listener has yet to say whether the client must wait */
@@ -32,12 +36,46 @@ struct supervisor {
     struct msg_terms terms;
     size_t row_bytes;
     bool has_started_job;
+    uint64_t posted_bytes; /* that its transfer had moved at the last look */
+    int64_t ordered_at;    /* when the last order went to a runner */
 };
 
 static void tell_listener(const struct supervisor *supervisor, const struct message *message)
 {
     if (supervisor->options->listener != NULL)
         channel_send(supervisor->options->listener, msg_encode(message), 0, &(struct error){0});
+}
+
+static bool posts_transfer(const struct supervisor *supervisor)
+{
+    return supervisor->options->board != NULL && supervisor->has_started_job;
+}
+
+static void post_transfer(struct supervisor *supervisor)
+{
+    const struct supervisor_options *options = supervisor->options;
+    const uint64_t bytes = runner_set_bytes(&supervisor->loop.runners);
+    if (bytes > supervisor->posted_bytes)
+        options->board->moving_until[options->place] = clock_ns() + MOVING_NS;
+    supervisor->posted_bytes = bytes;
+}
+
+static void end_posted_transfer(const struct supervisor_options *options)
+{
+    _Atomic int64_t *until = &options->board->moving_until[options->place];
+    const int64_t now = clock_ns();
+    if (*until > now)
+        *until = now;
+}
+
+/* Whether another client's transfer has moved since the last order. */
+static bool is_beside_transfer(const struct supervisor *supervisor)
+{
+    const struct supervisor_options *options = supervisor->options;
+    for (size_t place = 0; options->board != NULL && place < SUPERVISOR_BOARD_PLACES; place++)
+        if (place != options->place && options->board->moving_until[place] > supervisor->ordered_at)
+            return true;
+    return false;
 }
 
 static void accept_client(struct supervisor *supervisor, bool is_queued)
@@ -241,6 +279,7 @@ static int take_frame(struct supervisor *supervisor, cJSON *frame, struct error 
     if (supervisor->has_started_job &&
         options->hooks->see_order(options->context, order.envelope.runner, frame, err) != 0)
         return -1;
+    supervisor->ordered_at = clock_ns();
     return event_loop_order(&supervisor->loop, order.envelope.runner, cJSON_Duplicate(frame, true),
                             err);
 }
@@ -273,8 +312,11 @@ static void serve_event(struct supervisor *supervisor, struct error *err)
     const bool is_queued = (supervisor->state & (STATE_ASKING | STATE_QUEUED)) != 0;
     struct pollfd listener = {is_queued ? supervisor->options->listener->fd : -1, POLLIN, 0};
     struct event event;
-    if (event_loop_wait(&supervisor->loop, &listener, 1, NEVER, &event, err) != 0)
+    const int64_t deadline = posts_transfer(supervisor) ? clock_ns() + BOARD_TICK_NS : NEVER;
+    if (event_loop_wait(&supervisor->loop, &listener, 1, deadline, &event, err) != 0)
         return;
+    if (posts_transfer(supervisor))
+        post_transfer(supervisor);
     if (event.kind == EVENT_FRAME) {
         take_frame(supervisor, event.frame, err);
         cJSON_Delete(event.frame);
@@ -282,6 +324,8 @@ static void serve_event(struct supervisor *supervisor, struct error *err)
         if (supervisor->has_started_job)
             supervisor->options->hooks->see_reply(supervisor->options->context, event.index);
         json_set_count(event.frame, "runner", event.index);
+        if (is_beside_transfer(supervisor))
+            json_set_flag(event.frame, "beside_transfer", true);
         event_loop_send(&supervisor->loop, 0, event.frame);
     } else if (event.kind != EVENT_WOKEN) {
         error_copy(err, &event.failure);
@@ -311,6 +355,8 @@ void supervisor_serve_client(struct channel *channel, const struct supervisor_op
     while (supervisor.state != STATE_DONE && outcome->kind == ERROR_NONE)
         serve_event(&supervisor, outcome);
     meter_stop(&loop->meter);
+    if (posts_transfer(&supervisor))
+        end_posted_transfer(options);
     if (options->hooks != NULL && outcome->kind != ERROR_NONE)
         options->hooks->settle(options->context, outcome);
     /* The client hears first, so that its runners' lost connections do not look like the cause. */

@@ -9,8 +9,20 @@
 #include "src/cluster/message.h"
 #include "src/report/report.h"
 
+enum {
+    SUPERVISOR_BOARD_PLACES = 4096
+};
+
 /* Of the rows that a client sends for the report. */
 #define SUPERVISOR_MAX_ROW_BYTES ((size_t)256 << 20)
+
+/*
+ * Memory that the supervisors of one listener share. Each says until when, on clock_ns(), its
+ * transfer counts as moving. The time runs out by itself, so one that is killed leaves no trace.
+ */
+struct transfer_board {
+    _Atomic int64_t moving_until[SUPERVISOR_BOARD_PLACES];
+};
 
 /* How a server takes part in the transfers of its clients. */
 struct supervisor_hooks {
@@ -32,6 +44,8 @@ struct supervisor_options {
     /* The rest is for a server. */
     const struct interface *interface;    /* that leads to the client, if not the socket's own */
     struct channel *listener;             /* to the listener that forked this process, or NULL */
+    struct transfer_board *board;         /* of that listener, or NULL */
+    size_t place;                         /* on that board */
     const struct supervisor_hooks *hooks; /* NULL if it serves no transfers */
     void *context;
     bool is_receiver; /* a command of its own, which fails only if its transfer does */

@@ -37,7 +37,8 @@
     M(MSG_MOVED, moved, MSG_NONE,                                                                  \
       I(MSG_ROUTE, route) R(COUNT, bytes) R(COUNT, messages) R(TEXT, digest) R(ARRAY, latency_ns)  \
       R(COUNT, cpu_ns) R(COUNT, written) R(COUNT, kept) R(COUNT, holes) R(COUNT, needed_bytes)     \
-      R(COUNT, skipped_files) R(COUNT, deleted))                                                   \
+      R(COUNT, skipped_files) R(COUNT, deleted) O(COUNT, received) O(ARRAY, marks)                 \
+      I(MSG_DISTURBANCE, disturbance))                                                             \
     M(MSG_COMMIT, commit, MSG_COMMITTED, O(OBJECT, row))                                           \
     M(MSG_COMMITTED, committed, MSG_NONE,                                                          \
       O(FLAG, has_narrowed) O(FLAG, lacks_modes) O(FLAG, lacks_times))                             \

@@ -1,5 +1,6 @@
 #include "src/host/capabilities.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/host/hardware.h"
+#include "src/host/quota.h"
 
 /* UCX's posix transport allocates nothing unless /dev/shm has this much room. */
 #define LEAST_FREE_SHM (UINT64_C(16) << 20)
@@ -79,6 +81,12 @@ static void add_limits(struct capabilities *capabilities)
     char scope[16];
     file_read_start(scope, sizeof(scope), "/proc/sys/kernel/yama/ptrace_scope");
     capabilities->ptrace_scope = strtoul(scope, NULL, 10);
+
+    struct texts groups = quota_find_groups("/proc/self");
+    const double cores = quota_cores(&groups);
+    if (isfinite(cores))
+        RECORD_SET(capabilities, quota_cores, cores);
+    texts_close(&groups);
 }
 
 int capabilities_read(struct capabilities *capabilities, struct error *err)
@@ -245,6 +253,10 @@ void capabilities_report(const struct capabilities *capabilities, struct report_
         if (text_is(device->kind, "rdma"))
             check_rdma_port(findings, capabilities, device);
     check_cma(findings, capabilities);
+    if (capabilities->has.quota_cores)
+        add(findings, "cpu-quota", "allow a core for each process that measures, and a little more",
+            "a CPU quota allows only %.3g core%s, and throttles a run that needs more",
+            capabilities->quota_cores, capabilities->quota_cores == 1 ? "" : "s");
     FOR_EACH (support, &capabilities->gpu_runtimes)
         if (support->has_driver)
             check_gpu(findings, capabilities, support);

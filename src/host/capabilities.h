@@ -30,6 +30,7 @@ RECORD_DECLARE(gpu_support, GPU_SUPPORT_FIELDS);
     F(LIST(gpu_support), gpu_runtimes, ALWAYS)                                             \
     F(LIST(report_gpu), gpus, OPTIONAL) /* only on request, as it starts their runtimes */ \
     F(COUNT, memlock_bytes, NULLABLE)                                                      \
+    F(REAL, quota_cores, OPTIONAL) /* that a CPU quota allows, if there is one */          \
     F(COUNT, ptrace_scope, ALWAYS)                                                         \
     F(FLAG, dev_shm_is_full, ALWAYS)
 RECORD_DECLARE(capabilities, CAPABILITIES_FIELDS);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -51,6 +52,7 @@ struct listener_output {
 struct client {
     pid_t pid;
     struct channel channel; /* to its process */
+    size_t place;           /* on the board of transfers */
     uint64_t ticket;        /* its place in the queue; 0 when it wants no turn */
     /* Clients with the same token take turns among themselves, so they are admitted together. */
     char turn_token[TURN_TOKEN_SIZE];
@@ -66,6 +68,7 @@ struct listener {
     struct listener_output output;
     struct preauth preauth;
     struct event_loop loop;
+    struct transfer_board *board;
     int children_fd; /* readable when one has ended, stopped or gone on */
     uint64_t last_ticket;
     enum error_kind last_outcome;
@@ -194,7 +197,9 @@ static enum error_kind serve(const struct listener *listener, struct client *cli
                              struct channel *proven)
 {
     const struct supervisor_options options = {.timeout = listener->options->timeout,
-                                               .listener = &client->channel};
+                                               .listener = &client->channel,
+                                               .board = listener->board,
+                                               .place = client->place};
     struct report report;
     struct error outcome = {0};
     report_open_served(&report, client->address);
@@ -213,6 +218,19 @@ static enum error_kind serve(const struct listener *listener, struct client *cli
     return outcome.kind;
 }
 
+_Static_assert((size_t)LISTENER_MAX_CLIENTS <= SUPERVISOR_BOARD_PLACES, "each client has a place");
+
+static size_t find_free_place(const struct listener *listener)
+{
+    bool is_taken[LISTENER_MAX_CLIENTS] = {false};
+    size_t place = 0;
+    for (size_t i = 0; i < listener->count; i++)
+        is_taken[listener->clients[i].place] = true;
+    while (is_taken[place])
+        place++;
+    return place;
+}
+
 /* Forks a supervisor, which takes the connection over. */
 static int add_client(struct listener *listener, struct channel *proven, struct error *err)
 {
@@ -223,7 +241,7 @@ static int add_client(struct listener *listener, struct channel *proven, struct 
             listener->options->max_clients);
     struct client *client = &listener->clients[listener->count];
     const struct address address = address_of_socket(proven->fd, SIDE_PEER);
-    *client = (struct client){.kill_at = NEVER};
+    *client = (struct client){.place = find_free_place(listener), .kill_at = NEVER};
     address_format(&address, client->address);
     int fd = -1;
     client->pid = process_fork(&fd, err);
@@ -498,6 +516,10 @@ static int start(struct listener *listener, struct error *err)
     if (output_open(&listener->output, options->quiet, err) != 0 ||
         open_preauth(listener, err) != 0)
         return -1;
+    listener->board = mmap(NULL, sizeof(*listener->board), PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (listener->board == MAP_FAILED)
+        return fail(err, ERROR_SYSTEM, "cannot share memory with new processes: %m");
     if (service_open(options->service, err) != 0 || watch_children(listener, err) != 0)
         return -1;
     return open_port(options, &listener->preauth, err);

@@ -8,6 +8,7 @@
 #include "lib/p2p/p2p_bench.h"
 #include "src/base/cpus.h"
 #include "src/base/text.h"
+#include "src/base/units.h"
 #include "src/cluster/interface.h"
 #include "src/cluster/message.h"
 #include "src/cluster/negotiate.h"
@@ -15,6 +16,7 @@
 #include "src/host/capabilities.h"
 #include "src/measure/checks.h"
 #include "src/measure/collective.h"
+#include "src/measure/disturbance.h"
 #include "src/measure/mtu.h"
 #include "src/measure/series.h"
 #include "src/measure/turns.h"
@@ -92,6 +94,11 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
     return 0;
 }
 
+static bool is_limited(const struct sweep *sweep, const struct row *row, const struct limit *limit)
+{
+    return row->test == plan_limit_test(sweep->plan, limit) && row->size == limit->size;
+}
+
 static void identify(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result)
 {
@@ -119,9 +126,21 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
 
 static struct sweep open_sweep(struct coordinator *coordinator, const struct plan *plan)
 {
-    static const struct workload pairs = {open_pairs, begin_row, finish_run, read_batch, identify};
+    static const struct workload pairs = {open_pairs, begin_row,  finish_run,
+                                          read_batch, is_limited, identify};
     return (struct sweep){coordinator, &pairs, .plan = plan, .largest_batch = PLAN_MAX_ITERATIONS,
                           .rows = plan_rows(plan)};
+}
+
+/* Only --iters can keep a window that the user has chosen from being filled. */
+static void warn_of_empty_window(const struct plan *plan, struct report *report)
+{
+    FOR_EACH (row, &report->data.results)
+        if (plan->window_given && plan->iterations != 0 && plan->iterations < row->window)
+            report_warn(report,
+                        "the window of %" PRIu64
+                        " was never full, because --iters is only %" PRIu64,
+                        row->window, plan->iterations);
 }
 
 /* Adds the rows to the report of each set, whatever has happened. */
@@ -139,6 +158,7 @@ static void report_sets(const struct sweep *sweep)
                 sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
         checks_path(rows, set);
         checks_crowding(set);
+        warn_of_empty_window(sweep->plan, set->report);
         if (sweep->counts_repeats)
             checks_spread(set->report);
     }
@@ -189,18 +209,31 @@ void bench_sets(struct coordinator *coordinator, const struct plan *plan, uint64
             diagnose_overdue(coordinator, *plan, largest_passing, err);
 }
 
+/* Another mode has the limit's row, or the plan would have been refused. */
+static void warn_of_idle_limits(const struct plan *plan, struct report *report)
+{
+    FOR_EACH (limit, &plan->limits)
+        for (size_t m = 0; m < plan->mode_count; m++)
+            if (!plan_has_size(plan, plan->modes[m], limit->size))
+                report_warn(report, "the limit at %s does not apply to %s, which has no such row",
+                            units_size(limit->size).text, plan->modes[m]->name);
+}
+
 /* Unless it takes turns, it also warns of error counters that rose meanwhile. */
 static void measure_pair(struct coordinator *coordinator, const struct plan *plan,
-                         struct turns *turns, struct error *err)
+                         struct turns *turns, struct checks *checks, struct error *err)
 {
     const struct node_set *set = &coordinator->all;
+    struct sweep sweep = open_sweep(coordinator, plan);
     if (turns->channel.is_open) {
-        struct sweep sweep = open_sweep(coordinator, plan);
         turns_run(turns, &sweep, err);
         report_sets(&sweep);
-        sweep_close(&sweep);
-        return;
     }
+    /* When it takes turns, `compare` has chosen the rows. */
+    sweep_list_checks(&sweep, turns->channel.is_open, checks);
+    sweep_close(&sweep);
+    if (turns->channel.is_open)
+        return;
     const int64_t began_ns = clock_ns();
     uint64_t largest_passing = 0;
     struct counter_reading *counters =
@@ -216,12 +249,13 @@ static void run_session(const struct plan *plan, const struct session_options *o
 {
     const struct msg_request request = {.measures = true, .turn_token = turns->token};
     struct coordinator coordinator;
+    struct checks checks;
+    checks_open(&checks, report, &options->expected);
     if (session_open(&coordinator, options, report, request, err) == 0)
-        measure_pair(&coordinator, plan, turns, err);
-    if (err->kind == ERROR_NONE) {
-        checks_expected(&report->data.results, &options->expected, err);
-        checks_limits(&report->data.results, plan, report, err);
-    }
+        measure_pair(&coordinator, plan, turns, &checks, err);
+    disturbance_warn(report);
+    warn_of_idle_limits(plan, report);
+    checks_close(&checks, &report->data.results, err);
     session_close(&coordinator, err);
 }
 
@@ -286,7 +320,8 @@ static void report_paths(const struct result_list *paths, struct report *report)
 }
 
 /* Sends a small and a large message in each mode. */
-static void trace_paths(struct coordinator *coordinator, struct error *err)
+static void trace_paths(struct coordinator *coordinator, struct result_list *paths,
+                        struct error *err)
 {
     const struct node_set *set = &coordinator->all;
     struct plan plan = {.tests = {TEST_BW},
@@ -295,26 +330,27 @@ static void trace_paths(struct coordinator *coordinator, struct error *err)
                         .size_count = 2,
                         .window = 1,
                         .pairs = 1};
-    struct result_list paths = {0};
     for (size_t i = 0; i < MODE_COUNT; i++)
         if (modes[i]->chunk_ops != NULL || !placement_has_gpu(set))
             plan.modes[plan.mode_count++] = modes[i];
     struct sweep sweep = open_sweep(coordinator, &plan);
-    if (trace_rows(&sweep, &paths, err) == 0) {
-        checks_path(&paths, set);
-        checks_expected(&paths, &set->options->expected, err);
-    }
+    if (trace_rows(&sweep, paths, err) == 0)
+        checks_path(paths, set);
     sweep_close(&sweep);
-    report_paths(&paths, set->report);
-    result_list_close(&paths);
+    report_paths(paths, set->report);
 }
 
 int info_run(const struct session_options *options, struct report *report, struct error *err)
 {
     struct coordinator coordinator;
+    struct result_list paths = {0};
+    struct checks checks;
+    checks_open(&checks, report, &options->expected);
     const int opened = session_open(&coordinator, options, report, (struct msg_request){0}, err);
     if (opened == 0 && options->peer != PEER_NONE)
-        trace_paths(&coordinator, err);
+        trace_paths(&coordinator, &paths, err);
+    checks_close(&checks, &paths, err);
+    result_list_close(&paths);
     FOR_EACH_NODE (node, &coordinator.all)
         if (node->is_surveyed)
             capabilities_report(&node->capabilities, node->host);
@@ -425,12 +461,15 @@ static int handle_run(void *role, const struct message *order, struct error *err
         cpus_leave(order->run.leave_cpu);
 
     const long sleeps_before = count_sleeps();
+    const struct disturbance_watch watch = disturbance_watch_start();
     const int64_t began = clock_ns();
     const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-    if (p2p_bench_run(&own_bench, &batch, &runner->ticks, err) != 0)
+    if ((order->run.checks_all ? p2p_bench_run_checked(&own_bench, &batch, err)
+                               : p2p_bench_run(&own_bench, &batch, &runner->ticks, err)) != 0)
         return -1;
     const int64_t cpu_used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
     const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
+    const struct msg_disturbance disturbance = disturbance_watch_end(&watch);
     const bool has_slept = count_sleeps() != sleeps_before;
     if (order->run.checks && p2p_bench_check_batch(&own_bench, err) != 0)
         return -1;
@@ -444,7 +483,9 @@ static int handle_run(void *role, const struct message *order, struct error *err
                                                 .ticks = ticks,
                                                 .ns_per_tick = clock_ns_per_tick(runner->mark),
                                                 .marks = marks,
-                                                .has_slept = has_slept});
+                                                .has_slept = has_slept,
+                                                .checked_bytes = p2p_bench_take_checked(&own_bench),
+                                                .disturbance = disturbance});
     cJSON_Delete(marks);
     cJSON_Delete(ticks);
     return 0;
@@ -457,7 +498,7 @@ static int handle_verify(void *role, const struct message *order, struct error *
     struct route route;
     if (p2p_bench_verify(&own_bench, &route, err) != 0)
         return -1;
-    runner_reply_verified(runner, &route);
+    runner_reply_verified(runner, &route, p2p_bench_take_checked(&own_bench));
     return 0;
 }
 

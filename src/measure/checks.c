@@ -12,6 +12,7 @@
 #include "src/host/capabilities.h"
 #include "src/host/hardware.h"
 #include "src/host/settings.h"
+#include "src/report/checklist.h"
 
 #define WIDE_SPREAD 0.25
 
@@ -31,25 +32,14 @@ static size_t count_matches(const struct result *row, const char *wanted)
     return count;
 }
 
-static void check_transport(const struct result_list *rows, const char *expected, struct error *err)
+struct phrase checks_wrong_transport(const struct result *row, const char *expected)
 {
-    const struct result *first = NULL;
-    size_t misses = 0;
-    FOR_EACH (row, rows) {
-        const size_t count = row->transports.count;
-        if (count > 0 && count_matches(row, expected) == count)
-            continue;
-        if (misses++ == 0)
-            first = row;
-    }
-    if (first == NULL)
-        return;
     char used[256];
-    texts_join(&first->transports, " + ", used, sizeof(used));
-    error_add_miss(err,
-                   "expected the transport %s, but %s at %s went over %s (%zu of %zu rows differ)",
-                   expected, name_of(first), units_size(first->size_bytes).text,
-                   used[0] == '\0' ? "an unknown one" : used, misses, rows->count);
+    if (row->transports.count > 0 && count_matches(row, expected) == row->transports.count)
+        return (struct phrase){""};
+    texts_join(&row->transports, " + ", used, sizeof(used));
+    return phrase_of("expected the transport %s, but %s at %s went over %s", expected, name_of(row),
+                     units_size(row->size_bytes).text, used[0] == '\0' ? "an unknown one" : used);
 }
 
 static const char *why_not_direct(const struct result *row)
@@ -63,28 +53,12 @@ static const char *why_not_direct(const struct result *row)
     return "is not known to have: UCX does not tell";
 }
 
-static void check_direct(const struct result_list *rows, struct error *err)
+struct phrase checks_not_direct(const struct result *row)
 {
-    const struct result *first = NULL;
-    size_t misses = 0;
-    FOR_EACH (row, rows)
-        if (!row->gpu_direct && misses++ == 0)
-            first = row;
-    if (first != NULL)
-        error_add_miss(
-            err,
-            "expected GPU data to bypass host memory, but %s at %s %s (%zu of %zu rows differ)",
-            name_of(first), units_size(first->size_bytes).text, why_not_direct(first), misses,
-            rows->count);
-}
-
-void checks_expected(const struct result_list *rows, const struct expectations *expected,
-                     struct error *err)
-{
-    if (expected->transport != NULL)
-        check_transport(rows, expected->transport, err);
-    if (expected->direct)
-        check_direct(rows, err);
+    if (row->gpu_direct)
+        return (struct phrase){""};
+    return phrase_of("expected GPU data to bypass host memory, but %s at %s %s", name_of(row),
+                     units_size(row->size_bytes).text, why_not_direct(row));
 }
 
 /* Returns the row's figure that the limit is about, as it is reported, in the unit of the bound. */
@@ -105,83 +79,216 @@ static const char *limited_noun(const struct result *row, const struct limit *li
 
 static bool is_met(const struct result *row, const struct limit *limit)
 {
+    if (limit->kind == LIMIT_STALL) {
+        const struct result_stall *longest = result_longest_stall(&row->stalls);
+        return longest == NULL || 1e9 * longest->seconds <= limit->bound;
+    }
     const double figure = limited_figure(row, limit);
     return limit->kind == LIMIT_BANDWIDTH ? figure >= limit->bound : figure <= limit->bound;
 }
 
-static void add_outcome(struct result *row, const char *option, struct figure bound, bool met,
-                        const char *message, struct error *err)
+struct figure checks_in_unit_of(const struct limit *limit, double value)
 {
-    struct result_limit *outcome = RECORD_ADD(row, limits);
-    RECORD_SET(outcome, option, option);
-    RECORD_SET(outcome, bound, bound.text);
-    RECORD_SET(outcome, met, met);
-    RECORD_SET(outcome, message, message);
-    if (!met)
-        error_add_miss(err, "%s", message);
+    if (limit->kind != LIMIT_BANDWIDTH)
+        return units_duration(value);
+    return limit->in_bits ? units_bit_rate(value) : units_rate(value);
 }
 
-void checks_limit(struct result *row, const struct limit *limit, struct error *err)
+static struct phrase tell_outcome(const struct result *row, const struct limit *limit, bool met)
 {
-    const bool on_latency = limit->kind != LIMIT_BANDWIDTH;
-    const bool met = is_met(row, limit);
-    struct figure (*const format)(double) = on_latency ? units_duration : units_rate;
-    char message[1200];
-    snprintf(message, sizeof(message), "%s has a %s of %s, %s%s the limit of %s", row->id,
-             limited_noun(row, limit), format(limited_figure(row, limit)).text, met ? "not " : "",
-             on_latency ? "above" : "below", format(limit->bound).text);
-    add_outcome(row, limit_option(limit->kind), format(limit->bound), met, message, err);
-}
-
-static void check_stalls(struct result *row, int64_t max_stall, struct error *err)
-{
-    const struct figure bound = units_duration((double)max_stall);
+    const struct figure bound = checks_in_unit_of(limit, limit->bound);
     const struct result_stall *longest = result_longest_stall(&row->stalls);
-    const bool met = longest == NULL || 1e9 * longest->seconds <= (double)max_stall;
-    char message[1200];
-    if (!met)
-        snprintf(message, sizeof(message), "%s stalled for %s at %s, above the limit of %s",
-                 row->id, units_duration(1e9 * longest->seconds).text, longest->started_at,
-                 bound.text);
-    else
-        snprintf(message, sizeof(message), "%s has no stall above the limit of %s", row->id,
-                 bound.text);
-    add_outcome(row, "max-stall", bound, met, message, err);
+    if (limit->kind != LIMIT_STALL)
+        return phrase_of(
+            "%s has a %s of %s, %s%s the limit of %s", row->id, limited_noun(row, limit),
+            checks_in_unit_of(limit, limited_figure(row, limit)).text, met ? "not " : "",
+            limit->kind == LIMIT_BANDWIDTH ? "below" : "above", bound.text);
+    if (met)
+        return phrase_of("%s has no stall above the limit of %s", row->id, bound.text);
+    return phrase_of("%s stalled for %s at %s, above the limit of %s", row->id,
+                     units_duration(1e9 * longest->seconds).text, longest->started_at, bound.text);
 }
 
-static bool has_limited_test(const struct result *row, const struct plan *plan,
-                             const struct limit *limit)
+const struct result_limit *checks_judge_limit(struct result *row, const struct limit *limit)
 {
-    return text_is(row->test, test_name(plan_limit_test(plan, limit)));
+    if (row->disturbed.count > 0)
+        return NULL;
+    const bool met = is_met(row, limit);
+    struct result_limit *outcome = RECORD_ADD(row, limits);
+    RECORD_SET(outcome, option, limit_option(limit->kind));
+    RECORD_SET(outcome, bound, checks_in_unit_of(limit, limit->bound).text);
+    RECORD_SET(outcome, met, met);
+    RECORD_SET(outcome, message, tell_outcome(row, limit, met).text);
+    return outcome;
 }
 
-void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
-                   struct error *err)
+bool checks_limit_applies(const struct result *row, const struct plan *plan,
+                          const struct limit *limit)
 {
-    FOR_EACH_MUTABLE (row, rows)
-        if (plan->max_stall != 0)
-            check_stalls(row, plan->max_stall, err);
-    FOR_EACH (limit, &plan->limits) {
-        FOR_EACH_MUTABLE (row, rows) {
-            if (!has_limited_test(row, plan, limit))
-                continue;
-            if (row->size_bytes == limit->size)
-                checks_limit(row, limit, err);
-            else if (!plan_has_size(plan, mode_named(row->mode), limit->size))
-                report_warn(report, "the limit at %s does not apply to %s, which has no such row",
-                            units_size(limit->size).text, row->mode);
-        }
-    }
+    return text_is(row->test, test_name(plan_limit_test(plan, limit))) &&
+           row->size_bytes == limit->size;
 }
 
 bool checks_meet_limits(const struct result_list *rows, const struct plan *plan)
 {
     FOR_EACH (limit, &plan->limits)
         FOR_EACH (row, rows)
-            if (has_limited_test(row, plan, limit) && row->size_bytes == limit->size &&
-                !is_met(row, limit))
+            if (checks_limit_applies(row, plan, limit) && !is_met(row, limit))
                 return false;
     return true;
+}
+
+void checks_expected(const struct result_list *rows, const struct expectations *expected,
+                     struct error *err)
+{
+    struct report report = {0};
+    struct checks checks;
+    checks_open(&checks, &report, expected);
+    checks_close(&checks, &(struct result_list){rows->each, rows->count}, err);
+    report_close(&report);
+}
+
+void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
+                   struct error *err)
+{
+    (void)report;
+    FOR_EACH (limit, &plan->limits) {
+        FOR_EACH_MUTABLE (row, rows) {
+            const struct result_limit *outcome =
+                checks_limit_applies(row, plan, limit) ? checks_judge_limit(row, limit) : NULL;
+            if (outcome != NULL && !outcome->met)
+                error_add_miss(err, "%s", outcome->message);
+        }
+    }
+    const struct limit stall = plan_stall_limit(plan);
+    FOR_EACH_MUTABLE (row, rows) {
+        const struct result_limit *outcome =
+            stall.bound > 0 ? checks_judge_limit(row, &stall) : NULL;
+        if (outcome != NULL && !outcome->met)
+            error_add_miss(err, "%s", outcome->message);
+    }
+}
+
+enum question_kind {
+    QUESTION_ROW,
+    QUESTION_TRANSFER,
+    QUESTION_LIMIT,
+    QUESTION_TRANSPORT,
+    QUESTION_DIRECT,
+};
+
+/* What an item of the checklist asks of the rows. */
+struct question {
+    enum question_kind kind;
+    size_t item;
+    char *subject; /* the id of its row, the host of its transfer, or NULL */
+    struct limit limit;
+};
+
+static struct question *ask(struct checks *checks, enum question_kind kind, const char *subject,
+                            const char *item_kind, const char *name)
+{
+    checks->questions = array_grow(checks->questions, checks->count, sizeof(struct question));
+    checks->questions[checks->count] =
+        (struct question){kind, checklist_add(checks->report, item_kind, name),
+                          .subject = subject == NULL ? NULL : xstrdup(subject)};
+    return &checks->questions[checks->count++];
+}
+
+void checks_open(struct checks *checks, struct report *report, const struct expectations *expected)
+{
+    *checks = (struct checks){report, .expected = expected};
+    if (expected->transport != NULL)
+        ask(checks, QUESTION_TRANSPORT, NULL, "limit",
+            phrase_of("--expect-transport %s", expected->transport).text);
+    if (expected->direct)
+        ask(checks, QUESTION_DIRECT, NULL, "limit", "--expect-direct");
+}
+
+void checks_add_row(struct checks *checks, const char *id)
+{
+    ask(checks, QUESTION_ROW, id, "row", id);
+}
+
+void checks_add_transfer(struct checks *checks, const char *host)
+{
+    ask(checks, QUESTION_TRANSFER, host, host == NULL ? "row" : "host",
+        host == NULL ? "the transfer" : host);
+}
+
+void checks_add_limit(struct checks *checks, const char *id, struct limit limit)
+{
+    const struct phrase name = phrase_of("--%s %s for %s", limit_option(limit.kind),
+                                         checks_in_unit_of(&limit, limit.bound).text, id);
+    ask(checks, QUESTION_LIMIT, id, "limit", name.text)->limit = limit;
+}
+
+static struct result *find_row(const struct result_list *rows, const struct question *question)
+{
+    FOR_EACH_MUTABLE (row, rows)
+        if (question->subject == NULL ||
+            text_is(question->kind == QUESTION_TRANSFER ? row->host : row->id, question->subject))
+            return row;
+    return NULL;
+}
+
+static void answer_limit(struct report *report, const struct question *question, struct result *row)
+{
+    const struct result_limit *outcome = checks_judge_limit(row, &question->limit);
+    if (outcome == NULL)
+        checklist_doubt(report, question->item, "%s cannot be held to --%s, because %s", row->id,
+                        limit_option(question->limit.kind), row->disturbed.each->message);
+    else if (outcome->met)
+        checklist_pass(report, question->item);
+    else
+        checklist_fail(report, question->item, "%s", outcome->message);
+}
+
+static void answer_expectation(const struct checks *checks, const struct question *question,
+                               const struct result_list *rows)
+{
+    struct phrase first = {""};
+    size_t misses = 0;
+    FOR_EACH (row, rows) {
+        const struct phrase miss = question->kind == QUESTION_DIRECT
+                                       ? checks_not_direct(row)
+                                       : checks_wrong_transport(row, checks->expected->transport);
+        if (miss.text[0] != '\0' && misses++ == 0)
+            first = miss;
+    }
+    if (misses == 0)
+        checklist_pass(checks->report, question->item);
+    else
+        checklist_fail(checks->report, question->item, "%s (%zu of %zu rows differ)", first.text,
+                       misses, rows->count);
+}
+
+/* Without its row, an item stays unmeasured. */
+static void answer(const struct checks *checks, const struct question *question,
+                   struct result_list *rows)
+{
+    struct result *row = find_row(rows, question);
+    if (row == NULL)
+        return;
+    if (question->kind == QUESTION_ROW || question->kind == QUESTION_TRANSFER)
+        checklist_pass(checks->report, question->item);
+    else if (question->kind == QUESTION_LIMIT)
+        answer_limit(checks->report, question, row);
+    else
+        answer_expectation(checks, question, rows);
+}
+
+void checks_close(struct checks *checks, struct result_list *rows, struct error *err)
+{
+    for (size_t i = 0; i < checks->count; i++) {
+        const struct question *question = &checks->questions[i];
+        /* A run that has failed may have only a part of a row, but never of a transfer's. */
+        if (err->kind == ERROR_NONE || question->kind == QUESTION_TRANSFER)
+            answer(checks, question, rows);
+        free(question->subject);
+    }
+    free(checks->questions);
+    checklist_conclude(checks->report, err);
 }
 
 static bool any_row_used(const struct result_list *rows, const char *family)
@@ -249,7 +356,7 @@ void checks_spread(struct report *report)
     const struct result *widest = NULL;
     size_t wide = 0;
     FOR_EACH (row, rows) {
-        if (!row->has.spread || row->spread <= WIDE_SPREAD)
+        if (!row->has.spread || row->spread <= WIDE_SPREAD || row->disturbed.count > 0)
             continue;
         wide++;
         if (widest == NULL || row->spread > widest->spread)

@@ -5,16 +5,46 @@
 #include "src/cluster/coordinator.h"
 #include "src/measure/plan.h"
 
-/* These collect all failed checks in one ERROR_CHECK. */
-void checks_expected(const struct result_list *rows, const struct expectations *expected,
-                     struct error *err);
+/* What one run has put on its report's checklist, to be answered from its rows. */
+struct checks {
+    struct report *report;
+    const struct expectations *expected;
+    struct question *questions;
+    size_t count;
+};
 
-/* These two also add each outcome to the row's "limits". */
-void checks_limit(struct result *row, const struct limit *limit, struct error *err);
-void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
-                   struct error *err);
+/* Lists the expectations. Open it, and add the rest, before measuring. */
+void checks_open(struct checks *checks, struct report *report, const struct expectations *expected);
+void checks_add_row(struct checks *checks, const char *id);
+void checks_add_limit(struct checks *checks, const char *id, struct limit limit);
+
+/* `host` is NULL unless it is one of several. */
+void checks_add_transfer(struct checks *checks, const char *host);
+
+/* Answers each item from the rows, and concludes the checklist, so that a peer can be told. */
+void checks_close(struct checks *checks, struct result_list *rows, struct error *err);
+
+/* These return why a row is not as expected, or "". */
+struct phrase checks_wrong_transport(const struct result *row, const char *expected);
+struct phrase checks_not_direct(const struct result *row);
+
+/* Whether a limit of the plan is about this row of a pair. */
+bool checks_limit_applies(const struct result *row, const struct plan *plan,
+                          const struct limit *limit);
+
+/* Adds the outcome to the row's "limits", and returns it. A disturbed row has none: NULL. */
+const struct result_limit *checks_judge_limit(struct result *row, const struct limit *limit);
+
+/* Writes a bound or a figure as the user wrote the limit, in bits or in bytes. */
+struct figure checks_in_unit_of(const struct limit *limit, double value);
 
 bool checks_meet_limits(const struct result_list *rows, const struct plan *plan);
+
+/* These collect all failed checks of a mesh in one ERROR_CHECK. */
+void checks_expected(const struct result_list *rows, const struct expectations *expected,
+                     struct error *err);
+void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
+                   struct error *err);
 
 /* Warns if the data went over tcp although an RDMA device is up. */
 void checks_rdma_unused(const struct result_list *rows, const struct node_set *set);

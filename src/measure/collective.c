@@ -16,6 +16,7 @@
 #include "src/cluster/runner.h"
 #include "src/host/settings.h"
 #include "src/measure/checks.h"
+#include "src/measure/disturbance.h"
 #include "src/measure/turns.h"
 
 /* NCCL and UCC show no progress while they look at every device and connect. */
@@ -167,6 +168,13 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
     return 0;
 }
 
+/* A limit applies to the size to which each collective rounds the limit's own. */
+static bool is_limited(const struct sweep *sweep, const struct row *row, const struct limit *limit)
+{
+    return row->size == coll_fit_size(row->op, options_of(sweep)->type,
+                                      (uint32_t)sweep->coordinator->all.count, limit->size);
+}
+
 static void identify(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result)
 {
@@ -260,27 +268,11 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
     return 0;
 }
 
-/* A limit applies to the size to which each collective rounds the limit's own. */
-static void check_limits(const struct collective_options *options, const struct plan *plan,
-                         const struct node_set *set, struct error *err)
-{
-    struct result_list *rows = &set->report->data.results;
-    checks_expected(rows, &set->options->expected, err);
-    FOR_EACH (limit, &plan->limits) {
-        for (const enum coll_op *op = options->ops; op < options->ops + options->op_count; op++) {
-            const uint64_t size =
-                coll_fit_size(*op, options->type, (uint32_t)set->count, limit->size);
-            FOR_EACH_MUTABLE (row, rows)
-                if (text_is(row->op, collectives[*op].name) && row->size_bytes == size)
-                    checks_limit(row, limit, err);
-        }
-    }
-}
-
 int collective_run(const struct collective_options *options, const struct plan *plan,
                    struct coordinator *coordinator, struct error *err)
 {
-    static const struct workload group = {open_group, begin_row, finish_run, read_batch, identify};
+    static const struct workload group = {open_group, begin_row,  finish_run,
+                                          read_batch, is_limited, identify};
     const struct node_set *set = &coordinator->all;
     struct coll_context context = {.options = options, .trace_from = clock_read_ns(CLOCK_REALTIME)};
     if (settle(set, options->engine, err) != 0)
@@ -297,10 +289,15 @@ int collective_run(const struct collective_options *options, const struct plan *
                           .largest_batch = MIN(COLL_BENCH_MAX_BATCH, most_traced),
                           .rows = list_rows(options, plan, (uint32_t)set->count)};
     struct turns turns;
-    if (turns_open(&turns, coordinator, err) == 0 && turns.channel.is_open)
+    struct checks checks;
+    checks_open(&checks, set->report, &set->options->expected);
+    if (turns_open(&turns, coordinator, err) == 0 && turns.channel.is_open) {
         turns_run(&turns, &sweep, err);
-    else if (err->kind == ERROR_NONE)
+        sweep_list_checks(&sweep, true, &checks);
+    } else if (err->kind == ERROR_NONE) {
+        sweep_list_checks(&sweep, false, &checks);
         sweep_run_repeats(&sweep, sweep_time_repeat, err);
+    }
     turns_close(&turns);
     if (context.trace != NULL && fclose(context.trace) != 0)
         error_set(err, ERROR_SYSTEM, "cannot write %s: %m", options->trace);
@@ -312,8 +309,8 @@ int collective_run(const struct collective_options *options, const struct plan *
     checks_rdma_unused(&set->report->data.results, set);
     if (sweep.counts_repeats)
         checks_spread(set->report);
-    if (err->kind == ERROR_NONE)
-        check_limits(options, plan, set, err);
+    disturbance_warn(set->report);
+    checks_close(&checks, &set->report->data.results, err);
     sweep_close(&sweep);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
@@ -391,9 +388,11 @@ static int handle_coll_run(void *role, const struct message *order, struct error
     /* A GPU's engine makes its connections in the first call that needs them. */
     if (!coll->has_run && memory_is_gpu(coll->memory.choice))
         runner_allow_time(runner, 0);
+    const struct disturbance_watch watch = disturbance_watch_start();
     if (coll_bench_run(coll, run->count, err) != 0)
         return -1;
 
+    const struct msg_disturbance disturbance = disturbance_watch_end(&watch);
     const int cpu = sched_getcpu();
     const int64_t epoch = (int64_t)(run->trace_from & INT64_MAX);
     cJSON *trace = run->has_trace_from ? cJSON_CreateArray() : NULL;
@@ -412,7 +411,8 @@ static int handle_coll_run(void *role, const struct message *order, struct error
                                                 .cpu = cpu,
                                                 .ticks = longest,
                                                 .spent_ns = (uint64_t)spent,
-                                                .trace = trace});
+                                                .trace = trace,
+                                                .disturbance = disturbance});
     cJSON_Delete(longest);
     cJSON_Delete(trace);
     return 0;
@@ -423,9 +423,10 @@ static int handle_coll_verify(void *role, const struct message *order, struct er
     (void)order;
     struct runner *runner = role;
     struct route route;
-    if (coll_bench_verify(own_coll, &route, err) != 0)
+    uint64_t checked_bytes = 0;
+    if (coll_bench_verify(own_coll, &route, &checked_bytes, err) != 0)
         return -1;
-    runner_reply_verified(runner, &route);
+    runner_reply_verified(runner, &route, checked_bytes);
     return 0;
 }
 

@@ -8,7 +8,6 @@
 
 #include "lib/clock.h"
 #include "src/base/signals.h"
-#include "src/base/statistics.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/devices.h"
@@ -23,43 +22,9 @@
 enum {
     /* A bandwidth batch loses one round trip to fill and drain the link, so it lasts many. */
     LEAST_ROUND_TRIPS = 40,
+    LATENCY_PARTS = 6,        /* of a repeat that is the only one */
     SLOWEST_NS_PER_BYTE = 10, /* of a transport that moves a whole message in one step */
 };
-
-struct repeat {
-    double rate[SIDE_COUNT];     /* operations a second, by the side that starts them */
-    struct result_latency ticks; /* of one operation, in a latency row */
-    struct result_machine machine;
-};
-
-double row_messages_per_operation(const struct row *row)
-{
-    return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong ? 2 : 1;
-}
-
-enum side row_timed_side(const struct row *row, enum side side)
-{
-    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
-}
-
-void sample_reset(struct sample *sample)
-{
-    memset(sample, 0, sizeof(*sample));
-    sample->ticks.min = UINT64_MAX;
-}
-
-void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set)
-{
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        sum->operations[side] += sample->operations[side];
-    for (size_t i = 0; i < set->count; i++)
-        sum->node_ns[i] += sample->node_ns[i];
-    sum->total_ns += sample->total_ns;
-    sum->one_core_ns += sample->one_core_ns;
-    sum->ns_per_tick = sample->ns_per_tick;
-    if (sample->ticks.count > 0)
-        histogram_merge(&sum->ticks, &sample->ticks);
-}
 
 /* One span for all pairs, so that their sum cannot exceed the link. */
 int64_t node_batch_ns(const struct node *node)
@@ -71,23 +36,6 @@ int64_t node_batch_ns(const struct node *node)
         end = MAX(end, node->replies[i].ran.end);
     }
     return end > start ? (int64_t)MIN(end - start, INT64_MAX / 2) : 1;
-}
-
-void sample_set_length(struct sample *sample, int64_t ns)
-{
-    const double scale = (double)ns / (double)sample->total_ns;
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        sample->node_ns[side] *= scale;
-    sample->one_core_ns = llround((double)sample->one_core_ns * scale);
-    sample->total_ns = ns;
-}
-
-double sample_speed(const struct sample *sample, const struct row *row)
-{
-    if (row->test == TEST_LAT)
-        return NS_PER_S / fmax(1, histogram_percentile(&sample->ticks, 0.5) * sample->ns_per_tick);
-    return (double)(sample->operations[SIDE_LOCAL] + sample->operations[SIDE_PEER]) * NS_PER_S /
-           (double)sample->total_ns;
 }
 
 static int64_t last_ns(const struct timing *timing)
@@ -191,28 +139,75 @@ static cJSON *make_run(const struct recipient *to, const void *context)
     struct msg_run run = {.count = timing->count[SIDE_LOCAL],
                           .leave_cpu = (uint64_t)MAX(leave_cpu, 0),
                           .has_leave_cpu = leave_cpu >= 0,
-                          .checks = order->batch->checks};
-    order->sweep->workload->finish_run(timing, order->batch, to->node, &run);
+                          .checks = order->batch->checks,
+                          .checks_all = order->batch->checks_all};
+    if (run.checks_all)
+        run.count = timing->checked.count;
+    else
+        order->sweep->workload->finish_run(timing, order->batch, to->node, &run);
     return MSG_ENCODE(MSG_RUN, .run = run);
 }
 
-static int end_batch(struct timing *timing, bool is_timed, struct error *err)
+/* A bandwidth batch is split by its marks, which count from the start of each runner. */
+static void split_batch(const struct timing *timing, struct sample *sample)
+{
+    const struct node_set *set = timing->set;
+    struct marked_work works[SIDE_COUNT * MAX_RUNNERS];
+    size_t count = 0;
+    size_t parts = MAX_PARTS;
+    if (timing->row->test == TEST_LAT) {
+        parts_add(&sample->parts, (struct timed_part){NS_PER_S / sample_speed(sample, timing->row),
+                                                      (double)sample->total_ns});
+        return;
+    }
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && timing->count[side] > 0; side++) {
+        for (size_t runner = 0; runner < set->runners; runner++) {
+            const struct msg_ran *ran =
+                &set->nodes[row_timed_side(timing->row, side)].replies[runner].ran;
+            const uint64_t ns = MIN(ran->end - ran->start, (uint64_t)sample->total_ns);
+            works[count++] =
+                (struct marked_work){ran->marks, (double)timing->count[side], {0, (int64_t)ns}};
+            parts = MIN(parts, MAX(1, (size_t)cJSON_GetArraySize(ran->marks) / 2));
+        }
+    }
+    parts_add_work(&sample->parts, parts, (struct span){0, sample->total_ns}, works, count);
+}
+
+static int end_batch(struct timing *timing, const struct batch_options *batch, struct error *err)
 {
     const struct workload *workload = timing->sweep->workload;
     struct sample sample;
     timing->is_due = false;
     timing->batches++;
     timing->ended_at = clock_ns();
-    if (!is_timed)
+    FOR_EACH_NODE (node, timing->set)
+        for (size_t runner = 0; runner < timing->set->runners && timing->tally != NULL; runner++)
+            timing->tally->checked_bytes += node->replies[runner].ran.checked_bytes;
+    if (batch->checks_all) {
+        timing->checked.ns = node_batch_ns(timing->set->nodes);
+        timing->checked.elapsed += timing->checked.ns;
+        return 0;
+    }
+    if (!batch->is_timed)
         return workload->read_batch(timing, NULL, err);
     sample_reset(&sample);
     if (workload->read_batch(timing, &sample, err) != 0)
         return -1;
     if (shares_a_cpu(timing->set))
         sample.one_core_ns = sample.total_ns;
+    split_batch(timing, &sample);
     sample_add(&timing->sample, &sample, timing->set);
+    if (timing->tally != NULL)
+        tally_add_disturbances(timing->tally, timing->set);
     timing->elapsed += last_ns(timing);
     return 0;
+}
+
+/* A batch of fewer operations than the window would measure a smaller window. */
+static void fill_window(struct timing *timing)
+{
+    for (size_t side = 0; side < SIDE_COUNT && timing->count[side] > 0; side++)
+        timing->count[side] = MAX(timing->count[side], timing->sweep->plan->window);
 }
 
 int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struct error *err)
@@ -220,12 +215,17 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
     struct coordinator *coordinator = sweep->coordinator;
     const struct batch_order context = {sweep, &batch};
     const struct order run = {.type = MSG_RUN, .make = make_run, .context = &context};
+    FOR_EACH_LIVE_SET (set, coordinator) {
+        struct timing *timing = sweep_timing(sweep, set);
+        if (timing->is_due && batch.is_timed && plan_fills_window(sweep->plan, timing->row))
+            fill_window(timing);
+    }
     if (order_each_within(coordinator, &run, batch.patience == 0 ? NEVER : batch.patience, err) !=
         0)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
-        if (!timing->is_due || end_batch(timing, batch.is_timed, failure_of(set, err)) == 0)
+        if (!timing->is_due || end_batch(timing, &batch, failure_of(set, err)) == 0)
             continue;
         if (set->failure == NULL)
             return -1;
@@ -274,9 +274,57 @@ static void aim_at_rest(struct timing *timing, int64_t ns)
         timing_aim(timing, MIN(wanted, timing_longest_batch(timing)));
 }
 
+/* Only a row with a single repeat reports its parts. */
+static struct batch_options timed_batch(const struct sweep *sweep)
+{
+    return (struct batch_options){.is_timed = true,
+                                  .parts = sweep->plan->repeats == 1 ? 2 * MAX_PARTS : 0};
+}
+
 int sweep_run_for(const struct sweep *sweep, int64_t ns, struct error *err)
 {
-    return run_while_due(sweep, aim_at_rest, ns, (struct batch_options){.is_timed = true}, err);
+    return run_while_due(sweep, aim_at_rest, ns, timed_batch(sweep), err);
+}
+
+/* A batch has one p50, so each part needs its own. Together they wait little for their orders. */
+static void aim_at_latency_part(struct timing *timing, int64_t ns)
+{
+    const int64_t part_ns =
+        MAX(ns / LATENCY_PARTS, MIN(ns, LEAST_ROUND_TRIPS * timing->set->round_trip));
+    if (timing->elapsed == 0 || timing->elapsed < ns)
+        timing_aim(timing, MIN(part_ns + part_ns / 16, timing_longest_batch(timing)));
+}
+
+/* The first such batch has one message, since small ones may take far longer than when timed. */
+void timing_aim_checked(struct timing *timing, int64_t ns)
+{
+    struct checked_batches *checked = &timing->checked;
+    const double growth = fmin((double)ns / (double)MAX(checked->ns, 1), MAX_GROWTH);
+    checked->count = (uint64_t)fmax(1, round((double)checked->count * growth));
+    timing->is_due = true;
+}
+
+/* It stops short where one more batch, or one more message, would not be worth its time. */
+static void aim_at_checked_rest(struct timing *timing, int64_t ns)
+{
+    const int64_t left = ns - timing->checked.elapsed;
+    if (left >= MAX(ns / 8, timing_operation_ns(timing)))
+        timing_aim_checked(timing, left);
+}
+
+/* The part of the plan's time for the current row that a soak spends checking. */
+static int64_t time_to_check(const struct sweep *sweep)
+{
+    const bool checks = sweep->plan->is_soak && row_has_payload(sweep->row);
+    return checks ? sweep->plan->time / (SOAK_TIMED_PER_CHECKED + 1) : 0;
+}
+
+static int check_share(const struct sweep *sweep, struct error *err)
+{
+    if (time_to_check(sweep) == 0)
+        return 0;
+    return run_while_due(sweep, aim_at_checked_rest, time_to_check(sweep),
+                         (struct batch_options){.checks_all = true}, err);
 }
 
 /* The first batch pays for page faults and protocol selection, so its time is never enough. */
@@ -344,6 +392,7 @@ static struct tally *tallies_of(const struct sweep *sweep, const struct node_set
 int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
+    sweep->row = row;
     if (sweep->timings == NULL) {
         sweep->timings = xcalloc(coordinator->set_count, sizeof(*sweep->timings));
         sweep->tallies =
@@ -385,6 +434,7 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
         FOR_EACH_NODE (node, set) {
             for (size_t runner = 0; runner < set->runners; runner++) {
                 const struct msg_route *route = &node->replies[runner].verified.route;
+                tally->checked_bytes += node->replies[runner].verified.checked_bytes;
                 placement_add_route(&tally->route, route);
                 devices_check_used(set, node, route->transports);
             }
@@ -393,55 +443,9 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
     return 0;
 }
 
-/* The result is in the histogram's own unit. */
-static struct result_latency summarise(const struct histogram *histogram)
-{
-    return (struct result_latency){
-        .min = (double)histogram->min,
-        .mean = (double)histogram->sum / (double)histogram->count,
-        .p50 = histogram_percentile(histogram, 0.5),
-        .p90 = histogram_percentile(histogram, 0.9),
-        .p99 = histogram_percentile(histogram, 0.99),
-        .p999 = histogram_percentile(histogram, 0.999),
-        .max = (double)histogram->max,
-    };
-}
-
-static struct result_latency in_microseconds(struct result_latency latency, double ns_per_unit)
-{
-    double *const figures[] = {&latency.min, &latency.mean, &latency.p50, &latency.p90,
-                               &latency.p99, &latency.p999, &latency.max};
-    for (size_t i = 0; i < COUNT_OF(figures); i++)
-        *figures[i] = *figures[i] * ns_per_unit / NS_PER_US;
-    return latency;
-}
-
-struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit)
-{
-    return in_microseconds(summarise(histogram), ns_per_unit);
-}
-
 void timing_add_repeat(const struct timing *timing, const struct sample *sample)
 {
-    struct tally *tally = timing->tally;
-    const struct row *row = timing->row;
-    if (tally->sum == NULL) {
-        tally->sum = xcalloc(1, sizeof(*tally->sum));
-        tally->sum->ticks.min = UINT64_MAX;
-    }
-    sample_add(tally->sum, sample, timing->set);
-
-    const double scale = sample->speed > 0 ? sample->speed / sample_speed(sample, row) : 1;
-    struct repeat repeat = {.machine = sample->machine};
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        repeat.rate[side] = (row->test == TEST_LAT ? 1 : scale) * (double)sample->operations[side] *
-                            NS_PER_S / (double)sample->total_ns;
-    if (row->test == TEST_LAT) {
-        repeat.ticks = summarise(&sample->ticks);
-        repeat.ticks.p50 /= scale;
-    }
-    tally->repeats = array_grow(tally->repeats, tally->repeat_count, sizeof(repeat));
-    tally->repeats[tally->repeat_count++] = repeat;
+    tally_add_repeat(timing->tally, timing->row, timing->set, sample);
 }
 
 static int warm_up_and_time(const struct sweep *sweep, struct error *err)
@@ -454,9 +458,12 @@ static int warm_up_and_time(const struct sweep *sweep, struct error *err)
     }
     if (sweep_warm_up(sweep, plan->time, err) != 0)
         return -1;
-    if (plan->iterations == 0)
-        return sweep_run_for(sweep, plan->time, err);
-    return sweep_run_count(sweep, plan->iterations, (struct batch_options){.is_timed = true}, err);
+    if (plan->iterations != 0)
+        return sweep_run_count(sweep, plan->iterations, timed_batch(sweep), err);
+    const int64_t ns = plan->time - time_to_check(sweep);
+    if (plan->repeats == 1 && sweep->row->test == TEST_LAT)
+        return run_while_due(sweep, aim_at_latency_part, ns, timed_batch(sweep), err);
+    return sweep_run_for(sweep, ns, err);
 }
 
 /* A pause, such as Ctrl-Z, would lower the speed, so the repeat starts again after one. */
@@ -481,7 +488,8 @@ static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
             return -1;
         progress_show(progress, (double)(sweep->repeat * sweep->rows.count + index) / steps,
                       sweep->coordinator->activity);
-        if (time_repeat(sweep, err) != 0 || sweep_verify(sweep, err) != 0)
+        if (time_repeat(sweep, err) != 0 || check_share(sweep, err) != 0 ||
+            sweep_verify(sweep, err) != 0)
             return -1;
         FOR_EACH_LIVE_SET (set, sweep->coordinator) {
             const struct timing *timing = sweep_timing(sweep, set);
@@ -508,155 +516,32 @@ int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, struct err
     return result;
 }
 
-static double total_rate(const struct repeat *repeat)
+/* Lists each row, or else the limit for each row that it is about. */
+static void list_checks(const struct sweep *sweep, bool measured_only, const struct limit *limit,
+                        struct checks *checks)
 {
-    return repeat->rate[SIDE_LOCAL] + repeat->rate[SIDE_PEER];
-}
-
-static int by_rate(const void *left, const void *right)
-{
-    return stats_order(total_rate(left), total_rate(right));
-}
-
-/* The middle repeat, or the mean of the middle two, so that the directions add up to the sum. */
-static struct repeat median_repeat(const struct tally *tally)
-{
-    const size_t count = tally->repeat_count;
-    struct repeat *sorted = xmalloc(count * sizeof(*sorted));
-    struct repeat median = {0};
-    memcpy(sorted, tally->repeats, count * sizeof(*sorted));
-    qsort(sorted, count, sizeof(*sorted), by_rate);
-    for (size_t side = 0; side < SIDE_COUNT; side++)
-        median.rate[side] = (sorted[(count - 1) / 2].rate[side] + sorted[count / 2].rate[side]) / 2;
-    free(sorted);
-    return median;
-}
-
-/* The figures of the row as a whole. */
-static struct repeat typical_repeat(const struct tally *tally, const struct row *row)
-{
-    const struct sample *sum = tally->sum;
-    struct repeat typical = median_repeat(tally);
-    if (row->test == TEST_LAT)
-        typical.ticks = summarise(&sum->ticks);
-    /* A collective's bandwidth is its size over its mean time, as in nccl-tests. */
-    if (row->mode == NULL)
-        typical.rate[SIDE_LOCAL] =
-            (double)sum->operations[SIDE_LOCAL] * NS_PER_S / (double)sum->total_ns;
-    return typical;
-}
-
-/* The range of the repeats over their median, or NAN for a single repeat. */
-static double spread_of(const struct tally *tally, const struct row *row)
-{
-    const size_t count = tally->repeat_count;
-    double *values = xmalloc(count * sizeof(*values));
-    for (size_t i = 0; i < count; i++)
-        values[i] =
-            row->test == TEST_LAT ? tally->repeats[i].ticks.p50 : total_rate(&tally->repeats[i]);
-    const double median = stats_median(values, count);
-    const double spread = (values[count - 1] - values[0]) / median;
-    free(values);
-    return count > 1 ? spread : (double)NAN;
-}
-
-static void describe_directions(const struct repeat *repeat, const struct row *row,
-                                struct result_repeat *figures)
-{
-    static const char *const roles[SIDE_COUNT] = {"client", "server"};
-    for (enum side from = SIDE_LOCAL; from < SIDE_COUNT; from++) {
-        const double rate = repeat->rate[row->mode->flow == FLOW_READS ? side_other(from) : from];
-        struct result_direction *direction = RECORD_ADD(figures, directions);
-        RECORD_SET(direction, from, roles[from]);
-        RECORD_SET(direction, to, roles[side_other(from)]);
-        RECORD_SET(direction, bandwidth_bytes_per_s, rate * (double)row->size);
-        RECORD_SET(direction, messages_per_s, rate);
+    for (size_t i = 0; i < sweep->rows.count; i++) {
+        const struct row *row = &sweep->rows.each[i];
+        struct result result = {0};
+        if (measured_only && (sweep->tallies == NULL || sweep->tallies[i].repeat_count == 0))
+            continue;
+        sweep->workload->identify(sweep, &sweep->coordinator->all, row, &result);
+        if (limit == NULL)
+            checks_add_row(checks, result.id);
+        else if (limit->kind == LIMIT_STALL || sweep->workload->is_limited(sweep, row, limit))
+            checks_add_limit(checks, result.id, *limit);
+        result_close(&result);
     }
 }
 
-static struct result_repeat describe_repeat(const struct repeat *repeat, const struct row *row,
-                                            const struct node_set *set, double ns_per_tick)
+void sweep_list_checks(const struct sweep *sweep, bool measured_only, struct checks *checks)
 {
-    const double messages = total_rate(repeat) * row_messages_per_operation(row);
-    const double bandwidth = messages * (double)row->size;
-    struct result_repeat figures = {0};
-    RECORD_SET(&figures, bandwidth_bytes_per_s, bandwidth);
-    if (row->test == TEST_LAT)
-        *RECORD_PUT(&figures, latency_us) =
-            in_microseconds(repeat->ticks, ns_per_tick / row_messages_per_operation(row));
-    if (row->mode != NULL) {
-        RECORD_SET(&figures, messages_per_s, messages);
-    } else {
-        RECORD_SET(&figures, algbw_bytes_per_s, bandwidth);
-        RECORD_SET(&figures, busbw_bytes_per_s,
-                   bandwidth * coll_bus_factor(row->op, (uint32_t)set->count));
-    }
-    if (row->test == TEST_BIBW)
-        describe_directions(repeat, row, &figures);
-    if (repeat->machine.has.copy_bytes_per_s)
-        *RECORD_PUT(&figures, machine) = repeat->machine;
-    return figures;
-}
-
-/* A result has the same figures as each of its repeats. It takes the directions over. */
-static void take_figures(struct result *result, const struct result_repeat *figures)
-{
-    if (figures->has.latency_us)
-        *RECORD_PUT(result, latency_us) = figures->latency_us;
-    else
-        RECORD_SET_NULL(result, latency_us);
-    RECORD_SET(result, bandwidth_bytes_per_s, figures->bandwidth_bytes_per_s);
-    if (figures->has.busbw_bytes_per_s) {
-        RECORD_SET(result, algbw_bytes_per_s, figures->algbw_bytes_per_s);
-        RECORD_SET(result, busbw_bytes_per_s, figures->busbw_bytes_per_s);
-    }
-    if (figures->has.messages_per_s)
-        RECORD_SET(result, messages_per_s, figures->messages_per_s);
-    if (figures->has.directions)
-        *RECORD_PUT(result, directions) = figures->directions;
-}
-
-static void describe_nodes(const struct sample *sum, const struct row *row,
-                           const struct node_set *set, struct result *result)
-{
-    if (row->mode != NULL) {
-        for (size_t side = 0; side < SIDE_COUNT; side++)
-            *RECORD_ADD(result, cpu_percent) =
-                round(1000 * sum->node_ns[side] / (double)sum->total_ns) / 10;
-        return;
-    }
-    size_t slowest = 0;
-    for (size_t rank = 1; rank < set->count; rank++)
-        slowest = sum->node_ns[rank] > sum->node_ns[slowest] ? rank : slowest;
-    RECORD_SET(result, slowest_rank, slowest);
-}
-
-/* Sets the route and the figures of a result. The tally must have a repeat. */
-static void tally_describe(const struct tally *tally, const struct row *row,
-                           const struct node_set *set, struct result *result)
-{
-    const struct sample *sum = tally->sum;
-    const struct repeat typical = typical_repeat(tally, row);
-    const struct result_repeat figures = describe_repeat(&typical, row, set, sum->ns_per_tick);
-    RECORD_SET(result, iterations, sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER]);
-    RECORD_SET(result, seconds, (double)sum->total_ns / NS_PER_S);
-    placement_describe_route(&tally->route, set, row->mode, result);
-    /* A repeat whose data differed ends the run, and is never added. */
-    RECORD_SET(result, verified, true);
-    describe_nodes(sum, row, set, result);
-    take_figures(result, &figures);
-    RECORD_SET(result, spread, spread_of(tally, row));
-    for (size_t i = 0; i < tally->repeat_count; i++)
-        *RECORD_ADD(result, repeats) =
-            describe_repeat(&tally->repeats[i], row, set, sum->ns_per_tick);
-}
-
-static void tally_close(struct tally *tally)
-{
-    free(tally->repeats);
-    free(tally->sum);
-    timeline_close(&tally->timeline);
-    taken_route_close(&tally->route);
+    const struct limit stall = plan_stall_limit(sweep->plan);
+    list_checks(sweep, measured_only, NULL, checks);
+    if (sweep->plan->max_stall != 0)
+        list_checks(sweep, measured_only, &stall, checks);
+    FOR_EACH (limit, &sweep->plan->limits)
+        list_checks(sweep, measured_only, limit, checks);
 }
 
 size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
@@ -668,7 +553,7 @@ size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
             continue;
         struct result *result = RECORD_ADD(&set->report->data, results);
         sweep->workload->identify(sweep, set, &sweep->rows.each[i], result);
-        tally_describe(tally, &sweep->rows.each[i], set, result);
+        tally_describe(tally, &sweep->rows.each[i], set, sweep->coordinator->all.is_group, result);
         if (tally->timeline.count > 0) {
             *RECORD_PUT(result, intervals) = timeline_intervals(&tally->timeline, &sweep->origin);
             timeline_describe_stalls(&tally->timeline, &sweep->origin, result);

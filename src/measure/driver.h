@@ -4,41 +4,17 @@
  * Runners work in batches of a count that all of them know, so the timed loops read no deadline.
  * sweep_run_batch() runs one, and gives a sample for each set. Every schedule is a loop over it:
  * the repeats here, and those of series.h, turns.h and mtu.h. The samples of a row add up in a
- * tally, and sweep_report() is the one place that derives figures from that.
+ * tally.
  */
 #ifndef SRC_MEASURE_DRIVER_H
 #define SRC_MEASURE_DRIVER_H
 
-#include "lib/coll/coll.h"
-#include "lib/coll/team.h"
-#include "lib/histogram.h"
 #include "src/cluster/coordinator.h"
-#include "src/cluster/placement.h"
-#include "src/measure/plan.h"
-#include "src/measure/timeline.h"
+#include "src/measure/checks.h"
+#include "src/measure/tally.h"
 
-/* What one batch has given, or the sum of several. */
-struct sample {
-    uint64_t operations[SIDE_COUNT]; /* of all runners together, by the side that starts them */
-    int64_t total_ns; /* for both directions, so that their sum is never more than moved at once */
-    int64_t one_core_ns; /* in which two runners were on the same CPU */
-    double ns_per_tick;  /* for one operation */
-    /* If not 0, it takes the place of what sample_speed() derives from the counts. */
-    double speed;
-    struct result_machine machine; /* just after a repeat; all 0 if it was not probed */
-    struct histogram ticks;
-    /* By node: a pair's processor time for one runner, or the time that a rank spent in calls. */
-    double node_ns[TEAM_MAX_RANKS];
-};
-
-/* All that one set has measured of one row. It starts zeroed. */
-struct tally {
-    struct repeat *repeats;
-    size_t repeat_count;
-    struct sample *sum;
-    struct taken_route route;
-    struct timeline timeline; /* empty unless it is measured for a duration */
-};
+/* A soak is timed for this many times as long as it checks every byte. */
+#define SOAK_TIMED_PER_CHECKED 3
 
 struct sweep;
 
@@ -46,6 +22,7 @@ struct sweep;
 struct batch_options {
     bool is_timed;    /* it adds to the sample of each set */
     bool checks;      /* the data of its last message is checked */
+    bool checks_all;  /* in place of being timed, it has every message checked */
     uint64_t parts;   /* if not 0, a bandwidth batch has about this many marks */
     int64_t patience; /* if not 0, a set that takes longer fails with CAUSE_OVERDUE */
 };
@@ -63,6 +40,10 @@ struct timing {
     int64_t ended_at;           /* when the replies to that batch had come */
     int64_t elapsed;            /* in the timed batches since timing_reset_sample() */
     struct sample sample;       /* of the same batches */
+    struct checked_batches {
+        uint64_t count;      /* each way, of the one that is due, or else of the last one */
+        int64_t ns, elapsed; /* that the last one took, and all of them */
+    } checked;               /* the batches with `checks_all` */
 };
 
 /* The orders that measure modes, or those that measure collectives. */
@@ -75,6 +56,8 @@ struct workload {
                        const struct node *node, struct msg_run *run);
     /* Reads the replies: sets `ns`, and fills `sample`, which is NULL for an untimed batch. */
     int (*read_batch)(struct timing *timing, struct sample *sample, struct error *err);
+    /* Whether a limit of the plan is about the row. */
+    bool (*is_limited)(const struct sweep *sweep, const struct row *row, const struct limit *limit);
     /* Sets the id and the parameters of a result. */
     void (*identify)(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result);
@@ -92,6 +75,7 @@ struct sweep {
     struct timing *timings; /* by set */
     /* The row for whose mode the runners were started, or NULL if there are no runners. */
     const struct row *open_row;
+    const struct row *row; /* that has begun last */
     uint64_t repeat;
     bool counts_repeats;       /* a failure then says in which of the plan's it came */
     struct time_origin origin; /* of the timelines */
@@ -119,27 +103,9 @@ static inline struct ucx_params params_read(const struct msg_params *from)
     return (struct ucx_params){UCX_PARAMS(UCX_PARAM_COPY)};
 }
 
-/* A round trip is two messages. */
-double row_messages_per_operation(const struct row *row);
-
-/* A stream of messages is timed by its receiver, and everything else by the side that acts. */
-enum side row_timed_side(const struct row *row, enum side side);
-
-void sample_reset(struct sample *sample);
-void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set);
-
 /* From the first start to the last end of the node's runners in the last batch. It is at least 1.
  */
 int64_t node_batch_ns(const struct node *node);
-
-/* Sets the `total_ns` of a pair's sample, and scales its processor times to match. */
-void sample_set_length(struct sample *sample, int64_t ns);
-
-/* Returns operations a second. For a latency row, it assumes that each one took the p50. */
-double sample_speed(const struct sample *sample, const struct row *row);
-
-/* The histogram must not be empty. */
-struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit);
 
 /* Stops any runners that there are, and starts and connects new ones for the row's mode. */
 int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err);
@@ -155,6 +121,9 @@ int sweep_begin_probe(struct sweep *sweep, const struct row *row, struct error *
 /* These make a batch due: of `count` operations, or of as many as should last `ns`. */
 void timing_set_count(struct timing *timing, uint64_t count);
 void timing_aim(struct timing *timing, int64_t ns);
+
+/* The same for a batch with `checks_all`. Checking inside a timed batch would lower its speed. */
+void timing_aim_checked(struct timing *timing, int64_t ns);
 
 /* The bounds for the length of a batch whose length the user has not chosen. */
 int64_t timing_shortest_batch(const struct timing *timing);
@@ -201,6 +170,9 @@ int sweep_time_repeat(const struct sweep *sweep, struct error *err);
 
 /* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */
 int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, struct error *err);
+
+/* Lists the rows and their limits. With `measured_only`, it leaves out rows without a repeat. */
+void sweep_list_checks(const struct sweep *sweep, bool measured_only, struct checks *checks);
 
 /* Adds the set's rows to its report. Returns the number in which runners mostly shared a CPU. */
 size_t sweep_report(const struct sweep *sweep, const struct node_set *set);

@@ -132,7 +132,7 @@ int plan_set_sizes(struct plan *plan, const char *list, struct error *err)
 
 const char *limit_option(enum limit_kind kind)
 {
-    static const char *const names[] = {"min-bandwidth", "max-latency", "max-p99"};
+    static const char *const names[] = {"min-bandwidth", "max-latency", "max-p99", "max-stall"};
     return names[kind];
 }
 
@@ -154,6 +154,7 @@ int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, st
         return -1;
     if (on_latency)
         limit.bound = (double)ns;
+    limit.in_bits = !on_latency && units_rate_is_in_bits(bound);
     plan->limits.each[plan->limits.count++] = limit;
     return 0;
 }
@@ -207,6 +208,17 @@ static bool has_test(const struct plan *plan, enum test test)
         if (plan->tests[i] == test)
             return true;
     return false;
+}
+
+struct limit plan_stall_limit(const struct plan *plan)
+{
+    return (struct limit){LIMIT_STALL, .bound = (double)plan->max_stall};
+}
+
+/* The default window is only an upper bound, since filling it takes a slow link many seconds. */
+bool plan_fills_window(const struct plan *plan, const struct row *row)
+{
+    return row->test != TEST_LAT && plan->window_given && plan->iterations == 0;
 }
 
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit)
@@ -283,6 +295,7 @@ static int finish_duration(struct plan *plan, struct error *err)
     if (plan->interval == 0)
         plan->interval = NS_PER_S;
     plan->repeats = 1;
+    plan->is_soak = true;
     plan->least_stall =
         plan->max_stall == 0 ? LEAST_STALL_NS : MIN(LEAST_STALL_NS, plan->max_stall);
     plan_default_to_bandwidth(plan);

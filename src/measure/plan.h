@@ -28,12 +28,14 @@ enum limit_kind {
     LIMIT_BANDWIDTH,
     LIMIT_P50,
     LIMIT_P99,
+    LIMIT_STALL, /* see plan_stall_limit() */
 };
 
 struct limit {
     enum limit_kind kind;
     double bound;  /* nanoseconds, or bytes a second */
     uint64_t size; /* 0 until plan_finish(), when none was given */
+    bool in_bits;  /* the user wrote the rate so */
 };
 
 struct limits {
@@ -54,10 +56,11 @@ struct plan {
     int64_t interval, max_stall; /* with a duration; the limit may be 0 */
     uint64_t warmup, repeats, window, pairs;
     bool takes_all_modes, fixed_warmup, shows_progress;
-    bool time_given, tests_given, sizes_given, repeats_given;
+    bool time_given, tests_given, sizes_given, repeats_given, window_given;
 
     /* No option sets these. */
     bool ends_only;           /* latency at the smallest size alone, and bandwidth at the largest */
+    bool is_soak;             /* a share of the time goes to batches whose every byte is checked */
     bool shares_span;         /* see series_time_common_span() */
     int64_t least_stall;      /* the shortest pause that counts as a stall, where those are dated */
     uint64_t largest_passing; /* if not 0, only latency is measured, and only up to this size */
@@ -75,6 +78,12 @@ struct rows {
     struct row *each;
     size_t count;
 };
+
+/* An atomic has none. Its counter is checked instead, which covers every operation. */
+static inline bool row_has_payload(const struct row *row)
+{
+    return row->mode == NULL || row->mode->chunk_ops != NULL;
+}
 
 /* Each replaces the plan's list. */
 int plan_set_modes(struct plan *plan, const char *list, struct error *err);
@@ -107,6 +116,12 @@ struct rows plan_rows(const struct plan *plan);
 /* The sizes at which `mode` runs. */
 uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index);
 bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size);
+
+/* --max-stall as a limit. It is about every row, and so is not among the plan's limits. */
+struct limit plan_stall_limit(const struct plan *plan);
+
+/* Whether each timed batch of the row has a whole window, however long that takes. */
+bool plan_fills_window(const struct plan *plan, const struct row *row);
 
 /* The test whose rows are checked against `limit`: lat, or bw, or bibw when bw is not run. */
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit);

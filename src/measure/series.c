@@ -19,16 +19,21 @@ enum {
     MAX_INTERVALS_IN_ALL = 65536, /* of a report */
     MAX_STALLS = 1024,
     LATENCY_BATCHES = 10, /* in an interval, at least */
+    MOST_OVERRUN = 4,     /* of a checked batch, as a factor */
     BATCH_PARTS = 48,     /* the marks of a bandwidth batch, which are its resolution */
     /* Only whole messages are seen to arrive, so a common span must hold many of each link's. */
     LEAST_IN_SPAN = 12,
     SPAN_TRIES = 4,
+    SPAN_PARTS = 200,    /* the same marks for such a span, whose total may miss one part */
+    LEAST_STAGGERS = 40, /* in such a span; see is_good_span() */
+    END_STEPS = 16,      /* the moments at which its total is taken */
 };
 
 /* Gives each set the sample of one batch of about `ns`. Its data is checked, and a pause counts. */
-static int run_watched_batch(const struct sweep *sweep, int64_t ns, struct error *err)
+static int run_watched_batch(const struct sweep *sweep, int64_t ns, uint64_t parts,
+                             struct error *err)
 {
-    const struct batch_options batch = {.is_timed = true, .checks = true, .parts = BATCH_PARTS};
+    const struct batch_options batch = {.is_timed = true, .checks = true, .parts = parts};
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
         timing_reset_sample(timing);
@@ -74,50 +79,27 @@ static struct span batch_span(const struct timing *timing)
     return whole;
 }
 
-/* The share of a part's work that was done at `time`, which is within the part. */
-static double share_done(struct span part, const struct incidents *stalls, int64_t time)
-{
-    const struct span before = {part.start, time};
-    const int64_t moving = span_length(part) - incidents_overlap(stalls, INCIDENT_STALL, part);
-    const int64_t moved = span_length(before) - incidents_overlap(stalls, INCIDENT_STALL, before);
-    return moving <= 0 ? 0 : (double)moved / (double)moving;
-}
-
-static double runner_progress_at(const struct timing *timing, enum side side, size_t runner,
-                                 int64_t time)
-{
-    const struct span whole = runner_span(timing, side, runner);
-    const cJSON *marks = timing_node(timing, side)->replies[runner].ran.marks;
-    struct span part = whole;
-    double before = 0;
-    double after = (double)timing->count[side];
-    if (time <= whole.start || time >= whole.end)
-        return time >= whole.end ? after : 0;
-    for (const cJSON *mark = cJSON_GetArrayItem(marks, 0); mark != NULL && mark->next != NULL;
-         mark = mark->next->next) {
-        const double ns = fmax(0, fmin(mark->next->valuedouble, (double)span_length(whole)));
-        const double done = fmax(before, fmin(mark->valuedouble, after));
-        if (whole.start + (int64_t)ns > time) {
-            part.end = whole.start + (int64_t)ns;
-            after = done;
-            break;
-        }
-        part.start = whole.start + (int64_t)ns;
-        before = done;
-    }
-    return before + (after - before) * share_done(part, &timing->set->stall_finder->stalls, time);
-}
-
-/*
- * How many operations of all runners and both directions were done at `time`. It assumes a
- * constant rate between two marks, and no progress during the set's stalls.
+/* Lists the work of each runner and direction in the set's last batch. Returns how many there are.
  */
-static double batch_progress_at(const struct timing *timing, int64_t time)
+static size_t list_works(const struct timing *timing,
+                         struct marked_work works[static SIDE_COUNT * MAX_RUNNERS])
 {
-    double done = 0;
+    size_t count = 0;
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && timing->count[side] > 0; side++)
         for (size_t runner = 0; runner < timing->set->runners; runner++)
-            done += runner_progress_at(timing, side, runner, time);
+            works[count++] = (struct marked_work){
+                timing_node(timing, side)->replies[runner].ran.marks, (double)timing->count[side],
+                runner_span(timing, side, runner)};
+    return count;
+}
+
+/* How many operations of all runners and both directions were done at `time`. */
+static double batch_progress_at(const struct timing *timing, int64_t time)
+{
+    struct marked_work works[SIDE_COUNT * MAX_RUNNERS];
+    double done = 0;
+    for (size_t i = list_works(timing, works); i-- > 0;)
+        done += marked_work_at(&works[i], &timing->set->stall_finder->stalls, time);
     return done;
 }
 
@@ -128,6 +110,11 @@ struct series {
     struct stall_finder finder;
     struct span whole; /* from its first batch, until it should end */
     int64_t reached;   /* the end of its last batch */
+    int64_t timed_ns;  /* of its last timed batch; see moving_ns() */
+    int64_t owed_ns;   /* to batches that are checked */
+    /* The operations that the time of those batches counts for, and those that they really had. */
+    double credit[SIDE_COUNT];
+    uint64_t checked_operations;
     struct sample sum;
     struct interval open;   /* which has no length yet */
     struct histogram ticks; /* of that interval */
@@ -190,13 +177,14 @@ static void take_stalls(struct series *series, int64_t least)
     incidents_clear(&series->finder.stalls);
 }
 
-static void take_batch(struct series *series)
+/* Adds the last batch to the intervals. Each of its operations counts `weight` times. */
+static void spread_batch(struct series *series, double weight)
 {
     const struct timing *timing = series->timing;
-    const double bytes_each = (double)timing->row->size * row_messages_per_operation(timing->row);
+    const double bytes_each =
+        weight * (double)timing->row->size * row_messages_per_operation(timing->row);
     double done = 0;
     series->reached = MAX(series->reached + 1, batch_span(timing).end);
-    sample_add(&series->sum, &timing->sample, timing->set);
     while (open_ends_by(series, series->reached)) {
         const int64_t end = series->open.start + series->sweep->plan->interval;
         const double done_then = batch_progress_at(timing, end);
@@ -205,9 +193,61 @@ static void take_batch(struct series *series)
         close_interval(series, end);
     }
     series->open.bytes += (batch_progress_at(timing, NEVER) - done) * bytes_each;
+}
+
+/* From the end of the batch before the last one to the end of the last, without the stalls. */
+static int64_t moving_ns(const struct series *series)
+{
+    const struct span span = {series->reached, batch_span(series->timing).end};
+    return MAX(1,
+               span_length(span) - incidents_overlap(&series->finder.stalls, INCIDENT_STALL, span));
+}
+
+static int run_timed(struct series *series, int64_t ns, struct error *err)
+{
+    const struct timing *timing = series->timing;
+    if (run_watched_batch(series->sweep, ns, BATCH_PARTS, err) != 0)
+        return -1;
+    series->timed_ns = moving_ns(series);
+    series->owed_ns += series->timed_ns / SOAK_TIMED_PER_CHECKED;
+    sample_add(&series->sum, &timing->sample, timing->set);
+    spread_batch(series, 1);
     if (timing->sample.ticks.count > 0)
         histogram_merge(&series->ticks, &timing->sample.ticks);
-    take_stalls(series, 0);
+    return 0;
+}
+
+/*
+ * Checking must not lower the figures, so the batch's time counts at the speed of the last timed
+ * batch. A stall does not count so, and neither does a time far beyond the one that was aimed at.
+ */
+static int run_checked(struct series *series, int64_t ns, struct error *err)
+{
+    struct timing *timing = series->timing;
+    const uint64_t *timed = timing->sample.operations;
+    timing_aim_checked(timing, ns);
+    if (sweep_run_batch(series->sweep, (struct batch_options){.checks_all = true}, err) != 0)
+        return -1;
+    const int64_t took = moving_ns(series);
+    const double most_ns = (double)MAX(MOST_OVERRUN * ns, series->timed_ns);
+    const double weight = fmin((double)took, most_ns) / (double)series->timed_ns;
+    series->owed_ns -= took;
+    for (size_t side = 0; side < SIDE_COUNT && timed[side] > 0; side++) {
+        series->credit[side] += weight * (double)timed[side];
+        series->checked_operations += timing->checked.count * timing->set->runners;
+    }
+    spread_batch(series, weight);
+    return 0;
+}
+
+/* A checked batch is due once enough time is owed for a useful one. */
+static int run_batch(struct series *series, int64_t usual, struct error *err)
+{
+    const int64_t ns = MAX(usual / 16, MIN(usual, series->whole.end - clock_ns()));
+    const int64_t least = MAX(usual / 16, timing_operation_ns(series->timing));
+    if (row_has_payload(series->timing->row) && series->owed_ns >= least)
+        return run_checked(series, MIN(ns, series->owed_ns), err);
+    return run_timed(series, ns, err);
 }
 
 static int run_batches(struct series *series, struct error *err)
@@ -217,12 +257,11 @@ static int run_batches(struct series *series, struct error *err)
                               ? MIN(sweep->plan->interval / LATENCY_BATCHES, LATENCY_BATCH_NS)
                               : MIN(sweep->plan->interval / 2, BANDWIDTH_BATCH_NS);
     do {
-        const int64_t time = MAX(usual / 16, MIN(usual, series->whole.end - clock_ns()));
-        if (run_watched_batch(sweep, time, err) != 0) {
+        if (run_batch(series, usual, err) != 0) {
             take_stalls(series, LEAST_LAST_STALL_NS);
             return -1;
         }
-        take_batch(series);
+        take_stalls(series, 0);
         if (signals_resumed())
             report_warn(series->timing->set->report,
                         "this command was stopped for a while, which counts as a stall");
@@ -233,9 +272,15 @@ static int run_batches(struct series *series, struct error *err)
 /* The row's speed counts all its time, with the stalls and the rests between its batches. */
 static void end_series(struct series *series)
 {
+    struct sample *sum = &series->sum;
     close_interval(series, series->reached);
-    sample_set_length(&series->sum, series->reached - series->whole.start);
-    timing_add_repeat(series->timing, &series->sum);
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        sum->operations[side] += (uint64_t)llround(series->credit[side]);
+        sum->credited += llround(series->credit[side]);
+    }
+    sum->credited -= (int64_t)series->checked_operations;
+    sample_set_length(sum, series->reached - series->whole.start);
+    timing_add_repeat(series->timing, sum);
 }
 
 static void begin_series(struct series *series, struct sweep *sweep, size_t index)
@@ -317,15 +362,79 @@ static struct span find_common_span(const struct sweep *sweep)
     return common;
 }
 
-/* Narrows the sample of a set's last batch to the span. */
-static void restrict_to_span(struct timing *timing, struct span span)
+/* From the first start of any set to the last end. */
+static struct span find_whole_span(const struct sweep *sweep)
 {
-    struct sample *sample = &timing->sample;
-    const double messages =
-        batch_progress_at(timing, span.end) - batch_progress_at(timing, span.start);
-    sample_set_length(sample, span_length(span));
-    sample->operations[SIDE_LOCAL] = (uint64_t)MAX(1, llround(messages));
-    sample->speed = fmax(messages, 1e-3) * NS_PER_S / (double)sample->total_ns;
+    struct span whole = {NEVER, 0};
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const struct span own = batch_span(sweep_timing(sweep, set));
+        whole = (struct span){MIN(whole.start, own.start), MAX(whole.end, own.end)};
+    }
+    return whole;
+}
+
+/* The messages that are known to have arrived by then. A put is marked before it has arrived. */
+static double count_arrived(const struct sweep *sweep, int64_t time)
+{
+    double arrived = 0;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        struct marked_work works[SIDE_COUNT * MAX_RUNNERS];
+        for (size_t i = list_works(sweep_timing(sweep, set), works); i-- > 0;) {
+            if (sweep->row->mode->flow == FLOW_WRITES)
+                works[i].marks = NULL;
+            arrived += marked_work_proved_at(&works[i], time);
+        }
+    }
+    return arrived;
+}
+
+/*
+ * The messages a second of all sets together. Nothing travels before the first start, so what has
+ * arrived by any moment gives a rate that the network has really carried. It is the best of those
+ * from the first end to the last. Guessing at messages that are under way would overstate it.
+ */
+static double find_total_speed(const struct sweep *sweep, struct span common)
+{
+    const struct span whole = find_whole_span(sweep);
+    double best = 0;
+    for (int64_t step = 0; step <= END_STEPS; step++) {
+        const int64_t time = whole.end - (whole.end - common.end) / END_STEPS * step;
+        best = fmax(best, count_arrived(sweep, time) * NS_PER_S / (double)(time - whole.start));
+    }
+    return best;
+}
+
+static double messages_in(const struct timing *timing, struct span span)
+{
+    return fmax(batch_progress_at(timing, span.end) - batch_progress_at(timing, span.start), 1e-3);
+}
+
+/* Narrows the sample of each set's last batch to the span, which gives its share of the total. */
+static void share_out(const struct sweep *sweep, struct span span)
+{
+    const double total_speed = find_total_speed(sweep, span);
+    double all_messages = 0;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        all_messages += messages_in(sweep_timing(sweep, set), span);
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        struct timing *timing = sweep_timing(sweep, set);
+        struct sample *sample = &timing->sample;
+        struct marked_work works[SIDE_COUNT * MAX_RUNNERS];
+        const double messages = messages_in(timing, span);
+        sample_set_length(sample, span_length(span));
+        sample->operations[SIDE_LOCAL] = (uint64_t)MAX(1, llround(messages));
+        sample->speed = total_speed * messages / all_messages;
+        sample->parts = (struct parts){0};
+        parts_add_work(&sample->parts, (size_t)fmin(MAX_PARTS, messages), span, works,
+                       list_works(timing, works));
+    }
+}
+
+/* The time until the last set has started counts against the total, so it must be small. */
+static bool is_good_span(const struct sweep *sweep, struct span common, int64_t wanted)
+{
+    const int64_t stagger = common.start - find_whole_span(sweep).start;
+    return span_length(common) >= wanted / 2 && stagger <= span_length(common) / LEAST_STAGGERS;
 }
 
 /*
@@ -336,19 +445,18 @@ int series_time_common_span(const struct sweep *sweep, struct error *err)
 {
     struct span span = {0};
     if (sweep_warm_up(sweep, sweep->plan->time, err) != 0 ||
-        run_watched_batch(sweep, sweep->plan->time / 4, err) != 0)
+        run_watched_batch(sweep, sweep->plan->time / 4, 0, err) != 0)
         return -1;
     const int64_t wanted = span_needed(sweep);
-    for (int try = 0; try < SPAN_TRIES && span_length(span) < wanted / 2; try++) {
-        if (run_watched_batch(sweep, wanted << MAX(0, try - 1), err) != 0)
+    for (int try = 0; try < SPAN_TRIES && (try == 0 || !is_good_span(sweep, span, wanted)); try++) {
+        if (run_watched_batch(sweep, wanted << MAX(0, try - 1), SPAN_PARTS, err) != 0)
             return -1;
         span = find_common_span(sweep);
     }
     if (span_length(span) <= 0)
         return fail(
-            err, ERROR_CHECK,
+            err, ERROR_UNSETTLED,
             "the links never all ran at the same time, so they have no total; raise --time");
-    FOR_EACH_LIVE_SET (set, sweep->coordinator)
-        restrict_to_span(sweep_timing(sweep, set), span);
+    share_out(sweep, span);
     return 0;
 }

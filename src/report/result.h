@@ -231,8 +231,9 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       .part = "transfer")                                                                          \
     F(COUNT, deleted, OPTIONAL, .part = "transfer")                                                \
     F(FLAG, dry_run, OPTIONAL, .part = "transfer")                                                 \
-    F(COUNT, slowest_rank, OPTIONAL, "The rank that was slowest over all repeats.",                \
-      .part = "coll", .required = ROW_COLL, .csv = "39", .title = "slowest")                       \
+    F(COUNT, slowest_rank, OPTIONAL_NULLABLE,                                                      \
+      "The rank that was far slower than all others, or `null`.", .part = "coll",                  \
+      .required = ROW_COLL, .csv = "39", .title = "slowest")                                       \
     F(REALS, cpu_percent, OPTIONAL,                                                                \
       "Two numbers: the CPU use of a measuring process on the client, and on the server. 100 is "  \
       "one core.",                                                                                 \

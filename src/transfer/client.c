@@ -504,14 +504,17 @@ int client_run(struct transfer *transfer, struct error *err)
     struct report *report = transfer->report;
     struct run run = {.transfer = transfer};
     struct result *row = NULL;
+    struct checks checks;
+    checks_open(&checks, report, &transfer->session->expected);
+    checks_add_transfer(&checks, NULL);
     connect_and_run(&run, NULL, report, err);
     finish_commit(&run, err);
     if (run.rows != NULL && run.rows[SIDE_PEER] != NULL) {
         row = RECORD_ADD(&report->data, results);
         *row = *run.rows[SIDE_PEER];
         free(run.rows[SIDE_PEER]);
-        checks_expected(&report->data.results, &transfer->session->expected, err);
     }
+    checks_close(&checks, &report->data.results, err);
     session_close(&run.coordinator, err);
     tell_what_is_left(&run, err);
     if (row != NULL)

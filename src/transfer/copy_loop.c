@@ -294,6 +294,19 @@ static int64_t keepalive_interval(const struct copy_loop *loop)
     return MIN(IDLE_SLEEP_NS, loop->shm->job.timeout / 8);
 }
 
+static void note_arrival(struct arrivals *arrivals, uint64_t bytes)
+{
+    if (++arrivals->chunks % arrivals->stride != 0)
+        return;
+    arrivals->each[arrivals->count++] = (struct arrival){bytes, clock_ns()};
+    if (arrivals->count < MAX_ARRIVALS)
+        return;
+    arrivals->count /= 2;
+    arrivals->stride *= 2;
+    for (size_t i = 0; i < arrivals->count; i++)
+        arrivals->each[i] = arrivals->each[2 * i + 1];
+}
+
 static int receive_some(struct run *run, struct error *err)
 {
     struct copy_loop *loop = run->loop;
@@ -323,6 +336,7 @@ static int receive_some(struct run *run, struct error *err)
     loop->received.ended = label.boundary == BOUNDARY_END;
     if (!loop->times_messages)
         copy_loop_count(loop, chunk->header.length);
+    note_arrival(&loop->arrivals, loop->received.bytes);
     run->checked = run->relayed = false;
     run->taken = 0;
     linger_after(run, chunk->header.length);
@@ -380,6 +394,7 @@ int copy_loop_run(struct copy_loop *loop, const struct source *source, const str
     struct run run = {.loop = loop, .source = source, .sink = sink, .timed = loop->ring.sent_count};
     loop->sent = (struct totals){.ended = source == NULL};
     loop->received = (struct totals){.ended = sink == NULL};
+    loop->arrivals = (struct arrivals){.stride = 1};
     histogram_reset(&loop->latency_ns);
     set_busy(loop, false);
     checksum_reset(&run.sent);

@@ -15,7 +15,8 @@
 #include "src/fs/checksum.h"
 
 enum {
-    MAX_WAITS = 4
+    MAX_WAITS = 4,
+    MAX_ARRIVALS = 64,
 };
 
 /* The descriptors for which a loop that has nothing to do waits, besides its worker. */
@@ -77,6 +78,16 @@ struct totals {
     bool ended;
 };
 
+/* When the chunks arrived. When it is full, it keeps every other one, and so of later ones. */
+struct arrivals {
+    uint64_t chunks, stride;
+    size_t count;
+    struct arrival {
+        uint64_t bytes; /* so far */
+        int64_t at;
+    } each[MAX_ARRIVALS];
+};
+
 struct copy_loop {
     struct chunk_ring ring;
     struct gpu_staging staging;
@@ -91,6 +102,7 @@ struct copy_loop {
     bool is_payload;         /* only payload counts as progress */
     /* Results of the last run. A source that times whole messages itself sets `times_messages`. */
     struct totals sent, received;
+    struct arrivals arrivals;
     struct histogram latency_ns;
     bool times_messages;
     /*

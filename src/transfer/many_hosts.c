@@ -219,6 +219,8 @@ int many_hosts_run(struct transfer *transfer, struct error *err)
     const struct session_options *options = transfer->session;
     struct report *report = transfer->report;
     struct targets targets = {.groups = 1};
+    struct checks checks;
+    checks_open(&checks, report, &options->expected);
     transfer->job.policy.in_chain = true;
     if (transfer->request.inventory.has_pipe)
         error_set(err, ERROR_USAGE,
@@ -229,12 +231,13 @@ int many_hosts_run(struct transfer *transfer, struct error *err)
                   "data for several hosts is relayed through host memory; leave out --mem");
     if (err->kind == ERROR_NONE &&
         read_targets(&targets, transfer->options->hosts, options, err) == 0) {
+        FOR_EACH (target, &targets)
+            checks_add_transfer(&checks, target->host.name);
         for (size_t group = 0; group < targets.groups && err->kind == ERROR_NONE;)
             group += !attempt_group(transfer, &targets, group, report, err);
         conclude(&targets, report, err);
     }
-    if (err->kind == ERROR_NONE)
-        checks_expected(&report->data.results, &options->expected, err);
+    checks_close(&checks, &report->data.results, err);
     texts_close(&targets.names);
     free(targets.each);
     return err->kind == ERROR_NONE ? 0 : -1;

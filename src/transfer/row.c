@@ -4,12 +4,14 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "lib/clock.h"
 #include "src/cluster/devices.h"
 #include "src/cluster/message.h"
 #include "src/fs/selection.h"
-#include "src/measure/driver.h"
+#include "src/measure/disturbance.h"
+#include "src/measure/tally.h"
 
 static void add_reply(struct moved_sum *sum, const struct msg_moved *reply)
 {
@@ -24,6 +26,7 @@ static void add_reply(struct moved_sum *sum, const struct msg_moved *reply)
     sum->needed_bytes += reply->needed_bytes;
     sum->skipped_files += reply->skipped_files;
     sum->deleted += reply->deleted;
+    disturbance_add(&sum->disturbance, &reply->disturbance);
 }
 
 static void add_latency(struct histogram *sum, const struct msg_moved *reply)
@@ -32,6 +35,27 @@ static void add_latency(struct histogram *sum, const struct msg_moved *reply)
     msg_read_histogram(&part, reply->latency_ns);
     if (part.count > 0)
         histogram_merge(sum, &part);
+}
+
+/* The end whose data the row's main figures describe. */
+static enum side find_sender(const struct row_tally *tally)
+{
+    const struct job *job = tally->job;
+    const bool only_listens = job->role == ROLE_STREAM && tally->at[SIDE_LOCAL].bytes == 0;
+    const bool receives = job->role == ROLE_UNPACK || job->role == ROLE_WRITE;
+    return receives || only_listens ? SIDE_PEER : SIDE_LOCAL;
+}
+
+/* Only a stream counts both directions. */
+static void keep_arrivals(struct row_tally *tally, enum side side, const struct node *node)
+{
+    if (side == find_sender(tally) && tally->job->role != ROLE_STREAM)
+        return;
+    for (size_t stripe = 0; stripe < tally->set->runners; stripe++) {
+        const struct msg_moved *reply = &node->replies[stripe].moved;
+        tally->arrivals[tally->arrival_count++] =
+            (struct stripe_arrivals){cJSON_Duplicate(reply->marks, true), reply->received};
+    }
 }
 
 void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t peer,
@@ -55,6 +79,8 @@ void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t 
         if (!job->policy.in_chain)
             placement_add_route(&tally->route, &there->route);
     }
+    keep_arrivals(tally, SIDE_LOCAL, set->nodes);
+    keep_arrivals(tally, SIDE_PEER, tally->peer);
     tally->has_latency = latency_ns.count > 0;
     if (tally->has_latency)
         tally->latency_us = latency_of_histogram(&latency_ns, 1);
@@ -62,21 +88,14 @@ void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t 
 
 void row_tally_close(struct row_tally *tally)
 {
+    for (size_t i = 0; i < tally->arrival_count; i++)
+        cJSON_Delete(tally->arrivals[i].marks);
     taken_route_close(&tally->route);
 }
 
 static bool has_file_list(const struct job *job)
 {
     return job->role == ROLE_PACK || (job->role == ROLE_UNPACK && job->sends_file_list);
-}
-
-/* The end whose data the row's main figures describe. */
-static enum side find_sender(const struct row_tally *tally)
-{
-    const struct job *job = tally->job;
-    const bool only_listens = job->role == ROLE_STREAM && tally->at[SIDE_LOCAL].bytes == 0;
-    const bool receives = job->role == ROLE_UNPACK || job->role == ROLE_WRITE;
-    return receives || only_listens ? SIDE_PEER : SIDE_LOCAL;
 }
 
 static struct moved_sum main_direction(const struct row_tally *tally)
@@ -159,6 +178,7 @@ static void add_payload(struct result *row, const struct row_tally *tally,
     RECORD_SET(row, sent_bytes, sent->bytes);
     RECORD_SET(row, iterations, sent->messages);
     RECORD_SET(row, verified, !job->policy.is_dry_run);
+    RECORD_SET(row, checked_bytes, sent->bytes);
     RECORD_SET(row, checksum, checksum_text(sent));
     RECORD_SET(row, skipped_files, receiver->skipped_files);
     if (!has_file_list(job))
@@ -195,6 +215,27 @@ static void add_figures(struct result *row, const struct row_tally *tally,
     }
 }
 
+/* What arrives may be more than the row counts, as when a host relays. */
+static void add_samples(struct result *row, const struct row_tally *tally, uint64_t bytes,
+                        int64_t ns)
+{
+    struct marked_work works[COUNT_OF(tally->arrivals)];
+    struct parts parts = {0};
+    size_t stretches = 0;
+    double arrived = 0;
+    for (size_t i = 0; i < tally->arrival_count; i++) {
+        const struct stripe_arrivals *stripe = &tally->arrivals[i];
+        works[i] = (struct marked_work){stripe->marks, (double)stripe->bytes, {0, ns}};
+        stretches = MAX(stretches, (size_t)cJSON_GetArraySize(stripe->marks) / 2 + 1);
+        arrived += (double)stripe->bytes;
+    }
+    if (bytes == 0 || arrived == 0)
+        return;
+    parts_add_work(&parts, MIN(stretches, MAX_PARTS), (struct span){0, ns}, works,
+                   tally->arrival_count);
+    parts_describe(&parts, (double)bytes / arrived, row);
+}
+
 struct result row_from_tally(const struct row_tally *tally, int64_t ns)
 {
     const struct moved_sum sent = main_direction(tally);
@@ -202,6 +243,9 @@ struct result row_from_tally(const struct row_tally *tally, int64_t ns)
     add_identity(&row, tally);
     add_payload(&row, tally, &sent);
     add_figures(&row, tally, &sent, (double)ns / NS_PER_S);
+    add_samples(&row, tally, sent.bytes, ns);
+    disturbance_describe(&tally->at[SIDE_LOCAL].disturbance, tally->set->nodes, false, &row);
+    disturbance_describe(&tally->at[SIDE_PEER].disturbance, tally->peer, false, &row);
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         const double permille =
             1000 * (double)tally->at[side].cpu_ns / tally->job->stripes / (double)ns;

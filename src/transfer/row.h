@@ -9,6 +9,7 @@
 /* The sum of one end's replies. See MSG_MOVED. */
 struct moved_sum {
     uint64_t bytes, messages, cpu_ns, written, kept, holes, needed_bytes, skipped_files, deleted;
+    struct msg_disturbance disturbance;
     struct digest_text digest; /* of the first stripe */
 };
 
@@ -20,6 +21,12 @@ struct row_tally {
     size_t window;
     struct taken_route route;
     struct moved_sum at[SIDE_COUNT];
+    /* When the payload arrived on each stripe, at one end or both. It owns their marks. */
+    struct stripe_arrivals {
+        cJSON *marks;
+        uint64_t bytes;
+    } arrivals[SIDE_COUNT * JOB_MAX_STRIPES];
+    size_t arrival_count;
     bool has_latency;
     struct result_latency latency_us;
 };

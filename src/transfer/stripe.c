@@ -15,6 +15,7 @@
 #include "src/fs/metadata.h"
 #include "src/fs/partial_dir.h"
 #include "src/host/settings.h"
+#include "src/measure/disturbance.h"
 #include "src/transfer/io.h"
 
 /* How each role moves its payload, and in which directions. */
@@ -461,7 +462,21 @@ static int agree_on_blocks(struct stripe *stripe, struct error *err)
                            err);
 }
 
-static void reply_moved(struct runner *runner, int64_t cpu_ns)
+/* The last arrival has no mark, so that the time of the commit falls into the stretch before it. */
+static cJSON *pack_marks(const struct copy_loop *loop, int64_t start)
+{
+    cJSON *marks = cJSON_CreateArray();
+    FOR_EACH (arrival, &loop->arrivals) {
+        if (arrival->bytes == loop->received.bytes)
+            break;
+        cJSON_AddItemToArray(marks, cJSON_CreateNumber((double)arrival->bytes));
+        cJSON_AddItemToArray(marks, cJSON_CreateNumber((double)(arrival->at - start)));
+    }
+    return marks;
+}
+
+static void reply_moved(struct runner *runner, int64_t cpu_ns,
+                        const struct disturbance_watch *watch)
 {
     struct stripe *stripe = &own_stripe;
     struct copy_loop *loop = &stripe->loop;
@@ -472,6 +487,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
     cJSON *transports = NULL;
     cJSON *latency = msg_pack_histogram(&loop->latency_ns);
+    cJSON *marks = pack_marks(loop, watch->began);
     runner->reply =
         MSG_ENCODE(MSG_MOVED, .moved = {.route = runner_describe_route(runner, &route, &transports),
                                         .bytes = loop->sent.bytes - stripe->flag_bytes,
@@ -484,7 +500,11 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns)
                                         .holes = stripe->holes,
                                         .needed_bytes = selected->needed_bytes,
                                         .skipped_files = selected->skipped_files,
-                                        .deleted = selected->deleted});
+                                        .deleted = selected->deleted,
+                                        .received = loop->received.bytes,
+                                        .marks = marks,
+                                        .disturbance = disturbance_watch_end(watch)});
+    cJSON_Delete(marks);
     cJSON_Delete(transports);
     cJSON_Delete(latency);
 }
@@ -503,6 +523,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
     (void)order;
     struct runner *runner = role;
     struct stripe *stripe = &own_stripe;
+    const struct disturbance_watch watch = disturbance_watch_start();
     const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     struct job *job = &runner->shm->job;
     const bool is_real = !job->policy.is_dry_run;
@@ -519,7 +540,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
         return -1;
     runner->state = RUNNER_MOVED;
     runner->shm->has_moved = true;
-    reply_moved(runner, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before);
+    reply_moved(runner, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before, &watch);
     return 0;
 }
 

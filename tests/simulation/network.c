@@ -36,6 +36,11 @@ double network_port_rate(const struct machine *machine, const char *device)
                           DEFAULT_PORT_RATE);
 }
 
+double network_cpu_share(const struct machine *machine)
+{
+    return scenario_value(EFFECT_QUOTA, &(struct site){.from = machine}, 1);
+}
+
 bool network_is_blocked(const struct site *site)
 {
     const struct site back = {site->to, site->from, site->device, site->settings, site->size};
@@ -132,7 +137,8 @@ static double operation_ns(const struct flow *flow)
     for (size_t i = flow->trips > 0 ? 0 : list_resources(site, resources); i-- > 0;)
         rate = fmin(rate, fair_share(&resources[i]));
     const double data_ns = (double)site->size * NS_PER_S / rate;
-    return scenario_value(EFFECT_SLOWER, site, 1) * wander_factor(site) *
+    const double cpu_share = fmin(network_cpu_share(site->from), network_cpu_share(site->to));
+    return scenario_value(EFFECT_SLOWER, site, 1) / cpu_share * wander_factor(site) *
            (flow->trips > 0 ? round_trip + flow->trips * data_ns
                             : fmax(data_ns, round_trip / (double)flow->window));
 }

@@ -230,9 +230,42 @@ static int check_data(const struct runner *runner, struct error *err)
                : fail(err, ERROR_INTEGRITY, "the data differs from what was sent");
 }
 
+static struct msg_disturbance disturbance_since(int64_t began)
+{
+    const double busy = (double)(virtual_now - began);
+    return (struct msg_disturbance){
+        .busy_ns = (uint64_t)busy,
+        .throttled_ns = (uint64_t)(busy * (1 - network_cpu_share(current->machine)))};
+}
+
+/* The bytes that reach this runner if each end that sends has that many messages. */
+static uint64_t bytes_to_check(const struct runner *runner, uint64_t count)
+{
+    const bool receives = runner->rank != 0 || runner->row.both_ways || runner->mode == NULL ||
+                          (runner->row.latency && runner->mode->is_ping_pong);
+    return receives ? count * runner->row.size : 0;
+}
+
+/* Checking a message takes half as long as moving it. */
+static int run_checked(struct runner *runner, uint64_t count, struct error *err)
+{
+    const int64_t began = virtual_now;
+    const bool sends = runner->rank == 0 || runner->row.both_ways;
+    runner->stride = 0;
+    if (run_batch(runner, sends ? count + count / 2 : 0, err) != 0 || check_data(runner, err) != 0)
+        return -1;
+    const int64_t offset = current->machine->clock_offset;
+    runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)(began + offset),
+                                                .end = (uint64_t)(virtual_now + offset),
+                                                .cpu = current->pid - FIRST_PID,
+                                                .checked_bytes = bytes_to_check(runner, count)});
+    return 0;
+}
+
 static int run_collective(struct runner *runner, uint64_t count, struct error *err)
 {
     const struct flow *slowest = &runner->flow;
+    const int64_t began = virtual_now;
     if (run_batch(runner, count, err) != 0)
         return -1;
     for (size_t i = 0; i < runner->team->size && runner->rank == 0; i++)
@@ -244,7 +277,8 @@ static int run_collective(struct runner *runner, uint64_t count, struct error *e
                                     .end = (uint64_t)slowest->end,
                                     .cpu = current->pid - FIRST_PID,
                                     .ticks = longest,
-                                    .spent_ns = (uint64_t)(runner->flow.end - runner->flow.start)});
+                                    .spent_ns = (uint64_t)(runner->flow.end - runner->flow.start),
+                                    .disturbance = disturbance_since(began)});
     cJSON_Delete(longest);
     return 0;
 }
@@ -255,6 +289,9 @@ static int handle_run(void *role, const struct message *order, struct error *err
     struct runner *runner = role;
     if (runner->mode == NULL)
         return run_collective(runner, order->run.count, err);
+    if (order->run.checks_all)
+        return run_checked(runner, order->run.count, err);
+    const int64_t began = virtual_now;
     const bool follows = runner->row.latency && runner->rank != 0;
     const bool times_peer = !runner->row.latency && runner->mode->flow == FLOW_MESSAGES;
     const uint64_t count = follows ? 0 : order->run.count;
@@ -265,13 +302,16 @@ static int handle_run(void *role, const struct message *order, struct error *err
     const struct flow *timed = times_peer ? &peer->flow : &runner->flow;
     const int64_t offset = timed->count == 0 ? 0 : current->machine->clock_offset;
     cJSON *ticks = runner->row.latency && count > 0 ? pack_times(timed) : NULL;
-    runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)(timed->start + offset),
-                                                .end = (uint64_t)(timed->end + offset),
-                                                .cpu = current->pid - FIRST_PID,
-                                                .cpu_share = 1,
-                                                .ticks = ticks,
-                                                .ns_per_tick = 1,
-                                                .marks = timed->marks});
+    runner->reply =
+        MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)(timed->start + offset),
+                                    .end = (uint64_t)(timed->end + offset),
+                                    .cpu = current->pid - FIRST_PID,
+                                    .cpu_share = 1,
+                                    .ticks = ticks,
+                                    .ns_per_tick = 1,
+                                    .marks = timed->marks,
+                                    .checked_bytes = bytes_to_check(runner, order->run.checks),
+                                    .disturbance = disturbance_since(began)});
     cJSON_Delete(ticks);
     return 0;
 }
@@ -284,7 +324,9 @@ static int handle_verify(void *role, const struct message *order, struct error *
         return -1;
     cJSON *transports = cJSON_CreateArray();
     json_push_format(transports, "tcp/%s", runner->device);
-    runner->reply = MSG_ENCODE(MSG_VERIFIED, .verified.route = {transports, .bounce = 1});
+    runner->reply =
+        MSG_ENCODE(MSG_VERIFIED, .verified = {.route = {transports, .bounce = 1},
+                                              .checked_bytes = bytes_to_check(runner, 2)});
     cJSON_Delete(transports);
     return 0;
 }

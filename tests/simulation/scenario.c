@@ -30,6 +30,7 @@
  *   corrupt         the data is wrong
  * Faults of machines, where WHO is coordinator, supervisor, runner or all
  *   kill=WHO  stop=WHO    SIGKILL, and SIGSTOP until the time is over
+ *   quota=PERCENT   a CPU quota lets a runner have that share of its time, which slows its links
  *   crash           a runner aborts when it is to measure
  *   interrupt       the command gets SIGTERM
  *   unreachable     ssh fails
@@ -70,6 +71,7 @@ static const struct {
     [EFFECT_RATE] = {"rate", RATE},
     [EFFECT_LATENCY] = {"latency", TIME},
     [EFFECT_SLOWER] = {"slower", NUMBER},
+    [EFFECT_QUOTA] = {"quota", PERCENT},
     [EFFECT_NOISE] = {"noise", PERCENT},
     [EFFECT_OUTLIERS] = {"outliers", PERCENT},
     [EFFECT_WANDER] = {"wander", PERCENT},

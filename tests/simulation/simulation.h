@@ -108,6 +108,7 @@ enum effect {
     EFFECT_RATE,
     EFFECT_LATENCY,
     EFFECT_SLOWER,
+    EFFECT_QUOTA,
     EFFECT_NOISE,
     EFFECT_OUTLIERS,
     EFFECT_WANDER,
@@ -216,6 +217,9 @@ uint64_t flow_progress(const struct flow *flow);
 void network_reconsider(void);
 bool network_is_blocked(const struct site *site);
 int64_t network_latency(const struct site *site);
+
+/* The share of its time for which a CPU quota lets a runner of that machine run. */
+double network_cpu_share(const struct machine *machine);
 double network_port_rate(const struct machine *machine, const char *device);
 
 #endif
