@@ -9,7 +9,7 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
     holds '[.results[].id] == [("lat", "bw") as $test
         | (8, 64, 512, 4096, 16384, 65536, 262144, 1048576, 4194304) | "tag/\($test)/host-host/\(.)"]'
     holds "all(.results[].transports[]; test(\"$SHM\"))"
-    holds 'all(.hosts[]; .ucx_config == {"UCX_NET_DEVICES": "lo"})'
+    has_settings '{"UCX_NET_DEVICES": "lo"}'
 }
 
 @test "every mode and test over shared memory" {
@@ -120,9 +120,9 @@ SHM='^(posix|sysv|cma|xpmem|knem)/'
         --ucx UCX_ZCOPY_THRESH=4K
     holds "[.hosts[] | .role, .affinity] == [\"client\", \"$CPU_A\", \"server\", \"$CPU_B\"]"
     holds 'all(.hosts[]; "ucxtool \(.ucxtool) (UCX \(.ucx))" == $version and .kernel == $kernel
-        and .cpu != "" and any(.ucx_config_files[]; endswith("home/ucx.conf")) and .ucx_config ==
-        {"UCX_NET_DEVICES": "lo", "UCX_MAX_RNDV_RAILS": "1", "UCX_ZCOPY_THRESH": "4K"})' \
+        and .cpu != "" and any(.ucx_config_files[]; endswith("home/ucx.conf")))' \
         --arg version "$("$UCXTOOL" --version)" --arg kernel "$(uname -r)"
+    has_settings '{"UCX_NET_DEVICES": "lo", "UCX_MAX_RNDV_RAILS": "1", "UCX_ZCOPY_THRESH": "4K"}'
     holds 'any(.warnings[]; test("one core")) | not'
 }
 

@@ -147,6 +147,15 @@ holds() {
     fi
 }
 
+# has_settings JSON: every host reports exactly these settings, beside those that UCX's own
+# installed ucx.conf gives to this make of CPU.
+has_settings() {
+    local installed
+    installed=$(jq -r '.hosts[0].ucx_config_files[] | select(endswith("/etc/ucx/ucx.conf"))' "$REPORT" | xargs -r cat)
+    holds 'all(.hosts[].ucx_config; with_entries(select("\(.key)=\(.value)" | IN($installed / "\n" | .[]) | not)) == $own)' \
+        --arg installed "$installed" --argjson own "$1"
+}
+
 # fails_with KIND PATTERN: the report has this error, and stderr told it once.
 fails_with() {
     holds ".error.kind == \"$1\" and (.error.message | test(\"$2\"))

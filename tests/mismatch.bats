@@ -65,7 +65,7 @@ works_over_tcp_because() {
     printf '%s\n' '[elsewhere]' 'CPU model=none such' UCX_TLS=rc UCX_TCP_TX_SEG_SIZE=1M \
         '[here]' "Host name=$(hostname)" UCX_UNIFIED_MODE=yes '[all]' UCX_TCP_RX_SEG_SIZE=1M >ucx.conf
     LD_LIBRARY_PATH=$library UCXTOOL=${builds[0]} ucxtool 0 info
-    holds '.hosts[0].ucx_config | del(.UCX_NET_DEVICES) == {UCX_UNIFIED_MODE: "yes", UCX_TCP_RX_SEG_SIZE: "1M"}'
+    has_settings '{"UCX_NET_DEVICES": "lo", "UCX_UNIFIED_MODE": "yes", "UCX_TCP_RX_SEG_SIZE": "1M"}'
 }
 
 @test "different UCX releases work, or fail with both versions named" {

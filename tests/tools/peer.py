@@ -23,6 +23,7 @@ REQUEST = {"type": "request", "command": "bench", "measures": True, "timeout_ms"
                     "ucx_config_files": []}}
 START = {"type": "start", "count": 1, "settings": {}, "cpus": "", "timeout_ms": 10000}
 OPEN = {"type": "open", "runner": 0, "mode": "tag", "memory": "host", "largest": 8}
+CONNECT_TO_ITSELF = {"type": "connect", "runner": 0}
 
 AFTER_HANDSHAKE = {
     "no-request": [{"type": "dance"}],
@@ -40,7 +41,9 @@ AFTER_HANDSHAKE = {
                    {"type": "coll_row", "runner": 0, "op": 9}],
     "preload": [REQUEST, dict(START, settings={"LD_PRELOAD": "x.so"})],
     "huge-message": [REQUEST, START, dict(OPEN, largest=(64 << 30) + 1)],
-    "huge-window": [REQUEST, START, dict(OPEN, window=65537)],
+    "huge-window": [REQUEST, START, OPEN, CONNECT_TO_ITSELF,
+                    {"type": "row", "runner": 0, "size": 8, "window": 65537,
+                     "latency": False, "both_ways": False, "seed": 1}],
     "too-many-files": [dict(REQUEST, command="send", measures=False,
                             transfer={"entries": 20_000_001, "directory": ""})],
     "huge-frame": [REQUEST, {"type": "dance", "padding": "x" * (4 << 20)}],
@@ -139,7 +142,9 @@ def misbehave(act, port):
     frame = receive(connection)
     try:
         for order in AFTER_HANDSHAKE.get(act, []):
-            send(connection, order)
+            while order is CONNECT_TO_ITSELF and frame["type"] != "opened":
+                frame = receive(connection)
+            send(connection, dict(order, peer=frame) if order is CONNECT_TO_ITSELF else order)
             while order["type"] == "request" and frame["type"] not in ("accepted", "error"):
                 frame = receive(connection)
             time.sleep(0.02 if order["type"] == "beat" else 0)
