@@ -569,7 +569,7 @@ const struct option_row option_table[] = {
     {"ignore", 0, "GLOB", FOR_COMPARE, BRIEF, CALL(add_ignored), .yields = true,
      .help = "show the rows whose id matches, but do not judge them"},
     {"metric", 0, "p50|mean|p99", FOR_COMPARE, BRIEF, CALL(set_metric), .yields = true,
-     .preset = "p50", .help = "the figure by which latency is judged"},
+     .help = "judge latency by this figure alone (default: p50, and a much worse tail)"},
     {"better", 0, "WAY[@GLOB]", FOR_COMPARE, CALL(add_better), .yields = true, .words = "higher lower",
      .help = "higher or lower: which way another benchmark's numbers are better"},
     {"allow-inconclusive", 0, NULL, FOR_COMPARE, FLAG(comparison.allows_inconclusive), .yields = true,

@@ -47,7 +47,7 @@ load reports
     made_report 'figures("lat/host-host/8"; [80, 100, 125, 90, 111]) | scale("lat/host-host/8"; 1.3)' >new.json
     ucxtool 1 compare base.json new.json --strict
     fails_with check '1 row is inconclusive'
-    ucxtool 0 compare base.json new.json
+    ucxtool 7 compare base.json new.json
     warns 'not ruled out in 1 of 18 rows'
     row_holds lat/host-host/8 '.change_low < 0 and .repeats_needed > 5 and .repeats_needed < 30'
     local file needed
@@ -64,7 +64,7 @@ load reports
     ucxtool 1 compare base.json new.json
     row_holds lat/host-host/8 '.outliers == 1'
     made_report 'figures("lat/host-host/8"; [100, 101, 99, 100, 120])' >base.json
-    ucxtool 0 compare base.json new.json
+    ucxtool 7 compare base.json new.json
     row_holds lat/host-host/8 '.outliers == 0 and .verdict == "inconclusive"'
 }
 
@@ -118,7 +118,7 @@ load reports
         made_report "scale(\"/8\"; $factor)" >>base.json
     done
     made_report 'scale("lat/host-host/8"; 1.35)' >new.json
-    ucxtool 0 compare base.json new.json
+    ucxtool 7 compare base.json new.json
     row_holds lat/host-host/8 '.verdict == "inconclusive" and .base.repeats == 5'
 }
 
@@ -232,7 +232,7 @@ END
         made_report ".results |= .[0:1] | scale(\"/8\"; $factor)" >>base.json
     done
     made_report '.results |= .[0:1] | scale("/8"; 1.12)' >new.json
-    ucxtool 0 compare base.json new.json
+    ucxtool 7 compare base.json new.json
     made_report '.results |= .[0:1] | scale("/8"; 1.4)' >new.json
     ucxtool 1 compare base.json new.json
 }
@@ -279,7 +279,7 @@ probed() {
     local advice
     advice=$(tail -n 1 shown)
     [[ $advice == *": ucxtool compare --run 'ucxtool bench -t lat -s 8,32' "* && $(tail -n 1 stderr) == *"$advice" ]]
-    PATH=${UCXTOOL%/*}:$PATH sh -c "ucxtool ${advice#*: ucxtool } --rounds 1" >reports/advised.json
+    PATH=${UCXTOOL%/*}:$PATH sh -c "ucxtool ${advice#*: ucxtool } --rounds 1 --allow-inconclusive" >reports/advised.json
     REPORT=reports/advised.json holds '.comparison.interleaved and (.results | length) == 2'
     [[ ! -e run ]]
 }

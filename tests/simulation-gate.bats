@@ -11,9 +11,9 @@ verdicts_of_rows() { # JSON
 
 @test "the gate fails for the rows that are slower, and for no other" {
     simulate 1 'noise=2%; size=64K setting=UCX_NEW=1 slower=1.3' compare --run "$BASE" "$NEW"
-    verdicts_of_rows '["unchanged", "regressed", "unchanged", "regressed"]'
-    holds '.comparison.interleaved and [.results[].change * 10 | round] == [0, 3, 0, -2]'
-    fails_with check '^2 rows regressed: tag/lat/host-host/65536 by .30'
+    verdicts_of_rows '["regressed", "regressed", "unchanged", "unchanged"]'
+    holds '.comparison.interleaved and [.results[].change * 10 | round] == [-2, 3, 0, 0]'
+    fails_with check '^2 rows regressed: tag/bw/host-host/65536 by -23'
 }
 
 @test "the gate passes equal commands, a faster one, and a change within the threshold" {
@@ -36,7 +36,7 @@ verdicts_of_rows() { # JSON
 @test "the advice for saved runs that decide nothing names their server" {
     SCENARIO=noise=30% "$SIMULATOR" bench --ssh b -t lat -s 8 >base.json
     SCENARIO=noise=30% SEED=2 "$SIMULATOR" bench --ssh b -t lat -s 8 >new.json
-    ucxtool 0 compare base.json new.json
+    ucxtool 7 compare base.json new.json
     holds '.results[0].verdict == "inconclusive" and (.comparison.advice | test("ucxtool bench b -t lat -s 8"))'
 }
 

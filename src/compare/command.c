@@ -103,10 +103,10 @@ static int wait_for(struct command_run *run, struct pollfd *fds, size_t count, i
             all[OWN_FDS + i] = fds[i];
         if (check_time(run, err) != 0 || signals_poll(all, OWN_FDS + count, wake_at, err) < 0)
             return -1;
-        run->waited += clock_ns() - now;
         child_check(child);
         if (read_output(run, (all[0].revents & POLLHUP) != 0, err) != 0)
             return -1;
+        run->waited += clock_ns() - now;
         for (size_t i = 0; i < count; i++) {
             fds[i].revents = all[OWN_FDS + i].revents;
             is_ready |= fds[i].revents != 0;
@@ -271,6 +271,9 @@ static void hide_keys(const struct report_data *report, const char *command)
         secrets_hide(report->error.message, command);
     FOR_EACH (warning, &report->warnings)
         secrets_hide(*warning, command);
+    FOR_EACH (check, &report->checks)
+        if (check->reason != NULL)
+            secrets_hide(check->reason, command);
 }
 
 /* Even if it fails, the archive may get one report. */

@@ -23,6 +23,7 @@ struct command {
 struct offer_socket {
     char *path;
     int fd;
+    int handle; /* of the socket's file, through which `path` leads; or -1 */
 };
 
 /*

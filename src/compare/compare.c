@@ -3,12 +3,17 @@
 #include <math.h>
 
 #include "lib/clock.h"
+#include "src/compare/advice.h"
 #include "src/compare/conclusion.h"
+#include "src/compare/history_file.h"
 #include "src/compare/testbed.h"
 #include "src/report/progress.h"
 
 /* With no limit given, rounds in slices go on after USUAL_ROUNDS until this much time is used. */
 #define USUAL_TIME_NS (55 * NS_PER_S)
+
+/* This share of the time goes into long slices, in which a rare stall can show. */
+#define WATCH_SHARE 0.25
 
 enum {
     USUAL_ROUNDS = 24,
@@ -35,7 +40,7 @@ static void judge(struct contest *contest, size_t looks)
 {
     matches_close(&contest->matches);
     contest->matches = matches_open(contest->rounds.sides, contest->rounds.pairing);
-    matches_judge(&contest->matches, contest->comparison->rules.threshold, looks);
+    matches_judge(&contest->matches, &contest->comparison->rules, looks);
     contest->undecided = 0;
     FOR_EACH (match, &contest->matches)
         contest->undecided += match->judgement.verdict == VERDICT_INCONCLUSIVE;
@@ -107,6 +112,30 @@ static bool may_run_another_round(const struct contest *contest)
     return comparison->rounds != 0 || done < USUAL_ROUNDS || end < USUAL_TIME_NS;
 }
 
+static enum row_need need_of(const struct match *match)
+{
+    if (match->judgement.verdict == VERDICT_IGNORED)
+        return NEED_IGNORED;
+    if (match->judgement.verdict != VERDICT_REGRESSED && match->may_stall)
+        return NEED_TIME;
+    return match->judgement.verdict == VERDICT_INCONCLUSIVE ? NEED_ROUNDS : NEED_NOTHING;
+}
+
+/* Bad patterns and units are refused after the first round, and ignored rows need no second. */
+static int check_first_round(struct contest *contest, struct error *err)
+{
+    const struct rules *rules = &contest->comparison->rules;
+    struct report rows = {0};
+    judge(contest, 1);
+    conclusion_add_matches(&rows, &(struct tally){0}, &contest->matches);
+    const int result = rules_check(rules, &rows, err);
+    report_close(&rows);
+    FOR_EACH (match, &contest->matches)
+        if (need_of(match) == NEED_IGNORED)
+            testbed_settle_row(contest->testbed, match->id, NEED_IGNORED);
+    return result != 0 ? -1 : matches_check_units(&contest->matches, rules, err);
+}
+
 /* Judges the rows, if that is due. Returns whether none needs another round. */
 static bool look(struct contest *contest)
 {
@@ -117,8 +146,7 @@ static bool look(struct contest *contest)
         return false;
     judge(contest, verdict_looks(most_rounds(contest)));
     FOR_EACH (match, &contest->matches)
-        is_all_settled &= testbed_settle_row(contest->testbed, match->id,
-                                             match->judgement.verdict != VERDICT_INCONCLUSIVE);
+        is_all_settled &= testbed_settle_row(contest->testbed, match->id, need_of(match));
     return is_all_settled;
 }
 
@@ -167,7 +195,8 @@ static int run_until_decided(struct contest *contest, struct error *err)
         if (testbed_run_round(contest->testbed, commands, &contest->rounds, err) != 0)
             return err->cause == CAUSE_TIMED_OUT ? end_at_budget(contest, clock_ns() - began, err)
                                                  : -1;
-        if (check_rows(&contest->rounds.sides[BASE], err) != 0)
+        if (check_rows(&contest->rounds.sides[BASE], err) != 0 ||
+            (contest->rounds.count == 1 && check_first_round(contest, err) != 0))
             return -1;
         contest->last_round_ns = clock_ns() - began;
     } while (!look(contest) && may_run_another_round(contest));
@@ -195,6 +224,8 @@ static int compare_commands(struct contest *contest, struct error *err)
     contest->started_at = clock_ns();
     contest->testbed = testbed_open(comparison->runs_whole ? TESTBED_WHOLE : TESTBED_ANY_COMMANDS,
                                     comparison->rules.threshold);
+    const int64_t time = comparison->budget != 0 ? comparison->budget : USUAL_TIME_NS;
+    testbed_watch_for_stalls(contest->testbed, llround(WATCH_SHARE * (double)time));
     const int result = run_until_decided(contest, err);
     progress_clear(&contest->progress);
     if (contest->rounds.count > 0)
@@ -214,14 +245,23 @@ int compare_run(const struct comparison *comparison, struct report *report, stru
     struct contest contest = {comparison, report, .summary = conclusion_begin(report, comparison)};
     const struct archive *sides = contest.rounds.sides;
     const bool runs = comparison->runs;
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++)
+        contest.rounds.sides[side] = rules_archive(&comparison->rules);
+    if (comparison->history != NULL && history_file_check(comparison->history, err) != 0)
+        return -1;
     int result = runs ? compare_commands(&contest, err) : compare_files(&contest, err);
+    if (result == 0)
+        result = matches_check_units(&contest.matches, &comparison->rules, err);
+    if (result == 0 && comparison->history != NULL)
+        result = history_file_append(comparison->history, &report->data, &sides[NEW],
+                                     &contest.matches, err);
     conclusion_pass_warnings(report, &sides[BASE], runs ? "command A" : "the base");
     conclusion_pass_warnings(report, &sides[NEW], runs ? "command B" : "the new run");
     if (result == 0) {
         const struct advice advice =
-            runs ? conclusion_advise_rounds(comparison, &contest.matches, contest.rounds.count,
-                                            contest.summary->seconds)
-                 : conclusion_advise_run(comparison, &contest.matches, sides);
+            runs ? advice_after_rounds(comparison, &contest.matches, contest.rounds.count,
+                                       contest.summary->seconds)
+                 : advice_for_files(comparison, &contest.matches, sides);
         result = conclusion_draw(report, comparison, advice.text, err);
     }
     matches_close(&contest.matches);

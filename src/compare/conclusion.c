@@ -2,33 +2,28 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/compiler.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-
-/* The number of repeats that a row needs is only an estimate, so the advice asks for more. */
-#define ROUNDS_MARGIN 1.5
-
-#define FIELD(member) RECORD_PATH(result, member)
+#include "src/report/checklist.h"
 
 enum {
     MAX_WARNINGS_PASSED = 20,
     MAX_DIFFERENCES = 100,
     MAX_SETTINGS = 1000,
-    COMMAND_SIZE = 360,
 };
 
-/* A row with no interval is left out. */
+/* A row with no interval is left out, and so is one that is ignored. */
 static void add_to_test(struct tally *tally, const struct judged_row *judged)
 {
     size_t index = 0;
-    while (index < tally->test_count && strcmp(tally->tests[index].name, judged->test) != 0)
+    while (index < tally->test_count && (strcmp(tally->tests[index].name, judged->test) != 0 ||
+                                         tally->tests[index].metric != judged->metric))
         index++;
-    if (index == TALLY_MAX_TESTS || !isfinite(judged->judgement.margin))
+    if (index == TALLY_MAX_TESTS || !isfinite(judged->judgement.margin) ||
+        judged->judgement.verdict == VERDICT_IGNORED)
         return;
     struct test_tally *test = &tally->tests[index];
     if (index == tally->test_count) {
@@ -85,9 +80,12 @@ struct result *conclusion_add_row(struct report *report, struct tally *tally,
 void conclusion_add_matches(struct report *report, struct tally *tally,
                             const struct matches *matches)
 {
+    static const char *const basis_names[] = {
+        [BASIS_PARTS] = "parts", [BASIS_TAIL] = "tail", [BASIS_TOTAL] = "total"};
     FOR_EACH (match, matches) {
-        struct judged_row judged = {match->id, match->test, match->metric,
-                                    .judgement = match->judgement};
+        struct judged_row judged = {
+            match->id,        match->test,         match->judged_metric,
+            match->judgement, .unit = match->unit, .disturbance = match->disturbance};
         struct phrase routes[COMPARE_SIDES];
         for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
             const struct result *row = match_first_row(match, side);
@@ -97,7 +95,9 @@ void conclusion_add_matches(struct report *report, struct tally *tally,
             judged.routes[side] = routes[side].text;
             judged.repeats[side] = match->sides[side].values.count;
         }
-        conclusion_add_row(report, tally, &judged);
+        struct result *row = conclusion_add_row(report, tally, &judged);
+        if (match->basis != BASIS_REPEATS)
+            RECORD_SET(row, basis, basis_names[match->basis]);
     }
 }
 
@@ -158,6 +158,8 @@ void conclusion_sum_up(struct report *report, const struct tally *tally)
         .unchanged = count_rows(report, VERDICT_UNCHANGED),
         .new = count_rows(report, VERDICT_NEW),
     };
+    if (count_rows(report, VERDICT_IGNORED) > 0)
+        RECORD_SET(&summary->verdicts, ignored, count_rows(report, VERDICT_IGNORED));
     for (size_t i = 0; i < tally->test_count; i++)
         describe_test(RECORD_ADD(summary, overall), &tally->tests[i]);
 }
@@ -165,12 +167,13 @@ void conclusion_sum_up(struct report *report, const struct tally *tally)
 void conclusion_warn_of_copies(struct report *report, const struct archive *archive)
 {
     char *previous = NULL;
+    /* Another benchmark may well give the same number each time, as when it counts something. */
     for (size_t i = 0; archive->count > 1 && i < archive->count; i++) {
         const struct result_list *rows = &archive->each[i].data.results;
         cJSON *json = result_list_to_json(rows);
         char *text = cJSON_PrintUnformatted(json);
         cJSON_Delete(json);
-        if (rows->count > 0 && text_is(previous, text))
+        if (rows->count > 0 && rows->each[0].unit == NULL && text_is(previous, text))
             report_warn(report, "%s has copies of one report, which make the intervals too narrow",
                         archive->each[i].source);
         free(previous);
@@ -238,16 +241,6 @@ static void compare_texts(struct place place, const char *what, const char *base
     difference->count = 1;
 }
 
-/* Returns a text or a number of a row, or "" if the row lacks it. */
-static struct phrase field_text(const struct result *row, const char *path)
-{
-    const struct record_value value = record_find(result_type(), row, path);
-    if (value.member == NULL)
-        return (struct phrase){""};
-    return value.kind == RECORD_TEXT ? phrase_of("%s", *(char *const *)value.member)
-                                     : phrase_of("%.0f", record_number(value));
-}
-
 static struct phrase member_text(const cJSON *object, const char *key)
 {
     const cJSON *item = json_get(object, key);
@@ -271,16 +264,17 @@ static void compare_members(struct place place, const cJSON *base, const cJSON *
     }
 }
 
+static void compare_counts(struct place place, const char *what, uint64_t base, uint64_t new)
+{
+    compare_texts(place, what, phrase_of("%" PRIu64, base).text, phrase_of("%" PRIu64, new).text);
+}
+
 static void compare_rows(struct place place, const struct result *base, const struct result *new)
 {
     compare_texts(place, "transport", result_route(base).text, result_route(new).text);
     /* The id of a transfer includes neither its size nor its number of pairs. */
-    if (base->size_bytes != new->size_bytes)
-        compare_texts(place, "size_bytes", field_text(base, FIELD(size_bytes)).text,
-                      field_text(new, FIELD(size_bytes)).text);
-    if (base->pairs != new->pairs)
-        compare_texts(place, "pairs", field_text(base, FIELD(pairs)).text,
-                      field_text(new, FIELD(pairs)).text);
+    compare_counts(place, "size_bytes", base->size_bytes, new->size_bytes);
+    compare_counts(place, "pairs", base->pairs, new->pairs);
 }
 
 static void compare_hosts(struct place place, const struct report_host *base,
@@ -311,16 +305,9 @@ static void compare_plans(struct place place, const struct report_plan *base,
     cJSON_Delete(plans[NEW]);
 }
 
-void conclusion_list_differences(struct report_difference_list *list,
-                                 const struct archive sides[static COMPARE_SIDES],
-                                 const struct matches *matches)
+void conclusion_compare_setups(struct report_difference_list *list, const struct report_data *base,
+                               const struct report_data *new)
 {
-    const struct report_data *base = measurement_first_with_rows(&sides[BASE]);
-    const struct report_data *new = measurement_first_with_rows(&sides[NEW]);
-    FOR_EACH (match, matches)
-        if (match_first_row(match, BASE) != NULL && match_first_row(match, NEW) != NULL)
-            compare_rows((struct place){list, match->id}, match_first_row(match, BASE),
-                         match_first_row(match, NEW));
     for (size_t i = 0; i < MIN(base->hosts.count, new->hosts.count); i++)
         compare_hosts((struct place){list, base->hosts.each[i].role}, &base->hosts.each[i],
                       &new->hosts.each[i]);
@@ -330,163 +317,31 @@ void conclusion_list_differences(struct report_difference_list *list,
                     new->plan.environment);
 }
 
-static void add_criteria(struct advice *advice, const struct comparison *comparison)
+void conclusion_list_differences(struct report_difference_list *list,
+                                 const struct archive sides[static COMPARE_SIDES],
+                                 const struct matches *matches)
 {
-    const struct phrase threshold = phrase_of("%g%%", 100 * comparison->rules.threshold);
-    text_append(advice->text, sizeof(*advice), "ucxtool compare --run%s%s",
-                comparison->runs_whole ? " --whole" : "", comparison->strict ? " --strict" : "");
-    if (strcmp(threshold.text, DEFAULT_THRESHOLD) != 0)
-        text_append(advice->text, sizeof(*advice), " --threshold %s", threshold.text);
-}
-
-/* A command that is too long to show whole, or has a key in it, is not shown. */
-static void add_command(struct advice *advice, const char *command, const char *placeholder)
-{
-    char quoted[COMMAND_SIZE + 40] = "";
-    text_append_quoted(quoted, sizeof(quoted), command);
-    const bool fits = strlen(quoted) + 1 < sizeof(quoted) && strchr(command, '\n') == NULL;
-    text_append(advice->text, sizeof(*advice), " %s",
-                fits && !secrets_are_in(command) ? quoted : placeholder);
-}
-
-struct advice conclusion_advise_rounds(const struct comparison *comparison,
-                                       const struct matches *matches, size_t rounds, double seconds)
-{
-    struct advice advice;
-    double needed = 2 * (double)rounds;
     FOR_EACH (match, matches)
-        needed = fmax(needed, ROUNDS_MARGIN * match->judgement.repeats_needed);
-    needed = fmin(fmax(needed, 8), MAX_ROUNDS);
-    snprintf(advice.text, sizeof(advice), "raise --threshold, or allow about %.0f min with: ",
-             ceil(seconds * needed / (double)rounds / 60));
-    add_criteria(&advice, comparison);
-    text_append(advice.text, sizeof(advice), " --rounds %.0f", needed);
-    add_command(&advice, comparison->sources[BASE], "COMMAND_A");
-    add_command(&advice, comparison->sources[NEW], "COMMAND_B");
-    return advice;
+        if (match_first_row(match, BASE) != NULL && match_first_row(match, NEW) != NULL)
+            compare_rows((struct place){list, match->id}, match_first_row(match, BASE),
+                         match_first_row(match, NEW));
+    conclusion_compare_setups(list, measurement_first_with_rows(&sides[BASE]),
+                              measurement_first_with_rows(&sides[NEW]));
 }
 
-/* The rows that are to be measured again: all of bench, or all of coll. */
-struct row_choice {
-    const struct result **each;
-    size_t count;
-};
-
-static bool is_coll(const struct result *row)
+struct phrase conclusion_date_change(const struct result *row)
 {
-    return text_is(row->test, "coll");
-}
-
-/* Lists the values that the rows have for a field. The window of a latency row is no choice. */
-static void list_values(char list[static COMMAND_SIZE], const struct row_choice *choice,
-                        const char *path)
-{
-    struct texts values = {0};
-    for (size_t i = 0; i < choice->count && values.count < COMMAND_SIZE; i++)
-        if (!text_is(path, FIELD(window)) || !text_is(choice->each[i]->test, "lat"))
-            texts_add_unique(&values, field_text(choice->each[i], path).text);
-    texts_join(&values, ",", list, COMMAND_SIZE);
-    texts_close(&values);
-}
-
-static void add_option(char *command, const char *option, const char *value)
-{
-    text_append(command, COMMAND_SIZE, "%s%s ", option[0] == '\0' ? "" : " ", option);
-    text_append_shell_word(command, COMMAND_SIZE, value);
-}
-
-/* An option is left out if its value is the usual one. */
-static void add_row_options(char *command, const struct row_choice *choice)
-{
-    const struct result *first = choice->each[0];
-    const struct {
-        const char *name, *path, *usual;
-    } options[] = {
-        {"--ranks", FIELD(ranks), ""},      {"--op", FIELD(op), ""},
-        {"--engine", FIELD(engine), "ucx"}, {"--dtype", FIELD(dtype), "float32"},
-        {"-m", FIELD(mode), "tag"},         {"-t", FIELD(test), is_coll(first) ? "coll" : "lat,bw"},
-        {"-P", FIELD(pairs), "1"},          {"--peer-mem", FIELD(peer_mem), or_empty(first->mem)},
-        {"-s", FIELD(size_bytes), ""},      {"-w", FIELD(window), is_coll(first) ? "1" : "32"},
-        {"--mem", FIELD(mem), "host"},
-    };
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
-        char list[COMMAND_SIZE];
-        list_values(list, choice, options[i].path);
-        if (list[0] != '\0' && strcmp(list, options[i].usual) != 0)
-            add_option(command, options[i].name, list);
-    }
-}
-
-/* A report has the settings that ucxtool chose too, so this takes only those that differ. */
-static void add_settings(char *command, const struct report_data *own,
-                         const struct report_data *other)
-{
-    const cJSON *setting = NULL;
-    const cJSON *settings = measurement_settings(own);
-    cJSON_ArrayForEach (setting, settings) {
-        const char *value = json_as_text(setting);
-        char assignment[COMMAND_SIZE];
-        snprintf(assignment, sizeof(assignment), "%s=%s", setting->string, value);
-        if (strcmp(setting->string, "UCX_TLS") == 0)
-            add_option(command, "--tls", value);
-        else if (!own->plan.tuned && !json_is(measurement_settings(other), setting->string, value))
-            add_option(command, "--ucx", assignment);
-    }
-    text_append(command, COMMAND_SIZE, "%s%s", own->plan.tuned ? " --tuned" : "",
-                text_is(own->plan.wait, "sleep") ? " --wait sleep" : "");
-}
-
-static void add_remeasurement(struct advice *advice, const struct row_choice *choice,
-                              const struct report_data *own, const struct report_data *other)
-{
-    const char *server = own->hosts.count > 1 ? own->hosts.each[1].hostname : "";
-    char command[COMMAND_SIZE];
-    snprintf(command, sizeof(command), "ucxtool %s", is_coll(choice->each[0]) ? "coll" : "bench");
-    if (!is_coll(choice->each[0]) && server[0] != '\0' && server[0] != '-' &&
-        !text_is(own->hosts.each[0].hostname, server))
-        add_option(command, "", server);
-    add_row_options(command, choice);
-    add_settings(command, own, other);
-    if (strlen(command) + 1 < sizeof(command))
-        add_command(advice, command, "COMMAND");
-    else
-        text_append(advice->text, sizeof(*advice), " COMMAND");
-}
-
-struct advice conclusion_advise_run(const struct comparison *comparison,
-                                    const struct matches *matches,
-                                    const struct archive sides[static COMPARE_SIDES])
-{
-    const struct report_data *base = measurement_first_with_rows(&sides[BASE]);
-    const struct report_data *new = measurement_first_with_rows(&sides[NEW]);
-    struct advice advice = {"to decide, run the base's build and the new one in turns: "};
-    struct row_choice choice = {0};
-    /* The rows of that report are the first matches. Only those of bench and coll take turns. */
-    for (size_t i = 0; i < base->results.count; i++) {
-        const struct result *row = &base->results.each[i];
-        if (matches->each[i].judgement.verdict == VERDICT_INCONCLUSIVE &&
-            !text_is(row->test, "transfer") && !row->has.from &&
-            (choice.count == 0 || is_coll(row) == is_coll(choice.each[0])))
-            *LIST_ADD(&choice) = row;
-    }
-    add_criteria(&advice, comparison);
-    if (choice.count == 0) {
-        text_append(advice.text, sizeof(advice), " BASE_COMMAND NEW_COMMAND");
-    } else {
-        add_remeasurement(&advice, &choice, base, new);
-        add_remeasurement(&advice, &choice, new, base);
-    }
-    free(choice.each);
-    return advice;
-}
-
-/* In a history, it says where the level changed most in the direction of the row's whole change. */
-static struct phrase date_change(const struct result *row)
-{
+    uint64_t base_run = 0;
+    if (row->last_run_stands_out && !text_is(row->verdict, verdict_name(VERDICT_REGRESSED)))
+        return phrase_of(" in the last run");
+    FOR_EACH (level, &row->levels)
+        if (json_round(level->from) == json_round(row->base.value))
+            base_run = level->first;
     const double sign = copysign(1, row->change);
     const struct result_change_point *largest = NULL;
     FOR_EACH (point, &row->change_points)
-        if (sign * point->change > (largest == NULL ? 0 : sign * largest->change))
+        if (point->index > base_run &&
+            sign * point->change > (largest == NULL ? 0 : sign * largest->change))
             largest = point;
     if (largest == NULL)
         return phrase_of("%s", row->drifts ? " in a slow drift" : "");
@@ -494,34 +349,140 @@ static struct phrase date_change(const struct result *row)
                      run_phrase(largest->index, largest->label, largest->started_at).text);
 }
 
-static double size_of_change(const struct result *row)
+/* How a row stands on the checklist. The report lists its rows in this order. */
+enum standing {
+    STANDING_REGRESSED,
+    STANDING_MISSING,
+    STANDING_UNDECIDED, /* and that does not pass */
+    STANDING_NO_FIGURE,
+    STANDING_DISTURBED,
+    STANDING_PASSED,
+};
+
+static bool has_verdict(const struct result *row, enum verdict verdict)
 {
-    return fabs(log1p(json_round(row->change)));
+    return text_is(row->verdict, verdict_name(verdict));
 }
 
-/* Fails if any row has this verdict, and names the one that has changed most. */
-static void fail_on_verdict(const struct report *report, enum verdict verdict, struct error *err)
+static enum standing standing_of(const struct result *row, const struct comparison *comparison)
 {
-    const uint64_t count = count_rows(report, verdict);
-    const char *verb = count == 1 ? "is " : "are ";
-    const struct result *worst = NULL;
-    FOR_EACH (row, &report->data.results)
-        if (text_is(row->verdict, verdict_name(verdict)) &&
-            (worst == NULL || size_of_change(row) > size_of_change(worst)))
-            worst = row;
-    if (worst == NULL)
-        return;
-    error_add_miss(err, "%s %s%s: %.200s", phrase_count(count, "row").text,
-                   verdict == VERDICT_REGRESSED ? "" : verb, verdict_name(verdict), worst->id);
-    if (verdict == VERDICT_REGRESSED)
-        error_append(err, " by %s%s", units_change(json_round(worst->change)).text,
-                     date_change(worst).text);
-    if (count > 1)
-        error_append(err, " and %" PRIu64 " more", count - 1);
+    if (has_verdict(row, VERDICT_REGRESSED))
+        return STANDING_REGRESSED;
+    if (has_verdict(row, VERDICT_MISSING))
+        return STANDING_MISSING;
+    if (!has_verdict(row, VERDICT_INCONCLUSIVE))
+        return STANDING_PASSED;
+    if (row->disturbed.count > 0)
+        return STANDING_DISTURBED;
+    if (comparison->strict)
+        return STANDING_UNDECIDED;
+    if (isnan(row->change))
+        return STANDING_NO_FIGURE;
+    return !comparison->allows_inconclusive &&
+                   verdict_looks_worse(json_round(row->change), result_metric(row), row->threshold)
+               ? STANDING_UNDECIDED
+               : STANDING_PASSED;
 }
 
-int conclusion_draw(struct report *report, const struct comparison *comparison, const char *advice,
-                    struct error *err)
+struct ranked_row {
+    enum standing standing;
+    double cost; /* how much worse it is; 0 if that does not matter for its place */
+    size_t index;
+};
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct ranked_row *a = left;
+    const struct ranked_row *b = right;
+    if (a->standing != b->standing)
+        return a->standing < b->standing ? -1 : 1;
+    return a->cost != b->cost ? stats_order(b->cost, a->cost)
+                              : stats_order((double)a->index, (double)b->index);
+}
+
+/* The worst rows come first, and those that pass keep their order. */
+static void sort_rows(struct result_list *rows, const struct comparison *comparison)
+{
+    struct ranked_row *ranks = xcalloc(rows->count, sizeof(*ranks));
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct result *row = &rows->each[i];
+        ranks[i] = (struct ranked_row){standing_of(row, comparison), .index = i};
+        if (ranks[i].standing != STANDING_PASSED && !isnan(row->change))
+            ranks[i].cost = verdict_cost_sign(result_metric(row)) * log1p(json_round(row->change));
+    }
+    qsort(ranks, rows->count, sizeof(*ranks), by_rank);
+    /* The rows are large, so they move in place, along the cycles of the new order. */
+    for (size_t start = 0; start < rows->count; start++) {
+        const struct result first = rows->each[start];
+        for (size_t to = start; ranks[to].index != to;) {
+            const size_t from = ranks[to].index;
+            rows->each[to] = from == start ? first : rows->each[from];
+            ranks[to].index = to;
+            to = from;
+        }
+    }
+    free(ranks);
+}
+
+static struct phrase describe_change(const struct result *row)
+{
+    const char *figure = result_metric(row) == METRIC_P99    ? " in its p99"
+                         : result_metric(row) == METRIC_MEAN ? " in its mean"
+                         : text_is(row->basis, "total")      ? " in total bytes over total time"
+                                                             : "";
+    return phrase_of(" by %s%s%s", units_change(json_round(row->change)).text, figure,
+                     conclusion_date_change(row).text);
+}
+
+/* Rows that stand alike share one reason, which names the worst of them. */
+static struct phrase reason_for(const struct result *worst, size_t count, enum standing standing,
+                                bool is_strict)
+{
+    const bool is_one = count == 1;
+    struct phrase reason = phrase_count(count, "row");
+    if (standing == STANDING_REGRESSED)
+        phrase_add(&reason, " regressed");
+    else if (standing == STANDING_DISTURBED)
+        phrase_add(&reason, " %s disturbed", is_one ? "was" : "were");
+    else if (standing == STANDING_NO_FIGURE)
+        phrase_add(&reason, " %s no figure", is_one ? "has" : "have");
+    else if (standing == STANDING_MISSING || is_strict)
+        phrase_add(&reason, " %s %s", is_one ? "is" : "are", worst->verdict);
+    else
+        phrase_add(&reason, " %s not decided",
+                   is_one ? "looks worse, but is" : "look worse, but are");
+    phrase_add(&reason, ": %.200s", worst->id);
+    if (standing == STANDING_REGRESSED || (standing == STANDING_UNDECIDED && !is_strict))
+        phrase_add(&reason, "%s", describe_change(worst).text);
+    if (standing == STANDING_DISTURBED)
+        phrase_add(&reason, " (%.200s)", worst->disturbed.each[0].message);
+    if (!is_one)
+        phrase_add(&reason, " and %zu more", count - 1);
+    return reason;
+}
+
+/* Puts rows that stand alike on the checklist. One that is new or ignored was not asked about. */
+static void check_rows(struct report *report, const struct result *rows, size_t count,
+                       const struct comparison *comparison)
+{
+    const enum standing standing = standing_of(rows, comparison);
+    const struct phrase shared = reason_for(rows, count, standing, comparison->strict);
+    for (const struct result *row = rows; row < rows + count; row++) {
+        if (has_verdict(row, VERDICT_NEW) || has_verdict(row, VERDICT_IGNORED))
+            continue;
+        const size_t item = checklist_add(report, "row", row->id);
+        const char *reason = row->has.explanation ? row->explanation : shared.text;
+        if (standing == STANDING_PASSED)
+            checklist_pass(report, item);
+        else if (standing < STANDING_UNDECIDED ||
+                 (standing == STANDING_UNDECIDED && comparison->strict))
+            checklist_fail(report, item, "%s", reason);
+        else
+            checklist_doubt(report, item, "%s", reason);
+    }
+}
+
+static void warn_of_open_rows(struct report *report, const char *advice)
 {
     const struct report_verdicts *verdicts = &report->data.comparison.verdicts;
     const uint64_t open = verdicts->inconclusive;
@@ -536,9 +497,26 @@ int conclusion_draw(struct report *report, const struct comparison *comparison, 
     else if (open > 0)
         report_warn(report, "a regression is not ruled out in %" PRIu64 " of %" PRIu64 " rows; %s",
                     open, decided + open, advice);
-    fail_on_verdict(report, VERDICT_REGRESSED, err);
-    fail_on_verdict(report, VERDICT_MISSING, err);
-    if (comparison->strict)
-        fail_on_verdict(report, VERDICT_INCONCLUSIVE, err);
+}
+
+int conclusion_draw(struct report *report, const struct comparison *comparison, const char *advice,
+                    struct error *err)
+{
+    struct result_list *rows = &report->data.results;
+    if (rules_check(&comparison->rules, report, err) != 0)
+        return -1;
+    if (count_rows(report, VERDICT_IGNORED) + count_rows(report, VERDICT_NEW) == rows->count)
+        return fail(err, ERROR_USAGE, "--only and --ignore leave no row to compare");
+    FOR_EACH_MUTABLE (row, rows)
+        RECORD_SET(row, threshold, rules_threshold(&comparison->rules, row->id));
+    sort_rows(rows, comparison);
+    for (size_t first = 0, end = 0; first < rows->count; first = end) {
+        while (end < rows->count && standing_of(&rows->each[end], comparison) ==
+                                        standing_of(&rows->each[first], comparison))
+            end++;
+        check_rows(report, &rows->each[first], end - first, comparison);
+    }
+    warn_of_open_rows(report, advice);
+    checklist_conclude(report, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -1,4 +1,4 @@
-/* A comparison's report: the verdicts, their sums, what differs, advice and the outcome. */
+/* A comparison's report: the verdicts, their sums, what differs, and the outcome. */
 #ifndef SRC_COMPARE_CONCLUSION_H
 #define SRC_COMPARE_CONCLUSION_H
 
@@ -53,25 +53,22 @@ void conclusion_warn_of_copies(struct report *report, const struct archive *arch
 void conclusion_pass_warnings(struct report *report, const struct archive *archive,
                               const char *name);
 
+/* Lists what differs between the hosts and the plans of two reports. */
+void conclusion_compare_setups(struct report_difference_list *list, const struct report_data *base,
+                               const struct report_data *new);
+
 /* Lists what differs between the two sides, other than their figures. */
 void conclusion_list_differences(struct report_difference_list *list,
                                  const struct archive sides[static COMPARE_SIDES],
                                  const struct matches *matches);
 
-/* A sentence with the command that would decide the inconclusive rows. */
-struct advice {
-    char text[1000];
-};
+/* For a row of a history, says where its level changed most after that of its base. Else "". */
+struct phrase conclusion_date_change(const struct result *row);
 
-/* The first is for commands that have run, and the second for saved reports. */
-struct advice conclusion_advise_rounds(const struct comparison *comparison,
-                                       const struct matches *matches, size_t rounds,
-                                       double seconds);
-struct advice conclusion_advise_run(const struct comparison *comparison,
-                                    const struct matches *matches,
-                                    const struct archive sides[static COMPARE_SIDES]);
-
-/* Warns of inconclusive rows, with `advice`, and fails for bad verdicts. Sum up first. */
+/*
+ * Sorts the rows, puts them on the checklist, and fails unless all of that passes. It warns of
+ * inconclusive rows, with `advice`. Sum up first.
+ */
 int conclusion_draw(struct report *report, const struct comparison *comparison, const char *advice,
                     struct error *err);
 

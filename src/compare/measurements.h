@@ -2,8 +2,8 @@
 #ifndef SRC_COMPARE_MEASUREMENTS_H
 #define SRC_COMPARE_MEASUREMENTS_H
 
+#include "src/compare/rules.h"
 #include "src/compare/verdict.h"
-#include "src/report/archive.h"
 
 /* Fails for a comparison with ERROR_USAGE, and for a run that failed with ERROR_CHECK. */
 int measurement_check(const struct saved_report *saved, struct error *err);
@@ -28,22 +28,38 @@ struct found_row {
     size_t report;
 };
 
+struct found_rows {
+    struct found_row *each;
+    size_t count;
+};
+
 /* What one side has of a row. */
 struct match_side {
-    struct {
-        struct found_row *each;
-        size_t count;
-    } found;
-    struct reals values;           /* if the reports are paired, one for each round */
-    size_t runs;                   /* see struct series */
-    struct machine_record machine; /* empty if the reports are paired */
+    struct found_rows found;
+    struct found_rows used; /* those that count; if the reports are paired, so are these */
+    struct reals values;    /* if the reports are paired, one for each of `used` */
+    bool are_parts;         /* see struct series */
+};
+
+/* What a verdict rests on, if not on the typical values of repeats. */
+enum basis {
+    BASIS_REPEATS,
+    BASIS_PARTS,
+    BASIS_TAIL,
+    BASIS_TOTAL,
 };
 
 struct match {
     const char *id, *test;
+    const char *unit; /* that of its first row, if that is from another benchmark; or NULL */
     enum metric metric;
     struct match_side sides[COMPARE_SIDES];
-    struct judgement judgement; /* once matches_judge() has been called */
+    const struct result_disturbance *disturbance; /* set if it has left a side without values */
+    /* These are set by matches_judge(). */
+    struct judgement judgement;
+    enum basis basis;
+    enum metric judged_metric;
+    bool may_stall; /* its totals look worse, if only by noise, so more time is well spent on it */
 };
 
 /* The base's rows come first, in their order, and then the new rows. */
@@ -59,8 +75,15 @@ struct matches matches_open(const struct archive sides[static COMPARE_SIDES], en
 /* Returns NULL if the side lacks the row. */
 const struct result *match_first_row(const struct match *match, enum compare_side side);
 
-/* `threshold` and `looks` are as in struct criteria. */
-void matches_judge(struct matches *matches, double threshold, size_t looks);
+/* Fails if a row that is not ignored has units that cannot be converted into each other. */
+int matches_check_units(const struct matches *matches, const struct rules *rules,
+                        struct error *err);
+
+/* `looks` is as in struct criteria. */
+void matches_judge(struct matches *matches, const struct rules *rules, size_t looks);
+
+/* Returns the side's row whose figure is the median, or NULL if the side lacks the row. */
+const struct result *match_typical_row(const struct match *match, enum compare_side side);
 
 /* The gain of the new side in the geometric mean of `count` paired rows. See verdict_gain(). */
 struct gain matches_gain(const struct match *rows, size_t count, size_t rounds, double prior);

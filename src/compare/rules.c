@@ -6,6 +6,7 @@
 
 #include "src/base/text.h"
 #include "src/report/benchmarks.h"
+#include "src/report/words.h"
 
 static const char *const option_names[] = {
     [RULE_ONLY] = "--only",
@@ -53,6 +54,7 @@ int rules_set_metric(struct rules *rules, const char *text, struct error *err)
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         if (latency_names[metric] != NULL && strcasecmp(text, latency_names[metric]) == 0) {
             rules->latency = metric;
+            rules->has_metric = true;
             return 0;
         }
     }
@@ -61,12 +63,16 @@ int rules_set_metric(struct rules *rules, const char *text, struct error *err)
                 text);
 }
 
-/* An id matches itself, even if it has brackets, as the names of many benchmarks do. */
+/*
+ * An id matches itself, even if it has brackets, as the names of many benchmarks do. The name by
+ * which a table shows the row counts too.
+ */
 static bool matches(const struct row_rule *rule, const char *id)
 {
     if (rule->glob == NULL || id == NULL)
         return rule->glob == id;
-    return strcmp(rule->glob, id) == 0 || fnmatch(rule->glob, id, 0) == 0;
+    return strcmp(rule->glob, id) == 0 || fnmatch(rule->glob, id, 0) == 0 ||
+           fnmatch(rule->glob, row_name(id).text, 0) == 0;
 }
 
 /* An id of NULL finds a rule without a pattern. Returns NULL if there is no such rule. */
@@ -165,7 +171,7 @@ void rules_describe(const struct rules *rules, char *text, size_t size)
     const struct phrase threshold = phrase_of("%g%%", 100 * rules->threshold);
     if (strcmp(threshold.text, DEFAULT_THRESHOLD) != 0)
         text_append(text, size, " --threshold %s", threshold.text);
-    if (rules->latency != METRIC_LATENCY)
+    if (rules->has_metric)
         text_append(text, size, " --metric %s", latency_names[rules->latency]);
     FOR_EACH (rule, rules) {
         struct phrase value = {""};

@@ -27,6 +27,7 @@ struct rules {
     size_t count;
     double threshold;    /* of the rows that have none of their own */
     enum metric latency; /* the figure by which rows of latency are judged */
+    bool has_metric;     /* the user has chosen that, so no other figure counts */
 };
 
 /* Takes an option's value, which must outlive the rules. */

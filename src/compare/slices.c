@@ -19,6 +19,9 @@ static const struct msg_slice long_slice = {.ns = 50 * NS_PER_MS};
 /* In one repeat, each side measures a row for about this long. */
 #define REPEAT_NS (25 * NS_PER_MS)
 
+/* One side of a row is watched for stalls for at most this long, unless it seems to have some. */
+#define LONGEST_WATCH_NS (2 * NS_PER_S)
+
 /* Long slices are steady if their trials agree this well, as they do when a link is the limit. */
 #define STEADY_SPREAD 0.02
 
@@ -31,6 +34,7 @@ enum {
     FEWEST_SHORT_PAIRS = 3,
     MOST_SHORT_PAIRS = 5,
     SLICES_ALONE = 3,
+    WATCH_SLICES = 8, /* so many make up the watch, which is then over at the first verdicts */
     /* How many rounds each command must have started, to clear a row and to blame the order. */
     ROUNDS_TO_CLEAR = 3,
     ROUNDS_FOR_ORDER = 6, /* with fewer, a machine that has two speeds may alternate by chance */
@@ -46,6 +50,9 @@ struct sliced_row {
     const char *id;
     const struct msg_slice *length;     /* short_slice or long_slice; NULL until it is known */
     double operation_ns[COMPARE_SIDES]; /* in the last slice, which saves warming up; or 0 */
+    int64_t watch_ns;                   /* how long each side is to be measured in all */
+    int64_t measured_ns;                /* how long the side with less has been */
+    bool seems_to_stall;
     bool is_settled;
     bool is_in_doubt;   /* the other command may change it, so it is measured alone again */
     double speed_alone; /* in this round, or 0 */
@@ -188,7 +195,7 @@ static bool is_enough(const struct sliced_row *row, size_t pairs, uint64_t spent
 static int take_repeat(const struct slice_side sides[static COMPARE_SIDES],
                        double speeds[static COMPARE_SIDES], struct error *err)
 {
-    const struct sliced_row *row = sides[0].row;
+    struct sliced_row *row = sides[0].row;
     struct slice_pair *pairs = NULL;
     size_t count = 0;
     uint64_t spent_ns = 0;
@@ -201,12 +208,29 @@ static int take_repeat(const struct slice_side sides[static COMPARE_SIDES],
         pairs = array_grow(pairs, count, sizeof(*pairs));
         pairs[count++] = (struct slice_pair){{log(slices[0].speed), log(slices[1].speed)}};
         spent_ns += (slices[0].ns + slices[1].ns) / 2;
+        row->measured_ns += (int64_t)MIN(slices[0].ns, slices[1].ns);
         wants_more =
             slices[0].wants_more || slices[1].wants_more || !is_enough(row, count, spent_ns);
     }
     summarise(pairs, count, speeds);
     free(pairs);
     return 0;
+}
+
+/*
+ * The slices of a repeat are too short to meet a rare stall, so a long pair follows them. It counts
+ * in the row's totals and in its tail, but not in its typical speed.
+ */
+static int watch(const struct slice_side sides[static COMPARE_SIDES], struct error *err)
+{
+    struct sliced_row *row = sides[0].row;
+    const struct msg_slice length = {
+        .ns = MAX((uint64_t)row->watch_ns / WATCH_SLICES, trial_slice.ns)};
+    struct msg_sliced slices[COMPARE_SIDES];
+    if (row->measured_ns >= row->watch_ns && !row->seems_to_stall)
+        return 0;
+    row->measured_ns += (int64_t)length.ns;
+    return take_pair(sides, length, slices, err);
 }
 
 /* Adds a repeat to the row of each side. The side that has started first comes first. */
@@ -218,8 +242,8 @@ static int measure_in_turns(const struct slice_side sides[static COMPARE_SIDES],
     if (row->length == NULL && choose_length(sides, err) != 0)
         return -1;
     if (begin_row(sides[0], err) != 0 || begin_row(sides[1], err) != 0 ||
-        take_repeat(sides, speeds, err) != 0 || end_row(sides[0], speeds[0], err) != 0 ||
-        end_row(sides[1], speeds[1], err) != 0)
+        take_repeat(sides, speeds, err) != 0 || watch(sides, err) != 0 ||
+        end_row(sides[0], speeds[0], err) != 0 || end_row(sides[1], speeds[1], err) != 0)
         return -1;
     *LIST_ADD(&row->speeds[first]) = sqrt(speeds[0] * speeds[1]);
     if (row->speed_alone > 0)
@@ -242,7 +266,7 @@ static int measure_one_side(struct slice_side side, bool is_kept, struct error *
             return -1;
         speeds[i] = slice.speed;
     }
-    const double speed = verdict_median(&(const struct series){speeds, count, 1});
+    const double speed = verdict_median(&(const struct series){speeds, count, .runs = 1});
     if (!is_kept)
         side.row->speed_alone = speed;
     return end_row(side, is_kept ? speed : 0, err);
@@ -281,6 +305,8 @@ static int measure_rows(struct slices *slices, struct command_run *run, struct c
         const bool is_common = sides[1].index < other->ids.count;
         if (row->is_settled || (is_common && !is_first))
             continue;
+        const size_t rows = MAX(slices->count, run->ids.count);
+        row->watch_ns = MIN(slices->watch_ns / (int64_t)(COMPARE_SIDES * rows), LONGEST_WATCH_NS);
         const int result =
             is_common ? measure_in_turns(sides, err) : measure_one_side(sides[0], true, err);
         if (result != 0)
@@ -317,8 +343,8 @@ static size_t fewer_of(const struct reals lists[static COMPARE_SIDES])
 static enum certainty how_surely_differ(const struct reals lists[static COMPARE_SIDES],
                                         const struct criteria *criteria)
 {
-    const struct series sides[COMPARE_SIDES] = {{lists[BASE].each, lists[BASE].count, 1},
-                                                {lists[NEW].each, lists[NEW].count, 1}};
+    const struct series sides[COMPARE_SIDES] = {{lists[BASE].each, lists[BASE].count, .runs = 1},
+                                                {lists[NEW].each, lists[NEW].count, .runs = 1}};
     const enum verdict up = verdict_judge(sides, METRIC_LATENCY, criteria).verdict;
     const enum verdict down = verdict_judge(sides, METRIC_BANDWIDTH, criteria).verdict;
     if (up == VERDICT_REGRESSED || down == VERDICT_REGRESSED)
@@ -343,10 +369,12 @@ const char *slices_find_disturbed(struct slices *slices, double threshold)
     return NULL;
 }
 
-bool slices_settle_row(struct slices *slices, const char *id, bool has_verdict)
+bool slices_settle_row(struct slices *slices, const char *id, enum row_need need)
 {
     struct sliced_row *row = row_named(slices, id);
-    row->is_settled = has_verdict && !(row->is_in_doubt && row->shifts[BASE].count > 0);
+    row->seems_to_stall = need == NEED_TIME;
+    row->is_in_doubt &= need != NEED_IGNORED;
+    row->is_settled = need <= NEED_NOTHING && !(row->is_in_doubt && row->shifts[BASE].count > 0);
     return row->is_settled;
 }
 

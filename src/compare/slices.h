@@ -18,6 +18,15 @@ struct slices {
     size_t count;
     struct name_index ids;
     bool has_measured;
+    int64_t watch_ns; /* for all rows and both sides, in slices long enough to meet a rare stall */
+};
+
+/* What a row needs after the rounds so far. */
+enum row_need {
+    NEED_IGNORED,
+    NEED_NOTHING, /* it has a verdict */
+    NEED_ROUNDS,
+    NEED_TIME, /* its totals are in doubt */
 };
 
 /* Measures the command that starts first, before the other starts. That adds no repeat. */
@@ -31,7 +40,7 @@ int slices_measure_repeat(struct slices *slices, struct command_run *first,
 const char *slices_find_disturbed(struct slices *slices, double threshold);
 
 /* Returns whether the row is measured no more: it has a verdict, and seems not to be disturbed. */
-bool slices_settle_row(struct slices *slices, const char *id, bool has_verdict);
+bool slices_settle_row(struct slices *slices, const char *id, enum row_need need);
 
 /* Prepares for other commands, which do not disturb each other. The slices keep their lengths. */
 void slices_change_commands(struct slices *slices);

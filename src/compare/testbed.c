@@ -1,6 +1,7 @@
 #include "src/compare/testbed.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
@@ -8,8 +9,8 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/file.h"
 #include "src/cluster/address.h"
-#include "src/compare/slices.h"
 #include "src/measure/turns.h"
 
 /* One command may be waiting for something that the other holds, such as a lock or a node. */
@@ -24,7 +25,8 @@ static const char letters[COMPARE_SIDES] = {'A', 'B'};
 struct testbed {
     enum testbed_mode mode;
     double threshold;
-    char *directory; /* of the sockets, or NULL */
+    char *directory;    /* of the sockets, or NULL */
+    bool has_directory; /* it exists */
     struct offer_socket sockets[COMPARE_SIDES];
     struct slices slices;
     char obstacle[400]; /* why the commands must run whole; "" as long as they need not */
@@ -41,9 +43,26 @@ struct round {
     struct msg_paired terms;
 };
 
+/*
+ * Takes a socket's name away, so that not even SIGKILL leaves it behind. This user's commands then
+ * reach it through /proc, in any network namespace. Without /proc, it keeps its name.
+ */
+static void hide_socket(struct offer_socket *offers)
+{
+    char *descriptors = realpath("/proc/self/fd", NULL);
+    offers->handle = descriptors == NULL ? -1 : open(offers->path, O_PATH | O_CLOEXEC);
+    if (offers->handle >= 0) {
+        unlink(offers->path);
+        free(offers->path);
+        offers->path = xasprintf("%s/%d", descriptors, offers->handle);
+    }
+    free(descriptors);
+}
+
 static bool open_sockets(struct testbed *testbed)
 {
-    if (mkdtemp(testbed->directory) == NULL)
+    testbed->has_directory = mkdtemp(testbed->directory) != NULL;
+    if (!testbed->has_directory)
         return false;
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         struct offer_socket *offers = &testbed->sockets[side];
@@ -51,7 +70,9 @@ static bool open_sockets(struct testbed *testbed)
         offers->fd = local_listen(offers->path);
         if (offers->fd < 0)
             return false;
+        hide_socket(offers);
     }
+    testbed->has_directory = rmdir(testbed->directory) != 0;
     return true;
 }
 
@@ -59,7 +80,7 @@ struct testbed *testbed_open(enum testbed_mode mode, double threshold)
 {
     const char *parent = getenv("TMPDIR");
     struct testbed *testbed = xmalloc(sizeof(*testbed));
-    *testbed = (struct testbed){mode, threshold, .sockets = {{.fd = -1}, {.fd = -1}}};
+    *testbed = (struct testbed){mode, threshold, .sockets = {{NULL, -1, -1}, {NULL, -1, -1}}};
     if (mode == TESTBED_WHOLE) {
         snprintf(testbed->obstacle, sizeof(testbed->obstacle), "--whole was given");
         testbed->is_expected = true;
@@ -77,17 +98,22 @@ void testbed_close(struct testbed *testbed)
 {
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         const struct offer_socket *offers = &testbed->sockets[side];
-        if (offers->fd >= 0) {
-            close(offers->fd);
+        if (offers->fd >= 0 && offers->handle < 0)
             unlink(offers->path);
-        }
+        fd_close(offers->fd);
+        fd_close(offers->handle);
         free(offers->path);
     }
-    if (testbed->directory != NULL)
+    if (testbed->has_directory)
         rmdir(testbed->directory);
     free(testbed->directory);
     slices_close(&testbed->slices);
     free(testbed);
+}
+
+void testbed_watch_for_stalls(struct testbed *testbed, int64_t ns)
+{
+    testbed->slices.watch_ns = ns;
 }
 
 const char *testbed_obstacle(const struct testbed *testbed)
@@ -100,11 +126,11 @@ bool testbed_obstacle_is_unexpected(const struct testbed *testbed)
     return testbed_obstacle(testbed) != NULL && !testbed->is_expected;
 }
 
-bool testbed_settle_row(struct testbed *testbed, const char *id, bool has_verdict)
+bool testbed_settle_row(struct testbed *testbed, const char *id, enum row_need need)
 {
     if (testbed_obstacle(testbed) != NULL)
-        return has_verdict;
-    return slices_settle_row(&testbed->slices, id, has_verdict);
+        return need <= NEED_NOTHING;
+    return slices_settle_row(&testbed->slices, id, need);
 }
 
 static int start(struct command_run *run, int64_t until, struct error *err)

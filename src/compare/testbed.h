@@ -6,8 +6,8 @@
 #ifndef SRC_COMPARE_TESTBED_H
 #define SRC_COMPARE_TESTBED_H
 
-#include "src/compare/command.h"
 #include "src/compare/measurements.h"
+#include "src/compare/slices.h"
 
 enum testbed_mode {
     TESTBED_ANY_COMMANDS, /* the same two in each round, which take turns if they can */
@@ -27,6 +27,9 @@ struct rounds {
 /* A command must not change what the other measures by more than `threshold`. */
 struct testbed *testbed_open(enum testbed_mode mode, double threshold);
 
+/* Lets the first rounds spend this long in all on long slices, in which a rare stall can show. */
+void testbed_watch_for_stalls(struct testbed *testbed, int64_t ns);
+
 /*
  * Adds a round. If the commands turn out to be unable to take turns, it first drops the rounds in
  * slices. The reports of a round that fails are dropped, unless it is the first; no other may
@@ -41,8 +44,8 @@ const char *testbed_obstacle(const struct testbed *testbed);
 /* The user expects whole runs with --whole, and of a command that has no slices. */
 bool testbed_obstacle_is_unexpected(const struct testbed *testbed);
 
-/* Tells it whether a row has a verdict. Returns whether the row needs no more rounds. */
-bool testbed_settle_row(struct testbed *testbed, const char *id, bool has_verdict);
+/* Tells it what a row needs. Returns whether the row needs no more rounds. */
+bool testbed_settle_row(struct testbed *testbed, const char *id, enum row_need need);
 
 void testbed_close(struct testbed *testbed);
 void rounds_close(struct rounds *rounds);

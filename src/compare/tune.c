@@ -475,7 +475,9 @@ static void report_rows(const struct tuner *tuner, struct trial *trial)
 {
     struct tally unused = {0};
     result_list_close(&tuner->report->data.results);
-    matches_judge(&trial->matches, tuner->options->threshold, 1);
+    matches_judge(&trial->matches,
+                  &(const struct rules){.threshold = tuner->options->threshold, .has_metric = true},
+                  1);
     conclusion_add_matches(tuner->report, &unused, &trial->matches);
 }
 

@@ -22,11 +22,25 @@
 #define MOST_FIXED_NS 20000.0
 #define MOST_COPIES 40.0
 
+/* The time to copy a byte, for a report without probes. */
+#define USUAL_COPY_NS 0.1
+
+/* By how much two runs of a row that the machine limits may differ, as a logarithm. */
+#define RUN_NOISE 0.25
+
+/* A tail is gross from this factor on, in TAIL_REPEATS repeats. Fewer must have the same product.
+ */
+#define GROSS_TAIL 10.0
+
+/* Totals are in doubt if they are worse by this many standard errors of the base. */
+#define TOTALS_DOUBT 3.0
+
 #define MAX_REPEATS_NEEDED 1e6
 
 enum {
     REPEATS_PER_OUTLIER = 5,
     FIRST_LOOK = 6,
+    TAIL_REPEATS = 3,
     PRIOR_ROUNDS = 2, /* a prior variance counts as much as this many rounds */
 };
 
@@ -100,7 +114,8 @@ static double machine_share(double size, enum metric metric,
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         const double message_ns =
             metric_is_latency(metric) ? typical[side] * NS_PER_US : size * NS_PER_S / typical[side];
-        const double copy_ns = size * exp(mean_of(&records[side].probes[PROBE_COPY]));
+        const struct probe_sums *copies = &records[side].probes[PROBE_COPY];
+        const double copy_ns = size * (copies->count > 0 ? exp(mean_of(copies)) : USUAL_COPY_NS);
         share = fmax(share, (MOST_FIXED_NS + MOST_COPIES * copy_ns) / message_ns);
     }
     return pow(fmin(share, 1), 3);
@@ -124,6 +139,13 @@ struct machine_effect machine_effect_on(double size, enum metric metric,
     const double share = machine_share(size, metric, typical, records);
     return (struct machine_effect){share * effect.slower, share * effect.faster,
                                    share * effect.wander};
+}
+
+double machine_run_noise(double size, enum metric metric,
+                         const double typical[static COMPARE_SIDES],
+                         const struct machine_record records[static COMPARE_SIDES])
+{
+    return RUN_NOISE * machine_share(size, metric, typical, records);
 }
 
 double verdict_median(const struct series *series)
@@ -218,7 +240,8 @@ static struct estimate estimate_unpaired(const struct series sides[static COMPAR
     struct sample samples[COMPARE_SIDES] = {take_sample(&sides[BASE], NULL, sign),
                                             take_sample(&sides[NEW], NULL, sign)};
     struct estimate estimate = {0};
-    judgement->outliers = drop_outliers(samples, COMPARE_SIDES, samples[BASE].median);
+    if (!sides[BASE].are_parts && !sides[NEW].are_parts)
+        judgement->outliers = drop_outliers(samples, COMPARE_SIDES, samples[BASE].median);
     for (size_t side = 0; side < COMPARE_SIDES; side++) {
         estimate.sides[side] = moments_of_first(&samples[side], samples[side].count);
         if (sides[side].runs == 0 && sides[1 - side].runs > 0)
@@ -274,7 +297,7 @@ static double false_negative_limit(const struct criteria *criteria)
 static double explained(const struct criteria *criteria, double cost)
 {
     return (cost > 0 ? criteria->machine.slower : criteria->machine.faster) +
-           criteria->machine.wander;
+           fmax(criteria->machine.wander, criteria->run_noise);
 }
 
 /* How large a regression the machine may be hiding. */
@@ -378,11 +401,88 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
     struct difference difference = difference_of(estimate);
     difference.value *= sign;
     verdict_judge_difference(&judgement, difference, metric, criteria);
-    if (judgement.verdict != VERDICT_INCONCLUSIVE || judgement.blames_machine)
+    if (judgement.verdict != VERDICT_INCONCLUSIVE || judgement.blames_machine ||
+        sides[BASE].are_parts || sides[NEW].are_parts)
         return judgement;
     judgement.repeats_needed = repeats_to_conclude((double)fewest, &estimate, sign, criteria);
     judgement.blames_machine =
         isnan(judgement.repeats_needed) && explained(criteria, worse_by) > fabs(worse_by);
+    return judgement;
+}
+
+bool verdict_is_tail_gross(const struct series tails[static COMPARE_SIDES])
+{
+    const struct series *new = &tails[NEW];
+    const double repeats = (double)MIN(new->count, TAIL_REPEATS);
+    const double bound = verdict_median(&tails[BASE]) * pow(GROSS_TAIL, TAIL_REPEATS / repeats);
+    for (size_t i = 0; i < new->count; i++)
+        if (new->values[i] < bound)
+            return false;
+    return true;
+}
+
+static struct total sum_of(const struct total_list *totals)
+{
+    struct total sum = {0};
+    FOR_EACH (total, totals) {
+        sum.amount += total->amount;
+        sum.time += total->time;
+    }
+    return sum;
+}
+
+/* How much longer one of the totals took than its amount does on average, as a share of all. */
+static double excess_of(struct total one, struct total sum)
+{
+    return one.time / sum.time - one.amount / sum.amount;
+}
+
+/*
+ * The value is the share of its time that the new side would save at the base's pace. If K stalls
+ * cause that, it is the square root of K times its error, however long they are. `base_noise` is
+ * the error that it would have if the new side were as steady as the base.
+ */
+static struct difference paired_loss(const struct total_list sides[static COMPARE_SIDES],
+                                     double loss, double *base_noise)
+{
+    const struct total sums[COMPARE_SIDES] = {sum_of(&sides[BASE]), sum_of(&sides[NEW])};
+    const double count = (double)sides[BASE].count;
+    double of_base = 0;
+    double of_pairs = 0;
+    for (size_t i = 0; i < sides[BASE].count; i++) {
+        const double excess = excess_of(sides[BASE].each[i], sums[BASE]);
+        of_base += excess * excess;
+        of_pairs += pow(excess_of(sides[NEW].each[i], sums[NEW]) - excess, 2);
+    }
+    *base_noise = sqrt(fmin(2 * of_base, of_pairs) * count / (count - 1));
+    const double variance = of_pairs * count / (count - 1);
+    return (struct difference){loss, sqrt(fmax(variance, pow(VERDICT_MIN_DEVIATION, 2) / count)),
+                               count - 1};
+}
+
+struct judgement verdict_judge_totals(const struct total_list sides[static COMPARE_SIDES],
+                                      enum metric metric, const struct criteria *criteria,
+                                      double noise)
+{
+    const double sign = verdict_cost_sign(metric);
+    struct judgement judgement = verdict_unknown();
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        const struct total sum = sum_of(&sides[side]);
+        judgement.typical[side] = pow(sum.time / sum.amount, sign);
+    }
+    const double cost = sign * log(judgement.typical[NEW] / judgement.typical[BASE]);
+    judgement.change = expm1(sign * cost);
+    if (criteria->paired && sides[BASE].count > 1 && cost > 0) {
+        const struct difference loss = paired_loss(sides, -expm1(-cost), &noise);
+        const struct difference change = {sign * cost, loss.error * cost / loss.value,
+                                          loss.freedom};
+        verdict_judge_difference(&judgement, change, metric, criteria);
+    }
+    if (judgement.verdict == VERDICT_REGRESSED)
+        return judgement;
+    const bool is_in_doubt = verdict_looks_worse(judgement.change, metric, criteria->threshold) &&
+                             cost > TOTALS_DOUBT * noise + explained(criteria, cost);
+    judgement.verdict = is_in_doubt ? VERDICT_INCONCLUSIVE : VERDICT_UNCHANGED;
     return judgement;
 }
 

@@ -46,19 +46,26 @@ struct machine_effect machine_effect_on(double size, enum metric metric,
                                         const double typical[static COMPARE_SIDES],
                                         const struct machine_record records[static COMPARE_SIDES]);
 
+/* How far two runs of such a row may differ without their parts showing it, as a logarithm. */
+double machine_run_noise(double size, enum metric metric,
+                         const double typical[static COMPARE_SIDES],
+                         const struct machine_record records[static COMPARE_SIDES]);
+
 struct criteria {
     double threshold; /* a fraction, under 1 */
     size_t rows;      /* the number of rows that are judged */
     size_t looks;     /* how many times the rows may be judged as repeats are added */
     bool paired;      /* the two sides ran alternately, and have equally many values */
     struct machine_effect machine;
+    double run_noise; /* see machine_run_noise(); 0 if the values show that noise themselves */
 };
 
 /* The measurements of one row on one side. All values are positive. */
 struct series {
     const double *values;
     size_t count;
-    size_t runs; /* how many runs the values come from; 0 if each value is a separate run */
+    size_t runs;    /* how many runs the values come from; 0 if each value is a separate run */
+    bool are_parts; /* of a single repeat, so that none is an outlier */
 };
 
 struct judgement {
@@ -87,6 +94,36 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
 /* Sets the verdict, the change and the interval from a difference between logarithms. */
 void verdict_judge_difference(struct judgement *judgement, struct difference difference,
                               enum metric metric, const struct criteria *criteria);
+
+/* Whether a change, as a fraction, is for the worse by more than the threshold. */
+static inline bool verdict_looks_worse(double change, enum metric metric, double threshold)
+{
+    return verdict_cost_sign(metric) * change > threshold;
+}
+
+/* Whether every p99 of the new side is many times that of the base. Each side must have one. */
+bool verdict_is_tail_gross(const struct series tails[static COMPARE_SIDES]);
+
+/* All that a side did in one run or round, with its stalls. Both are positive. */
+struct total {
+    double amount; /* bytes for a bandwidth, and operations for a latency */
+    double time;   /* in the unit that gives the metric */
+};
+
+struct total_list {
+    struct total *each;
+    size_t count;
+};
+
+/*
+ * Judges the sum of the amounts over the sum of the times, which a rare stall changes although no
+ * typical value does. It is unchanged unless it is worse by the threshold, and by more than the
+ * base's own noise explains. Only pairs can prove a regression. Without them, `noise` is the
+ * standard error of the change, as a logarithm.
+ */
+struct judgement verdict_judge_totals(const struct total_list sides[static COMPARE_SIDES],
+                                      enum metric metric, const struct criteria *criteria,
+                                      double noise);
 
 /* Inconclusive, with no figures. */
 struct judgement verdict_unknown(void);

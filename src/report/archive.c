@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
@@ -463,6 +464,25 @@ int archive_read_some(struct read_buffer *buffer, int fd, const char *source, st
     return buffer->length > ARCHIVE_MAX_BYTES ? fail_too_large(source, err) : count > 0;
 }
 
+/* A run that fails leaves the last good report as it was, and writes its own beside that. */
+static int check_not_stale(const char *path, int fd, struct error *err)
+{
+    char *failed_path = xasprintf("%s.failed", path);
+    struct stat own;
+    struct stat failed;
+    int result = 0;
+    if (fstat(fd, &own) == 0 && S_ISREG(own.st_mode) && stat(failed_path, &failed) == 0 &&
+        (failed.st_mtim.tv_sec != own.st_mtim.tv_sec
+             ? failed.st_mtim.tv_sec > own.st_mtim.tv_sec
+             : failed.st_mtim.tv_nsec >= own.st_mtim.tv_nsec))
+        result = fail(err, ERROR_USAGE,
+                      "%s is out of date, since a later run failed and wrote %s; read that, or "
+                      "remove it to use the older report",
+                      path, failed_path);
+    free(failed_path);
+    return result;
+}
+
 static int read_file(struct archive *archive, const char *path, struct error *err)
 {
     const bool is_stdin = strcmp(path, "-") == 0;
@@ -472,7 +492,7 @@ static int read_file(struct archive *archive, const char *path, struct error *er
         return signals_check(err) != 0 ? -1 : fail(err, ERROR_USAGE, "cannot read %s: %m", path);
     struct read_buffer buffer = {0};
     struct scan scan = {.source = source};
-    int result = 1;
+    int result = is_stdin || check_not_stale(path, file.fd, err) == 0 ? 1 : -1;
     while (result > 0)
         result = parse_whole_lines(archive, &scan, &buffer, err) != 0 ||
                          signals_poll(&file, 1, NEVER, err) < 0

@@ -45,7 +45,10 @@ struct read_buffer {
 /* Reads once from `fd`. Returns 1 if it read data, 0 if none is ready or at the end, or -1. */
 int archive_read_some(struct read_buffer *buffer, int fd, const char *source, struct error *err);
 
-/* These fail for a source with no report. Its name must outlive the archive. "-" is stdin. */
+/*
+ * These fail for a source with no report, and for a file that is older than its ".failed". The
+ * source's name must outlive the archive. "-" is stdin.
+ */
 int archive_read(struct archive *archive, char *const *paths, size_t count, struct error *err);
 int archive_parse(struct archive *archive, const char *text, size_t length, const char *source,
                   struct error *err);

@@ -143,6 +143,12 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(TEXT, unit, OPTIONAL, "The unit of a row from another benchmark.", .part = "verdict")        \
     F(REAL, threshold, OPTIONAL, "The row's threshold, as a fraction.", .part = "verdict",         \
       .rule = RULE_FROM(0))                                                                        \
+    F(TEXT, basis, OPTIONAL,                                                                       \
+      "Present if the verdict does not rest on the typical values of repeats: it rests on the "    \
+      "`parts` "                                                                                   \
+      "of a single repeat, on the `tail` of the latency, or on the `total` work over the total "   \
+      "time.",                                                                                     \
+      .part = "verdict", .words = "parts tail total")                                              \
     F(TEXT, op, OPTIONAL,                                                                          \
       "What was measured. `reduce` and `root` are `null` if the operation has none.",              \
       .part = "coll", .required = ROW_COLL, .csv = "32")                                           \

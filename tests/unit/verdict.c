@@ -86,8 +86,8 @@ static bool comparison_fails(const struct scenario *scenario, size_t slower_row,
             continue;
         for (size_t row = 0; row < ROWS; row++) {
             const struct series sides[COMPARE_SIDES] = {
-                {values[row][BASE], paired ? round : scenario->repeats[BASE], 1},
-                {values[row][NEW], paired ? round : scenario->repeats[NEW], 1},
+                {values[row][BASE], paired ? round : scenario->repeats[BASE], .runs = 1},
+                {values[row][NEW], paired ? round : scenario->repeats[NEW], .runs = 1},
             };
             const enum metric metric = row % 2 == 1 ? METRIC_BANDWIDTH : METRIC_LATENCY;
             const enum verdict verdict = verdict_judge(sides, metric, &criteria).verdict;
@@ -104,7 +104,8 @@ static void check_gain(void)
 {
     const double base[] = {1, 1, 1, 1, 1};
     const double new[] = {1.10, 1.12, 0.3, 1.11, 1.16};
-    const struct series sides[COMPARE_SIDES] = {{base, COUNT_OF(base), 1}, {new, COUNT_OF(new), 1}};
+    const struct series sides[COMPARE_SIDES] = {{base, COUNT_OF(base), .runs = 1},
+                                                {new, COUNT_OF(new), .runs = 1}};
     const struct criteria criteria = {0.05, .rows = 1, .looks = 1, .paired = true};
     const struct judgement judgement = verdict_judge(sides, METRIC_BANDWIDTH, &criteria);
     double gains[COUNT_OF(new)];
