@@ -1,5 +1,7 @@
 /* The commands that measure: bench, info, coll and mesh. */
 #include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "cmd/options.h"
 #include "src/base/file.h"
@@ -7,6 +9,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/group.h"
+#include "src/host/settings.h"
 #include "src/measure/bench.h"
 
 static void check_bench(struct arguments *arguments, struct error *err)
@@ -16,6 +19,9 @@ static void check_bench(struct arguments *arguments, struct error *err)
     check_client(arguments, arguments->operand_count, err);
     if (err->kind == ERROR_NONE)
         plan_finish(&arguments->plan, err);
+    if (arguments->session.expected.rails != 0 && arguments->plan.test_count == 1 &&
+        arguments->plan.tests[0] == TEST_LAT)
+        error_set(err, ERROR_USAGE, "--expect-rails needs a bandwidth test; add -t bw");
 }
 
 static int run_bench(struct arguments *arguments)
@@ -92,6 +98,24 @@ static bool has_size_for_ssh(void)
     return units_parse_size(or_empty(getenv("UCXTOOL_SSH")), &size, &no_size) == 0;
 }
 
+/* As srun does, this gives the ranks the UCX settings of this environment. --peer-env overrides. */
+static void pass_on_settings(struct ssh_options *ssh, struct error *err)
+{
+    const struct ssh_options given = *ssh;
+    ssh->environment[0] = '\0';
+    for (char *const *variable = environ; *variable != NULL; variable++) {
+        const size_t length = strspn(*variable, SETTING_NAME_CHARACTERS);
+        if (!text_starts(*variable, "UCX_") || (*variable)[length] != '=')
+            continue;
+        char *name = xasprintf("%.*s", (int)length, *variable);
+        ssh_add_variable(ssh, name, *variable + length + 1);
+        free(name);
+    }
+    text_append(ssh->environment, sizeof(ssh->environment), "%s", given.environment);
+    if (strlen(ssh->environment) + 1 == sizeof(ssh->environment))
+        error_set(err, ERROR_USAGE, "the UCX_ variables are too long to pass on to the ranks");
+}
+
 static void check_group(struct arguments *arguments, struct error *err)
 {
     struct group_options *group = &arguments->group;
@@ -108,6 +132,8 @@ static void check_group(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE, "ranks that --hosts starts take no --rank or --rendezvous");
     ssh->enabled = group->hosts != NULL;
     check_ssh(ssh, "--hosts", err);
+    if (ssh->enabled)
+        pass_on_settings(ssh, err);
     if (group->rendezvous.port == 0)
         group->rendezvous.port = DEFAULT_RENDEZVOUS_PORT;
     arguments->plan.shows_progress = !arguments->output.quiet;

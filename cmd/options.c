@@ -800,6 +800,8 @@ const struct option_row option_table[] = {
     {"expect-transport", 0, "NAME", FOR_PATHS, TEXT(session.expected.transport),
      .words = "tcp shm rdma rc dc ud",
      .help = "exit 1 unless all data went over NAME: a UCX transport, or shm, rdma, rc, dc or ud"},
+    {"expect-rails", 0, "N", FOR_BENCH, COUNT(session.expected.rails, 1, MAX_RUNNERS), .yields = true,
+     .help = "exit 1 unless the largest messages went over N network devices or more"},
     {"expect-direct", 0, NULL, FOR_PATHS, FLAG(session.expected.direct),
      .help = "exit 1 unless GPU data is known to have bypassed host memory"},
     {"data-ports", 0, "MIN-MAX", FOR_ENDS, .brief = FOR_SERVERS, CALL(set_data_ports),

@@ -74,8 +74,8 @@ fake_hosts() { # NAME...
     two_hosts
     second_link 192.0.2.11/24 192.0.2.12/24
     start_listener
-    ucxtool 1 bench "$HOST" "${TINY[@]}" --tls tcp --device extra --peer-device extra --expect-transport tcp/extra
-    warns 'this end sent by left instead of extra'
+    ucxtool 1 bench "$HOST" "${TINY[@]}" --tls tcp --device extra --peer-device extra
+    fails_with check 'this end sent by left instead of extra'
     holds '.results[0].transports | sort == ["tcp/left", "tcp/right"]'
 
     steady_times
@@ -257,7 +257,7 @@ behind_nat() {
 }
 
 # bats test_tags=not:new-ucx
-@test "a dropped login is tried again, and lost variables are named" {
+@test "a dropped login is tried again, and the ranks get UCX's variables" {
     fake_hosts a b
     cat >busy-ssh <<END
 #!/bin/sh
@@ -269,7 +269,9 @@ exec env -u UCX_RNDV_THRESH "$UCXTOOL_SSH" "\$@"
 END
     chmod +x busy-ssh
     UCX_RNDV_THRESH=1M UCXTOOL_SSH=$PWD/busy-ssh ucxtool 0 "${SMALL[@]}" --ssh --hosts a,b
-    warns 'does not pass UCX_RNDV_THRESH .*--ucx'
+    holds '[.hosts[].ucx_config.UCX_RNDV_THRESH] == ["1M", "1M"]'
+    UCX_RNDV_THRESH=1M ucxtool 0 "${SMALL[@]}" --hosts a,b --peer-env UCX_RNDV_THRESH=2M
+    holds '[.hosts[].ucx_config.UCX_RNDV_THRESH] == ["2M", "2M"]'
 }
 
 @test "two rails both carry data, or the idle one is named" {
@@ -282,7 +284,7 @@ END
     CLIENT_IN=(ip netns exec "${NODE[0]}" "${listing[@]}" 'lo rail0 rail1')
     LISTENER_IN=(ip netns exec "${NODE[1]}" "${listing[@]}" 'lo rail0 rail1')
     BIND=10.0.0.2 start_listener
-    ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 32 -r 1
+    ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 32 -r 1 --expect-rails 2
     holds '(.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]) and (any(.warnings[]; test("idle")) | not)'
     for rail in rail0 rail1; do
         (($(ip netns exec "${NODE[0]}" cat "/sys/class/net/$rail/statistics/tx_bytes") > 12 << 20))

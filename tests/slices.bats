@@ -54,7 +54,7 @@ ran_whole_because() {
 
 @test "rows of one command alone are missing or new, and both commands' warnings are shown" {
     steady_times
-    ucxtool 1 compare --run --rounds 2 "$BENCH -t lat -s 8,16" "$BENCH -t lat -s 8,32 --ucx RNDV_TRESH=inf"
+    ucxtool 1 compare --run --rounds 2 "$BENCH -t lat -s 8,16" "UCX_RNDV_TRESH=inf $BENCH -t lat -s 8,32"
     fails_with check '1 row is missing: tag/lat/host-host/16'
     row_holds /32 '.verdict == "new"'
     holds '.comparison.interleaved'
@@ -141,7 +141,7 @@ ran_whole_because() {
     local options=(--rounds 2) quick='-t lat -s 8 -r 1 --time 2ms'
     steady_times
     start_listener
-    local queued="$BENCH $HOST $quick; env -u UCXTOOL_TURNS $BENCH $HOST $quick -t bw --ucx RNDV_TRESH=inf"
+    local queued="$BENCH $HOST $quick; env -u UCXTOOL_TURNS UCX_RNDV_TRESH=inf $BENCH $HOST $quick -t bw"
     ucxtool 0 compare --run "${options[@]}" "$queued" "$queued"
     holds '.comparison.interleaved and (.results | length) == 2'
     warns 'command A warns: .*UCX_RNDV_TRESH'

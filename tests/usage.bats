@@ -66,11 +66,6 @@ refuses() { # PATTERN ARGUMENT...
     fails_with usage nosuch0
 }
 
-@test "a device that is chosen but not used gives a warning" {
-    ucxtool 0 bench "${QUICK[@]}" -s 8 --device lo
-    warns 'shared memory and not over lo'
-}
-
 @test "an unknown transport is named with the real ones" {
     ucxtool 2 bench --tls smoke
     fails_with usage 'smoke.*tcp'

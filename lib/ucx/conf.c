@@ -33,8 +33,8 @@ static struct {
 static struct stat find_installer(size_t index)
 {
     struct stat library;
-    return index < INSTALLED_PATHS && stat(library_path(), &library) == 0 ? library
-                                                                          : (struct stat){0};
+    return conf_is_installed(index) && stat(library_path(), &library) == 0 ? library
+                                                                           : (struct stat){0};
 }
 
 /* Many systems give each user a group of the same name, and let it write new files. */
@@ -148,6 +148,59 @@ int conf_read(size_t index, conf_visitor *visit, void *context, struct error *er
     ini_parse_file(file, visit, context);
     fclose(file);
     return 0;
+}
+
+bool conf_is_installed(size_t index)
+{
+    return index < INSTALLED_PATHS;
+}
+
+struct line_reader {
+    FILE *file;
+    conf_line_visitor *visit;
+    void *context;
+    char *buffer;
+    size_t size;
+    struct conf_line line;
+    bool is_visited;
+};
+
+/* The parser asks for the next line without a call if it has found no assignment in the last. */
+static char *read_line(char *text, int size, void *stream)
+{
+    struct line_reader *reader = stream;
+    if (!reader->is_visited)
+        reader->visit(reader->context, &reader->line);
+    const ssize_t length = getline(&reader->buffer, &reader->size, reader->file);
+    reader->is_visited = length < 0;
+    if (length < 0)
+        return NULL;
+    reader->line = (struct conf_line){reader->line.number + 1, reader->buffer, (size_t)length,
+                                      .is_cut = strcspn(reader->buffer, "\r\n") >= (size_t)size};
+    snprintf(text, (size_t)size, "%s", reader->buffer);
+    return text;
+}
+
+static int visit_assignment(void *stream, const char *section, const char *name, const char *value)
+{
+    struct line_reader *reader = stream;
+    reader->line.section = section;
+    reader->line.name = name;
+    reader->line.value = value;
+    reader->visit(reader->context, &reader->line);
+    reader->is_visited = true;
+    return 1;
+}
+
+void conf_read_lines(size_t index, conf_line_visitor *visit, void *context)
+{
+    struct error refusal = {0}; /* conf_check() reports it */
+    struct line_reader reader = {open_checked(index, &refusal), visit, context, .is_visited = true};
+    if (reader.file == NULL)
+        return;
+    ini_parse_stream(read_line, &reader, visit_assignment, &reader);
+    free(reader.buffer);
+    fclose(reader.file);
 }
 
 void conf_parse(const char *text, conf_visitor *visit, void *context)

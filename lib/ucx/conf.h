@@ -25,6 +25,23 @@ typedef int conf_visitor(void *context, const char *section, const char *name, c
 /* Reads the file at conf_path(index) again, if there is one. Fails if it would be withheld. */
 int conf_read(size_t index, conf_visitor *visit, void *context, struct error *err);
 
+/* Whether the file at conf_path(index) belongs to UCX's installation, and so to the site. */
+bool conf_is_installed(size_t index);
+
+/* A line of a file, and what UCX's parser makes of it. */
+struct conf_line {
+    size_t number;
+    const char *text;
+    size_t length;                      /* which counts any null bytes in the text */
+    bool is_cut;                        /* it is longer than the parser's buffer */
+    const char *section, *name, *value; /* all NULL unless the parser finds an assignment */
+};
+
+typedef void conf_line_visitor(void *context, const struct conf_line *line);
+
+/* Like conf_read(), but visits every line. It visits none of a file that is withheld. */
+void conf_read_lines(size_t index, conf_line_visitor *visit, void *context);
+
 void conf_parse(const char *text, conf_visitor *visit, void *context);
 
 /* Has UCX read its files again, which may have changed since this process started. */

@@ -48,7 +48,7 @@ static int open_context(struct worker *worker, uint64_t features, struct error *
     if (status == UCS_OK)
         return 0;
     worker->context = NULL;
-    if (status == UCS_ERR_INVALID_PARAM || status == UCS_ERR_NO_DEVICE)
+    if (status == UCS_ERR_INVALID_PARAM || status == UCS_ERR_NO_DEVICE || status == UCS_ERR_NO_ELEM)
         return fail(err, ERROR_USAGE,
                     "UCX cannot start with these settings: %s; 'ucxtool info' lists what " THIS_END
                     " has",

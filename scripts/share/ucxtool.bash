@@ -144,6 +144,7 @@ _ucxtool_table() {
 --wait -- bench,info,coll,mesh,tune spin sleep
 --wait -- sync,send,recv,stream,stream-l,am,put,get spin sleep
 --expect-transport -- bench,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune tcp shm rdma rc dc ud
+--expect-rails -- bench @text
 --expect-direct -- bench,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune @flag
 --data-ports -- bench,listen,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune,cat @text
 --timeout -- bench,listen,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune,cat @text

@@ -375,7 +375,7 @@ static int take_reply(struct coordinator *coordinator, struct member *member, en
     struct message reply;
     if (member->awaited > 0 && member->set_count > 1 && runner < member->set_count) {
         set += runner;
-        node = &set->nodes[SIDE_PEER];
+        node = &set->nodes[node->side];
         runner = 0;
     }
     if (member->awaited == 0 || runner >= node->reply_count || node->replies[runner].frame != NULL)

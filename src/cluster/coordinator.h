@@ -39,7 +39,7 @@ struct member {
     int64_t lost_at;               /* when it was last heard, or 0 if it never was */
     struct node_set *set;          /* that it works in now, or NULL */
     struct node *node;             /* in that set */
-    size_t set_count; /* more than 1 if it is the second node of the sets that follow too */
+    size_t set_count; /* more than 1 if it has the same side in the sets that follow too */
     size_t awaited;   /* replies */
     struct clock_offset clock_offset;
     /* Until it confirms an MSG_ABORT: when that was sent, and the link that has failed. */
@@ -166,8 +166,8 @@ int order_describe(struct coordinator *coordinator, struct job *job, bool lists_
                    struct error *err);
 
 /*
- * Gives the orders to these pairs, which each have a `failure`. They share no rank, or else all
- * have the same second rank and the same `failure`, and one runner each.
+ * Gives the orders to these pairs, which each have a `failure`. Those that share a rank follow each
+ * other, and have it on the same side, the same `failure`, and one runner each.
  */
 void order_split(struct coordinator *coordinator, struct node_set *links, size_t count);
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/host/hardware.h"
 #include "src/host/settings.h"
 
 #define DEVICES "UCX_NET_DEVICES"
@@ -18,6 +17,11 @@ const char *devices_requested(const struct node *node)
 {
     const char *list = or_empty(node_setting(node, DEVICES));
     return list[0] == '\0' || list[0] == '^' || text_list_has(list, "all") ? NULL : list;
+}
+
+bool devices_are_option(const struct node *node)
+{
+    return devices_requested(node) != NULL && json_get(node->settings, DEVICES) != NULL;
 }
 
 /* Adds the network devices that UCX can use: all of them, or those that `wanted` names. */
@@ -67,7 +71,13 @@ int devices_require_one(const struct node_set *set, const struct node *node, str
     add_named(&chosen, node, request, absent);
     const bool has_one = chosen.count > 0;
     texts_close(&chosen);
-    return has_one ? 0 : fail_for_absent(set, node, absent, ", which " DEVICES " names there", err);
+    if (has_one)
+        return 0;
+    fail_for_absent(set, node, absent, ", which " DEVICES " names there", err);
+    const char *file = json_text(node->capabilities.setting_sources, DEVICES);
+    if (file[0] != '\0')
+        error_append(err, "; " DEVICES " is set in %s", file);
+    return -1;
 }
 
 /* On loopback, an RDMA adapter is used only if the user has asked for an RDMA transport. */
@@ -124,7 +134,8 @@ static const char *default_interface(const struct node *node, const struct node 
     if (other == NULL || !devices_avoid_control(other))
         return node->interface.name;
     FOR_EACH (device, &node->capabilities.devices)
-        if (devices_have_network(other, devices_requested(other), device->network) &&
+        if (device->usable &&
+            devices_have_network(other, devices_requested(other), device->network) &&
             !devices_have_address(other, device->address) &&
             (found == NULL || text_is(device->name, node->interface.name)))
             found = device->name;
@@ -194,7 +205,6 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
         add_defaults(&chosen, node, interface);
     else if (setting != NULL && text_list_has(setting, "all") && other != NULL)
         narrow_all(&chosen, node, other);
-    node->has_default_devices |= request == NULL;
     choose_family(node, setting == NULL && text_is(interface, node->interface.name));
 
     /* Hosts often share a list from the environment or a file, so that may name absent devices. */
@@ -221,75 +231,4 @@ void devices_describe(const struct node *node, const struct texts *more)
         if (is_chosen || (more != NULL && texts_have(more, device->name)))
             report_device_copy(LIST_ADD(described), device);
     }
-}
-
-static void check_tcp_device(const struct node_set *set, const struct node *node, const char *name)
-{
-    const char *list = devices_requested(node);
-    const struct report_device *device = device_named(&node->capabilities.devices, name);
-    if (list != NULL && !text_list_has(list, name))
-        report_warn(set->report,
-                    "%s sent by %.32s instead of %.100s, because its route to the other end goes "
-                    "that way; give each pair of devices a subnet of its own, or see "
-                    "ucxtool-troubleshooting(7)",
-                    node->name, name, list);
-    /* A transfer makes no claim about what another program would get. */
-    if (device != NULL && device->forced_address != NULL && !set->options->moves_chunks)
-        report_warn(set->report,
-                    "UCX was made to offer %s for %s on %s; another program's UCX would take "
-                    "another address, or none",
-                    device->forced_address, name, node->name);
-}
-
-void devices_check_used(const struct node_set *set, const struct node *node,
-                        const cJSON *transports)
-{
-    struct texts names = texts_from_json(transports);
-    FOR_EACH (name, &names)
-        if (transport_tcp_device(*name) != NULL)
-            check_tcp_device(set, node, transport_tcp_device(*name));
-    hardware_note_route(&node->host->gpu, &names);
-    texts_close(&names);
-}
-
-/* Only a rendezvous is spread over several devices. */
-static void find_busy(struct texts *busy, const struct result_list *rows)
-{
-    FOR_EACH (row, rows)
-        FOR_EACH (transport, &row->transports)
-            if (text_is(row->protocol, "rendezvous") &&
-                transport_network_device(*transport) != NULL)
-                texts_add_unique(busy, transport_network_device(*transport));
-}
-
-/* An RDMA port has a number after a colon. Beside one of those, UCX leaves tcp idle by design. */
-static bool has_busy_sibling(const char *device, const char *list, const struct texts *busy)
-{
-    FOR_EACH (other, busy)
-        if (text_list_has(list, *other) &&
-            (strchr(*other, ':') == NULL) == (strchr(device, ':') == NULL))
-            return true;
-    return false;
-}
-
-void devices_check_idle(const struct node_set *set, const struct result_list *rows)
-{
-    struct texts busy = {0};
-    struct texts idle = {0};
-    char text[LIST_SIZE];
-    find_busy(&busy, rows);
-    FOR_EACH_NODE (node, set) {
-        const char *list = node->has_default_devices ? NULL : devices_requested(node);
-        const char *rest = list;
-        for (char device[NAME_SIZE]; text_next_item(&rest, device, sizeof(device));)
-            if (!texts_have(&busy, device) && !text_is(device, "lo") &&
-                has_busy_sibling(device, list, &busy))
-                texts_add_unique(&idle, device);
-    }
-    if (idle.count > 0)
-        report_warn(set->report,
-                    "of the chosen devices, %s stayed idle; see ucxtool-troubleshooting(7)",
-                    texts_join(&idle, ", ", text, sizeof(text)));
-    texts_close(&busy);
-    texts_close(&idle);
 }

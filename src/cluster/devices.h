@@ -7,6 +7,9 @@
 /* Returns UCX_NET_DEVICES if it lists the devices to use. "all", "^..." and "" give NULL. */
 const char *devices_requested(const struct node *node);
 
+/* Before devices_choose(): whether that list is from an option, not from a variable or a file. */
+bool devices_are_option(const struct node *node);
+
 /*
  * Checks the devices that were asked for against the capabilities. With none asked for, it takes
  * every RDMA port and the control connection's interface; on loopback, "lo" alone, unless UCX_TLS
@@ -20,16 +23,6 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
  * or else what devices_choose() would take. `more` has further names, and may be NULL.
  */
 void devices_describe(const struct node *node, const struct texts *more);
-
-/*
- * Takes the `transports` that the node's data used. Warns of tcp on a device that is not in its
- * list or has a forced address, and notes whether its GPU used the nearest adapter.
- */
-void devices_check_used(const struct node_set *set, const struct node *node,
-                        const cJSON *transports);
-
-/* Warns of devices that the user has chosen, and that large messages have left idle. */
-void devices_check_idle(const struct node_set *set, const struct result_list *rows);
 
 /* Whether one of the node's devices has that address, which may be NULL. */
 bool devices_have_address(const struct node *node, const char *address);

@@ -26,6 +26,7 @@
 #include "src/cluster/message.h"
 #include "src/cluster/node.h"
 #include "src/cluster/placement.h"
+#include "src/cluster/requests.h"
 #include "src/cluster/supervisor.h"
 #include "src/host/host.h"
 
@@ -592,28 +593,6 @@ static void choose_gpu(struct node *node)
         node->memory.device = (node->memory.device + node->local_rank) % count;
 }
 
-/* ssh carries no variables, which a user of mpirun or srun would not expect. */
-static void warn_of_variables(const struct node_set *set)
-{
-    struct texts lost = {0};
-    char text[512];
-    for (char *const *variable = environ; *variable != NULL; variable++) {
-        char name[128];
-        snprintf(name, sizeof(name), "%.*s", (int)strcspn(*variable, "="), *variable);
-        FOR_EACH_NODE (node, set)
-            if (text_starts(name, "UCX_") && node->host != NULL &&
-                node_setting(node, name) == NULL &&
-                strcmp(or_empty(getenv(name)), node->interface.name) != 0)
-                texts_add_unique(&lost, name);
-    }
-    if (lost.count > 0)
-        report_warn(
-            set->report,
-            "ssh does not pass %s on to the ranks; to give them a setting, use --ucx NAME=VALUE",
-            texts_join(&lost, ", ", text, sizeof(text)));
-    texts_close(&lost);
-}
-
 int group_open(struct coordinator *coordinator, const struct session_options *options,
                const struct rank_layout *layout, bool needs_all, struct report *report,
                struct error *err)
@@ -640,9 +619,8 @@ int group_open(struct coordinator *coordinator, const struct session_options *op
     FOR_EACH_NODE (node, set)
         if (node->host != NULL)
             enter_rank(set, node);
-    if (layout->rank_source == RANKS_BY_SSH)
-        warn_of_variables(set);
-    if (met != 0 || order_describe(coordinator, NULL, on_gpu, err) != 0)
+    if (met != 0 || order_describe(coordinator, NULL, on_gpu, err) != 0 ||
+        requests_confirm(set, err) != 0)
         return -1;
     FOR_EACH_NODE (node, set)
         if (memory_is_gpu(node->memory))

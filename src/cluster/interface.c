@@ -200,8 +200,9 @@ static void add_interface(int fd, void *names)
     char name[IF_NAMESIZE];
     socklen_t length = sizeof(name);
     if (getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, &length) == 0 && length == 0 &&
-        interface_on_route(address_of_socket(fd, SIDE_LOCAL).host,
-                           address_of_socket(fd, SIDE_PEER).host, name))
+        if_indextoname(find_route(address_of_socket(fd, SIDE_LOCAL).host,
+                                  address_of_socket(fd, SIDE_PEER).host),
+                       name) != NULL)
         texts_add_unique(names, name);
 }
 
@@ -215,8 +216,10 @@ struct texts tcp_sockets_name_route(const struct job *job, const struct route *r
         char corrected[ROUTE_NAME_SIZE] = "";
         if (device != NULL && !has_looked)
             has_looked = visit_sockets(job, add_interface, &used) == 0;
+        /* A rank may also have sockets to the other ranks of its own host. */
         if (device != NULL && used.count > 0 && !texts_have(&used, device))
-            snprintf(corrected, sizeof(corrected), "tcp/%s", used.each[0]);
+            snprintf(corrected, sizeof(corrected), "tcp/%s",
+                     used.each[used.count > 1 && text_is(used.each[0], "lo")]);
         texts_add_unique(&names, corrected[0] != '\0' ? corrected : route->names[i]);
     }
     texts_close(&used);

@@ -63,7 +63,7 @@ void tcp_sockets_after_connect(const struct job *job);
 
 /*
  * Returns the route's transports. UCX names the tcp device whose address it offers, so this puts in
- * the one that the kernel's routes really choose.
+ * the one that the kernel's routes really choose, which within one host is lo.
  */
 struct texts tcp_sockets_name_route(const struct job *job, const struct route *route);
 

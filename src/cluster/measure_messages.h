@@ -12,7 +12,7 @@
     M(MSG_OPEN, open, MSG_OPENED,                                                                  \
       R(TEXT, mode) I(MSG_PLACEMENT, placement) R(COUNT, largest, MAX_MESSAGE_SIZE)                \
       O(COUNT, runners_on_machine, (uint64_t)2 * MAX_RUNNERS) O(FLAG, leads)                       \
-      I(MSG_PARAMS, params))                                                                       \
+      I(MSG_PARAMS, params) O(OBJECT, settings))                                                   \
     M(MSG_ROW, row, MSG_DONE,                                                                      \
       R(COUNT, size) R(COUNT, window, MAX_WINDOW) R(FLAG, latency) R(FLAG, both_ways)              \
       R(COUNT, seed))                                                                              \
@@ -30,7 +30,7 @@
     /* Orders that measure either. Only a collective has `spent_ns` and a trace. */                \
     M(MSG_RUN, run, MSG_RAN,                                                                       \
       R(COUNT, count) R(COUNT, peer_count) H(COUNT, leave_cpu) O(COUNT, stride) O(FLAG, checks)    \
-      O(FLAG, checks_all) H(U64, trace_from))                                                      \
+      O(FLAG, checks_all) H(U64, trace_from) O(ARRAY, counted) O(FLAG, counts_received))           \
     M(MSG_RAN, ran, MSG_NONE,                                                                      \
       R(U64, start) R(U64, end) R(REAL, cpu) O(REAL, cpu_share) O(ARRAY, ticks)                    \
       O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept) O(COUNT, spent_ns) O(ARRAY, trace)   \

@@ -51,8 +51,7 @@ static void add_unless_of(char *tls, size_t size, const struct node *node, const
             text_append(tls, size, "%s%s", tls[0] == '\0' ? "" : ",", transport->name);
 }
 
-/* Takes the transports of `family` out of UCX_TLS. Returns false if no transport would be left. */
-static bool rule_out(struct node *node, const char *family)
+bool negotiate_rule_out(struct node *node, const char *family)
 {
     const char *rest = node_setting(node, "UCX_TLS");
     char tls[1024] = "";
@@ -73,7 +72,7 @@ static void avoid_full_dev_shm(const struct node_set *set)
 {
     FOR_EACH_NODE (node, set)
         if (node->capabilities.dev_shm_is_full && node_may_use(node, "posix"))
-            rule_out(node, "posix");
+            negotiate_rule_out(node, "posix");
 }
 
 static int settle_shm(const struct node_set *set, struct error *err)
@@ -88,7 +87,7 @@ static int settle_shm(const struct node_set *set, struct error *err)
     if (obstacle[0] == '\0')
         return 0;
     FOR_EACH_NODE (node, set)
-        if (!rule_out(node, "sm"))
+        if (!negotiate_rule_out(node, "sm"))
             return fail(
                 err, ERROR_PEER,
                 "shared memory cannot be used, because the ends %s; allow another transport",
@@ -211,10 +210,9 @@ enum {
     GPU = TUNING_FOR_GPU,
 };
 
-#define TCP_SEGMENT_ALIASES "UCX_TX_SEG_SIZE,UCX_RX_SEG_SIZE"
 #define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
-#define FIFO_ALIASES "UCX_MM_FIFO_SIZE,UCX_FIFO_SIZE"
-#define GROWTH_ALIASES "UCX_MM_RX_BUFS_GROW,UCX_RX_BUFS_GROW"
+#define FIFO_ALIASES "UCX_MM_FIFO_SIZE"
+#define GROWTH_ALIASES "UCX_MM_RX_BUFS_GROW"
 #define CMA_ALIASES "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"
 #define TCP_SEGMENTS "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE"
 
@@ -227,9 +225,9 @@ static const struct tuning {
     const char *names, *value;
     const char *aliases; /* other variables that control the same settings, or NULL */
 } tunings[] = {
-    {"tcp", "tcp", HOST, 0, TCP_SEGMENTS, "512K", TCP_SEGMENT_ALIASES},
+    {"tcp", "tcp", HOST, 0, TCP_SEGMENTS, "512K", NULL},
     /* With GPU memory, each segment needs one synchronous copy. */
-    {"tcp", "tcp", GPU, 0, TCP_SEGMENTS, "1M", TCP_SEGMENT_ALIASES},
+    {"tcp", "tcp", GPU, 0, TCP_SEGMENTS, "1M", NULL},
     /* The first of these that applies is taken. On UCX 1.13, a rendezvous pays sooner. */
     {"tcp", "tcp", HOST, 16, "UCX_RNDV_THRESH", "512K", NULL},
     {"tcp", "tcp", TUNING_FOR_BENCH, 0, "UCX_RNDV_THRESH", "128K", NULL},

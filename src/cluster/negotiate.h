@@ -10,6 +10,9 @@
 /* Chooses compatible UCX settings from the nodes' capabilities, before the nodes connect. */
 int negotiate(const struct node_set *set, struct error *err);
 
+/* Takes the transports of `family` out of UCX_TLS. Returns false if no transport would be left. */
+bool negotiate_rule_out(struct node *node, const char *family);
+
 /* The settings of --tuned. ucxtool-performance(7) shows how much they help. */
 enum tuning_use {
     TUNING_FOR_BENCH = 1,  /* messages of any size, in host memory or staged through it */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/clock.h"
+#include "lib/compiler.h"
 #include "src/base/cpus.h"
 #include "src/base/name_index.h"
 #include "src/base/text.h"
@@ -102,6 +103,8 @@ void node_close(struct node *node)
     capabilities_close(&node->capabilities);
     texts_close(&node->visible_gpus);
     cJSON_Delete(node->own_settings);
+    texts_close(&node->offered_devices);
+    texts_close(&node->busy_devices);
     cJSON_Delete(node->settings);
     free(node->cpus);
 }
@@ -136,6 +139,16 @@ static bool list_allows(const char *list, const char *name, text_matcher *matche
     return text_list_matches(list + (negated ? 1 : 0), name, matches) != negated;
 }
 
+bool node_allows_rdma(const struct node *node)
+{
+    static const char *const names[] = {"rc_verbs", "rc_mlx5", "dc_mlx5",
+                                        "ud_verbs", "ud_mlx5", "srd"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (list_allows(node_setting(node, "UCX_TLS"), names[i], transport_matches))
+            return true;
+    return false;
+}
+
 bool node_may_use(const struct node *node, const char *family)
 {
     const char *tls = node_setting(node, "UCX_TLS");
@@ -152,6 +165,19 @@ bool node_may_use(const struct node *node, const char *family)
 bool node_shares_machine(const struct node *left, const struct node *right)
 {
     return left == right || identity_shares_machine(&left->identity, &right->identity);
+}
+
+bool node_set_shares_network(const struct node_set *set)
+{
+    const struct node *first = NULL;
+    FOR_EACH_NODE (node, set) {
+        if (node->host == NULL)
+            continue;
+        if (first != NULL && !identity_shares_network(&first->identity, &node->identity))
+            return false;
+        first = node;
+    }
+    return true;
 }
 
 const struct node *node_set_neighbour(const struct node_set *set, const struct node *node)

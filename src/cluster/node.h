@@ -15,7 +15,10 @@ struct node {
     uint32_t local_rank, local_ranks; /* among the nodes of its set that are on its machine */
     enum encryption encryption;       /* that it asks for in a transfer */
     bool is_surveyed;
-    bool has_default_devices; /* ucxtool has chosen its devices, and not the user */
+    bool has_device_item; /* the user has named its devices, which are on the checklist */
+    size_t device_item;
+    /* Those that UCX could have taken for its large messages so far, and those that it took. */
+    struct texts offered_devices, busy_devices;
     size_t first_runner; /* among its member's, which has those of several links in an incast */
     struct report_host *host; /* its entry for the report; NULL until it has introduced itself */
     struct identity identity;
@@ -88,11 +91,17 @@ void node_set(struct node *node, const char *name, const char *value);
 
 bool node_shares_machine(const struct node *left, const struct node *right);
 
+/* Whether UCX_TLS allows a transport of RDMA, whatever the devices. */
+bool node_allows_rdma(const struct node *node);
+
 /* Whether UCX_TLS and UCX_NET_DEVICES leave it a transport of `family`. */
 bool node_may_use(const struct node *node, const char *family);
 
 /* The same for all of them. For "shm", some two must also share a machine. */
 bool node_set_may_use(const struct node_set *set, const char *family);
+
+/* Whether all that have introduced themselves have one network stack. */
+bool node_set_shares_network(const struct node_set *set);
 
 /* The first node on the same machine as `node`, which may be itself. */
 const struct node *node_set_neighbour(const struct node_set *set, const struct node *node);

@@ -183,6 +183,29 @@ static cJSON *empty_reply(const struct msg_handler *orders, const cJSON *order)
     return MSG_ENCODE(msg_reply_type(orders->type));
 }
 
+/*
+ * Counts from the first timed batch of a row to the order to verify it, and then returns what that
+ * adds to the reply. In turns, the other command's traffic would be counted too.
+ */
+static cJSON *count_traffic(struct runner *runner, cJSON *order)
+{
+    struct error invalid = {0}; /* its handler reports that */
+    struct message message;
+    if (!runner->takes_turns && msg_is(order, MSG_RUN) &&
+        msg_decode(&message, MSG_RUN, order, &invalid) == 0)
+        traffic_meter_start(&runner->traffic, &message.run);
+    return msg_is(order, MSG_VERIFY) ? traffic_meter_stop(&runner->traffic) : NULL;
+}
+
+static void name_sources_of_settings(const struct runner_shm *shm, struct error *err)
+{
+    char log[sizeof(shm->log)] = "";
+    for (size_t i = 0; i < COUNT_OF(shm->log) && i < shm->log_count; i++)
+        text_append(log, sizeof(log), "%s\n", shm->log[i]);
+    if (err->kind == ERROR_USAGE && log[0] != '\0')
+        ignored_name_source(log, err);
+}
+
 static int execute_order(struct runner *runner, struct channel *channel, cJSON *order)
 {
     const struct msg_handler *orders = runner->orders;
@@ -190,15 +213,19 @@ static int execute_order(struct runner *runner, struct channel *channel, cJSON *
     runner->reply = NULL;
     runner->is_synced = false;
     runner->shm->is_idle = false;
+    cJSON *counts = count_traffic(runner, order);
     const int result = close_ports_once_connected(runner, &err) != 0
                            ? -1
                            : msg_dispatch(orders, runner->state, runner, order, &err);
     runner->shm->busy_until = 0;
     if (result != 0) {
         cJSON_Delete(runner->reply);
+        name_sources_of_settings(runner->shm, &err);
         runner->reply = msg_error_frame(&err);
     }
     cJSON *reply = runner->reply != NULL ? runner->reply : empty_reply(orders, order);
+    json_merge(reply, counts);
+    cJSON_Delete(counts);
     return channel_send(channel, reply, NEVER, &(struct error){0}) != 0 ? -1 : result;
 }
 

@@ -11,6 +11,7 @@
 #include "lib/ucx/route.h"
 #include "src/cluster/message.h"
 #include "src/cluster/runner_set.h"
+#include "src/cluster/traffic.h"
 
 /* A handler sets the next state. Each state is a bit, so that a table can allow several. */
 enum runner_state {
@@ -35,6 +36,7 @@ struct runner {
     cJSON *reply;          /* to the current order; an empty one unless its handler sets one */
     struct clock_mark mark;
     struct histogram ticks;
+    struct traffic_meter traffic;
     void (*close)(const struct runner *runner); /* ends its work, after the last order */
 };
 

@@ -10,6 +10,7 @@
 #include "src/cluster/dial.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
+#include "src/cluster/requests.h"
 #include "src/cluster/supervisor.h"
 #include "src/host/capabilities.h"
 #include "src/host/host.h"
@@ -464,7 +465,8 @@ int session_settle(struct coordinator *coordinator, struct job *job, struct erro
         node_begin(node, options->settings, options->cpus[node->side]);
         placement_prepare(node);
     }
-    if (order_describe(coordinator, job, options->lists_gpus, err) != 0)
+    if (order_describe(coordinator, job, options->lists_gpus, err) != 0 ||
+        requests_confirm(set, err) != 0)
         return -1;
     return set->count == 1 ? try_settings(coordinator, err) : pairs_settle(set, err);
 }

@@ -17,6 +17,7 @@ enum peer_kind {
 struct expectations {
     const char *transport; /* or NULL */
     bool direct;
+    uint64_t rails; /* or 0 */
 };
 
 struct session_options {

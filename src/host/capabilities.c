@@ -106,6 +106,8 @@ int capabilities_read(struct capabilities *capabilities, struct error *err)
     hardware_list_devices(&capabilities->devices, &capabilities->transports);
     add_gpu_runtimes(capabilities);
     add_limits(capabilities);
+    *RECORD_PUT(capabilities, setting_sources) = cJSON_CreateObject();
+    ignored_find(&capabilities->ignored_settings, capabilities->setting_sources);
     return 0;
 }
 

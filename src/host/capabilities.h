@@ -3,6 +3,7 @@
 #define SRC_HOST_CAPABILITIES_H
 
 #include "lib/mem/memory.h"
+#include "src/host/ignored.h"
 #include "src/report/report_fields.h"
 
 #define BRIDGE_SETTING "UCX_TCP_BRIDGE_ENABLE"
@@ -29,6 +30,8 @@ RECORD_DECLARE(gpu_support, GPU_SUPPORT_FIELDS);
     F(LIST(named_count), cipher_speeds, ALWAYS) /* in bytes a second, for a transfer */    \
     F(LIST(gpu_support), gpu_runtimes, ALWAYS)                                             \
     F(LIST(report_gpu), gpus, OPTIONAL) /* only on request, as it starts their runtimes */ \
+    F(LIST(ignored_setting), ignored_settings, ALWAYS)                                     \
+    F(JSON, setting_sources, OPTIONAL) /* the path of each that comes from a file */       \
     F(COUNT, memlock_bytes, NULLABLE)                                                      \
     F(REAL, quota_cores, OPTIONAL) /* that a CPU quota allows, if there is one */          \
     F(COUNT, ptrace_scope, ALWAYS)                                                         \

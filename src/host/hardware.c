@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include <infiniband/verbs.h>
@@ -29,6 +30,8 @@
 enum {
     MAX_COUNTED_DEVICES = 256,
     LEAST_PHYSICAL_ERRORS = 10,
+    RDMA_COUNTER_UNIT = 4, /* a port counts its data in words of this many bytes */
+    DIRECTORY_SIZE = 128,
 };
 
 struct attribute {
@@ -222,16 +225,40 @@ static void note_forced_address(struct report_device *device, const struct ifadd
         RECORD_SET(device, forced_address, ours);
 }
 
+static bool has_address(const struct ifaddrs *list, const char *interface)
+{
+    return overrides_first_address(list, interface, AF_INET) != NULL ||
+           overrides_first_address(list, interface, AF_INET6) != NULL;
+}
+
+/* An RDMA port has an interface of its own, for IPoIB or for Ethernet. */
+static bool port_has_address(const struct ifaddrs *list, const char *port)
+{
+    const char *colon = strchr(port, ':');
+    char pattern[PATH_MAX];
+    bool has = false;
+    snprintf(pattern, sizeof(pattern), RDMA_CLASS "%.*s/device/net/*", (int)(colon - port), port);
+    glob_t found = find_paths(pattern);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        has |= read_number(found.gl_pathv[i], "dev_port") + 1 == strtod(colon + 1, NULL) &&
+               has_address(list, strrchr(found.gl_pathv[i], '/') + 1);
+    globfree(&found);
+    return has;
+}
+
 static void add_addresses(struct report_device_list *devices)
 {
     struct ifaddrs *offered = NULL;
     struct ifaddrs *real = NULL;
     const bool has_lists = overrides_getifaddrs(&offered) == 0 && getifaddrs(&real) == 0;
     FOR_EACH_MUTABLE (device, devices) {
-        if (!device->up || !device->usable || !text_is(device->kind, "tcp"))
-            continue;
-        add_address(device, offered);
-        if (!has_lists)
+        const bool is_tcp = text_is(device->kind, "tcp");
+        RECORD_SET(device, configured,
+                   is_tcp ? has_address(offered, device->name)
+                          : port_has_address(offered, device->name));
+        if (is_tcp && (device->usable || device->configured))
+            add_address(device, offered);
+        if (!is_tcp || !device->usable || !has_lists)
             continue;
         note_forced_address(device, offered, real, AF_INET);
         note_forced_address(device, offered, real, AF_INET6);
@@ -408,19 +435,41 @@ static void take_counter(struct report_counter_list *totals, const char *device,
     counter->increase = total;
 }
 
-/* The name comes from the peer, so it must not lead anywhere else. */
-static void take_counters_of(struct report_counter_list *totals, const char *name)
+/* Finds a device's directory. The name comes from the peer, so it must not lead anywhere else. */
+static bool find_directory(const char *name, char directory[static DIRECTORY_SIZE])
 {
     const char *port = strrchr(name, ':');
-    char pattern[PATH_MAX];
     if (strpbrk(name, "/*?[{") != NULL || name[0] == '.' || (port != NULL && port[1] == '.'))
-        return;
+        return false;
     if (port == NULL)
-        snprintf(pattern, sizeof(pattern), NET_CLASS "%.64s/{statistics/*,carrier_down_count}",
-                 name);
+        snprintf(directory, DIRECTORY_SIZE, NET_CLASS "%.64s", name);
     else
-        snprintf(pattern, sizeof(pattern), RDMA_CLASS "%.*s/ports/%.8s/{,hw_}counters/*",
-                 (int)(port - name), name, port + 1);
+        snprintf(directory, DIRECTORY_SIZE, RDMA_CLASS "%.*s/ports/%.8s",
+                 (int)MIN(port - name, IBV_SYSFS_NAME_MAX), name, port + 1);
+    return true;
+}
+
+bool counters_read_bytes(const char *name, bool received, uint64_t *total)
+{
+    static const char *const files[2][2] = {{"statistics/tx_bytes", "statistics/rx_bytes"},
+                                            {"counters/port_xmit_data", "counters/port_rcv_data"}};
+    const bool is_rdma = strchr(name, ':') != NULL;
+    char directory[DIRECTORY_SIZE];
+    if (!find_directory(name, directory))
+        return false;
+    const struct attribute count = read_attribute(directory, files[is_rdma][received]);
+    *total = strtoull(count.text, NULL, 10) * (is_rdma ? RDMA_COUNTER_UNIT : 1);
+    return isdigit((unsigned char)count.text[0]);
+}
+
+static void take_counters_of(struct report_counter_list *totals, const char *name)
+{
+    char directory[DIRECTORY_SIZE];
+    char pattern[PATH_MAX];
+    if (!find_directory(name, directory))
+        return;
+    snprintf(pattern, sizeof(pattern), "%s/%s", directory,
+             strchr(name, ':') == NULL ? "{statistics/*,carrier_down_count}" : "{,hw_}counters/*");
     glob_t found = find_paths(pattern);
     for (size_t i = 0; i < found.gl_pathc; i++)
         take_counter(totals, name, found.gl_pathv[i]);

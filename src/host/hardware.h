@@ -32,6 +32,9 @@ void hardware_note_route(struct report_gpu *gpu, const struct texts *transports)
  */
 void counters_take(struct report_counter_list *totals, const struct texts *devices);
 
+/* Reads how many bytes a device has sent, or received. Returns false if it has no such counter. */
+bool counters_read_bytes(const char *name, bool received, uint64_t *total);
+
 /* Appends each counter that is higher in the second reading, with the difference. */
 void counters_subtract(struct report_counter_list *risen, const struct report_counter_list *before,
                        const struct report_counter_list *after);

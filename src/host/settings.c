@@ -24,10 +24,9 @@ static bool is_of_ucx(const char *name)
 
 static int check(const char *name, const char *value, struct error *err)
 {
-    static const char name_characters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
     const size_t length = strlen(name);
     if (!is_of_ucx(name) || length == strlen("UCX_") || length >= NAME_SIZE - 1 ||
-        strspn(name, name_characters) != length)
+        strspn(name, SETTING_NAME_CHARACTERS) != length)
         return fail(err, ERROR_USAGE, "'%s' is not the name of a UCX setting", name);
     if (strlen(value) >= VALUE_SIZE - 1)
         return fail(err, ERROR_USAGE, "the value of %s is too long", name);
@@ -282,6 +281,14 @@ bool transport_matches(const char *transport, const char *wanted)
         if (strcasecmp(families[i].name, wanted) == 0)
             return text_list_has(families[i].members, name);
     return strcasecmp(name, wanted) == 0 || strcasecmp(transport, wanted) == 0;
+}
+
+bool transport_is_known(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (strcmp(families[i].name, name) == 0 || text_list_has(families[i].members, name))
+            return true;
+    return text_list_has("all,self,tcp,rc_gda,gga,ze,ze_copy,ze_ipc,rocm_gdr,gaudi,ugni", name);
 }
 
 const char *transport_tcp_device(const char *transport)

@@ -8,6 +8,8 @@
 #include "lib/error.h"
 #include "src/report/record.h"
 
+#define SETTING_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 /* Takes NAME=VALUE, where NAME may leave out "UCX_". */
 int settings_add(cJSON *settings, const char *assignment, struct error *err);
 
@@ -51,6 +53,9 @@ void preload_forget(void);
  * family (shm, rdma, rc, dc, ud), a name, or a name with its device. Ignores letter case.
  */
 bool transport_matches(const char *transport, const char *wanted);
+
+/* Whether some release of UCX has that transport or alias, which a host may lack all the same. */
+bool transport_is_known(const char *name);
 
 /* "mlx5_0" matches every port of that adapter. */
 bool device_matches(const char *device, const char *wanted);

@@ -14,6 +14,7 @@
 #include "src/cluster/negotiate.h"
 #include "src/cluster/session.h"
 #include "src/host/capabilities.h"
+#include "src/host/settings.h"
 #include "src/measure/checks.h"
 #include "src/measure/collective.h"
 #include "src/measure/disturbance.h"
@@ -34,7 +35,8 @@ static cJSON *make_open(const struct recipient *to, const void *context)
                                .largest = plan_size(sweep->plan, mode, sweep->plan->size_count - 1),
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == SIDE_LOCAL,
-                               .params = params_order(&to->set->options->params)});
+                               .params = params_order(&to->set->options->params),
+                               .settings = to->node->first_runner > 0 ? to->node->settings : NULL});
 }
 
 static int open_pairs(const struct sweep *sweep, struct error *err)
@@ -395,6 +397,8 @@ static int handle_open(void *role, const struct message *order, struct error *er
                     open->placement.memory);
     if (memory_parse(open->placement.memory, &options.memory, err) != 0)
         return -1;
+    /* The runners of several links start with the settings of the first. */
+    settings_export(open->settings);
     runner_allow_time(runner, p2p_bench_footprint(options.largest) * options.runners_on_machine);
     if (p2p_bench_open(&own_bench, &options, err) != 0)
         return -1;

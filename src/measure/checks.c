@@ -7,8 +7,8 @@
 #include "src/base/cpus.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/cluster/devices.h"
 #include "src/cluster/negotiate.h"
+#include "src/cluster/traffic.h"
 #include "src/host/capabilities.h"
 #include "src/host/hardware.h"
 #include "src/host/settings.h"
@@ -175,6 +175,7 @@ enum question_kind {
     QUESTION_LIMIT,
     QUESTION_TRANSPORT,
     QUESTION_DIRECT,
+    QUESTION_RAILS,
 };
 
 /* What an item of the checklist asks of the rows. */
@@ -203,6 +204,9 @@ void checks_open(struct checks *checks, struct report *report, const struct expe
             phrase_of("--expect-transport %s", expected->transport).text);
     if (expected->direct)
         ask(checks, QUESTION_DIRECT, NULL, "limit", "--expect-direct");
+    if (expected->rails != 0)
+        ask(checks, QUESTION_RAILS, NULL, "limit",
+            phrase_of("--expect-rails %" PRIu64, expected->rails).text);
 }
 
 void checks_add_row(struct checks *checks, const char *id)
@@ -274,6 +278,8 @@ static void answer(const struct checks *checks, const struct question *question,
         checklist_pass(checks->report, question->item);
     else if (question->kind == QUESTION_LIMIT)
         answer_limit(checks->report, question, row);
+    else if (question->kind == QUESTION_RAILS)
+        traffic_check_rails(checks->report, question->item, checks->expected->rails);
     else
         answer_expectation(checks, question, rows);
 }
@@ -316,7 +322,7 @@ void checks_rdma_unused(const struct result_list *rows, const struct node_set *s
 void checks_path(const struct result_list *rows, const struct node_set *set)
 {
     checks_rdma_unused(rows, set);
-    devices_check_idle(set, rows);
+    traffic_check_idle(set);
     const bool tcp = any_row_used(rows, "tcp");
     const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
     const char *cost = profile_find_cost(set);
@@ -324,10 +330,10 @@ void checks_path(const struct result_list *rows, const struct node_set *set)
         report_warn(set->report, "%s", cost);
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
         const char *chosen = json_text(set->nodes[side].own_settings, "UCX_NET_DEVICES");
-        if (shm_alone && chosen[0] != '\0')
+        if (shm_alone && set->options->moves_chunks && chosen[0] != '\0')
             report_warn(set->report,
                         "the data went over shared memory and not over %s, because both ends are "
-                        "on one machine; add --tls ^sm to measure the device",
+                        "on one machine; add --tls ^sm to use the device",
                         chosen);
     }
 }

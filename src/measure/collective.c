@@ -307,6 +307,7 @@ int collective_run(const struct collective_options *options, const struct plan *
                     "some ranks took turns on one CPU, so the figures include the scheduler; "
                     "use fewer ranks on a machine, or give each its own with --cpu");
     checks_rdma_unused(&set->report->data.results, set);
+    traffic_check_idle(set);
     if (sweep.counts_repeats)
         checks_spread(set->report);
     disturbance_warn(set->report);

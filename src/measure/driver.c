@@ -10,7 +10,6 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
-#include "src/cluster/devices.h"
 #include "src/cluster/session.h"
 #include "src/host/host.h"
 
@@ -22,8 +21,9 @@
 enum {
     /* A bandwidth batch loses one round trip to fill and drain the link, so it lasts many. */
     LEAST_ROUND_TRIPS = 40,
-    LATENCY_PARTS = 6,        /* of a repeat that is the only one */
-    SLOWEST_NS_PER_BYTE = 10, /* of a transport that moves a whole message in one step */
+    LATENCY_PARTS = 6,             /* of a repeat that is the only one */
+    LEAST_SPREAD_SIZE = 256 << 10, /* of a message that is worth spreading over several devices */
+    SLOWEST_NS_PER_BYTE = 10,      /* of a transport that moves a whole message in one step */
 };
 
 /* One span for all pairs, so that their sum cannot exceed the link. */
@@ -122,6 +122,22 @@ static bool shares_a_cpu(const struct node_set *set)
     return false;
 }
 
+/* A latency row counts no bytes. Both directions of a read go against those of its operations. */
+static struct traffic_flow flow_of(const struct timing *timing)
+{
+    const struct row *row = timing->row;
+    const bool reads = row->mode != NULL && row->mode->flow == FLOW_READS;
+    const bool is_counted = row->mode == NULL || row->test != TEST_LAT;
+    struct traffic_flow flow = {.is_large = is_counted && row->size >= LEAST_SPREAD_SIZE};
+    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && is_counted; side++) {
+        const enum side origin = reads ? side_other(side) : side;
+        flow.sends[side] = row->test != TEST_BW || origin == SIDE_LOCAL;
+        flow.payload[side] =
+            (double)timing->timed[row->test == TEST_BIBW ? origin : SIDE_LOCAL] * (double)row->size;
+    }
+    return flow;
+}
+
 struct batch_order {
     const struct sweep *sweep;
     const struct batch_options *batch;
@@ -145,7 +161,15 @@ static cJSON *make_run(const struct recipient *to, const void *context)
         run.count = timing->checked.count;
     else
         order->sweep->workload->finish_run(timing, order->batch, to->node, &run);
-    return MSG_ENCODE(MSG_RUN, .run = run);
+    const struct traffic_flow flow = flow_of(timing);
+    const bool begins_count = order->batch->is_timed && timing->timed[SIDE_LOCAL] == 0 &&
+                              (flow.sends[SIDE_LOCAL] || flow.sends[SIDE_PEER]);
+    cJSON *counted = begins_count ? traffic_counted_devices(to->node) : NULL;
+    run.counted = counted;
+    run.counts_received = begins_count && !flow.sends[to->node->side];
+    cJSON *frame = MSG_ENCODE(MSG_RUN, .run = run);
+    cJSON_Delete(counted);
+    return frame;
 }
 
 /* A bandwidth batch is split by its marks, which count from the start of each runner. */
@@ -197,6 +221,8 @@ static int end_batch(struct timing *timing, const struct batch_options *batch, s
         sample.one_core_ns = sample.total_ns;
     split_batch(timing, &sample);
     sample_add(&timing->sample, &sample, timing->set);
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        timing->timed[side] += sample.operations[side];
     if (timing->tally != NULL)
         tally_add_disturbances(timing->tally, timing->set);
     timing->elapsed += last_ns(timing);
@@ -431,12 +457,13 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct tally *tally = sweep_timing(sweep, set)->tally;
+        const struct traffic_flow flow = flow_of(sweep_timing(sweep, set));
+        traffic_note(&tally->traffic, set, &coordinator->all, &flow);
         FOR_EACH_NODE (node, set) {
             for (size_t runner = 0; runner < set->runners; runner++) {
                 const struct msg_route *route = &node->replies[runner].verified.route;
                 tally->checked_bytes += node->replies[runner].verified.checked_bytes;
                 placement_add_route(&tally->route, route);
-                devices_check_used(set, node, route->transports);
             }
         }
     }

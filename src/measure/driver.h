@@ -37,6 +37,7 @@ struct timing {
     uint64_t count[SIDE_COUNT]; /* of the batch that is due, or else of the last one */
     int64_t ns[SIDE_COUNT];     /* that the last batch took */
     uint64_t batches;           /* since it began, or began again */
+    uint64_t timed[SIDE_COUNT]; /* the operations of the timed ones among those batches */
     int64_t ended_at;           /* when the replies to that batch had come */
     int64_t elapsed;            /* in the timed batches since timing_reset_sample() */
     struct sample sample;       /* of the same batches */

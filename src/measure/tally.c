@@ -278,6 +278,7 @@ void tally_describe(const struct tally *tally, const struct row *row, const stru
                sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER] - (uint64_t)sum->credited);
     RECORD_SET(result, seconds, (double)sum->total_ns / NS_PER_S);
     placement_describe_route(&tally->route, set, row->mode, result);
+    traffic_describe(&tally->traffic, result);
     /* A repeat whose data differed ends the run, and is never added. */
     RECORD_SET(result, verified, true);
     RECORD_SET(result, checked_bytes, tally->checked_bytes);
@@ -303,4 +304,5 @@ void tally_close(struct tally *tally)
     free(tally->disturbances);
     timeline_close(&tally->timeline);
     taken_route_close(&tally->route);
+    traffic_close(&tally->traffic);
 }

@@ -5,6 +5,7 @@
 #include "lib/coll/team.h"
 #include "lib/histogram.h"
 #include "src/cluster/placement.h"
+#include "src/cluster/traffic.h"
 #include "src/measure/parts.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"
@@ -34,6 +35,7 @@ struct tally {
     uint64_t checked_bytes;
     struct msg_disturbance *disturbances; /* by node; NULL before the first timed batch */
     struct taken_route route;
+    struct traffic traffic;
     struct timeline timeline; /* empty unless it is measured for a duration */
 };
 

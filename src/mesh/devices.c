@@ -23,8 +23,10 @@ static bool leaves_host(const struct node_set *set, const struct node *node,
 {
     bool has_other_host = false;
     bool has_neighbour = false;
-    if (device->address == NULL || text_is(device->name, node->interface.name))
+    if (text_is(device->name, node->interface.name))
         return true;
+    if (device->address == NULL)
+        return device->usable || !device->bridge;
     FOR_EACH_NODE (other, set) {
         if (!other->is_surveyed || identity_shares_network(&node->identity, &other->identity))
             continue;
@@ -41,24 +43,75 @@ static bool leaves_host(const struct node_set *set, const struct node *node,
 }
 
 /*
- * The devices that were asked for. Otherwise the RDMA ports, even those that are down. Otherwise
- * the interfaces that are up and lead to other hosts.
+ * Whether someone has meant the device to work, whether or not it does. A port that is down and has
+ * no address is a spare. An RDMA port in INIT or ARMED has a link, and waits for a subnet manager.
  */
-static struct texts devices_of(const struct node_set *set, const struct node *node)
+static bool is_in_service(const struct report_device *device)
 {
-    const char *asked = devices_requested(node);
-    const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
-    const bool has_rdma = !on_loopback && node_may_use(node, "rdma");
+    if (!text_is(device->kind, "rdma"))
+        return device->usable || device->configured;
+    return device->usable || text_list_has("INIT,ARMED", device->state) ||
+           (!device->up && device->configured);
+}
+
+/* If so, the RDMA ports are the rails, also of a host whose own are all down. */
+static bool is_rdma_fabric(const struct node_set *set)
+{
+    FOR_EACH_NODE (node, set) {
+        if (strcmp(node->interface.name, "lo") == 0 || !node_allows_rdma(node))
+            continue;
+        FOR_EACH (device, &node->capabilities.devices)
+            if (text_is(device->kind, "rdma") && is_in_service(device))
+                return true;
+    }
+    return false;
+}
+
+/* An option's device counts even where it is absent. A site's list may be one for all its hosts. */
+static struct texts named_devices(const struct node *node)
+{
+    const char *rest = devices_requested(node);
     struct texts names = {0};
+    for (char item[128]; text_next_item(&rest, item, sizeof(item));) {
+        bool is_there = false;
+        FOR_EACH (device, &node->capabilities.devices) {
+            if (!device_matches(device->name, item))
+                continue;
+            texts_add_unique(&names, device->name);
+            is_there = true;
+        }
+        if (!is_there && devices_are_option(node))
+            texts_add_unique(&names, item);
+    }
+    return names;
+}
+
+/*
+ * The devices that were asked for. Otherwise the RDMA ports, even the spare ones. Otherwise the
+ * interfaces that are in service and lead to other hosts.
+ */
+static struct texts devices_of(const struct node_set *set, const struct node *node, bool has_rdma)
+{
+    const bool on_loopback = strcmp(node->interface.name, "lo") == 0;
+    struct texts names = {0};
+    if (devices_requested(node) != NULL)
+        return named_devices(node);
     FOR_EACH (device, &node->capabilities.devices) {
         const bool is_rdma = text_is(device->kind, "rdma");
-        const bool is_of_kind = is_rdma == has_rdma && text_is(device->name, "lo") == on_loopback;
-        if (asked != NULL
-                ? text_list_matches(asked, device->name, device_matches)
-                : is_of_kind && (is_rdma || (device->usable && leaves_host(set, node, device))))
+        if (is_rdma == has_rdma && text_is(device->name, "lo") == on_loopback &&
+            (is_rdma || (is_in_service(device) && leaves_host(set, node, device))))
             texts_add_unique(&names, device->name);
     }
     return names;
+}
+
+/* Naming an adapter does not ask for its spare ports. */
+static bool is_wanted(const struct node *node, const char *name)
+{
+    const struct report_device *device = device_named(&node->capabilities.devices, name);
+    const char *asked = devices_requested(node);
+    return (asked != NULL && text_list_has(asked, name)) ||
+           (device != NULL && is_in_service(device));
 }
 
 const char *devices_why_unusable(const struct node *node, const char *name)
@@ -66,6 +119,8 @@ const char *devices_why_unusable(const struct node *node, const char *name)
     const struct report_device *device = device_named(&node->capabilities.devices, name);
     if (device == NULL)
         return "is not there";
+    if (text_list_has("INIT,ARMED", device->state))
+        return "is down: it has a link, but no subnet manager has configured it";
     if (!device->up)
         return "is down";
     return device->usable ? NULL : "is not usable by UCX";
@@ -80,15 +135,22 @@ static void add_rail(struct fabric *fabric, const struct texts *lists, size_t in
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
         const char *own = index < lists[rank].count ? lists[rank].each[index] : "";
         devices[rank] = name != NULL ? name : own;
-        is_used |=
-            devices_why_unusable(&fabric->coordinator->all.nodes[rank], devices[rank]) == NULL;
+        is_used |= is_wanted(&fabric->coordinator->all.nodes[rank], devices[rank]);
     }
-    /* A rail that no rank can use is a spare port. */
     if (!is_used)
         return;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
         texts_add(&fabric->hosts[rank].rails, devices[rank]);
     fabric->rails++;
+}
+
+static bool has_known_rail(const struct fabric *fabric)
+{
+    FOR_EACH_NODE (node, &fabric->coordinator->all)
+        FOR_EACH (name, &fabric->hosts[node->member].rails)
+            if (device_named(&node->capabilities.devices, *name) != NULL)
+                return true;
+    return false;
 }
 
 /*
@@ -101,9 +163,10 @@ int devices_find_rails(struct fabric *fabric, struct error *err)
     struct texts *lists = xmalloc(fabric->ranks * sizeof(*lists));
     const struct texts *last = NULL; /* of a rank that is present */
     struct texts names = {0};
+    const bool has_rdma = is_rdma_fabric(all);
     bool are_alike = true;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        lists[rank] = devices_of(all, &all->nodes[rank]);
+        lists[rank] = devices_of(all, &all->nodes[rank], has_rdma);
         if (!fabric_is_present(fabric, rank))
             continue;
         are_alike &= last == NULL || last->count == lists[rank].count;
@@ -119,7 +182,7 @@ int devices_find_rails(struct fabric *fabric, struct error *err)
         texts_close(&lists[rank]);
     free(lists);
     texts_close(&names);
-    if (fabric->rails == 0 && has_ranks)
+    if (has_ranks && !has_known_rail(fabric))
         return fail(
             err, ERROR_USAGE,
             "--per-device: no rank has a usable device of those asked for; see 'ucxtool info'");

@@ -40,8 +40,10 @@ RECORD_DECLARE(report_gpu, REPORT_GPU_FIELDS);
     F(COUNT, mtu, OPTIONAL_NULLABLE, .rule = RULE_FROM(1))                                    \
     F(COUNT, numa_node, OPTIONAL_NULLABLE)                                                    \
     F(FLAG, bridge, OPTIONAL, "True if a tcp device is a bridge.")                            \
+    F(FLAG, configured, OPTIONAL,                                                             \
+      "True if the device, or an RDMA port's interface, has an IP address.")                  \
     F(TEXT, address, OPTIONAL,                                                                \
-      "The first IPv4 address of a tcp device that is up and usable, and the address of its " \
+      "The first IPv4 address of a tcp device, and the address of its "                       \
       "network.")                                                                             \
     F(TEXT, network, OPTIONAL)                                                                \
     F(FLAG, routed, OPTIONAL,                                                                 \
@@ -212,6 +214,16 @@ RECORD_DECLARE(report_host_verdict, REPORT_HOST_VERDICT_FIELDS);
                 "alone.")                                                                          \
     F(TEXT, device, NULLABLE)
 RECORD_DECLARE(report_congestion, REPORT_CONGESTION_FIELDS);
+
+#define REPORT_TOGETHER_FIELDS(F)                               \
+    F(COUNT, from, ALWAYS)                                      \
+    F(COUNT, to, ALWAYS)                                        \
+    F(COUNT, rail, ALWAYS)                                      \
+    F(TEXT, device, ALWAYS)                                     \
+    F(REAL, alone_bytes_per_s, ALWAYS, .rule = RULE_FROM(0))    \
+    F(REAL, together_bytes_per_s, ALWAYS, .rule = RULE_FROM(0)) \
+    F(FLAG, shared, ALWAYS)
+RECORD_DECLARE(report_together, REPORT_TOGETHER_FIELDS);
 
 #define REPORT_LOAD_FIELDS(F)                                    \
     F(TEXT, pattern, ALWAYS, .words = "incast bisection")        \
@@ -408,6 +420,10 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       .metric = "ucxtool_suspects The number of suspect hosts and links.")                         \
     F(RECORD(report_congestion), congestion, OPTIONAL_NULLABLE,                                    \
       "The groups of ranks between which links are slower under load, or `null`.", .part = "mesh") \
+    F(LIST(report_together), together, OPTIONAL,                                                   \
+      "With --together: the bandwidth of each rail between neighbouring hosts, alone and beside "  \
+      "the other rails. `shared` is true if it shares a bottleneck with another.",                 \
+      .part = "mesh")                                                                              \
     F(COUNT, ranks, OPTIONAL, "The number of ranks of {coll} or {mesh}, including missing ranks.", \
       .part = "some", .rule = RULE_FROM(1))                                                        \
     F(RECORD(report_load), load, OPTIONAL, "The total bandwidth of an incast or a bisection.",     \

@@ -203,6 +203,19 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       .words = "eager rendezvous direct emulated", .csv = "47")                                    \
     F(TEXT, protocol_detail, OPTIONAL_NULLABLE,                                                    \
       "UCX's own words for the protocol, such as `egr/short`, or `null`.")                         \
+    F(JSON, device_bytes, OPTIONAL,                                                                \
+      "In a bandwidth row or a collective: the bytes that each network device sent while the row " \
+      "was timed, by the port's own counter. That includes headers and other programs' traffic. "  \
+      "Devices of one name on several hosts are added up. It is absent in the slices of "          \
+      "{compare}.",                                                                                \
+      .rule = "'type': 'object', 'additionalProperties': {'type': 'integer', 'minimum': 0}")       \
+    F(COUNT, rails_used, OPTIONAL,                                                                 \
+      "In a bandwidth row: the number of network devices that carried the data at one end, in "    \
+      "the repeat that used the fewest.")                                                          \
+    F(REAL, cpu_wait, OPTIONAL,                                                                    \
+      "In a row with `device_bytes`: the largest fraction of the time that a measuring process "   \
+      "waited for a CPU.",                                                                         \
+      .rule = "'minimum': 0, 'maximum': 1")                                                        \
     F(FLAG, staged, OPTIONAL,                                                                      \
       "How GPU data moved; see ucxtool-gpu(7). For host memory they are `false` and `null`.",      \
       .required = ROW_MEASURED, .csv = "30")                                                       \

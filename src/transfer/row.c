@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "src/cluster/devices.h"
 #include "src/cluster/message.h"
+#include "src/cluster/traffic.h"
 #include "src/fs/selection.h"
 #include "src/measure/disturbance.h"
 #include "src/measure/tally.h"
@@ -73,7 +73,7 @@ void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t 
         /* For `am`, the client's own figures cover both ways. */
         if (job->role != ROLE_REQUEST)
             add_latency(&latency_ns, there);
-        devices_check_used(set, set->nodes, here->route.transports);
+        traffic_note_route(set, set->nodes, &here->route);
         /* A receiver that relays describes its link to the next one. */
         placement_add_route(&tally->route, &set->nodes[peer - 1].replies[stripe].moved.route);
         if (!job->policy.in_chain)

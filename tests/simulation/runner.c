@@ -38,6 +38,9 @@ struct runner {
     uint64_t batches; /* of this row */
     uint64_t stride;  /* between the marks of its next flow */
     struct flow flow;
+    cJSON *counted; /* the names of the devices whose bytes it counts, or NULL */
+    int64_t counted_since;
+    uint64_t counted_bytes;
     bool has_crashed;
 };
 
@@ -135,6 +138,15 @@ static int handle_describe(void *role, const struct message *order, struct error
     return 0;
 }
 
+/* Of several devices, it uses only the first. */
+static void choose_device(struct runner *runner)
+{
+    const char *list = json_text(runner->settings, "UCX_NET_DEVICES");
+    snprintf(runner->device, sizeof(runner->device), "%.*s", (int)strcspn(list, ","), list);
+    if (list[0] == '\0')
+        snprintf(runner->device, sizeof(runner->device), "eth0");
+}
+
 static int handle_open(void *role, const struct message *order, struct error *err)
 {
     (void)err;
@@ -144,6 +156,8 @@ static int handle_open(void *role, const struct message *order, struct error *er
     if (order->type == MSG_OPEN) {
         runner->mode = mode_named(order->open.mode);
         runner->rank = !order->open.leads;
+        json_merge(runner->settings, order->open.settings);
+        choose_device(runner);
     } else {
         if (collective == NULL || collective->joined == collective->size)
             collective = new_team(order->coll_open.ranks);
@@ -283,10 +297,40 @@ static int run_collective(struct runner *runner, uint64_t count, struct error *e
     return 0;
 }
 
+static void count_bytes(struct runner *runner, const struct msg_run *run)
+{
+    if (run->counted != NULL && runner->counted == NULL) {
+        runner->counted = cJSON_Duplicate(run->counted, true);
+        runner->counted_since = virtual_now;
+        runner->counted_bytes = 0;
+    }
+    runner->counted_bytes += MAX(run->count, run->peer_count) * runner->row.size;
+}
+
+static void add_counts(struct runner *runner)
+{
+    const double seconds = (double)(virtual_now - runner->counted_since) / NS_PER_S;
+    const struct site link = site_of(runner, 0);
+    const cJSON *name = NULL;
+    if (runner->counted == NULL)
+        return;
+    cJSON *bytes = json_set(runner->reply, "bytes", cJSON_CreateObject());
+    cJSON_ArrayForEach (name, runner->counted) {
+        const struct site site = {current->machine, .device = json_as_text(name)};
+        const uint64_t own = text_is(site.device, runner->device) ? runner->counted_bytes : 0;
+        json_set_count(bytes, site.device,
+                       own + (uint64_t)(seconds * scenario_value(EFFECT_TRAFFIC, &site, 0)));
+    }
+    json_set_real(runner->reply, "cpu_wait", scenario_value(EFFECT_CPU_WAIT, &link, 0));
+    cJSON_Delete(runner->counted);
+    runner->counted = NULL;
+}
+
 /* A stream of messages is timed by its receiver, which also says how far apart its marks are. */
 static int handle_run(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
+    count_bytes(runner, &order->run);
     if (runner->mode == NULL)
         return run_collective(runner, order->run.count, err);
     if (order->run.checks_all)
@@ -328,6 +372,7 @@ static int handle_verify(void *role, const struct message *order, struct error *
         MSG_ENCODE(MSG_VERIFIED, .verified = {.route = {transports, .bounce = 1},
                                               .checked_bytes = bytes_to_check(runner, 2)});
     cJSON_Delete(transports);
+    add_counts(runner);
     return 0;
 }
 
@@ -386,7 +431,6 @@ int simulated_runner_set_start(struct runner_set *runners, size_t count, const c
                                const char *cpus, struct job *job, struct error *err)
 {
     (void)cpus, (void)err;
-    const char *device = json_text(settings, "UCX_NET_DEVICES");
     if (job != NULL || runners->count != 0)
         simulation_fail("runners are started for a transfer, or beside others");
     runners->has_died = false;
@@ -397,8 +441,7 @@ int simulated_runner_set_start(struct runner_set *runners, size_t count, const c
         runner->task = task_start(current, TASK_RUNNER, current->machine, run_runner, runner);
         runner->task->on_end = on_end;
         runner->settings = cJSON_Duplicate(settings, true);
-        text_append(runner->device, sizeof(runner->device), "%s",
-                    device[0] == '\0' ? "eth0" : device);
+        choose_device(runner);
         socket_pair((struct task *[]){current, runner->task}, fds);
         *process = (struct process){runner->task->pid,
                                     .shm = mmap(NULL, sizeof(*process->shm), PROT_READ | PROT_WRITE,

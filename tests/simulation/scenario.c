@@ -7,7 +7,7 @@
  * Where
  *   host=GLOB           those machines, and their links with others, in both directions
  *   from=GLOB to=GLOB   the links between two different machines, in one direction
- *   device=NAME  size=SIZE  setting=NAME=VALUE    runners that use that device, size or setting
+ *   device=GLOB  size=SIZE  setting=NAME=VALUE    runners that use that device, size or setting
  *   shared              of two commands that run at once, the first one's setting counts for both
  * When
  *   at=TIME  for=TIME  every=TIME    `at` counts from the start, or from the first frame of
@@ -38,6 +38,8 @@
  *   devices=LIST    (default: eth0)
  *   down  mtu=N     of a device (default: 9000)
  *   counter=NAME    this counter of a device rises by 20
+ *   cpu_wait=PERCENT   of the time, as a runner reports it
+ *   traffic=RATE    of other programs, which a device's counters show
  * The simulation
  *   slack=TIME      timers go off only at multiples of this, which saves work in a long run
  *   limit=TIME      a process that still runs then counts as hung (default: 1h)
@@ -92,6 +94,8 @@ static const struct {
     [EFFECT_DOWN] = {"down", NO_VALUE},
     [EFFECT_MTU] = {"mtu", NUMBER},
     [EFFECT_COUNTER] = {"counter", TEXT},
+    [EFFECT_CPU_WAIT] = {"cpu_wait", PERCENT},
+    [EFFECT_TRAFFIC] = {"traffic", RATE},
     [EFFECT_SLACK] = {"slack", TIME},
     [EFFECT_LIMIT] = {"limit", TIME},
 };
@@ -207,7 +211,7 @@ bool rule_covers(const struct rule *rule, const struct site *site)
     return !(names_machines && site->from == site->to) &&
            (matches(rule->host, site->from) || matches(rule->host, site->to)) &&
            matches(rule->from, site->from) && matches(rule->to, site->to) &&
-           (rule->device == NULL || strcmp(rule->device, or_empty(site->device)) == 0) &&
+           (rule->device == NULL || fnmatch(rule->device, or_empty(site->device), 0) == 0) &&
            (rule->size == 0 || rule->size == site->size) &&
            (rule->setting == NULL ||
             has_setting(rule->is_shared ? runner_first_settings() : site->settings, rule->setting));

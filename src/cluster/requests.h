@@ -1,0 +1,14 @@
+/* The settings and the devices that the user has named. Each is used, or the command fails. */
+#ifndef SRC_CLUSTER_REQUESTS_H
+#define SRC_CLUSTER_REQUESTS_H
+
+#include "src/cluster/node.h"
+
+/*
+ * Call it once the nodes are surveyed. It fails for an option that some node's UCX would ignore,
+ * and leaves what UCX ignores out of the report. For a measurement, it puts the settings and the
+ * lists of devices on the checklist; traffic.h has the evidence for the devices.
+ */
+int requests_confirm(const struct node_set *set, struct error *err);
+
+#endif
