@@ -373,17 +373,14 @@ static struct span find_whole_span(const struct sweep *sweep)
     return whole;
 }
 
-/* The messages that are known to have arrived by then. A put is marked before it has arrived. */
+/* The messages that are known to have arrived by then. */
 static double count_arrived(const struct sweep *sweep, int64_t time)
 {
     double arrived = 0;
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
         struct marked_work works[SIDE_COUNT * MAX_RUNNERS];
-        for (size_t i = list_works(sweep_timing(sweep, set), works); i-- > 0;) {
-            if (sweep->row->mode->flow == FLOW_WRITES)
-                works[i].marks = NULL;
+        for (size_t i = list_works(sweep_timing(sweep, set), works); i-- > 0;)
             arrived += marked_work_proved_at(&works[i], time);
-        }
     }
     return arrived;
 }

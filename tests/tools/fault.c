@@ -51,6 +51,7 @@ enum {
     PAUSE_POLL_US = 10000,
     PAUSE_POLLS = 30000,
     TICKS_PER_S = 10,
+    WINDOW = 32,
 };
 
 static time_t refused_locks;
@@ -80,6 +81,15 @@ static uint8_t *writable(const void *buffer)
 static void flip_middle(const void *buffer, size_t count)
 {
     writable(buffer)[count / 2] &= 0xfe;
+}
+
+/* True of no timed message, since those share one place, and of none in the first window. */
+static bool is_late_in_window(const void *buffer)
+{
+    static const void *first;
+    static unsigned others;
+    first = first == NULL ? buffer : first;
+    return buffer != first && ++others > WINDOW;
 }
 
 /* In random data the middle bit may be clear already. A buffer that is sent again stays damaged. */
@@ -249,7 +259,7 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     }
     if (fault_is("slow"))
         usleep(2000);
-    if (fault_is("flip"))
+    if (fault_is("flip") || (fault_is("flip-late") && is_late_in_window(buffer)))
         flip_middle(buffer, count);
     flip_payload(buffer, count);
     /* The last byte of a float has its sign and size, so no sum rounds the change away. */
