@@ -145,6 +145,7 @@ static void run_workload(struct arguments *arguments, const char *trial, struct 
     cJSON *settings = cJSON_Parse(trial);
     json_merge(arguments->session.settings, cJSON_IsObject(settings) ? settings : NULL);
     cJSON_Delete(settings);
+    arguments->plan.repeats = 1; /* each round is a repeat */
     arguments->output = (struct output){.format = &format_json};
     if (output_begin(&arguments->output, "bench", err) == 0)
         bench_run(&arguments->plan, &arguments->session, &arguments->output.report, err);
