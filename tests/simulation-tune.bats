@@ -29,7 +29,7 @@ TUNE=(tune --ssh b -t lat -s 8)
 }
 
 @test "a budget that ends before the answer does not say that the defaults are best" {
-    simulate 7 'setting=UCX_TEST=a slower=0.5; login=1s' "${TUNE[@]}" --try TEST=a --budget 26s
+    simulate 7 'setting=UCX_TEST=a slower=0.5; login=1s' "${TUNE[@]}" --try TEST=a --budget 18s
     fails_with unsettled 'before it could be confirmed'
     simulate 7 'login=1s' "${TUNE[@]}" --try "TEST=$(seq -s, 20)" --budget 26s
     fails_with unsettled 'too short to try each value of UCX_TEST'

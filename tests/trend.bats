@@ -53,13 +53,30 @@ page() {
     holds '[.results[].change_points[].index] == [10, 20]'
 }
 
-@test "one bad last run, or too few runs, are inconclusive" {
+@test "one bad last run, or too few runs, are inconclusive, and a loss in them does not pass" {
     made_history 30 'scale("lat/host-host/8"; if $run == 29 then 1.5 else 1 end)' >history
-    ucxtool 0 compare --trend history
-    row_holds lat/host-host/8 '.verdict == "inconclusive" and .last_run_stands_out'
+    ucxtool 7 compare --trend history
+    row_holds lat/host-host/8 '.verdict == "inconclusive" and .last_run_stands_out and (.change * 10 | round) == 5'
+    holds '[.checks[].verdict] | sort == [range(17) | "pass"] + ["unmeasured"]'
+    ucxtool 0 compare --trend history --allow-inconclusive
+    for runs in 2 3 4 5; do
+        tail -n "$runs" history >short
+        ucxtool 7 compare --trend short
+        row_holds lat/host-host/8 '.change > 0.4'
+    done
     head -n 3 history >short
     ucxtool 1 compare --trend --strict short
     warns 'NOTHING WAS DECIDED.*more runs'
+}
+
+@test "a bad last run passes only in a row that has often had one" {
+    made_history 30 '.results |= .[:1] | scale(""; if $run == 9 or $run == 29 then 3 else 1 end)' >history
+    ucxtool 7 compare --trend history
+    made_history 30 '.results |= .[:1] | scale(""; if $run % 10 == 9 then 3 else 1 end)' >history
+    ucxtool 0 compare --trend history
+    holds '.results[0] | .verdict == "inconclusive" and .last_run_stands_out'
+    made_history 30 '.results |= .[:1] | scale(""; if $run % 10 == 9 or $run > 25 then 3 else 1 end)' >history
+    ucxtool 1 compare --trend history
 }
 
 @test "a better first run, and a step in the last three of noisy runs, are never unchanged" {
@@ -71,6 +88,121 @@ page() {
     row_holds lat/host-host/8 '.verdict == "regressed" and .change > 0.05'
 }
 
+@test "the standard is the best level that lasted, and --since accepts a loss" {
+    made_history 30 '.results |= .[9:11] | scale("/8"; if $run < 4 then 0.5 elif $run < 20 then 1 else 0.51 end)
+        | scale("/32"; if $run == 10 or $run == 11 then 2 else 1 end)' >history
+    ucxtool 1 compare --trend history
+    fails_with check 'since c20 '
+    row_holds /8 '.verdict == "regressed" and .base.repeats == 16 and (.change * 100 | round) == -49'
+    row_holds /32 '.verdict == "unchanged"'
+    ucxtool 0 compare --trend --strict --since c20 history
+    holds '.comparison.runs | length == 10 and .[0].label == "c20"'
+    ucxtool 1 compare --trend --since c15 history
+    ucxtool 2 compare --trend --since c30 history
+    fails_with usage "no report has the label 'c30'"
+}
+
+@test "rows are chosen, get thresholds and metrics of their own, and the worst come first" {
+    made_history 12 'if $run > 5 then scale("bw/host-host/512"; 0.85) | .results[1].repeats[].latency_us.p99 *= 1.5 else . end' >history
+    ucxtool 1 compare --trend history
+    holds '.results[0].id == "tag/bw/host-host/512"'
+    ucxtool 0 compare --trend history --ignore '*/bw/*/512'
+    verdicts_are '{ignored: 1, unchanged: 17}'
+    ucxtool 0 compare --trend history --threshold '20%@*/bw/*'
+    ucxtool 0 compare --trend history --only '*/lat/*'
+    ucxtool 1 compare --trend history --only '*/lat/*' --metric p99
+    holds '.results[0] | .id == "tag/lat/host-host/32" and .metric == "latency_p99_us" and .verdict == "regressed"'
+    ucxtool 2 compare --trend history --only 'nothing*'
+}
+
+@test "the numbers of another benchmark make a history, whatever their units" {
+    jq -nc 'range(12) | [if . < 6 then {name: "parse", unit: "us", value: 900} else {name: "parse", unit: "ms", value: 1.8} end,
+        {name: "serve", unit: "ops/s", value: (if . < 6 then 50 else 70 end)}]' >history
+    ucxtool 1 compare --trend history
+    holds '[.results[] | .id, .verdict, .unit, (.change * 10 | round)] == ["parse", "regressed", "us", 10, "serve", "improved", "ops/s", 4]'
+}
+
+@test "a tail that has become grossly worse fails by default, and one report decides nothing" {
+    made_history 12 '.results |= .[:2] | if $run > 7 then .results[0].latency_us.p99 *= 30 | .results[1].latency_us.p99 *= 3 else . end' >history
+    ucxtool 1 compare --trend history
+    holds '[.results[] | .verdict, .metric] == ["regressed", "latency_p99_us", "unchanged", "latency_p50_us"]'
+    ucxtool 7 compare --trend history --since c11
+    fails_with unsettled 'nothing to compare'
+    ucxtool 0 compare --trend history --since c11 --allow-inconclusive
+}
+
+@test "a disturbed run decides nothing" {
+    local disturb='scale(""; 0.5) | .results[0].disturbed = [{cause: "throttled", rank: 0, hostname: "a", message: "a was throttled"}]'
+    made_history 12 ".results |= .[9:10] | if \$run > 7 then $disturb else . end" >history
+    ucxtool 7 compare --trend history
+    fails_with unsettled 'a was throttled'
+    made_history 12 ".results |= .[9:10] | if \$run < 5 then $disturb | scale(\"\"; 4) else . end" >history
+    ucxtool 0 compare --trend --strict history
+}
+
+@test "a step names what else changed with it" {
+    made_history 20 '.results |= .[9:10] | if $run > 3 then .hosts[].kernel = "harmless" else . end | if $run > 9 then scale(""; 0.7)
+        | .hosts[] += {hostname: "two", cpu: "Other", ucx: "1.99.0"} | .hosts[].ucx_config.UCX_X = "y" else . end' >history
+    ucxtool 1 compare --trend history
+    holds '[.comparison.differences[] | .what, .new, .run.label]
+        == ["UCX version", "1.99.0", "c10", "host name", "two", "c10", "CPU", "Other", "c10", "UCX_X", "y", "c10"]'
+    warns 'changed at c10 .*host name .now two'
+    holds 'any(.warnings[]; test("mixes")) | not'
+}
+
+@test "machines that take turns are each judged by their own runs" {
+    local slow='.results |= .[9:10] | if $run % 2 == 0 then scale(""; 0.5) | .hosts[] += {hostname: "old", cpu: "Slow"} else . end'
+    made_history 20 "$slow" >history
+    ucxtool 0 compare --trend --strict history
+    warns 'mixes different machines.*old .Slow'
+    made_history 20 "$slow"' | .hosts[].hostname = "job\($run)" | scale(""; if $run > 9 and $run % 2 == 0 then 0.85 else 1 end)' >history
+    ucxtool 1 compare --trend history
+    fails_with check 'since c10 '
+}
+
+@test "reports with different rows may alternate, until one kind stays away" {
+    made_history 12 '.results |= [.[$run % 2]]' >history
+    ucxtool 0 compare --trend --strict history
+    tail -n 1 history >again
+    ucxtool 1 compare --trend history again
+    row_holds /8 '.verdict == "missing"'
+}
+
+# mesh_history FILTER: 12 reports of 6 hosts. The filter gives the factor of a link from run 8 on, or null.
+mesh_history() {
+    jq -c '. as $report | range(12) as $run | $report | .label = "c\($run)" | .results = [first(.results[] | select(.test == "bw"))
+        | del(.repeats, .intervals) | range(6) as $from | range(6) as $to | select($from != $to)
+        | . + {id: "node\($from)/node\($to)/tag/bw/host-host/1048576", from_host: "node\($from)", to_host: "node\($to)"}
+        | (if $run < 8 then 1 else '"$1"' end | values) as $factor | .bandwidth_bytes_per_s = 1e9 * $factor]' \
+        "$SAMPLES/mesh-soak-schema1.json" | jq -c '.ok = true | .error = null' >history
+}
+
+hosts_changed() { # STATUS FILTER JSON
+    mesh_history "$2"
+    ucxtool "$1" compare --trend history
+    holds "[.comparison.host_changes[]? | .hostname, .verdict, .rows] == $3"
+}
+
+@test "a history of a mesh names the host whose links changed, and no other" {
+    hosts_changed 1 'if $from == 2 or $to == 2 then 0.5 else 1 end' '["node2", "regressed", 10]'
+    fails_with check '^node2 got slower since c8 [^;]*bandwidth is 50.0% worse$'
+    hosts_changed 1 'if $from == 2 then 0.5 else 1 end' '["node2", "regressed", 5]'
+    hosts_changed 1 'if $from > 3 or $to > 3 then 0.5 else 1 end' '["node4", "regressed", 10, "node5", "regressed", 10]'
+    hosts_changed 7 'if $run == 11 and $to == 2 then 0.5 else 1 end' '["node2", "inconclusive", 5]'
+    hosts_changed 1 'if $from == 2 or $to == 2 then null else 1 end' '["node2", "missing", 10]'
+    hosts_changed 0 'if $from == 2 or $to == 2 then 2 else 1 end' '["node2", "improved", 10]'
+    hosts_changed 1 'if $from + $to == 1 then 0.5 else 1 end' '[]'
+    hosts_changed 1 0.5 '[]'
+}
+
+# bats test_tags=not:sanitized
+@test "rows that come and go take no memory for the reports that lack them" {
+    made_report '.results |= .[:1] | .results[0].repeats |= .[:1]' | jq -c 'range(1500) as $run | .results[0].id += "/\($run)"' >history
+    new_report
+    run -1 bash -c 'ulimit -d 50000 && exec "$0" compare --trend history >"$1"' "$UCXTOOL" "$REPORT"
+    row_holds /1000 '.verdict == "missing" and .value_runs == [1000] and (.values | length) == 1'
+}
+
 @test "reports of many different hosts keep their curves" {
     made_history 12 '.hosts[0].hostname = "node\($run)"' >hosts
     "$UCXTOOL" report hosts --format html | page '"PELT" not in text() and "node11" in text()'
@@ -79,9 +211,9 @@ page() {
 @test "failed runs, rows that come and go, and a wrong order are named" {
     run -2 "$UCXTOOL" bench --device nosuch0 --report broken.json
     made_history 12 'if $run < 5 then .results |= .[1:] elif $run > 9 then .results |= .[:17] else . end' >history
-    ucxtool 0 compare --trend broken.json history
+    ucxtool 1 compare --trend broken.json history
+    verdicts_are '{missing: 1, unchanged: 17}'
     warns '1 of 13 runs failed'
-    warns 'last report lacks 1 of 18 rows'
     warns 'not in the order of their dates: c0 '
     row_holds lat/host-host/8 '.values[:7] | map(. == null) == [true, true, true, true, true, true, false]'
     ucxtool 1 compare --trend history broken.json

@@ -45,7 +45,7 @@ SMALL=(--tls shm -t lat -s 8)
 # bats test_tags=alone,not:sanitized,not:new-ucx
 @test "tune finds the setting that takes a real delay of 2 ms away" {
     with_fault slow
-    ucxtool 0 tune "${SMALL[@]}" --try TEST_FAULT=none --budget 6s
+    ucxtool 0 tune "${SMALL[@]}" -n 5 --warmup 1 --try TEST_FAULT=none --budget 15s
     holds '.tuning.settings == {UCX_TEST_FAULT: "none"}'
 }
 

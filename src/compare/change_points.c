@@ -16,6 +16,7 @@ enum {
 /* The values without spikes, with the sums of all before each index. */
 struct sums {
     size_t count;
+    double origin; /* it is subtracted from all of them, which keeps the sums small */
     double *values, *totals, *squares;
     double penalty; /* the squared error that another level must save */
 };
@@ -24,7 +25,11 @@ static struct sums sum_up(const double *values, size_t count)
 {
     const double noise = fmax(stats_robust_deviation(values, count), VERDICT_MIN_DEVIATION);
     double *room = xmalloc(3 * (count + 1) * sizeof(*room));
-    const struct sums sums = {count, room, room + count + 1, room + 2 * (count + 1),
+    const struct sums sums = {count,
+                              values[0],
+                              room,
+                              room + count + 1,
+                              room + 2 * (count + 1),
                               3 * log((double)count) * noise * noise};
     sums.totals[0] = sums.squares[0] = 0;
     for (size_t i = 0; i < count; i++) {
@@ -145,8 +150,8 @@ static double deviation_of(double squared, double freedom)
     return fmax(sqrt(fmax(squared, 0) / freedom), VERDICT_MIN_DEVIATION);
 }
 
-static struct difference step_between(const struct level_fit *fit, const struct level *before,
-                                      const struct level *after)
+struct difference change_points_step(const struct level_fit *fit, const struct level *before,
+                                     const struct level *after)
 {
     const double weight =
         1 / (double)(before->end - before->first) + 1 / (double)(after->end - after->first);
@@ -168,14 +173,14 @@ static void join_doubtful(struct level_fit *fit, const struct sums *sums)
         double least = HUGE_VAL;
         fit->deviation = deviation_of(total_error(fit, sums), (double)(sums->count - fit->count));
         for (struct level *level = fit->levels; level + 1 < fit->levels + fit->count; level++) {
-            const struct difference step = step_between(fit, level, level + 1);
+            const struct difference step = change_points_step(fit, level, level + 1);
             if (fabs(step.value) / step.error < least) {
                 least = fabs(step.value) / step.error;
                 weakest = level;
             }
         }
         if (weakest == NULL ||
-            is_certain(step_between(fit, weakest, weakest + 1), fit->comparisons))
+            is_certain(change_points_step(fit, weakest, weakest + 1), fit->comparisons))
             return;
         weakest[1] = level_of(sums, weakest->first, weakest[1].end);
         fit->count--;
@@ -184,18 +189,60 @@ static void join_doubtful(struct level_fit *fit, const struct sums *sums)
     }
 }
 
-static struct difference find_likeliest_step(const struct level_fit *fit, const struct sums *sums)
+/* `error` is the squared error that the whole fit would have with the split. */
+static struct split split_of(const struct level_fit *fit, const struct sums *sums,
+                             struct level before, struct level after, double error)
+{
+    const double freedom = (double)(sums->count - fit->count - 1);
+    struct level_fit finer = *fit;
+    finer.deviation = deviation_of(error, freedom);
+    struct split split = {before, after, change_points_step(&finer, &before, &after)};
+    split.step.freedom = freedom;
+    split.before.from = split.before.to += sums->origin;
+    split.after.from = split.after.to += sums->origin;
+    return split;
+}
+
+/* Returns the squared error that is saved if a level is cut before `at`. */
+static double saving(const struct sums *sums, const struct level *level, size_t at)
+{
+    return squared_error(sums, level->first, level->end) - squared_error(sums, level->first, at) -
+           squared_error(sums, at, level->end);
+}
+
+/* The first and the last value are taken as they are, although they may be spikes. */
+static void find_splits(struct level_fit *fit, const struct sums *sums, const double *values)
 {
     const struct level *last = &fit->levels[fit->count - 1];
-    struct difference likeliest = {0, 1, 1};
+    const size_t newest = sums->count - 1;
+    const double error = total_error(fit, sums);
+    const double lone = values[newest] - sums->origin;
+    double most[2] = {0};
+    fit->first_run = split_of(fit, sums, (struct level){0, 1, 0, 0},
+                              level_of(sums, MAX(last->first, 1), last->end),
+                              error - saving(sums, fit->levels, 1));
+    fit->last_run = split_of(fit, sums, level_of(sums, last->first, newest),
+                             (struct level){newest, sums->count, lone, lone},
+                             error - saving(sums, last, newest));
+    fit->likeliest[0] = fit->likeliest[1] = split_of(fit, sums, *last, *last, error);
     for (size_t at = last->first + SHORTEST_LEVEL; at + SHORTEST_LEVEL <= last->end; at++) {
         const struct level before = level_of(sums, last->first, at);
         const struct level after = level_of(sums, at, last->end);
-        const struct difference step = step_between(fit, &before, &after);
-        if (fabs(step.value) / step.error > fabs(likeliest.value) / likeliest.error)
-            likeliest = step;
+        const bool rises = after.to > before.to;
+        if (saving(sums, last, at) <= most[rises])
+            continue;
+        most[rises] = saving(sums, last, at);
+        fit->likeliest[rises] = split_of(fit, sums, before, after, error - most[rises]);
     }
-    return likeliest;
+}
+
+/* A line would hide a step that goes against it. */
+static bool turns_back(const struct level_fit *fit, double slope)
+{
+    for (size_t i = 1; i < fit->count; i++)
+        if ((fit->levels[i].from - fit->levels[i - 1].to) * slope < 0)
+            return true;
+    return false;
 }
 
 /* Takes a straight line in place of the levels, if it surely slopes and fits at least as well. */
@@ -212,12 +259,16 @@ static void try_drift(struct level_fit *fit, const struct sums *sums, size_t ser
     const struct difference change = {slope * (count - 1), deviation * (count - 1) / sqrt(spread),
                                       count - 2};
     const double more_levels = fmax((double)fit->count - 2, 0);
-    if (!is_certain(change, 2 * series_count) ||
+    if (!is_certain(change, 2 * series_count) || turns_back(fit, slope) ||
         error > total_error(fit, sums) + more_levels * sums->penalty)
         return;
     fit->levels[0] =
         (struct level){0, sums->count, mean - change.value / 2, mean + change.value / 2};
-    *fit = (struct level_fit){fit->levels, 1, true, deviation, change, .comparisons = series_count};
+    fit->count = 1;
+    fit->drifts = true;
+    fit->deviation = deviation;
+    fit->change = change;
+    fit->comparisons = series_count;
 }
 
 struct level_fit change_points_fit(const double *values, size_t count, size_t series_count)
@@ -226,8 +277,8 @@ struct level_fit change_points_fit(const double *values, size_t count, size_t se
     struct level_fit fit = {.comparisons = series_count * count};
     split(&fit, &sums);
     join_doubtful(&fit, &sums);
-    fit.change = step_between(&fit, fit.levels, &fit.levels[fit.count - 1]);
-    fit.likeliest_step = find_likeliest_step(&fit, &sums);
+    fit.change = change_points_step(&fit, fit.levels, &fit.levels[fit.count - 1]);
+    find_splits(&fit, &sums, values);
     if (fit.count == 1) {
         /* No change was found. The error is that of one between the two halves. */
         fit.change.error = 2 * fit.deviation / sqrt((double)count);

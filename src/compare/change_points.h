@@ -14,14 +14,21 @@ struct level {
     double from, to;
 };
 
+/* A step that is not certain. Its error is that of the noise which would be left if it were. */
+struct split {
+    struct level before, after;
+    struct difference step;
+};
+
 struct level_fit {
     struct level *levels; /* the caller frees them with free() */
     size_t count;
     bool drifts;                      /* then there is one level, and it slopes */
     double deviation;                 /* of the values around their levels */
     struct difference change;         /* from the start of the first level to the end of the last */
-    struct difference likeliest_step; /* within the last level, although it is not certain */
     size_t comparisons;               /* among how many possible changes that one was picked */
+    struct split likeliest[2];        /* within the last level: downwards, and upwards */
+    struct split first_run, last_run; /* each of those values against the last level */
 };
 
 /*
@@ -29,5 +36,9 @@ struct level_fit {
  * any false change point stays at 1% for all together.
  */
 struct level_fit change_points_fit(const double *values, size_t count, size_t series_count);
+
+/* From the start of one of the fit's levels to the end of another. */
+struct difference change_points_step(const struct level_fit *fit, const struct level *before,
+                                     const struct level *after);
 
 #endif

@@ -4,287 +4,343 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "src/base/name_index.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
-#include "src/compare/change_points.h"
 #include "src/compare/conclusion.h"
+#include "src/compare/history.h"
+#include "src/report/checklist.h"
 #include "src/report/plot.h"
 
-#define LIKELY_STEP_CHANCE 0.01
+enum {
+    MAX_CAUSES = 20, /* the changes of level for which differences are looked up */
+    MAX_MACHINES_NAMED = 4,
+    /* A row's values have a null for each report that lacks it, unless that makes too many. */
+    FREE_NULLS = 100,
+    NULLS_PER_VALUE = 10,
+};
 
-struct history_point {
+/* A change of level, and two runs that lie on its sides even if its date is off by one. */
+struct turning_point {
     size_t run;
-    double value;
-    struct machine_record machine;
+    size_t sides[COMPARE_SIDES];
 };
 
-struct history_row {
-    struct history_point *each;
-    size_t count;
-    const char *id;
-    char *test;
-    enum metric metric;
-    double size;
-    char *routes[COMPARE_SIDES]; /* in its first run and in its last */
-};
-
-/* The figures of many reports, by row. It keeps little else, so that thousands of them fit. */
-struct history {
-    struct report_run_list runs;
-    struct {
-        struct history_row *each;
-        size_t count;
-    } rows;
-    struct name_index ids;
-    size_t longest;            /* the most points that a row has */
-    size_t failed_runs;        /* that gave no figures */
-    struct error last_failure; /* set if the last run failed in any way */
-    struct error refusal;      /* of the first report that is no measurement */
-};
-
-/* One row of a history, while it is judged. */
-struct row_trend {
+/* A history, while it is judged. */
+struct trend {
+    const struct comparison *comparison;
     const struct history *history;
+    struct report *report;
+    size_t judged_rows;
+    struct tally tally;
+    struct texts machines; /* those that take turns */
+    struct turning_point turns[MAX_CAUSES];
+    size_t turn_count;
+};
+
+/* One row of it. */
+struct row_trend {
     const struct history_row *row;
     double threshold;
-    struct level_fit fit; /* zeroed if there are too few points */
-    struct judged_row judged;
+    enum metric metric;                  /* that of the row, unless its tail decides */
+    const struct history_series *series; /* the one that decides; NULL if there is none */
+    struct levels_verdict verdict;
 };
-
-static void add_point(struct history *history, const struct result *measured)
-{
-    const enum metric metric = result_metric(measured);
-    const double value = measurement_median(measured, metric);
-    if (value == 0)
-        return;
-    const struct indexed_name id = name_index_get(&history->ids, measured->id);
-    if (id.number == history->rows.count)
-        *LIST_ADD(&history->rows) = (struct history_row){
-            .id = id.name,
-            .test = xstrdup(measured->test),
-            .metric = metric,
-            .size = (double)measured->size_bytes,
-            .routes[BASE] = xstrdup(result_route(measured).text),
-        };
-    struct history_row *row = &history->rows.each[id.number];
-    if (row->metric != metric)
-        return;
-    struct history_point *point = LIST_ADD(row);
-    *point = (struct history_point){.run = history->runs.count, .value = value};
-    machine_record_add(&point->machine, measured);
-    history->longest = MAX(history->longest, row->count);
-    free(row->routes[NEW]);
-    row->routes[NEW] = xstrdup(result_route(measured).text);
-}
-
-/*
- * A run that broke off, or delivered wrong data, keeps its place but gives no figures. A run that
- * only missed a limit has good figures, and they are the ones that matter most.
- */
-static void add_run(struct history *history, const struct saved_report *saved)
-{
-    const struct report_data *report = &saved->data;
-    struct error *failure = &history->last_failure;
-    *failure = (struct error){0};
-    const bool is_ok = measurement_check(saved, failure) == 0;
-    const bool missed_limit =
-        failure->kind == ERROR_CHECK && text_is(report->error.kind, error_kind_name(ERROR_CHECK));
-    if (failure->kind == ERROR_USAGE)
-        error_copy(&history->refusal, failure);
-    if (is_ok || missed_limit)
-        FOR_EACH (row, &report->results)
-            add_point(history, row);
-    else
-        history->failed_runs++;
-
-    struct report_run *run = LIST_ADD(&history->runs);
-    RECORD_SET(run, index, history->runs.count - 1);
-    RECORD_SET(run, label, report->label);
-    RECORD_SET(run, started_at, report->started_at);
-    RECORD_SET(run, ok, is_ok);
-}
-
-static void close_history(struct history *history)
-{
-    FOR_EACH (row, &history->rows) {
-        free(row->test);
-        free(row->routes[BASE]);
-        free(row->routes[NEW]);
-        free(row->each);
-    }
-    free(history->rows.each);
-    name_index_close(&history->ids);
-    report_run_list_close(&history->runs);
-}
 
 static struct phrase name_run(const struct report_run *run)
 {
     return run_phrase(run->index, run->label, run->started_at);
 }
 
-static void fit_levels(struct row_trend *trend)
+static int gravity(const struct row_trend *trend)
 {
-    const struct history_row *row = trend->row;
-    double *logs = xmalloc(row->count * sizeof(*logs));
-    for (size_t i = 0; i < row->count; i++)
-        logs[i] = log(row->each[i].value);
-    trend->fit = change_points_fit(logs, row->count, trend->history->rows.count);
-    free(logs);
+    const struct judgement *judgement = &trend->verdict.judgement;
+    return levels_look_worse(judgement, trend->metric, trend->threshold) +
+           (judgement->verdict == VERDICT_REGRESSED);
 }
 
-/* Returns the runs at the start or the end of a row: a whole level, or a quarter of a drift. */
-static struct level end_of(const struct level_fit *fit, enum compare_side side)
+static double value_of(const struct row_trend *trend, const struct history_point *point)
 {
-    struct level level = fit->levels[side == BASE ? 0 : fit->count - 1];
-    if (fit->drifts && side == BASE)
-        level.end = (level.end + 3) / 4;
-    else if (fit->drifts)
-        level.first = level.end * 3 / 4;
-    return level;
+    return trend->metric == trend->row->metric ? point->value : point->tail;
 }
 
-static void judge_levels(struct row_trend *trend)
+/* Only a gross change of the tail counts, as between two reports. */
+static bool is_gross(const struct levels_verdict *verdict, const double *values)
 {
-    const struct history_row *row = trend->row;
-    struct judgement *judgement = &trend->judged.judgement;
-    struct criteria criteria = {trend->threshold, trend->fit.comparisons, .looks = 1};
-    struct machine_record machine[COMPARE_SIDES] = {0};
+    struct series tails[COMPARE_SIDES];
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
-        const struct level level = end_of(&trend->fit, side);
-        judgement->typical[side] = exp(side == BASE ? level.from : level.to);
-        trend->judged.repeats[side] = level.end - level.first;
-        for (size_t i = level.first; i < level.end; i++)
-            machine_record_merge(&machine[side], &row->each[i].machine);
+        const struct level *level = &verdict->sides[side];
+        tails[side] = (struct series){values + level->first, .count = level->end - level->first};
     }
-    /* How the machine wanders from run to run is already in the deviation. */
-    criteria.machine = machine_effect_on(row->size, row->metric, judgement->typical, machine);
-    criteria.machine.wander = 0;
-    verdict_judge_difference(judgement, trend->fit.change, row->metric, &criteria);
+    return verdict_is_tail_gross(tails);
 }
 
-/* Whether a row got worse by more than the threshold, with at most this chance of being noise. */
-static bool is_worse(const struct row_trend *trend, struct difference change, double chance)
+/* Returns whether the verdict counts. */
+static bool judge_series(struct row_trend *trend, size_t series_count)
 {
-    const double sign = verdict_cost_sign(trend->row->metric);
-    return sign * change.value > sign * log1p(sign * trend->threshold) &&
-           difference_chance(change, sign * change.value) < chance;
+    const struct history_series *series = trend->series;
+    const bool is_tail = trend->metric != trend->row->metric;
+    double *values = xmalloc(series->count * sizeof(*values));
+    struct machine_record *machines = xmalloc(series->count * sizeof(*machines));
+    bool is_complete = true;
+    for (size_t i = 0; i < series->count; i++) {
+        values[i] = value_of(trend, series->each[i]);
+        machines[i] = series->each[i]->machine;
+        is_complete &= values[i] > 0;
+    }
+    trend->verdict = (struct levels_verdict){0};
+    if (is_complete)
+        trend->verdict =
+            levels_judge(&(struct levels_input){values, machines, series->count, series_count,
+                                                trend->metric, trend->row->size, trend->threshold});
+    const bool counts =
+        !is_tail || (is_complete && gravity(trend) > 0 && is_gross(&trend->verdict, values));
+    free(values);
+    free(machines);
+    return counts;
 }
 
-/* One run cannot show whether it is a level of its own or bad luck. */
-static bool stands_out(const struct row_trend *trend, struct difference change)
+static size_t last_run_of(const struct history_series *series)
 {
-    return is_worse(trend, change,
-                    VERDICT_FALSE_POSITIVE_RATE / (double)trend->history->rows.count);
+    return series->each[series->count - 1]->run;
 }
 
-/* Returns by how much the end of the last level is above one run. */
-static struct difference change_since(const struct row_trend *trend, size_t point)
+/* The worse verdict decides. Of two equal ones, it is that of the machine with the later run. */
+static void weigh_series(struct row_trend *trend, const struct history_series *series,
+                         enum metric metric, size_t series_count)
 {
-    const struct level_fit *fit = &trend->fit;
-    const double change = fit->levels[fit->count - 1].to - log(trend->row->each[point].value);
-    return (struct difference){change, fit->deviation, fit->change.freedom};
+    struct row_trend other = {trend->row, trend->threshold, metric, .series = series};
+    const bool decides =
+        judge_series(&other, series_count) &&
+        (trend->series == NULL || gravity(&other) > gravity(trend) ||
+         (gravity(&other) == gravity(trend) && last_run_of(series) > last_run_of(trend->series)));
+    free(decides ? trend->verdict.fit.levels : other.verdict.fit.levels);
+    if (decides)
+        *trend = other;
 }
 
-/* A step that is likely but not certain, or a better first run, leaves the row inconclusive. */
-static void weigh_doubts(struct row_trend *trend)
+/* A machine that had only a few runs, and has left, has no say. */
+static void judge_machines(struct row_trend *trend, const struct history_series_list *list,
+                           size_t rows)
 {
-    const struct level_fit *fit = &trend->fit;
-    const struct criteria criteria = {trend->threshold, fit->comparisons * trend->row->count,
-                                      .looks = 1};
-    struct judgement *judgement = &trend->judged.judgement;
-    const bool has_step = is_worse(trend, fit->likeliest_step, LIKELY_STEP_CHANCE);
-    const struct difference change = has_step ? fit->likeliest_step : change_since(trend, 0);
-    if (judgement->verdict != VERDICT_UNCHANGED || !(has_step || stands_out(trend, change)))
-        return;
-    verdict_judge_difference(judgement, change, trend->row->metric, &criteria);
-    judgement->typical[BASE] = judgement->typical[NEW] / (1 + judgement->change);
-    judgement->verdict = VERDICT_INCONCLUSIVE;
+    const size_t series_count = MAX(rows, 1) * list->count;
+    size_t latest = 0;
+    FOR_EACH (series, list)
+        latest = MAX(latest, last_run_of(series));
+    FOR_EACH (series, list) {
+        if (series->count < LEAST_FOR_LEVELS && last_run_of(series) < latest)
+            continue;
+        weigh_series(trend, series, trend->row->metric, series_count);
+        if (trend->row->metric == METRIC_LATENCY)
+            weigh_series(trend, series, METRIC_P99, series_count);
+    }
 }
 
-/* Returns whether the last run alone is worse. */
-static bool judge_row(struct row_trend *trend)
+static struct judged_row describe_sides(const struct row_trend *trend)
 {
     const struct history_row *row = trend->row;
-    struct judgement *judgement = &trend->judged.judgement;
-    if (row->count < LEAST_FOR_LEVELS) {
-        judgement->typical[BASE] = row->each[0].value;
-        judgement->typical[NEW] = row->each[row->count - 1].value;
-        judgement->change = judgement->typical[NEW] / judgement->typical[BASE] - 1;
-        return false;
+    struct judged_row judged = {row->id, row->test, trend->metric, trend->verdict.judgement,
+                                .unit = row->unit};
+    for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
+        const struct level *level = &trend->verdict.sides[side];
+        judged.repeats[side] = level->end - level->first;
+        if (level->end > level->first)
+            judged.routes[side] = trend->series->each[level->end - 1]->route;
     }
-    fit_levels(trend);
-    judge_levels(trend);
-    weigh_doubts(trend);
-    struct difference last = change_since(trend, row->count - 1);
-    last.value = -last.value;
-    const bool is_last_worse = stands_out(trend, last);
-    if (is_last_worse && judgement->verdict != VERDICT_REGRESSED)
-        judgement->verdict = VERDICT_INCONCLUSIVE;
-    return is_last_worse;
+    return judged;
+}
+
+/* The verdict of the figures holds only if the row is still measured, and undisturbed. */
+static struct judged_row conclude_row(const struct trend *whole, const struct row_trend *trend)
+{
+    const struct history_row *row = trend->row;
+    struct judged_row judged = describe_sides(trend);
+    if (row->count > 0 && history_lacks(whole->history, row)) {
+        judged.judgement = verdict_unknown();
+        judged.judgement.verdict = VERDICT_MISSING;
+        judged.judgement.typical[BASE] = trend->verdict.judgement.typical[NEW];
+        judged.repeats[BASE] = judged.repeats[NEW];
+        judged.routes[BASE] = judged.routes[NEW];
+        judged.routes[NEW] = NULL;
+    } else if (row->disturbed.count > 0 && judged.judgement.verdict != VERDICT_REGRESSED) {
+        judged.judgement.verdict = VERDICT_INCONCLUSIVE;
+        judged.disturbance = row->disturbed.each;
+    }
+    if (rules_ignore(&whole->comparison->rules, row->id))
+        judged.judgement.verdict = VERDICT_IGNORED;
+    return judged;
 }
 
 /* A step of under half the threshold is drawn, but not listed. */
-static struct result_change_point_list list_change_points(const struct row_trend *trend)
+static bool is_listed(const struct row_trend *trend, const struct level *level)
 {
-    struct result_change_point_list points = {0};
-    for (size_t i = 1; i < trend->fit.count; i++) {
-        const struct level *level = &trend->fit.levels[i];
-        const struct report_run *run =
-            &trend->history->runs.each[trend->row->each[level->first].run];
-        const double change = expm1(level->from - level[-1].to);
-        if (fabs(change) <= trend->threshold / 2)
+    return fabs(expm1(level->from - level[-1].to)) > trend->threshold / 2;
+}
+
+static void describe_levels(struct result *result, const struct history *history,
+                            const struct row_trend *trend)
+{
+    const struct level_fit *fit = &trend->verdict.fit;
+    struct result_change_point_list *points = RECORD_PUT(result, change_points);
+    struct result_level_list *levels = RECORD_PUT(result, levels);
+    RECORD_SET(result, drifts, fit->drifts);
+    RECORD_SET(result, last_run_stands_out, trend->verdict.last_stands_out);
+    for (size_t i = 0; i < fit->count; i++) {
+        const struct level *level = &fit->levels[i];
+        const struct report_run *run = &history->runs.each[trend->series->each[level->first]->run];
+        *LIST_ADD(levels) = (struct result_level){.first = run->index,
+                                                  .last = trend->series->each[level->end - 1]->run,
+                                                  .from = exp(level->from),
+                                                  .to = exp(level->to)};
+        if (i == 0 || !is_listed(trend, level))
             continue;
-        struct result_change_point *point = LIST_ADD(&points);
+        struct result_change_point *point = LIST_ADD(points);
         RECORD_SET(point, index, run->index);
         RECORD_SET(point, label, run->label);
         RECORD_SET(point, started_at, run->started_at);
-        RECORD_SET(point, change, change);
+        RECORD_SET(point, change, expm1(level->from - level[-1].to));
     }
-    return points;
 }
 
-static void describe_series(struct result *result, const struct row_trend *trend)
+static void describe_values(struct result *result, const struct row_trend *trend)
 {
     const struct history_row *row = trend->row;
-    struct result_level_list *levels = RECORD_PUT(result, levels);
     struct reals *values = RECORD_PUT(result, values);
-    RECORD_SET(result, drifts, trend->fit.drifts);
-    for (size_t i = 0; i < trend->fit.count; i++) {
-        const struct level *level = &trend->fit.levels[i];
-        *LIST_ADD(levels) = (struct result_level){.first = row->each[level->first].run,
-                                                  .last = row->each[level->end - 1].run,
-                                                  .from = exp(level->from),
-                                                  .to = exp(level->to)};
-    }
+    const bool is_sparse =
+        row->count > 0 && row->each[row->count - 1].run > FREE_NULLS + NULLS_PER_VALUE * row->count;
     FOR_EACH (point, row) {
-        while (values->count < point->run)
+        if (point->value == 0 || value_of(trend, point) == 0)
+            continue;
+        while (!is_sparse && values->count < point->run)
             *LIST_ADD(values) = (double)NAN;
-        *LIST_ADD(values) = point->value;
+        *LIST_ADD(values) = value_of(trend, point);
+        if (is_sparse)
+            *RECORD_ADD(result, value_runs) = (double)point->run;
     }
 }
 
-static void add_row(struct report *report, struct tally *tally, const struct history *history,
-                    const struct history_row *row, double threshold)
+/* `at` is the first point after the change, and the others are to be compared. */
+static void note_turn(struct trend *whole, const struct history_series *series, size_t before,
+                      size_t at, size_t after)
 {
-    struct row_trend trend = {history, row, threshold,
-                              .judged = {row->id, row->test, row->metric, verdict_unknown(),
-                                         .routes = {row->routes[BASE], row->routes[NEW]},
-                                         .repeats = {1, 1}}};
-    const bool is_last_worse = judge_row(&trend);
-    struct result *result = conclusion_add_row(report, tally, &trend.judged);
-    RECORD_SET(result, last_run_stands_out, is_last_worse);
-    *RECORD_PUT(result, change_points) = list_change_points(&trend);
-    describe_series(result, &trend);
-    free(trend.fit.levels);
+    const struct turning_point turn = {series->each[at]->run,
+                                       {series->each[before]->run, series->each[after]->run}};
+    const struct history_setup *setups = whole->history->setups.each;
+    if (whole->turn_count == MAX_CAUSES ||
+        setups[turn.sides[BASE]].json == setups[turn.sides[NEW]].json)
+        return;
+    for (size_t i = 0; i < whole->turn_count; i++)
+        if (whole->turns[i].sides[BASE] < turn.run && turn.run <= whole->turns[i].sides[NEW])
+            return;
+    whole->turns[whole->turn_count++] = turn;
+}
+
+/* The newest come first, since they matter most. */
+static void note_turns(struct trend *whole, const struct row_trend *trend)
+{
+    const struct level_fit *fit = &trend->verdict.fit;
+    const struct level *sides = trend->verdict.sides;
+    if (gravity(trend) > 0 && fit->drifts && !trend->verdict.last_stands_out)
+        note_turn(whole, trend->series, 0, sides[NEW].end - 1, sides[NEW].end - 1);
+    else if (gravity(trend) > 0 && trend->verdict.judgement.verdict == VERDICT_INCONCLUSIVE)
+        note_turn(whole, trend->series, sides[NEW].first - MIN(sides[NEW].first, 1),
+                  sides[NEW].first, sides[NEW].first);
+    for (size_t i = fit->count; i > 1; i--) {
+        const struct level *level = &fit->levels[i - 1];
+        if (is_listed(trend, level))
+            note_turn(whole, trend->series, level->first - 2, level->first, level->first + 1);
+    }
+}
+
+static enum link_course course_of(const struct row_trend *trend, const struct judged_row *judged)
+{
+    const enum verdict verdict = judged->judgement.verdict;
+    if (verdict == VERDICT_MISSING)
+        return COURSE_MISSING;
+    if (verdict == VERDICT_IGNORED || judged->disturbance != NULL ||
+        isnan(judged->judgement.change))
+        return COURSE_UNKNOWN;
+    if (gravity(trend) > 0)
+        return COURSE_SLOWER;
+    return verdict == VERDICT_IMPROVED ? COURSE_FASTER : COURSE_STEADY;
+}
+
+static void note_machines(struct trend *whole, const struct history_series_list *list)
+{
+    for (size_t i = 0; list->count > 1 && i < MIN(list->count, MAX_MACHINES_NAMED); i++)
+        if (whole->machines.count < MAX_MACHINES_NAMED)
+            texts_add_unique(&whole->machines,
+                             whole->history->setups.each[last_run_of(&list->each[i])].machine);
+}
+
+static struct judged_link add_row(struct trend *whole, const struct history_row *row)
+{
+    const struct history_series_list list = history_split(whole->history, row);
+    struct row_trend trend = {row, rules_threshold(&whole->comparison->rules, row->id), row->metric,
+                              .verdict.judgement = verdict_unknown()};
+    judge_machines(&trend, &list, whole->judged_rows);
+    const struct judged_row judged = conclude_row(whole, &trend);
+    struct result *result = conclusion_add_row(whole->report, &whole->tally, &judged);
+    describe_levels(result, whole->history, &trend);
+    describe_values(result, &trend);
+    if (judged.judgement.verdict != VERDICT_IGNORED)
+        note_turns(whole, &trend);
+    note_machines(whole, &list);
+    const struct judged_link link = {row->link, course_of(&trend, &judged)};
+    free(trend.verdict.fit.levels);
+    history_series_list_close(&list);
+    return link;
+}
+
+static void add_rows(struct trend *trend, struct error *err)
+{
+    const struct history *history = trend->history;
+    struct judged_link *links = xcalloc(history->rows.count + 1, sizeof(*links));
+    FOR_EACH (row, &history->rows)
+        trend->judged_rows += !rules_ignore(&trend->comparison->rules, row->id);
+    for (size_t i = 0; i < history->rows.count && signals_check(err) == 0; i++)
+        links[i] = add_row(trend, &history->rows.each[i]);
+    host_changes_find(trend->report, links);
+    free(links);
+}
+
+/* The warning is for the formats that have no place for differences. */
+static void name_causes(const struct trend *trend, const struct turning_point *turn)
+{
+    const struct report_run *run = &trend->history->runs.each[turn->run];
+    struct report_difference_list found = {0};
+    struct texts names = {0};
+    struct phrase joined;
+    history_list_differences(&found, trend->history, turn->sides[BASE], turn->sides[NEW]);
+    FOR_EACH_MUTABLE (difference, &found) {
+        report_run_copy(RECORD_PUT(difference, run), run);
+        report_difference_copy(RECORD_ADD(&trend->report->data.comparison, differences),
+                               difference);
+        texts_add_unique(&names, phrase_of("%s (now %s)", difference->what,
+                                           difference->new != NULL ? difference->new : "none")
+                                     .text);
+    }
+    if (names.count > 0)
+        report_warn(trend->report, "the figures changed at %s, and so did: %s", name_run(run).text,
+                    texts_join(&names, ", ", joined.text, sizeof(joined)));
+    texts_close(&names);
+    report_difference_list_close(&found);
+}
+
+static void warn_of_machines(const struct trend *trend)
+{
+    struct phrase joined;
+    if (trend->machines.count > 0)
+        report_warn(trend->report,
+                    "the history mixes different machines, so each is judged by its own runs: %s",
+                    texts_join(&trend->machines, "; ", joined.text, sizeof(joined)));
 }
 
 static void warn_of_gaps(struct report *report, const struct history *history)
 {
     const struct report_run *runs = history->runs.each;
-    size_t ended = 0;
     for (size_t i = 1; i < history->runs.count; i++) {
-        if (strcmp(runs[i].started_at, runs[i - 1].started_at) >= 0)
+        if (text_is_empty(runs[i].started_at) ||
+            strcmp(runs[i].started_at, runs[i - 1].started_at) >= 0)
             continue;
         report_warn(report,
                     "the reports are not in the order of their dates: %s comes after %s; they are "
@@ -295,12 +351,31 @@ static void warn_of_gaps(struct report *report, const struct history *history)
     if (history->failed_runs > 0)
         report_warn(report, "%zu of %zu runs failed, and their figures are left out",
                     history->failed_runs, history->runs.count);
-    FOR_EACH (row, &history->rows)
-        ended += row->each[row->count - 1].run + 1 < history->runs.count;
-    if (ended > 0 && history->last_failure.kind == ERROR_NONE)
-        report_warn(report,
-                    "the last report lacks %zu of %zu rows, which are judged as they last stood",
-                    ended, history->rows.count);
+}
+
+static void blame_last_run(struct report *report, const struct history *history)
+{
+    const struct error *failure = &history->last_failure;
+    const size_t item = checklist_add(report, "row", "the last report");
+    if (failure->kind == ERROR_UNSETTLED)
+        checklist_doubt(report, item, "%s", failure->message);
+    else
+        checklist_fail(report, item, "%s", failure->message);
+}
+
+static void doubt_first_run(struct report *report, const struct comparison *comparison)
+{
+    static const char reason[] =
+        "no row has been measured twice, so there is nothing to compare; add more runs";
+    if (comparison->allows_inconclusive) {
+        report_warn(report, "%s", reason);
+        return;
+    }
+    const size_t item = checklist_add(report, "row", "the history");
+    if (comparison->strict)
+        checklist_fail(report, item, "%s", reason);
+    else
+        checklist_doubt(report, item, "%s", reason);
 }
 
 /* The report takes the history's runs over. */
@@ -308,44 +383,65 @@ static int judge_history(const struct comparison *comparison, struct history *hi
                          struct report *report, struct error *err)
 {
     struct report_comparison *summary = conclusion_begin(report, comparison);
-    struct tally tally = {0};
+    struct trend trend = {comparison, history, .report = report};
     if (history->refusal.kind != ERROR_NONE)
         return error_copy(err, &history->refusal);
     if (history->rows.count == 0 && history->last_failure.kind == ERROR_NONE)
         return fail(err, ERROR_USAGE, "none of the reports has a row to compare");
 
-    for (size_t i = 0; i < history->rows.count && signals_check(err) == 0; i++)
-        add_row(report, &tally, history, &history->rows.each[i], comparison->rules.threshold);
+    if (history->last_failure.kind != ERROR_NONE)
+        blame_last_run(report, history);
+    add_rows(&trend, err);
+    for (size_t i = 0; i < trend.turn_count; i++)
+        name_causes(&trend, &trend.turns[i]);
+    warn_of_machines(&trend);
     warn_of_gaps(report, history);
+    texts_close(&trend.machines);
     RECORD_SET(summary, method, "PELT");
     *RECORD_PUT(summary, runs) = history->runs;
     history->runs = (struct report_run_list){0};
-    conclusion_sum_up(report, &tally);
-    if (err->kind == ERROR_NONE && history->rows.count > 0)
+    conclusion_sum_up(report, &trend.tally);
+    if (summary->verdicts.new > 0 &&
+        summary->verdicts.new + summary->verdicts.ignored == history->rows.count)
+        doubt_first_run(report, comparison);
+    else if (err->kind == ERROR_NONE && history->rows.count > 0)
         conclusion_draw(report, comparison,
                         "add more runs, or run the first build and the last in turns: ucxtool "
                         "compare --run FIRST_COMMAND LAST_COMMAND",
                         err);
-    if (history->last_failure.kind != ERROR_NONE)
-        error_add_miss(err, "%s", history->last_failure.message);
+    checklist_conclude(report, err);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static bool add_to_history(void *history, const struct saved_report *saved)
+struct reading {
+    struct history history;
+    const char *awaited; /* the label at which the history begins, until a report has it */
+};
+
+static bool add_to_history(void *context, const struct saved_report *saved)
 {
-    add_run(history, saved);
+    struct reading *reading = context;
+    if (reading->awaited != NULL && text_is(saved->data.label, reading->awaited))
+        reading->awaited = NULL;
+    if (reading->awaited == NULL)
+        history_add(&reading->history, saved);
     return false;
 }
 
 int trend_run(const struct comparison *comparison, char *const *files, size_t file_count,
               struct report *report, struct error *err)
 {
-    struct history history = {0};
-    struct archive archive = {.keeps = add_to_history, .context = &history};
+    struct reading reading = {.awaited = comparison->since};
+    struct archive archive = rules_archive(&comparison->rules);
+    archive.keeps = add_to_history;
+    archive.context = &reading;
     int result = archive_read(&archive, files, file_count, err);
+    if (result == 0 && reading.awaited != NULL)
+        result = fail(err, ERROR_USAGE, "--since: no report has the label '%s'", reading.awaited);
     if (result == 0)
-        result = judge_history(comparison, &history, report, err);
-    close_history(&history);
+        result = judge_history(comparison, &reading.history, report, err);
+    archive_close(&archive);
+    history_close(&reading.history);
     return result;
 }
 
@@ -384,7 +480,7 @@ static bool add_sweep(void *context, const struct saved_report *saved)
     struct sweeps *sweeps = context;
     if (!is_sweep(saved))
         return true;
-    add_run(&sweeps->history, saved);
+    history_add(&sweeps->history, saved);
     if (!sweeps->is_history) {
         add_setup(&sweeps->setups, &saved->data.hosts);
         sweeps->is_history = sweeps->history.longest > MAX(CHART_COLOURS, 2 * sweeps->setups.count);
@@ -427,7 +523,7 @@ int sweep_history_read(struct archive *archive, char *const *files, size_t count
         replace_sweeps(archive, &sweeps.history, files[0], files[count - 1]);
     archive->keeps = NULL;
     archive->context = NULL;
-    close_history(&sweeps.history);
+    history_close(&sweeps.history);
     name_index_close(&sweeps.setups);
     return result;
 }
