@@ -122,10 +122,11 @@ edit() {
 @test "below a table are the ways of its rows, what was checked, and what disturbed a row" {
     REPORT=made.json
     made_report '.results |= .[9:] | .results[].checked_bytes = 1e6 | .results[].protocol = "eager"
-        | .results[7:][].protocol = "rendezvous" | .results[8].disturbed = [{message: "a was throttled"}]' >made.json
+        | .results[7:][].protocol = "rendezvous" | .results[].device_bytes = {ib0: 1e9, ib1: 0}
+        | .results[8].disturbed = [{message: "a was throttled"}]' >made.json
     shows '^ +128 KiB ' '^ +\*512 KiB ' '^  8 B to 32 KiB: over sysv/memory, sent at once \(eager\)$' \
         '^  128 KiB to 512 KiB: over sysv/memory, sent when the receiver is ready' \
-        '^  9.00 MB of the data was checked$' '^  \* .*: a was throttled$'
+        '^  ib0 sent 9.00 GB, ib1 sent 0 B$' '^  9.00 MB of the data was checked$' '^  \* .*: a was throttled$'
 }
 
 @test "a change reads as better or worse, and the axis of changes has round numbers" {
@@ -139,4 +140,25 @@ edit() {
         "$UCXTOOL" report "$REPORT" --format html | grep -oP '>\K[0-9.]+x(?=<)' | sort -n | xargs >ticks
         diff - ticks <<<"${row#* }"
     done
+}
+
+@test "a comparison shows another benchmark's units, a tail, and what was ignored" {
+    echo '[{"name": "sort/8", "unit": "ms", "value": 10}, {"name": "scan", "unit": "ops/s", "value": 1000}]' >base.json
+    jq '.[].value *= 1.5' base.json >new.json
+    ucxtool 0 compare base.json new.json --ignore 'sort*'
+    shows '^sort/8 +10 ms +15 ms +50.0% worse .* ignored$'
+    shows '^scan +1000 ops/s +1500 ops/s +50.0% better '
+    failed_cases_are '[]'
+    run -2 "$UCXTOOL" report "$REPORT" --format gha
+    made_report >base.json
+    made_report '(.results[0] | ., .repeats[]).latency_us.p99 *= 1e5' >new.json
+    ucxtool 1 compare base.json new.json
+    shows '^tag/lat/8 B p99 .* worse' 'the p50 hides a much worse p99'
+}
+
+@test "rails that share a bottleneck come first in their table" {
+    REPORT=$SAMPLES/mesh-schema1.json
+    edit '.together = [range(3) | {from: 0, to: 1, rail: ., device: "ib\(.)", shared: (. > 0),
+        alone_bytes_per_s: 1e9, together_bytes_per_s: (if . > 0 then 5e8 else 1e9 end)}]'
+    shows ' ib1 +8.00 Gb/s +\*4.00 Gb/s +shares a bottleneck$' ' ib2 ' ' ib0 +8.00 Gb/s +8.00 Gb/s$'
 }

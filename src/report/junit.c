@@ -47,8 +47,9 @@ static void add_case(struct suite *suite, const char *name, double seconds, enum
         return;
     struct test_case *test = &suite->each[known.number];
     if (test->outcome != FAILED) {
-        free(test->message);
-        test->message = xstrdup(message);
+        char *figures = test->message;
+        test->message = xasprintf("%s; %s", figures, message);
+        free(figures);
         test->outcome = FAILED;
     }
     name_index_get(&suite->failures, message);

@@ -12,6 +12,7 @@
 #define LABEL "  %-13s"
 
 enum {
+    MAX_DEVICES_LISTED = 32,
     MAX_DISTURBANCES = 8,
     MAX_TRANSPORTS = 64,
 };
@@ -165,12 +166,37 @@ static void add_ways(struct document *document, struct rows rows)
     }
 }
 
+/* Beside one that sent, an idle device is listed too, since that is what people look for. */
+static void add_devices_used(struct document *document, struct rows rows)
+{
+    struct texts names = {0};
+    struct phrase list = {""};
+    bool has_traffic = false;
+    const cJSON *device = NULL;
+    FOR_EACH (row, &rows)
+        cJSON_ArrayForEach (device, row->device_bytes)
+            if (names.count < MAX_DEVICES_LISTED)
+                texts_add_unique(&names, or_empty(device->string));
+    FOR_EACH (name, &names) {
+        double bytes = 0;
+        FOR_EACH (row, &rows)
+            bytes += (double)json_as_count(json_get(row->device_bytes, *name));
+        has_traffic |= bytes > 0;
+        phrase_add(&list, "%s%s sent %s", name == names.each ? "" : ", ", *name,
+                   units_bytes(bytes).text);
+    }
+    if (has_traffic)
+        document_add_text(document, list.text);
+    texts_close(&names);
+}
+
 static void add_details(struct document *document, struct rows rows)
 {
     struct texts disturbances = {0};
     double checked = 0;
     document_begin(document, BLOCK_DETAILS);
     add_ways(document, rows);
+    add_devices_used(document, rows);
     FOR_EACH (row, &rows) {
         checked += RECORD_NUMBER(row, checked_bytes);
         FOR_EACH (disturbance, &row->disturbed)

@@ -277,6 +277,35 @@ static void add_links(struct document *document, const struct standings *standin
     }
 }
 
+static void add_rail(struct document *document, const struct rank_names *names,
+                     const struct report_together *rail)
+{
+    document_add_text(document, rank_names_describe(names, rail->from).text);
+    document_add_text(document, rank_names_describe(names, rail->to).text);
+    document_add_text(document, rail->device);
+    document_add_text(document, units_bit_rate(rail->alone_bytes_per_s).text);
+    document_add(document, "%s%s", rail->shared ? BAD_MARK : "",
+                 units_bit_rate(rail->together_bytes_per_s).text);
+    document_add_text(document, rail->shared ? "shares a bottleneck" : "");
+}
+
+/* The rails that share a bottleneck come first. */
+static void add_together(struct document *document, const struct standings *standings)
+{
+    const struct report_together_list *rails = &standings->report->together;
+    size_t count = 0;
+    if (rails->count == 0)
+        return;
+    document_begin_with(document, BLOCK_HEADING, "each rail alone, and together with the others");
+    if (rails->count > LONGEST_LIST)
+        document_add(document, "%d of %zu measurements", LONGEST_LIST, rails->count);
+    document_begin_table(document, "lllwwn", "from,to,rail,alone,together,note");
+    for (int pass = 0; pass < 2; pass++)
+        FOR_EACH (rail, rails)
+            if (rail->shared == (pass == 0) && count++ < LONGEST_LIST)
+                add_rail(document, &standings->names, rail);
+}
+
 void layout_mesh(struct document *document, const struct report_data *report, bool is_whole)
 {
     struct standings standings = standings_open(report);
@@ -298,6 +327,7 @@ void layout_mesh(struct document *document, const struct report_data *report, bo
     if (isfinite(total))
         document_begin_with(document, BLOCK_LINES, "%s: %s (%s) in all", report->load.pattern,
                             units_rate(total).text, units_bit_rate(total).text);
+    add_together(document, &standings);
     document->before_plots = document->count;
     layout_stalls(document, report);
     add_links(document, &standings);

@@ -158,6 +158,14 @@ static void add_overall(struct document *document, const struct report_overall *
         phrase_count(test->rows, "row").text);
 }
 
+/* A command that can be run as it is stays on one line, so that it can be copied. */
+static void add_advice(struct document *document, const char *advice)
+{
+    const bool has_command = strstr(advice, " '") != NULL && strstr(advice, "COMMAND") == NULL;
+    if (advice[0] != '\0')
+        document_begin_with(document, has_command ? BLOCK_WHOLE_LINES : BLOCK_LINES, "%s", advice);
+}
+
 void layout_comparison(struct document *document, const struct report_data *report)
 {
     const struct report_comparison *comparison = &report->comparison;
@@ -173,11 +181,7 @@ void layout_comparison(struct document *document, const struct report_data *repo
     document_begin(document, BLOCK_LINES);
     FOR_EACH (test, &comparison->overall)
         add_overall(document, test);
-    /* Advice with a quoted command stays one line, so that it can be copied. */
-    if (!text_is_empty(comparison->advice))
-        document_begin_with(
-            document, strchr(comparison->advice, '\'') != NULL ? BLOCK_WHOLE_LINES : BLOCK_LINES,
-            "%s", comparison->advice);
+    add_advice(document, or_empty(comparison->advice));
 }
 
 /* tune: what was set aside, the gain of each row, and the settings to export. */

@@ -112,7 +112,7 @@ static const char *reason_for_doubt(const struct result *row)
         return "the machine's own speed changed";
     if (!isfinite(row->change))
         return "has no figure";
-    if (row->has.change_points)
+    if (row->has.change_points || text_is(row->basis, "parts"))
         return "needs more runs";
     return isfinite(row->change_low) ? "needs over a million repeats" : "has a single measurement";
 }
@@ -121,6 +121,10 @@ struct phrase row_remark(const struct result *row, double threshold)
 {
     struct phrase remark = {""};
     add_history(&remark, row);
+    if (text_is(row->basis, "tail"))
+        phrase_add(&remark, "; the p50 hides a much worse p99");
+    if (text_is(row->basis, "total"))
+        phrase_add(&remark, "; it stalls, so it was judged by its total work over its total time");
     if (row->has.explanation)
         phrase_add(&remark, "; %s", row->explanation);
     if (row->disturbed.count > 0)
