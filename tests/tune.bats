@@ -38,15 +38,15 @@ SMALL=(--tls shm -t lat -s 8)
     ulimit -c 0
     steady_times
     start_listener
-    ucxtool 0 tune "$HOST" "${SMALL[@]}" --try TEST_FAULT=abort,flip,none --try rndv_scheme=nonsense
+    ucxtool 0 tune "$HOST" "${SMALL[@]}" --try SELECT_DISTANCE_MD=abort,flip,none --try rndv_scheme=nonsense
     holds '.tuning | .settings == {} and [.set_aside[].settings[]] == ["abort", "flip", "nonsense"]'
 }
 
 # bats test_tags=alone,not:sanitized,not:new-ucx
 @test "tune finds the setting that takes a real delay of 2 ms away" {
     with_fault slow
-    ucxtool 0 tune "${SMALL[@]}" -n 5 --warmup 1 --try TEST_FAULT=none --budget 15s
-    holds '.tuning.settings == {UCX_TEST_FAULT: "none"}'
+    ucxtool 0 tune "${SMALL[@]}" -n 5 --warmup 1 --try SELECT_DISTANCE_MD=none --budget 15s
+    holds '.tuning.settings == {UCX_SELECT_DISTANCE_MD: "none"}'
 }
 
 @test "tune refuses bad input, a short budget and a workload that does not run" {

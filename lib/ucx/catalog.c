@@ -1,5 +1,6 @@
 #include "lib/ucx/catalog.h"
 
+#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,17 +18,18 @@
 typedef void printer(FILE *stream, const char *prefix, ucs_config_print_flags_t flags,
                      ucs_list_link_t *tables, const char *filter);
 
-/* Returns NULL if there is no memory. */
+/* Returns NULL if it fails, and every setting then counts as known. */
 static char *list_settings(const char *prefix, ucs_config_print_flags_t flags)
 {
     printer *volatile print = (printer *)(void (*)(void))ucs_config_parser_print_all_opts;
+    /* Linking to this variable would put a copy of it in the program. */
+    ucs_list_link_t *tables = dlsym(RTLD_DEFAULT, "ucs_config_global_list");
     char *text = NULL;
     size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
+    FILE *stream = tables == NULL ? NULL : open_memstream(&text, &length);
     if (stream == NULL)
         return NULL;
-    print(stream, prefix, flags | UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HIDDEN,
-          &ucs_config_global_list, NULL);
+    print(stream, prefix, flags | UCS_CONFIG_PRINT_CONFIG | UCS_CONFIG_PRINT_HIDDEN, tables, NULL);
     fclose(stream);
     return text;
 }

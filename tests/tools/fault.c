@@ -60,8 +60,8 @@ static unsigned renames;
 static bool fault_is(const char *name)
 {
     const size_t length = strlen(name);
-    /* `tune` can give this variable to one candidate alone. */
-    const char *of_candidate = getenv("UCX_TEST_FAULT");
+    /* `tune` can give this setting to one candidate alone. Without a GPU, UCX has no use for it. */
+    const char *of_candidate = getenv("UCX_SELECT_DISTANCE_MD");
     for (const char *at = of_candidate != NULL ? of_candidate : getenv("FAULT"); at != NULL;
          at = strchr(at, ',')) {
         at += *at == ',';
