@@ -12,9 +12,9 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     local ranks
     steady_times
     for ranks in 1 2 3 4; do
-        ucxtool 0 mesh --ranks "$ranks" --time 2ms --wait sleep
+        ucxtool $((ranks > 1 ? 0 : 7)) mesh --ranks "$ranks" --time 2ms --wait sleep
         has_every_pair "$ranks" '[["lat", 8], ["bw", 1048576]]'
-        ((ranks > 1)) || warns 'single rank'
+        ((ranks > 1)) || fails_with unsettled 'single rank'
     done
     holds '.results[0].id == "\($host)#0/\($host)#1/tag/lat/host-host/8"' --arg host "$HOSTNAME"
 }
@@ -62,12 +62,12 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
 
 @test "wrong data gives status 5, and a bad device or no GPU their own" {
     ucxtool 2 mesh --ranks 3 --device nosuch0
-    fails_with usage 'rank [0-2] .* has no usable network device'
-    ucxtool 1 mesh --ranks 1 --expect-transport rdma
+    fails_with usage 'rank [0-2] .*has no usable network device'
+    ucxtool 7 mesh --ranks 1 --expect-transport rdma
     ucxtool 6 mesh --ranks 2 --mem rocm:99
     with_fault flip
     ucxtool 5 mesh --ranks 2 --time 1ms
-    fails_with integrity 'from rank [01] .*differs'
+    fails_with integrity 'from .* rank [01] .*differs'
 }
 
 @test "--per-device takes an empty UCX_NET_DEVICES as no list" {
@@ -107,15 +107,15 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     local ranks options=(-s 4K --time 20ms --wait sleep)
     steady_times
     for ranks in 1 2 3 5; do
-        ucxtool 0 mesh --ranks "$ranks" --pattern quick -t bw "${options[@]}"
+        ucxtool $((ranks > 1 ? 0 : 7)) mesh --ranks "$ranks" --pattern quick -t bw "${options[@]}"
         holds '.results | length == if $n == 1 then 0 else $n end' --argjson n "$ranks"
-        ucxtool 0 mesh --ranks "$ranks" --pattern incast "${options[@]}"
+        ucxtool $((ranks > 1 ? 0 : 7)) mesh --ranks "$ranks" --pattern incast "${options[@]}"
         holds '[.results[].from] == [range(1; $n)]' --argjson n "$ranks"
     done
     # Its figures are of a span of real time, so two links could differ by chance.
     for ranks in 1 2 3; do
-        ucxtool 0 mesh --ranks "$ranks" --pattern bisection "${options[@]}"
-        holds '.results | length == ($n / 2 | floor)' --argjson n "$ranks"
+        ucxtool $((ranks > 1 ? 0 : 7)) mesh --ranks "$ranks" --pattern bisection "${options[@]}"
+        holds '[.results[].alone] == [[], [false], [false, true]][$n - 1]' --argjson n "$ranks"
     done
 }
 

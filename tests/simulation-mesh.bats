@@ -35,9 +35,9 @@ went_bad_at() { # SECONDS
     finds '' 'host=n2 port=51Gb/s' 'n[0-3]' --tolerance 50%
     finds 'n2 slow' 'host=n2 port=49Gb/s' 'n[0-3]' --tolerance 50%
     finds 'n2 slow' 'host=n2 latency=20us' 'n[0-3]'
-    finds 'n2 slow' 'host=n2 loss=1%' 'n[0-3]'
+    finds 'n2 loss' 'host=n2 loss=1%' 'n[0-3]'
     finds '1>3 slow' 'from=n1 to=n3 rate=1Gb/s' 'n[0-3]'
-    fails_with check '^1 suspect: the link from rank 1 .n1. to rank 3 .n3.$'
+    fails_with check '^the link from n1 to n3 .slow.: 1.00 Gb/s; the others get 100 Gb/s$'
     holds '[.results[] | select(.alone) | .from, .to, .test] == [1, 3, "lat", 1, 3, "bw"]'
 }
 
@@ -86,7 +86,7 @@ went_bad_at() { # SECONDS
     finds 'n1 slow on rail1' 'devices=rail0,rail1; host=n1 device=rail1 port=1Gb/s' 'n[0-2]' --per-device
     holds '(.results | length == 24) and all(.results[]; .transports == ["tcp/\(.device)"])'
     finds 'n1 dead on rail1' 'devices=rail0,rail1; host=n1 device=rail1 down' 'n[0-2]' --per-device
-    holds '.suspects[0].reason | test("rail1 of rank 1 .* is down")'
+    holds '.suspects[0].reason | test("rail1 of n1 is down")'
 }
 
 @test "links within a host are no model for the others" {
@@ -164,7 +164,7 @@ went_bad_at() { # SECONDS
         and ([.results[] | select(.from == 2 or .to == 2).size_bytes] | unique == [8])'
     finds '' 'host=n1 mtu=1500' 'n[0-2]'
     holds '[.hosts[] | [.findings[].id]] == [[], ["mtu-differs"], []]'
-    warns 'rank 1 .n1., eth0 has an MTU of 1500, and 2 of 3 hosts have 9000'
+    warns 'on n1, eth0 has an MTU of 1500, and 2 of 3 hosts have 9000'
 }
 
 @test "physical errors and a link that went down make a suspect, and drops do not" {
@@ -202,7 +202,7 @@ went_bad_at() { # SECONDS
     finds '' '' 'n[0-11]' --pattern quick -t bw
     holds '[.results[] | [.from, .to]] == [range(12) | [., (. + 1) % 12]]'
     finds 'n7 slow' 'host=n7 port=1Gb/s' 'n[0-11]' --pattern quick -t bw
-    holds '.results | length == 28'
+    holds '.results | length == 18'
     finds 'b slow, e slow' 'host=[be] slower=10' a,b,c,d,e --pattern quick
     finds 'b slow, d slow' 'host=[bd] slower=10' a,b,c,d --pattern quick
     finds 'b dead, d dead' 'host=[bd] fail' a,b,c,d --pattern quick
@@ -213,7 +213,7 @@ went_bad_at() { # SECONDS
 @test "quick names the one slow host of 1,024, in a report that grows with the hosts" {
     SCENARIO='noise=2%; host=n77 port=10Gb/s' run -1 "$SIMULATOR" mesh --ssh --hosts 'n[1-1024]' --pattern quick -t bw \
         -q --report large.json
-    REPORT=large.json holds '[.suspects[] | .hostname, .cause] == ["n77", "slow"] and (.results | length) == 1040'
+    REPORT=large.json holds '[.suspects[] | .hostname, .cause] == ["n77", "slow"] and (.results | length) == 1030'
 }
 
 # bats test_tags=not:sanitized
@@ -229,9 +229,7 @@ went_bad_at() { # SECONDS
     local options=(mesh --ssh --hosts 'n[0-3]' --pattern quick -t bw) noise='noise=5% outliers=2%'
     outcomes_are 200 "$noise" "${options[@]}" <<<'200 passed'
     outcomes_are 100 "$noise; host=n2 port=50Gb/s" "${options[@]}" <<'END'
-98 with 1: 1 suspect: rank 2 (n2)
-1 with 1: 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 2 (n2) to rank 1 (n1)
-1 with 1: 2 suspects: the link from rank 2 (n2) to rank 0 (n0), the link from rank 1 (n1) to rank 2 (n2)
+100 with 1: n2 (slow)
 END
 }
 

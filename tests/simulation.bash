@@ -21,7 +21,7 @@ ends_are() {
 outcomes_are() {
     SEEDS=$1 SCENARIO=$2 "$SIMULATOR" "${@:3}" -q 2>stderr </dev/null
     awk '/^status/ { count[$2 == 0 && error == "" ? "passed" : "with " $2 ": " error]++; error = ""; next }
-        !/^ucxtool: warning/ { sub(/^ucxtool: /, ""); sub(/ by [-+].*/, ""); error = $0 }
+        !/^ucxtool: warning/ { sub(/^ucxtool: /, ""); sub(/ by [-+].*/, ""); sub(/\): .*/, ")"); error = $0 }
         END { for (each in count) print count[each], each }' stderr | LC_ALL=C sort -rn >outcomes
     diff - outcomes
 }

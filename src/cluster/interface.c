@@ -6,6 +6,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -192,6 +193,21 @@ void tcp_sockets_after_connect(const struct job *job)
 {
     if (getenv("UCX_TCP_PORT_RANGE") != NULL)
         visit_sockets(job, end_with_reset, NULL);
+}
+
+static void add_retransmits(int fd, void *total)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof(info);
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0)
+        *(uint64_t *)total += info.tcpi_total_retrans;
+}
+
+uint64_t tcp_sockets_count_retransmits(const struct job *job)
+{
+    uint64_t total = 0;
+    visit_sockets(job, add_retransmits, &total);
+    return total;
 }
 
 /* A socket of a VRF is bound to its device, and does not follow the ordinary routes. */

@@ -61,6 +61,9 @@ int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job
 /* Call it once the runner's endpoints are connected. It leaves the job's own descriptors alone. */
 void tcp_sockets_after_connect(const struct job *job);
 
+/* Returns how many packets the sockets have sent again since they were opened. */
+uint64_t tcp_sockets_count_retransmits(const struct job *job);
+
 /*
  * Returns the route's transports. UCX names the tcp device whose address it offers, so this puts in
  * the one that the kernel's routes really choose, which within one host is lo.

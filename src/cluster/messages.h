@@ -118,7 +118,8 @@ enum encryption {
       N(MSG_ADDRESS, address, peer) N(MSG_ADDRESS, address, next))                                 \
     M(MSG_CONNECTED, connected, MSG_NONE, O(COUNT, round_trip_ns) O(TEXT, engine_version))         \
     M(MSG_VERIFIED, verified, MSG_NONE,                                                            \
-      I(MSG_ROUTE, route) O(COUNT, checked_bytes) O(OBJECT, bytes) O(REAL, cpu_wait))              \
+      I(MSG_ROUTE, route) O(COUNT, checked_bytes) O(OBJECT, bytes) O(REAL, cpu_wait)               \
+      O(COUNT, retransmits))                                                                       \
     M(MSG_TAKE_TURNS, take_turns, MSG_DONE, R(FLAG, owns_cpu))                                     \
     M(MSG_DRAIN, drain, MSG_DONE, )                                                                \
                                                                                                    \

@@ -109,12 +109,13 @@ struct msg_route runner_describe_route(const struct runner *runner, const struct
                               route->protocol.detail};
 }
 
-void runner_reply_verified(struct runner *runner, const struct route *route, uint64_t checked_bytes)
+void runner_reply_verified(struct runner *runner, const struct route *route, uint64_t checked_bytes,
+                           uint64_t retransmits)
 {
     cJSON *transports = NULL;
     runner->reply =
-        MSG_ENCODE(MSG_VERIFIED,
-                   .verified = {runner_describe_route(runner, route, &transports), checked_bytes});
+        MSG_ENCODE(MSG_VERIFIED, .verified = {runner_describe_route(runner, route, &transports),
+                                              checked_bytes, retransmits});
     cJSON_Delete(transports);
 }
 

@@ -50,8 +50,8 @@ void runner_allow_time(const struct runner *runner, size_t bytes);
 int runner_reply_opened(struct runner *runner, const struct worker *worker,
                         const struct buffer *exposed, const struct memory *memory,
                         struct error *err);
-void runner_reply_verified(struct runner *runner, const struct route *route,
-                           uint64_t checked_bytes);
+void runner_reply_verified(struct runner *runner, const struct route *route, uint64_t checked_bytes,
+                           uint64_t retransmits);
 
 /* The result points into `route` and to `*transports`, which the caller deletes. */
 struct msg_route runner_describe_route(const struct runner *runner, const struct route *route,

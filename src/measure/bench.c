@@ -363,6 +363,7 @@ int info_run(const struct session_options *options, struct report *report, struc
 /* What a runner does, at either end of a pair. */
 
 static struct p2p_bench own_bench;
+static uint64_t retransmits_before_row;
 
 static int handle_try(void *role, const struct message *order, struct error *err)
 {
@@ -433,6 +434,7 @@ static int handle_row(void *role, const struct message *order, struct error *err
                                       .both_ways = order->row.both_ways,
                                       .seed = order->row.seed};
     runner->state = RUNNER_IN_ROW;
+    retransmits_before_row = tcp_sockets_count_retransmits(&runner->shm->job);
     return p2p_bench_begin_row(&own_bench, &row, err);
 }
 
@@ -502,7 +504,10 @@ static int handle_verify(void *role, const struct message *order, struct error *
     struct route route;
     if (p2p_bench_verify(&own_bench, &route, err) != 0)
         return -1;
-    runner_reply_verified(runner, &route, p2p_bench_take_checked(&own_bench));
+    const uint64_t retransmits = tcp_sockets_count_retransmits(&runner->shm->job);
+    runner_reply_verified(runner, &route, p2p_bench_take_checked(&own_bench),
+                          retransmits - MIN(retransmits, retransmits_before_row));
+    retransmits_before_row = retransmits;
     return 0;
 }
 

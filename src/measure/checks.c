@@ -129,44 +129,11 @@ bool checks_limit_applies(const struct result *row, const struct plan *plan,
            row->size_bytes == limit->size;
 }
 
-bool checks_meet_limits(const struct result_list *rows, const struct plan *plan)
+bool checks_misses_limit(const struct result *row, const struct plan *plan,
+                         const struct limit *limit)
 {
-    FOR_EACH (limit, &plan->limits)
-        FOR_EACH (row, rows)
-            if (checks_limit_applies(row, plan, limit) && !is_met(row, limit))
-                return false;
-    return true;
-}
-
-void checks_expected(const struct result_list *rows, const struct expectations *expected,
-                     struct error *err)
-{
-    struct report report = {0};
-    struct checks checks;
-    checks_open(&checks, &report, expected);
-    checks_close(&checks, &(struct result_list){rows->each, rows->count}, err);
-    report_close(&report);
-}
-
-void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
-                   struct error *err)
-{
-    (void)report;
-    FOR_EACH (limit, &plan->limits) {
-        FOR_EACH_MUTABLE (row, rows) {
-            const struct result_limit *outcome =
-                checks_limit_applies(row, plan, limit) ? checks_judge_limit(row, limit) : NULL;
-            if (outcome != NULL && !outcome->met)
-                error_add_miss(err, "%s", outcome->message);
-        }
-    }
-    const struct limit stall = plan_stall_limit(plan);
-    FOR_EACH_MUTABLE (row, rows) {
-        const struct result_limit *outcome =
-            stall.bound > 0 ? checks_judge_limit(row, &stall) : NULL;
-        if (outcome != NULL && !outcome->met)
-            error_add_miss(err, "%s", outcome->message);
-    }
+    return checks_limit_applies(row, plan, limit) && row->disturbed.count == 0 &&
+           !is_met(row, limit);
 }
 
 enum question_kind {

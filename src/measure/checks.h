@@ -38,13 +38,9 @@ const struct result_limit *checks_judge_limit(struct result *row, const struct l
 /* Writes a bound or a figure as the user wrote the limit, in bits or in bytes. */
 struct figure checks_in_unit_of(const struct limit *limit, double value);
 
-bool checks_meet_limits(const struct result_list *rows, const struct plan *plan);
-
-/* These collect all failed checks of a mesh in one ERROR_CHECK. */
-void checks_expected(const struct result_list *rows, const struct expectations *expected,
-                     struct error *err);
-void checks_limits(struct result_list *rows, const struct plan *plan, struct report *report,
-                   struct error *err);
+/* Whether the limit is about this row, and is not met. The row stays as it is. */
+bool checks_misses_limit(const struct result *row, const struct plan *plan,
+                         const struct limit *limit);
 
 /* Warns if the data went over tcp although an RDMA device is up. */
 void checks_rdma_unused(const struct result_list *rows, const struct node_set *set);

@@ -427,7 +427,7 @@ static int handle_coll_verify(void *role, const struct message *order, struct er
     uint64_t checked_bytes = 0;
     if (coll_bench_verify(own_coll, &route, &checked_bytes, err) != 0)
         return -1;
-    runner_reply_verified(runner, &route, checked_bytes);
+    runner_reply_verified(runner, &route, checked_bytes, 0);
     return 0;
 }
 

@@ -463,6 +463,7 @@ int sweep_verify(const struct sweep *sweep, struct error *err)
             for (size_t runner = 0; runner < set->runners; runner++) {
                 const struct msg_route *route = &node->replies[runner].verified.route;
                 tally->checked_bytes += node->replies[runner].verified.checked_bytes;
+                tally->retransmits += node->replies[runner].verified.retransmits;
                 placement_add_route(&tally->route, route);
             }
         }

@@ -282,6 +282,8 @@ void tally_describe(const struct tally *tally, const struct row *row, const stru
     /* A repeat whose data differed ends the run, and is never added. */
     RECORD_SET(result, verified, true);
     RECORD_SET(result, checked_bytes, tally->checked_bytes);
+    if (tally->retransmits > 0)
+        RECORD_SET(result, retransmits, tally->retransmits);
     for (size_t i = 0; i < set->count && tally->disturbances != NULL; i++)
         disturbance_describe(&tally->disturbances[i], &set->nodes[i], has_ranks, result);
     describe_nodes(sum, row, set, result);

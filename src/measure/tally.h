@@ -32,7 +32,7 @@ struct tally {
     struct repeat *repeats;
     size_t repeat_count;
     struct sample *sum;
-    uint64_t checked_bytes;
+    uint64_t checked_bytes, retransmits;
     struct msg_disturbance *disturbances; /* by node; NULL before the first timed batch */
     struct taken_route route;
     struct traffic traffic;

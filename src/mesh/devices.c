@@ -338,9 +338,9 @@ void devices_judge_counters(struct fabric *fabric)
             if (!counter_shows_fault(risen, &host_of(fabric, rank)->devices, seconds) ||
                 is_stack_named(fabric, fabric->hosts[rank].stack))
                 continue;
-            const struct phrase reason = phrase_of(
-                "errors: the counter %.60s of %.100s rose, which points to its cable or port",
-                risen->counter, risen->device);
+            const struct phrase reason =
+                phrase_of("the counter %.60s of %.100s rose, which points to its cable or port",
+                          risen->counter, risen->device);
             struct report_suspect *suspect =
                 suspects_add_host(fabric, rank, SUSPECT_ERRORS, 0, reason.text);
             RECORD_SET(suspect, device, risen->device);

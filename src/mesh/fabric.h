@@ -5,9 +5,30 @@
 #ifndef SRC_MESH_FABRIC_H
 #define SRC_MESH_FABRIC_H
 
+#include "src/measure/checks.h"
 #include "src/mesh/links.h"
 #include "src/mesh/mesh.h"
 #include "src/report/progress.h"
+
+/* What the links of one rank have shown on one rail. */
+struct standing {
+    double rate;       /* as in its place */
+    double figures[2]; /* by metric: the median of its links, or NAN */
+    bool is_proved;    /* by good links */
+    bool is_suspect;
+};
+
+/* A rail's reference for bandwidth over the network, by which rails are compared. */
+struct rail_sample {
+    size_t rail;
+    uint32_t from, to;
+    double rate, usual;
+};
+
+struct rail_samples {
+    struct rail_sample *each;
+    size_t count;
+};
 
 /* What is known of a rank, apart from its links. */
 struct host {
@@ -16,14 +37,25 @@ struct host {
     char *label;    /* in the id of a row */
     uint32_t stack; /* the first rank that has the same network stack */
     uint32_t site;  /* the same, or the rank itself if all have one stack; a fault has one site */
-    struct texts rails;       /* its device on each rail; empty without --per-device */
-    struct timeline timeline; /* of a soak's bandwidth, and of the outages */
-    struct spans recent;      /* outages */
-    bool is_local;            /* that stack is the coordinator's */
+    struct texts rails;         /* its device on each rail; empty without --per-device */
+    struct timeline timeline;   /* of a soak's bandwidth, and of the outages */
+    struct spans recent;        /* outages */
+    bool is_local;              /* that stack is the coordinator's */
+    struct standing *standings; /* by rail */
+    char *throttling;           /* a sentence, if its CPU quota has slowed a reading */
     /* The rest is about the current rail. */
+    double quickest; /* the seconds for a largest message on its best link, or 0 */
     bool is_suspect;
     bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
     struct evidence evidence;
+};
+
+/* How far the steps of the pattern have come on a rail. */
+struct pace {
+    uint64_t done;
+    int64_t overhead;  /* of a step, beyond the time of its rows; the last ones count most */
+    bool has_measured; /* some link, in this pass */
+    bool is_hopeless;  /* none in the first pass, so the cause is in the options or the hosts */
 };
 
 struct fabric {
@@ -37,7 +69,10 @@ struct fabric {
     uint32_t ranks;
     struct host *hosts;     /* by rank */
     struct host own;        /* the coordinator's, for the outages that all ranks share */
+    bool has_several_hosts; /* among the ranks that have joined */
     uint32_t remote_stacks; /* whose outages are watched */
+    size_t rows_of_reading;
+    int64_t row_time; /* in the steps of the pattern, unless a soak runs out of time */
     size_t stalls_of_link, intervals_of_row; /* that each one keeps */
     struct texts warned;                     /* the links' warnings that have been passed on */
     uint64_t largest_passing;                /* on the last link that lost large messages, or 0 */
@@ -45,13 +80,21 @@ struct fabric {
     /* The current rail. Without --per-device there is one. */
     size_t rail, rails;
     struct links links;
+    struct pace pace;
     struct baselines baselines; /* in a soak, of the last whole pass */
     bool is_congested;
+    bool is_load_to_blame; /* for the flagged links that were not measured again */
+    /* The failures of the last round, which count unless all links fail in the next one. */
+    struct probes failed;
+    bool has_all_failed; /* in the last round */
+
+    size_t first_host_item, first_rail_item, first_limit_item; /* on the checklist */
+    struct checks expectations;
+    struct rail_samples samples;
 
     /* What fails the run, beside the suspects and the limits. */
     int64_t general_failure_at; /* the first that points to no host or link, or 0 */
     struct error worst_fault;   /* one that is more serious than a suspect */
-    bool has_gaps;              /* some link between two live ranks lacks figures */
 };
 
 /* A rank may be lost during any measurement. */
@@ -95,6 +138,31 @@ static inline bool pattern_is_load(enum pattern pattern)
     return pattern == PATTERN_INCAST || pattern == PATTERN_BISECTION;
 }
 
+static inline struct miss fabric_judge(const struct fabric *fabric, const struct link *link,
+                                       const struct reading *reading)
+{
+    return baselines_judge(&fabric->baselines, &fabric->links, link, reading);
+}
+
+/* Whether one message of that rank outlasts a row, whose length then depends on the messages. */
+static inline bool fabric_is_sluggish(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric->plan.iterations == 0 &&
+           fabric->hosts[rank].quickest * NS_PER_S > 2 * (double)fabric->plan.time;
+}
+
+static inline bool fabric_link_is_sluggish(const struct fabric *fabric, const struct link *link)
+{
+    return fabric_is_sluggish(fabric, link->from) || fabric_is_sluggish(fabric, link->to);
+}
+
+/* Whether the link says something about its ends' network, or else they have none to test. */
+static inline bool fabric_link_counts(const struct fabric *fabric, const struct link *link)
+{
+    return !fabric->has_several_hosts || pattern_is_load(fabric->options->pattern) ||
+           fabric->hosts[link->from].stack != fabric->hosts[link->to].stack;
+}
+
 /* devices.c: the hosts' network devices. */
 
 /* For --per-device: sets `rails` in the fabric and in each host. Fails if there is none. */
@@ -133,12 +201,25 @@ void pattern_plan(struct fabric *fabric);
 /* Gives the links of the current rail their readings: once, or over and over for a soak. */
 int pattern_run(struct fabric *fabric, struct error *err);
 
+/* Whether it is worth calling pattern_run() again, after the search for suspects. */
+bool pattern_has_time(const struct fabric *fabric);
+
+/* follow_up.c: more links, where those of the pattern leave a question open. */
+
 /*
- * After the ring of --pattern quick, measures the links that look slow or dead once more. The ends
- * of any that still look bad are then measured with other partners, both ways, so that a host can
- * be told from a link.
+ * Gives a partner to each rank that no link can prove, as when its neighbours are gone or faulty.
+ * Sets `*has_measured` if there was such a rank.
  */
-int pattern_widen_ring(struct fabric *fabric, struct error *err);
+int follow_up_cover(struct fabric *fabric, bool *has_measured, struct error *err);
+
+/* Sends small messages on the links that had retransmits, until it is clear which lose packets. */
+int follow_up_losses(struct fabric *fabric, struct error *err);
+
+/*
+ * After the ring of --pattern quick, measures the links that look faulty once more. The ends of any
+ * that still do are then measured with other partners, so that a host can be told from a link.
+ */
+int follow_up_ring(struct fabric *fabric, struct error *err);
 
 /* soak.c: what --duration does with each reading. */
 
@@ -148,6 +229,9 @@ void soak_note(struct fabric *fabric, const struct probes *probes);
 /* Sets the baselines by which the next pass is judged. */
 void soak_end_pass(struct fabric *fabric);
 
+/* The rows that the report will have of the link, but for their intervals. */
+const struct result_list *soak_rows(const struct link *link);
+
 /* Closes the link's history, and returns its rows with their totals and intervals. */
 struct result_list soak_take_rows(struct link *link, const struct time_origin *origin);
 
@@ -155,7 +239,7 @@ struct result_list soak_take_rows(struct link *link, const struct time_origin *o
 void soak_print(const struct fabric *fabric, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* suspects.c: the slow and dead links of a rail, and the hosts whose links are mostly so. */
+/* suspects.c: the faulty links of a rail, and the hosts whose links are mostly so. */
 
 /*
  * These add a suspect to the report, on the current rail, and return its entry. `since` is on
@@ -171,11 +255,19 @@ struct report_suspect *suspects_add_link(struct fabric *fabric, struct link *lin
 /* Sets the baselines, and each link's `severity`, from the last readings. */
 void suspects_flag(struct fabric *fabric);
 
-/* Links that look slow or dead are measured again alone, and get new readings. */
+/* Links that look faulty are measured again alone, and get new readings. It may be repeated. */
 int suspects_find(struct fabric *fabric, struct error *err);
 
 /* Does the same by the last readings alone, for a run that was interrupted. */
 void suspects_find_without_retests(struct fabric *fabric);
+
+/* slow_rails.c: rails that are slow as a whole. */
+
+/* Keeps the references of the current rail, once its suspects are known. */
+void slow_rails_sample(struct fabric *fabric);
+
+/* After the last rail: on one that is far slower than another of its rate, every host is slow. */
+int slow_rails_find(struct fabric *fabric, struct error *err);
 
 /* congestion.c: groups of hosts whose links are slow only when several are used at once. */
 
@@ -207,5 +299,16 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err);
 
 /* Adds the suspects. Call it after the slow and dead are known. */
 void unsteady_judge(struct fabric *fabric);
+
+/* verdicts.c: the checklist, and the verdict of each host. Nothing there measures. */
+
+/* Puts every rank, rail, limit and expectation on the checklist. */
+void verdicts_begin(struct fabric *fabric);
+
+/* Judges the links of the current rail, and keeps the standing of each rank. */
+void verdicts_end_rail(struct fabric *fabric);
+
+/* Call it when the report has all rows and suspects. It sets `err` by the checklist. */
+void verdicts_end(struct fabric *fabric, struct error *err);
 
 #endif

@@ -1,17 +1,21 @@
 #include "src/mesh/links.h"
 
-#include <math.h>
-
-#include "src/base/statistics.h"
 #include "src/host/settings.h"
 
-/* These limits allow for one or two extra switch hops, or for a different CPU socket. */
-#define LATENCY_FACTOR 2.0
-#define LATENCY_MARGIN_US 2.0
-
 enum {
-    REFERENCE_DIVISOR = 8 /* the reference is the link at the 87th percentile: 1 in 8 is faster */
+    ONE_PACKET = 1024, /* bytes of a message that no path splits */
+    /* A link is lossy from this many retransmits on, and from one in this many round trips. */
+    LEAST_RETRANSMITS = 3,
+    TRIPS_PER_RETRANSMIT = 1000,
 };
+
+bool reading_is_disturbed(const struct reading *reading)
+{
+    FOR_EACH (row, &reading->rows)
+        if (row->disturbed.count > 0)
+            return true;
+    return false;
+}
 
 int64_t reading_bad_since(const struct reading *reading)
 {
@@ -40,7 +44,10 @@ void reading_close(struct reading *reading)
 
 void links_open(struct links *links, uint32_t ranks)
 {
-    *links = (struct links){ranks, .first = xcalloc(ranks, sizeof(struct link *))};
+    *links = (struct links){ranks, .first = xcalloc(ranks, sizeof(struct link *)),
+                            .places = xcalloc(ranks, sizeof(struct place))};
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        links->places[rank].site = rank;
 }
 
 void links_close(struct links *links)
@@ -53,11 +60,12 @@ void links_close(struct links *links)
             result_list_close(&link->loaded);
             timeline_close(&link->stalls);
             free(link->first_fault);
-            free(link->reason);
+            flaw_clear(&link->flaw);
             free(link);
         }
     }
     free(links->first);
+    free(links->places);
     *links = (struct links){0};
 }
 
@@ -121,6 +129,51 @@ void link_record(struct link *link, struct reading *reading, bool keeps_first)
     incidents_clear(&last->incidents);
 }
 
+/* A link that was cut has retransmits too, but that is an outage. */
+void link_note_losses(struct link *link, const struct reading *reading)
+{
+    bool was_cut = false;
+    FOR_EACH (incident, &reading->incidents)
+        was_cut |=
+            incident->kind == INCIDENT_FAILURE || span_length(incident->span) >= LEAST_OUTAGE_NS;
+    FOR_EACH (row, &reading->rows) {
+        link->losses.is_hinted |= row->retransmits > 0;
+        if (was_cut || !text_is(row->test, test_name(TEST_LAT)) || row->size_bytes > ONE_PACKET)
+            continue;
+        link->losses.round_trips += row->iterations;
+        link->losses.retransmits += row->retransmits;
+    }
+}
+
+struct losses link_losses(const struct link *link)
+{
+    const struct losses *out = &link->losses;
+    const struct losses *back = &link->reverse->losses;
+    return (struct losses){out->round_trips + back->round_trips,
+                           out->retransmits + back->retransmits, out->probes + back->probes,
+                           out->is_hinted || back->is_hinted};
+}
+
+bool link_is_lossy(const struct link *link)
+{
+    const struct losses losses = link_losses(link);
+    return losses.retransmits >= LEAST_RETRANSMITS &&
+           losses.retransmits * TRIPS_PER_RETRANSMIT >= losses.round_trips;
+}
+
+bool link_is_good(const struct link *link)
+{
+    return reading_is_whole(&link->reading) && !reading_is_disturbed(&link->reading) &&
+           link->severity == 0 && !link->is_suspect;
+}
+
+void flaw_clear(struct flaw *flaw)
+{
+    free(flaw->symptom);
+    free(flaw->detail);
+    *flaw = (struct flaw){0};
+}
+
 void probes_add(struct probes *probes, struct link *link)
 {
     LIST_ADD(probes)->link = link;
@@ -137,87 +190,4 @@ void probes_clear(struct probes *probes)
         reading_close(&probe->reading);
     free(probes->each);
     *probes = (struct probes){0};
-}
-
-double baseline_read(const struct baseline *baseline, const struct reading *reading)
-{
-    FOR_EACH (row, &reading->rows)
-        if (row->size_bytes == baseline->size && text_is(row->mode, baseline->mode->name) &&
-            text_is(row->test, test_name(baseline->test)))
-            return result_figure(row, baseline->metric);
-    return (double)NAN;
-}
-
-struct candidate {
-    double cost;
-    struct link *link;
-};
-
-static int by_cost(const void *left, const void *right)
-{
-    return stats_order(((const struct candidate *)left)->cost,
-                       ((const struct candidate *)right)->cost);
-}
-
-static void choose_reference(struct baseline *baseline, enum link_scope scope,
-                             const struct links *links)
-{
-    struct candidate *candidates = xmalloc((links->count + 1) * sizeof(*candidates));
-    struct candidate chosen = {(double)NAN, NULL};
-    size_t count = 0;
-    FOR_EACH_LINK (link, links) {
-        const struct reading *reading = &link->reading;
-        const double figure = baseline_read(baseline, reading);
-        if (figure > 0 && !reading_has_failed(reading) && reading_scope(reading) == scope)
-            candidates[count++] =
-                (struct candidate){baseline->metric == METRIC_LATENCY ? figure : -figure, link};
-    }
-    qsort(candidates, count, sizeof(*candidates), by_cost);
-    if (count > 0)
-        chosen = candidates[(count - 1) / REFERENCE_DIVISOR];
-    baseline->usual[scope] = fabs(chosen.cost);
-    baseline->reference[scope] = chosen.link;
-    free(candidates);
-}
-
-void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
-                   const struct links *links)
-{
-    baselines->count = 0;
-    for (size_t m = 0; m < plan->mode_count; m++) {
-        for (size_t t = 0; t < plan->test_count; t++) {
-            const bool is_latency = plan->tests[t] == TEST_LAT;
-            struct baseline *baseline = &baselines->each[baselines->count++];
-            *baseline = (struct baseline){
-                .mode = plan->modes[m],
-                .test = plan->tests[t],
-                .size = plan_size(plan, plan->modes[m], is_latency ? 0 : plan->size_count - 1),
-                .metric = is_latency ? METRIC_LATENCY : METRIC_BANDWIDTH,
-                .tolerance = tolerance,
-            };
-            for (enum link_scope scope = 0; scope < SCOPE_COUNT; scope++)
-                choose_reference(baseline, scope, links);
-        }
-    }
-}
-
-double baseline_shortfall(const struct baseline *baseline, double figure, double usual)
-{
-    if (baseline->metric == METRIC_LATENCY)
-        return figure / fmax(LATENCY_FACTOR * usual, usual + LATENCY_MARGIN_US);
-    return (1 - baseline->tolerance) * usual / figure;
-}
-
-struct miss baselines_judge(const struct baselines *baselines, const struct reading *reading)
-{
-    const enum link_scope scope = reading_scope(reading);
-    struct miss worst = {0};
-    for (size_t i = 0; i < baselines->count; i++) {
-        const struct baseline *baseline = &baselines->each[i];
-        const double shortfall =
-            baseline_shortfall(baseline, baseline_read(baseline, reading), baseline->usual[scope]);
-        if (shortfall > 1 && shortfall > worst.shortfall)
-            worst = (struct miss){baseline, shortfall};
-    }
-    return worst;
 }

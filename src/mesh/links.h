@@ -1,6 +1,6 @@
 /*
- * The links of a mesh, each in one direction, their readings, and how they compare with each other.
- * Nothing here measures. This header is private to src/mesh.
+ * The links of a mesh, each in one direction, their readings (links.c), and how they compare with
+ * each other (baselines.c). Nothing here measures. This header is private to src/mesh.
  */
 #ifndef SRC_MESH_LINKS_H
 #define SRC_MESH_LINKS_H
@@ -45,6 +45,20 @@ struct evidence {
     int64_t first_at, longest_stall;
 };
 
+/* What small messages in turn have shown. They fill no queue, so a sound network loses none. */
+struct losses {
+    uint64_t round_trips, retransmits;
+    unsigned probes; /* that were made for this alone */
+    bool is_hinted;  /* some row had a retransmit, which its own load may have caused */
+};
+
+/* What is wrong with a link. A host's reason names its peers between the two texts. */
+struct flaw {
+    enum suspect_cause cause;
+    char *symptom; /* such as "100 Mb/s", or NULL if nothing is confirmed */
+    char *detail;  /* such as "; the others get 377 Mb/s" */
+};
+
 struct link {
     uint32_t from, to;
     struct link *next; /* from the same rank, in the order of `to` */
@@ -57,12 +71,24 @@ struct link {
     struct evidence evidence;
     struct history *history; /* of a soak, or NULL */
     int64_t bad_since;       /* in a soak: from when every reading was slow or failed, or 0 */
-    bool is_suspect;         /* in either direction */
+    struct losses losses;
+    bool is_asked;   /* by the pattern, and not only by a search */
+    bool is_suspect; /* in either direction */
     /* These belong to the search for slow and dead links. */
     double severity; /* 0 if it looks healthy; HUGE_VAL if it is dead */
     bool is_retested, uses_network;
-    char *reason; /* once it is confirmed as faulty */
-    enum suspect_cause cause;
+    struct flaw flaw;
+};
+
+enum {
+    MOST_DISTANCES = 4 /* such as within a rack, within a row, within a room, and beyond */
+};
+
+/* Where a rank is on a rail. */
+struct place {
+    uint32_t site;
+    double rate; /* the nominal one of its port, in bytes a second, or 0 if that is not known */
+    uint32_t group[MOST_DISTANCES]; /* ranks with the same one are at most that far apart */
 };
 
 /* It takes space only for the links that are asked for. */
@@ -70,6 +96,8 @@ struct links {
     uint32_t ranks;
     struct link **first; /* by the rank that they lead from */
     size_t count;
+    struct place *places; /* by rank */
+    unsigned farthest;    /* of the distances that the latencies show */
 };
 
 #define FOR_EACH_LINK_FROM(each, links, rank) \
@@ -99,6 +127,25 @@ enum link_scope {
     SCOPE_COUNT,
 };
 
+/* A link is compared only with those of its class. */
+struct link_class {
+    enum link_scope scope;
+    double rate;       /* the lower nominal rate of its ends */
+    unsigned distance; /* for latency only */
+};
+
+/* One of the best links of a class, but not the very best, whose result may be luck. */
+struct reference {
+    struct link_class class;
+    struct link *link;
+    double usual;      /* its figure */
+    struct link *lone; /* the very best, if it is far ahead of all others, or else NULL */
+};
+
+enum {
+    MOST_CLASSES = 32
+};
+
 /* A row by which links are compared: latency at the smallest size, or bandwidth at the largest. */
 struct baseline {
     const struct mode *mode;
@@ -106,12 +153,8 @@ struct baseline {
     uint64_t size;
     enum metric metric;
     double tolerance;
-    /*
-     * The reference link, and its figure or NAN if there is none. The reference is one of the best
-     * links but not the very best, whose result may be luck.
-     */
-    struct link *reference[SCOPE_COUNT];
-    double usual[SCOPE_COUNT];
+    struct reference references[MOST_CLASSES];
+    size_t reference_count;
 };
 
 struct baselines {
@@ -139,6 +182,9 @@ static inline bool reading_has_stalled(const struct reading *reading)
     return incidents_last(&reading->incidents, INCIDENT_STALL) != NULL;
 }
 
+/* Whether something other than the link, such as a CPU quota, has set its figures. */
+bool reading_is_disturbed(const struct reading *reading);
+
 /* For a slow or failed reading: when its last stall began, or else when the reading began. */
 int64_t reading_bad_since(const struct reading *reading);
 
@@ -165,6 +211,18 @@ void link_note_fault(struct link *link, const struct reading *reading);
  */
 void link_record(struct link *link, struct reading *reading, bool keeps_first);
 
+/* Notes what the reading shows about lost packets. */
+void link_note_losses(struct link *link, const struct reading *reading);
+
+/* Those of both directions, since a round trip uses both. */
+struct losses link_losses(const struct link *link);
+bool link_is_lossy(const struct link *link);
+
+/* Whether its last reading is whole, and nothing speaks against it. */
+bool link_is_good(const struct link *link);
+
+void flaw_clear(struct flaw *flaw);
+
 void probes_add(struct probes *probes, struct link *link);
 
 /* Whether all lead to the same rank, as those of an incast do. */
@@ -173,12 +231,12 @@ bool probes_share_rank(const struct probes *probes);
 /* Closes the readings that no link has taken, and leaves the list empty. */
 void probes_clear(struct probes *probes);
 
-/* Chooses the references from the links' last readings. */
+/* Finds the distances, and chooses the references, from the links' last readings. */
 void baselines_set(struct baselines *baselines, const struct plan *plan, double tolerance,
-                   const struct links *links);
+                   struct links *links);
 
-/* Returns the reading's figure for this baseline, or NAN if it was not measured. */
-double baseline_read(const struct baseline *baseline, const struct reading *reading);
+/* Returns the figure of these rows for this baseline, or NAN if it was not measured. */
+double baseline_read(const struct baseline *baseline, const struct result_list *rows);
 
 /* Returns more than 1 if `figure` is too slow compared with `usual`. Larger is worse. */
 double baseline_shortfall(const struct baseline *baseline, double figure, double usual);
@@ -186,9 +244,42 @@ double baseline_shortfall(const struct baseline *baseline, double figure, double
 /* The baseline that a reading misses by most. If it is fast enough, this is all zero. */
 struct miss {
     const struct baseline *baseline;
+    const struct reference *reference;
     double shortfall;
 };
 
-struct miss baselines_judge(const struct baselines *baselines, const struct reading *reading);
+struct miss baselines_judge(const struct baselines *baselines, const struct links *links,
+                            const struct link *link, const struct reading *reading);
+
+enum {
+    CONTEST_ROUNDS = 3,      /* in which a link must be slower than the reference */
+    MOST_CONTEST_ROUNDS = 7, /* if the reference is unsteady itself */
+};
+
+/* A link and a reference that are measured in turn. Each figure is a cost: lower is better. */
+struct contest {
+    const struct baseline *baseline;
+    double usual;                      /* of the reference, before the contest */
+    double best;                       /* of the link */
+    double costs[MOST_CONTEST_ROUNDS]; /* of the reference, in order */
+    int rounds, least_rounds;
+    double beside; /* the figure of the reference that the link is too slow for, or 0 */
+};
+
+struct contest contest_open(const struct baseline *baseline, double usual, int least_rounds);
+
+/*
+ * Adds a round, and returns whether that decides it. Noise can slow either one. So the link is slow
+ * if its best is behind the reference's worst, and sound if it keeps up with the reference's best.
+ * Each later round sets aside one more extreme of the reference, until its median decides.
+ */
+bool contest_add(struct contest *contest, const struct reading *link,
+                 const struct reading *reference);
+
+/* flaws.c. The last one gives no symptom if the rows meet every limit. */
+struct flaw flaw_of_slowness(const struct plan *plan, const struct contest *contest);
+struct flaw flaw_of_failure(const struct fault *fault);
+struct flaw flaw_of_loss(const struct link *link);
+struct flaw flaw_of_limit(const struct plan *plan, const struct result_list *rows);
 
 #endif

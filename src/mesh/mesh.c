@@ -1,10 +1,11 @@
-/* Runs a mesh rail by rail, puts its links and hosts into the report, and decides how it ends. */
+/* Runs a mesh rail by rail, and puts its links and hosts into the report. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "src/base/name_index.h"
 #include "src/base/text.h"
-#include "src/host/settings.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 
@@ -12,7 +13,7 @@
 #define LINK_TIMEOUT_NS (5 * NS_PER_S)
 
 enum {
-    SUSPECTS_NAMED = 4 /* in the error */
+    RATE_DIVISOR = 4 /* a lower nominal rate is by design if 1 host in 4 has it */
 };
 
 static void find_stacks(struct fabric *fabric)
@@ -33,16 +34,38 @@ static void find_stacks(struct fabric *fabric)
         fabric->hosts[rank].stack = firsts[number];
         fabric->hosts[rank].is_local = identity_shares_network(identity, identity_own());
     }
+    uint32_t joined = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-        fabric->hosts[rank].site = stacks.count > 1 ? fabric->hosts[rank].stack : rank;
+        joined +=
+            fabric->hosts[rank].stack == rank && fabric->coordinator->all.nodes[rank].host != NULL;
+    fabric->has_several_hosts = joined > 1;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        fabric->hosts[rank].site = joined > 1 ? fabric->hosts[rank].stack : rank;
     name_index_close(&stacks);
     free(firsts);
+}
+
+/* Messages then name the host, and the rank only where the host has several. */
+static void rename_member(struct member *member, uint32_t rank, bool has_siblings)
+{
+    const size_t length = strlen(member->name);
+    char *fault = member->fault.message;
+    char *rest = strncmp(fault, member->name, length) == 0 ? xstrdup(fault + length) : NULL;
+    if (member->hostname[0] == '\0')
+        snprintf(member->name, sizeof(member->name), "rank %u", rank);
+    else if (has_siblings)
+        snprintf(member->name, sizeof(member->name), "%s rank %u", member->hostname, rank);
+    else
+        snprintf(member->name, sizeof(member->name), "%s", member->hostname);
+    if (rest != NULL)
+        snprintf(fault, sizeof(member->fault.message), "%s%s", member->name, rest);
+    free(rest);
 }
 
 /* Several ranks of one host are numbered. */
 static void label_hosts(struct fabric *fabric)
 {
-    const struct member *members = fabric->coordinator->members;
+    struct member *members = fabric->coordinator->members;
     uint32_t *all = xcalloc(2 * (size_t)fabric->ranks, sizeof(uint32_t)); /* by hostname */
     uint32_t *before = all + fabric->ranks;
     struct name_index hostnames = {0};
@@ -53,6 +76,7 @@ static void label_hosts(struct fabric *fabric)
         const size_t i = name_index_get(&hostnames, hostname).number;
         fabric->hosts[rank].label =
             all[i] > 1 ? xasprintf("%s#%u", hostname, before[i]++) : xstrdup(hostname);
+        rename_member(&members[rank], rank, all[i] > 1);
     }
     name_index_close(&hostnames);
     free(all);
@@ -74,6 +98,8 @@ static void open_fabric(struct fabric *fabric, const struct mesh_options *option
         .rails = 1,
     };
     fabric->plan.duration = 0;
+    if (!fabric_is_soak(fabric))
+        fabric->plan.least_stall = 0;
     fabric->plan.shows_progress = false;
     FOR_EACH_NODE (node, &coordinator->all)
         if (node->host != NULL)
@@ -88,6 +114,8 @@ static void close_host(struct host *host)
 {
     report_host_close(&host->description);
     free(host->label);
+    free(host->standings);
+    free(host->throttling);
     texts_close(&host->rails);
     timeline_close(&host->timeline);
     spans_clear(&host->recent);
@@ -99,6 +127,7 @@ static void close_fabric(struct fabric *fabric)
         close_host(&fabric->hosts[rank]);
     close_host(&fabric->own);
     free(fabric->hosts);
+    free(fabric->samples.each);
     texts_close(&fabric->warned);
 }
 
@@ -112,7 +141,6 @@ static void note_fault(struct fabric *fabric, const struct link *link)
 {
     const struct fault *fault = &link->reading.fault;
     const bool is_first = fabric->worst_fault.kind == ERROR_NONE;
-    fabric->has_gaps |= reading_has_failed(&link->reading);
     if (fault->kind != ERROR_INTEGRITY && !(may_be_general(fault->kind) && is_first))
         return;
     fabric->worst_fault = (struct error){0};
@@ -247,121 +275,110 @@ static void report_hosts(struct fabric *fabric)
     }
 }
 
-static void check_suspects(const struct fabric *fabric, struct error *err)
+/* That of the rank's device on the rail, or else of the fastest one that it may use, or 0. */
+static double nominal_rate(const struct fabric *fabric, uint32_t rank)
 {
-    const struct report_suspect_list *suspects = &fabric->report->data.suspects;
-    if (suspects->count > 0)
-        error_add_miss(err, "%zu suspect%s", suspects->count, suspects->count == 1 ? "" : "s");
-    for (size_t i = 0; i < suspects->count && i < SUSPECTS_NAMED; i++) {
-        const struct report_suspect *suspect = &suspects->each[i];
-        error_append(err, i == 0 ? ": " : ", ");
-        if (suspect->has.rank)
-            error_append(err, "%s", fabric_name(fabric, (uint32_t)suspect->rank));
-        else
-            error_append(err, "the link from %s to %s",
-                         fabric_name(fabric, (uint32_t)suspect->from),
-                         fabric_name(fabric, (uint32_t)suspect->to));
-    }
-    if (suspects->count > SUSPECTS_NAMED)
-        error_append(err, " and more");
+    const struct report_host *host = fabric->coordinator->all.nodes[rank].host;
+    const char *name = fabric_device(fabric, rank);
+    double rate = 0;
+    if (host == NULL)
+        return 0;
+    FOR_EACH (device, &host->devices)
+        if (device->has.link_bytes_per_s && (name == NULL || text_is(device->name, name)))
+            rate = fmax(rate, device->link_bytes_per_s);
+    return rate;
 }
 
-/* A host may be cut off while none of its links is being timed. */
-static void check_outages(const struct fabric *fabric, struct error *err)
+/* A port that few hosts have at so low a rate has lost lanes or speed, and is held to the usual. */
+static void place_ranks(struct fabric *fabric)
 {
-    const double limit = (double)fabric->whole->max_stall;
-    FOR_EACH_NODE (node, &fabric->coordinator->all) {
-        if (limit == 0 || node->host == NULL)
+    struct place *places = fabric->links.places;
+    uint32_t *alike = xcalloc(fabric->ranks, sizeof(*alike)); /* the hosts that have its rate */
+    uint32_t hosts = 0;
+    uint32_t usual = 0;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        places[rank] = (struct place){fabric->hosts[rank].site, .rate = nominal_rate(fabric, rank)};
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        if (places[rank].site != rank || !fabric_is_present(fabric, rank))
             continue;
-        const struct result_stall *longest = result_longest_stall(&node->host->outages);
-        if (longest != NULL && 1e9 * longest->seconds > limit)
-            error_add_miss(err, "%s was cut off for %s at %s, above the limit of %s", node->name,
-                           units_duration(1e9 * longest->seconds).text, longest->started_at,
-                           units_duration(limit).text);
+        hosts++;
+        for (uint32_t other = 0; other < fabric->ranks; other++)
+            alike[other] += places[other].rate == places[rank].rate;
     }
-}
-
-/* Returns the device that a row's data took in place of its rail's, or NULL. */
-static const char *find_detour(const struct result *row)
-{
-    const char *other = NULL;
-    FOR_EACH (transport, &row->transports) {
-        other = transport_tcp_device(*transport);
-        if (other == NULL || text_is(row->device, other))
-            return NULL;
-    }
-    return other;
-}
-
-/* A dead rail would pass, if the kernel has sent its data by another device. */
-static void check_rails(const struct result_list *rows, struct error *err)
-{
-    FOR_EACH (row, rows) {
-        if (text_is_empty(row->device) || find_detour(row) == NULL)
-            continue;
-        error_add_miss(err, "the rail %s was not measured, because the routes send its data by %s",
-                       row->device, find_detour(row));
-        return;
-    }
-}
-
-/* Fails for faults, suspects and missed limits. */
-static void conclude(const struct fabric *fabric, struct error *err)
-{
-    const struct plan *plan = fabric->whole;
-    const struct expectations *expected = &fabric->coordinator->all.options->expected;
-    const struct error *worst = &fabric->worst_fault;
-    struct report *report = fabric->report;
-    struct result_list *rows = &report->data.results;
-    const bool has_demands = plan->limits.count > 0 || plan->max_stall != 0 ||
-                             expected->transport != NULL || expected->direct;
-    if (fabric->ranks == 1)
-        report_warn(report, "there is a single rank, so no link was measured");
-    if (worst->kind == ERROR_INTEGRITY || (may_be_general(worst->kind) && rows->count == 0))
-        error_copy(err, worst);
-    if (err->kind != ERROR_NONE)
-        return;
-    check_suspects(fabric, err);
-    if (fabric->general_failure_at != 0 && err->kind == ERROR_NONE)
-        error_add_miss(
-            err,
-            "all or nearly all links failed at once, %s into the run, which points to no one host",
-            figure_elapsed(time_origin_seconds(&fabric->origin, fabric->general_failure_at)).text);
-    if (fabric->has_gaps && err->kind == ERROR_NONE)
-        error_add_miss(err, "some links could not be measured");
-    if (rows->count == 0 && has_demands)
-        error_add_miss(err, "no link was measured, so no limit or expectation is met");
-    check_rails(rows, err);
-    checks_expected(rows, expected, err);
-    check_outages(fabric, err);
-    checks_limits(rows, plan, report, err);
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        if (alike[rank] > alike[usual] ||
+            (alike[rank] == alike[usual] && places[rank].rate > places[usual].rate))
+            usual = rank;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        if (alike[rank] < 2 || RATE_DIVISOR * alike[rank] < hosts)
+            places[rank].rate = fmax(places[rank].rate, places[usual].rate);
+    free(alike);
 }
 
 static void begin_rail(struct fabric *fabric)
 {
     links_open(&fabric->links, fabric->ranks);
+    place_ranks(fabric);
     fabric->baselines.count = 0;
-    fabric->is_congested = false;
+    fabric->pace = (struct pace){0};
+    fabric->is_congested = fabric->is_load_to_blame = fabric->has_all_failed = false;
     fabric->own.evidence = (struct evidence){0};
     for (struct host *host = fabric->hosts; host < fabric->hosts + fabric->ranks; host++) {
         host->is_suspect = host->is_outage_confirmed = false;
         host->evidence = (struct evidence){0};
+        host->quickest = 0;
     }
 }
 
+static int search_rail(struct fabric *fabric, struct error *err)
+{
+    if (follow_up_losses(fabric, err) != 0)
+        return -1;
+    if (fabric->options->pattern == PATTERN_QUICK && follow_up_ring(fabric, err) != 0)
+        return -1;
+    return suspects_find(fabric, err);
+}
+
+/* The suspects may be all the partners that a rank had, so the search has a second turn. */
+static int find_suspects(struct fabric *fabric, struct error *err)
+{
+    for (int turn = 0; turn < 2; turn++) {
+        bool has_news = false;
+        if (follow_up_cover(fabric, &has_news, err) != 0)
+            return -1;
+        if ((turn == 0 || has_news) && search_rail(fabric, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A soak stops early enough for the search, and goes on if that has left time. */
 static int measure_rail(struct fabric *fabric, struct error *err)
 {
-    if (pattern_run(fabric, err) != 0) {
-        /* A user often stops a soak after seeing a fault, so the report must still name it. */
-        if (err->kind == ERROR_INTERRUPTED && fabric_is_soak(fabric))
-            suspects_find_without_retests(fabric);
-        return -1;
-    }
-    if (fabric->options->pattern == PATTERN_QUICK && pattern_widen_ring(fabric, err) != 0)
-        return -1;
-    if (suspects_find(fabric, err) != 0 || congestion_find(fabric, err) != 0)
+    do {
+        if (pattern_run(fabric, err) != 0) {
+            /* A user often stops a soak after seeing a fault, so the report must still name it. */
+            if (err->kind == ERROR_INTERRUPTED && fabric_is_soak(fabric))
+                suspects_find_without_retests(fabric);
+            return -1;
+        }
+        if (find_suspects(fabric, err) != 0)
+            return -1;
+    } while (pattern_has_time(fabric));
+    slow_rails_sample(fabric);
+    if (congestion_find(fabric, err) != 0)
         return -1;
     return fabric_is_soak(fabric) ? 0 : unsteady_follow_up(fabric, err);
+}
+
+/* The links of this comparison are in no report. */
+static void compare_rails(struct fabric *fabric, struct error *err)
+{
+    links_open(&fabric->links, fabric->ranks);
+    slow_rails_find(fabric, err);
+    probes_clear(&fabric->failed);
+    links_close(&fabric->links);
+    fabric->rail = fabric->rails;
 }
 
 /* After a signal, the report still gets the rows and the evidence so far. */
@@ -372,11 +389,23 @@ static void run_rails(struct fabric *fabric, struct error *err)
         begin_rail(fabric);
         measure_rail(fabric, err);
         unsteady_judge(fabric);
+        verdicts_end_rail(fabric);
         report_links(fabric);
         links_close(&fabric->links);
     }
+    if (err->kind == ERROR_NONE)
+        compare_rails(fabric, err);
     checks_end_counters(fabric->coordinator, counters, err);
     progress_clear(&fabric->progress);
+}
+
+/* Wrong data is worse than a suspect, and so is an error that has left no link to measure. */
+static void fail_for_worst_fault(const struct fabric *fabric, struct error *err)
+{
+    const struct error *worst = &fabric->worst_fault;
+    if (worst->kind == ERROR_INTEGRITY ||
+        (may_be_general(worst->kind) && fabric->report->data.results.count == 0))
+        error_copy(err, worst);
 }
 
 int mesh_run(const struct mesh_options *options, const struct plan *plan,
@@ -395,13 +424,15 @@ int mesh_run(const struct mesh_options *options, const struct plan *plan,
     if (fabric.plan.iterations == 0)
         RECORD_SET(&report->data.plan, seconds, (double)fabric.plan.time / NS_PER_S);
     devices_compare(&fabric);
+    verdicts_begin(&fabric);
     if (err->kind == ERROR_NONE)
         run_rails(&fabric, err);
     if (pattern_is_load(options->pattern) && report->data.results.count > 0)
         report_load(&report->data, options->pattern);
     report_hosts(&fabric);
     devices_judge_counters(&fabric);
-    conclude(&fabric, err);
+    fail_for_worst_fault(&fabric, err);
+    verdicts_end(&fabric, err);
     close_fabric(&fabric);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

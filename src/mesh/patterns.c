@@ -2,7 +2,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "src/base/statistics.h"
 #include "src/cluster/coordinator.h"
 #include "src/cluster/message.h"
 #include "src/mesh/fabric.h"
@@ -10,6 +9,11 @@
 /* All pairs over a network take this long at least, so that a fault every few seconds is seen. */
 #define LEAST_RUN_NS (3500 * NS_PER_MS)
 #define LEAST_READING_NS (20 * NS_PER_MS)
+#define RETEST_NS (50 * NS_PER_MS) /* of a row, after a soak */
+
+/* The share of its duration by which a soak may end late, so that a short search costs it nothing.
+ */
+#define OVERTIME 0.05
 
 /* With these, the report of a soak on 64 ranks stays under 20 MB. */
 enum {
@@ -22,8 +26,8 @@ enum {
 enum {
     /* Two slow hosts could slow every link of this ring alike, so it gets its diagonals too. */
     SQUARE = 4,
-    MOST_WIDENED = 64, /* links of a ring whose ends get more partners; the worst come first */
-    MORE_PARTNERS = 2, /* for each of those ends, beside its neighbours in the ring */
+    /* The search for suspects takes about this many readings, and one for each bad link. */
+    SEARCH_READINGS = 18,
 };
 
 static uint32_t count_pair_steps(uint32_t ranks)
@@ -34,6 +38,7 @@ static uint32_t count_pair_steps(uint32_t ranks)
 /* The reverse needs the same connection, so after a failure do not wait for that again. */
 static void add_pair(struct probes *probes, struct link *link, bool takes_reverse)
 {
+    link->is_asked = link->reverse->is_asked = true;
     if (!takes_reverse || !reading_has_failed(&link->reading)) {
         probes_add(probes, takes_reverse ? link->reverse : link);
         return;
@@ -189,6 +194,7 @@ void pattern_plan(struct fabric *fabric)
     const bool is_all_pairs = fabric->options->pattern == PATTERN_PAIRS;
     const struct rows of_link = plan_rows(&fabric->plan);
     const size_t rows = fabric->rails * of_link.count;
+    fabric->rows_of_reading = of_link.count;
     free(of_link.each);
     const int64_t in_pass = (int64_t)MAX(1, count_steps(fabric) * rows);
     const size_t rows_in_all = rows * fabric->ranks * (is_all_pairs ? fabric->ranks - 1 : 1);
@@ -206,6 +212,7 @@ void pattern_plan(struct fabric *fabric)
     else if (is_all_pairs && fabric->remote_stacks > 0 && !whole->time_given)
         fabric->plan.time = MAX(whole->time, LEAST_RUN_NS / NS_PER_MS /
                                                  (in_pass * (int64_t)whole->repeats) * NS_PER_MS);
+    fabric->row_time = fabric->plan.time;
 }
 
 static bool has_shared_failure(const struct probes *probes)
@@ -255,6 +262,8 @@ static int run_step(struct fabric *fabric, uint32_t step, bool *has_measured, st
 {
     struct probes probes = {0};
     patterns[fabric->options->pattern].fill(fabric, step, &probes);
+    FOR_EACH (probe, &probes)
+        probe->link->is_asked = true;
     const int result = measure_step(fabric, &probes, err);
     if (result == 0 && fabric_is_soak(fabric))
         soak_note(fabric, &probes);
@@ -287,160 +296,88 @@ static uint32_t count_present(const struct fabric *fabric)
     return present;
 }
 
+/* Returns how long the steps of a soak may go on, so that the search for suspects ends on time. */
+static int64_t time_left(const struct fabric *fabric)
+{
+    const int64_t share = fabric->whole->duration / (int64_t)fabric->rails;
+    const int64_t end = fabric->origin.ns + share * (int64_t)(fabric->rail + 1);
+    const int64_t overhead = fabric->pace.overhead;
+    int64_t readings = 0;
+    FOR_EACH_LINK (link, &fabric->links)
+        readings += link->bad_since != 0 && fabric_trusts_link(fabric, link);
+    if (readings > 0)
+        readings = SEARCH_READINGS + MIN(readings, SEARCH_READINGS);
+    const int64_t search = readings * (overhead + (int64_t)fabric->rows_of_reading * RETEST_NS);
+    const int64_t needed = MIN(search, share / 2) + overhead;
+    return end - clock_ns() - MAX(0, needed - (int64_t)(OVERTIME * (double)share));
+}
+
+static bool may_go_on(const struct fabric *fabric)
+{
+    return fabric_is_soak(fabric) && count_present(fabric) > 1 && !fabric->pace.is_hopeless &&
+           time_left(fabric) > 0;
+}
+
+bool pattern_has_time(const struct fabric *fabric)
+{
+    return may_go_on(fabric) && (double)time_left(fabric) > OVERTIME *
+                                                                (double)fabric->whole->duration /
+                                                                (double)fabric->rails;
+}
+
+/* Shortens the rows if the steps that must still be made would not fit otherwise. */
+static void fit_rows(struct fabric *fabric, int64_t steps)
+{
+    const int64_t overhead = steps > 1 ? fabric->pace.overhead : 0;
+    const int64_t rows = (int64_t)MAX(1, fabric->rows_of_reading);
+    const int64_t fitting = (time_left(fabric) / steps - overhead) / rows;
+    fabric->plan.time = MAX(LEAST_READING_NS, MIN(fabric->row_time, fitting));
+}
+
+static void note_step(struct fabric *fabric, int64_t ns)
+{
+    struct pace *pace = &fabric->pace;
+    const int64_t overhead = MAX(0, ns - (int64_t)fabric->rows_of_reading * fabric->plan.time);
+    pace->overhead = pace->done++ == 0 ? overhead : (3 * pace->overhead + overhead) / 4;
+}
+
+/* Lost packets are looked for after the first pass, since that may take long on such a link. */
+static int end_pass(struct fabric *fabric, bool is_first, struct error *err)
+{
+    struct pace *pace = &fabric->pace;
+    const bool has_measured = pace->has_measured;
+    soak_end_pass(fabric);
+    pace->has_measured = false;
+    pace->is_hopeless = is_first && !has_measured;
+    /* Links that fail at once must not make this spin until they come back. */
+    if (!has_measured && may_go_on(fabric))
+        return order_rest(fabric->coordinator, MIN(fabric->whole->interval, time_left(fabric)),
+                          err);
+    return is_first ? follow_up_losses(fabric, err) : 0;
+}
+
 /* The first pass is always finished, so that every link has a reading. */
 int pattern_run(struct fabric *fabric, struct error *err)
 {
-    const struct plan *whole = fabric->whole;
-    const int64_t end =
-        fabric->origin.ns + whole->duration / (int64_t)fabric->rails * (int64_t)(fabric->rail + 1);
     const uint32_t steps = count_steps(fabric);
-    bool has_measured = false; /* in this pass */
-    if (steps == 0)
-        return 0;
-    for (uint64_t done = 0; count_present(fabric) > 1 && (done < steps || clock_ns() < end);
-         done++) {
-        const uint32_t step = (uint32_t)(done % steps);
-        if (step == 0 && done > 0) {
-            soak_end_pass(fabric);
-            /* If nothing has ever worked, the cause is in the options or the hosts, and will stay.
-             */
-            if (!has_measured && done == steps)
-                break;
-            /* Links that fail at once must not make this spin until they come back. */
-            if (!has_measured && order_rest(fabric->coordinator, whole->interval, err) != 0)
-                return -1;
-            has_measured = false;
-        }
+    struct pace *pace = &fabric->pace;
+    const bool is_soak = fabric_is_soak(fabric);
+    /* A link that an earlier search has cleared may go bad now. */
+    FOR_EACH_LINK (link, &fabric->links)
+        link->is_retested &= link->flaw.symptom != NULL;
+    while (pace->done < steps ? count_present(fabric) > 1 : may_go_on(fabric)) {
+        const uint32_t step = (uint32_t)(pace->done % steps);
+        const int64_t began = clock_ns();
+        if (is_soak)
+            fit_rows(fabric, pace->done < steps ? steps - step : 1);
         show_step(fabric, step, steps);
-        if (run_step(fabric, step, &has_measured, err) != 0)
+        if (run_step(fabric, step, &pace->has_measured, err) != 0)
+            return -1;
+        note_step(fabric, clock_ns() - began);
+        if (is_soak && step + 1 == steps && end_pass(fabric, pace->done == steps, err) != 0)
             return -1;
     }
+    if (is_soak)
+        fabric->plan.time = MIN(fabric->row_time, RETEST_NS);
     return 0;
-}
-
-static void add_once(struct probes *list, struct link *link)
-{
-    FOR_EACH (probe, list)
-        if (probe->link == link)
-            return;
-    probes_add(list, link);
-}
-
-/* Moves to the front as many probes as have no rank in common, in order. Returns how many. */
-static size_t take_round(struct probe *probes, size_t count, uint32_t ranks)
-{
-    bool *is_busy = xcalloc(ranks, sizeof(bool));
-    size_t taken = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct probe probe = probes[i];
-        if (is_busy[probe.link->from] || is_busy[probe.link->to])
-            continue;
-        is_busy[probe.link->from] = is_busy[probe.link->to] = true;
-        probes[i] = probes[taken];
-        probes[taken++] = probe;
-    }
-    free(is_busy);
-    return taken;
-}
-
-/* Measures them in rounds in which no rank is in two, and clears the list. */
-static int measure_in_rounds(struct fabric *fabric, struct probes *list, struct error *err)
-{
-    int result = 0;
-    for (size_t done = 0; done < list->count && result == 0;) {
-        struct probes round = {.each = list->each + done};
-        round.count = take_round(round.each, list->count - done, fabric->ranks);
-        progress_show(&fabric->progress, (double)NAN, "measuring more around a doubtful link");
-        result = fabric_probe(fabric, &fabric->plan, &round, err);
-        FOR_EACH_MUTABLE (probe, &round)
-            link_record(probe->link, &probe->reading, true);
-        done += round.count;
-    }
-    probes_clear(list);
-    return result;
-}
-
-/* A failing link costs a timeout each time, and its reverse uses the same connection. */
-static void add_both_ways(struct probes *list, struct link *link, bool expects_failure)
-{
-    const struct reading *back = &link->reverse->reading;
-    if (reading_has_failed(&link->reading) || reading_has_failed(back))
-        return;
-    if (reading_is_empty(&link->reading) && (!expects_failure || reading_is_empty(back)))
-        add_once(list, link);
-    if (reading_is_empty(back) && !expects_failure)
-        add_once(list, link->reverse);
-}
-
-static bool has_flagged_link(const struct fabric *fabric, uint32_t rank)
-{
-    FOR_EACH_LINK_FROM (link, &fabric->links, rank)
-        if (link->severity > 0 || link->reverse->severity > 0)
-            return true;
-    return false;
-}
-
-/*
- * Links the rank with the next one after `*last` that is on another site, and new to it. It prefers
- * one that has no flagged link, but a small job may have none.
- */
-static bool add_partner(struct fabric *fabric, uint32_t rank, uint32_t *last)
-{
-    for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
-        const uint32_t other = *last = (*last + 1) % fabric->ranks;
-        if (fabric->hosts[other].site == fabric->hosts[rank].site ||
-            !fabric_is_present(fabric, other) || links_find(&fabric->links, rank, other) != NULL)
-            continue;
-        if (tried < fabric->ranks && has_flagged_link(fabric, other))
-            continue;
-        links_get(&fabric->links, rank, other);
-        return true;
-    }
-    return false;
-}
-
-static void add_links_around(struct fabric *fabric, struct probes *list, uint32_t rank,
-                             bool expects_failure, uint32_t *last_partner)
-{
-    int partners = 0;
-    FOR_EACH_LINK_FROM (link, &fabric->links, rank)
-        partners++;
-    for (int i = 0; i < MORE_PARTNERS && partners + i < 2 + MORE_PARTNERS; i++)
-        if (!add_partner(fabric, rank, last_partner))
-            break;
-    FOR_EACH_LINK_FROM (link, &fabric->links, rank)
-        add_both_ways(list, link, expects_failure);
-}
-
-static int by_falling_severity(const void *left, const void *right)
-{
-    return stats_order((*(const struct link *const *)right)->severity,
-                       (*(const struct link *const *)left)->severity);
-}
-
-int pattern_widen_ring(struct fabric *fabric, struct error *err)
-{
-    struct probes list = {0};
-    suspects_flag(fabric);
-    FOR_EACH_LINK (link, &fabric->links)
-        if (link->severity > 0 && !reading_has_failed(&link->reading))
-            probes_add(&list, link);
-    if (measure_in_rounds(fabric, &list, err) != 0)
-        return -1;
-
-    const struct link **flagged = xmalloc((fabric->links.count + 1) * sizeof(struct link *));
-    uint32_t last_partner = 0;
-    size_t count = 0;
-    suspects_flag(fabric);
-    FOR_EACH_LINK (link, &fabric->links)
-        if (link->severity > 0)
-            flagged[count++] = link;
-    qsort(flagged, count, sizeof(struct link *), by_falling_severity);
-    for (size_t i = 0; i < count && i < MOST_WIDENED; i++) {
-        const bool has_failed = reading_has_failed(&flagged[i]->reading);
-        add_links_around(fabric, &list, flagged[i]->from, has_failed, &last_partner);
-        add_links_around(fabric, &list, flagged[i]->to, has_failed, &last_partner);
-    }
-    free(flagged);
-    return measure_in_rounds(fabric, &list, err);
 }

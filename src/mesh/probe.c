@@ -1,4 +1,7 @@
 /* Measures links of a mesh, many at once, each as a pair of two ranks. */
+#include <math.h>
+#include <string.h>
+
 #include "src/base/text.h"
 #include "src/cluster/session.h"
 #include "src/measure/bench.h"
@@ -123,10 +126,37 @@ static void take_warnings(struct fabric *fabric, const struct report *report,
     }
 }
 
+/* The message begins with the hostname, which a suspect has already. */
+static char *describe_throttling(const struct result_disturbance *disturbance)
+{
+    const char *rest = strchr(disturbance->message, ' ');
+    return xasprintf("it%s", rest == NULL ? " was throttled" : rest);
+}
+
+/* Notes what the reading shows about the two ranks, whatever their link is like. */
+static void note_ends(struct fabric *fabric, const struct link *link, const struct reading *reading)
+{
+    struct host *const ends[SIDE_COUNT] = {&fabric->hosts[link->from], &fabric->hosts[link->to]};
+    double message_s = 0;
+    FOR_EACH (row, &reading->rows) {
+        message_s = fmax(message_s, row->seconds / (double)row->iterations);
+        FOR_EACH (disturbance, &row->disturbed) {
+            struct host *host = ends[disturbance->rank == link->to];
+            if (host->throttling == NULL && text_is(disturbance->cause, "throttled"))
+                host->throttling = describe_throttling(disturbance);
+        }
+    }
+    if (reading->rows.count < fabric->rows_of_reading || reading->is_internal)
+        return;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        if (ends[side]->quickest == 0 || message_s < ends[side]->quickest)
+            ends[side]->quickest = message_s;
+}
+
 /* The stalls and the failure of a link whose rank is lost say nothing about the link. */
 static void take_reading(struct fabric *fabric, struct pair *pair, const struct node_set *set)
 {
-    const struct link *link = pair->probe->link;
+    struct link *link = pair->probe->link;
     const char *const names[SIDE_COUNT] = {fabric_name(fabric, link->from),
                                            fabric_name(fabric, link->to)};
     const bool is_present = are_ends_present(fabric, link);
@@ -144,14 +174,26 @@ static void take_reading(struct fabric *fabric, struct pair *pair, const struct 
         incidents_clear(&reading->incidents);
     if (failure == ERROR_INTEGRITY || (failure != ERROR_NONE && is_present))
         take_fault(reading, set, names);
+    link_note_losses(link, reading);
+    note_ends(fabric, link, reading);
 }
 
-static int64_t least_stall(const struct fabric *fabric, const struct probes *probes)
+static int64_t least_stall(const struct plan *plan, const struct probes *probes)
 {
     /* A rank notes the progress of all its runners together, which dates no link's stall. */
     if (probes_share_rank(probes))
         return (int64_t)MAX_SLICE_NS;
-    return fabric_is_soak(fabric) ? fabric->whole->least_stall : PLAIN_LEAST_STALL_NS;
+    return plan->least_stall != 0 ? plan->least_stall : PLAIN_LEAST_STALL_NS;
+}
+
+/* What a warm-up saves is nothing beside a message that outlasts the row, and it would cost two. */
+static bool needs_warmup(const struct fabric *fabric, const struct plan *plan,
+                         const struct probes *probes)
+{
+    FOR_EACH (probe, probes)
+        if (!fabric_link_is_sluggish(fabric, probe->link))
+            return true;
+    return plan->shares_span;
 }
 
 int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
@@ -161,7 +203,8 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
     struct pair *pairs = xmalloc((probes->count + 1) * sizeof(*pairs));
     struct node_set *sets = xmalloc((probes->count + 1) * sizeof(*sets));
     struct plan own = *plan;
-    own.least_stall = least_stall(fabric, probes);
+    own.least_stall = least_stall(plan, probes);
+    own.fixed_warmup |= !needs_warmup(fabric, plan, probes);
     size_t opened = 0;
     FOR_EACH_MUTABLE (probe, probes) {
         probe->reading = (struct reading){.at = clock_ns()};

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "src/measure/parts.h"
 #include "src/mesh/fabric.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 struct history {
     struct result_list totals;
     struct timeline *timelines; /* by row */
+    struct parts *parts;        /* by row */
     double usual_speed;         /* the mean of the readings outside slumps */
     uint64_t usual_readings, slow_readings;
     int64_t slow_since;
@@ -80,6 +82,11 @@ static void add_row(struct result *total, const struct result *row)
 {
     total->seconds += row->seconds;
     total->iterations += row->iterations;
+    total->checked_bytes += row->checked_bytes;
+    if (row->has.retransmits)
+        RECORD_SET(total, retransmits, total->retransmits + row->retransmits);
+    if (total->disturbed.count == 0 && row->disturbed.count > 0)
+        result_disturbance_list_copy(RECORD_PUT(total, disturbed), &row->disturbed);
     const double share = row->seconds / total->seconds;
     blend_latency(&total->latency_us, &row->latency_us, share);
     blend(&total->bandwidth_bytes_per_s, row->bandwidth_bytes_per_s, share);
@@ -99,6 +106,7 @@ static void add_to_history(struct link *link, const struct reading *reading, siz
     if (is_first) {
         link->history = xcalloc(1, sizeof(*link->history));
         link->history->timelines = xcalloc(reading->rows.count, sizeof(struct timeline));
+        link->history->parts = xcalloc(reading->rows.count, sizeof(struct parts));
         result_list_copy(&link->history->totals, &reading->rows);
     }
     struct history *history = link->history;
@@ -109,21 +117,37 @@ static void add_to_history(struct link *link, const struct reading *reading, siz
             add_row(&history->totals.each[i], &reading->rows.each[i]);
         history->timelines[i].max_intervals = max_intervals;
         timeline_add_interval(&history->timelines[i], interval);
+        const struct result *row = &reading->rows.each[i];
+        parts_add(&history->parts[i],
+                  (struct timed_part){result_figure(row, result_metric(row)), (double)interval.ns});
         start += interval.ns;
     }
+}
+
+const struct result_list *soak_rows(const struct link *link)
+{
+    return link->history != NULL ? &link->history->totals : &link->reading.rows;
 }
 
 struct result_list soak_take_rows(struct link *link, const struct time_origin *origin)
 {
     const struct result_list rows = link->history->totals;
     struct timeline *timeline = link->history->timelines;
+    const struct parts *parts = link->history->parts;
     FOR_EACH_MUTABLE (row, &rows) {
         FOR_EACH_MUTABLE (percent, &row->cpu_percent)
             *percent = json_round(*percent);
         *RECORD_PUT(row, intervals) = timeline_intervals(timeline, origin);
         timeline_close(timeline++);
+        /* The samples of the first reading give way to those of the whole run. */
+        if (parts->count > 1) {
+            row->samples.count = 0;
+            parts_describe(parts, 1, row);
+        }
+        parts++;
     }
     free(link->history->timelines);
+    free(link->history->parts);
     free(link->history);
     link->history = NULL;
     return rows;
@@ -163,15 +187,16 @@ static int64_t find_slump(struct history *history, const struct reading *reading
 }
 
 /* The links of a load share its bandwidth as they will, so none of them is slow. */
-static bool misses_baseline(const struct fabric *fabric, const struct reading *reading)
+static bool misses_baseline(const struct fabric *fabric, const struct link *link,
+                            const struct reading *reading)
 {
-    return !pattern_is_load(fabric->options->pattern) &&
-           baselines_judge(&fabric->baselines, reading).baseline != NULL;
+    return !pattern_is_load(fabric->options->pattern) && !reading_is_disturbed(reading) &&
+           fabric_judge(fabric, link, reading).baseline != NULL;
 }
 
 static void note_link(const struct fabric *fabric, struct link *link, const struct reading *reading)
 {
-    const bool is_slow = misses_baseline(fabric, reading);
+    const bool is_slow = misses_baseline(fabric, link, reading);
     if (!reading_has_failed(reading) && !is_slow)
         link->bad_since = 0;
     else if (link->bad_since == 0)
@@ -180,7 +205,7 @@ static void note_link(const struct fabric *fabric, struct link *link, const stru
         return;
     add_to_history(link, reading, fabric->intervals_of_row);
     /* A stall makes a reading slow too, and is evidence by itself. */
-    if (reading_has_stalled(reading))
+    if (reading_has_stalled(reading) || reading_is_disturbed(reading))
         return;
     /* With two hosts, there is no other link to compare with, and none that causes congestion. */
     const bool is_alone = fabric->ranks == 2 && reading_scope(reading) == SCOPE_NETWORK;
@@ -271,6 +296,6 @@ void soak_end_pass(struct fabric *fabric)
         return;
     /* In the first pass there was nothing to compare with yet. */
     FOR_EACH_LINK (link, &fabric->links)
-        if (link->bad_since == 0 && misses_baseline(fabric, &link->reading))
+        if (link->bad_since == 0 && misses_baseline(fabric, link, &link->reading))
             link->bad_since = link->reading.at;
 }

@@ -1,7 +1,7 @@
 /*
- * Finds the slow and dead links of one rail, and the hosts whose links are mostly slow or dead. A
- * link is flagged by its last reading, and becomes a suspect only if it is as bad when it is
- * measured again alone.
+ * Finds the faulty links of one rail, and the hosts whose links are mostly faulty.
+ * A link is flagged by its last reading, and becomes a suspect only if it is as bad when
+ * it is measured again alone.
  */
 #include <math.h>
 #include <sys/param.h>
@@ -9,11 +9,14 @@
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 
-/* A rank is a suspect if its links to this share of its partners are flagged as slow or dead. */
+/* A rank is a suspect if its links to this share of its partners are flagged. */
 #define HOST_SHARE 0.75
 
+/* A slow link's severity is its shortfall, which is above 1. */
+#define SEVERITY_OF_LIMIT 1.0
+#define SEVERITY_OF_LOSS 10.0
+
 enum {
-    ROUNDS = 3,        /* a link must be slower than the reference in every round */
     CONFIRMATIONS = 3, /* faulty links needed to report a host */
     SPARE_RETESTS = 16,
     MOST_SPARSE_RETESTS = 160, /* so that the time of a pattern for many ranks has a bound */
@@ -24,6 +27,7 @@ struct search {
     struct fabric *fabric;
     bool may_measure; /* or else each retest gives an empty reading */
     uint32_t retests, retests_left;
+    bool has_confirmed;
     bool uses_network; /* whether any link goes over a network */
 };
 
@@ -80,16 +84,44 @@ static bool judges_speed(const struct fabric *fabric)
     return !pattern_is_load(fabric->options->pattern);
 }
 
+static bool misses_limit(const struct fabric *fabric, const struct link *link)
+{
+    FOR_EACH (limit, &fabric->plan.limits)
+        FOR_EACH (row, soak_rows(link))
+            if (checks_misses_limit(row, &fabric->plan, limit))
+                return true;
+    return false;
+}
+
+static double severity_of(const struct fabric *fabric, const struct link *link)
+{
+    const struct reading *reading = &link->reading;
+    if (reading_has_failed(reading))
+        return HUGE_VAL;
+    if (reading_is_empty(reading) || reading_is_disturbed(reading))
+        return 0;
+    double severity = judges_speed(fabric) ? fabric_judge(fabric, link, reading).shortfall : 0;
+    if (link_is_lossy(link))
+        severity = fmax(severity, SEVERITY_OF_LOSS);
+    return misses_limit(fabric, link) ? fmax(severity, SEVERITY_OF_LIMIT) : severity;
+}
+
+/* Its links say nothing about the network, and are not blamed. */
+static void add_throttled_hosts(struct fabric *fabric)
+{
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        if (fabric->hosts[rank].throttling != NULL && fabric_is_trusted(fabric, rank))
+            suspects_add_host(fabric, rank, SUSPECT_THROTTLED, 0, fabric->hosts[rank].throttling);
+}
+
 void suspects_flag(struct fabric *fabric)
 {
+    add_throttled_hosts(fabric);
     baselines_set(&fabric->baselines, &fabric->plan, fabric->options->tolerance, &fabric->links);
     FOR_EACH_LINK (link, &fabric->links) {
-        const struct reading *reading = &link->reading;
-        link->uses_network = reading_scope(reading) == SCOPE_NETWORK;
-        if (reading_has_failed(reading))
-            link->severity = HUGE_VAL;
-        else if (judges_speed(fabric))
-            link->severity = baselines_judge(&fabric->baselines, reading).shortfall;
+        link->uses_network = reading_scope(&link->reading) == SCOPE_NETWORK;
+        if (!link->is_retested)
+            link->severity = severity_of(fabric, link);
     }
 }
 
@@ -99,8 +131,9 @@ static int measure_alone(const struct search *search, struct probe *probe, struc
     struct fabric *fabric = search->fabric;
     if (!search->may_measure)
         return 0;
-    const struct phrase activity = phrase_of("measuring again alone, from rank %u to rank %u",
-                                             probe->link->from, probe->link->to);
+    const struct phrase activity =
+        phrase_of("measuring again alone, from %s to %s", fabric_name(fabric, probe->link->from),
+                  fabric_name(fabric, probe->link->to));
     progress_show(&fabric->progress, (double)NAN, activity.text);
     const int result = fabric_probe(fabric, &fabric->plan, &(struct probes){probe, 1}, err);
     FOR_EACH_MUTABLE (row, &probe->reading.rows)
@@ -116,44 +149,43 @@ static int measure_again(const struct search *search, struct link *link, struct 
     return result;
 }
 
-/* Noise can slow any link, so compare the link's best result with the reference's worst. */
-static int compare_with_reference(const struct search *search, struct link *link,
-                                  const struct baseline *baseline, struct error *err)
+/* The link has just been measured alone. */
+static int compare_with_reference(const struct search *search, struct link *link, struct miss miss,
+                                  int least_rounds, struct error *err)
 {
-    const enum link_scope scope = reading_scope(&link->reading);
-    const double sign = baseline->metric == METRIC_LATENCY ? 1 : -1;
-    double best = HUGE_VAL;
-    double worst = -HUGE_VAL;
-    if (baseline->reference[scope] == NULL)
-        return 0;
-    for (int round = 0; round < ROUNDS; round++) {
-        struct probe reference = {.link = baseline->reference[scope]};
-        if (round > 0 && measure_again(search, link, err) != 0)
+    struct contest contest = contest_open(miss.baseline, miss.reference->usual, least_rounds);
+    for (bool is_decided = false; !is_decided;) {
+        struct probe reference = {.link = miss.reference->link};
+        if (contest.rounds > 0 && measure_again(search, link, err) != 0)
             return -1;
         if (measure_alone(search, &reference, err) != 0)
             return -1;
-        const double usual = reading_is_whole(&reference.reading)
-                                 ? baseline_read(baseline, &reference.reading)
-                                 : baseline->usual[scope];
+        is_decided = contest_add(&contest, &link->reading, &reference.reading);
         reading_close(&reference.reading);
-        best = fmin(best, sign * baseline_read(baseline, &link->reading));
-        worst = fmax(worst, sign * usual);
-        if (!(baseline_shortfall(baseline, fabs(best), fabs(worst)) > 1))
-            return 0;
     }
-    link->cause = SUSPECT_SLOW;
-    link->reason =
-        xasprintf("slow: %s %s at %s is %s at best, beside %s on a good link", baseline->mode->name,
-                  baseline->metric == METRIC_LATENCY ? "latency" : "bandwidth",
-                  units_size(baseline->size).text, figure_text(fabs(best), baseline->metric).text,
-                  figure_text(fabs(worst), baseline->metric).text);
+    if (contest.beside != 0 && !reading_is_disturbed(&link->reading))
+        link->flaw = flaw_of_slowness(&search->fabric->plan, &contest);
     return 0;
 }
 
-/* Either gives the link a reason, or clears its flag. */
-static int retest_link(struct search *search, struct link *link, struct error *err)
+/*
+ * The search for the largest message has measured its link alone already, and lost packets have
+ * been counted. The rows of a load or a soak would miss a limit whatever another reading gives.
+ */
+static bool needs_retest(const struct fabric *fabric, const struct link *link, struct miss miss)
 {
-    const struct baselines *baselines = &search->fabric->baselines;
+    if (reading_has_failed(&link->reading))
+        return link->reading.fault.cause != CAUSE_MTU;
+    if (link_is_lossy(link) || !judges_speed(fabric))
+        return false;
+    return miss.baseline != NULL || !fabric_is_soak(fabric);
+}
+
+/* Either gives the link a flaw, or clears its flag. */
+static int retest_link(struct search *search, struct link *link, int least_rounds,
+                       struct error *err)
+{
+    const struct fabric *fabric = search->fabric;
     const struct reading *reading = &link->reading;
     if (link->is_retested)
         return 0;
@@ -163,34 +195,40 @@ static int retest_link(struct search *search, struct link *link, struct error *e
      * Measured alone, the link may beat a baseline that was measured under load, and still be
      * slower than the reference measured alone. So remember the baseline that it missed first.
      */
-    const struct baseline *before = baselines_judge(baselines, reading).baseline;
-    /* The search for the largest message has measured such a link alone already. */
-    if (reading->fault.cause != CAUSE_MTU && measure_again(search, link, err) != 0)
+    const struct miss before = fabric_judge(fabric, link, reading);
+    if (needs_retest(fabric, link, before) && measure_again(search, link, err) != 0)
         return -1;
-    if (reading_has_failed(reading)) {
-        const bool is_mtu = reading->fault.cause == CAUSE_MTU;
-        link->cause = is_mtu ? SUSPECT_MTU : SUSPECT_DEAD;
-        link->reason =
-            xasprintf("%s: %s", is_mtu ? "limited by an MTU" : "dead", reading->fault.message);
-        return 0;
-    }
-    const struct baseline *missed = baselines_judge(baselines, reading).baseline;
-    if (missed == NULL)
-        missed = before;
-    if (missed != NULL && judges_speed(search->fabric) &&
-        compare_with_reference(search, link, missed, err) != 0)
+    struct miss miss = fabric_judge(fabric, link, reading);
+    if (miss.baseline == NULL)
+        miss = before;
+    if (miss.baseline != NULL && !reading_has_failed(reading) && needs_retest(fabric, link, miss) &&
+        compare_with_reference(search, link, miss, least_rounds, err) != 0)
         return -1;
-    if (link->reason == NULL)
+    if (reading_has_failed(reading) || link_is_lossy(link))
+        flaw_clear(&link->flaw);
+    if (reading_has_failed(reading))
+        link->flaw = flaw_of_failure(&reading->fault);
+    else if (link_is_lossy(link))
+        link->flaw = flaw_of_loss(link);
+    else if (link->flaw.symptom == NULL && !reading_is_disturbed(reading))
+        link->flaw = flaw_of_limit(&fabric->plan, soak_rows(link));
+    if (link->flaw.symptom == NULL)
         link->severity = 0;
+    search->has_confirmed |= link->flaw.symptom != NULL;
     return 0;
+}
+
+static bool is_confirmed(const struct link *link)
+{
+    return link->flaw.symptom != NULL;
 }
 
 /* Returns the direction that is confirmed faulty, or else the more severe one. */
 static struct link *worse_direction(struct link *out)
 {
     struct link *back = out->reverse;
-    if (out->reason != NULL || back->reason != NULL)
-        return out->reason != NULL ? out : back;
+    if (is_confirmed(out) || is_confirmed(back))
+        return is_confirmed(out) ? out : back;
     return back->severity > out->severity ? back : out;
 }
 
@@ -226,7 +264,8 @@ static struct tally tally_links(const struct search *search, uint32_t rank)
     struct tally tally = {0};
     uint32_t site = 0;
     FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
-        if (!fabric_is_trusted(fabric, out->to))
+        if (!fabric_is_trusted(fabric, out->to) ||
+            (reading_is_empty(&out->reading) && reading_is_empty(&out->reverse->reading)))
             continue;
         tally.weight += weight_of(out) + weight_of(out->reverse);
         tally.bad_since = earlier(tally.bad_since, bad_since(out));
@@ -256,31 +295,56 @@ static double host_score(const struct search *search, uint32_t rank)
     return share < HOST_SHARE ? 0 : share + tally.weight * 1e-9;
 }
 
-/* Either reports the rank as a suspect, or finds that one of its flagged links is healthy. */
+static struct phrase name_peers(struct tally tally)
+{
+    if (tally.flagged < tally.partners)
+        return phrase_of("%u of %u peers", tally.flagged, tally.partners);
+    return tally.partners == 2 ? phrase_of("both peers")
+                               : phrase_of("all %u peers", tally.partners);
+}
+
+static void add_host(const struct search *search, uint32_t rank, const struct link *example)
+{
+    const struct tally tally = tally_links(search, rank);
+    const struct flaw *flaw = &example->flaw;
+    const bool receives = example->from != rank && example->reverse->severity == 0 &&
+                          !reading_is_empty(&example->reverse->reading);
+    char *reason = xasprintf("%s %s %s%s", flaw->symptom, receives ? "from" : "to",
+                             name_peers(tally).text, flaw->detail);
+    suspects_add_host(search->fabric, rank, flaw->cause, tally.bad_since, reason);
+    free(reason);
+}
+
+/*
+ * Either reports the rank as a suspect, or finds that one of its flagged links is healthy. Where
+ * each reading lasts long, three links with one round each take the place of three rounds.
+ */
 static int retest_host(struct search *search, uint32_t rank, struct error *err)
 {
     struct fabric *fabric = search->fabric;
-    const struct link *example = NULL;
-    uint32_t confirmed = 0;
+    const bool is_brief =
+        fabric_is_sluggish(fabric, rank) && tally_links(search, rank).flagged >= CONFIRMATIONS;
+    struct link *confirmed[CONFIRMATIONS];
+    size_t count = 0;
     FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
         struct link *link = worse_direction(out);
-        if (confirmed == CONFIRMATIONS || !fabric_is_trusted(fabric, out->to) ||
-            link->severity == 0)
+        if (count == CONFIRMATIONS || !fabric_is_trusted(fabric, out->to) || link->severity == 0)
             continue;
-        if (retest_link(search, link, err) != 0)
+        if (retest_link(search, link, is_brief ? 1 : CONTEST_ROUNDS, err) != 0)
             return -1;
-        if (link->reason == NULL || !fabric_is_trusted(fabric, rank))
-            return 0;
-        example = link;
-        confirmed++;
-    }
-    if (example == NULL)
+        if (is_confirmed(link) && fabric_is_trusted(fabric, rank)) {
+            confirmed[count++] = link;
+            continue;
+        }
+        /* One round proves nothing about a link by itself. */
+        for (size_t i = 0; i < count && is_brief; i++) {
+            flaw_clear(&confirmed[i]->flaw);
+            confirmed[i]->is_retested = false;
+        }
         return 0;
-    const struct tally tally = tally_links(search, rank);
-    char *reason = xasprintf("its links with %u of %u ranks are at fault; one is %s", tally.flagged,
-                             tally.partners, example->reason);
-    suspects_add_host(fabric, rank, example->cause, tally.bad_since, reason);
-    free(reason);
+    }
+    if (count > 0)
+        add_host(search, rank, confirmed[count - 1]);
     return 0;
 }
 
@@ -302,6 +366,38 @@ static int retest_hosts(struct search *search, struct error *err)
         if (most == 0)
             break;
         if (retest_host(search, worst, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Returns a flagged link to retest, if the rank has no good one in that direction. Or else NULL. */
+static struct link *find_missing_proof(const struct fabric *fabric, uint32_t rank, bool sends)
+{
+    struct link *wanted = NULL;
+    FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
+        struct link *link = sends ? out : out->reverse;
+        if (!fabric_link_counts(fabric, link))
+            continue;
+        if (link_is_good(link))
+            return NULL;
+        if (link->severity > 0 && fabric_trusts_link(fabric, link) &&
+            !is_confirmed(worse_direction(out)) &&
+            (wanted == NULL || link->severity < wanted->severity))
+            wanted = link;
+    }
+    return wanted;
+}
+
+/* Where links slow each other down, a rank may have none that was good under load. */
+static int retest_unproved_hosts(struct search *search, struct error *err)
+{
+    const struct fabric *fabric = search->fabric;
+    uint32_t allowed = search->retests;
+    for (uint32_t i = 0; i < 2 * fabric->ranks && allowed > 0; i++) {
+        struct link *link = find_missing_proof(fabric, i / 2, i % 2 == 0);
+        allowed -= link != NULL;
+        if (link != NULL && retest_link(search, link, CONTEST_ROUNDS, err) != 0)
             return -1;
     }
     return 0;
@@ -333,38 +429,29 @@ static int retest_links(struct search *search, struct error *err)
 {
     struct fabric *fabric = search->fabric;
     size_t remaining = 0;
+    search->has_confirmed = false;
     for (struct link *link = next_link(fabric, &remaining);
          link != NULL && search->retests_left > 0; link = next_link(fabric, &remaining))
-        if (retest_link(search, link, err) != 0)
+        if (retest_link(search, link, CONTEST_ROUNDS, err) != 0)
             return -1;
+    /* The worst links came first. If all were sound alone, then load has slowed the others too. */
+    fabric->is_load_to_blame = !search->has_confirmed;
+    if (retest_unproved_hosts(search, err) != 0)
+        return -1;
+    add_throttled_hosts(fabric);
     FOR_EACH_LINK (out, &fabric->links) {
         struct link *link = trusted_pair(fabric, out);
-        if (link != NULL && link->reason != NULL)
-            suspects_add_link(fabric, link, link->cause, bad_since(link), link->reason);
+        if (link == NULL || !is_confirmed(link))
+            continue;
+        char *reason = xasprintf("%s%s", link->flaw.symptom, link->flaw.detail);
+        suspects_add_link(fabric, link, link->flaw.cause, bad_since(link), reason);
+        free(reason);
     }
     if (remaining > 0)
         report_warn(fabric->report,
                     "%zu more links were slow or dead when all were measured at once, and were not "
                     "measured again alone",
                     remaining);
-    return 0;
-}
-
-/* A link may have missed a limit only because other links were busy, so measure it alone. */
-static int retest_missed_limits(struct search *search, struct error *err)
-{
-    const struct fabric *fabric = search->fabric;
-    /* A soak's rows are totals, which a reading alone would not change. */
-    if (!judges_speed(fabric) || fabric_is_soak(fabric))
-        return 0;
-    FOR_EACH_LINK (link, &fabric->links) {
-        if (search->retests_left == 0 || link->is_retested || reading_has_failed(&link->reading) ||
-            checks_meet_limits(&link->reading.rows, &fabric->plan))
-            continue;
-        search->retests_left--;
-        if (measure_again(search, link, err) != 0)
-            return -1;
-    }
     return 0;
 }
 
@@ -378,9 +465,7 @@ static int run_search(struct fabric *fabric, bool may_measure, struct error *err
     suspects_flag(fabric);
     FOR_EACH_LINK (link, &fabric->links)
         search.uses_network |= link->uses_network;
-    if (retest_hosts(&search, err) != 0 || retest_links(&search, err) != 0)
-        return -1;
-    return retest_missed_limits(&search, err);
+    return retest_hosts(&search, err) != 0 ? -1 : retest_links(&search, err);
 }
 
 int suspects_find(struct fabric *fabric, struct error *err)

@@ -173,15 +173,18 @@ static bool is_general(const struct probes *probes, const struct incident *incid
 }
 
 static void count_incident(struct fabric *fabric, const struct probes *probes, struct link *link,
-                           const struct incident *incident)
+                           const struct incident *incident, struct probes *failed)
 {
     const bool at_source = match_outage(fabric, link, incident->span);
     const bool at_target = match_outage(fabric, link->reverse, incident->span);
     const bool is_stall = incident->kind == INCIDENT_STALL;
     if (at_source || at_target)
         return;
-    if (!is_general(probes, incident)) {
+    const bool is_common = is_general(probes, incident);
+    if (!is_common && is_stall) {
         evidence_count(&link->evidence, *incident);
+    } else if (!is_common) {
+        *LIST_ADD(failed) = (struct probe){link, .reading.at = incident->span.start};
     } else if (is_stall) {
         report_warn(fabric->report,
                     "nearly all links stalled at the same time, which points to no one host");
@@ -202,11 +205,37 @@ static void list_stall(const struct fabric *fabric, struct link *link, struct sp
 static bool is_evidence(const struct reading *reading, struct span stall)
 {
     return span_length(stall) >= LEAST_OUTAGE_NS && !reading->is_internal &&
-           !reading_has_failed(reading);
+           !reading_has_failed(reading) && !reading_is_disturbed(reading);
+}
+
+static void count_failures(struct fabric *fabric)
+{
+    FOR_EACH (probe, &fabric->failed)
+        evidence_count(&probe->link->evidence,
+                       (struct incident){INCIDENT_FAILURE, .span.start = probe->reading.at});
+    probes_clear(&fabric->failed);
+}
+
+/*
+ * A failure of the whole fabric begins and ends within a round, where it hits only the links that
+ * are still or already at work. So the failures in the rounds next to a general one do not count.
+ */
+static void take_failures(struct fabric *fabric, const struct probes *probes, struct probes failed)
+{
+    const bool has_all_failed = !probes_share_rank(probes) &&
+                                is_general(probes, &(struct incident){.kind = INCIDENT_FAILURE});
+    if (has_all_failed)
+        probes_clear(&fabric->failed);
+    count_failures(fabric);
+    if (fabric->has_all_failed)
+        probes_clear(&failed);
+    fabric->failed = failed;
+    fabric->has_all_failed = has_all_failed;
 }
 
 void unsteady_note(struct fabric *fabric, const struct probes *probes)
 {
+    struct probes failed = {0};
     take_outages(fabric);
     FOR_EACH (probe, probes) {
         link_note_fault(probe->link, &probe->reading);
@@ -214,9 +243,10 @@ void unsteady_note(struct fabric *fabric, const struct probes *probes)
             if (incident->kind == INCIDENT_STALL)
                 list_stall(fabric, probe->link, incident->span);
             if (incident->kind == INCIDENT_FAILURE || is_evidence(&probe->reading, incident->span))
-                count_incident(fabric, probes, probe->link, incident);
+                count_incident(fabric, probes, probe->link, incident, &failed);
         }
     }
+    take_failures(fabric, probes, failed);
 }
 
 /* Full queues delay and drop packets too, so a congested fabric needs more evidence. */
@@ -278,6 +308,20 @@ static uint32_t worst_by_links(const struct fabric *fabric)
     return worst;
 }
 
+/* Whether a link of the rank is a suspect, and its stalls or the rank's outages may be the cause.
+ */
+static bool may_flap_behind_link(const struct fabric *fabric, uint32_t rank)
+{
+    const struct host *host = &fabric->hosts[rank];
+    const bool has_outages = host->evidence.weight > 0 && !host->is_outage_confirmed;
+    FOR_EACH_LINK_FROM (link, &fabric->links, rank)
+        if (link->is_suspect && !reading_has_failed(&link->reading) &&
+            !reading_has_failed(&link->reverse->reading) &&
+            (has_outages || link->evidence.weight + link->reverse->evidence.weight > 0))
+            return fabric_is_trusted(fabric, rank);
+    return false;
+}
+
 /* Gives each site that has evidence a partner that has none, and a different one each turn. */
 static void pair_doubtful_sites(struct fabric *fabric, uint32_t turn, struct probes *probes)
 {
@@ -289,7 +333,7 @@ static void pair_doubtful_sites(struct fabric *fabric, uint32_t turn, struct pro
         struct evidence sum;
         if (fabric->hosts[rank].site != rank)
             continue;
-        if (sum_links(fabric, rank, &sum) > 0)
+        if (sum_links(fabric, rank, &sum) > 0 || may_flap_behind_link(fabric, rank))
             doubtful[doubtful_count++] = rank;
         else if (fabric_is_trusted(fabric, rank))
             clean[clean_count++] = rank;
@@ -309,6 +353,7 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err)
     plan.iterations = 0;
     plan.repeats = plan.mode_count = 1;
     plan.ends_only = true;
+    count_failures(fabric);
     for (uint32_t turn = 0; clock_ns() < end && worst_by_links(fabric) == fabric->ranks; turn++) {
         struct probes probes = {0};
         pair_doubtful_sites(fabric, turn, &probes);
@@ -317,6 +362,7 @@ int unsteady_follow_up(struct fabric *fabric, struct error *err)
         progress_show(&fabric->progress, (double)NAN, "measuring the ends of links that stalled");
         const int result = fabric_probe(fabric, &plan, &probes, err);
         probes_clear(&probes);
+        count_failures(fabric);
         if (result != 0)
             return -1;
     }
@@ -335,7 +381,7 @@ static void append_times(struct phrase *reason, const char *verb, uint32_t count
 static struct phrase describe_evidence(const char *subject, const char *stalled,
                                        const struct evidence *evidence)
 {
-    struct phrase reason = phrase_of("unsteady: %s ", subject);
+    struct phrase reason = phrase_of("%s ", subject);
     if (evidence->stalls > 0) {
         append_times(&reason, stalled, evidence->stalls, true);
         phrase_add(&reason, ", for %s%s", evidence->stalls > 1 ? "up to " : "",
@@ -432,8 +478,8 @@ static void judge_outages(struct fabric *fabric)
             add_for_outages(fabric, rank, NULL, evidence);
     }
     if (own->weight >= least_weight(fabric) && local == fabric->ranks)
-        report_warn(fabric->report, "this host is %s",
-                    describe_evidence("it", "was cut off from the ranks", own).text);
+        report_warn(fabric->report, "%s",
+                    describe_evidence("this host", "was cut off from the ranks", own).text);
     else if (own->weight >= least_weight(fabric) && fabric_is_trusted(fabric, local))
         add_for_outages(fabric, local, NULL, own);
 }
@@ -442,6 +488,7 @@ void unsteady_judge(struct fabric *fabric)
 {
     struct evidence sum;
     take_outages(fabric);
+    count_failures(fabric);
     judge_outages(fabric);
     for (uint32_t site = worst_by_links(fabric); site < fabric->ranks;
          site = worst_by_links(fabric)) {

@@ -116,10 +116,17 @@ void report_conclude(struct report *report, const struct error *outcome)
     result_list_close(&report->data.results);
 }
 
+/* A mesh that has judged its hosts is a result, whatever it found. */
+static bool is_result(const struct report_data *data)
+{
+    return data->ok || (data->has.host_verdicts && !text_is(data->error.kind, "interrupted") &&
+                        !text_is(data->error.kind, "usage"));
+}
+
 int report_save(const struct report *report, const char *path, struct error *err)
 {
     char failed_path[PATH_MAX];
-    if (!report->data.ok && file_would_replace(path)) {
+    if (!is_result(&report->data) && file_would_replace(path)) {
         snprintf(failed_path, sizeof(failed_path), "%s.failed", path);
         say("the run failed, so %s is left as it was; the report goes to %s", path, failed_path);
         path = failed_path;

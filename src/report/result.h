@@ -225,6 +225,10 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "wrong is left out, and the run fails.",                                                     \
       .required = ROW_MEASURED, .csv = "12")                                                       \
     F(COUNT, checked_bytes, OPTIONAL, "How many bytes the receivers checked.")                     \
+    F(COUNT, retransmits, OPTIONAL,                                                                \
+      "The packets that tcp sent again at both ends, also in the warm-up. It is absent if there "  \
+      "were none.",                                                                                \
+      .rule = RULE_FROM(1))                                                                        \
     F(LIST(result_disturbance), disturbed, OPTIONAL,                                               \
       "Present only if the figures are not those of the link: a CPU quota `throttled` an end, or " \
       "its listener served a `transfer` meanwhile. `rank` is that end's rank, or 0 for the "       \

@@ -253,9 +253,14 @@ bool flow_run(struct flow *flow)
         }
         if (done >= next_timeout) {
             task_sleep(RETRANSMISSION_NS);
+            flow->retransmits++;
             next_timeout += draw_operations_until_timeout(flow);
         }
     }
+    if (flow->trips == 0)
+        flow->retransmits += (uint64_t)(done * ceil((double)flow->site.size / PACKET_BYTES) *
+                                        (scenario_value(EFFECT_LOSS, &flow->site, 0) +
+                                         scenario_value(EFFECT_DROPS, &flow->site, 0)));
     flow->end = virtual_now;
     flow->paused = flow->end - flow->start - (flow->moved - moved_before);
     flow_cancel(flow);

@@ -35,8 +35,9 @@ struct runner {
     size_t rank; /* the end of a pair that leads has 0 */
     uint64_t barriers;
     struct msg_row row;
-    uint64_t batches; /* of this row */
-    uint64_t stride;  /* between the marks of its next flow */
+    uint64_t batches;     /* of this row */
+    uint64_t stride;      /* between the marks of its next flow */
+    uint64_t retransmits; /* in this row */
     struct flow flow;
     cJSON *counted; /* the names of the devices whose bytes it counts, or NULL */
     int64_t counted_since;
@@ -113,7 +114,7 @@ static void describe_device(cJSON *capabilities, const struct machine *machine, 
     json_set_text(device, "state", is_up ? "ACTIVE" : "DOWN");
     json_set_text(device, "link_layer", NULL);
     json_set_real(device, "mtu", scenario_value(EFFECT_MTU, &site, 9000));
-    json_set_real(device, "link_bytes_per_s", 12.5e9);
+    json_set_real(device, "link_bytes_per_s", scenario_value(EFFECT_NOMINAL, &site, 12.5e9));
     if (!is_up)
         return;
     cJSON *transport = json_push_object(json_get(capabilities, "transports"));
@@ -193,7 +194,7 @@ static int handle_row(void *role, const struct message *order, struct error *err
     struct runner *runner = role;
     const struct msg_row of_collective = {4 * order->coll_row.count, 1, .latency = true};
     runner->row = order->type == MSG_ROW ? order->row : of_collective;
-    runner->batches = 0;
+    runner->batches = runner->retransmits = 0;
     return 0;
 }
 
@@ -216,6 +217,7 @@ static int run_batch(struct runner *runner, uint64_t count, struct error *err)
     runner->has_crashed = scenario_find(EFFECT_CRASH, &flow->site) != NULL;
     if (runner->has_crashed || (count > 0 && !flow_run(flow)))
         return fail_link(err);
+    runner->retransmits += flow->retransmits;
     return barrier(runner, err);
 }
 
@@ -370,7 +372,8 @@ static int handle_verify(void *role, const struct message *order, struct error *
     json_push_format(transports, "tcp/%s", runner->device);
     runner->reply =
         MSG_ENCODE(MSG_VERIFIED, .verified = {.route = {transports, .bounce = 1},
-                                              .checked_bytes = bytes_to_check(runner, 2)});
+                                              .checked_bytes = bytes_to_check(runner, 2),
+                                              .retransmits = runner->retransmits});
     cJSON_Delete(transports);
     add_counts(runner);
     return 0;

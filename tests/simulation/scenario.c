@@ -21,6 +21,8 @@
  *   wander=PERCENT  the same of all links together, which changes every 100 ms
  *   outliers=PERCENT   of the batches, which are five times slower
  *   loss=PERCENT    of the packets; a loss that no later packet shows costs 200 ms
+ *   drops=PERCENT   of the packets of a stream, which full queues lose at no cost
+ *   nominal=RATE    that a device claims to have (default: 100Gb/s)
  *   cold=TIME       the first message of a row is that late
  * Faults of links
  *   stall           UCX moves nothing
@@ -78,6 +80,8 @@ static const struct {
     [EFFECT_OUTLIERS] = {"outliers", PERCENT},
     [EFFECT_WANDER] = {"wander", PERCENT},
     [EFFECT_LOSS] = {"loss", PERCENT},
+    [EFFECT_DROPS] = {"drops", PERCENT},
+    [EFFECT_NOMINAL] = {"nominal", RATE},
     [EFFECT_COLD] = {"cold", TIME},
     [EFFECT_LARGEST] = {"largest", SIZE},
     [EFFECT_STALL] = {"stall", NO_VALUE},

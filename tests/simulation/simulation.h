@@ -113,6 +113,8 @@ enum effect {
     EFFECT_OUTLIERS,
     EFFECT_WANDER,
     EFFECT_LOSS,
+    EFFECT_DROPS,
+    EFFECT_NOMINAL,
     EFFECT_COLD,
     EFFECT_LARGEST,
     EFFECT_STALL,
@@ -202,6 +204,7 @@ struct flow {
     bool is_first;   /* of its row */
     /* The results. `paused` is the time in which nothing moved. */
     int64_t start, end, paused;
+    uint64_t retransmits;
     cJSON *marks;
     /* The rest is the network's own. */
     int64_t moved, since, until;

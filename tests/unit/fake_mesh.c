@@ -162,7 +162,7 @@ static void list_suspect(const struct report_suspect *suspect)
     const uint32_t first = (uint32_t)(suspect->has.rank ? suspect->rank : suspect->from);
     const uint32_t second = (uint32_t)(suspect->has.rank ? suspect->rank : suspect->to);
     CHECK(fabric_is_present(&mesh.fabric, first) && fabric_is_present(&mesh.fabric, second));
-    CHECK(text_is(suspect->cause, "dead") == (strstr(suspect->reason, "dead: ") != NULL));
+    CHECK(text_is(suspect->cause, "dead") == (strstr(suspect->reason, "no traffic") != NULL));
     if (mesh.suspects[0] == '\0')
         text_append(mesh.reason, sizeof(mesh.reason), "%s", suspect->reason);
     else

@@ -8,13 +8,13 @@ static void test_dead_links(void)
 {
     start_mesh(4);
     break_link(2, 3);
-    CHECK(finds("link 2>3") && reason_is("dead: timed out") && mesh.measurements == 1);
+    CHECK(finds("link 2>3") && reason_is("no traffic: timed out") && mesh.measurements == 1);
 
     start_mesh(4);
     for (uint32_t other = 0; other < 3; other++)
         break_link(other, 3);
     CHECK(finds("host 3"));
-    CHECK(reason_is("its links with 3 of 3 ranks are at fault; one is dead: timed out"));
+    CHECK(reason_is("no traffic to all 3 peers: timed out"));
 
     /* With no link left, there is no reference. */
     start_mesh(2);
@@ -29,14 +29,14 @@ static void test_dead_links(void)
     start_mesh(4);
     link_at(0, 2)->together.speed = 0.25;
     link_at(0, 2)->alone.fault = ERROR_PEER;
-    CHECK(finds("link 0>2") && reason_is("dead: timed out"));
+    CHECK(finds("link 0>2") && reason_is("no traffic: timed out"));
 }
 
 static void test_wrong_data(void)
 {
     start_mesh(4);
     link_at(3, 1)->together.fault = ERROR_INTEGRITY;
-    CHECK(finds("link 3>1") && reason_is("dead: the data differs"));
+    CHECK(finds("link 3>1") && reason_is("no traffic: the data differs"));
     CHECK(reading_at(3, 1)->fault.kind == ERROR_INTEGRITY);
 
     start_mesh(4);
@@ -55,7 +55,7 @@ static void test_lost_ranks(void)
     start_mesh(4);
     lose_rank(2);
     slow_host(3, 0.25);
-    CHECK(finds("host 3") && strstr(mesh.reason, "2 of 2 ranks") != NULL);
+    CHECK(finds("host 3") && strstr(mesh.reason, "both peers") != NULL);
 
     for (unsigned at = 1; at <= 3 * MEASUREMENTS_PER_RETEST; at++) {
         start_mesh(5);
@@ -71,12 +71,12 @@ static void test_lost_ranks(void)
     slow_link(0, 1, 1.1);
     mesh.lose_at = 1;
     mesh.rank_to_lose = 0;
-    CHECK(finds("link 1>2") && strstr(mesh.reason, "beside 11.0 GB/s") != NULL);
+    CHECK(finds("link 1>2") && strstr(mesh.reason, "the others get 88.0 Gb/s") != NULL);
 }
 
 static void test_failed_measurement(void)
 {
-    for (unsigned at = 1; at <= 4 * MEASUREMENTS_PER_RETEST + 1; at++) {
+    for (unsigned at = 1; at <= 4 * MEASUREMENTS_PER_RETEST; at++) {
         struct error err = {0};
         start_mesh(6);
         add_limit("9GB/s");

@@ -16,7 +16,7 @@ static void test_slow_hosts(void)
             CHECK(finds(expected) && mesh.measurements <= 3 * MEASUREMENTS_PER_RETEST);
         }
     }
-    CHECK(strstr(mesh.reason, "its links with 8 of 8 ranks are at fault; one is slow: ") != NULL);
+    CHECK(reason_is("20.0 Gb/s to all 8 peers; the others get 80.0 Gb/s"));
 
     /* A host needs three quarters of its links to be at fault. */
     start_mesh(9);

@@ -27,8 +27,7 @@ static void test_slow_link(void)
     start_mesh(4);
     slow_link(1, 3, 0.25);
     CHECK(finds("link 1>3"));
-    CHECK(reason_is(
-        "slow: tag bandwidth at 1 MiB is 2.50 GB/s at best, beside 10.0 GB/s on a good link"));
+    CHECK(reason_is("20.0 Gb/s; the others get 80.0 Gb/s"));
     CHECK(link_at(1, 3)->measurements == 3 && mesh.measurements == MEASUREMENTS_PER_RETEST);
     CHECK(was_replaced(1, 3, 0.25) && !bandwidth_row(3, 1)->alone);
 
@@ -73,7 +72,7 @@ static void test_latency(void)
         delay_link(2, 0, cases[i].latency);
         CHECK(finds(cases[i].suspects));
     }
-    CHECK(reason_is("slow: tag latency at 8 B is 21.0 us at best, beside 10.0 us on a good link"));
+    CHECK(reason_is("a latency of 21.0 us; the others get 10.0 us"));
 
     start_mesh(5);
     for (uint32_t other = 0; other < 5; other++)
@@ -125,7 +124,7 @@ static void test_local_and_network(void)
         start_machines(8, 4, transports[i]);
         for (uint32_t other = 4; other < 8; other++)
             slow_link(1, other, 0.25);
-        CHECK(finds("host 1") && strstr(mesh.reason, "4 of 4 ranks") != NULL);
+        CHECK(finds("host 1") && strstr(mesh.reason, "all 4 peers") != NULL);
     }
     start_machines(4, 4, "sysv/memory");
     slow_host(2, 2);

@@ -28,7 +28,7 @@ static void test_slow_only_together(void)
     CHECK(finds("link 1>3"));
 }
 
-/* A link is confirmed as slow only if its best round is too slow against the reference's worst. */
+/* A link is slow only if it is in every round. A bad round of the reference does not clear it. */
 static void test_confirmation(void)
 {
     for (unsigned slow = 1; slow <= 3; slow++) {
@@ -41,13 +41,13 @@ static void test_confirmation(void)
     slow_link(1, 2, 0.25);
     slow_link(0, 1, 1.1);
     link_at(0, 1)->slow_measurements = 1;
-    CHECK(finds(""));
+    CHECK(finds("link 1>2"));
 
-    /* The best and the worst result may come from different rounds. */
+    /* If the reference is mostly as slow as the link, then the whole fabric has slowed down. */
     start_mesh(3);
-    slow_link(1, 2, 0.6);
+    slow_link(1, 2, 0.25);
     slow_link(0, 1, 1.1);
-    link_at(1, 2)->slow_measurements = link_at(0, 1)->slow_measurements = 1;
+    link_at(0, 1)->slow_measurements = 4;
     CHECK(finds(""));
 }
 
@@ -59,12 +59,14 @@ static void test_limits(void)
     CHECK(finds("") && mesh.measurements == 1 && was_replaced(2, 1, 1));
 
     start_mesh(4);
-    add_limit("20GB/s");
-    CHECK(finds("") && mesh.measurements == 12);
+    add_limit("9GB/s");
+    slow_host(2, 0.8);
+    CHECK(finds("host 2") && mesh.measurements == 3);
+    CHECK(reason_is("8.00 GB/s to all 3 peers; --min-bandwidth is 9.00 GB/s"));
 
-    start_mesh(16);
+    start_mesh(4);
     add_limit("20GB/s");
-    CHECK(finds("") && mesh.measurements == retest_budget());
+    CHECK(finds("host 0, host 1, link 2>3"));
 }
 
 /* Most links slow each other down. The worst are retested first, and the rest are counted. */

@@ -1,0 +1,257 @@
+/* Measures more links, in parallel rounds, where those of the pattern leave a question open. */
+#include <math.h>
+#include <sys/param.h>
+
+#include "src/base/statistics.h"
+#include "src/mesh/fabric.h"
+
+#define LOSS_PROBE_NS (50 * NS_PER_MS)
+
+enum {
+    MOST_WIDENED = 64, /* links of a ring whose ends get more partners; the worst come first */
+    MORE_PARTNERS = 2, /* for each of those ends, beside its neighbours in the ring */
+    MOST_LOSS_PROBES = 4,
+    /* A link that loses 1% of its packets one way shows that in all but 1 of 20,000 such runs. */
+    CLEAN_ROUND_TRIPS = 1000,
+    DOUBTFUL_ROUND_TRIPS = 3000, /* after a retransmit */
+};
+
+static void add_once(struct probes *list, struct link *link)
+{
+    FOR_EACH (probe, list)
+        if (probe->link == link)
+            return;
+    probes_add(list, link);
+}
+
+/* Moves to the front as many probes as have no rank in common, in order. Returns how many. */
+static size_t take_round(struct probe *probes, size_t count, uint32_t ranks)
+{
+    bool *is_busy = xcalloc(ranks, sizeof(bool));
+    size_t taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct probe probe = probes[i];
+        if (is_busy[probe.link->from] || is_busy[probe.link->to])
+            continue;
+        is_busy[probe.link->from] = is_busy[probe.link->to] = true;
+        probes[i] = probes[taken];
+        probes[taken++] = probe;
+    }
+    free(is_busy);
+    return taken;
+}
+
+/*
+ * Measures them in rounds in which no rank is in two, and clears the list. The links keep only the
+ * readings of the fabric's own plan.
+ */
+static int measure_in_rounds(struct fabric *fabric, const struct plan *plan, struct probes *list,
+                             struct error *err)
+{
+    int result = 0;
+    for (size_t done = 0; done < list->count && result == 0;) {
+        struct probes round = {.each = list->each + done};
+        round.count = take_round(round.each, list->count - done, fabric->ranks);
+        progress_show(&fabric->progress, (double)NAN, "measuring more around a doubtful link");
+        result = fabric_probe(fabric, plan, &round, err);
+        FOR_EACH_MUTABLE (probe, &round) {
+            /* Such a row has no part in the total of a load. */
+            FOR_EACH_MUTABLE (row, &probe->reading.rows)
+                RECORD_SET(row, alone, pattern_is_load(fabric->options->pattern));
+            if (plan == &fabric->plan)
+                link_record(probe->link, &probe->reading, true);
+        }
+        done += round.count;
+    }
+    probes_clear(list);
+    return result;
+}
+
+/* Whether a link in that direction is good, or will be judged. A load has only one direction. */
+static bool is_covered(const struct fabric *fabric, uint32_t rank, bool sends)
+{
+    const bool takes_either = pattern_is_load(fabric->options->pattern);
+    FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
+        const struct link *link = sends ? out : out->reverse;
+        if (takes_either && reading_is_empty(&link->reading))
+            link = link->reverse;
+        if (fabric_link_counts(fabric, link) &&
+            (link_is_good(link) ||
+             (fabric_is_trusted(fabric, out->to) && !reading_is_empty(&link->reading))))
+            return true;
+    }
+    return false;
+}
+
+/* Takes the next trusted rank after `*last` with which that direction has not been measured. */
+static void add_cover(struct fabric *fabric, struct probes *list, uint32_t rank, bool sends,
+                      uint32_t *last)
+{
+    for (uint32_t tried = 0; tried < fabric->ranks; tried++) {
+        const uint32_t other = *last = (*last + 1) % fabric->ranks;
+        const struct link wanted = {.from = sends ? rank : other, .to = sends ? other : rank};
+        if (fabric->hosts[other].site == fabric->hosts[rank].site ||
+            !fabric_is_trusted(fabric, other))
+            continue;
+        struct link *link = links_get(&fabric->links, wanted.from, wanted.to);
+        if (reading_is_empty(&link->reading) && !link->is_suspect) {
+            add_once(list, link);
+            return;
+        }
+    }
+}
+
+int follow_up_cover(struct fabric *fabric, bool *has_measured, struct error *err)
+{
+    struct probes list = {0};
+    uint32_t last_partner = 0;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        if (!fabric_is_trusted(fabric, rank))
+            continue;
+        if (!is_covered(fabric, rank, true))
+            add_cover(fabric, &list, rank, true, &last_partner);
+        if (!pattern_is_load(fabric->options->pattern) && !is_covered(fabric, rank, false))
+            add_cover(fabric, &list, rank, false, &last_partner);
+    }
+    *has_measured = list.count > 0;
+    return measure_in_rounds(fabric, &fabric->plan, &list, err);
+}
+
+static bool may_be_lossy(const struct fabric *fabric, const struct link *link)
+{
+    const struct losses losses = link_losses(link);
+    if (!losses.is_hinted || losses.probes == MOST_LOSS_PROBES || link_is_lossy(link) ||
+        !fabric_trusts_link(fabric, link) || reading_has_failed(&link->reading) ||
+        reading_has_failed(&link->reverse->reading))
+        return false;
+    return losses.round_trips <
+           (losses.retransmits == 0 ? CLEAN_ROUND_TRIPS : DOUBTFUL_ROUND_TRIPS);
+}
+
+int follow_up_losses(struct fabric *fabric, struct error *err)
+{
+    const struct plan ping_pong = {.modes = {&mode_tag},
+                                   .tests = {TEST_LAT},
+                                   .sizes = {8},
+                                   .mode_count = 1,
+                                   .test_count = 1,
+                                   .size_count = 1,
+                                   .time = LOSS_PROBE_NS,
+                                   .repeats = 1,
+                                   .window = 1,
+                                   .pairs = 1,
+                                   .fixed_warmup = true};
+    for (;;) {
+        struct probes list = {0};
+        FOR_EACH_LINK (link, &fabric->links) {
+            if (link->from > link->to || !may_be_lossy(fabric, link))
+                continue;
+            link->losses.probes++;
+            probes_add(&list, link);
+        }
+        if (list.count == 0)
+            return 0;
+        if (measure_in_rounds(fabric, &ping_pong, &list, err) != 0)
+            return -1;
+    }
+}
+
+/* Returns a flagged link of the rank, and if there is one, one on which it sends. Or else NULL. */
+static const struct link *find_flagged_link(const struct fabric *fabric, uint32_t rank)
+{
+    const struct link *flagged = NULL;
+    FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
+        if (link->severity > 0)
+            return link;
+        if (link->reverse->severity > 0)
+            flagged = link->reverse;
+    }
+    return flagged;
+}
+
+/*
+ * Links the rank with the next one after `*last` that is on another site, and new to it. It prefers
+ * one that has no flagged link, but a small job may have none. Returns NULL if none is new.
+ */
+static struct link *add_partner(struct fabric *fabric, uint32_t rank, uint32_t *last)
+{
+    for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
+        const uint32_t other = *last = (*last + 1) % fabric->ranks;
+        if (fabric->hosts[other].site == fabric->hosts[rank].site ||
+            !fabric_is_trusted(fabric, other) || links_find(&fabric->links, rank, other) != NULL)
+            continue;
+        if (tried >= fabric->ranks || find_flagged_link(fabric, other) == NULL)
+            return links_get(&fabric->links, rank, other);
+    }
+    return NULL;
+}
+
+/* The new links have the direction in which the rank looks faulty. */
+static void add_links_around(struct fabric *fabric, struct probes *list, uint32_t rank,
+                             uint32_t *last_partner)
+{
+    const bool sends = find_flagged_link(fabric, rank)->from == rank;
+    int partners = 0;
+    FOR_EACH_LINK_FROM (link, &fabric->links, rank)
+        partners++;
+    for (; partners < 2 + MORE_PARTNERS; partners++) {
+        struct link *link = add_partner(fabric, rank, last_partner);
+        if (link == NULL)
+            return;
+        probes_add(list, sends ? link : link->reverse);
+    }
+}
+
+static int by_falling_severity(const void *left, const void *right)
+{
+    return stats_order((*(const struct link *const *)right)->severity,
+                       (*(const struct link *const *)left)->severity);
+}
+
+/* A link that is far ahead of all others becomes the reference if its reverse is as fast. */
+static void add_lone_links(const struct fabric *fabric, struct probes *list)
+{
+    FOR_EACH (baseline, &fabric->baselines) {
+        for (size_t i = 0; i < baseline->reference_count; i++) {
+            const struct link *lone = baseline->references[i].lone;
+            if (lone != NULL && reading_is_empty(&lone->reverse->reading))
+                add_once(list, lone->reverse);
+        }
+    }
+}
+
+/* Noise passes. It cannot explain a failure, lost packets or a reading that lasted long. */
+static bool may_be_noise(const struct fabric *fabric, const struct link *link)
+{
+    return link->severity > 0 && !link->is_retested && reading_is_whole(&link->reading) &&
+           !link_is_lossy(link) && !fabric_link_is_sluggish(fabric, link);
+}
+
+int follow_up_ring(struct fabric *fabric, struct error *err)
+{
+    struct probes list = {0};
+    suspects_flag(fabric);
+    FOR_EACH_LINK (link, &fabric->links)
+        if (may_be_noise(fabric, link) && fabric_trusts_link(fabric, link))
+            probes_add(&list, link);
+    add_lone_links(fabric, &list);
+    if (measure_in_rounds(fabric, &fabric->plan, &list, err) != 0)
+        return -1;
+
+    const struct link **flagged = xmalloc((fabric->links.count + 1) * sizeof(struct link *));
+    uint32_t last_partner = 0;
+    size_t count = 0;
+    suspects_flag(fabric);
+    FOR_EACH_LINK (link, &fabric->links)
+        if (link->severity > 0 && fabric_trusts_link(fabric, link))
+            flagged[count++] = link;
+    qsort(flagged, count, sizeof(struct link *), by_falling_severity);
+    for (size_t i = 0; i < count && i < MOST_WIDENED; i++) {
+        add_links_around(fabric, &list, flagged[i]->from, &last_partner);
+        add_links_around(fabric, &list, flagged[i]->to, &last_partner);
+    }
+    free(flagged);
+    if (measure_in_rounds(fabric, &fabric->plan, &list, err) != 0)
+        return -1;
+    return follow_up_losses(fabric, err);
+}
