@@ -156,11 +156,12 @@ static inline bool fabric_link_is_sluggish(const struct fabric *fabric, const st
     return fabric_is_sluggish(fabric, link->from) || fabric_is_sluggish(fabric, link->to);
 }
 
-/* Whether the link says something about its ends' network, or else they have none to test. */
-static inline bool fabric_link_counts(const struct fabric *fabric, const struct link *link)
+/* Whether a link with `other` tests the rank's network at its full rate, if it has one to test. */
+static inline bool fabric_is_partner(const struct fabric *fabric, uint32_t rank, uint32_t other)
 {
+    const struct place *places = fabric->links.places;
     return !fabric->has_several_hosts || pattern_is_load(fabric->options->pattern) ||
-           fabric->hosts[link->from].stack != fabric->hosts[link->to].stack;
+           (places[rank].site != places[other].site && places[other].rate >= places[rank].rate);
 }
 
 /* devices.c: the hosts' network devices. */

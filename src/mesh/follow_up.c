@@ -75,7 +75,7 @@ static bool is_covered(const struct fabric *fabric, uint32_t rank, bool sends)
         const struct link *link = sends ? out : out->reverse;
         if (takes_either && reading_is_empty(&link->reading))
             link = link->reverse;
-        if (fabric_link_counts(fabric, link) &&
+        if (fabric_is_partner(fabric, rank, out->to) &&
             (link_is_good(link) ||
              (fabric_is_trusted(fabric, out->to) && !reading_is_empty(&link->reading))))
             return true;
@@ -91,7 +91,7 @@ static void add_cover(struct fabric *fabric, struct probes *list, uint32_t rank,
         const uint32_t other = *last = (*last + 1) % fabric->ranks;
         const struct link wanted = {.from = sends ? rank : other, .to = sends ? other : rank};
         if (fabric->hosts[other].site == fabric->hosts[rank].site ||
-            !fabric_is_trusted(fabric, other))
+            !fabric_is_trusted(fabric, other) || !fabric_is_partner(fabric, rank, other))
             continue;
         struct link *link = links_get(&fabric->links, wanted.from, wanted.to);
         if (reading_is_empty(&link->reading) && !link->is_suspect) {
@@ -171,7 +171,8 @@ static const struct link *find_flagged_link(const struct fabric *fabric, uint32_
 
 /*
  * Links the rank with the next one after `*last` that is on another site, and new to it. It prefers
- * one that has no flagged link, but a small job may have none. Returns NULL if none is new.
+ * one of its rate without a flagged link, but a small job may have none. Returns NULL if none is
+ * new.
  */
 static struct link *add_partner(struct fabric *fabric, uint32_t rank, uint32_t *last)
 {
@@ -180,7 +181,8 @@ static struct link *add_partner(struct fabric *fabric, uint32_t rank, uint32_t *
         if (fabric->hosts[other].site == fabric->hosts[rank].site ||
             !fabric_is_trusted(fabric, other) || links_find(&fabric->links, rank, other) != NULL)
             continue;
-        if (tried >= fabric->ranks || find_flagged_link(fabric, other) == NULL)
+        if (tried >= fabric->ranks ||
+            (fabric_is_partner(fabric, rank, other) && find_flagged_link(fabric, other) == NULL))
             return links_get(&fabric->links, rank, other);
     }
     return NULL;

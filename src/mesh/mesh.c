@@ -289,7 +289,10 @@ static double nominal_rate(const struct fabric *fabric, uint32_t rank)
     return rate;
 }
 
-/* A port that few hosts have at so low a rate has lost lanes or speed, and is held to the usual. */
+/*
+ * A port of a low rate that few hosts have has lost lanes or speed, and is held to the usual rate.
+ * So is one that no other host can keep up with.
+ */
 static void place_ranks(struct fabric *fabric)
 {
     struct place *places = fabric->links.places;
@@ -310,8 +313,9 @@ static void place_ranks(struct fabric *fabric)
             (alike[rank] == alike[usual] && places[rank].rate > places[usual].rate))
             usual = rank;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-        if (alike[rank] < 2 || RATE_DIVISOR * alike[rank] < hosts)
-            places[rank].rate = fmax(places[rank].rate, places[usual].rate);
+        if (alike[rank] < 2 ||
+            (RATE_DIVISOR * alike[rank] < hosts && places[rank].rate < places[usual].rate))
+            places[rank].rate = places[usual].rate;
     free(alike);
 }
 

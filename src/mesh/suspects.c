@@ -251,7 +251,7 @@ static double weight_of(const struct link *link)
 
 /* What a rank's links with the trusted ranks say about it. */
 struct tally {
-    /* If the mesh spans a network, healthy links within the rank's own machine are not counted. */
+    /* A healthy link counts only if it could have shown a fault of the rank's network. */
     uint32_t flagged, partners;
     bool has_two_sites; /* among the flagged partners */
     double weight;      /* of both directions */
@@ -274,7 +274,8 @@ static struct tally tally_links(const struct search *search, uint32_t rank)
             site = fabric->hosts[out->to].site;
             tally.flagged++;
             tally.partners++;
-        } else if (out->uses_network || out->reverse->uses_network || !search->uses_network) {
+        } else if (fabric_is_partner(fabric, rank, out->to) &&
+                   (out->uses_network || out->reverse->uses_network || !search->uses_network)) {
             tally.partners++;
         }
     }
@@ -377,7 +378,7 @@ static struct link *find_missing_proof(const struct fabric *fabric, uint32_t ran
     struct link *wanted = NULL;
     FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
         struct link *link = sends ? out : out->reverse;
-        if (!fabric_link_counts(fabric, link))
+        if (!fabric_is_partner(fabric, rank, out->to))
             continue;
         if (link_is_good(link))
             return NULL;

@@ -70,7 +70,7 @@ void verdicts_begin(struct fabric *fabric)
 static bool has_good_link(const struct fabric *fabric, uint32_t rank, bool sends)
 {
     FOR_EACH_LINK_FROM (out, &fabric->links, rank)
-        if (fabric_link_counts(fabric, out) && link_is_good(sends ? out : out->reverse))
+        if (fabric_is_partner(fabric, rank, out->to) && link_is_good(sends ? out : out->reverse))
             return true;
     return false;
 }
@@ -83,7 +83,7 @@ static double median_figure(const struct fabric *fabric, const struct baseline *
     struct reals figures[2] = {{0}}; /* by whether the partner is trusted */
     FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
         const double figure = baseline_read(baseline, soak_rows(sends ? out : out->reverse));
-        if (figure > 0 && fabric_link_counts(fabric, out))
+        if (figure > 0 && fabric_is_partner(fabric, rank, out->to))
             *LIST_ADD(&figures[fabric_is_trusted(fabric, out->to)]) = figure;
     }
     const struct reals *chosen = &figures[figures[true].count > 0];
@@ -131,7 +131,7 @@ static void check_route(struct fabric *fabric, const struct link *link, size_t i
     const char *device = fabric_device(fabric, link->from);
     FOR_EACH (row, soak_rows(link)) {
         const char *detour = text_is_empty(device) ? NULL : find_detour(row, device);
-        if (detour == NULL || !fabric_link_counts(fabric, link))
+        if (detour == NULL || (fabric->has_several_hosts && link->reading.is_internal))
             continue;
         checklist_fail(fabric->report, item,
                        "the rail %s was not measured, because the routes send its data by %s",
@@ -209,13 +209,23 @@ static size_t find_rail(const struct fabric *fabric, uint32_t rank, const char *
     return 0;
 }
 
+/* Errors and outages are those of a whole host, and name only one of its ranks. */
+static bool concerns(const struct fabric *fabric, const struct report_suspect *suspect,
+                     uint32_t rank)
+{
+    const bool is_shared = text_is(suspect->cause, "errors") || text_is(suspect->cause, "unsteady");
+    return suspect->has.rank &&
+           (suspect->rank == rank ||
+            (is_shared && fabric->hosts[suspect->rank].site == fabric->hosts[rank].site));
+}
+
 /* Returns the suspect that is the rank, or else a suspect link that leaves it unproved, or NULL. */
 static const struct report_suspect *find_suspect(const struct fabric *fabric, uint32_t rank,
                                                  size_t *rail)
 {
     const struct report_suspect *found = NULL;
     FOR_EACH (suspect, &fabric->report->data.suspects) {
-        if (suspect->has.rank && suspect->rank == rank) {
+        if (concerns(fabric, suspect, rank)) {
             *rail = find_rail(fabric, rank, suspect->device);
             return suspect;
         }

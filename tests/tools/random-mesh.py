@@ -44,6 +44,7 @@ class Fabric:
             self.gbits.update(dict.fromkeys(self.parts[0], 25))
             self.lines.append(f"host=[{''.join(self.parts[0])}] port=25Gb/s nominal=25Gb/s")
         elif self.shape in ("racks", "uplink"):
+            self.parts = [self.hosts[:cut], self.hosts[cut:]] if self.shape == "uplink" else self.parts
             effect = "latency=12us" if self.shape == "racks" else "rate=100Gb/s"
             self.lines += [f"from={one} to={other} {effect}", f"from={other} to={one} {effect}"]
 
@@ -58,7 +59,8 @@ class Fabric:
         if kind in ("slow rail", "dead rail"):
             self.lines.append(f"device={rail} {'slower=3' if kind == 'slow rail' else 'fail'}")
             return self.hosts, []
-        # Some link between two sound hosts of the best rate must be left to compare with.
+        # Some link between two sound hosts of the best rate must be left to compare with, and no
+        # uplink may hold that one back.
         best = self.parts[-1]
         spared = pick.randrange(len(best) - 1)
         candidates = [host for host in self.hosts if host not in best[spared : spared + 2]]

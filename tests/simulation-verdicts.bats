@@ -1,0 +1,89 @@
+# That mesh passes a host, a rail or a link only on evidence.
+# bats file_tags=not:new-ucx
+load simulation
+
+# judges STATUS VERDICTS SCENARIO HOSTS [OPTION...]: VERDICTS are those that are no pass, as 'n2 slow'.
+judges() {
+    simulate "$1" "$3" mesh --hosts "${@:4}"
+    holds '[.host_verdicts[] | select(.verdict != "pass") | "\(.name) \(.cause // .verdict)"] | join(", ") == $expected' \
+        --arg expected "$2"
+}
+
+lasted() { # LEAST MOST
+    awk -v least="$1" -v most="$2" '$1 == "coordinator" { print $4; exit !(least <= $4 && $4 <= most) }' ends
+}
+
+@test "each host has a verdict, with its figure beside that of the others" {
+    judges 1 'n2 slow' 'port=377Mb/s; host=n2 port=100Mb/s' 'n[0-5]' -t bw
+    holds '.host_verdicts[2] | .reason == "100 Mb/s to all 5 peers; the others get 377 Mb/s"
+        and ([.value, .others] | map(. * 8e-6 | round)) == [100, 377]'
+    judges 1 'b rank 2 dead, b rank 3 dead' 'host=b fail' a-0,a-1,b-0,b-1,c,d -t bw
+    judges 1 'a slow, b slow' 'from=a to=b rate=1Gb/s' a,b -t bw
+    judges 7 'a unmeasured' '' a
+    judges 1 'a unmeasured, b dead' 'host=b unreachable' a,b
+}
+
+@test "a host whose neighbours are gone gets other partners, and so does the middle of a bisection" {
+    judges 1 'x dead, c slow, y dead' 'host=[xy] unreachable; host=c port=1Gb/s' a,b,x,c,y --pattern quick -t bw
+    judges 1 'x dead, y dead' 'host=[xy] unreachable' a,b,x,c,y --pattern quick -t bw
+    judges 1 'b dead' 'host=b stall' a,b,c --pattern bisection
+}
+
+@test "a slow majority and a slow rail do not become the reference" {
+    judges 1 'd slow, e slow, f slow, g slow, h slow' 'host=[d-h] port=25Gb/s' a,b,c,d,e,f,g,h -t bw
+    simulate 1 'host=[c-j] port=25Gb/s' mesh --hosts a,b,c,d,e,f,g,h,i,j --pattern quick -t bw
+    holds '[.host_verdicts[2:][].verdict] | all(. != "pass")'
+    judges 1 'a slow, b slow, c slow' 'devices=r0,r1; device=r1 port=10Gb/s' a,b,c --per-device -t bw
+    holds '[.checks[] | select(.kind == "rail") | .name, .verdict] == ["r0", "pass", "r1", "fail"]
+        and .host_verdicts[0].reason == "the whole rail gets 10.0 Gb/s; r0 gets 100 Gb/s"'
+    judges 1 'a dead, b dead, c dead' 'devices=r0,r1; device=r1 fail' a,b,c --per-device -t bw
+}
+
+@test "another nominal rate or another rack is no fault, unless one host is alone with it" {
+    local racks='from=[abc] to=[def] latency=10us; from=[def] to=[abc] latency=10us'
+    judges 0 '' 'host=[ab] port=25Gb/s nominal=25Gb/s' a,b,c,d -t bw
+    judges 0 '' 'devices=r0,r1; device=r1 port=10Gb/s nominal=10Gb/s' a,b,c --per-device -t bw
+    judges 1 'a slow' 'host=a port=25Gb/s nominal=25Gb/s' a,b,c,d -t bw
+    judges 1 'f slow' 'host=[abc] port=25Gb/s nominal=25Gb/s; host=f port=30Gb/s' a,b,c,d,e,f -t bw
+    judges 0 '' "$racks" a,b,c,d,e,f -t lat
+    judges 1 'f slow' "$racks; host=f latency=50us" a,b,c,d,e,f -t lat
+}
+
+@test "loss, a missed limit and a CPU quota name the host, and the drops of full queues do not" {
+    judges 1 'c loss' 'host=c loss=1%' a,b,c,d,e --pattern quick -t bw
+    judges 0 '' 'drops=2%' a,b,c,d -t bw
+    judges 1 'c limit' 'host=c port=80Gb/s' a,b,c,d,e --pattern quick -t bw --min-bandwidth 90Gb/s
+    holds '.suspects[0].reason == "80.0 Gb/s to all 4 peers; --min-bandwidth is 90.0 Gb/s"'
+    judges 1 'c throttled' 'host=c quota=25%' a,b,c,d -t bw
+    holds '.suspects | length == 1'
+}
+
+@test "suspects go to the file of --report" {
+    echo old >latest.json
+    SCENARIO='host=b port=1Gb/s' run -1 "$SIMULATOR" mesh --hosts a,b,c -t bw -q --report latest.json
+    REPORT=latest.json holds '.suspects[0].hostname == "b"'
+    [[ ! -e latest.json.failed ]]
+}
+
+@test "a slow host neither holds up quick, nor makes a soak late" {
+    local slow='port=100Mb/s latency=50us; host=n3 port=25Mb/s'
+    judges 1 'n3 slow' "$slow" 'n[1-12]' --pattern quick
+    lasted 0 5
+    judges 1 'n3 slow' "$slow" 'n[1-6]' --duration 40s
+    lasted 36 44
+}
+
+@test "a host that flaps behind a slow link is named, and a failure of all links names none" {
+    simulate 1 'host=n3 stall at=1s for=1.5s every=4s; from=n3 to=n1 rate=100Mb/s' mesh --hosts 'n[0-4]'
+    holds '.host_verdicts[3].verdict == "fail"'
+    simulate 1 'host=n[0-3] fail at=9.5s for=10s; fail at=10.5s for=5s' mesh --hosts 'n[0-7]' --duration 30s
+}
+
+# bats test_tags=not:sanitized
+@test "random fabrics get the right verdicts" {
+    local kind
+    for kind in healthy faulty; do
+        run -0 "$PYTHON" "$ROOT/tests/tools/random-mesh.py" "$SIMULATOR" "$kind" 1 8
+        [[ $output == '8 right' ]]
+    done
+}
