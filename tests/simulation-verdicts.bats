@@ -17,7 +17,7 @@ lasted() { # LEAST MOST
     judges 1 'n2 slow' 'port=377Mb/s; host=n2 port=100Mb/s' 'n[0-5]' -t bw
     holds '.host_verdicts[2] | .reason == "100 Mb/s to all 5 peers; the others get 377 Mb/s"
         and ([.value, .others] | map(. * 8e-6 | round)) == [100, 377]'
-    judges 1 'b rank 2 dead, b rank 3 dead' 'host=b fail' a-0,a-1,b-0,b-1,c,d -t bw
+    judges 1 'b-0 dead, b-1 dead' 'host=b fail' a-0,a-1,b-0,b-1,c,d -t bw
     judges 1 'a slow, b slow' 'from=a to=b rate=1Gb/s' a,b -t bw
     judges 7 'a unmeasured' '' a
     judges 1 'a unmeasured, b dead' 'host=b unreachable' a,b

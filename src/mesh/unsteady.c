@@ -255,11 +255,11 @@ static unsigned least_weight(const struct fabric *fabric)
     return (fabric->is_congested ? 2 : 1) * STRONG;
 }
 
-/* Of both directions. It is empty if the link or one of its ends is a suspect already. */
+/* Of both directions. It is empty if one of its ends is a suspect already. */
 static struct evidence evidence_of_pair(const struct fabric *fabric, const struct link *link)
 {
     struct evidence sum = {0};
-    if (!fabric_trusts_link(fabric, link))
+    if (!fabric_is_trusted(fabric, link->from) || !fabric_is_trusted(fabric, link->to))
         return sum;
     /* One that failed when it was last measured is not known to work at all. */
     if (!reading_has_failed(&link->reading))
@@ -308,17 +308,14 @@ static uint32_t worst_by_links(const struct fabric *fabric)
     return worst;
 }
 
-/* Whether a link of the rank is a suspect, and its stalls or the rank's outages may be the cause.
- */
-static bool may_flap_behind_link(const struct fabric *fabric, uint32_t rank)
+/* Behind a suspect link, outages count only once they have held up another link too. */
+static bool has_unconfirmed_outages(const struct fabric *fabric, uint32_t rank)
 {
     const struct host *host = &fabric->hosts[rank];
-    const bool has_outages = host->evidence.weight > 0 && !host->is_outage_confirmed;
     FOR_EACH_LINK_FROM (link, &fabric->links, rank)
-        if (link->is_suspect && !reading_has_failed(&link->reading) &&
-            !reading_has_failed(&link->reverse->reading) &&
-            (has_outages || link->evidence.weight + link->reverse->evidence.weight > 0))
-            return fabric_is_trusted(fabric, rank);
+        if (link->is_suspect && fabric->hosts[link->to].is_local)
+            return host->evidence.weight > 0 && !host->is_outage_confirmed &&
+                   fabric_is_trusted(fabric, rank);
     return false;
 }
 
@@ -333,7 +330,7 @@ static void pair_doubtful_sites(struct fabric *fabric, uint32_t turn, struct pro
         struct evidence sum;
         if (fabric->hosts[rank].site != rank)
             continue;
-        if (sum_links(fabric, rank, &sum) > 0 || may_flap_behind_link(fabric, rank))
+        if (sum_links(fabric, rank, &sum) > 0 || has_unconfirmed_outages(fabric, rank))
             doubtful[doubtful_count++] = rank;
         else if (fabric_is_trusted(fabric, rank))
             clean[clean_count++] = rank;
@@ -501,7 +498,7 @@ void unsteady_judge(struct fabric *fabric)
     }
     FOR_EACH_LINK (link, &fabric->links) {
         sum = evidence_of_pair(fabric, link);
-        if (sum.weight >= least_weight(fabric) &&
+        if (!link->is_suspect && sum.weight >= least_weight(fabric) &&
             link->evidence.weight >= link->reverse->evidence.weight)
             suspects_add_link(fabric, link, SUSPECT_UNSTEADY, sum.first_at,
                               describe_evidence("it", "stalled", &sum).text);
