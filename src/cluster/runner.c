@@ -115,7 +115,7 @@ void runner_reply_verified(struct runner *runner, const struct route *route, uin
     cJSON *transports = NULL;
     runner->reply =
         MSG_ENCODE(MSG_VERIFIED, .verified = {runner_describe_route(runner, route, &transports),
-                                              checked_bytes, retransmits});
+                                              checked_bytes, .retransmits = retransmits});
     cJSON_Delete(transports);
 }
 

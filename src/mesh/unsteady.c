@@ -153,23 +153,37 @@ static bool match_outage(struct fabric *fabric, const struct link *link, struct 
     return matches;
 }
 
+/* Links take their batches in turn, so one fault may stall some and then fail or stall others. */
+static bool has_trouble_near(const struct reading *reading, struct span span)
+{
+    FOR_EACH (incident, &reading->incidents)
+        if ((incident->kind == INCIDENT_FAILURE ||
+             span_length(incident->span) >= LEAST_OUTAGE_NS) &&
+            incident->span.start < span.end + LEAST_OUTAGE_NS &&
+            span.start < incident->span.end + LEAST_OUTAGE_NS)
+            return true;
+    return false;
+}
+
 /* An incident that nearly all links have at the same time points to none of them. */
 static bool is_general(const struct probes *probes, const struct incident *incident)
 {
     const bool is_stall = incident->kind == INCIDENT_STALL;
-    size_t alike = 0;
+    size_t troubled = 0;
+    size_t stalled = 0;
     /* The links of an incast fail together, whichever of them is the cause. */
     if (!is_stall && probes_share_rank(probes))
         return true;
     FOR_EACH (probe, probes) {
         const struct reading *reading = &probe->reading;
-        if (is_stall)
-            alike += 2 * incidents_overlap(&reading->incidents, INCIDENT_STALL, incident->span) >
-                     span_length(incident->span);
-        else
-            alike += reading_has_failed(reading);
+        troubled +=
+            (!is_stall && reading_has_failed(reading)) || has_trouble_near(reading, incident->span);
+        stalled +=
+            is_stall && 2 * incidents_overlap(&reading->incidents, INCIDENT_STALL, incident->span) >
+                            span_length(incident->span);
     }
-    return alike >= (is_stall ? 2 : LEAST_GENERAL) && 4 * alike >= 3 * probes->count;
+    return (troubled >= LEAST_GENERAL && 4 * troubled >= 3 * probes->count) ||
+           (stalled >= 2 && 4 * stalled >= 3 * probes->count);
 }
 
 static void count_incident(struct fabric *fabric, const struct probes *probes, struct link *link,
@@ -222,8 +236,13 @@ static void count_failures(struct fabric *fabric)
  */
 static void take_failures(struct fabric *fabric, const struct probes *probes, struct probes failed)
 {
-    const bool has_all_failed = !probes_share_rank(probes) &&
-                                is_general(probes, &(struct incident){.kind = INCIDENT_FAILURE});
+    bool has_all_failed = false;
+    FOR_EACH (probe, probes) {
+        const struct incident *failure =
+            incidents_last(&probe->reading.incidents, INCIDENT_FAILURE);
+        has_all_failed = has_all_failed || (failure != NULL && !probes_share_rank(probes) &&
+                                            is_general(probes, failure));
+    }
     if (has_all_failed)
         probes_clear(&fabric->failed);
     count_failures(fabric);
