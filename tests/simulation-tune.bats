@@ -33,6 +33,13 @@ TUNE=(tune --ssh b -t lat -s 8)
     fails_with unsettled 'before it could be confirmed'
     simulate 7 'login=1s' "${TUNE[@]}" --try "TEST=$(seq -s, 20)" --budget 26s
     fails_with unsettled 'too short to try each value of UCX_TEST'
+    simulate 7 'login=1s' "${TUNE[@]}" --budget 26s
+    fails_with unsettled 'the defaults may not be best'
+}
+
+@test "a gain that the search had no time to judge is still confirmed" {
+    simulate 0 'noise=30% login=1s; setting=UCX_TEST=g slower=0.6' "${TUNE[@]}" --try TEST=a,b,c,d,e,f,g --budget 50s
+    holds '.tuning | .settings == {UCX_TEST: "g"} and .trials[6].rounds < 3'
 }
 
 @test "a signal ends the wait between whole runs" {

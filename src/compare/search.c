@@ -112,11 +112,18 @@ static bool race_goes_on(const struct tuner *tuner, const struct race *race, siz
            trial_harmed_row(tuner, &leader->trial, false) != NULL;
 }
 
+/* The time ran out before its gain could be judged, so that is left to the confirmation. */
+static bool is_promising(const struct candidate *candidate)
+{
+    return candidate != NULL && candidate->trial.rounds.count < FEWEST_ROUNDS &&
+           candidate->gain.mean > LEAST_GAIN;
+}
+
 /* The second best becomes the step before the winner. It is tried if that is not confirmed. */
 static void take_winner(struct tuner *tuner, const struct race *race)
 {
     const struct candidate *second = NULL;
-    if (!has_won(race->leader))
+    if (!has_won(race->leader) && !is_promising(race->leader))
         return;
     FOR_EACH (each, race)
         if (each != race->leader && has_won(each) &&

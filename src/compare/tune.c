@@ -339,6 +339,10 @@ static void open_checklist(struct tuner *tuner)
 static void conclude(const struct tuner *tuner, struct error *err)
 {
     struct report *report = tuner->report;
+    if (tuner->untried > 0 && tuner->tuning->settings->child == NULL)
+        checklist_doubt(report, tuner->confirmation,
+                        "the defaults may not be best, because the --budget was too short to try "
+                        "every candidate");
     checklist_pass(report, tuner->confirmation);
     for (size_t i = 0, item = tuner->confirmation + 1; item < report->data.checks.count;
          i++, item++) {
