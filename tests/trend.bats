@@ -100,6 +100,8 @@ page() {
     ucxtool 1 compare --trend --since c15 history
     ucxtool 2 compare --trend --since c30 history
     fails_with usage "no report has the label 'c30'"
+    made_history 60 '.results |= .[9:10] | scale(""; [1.5, 2, 1.7][if $run < 20 then 3 else ($run - 20) / 3 | floor end] // 1)' >history
+    ucxtool 1 compare --trend history
 }
 
 @test "rows are chosen, get thresholds and metrics of their own, and the worst come first" {

@@ -76,6 +76,23 @@ static bool is_graver(const struct levels_input *input, const struct judgement *
     return loss_of(input, one->change) > fmax(0, loss_of(input, other->change));
 }
 
+/* The runs of better levels beside it count too, so a peak that was reached in steps lasts. */
+static bool has_lasted(const struct levels_input *input, const struct level_fit *fit,
+                       const struct level *level)
+{
+    const struct level *first = level;
+    const struct level *last = level;
+    while (last->end - first->first < LASTING_RUNS) {
+        if (first > fit->levels && loss_of(input, first[-1].to - level->to) <= 0)
+            first--;
+        else if (last + 1 < fit->levels + fit->count && loss_of(input, last[1].to - level->to) <= 0)
+            last++;
+        else
+            return false;
+    }
+    return true;
+}
+
 /* If the last level is the best, it is compared with the first. */
 static struct levels_verdict judge_lasting(const struct levels_input *input,
                                            const struct level_fit *fit)
@@ -83,7 +100,7 @@ static struct levels_verdict judge_lasting(const struct levels_input *input,
     const struct level *last = &fit->levels[fit->count - 1];
     struct levels_verdict worst = judge_whole(input, fit);
     for (const struct level *level = fit->levels + 1; level < last; level++) {
-        if (level->end - level->first < LASTING_RUNS)
+        if (!has_lasted(input, fit, level))
             continue;
         const struct levels_verdict verdict =
             compare_levels(input, fit, *level, *last, change_points_step(fit, level, last));

@@ -113,9 +113,14 @@ static void weigh_series(struct row_trend *trend, const struct history_series *s
         judge_series(&other, series_count) &&
         (trend->series == NULL || gravity(&other) > gravity(trend) ||
          (gravity(&other) == gravity(trend) && last_run_of(series) > last_run_of(trend->series)));
-    free(decides ? trend->verdict.fit.levels : other.verdict.fit.levels);
-    if (decides)
-        *trend = other;
+    if (!decides) {
+        free(other.verdict.fit.levels);
+        return;
+    }
+    free(trend->verdict.fit.levels);
+    trend->metric = metric;
+    trend->series = series;
+    trend->verdict = other.verdict;
 }
 
 /* A machine that had only a few runs, and has left, has no say. */
