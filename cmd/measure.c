@@ -239,6 +239,10 @@ static void check_mesh(struct arguments *arguments, struct error *err)
     check_group(arguments, err);
     if (arguments->has_root && mesh->pattern != PATTERN_INCAST)
         error_set(err, ERROR_USAGE, "--root needs --pattern incast");
+    if (mesh->together && !mesh->per_device)
+        error_set(err, ERROR_USAGE, "--together needs --per-device");
+    if (mesh->together && arguments->plan.duration != 0)
+        error_set(err, ERROR_USAGE, "--together runs once, so it takes no --duration");
     if (err->kind == ERROR_NONE)
         mesh_finish_plan(mesh, &arguments->plan, err);
 }

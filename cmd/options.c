@@ -494,6 +494,8 @@ const struct option_row option_table[] = {
      .preset = "0", .help = "the receiver of an incast"},
     {"per-device", 0, NULL, FOR_MESH, BRIEF, FLAG(mesh.per_device),
      .help = "measure each rail by itself"},
+    {"together", 0, NULL, FOR_MESH, FLAG(mesh.together), .yields = true,
+     .help = "with --per-device: then use all rails at once, and name those that share a bottleneck"},
     {"tolerance", 0, "PERCENT", FOR_MESH, BRIEF, PERCENT(mesh.tolerance), .preset = "30%",
      .help = "a link is slow if its bandwidth is this far below a good link's"},
     {"mode", 'm', "LIST", FOR_PAIRS, BRIEF, CALL(set_modes), .preset = "tag",

@@ -15,6 +15,7 @@ _ucxtool_table() {
 --pattern -- mesh pairs quick incast bisection
 --root -- mesh @text
 --per-device -- mesh @flag
+--together -- mesh @flag
 --tolerance -- mesh @text
 --mode -m bench,mesh,tune tag stream am put get atomic all
 --test -t bench,mesh,tune lat bw bibw all

@@ -86,19 +86,15 @@ static int confirm_settings(const struct node_set *set, struct error *err)
     return 0;
 }
 
-/* Within one machine, UCX would take any of these in place of a network device. */
-static int rule_out_shortcuts(const struct node_set *set, struct error *err)
+int requests_rule_out_shortcuts(struct node *node, struct error *err)
 {
-    FOR_EACH_NODE (node, set) {
-        const char *gpu = node->memory.type == MEMORY_ROCM ? "rocm_ipc" : "cuda_ipc";
-        if ((node_may_use(node, "shm") && !negotiate_rule_out(node, "sm")) ||
-            (memory_is_gpu(node->memory) && node_may_use(node, gpu) &&
-             !negotiate_rule_out(node, gpu)))
-            return fail(err, ERROR_USAGE,
-                        "a network device is named, but the transports '%s' use none; allow tcp or "
-                        "rdma, or name no device",
-                        node_setting(node, "UCX_TLS"));
-    }
+    const char *gpu = node->memory.type == MEMORY_ROCM ? "rocm_ipc" : "cuda_ipc";
+    if ((node_may_use(node, "shm") && !negotiate_rule_out(node, "sm")) ||
+        (memory_is_gpu(node->memory) && node_may_use(node, gpu) && !negotiate_rule_out(node, gpu)))
+        return fail(err, ERROR_USAGE,
+                    "a network device is to be measured, but the transports '%s' use none; allow "
+                    "tcp or rdma",
+                    node_setting(node, "UCX_TLS"));
     return 0;
 }
 
@@ -126,7 +122,10 @@ static int list_devices(const struct node_set *set, struct error *err)
         if (node->has_device_item)
             node->device_item = item_for_devices(set->report, devices_requested(node));
     }
-    return has_option && is_one_machine ? rule_out_shortcuts(set, err) : 0;
+    FOR_EACH_NODE (node, set)
+        if (has_option && is_one_machine && requests_rule_out_shortcuts(node, err) != 0)
+            return -1;
+    return 0;
 }
 
 int requests_confirm(const struct node_set *set, struct error *err)

@@ -11,4 +11,7 @@
  */
 int requests_confirm(const struct node_set *set, struct error *err);
 
+/* Takes the transports out of UCX_TLS by which two ends of one machine would bypass a device. */
+int requests_rule_out_shortcuts(struct node *node, struct error *err);
+
 #endif

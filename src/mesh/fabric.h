@@ -79,6 +79,7 @@ struct fabric {
 
     /* The current rail. Without --per-device there is one. */
     size_t rail, rails;
+    size_t first_together_item; /* on the checklist; those of the other rails follow */
     struct links links;
     struct pace pace;
     struct baselines baselines; /* in a soak, of the last whole pass */
@@ -188,8 +189,8 @@ void devices_judge_counters(struct fabric *fabric);
 
 /*
  * Measures the links at once, and keeps their incidents as evidence. No rank may be in two, unless
- * all lead to the same one; then all fail if one does. A rank that is lost leaves its link's
- * reading empty.
+ * they follow each other and lead to one rank; then all those fail if one does. A rank that is lost
+ * leaves its link's reading empty.
  */
 int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
                  struct error *err);
@@ -311,5 +312,13 @@ void verdicts_end_rail(struct fabric *fabric);
 
 /* Call it when the report has all rows and suspects. It sets `err` by the checklist. */
 void verdicts_end(struct fabric *fabric, struct error *err);
+
+/* together.c: rails that are slow only when they are used at once. */
+
+/* Puts each rail on the checklist, before anything is measured. */
+int together_plan(struct fabric *fabric, struct error *err);
+
+/* Call it once the report has the rows of all rails. It adds the suspects. */
+int together_run(struct fabric *fabric, struct error *err);
 
 #endif

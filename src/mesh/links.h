@@ -112,6 +112,8 @@ struct links {
 struct probe {
     struct link *link;
     struct reading reading;
+    bool has_rail; /* of its own, in place of the fabric's current one */
+    size_t rail;
 };
 
 /* Links that are measured at the same time. It starts zeroed. */

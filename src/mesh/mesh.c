@@ -6,6 +6,7 @@
 
 #include "src/base/name_index.h"
 #include "src/base/text.h"
+#include "src/cluster/traffic.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 
@@ -399,6 +400,9 @@ static void run_rails(struct fabric *fabric, struct error *err)
     }
     if (err->kind == ERROR_NONE)
         compare_rails(fabric, err);
+    if (fabric->options->together && err->kind == ERROR_NONE)
+        together_run(fabric, err);
+    traffic_check_idle(&fabric->coordinator->all);
     checks_end_counters(fabric->coordinator, counters, err);
     progress_clear(&fabric->progress);
 }
@@ -429,6 +433,8 @@ int mesh_run(const struct mesh_options *options, const struct plan *plan,
         RECORD_SET(&report->data.plan, seconds, (double)fabric.plan.time / NS_PER_S);
     devices_compare(&fabric);
     verdicts_begin(&fabric);
+    if (options->together && err->kind == ERROR_NONE)
+        together_plan(&fabric, err);
     if (err->kind == ERROR_NONE)
         run_rails(&fabric, err);
     if (pattern_is_load(options->pattern) && report->data.results.count > 0)

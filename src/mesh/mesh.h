@@ -19,6 +19,7 @@ struct mesh_options {
     uint64_t root;    /* of an incast */
     double tolerance; /* the fraction by which a healthy link may be below the reference */
     bool per_device;
+    bool together;
 };
 
 const char *pattern_name(enum pattern pattern);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/cluster/requests.h"
 #include "src/cluster/session.h"
 #include "src/measure/bench.h"
 #include "src/mesh/fabric.h"
@@ -24,17 +25,11 @@ static bool are_ends_present(const struct fabric *fabric, const struct link *lin
     return fabric_is_present(fabric, link->from) && fabric_is_present(fabric, link->to);
 }
 
-static const char *tls_without_shortcuts(struct memory_choice memory)
-{
-    if (!memory_is_gpu(memory))
-        return "^sm";
-    return memory.type == MEMORY_ROCM ? "^sm,rocm_ipc" : "^sm,cuda_ipc";
-}
-
 static void open_end(const struct fabric *fabric, struct pair *pair, enum side side, uint32_t rank)
 {
     const struct node *whole = &fabric->coordinator->all.nodes[rank];
-    const char *device = fabric_device(fabric, rank);
+    const char *device = pair->probe->has_rail ? fabric->hosts[rank].rails.each[pair->probe->rail]
+                                               : fabric_device(fabric, rank);
     struct node *node = &pair->nodes[side];
     *node = (struct node){
         .name = side == SIDE_LOCAL ? "the first rank" : "the second rank",
@@ -49,10 +44,9 @@ static void open_end(const struct fabric *fabric, struct pair *pair, enum side s
     capabilities_copy(&node->capabilities, &whole->capabilities);
     if (device != NULL)
         json_set_text(node->own_settings, "UCX_NET_DEVICES", device);
-    /* Two ranks of one machine would bypass the device. */
-    if (device != NULL && node_setting(node, "UCX_TLS") == NULL)
-        json_set_text(node->own_settings, "UCX_TLS", tls_without_shortcuts(node->memory));
     node_begin(node, NULL, whole->cpus);
+    if (device != NULL)
+        requests_rule_out_shortcuts(node, &pair->failure);
     const char *problem = device == NULL ? NULL : devices_why_unusable(whole, device);
     if (problem != NULL)
         error_set(&pair->failure, ERROR_PEER, "%s of %s %s", device, whole->name, problem);
@@ -80,9 +74,11 @@ static void open_pair(const struct fabric *fabric, struct pair *pair, struct nod
 static void share_failure(struct node_set *sets, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
+        if (sets[i].nodes[SIDE_PEER].member != sets[i - 1].nodes[SIDE_PEER].member)
+            continue;
         if (sets[i].failure->kind != ERROR_NONE)
-            error_copy(sets->failure, sets[i].failure);
-        sets[i].failure = sets->failure;
+            error_copy(sets[i - 1].failure, sets[i].failure);
+        sets[i].failure = sets[i - 1].failure;
     }
 }
 
@@ -181,7 +177,7 @@ static void take_reading(struct fabric *fabric, struct pair *pair, const struct 
 static int64_t least_stall(const struct plan *plan, const struct probes *probes)
 {
     /* A rank notes the progress of all its runners together, which dates no link's stall. */
-    if (probes_share_rank(probes))
+    if (probes_share_rank(probes) || (probes->count > 0 && probes->each->has_rail))
         return (int64_t)MAX_SLICE_NS;
     return plan->least_stall != 0 ? plan->least_stall : PLAIN_LEAST_STALL_NS;
 }
@@ -213,8 +209,7 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
         open_pair(fabric, &pairs[opened], &sets[opened], probe, own.least_stall);
         opened++;
     }
-    if (probes_share_rank(probes))
-        share_failure(sets, opened);
+    share_failure(sets, opened);
     order_split(coordinator, sets, opened);
     if (opened > 0)
         bench_sets(coordinator, &own, &fabric->largest_passing, err);

@@ -78,11 +78,25 @@ static void blend_repeat(struct result_repeat *total, const struct result_repeat
     blend_directions(&total->directions, &more->directions, share);
 }
 
+static void add_traffic(struct result *total, const struct result *row)
+{
+    const cJSON *sent = NULL;
+    if (total->has.device_bytes)
+        cJSON_ArrayForEach (sent, row->device_bytes)
+            json_set_count(total->device_bytes, sent->string,
+                           json_count(total->device_bytes, sent->string) + json_as_count(sent));
+    if (row->has.rails_used && row->rails_used < total->rails_used)
+        total->rails_used = row->rails_used;
+    if (row->cpu_wait > total->cpu_wait)
+        total->cpu_wait = row->cpu_wait;
+}
+
 static void add_row(struct result *total, const struct result *row)
 {
     total->seconds += row->seconds;
     total->iterations += row->iterations;
     total->checked_bytes += row->checked_bytes;
+    add_traffic(total, row);
     if (row->has.retransmits)
         RECORD_SET(total, retransmits, total->retransmits + row->retransmits);
     if (total->disturbed.count == 0 && row->disturbed.count > 0)
