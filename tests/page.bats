@@ -134,7 +134,11 @@ edit() {
     made_report 'scale("lat/host-host/2048"; 1.1) | scale("bw/host-host/524288"; 1.33)' >new.json
     ucxtool 1 compare base.json new.json
     shows '^tag/lat/2 KiB .* 10.0% worse +[0-9.]+ to 1[0-9]% +regressed$' '^tag/bw/512 KiB .* 33.0% better .* improved$'
-    local row
+    local row compared=$REPORT
+    edit '.results += [range(100) as $copy | .results[-1] | .id = "\($copy)"]'
+    shows regressed$ improved$
+    run -1 grep 'unchanged$' text
+    REPORT=$compared
     for row in '0.01 0.9x 1x 1.1x' '0.33 0.8x 1x 1.2x 1.4x' '2 0.2x 0.5x 1x 2x 5x' '10 0.1x 1x 10x'; do
         edit ".results[].change = ${row%% *}"
         "$UCXTOOL" report "$REPORT" --format html | grep -oP '>\K[0-9.]+x(?=<)' | sort -n | xargs >ticks

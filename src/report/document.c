@@ -236,7 +236,7 @@ const char html_head[] =
     "h3, figcaption { font-size: 1em; font-weight: 600; margin: 1.2em 0 .3em; }\n"
     "p { margin: .2em 0; } pre, .wide { overflow-x: auto; margin: .6em 0; }\n"
     ".alert, .warning { border-left: 4px solid var(--bad); padding: .1em .7em;\n"
-    "  margin: .9em 0 .3em; } .alert { font-weight: 600; } .warning { border-color: #e69f00; }\n"
+    "  margin: .8em 0 .4em; } .alert { font-weight: 600; } .warning { border-color: #e69f00; }\n"
     ".detail { color: var(--soft); margin-left: 1em; } summary { cursor: pointer; }\n"
     ".doubt { color: var(--doubt); font-weight: 600; }\n"
     ".bad { color: var(--bad); font-weight: 600; } .good { color: var(--good); }\n"

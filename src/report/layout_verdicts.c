@@ -10,7 +10,8 @@
 #include "src/report/words.h"
 
 enum {
-    MAX_STALLS_LISTED = 20
+    MAX_STALLS_LISTED = 20,
+    MAX_ROWS_LISTED = 100, /* of more rows, the unchanged ones are only counted */
 };
 
 void layout_stalls(struct document *document, const struct report_data *report)
@@ -119,7 +120,8 @@ static void add_rows(struct document *document, const struct report_data *report
 {
     size_t count = 0;
     FOR_EACH (row, &report->results) {
-        if (!is_listed(&report->comparison, row))
+        if (!is_listed(&report->comparison, row) ||
+            (report->results.count > MAX_ROWS_LISTED && text_is(row->verdict, "unchanged")))
             continue;
         if (count++ == 0)
             document_begin_table(document, "lrrrrvn", "row,base,new,change,interval,verdict,note");

@@ -9,7 +9,7 @@ enum {
     WIDE = 9, /* so that tables of figures line up with each other */
     GAP = 2,
     INDENT = 2,
-    LEAST_WIDTH = 2, /* of a column that has given way */
+    LEAST_WIDTH = 4, /* of a column that has given way */
 };
 
 static bool starts_character(char byte)
@@ -127,6 +127,18 @@ static void narrow_texts(struct panel *panel)
     }
 }
 
+/* If many of the rows' names need a line of their own, all get one, so that the rows look alike. */
+static void even_out_names(struct panel *panel)
+{
+    const struct texts *cells = &panel->table->texts;
+    const size_t columns = strlen(panel->table->columns);
+    size_t long_names = 0;
+    for (size_t first = 0; first < cells->count; first += columns)
+        long_names += width_of(cells->each[first]) > panel->widths[0];
+    if (4 * long_names > cells->count / columns)
+        panel->widths[0] = LEAST_WIDTH;
+}
+
 /* Gives the figures what room is left, up to the width at which tables line up. */
 static void widen_figures(struct panel *panel)
 {
@@ -191,6 +203,7 @@ static void print_table(const struct block *table, FILE *out)
     if (panel.has_notes_below)
         panel.widths[last] = 0;
     narrow_texts(&panel);
+    even_out_names(&panel);
     widen_figures(&panel);
     print_panel(&panel, out);
 }
