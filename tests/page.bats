@@ -63,7 +63,7 @@ edit() {
     shows "^$long.a.example.com" '^b rank 1 ' '^b rank 2 ' "^from / to +$long"
     run -1 grep 'rank 0' text
     simulate 0 '' mesh --ssh --hosts "${long}[1-3].cluster.example.com" --iters 4 -t bw
-    shows "^${long}1" ' pass ' "^from / to +${long}1 +${long}2$"
+    shows '^PASS: 3 of 3 hosts in cluster.example.com passed' "^${long}1$" ' pass ' "^from / to +${long}1 +${long}2$"
 }
 
 @test "1,024 hosts take one screen, and the page and JUnit have each of them" {

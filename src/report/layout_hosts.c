@@ -18,6 +18,7 @@ struct line {
     const struct report_host_verdict *verdict;
     const struct report_host *host; /* NULL for one that never came */
     const struct result *row;       /* one of its links, or NULL */
+    struct phrase name;
     struct figure device, mtu, release;
     double slowness;
 };
@@ -99,6 +100,7 @@ static struct lines make_lines(const struct standings *standings)
         const double figure = figure_or_nan(verdict->value);
         *line = of_rank[verdict->rank < ranks ? verdict->rank : ranks];
         line->verdict = verdict;
+        line->name = rank_names_describe(&standings->names, verdict->rank);
         line->release = release_of(line->host, report);
         line->slowness = metric_is_latency(metric_named(verdict->metric)) ? figure : 1 / figure;
         if (isnan(figure))
@@ -151,10 +153,10 @@ static void begin_table(struct document *document)
                          "host,verdict,cause,its links,others,device,MTU,release");
 }
 
-static void add_line(struct document *document, const struct line *line, const char *name)
+static void add_line(struct document *document, const struct line *line)
 {
     const struct report_host_verdict *host = line->verdict;
-    document_add_text(document, name);
+    document_add_text(document, line->name.text);
     document_add_text(document, text_is(host->verdict, "fail") ? "FAIL" : host->verdict);
     document_add_text(document, host->cause);
     document_add_text(document, link_figure_text(host->value, metric_named(host->metric)).text);
@@ -167,7 +169,7 @@ static void add_line(struct document *document, const struct line *line, const c
 static void add_lines(struct document *document, struct lines lines)
 {
     FOR_EACH (line, &lines)
-        add_line(document, line, line->verdict->name);
+        add_line(document, line);
 }
 
 /* The lines come sorted by speed, and are left in the order of their ranks. */
@@ -178,17 +180,17 @@ static void add_shared_line(struct document *document, struct lines lines, struc
     qsort(lines.each, lines.count, sizeof(*lines.each), by_verdict_and_rank);
     FOR_EACH (line, &lines) {
         const char *hostname = line->verdict->hostname;
-        const char *name = text_is_empty(hostname) ? line->verdict->name : hostname;
+        const char *name = text_is_empty(hostname) ? line->name.text : hostname;
         if (names.count == 0 || !text_is(names.each[names.count - 1], name))
             texts_add(&names, name);
         if (!text_is(line->device.text, median.device.text))
             median.device = cell_of("various");
     }
-    const struct phrase name = phrase_of("%zu more", lines.count);
-    add_line(document, &median, name.text);
-    texts_add(notes, phrase_of("%s (%s, with their median): %s", name.text,
-                               text_is_empty(median.verdict->cause) ? median.verdict->verdict
-                                                                    : median.verdict->cause,
+    const char *cause = median.verdict->cause;
+    median.name = phrase_of("%zu more", lines.count);
+    add_line(document, &median);
+    texts_add(notes, phrase_of("%s (%s): %s", median.name.text,
+                               text_is_empty(cause) ? median.verdict->verdict : cause,
                                hosts_phrase(&names).text)
                          .text);
     texts_close(&names);

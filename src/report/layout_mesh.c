@@ -2,13 +2,15 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "src/base/name_index.h"
 #include "src/base/statistics.h"
 #include "src/base/text.h"
 #include "src/report/layout.h"
 #include "src/report/words.h"
 
 enum {
-    MAX_FAULTS_LISTED = 20,
+    MAX_HOSTS_EXPLAINED = 5, /* for each cause; the table has the others */
+    MAX_FAULTS_LISTED = 20,  /* of any other kind, for each cause */
     MAX_GROUPS_LISTED = 16,
     WIDEST_MATRIX = 12,
     LONGEST_LIST = 32,
@@ -41,8 +43,9 @@ static void add_verdict(struct document *document, const struct standings *stand
     for (size_t rank = 0; rank < standings->names.count; rank++)
         has_ranks |= standings->names.shares_host[rank] && standings->names.hostnames[rank][0];
     struct phrase line =
-        phrase_of("%zu of %s passed", passed,
-                  phrase_count(standings->hosts.count, has_ranks ? "rank" : "host").text);
+        phrase_of("%zu of %s%s passed", passed,
+                  phrase_count(standings->hosts.count, has_ranks ? "rank" : "host").text,
+                  phrase_after(" in ", standings->names.domain).text);
     if (failed > 0)
         phrase_add(&line, ", %zu failed", failed);
     if (unmeasured > 0)
@@ -106,33 +109,49 @@ static bool is_told_elsewhere(const struct report_data *report, const struct rep
             count_links(report) > 0);
 }
 
-/* Returns their number. Those of the whole fabric come first, since they explain the others. */
-static size_t add_faults(struct document *document, const struct standings *standings)
+/* The faults are counted by kind and cause, so that many of one sort hide no other. */
+struct fault_counts {
+    size_t *each;
+    size_t count;
+    struct name_index sorts;
+    size_t left_out;
+};
+
+static bool has_room(struct fault_counts *counts, const char *kind, const char *cause)
+{
+    const struct phrase sort = phrase_of("%s %s", kind, or_empty(cause));
+    const size_t number = name_index_get(&counts->sorts, sort.text).number;
+    if (number == counts->count)
+        LIST_ADD(counts);
+    const size_t most = text_is(kind, "host") ? MAX_HOSTS_EXPLAINED : MAX_FAULTS_LISTED;
+    const bool fits = counts->each[number]++ < most;
+    counts->left_out += !fits;
+    return fits;
+}
+
+/* Returns whether there are any. Those of the whole fabric come first, as they explain others. */
+static bool add_faults(struct document *document, const struct standings *standings)
 {
     const struct report_data *report = standings->report;
-    size_t count = 0;
+    struct fault_counts counts = {0};
     FOR_EACH (check, &report->checks)
         if (!text_is(check->verdict, "pass") && !is_told_elsewhere(report, check) &&
-            count++ < MAX_FAULTS_LISTED / 2)
+            has_room(&counts, check->kind, check->verdict))
             add_fault(document, check->kind, check->name, check->verdict, check->reason);
-    size_t listed = count < MAX_FAULTS_LISTED / 2 ? count : MAX_FAULTS_LISTED / 2;
-    FOR_EACH (suspect, &report->suspects) {
-        count++;
-        if (listed++ < MAX_FAULTS_LISTED)
+    FOR_EACH (suspect, &report->suspects)
+        if (has_room(&counts, suspect->kind, suspect->cause))
             add_suspect(document, &standings->names, suspect);
-    }
-    FOR_EACH (host, &standings->hosts) {
-        if (text_is(host->verdict, "pass") || !host->has.reason || is_suspect(report, host->rank))
-            continue;
-        count++;
-        if (listed++ < MAX_FAULTS_LISTED)
-            add_fault(document, "host", host->name, host->verdict, host->reason);
-    }
-    listed = listed < MAX_FAULTS_LISTED ? listed : MAX_FAULTS_LISTED;
-    if (listed < count)
-        document_begin_with(document, BLOCK_LINES, "%zu more are in the JSON report.",
-                            count - listed);
-    return count;
+    FOR_EACH (host, &standings->hosts)
+        if (!text_is(host->verdict, "pass") && host->has.reason &&
+            !is_suspect(report, host->rank) && has_room(&counts, "host", host->verdict))
+            add_fault(document, "host", rank_names_describe(&standings->names, host->rank).text,
+                      host->verdict, host->reason);
+    if (counts.left_out > 0)
+        document_begin_with(document, BLOCK_LINES, "The JSON report has %zu more like these.",
+                            counts.left_out);
+    free(counts.each);
+    name_index_close(&counts.sorts);
+    return counts.count > 0;
 }
 
 static void add_group(struct document *document, const struct rank_names *names, const cJSON *ranks,
@@ -317,7 +336,7 @@ void layout_mesh(struct document *document, const struct report_data *report, bo
         document_begin_with(document, BLOCK_DETAILS,
                             "In this older report, a pass means only that a host is no suspect.");
     /* The error of a checklist only repeats its first faults. */
-    const bool has_faults = add_faults(document, &standings) > 0 && report->has.checks;
+    const bool has_faults = add_faults(document, &standings) && report->has.checks;
     if (is_whole && !(has_faults && run_was_judged(report)))
         layout_error(document, report);
     if (is_whole)

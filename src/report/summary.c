@@ -37,7 +37,7 @@ static void find_shared_hosts(const struct rank_names *names)
     name_index_close(&seen);
 }
 
-static size_t find_domain_length(const struct rank_names *names)
+static const char *find_domain(const struct rank_names *names)
 {
     const char *shared = NULL;
     for (size_t rank = 0; rank < names->count; rank++) {
@@ -45,11 +45,11 @@ static size_t find_domain_length(const struct rank_names *names)
         const char *domain = name + strcspn(name, ".");
         if (name[0] == '\0')
             continue;
-        if (domain == name || (shared != NULL && !text_is(domain, shared)))
-            return 0;
+        if (domain == name || strlen(domain) < 2 || (shared != NULL && !text_is(domain, shared)))
+            return "";
         shared = domain;
     }
-    return strlen(or_empty(shared));
+    return shared == NULL ? "" : shared + 1;
 }
 
 struct rank_names rank_names_open(const struct report_data *report)
@@ -69,7 +69,7 @@ struct rank_names rank_names_open(const struct report_data *report)
         if (host->rank < count)
             names.hostnames[host->rank] = host->hostname;
     find_shared_hosts(&names);
-    names.domain_length = find_domain_length(&names);
+    names.domain = find_domain(&names);
     return names;
 }
 
@@ -89,8 +89,8 @@ struct phrase rank_names_describe(const struct rank_names *names, uint64_t rank)
     const char *hostname = rank_names_host(names, rank);
     if (hostname[0] == '\0')
         return phrase_of("rank %" PRIu64, rank);
-    struct phrase name =
-        phrase_of("%.*s", (int)(strlen(hostname) - names->domain_length), hostname);
+    const size_t length = names->domain[0] == '\0' ? strlen(hostname) : strcspn(hostname, ".");
+    struct phrase name = phrase_of("%.*s", (int)length, hostname);
     if (names->shares_host[rank])
         phrase_add(&name, " rank %" PRIu64, rank);
     return name;

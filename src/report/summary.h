@@ -11,7 +11,7 @@ struct rank_names {
     size_t count;
     const char **hostnames; /* they point into the report */
     bool *shares_host;      /* with another rank */
-    size_t domain_length;   /* of the end that all the names have, such as ".example.com" */
+    const char *domain;     /* that all the names are in, or "" */
 };
 
 struct rank_names rank_names_open(const struct report_data *report);
