@@ -75,6 +75,9 @@ with_tail() {
     fails_with check '1 row regressed: .* in its p99'
     holds '.results[0] | .metric == "latency_p99_us" and .basis == "tail"'
     ucxtool 0 compare base.json gross.json --metric p50
+    jq '.results[0].cpu_percent = [50, 50]' gross.json >busy.json
+    ucxtool 7 compare base.json busy.json
+    ucxtool 1 compare --run --rounds 3 'cat base.json' 'cat busy.json'
     with_tail 9000,9000,9000,9000,200 >mostly.json
     ucxtool 0 compare base.json mostly.json
     with_tail 300,301,302,300,299 >worse.json
@@ -132,6 +135,8 @@ slowed() {
     ucxtool 7 compare good.json slow.json --strict
     ucxtool 7 compare slow.json good.json
     ucxtool 7 compare --run --rounds 2 'cat good.json' 'cat slow.json'
+    jq '.ok = false | .error = {kind: "unsettled", side: "local", message: "a was throttled"}' slow.json >limited.json
+    ucxtool 7 compare good.json limited.json
     cat slow.json good.json >both.json
     ucxtool 0 compare good.json both.json --strict
 }

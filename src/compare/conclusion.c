@@ -308,9 +308,11 @@ static void compare_plans(struct place place, const struct report_plan *base,
 void conclusion_compare_setups(struct report_difference_list *list, const struct report_data *base,
                                const struct report_data *new)
 {
-    for (size_t i = 0; i < MIN(base->hosts.count, new->hosts.count); i++)
-        compare_hosts((struct place){list, base->hosts.each[i].role}, &base->hosts.each[i],
+    for (size_t i = 0; i < MIN(base->hosts.count, new->hosts.count); i++) {
+        const struct report_host *host = &base->hosts.each[i];
+        compare_hosts((struct place){list, host->has.rank ? host->hostname : host->role}, host,
                       &new->hosts.each[i]);
+    }
     if (base->has.plan && new->has.plan)
         compare_plans((struct place){list, "plan"}, &base->plan, &new->plan);
     compare_members((struct place){list, "environment"}, base->plan.environment,

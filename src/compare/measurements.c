@@ -10,6 +10,9 @@
 /* The mean latency is noisy, so unless it was asked for, only a change above this matters. */
 #define MEAN_THRESHOLD 0.5
 
+/* A run that had less than this share of the base's CPU time has met other processes. */
+#define BUSY_SHARE 0.9
+
 /* A part counts as at most this many times the mean of all. */
 #define LARGEST_PART 20.0
 
@@ -33,7 +36,9 @@ int measurement_check(const struct saved_report *saved, struct error *err)
         return 0;
     const struct phrase which =
         saved->number > 0 ? phrase_of("report %zu of ", saved->number) : (struct phrase){""};
-    return fail(err, ERROR_CHECK, "%s%s is of a run that failed: %s", which.text, saved->source,
+    const bool is_unsettled = text_is(report->error.kind, error_kind_name(ERROR_UNSETTLED));
+    return fail(err, is_unsettled ? ERROR_UNSETTLED : ERROR_CHECK,
+                "%s%s is of a run that failed: %s", which.text, saved->source,
                 report->has.error ? report->error.message : "it gives no cause");
 }
 
@@ -325,9 +330,26 @@ static void allow_for_machine(const struct match *match,
     criteria->machine = machine_effect_on(size, match->metric, typical, machine);
     if ((series[BASE].are_parts && series[NEW].runs > 0) ||
         (series[NEW].are_parts && series[BASE].runs > 0))
-        criteria->run_noise = machine_run_noise(size, match->metric, typical, machine);
+        /* No probe shows the disks on which a transfer depends. */
+        criteria->run_noise = text_is(match->test, "transfer")
+                                  ? VERDICT_RUN_NOISE
+                                  : machine_run_noise(size, match->metric, typical, machine);
 }
 
+/* The mean CPU use of the ends of a side's runs, or NAN. */
+static double cpu_use(const struct match_side *side)
+{
+    double sum = 0;
+    size_t count = 0;
+    FOR_EACH (used, &side->used) {
+        FOR_EACH (percent, &used->row->cpu_percent)
+            sum += *percent;
+        count += used->row->cpu_percent.count;
+    }
+    return count == 0 ? (double)NAN : sum / (double)count;
+}
+
+/* Other processes cause such a tail too, which matters unless both sides have met them. */
 static void judge_tail(struct match *match, enum pairing pairing, const struct criteria *criteria)
 {
     struct reals values[COMPARE_SIDES];
@@ -340,8 +362,10 @@ static void judge_tail(struct match *match, enum pairing pairing, const struct c
     }
     if (is_complete && verdict_is_tail_gross(tails)) {
         match->judgement = verdict_judge(tails, METRIC_P99, criteria);
-        match->judgement.verdict = VERDICT_REGRESSED;
-        match->judgement.blames_machine = false;
+        const bool was_busy = !criteria->paired && cpu_use(&match->sides[NEW]) <
+                                                       BUSY_SHARE * cpu_use(&match->sides[BASE]);
+        match->judgement.verdict = was_busy ? VERDICT_INCONCLUSIVE : VERDICT_REGRESSED;
+        match->judgement.blames_machine = was_busy;
         match->judgement.repeats_needed = (double)NAN;
         match->judged_metric = METRIC_P99;
         match->basis = BASIS_TAIL;

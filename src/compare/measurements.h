@@ -5,7 +5,10 @@
 #include "src/compare/rules.h"
 #include "src/compare/verdict.h"
 
-/* Fails for a comparison with ERROR_USAGE, and for a run that failed with ERROR_CHECK. */
+/*
+ * Fails for a comparison with ERROR_USAGE, for a run that reached no answer with ERROR_UNSETTLED,
+ * and for any other run that failed with ERROR_CHECK.
+ */
 int measurement_check(const struct saved_report *saved, struct error *err);
 
 /* Returns the median of a row's repeats, or 0 if it has no figure of that metric. */

@@ -25,9 +25,6 @@
 /* The time to copy a byte, for a report without probes. */
 #define USUAL_COPY_NS 0.1
 
-/* By how much two runs of a row that the machine limits may differ, as a logarithm. */
-#define RUN_NOISE 0.25
-
 /* A tail is gross from this factor on, in TAIL_REPEATS repeats. Fewer must have the same product.
  */
 #define GROSS_TAIL 10.0
@@ -145,7 +142,7 @@ double machine_run_noise(double size, enum metric metric,
                          const double typical[static COMPARE_SIDES],
                          const struct machine_record records[static COMPARE_SIDES])
 {
-    return RUN_NOISE * machine_share(size, metric, typical, records);
+    return VERDICT_RUN_NOISE * machine_share(size, metric, typical, records);
 }
 
 double verdict_median(const struct series *series)

@@ -14,6 +14,9 @@
 /* Percentiles have about this resolution, so equal repeats still have this much error. */
 #define VERDICT_MIN_DEVIATION 0.002
 
+/* By how much two runs of a row that the machine limits may differ, as a logarithm. */
+#define VERDICT_RUN_NOISE 0.25
+
 enum machine_probe {
     PROBE_CACHE_LINE,
     PROBE_SYSTEM_CALL,
