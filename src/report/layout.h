@@ -16,6 +16,8 @@ struct document layout_report(const struct report_data *report, const char *labe
 /* With `is_whole`, it places the error and the warnings, below its table of hosts. */
 void layout_mesh(struct document *document, const struct report_data *report, bool is_whole);
 void layout_hosts(struct document *document, const struct standings *standings);
+void layout_info(struct document *document, const struct report_data *report);
+void layout_connection(struct document *document, const struct report_connection *connection);
 void layout_comparison(struct document *document, const struct report_data *report);
 void layout_tuning(struct document *document, const struct report_data *report);
 
