@@ -102,7 +102,7 @@ edit() {
     failed_cases_are '["vm#0/vm#1/tag/lat/host-host/8", "rail ib1"]'
     shows '^rail ib1: unmeasured$'
     edit '.error.kind = "peer"'
-    failed_cases_are '["vm#0/vm#1/tag/lat/host-host/8", "rail ib1", "run"]'
+    failed_cases_are '["run", "vm#0/vm#1/tag/lat/host-host/8", "rail ib1"]'
     edit '.error.kind = "check" | .checks = []'
     failed_cases_are '["run"]'
 }

@@ -145,6 +145,9 @@ static void print_suite(const struct report_data *report, const char *label, FIL
     const struct phrase name =
         phrase_of("ucxtool %.100s%s", report->command, phrase_after(": ", label).text);
     struct suite suite = {0};
+    /* What broke the run off explains the other cases, so it comes first. */
+    if (!run_was_judged(report))
+        add_case(&suite, "run", 0, FAILED, report->error.message);
     add_hosts(&suite, report);
     FOR_EACH (row, &report->results) {
         add_case(&suite, row->id, row->seconds, outcome_of(row, report->comparison.strict),
@@ -154,10 +157,7 @@ static void print_suite(const struct report_data *report, const char *label, FIL
     FOR_EACH (check, &report->checks)
         if (!text_is(check->verdict, "pass"))
             add_check(&suite, check);
-    /* The run gets its own case if there is no other, or if no other says why it failed. */
-    const bool has_run_case =
-        suite.count == 0 || (!report->ok && !(run_was_judged(report) && suite.failures.count > 0));
-    if (has_run_case)
+    if (suite.count == 0 || (!report->ok && suite.failures.count == 0))
         add_case(&suite, "run", 0, report->ok ? PASSED : FAILED, report->error.message);
 
     size_t counts[OUTCOMES] = {0};
@@ -172,7 +172,7 @@ static void print_suite(const struct report_data *report, const char *label, FIL
     fputs("    <system-err>", out);
     FOR_EACH (warning, &report->warnings)
         markup(out, "%s\n", *warning);
-    markup(out, "%s</system-err>\n  </testsuite>\n", has_run_case ? "" : report->error.message);
+    markup(out, "%s</system-err>\n  </testsuite>\n", report->error.message);
     close_suite(&suite);
 }
 
