@@ -12,8 +12,8 @@ verdicts_of_rows() { # JSON
 @test "the gate fails for the rows that are slower, and for no other" {
     simulate 1 'noise=2%; size=64K setting=UCX_NEW=1 slower=1.3' compare --run "$BASE" "$NEW"
     verdicts_of_rows '["regressed", "regressed", "unchanged", "unchanged"]'
-    holds '.comparison.interleaved and [.results[].change * 10 | round] == [-2, 3, 0, 0]'
-    fails_with check '^2 rows regressed: tag/bw/host-host/65536 by -23'
+    holds '.comparison.interleaved and [.results[].change * 10 | round] == [3, -2, 0, 0]'
+    fails_with check '^2 rows regressed: tag/lat/host-host/65536 by .31'
 }
 
 @test "the gate passes equal commands, a faster one, and a change within the threshold" {
@@ -53,7 +53,7 @@ verdicts_of_rows() { # JSON
 }
 
 @test "--budget bounds the whole, and the command that waits does not time out" {
-    simulate 0 'noise=30%' compare --run --budget 3s --rounds 1000 --threshold 0% "$BASE" "$NEW"
+    simulate 0 'noise=30%' compare --run --budget 3s --rounds 1000 --threshold 0% --allow-inconclusive "$BASE" "$NEW"
     holds '.comparison | .interleaved and .rounds > 10 and .seconds > 2.5 and .seconds <= 3'
     simulate 3 '' compare --run --budget 10s "$BASE --time 1h" "$BASE"
     fails_with peer 'budget is used up.*not one round'

@@ -7,6 +7,7 @@ BASE='ucxtool bench --ssh b -t bw -s 1M'
 NEW="$BASE --ucx NEW=1"
 NOISE='noise=5% outliers=2% wander=10%'
 
+# bats test_tags=slow
 @test "rare stalls that no short slice meets fail the gate" {
     outcomes_are 4 "$NOISE; setting=UCX_NEW=1 loss=0.1%" compare --run "$BASE" "$NEW" \
         <<<'4 with 1: 1 row regressed: tag/bw/host-host/1048576'

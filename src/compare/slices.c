@@ -12,6 +12,7 @@
 static const struct msg_slice short_slice = {1500 * NS_PER_US, .part_ns = 150 * NS_PER_US};
 static const struct msg_slice trial_slice = {.ns = 12 * NS_PER_MS};
 static const struct msg_slice long_slice = {.ns = 50 * NS_PER_MS};
+static const struct msg_slice watch_slice = {25 * NS_PER_MS, .part_ns = 25 * NS_PER_MS};
 
 /* A shaper's bucket fills in this pause, as it does between two rounds. */
 #define TRIAL_PAUSE_NS (15 * NS_PER_MS)
@@ -34,7 +35,7 @@ enum {
     FEWEST_SHORT_PAIRS = 3,
     MOST_SHORT_PAIRS = 5,
     SLICES_ALONE = 3,
-    WATCH_SLICES = 8, /* so many make up the watch, which is then over at the first verdicts */
+    WATCH_REPEATS = 8, /* so many make up the watch, which is then over at the first verdicts */
     /* How many rounds each command must have started, to clear a row and to blame the order. */
     ROUNDS_TO_CLEAR = 3,
     ROUNDS_FOR_ORDER = 6, /* with fewer, a machine that has two speeds may alternate by chance */
@@ -218,19 +219,23 @@ static int take_repeat(const struct slice_side sides[static COMPARE_SIDES],
 }
 
 /*
- * The slices of a repeat are too short to meet a rare stall, so a long pair follows them. It counts
- * in the row's totals and in its tail, but not in its typical speed.
+ * The slices of a repeat are too short to meet a rare stall, so longer ones follow them. These
+ * count in the row's totals and in its tail, but not in its typical speed.
  */
 static int watch(const struct slice_side sides[static COMPARE_SIDES], struct error *err)
 {
     struct sliced_row *row = sides[0].row;
-    const struct msg_slice length = {
-        .ns = MAX((uint64_t)row->watch_ns / WATCH_SLICES, trial_slice.ns)};
-    struct msg_sliced slices[COMPARE_SIDES];
+    const struct msg_slice length = row->length == &long_slice ? long_slice : watch_slice;
     if (row->measured_ns >= row->watch_ns && !row->seems_to_stall)
         return 0;
-    row->measured_ns += (int64_t)length.ns;
-    return take_pair(sides, length, slices, err);
+    for (const int64_t end = row->measured_ns + row->watch_ns / WATCH_REPEATS;
+         row->measured_ns < end;) {
+        struct msg_sliced slices[COMPARE_SIDES];
+        if (take_pair(sides, length, slices, err) != 0)
+            return -1;
+        row->measured_ns += (int64_t)MAX(length.ns, MIN(slices[0].ns, slices[1].ns));
+    }
+    return 0;
 }
 
 /* Adds a repeat to the row of each side. The side that has started first comes first. */
