@@ -95,17 +95,17 @@ tune_finds_best() { # STATUS ARGUMENT...
 }
 
 @test "what tune writes is in force, whatever form the old file has" {
-    local old
+    local old scenario='setting=UCX_SELECT_DISTANCE_MD=best slower=0.5'
     umask 0
-    tune_finds_best 0 --write ucx.conf
+    simulate 0 "$scenario" "${TUNE[@]}" --try SELECT_DISTANCE_MD=best --write ucx.conf
     [[ $(stat -c %a ucx.conf) == 644 ]]
-    for old in '[global]\nUCX_TEST=old\nUCX_RNDV_THRESH=4K' '  UCX_RNDV_THRESH=4K' \
-        '\xef\xbb\xbfUCX_TEST : old\r\n  older\r\nUCX_RNDV_THRESH=4K\r\n' \
-        'UCX_RNDV_THRESH=4K\n[ucxtool tune]\nUCX_TEST=old\n[other]\nCPU model=none such\n'; do
+    for old in '[global]\nUCX_SELECT_DISTANCE_MD=old\nUCX_RNDV_THRESH=4K' '  UCX_RNDV_THRESH=4K' \
+        '\xef\xbb\xbfUCX_SELECT_DISTANCE_MD : old\r\n  older\r\nUCX_RNDV_THRESH=4K\r\n' \
+        'UCX_RNDV_THRESH=4K\n[ucxtool tune]\nUCX_SELECT_DISTANCE_MD=old\n[other]\nCPU model=none such\n'; do
         printf '%b' "$old" >ucx.conf
-        tune_finds_best 0 --write ucx.conf
+        simulate 0 "$scenario" "${TUNE[@]}" --try SELECT_DISTANCE_MD=best --write ucx.conf
         ucxtool 0 info
-        holds '.hosts[0].ucx_config | .UCX_TEST == "best" and .UCX_RNDV_THRESH == "4K"'
+        holds '.hosts[0].ucx_config | .UCX_SELECT_DISTANCE_MD == "best" and .UCX_RNDV_THRESH == "4K"'
     done
 }
 

@@ -99,11 +99,8 @@ void history_add(struct history *history, const struct saved_report *saved)
     struct error *failure = &history->last_failure;
     *failure = (struct error){0};
     const bool is_ok = measurement_check(saved, failure) == 0;
-    const bool is_unsettled = text_is(report->error.kind, error_kind_name(ERROR_UNSETTLED));
-    const bool has_verdict =
-        is_unsettled || text_is(report->error.kind, error_kind_name(ERROR_CHECK));
-    if (failure->kind == ERROR_CHECK && is_unsettled)
-        failure->kind = ERROR_UNSETTLED;
+    const bool has_verdict = failure->kind == ERROR_UNSETTLED ||
+                             text_is(report->error.kind, error_kind_name(ERROR_CHECK));
     if (failure->kind == ERROR_USAGE) {
         error_copy(&history->refusal, failure);
     } else if (is_ok || has_verdict) {
