@@ -134,17 +134,25 @@ static rail_set find_slow(const struct trial *trial, const struct bundle *bundle
     return slow & bundle->due;
 }
 
-/* Of those, the ones that would be slow even if their processes had never waited for a CPU. */
+/*
+ * Of those, the ones whose loss is not explained by their wait for a CPU. As much of a wait as a
+ * rail at full speed has had too explains nothing.
+ */
 static rail_set find_limited(const struct trial *trial, const struct bundle *bundle)
 {
+    const rail_set slow = find_slow(trial, bundle);
     rail_set limited = 0;
+    double harmless = 0;
+    for (size_t rail = 0; rail < trial->fabric->rails; rail++)
+        if (has_rail(bundle->due & ~slow, rail))
+            harmless = fmax(harmless, bundle->rails[rail].cpu_wait);
     for (size_t rail = 0; rail < trial->fabric->rails; rail++) {
         const struct rail_figures *figures = &bundle->rails[rail];
-        const double expected = figures->reference * (1 - figures->cpu_wait);
+        const double expected = figures->reference * (1 - figures->cpu_wait + harmless);
         if (figures->last > 0 && figures->last < (1 - trial->fabric->options->tolerance) * expected)
             limited |= only(rail);
     }
-    return limited & bundle->due;
+    return limited & slow;
 }
 
 /* A reading that lacked a CPU would hide a loss. The rail has shown how fast it can be. */
