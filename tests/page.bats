@@ -85,7 +85,7 @@ edit() {
 @test "a stored mesh without verdicts gets its table from its suspects" {
     tar xzf "$SAMPLES/release/groups.tar.gz" ./suspect.json ./missing-rank.json
     REPORT=$SAMPLES/mesh-schema1.json
-    shows '^PASS: 2 of 2 ranks passed; no suspects' '^vm rank 0 +pass +86.. Gb/s' 'older report'
+    shows '^PASS: 2 of 2 ranks passed; no suspects' '^vm rank 0 +pass .* UCX 1.13.1$' 'older report'
     edit '.ranks = 4 | .ok = false | .error = {kind: "check", message: "x"}
         | .suspects = [{kind: "host", rank: 3, hostname: "gone", reason: "it never came"}]'
     shows '^gone +FAIL ' '^rank 2 +unmeasured ' '^vm rank 0 +pass ' '^suspect host gone$' '^  it never came'

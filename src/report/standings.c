@@ -1,8 +1,8 @@
 #include "src/report/standings.h"
 
 #include <math.h>
+#include <sys/param.h>
 
-#include "src/base/statistics.h"
 #include "src/base/text.h"
 #include "src/report/document.h"
 
@@ -29,29 +29,15 @@ static bool is_suspected(const struct report_data *report, const struct link_gro
     return false;
 }
 
-static void add_figure(struct reals *figures, const struct result *row, enum metric metric)
-{
-    const double figure = figure_or_nan(result_figure(row, metric));
-    if (!isnan(figure))
-        *LIST_ADD(figures) = figure;
-}
-
-/* It frees the figures. */
-static double take_median(struct reals *figures)
-{
-    const double median =
-        figures->count == 0 ? (double)NAN : stats_median(figures->each, figures->count);
-    free(figures->each);
-    return median;
-}
-
 double standings_sound_figure(const struct standings *standings, const struct link_group *group)
 {
     struct reals figures = {0};
     for (size_t i = 0; i < group->count; i++)
         if (!is_suspected(standings->report, group, group->each[i]))
-            add_figure(&figures, group->each[i], group->metric);
-    return take_median(&figures);
+            *LIST_ADD(&figures) = result_figure(group->each[i], group->metric);
+    const double median = figure_range_of(&figures, group->metric).median;
+    free(figures.each);
+    return median;
 }
 
 static bool misses_limit(const struct result *row)
@@ -84,45 +70,22 @@ bool standings_link_is_bad(const struct standings *standings, const struct link_
     return row != NULL && misses_limit(row);
 }
 
-/* The hosts of a report that has no verdicts for them. */
-
-/* A host's figure is the median of its sound links, or of all its links if none is sound. */
-static void derive_figures(struct standings *standings, const struct link_group *group)
-{
-    const size_t ranks = standings->hosts.count;
-    const double others = standings_sound_figure(standings, group);
-    struct reals(*figures)[2] = xcalloc(ranks + 1, sizeof(*figures));
-    for (size_t i = 0; i < group->count; i++) {
-        const struct result *row = group->each[i];
-        if (row->from >= ranks || row->to >= ranks)
-            continue;
-        const bool is_sound = !is_suspected(standings->report, group, row);
-        add_figure(&figures[row->from][is_sound], row, group->metric);
-        add_figure(&figures[row->to][is_sound], row, group->metric);
-    }
-    FOR_EACH_MUTABLE (host, &standings->hosts) {
-        const double suspected = take_median(&figures[host->rank][false]);
-        const double sound = take_median(&figures[host->rank][true]);
-        const bool is_on_other_rail = host->has.device && group->each[0]->has.device &&
-                                      !text_is(group->each[0]->device, host->device);
-        if (is_on_other_rail || (isnan(suspected) && isnan(sound)))
-            continue;
-        RECORD_SET(host, metric, figure_metric_name(group->metric));
-        RECORD_SET(host, value, isnan(sound) ? suspected : sound);
-        RECORD_SET(host, others, others);
-    }
-    free(figures);
-}
-
+/* A report of an older release has no verdicts for its hosts, and names only the suspects. */
 static void derive_hosts(struct standings *standings)
 {
     const struct report_data *report = standings->report;
-    const bool has_ended = run_was_judged(report);
     for (size_t rank = 0; rank < standings->names.count; rank++) {
         struct report_host_verdict *host = LIST_ADD(&standings->hosts);
         *host = (struct report_host_verdict){.rank = rank, .value = NAN, .others = NAN};
+        RECORD_SET(host, verdict, "unmeasured");
         RECORD_SET(host, hostname, standings->names.hostnames[rank]);
         RECORD_SET(host, name, rank_names_describe(&standings->names, rank).text);
+    }
+    FOR_EACH (row, &report->results) {
+        if (!run_was_judged(report) || MAX(row->from, row->to) >= standings->hosts.count)
+            continue;
+        RECORD_SET(&standings->hosts.each[row->from], verdict, "pass");
+        RECORD_SET(&standings->hosts.each[row->to], verdict, "pass");
     }
     FOR_EACH (suspect, &report->suspects) {
         if (!text_is(suspect->kind, "host") || suspect->rank >= standings->hosts.count)
@@ -133,12 +96,6 @@ static void derive_hosts(struct standings *standings)
         RECORD_SET(host, reason, suspect->reason);
         RECORD_SET(host, device, suspect->device);
     }
-    /* The last group is that of the largest messages. */
-    FOR_EACH (group, &standings->groups)
-        derive_figures(standings, group);
-    FOR_EACH_MUTABLE (host, &standings->hosts)
-        if (!host->has.verdict)
-            RECORD_SET(host, verdict, has_ended && host->has.value ? "pass" : "unmeasured");
 }
 
 struct standings standings_open(const struct report_data *report)
