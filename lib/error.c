@@ -147,19 +147,6 @@ void error_append_from(struct error *err, const struct error *from, const char *
     err->has_hint = from->has_hint;
 }
 
-void error_add_miss(struct error *err, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    if (err->kind == ERROR_NONE) {
-        fill(err, SIDE_LOCAL, ERROR_CHECK, CAUSE_OTHER, format, args);
-    } else {
-        error_append(err, "; ");
-        append(err, format, args);
-    }
-    va_end(args);
-}
-
 const char *error_kind_name(enum error_kind kind)
 {
     return kind_names[kind];

@@ -104,10 +104,6 @@ void error_hint(struct error *err, const char *format, ...) __attribute__((forma
  */
 void error_append_from(struct error *err, const struct error *from, const char *const *names);
 
-/* Sets an ERROR_CHECK, or adds to the one that is set, so that a message lists every miss. */
-void error_add_miss(struct error *err, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
 /* An unknown name gives ERROR_SYSTEM, or CAUSE_OTHER. */
 const char *error_kind_name(enum error_kind kind);
 enum error_kind error_kind_named(const char *name);

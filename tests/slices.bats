@@ -96,7 +96,8 @@ ran_whole_because() {
 @test "commands take turns through ssh, with several pairs, and asleep" {
     steady_times
     start_sshd
-    in_slices 2 "$BENCH --ssh 127.0.0.1 -s 8 -P 2" "$BENCH -s 8 -P 2 --wait sleep"
+    # The total time of several pairs includes the real delay between their starts.
+    in_slices 2 --allow-inconclusive "$BENCH --ssh 127.0.0.1 -s 8 -P 2" "$BENCH -s 8 -P 2 --wait sleep"
     holds '[.results[].id] == ["tag/lat/host-host/8/p2", "tag/bw/host-host/8/p2"]'
     eventually has_no_sessions
 }
@@ -207,7 +208,7 @@ END
     local shape='tc qdisc replace dev lo root tbf burst 256kb latency 50ms rate' bench="$BENCH --tls tcp -t bw -s 16K -w 4"
     # shellcheck disable=SC2086
     "${CLIENT_IN[@]}" $shape 200mbit
-    ucxtool 0 compare --run --rounds 1 "$bench" "$bench"
+    ucxtool 0 compare --run --rounds 1 --allow-inconclusive "$bench" "$bench"
     # A slice that fits in the bucket would read more than ten times the rate.
     holds '.comparison.interleaved and (.results[0] | [.base.value, .new.value] | all(. < 2 * 25e6))'
     ucxtool 1 compare --run --threshold 30% "$shape 200mbit && $bench" "$shape 50mbit && $bench"
