@@ -74,9 +74,9 @@ lasted() { # LEAST MOST
 }
 
 @test "a host that flaps behind a slow link is named, and a failure of all links names none" {
-    simulate 1 'host=n3 stall at=1s for=1.5s every=4s; from=n3 to=n1 rate=100Mb/s' mesh --hosts 'n[0-4]'
-    holds '.host_verdicts[3].verdict == "fail"'
-    simulate 1 'host=n[0-3] fail at=9.5s for=10s; fail at=10.5s for=5s' mesh --hosts 'n[0-7]' --duration 30s
+    judges 1 'n3 unsteady' 'host=n3 stall at=1s for=1.5s every=4s; from=n3 to=head rate=100Mb/s' head,n1,n2,n3
+    judges 1 '' 'port=100Mb/s; host=n[01] port=75Mb/s; stall at=10.8s for=9s' 'n[0-7]' --duration 30s
+    holds '.suspects == []'
 }
 
 # bats test_tags=not:sanitized

@@ -296,8 +296,14 @@ static double host_score(const struct search *search, uint32_t rank)
     return share < HOST_SHARE ? 0 : share + tally.weight * 1e-9;
 }
 
-static struct phrase name_peers(struct tally tally)
+/* To a reader, the peers that are suspects already are peers too. */
+static struct phrase name_peers(const struct fabric *fabric, uint32_t rank, struct tally tally)
 {
+    FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
+        const bool counts = fabric->hosts[out->to].is_suspect && worse_direction(out)->severity > 0;
+        tally.flagged += counts;
+        tally.partners += counts;
+    }
     if (tally.flagged < tally.partners)
         return phrase_of("%u of %u peers", tally.flagged, tally.partners);
     return tally.partners == 2 ? phrase_of("both peers")
@@ -311,7 +317,7 @@ static void add_host(const struct search *search, uint32_t rank, const struct li
     const bool receives = example->from != rank && example->reverse->severity == 0 &&
                           !reading_is_empty(&example->reverse->reading);
     char *reason = xasprintf("%s %s %s%s", flaw->symptom, receives ? "from" : "to",
-                             name_peers(tally).text, flaw->detail);
+                             name_peers(search->fabric, rank, tally).text, flaw->detail);
     suspects_add_host(search->fabric, rank, flaw->cause, tally.bad_since, reason);
     free(reason);
 }
