@@ -67,6 +67,19 @@ static int measure_in_rounds(struct fabric *fabric, const struct plan *plan, str
     return result;
 }
 
+/* Returns a flagged link of the rank, and if there is one, one on which it sends. Or else NULL. */
+static const struct link *find_flagged_link(const struct fabric *fabric, uint32_t rank)
+{
+    const struct link *flagged = NULL;
+    FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
+        if (link->severity > 0)
+            return link;
+        if (link->reverse->severity > 0)
+            flagged = link->reverse;
+    }
+    return flagged;
+}
+
 /* Whether a link in that direction is good, or will be judged. A load has only one direction. */
 static bool is_covered(const struct fabric *fabric, uint32_t rank, bool sends)
 {
@@ -75,25 +88,30 @@ static bool is_covered(const struct fabric *fabric, uint32_t rank, bool sends)
         const struct link *link = sends ? out : out->reverse;
         if (takes_either && reading_is_empty(&link->reading))
             link = link->reverse;
-        if (fabric_is_partner(fabric, rank, out->to) &&
-            (link_is_good(link) ||
-             (fabric_is_trusted(fabric, out->to) && !reading_is_empty(&link->reading))))
+        const bool is_open = fabric_is_trusted(fabric, out->to) &&
+                             !reading_is_empty(&link->reading) &&
+                             (takes_either || !link->is_suspect);
+        if (fabric_is_partner(fabric, rank, out->to) && (link_is_good(link) || is_open))
             return true;
     }
     return false;
 }
 
-/* Takes the next trusted rank after `*last` with which that direction has not been measured. */
+/*
+ * Takes the next trusted rank after `*last` with which that direction has not been measured. It
+ * prefers one that has no flagged link.
+ */
 static void add_cover(struct fabric *fabric, struct probes *list, uint32_t rank, bool sends,
                       uint32_t *last)
 {
-    for (uint32_t tried = 0; tried < fabric->ranks; tried++) {
+    for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
         const uint32_t other = *last = (*last + 1) % fabric->ranks;
-        const struct link wanted = {.from = sends ? rank : other, .to = sends ? other : rank};
         if (fabric->hosts[other].site == fabric->hosts[rank].site ||
-            !fabric_is_trusted(fabric, other) || !fabric_is_partner(fabric, rank, other))
+            !fabric_is_trusted(fabric, other) || !fabric_is_partner(fabric, rank, other) ||
+            (tried < fabric->ranks && find_flagged_link(fabric, other) != NULL))
             continue;
-        struct link *link = links_get(&fabric->links, wanted.from, wanted.to);
+        struct link *out = links_get(&fabric->links, rank, other);
+        struct link *link = sends ? out : out->reverse;
         if (reading_is_empty(&link->reading) && !link->is_suspect) {
             add_once(list, link);
             return;
@@ -154,19 +172,6 @@ int follow_up_losses(struct fabric *fabric, struct error *err)
         if (measure_in_rounds(fabric, &ping_pong, &list, err) != 0)
             return -1;
     }
-}
-
-/* Returns a flagged link of the rank, and if there is one, one on which it sends. Or else NULL. */
-static const struct link *find_flagged_link(const struct fabric *fabric, uint32_t rank)
-{
-    const struct link *flagged = NULL;
-    FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
-        if (link->severity > 0)
-            return link;
-        if (link->reverse->severity > 0)
-            flagged = link->reverse;
-    }
-    return flagged;
 }
 
 /*
