@@ -5,8 +5,8 @@
 #include <ifaddrs.h>
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -195,12 +195,18 @@ void tcp_sockets_after_connect(const struct job *job)
         visit_sockets(job, end_with_reset, NULL);
 }
 
+/*
+ * TCP also sends a packet again if its peer is only late, and is then told of the duplicate. Linux
+ * before 4.19 does not count those, so nothing is known there.
+ */
 static void add_retransmits(int fd, void *total)
 {
     struct tcp_info info = {0};
     socklen_t length = sizeof(info);
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0)
-        *(uint64_t *)total += info.tcpi_total_retrans;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+        length > offsetof(struct tcp_info, tcpi_dsack_dups) &&
+        info.tcpi_total_retrans > info.tcpi_dsack_dups)
+        *(uint64_t *)total += info.tcpi_total_retrans - info.tcpi_dsack_dups;
 }
 
 uint64_t tcp_sockets_count_retransmits(const struct job *job)

@@ -61,7 +61,7 @@ int tcp_sockets_find_listeners(struct tcp_listeners *listeners, const struct job
 /* Call it once the runner's endpoints are connected. It leaves the job's own descriptors alone. */
 void tcp_sockets_after_connect(const struct job *job);
 
-/* Returns how many packets the sockets have sent again since they were opened. */
+/* Returns how many lost packets the sockets have sent again since they were opened. */
 uint64_t tcp_sockets_count_retransmits(const struct job *job);
 
 /*

@@ -226,7 +226,8 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       .required = ROW_MEASURED, .csv = "12")                                                       \
     F(COUNT, checked_bytes, OPTIONAL, "How many bytes the receivers checked.")                     \
     F(COUNT, retransmits, OPTIONAL,                                                                \
-      "The packets that tcp sent again at both ends, also in the warm-up. It is absent if there "  \
+      "The lost packets that tcp sent again at both ends, also in the warm-up. It is absent if "   \
+      "there "                                                                                     \
       "were none.",                                                                                \
       .rule = RULE_FROM(1))                                                                        \
     F(LIST(result_disturbance), disturbed, OPTIONAL,                                               \
