@@ -138,7 +138,7 @@ list_reports() { # FILE...
             if type == "array" then .[] | keys_of("\($path)[]")
             elif type == "object" and ($path | endswith(".ucx_config") | not) then
                 to_entries[] | "\($path).\(.key)" as $key
-                | $key, (.value | (values | select($key | test("[.](cache_line_ns|memlock_bytes|ptrace_scope|link_bytes_per_s|numa_node)$") | not) | "\($key) is of type \(type)"), keys_of($key))
+                | $key, (.value | (values | select($key | test("[.](cache_line_ns|memlock_bytes|ptrace_scope|link_bytes_per_s|numa_node|slowest_rank)$") | not) | "\($key) is of type \(type)"), keys_of($key))
             else empty end;
         (input_filename | sub(".*/"; "")) + " " + (
             (del(.results[]) | keys_of("")),

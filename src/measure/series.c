@@ -112,9 +112,6 @@ struct series {
     int64_t reached;   /* the end of its last batch */
     int64_t timed_ns;  /* of its last timed batch; see moving_ns() */
     int64_t owed_ns;   /* to batches that are checked */
-    /* The operations that the time of those batches counts for, and those that they really had. */
-    double credit[SIDE_COUNT];
-    uint64_t checked_operations;
     struct sample sum;
     struct interval open;   /* which has no length yet */
     struct histogram ticks; /* of that interval */
@@ -230,13 +227,17 @@ static int run_checked(struct series *series, int64_t ns, struct error *err)
         return -1;
     const int64_t took = moving_ns(series);
     const double most_ns = (double)MAX(MOST_OVERRUN * ns, series->timed_ns);
-    const double weight = fmin((double)took, most_ns) / (double)series->timed_ns;
+    const double operations = (double)(timed[SIDE_LOCAL] + timed[SIDE_PEER]);
+    const double credit =
+        round(operations * fmin((double)took, most_ns) / (double)series->timed_ns);
+    const uint64_t local = (uint64_t)round(credit * (double)timed[SIDE_LOCAL] / operations);
+    const uint64_t directions = timed[SIDE_PEER] > 0 ? 2 : 1;
     series->owed_ns -= took;
-    for (size_t side = 0; side < SIDE_COUNT && timed[side] > 0; side++) {
-        series->credit[side] += weight * (double)timed[side];
-        series->checked_operations += timing->checked.count * timing->set->runners;
-    }
-    spread_batch(series, weight);
+    series->sum.operations[SIDE_LOCAL] += local;
+    series->sum.operations[SIDE_PEER] += (uint64_t)credit - local;
+    series->sum.credited +=
+        (int64_t)credit - (int64_t)(directions * timing->checked.count * timing->set->runners);
+    spread_batch(series, credit / operations);
     return 0;
 }
 
@@ -272,15 +273,9 @@ static int run_batches(struct series *series, struct error *err)
 /* The row's speed counts all its time, with the stalls and the rests between its batches. */
 static void end_series(struct series *series)
 {
-    struct sample *sum = &series->sum;
     close_interval(series, series->reached);
-    for (size_t side = 0; side < SIDE_COUNT; side++) {
-        sum->operations[side] += (uint64_t)llround(series->credit[side]);
-        sum->credited += llround(series->credit[side]);
-    }
-    sum->credited -= (int64_t)series->checked_operations;
-    sample_set_length(sum, series->reached - series->whole.start);
-    timing_add_repeat(series->timing, sum);
+    sample_set_length(&series->sum, series->reached - series->whole.start);
+    timing_add_repeat(series->timing, &series->sum);
 }
 
 static void begin_series(struct series *series, struct sweep *sweep, size_t index)
