@@ -279,7 +279,7 @@ has_no_ports() {
     jq '.results[0].repeats[].latency_us.p50 *= 1.3' steady.json >slower.json
     ucxtool 1 compare steady.json slower.json
     holds '.results[0] | .verdict == "regressed" and .metric == "latency_p50_us"'
-    "$UCXTOOL" report "$base" | grep -E '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +[01] '
+    "$UCXTOOL" report "$base" | grep -E '^ +64 KiB( +[0-9.]+ [num]s){3}( +[0-9.]+ [kMG]B/s){2} +- '
     "$UCXTOOL" report "$base" --format html | grep -c 'Bus bandwidth'
 }
 
