@@ -69,10 +69,12 @@ static char *unescape(char *text)
 {
     char *to = text;
     for (const char *from = text; *from != '\0'; from++) {
-        const bool is_escape = from[0] == '\\' && strspn(from + 1, "01234567") >= 3;
-        *to++ =
-            is_escape ? (char)strtol((char[]){from[1], from[2], from[3], '\0'}, NULL, 8) : *from;
-        from += is_escape ? 3 : 0;
+        *to = *from;
+        if (from[0] == '\\' && strspn(from + 1, "01234567") >= 3) {
+            *to = (char)strtol((char[]){from[1], from[2], from[3], '\0'}, NULL, 8);
+            from += 3;
+        }
+        to++;
     }
     *to = '\0';
     return text;
