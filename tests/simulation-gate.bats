@@ -62,6 +62,11 @@ verdicts_of_rows() { # JSON
     holds '.comparison | .interleaved and .rounds == 2 and .seconds > 20'
 }
 
+@test "a command that hangs until the end of --budget does not pass" {
+    simulate 7 'setting=UCX_NEW=1 stall at=1s' compare --run --budget 10s "$BASE" "$NEW"
+    fails_with unsettled 'round 2 was still running'
+}
+
 # bats test_tags=not:sanitized
 @test "noise raises no alarm, and hides no row that is 20% slower" {
     local noise='noise=5% outliers=2% wander=10%' one='-t bw -s 64K'

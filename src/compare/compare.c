@@ -7,6 +7,7 @@
 #include "src/compare/conclusion.h"
 #include "src/compare/history_file.h"
 #include "src/compare/testbed.h"
+#include "src/report/checklist.h"
 #include "src/report/progress.h"
 
 /* With no limit given, rounds in slices go on after USUAL_ROUNDS until this much time is used. */
@@ -161,7 +162,7 @@ static void show_progress(const struct contest *contest)
     progress_show(&contest->progress, (double)NAN, activity.text);
 }
 
-/* The end of the budget is no failure, if there has been a round. */
+/* The end of the budget is no failure, if there has been a round and no command hangs. */
 static int end_at_budget(const struct contest *contest, int64_t round_ns, struct error *err)
 {
     if (contest->rounds.count == 0) {
@@ -170,10 +171,11 @@ static int end_at_budget(const struct contest *contest, int64_t round_ns, struct
         return -1;
     }
     if (round_ns > STUCK_ROUNDS * contest->last_round_ns + NS_PER_S)
-        report_warn(contest->report,
-                    "round %zu was still running when the --budget ended, long after the time of "
-                    "the round before it; a command may be stuck",
-                    contest->rounds.count + 1);
+        checklist_doubt(
+            contest->report, checklist_add(contest->report, "row", "the last round"),
+            "round %zu was still running when the --budget ended, long after the time of "
+            "the round before it; a command may be stuck",
+            contest->rounds.count + 1);
     *err = (struct error){0};
     return 0;
 }
