@@ -220,10 +220,6 @@ void history_list_differences(struct report_difference_list *list, const struct 
     for (enum compare_side side = BASE; side < COMPARE_SIDES; side++) {
         cJSON *json = cJSON_Parse(texts[side]);
         report_data_from_json(&sides[side], json);
-        /* A difference is placed by its host's role, but people know a rank by its name. */
-        FOR_EACH_MUTABLE (host, &sides[side].hosts)
-            if (host->has.rank)
-                RECORD_SET(host, role, host->hostname);
         cJSON_Delete(json);
     }
     conclusion_compare_setups(list, &sides[BASE], &sides[NEW]);
