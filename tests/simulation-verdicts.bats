@@ -58,6 +58,16 @@ lasted() { # LEAST MOST
     holds '.suspects | length == 1'
 }
 
+@test "a history of meshes names the host on which something else changed" {
+    local run
+    for run in {1..8}; do
+        SCENARIO="host=b port=$((run < 5 ? 100 : 80))Gb/s" "$SIMULATOR" mesh --hosts a,b,c --pattern quick -t bw |
+            jq -c --arg kernel $((run / 5)) '.hosts[1].kernel = $kernel'
+    done >history
+    ucxtool 1 compare --trend history
+    holds '[.comparison.differences[] | .what, .where] == ["kernel", "b"]'
+}
+
 @test "suspects go to the file of --report" {
     echo old >latest.json
     SCENARIO='host=b port=1Gb/s' run -1 "$SIMULATOR" mesh --hosts a,b,c -t bw -q --report latest.json
@@ -71,6 +81,25 @@ lasted() { # LEAST MOST
     lasted 0 5
     judges 1 'n3 slow' "$slow" 'n[1-6]' --duration 40s
     lasted 36 44
+}
+
+@test "a host that breaks late in a soak does not pass by its earlier readings" {
+    judges 1 'n3 dead' 'host=n3 stall at=20s' 'n[1-6]' --duration 60s
+    judges 1 'n3 dead, n5 dead' 'host=n[35] fail at=18s' 'n[1-8]' --duration 20s
+    judges 1 'n3 slow' 'port=1Gb/s; host=n3 slower=5 at=27s' 'n[1-8]' --duration 30s
+    judges 1 '' 'from=n3 to=n4 fail at=10s' 'n[1-6]' --duration 20s
+    holds '[.suspects[].kind] == ["link"]'
+}
+
+@test "a link of a host that has become slow is not the reference of a soak" {
+    SEED=34 judges 1 'a slow' 'port=10Gb/s noise=1%; host=a slower=4 at=13s' a,b,c,d,e,f,g,h --duration 20s
+    SEED=44 judges 1 'e slow, f slow' 'port=10Gb/s noise=1%; host=e slower=4 at=9s; host=f slower=4 at=2s' \
+        a,b,c,d,e,f,g --duration 20s
+}
+
+@test "a soak goes on after a search that has found nothing" {
+    judges 0 '' 'port=10Gb/s noise=15% outliers=3%' a,b,c,d,e,f,g,h --duration 60s
+    lasted 54 66
 }
 
 @test "a host that flaps behind a slow link is named, and a failure of all links names none" {

@@ -73,11 +73,36 @@ static bool is_far_behind(const struct baseline *baseline, const struct candidat
     return baseline_shortfall(baseline, fabs(one->cost), fabs(ahead->cost)) > 1;
 }
 
+/* Whether, in a soak, a link of that rank has gone bad after that time. */
+static bool has_fault_after(const struct links *links, uint32_t rank, int64_t at)
+{
+    FOR_EACH_LINK_FROM (out, links, rank)
+        if (MAX(out->bad_since, out->reverse->bad_since) > at)
+            return true;
+    return false;
+}
+
+/*
+ * A reference whose host has become slow since its reading would clear every slow link. If that may
+ * be so, the good link with the newest reading takes its place.
+ */
+static struct link *confirm_reference(const struct links *links, struct link *link,
+                                      const struct candidate *good, size_t count)
+{
+    if (!has_fault_after(links, link->from, link->reading.at) &&
+        !has_fault_after(links, link->to, link->reading.at))
+        return link;
+    for (size_t i = 0; i < count; i++)
+        if (good[i].link->reading.at > link->reading.at)
+            link = good[i].link;
+    return link;
+}
+
 /*
  * The good links are those that keep up with the best figure that repeats, however few they are.
  * Within a machine, a few pairs of cores share a cache and are far faster, so all count as good.
  */
-static struct reference choose_reference(const struct baseline *baseline,
+static struct reference choose_reference(const struct baseline *baseline, const struct links *links,
                                          const struct candidate *sorted, size_t count)
 {
     const struct candidate *repeated = &sorted[count > REFERENCE_DIVISOR];
@@ -88,7 +113,8 @@ static struct reference choose_reference(const struct baseline *baseline,
     const struct candidate *chosen = &sorted[(good - 1) / REFERENCE_DIVISOR];
     if (chosen < repeated)
         chosen = repeated;
-    return (struct reference){chosen->class, chosen->link, fabs(chosen->cost),
+    return (struct reference){chosen->class, confirm_reference(links, chosen->link, sorted, good),
+                              fabs(chosen->cost),
                               is_far_behind(baseline, repeated, sorted) ? sorted->link : NULL};
 }
 
@@ -112,7 +138,7 @@ static void choose_references(struct baseline *baseline, const struct links *lin
                compare_classes(&candidates[first].class, &candidates[end].class) == 0)
             end++;
         baseline->references[baseline->reference_count++] =
-            choose_reference(baseline, &candidates[first], end - first);
+            choose_reference(baseline, links, &candidates[first], end - first);
     }
     free(candidates);
 }

@@ -228,6 +228,9 @@ int follow_up_ring(struct fabric *fabric, struct error *err);
 /* Takes note of the readings of one step, and leaves them as they are. */
 void soak_note(struct fabric *fabric, const struct probes *probes);
 
+/* Sets the link's `bad_since` by a new reading. soak_note() does that too. */
+void soak_date_fault(const struct fabric *fabric, struct link *link, const struct reading *reading);
+
 /* Sets the baselines by which the next pass is judged. */
 void soak_end_pass(struct fabric *fabric);
 
@@ -256,6 +259,12 @@ struct report_suspect *suspects_add_link(struct fabric *fabric, struct link *lin
 
 /* Sets the baselines, and each link's `severity`, from the last readings. */
 void suspects_flag(struct fabric *fabric);
+
+/*
+ * In a soak: since when a link of the rank with a trusted one has been flagged, or else 0. The
+ * rank may have broken then, so a reading from before that says nothing for it.
+ */
+int64_t suspects_doubted_since(const struct fabric *fabric, uint32_t rank);
 
 /* Links that look faulty are measured again alone, and get new readings. It may be repeated. */
 int suspects_find(struct fabric *fabric, struct error *err);

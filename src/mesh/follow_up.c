@@ -58,8 +58,11 @@ static int measure_in_rounds(struct fabric *fabric, const struct plan *plan, str
             /* Such a row has no part in the total of a load. */
             FOR_EACH_MUTABLE (row, &probe->reading.rows)
                 RECORD_SET(row, alone, pattern_is_load(fabric->options->pattern));
-            if (plan == &fabric->plan)
-                link_record(probe->link, &probe->reading, true);
+            if (plan != &fabric->plan)
+                continue;
+            if (fabric_is_soak(fabric))
+                soak_date_fault(fabric, probe->link, &probe->reading);
+            link_record(probe->link, &probe->reading, true);
         }
         done += round.count;
     }
@@ -80,30 +83,33 @@ static const struct link *find_flagged_link(const struct fabric *fabric, uint32_
     return flagged;
 }
 
-/* Whether a link in that direction is good, or will be judged. A load has only one direction. */
+/* Whether a link in that direction is good, or is yet to be judged. A load has one direction. */
 static bool is_covered(const struct fabric *fabric, uint32_t rank, bool sends)
 {
     const bool takes_either = pattern_is_load(fabric->options->pattern);
+    const int64_t since = suspects_doubted_since(fabric, rank);
     FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
         const struct link *link = sends ? out : out->reverse;
         if (takes_either && reading_is_empty(&link->reading))
             link = link->reverse;
         const bool is_open = fabric_is_trusted(fabric, out->to) &&
                              !reading_is_empty(&link->reading) &&
-                             (takes_either || !link->is_suspect);
-        if (fabric_is_partner(fabric, rank, out->to) && (link_is_good(link) || is_open))
+                             (takes_either || (!link->is_suspect && link->severity == 0));
+        if (fabric_is_partner(fabric, rank, out->to) && link->reading.at >= since &&
+            (link_is_good(link) || is_open))
             return true;
     }
     return false;
 }
 
 /*
- * Takes the next trusted rank after `*last` with which that direction has not been measured. It
- * prefers one that has no flagged link.
+ * Takes the next trusted rank after `*last` with which that direction has no reading that counts.
+ * It prefers one that has no flagged link.
  */
 static void add_cover(struct fabric *fabric, struct probes *list, uint32_t rank, bool sends,
                       uint32_t *last)
 {
+    const int64_t since = suspects_doubted_since(fabric, rank);
     for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
         const uint32_t other = *last = (*last + 1) % fabric->ranks;
         if (fabric->hosts[other].site == fabric->hosts[rank].site ||
@@ -112,7 +118,7 @@ static void add_cover(struct fabric *fabric, struct probes *list, uint32_t rank,
             continue;
         struct link *out = links_get(&fabric->links, rank, other);
         struct link *link = sends ? out : out->reverse;
-        if (reading_is_empty(&link->reading) && !link->is_suspect) {
+        if ((reading_is_empty(&link->reading) || link->reading.at < since) && !link->is_suspect) {
             add_once(list, link);
             return;
         }

@@ -347,6 +347,9 @@ static int search_rail(struct fabric *fabric, struct error *err)
 /* The suspects may be all the partners that a rank had, so the search has a second turn. */
 static int find_suspects(struct fabric *fabric, struct error *err)
 {
+    /* The ends of a link that went bad late in a soak need new readings with others. */
+    if (fabric_is_soak(fabric))
+        suspects_flag(fabric);
     for (int turn = 0; turn < 2; turn++) {
         bool has_news = false;
         if (follow_up_cover(fabric, &has_news, err) != 0)

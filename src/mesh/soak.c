@@ -208,13 +208,18 @@ static bool misses_baseline(const struct fabric *fabric, const struct link *link
            fabric_judge(fabric, link, reading).baseline != NULL;
 }
 
-static void note_link(const struct fabric *fabric, struct link *link, const struct reading *reading)
+void soak_date_fault(const struct fabric *fabric, struct link *link, const struct reading *reading)
 {
-    const bool is_slow = misses_baseline(fabric, link, reading);
-    if (!reading_has_failed(reading) && !is_slow)
+    if (!reading_has_failed(reading) && !misses_baseline(fabric, link, reading))
         link->bad_since = 0;
     else if (link->bad_since == 0)
         link->bad_since = reading_bad_since(reading);
+}
+
+static void note_link(const struct fabric *fabric, struct link *link, const struct reading *reading)
+{
+    const bool is_slow = misses_baseline(fabric, link, reading);
+    soak_date_fault(fabric, link, reading);
     if (!reading_is_whole(reading))
         return;
     add_to_history(link, reading, fabric->intervals_of_row);

@@ -243,6 +243,15 @@ static int64_t bad_since(const struct link *link)
                    link->reverse->severity > 0 ? link->reverse->bad_since : 0);
 }
 
+int64_t suspects_doubted_since(const struct fabric *fabric, uint32_t rank)
+{
+    int64_t since = 0;
+    FOR_EACH_LINK_FROM (out, &fabric->links, rank)
+        if (fabric_is_trusted(fabric, out->to))
+            since = earlier(since, bad_since(out));
+    return since;
+}
+
 /* A link that noise has slowed a little must weigh less than one that is far too slow. */
 static double weight_of(const struct link *link)
 {
@@ -261,20 +270,20 @@ struct tally {
 static struct tally tally_links(const struct search *search, uint32_t rank)
 {
     const struct fabric *fabric = search->fabric;
-    struct tally tally = {0};
+    struct tally tally = {.bad_since = suspects_doubted_since(fabric, rank)};
     uint32_t site = 0;
     FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
         if (!fabric_is_trusted(fabric, out->to) ||
             (reading_is_empty(&out->reading) && reading_is_empty(&out->reverse->reading)))
             continue;
         tally.weight += weight_of(out) + weight_of(out->reverse);
-        tally.bad_since = earlier(tally.bad_since, bad_since(out));
         if (worse_direction(out)->severity > 0) {
             tally.has_two_sites |= tally.flagged > 0 && fabric->hosts[out->to].site != site;
             site = fabric->hosts[out->to].site;
             tally.flagged++;
             tally.partners++;
         } else if (fabric_is_partner(fabric, rank, out->to) &&
+                   MAX(out->reading.at, out->reverse->reading.at) >= tally.bad_since &&
                    (out->uses_network || out->reverse->uses_network || !search->uses_network)) {
             tally.partners++;
         }
@@ -448,6 +457,9 @@ static int retest_links(struct search *search, struct error *err)
     add_throttled_hosts(fabric);
     FOR_EACH_LINK (out, &fabric->links) {
         struct link *link = trusted_pair(fabric, out);
+        /* A soak keeps time in hand for each link that is bad, and would end early. */
+        if (out->severity == 0)
+            out->bad_since = 0;
         if (link == NULL || !is_confirmed(link))
             continue;
         char *reason = xasprintf("%s%s", link->flaw.symptom, link->flaw.detail);
