@@ -19,7 +19,7 @@ LIMITED=(-t bw -s 64K --time 10ms -r 3 --min-bandwidth 1B/s)
     background "$UCXTOOL" send "$HOST" - --as copy --bwlimit 2M -q <input 2>send.err
     eventually has_event move
     ucxtool 0 bench "$HOST" "${LIMITED[@]}"
-    background cat /dev/zero >&"$feed"
+    background cat /dev/zero >"/dev/fd/$feed"
     eventually has_arrived
     ucxtool 7 bench "$HOST" "${LIMITED[@]}"
     fails_with unsettled 'the server .* served a transfer at the same time'

@@ -13,7 +13,7 @@ shows() {
     run -1 env LC_ALL=C.UTF-8 grep -E '.{81}' text
     local pattern line=0 found
     for pattern; do
-        found=$(tail -n +$((line + 1)) text | grep -n -m 1 -E -- "$pattern")
+        found=$(grep -n -m 1 -E -- "$pattern" <(tail -n +$((line + 1)) text))
         line=$((line + ${found%%:*}))
     done
 }

@@ -99,7 +99,7 @@ went_bad_at() { # SECONDS
     went_bad_at 1
     holds '(.results | length == 40) and [.hosts[] | select(.outages).hostname] == ["n3"]'
     "$UCXTOOL" report "$REPORT" >text
-    grep -A 1 'suspect host n3: unsteady' text | grep -q 'cut off'
+    grep -q 'cut off' <(grep -A 1 'suspect host n3: unsteady' text)
     grep -q 'it first went bad at 2027-01-15T08:00:01' text
     finds 'n3 unsteady' 'host=n3 stall at=1s for=1.5s every=4s' 'n[0-4]'
     finds '' 'host=n3 cut at=1s for=1.3s' 'n[0-4]'
