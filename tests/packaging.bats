@@ -69,7 +69,7 @@ offers() {
 
 @test "bash completes commands, options and their values, and leaves the rest to file names" {
     [[ $(offers re) == 'recv report' ]]
-    [[ $(offers bench --expect) == '--expect-direct --expect-transport' ]]
+    [[ $(offers bench --expect) == '--expect-direct --expect-rails --expect-transport' ]]
     [[ $(offers stream --listen --bi) == --bind && -z $(offers stream --bi) ]]
     [[ $(offers bench -m tag,a) == 'tag,am tag,atomic tag,all' ]]
     [[ $(offers report --format = g) == gha && -z $(offers bench --format g) ]]

@@ -28,13 +28,13 @@ enum member_state {
 struct member {
     enum member_state state;
     enum dial_way way;
-    struct address address; /* that is dialled */
-    char hostname[256];     /* "" if it is not known */
-    char name[300];         /* such as "rank 3 (node2)" */
-    pid_t pid;              /* if it is the coordinator's own child */
+    struct address address;     /* that is dialled */
+    struct interface interface; /* by which the coordinator reaches it */
+    char hostname[256];         /* "" if it is not known */
+    char name[300];             /* such as "rank 3 (node2)" */
+    pid_t pid;                  /* if it is the coordinator's own child */
     struct ssh ssh;
     struct chain_host *chain_host; /* if it succeeds or fails alone, or else NULL */
-    struct interface interface;    /* by which the coordinator reaches it */
     struct error fault;            /* why it is lost */
     int64_t lost_at;               /* when it was last heard, or 0 if it never was */
     struct node_set *set;          /* that it works in now, or NULL */

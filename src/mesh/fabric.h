@@ -40,13 +40,13 @@ struct host {
     struct texts rails;         /* its device on each rail; empty without --per-device */
     struct timeline timeline;   /* of a soak's bandwidth, and of the outages */
     struct spans recent;        /* outages */
-    bool is_local;              /* that stack is the coordinator's */
     struct standing *standings; /* by rail */
     char *throttling;           /* a sentence, if its CPU quota has slowed a reading */
+    bool is_local;              /* its network stack is the coordinator's */
     /* The rest is about the current rail. */
-    double quickest; /* the seconds for a largest message on its best link, or 0 */
     bool is_suspect;
     bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
+    double quickest;          /* the seconds for a largest message on its best link, or 0 */
     struct evidence evidence;
 };
 
