@@ -24,9 +24,9 @@
 #include "src/cluster/address.h"
 #include "src/cluster/dial.h"
 #include "src/cluster/message.h"
+#include "src/cluster/named_settings.h"
 #include "src/cluster/node.h"
 #include "src/cluster/placement.h"
-#include "src/cluster/requests.h"
 #include "src/cluster/supervisor.h"
 #include "src/host/host.h"
 
@@ -620,7 +620,7 @@ int group_open(struct coordinator *coordinator, const struct session_options *op
         if (node->host != NULL)
             enter_rank(set, node);
     if (met != 0 || order_describe(coordinator, NULL, on_gpu, err) != 0 ||
-        requests_confirm(set, err) != 0)
+        named_settings_confirm(set, err) != 0)
         return -1;
     FOR_EACH_NODE (node, set)
         if (memory_is_gpu(node->memory))

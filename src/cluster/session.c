@@ -8,9 +8,9 @@
 #include "src/base/text.h"
 #include "src/cluster/devices.h"
 #include "src/cluster/dial.h"
+#include "src/cluster/named_settings.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
-#include "src/cluster/requests.h"
 #include "src/cluster/supervisor.h"
 #include "src/host/capabilities.h"
 #include "src/host/host.h"
@@ -466,7 +466,7 @@ int session_settle(struct coordinator *coordinator, struct job *job, struct erro
         placement_prepare(node);
     }
     if (order_describe(coordinator, job, options->lists_gpus, err) != 0 ||
-        requests_confirm(set, err) != 0)
+        named_settings_confirm(set, err) != 0)
         return -1;
     return set->count == 1 ? try_settings(coordinator, err) : pairs_settle(set, err);
 }

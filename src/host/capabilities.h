@@ -3,7 +3,7 @@
 #define SRC_HOST_CAPABILITIES_H
 
 #include "lib/mem/memory.h"
-#include "src/host/ignored.h"
+#include "src/host/ignored_settings.h"
 #include "src/report/report_fields.h"
 
 #define BRIDGE_SETTING "UCX_TCP_BRIDGE_ENABLE"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
-#include "src/cluster/requests.h"
+#include "src/cluster/named_settings.h"
 #include "src/cluster/session.h"
 #include "src/measure/bench.h"
 #include "src/mesh/fabric.h"
@@ -46,7 +46,7 @@ static void open_end(const struct fabric *fabric, struct pair *pair, enum side s
         json_set_text(node->own_settings, "UCX_NET_DEVICES", device);
     node_begin(node, NULL, whole->cpus);
     if (device != NULL)
-        requests_rule_out_shortcuts(node, &pair->failure);
+        named_settings_rule_out_shortcuts(node, &pair->failure);
     const char *problem = device == NULL ? NULL : devices_why_unusable(whole, device);
     if (problem != NULL)
         error_set(&pair->failure, ERROR_PEER, "%s of %s %s", device, whole->name, problem);

@@ -1,6 +1,6 @@
 /* Finds the settings, and the lines of ucx.conf files, that UCX ignores, mostly without a word. */
-#ifndef SRC_HOST_IGNORED_H
-#define SRC_HOST_IGNORED_H
+#ifndef SRC_HOST_IGNORED_SETTINGS_H
+#define SRC_HOST_IGNORED_SETTINGS_H
 
 #include "lib/error.h"
 #include "src/report/record.h"

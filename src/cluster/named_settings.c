@@ -1,4 +1,4 @@
-#include "src/cluster/requests.h"
+#include "src/cluster/named_settings.h"
 
 #include <string.h>
 
@@ -86,7 +86,7 @@ static int confirm_settings(const struct node_set *set, struct error *err)
     return 0;
 }
 
-int requests_rule_out_shortcuts(struct node *node, struct error *err)
+int named_settings_rule_out_shortcuts(struct node *node, struct error *err)
 {
     const char *gpu = node->memory.type == MEMORY_ROCM ? "rocm_ipc" : "cuda_ipc";
     if ((node_may_use(node, "shm") && !negotiate_rule_out(node, "sm")) ||
@@ -123,12 +123,12 @@ static int list_devices(const struct node_set *set, struct error *err)
             node->device_item = item_for_devices(set->report, devices_requested(node));
     }
     FOR_EACH_NODE (node, set)
-        if (has_option && is_one_machine && requests_rule_out_shortcuts(node, err) != 0)
+        if (has_option && is_one_machine && named_settings_rule_out_shortcuts(node, err) != 0)
             return -1;
     return 0;
 }
 
-int requests_confirm(const struct node_set *set, struct error *err)
+int named_settings_confirm(const struct node_set *set, struct error *err)
 {
     if (confirm_settings(set, err) != 0)
         return -1;

@@ -1,6 +1,6 @@
 /* The settings and the devices that the user has named. Each is used, or the command fails. */
-#ifndef SRC_CLUSTER_REQUESTS_H
-#define SRC_CLUSTER_REQUESTS_H
+#ifndef SRC_CLUSTER_NAMED_SETTINGS_H
+#define SRC_CLUSTER_NAMED_SETTINGS_H
 
 #include "src/cluster/node.h"
 
@@ -9,9 +9,9 @@
  * and leaves what UCX ignores out of the report. For a measurement, it puts the settings and the
  * lists of devices on the checklist; traffic.h has the evidence for the devices.
  */
-int requests_confirm(const struct node_set *set, struct error *err);
+int named_settings_confirm(const struct node_set *set, struct error *err);
 
 /* Takes the transports out of UCX_TLS by which two ends of one machine would bypass a device. */
-int requests_rule_out_shortcuts(struct node *node, struct error *err);
+int named_settings_rule_out_shortcuts(struct node *node, struct error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "src/host/ignored.h"
+#include "src/host/ignored_settings.h"
 
 #include <ctype.h>
 #include <limits.h>
