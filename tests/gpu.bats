@@ -296,6 +296,7 @@ has_only_holders() {
     head -c 2M /dev/zero >file
     ucxtool 5 send "$SERVED" file --peer-mem rocm
     GPU_FAULT=flip ucxtool 5 send "$SERVED" file --mem cuda --peer-mem host
+    ucxtool 5 send "$SERVED" file --peer-mem rocm --encrypt
     [[ ! -e served/file ]]
 }
 

@@ -23,6 +23,22 @@ is_open_because() { # REASON
     done
 }
 
+@test "encrypted data is reported with its checksum, in every mode and however it is sent" {
+    local mode options expected
+    random_file file $((3 * CHUNK + 1))
+    expected="xxh128:$(xxhsum -H2 <file | cut -d ' ' -f 1)"
+    serve_dir
+    for mode in "${MODES[@]}"; do
+        moves 0 "$mode" file --encrypt
+        holds ".results[0] | (.checksum // .directions[0].checksum) == \"$expected\""
+    done
+    for options in --resume '-P 2' '--manifest sums'; do
+        # shellcheck disable=SC2086 # an option and its value
+        ucxtool 0 send "$SERVED" file --encrypt $options
+        holds ".results[0].checksum == \"$expected\""
+    done
+}
+
 # capture FILE COMMAND...: all that crosses the client's link to the other host meanwhile.
 capture() {
     local capturer

@@ -73,6 +73,9 @@ int copy_loop_open(struct copy_loop *loop, const struct copy_loop_options *optio
         return fail(err, ERROR_REFUSED, "GPU memory cannot be relayed, or encrypted unless staged");
     if (is_next && !job->policy.in_chain)
         return fail(err, ERROR_REFUSED, "only a receiver in a chain relays");
+    /* The cipher does not cover the way through a relaying host, or through a GPU. */
+    loop->is_authenticated = cipher != NULL && !job->policy.in_chain && !open->placement.staged &&
+                             !open->placement.with_gpu;
     loop->endpoint.worker = options->worker;
     loop->staging.memory = &memory_host;
     return chunk_ring_open(&loop->ring, &loop->endpoint, &ring, err);
@@ -145,11 +148,10 @@ static void linger_after(struct run *run, size_t length)
     run->linger_until = MAX(run->linger_until, now + (is_fast ? BULK_LINGER_NS : SMALL_LINGER_NS));
 }
 
-static void add_chunk(struct totals *totals, struct checksum *checksum, const uint8_t *data,
-                      size_t length, enum boundary boundary)
+static void hash_chunk(struct totals *totals, struct checksum *checksum, const uint8_t *data,
+                       size_t length, enum boundary boundary)
 {
     checksum_add(checksum, data, length);
-    totals->bytes += length;
     if (boundary != BOUNDARY_NONE)
         totals->digest = checksum_digest(checksum);
 }
@@ -199,7 +201,9 @@ static int send_some(struct run *run, struct error *err)
     if (result != 0 || (buffer.length == 0 && buffer.boundary == BOUNDARY_NONE))
         return result;
 
-    add_chunk(&loop->sent, &run->sent, buffer.data, buffer.length, buffer.boundary);
+    loop->sent.bytes += buffer.length;
+    if (!loop->is_authenticated || !run->source->skips_digest)
+        hash_chunk(&loop->sent, &run->sent, buffer.data, buffer.length, buffer.boundary);
     const struct label label = {buffer.boundary, loop->sent.bytes, loop->sent.digest};
     memcpy(chunk->header.label, &label, sizeof(label));
     chunk->header.length = buffer.length;
@@ -244,8 +248,12 @@ static int check_chunk(struct run *run, const struct chunk *chunk, const struct 
     struct totals *totals = &run->loop->received;
     if (label->boundary > BOUNDARY_END)
         return fail(err, ERROR_INTEGRITY, "a chunk arrived with a damaged header");
-    add_chunk(totals, &run->received, run->loop->delivery.host, chunk->header.length,
-              (enum boundary)label->boundary);
+    totals->bytes += chunk->header.length;
+    if (run->loop->is_authenticated)
+        totals->digest = label->digest;
+    else
+        hash_chunk(totals, &run->received, run->loop->delivery.host, chunk->header.length,
+                   (enum boundary)label->boundary);
     if (totals->bytes != label->total)
         return fail(err, ERROR_INTEGRITY, "%" PRIu64 " bytes were sent, but %" PRIu64 " arrived",
                     label->total, totals->bytes);

@@ -1,6 +1,7 @@
 /*
  * One data connection. It runs a source and a sink over a chunk ring at the same time, and checks
- * the length and checksum of each direction. Every transfer command is a choice of source and sink.
+ * each direction, by its length and by its checksum or its cipher. Every transfer command is a
+ * choice of source and sink.
  */
 #ifndef SRC_TRANSFER_COPY_LOOP_H
 #define SRC_TRANSFER_COPY_LOOP_H
@@ -59,6 +60,7 @@ struct source {
     /* Fills `buffer`, which is then sent unless it is empty and has no boundary. */
     int (*fill)(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err);
     void *self;
+    bool skips_digest; /* neither end uses the digest, so it is made only to check the data */
 };
 
 struct sink {
@@ -74,7 +76,7 @@ struct sink {
 struct totals {
     uint64_t bytes;
     uint64_t messages;    /* only of what is sent */
-    struct digest digest; /* at the last boundary */
+    struct digest digest; /* at the last boundary, unless the source skips it */
     bool ended;
 };
 
@@ -100,6 +102,7 @@ struct copy_loop {
     double most_bytes_per_s; /* that this end sends, or 0 */
     int64_t send_at;         /* the earliest time for the next chunk under that limit */
     bool is_payload;         /* only payload counts as progress */
+    bool is_authenticated;   /* the cipher checks the whole way, so the receiver needs no hash */
     /* Results of the last run. A source that times whole messages itself sets `times_messages`. */
     struct totals sent, received;
     struct arrivals arrivals;

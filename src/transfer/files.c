@@ -367,7 +367,8 @@ static int pack_share(struct stripe *stripe, struct error *err)
                             .digests_files = wants_file_digests(job) && !verbatim,
                             .buffer = buffer,
                             .block = buffer + sizeof(struct page_map)};
-    const struct source source = {pack_chunk, &packer};
+    const struct source source = {pack_chunk, &packer,
+                                  .skips_digest = !verbatim || !job_reports_file_checksum(job)};
     if (packer.cursor != NULL)
         copy_loop_run(&stripe->loop, &source, NULL, err);
     change_watch_close(&packer.watch);

@@ -205,7 +205,7 @@ int scratch_rewind(FILE *file, struct error *err)
 int scratch_send(struct copy_loop *loop, int fd, struct error *err)
 {
     struct reader reader = {fd, "a scratch file", .is_file = true};
-    const struct source source = {reader_fill, &reader};
+    const struct source source = {reader_fill, &reader, .skips_digest = true};
     lseek(fd, 0, SEEK_SET);
     return copy_loop_run(loop, &source, NULL, err);
 }

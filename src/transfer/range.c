@@ -148,7 +148,7 @@ int range_read(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
     struct range range;
-    const struct source source = {fill, &range};
+    const struct source source = {.fill = fill, .self = &range};
     if (open_range(&range, stripe, JOB_INPUT, err) != 0)
         return -1;
     if (!job->in_region && lock_file(&range, err) != 0)

@@ -17,7 +17,7 @@
 int streams_read(struct stripe *stripe, struct error *err)
 {
     struct reader reader;
-    const struct source source = {reader_fill, &reader};
+    const struct source source = {.fill = reader_fill, .self = &reader};
     if (reader_open(&reader, stripe->job, err) != 0)
         return -1;
     return copy_loop_run(&stripe->loop, &source, NULL, err);
@@ -80,7 +80,7 @@ int streams_duplex(struct stripe *stripe, struct error *err)
     const struct job *job = stripe->job;
     struct duplex duplex = {.from_terminal = isatty(job->fd[JOB_INPUT]),
                             .to_terminal = isatty(job->fd[JOB_OUTPUT])};
-    const struct source source = {fill_duplex, &duplex};
+    const struct source source = {.fill = fill_duplex, .self = &duplex};
     const struct sink sink = {writer_take, close_at_end, &duplex.writer};
     if (reader_open(&duplex.reader, job, err) != 0 || writer_open(&duplex.writer, job, err) != 0)
         return -1;
@@ -178,7 +178,7 @@ int streams_request(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
     struct requester requester = {.by_line = job->policy.by_line};
-    const struct source source = {fill_request, &requester};
+    const struct source source = {.fill = fill_request, .self = &requester};
     const struct sink sink = {writer_take, count_reply, &requester};
     stripe->loop.times_messages = true;
     if (reader_open(&requester.reader, job, err) != 0 ||
@@ -237,7 +237,7 @@ static int end_echo(void *self, struct copy_loop *loop, enum boundary boundary, 
 int streams_echo(struct stripe *stripe, struct error *err)
 {
     struct echo echo = {0};
-    const struct source source = {fill_echo, &echo};
+    const struct source source = {.fill = fill_echo, .self = &echo};
     const struct sink sink = {take_echo, end_echo, &echo};
     return copy_loop_run(&stripe->loop, &source, &sink, err);
 }
@@ -423,7 +423,7 @@ static int fill_reply(void *self, struct copy_loop *loop, struct fill_buffer *bu
 int streams_handle(struct stripe *stripe, struct error *err)
 {
     struct handler handler = {.job = stripe->job};
-    const struct source source = {fill_reply, &handler};
+    const struct source source = {.fill = fill_reply, .self = &handler};
     const struct sink sink = {take_payload, end_payload, &handler};
     int result = load_command(&handler, err);
     if (result == 0)
