@@ -392,6 +392,24 @@ has_heard_of_it() {
     [[ $(stat -c %a served/file) == 400 && $(ls -A served/tree) == sub ]]
 }
 
+@test "split files have the checksums of xxhsum, also with holes and --resume" {
+    serve_dir
+    mkdir tree
+    random_file tree/long $((100 * 1024 * 1024 + 1))
+    random_file tree/short 6M
+    random_file tree/small 1K
+    truncate -s 70M tree/holes
+    cat tree/small >>tree/holes
+    ucxtool 0 send "$SERVED" tree -P 3 --manifest sums
+    [[ $(wc -l <sums) == 4 ]]
+    (cd served && xxhsum -c ../sums)
+    for name in long holes; do
+        ucxtool 0 send "$SERVED" "tree/$name" -P 2 --resume
+        holds ".results[0] | .pairs == 2 and .checksum == \"xxh128:$(xxhsum -H2 <"tree/$name" | cut -c 1-32)\""
+        cmp "tree/$name" "served/$name"
+    done
+}
+
 @test "--no-file-checksum reports no checksum of a split file, which still arrives whole" {
     serve_dir
     random_file file 80M

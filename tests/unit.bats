@@ -25,6 +25,10 @@ load helpers
     "$BUILD/tests/unit/route"
 }
 
+@test "unit: the checksum of a split file is XXH128, in whatever order its extents are read" {
+    "$BUILD/tests/unit/split_checksum"
+}
+
 @test "unit: lists of files, valid and invalid" {
     "$BUILD/tests/unit/file_list"
 }

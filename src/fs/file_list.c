@@ -339,30 +339,41 @@ bool cursor_is_split(const struct cursor *cursor)
            cursor->entry.size >= stripes * BATCH_WEIGHT;
 }
 
-static bool has_share(const struct cursor *cursor, size_t stripe, struct extent *extent)
+uint64_t cursor_extent_count(const struct cursor *cursor)
 {
-    const struct entry *entry = &cursor->entry;
     const uint64_t stripes = cursor->job->stripes;
-    *extent = (struct extent){0, entry->kind == ENTRY_PIPE ? UNKNOWN_SIZE : entry->size};
-    if ((entry->flags & ENTRY_LOCAL) != 0)
-        return false;
-    if (entry->kind == ENTRY_PIPE)
-        return stripe == 0;
-    if (!cursor_is_split(cursor))
-        return entry->kind == ENTRY_FILE && cursor->weight / BATCH_WEIGHT % stripes == stripe;
-    const uint64_t blocks = entry->size / FILE_LIST_BLOCK;
-    extent->begin = blocks * stripe / stripes * FILE_LIST_BLOCK;
-    if (stripe + 1 < stripes)
-        extent->end = blocks * (stripe + 1) / stripes * FILE_LIST_BLOCK;
-    return true;
+    const uint64_t blocks = cursor->entry.size / FILE_LIST_BLOCK;
+    return cursor_is_split(cursor) ? howmany(blocks, stripes * EXTENT_BLOCKS) * stripes : 1;
 }
 
-int cursor_next_extent(struct cursor *cursor, size_t stripe, struct extent *extent,
-                       struct error *err)
+struct extent cursor_extent(const struct cursor *cursor, uint64_t number)
+{
+    const uint64_t size = cursor->entry.kind == ENTRY_PIPE ? UNKNOWN_SIZE : cursor->entry.size;
+    const uint64_t count = cursor_extent_count(cursor);
+    const uint64_t each = size / FILE_LIST_BLOCK / count;
+    const uint64_t longer = size / FILE_LIST_BLOCK % count; /* extents, which come first */
+    const uint64_t begin = (number * each + MIN(number, longer)) * FILE_LIST_BLOCK;
+    const uint64_t end = begin + (each + (number < longer)) * FILE_LIST_BLOCK;
+    return (struct extent){begin, number + 1 == count ? size : end};
+}
+
+static bool has_share(const struct cursor *cursor, size_t stripe)
+{
+    const struct entry *entry = &cursor->entry;
+    if ((entry->flags & ENTRY_LOCAL) != 0)
+        return false;
+    if (entry->kind != ENTRY_FILE)
+        return entry->kind == ENTRY_PIPE && stripe == 0;
+    return cursor_is_split(cursor) ||
+           cursor->weight / BATCH_WEIGHT % cursor->job->stripes == stripe;
+}
+
+int cursor_next_share(struct cursor *cursor, size_t stripe, uint64_t *number, struct error *err)
 {
     int result = 0;
-    while ((result = cursor_next(cursor, err)) > 0 && !has_share(cursor, stripe, extent))
+    while ((result = cursor_next(cursor, err)) > 0 && !has_share(cursor, stripe))
         continue;
+    *number = result > 0 && cursor_is_split(cursor) ? stripe : 0;
     return result;
 }
 

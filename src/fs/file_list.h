@@ -150,7 +150,7 @@ const char *cursor_path(struct cursor *cursor);
 /* Returns the entry's path for messages: under the source when sending, else under the target. */
 const char *cursor_label(struct cursor *cursor);
 
-/* A stripe's share of one file. */
+/* A range of one file. */
 struct extent {
     uint64_t begin, end; /* `end` is UNKNOWN_SIZE in a pipe */
 };
@@ -163,9 +163,26 @@ bool cursor_is_sparse(const struct cursor *cursor);
 
 bool cursor_is_split(const struct cursor *cursor);
 
-/* Advances to the next file in which `stripe` has a share. Returns the same as cursor_next(). */
-int cursor_next_extent(struct cursor *cursor, size_t stripe, struct extent *extent,
-                       struct error *err);
+/*
+ * A split file is cut into extents of at most this many blocks, and the last also gets any part of
+ * a block. They are dealt out in turn, so the stripes go through the file side by side.
+ */
+#define EXTENT_BLOCKS UINT64_C(8)
+
+/* A file that is not split is one extent. */
+uint64_t cursor_extent_count(const struct cursor *cursor);
+struct extent cursor_extent(const struct cursor *cursor, uint64_t number);
+
+/*
+ * Advances to the next file in which `stripe` has a share, and gives the number of its first extent
+ * there. Its others follow at steps of the job's count of stripes. Returns as cursor_next() does.
+ */
+int cursor_next_share(struct cursor *cursor, size_t stripe, uint64_t *number, struct error *err);
+
+static inline bool cursor_share_goes_on(const struct cursor *cursor, uint64_t number)
+{
+    return number + cursor->job->stripes < cursor_extent_count(cursor);
+}
 
 /*
  * The notes in a sender's file list. They identify its sources, name its users and groups, describe

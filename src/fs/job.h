@@ -52,6 +52,7 @@ enum job_file {
     JOB_PARTIAL,   /* the partial directory, where they wait until then */
     JOB_HOME,      /* the parent of that: the target, unless the target is not writable */
     JOB_MANIFEST,
+    JOB_SUMS,    /* shared by the stripes of a sender; see split_checksum.h */
     JOB_HANDLER, /* holds the command, then its environment, as C strings */
     JOB_FILES,
 };

@@ -116,19 +116,27 @@ int change_watch_hash_range(struct checksum *checksum, int fd, uint64_t offset, 
     return 0;
 }
 
-static bool reads_the_same(struct change_watch *watch)
+/* If `last` is not 0, the earlier extents of the same share have been read too. */
+static bool reads_the_same(struct change_watch *watch, const struct cursor *cursor, uint64_t last)
 {
     const struct digest first = checksum_digest(&watch->checksum);
+    const uint64_t step = last == 0 ? 1 : cursor->job->stripes;
     checksum_reset(&watch->checksum);
+    for (uint64_t number = last % step; number < last; number += step) {
+        const struct extent each = cursor_extent(cursor, number);
+        if (change_watch_hash_range(&watch->checksum, watch->fd, each.begin,
+                                    each.end - each.begin) != 0)
+            return false;
+    }
     return change_watch_hash_range(&watch->checksum, watch->fd, watch->begin, watch->length) == 0 &&
            digest_equals(first, checksum_digest(&watch->checksum));
 }
 
-bool change_watch_is_unchanged(struct change_watch *watch)
+static bool is_unchanged(struct change_watch *watch, const struct cursor *cursor, uint64_t last)
 {
     const struct file_version *version = &watch->version;
     struct stat status;
-    if (watch->reads_twice && !reads_the_same(watch))
+    if (watch->reads_twice && !reads_the_same(watch, cursor, last))
         return false;
     if (watch->event_id > 0 && has_had_writer(watch))
         return false;
@@ -138,6 +146,11 @@ bool change_watch_is_unchanged(struct change_watch *watch)
            status.st_mtim.tv_nsec == version->modified.tv_nsec &&
            (entry_time_ns(status.st_ctim) == version->changed_ns ||
             status.st_nlink != version->links);
+}
+
+bool change_watch_is_unchanged(struct change_watch *watch)
+{
+    return is_unchanged(watch, NULL, 0);
 }
 
 void change_watch_close(struct change_watch *watch)
@@ -368,11 +381,12 @@ int source_file_read(struct change_watch *watch, struct cursor *cursor, uint8_t 
     return 0;
 }
 
-int source_file_close(struct change_watch *watch, struct cursor *cursor, struct error *err)
+int source_file_close(struct change_watch *watch, struct cursor *cursor, uint64_t number,
+                      struct error *err)
 {
     /* Files in /proc report a size of 0 although they have content. */
     uint8_t more = 0;
-    const bool unchanged = change_watch_is_unchanged(watch) &&
+    const bool unchanged = is_unchanged(watch, cursor, number) &&
                            (cursor->entry.size > 0 || read(watch->fd, &more, 1) == 0);
     close(watch->fd);
     return unchanged ? 0 : change_watch_fail(cursor_label(cursor), err);
@@ -395,7 +409,7 @@ int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct c
     /* A digest of torn data matches no copy, so a second read is not needed. */
     watch.reads_twice = false;
     if (is_source)
-        source_file_close(&watch, cursor, err);
+        source_file_close(&watch, cursor, 0, err);
     else
         close(fd);
     change_watch_close(&watch);

@@ -77,8 +77,16 @@ int source_file_open(struct change_watch *watch, struct parent_dirs *sources, st
 int source_file_read(struct change_watch *watch, struct cursor *cursor, uint8_t *data,
                      size_t length, struct error *err);
 
-/* Closes it. Fails if it has changed since it was listed. */
-int source_file_close(struct change_watch *watch, struct cursor *cursor, struct error *err);
+/* Goes on to read a later extent of the same share. */
+static inline void source_file_seek(struct change_watch *watch, uint64_t offset)
+{
+    watch->begin = offset;
+    watch->length = 0;
+}
+
+/* Closes it, after the extent with that number. Fails if it has changed since it was listed. */
+int source_file_close(struct change_watch *watch, struct cursor *cursor, uint64_t number,
+                      struct error *err);
 
 /* Reads the whole file into `checksum`. Only a source must be as it is listed. */
 int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,

@@ -1,15 +1,17 @@
 /* The contents of the listed files go back to back, so that small files share a chunk. */
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/base/file.h"
 #include "src/fs/commit.h"
 #include "src/fs/metadata.h"
 #include "src/fs/partial_tree.h"
+#include "src/fs/split_checksum.h"
 #include "src/transfer/io.h"
 #include "src/transfer/stripe.h"
 
@@ -33,7 +35,7 @@ struct page_map {
     uint8_t bits[FILE_LIST_BLOCK / BLOCK_PAGE_SIZE / 8];
 };
 
-/* Goes on to the next extent in the list of blocks. Nothing is listed when not resuming. */
+/* Goes on to the next share in the list of blocks. Nothing is listed when not resuming. */
 static struct listed_blocks next_listed_blocks(const struct stripe *stripe)
 {
     if (stripe->blocks == NULL)
@@ -104,34 +106,11 @@ static int add_to_manifest(struct cursor *cursor, struct digest digest, struct e
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* A thread reads each file that is split, because the stripes' digests cannot be combined. */
-struct digester {
-    const struct job *job;
-    bool has_digest;
-    struct digest last;
-    struct error err;
-};
+_Static_assert((EXTENT_BLOCKS + 1) * FILE_LIST_BLOCK <= SPLIT_CHECKSUM_MAX_EXTENT,
+               "the sums of an extent must fit their slot");
 
-static void *digest_split_files(void *context)
-{
-    struct digester *digester = context;
-    struct error *err = &digester->err;
-    struct parent_dirs sources = parent_dirs_of_sources(digester->job);
-    struct cursor *cursor = cursor_open(digester->job, err);
-    struct checksum checksum = {0};
-    while (err->kind == ERROR_NONE && cursor_next(cursor, err) > 0) {
-        if (!cursor_is_split(cursor) ||
-            source_file_digest(&sources, cursor, &checksum, true, err) != 0)
-            continue;
-        digester->last = checksum_digest(&checksum);
-        digester->has_digest = true;
-        add_to_manifest(cursor, digester->last, err);
-    }
-    checksum_close(&checksum);
-    parent_dirs_close(&sources);
-    cursor_close(cursor);
-    return NULL;
-}
+/* A stripe that is too far ahead of another looks again after this time. */
+#define WAIT_FOR_STRIPES_NS (500 * NS_PER_US)
 
 /*
  * To show progress, a chunk is sent once this many bytes are left out, even if it has only flags.
@@ -142,12 +121,17 @@ struct packer {
     struct stripe *stripe;
     struct cursor *cursor;
     struct parent_dirs sources;
-    bool in_extent, is_pipe;
+    bool in_file, in_extent, is_pipe;
+    uint64_t number; /* of the extent in its file */
     struct extent left;
     struct change_watch watch; /* which has the open file */
     struct reader pipe;
     bool digests_files; /* in addition to the copy loop's digest of the whole stripe */
     struct checksum file, block_sum;
+    bool sums; /* the file is split, so its digest comes from `split` */
+    struct split_checksum split;
+    uint64_t earlier_extents; /* of all split files before this one */
+    int timer;
     uint64_t plain_until; /* up to here, the extent is read straight into the chunks */
     uint64_t data_at;     /* see range_is_hole() */
     /* A block that is listed or sparse is read here first. Its page map goes right before it. */
@@ -164,35 +148,78 @@ static bool wants_file_digests(const struct job *job)
     return job_has(job, JOB_MANIFEST) || job_reports_file_checksum(job);
 }
 
-/* Returns 0 after the last extent. */
+/* Returns 0 after the last file. */
 static int open_to_read(struct packer *packer, struct error *err)
 {
     struct stripe *stripe = packer->stripe;
-    const int result = cursor_next_extent(packer->cursor, stripe->index, &packer->left, err);
+    const struct job *job = stripe->job;
+    const int result = cursor_next_share(packer->cursor, stripe->index, &packer->number, err);
     if (result <= 0)
         return result;
-    packer->in_extent = true;
+    packer->in_file = true;
     packer->is_pipe = packer->cursor->entry.kind == ENTRY_PIPE;
     packer->blocks_to_compare = next_listed_blocks(stripe).count;
     packer->plain_until = packer->data_at = 0;
+    packer->sums = packer->digests_files && cursor_is_split(packer->cursor);
     if (packer->digests_files)
         checksum_reset(&packer->file);
-    const int opened = packer->is_pipe ? reader_open(&packer->pipe, stripe->job, err)
+    if (packer->sums && packer->timer < 0 &&
+        ((packer->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+         split_checksum_open(&packer->split, job->fd[JOB_SUMS], job->stripes) != 0))
+        return fail(err, ERROR_SYSTEM, "cannot share memory for the checksum: %m");
+    const int opened = packer->is_pipe ? reader_open(&packer->pipe, job, err)
                                        : source_file_open(&packer->watch, &packer->sources,
-                                                          packer->cursor, packer->left.begin, err);
+                                                          packer->cursor, 0, err);
     return opened < 0 ? -1 : 1;
 }
 
-static int close_after_reading(struct packer *packer, struct error *err)
+/* Blocking here would count as work on files, and so hide a stall of the stripe that is behind. */
+static int wait_for_stripes(const struct packer *packer)
 {
+    const struct itimerspec soon = {.it_value.tv_nsec = WAIT_FOR_STRIPES_NS};
+    timerfd_settime(packer->timer, 0, &soon, NULL);
+    waits_add(&packer->stripe->loop.waits, packer->timer, POLLIN);
+    return 0;
+}
+
+/* This and end_extent() return 0 while they wait for another stripe. */
+static int begin_extent(struct packer *packer)
+{
+    const struct extent extent = cursor_extent(packer->cursor, packer->number);
+    if (packer->sums &&
+        !split_checksum_begin(&packer->split, packer->earlier_extents + packer->number,
+                              extent.end - extent.begin, extent.end == packer->cursor->entry.size))
+        return wait_for_stripes(packer);
+    packer->in_extent = true;
+    packer->left = extent;
+    source_file_seek(&packer->watch, extent.begin);
+    return 1;
+}
+
+static int end_extent(struct packer *packer, struct error *err)
+{
+    struct stripe *stripe = packer->stripe;
+    struct cursor *cursor = packer->cursor;
+    const bool is_last = packer->number + 1 == cursor_extent_count(cursor);
+    if (packer->sums && !is_last)
+        split_checksum_end(&packer->split);
+    else if (packer->sums && !split_checksum_finish(&packer->split, &stripe->file_digest))
+        return wait_for_stripes(packer);
     packer->in_extent = false;
-    if (!packer->is_pipe && source_file_close(&packer->watch, packer->cursor, err) != 0)
+    packer->in_file = cursor_share_goes_on(cursor, packer->number);
+    if (packer->in_file) {
+        packer->number += stripe->job->stripes;
+        return 1;
+    }
+    packer->earlier_extents += packer->sums ? cursor_extent_count(cursor) : 0;
+    if (!packer->is_pipe && source_file_close(&packer->watch, cursor, packer->number, err) != 0)
         return -1;
-    if (!packer->digests_files || cursor_is_split(packer->cursor))
-        return 0;
-    packer->stripe->file_digest = checksum_digest(&packer->file);
-    packer->stripe->has_file_digest = true;
-    return add_to_manifest(packer->cursor, packer->stripe->file_digest, err);
+    if (!packer->digests_files || !is_last)
+        return 1;
+    if (!packer->sums)
+        stripe->file_digest = checksum_digest(&packer->file);
+    stripe->has_file_digest = true;
+    return add_to_manifest(cursor, stripe->file_digest, err) != 0 ? -1 : 1;
 }
 
 static bool is_fully_read(const struct packer *packer)
@@ -202,7 +229,9 @@ static bool is_fully_read(const struct packer *packer)
 
 static void add_to_digest(struct packer *packer, const uint8_t *data, size_t length)
 {
-    if (packer->digests_files && !cursor_is_split(packer->cursor))
+    if (packer->sums)
+        split_checksum_add(&packer->split, data, length);
+    else if (packer->digests_files)
         checksum_add(&packer->file, data, length);
 }
 
@@ -338,13 +367,15 @@ static int pack_chunk(void *self, struct copy_loop *loop, struct fill_buffer *bu
     const uint64_t limit = stripe->kept + stripe->holes + MAX_LEFT_OUT_PER_CHUNK;
     int result = 1;
     while (result > 0 && buffer->length < buffer->room && stripe->kept + stripe->holes < limit) {
-        if (!packer->in_extent) {
+        if (!packer->in_file) {
             result = open_to_read(packer, err);
             buffer->boundary = result == 0 ? BOUNDARY_END : BOUNDARY_NONE;
+        } else if (!packer->in_extent) {
+            result = begin_extent(packer);
         } else if (packer->unsent_length > 0) {
             copy_unsent(packer, buffer);
         } else if (is_fully_read(packer)) {
-            result = close_after_reading(packer, err) != 0 ? -1 : 1;
+            result = end_extent(packer, err);
         } else if (packer->left.begin < packer->plain_until) {
             result = pack_plainly(packer, buffer, err);
         } else {
@@ -354,17 +385,19 @@ static int pack_chunk(void *self, struct copy_loop *loop, struct fill_buffer *bu
     return result < 0 ? -1 : 0;
 }
 
-static int pack_share(struct stripe *stripe, struct error *err)
+/* Sends the stripe's share, and adds each file to the manifest if there is one. */
+int files_pack(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
     /* In this case the payload is exactly the file, so the copy loop's digest is the file's. */
-    const bool verbatim =
-        job->is_one_file && !job->policy.resumes && !job->has_holes && !job_has(job, JOB_MANIFEST);
+    const bool verbatim = job->is_one_file && job->stripes == 1 && !job->policy.resumes &&
+                          !job->has_holes && !job_has(job, JOB_MANIFEST);
     uint8_t *buffer = xmalloc(sizeof(struct page_map) + FILE_LIST_BLOCK);
     struct packer packer = {.stripe = stripe,
                             .cursor = cursor_open(job, err),
                             .sources = parent_dirs_of_sources(job),
                             .digests_files = wants_file_digests(job) && !verbatim,
+                            .timer = -1,
                             .buffer = buffer,
                             .block = buffer + sizeof(struct page_map)};
     const struct source source = {pack_chunk, &packer,
@@ -373,6 +406,8 @@ static int pack_share(struct stripe *stripe, struct error *err)
         copy_loop_run(&stripe->loop, &source, NULL, err);
     change_watch_close(&packer.watch);
     checksum_close(&packer.file);
+    split_checksum_close(&packer.split);
+    fd_close(packer.timer);
     checksum_close(&packer.block_sum);
     parent_dirs_close(&packer.sources);
     cursor_close(packer.cursor);
@@ -380,36 +415,14 @@ static int pack_share(struct stripe *stripe, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-/* Sends the stripe's share, and adds each file to the manifest if there is one. */
-int files_pack(struct stripe *stripe, struct error *err)
-{
-    /* It must outlive this call, because a failing runner does not join the thread. */
-    static struct digester digester;
-    pthread_t thread;
-    if (stripe->index > 0 || stripe->job->stripes == 1 || !wants_file_digests(stripe->job))
-        return pack_share(stripe, err);
-    digester.job = stripe->job;
-    if (pthread_create(&thread, NULL, digest_split_files, &digester) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot start a thread");
-    if (pack_share(stripe, err) != 0)
-        return -1;
-    pthread_join(thread, NULL);
-    if (digester.err.kind != ERROR_NONE)
-        return error_copy(err, &digester.err);
-    if (digester.has_digest) {
-        stripe->file_digest = digester.last;
-        stripe->has_file_digest = true;
-    }
-    return 0;
-}
-
 struct unpacker {
     struct stripe *stripe;
     struct cursor *cursor;
     struct partial_tree partial;
-    bool in_extent;
-    int fd;     /* -1 if the extent is only for other receivers */
-    int old_fd; /* the file that is being replaced, once a block has come from it; else -1 */
+    bool in_file;
+    uint64_t number; /* of the extent in that file */
+    int fd;          /* -1 if the file is only for other receivers */
+    int old_fd;      /* the file that is being replaced, once a block has come from it; else -1 */
     struct extent left;
     struct listed_blocks listed; /* that are still to come */
     uint64_t earlier_size;       /* of what an earlier attempt left */
@@ -434,18 +447,21 @@ static int fail_damaged(struct error *err)
     return fail(err, ERROR_INTEGRITY, "the data that arrived differs from what was sent");
 }
 
-/* Returns 0 after the last extent. */
+/* Returns 0 after the last file. */
 static int open_to_write(struct unpacker *unpacker, struct error *err)
 {
     const struct stripe *stripe = unpacker->stripe;
     const struct cursor *cursor = unpacker->cursor;
-    const int result = cursor_next_extent(unpacker->cursor, stripe->index, &unpacker->left, err);
+    const int result = cursor_next_share(unpacker->cursor, stripe->index, &unpacker->number, err);
     if (result <= 0)
         return result;
     const bool may_be_begun = stripe->job->policy.resumes && stripe->job->has_partial_data;
-    unpacker->in_extent = true;
+    unpacker->in_file = true;
+    unpacker->left = cursor_extent(cursor, unpacker->number);
     unpacker->listed = next_listed_blocks(stripe);
-    unpacker->block_end = unpacker->behind.unsynced = unpacker->earlier_size = 0;
+    unpacker->block_end = unpacker->earlier_size = 0;
+    unpacker->behind =
+        (struct write_behind){.others = cursor_is_split(cursor) ? stripe->job->stripes - 1 : 0};
     if (!entry_is_written(&cursor->entry))
         return 1;
     unpacker->fd = parent_dirs_open(
@@ -477,7 +493,7 @@ static int finish_file(struct unpacker *unpacker, int fd, struct error *err)
 static int close_after_writing(struct unpacker *unpacker, struct error *err)
 {
     const int fd = unpacker->fd;
-    unpacker->in_extent = false;
+    unpacker->in_file = false;
     if (unpacker->old_fd >= 0)
         close(unpacker->old_fd);
     unpacker->fd = unpacker->old_fd = -1;
@@ -491,10 +507,15 @@ static int close_after_writing(struct unpacker *unpacker, struct error *err)
 static int find_incomplete_extent(struct unpacker *unpacker, struct error *err)
 {
     int result = 1;
-    while (result > 0 && (!unpacker->in_extent || unpacker->left.begin == unpacker->left.end)) {
-        if (unpacker->in_extent && close_after_writing(unpacker, err) != 0)
+    while (result > 0 && (!unpacker->in_file || unpacker->left.begin == unpacker->left.end)) {
+        if (!unpacker->in_file) {
+            result = open_to_write(unpacker, err);
+        } else if (cursor_share_goes_on(unpacker->cursor, unpacker->number)) {
+            unpacker->number += unpacker->stripe->job->stripes;
+            unpacker->left = cursor_extent(unpacker->cursor, unpacker->number);
+        } else if (close_after_writing(unpacker, err) != 0) {
             return -1;
-        result = open_to_write(unpacker, err);
+        }
     }
     return result;
 }

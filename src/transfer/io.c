@@ -110,8 +110,9 @@ static int write_behind(int fd, size_t length, struct write_behind *behind)
         return 0;
     behind->unsynced = 0;
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-    const off_t end = behind->end - (off_t)MOST_CACHED;
-    const off_t begin = MAX(0, end - (off_t)MOST_CACHED);
+    const off_t cached = (off_t)MOST_CACHED * (behind->others + 1);
+    const off_t end = behind->end - cached;
+    const off_t begin = MAX(0, end - cached);
     if (behind->keeps_cached || end <= 0)
         return 0;
     if (sync_file_range(fd, begin, end - begin, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&

@@ -36,7 +36,8 @@ int reader_fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, 
  */
 struct write_behind {
     uint64_t unsynced;
-    off_t end; /* of the last write */
+    off_t end;       /* of the last write */
+    uint32_t others; /* stripes, whose extents lie between those of this one */
     bool keeps_cached;
 };
 

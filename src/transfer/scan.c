@@ -482,7 +482,7 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     struct job *job = scanner->job;
     struct scan_result *scanned = scanner->scanned;
     const enum job_file file = job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST;
-    if (job_hold_scratch(job, file, err) != 0)
+    if (job_hold_scratch(job, file, err) != 0 || job_hold_scratch(job, JOB_SUMS, err) != 0)
         return -1;
     scanner->file_list = fd_reopen_stream(job->fd[file], "w");
     if (scanner->file_list == NULL)

@@ -321,22 +321,29 @@ struct block_hasher {
     uint8_t *block;
 };
 
-/* A file that an extent's blocks may come from. */
+/* A file that a share's blocks may come from. */
 struct basis {
     int fd;
     uint64_t blocks, data_at;
 };
 
 static struct basis open_basis(struct parent_dirs *dirs, const struct cursor *cursor,
-                               struct extent extent)
+                               uint64_t first)
 {
     struct basis basis = {.fd = parent_dirs_open(dirs, cursor, O_RDONLY | O_NONBLOCK, 0)};
     struct stat status;
     if (basis.fd < 0 || fstat(basis.fd, &status) != 0 || !S_ISREG(status.st_mode))
         return basis;
     const uint64_t size = (uint64_t)status.st_size;
-    const uint64_t had = size > extent.begin ? MIN(size, extent.end) - extent.begin : 0;
-    basis.blocks = (had + (size >= extent.end ? FILE_LIST_BLOCK - 1 : 0)) / FILE_LIST_BLOCK;
+    for (uint64_t number = first; number < cursor_extent_count(cursor);
+         number += cursor->job->stripes) {
+        const struct extent extent = cursor_extent(cursor, number);
+        if (size < extent.end) {
+            basis.blocks += (size - MIN(size, extent.begin)) / FILE_LIST_BLOCK;
+            break;
+        }
+        basis.blocks += howmany(extent.end - extent.begin, FILE_LIST_BLOCK);
+    }
     return basis;
 }
 
@@ -361,23 +368,27 @@ static struct digest digest_block(struct block_hasher *hasher, struct basis *bas
     return checksum_of(&hasher->checksum, hasher->block, length);
 }
 
-static void list_extent(struct block_hasher *hasher, struct extent extent)
+static void list_share(struct block_hasher *hasher, uint64_t number)
 {
     const struct cursor *cursor = hasher->cursor;
     const bool is_written = entry_is_written(&cursor->entry);
     struct basis partial = {.fd = -1};
     struct basis old = {.fd = -1};
     if (is_written && cursor->job->has_partial_data)
-        partial = open_basis(&hasher->partial.hidden, cursor, extent);
+        partial = open_basis(&hasher->partial.hidden, cursor, number);
     if (is_written && may_reuse_target(cursor))
-        old = open_basis(&hasher->partial.final, cursor, extent);
+        old = open_basis(&hasher->partial.final, cursor, number);
     const struct listed_blocks listed = {is_written ? MAX(partial.blocks, old.blocks) : NOT_NEEDED,
                                          partial.blocks};
     fwrite(&listed, sizeof(listed), 1, hasher->list);
+    struct extent left = cursor_extent(cursor, number);
     for (uint64_t i = 0; is_written && i < listed.count; i++) {
-        const uint64_t begin = extent.begin + i * FILE_LIST_BLOCK;
-        const struct digest digest = digest_block(hasher, i < partial.blocks ? &partial : &old,
-                                                  begin, MIN(extent.end, begin + FILE_LIST_BLOCK));
+        if (left.begin == left.end)
+            left = cursor_extent(cursor, number += cursor->job->stripes);
+        const uint64_t begin = left.begin;
+        left.begin = MIN(left.end, begin + FILE_LIST_BLOCK);
+        const struct digest digest =
+            digest_block(hasher, i < partial.blocks ? &partial : &old, begin, left.begin);
         fwrite(&digest, sizeof(digest), 1, hasher->list);
     }
     if (partial.fd >= 0)
@@ -390,12 +401,12 @@ static int hash_blocks(const struct stripe *stripe, struct error *err)
 {
     struct block_hasher hasher = {stripe->blocks, cursor_open(stripe->job, err),
                                   .block = xmalloc(FILE_LIST_BLOCK)};
-    struct extent extent;
+    uint64_t first = 0;
     partial_tree_open(&hasher.partial, stripe->job->fd[JOB_PARTIAL], stripe->job->fd[JOB_TARGET]);
     int result = hasher.cursor == NULL ? -1 : 1;
     while (result > 0 &&
-           (result = cursor_next_extent(hasher.cursor, stripe->index, &extent, err)) > 0)
-        list_extent(&hasher, extent);
+           (result = cursor_next_share(hasher.cursor, stripe->index, &first, err)) > 0)
+        list_share(&hasher, first);
     partial_tree_close(&hasher.partial);
     cursor_close(hasher.cursor);
     checksum_close(&hasher.checksum);
@@ -482,6 +493,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns,
     struct copy_loop *loop = &stripe->loop;
     const struct digest_text digest =
         digest_format(stripe->has_file_digest ? stripe->file_digest : loop->sent.digest);
+    const bool has_digest = stripe->has_file_digest || stripe->job->stripes == 1;
     const struct selection_totals *selected = &stripe->selection.totals;
     struct route route;
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
@@ -492,7 +504,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns,
         MSG_ENCODE(MSG_MOVED, .moved = {.route = runner_describe_route(runner, &route, &transports),
                                         .bytes = loop->sent.bytes - stripe->flag_bytes,
                                         .messages = loop->sent.messages,
-                                        .digest = digest.text,
+                                        .digest = has_digest ? digest.text : "",
                                         .latency_ns = latency,
                                         .cpu_ns = (uint64_t)cpu_ns,
                                         .written = stripe->written,

@@ -42,8 +42,8 @@ stripe_step files_pack, files_unpack, range_read, range_write, streams_read, str
 
 /*
  * The list of blocks lets the sender leave out what the receiver has, from an earlier attempt or in
- * the file that is being replaced. For each extent of a stripe, the receiver sends a 64-bit count
- * of leading blocks, and then their digests. Both ends read it along with the file list. In a
+ * the file that is being replaced. For a stripe's share of each file, the receiver sends a 64-bit
+ * count of leading blocks, and then their digests. Both ends read it along with the file list. In a
  * chain, a digest stays only if all who need the file have it.
  */
 struct listed_blocks {

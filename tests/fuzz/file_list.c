@@ -14,23 +14,21 @@
 #include "src/fs/walk.h"
 #include "tests/fuzz/fuzz.h"
 
-/* The stripes' shares of each file follow each other, and leave nothing out. */
+/* Each extent begins where the one before it ends. */
 static void make_files(const struct job *job, struct error *err)
 {
-    uint64_t shares = 0;
-    uint64_t sizes = 0;
     for (size_t stripe = 0; stripe < job->stripes; stripe++) {
         struct partial_tree partial;
         partial_tree_open(&partial, job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]);
         struct cursor *cursor = cursor_open(job, err);
         REQUIRE(cursor != NULL);
-        for (struct extent extent; cursor_next_extent(cursor, stripe, &extent, err) > 0;) {
+        for (uint64_t first; cursor_next_share(cursor, stripe, &first, err) > 0;) {
+            const struct extent extent = cursor_extent(cursor, first);
+            const struct extent last = cursor_extent(cursor, cursor_extent_count(cursor) - 1);
             REQUIRE(extent.begin <= extent.end && cursor_path(cursor)[0] != '/' &&
                     cursor_label(cursor)[0] != '\0');
-            if (cursor->entry.kind == ENTRY_FILE) {
-                shares += extent.end - extent.begin;
-                sizes += extent.begin == 0 ? cursor->entry.size : 0;
-            }
+            REQUIRE(extent.begin == (first == 0 ? 0 : cursor_extent(cursor, first - 1).end));
+            REQUIRE(cursor->entry.kind == ENTRY_PIPE || last.end == cursor->entry.size);
             const int fd = parent_dirs_open(&partial.hidden, cursor, O_WRONLY | O_CREAT, 0600);
             if (fd >= 0)
                 close(fd);
@@ -38,7 +36,6 @@ static void make_files(const struct job *job, struct error *err)
         partial_tree_close(&partial);
         cursor_close(cursor);
     }
-    REQUIRE(shares == sizes);
 }
 
 static int check_place(const struct visit *visit, void *context, struct error *err)

@@ -71,27 +71,41 @@ static void check_refusals(void)
         check_reads_as(job_of(pairs[i], 2), "!");
 }
 
+/* The extents follow each other. Of a huge file, only those at both ends are looked at. */
+static void check_extents(const struct cursor *cursor)
+{
+    const uint64_t count = cursor_extent_count(cursor);
+    CHECK(cursor_extent(cursor, count - 1).end == cursor->entry.size);
+    for (uint64_t number = 0; number < count; number++) {
+        if (number == 1000 && count > 2000)
+            number = count - 1000;
+        const struct extent extent = cursor_extent(cursor, number);
+        const uint64_t blocks = (extent.end - extent.begin) / FILE_LIST_BLOCK;
+        CHECK(extent.begin == (number == 0 ? 0 : cursor_extent(cursor, number - 1).end));
+        CHECK(extent.begin % FILE_LIST_BLOCK == 0);
+        CHECK(count == 1 || (blocks > 0 && blocks <= EXTENT_BLOCKS));
+    }
+}
+
 /* Every byte belongs to exactly one stripe. */
 static void check_shares(uint32_t stripes, uint64_t size)
 {
     const struct entry file = {.kind = ENTRY_FILE, .size = size, .name = "f"};
     struct job job = job_of(&file, 1);
-    uint64_t covered = 0;
     size_t shares = 0;
     job.stripes = stripes;
     for (size_t stripe = 0; stripe < stripes; stripe++) {
         struct error err = {0};
-        struct extent extent;
+        uint64_t first = 0;
         struct cursor *cursor = cursor_open(&job, &err);
-        if (cursor != NULL && cursor_next_extent(cursor, stripe, &extent, &err) > 0) {
-            CHECK(extent.begin == covered && extent.begin % FILE_LIST_BLOCK == 0);
-            covered = extent.end;
+        if (cursor != NULL && cursor_next_share(cursor, stripe, &first, &err) > 0) {
+            CHECK(first == shares);
+            check_extents(cursor);
             shares++;
         }
         cursor_close(cursor);
     }
-    CHECK(covered == size &&
-          shares == (file_list_choose_stripes(
+    CHECK(shares == (file_list_choose_stripes(
                          &(const struct job){.size = size, .is_one_file = true}, stripes) == stripes
                          ? stripes
                          : 1));
@@ -100,8 +114,13 @@ static void check_shares(uint32_t stripes, uint64_t size)
 
 int main(void)
 {
-    static const uint64_t sizes[] = {
-        0, 1, 6 * FILE_LIST_BLOCK - 1, 6 * FILE_LIST_BLOCK, 7 * FILE_LIST_BLOCK + 1, INT64_MAX};
+    static const uint64_t sizes[] = {0,
+                                     1,
+                                     6 * FILE_LIST_BLOCK - 1,
+                                     6 * FILE_LIST_BLOCK,
+                                     7 * FILE_LIST_BLOCK + 1,
+                                     1025 * FILE_LIST_BLOCK - 1,
+                                     INT64_MAX};
     check_order();
     check_refusals();
     for (uint32_t stripes = 1; stripes <= JOB_MAX_STRIPES; stripes++)
