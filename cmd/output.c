@@ -116,24 +116,42 @@ static void note_loss(struct error *outcome, const struct error *loss)
         say("%s", loss->message);
 }
 
+static void save_metrics(struct output *output, struct error *outcome)
+{
+    struct report *report = &output->report;
+    struct error loss = {0};
+    if (output->metrics == NULL ||
+        format_save_own(&format_prometheus, report->root, output->metrics, &loss) == 0)
+        return;
+    note_loss(outcome, &loss);
+    report_conclude(report, outcome);
+}
+
+/*
+ * Neither file may claim success if the other is lost. The metrics come first, because they can be
+ * corrected, whereas an earlier report that was replaced is gone.
+ */
+static void save_files(struct output *output, struct error *outcome)
+{
+    struct error loss = {0};
+    save_metrics(output, outcome);
+    if (output->file == NULL || report_save(&output->report, output->file, &loss) == 0)
+        return;
+    const bool was_ok = outcome->kind == ERROR_NONE;
+    note_loss(outcome, &loss);
+    report_conclude(&output->report, outcome);
+    if (was_ok && output->metrics != NULL && file_would_replace(output->metrics))
+        save_metrics(output, outcome);
+}
+
 int output_end(struct output *output, struct error *outcome)
 {
     struct report *report = &output->report;
-    struct error unsaved = {0};
-    struct error unexported = {0};
     struct error unprinted = {0};
     signals_check(outcome);
     checklist_conclude(report, outcome);
     report_conclude(report, outcome);
-    if (output->file != NULL && report_save(report, output->file, &unsaved) != 0) {
-        note_loss(outcome, &unsaved);
-        report_conclude(report, outcome);
-    }
-    if (output->metrics != NULL &&
-        format_save_own(&format_prometheus, report->root, output->metrics, &unexported) != 0) {
-        note_loss(outcome, &unexported);
-        report_conclude(report, outcome);
-    }
+    save_files(output, outcome);
     if (!output->quiet && (output->format_given || !output->has_payload)) {
         FILE *out = output->has_payload ? stderr : stdout;
         clearerr(stderr); /* a message that was lost earlier is no loss of the report */

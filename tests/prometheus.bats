@@ -59,3 +59,10 @@ passes_promtool() { # FILE
     run -2 "$UCXTOOL" send 127.0.0.1:1 file --metrics file
     [[ $output == *'--metrics: file is also a file of the transfer'* && $(<file) == data ]]
 }
+
+@test "neither the report nor the metrics claim success if the other cannot be written" {
+    ucxtool 6 bench "${QUICK[@]}" -s 8 --report out.json --metrics /dev/full
+    REPORT=out.json holds '.ok == false and (.error.message | test("/dev/full"))'
+    ucxtool 6 bench "${QUICK[@]}" -s 8 --report /dev/full --metrics out.prom
+    grep -qx 'ucxtool_success{command="bench"} 0' out.prom
+}
