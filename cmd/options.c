@@ -575,7 +575,7 @@ const struct option_row option_table[] = {
     {"better", 0, "WAY[@GLOB]", FOR_COMPARE, CALL(add_better), .yields = true, .words = "higher lower",
      .help = "higher or lower: which way another benchmark's numbers are better"},
     {"allow-inconclusive", 0, NULL, FOR_COMPARE, FLAG(comparison.allows_inconclusive), .yields = true,
-     .help = "pass a row that looks worse but is not decided"},
+     .help = "pass a row that is not decided, even if it may be worse"},
     {"strict", 0, NULL, FOR_COMPARE, BRIEF, FLAG(comparison.strict),
      .help = "fail on an inconclusive row too"},
     {"trend", 0, NULL, FOR_COMPARE, BRIEF, FLAG(finds_trend),

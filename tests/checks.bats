@@ -10,17 +10,17 @@ load helpers
 # bats test_tags=not:new-ucx
 @test "a missed limit gives status 1, at the default size, with every row" {
     ucxtool 1 bench "${QUICK[@]}" -m tag,put -s 8,4K --min-bandwidth 99TB/s
-    fails_with check '^tag/bw/host-host/4096 .*; put/bw/host-host/4096 [^;]*$'
+    fails_with check '^tag/bw/4 KiB .*; put/bw/4 KiB [^;]*$'
     holds '.results | length == 8'
     ucxtool 1 bench "${QUICK[@]}" -s 8,4K --max-latency 1ns
-    fails_with check '^tag/lat/host-host/8 [^;]*$'
+    fails_with check '^tag/lat/8 B [^;]*$'
 }
 
 # bats test_tags=not:new-ucx
 @test "a limit can name its size, and be repeated" {
     ucxtool 1 bench "${QUICK[@]}" -s 8,4K --max-latency 1ns@4K --max-latency 1h@8 \
         --min-bandwidth 900Tbps@8
-    fails_with check '^tag/lat/host-host/4096 [^;]*; tag/bw/host-host/8 [^;]*$'
+    fails_with check '^tag/lat/4 KiB [^;]*; tag/bw/8 B [^;]*$'
 }
 
 # bats test_tags=not:new-ucx

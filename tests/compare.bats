@@ -19,7 +19,7 @@ load reports
     made_report >base.json
     made_report 'scale("lat/host-host/512"; 1.3)' >new.json
     ucxtool 1 compare base.json new.json
-    fails_with check '1 row regressed: tag/lat/host-host/512 by .30.0%'
+    fails_with check '1 row regressed: tag/lat/512 B by .30.0%'
     verdicts_are '{regressed: 1, unchanged: 17}'
     row_holds lat/host-host/512 '(.change - 0.3 | fabs) < 1e-6 and 0.2 < .change_low
         and .change_low < .change and .change < .change_high and .change_high < 0.35'
@@ -72,7 +72,7 @@ load reports
     made_report >base.json
     made_report '.results |= (reverse | .[1:])' >new.json
     ucxtool 1 compare base.json new.json
-    fails_with check '1 row is missing: tag/bw/host-host/524288'
+    fails_with check '1 row is missing: tag/bw/512 KiB'
     row_holds bw/host-host/524288 '.new == null and .change == null'
     ucxtool 0 compare new.json base.json --strict
     verdicts_are '{new: 1, unchanged: 17}'
@@ -178,7 +178,7 @@ END
 
 @test "--run adds rounds up to --rounds while a row is open" {
     write_drifting
-    ucxtool 0 compare --run --rounds 9 'sh drifting A 1' 'sh drifting B "(1 + $(wc -c <order) % 3)/2"'
+    ucxtool 7 compare --run --rounds 9 'sh drifting A 1' 'sh drifting B "(1 + $(wc -c <order) % 3)/2"'
     holds '.comparison.rounds == 9 and all(.results[]; .verdict == "inconclusive" and .new.repeats == 9)'
     warns 'NOTHING WAS DECIDED.*--rounds'
 }
@@ -248,7 +248,7 @@ probed() {
     made_report "$fast | $(probed 50)" >base.json
     made_report "$fast | $slower | $(probed 200)" >new.json
     ucxtool 1 compare base.json new.json
-    fails_with check '^1 row regressed: tag/bw/host-host/8 '
+    fails_with check '^1 row regressed: tag/bw/8 B '
     row_holds lat/host-host/8 '.verdict == "inconclusive" and .machine_changed and .change_low < 0'
     run -1 "$UCXTOOL" compare base.json new.json --format text
     [[ $output == *$'inconclusive\n'"    the machine's own speed changed"* ]]

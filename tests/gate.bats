@@ -9,15 +9,24 @@ NOISY='figures("lat/host-host/8"; [80, 100, 125, 90, 111])'
     made_report "$NOISY" >base.json
     made_report "$NOISY | scale(\"lat/host-host/8\"; 1.3)" >new.json
     ucxtool 7 compare base.json new.json
-    fails_with unsettled '^1 row looks worse, but is not decided: tag/lat/host-host/8 by .30.0%$'
+    fails_with unsettled '^1 row looks worse, but is not decided: tag/lat/8 B by .30.0%$'
     holds '[.checks[].name] == [.results[].id] and [.checks[].verdict] == ["unmeasured", (range(17) | "pass")]'
     ucxtool 0 compare base.json new.json --allow-inconclusive
     ucxtool 1 compare base.json new.json --strict
-    ucxtool 0 compare base.json new.json --threshold 30%
-    ucxtool 0 compare new.json base.json
     made_report '.results[17] |= (.bandwidth_bytes_per_s = null | .repeats = [])' >none.json
     ucxtool 7 compare none.json none.json --allow-inconclusive
     fails_with unsettled '1 row has no figure'
+}
+
+@test "a row that does not look worse passes only if its noise cannot hide twice the threshold" {
+    made_report "$NOISY" >base.json
+    made_report "$NOISY | scale(\"lat/host-host/8\"; 1.01)" >new.json
+    ucxtool 7 compare base.json new.json
+    fails_with unsettled '^1 row may hide a loss of twice the threshold: tag/lat/8 B$'
+    row_holds lat/host-host/8 '.verdict == "inconclusive" and .may_hide_loss'
+    ucxtool 0 compare base.json new.json --allow-inconclusive
+    ucxtool 0 compare base.json new.json --threshold 90%
+    ucxtool 0 compare base.json base.json
 }
 
 @test "the worst rows come first, and those that pass keep their order" {
@@ -90,7 +99,8 @@ with_tail() {
     ucxtool 1 compare base.json mean.json --metric mean
     # One repeat may have met a hiccup.
     with_tail 9000 >once.json
-    ucxtool 0 compare base.json once.json
+    ucxtool 7 compare base.json once.json
+    holds '.results[0].metric == "latency_p50_us"'
     with_tail 300000 >once.json
     ucxtool 1 compare base.json once.json
 }
@@ -99,7 +109,7 @@ with_tail() {
     made_report >base.json
     made_report 'figures("bw/host-host/8"; [100, 101, 99, 100, 10]) | .results[9].seconds *= 2' >new.json
     ucxtool 7 compare base.json new.json
-    fails_with unsettled 'tag/bw/host-host/8 by -50.0% in total bytes over total time'
+    fails_with unsettled 'tag/bw/8 B by -50.0% in total bytes over total time'
 }
 
 # slowed FACTOR: the stored run with --duration, of which the link is the limit below a factor of 0.01.
@@ -131,7 +141,7 @@ slowed() {
     made_report "$disturb" >same.json
     made_report "$disturb | scale(\"lat/host-host/8\"; 2)" >slow.json
     ucxtool 7 compare good.json same.json --allow-inconclusive
-    fails_with unsettled '1 row was disturbed: tag/lat/host-host/8 .a was throttled.'
+    fails_with unsettled '1 row was disturbed: tag/lat/8 B .a was throttled.'
     ucxtool 7 compare good.json slow.json --strict
     ucxtool 7 compare slow.json good.json
     ucxtool 7 compare --run --rounds 2 'cat good.json' 'cat slow.json'

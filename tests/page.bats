@@ -149,7 +149,7 @@ edit() {
 @test "a comparison shows another benchmark's units, a tail, and what was ignored" {
     echo '[{"name": "sort/8", "unit": "ms", "value": 10}, {"name": "scan", "unit": "ops/s", "value": 1000}]' >base.json
     jq '.[].value *= 1.5' base.json >new.json
-    ucxtool 0 compare base.json new.json --ignore 'sort*'
+    ucxtool 0 compare base.json new.json --ignore 'sort*' --allow-inconclusive
     shows '^sort/8 +10 ms +15 ms +50.0% worse .* ignored$'
     shows '^scan +1000 ops/s +1500 ops/s +50.0% better '
     failed_cases_are '[]'

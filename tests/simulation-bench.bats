@@ -40,9 +40,9 @@ bench_on() { # STATUS SCENARIO [OPTION...]
     local options=(-s '8,1M' -r 1)
     bench_on 0 'latency=10us' "${options[@]}" --min-bandwidth 99.9Gb/s --max-latency 10.1us --max-p99 10.1us
     bench_on 1 'latency=10us' "${options[@]}" --min-bandwidth 100.1Gb/s
-    fails_with check '^tag/bw/host-host/1048576 [^;]*$'
+    fails_with check '^tag/bw/1 MiB [^;]*$'
     bench_on 1 'latency=10us' "${options[@]}" --max-latency 9.9us
-    fails_with check '^tag/lat/host-host/8 [^;]*$'
+    fails_with check '^tag/lat/8 B [^;]*$'
     bench_on 1 'latency=10us' "${options[@]}" --max-p99 9.9us
     fails_with check 'p99 .* above the limit'
 }

@@ -13,7 +13,7 @@ verdicts_of_rows() { # JSON
     simulate 1 'noise=2%; size=64K setting=UCX_NEW=1 slower=1.3' compare --run "$BASE" "$NEW"
     verdicts_of_rows '["regressed", "regressed", "unchanged", "unchanged"]'
     holds '.comparison.interleaved and [.results[].change * 10 | round] == [3, -2, 0, 0]'
-    fails_with check '^2 rows regressed: tag/lat/host-host/65536 by .31'
+    fails_with check '^2 rows regressed: tag/lat/64 KiB by .31'
 }
 
 @test "the gate passes equal commands, a faster one, and a change within the threshold" {
@@ -72,13 +72,53 @@ verdicts_of_rows() { # JSON
     local noise='noise=5% outliers=2% wander=10%' one='-t bw -s 64K'
     outcomes_are 60 "$noise" compare --run "ucxtool bench --ssh b $one" "ucxtool bench --ssh b $one" <<<'60 passed'
     outcomes_are 20 "$noise; setting=UCX_NEW=1 slower=1.25" compare --run "ucxtool bench --ssh b $one" \
-        "ucxtool bench --ssh b $one --ucx NEW=1" <<<'20 with 1: 1 row regressed: tag/bw/host-host/65536'
+        "ucxtool bench --ssh b $one --ucx NEW=1" <<<'20 with 1: 1 row regressed: tag/bw/64 KiB'
 }
 
 # bats test_tags=slow,not:sanitized
 @test "noise raises no alarm in 500 comparisons" {
     local bench='ucxtool bench --ssh b -t bw -s 64K'
-    outcomes_are 500 'noise=5% outliers=2% wander=10%' compare --run "$bench" "$bench" <<<'500 passed'
+    outcomes_are 500 'noise=5% outliers=2% wander=10%' compare --run "$bench" "$bench" <<'END'
+498 passed
+1 with 7: 1 row may hide a loss of twice the threshold: tag/bw/64 KiB
+1 with 7: 1 row looks worse, but is not decided: tag/bw/64 KiB
+END
+}
+
+# statuses_of_saved SLOWER: prints the statuses of 20 comparisons of saved reports, in noise.
+statuses_of_saved() {
+    local run bench=(bench --ssh b -t bw -s 1M) scenario="noise=5% outliers=2% wander=10%; setting=UCX_NEW=1 slower=$1"
+    SEED=1 SEEDS=20 SCENARIO=$scenario "$SIMULATOR" "${bench[@]}" 2>stderr | jq -c . | split -dl 1 - base.
+    SEED=21 SEEDS=20 SCENARIO=$scenario "$SIMULATOR" "${bench[@]}" --ucx NEW=1 2>stderr | jq -c . | split -dl 1 - new.
+    for run in base.*; do
+        "$UCXTOOL" compare -q "$run" "new.${run#*.}" 2>stderr && echo 0 || echo $?
+    done
+}
+
+# bats test_tags=not:sanitized
+@test "without slices, noise neither lets a loss of twice the threshold pass nor raises an alarm" {
+    unset UCX_NET_DEVICES
+    statuses_of_saved 1.1112 | grep -x '[17]' >slower
+    has_lines 20 slower
+    statuses_of_saved 1 | grep -x '[07]' >same
+    has_lines 20 same
+    SEEDS=10 SCENARIO='noise=5% outliers=2% wander=10%; setting=UCX_NEW=1 slower=1.1112' "$SIMULATOR" \
+        compare -q --run --whole "$BASE -t bw -s 1M" "$NEW -t bw -s 1M" 2>&1 | grep -x 'status [17]' >whole
+    has_lines 10 whole
+}
+
+@test "a link that a quick mesh measured only to settle a doubt is not missing from the next report" {
+    local seed
+    for seed in 4 5; do
+        SEED=$seed simulate 0 'noise=12% outliers=3%' mesh --hosts 'n[1-12]' --pattern quick --report "$seed.json"
+    done
+    ucxtool 0 compare 4.json 5.json --allow-inconclusive
+    holds 'any(.results[]; .verdict == "ignored" and .new == null)'
+    ucxtool 0 compare --trend 4.json 5.json --allow-inconclusive
+    holds 'any(.results[]; .verdict == "ignored" and .new == null)'
+    jq 'del(.results[0])' 5.json >fewer.json
+    ucxtool 1 compare 4.json fewer.json --allow-inconclusive
+    fails_with check '^1 row is missing'
 }
 
 TUNE=(tune --ssh b -t lat -s 8)

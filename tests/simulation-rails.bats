@@ -64,7 +64,7 @@ finds() {
     holds '.results[0] | .device_bytes.r0 == 100 * 1048576 and .device_bytes.r1 > 1e8 and .rails_used == 1'
     warns 'r1 stayed idle on this end;'
     simulate 1 "$scenario" bench --ssh b "${both[@]}" -t bw --expect-rails 2
-    fails_with check 'expected 2 rails, but tag/bw/host-host/1048576 used 1'
+    fails_with check 'expected 2 rails, but tag/bw/1 MiB used 1'
     simulate 0 "$scenario" mesh --hosts 'n[0-2]' "${both[@]}" -t bw
     warns 'r1 stayed idle on .*n0.* and 2 more'
     simulate 0 "$scenario" coll --hosts 'n[0-2]' "${both[@]}" --op all_reduce

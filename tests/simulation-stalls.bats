@@ -10,7 +10,7 @@ NOISE='noise=5% outliers=2% wander=10%'
 # bats test_tags=slow
 @test "rare stalls that no short slice meets fail the gate" {
     outcomes_are 4 "$NOISE; setting=UCX_NEW=1 loss=0.1%" compare --run "$BASE" "$NEW" \
-        <<<'4 with 1: 1 row regressed: tag/bw/host-host/1048576'
+        <<<'4 with 1: 1 row regressed: tag/bw/1 MiB'
     simulate 1 'noise=2%; setting=UCX_NEW=1 loss=0.01%' compare --run "$BASE -t lat -s 8" "$NEW -t lat -s 8"
     holds '.results[0] | .basis == "total" and .metric == "latency_mean_us"'
     # A few stalls prove no regression, but they are no pass.
@@ -20,7 +20,7 @@ NOISE='noise=5% outliers=2% wander=10%'
 
 @test "a loss of twice the threshold fails the gate in noise" {
     outcomes_are 10 "$NOISE; setting=UCX_NEW=1 slower=1.1112" compare --run "$BASE" "$NEW" \
-        <<<'10 with 1: 1 row regressed: tag/bw/host-host/1048576'
+        <<<'10 with 1: 1 row regressed: tag/bw/1 MiB'
 }
 
 @test "an ignored row is measured once, and a throttled command neither passes nor fails" {

@@ -23,7 +23,7 @@ TUNE=(tune --ssh b -t lat -s 8)
 @test "a row that loses only in whole runs, or a later crash, rejects the winner" {
     simulate 0 'setting=UCX_TEST=a size=8 slower=0.2; setting=UCX_TEST=a size=1K slower=1.3 at=10s' \
         tune --ssh b -t lat -s 8,1K --try TEST=a
-    warns 'slows tag/lat/host-host/1024'
+    warns 'slows tag/lat/1 KiB'
     simulate 0 'setting=UCX_TEST=a slower=0.5; setting=UCX_TEST=a crash at=30s' "${TUNE[@]}" --try TEST=a
     holds '.tuning | .settings == {} and .set_aside[0].settings.UCX_TEST == "a"'
 }

@@ -33,7 +33,7 @@ ran_whole_because() {
 @test "one row that is really four times slower fails the gate" {
     local slowed="LD_PRELOAD=\"\$BUILD/tests/slow-row.so\" SLOW_ROW=65536 $BENCH -t lat -s 4K,64K"
     ucxtool 1 compare --run --threshold 50% "SLOW_BY=0 $slowed" "SLOW_BY=3 $slowed"
-    fails_with check '^1 row regressed: tag/lat/host-host/65536 by'
+    fails_with check '^1 row regressed: tag/lat/64 KiB by'
     holds '.comparison.interleaved'
 }
 
@@ -44,7 +44,8 @@ ran_whole_because() {
     echo 'echo >>runs; jq "(.results[] | select(.size_bytes == 8).repeats[].latency_us.p50) = 1
         | (.results[] | select(.size_bytes == 64).repeats[].latency_us.p50) = pow(9; $1 * ($(wc -l <runs) % 3 - 1))" |
         tee -a printed' >filter
-    ucxtool 0 compare --run --rounds 16 --threshold 60% "$BENCH -t lat -s 8,64 | sh filter 0" "$BENCH -t lat -s 8,64 | sh filter 1"
+    ucxtool 0 compare --run --rounds 16 --threshold 60% --allow-inconclusive \
+        "$BENCH -t lat -s 8,64 | sh filter 0" "$BENCH -t lat -s 8,64 | sh filter 1"
     holds '.comparison.interleaved and .results[0].verdict == "unchanged" and .results[0].base.value == 1'
     holds '.results[1] | .verdict == "inconclusive" and .base.repeats == 16'
     holds '.results[0].base.repeats as $rounds | $rounds == 8
@@ -55,7 +56,7 @@ ran_whole_because() {
 @test "rows of one command alone are missing or new, and both commands' warnings are shown" {
     steady_times
     ucxtool 1 compare --run --rounds 2 "$BENCH -t lat -s 8,16" "UCX_RNDV_TRESH=inf $BENCH -t lat -s 8,32"
-    fails_with check '1 row is missing: tag/lat/host-host/16'
+    fails_with check '1 row is missing: tag/lat/16 B'
     row_holds /32 '.verdict == "new"'
     holds '.comparison.interleaved'
     warns 'command B warns: .*UCX_RNDV_TRESH'

@@ -3,11 +3,11 @@
 load helpers
 load reports
 
-# made_history RUNS FILTER: a report a line, with up to 2% of noise. The filter sees the run as $run.
+# made_history RUNS FILTER: a report a line, with up to 0.5% of noise. The filter sees the run as $run.
 made_history() {
     made_report ". as \$report | range($1) as \$run | \$report
         | .label = \"c\\(\$run)\" | .started_at = (1790000000 + 86400 * \$run | todate)
-        | scale(\"\"; 1 + 0.02 * (\$run * \$run * 2.4 | sin)) | $2" | jq -c .
+        | scale(\"\"; 1 + 0.005 * (\$run * \$run * 2.4 | sin)) | $2" | jq -c .
 }
 
 page() {
@@ -30,7 +30,7 @@ page() {
 @test "a step is dated and fails, and the other rows are unchanged" {
     made_history 30 'if $run >= 17 then scale("lat/host-host/512"; 1.08) else . end' >history
     ucxtool 1 compare --trend history
-    fails_with check '^1 row regressed: tag/lat/host-host/512 by .[78].* since c17 .2026-10-08'
+    fails_with check '^1 row regressed: tag/lat/512 B by .[78].* since c17 .2026-10-08'
     verdicts_are '{regressed: 1, unchanged: 17}'
     holds '[.results[].change_points[] | .index, .label, .started_at, (.change * 25 | round)]
         == [17, "c17", "2026-10-08T14:13:20Z", 2]'
@@ -69,14 +69,22 @@ page() {
     warns 'NOTHING WAS DECIDED.*more runs'
 }
 
-@test "a bad last run passes only in a row that has often had one" {
+@test "a bad last run is undecided even among spikes, and several bad runs fail" {
     made_history 30 '.results |= .[:1] | scale(""; if $run == 9 or $run == 29 then 3 else 1 end)' >history
     ucxtool 7 compare --trend history
     made_history 30 '.results |= .[:1] | scale(""; if $run % 10 == 9 then 3 else 1 end)' >history
-    ucxtool 0 compare --trend history
+    ucxtool 7 compare --trend history
     holds '.results[0] | .verdict == "inconclusive" and .last_run_stands_out'
     made_history 30 '.results |= .[:1] | scale(""; if $run % 10 == 9 or $run > 25 then 3 else 1 end)' >history
     ucxtool 1 compare --trend history
+}
+
+@test "a last run that noise could have made look harmless does not pass" {
+    made_history 30 '.results |= .[:1] | scale(""; if $run == 29 then 1.04 else 1 + 0.05 * ($run * 2 | sin) end)' >history
+    ucxtool 7 compare --trend history
+    fails_with unsettled '^1 row may hide a loss of twice the threshold: tag/lat/8 B$'
+    ucxtool 0 compare --trend history --threshold 20%
+    ucxtool 0 compare --trend history --allow-inconclusive
 }
 
 @test "a better first run, and a step in the last three of noisy runs, are never unchanged" {

@@ -156,3 +156,9 @@ double difference_chance(struct difference difference, double distance)
 {
     return student_tail(distance / difference.error, difference.freedom);
 }
+
+double difference_odds(struct difference difference, double near, double far)
+{
+    const double spread = difference.freedom * difference.error * difference.error;
+    return pow((spread + far * far) / (spread + near * near), (difference.freedom + 1) / 2);
+}

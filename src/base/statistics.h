@@ -56,4 +56,7 @@ double difference_margin(struct difference difference, double tail);
 /* The probability that noise alone raises the value by `distance` or more. */
 double difference_chance(struct difference difference, double distance);
 
+/* How many times likelier it is that noise moves the value by `near` than by `far`. */
+double difference_odds(struct difference difference, double near, double far);
+
 #endif

@@ -14,6 +14,7 @@
 #include "src/host/hardware.h"
 #include "src/host/settings.h"
 #include "src/report/checklist.h"
+#include "src/report/words.h"
 
 /* A device that took less of the data than this has carried only UCX's own messages. */
 #define LEAST_SHARE 0.02
@@ -406,7 +407,7 @@ static void fail_for_rails(struct report *report, size_t item, uint64_t expected
                     count->string, units_bytes((double)json_as_count(count)).text);
     checklist_fail(report, item,
                    "expected %" PRIu64 " rail%s, but %s used %" PRIu64 " (UCX chose %s%s)",
-                   expected, expected == 1 ? "" : "s", row->id, row->rails_used,
+                   expected, expected == 1 ? "" : "s", row_name(row->id).text, row->rails_used,
                    texts_join(&row->transports, " + ", used, sizeof(used)), sent);
 }
 
@@ -420,7 +421,8 @@ void traffic_check_rails(struct report *report, size_t item, uint64_t expected)
         if (text_is(row->test, "lat") || row->size_bytes != largest)
             continue;
         if (!row->has.rails_used)
-            checklist_doubt(report, item, "UCX does not say which devices %s used", row->id);
+            checklist_doubt(report, item, "UCX does not say which devices %s used",
+                            row_name(row->id).text);
         else if (row->rails_used < expected)
             fail_for_rails(report, item, expected, row);
         else

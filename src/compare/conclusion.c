@@ -8,6 +8,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/report/checklist.h"
+#include "src/report/words.h"
 
 enum {
     MAX_WARNINGS_PASSED = 20,
@@ -61,6 +62,8 @@ struct result *conclusion_add_row(struct report *report, struct tally *tally,
     RECORD_SET(row, change_high, judgement->high);
     RECORD_SET(row, outliers, judgement->outliers);
     RECORD_SET(row, machine_changed, judgement->blames_machine);
+    if (judgement->verdict == VERDICT_INCONCLUSIVE)
+        RECORD_SET(row, may_hide_loss, !judgement->rules_out_loss);
     if (isnan(judgement->repeats_needed))
         RECORD_SET_NULL(row, repeats_needed);
     else
@@ -182,13 +185,16 @@ void conclusion_warn_of_copies(struct report *report, const struct archive *arch
     free(previous);
 }
 
-/* Copies the words that have no digit. Figures and the ids of rows have one. */
+/* Leaves out figures and the names of rows: each word with a digit, and the unit after it. */
 static void drop_numbers(const char *text, char *words, size_t size)
 {
     size_t used = 0;
+    bool has_digit = false;
     for (size_t length = 0; *text != '\0'; text += length + strspn(text + length, " ")) {
         length = strcspn(text, " ");
-        if (strcspn(text, "0123456789") < length || used + length >= size)
+        const bool is_unit = has_digit;
+        has_digit = strcspn(text, "0123456789") < length;
+        if (has_digit || is_unit || used + length >= size)
             continue;
         memcpy(words + used, text, length);
         used += length;
@@ -356,6 +362,7 @@ enum standing {
     STANDING_REGRESSED,
     STANDING_MISSING,
     STANDING_UNDECIDED, /* and that does not pass */
+    STANDING_UNPROVED,  /* it does not look worse, but may hide a loss */
     STANDING_NO_FIGURE,
     STANDING_DISTURBED,
     STANDING_PASSED,
@@ -380,10 +387,11 @@ static enum standing standing_of(const struct result *row, const struct comparis
         return STANDING_UNDECIDED;
     if (isnan(row->change))
         return STANDING_NO_FIGURE;
-    return !comparison->allows_inconclusive &&
-                   verdict_looks_worse(json_round(row->change), result_metric(row), row->threshold)
-               ? STANDING_UNDECIDED
-               : STANDING_PASSED;
+    if (comparison->allows_inconclusive)
+        return STANDING_PASSED;
+    if (verdict_looks_worse(json_round(row->change), result_metric(row), row->threshold))
+        return STANDING_UNDECIDED;
+    return row->may_hide_loss ? STANDING_UNPROVED : STANDING_PASSED;
 }
 
 struct ranked_row {
@@ -446,6 +454,8 @@ static struct phrase reason_for(const struct result *worst, size_t count, enum s
         phrase_add(&reason, " regressed");
     else if (standing == STANDING_DISTURBED)
         phrase_add(&reason, " %s disturbed", is_one ? "was" : "were");
+    else if (standing == STANDING_UNPROVED)
+        phrase_add(&reason, " may hide a loss of twice the threshold");
     else if (standing == STANDING_NO_FIGURE)
         phrase_add(&reason, " %s no figure", is_one ? "has" : "have");
     else if (standing == STANDING_MISSING || is_strict)
@@ -453,7 +463,7 @@ static struct phrase reason_for(const struct result *worst, size_t count, enum s
     else
         phrase_add(&reason, " %s not decided",
                    is_one ? "looks worse, but is" : "look worse, but are");
-    phrase_add(&reason, ": %.200s", worst->id);
+    phrase_add(&reason, ": %.200s", worst->has.unit ? worst->id : row_name(worst->id).text);
     if (standing == STANDING_REGRESSED || (standing == STANDING_UNDECIDED && !is_strict))
         phrase_add(&reason, "%s", describe_change(worst).text);
     if (standing == STANDING_DISTURBED)

@@ -35,8 +35,10 @@ static struct history_row *find_row(struct history *history, const struct result
             .unit = keep(history, measured->unit),
             .metric = result_metric(measured),
             .size = (double)measured->size_bytes,
+            .is_follow_up = true,
             .link = link_of(history, measured),
         };
+    history->rows.each[id.number].is_follow_up &= measured->follow_up;
     return &history->rows.each[id.number];
 }
 

@@ -22,6 +22,7 @@ struct history_row {
     const char *id, *test, *unit;
     enum metric metric;
     double size;
+    bool is_follow_up; /* in every mesh that has it, so the next one may lack it */
     struct link_place link;
     struct result_disturbance_list disturbed; /* in its last report */
 };

@@ -19,6 +19,7 @@ enum {
     LASTING_RUNS = 4, /* a shorter level sets no standard, unless the history begins with it */
     /* So few runs prove nothing by Student's test. They still raise a doubt, as this many would. */
     LEAST_FREEDOM = 8,
+    RUNS_PER_SPIKE = 10, /* what is assumed of a series before its runs say more */
 };
 
 static double loss_of(const struct levels_input *input, double change)
@@ -111,23 +112,29 @@ static struct levels_verdict judge_lasting(const struct levels_input *input,
 }
 
 /*
- * Returns the chance that the bad values of the new side are only spikes, such as the series has
- * had before. Student's test knows nothing of those. `accidents` of them are not counted.
+ * Returns the chance that the bad values of the new side are only spikes. Student's test knows
+ * nothing of those. Their rate is not known, so each bad value makes the next one likelier.
  */
 static double chance_of_spikes(const struct levels_input *input,
-                               const struct levels_verdict *verdict, double accidents)
+                               const struct levels_verdict *verdict)
 {
     const double *values = input->values;
     const struct level *new = &verdict->sides[NEW];
     const double half = loss_of(input, log1p(verdict->judgement.change)) / 2;
-    double spikes = 0;
+    double spikes = 1;
     double bad = 0;
+    double log_chance = 0;
     for (size_t i = 1; i + 1 < new->first; i++)
         spikes += loss_of(input, log(values[i] / values[i - 1])) > half &&
                   loss_of(input, log(values[i] / values[i + 1])) > half;
-    for (size_t i = new->first; i < new->end; i++)
-        bad += loss_of(input, log(values[i] / verdict->judgement.typical[BASE])) > half;
-    return spikes <= accidents ? 0 : pow((spikes - accidents) / (double)new->first, bad);
+    for (size_t i = new->first; i < new->end; i++) {
+        if (loss_of(input, log(values[i] / verdict->judgement.typical[BASE])) <= half)
+            continue;
+        const double places = ((double)(new->end - new->first) - bad) / (bad + 1);
+        log_chance += log(places * (spikes + bad) / ((double)new->first + RUNS_PER_SPIKE + bad));
+        bad++;
+    }
+    return exp(log_chance);
 }
 
 /* Returns the chance that noise alone makes a step so much worse. */
@@ -157,31 +164,29 @@ static struct levels_verdict suppose(const struct levels_input *input,
     return supposed;
 }
 
-/* The estimate stays, but the interval no longer rules that change out. */
-static void leave_open(struct judgement *judgement, double change)
-{
-    judgement->verdict = VERDICT_INCONCLUSIVE;
-    judgement->low = fmin(judgement->low, change);
-    judgement->high = fmax(judgement->high, change);
-}
-
-/* Takes the split for real if the series then looks worse, and noise hardly explains it. */
+/*
+ * Takes the split for real if the series then looks worse, and noise hardly explains it. Returns
+ * whether that is so.
+ */
 static bool take_if_likely(const struct levels_input *input, struct levels_verdict *verdict,
                            const struct split *split, double rate)
 {
-    if (chance_of(input, split) >= rate / (double)input->series_count)
-        return false;
     const struct levels_verdict supposed = suppose(input, verdict, split);
-    if (!levels_look_worse(&supposed.judgement, input->metric, input->threshold))
+    if (chance_of(input, split) >= rate / (double)input->series_count ||
+        !levels_look_worse(&supposed.judgement, input->metric, input->threshold))
         return false;
-    if (levels_look_worse(&verdict->judgement, input->metric, input->threshold))
-        return true;
-    /* One earlier spike is no habit, and so does not let the series pass. */
-    if (chance_of_spikes(input, &supposed, 1) < rate / (double)input->series_count)
+    if (!levels_look_worse(&verdict->judgement, input->metric, input->threshold))
         *verdict = supposed;
-    else
-        leave_open(&verdict->judgement, supposed.judgement.change);
     return true;
+}
+
+/* The estimate stays, but the interval no longer rules the supposed change out. */
+static void leave_open(struct judgement *judgement, const struct judgement *supposed)
+{
+    judgement->verdict = VERDICT_INCONCLUSIVE;
+    judgement->low = fmin(judgement->low, supposed->low);
+    judgement->high = fmax(judgement->high, supposed->high);
+    judgement->rules_out_loss &= supposed->rules_out_loss;
 }
 
 static void weigh_doubts(const struct levels_input *input, struct levels_verdict *verdict)
@@ -190,18 +195,26 @@ static void weigh_doubts(const struct levels_input *input, struct levels_verdict
     const struct split *step = &fit.likeliest[verdict_cost_sign(input->metric) > 0];
     struct judgement *judgement = &verdict->judgement;
     if (judgement->verdict == VERDICT_REGRESSED &&
-        chance_of_spikes(input, verdict, 0) >=
+        chance_of_spikes(input, verdict) >=
             VERDICT_FALSE_POSITIVE_RATE / (double)input->series_count)
         judgement->verdict = VERDICT_INCONCLUSIVE;
     take_if_likely(input, verdict, step, STEP_RATE / (double)input->count);
     verdict->last_stands_out = take_if_likely(input, verdict, &fit.last_run, LAST_RUN_RATE);
     take_if_likely(input, verdict, &fit.first_run, FIRST_RUN_RATE);
-
-    if (judgement->verdict != VERDICT_UNCHANGED || chance_of(input, step) >= POSSIBLE_STEP_CHANCE)
+    if (levels_look_worse(judgement, input->metric, input->threshold))
         return;
-    const struct judgement supposed = suppose(input, verdict, step).judgement;
-    if (levels_look_worse(&supposed, input->metric, input->threshold))
-        leave_open(judgement, supposed.change);
+
+    /* A single run is all that shows a loss just before the last run, or just after the first. */
+    const struct judgement last = suppose(input, verdict, &fit.last_run).judgement;
+    const struct judgement first = suppose(input, verdict, &fit.first_run).judgement;
+    const struct judgement within = suppose(input, verdict, step).judgement;
+    if (!last.rules_out_loss)
+        leave_open(judgement, &last);
+    if (!first.rules_out_loss)
+        leave_open(judgement, &first);
+    if (chance_of(input, step) < POSSIBLE_STEP_CHANCE &&
+        levels_look_worse(&within, input->metric, input->threshold))
+        leave_open(judgement, &within);
 }
 
 /* The noise is not known, so the last value is only set against the best before it. */
@@ -222,6 +235,8 @@ static struct levels_verdict judge_few(const struct levels_input *input)
     }
     verdict.judgement.typical[BASE] = input->values[best];
     verdict.judgement.change = input->values[last] / input->values[best] - 1;
+    verdict.judgement.rules_out_loss =
+        input->values[0] == input->values[1] && input->values[0] == input->values[last];
     return verdict;
 }
 

@@ -441,6 +441,9 @@ static void judge_values(struct match *match, enum pairing pairing, const struct
         if (series[side].are_parts)
             match->basis = BASIS_PARTS;
     }
+    criteria.are_equal = series[BASE].count == series[NEW].count;
+    for (size_t i = 0; criteria.are_equal && i < series[BASE].count; i++)
+        criteria.are_equal = series[BASE].values[i] == series[NEW].values[i];
     if (!criteria.paired)
         allow_for_machine(match, series, &criteria);
     match->judgement = verdict_judge(series, match->metric, &criteria);
@@ -467,7 +470,8 @@ void matches_judge(struct matches *matches, const struct rules *rules, size_t lo
         if (match_first_row(match, BASE) == NULL)
             match->judgement = describe(match, VERDICT_NEW);
         else if (is_missing(match, matches->pairing))
-            match->judgement = describe(match, VERDICT_MISSING);
+            match->judgement = describe(
+                match, match_first_row(match, BASE)->follow_up ? VERDICT_IGNORED : VERDICT_MISSING);
         else if (match->sides[BASE].values.count == 0 || match->sides[NEW].values.count == 0)
             match->judgement = describe(match, VERDICT_INCONCLUSIVE);
         else

@@ -12,6 +12,7 @@
 #include "src/base/file.h"
 #include "src/cluster/address.h"
 #include "src/measure/turns.h"
+#include "src/report/words.h"
 
 /* One command may be waiting for something that the other holds, such as a lock or a node. */
 #define PARTNER_WAIT_NS (30 * NS_PER_S)
@@ -314,7 +315,7 @@ static void check_disturbance(struct testbed *testbed)
         snprintf(testbed->obstacle, sizeof(testbed->obstacle),
                  "one command changes what the other measures in %.200s; it may configure "
                  "something that both use",
-                 id);
+                 row_name(id).text);
 }
 
 static int run_any_commands(struct testbed *testbed, const struct command *commands,

@@ -161,7 +161,7 @@ static struct judged_row conclude_row(const struct trend *whole, const struct ro
     struct judged_row judged = describe_sides(trend);
     if (row->count > 0 && history_lacks(whole->history, row)) {
         judged.judgement = verdict_unknown();
-        judged.judgement.verdict = VERDICT_MISSING;
+        judged.judgement.verdict = row->is_follow_up ? VERDICT_IGNORED : VERDICT_MISSING;
         judged.judgement.typical[BASE] = trend->verdict.judgement.typical[NEW];
         judged.repeats[BASE] = judged.repeats[NEW];
         judged.routes[BASE] = judged.routes[NEW];

@@ -9,6 +9,7 @@
 #include "src/compare/conclusion.h"
 #include "src/compare/search.h"
 #include "src/report/checklist.h"
+#include "src/report/words.h"
 
 /* The share of the budget by which the control ends. */
 #define CONTROL_SHARE 0.1
@@ -113,7 +114,7 @@ static struct ruling rule_on(const struct tuner *tuner, struct trial *trial)
     if (harmed != NULL)
         return (struct ruling){
             REJECTED, phrase_of("it gains %s overall, but slows %s by more than the --threshold",
-                                units_change(expm1(gain.mean)).text, harmed)};
+                                units_change(expm1(gain.mean)).text, row_name(harmed).text)};
     return (struct ruling){CONFIRMED, {""}};
 }
 

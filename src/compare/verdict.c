@@ -10,6 +10,10 @@
 /* The probability that a row passes although it is worse by the threshold. */
 #define FALSE_NEGATIVE_RATE 0.025
 
+/* These two let a loss of twice the threshold pass about once in 10,000, at the worst noise. */
+#define MISSED_LOSS_RATE 2e-5
+#define NO_LOSS_ODDS 10000.0
+
 #define GAIN_BOUND_FAILURE_RATE 0.05
 
 /* The unit is the standard deviation of the repeats that are too close to be outliers. */
@@ -303,6 +307,18 @@ static double hidden(const struct criteria *criteria)
     return fmax(0, criteria->machine.faster - PROBE_NOISE);
 }
 
+/*
+ * Whether a loss of twice the threshold is ruled out. Either noise can hardly have hidden it, or no
+ * change at all explains the values far better. The second needs fewer values if they agree.
+ */
+static bool rules_out_loss(struct difference cost, const struct criteria *criteria)
+{
+    const double distance = log1p(2 * criteria->threshold) - hidden(criteria) - cost.value;
+    const double looks = (double)criteria->looks;
+    return criteria->are_equal || difference_chance(cost, distance) < MISSED_LOSS_RATE / looks ||
+           (distance > 0 && difference_odds(cost, cost.value, distance) > NO_LOSS_ODDS * looks);
+}
+
 static enum verdict decide(struct difference cost, double sign, const struct criteria *criteria)
 {
     const double worse = sign * log1p(sign * criteria->threshold);
@@ -311,6 +327,8 @@ static enum verdict decide(struct difference cost, double sign, const struct cri
         difference_chance(cost, fabs(cost.value) - explained(criteria, cost.value));
     if (cost.value > worse && chance < false_positive_limit(criteria))
         return VERDICT_REGRESSED;
+    if (!rules_out_loss(cost, criteria))
+        return VERDICT_INCONCLUSIVE;
     if (cost.value < better && chance < false_negative_limit(criteria))
         return VERDICT_IMPROVED;
     if (difference_chance(cost, worse - cost.value - hidden(criteria)) <
@@ -375,6 +393,7 @@ void verdict_judge_difference(struct judgement *judgement, struct difference dif
     judgement->high = expm1(fmin(fmax(sign * best, sign * worst), 700));
     judgement->margin = explained(criteria, cost.value) + difference_margin(cost, 0.025);
     judgement->verdict = decide(cost, sign, criteria);
+    judgement->rules_out_loss = rules_out_loss(cost, criteria);
 
     struct criteria without_machine = *criteria;
     without_machine.machine = (struct machine_effect){0};
@@ -392,6 +411,7 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
                                                       : estimate_unpaired(sides, sign, &judgement);
     const double worse_by = estimate.sides[NEW].mean - estimate.sides[BASE].mean;
     judgement.change = worse_by == 0 ? 0 : expm1(sign * worse_by);
+    judgement.rules_out_loss = criteria->are_equal;
     if (fewest < 2)
         return judgement;
 

@@ -59,6 +59,7 @@ struct criteria {
     size_t rows;      /* the number of rows that are judged */
     size_t looks;     /* how many times the rows may be judged as repeats are added */
     bool paired;      /* the two sides ran alternately, and have equally many values */
+    bool are_equal;   /* value for value, so the sides are one measurement and hide no loss */
     struct machine_effect machine;
     double run_noise; /* see machine_run_noise(); 0 if the values show that noise themselves */
 };
@@ -77,6 +78,7 @@ struct judgement {
     double change, low, high;      /* new / base - 1; the bounds are NAN with a single value */
     double margin;                 /* half of a plain 95% interval, as a logarithm */
     bool blames_machine;           /* it is inconclusive because of the machine's effect */
+    bool rules_out_loss;           /* of twice the threshold; no row passes without that */
     size_t outliers;
     double repeats_needed; /* for each side, if inconclusive; NAN if unknown */
 };

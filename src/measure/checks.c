@@ -13,14 +13,15 @@
 #include "src/host/hardware.h"
 #include "src/host/settings.h"
 #include "src/report/checklist.h"
+#include "src/report/words.h"
 
 #define WIDE_SPREAD 0.25
 
-static const char *name_of(const struct result *row)
+static struct phrase name_of(const struct result *row)
 {
-    if (row->has.op)
-        return row->op;
-    return row->has.from ? row->id : or_empty(row->mode);
+    if (row->has.from)
+        return row_name(row->id);
+    return phrase_of("%s", row->has.op ? row->op : or_empty(row->mode));
 }
 
 /* How many of the row's transports are in the list `wanted`. */
@@ -38,8 +39,9 @@ struct phrase checks_wrong_transport(const struct result *row, const char *expec
     if (row->transports.count > 0 && count_matches(row, expected) == row->transports.count)
         return (struct phrase){""};
     texts_join(&row->transports, " + ", used, sizeof(used));
-    return phrase_of("expected the transport %s, but %s at %s went over %s", expected, name_of(row),
-                     units_size(row->size_bytes).text, used[0] == '\0' ? "an unknown one" : used);
+    return phrase_of("expected the transport %s, but %s at %s went over %s", expected,
+                     name_of(row).text, units_size(row->size_bytes).text,
+                     used[0] == '\0' ? "an unknown one" : used);
 }
 
 static const char *why_not_direct(const struct result *row)
@@ -57,7 +59,7 @@ struct phrase checks_not_direct(const struct result *row)
 {
     if (row->gpu_direct)
         return (struct phrase){""};
-    return phrase_of("expected GPU data to bypass host memory, but %s at %s %s", name_of(row),
+    return phrase_of("expected GPU data to bypass host memory, but %s at %s %s", name_of(row).text,
                      units_size(row->size_bytes).text, why_not_direct(row));
 }
 
@@ -100,12 +102,13 @@ static struct phrase tell_outcome(const struct result *row, const struct limit *
     const struct result_stall *longest = result_longest_stall(&row->stalls);
     if (limit->kind != LIMIT_STALL)
         return phrase_of(
-            "%s has a %s of %s, %s%s the limit of %s", row->id, limited_noun(row, limit),
-            checks_in_unit_of(limit, limited_figure(row, limit)).text, met ? "not " : "",
-            limit->kind == LIMIT_BANDWIDTH ? "below" : "above", bound.text);
+            "%s has a %s of %s, %s%s the limit of %s", row_name(row->id).text,
+            limited_noun(row, limit), checks_in_unit_of(limit, limited_figure(row, limit)).text,
+            met ? "not " : "", limit->kind == LIMIT_BANDWIDTH ? "below" : "above", bound.text);
     if (met)
-        return phrase_of("%s has no stall above the limit of %s", row->id, bound.text);
-    return phrase_of("%s stalled for %s at %s, above the limit of %s", row->id,
+        return phrase_of("%s has no stall above the limit of %s", row_name(row->id).text,
+                         bound.text);
+    return phrase_of("%s stalled for %s at %s, above the limit of %s", row_name(row->id).text,
                      units_duration(1e9 * longest->seconds).text, longest->started_at, bound.text);
 }
 
@@ -207,8 +210,9 @@ static void answer_limit(struct report *report, const struct question *question,
 {
     const struct result_limit *outcome = checks_judge_limit(row, &question->limit);
     if (outcome == NULL)
-        checklist_doubt(report, question->item, "%s cannot be held to --%s, because %s", row->id,
-                        limit_option(question->limit.kind), row->disturbed.each->message);
+        checklist_doubt(report, question->item, "%s cannot be held to --%s, because %s",
+                        row_name(row->id).text, limit_option(question->limit.kind),
+                        row->disturbed.each->message);
     else if (outcome->met)
         checklist_pass(report, question->item);
     else
@@ -339,7 +343,7 @@ void checks_spread(struct report *report)
         report_warn(report,
                     "repeats are far apart in %zu of %zu rows, up to %.0f%% in %s; "
                     "pin the processes with --cpu, raise --time, or use a quieter machine",
-                    wide, rows->count, 100 * widest->spread, widest->id);
+                    wide, rows->count, 100 * widest->spread, row_name(widest->id).text);
 }
 
 static struct texts device_names(const struct node *node)

@@ -192,6 +192,8 @@ static void describe_row(const struct fabric *fabric, const struct link *link, s
     RECORD_SET(row, peer_device, fabric_device(fabric, link->to));
     if (!row->has.alone)
         RECORD_SET(row, alone, false);
+    if (!link->is_asked)
+        RECORD_SET(row, follow_up, true);
     if (link->first_fault != NULL)
         RECORD_SET(row, first_fault, link->first_fault);
     if (row->has.intervals || link->stalls.stall_count > 0)

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "src/report/words.h"
+
 enum {
     MOST_REASONS = 5 /* in the error; the report has them all */
 };
@@ -60,7 +62,7 @@ static void fail_for(const struct report *report, const char *verdict, enum erro
     FOR_EACH (check, &report->data.checks) {
         if (!text_is(check->verdict, verdict))
             continue;
-        const struct phrase silent = phrase_of("%s was not measured", check->name);
+        const struct phrase silent = phrase_of("%s was not measured", row_name(check->name).text);
         const char *reason = check->reason != NULL ? check->reason : silent.text;
         if (reasons.count < MOST_REASONS)
             texts_add_unique(&reasons, reason);

@@ -330,6 +330,9 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(FLAG, alone, OPTIONAL,                                                                       \
       "True if the link was measured a second time, with nothing else running.", .part = "mesh",   \
       .required = ROW_MESH)                                                                        \
+    F(FLAG, follow_up, OPTIONAL,                                                                   \
+      "True if the link is not in the pattern, and was measured to settle a doubt.",               \
+      .part = "mesh")                                                                              \
     F(RECORD(result_repeat), loaded, OPTIONAL,                                                     \
       "The first result of a link that was measured a second time. Its keys are `latency_us`, "    \
       "`bandwidth_bytes_per_s` and `messages_per_s`.",                                             \
@@ -356,6 +359,9 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "The number of repeats that each side needs to decide an inconclusive row. It is `null` if " \
       "the noise is not known, or if a million repeats would not be enough.",                      \
       .part = "verdict", .required = ROW_VERDICT, .rule = RULE_FROM(2), .verdict_csv = "13")       \
+    F(FLAG, may_hide_loss, OPTIONAL,                                                               \
+      "True if an inconclusive row does not rule out a loss of twice the threshold.",              \
+      .part = "verdict")                                                                           \
     F(FLAG, machine_changed, OPTIONAL,                                                             \
       "True if the row is inconclusive because the machine's own speed changed.",                  \
       .part = "verdict")                                                                           \

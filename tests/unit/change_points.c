@@ -39,17 +39,22 @@ struct scenario {
 };
 
 static const struct scenario scenarios[] = {
-    {"30 runs, 2% noise, flat", 30, 0.02, .least = 0.99, 0.99},
-    {"30 runs, 5% noise, flat", 30, 0.05, .least = 0.99, 0.98},
-    {"30 runs, 20% noise, flat", 30, 0.2, .least = 0.98, 0.98},
-    {"30 runs, 2% noise, 1% spikes, flat", 30, 0.02, .spikes = 0.01, .least = 0.95, 0.75},
-    {"300 runs, 2% noise, 5% spikes, flat", 300, 0.02, .spikes = 0.05, .least = 0.95, 0.7},
-    {"30 runs, 2% noise, 10% spikes, flat", 30, 0.02, .spikes = 0.1, .least = 0.8, 0.3},
-    {"4 runs, 2% noise, flat", 4, 0.02, .least = 0.98, 0.8},
-    {"8 runs, 2% noise, flat", 8, 0.02, .least = 0.98, 0.95},
-    {"8 runs, 20% noise, flat", 8, 0.2, .least = 0.98, 0.9},
-    {"300 runs, 2% noise, flat", 300, 0.02, .least = 0.99, 0.98},
-    {"300 runs, 20% noise, flat", 300, 0.2, .least = 0.99, 0.97},
+    {"30 runs, 1% noise, flat", 30, 0.01, .least = 0.99, 0.98},
+    {"10 runs, 0.5% noise, flat", 10, 0.005, .least = 0.99, 0.99},
+    {"5 runs, 0.2% noise, flat", 5, 0.002, .least = 0.99, 0.95},
+    {"300 runs, 1% noise, flat", 300, 0.01, .least = 0.99, 0.99},
+    {"30 runs, 2% noise, flat", 30, 0.02, .least = 0.99},
+    {"30 runs, 5% noise, flat", 30, 0.05, .least = 0.99},
+    {"30 runs, 20% noise, flat", 30, 0.2, .least = 0.99},
+    {"30 runs, 2% noise, 1% spikes, flat", 30, 0.02, .spikes = 0.01, .least = 0.99},
+    {"30 runs, 2% noise, 5% spikes, flat", 30, 0.02, .spikes = 0.05, .least = 0.99},
+    {"300 runs, 2% noise, 5% spikes, flat", 300, 0.02, .spikes = 0.05, .least = 0.99},
+    {"30 runs, 2% noise, 10% spikes, flat", 30, 0.02, .spikes = 0.1, .least = 0.99},
+    {"10 runs, 2% noise, 10% spikes, flat", 10, 0.02, .spikes = 0.1, .least = 0.99},
+    {"4 runs, 2% noise, flat", 4, 0.02, .least = 0.99},
+    {"8 runs, 2% noise, flat", 8, 0.02, .least = 0.99},
+    {"8 runs, 20% noise, flat", 8, 0.2, .least = 0.99},
+    {"300 runs, 20% noise, flat", 300, 0.2, .least = 0.99},
     {"30 runs, 2% noise, a step of 8%", 30, 0.02, .step = 0.08, .least = 0.95, 0.99},
     {"30 runs, 2% noise, a step of 10%", 30, 0.02, .step = 0.1, .least = 0.98, 1},
     {"30 runs, 2% noise, a drift of 20%", 30, 0.02, .drift = 0.2, .least = 0.99, 1},
@@ -58,7 +63,18 @@ static const struct scenario scenarios[] = {
     {"100 runs, 2% noise, a long gain ends in a loss of 15%", 100, 0.02, .drift = -0.3,
      .late = 0.15, 5, .least = 0.95, 0.99},
     {"30 runs, 2% noise, the last is 20% worse", 30, 0.02, .late = 0.2, 1, .least_status = 1},
-    {"30 runs, 2% noise, the last is 10% worse", 30, 0.02, .late = 0.1, 1, .least_status = 0.7},
+    {"30 runs, 1% noise, the last is 10% worse", 30, 0.01, .late = 0.1, 1, .least_status = 1},
+    {"30 runs, 2% noise, the last is 10% worse", 30, 0.02, .late = 0.1, 1, .least_status = 1},
+    {"30 runs, 3% noise, the last is 10% worse", 30, 0.03, .late = 0.1, 1, .least_status = 1},
+    {"30 runs, 5% noise, the last is 10% worse", 30, 0.05, .late = 0.1, 1, .least_status = 1},
+    {"30 runs, 2% noise, 10% spikes, the last is 10% worse", 30, 0.02, .spikes = 0.1, .late = 0.1,
+     1, .least_status = 1},
+    /* By chance, so few runs can all agree within 1%, the slow one too. That is 3 in 20,000. */
+    {"8 runs, 3% noise, the last is 10% worse", 8, 0.03, .late = 0.1, 1, .least_status = 0.9985},
+    {"4 runs, 5% noise, the last is 10% worse", 4, 0.05, .late = 0.1, 1, .least_status = 1},
+    {"30 runs, 3% noise, the last 3 are 10% worse", 30, 0.03, .late = 0.1, 3, .least_status = 1},
+    {"30 runs, 2% noise, the last 29 are 10% worse", 30, 0.02, .late = 0.1, 29, .least_status = 1},
+    {"30 runs, 2% noise, the last 28 are 10% worse", 30, 0.02, .late = 0.1, 28, .least_status = 1},
     {"4 runs, 2% noise, the last two are 50% worse", 4, 0.02, .late = 0.5, 2, .least_status = 1},
 };
 
@@ -98,12 +114,15 @@ static bool comes_out_right(const struct scenario *scenario, uint64_t *seed, enu
     const size_t step_at = 4 + (size_t)(uniform(seed) * fmax((double)scenario->runs - 7, 0));
     bool is_right = true;
     *outcome = PASSES;
-    for (size_t row = 0; row < ROWS; row++) {
+    for (size_t row = 0; row < (scenario->least > 0 ? ROWS : 1); row++) {
         const bool changes = row == 0 && has_change(scenario);
         const struct levels_verdict verdict = judge_row(scenario, changes, step_at, seed);
         const struct level_fit *fit = &verdict.fit;
         const bool has_regressed = verdict.judgement.verdict == VERDICT_REGRESSED;
-        if (*outcome != FAILS && levels_look_worse(&verdict.judgement, METRIC_LATENCY, THRESHOLD))
+        /* The doubts of the other rows must not cover up a loss that passes. */
+        if (*outcome != FAILS && (changes || !has_change(scenario)) &&
+            (!verdict.judgement.rules_out_loss ||
+             levels_look_worse(&verdict.judgement, METRIC_LATENCY, THRESHOLD)))
             *outcome = has_regressed ? FAILS : IS_UNSETTLED;
         is_right &= has_regressed == changes;
         if (changes && scenario->step > 0)
@@ -120,7 +139,7 @@ int main(int argc, char **argv)
     printf("status 0       7       1   right  histories\n");
     for (const struct scenario *scenario = scenarios; scenario < scenarios + COUNT_OF(scenarios);
          scenario++) {
-        const size_t usual = scenario->runs >= 100 ? TRIALS / 10 : TRIALS;
+        const size_t usual = scenario->runs >= 100 && scenario->spikes == 0 ? TRIALS / 10 : TRIALS;
         const size_t trials = argc > 1 ? strtoul(argv[1], NULL, 10) : usual;
         double shares[OUTCOMES] = {0};
         size_t counts[OUTCOMES] = {0};
