@@ -2,7 +2,7 @@
 #ifndef CMD_STARTUP_H
 #define CMD_STARTUP_H
 
-/* Restores the program's stdout and original environment. Call it first. */
+/* Restores the program's stdout, and shows UCX the real environment. Call it first. */
 void startup_finish(void);
 
 #endif

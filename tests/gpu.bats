@@ -24,6 +24,23 @@ ctypes.string_at(address, 1)'
     "$BUILD/tests/tools/gpu-copy" rocm 1M | jq -e '.device > 0 and .in > 0 and .out > 0'
 }
 
+@test "no process starts the GPU's driver unless an end has GPU memory, or a setting asks for it" {
+    needs_cuda_in_ucx
+    export GPU_STARTS=$PWD/started
+    random_file file 1M
+    serve_dir
+    ucxtool 0 send "$SERVED" file
+    ucxtool 0 bench "$SERVED" "${QUICK[@]}" -s 8
+    ucxtool 0 coll --ranks 2 "${QUICK[@]}" -s 8
+    [[ ! -e started ]]
+    UCX_CUDA_COPY_BW=10GBs ucxtool 0 bench "${QUICK[@]}" -s 8
+    holds '.hosts[0].ucx_config.UCX_CUDA_COPY_BW == "10GBs"'
+    rm started
+    ucxtool 0 send "$SERVED" file --peer-mem cuda
+    holds '.results[0].staged | not'
+    rm started
+}
+
 @test "memory that UCX does not know is staged in every mode, with a warning" {
     with_doubles
     ! ucx_knows rocm || skip "needs a UCX without its ROCm module"

@@ -149,6 +149,14 @@ int inventory_read(struct inventory *inventory, struct error *err)
     return result;
 }
 
+void library_limit_modules(const char *list)
+{
+    char value[8] = "";
+    if (ucs_global_opts_get_value("MODULES", value, sizeof(value)) == UCS_OK &&
+        strcmp(value, "all") == 0)
+        ucs_global_opts_set_value("MODULES", list);
+}
+
 const char *library_path(void)
 {
     Dl_info info;

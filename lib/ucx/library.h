@@ -46,6 +46,9 @@ int inventory_read(struct inventory *inventory, struct error *err);
  */
 const char *inventory_module_fault(const char *runtime);
 
+/* Gives UCX_MODULES that value, unless it has one. Call it before UCX starts. */
+void library_limit_modules(const char *list);
+
 /* Any process may call these two, because they do not start UCX. The path is that of libucs. */
 const char *inventory_ucx_version(void);
 const char *library_path(void);

@@ -5,6 +5,7 @@
 #include <link.h>
 #include <net/if.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -21,6 +22,23 @@ static FILE *override_fopen(const char *path, const char *mode)
 {
     const bool is_conf = mode[0] == 'r' && strcmp(basename(path), "ucx.conf") == 0;
     return is_conf ? conf_open(path) : fopen(path, mode);
+}
+
+static const char *const *defaults;
+
+void overrides_set_defaults(const char *const *assignments)
+{
+    defaults = assignments;
+}
+
+static const char *override_getenv(const char *name)
+{
+    const char *value = getenv(name);
+    const size_t length = strlen(name);
+    for (size_t i = 0; value == NULL && defaults != NULL && defaults[i] != NULL; i++)
+        if (strncmp(defaults[i], name, length) == 0 && defaults[i][length] == '=')
+            value = defaults[i] + length + 1;
+    return value;
 }
 
 /* A pid has up to 22 bits. */
@@ -190,6 +208,7 @@ static const struct {
 } overrides[] = {
     {"fopen", (any_function *)override_fopen},
     {"fopen64", (any_function *)override_fopen},
+    {"getenv", (any_function *)override_getenv},
     {"shmget", (any_function *)override_shmget},
     {"shm_open", (any_function *)override_shm_open},
     {"shm_unlink", (any_function *)override_shm_unlink},

@@ -2,6 +2,7 @@
  * What ucxtool changes in UCX, where UCX has no setting and no hook:
  *
  *   fopen()                   It gets no ucx.conf that another user may have written.
+ *   getenv()                  It gets other defaults for the settings that it reads as it loads.
  *   shmget()                  Its System V segments are private, and can be found after a kill.
  *   shm_open(), shm_unlink()  Its POSIX segments have no name, and take no room in /dev/shm.
  *   getifaddrs()              Its tcp transport offers an address that is known to work.
@@ -16,6 +17,9 @@
 #include <netdb.h>
 #include <stdbool.h>
 #include <sys/types.h>
+
+/* Takes a list of NAME=VALUE that ends in NULL, or NULL. A real variable wins over it. */
+void overrides_set_defaults(const char *const *assignments);
 
 /*
  * UCX offers the first address of a device, but only the control connection's is known to work.

@@ -165,6 +165,8 @@ static unsigned give_key_as_client(SSL *ssl, const char *hint, char *identity,
 static SSL_CTX *shared_context(void)
 {
     static SSL_CTX *context;
+    /* Freeing OpenSSL's tables would only delay the exit. */
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     if (context != NULL || (context = SSL_CTX_new(TLS_method())) == NULL)
         return context;
     SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);

@@ -634,6 +634,9 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
                         struct error *err)
 {
     const struct node *own = coordinator->all.nodes;
+    bool needs_all_modules = coordinator->all.options->lists_gpus;
+    FOR_EACH_NODE (node, &coordinator->all)
+        needs_all_modules |= memory_is_gpu(node->memory);
     FOR_EACH_LIVE_SET (set, coordinator) {
         set->runners = count;
         FOR_EACH_NODE (node, set) {
@@ -645,12 +648,14 @@ int order_start_runners(struct coordinator *coordinator, size_t count, struct jo
                     MSG_ENCODE(MSG_START,
                                .start = {count * member->set_count, node->settings,
                                          or_empty(node->cpus), job != NULL,
-                                         path_describe(&node->interface, set->options->timeout)}));
+                                         path_describe(&node->interface, set->options->timeout),
+                                         needs_all_modules}));
         }
     }
     if (!coordinator_is_own(coordinator, own))
         return 0;
     coordinator->loop.runners.interface = own->interface;
+    coordinator->loop.runners.need_all_modules = needs_all_modules;
     return runner_set_start(&coordinator->loop.runners, count, own->settings, or_empty(own->cpus),
                             job, err);
 }
@@ -699,7 +704,8 @@ int order_describe(struct coordinator *coordinator, struct job *job, bool lists_
                    struct error *err)
 {
     if (order_start_runners(coordinator, job == NULL ? 1 : job->stripes, job, err) != 0 ||
-        ORDER_ALL(coordinator, err, MSG_DESCRIBE, .describe.lists_gpus = lists_gpus) != 0)
+        ORDER_ALL(coordinator, err, MSG_DESCRIBE,
+                  .describe = {lists_gpus, coordinator->all.options->is_small}) != 0)
         return -1;
     FOR_EACH_NODE (node, &coordinator->all) {
         node->is_surveyed = node->reply_count > 0;

@@ -98,7 +98,8 @@ enum encryption {
                                                                                                    \
     /* From a coordinator to a supervisor. */                                                      \
     M(MSG_START, start, MSG_NONE,                                                                  \
-      R(COUNT, count) R(OBJECT, settings) O(TEXT, cpus) O(FLAG, has_job) I(MSG_PATH, path))        \
+      R(COUNT, count) R(OBJECT, settings) O(TEXT, cpus) O(FLAG, has_job) I(MSG_PATH, path)         \
+      O(FLAG, needs_all_modules))                                                                  \
     M(MSG_STOP, stop, MSG_STOPPED, )                                                               \
     M(MSG_STOPPED, stopped, MSG_NONE, R(ARRAY, log))                                               \
     M(MSG_ABORT, abort, MSG_ABORTED, )                                                             \
@@ -109,7 +110,7 @@ enum encryption {
                                                                                                    \
     /* Orders to any runner, and their replies. */                                                 \
     M(MSG_DONE, done, MSG_NONE, )                                                                  \
-    M(MSG_DESCRIBE, describe, MSG_CAPABILITIES, O(FLAG, lists_gpus))                               \
+    M(MSG_DESCRIBE, describe, MSG_CAPABILITIES, O(FLAG, lists_gpus) O(FLAG, is_small))             \
     /* Its members are those of struct capabilities. */                                            \
     M(MSG_CAPABILITIES, capabilities, MSG_NONE, )                                                  \
     M(MSG_TRY, try, MSG_DONE, )                                                                    \

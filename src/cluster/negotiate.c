@@ -208,11 +208,13 @@ int negotiate(const struct node_set *set, struct error *err)
 enum {
     HOST = TUNING_FOR_BENCH | TUNING_FOR_CHUNKS,
     GPU = TUNING_FOR_GPU,
+    SMALL = TUNING_FOR_SMALL,
 };
 
 #define SEGMENT_ALIASES "UCX_MM_SEG_SIZE,UCX_SEG_SIZE"
 #define FIFO_ALIASES "UCX_MM_FIFO_SIZE"
 #define GROWTH_ALIASES "UCX_MM_RX_BUFS_GROW"
+#define QUEUE_ALIASES FIFO_ALIASES "," GROWTH_ALIASES
 #define CMA_ALIASES "UCX_SCOPY_SEG_SIZE,UCX_SEG_SIZE"
 #define TCP_SEGMENTS "UCX_TCP_TX_SEG_SIZE,UCX_TCP_RX_SEG_SIZE"
 
@@ -245,6 +247,11 @@ static const struct tuning {
     /* These two stop put and get from using cma, because plain copies are faster. */
     {"shm", "shm", HOST, 16, "UCX_ZCOPY_THRESH", "inf", NULL},
     {"shm", "shm", HOST, 22, "UCX_PROTOS", "^get/zcopy", NULL},
+    /* UCX writes to every buffer of its queues as it starts. */
+    {"shm", "posix", SMALL, 0, "UCX_POSIX_FIFO_SIZE,UCX_POSIX_RX_BUFS_GROW", "16", QUEUE_ALIASES},
+    {"shm", "sysv", SMALL, 0, "UCX_SYSV_FIFO_SIZE,UCX_SYSV_RX_BUFS_GROW", "16", QUEUE_ALIASES},
+    /* For each protocol that UCX weighs, it asks the kernel about the device again. */
+    {"tcp", "tcp", SMALL, 22, "UCX_PROTOS", "^*rndv*", "UCX_RNDV_THRESH,UCX_RNDV_SCHEME"},
     /* UCX disables this for a GPU without NVLink, and then emulates get through host memory. */
     {NULL, "cuda_ipc", GPU, 0, "UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", NULL},
 };
@@ -411,12 +418,13 @@ enum encryption encryption_wish(const struct session_options *options)
     return options->expected.direct ? ENCRYPTION_DIRECT : ENCRYPTION_DEFAULT;
 }
 
-void encryption_describe(struct capabilities *capabilities)
+void encryption_describe(struct capabilities *capabilities, bool is_small)
 {
     for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++) {
+        const char *name = chunk_cipher_names[i];
         struct named_count *speed = RECORD_ADD(capabilities, cipher_speeds);
-        RECORD_SET(speed, name, chunk_cipher_names[i]);
-        speed->value = (uint64_t)chunk_cipher_speed(chunk_cipher_names[i]);
+        RECORD_SET(speed, name, name);
+        speed->value = is_small ? text_is(name, "aes-128-gcm") : (uint64_t)chunk_cipher_speed(name);
     }
 }
 

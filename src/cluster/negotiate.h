@@ -18,6 +18,7 @@ enum tuning_use {
     TUNING_FOR_BENCH = 1,  /* messages of any size, in host memory or staged through it */
     TUNING_FOR_CHUNKS = 2, /* the same for the chunks of a transfer or a collective */
     TUNING_FOR_GPU = 4,    /* UCX is given GPU memory */
+    TUNING_FOR_SMALL = 8,  /* a transfer whose start takes longer than its data */
 };
 
 /*
@@ -51,8 +52,11 @@ const char *profile_find_cost(const struct node_set *set);
 /* What the options of one end ask for. */
 enum encryption encryption_wish(const struct session_options *options);
 
-/* Adds the ciphers that this process has to a runner's capabilities, each with its speed. */
-void encryption_describe(struct capabilities *capabilities);
+/*
+ * Adds the ciphers that this process has to a runner's capabilities, each with its speed. A small
+ * transfer would not win that time back, so it gets the cipher that TLS needs too.
+ */
+void encryption_describe(struct capabilities *capabilities, bool is_small);
 
 /*
  * Decides whether each link is encrypted, and with which cipher, from the wishes of its ends, their

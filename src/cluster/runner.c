@@ -40,11 +40,11 @@ int handle_describe(void *role, const struct message *order, struct error *err)
     runner_allow_time(runner, 0);
     if (runner->shm->index > 0)
         return 0;
-    if (capabilities_read(&capabilities, err) != 0)
+    if (capabilities_read(&capabilities, runner->shm->needs_all_modules, err) != 0)
         return -1;
     if (job_role != ROLE_NONE && job_role != ROLE_CAT)
-        encryption_describe(&capabilities);
-    if (order->describe.lists_gpus)
+        encryption_describe(&capabilities, order->describe.is_small);
+    if (order->describe.lists_gpus && runner->shm->needs_all_modules)
         capabilities_add_gpus(&capabilities);
     cJSON *members = capabilities_to_json(&capabilities);
     runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
@@ -244,6 +244,8 @@ int runner_main(void (*start)(struct runner *runner))
     select_bundled_providers();
     device_address_prefer(runner.shm->interface.name, runner.shm->interface.own);
     log_redirect(post_log, runner.shm);
+    if (!runner.shm->needs_all_modules)
+        capabilities_limit_modules();
     runner.mark = clock_mark();
     start(&runner);
 

@@ -28,6 +28,7 @@ enum {
 static void become_runner(int *socket_fd, int runner_shm_fd, const struct job *job,
                           struct error *err)
 {
+    char path[PATH_MAX];
     char name[] = "ucxtool";
     char command[] = RUNNER_COMMAND;
     char *const arguments[] = {name, command, NULL};
@@ -42,7 +43,7 @@ static void become_runner(int *socket_fd, int runner_shm_fd, const struct job *j
         dup2(spare_runner_shm, RUNNER_SHM_FD) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) {
         /* A peer can read a runner's memory. */
         unsetenv("UCXTOOL_KEY");
-        preload_exec(arguments, environ);
+        execv(process_own_path(path), arguments);
     }
     error_set(err, ERROR_SYSTEM, "cannot start a worker process: %m");
 }
@@ -56,8 +57,10 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
     if (runner_shm_fd >= 0 && ftruncate(runner_shm_fd, sizeof(struct runner_shm)) == 0)
         shm = mmap(NULL, sizeof(struct runner_shm), PROT_READ | PROT_WRITE, MAP_SHARED,
                    runner_shm_fd, 0);
-    if (shm != MAP_FAILED)
+    if (shm != MAP_FAILED) {
         shm->interface = runners->interface;
+        shm->needs_all_modules = runners->need_all_modules;
+    }
     if (shm != MAP_FAILED && job != NULL) {
         shm->job = *job;
         shm->index = runners->count;

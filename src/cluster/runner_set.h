@@ -28,6 +28,7 @@ struct runner_shm {
     char log[4][512];
     atomic_bool lacks_buffers;  /* UCX has failed to get buffers; the parent clears it */
     struct interface interface; /* of the control connection; the parent sets it */
+    bool needs_all_modules;     /* of UCX, even those for GPUs; the parent sets it */
     /* The rest is for a transfer. The parent sets the first two. */
     struct job job;
     size_t index;                /* of this runner */
@@ -51,6 +52,7 @@ struct process {
 struct runner_set {
     bool has_died;              /* runner_set_read() has found a runner dead */
     struct interface interface; /* for the next runners */
+    bool need_all_modules;      /* the same */
     size_t count;
     struct process processes[MAX_RUNNERS];
 };

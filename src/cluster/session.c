@@ -41,6 +41,8 @@ int pairs_settle(const struct node_set *set, struct error *err)
                      : set->options->moves_chunks        ? TUNING_FOR_CHUNKS
                                                          : TUNING_FOR_BENCH,
                      NULL);
+    else if (set->options->is_small && !placement_has_gpu(set))
+        tuning_apply(set, TUNING_FOR_SMALL, NULL);
     return 0;
 }
 

@@ -38,6 +38,7 @@ struct session_options {
     enum encryption encryption; /* as --encrypt or --no-encrypt gives it */
     struct ucx_params params;
     bool moves_chunks;
+    bool is_small; /* the transfer has so little data that only its start takes time */
     const struct profile *profile; /* the library to measure like, or NULL */
     bool error_handling_given;
     struct expectations expected;

@@ -145,6 +145,7 @@ static int handle_start(void *role, const struct message *message, struct error 
         supervisor->loop.meter =
             meter_start(supervisor->options->shows_progress && !job_uses_terminal(job), job->size);
     supervisor->loop.runners.interface = path_interface(&start->path);
+    supervisor->loop.runners.need_all_modules = start->needs_all_modules;
     return runner_set_start(&supervisor->loop.runners, start->count, start->settings,
                             or_empty(start->cpus), job, err);
 }

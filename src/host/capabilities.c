@@ -9,12 +9,14 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "lib/compiler.h"
 #include "lib/ucx/library.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/host/hardware.h"
 #include "src/host/quota.h"
+#include "src/host/settings.h"
 
 /* UCX's posix transport allocates nothing unless /dev/shm has this much room. */
 #define LEAST_FREE_SHM (UINT64_C(16) << 20)
@@ -89,7 +91,26 @@ static void add_limits(struct capabilities *capabilities)
     texts_close(&groups);
 }
 
-int capabilities_read(struct capabilities *capabilities, struct error *err)
+/* Loading the module for CUDA starts the driver, which can take seconds. */
+void capabilities_limit_modules(void)
+{
+    static const char *const words[] = {"cuda", "gdr", "gda", "rocm", "modules"};
+    cJSON *settings = settings_of_user();
+    const cJSON *setting = NULL;
+    bool needs_gpu = false;
+    bool needs_rdma = access("/dev/infiniband", F_OK) == 0;
+    cJSON_ArrayForEach (setting, settings) {
+        needs_rdma |= ignored_needs_catalog(setting->string);
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            needs_gpu |= strcasestr(setting->string, words[i]) != NULL ||
+                         strcasestr(json_as_text(setting), words[i]) != NULL;
+    }
+    cJSON_Delete(settings);
+    if (!needs_gpu)
+        library_limit_modules(needs_rdma ? "^cuda,gda,rocm" : "^cuda,gda,rocm,ib,rdmacm");
+}
+
+int capabilities_read(struct capabilities *capabilities, bool has_all_modules, struct error *err)
 {
     struct inventory inventory;
     *capabilities = (struct capabilities){0};
@@ -104,10 +125,11 @@ int capabilities_read(struct capabilities *capabilities, struct error *err)
         return -1;
     add_inventory(capabilities, &inventory);
     hardware_list_devices(&capabilities->devices, &capabilities->transports);
-    add_gpu_runtimes(capabilities);
+    if (has_all_modules)
+        add_gpu_runtimes(capabilities);
     add_limits(capabilities);
     *RECORD_PUT(capabilities, setting_sources) = cJSON_CreateObject();
-    ignored_find(&capabilities->ignored_settings, capabilities->setting_sources);
+    ignored_find(&capabilities->ignored_settings, capabilities->setting_sources, has_all_modules);
     return 0;
 }
 

@@ -38,8 +38,17 @@ RECORD_DECLARE(gpu_support, GPU_SUPPORT_FIELDS);
     F(FLAG, dev_shm_is_full, ALWAYS)
 RECORD_DECLARE(capabilities, CAPABILITIES_FIELDS);
 
-/* Fills all but the GPUs and the ciphers. It starts UCX, so only a runner may call it. */
-int capabilities_read(struct capabilities *capabilities, struct error *err);
+/*
+ * Keeps UCX from loading its modules for GPUs, and those for RDMA on a host without an adapter,
+ * unless a setting may need them. Call it before UCX starts.
+ */
+void capabilities_limit_modules(void);
+
+/*
+ * Fills all but the GPUs and the ciphers. It starts UCX, so only a runner may call it. Support for
+ * GPUs and the settings of UCX's own files can be checked only with all modules.
+ */
+int capabilities_read(struct capabilities *capabilities, bool has_all_modules, struct error *err);
 
 /* Adds the GPUs of all runtimes. See hardware.h for what a process may do afterwards. */
 void capabilities_add_gpus(struct capabilities *capabilities);

@@ -132,11 +132,14 @@ static bool is_installed(const char *path)
     return false;
 }
 
+/* Nearly every run has these, whose faults UCX reports, and the catalog takes time. */
+bool ignored_needs_catalog(const char *name)
+{
+    return !text_list_has("UCX_NET_DEVICES,UCX_TLS,UCX_CONFIG_DIR", name);
+}
+
 static void check_setting(struct search *search, const char *name, const char *value)
 {
-    /* Nearly every run has these, whose faults UCX reports, and the catalog takes time. */
-    if (text_list_has("UCX_NET_DEVICES,UCX_TLS,UCX_CONFIG_DIR", name))
-        return;
     const char *path = json_text(search->sources, name);
     const char *separator = path[0] == '\0' ? "" : ": ";
     const bool is_known = catalog_has(&search->catalog, name);
@@ -151,7 +154,7 @@ static void check_setting(struct search *search, const char *name, const char *v
     free(problem);
 }
 
-void ignored_find(struct ignored_setting_list *ignored, cJSON *sources)
+void ignored_find(struct ignored_setting_list *ignored, cJSON *sources, bool checks_installed)
 {
     struct texts files = {0};
     cJSON *in_force = settings_in_force(&files);
@@ -159,7 +162,9 @@ void ignored_find(struct ignored_setting_list *ignored, cJSON *sources)
     const cJSON *setting = NULL;
     read_files(&search);
     cJSON_ArrayForEach (setting, in_force)
-        check_setting(&search, setting->string, json_as_text(setting));
+        if (ignored_needs_catalog(setting->string) &&
+            (checks_installed || !is_installed(json_text(sources, setting->string))))
+            check_setting(&search, setting->string, json_as_text(setting));
     catalog_close(&search.catalog);
     cJSON_Delete(in_force);
     texts_close(&files);

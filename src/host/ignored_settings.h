@@ -16,7 +16,10 @@ RECORD_DECLARE(ignored_setting, IGNORED_SETTING_FIELDS);
  * Appends what UCX ignores of this process's variables and files. `sources` gets the path of each
  * setting that comes from a file. Call it once UCX has loaded its modules.
  */
-void ignored_find(struct ignored_setting_list *ignored, cJSON *sources);
+void ignored_find(struct ignored_setting_list *ignored, cJSON *sources, bool checks_installed);
+
+/* Whether ignored_find() looks for that setting among those of the modules. */
+bool ignored_needs_catalog(const char *name);
 
 /* If a line of UCX's log is about a setting from a file, this adds the file's path to the error. */
 void ignored_name_source(const char *log, struct error *err);

@@ -1,6 +1,7 @@
 #include "src/host/settings.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 
 #include "lib/compiler.h"
 #include "lib/ucx/conf.h"
-#include "src/base/process.h"
 #include "src/base/text.h"
 
 enum {
@@ -149,19 +149,33 @@ static int add_from_file(void *context, const char *section, const char *name, c
     return 1;
 }
 
-cJSON *settings_in_force(struct texts *files)
+static cJSON *read_settings(struct texts *files, bool reads_installed)
 {
     cJSON *settings = cJSON_CreateObject();
-    conf_reload();
     for (size_t i = 0; conf_path(i) != NULL; i++) {
         struct error refusal = {0}; /* the runner that meets it reports it */
         struct reading reading = {.settings = settings};
         char resolved[PATH_MAX];
-        if (realpath(conf_path(i), resolved) != NULL &&
+        if ((reads_installed || !conf_is_installed(i)) &&
+            realpath(conf_path(i), resolved) != NULL &&
             conf_read(i, add_from_file, &reading, &refusal) == 0)
             texts_add_unique(files, resolved);
     }
     add_variables(settings, is_of_ucx);
+    return settings;
+}
+
+cJSON *settings_in_force(struct texts *files)
+{
+    conf_reload();
+    return read_settings(files, true);
+}
+
+cJSON *settings_of_user(void)
+{
+    struct texts files = {0};
+    cJSON *settings = read_settings(&files, false);
+    texts_close(&files);
     return settings;
 }
 
@@ -180,67 +194,6 @@ const char *settings_format(const cJSON *settings, char *text, size_t size)
         text_append(text, size, "%s%s=%s", text[0] == '\0' ? "" : " ", setting->string,
                     json_as_text(setting));
     return text;
-}
-
-/* This variable has one character for each entry of `defaults`: '+' if the entry was added. */
-#define MARKER "UCXTOOL_STARTUP"
-
-static const struct {
-    const char *name, *assignment;
-} defaults[] = {
-    /* By default UCX spins for 400 ms to protect other threads, but there are none yet. */
-    {"UCX_MEM_BISTRO_GRACE_DURATION", "UCX_MEM_BISTRO_GRACE_DURATION=0"},
-    /* By default UCX installs its own handler for SIGHUP. */
-    {"UCX_DEBUG_SIGNO", "UCX_DEBUG_SIGNO=0"},
-    /* By default UCX prints a backtrace for errors that ucxtool reports with a message. */
-    {"UCX_ERROR_SIGNALS", "UCX_ERROR_SIGNALS="},
-    {"UCX_HANDLE_ERRORS", "UCX_HANDLE_ERRORS=none"},
-};
-
-static bool has_variable(char *const *environment, const char *name)
-{
-    const size_t length = strlen(name);
-    for (; *environment != NULL; environment++)
-        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
-            return true;
-    return false;
-}
-
-bool preload_is_done(char *const *environment)
-{
-    return has_variable(environment, MARKER);
-}
-
-void preload_exec(char *const *arguments, char *const *environment)
-{
-    size_t count = 0;
-    while (environment[count] != NULL)
-        count++;
-    const char **extended = calloc(count + COUNT_OF(defaults) + 2, sizeof(*extended));
-    if (extended == NULL)
-        return;
-    memcpy(extended, environment, count * sizeof(*environment));
-
-    char marker[sizeof(MARKER) + COUNT_OF(defaults) + 1] = MARKER "=";
-    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
-        const bool add = !has_variable(environment, defaults[i].name);
-        marker[sizeof(MARKER) + i] = add ? '+' : '-';
-        if (add)
-            extended[count++] = defaults[i].assignment;
-    }
-    extended[count] = marker;
-    char path[PATH_MAX];
-    execve(process_own_path(path), arguments, (char *const *)(void *)extended);
-    free(extended);
-}
-
-void preload_forget(void)
-{
-    const char *marker = getenv(MARKER);
-    for (size_t i = 0; marker != NULL && i < COUNT_OF(defaults) && marker[i] != '\0'; i++)
-        if (marker[i] == '+')
-            unsetenv(defaults[i].name);
-    unsetenv(MARKER);
 }
 
 #define SHM "posix,sysv,cma,knem,xpmem,shm,sm,mm"

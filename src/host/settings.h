@@ -27,6 +27,9 @@ int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allow
 /* Those of UCX's files and this process's variables, as a new object. Appends the files' paths. */
 cJSON *settings_in_force(struct texts *files);
 
+/* The same without the files that belong to UCX's installation. */
+cJSON *settings_of_user(void);
+
 /* This process's variables for NCCL, RCCL and UCC, as a new object. */
 cJSON *settings_of_engines(void);
 
@@ -35,18 +38,6 @@ void settings_export(const cJSON *settings);
 
 /* Writes them as NAME=VALUE, with spaces between them. Returns `text`. */
 const char *settings_format(const cJSON *settings, char *text, size_t size);
-
-/*
- * UCX reads some settings while it loads, so the program must exec itself to change them. The next
- * two functions call nothing that needs the C library to be initialised.
- */
-bool preload_is_done(char *const *environment);
-
-/* Executes this program with the settings added to `environment`. Returns only on failure. */
-void preload_exec(char *const *arguments, char *const *environment);
-
-/* Removes the variables that preload_exec() added from this process's environment. */
-void preload_forget(void);
 
 /*
  * Whether `transport`, such as "rc_mlx5" or "rc_mlx5/mlx5_0:1", is what `wanted` asks for: a

@@ -476,7 +476,8 @@ static void connect_and_run(struct run *run, struct chain *chain, struct report 
 {
     struct transfer *transfer = run->transfer;
     transfer->session->moves_chunks = true;
-    transfer->session->params.tuned |= !is_small(&transfer->job);
+    transfer->session->is_small = is_small(&transfer->job);
+    transfer->session->params.tuned |= !transfer->session->is_small;
     transfer->request.size = transfer->job.size;
     describe_policy(&transfer->request.policy, &transfer->job.policy);
     const struct msg_request request = {.transfer = transfer->request, .has_transfer = true};

@@ -1,5 +1,6 @@
 /* A double of libcuda, as far as ucxtool calls it. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/doubles/cuda.h"
@@ -8,6 +9,10 @@ struct CUctx_st cuda_contexts[DEVICE_COUNT];
 
 unsigned cuInit(unsigned flags)
 {
+    const char *path = getenv("GPU_STARTS");
+    FILE *starts = path == NULL ? NULL : fopen(path, "ae");
+    if (starts != NULL)
+        fclose(starts);
     return flags != 0 ? DEVICE_INVALID_VALUE : device_start();
 }
 
