@@ -114,7 +114,11 @@ static inline int loop_drain(struct requests *group, uint64_t count, struct mark
     return 0;
 }
 
-/* Starts `count` operations, a window at a time, and waits for the last. `marks` may be NULL. */
+/*
+ * Starts `count` operations, a window at a time, and waits for the last. `marks` is NULL for
+ * messages. While UCX holds one message back it queues all later ones, which is slower than
+ * sending them at once. So the loop polls as soon as that happens.
+ */
 static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_hook *start,
                                    struct marks *marks)
 {
@@ -125,8 +129,13 @@ static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_
         started += left;
         for (; left > 0; left--) {
             ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
-            if (unlikely(posted != NULL) && (requests_add(&p2p->sends, posted) != 0 ||
-                                             requests_wait(&p2p->sends, allowed) != 0))
+            if (likely(posted == NULL))
+                continue;
+            if (requests_add(&p2p->sends, posted) != 0)
+                return -1;
+            if (marks == NULL)
+                worker_poll(&p2p->worker);
+            if (requests_wait(&p2p->sends, allowed) != 0)
                 return -1;
         }
         worker_poll(&p2p->worker);
