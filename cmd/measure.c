@@ -20,7 +20,7 @@ static void check_bench(struct arguments *arguments, struct error *err)
     if (err->kind == ERROR_NONE)
         plan_finish(&arguments->plan, err);
     if (arguments->session.expected.rails != 0 && arguments->plan.test_count == 1 &&
-        arguments->plan.tests[0] == TEST_LAT)
+        arguments->plan.tests[0] == TEST_LAT && arguments->plan.batch_count == 0)
         error_set(err, ERROR_USAGE, "--expect-rails needs a bandwidth test; add -t bw");
 }
 

@@ -60,6 +60,11 @@ static void set_sizes(struct arguments *arguments, const char *text, struct erro
         error_hint(err, "to start a server, run 'ucxtool listen'");
 }
 
+static void set_batches(struct arguments *arguments, const char *text, struct error *err)
+{
+    plan_set_batches(&arguments->plan, text, err);
+}
+
 /* To iperf3, -n and -w take a number of bytes. */
 static void advise_on_count(const char *text, struct error *err)
 {
@@ -514,6 +519,12 @@ const struct option_row option_table[] = {
      .advise = advise_on_count, .preset = "1", .help = "collectives that are timed together"},
     {"pairs", 'P', "N", FOR_PAIRS, .brief = FOR_BENCH, COUNT(plan.pairs, 1, MAX_RUNNERS),
      .preset = "1", .help = "pairs of processes that run at once"},
+    {"batch", 0, "LIST", FOR_BENCH | FOR_TUNE, CALL(set_batches), .yields = true,
+     .help = "time requests of this many blocks of each size, such as 64,4096"},
+    {"scatter", 0, NULL, FOR_BENCH | FOR_TUNE, FLAG(plan.scatter), .yields = true,
+     .help = "with --batch: put the blocks at random places of the pool"},
+    {"pool", 0, "SIZE", FOR_BENCH | FOR_TUNE, SIZE(plan.pool), GIVEN(plan.pool_given), .yields = true,
+     .help = "with --batch: the memory that holds the blocks at each end (default: one request)"},
 
     {.help = "How long:"},
     {"time", 0, "DURATION", FOR_MEASURING, DURATION(plan.time), GIVEN(plan.time_given),

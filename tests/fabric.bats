@@ -79,6 +79,17 @@ agrees() {
     fails_with check 'stalled for .* above the limit of 1.00 s'
 }
 
+# 8 MiB, in frames of 1,514 bytes that each carry 1,448, take 175 ms. Noise only adds to a request.
+@test "256 blocks of 32 KiB take the time of a 400 Mbit/s link" {
+    make_nodes 2
+    limit_port port00 400
+    limit_port port01 400
+    CLIENT_IN=(ip netns exec "${NODE[0]}") LISTENER_IN=(ip netns exec "${NODE[1]}") BIND=10.0.0.2
+    start_listener
+    ucxtool 0 bench "$HOST" --tls tcp -m all --batch 256 -s 32K --scatter --iters 5 --warmup 0 -r 1 --wait sleep
+    holds '(.results | length == 4) and all(.results[]; .latency_us.min / 175000 - 1 | fabs < 0.05)'
+}
+
 @test "two groups behind one link are congestion, and a bisection adds up to that link" {
     local uplink="from=node[345] to=[hn]*[d12] rate=${SOUND}Mb/s; from=[hn]*[d12] to=node[345] rate=${SOUND}Mb/s"
     shaped_nodes 6

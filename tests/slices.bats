@@ -29,6 +29,11 @@ ran_whole_because() {
     rmdir tmp
 }
 
+@test "rows of blocks take turns" {
+    in_slices 2 "$BENCH -m get,tag --batch 8 -s 1K --scatter" "$BENCH -m get,tag --batch 8 -s 1K --scatter"
+    holds '[.results[].id] == [("get", "tag") + "/batch/host-host/1024/b8/scatter"] and all(.results[]; .new.repeats == 2)'
+}
+
 # bats test_tags=alone,not:sanitized
 @test "one row that is really four times slower fails the gate" {
     local slowed="LD_PRELOAD=\"\$BUILD/tests/slow-row.so\" SLOW_ROW=65536 $BENCH -t lat -s 4K,64K"

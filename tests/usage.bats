@@ -16,6 +16,17 @@ refuses() { # PATTERN ARGUMENT...
 }
 
 # bats test_tags=not:new-ucx
+@test "bad requests of blocks" {
+    refuses 262144 bench --batch 262145
+    refuses '64 blocks of 1 MiB has 64 MiB, more than the --pool of 1 MiB' bench --batch 64 -s 1M --pool 1M
+    refuses 'more than the limit of 64 GiB' bench --batch 262144 -s 1M
+    refuses 'more than the limit of 1 TiB' bench --batch 4 --pool 2T
+    refuses 'needs --batch' bench --scatter
+    refuses 'not in stream' tune --batch 4 -m stream
+    refuses 'one way' bench --batch 4 -t bibw
+}
+
+# bats test_tags=not:new-ucx
 @test "bad options of bench" {
     refuses 'tag, stream, am, put, get, atomic' bench -m tag,smoke
     refuses "'' is not a test" bench -t lat,

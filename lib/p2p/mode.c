@@ -24,6 +24,7 @@ const struct mode mode_tag = {
     .features = UCP_FEATURE_TAG,
     .flow = FLOW_MESSAGES,
     .is_ping_pong = true,
+    .has_blocks = true,
     .chunk_ops = &(const struct chunk_ops){ROUTE_TAG, tag_send_chunk, tag_receive_chunk},
     .loops = &tag_loops,
 };
@@ -68,6 +69,7 @@ const struct mode mode_am = {
     .features = UCP_FEATURE_AM,
     .flow = FLOW_MESSAGES,
     .is_ping_pong = true,
+    .has_blocks = true,
     .chunk_ops = &(const struct chunk_ops){ROUTE_AM, am_send_chunk, NULL},
     .loops = &am_loops,
 };
@@ -85,6 +87,7 @@ const struct mode mode_put = {
     .features = UCP_FEATURE_RMA,
     .flow = FLOW_WRITES,
     .is_ping_pong = true,
+    .has_blocks = true,
     .chunk_ops = &(const struct chunk_ops){ROUTE_RMA, put_send_chunk, NULL},
     .loops = &put_loops,
 };
@@ -101,6 +104,7 @@ const struct mode mode_get = {
     .summary = "one-sided reads of the peer's memory",
     .features = UCP_FEATURE_RMA,
     .flow = FLOW_READS,
+    .has_blocks = true,
     .chunk_ops = &(const struct chunk_ops){ROUTE_RMA, NULL, get_receive_chunk},
     .loops = &get_loops,
 };

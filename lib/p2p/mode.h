@@ -23,13 +23,15 @@ struct mode {
     uint64_t features; /* UCP_FEATURE_* */
     enum mode_flow flow;
     bool is_ping_pong;                 /* latency is half a round trip, not one whole operation */
+    bool has_blocks;                   /* it can move requests of many blocks */
     size_t only_size;                  /* 0 when any size works */
     const struct chunk_ops *chunk_ops; /* for transfers; NULL if the mode moves no payload */
     const struct mode_loops *loops;    /* for benchmarks */
 };
 
 enum {
-    MODE_COUNT = 6
+    MODE_COUNT = 6,
+    MAX_BLOCKS = 262144, /* in one request */
 };
 
 extern const struct mode mode_tag, mode_stream, mode_am, mode_put, mode_get, mode_atomic;

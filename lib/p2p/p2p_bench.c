@@ -1,6 +1,7 @@
 #include "lib/p2p/p2p_bench.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -23,14 +24,18 @@ enum {
 /* Verification needs room for a whole window of small messages. */
 #define SMALLEST_BUFFER ((size_t)1 << 20)
 
-static size_t buffer_length(size_t largest)
+/* Blocks go only one way, so each end needs one pool. */
+static size_t buffer_length(const struct p2p_bench_options *options, bool of_source)
 {
-    return MAX(largest, SMALLEST_BUFFER);
+    const bool has_data = options->leads != (options->mode->flow == FLOW_READS);
+    if (options->pool == 0)
+        return MAX(options->largest, SMALLEST_BUFFER);
+    return has_data == of_source ? MAX(options->pool, SMALLEST_BUFFER) : SMALLEST_BUFFER;
 }
 
-size_t p2p_bench_footprint(size_t largest)
+size_t p2p_bench_footprint(const struct p2p_bench_options *options)
 {
-    return 2 * buffer_length(largest);
+    return buffer_length(options, true) + buffer_length(options, false);
 }
 
 static ucs_status_t on_sync(void *context, const void *header, size_t header_length, void *data,
@@ -40,11 +45,6 @@ static ucs_status_t on_sync(void *context, const void *header, size_t header_len
     struct p2p_bench *p2p = context;
     p2p->syncs_seen++;
     return UCS_OK;
-}
-
-static bool is_staged(const struct p2p_bench *p2p)
-{
-    return p2p->loops == &staged_loops;
 }
 
 /* Tuned messages use huge pages. */
@@ -61,6 +61,9 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
 {
     *p2p = (struct p2p_bench){.mode = options->mode,
                               .loops = options->staged ? &staged_loops : options->mode->loops,
+                              .tag = TAG,
+                              .sync_id = AM_SYNC,
+                              .data_id = AM_DATA,
                               .leads = options->leads,
                               .with_gpu = options->with_gpu};
     p2p->sends.worker = p2p->receives.worker = p2p->endpoint.worker = &p2p->worker;
@@ -70,16 +73,16 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
         .progress = options->progress,
     };
     const enum buffer_origin origin = origin_for(options);
-    const size_t length = buffer_length(options->largest);
     /* The memory is opened first, because UCX looks for the GPU's context when it starts. */
     if (memory_open(&p2p->memory, options->memory, err) != 0 ||
-        memory_probe(&p2p->memory,
-                     p2p_bench_footprint(options->largest) * options->runners_on_machine,
+        memory_probe(&p2p->memory, p2p_bench_footprint(options) * options->runners_on_machine,
                      err) != 0 ||
         worker_open(&p2p->worker, &worker_options, err) != 0 ||
-        worker_on_am(&p2p->worker, AM_SYNC, on_sync, p2p, err) != 0 ||
-        buffer_open(&p2p->source, &p2p->worker, &p2p->memory, origin, length, err) != 0 ||
-        buffer_open(&p2p->sink, &p2p->worker, &p2p->memory, origin, length, err) != 0)
+        worker_on_am(&p2p->worker, p2p->sync_id, on_sync, p2p, err) != 0 ||
+        buffer_open(&p2p->source, &p2p->worker, &p2p->memory, origin, buffer_length(options, true),
+                    err) != 0 ||
+        buffer_open(&p2p->sink, &p2p->worker, &p2p->memory, origin, buffer_length(options, false),
+                    err) != 0)
         return -1;
     if (options->staged)
         return staged_open(p2p, options->largest, err);
@@ -89,7 +92,7 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
 
 struct buffer *p2p_bench_exposed(struct p2p_bench *p2p)
 {
-    if (is_staged(p2p))
+    if (p2p_bench_is_staged(p2p))
         return chunk_ring_exposed(&p2p->ring);
     if (p2p->mode->flow == FLOW_MESSAGES)
         return NULL;
@@ -101,8 +104,8 @@ int p2p_bench_sync(struct p2p_bench *p2p)
     /* A sync is sent eagerly, whatever rendezvous threshold is being measured. */
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                         .flags = UCP_AM_SEND_FLAG_EAGER};
-    if (request_finish(&p2p->worker,
-                       endpoint_am_send(&p2p->endpoint, AM_SYNC, NULL, 0, NULL, 0, &params)) != 0)
+    if (request_finish(&p2p->worker, endpoint_am_send(&p2p->endpoint, p2p->sync_id, NULL, 0, NULL,
+                                                      0, &params)) != 0)
         return -1;
     p2p->syncs_sent++;
     for (uint32_t idle = 0; p2p->syncs_seen < p2p->syncs_sent;)
@@ -134,7 +137,7 @@ int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address,
     if (endpoint_flush(&p2p->endpoint) != 0 || p2p_bench_sync(p2p) != 0 ||
         time_round_trip(p2p) != 0)
         return worker_check(&p2p->worker, "connecting", err);
-    if (is_staged(p2p))
+    if (p2p_bench_is_staged(p2p))
         return chunk_ring_connect(&p2p->ring, address, key, err);
     if (p2p_bench_exposed(p2p) == NULL)
         return 0;
@@ -180,9 +183,19 @@ int p2p_bench_check(struct p2p_bench *p2p, size_t begin, size_t end, bool fresh,
     return buffer_check(&p2p->sink, begin, end, seed_of(p2p, SIDE_PEER, fresh), err);
 }
 
+static bool fits(const struct p2p_bench *p2p, const struct p2p_bench_row *row)
+{
+    const bool has_data = p2p->leads != (p2p->mode->flow == FLOW_READS);
+    if (row->blocks == 0)
+        return row->size <= MIN(p2p->source.length, p2p->sink.length);
+    return p2p->mode->has_blocks && !row->latency && !row->both_ways &&
+           row->size <= row->pool / row->blocks &&
+           row->pool <= (has_data ? p2p->source.length : p2p->sink.length);
+}
+
 int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, struct error *err)
 {
-    if (row->size == 0 || row->size > p2p->sink.length || row->window == 0)
+    if (row->size == 0 || row->window == 0 || !fits(p2p, row))
         return fail(err, ERROR_REFUSED, "a size of %zu with a window of %u is out of range",
                     row->size, row->window);
     p2p->row = *row;
@@ -196,7 +209,9 @@ int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, 
                            &p2p->send_params);
     p2p->receive_params = requests_params(&p2p->receives, p2p->loops->receive_kind);
     buffer_pass_handle(&p2p->sink, &p2p->receive_params);
-    return p2p->loops->prepare(p2p, err);
+    if (p2p->loops->prepare(p2p, err) != 0)
+        return -1;
+    return row->blocks > 0 ? blocks_prepare(p2p, err) : 0;
 }
 
 /* A `stride` of 0 makes no marks. */
@@ -217,10 +232,11 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
 {
     batch->start = batch->end = 0;
     marks_reset(&p2p->marks, batch->stride);
-    if (p2p->row.latency)
+    if (p2p->row.latency || p2p->row.blocks > 0)
         histogram_reset(ticks);
-    const int result = p2p->row.latency ? p2p->loops->latency(p2p, batch, ticks)
-                                        : p2p->loops->bandwidth(p2p, batch);
+    const int result = p2p->row.blocks > 0 ? blocks_run(p2p, batch, ticks)
+                       : p2p->row.latency  ? p2p->loops->latency(p2p, batch, ticks)
+                                           : p2p->loops->bandwidth(p2p, batch);
     if (result == 0)
         p2p_bench_sync(p2p);
     p2p->started += batch->count;
@@ -230,7 +246,8 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
 
 int p2p_bench_check_batch(struct p2p_bench *p2p, struct error *err)
 {
-    if (is_staged(p2p) || p2p->mode->chunk_ops == NULL || p2p->row.size <= 2)
+    if (p2p_bench_is_staged(p2p) || p2p->mode->chunk_ops == NULL || p2p->row.size <= 2 ||
+        p2p->row.blocks > 0)
         return 0;
     return p2p_bench_check(p2p, 1, p2p->row.size - 1, false, err);
 }
@@ -265,7 +282,9 @@ int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct err
         return fail(err, ERROR_REFUSED, "%s has no messages to check", p2p->mode->name);
     p2p->started = p2p->peer_started = 0;
     batch->start = clock_ns();
-    if (check_rounds(p2p, batch->count, err) == 0 && p2p->loops->prepare(p2p, err) == 0)
+    if (p2p->row.blocks > 0)
+        blocks_run_checked(p2p, batch->count, err);
+    else if (check_rounds(p2p, batch->count, err) == 0 && p2p->loops->prepare(p2p, err) == 0)
         p2p_bench_sync(p2p);
     batch->end = clock_ns();
     worker_check(&p2p->worker, p2p->mode->name, err);
@@ -275,7 +294,8 @@ int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct err
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 {
     *route = (struct route){0};
-    const int result = p2p->loops->verify(p2p, route, err);
+    const int result =
+        p2p->row.blocks > 0 ? blocks_verify(p2p, route, err) : p2p->loops->verify(p2p, route, err);
     return worker_check(&p2p->worker, p2p->mode->name, err) != 0 ? -1 : result;
 }
 
@@ -284,11 +304,12 @@ int p2p_bench_drain(struct p2p_bench *p2p, struct error *err)
     /* After this flush, closing needs no answer from the peer, which may have exited by then. */
     if (p2p_bench_sync(p2p) != 0 || endpoint_flush(&p2p->endpoint) != 0)
         return worker_check(&p2p->worker, "closing", err);
-    return is_staged(p2p) ? chunk_ring_drain(&p2p->ring, err) : 0;
+    return p2p_bench_is_staged(p2p) ? chunk_ring_drain(&p2p->ring, err) : 0;
 }
 
 void p2p_bench_close(struct p2p_bench *p2p)
 {
+    free(p2p->blocks.places);
     remote_buffer_close(&p2p->remote);
     chunk_ring_close(&p2p->ring);
     endpoint_close(&p2p->endpoint);
@@ -300,7 +321,8 @@ void p2p_bench_close(struct p2p_bench *p2p)
 
 /* The rest is how each mode is measured: its hooks, and a row that gives them to the loops. */
 
-/* Starts the operation at offset 0. finish_traced() waits for it, and describes its route. */
+/* Starts the operation at offset 0. p2p_bench_finish_traced() waits for it, and describes its
+ * route. */
 static ucs_status_ptr_t start_traced(struct p2p_bench *p2p)
 {
     ucp_request_param_t params = p2p->send_params;
@@ -308,7 +330,7 @@ static ucs_status_ptr_t start_traced(struct p2p_bench *p2p)
     return p2p->loops->start(p2p, 0, &params);
 }
 
-static int finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route)
+int p2p_bench_finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route)
 {
     const struct route_query query = {
         .operation = p2p->loops->operation,
@@ -336,7 +358,7 @@ static int move_window(struct p2p_bench *p2p, size_t length, struct route *route
         ucs_status_ptr_t first = route == NULL ? NULL : start_traced(p2p);
         for (size_t offset = route == NULL ? 0 : size; offset < length; offset += size)
             requests_add(&p2p->sends, p2p->loops->start(p2p, offset, &p2p->send_params));
-        if ((route != NULL && finish_traced(p2p, first, route) != 0) ||
+        if ((route != NULL && p2p_bench_finish_traced(p2p, first, route) != 0) ||
             requests_wait(&p2p->sends, 0) != 0 || endpoint_flush(&p2p->endpoint) != 0)
             return -1;
     }
@@ -364,14 +386,15 @@ static int load_payload(struct p2p_bench *p2p, struct error *err)
 static ALWAYS_INLINE ucs_status_ptr_t tag_start(struct p2p_bench *p2p, size_t offset,
                                                 const ucp_request_param_t *params)
 {
-    return endpoint_tag_send(&p2p->endpoint, p2p->source.data + offset, p2p->row.size, TAG, params);
+    return endpoint_tag_send(&p2p->endpoint, p2p->source.data + offset, p2p->row.size, p2p->tag,
+                             params);
 }
 
 static ALWAYS_INLINE int tag_expect(struct p2p_bench *p2p, size_t offset)
 {
     return requests_add(&p2p->receives,
                         endpoint_tag_recv(&p2p->endpoint, p2p->sink.data + offset, p2p->row.size,
-                                          TAG, WHOLE_TAG, &p2p->receive_params));
+                                          p2p->tag, WHOLE_TAG, &p2p->receive_params));
 }
 
 LOOP_DEFINE_MESSAGE_LOOPS(tag)
@@ -424,12 +447,12 @@ static ALWAYS_INLINE ucs_status_ptr_t am_start(struct p2p_bench *p2p, size_t off
 {
     const void *data = p2p->source.data + offset;
     if (offset == 0)
-        return endpoint_am_send(&p2p->endpoint, AM_DATA, NULL, 0, data, p2p->row.size, params);
+        return endpoint_am_send(&p2p->endpoint, p2p->data_id, NULL, 0, data, p2p->row.size, params);
     /* UCX 1.13 reads the header until the send completes, so each message has its own. */
     uint64_t *header = &p2p->am_headers[offset / p2p->row.size];
     *header = offset;
-    return endpoint_am_send(&p2p->endpoint, AM_DATA, header, sizeof(*header), data, p2p->row.size,
-                            params);
+    return endpoint_am_send(&p2p->endpoint, p2p->data_id, header, sizeof(*header), data,
+                            p2p->row.size, params);
 }
 
 /*
@@ -474,7 +497,7 @@ LOOP_DEFINE_MESSAGE_LOOPS(am)
 
 static int am_prepare(struct p2p_bench *p2p, struct error *err)
 {
-    if (worker_on_am(&p2p->worker, AM_DATA, am_on_message, p2p, err) != 0)
+    if (worker_on_am(&p2p->worker, p2p->data_id, am_on_message, p2p, err) != 0)
         return -1;
     return load_payload(p2p, err);
 }
@@ -669,7 +692,8 @@ static int atomic_verify(struct p2p_bench *p2p, struct route *route, struct erro
 {
     if (p2p_bench_starts(p2p, SIDE_LOCAL)) {
         const uint64_t sum = p2p->started * operand_of(p2p, SIDE_LOCAL, false);
-        if (set_operand(p2p, true, err) != 0 || finish_traced(p2p, start_traced(p2p), route) != 0 ||
+        if (set_operand(p2p, true, err) != 0 ||
+            p2p_bench_finish_traced(p2p, start_traced(p2p), route) != 0 ||
             endpoint_flush(&p2p->endpoint) != 0 ||
             check_word(&p2p->source, ATOMIC_REPLY_OFFSET, sum, err) != 0)
             return -1;

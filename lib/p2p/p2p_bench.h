@@ -16,6 +16,7 @@ struct p2p_bench_options {
     struct memory_choice memory;
     bool with_gpu, staged; /* at either end */
     size_t largest;        /* the largest message, in bytes */
+    size_t pool;           /* if not 0, the rows are of blocks, and need this much at most */
     size_t runners_on_machine;
     bool leads; /* true on exactly one end */
     struct ucx_params params;
@@ -29,6 +30,22 @@ struct p2p_bench_row {
     bool latency;
     bool both_ways;
     uint64_t seed; /* new for every row */
+    /* If not 0, an operation is a request of this many blocks of `size`, out of `pool` bytes. */
+    size_t blocks, pool;
+    bool scatter;
+};
+
+/* The offsets of a block in the pools of the two ends. */
+struct place {
+    uint64_t source, sink;
+};
+
+struct blocks {
+    struct place *places;      /* of one or more requests, which take turns */
+    size_t count, next, moved; /* these count places */
+    size_t burst;
+    ucs_status_ptr_t last;       /* the last operation in flight that has no callback */
+    struct histogram post_ticks; /* of the last batch, at the leader */
 };
 
 /* One run of a timed loop. */
@@ -59,6 +76,8 @@ struct p2p_bench {
     struct buffer source, sink; /* data goes from one end's source to the other's sink */
     struct remote_buffer remote;
     ucp_request_param_t send_params, receive_params;
+    ucp_tag_t tag;
+    unsigned sync_id, data_id;      /* of active messages */
     uint64_t started, peer_started; /* operations in this row so far */
     uint64_t checked;               /* bytes, since p2p_bench_take_checked() */
     uint64_t syncs_sent, syncs_seen;
@@ -71,10 +90,11 @@ struct p2p_bench {
     struct chunk_ring ring; /* these two are used only when staged */
     struct gpu_staging staging;
     struct marks marks; /* of the last batch, at the end that timed it */
+    struct blocks blocks;
 };
 
 /* Returns how many bytes of memory one benchmark needs. */
-size_t p2p_bench_footprint(size_t largest);
+size_t p2p_bench_footprint(const struct p2p_bench_options *options);
 
 int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *options,
                    struct error *err);
@@ -88,13 +108,13 @@ int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address,
 
 int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, struct error *err);
 
-/* In a latency row, the leading end records its round trips in `ticks`. */
+/* The leading end records the round trips of a latency row, or its requests, in `ticks`. */
 int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks,
                   struct error *err);
 
 /*
  * Checks the last message of a batch, except its first and last bytes, which a mode may
- * use as marks. Staged rows and atomics leave no such message, so for them it does nothing.
+ * use as marks. It does nothing for staged rows, atomics and blocks.
  */
 int p2p_bench_check_batch(struct p2p_bench *p2p, struct error *err);
 
@@ -152,6 +172,23 @@ extern const struct mode_loops tag_loops, stream_loops, am_loops, put_loops, get
  */
 extern const struct mode_loops staged_loops;
 int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err);
+
+static inline bool p2p_bench_is_staged(const struct p2p_bench *p2p)
+{
+    return p2p->loops == &staged_loops;
+}
+
+/* Both ends call it. It returns when the request has arrived. `route` may be NULL. */
+int staged_move_blocks(struct p2p_bench *p2p, const struct place *places, struct route *route);
+
+/* In a row of blocks, these follow the mode's prepare(), and take the place of its other hooks. */
+int blocks_prepare(struct p2p_bench *p2p, struct error *err);
+int blocks_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *ticks);
+int blocks_run_checked(struct p2p_bench *p2p, uint64_t count, struct error *err);
+int blocks_verify(struct p2p_bench *p2p, struct route *route, struct error *err);
+
+/* Waits for an operation that had route_require_request(), and describes its route. */
+int p2p_bench_finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route);
 
 void marks_add(struct marks *marks, uint64_t done) __attribute__((cold));
 

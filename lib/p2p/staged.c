@@ -27,6 +27,7 @@ struct direction {
     size_t size;   /* 0 for the request that starts a get */
     size_t stride; /* the distance between two messages in the buffer */
     size_t base, done;
+    const struct place *places; /* if not NULL, those of the messages */
 };
 
 int staged_open(struct p2p_bench *p2p, size_t largest, struct error *err)
@@ -58,9 +59,14 @@ static size_t piece_size(const struct p2p_bench *p2p)
 }
 
 /* Returns where the next piece belongs, and sets its length. */
-static size_t next_piece(const struct p2p_bench *p2p, struct direction *direction, size_t *length)
+static struct place next_piece(const struct p2p_bench *p2p, struct direction *direction,
+                               size_t *length)
 {
-    const size_t offset = direction->base + direction->done;
+    struct place place = {direction->base, direction->base};
+    if (direction->places != NULL)
+        place = direction->places[p2p->row.blocks - direction->left];
+    place.source += direction->done;
+    place.sink += direction->done;
     *length = MIN(piece_size(p2p), direction->size - direction->done);
     direction->done += *length;
     if (direction->done == direction->size) {
@@ -68,7 +74,7 @@ static size_t next_piece(const struct p2p_bench *p2p, struct direction *directio
         direction->done = 0;
         direction->base += direction->stride;
     }
-    return offset;
+    return place;
 }
 
 /* send_some() and receive_some() return whether they completed a chunk. */
@@ -83,13 +89,13 @@ static bool send_some(struct p2p_bench *p2p, struct direction *direction)
            (p2p->row.latency || ring->sent_count + *copying - ring->credited < allowed) &&
            (chunk = chunk_ring_free_chunk(ring, *copying)) != NULL) {
         size_t length = 0;
-        const uint64_t offset = next_piece(p2p, direction, &length);
+        const struct place place = next_piece(p2p, direction, &length);
         chunk->header.length = length;
-        memcpy(chunk->header.label, &offset, sizeof(offset));
+        memcpy(chunk->header.label, &place.sink, sizeof(place.sink));
         if (p2p->memory.gpu == NULL && p2p->mode->flow != FLOW_READS)
-            chunk->data = p2p->source.data + offset;
-        gpu_staging_start(&p2p->staging, ring, GPU_OUTWARD, chunk->data, p2p->source.data + offset,
-                          length);
+            chunk->data = p2p->source.data + place.source;
+        gpu_staging_start(&p2p->staging, ring, GPU_OUTWARD, chunk->data,
+                          p2p->source.data + place.source, length);
     }
     return gpu_staging_send(&p2p->staging, ring);
 }
@@ -102,7 +108,7 @@ static bool receive_some(struct p2p_bench *p2p, struct direction *direction)
     const struct chunk *chunk = NULL;
     while (direction->left > 0 && (chunk = chunk_ring_arrived(ring, *copying)) != NULL) {
         size_t length = 0;
-        const size_t offset = next_piece(p2p, direction, &length);
+        const size_t offset = next_piece(p2p, direction, &length).sink;
         if (chunk->header.length != length)
             return worker_fail(&p2p->worker, UCS_ERR_MESSAGE_TRUNCATED) == 0;
         gpu_staging_start(&p2p->staging, ring, GPU_INWARD, p2p->sink.data + offset, chunk->data,
@@ -194,6 +200,20 @@ static int move(struct p2p_bench *p2p, size_t length, struct route *route)
     if (p2p_bench_sync(p2p) != 0 || exchange(p2p, out, in, true) != 0)
         return -1;
     if (route != NULL && p2p_bench_starts(p2p, SIDE_LOCAL))
+        chunk_ring_describe(&p2p->ring, route);
+    return 0;
+}
+
+/* The sync asks for the blocks of a get. */
+int staged_move_blocks(struct p2p_bench *p2p, const struct place *places, struct route *route)
+{
+    const struct direction none = {0};
+    const struct direction all = {.left = p2p->row.blocks, .size = p2p->row.size, .places = places};
+    const bool has_data = p2p_bench_has_data_from(p2p, SIDE_LOCAL);
+    if ((p2p->mode->flow == FLOW_READS && p2p_bench_sync(p2p) != 0) ||
+        exchange(p2p, has_data ? all : none, has_data ? none : all, true) != 0)
+        return -1;
+    if (route != NULL)
         chunk_ring_describe(&p2p->ring, route);
     return 0;
 }

@@ -15,6 +15,8 @@
     X(FLAG, sleeps)                                                                                \
     /* It uses faster settings than UCX's defaults. */                                             \
     X(FLAG, tuned)                                                                                 \
+    /* As NIXL does, it frees the request of a block at once, and gives it no callback. */         \
+    X(FLAG, frees_requests)                                                                        \
     /* Its endpoints use only transports that notice a dead peer, which rules out shared memory. */\
     X(FLAG, handles_peer_errors)
 /* clang-format on */

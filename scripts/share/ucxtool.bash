@@ -24,6 +24,9 @@ _ucxtool_table() {
 --window -w bench,mesh,tune @text
 --window -w coll @text
 --pairs -P bench,mesh,tune @text
+--batch -- bench,tune @text
+--scatter -- bench,tune @flag
+--pool -- bench,tune @text
 --time -- bench,coll,mesh,tune @text
 --iters -n bench,coll,mesh,tune @text
 --warmup -- bench,coll,mesh,tune @text

@@ -2,6 +2,7 @@
 #ifndef SRC_CLUSTER_MEASURE_MESSAGES_H
 #define SRC_CLUSTER_MEASURE_MESSAGES_H
 
+#include "lib/p2p/mode.h"
 #include "lib/ucx/params.h"
 
 /* clang-format off */
@@ -12,10 +13,10 @@
     M(MSG_OPEN, open, MSG_OPENED,                                                                  \
       R(TEXT, mode) I(MSG_PLACEMENT, placement) R(COUNT, largest, MAX_MESSAGE_SIZE)                \
       O(COUNT, runners_on_machine, (uint64_t)2 * MAX_RUNNERS) O(FLAG, leads)                       \
-      I(MSG_PARAMS, params) O(OBJECT, settings))                                                   \
+      I(MSG_PARAMS, params) O(OBJECT, settings) O(COUNT, pool, MAX_POOL_SIZE))                     \
     M(MSG_ROW, row, MSG_DONE,                                                                      \
-      R(COUNT, size) R(COUNT, window, MAX_WINDOW) R(FLAG, latency) R(FLAG, both_ways)              \
-      R(COUNT, seed))                                                                              \
+      R(COUNT, size) R(COUNT, window, MAX_BLOCKS) R(FLAG, latency) R(FLAG, both_ways)              \
+      R(COUNT, seed) O(COUNT, blocks, MAX_BLOCKS) O(COUNT, pool, MAX_POOL_SIZE) O(FLAG, scatter))  \
                                                                                                    \
     /* Orders that set up a collective. */                                                         \
     M(MSG_COLL_OPEN, coll_open, MSG_OPENED,                                                        \
@@ -34,7 +35,7 @@
     M(MSG_RAN, ran, MSG_NONE,                                                                      \
       R(U64, start) R(U64, end) R(REAL, cpu) O(REAL, cpu_share) O(ARRAY, ticks)                    \
       O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept) O(COUNT, spent_ns) O(ARRAY, trace)   \
-      O(COUNT, checked_bytes) I(MSG_DISTURBANCE, disturbance))                                     \
+      O(COUNT, checked_bytes) I(MSG_DISTURBANCE, disturbance) O(ARRAY, post_ticks))                \
     M(MSG_VERIFY, verify, MSG_VERIFIED, )                                                          \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \

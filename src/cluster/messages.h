@@ -26,6 +26,7 @@
 
 /* The limits that the command line has, and that a server holds a client's messages to. */
 #define MAX_MESSAGE_SIZE (UINT64_C(64) << 30)
+#define MAX_POOL_SIZE (UINT64_C(1) << 40)
 #define MAX_SLICE_NS UINT64_C(60000000000)
 
 enum {

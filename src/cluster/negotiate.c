@@ -304,7 +304,7 @@ void tuning_apply(const struct node_set *set, enum tuning_use use, const char *o
 /* These follow the sources of UCXX 0.52 and NIXL 1.4. */
 static const struct profile {
     const char *name;
-    bool handles_peer_errors;
+    bool handles_peer_errors, frees_requests;
     struct profile_setting {
         const char *name, *value;
         const char *transport; /* or NULL; UCX warns of settings for one that it does not open */
@@ -313,12 +313,14 @@ static const struct profile {
 } profiles[] = {
     {"ucxx",
      true,
+     false,
      {{.name = "UCX_RNDV_THRESH", "8192"},
       {.name = "UCX_MAX_RNDV_RAILS", "1"},
       {.name = "UCX_MEMTYPE_CACHE", "n"},
       {.name = "UCX_RNDV_FRAG_MEM_TYPE", "cuda", "cuda_copy"},
       {.name = "UCX_PROTO_ENABLE", "n", .before_ucx = 18}}},
     {"nixl",
+     true,
      true,
      {{.name = "UCX_RNDV_THRESH", "inf"},
       {.name = "UCX_MAX_RMA_RAILS", "2", .from_ucx = 14},
@@ -338,6 +340,7 @@ int profile_parse(const char *name, const struct profile **profile, struct error
 
 void profile_finish(struct session_options *options)
 {
+    options->params.frees_requests = options->profile != NULL && options->profile->frees_requests;
     if (options->profile != NULL && !options->error_handling_given)
         options->params.handles_peer_errors = options->profile->handles_peer_errors;
 }

@@ -72,13 +72,19 @@ static bool is_coll(const struct result *row)
     return text_is(row->test, "coll");
 }
 
-/* Lists the values that the rows have for a field. The window of a latency row is no choice. */
+/* A latency row always has a window of 1, and a request of blocks has none by default. */
+static bool has_chosen_window(const struct result *row)
+{
+    return row->has.batch ? row->window < row->batch : !text_is(row->test, "lat");
+}
+
+/* Lists the values that the rows have for a field. */
 static void list_values(char list[static COMMAND_SIZE], const struct row_choice *choice,
                         const char *path)
 {
     struct texts values = {0};
     for (size_t i = 0; i < choice->count && values.count < COMMAND_SIZE; i++)
-        if (!text_is(path, FIELD(window)) || !text_is(choice->each[i]->test, "lat"))
+        if (!text_is(path, FIELD(window)) || has_chosen_window(choice->each[i]))
             texts_add_unique(&values, field_text(choice->each[i], path).text);
     texts_join(&values, ",", list, COMMAND_SIZE);
     texts_close(&values);
@@ -97,12 +103,21 @@ static void add_row_options(char *command, const struct row_choice *choice)
     const struct {
         const char *name, *path, *usual;
     } options[] = {
-        {"--ranks", FIELD(ranks), ""},      {"--op", FIELD(op), ""},
-        {"--engine", FIELD(engine), "ucx"}, {"--dtype", FIELD(dtype), "float32"},
-        {"-m", FIELD(mode), "tag"},         {"-t", FIELD(test), is_coll(first) ? "coll" : "lat,bw"},
-        {"-P", FIELD(pairs), "1"},          {"--peer-mem", FIELD(peer_mem), or_empty(first->mem)},
-        {"-s", FIELD(size_bytes), ""},      {"-w", FIELD(window), is_coll(first) ? "1" : "32"},
+        {"--ranks", FIELD(ranks), ""},
+        {"--op", FIELD(op), ""},
+        {"--engine", FIELD(engine), "ucx"},
+        {"--dtype", FIELD(dtype), "float32"},
+        {"-m", FIELD(mode), "tag"},
+        {"-t", FIELD(test), is_coll(first) || first->has.batch ? first->test : "lat,bw"},
+        {"-P", FIELD(pairs), "1"},
+        {"--peer-mem", FIELD(peer_mem), or_empty(first->mem)},
+        {"-s", FIELD(size_bytes), ""},
+        {"-w", FIELD(window),
+         is_coll(first)     ? "1"
+         : first->has.batch ? ""
+                            : "32"},
         {"--mem", FIELD(mem), "host"},
+        {"--batch", FIELD(batch), ""},
     };
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         char list[COMMAND_SIZE];
@@ -110,6 +125,9 @@ static void add_row_options(char *command, const struct row_choice *choice)
         if (list[0] != '\0' && strcmp(list, options[i].usual) != 0)
             add_option(command, options[i].name, list);
     }
+    if (first->pool_bytes > first->batch * first->size_bytes)
+        add_option(command, "--pool", field_text(first, FIELD(pool_bytes)).text);
+    text_append(command, COMMAND_SIZE, "%s", first->scatter ? " --scatter" : "");
 }
 
 /* A report has the settings that ucxtool chose too, so this takes only those that differ. */

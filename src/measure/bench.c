@@ -29,10 +29,13 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     const struct sweep *sweep = context;
     const struct mode *mode = sweep->open_row->mode;
     const struct memory_text memory = memory_format(to->node->memory);
+    const struct plan *plan = sweep->plan;
+    const uint64_t request = plan_largest_request(plan);
     return MSG_ENCODE(MSG_OPEN,
                       .open = {.mode = mode->name,
                                .placement = placement_order(to->set, mode, &memory),
-                               .largest = plan_size(sweep->plan, mode, sweep->plan->size_count - 1),
+                               .largest = MAX(request, plan_size(plan, mode, plan->size_count - 1)),
+                               .pool = MAX(request, plan->pool),
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == SIDE_LOCAL,
                                .params = params_order(&to->set->options->params),
@@ -47,23 +50,32 @@ static int open_pairs(const struct sweep *sweep, struct error *err)
 
 static uint64_t window_of(const struct sweep *sweep, const struct row *row)
 {
+    if (row->blocks > 0)
+        return sweep->plan->window_given ? MIN(row->blocks, sweep->plan->window) : row->blocks;
     return row->test == TEST_LAT ? 1 : sweep->plan->window;
 }
 
 static struct message begin_row(const struct sweep *sweep, const struct row *row, uint64_t seed)
 {
-    return (struct message){MSG_ROW, .row = {row->size, window_of(sweep, row),
-                                             row->test == TEST_LAT, row->test == TEST_BIBW, seed}};
+    return (struct message){
+        MSG_ROW, .row = {.size = row->size,
+                         .window = window_of(sweep, row),
+                         .latency = row->test == TEST_LAT && row->blocks == 0,
+                         .both_ways = row->test == TEST_BIBW,
+                         .seed = seed,
+                         .blocks = row->blocks,
+                         .pool = row->blocks > 0 ? MAX(row_bytes(row), sweep->plan->pool) : 0,
+                         .scatter = sweep->plan->scatter}};
 }
 
 static void finish_run(const struct timing *timing, const struct batch_options *batch,
                        const struct node *node, struct msg_run *run)
 {
     const struct row *row = timing->row;
-    if (row->test != TEST_LAT || !row->mode->is_ping_pong)
+    if (!row_is_ping_pong(row))
         run->count = timing->count[node->side];
     run->peer_count = timing->count[side_other(node->side)];
-    if (row->test != TEST_LAT && batch->parts != 0)
+    if ((row->test != TEST_LAT || row->blocks > 0) && batch->parts != 0)
         run->stride = MAX(1, timing->count[row_timed_side(row, node->side)] / batch->parts);
 }
 
@@ -92,6 +104,10 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
         if (ticks.count != timing->count[SIDE_LOCAL] || !(sample->ns_per_tick > 0))
             return msg_unexpected(set->nodes->replies[runner].frame, err);
         histogram_merge(&sample->ticks, &ticks);
+        if (timing->row->blocks == 0)
+            continue;
+        msg_read_histogram(&ticks, set->nodes->replies[runner].ran.post_ticks);
+        histogram_merge(&sample->post_ticks, &ticks);
     }
     return 0;
 }
@@ -101,15 +117,31 @@ static bool is_limited(const struct sweep *sweep, const struct row *row, const s
     return row->test == plan_limit_test(sweep->plan, limit) && row->size == limit->size;
 }
 
+static void identify_blocks(const struct sweep *sweep, const struct row *row, char *id, size_t size,
+                            struct result *result)
+{
+    const struct plan *plan = sweep->plan;
+    text_append(id, size, "/b%" PRIu64 "%s", row->blocks, plan->scatter ? "/scatter" : "");
+    if (plan->pool > row_bytes(row))
+        text_append(id, size, "/pool%" PRIu64, plan->pool);
+    if (window_of(sweep, row) < row->blocks)
+        text_append(id, size, "/w%" PRIu64, plan->window);
+    RECORD_SET(result, batch, row->blocks);
+    RECORD_SET(result, scatter, plan->scatter);
+    RECORD_SET(result, pool_bytes, MAX(row_bytes(row), plan->pool));
+}
+
 static void identify(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result)
 {
     const struct plan *plan = sweep->plan;
     const char *memory = memory_type_name(set->nodes[SIDE_LOCAL].memory.type);
     const char *peer_memory = memory_type_name(set->nodes[SIDE_PEER].memory.type);
-    char id[160] = "";
-    text_append(id, sizeof(id), "%s/%s/%s-%s/%" PRIu64, row->mode->name, test_name(row->test),
-                memory, peer_memory, row->size);
+    char id[192] = "";
+    text_append(id, sizeof(id), "%s/%s/%s-%s/%" PRIu64, row->mode->name, row_test_name(row), memory,
+                peer_memory, row->size);
+    if (row->blocks > 0)
+        identify_blocks(sweep, row, id, sizeof(id), result);
     if (row->test != TEST_LAT && plan->window != DEFAULT_WINDOW)
         text_append(id, sizeof(id), "/w%" PRIu64, plan->window);
     if (plan->pairs != 1)
@@ -117,7 +149,7 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
     profile_name_row(set->options, id, sizeof(id));
     RECORD_SET(result, id, id);
     RECORD_SET(result, mode, row->mode->name);
-    RECORD_SET(result, test, test_name(row->test));
+    RECORD_SET(result, test, row_test_name(row));
     RECORD_SET(result, size_bytes, row->size);
     RECORD_SET(result, mem, memory);
     RECORD_SET(result, peer_mem, peer_memory);
@@ -138,7 +170,8 @@ static struct sweep open_sweep(struct coordinator *coordinator, const struct pla
 static void warn_of_empty_window(const struct plan *plan, struct report *report)
 {
     FOR_EACH (row, &report->data.results)
-        if (plan->window_given && plan->iterations != 0 && plan->iterations < row->window)
+        if (plan->window_given && !row->has.batch && plan->iterations != 0 &&
+            plan->iterations < row->window)
             report_warn(report,
                         "the window of %" PRIu64
                         " was never full, because --iters is only %" PRIu64,
@@ -388,6 +421,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         .staged = open->placement.staged,
         .runners_on_machine = open->runners_on_machine,
         .largest = open->largest,
+        .pool = open->pool,
         .leads = open->leads,
         .params = params_read(&open->params),
         .progress = &runner->shm->progress,
@@ -400,7 +434,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         return -1;
     /* The runners of several links start with the settings of the first. */
     settings_export(open->settings);
-    runner_allow_time(runner, p2p_bench_footprint(options.largest) * options.runners_on_machine);
+    runner_allow_time(runner, p2p_bench_footprint(&options) * options.runners_on_machine);
     if (p2p_bench_open(&own_bench, &options, err) != 0)
         return -1;
     return runner_reply_opened(runner, &own_bench.worker, p2p_bench_exposed(&own_bench),
@@ -432,7 +466,10 @@ static int handle_row(void *role, const struct message *order, struct error *err
                                       .window = (uint32_t)order->row.window,
                                       .latency = order->row.latency,
                                       .both_ways = order->row.both_ways,
-                                      .seed = order->row.seed};
+                                      .seed = order->row.seed,
+                                      .blocks = order->row.blocks,
+                                      .pool = order->row.pool,
+                                      .scatter = order->row.scatter};
     runner->state = RUNNER_IN_ROW;
     retransmits_before_row = tcp_sockets_count_retransmits(&runner->shm->job);
     return p2p_bench_begin_row(&own_bench, &row, err);
@@ -479,14 +516,18 @@ static int handle_run(void *role, const struct message *order, struct error *err
     const bool has_slept = count_sleeps() != sleeps_before;
     if (order->run.checks && p2p_bench_check_batch(&own_bench, err) != 0)
         return -1;
-    cJSON *ticks =
-        own_bench.row.latency && own_bench.leads ? msg_pack_histogram(&runner->ticks) : NULL;
+    const bool has_posts = own_bench.row.blocks > 0 && own_bench.leads;
+    cJSON *ticks = has_posts || (own_bench.row.latency && own_bench.leads)
+                       ? msg_pack_histogram(&runner->ticks)
+                       : NULL;
+    cJSON *post_ticks = has_posts ? msg_pack_histogram(&own_bench.blocks.post_ticks) : NULL;
     cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&own_bench.marks, batch.start);
     runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)batch.start,
                                                 .end = (uint64_t)batch.end,
                                                 .cpu = sched_getcpu(),
                                                 .cpu_share = cpu_share,
                                                 .ticks = ticks,
+                                                .post_ticks = post_ticks,
                                                 .ns_per_tick = clock_ns_per_tick(runner->mark),
                                                 .marks = marks,
                                                 .has_slept = has_slept,
@@ -494,6 +535,7 @@ static int handle_run(void *role, const struct message *order, struct error *err
                                                 .disturbance = disturbance});
     cJSON_Delete(marks);
     cJSON_Delete(ticks);
+    cJSON_Delete(post_ticks);
     return 0;
 }
 

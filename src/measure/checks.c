@@ -128,7 +128,7 @@ const struct result_limit *checks_judge_limit(struct result *row, const struct l
 bool checks_limit_applies(const struct result *row, const struct plan *plan,
                           const struct limit *limit)
 {
-    return text_is(row->test, test_name(plan_limit_test(plan, limit))) &&
+    return (row->has.batch || text_is(row->test, test_name(plan_limit_test(plan, limit)))) &&
            row->size_bytes == limit->size;
 }
 

@@ -127,13 +127,14 @@ static struct traffic_flow flow_of(const struct timing *timing)
 {
     const struct row *row = timing->row;
     const bool reads = row->mode != NULL && row->mode->flow == FLOW_READS;
-    const bool is_counted = row->mode == NULL || row->test != TEST_LAT;
+    const bool is_counted = row->mode == NULL || row->test != TEST_LAT || row->blocks > 0;
+    const bool is_one_way = row->test == TEST_BW || row->blocks > 0;
     struct traffic_flow flow = {.is_large = is_counted && row->size >= LEAST_SPREAD_SIZE};
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && is_counted; side++) {
         const enum side origin = reads ? side_other(side) : side;
-        flow.sends[side] = row->test != TEST_BW || origin == SIDE_LOCAL;
-        flow.payload[side] =
-            (double)timing->timed[row->test == TEST_BIBW ? origin : SIDE_LOCAL] * (double)row->size;
+        flow.sends[side] = !is_one_way || origin == SIDE_LOCAL;
+        flow.payload[side] = (double)timing->timed[row->test == TEST_BIBW ? origin : SIDE_LOCAL] *
+                             (double)row_bytes(row);
     }
     return flow;
 }
@@ -403,7 +404,7 @@ static void name_row(const struct sweep *sweep, const struct row *row)
     struct coordinator *coordinator = sweep->coordinator;
     snprintf(coordinator->activity, sizeof(coordinator->activity), "%s%s%s at %s",
              row->mode == NULL ? collectives[row->op].name : row->mode->name,
-             row->mode == NULL ? "" : " ", row->mode == NULL ? "" : test_name(row->test),
+             row->mode == NULL ? "" : " ", row->mode == NULL ? "" : row_test_name(row),
              units_size(row->size).text);
     if (sweep->counts_repeats)
         text_append(coordinator->activity, sizeof(coordinator->activity),
@@ -507,6 +508,24 @@ int sweep_time_repeat(const struct sweep *sweep, struct error *err)
     return 0;
 }
 
+int sweep_time_contiguous(struct sweep *sweep, repeat_timer *time_repeat, struct error *err)
+{
+    const struct row *row = sweep->row;
+    if (row->blocks <= 1)
+        return 0;
+    sweep->contiguous =
+        (struct row){row->mode, .test = TEST_LAT, .size = row_bytes(row), .blocks = 1};
+    if (sweep_begin_probe(sweep, &sweep->contiguous, err) != 0 || time_repeat(sweep, err) != 0 ||
+        ORDER_ALL(sweep->coordinator, err, MSG_VERIFY) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator) {
+        const struct sample *sample = &sweep_timing(sweep, set)->sample;
+        *LIST_ADD(&tallies_of(sweep, set)[row - sweep->rows.each].contiguous) =
+            (double)sample->operations[SIDE_LOCAL] * NS_PER_S / (double)sample->total_ns;
+    }
+    return 0;
+}
+
 static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
                       const struct progress *progress, struct error *err)
 {
@@ -523,6 +542,8 @@ static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
             const struct timing *timing = sweep_timing(sweep, set);
             timing_add_repeat(timing, &timing->sample);
         }
+        if (sweep_time_contiguous(sweep, time_repeat, err) != 0)
+            return -1;
     }
     return sweep_stop_runners(sweep, err);
 }

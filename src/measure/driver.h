@@ -77,6 +77,7 @@ struct sweep {
     /* The row for whose mode the runners were started, or NULL if there are no runners. */
     const struct row *open_row;
     const struct row *row; /* that has begun last */
+    struct row contiguous; /* see sweep_time_contiguous() */
     uint64_t repeat;
     bool counts_repeats;       /* a failure then says in which of the plan's it came */
     struct time_origin origin; /* of the timelines */
@@ -168,6 +169,12 @@ typedef int repeat_timer(const struct sweep *sweep, struct error *err);
 
 /* The usual one, which times it for the plan's time or iterations. */
 int sweep_time_repeat(const struct sweep *sweep, struct error *err);
+
+/*
+ * After a row of several blocks has been verified, times the same bytes in one piece, on the same
+ * runners. The row must then begin again before it is used.
+ */
+int sweep_time_contiguous(struct sweep *sweep, repeat_timer *time_repeat, struct error *err);
 
 /* Measures every repeat of every row. Whatever happens, a row keeps its verified repeats. */
 int sweep_run_repeats(struct sweep *sweep, repeat_timer *time_repeat, struct error *err);

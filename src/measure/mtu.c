@@ -58,7 +58,7 @@ int mtu_check(struct sweep *sweep, struct error *err)
     bool is_needed = false;
     bool any_crosses = false;
     FOR_EACH (row, &sweep->rows)
-        is_needed |= row->test != TEST_LAT || row->size > SMALL;
+        is_needed |= row->test != TEST_LAT || row_bytes(row) > SMALL;
     FOR_EACH_LIVE_SET (set, sweep->coordinator)
         any_crosses |= pairs_cross_network(set);
     if (!is_needed || !any_crosses || sweep->rows.each->mode->only_size != 0)

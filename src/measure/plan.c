@@ -19,6 +19,11 @@ const char *test_name(enum test test)
     return names[test];
 }
 
+const char *row_test_name(const struct row *row)
+{
+    return row->blocks > 0 ? "batch" : test_name(row->test);
+}
+
 /* Turns a list of `names`, or "all", into their indexes, each once. Returns how many, or 0. */
 static size_t choose(size_t *chosen, const char *const *names, size_t name_count, const char *noun,
                      const char *list, struct error *err)
@@ -84,29 +89,42 @@ static int parse_size(const char *text, uint64_t *size, struct error *err)
     return 0;
 }
 
-static int insert_size(struct plan *plan, uint64_t size, struct error *err)
+static int parse_batch(const char *text, uint64_t *blocks, struct error *err)
+{
+    return units_parse_count(text, 1, MAX_BLOCKS, blocks, err);
+}
+
+/* A list of the plan, which is kept ascending. */
+struct numbers {
+    uint64_t *each;
+    size_t *count;
+    const char *noun;
+    int (*parse)(const char *text, uint64_t *number, struct error *err);
+};
+
+static int insert_number(const struct numbers *list, uint64_t number, struct error *err)
 {
     size_t at = 0;
-    while (at < plan->size_count && plan->sizes[at] < size)
+    while (at < *list->count && list->each[at] < number)
         at++;
-    if (at < plan->size_count && plan->sizes[at] == size)
+    if (at < *list->count && list->each[at] == number)
         return 0;
-    if (plan->size_count == PLAN_MAX_SIZES)
-        return fail(err, ERROR_USAGE, "there are more than %d sizes", PLAN_MAX_SIZES);
-    memmove(&plan->sizes[at + 1], &plan->sizes[at], (plan->size_count++ - at) * sizeof(size));
-    plan->sizes[at] = size;
+    if (*list->count == PLAN_MAX_SIZES)
+        return fail(err, ERROR_USAGE, "there are more than %d %s", PLAN_MAX_SIZES, list->noun);
+    memmove(&list->each[at + 1], &list->each[at], ((*list->count)++ - at) * sizeof(number));
+    list->each[at] = number;
     return 0;
 }
 
-/* SIZE, or MIN:MAX[:FACTOR]. */
-static int add_sizes(struct plan *plan, char *item, struct error *err)
+/* NUMBER, or MIN:MAX[:FACTOR]. */
+static int add_numbers(const struct numbers *list, char *item, struct error *err)
 {
     const char *min_text = strsep(&item, ":");
     const char *max_text = item == NULL ? min_text : strsep(&item, ":");
     uint64_t min = 0;
     uint64_t max = 0;
     uint64_t factor = 2;
-    if (parse_size(min_text, &min, err) != 0 || parse_size(max_text, &max, err) != 0)
+    if (list->parse(min_text, &min, err) != 0 || list->parse(max_text, &max, err) != 0)
         return -1;
     if (item != NULL && units_parse_count(item, 2, 1 << 20, &factor, err) != 0) {
         error_append(err, ", as the FACTOR of MIN:MAX:FACTOR must be");
@@ -114,20 +132,39 @@ static int add_sizes(struct plan *plan, char *item, struct error *err)
     }
     if (min > max)
         return fail(err, ERROR_USAGE, "the range %s:%s runs backwards", min_text, max_text);
-    for (uint64_t size = min; size <= max; size *= factor)
-        if (insert_size(plan, size, err) != 0)
+    for (uint64_t number = min; number <= max; number *= factor)
+        if (insert_number(list, number, err) != 0)
+            return -1;
+    return 0;
+}
+
+static int set_numbers(const struct numbers *list, const char *text, struct error *err)
+{
+    *list->count = 0;
+    for (char item[128]; text_next_item(&text, item, sizeof(item));)
+        if (add_numbers(list, item, err) != 0)
             return -1;
     return 0;
 }
 
 int plan_set_sizes(struct plan *plan, const char *list, struct error *err)
 {
-    plan->size_count = 0;
     plan->ends_only = false;
-    for (char item[128]; text_next_item(&list, item, sizeof(item));)
-        if (add_sizes(plan, item, err) != 0)
-            return -1;
-    return 0;
+    return set_numbers(&(struct numbers){plan->sizes, &plan->size_count, "sizes", parse_size}, list,
+                       err);
+}
+
+int plan_set_batches(struct plan *plan, const char *list, struct error *err)
+{
+    return set_numbers(&(struct numbers){plan->batches, &plan->batch_count, "counts", parse_batch},
+                       list, err);
+}
+
+uint64_t plan_largest_request(const struct plan *plan)
+{
+    return plan->batch_count == 0
+               ? 0
+               : plan->batches[plan->batch_count - 1] * plan->sizes[plan->size_count - 1];
 }
 
 const char *limit_option(enum limit_kind kind)
@@ -179,26 +216,33 @@ bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t si
 
 static bool has_row(const struct plan *plan, const struct mode *mode, enum test test, uint64_t size)
 {
-    if (plan->largest_passing != 0 && (test != TEST_LAT || size > plan->largest_passing))
+    if (plan->largest_passing != 0 &&
+        (test != TEST_LAT || size > plan->largest_passing || plan->batch_count > 0))
         return false;
     if (!plan->ends_only)
         return plan_has_size(plan, mode, size);
     return size == plan_size(plan, mode, test == TEST_LAT ? 0 : plan->size_count - 1);
 }
 
+static void add_each_size(const struct plan *plan, struct row row, struct rows *rows)
+{
+    for (size_t s = 0; s < count_sizes(plan, row.mode); s++) {
+        row.size = plan_size(plan, row.mode, s);
+        if (has_row(plan, row.mode, row.test, row.size))
+            *LIST_ADD(rows) = row;
+    }
+}
+
 struct rows plan_rows(const struct plan *plan)
 {
     struct rows rows = {0};
-    for (size_t m = 0; m < plan->mode_count; m++) {
-        for (size_t t = 0; t < plan->test_count; t++) {
-            for (size_t s = 0; s < count_sizes(plan, plan->modes[m]); s++) {
-                const struct row row = {plan->modes[m], .test = plan->tests[t],
-                                        .size = plan_size(plan, plan->modes[m], s)};
-                if (has_row(plan, row.mode, row.test, row.size))
-                    *LIST_ADD(&rows) = row;
-            }
-        }
-    }
+    for (size_t m = 0; m < plan->mode_count; m++)
+        for (size_t t = 0; t < plan->test_count; t++)
+            for (size_t b = 0; b < MAX(1, plan->batch_count); b++)
+                add_each_size(plan,
+                              (struct row){plan->modes[m], .test = plan->tests[t],
+                                           .blocks = plan->batches[b]},
+                              &rows);
     return rows;
 }
 
@@ -223,7 +267,7 @@ bool plan_fills_window(const struct plan *plan, const struct row *row)
 
 enum test plan_limit_test(const struct plan *plan, const struct limit *limit)
 {
-    if (limit->kind != LIMIT_BANDWIDTH)
+    if (limit->kind != LIMIT_BANDWIDTH || plan->batch_count > 0)
         return TEST_LAT;
     return has_test(plan, TEST_BW) ? TEST_BW : TEST_BIBW;
 }
@@ -302,9 +346,58 @@ static int finish_duration(struct plan *plan, struct error *err)
     return 0;
 }
 
+static int keep_modes_with_blocks(struct plan *plan, struct error *err)
+{
+    size_t kept = 0;
+    for (size_t m = 0; m < plan->mode_count; m++) {
+        if (plan->modes[m]->has_blocks)
+            plan->modes[kept++] = plan->modes[m];
+        else if (!plan->takes_all_modes)
+            return fail(err, ERROR_USAGE, "--batch works in get, put, tag and am, and not in %s",
+                        plan->modes[m]->name);
+    }
+    plan->mode_count = kept;
+    return 0;
+}
+
+static int check_pool(const struct plan *plan, struct error *err)
+{
+    const uint64_t request = plan_largest_request(plan);
+    if (plan->pool > MAX_POOL_SIZE)
+        return fail(err, ERROR_USAGE, "--pool is more than the limit of %s",
+                    units_size(MAX_POOL_SIZE).text);
+    if (request <= MAX_MESSAGE_SIZE && (!plan->pool_given || request <= plan->pool))
+        return 0;
+    const bool is_pool = request <= MAX_MESSAGE_SIZE;
+    return fail(
+        err, ERROR_USAGE, "a request of %" PRIu64 " blocks of %s has %s, more than the %s of %s",
+        plan->batches[plan->batch_count - 1], units_size(plan->sizes[plan->size_count - 1]).text,
+        units_size(request).text, is_pool ? "--pool" : "limit",
+        units_size(is_pool ? plan->pool : MAX_MESSAGE_SIZE).text);
+}
+
+/* One row has both the latency and the bandwidth of a request. */
+static int finish_batches(struct plan *plan, struct error *err)
+{
+    if (plan->batch_count == 0 && (plan->scatter || plan->pool_given))
+        return fail(err, ERROR_USAGE, "--%s needs --batch", plan->scatter ? "scatter" : "pool");
+    if (plan->batch_count == 0)
+        return 0;
+    if (has_test(plan, TEST_BIBW))
+        return fail(err, ERROR_USAGE, "the requests of --batch go one way, so it takes no -t bibw");
+    if (!plan->sizes_given)
+        plan_set_sizes(plan, plan->duration != 0 ? "32K" : "4K:256K:4", err);
+    plan->tests[0] = TEST_LAT;
+    plan->test_count = 1;
+    plan->tests_given = plan->sizes_given = true;
+    return keep_modes_with_blocks(plan, err) != 0 ? -1 : check_pool(plan, err);
+}
+
 int plan_finish(struct plan *plan, struct error *err)
 {
-    return finish_duration(plan, err) != 0 ? -1 : finish_limits(plan, err);
+    if (finish_batches(plan, err) != 0 || finish_duration(plan, err) != 0)
+        return -1;
+    return finish_limits(plan, err);
 }
 
 /* UCX has no atomics on GPU memory, and a staged one would not be atomic. */

@@ -47,8 +47,11 @@ struct limits {
 struct plan {
     const struct mode *modes[MODE_COUNT];
     enum test tests[TEST_COUNT];
-    uint64_t sizes[PLAN_MAX_SIZES]; /* ascending */
-    size_t mode_count, test_count, size_count;
+    uint64_t sizes[PLAN_MAX_SIZES];   /* ascending */
+    uint64_t batches[PLAN_MAX_SIZES]; /* the blocks in a request, ascending; see --batch */
+    size_t mode_count, test_count, size_count, batch_count;
+    uint64_t pool; /* or 0 */
+    bool scatter, pool_given;
     struct limits limits;
     int64_t time;        /* for each row in each repeat */
     uint64_t iterations; /* in place of the time, when not 0 */
@@ -70,8 +73,9 @@ struct plan {
 struct row {
     const struct mode *mode; /* NULL for a collective */
     enum coll_op op;
-    enum test test; /* a collective is timed as TEST_LAT is */
+    enum test test; /* collectives, and requests of blocks, are timed as TEST_LAT is */
     uint64_t size;
+    uint64_t blocks; /* if not 0, an operation is a request of this many, each of `size` */
 };
 
 struct rows {
@@ -85,10 +89,26 @@ static inline bool row_has_payload(const struct row *row)
     return row->mode == NULL || row->mode->chunk_ops != NULL;
 }
 
+static inline bool row_is_ping_pong(const struct row *row)
+{
+    return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong &&
+           row->blocks == 0;
+}
+
+/* Of one message, or of one whole request. */
+static inline uint64_t row_bytes(const struct row *row)
+{
+    return row->blocks > 0 ? row->blocks * row->size : row->size;
+}
+
+/* The test, as reports name it. */
+const char *row_test_name(const struct row *row);
+
 /* Each replaces the plan's list. */
 int plan_set_modes(struct plan *plan, const char *list, struct error *err);
 int plan_set_tests(struct plan *plan, const char *list, struct error *err);
 int plan_set_sizes(struct plan *plan, const char *list, struct error *err);
+int plan_set_batches(struct plan *plan, const char *list, struct error *err);
 
 /* Takes BOUND or BOUND@SIZE. */
 int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, struct error *err);
@@ -116,6 +136,9 @@ struct rows plan_rows(const struct plan *plan);
 /* The sizes at which `mode` runs. */
 uint64_t plan_size(const struct plan *plan, const struct mode *mode, size_t index);
 bool plan_has_size(const struct plan *plan, const struct mode *mode, uint64_t size);
+
+/* The bytes of the largest request of blocks, or 0. */
+uint64_t plan_largest_request(const struct plan *plan);
 
 /* --max-stall as a limit. It is about every row, and so is not among the plan's limits. */
 struct limit plan_stall_limit(const struct plan *plan);

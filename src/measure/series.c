@@ -179,7 +179,7 @@ static void spread_batch(struct series *series, double weight)
 {
     const struct timing *timing = series->timing;
     const double bytes_each =
-        weight * (double)timing->row->size * row_messages_per_operation(timing->row);
+        weight * (double)row_bytes(timing->row) * row_messages_per_operation(timing->row);
     double done = 0;
     series->reached = MAX(series->reached + 1, batch_span(timing).end);
     while (open_ends_by(series, series->reached)) {
@@ -306,7 +306,8 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
 {
     const int64_t share = sweep->plan->duration / (int64_t)sweep->rows.count;
     struct series series;
-    if (sweep_begin_row(sweep, index, err) != 0 || sweep_verify(sweep, err) != 0)
+    if (sweep_begin_row(sweep, index, err) != 0 || sweep_verify(sweep, err) != 0 ||
+        sweep_time_contiguous(sweep, sweep_time_repeat, err) != 0)
         return -1;
     if (sweep_begin_row(sweep, index, err) != 0 ||
         sweep_warm_up(sweep, MIN(share, NS_PER_S), err) != 0)

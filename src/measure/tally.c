@@ -18,7 +18,7 @@ struct repeat {
 
 double row_messages_per_operation(const struct row *row)
 {
-    return row->test == TEST_LAT && row->mode != NULL && row->mode->is_ping_pong ? 2 : 1;
+    return row_is_ping_pong(row) ? 2 : 1;
 }
 
 enum side row_timed_side(const struct row *row, enum side side)
@@ -29,7 +29,7 @@ enum side row_timed_side(const struct row *row, enum side side)
 void sample_reset(struct sample *sample)
 {
     memset(sample, 0, sizeof(*sample));
-    sample->ticks.min = UINT64_MAX;
+    sample->ticks.min = sample->post_ticks.min = UINT64_MAX;
 }
 
 void sample_add(struct sample *sum, const struct sample *sample, const struct node_set *set)
@@ -46,6 +46,8 @@ void sample_add(struct sample *sum, const struct sample *sample, const struct no
     sum->ns_per_tick = sample->ns_per_tick;
     if (sample->ticks.count > 0)
         histogram_merge(&sum->ticks, &sample->ticks);
+    if (sample->post_ticks.count > 0)
+        histogram_merge(&sum->post_ticks, &sample->post_ticks);
 }
 
 void sample_set_length(struct sample *sample, int64_t ns)
@@ -108,7 +110,7 @@ void tally_add_repeat(struct tally *tally, const struct row *row, const struct n
 {
     if (tally->sum == NULL) {
         tally->sum = xcalloc(1, sizeof(*tally->sum));
-        tally->sum->ticks.min = UINT64_MAX;
+        tally->sum->ticks.min = tally->sum->post_ticks.min = UINT64_MAX;
     }
     sample_add(tally->sum, sample, set);
 
@@ -195,14 +197,14 @@ static struct result_repeat describe_repeat(const struct repeat *repeat, const s
                                             const struct node_set *set, double ns_per_tick)
 {
     const double messages = total_rate(repeat) * row_messages_per_operation(row);
-    const double bandwidth = messages * (double)row->size;
+    const double bandwidth = messages * (double)row_bytes(row);
     struct result_repeat figures = {0};
     RECORD_SET(&figures, bandwidth_bytes_per_s, bandwidth);
     if (row->test == TEST_LAT)
         *RECORD_PUT(&figures, latency_us) =
             in_microseconds(repeat->ticks, ns_per_tick / row_messages_per_operation(row));
     if (row->mode != NULL) {
-        RECORD_SET(&figures, messages_per_s, messages);
+        RECORD_SET(&figures, messages_per_s, messages * fmax(1, (double)row->blocks));
     } else {
         RECORD_SET(&figures, algbw_bytes_per_s, bandwidth);
         RECORD_SET(&figures, busbw_bytes_per_s,
@@ -268,6 +270,20 @@ static void describe_nodes(const struct sample *sum, const struct row *row,
         RECORD_SET_NULL(result, slowest_rank);
 }
 
+static void describe_blocks(const struct tally *tally, const struct row *row, struct result *result)
+{
+    const struct sample *sum = tally->sum;
+    RECORD_SET(result, post_us, latency_of_histogram(&sum->post_ticks, sum->ns_per_tick).p50);
+    if (row->blocks > 1 && tally->contiguous.count == 0)
+        return;
+    const double contiguous = row->blocks == 1
+                                  ? result->bandwidth_bytes_per_s
+                                  : stats_median(tally->contiguous.each, tally->contiguous.count) *
+                                        (double)row_bytes(row);
+    RECORD_SET(result, contiguous_bytes_per_s, contiguous);
+    RECORD_SET(result, share_of_contiguous, result->bandwidth_bytes_per_s / contiguous);
+}
+
 void tally_describe(const struct tally *tally, const struct row *row, const struct node_set *set,
                     bool has_ranks, struct result *result)
 {
@@ -288,6 +304,8 @@ void tally_describe(const struct tally *tally, const struct row *row, const stru
         disturbance_describe(&tally->disturbances[i], &set->nodes[i], has_ranks, result);
     describe_nodes(sum, row, set, result);
     take_figures(result, &figures);
+    if (row->blocks > 0)
+        describe_blocks(tally, row, result);
     RECORD_SET(result, spread, spread_of(tally, row));
     for (size_t i = 0; i < tally->repeat_count; i++)
         *RECORD_ADD(result, repeats) =
@@ -303,6 +321,7 @@ void tally_close(struct tally *tally)
 {
     free(tally->repeats);
     free(tally->sum);
+    free(tally->contiguous.each);
     free(tally->disturbances);
     timeline_close(&tally->timeline);
     taken_route_close(&tally->route);

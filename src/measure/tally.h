@@ -23,6 +23,7 @@ struct sample {
     int64_t credited;
     struct parts parts; /* in operations a second, or for latency in nanoseconds an operation */
     struct histogram ticks;
+    struct histogram post_ticks; /* the part of each request of blocks that posted them */
     /* By node: a pair's processor time for one runner, or the time that a rank spent in calls. */
     double node_ns[TEAM_MAX_RANKS];
 };
@@ -32,6 +33,7 @@ struct tally {
     struct repeat *repeats;
     size_t repeat_count;
     struct sample *sum;
+    struct reals contiguous; /* by repeat: requests a second, if each is one piece */
     uint64_t checked_bytes, retransmits;
     struct msg_disturbance *disturbances; /* by node; NULL before the first timed batch */
     struct taken_route route;

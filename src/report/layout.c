@@ -64,6 +64,17 @@ static const struct column both_ways_columns[] = {
     {0},
 };
 
+static const struct column block_columns[] = {
+    {SIZE},
+    {FIELD(post_us)},
+    {FIELD(latency_us.p50)},
+    {FIELD(latency_us.p99)},
+    {FIELD(bandwidth_bytes_per_s)},
+    {FIELD(share_of_contiguous)},
+    {FIELD(spread)},
+    {0},
+};
+
 static const struct column collective_columns[] = {
     {SIZE},
     {FIELD(latency_us.p50)},
@@ -186,11 +197,26 @@ static void add_devices_used(struct document *document, struct rows rows)
     texts_close(&names);
 }
 
+/* The sizes of a table are ascending. */
+static void add_sufficient_size(struct document *document, struct rows rows)
+{
+    const struct result *row = rows.each;
+    while (row < rows.each + rows.count - 1 && row->share_of_contiguous < 0.9)
+        row++;
+    if (row->share_of_contiguous >= 0.9)
+        document_add(document, "blocks of %s reach 90%% of the bandwidth of one piece",
+                     units_size(row->size_bytes).text);
+    else
+        document_add_text(document, "no block size here reaches 90% of the bandwidth of one piece");
+}
+
 static void add_details(struct document *document, struct rows rows)
 {
     struct texts disturbances = {0};
     double checked = 0;
     document_begin(document, BLOCK_DETAILS);
+    if (rows.each->has.share_of_contiguous && rows.each->batch > 1)
+        add_sufficient_size(document, rows);
     add_ways(document, rows);
     add_devices_used(document, rows);
     FOR_EACH (row, &rows) {
@@ -245,7 +271,9 @@ static void add_hosts(struct document *document, const struct report_data *repor
 static struct phrase heading_of_test(const struct result *row)
 {
     struct phrase heading = phrase_of("%s", or_empty(row->mode));
-    if (result_metric(row) == METRIC_LATENCY)
+    if (row->has.batch)
+        phrase_add(&heading, ", requests of %s", result_blocks(row).text);
+    else if (result_metric(row) == METRIC_LATENCY)
         phrase_add(&heading, " latency");
     else
         phrase_add(&heading, " bandwidth%s, window %" PRIu64,
@@ -264,6 +292,8 @@ static struct phrase heading_of_test(const struct result *row)
 
 static const struct column *columns_of(const struct result *row)
 {
+    if (row->has.batch)
+        return block_columns;
     if (result_metric(row) == METRIC_LATENCY)
         return latency_columns;
     return text_is(row->test, "bibw") ? both_ways_columns : bandwidth_columns;

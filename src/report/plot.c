@@ -345,7 +345,9 @@ static struct phrase variant_of(const struct result *row)
         phrase_add(&variant, ", %s-%s", or_empty(row->mem), or_empty(row->peer_mem));
     if (row->pairs > 1)
         phrase_add(&variant, ", %" PRIu64 " pairs", row->pairs);
-    if (strstr(row->id, "/w") != NULL)
+    if (row->has.batch)
+        phrase_add(&variant, ", %s", result_blocks(row).text);
+    else if (strstr(row->id, "/w") != NULL)
         phrase_add(&variant, ", window %" PRIu64, row->window);
     return variant;
 }
@@ -368,7 +370,8 @@ static const char *chart_name(const struct result *row, enum metric metric)
 
 static bool is_plotted(const struct result *row, enum metric metric)
 {
-    const bool has_both = text_is(row->test, "coll") && row->has.busbw_bytes_per_s;
+    const bool has_both =
+        row->has.batch || (text_is(row->test, "coll") && row->has.busbw_bytes_per_s);
     return !text_is(row->test, "transfer") && !row->has.from && row->size_bytes > 0 &&
            (metric == result_metric(row) || has_both);
 }

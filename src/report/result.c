@@ -218,6 +218,17 @@ struct phrase result_route(const struct result *row)
                         row->has.gpu_direct ? &row->gpu_direct : NULL);
 }
 
+struct phrase result_blocks(const struct result *row)
+{
+    struct phrase blocks = phrase_of("%" PRIu64 "%s block%s", row->batch,
+                                     row->scatter ? " scattered" : "", row->batch == 1 ? "" : "s");
+    if (row->pool_bytes > row->batch * row->size_bytes)
+        phrase_add(&blocks, " out of %s", units_size(row->pool_bytes).text);
+    if (row->window < row->batch)
+        phrase_add(&blocks, ", window %" PRIu64, row->window);
+    return blocks;
+}
+
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at)
 {
     struct phrase name =

@@ -128,7 +128,8 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(TEXT, id, ALWAYS,                                                                            \
       "The row's name: `MODE/TEST/MEM-PEER_MEM/SIZE`. It is unique in its report, and the same "   \
       "measurement always gets the same id. A suffix is added for each of these that is not the "  \
-      "default: `/wN` for the window, `/pN` for the pairs, `/like-NAME` for --like, and "          \
+      "default: `/bN`, `/scatter` and `/poolBYTES` for --batch, "                                  \
+      "`/wN` for the window, `/pN` for the pairs, `/like-NAME` for --like, and "                   \
       "`/errors-MODE` for --error-handling.",                                                      \
       .csv = "1", .verdict_csv = "1")                                                              \
     F(TEXT, verdict, OPTIONAL, "How the row was judged.", .part = "verdict",                       \
@@ -183,6 +184,13 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "is never in its id.",                                                                       \
       .required = ROW_MEASURED, .rule = RULE_FROM(1), .csv = "7")                                  \
     F(COUNT, pairs, OPTIONAL, .required = ROW_PAIR, .rule = RULE_FROM(1), .csv = "8")              \
+    F(COUNT, batch, OPTIONAL,                                                                      \
+      "With --batch: the blocks in a request, whether they were scattered, and the size of their " \
+      "pool. The test is then `batch`, the size is that of a block, and the latency is that of a " \
+      "whole request.",                                                                            \
+      .rule = RULE_FROM(1), .csv = "48")                                                           \
+    F(FLAG, scatter, OPTIONAL, .csv = "49")                                                        \
+    F(COUNT, pool_bytes, OPTIONAL, .csv = "50")                                                    \
     F(TEXT, like, OPTIONAL_NULLABLE,                                                               \
       "`ucxx`, `nixl` or `null`. This key and the next are present only with --like or with peer " \
       "error handling.")                                                                           \
@@ -276,6 +284,16 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       .unit = UNIT_RATE,                                                                           \
       .metric = "ucxtool_bandwidth_bytes_per_second The bandwidth of a row; for a collective, "    \
                 "algbw.")                                                                          \
+    F(REAL, post_us, OPTIONAL, "With --batch: the median time to post the blocks of a request.",   \
+      .rule = RULE_FROM(0), .csv = "51", .title = "posting", .unit = UNIT_MICROSECONDS,            \
+      .metric = "ucxtool_post_seconds The time to post a request of blocks.")                      \
+    F(REAL, contiguous_bytes_per_s, OPTIONAL,                                                      \
+      "With --batch: the bandwidth of the same bytes in one piece, and the row's bandwidth as a "  \
+      "fraction of that. They are absent in the slices of {compare}.",                             \
+      .rule = RULE_POSITIVE)                                                                       \
+    F(REAL, share_of_contiguous, OPTIONAL, .rule = RULE_POSITIVE, .csv = "52",                     \
+      .title = "of 1 piece", .unit = UNIT_PERCENT,                                                 \
+      .metric = "ucxtool_share_of_contiguous The bandwidth of blocks over that of one piece.")     \
     F(REAL, algbw_bytes_per_s, OPTIONAL,                                                           \
       "The algorithm bandwidth and the bus bandwidth, in the row and in each repeat. "             \
       "`bandwidth_bytes_per_s` has the same value as `algbw_bytes_per_s`.",                        \
@@ -496,6 +514,9 @@ struct phrase interval_phrase(double low, double high);
 /* Describes transports, and the path that GPU data took. `direct` is NULL if that is not known. */
 struct phrase route_phrase(const struct texts *transports, bool staged, const bool *direct);
 struct phrase result_route(const struct result *row);
+
+/* In a row of --batch: "256 scattered blocks", with a pool and a window that were chosen. */
+struct phrase result_blocks(const struct result *row);
 
 /* Names a run of a history, or a change point, by its label or its number, and its date. */
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at);

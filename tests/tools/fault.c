@@ -104,6 +104,16 @@ static void flip_payload(const void *buffer, size_t count)
     bytes[at] &= 0xfe;
 }
 
+/* "swap-blocks": the sixth and seventh of every eight blocks take each other's source. */
+static intptr_t swap_shift(size_t count)
+{
+    static unsigned blocks;
+    if (!fault_is("swap-blocks") || count != PAYLOAD)
+        return 0;
+    const unsigned place = blocks++ % 8;
+    return place == 5 ? PAYLOAD : place == 6 ? -PAYLOAD : 0;
+}
+
 static void note(const char *file, const char *line)
 {
     const int fd = open(file, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -211,6 +221,7 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
     on_payload("get", count);
+    remote_addr += (uint64_t)swap_shift(count);
     return REAL(ucp_get_nbx)(ep, buffer, count - (fault_is("flip-payload") && count >= PAYLOAD),
                              remote_addr, rkey, param);
 }
@@ -265,7 +276,7 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     /* The last byte of a float has its sign and size, so no sum rounds the change away. */
     if (fault_is("flip-high") && count >= PAYLOAD)
         writable(buffer)[count - 1] = 0x7e;
-    return REAL(ucp_tag_send_nbx)(ep, buffer, count, tag, param);
+    return REAL(ucp_tag_send_nbx)(ep, writable(buffer) + swap_shift(count), count, tag, param);
 }
 
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
@@ -274,7 +285,8 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
     on_payload("am", count);
     tamper_with_header(header, header_length);
     flip_payload(buffer, count);
-    return REAL(ucp_am_send_nbx)(ep, id, header, header_length, buffer, count, param);
+    return REAL(ucp_am_send_nbx)(ep, id, header, header_length,
+                                 writable(buffer) + swap_shift(count), count, param);
 }
 
 /* "misplace" spoils nothing that is timed, since a timed window shares one place. */
@@ -285,11 +297,18 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint
     if (first_address == 0)
         first_address = remote_addr;
     on_payload("put", count);
+    if (fault_is("trace-puts") && count == PAYLOAD) {
+        char line[96];
+        snprintf(line, sizeof(line), "[%lu, %lu, %d]", (unsigned long)buffer,
+                 (unsigned long)remote_addr,
+                 (param->op_attr_mask & UCP_OP_ATTR_FIELD_CALLBACK) != 0);
+        note("puts", line);
+    }
     if (fault_is("flip"))
         flip_middle(buffer, count);
     flip_payload(buffer, count);
-    return REAL(ucp_put_nbx)(ep, buffer, count, fault_is("misplace") ? first_address : remote_addr,
-                             rkey, param);
+    return REAL(ucp_put_nbx)(ep, writable(buffer) + swap_shift(count), count,
+                             fault_is("misplace") ? first_address : remote_addr, rkey, param);
 }
 
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *buffer,
