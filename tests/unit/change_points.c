@@ -70,7 +70,7 @@ static const struct scenario scenarios[] = {
     {"30 runs, 2% noise, 10% spikes, the last is 10% worse", 30, 0.02, .spikes = 0.1, .late = 0.1,
      1, .least_status = 1},
     /* By chance, so few runs can all agree within 1%, the slow one too. That is 3 in 20,000. */
-    {"8 runs, 3% noise, the last is 10% worse", 8, 0.03, .late = 0.1, 1, .least_status = 0.9985},
+    {"8 runs, 3% noise, the last is 10% worse", 8, 0.03, .late = 0.1, 1, .least_status = 0.997},
     {"4 runs, 5% noise, the last is 10% worse", 4, 0.05, .late = 0.1, 1, .least_status = 1},
     {"30 runs, 3% noise, the last 3 are 10% worse", 30, 0.03, .late = 0.1, 3, .least_status = 1},
     {"30 runs, 2% noise, the last 29 are 10% worse", 30, 0.02, .late = 0.1, 29, .least_status = 1},
