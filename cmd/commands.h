@@ -58,8 +58,9 @@ struct arguments {
     const char *report_tests;
 
     struct transfer_options transfer;
-    char *excludes;  /* see excludes.h */
-    char *made_path; /* the destination or the remote sources, if no operand has them as such */
+    char *excludes;     /* see excludes.h */
+    char *listed_paths; /* see path_list.h */
+    char *made_path;    /* the destination or the remote sources, if no operand has them as such */
     char remote_hosts[PATH_MAX]; /* what is before the colon in the operands of sync */
 
     struct listener_options listener;

@@ -184,12 +184,8 @@ static const struct {
      "'ucxtool sync -a' keeps owners, and a directory needs no option"},
     {FOR_COPYING, "-z,-C,--compress", "nothing is compressed; leave it out"},
     {FOR_COPYING, "-i,-J,-F", "give ssh's own options to -e, as in -e 'ssh -i KEY'"},
-    {FOR_SYNC, "-z,--compress", "nothing is compressed, so leave it out"},
-    {FOR_SYNC, "-h,--human-readable,--stats", "the report has those figures, so leave it out"},
-    {FOR_SYNC, "--del,--delete-after,--delete-before,--delete-delay,--delete-during",
-     "give --delete"},
-    {FOR_SYNC, "--info", "a terminal shows the progress anyway, so leave it out"},
-    {FOR_SYNC, "-i,-o,-J,-F,--port", "give ssh's own options to -e, as in -e 'ssh -p 2222'"},
+    {FOR_SYNC, "-i,-J,-F,--port", "give ssh's own options to -e, as in -e 'ssh -p 2222'"},
+    {FOR_SYNC, "--rsync-path", "give --peer-program"},
     {FOR_COPYING, "--delete", "'ucxtool sync --delete' does that"},
     {FOR_STREAMS | FOR_CAT | FOR_RECV, "-k", "it serves one client; 'ucxtool listen' serves many"},
     {FOR_STREAMS | FOR_CAT, "-w", "give --timeout"},
@@ -199,18 +195,15 @@ static const struct {
     {FOR_RECV, "-l,--listen", "it always listens; leave it out"},
 };
 
-#define RSYNC_LETTERS "zuhiLKkogDAXxbRdWmyCEIJNUBTfFMs0468"
+#define RSYNC_LETTERS "iKkDAXxbRdmyCEIJNUBTfFM0468"
 
 /* clang-format off */
 const char *const help_rsync_options[] = {
-    "acls", "append", "append-verify", "backup", "backup-dir", "chmod", "chown", "compress",
-    "copy-dirlinks", "copy-links", "del", "delay-updates", "delete-after", "delete-before",
-    "delete-delay", "delete-during", "delete-excluded", "devices", "existing", "files-from",
-    "filter", "group", "human-readable", "ignore-existing", "ignore-times", "include-from", "info",
-    "inplace", "itemize-changes", "link-dest", "max-size", "min-size", "mkpath", "numeric-ids",
-    "one-file-system", "owner", "partial-dir", "port", "prune-empty-dirs", "relative",
-    "remove-source-files", "rsync-path", "size-only", "specials", "stats", "update", "whole-file",
-    "xattrs", NULL,
+    "acls", "append", "append-verify", "backup", "backup-dir", "chmod", "chown", "copy-dirlinks",
+    "delete-excluded", "devices", "existing", "filter", "ignore-existing", "ignore-times",
+    "include-from", "inplace", "itemize-changes", "link-dest", "max-size", "min-size",
+    "numeric-ids", "one-file-system", "port", "prune-empty-dirs", "relative",
+    "remove-source-files", "rsync-path", "size-only", "specials", "xattrs", NULL,
 };
 /* clang-format on */
 

@@ -14,6 +14,7 @@
 #include "src/base/units.h"
 #include "src/cluster/negotiate.h"
 #include "src/fs/excludes.h"
+#include "src/fs/path_list.h"
 #include "src/host/settings.h"
 
 #define OWN_FORMATS "text, json, csv, markdown, html, junit or prometheus"
@@ -253,6 +254,12 @@ static void add_include(struct arguments *arguments, const char *text, struct er
 static void add_exclude_file(struct arguments *arguments, const char *text, struct error *err)
 {
     excludes_add_file(&arguments->excludes, text, err);
+}
+
+static void set_listed_paths(struct arguments *arguments, const char *text, struct error *err)
+{
+    free(arguments->listed_paths);
+    arguments->transfer.sources.listed = arguments->listed_paths = path_list_read(text, err);
 }
 
 /* The values of cat. */
@@ -624,14 +631,50 @@ const struct option_row option_table[] = {
      .help = "delete what the source directories lack, unless it is excluded"},
     {"allow-empty-source", 0, NULL, FOR_SYNC, FLAG(transfer.policy.allows_empty_source),
      .help = "let --delete empty the destination"},
-    /* GIVEN sets its second flag. */
+    /* GIVEN sets the second flag of each of these two. */
+    {"delete-before", 0, NULL, FOR_SYNC, FLAG(transfer.policy.deletes_first),
+     GIVEN(transfer.policy.deletes), .help = "as --delete, but before any data moves, to make room"},
     {"archive", 'a', NULL, FOR_SYNC, BRIEF, FLAG(transfer.policy.keeps_owner),
      GIVEN(transfer.policy.keeps_group),
      .help = "keep groups, and as root owners; trees, symlinks, modes, times and holes are always "
-             "kept, so -r, -l, -p, -t, -S and -P change nothing"},
+             "kept, so -l, -p, -t, -S and -P change nothing"},
     {"hard-links", 'H', NULL, FOR_SYNC, BRIEF, FLAG(transfer.policy.keeps_hard_links),
      .help = "keep hard links"},
-    {"recursive", 'r', .commands = FOR_SYNC},
+    {"owner", 'o', NULL, FOR_SYNC, FLAG(transfer.policy.keeps_owner), .help = "as root, keep owners"},
+    {"group", 'g', NULL, FOR_SYNC, FLAG(transfer.policy.keeps_group), .help = "keep groups"},
+    {"copy-links", 'L', NULL, FOR_SYNC, FLAG(transfer.policy.follows_links),
+     .help = "copy what symlinks lead to"},
+    {"copy-unsafe-links", 0, NULL, FOR_SYNC, FLAG(transfer.policy.follows_unsafe_links),
+     .help = "the same, but only for those that lead out of the sources"},
+    {"update", 'u', NULL, FOR_SYNC, FLAG(transfer.policy.keeps_newer),
+     .help = "leave files alone that are newer in the destination"},
+    {"files-from", 0, "FILE", FOR_SYNC, CALL(set_listed_paths),
+     .help = "copy only the paths in FILE, which start in SOURCE"},
+    {"recursive", 'r', NULL, FOR_SYNC, FLAG(transfer.policy.recurses),
+     .help = "with --files-from, copy listed directories with all that is in them"},
+    {"mkpath", 0, NULL, FOR_SYNC, FLAG(transfer.policy.makes_parents),
+     .help = "make the missing parents of the destination"},
+    /* With rsync, these four give the same tree as --delete, and the next ones change nothing in it. */
+    {"del", 0, NULL, FOR_SYNC, FLAG(transfer.policy.deletes)},
+    {"delete-during", 0, NULL, FOR_SYNC, FLAG(transfer.policy.deletes)},
+    {"delete-delay", 0, NULL, FOR_SYNC, FLAG(transfer.policy.deletes)},
+    {"delete-after", 0, NULL, FOR_SYNC, FLAG(transfer.policy.deletes)},
+    {"human-readable", 'h', .commands = FOR_SYNC},
+    {"compress", 'z', .commands = FOR_SYNC},
+    {"compress-level", 0, "N", .commands = FOR_SYNC},
+    {"compress-choice", 0, "NAME", .commands = FOR_SYNC},
+    {"info", 0, "FLAGS", .commands = FOR_SYNC},
+    {"stats", .commands = FOR_SYNC},
+    {"whole-file", 'W', .commands = FOR_SYNC},
+    {"no-whole-file", .commands = FOR_SYNC},
+    {"delay-updates", .commands = FOR_SYNC},
+    {"partial-dir", 0, "DIR", .commands = FOR_SYNC},
+    {"no-inc-recursive", .commands = FOR_SYNC},
+    {"no-i-r", .commands = FOR_SYNC},
+    {"no-motd", .commands = FOR_SYNC},
+    {"fsync", .commands = FOR_SYNC},
+    {"secluded-args", 's', .commands = FOR_SYNC},
+    {"protect-args", .commands = FOR_SYNC, .yields = true},
     {"links", 'l', .commands = FOR_SYNC},
     {"perms", 'p', .commands = FOR_SYNC},
     {"times", 't', .commands = FOR_SYNC},
@@ -824,11 +867,13 @@ const struct option_row option_table[] = {
      .help = "how long the peer may be silent or unreachable, or UCX stall"},
 
     {.help = "The key:"},
-    {"key-file", 0, "FILE", FOR_KEYED, .brief = FOR_SERVERS, TEXT(session.key.file),
+    {"key-file", 0, "FILE", FOR_KEYED & ~FOR_SYNC, .brief = FOR_SERVERS, TEXT(session.key.file),
      .help = "read the key from FILE (default: $UCXTOOL_KEY, else ~/.config/ucxtool/key)"},
     {"key-file", 0, "FILE", FOR_KEY, BRIEF, TEXT(session.key.file), .help = "print the key in FILE"},
-    {"no-auth", 0, NULL, FOR_KEYED, .brief = FOR_SERVERS, FLAG(session.key.no_auth),
+    {"no-auth", 0, NULL, FOR_KEYED & ~FOR_SYNC, .brief = FOR_SERVERS, FLAG(session.key.no_auth),
      .help = "use no key; both ends must be given this"},
+    {"key-file", 0, "FILE", FOR_SYNC, TEXT(session.key.file), .help = "has no effect, as ssh logs in"},
+    {"no-auth", 0, NULL, FOR_SYNC, FLAG(session.key.no_auth), .help = "has no effect either"},
     {"key-file", 0, "FILE", FOR_CAT, CALL(refuse_key)},
     {"no-auth", 0, NULL, FOR_CAT, CALL(refuse_key)},
 

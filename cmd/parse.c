@@ -36,8 +36,12 @@ struct parser {
         const char *path;
     } * files; /* those that the options have named */
     size_t file_count;
+    struct error refusal; /* of the first option that the command lacks */
+    char refused[512];    /* the others that sync lacks */
+    bool has_h;
     int argc;
-    int at; /* the index of the word that is being parsed */
+    int skipped; /* words, before those that argp is parsing */
+    int at;      /* the index of the word that is being parsed */
 };
 
 static void set_either(const char *words, const char *text, bool *is_other, struct error *err)
@@ -166,9 +170,15 @@ static void list_known(struct parser *parser)
     FOR_EACH_OPTION (row, command)
         if (row->yields)
             keep_abbreviations(parser, row, named);
+    const char *with_values = command->bit == FOR_SYNC ? "BfMT" : ""; /* to rsync */
     for (int letter = '0'; letter <= 'z'; letter++)
         if (isalnum(letter) && find_key(parser, letter) == parser->count)
-            add_known(parser, (struct argp_option){.key = letter}, (struct meaning){0});
+            add_known(
+                parser,
+                (struct argp_option){.key = letter,
+                                     .arg = strchr(with_values, letter) != NULL ? "VALUE" : NULL,
+                                     .flags = OPTION_ARG_OPTIONAL},
+                (struct meaning){0});
 }
 
 static _Noreturn void refuse(const struct parser *parser, const struct option_row *option,
@@ -182,14 +192,22 @@ static _Noreturn void refuse(const struct parser *parser, const struct option_ro
     exit(STATUS_USAGE);
 }
 
-static _Noreturn void refuse_unknown(const struct parser *parser, const struct argp_option *known)
+/* Does nothing unless an option has been refused. */
+static void end_if_refused(struct parser *parser)
+{
+    if (parser->refused[0] != '\0')
+        error_append(&parser->refusal, "; also not supported: %s", parser->refused);
+    if (parser->refusal.kind != ERROR_NONE)
+        refuse(parser, NULL, &parser->refusal);
+}
+
+/* A command line that was written for rsync may have several, so sync goes on to find them all. */
+static void refuse_unknown(struct parser *parser, const struct argp_option *known)
 {
     const struct subcommand *command = parser->arguments->command;
     const char *word = parser->arguments->words[parser->at];
-    struct error err = {0};
     char typed[64];
-    /* To rsync, -h is no request for help unless it stands alone. */
-    if (strcmp(word, "-h") == 0 && (command->bit != FOR_SYNC || parser->argc == 2)) {
+    if (strcmp(word, "-h") == 0) {
         help_print(command, OPTION_HELP);
         exit(STATUS_OK);
     }
@@ -199,8 +217,13 @@ static _Noreturn void refuse_unknown(const struct parser *parser, const struct a
         snprintf(typed, sizeof(typed), "--%s", known->name);
     else
         snprintf(typed, sizeof(typed), "-%c", known->key);
-    help_refuse_option(command, typed, word, &err);
-    refuse(parser, NULL, &err);
+    if (parser->refusal.kind == ERROR_NONE)
+        help_refuse_option(command, typed, word, &parser->refusal);
+    else
+        text_append(parser->refused, sizeof(parser->refused), "%s%s",
+                    parser->refused[0] == '\0' ? "" : ", ", typed);
+    if (command->bit != FOR_SYNC)
+        end_if_refused(parser);
 }
 
 /* To scp, -P takes the port. */
@@ -264,7 +287,8 @@ static error_t take_word(int key, char *text, struct argp_state *state)
         take_option(parser, parser->meanings[place].option, text);
     if (key == 'P' && arguments->command->bit == FOR_SYNC)
         refuse_port_of_scp(parser, state->argv[state->next]);
-    parser->at = state->next;
+    parser->has_h |= key == 'h';
+    parser->at = parser->skipped + state->next;
     return 0;
 }
 
@@ -280,14 +304,19 @@ static bool is_unknown_name(const struct parser *parser, const char *word)
 }
 
 /*
- * argp has stopped at a word, without a message. An unknown name gets advice. argp itself explains
- * the rest, such as a missing value or an ambiguous abbreviation, when it is given that word alone.
+ * argp has stopped at a word, without a message. An unknown name gets advice, and may be passed
+ * over. argp itself explains the rest, such as a missing value or an ambiguous abbreviation, when
+ * it is given that word alone.
  */
-static _Noreturn void refuse_word(struct parser *parser, const struct argp *argp)
+static void refuse_word(struct parser *parser, const struct argp *argp)
 {
     char *word = parser->arguments->words[parser->at];
-    if (is_unknown_name(parser, word))
+    if (is_unknown_name(parser, word)) {
         refuse_unknown(parser, NULL);
+        parser->skipped = parser->at++;
+        return;
+    }
+    end_if_refused(parser);
     if (strcmp(word, "-s") == 0 && parser->argc == 2)
         fprintf(stderr, "%s: -s gives the sizes; to start a server, run 'ucxtool listen'\n",
                 parser->name);
@@ -321,6 +350,7 @@ void arguments_free(struct arguments *arguments)
         cJSON_Delete(arguments->session.own_settings[side]);
     free(arguments->operands);
     free(arguments->excludes);
+    free(arguments->listed_paths);
     free(arguments->made_path);
     free(arguments);
 }
@@ -355,8 +385,15 @@ struct arguments *arguments_parse(const struct subcommand *command, int argc, ch
 
     const struct argp argp = {.options = parser.known, .parser = take_word};
     log_begin_cleaning();
-    if (argp_parse(&argp, argc, argv, ARGP_IN_ORDER | ARGP_NO_ERRS | ARGP_NO_HELP, NULL, &parser))
+    while (argp_parse(&argp, argc - parser.skipped, argv + parser.skipped,
+                      ARGP_IN_ORDER | ARGP_NO_ERRS | ARGP_NO_HELP, NULL, &parser) != 0)
         refuse_word(&parser, &argp);
+    end_if_refused(&parser);
+    /* To sync, as to rsync, -h is no request for help if there is something to copy. */
+    if (parser.has_h && parser.arguments->operand_count == 0) {
+        help_print(command, OPTION_HELP);
+        exit(STATUS_OK);
+    }
     check_common(parser.arguments, &err);
     if (err.kind == ERROR_NONE)
         command->check(parser.arguments, &err);

@@ -134,7 +134,8 @@ static void take_local_destination(struct arguments *arguments, const char *path
     if (path[0] != '/' && getcwd(directory, sizeof(directory)) == NULL)
         error_set(err, ERROR_SYSTEM, "cannot find the working directory: %m");
     arguments->made_path = xasprintf("%s%s%s", directory, path[0] == '/' ? "" : "/", path);
-    arguments->transfer.destination = arguments->made_path;
+    arguments->transfer.sources.destination = arguments->transfer.destination =
+        arguments->made_path;
     session->ssh.stays_here = true;
     session->ssh.directory = "/";
     snprintf(session->address.host, sizeof(session->address.host), "localhost");
@@ -183,7 +184,13 @@ static void check_sync(struct arguments *arguments, struct error *err)
 
 static int sync_trees(struct transfer *transfer, struct error *err)
 {
+    const struct key_options *key = &transfer->session->key;
+    if (key->file != NULL || key->no_auth)
+        report_warn(transfer->report, "--%s has no effect, because sync logs in with ssh",
+                    key->no_auth ? "no-auth" : "key-file");
     transfer->request.sources = transfer->options->remote_sources;
+    if (transfer->request.sources != NULL)
+        transfer->request.paths = transfer->options->sources.listed;
     transfer->job.policy.changes_kinds = transfer->job.policy.skips_unchanged = true;
     ask_for_files(transfer, transfer->options->stripes);
     return transfer->request.sources != NULL ? client_run(transfer, err)
@@ -214,6 +221,14 @@ const struct subcommand command_sync = {
 /* Takes the first operand as HOST. */
 static void check_host(struct arguments *arguments, struct error *err)
 {
+    const size_t count = arguments->operand_count;
+    if (count > 1 && strchr(arguments->operands[0], '/') != NULL &&
+        find_colon(arguments->operands[0]) == NULL &&
+        find_colon(arguments->operands[count - 1]) != NULL)
+        error_set(
+            err, ERROR_USAGE,
+            "%s takes HOST first; to copy to HOST:PATH, as with rsync or scp, use 'ucxtool sync'",
+            arguments->command->name);
     arguments->session.peer = PEER_LOCAL;
     check_client(arguments, MIN(arguments->operand_count, 1), err);
     if (arguments->operand_count == 0)

@@ -224,7 +224,8 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
         run -2 "$UCXTOOL" sync ${line[0]}
         [[ $output == *"${line[1]}"* ]]
     done <<'END'
--avz src one:|rsync's option -z is not supported
+-avzX src one:|rsync's option -X is not supported
+-AX --frob -f-a src --inplace --zap=1 one:|also not supported: -X, --frob, -f, --inplace, --zap
 --inplace src one:|rsync's option --inplace is not supported
 --frobnicate src one:|'--frobnicate'
 --delete-excluded src one:|option --delete-excluded is not supported

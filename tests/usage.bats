@@ -237,7 +237,7 @@ bnech|did you mean 'bench'
 scp|ucxtool sync
 send -r 127.0.0.1 dir|needs no option
 send -a 127.0.0.1 dir|ucxtool sync -a
-sync --del dir 127.0.0.1:dir|give --delete
+sync --rsync-path=x dir 127.0.0.1:dir|give --peer-program
 bench 127.0.0.1 -t 10|--duration 10
 bench -t tag_bw|-m tag -t bw
 bench -m cuda|--mem cuda
@@ -254,7 +254,7 @@ bench -w 4M|ucxtool-equivalents(7)
 send 127.0.0.1:1 file -P 2222|HOST:PORT
 get 127.0.0.1:1 file copy|destination to -o
 sync -P 2222 from to|-e 'ssh -p 2222'
-sync -avz from to|leave it out
+send /a/file 127.0.0.1:/dir|ucxtool sync
 -avz from to|ucxtool sync
 -zv 127.0.0.1 1|ucxtool-equivalents(7)
 sync from scp://127.0.0.1/to|write HOST:PATH

@@ -67,8 +67,17 @@ _ucxtool_table() {
 --listen -l stream,stream-l @flag
 --delete -- sync @flag
 --allow-empty-source -- sync @flag
+--delete-before -- sync @flag
 --archive -a sync @flag
 --hard-links -H sync @flag
+--owner -o sync @flag
+--group -g sync @flag
+--copy-links -L sync @flag
+--copy-unsafe-links -- sync @flag
+--update -u sync @flag
+--files-from -- sync @files
+--recursive -r sync @flag
+--mkpath -- sync @flag
 --hosts -- send @files
 --as -- send @text
 --no-clobber -- send @flag
@@ -152,9 +161,11 @@ _ucxtool_table() {
 --expect-direct -- bench,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune @flag
 --data-ports -- bench,listen,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune,cat @text
 --timeout -- bench,listen,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune,cat @text
---key-file -- bench,listen,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune @files
+--key-file -- bench,listen,info,send,recv,stream,stream-l,am,put,get,coll,mesh,tune @files
 --key-file -- key @files
---no-auth -- bench,listen,info,sync,send,recv,stream,stream-l,am,put,get,coll,mesh,tune @flag
+--no-auth -- bench,listen,info,send,recv,stream,stream-l,am,put,get,coll,mesh,tune @flag
+--key-file -- sync @files
+--no-auth -- sync @flag
 --format -- bench,info,sync,send,recv,stream,stream-l,am,put,get,compare,coll,mesh,tune,cat text json csv markdown html junit prometheus
 --format -- report text json csv markdown html junit prometheus gha
 --json -- bench,info,sync,send,recv,stream,stream-l,am,put,get,compare,report,coll,mesh,tune,cat @flag

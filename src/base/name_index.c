@@ -12,12 +12,18 @@ static int by_name(const void *left, const void *right)
                   ((const struct indexed_name *)right)->name);
 }
 
-struct indexed_name name_index_get(struct name_index *index, const char *name)
+const struct indexed_name *name_index_find(const struct name_index *index, const char *name)
 {
     struct indexed_name *const *found =
         tfind(&(const struct indexed_name){.name = name}, &index->tree, by_name);
+    return found == NULL ? NULL : *found;
+}
+
+struct indexed_name name_index_get(struct name_index *index, const char *name)
+{
+    const struct indexed_name *found = name_index_find(index, name);
     if (found != NULL)
-        return **found;
+        return *found;
     struct indexed_name *added = xmalloc(sizeof(*added) + strlen(name) + 1);
     *added = (struct indexed_name){memcpy(added + 1, name, strlen(name) + 1), index->count++};
     or_abort(tsearch(added, &index->tree, by_name));

@@ -15,6 +15,8 @@ struct indexed_name {
     size_t number;
 };
 
+/* The first returns NULL for a name that is new, and the second adds it. */
+const struct indexed_name *name_index_find(const struct name_index *index, const char *name);
 struct indexed_name name_index_get(struct name_index *index, const char *name);
 void name_index_close(struct name_index *index);
 

@@ -293,7 +293,7 @@ int channel_open_stdio(struct channel *channel, struct error *err)
         dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return fail(err, ERROR_SYSTEM, "cannot take over stdin and stdout: %m");
     close(nothing);
-    channel_open(channel, in, CHANNEL_LIMIT);
+    channel_open(channel, in, CHANNEL_LOGIN_LIMIT);
     channel->write_fd = out;
     return 0;
 }

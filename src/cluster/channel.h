@@ -33,6 +33,7 @@ enum {
     CHANNEL_HEADER_SIZE = 8,
     CHANNEL_PREAUTH_LIMIT = 4 << 10, /* of a frame's body, until the key is proved */
     CHANNEL_LIMIT = 4 << 20,
+    CHANNEL_LOGIN_LIMIT = 256 << 20, /* through ssh, where a request may have a list of paths */
 };
 
 struct channel {

@@ -119,7 +119,7 @@ static int start_try(struct ssh *ssh, struct channel *channel, int64_t delay, st
         close(ssh->errors);
         return -1;
     }
-    channel_open(channel, fd, CHANNEL_LIMIT);
+    channel_open(channel, fd, CHANNEL_LOGIN_LIMIT);
     /* A new socket has room for the line. If ssh has exited already, the next read finds that. */
     if (ssh->options->environment[0] != '\0')
         dprintf(fd, "%s\n", ssh->options->environment);

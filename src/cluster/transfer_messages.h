@@ -13,12 +13,13 @@
     M(MSG_INVENTORY, inventory, MSG_PART,                                                          \
       O(COUNT, entries) O(COUNT, files) O(U64, names_hash) O(FLAG, is_one_file) O(FLAG, has_pipe)  \
       O(FLAG, is_unnamed) O(FLAG, has_holes) O(FLAG, has_contents) O(NAME, directory)              \
-      O(NAME, first_directory) O(NAME, skipped))                                                   \
+      O(NAME, first_directory) O(NAME, directories))                                               \
     /* A client's request: how, the source, and the sink. */                                       \
     M(MSG_TRANSFER, transfer, MSG_PART,                                                            \
       I(MSG_POLICY, policy) O(COUNT, stripes) O(FLAG, encrypts) O(U64, tag)                        \
       O(U64, size) I(MSG_INVENTORY, inventory) N(MSG_INPUT, input, input) O(NAME, sources)         \
-      O(NAME, excludes) O(NAME, name) H(U64, offset) O(NAME, header) O(NAME, destination))         \
+      O(NAME, excludes) O(NAME, name) H(U64, offset) O(NAME, header) O(NAME, destination)          \
+      O(NAME, paths))                                                                              \
     /* What the server has made of it. */                                                          \
     M(MSG_TERMS, terms, MSG_PART,                                                                  \
       R(COUNT, stripes) R(COUNT, encryption, ENCRYPTION_REQUIRED) O(TEXT, memory)                  \

@@ -672,9 +672,46 @@ static int prepare_merge(struct commit *commit, struct error *err)
         return -1;
     if (commit->lock >= 0 && merge_plan_run(plan, await_merge_below, NULL, err) != 0)
         return -1;
-    if (job_selects(job) && selection_check(commit->selection, job, err) != 0)
-        return -1;
-    return merge_plan_run(plan, finish_hidden, &(int){0}, err);
+    return job_selects(job) ? selection_check(commit->selection, job, err) : 0;
+}
+
+static void close_commit(struct commit *commit)
+{
+    merge_plan_close(&commit->plan);
+    if (commit->lock >= 0) {
+        merge_lock_release(commit->job);
+        close(commit->lock);
+    }
+}
+
+static int remove_deleted(struct merge_plan *plan, struct planned *planned, void *context,
+                          struct error *err)
+{
+    (void)context;
+    struct move move;
+    if (planned->action != ACTION_DELETE)
+        return 0;
+    planned->inode = 0;
+    return find_move(plan, &move) ? partial_tree_remove(move.hidden, move.backup, err)
+                                  : merge_plan_cannot(plan, "delete", err);
+}
+
+/* The undoing puts back the modes and times of the directories, and whatever was not removed. */
+int commit_deletions(const struct job *job, const struct selection *selection, struct error *err)
+{
+    struct commit commit = {job, selection, .lock = -1};
+    struct merge_plan *plan = &commit.plan;
+    if (prepare_merge(&commit, err) == 0) {
+        if (merge_plan_run(plan, make_room, &commit, err) == 0 &&
+            merge_plan_run(plan, check_deleted, &commit, err) == 0 &&
+            merge_plan_run(plan, remove_deleted, NULL, err) == 0)
+            selection_note_deletions(selection, job, err);
+        if (!merge_undo(plan))
+            error_set(err, ERROR_SYSTEM, "cannot give a directory in %s its mode back",
+                      job->output_label);
+    }
+    close_commit(&commit);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* The old files are removed here: that is slow, and only a runner may keep the peer waiting. */
@@ -698,13 +735,10 @@ int commit_files(const struct job *job, const struct selection *selection, atomi
     if (commit.needs_file_systems && sync_file_systems(job, err) != 0)
         return -1;
     const bool runs = prepare_merge(&commit, err) == 0 &&
+                      merge_plan_run(&commit.plan, finish_hidden, &(int){0}, err) == 0 &&
                       atomic_compare_exchange_strong(state, &expected, COMMIT_RUNNING);
     const enum commit_state outcome = runs ? merge(&commit, err) : COMMIT_NONE;
-    merge_plan_close(&commit.plan);
-    if (commit.lock >= 0) {
-        merge_lock_release(job);
-        close(commit.lock);
-    }
+    close_commit(&commit);
     if (!runs)
         return fail(err, ERROR_INTERRUPTED, "interrupted");
     *state = (int)outcome;
@@ -721,6 +755,8 @@ const char *commit_describe(const struct job *job, enum commit_state state)
         return "every file is in place, but may not be on the disk";
     if (partial_dir_is_merging(job))
         return job->policy.skips_unchanged ? UNFINISHED_MERGE : UNFINISHED_MERGE " with --resume";
-    return state == COMMIT_UNFINISHED ? "either every file is in place or none is"
-                                      : "no file was changed";
+    if (state == COMMIT_UNFINISHED)
+        return "either every file is in place or none is";
+    return job->policy.deletes_first ? "no file was changed, except by --delete-before"
+                                     : "no file was changed";
 }

@@ -24,6 +24,12 @@ enum commit_state {
 int commit_files(const struct job *job, const struct selection *selection, atomic_int *state,
                  struct error *err);
 
+/*
+ * For --delete-before: checks the whole selection as the commit does, and then does its deletions,
+ * for good. The partial directory must have been laid out.
+ */
+int commit_deletions(const struct job *job, const struct selection *selection, struct error *err);
+
 /* Says what has become of the target, for a failure's message. */
 const char *commit_describe(const struct job *job, enum commit_state state);
 

@@ -53,18 +53,6 @@ int excludes_add(char **rules, const char *pattern, bool includes, struct error 
     return 0;
 }
 
-int excludes_add_path(char **rules, const char *path, struct error *err)
-{
-    /* The extra byte lets excludes_add() refuse a path that does not fit. */
-    char pattern[MAX_PATTERN_SIZE + 1] = "/";
-    const bool has_wildcards = strpbrk(path, "*?[\n") != NULL;
-    for (; *path != '\0'; path++)
-        text_append(pattern, sizeof(pattern), "%s%c",
-                    has_wildcards && strchr("*?[\\", *path) != NULL ? "\\" : "",
-                    *path == '\n' ? '?' : *path);
-    return excludes_add(rules, pattern, false, err);
-}
-
 int excludes_add_file(char **rules, const char *path, struct error *err)
 {
     struct lines lines;
@@ -114,61 +102,86 @@ void excludes_close(const struct excludes *excludes)
     free(excludes->text);
 }
 
-/*
- * fnmatch(3) has no "**", so it matches each part between two of those. Only the last part must
- * reach the end of the text. Any other takes the earliest end that it can, which loses no match.
- */
-static const char *match_part(const char *part, char *text, bool floats, bool is_last)
+/* Returns what follows the bracket expression at `pattern`, or NULL if that is not closed. */
+static const char *skip_brackets(const char *pattern)
 {
-    const size_t length = strlen(text);
-    for (size_t end = is_last ? length : 0; end <= length; end++) {
-        const char next = text[end];
-        bool matches = false;
-        text[end] = '\0';
-        for (size_t start = 0; start <= (floats ? end : 0) && !matches; start++)
-            matches = fnmatch(part, text + start, FNM_PATHNAME) == 0;
-        text[end] = next;
-        if (matches)
-            return text + end;
+    const char *first = pattern + 1 + (pattern[1] == '!' || pattern[1] == '^');
+    for (const char *at = first; *at != '\0'; at++) {
+        if (*at == ']' && at > first)
+            return at + 1;
+        const char *class_end = text_starts(at, "[:") ? strstr(at + 2, ":]") : NULL;
+        at = class_end != NULL ? class_end + 1 : at + (at[0] == '\\' && at[1] != '\0');
     }
     return NULL;
 }
 
-static bool matches_with_double_stars(const char *whole_pattern, char *text)
+/* Returns the rest of the pattern if its first item, which is no star, matches `byte`. */
+static const char *match_byte(const char *pattern, char byte)
 {
-    char *pattern = xstrdup(whole_pattern);
-    const char *matched = text;
-    for (char *part = pattern, *next = NULL; part != NULL && matched != NULL; part = next) {
-        next = strstr(part, "**");
-        if (next != NULL) {
-            const size_t stars = strspn(next, "*");
-            *next = '\0';
-            next += stars;
-        }
-        matched = match_part(part, text + (matched - text), part != pattern, next == NULL);
+    const char *end = *pattern == '[' ? skip_brackets(pattern) : NULL;
+    if (end != NULL) {
+        char item[MAX_PATTERN_SIZE];
+        snprintf(item, sizeof(item), "%.*s", (int)(end - pattern), pattern);
+        return fnmatch(item, (const char[]){byte, '\0'}, FNM_PATHNAME) == 0 ? end : NULL;
     }
-    free(pattern);
-    return matched != NULL;
+    if (*pattern == '?')
+        return byte == '/' ? NULL : pattern + 1;
+    pattern += *pattern == '\\';
+    return *pattern == byte ? pattern + 1 : NULL;
 }
 
-static bool ends_with(const char *text, const char *end)
+/* Where the matching goes on if a star has to take one more byte. */
+struct star {
+    const char *pattern, *text;
+};
+
+/*
+ * fnmatch(3) has no "**". Each star here takes as little as it can. After a mismatch, only the last
+ * star need take more, or the last "**" if a slash stops that one. A final "***" after a slash also
+ * matches the directory itself.
+ */
+static bool matches_with_double_stars(const char *pattern, const char *text, bool is_directory)
 {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+    struct star single = {0};
+    struct star twin = {0};
+    for (;;) {
+        if (*pattern == '*') {
+            const size_t stars = strspn(pattern, "*");
+            pattern += stars;
+            single = (struct star){0};
+            *(stars > 1 ? &twin : &single) = (struct star){pattern, text};
+        }
+        if (*text == '\0' && (*pattern == '\0' || (is_directory && strcmp(pattern, "/***") == 0)))
+            return true;
+        if (*text != '\0' && (pattern = match_byte(pattern, *text++)) != NULL)
+            continue;
+        if (single.text != NULL && (*single.text == '/' || *single.text == '\0'))
+            single = (struct star){0};
+        struct star *star = single.text != NULL ? &single : &twin;
+        if (star->text == NULL || *star->text == '\0')
+            return false;
+        pattern = star->pattern;
+        text = ++star->text;
+    }
 }
 
-/* A leading "**" also matches at the top level. A final "***" also matches the directory itself. */
+/* A leading "**" and a slash also match at the top level. */
 static bool matches_across_slashes(const struct exclude_rule *rule, const char *path,
                                    bool is_directory)
 {
-    const bool floats = !rule->is_anchored && text_starts(rule->pattern, "**");
-    char *text = xasprintf("%s%s%s", floats ? "/" : "", path,
-                           is_directory && ends_with(rule->pattern, "***") ? "/" : "");
-    bool matches = matches_with_double_stars(rule->pattern, text);
-    for (char *at = text;
-         !matches && !floats && !rule->is_anchored && (at = strchr(at, '/')) != NULL;)
-        matches = matches_with_double_stars(rule->pattern, ++at);
-    free(text);
-    return matches;
+    const char *pattern = rule->pattern;
+    const size_t stars = strspn(pattern, "*");
+    if (matches_with_double_stars(pattern, path, is_directory))
+        return true;
+    if (rule->is_anchored)
+        return false;
+    if (stars > 1)
+        return pattern[stars] == '/' &&
+               matches_with_double_stars(pattern + stars + 1, path, is_directory);
+    while ((path = strchr(path, '/')) != NULL)
+        if (matches_with_double_stars(pattern, ++path, is_directory))
+            return true;
+    return false;
 }
 
 /* Returns the end of the path that has this many slashes, or all of it if it has fewer. */

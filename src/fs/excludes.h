@@ -12,9 +12,6 @@
 int excludes_add(char **rules, const char *pattern, bool includes, struct error *err);
 int excludes_add_file(char **rules, const char *path, struct error *err);
 
-/* Excludes that one path. */
-int excludes_add_path(char **rules, const char *path, struct error *err);
-
 struct excludes {
     char *text;
     struct exclude_rule *each;

@@ -26,7 +26,6 @@
 enum {
     MOST_CHOSEN_STRIPES = 8,
     CPUS_PER_STRIPE = 2,
-    SOURCES_WITHOUT_ENTRY = 1 << 20, /* an empty or excluded source may still have a note */
 };
 
 /* Any link group, the name and the link follow the record, without terminators. */
@@ -67,8 +66,9 @@ uint64_t file_list_limit(const struct job *job)
     /* Each entry may bring a note on its owner and one on its group. So may the top. */
     const uint64_t note = sizeof(struct record) + NAME_MAX;
     const uint64_t for_entries = (job->entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX);
-    const uint64_t sources = job->policy.deletes ? SOURCES_WITHOUT_ENTRY : 0;
-    return MIN(FILE_LIST_MAX_BYTES, for_entries + sources * sizeof(struct record));
+    /* An empty source, or a skipped file, has a note and no entry. */
+    const uint64_t spared = job->policy.deletes ? FILE_LIST_MAX_ENTRIES : 0;
+    return MIN(FILE_LIST_MAX_BYTES, for_entries + spared * sizeof(struct record));
 }
 
 static int append_entry(int fd, const struct entry *entry, struct error *err)
@@ -144,7 +144,7 @@ static bool is_valid_kind(const struct cursor *cursor, const struct entry *entry
     if (!cursor->job->policy.changes_kinds)
         return entry->kind <= ENTRY_PIPE && (entry->flags & ~(unsigned)ENTRY_PLAIN_FLAGS) == 0;
     return entry->kind <= ENTRY_HARD_LINK &&
-           (entry->flags & ~(unsigned)(ENTRY_PLAIN_FLAGS | ENTRY_LINKED)) == 0;
+           (entry->flags & ~(unsigned)(ENTRY_PLAIN_FLAGS | ENTRY_SYNC_FLAGS)) == 0;
 }
 
 static bool is_valid_entry(const struct cursor *cursor, const struct entry *entry)
@@ -473,19 +473,29 @@ size_t list_notes_add_source(FILE *list, const struct stat *status, const char *
     return file_list_add(list, &note, "");
 }
 
-int list_notes_read_sources(const struct job *job, struct hash_set *sources, struct error *err)
+size_t list_notes_add_skipped(FILE *list, const char *path)
+{
+    const struct entry note = {NOTE_SKIPPED, .inode = checksum_of_name(path, 0)};
+    return file_list_add(list, &note, "");
+}
+
+int list_notes_read_spared(const struct job *job, struct hash_set *sources,
+                           struct hash_set *skipped, struct error *err)
 {
     struct entry note;
     char link[PATH_MAX];
     FILE *file = open_to_read(job->fd[JOB_FULL_LIST], err);
     if (file == NULL)
         return -1;
-    while (read_entry(file, &note, link, err) > 0 && note.kind == NOTE_SOURCE) {
-        hash_set_add(sources, note.inode);
-        hash_set_add(sources, (uint64_t)note.changed_ns);
+    while (job->policy.deletes && read_entry(file, &note, link, err) > 0) {
+        if (note.kind == NOTE_SOURCE || note.kind == NOTE_SKIPPED)
+            hash_set_add(note.kind == NOTE_SOURCE ? sources : skipped, note.inode);
+        if (note.kind == NOTE_SOURCE)
+            hash_set_add(sources, (uint64_t)note.changed_ns);
     }
     fclose(file);
     hash_set_sort(sources);
+    hash_set_sort(skipped);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -540,6 +550,7 @@ int list_notes_take(struct job *job, int fd, struct error *err)
         if (entry.kind == NOTE_TOP) {
             job->top = (struct attributes){entry.mode, entry.uid, entry.gid, entry.modified};
             job->has_empty_source = entry.size == 0;
+            job->has_shallow_top = (entry.flags & ENTRY_SHALLOW) != 0;
         }
     }
     fclose(file);
@@ -553,7 +564,8 @@ static int open_in(int parent, const struct cursor *cursor, const struct entry *
     flags |= O_CLOEXEC | O_NOCTTY;
     if (parent == AT_FDCWD)
         return open(cursor->origin, flags, mode);
-    return openat(parent, entry->name, flags | O_NOFOLLOW, mode);
+    const bool follows = cursor->job->role == ROLE_PACK && (entry->flags & ENTRY_FOLLOWED) != 0;
+    return openat(parent, entry->name, flags | (follows ? 0 : O_NOFOLLOW), mode);
 }
 
 static int open_level(int parent, size_t level, void *context)

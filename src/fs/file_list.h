@@ -42,6 +42,7 @@ enum entry_kind {
     NOTE_GROUP,
     NOTE_TOP,
     NOTE_SOURCE,
+    NOTE_SKIPPED,
     NOTE_CLOCK,
 };
 
@@ -51,13 +52,16 @@ enum entry_flag {
     ENTRY_IGNORED = 1 << 1,   /* only another receiver needs it */
     ENTRY_STAYS = 1 << 2,     /* it is there already, and gets only its owner, mode and time */
     ENTRY_SUCCESSOR = 1 << 3, /* a deletion frees its name */
-    ENTRY_KEPT = 1 << 4,      /* a directory that the sources lack, and that has excluded files */
+    ENTRY_KEPT = 1 << 4,      /* the target's entry is left as it is; see selection.c */
     /* The sender sets these. */
     ENTRY_SPARSE = 1 << 8,
     ENTRY_UNSPLIT = 1 << 9,   /* it may change unseen, so one stripe reads all of it */
     ENTRY_IMPLICIT = 1 << 10, /* it is stdin, which the user has not named */
     ENTRY_NAMED = 1 << 11,    /* the user has named it as a source */
     ENTRY_LINKED = 1 << 12,   /* it has a link group */
+    ENTRY_FOLLOWED = 1 << 13, /* the sender reaches it through a symlink of that name */
+    ENTRY_SHALLOW = 1 << 14,  /* a directory whose entries are not all listed */
+    ENTRY_SYNC_FLAGS = ENTRY_LINKED | ENTRY_FOLLOWED | ENTRY_SHALLOW,
     ENTRY_PLAIN_FLAGS = ENTRY_SPARSE | ENTRY_UNSPLIT | ENTRY_IMPLICIT | ENTRY_NAMED,
 };
 
@@ -212,18 +216,22 @@ size_t list_notes_name_owners(FILE *list, struct noted_ids *noted, const struct 
 void list_notes_close(const struct noted_ids *noted);
 
 /*
- * With --delete, the list begins with a note on each source, so that a receiver that can reach it
- * does not delete it. The second function gives the hashes of file_system_identify() for them.
+ * With --delete, the list has a note on each source, so that a receiver that can reach it does not
+ * delete it. It also has one on each special file that was skipped, whose namesake is to stay. The
+ * last function gives the hashes of file_system_identify() for the first, and of their paths for
+ * the second.
  */
 size_t list_notes_add_source(FILE *list, const struct stat *status, const char *name);
-int list_notes_read_sources(const struct job *job, struct hash_set *sources, struct error *err);
+size_t list_notes_add_skipped(FILE *list, const char *path);
+int list_notes_read_spared(const struct job *job, struct hash_set *sources,
+                           struct hash_set *skipped, struct error *err);
 
 /* Adds the time to the end of the list. Call it just before sending the list. */
 int list_notes_add_clock(int fd, struct error *err);
 
 /*
  * Call it as soon as the list has arrived. It changes the ids in the list to those of this host,
- * and gives the job its `top`, `has_empty_source` and `clock_lead_ns`.
+ * and gives the job its `top`, `has_empty_source`, `has_shallow_top` and `clock_lead_ns`.
  */
 int list_notes_take(struct job *job, int fd, struct error *err);
 
@@ -233,7 +241,7 @@ const char *list_notes_group_name(gid_t gid);
 /* Returns this host's id for the group that has that id and name on another, or NO_ID. */
 uint32_t list_notes_local_group(uint32_t gid, const char *name);
 
-/* The open directories from a root down to a cursor's entry. No symlink is followed below it. */
+/* The open directories from a root down to a cursor's entry. Only a sender follows a symlink. */
 
 struct parent_dirs {
     int root; /* AT_FDCWD stands for the sender's own paths */

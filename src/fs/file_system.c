@@ -334,6 +334,19 @@ bool file_system_hides_writes(int fd)
     return type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
+bool file_system_share_range(int from, int to, uint64_t offset, uint64_t length)
+{
+    const struct file_clone_range range = {from, offset, length, offset};
+    return ioctl(to, FICLONERANGE, &range) == 0;
+}
+
+bool file_system_lacks_room(int fd, uint64_t bytes)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 && system.f_blocks > 0 &&
+           system.f_bavail * (uint64_t)system.f_bsize < bytes;
+}
+
 /*
  * Before Linux 5.8, syncfs(2) reports no errors. On Lustre and FUSE, it only hands the data to the
  * server. The last answer is kept, since statfs(2) asks a file server each time.

@@ -104,6 +104,12 @@ bool file_system_is_local(int fd);
  */
 bool file_system_hides_writes(int fd);
 
+/* Lets `to` use the disk blocks that `from` has at the same offset, as XFS and Btrfs can. */
+bool file_system_share_range(int from, int to, uint64_t offset, uint64_t length);
+
+/* Whether it is known to have less than `bytes` free for this user. */
+bool file_system_lacks_room(int fd, uint64_t bytes);
+
 /* Whether syncfs(2) takes the file all the way to a disk, and reports a failure to do so. */
 bool file_system_syncs_whole(int fd);
 

@@ -190,6 +190,13 @@ bool job_uses_terminal(const struct job *job)
     return job->role == ROLE_STREAM ? typed && shown : typed || shown;
 }
 
+void job_advise_on_room(const struct job *job, int cause, struct error *err)
+{
+    const bool is_full = cause == ENOSPC || cause == EDQUOT;
+    if (is_full && job->policy.changes_kinds && !job->policy.deletes_first && !err->has_hint)
+        error_hint(err, "--delete-before makes room by first deleting what the sources lack");
+}
+
 int job_fail_to_write(const struct job *job, struct error *err)
 {
     return fail(err, ERROR_SYSTEM, "cannot write in %s: %m",

@@ -79,6 +79,7 @@ struct job {
     bool has_holes;           /* the entries that are marked as sparse are sent so */
     bool has_contents;        /* the sources are a directory's contents, as for DIR/ */
     bool has_empty_source;    /* among such sources, one has no files */
+    bool has_shallow_top;     /* not all of those contents are listed */
     struct attributes top;    /* of the source that stands for its contents */
     int64_t clock_lead_ns;    /* by how much this end's clock is ahead of the sender's, at most */
     char directory[PATH_MAX]; /* where files go, under the target: "" or with a slash */
@@ -96,6 +97,7 @@ struct job {
     struct file_system target_system;
     struct lease_token token; /* of the partial directory */
     bool has_new_target, home_is_in_tree;
+    bool is_short_of_room; /* for a new copy of every source */
     bool has_partial_data; /* an earlier attempt may have left files there */
     bool has_merged_part;  /* or have put some of them in place */
 };
@@ -156,6 +158,9 @@ bool job_names_descriptor(const char *path);
 
 /* Whether the payload uses the terminal, where a progress line would disturb it. */
 bool job_uses_terminal(const struct job *job);
+
+/* After a failure with `cause` as errno, adds to the error how to make room, if that would help. */
+void job_advise_on_room(const struct job *job, int cause, struct error *err);
 
 /* Fails with an error that says that no file can be created in the target. errno is the cause. */
 int job_fail_to_write(const struct job *job, struct error *err);

@@ -39,8 +39,11 @@ int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, str
 
 int merge_plan_cannot(const struct merge_plan *plan, const char *verb, struct error *err)
 {
-    return fail(err, ERROR_SYSTEM, "cannot %s %s: %m", verb,
-                plan->cursor == NULL ? plan->job->output_label : cursor_label(plan->cursor));
+    const int cause = errno;
+    error_set(err, ERROR_SYSTEM, "cannot %s %s: %m", verb,
+              plan->cursor == NULL ? plan->job->output_label : cursor_label(plan->cursor));
+    job_advise_on_room(plan->job, cause, err);
+    return -1;
 }
 
 bool merge_plan_leaves_alone(const struct merge_plan *plan, const struct planned *planned)
@@ -154,7 +157,9 @@ static enum merge_action choose_action(const struct entry *entry, bool exists)
 {
     if (entry->kind == ENTRY_DELETION)
         return exists ? ACTION_DELETE : ACTION_NONE;
-    if ((entry->flags & (ENTRY_STAYS | ENTRY_KEPT)) != 0 && !exists)
+    if ((entry->flags & ENTRY_KEPT) != 0)
+        return exists && entry->kind == ENTRY_DIRECTORY ? ACTION_MERGE : ACTION_NONE;
+    if ((entry->flags & ENTRY_STAYS) != 0 && !exists)
         return ACTION_NONE;
     if ((entry->flags & ENTRY_STAYS) != 0)
         return ACTION_UPDATE;

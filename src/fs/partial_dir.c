@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "src/base/alloc.h"
 #include "src/base/file.h"
 #include "src/base/process.h"
 #include "src/base/signals.h"
@@ -363,9 +364,10 @@ static void take_leftovers(struct claim *claim)
     }
 }
 
-/* The home is the target, or else the first directory on `path` that may be written to. */
-static int find_home(struct partial_dir *partial, struct job *job, char *path, struct error *err)
+/* Opens the first directory from the target down `path` that may be written to. Sets errno. */
+static int open_writable(struct partial_dir *partial, const struct job *job, char *path)
 {
+    partial->home[0] = '\0';
     int fd = fcntl(job->fd[JOB_TARGET], F_DUPFD_CLOEXEC, 0);
     int cause = 0;
     while (fd >= 0 && !attributes_allow_writing(fd)) {
@@ -380,7 +382,21 @@ static int find_home(struct partial_dir *partial, struct job *job, char *path, s
             text_append(partial->home, sizeof(partial->home), "%s/", name);
         errno = cause;
     }
-    job->home_is_in_tree = cause != 0 || job->policy.changes_kinds;
+    return fd;
+}
+
+/* The home is the target, or else a directory of the tree that may be written to. */
+static int find_home(struct partial_dir *partial, struct job *job,
+                     const struct partial_request *request, struct error *err)
+{
+    char *others = xstrdup(or_empty(request->directories));
+    int fd = open_writable(partial, job, request->first_directory);
+    for (char *rest = others; fd < 0 && rest != NULL;)
+        fd = open_writable(partial, job, strsep(&rest, "\n"));
+    const int cause = errno;
+    free(others);
+    errno = cause;
+    job->home_is_in_tree = partial->home[0] != '\0' || job->policy.changes_kinds;
     return fd < 0 ? job_fail_to_write(job, err) : job_hold(job, JOB_HOME, fd, "a directory", err);
 }
 
@@ -389,7 +405,7 @@ static int begin_claim(struct claim *claim, struct partial_dir *partial, struct 
 {
     *partial = (struct partial_dir){.is_new = true};
     job->token = lease_new_token();
-    if (find_home(partial, job, request->first_directory, err) != 0)
+    if (find_home(partial, job, request, err) != 0)
         return -1;
     *claim = (struct claim){partial,           job, request->names_hash,
                             job->fd[JOB_HOME], -1,  .new_name = lease_unique_name("new-")};

@@ -36,6 +36,7 @@ struct partial_request {
     bool resumable;      /* if false, its contents are removed when this process ends */
     /* A path of the tree, or NULL. Its directories are tried if the target is not writable. */
     char *first_directory;
+    const char *directories; /* more such paths, each with a line break after it; or NULL */
 };
 
 /* Creates a partial directory for the job, or takes over that of an earlier attempt. */

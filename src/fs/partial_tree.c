@@ -108,6 +108,16 @@ static int remove_directory(int parent, const char *name, struct error *err)
     return result != 0 ? -1 : remove_name(parent, name, AT_REMOVEDIR, name, err);
 }
 
+int partial_tree_remove(int parent, const char *name, struct error *err)
+{
+    const int directory = fd_enter_directory(parent, name);
+    if (directory < 0)
+        return remove_name(parent, name, 0, name, err);
+    attributes_unprotect(directory);
+    close(directory);
+    return remove_directory(parent, name, err);
+}
+
 int partial_tree_add_inner(struct partial_tree *tree, const struct cursor *cursor, int final,
                            struct error *err)
 {

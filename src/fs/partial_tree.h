@@ -48,6 +48,9 @@ uint64_t partial_tree_hash(uint64_t parent, const char *name, bool is_directory)
  */
 int partial_tree_prune(int fd, uint64_t hash, const struct hash_set *wanted, struct error *err);
 
+/* Removes one hidden entry, with all that is in it. */
+int partial_tree_remove(int parent, const char *name, struct error *err);
+
 /* Removes all data from a partial directory, its inner directories and any earlier one in it. */
 int partial_tree_clear(int partial, int target, struct error *err);
 

@@ -30,6 +30,12 @@
 #define POLICY_OF_SYNC(F)                                                                  \
     F(FLAG, changes_kinds) /* a file may take the place of a directory, and the reverse */ \
     F(FLAG, deletes)       /* what the sources lack */                                     \
+    F(FLAG, deletes_first) /* before any data moves */                                     \
+    F(FLAG, keeps_newer)   /* files of the target */                                       \
+    F(FLAG, makes_parents) /* of the destination */                                        \
+    F(FLAG, follows_links)                                                                 \
+    F(FLAG, follows_unsafe_links) /* which may lead out of the transfer */                 \
+    F(FLAG, recurses)             /* into the directories that --files-from names */       \
     F(FLAG, allows_empty_source)                                                           \
     F(FLAG, keeps_owner)                                                                   \
     F(FLAG, keeps_group)                                                                   \

@@ -48,6 +48,7 @@ static void add_entry(const struct deletions *deletions, enum entry_kind kind,
 static bool is_protected(const struct deletions *deletions, const struct visit *visit)
 {
     return text_starts(visit->name, PARTIAL_PREFIX) ||
+           hash_set_has(&deletions->skipped, checksum_of_name(visit->label, 0)) ||
            excludes_match(&deletions->excludes, visit->label, S_ISDIR(visit->status.st_mode));
 }
 
@@ -191,11 +192,13 @@ struct link_group {
     uint32_t serial;
     dev_t device; /* these two are 0 unless it is in the target, and stays */
     ino_t inode;
+    uint64_t unsent_size;
+    bool is_unsent; /* the target keeps a newer file under its name */
 };
 
 /* A directory of the target, while the cursor is in it. */
 struct open_directory {
-    bool exists;
+    bool exists, is_shallow;
     struct directory_names names;    /* only with --delete, like the next two */
     struct hash_set present, listed; /* of those names, and of the names in the list */
     uint64_t files_before, deleted_before, deleted_files_before;
@@ -256,8 +259,23 @@ static struct link_group find_inode(struct comparer *comparer, bool exists)
     struct stat status;
     if (!exists || fstatat(parent_dirs_parent(&comparer->target, cursor), cursor->entry.name,
                            &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return (struct link_group){(uint32_t)cursor->serial, 0, 0};
-    return (struct link_group){(uint32_t)cursor->serial, status.st_dev, status.st_ino};
+        return (struct link_group){.serial = (uint32_t)cursor->serial};
+    return (struct link_group){(uint32_t)cursor->serial, status.st_dev, .inode = status.st_ino};
+}
+
+/* The survey's fingerprint covers the time that is read here, so the commit checks it again. */
+static bool keeps_newer(struct comparer *comparer, unsigned found)
+{
+    const struct cursor *cursor = comparer->cursor;
+    const struct timespec source = cursor->entry.modified;
+    struct stat status;
+    if (!comparer->job->policy.keeps_newer || found == 0 ||
+        fstatat(parent_dirs_parent(&comparer->target, cursor), cursor->entry.name, &status,
+                AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    return S_ISREG(status.st_mode) &&
+           (status.st_mtime != source.tv_sec ? status.st_mtime > source.tv_sec
+                                             : status.st_mtim.tv_nsec > source.tv_nsec);
 }
 
 /* A new mode or time would reach a file's other names too, so such a file is replaced instead. */
@@ -267,31 +285,41 @@ static void compare_file(struct comparer *comparer, unsigned found)
     struct selection *selection = comparer->selection;
     const bool is_right = (found & SAME_METADATA) != 0;
     const bool stays = (found & SAME_CONTENTS) != 0 && (is_right || (found & HAS_OTHER_NAMES) == 0);
+    const bool is_newer = !(stays && is_right) && keeps_newer(comparer, found);
     if ((cursor->entry.flags & ENTRY_LINKED) != 0) {
-        comparer->groups =
-            array_grow(comparer->groups, comparer->group_count, sizeof(*comparer->groups));
-        comparer->groups[comparer->group_count++] = find_inode(comparer, stays);
+        struct link_group group = find_inode(comparer, stays && !is_newer);
+        group.is_unsent = is_newer;
+        group.unsent_size = cursor->entry.size;
+        comparer->groups = array_grow(comparer->groups, comparer->group_count, sizeof(group));
+        comparer->groups[comparer->group_count++] = group;
     }
-    selection->work[cursor->serial] |= stays ? ENTRY_STAYS : 0;
-    selection->totals.skipped_files += stays;
-    if (!stays || !is_right)
+    selection->work[cursor->serial] |= is_newer ? ENTRY_KEPT : stays ? ENTRY_STAYS : 0;
+    selection->totals.skipped_files += stays || is_newer;
+    if (!is_newer && (!stays || !is_right))
         need(comparer, stays ? CHANGE_UPDATE : CHANGE_SEND);
 }
 
+/* The file of a group may have to arrive for its other names alone. It is then not put in place. */
 static int compare_hard_link(struct comparer *comparer, unsigned found, struct error *err)
 {
     const struct entry *entry = &comparer->cursor->entry;
     struct selection *selection = comparer->selection;
     if ((entry->flags & ENTRY_LINKED) == 0 || entry->link_group >= comparer->group_count)
         return fail(err, ERROR_REFUSED, "the list of files is not valid");
-    const struct link_group *group = &comparer->groups[entry->link_group];
+    struct link_group *group = &comparer->groups[entry->link_group];
     const struct link_group own = find_inode(comparer, (found & FOUND) != 0);
-    if (group->inode != 0 && group->inode == own.inode && group->device == own.device) {
+    if ((group->inode != 0 && group->inode == own.inode && group->device == own.device) ||
+        keeps_newer(comparer, found)) {
         selection->totals.skipped_files++;
         return 0;
     }
     need(comparer, CHANGE_CREATE);
     mark_with_parents(selection->work, selection->parents, group->serial, NEEDED);
+    if (group->is_unsent) {
+        mark_with_parents(selection->wanted, selection->parents, group->serial, 1);
+        selection->totals.needed_bytes += group->unsent_size;
+        group->is_unsent = false;
+    }
     return 0;
 }
 
@@ -319,14 +347,18 @@ static int delete_other_kind(struct comparer *comparer, struct error *err)
 static bool deletes_at(const struct comparer *comparer, size_t depth)
 {
     const struct job *job = comparer->job;
-    return job->policy.deletes && comparer->level[depth].exists && (depth > 0 || job->has_contents);
+    const struct open_directory *directory = &comparer->level[depth];
+    return job->policy.deletes && directory->exists && !directory->is_shallow &&
+           (depth > 0 || job->has_contents);
 }
 
 static int enter_directory(struct comparer *comparer, size_t depth, bool exists, struct error *err)
 {
     struct open_directory *directory = &comparer->level[depth];
+    const bool is_shallow = depth == 0 ? comparer->job->has_shallow_top
+                                       : (comparer->cursor->entry.flags & ENTRY_SHALLOW) != 0;
     *directory =
-        (struct open_directory){exists, .files_before = comparer->files,
+        (struct open_directory){exists, is_shallow, .files_before = comparer->files,
                                 .deleted_before = comparer->selection->deletions.count,
                                 .deleted_files_before = comparer->selection->deletions.files};
     if (!deletes_at(comparer, depth))
@@ -551,7 +583,7 @@ int selection_make(struct selection *selection, const struct job *job, struct er
     if ((lists && deletions->changes == NULL) ||
         (job_has(job, JOB_EXCLUDES) && deletions->excludes.count == 0))
         error_set(err, ERROR_SYSTEM, "cannot compare the files: %m");
-    else if (list_notes_read_sources(job, &deletions->sources, err) == 0)
+    else if (list_notes_read_spared(job, &deletions->sources, &deletions->skipped, err) == 0)
         compare_all(selection, job, err);
     selection->totals.deleted = deletions->count;
     hash_set_sort(&deletions->planned);
@@ -578,6 +610,7 @@ void selection_close(struct selection *selection)
     excludes_close(&selection->deletions.excludes);
     free(selection->deletions.planned.hashes);
     free(selection->deletions.sources.hashes);
+    free(selection->deletions.skipped.hashes);
     free(selection->deletion_entries);
     free(selection->insertions);
     *selection = (struct selection){0};
@@ -595,7 +628,8 @@ static int fail_changed_at(const struct job *job, uint64_t serial, struct error 
 }
 
 /*
- * What is replaced or merged with may have changed, since the merge looks at it by itself. The
+ * What is replaced or merged with may have changed, since the merge looks at it by itself. But with
+ * --update, a file is replaced only on the assumption that it is not newer. The
  * deletions are found once more, and each must be one that was planned.
  */
 int selection_check(const struct selection *selection, const struct job *job, struct error *err)
@@ -607,7 +641,11 @@ int selection_check(const struct selection *selection, const struct job *job, st
     for (uint64_t serial = 1; serial <= selection->survey.entries && err->kind == ERROR_NONE;
          serial++) {
         const uint8_t work = selection->work[serial];
-        const bool is_assumed = (work & NEEDED) == 0 || (work & ENTRY_STAYS) != 0;
+        const bool may_be_newer = job->policy.keeps_newer && (work & ENTRY_SUCCESSOR) == 0 &&
+                                  again.survey.findings[serial] != 0 &&
+                                  (again.survey.findings[serial] & FOUND_DIRECTORY) == 0;
+        const bool is_assumed =
+            (work & NEEDED) == 0 || (work & (ENTRY_STAYS | ENTRY_KEPT)) != 0 || may_be_newer;
         if (is_assumed && !survey_is_unchanged(&selection->survey, &again.survey, serial))
             fail_changed_at(job, serial, err);
     }
@@ -615,6 +653,18 @@ int selection_check(const struct selection *selection, const struct job *job, st
         compare_all(&again, job, err);
     close_comparison(&again);
     return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+int selection_note_deletions(const struct selection *selection, const struct job *job,
+                             struct error *err)
+{
+    struct survey now;
+    const int result = survey_make(&now, job, selection->survey.entries, err);
+    for (uint64_t serial = 1; serial <= now.entries; serial++)
+        if ((selection->survey.findings[serial] & HAS_OTHER_NAMES) != 0)
+            selection->survey.fingerprints[serial] = now.fingerprints[serial];
+    survey_close(&now);
+    return result;
 }
 
 static void write_entry(FILE *list, const struct cursor *cursor, bool is_wanted,

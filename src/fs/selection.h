@@ -38,10 +38,10 @@ struct deletions {
     FILE *entries;
     FILE *changes; /* or NULL */
     struct excludes excludes;
-    struct hash_set planned; /* of paths and fingerprints */
-    struct hash_set sources; /* see list_notes_read_sources() */
-    bool is_local;           /* see survey_fingerprint() */
-    uint64_t count, files;   /* `count` has the directories too */
+    struct hash_set planned;          /* of paths and fingerprints */
+    struct hash_set sources, skipped; /* see list_notes_read_spared() */
+    bool is_local;                    /* see survey_fingerprint() */
+    uint64_t count, files;            /* `count` has the directories too */
 };
 
 /*
@@ -82,6 +82,13 @@ void selection_close(struct selection *selection);
 
 /* Looks at the target again, and fails if an assumption no longer holds. */
 int selection_check(const struct selection *selection, const struct job *job, struct error *err);
+
+/*
+ * Deleting one name of a file moves the ctime that its others have. Call this after deleting ahead
+ * of the commit, under the same lock as the check.
+ */
+int selection_note_deletions(const struct selection *selection, const struct job *job,
+                             struct error *err);
 
 /*
  * Writes the job's file list. `wanted` has what any receiver wants. The sender has no `selection`.

@@ -115,14 +115,16 @@ static unsigned judge_by_history(const struct cursor *cursor, const struct found
     return source == identify_source(&cursor->entry) ? NEEDS_MARK : NEEDS_MARK | IN_DOUBT;
 }
 
+/* A file that is the same needs no second copy. That is worth a read if the disk may fill up. */
 static unsigned compare_file(const struct cursor *cursor, const struct found_entry *found)
 {
     const struct entry *entry = &cursor->entry;
     const struct stat *status = &found->status;
     const bool trusts_times = !cursor->job->policy.compares_contents;
-    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size ||
-        (trusts_times && status->st_mtim.tv_sec != entry->modified.tv_sec))
+    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size)
         return 0;
+    if (trusts_times && status->st_mtim.tv_sec != entry->modified.tv_sec)
+        return cursor->job->is_short_of_room && entry->size > 0 ? IN_DOUBT : 0;
     if (entry->size == 0)
         return SAME_CONTENTS;
     if (!trusts_times)

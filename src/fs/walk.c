@@ -62,6 +62,7 @@ struct listing {
     size_t next;
     const char *current;
     size_t path_length;
+    bool is_followed;
     struct sighting *ahead; /* from the current entry on */
     size_t ahead_count, ahead_used;
 };
@@ -110,17 +111,29 @@ int walk_read_names(int parent, const char *name, struct directory_names *names)
     return result;
 }
 
-static int enter(struct walker *walker, int parent, const char *name, struct error *err)
+static int enter(struct walker *walker, int parent, const char *name, struct descent descent,
+                 struct error *err)
 {
     struct listing *listing = &walker->listings[walker->count++];
-    *listing = (struct listing){.path_length = strlen(walker->path)};
-    return walk_read_names(parent, name, &listing->names) != 0 ? cannot_read(walker, err) : 0;
+    char inside[NAME_MAX + sizeof("/.")];
+    *listing =
+        (struct listing){.path_length = strlen(walker->path), .is_followed = descent.follows};
+    if (descent.only != NULL) {
+        const size_t size = listing->names.size = descent.only->size;
+        listing->names.text = size == 0 ? NULL : memcpy(xmalloc(size), descent.only->text, size);
+        return 0;
+    }
+    snprintf(inside, sizeof(inside), "%s%s", name, descent.follows ? "/." : "");
+    return walk_read_names(parent, inside, &listing->names) != 0 ? cannot_read(walker, err) : 0;
 }
 
 static int open_level(int parent, size_t level, void *context)
 {
     const struct walker *walker = context;
-    return fd_enter_directory(parent, walker->listings[level].current);
+    const char *name = walker->listings[level].current;
+    return walker->listings[level + 1].is_followed
+               ? openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC)
+               : fd_enter_directory(parent, name);
 }
 
 static void look_at_some(void *context, size_t item)
@@ -211,25 +224,28 @@ static int step(struct walker *walker, struct visit *visit, struct error *err)
 
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err)
 {
-    return walk_ahead(fd, label, NULL, visit, context, err);
+    return walk_ahead(fd, label, NULL, NULL, visit, context, err);
 }
 
-int walk_ahead(int fd, const char *label, inspector *inspect, visitor *visit, void *context,
-               struct error *err)
+int walk_ahead(int fd, const char *label, const struct directory_names *only, inspector *inspect,
+               visitor *visit, void *context, struct error *err)
 {
     struct walker walker = {.root = fd, .inspect = inspect, .context = context};
     snprintf(walker.path, PATH_MAX, "%s", label);
     for (size_t end = strlen(walker.path); end > 1 && walker.path[end - 1] == '/'; end--)
         walker.path[end - 1] = '\0';
-    int result = fd < 0 ? cannot_read(&walker, err) : enter(&walker, fd, ".", err);
+    int result = fd < 0 ? cannot_read(&walker, err)
+                        : enter(&walker, fd, ".", (struct descent){.only = only}, err);
     while (result >= 0 && walker.count > 0) {
         struct visit next;
         result = step(&walker, &next, err);
         if (result <= 0)
             continue;
+        struct descent descent = {0};
+        next.descent = &descent;
         result = visit(&next, context, err);
-        if (result == 0 && S_ISDIR(next.status.st_mode) && !next.leaving)
-            result = enter(&walker, next.parent, next.name, err);
+        if (result == 0 && (S_ISDIR(next.status.st_mode) || descent.follows) && !next.leaving)
+            result = enter(&walker, next.parent, next.name, descent, err);
     }
     while (walker.count > 0)
         close_listing(&walker.listings[--walker.count]);

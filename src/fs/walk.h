@@ -37,7 +37,19 @@ int dirfd_stack_get(struct dirfd_stack *stack, int root, size_t depth, dirfd_ope
 /* Closes every level from `count` on. */
 void dirfd_stack_truncate(struct dirfd_stack *stack, size_t count);
 
-/* Visits everything under a directory, parents first, and follows no symlink. */
+/* Visits everything under a directory, parents first. It follows no symlink unless asked. */
+
+/* The names in one directory, without "." and "..". Each ends in a zero byte. */
+struct directory_names {
+    char *text;
+    size_t size;
+};
+
+/* How a directory is entered. */
+struct descent {
+    bool follows;                       /* it is a symlink to one */
+    const struct directory_names *only; /* the names to visit in it, or NULL for all */
+};
 
 struct visit {
     int parent;
@@ -46,7 +58,8 @@ struct visit {
     const char *path;  /* the part of that below the walk's own directory */
     size_t depth;      /* 0 for what the walk's own directory holds */
     struct stat status;
-    bool leaving; /* a directory comes a second time, after all that is in it */
+    bool leaving;            /* a directory comes a second time, after all that is in it */
+    struct descent *descent; /* the visitor may fill it in */
 };
 
 /* The callback may return 1 to skip the contents of a directory. */
@@ -61,16 +74,10 @@ typedef void inspector(struct visit *visit, const void *context);
 /*
  * The same, but faster for a visitor that changes nothing. Several threads look at the entries of a
  * directory in advance, and pass each to `inspect`, with its `parent`, `name`, `label` and
- * `status`. That label is NULL if it would be longer than PATH_MAX.
+ * `status`. That label is NULL if it would be longer than PATH_MAX. `only` is that of a descent.
  */
-int walk_ahead(int fd, const char *label, inspector *inspect, visitor *visit, void *context,
-               struct error *err);
-
-/* The names in one directory, without "." and "..". Each ends in a zero byte. */
-struct directory_names {
-    char *text;
-    size_t size;
-};
+int walk_ahead(int fd, const char *label, const struct directory_names *only, inspector *inspect,
+               visitor *visit, void *context, struct error *err);
 
 /* Returns -1 with errno. `names` starts zeroed, and the caller frees its text in either case. */
 int walk_read_names(int parent, const char *name, struct directory_names *names);

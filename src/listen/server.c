@@ -169,7 +169,7 @@ static int offer_own_paths(struct server *server, const struct msg_transfer *req
     }
     const struct sources sources = {(const char *const *)(const void *)found.gl_pathv,
                                     found.gl_pathc, .excludes = request->excludes,
-                                    .follows_rsync = true};
+                                    .listed = request->paths, .follows_rsync = true};
     if (err->kind == ERROR_NONE)
         offer_sources(server, &sources, request, SCOPE_SYNC, err);
     globfree(&found);
@@ -468,7 +468,6 @@ static void close_transfer(struct server *server, struct error *outcome)
         (transfer_is_cut_off(outcome) || outcome->side == SIDE_PEER))
         job_note_partly_written(outcome);
     job_close(job);
-    free(server->scanned.skipped);
     cJSON_Delete(server->warnings);
     cJSON_Delete(server->unreadable);
     cJSON_Delete(server->row);

@@ -461,7 +461,7 @@ static void tell_state_of_host(const struct run *run, struct error *failure)
     if (run->stage >= STAGE_COMMITTING)
         explain_lost_commit(run, failure);
     else
-        error_append(failure, "; no file was changed");
+        error_append(failure, "; %s", commit_describe(&run->transfer->job, COMMIT_NONE));
     failure->tells_state = true;
 }
 
@@ -572,7 +572,6 @@ int client_push(struct transfer *transfer, struct error *err)
         (options->hosts != NULL ? many_hosts_run : client_run)(transfer, err);
     ssh_drop_early(&login);
     session->early_login = NULL;
-    free(scanned.skipped);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 

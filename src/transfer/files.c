@@ -439,7 +439,10 @@ struct unpacker {
 
 static int cannot_write(struct unpacker *unpacker, struct error *err)
 {
-    return fail(err, ERROR_SYSTEM, "cannot write %s: %m", cursor_label(unpacker->cursor));
+    const int cause = errno;
+    error_set(err, ERROR_SYSTEM, "cannot write %s: %m", cursor_label(unpacker->cursor));
+    job_advise_on_room(unpacker->stripe->job, cause, err);
+    return -1;
 }
 
 static int fail_damaged(struct error *err)
@@ -574,12 +577,15 @@ static int copy_old_block(struct unpacker *unpacker, size_t length, struct diges
     if (unpacker->old_fd < 0)
         unpacker->old_fd =
             parent_dirs_open(&unpacker->partial.final, unpacker->cursor, O_RDONLY | O_NONBLOCK, 0);
+    const bool is_shared = file_system_share_range(unpacker->old_fd, unpacker->fd, begin, length);
     if (pread(unpacker->old_fd, unpacker->block, length, (off_t)begin) != (ssize_t)length ||
         !digest_equals(listed, checksum_of(&unpacker->block_sum, block, length)))
         return fail(err, ERROR_SYSTEM,
                     "%s changed on " THIS_END
                     " while it was being replaced; try again when nothing is writing to it",
                     cursor_label(unpacker->cursor));
+    if (is_shared)
+        return 0;
     if (!cursor_is_sparse(unpacker->cursor))
         return write_at(unpacker, block, length, begin, err);
     const struct page_map map = page_map_of(block, length);

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "src/base/file.h"
@@ -38,6 +39,46 @@ static int sync_parent(const char *path, struct error *err)
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+/*
+ * For --mkpath. Returns 1 if a dry run has found that it could make a missing parent, and so cannot
+ * look any further.
+ */
+static int make_parents(struct destination *destination, const struct job *job, struct error *err)
+{
+    const char *path = destination->path;
+    char parent[PATH_MAX];
+    for (size_t end = 1; path[end + strspn(path + end, "/")] != '\0'; end++) {
+        snprintf(parent, sizeof(parent), "%.*s", (int)end, path);
+        if (path[end] != '/' || faccessat(AT_FDCWD, parent, F_OK, AT_EACCESS) == 0)
+            continue;
+        const bool is_dry_run = job->policy.is_dry_run;
+        if (is_dry_run && errno == ENOENT &&
+            faccessat(AT_FDCWD, dirname(parent), W_OK, AT_EACCESS) == 0)
+            return 1;
+        if (is_dry_run || (mkdir(parent, ACCESSPERMS) != 0 && errno != EEXIST))
+            return fail(err, ERROR_SYSTEM, "cannot make the directory %.*s: %m",
+                        (int)MIN(end, 1000), path);
+        destination->made_from = destination->made_from == 0 ? end : destination->made_from;
+        if (job_syncs(job) && sync_parent(parent, err) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Only an empty directory can be removed, so those that hold a copy stay. */
+static void remove_parents(struct destination *destination)
+{
+    char *path = destination->path;
+    for (size_t end = strlen(path); destination->made_from > 0 && end >= destination->made_from;
+         end--) {
+        if (path[end] == '/' && path[end + 1] != '\0') {
+            path[end] = '\0';
+            rmdir(path);
+        }
+    }
+    destination->made_from = 0;
+}
+
 /* One that is to get the mode of a source stays private until the commit. */
 static int make_directory(struct destination *destination, const struct job *job, struct error *err)
 {
@@ -53,7 +94,7 @@ static int make_directory(struct destination *destination, const struct job *job
     if (is_made || errno == EEXIST)
         return 0;
     return fail(err, ERROR_SYSTEM, "cannot make the directory %.1000s: %m%s", destination->path,
-                errno == ENOENT ? "; only its last part is made, so make its parent first" : "");
+                errno == ENOENT ? "; make its parent first, or give --mkpath" : "");
 }
 
 /*
@@ -67,6 +108,9 @@ static int destination_open(struct destination *destination, struct job *job, co
     if (path[0] == '\0' || strlen(path) >= sizeof(destination->path))
         return fail(err, ERROR_USAGE, "the destination is empty, or too long");
     snprintf(destination->path, sizeof(destination->path), "%s", path);
+    const int made = job->policy.makes_parents ? make_parents(destination, job, err) : 0;
+    if (made != 0)
+        return MIN(made, 0);
     const bool exists = stat(path, &status) == 0;
     const bool is_directory = exists && S_ISDIR(status.st_mode);
     if (exists && !is_directory && (destination->is_for_directory || job->has_contents))
@@ -110,13 +154,12 @@ static void destination_close(struct destination *destination, const struct job 
         rmdir(destination->path);
 }
 
-/* The sender's rules come first, so that no rule of the user's includes what they protect. */
-static int hold_excludes(struct job *job, const char *senders, const char *users, struct error *err)
+static int hold_excludes(struct job *job, const char *rules, struct error *err)
 {
-    if ((senders[0] == '\0' && users[0] == '\0') || !job->policy.deletes)
+    if (rules[0] == '\0' || !job->policy.deletes)
         return 0;
     if (job_hold_scratch(job, JOB_EXCLUDES, err) != 0 ||
-        dprintf(job->fd[JOB_EXCLUDES], "%s%s", senders, users) < 0)
+        dprintf(job->fd[JOB_EXCLUDES], "%s", rules) < 0)
         return fail(err, ERROR_SYSTEM, "cannot write a scratch file: %m");
     return 0;
 }
@@ -139,15 +182,18 @@ int receiver_open(struct receiver *receiver, struct job *job, const struct msg_i
     receiver->is_resumable = !inventory->has_pipe;
     receiver->destination.is_for_directory = first_directory[0] != '\0';
     if (job_hold_scratch(job, JOB_FILE_LIST, err) != 0 || job_hold_lists(job, err) != 0 ||
-        hold_excludes(job, or_empty(inventory->skipped), or_empty(excludes), err) != 0)
+        hold_excludes(job, or_empty(excludes), err) != 0)
         return -1;
     if (destination != NULL && destination_open(&receiver->destination, job, destination, err) != 0)
         return -1;
+    job->is_short_of_room =
+        job->size != UNKNOWN_SIZE && file_system_lacks_room(job->fd[JOB_TARGET], job->size);
     const char *name = job->new_name[0] != '\0' ? job->new_name : job->target_name;
     const struct partial_request partial = {
         .names_hash = name[0] != '\0' ? checksum_of_name(name, 0) : inventory->names_hash,
         .resumable = receiver->is_resumable,
-        .first_directory = first_directory};
+        .first_directory = first_directory,
+        .directories = inventory->directories};
     return job->policy.is_dry_run ? 0 : partial_dir_open(&receiver->partial, job, &partial, err);
 }
 
@@ -208,5 +254,7 @@ bool receiver_close(struct receiver *receiver, const struct job *job, enum stage
     const bool is_kept = partial_dir_close(&receiver->partial, job,
                                            choose_fate(receiver, &job->policy, stage, outcome));
     destination_close(&receiver->destination, job, stage == STAGE_COMMITTED);
+    if (stage != STAGE_COMMITTED)
+        remove_parents(&receiver->destination);
     return is_kept;
 }

@@ -9,6 +9,7 @@
 struct destination {
     bool is_open, is_new;
     char path[PATH_MAX];
+    size_t made_from; /* the length of the first parent that was made for it, or 0 */
     struct stat before;
     bool is_for_directory; /* the first source is one */
 };

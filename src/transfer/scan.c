@@ -1,7 +1,6 @@
 #include "src/transfer/scan.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -17,6 +16,7 @@
 #include "src/fs/excludes.h"
 #include "src/fs/file_list.h"
 #include "src/fs/file_system.h"
+#include "src/fs/path_list.h"
 #include "src/fs/walk.h"
 #include "src/transfer/consistency.h"
 
@@ -26,173 +26,8 @@ enum {
     MAX_UNREADABLE = 5000, /* whose names fit in one frame */
     STAT_BLOCK_SIZE = 512,
     SMALLEST_HOLE = 4096,
+    UPPER_LEVELS = 3,
 };
-
-struct source_path {
-    const char *path;
-    char *name; /* NULL if it stands for its contents */
-    struct stat status;
-    bool is_pipe; /* or anything else that must be read to learn its size */
-};
-
-struct source_list {
-    struct source_path *each; /* any pipe is the last */
-    size_t count;
-    bool has_pipe, is_unnamed;
-    uint64_t names_hash;
-};
-
-static int cannot_find(const char *path, struct error *err)
-{
-    const bool is_absent = errno == ENOENT;
-    error_set(err, ERROR_SYSTEM, "cannot read %s: %m", path);
-    if (is_absent && path[strcspn(path, ":/")] == ':')
-        error_hint(err, "for HOST:PATH, as with rsync or scp, use 'ucxtool sync'");
-    else if (is_absent && path[strspn(path, "0123456789")] == '\0')
-        error_hint(err, "if that is a port or a rate, see ucxtool-equivalents(7)");
-    return -1;
-}
-
-static int examine(struct source_path *source, struct error *err)
-{
-    source->is_pipe = true;
-    if (job_names_descriptor(source->path)) {
-        stat(strcmp(source->path, "-") == 0 ? "/dev/stdin" : source->path, &source->status);
-        return 0;
-    }
-    const int fd = open(source->path, O_PATH | O_CLOEXEC);
-    const bool found = fd >= 0 && fstat(fd, &source->status) == 0;
-    if (found)
-        source->is_pipe =
-            !S_ISDIR(source->status.st_mode) && !fd_has_true_size(fd, &source->status);
-    else
-        cannot_find(source->path, err);
-    if (fd >= 0)
-        close(fd);
-    return found ? 0 : -1;
-}
-
-/* Returns its name without --as, which points into `path`. For "." and "..", it is the real one. */
-static const char *source_own_name(const struct source_path *source, char path[static PATH_MAX])
-{
-    snprintf(path, PATH_MAX, "%s", source->path);
-    const char *name = basename(path);
-    return file_list_allows_name(name) || realpath(source->path, path) == NULL ? name
-                                                                               : basename(path);
-}
-
-static int name_after_path(struct source_path *source, struct error *err)
-{
-    char path[PATH_MAX];
-    const char *name = source_own_name(source, path);
-    if (!file_list_allows_name(name))
-        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
-                    source->path);
-    source->name = xstrdup(name);
-    return 0;
-}
-
-/* The receiver validates the name, because only it knows which names it allows. */
-static int name_as(struct source_path *source, const char *as, struct job *job, struct error *err)
-{
-    const char *slash = strrchr(as, '/');
-    const char *name = slash == NULL ? as : slash + 1;
-    if (name[0] == '\0' || strlen(name) > NAME_MAX || strlen(as) >= PATH_MAX)
-        return fail(err, ERROR_USAGE, "--as: '%.300s' must end in a name of 1 to %d bytes", as,
-                    NAME_MAX);
-    snprintf(job->directory, sizeof(job->directory), "%.*s", (int)(name - as), as);
-    source->name = xstrdup(name);
-    return 0;
-}
-
-static bool means_contents(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return !file_list_allows_name(slash == NULL ? path : slash + 1);
-}
-
-/* A directory's contents change from run to run, so the hash uses the directory's own name. */
-static int add_as_rsync_does(struct source_list *list, const char *path, int root,
-                             struct error *err)
-{
-    struct source_path *source = &list->each[list->count++];
-    char real[PATH_MAX];
-    source->path = path;
-    if (fstatat(root, path, &source->status, AT_SYMLINK_NOFOLLOW) != 0)
-        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", path);
-    if (means_contents(path)) {
-        list->names_hash += checksum_of_name(
-            root == AT_FDCWD && realpath(path, real) != NULL ? basename(real) : path, 1);
-        return 0;
-    }
-    if (name_after_path(source, err) != 0)
-        return -1;
-    list->names_hash += checksum_of_name(source->name, 0);
-    return 0;
-}
-
-static int add_all(struct source_list *list, const struct sources *sources, struct job *job,
-                   struct error *err)
-{
-    struct source_path *last = &list->each[sources->count - 1];
-    list->count = sources->count;
-    for (size_t i = 0, count = 0; i < sources->count; i++) {
-        struct source_path source = {.path = sources->paths[i]};
-        if (examine(&source, err) != 0)
-            return -1;
-        if (source.is_pipe && list->has_pipe)
-            return fail(err, ERROR_USAGE, "one send takes one pipe or device, not both %s and %s",
-                        last->path, source.path);
-        list->has_pipe |= source.is_pipe;
-        *(source.is_pipe ? last : &list->each[count++]) = source;
-    }
-    if (sources->as != NULL && sources->count > 1 &&
-        (!list->has_pipe || strchr(sources->as, '/') != NULL))
-        return fail(err, ERROR_USAGE,
-                    "--as names a single source; among several, it can only give the pipe a name "
-                    "with no slash");
-    list->is_unnamed = sources->as == NULL && job_names_descriptor(last->path);
-    if (list->is_unnamed && sources->count > 1)
-        return fail(err, ERROR_USAGE, "%s has no name to be stored under; give it one with --as",
-                    strcmp(last->path, "-") == 0 ? "stdin" : last->path);
-    for (struct source_path *source = list->each; source <= last; source++) {
-        if ((source == last && sources->as != NULL ? name_as(source, sources->as, job, err)
-                                                   : name_after_path(source, err)) != 0)
-            return -1;
-        list->names_hash += checksum_of_name(source->name, 0);
-    }
-    return 0;
-}
-
-static int by_name(const void *left, const void *right)
-{
-    const struct source_path *a = left;
-    const struct source_path *b = right;
-    return a->is_pipe != b->is_pipe ? a->is_pipe - b->is_pipe : strcmp(a->name, b->name);
-}
-
-/* Paths are relative to JOB_SOURCE, if the job has one. Close the list even if this fails. */
-static int source_list_open(struct source_list *list, const struct sources *sources,
-                            struct job *job, struct error *err)
-{
-    *list = (struct source_list){.each = xcalloc(sources->count, sizeof(*list->each))};
-    for (size_t i = 0; i < sources->count && sources->follows_rsync; i++)
-        if (add_as_rsync_does(list, sources->paths[i], parent_dirs_of_sources(job).root, err) != 0)
-            return -1;
-    if (sources->follows_rsync)
-        return 0;
-    if (add_all(list, sources, job, err) != 0)
-        return -1;
-    qsort(list->each, list->count, sizeof(*list->each), by_name);
-    return 0;
-}
-
-static void source_list_close(const struct source_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free(list->each[i].name);
-    free(list->each);
-}
 
 struct scanner {
     const struct sources *sources;
@@ -212,6 +47,18 @@ struct scanner {
     bool is_local;
     struct name_index top_names, inodes;
     const char **top_sources; /* by the number of the name */
+    struct path_list listed;  /* empty without --files-from */
+    struct scanned_directory {
+        dev_t device;
+        ino_t inode;
+        bool is_whole;                /* all its entries are wanted; if not, it is zeroed */
+    } level[FILE_LIST_MAX_DEPTH + 2]; /* by the depth of its entries */
+    /* A local destination, or else the directory that is to get the name `missing` for it. */
+    struct stat destination;
+    char missing[NAME_MAX + 1];
+    uint64_t leaving_links;
+    char leaving_link[256]; /* the first */
+    size_t directories_length;
     const struct source_path *source;
     const char *top; /* the name of the current source that patterns see, or NULL for contents */
     char own_path[PATH_MAX];
@@ -225,7 +72,8 @@ struct found {
     const char *stored_name; /* that it is sent under */
     const char *label;
     size_t depth;
-    const struct stat *status;
+    struct stat *status;
+    uint32_t flags;
 };
 
 static int add_entry(struct scanner *scanner, const struct entry *entry, const char *link,
@@ -311,7 +159,7 @@ static struct entry describe(struct scanner *scanner, enum entry_kind kind,
                           .inode = found->status->st_ino};
     entry.mode =
         kind == ENTRY_PIPE ? job_input_mode(scanner->job) : found->status->st_mode & ALLPERMS;
-    entry.flags = (scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0U) |
+    entry.flags = found->flags | (scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0U) |
                   (found->status == &scanner->source->status ? ENTRY_NAMED : 0U);
     scanner->file_list_bytes += list_notes_name_owners(scanner->file_list, &scanner->noted_ids,
                                                        scanner->job, found->status, &entry);
@@ -330,6 +178,43 @@ static int refuse_taken_name(struct scanner *scanner, const struct found *found,
     return 0;
 }
 
+static bool read_link(const struct found *found, char target[static PATH_MAX])
+{
+    const ssize_t length = readlinkat(found->parent, found->name, target, PATH_MAX - 1);
+    target[MAX(length, 0)] = '\0';
+    return length >= 0;
+}
+
+/*
+ * Whether a symlink that is `depth` directories deep may lead out of them. As for rsync, a ".."
+ * after another name may, since that name can be a symlink too.
+ */
+static bool may_lead_out(const char *target, ptrdiff_t depth)
+{
+    bool has_descended = false;
+    for (const char *name = target; *name != '\0'; name += strspn(name, "/")) {
+        const size_t length = strcspn(name, "/");
+        const bool ascends = length == 2 && text_starts(name, "..");
+        if (length == 0 || (ascends && (has_descended || --depth < 0)))
+            return true;
+        has_descended |= !ascends;
+        name += length;
+    }
+    return depth < 0;
+}
+
+/* A symlink that dangles here already is no news. One source has no others for it to lead to. */
+static void note_if_leaving(struct scanner *scanner, const struct found *found, const char *target)
+{
+    const bool is_alone = scanner->top != NULL && scanner->sources->count == 1;
+    if (scanner->job->policy.changes_kinds &&
+        may_lead_out(target, (ptrdiff_t)found->depth - is_alone) &&
+        faccessat(found->parent, found->name, F_OK, AT_EACCESS) == 0 &&
+        scanner->leaving_links++ == 0)
+        snprintf(scanner->leaving_link, sizeof(scanner->leaving_link), "%.120s -> %.120s",
+                 found->label, target);
+}
+
 static int add(struct scanner *scanner, enum entry_kind kind, const struct found *found,
                struct error *err)
 {
@@ -337,10 +222,9 @@ static int add(struct scanner *scanner, enum entry_kind kind, const struct found
     char target[PATH_MAX];
     const char *link = found->depth == 0 && kind != ENTRY_PIPE ? found->label : "";
     if (kind == ENTRY_SYMLINK) {
-        const ssize_t length = readlinkat(found->parent, found->name, target, sizeof(target) - 1);
-        if (length < 0)
+        if (!read_link(found, target))
             return fail(err, ERROR_SYSTEM, "cannot read %.1000s: %m", found->label);
-        target[length] = '\0';
+        note_if_leaving(scanner, found, target);
         link = target;
     }
     if (found->depth == 0 && scanner->sources->count > 1 &&
@@ -352,6 +236,14 @@ static int add(struct scanner *scanner, enum entry_kind kind, const struct found
     return add_entry(scanner, &entry, link, err);
 }
 
+static void note_unreadable(struct scanner *scanner, const char *label, const char *detail)
+{
+    char line[1024];
+    snprintf(line, sizeof(line), "%.600s%s: %m", label, detail);
+    if (++scanner->unreadable <= MAX_UNREADABLE)
+        texts_add(RECORD_PUT(&scanner->report->data, unreadable), line);
+}
+
 /* The owner's rights are known from the mode, which saves a call for most files. */
 static bool check_readable(struct scanner *scanner, const struct found *found)
 {
@@ -360,10 +252,7 @@ static bool check_readable(struct scanner *scanner, const struct found *found)
     if ((found->status->st_uid == scanner->user && (mode & needed) == needed) ||
         faccessat(found->parent, found->name, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
         return true;
-    char line[1024];
-    snprintf(line, sizeof(line), "%.600s: %m", found->label);
-    if (++scanner->unreadable <= MAX_UNREADABLE)
-        texts_add(RECORD_PUT(&scanner->report->data, unreadable), line);
+    note_unreadable(scanner, found->label, "");
     return false;
 }
 
@@ -373,7 +262,7 @@ static bool is_manifest(const struct scanner *scanner, const struct stat *status
            status->st_ino == scanner->manifest.st_ino;
 }
 
-static void skip_special_file(struct scanner *scanner, const struct found *found, struct error *err)
+static void skip_special_file(struct scanner *scanner, const struct found *found)
 {
     const mode_t mode = found->status->st_mode;
     if (scanner->skipped++ < MAX_SKIP_WARNINGS)
@@ -382,29 +271,140 @@ static void skip_special_file(struct scanner *scanner, const struct found *found
                     : S_ISSOCK(mode) ? "socket"
                                      : "device");
     if (scanner->job->policy.deletes)
-        excludes_add_path(&scanner->scanned->skipped, scanner->path, err);
+        scanner->file_list_bytes += list_notes_add_skipped(scanner->file_list, scanner->path);
+}
+
+/*
+ * If the symlink is to be followed, it gets the status of its target. `is_passed` has it followed
+ * in any case if that is a directory. Returns false if it leads nowhere, and so cannot be sent.
+ */
+static bool follow_link(struct scanner *scanner, struct found *found, bool is_passed)
+{
+    const struct policy *policy = &scanner->job->policy;
+    char path[PATH_MAX];
+    struct stat target;
+    const bool follows =
+        policy->follows_links || (policy->follows_unsafe_links && read_link(found, path) &&
+                                  may_lead_out(path, (ptrdiff_t)found->depth));
+    const bool exists =
+        (follows || is_passed) && fstatat(found->parent, found->name, &target, 0) == 0;
+    if (follows && !exists && !excludes_match(&scanner->excludes, scanner->path, false) &&
+        !excludes_match(&scanner->excludes, scanner->path, true))
+        note_unreadable(scanner, found->label, ", a symlink that leads nowhere");
+    if (!exists || !(follows || S_ISDIR(target.st_mode)))
+        return !follows;
+    *found->status = target;
+    found->status->st_mode = flat_mode(found->parent, found->name, target.st_mode);
+    found->flags |= ENTRY_FOLLOWED;
+    if (policy->deletes && realpath(found->label, path) != NULL)
+        scanner->file_list_bytes +=
+            list_notes_add_source(scanner->file_list, &target, basename(path));
+    return true;
+}
+
+static void find_destination(struct scanner *scanner)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s", scanner->sources->destination);
+    for (char *slash = NULL;
+         stat(path, &scanner->destination) != 0 && (slash = strrchr(path, '/')) != NULL;
+         *slash = '\0')
+        snprintf(scanner->missing, sizeof(scanner->missing), "%s", slash + 1);
+}
+
+/* Each run would copy the destination into itself once more. */
+static int refuse_nesting(const struct scanner *scanner, const struct found *found,
+                          struct error *err)
+{
+    const bool is_top = scanner->path[0] == '\0';
+    const bool exists = scanner->missing[0] == '\0';
+    if (found->status->st_ino != scanner->destination.st_ino ||
+        found->status->st_dev != scanner->destination.st_dev || (is_top && exists))
+        return 0;
+    char *path = xasprintf("%s%s%s", scanner->path, is_top || exists ? "" : "/", scanner->missing);
+    if (!excludes_match(&scanner->excludes, path, true))
+        error_set(err, ERROR_REFUSED,
+                  "the destination is inside the sources, so it would be copied into itself; "
+                  "choose another, or give --exclude '/%.600s'",
+                  path);
+    free(path);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
+static void note_directory(struct scanner *scanner)
+{
+    char *directories = scanner->scanned->directories;
+    const size_t length = strlen(scanner->path);
+    if (scanner->directories_length + length + 1 >= sizeof(scanner->scanned->directories))
+        return;
+    *(char *)mempcpy(directories + scanner->directories_length, scanner->path, length) = '\n';
+    scanner->directories_length += length + 1;
+}
+
+/* `below` is the depth of the directory's entries. */
+static int enter_directory(struct scanner *scanner, const struct found *found, size_t below,
+                           struct error *err)
+{
+    const struct policy *policy = &scanner->job->policy;
+    const struct stat *status = found->status;
+    scanner->level[below] = (struct scanned_directory){0};
+    if (policy->changes_kinds && below <= UPPER_LEVELS)
+        note_directory(scanner);
+    if ((found->flags & ENTRY_SHALLOW) != 0)
+        return 0;
+    scanner->level[below] = (struct scanned_directory){status->st_dev, status->st_ino, true};
+    if (scanner->sources->listed != NULL && !policy->recurses)
+        return 0;
+    for (size_t i = 0; i < below && (policy->follows_links || policy->follows_unsafe_links); i++)
+        if (scanner->level[i].inode == status->st_ino && scanner->level[i].device == status->st_dev)
+            return fail(err, ERROR_SYSTEM,
+                        "%.1000s leads back to a directory that holds it, so following symlinks "
+                        "would never end; leave the symlink out with --exclude",
+                        found->label);
+    return refuse_nesting(scanner, found, err);
+}
+
+/*
+ * Whether the entry is to be sent. As with rsync, no pattern excludes a directory on the way to a
+ * listed path. A directory whose other entries are not wanted is marked as shallow.
+ */
+static bool is_wanted(const struct scanner *scanner, struct found *found,
+                      const struct listed_path *listed)
+{
+    const bool is_directory = S_ISDIR(found->status->st_mode);
+    const bool is_chosen =
+        (listed == NULL || listed->is_named || scanner->level[found->depth].is_whole) &&
+        !excludes_match(&scanner->excludes, scanner->path, is_directory);
+    const bool has_entries = scanner->sources->listed == NULL || scanner->job->policy.recurses ||
+                             (listed != NULL && listed->has_slash);
+    found->flags |= is_directory && !(is_chosen && has_entries) ? ENTRY_SHALLOW : 0U;
+    return is_chosen || (is_directory && listed != NULL && listed->below.size > 0);
 }
 
 /* Returns 0 for a directory whose entries are to follow, 1 for anything else, or -1. */
-static int consider(struct scanner *scanner, const struct found *found, struct error *err)
+static int consider(struct scanner *scanner, struct found *found, const struct listed_path *listed,
+                    struct error *err)
 {
-    const mode_t mode = found->status->st_mode;
+    const bool is_passed = listed != NULL && (listed->has_slash || listed->below.size > 0);
     if (scanner->heartbeat != NULL)
         scanner->heartbeat->send(scanner->heartbeat->context);
     if (signals_check(err) != 0)
         return -1;
-    if (excludes_match(&scanner->excludes, scanner->path, S_ISDIR(mode)))
+    if (S_ISLNK(found->status->st_mode) && !follow_link(scanner, found, is_passed))
         return 1;
+    if (!is_wanted(scanner, found, listed))
+        return 1;
+    const mode_t mode = found->status->st_mode;
     if (is_manifest(scanner, found->status)) {
         report_warn(scanner->report, "skipped %s, which is the manifest", found->label);
     } else if (S_ISLNK(mode)) {
         add(scanner, ENTRY_SYMLINK, found, err);
     } else if (S_ISREG(mode) || S_ISDIR(mode)) {
-        if (check_readable(scanner, found) &&
+        if (((found->flags & ENTRY_SHALLOW) != 0 || check_readable(scanner, found)) &&
             add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_FILE, found, err) == 0)
-            return !S_ISDIR(mode);
+            return S_ISDIR(mode) ? enter_directory(scanner, found, found->depth + 1, err) : 1;
     } else {
-        skip_special_file(scanner, found, err);
+        skip_special_file(scanner, found);
     }
     return err->kind == ERROR_NONE ? 1 : -1;
 }
@@ -413,9 +413,10 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
 {
     struct scanner *scanner = context;
     const char *top = scanner->top;
-    const struct found found = {
-        visit->parent, visit->name, visit->name, visit->label, visit->depth + (top != NULL),
-        &visit->status};
+    struct stat status = visit->status;
+    struct found found = {
+        visit->parent,    visit->name, visit->name, visit->label, visit->depth + (top != NULL),
+        .status = &status};
     if (visit->leaving)
         return 0;
     if (found.depth > FILE_LIST_MAX_DEPTH)
@@ -428,13 +429,47 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     if (scanner->excludes.count > 0 || !S_ISREG(visit->status.st_mode))
         snprintf(scanner->path, sizeof(scanner->path), "%s%s%s", or_empty(top),
                  top == NULL ? "" : "/", visit->path);
-    return consider(scanner, &found, err);
+    struct listed_path *listed = path_list_find(&scanner->listed, visit->path);
+    if (listed != NULL)
+        listed->is_found = true;
+    const int result = consider(scanner, &found, listed, err);
+    static const struct directory_names none;
+    visit->descent->follows = (found.flags & ENTRY_FOLLOWED) != 0;
+    if ((found.flags & ENTRY_SHALLOW) != 0)
+        visit->descent->only = listed != NULL ? &listed->below : &none;
+    return result;
 }
 
-static int add_source(struct scanner *scanner, const struct source_path *source, struct error *err)
+/* With --files-from, the top has all its entries sent only if "." is listed. */
+static uint32_t flags_of_top(const struct scanner *scanner)
+{
+    return scanner->listed.each != NULL && !scanner->listed.each->has_slash ? ENTRY_SHALLOW : 0U;
+}
+
+static void note_missing_paths(struct scanner *scanner)
+{
+    for (size_t i = 0; i < scanner->listed.index.count; i++) {
+        const struct listed_path *listed = &scanner->listed.each[i];
+        if (listed->is_found || !listed->is_named)
+            continue;
+        const char *top = scanner->source->path;
+        const bool has_space = strchr(" \t", listed->path[0]) != NULL ||
+                               strchr(" \t", listed->path[strlen(listed->path) - 1]) != NULL;
+        char *label =
+            xasprintf("%s%s%s", top, top[strlen(top) - 1] == '/' ? "" : "/", listed->path);
+        errno = ENOENT;
+        note_unreadable(scanner, label,
+                        has_space ? ", whose line in --files-from begins or ends with white space"
+                                  : ", which --files-from names");
+        free(label);
+    }
+}
+
+static int add_source(struct scanner *scanner, struct source_path *source, struct error *err)
 {
     const int root = parent_dirs_of_sources(scanner->job).root;
-    const struct found found = {root, source->path, source->name, source->path, 0, &source->status};
+    struct found found = {root, source->path,    source->name,         source->path,
+                          0,    &source->status, flags_of_top(scanner)};
     scanner->top =
         scanner->sources->as != NULL ? source_own_name(source, scanner->own_path) : source->name;
     if (is_manifest(scanner, &source->status))
@@ -444,26 +479,29 @@ static int add_source(struct scanner *scanner, const struct source_path *source,
                    ? -1
                    : add(scanner, ENTRY_PIPE, &found, err);
     snprintf(scanner->path, sizeof(scanner->path), "%s", or_empty(scanner->top));
-    const int result =
-        source->name == NULL ? !check_readable(scanner, &found) : consider(scanner, &found, err);
+    scanner->level[0] = (struct scanned_directory){0};
+    const int result = source->name != NULL              ? consider(scanner, &found, NULL, err)
+                       : check_readable(scanner, &found) ? enter_directory(scanner, &found, 0, err)
+                                                         : 1;
     if (result != 0)
         return result < 0 ? -1 : 0;
     const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (root == AT_FDCWD ? 0 : O_NOFOLLOW);
-    return walk_ahead(openat(root, source->path, flags), source->path, flatten_acl, visit_tree,
-                      scanner, err);
+    return walk_ahead(openat(root, source->path, flags), source->path,
+                      (found.flags & ENTRY_SHALLOW) != 0 ? &scanner->listed.each->below : NULL,
+                      flatten_acl, visit_tree, scanner, err);
 }
 
 /* The destination gets the owner, mode and time of the first such source, less the rights that a
  * later one withholds. */
-static int add_contents(struct scanner *scanner, const struct source_path *source,
-                        struct error *err)
+static int add_contents(struct scanner *scanner, struct source_path *source, struct error *err)
 {
     const struct found found = {parent_dirs_of_sources(scanner->job).root,
                                 source->path,
                                 "",
                                 source->path,
                                 0,
-                                &source->status};
+                                &source->status,
+                                flags_of_top(scanner)};
     const uint64_t before = scanner->non_directories;
     if (!scanner->job->has_contents) {
         scanner->top_note = describe(scanner, NOTE_TOP, &found);
@@ -496,8 +534,11 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
         scanner->source = source;
         source->status.st_mode =
             flat_mode(parent_dirs_of_sources(job).root, source->path, source->status.st_mode);
-        (source->name == NULL ? add_contents : add_source)(scanner, source, err);
+        const bool has_top = scanner->listed.each == NULL || scanner->listed.each->is_named;
+        (source->name == NULL && has_top ? add_contents : add_source)(scanner, source, err);
     }
+    if (err->kind == ERROR_NONE)
+        note_missing_paths(scanner);
     if (job->has_contents)
         file_list_add(scanner->file_list, &scanner->top_note, "");
     if (job->size != UNKNOWN_SIZE)
@@ -525,7 +566,10 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     *scanned = (struct scan_result){0};
     if (sources->manifest != NULL)
         stat(sources->manifest, &scanner.manifest);
-    source_list_open(&list, sources, job, err);
+    if (sources->destination != NULL)
+        find_destination(&scanner);
+    if (source_list_open(&list, sources, job, err) == 0 && sources->listed != NULL)
+        path_list_open(&scanner.listed, sources->listed, err);
     if (err->kind == ERROR_NONE && write_file_list(&scanner, &list, err) == 0 &&
         sources->manifest != NULL && scanner.unreadable == 0)
         job_hold(job, JOB_MANIFEST,
@@ -534,6 +578,11 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     if (scanner.skipped > MAX_SKIP_WARNINGS)
         report_warn(report, "skipped %ju more devices, FIFOs and sockets",
                     (uintmax_t)(scanner.skipped - MAX_SKIP_WARNINGS));
+    if (scanner.leaving_links > 0)
+        report_warn(report,
+                    "kept symlinks that lead out of the sources and may dangle in the copy, "
+                    "such as %s (%ju in all); -L copies what they lead to",
+                    scanner.leaving_link, (uintmax_t)scanner.leaving_links);
     if (scanner.unreadable > MAX_UNREADABLE)
         report_warn(report, "%ju more sources cannot be read",
                     (uintmax_t)(scanner.unreadable - MAX_UNREADABLE));
@@ -547,9 +596,10 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
                                                 .has_contents = job->has_contents,
                                                 .directory = job->directory,
                                                 .first_directory = scanned->first_directory,
-                                                .skipped = scanned->skipped};
+                                                .directories = scanned->directories};
     source_list_close(&list);
     excludes_close(&scanner.excludes);
+    path_list_close(&scanner.listed);
     list_notes_close(&scanner.noted_ids);
     name_index_close(&scanner.top_names);
     name_index_close(&scanner.inodes);

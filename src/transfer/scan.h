@@ -5,26 +5,13 @@
 #include "src/cluster/message.h"
 #include "src/fs/job.h"
 #include "src/report/report.h"
-
-struct sources {
-    const char *const *paths; /* "-" is stdin */
-    size_t count;
-    const char *as;       /* the name for the one source, or for the one pipe; or NULL */
-    const char *manifest; /* or NULL */
-    const char *excludes; /* see excludes.h */
-    /*
-     * A final slash means a directory's contents. Symlinks are not followed, and no pipe is read.
-     */
-    bool follows_rsync;
-    bool is_implicit; /* the user has named none, so the one source is stdin */
-};
+#include "src/transfer/source_list.h"
 
 /* What the receiver needs to know before it accepts the sources. */
 struct scan_result {
     struct msg_inventory inventory; /* it points into the job, and to the next two */
     char first_directory[PATH_MAX];
-    /* Exclude rules that protect skipped special files from --delete. The caller frees them. */
-    char *skipped;
+    char directories[4 * PATH_MAX]; /* the upper ones, as far as they fit; see partial_dir.h */
 };
 
 /* Is called for each entry, since a scan may take longer than a peer waits. */

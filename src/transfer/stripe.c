@@ -293,7 +293,12 @@ static int agree_on_files(struct stripe *stripe, struct error *err)
         return 0;
     if (job->sends_file_list && take_file_list(stripe, err) != 0)
         return -1;
-    return job->policy.is_dry_run ? layout_check(job, err) : layout_prepare(job, err);
+    if (job->policy.is_dry_run)
+        return layout_check(job, err);
+    if (layout_prepare(job, err) != 0)
+        return -1;
+    const bool deletes_now = job->policy.deletes_first && stripe->selection.deletions.count > 0;
+    return deletes_now ? commit_deletions(job, &stripe->selection, err) : 0;
 }
 
 /* Work on files never counts as a stall, however long it takes. */

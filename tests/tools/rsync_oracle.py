@@ -54,6 +54,31 @@ def random_entries(rng, depth):
     return {name: random_entry(rng, depth) for name in rng.sample(NAMES, rng.randrange(0, 6))}
 
 
+def all_entries(entry, path=()):
+    for name, each in entry.get("entries", {}).items():
+        yield (*path, name), each, entry
+        yield from all_entries(each, (*path, name))
+
+
+def aim_links(rng, tree, outside):
+    """Few links dangle, and none makes a cycle, in which rsync would go on for very long."""
+    for path, entry, parent in all_entries(tree):
+        targets = [name for name, each in parent["entries"].items() if each["kind"] != "l"]
+        targets += ["../" * len(path) + "outside/" + name for name, each in outside["entries"].items() if each["kind"] != "l"]
+        if entry["kind"] == "f" and rng.random() < 0.3:
+            entry["kind"] = "l"
+            targets.remove(path[-1])
+        if entry["kind"] == "l":
+            entry["target"] = rng.choice(targets * 8 + ["nowhere"])
+
+
+def random_list(rng, tree):
+    paths = [path for path, _, _ in all_entries(tree)]
+    lines = [rng.choice(["", "", "", "/", "./"]) + "/".join(path) + rng.choice(["", "", "/"])
+             for path in rng.sample(paths, min(len(paths), rng.choice([2, 3, 8])))]
+    return "".join(f"{line}\n" for line in lines + rng.choices(["", "# a", ".", "missing"], [8, 8, 2, 1]))
+
+
 def edited(rng, entry, depth, may_hide):
     """Returns the entry as it may have been earlier. With `may_hide`, a file may differ only in its data."""
     old = dict(entry)
@@ -110,7 +135,7 @@ def snapshot(root):
         elif stat.S_ISREG(status.st_mode):
             what = (hashlib.md5(path.read_bytes()).hexdigest(), inodes.setdefault(status.st_ino, str(path.relative_to(root))))
         modified = status.st_mtime_ns if status.st_mtime < SET_TIMES_END else None
-        found[str(path.relative_to(root))] = (oct(status.st_mode), what, modified, status.st_uid)
+        found[str(path.relative_to(root))] = (oct(status.st_mode), what, modified, (status.st_uid, status.st_gid))
     return found
 
 
@@ -158,6 +183,13 @@ class Case:
         self.is_aged = rng.random() < 0.5
         self.keeps_links = rng.random() < 0.3
         self.tree = {"kind": "d", "mode": rng.choice([0o755, 0o555]), "time": random_time(rng), "entries": random_entries(rng, 0)}
+        self.follows = rng.choice([[], [], [], ["-L"], ["--copy-unsafe-links"]])
+        self.owners = rng.choice([[], [], ["-o"], ["-g"], ["-og"]]) if uid is None and os.geteuid() == 0 else []
+        self.has_list = rng.random() < 0.25
+        self.outside = {**self.tree, "entries": random_entries(rng, 2) if self.follows else {}}
+        if self.follows:
+            aim_links(rng, self.outside, {"entries": {}})
+            aim_links(rng, self.tree, self.outside)
         self.top.mkdir()
         self.top.chmod(0o777)
         if self.is_aged:
@@ -166,12 +198,17 @@ class Case:
     def write_sources(self):
         with as_user(self.uid):
             write(self.top / "src", self.tree, {})
+            write(self.top / "outside", self.outside, {})
+        # Without -g, sync gives a copy the source's group where rsync would open it to another.
+        for path in visible_paths(self.top / "src") if self.owners else []:
+            os.lchown(path, self.rng.choice([0, 4001]), self.rng.choice([0, 4002]) if "g" in self.owners[0] else 0)
 
     def write_destinations(self):
         """Makes the same old destination under three of four directories, and returns the sources."""
         rng = self.rng
         names = sorted(self.tree["entries"])
         form = rng.choice(["src/", "src/", "src", "src/.", "one", "some"] if names else ["src/", "src"])
+        form = "src/" if self.has_list else form
         old = edited(rng, self.tree, 0, not self.is_aged)
         if form == "src":
             old = {**old, "mode": 0o755, "entries": {"src": old, "extra": random_entry(rng, 2)}}
@@ -196,7 +233,7 @@ class Case:
 
     def rsync(self, *arguments):
         """Root would own what it makes."""
-        result = self.run("rsync", "-rlptc", *arguments)
+        result = self.run("rsync", "-lptc" if self.has_list else "-rlptc", *arguments)
         for path in visible_paths(self.top / "rsync") if self.uid is not None else []:
             os.lchown(path, self.uid, self.uid)
         return result
@@ -245,8 +282,13 @@ class Case:
         rng, top = self.rng, self.top
         sources = self.write_destinations()
         options = [f"--{rng.choice(['exclude'] * 5 + ['include'])}={random_pattern(rng)}" for _ in range(rng.choice([0, 0, 1, 2, 4]))]
-        options += ["-H"] * self.keeps_links + ["--delete"] * (rng.random() < 0.6) + ["-c"] * (rng.random() < 0.2)
-        destination = rng.choice(["dst", "dst", "dst/"])
+        options += ["-H"] * self.keeps_links + ["-c"] * (rng.random() < 0.2) + ["-u"] * (rng.random() < 0.25) + self.follows + self.owners
+        options += rng.choice([[], [], ["--delete"], ["--delete"], ["--delete-before"]])
+        if self.has_list:
+            (top / "list").write_text(random_list(rng, self.tree))
+            options += ["--files-from=list"] + ["-r"] * (rng.random() < 0.5)
+        destination = rng.choice(["dst"] * 6 + ["dst/"] * 3 + ["new/er/dst", "new/dst/"])
+        options += ["--mkpath"] * destination.startswith("new")
         way = rng.choice(["push", "pull", "local", "many"])
         operands = {
             "push": [*sources, f"host1:{top.resolve()}/host1/{destination}"],
@@ -257,7 +299,7 @@ class Case:
         command = [*self.program, "sync", *options, f"--pairs={rng.choice([1, 1, 3])}", "--allow-empty-source",
                    "--no-sync", "--json", *operands]
         before = snapshot(top / "host1")
-        is_disturbed = way != "many" and "dst" in before and rng.random() < 0.6
+        is_disturbed = way != "many" and "dst" in before and "--delete-before" not in options and rng.random() < 0.6
         preview = self.run(*command, "--dry-run") if is_disturbed or rng.random() < 0.3 else None
         # A run with nothing to do may be complete as soon as it has looked.
         is_disturbed = is_disturbed and preview.returncode == 0 and json.loads(preview.stdout)["results"][0]["changes"] != []
@@ -272,7 +314,9 @@ class Case:
         for host in ("host1", "host3") if way == "many" else ("host1",):
             problems += differences(expected, snapshot(top / host), not is_disturbed)
         problems += [f"{path} is left" for path in top.rglob(".ucxtool-partial-*")]
-        if not problems and not is_disturbed and ours.returncode == 0 and rng.random() < 0.3 and (top / "host1/dst").is_dir():
+        # The other names of a file that -u leaves alone are sent each time.
+        is_settled = not is_disturbed and not {"-u", "-H"} <= set(options)
+        if not problems and is_settled and ours.returncode == 0 and rng.random() < 0.3 and (top / "host1/dst").is_dir():
             again = json.loads(self.run(*command, "-v").stdout)["results"]
             problems += [f"a second run changes {row['changes']}" for row in again[:1] if row["changes"] and "dst" in before]
         if problems:
