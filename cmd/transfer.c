@@ -37,11 +37,8 @@ static int run_transfer(struct arguments *arguments, const struct mode *mode,
     return output_end(&arguments->output, &err);
 }
 
-/*
- * Skipping unchanged files implies resuming, so that unchanged blocks are not sent either. With
- * `stripes` of 0, the sender chooses.
- */
-static void ask_for_files(struct transfer *transfer, uint32_t stripes)
+/* Skipping unchanged files implies resuming, so that unchanged blocks are not sent either. */
+static void ask_for_files(struct transfer *transfer)
 {
     const struct transfer_options *options = transfer->options;
     struct policy *policy = &transfer->job.policy;
@@ -51,12 +48,8 @@ static void ask_for_files(struct transfer *transfer, uint32_t stripes)
     policy->resumes |= policy->skips_unchanged;
     policy_complete(policy);
     request->tag = transfer->job.tag = options->tag;
-    /* Stripes that shared a limit would fall below it as soon as one had nothing left to send. */
-    if (stripes > 1 && options->most_bytes_per_s > 0)
-        report_warn(transfer->report, "--bwlimit uses one connection, so --pairs has no effect");
-    request->stripes = options->most_bytes_per_s > 0 ? 1 : stripes;
-    if (request->sources != NULL)
-        transfer->job.stripes = JOB_MAX_STRIPES;
+    request->stripes = options->stripes;
+    request->chooses_stripes = options->stripes == 0;
     if (request->sources != NULL || policy->deletes)
         request->excludes = options->sources.excludes;
 }
@@ -192,7 +185,7 @@ static int sync_trees(struct transfer *transfer, struct error *err)
     if (transfer->request.sources != NULL)
         transfer->request.paths = transfer->options->sources.listed;
     transfer->job.policy.changes_kinds = transfer->job.policy.skips_unchanged = true;
-    ask_for_files(transfer, transfer->options->stripes);
+    ask_for_files(transfer);
     return transfer->request.sources != NULL ? client_run(transfer, err)
                                              : client_push(transfer, err);
 }
@@ -302,7 +295,7 @@ static void check_send(struct arguments *arguments, struct error *err)
 static int send_files(struct transfer *transfer, struct error *err)
 {
     const struct sources *sources = &transfer->options->sources;
-    ask_for_files(transfer, MAX(1, transfer->options->stripes));
+    ask_for_files(transfer);
     if (client_push(transfer, err) == 0)
         return 0;
     /* scp and rsync have taught users to start with the file. */
@@ -438,7 +431,7 @@ static int get_tree(struct transfer *transfer, struct error *err)
 {
     const struct transfer_options *options = transfer->options;
     transfer->request.sources = options->name;
-    ask_for_files(transfer, MAX(1, options->stripes));
+    ask_for_files(transfer);
     return job_hold_target(&transfer->job, options->directory, err) != 0
                ? -1
                : client_run(transfer, err);

@@ -29,6 +29,10 @@ load helpers
     "$BUILD/tests/unit/split_checksum"
 }
 
+@test "unit: how many connections a transfer gets, and on which rails" {
+    "$BUILD/tests/unit/stripe_plan"
+}
+
 @test "unit: lists of files, valid and invalid" {
     "$BUILD/tests/unit/file_list"
 }

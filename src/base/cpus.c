@@ -6,9 +6,11 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/alloc.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
 
@@ -133,6 +135,27 @@ void cpus_leave(size_t cpu)
     CPU_CLR(cpu, &others);
     if (sched_setaffinity(0, sizeof(others), &others) == 0)
         sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+/* The fourth field counts the threads that can run. Two of them may be this one and its peer. */
+size_t cpus_count_idle(void)
+{
+    char text[128];
+    char running[16] = "";
+    sscanf(file_read_start(text, sizeof(text), "/proc/loadavg"), "%*s %*s %*s %15[0-9]", running);
+    return (size_t)MAX(1, sysconf(_SC_NPROCESSORS_ONLN) - MAX(0, strtol(running, NULL, 10) - 2));
+}
+
+void cpus_keep_to_node(size_t node, size_t neighbours)
+{
+    const cpu_set_t allowed = current();
+    char list[CPUS_TEXT_SIZE];
+    cpu_set_t cpus;
+    file_read_start(list, sizeof(list), "/sys/devices/system/node/node%zu/cpulist", node);
+    cpus_parse(list, &cpus, &(struct error){0});
+    CPU_AND(&cpus, &cpus, &allowed);
+    if ((size_t)CPU_COUNT(&cpus) > neighbours)
+        sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
 /* Waking a thread takes about as long as a small batch, so a thread polls this long first. */

@@ -39,6 +39,12 @@ bool cpus_pick(const char *list, size_t from, size_t skipped, size_t count, size
 /* Moves this process off `cpu` if it may run elsewhere, and leaves its affinity as it was. */
 void cpus_leave(size_t cpu);
 
+/* How many of the machine's CPUs nothing else runs on just now. */
+size_t cpus_count_idle(void);
+
+/* Keeps to the allowed CPUs of a NUMA node, if there is one beside those of `neighbours` others. */
+void cpus_keep_to_node(size_t node, size_t neighbours);
+
 /* Threads that share the items of one batch after another with the thread that owns them. */
 
 struct thread_pool;

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/cluster/placement.h"
+#include "src/host/hardware.h"
 #include "src/host/settings.h"
 
 #define DEVICES "UCX_NET_DEVICES"
@@ -151,6 +153,21 @@ static void add_defaults(struct texts *chosen, const struct node *node, const ch
     texts_add_unique(chosen, interface);
 }
 
+/* A transfer deals its stripes out over all subnets that the user has named at the other end. */
+static bool add_named_subnets(struct texts *chosen, const struct node *node,
+                              const struct node *other)
+{
+    const size_t before = chosen->count;
+    char list[LIST_SIZE];
+    FOR_EACH (device, &node->capabilities.devices)
+        if (device->usable && !devices_have_address(other, device->address) &&
+            devices_have_network(other, devices_requested(other), device->network) &&
+            !devices_have_network(node, texts_join(chosen, ",", list, sizeof(list)),
+                                  device->network))
+            texts_add_unique(chosen, device->name);
+    return chosen->count > before;
+}
+
 /*
  * With "all", UCX may choose a device such as docker0, whose address the other host has too. This
  * adds the devices without those, or nothing if UCX can be left to choose.
@@ -205,7 +222,9 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
         add_defaults(&chosen, node, interface);
     else if (setting != NULL && text_list_has(setting, "all") && other != NULL)
         narrow_all(&chosen, node, other);
-    choose_family(node, setting == NULL && text_is(interface, node->interface.name));
+    const bool has_more = setting == NULL && set->options->moves_chunks && other != NULL &&
+                          other->has_device_item && add_named_subnets(&chosen, node, other);
+    choose_family(node, setting == NULL && !has_more && text_is(interface, node->interface.name));
 
     /* Hosts often share a list from the environment or a file, so that may name absent devices. */
     int result = 0;
@@ -231,4 +250,70 @@ void devices_describe(const struct node *node, const struct texts *more)
         if (is_chosen || (more != NULL && texts_have(more, device->name)))
             report_device_copy(LIST_ADD(described), device);
     }
+}
+
+/* RoCE needs an IP address. */
+static bool may_carry(const struct node *node, const struct report_device *device)
+{
+    return device != NULL && !text_is(device->name, "lo") &&
+           node_may_use_on(node, or_empty(device->kind), device->name) &&
+           (device->configured || !text_is(device->link_layer, "Ethernet"));
+}
+
+/* Tcp needs one subnet, unless the control connection shows that there is a route. */
+static bool reaches(const struct node *from, const struct report_device *own, const struct node *to,
+                    const struct report_device *other)
+{
+    if (!may_carry(from, own) || !may_carry(to, other) || !text_is(own->kind, other->kind))
+        return false;
+    if (text_is(own->kind, "rdma"))
+        return text_is(own->link_layer, or_empty(other->link_layer));
+    return (text_is(own->name, from->interface.name) && text_is(other->name, to->interface.name)) ||
+           (own->network != NULL && text_is(other->network, own->network) &&
+            !devices_have_address(to, own->address));
+}
+
+/* Returns the device of the node `index` for the next rail, or NULL. Namesakes belong together. */
+static const struct report_device *find_partner(const struct node_set *set,
+                                                const struct rails *rails, size_t index,
+                                                const struct report_device *own)
+{
+    const struct node *first = set->nodes;
+    const struct node *node = &set->nodes[index];
+    const struct report_device *found = NULL;
+    FOR_EACH (device, &node->capabilities.devices) {
+        const struct report_device *namesake =
+            device_named(&first->capabilities.devices, device->name);
+        bool is_free = namesake == own || !reaches(first, namesake, node, device);
+        for (size_t rail = 0; rail < rails->count; rail++)
+            is_free &= rails->devices[index][rail] != device;
+        if (is_free && (found == NULL || namesake == own) && reaches(first, own, node, device))
+            found = device;
+    }
+    return found;
+}
+
+struct rails devices_match_rails(const struct node_set *set)
+{
+    struct rails rails = {.devices = xcalloc(set->count, sizeof(*rails.devices))};
+    const struct node *first = set->nodes;
+    const char *kind = node_set_may_use(set, "rdma") ? "rdma" : "tcp";
+    const struct report_device *fastest = NULL;
+    if (node_set_shares_network(set) || placement_has_gpu(set) ||
+        (node_set_machines(set) == 1 && node_set_may_use(set, "shm")))
+        return rails;
+    FOR_EACH (own, &first->capabilities.devices)
+        if (text_is(own->kind, kind) && may_carry(first, own) &&
+            (fastest == NULL || own->link_bytes_per_s > fastest->link_bytes_per_s))
+            fastest = own;
+    FOR_EACH (own, &first->capabilities.devices) {
+        bool is_whole = fastest != NULL && rails.count < MAX_RAILS && text_is(own->kind, kind) &&
+                        text_is(or_empty(own->link_layer), or_empty(fastest->link_layer));
+        for (size_t i = 0; i < set->count && is_whole; i++) {
+            rails.devices[i][rails.count] = i == 0 ? own : find_partner(set, &rails, i, own);
+            is_whole = rails.devices[i][rails.count] != NULL;
+        }
+        rails.count += is_whole;
+    }
+    return rails;
 }

@@ -36,4 +36,20 @@ bool devices_avoid_control(const struct node *node);
 /* For a node that needs the network. Fails if its environment names only devices that it lacks. */
 int devices_require_one(const struct node_set *set, const struct node *node, struct error *err);
 
+enum {
+    MAX_RAILS = 64
+};
+
+/* A rail is a device on each node, which all reach each other. */
+struct rails {
+    size_t count;
+    const struct report_device *(*devices)[MAX_RAILS]; /* by node and rail; the caller frees it */
+};
+
+/*
+ * Finds the rails among the devices that the settled nodes may use. They are all of the kind that
+ * UCX would prefer. There are none if the data needs no network, or if a GPU decides the adapter.
+ */
+struct rails devices_match_rails(const struct node_set *set);
+
 #endif

@@ -92,7 +92,7 @@ int named_settings_rule_out_shortcuts(struct node *node, struct error *err)
     if ((node_may_use(node, "shm") && !negotiate_rule_out(node, "sm")) ||
         (memory_is_gpu(node->memory) && node_may_use(node, gpu) && !negotiate_rule_out(node, gpu)))
         return fail(err, ERROR_USAGE,
-                    "a network device is to be measured, but the transports '%s' use none; allow "
+                    "a network device is named, but the transports '%s' use none; allow "
                     "tcp or rdma",
                     node_setting(node, "UCX_TLS"));
     return 0;
@@ -132,5 +132,5 @@ int named_settings_confirm(const struct node_set *set, struct error *err)
 {
     if (confirm_settings(set, err) != 0)
         return -1;
-    return is_measurement(set) ? list_devices(set, err) : 0;
+    return set->count > 1 ? list_devices(set, err) : 0;
 }

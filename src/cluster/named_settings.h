@@ -6,8 +6,8 @@
 
 /*
  * Call it once the nodes are surveyed. It fails for an option that some node's UCX would ignore,
- * and leaves what UCX ignores out of the report. For a measurement, it puts the settings and the
- * lists of devices on the checklist; traffic.h has the evidence for the devices.
+ * and leaves what UCX ignores out of the report. It puts the lists of devices on the checklist, and
+ * for a measurement the settings too; traffic.h has the evidence for the devices.
  */
 int named_settings_confirm(const struct node_set *set, struct error *err);
 

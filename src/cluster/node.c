@@ -105,6 +105,7 @@ void node_close(struct node *node)
     cJSON_Delete(node->own_settings);
     texts_close(&node->offered_devices);
     texts_close(&node->busy_devices);
+    texts_close(&node->stripe_devices);
     cJSON_Delete(node->settings);
     free(node->cpus);
 }
@@ -151,10 +152,16 @@ bool node_allows_rdma(const struct node *node)
 
 bool node_may_use(const struct node *node, const char *family)
 {
+    return node_may_use_on(node, family, NULL);
+}
+
+bool node_may_use_on(const struct node *node, const char *family, const char *device)
+{
     const char *tls = node_setting(node, "UCX_TLS");
     const char *devices = node_setting(node, "UCX_NET_DEVICES");
     FOR_EACH (transport, &node->capabilities.transports)
         if (transport_matches(transport->name, family) &&
+            (device == NULL || text_is(transport->device, device)) &&
             list_allows(tls, transport->name, transport_matches) &&
             (!text_is(transport->type, "network") ||
              list_allows(devices, transport->device, device_matches)))

@@ -33,7 +33,8 @@ struct node {
     struct {
         const char *cipher, *unencrypted_reason;
     } link;
-    struct message *replies; /* to the last order, by runner */
+    struct texts stripe_devices; /* by stripe; empty if UCX chooses among the node's devices */
+    struct message *replies;     /* to the last order, by runner */
     size_t reply_count;
 };
 
@@ -89,6 +90,11 @@ struct interface path_interface(const struct msg_path *path);
 const char *node_setting(const struct node *node, const char *name);
 void node_set(struct node *node, const char *name, const char *value);
 
+static inline const char *node_stripe_device(const struct node *node, size_t stripe)
+{
+    return stripe < node->stripe_devices.count ? node->stripe_devices.each[stripe] : NULL;
+}
+
 bool node_shares_machine(const struct node *left, const struct node *right);
 
 /* Whether UCX_TLS allows a transport of RDMA, whatever the devices. */
@@ -97,7 +103,10 @@ bool node_allows_rdma(const struct node *node);
 /* Whether UCX_TLS and UCX_NET_DEVICES leave it a transport of `family`. */
 bool node_may_use(const struct node *node, const char *family);
 
-/* The same for all of them. For "shm", some two must also share a machine. */
+/* The same on one device, or on any if that is NULL. */
+bool node_may_use_on(const struct node *node, const char *family, const char *device);
+
+/* The same for all nodes. For "shm", some two must also share a machine. */
 bool node_set_may_use(const struct node_set *set, const char *family);
 
 /* Whether all that have introduced themselves have one network stack. */

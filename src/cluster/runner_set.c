@@ -95,7 +95,8 @@ static int start_process(struct runner_set *runners, size_t count, const cJSON *
 int runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
                      const char *cpus, struct job *job, struct error *err)
 {
-    if (runners->count != 0 || count == 0 || count > MAX_RUNNERS)
+    const size_t before = runners->count;
+    if ((before != 0 && job == NULL) || count <= before || count > MAX_RUNNERS)
         return fail(err, ERROR_REFUSED, "cannot start %zu worker processes; the limit is %d", count,
                     MAX_RUNNERS);
     const size_t limit = fd_raise_limit(count + SPARE_DESCRIPTORS);
@@ -105,8 +106,13 @@ int runner_set_start(struct runner_set *runners, size_t count, const cJSON *sett
             "the limit of %zu open files is too low for %zu worker processes; raise 'ulimit -n'",
             limit, count);
     runners->has_died = false;
+    if (job != NULL)
+        job->stripes = (uint32_t)count;
+    for (size_t i = 0; i < before; i++)
+        runners->processes[i].shm->job.stripes = (uint32_t)count;
+    /* The first runner has all of the CPUs by now, so those that are added share them too. */
     while (runners->count < count)
-        if (start_process(runners, count, settings, cpus, job, err) != 0)
+        if (start_process(runners, before == 0 ? count : 1, settings, cpus, job, err) != 0)
             return -1;
     if (job != NULL) {
         job_drop(job, JOB_INPUT);

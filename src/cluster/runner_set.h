@@ -59,7 +59,8 @@ struct runner_set {
 
 /*
  * Each runner is a fresh program, with `settings` in its environment. `cpus` may be "", and `job`
- * NULL. The runners take the job's input and output over, and share the rest.
+ * NULL. The runners take the job's input and output over, and share the rest. Until a job's
+ * runners have the order to open, a further call may raise their count, which is its `stripes`.
  */
 int runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
                      const char *cpus, struct job *job, struct error *err);

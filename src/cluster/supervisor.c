@@ -35,7 +35,7 @@ struct supervisor {
     struct job *job; /* NULL unless a transfer has been admitted */
     struct msg_terms terms;
     size_t row_bytes;
-    bool has_started_job;
+    bool has_started_job, has_opened_job;
     uint64_t posted_bytes; /* that its transfer had moved at the last look */
     int64_t ordered_at;    /* when the last order went to a runner */
 };
@@ -137,8 +137,10 @@ static int handle_start(void *role, const struct message *message, struct error 
     struct job *job = start->has_job ? supervisor->job : NULL;
     if (check_settings(supervisor, start->settings, err) != 0)
         return -1;
-    const bool fits_job = job != NULL && start->count == job->stripes;
-    if (supervisor->has_started_job || (start->has_job && !fits_job))
+    const bool fits_job = job != NULL && start->count <= supervisor->terms.stripes;
+    const bool may_add =
+        job != NULL && !supervisor->has_opened_job && supervisor->loop.runners.count > 0;
+    if ((supervisor->has_started_job && !may_add) || (start->has_job && !fits_job))
         return msg_unexpected(message->frame, err);
     supervisor->has_started_job = job != NULL;
     if (job != NULL)
@@ -280,6 +282,7 @@ static int take_frame(struct supervisor *supervisor, cJSON *frame, struct error 
     if (supervisor->has_started_job &&
         options->hooks->see_order(options->context, order.envelope.runner, frame, err) != 0)
         return -1;
+    supervisor->has_opened_job |= msg_is(frame, MSG_OPEN_STRIPE);
     supervisor->ordered_at = clock_ns();
     return event_loop_order(&supervisor->loop, order.envelope.runner, cJSON_Duplicate(frame, true),
                             err);

@@ -181,7 +181,16 @@ static const char *find_detour(const struct node *node, const struct traffic_evi
     return detour;
 }
 
-/* Without an item, the devices are those that ucxtool has chosen, or those of a transfer. */
+/* In a transfer, a node that has named no devices must keep to those that face the named ones. */
+static const struct node *find_item_holder(const struct node_set *all, const struct node *node)
+{
+    FOR_EACH_NODE (other, all)
+        if (!node->has_device_item && all->options->moves_chunks && other->has_device_item)
+            return other;
+    return node;
+}
+
+/* Without an item, the devices are those that ucxtool has chosen. */
 static void judge_devices(const struct node_set *set, const struct node *node,
                           const struct node_set *all, const struct traffic_evidence *evidence)
 {
@@ -196,12 +205,13 @@ static void judge_devices(const struct node_set *set, const struct node *node,
                     whole->name, evidence->transports.count > 0 ? "sent" : "had the data pass",
                     detour, devices_requested(node),
                     text_is(detour, "lo")
-                        ? "tcp within one host never reaches a device; measure to another host"
+                        ? "tcp within one host never reaches a device; use another host"
                         : "the routes go that way; give each pair of devices a subnet of its own, "
                           "or see ucxtool-troubleshooting(7)");
     texts_close(&carriers);
-    if (problem[0] != '\0' && whole->has_device_item)
-        checklist_fail(all->report, whole->device_item, "%s", problem);
+    const struct node *holder = find_item_holder(all, whole);
+    if (problem[0] != '\0' && holder->has_device_item)
+        checklist_fail(all->report, holder->device_item, "%s", problem);
     else if (problem[0] != '\0')
         report_warn(set->report, "%s", problem);
     else if (whole->has_device_item && (stays_on_host || !node_set_shares_network(set)))
@@ -246,7 +256,7 @@ void traffic_note_route(const struct node_set *set, struct node *node,
     struct traffic_evidence evidence = {.transports = texts_from_json(route->transports)};
     note_transports(set, node, &evidence.transports);
     judge_devices(set, node, set, &evidence);
-    if (text_is(route->protocol, "rendezvous"))
+    if (node->has_device_item && (set->runners > 1 || text_is(route->protocol, "rendezvous")))
         note_large_message(node, node, &evidence);
     texts_close(&evidence.transports);
 }

@@ -56,7 +56,7 @@ struct traffic {
 void traffic_note(struct traffic *traffic, const struct node_set *set, const struct node_set *all,
                   const struct traffic_flow *flow);
 
-/* The same for the route of a transfer, which gives only warnings. */
+/* The same for the route of one stripe of a transfer. */
 void traffic_note_route(const struct node_set *set, struct node *node,
                         const struct msg_route *route);
 

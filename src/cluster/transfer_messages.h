@@ -16,7 +16,7 @@
       O(NAME, first_directory) O(NAME, directories))                                               \
     /* A client's request: how, the source, and the sink. */                                       \
     M(MSG_TRANSFER, transfer, MSG_PART,                                                            \
-      I(MSG_POLICY, policy) O(COUNT, stripes) O(FLAG, encrypts) O(U64, tag)                        \
+      I(MSG_POLICY, policy) O(COUNT, stripes) O(FLAG, chooses_stripes) O(FLAG, encrypts) O(U64, tag) \
       O(U64, size) I(MSG_INVENTORY, inventory) N(MSG_INPUT, input, input) O(NAME, sources)         \
       O(NAME, excludes) O(NAME, name) H(U64, offset) O(NAME, header) O(NAME, destination)          \
       O(NAME, paths))                                                                              \
@@ -31,7 +31,8 @@
     M(MSG_OPEN_STRIPE, open_stripe, MSG_OPENED,                                                    \
       I(MSG_PLACEMENT, placement) R(OBJECT, settings) R(FLAG, sleeps) R(COUNT, chunk_size)         \
       R(COUNT, window) O(COUNT, position) O(FLAG, has_next) O(TEXT, cipher) O(TEXT, secret)        \
-      O(TEXT, next_cipher) O(TEXT, next_secret) O(REAL, most_bytes_per_s))                         \
+      O(TEXT, next_cipher) O(TEXT, next_secret) O(REAL, most_bytes_per_s)                          \
+      H(COUNT, numa_node) O(COUNT, numa_neighbours))                                               \
     M(MSG_PREPARE, prepare, MSG_DONE, )                                                            \
     M(MSG_MOVE, move, MSG_MOVED, )                                                                 \
     /* The payload that this end has sent; then bytes and counts of its files. */                  \
@@ -39,7 +40,7 @@
       I(MSG_ROUTE, route) R(COUNT, bytes) R(COUNT, messages) R(TEXT, digest) R(ARRAY, latency_ns)  \
       R(COUNT, cpu_ns) R(COUNT, written) R(COUNT, kept) R(COUNT, holes) R(COUNT, needed_bytes)     \
       R(COUNT, skipped_files) R(COUNT, deleted) O(COUNT, received) O(ARRAY, marks)                 \
-      I(MSG_DISTURBANCE, disturbance))                                                             \
+      I(MSG_DISTURBANCE, disturbance) O(TEXT, cpus))                                               \
     M(MSG_COMMIT, commit, MSG_COMMITTED, O(OBJECT, row))                                           \
     M(MSG_COMMITTED, committed, MSG_NONE,                                                          \
       O(FLAG, has_narrowed) O(FLAG, lacks_modes) O(FLAG, lacks_times))                             \

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
-#include <sched.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,13 +19,6 @@
  */
 #define BATCH_WEIGHT (2 * FILE_LIST_BLOCK)
 #define FILE_WEIGHT (UINT64_C(16) << 10)
-
-/* A stripe takes some 20 ms to start, and keeps a CPU busy at each end. */
-#define WEIGHT_WORTH_A_STRIPE (UINT64_C(64) << 20)
-enum {
-    MOST_CHOSEN_STRIPES = 8,
-    CPUS_PER_STRIPE = 2,
-};
 
 /* Any link group, the name and the link follow the record, without terminators. */
 struct record {
@@ -313,16 +305,12 @@ const char *cursor_label(struct cursor *cursor)
     return text_shorten_path(cursor->path);
 }
 
-uint32_t file_list_choose_stripes(const struct job *job, uint32_t asked)
+uint32_t file_list_most_stripes(const struct job *job, uint32_t asked)
 {
-    cpu_set_t cpus;
-    if (asked == 0 && sched_getaffinity(0, sizeof(cpus), &cpus) == 0) {
-        const uint64_t weight = job->size + job->entries * FILE_WEIGHT;
-        asked =
-            (uint32_t)MIN(weight / WEIGHT_WORTH_A_STRIPE,
-                          (uint64_t)MIN(MOST_CHOSEN_STRIPES, CPU_COUNT(&cpus) / CPUS_PER_STRIPE));
-    }
-    return (uint32_t)MAX(1, job->is_one_file ? MIN(asked, job->size / BATCH_WEIGHT) : asked);
+    const uint64_t weight =
+        (job->size == UNKNOWN_SIZE ? 0 : job->size) + job->entries * FILE_WEIGHT;
+    const uint64_t most = asked > 0 ? asked : MIN(JOB_MAX_STRIPES, weight / BATCH_WEIGHT);
+    return (uint32_t)MAX(1, job->is_one_file ? MIN(most, job->size / BATCH_WEIGHT) : most);
 }
 
 bool cursor_is_sparse(const struct cursor *cursor)

@@ -159,8 +159,8 @@ struct extent {
     uint64_t begin, end; /* `end` is UNKNOWN_SIZE in a pipe */
 };
 
-/* Returns how many stripes a sender uses. With `asked` of 0, the work and the CPUs decide. */
-uint32_t file_list_choose_stripes(const struct job *job, uint32_t asked);
+/* Returns how many stripes the files can keep busy. `asked` is the user's count, or 0. */
+uint32_t file_list_most_stripes(const struct job *job, uint32_t asked);
 
 /* Whether the entry's holes are left out of the payload. */
 bool cursor_is_sparse(const struct cursor *cursor);

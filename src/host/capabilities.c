@@ -11,6 +11,7 @@
 
 #include "lib/compiler.h"
 #include "lib/ucx/library.h"
+#include "src/base/cpus.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
@@ -84,6 +85,7 @@ static void add_limits(struct capabilities *capabilities)
     file_read_start(scope, sizeof(scope), "/proc/sys/kernel/yama/ptrace_scope");
     capabilities->ptrace_scope = strtoul(scope, NULL, 10);
 
+    capabilities->idle_cores = cpus_count_idle();
     struct texts groups = quota_find_groups("/proc/self");
     const double cores = quota_cores(&groups);
     if (isfinite(cores))

@@ -34,6 +34,7 @@ RECORD_DECLARE(gpu_support, GPU_SUPPORT_FIELDS);
     F(JSON, setting_sources, OPTIONAL) /* the path of each that comes from a file */       \
     F(COUNT, memlock_bytes, NULLABLE)                                                      \
     F(REAL, quota_cores, OPTIONAL) /* that a CPU quota allows, if there is one */          \
+    F(COUNT, idle_cores, ALWAYS)   /* of the whole machine */                              \
     F(COUNT, ptrace_scope, ALWAYS)                                                         \
     F(FLAG, dev_shm_is_full, ALWAYS)
 RECORD_DECLARE(capabilities, CAPABILITIES_FIELDS);

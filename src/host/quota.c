@@ -17,6 +17,15 @@ enum {
     MOUNT_FIELDS,
 };
 
+/* A controller, and the file that has its quota in each version. That has "max" or -1 for none. */
+struct controller {
+    const char *name, *v2_file, *v1_file;
+    const char *used_file; /* what counts against the quota already, or NULL */
+};
+
+/* Its quota is the microseconds of each period that the group may use. */
+static const struct controller cpu = {"cpu", "cpu.max", "cpu.cfs_quota_us", NULL};
+
 static struct texts read_lines(const char *directory, const char *name)
 {
     struct texts lines = {0};
@@ -36,16 +45,17 @@ static struct texts read_lines(const char *directory, const char *name)
     return lines;
 }
 
-static bool lists_cpu(const char *list)
+static bool lists(const char *list, const struct controller *controller)
 {
     for (char item[64]; text_next_item(&list, item, sizeof(item));)
-        if (strcmp(item, "cpu") == 0)
+        if (strcmp(item, controller->name) == 0)
             return true;
     return false;
 }
 
-/* Returns whether the CPU controller is of version 1, which takes it away from version 2. */
-static bool find_own_group(const char *process, char group[static PATH_MAX])
+/* Returns whether the controller is of version 1, which takes it away from version 2. */
+static bool find_own_group(const char *process, const struct controller *controller,
+                           char group[static PATH_MAX])
 {
     struct texts lines = read_lines(process, "cgroup");
     bool is_v1 = false;
@@ -56,7 +66,7 @@ static bool find_own_group(const char *process, char group[static PATH_MAX])
         const char *controllers = strsep(&rest, ":");
         if (rest == NULL)
             continue;
-        is_v1 = lists_cpu(controllers);
+        is_v1 = lists(controllers, controller);
         if (is_v1 || controllers[0] == '\0')
             snprintf(group, PATH_MAX, "%s", rest);
     }
@@ -80,23 +90,24 @@ static char *unescape(char *text)
     return text;
 }
 
-static bool mounts_controller(const char *line, bool is_v1)
+static bool mounts_controller(const char *line, const struct controller *controller, bool is_v1)
 {
     if (!is_v1)
         return strstr(line, " - cgroup2 ") != NULL;
-    return strstr(line, " - cgroup ") != NULL && lists_cpu(strrchr(line, ' ') + 1);
+    return strstr(line, " - cgroup ") != NULL && lists(strrchr(line, ' ') + 1, controller);
 }
 
-/* The file has the microseconds of each period that the group may use, or "max" or -1 for all. */
-static const char *read_quota(const char *directory, char text[static 64])
+static const char *read_quota(const char *directory, const struct controller *controller,
+                              char text[static 64])
 {
-    if (file_read_start(text, 64, "%s/cpu.max", directory)[0] != '\0')
+    if (file_read_start(text, 64, "%s/%s", directory, controller->v2_file)[0] != '\0')
         return text;
-    return file_read_start(text, 64, "%s/cpu.cfs_quota_us", directory);
+    return file_read_start(text, 64, "%s/%s", directory, controller->v1_file);
 }
 
 /* A container's mount shows only the groups from the mount's root down. */
-static void add_groups(struct texts *groups, char *mount, const char *group)
+static void add_groups(struct texts *groups, const struct controller *controller, char *mount,
+                       const char *group)
 {
     char *fields[MOUNT_FIELDS];
     char directory[2 * PATH_MAX];
@@ -115,22 +126,56 @@ static void add_groups(struct texts *groups, char *mount, const char *group)
     for (char *slash; (slash = strrchr(directory, '/')) != NULL &&
                       (size_t)(slash - directory) >= strlen(point);) {
         *slash = '\0';
-        if (read_quota(directory, quota)[0] != '\0')
+        if (read_quota(directory, controller, quota)[0] != '\0')
             texts_add(groups, directory);
     }
 }
 
-struct texts quota_find_groups(const char *process)
+static struct texts find_groups(const char *process, const struct controller *controller)
 {
     char group[PATH_MAX];
-    const bool is_v1 = find_own_group(process, group);
+    const bool is_v1 = find_own_group(process, controller, group);
     struct texts mounts = read_lines(process, "mountinfo");
     struct texts groups = {0};
     for (size_t i = 0; i < mounts.count && groups.count == 0; i++)
-        if (mounts_controller(mounts.each[i], is_v1))
-            add_groups(&groups, mounts.each[i], group);
+        if (mounts_controller(mounts.each[i], controller, is_v1))
+            add_groups(&groups, controller, mounts.each[i], group);
     texts_close(&mounts);
     return groups;
+}
+
+struct texts quota_find_groups(const char *process)
+{
+    return find_groups(process, &cpu);
+}
+
+static double find_room(const char *process, const struct controller *controller)
+{
+    struct texts groups = find_groups(process, controller);
+    double room = INFINITY;
+    FOR_EACH (directory, &groups) {
+        char text[64];
+        char used[64] = "";
+        const double quota = strtod(read_quota(*directory, controller, text), NULL);
+        if (controller->used_file != NULL)
+            file_read_start(used, sizeof(used), "%s/%s", *directory, controller->used_file);
+        if (quota > 0)
+            room = fmin(room, quota - strtod(used, NULL));
+    }
+    texts_close(&groups);
+    return room;
+}
+
+/* What a group uses is mostly the page cache, which gives way. */
+double quota_memory(const char *process)
+{
+    return find_room(process,
+                     &(struct controller){"memory", "memory.max", "memory.limit_in_bytes", NULL});
+}
+
+double quota_tasks(const char *process)
+{
+    return find_room(process, &(struct controller){"pids", "pids.max", "pids.max", "pids.current"});
 }
 
 double quota_cores(const struct texts *groups)
@@ -139,7 +184,7 @@ double quota_cores(const struct texts *groups)
     FOR_EACH (directory, groups) {
         char text[64];
         char *period = NULL;
-        const double quota = strtod(read_quota(*directory, text), &period);
+        const double quota = strtod(read_quota(*directory, &cpu, text), &period);
         if (quota <= 0)
             continue;
         /* Version 2 has the period after the quota. */

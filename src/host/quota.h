@@ -1,4 +1,4 @@
-/* The CPU quotas of a process's control groups, in version 1 or 2, and the time that they cost. */
+/* The quotas of a process's control groups, in version 1 or 2, and the time that they cost. */
 #ifndef SRC_HOST_QUOTA_H
 #define SRC_HOST_QUOTA_H
 
@@ -17,5 +17,9 @@ double quota_cores(const struct texts *groups);
 
 /* For how long the groups have been throttled so far, summed over their CPUs. */
 int64_t quota_throttled_ns(const struct texts *groups);
+
+/* The bytes that the process's groups allow in all, and how many more threads. Or INFINITY. */
+double quota_memory(const char *process);
+double quota_tasks(const char *process);
 
 #endif

@@ -17,6 +17,7 @@
 #include "src/fs/file_list.h"
 #include "src/transfer/receiver.h"
 #include "src/transfer/scan.h"
+#include "src/transfer/stripe_plan.h"
 
 /* The session of one client. */
 struct server {
@@ -84,7 +85,7 @@ static int offer_sources(struct server *server, const struct sources *sources,
     job->sends_file_list = true;
     if (scan_sources(sources, job, &server->scanned, server->report, &heartbeat, err) != 0)
         return -1;
-    job->stripes = file_list_choose_stripes(job, (uint32_t)MIN(request->stripes, JOB_MAX_STRIPES));
+    job->stripes = file_list_most_stripes(job, (uint32_t)MIN(request->stripes, JOB_MAX_STRIPES));
     return job_hold_lists(job, err);
 }
 
@@ -337,6 +338,8 @@ static int admit(void *context, struct event_loop *loop, const struct msg_reques
         return 0;
     if (complete_job(server, request, err) != 0)
         return -1;
+    if (request->transfer.chooses_stripes)
+        server->job.stripes = stripe_plan_fit_limits(server->job.stripes);
     state_terms(server);
     *job = &server->job;
     return 0;

@@ -294,19 +294,9 @@ void checks_path(const struct result_list *rows, const struct node_set *set)
 {
     checks_rdma_unused(rows, set);
     traffic_check_idle(set);
-    const bool tcp = any_row_used(rows, "tcp");
-    const bool shm_alone = any_row_used(rows, "shm") && !tcp && !any_row_used(rows, "rdma");
     const char *cost = profile_find_cost(set);
     if (cost != NULL && rows->count > 0 && !any_row_used(rows, "sysv,posix,xpmem"))
         report_warn(set->report, "%s", cost);
-    for (enum side side = SIDE_LOCAL; side < SIDE_COUNT; side++) {
-        const char *chosen = json_text(set->nodes[side].own_settings, "UCX_NET_DEVICES");
-        if (shm_alone && set->options->moves_chunks && chosen[0] != '\0')
-            report_warn(set->report,
-                        "the data went over shared memory and not over %s, because both ends are "
-                        "on one machine; add --tls ^sm to use the device",
-                        chosen);
-    }
 }
 
 void checks_crowding(const struct node_set *set)

@@ -370,6 +370,8 @@ static struct phrase describe_passage(const struct result *row)
     if (isfinite(row->bandwidth_bytes_per_s))
         phrase_add(&line, " at %s", units_rate(row->bandwidth_bytes_per_s).text);
     phrase_add(&line, ", by %s over %s", or_empty(row->mode), result_route(row).text);
+    if (row->pairs > 1)
+        phrase_add(&line, " in %" PRIu64 " connections", row->pairs);
     /* A saved report may have neither a cipher nor a reason. */
     if (!text_is_empty(detail))
         phrase_add(&line, ", %sencrypted (%s)", row->encrypted ? "" : "not ", detail);

@@ -103,6 +103,14 @@ RECORD_DECLARE(result_disturbance, RESULT_DISTURBANCE_FIELDS);
     F(TEXT, path, ALWAYS, .rule = RULE_NOT_EMPTY)
 RECORD_DECLARE(result_change, RESULT_CHANGE_FIELDS);
 
+#define RESULT_CONNECTION_FIELDS(F) \
+    F(TEXT, device, NULLABLE)       \
+    F(TEXT, peer_device, NULLABLE)  \
+    F(TEXT, cpus, ALWAYS)           \
+    F(TEXT, peer_cpus, ALWAYS)      \
+    F(COUNT, sent_bytes, ALWAYS)
+RECORD_DECLARE(result_connection, RESULT_CONNECTION_FIELDS);
+
 #define RESULT_SIDE_FIELDS(F)                       \
     F(REAL, value, NULLABLE, .rule = RULE_POSITIVE) \
     F(COUNT, repeats, ALWAYS)                       \
@@ -249,6 +257,11 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "tree, for several files, when files were compared, and for a stream with data in both "     \
       "directions.",                                                                               \
       .part = "transfer", .rule = RULE_CHECKSUM, .csv = "27")                                      \
+    F(LIST(result_connection), connections, OPTIONAL,                                              \
+      "If there were several: the network device of each at both ends, or `null` if UCX chose "    \
+      "it; "                                                                                       \
+      "the CPUs that it could run on; and the bytes that it carried.",                             \
+      .part = "transfer")                                                                          \
     F(COUNT, skipped_files, OPTIONAL, "The number of unchanged files.", .part = "transfer")        \
     F(TEXT, tag, OPTIONAL,                                                                         \
       "For {sync}, {send} and {get} --dir. `tag` is in hex. `files` is the number of regular "     \

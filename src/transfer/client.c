@@ -16,6 +16,7 @@
 #include "src/transfer/many_hosts.h"
 #include "src/transfer/receiver.h"
 #include "src/transfer/row.h"
+#include "src/transfer/stripe_plan.h"
 
 /* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
 #define CHUNK_SIZE ((size_t)504 << 10)
@@ -35,6 +36,7 @@ enum {
     LOCAL_CHUNKS = 4,
     NEAR_CHUNKS = 8,
     FAR_CHUNKS = 32,
+    MOST_CHUNKS = JOB_MAX_STRIPES * NEAR_CHUNKS, /* in the windows of all stripes together */
     ROUND_TRIP_TRIES = 2,
 };
 
@@ -93,7 +95,7 @@ static struct window choose_window(struct coordinator *coordinator, const struct
     const double in_flight = FASTEST_CONNECTION * (double)round_trip / NS_PER_S;
     const double chunks =
         fmin(CHUNK_RING_MAX_WINDOW, fmax(FAR_CHUNKS, ceil(in_flight / CHUNK_SIZE)));
-    return (struct window){CHUNK_SIZE, (size_t)chunks};
+    return (struct window){CHUNK_SIZE, MIN((size_t)chunks, MOST_CHUNKS / job->stripes)};
 }
 
 /* The server chooses the memory for a region, and for a recv with --mem. */
@@ -112,11 +114,12 @@ static int agree_on_memory(const struct node_set *set, const char *fixed, struct
     return 0;
 }
 
-static void warn_of_terms(struct report *report, const struct job *job,
+static void warn_of_terms(struct report *report, const struct transfer *transfer,
                           const struct msg_terms *terms)
 {
+    const struct job *job = &transfer->job;
     if (job->role == ROLE_PACK && !terms->wants_file_list &&
-        (job->policy.resumes || job->stripes > 1))
+        (job->policy.resumes || transfer->options->stripes > 1))
         report_warn(report, "the receiver writes to a stream, so --resume and -P have no effect");
     if (job->policy.resumes && !job->policy.in_chain && terms->has_other_writer)
         report_warn(report, "nothing is resumed, because another transfer of the same "
@@ -145,7 +148,10 @@ static int take_inventory(struct report *report, struct transfer *transfer,
     return -1;
 }
 
-/* Applies the server's answer to the job. If this end receives files, it opens `receiver`. */
+/*
+ * Applies the servers' answers to the job, whose `stripes` are then the most that all ends allow.
+ * If this end receives files, it opens `receiver`.
+ */
 static int apply_terms(const struct node_set *set, struct transfer *transfer,
                        struct receiver *receiver, struct error *err)
 {
@@ -153,6 +159,8 @@ static int apply_terms(const struct node_set *set, struct transfer *transfer,
     const struct msg_terms *terms = &accepted->accepted.terms;
     const bool pulls_tree = transfer->request.sources != NULL;
     struct job *job = &transfer->job;
+    if (pulls_tree)
+        job->stripes = JOB_MAX_STRIPES;
     if (terms->stripes == 0 || terms->stripes > job->stripes || pulls_tree != terms->has_inventory)
         return msg_unexpected(accepted->frame, err);
     if (agree_on_memory(set, terms->memory, err) != 0)
@@ -160,9 +168,9 @@ static int apply_terms(const struct node_set *set, struct transfer *transfer,
     set->nodes->encryption = encryption_wish(set->options);
     for (struct node *node = set->nodes + 1; node < set->nodes + set->count; node++) {
         node->encryption = (enum encryption)node->replies->accepted.terms.encryption;
-        warn_of_terms(set->report, job, &node->replies->accepted.terms);
+        warn_of_terms(set->report, transfer, &node->replies->accepted.terms);
+        job->stripes = (uint32_t)MIN(job->stripes, node->replies->accepted.terms.stripes);
     }
-    job->stripes = (uint32_t)terms->stripes;
     job->sends_file_list = terms->wants_file_list;
     /* A receiver that writes to a stream takes every byte. */
     job->policy.resumes &= terms->wants_file_list;
@@ -216,23 +224,46 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     const size_t position = (size_t)(to->node - to->set->nodes);
     const size_t link = position == 0 ? 1 : position;
     const bool has_next = position > 0 && position + 1 < to->set->count;
-    return MSG_ENCODE(MSG_OPEN_STRIPE,
-                      .open_stripe = {
-                          .placement = placement_order(to->set, job_mode(job), &memory),
-                          .settings = to->node->settings,
-                          .sleeps = to->set->options->params.sleeps,
-                          .chunk_size = run->window.chunk_size,
-                          .window = run->window.chunks,
-                          .position = position,
-                          .has_next = has_next,
-                          .cipher = cipher_of(run, link),
-                          .secret = secret_of(run, link, to->runner),
-                          .next_cipher = has_next ? cipher_of(run, link + 1) : NULL,
-                          .next_secret = has_next ? secret_of(run, link + 1, to->runner) : NULL,
-                          .most_bytes_per_s = is_limited(job, position)
-                                                  ? run->transfer->options->most_bytes_per_s
-                                                  : 0,
-                      });
+    const double limit = run->transfer->options->most_bytes_per_s;
+    cJSON *settings = stripe_plan_settings(to->node, to->runner);
+    struct msg_open_stripe open = {
+        .placement = placement_order(to->set, job_mode(job), &memory),
+        .settings = settings,
+        .sleeps = to->set->options->params.sleeps,
+        .chunk_size = run->window.chunk_size,
+        .window = run->window.chunks,
+        .position = position,
+        .has_next = has_next,
+        .cipher = cipher_of(run, link),
+        .secret = secret_of(run, link, to->runner),
+        .next_cipher = has_next ? cipher_of(run, link + 1) : NULL,
+        .next_secret = has_next ? secret_of(run, link + 1, to->runner) : NULL,
+        .most_bytes_per_s =
+            limit > 0 && is_limited(job, position) ? fmax(1, limit / job->stripes) : 0,
+    };
+    stripe_plan_place(to->node, to->runner, &open);
+    cJSON *frame = MSG_ENCODE(MSG_OPEN_STRIPE, .open_stripe = open);
+    cJSON_Delete(settings);
+    return frame;
+}
+
+/* The choice of stripes needs the survey, so one runner on each node makes that first. */
+static int start_runners(struct run *run, struct error *err)
+{
+    struct transfer *transfer = run->transfer;
+    struct job *job = &transfer->job;
+    const bool chooses = transfer->request.chooses_stripes;
+    const struct stripe_facts facts = {.bytes = job->size == UNKNOWN_SIZE ? 0 : job->size,
+                                       .entries = job->entries,
+                                       .most_bytes_per_s = transfer->options->most_bytes_per_s,
+                                       .most = chooses ? stripe_plan_fit_limits(job->stripes)
+                                                       : job->stripes,
+                                       .is_forced = !chooses};
+    job->stripes = chooses ? 1 : facts.most;
+    if (session_settle(&run->coordinator, job, err) != 0)
+        return -1;
+    const uint32_t count = stripe_plan_make(&run->coordinator.all, facts);
+    return count > job->stripes ? order_start_runners(&run->coordinator, count, job, err) : 0;
 }
 
 static int connect_runners(struct run *run, struct error *err)
@@ -377,8 +408,7 @@ static void run_steps(struct run *run, struct error *err)
     /* The hosts of a chain leave it to the sender to find a stall. */
     coordinator->loop.ignores_idleness = job->policy.in_chain;
     run->in_place = accepted->terms.is_in_place;
-    if (apply_terms(set, run->transfer, &run->receiver, err) != 0 ||
-        session_settle(coordinator, job, err) != 0)
+    if (apply_terms(set, run->transfer, &run->receiver, err) != 0 || start_runners(run, err) != 0)
         return;
     run->window = choose_window(coordinator, job, err);
     if (connect_runners(run, err) != 0)
@@ -563,8 +593,7 @@ int client_push(struct transfer *transfer, struct error *err)
         report_warn(report, "a pipe is read in order, so -P has no effect");
     if (job->policy.is_dry_run && scanned.inventory.has_pipe)
         report_warn(report, "a dry run does not read a pipe, so its bytes are not counted");
-    job->stripes =
-        is_one_pipe ? 1 : file_list_choose_stripes(job, (uint32_t)transfer->request.stripes);
+    job->stripes = is_one_pipe ? 1 : file_list_most_stripes(job, options->stripes);
     transfer->request.stripes = job->stripes;
     transfer->request.destination = options->destination;
     transfer->request.inventory = scanned.inventory;
@@ -581,7 +610,8 @@ static void screen_host(const struct chain *chain, struct chain_host *host,
 {
     const struct transfer *transfer = chain->context;
     const struct msg_terms *terms = &accepted->accepted.terms;
-    if (!terms->wants_file_list || terms->stripes != transfer->request.stripes)
+    if (!terms->wants_file_list || terms->stripes == 0 ||
+        terms->stripes > transfer->request.stripes)
         msg_unexpected(accepted->frame, &host->failure);
     host->is_deferred = chain->may_defer && terms->has_other_writer;
 }
@@ -590,6 +620,7 @@ int client_run_chain(struct transfer *transfer, struct chain *chain, struct repo
                      struct error *err)
 {
     struct run run = {.transfer = transfer};
+    transfer->job.stripes = (uint32_t)transfer->request.stripes;
     chain->screen = screen_host;
     chain->context = transfer;
     connect_and_run(&run, chain, report, err);

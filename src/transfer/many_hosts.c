@@ -86,6 +86,10 @@ static void keep_results(struct report *report, const struct report *attempt,
     for (size_t i = 0; i < hosts->count && i <= chain->count; i++)
         if (i == 0 ? report->data.hosts.count == 0 : chain->hosts[i - 1]->row != NULL)
             report_host_copy(RECORD_ADD(&report->data, hosts), &hosts->each[i]);
+    /* These are about the named devices. An attempt that broke off has not judged them. */
+    FOR_EACH (check, &attempt->data.checks)
+        if (!text_is(check->verdict, "unmeasured"))
+            report_check_copy(RECORD_ADD(&report->data, checks), check);
     FOR_EACH (warning, &attempt->data.warnings)
         report_warn(report, "%s", *warning);
     report->warnings_shown = report->data.warnings.count;

@@ -58,6 +58,18 @@ static void keep_arrivals(struct row_tally *tally, enum side side, const struct 
     }
 }
 
+static void add_connection(struct row_tally *tally, size_t stripe)
+{
+    const struct msg_moved *here = &tally->set->nodes->replies[stripe].moved;
+    const struct msg_moved *there = &tally->peer->replies[stripe].moved;
+    struct result_connection *connection = LIST_ADD(&tally->connections);
+    RECORD_SET(connection, device, node_stripe_device(tally->set->nodes, stripe));
+    RECORD_SET(connection, peer_device, node_stripe_device(tally->peer, stripe));
+    RECORD_SET(connection, cpus, or_empty(here->cpus));
+    RECORD_SET(connection, peer_cpus, or_empty(there->cpus));
+    RECORD_SET(connection, sent_bytes, (find_sender(tally) == SIDE_LOCAL ? here : there)->bytes);
+}
+
 void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t peer,
                     const struct job *job, size_t window)
 {
@@ -73,7 +85,9 @@ void row_tally_open(struct row_tally *tally, const struct node_set *set, size_t 
         /* For `am`, the client's own figures cover both ways. */
         if (job->role != ROLE_REQUEST)
             add_latency(&latency_ns, there);
+        add_connection(tally, stripe);
         traffic_note_route(set, set->nodes, &here->route);
+        traffic_note_route(set, &set->nodes[peer], &there->route);
         /* A receiver that relays describes its link to the next one. */
         placement_add_route(&tally->route, &set->nodes[peer - 1].replies[stripe].moved.route);
         if (!job->policy.in_chain)
@@ -90,6 +104,7 @@ void row_tally_close(struct row_tally *tally)
 {
     for (size_t i = 0; i < tally->arrival_count; i++)
         cJSON_Delete(tally->arrivals[i].marks);
+    result_connection_list_close(&tally->connections);
     taken_route_close(&tally->route);
 }
 
@@ -164,6 +179,8 @@ static void add_identity(struct result *row, const struct row_tally *tally)
     RECORD_SET(row, unencrypted_reason, tally->peer->link.unencrypted_reason);
     RECORD_SET(row, window, tally->window);
     RECORD_SET(row, pairs, tally->job->stripes);
+    if (tally->connections.count > 1)
+        result_connection_list_copy(RECORD_PUT(row, connections), &tally->connections);
     placement_describe_route(&tally->route, set, mode, row);
 }
 

@@ -27,6 +27,7 @@ struct row_tally {
         uint64_t bytes;
     } arrivals[SIDE_COUNT * JOB_MAX_STRIPES];
     size_t arrival_count;
+    struct result_connection_list connections;
     bool has_latency;
     struct result_latency latency_us;
 };

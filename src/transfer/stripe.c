@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "src/base/alloc.h"
+#include "src/base/cpus.h"
 #include "src/base/signals.h"
 #include "src/cluster/interface.h"
 #include "src/cluster/runner.h"
@@ -49,6 +50,8 @@ static int open_worker(struct runner *runner, const struct msg_open_stripe *open
     struct memory_choice choice = job->memory;
     runner_allow_time(runner, CHUNK_RING_MAX_BYTES);
     settings_export(open->settings);
+    if (open->has_numa_node)
+        cpus_keep_to_node(open->numa_node, open->numa_neighbours);
     if ((!job->fixes_memory && memory_parse(open->placement.memory, &choice, err) != 0) ||
         memory_open(&stripe->memory, choice, err) != 0)
         return -1;
@@ -501,6 +504,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns,
     const bool has_digest = stripe->has_file_digest || stripe->job->stripes == 1;
     const struct selection_totals *selected = &stripe->selection.totals;
     struct route route;
+    char cpus[CPUS_TEXT_SIZE];
     chunk_ring_describe(loop->onward != NULL ? loop->onward : &loop->ring, &route);
     cJSON *transports = NULL;
     cJSON *latency = msg_pack_histogram(&loop->latency_ns);
@@ -520,6 +524,7 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns,
                                         .deleted = selected->deleted,
                                         .received = loop->received.bytes,
                                         .marks = marks,
+                                        .cpus = cpus_current(cpus),
                                         .disturbance = disturbance_watch_end(watch)});
     cJSON_Delete(marks);
     cJSON_Delete(transports);
@@ -599,7 +604,7 @@ static int handle_drain(void *role, const struct message *order, struct error *e
 /* Each order comes once, in turn. */
 static const struct msg_handler transfer_orders[] = {
     {MSG_DESCRIBE, RUNNER_NEW, handle_describe},
-    {MSG_OPEN_STRIPE, RUNNER_DESCRIBED, handle_open_stripe},
+    {MSG_OPEN_STRIPE, RUNNER_NEW | RUNNER_DESCRIBED, handle_open_stripe},
     {MSG_CONNECT, RUNNER_OPEN, handle_connect},
     {MSG_PREPARE, RUNNER_CONNECTED, handle_prepare},
     {MSG_MOVE, RUNNER_PREPARED, handle_move},

@@ -105,8 +105,8 @@ static void check_shares(uint32_t stripes, uint64_t size)
         }
         cursor_close(cursor);
     }
-    CHECK(shares == (file_list_choose_stripes(
-                         &(const struct job){.size = size, .is_one_file = true}, stripes) == stripes
+    CHECK(shares == (file_list_most_stripes(&(const struct job){.size = size, .is_one_file = true},
+                                            stripes) == stripes
                          ? stripes
                          : 1));
     job_close(&job);

@@ -41,6 +41,12 @@ static void check_version_2(void)
     put("v 2/pod/job/cpu.max", "10000 100000\n");
     put("v 2/pod/job/cpu.stat.local", "throttled_usec 30\n");
     CHECK(finds("two", 2, 0.1, 30000));
+    CHECK(isinf(quota_memory("two")) && isinf(quota_tasks("two")));
+    put("v 2/pod/memory.max", "5000\n");
+    put("v 2/pod/job/memory.max", "max\n");
+    put("v 2/pod/job/pids.max", "100\n");
+    put("v 2/pod/job/pids.current", "30\n");
+    CHECK(quota_memory("two") == 5000 && quota_tasks("two") == 70);
 }
 
 static void check_version_1_in_a_container(void)
