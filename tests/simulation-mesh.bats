@@ -38,7 +38,7 @@ went_bad_at() { # SECONDS
     finds 'n2 loss' 'host=n2 loss=1%' 'n[0-3]'
     finds '1>3 slow' 'from=n1 to=n3 rate=1Gb/s' 'n[0-3]'
     fails_with check '^the link from n1 to n3 .slow.: 1.00 Gb/s; the others get 100 Gb/s$'
-    holds '[.results[] | select(.alone) | .from, .to, .test] == [1, 3, "lat", 1, 3, "bw"]'
+    holds '[.results[] | select(.alone) | .from, .to, .test] == [1, 3, "bw"]'
 }
 
 @test "a slow link is drawn, and is a regression" {

@@ -25,6 +25,15 @@ finds() {
     finds '' 'from=n1 device=r[13] rate=150Gb/s' 'n[0-2]'
 }
 
+@test "--together does not blame a host for its two neighbours" {
+    finds 'n0 r1, n0 r2, n2 r1, n2 r2' 'from=n0 device=r[12] rate=100Gb/s; from=n2 device=r[12] rate=100Gb/s' 'n[0-4]'
+    holds '[.host_verdicts[].verdict] == ["fail", "unmeasured", "fail", "pass", "pass"]'
+    simulate 1 "$FOUR; from=n0 device=r[12] rate=100Gb/s; from=n2 device=r[12] rate=100Gb/s" mesh --hosts 'n[0-3]' "${TOGETHER[@]}"
+    holds 'all(.host_verdicts[]; .verdict == "unmeasured")'
+    simulate 1 "$FOUR$(printf '; from=n%s device=r[12] rate=100Gb/s' 0 1 2)" mesh --hosts 'n[0-2]' "${TOGETHER[@]}"
+    holds '[.host_verdicts[].cause] == ["shared", "shared", "shared"]'
+}
+
 @test "--together names a rail that keeps its speed at the other one's cost" {
     finds 'n1 r0, n1 r1' 'device=r0 port=25Gb/s nominal=25Gb/s; from=n1 device=r[01] rate=80Gb/s; device=r1 port=80Gb/s' 'n[0-2]'
 }

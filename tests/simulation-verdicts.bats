@@ -49,6 +49,45 @@ lasted() { # LEAST MOST
     judges 1 'f slow' "$racks; host=f latency=50us" a,b,c,d,e,f -t lat
 }
 
+@test "a host whose only match in rack or rate is faulty is unmeasured, unless it is slow either way" {
+    local racks='from=[abc] to=[de] latency=12us; from=[de] to=[abc] latency=12us' fault
+    for fault in unreachable:dead fail:dead quota=25%:throttled; do
+        judges 1 "d ${fault#*:}, e unmeasured" "$racks; host=d ${fault%:*}" a,b,c,d,e --pattern quick
+    done
+    judges 1 'd dead, e slow' "$racks; host=d fail; host=e port=50Gb/s" a,b,c,d,e --pattern quick
+    judges 1 'a dead, b unmeasured' 'host=b port=25Gb/s nominal=25Gb/s; host=a unreachable' a,b,c,d,e -t bw
+    judges 1 'a dead, b slow' 'host=b port=5Gb/s nominal=25Gb/s; host=a unreachable' a,b,c,d,e -t bw
+}
+
+@test "all hosts or a whole rail of one nominal rate are slow beside those of another, and a rail can be late" {
+    judges 1 'a slow, b slow' 'host=[ab] nominal=25Gb/s port=1Gb/s' a,b,c,d,e,f -t bw
+    holds '.suspects[0].reason == "1.00 Gb/s to all 5 peers; its rate should give 25.0 Gb/s"'
+    judges 0 '' 'port=30Gb/s; host=[ab] nominal=25Gb/s port=20Gb/s' a,b,c,d -t bw
+    judges 1 'a slow, b slow' 'devices=r0,r1; device=r1 nominal=25Gb/s port=1Gb/s' a,b --per-device -t bw
+    judges 1 'a slow, b slow' 'devices=r0,r1; device=r1 latency=20us' a,b --per-device -t lat
+    holds '[.suspects[].device] == ["r1", "r1"]'
+}
+
+@test "ranks that share a port hide no slow host from quick" {
+    judges 1 'd slow' 'host=d port=33Gb/s' a-0,a-1,a-2,b-0,b-1,b-2,c,d --pattern quick -t bw
+}
+
+@test "a latency that was high by chance does not clear a link that is slow" {
+    judges 1 'a slow, b slow' 'from=a to=b rate=50Gb/s; from=a to=b latency=50us for=100ms' a,b
+}
+
+@test "every link that load has slowed must show its speed, however many there are" {
+    local uplink='from=[a-f] to=[g-l] rate=100Gb/s; from=[g-l] to=[a-f] rate=100Gb/s'
+    judges 0 '' "$uplink" a,b,c,d,e,f,g,h,i,j,k,l -t bw --time 5ms
+    holds 'all(.results[]; .bandwidth_bytes_per_s * 8 > 70e9)'
+    judges 1 '' "$uplink; from=a to=g rate=60Gb/s" a,b,c,d,e,f,g,h,i,j,k,l -t bw --time 5ms
+    holds '[.suspects[] | .from, .to] == [0, 6]'
+}
+
+@test "a small MTU is found when the first mode has only small messages" {
+    judges 1 'c mtu' 'host=c largest=1435' a,b,c -m atomic,tag -t bw
+}
+
 @test "loss, a missed limit and a CPU quota name the host, and the drops of full queues do not" {
     judges 1 'c loss' 'host=c loss=1%' a,b,c,d,e --pattern quick -t bw
     judges 0 '' 'drops=2%' a,b,c,d -t bw
@@ -78,6 +117,8 @@ lasted() { # LEAST MOST
 @test "a slow host neither holds up quick, nor makes a soak late" {
     local slow='port=100Mb/s latency=50us; host=n3 port=25Mb/s'
     judges 1 'n3 slow' "$slow" 'n[1-12]' --pattern quick
+    lasted 0 5
+    judges 1 'n3 slow' "$slow; host=n[6-9] latency=150us for=2s" 'n[1-12]' --pattern quick
     lasted 0 5
     judges 1 'n3 slow' "$slow" 'n[1-6]' --duration 40s
     lasted 36 44

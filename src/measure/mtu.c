@@ -53,17 +53,23 @@ static uint64_t large_size(const struct sweep *sweep)
     return placement_has_gpu(sweep->coordinator->sets) ? MIN(planned, LARGE) : LARGE;
 }
 
+/* The first row that a small MTU would stop, or NULL. An atomic is always small. */
+static const struct row *find_large_row(const struct sweep *sweep)
+{
+    FOR_EACH (row, &sweep->rows)
+        if (row->mode->only_size == 0 && (row->test != TEST_LAT || row_bytes(row) > SMALL))
+            return row;
+    return NULL;
+}
+
 int mtu_check(struct sweep *sweep, struct error *err)
 {
-    bool is_needed = false;
     bool any_crosses = false;
-    FOR_EACH (row, &sweep->rows)
-        is_needed |= row->test != TEST_LAT || row_bytes(row) > SMALL;
     FOR_EACH_LIVE_SET (set, sweep->coordinator)
         any_crosses |= pairs_cross_network(set);
-    if (!is_needed || !any_crosses || sweep->rows.each->mode->only_size != 0)
+    if (!any_crosses || find_large_row(sweep) == NULL)
         return 0;
-    if (sweep_start_runners(sweep, sweep->rows.each, err) != 0)
+    if (sweep_start_runners(sweep, find_large_row(sweep), err) != 0)
         return -1;
     return send_message(sweep, large_size(sweep), TIMEOUT_NS, err);
 }
@@ -88,7 +94,7 @@ static size_t count_passing(struct sweep *sweep, const uint64_t *sizes, size_t c
     struct node_set *set = sweep->coordinator->sets;
     const struct error *failure = failure_of(set, err);
     size_t passed = 0;
-    if (failure->kind != ERROR_NONE || sweep_start_runners(sweep, sweep->rows.each, err) != 0)
+    if (failure->kind != ERROR_NONE || sweep_start_runners(sweep, find_large_row(sweep), err) != 0)
         return 0;
     while (passed < count && send_message(sweep, sizes[passed], timeout, err) == 0 &&
            failure->kind == ERROR_NONE)

@@ -22,11 +22,36 @@ double baseline_read(const struct baseline *baseline, const struct result_list *
     return (double)NAN;
 }
 
+double baseline_cost(const struct baseline *baseline, double figure)
+{
+    return baseline->metric == METRIC_LATENCY ? figure : -figure;
+}
+
 double baseline_shortfall(const struct baseline *baseline, double figure, double usual)
 {
     if (baseline->metric == METRIC_LATENCY)
         return figure / fmax(LATENCY_FACTOR * usual, usual + LATENCY_MARGIN_US);
     return (1 - baseline->tolerance) * usual / figure;
+}
+
+/* A slower port is no harder to fill than a faster one, but it carries no more than its rate. */
+double baseline_scale(const struct baseline *baseline, double figure, double its_rate, double rate)
+{
+    if (rate == its_rate)
+        return 1;
+    if (baseline->metric == METRIC_LATENCY || rate == 0 || its_rate == 0)
+        return (double)NAN;
+    return fmin(1, rate / fmax(its_rate, figure));
+}
+
+struct plan baseline_plan(const struct baseline *baseline, const struct plan *whole)
+{
+    struct plan plan = *whole;
+    plan.modes[0] = baseline->mode;
+    plan.tests[0] = baseline->test;
+    plan.sizes[0] = baseline->size;
+    plan.mode_count = plan.test_count = plan.size_count = 1;
+    return plan;
 }
 
 static struct link_class class_of(const struct baseline *baseline, const struct links *links,
@@ -55,7 +80,7 @@ static int compare_classes(const struct link_class *one, const struct link_class
 
 struct candidate {
     struct link_class class;
-    double cost; /* the figure, with the sign that makes the best one the lowest */
+    double cost;
     struct link *link;
 };
 
@@ -114,8 +139,22 @@ static struct reference choose_reference(const struct baseline *baseline, const 
     if (chosen < repeated)
         chosen = repeated;
     return (struct reference){chosen->class, confirm_reference(links, chosen->link, sorted, good),
-                              fabs(chosen->cost),
+                              fabs(chosen->cost), 1,
                               is_far_behind(baseline, repeated, sorted) ? sorted->link : NULL};
+}
+
+/* All links of a nominal rate may be slow. They are then compared with those of another rate. */
+static void borrow_reference(const struct baseline *baseline, struct reference *own)
+{
+    for (size_t i = 0; i < baseline->reference_count; i++) {
+        const struct reference *other = &baseline->references[i];
+        const double scale =
+            baseline_scale(baseline, other->usual, other->class.rate, own->class.rate);
+        if (other->class.rate != own->class.rate &&
+            baseline_shortfall(baseline, own->usual, scale * other->usual) > 1 && scale > 0)
+            *own = (struct reference){own->class, other->link, scale * other->usual,
+                                      scale * other->scale, NULL};
+    }
 }
 
 static void choose_references(struct baseline *baseline, const struct links *links)
@@ -126,9 +165,8 @@ static void choose_references(struct baseline *baseline, const struct links *lin
         const struct reading *reading = &link->reading;
         const double figure = baseline_read(baseline, &reading->rows);
         if (figure > 0 && !reading_has_failed(reading) && !reading_is_disturbed(reading))
-            candidates[count++] =
-                (struct candidate){class_of(baseline, links, link, reading),
-                                   baseline->metric == METRIC_LATENCY ? figure : -figure, link};
+            candidates[count++] = (struct candidate){class_of(baseline, links, link, reading),
+                                                     baseline_cost(baseline, figure), link};
     }
     qsort(candidates, count, sizeof(*candidates), by_class_and_cost);
     baseline->reference_count = 0;
@@ -140,6 +178,8 @@ static void choose_references(struct baseline *baseline, const struct links *lin
         baseline->references[baseline->reference_count++] =
             choose_reference(baseline, links, &candidates[first], end - first);
     }
+    for (size_t i = 0; i < baseline->reference_count; i++)
+        borrow_reference(baseline, &baseline->references[i]);
     free(candidates);
 }
 
@@ -226,26 +266,23 @@ void baselines_set(struct baselines *baselines, const struct plan *plan, double 
     }
 }
 
-struct miss baselines_judge(const struct baselines *baselines, const struct links *links,
-                            const struct link *link, const struct reading *reading)
+struct miss baselines_judge(const struct baselines *baselines, uint32_t skipped,
+                            const struct links *links, const struct link *link,
+                            const struct reading *reading)
 {
     struct miss worst = {0};
     for (size_t i = 0; i < baselines->count; i++) {
         const struct miss miss = judge(&baselines->each[i], links, link, reading);
-        if (miss.shortfall > 1 && miss.shortfall > worst.shortfall)
+        if ((skipped >> i & 1) == 0 && miss.shortfall > 1 && miss.shortfall > worst.shortfall)
             worst = miss;
     }
     return worst;
 }
 
-static double cost_of(const struct baseline *baseline, double figure)
+struct contest contest_open(const struct baseline *baseline, double usual, double scale,
+                            int least_rounds)
 {
-    return baseline->metric == METRIC_LATENCY ? figure : -figure;
-}
-
-struct contest contest_open(const struct baseline *baseline, double usual, int least_rounds)
-{
-    return (struct contest){baseline, cost_of(baseline, usual), HUGE_VAL,
+    return (struct contest){baseline, scale, baseline_cost(baseline, usual), HUGE_VAL,
                             .least_rounds = least_rounds};
 }
 
@@ -259,10 +296,12 @@ bool contest_add(struct contest *contest, const struct reading *link,
 {
     const struct baseline *baseline = contest->baseline;
     const bool has_reference = reading_is_whole(reference) && !reading_is_disturbed(reference);
-    contest->best = fmin(contest->best, cost_of(baseline, baseline_read(baseline, &link->rows)));
+    contest->best =
+        fmin(contest->best, baseline_cost(baseline, baseline_read(baseline, &link->rows)));
     contest->costs[contest->rounds++] =
-        has_reference ? cost_of(baseline, baseline_read(baseline, &reference->rows))
-                      : contest->usual;
+        has_reference
+            ? contest->scale * baseline_cost(baseline, baseline_read(baseline, &reference->rows))
+            : contest->usual;
     stats_sort(contest->costs, (size_t)contest->rounds);
     const int extremes = MAX(0, contest->rounds - (MOST_CONTEST_ROUNDS + 1) / 2);
     const double low = contest->costs[extremes];

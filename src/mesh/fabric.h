@@ -18,9 +18,10 @@ struct standing {
     bool is_suspect;
 };
 
-/* A rail's reference for bandwidth over the network, by which rails are compared. */
+/* A rail's reference over the network, by which rails are compared. */
 struct rail_sample {
     size_t rail;
+    const struct baseline *baseline;
     uint32_t from, to;
     double rate, usual;
 };
@@ -84,7 +85,6 @@ struct fabric {
     struct pace pace;
     struct baselines baselines; /* in a soak, of the last whole pass */
     bool is_congested;
-    bool is_load_to_blame; /* for the flagged links that were not measured again */
     /* The failures of the last round, which count unless all links fail in the next one. */
     struct probes failed;
     bool has_all_failed; /* in the last round */
@@ -121,11 +121,16 @@ static inline const char *fabric_name(const struct fabric *fabric, uint32_t rank
     return fabric->coordinator->members[rank].name;
 }
 
-/* The rank's device on the current rail, or NULL. */
-static inline const char *fabric_device(const struct fabric *fabric, uint32_t rank)
+/* Returns NULL without --per-device. */
+static inline const char *fabric_device_on(const struct fabric *fabric, uint32_t rank, size_t rail)
 {
     const struct texts *rails = &fabric->hosts[rank].rails;
-    return fabric->rail < rails->count ? rails->each[fabric->rail] : NULL;
+    return rail < rails->count ? rails->each[rail] : NULL;
+}
+
+static inline const char *fabric_device(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric_device_on(fabric, rank, fabric->rail);
 }
 
 static inline bool fabric_is_soak(const struct fabric *fabric)
@@ -142,7 +147,7 @@ static inline bool pattern_is_load(enum pattern pattern)
 static inline struct miss fabric_judge(const struct fabric *fabric, const struct link *link,
                                        const struct reading *reading)
 {
-    return baselines_judge(&fabric->baselines, &fabric->links, link, reading);
+    return baselines_judge(&fabric->baselines, 0, &fabric->links, link, reading);
 }
 
 /* Whether one message of that rank outlasts a row, whose length then depends on the messages. */
@@ -195,6 +200,12 @@ void devices_judge_counters(struct fabric *fabric);
 int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
                  struct error *err);
 
+/*
+ * Moves to the front up to `width` probes that have no host in common, and returns them. Ranks that
+ * shared a port would all look as slow as a faulty one.
+ */
+struct probes fabric_take_round(const struct fabric *fabric, struct probes rest, size_t width);
+
 /* patterns.c: which links are measured together, and for how long. */
 
 /* Sets how long one reading takes, and how much of its timeline each link and host keeps. */
@@ -213,6 +224,12 @@ bool pattern_has_time(const struct fabric *fabric);
  * Sets `*has_measured` if there was such a rank.
  */
 int follow_up_cover(struct fabric *fabric, bool *has_measured, struct error *err);
+
+/*
+ * Measures the flagged links that were merely slow again, up to `width` at once, and only in the
+ * rows that they missed. With `spares_long`, not in a row that lasts too long for noise to explain.
+ */
+int follow_up_flagged(struct fabric *fabric, size_t width, bool spares_long, struct error *err);
 
 /* Sends small messages on the links that had retransmits, until it is clear which lose packets. */
 int follow_up_losses(struct fabric *fabric, struct error *err);
@@ -257,6 +274,8 @@ struct report_suspect *suspects_add_link(struct fabric *fabric, struct link *lin
                                          enum suspect_cause cause, int64_t since,
                                          const char *reason);
 
+bool suspects_misses_limit(const struct fabric *fabric, const struct link *link);
+
 /* Sets the baselines, and each link's `severity`, from the last readings. */
 void suspects_flag(struct fabric *fabric);
 
@@ -277,8 +296,8 @@ void suspects_find_without_retests(struct fabric *fabric);
 /* Keeps the references of the current rail, once its suspects are known. */
 void slow_rails_sample(struct fabric *fabric);
 
-/* After the last rail: on one that is far slower than another of its rate, every host is slow. */
-int slow_rails_find(struct fabric *fabric, struct error *err);
+/* After the last rail: on one that is far slower than another, every host is slow. */
+void slow_rails_find(struct fabric *fabric, struct error *err);
 
 /* congestion.c: groups of hosts whose links are slow only when several are used at once. */
 

@@ -5,8 +5,7 @@
 #include "src/measure/checks.h"
 #include "src/mesh/links.h"
 
-/* Rates are in bits, as those of ports are. */
-static struct phrase name_figure(double figure, enum metric metric)
+struct phrase flaw_figure(double figure, enum metric metric)
 {
     if (metric == METRIC_LATENCY)
         return phrase_of("a latency of %s", figure_text(figure, metric).text);
@@ -16,14 +15,16 @@ static struct phrase name_figure(double figure, enum metric metric)
 struct flaw flaw_of_slowness(const struct plan *plan, const struct contest *contest)
 {
     const struct baseline *baseline = contest->baseline;
-    struct phrase symptom = name_figure(fabs(contest->best), baseline->metric);
+    struct phrase symptom = flaw_figure(fabs(contest->best), baseline->metric);
     const struct figure others = baseline->metric == METRIC_LATENCY
                                      ? figure_text(contest->beside, METRIC_LATENCY)
                                      : units_bit_rate(contest->beside);
     if (plan->mode_count > 1)
         phrase_add(&symptom, " with %s", baseline->mode->name);
     return (struct flaw){SUSPECT_SLOW, xstrdup(symptom.text),
-                         xasprintf("; the others get %s", others.text)};
+                         xasprintf("; %s %s",
+                                   contest->scale == 1 ? "the others get" : "its rate should give",
+                                   others.text)};
 }
 
 struct flaw flaw_of_failure(const struct fault *fault)

@@ -16,6 +16,18 @@ enum {
     DOUBTFUL_ROUND_TRIPS = 3000, /* after a retransmit */
 };
 
+static const struct plan ping_pong = {.modes = {&mode_tag},
+                                      .tests = {TEST_LAT},
+                                      .sizes = {8},
+                                      .mode_count = 1,
+                                      .test_count = 1,
+                                      .size_count = 1,
+                                      .time = LOSS_PROBE_NS,
+                                      .repeats = 1,
+                                      .window = 1,
+                                      .pairs = 1,
+                                      .fixed_warmup = true};
+
 static void add_once(struct probes *list, struct link *link)
 {
     FOR_EACH (probe, list)
@@ -24,43 +36,23 @@ static void add_once(struct probes *list, struct link *link)
     probes_add(list, link);
 }
 
-/* Moves to the front as many probes as have no rank in common, in order. Returns how many. */
-static size_t take_round(struct probe *probes, size_t count, uint32_t ranks)
-{
-    bool *is_busy = xcalloc(ranks, sizeof(bool));
-    size_t taken = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct probe probe = probes[i];
-        if (is_busy[probe.link->from] || is_busy[probe.link->to])
-            continue;
-        is_busy[probe.link->from] = is_busy[probe.link->to] = true;
-        probes[i] = probes[taken];
-        probes[taken++] = probe;
-    }
-    free(is_busy);
-    return taken;
-}
-
-/*
- * Measures them in rounds in which no rank is in two, and clears the list. The links keep only the
- * readings of the fabric's own plan.
- */
+/* Clears the list. The links keep the readings, unless those are only to count lost packets. */
 static int measure_in_rounds(struct fabric *fabric, const struct plan *plan, struct probes *list,
-                             struct error *err)
+                             size_t width, struct error *err)
 {
     int result = 0;
     for (size_t done = 0; done < list->count && result == 0;) {
-        struct probes round = {.each = list->each + done};
-        round.count = take_round(round.each, list->count - done, fabric->ranks);
+        struct probes round = fabric_take_round(
+            fabric, (struct probes){list->each + done, list->count - done}, width);
         progress_show(&fabric->progress, (double)NAN, "measuring more around a doubtful link");
         result = fabric_probe(fabric, plan, &round, err);
         FOR_EACH_MUTABLE (probe, &round) {
             /* Such a row has no part in the total of a load. */
             FOR_EACH_MUTABLE (row, &probe->reading.rows)
                 RECORD_SET(row, alone, pattern_is_load(fabric->options->pattern));
-            if (plan != &fabric->plan)
+            if (plan == &ping_pong)
                 continue;
-            if (fabric_is_soak(fabric))
+            if (fabric_is_soak(fabric) && plan == &fabric->plan)
                 soak_date_fault(fabric, probe->link, &probe->reading);
             link_record(probe->link, &probe->reading, true);
         }
@@ -103,18 +95,22 @@ static bool is_covered(const struct fabric *fabric, uint32_t rank, bool sends)
 }
 
 /*
- * Takes the next trusted rank after `*last` with which that direction has no reading that counts.
- * It prefers one that has no flagged link.
+ * Takes the next trusted rank after `*last`, and prefers one that has no flagged link. To prove the
+ * rank, it must be a partner with which that direction has no reading that counts. To tell the rank
+ * from its link, it must be new to it.
  */
-static void add_cover(struct fabric *fabric, struct probes *list, uint32_t rank, bool sends,
-                      uint32_t *last)
+static void add_partner(struct fabric *fabric, struct probes *list, uint32_t rank, bool sends,
+                        bool proves, uint32_t *last)
 {
     const int64_t since = suspects_doubted_since(fabric, rank);
     for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
         const uint32_t other = *last = (*last + 1) % fabric->ranks;
+        const bool is_choosy = tried < fabric->ranks;
         if (fabric->hosts[other].site == fabric->hosts[rank].site ||
-            !fabric_is_trusted(fabric, other) || !fabric_is_partner(fabric, rank, other) ||
-            (tried < fabric->ranks && find_flagged_link(fabric, other) != NULL))
+            !fabric_is_trusted(fabric, other) ||
+            ((proves || is_choosy) && !fabric_is_partner(fabric, rank, other)) ||
+            (is_choosy && find_flagged_link(fabric, other) != NULL) ||
+            (!proves && links_find(&fabric->links, rank, other) != NULL))
             continue;
         struct link *out = links_get(&fabric->links, rank, other);
         struct link *link = sends ? out : out->reverse;
@@ -133,12 +129,12 @@ int follow_up_cover(struct fabric *fabric, bool *has_measured, struct error *err
         if (!fabric_is_trusted(fabric, rank))
             continue;
         if (!is_covered(fabric, rank, true))
-            add_cover(fabric, &list, rank, true, &last_partner);
+            add_partner(fabric, &list, rank, true, true, &last_partner);
         if (!pattern_is_load(fabric->options->pattern) && !is_covered(fabric, rank, false))
-            add_cover(fabric, &list, rank, false, &last_partner);
+            add_partner(fabric, &list, rank, false, true, &last_partner);
     }
     *has_measured = list.count > 0;
-    return measure_in_rounds(fabric, &fabric->plan, &list, err);
+    return measure_in_rounds(fabric, &fabric->plan, &list, SIZE_MAX, err);
 }
 
 static bool may_be_lossy(const struct fabric *fabric, const struct link *link)
@@ -154,17 +150,6 @@ static bool may_be_lossy(const struct fabric *fabric, const struct link *link)
 
 int follow_up_losses(struct fabric *fabric, struct error *err)
 {
-    const struct plan ping_pong = {.modes = {&mode_tag},
-                                   .tests = {TEST_LAT},
-                                   .sizes = {8},
-                                   .mode_count = 1,
-                                   .test_count = 1,
-                                   .size_count = 1,
-                                   .time = LOSS_PROBE_NS,
-                                   .repeats = 1,
-                                   .window = 1,
-                                   .pairs = 1,
-                                   .fixed_warmup = true};
     for (;;) {
         struct probes list = {0};
         FOR_EACH_LINK (link, &fabric->links) {
@@ -175,28 +160,9 @@ int follow_up_losses(struct fabric *fabric, struct error *err)
         }
         if (list.count == 0)
             return 0;
-        if (measure_in_rounds(fabric, &ping_pong, &list, err) != 0)
+        if (measure_in_rounds(fabric, &ping_pong, &list, SIZE_MAX, err) != 0)
             return -1;
     }
-}
-
-/*
- * Links the rank with the next one after `*last` that is on another site, and new to it. It prefers
- * one of its rate without a flagged link, but a small job may have none. Returns NULL if none is
- * new.
- */
-static struct link *add_partner(struct fabric *fabric, uint32_t rank, uint32_t *last)
-{
-    for (uint32_t tried = 0; tried / 2 < fabric->ranks; tried++) {
-        const uint32_t other = *last = (*last + 1) % fabric->ranks;
-        if (fabric->hosts[other].site == fabric->hosts[rank].site ||
-            !fabric_is_trusted(fabric, other) || links_find(&fabric->links, rank, other) != NULL)
-            continue;
-        if (tried >= fabric->ranks ||
-            (fabric_is_partner(fabric, rank, other) && find_flagged_link(fabric, other) == NULL))
-            return links_get(&fabric->links, rank, other);
-    }
-    return NULL;
 }
 
 /* The new links have the direction in which the rank looks faulty. */
@@ -207,12 +173,8 @@ static void add_links_around(struct fabric *fabric, struct probes *list, uint32_
     int partners = 0;
     FOR_EACH_LINK_FROM (link, &fabric->links, rank)
         partners++;
-    for (; partners < 2 + MORE_PARTNERS; partners++) {
-        struct link *link = add_partner(fabric, rank, last_partner);
-        if (link == NULL)
-            return;
-        probes_add(list, sends ? link : link->reverse);
-    }
+    for (; partners < 2 + MORE_PARTNERS; partners++)
+        add_partner(fabric, list, rank, sends, false, last_partner);
 }
 
 static int by_falling_severity(const void *left, const void *right)
@@ -233,22 +195,40 @@ static void add_lone_links(const struct fabric *fabric, struct probes *list)
     }
 }
 
-/* Noise passes. It cannot explain a failure, lost packets or a reading that lasted long. */
-static bool may_be_noise(const struct fabric *fabric, const struct link *link)
+/* A missed limit takes the turn after those of the baselines, with all rows. */
+int follow_up_flagged(struct fabric *fabric, size_t width, bool spares_long, struct error *err)
 {
-    return link->severity > 0 && !link->is_retested && reading_is_whole(&link->reading) &&
-           !link_is_lossy(link) && !fabric_link_is_sluggish(fabric, link);
+    const struct baselines *baselines = &fabric->baselines;
+    for (size_t i = 0; i <= baselines->count; i++) {
+        const bool is_limit = i == baselines->count;
+        const struct plan row =
+            is_limit ? fabric->plan : baseline_plan(&baselines->each[i], &fabric->plan);
+        const bool is_spared = spares_long && (is_limit || row.tests[0] != TEST_LAT);
+        struct probes list = {0};
+        FOR_EACH_LINK (link, &fabric->links) {
+            const struct reading *reading = &link->reading;
+            if (link->severity == 0 || link->is_retested || !reading_is_whole(reading) ||
+                link_is_lossy(link) || !fabric_trusts_link(fabric, link) ||
+                (is_spared && fabric_link_is_sluggish(fabric, link)))
+                continue;
+            if (is_limit ? suspects_misses_limit(fabric, link)
+                         : baselines_judge(baselines, ~(1U << i), &fabric->links, link, reading)
+                                   .baseline != NULL)
+                probes_add(&list, link);
+        }
+        if (measure_in_rounds(fabric, &row, &list, width, err) != 0)
+            return -1;
+    }
+    return 0;
 }
 
 int follow_up_ring(struct fabric *fabric, struct error *err)
 {
     struct probes list = {0};
     suspects_flag(fabric);
-    FOR_EACH_LINK (link, &fabric->links)
-        if (may_be_noise(fabric, link) && fabric_trusts_link(fabric, link))
-            probes_add(&list, link);
     add_lone_links(fabric, &list);
-    if (measure_in_rounds(fabric, &fabric->plan, &list, err) != 0)
+    if (measure_in_rounds(fabric, &fabric->plan, &list, SIZE_MAX, err) != 0 ||
+        follow_up_flagged(fabric, SIZE_MAX, true, err) != 0)
         return -1;
 
     const struct link **flagged = xmalloc((fabric->links.count + 1) * sizeof(struct link *));
@@ -264,7 +244,7 @@ int follow_up_ring(struct fabric *fabric, struct error *err)
         add_links_around(fabric, &list, flagged[i]->to, &last_partner);
     }
     free(flagged);
-    if (measure_in_rounds(fabric, &fabric->plan, &list, err) != 0)
+    if (measure_in_rounds(fabric, &fabric->plan, &list, SIZE_MAX, err) != 0)
         return -1;
     return follow_up_losses(fabric, err);
 }

@@ -111,6 +111,14 @@ void link_note_fault(struct link *link, const struct reading *reading)
         link->first_fault = xstrdup(reading->fault.message);
 }
 
+static struct result *find_row(const struct result_list *rows, const char *id)
+{
+    FOR_EACH_MUTABLE (row, rows)
+        if (text_is(row->id, id))
+            return row;
+    return NULL;
+}
+
 void link_record(struct link *link, struct reading *reading, bool keeps_first)
 {
     struct reading *last = &link->reading;
@@ -119,13 +127,25 @@ void link_record(struct link *link, struct reading *reading, bool keeps_first)
         return;
     }
     link_note_fault(link, reading);
-    if (keeps_first && link->loaded.count == 0) {
-        link->loaded = last->rows;
-        last->rows = (struct result_list){0};
+    const bool is_partial = reading_is_whole(reading) && reading_is_whole(last) &&
+                            reading->rows.count < last->rows.count;
+    FOR_EACH_MUTABLE (row, &last->rows) {
+        const struct result *fresh = is_partial ? find_row(&reading->rows, row->id) : NULL;
+        if (is_partial && fresh == NULL)
+            continue;
+        if (keeps_first && find_row(&link->loaded, row->id) == NULL)
+            result_copy(LIST_ADD(&link->loaded), row);
+        if (is_partial) {
+            result_close(row);
+            result_copy(row, fresh);
+        }
     }
-    reading_close(last);
-    *last = *reading;
-    *reading = (struct reading){0};
+    if (!is_partial) {
+        const struct reading replaced = *last;
+        *last = *reading;
+        *reading = replaced;
+    }
+    reading_close(reading);
     incidents_clear(&last->incidents);
 }
 
@@ -164,7 +184,7 @@ bool link_is_lossy(const struct link *link)
 bool link_is_good(const struct link *link)
 {
     return reading_is_whole(&link->reading) && !reading_is_disturbed(&link->reading) &&
-           link->severity == 0 && !link->is_suspect;
+           link->severity == 0 && !link->is_suspect && !link->lacks_reference;
 }
 
 void flaw_clear(struct flaw *flaw)

@@ -5,6 +5,7 @@
 #ifndef SRC_MESH_LINKS_H
 #define SRC_MESH_LINKS_H
 
+#include "src/base/text.h"
 #include "src/cluster/incidents.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"
@@ -77,6 +78,7 @@ struct link {
     /* These belong to the search for slow and dead links. */
     double severity; /* 0 if it looks healthy; HUGE_VAL if it is dead */
     bool is_retested, uses_network;
+    bool lacks_reference; /* it is slow, but may be so by design, like those of a faulty host */
     struct flaw flaw;
 };
 
@@ -88,6 +90,7 @@ enum {
 struct place {
     uint32_t site;
     double rate; /* the nominal one of its port, in bytes a second, or 0 if that is not known */
+    double own_share; /* of `rate`, if its port has less and missing hosts may have too; or 0 */
     uint32_t group[MOST_DISTANCES]; /* ranks with the same one are at most that far apart */
 };
 
@@ -140,7 +143,8 @@ struct link_class {
 struct reference {
     struct link_class class;
     struct link *link;
-    double usual;      /* its figure */
+    double usual;      /* its figure, times `scale` */
+    double scale;      /* 1, unless the class is slow as a whole and the link is of another rate */
     struct link *lone; /* the very best, if it is far ahead of all others, or else NULL */
 };
 
@@ -208,8 +212,8 @@ struct link *links_get(struct links *links, uint32_t from, uint32_t to);
 void link_note_fault(struct link *link, const struct reading *reading);
 
 /*
- * Takes the reading over, unless it is empty or the link has had corrupt data. With `keeps_first`,
- * the link's first rows are kept as `loaded`.
+ * Takes the reading over, unless it is empty or the link has had corrupt data. One with fewer rows
+ * replaces only those. With `keeps_first`, the link's first rows are kept as `loaded`.
  */
 void link_record(struct link *link, struct reading *reading, bool keeps_first);
 
@@ -240,8 +244,18 @@ void baselines_set(struct baselines *baselines, const struct plan *plan, double 
 /* Returns the figure of these rows for this baseline, or NAN if it was not measured. */
 double baseline_read(const struct baseline *baseline, const struct result_list *rows);
 
+/* The figure, with the sign that makes the best one the lowest. */
+double baseline_cost(const struct baseline *baseline, double figure);
+
 /* Returns more than 1 if `figure` is too slow compared with `usual`. Larger is worse. */
 double baseline_shortfall(const struct baseline *baseline, double figure, double usual);
+
+/* By what to multiply a figure of one nominal rate to hold another to it, or NAN if it cannot be.
+ */
+double baseline_scale(const struct baseline *baseline, double figure, double its_rate, double rate);
+
+/* The plan, with the baseline's row alone. */
+struct plan baseline_plan(const struct baseline *baseline, const struct plan *whole);
 
 /* The baseline that a reading misses by most. If it is fast enough, this is all zero. */
 struct miss {
@@ -250,8 +264,10 @@ struct miss {
     double shortfall;
 };
 
-struct miss baselines_judge(const struct baselines *baselines, const struct links *links,
-                            const struct link *link, const struct reading *reading);
+/* `skipped` has a bit for each baseline. */
+struct miss baselines_judge(const struct baselines *baselines, uint32_t skipped,
+                            const struct links *links, const struct link *link,
+                            const struct reading *reading);
 
 enum {
     CONTEST_ROUNDS = 3,      /* in which a link must be slower than the reference */
@@ -261,6 +277,7 @@ enum {
 /* A link and a reference that are measured in turn. Each figure is a cost: lower is better. */
 struct contest {
     const struct baseline *baseline;
+    double scale;                      /* of the reference's figures */
     double usual;                      /* of the reference, before the contest */
     double best;                       /* of the link */
     double costs[MOST_CONTEST_ROUNDS]; /* of the reference, in order */
@@ -268,7 +285,8 @@ struct contest {
     double beside; /* the figure of the reference that the link is too slow for, or 0 */
 };
 
-struct contest contest_open(const struct baseline *baseline, double usual, int least_rounds);
+struct contest contest_open(const struct baseline *baseline, double usual, double scale,
+                            int least_rounds);
 
 /*
  * Adds a round, and returns whether that decides it. Noise can slow either one. So the link is slow
@@ -278,7 +296,10 @@ struct contest contest_open(const struct baseline *baseline, double usual, int l
 bool contest_add(struct contest *contest, const struct reading *link,
                  const struct reading *reference);
 
-/* flaws.c. The last one gives no symptom if the rows meet every limit. */
+/* flaws.c. Rates are in bits, as those of ports are. */
+struct phrase flaw_figure(double figure, enum metric metric);
+
+/* The last one gives no symptom if the rows meet every limit. */
 struct flaw flaw_of_slowness(const struct plan *plan, const struct contest *contest);
 struct flaw flaw_of_failure(const struct fault *fault);
 struct flaw flaw_of_loss(const struct link *link);

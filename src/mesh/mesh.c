@@ -301,10 +301,12 @@ static void place_ranks(struct fabric *fabric)
     struct place *places = fabric->links.places;
     uint32_t *alike = xcalloc(fabric->ranks, sizeof(*alike)); /* the hosts that have its rate */
     uint32_t hosts = 0;
+    uint32_t missing = 0;
     uint32_t usual = 0;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
         places[rank] = (struct place){fabric->hosts[rank].site, .rate = nominal_rate(fabric, rank)};
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        missing += fabric->coordinator->all.nodes[rank].host == NULL;
         if (places[rank].site != rank || !fabric_is_present(fabric, rank))
             continue;
         hosts++;
@@ -315,10 +317,14 @@ static void place_ranks(struct fabric *fabric)
         if (alike[rank] > alike[usual] ||
             (alike[rank] == alike[usual] && places[rank].rate > places[usual].rate))
             usual = rank;
-    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-        if (alike[rank] < 2 ||
-            (RATE_DIVISOR * alike[rank] < hosts && places[rank].rate < places[usual].rate))
-            places[rank].rate = places[usual].rate;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        const double share = places[rank].rate / places[usual].rate;
+        if (alike[rank] > 1 && (RATE_DIVISOR * alike[rank] >= hosts || !(share < 1)))
+            continue;
+        if (missing > 0 && share < 1 && RATE_DIVISOR * (alike[rank] + missing) >= hosts + missing)
+            places[rank].own_share = share;
+        places[rank].rate = places[usual].rate;
+    }
     free(alike);
 }
 
@@ -328,7 +334,7 @@ static void begin_rail(struct fabric *fabric)
     place_ranks(fabric);
     fabric->baselines.count = 0;
     fabric->pace = (struct pace){0};
-    fabric->is_congested = fabric->is_load_to_blame = fabric->has_all_failed = false;
+    fabric->is_congested = fabric->has_all_failed = false;
     fabric->own.evidence = (struct evidence){0};
     for (struct host *host = fabric->hosts; host < fabric->hosts + fabric->ranks; host++) {
         host->is_suspect = host->is_outage_confirmed = false;
@@ -381,16 +387,6 @@ static int measure_rail(struct fabric *fabric, struct error *err)
     return fabric_is_soak(fabric) ? 0 : unsteady_follow_up(fabric, err);
 }
 
-/* The links of this comparison are in no report. */
-static void compare_rails(struct fabric *fabric, struct error *err)
-{
-    links_open(&fabric->links, fabric->ranks);
-    slow_rails_find(fabric, err);
-    probes_clear(&fabric->failed);
-    links_close(&fabric->links);
-    fabric->rail = fabric->rails;
-}
-
 /* After a signal, the report still gets the rows and the evidence so far. */
 static void run_rails(struct fabric *fabric, struct error *err)
 {
@@ -403,8 +399,7 @@ static void run_rails(struct fabric *fabric, struct error *err)
         report_links(fabric);
         links_close(&fabric->links);
     }
-    if (err->kind == ERROR_NONE)
-        compare_rails(fabric, err);
+    slow_rails_find(fabric, err);
     if (fabric->options->together && err->kind == ERROR_NONE)
         together_run(fabric, err);
     traffic_check_idle(&fabric->coordinator->all);

@@ -30,9 +30,9 @@ enum {
     SEARCH_READINGS = 18,
 };
 
-static uint32_t count_pair_steps(uint32_t ranks)
+static uint32_t count_pair_steps(const struct fabric *fabric)
 {
-    return 2 * (ranks - 1 + ranks % 2);
+    return 2 * (fabric->ranks - 1 + fabric->ranks % 2);
 }
 
 /* The reverse needs the same connection, so after a failure do not wait for that again. */
@@ -54,7 +54,7 @@ static void add_pair(struct probes *probes, struct link *link, bool takes_revers
  */
 static void fill_pairs(struct fabric *fabric, uint32_t step, struct probes *probes)
 {
-    const uint32_t turning = count_pair_steps(fabric->ranks) / 2;
+    const uint32_t turning = count_pair_steps(fabric) / 2;
     const uint32_t round = step / 2;
     if (fabric->ranks % 2 == 0)
         add_pair(probes, links_get(&fabric->links, round, fabric->ranks - 1), step % 2 == 1);
@@ -65,39 +65,45 @@ static void fill_pairs(struct fabric *fabric, uint32_t step, struct probes *prob
     }
 }
 
-static uint32_t count_ring_steps(uint32_t ranks)
-{
-    return ranks % 2 == 1 || ranks == SQUARE ? 3 : 2;
-}
-
-/* Ranks of one machine are kept apart, so that the ring's links cross the network. */
-static uint32_t *make_ring(const struct fabric *fabric)
-{
-    const struct node *nodes = fabric->coordinator->all.nodes;
-    uint32_t *ring = xmalloc(fabric->ranks * sizeof(*ring));
-    uint32_t placed = 0;
-    for (uint32_t local_rank = 0; placed < fabric->ranks; local_rank++)
-        for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-            if (nodes[rank].local_rank == local_rank)
-                ring[placed++] = rank;
-    return ring;
-}
-
-/* Takes every second link of the ring. With an odd count, the last link has its own step. */
-static void fill_ring(struct fabric *fabric, uint32_t step, struct probes *probes)
+/*
+ * Adds the links of that step, if there is one, and returns how many steps it has walked. Ranks of
+ * one machine are kept apart, so that the ring's links cross the network.
+ */
+static uint32_t walk_ring(const struct fabric *fabric, uint32_t step, struct links *links,
+                          struct probes *probes)
 {
     const uint32_t ranks = fabric->ranks;
-    uint32_t *ring = make_ring(fabric);
-    if (step < 2) {
-        for (uint32_t at = step; at < ranks - ranks % 2; at += 2)
-            probes_add(probes, links_get(&fabric->links, ring[at], ring[(at + 1) % ranks]));
-    } else if (ranks == SQUARE) {
-        probes_add(probes, links_get(&fabric->links, ring[0], ring[2]));
-        probes_add(probes, links_get(&fabric->links, ring[1], ring[3]));
-    } else {
-        probes_add(probes, links_get(&fabric->links, ring[ranks - 1], ring[0]));
+    struct link *ring = xcalloc(ranks + SQUARE, sizeof(*ring));
+    struct probes all = {0};
+    uint32_t steps = 0;
+    for (uint32_t local_rank = 0, placed = 0; placed < ranks; local_rank++)
+        for (uint32_t rank = 0; rank < ranks; rank++)
+            if (fabric->coordinator->all.nodes[rank].local_rank == local_rank)
+                ring[placed++].from = rank;
+    for (uint32_t at = 0; at < (ranks == SQUARE ? ranks + 2 : ranks); at++) {
+        ring[at] =
+            (struct link){ring[at % ranks].from, .to = ring[(at + 1 + at / ranks) % ranks].from};
+        probes_add(&all, &ring[at]);
     }
+    for (struct probes rest = all; rest.count > 0 && steps <= step; steps++) {
+        const struct probes round = fabric_take_round(fabric, rest, SIZE_MAX);
+        for (size_t i = 0; i < round.count && steps == step; i++)
+            probes_add(probes, links_get(links, round.each[i].link->from, round.each[i].link->to));
+        rest = (struct probes){rest.each + round.count, rest.count - round.count};
+    }
+    free(all.each);
     free(ring);
+    return steps;
+}
+
+static uint32_t count_ring_steps(const struct fabric *fabric)
+{
+    return walk_ring(fabric, UINT32_MAX, NULL, NULL);
+}
+
+static void fill_ring(struct fabric *fabric, uint32_t step, struct probes *probes)
+{
+    walk_ring(fabric, step, &fabric->links, probes);
 }
 
 static void fill_incast(struct fabric *fabric, uint32_t step, struct probes *probes)
@@ -122,7 +128,7 @@ static const struct {
     uint32_t most_ranks;
     int64_t time; /* of a row unless --time is given, or 0 for the usual default */
     void (*fill)(struct fabric *fabric, uint32_t step, struct probes *probes);
-    uint32_t (*count_steps)(uint32_t ranks); /* NULL if there is one */
+    uint32_t (*count_steps)(const struct fabric *fabric); /* NULL if there is one */
 } patterns[PATTERN_COUNT] = {
     [PATTERN_PAIRS] = {"pairs", MAX_RUNNERS, 0, fill_pairs, count_pair_steps},
     [PATTERN_QUICK] = {"quick", MAX_RANKS, 20 * NS_PER_MS, fill_ring, count_ring_steps},
@@ -142,10 +148,10 @@ uint32_t pattern_most_ranks(enum pattern pattern)
 
 static uint32_t count_steps(const struct fabric *fabric)
 {
-    uint32_t (*const count)(uint32_t) = patterns[fabric->options->pattern].count_steps;
+    const enum pattern pattern = fabric->options->pattern;
     if (fabric->ranks < 2)
         return 0;
-    return count == NULL ? 1 : count(fabric->ranks);
+    return patterns[pattern].count_steps == NULL ? 1 : patterns[pattern].count_steps(fabric);
 }
 
 /* A load pattern has one total, over one span of time. Returns what conflicts, or NULL. */

@@ -192,6 +192,24 @@ static bool needs_warmup(const struct fabric *fabric, const struct plan *plan,
     return plan->shares_span;
 }
 
+struct probes fabric_take_round(const struct fabric *fabric, struct probes rest, size_t width)
+{
+    bool *is_busy = xcalloc(fabric->ranks, sizeof(bool)); /* by site */
+    size_t taken = 0;
+    for (size_t i = 0; i < rest.count && taken < width; i++) {
+        const struct probe probe = rest.each[i];
+        bool *from = &is_busy[fabric->hosts[probe.link->from].site];
+        bool *to = &is_busy[fabric->hosts[probe.link->to].site];
+        if (*from || *to)
+            continue;
+        *from = *to = true;
+        rest.each[i] = rest.each[taken];
+        rest.each[taken++] = probe;
+    }
+    free(is_busy);
+    return (struct probes){rest.each, taken};
+}
+
 int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
                  struct error *err)
 {

@@ -27,7 +27,6 @@ struct search {
     struct fabric *fabric;
     bool may_measure; /* or else each retest gives an empty reading */
     uint32_t retests, retests_left;
-    bool has_confirmed;
     bool uses_network; /* whether any link goes over a network */
 };
 
@@ -84,7 +83,7 @@ static bool judges_speed(const struct fabric *fabric)
     return !pattern_is_load(fabric->options->pattern);
 }
 
-static bool misses_limit(const struct fabric *fabric, const struct link *link)
+bool suspects_misses_limit(const struct fabric *fabric, const struct link *link)
 {
     FOR_EACH (limit, &fabric->plan.limits)
         FOR_EACH (row, soak_rows(link))
@@ -103,7 +102,7 @@ static double severity_of(const struct fabric *fabric, const struct link *link)
     double severity = judges_speed(fabric) ? fabric_judge(fabric, link, reading).shortfall : 0;
     if (link_is_lossy(link))
         severity = fmax(severity, SEVERITY_OF_LOSS);
-    return misses_limit(fabric, link) ? fmax(severity, SEVERITY_OF_LIMIT) : severity;
+    return suspects_misses_limit(fabric, link) ? fmax(severity, SEVERITY_OF_LIMIT) : severity;
 }
 
 /* Its links say nothing about the network, and are not blamed. */
@@ -120,13 +119,15 @@ void suspects_flag(struct fabric *fabric)
     baselines_set(&fabric->baselines, &fabric->plan, fabric->options->tolerance, &fabric->links);
     FOR_EACH_LINK (link, &fabric->links) {
         link->uses_network = reading_scope(&link->reading) == SCOPE_NETWORK;
+        link->lacks_reference &= link->is_retested;
         if (!link->is_retested)
             link->severity = severity_of(fabric, link);
     }
 }
 
 /* Measures one link while the others are idle. */
-static int measure_alone(const struct search *search, struct probe *probe, struct error *err)
+static int measure_alone(const struct search *search, const struct plan *plan, struct probe *probe,
+                         struct error *err)
 {
     struct fabric *fabric = search->fabric;
     if (!search->may_measure)
@@ -135,50 +136,84 @@ static int measure_alone(const struct search *search, struct probe *probe, struc
         phrase_of("measuring again alone, from %s to %s", fabric_name(fabric, probe->link->from),
                   fabric_name(fabric, probe->link->to));
     progress_show(&fabric->progress, (double)NAN, activity.text);
-    const int result = fabric_probe(fabric, &fabric->plan, &(struct probes){probe, 1}, err);
+    const int result = fabric_probe(fabric, plan, &(struct probes){probe, 1}, err);
     FOR_EACH_MUTABLE (row, &probe->reading.rows)
         RECORD_SET(row, alone, true);
     return result;
 }
 
-static int measure_again(const struct search *search, struct link *link, struct error *err)
+/* A link that has failed needs all its rows anew. */
+static int measure_again(const struct search *search, const struct plan *plan, struct link *link,
+                         struct error *err)
 {
     struct probe probe = {.link = link};
-    const int result = measure_alone(search, &probe, err);
+    const int result = measure_alone(
+        search, reading_is_whole(&link->reading) ? plan : &search->fabric->plan, &probe, err);
     link_record(link, &probe.reading, true);
     return result;
 }
 
-/* The link has just been measured alone. */
+/* Whether no link shows how far some host is from the others. */
+static bool has_unplaced_host(const struct fabric *fabric)
+{
+    bool *is_placed = xcalloc(fabric->ranks, sizeof(bool)); /* by site */
+    bool has_one = false;
+    FOR_EACH_LINK (link, &fabric->links)
+        if (link->uses_network && reading_is_whole(&link->reading) &&
+            !reading_is_disturbed(&link->reading))
+            is_placed[fabric->hosts[link->from].site] = is_placed[fabric->hosts[link->to].site] =
+                true;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        has_one |= !is_placed[fabric->hosts[rank].site];
+    free(is_placed);
+    return has_one;
+}
+
+/* A host that is alone in its rack, or with its rate, may be so only since another is faulty. */
+static bool may_be_by_design(const struct fabric *fabric, uint32_t rank,
+                             const struct contest *contest)
+{
+    const struct place *own = &fabric->links.places[rank];
+    if (contest->baseline->metric != METRIC_LATENCY)
+        return own->own_share > 0 && baseline_shortfall(contest->baseline, fabs(contest->best),
+                                                        own->own_share * contest->beside) <= 1;
+    for (const struct place *other = fabric->links.places;
+         other < fabric->links.places + fabric->ranks; other++)
+        if (other->site != own->site && other->group[0] == own->group[0])
+            return false;
+    return has_unplaced_host(fabric);
+}
+
+/* Only the row in question is measured, since on a slow link the others may take far longer. */
 static int compare_with_reference(const struct search *search, struct link *link, struct miss miss,
                                   int least_rounds, struct error *err)
 {
-    struct contest contest = contest_open(miss.baseline, miss.reference->usual, least_rounds);
+    const struct fabric *fabric = search->fabric;
+    const struct plan plan = baseline_plan(miss.baseline, &fabric->plan);
+    struct contest contest =
+        contest_open(miss.baseline, miss.reference->usual, miss.reference->scale,
+                     miss.baseline->metric == METRIC_LATENCY ? CONTEST_ROUNDS : least_rounds);
     for (bool is_decided = false; !is_decided;) {
         struct probe reference = {.link = miss.reference->link};
-        if (contest.rounds > 0 && measure_again(search, link, err) != 0)
-            return -1;
-        if (measure_alone(search, &reference, err) != 0)
+        if (measure_again(search, &plan, link, err) != 0 ||
+            measure_alone(search, &plan, &reference, err) != 0)
             return -1;
         is_decided = contest_add(&contest, &link->reading, &reference.reading);
         reading_close(&reference.reading);
     }
-    if (contest.beside != 0 && !reading_is_disturbed(&link->reading))
-        link->flaw = flaw_of_slowness(&search->fabric->plan, &contest);
+    if (contest.beside == 0 || reading_is_disturbed(&link->reading))
+        return 0;
+    if (link->uses_network && (may_be_by_design(fabric, link->from, &contest) ||
+                               may_be_by_design(fabric, link->to, &contest)))
+        link->lacks_reference = true;
+    else
+        link->flaw = flaw_of_slowness(&fabric->plan, &contest);
     return 0;
 }
 
-/*
- * The search for the largest message has measured its link alone already, and lost packets have
- * been counted. The rows of a load or a soak would miss a limit whatever another reading gives.
- */
-static bool needs_retest(const struct fabric *fabric, const struct link *link, struct miss miss)
+static bool is_confirmed(const struct link *link)
 {
-    if (reading_has_failed(&link->reading))
-        return link->reading.fault.cause != CAUSE_MTU;
-    if (link_is_lossy(link) || !judges_speed(fabric))
-        return false;
-    return miss.baseline != NULL || !fabric_is_soak(fabric);
+    return link->flaw.symptom != NULL;
 }
 
 /* Either gives the link a flaw, or clears its flag. */
@@ -191,18 +226,24 @@ static int retest_link(struct search *search, struct link *link, int least_round
         return 0;
     link->is_retested = true;
     search->retests_left -= search->retests_left > 0;
-    /*
-     * Measured alone, the link may beat a baseline that was measured under load, and still be
-     * slower than the reference measured alone. So remember the baseline that it missed first.
-     */
-    const struct miss before = fabric_judge(fabric, link, reading);
-    if (needs_retest(fabric, link, before) && measure_again(search, link, err) != 0)
+    /* The search for the largest message has measured its link alone already. */
+    if (reading_has_failed(reading) && reading->fault.cause != CAUSE_MTU &&
+        measure_again(search, &fabric->plan, link, err) != 0)
         return -1;
-    struct miss miss = fabric_judge(fabric, link, reading);
-    if (miss.baseline == NULL)
-        miss = before;
-    if (miss.baseline != NULL && !reading_has_failed(reading) && needs_retest(fabric, link, miss) &&
-        compare_with_reference(search, link, miss, least_rounds, err) != 0)
+    const bool may_recover = judges_speed(fabric) && !link_is_lossy(link);
+    for (uint32_t settled = 0; may_recover && reading_is_whole(reading) && !is_confirmed(link);) {
+        const struct miss miss =
+            baselines_judge(&fabric->baselines, settled, &fabric->links, link, reading);
+        if (miss.baseline == NULL)
+            break;
+        settled |= 1U << (miss.baseline - fabric->baselines.each);
+        if (compare_with_reference(search, link, miss, least_rounds, err) != 0)
+            return -1;
+    }
+    /* The rows of a load or a soak would miss a limit whatever another reading gives. */
+    if (may_recover && reading_is_whole(reading) && !is_confirmed(link) &&
+        !fabric_is_soak(fabric) && suspects_misses_limit(fabric, link) &&
+        measure_again(search, &fabric->plan, link, err) != 0)
         return -1;
     if (reading_has_failed(reading) || link_is_lossy(link))
         flaw_clear(&link->flaw);
@@ -214,13 +255,7 @@ static int retest_link(struct search *search, struct link *link, int least_round
         link->flaw = flaw_of_limit(&fabric->plan, soak_rows(link));
     if (link->flaw.symptom == NULL)
         link->severity = 0;
-    search->has_confirmed |= link->flaw.symptom != NULL;
     return 0;
-}
-
-static bool is_confirmed(const struct link *link)
-{
-    return link->flaw.symptom != NULL;
 }
 
 /* Returns the direction that is confirmed faulty, or else the more severe one. */
@@ -387,38 +422,6 @@ static int retest_hosts(struct search *search, struct error *err)
     return 0;
 }
 
-/* Returns a flagged link to retest, if the rank has no good one in that direction. Or else NULL. */
-static struct link *find_missing_proof(const struct fabric *fabric, uint32_t rank, bool sends)
-{
-    struct link *wanted = NULL;
-    FOR_EACH_LINK_FROM (out, &fabric->links, rank) {
-        struct link *link = sends ? out : out->reverse;
-        if (!fabric_is_partner(fabric, rank, out->to))
-            continue;
-        if (link_is_good(link))
-            return NULL;
-        if (link->severity > 0 && fabric_trusts_link(fabric, link) &&
-            !is_confirmed(worse_direction(out)) &&
-            (wanted == NULL || link->severity < wanted->severity))
-            wanted = link;
-    }
-    return wanted;
-}
-
-/* Where links slow each other down, a rank may have none that was good under load. */
-static int retest_unproved_hosts(struct search *search, struct error *err)
-{
-    const struct fabric *fabric = search->fabric;
-    uint32_t allowed = search->retests;
-    for (uint32_t i = 0; i < 2 * fabric->ranks && allowed > 0; i++) {
-        struct link *link = find_missing_proof(fabric, i / 2, i % 2 == 0);
-        allowed -= link != NULL;
-        if (link != NULL && retest_link(search, link, CONTEST_ROUNDS, err) != 0)
-            return -1;
-    }
-    return 0;
-}
-
 /* Returns the worse direction of a pair of trusted ranks, once for each pair, or NULL. */
 static struct link *trusted_pair(const struct fabric *fabric, struct link *out)
 {
@@ -441,19 +444,44 @@ static struct link *next_link(const struct fabric *fabric, size_t *count)
     return worst;
 }
 
+/*
+ * Load has slowed more links than can be retested one by one. Each must still show its speed, so
+ * ever fewer are measured at once. Those that were good stay so, though the references may rise.
+ */
+static int measure_with_less_load(struct fabric *fabric, struct error *err)
+{
+    for (size_t width = MAX(1, fabric->ranks / 4); width > 0; width /= 2) {
+        if (follow_up_flagged(fabric, width, false, err) != 0)
+            return -1;
+        baselines_set(&fabric->baselines, &fabric->plan, fabric->options->tolerance,
+                      &fabric->links);
+        FOR_EACH_LINK (link, &fabric->links)
+            if (link->severity > 0 && !link->is_retested)
+                link->severity = severity_of(fabric, link);
+    }
+    return 0;
+}
+
 static int retest_links(struct search *search, struct error *err)
 {
     struct fabric *fabric = search->fabric;
     size_t remaining = 0;
-    search->has_confirmed = false;
-    for (struct link *link = next_link(fabric, &remaining);
-         link != NULL && search->retests_left > 0; link = next_link(fabric, &remaining))
-        if (retest_link(search, link, CONTEST_ROUNDS, err) != 0)
+    int lead_of_sound = 0; /* over the confirmed ones */
+    bool may_lessen_load = search->may_measure;
+    for (struct link *link; (link = next_link(fabric, &remaining)) != NULL;) {
+        if (search->retests_left > 0) {
+            if (retest_link(search, link, CONTEST_ROUNDS, err) != 0)
+                return -1;
+            lead_of_sound += is_confirmed(link) ? -1 : 1;
+            continue;
+        }
+        if (!may_lessen_load || lead_of_sound < 0)
+            break;
+        if (measure_with_less_load(fabric, err) != 0)
             return -1;
-    /* The worst links came first. If all were sound alone, then load has slowed the others too. */
-    fabric->is_load_to_blame = !search->has_confirmed;
-    if (retest_unproved_hosts(search, err) != 0)
-        return -1;
+        may_lessen_load = false;
+        search->retests_left = search->retests;
+    }
     add_throttled_hosts(fabric);
     FOR_EACH_LINK (out, &fabric->links) {
         struct link *link = trusted_pair(fabric, out);

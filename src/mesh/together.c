@@ -70,11 +70,6 @@ static bool has_several(rail_set rails)
     return (rails & (rails - 1)) != 0;
 }
 
-static const char *device_of(const struct fabric *fabric, uint32_t rank, size_t rail)
-{
-    return fabric->hosts[rank].rails.each[rail];
-}
-
 int together_plan(struct fabric *fabric, struct error *err)
 {
     uint32_t rank = 0;
@@ -85,8 +80,9 @@ int together_plan(struct fabric *fabric, struct error *err)
         rank++;
     fabric->first_together_item = fabric->report->data.checks.count;
     for (size_t rail = 0; fabric->rails > 1 && rail < fabric->rails; rail++)
-        checklist_add(fabric->report, "rail",
-                      phrase_of("%s beside the other rails", device_of(fabric, rank, rail)).text);
+        checklist_add(
+            fabric->report, "rail",
+            phrase_of("%s beside the other rails", fabric_device_on(fabric, rank, rail)).text);
     return 0;
 }
 
@@ -372,44 +368,55 @@ static void describe_loss(const struct fabric *fabric, const struct bundle *bund
 {
     const struct rail_figures *figures = &bundle->rails[rail];
     const char *separator = " beside ";
-    text_append(text, size, "%s gets %s", device_of(fabric, rank, rail),
+    text_append(text, size, "%s gets %s", fabric_device_on(fabric, rank, rail),
                 units_bit_rate(figures->together).text);
     for (size_t other = 0; other < fabric->rails; other++) {
         if (other == rail || !has_rail(bundle->shared, other))
             continue;
-        text_append(text, size, "%s%s", separator, device_of(fabric, rank, other));
+        text_append(text, size, "%s%s", separator, fabric_device_on(fabric, rank, other));
         separator = ", ";
     }
     text_append(text, size, ", and %s alone", units_bit_rate(figures->reference).text);
 }
 
-/* Returns one of them if the rail is shared on both links from the rank, or on both to it. */
-static const struct bundle *find_fault_of_host(const struct bundles *bundles, uint32_t rank,
-                                               size_t rail)
+/* Whether the rail is shared on both links from the rank, or on both to it. */
+static bool is_shared_around(const struct bundles *bundles, uint32_t rank, size_t rail, bool sends)
 {
-    unsigned sending = 0;
-    unsigned receiving = 0;
-    FOR_EACH (bundle, bundles) {
-        sending += has_rail(bundle->shared, rail) && bundle->link->from == rank;
-        receiving += has_rail(bundle->shared, rail) && bundle->link->to == rank;
-        if (sending == 2 || receiving == 2)
-            return bundle;
-    }
-    return NULL;
+    unsigned count = 0;
+    FOR_EACH (bundle, bundles)
+        count += has_rail(bundle->shared, rail) &&
+                 (sends ? bundle->link->from : bundle->link->to) == rank;
+    return count == 2;
 }
 
-/* The hosts come first. A link is a suspect only if neither of its ends is. */
+/*
+ * The hosts come first. A link is a suspect only if neither of its ends is. A host whose neighbours
+ * may both be at fault in its place is unmeasured, unless the whole ring is alike.
+ */
 static void add_suspects(struct fabric *fabric, const struct bundles *bundles, size_t item)
 {
     const size_t rail = fabric->rail;
+    bool are_alike = true;
+    FOR_EACH (bundle, bundles)
+        are_alike &= has_rail(bundle->shared, rail);
     for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
-        const struct bundle *bundle = find_fault_of_host(bundles, rank, rail);
-        char reason[512] = "";
         fabric->hosts[rank].is_suspect = false;
-        if (bundle == NULL)
-            continue;
-        describe_loss(fabric, bundle, rank, rail, reason, sizeof(reason));
-        suspects_add_host(fabric, rank, SUSPECT_SHARED, 0, reason);
+        FOR_EACH (bundle, bundles) {
+            const bool sends = bundle->link->from == rank;
+            char reason[512] = "";
+            if ((!sends && bundle->link->to != rank) ||
+                !is_shared_around(bundles, rank, rail, sends))
+                continue;
+            fabric->hosts[rank].is_suspect = true;
+            fabric->hosts[rank].standings[rail].is_proved = false;
+            if (!are_alike &&
+                is_shared_around(bundles, sends ? bundle->link->to : bundle->link->from, rail,
+                                 !sends))
+                continue;
+            describe_loss(fabric, bundle, rank, rail, reason, sizeof(reason));
+            suspects_add_host(fabric, rank, SUSPECT_SHARED, 0, reason);
+            break;
+        }
     }
     FOR_EACH (bundle, bundles)
         bundle->link->is_suspect = false;
@@ -434,7 +441,7 @@ static void report_bundle(const struct fabric *fabric, const struct bundle *bund
 {
     const struct link *link = bundle->link;
     const size_t rail = fabric->rail;
-    const char *device = device_of(fabric, link->from, rail);
+    const char *device = fabric_device_on(fabric, link->from, rail);
     if (!has_rail(bundle->measured, rail)) {
         checklist_doubt(fabric->report, item,
                         "%s could not be measured beside the other rails, from %s to %s", device,

@@ -12,18 +12,11 @@
 #include "src/mesh/fabric.h"
 #include "src/report/checklist.h"
 
-/* Returns NULL without --per-device. */
-static const char *device_on(const struct fabric *fabric, uint32_t rank, size_t rail)
-{
-    const struct texts *rails = &fabric->hosts[rank].rails;
-    return rail < rails->count ? rails->each[rail] : NULL;
-}
-
 static struct phrase name_rail(const struct fabric *fabric, size_t rail)
 {
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
-        if (!text_is_empty(device_on(fabric, rank, rail)))
-            return phrase_of("%s", device_on(fabric, rank, rail));
+        if (!text_is_empty(fabric_device_on(fabric, rank, rail)))
+            return phrase_of("%s", fabric_device_on(fabric, rank, rail));
     return phrase_of("the network");
 }
 
@@ -140,18 +133,10 @@ static void check_route(struct fabric *fabric, const struct link *link, size_t i
     }
 }
 
-/* A link that is flagged but was not measured again passes only if load is shown to slow links. */
-static bool is_explained_by_load(const struct fabric *fabric, const struct link *link)
-{
-    return fabric->is_load_to_blame && reading_is_whole(&link->reading) && !link_is_lossy(link) &&
-           !reading_is_disturbed(&link->reading);
-}
-
 /* A suspect fails by itself, so its links are not judged. */
 static void check_link(const struct fabric *fabric, const struct link *link, size_t item)
 {
-    if (!fabric_trusts_link(fabric, link) || link_is_good(link) ||
-        is_explained_by_load(fabric, link))
+    if (!fabric_trusts_link(fabric, link) || link_is_good(link))
         return;
     const struct phrase name =
         name_link(fabric, link->from, link->to, fabric_device(fabric, link->from));
@@ -160,6 +145,11 @@ static void check_link(const struct fabric *fabric, const struct link *link, siz
                        link->reading.fault.message);
     else if (link->severity > 0)
         checklist_doubt(fabric->report, item, "%s looks faulty, and was not measured again",
+                        name.text);
+    else if (link->lacks_reference)
+        checklist_doubt(fabric->report, item,
+                        "%s is slow, but may be so by design: the only hosts that could share its "
+                        "rack or rate are faulty",
                         name.text);
     else if (link->is_asked)
         checklist_doubt(fabric->report, item, "%s was not measured", name.text);
@@ -204,7 +194,7 @@ static void add_long_outages(struct fabric *fabric)
 static size_t find_rail(const struct fabric *fabric, uint32_t rank, const char *device)
 {
     for (size_t rail = 0; rail < fabric->rails && device != NULL; rail++)
-        if (text_is(device_on(fabric, rank, rail), device))
+        if (text_is(fabric_device_on(fabric, rank, rail), device))
             return rail;
     return 0;
 }
@@ -326,7 +316,8 @@ static void judge_host(const struct fabric *fabric, uint32_t rank, struct others
         RECORD_SET(verdict, cause, suspect->cause);
         RECORD_SET(verdict, reason, suspect->reason);
     } else if (!standings[rail].is_proved) {
-        RECORD_SET(verdict, reason, why_unmeasured(fabric, device_on(fabric, rank, rail)).text);
+        RECORD_SET(verdict, reason,
+                   why_unmeasured(fabric, fabric_device_on(fabric, rank, rail)).text);
         checklist_doubt(report, item, "%s is unmeasured: %s", fabric_name(fabric, rank),
                         verdict->reason);
     } else {
@@ -339,7 +330,7 @@ static void judge_host(const struct fabric *fabric, uint32_t rank, struct others
     RECORD_SET(verdict, verdict, report->data.checks.each[item].verdict);
     RECORD_SET(verdict, device,
                suspect != NULL && suspect->has.rank ? suspect->device
-                                                    : device_on(fabric, rank, rail));
+                                                    : fabric_device_on(fabric, rank, rail));
     describe_figures(fabric, &standings[rail], others, verdict);
 }
 
@@ -353,7 +344,8 @@ static void check_suspects(const struct fabric *fabric)
             const struct phrase name = name_link(fabric, rank, suspect->to, suspect->device);
             fail_for(fabric, checklist_add(fabric->report, "link", name.text), suspect);
         }
-        if (suspect->device != NULL && text_is(device_on(fabric, rank, rail), suspect->device))
+        if (suspect->device != NULL &&
+            text_is(fabric_device_on(fabric, rank, rail), suspect->device))
             fail_for(fabric, fabric->first_rail_item + rail, suspect);
     }
 }

@@ -13,6 +13,8 @@ import shlex
 import subprocess
 import sys
 
+RAIL_FAULTS = {"slow rail": "slower=3", "dead rail": "fail", "late rail": "latency=40us"}
+
 
 class Fabric:
     """A sound but noisy and uneven fabric, and the options of one run on it."""
@@ -52,13 +54,18 @@ class Fabric:
         """Returns the hosts that must not pass, and the links of which something must be named."""
         pick = self.random
         kinds = ["slow", "sender", "late", "loss", "dead", "gone", "mtu", "limit", "errors", "link"]
-        kinds += ["throttled"] + ["slow rail", "dead rail"] * (len(self.rails) - 1)
+        kinds += ["throttled"] + list(RAIL_FAULTS) * (len(self.rails) - 1)
+        kinds += ["slow rate"] * (self.shape == "two rates")
         kinds += ["majority", "flapping"] * (self.pattern == "pairs")
         kind = self.kind = pick.choice(kinds)
         rail = pick.choice(self.rails)
-        if kind in ("slow rail", "dead rail"):
-            self.lines.append(f"device={rail} {'slower=3' if kind == 'slow rail' else 'fail'}")
+        if kind in RAIL_FAULTS:
+            self.lines.append(f"device={rail} {RAIL_FAULTS[kind]}")
+            self.options = ["-t", "lat"] if kind == "late rail" else self.options
             return self.hosts, []
+        if kind == "slow rate":
+            self.lines.append(f"host=[{''.join(self.parts[0])}] device={rail} port={pick.uniform(1, 12):.1f}Gb/s")
+            return self.parts[0], []
         # Some link between two sound hosts of the best rate must be left to compare with, and no
         # uplink may hold that one back.
         best = self.parts[-1]
