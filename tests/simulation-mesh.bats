@@ -145,7 +145,10 @@ went_bad_at() { # SECONDS
     simulate 1 'fail at=10s for=10s' mesh --ssh --hosts 'n[0-7]' --duration 1m
     names ''
     fails_with check 'links failed at once, 9.76 s into'
-    finds '' 'stall at=10s for=2s' 'n[0-7]' --duration 30s
+    simulate 1 'stall at=10s for=2s' mesh --ssh --hosts 'n[0-7]' --duration 15s
+    names ''
+    fails_with check 'links stalled at once, 9.99 s into'
+    finds '' 'stall at=10s for=1s' 'n[0-7]' --duration 15s
     warns 'nearly all links stalled at the same time'
 }
 

@@ -138,6 +138,31 @@ lasted() { # LEAST MOST
         a,b,c,d,e,f,g --duration 20s
 }
 
+@test "a host's slump is found, though it spans one reading of each link, or the end of the first pass" {
+    judges 1 'n3 unsteady' 'slack=200ms port=1Gb/s; host=n3 slower=10 at=100s for=60s' 'n[1-16]' --duration 300s
+    judges 1 'a unsteady' 'host=a slower=10 at=7.5s for=19s' a,b,c,d,e --duration 60s
+    holds '.suspects[0].reason == "its links with 4 others fell below half the usual speed"'
+}
+
+@test "a slump that has passed leaves both ends of a ring's link unmeasured" {
+    judges 1 'b unmeasured, c unmeasured' 'from=b slower=10 at=5s for=15s' a,b,c,d,e,f --pattern quick -t bw --duration 30s
+    holds '[.suspects[] | .from, .to, .cause] == [1, 2, "unsteady"]'
+}
+
+@test "a host does not pass a soak by hiding between two that had the same slump" {
+    simulate 1 'host=[cde] slower=5 at=5s for=15s' mesh --hosts a,b,c,d,e,f,g,h --pattern quick -t bw --duration 30s
+    holds 'all(.host_verdicts[2:5][]; .verdict != "pass") and .host_verdicts[0].verdict == "pass"'
+}
+
+@test "a slump of the whole fabric fails a soak, and neither that nor a late fault makes it late" {
+    simulate 1 'port=1Gb/s; slower=10 at=30s' mesh --hosts 'n[1-4]' --duration 60s
+    holds '.suspects == [] and all(.host_verdicts[]; .verdict == "unmeasured")'
+    fails_with check 'links fell below half their usual speed at once'
+    lasted 45 66
+    judges 1 'n3 dead' 'host=n3 stall at=55s' 'n[1-6]' --duration 60s
+    lasted 55 66
+}
+
 @test "a soak goes on after a search that has found nothing" {
     judges 0 '' 'port=10Gb/s noise=15% outliers=3%' a,b,c,d,e,f,g,h --duration 60s
     lasted 54 66
@@ -145,8 +170,8 @@ lasted() { # LEAST MOST
 
 @test "a host that flaps behind a slow link is named, and a failure of all links names none" {
     judges 1 'n3 unsteady' 'host=n3 stall at=1s for=1.5s every=4s; from=n3 to=head rate=100Mb/s' head,n1,n2,n3
-    judges 1 '' 'port=100Mb/s; host=n[01] port=75Mb/s; stall at=10.8s for=9s' 'n[0-7]' --duration 30s
-    holds '.suspects == []'
+    simulate 1 'port=100Mb/s; host=n[01] port=75Mb/s; stall at=10.8s for=9s' mesh --hosts 'n[0-7]' --duration 30s
+    holds '.suspects == [] and all(.host_verdicts[]; .verdict == "unmeasured")'
 }
 
 # bats test_tags=not:sanitized
@@ -155,5 +180,16 @@ lasted() { # LEAST MOST
     for kind in healthy faulty; do
         run -0 "$PYTHON" "$ROOT/tests/tools/random-mesh.py" "$SIMULATOR" "$kind" 1 8
         [[ $output == '8 right' ]]
+        run -0 "$PYTHON" -B "$ROOT/tests/tools/random-soak.py" "$SIMULATOR" "$kind" 1 2
+        [[ $output == '2 right' ]]
+    done
+}
+
+# bats test_tags=not:sanitized
+@test "the random fabrics that are hardest to judge get the right verdicts" {
+    local seed
+    for seed in 34 212 243 469; do
+        run -0 "$PYTHON" "$ROOT/tests/tools/random-mesh.py" "$SIMULATOR" faulty "$seed" 1
+        [[ $output == '1 right' ]]
     done
 }

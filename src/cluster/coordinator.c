@@ -380,42 +380,43 @@ static int take_reply(struct coordinator *coordinator, struct member *member, en
     }
     if (member->awaited == 0 || runner >= node->reply_count || node->replies[runner].frame != NULL)
         return msg_unexpected(event->frame, &event->failure);
-    if (msg_decode(&reply, type, event->frame, &event->failure) != 0)
+    if (msg_decode(&reply, type, event->frame, &event->failure) != 0 ||
+        stall_finder_read(set->stall_finder, &member->clock_offset, reply.frame, &event->failure) !=
+            0)
         return -1;
     node->replies[runner] = reply;
-    if (set->stall_finder != NULL)
-        stall_finder_read(set->stall_finder, &member->clock_offset, event->frame);
     member->awaited--;
     coordinator->awaited--;
     return 0;
 }
 
 /* Whatever a rank sends before it confirms an abort belongs to the link that has failed. */
-static void take_confirmation(struct coordinator *coordinator, struct member *member, cJSON *frame)
+static int take_confirmation(struct coordinator *coordinator, struct member *member,
+                             struct event *event)
 {
-    struct message message;
-    if (msg_decode(&message, MSG_ABORTED, frame, &(struct error){0}) != 0)
-        return;
     const struct node_set *link = member->aborted_for;
-    if (link->failure->cause == CAUSE_STALLED) {
-        if (message.aborted.was_stopped)
+    struct message message;
+    if (msg_decode(&message, MSG_ABORTED, event->frame, &(struct error){0}) == 0) {
+        if (stall_finder_read(link->stall_finder, &member->clock_offset, event->frame,
+                              &event->failure) != 0)
+            return -1;
+        if (link->failure->cause == CAUSE_STALLED && message.aborted.was_stopped)
             error_append(link->failure, "; a worker process of %s is stopped", member->name);
-        error_append(link->failure, "%s", message.aborted.log);
+        if (link->failure->cause == CAUSE_STALLED)
+            error_append(link->failure, "%s", message.aborted.log);
+        member->aborted_for = NULL;
+        coordinator->awaited--;
     }
-    if (link->stall_finder != NULL)
-        stall_finder_read(link->stall_finder, &member->clock_offset, frame);
-    member->aborted_for = NULL;
-    coordinator->awaited--;
+    cJSON_Delete(event->frame);
+    return 0;
 }
 
 static void take_frame(struct coordinator *coordinator, enum msg_type type, struct event *event,
                        struct error *err)
 {
     struct member *member = &coordinator->members[event->kind == EVENT_REPLY ? 0 : event->index];
-    if (member->aborted_for != NULL) {
-        take_confirmation(coordinator, member, event->frame);
-        cJSON_Delete(event->frame);
-    } else if (take_reply(coordinator, member, type, event) != 0) {
+    if ((member->aborted_for != NULL ? take_confirmation(coordinator, member, event)
+                                     : take_reply(coordinator, member, type, event)) != 0) {
         event->kind = event->kind == EVENT_REPLY ? EVENT_RUNNER_FAILED : EVENT_LOST;
         coordinator_take_failure(coordinator, event, err);
     }
@@ -556,11 +557,12 @@ static void explain(const struct coordinator *coordinator, const struct order *o
 }
 
 /* A coordinator that ends for a failure can still ask its own runners when they last moved. */
-static void read_own_watch(struct coordinator *coordinator, struct stall_finder *finder)
+static void read_own_watch(struct coordinator *coordinator, struct stall_finder *finder,
+                           struct error *err)
 {
     cJSON *frame = cJSON_CreateObject();
     progress_watch_report(&coordinator->loop.watch, &coordinator->loop.runners, frame);
-    stall_finder_read(finder, &coordinator->members->clock_offset, frame);
+    stall_finder_read(finder, &coordinator->members->clock_offset, frame, err);
     cJSON_Delete(frame);
 }
 
@@ -584,7 +586,7 @@ int order_each_within(struct coordinator *coordinator, const struct order *order
     for (size_t i = 0; i < coordinator->set_count; i++) {
         const struct node_set *set = &coordinator->sets[i];
         if (result != 0 && is_watched(set, order->type))
-            read_own_watch(coordinator, set->stall_finder);
+            read_own_watch(coordinator, set->stall_finder, err);
         if (was_live[i] && is_watched(set, order->type))
             stall_finder_end(set->stall_finder);
         if (result == 0 && was_live[i] && set->failure != NULL &&

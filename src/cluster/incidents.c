@@ -171,24 +171,30 @@ static void correct_offset(struct clock_offset *offset, int64_t least, int64_t m
     offset->is_known = true;
 }
 
-void stall_finder_read(struct stall_finder *finder, struct clock_offset *offset, const cJSON *reply)
+int stall_finder_read(struct stall_finder *finder, struct clock_offset *offset, const cJSON *reply,
+                      struct error *err)
 {
     const int64_t now = clock_ns();
     struct message message;
-    if (msg_decode_part(&message, MSG_WATCH, json_get(reply, "watch"), &(struct error){0}) != 0)
-        return;
+    if (finder == NULL || json_get(reply, "watch") == NULL)
+        return 0;
+    if (msg_decode_part(&message, MSG_WATCH, json_get(reply, "watch"), err) != 0)
+        return -1;
     const int64_t node_start = (int64_t)MIN(message.watch.ordered_at, INT64_MAX / 2);
     const int64_t ns = (int64_t)MIN(message.watch.ns, (uint64_t)(now - finder->ordered_at));
     correct_offset(offset, finder->ordered_at - node_start, now - ns - node_start);
     const int64_t start = node_start + offset->ns;
     finder->common.start = MAX(finder->common.start, start);
     finder->common.end = MAX(finder->common.end, start + ns);
-    for (const cJSON *item = message.watch.moved->child; item != NULL && item->next != NULL;
-         item = item->next->next)
+    for (const cJSON *item = message.watch.moved->child; item != NULL; item = item->next->next) {
+        if (!cJSON_IsNumber(item) || !cJSON_IsNumber(item->next))
+            return fail(err, ERROR_PEER, "the times in a 'watch' message are not pairs of numbers");
         spans_append(
             &finder->moved,
             (struct span){start + (int64_t)fmax(0, fmin(item->valuedouble, (double)ns)),
                           start + (int64_t)fmax(0, fmin(item->next->valuedouble, (double)ns))});
+    }
+    return 0;
 }
 
 static void add_pause(struct stall_finder *finder, struct span pause)

@@ -115,9 +115,9 @@ struct stall_finder {
 /* Call it just before the order is sent. */
 void stall_finder_begin(struct stall_finder *finder);
 
-/* Reads the "watch" of a reply that has just come, if it has one, and corrects the offset by it. */
-void stall_finder_read(struct stall_finder *finder, struct clock_offset *offset,
-                       const cJSON *reply);
+/* Reads the "watch" of a new reply, and corrects the offset by it. `finder` may be NULL. */
+int stall_finder_read(struct stall_finder *finder, struct clock_offset *offset, const cJSON *reply,
+                      struct error *err);
 
 /* Call it when no more replies will come. */
 void stall_finder_end(struct stall_finder *finder);

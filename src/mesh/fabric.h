@@ -10,6 +10,9 @@
 #include "src/mesh/mesh.h"
 #include "src/report/progress.h"
 
+/* TCP needs this long to recover from four losses in a row, which load alone rarely causes. */
+#define LONG_STALL_NS (1400 * NS_PER_MS)
+
 /* What the links of one rank have shown on one rail. */
 struct standing {
     double rate;       /* as in its place */
@@ -31,6 +34,14 @@ struct rail_samples {
     size_t count;
 };
 
+/* The readings of a soak that have not been searched for slumps yet. */
+struct speeds {
+    struct speed *each;
+    size_t count;
+    enum metric metric;
+    int64_t spared_at; /* when a link last had its usual speed */
+};
+
 /* What is known of a rank, apart from its links. */
 struct host {
     /* Its entry in the report, before any link added its settings. */
@@ -43,18 +54,22 @@ struct host {
     struct spans recent;        /* outages */
     struct standing *standings; /* by rail */
     char *throttling;           /* a sentence, if its CPU quota has slowed a reading */
+    const char *doubt;          /* why good links do not prove it, or NULL */
     bool is_local;              /* its network stack is the coordinator's */
     /* The rest is about the current rail. */
     bool is_suspect;
     bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
     double quickest;          /* the seconds for a largest message on its best link, or 0 */
     struct evidence evidence;
+    struct streak streaks[2]; /* in a soak, as a sender and as a receiver */
 };
 
 /* How far the steps of the pattern have come on a rail. */
 struct pace {
     uint64_t done;
     int64_t overhead;  /* of a step, beyond the time of its rows; the last ones count most */
+    int64_t excess;    /* the same of the last readings alone, in a step or a search */
+    bool has_failed;   /* some link, ever */
     bool has_measured; /* some link, in this pass */
     bool is_hopeless;  /* none in the first pass, so the cause is in the options or the hosts */
 };
@@ -88,14 +103,16 @@ struct fabric {
     /* The failures of the last round, which count unless all links fail in the next one. */
     struct probes failed;
     bool has_all_failed; /* in the last round */
+    struct speeds speeds;
 
     size_t first_host_item, first_rail_item, first_limit_item; /* on the checklist */
     struct checks expectations;
     struct rail_samples samples;
 
     /* What fails the run, beside the suspects and the limits. */
-    int64_t general_failure_at; /* the first that points to no host or link, or 0 */
-    struct error worst_fault;   /* one that is more serious than a suspect */
+    int64_t general_failure_at;  /* the first that points to no host or link, or 0 */
+    const char *general_failure; /* what the links did then */
+    struct error worst_fault;    /* one that is more serious than a suspect */
 };
 
 /* A rank may be lost during any measurement. */
@@ -217,6 +234,15 @@ int pattern_run(struct fabric *fabric, struct error *err);
 /* Whether it is worth calling pattern_run() again, after the search for suspects. */
 bool pattern_has_time(const struct fabric *fabric);
 
+/* How long a link may stall. Near the end of a soak, a sure fault is not waited out. */
+int64_t pattern_link_timeout(const struct fabric *fabric);
+
+/* The time until a soak must have ended, its search included. It is NEVER in any other run. */
+int64_t pattern_time_to_end(const struct fabric *fabric);
+
+/* Whether a soak has no time for more readings. */
+bool pattern_is_overdue(const struct fabric *fabric);
+
 /* follow_up.c: more links, where those of the pattern leave a question open. */
 
 /*
@@ -260,6 +286,14 @@ struct result_list soak_take_rows(struct link *link, const struct time_origin *o
 /* In a soak, prints a line about that span of time. */
 void soak_print(const struct fabric *fabric, struct span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* slumps.c: the times in a soak when links were far slower than usual. */
+
+/* soak_note() does this for the steps of the pattern. */
+void slumps_note(struct fabric *fabric, const struct probes *probes);
+
+/* Turns the readings so far into evidence. */
+void slumps_find(struct fabric *fabric);
 
 /* suspects.c: the faulty links of a rail, and the hosts whose links are mostly so. */
 
@@ -320,6 +354,9 @@ void unsteady_note(struct fabric *fabric, const struct probes *probes);
 
 /* For a link that has been far slower than before, from `since` on. */
 void unsteady_note_slump(struct link *link, int64_t since);
+
+/* For a fault of nearly all links at once, which fails the run and leaves every host in doubt. */
+void unsteady_note_general(struct fabric *fabric, const char *what, int64_t since);
 
 /*
  * Measures the ends of the links that have evidence with other partners, for a few seconds. That

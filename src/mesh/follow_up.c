@@ -41,7 +41,7 @@ static int measure_in_rounds(struct fabric *fabric, const struct plan *plan, str
                              size_t width, struct error *err)
 {
     int result = 0;
-    for (size_t done = 0; done < list->count && result == 0;) {
+    for (size_t done = 0; done < list->count && result == 0 && !pattern_is_overdue(fabric);) {
         struct probes round = fabric_take_round(
             fabric, (struct probes){list->each + done, list->count - done}, width);
         progress_show(&fabric->progress, (double)NAN, "measuring more around a doubtful link");

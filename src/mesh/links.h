@@ -60,6 +60,17 @@ struct flaw {
     char *detail;  /* such as "; the others get 377 Mb/s" */
 };
 
+enum {
+    SLUMP_READINGS = 3
+};
+
+/* Readings in a row that are all far slower than is usual for their links. */
+struct streak {
+    uint64_t count, singular; /* those beside which some other link kept its speed */
+    int64_t since, last_at;
+    struct link *links[SLUMP_READINGS]; /* of the last ones */
+};
+
 struct link {
     uint32_t from, to;
     struct link *next; /* from the same rank, in the order of `to` */
@@ -80,6 +91,9 @@ struct link {
     bool is_retested, uses_network;
     bool lacks_reference; /* it is slow, but may be so by design, like those of a faulty host */
     struct flaw flaw;
+    /* These belong to the search for slumps. */
+    double usual_cost, best_cost;
+    struct streak streak;
 };
 
 enum {
@@ -250,8 +264,7 @@ double baseline_cost(const struct baseline *baseline, double figure);
 /* Returns more than 1 if `figure` is too slow compared with `usual`. Larger is worse. */
 double baseline_shortfall(const struct baseline *baseline, double figure, double usual);
 
-/* By what to multiply a figure of one nominal rate to hold another to it, or NAN if it cannot be.
- */
+/* The factor that makes a figure of one nominal rate a reference for another, or NAN. */
 double baseline_scale(const struct baseline *baseline, double figure, double its_rate, double rate);
 
 /* The plan, with the baseline's row alone. */

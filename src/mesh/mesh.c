@@ -10,8 +10,7 @@
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 
-/* A dead host delays every round, so a link has a short timeout unless --timeout is given. */
-#define LINK_TIMEOUT_NS (5 * NS_PER_S)
+#define CONGESTION_NS (15 * NS_PER_S) /* that the search for it may take on slow links */
 
 enum {
     RATE_DIVISOR = 4 /* a lower nominal rate is by design if 1 host in 4 has it */
@@ -107,8 +106,6 @@ static void open_fabric(struct fabric *fabric, const struct mesh_options *option
             report_host_copy(&fabric->hosts[node->member].description, node->host);
     find_stacks(fabric);
     label_hosts(fabric);
-    if (!coordinator->all.options->timeout_given)
-        coordinator->stall_limit = LINK_TIMEOUT_NS;
 }
 
 static void close_host(struct host *host)
@@ -339,6 +336,7 @@ static void begin_rail(struct fabric *fabric)
     for (struct host *host = fabric->hosts; host < fabric->hosts + fabric->ranks; host++) {
         host->is_suspect = host->is_outage_confirmed = false;
         host->evidence = (struct evidence){0};
+        host->streaks[0] = host->streaks[1] = (struct streak){0};
         host->quickest = 0;
     }
 }
@@ -382,7 +380,11 @@ static int measure_rail(struct fabric *fabric, struct error *err)
             return -1;
     } while (pattern_has_time(fabric));
     slow_rails_sample(fabric);
-    if (congestion_find(fabric, err) != 0)
+    slumps_find(fabric);
+    /* A soak that fails anyway is not kept late to find out about congestion. */
+    const bool is_late = (fabric->pace.has_failed || fabric->general_failure_at != 0) &&
+                         pattern_time_to_end(fabric) < CONGESTION_NS;
+    if (!is_late && congestion_find(fabric, err) != 0)
         return -1;
     return fabric_is_soak(fabric) ? 0 : unsteady_follow_up(fabric, err);
 }
@@ -394,6 +396,7 @@ static void run_rails(struct fabric *fabric, struct error *err)
     for (; fabric->rail < fabric->rails && err->kind == ERROR_NONE; fabric->rail++) {
         begin_rail(fabric);
         measure_rail(fabric, err);
+        slumps_find(fabric);
         unsteady_judge(fabric);
         verdicts_end_rail(fabric);
         report_links(fabric);

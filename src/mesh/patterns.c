@@ -6,13 +6,15 @@
 #include "src/cluster/message.h"
 #include "src/mesh/fabric.h"
 
+/* A dead host delays every round, so a link has a short timeout unless --timeout is given. */
+#define LINK_TIMEOUT_NS (5 * NS_PER_S)
+
 /* All pairs over a network take this long at least, so that a fault every few seconds is seen. */
 #define LEAST_RUN_NS (3500 * NS_PER_MS)
 #define LEAST_READING_NS (20 * NS_PER_MS)
 #define RETEST_NS (50 * NS_PER_MS) /* of a row, after a soak */
 
-/* The share of its duration by which a soak may end late, so that a short search costs it nothing.
- */
+/* The share of its duration by which a soak may end late, so that a short search is free. */
 #define OVERTIME 0.05
 
 /* With these, the report of a soak on 64 ranks stays under 20 MB. */
@@ -26,8 +28,9 @@ enum {
 enum {
     /* Two slow hosts could slow every link of this ring alike, so it gets its diagonals too. */
     SQUARE = 4,
-    /* The search for suspects takes about this many readings, and one for each bad link. */
+    /* The search for suspects takes about this many readings, and two for each bad link. */
     SEARCH_READINGS = 18,
+    SEARCH_TIMEOUTS = 4, /* that it takes to tell a dead host from a dead link */
 };
 
 static uint32_t count_pair_steps(const struct fabric *fabric)
@@ -312,16 +315,48 @@ static int64_t time_left(const struct fabric *fabric)
     FOR_EACH_LINK (link, &fabric->links)
         readings += link->bad_since != 0 && fabric_trusts_link(fabric, link);
     if (readings > 0)
-        readings = SEARCH_READINGS + MIN(readings, SEARCH_READINGS);
+        readings = SEARCH_READINGS + 2 * readings;
     const int64_t search = readings * (overhead + (int64_t)fabric->rows_of_reading * RETEST_NS);
     const int64_t needed = MIN(search, share / 2) + overhead;
     return end - clock_ns() - MAX(0, needed - (int64_t)(OVERTIME * (double)share));
 }
 
+int64_t pattern_time_to_end(const struct fabric *fabric)
+{
+    const int64_t duration = fabric->whole->duration;
+    if (!fabric_is_soak(fabric))
+        return NEVER;
+    return fabric->origin.ns + duration / (int64_t)fabric->rails * (int64_t)(fabric->rail + 1) +
+           MAX(duration / 10, LINK_TIMEOUT_NS) - clock_ns();
+}
+
+/*
+ * Only readings that time out or last for seconds are given up. If the duration was too short for
+ * two passes, a slow host is still searched for.
+ */
+bool pattern_is_overdue(const struct fabric *fabric)
+{
+    const struct pace *pace = &fabric->pace;
+    const int64_t left = pattern_time_to_end(fabric);
+    return (pace->has_failed && left < 2 * LONG_STALL_NS) ||
+           (pace->excess > LONG_STALL_NS && left < 2 * pace->excess &&
+            pace->done >= 2 * (uint64_t)count_steps(fabric));
+}
+
+/* The rest of the first pass and a search must fit. A host that is slow to set up is not failed. */
+int64_t pattern_link_timeout(const struct fabric *fabric)
+{
+    const struct pace *pace = &fabric->pace;
+    const int64_t unread = MAX(0, (int64_t)count_steps(fabric) - (int64_t)pace->done);
+    const int64_t usual = pace->has_failed ? 0 : unread > 0 ? NEVER : 4 * pace->overhead;
+    const int64_t fitting = pattern_time_to_end(fabric) / (unread + SEARCH_TIMEOUTS);
+    return MIN(LINK_TIMEOUT_NS, MAX(LONG_STALL_NS, MAX(usual, fitting)));
+}
+
 static bool may_go_on(const struct fabric *fabric)
 {
     return fabric_is_soak(fabric) && count_present(fabric) > 1 && !fabric->pace.is_hopeless &&
-           time_left(fabric) > 0;
+           time_left(fabric) > 0 && !pattern_is_overdue(fabric);
 }
 
 bool pattern_has_time(const struct fabric *fabric)
@@ -331,7 +366,8 @@ bool pattern_has_time(const struct fabric *fabric)
                                                                 (double)fabric->rails;
 }
 
-/* Shortens the rows if the steps that must still be made would not fit otherwise. */
+/* Shortens the rows if the rest of two passes would not fit otherwise. A slump shows only in two.
+ */
 static void fit_rows(struct fabric *fabric, int64_t steps)
 {
     const int64_t overhead = steps > 1 ? fabric->pace.overhead : 0;
@@ -375,7 +411,7 @@ int pattern_run(struct fabric *fabric, struct error *err)
         const uint32_t step = (uint32_t)(pace->done % steps);
         const int64_t began = clock_ns();
         if (is_soak)
-            fit_rows(fabric, pace->done < steps ? steps - step : 1);
+            fit_rows(fabric, MAX(1, 2 * (int64_t)steps - (int64_t)pace->done));
         show_step(fabric, step, steps);
         if (run_step(fabric, step, &pace->has_measured, err) != 0)
             return -1;

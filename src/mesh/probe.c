@@ -1,6 +1,7 @@
 /* Measures links of a mesh, many at once, each as a pair of two ranks. */
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/text.h"
 #include "src/cluster/named_settings.h"
@@ -170,6 +171,7 @@ static void take_reading(struct fabric *fabric, struct pair *pair, const struct 
         incidents_clear(&reading->incidents);
     if (failure == ERROR_INTEGRITY || (failure != ERROR_NONE && is_present))
         take_fault(reading, set, names);
+    fabric->pace.has_failed |= reading_has_failed(reading);
     link_note_losses(link, reading);
     note_ends(fabric, link, reading);
 }
@@ -210,6 +212,18 @@ struct probes fabric_take_round(const struct fabric *fabric, struct probes rest,
     return (struct probes){rest.each, taken};
 }
 
+/* A host that goes silent must not keep a soak waiting beyond its end either. */
+static void fit_timeouts(const struct fabric *fabric, const struct plan *plan)
+{
+    struct coordinator *coordinator = fabric->coordinator;
+    const int64_t left = pattern_time_to_end(fabric) - 2 * plan->time;
+    if (coordinator->all.options->timeout_given)
+        return;
+    coordinator->stall_limit = pattern_link_timeout(fabric);
+    coordinator->loop.silence_limit =
+        MIN(coordinator->all.options->timeout, MAX(3 * coordinator->loop.interval, left));
+}
+
 int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
                  struct error *err)
 {
@@ -219,6 +233,8 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
     struct plan own = *plan;
     own.least_stall = least_stall(plan, probes);
     own.fixed_warmup |= !needs_warmup(fabric, plan, probes);
+    fit_timeouts(fabric, plan);
+    const int64_t planned_end = clock_ns() + (int64_t)fabric->rows_of_reading * plan->time;
     size_t opened = 0;
     FOR_EACH_MUTABLE (probe, probes) {
         probe->reading = (struct reading){.at = clock_ns()};
@@ -242,6 +258,7 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
     }
     free(pairs);
     free(sets);
+    fabric->pace.excess = fabric->pace.has_failed ? 0 : clock_ns() - planned_end;
     unsteady_note(fabric, probes);
     return result;
 }

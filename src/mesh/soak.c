@@ -6,22 +6,11 @@
 #include "src/measure/parts.h"
 #include "src/mesh/fabric.h"
 
-enum {
-    SLUMP_READINGS = 3 /* in a row */
-};
-
 /* The whole readings of one link. */
 struct history {
     struct result_list totals;
     struct timeline *timelines; /* by row */
     struct parts *parts;        /* by row */
-    double usual_speed;         /* the mean of the readings outside slumps */
-    uint64_t usual_readings, slow_readings;
-    int64_t slow_since;
-    /* For a link that has been slower than the others from its first reading on. */
-    int64_t began_at;
-    bool has_been_healthy;
-    uint64_t recovered_readings;
 };
 
 static const struct result *last_row(const struct reading *reading)
@@ -167,39 +156,6 @@ struct result_list soak_take_rows(struct link *link, const struct time_origin *o
     return rows;
 }
 
-/*
- * A slump is several readings in a row at under half the link's usual speed. `is_slow` says whether
- * the reading is slow compared with other links. Returns when a slump began, once for each slump,
- * and otherwise 0.
- */
-static int64_t find_slump(struct history *history, const struct reading *reading, bool is_slow)
-{
-    const enum metric metric = result_metric(last_row(reading));
-    const double figure = result_figure(last_row(reading), metric);
-    const double speed = metric == METRIC_LATENCY ? 1 / figure : figure;
-    if (is_slow && speed < history->usual_speed / 2) {
-        if (history->slow_readings++ == 0)
-            history->slow_since = reading->at;
-        return history->slow_readings == SLUMP_READINGS ? history->slow_since : 0;
-    }
-    history->slow_readings = 0;
-    if (history->usual_readings == 0)
-        history->began_at = reading->at;
-    if (!history->has_been_healthy && !is_slow && history->usual_readings >= SLUMP_READINGS &&
-        speed > 2 * history->usual_speed) {
-        if (++history->recovered_readings < SLUMP_READINGS)
-            return 0;
-        history->has_been_healthy = true;
-        history->usual_speed = speed;
-        return history->began_at;
-    }
-    history->recovered_readings = 0;
-    /* The first pass has nothing to compare with. */
-    history->has_been_healthy |= !is_slow && history->usual_readings > 0;
-    history->usual_speed += (speed - history->usual_speed) / (double)++history->usual_readings;
-    return 0;
-}
-
 /* The links of a load share its bandwidth as they will, so none of them is slow. */
 static bool misses_baseline(const struct fabric *fabric, const struct link *link,
                             const struct reading *reading)
@@ -214,23 +170,6 @@ void soak_date_fault(const struct fabric *fabric, struct link *link, const struc
         link->bad_since = 0;
     else if (link->bad_since == 0)
         link->bad_since = reading_bad_since(reading);
-}
-
-static void note_link(const struct fabric *fabric, struct link *link, const struct reading *reading)
-{
-    const bool is_slow = misses_baseline(fabric, link, reading);
-    soak_date_fault(fabric, link, reading);
-    if (!reading_is_whole(reading))
-        return;
-    add_to_history(link, reading, fabric->intervals_of_row);
-    /* A stall makes a reading slow too, and is evidence by itself. */
-    if (reading_has_stalled(reading) || reading_is_disturbed(reading))
-        return;
-    /* With two hosts, there is no other link to compare with, and none that causes congestion. */
-    const bool is_alone = fabric->ranks == 2 && reading_scope(reading) == SCOPE_NETWORK;
-    const int64_t slump = find_slump(link->history, reading, is_slow || is_alone);
-    if (slump != 0)
-        unsteady_note_slump(link, slump);
 }
 
 /* A host's timeline has the last row of whichever link it was on, and nothing for a failure. */
@@ -293,7 +232,9 @@ void soak_note(struct fabric *fabric, const struct probes *probes)
     FOR_EACH (probe, probes) {
         if (reading_is_empty(&probe->reading))
             continue;
-        note_link(fabric, probe->link, &probe->reading);
+        soak_date_fault(fabric, probe->link, &probe->reading);
+        if (reading_is_whole(&probe->reading))
+            add_to_history(probe->link, &probe->reading, fabric->intervals_of_row);
         const struct interval interval = host_interval(&probe->reading);
         timeline_add_interval(&fabric->hosts[probe->link->from].timeline, interval);
         if (probes_share_rank(probes))
@@ -302,6 +243,7 @@ void soak_note(struct fabric *fabric, const struct probes *probes)
         else
             timeline_add_interval(&fabric->hosts[probe->link->to].timeline, interval);
     }
+    slumps_note(fabric, probes);
     if (into_root.ns > 0)
         timeline_add_interval(&fabric->hosts[fabric->options->root].timeline, into_root);
     show_step(fabric, probes);

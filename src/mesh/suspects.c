@@ -139,6 +139,7 @@ static int measure_alone(const struct search *search, const struct plan *plan, s
     const int result = fabric_probe(fabric, plan, &(struct probes){probe, 1}, err);
     FOR_EACH_MUTABLE (row, &probe->reading.rows)
         RECORD_SET(row, alone, true);
+    slumps_note(fabric, &(struct probes){probe, 1});
     return result;
 }
 
@@ -195,6 +196,10 @@ static int compare_with_reference(const struct search *search, struct link *link
                      miss.baseline->metric == METRIC_LATENCY ? CONTEST_ROUNDS : least_rounds);
     for (bool is_decided = false; !is_decided;) {
         struct probe reference = {.link = miss.reference->link};
+        if (pattern_is_overdue(fabric)) {
+            link->is_retested = false;
+            return 0;
+        }
         if (measure_again(search, &plan, link, err) != 0 ||
             measure_alone(search, &plan, &reference, err) != 0)
             return -1;
@@ -216,19 +221,22 @@ static bool is_confirmed(const struct link *link)
     return link->flaw.symptom != NULL;
 }
 
-/* Either gives the link a flaw, or clears its flag. */
+/* Either gives the link a flaw, or clears its flag, unless a soak has no time left. */
 static int retest_link(struct search *search, struct link *link, int least_rounds,
                        struct error *err)
 {
     const struct fabric *fabric = search->fabric;
     const struct reading *reading = &link->reading;
-    if (link->is_retested)
+    const bool is_too_late = pattern_is_overdue(fabric) && !reading_has_failed(reading);
+    if (is_too_late)
+        search->retests_left = 0;
+    if (link->is_retested || is_too_late)
         return 0;
     link->is_retested = true;
     search->retests_left -= search->retests_left > 0;
     /* The search for the largest message has measured its link alone already. */
     if (reading_has_failed(reading) && reading->fault.cause != CAUSE_MTU &&
-        measure_again(search, &fabric->plan, link, err) != 0)
+        !pattern_is_overdue(fabric) && measure_again(search, &fabric->plan, link, err) != 0)
         return -1;
     const bool may_recover = judges_speed(fabric) && !link_is_lossy(link);
     for (uint32_t settled = 0; may_recover && reading_is_whole(reading) && !is_confirmed(link);) {
@@ -239,6 +247,8 @@ static int retest_link(struct search *search, struct link *link, int least_round
         settled |= 1U << (miss.baseline - fabric->baselines.each);
         if (compare_with_reference(search, link, miss, least_rounds, err) != 0)
             return -1;
+        if (!link->is_retested)
+            return 0;
     }
     /* The rows of a load or a soak would miss a limit whatever another reading gives. */
     if (may_recover && reading_is_whole(reading) && !is_confirmed(link) &&

@@ -10,9 +10,6 @@
 #include "src/base/text.h"
 #include "src/mesh/fabric.h"
 
-/* TCP needs this long to recover from four losses in a row, which load alone rarely causes. */
-#define LONG_STALL_NS (1400 * NS_PER_MS)
-
 /* The period of the stamps, which is how exactly an outage is dated. */
 #define FINE_PERIOD_NS (40 * NS_PER_MS)
 #define COARSE_PERIOD_NS (100 * NS_PER_MS)
@@ -22,7 +19,7 @@
 #define FOLLOW_UP_READING_NS NS_PER_S
 
 enum {
-    /* The weight of a long stall, a failure or a slump. A stall of about a second has half. */
+    /* Of a long stall or a slump. A shorter stall has half, and a failure or a far longer twice. */
     STRONG = 2,
     LEAST_GENERAL = 3, /* links; two that fail at once may have a bad host each */
     MOST_FINE_RANKS = 32,
@@ -65,21 +62,30 @@ static void evidence_add(struct evidence *sum, const struct evidence *more)
 
 static void evidence_count(struct evidence *evidence, struct incident incident)
 {
-    struct evidence one = {STRONG, .first_at = incident.span.start};
-    if (incident.kind == INCIDENT_FAILURE) {
-        one.failures = 1;
-    } else {
-        one.stalls = 1;
-        one.longest_stall = span_length(incident.span);
-        if (one.longest_stall < LONG_STALL_NS)
-            one.weight = one.longest_stall >= LEAST_OUTAGE_NS;
-    }
+    const bool is_stall = incident.kind != INCIDENT_FAILURE;
+    const int64_t ns = is_stall ? span_length(incident.span) : 0;
+    struct evidence one = {2 * STRONG, is_stall, !is_stall, .first_at = incident.span.start,
+                           .longest_stall = ns};
+    if (is_stall && ns < 2 * LONG_STALL_NS)
+        one.weight = ns < LONG_STALL_NS ? ns >= LEAST_OUTAGE_NS : STRONG;
     evidence_add(evidence, &one);
 }
 
 void unsteady_note_slump(struct link *link, int64_t since)
 {
-    evidence_add(&link->evidence, &(const struct evidence){STRONG, .slumps = 1, .first_at = since});
+    if (link->evidence.slumps == 0)
+        evidence_add(&link->evidence,
+                     &(const struct evidence){STRONG, .slumps = 1, .first_at = since});
+}
+
+void unsteady_note_general(struct fabric *fabric, const char *what, int64_t since)
+{
+    if (fabric->general_failure_at != 0)
+        return;
+    fabric->general_failure_at = since;
+    fabric->general_failure = what;
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        fabric->hosts[rank].doubt = "nearly all links had a fault at once, which may hide its own";
 }
 
 static struct outage_watch *watch_of(const struct fabric *fabric, uint32_t rank)
@@ -192,19 +198,18 @@ static void count_incident(struct fabric *fabric, const struct probes *probes, s
     const bool at_source = match_outage(fabric, link, incident->span);
     const bool at_target = match_outage(fabric, link->reverse, incident->span);
     const bool is_stall = incident->kind == INCIDENT_STALL;
-    if (at_source || at_target)
-        return;
     const bool is_common = is_general(probes, incident);
-    if (!is_common && is_stall) {
+    if ((at_source || at_target) && (!is_common || probes_share_rank(probes)))
+        return;
+    if (!is_common && is_stall)
         evidence_count(&link->evidence, *incident);
-    } else if (!is_common) {
+    else if (!is_common)
         *LIST_ADD(failed) = (struct probe){link, .reading.at = incident->span.start};
-    } else if (is_stall) {
+    else if (!is_stall || span_length(incident->span) >= LONG_STALL_NS)
+        unsteady_note_general(fabric, is_stall ? "stalled" : "failed", incident->span.start);
+    else
         report_warn(fabric->report,
                     "nearly all links stalled at the same time, which points to no one host");
-    } else if (fabric->general_failure_at == 0) {
-        fabric->general_failure_at = incident->span.start;
-    }
 }
 
 static void list_stall(const struct fabric *fabric, struct link *link, struct span stall)
@@ -406,8 +411,8 @@ static struct phrase describe_evidence(const char *subject, const char *stalled,
     if (evidence->failures > 0)
         append_times(&reason, "failed", evidence->failures, evidence->stalls == 0);
     if (evidence->slumps > 0)
-        append_times(&reason, "fell below half the usual speed", evidence->slumps,
-                     evidence->stalls + evidence->failures == 0);
+        phrase_add(&reason, "%sfell below half the usual speed",
+                   evidence->stalls + evidence->failures == 0 ? "" : ", and ");
     return reason;
 }
 
@@ -493,11 +498,39 @@ static void judge_outages(struct fabric *fabric)
         else
             add_for_outages(fabric, rank, NULL, evidence);
     }
-    if (own->weight >= least_weight(fabric) && local == fabric->ranks)
+    if (own->weight >= least_weight(fabric) && local == fabric->ranks && fabric_is_soak(fabric))
+        unsteady_note_general(fabric, "to this host were cut", own->first_at);
+    else if (own->weight >= least_weight(fabric) && local == fabric->ranks)
         report_warn(fabric->report, "%s",
                     describe_evidence("this host", "was cut off from the ranks", own).text);
     else if (own->weight >= least_weight(fabric) && fabric_is_trusted(fabric, local))
         add_for_outages(fabric, local, NULL, own);
+}
+
+/* A fault that has passed, or that came too late, cannot be tried with other partners. */
+static void doubt_ends(struct fabric *fabric, const struct link *link)
+{
+    for (struct host *host = fabric->hosts; host < fabric->hosts + fabric->ranks; host++)
+        if (host->site == fabric->hosts[link->from].site ||
+            host->site == fabric->hosts[link->to].site)
+            host->doubt = "one of its links had a fault, which either end may have caused";
+}
+
+/* In a ring, two faulty neighbours hide whether the host between them had a fault too. */
+static void doubt_surrounded_hosts(struct fabric *fabric)
+{
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++) {
+        uint32_t asked = 0;
+        uint32_t troubled = 0;
+        FOR_EACH_LINK_FROM (link, &fabric->links, rank) {
+            const bool is_asked = link->is_asked || link->reverse->is_asked;
+            asked += is_asked;
+            troubled +=
+                is_asked && link->evidence.weight + link->reverse->evidence.weight >= STRONG;
+        }
+        if (asked > 1 && troubled == asked)
+            fabric->hosts[rank].doubt = "each link that the soak watched it on had a fault";
+    }
 }
 
 void unsteady_judge(struct fabric *fabric)
@@ -506,6 +539,8 @@ void unsteady_judge(struct fabric *fabric)
     take_outages(fabric);
     count_failures(fabric);
     judge_outages(fabric);
+    if (fabric_is_soak(fabric))
+        doubt_surrounded_hosts(fabric);
     for (uint32_t site = worst_by_links(fabric); site < fabric->ranks;
          site = worst_by_links(fabric)) {
         const struct phrase subject =
@@ -521,5 +556,9 @@ void unsteady_judge(struct fabric *fabric)
             link->evidence.weight >= link->reverse->evidence.weight)
             suspects_add_link(fabric, link, SUSPECT_UNSTEADY, sum.first_at,
                               describe_evidence("it", "stalled", &sum).text);
+        if (fabric_is_soak(fabric) && (sum.weight >= least_weight(fabric) ||
+                                       (link->severity > 0 && fabric_trusts_link(fabric, link) &&
+                                        pattern_is_overdue(fabric))))
+            doubt_ends(fabric, link);
     }
 }

@@ -277,12 +277,14 @@ static void describe_figures(const struct fabric *fabric, const struct standing 
     RECORD_SET(verdict, others, others->figures[metric]);
 }
 
-static struct phrase why_unmeasured(const struct fabric *fabric, const char *device)
+static struct phrase why_unmeasured(const struct fabric *fabric, uint32_t rank, size_t rail)
 {
+    if (fabric->hosts[rank].doubt != NULL)
+        return phrase_of("%s", fabric->hosts[rank].doubt);
     if (fabric->ranks == 1)
         return phrase_of("there is a single rank, so no link was measured");
     return phrase_of("it has not both sent and received on a good link%s",
-                     phrase_after(" of ", device).text);
+                     phrase_after(" of ", fabric_device_on(fabric, rank, rail)).text);
 }
 
 /* The reason of a lost rank begins with its name. */
@@ -311,13 +313,13 @@ static void judge_host(const struct fabric *fabric, uint32_t rank, struct others
     while (rail + 1 < fabric->rails && standings[rail].is_proved)
         rail++;
     const struct report_suspect *suspect = find_suspect(fabric, rank, &rail);
-    if (suspect != NULL) {
+    if (suspect != NULL &&
+        (suspect->has.rank || fabric->hosts[rank].doubt == NULL || fabric->ranks == 2)) {
         fail_for(fabric, item, suspect);
         RECORD_SET(verdict, cause, suspect->cause);
         RECORD_SET(verdict, reason, suspect->reason);
-    } else if (!standings[rail].is_proved) {
-        RECORD_SET(verdict, reason,
-                   why_unmeasured(fabric, fabric_device_on(fabric, rank, rail)).text);
+    } else if (!standings[rail].is_proved || fabric->hosts[rank].doubt != NULL) {
+        RECORD_SET(verdict, reason, why_unmeasured(fabric, rank, rail).text);
         checklist_doubt(report, item, "%s is unmeasured: %s", fabric_name(fabric, rank),
                         verdict->reason);
     } else {
@@ -356,7 +358,8 @@ static void check_general_failure(const struct fabric *fabric)
         return;
     checklist_fail(
         fabric->report, checklist_add(fabric->report, "link", "all links"),
-        "all or nearly all links failed at once, %s into the run, which points to no one host",
+        "all or nearly all links %s at once, %s into the run, which points to no one host",
+        fabric->general_failure,
         figure_elapsed(time_origin_seconds(&fabric->origin, fabric->general_failure_at)).text);
 }
 

@@ -161,4 +161,5 @@ def main():
     print(", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
 
 
-main()
+if __name__ == "__main__":
+    main()
