@@ -22,6 +22,7 @@ int status_of(const struct error *outcome)
         [ERROR_UNSETTLED] = STATUS_UNSETTLED,
         [ERROR_INTERRUPTED] = STATUS_SYSTEM,
     };
+    signals_begin_ending();
     if (outcome->kind != ERROR_NONE) {
         say("%s", outcome->message);
         log_finish();
@@ -152,6 +153,7 @@ int output_end(struct output *output, struct error *outcome)
     checklist_conclude(report, outcome);
     report_conclude(report, outcome);
     save_files(output, outcome);
+    signals_begin_ending();
     if (!output->quiet && (output->format_given || !output->has_payload)) {
         FILE *out = output->has_payload ? stderr : stdout;
         clearerr(stderr); /* a message that was lost earlier is no loss of the report */

@@ -3,16 +3,34 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/clock.h"
 #include "lib/compiler.h"
 
 static volatile sig_atomic_t caught;
+static volatile sig_atomic_t is_ending;
 static bool is_deferring;
+
+enum {
+    LAST_WORDS_S = 3,
+    STATUS_OF_SIGNAL = 128, /* plus its number, as in a shell */
+};
 
 static void on_signal(int number)
 {
+    if (is_ending && caught == 0)
+        alarm(LAST_WORDS_S);
     caught = number;
+}
+
+/* The first process of a container survives its own signal. */
+static void end_now(int number)
+{
+    const int cause = caught != 0 ? caught : number;
+    signal(cause, SIG_DFL);
+    raise(cause);
+    _exit(STATUS_OF_SIGNAL + cause);
 }
 
 /* Every signal that ends a process by default, except SIGKILL and those that tell of a crash. */
@@ -114,6 +132,17 @@ int signals_poll(struct pollfd *fds, size_t count, int64_t deadline, struct erro
         error_set(err, ERROR_SYSTEM, "cannot wait for events: %m");
     sigprocmask(SIG_SETMASK, &usual, NULL);
     return signals_check(err) != 0 ? -1 : ready;
+}
+
+void signals_begin_ending(void)
+{
+    const struct sigaction action = {.sa_handler = end_now, .sa_flags = SA_NODEFER};
+    if (is_ending)
+        return;
+    sigaction(SIGALRM, &action, NULL);
+    is_ending = true;
+    if (caught != 0)
+        alarm(LAST_WORDS_S);
 }
 
 void signals_reraise(void)

@@ -33,6 +33,12 @@ bool signals_resumed(void);
 /* poll(2) until `deadline` on clock_ns(). Returns how many are ready, or -1. */
 int signals_poll(struct pollfd *fds, size_t count, int64_t deadline, struct error *err);
 
+/*
+ * Call it when all is cleaned up, and only printing is left. A signal, earlier or later, then ends
+ * the process within a few seconds, even if nobody reads what it prints.
+ */
+void signals_begin_ending(void);
+
 /* Ends the process by the signal that was caught, if any. */
 void signals_reraise(void);
 
