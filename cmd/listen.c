@@ -226,24 +226,40 @@ const struct subcommand command_key = {
 };
 
 /* This command prints no error. It sends the error to the other end, which prints it. */
+/* A chain starts again when one of its hosts fails, and needs no new login for that. */
+static void serve_sessions(struct channel *channel, cJSON **serve, struct error *err)
+{
+    struct message message;
+    while (msg_decode(&message, MSG_SERVE, *serve, err) == 0) {
+        remote_serve(channel, &message.serve, err);
+        if (!message.serve.may_repeat || !channel->is_open || err->kind == ERROR_NONE ||
+            err->kind == ERROR_INTERRUPTED || err->cause == CAUSE_TIMED_OUT)
+            return;
+        struct error gone = {0};
+        cJSON_Delete(*serve);
+        if ((*serve = ssh_answer_again(channel, &gone)) == NULL)
+            return;
+        *err = (struct error){0};
+    }
+}
+
 int cmd_peer(void)
 {
     struct channel channel = {0};
     struct error err = {0};
     if (isatty(STDIN_FILENO)) {
         say("%s is for ucxtool's own use, through ssh without a terminal", SSH_PEER_COMMAND);
-        return STATUS_USAGE;
+        return SSH_STATUS_HAS_TERMINAL;
     }
     signals_catch();
     /* A client on this host has asked for SIGKILL at its death, which would cut a merge short. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     cJSON *first = ssh_answer(&channel, &err);
     struct message message;
-    if (msg_is(first, MSG_SERVE) && msg_decode(&message, MSG_SERVE, first, &err) == 0) {
-        remote_serve(&channel, &message.serve, &err);
-    } else if (msg_decode(&message, MSG_ENLIST, first, &err) == 0) {
+    if (msg_is(first, MSG_SERVE))
+        serve_sessions(&channel, &first, &err);
+    else if (msg_decode(&message, MSG_ENLIST, first, &err) == 0)
         group_join_enlisted(&channel, &message.enlist, &err);
-    }
     cJSON_Delete(first);
     channel_close(&channel);
     return err.kind == ERROR_NONE ? STATUS_OK : STATUS_PEER;

@@ -10,6 +10,7 @@
 #include "src/cluster/hostlist.h"
 #include "src/cluster/negotiate.h"
 #include "src/transfer/io.h"
+#include "src/transfer/many_hosts.h"
 
 /* `command` completes the job and the request, and runs them. Returns the exit status. */
 static int run_transfer(struct arguments *arguments, const struct mode *mode,
@@ -103,17 +104,18 @@ static void take_remote_sources(struct arguments *arguments, struct error *err)
     arguments->transfer.remote_sources = arguments->made_path;
 }
 
-/* One host gets a plain session, in which ssh may ask for a password. */
+/*
+ * One host gets a plain session, in which ssh may ask for a password. But a pull from a list of one
+ * still gathers. Otherwise, with --delete, it would delete what came from other hosts before.
+ */
 static void take_hosts(struct arguments *arguments, struct error *err)
 {
     struct transfer_options *options = &arguments->transfer;
     struct texts hosts;
     if (hostlist_read(&hosts, arguments->remote_hosts, CHAIN_MAX_HOSTS, err) == 0 &&
-        hosts.count == 1)
+        hosts.count == 1 &&
+        (options->remote_sources == NULL || strcmp(hosts.each[0], arguments->remote_hosts) == 0))
         address_parse(&arguments->session.address, hosts.each[0], err);
-    else if (options->remote_sources != NULL)
-        error_set(err, ERROR_USAGE, "the sources must be on one host, and '%s' is not one",
-                  arguments->remote_hosts);
     else
         options->hosts = arguments->remote_hosts;
     texts_close(&hosts);
@@ -186,8 +188,9 @@ static int sync_trees(struct transfer *transfer, struct error *err)
         transfer->request.paths = transfer->options->sources.listed;
     transfer->job.policy.changes_kinds = transfer->job.policy.skips_unchanged = true;
     ask_for_files(transfer);
-    return transfer->request.sources != NULL ? client_run(transfer, err)
-                                             : client_push(transfer, err);
+    if (transfer->request.sources == NULL)
+        return client_push(transfer, err);
+    return (transfer->options->hosts != NULL ? many_hosts_run : client_run)(transfer, err);
 }
 
 static int run_sync(struct arguments *arguments)
@@ -199,14 +202,15 @@ const struct subcommand command_sync = {
     .name = "sync",
     .bit = FOR_SYNC,
     .summary = "make a copy of a tree the same as the source, on one host or many",
-    .operands = "SOURCE... [[USER@]HOSTS:]DESTINATION\n[USER@]HOST:SOURCE... DESTINATION",
+    .operands = "SOURCE... [[USER@]HOSTS:]DESTINATION\n[USER@]HOSTS:SOURCE... DESTINATION",
     .description =
         "Make DESTINATION the same as the sources, as 'rsync -rlpt' does, and send only what has "
         "changed. A SOURCE that ends in / stands for its contents. HOSTS may be many, such as "
         "node[1-64]. It logs in with ssh; the data goes over UCX, encrypted and checked.",
     .examples = "  ucxtool sync data/ node2:/scratch/data     # copy what has changed\n"
                 "  ucxtool sync -n --delete data/ node2:data  # show what would change\n"
-                "  ucxtool sync model/ 'node[1-8]:model'      # to many hosts at once\n",
+                "  ucxtool sync model/ 'node[1-8]:model'      # to many hosts at once\n"
+                "  ucxtool sync 'node[1-8]:results/' out/     # into out/node1/ and so on\n",
     .check = check_sync,
     .run = run_sync,
 };

@@ -91,23 +91,21 @@ process_on() { # HOST
     cmp file n1/file
     cmp file n3/file
     [[ ! -e n2/file ]]
+    has_lines 3 logins
     CLIENT_IN=()
     ucxtool 0 sync file 'n[1-3]:'
     holds '[.results[].sent_bytes] | .[0] == 0 and .[2] == 0 and .[1] < 14000000'
     cmp file n2/file
 }
 
-# A chain starts again without a host that has failed.
-has_more_logins_than() { # COUNT
-    (($(wc -l <logins) > $1))
-}
-
 @test "a host that stops answering is bypassed after the timeout" {
     own_clock
     start_paused_chain --timeout 10
-    kill -STOP "$(process_on n1)"
+    local stopped
+    stopped=$(process_on n1)
+    kill -STOP "$stopped"
     touch go
-    in_a_hurry eventually has_more_logins_than 3
+    in_a_hurry eventually are_gone "$stopped"
     ends_with 3 "$CLIENT"
     holds '[.failed_hosts[] | .host, (.message | test("silent.*raise --timeout"))] == ["n1", true] and [.results[].host] == ["n2", "n3"]'
     cmp file n3/file
@@ -126,6 +124,7 @@ has_hung_or_ended() {
     ucxtool 0 send --ssh --hosts 'n[1-4]' file
     rows_are .host '["n1", "n2", "n3", "n4"]'
     cmp file n3/file
+    has_lines 4 logins
     rm n?/file
     on_host_use n2 env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=hang
     own_clock
@@ -138,6 +137,35 @@ has_hung_or_ended() {
     rows_are .host '["n1", "n3", "n4"]'
     fails_with peer 'n2: timed out'
     cmp file n4/file
+}
+
+@test "a host whose disk hangs is dropped after three timeouts, and the others finish" {
+    make_hosts n{1..3}
+    random_file file 20M
+    on_host_use n2 env FAULT=hung-disk
+    own_clock
+    start_client sync file 'n[1-3]:' --timeout 10
+    eventually has_hung_or_ended
+    in_a_hurry eventually are_gone "$HUNG"
+    ends_with 3 "$CLIENT"
+    rows_are .host '["n1", "n3"]'
+    fails_with peer 'n2: timed out: the disk of the peer did not answer for 30.*no file was changed'
+    cmp file n3/file
+    [[ ! -e n2/file ]]
+}
+
+# bats test_tags=slow
+@test "a disk that is only slow is waited for, in a chain and in a pull" {
+    make_hosts n1 n2
+    mkdir src
+    touch src/slow{1..400}
+    cp -a src n2/copy
+    on_host_use n2 env FAULT=slow-disk
+    own_clock
+    ucxtool 0 sync -n src/ 'n[1-2]:copy' --timeout 10
+    (($(stat -c %s "$TEST_CLOCK") >= 400))
+    ucxtool 0 sync -n n2:copy/ back --timeout 10
+    holds '.results[0].files == 400'
 }
 
 @test "a host whose disk fails in the commit fails alone" {
@@ -158,6 +186,7 @@ has_hung_or_ended() {
     ucxtool 0 sync --delete src/ "n[1-4]:$PWD/shared/copy"
     same_trees src shared/copy
     holds '(.results | length == 4) and ([.results[].sent_bytes] | add) == .results[0].size_bytes'
+    has_lines 4 logins
     rm -r shared/copy
     ucxtool 0 send --ssh --hosts 'n[1-4]' --peer-dir "$PWD/shared" --no-clobber src
     holds '(.results | length == 4) and ([.results[].sent_bytes] | add) == .results[0].size_bytes'

@@ -232,7 +232,7 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
 src|give a SOURCE and a DESTINATION
 one:a two:b|cannot both be on other hosts
 one:a two:b .|all sources must be on one host
-node[1-2]:a .|must be on one host
+a@node,b@node:a .|would share the directory
 src one::module|rsync daemon
 --bwlimit fast src one:|is not a rate
 END

@@ -93,6 +93,23 @@ const char *process_own_path(char path[static PATH_MAX])
     return access(path, X_OK) == 0 ? path : link;
 }
 
+static _Thread_local struct {
+    void (*call)(void *context);
+    void *context;
+} step_watcher;
+
+void process_watch_steps(void (*watcher)(void *context), void *context)
+{
+    step_watcher.call = watcher;
+    step_watcher.context = context;
+}
+
+void process_note_step(void)
+{
+    if (step_watcher.call != NULL)
+        step_watcher.call(step_watcher.context);
+}
+
 enum {
     STREAMS = 3,
     CANNOT_EXECUTE = 127,

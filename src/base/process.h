@@ -30,6 +30,13 @@ const char *process_describe_end(int wait_status, char *text, size_t size);
 /* A path that executes this program, even if its file has since been replaced. */
 const char *process_own_path(char path[static PATH_MAX]);
 
+/*
+ * Long work on files calls process_note_step() at each of its steps, which tells slow work from
+ * work that hangs. That calls the watcher of the calling thread, unless it is NULL.
+ */
+void process_watch_steps(void (*watcher)(void *context), void *context);
+void process_note_step(void);
+
 /* One run of a command, with pipes that never block. */
 
 struct child {

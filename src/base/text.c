@@ -80,11 +80,12 @@ void text_append(char *text, size_t size, const char *format, ...)
     va_end(args);
 }
 
+/* csh takes ! for its history even in single quotes. */
 void text_append_quoted(char *text, size_t size, const char *word)
 {
     text_append(text, size, "'");
     for (; *word != '\0'; word++)
-        text_append(text, size, *word == '\'' ? "'\\%c'" : "%c", *word);
+        text_append(text, size, *word == '\'' || *word == '!' ? "'\\%c'" : "%c", *word);
     text_append(text, size, "'");
 }
 

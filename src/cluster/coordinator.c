@@ -31,6 +31,7 @@ void coordinator_open(struct coordinator *coordinator, size_t size, bool is_grou
         .sets = &coordinator->all,
         .set_count = 1,
         .stall_limit = options->timeout,
+        .disk_limit = NEVER,
     };
     event_loop_open(&coordinator->loop, size, options->timeout);
     for (uint32_t i = 0; i < size; i++) {
@@ -326,10 +327,28 @@ static const struct node *find_translated(const struct node_set *set)
     return NULL;
 }
 
+/* Such a peer cannot clean up, so it is treated as one that is silent. */
+static void drop_hung_disks(struct coordinator *coordinator, struct error *err)
+{
+    for (size_t i = 1; i < coordinator->all.count && err->kind == ERROR_NONE; i++) {
+        if (coordinator->members[i].awaited == 0 ||
+            coordinator->loop.connections[i].activity.blocked_ns <
+                (uint64_t)coordinator->disk_limit)
+            continue;
+        struct event hung = {.kind = EVENT_LOST, .index = i};
+        error_set_because(&hung.failure, ERROR_PEER, CAUSE_TIMED_OUT,
+                          "timed out: the disk of " THE_PEER " did not answer for %s",
+                          units_duration((double)coordinator->disk_limit).text);
+        error_hint(&hung.failure, "check its mounts, or raise --timeout if it is only slow");
+        coordinator_take_failure(coordinator, &hung, err);
+    }
+}
+
 /* Fails every set that awaits a reply and has made no progress for too long. */
 static void check_stalls(struct coordinator *coordinator, struct error *err)
 {
     show_stall(coordinator);
+    drop_hung_disks(coordinator, err);
     for (size_t rank = 0; rank < coordinator->all.count; rank++) {
         const struct member *member = &coordinator->members[rank];
         if (member->aborted_for == NULL ||

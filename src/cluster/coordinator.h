@@ -34,11 +34,12 @@ struct member {
     char name[300];             /* such as "rank 3 (node2)" */
     pid_t pid;                  /* if it is the coordinator's own child */
     struct ssh ssh;
-    struct chain_host *chain_host; /* if it succeeds or fails alone, or else NULL */
-    struct error fault;            /* why it is lost */
-    int64_t lost_at;               /* when it was last heard, or 0 if it never was */
-    struct node_set *set;          /* that it works in now, or NULL */
-    struct node *node;             /* in that set */
+    struct spare_login *spare_login; /* that it may use, or NULL */
+    struct chain_host *chain_host;   /* if it succeeds or fails alone, or else NULL */
+    struct error fault;              /* why it is lost */
+    int64_t lost_at;                 /* when it was last heard, or 0 if it never was */
+    struct node_set *set;            /* that it works in now, or NULL */
+    struct node *node;               /* in that set */
     size_t set_count; /* more than 1 if it has the same side in the sets that follow too */
     size_t awaited;   /* replies */
     struct clock_offset clock_offset;
@@ -55,6 +56,7 @@ struct coordinator {
     size_t set_count;
     size_t awaited; /* replies and confirmations, of all members */
     int64_t stall_limit;
+    int64_t disk_limit;       /* for one step of a peer's work on files, or NEVER */
     bool is_connecting;       /* the current order makes UCX connect */
     bool tolerates_loss;      /* of a member */
     struct progress progress; /* if it is shown, it tells of a stall while that lasts */

@@ -294,9 +294,11 @@ static void start_login(const struct dialer *dialer, size_t index, struct error 
     struct member *member = &coordinator->members[index];
     struct channel *channel = &coordinator->loop.connections[index].channel;
     const bool has_begun =
-        options->early_login != NULL && ssh_take_early(options->early_login, &member->ssh, channel);
-    if (has_begun || ssh_start(&member->ssh, channel, &options->ssh, &member->address,
-                               dialer->meeting->is_unattended, err) == 0)
+        member->spare_login != NULL && ssh_take_spare(member->spare_login, &member->ssh, channel);
+    if (has_begun && member->ssh.is_ready)
+        advance(dialer, index, err);
+    else if (has_begun || ssh_start(&member->ssh, channel, &options->ssh, &member->address,
+                                    dialer->meeting->is_unattended, err) == 0)
         watch_raw(coordinator, index, POLLIN, ssh_deadline(&member->ssh, options->timeout));
 }
 
@@ -323,7 +325,8 @@ static void start_members(struct dialer *dialer, struct error *err)
         host = member->address.host;
         if (is_absent && on_host <= LOGINS_PER_HOST)
             start_login(dialer, i, err);
-        recent += member->ssh.pid != 0 && clock_ns() - member->ssh.started_at < SLOW_LOGIN_NS;
+        recent += member->ssh.pid != 0 && !member->ssh.is_ready &&
+                  clock_ns() - member->ssh.started_at < SLOW_LOGIN_NS;
     }
 }
 

@@ -147,6 +147,7 @@ static void note_progress(const struct event_loop *loop, struct activity *activi
         activity->ran_at = activity->heard_at;
     activity->progress = beat->progress;
     activity->cpu_time = beat->cpu_time;
+    activity->blocked_ns = beat->blocked_ns;
 }
 
 /* Takes a heartbeat or a stamp, which are no events. Returns false for any other frame. */
@@ -220,13 +221,13 @@ static bool read_runner(struct event_loop *loop, size_t runner, struct event *ev
 
 static void send_heartbeats(struct event_loop *loop, int64_t now, bool claims_progress)
 {
-    const struct msg_beat beat = {claims_progress ? (uint64_t)now
-                                                  : runner_set_progress(&loop->runners),
-                                  runner_set_cpu_time(&loop->runners)};
     struct error failure = {0};
     loop->heartbeat_at = now + loop->interval;
     if (runner_set_check(&loop->runners, &failure) != 0)
         hold_failure(loop, &failure);
+    const struct msg_beat beat = {
+        claims_progress ? (uint64_t)now : runner_set_progress(&loop->runners),
+        runner_set_cpu_time(&loop->runners), (uint64_t)runner_set_blocked_for(&loop->runners)};
     loop->own.heard_at = now;
     note_progress(loop, &loop->own, &beat);
     if (!loop->ignores_idleness && runner_set_is_idle(&loop->runners))

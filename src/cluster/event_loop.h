@@ -14,6 +14,7 @@
 struct activity {
     int64_t heard_at, moved_at, ran_at;
     uint64_t progress, cpu_time;
+    uint64_t blocked_ns; /* see runner_set_blocked_for() */
 };
 
 struct connection {

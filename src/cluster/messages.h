@@ -66,7 +66,7 @@ enum encryption {
     M(MSG_WATCH, watch, MSG_PART, R(U64, ordered_at) R(COUNT, ns) R(ARRAY, moved))                 \
                                                                                                    \
     /* At any time. */                                                                             \
-    M(MSG_BEAT, beat, MSG_NONE, O(U64, progress) O(U64, cpu_time))                                 \
+    M(MSG_BEAT, beat, MSG_NONE, O(U64, progress) O(U64, cpu_time) O(U64, blocked_ns))              \
     M(MSG_STAMP, stamp, MSG_NONE, R(U64, sent_at))                                                 \
     M(MSG_ERROR, error, MSG_NONE,                                                                  \
       R(TEXT, kind) R(TEXT, message) O(FLAG, is_yours) O(TEXT, cause) O(ARRAY, mentions)           \
@@ -79,7 +79,8 @@ enum encryption {
     M(MSG_READY, ready, MSG_NONE,                                                                  \
       I(MSG_VERSION, version) R(OBJECT, identity) R(TEXT, address) R(TEXT, interface)              \
       R(FLAG, ipv6) R(TEXT, peer_address))                                                         \
-    M(MSG_SERVE, serve, MSG_NONE, I(MSG_PATH, path) O(NAME, directory))                            \
+    M(MSG_SERVE, serve, MSG_NONE, I(MSG_PATH, path) O(NAME, directory) O(FLAG, may_repeat))        \
+    M(MSG_READY_AGAIN, ready_again, MSG_NONE, )                                                    \
     M(MSG_ENLIST, enlist, MSG_JOIN, I(MSG_PATH, path))                                             \
                                                                                                    \
     /* How a client and a server, or the ranks of a group, meet and part. */                       \

@@ -237,6 +237,10 @@ int runner_set_check(struct runner_set *runners, struct error *err)
         const uint64_t progress = process->shm->progress;
         const bool is_stuck = atomic_exchange(&process->shm->lacks_buffers, false) &&
                               progress == process->checked_progress;
+        if (progress != process->checked_progress || process->shm->busy_until != NEVER)
+            process->blocked_since = 0;
+        else if (process->blocked_since == 0)
+            process->blocked_since = clock_ns();
         process->checked_progress = progress;
         process->failed_checks = is_stuck ? process->failed_checks + 1 : 0;
         if (process->failed_checks == MAX_FAILED_CHECKS) {
@@ -246,6 +250,18 @@ int runner_set_check(struct runner_set *runners, struct error *err)
         }
     }
     return 0;
+}
+
+int64_t runner_set_blocked_for(const struct runner_set *runners)
+{
+    const int64_t now = clock_ns();
+    int64_t since = now;
+    for (size_t i = 0; i < runners->count; i++) {
+        const struct process *process = &runners->processes[i];
+        if (process->blocked_since != 0 && process->blocked_since < since && !is_stopped(process))
+            since = process->blocked_since;
+    }
+    return now - since;
 }
 
 bool runner_set_has_stopped(const struct runner_set *runners)

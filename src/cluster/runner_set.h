@@ -43,6 +43,7 @@ struct runner_shm {
 struct process {
     pid_t pid;
     uint64_t checked_progress;
+    int64_t blocked_since;  /* it has been at one step of work on files since then; or 0 */
     unsigned failed_checks; /* in a row, at which UCX lacked buffers and had made no progress */
     bool has_failed;
     struct channel channel;
@@ -87,6 +88,9 @@ int runner_set_read(struct runner_set *runners, size_t index, cJSON **reply, str
  * Call it once a heartbeat. Fails if UCX is stuck for lack of memory, which it tells only its log.
  */
 int runner_set_check(struct runner_set *runners, struct error *err);
+
+/* The longest time for which one has been at one step of work on files, as of the last check. */
+int64_t runner_set_blocked_for(const struct runner_set *runners);
 
 bool runner_set_has_stopped(const struct runner_set *runners);
 

@@ -102,6 +102,18 @@ static void explain_no_connection(const struct node_set *set, struct error *err)
         error_hint(err, "%s", profile_find_cost(set));
         return;
     }
+    const bool has_no_route = set->options->ssh.enabled && local->interface.name[0] == '\0';
+    if (has_no_route && peer->interface.own[0] != '\0') {
+        error_hint(err,
+                   THIS_END
+                   " has no route to %s, so ssh must pass a jump host or a tunnel; the data "
+                   "does not go through ssh, so run the command on the jump host, or put "
+                   "the hosts on one routed network",
+                   peer->interface.own);
+        return;
+    }
+    if (has_no_route)
+        error_hint(err, "ssh may pass a tunnel, which the data cannot take");
     error_hint(err,
                "the control connection works, but UCX cannot reach " THE_PEER " (transports %s on "
                "%s for " THIS_END ", %s on %s for " THE_PEER
@@ -249,7 +261,8 @@ static void send_request(void *context, size_t index, struct error *failure)
             loop, index,
             MSG_ENCODE(MSG_SERVE,
                        .serve = {path_describe(&peer->ssh.peer_interface, options->timeout),
-                                 client->request.has_transfer ? directory : NULL}));
+                                 client->request.has_transfer ? directory : NULL,
+                                 peer->chain_host != NULL}));
     cJSON *request = MSG_ENCODE(MSG_REQUEST, .request = client->request);
     event_loop_send(loop, index,
                     hello_add(request, client->coordinator->all.nodes->host, &peer->interface,
@@ -301,20 +314,25 @@ static void hear_last_words(const cJSON *frame, struct chain_host *host)
         error_copy(&host->failure, &own);
 }
 
-/* Waits until the host has closed its connection, unless it is known to be silent. */
+/* Waits until the host has cleaned up, unless it is known to be silent. */
 static void release_host(struct coordinator *coordinator, size_t index, int64_t deadline)
 {
-    const struct member *member = &coordinator->members[index];
+    struct member *member = &coordinator->members[index];
     struct chain_host *host = member->chain_host;
     struct channel *channel = &coordinator->loop.connections[index].channel;
     struct error closed = {0};
     cJSON *frame = NULL;
-    while (channel->is_open && member->fault.cause != CAUSE_TIMED_OUT &&
+    bool is_ready = false;
+    while (!is_ready && channel->is_open && member->fault.cause != CAUSE_TIMED_OUT &&
            clock_ns() < deadline + CLEAN_UP_NS &&
            channel_await(channel, deadline, &frame, &closed) > 0) {
         hear_last_words(frame, host);
+        is_ready = member->way == DIAL_SSH && msg_is(frame, MSG_READY_AGAIN);
         cJSON_Delete(frame);
     }
+    if (is_ready && host->row == NULL && host->failure.kind == ERROR_NONE &&
+        !coordinator->loop.connections[index].is_broken)
+        ssh_keep_spare(&host->login, &member->ssh, channel);
     explain(coordinator, index, &host->failure);
     coordinator_release(coordinator, index,
                         member->state == MEMBER_PRESENT ? deadline : clock_ns() + LOGOUT_NS,
@@ -418,6 +436,7 @@ static void open_coordinator(struct coordinator *coordinator, const struct chain
         struct member *peer = &coordinator->members[i];
         peer->way = way;
         peer->chain_host = chain != NULL ? chain->hosts[i - 1] : NULL;
+        peer->spare_login = chain != NULL ? &peer->chain_host->login : options->early_login;
         peer->address = chain != NULL ? peer->chain_host->address : options->address;
     }
     if (peers > 1)
@@ -430,7 +449,7 @@ int session_connect(struct coordinator *coordinator, struct chain *chain,
 {
     struct client client = {coordinator, request, NEVER};
     const struct meeting meeting = {.hello = MSG_ACCEPTED,
-                                    .is_unattended = chain != NULL,
+                                    .is_unattended = options->has_many_hosts,
                                     .context = &client,
                                     .serve = serve_here,
                                     .greet = send_request,

@@ -19,9 +19,10 @@ enum {
 struct chain_host {
     const char *name; /* as the user wrote it */
     struct address address;
-    struct error failure; /* its own, and not one that another host has caused */
-    bool is_deferred;     /* another writer has its directory, as on a shared file system */
-    struct result *row;   /* once it has everything */
+    struct error failure;     /* its own, and not one that another host has caused */
+    bool is_deferred;         /* another writer has its directory, as on a shared file system */
+    struct result *row;       /* once it has everything */
+    struct spare_login login; /* between two chains; the owner drops it at the end */
 };
 
 /* Peers that each succeed or fail alone. */
@@ -59,7 +60,7 @@ int session_settle(struct coordinator *coordinator, struct job *job, struct erro
  * Tells each peer how its part has ended, and adds known causes to a failure. The one peer of the
  * options gets the report's rows. A host of a chain gets its own row, and takes `outcome` as its
  * failure if it is to blame. Those hosts have then let go of their partial directories, so they can
- * be tried again.
+ * be tried again, and they keep their logins for that.
  */
 void session_close(struct coordinator *coordinator, struct error *outcome);
 

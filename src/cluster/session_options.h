@@ -24,7 +24,7 @@ struct session_options {
     enum peer_kind peer;
     struct address address;
     struct ssh_options ssh;
-    struct early_login *early_login; /* or NULL */
+    struct spare_login *early_login; /* or NULL */
     struct key_options key;
     int64_t timeout;
     bool timeout_given;              /* if not, some waits use a shorter timeout */
@@ -38,7 +38,8 @@ struct session_options {
     enum encryption encryption; /* as --encrypt or --no-encrypt gives it */
     struct ucx_params params;
     bool moves_chunks;
-    bool is_small; /* the transfer has so little data that only its start takes time */
+    bool is_small;       /* the transfer has so little data that only its start takes time */
+    bool has_many_hosts; /* so ssh asks no questions, and a host whose disk hangs is dropped */
     const struct profile *profile; /* the library to measure like, or NULL */
     bool error_handling_given;
     struct expectations expected;

@@ -27,6 +27,8 @@ static const char greeting[] = SSH_GREETING;
 /* Many logins at once take this long on a busy machine, however short the timeout. */
 #define LEAST_LOGIN_NS (5 * NS_PER_S)
 
+#define RESTORE_TERMINAL_NS (2 * NS_PER_S)
+
 enum {
     MOST_RETRIES = 5,
     MOST_SKIPPED = 1 << 20,
@@ -100,6 +102,7 @@ static _Noreturn void become_ssh(const struct ssh *ssh, int fd)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
     poll(NULL, 0, (int)(MAX(0, ssh->started_at - clock_ns()) / NS_PER_MS));
     if (dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0 &&
         dup2(ssh->errors, STDERR_FILENO) >= 0)
@@ -139,28 +142,50 @@ int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options
     return start_try(ssh, channel, 0, err);
 }
 
-/* The other end waits only so long for its first frame. */
-bool ssh_take_early(struct early_login *early, struct ssh *ssh, struct channel *channel)
+/* At a password prompt, ssh has turned the terminal's echo off. On SIGTERM it turns that on again.
+ */
+static void end_process(const struct ssh *ssh, int64_t deadline)
 {
-    if (early->ssh.pid == 0 || clock_ns() - early->ssh.started_at > SSH_FIRST_FRAME_NS / 2) {
-        ssh_drop_early(early);
+    if (ssh->matched < sizeof(greeting) - 1) {
+        kill(ssh->pid, SIGTERM);
+        deadline = clock_ns() + RESTORE_TERMINAL_NS;
+    }
+    process_reap(ssh->pid, deadline);
+}
+
+/* The other end waits only so long for its first frame. Once ready, it is silent until it ends. */
+bool ssh_take_spare(struct spare_login *spare, struct ssh *ssh, struct channel *channel)
+{
+    struct pollfd ended = {spare->channel.fd, POLLIN, 0};
+    if (spare->ssh.pid == 0 || clock_ns() - spare->ssh.started_at > SSH_FIRST_FRAME_NS / 2 ||
+        (spare->ssh.is_ready && poll(&ended, 1, 0) > 0)) {
+        ssh_drop_spare(spare);
         return false;
     }
-    *ssh = early->ssh;
-    *channel = early->channel;
-    *early = (struct early_login){0};
+    *ssh = spare->ssh;
+    *channel = spare->channel;
+    *spare = (struct spare_login){0};
     ssh->started_at = clock_ns();
     return true;
 }
 
-void ssh_drop_early(struct early_login *early)
+void ssh_keep_spare(struct spare_login *spare, struct ssh *ssh, struct channel *channel)
 {
-    if (early->ssh.pid == 0)
+    *spare = (struct spare_login){*ssh, *channel};
+    spare->ssh.started_at = clock_ns();
+    spare->ssh.may_be_merging = false;
+    ssh->pid = 0;
+    *channel = (struct channel){0};
+}
+
+void ssh_drop_spare(struct spare_login *spare)
+{
+    if (spare->ssh.pid == 0)
         return;
-    channel_close(&early->channel);
-    process_reap(early->ssh.pid, 0);
-    close(early->ssh.errors);
-    *early = (struct early_login){0};
+    channel_close(&spare->channel);
+    end_process(&spare->ssh, 0);
+    close(spare->ssh.errors);
+    *spare = (struct spare_login){0};
 }
 
 /* Beyond its MaxStartups, sshd closes a connection before it says anything. */
@@ -213,6 +238,33 @@ static void choose_interfaces(struct ssh *ssh, const struct msg_ready *ready)
     ssh->own_interface = interface_toward(peer->own);
 }
 
+/* What the login is called in a message. */
+static const char *name_of(const struct ssh *ssh)
+{
+    return ssh->options->stays_here ? "the shell" : "ssh";
+}
+
+/* `status` is -1 if there is none. */
+static int fail_for_exit(const struct ssh *ssh, int status, struct error *err)
+{
+    const struct ssh_options *options = ssh->options;
+    if (options->stays_here)
+        error_set(err, ERROR_PEER, "cannot start a second ucxtool on this host");
+    else
+        error_set(err, ERROR_PEER, "cannot start ucxtool on %s through ssh", ssh->address.host);
+    if (status >= 0)
+        error_append(err, ", which exited with status %d", status);
+    if (status == SSH_STATUS_HAS_TERMINAL)
+        error_hint(err, "the login gave it a terminal, which alters what passes through; add -T to "
+                        "the command of -e, and leave out -t");
+    else if (options->stays_here && options->program != NULL)
+        error_hint(err, "check --peer-program, or leave it out");
+    else if (status == CANNOT_EXECUTE && !options->stays_here)
+        error_append(err,
+                     "; a program was not found: ssh here, or ucxtool there (see --peer-program)");
+    return -1;
+}
+
 /* ssh has closed its output before the greeting. Tries again, or fails with its exit status. */
 static int handle_early_exit(struct ssh *ssh, struct channel *channel, struct error *err)
 {
@@ -223,13 +275,7 @@ static int handle_early_exit(struct ssh *ssh, struct channel *channel, struct er
             usleep(1000);
     if (ssh->skipped == 0 && ssh->retries < MOST_RETRIES && was_dropped(ssh))
         return retry(ssh, channel, err);
-    error_set(err, ERROR_PEER, "cannot start ucxtool on %s through ssh", ssh->address.host);
-    if (info.si_code == CLD_EXITED)
-        error_append(err, ", which exited with status %d", info.si_status);
-    if (info.si_code == CLD_EXITED && info.si_status == CANNOT_EXECUTE)
-        error_append(err,
-                     "; a program was not found: ssh here, or ucxtool there (see --peer-program)");
-    return -1;
+    return fail_for_exit(ssh, info.si_code == CLD_EXITED ? info.si_status : -1, err);
 }
 
 static int await_greeting(struct ssh *ssh, struct channel *channel, struct error *err)
@@ -242,8 +288,8 @@ static int await_greeting(struct ssh *ssh, struct channel *channel, struct error
         if (count <= 0)
             return handle_early_exit(ssh, channel, err);
         if (++ssh->skipped > MOST_SKIPPED)
-            return fail(err, ERROR_PEER, "what ssh started on %s prints much, and is not ucxtool",
-                        ssh->address.host);
+            return fail(err, ERROR_PEER, "what %s started on %s prints much, and is not ucxtool",
+                        name_of(ssh), ssh->address.host);
         ssh->matched = byte == greeting[ssh->matched] ? ssh->matched + 1 : byte == greeting[0];
     }
     return 1;
@@ -252,12 +298,15 @@ static int await_greeting(struct ssh *ssh, struct channel *channel, struct error
 int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, struct error *err)
 {
     cJSON *ready = NULL;
+    if (ssh->is_ready)
+        return 1;
     int result = await_greeting(ssh, channel, err);
     if (result > 0)
         result = channel_read(channel, &ready, err);
     if (result == 0 && clock_ns() >= ssh_deadline(ssh, timeout))
         result = fail_because(err, ERROR_PEER, CAUSE_TIMED_OUT,
-                              "timed out: ssh did not start ucxtool on %s", ssh->address.host);
+                              "timed out: %s did not start ucxtool on %s", name_of(ssh),
+                              ssh->address.host);
     if (result < 0 && ssh->unattended && ssh->address.port != 0 &&
         ssh->address.port < IPPORT_RESERVED && ssh->skipped == 0)
         error_append(err,
@@ -268,6 +317,7 @@ int ssh_read_ready(struct ssh *ssh, struct channel *channel, int64_t timeout, st
         result = -1;
     if (result > 0)
         choose_interfaces(ssh, &message.ready);
+    ssh->is_ready = result > 0;
     cJSON_Delete(ready);
     return result;
 }
@@ -299,7 +349,7 @@ void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome)
     if (ssh->may_be_merging)
         let_merge_finish(ssh, deadline, outcome);
     else
-        process_reap(ssh->pid, deadline);
+        end_process(ssh, deadline);
     const off_t length = lseek(ssh->errors, 0, SEEK_END);
     const bool explains = outcome->kind == ERROR_PEER;
     ssize_t count = 0;
@@ -308,9 +358,9 @@ void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome)
         text[count] = '\0';
         for (char *byte = text; explains && (byte = strpbrk(byte, "\r\n")) != NULL;)
             *byte = ' ';
+        const bool is_named = ssh->options->stays_here || text_starts(text, "ssh: ");
         if (explains)
-            error_append(outcome, text_starts(text, "ssh: ") ? " (%s)" : " (ssh: %s)",
-                         text_trim(text));
+            error_append(outcome, is_named ? " (%s)" : " (ssh: %s)", text_trim(text));
         else
             fputs(text, stderr);
     }
@@ -341,4 +391,19 @@ cJSON *ssh_answer(struct channel *channel, struct error *err)
         return NULL;
     }
     return frame;
+}
+
+/* What comes before the next "serve" was meant for the session that has failed. */
+cJSON *ssh_answer_again(struct channel *channel, struct error *err)
+{
+    const int64_t deadline = clock_ns() + SSH_FIRST_FRAME_NS;
+    cJSON *frame = NULL;
+    if (channel_send(channel, MSG_ENCODE(MSG_READY_AGAIN), deadline, err) != 0)
+        return NULL;
+    while (clock_ns() < deadline && channel_await(channel, deadline, &frame, err) > 0) {
+        if (msg_is(frame, MSG_SERVE))
+            return frame;
+        cJSON_Delete(frame);
+    }
+    return NULL;
 }

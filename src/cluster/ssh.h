@@ -17,7 +17,9 @@
 #define SSH_FIRST_FRAME_NS (600 * NS_PER_S)
 
 enum {
-    SSH_ENVIRONMENT_SIZE = 8192
+    SSH_ENVIRONMENT_SIZE = 8192,
+    /* Of the other end. A terminal mixes its stderr into its stdout, so its message is lost. */
+    SSH_STATUS_HAS_TERMINAL = 98,
 };
 
 struct ssh_options {
@@ -33,6 +35,7 @@ struct ssh {
     struct address address;
     const struct ssh_options *options;
     bool unattended;
+    bool is_ready;       /* the other end has said so */
     bool may_be_merging; /* the other end, which must then not be killed */
     unsigned retries;
     int64_t started_at;      /* of the current try */
@@ -41,8 +44,11 @@ struct ssh {
     struct interface own_interface, peer_interface;
 };
 
-/* A login that was begun before its session, so that it overlaps other work. It starts zeroed. */
-struct early_login {
+/*
+ * A login that has no session: it was begun early, so that it overlaps other work, or it was kept
+ * when its session failed. It starts zeroed.
+ */
+struct spare_login {
     struct ssh ssh;
     struct channel channel;
 };
@@ -55,10 +61,13 @@ int ssh_start(struct ssh *ssh, struct channel *channel, const struct ssh_options
               const struct address *address, bool unattended, struct error *err);
 
 /* Moves the login to `ssh` and `channel`, unless there is none that is still of use. */
-bool ssh_take_early(struct early_login *early, struct ssh *ssh, struct channel *channel);
+bool ssh_take_spare(struct spare_login *spare, struct ssh *ssh, struct channel *channel);
+
+/* Moves the login the other way, once the other end has sent MSG_READY_AGAIN. */
+void ssh_keep_spare(struct spare_login *spare, struct ssh *ssh, struct channel *channel);
 
 /* Ends a login that has not been taken. */
-void ssh_drop_early(struct early_login *early);
+void ssh_drop_spare(struct spare_login *spare);
 
 /*
  * Never blocks. Returns 1 once the other end is ready, 0 until then, or -1. If a busy sshd has
@@ -77,5 +86,8 @@ void ssh_close(struct ssh *ssh, int64_t deadline, struct error *outcome);
 
 /* Runs on the remote end. Returns the first frame, which is "serve" or "enlist", or NULL. */
 cJSON *ssh_answer(struct channel *channel, struct error *err);
+
+/* The same after a session that has failed, for a client that may want another. */
+cJSON *ssh_answer_again(struct channel *channel, struct error *err);
 
 #endif

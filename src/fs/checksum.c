@@ -7,6 +7,7 @@
 
 #include "src/base/alloc.h"
 #include "src/base/file.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 
 /* Most x86 builds of the library have this form, which uses AVX2 or AVX-512 where the CPU does. */
@@ -28,6 +29,7 @@ void checksum_reset(struct checksum *checksum)
 
 void checksum_add(struct checksum *checksum, const void *data, size_t length)
 {
+    process_note_step();
     if (XXH3_128bits_update_dispatch != NULL)
         XXH3_128bits_update_dispatch(checksum->state, data, length);
     else

@@ -11,6 +11,7 @@
 
 #include "src/base/alloc.h"
 #include "src/base/file.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 
 /*
@@ -220,6 +221,7 @@ int cursor_next(struct cursor *cursor, struct error *err)
 {
     if (cursor == NULL)
         return -1;
+    process_note_step();
     cursor->leaving = cursor->levels > (cursor->has_next ? cursor->next.depth : 0);
     if (cursor->leaving) {
         cursor->entry = cursor->level[--cursor->levels].entry;

@@ -12,9 +12,12 @@
 #include "src/base/alloc.h"
 #include "src/base/file.h"
 #include "src/base/name_index.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_system.h"
+
+#define COPY_STEP ((size_t)64 << 20)
 
 int merge_plan_run(struct merge_plan *plan, merge_step *step, void *context, struct error *err)
 {
@@ -343,8 +346,8 @@ static int copy_earlier_file(struct merge_plan *plan, struct planned *planned, v
     if (from < 0)
         return 0;
     const int to = parent_dirs_open(&plan->partial.hidden, cursor, O_WRONLY | O_CREAT, 0600);
-    while (to >= 0 && copy_file_range(from, NULL, to, NULL, INT_MAX, 0) > 0)
-        continue;
+    while (to >= 0 && copy_file_range(from, NULL, to, NULL, COPY_STEP, 0) > 0)
+        process_note_step();
     /* A write that has failed may still be in the cache, where it would pass for data. */
     if (to >= 0 && close(to) != 0)
         merge_plan_cannot(plan, "write", err);

@@ -124,6 +124,7 @@ static int64_t find_deadline(const struct job *job)
 
 static int pause_before_retry(int64_t deadline, struct error *err)
 {
+    process_note_step();
     if (clock_ns() >= deadline)
         return fail(err, ERROR_REFUSED,
                     "another transfer has been merging into the same directory for too long; try "

@@ -12,6 +12,7 @@
 #include "src/base/alloc.h"
 #include "src/base/cpus.h"
 #include "src/base/file.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
 #include "src/fs/lease.h"
@@ -87,6 +88,7 @@ static int cannot_read(struct walker *walker, struct error *err)
 static int copy_names(DIR *stream, FILE *names)
 {
     for (;;) {
+        process_note_step();
         errno = 0;
         const struct dirent *found = readdir(stream);
         if (found == NULL)
@@ -146,6 +148,7 @@ static void look_at_some(void *context, size_t item)
     memcpy(label, walker->path, has_label ? start : 0);
     for (size_t i = item * NAMES_PER_ITEM;
          i < MIN(listing->ahead_count, (item + 1) * NAMES_PER_ITEM); i++) {
+        process_note_step();
         struct sighting *sighting = &listing->ahead[i];
         struct visit visit = {walker->parent, sighting->name, .label = has_label ? label : NULL};
         if (fstatat(visit.parent, visit.name, &visit.status, AT_SYMLINK_NOFOLLOW) != 0) {
@@ -197,6 +200,7 @@ static int step(struct walker *walker, struct visit *visit, struct error *err)
 {
     struct listing *listing = &walker->listings[walker->count - 1];
     const bool leaving = listing->next == listing->names.size;
+    process_note_step();
     if (leaving) {
         close_listing(listing);
         if (--walker->count == 0)

@@ -13,6 +13,7 @@
 #include "lib/clock.h"
 #include "lib/compiler.h"
 #include "src/base/alloc.h"
+#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
 #include "src/transfer/receiver.h"
@@ -77,13 +78,15 @@ static void send_heartbeat(void *loop)
 static int offer_sources(struct server *server, const struct sources *sources,
                          const struct msg_transfer *request, enum scope scope, struct error *err)
 {
-    const struct scan_heartbeat heartbeat = {send_heartbeat, server->loop};
     struct job *job = &server->job;
     job_set_mode(job, &mode_tag);
     take_policy(&job->policy, &request->policy, scope);
     job->policy.in_chain = false;
     job->sends_file_list = true;
-    if (scan_sources(sources, job, &server->scanned, server->report, &heartbeat, err) != 0)
+    process_watch_steps(send_heartbeat, server->loop);
+    const int result = scan_sources(sources, job, &server->scanned, server->report, NULL, err);
+    process_watch_steps(NULL, NULL);
+    if (result != 0)
         return -1;
     job->stripes = file_list_most_stripes(job, (uint32_t)MIN(request->stripes, JOB_MAX_STRIPES));
     return job_hold_lists(job, err);

@@ -38,6 +38,12 @@ enum {
     FAR_CHUNKS = 32,
     MOST_CHUNKS = JOB_MAX_STRIPES * NEAR_CHUNKS, /* in the windows of all stripes together */
     ROUND_TRIP_TRIES = 2,
+    /*
+     * Among many hosts, one is dropped if its disk does not answer for this many timeouts. The
+     * commit gets more, since one call then flushes a whole file system, and no other host waits.
+     */
+    DISK_TIMEOUTS = 3,
+    COMMIT_DISK_TIMEOUTS = 10,
 };
 
 /* The size of the chunks, and how many may be in flight. */
@@ -330,6 +336,13 @@ static void warn_of_losses(struct report *report, const struct job *job,
         report_warn(report, "the destination's file system keeps no times");
 }
 
+static void limit_disks(struct coordinator *coordinator, int64_t timeouts)
+{
+    const struct session_options *options = coordinator->all.options;
+    if (options->has_many_hosts && options->timeout < NEVER / timeouts)
+        coordinator->disk_limit = timeouts * options->timeout;
+}
+
 /* From here on, the failure of one receiver does not stop the others. */
 static int commit_all(struct run *run, struct error *err)
 {
@@ -341,6 +354,7 @@ static int commit_all(struct run *run, struct error *err)
         row_tally_open(&run->tallies[i], &coordinator->all, i, job, run->window.chunks);
     run->stage = STAGE_COMMITTING;
     coordinator->tolerates_loss = count > SIDE_COUNT;
+    limit_disks(coordinator, COMMIT_DISK_TIMEOUTS);
     order_each(coordinator, &(const struct order){MSG_COMMIT, make_commit, run, NULL}, err);
     for (size_t i = 1; i < count; i++) {
         const struct message *reply = coordinator->all.nodes[i].replies;
@@ -407,6 +421,7 @@ static void run_steps(struct run *run, struct error *err)
     const struct msg_accepted *accepted = &set->nodes[SIDE_PEER].replies->accepted;
     /* The hosts of a chain leave it to the sender to find a stall. */
     coordinator->loop.ignores_idleness = job->policy.in_chain;
+    limit_disks(coordinator, DISK_TIMEOUTS);
     run->in_place = accepted->terms.is_in_place;
     if (apply_terms(set, run->transfer, &run->receiver, err) != 0 || start_runners(run, err) != 0)
         return;
@@ -582,7 +597,7 @@ int client_push(struct transfer *transfer, struct error *err)
     struct report *report = transfer->report;
     struct job *job = &transfer->job;
     struct scan_result scanned;
-    struct early_login login = {0};
+    struct spare_login login = {0};
     struct scan_progress progress = {session, 0, err};
     const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
     session->early_login = session->ssh.enabled && options->hosts == NULL ? &login : NULL;
@@ -599,7 +614,7 @@ int client_push(struct transfer *transfer, struct error *err)
     transfer->request.inventory = scanned.inventory;
     if (scan_check_readable(report, err) == 0)
         (options->hosts != NULL ? many_hosts_run : client_run)(transfer, err);
-    ssh_drop_early(&login);
+    ssh_drop_spare(&login);
     session->early_login = NULL;
     return err->kind == ERROR_NONE ? 0 : -1;
 }

@@ -5,6 +5,7 @@
 #include "src/base/text.h"
 #include "src/cluster/hostlist.h"
 #include "src/measure/checks.h"
+#include "src/transfer/gather.h"
 
 enum {
     FAILURES_IN_MESSAGE = 3,
@@ -191,15 +192,21 @@ static bool attempt_group(struct transfer *transfer, struct targets *targets, si
 }
 
 /* Moves the rows into the report. */
-static void conclude(const struct targets *targets, struct report *report, struct error *err)
+static void conclude(const struct targets *targets, const struct transfer *transfer,
+                     struct error *err)
 {
+    struct report *report = transfer->report;
+    const bool pulls = transfer->request.sources != NULL;
+    const char *others =
+        pulls ? ", and the others are complete" : ", and the others have everything";
     struct report_failed_host_list *failed = RECORD_PUT(&report->data, failed_hosts);
     FOR_EACH (target, targets) {
         const struct chain_host *host = &target->host;
         if (host->row != NULL) {
             *RECORD_ADD(&report->data, results) = *host->row;
             free(host->row);
-        } else if (host->failure.kind != ERROR_NONE && err->kind != ERROR_INTERRUPTED) {
+        }
+        if (host->failure.kind != ERROR_NONE && (pulls || err->kind != ERROR_INTERRUPTED)) {
             struct report_failed_host *entry = LIST_ADD(failed);
             RECORD_SET(entry, host, host->name);
             RECORD_SET(entry, kind, error_kind_name(host->failure.kind));
@@ -209,8 +216,7 @@ static void conclude(const struct targets *targets, struct report *report, struc
     if (failed->count == 0 || err->kind != ERROR_NONE)
         return;
     error_set_on(err, SIDE_PEER, error_kind_named(failed->each->kind), "%zu of %zu hosts failed%s",
-                 failed->count, targets->count,
-                 failed->count < targets->count ? ", and the others have everything" : "");
+                 failed->count, targets->count, failed->count < targets->count ? others : "");
     FOR_EACH (entry, failed)
         if (entry < failed->each + FAILURES_IN_MESSAGE)
             error_append(err, "; %.60s: %.420s", entry->host, entry->message);
@@ -218,13 +224,9 @@ static void conclude(const struct targets *targets, struct report *report, struc
             report_warn(report, "%s failed too: %s", entry->host, entry->message);
 }
 
-int many_hosts_run(struct transfer *transfer, struct error *err)
+static void send_to_all(struct transfer *transfer, struct targets *targets, struct error *err)
 {
     const struct session_options *options = transfer->session;
-    struct report *report = transfer->report;
-    struct targets targets = {.groups = 1};
-    struct checks checks;
-    checks_open(&checks, report, &options->expected);
     transfer->job.policy.in_chain = true;
     if (transfer->request.inventory.has_pipe)
         error_set(err, ERROR_USAGE,
@@ -233,13 +235,35 @@ int many_hosts_run(struct transfer *transfer, struct error *err)
     if (memory_is_gpu(options->memory[SIDE_LOCAL]) || memory_is_gpu(options->memory[SIDE_PEER]))
         error_set(err, ERROR_USAGE,
                   "data for several hosts is relayed through host memory; leave out --mem");
-    if (err->kind == ERROR_NONE &&
-        read_targets(&targets, transfer->options->hosts, options, err) == 0) {
+    for (size_t group = 0; group < targets->groups && err->kind == ERROR_NONE;)
+        group += !attempt_group(transfer, targets, group, transfer->report, err);
+    FOR_EACH_MUTABLE (target, targets)
+        ssh_drop_spare(&target->host.login);
+}
+
+static void gather_from_all(struct transfer *transfer, struct targets *targets, struct error *err)
+{
+    struct chain_host **hosts = xmalloc(targets->count * sizeof(struct chain_host *));
+    for (size_t i = 0; i < targets->count; i++)
+        hosts[i] = &targets->each[i].host;
+    gather_run(transfer, hosts, targets->count, err);
+    free(hosts);
+}
+
+int many_hosts_run(struct transfer *transfer, struct error *err)
+{
+    struct session_options *options = transfer->session;
+    struct report *report = transfer->report;
+    struct targets targets = {.groups = 1};
+    struct checks checks;
+    checks_open(&checks, report, &options->expected);
+    options->has_many_hosts = true;
+    if (read_targets(&targets, transfer->options->hosts, options, err) == 0) {
         FOR_EACH (target, &targets)
             checks_add_transfer(&checks, target->host.name);
-        for (size_t group = 0; group < targets.groups && err->kind == ERROR_NONE;)
-            group += !attempt_group(transfer, &targets, group, report, err);
-        conclude(&targets, report, err);
+        (transfer->request.sources != NULL ? gather_from_all : send_to_all)(transfer, &targets,
+                                                                            err);
+        conclude(&targets, transfer, err);
     }
     checks_close(&checks, &report->data.results, err);
     texts_close(&targets.names);

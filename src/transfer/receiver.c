@@ -97,6 +97,26 @@ static int make_directory(struct destination *destination, const struct job *job
                 errno == ENOENT ? "; make its parent first, or give --mkpath" : "");
 }
 
+int receiver_open_parent(struct destination *parent, const struct job *job, const char *path,
+                         struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        return fail(err, ERROR_REFUSED, "%.1000s is not a directory", path);
+    if (faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0)
+        return 0;
+    snprintf(parent->path, sizeof(parent->path), "%s", path);
+    const int made = job->policy.makes_parents ? make_parents(parent, job, err) : 0;
+    return made != 0 ? MIN(made, 0) : make_directory(parent, job, err);
+}
+
+void receiver_close_parent(struct destination *parent)
+{
+    if (parent->is_new)
+        rmdir(parent->path);
+    remove_parents(parent);
+}
+
 /*
  * Gives the job its target. A single entry gets the last name in `path`, unless that is a directory
  * or ends in a slash. Anything else goes into the directory `path`, which is made if it is missing.

@@ -35,6 +35,14 @@ int receiver_open(struct receiver *receiver, struct job *job, const struct msg_i
 int receiver_open_file(struct receiver *receiver, struct job *job, const struct msg_input *input,
                        struct error *err);
 
+/*
+ * Makes the directory that holds several destinations, unless it exists or the run is dry. `parent`
+ * starts zeroed. Closing it removes what was made, if that is still empty.
+ */
+int receiver_open_parent(struct destination *parent, const struct job *job, const char *path,
+                         struct error *err);
+void receiver_close_parent(struct destination *parent);
+
 /* Makes the directory that holds a client's `path` the target, and gives the path's last name. */
 int receiver_hold_parent(struct job *job, int root, const char *path,
                          char name[static NAME_MAX + 1], struct error *err);

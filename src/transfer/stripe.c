@@ -8,6 +8,7 @@
 
 #include "src/base/alloc.h"
 #include "src/base/cpus.h"
+#include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/cluster/interface.h"
 #include "src/cluster/runner.h"
@@ -629,6 +630,11 @@ static void close_runner(const struct runner *runner)
     memory_close(&stripe->memory);
 }
 
+static void count_step(void *shm)
+{
+    atomic_fetch_add_explicit(&((struct runner_shm *)shm)->progress, 1, memory_order_relaxed);
+}
+
 void transfer_runner_start(struct runner *runner)
 {
     struct stripe *stripe = &own_stripe;
@@ -638,6 +644,7 @@ void transfer_runner_start(struct runner *runner)
     stripe->job = &shm->job;
     stripe->index = shm->index;
     stripe->loop.shm = stripe->next.shm = shm;
+    process_watch_steps(count_step, shm);
     /* Past `ulimit -f`, a write then fails with a cause that can be named. */
     signal(SIGXFSZ, SIG_IGN);
     /* What is hidden must stay open to its owner. It gets its real mode later. */

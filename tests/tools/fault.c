@@ -375,6 +375,27 @@ static int sync_with(int (*real)(int), int fd)
     return -1;
 }
 
+/* "hung-disk" is a mount that no longer answers a runner. */
+static void use_disk(size_t count)
+{
+    if (count < PAYLOAD || !is_runner() || !fault_is("hung-disk"))
+        return;
+    announce("hang");
+    pause();
+}
+
+ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
+{
+    use_disk(nbytes);
+    return REAL(pread)(fd, buf, nbytes, offset);
+}
+
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+{
+    use_disk(n);
+    return REAL(pwrite)(fd, buf, n, offset);
+}
+
 /* "trace-fsync" lists the files that are synced one by one. */
 int fsync(int fd)
 {
@@ -521,8 +542,18 @@ int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const
     }
 }
 
+/* With "slow-disk", each look at a file whose name begins with "slow" takes a tick of the clock. */
+static void look_slowly(const char *name)
+{
+    if (!fault_is("slow-disk") || fnmatch("slow*", name, 0) != 0 || test_clock() == NULL)
+        return;
+    note(test_clock(), "");
+    usleep(PAUSE_POLL_US);
+}
+
 int fstatat(int fd, const char *file, struct stat *buf, int flag)
 {
+    look_slowly(file);
     const int result = REAL(fstatat)(fd, file, buf, flag);
     if (result == 0 && fault_is("slow-clock"))
         buf->st_ctime -= HOUR_S;
@@ -545,6 +576,7 @@ int uname(struct utsname *name)
 
 int statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)
 {
+    look_slowly(path);
     const int result = REAL(statx)(dirfd, path, flags, mask, buf);
     if (fault_is("old-kernel")) {
         buf->stx_attributes &= ~(__u64)STATX_ATTR_MOUNT_ROOT;
