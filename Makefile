@@ -14,7 +14,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 TESTS ?= tests
 
-PACKAGES := libcjson libssl libcrypto libxxhash libmnl
+PACKAGES := libcjson libssl libcrypto libgcrypt libxxhash libmnl
 # Only its header is needed. The library is loaded where there is an RDMA adapter.
 HEADER_PACKAGES := libibverbs
 ifeq ($(UCX_PREFIX),)

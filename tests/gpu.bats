@@ -243,6 +243,29 @@ ctypes.string_at(address, 1)'
     [[ $(sort copies.log | uniq -c | xargs) == "8 device>pinned $CHUNK 8 pinned>device $CHUNK" ]]
 }
 
+@test "the GPU copies the next chunk before the last is sent" {
+    with_doubles
+    serve_dir
+    random_file file $((9 * CHUNK))
+    GPU_DEPTHS=$PWD/depths ucxtool 0 send "$SERVED" file --mem rocm --peer-mem host
+    cmp file served/file
+    # A staged chunk takes two copies.
+    (($(sort -n depths | tail -1) > 2))
+}
+
+@test "a region on a GPU is read once, with copies that overlap, and can be filtered into itself" {
+    with_doubles
+    random_file file $((20 * CHUNK))
+    GPU_LOG=$PWD/copies.log GPU_DEPTHS=$PWD/depths start_listener --region "r=$((20 * CHUNK)):rocm"
+    ucxtool 0 put "$HOST" r file
+    rm copies.log depths
+    piped 0 get "$HOST" r | cmp - file
+    [[ $(sort copies.log | uniq -c | xargs) == "20 peer>pinned $CHUNK" ]]
+    (($(sort -n depths | tail -1) > 1))
+    piped 0 get "$HOST" r | tr a b | ucxtool 0 put "$HOST" r
+    piped 0 get "$HOST" r | cmp - <(tr a b <file)
+}
+
 @test "between two hosts, GPU data is staged and encrypted by default" {
     local mode
     with_doubles

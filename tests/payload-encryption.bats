@@ -169,6 +169,9 @@ capture() {
         is_encrypted "${row[2]}"
         cmp file copy
     done
+    CLIENT_IN=(env LIBGCRYPT_FORCE_FIPS_MODE=1)
+    moves 0 tag file --encrypt
+    is_encrypted gcm
     make_hosts far
     on_host_use far env CIPHER_LACKS=gcm
     CLIENT_IN=("${preload[@]}" CIPHER_LACKS=ocb)

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include <gcrypt.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
@@ -12,6 +13,7 @@
 enum {
     /* GCM's margin of safety shrinks with the data under one key. This is 256 GiB at most. */
     CHUNKS_PER_KEY = 1 << 16,
+    KEY_SIZE = 16,
     NONCE_SIZE = 12,
     TRIAL_SIZE = 32 << 10,
     TRIALS = 16,
@@ -19,22 +21,32 @@ enum {
 
 const char *const chunk_cipher_names[CHUNK_CIPHER_COUNT] = {"aes-128-ocb", "aes-128-gcm"};
 
-static const EVP_CIPHER *find_algorithm(const char *name)
+/*
+ * libgcrypt's OCB uses the CPU's vector instructions for AES, and so is nearly twice as fast as
+ * OpenSSL's. FIPS does not approve OCB, but libgcrypt leaves it to its caller to refuse it.
+ */
+static bool open_ocb(struct chunk_cipher *cipher)
 {
-    for (size_t i = 0; i < CHUNK_CIPHER_COUNT; i++)
-        if (strcmp(name, chunk_cipher_names[i]) == 0)
-            return EVP_get_cipherbyname(name);
-    return NULL;
+    return gcry_check_version(NULL) != NULL && !gcry_fips_mode_active() &&
+           gcry_cipher_open(&cipher->ocb, GCRY_CIPHER_AES128, GCRY_CIPHER_MODE_OCB, 0) == 0;
+}
+
+static bool open_gcm(struct chunk_cipher *cipher)
+{
+    cipher->gcm = EVP_CIPHER_CTX_new();
+    return cipher->gcm != NULL &&
+           EVP_CipherInit_ex(cipher->gcm, EVP_aes_128_gcm(), NULL, NULL, NULL, cipher->seals) == 1;
 }
 
 static bool set_key(struct chunk_cipher *cipher, uint64_t epoch)
 {
     const uint64_t purpose[] = {cipher->is_from_leader, epoch};
     uint8_t key[EVP_MAX_MD_SIZE];
-    const bool is_set =
-        HMAC(EVP_sha256(), cipher->secret, sizeof(cipher->secret), (const uint8_t *)purpose,
-             sizeof(purpose), key, NULL) != NULL &&
-        EVP_CipherInit_ex(cipher->context, NULL, NULL, key, NULL, cipher->seals) == 1;
+    const bool is_set = HMAC(EVP_sha256(), cipher->secret, sizeof(cipher->secret),
+                             (const uint8_t *)purpose, sizeof(purpose), key, NULL) != NULL &&
+                        (cipher->ocb != NULL ? gcry_cipher_setkey(cipher->ocb, key, KEY_SIZE) == 0
+                                             : EVP_CipherInit_ex(cipher->gcm, NULL, NULL, key, NULL,
+                                                                 cipher->seals) == 1);
     explicit_bzero(key, sizeof(key));
     cipher->epoch = epoch;
     return is_set;
@@ -43,53 +55,66 @@ static bool set_key(struct chunk_cipher *cipher, uint64_t epoch)
 int chunk_cipher_open(struct chunk_cipher *cipher, const struct chunk_secret *secret,
                       bool is_from_leader, bool seals, struct error *err)
 {
-    const EVP_CIPHER *algorithm = find_algorithm(secret->cipher);
-    *cipher = (struct chunk_cipher){
-        .context = EVP_CIPHER_CTX_new(), .is_from_leader = is_from_leader, .seals = seals};
+    *cipher = (struct chunk_cipher){.is_from_leader = is_from_leader, .seals = seals};
     memcpy(cipher->secret, secret->bytes, sizeof(cipher->secret));
-    if (algorithm == NULL || cipher->context == NULL ||
-        EVP_CipherInit_ex(cipher->context, algorithm, NULL, NULL, NULL, seals) != 1 ||
-        !set_key(cipher, 0))
-        return fail(err, ERROR_SYSTEM, "OpenSSL cannot start the cipher '%.40s'", secret->cipher);
+    cipher->is_open = strcmp(secret->cipher, chunk_cipher_names[0]) == 0
+                          ? open_ocb(cipher)
+                          : strcmp(secret->cipher, chunk_cipher_names[1]) == 0 && open_gcm(cipher);
+    if (!cipher->is_open || !set_key(cipher, 0))
+        return fail(err, ERROR_SYSTEM, "cannot start the cipher '%.40s'", secret->cipher);
     return 0;
 }
 
 void chunk_cipher_close(struct chunk_cipher *cipher)
 {
-    EVP_CIPHER_CTX_free(cipher->context);
+    gcry_cipher_close(cipher->ocb);
+    EVP_CIPHER_CTX_free(cipher->gcm);
     explicit_bzero(cipher, sizeof(*cipher));
 }
 
-/* OCB holds a last, partial block back until the end, so `*done` may be less than `length`. */
-static bool transform(EVP_CIPHER_CTX *context, uint8_t *bytes, size_t length, int *done)
+_Static_assert(CHUNK_LABEL_SIZE % 16 == 0, "the label must be whole blocks of AES");
+
+static bool apply_ocb(const struct chunk_cipher *cipher, const uint8_t *nonce,
+                      struct chunk_header *header, uint8_t *data)
 {
-    *done = 0;
-    return length == 0 || EVP_CipherUpdate(context, bytes, done, bytes, (int)length) == 1;
+    gcry_cipher_hd_t ocb = cipher->ocb;
+    __typeof__(gcry_cipher_encrypt) *transform =
+        cipher->seals ? gcry_cipher_encrypt : gcry_cipher_decrypt;
+    return gcry_cipher_setiv(ocb, nonce, NONCE_SIZE) == 0 &&
+           transform(ocb, header->label, sizeof(header->label), NULL, 0) == 0 &&
+           gcry_cipher_final(ocb) == 0 && transform(ocb, data, header->length, NULL, 0) == 0 &&
+           (cipher->seals ? gcry_cipher_gettag(ocb, header->tag, CHUNK_TAG_SIZE)
+                          : gcry_cipher_checktag(ocb, header->tag, CHUNK_TAG_SIZE)) == 0;
 }
 
-_Static_assert(CHUNK_LABEL_SIZE % 16 == 0, "the label must be whole blocks of AES");
+static bool apply_gcm(const struct chunk_cipher *cipher, const uint8_t *nonce,
+                      struct chunk_header *header, uint8_t *data)
+{
+    EVP_CIPHER_CTX *gcm = cipher->gcm;
+    int done = 0;
+    return EVP_CipherInit_ex(gcm, NULL, NULL, NULL, nonce, cipher->seals) == 1 &&
+           EVP_CipherUpdate(gcm, header->label, &done, header->label, CHUNK_LABEL_SIZE) == 1 &&
+           (header->length == 0 ||
+            EVP_CipherUpdate(gcm, data, &done, data, (int)header->length) == 1) &&
+           (cipher->seals ||
+            EVP_CIPHER_CTX_ctrl(gcm, EVP_CTRL_AEAD_SET_TAG, CHUNK_TAG_SIZE, header->tag) == 1) &&
+           EVP_CipherFinal_ex(gcm, data, &done) == 1 &&
+           (!cipher->seals ||
+            EVP_CIPHER_CTX_ctrl(gcm, EVP_CTRL_AEAD_GET_TAG, CHUNK_TAG_SIZE, header->tag) == 1);
+}
 
 /* The tag covers the length of the ciphertext, so the header's length needs no other check. */
 int chunk_cipher_apply(struct chunk_cipher *cipher, struct chunk_header *header, uint8_t *data,
                        struct error *err)
 {
-    EVP_CIPHER_CTX *context = cipher->context;
     const uint64_t epoch = header->number / CHUNKS_PER_KEY;
     uint8_t nonce[NONCE_SIZE] = {0};
-    int done = 0;
     memcpy(nonce, &header->number, sizeof(header->number));
     if ((epoch == cipher->epoch || set_key(cipher, epoch)) &&
-        EVP_CipherInit_ex(context, NULL, NULL, NULL, nonce, cipher->seals) == 1 &&
-        transform(context, header->label, sizeof(header->label), &done) &&
-        transform(context, data, header->length, &done) &&
-        (cipher->seals ||
-         EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, CHUNK_TAG_SIZE, header->tag) == 1) &&
-        EVP_CipherFinal_ex(context, data + done, &done) == 1 &&
-        (!cipher->seals ||
-         EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, CHUNK_TAG_SIZE, header->tag) == 1))
+        (cipher->ocb != NULL ? apply_ocb : apply_gcm)(cipher, nonce, header, data))
         return 0;
     if (cipher->seals)
-        return fail(err, ERROR_SYSTEM, "OpenSSL cannot encrypt a chunk");
+        return fail(err, ERROR_SYSTEM, "cannot encrypt a chunk");
     return fail(err, ERROR_INTEGRITY,
                 "the data that arrived differs from what was sent: encrypted chunk %" PRIu64
                 " was altered, or is out of its place",

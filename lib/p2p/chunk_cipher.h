@@ -32,9 +32,10 @@ struct chunk_secret {
 };
 
 struct chunk_cipher {
-    struct evp_cipher_ctx_st *context; /* NULL unless it is open */
+    struct gcry_cipher_handle *ocb; /* it has one of these two */
+    struct evp_cipher_ctx_st *gcm;
     uint8_t secret[CHUNK_SECRET_SIZE];
-    bool is_from_leader, seals;
+    bool is_open, is_from_leader, seals;
     uint64_t epoch; /* of the current key */
 };
 
@@ -47,8 +48,8 @@ int chunk_cipher_apply(struct chunk_cipher *cipher, struct chunk_header *header,
                        struct error *err);
 
 /*
- * Times a cipher, in well under a millisecond, and returns bytes a second. Returns 0 if OpenSSL
- * lacks the cipher, as it lacks OCB in FIPS mode.
+ * Times a cipher, in well under a millisecond, and returns bytes a second. Returns 0 if the
+ * cipher cannot be had, as OCB cannot in FIPS mode.
  */
 double chunk_cipher_speed(const char *name);
 

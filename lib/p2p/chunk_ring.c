@@ -132,7 +132,7 @@ static struct chunk *accept_header(struct chunk_ring *ring, const void *bytes, s
     ring->headers_arrived++;
     ring->in.slots[slot].has_header = true;
     ring->in.slots[slot].header = header;
-    ring->in.slots[slot].is_sealed = ring->in.cipher.context != NULL;
+    ring->in.slots[slot].is_sealed = ring->in.cipher.is_open;
     return &ring->in.slots[slot];
 }
 
@@ -302,14 +302,24 @@ struct chunk *chunk_ring_free_chunk(struct chunk_ring *ring, size_t ahead)
                : NULL;
 }
 
-static bool apply_cipher(struct chunk_ring *ring, struct chunk_slots *direction,
-                         struct chunk *chunk)
+int chunk_ring_seal(struct chunk_ring *ring, uint64_t number, struct error *err)
 {
-    if (chunk_cipher_apply(&direction->cipher, &chunk->header, chunk->data, &ring->worker->cause) ==
-        0)
-        return true;
-    worker_fail(ring->worker, UCS_ERR_IO_ERROR);
-    return false;
+    struct chunk *chunk = chunk_ring_outgoing(ring, number);
+    chunk->header.number = number;
+    if (!ring->out.cipher.is_open || chunk->is_sealed)
+        return 0;
+    chunk->is_sealed = true;
+    return chunk_cipher_apply(&ring->out.cipher, &chunk->header, chunk->data, err);
+}
+
+int chunk_ring_unseal(struct chunk_ring *ring, uint64_t number, struct error *err)
+{
+    struct chunk *chunk = chunk_ring_incoming(ring, number);
+    if (chunk->is_sealed &&
+        chunk_cipher_apply(&ring->in.cipher, &chunk->header, chunk->data, err) != 0)
+        return -1;
+    chunk->is_sealed = false;
+    return 0;
 }
 
 void chunk_ring_send(struct chunk_ring *ring)
@@ -317,9 +327,11 @@ void chunk_ring_send(struct chunk_ring *ring)
     const struct mode *mode = ring->options.mode;
     struct chunk *chunk = &ring->out.slots[slot_of(ring, ring->sent_count)];
     const bool empty = chunk->header.length == 0;
-    chunk->header.number = ring->sent_count;
-    if (ring->out.cipher.context != NULL && !apply_cipher(ring, &ring->out, chunk))
+    if (chunk_ring_seal(ring, ring->sent_count, &ring->worker->cause) != 0) {
+        worker_fail(ring->worker, UCS_ERR_IO_ERROR);
         return;
+    }
+    chunk->is_sealed = false;
     ring->sent_count++;
     ring->has_sent = true;
     if (mode->flow != FLOW_WRITES) {
@@ -337,12 +349,9 @@ void chunk_ring_send(struct chunk_ring *ring)
 const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead)
 {
     struct chunk *chunk = &ring->in.slots[slot_of(ring, ring->released + ahead)];
-    if (ahead >= ring->options.window || !chunk->has_header ||
-        !requests_are_complete(ring, chunk) ||
-        (chunk->is_sealed && !apply_cipher(ring, &ring->in, chunk)))
-        return NULL;
-    chunk->is_sealed = false;
-    return chunk;
+    return ahead < ring->options.window && chunk->has_header && requests_are_complete(ring, chunk)
+               ? chunk
+               : NULL;
 }
 
 void chunk_ring_release(struct chunk_ring *ring)
@@ -414,7 +423,7 @@ int gpu_staging_open(struct gpu_staging *staging, struct worker *worker,
     *staging = (struct gpu_staging){.memory = memory, .staged = staged};
     for (size_t queue = 0; queue < GPU_QUEUES && memory->gpu != NULL; queue++)
         if (buffer_open(&staging->spare[queue], worker, staged ? memory : &memory_host,
-                        BUFFER_PRIVATE, chunk_size, err) != 0 ||
+                        BUFFER_PRIVATE, GPU_SPARES * chunk_size, err) != 0 ||
             (!staged && buffer_pin(&staging->spare[queue], memory, err) != 0))
             return -1;
     return 0;

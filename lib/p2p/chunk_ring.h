@@ -18,6 +18,7 @@ enum {
     CHUNK_RING_MAX_WINDOW = 256,
     CHUNK_RING_MAX_CHUNK = 4 << 20,
     CHUNK_RING_MAX_BYTES = 128 << 20, /* of one direction's slots */
+    GPU_SPARES = 4, /* so many chunks of a transfer may be on their way through a GPU */
 };
 
 enum chunk_request {
@@ -34,7 +35,7 @@ struct chunk {
     void *requests[CHUNK_REQUESTS]; /* NULL once complete */
     bool traced;                    /* its route has not been recorded yet */
     bool has_header;                /* the header has arrived, and the slot is still in use */
-    bool is_sealed;                 /* it has arrived, and is not decrypted yet */
+    bool is_sealed;                 /* it is encrypted, and is yet to be sent or decrypted */
 };
 
 struct chunk_ring;
@@ -125,6 +126,26 @@ void chunk_ring_send(struct chunk_ring *ring);
 const struct chunk *chunk_ring_arrived(struct chunk_ring *ring, size_t ahead);
 void chunk_ring_release(struct chunk_ring *ring);
 
+/*
+ * The next four take the number of a free chunk, or of one that has arrived. They call no UCX, so
+ * one other thread may call them for each direction.
+ */
+static inline struct chunk *chunk_ring_outgoing(struct chunk_ring *ring, uint64_t number)
+{
+    return &ring->out.slots[number % ring->options.window];
+}
+
+static inline struct chunk *chunk_ring_incoming(struct chunk_ring *ring, uint64_t number)
+{
+    return &ring->in.slots[number % ring->options.window];
+}
+
+/* Encrypts a chunk early. Otherwise chunk_ring_send() does it. */
+int chunk_ring_seal(struct chunk_ring *ring, uint64_t number, struct error *err);
+
+/* Decrypts a chunk, unless it is in the clear. Until then, its data and label cannot be used. */
+int chunk_ring_unseal(struct chunk_ring *ring, uint64_t number, struct error *err);
+
 /* Repeats the last credit, which shows the peer that the link and this end still work. */
 void chunk_ring_keepalive(struct chunk_ring *ring);
 
@@ -157,7 +178,7 @@ struct gpu_staging {
     const struct memory *memory;
     bool staged;
     size_t copying[GPU_QUEUES]; /* copies started and not yet finished */
-    /* For transfers: one chunk on the GPU if the slots are on the host, and the reverse. */
+    /* For transfers: GPU_SPARES chunks on the GPU if the slots are on the host, and the reverse. */
     struct buffer spare[GPU_QUEUES];
 };
 

@@ -32,7 +32,7 @@
       I(MSG_PLACEMENT, placement) R(OBJECT, settings) R(FLAG, sleeps) R(COUNT, chunk_size)         \
       R(COUNT, window) O(COUNT, position) O(FLAG, has_next) O(TEXT, cipher) O(TEXT, secret)        \
       O(TEXT, next_cipher) O(TEXT, next_secret) O(REAL, most_bytes_per_s)                          \
-      H(COUNT, numa_node) O(COUNT, numa_neighbours))                                               \
+      H(COUNT, numa_node) O(COUNT, numa_neighbours) O(COUNT, spare_cores))                                               \
     M(MSG_PREPARE, prepare, MSG_DONE, )                                                            \
     M(MSG_MOVE, move, MSG_MOVED, )                                                                 \
     /* The payload that this end has sent; then bytes and counts of its files. */                  \

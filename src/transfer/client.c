@@ -238,6 +238,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
         .sleeps = to->set->options->params.sleeps,
         .chunk_size = run->window.chunk_size,
         .window = run->window.chunks,
+        .spare_cores = stripe_plan_spare_cores(to->node, job->stripes),
         .position = position,
         .has_next = has_next,
         .cipher = cipher_of(run, link),

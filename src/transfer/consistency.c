@@ -68,6 +68,7 @@ static bool listen_for_writers(struct change_watch *watch)
 {
     if (events < 0)
         events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    watch->events = events;
     watch->event_id = inotify_add_watch(events, fd_path(watch->fd).text, IN_CLOSE_WRITE);
     return watch->event_id > 0;
 }
@@ -76,8 +77,8 @@ static bool has_had_writer(const struct change_watch *watch)
 {
     struct inotify_event event;
     bool has_had = find_writers(watch->fd) == WRITERS_SOME;
-    inotify_rm_watch(events, watch->event_id);
-    while (read(events, &event, sizeof(event)) == sizeof(event))
+    inotify_rm_watch(watch->events, watch->event_id);
+    while (read(watch->events, &event, sizeof(event)) == sizeof(event))
         has_had |= (event.mask & IN_CLOSE_WRITE) != 0;
     return has_had;
 }
@@ -87,7 +88,7 @@ void change_watch_begin(struct change_watch *watch, int fd, struct file_version 
 {
     const enum writers writers = version.size == 0 ? WRITERS_NONE : find_writers(fd);
     *watch = (struct change_watch){
-        fd, version, offset, 0, needs_second_read(fd, writers), watch->checksum, 0};
+        fd, version, offset, 0, needs_second_read(fd, writers), watch->checksum, 0, -1};
     clean_pages(fd, writers);
     if (!watch->reads_twice && version.size > PIECE && file_system_hides_writes(fd))
         watch->reads_twice = !listen_for_writers(watch);

@@ -29,6 +29,7 @@ struct change_watch {
     bool reads_twice;
     struct checksum checksum;
     int event_id; /* of its inotify watch, if it is above 0 */
+    int events;   /* the inotify descriptor of the thread that began it, which need not end it */
 };
 
 /* Whether the open file may change while its times stay the same. */

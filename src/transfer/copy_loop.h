@@ -6,7 +6,6 @@
 #ifndef SRC_TRANSFER_COPY_LOOP_H
 #define SRC_TRANSFER_COPY_LOOP_H
 
-#include <poll.h>
 #include <sys/types.h>
 
 #include "lib/histogram.h"
@@ -14,23 +13,11 @@
 #include "src/cluster/message.h"
 #include "src/cluster/runner_set.h"
 #include "src/fs/checksum.h"
+#include "src/transfer/pipeline.h"
 
 enum {
-    MAX_WAITS = 4,
-    MAX_ARRIVALS = 64,
+    MAX_ARRIVALS = 64
 };
-
-/* The descriptors for which a loop that has nothing to do waits, besides its worker. */
-struct waits {
-    size_t count;
-    struct pollfd fds[MAX_WAITS + 1]; /* worker_await() needs one more */
-};
-
-static inline void waits_add(struct waits *waits, int fd, short events)
-{
-    if (waits->count < MAX_WAITS)
-        waits->fds[waits->count++] = (struct pollfd){.fd = fd, .events = events};
-}
 
 /*
  * What follows a chunk. All data before a boundary is checked before the sink's on_boundary() is
@@ -46,7 +33,7 @@ struct fill_buffer {
     uint8_t *data;
     size_t room, length;
     enum boundary boundary;
-    const void *on_gpu; /* a source sets it if the GPU already has the same bytes */
+    const void *on_gpu; /* a source that has its bytes there sets this, and leaves `data` alone */
     bool was_blocked;   /* the window has been full since the last call */
 };
 
@@ -55,12 +42,15 @@ struct copy_loop;
 /*
  * A source or sink that cannot continue adds to the loop's waits and returns. It may also block,
  * for example on a disk. That does not count as a stall, but it delays the other direction.
+ * Once one of the two has ended, the other may be called from another thread.
  */
 struct source {
     /* Fills `buffer`, which is then sent unless it is empty and has no boundary. */
     int (*fill)(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err);
     void *self;
     bool skips_digest; /* neither end uses the digest, so it is made only to check the data */
+    /* For a source that sets `on_gpu`: its first `length` bytes have been read, and may change. */
+    void (*on_copied)(void *self, uint64_t length);
 };
 
 struct sink {
@@ -95,12 +85,14 @@ struct copy_loop {
     struct gpu_staging staging;
     struct delivery {
         const uint8_t *host, *on_gpu; /* `on_gpu` is NULL without a GPU */
-    } delivery;                       /* the bytes of the chunk that the sink is offered */
+        size_t length;
+    } delivery; /* the bytes of the chunk that the sink is offered */
     struct runner_shm *shm;
     /* If set, each chunk that arrives is also sent on there, with the checksum of its source. */
     struct chunk_ring *onward;
     double most_bytes_per_s; /* that this end sends, or 0 */
     int64_t send_at;         /* the earliest time for the next chunk under that limit */
+    size_t spare_cores;      /* for threads besides the one that calls UCX */
     bool is_payload;         /* only payload counts as progress */
     bool is_authenticated;   /* the cipher checks the whole way, so the receiver needs no hash */
     /* Results of the last run. A source that times whole messages itself sets `times_messages`. */

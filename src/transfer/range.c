@@ -68,22 +68,30 @@ static int use_record(const struct range *range, record_use *use, uint64_t end, 
     return lock(range, F_UNLCK, RECORD_LOCK, 1, err);
 }
 
+/* Unlocks what has been read, so that `get | filter | put` works on one range of a region. */
+static void unlock_read_part(void *self, uint64_t length)
+{
+    const struct range *range = self;
+    /* An unlock does not wait, so it cannot fail. */
+    struct error none = {0};
+    if (range->job->in_region && length > 0)
+        lock(range, F_UNLCK, 0, range->job->offset + length, &none);
+}
+
 static int fill(void *self, struct copy_loop *loop, struct fill_buffer *buffer, struct error *err)
 {
     (void)loop;
     struct range *range = self;
     const size_t wanted = MIN(buffer->room, range->limit - range->position);
-    /* Unlock the part already sent, so that `get | filter | put` works on one range of a region. */
-    if (range->job->in_region && range->position > 0)
-        lock(range, F_UNLCK, 0, range->position, err);
     ssize_t count = (ssize_t)wanted;
     if (range->on_gpu != NULL) {
         buffer->on_gpu = range->on_gpu + range->position;
-        if (memory_copy(range->memory, buffer->data, buffer->on_gpu, wanted, err) != 0)
-            return -1;
-    } else if ((count = pread(range->fd, buffer->data, wanted, (off_t)range->position)) < 0) {
-        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
+    } else {
+        unlock_read_part(range, range->position - range->job->offset);
+        count = pread(range->fd, buffer->data, wanted, (off_t)range->position);
     }
+    if (count < 0)
+        return fail(err, ERROR_SYSTEM, "cannot read %s: %m", range->label);
     if (count == 0 && wanted > 0)
         return change_watch_fail(range->label, err);
     range->position += (uint64_t)count;
@@ -148,7 +156,7 @@ int range_read(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
     struct range range;
-    const struct source source = {.fill = fill, .self = &range};
+    const struct source source = {.fill = fill, .self = &range, .on_copied = unlock_read_part};
     if (open_range(&range, stripe, JOB_INPUT, err) != 0)
         return -1;
     if (!job->in_region && lock_file(&range, err) != 0)

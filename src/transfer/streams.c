@@ -230,7 +230,7 @@ static ssize_t take_echo(void *self, struct copy_loop *loop, const uint8_t *data
 static int end_echo(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
     (void)err;
-    const bool went_with_data = chunk_ring_arrived(&loop->ring, 0)->header.length > 0;
+    const bool went_with_data = loop->delivery.length > 0;
     return went_with_data || offer(self, NULL, 0, boundary) ? 1 : 0;
 }
 

@@ -57,6 +57,11 @@ static double free_cores(const struct node *node)
            MAX(1, node->local_ranks);
 }
 
+size_t stripe_plan_spare_cores(const struct node *node, uint32_t stripes)
+{
+    return (size_t)fmax(0, free_cores(node) / stripes - 1);
+}
+
 /* Each stripe takes a port of --data-ports. */
 static double room_in_ports(const struct node *node)
 {

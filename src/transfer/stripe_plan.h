@@ -39,6 +39,9 @@ uint32_t stripe_plan_make(const struct node_set *set, struct stripe_facts facts)
 /* Returns a copy of the node's settings that keeps UCX to the device of that stripe. */
 cJSON *stripe_plan_settings(const struct node *node, size_t stripe);
 
+/* How many more cores each of the node's stripes may use, besides its own. */
+size_t stripe_plan_spare_cores(const struct node *node, uint32_t stripes);
+
 /* Tells the stripe the NUMA node of its device, if that is known. */
 void stripe_plan_place(const struct node *node, size_t stripe, struct msg_open_stripe *order);
 

@@ -233,6 +233,18 @@ struct stream *device_new_stream(void)
     return &streams[1 + count++ % (MAX_STREAMS - 1)];
 }
 
+/* $GPU_DEPTHS gets a line for each large copy, with the number of copies that are then in flight.
+ */
+static void log_depth(const struct stream *stream)
+{
+    const char *log = getenv("GPU_DEPTHS");
+    if (log == NULL)
+        return;
+    const int fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    dprintf(fd, "%d\n", (int)(stream->queued - stream->done));
+    close(fd);
+}
+
 unsigned device_copy(void *to, const void *from, size_t length, struct stream *stream)
 {
     static unsigned large_copies;
@@ -242,6 +254,8 @@ unsigned device_copy(void *to, const void *from, size_t length, struct stream *s
     if (stream->queued - stream->done == QUEUE_LENGTH)
         run_until(stream, stream->done + 1);
     stream->queue[stream->queued++ % QUEUE_LENGTH] = (struct copy){to, from, length};
+    if (length >= LARGE)
+        log_depth(stream);
     return 0;
 }
 

@@ -5,14 +5,16 @@
  *   EVENTS       gets a line with an event and the id of its process, for a test to wait for. The
  *                events are the first frame of each type, "dial" for each attempt to connect,
  *                "locked" for a lock that another holds, "retry" for a pause between two tries,
- *                "hang", and "idle" for a wait with no deadline.
- *   TEST_CLOCK   each byte in it puts the monotonic clock forward by a tenth of a second
+ *                "hang", "stage" for a thread of a pipeline, and "idle" for a wait with no
+ * deadline. TEST_CLOCK   each byte in it puts the monotonic clock forward by a tenth of a second
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <linux/magic.h>
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -189,6 +191,34 @@ static void on_frame(const void *bytes, size_t count)
     if (length > 0 && strlen(pause_point()) == length &&
         memcmp(quoted + 1, pause_point(), length) == 0)
         hold(pause_point());
+}
+
+/* "many-cores": the machine seems to have eight cores for this process, all idle, and no quota. */
+int sched_getaffinity(pid_t pid, size_t cpusetsize, cpu_set_t *cpuset)
+{
+    const int result = REAL(sched_getaffinity)(pid, cpusetsize, cpuset);
+    for (size_t cpu = 0; fault_is("many-cores") && result == 0 && cpu < 8; cpu++)
+        CPU_SET_S(cpu, cpusetsize, cpuset);
+    return result;
+}
+
+long sysconf(int name)
+{
+    return name == _SC_NPROCESSORS_ONLN && fault_is("many-cores") ? CPU_SETSIZE : __sysconf(name);
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): `modes` is a table of ours
+FILE *fopen(const char *filename, const char *mode)
+{
+    const bool is_hidden = fault_is("many-cores") && strcmp(filename, "/proc/self/cgroup") == 0;
+    return REAL(fopen)(is_hidden ? "/dev/null" : filename, mode);
+}
+
+int pthread_setname_np(pthread_t thread, const char *name)
+{
+    if (strcmp(name, "stage") == 0)
+        announce(name);
+    return REAL(pthread_setname_np)(thread, name);
 }
 
 int connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
