@@ -68,7 +68,6 @@ struct host {
 struct pace {
     uint64_t done;
     int64_t overhead;  /* of a step, beyond the time of its rows; the last ones count most */
-    int64_t excess;    /* the same of the last readings alone, in a step or a search */
     bool has_failed;   /* some link, ever */
     bool has_measured; /* some link, in this pass */
     bool is_hopeless;  /* none in the first pass, so the cause is in the options or the hosts */

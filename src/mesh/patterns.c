@@ -330,17 +330,10 @@ int64_t pattern_time_to_end(const struct fabric *fabric)
            MAX(duration / 10, LINK_TIMEOUT_NS) - clock_ns();
 }
 
-/*
- * Only readings that time out or last for seconds are given up. If the duration was too short for
- * two passes, a slow host is still searched for.
- */
+/* Only a soak that has had a failure gives up its search. Any other must reach a verdict. */
 bool pattern_is_overdue(const struct fabric *fabric)
 {
-    const struct pace *pace = &fabric->pace;
-    const int64_t left = pattern_time_to_end(fabric);
-    return (pace->has_failed && left < 2 * LONG_STALL_NS) ||
-           (pace->excess > LONG_STALL_NS && left < 2 * pace->excess &&
-            pace->done >= 2 * (uint64_t)count_steps(fabric));
+    return fabric->pace.has_failed && pattern_time_to_end(fabric) < 2 * LONG_STALL_NS;
 }
 
 /* The rest of the first pass and a search must fit. A host that is slow to set up is not failed. */

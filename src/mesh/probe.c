@@ -234,7 +234,6 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
     own.least_stall = least_stall(plan, probes);
     own.fixed_warmup |= !needs_warmup(fabric, plan, probes);
     fit_timeouts(fabric, plan);
-    const int64_t planned_end = clock_ns() + (int64_t)fabric->rows_of_reading * plan->time;
     size_t opened = 0;
     FOR_EACH_MUTABLE (probe, probes) {
         probe->reading = (struct reading){.at = clock_ns()};
@@ -258,7 +257,6 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
     }
     free(pairs);
     free(sets);
-    fabric->pace.excess = fabric->pace.has_failed ? 0 : clock_ns() - planned_end;
     unsteady_note(fabric, probes);
     return result;
 }
