@@ -19,6 +19,11 @@ static void check_bench(struct arguments *arguments, struct error *err)
     check_client(arguments, arguments->operand_count, err);
     if (err->kind == ERROR_NONE)
         plan_finish(&arguments->plan, err);
+    if (arguments->plan.threads > 1 && arguments->plan.pairs > 1 &&
+        (arguments->session.cpus[SIDE_LOCAL] != NULL || arguments->session.cpus[SIDE_PEER] != NULL))
+        error_set(err, ERROR_USAGE,
+                  "with --pairs, --cpu and --peer-cpu give each process one CPU, which its "
+                  "--threads would share; use taskset");
     if (arguments->session.expected.rails != 0 && arguments->plan.test_count == 1 &&
         arguments->plan.tests[0] == TEST_LAT && arguments->plan.batch_count == 0)
         error_set(err, ERROR_USAGE, "--expect-rails needs a bandwidth test; add -t bw");

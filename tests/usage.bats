@@ -29,6 +29,8 @@ refuses() { # PATTERN ARGUMENT...
 # bats test_tags=not:new-ucx
 @test "bad options of bench" {
     refuses 'tag, stream, am, put, get, atomic' bench -m tag,smoke
+    refuses 'to 64' bench -T 65
+    refuses taskset bench -T 2 -P 2 --cpu 0
     refuses "'' is not a test" bench -t lat,
     refuses "'4X' is not a size" bench -s 4X
     refuses 'between 1 byte and 64 GiB' bench -s 0

@@ -125,7 +125,7 @@ int memory_probe(const struct memory *memory, size_t length, struct error *err)
         return 0;
     return fail(err, ERROR_SYSTEM,
                 "the buffers need %zu MiB of memory and %zu MiB is available; "
-                "use smaller sizes or fewer pairs, or a smaller --batch or --pool",
+                "use smaller sizes or fewer pairs or threads, or a smaller --batch or --pool",
                 length >> 20, available >> 20);
 }
 

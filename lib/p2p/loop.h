@@ -105,8 +105,8 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
 /* Waits for the last of `count` operations. It notes completions in `marks`, which may be NULL. */
 static inline int loop_drain(struct requests *group, uint64_t count, struct marks *marks)
 {
-    while (group->pending > 0) {
-        if (requests_wait(group, marks == NULL ? 0 : group->pending - 1) != 0)
+    for (int64_t pending = 0; (pending = group->pending) > 0;) {
+        if (requests_wait(group, marks == NULL ? 0 : pending - 1) != 0)
             return -1;
         if (marks != NULL)
             marks_note(marks, count - (uint64_t)MIN(group->pending, (int64_t)count));

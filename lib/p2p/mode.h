@@ -32,6 +32,7 @@ struct mode {
 enum {
     MODE_COUNT = 6,
     MAX_BLOCKS = 262144, /* in one request */
+    MAX_THREADS = 64,    /* of one end of a measurement */
 };
 
 extern const struct mode mode_tag, mode_stream, mode_am, mode_put, mode_get, mode_atomic;

@@ -14,6 +14,7 @@
 enum {
     AM_SYNC,
     AM_DATA,
+    AM_IDS, /* of one thread */
 };
 
 enum {
@@ -35,7 +36,8 @@ static size_t buffer_length(const struct p2p_bench_options *options, bool of_sou
 
 size_t p2p_bench_footprint(const struct p2p_bench_options *options)
 {
-    return buffer_length(options, true) + buffer_length(options, false);
+    return (buffer_length(options, true) + buffer_length(options, false)) * options->threads *
+           options->runners_on_machine;
 }
 
 static ucs_status_t on_sync(void *context, const void *header, size_t header_length, void *data,
@@ -59,24 +61,33 @@ static enum buffer_origin origin_for(const struct p2p_bench_options *options)
 int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *options,
                    struct error *err)
 {
+    const unsigned first_id =
+        options->params.shares_worker ? AM_IDS * (unsigned)options->thread : 0;
     *p2p = (struct p2p_bench){.mode = options->mode,
                               .loops = options->staged ? &staged_loops : options->mode->loops,
-                              .tag = TAG,
-                              .sync_id = AM_SYNC,
-                              .data_id = AM_DATA,
+                              .tag = TAG + options->thread,
+                              .sync_id = AM_SYNC + first_id,
+                              .data_id = AM_DATA + first_id,
                               .leads = options->leads,
                               .with_gpu = options->with_gpu};
     p2p->sends.worker = p2p->receives.worker = p2p->endpoint.worker = &p2p->worker;
+    p2p->sends.is_shared = p2p->receives.is_shared = options->params.shares_worker;
     const struct worker_options worker_options = {
         .features = options->mode->features | UCP_FEATURE_AM,
         .params = options->params,
         .progress = options->progress,
+        .has_threads = options->threads > 1,
+        .first = options->first_worker,
     };
     const enum buffer_origin origin = origin_for(options);
+    if (options->staged && options->params.shares_worker)
+        return fail(err, ERROR_USAGE,
+                    "--shared-worker needs memory that UCX reaches directly, and this GPU memory "
+                    "must be staged; see ucxtool-gpu(7)");
     /* The memory is opened first, because UCX looks for the GPU's context when it starts. */
     if (memory_open(&p2p->memory, options->memory, err) != 0 ||
-        memory_probe(&p2p->memory, p2p_bench_footprint(options) * options->runners_on_machine,
-                     err) != 0 ||
+        (options->thread == 0 &&
+         memory_probe(&p2p->memory, p2p_bench_footprint(options), err) != 0) ||
         worker_open(&p2p->worker, &worker_options, err) != 0 ||
         worker_on_am(&p2p->worker, p2p->sync_id, on_sync, p2p, err) != 0 ||
         buffer_open(&p2p->source, &p2p->worker, &p2p->memory, origin, buffer_length(options, true),
@@ -129,11 +140,8 @@ static int time_round_trip(struct p2p_bench *p2p)
     return 0;
 }
 
-int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address, struct blob key,
-                      struct error *err)
+int p2p_bench_connect(struct p2p_bench *p2p, uint64_t address, struct blob key, struct error *err)
 {
-    if (endpoint_open(&p2p->endpoint, &p2p->worker, peer, err) != 0)
-        return -1;
     if (endpoint_flush(&p2p->endpoint) != 0 || p2p_bench_sync(p2p) != 0 ||
         time_round_trip(p2p) != 0)
         return worker_check(&p2p->worker, "connecting", err);
@@ -462,7 +470,7 @@ static ALWAYS_INLINE ucs_status_ptr_t am_start(struct p2p_bench *p2p, size_t off
 static ALWAYS_INLINE int am_expect(struct p2p_bench *p2p, size_t offset)
 {
     (void)offset;
-    p2p->receives.pending++;
+    requests_count(&p2p->receives, 1);
     return 0;
 }
 
@@ -484,12 +492,12 @@ static ucs_status_t am_on_message(void *context, const void *header, size_t head
         else if (gpu_copy(p2p->memory.gpu, p2p->sink.data + offset, data, length,
                           &p2p->worker.cause) != 0)
             worker_fail(&p2p->worker, UCS_ERR_IO_ERROR);
-        p2p->receives.pending--;
+        requests_count(&p2p->receives, -1);
         return UCS_OK;
     }
-    p2p->receives.pending--;
     requests_add(&p2p->receives, endpoint_am_recv(&p2p->endpoint, data, p2p->sink.data + offset,
                                                   length, &p2p->receive_params));
+    requests_count(&p2p->receives, -1);
     return UCS_INPROGRESS;
 }
 

@@ -18,7 +18,9 @@ struct p2p_bench_options {
     size_t largest;        /* the largest message, in bytes */
     size_t pool;           /* if not 0, the rows are of blocks, and need this much at most */
     size_t runners_on_machine;
-    bool leads; /* true on exactly one end */
+    size_t threads, thread;            /* how many this end has, and which of them this is */
+    const struct worker *first_worker; /* that of the first thread, for the others */
+    bool leads;                        /* true on exactly one end */
     struct ucx_params params;
     _Atomic uint64_t *progress;
 };
@@ -80,7 +82,8 @@ struct p2p_bench {
     unsigned sync_id, data_id;      /* of active messages */
     uint64_t started, peer_started; /* operations in this row so far */
     uint64_t checked;               /* bytes, since p2p_bench_take_checked() */
-    uint64_t syncs_sent, syncs_seen;
+    uint64_t syncs_sent;
+    _Atomic uint64_t syncs_seen;
     int64_t round_trip; /* in nanoseconds, roughly, once connected */
     const struct mode *mode;
     const struct mode_loops *loops; /* those of the mode, or staged_loops */
@@ -93,7 +96,7 @@ struct p2p_bench {
     struct blocks blocks;
 };
 
-/* Returns how many bytes of memory one benchmark needs. */
+/* Returns how many bytes of memory all the runners of this machine need. */
 size_t p2p_bench_footprint(const struct p2p_bench_options *options);
 
 int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *options,
@@ -102,9 +105,8 @@ int p2p_bench_open(struct p2p_bench *p2p, const struct p2p_bench_options *option
 /* Returns the buffer that the peer accesses in a one-sided mode, and otherwise NULL. */
 struct buffer *p2p_bench_exposed(struct p2p_bench *p2p);
 
-/* Takes the peer's worker address, and the address and key of its exposed buffer. */
-int p2p_bench_connect(struct p2p_bench *p2p, struct blob peer, uint64_t address, struct blob key,
-                      struct error *err);
+/* Open the endpoint first. This takes the address and key of the peer's exposed buffer. */
+int p2p_bench_connect(struct p2p_bench *p2p, uint64_t address, struct blob key, struct error *err);
 
 int p2p_bench_begin_row(struct p2p_bench *p2p, const struct p2p_bench_row *row, struct error *err);
 

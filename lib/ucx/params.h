@@ -13,6 +13,8 @@
 #define UCX_PARAMS(X)                                                                              \
     /* It waits in poll(2) instead of spinning. */                                                 \
     X(FLAG, sleeps)                                                                                \
+    /* All threads of a measurement use one worker, which UCX then locks. */                       \
+    X(FLAG, shares_worker)                                                                         \
     /* It uses faster settings than UCX's defaults. */                                             \
     X(FLAG, tuned)                                                                                 \
     /* As NIXL does, it frees the request of a block at once, and gives it no callback. */         \

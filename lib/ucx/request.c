@@ -5,7 +5,7 @@ static void on_done(void *request, ucs_status_t status, void *context)
     struct requests *group = context;
     if (unlikely(status != UCS_OK))
         worker_fail(group->worker, status);
-    group->pending--;
+    requests_count(group, -1);
     ucp_request_free(request);
 }
 

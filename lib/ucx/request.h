@@ -5,9 +5,21 @@
 #include "lib/ucx/worker.h"
 
 struct requests {
-    int64_t pending;
+    _Atomic int64_t pending; /* only requests_count() changes it */
     struct worker *worker;
+    bool is_shared; /* its callbacks may run on other threads, at any time */
 };
+
+/* A single thread does not pay for a locked instruction. */
+static ALWAYS_INLINE void requests_count(struct requests *group, int64_t change)
+{
+    if (unlikely(group->is_shared))
+        group->pending += change;
+    else
+        atomic_store_explicit(&group->pending,
+                              atomic_load_explicit(&group->pending, memory_order_relaxed) + change,
+                              memory_order_relaxed);
+}
 
 enum request_kind {
     REQUEST_SEND, /* also for put, get and atomic */
@@ -26,7 +38,7 @@ static ALWAYS_INLINE int requests_add(struct requests *group, ucs_status_ptr_t p
         return 0;
     if (unlikely(UCS_PTR_IS_ERR(posted)))
         return worker_fail(group->worker, UCS_PTR_STATUS(posted));
-    group->pending++;
+    requests_count(group, 1);
     return 0;
 }
 

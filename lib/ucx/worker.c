@@ -38,11 +38,13 @@ static bool has_efa(void)
     return has;
 }
 
-static int open_context(struct worker *worker, uint64_t features, struct error *err)
+static int open_context(struct worker *worker, const struct worker_options *options,
+                        struct error *err)
 {
     const ucp_params_t params = {
-        .field_mask = UCP_PARAM_FIELD_FEATURES,
-        .features = features | (worker->can_wake ? UCP_FEATURE_WAKEUP : 0),
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+        .mt_workers_shared = options->has_threads,
+        .features = options->features | (worker->can_wake ? UCP_FEATURE_WAKEUP : 0),
     };
     const ucs_status_t status = ucp_init(&params, NULL, &worker->context);
     if (status == UCS_OK)
@@ -56,21 +58,38 @@ static int open_context(struct worker *worker, uint64_t features, struct error *
     return fail(err, ERROR_SYSTEM, "UCX cannot start: %s", ucs_status_string(status));
 }
 
+static bool is_locked(const struct worker *worker)
+{
+    ucp_worker_attr_t attributes = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE};
+    return ucp_worker_query(worker->handle, &attributes) == UCS_OK &&
+           attributes.thread_mode == UCS_THREAD_MODE_MULTI;
+}
+
+/* Another thread may take the event that a thread waits for, so a shared worker is never armed. */
 int worker_open(struct worker *worker, const struct worker_options *options, struct error *err)
 {
     *worker = (struct worker){
         .progress = options->progress,
         .params = options->params,
-        .can_wake = options->params.sleeps && !has_efa(),
+        .can_wake = options->params.sleeps && !options->params.shares_worker && !has_efa(),
+        .is_first = options->first == NULL,
         .idle_polls = options->params.sleeps ? 1 : IDLE_POLLS_OWN_CORE,
         .max_idle_polls = IDLE_POLLS_OWN_CORE,
     };
-    if (conf_check(err) != 0 || open_context(worker, options->features, err) != 0)
+    if (options->first != NULL)
+        worker->context = options->first->context;
+    else if (conf_check(err) != 0 || open_context(worker, options, err) != 0)
         return -1;
+    if (options->first != NULL && worker->params.shares_worker) {
+        worker->handle = options->first->handle;
+        worker->address = options->first->address;
+        return 0;
+    }
 
     const ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_CLIENT_ID,
-        .thread_mode = UCS_THREAD_MODE_SINGLE,
+        .thread_mode =
+            worker->params.shares_worker ? UCS_THREAD_MODE_MULTI : UCS_THREAD_MODE_SINGLE,
         .client_id = options->client_id,
     };
     ucp_address_t *address = NULL;
@@ -83,16 +102,22 @@ int worker_open(struct worker *worker, const struct worker_options *options, str
     if (status != UCS_OK)
         return fail(err, status == UCS_ERR_INVALID_PARAM ? ERROR_USAGE : ERROR_SYSTEM,
                     "UCX cannot open its transports: %s", ucs_status_string(status));
+    if (worker->params.shares_worker && !is_locked(worker))
+        return fail(
+            err, ERROR_USAGE,
+            "--shared-worker needs a UCX that was built with --enable-mt, and that of " THIS_END
+            " was not");
     return 0;
 }
 
 void worker_close(struct worker *worker)
 {
-    if (worker->address.bytes != NULL)
+    const bool owns_handle = worker->is_first || !worker->params.shares_worker;
+    if (owns_handle && worker->address.bytes != NULL)
         ucp_worker_release_address(worker->handle, worker->address.bytes);
-    if (worker->handle != NULL)
+    if (owns_handle && worker->handle != NULL)
         ucp_worker_destroy(worker->handle);
-    if (worker->context != NULL)
+    if (worker->is_first && worker->context != NULL)
         ucp_cleanup(worker->context);
     *worker = (struct worker){0};
 }
@@ -143,8 +168,8 @@ int worker_close_port(int fd, struct error *err)
 
 int worker_fail(struct worker *worker, ucs_status_t status)
 {
-    if (worker->status == UCS_OK)
-        worker->status = status;
+    ucs_status_t none = UCS_OK;
+    atomic_compare_exchange_strong(&worker->status, &none, status);
     return -1;
 }
 

@@ -1,4 +1,4 @@
-/* A UCP context with its one worker, and the two ways to wait on it. */
+/* A UCP context and worker as one thread uses them, and the two ways to wait on the worker. */
 #ifndef LIB_UCX_WORKER_H
 #define LIB_UCX_WORKER_H
 
@@ -29,6 +29,9 @@ struct worker_options {
      */
     _Atomic uint64_t *progress;
     uint64_t client_id; /* a ucp_listener that it connects to can read this */
+    bool has_threads;   /* other threads use its context */
+    /* If not NULL, it takes the context of this one, and with `shares_worker` UCX's worker too. */
+    const struct worker *first;
 };
 
 struct worker {
@@ -36,10 +39,11 @@ struct worker {
     _Atomic uint64_t *progress;
     uint32_t idle_polls; /* idle polls before giving up the CPU */
     uint32_t max_idle_polls;
-    ucs_status_t status; /* the first failure of a request or an endpoint */
-    int event_fd;        /* valid if it can wake */
+    _Atomic ucs_status_t status; /* the first failure of a request or an endpoint */
+    int event_fd;                /* valid if it can wake */
     struct ucx_params params;
     bool can_wake;
+    bool is_first; /* it closes the context, and a shared worker */
     bool owns_cpu; /* no peer needs it, so a wait does not yield it to an unrelated process */
     long preemptions;
     ucp_context_h context;

@@ -24,6 +24,8 @@ _ucxtool_table() {
 --window -w bench,mesh,tune @text
 --window -w coll @text
 --pairs -P bench,mesh,tune @text
+--threads -T bench,tune @text
+--shared-worker -- bench,tune @flag
 --batch -- bench,tune @text
 --scatter -- bench,tune @flag
 --pool -- bench,tune @text

@@ -46,7 +46,8 @@ void interface_note_translation(struct interface *interface, const struct interf
  */
 
 enum {
-    TCP_SOCKETS_MAX_LISTENERS = 256 /* UCX has one for each network device, and at most 128 */
+    /* A worker has one for each network device, and at most 128. */
+    TCP_SOCKETS_MAX_LISTENERS = 128 * MAX_THREADS
 };
 
 struct tcp_listeners {

@@ -53,7 +53,9 @@ enum encryption {
       O(TEXT, interface) O(FLAG, ipv6) R(COUNT, timeout_ms) O(TEXT, own_address)                   \
       O(TEXT, peer_address))                                                                       \
     M(MSG_HELLO, hello, MSG_PART, R(OBJECT, host) O(OBJECT, identity) I(MSG_PATH, path))           \
-    M(MSG_ADDRESS, address, MSG_PART, R(TEXT, worker) H(U64, address) O(TEXT, key))                \
+    /* `threads` has a MSG_OPENED for each thread after the first. */                              \
+    M(MSG_ADDRESS, address, MSG_PART,                                                              \
+      R(TEXT, worker) H(U64, address) O(TEXT, key) O(ARRAY, threads))                              \
     M(MSG_PLACEMENT, placement, MSG_PART, R(TEXT, memory) O(FLAG, staged) O(FLAG, with_gpu))       \
     M(MSG_ROUTE, route, MSG_PART,                                                                  \
       R(ARRAY, transports) R(COUNT, bounce) O(TEXT, protocol) O(TEXT, detail))                     \

@@ -118,6 +118,7 @@ static void add_row_options(char *command, const struct row_choice *choice)
                             : "32"},
         {"--mem", FIELD(mem), "host"},
         {"--batch", FIELD(batch), ""},
+        {"-T", FIELD(threads), "1"},
     };
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         char list[COMMAND_SIZE];
@@ -127,7 +128,8 @@ static void add_row_options(char *command, const struct row_choice *choice)
     }
     if (first->pool_bytes > first->batch * first->size_bytes)
         add_option(command, "--pool", field_text(first, FIELD(pool_bytes)).text);
-    text_append(command, COMMAND_SIZE, "%s", first->scatter ? " --scatter" : "");
+    text_append(command, COMMAND_SIZE, "%s%s", first->scatter ? " --scatter" : "",
+                first->shared_worker ? " --shared-worker" : "");
 }
 
 /* A report has the settings that ucxtool chose too, so this takes only those that differ. */

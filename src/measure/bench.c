@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "lib/clock.h"
-#include "lib/p2p/p2p_bench.h"
+#include "lib/p2p/threads.h"
 #include "src/base/cpus.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
@@ -36,6 +36,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
                                .placement = placement_order(to->set, mode, &memory),
                                .largest = MAX(request, plan_size(plan, mode, plan->size_count - 1)),
                                .pool = MAX(request, plan->pool),
+                               .threads = plan->threads,
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == SIDE_LOCAL,
                                .params = params_order(&to->set->options->params),
@@ -137,6 +138,7 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
     const struct plan *plan = sweep->plan;
     const char *memory = memory_type_name(set->nodes[SIDE_LOCAL].memory.type);
     const char *peer_memory = memory_type_name(set->nodes[SIDE_PEER].memory.type);
+    const bool shares_worker = set->options->params.shares_worker;
     char id[192] = "";
     text_append(id, sizeof(id), "%s/%s/%s-%s/%" PRIu64, row->mode->name, row_test_name(row), memory,
                 peer_memory, row->size);
@@ -146,6 +148,12 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
         text_append(id, sizeof(id), "/w%" PRIu64, plan->window);
     if (plan->pairs != 1)
         text_append(id, sizeof(id), "/p%" PRIu64, plan->pairs);
+    if (plan->threads > 1 || shares_worker) {
+        text_append(id, sizeof(id), "/t%" PRIu64 "%s", plan->threads,
+                    shares_worker ? "/shared" : "");
+        RECORD_SET(result, threads, plan->threads);
+        RECORD_SET(result, shared_worker, shares_worker);
+    }
     profile_name_row(set->options, id, sizeof(id));
     RECORD_SET(result, id, id);
     RECORD_SET(result, mode, row->mode->name);
@@ -192,7 +200,7 @@ static void report_sets(const struct sweep *sweep)
                 on_one_core, rows->count,
                 sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
         checks_path(rows, set);
-        checks_crowding(set);
+        checks_crowding(set, plan_threads(sweep->plan));
         warn_of_empty_window(sweep->plan, set->report);
         if (sweep->counts_repeats)
             checks_spread(set->report);
@@ -395,7 +403,7 @@ int info_run(const struct session_options *options, struct report *report, struc
 
 /* What a runner does, at either end of a pair. */
 
-static struct p2p_bench own_bench;
+static struct p2p_threads own;
 static uint64_t retransmits_before_row;
 
 static int handle_try(void *role, const struct message *order, struct error *err)
@@ -411,6 +419,20 @@ static int handle_try(void *role, const struct message *order, struct error *err
     return result;
 }
 
+static int reply_opened(struct runner *runner, struct error *err)
+{
+    cJSON *others = cJSON_CreateArray();
+    for (size_t i = own.count; i-- > 0;) {
+        struct p2p_bench *bench = &own.each[i].bench;
+        runner_reply_opened(runner, &bench->worker, p2p_bench_exposed(bench),
+                            i == 0 ? &bench->memory : &memory_host, err);
+        if (i > 0)
+            cJSON_InsertItemInArray(others, 0, runner->reply);
+    }
+    json_set(runner->reply, "threads", others);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 static int handle_open(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
@@ -422,6 +444,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         .runners_on_machine = open->runners_on_machine,
         .largest = open->largest,
         .pool = open->pool,
+        .threads = MAX(1, open->threads),
         .leads = open->leads,
         .params = params_read(&open->params),
         .progress = &runner->shm->progress,
@@ -434,28 +457,46 @@ static int handle_open(void *role, const struct message *order, struct error *er
         return -1;
     /* The runners of several links start with the settings of the first. */
     settings_export(open->settings);
-    runner_allow_time(runner, p2p_bench_footprint(&options) * options.runners_on_machine);
-    if (p2p_bench_open(&own_bench, &options, err) != 0)
+    runner_allow_time(runner, p2p_bench_footprint(&options));
+    if (p2p_threads_open(&own, &options, err) != 0)
         return -1;
-    return runner_reply_opened(runner, &own_bench.worker, p2p_bench_exposed(&own_bench),
-                               &own_bench.memory, err);
+    return reply_opened(runner, err);
+}
+
+static int read_peer(struct p2p_peer *peer, const struct msg_address *address, struct error *err)
+{
+    peer->address = address->address;
+    peer->key = runner_read_blob(address->key);
+    return runner_read_worker(&peer->worker, address->worker, err);
+}
+
+static int read_peers(struct p2p_peer *peers, const struct msg_address *first, struct error *err)
+{
+    for (size_t i = 1; i < own.count; i++) {
+        struct message opened;
+        if (msg_decode_part(&opened, MSG_ADDRESS, cJSON_GetArrayItem(first->threads, (int)i - 1),
+                            err) != 0 ||
+            read_peer(&peers[i], &opened.address, err) != 0)
+            return -1;
+    }
+    return read_peer(peers, first, err);
 }
 
 static int handle_connect(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
-    const struct msg_address *peer = &order->connect.peer;
-    const struct blob key = runner_read_blob(peer->key);
-    struct blob worker;
-    if (runner_read_worker(&worker, peer->worker, err) == 0)
-        p2p_bench_connect(&own_bench, worker, peer->address, key, err);
-    free(worker.bytes);
-    free(key.bytes);
+    struct p2p_peer peers[MAX_THREADS] = {0};
+    if (read_peers(peers, &order->connect.peer, err) == 0)
+        p2p_threads_connect(&own, peers, err);
+    for (size_t i = 0; i < own.count; i++) {
+        free(peers[i].worker.bytes);
+        free(peers[i].key.bytes);
+    }
     tcp_sockets_after_connect(&runner->shm->job);
     runner->state = RUNNER_CONNECTED;
-    runner->worker = &own_bench.worker;
+    runner->worker = &own.each->bench.worker;
     runner->reply =
-        MSG_ENCODE(MSG_CONNECTED, .connected.round_trip_ns = (uint64_t)own_bench.round_trip);
+        MSG_ENCODE(MSG_CONNECTED, .connected.round_trip_ns = (uint64_t)own.each->bench.round_trip);
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
@@ -472,7 +513,7 @@ static int handle_row(void *role, const struct message *order, struct error *err
                                       .scatter = order->row.scatter};
     runner->state = RUNNER_IN_ROW;
     retransmits_before_row = tcp_sockets_count_retransmits(&runner->shm->job);
-    return p2p_bench_begin_row(&own_bench, &row, err);
+    return p2p_threads_begin_row(&own, &row, err);
 }
 
 /* Each mark is two numbers: the operations done, and the nanoseconds since the start. */
@@ -507,21 +548,21 @@ static int handle_run(void *role, const struct message *order, struct error *err
     const struct disturbance_watch watch = disturbance_watch_start();
     const int64_t began = clock_ns();
     const int64_t cpu_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-    if ((order->run.checks_all ? p2p_bench_run_checked(&own_bench, &batch, err)
-                               : p2p_bench_run(&own_bench, &batch, &runner->ticks, err)) != 0)
+    if (p2p_threads_run(&own, &batch, order->run.checks_all, err) != 0)
         return -1;
     const int64_t cpu_used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
     const double cpu_share = (double)cpu_used / (double)(clock_ns() - began);
     const struct msg_disturbance disturbance = disturbance_watch_end(&watch);
     const bool has_slept = count_sleeps() != sleeps_before;
-    if (order->run.checks && p2p_bench_check_batch(&own_bench, err) != 0)
+    if (order->run.checks && p2p_threads_check_batch(&own, err) != 0)
         return -1;
-    const bool has_posts = own_bench.row.blocks > 0 && own_bench.leads;
-    cJSON *ticks = has_posts || (own_bench.row.latency && own_bench.leads)
-                       ? msg_pack_histogram(&runner->ticks)
+    const struct p2p_bench *bench = &own.each->bench;
+    const bool has_posts = bench->row.blocks > 0 && bench->leads;
+    cJSON *ticks = has_posts || (bench->row.latency && bench->leads)
+                       ? msg_pack_histogram(&own.each->ticks)
                        : NULL;
-    cJSON *post_ticks = has_posts ? msg_pack_histogram(&own_bench.blocks.post_ticks) : NULL;
-    cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&own_bench.marks, batch.start);
+    cJSON *post_ticks = has_posts ? msg_pack_histogram(&bench->blocks.post_ticks) : NULL;
+    cJSON *marks = batch.stride == 0 ? NULL : pack_marks(&bench->marks, batch.start);
     runner->reply = MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)batch.start,
                                                 .end = (uint64_t)batch.end,
                                                 .cpu = sched_getcpu(),
@@ -531,7 +572,7 @@ static int handle_run(void *role, const struct message *order, struct error *err
                                                 .ns_per_tick = clock_ns_per_tick(runner->mark),
                                                 .marks = marks,
                                                 .has_slept = has_slept,
-                                                .checked_bytes = p2p_bench_take_checked(&own_bench),
+                                                .checked_bytes = p2p_threads_take_checked(&own),
                                                 .disturbance = disturbance});
     cJSON_Delete(marks);
     cJSON_Delete(ticks);
@@ -543,11 +584,10 @@ static int handle_verify(void *role, const struct message *order, struct error *
 {
     (void)order;
     struct runner *runner = role;
-    struct route route;
-    if (p2p_bench_verify(&own_bench, &route, err) != 0)
+    if (p2p_threads_verify(&own, err) != 0)
         return -1;
     const uint64_t retransmits = tcp_sockets_count_retransmits(&runner->shm->job);
-    runner_reply_verified(runner, &route, p2p_bench_take_checked(&own_bench),
+    runner_reply_verified(runner, &own.each->route, p2p_threads_take_checked(&own),
                           retransmits - MIN(retransmits, retransmits_before_row));
     retransmits_before_row = retransmits;
     return 0;
@@ -558,7 +598,7 @@ static int handle_drain(void *role, const struct message *order, struct error *e
     (void)order;
     struct runner *runner = role;
     runner->state = RUNNER_DRAINED;
-    return p2p_bench_drain(&own_bench, err);
+    return p2p_threads_drain(&own, err);
 }
 
 static const struct msg_handler p2p_orders[] = {
@@ -578,7 +618,7 @@ static const struct msg_handler p2p_orders[] = {
 static void close_pair(const struct runner *runner)
 {
     (void)runner;
-    p2p_bench_close(&own_bench);
+    p2p_threads_close(&own);
 }
 
 void measure_runner_start(struct runner *runner)

@@ -299,7 +299,7 @@ void checks_path(const struct result_list *rows, const struct node_set *set)
         report_warn(set->report, "%s", cost);
 }
 
-void checks_crowding(const struct node_set *set)
+void checks_crowding(const struct node_set *set, size_t threads)
 {
     struct error unknown = {0};
     cpu_set_t cpus[SIDE_COUNT];
@@ -310,11 +310,13 @@ void checks_crowding(const struct node_set *set)
     CPU_OR(&both, &cpus[SIDE_LOCAL], &cpus[SIDE_PEER]);
     const int fewer = MIN(CPU_COUNT(&cpus[SIDE_LOCAL]), CPU_COUNT(&cpus[SIDE_PEER]));
     const int room = set->nodes->local_ranks > 1 ? MIN(fewer, CPU_COUNT(&both) / 2) : fewer;
-    if (set->runners > 1 && set->runners > (size_t)room)
+    const size_t pairs = set->runners * threads;
+    if (pairs > 1 && pairs > (size_t)room)
         report_warn(set->report,
-                    "%zu pairs took turns on CPUs that have room for %d, so the figures include "
-                    "the scheduler; use fewer pairs or more CPUs",
-                    set->runners, room);
+                    "%zu pairs%s took turns on CPUs that have room for %d, so the figures include "
+                    "the scheduler; use fewer %s or more CPUs",
+                    pairs, threads > 1 ? " of threads" : "", room,
+                    threads > 1 ? "threads" : "pairs");
 }
 
 void checks_spread(struct report *report)

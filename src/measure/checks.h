@@ -49,7 +49,7 @@ void checks_rdma_unused(const struct result_list *rows, const struct node_set *s
 void checks_path(const struct result_list *rows, const struct node_set *set);
 
 /* Warns when several pairs have too few CPUs. */
-void checks_crowding(const struct node_set *set);
+void checks_crowding(const struct node_set *set, size_t threads);
 
 /* Warns of repeats that are far apart. */
 void checks_spread(struct report *report);

@@ -55,7 +55,8 @@ int64_t timing_longest_batch(const struct timing *timing)
 
 int64_t timing_operation_ns(const struct timing *timing)
 {
-    return last_ns(timing) == 0 ? 0 : last_ns(timing) / (int64_t)timing->count[SIDE_LOCAL];
+    const uint64_t share = howmany(timing->count[SIDE_LOCAL], plan_threads(timing->sweep->plan));
+    return last_ns(timing) == 0 ? 0 : last_ns(timing) / (int64_t)share;
 }
 
 int64_t timing_least_stall(const struct timing *timing)
@@ -230,11 +231,19 @@ static int end_batch(struct timing *timing, const struct batch_options *batch, s
     return 0;
 }
 
-/* A batch of fewer operations than the window would measure a smaller window. */
-static void fill_window(struct timing *timing)
+/*
+ * The threads of a runner take equal shares of a batch. A share of fewer operations than the window
+ * would measure a smaller window.
+ */
+static void round_counts_up(struct timing *timing, const struct batch_options *batch)
 {
+    const struct plan *plan = timing->sweep->plan;
+    const uint64_t threads = plan_threads(plan);
+    const uint64_t least =
+        batch->is_timed && plan_fills_window(plan, timing->row) ? plan->window : 1;
+    timing->checked.count = roundup(timing->checked.count, threads);
     for (size_t side = 0; side < SIDE_COUNT && timing->count[side] > 0; side++)
-        timing->count[side] = MAX(timing->count[side], timing->sweep->plan->window);
+        timing->count[side] = MAX(roundup(timing->count[side], threads), least * threads);
 }
 
 int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struct error *err)
@@ -244,8 +253,8 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
     const struct order run = {.type = MSG_RUN, .make = make_run, .context = &context};
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
-        if (timing->is_due && batch.is_timed && plan_fills_window(sweep->plan, timing->row))
-            fill_window(timing);
+        if (timing->is_due)
+            round_counts_up(timing, &batch);
     }
     if (order_each_within(coordinator, &run, batch.patience == 0 ? NEVER : batch.patience, err) !=
         0)
@@ -368,7 +377,8 @@ int sweep_warm_up(const struct sweep *sweep, int64_t row_time, struct error *err
 {
     const struct batch_options untimed = {0};
     if (sweep->plan->fixed_warmup)
-        return sweep_run_count(sweep, sweep->plan->warmup, untimed, err);
+        return sweep_run_count(sweep, sweep->plan->warmup * plan_threads(sweep->plan), untimed,
+                               err);
     return run_while_due(sweep, aim_at_warmup, MIN(row_time / 10, LONGEST_WARMUP_NS), untimed, err);
 }
 
@@ -488,7 +498,8 @@ static int warm_up_and_time(const struct sweep *sweep, struct error *err)
     if (sweep_warm_up(sweep, plan->time, err) != 0)
         return -1;
     if (plan->iterations != 0)
-        return sweep_run_count(sweep, plan->iterations, timed_batch(sweep), err);
+        return sweep_run_count(sweep, plan->iterations * plan_threads(plan), timed_batch(sweep),
+                               err);
     const int64_t ns = plan->time - time_to_check(sweep);
     if (plan->repeats == 1 && sweep->row->test == TEST_LAT)
         return run_while_due(sweep, aim_at_latency_part, ns, timed_batch(sweep), err);

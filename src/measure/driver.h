@@ -131,7 +131,7 @@ void timing_aim_checked(struct timing *timing, int64_t ns);
 int64_t timing_shortest_batch(const struct timing *timing);
 int64_t timing_longest_batch(const struct timing *timing);
 
-/* The time of one operation in the last batch, or 0 if there has been none. */
+/* The time of one operation of one thread in the last batch, or 0 if there has been none. */
 int64_t timing_operation_ns(const struct timing *timing);
 
 /*

@@ -58,6 +58,7 @@ struct plan {
     int64_t duration;    /* of the whole run, in place of the time and the repeats, when not 0 */
     int64_t interval, max_stall; /* with a duration; the limit may be 0 */
     uint64_t warmup, repeats, window, pairs;
+    uint64_t threads; /* of each runner; see plan_threads() */
     bool takes_all_modes, fixed_warmup, shows_progress;
     bool time_given, tests_given, sizes_given, repeats_given, window_given;
 
@@ -68,6 +69,12 @@ struct plan {
     int64_t least_stall;      /* the shortest pause that counts as a stall, where those are dated */
     uint64_t largest_passing; /* if not 0, only latency is measured, and only up to this size */
 };
+
+/* A plan that no options have made leaves them at 0. */
+static inline uint64_t plan_threads(const struct plan *plan)
+{
+    return plan->threads > 0 ? plan->threads : 1;
+}
 
 /* One thing that is measured. */
 struct row {

@@ -174,9 +174,11 @@ static double typical_operation_ns(const struct slicer *slicer, enum side side, 
     const struct node *nodes = timing->set->nodes;
     const struct msg_ran *ran = &nodes[row_timed_side(timing->row, side)].replies[runner].ran;
     const uint64_t count = timing->count[side];
+    const uint64_t threads = plan_threads(timing->sweep->plan);
     if (timing->row->test == TEST_LAT)
-        return NS_PER_S / sample_speed(&timing->sample, timing->row);
-    const double median = count > timing->sweep->plan->window ? median_operation_ns(ran->marks) : 0;
+        return NS_PER_S / sample_speed(&timing->sample, timing->row) / (double)threads;
+    const double median =
+        count > timing->sweep->plan->window * threads ? median_operation_ns(ran->marks) : 0;
     const double on_cpu = fmin(share_not_lost(&nodes[SIDE_LOCAL].replies[runner].ran),
                                share_not_lost(&nodes[SIDE_PEER].replies[runner].ran));
     const double counted = slicer->runners_own_cpus && on_cpu > 0 ? fmin(on_cpu, 1) : 1;
@@ -251,7 +253,7 @@ static int run_whole_slice(const struct sweep *sweep, int64_t ns, struct error *
 static bool wants_more(const struct slicer *slicer)
 {
     const struct plan *plan = slicer->sweep->plan;
-    return slicer->repeat.operations[SIDE_LOCAL] < plan->iterations ||
+    return slicer->repeat.operations[SIDE_LOCAL] < plan->iterations * plan_threads(plan) ||
            (plan->time_given && slicer->repeat.total_ns < plan->time);
 }
 
@@ -393,7 +395,9 @@ int turns_run(struct turns *turns, struct sweep *sweep, struct error *err)
 {
     struct slicer slicer = {.sweep = sweep, .state = BETWEEN_ROWS};
     int result = send_frame(turns, list_rows(sweep), err);
+    /* The threads of a runner would share its one CPU. */
     slicer.runners_own_cpus =
+        plan_threads(sweep->plan) == 1 &&
         place_runners(sweep->coordinator->sets, sweep->plan->pairs, turns->first_cpu);
     while (result == 0 && slicer.state != FINISHED)
         result = handle_next_order(turns, &slicer, err);

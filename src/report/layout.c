@@ -280,8 +280,7 @@ static struct phrase heading_of_test(const struct result *row)
                    text_is(row->test, "bibw") ? " both ways" : "", row->window);
     if (!text_is(row->mem, "host") || !text_is(row->peer_mem, "host"))
         phrase_add(&heading, ", %s and %s memory", or_empty(row->mem), or_empty(row->peer_mem));
-    if (row->pairs > 1)
-        phrase_add(&heading, ", %" PRIu64 " pairs", row->pairs);
+    phrase_add(&heading, "%s", result_parallelism(row).text);
     if (!text_is_empty(row->like))
         phrase_add(&heading, ", like %s", row->like);
     else if (text_is(row->error_handling, "peer"))

@@ -343,8 +343,7 @@ static struct phrase variant_of(const struct result *row)
     struct phrase variant = phrase_of("%s", or_empty(row->mode));
     if (!text_is(row->mem, "host") || !text_is(row->peer_mem, "host"))
         phrase_add(&variant, ", %s-%s", or_empty(row->mem), or_empty(row->peer_mem));
-    if (row->pairs > 1)
-        phrase_add(&variant, ", %" PRIu64 " pairs", row->pairs);
+    phrase_add(&variant, "%s", result_parallelism(row).text);
     if (row->has.batch)
         phrase_add(&variant, ", %s", result_blocks(row).text);
     else if (strstr(row->id, "/w") != NULL)

@@ -230,6 +230,17 @@ struct phrase result_blocks(const struct result *row)
     return blocks;
 }
 
+struct phrase result_parallelism(const struct result *row)
+{
+    struct phrase text = {""};
+    if (row->pairs > 1)
+        phrase_add(&text, ", %" PRIu64 " pairs", row->pairs);
+    if (row->has.threads)
+        phrase_add(&text, ", %" PRIu64 " thread%s%s", row->threads, row->threads == 1 ? "" : "s",
+                   row->shared_worker ? " on a shared worker" : "");
+    return text;
+}
+
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at)
 {
     struct phrase name =

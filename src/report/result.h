@@ -192,6 +192,11 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "is never in its id.",                                                                       \
       .required = ROW_MEASURED, .rule = RULE_FROM(1), .csv = "7")                                  \
     F(COUNT, pairs, OPTIONAL, .required = ROW_PAIR, .rule = RULE_FROM(1), .csv = "8")              \
+    F(COUNT, threads, OPTIONAL,                                                                    \
+      "With --threads or --shared-worker: the threads of each process, and whether they had one "  \
+      "worker. The id then has `/tN`, and `/shared`.",                                             \
+      .rule = RULE_FROM(1), .csv = "53")                                                           \
+    F(FLAG, shared_worker, OPTIONAL, .csv = "54")                                                  \
     F(COUNT, batch, OPTIONAL,                                                                      \
       "With --batch: the blocks in a request, whether they were scattered, and the size of their " \
       "pool. The test is then `batch`, the size is that of a block, and the latency is that of a " \
@@ -530,6 +535,9 @@ struct phrase result_route(const struct result *row);
 
 /* In a row of --batch: "256 scattered blocks", with a pool and a window that were chosen. */
 struct phrase result_blocks(const struct result *row);
+
+/* Such as ", 2 pairs, 4 threads". It is empty for one of each. */
+struct phrase result_parallelism(const struct result *row);
 
 /* Names a run of a history, or a change point, by its label or its number, and its date. */
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at);

@@ -1,6 +1,7 @@
 #include "tests/doubles/device.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +45,17 @@ static struct stream streams[MAX_STREAMS];
 static size_t used_bytes;
 static pid_t started_in;
 
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void unlock(const int *held)
+{
+    (void)held;
+    pthread_mutex_unlock(&mutex);
+}
+
+/* As a real driver does, this serves any thread. The lock is held until the function returns. */
+#define LOCK() __attribute__((cleanup(unlock), unused)) const int held = pthread_mutex_lock(&mutex)
+
 static bool fault_is(const char *name)
 {
     const char *fault = getenv("GPU_FAULT");
@@ -85,6 +97,7 @@ size_t device_free_bytes(void)
 
 const struct allocation *device_find(const void *address)
 {
+    LOCK();
     for (const struct allocation *each = allocations; each < allocations + MAX_ALLOCATIONS; each++)
         if (each->address != NULL && (uintptr_t)address - (uintptr_t)each->address < each->length)
             return each;
@@ -119,6 +132,7 @@ static unsigned map(void **address, struct allocation made)
 
 unsigned device_allocate(void **address, size_t length, bool managed)
 {
+    LOCK();
     if (*device_current() < 0)
         return DEVICE_NO_CONTEXT;
     if (length > device_free_bytes())
@@ -136,6 +150,7 @@ unsigned device_allocate(void **address, size_t length, bool managed)
 
 unsigned device_pin(void *address, size_t length)
 {
+    LOCK();
     if (device_find(address) != NULL)
         return DEVICE_ALREADY_PINNED;
     return keep(
@@ -144,6 +159,7 @@ unsigned device_pin(void *address, size_t length)
 
 unsigned device_forget(void *address)
 {
+    LOCK();
     const struct allocation *found = device_find(address);
     if (found == NULL || found->address != address)
         return DEVICE_INVALID_VALUE;
@@ -172,6 +188,7 @@ unsigned device_export(char handle[static 64], const void *address)
 
 unsigned device_import(void **address, const char handle[static 64])
 {
+    LOCK();
     struct shared shared;
     char path[64];
     memcpy(&shared, handle, sizeof(shared));
@@ -247,6 +264,7 @@ static void log_depth(const struct stream *stream)
 
 unsigned device_copy(void *to, const void *from, size_t length, struct stream *stream)
 {
+    LOCK();
     static unsigned large_copies;
     if (fault_is("copy") && length >= LARGE && ++large_copies > COPIES_BEFORE_FAULT)
         return DEVICE_BROKEN;
@@ -261,6 +279,7 @@ unsigned device_copy(void *to, const void *from, size_t length, struct stream *s
 
 unsigned device_finish(struct stream *stream)
 {
+    LOCK();
     stream = stream == NULL ? streams : stream;
     run_until(stream, stream->queued);
     return 0;
@@ -275,6 +294,7 @@ struct event *device_new_event(void)
 
 unsigned device_record(struct event *event, struct stream *stream)
 {
+    LOCK();
     stream = stream == NULL ? streams : stream;
     *event = (struct event){.stream = stream, .after = stream->queued};
     return 0;
@@ -283,6 +303,7 @@ unsigned device_record(struct event *event, struct stream *stream)
 /* It is never ready the first time. */
 unsigned device_query(struct event *event)
 {
+    LOCK();
     if (event->stream != NULL && !event->asked) {
         event->asked = true;
         return DEVICE_NOT_READY;

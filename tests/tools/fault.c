@@ -300,7 +300,8 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     }
     if (fault_is("slow"))
         usleep(2000);
-    if (fault_is("flip") || (fault_is("flip-late") && is_late_in_window(buffer)))
+    if (fault_is("flip") || (fault_is("flip-in-thread") && gettid() != getpid()) ||
+        (fault_is("flip-late") && is_late_in_window(buffer)))
         flip_middle(buffer, count);
     flip_payload(buffer, count);
     /* The last byte of a float has its sign and size, so no sum rounds the change away. */
