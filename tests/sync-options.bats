@@ -76,6 +76,9 @@ names_are() { # DIRECTORY NAME...
     ucxtool 0 sync --files-from - "one:$PWD/src" pulled <list
     diff <(describe_files one/copy) <(describe_files pulled)
 
+    ucxtool 0 sync --files-from list --exclude d src fewer
+    names_are fewer a empty
+
     printf 'a \nsub/none\n' >list
     ucxtool 6 sync --files-from list src bad
     fails_with system 'src/a , whose line.*white space.*src/sub/none, which --files-from names'

@@ -4,6 +4,8 @@
 
 #include "src/base/alloc.h"
 #include "src/base/lines.h"
+#include "src/base/text.h"
+#include "src/fs/file_list.h"
 
 /* In hex, it must fit in a frame of CHANNEL_LOGIN_LIMIT. */
 #define MAX_LIST_SIZE ((size_t)100 << 20)
@@ -45,45 +47,59 @@ static size_t add_name(struct path_list *list, size_t parent, const char *path, 
     return count;
 }
 
-/* As with rsync, a leading slash means nothing, and a leading "./" names the top too. */
-static int add_path(struct path_list *list, const char *line, struct error *err)
+/* Drops the slashes and dots that mean nothing. To rsync, an inner "/./" would cut the path. */
+static int clean_path(char path[static PATH_MAX], const char *line, struct error *err)
 {
-    char path[PATH_MAX];
-    size_t number = 0;
     size_t used = 0;
     if (strlen(line) >= PATH_MAX)
         return fail(err, ERROR_USAGE, "--files-from: the path '%.100s...' is too long", line);
+    path[0] = '\0';
     for (const char *name = line + strspn(line, "/"); *name != '\0'; name += strspn(name, "/")) {
         const size_t length = strcspn(name, "/");
         const bool is_dots = length <= 2 && strspn(name, ".") == length;
-        if (is_dots && (length == 2 || (number > 0 && name[1] != '\0')))
+        if (is_dots && (length == 2 || (used > 0 && name[1] != '\0')))
             return fail(err, ERROR_USAGE,
                         "--files-from: '%.300s' has '%.*s' in it; write it as a plain path inside "
                         "the source",
                         line, (int)length, name);
-        if (is_dots) {
-            list->each[number].is_named = true;
-            list->each[number].has_slash |= name[1] == '\0';
-        } else {
+        if (!is_dots)
             used += (size_t)sprintf(path + used, "%s%.*s", used == 0 ? "" : "/", (int)length, name);
-            number = add_name(list, number, path, path + used - length);
-        }
         name += length;
     }
-    list->each[number].is_named = true;
-    list->each[number].has_slash |= number == 0 || line[strlen(line) - 1] == '/';
     return 0;
 }
 
-int path_list_open(struct path_list *list, const char *paths, struct error *err)
+static void add_path(struct path_list *list, char *path, bool has_slash)
 {
+    size_t number = 0;
+    for (char *name = path, *end = NULL; *name != '\0'; name = end + (*end != '\0')) {
+        end = strchrnul(name, '/');
+        const char next = *end;
+        *end = '\0';
+        number = add_name(list, number, path, name);
+        *end = next;
+    }
+    list->each[number].is_named = true;
+    list->each[number].has_slash |= has_slash;
+}
+
+/* As with rsync, a leading "./" names the top too. */
+int path_list_open(struct path_list *list, const char *paths, path_filter *is_excluded,
+                   void *context, struct error *err)
+{
+    char path[PATH_MAX];
     char *text = xstrdup(paths);
     char *rest = text;
     add_name(list, 0, "", "");
     list->each->is_found = true;
-    for (const char *line = NULL; err->kind == ERROR_NONE && (line = strsep(&rest, "\n")) != NULL;)
-        if (line[0] != '\0')
-            add_path(list, line, err);
+    for (const char *line = NULL; (line = strsep(&rest, "\n")) != NULL && line[0] != '\0' &&
+                                  clean_path(path, line, err) == 0;) {
+        const bool has_slash = !file_list_allows_name(basename(line));
+        if (path[0] != '\0' && is_excluded(path, has_slash, context))
+            continue;
+        add_path(list, path, has_slash);
+        list->each->is_named |= text_starts(line, "./");
+    }
     free(text);
     return err->kind == ERROR_NONE ? 0 : -1;
 }

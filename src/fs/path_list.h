@@ -23,8 +23,14 @@ struct path_list {
     struct name_index index;
 };
 
-/* Takes what path_list_read() has returned. Close the list even if this fails. */
-int path_list_open(struct path_list *list, const char *paths, struct error *err);
+typedef bool path_filter(const char *path, bool has_slash, void *context);
+
+/*
+ * Takes what path_list_read() has returned. A path that `is_excluded` brings no directories into
+ * the list either. Close the list even if this fails.
+ */
+int path_list_open(struct path_list *list, const char *paths, path_filter *is_excluded,
+                   void *context, struct error *err);
 void path_list_close(struct path_list *list);
 
 /* Returns NULL for a path that is not in the list. */

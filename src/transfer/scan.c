@@ -446,6 +446,21 @@ static uint32_t flags_of_top(const struct scanner *scanner)
     return scanner->listed.each != NULL && !scanner->listed.each->has_slash ? ENTRY_SHALLOW : 0U;
 }
 
+/* A path that is missing stays in the list, so that it is named. */
+static bool is_excluded_path(const char *path, bool has_slash, void *context)
+{
+    const struct scanner *scanner = context;
+    const bool follows = has_slash || scanner->job->policy.follows_links;
+    struct stat status;
+    if (!excludes_match(&scanner->excludes, path, true) &&
+        !excludes_match(&scanner->excludes, path, false))
+        return false;
+    char *full = xasprintf("%s/%s", scanner->sources->paths[0], path);
+    const bool exists = (follows && stat(full, &status) == 0) || lstat(full, &status) == 0;
+    free(full);
+    return exists && excludes_match(&scanner->excludes, path, S_ISDIR(status.st_mode));
+}
+
 static void note_missing_paths(struct scanner *scanner)
 {
     for (size_t i = 0; i < scanner->listed.index.count; i++) {
@@ -569,7 +584,7 @@ int scan_sources(const struct sources *sources, struct job *job, struct scan_res
     if (sources->destination != NULL)
         find_destination(&scanner);
     if (source_list_open(&list, sources, job, err) == 0 && sources->listed != NULL)
-        path_list_open(&scanner.listed, sources->listed, err);
+        path_list_open(&scanner.listed, sources->listed, is_excluded_path, &scanner, err);
     if (err->kind == ERROR_NONE && write_file_list(&scanner, &list, err) == 0 &&
         sources->manifest != NULL && scanner.unreadable == 0)
         job_hold(job, JOB_MANIFEST,

@@ -212,7 +212,7 @@ class Case:
         old = edited(rng, self.tree, 0, not self.is_aged)
         if form == "src":
             old = {**old, "mode": 0o755, "entries": {"src": old, "extra": random_entry(rng, 2)}}
-        old["mode"] |= 0o700 if form in ("one", "some") else 0
+        old["mode"] |= 0o700 if form in ("one", "some") or self.has_list else 0
         exists = rng.random() < 0.8
         with as_user(self.uid):
             for copy in ("rsync", "host1", "host2", "host3"):
@@ -299,7 +299,7 @@ class Case:
         command = [*self.program, "sync", *options, f"--pairs={rng.choice([1, 1, 3])}", "--allow-empty-source",
                    "--no-sync", "--json", *operands]
         before = snapshot(top / "host1")
-        is_disturbed = way != "many" and "dst" in before and "--delete-before" not in options and rng.random() < 0.6
+        is_disturbed = way != "many" and "dst" in before and not {"--delete-before", "--mkpath"} & set(options) and rng.random() < 0.6
         preview = self.run(*command, "--dry-run") if is_disturbed or rng.random() < 0.3 else None
         # A run with nothing to do may be complete as soon as it has looked.
         is_disturbed = is_disturbed and preview.returncode == 0 and json.loads(preview.stdout)["results"][0]["changes"] != []
