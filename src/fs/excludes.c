@@ -130,6 +130,11 @@ static const char *match_byte(const char *pattern, char byte)
     return *pattern == byte ? pattern + 1 : NULL;
 }
 
+static bool is_whole_tree(const char *pattern)
+{
+    return text_starts(pattern, "/***") && pattern[1 + strspn(pattern + 1, "*")] == '\0';
+}
+
 /* Where the matching goes on if a star has to take one more byte. */
 struct star {
     const char *pattern, *text;
@@ -151,7 +156,7 @@ static bool matches_with_double_stars(const char *pattern, const char *text, boo
             single = (struct star){0};
             *(stars > 1 ? &twin : &single) = (struct star){pattern, text};
         }
-        if (*text == '\0' && (*pattern == '\0' || (is_directory && strcmp(pattern, "/***") == 0)))
+        if (*text == '\0' && (*pattern == '\0' || (is_directory && is_whole_tree(pattern))))
             return true;
         if (*text != '\0' && (pattern = match_byte(pattern, *text++)) != NULL)
             continue;
