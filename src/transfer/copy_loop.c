@@ -123,7 +123,7 @@ struct run {
     const struct source *source;
     const struct sink *sink;
     struct pipeline out, in;
-    struct stage *filling, *sealing, *unsealing, *delivering; /* these may get threads */
+    struct pipeline_stage *filling, *sealing, *unsealing, *delivering; /* these may get threads */
     struct outgoing outgoing[CHUNK_RING_MAX_WINDOW];
     struct checksum sent, received;
     atomic_bool was_blocked; /* see struct fill_buffer */
@@ -539,7 +539,7 @@ static void add_stages(struct run *run)
 }
 
 /* Each stage is offered a core only once. Returns whether it has a thread now. */
-static bool give_core(struct run *run, struct stage *stage, struct waits *waits)
+static bool give_core(struct run *run, struct pipeline_stage *stage, struct waits *waits)
 {
     if (stage == NULL || stage->bell >= 0 || run->spare_cores == 0)
         return false;

@@ -14,14 +14,14 @@ enum {
     LONGEST_SLEEP_MS = 100
 };
 
-struct stage *pipeline_add(struct pipeline *pipeline, stage_work *work)
+struct pipeline_stage *pipeline_add(struct pipeline *pipeline, stage_work *work)
 {
-    struct stage *stage = &pipeline->stages[pipeline->count++];
-    *stage = (struct stage){work, pipeline, pipeline->first, .bell = -1};
+    struct pipeline_stage *stage = &pipeline->stages[pipeline->count++];
+    *stage = (struct pipeline_stage){work, pipeline, pipeline->first, .bell = -1};
     return stage;
 }
 
-static int step(struct stage *stage, struct error *err)
+static int step(struct pipeline_stage *stage, struct error *err)
 {
     const struct pipeline *pipeline = stage->pipeline;
     if (stage > pipeline->stages && stage->next == stage[-1].next)
@@ -45,7 +45,7 @@ int pipeline_advance(struct pipeline *pipeline, struct error *err)
 {
     int moved = 0;
     for (size_t i = 0; i < pipeline->count; i++) {
-        struct stage *stage = &pipeline->stages[i];
+        struct pipeline_stage *stage = &pipeline->stages[i];
         if (stage->has_failed)
             return error_copy(err, &stage->err);
         int result = 0;
@@ -60,7 +60,7 @@ int pipeline_advance(struct pipeline *pipeline, struct error *err)
     return moved;
 }
 
-static void sleep_until_rung(const struct stage *stage, struct waits *waits)
+static void sleep_until_rung(const struct pipeline_stage *stage, struct waits *waits)
 {
     eventfd_t rings = 0;
     waits->fds[waits->count] = (struct pollfd){.fd = stage->bell, .events = POLLIN};
@@ -70,7 +70,7 @@ static void sleep_until_rung(const struct stage *stage, struct waits *waits)
 
 static void *serve(void *context)
 {
-    struct stage *stage = context;
+    struct pipeline_stage *stage = context;
     struct waits own;
     struct waits *waits = stage->waits != NULL ? stage->waits : &own;
     for (int64_t linger_until = 0; !stage->pipeline->is_closing && !stage->has_failed;) {
@@ -89,7 +89,7 @@ static void *serve(void *context)
     return NULL;
 }
 
-void stage_start_thread(struct stage *stage, struct waits *waits)
+void stage_start_thread(struct pipeline_stage *stage, struct waits *waits)
 {
     int *owners_bell = stage->pipeline->bell;
     if (*owners_bell < 0)
@@ -107,8 +107,8 @@ void pipeline_close(struct pipeline *pipeline)
 {
     pipeline->is_closing = true;
     /* A stage rings the bell of the next, so that bell is closed later than its own. */
-    for (struct stage *stage = pipeline->stages; stage < pipeline->stages + pipeline->count;
-         stage++) {
+    for (struct pipeline_stage *stage = pipeline->stages;
+         stage < pipeline->stages + pipeline->count; stage++) {
         if (stage->has_thread) {
             eventfd_write(stage->bell, 1);
             pthread_join(stage->thread, NULL);

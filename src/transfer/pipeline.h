@@ -32,7 +32,7 @@ static inline void waits_add(struct waits *waits, int fd, short events)
 /* Returns 1 when it has dealt with the item, 0 to be asked again, or -1. */
 typedef int stage_work(void *context, uint64_t number, struct error *err);
 
-struct stage {
+struct pipeline_stage {
     stage_work *work;
     struct pipeline *pipeline;
     _Atomic uint64_t next; /* the number of the item that it deals with next */
@@ -50,12 +50,12 @@ struct pipeline {
     uint64_t first; /* the number of the first item */
     int *bell;      /* an eventfd for the owner to wait for; -1 until there is a thread */
     size_t count;
-    struct stage stages[MAX_STAGES];
+    struct pipeline_stage stages[MAX_STAGES];
     atomic_bool is_closing;
 };
 
 /* The first stage and the last always stay with the owner. */
-struct stage *pipeline_add(struct pipeline *pipeline, stage_work *work);
+struct pipeline_stage *pipeline_add(struct pipeline *pipeline, stage_work *work);
 
 /* Runs the owner's stages without waiting. Returns 1 if an item has moved, 0 if none has, or -1. */
 int pipeline_advance(struct pipeline *pipeline, struct error *err);
@@ -64,7 +64,7 @@ int pipeline_advance(struct pipeline *pipeline, struct error *err);
  * Gives a stage a thread, which alone uses `waits` from then on. `waits` may be NULL. If the system
  * has no thread to give, the stage stays with the owner.
  */
-void stage_start_thread(struct stage *stage, struct waits *waits);
+void stage_start_thread(struct pipeline_stage *stage, struct waits *waits);
 
 /* Waits until each thread has finished its current item. The owner closes its own bell. */
 void pipeline_close(struct pipeline *pipeline);
