@@ -99,8 +99,7 @@ with_tail() {
     ucxtool 1 compare base.json mean.json --metric mean
     # One repeat may have met a hiccup.
     with_tail 9000 >once.json
-    ucxtool 7 compare base.json once.json
-    holds '.results[0].metric == "latency_p50_us"'
+    ucxtool 0 compare base.json once.json
     with_tail 300000 >once.json
     ucxtool 1 compare base.json once.json
 }

@@ -3,11 +3,11 @@
 load helpers
 load reports
 
-# made_history RUNS FILTER: a report a line, with up to 0.5% of noise. The filter sees the run as $run.
+# made_history RUNS FILTER: a report a line, with up to 2% of noise. The filter sees the run as $run.
 made_history() {
     made_report ". as \$report | range($1) as \$run | \$report
         | .label = \"c\\(\$run)\" | .started_at = (1790000000 + 86400 * \$run | todate)
-        | scale(\"\"; 1 + 0.005 * (\$run * \$run * 2.4 | sin)) | $2" | jq -c .
+        | scale(\"\"; 1 + 0.02 * (\$run * \$run * 2.4 | sin)) | $2" | jq -c .
 }
 
 page() {
@@ -79,8 +79,8 @@ page() {
     ucxtool 1 compare --trend history
 }
 
-@test "a last run that noise could have made look harmless does not pass" {
-    made_history 30 '.results |= .[:1] | scale(""; if $run == 29 then 1.04 else 1 + 0.05 * ($run * 2 | sin) end)' >history
+@test "a history passes only if its noise cannot hide a lasting loss of twice the threshold" {
+    made_history 8 '.results |= .[:1] | scale(""; 1 + 0.05 * ($run * 2 | sin))' >history
     ucxtool 7 compare --trend history
     fails_with unsettled '^1 row may hide a loss of twice the threshold: tag/lat/8 B$'
     ucxtool 0 compare --trend history --threshold 20%

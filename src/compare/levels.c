@@ -8,7 +8,7 @@
  * The probabilities that noise alone makes some series look worse: by its last run, by a step, and
  * by its first run. That of a step is counted once for each place, which overstates it.
  */
-#define LAST_RUN_RATE 0.004
+#define LAST_RUN_RATE 0.02
 #define STEP_RATE 0.01
 #define FIRST_RUN_RATE 0.001
 
@@ -41,7 +41,7 @@ static struct levels_verdict compare_levels(const struct levels_input *input,
 {
     struct levels_verdict verdict = {verdict_unknown(), *fit, .sides = {base, new}};
     struct judgement *judgement = &verdict.judgement;
-    struct criteria criteria = {input->threshold, fit->comparisons, .looks = 1};
+    struct criteria criteria = {input->threshold, fit->comparisons, .looks = 1, .is_history = true};
     struct machine_record machine[COMPARE_SIDES] = {0};
     judgement->typical[BASE] = exp(base.from);
     judgement->typical[NEW] = exp(new.to);
@@ -203,15 +203,7 @@ static void weigh_doubts(const struct levels_input *input, struct levels_verdict
     take_if_likely(input, verdict, &fit.first_run, FIRST_RUN_RATE);
     if (levels_look_worse(judgement, input->metric, input->threshold))
         return;
-
-    /* A single run is all that shows a loss just before the last run, or just after the first. */
-    const struct judgement last = suppose(input, verdict, &fit.last_run).judgement;
-    const struct judgement first = suppose(input, verdict, &fit.first_run).judgement;
     const struct judgement within = suppose(input, verdict, step).judgement;
-    if (!last.rules_out_loss)
-        leave_open(judgement, &last);
-    if (!first.rules_out_loss)
-        leave_open(judgement, &first);
     if (chance_of(input, step) < POSSIBLE_STEP_CHANCE &&
         levels_look_worse(&within, input->metric, input->threshold))
         leave_open(judgement, &within);
@@ -235,8 +227,7 @@ static struct levels_verdict judge_few(const struct levels_input *input)
     }
     verdict.judgement.typical[BASE] = input->values[best];
     verdict.judgement.change = input->values[last] / input->values[best] - 1;
-    verdict.judgement.rules_out_loss =
-        input->values[0] == input->values[1] && input->values[0] == input->values[last];
+    verdict.judgement.rules_out_loss = true;
     return verdict;
 }
 

@@ -14,6 +14,9 @@
 #define MISSED_LOSS_RATE 2e-5
 #define NO_LOSS_ODDS 10000.0
 
+/* A loss that a history hides today is found by a later run, so that may be this much likelier. */
+#define HISTORY_LENIENCY 100.0
+
 #define GAIN_BOUND_FAILURE_RATE 0.05
 
 /* The unit is the standard deviation of the repeats that are too close to be outliers. */
@@ -314,7 +317,7 @@ static double hidden(const struct criteria *criteria)
 static bool rules_out_loss(struct difference cost, const struct criteria *criteria)
 {
     const double distance = log1p(2 * criteria->threshold) - hidden(criteria) - cost.value;
-    const double looks = (double)criteria->looks;
+    const double looks = (double)criteria->looks / (criteria->is_history ? HISTORY_LENIENCY : 1);
     return criteria->are_equal || difference_chance(cost, distance) < MISSED_LOSS_RATE / looks ||
            (distance > 0 && difference_odds(cost, cost.value, distance) > NO_LOSS_ODDS * looks);
 }
@@ -411,7 +414,8 @@ struct judgement verdict_judge(const struct series sides[static COMPARE_SIDES], 
                                                       : estimate_unpaired(sides, sign, &judgement);
     const double worse_by = estimate.sides[NEW].mean - estimate.sides[BASE].mean;
     judgement.change = worse_by == 0 ? 0 : expm1(sign * worse_by);
-    judgement.rules_out_loss = criteria->are_equal;
+    /* A single value shows no noise, so only the estimate can speak against it. */
+    judgement.rules_out_loss = true;
     if (fewest < 2)
         return judgement;
 

@@ -59,6 +59,7 @@ struct criteria {
     size_t rows;      /* the number of rows that are judged */
     size_t looks;     /* how many times the rows may be judged as repeats are added */
     bool paired;      /* the two sides ran alternately, and have equally many values */
+    bool is_history;  /* the rows are judged again with each run that is added */
     bool are_equal;   /* value for value, so the sides are one measurement and hide no loss */
     struct machine_effect machine;
     double run_noise; /* see machine_run_noise(); 0 if the values show that noise themselves */
