@@ -244,9 +244,8 @@ static const struct tuning {
     {"shm", "posix", HOST | GPU, 0, "UCX_POSIX_RX_BUFS_GROW", "272", GROWTH_ALIASES},
     {"shm", "shm", HOST, 0, "UCX_RNDV_THRESH", "33K", NULL},
     {"shm", "cma", HOST | GPU, 0, "UCX_CMA_SEG_SIZE", "4M", CMA_ALIASES},
-    /* These two stop put and get from using cma, because plain copies are faster. */
+    /* This stops put and small gets from using cma, because plain copies are faster. */
     {"shm", "shm", HOST, 16, "UCX_ZCOPY_THRESH", "inf", NULL},
-    {"shm", "shm", HOST, 22, "UCX_PROTOS", "^get/zcopy", NULL},
     /* UCX writes to every buffer of its queues as it starts. */
     {"shm", "posix", SMALL, 0, "UCX_POSIX_FIFO_SIZE,UCX_POSIX_RX_BUFS_GROW", "16", QUEUE_ALIASES},
     {"shm", "sysv", SMALL, 0, "UCX_SYSV_FIFO_SIZE,UCX_SYSV_RX_BUFS_GROW", "16", QUEUE_ALIASES},
