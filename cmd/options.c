@@ -635,6 +635,8 @@ const struct option_row option_table[] = {
      .help = "delete what the source directories lack, unless it is excluded"},
     {"allow-empty-source", 0, NULL, FOR_SYNC, FLAG(transfer.policy.allows_empty_source),
      .help = "let --delete empty the destination"},
+    {"skip-changing", 0, NULL, FOR_SYNC, FLAG(transfer.policy.skips_changing),
+     .help = "leave out files that keep being rewritten, deliver the rest, and exit 7"},
     /* GIVEN sets the second flag of each of these two. */
     {"delete-before", 0, NULL, FOR_SYNC, FLAG(transfer.policy.deletes_first),
      GIVEN(transfer.policy.deletes), .help = "as --delete, but before any data moves, to make room"},

@@ -186,6 +186,7 @@ static int sync_trees(struct transfer *transfer, struct error *err)
     transfer->request.sources = transfer->options->remote_sources;
     if (transfer->request.sources != NULL)
         transfer->request.paths = transfer->options->sources.listed;
+    transfer->job.policy.is_live = true;
     transfer->job.policy.changes_kinds = transfer->job.policy.skips_unchanged = true;
     ask_for_files(transfer);
     if (transfer->request.sources == NULL)

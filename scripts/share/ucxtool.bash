@@ -69,6 +69,7 @@ _ucxtool_table() {
 --listen -l stream,stream-l @flag
 --delete -- sync @flag
 --allow-empty-source -- sync @flag
+--skip-changing -- sync @flag
 --delete-before -- sync @flag
 --archive -a sync @flag
 --hard-links -H sync @flag

@@ -65,7 +65,7 @@ bool stream_finish(FILE *stream)
 
 FILE *fd_reopen_stream(int fd, const char *mode)
 {
-    return fd_stream(fd_reopen(fd, mode[0] == 'r' ? O_RDONLY : O_WRONLY), mode);
+    return fd_stream(fd_reopen(fd, mode[0] == 'r' ? O_RDONLY : O_WRONLY | O_TRUNC), mode);
 }
 
 DIR *fd_list_directory(int parent, const char *name)

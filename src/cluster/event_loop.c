@@ -251,7 +251,8 @@ static bool keep_time(struct event_loop *loop, struct event *event)
 {
     const int64_t now = clock_ns();
     if (now >= meter_due(&loop->meter))
-        meter_show(&loop->meter, runner_set_bytes(&loop->runners));
+        meter_show(&loop->meter, runner_set_bytes(&loop->runners),
+                   runner_set_left_out(&loop->runners));
     if (now >= progress_watch_due(&loop->watch))
         progress_watch_sample(&loop->watch, &loop->runners);
     if (now >= loop->stamp_at) {

@@ -312,6 +312,14 @@ uint64_t runner_set_bytes(const struct runner_set *runners)
     return sum;
 }
 
+uint64_t runner_set_left_out(const struct runner_set *runners)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < runners->count; i++)
+        sum += runners->processes[i].shm->left_out;
+    return sum;
+}
+
 struct texts runner_set_log(const struct runner_set *runners)
 {
     struct texts lines = {0};

@@ -36,7 +36,8 @@ struct runner_shm {
     atomic_bool has_moved;       /* all its share, which has been checked */
     atomic_bool has_committed;   /* it has carried out the order to commit */
     atomic_int commit;           /* an enum commit_state */
-    _Atomic uint64_t bytes;      /* of payload done */
+    _Atomic uint64_t bytes;      /* of payload sent or received */
+    _Atomic uint64_t left_out;   /* of files, since the receiver has them or they are holes */
     _Atomic pid_t handler_group; /* of the processes that must end before this one does, or 0 */
 };
 
@@ -105,6 +106,7 @@ bool runner_set_is_idle(const struct runner_set *runners);
 
 /* How much of a transfer's payload is done. */
 uint64_t runner_set_bytes(const struct runner_set *runners);
+uint64_t runner_set_left_out(const struct runner_set *runners);
 
 /* The different lines that UCX has logged so far. The caller closes them. */
 struct texts runner_set_log(const struct runner_set *runners);

@@ -238,6 +238,19 @@ static int handle_finish(void *role, const struct message *message, struct error
     return msg_fail_as_peer(finish->error, err);
 }
 
+static int handle_list_again(void *role, const struct message *message, struct error *err)
+{
+    struct supervisor *supervisor = role;
+    const struct supervisor_options *options = supervisor->options;
+    struct msg_terms terms = {0};
+    if (!supervisor->has_started_job)
+        return msg_unexpected(message->frame, err);
+    if (options->hooks->list_again(options->context, message, &terms, err) != 0)
+        return -1;
+    event_loop_send(&supervisor->loop, 0, MSG_ENCODE(MSG_LISTED, .listed.terms = terms));
+    return 0;
+}
+
 static int handle_outcome(void *role, const struct message *message, struct error *err)
 {
     (void)err;
@@ -263,6 +276,7 @@ static const struct msg_handler handlers[] = {
     {MSG_ABORT, ACTIVE, handle_abort},
     {MSG_SEND_STAMPS, STATE_RANK, handle_send_stamps},
     {MSG_READ_COUNTERS, ACTIVE, handle_read_counters},
+    {MSG_LIST_AGAIN, STATE_SERVING, handle_list_again},
     {MSG_RESULT, STATE_SERVING, handle_result},
     {MSG_FINISH, STATE_SERVING, handle_finish},
     {MSG_OUTCOME, STATE_RANK, handle_outcome},

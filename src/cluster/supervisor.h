@@ -29,6 +29,9 @@ struct supervisor_hooks {
     /* Refuses a request, or accepts it. If it is for a transfer, this sets `*job` and `*terms`. */
     int (*admit)(void *context, struct event_loop *loop, const struct msg_request *request,
                  struct job **job, struct msg_terms *terms, struct error *err);
+    /* Lists the sources of its job again, and sets `*terms` anew. */
+    int (*list_again)(void *context, const struct message *order, struct msg_terms *terms,
+                      struct error *err);
     /* These see each order before it goes to the job's runner, and each reply that comes back. */
     int (*see_order)(void *context, size_t runner, cJSON *order, struct error *err);
     void (*see_reply)(void *context, size_t runner);

@@ -18,12 +18,25 @@ enum {
     FEW_ENTRIES = 64 /* are synced one by one, and more with their whole file system */
 };
 
+/* The order of the renames, in which a link that is whole before and after never dangles. */
+enum turn {
+    TURN_FILES,
+    TURN_DIRECTORIES_WITH_LINKS,
+    TURN_WHOLE_LINKS, /* whose targets are in place */
+    TURN_OTHER_LINKS,
+    TURN_DELETED_LINKS,
+    TURN_DELETIONS,
+    TURN_COUNT,
+};
+
 struct commit {
     const struct job *job;
     const struct selection *selection;
     struct merge_plan plan;
     int lock; /* the merge lock, or -1 */
     int64_t next_lease_check;
+    enum turn turn;          /* that is being taken */
+    unsigned later_turns;    /* a bit for each that has work */
     bool has_unsearchable;   /* see forbids_searching() */
     bool needs_file_systems; /* to be synced, because not every entry is synced by itself */
     /* A failure to sync does not undo the merge, so it is kept apart until the merge is complete.
@@ -174,6 +187,13 @@ static int restrict_directory(const struct merge_plan *plan, struct planned *pla
     return failed == NULL ? 0 : merge_plan_cannot(plan, failed, err);
 }
 
+/* Where case is ignored, the name that a successor needs may be spelt in any way. */
+static bool is_in_the_way(const struct merge_plan *plan)
+{
+    return plan->job->policy.deletes_first ||
+           plan->entries[cursor_parent_serial(plan->cursor)].has_successor;
+}
+
 static int make_room(struct merge_plan *plan, struct planned *planned, void *commit,
                      struct error *err)
 {
@@ -183,7 +203,7 @@ static int make_room(struct merge_plan *plan, struct planned *planned, void *com
     if (check_leases_if_due(commit, err) != 0)
         return -1;
     if (planned->action == ACTION_DELETE)
-        return move_aside(plan, planned, err);
+        return is_in_the_way(plan) ? move_aside(plan, planned, err) : 0;
     const struct copy copy = metadata_copy_in(parent_dirs_parent(&plan->final, cursor), cursor);
     const int directory = parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1);
     if (directory < 0)
@@ -198,15 +218,10 @@ static int make_room(struct merge_plan *plan, struct planned *planned, void *com
     return 0;
 }
 
-static int put_in_place(struct merge_plan *plan, struct planned *planned, void *commit,
+static int put_in_place(struct merge_plan *plan, struct planned *planned, struct commit *commit,
                         struct error *err)
 {
     struct move move;
-    if (plan->cursor->leaving ||
-        (planned->action != ACTION_ADD && planned->action != ACTION_REPLACE))
-        return 0;
-    if (check_leases_if_due(commit, err) != 0)
-        return -1;
     if (!find_move(plan, &move) || (planned->inode = inode_of(move.hidden, move.name)) == 0)
         return merge_plan_cannot(plan, "write", err);
     if (move_entry(plan, planned, &move) == 0)
@@ -220,9 +235,40 @@ static int put_in_place(struct merge_plan *plan, struct planned *planned, void *
                                                            : merge_plan_cannot(plan, "write", err);
 }
 
+static enum turn find_turn(struct merge_plan *plan, const struct planned *planned)
+{
+    const struct cursor *cursor = plan->cursor;
+    if (planned->action == ACTION_DELETE)
+        return planned->has_link ? TURN_DELETED_LINKS : TURN_DELETIONS;
+    if (cursor->entry.kind != ENTRY_SYMLINK)
+        return planned->has_link ? TURN_DIRECTORIES_WITH_LINKS : TURN_FILES;
+    const int parent = parent_dirs_parent(&plan->final, cursor);
+    return cursor->link[0] == '/' || faccessat(parent, cursor->link, F_OK, AT_EACCESS) == 0
+               ? TURN_WHOLE_LINKS
+               : TURN_OTHER_LINKS;
+}
+
+static int take_turn(struct merge_plan *plan, struct planned *planned, void *context,
+                     struct error *err)
+{
+    struct commit *commit = context;
+    const bool deletes = planned->action == ACTION_DELETE && !is_in_the_way(plan);
+    if (plan->cursor->leaving || planned->inode != 0 ||
+        (!deletes && planned->action != ACTION_ADD && planned->action != ACTION_REPLACE))
+        return 0;
+    const enum turn turn = find_turn(plan, planned);
+    if (turn > commit->turn) {
+        commit->later_turns |= 1U << turn | (turn == TURN_OTHER_LINKS ? 1U << TURN_WHOLE_LINKS : 0);
+        return 0;
+    }
+    if (check_leases_if_due(commit, err) != 0)
+        return -1;
+    return deletes ? move_aside(plan, planned, err) : put_in_place(plan, planned, commit, err);
+}
+
 /*
- * Closes directories that are to be private, moves aside what is to be deleted, and renames the new
- * entries. It checks the leases before the first rename, and each second. Unless the job is a
+ * Closes directories that are to be private, renames the new entries, and moves aside what is to be
+ * deleted. It checks the leases before the first rename, and each second. Unless the job is a
  * single rename, each old file is kept in the partial directory for merge_undo().
  */
 static int merge_apply(struct commit *commit, struct error *err)
@@ -234,7 +280,11 @@ static int merge_apply(struct commit *commit, struct error *err)
         return -1;
     if (merge_plan_run(plan, make_room, commit, err) != 0)
         return -1;
-    return merge_plan_run(plan, put_in_place, commit, err);
+    for (commit->turn = TURN_FILES; commit->turn < TURN_COUNT; commit->turn++)
+        if ((commit->turn == TURN_FILES || (commit->later_turns >> commit->turn & 1) != 0) &&
+            merge_plan_run(plan, take_turn, commit, err) != 0)
+            return -1;
+    return 0;
 }
 
 /*
@@ -330,8 +380,9 @@ static bool merge_undo(struct merge_plan *plan)
 
 bool commit_sets_attributes(const struct cursor *cursor)
 {
+    /* A local file is from an earlier round, and has been made writable again since. */
     return cursor->entry.kind == ENTRY_PIPE || cursor_is_split(cursor) ||
-           cursor->job->target_name[0] != '\0';
+           (cursor->entry.flags & ENTRY_LOCAL) != 0 || cursor->job->target_name[0] != '\0';
 }
 
 static bool syncs_file_systems(const struct job *job)

@@ -21,13 +21,18 @@
 #define BATCH_WEIGHT (2 * FILE_LIST_BLOCK)
 #define FILE_WEIGHT (UINT64_C(16) << 10)
 
-/* Any link group, the name and the link follow the record, without terminators. */
+/* Any link group, any seal, the name and the link follow the record, without terminators. */
 struct record {
     uint64_t size, inode;
     int64_t seconds, changed_ns;
     uint32_t nanoseconds, uid, gid;
     uint16_t mode, kind, depth, name_length, link_length, flags;
 };
+
+static size_t seal_size(unsigned flags)
+{
+    return (flags & ENTRY_SEALED) != 0 ? sizeof(struct digest) : 0;
+}
 
 size_t file_list_add(FILE *file_list, const struct entry *entry, const char *link)
 {
@@ -49,9 +54,23 @@ size_t file_list_add(FILE *file_list, const struct entry *entry, const char *lin
     const size_t group_size = (entry->flags & ENTRY_LINKED) != 0 ? sizeof(entry->link_group) : 0;
     fwrite(&record, sizeof(record), 1, file_list);
     fwrite(&entry->link_group, 1, group_size, file_list);
+    fwrite(&entry->seal, 1, seal_size(record.flags), file_list);
     fputs(entry->name, file_list);
     fputs(link, file_list);
-    return sizeof(record) + group_size + record.name_length + record.link_length;
+    return sizeof(record) + group_size + seal_size(record.flags) + record.name_length +
+           record.link_length;
+}
+
+static uint64_t hash_state(const struct entry *entry)
+{
+    const uint64_t facts[] = {entry->inode, entry->size, (uint64_t)entry->changed_ns,
+                              (uint64_t)entry_time_ns(entry->modified)};
+    return checksum_of_bytes(facts, sizeof(facts), 0);
+}
+
+uint64_t entry_version(const struct entry *entry)
+{
+    return (entry->flags & ENTRY_LINKED) != 0 ? entry->link_group : hash_state(entry);
 }
 
 uint64_t file_list_limit(const struct job *job)
@@ -113,6 +132,7 @@ static ssize_t read_entry(FILE *file, struct entry *entry, char link[static PATH
         return fail_invalid(err);
     const size_t group_size = (record.flags & ENTRY_LINKED) != 0 ? sizeof(entry->link_group) : 0;
     if ((group_size > 0 && fread(&entry->link_group, group_size, 1, file) != 1) ||
+        fread(&entry->seal, 1, seal_size(record.flags), file) != seal_size(record.flags) ||
         !read_text(file, entry->name, sizeof(entry->name), record.name_length) ||
         !read_text(file, link, PATH_MAX, record.link_length))
         return fail_invalid(err);
@@ -126,7 +146,8 @@ static ssize_t read_entry(FILE *file, struct entry *entry, char link[static PATH
     entry->changed_ns = record.changed_ns;
     entry->inode = record.inode;
     entry->size = record.size;
-    return (ssize_t)(sizeof(record) + group_size + record.name_length + record.link_length);
+    return (ssize_t)(sizeof(record) + group_size + seal_size(record.flags) + record.name_length +
+                     record.link_length);
 }
 
 /* A peer must not be able to have anything deleted, or linked, that was not agreed on. */
@@ -254,6 +275,32 @@ int file_list_count(struct job *job, uint64_t *bytes, struct error *err)
     return result;
 }
 
+int file_list_leave_out(const struct job *job, const bool *is_left_out, struct error *err)
+{
+    const int fd = job->fd[JOB_FULL_LIST];
+    struct entry entry;
+    char link[PATH_MAX];
+    FILE *file = open_to_read(fd, err);
+    if (file == NULL)
+        return -1;
+    size_t top = SIZE_MAX; /* the depth of the directory that is being left out */
+    uint64_t serial = 0;
+    ssize_t size = 0;
+    for (off_t at = 0; (size = read_entry(file, &entry, link, err)) > 0; at += size) {
+        const uint16_t flags = (uint16_t)(entry.flags | ENTRY_LEFT_OUT);
+        if (entry.kind >= NOTE_USER)
+            continue;
+        serial++;
+        if (entry.depth <= top)
+            top = is_left_out[serial] ? entry.depth : SIZE_MAX;
+        if (top != SIZE_MAX &&
+            pwrite(fd, &flags, sizeof(flags), at + (off_t)offsetof(struct record, flags)) < 0)
+            error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
+    }
+    fclose(file);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 int file_list_first_directory(const struct job *job, char path[static PATH_MAX], struct error *err)
 {
     struct cursor *cursor = cursor_open_full(job, err);
@@ -292,6 +339,11 @@ static const char *build_path(struct cursor *cursor, const char *prefix, const c
 const char *cursor_path(struct cursor *cursor)
 {
     return build_path(cursor, cursor->job->directory, NULL);
+}
+
+uint64_t cursor_signature(struct cursor *cursor)
+{
+    return checksum_of_name(cursor_path(cursor), hash_state(&cursor->entry));
 }
 
 const char *cursor_label(struct cursor *cursor)
@@ -537,6 +589,7 @@ int list_notes_take(struct job *job, int fd, struct error *err)
             job->clock_lead_ns = (int64_t)((uint64_t)arrived_ns - (uint64_t)entry.changed_ns);
         else if (take_ids(fd, at, &noted, &entry, err) != 0)
             break;
+        job->holds_deletions |= entry.kind == ENTRY_SYMLINK && (entry.flags & ENTRY_LEFT_OUT) != 0;
         if (entry.kind == NOTE_TOP) {
             job->top = (struct attributes){entry.mode, entry.uid, entry.gid, entry.modified};
             job->has_empty_source = entry.size == 0;

@@ -54,6 +54,7 @@ enum entry_flag {
     ENTRY_SUCCESSOR = 1 << 3, /* a deletion frees its name */
     ENTRY_KEPT = 1 << 4,      /* the target's entry is left as it is; see selection.c */
     /* The sender sets these. */
+    ENTRY_SEALED = 1 << 7, /* it may be growing, so it has a seal */
     ENTRY_SPARSE = 1 << 8,
     ENTRY_UNSPLIT = 1 << 9,   /* it may change unseen, so one stripe reads all of it */
     ENTRY_IMPLICIT = 1 << 10, /* it is stdin, which the user has not named */
@@ -61,7 +62,9 @@ enum entry_flag {
     ENTRY_LINKED = 1 << 12,   /* it has a link group */
     ENTRY_FOLLOWED = 1 << 13, /* the sender reaches it through a symlink of that name */
     ENTRY_SHALLOW = 1 << 14,  /* a directory whose entries are not all listed */
-    ENTRY_SYNC_FLAGS = ENTRY_LINKED | ENTRY_FOLLOWED | ENTRY_SHALLOW,
+    ENTRY_LEFT_OUT = 1 << 15, /* the receiver leaves what it has under that name alone */
+    ENTRY_SYNC_FLAGS =
+        ENTRY_SEALED | ENTRY_LINKED | ENTRY_FOLLOWED | ENTRY_SHALLOW | ENTRY_LEFT_OUT,
     ENTRY_PLAIN_FLAGS = ENTRY_SPARSE | ENTRY_UNSPLIT | ENTRY_IMPLICIT | ENTRY_NAMED,
 };
 
@@ -77,6 +80,7 @@ struct entry {
     struct timespec modified;
     int64_t changed_ns; /* the source's ctime */
     uint64_t inode, size;
+    struct digest seal; /* of its first `size` bytes, when it was listed */
     char name[NAME_MAX + 1];
 };
 
@@ -98,6 +102,12 @@ static inline bool entry_is_written(const struct entry *entry)
     return (entry->kind == ENTRY_FILE || entry->kind == ENTRY_PIPE) &&
            (entry->flags & (ENTRY_IGNORED | ENTRY_STAYS)) == 0;
 }
+
+/* Stands for one state of a source file, under any of its names. */
+uint64_t entry_version(const struct entry *entry);
+
+/* Marks these entries of the full list, by serial, and all that is in them, as ENTRY_LEFT_OUT. */
+int file_list_leave_out(const struct job *job, const bool *is_left_out, struct error *err);
 
 /* Returns the largest possible size in bytes of a file list with the job's count of entries. */
 uint64_t file_list_limit(const struct job *job);
@@ -153,6 +163,9 @@ const char *cursor_path(struct cursor *cursor);
 
 /* Returns the entry's path for messages: under the source when sending, else under the target. */
 const char *cursor_label(struct cursor *cursor);
+
+/* Stands for the entry's path and its state, in any list of the same transfer. */
+uint64_t cursor_signature(struct cursor *cursor);
 
 /* A range of one file. */
 struct extent {
@@ -231,7 +244,8 @@ int list_notes_add_clock(int fd, struct error *err);
 
 /*
  * Call it as soon as the list has arrived. It changes the ids in the list to those of this host,
- * and gives the job its `top`, `has_empty_source`, `has_shallow_top` and `clock_lead_ns`.
+ * and gives the job its `top`, `has_empty_source`, `has_shallow_top`, `holds_deletions` and
+ * `clock_lead_ns`.
  */
 int list_notes_take(struct job *job, int fd, struct error *err);
 

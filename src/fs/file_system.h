@@ -2,6 +2,7 @@
 #ifndef SRC_FS_FILE_SYSTEM_H
 #define SRC_FS_FILE_SYSTEM_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -112,5 +113,11 @@ bool file_system_lacks_room(int fd, uint64_t bytes);
 
 /* Whether syncfs(2) takes the file all the way to a disk, and reports a failure to do so. */
 bool file_system_syncs_whole(int fd);
+
+/* Whether this errno means that an entry has been removed, or replaced by one of another kind. */
+static inline bool file_system_says_gone(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == ELOOP || cause == ESTALE;
+}
 
 #endif

@@ -56,6 +56,8 @@ int job_hold_lists(struct job *job, struct error *err)
         return 0;
     if (job_hold_scratch(job, job->role == ROLE_PACK ? JOB_FILE_LIST : JOB_FULL_LIST, err) != 0)
         return -1;
+    if (job->policy.is_live && job_hold_scratch(job, JOB_MISSES, err) != 0)
+        return -1;
     return job->policy.lists_changes ? job_hold_scratch(job, JOB_CHANGES, err) : 0;
 }
 

@@ -53,6 +53,7 @@ enum job_file {
     JOB_HOME,      /* the parent of that: the target, unless the target is not writable */
     JOB_MANIFEST,
     JOB_SUMS,    /* shared by the stripes of a sender; see split_checksum.h */
+    JOB_MISSES,  /* of the last round; see live.h */
     JOB_HANDLER, /* holds the command, then its environment, as C strings */
     JOB_FILES,
 };
@@ -80,6 +81,7 @@ struct job {
     bool has_contents;        /* the sources are a directory's contents, as for DIR/ */
     bool has_empty_source;    /* among such sources, one has no files */
     bool has_shallow_top;     /* not all of those contents are listed */
+    bool holds_deletions;     /* a link is left out, and its old copy may lead to anything */
     struct attributes top;    /* of the source that stands for its contents */
     int64_t clock_lead_ns;    /* by how much this end's clock is ahead of the sender's, at most */
     char directory[PATH_MAX]; /* where files go, under the target: "" or with a slash */

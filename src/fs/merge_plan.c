@@ -178,6 +178,9 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
     struct stat existing = {0};
     if (text_starts(entry->name, PARTIAL_PREFIX))
         return fail(err, ERROR_REFUSED, "the name '%s' is kept for partial transfers", entry->name);
+    planned->has_link |= entry->kind == ENTRY_SYMLINK;
+    parent->has_link |= planned->has_link;
+    parent->has_successor |= (entry->flags & ENTRY_SUCCESSOR) != 0;
     if (parent->action != ACTION_MERGE || (cursor->leaving && planned->action != ACTION_MERGE))
         return 0;
     const int directory = parent_dirs_parent(&plan->final, cursor);
@@ -192,6 +195,7 @@ static int plan_entry(struct merge_plan *plan, struct planned *planned, void *ow
         choose_action(entry, is_found && (entry->flags & ENTRY_SUCCESSOR) == 0);
     planned->action = (uint8_t)action;
     planned->before = attributes_of(&existing);
+    planned->has_link |= action == ACTION_DELETE && S_ISLNK(existing.st_mode);
     if (action == ACTION_UPDATE && !plan->job->policy.no_clobber)
         return check_owned(plan, &copy, planned, err);
     if ((action == ACTION_MERGE || action == ACTION_REPLACE) &&

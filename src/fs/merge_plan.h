@@ -22,8 +22,10 @@ struct planned {
     uint64_t inode;           /* of the renamed entry, once its rename has been tried */
     struct attributes before; /* of what is merged with or updated */
     uint8_t action;
-    bool receives;   /* something is renamed into this directory, or out of it */
-    bool is_altered; /* it may no longer have the attributes of `before` */
+    bool receives;      /* something is renamed into this directory, or out of it */
+    bool has_successor; /* an entry in this directory needs the name of a deleted one */
+    bool has_link;      /* it is a symlink, holds one, or deletes one */
+    bool is_altered;    /* it may no longer have the attributes of `before` */
 };
 
 /* The state of one pass over the file list. */

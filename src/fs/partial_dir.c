@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -365,6 +366,33 @@ static void take_leftovers(struct claim *claim)
     }
 }
 
+/*
+ * An interrupted transfer of other sources has a directory that this one would never use. A copy
+ * that is to be exact has no place for it. Otherwise its transfer may still be resumed.
+ */
+static void find_stale(struct claim *claim)
+{
+    struct partial_dir *partial = claim->partial;
+    const bool takes = claim->job->policy.deletes && claim->job->has_contents && partial->is_new;
+    struct directory_names names = {0};
+    walk_read_names(claim->home, ".", &names);
+    for (size_t at = 0; at < names.size; at += strlen(names.text + at) + 1) {
+        const char *name = names.text + at;
+        struct lease_token found;
+        const bool is_partial = text_starts(name, PARTIAL_PREFIX) &&
+                                strspn(name + strlen(PARTIAL_PREFIX), "0123456789abcdef") == 16;
+        const int fd = is_partial && strcmp(name, partial->name) != 0 ? open_own(claim, name) : -1;
+        if (fd >= 0 && lease_examine(fd, &found, claim->fd, &claim->job->token) != LEASE_HELD) {
+            if (takes)
+                take_as_earlier(claim, name);
+            else
+                snprintf(partial->stale, sizeof(partial->stale), "%s", name);
+        }
+        fd_close(fd);
+    }
+    free(names.text);
+}
+
 /* Opens the first directory from the target down `path` that may be written to. Sets errno. */
 static int open_writable(struct partial_dir *partial, const struct job *job, char *path)
 {
@@ -420,6 +448,8 @@ static int finish_claim(struct claim *claim, struct job *job, struct error *err)
     int result = take_name(claim, err);
     if (result == 0 && !partial->has_other_writer)
         take_leftovers(claim);
+    if (result == 0 && !partial->has_other_writer && job->policy.changes_kinds)
+        find_stale(claim);
     leave_home(job, &before);
     if (result == 0)
         result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err);

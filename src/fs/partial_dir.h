@@ -26,8 +26,9 @@ enum {
 struct partial_dir {
     char name[PARTIAL_NAME_SIZE]; /* in the job's JOB_HOME; empty when there is none */
     char home[JOB_LABEL_SIZE]; /* the path of that directory in the target, with a slash; or "" */
-    bool has_other_writer;     /* that writer has the usual name, so this one cannot resume */
-    bool is_new;               /* it holds nothing of an earlier attempt */
+    char stale[PARTIAL_NAME_SIZE]; /* one that a transfer of other sources has left there, or "" */
+    bool has_other_writer;         /* that writer has the usual name, so this one cannot resume */
+    bool is_new;                   /* it holds nothing of an earlier attempt */
     struct cleanup_process cleanup;
 };
 

@@ -36,6 +36,8 @@
     F(FLAG, follows_links)                                                                 \
     F(FLAG, follows_unsafe_links) /* which may lead out of the transfer */                 \
     F(FLAG, recurses)             /* into the directories that --files-from names */       \
+    F(FLAG, is_live)              /* the sources may change meanwhile; see live.h */       \
+    F(FLAG, skips_changing)                                                                \
     F(FLAG, allows_empty_source)                                                           \
     F(FLAG, keeps_owner)                                                                   \
     F(FLAG, keeps_group)                                                                   \

@@ -229,7 +229,9 @@ static void need(const struct comparer *comparer, enum change change)
     selection->has_work = true;
     mark_with_parents(selection->work, selection->parents, cursor->serial, NEEDED);
     if (change == CHANGE_SEND) {
-        mark_with_parents(selection->wanted, selection->parents, cursor->serial, 1);
+        if (selection->arrived.count == 0 ||
+            !hash_set_has(&selection->arrived, cursor_signature(cursor)))
+            mark_with_parents(selection->wanted, selection->parents, cursor->serial, 1);
         selection->totals.needed_bytes += cursor->entry.size;
     }
     if (selection->deletions.changes != NULL)
@@ -278,6 +280,12 @@ static bool keeps_newer(struct comparer *comparer, unsigned found)
                                              : status.st_mtim.tv_nsec > source.tv_nsec);
 }
 
+static void add_link_group(struct comparer *comparer, struct link_group group)
+{
+    comparer->groups = array_grow(comparer->groups, comparer->group_count, sizeof(group));
+    comparer->groups[comparer->group_count++] = group;
+}
+
 /* A new mode or time would reach a file's other names too, so such a file is replaced instead. */
 static void compare_file(struct comparer *comparer, unsigned found)
 {
@@ -290,8 +298,7 @@ static void compare_file(struct comparer *comparer, unsigned found)
         struct link_group group = find_inode(comparer, stays && !is_newer);
         group.is_unsent = is_newer;
         group.unsent_size = cursor->entry.size;
-        comparer->groups = array_grow(comparer->groups, comparer->group_count, sizeof(group));
-        comparer->groups[comparer->group_count++] = group;
+        add_link_group(comparer, group);
     }
     selection->work[cursor->serial] |= is_newer ? ENTRY_KEPT : stays ? ENTRY_STAYS : 0;
     selection->totals.skipped_files += stays || is_newer;
@@ -348,8 +355,8 @@ static bool deletes_at(const struct comparer *comparer, size_t depth)
 {
     const struct job *job = comparer->job;
     const struct open_directory *directory = &comparer->level[depth];
-    return job->policy.deletes && directory->exists && !directory->is_shallow &&
-           (depth > 0 || job->has_contents);
+    return job->policy.deletes && !job->holds_deletions && directory->exists &&
+           !directory->is_shallow && (depth > 0 || job->has_contents);
 }
 
 static int enter_directory(struct comparer *comparer, size_t depth, bool exists, struct error *err)
@@ -416,6 +423,11 @@ static int compare_entry(struct comparer *comparer, struct error *err)
     selection->parents[cursor->serial] = (uint32_t)cursor_parent_serial(cursor);
     comparer->files += entry->kind != ENTRY_DIRECTORY;
     const bool is_renamed = is_under_other_name(comparer, found);
+    if ((entry->flags & ENTRY_LEFT_OUT) != 0) {
+        if (entry->kind == ENTRY_FILE && (entry->flags & ENTRY_LINKED) != 0)
+            add_link_group(comparer, find_inode(comparer, false));
+        return 0;
+    }
     if (is_renamed || is_other_kind(comparer, found)) {
         if (!is_renamed && delete_other_kind(comparer, err) != 0)
             return -1;
@@ -613,6 +625,7 @@ void selection_close(struct selection *selection)
     free(selection->deletions.skipped.hashes);
     free(selection->deletion_entries);
     free(selection->insertions);
+    free(selection->arrived.hashes);
     *selection = (struct selection){0};
 }
 

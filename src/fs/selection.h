@@ -59,9 +59,10 @@ struct selection_totals {
 
 /* It starts zeroed. */
 struct selection {
-    struct survey survey; /* the caller makes it, and settles its doubts */
-    uint8_t *wanted;      /* by serial, like the next two; 0 stands for the target itself */
-    uint8_t *work;        /* what this end does with the entry */
+    struct survey survey;    /* the caller makes it, and settles its doubts */
+    struct hash_set arrived; /* the caller gives the signatures of the files of earlier rounds */
+    uint8_t *wanted;         /* by serial, like the next two; 0 stands for the target itself */
+    uint8_t *work;           /* what this end does with the entry */
     uint32_t *parents;
     struct deletions deletions;
     /* The deletion entries. Each run of them is inserted before one step of the cursor. */

@@ -15,6 +15,7 @@
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
+#include "src/fs/file_system.h"
 #include "src/fs/lease.h"
 
 void dirfd_stack_truncate(struct dirfd_stack *stack, size_t count)
@@ -85,6 +86,12 @@ static int cannot_read(struct walker *walker, struct error *err)
     return fail(err, ERROR_SYSTEM, "cannot read %s: %m", text_shorten_path(walker->path));
 }
 
+/* A walk that only reads takes a directory that has gone for an empty one. */
+static int fail_unless_gone(struct walker *walker, struct error *err)
+{
+    return walker->inspect != NULL && file_system_says_gone(errno) ? 0 : cannot_read(walker, err);
+}
+
 static int copy_names(DIR *stream, FILE *names)
 {
     for (;;) {
@@ -126,7 +133,8 @@ static int enter(struct walker *walker, int parent, const char *name, struct des
         return 0;
     }
     snprintf(inside, sizeof(inside), "%s%s", name, descent.follows ? "/." : "");
-    return walk_read_names(parent, inside, &listing->names) != 0 ? cannot_read(walker, err) : 0;
+    return walk_read_names(parent, inside, &listing->names) != 0 ? fail_unless_gone(walker, err)
+                                                                 : 0;
 }
 
 static int open_level(int parent, size_t level, void *context)
@@ -219,11 +227,13 @@ static int step(struct walker *walker, struct visit *visit, struct error *err)
     if (visit->depth > FILE_LIST_MAX_DEPTH)
         return fail(err, ERROR_SYSTEM, "%s is nested too deeply", text_shorten_path(walker->path));
     visit->parent = dirfd_stack_get(&walker->stack, walker->root, visit->depth, open_level, walker);
-    if (visit->parent < 0)
-        return cannot_read(walker, err);
+    if (visit->parent < 0) {
+        listing->next = listing->names.size;
+        return fail_unless_gone(walker, err);
+    }
     if (look_at(walker, listing, visit) == 0)
         return 1;
-    return errno == ENOENT ? 0 : cannot_read(walker, err);
+    return errno == ENOENT ? 0 : fail_unless_gone(walker, err);
 }
 
 int walk(int fd, const char *label, visitor *visit, void *context, struct error *err)

@@ -16,8 +16,8 @@
 #include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
+#include "src/transfer/live.h"
 #include "src/transfer/receiver.h"
-#include "src/transfer/scan.h"
 #include "src/transfer/stripe_plan.h"
 
 /* The session of one client. */
@@ -28,14 +28,14 @@ struct server {
     struct report *report;
     struct job job; /* its role stays ROLE_NONE if the request is for no transfer */
     struct receiver receiver;
-    struct scan_result scanned;
+    struct live_tree live;
     enum stage stage;
     bool has_confirmed[JOB_MAX_STRIPES]; /* the commit */
     cJSON *row;                          /* in case the client is lost after the commit */
-    /* The terms point into the three members that follow them. */
+    /* The terms point into the members that follow them. */
     struct msg_terms *terms;
     struct memory_text memory;
-    cJSON *warnings, *unreadable;
+    cJSON *warnings, *unreadable, *vanished, *changing;
 };
 
 /* What a client may ask for. Each scope includes those before it. */
@@ -75,18 +75,25 @@ static void send_heartbeat(void *loop)
     event_loop_beat_if_due(loop);
 }
 
+static int list_sources(struct server *server, const struct sources *sources, struct error *err)
+{
+    process_watch_steps(send_heartbeat, server->loop);
+    const int result = live_list(&server->live, sources, &server->job, server->report, NULL, err);
+    process_watch_steps(NULL, NULL);
+    return result;
+}
+
 static int offer_sources(struct server *server, const struct sources *sources,
                          const struct msg_transfer *request, enum scope scope, struct error *err)
 {
     struct job *job = &server->job;
+    if (server->live.lists > 0)
+        return list_sources(server, sources, err);
     job_set_mode(job, &mode_tag);
     take_policy(&job->policy, &request->policy, scope);
     job->policy.in_chain = false;
     job->sends_file_list = true;
-    process_watch_steps(send_heartbeat, server->loop);
-    const int result = scan_sources(sources, job, &server->scanned, server->report, NULL, err);
-    process_watch_steps(NULL, NULL);
-    if (result != 0)
+    if (list_sources(server, sources, err) != 0)
         return -1;
     job->stripes = file_list_most_stripes(job, (uint32_t)MIN(request->stripes, JOB_MAX_STRIPES));
     return job_hold_lists(job, err);
@@ -298,6 +305,12 @@ static int complete_job(struct server *server, const struct msg_request *request
                 strcmp(name, "stream") == 0 ? "; run 'ucxtool stream --listen' there" : "");
 }
 
+static cJSON *hold_texts(cJSON **held, const struct texts *texts)
+{
+    cJSON_Delete(*held);
+    return *held = texts_to_json(texts);
+}
+
 /* The part of the terms that follows from the job. */
 static void state_terms(struct server *server)
 {
@@ -311,16 +324,33 @@ static void state_terms(struct server *server)
     terms->wants_file_list = job->sends_file_list;
     terms->is_in_place = job->role == ROLE_WRITE_RANGE;
     terms->has_other_writer = server->receiver.partial.has_other_writer;
+    terms->stale_partial = server->receiver.partial.stale;
     terms->unfinished_merge = partial_dir_is_merging(job);
     terms->has_inventory = job->role == ROLE_PACK;
     terms->has_input = job->role == ROLE_READ_RANGE;
     if (terms->has_input)
         terms->input = scan_input(job);
     if (terms->has_inventory) {
-        terms->inventory = server->scanned.inventory;
-        terms->warnings = server->warnings = texts_to_json(&server->report->data.warnings);
-        terms->unreadable = server->unreadable = texts_to_json(&server->report->data.unreadable);
+        terms->inventory = server->live.scanned.inventory;
+        terms->warnings = hold_texts(&server->warnings, &server->report->data.warnings);
+        terms->unreadable = hold_texts(&server->unreadable, &server->report->data.unreadable);
+        terms->vanished = hold_texts(&server->vanished, &server->report->data.vanished);
+        terms->changing = hold_texts(&server->changing, &server->report->data.changing);
     }
+}
+
+static int list_again(void *context, const struct message *order, struct msg_terms *terms,
+                      struct error *err)
+{
+    struct server *server = context;
+    const struct msg_transfer *request = &order->list_again.transfer;
+    if (server->job.role != ROLE_PACK || !server->job.policy.is_live || request->sources == NULL)
+        return msg_unexpected(order->frame, err);
+    if (offer_own_paths(server, request, err) != 0)
+        return -1;
+    server->terms = terms;
+    state_terms(server);
+    return 0;
 }
 
 static int admit(void *context, struct event_loop *loop, const struct msg_request *request,
@@ -474,6 +504,9 @@ static void close_transfer(struct server *server, struct error *outcome)
         (transfer_is_cut_off(outcome) || outcome->side == SIDE_PEER))
         job_note_partly_written(outcome);
     job_close(job);
+    live_close(&server->live);
+    cJSON_Delete(server->vanished);
+    cJSON_Delete(server->changing);
     cJSON_Delete(server->warnings);
     cJSON_Delete(server->unreadable);
     cJSON_Delete(server->row);
@@ -483,8 +516,8 @@ void server_serve(struct service *service, struct channel *channel,
                   const struct supervisor_options *options, struct report *report,
                   struct error *outcome)
 {
-    static const struct supervisor_hooks hooks = {admit, see_order, see_reply, is_committed,
-                                                  settle};
+    static const struct supervisor_hooks hooks = {admit,     list_again,   see_order,
+                                                  see_reply, is_committed, settle};
     struct server server = {service, options->listener, .report = report,
                             .job = job_new(&mode_tag, options->timeout)};
     struct supervisor_options hooked = *options;

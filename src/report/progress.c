@@ -68,15 +68,15 @@ int64_t meter_due(const struct meter *meter)
     return meter->progress.shown ? meter->shown_at + REFRESH_NS : NEVER;
 }
 
-void meter_show(struct meter *meter, uint64_t bytes)
+void meter_show(struct meter *meter, uint64_t sent, uint64_t left_out)
 {
+    const uint64_t bytes = sent + left_out;
     const int64_t now = clock_ns();
-    const double latest =
-        (double)(bytes - meter->bytes) * NS_PER_S / (double)(now - meter->shown_at);
+    const double latest = (double)(sent - meter->sent) * NS_PER_S / (double)(now - meter->shown_at);
     const bool known = meter->total != UINT64_MAX && meter->total > 0;
     meter->rate =
         isnan(meter->rate) ? latest : meter->rate + SMOOTHING_FACTOR * (latest - meter->rate);
-    meter->bytes = bytes;
+    meter->sent = sent;
     meter->shown_at = now;
 
     char text[96];

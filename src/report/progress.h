@@ -27,7 +27,7 @@ void progress_clear(const struct progress *progress);
 struct meter {
     struct progress progress;
     uint64_t total; /* UINT64_MAX if unknown */
-    uint64_t bytes;
+    uint64_t sent;
     int64_t shown_at;
     double rate;
 };
@@ -36,7 +36,7 @@ struct meter meter_start(bool wanted, uint64_t total);
 
 /* When meter_show() should next be called; NEVER if nothing is shown. */
 int64_t meter_due(const struct meter *meter);
-void meter_show(struct meter *meter, uint64_t bytes);
+void meter_show(struct meter *meter, uint64_t sent, uint64_t left_out);
 void meter_stop(struct meter *meter);
 
 #endif

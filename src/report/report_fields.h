@@ -404,6 +404,12 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       "The sources that could not be read, each with the cause, if a transfer did not start for "  \
       "that reason. The list has at most 5,000 entries.",                                          \
       .part = "some", .rule = "'minItems': 1")                                                     \
+    F(TEXTS, vanished, OPTIONAL,                                                                   \
+      "The files and directories that vanished after {sync} had listed them; at most 1,000.",      \
+      .part = "some", .rule = "'minItems': 1")                                                     \
+    F(TEXTS, changing, OPTIONAL,                                                                   \
+      "The files and links that {sync} did not copy, as they kept changing; at most 1,000.",       \
+      .part = "some", .rule = "'minItems': 1")                                                     \
     F(LIST(report_failed_host), failed_hosts, OPTIONAL,                                            \
       "The hosts that have no row in a transfer to many hosts.", .part = "some",                   \
       .rule = "'items': {'additionalProperties': {'type': 'string', 'minLength': 1}}")             \

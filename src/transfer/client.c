@@ -8,11 +8,13 @@
 #include "lib/clock.h"
 #include "lib/p2p/chunk_ring.h"
 #include "src/base/file.h"
+#include "src/base/process.h"
 #include "src/cluster/address.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
 #include "src/fs/file_list.h"
 #include "src/measure/checks.h"
+#include "src/transfer/live.h"
 #include "src/transfer/many_hosts.h"
 #include "src/transfer/receiver.h"
 #include "src/transfer/row.h"
@@ -120,6 +122,15 @@ static int agree_on_memory(const struct node_set *set, const char *fixed, struct
     return 0;
 }
 
+static void warn_of_stale(struct report *report, const char *name)
+{
+    if (!text_is_empty(name))
+        report_warn(report,
+                    "an interrupted transfer of other sources has left %.64s in the destination; "
+                    "run that one again, or remove it",
+                    name);
+}
+
 static void warn_of_terms(struct report *report, const struct transfer *transfer,
                           const struct msg_terms *terms)
 {
@@ -133,23 +144,26 @@ static void warn_of_terms(struct report *report, const struct transfer *transfer
     if (terms->unfinished_merge)
         report_warn(report, "an earlier transfer was cut off in the middle of its "
                             "merge, so some files are old and some new until this one succeeds");
+    warn_of_stale(report, terms->stale_partial);
     if (terms->no_such_region)
         report_warn(report,
                     "none of the listener's regions has that name, so it becomes a new file");
 }
 
-static int take_inventory(struct report *report, struct transfer *transfer,
-                          const struct msg_terms *terms, struct receiver *receiver,
-                          struct error *err)
+/* Takes what a server that sends says of its sources. */
+static int take_listing(struct report *report, const struct msg_terms *terms, struct error *err)
 {
     const cJSON *each = NULL;
     cJSON_ArrayForEach (each, terms->warnings)
         report_warn(report, "the peer %s", json_as_text(each));
     cJSON_ArrayForEach (each, terms->unreadable)
         texts_add(RECORD_PUT(&report->data, unreadable), json_as_text(each));
+    texts_close(&report->data.vanished);
+    texts_close(&report->data.changing);
+    report->data.vanished = texts_from_json(terms->vanished);
+    report->data.changing = texts_from_json(terms->changing);
     if (scan_check_readable(report, err) == 0)
-        return receiver_open(receiver, &transfer->job, &terms->inventory,
-                             transfer->request.excludes, transfer->options->destination, err);
+        return 0;
     err->side = SIDE_PEER;
     return -1;
 }
@@ -183,8 +197,11 @@ static int apply_terms(const struct node_set *set, struct transfer *transfer,
     job->has_holes &= terms->wants_file_list;
     if (pulls_tree || job_mode(job) == &mode_get)
         job->size = terms->size;
+    if (pulls_tree && take_listing(set->report, terms, err) != 0)
+        return -1;
     if (pulls_tree)
-        return take_inventory(set->report, transfer, terms, receiver, err);
+        return receiver_open(receiver, job, &terms->inventory, transfer->request.excludes,
+                             transfer->options->destination, err);
     return job->role == ROLE_UNPACK ? receiver_open_file(receiver, job, &terms->input, err)
                                     : job_hold_lists(job, err);
 }
@@ -303,8 +320,60 @@ static int start_moving(struct run *run, struct error *err)
         run->coordinator.loop.meter.progress.shown &&
         file_list_count(&job, &run->coordinator.loop.meter.total, err) != 0)
         return -1;
+    if (run->stage == STAGE_MOVING && job.size != UNKNOWN_SIZE)
+        run->coordinator.loop.meter.total += runner_set_bytes(&run->coordinator.loop.runners) +
+                                             runner_set_left_out(&run->coordinator.loop.runners);
     run->stage = STAGE_MOVING;
     return ORDER_ALL(&run->coordinator, err, MSG_MOVE);
+}
+
+static void send_heartbeat(void *loop)
+{
+    event_loop_beat_if_due(loop);
+}
+
+static int list_again(struct run *run, struct error *err)
+{
+    struct transfer *transfer = run->transfer;
+    struct coordinator *coordinator = &run->coordinator;
+    const struct node *peer = &coordinator->all.nodes[SIDE_PEER];
+    struct job *job = &transfer->job;
+    if (job->role == ROLE_PACK) {
+        process_watch_steps(send_heartbeat, &coordinator->loop);
+        live_list(transfer->live, &transfer->options->sources, job, transfer->report, NULL, err);
+        process_watch_steps(NULL, NULL);
+        transfer->request.inventory = transfer->live->scanned.inventory;
+        return scan_check_readable(transfer->report, err);
+    }
+    event_loop_send(&coordinator->loop, peer->member,
+                    MSG_ENCODE(MSG_LIST_AGAIN, .list_again.transfer = transfer->request));
+    if (order_await_peer(coordinator, MSG_LISTED, err) != 0)
+        return -1;
+    const struct msg_terms *terms = &peer->replies->listed.terms;
+    job->size = terms->size;
+    job->entries = terms->inventory.entries;
+    job->files = terms->inventory.files;
+    return take_listing(transfer->report, terms, err);
+}
+
+/* Returns 0 after a round without misses; see live.h. */
+static int move_in_rounds(struct run *run, struct error *err)
+{
+    const struct job *job = &run->transfer->job;
+    const struct node_set *set = &run->coordinator.all;
+    const struct node *sender = &set->nodes[job->role == ROLE_PACK ? SIDE_LOCAL : SIDE_PEER];
+    do {
+        uint64_t misses = 0;
+        if (live_check(job, run->transfer->report, err) != 0 ||
+            ORDER_ALL(&run->coordinator, err, MSG_PREPARE, .prepare.entries = job->entries) != 0 ||
+            start_moving(run, err) != 0)
+            return -1;
+        for (size_t stripe = 0; stripe < set->runners; stripe++)
+            misses += sender->replies[stripe].moved.misses;
+        if (misses == 0)
+            return 0;
+    } while (list_again(run, err) == 0);
+    return -1;
 }
 
 /* A server gets its row with the order, in case it loses the client afterwards. */
@@ -426,13 +495,14 @@ static void run_steps(struct run *run, struct error *err)
     run->in_place = accepted->terms.is_in_place;
     if (apply_terms(set, run->transfer, &run->receiver, err) != 0 || start_runners(run, err) != 0)
         return;
+    warn_of_stale(set->report, run->receiver.partial.stale);
     run->window = choose_window(coordinator, job, err);
     if (connect_runners(run, err) != 0)
         return;
     report_flush_warnings(set->report);
     coordinator->loop.meter = meter_start(shows, job->size);
     run->began = clock_ns();
-    if (ORDER_ALL(coordinator, err, MSG_PREPARE) == 0 && start_moving(run, err) == 0)
+    if (move_in_rounds(run, err) == 0)
         commit_all(run, err);
     meter_stop(&coordinator->loop.meter);
     if (err->kind != ERROR_NONE)
@@ -568,7 +638,7 @@ int client_run(struct transfer *transfer, struct error *err)
         add_changes(&transfer->job, &row, 1, err);
     receiver_close(&run.receiver, &transfer->job, run.stage, err);
     free(run.rows);
-    return err->kind == ERROR_NONE ? 0 : -1;
+    return live_conclude(report, err);
 }
 
 enum {
@@ -597,27 +667,31 @@ int client_push(struct transfer *transfer, struct error *err)
     struct session_options *session = transfer->session;
     struct report *report = transfer->report;
     struct job *job = &transfer->job;
-    struct scan_result scanned;
+    struct live_tree live = {0};
+    const struct msg_inventory *inventory = &live.scanned.inventory;
     struct spare_login login = {0};
     struct scan_progress progress = {session, 0, err};
     const struct scan_heartbeat heartbeat = {log_in_if_long, &progress};
     session->early_login = session->ssh.enabled && options->hosts == NULL ? &login : NULL;
-    scan_sources(&options->sources, job, &scanned, report,
-                 session->early_login == NULL ? NULL : &heartbeat, err);
-    const bool is_one_pipe = job->is_one_file && scanned.inventory.has_pipe;
+    transfer->live = &live;
+    live_list(&live, &options->sources, job, report,
+              session->early_login == NULL ? NULL : &heartbeat, err);
+    const bool is_one_pipe = job->is_one_file && inventory->has_pipe;
     if (options->stripes > 1 && is_one_pipe)
         report_warn(report, "a pipe is read in order, so -P has no effect");
-    if (job->policy.is_dry_run && scanned.inventory.has_pipe)
+    if (job->policy.is_dry_run && inventory->has_pipe)
         report_warn(report, "a dry run does not read a pipe, so its bytes are not counted");
     job->stripes = is_one_pipe ? 1 : file_list_most_stripes(job, options->stripes);
     transfer->request.stripes = job->stripes;
     transfer->request.destination = options->destination;
-    transfer->request.inventory = scanned.inventory;
+    transfer->request.inventory = *inventory;
     if (scan_check_readable(report, err) == 0)
         (options->hosts != NULL ? many_hosts_run : client_run)(transfer, err);
     ssh_drop_spare(&login);
     session->early_login = NULL;
-    return err->kind == ERROR_NONE ? 0 : -1;
+    transfer->live = NULL;
+    live_close(&live);
+    return live_conclude(report, err);
 }
 
 /* All hosts must take the data in the same form, so that each can pass it on. */

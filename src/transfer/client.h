@@ -28,6 +28,7 @@ struct transfer {
     struct report *report;
     struct job job;              /* the caller closes it */
     struct msg_transfer request; /* it gets its size and its policy from the job */
+    struct live_tree *live;      /* while this end sends files */
     bool shows_progress;
 };
 

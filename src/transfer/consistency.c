@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/param.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "src/base/file.h"
+#include "src/transfer/io.h"
 
 enum {
     PIECE = 256 << 10
@@ -73,11 +75,12 @@ static bool listen_for_writers(struct change_watch *watch)
     return watch->event_id > 0;
 }
 
-static bool has_had_writer(const struct change_watch *watch)
+static bool has_had_writer(struct change_watch *watch)
 {
     struct inotify_event event;
     bool has_had = find_writers(watch->fd) == WRITERS_SOME;
     inotify_rm_watch(watch->events, watch->event_id);
+    watch->event_id = 0;
     while (read(watch->events, &event, sizeof(event)) == sizeof(event))
         has_had |= (event.mask & IN_CLOSE_WRITE) != 0;
     return has_had;
@@ -87,8 +90,12 @@ void change_watch_begin(struct change_watch *watch, int fd, struct file_version 
                         uint64_t offset)
 {
     const enum writers writers = version.size == 0 ? WRITERS_NONE : find_writers(fd);
-    *watch = (struct change_watch){
-        fd, version, offset, 0, needs_second_read(fd, writers), watch->checksum, 0, -1};
+    *watch = (struct change_watch){fd,
+                                   version,
+                                   offset,
+                                   .reads_twice = needs_second_read(fd, writers),
+                                   .checksum = watch->checksum,
+                                   .events = -1};
     clean_pages(fd, writers);
     if (!watch->reads_twice && version.size > PIECE && file_system_hides_writes(fd))
         watch->reads_twice = !listen_for_writers(watch);
@@ -99,7 +106,7 @@ void change_watch_begin(struct change_watch *watch, int fd, struct file_version 
 void change_watch_add(struct change_watch *watch, const void *data, size_t length)
 {
     watch->length += length;
-    if (watch->reads_twice)
+    if (watch->reads_twice || watch->is_sealed)
         checksum_add(&watch->checksum, data, length);
 }
 
@@ -133,6 +140,12 @@ static bool reads_the_same(struct change_watch *watch, const struct cursor *curs
            digest_equals(first, checksum_digest(&watch->checksum));
 }
 
+static bool has_size_and_time(const struct stat *status, uint64_t size, struct timespec modified)
+{
+    return (uint64_t)status->st_size == size && status->st_mtim.tv_sec == modified.tv_sec &&
+           status->st_mtim.tv_nsec == modified.tv_nsec;
+}
+
 static bool is_unchanged(struct change_watch *watch, const struct cursor *cursor, uint64_t last)
 {
     const struct file_version *version = &watch->version;
@@ -142,9 +155,8 @@ static bool is_unchanged(struct change_watch *watch, const struct cursor *cursor
     if (watch->event_id > 0 && has_had_writer(watch))
         return false;
     /* A file that has been linked, deleted or replaced has a new ctime and its old data. */
-    return fstat(watch->fd, &status) == 0 && (uint64_t)status.st_size == version->size &&
-           status.st_mtim.tv_sec == version->modified.tv_sec &&
-           status.st_mtim.tv_nsec == version->modified.tv_nsec &&
+    return fstat(watch->fd, &status) == 0 &&
+           has_size_and_time(&status, version->size, version->modified) &&
            (entry_time_ns(status.st_ctim) == version->changed_ns ||
             status.st_nlink != version->links);
 }
@@ -319,16 +331,50 @@ int unfinished_puts_check(const struct put_record *record, struct extent range, 
     return 0;
 }
 
-static int cannot_read(struct cursor *cursor, struct error *err)
+/* It stops at the first short read, or once it is clear that the writer is faster. */
+void source_file_seal(int fd, struct entry *entry)
 {
+    struct checksum checksum = {0};
+    struct stat status;
+    uint8_t piece[PIECE];
+    uint64_t size = 0;
+    ssize_t count = PIECE;
+    checksum_reset(&checksum);
+    while (count == PIECE && size / 2 <= entry->size &&
+           (count = pread(fd, piece, PIECE, (off_t)size)) > 0) {
+        checksum_add(&checksum, piece, (size_t)count);
+        size += (uint64_t)count;
+    }
+    /* An empty file proves nothing, since each rewrite begins with one. */
+    if (count >= 0 && size > 0 && size >= entry->size && fstat(fd, &status) == 0 &&
+        (uint64_t)status.st_size >= size && status.st_ino == entry->inode) {
+        entry->size = size;
+        entry->modified = status.st_mtim;
+        entry->changed_ns = entry_time_ns(status.st_ctim);
+        entry->seal = checksum_digest(&checksum);
+        entry->flags |= ENTRY_SEALED | ENTRY_UNSPLIT;
+    }
+    checksum_close(&checksum);
+}
+
+static int fail_changed(struct change_watch *watch, struct cursor *cursor, struct error *err)
+{
+    watch->miss = (cursor->entry.flags & ENTRY_SEALED) != 0 ? MISS_REWRITTEN : MISS_CHANGED;
+    return change_watch_fail(cursor_label(cursor), err);
+}
+
+static int cannot_read(struct change_watch *watch, struct cursor *cursor, struct error *err)
+{
+    watch->miss = file_system_says_gone(errno) ? MISS_VANISHED : MISS_NONE;
     return fail(err, ERROR_SYSTEM, "cannot read %s: %m", cursor_label(cursor));
 }
 
 /* O_NONBLOCK is needed because a FIFO may have replaced the file since it was looked at. */
-static int open_entry(struct parent_dirs *dirs, struct cursor *cursor, struct error *err)
+static int open_entry(struct change_watch *watch, struct parent_dirs *dirs, struct cursor *cursor,
+                      struct error *err)
 {
     const int fd = parent_dirs_open(dirs, cursor, O_RDONLY | O_NONBLOCK, 0);
-    return fd < 0 ? cannot_read(cursor, err) : fd;
+    return fd < 0 ? cannot_read(watch, cursor, err) : fd;
 }
 
 /* Looking for a hidden record costs a call to a file server, so only a listener does that. */
@@ -348,11 +394,17 @@ int source_file_open(struct change_watch *watch, struct parent_dirs *sources, st
 {
     const struct entry *entry = &cursor->entry;
     struct stat status;
-    const int fd = open_entry(sources, cursor, err);
+    const bool is_sealed = (entry->flags & ENTRY_SEALED) != 0;
+    const int fd = open_entry(watch, sources, cursor, err);
+    watch->fd = -1;
     if (fd < 0)
         return -1;
     if (fstat(fd, &status) != 0) {
-        cannot_read(cursor, err);
+        cannot_read(watch, cursor, err);
+    } else if (!S_ISREG(status.st_mode) ||
+               (!has_size_and_time(&status, entry->size, entry->modified) &&
+                !(is_sealed && (uint64_t)status.st_size > entry->size))) {
+        fail_changed(watch, cursor, err);
     } else if (check_finished(sources, cursor, fd, err) == 0) {
         /* Only the stripes that share a file need it to be as it was at one earlier time. */
         const int64_t changed_ns =
@@ -360,6 +412,10 @@ int source_file_open(struct change_watch *watch, struct parent_dirs *sources, st
         const struct file_version version = {entry->size, entry->modified, changed_ns,
                                              status.st_nlink};
         change_watch_begin(watch, fd, version, offset);
+        watch->opened_size = (uint64_t)status.st_size;
+        watch->is_sealed = is_sealed;
+        if (is_sealed)
+            checksum_reset(&watch->checksum);
         return fd;
     }
     close(fd);
@@ -373,42 +429,84 @@ int source_file_read(struct change_watch *watch, struct cursor *cursor, uint8_t 
         const ssize_t count = pread(watch->fd, data + done, length - done,
                                     (off_t)(watch->begin + watch->length + done));
         if (count == 0)
-            return change_watch_fail(cursor_label(cursor), err);
+            return fail_changed(watch, cursor, err);
         if (count < 0 && errno != EINTR)
-            return cannot_read(cursor, err);
+            return cannot_read(watch, cursor, err);
         done += (size_t)MAX(count, 0);
     }
     change_watch_add(watch, data, length);
     return 0;
 }
 
+void source_file_drop(struct change_watch *watch)
+{
+    if (watch->event_id > 0)
+        has_had_writer(watch);
+    fd_close(watch->fd);
+    watch->fd = -1;
+}
+
+/* The start of the file is the same when it is listed, sent and read again, and it never shrinks.
+ */
+static bool has_only_grown(struct change_watch *watch, const struct entry *entry)
+{
+    struct stat status;
+    return watch->is_sealed && fstat(watch->fd, &status) == 0 &&
+           (uint64_t)status.st_size >= MAX(entry->size + 1, watch->opened_size) &&
+           reads_the_same(watch, NULL, 0);
+}
+
 int source_file_close(struct change_watch *watch, struct cursor *cursor, uint64_t number,
                       struct error *err)
 {
+    const struct entry *entry = &cursor->entry;
     /* Files in /proc report a size of 0 although they have content. */
     uint8_t more = 0;
-    const bool unchanged = is_unchanged(watch, cursor, number) &&
-                           (cursor->entry.size > 0 || read(watch->fd, &more, 1) == 0);
-    close(watch->fd);
-    return unchanged ? 0 : change_watch_fail(cursor_label(cursor), err);
+    const bool is_whole =
+        (!watch->is_sealed || digest_equals(checksum_digest(&watch->checksum), entry->seal)) &&
+        (has_only_grown(watch, entry) || (is_unchanged(watch, cursor, number) &&
+                                          (entry->size > 0 || read(watch->fd, &more, 1) == 0)));
+    source_file_drop(watch);
+    return is_whole ? 0 : fail_changed(watch, cursor, err);
+}
+
+/* Returns as change_watch_hash_range() does. */
+static int hash_data(struct checksum *checksum, int fd, uint64_t size)
+{
+    static const uint8_t zeros[PIECE];
+    uint8_t piece[PIECE];
+    uint64_t data_at = 0;
+    for (uint64_t at = 0; at < size; at += PIECE) {
+        const size_t length = MIN(PIECE, size - at);
+        errno = 0;
+        if (pread(fd, piece, length, (off_t)at) != (ssize_t)length)
+            return -1;
+        if (memcmp(piece, zeros, length) != 0) {
+            checksum_add(checksum, &at, sizeof(at));
+            checksum_add(checksum, piece, length);
+        } else if (range_is_hole(fd, at, at + length, &data_at)) {
+            at = MAX(at + PIECE, MIN(data_at, size) / PIECE * PIECE) - PIECE;
+        }
+    }
+    return 0;
 }
 
 int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
                        bool is_source, struct error *err)
 {
     struct change_watch watch = {0};
-    const int fd =
-        is_source ? source_file_open(&watch, dirs, cursor, 0, err) : open_entry(dirs, cursor, err);
+    const int fd = is_source ? source_file_open(&watch, dirs, cursor, 0, err)
+                             : open_entry(&watch, dirs, cursor, err);
     if (fd < 0)
         return -1;
     checksum_reset(checksum);
-    if (change_watch_hash_range(checksum, fd, 0, cursor->entry.size) != 0) {
+    if (hash_data(checksum, fd, cursor->entry.size) != 0) {
         if (errno == 0)
             change_watch_fail(cursor_label(cursor), err);
-        cannot_read(cursor, err);
+        cannot_read(&watch, cursor, err);
     }
     /* A digest of torn data matches no copy, so a second read is not needed. */
-    watch.reads_twice = false;
+    watch.reads_twice = watch.is_sealed = false;
     if (is_source)
         source_file_close(&watch, cursor, 0, err);
     else

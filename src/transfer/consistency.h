@@ -17,6 +17,14 @@ struct file_version {
 
 struct file_version file_version_of(const struct stat *status);
 
+/* Why a file could not be read as it was listed. */
+enum miss {
+    MISS_NONE,
+    MISS_VANISHED,
+    MISS_CHANGED,
+    MISS_REWRITTEN, /* it had a seal, and has done more than grow */
+};
+
 /*
  * Tells whether a file changed while it was being read. Its size and times show most changes. But a
  * write through a mapping need not move them, so a file that may have such a writer is read twice.
@@ -30,6 +38,9 @@ struct change_watch {
     struct checksum checksum;
     int event_id; /* of its inotify watch, if it is above 0 */
     int events;   /* the inotify descriptor of the thread that began it, which need not end it */
+    bool is_sealed;
+    uint64_t opened_size;
+    enum miss miss; /* after a failure of a source_file function */
 };
 
 /* Whether the open file may change while its times stay the same. */
@@ -70,6 +81,12 @@ int unfinished_puts_remove(const struct put_record *record, struct extent range,
 /* Fails if any byte of the range is unfinished. */
 int unfinished_puts_check(const struct put_record *record, struct extent range, struct error *err);
 
+/*
+ * Reads the file to its present end, and gives the entry that size and a seal. If the same bytes
+ * are read later from a file that is longer, it has only grown.
+ */
+void source_file_seal(int fd, struct entry *entry);
+
 /* Opens the cursor's file, to be read in order from `offset` on. Returns the descriptor, or -1. */
 int source_file_open(struct change_watch *watch, struct parent_dirs *sources, struct cursor *cursor,
                      uint64_t offset, struct error *err);
@@ -85,11 +102,17 @@ static inline void source_file_seek(struct change_watch *watch, uint64_t offset)
     watch->length = 0;
 }
 
+/* Closes it, if it is open, and checks nothing. */
+void source_file_drop(struct change_watch *watch);
+
 /* Closes it, after the extent with that number. Fails if it has changed since it was listed. */
 int source_file_close(struct change_watch *watch, struct cursor *cursor, uint64_t number,
                       struct error *err);
 
-/* Reads the whole file into `checksum`. Only a source must be as it is listed. */
+/*
+ * Reads the file into `checksum`, for a comparison of two files of one size. It leaves out holes
+ * and runs of zeros alike. Only a source must be as it is listed.
+ */
 int source_file_digest(struct parent_dirs *dirs, struct cursor *cursor, struct checksum *checksum,
                        bool is_source, struct error *err);
 

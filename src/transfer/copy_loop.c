@@ -145,7 +145,12 @@ static struct outgoing *outgoing_of(struct run *run, uint64_t number)
     return &run->outgoing[number % run->loop->ring.options.window];
 }
 
-void copy_loop_count(struct copy_loop *loop, uint64_t bytes)
+void copy_loop_count_left_out(struct copy_loop *loop, uint64_t bytes)
+{
+    atomic_fetch_add_explicit(&loop->shm->left_out, bytes, memory_order_relaxed);
+}
+
+static void count_payload(struct copy_loop *loop, uint64_t bytes)
 {
     if (loop->is_payload)
         atomic_fetch_add_explicit(&loop->shm->bytes, bytes, memory_order_relaxed);
@@ -342,7 +347,7 @@ static int send_chunk(void *context, uint64_t number, struct error *err)
     struct copy_loop *loop = run->loop;
     struct outgoing *outgoing = outgoing_of(run, number);
     const size_t length = chunk_ring_outgoing(&loop->ring, number)->header.length;
-    copy_loop_count(loop, length);
+    count_payload(loop, length);
     outgoing->sent_at = length > 0 ? clock_ns() : 0;
     run->has_sent_end = outgoing->label.boundary == BOUNDARY_END;
     atomic_store_explicit(&loop->shm->is_idle, false, memory_order_relaxed);
@@ -504,7 +509,7 @@ static int release_chunk(void *context, uint64_t number, struct error *err)
     const struct label label = label_of(chunk);
     run->has_released_end = label.boundary == BOUNDARY_END;
     if (!loop->times_messages)
-        copy_loop_count(loop, chunk->header.length);
+        count_payload(loop, chunk->header.length);
     note_arrival(&loop->arrivals, label.total);
     linger_after(run, chunk->header.length);
     chunk_ring_release(&loop->ring);

@@ -132,7 +132,7 @@ int copy_loop_connect(struct copy_loop *loop, struct copy_loop *next,
 int copy_loop_run(struct copy_loop *loop, const struct source *source, const struct sink *sink,
                   struct error *err);
 
-/* Adds to the progress line. The copy loop itself adds the bytes that it sends and receives. */
-void copy_loop_count(struct copy_loop *loop, uint64_t bytes);
+/* Adds bytes that are not sent to the progress line, but not to its rate. */
+void copy_loop_count_left_out(struct copy_loop *loop, uint64_t bytes);
 
 #endif

@@ -13,6 +13,7 @@
 #include "src/fs/partial_tree.h"
 #include "src/fs/split_checksum.h"
 #include "src/transfer/io.h"
+#include "src/transfer/live.h"
 #include "src/transfer/stripe.h"
 
 /*
@@ -122,7 +123,8 @@ struct packer {
     struct cursor *cursor;
     struct parent_dirs sources;
     bool in_file, in_extent, is_pipe;
-    uint64_t number; /* of the extent in its file */
+    bool has_sent_share; /* so the receiver awaits no more of this file */
+    uint64_t number;     /* of the extent in its file */
     struct extent left;
     struct change_watch watch; /* which has the open file */
     struct reader pipe;
@@ -157,6 +159,7 @@ static int open_to_read(struct packer *packer, struct error *err)
     if (result <= 0)
         return result;
     packer->in_file = true;
+    packer->has_sent_share = packer->cursor->entry.size == 0;
     packer->is_pipe = packer->cursor->entry.kind == ENTRY_PIPE;
     packer->blocks_to_compare = next_listed_blocks(stripe).count;
     packer->plain_until = packer->data_at = 0;
@@ -211,6 +214,7 @@ static int end_extent(struct packer *packer, struct error *err)
         packer->number += stripe->job->stripes;
         return 1;
     }
+    packer->has_sent_share = true;
     packer->earlier_extents += packer->sums ? cursor_extent_count(cursor) : 0;
     if (!packer->is_pipe && source_file_close(&packer->watch, cursor, packer->number, err) != 0)
         return -1;
@@ -269,7 +273,7 @@ static void add_flag(const struct packer *packer, struct fill_buffer *buffer, en
 static void leave_out(const struct packer *packer, uint64_t *total, uint64_t length)
 {
     *total += length;
-    copy_loop_count(&packer->stripe->loop, length);
+    copy_loop_count_left_out(&packer->stripe->loop, length);
 }
 
 static struct digest next_listed_digest(struct packer *packer)
@@ -358,6 +362,24 @@ static void copy_unsent(struct packer *packer, struct fill_buffer *buffer)
     packer->unsent_length -= count;
 }
 
+/* Turns a miss into a note. A boundary tells the receiver that the rest of the file is not coming.
+ */
+static int give_up_file(struct packer *packer, struct fill_buffer *buffer, struct error *err)
+{
+    const enum miss miss = packer->watch.miss;
+    if (miss == MISS_NONE || !packer->stripe->job->policy.is_live)
+        return -1;
+    *err = (struct error){0};
+    source_file_drop(&packer->watch);
+    while (packer->blocks_to_compare > 0)
+        next_listed_digest(packer);
+    buffer->boundary = packer->has_sent_share ? BOUNDARY_NONE : BOUNDARY_MESSAGE;
+    packer->in_file = packer->in_extent = false;
+    packer->watch.miss = MISS_NONE;
+    packer->stripe->misses++;
+    return live_note_miss(packer->cursor, miss, err) != 0 ? -1 : packer->has_sent_share;
+}
+
 static int pack_chunk(void *self, struct copy_loop *loop, struct fill_buffer *buffer,
                       struct error *err)
 {
@@ -381,6 +403,8 @@ static int pack_chunk(void *self, struct copy_loop *loop, struct fill_buffer *bu
         } else {
             result = begin_block(packer, buffer, err);
         }
+        if (result < 0)
+            result = give_up_file(packer, buffer, err);
     }
     return result < 0 ? -1 : 0;
 }
@@ -537,7 +561,7 @@ static void advance(struct unpacker *unpacker, uint64_t *total, uint64_t length)
 {
     unpacker->left.begin += length;
     *total += unpacker->fd < 0 ? 0 : length;
-    copy_loop_count(&unpacker->stripe->loop, length);
+    copy_loop_count_left_out(&unpacker->stripe->loop, length);
 }
 
 /* Returns where the pages from `at` on stop having data, or stop lacking it. */
@@ -663,12 +687,22 @@ static ssize_t unpack_chunk(void *self, struct copy_loop *loop, const uint8_t *d
     return count;
 }
 
+/* What has arrived of it stays, for the next round to use or to remove. */
+static int drop_file(struct unpacker *unpacker, struct error *err)
+{
+    if (!unpacker->stripe->job->policy.is_live || find_incomplete_extent(unpacker, err) <= 0)
+        return fail_damaged(err);
+    for (; unpacker->listed.count > 0; unpacker->listed.count--)
+        blocks_read_digest(unpacker->stripe->blocks);
+    return close_after_writing(unpacker, err) != 0 ? -1 : 1;
+}
+
 static int unpack_end(void *self, struct copy_loop *loop, enum boundary boundary, struct error *err)
 {
     (void)loop;
     struct unpacker *unpacker = self;
     if (boundary != BOUNDARY_END)
-        return 1;
+        return drop_file(unpacker, err);
     const int found = find_incomplete_extent(unpacker, err);
     if (found > 0 && unpacker->left.end != UNKNOWN_SIZE)
         return fail(err, ERROR_INTEGRITY, "%s arrived incomplete", cursor_label(unpacker->cursor));

@@ -143,6 +143,10 @@ static void take_report(struct report *report, struct chain_host *host,
         report_warn(report, "%s: %s", host->name, *warning);
     FOR_EACH (source, &own->unreadable)
         add_named(RECORD_PUT(&report->data, unreadable), host, *source);
+    FOR_EACH (path, &own->vanished)
+        add_named(RECORD_PUT(&report->data, vanished), host, *path);
+    FOR_EACH (path, &own->changing)
+        add_named(RECORD_PUT(&report->data, changing), host, *path);
     if (own->results.count > 0) {
         char *id = xasprintf("%s/%s", own->results.each->id, host->name);
         host->row = xmalloc(sizeof(*host->row));

@@ -203,6 +203,13 @@ int scratch_rewind(FILE *file, struct error *err)
     return 0;
 }
 
+int scratch_empty(int fd, struct error *err)
+{
+    if (ftruncate(fd, 0) != 0)
+        error_set(err, ERROR_SYSTEM, "cannot write a scratch file: %m");
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 int scratch_send(struct copy_loop *loop, int fd, struct error *err)
 {
     struct reader reader = {fd, "a scratch file", .is_file = true};

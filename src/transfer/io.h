@@ -78,6 +78,9 @@ FILE *scratch_open(struct error *err);
 /* Flushes the file, and goes back to its start. */
 int scratch_rewind(FILE *file, struct error *err);
 
+/* Returns -1 if `err` is set, by this or earlier. */
+int scratch_empty(int fd, struct error *err);
+
 int scratch_send(struct copy_loop *loop, int fd, struct error *err);
 
 /* Adds what arrives to the end of the file, and refuses more than `limit` bytes. */

@@ -18,7 +18,7 @@
 #include "src/fs/file_system.h"
 #include "src/fs/path_list.h"
 #include "src/fs/walk.h"
-#include "src/transfer/consistency.h"
+#include "src/transfer/live.h"
 
 enum {
     MAX_SKIP_WARNINGS = 20,
@@ -42,7 +42,7 @@ struct scanner {
     struct excludes excludes;
     struct noted_ids noted_ids;
     struct entry top_note; /* its size is the least number of files in a source of contents */
-    uint64_t non_directories;
+    uint64_t non_directories, open_directories;
     dev_t last_device; /* of a large file, and whether that is local */
     bool is_local;
     struct name_index top_names, inodes;
@@ -93,6 +93,7 @@ static int add_entry(struct scanner *scanner, const struct entry *entry, const c
     scanner->job->files += entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK;
     scanner->non_directories += entry->kind != ENTRY_DIRECTORY;
     scanner->job->has_holes |= (entry->flags & ENTRY_SPARSE) != 0;
+    scanner->scanned->has_links |= entry->kind == ENTRY_SYMLINK;
     scanner->bytes += entry->size;
     return 0;
 }
@@ -131,6 +132,8 @@ static void describe_file(struct scanner *scanner, const struct found *found, st
         entry->flags |= ENTRY_SPARSE;
     if (entry->size > FILE_LIST_BLOCK && may_change_unseen(scanner, found))
         entry->flags |= ENTRY_UNSPLIT;
+    if (scanner->sources->live != NULL)
+        live_seal(scanner->sources->live, found->parent, found->name, entry);
 }
 
 /* Cuts the mode down to what a copy without the ACL may have. `parent` may be AT_FDCWD. */
@@ -222,7 +225,10 @@ static int add(struct scanner *scanner, enum entry_kind kind, const struct found
     char target[PATH_MAX];
     const char *link = found->depth == 0 && kind != ENTRY_PIPE ? found->label : "";
     if (kind == ENTRY_SYMLINK) {
-        if (!read_link(found, target))
+        const bool is_read = read_link(found, target);
+        if (!is_read && file_system_says_gone(errno))
+            return 0;
+        if (!is_read)
             return fail(err, ERROR_SYSTEM, "cannot read %.1000s: %m", found->label);
         note_if_leaving(scanner, found, target);
         link = target;
@@ -252,7 +258,8 @@ static bool check_readable(struct scanner *scanner, const struct found *found)
     if ((found->status->st_uid == scanner->user && (mode & needed) == needed) ||
         faccessat(found->parent, found->name, S_ISDIR(mode) ? R_OK | X_OK : R_OK, AT_EACCESS) == 0)
         return true;
-    note_unreadable(scanner, found->label, "");
+    if (found->name == scanner->source->path || !file_system_says_gone(errno))
+        note_unreadable(scanner, found->label, "");
     return false;
 }
 
@@ -417,6 +424,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     struct found found = {
         visit->parent,    visit->name, visit->name, visit->label, visit->depth + (top != NULL),
         .status = &status};
+    scanner->open_directories -= visit->leaving;
     if (visit->leaving)
         return 0;
     if (found.depth > FILE_LIST_MAX_DEPTH)
@@ -437,6 +445,7 @@ static int visit_tree(const struct visit *visit, void *context, struct error *er
     visit->descent->follows = (found.flags & ENTRY_FOLLOWED) != 0;
     if ((found.flags & ENTRY_SHALLOW) != 0)
         visit->descent->only = listed != NULL ? &listed->below : &none;
+    scanner->open_directories += result == 0;
     return result;
 }
 
@@ -535,8 +544,12 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     struct job *job = scanner->job;
     struct scan_result *scanned = scanner->scanned;
     const enum job_file file = job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST;
-    if (job_hold_scratch(job, file, err) != 0 || job_hold_scratch(job, JOB_SUMS, err) != 0)
+    /* The runners may have the files of an earlier list open. */
+    if (!job_has(job, file) &&
+        (job_hold_scratch(job, file, err) != 0 || job_hold_scratch(job, JOB_SUMS, err) != 0))
         return -1;
+    job->entries = job->files = 0;
+    job->has_contents = false;
     scanner->file_list = fd_reopen_stream(job->fd[file], "w");
     if (scanner->file_list == NULL)
         return fail(err, ERROR_SYSTEM, "cannot write the list of files: %m");
@@ -552,10 +565,11 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
         const bool has_top = scanner->listed.each == NULL || scanner->listed.each->is_named;
         (source->name == NULL && has_top ? add_contents : add_source)(scanner, source, err);
     }
-    if (err->kind == ERROR_NONE)
+    if (err->kind == ERROR_NONE && !scanner->sources->was_listed)
         note_missing_paths(scanner);
     if (job->has_contents)
         file_list_add(scanner->file_list, &scanner->top_note, "");
+    scanned->has_lost_directory = scanner->open_directories > 0;
     if (job->size != UNKNOWN_SIZE)
         job->size += scanner->bytes;
     job->is_one_file = list->count == 1 && job->files == 1 && !S_ISDIR(list->each->status.st_mode);

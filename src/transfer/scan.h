@@ -11,7 +11,8 @@
 struct scan_result {
     struct msg_inventory inventory; /* it points into the job, and to the next two */
     char first_directory[PATH_MAX];
-    char directories[4 * PATH_MAX]; /* the upper ones, as far as they fit; see partial_dir.h */
+    char directories[4 * PATH_MAX];     /* the upper ones, as far as they fit; see partial_dir.h */
+    bool has_links, has_lost_directory; /* which vanished while it was being listed */
 };
 
 /* Is called for each entry, since a scan may take longer than a peer waits. */

@@ -139,6 +139,14 @@ static int by_name(const void *left, const void *right)
     return a->is_pipe != b->is_pipe ? a->is_pipe - b->is_pipe : strcmp(a->name, b->name);
 }
 
+/* One of several named sources may vanish like any other entry. */
+static bool has_vanished(const struct sources *sources, const char *path)
+{
+    struct stat status;
+    return sources->was_listed && sources->count > 1 && !means_contents(path) &&
+           lstat(path, &status) != 0 && errno == ENOENT;
+}
+
 int source_list_open(struct source_list *list, const struct sources *sources, struct job *job,
                      struct error *err)
 {
@@ -146,7 +154,8 @@ int source_list_open(struct source_list *list, const struct sources *sources, st
     if (sources->listed != NULL && sources->count > 1)
         return fail(err, ERROR_USAGE, "--files-from takes one source, which its paths start in");
     for (size_t i = 0; i < sources->count && sources->follows_rsync; i++)
-        if (add_as_rsync_does(list, sources->paths[i], parent_dirs_of_sources(job).root,
+        if (!has_vanished(sources, sources->paths[i]) &&
+            add_as_rsync_does(list, sources->paths[i], parent_dirs_of_sources(job).root,
                               sources->listed != NULL, err) != 0)
             return -1;
     if (sources->follows_rsync)

@@ -17,7 +17,9 @@ struct sources {
      * pipe is read.
      */
     bool follows_rsync;
-    bool is_implicit; /* the user has named none, so the one source is stdin */
+    bool is_implicit;             /* the user has named none, so the one source is stdin */
+    bool was_listed;              /* earlier in this run, so what is missing has vanished */
+    const struct live_tree *live; /* NULL unless the sources may change meanwhile */
 };
 
 struct source_path {

@@ -19,6 +19,7 @@
 #include "src/host/settings.h"
 #include "src/measure/disturbance.h"
 #include "src/transfer/io.h"
+#include "src/transfer/live.h"
 
 /* How each role moves its payload, and in which directions. */
 static const struct role_move {
@@ -99,6 +100,7 @@ static int handle_connect(void *role, const struct message *order, struct error 
 static const char doubts_label[] = "the list of files to compare";
 static const char wanted_label[] = "the list of wanted files";
 static const char changes_label[] = "the list of changes";
+static const char misses_label[] = "the list of missed files";
 static const char blocks_label[] = "the list of what has arrived";
 
 /* The files whose contents are compared, because some receiver cannot tell by their times. */
@@ -142,7 +144,7 @@ static int share_marks(struct stripe *stripe, const uint8_t *own, uint8_t bits, 
 
 /*
  * The sender has no `survey`. A receiver reads only the files that it doubts itself. One that it
- * cannot read keeps a zero digest, and so is sent again.
+ * cannot read keeps a zero digest, and so is sent again. So does a source of a live tree.
  */
 static int digest_files(const struct job *job, const struct survey *survey, struct doubts *doubts,
                         struct error *err)
@@ -163,8 +165,9 @@ static int digest_files(const struct job *job, const struct survey *survey, stru
         if (cursor->leaving || doubts->marks[cursor->serial] == 0)
             continue;
         const bool is_doubted = is_source || (survey->findings[cursor->serial] & IN_DOUBT) != 0;
-        if (is_doubted && source_file_digest(&dirs, cursor, &checksum, is_source,
-                                             is_source ? err : &unreadable) == 0)
+        if (is_doubted &&
+            source_file_digest(&dirs, cursor, &checksum, is_source,
+                               is_source && !job->policy.is_live ? err : &unreadable) == 0)
             doubts->digests[i] = checksum_digest(&checksum);
         i++;
     }
@@ -287,10 +290,28 @@ static int take_file_list(struct stripe *stripe, struct error *err)
     return select_files(stripe, err) != 0 ? -1 : file_list_count(job, &job->size, err);
 }
 
+/* The receivers learn what has arrived. Then all ends forget the lists of the last round. */
+static int end_round(struct stripe *stripe, struct error *err)
+{
+    const struct job *job = stripe->job;
+    const int misses = job->fd[JOB_MISSES];
+    selection_close(&stripe->selection);
+    if (job->role == ROLE_PACK)
+        scratch_send(&stripe->loop, misses, err);
+    else if (scratch_receive(&stripe->loop, misses, FILE_LIST_MAX_BYTES, misses_label, err) == 0 &&
+             live_find_arrived(job, &stripe->selection.arrived, err) == 0)
+        scratch_empty(job->fd[JOB_FULL_LIST], err);
+    if (job->policy.lists_changes)
+        scratch_empty(job->fd[JOB_CHANGES], err);
+    return scratch_empty(misses, err);
+}
+
 /* The first stripes of the ends agree on the files that are to move. */
 static int agree_on_files(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
+    if (stripe->is_later_round && end_round(stripe, err) != 0)
+        return -1;
     if (job->role == ROLE_PACK)
         return offer_files(stripe, err);
     if (job->role != ROLE_UNPACK)
@@ -314,10 +335,27 @@ static int take_step(struct runner *runner, stripe_step *step, struct error *err
     return result;
 }
 
+static int begin_later_round(struct runner *runner, const struct message *order, struct error *err)
+{
+    struct job *job = &runner->shm->job;
+    if (!job->policy.is_live || order->prepare.entries > FILE_LIST_MAX_ENTRIES)
+        return msg_unexpected(order->frame, err);
+    if (job->new_name[0] != '\0' && order->prepare.entries > 1)
+        return fail(err, ERROR_UNSETTLED, "the source has become a directory during the transfer");
+    job->entries = order->prepare.entries;
+    job->has_partial_data = true;
+    job->holds_deletions = false;
+    runner->shm->has_moved = false;
+    own_stripe.is_later_round = true;
+    own_stripe.misses = 0;
+    return 0;
+}
+
 static int handle_prepare(void *role, const struct message *order, struct error *err)
 {
-    (void)order;
     struct runner *runner = role;
+    if (runner->state == RUNNER_MOVED && begin_later_round(runner, order, err) != 0)
+        return -1;
     runner->state = RUNNER_PREPARED;
     return take_step(runner, own_stripe.index == 0 ? agree_on_files : NULL, err);
 }
@@ -473,6 +511,8 @@ static int send_blocks(struct stripe *stripe, struct error *err)
 /* When resuming, each stripe of the sender learns which blocks of its share the receivers have. */
 static int agree_on_blocks(struct stripe *stripe, struct error *err)
 {
+    if (stripe->blocks != NULL)
+        fclose(stripe->blocks);
     stripe->blocks = scratch_open(err);
     if (stripe->blocks == NULL)
         return -1;
@@ -512,7 +552,8 @@ static void reply_moved(struct runner *runner, int64_t cpu_ns,
     cJSON *marks = pack_marks(loop, watch->began);
     runner->reply =
         MSG_ENCODE(MSG_MOVED, .moved = {.route = runner_describe_route(runner, &route, &transports),
-                                        .bytes = loop->sent.bytes - stripe->flag_bytes,
+                                        .bytes = stripe->sent - stripe->flag_bytes,
+                                        .misses = stripe->misses,
                                         .messages = loop->sent.messages,
                                         .digest = has_digest ? digest.text : "",
                                         .latency_ns = latency,
@@ -561,6 +602,7 @@ static int handle_move(void *role, const struct message *order, struct error *er
     chunk_ring_forget_route(&stripe->next.ring);
     if (take_step(runner, is_real ? roles[job->role].move : move_nothing, err) != 0)
         return -1;
+    stripe->sent += stripe->loop.sent.bytes;
     runner->state = RUNNER_MOVED;
     runner->shm->has_moved = true;
     reply_moved(runner, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before, &watch);
@@ -602,12 +644,12 @@ static int handle_drain(void *role, const struct message *order, struct error *e
     return loop->onward == NULL ? 0 : chunk_ring_drain(loop->onward, err);
 }
 
-/* Each order comes once, in turn. */
+/* Each order comes in turn. Only a live tree may be prepared and moved more than once. */
 static const struct msg_handler transfer_orders[] = {
     {MSG_DESCRIBE, RUNNER_NEW, handle_describe},
     {MSG_OPEN_STRIPE, RUNNER_NEW | RUNNER_DESCRIBED, handle_open_stripe},
     {MSG_CONNECT, RUNNER_OPEN, handle_connect},
-    {MSG_PREPARE, RUNNER_CONNECTED, handle_prepare},
+    {MSG_PREPARE, RUNNER_CONNECTED | RUNNER_MOVED, handle_prepare},
     {MSG_MOVE, RUNNER_PREPARED, handle_move},
     {MSG_COMMIT, RUNNER_MOVED, handle_commit},
     {MSG_DRAIN, RUNNER_COMMITTED, handle_drain},

@@ -22,10 +22,13 @@ struct stripe {
     struct copy_loop next;
     FILE *blocks; /* when resuming; see struct listed_blocks */
     /* In bytes of the files that this end reads or writes: */
-    uint64_t written;           /* that have arrived */
-    uint64_t kept;              /* that the receiver already had */
-    uint64_t holes;             /* that were left out as zeros */
-    uint64_t flag_bytes;        /* of block flags and page maps */
+    uint64_t written;    /* that have arrived */
+    uint64_t kept;       /* that the receiver already had */
+    uint64_t holes;      /* that were left out as zeros */
+    uint64_t flag_bytes; /* of block flags and page maps */
+    uint64_t sent;       /* in all rounds, with those */
+    uint64_t misses;     /* files of this round; see live.h */
+    bool is_later_round;
     struct selection selection; /* at the first stripe of a receiver that selects */
     /* The digest of the job's one file, if it differs from the digest of the payload. */
     bool has_file_digest;

@@ -174,6 +174,17 @@ static void on_payload(const char *call, size_t count)
         hold(call);
 }
 
+/* "rewrite" gives the file $REWRITTEN other and longer contents after each listing. */
+static void rewrite_source(void)
+{
+    static int count;
+    const char *path = getenv("REWRITTEN");
+    const int fd = path == NULL ? -1 : open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    count++;
+    dprintf(fd, "%d%*s\n", count, count, "longer");
+    close(fd);
+}
+
 static void on_frame(const void *bytes, size_t count)
 {
     static const char opening[] = "{\"type\":";
@@ -188,6 +199,8 @@ static void on_frame(const void *bytes, size_t count)
         strncat(seen, quoted, MIN(length + 2, sizeof(seen) - 1 - strlen(seen)));
         announce_part(quoted + 1, length);
     }
+    if (fault_is("rewrite") && strncmp(quoted + 1, "prepare", length) == 0)
+        rewrite_source();
     if (length > 0 && strlen(pause_point()) == length &&
         memcmp(quoted + 1, pause_point(), length) == 0)
         hold(pause_point());
@@ -467,6 +480,8 @@ int renameat2(int from_directory, const char *from, int to_directory, const char
         errno = EINVAL;
         return -1;
     }
+    if (fault_is("trace-renames"))
+        note("renames", to);
     const bool is_chosen = ++renames == CHOSEN_RENAME;
     if (fault_is("pause-rename") && is_chosen)
         hold("rename");
@@ -493,6 +508,8 @@ int unlinkat(int fd, const char *name, int flag)
 /* "pause-delete" holds a merge just before it moves the directory "gone" aside. */
 int renameat(int oldfd, const char *old, int newfd, const char *new)
 {
+    if (fault_is("trace-renames") && is_runner())
+        note("renames", old);
     if (fault_is("pause-delete") && strcmp(old, "gone") == 0)
         hold("delete");
     errno = fails_step() ? EIO : 0;

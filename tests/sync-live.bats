@@ -1,0 +1,194 @@
+# sync copies a tree that a job is still using.
+# bats file_tags=not:new-ucx
+load sync
+
+# Starts a sync of "src" into "host/copy", and holds it after the listing, before any file is read.
+start_listed() { # local|push|pull|chain [OPTION...]
+    local CLIENT_IN=("${CLIENT_IN[@]}" env "PAUSE_AT=${AT:-prepare}") operands
+    make_hosts host other
+    case $1 in
+    local) operands=(src/ host/copy) ;;
+    push) operands=(src/ host:copy) ;;
+    pull) operands=("other:$PWD/src/" host/copy) ;;
+    chain) operands=(src/ 'other,host:copy') ;;
+    esac
+    rm -f paused go
+    with_fault pause
+    on_host_use host env -u FAULT
+    on_host_use other env -u FAULT
+    start_client sync "${operands[@]}" "${@:2}" --timeout 10m
+    eventually test -e paused
+}
+
+goes_on_to() { # STATUS
+    touch go
+    ends_with "$1" "$CLIENT"
+}
+
+checkpoint() { # NAME
+    mkdir -p "src/$1"
+    echo "$1" | tee "src/$1/a" >"src/$1/b"
+    ln -sfn "$1" src/latest
+}
+
+# Writes "src/state" anew, longer and with another start, each time that the sender has listed it.
+keep_rewriting() {
+    CLIENT_IN=(env "REWRITTEN=$PWD/src/state")
+    with_fault rewrite
+}
+
+@test "a log that is held open arrives as it was listed, and the next run sends the rest" {
+    local way log
+    for way in local push pull chain; do
+        rm -rf src host other
+        mkdir src
+        random_file src/log 2M
+        exec {log}>>src/log
+        touch -d '1 minute ago' src/log
+        cp src/log listed
+        start_listed "$way"
+        echo more >&"$log"
+        goes_on_to 0
+        exec {log}>&-
+        # On a busy machine the log may be too old to be taken for one, and is then listed again.
+        cmp -s listed host/copy/log || cmp src/log host/copy/log
+        ucxtool 0 sync src/ host/copy
+        cmp src/log host/copy/log
+    done
+}
+
+@test "a file that is rewritten to a greater length is not cut off, but read again" {
+    local held
+    mkdir src
+    echo '{"loss": 9}' | tee src/closed >src/held
+    echo fixed >src/other
+    chmod 444 src/other
+    exec {held}>>src/held
+    start_listed pull
+    echo '{"loss": 0.125}' | tee src/closed >src/held
+    goes_on_to 0
+    exec {held}>&-
+    diff <(describe_files src) <(describe_files host/copy)
+    holds '.results[0].size_bytes == 38 and .vanished == null and .changing == null'
+}
+
+@test "a change in the middle of a file costs only that file, and only its changed blocks" {
+    local pairs
+    for pairs in 1 3; do
+        rm -rf src host
+        mkdir src
+        random_file src/large 40M
+        seq 1000 | tee src/{a,b,c} >src/d
+        AT=12 start_listed push --pairs "$pairs"
+        change_at src/large 0 10
+        truncate -s 39M src/large
+        goes_on_to 0
+        diff <(describe_files src) <(describe_files host/copy)
+        holds '.results[0].resumed_bytes > 0'
+    done
+}
+
+@test "what vanishes is left out and listed, as if the listing had come later" {
+    local way
+    for way in local push pull chain; do
+        rm -rf src host other
+        checkpoint step1
+        mkdir -p host
+        ucxtool 0 sync src/ host/copy
+        checkpoint step2
+        echo gone >src/gone
+        start_listed "$way" --delete
+        checkpoint step3
+        rm -r src/{step1,step2,gone}
+        goes_on_to 0
+        diff <(describe_files src) <(describe_files host/copy)
+        holds '["gone", "step2/", "step2/a", "step2/b"] - .vanished == []'
+    done
+}
+
+@test "a link whose target vanishes is left out, and the copy keeps its old link and target" {
+    checkpoint step1
+    mkdir host
+    ucxtool 0 sync src/ host/copy
+    checkpoint step2
+    rm -r src/step1
+    start_listed push --delete
+    rm -r src/step2
+    goes_on_to 0
+    [[ $(<host/copy/latest/a) == step1 && ! -e host/copy/step2 ]]
+    holds 'any(.vanished[]; . == "latest")'
+}
+
+@test "a file that keeps changing gives status 7 and changes nothing, unless it may be skipped" {
+    local source
+    make_hosts other
+    mkdir src
+    for source in src/ "other:$PWD/src/"; do
+        rm -rf copy
+        mkdir copy
+        echo old | tee copy/{state,extra} src/state >src/new
+        ln -f src/state src/second
+        keep_rewriting
+        ucxtool 7 sync -H --delete "$source" copy
+        fails_with unsettled 'and 1 more kept changing, so no file was changed.*--skip-changing'
+        [[ $(ls copy | xargs) == 'extra state' ]]
+        ucxtool 7 sync -H --delete --skip-changing "$source" copy
+        holds '(.changing | sort) == ["second", "state"] and .results[0].verified'
+        [[ $(ls -A copy | xargs) == 'new state' && $(<copy/state) == old ]]
+    done
+}
+
+@test "files are put in place first, then links, and deletions come last" {
+    checkpoint old
+    ln -s old src/was
+    ucxtool 0 sync src/ copy
+    rm -r src/{old,was}
+    checkpoint step
+    ln -s latest src/best
+    mkdir src/links
+    ln -s ../step src/links/one
+    with_fault trace-renames
+    ucxtool 0 sync --delete src/ copy
+    [[ $(grep -v '^\.' renames | xargs) == 'step links latest best was old' ]]
+}
+
+@test "-c reads no holes, and takes a hole and written zeros for the same" {
+    mkdir src copy
+    truncate -s 1T {src,copy}/huge
+    truncate -s 3M src/same {src,copy}/differs
+    head -c 3M /dev/zero >copy/same
+    change_at src/differs 1M 10
+    dd if=src/differs of=copy/differs bs=1M skip=1 seek=2 count=1 conv=notrunc status=none
+    ucxtool 0 sync -c -n src/ copy
+    holds '[.results[0].changes[] | select(.action == "send").path] == ["differs"]'
+}
+
+@test "the partial data of other sources is named, and --delete removes it" {
+    mkdir src next
+    random_file src/large 20M
+    echo new >next/file
+    AT=12 start_listed local
+    kill -TERM "$CLIENT"
+    goes_on_to 143
+    ucxtool 0 sync next/ host/copy
+    holds 'any(.warnings[]; test("has left .ucxtool-partial-"))'
+    ucxtool 0 sync --delete next/ host/copy
+    [[ $(ls -A host/copy) == file ]]
+}
+
+# LIVE_ROUNDS=100 gives the full proof.
+# bats test_tags=slow
+@test "a loop keeps four hosts up to date with a training run" {
+    local round run=$ROOT/tests/tools/training-run.py
+    make_hosts n{1..4} src
+    background "$PYTHON" "$run" job src
+    background "$PYTHON" "$run" watch n{1..4}/run >faults
+    eventually test -L src/latest
+    for ((round = 0; round < ${LIVE_ROUNDS:-3}; round++)); do
+        ucxtool 0 sync --delete src/ 'n[1-4]:run'
+        "$PYTHON" "$run" check n{1..4}/run
+    done
+    touch stop
+    wait "$PID"
+    [[ ! -s faults ]]
+}
