@@ -157,7 +157,7 @@ names_are() { # DIRECTORY NAME...
     mkdir disk
     truncate -s 300M image
     mkfs.xfs -q -m reflink=1 image
-    in_mounts mount -o loop image disk || skip "needs a loop device and XFS"
+    in_mounts mount -o loop image disk || skip_even_in_ci "needs a kernel with XFS, and a loop device"
     random_file model 12M
     ucxtool 0 sync model disk/
     in_mounts fallocate -l "$(($(in_mounts df --output=avail -k disk | tail -1) - 8192))K" disk/filler

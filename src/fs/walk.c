@@ -129,7 +129,7 @@ static int enter(struct walker *walker, int parent, const char *name, struct des
         (struct listing){.path_length = strlen(walker->path), .is_followed = descent.follows};
     if (descent.only != NULL) {
         const size_t size = listing->names.size = descent.only->size;
-        listing->names.text = size == 0 ? NULL : memcpy(xmalloc(size), descent.only->text, size);
+        listing->names.text = memcpy(xmalloc(size + 1), or_empty(descent.only->text), size);
         return 0;
     }
     snprintf(inside, sizeof(inside), "%s%s", name, descent.follows ? "/." : "");
