@@ -47,7 +47,7 @@ keep_rewriting() {
         touch -d '1 minute ago' src/log
         cp src/log listed
         start_listed "$way"
-        echo more >&"$log"
+        echo more >>src/log
         goes_on_to 0
         exec {log}>&-
         # On a busy machine the log may be too old to be taken for one, and is then listed again.
@@ -131,10 +131,10 @@ keep_rewriting() {
         keep_rewriting
         ucxtool 7 sync -H --delete "$source" copy
         fails_with unsettled 'and 1 more kept changing, so no file was changed.*--skip-changing'
-        [[ $(ls copy | xargs) == 'extra state' ]]
+        [[ $(echo copy/*) == 'copy/extra copy/state' ]]
         ucxtool 7 sync -H --delete --skip-changing "$source" copy
         holds '(.changing | sort) == ["second", "state"] and .results[0].verified'
-        [[ $(ls -A copy | xargs) == 'new state' && $(<copy/state) == old ]]
+        [[ $(ls -A copy) == $'new\nstate' && $(<copy/state) == old ]]
     done
 }
 

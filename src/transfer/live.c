@@ -60,8 +60,9 @@ static int read_misses(const struct job *job, struct live_tree *live, struct has
 int live_find_arrived(const struct job *job, struct hash_set *arrived, struct error *err)
 {
     struct hash_set missed = {0};
-    struct cursor *cursor =
-        read_misses(job, NULL, &missed, NULL, err) != 0 ? NULL : cursor_open(job, err);
+    if (read_misses(job, NULL, &missed, NULL, err) != 0)
+        return -1;
+    struct cursor *cursor = cursor_open(job, err);
     while (cursor_next(cursor, err) > 0)
         if (entry_is_written(&cursor->entry) &&
             !hash_set_has(&missed, entry_version(&cursor->entry)))
