@@ -95,7 +95,7 @@ $(BUILD)/tests/%.so: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -fPIC -shared -o $@ $(filter %.c,$^) -ldl
 
-$(BUILD)/tests/ucxx-double: $(BUILD)/tests/tools/ucxx-double.o
+$(BUILD)/tests/ucxx-double $(BUILD)/tests/bare-blocks: $(BUILD)/tests/%: $(BUILD)/tests/tools/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 # UCX's packages install the source of this example. Without it, its tests are skipped.
@@ -149,7 +149,7 @@ $(BUILD)/settings: FORCE
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 
 test-programs: all $(GENERATORS) $(UNIT_TESTS) $(SIMULATOR) $(GPU_COPY) $(BUILD)/tests/fault.so $(BUILD)/tests/slow-row.so \
-	$(SMALL_TOOLS) $(BUILD)/tests/registrations.so $(BUILD)/tests/bystander.so \
+	$(SMALL_TOOLS) $(BUILD)/tests/registrations.so $(BUILD)/tests/bystander.so $(BUILD)/tests/bare-blocks \
 	$(BUILD)/tests/ucxx-double $(if $(UCX_EXAMPLE),$(BUILD)/tests/ucp_client_server) \
 	$(DOUBLES)/libnvidia-ml.so.1 $(DOUBLES)/libamdhip64.so $(DOUBLES)/librccl.so.1
 

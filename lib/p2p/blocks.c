@@ -279,9 +279,10 @@ static void touch_remote_pages(struct p2p_bench *p2p)
     for (size_t i = 0; i < p2p->blocks.count; i++) {
         const struct place *place = &p2p->blocks.places[i];
         const uint64_t start = p2p->mode->flow == FLOW_READS ? place->source : place->sink;
-        for (uint64_t at = start - start % PAGE; at < start + p2p->row.size; at += PAGE)
+        for (uint64_t at = start - start % PAGE; at < start + p2p->row.size; at += PAGE) {
             (void)((const volatile uint8_t *)pool)[at];
-        worker_note_progress(&p2p->worker);
+            worker_note_progress(&p2p->worker);
+        }
     }
 }
 
