@@ -1,4 +1,4 @@
-/* The ways in which UCX moves data. A new mode is a row here, and its loops in p2p_bench.c. */
+/* The ways in which UCX moves data. A new mode is a row here, and its loops in mode_loops.c. */
 #ifndef LIB_P2P_MODE_H
 #define LIB_P2P_MODE_H
 

@@ -205,6 +205,9 @@ bool p2p_bench_has_data_from(const struct p2p_bench *p2p, enum side side);
 /* Returns how many messages verification sends. Each has its own offset in the buffers. */
 size_t p2p_bench_verified_messages(const struct p2p_bench *p2p);
 
+/* Returns the seed of the data from `side`: for verification if `fresh`, else for timing. */
+uint64_t p2p_bench_seed(const struct p2p_bench *p2p, enum side side, bool fresh);
+
 /* Fills the source if this end sends data, and clears the sink if it receives data. */
 int p2p_bench_load(struct p2p_bench *p2p, size_t length, bool fresh, struct error *err);
 

@@ -1,6 +1,6 @@
 /*
  * Measures modes between two nodes: for `bench`, for `info`, and on the links of a mesh. bench.c
- * has both ends of that: the coordinator's orders, and what a runner does on each.
+ * gives the coordinator's orders, and bench_runner.c carries them out.
  */
 #ifndef SRC_MEASURE_BENCH_H
 #define SRC_MEASURE_BENCH_H
