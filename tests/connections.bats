@@ -72,7 +72,7 @@ each_rail_has_sent() { # NODE BYTES
     four_rails
     serve_dir
     start_before_commit send "$SERVED" file "${ALL[@]}"
-    kill "$CLIENT"
+    kill -KILL "$CLIENT"
     eventually has_lines 1 "$LOG"
     change_at file $((9 << 20)) 10
     ucxtool 0 send "$SERVED" file --device rail0,rail1 --resume

@@ -122,7 +122,8 @@ capture() {
     is_open_because local
     # The control connection is on loopback, and UCX may use a device that leads elsewhere.
     BIND=127.0.0.1 serve_dir
-    ucxtool 0 send "$SERVED" file --device right --peer-device right
+    ucxtool 1 send "$SERVED" file --device right --peer-device right
+    fails_with check 'sent by lo instead of right'
     is_encrypted
     UCX_NET_DEVICES=all ucxtool 0 send "$SERVED" file
     is_encrypted

@@ -55,7 +55,7 @@ unlock() {
     mkdir tree
     random_bytes 4000K | split -b 4K -a 3 - tree/
     serve_dir
-    ucxtool 0 send "$SERVED" tree
+    ucxtool 0 send "$SERVED" tree -P 1
     same_trees tree served/tree
     holds '.results[0] | .files == 1000 and .iterations == 8'
     ucxtool 0 send "$SERVED" tree/* -P 4 --tls tcp

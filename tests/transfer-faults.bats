@@ -39,7 +39,7 @@ load transfer
     kill -CONT "$PEER"
     server_ends 3
 
-    start_paused tag file --timeout 10
+    start_paused tag file --timeout 10 -P 1
     kill -STOP "$(runners_of "$PEER")"
     touch go
     in_a_hurry ends_with 3 "$CLIENT"
