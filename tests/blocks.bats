@@ -67,7 +67,8 @@ moves_blocks() { # OPTION...
     ucxtool 0 bench -m am --batch 16 --scatter --duration 200ms --interval 50ms --report saved.json
     holds '.results | length == 1 and (.[0] | .size_bytes == 32768 and .share_of_contiguous > 0
         and (.intervals | length > 0) and .post_us > 0)'
-    "$UCXTOOL" report saved.json --format csv | grep -q ',batch,scatter,pool_bytes,post_us,share_of_contiguous'
+    "$UCXTOOL" report saved.json --format csv >rows
+    grep -q ',batch,scatter,pool_bytes,post_us,share_of_contiguous' rows
     "$UCXTOOL" report saved.json --format prometheus >metrics
     grep -q '^ucxtool_post_seconds{' metrics
     grep -q '^ucxtool_bandwidth_bytes_per_second{' metrics
