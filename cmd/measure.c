@@ -183,9 +183,32 @@ static int run_group(struct arguments *arguments, const struct group_command *co
     return layout.rank != 0 ? status_of(&err) : output_end(&arguments->output, &err);
 }
 
+/* The operands are the paths of --from. */
+static void check_logs(struct arguments *arguments, struct error *err)
+{
+    const struct collective_options *coll = &arguments->coll;
+    if (coll->names_calls || arguments->plan.sizes_given)
+        error_set(err, ERROR_USAGE,
+                  "--from takes the calls from the logs, so it cannot be given with --op, --sizes, "
+                  "--dtype, --reduce, --root or --split");
+    if (coll->is_dry_run &&
+        (arguments->plan.limits.count > 0 || arguments->session.expected.direct ||
+         arguments->session.expected.transport != NULL))
+        error_set(err, ERROR_USAGE, "--dry-run measures nothing, so it can check no limit");
+    for (char *const *path = coll->logs; *path != NULL; path++)
+        if (output_find_writer(&arguments->output, *path) != NULL ||
+            (coll->trace != NULL && file_is_same(coll->trace, *path)))
+            error_set(err, ERROR_USAGE, "%s is a log to read, and would be overwritten", *path);
+    arguments->operand_count = 0;
+}
+
 static void check_coll(struct arguments *arguments, struct error *err)
 {
     struct collective_options *coll = &arguments->coll;
+    if (coll->logs != NULL)
+        check_logs(arguments, err);
+    else if (coll->is_dry_run)
+        error_set(err, ERROR_USAGE, "--dry-run needs --from");
     check_group(arguments, err);
     if (coll->engine == NULL)
         coll->engine =
@@ -196,7 +219,7 @@ static void check_coll(struct arguments *arguments, struct error *err)
     arguments->plan.pairs = 1;
     plan_set_modes(&arguments->plan, "tag", err);
     plan_set_tests(&arguments->plan, "lat,bw", err);
-    if (err->kind == ERROR_NONE)
+    if (err->kind == ERROR_NONE && coll->logs == NULL)
         plan_finish(&arguments->plan, err);
 }
 
@@ -207,11 +230,13 @@ static int prepare_coll(const struct arguments *arguments, uint32_t ranks, struc
     const struct session_options *end = &arguments->session;
     if (report != NULL)
         plan_report(&arguments->plan, end, report);
-    if (check_root(coll->root, ranks, err) != 0)
+    struct split split;
+    if (collective_split(coll, ranks, &split, err) != 0 ||
+        check_root(coll->root, split.size, err) != 0)
         return -1;
     if (report != NULL && coll->trace != NULL && file_check_writable(coll->trace, err) != 0)
         return -1;
-    return engine_check(coll->engine, end->memory[SIDE_LOCAL], coll->type, err);
+    return engine_check(coll->engine, end->memory[SIDE_LOCAL], err);
 }
 
 static int lead_coll(const struct arguments *arguments, struct coordinator *coordinator,
@@ -223,7 +248,14 @@ static int lead_coll(const struct arguments *arguments, struct coordinator *coor
 static int run_coll(struct arguments *arguments)
 {
     static const struct group_command coll = {TEAM_MAX_RANKS, true, prepare_coll, lead_coll};
-    return run_group(arguments, &coll);
+    struct output *output = &arguments->output;
+    struct error err = {0};
+    if (!arguments->coll.is_dry_run)
+        return run_group(arguments, &coll);
+    if (output_begin(output, "coll", &err) == 0)
+        collective_list_mix(&arguments->coll, &arguments->plan,
+                            arguments->session.memory[SIDE_LOCAL], &output->report, &err);
+    return output_end(output, &err);
 }
 
 const struct subcommand command_coll = {
@@ -233,7 +265,8 @@ const struct subcommand command_coll = {
     .description =
         "Measure collectives among ranks, and check every rank's result. Rank 0 prints the report.",
     .examples = "  ucxtool coll --ranks 4                  # on this machine\n"
-                "  srun -N 8 ucxtool coll --op all_reduce  # under a launcher\n",
+                "  srun -N 8 ucxtool coll --op all_reduce  # under a launcher\n"
+                "  srun -N 8 ucxtool coll --from logs/     # the calls in a job's NCCL logs\n",
     .check = check_coll,
     .run = run_coll,
 };

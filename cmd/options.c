@@ -198,6 +198,28 @@ static void set_reduce(struct arguments *arguments, const char *text, struct err
     arguments->coll.reduce = (enum coll_reduce)choose(text, coll_reduce_names, COLL_REDUCES, err);
 }
 
+static void set_split(struct arguments *arguments, const char *text, struct error *err)
+{
+    struct collective_options *options = &arguments->coll;
+    options->splits_by_mod = strncasecmp(text, "mod:", strlen("mod:")) == 0;
+    if (options->splits_by_mod || strncasecmp(text, "div:", strlen("div:")) == 0)
+        units_parse_count(strchr(text, ':') + 1, 1, TEAM_MAX_RANKS, &options->split_by, err);
+    else
+        error_set(err, ERROR_USAGE, "'%s' is neither mod:N nor div:N", text);
+}
+
+/* More paths may follow as operands, so this one joins them. It is a word of the command line. */
+static void set_logs(struct arguments *arguments, const char *text, struct error *err)
+{
+    const union {
+        const char *given;
+        char *word;
+    } path = {text};
+    (void)err;
+    arguments->operands[arguments->operand_count++] = path.word;
+    arguments->coll.logs = arguments->operands;
+}
+
 /* The values of transfers. */
 
 static void set_stripes(struct arguments *arguments, const char *text, struct error *err)
@@ -483,19 +505,26 @@ static void set_json(struct arguments *arguments, const char *text, struct error
 /* clang-format off */
 const struct option_row option_table[] = {
     {.help = "What to measure:"},
-    {"op", 0, "LIST", FOR_COLL, BRIEF, CALL(set_ops), .preset = "all",
-     .words = "all_reduce broadcast all_gather reduce_scatter all_to_all all",
-     .help = "all_reduce, broadcast, all_gather, reduce_scatter, all_to_all, their codes 0 to 4, "
-             "or all, which leaves out all_to_all"},
+    {"op", 0, "LIST", FOR_COLL, BRIEF, CALL(set_ops), GIVEN(coll.names_calls), .preset = "all",
+     .words = "all_reduce broadcast all_gather reduce_scatter all_to_all sendrecv all",
+     .help = "all_reduce, broadcast, all_gather, reduce_scatter, all_to_all, sendrecv, their codes "
+             "0 to 5, or all, for the first four"},
     {"engine", 0, "NAME", FOR_COLL, BRIEF, CALL(set_engine), .words = "ucx ucc nccl",
      .help = "ucx, ucc or nccl (default: ucx, and nccl for GPU memory)"},
-    {"dtype", 0, "TYPE", FOR_COLL, BRIEF, CALL(set_dtype), .preset = "float32",
-     .words = "float32 float64 int32 int64 float16 bfloat16",
-     .help = "float32, float64, int32, int64, float16 or bfloat16"},
-    {"reduce", 0, "OP", FOR_COLL, CALL(set_reduce), .preset = "sum", .words = "sum min max prod",
-     .help = "sum, min, max or prod"},
+    {"dtype", 0, "TYPE", FOR_COLL, BRIEF, CALL(set_dtype), GIVEN(coll.names_calls), .preset = "float32",
+     .words = "float32 float64 int32 int64 float16 bfloat16 int8",
+     .help = "float32, float64, int32, int64, float16, bfloat16 or int8"},
+    {"reduce", 0, "OP", FOR_COLL, CALL(set_reduce), GIVEN(coll.names_calls), .preset = "sum",
+     .words = "sum min max prod avg", .help = "sum, min, max, prod or avg"},
     {"root", 0, "R", FOR_COLL, COUNT(coll.root, 0, TEAM_MAX_RANKS - 1), .preset = "0",
-     .help = "the rank that broadcasts"},
+     GIVEN(coll.names_calls), .help = "the rank that broadcasts"},
+    {"split", 0, "mod:N|div:N", FOR_COLL, BRIEF, CALL(set_split), GIVEN(coll.names_calls),
+     .yields = true, .words = "mod: div:",
+     .help = "run groups at once: of every Nth rank, or of N neighbours"},
+    {"from", 0, "PATH...", FOR_COLL, BRIEF, CALL(set_logs), .yields = true,
+     .help = "measure the calls in these NCCL or RCCL logs, or directories"},
+    {"dry-run", 0, NULL, FOR_COLL, FLAG(coll.is_dry_run), .yields = true,
+     .help = "with --from: print the mix of calls, and measure nothing"},
     {"trace", 0, "FILE", FOR_COLL, WRITTEN(coll.trace),
      .help = "write a line of JSON for each operation and rank"},
     {"pattern", 0, "NAME", FOR_MESH, BRIEF, CALL(set_pattern), .preset = "pairs",

@@ -37,8 +37,8 @@ needs_ucc() {
 # bats test_tags=slow,not:new-ucx
 @test "every type and reduction is right, in the small and the large algorithms" {
     local type reduce
-    for type in float32 float64 int32 int64; do
-        for reduce in sum min max prod; do
+    for type in float32 float64 int32 int64 float16 bfloat16 int8; do
+        for reduce in sum min max prod avg; do
             ucxtool 0 coll --ranks 5 "${BRIEF[@]}" --op 0,3 -s 1000,200001 --dtype "$type" --reduce "$reduce"
             holds 'all(.results[]; .dtype == $type and .reduce == $how)' --arg type "$type" --arg how "$reduce"
         done
@@ -88,8 +88,6 @@ needs_ucc() {
     ucxtool 2 coll
     fails_with usage 'there are no ranks'
     ucxtool 2 coll --ranks 2 --root 2
-    ucxtool 2 coll --ranks 2 --dtype bfloat16
-    fails_with usage 'ucx has no bfloat16'
     ucxtool 2 coll --ranks 2 --engine nccl
     ucxtool 2 coll --ranks 2 --engine ucx --mem cuda
     ucxtool 2 coll --ranks 2 --rank 0
@@ -108,7 +106,7 @@ needs_ucc() {
 @test "limits hold the p50 and the bus bandwidth, at the size that was measured" {
     ucxtool 0 coll --ranks 3 "${BRIEF[@]}" -s 8,1000 --min-bandwidth 1B/s --max-latency 1h
     ucxtool 1 coll --ranks 3 "${BRIEF[@]}" -s 8,1000 --op all_gather --min-bandwidth 1TB/s --max-latency 1ns
-    fails_with check 'n3/996 has a bus bandwidth of .*n3/12 has a p50'
+    fails_with check 'n3/996 B has a bus bandwidth of .*n3/12 B has a p50'
 }
 
 # bats test_tags=not:new-ucx
@@ -257,7 +255,7 @@ has_no_ports() {
     ucxtool 0 coll --ranks 3 --mem rocm:1 "${BRIEF[@]}" -s 9001
     holds '[.hosts[].gpu.index] == [1, 0, 1] and (.plan.engine_version | startswith("RCCL"))'
     warns 'rank 0 .* and rank 2 .* are on one GPU'
-    for type in float16:sum bfloat16:sum bfloat16:prod float16:min int32:max int64:sum float64:prod; do
+    for type in float16:sum bfloat16:sum bfloat16:prod float16:min int32:max int64:sum float64:prod int32:avg int8:max; do
         ucxtool 0 coll --ranks 4 --mem cuda "${BRIEF[@]}" -s 9001 --dtype "${type%:*}" --reduce "${type#*:}"
     done
     ucxtool 0 coll --ranks 3 --mem cuda "${BRIEF[@]}" -s 1,70001 --op all_to_all

@@ -138,3 +138,11 @@ jumbo_nodes() { # COUNT
     holds '[.hosts[] | [.findings[].id]] == [[], ["mtu-differs"], []] and [.suspects[].rank] == [2]
         and any(.suspects[0].counters[]; . == {device: "rail0", counter: "carrier_down_count", increase: 1, rank: 2})'
 }
+
+@test "with one host at half rate, coll --split shows only its group as slow" {
+    shaped_nodes 4
+    shape 3 $((SOUND / 2))
+    on_nodes 0 coll --split mod:2 --op all_reduce -s 256K -n 5 --warmup 1 -r 3 --wait sleep
+    # No group can beat its slowest shaper, so the first is faster than half the rate allows.
+    holds "[.results[] | [.group, .busbw_bytes_per_s > $SOUND * 125000 * 0.55]] == [[[0, 2], true], [[1, 3], false]]"
+}

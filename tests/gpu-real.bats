@@ -69,7 +69,7 @@ needs_gpu() {
     run "$UCXTOOL" coll --ranks 1 --mem "$GPU" -n 1 -r 1 -s 8 -q
     [[ $output != *'there is no '[NR]CCL* ]] || skip_even_in_ci "needs NCCL or RCCL"
     closed_port
-    for type in float32:sum bfloat16:prod float16:max int64:min; do
+    for type in float32:sum bfloat16:prod float16:max int64:min bfloat16:avg; do
         local options=(coll --ranks 2 --rendezvous "127.0.0.1:$PORT" --mem "$GPU" -n 5 -r 1 -s 1:1M:32
             --dtype "${type%:*}" --reduce "${type#*:}")
         background env NCCL_IB_DISABLE=1 NCCL_HOSTID=1 "$UCXTOOL" "${options[@]}" --rank 1

@@ -23,6 +23,13 @@ static int receive_now(struct team *team, uint32_t peer, void *data, size_t leng
     return team_await(team, team_receive(team, peer, data, length));
 }
 
+/* Turns the reduction of all ranks' parts into the result. */
+static void finish(const struct team *team, const struct coll_call *call, void *data, size_t bytes)
+{
+    if (call->reduce == COLL_AVG)
+        reduce_divide(call->type, data, bytes, team->size);
+}
+
 /*
  * Adds a peer's part to this rank's part. Before the first addition, this rank's part is at `in`.
  */
@@ -215,6 +222,8 @@ static int ring_run(struct team *team, const struct coll_call *call)
         const struct piece piece = piece_of(&ring, turn, 1);
         if (piece.step + 1 < team->size)
             reduce(buffer_of(&ring, &piece, piece.step), call->in + piece.offset, piece.length);
+        if (piece.step + 2 == team->size)
+            finish(team, call, buffer_of(&ring, &piece, piece.step), piece.length);
     }
     return team_await_sends(team);
 }
@@ -245,8 +254,11 @@ int algorithm_all_reduce(struct team *team, const struct coll_call *call)
     const size_t bytes = call->count * coll_type_size(call->type);
     if (team->size > 1 && bytes / team->size >= ALL_REDUCE_RING_SHARE)
         return ring_run(team, call);
-    return doubling_all_reduce(team, call->in, call->out, bytes,
-                               reduce_find(call->type, call->reduce));
+    if (doubling_all_reduce(team, call->in, call->out, bytes,
+                            reduce_find(call->type, call->reduce)) != 0)
+        return -1;
+    finish(team, call, call->out, bytes);
+    return 0;
 }
 
 /* Each hop adds the time of one segment. Over tcp, segments are sized to keep that under 2%. */
@@ -298,6 +310,7 @@ static int reduce_scatter_run(struct team *team, const struct coll_call *call)
                             reduce_find(call->type, call->reduce)) != 0)
         return -1;
     memcpy(call->out, whole + team->rank * share, share);
+    finish(team, call, call->out, share);
     return 0;
 }
 
@@ -346,11 +359,36 @@ static int all_to_all_run(struct team *team, const struct coll_call *call)
     return team_await_sends(team);
 }
 
+/* Every rank gets the input of the rank before it. Over tcp, segments avoid a rendezvous. */
+static int sendrecv_run(struct team *team, const struct coll_call *call)
+{
+    const size_t bytes = call->count * coll_type_size(call->type);
+    const size_t segment = team->over_tcp ? RING_SEGMENT : bytes;
+    const size_t turns = howmany(bytes, segment);
+    ucs_status_ptr_t posted[AHEAD] = {NULL};
+    if (team->size == 1)
+        return doubling_all_gather(team, call->in, call->out, bytes);
+    for (size_t turn = 0, started = 0; turn < turns; turn++) {
+        for (; started < MIN(turns, turn + AHEAD); started++) {
+            const size_t offset = started * segment;
+            const size_t length = MIN(segment, bytes - offset);
+            posted[started % AHEAD] = team_receive(team, (team->rank + team->size - 1) % team->size,
+                                                   call->out + offset, length);
+            if (team_send(team, (team->rank + 1) % team->size, call->in + offset, length) != 0)
+                return -1;
+        }
+        if (team_await(team, posted[turn % AHEAD]) != 0)
+            return -1;
+    }
+    return team_await_sends(team);
+}
+
 static int run(struct engine_use *use, const struct coll_call *call, uint32_t times,
                struct error *err)
 {
     static int (*const runs[])(struct team *, const struct coll_call *) = {
-        algorithm_all_reduce, broadcast_run, all_gather_run, reduce_scatter_run, all_to_all_run};
+        algorithm_all_reduce, broadcast_run,  all_gather_run,
+        reduce_scatter_run,   all_to_all_run, sendrecv_run};
     _Static_assert(COUNT_OF(runs) == COLL_OPS, "every operation has an algorithm");
     for (uint32_t i = 0; i < times; i++)
         if (unlikely(runs[call->op](use->team, call) != 0))

@@ -14,6 +14,7 @@ enum coll_op {
     COLL_ALL_GATHER = 2,
     COLL_REDUCE_SCATTER = 3,
     COLL_ALL_TO_ALL = 4,
+    COLL_SENDRECV = 5,
     COLL_OPS,
 };
 
@@ -24,6 +25,7 @@ enum coll_type {
     COLL_INT64,
     COLL_FLOAT16,
     COLL_BFLOAT16,
+    COLL_INT8,
     COLL_TYPES,
 };
 
@@ -32,6 +34,7 @@ enum coll_reduce {
     COLL_MIN,
     COLL_MAX,
     COLL_PROD,
+    COLL_AVG,
     COLL_REDUCES,
 };
 
@@ -60,6 +63,7 @@ struct collective {
     bool in_is_share, out_is_share; /* that buffer has 1/ranks of the elements */
     bool gathers;                   /* the output has a block from each rank */
     bool scatters;                  /* the input has a block for each rank */
+    bool shifts;                    /* the output is the input of the rank before */
     bool links_all_ranks;           /* in the built-in engine, every rank sends to every other */
 };
 
@@ -68,8 +72,12 @@ extern const struct collective collectives[COLL_OPS];
 /* Returns the bus bandwidth over the algorithm bandwidth. */
 double coll_bus_factor(enum coll_op op, uint32_t ranks);
 
-/* Rounds `bytes` down to whole elements for every rank, or up if that would leave none. */
-uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, uint64_t bytes);
+/*
+ * Rounds `bytes` down to whole elements for every rank, or up if that would leave none. On a GPU a
+ * rank's share is a multiple of 16 bytes, as in nccl-tests, because NCCL is slower on any other.
+ */
+uint64_t coll_fit_size(enum coll_op op, enum coll_type type, uint32_t ranks, bool on_gpu,
+                       uint64_t bytes);
 
 enum {
     ENGINE_COUNT = 3,
@@ -87,7 +95,7 @@ struct engine_use {
 struct engine {
     const char *name;
     const char *absent; /* why this build lacks it, or NULL */
-    bool on_host, on_gpu, has_16_bits;
+    bool on_host, on_gpu;
     /* All ranks call these together. The first and the last may be NULL. */
     int (*open)(struct engine_use *use, struct error *err);
     /* Returns when the call has been carried out `times` times in a row. */
@@ -99,9 +107,8 @@ struct engine {
 extern const struct engine engine_ucx, engine_ucc, engine_nccl;
 extern const struct engine *const engines[ENGINE_COUNT];
 
-/* Fails with ERROR_USAGE unless this build has the engine, and it supports the memory and type. */
-int engine_check(const struct engine *engine, struct memory_choice memory, enum coll_type type,
-                 struct error *err);
+/* Fails with ERROR_USAGE unless this build has the engine, and it supports the memory. */
+int engine_check(const struct engine *engine, struct memory_choice memory, struct error *err);
 
 /* A wait for another library, which shows no progress until it is done. It starts zeroed. */
 struct engine_wait {
@@ -125,7 +132,12 @@ int tree_broadcast(struct team *team, uint8_t *data, size_t bytes, uint32_t root
 /* Combines `from` into `into`. Both are aligned for the type, and they do not overlap. */
 typedef void reducer(void *restrict into, const void *restrict from, size_t bytes);
 
-/* NULL for the 16-bit types. */
+/* That of an average adds. The sum is then divided, and integers are rounded towards 0. */
 reducer *reduce_find(enum coll_type type, enum coll_reduce reduce);
+void reduce_divide(enum coll_type type, void *sums, size_t bytes, uint32_t ranks);
+
+/* These round a finite number to the nearest one of the type. */
+uint16_t float16_from(float value);
+uint16_t bfloat16_from(float value);
 
 #endif

@@ -11,8 +11,9 @@
 enum {
     PERIOD = 1021, /* a prime, so that a block in the wrong place differs */
     PERIODS_IN_PIECE = 16,
-    SMALL = 100,
-    NO_RESULT = 0x5b,
+    SMALL = 60,
+    NO_RESULT = 0x7b,
+    ROUNDING_STEPS = 4,
 };
 
 /* A run of elements that repeats with the period, long enough to copy and compare in bulk. */
@@ -34,6 +35,8 @@ static int64_t exact_range(enum coll_type type)
 {
     if (type == COLL_BFLOAT16)
         return 256;
+    if (type == COLL_INT8)
+        return 64;
     return type == COLL_FLOAT16 ? 2048 : 1 << 24;
 }
 
@@ -53,6 +56,9 @@ static int64_t input(const struct coll_bench *coll, uint32_t rank, size_t phase)
          * each element.
          */
         return turn >= range ? 0 : (1 + bits % MAX(1, range / ranks)) * (phase % 2 == 0 ? 1 : -1);
+    case COLL_AVG:
+        /* With two terms for each element, rounding cannot hide one that is missing. */
+        return turn >= 2 ? 0 : (range / 4 + bits % (range / 4)) * (phase % 2 == 0 ? 1 : -1);
     case COLL_PROD:
         return (turn < 3 ? 2 + turn : 1) * (bits % 2 == 0 ? 1 : -1);
     default:
@@ -62,34 +68,30 @@ static int64_t input(const struct coll_bench *coll, uint32_t rank, size_t phase)
     }
 }
 
-static int64_t result(const struct coll_bench *coll, size_t phase)
+static double result(const struct coll_bench *coll, size_t phase)
 {
     int64_t all = input(coll, 0, phase);
     for (uint32_t rank = 1; rank < coll->team.size; rank++) {
         const int64_t one = input(coll, rank, phase);
-        if (coll->call.reduce == COLL_SUM)
+        if (coll->call.reduce == COLL_SUM || coll->call.reduce == COLL_AVG)
             all += one;
         else if (coll->call.reduce == COLL_PROD)
             all *= one;
         else if ((one > all) == (coll->call.reduce == COLL_MAX))
             all = one;
     }
-    return all;
+    return (double)all / (coll->call.reduce == COLL_AVG ? coll->team.size : 1);
 }
 
-static void encode(uint8_t *to, int64_t value, enum coll_type type)
+static void encode(uint8_t *to, double value, enum coll_type type)
 {
     const float as_float = (float)value;
-    const double as_double = (double)value;
-    const int32_t word = (int32_t)value;
-    uint32_t bits = 0;
-    memcpy(&bits, &as_float, sizeof(bits));
-    /* The exponent bias of a float16 is 112 less than that of a float32. */
-    const uint16_t half = (uint16_t)(value == 0 ? 0
-                                                : (bits >> 16 & 0x8000) |
-                                                      (((bits & 0x7fffffff) >> 13) - (112 << 10)));
-    const uint16_t bfloat = (uint16_t)(bits >> 16);
-    const void *const forms[COLL_TYPES] = {&as_float, &as_double, &word, &value, &half, &bfloat};
+    const int64_t whole = (int64_t)value;
+    const int32_t word = (int32_t)whole;
+    const int8_t byte = (int8_t)whole;
+    const uint16_t half = float16_from(as_float);
+    const uint16_t bfloat = bfloat16_from(as_float);
+    const void *const forms[COLL_TYPES] = {&as_float, &value, &word, &whole, &half, &bfloat, &byte};
     memcpy(to, forms[type], coll_type_size(type));
 }
 
@@ -104,7 +106,7 @@ static void make_piece(struct piece *piece, const struct coll_bench *coll, uint3
     for (size_t i = 0; i < MIN(count, PERIOD); i++) {
         const size_t phase = (first + i) % PERIOD;
         encode(piece->bytes + i * element,
-               rank < coll->team.size ? input(coll, rank, phase) : result(coll, phase),
+               rank < coll->team.size ? (double)input(coll, rank, phase) : result(coll, phase),
                coll->call.type);
     }
     for (size_t i = 1; i < PERIODS_IN_PIECE && i * PERIOD < count; i++)
@@ -140,6 +142,36 @@ static int values_load(struct coll_bench *coll, struct error *err)
     return fill(op->has_root ? &coll->out : &coll->in, &piece, count, err);
 }
 
+/*
+ * By how many of the type's smallest steps a result may be off. For an average, NCCL and UCC
+ * multiply by 1/ranks, which is exact only for a power of two.
+ */
+static uint64_t allowed_steps(const struct coll_bench *coll)
+{
+    const enum coll_type type = coll->call.type;
+    const bool is_exact = coll->call.reduce != COLL_AVG || !collectives[coll->call.op].reduces ||
+                          coll->engine == &engine_ucx || powerof2(coll->team.size) ||
+                          type == COLL_INT8 || type == COLL_INT32 || type == COLL_INT64;
+    return is_exact ? 0 : ROUNDING_STEPS;
+}
+
+/* Returns the offset of the first byte that differs in an element that is wrong, or `length`. */
+static size_t find_wrong_byte(const struct piece *piece, const uint8_t *found, size_t length,
+                              uint64_t steps)
+{
+    for (size_t byte = 0; byte < length; byte++) {
+        uint64_t one = 0;
+        uint64_t other = 0;
+        if (found[byte] == piece->bytes[byte])
+            continue;
+        memcpy(&one, found + byte - byte % piece->element, piece->element);
+        memcpy(&other, piece->bytes + byte - byte % piece->element, piece->element);
+        if (MAX(one, other) - MIN(one, other) > steps)
+            return byte;
+    }
+    return length;
+}
+
 static int compare(const struct coll_bench *coll, const struct piece *piece, size_t first,
                    size_t count, struct error *err)
 {
@@ -148,15 +180,15 @@ static int compare(const struct coll_bench *coll, const struct piece *piece, siz
     uint8_t found[sizeof(piece->bytes)];
     for (size_t at = 0; at < count; at += stride) {
         const size_t length = MIN(stride, count - at) * piece->element;
-        size_t byte = 0;
         worker_note_progress(out->worker);
         if (memory_copy(out->memory, found, out->data + (first + at) * piece->element, length,
                         err) != 0)
             return -1;
         if (memcmp(found, piece->bytes, length) == 0)
             continue;
-        while (byte + 1 < length && found[byte] == piece->bytes[byte])
-            byte++;
+        const size_t byte = find_wrong_byte(piece, found, length, allowed_steps(coll));
+        if (byte == length)
+            continue;
         return fail(
             err, ERROR_INTEGRITY,
             "the result of %s is wrong at element %zu, where a byte is 0x%02x and not 0x%02x",
@@ -176,7 +208,8 @@ static int values_check(const struct coll_bench *coll, uint64_t *checked_bytes, 
     const size_t count = op->gathers || op->scatters ? share : call->count;
     struct piece piece;
     for (uint32_t block = 0; block < (op->gathers ? ranks : 1); block++) {
-        const uint32_t origin = op->reduces ? ranks : op->has_root ? call->root : block;
+        const uint32_t sender = op->shifts ? (coll->team.rank + ranks - 1) % ranks : block;
+        const uint32_t origin = op->reduces ? ranks : op->has_root ? call->root : sender;
         make_piece(&piece, coll, origin, op->scatters ? coll->team.rank * share : 0, count);
         if (compare(coll, &piece, block * count, count, err) != 0)
             return -1;
@@ -200,23 +233,33 @@ int coll_bench_open(struct coll_bench *coll, const struct coll_bench_options *op
     coll->engine = options->engine;
     coll->use = (struct engine_use){.team = team, .memory = &coll->memory};
     coll->mark = clock_mark();
+    coll->times_all = options->times_all;
     if (memory_open(&coll->memory, options->memory, err) != 0 ||
         memory_probe(&coll->memory,
                      (built_in ? 3 : 2) * options->largest * options->ranks_on_machine, err) != 0 ||
-        team_open(team, options->rank, options->ranks, built_in ? options->largest : 0, &worker,
-                  err) != 0 ||
+        team_open(team, options->rank, options->ranks, options->split,
+                  built_in ? options->largest : 0, &worker, err) != 0 ||
         buffer_open(&coll->in, &team->worker, &coll->memory, origin, options->largest, err) != 0)
         return -1;
     return buffer_open(&coll->out, &team->worker, &coll->memory, origin, options->largest, err);
 }
 
+/* The group's own barrier comes last, so that a slow rank elsewhere cannot stagger its start. */
+static int barrier_of_all(struct team *team)
+{
+    team_enter(team, &team->whole);
+    const int result = algorithm_barrier(team);
+    team_enter(team, &team->group);
+    return result != 0 || team->group.size == team->whole.size ? result : algorithm_barrier(team);
+}
+
 int coll_bench_start(struct coll_bench *coll, struct error *err)
 {
-    if (team_flush(&coll->team) != 0 || algorithm_barrier(&coll->team) != 0)
+    if (team_flush(&coll->team) != 0 || barrier_of_all(&coll->team) != 0)
         return worker_check(&coll->team.worker, "connecting", err);
     if (coll->engine->open != NULL && coll->engine->open(&coll->use, err) != 0)
         return -1;
-    algorithm_barrier(&coll->team);
+    barrier_of_all(&coll->team);
     return worker_check(&coll->team.worker, "connecting", err);
 }
 
@@ -225,7 +268,7 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
 {
     const size_t bytes = call->count * coll_type_size(call->type);
     if (bytes > coll->out.length ||
-        bytes != coll_fit_size(call->op, call->type, coll->team.size, bytes) ||
+        bytes != coll_fit_size(call->op, call->type, coll->team.size, false, bytes) ||
         call->root >= coll->team.size || window == 0)
         return fail(err, ERROR_REFUSED, "%zu elements, root %u or a window of %u is out of range",
                     call->count, call->root, window);
@@ -233,13 +276,11 @@ int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, 
         !team_links_all_ranks(&coll->team))
         return fail(err, ERROR_REFUSED, "%s needs a connection to every rank",
                     collectives[call->op].name);
-    if (engine_check(coll->engine, coll->memory.choice, call->type, err) != 0)
-        return -1;
     coll->call = *call;
     coll->call.in = coll->in.data;
     coll->call.out = coll->out.data;
     coll->window = window;
-    coll->seed = 2 * seed;
+    coll->seed = 2 * (seed + coll->team.first);
     coll->has_run = false;
     return values_load(coll, err);
 }
@@ -252,7 +293,7 @@ static int time_windows(struct coll_bench *coll, size_t count, struct error *err
     const uint64_t first_tick = clock_ticks();
     for (size_t i = 0; i < count; i++) {
         worker_note_progress(&team->worker);
-        if (unlikely(algorithm_barrier(team) != 0))
+        if (unlikely(barrier_of_all(team) != 0))
             return worker_check(&team->worker, collectives[coll->call.op].name, err);
         const uint64_t start = clock_ticks();
         if (unlikely(coll->engine->run(&coll->use, &coll->call, coll->window, err) != 0))
@@ -280,15 +321,18 @@ int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err)
         return fail(err, ERROR_REFUSED, "a batch of %zu is out of range", count);
     coll->has_run = true;
     /* The ranks get their orders at different times. That delay must not count in the batch. */
-    if (algorithm_barrier(&coll->team) != 0)
+    if (barrier_of_all(&coll->team) != 0)
         return worker_check(&coll->team.worker, collectives[coll->call.op].name, err);
     const int64_t began = clock_ns();
     if (time_windows(coll, count, err) != 0)
         return -1;
-    coll->wall = clock_ns() - began;
     /* A rank that is still being timed must not be slowed by receiving the others' times. */
-    if (algorithm_barrier(&coll->team) == 0)
+    const bool has_met = barrier_of_all(&coll->team) == 0;
+    coll->wall = clock_ns() - began;
+    team_enter(&coll->team, coll->times_all ? &coll->team.whole : &coll->team.group);
+    if (has_met)
         algorithm_all_reduce(&coll->team, &longest);
+    team_enter(&coll->team, &coll->team.group);
     return worker_check(&coll->team.worker, collectives[coll->call.op].name, err);
 }
 
@@ -315,7 +359,7 @@ int coll_bench_drain(struct coll_bench *coll, struct error *err)
     if (coll->engine->close != NULL && coll->use.state != NULL)
         coll->engine->close(&coll->use);
     coll->use.state = NULL;
-    if (algorithm_barrier(&coll->team) == 0)
+    if (barrier_of_all(&coll->team) == 0)
         team_flush(&coll->team);
     return worker_check(&coll->team.worker, "closing", err);
 }

@@ -14,6 +14,8 @@ struct coll_bench_options {
     const struct engine *engine;
     struct memory_choice memory;
     uint32_t rank, ranks, ranks_on_machine;
+    struct split split;
+    bool times_all; /* a window lasts as long as in the slowest group, and not in the own */
     size_t largest;
     struct ucx_params params;
     bool over_tcp;
@@ -30,11 +32,11 @@ struct coll_bench {
     struct coll_call call; /* of the current row; its count is 0 before the first */
     uint32_t window;
     uint64_t seed;
-    bool has_run;
+    bool has_run, times_all;
     /* Of the last batch, in nanoseconds. A start is on the system's clock. */
     int64_t wall; /* with its barriers */
     int64_t starts[COLL_BENCH_MAX_BATCH], times[COLL_BENCH_MAX_BATCH];
-    int64_t longest[COLL_BENCH_MAX_BATCH]; /* of all ranks' times */
+    int64_t longest[COLL_BENCH_MAX_BATCH]; /* of the times of the group's ranks, or of all */
 };
 
 /* `coll` must be zeroed. Link its team before starting it. */
@@ -46,7 +48,7 @@ int coll_bench_start(struct coll_bench *coll, struct error *err);
 int coll_bench_begin_row(struct coll_bench *coll, const struct coll_call *call, uint32_t window,
                          uint64_t seed, struct error *err);
 
-/* Times `count` windows, each after a barrier. */
+/* Times `count` windows, each after a barrier of all groups. */
 int coll_bench_run(struct coll_bench *coll, size_t count, struct error *err);
 
 /* Checks the last timed result, and that of one more call on fresh values. Adds up their bytes. */

@@ -1,5 +1,6 @@
 /* The engine of NCCL, or of RCCL for ROCm memory. The library is loaded on first use. */
 #include <dlfcn.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,14 +100,30 @@ static unsigned enqueue_all_to_all(const struct engine_use *use, const struct co
     return code != 0 ? code : state->calls.ncclGroupEnd();
 }
 
+static unsigned enqueue_sendrecv(const struct engine_use *use, const struct coll_call *call,
+                                 unsigned type, struct CUstream_st *stream)
+{
+    const struct state *state = use->state;
+    const int rank = (int)use->team->rank;
+    const int ranks = (int)use->team->size;
+    unsigned code = state->calls.ncclGroupStart();
+    if (code == 0)
+        code = state->calls.ncclSend(call->in, call->count, type, (rank + 1) % ranks,
+                                     state->communicator, stream);
+    if (code == 0)
+        code = state->calls.ncclRecv(call->out, call->count, type, (rank + ranks - 1) % ranks,
+                                     state->communicator, stream);
+    return code != 0 ? code : state->calls.ncclGroupEnd();
+}
+
 /* The switch has no default, so that the compiler warns about a missing operation. */
 static unsigned enqueue(const struct engine_use *use, const struct coll_call *call)
 {
-    static const unsigned types[COLL_TYPES] = {NCCL_TYPE_FLOAT32, NCCL_TYPE_FLOAT64,
-                                               NCCL_TYPE_INT32,   NCCL_TYPE_INT64,
-                                               NCCL_TYPE_FLOAT16, NCCL_TYPE_BFLOAT16};
+    static const unsigned types[COLL_TYPES] = {
+        NCCL_TYPE_FLOAT32, NCCL_TYPE_FLOAT64,  NCCL_TYPE_INT32, NCCL_TYPE_INT64,
+        NCCL_TYPE_FLOAT16, NCCL_TYPE_BFLOAT16, NCCL_TYPE_INT8};
     static const unsigned reduces[COLL_REDUCES] = {NCCL_OP_SUM, NCCL_OP_MIN, NCCL_OP_MAX,
-                                                   NCCL_OP_PROD};
+                                                   NCCL_OP_PROD, NCCL_OP_AVG};
     const struct state *state = use->state;
     const size_t share = call->count / use->team->size;
     const unsigned type = types[call->type];
@@ -127,6 +144,8 @@ static unsigned enqueue(const struct engine_use *use, const struct coll_call *ca
                                               stream);
     case COLL_ALL_TO_ALL:
         return enqueue_all_to_all(use, call, type, stream);
+    case COLL_SENDRECV:
+        return enqueue_sendrecv(use, call, type, stream);
     case COLL_OPS:
         break;
     }
@@ -147,6 +166,8 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
     struct engine_wait wait = {0};
     while (done == 0 && (done = gpu_copy_done(gpu, GPU_OUTWARD, 0, err)) == 0) {
         unsigned failure = 0;
+        /* NCCL's proxy thread drives the network, and may be waiting for this CPU. */
+        sched_yield();
         const int yielded = engine_wait_step(&wait, use->team, call, times);
         if (yielded < 0)
             return worker_check(&use->team->worker, collectives[call->op].name, err);
@@ -171,7 +192,6 @@ static void close_engine(struct engine_use *use)
 const struct engine engine_nccl = {
     .name = "nccl",
     .on_gpu = true,
-    .has_16_bits = true,
     .open = open_engine,
     .run = run,
     .close = close_engine,

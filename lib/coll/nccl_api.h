@@ -12,6 +12,8 @@ enum {
     NCCL_OP_PROD = 1,
     NCCL_OP_MAX = 2,
     NCCL_OP_MIN = 3,
+    NCCL_OP_AVG = 4,
+    NCCL_TYPE_INT8 = 0,
     NCCL_TYPE_INT32 = 2,
     NCCL_TYPE_INT64 = 4,
     NCCL_TYPE_FLOAT16 = 6,

@@ -12,9 +12,29 @@ enum {
     TEAM_TRACES = 32,
 };
 
+/*
+ * Ranks in groups of `size`, whose members are `stride` apart. So each `size` times `stride` ranks
+ * in a row make up `stride` groups. A rank that is left over at the end is alone.
+ */
+struct split {
+    uint32_t size, stride;
+};
+
+/* A rank's group, which begins with the rank `first`, and its own number in that group. */
+struct group_place {
+    uint32_t first, stride, rank, size;
+};
+
+struct group_place split_place(struct split split, uint32_t rank, uint32_t ranks);
+
+/* The first rank of a group, given the group's number. */
+uint32_t split_first(struct split split, uint32_t group);
+
 struct team {
     struct worker worker;
-    uint32_t rank, size;
+    struct group_place group, whole;
+    /* One of those two; see team_enter(). The ranks of sends and receives count within it. */
+    uint32_t first, stride, rank, size;
     bool over_tcp; /* the same on all ranks; a segment is then sent eagerly, and costs little */
     struct requests sends;
     ucp_request_param_t short_params, long_params;
@@ -35,11 +55,12 @@ struct team {
 bool team_are_linked(uint32_t rank, uint32_t other, uint32_t size);
 bool team_links_all_ranks(const struct team *team);
 
-/* `team` must be zeroed. */
-int team_open(struct team *team, uint32_t rank, uint32_t size, size_t largest,
+/* `team` must be zeroed. It starts within its group. */
+int team_open(struct team *team, uint32_t rank, uint32_t size, struct split split, size_t largest,
               const struct worker_options *options, struct error *err);
+void team_enter(struct team *team, const struct group_place *place);
 
-/* For each linked rank. team_flush() then completes them all. */
+/* For each linked rank of the whole. team_flush() then completes them all. */
 int team_link(struct team *team, uint32_t peer, struct blob address, struct error *err);
 int team_flush(struct team *team);
 void team_close(struct team *team);

@@ -19,6 +19,8 @@ struct state {
     ucc_lib_h library;
     ucc_context_h context;
     ucc_team_h team;
+    /* For sendrecv, by rank. All but one of the counts, and all offsets, are 0. */
+    uint64_t sent[TEAM_MAX_RANKS], received[TEAM_MAX_RANKS], offsets[TEAM_MAX_RANKS];
 };
 
 static int check(ucc_status_t status, const char *activity, struct error *err)
@@ -107,13 +109,13 @@ static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_
 {
     static const ucc_coll_type_t ops[] = {UCC_COLL_TYPE_ALLREDUCE, UCC_COLL_TYPE_BCAST,
                                           UCC_COLL_TYPE_ALLGATHER, UCC_COLL_TYPE_REDUCE_SCATTER,
-                                          UCC_COLL_TYPE_ALLTOALL};
+                                          UCC_COLL_TYPE_ALLTOALL,  UCC_COLL_TYPE_ALLTOALLV};
     _Static_assert(COUNT_OF(ops) == COLL_OPS, "every operation has a UCC type");
-    static const ucc_datatype_t types[COLL_TYPES] = {UCC_DT_FLOAT32, UCC_DT_FLOAT64,
-                                                     UCC_DT_INT32,   UCC_DT_INT64,
-                                                     UCC_DT_FLOAT16, UCC_DT_BFLOAT16};
+    static const ucc_datatype_t types[COLL_TYPES] = {
+        UCC_DT_FLOAT32, UCC_DT_FLOAT64,  UCC_DT_INT32, UCC_DT_INT64,
+        UCC_DT_FLOAT16, UCC_DT_BFLOAT16, UCC_DT_INT8};
     static const ucc_reduction_op_t reduces[COLL_REDUCES] = {UCC_OP_SUM, UCC_OP_MIN, UCC_OP_MAX,
-                                                             UCC_OP_PROD};
+                                                             UCC_OP_PROD, UCC_OP_AVG};
     static const ucc_memory_type_t memories[MEMORY_TYPES] = {
         UCC_MEMORY_TYPE_HOST, UCC_MEMORY_TYPE_CUDA, UCC_MEMORY_TYPE_CUDA_MANAGED,
         UCC_MEMORY_TYPE_ROCM};
@@ -133,6 +135,23 @@ static ucc_coll_args_t describe(const struct engine_use *use, const struct coll_
     };
 }
 
+/* UCC has no send and no receive, so sendrecv is an all-to-all in which one block is not empty. */
+static void describe_shift(const struct engine_use *use, ucc_coll_args_t *arguments)
+{
+    struct state *state = use->state;
+    const struct team *team = use->team;
+    const ucc_coll_buffer_info_t in = arguments->src.info;
+    const ucc_coll_buffer_info_t out = arguments->dst.info;
+    state->sent[(team->rank + 1) % team->size] = in.count;
+    state->received[(team->rank + team->size - 1) % team->size] = out.count;
+    arguments->mask |= UCC_COLL_ARGS_FIELD_FLAGS;
+    arguments->flags = UCC_COLL_ARGS_FLAG_COUNT_64BIT | UCC_COLL_ARGS_FLAG_DISPLACEMENTS_64BIT;
+    arguments->src.info_v = (ucc_coll_buffer_info_v_t){in.buffer, state->sent, state->offsets,
+                                                       in.datatype, in.mem_type};
+    arguments->dst.info_v = (ucc_coll_buffer_info_v_t){out.buffer, state->received, state->offsets,
+                                                       out.datatype, out.mem_type};
+}
+
 /* The team's worker is not polled here, so that polling does not slow UCC down. */
 static int run(struct engine_use *use, const struct coll_call *call, uint32_t times,
                struct error *err)
@@ -140,6 +159,8 @@ static int run(struct engine_use *use, const struct coll_call *call, uint32_t ti
     const struct state *state = use->state;
     struct worker *worker = &use->team->worker;
     ucc_coll_args_t arguments = describe(use, call);
+    if (collectives[call->op].shifts)
+        describe_shift(use, &arguments);
     for (uint32_t i = 0; i < times; i++) {
         ucc_coll_req_h request = NULL;
         ucc_status_t status = ucc_collective_init(&arguments, &request, state->team);
@@ -177,7 +198,6 @@ const struct engine engine_ucc = {
     .name = "ucc",
     .on_host = true,
     .on_gpu = true,
-    .has_16_bits = true,
     .open = open_engine,
     .run = run,
     .close = close_engine,

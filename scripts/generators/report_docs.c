@@ -33,7 +33,7 @@ static const char report_rules[] =
     "   'else': {'properties': {'error': {'type': 'object'}}}},"
     "  {" IF("command", "'enum': ['compare', 'tune']") ", 'then': " ROWS("verdict_row") ","
     "   'else': {" IF("command", "'const': 'coll'") ","
-    "            'then': " ROWS("coll_row") ", 'else': " ROWS("pair_row") "}},"
+    "            'then': " ROWS("coll_or_mix_row") ", 'else': " ROWS("pair_row") "}},"
     "  {" IF("command", "'const': 'mesh'") ", 'then': " ROWS("mesh_row") "}]";
 
 static const struct {
@@ -56,6 +56,9 @@ static const struct {
      "'$ref': '#/$defs/result_repeat',"
      "'properties': {'test': {'const': 'coll'}, " COUNTS ", " FIGURES ", 'repeats': {'items': {"
      "    'required': ['algbw_bytes_per_s', 'busbw_bytes_per_s'], 'properties': {" FIGURES "}}}}"},
+    {"coll_or_mix_row", 0,
+     IF("test", "'const': 'mix'") ", 'then': {'required': ['op', 'ranks', 'size_bytes', 'calls']},"
+     "'else': {'$ref': '#/$defs/coll_row'}"},
     {"mesh_row", ROW_MESH, ""},
     {"verdict_row", ROW_VERDICT, ""},
 };

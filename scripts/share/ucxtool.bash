@@ -6,11 +6,14 @@
 _ucxtool_table() {
     cat <<'END'
 # BEGIN GENERATED: options completion
---op -- coll all_reduce broadcast all_gather reduce_scatter all_to_all all
+--op -- coll all_reduce broadcast all_gather reduce_scatter all_to_all sendrecv all
 --engine -- coll ucx ucc nccl
---dtype -- coll float32 float64 int32 int64 float16 bfloat16
---reduce -- coll sum min max prod
+--dtype -- coll float32 float64 int32 int64 float16 bfloat16 int8
+--reduce -- coll sum min max prod avg
 --root -- coll @text
+--split -- coll mod: div:
+--from -- coll @text
+--dry-run -- coll @flag
 --trace -- coll @files
 --pattern -- mesh pairs quick incast bisection
 --root -- mesh @text

@@ -13,8 +13,7 @@ int lines_read(struct lines *lines, FILE *file, const char *name, size_t limit, 
     if (ferror(file))
         return fail(err, ERROR_USAGE, "cannot read %s: %m", name);
     if (memchr(lines->text, '\0', length) != NULL)
-        return fail(err, ERROR_USAGE, "%s is not UTF-8 text; it may be UTF-16, or compressed",
-                    name);
+        return fail(err, ERROR_USAGE, "%s " NOT_TEXT, name);
     if (length > limit)
         return fail(err, ERROR_USAGE, "%s is over the limit of %s", name, units_size(limit).text);
     lines->text[length] = '\0';
@@ -44,6 +43,29 @@ char *lines_next(struct lines *lines)
     lines->number++;
     /* A file that was joined from several has a mark at the start of each. */
     return line + text_bom_length(line, (size_t)(end - line));
+}
+
+bool line_stream_next(struct line_stream *stream)
+{
+    size_t length = 0;
+    int next = 0;
+    stream->is_cut = stream->continues;
+    stream->has_zeros &= stream->continues;
+    stream->number += !stream->continues;
+    while (length + 1 < sizeof(stream->line) && (next = getc_unlocked(stream->file)) != EOF &&
+           next != '\n' && next != '\r') {
+        stream->has_zeros |= next == '\0';
+        stream->line[length++] = (char)(next == '\0' ? ' ' : next);
+    }
+    if (next == '\r' && (next = getc_unlocked(stream->file)) != '\n')
+        ungetc(next, stream->file);
+    const size_t mark = text_bom_length(stream->line, length);
+    stream->continues = length + 1 == sizeof(stream->line);
+    stream->is_cut |= stream->continues;
+    stream->length = length - mark;
+    memmove(stream->line, stream->line + mark, stream->length);
+    stream->line[stream->length] = '\0';
+    return next != EOF || length > 0 || stream->is_cut;
 }
 
 void lines_close(const struct lines *lines)

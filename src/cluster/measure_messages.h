@@ -23,7 +23,8 @@
     M(MSG_COLL_OPEN, coll_open, MSG_OPENED,                                                        \
       R(TEXT, engine) R(TEXT, memory) R(COUNT, rank, UINT32_MAX) R(COUNT, ranks, UINT32_MAX)       \
       R(COUNT, largest, MAX_MESSAGE_SIZE) O(COUNT, ranks_on_machine, UINT32_MAX)                   \
-      I(MSG_PARAMS, params) O(FLAG, over_tcp))                                                     \
+      I(MSG_PARAMS, params) O(FLAG, over_tcp) O(COUNT, group_size, UINT32_MAX)                     \
+      O(COUNT, stride, UINT32_MAX) O(FLAG, times_all))                                             \
     M(MSG_COLL_CONNECT, coll_connect, MSG_CONNECTED, O(OBJECT, peers))                             \
     M(MSG_COLL_ROW, coll_row, MSG_DONE,                                                            \
       R(COUNT, op) O(COUNT, data_type) O(COUNT, reduce) O(COUNT, root, UINT32_MAX) O(COUNT, count) \

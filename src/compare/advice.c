@@ -180,6 +180,7 @@ struct advice advice_for_files(const struct comparison *comparison, const struct
         const struct result *row = &base->results.each[i];
         if (matches->each[i].judgement.verdict == VERDICT_INCONCLUSIVE &&
             !text_is(row->test, "transfer") && !row->has.from && !row->has.unit &&
+            !row->has.stride && !row->has.calls &&
             (choice.count == 0 || is_coll(row) == is_coll(choice.each[0])))
             *LIST_ADD(&choice) = row;
     }

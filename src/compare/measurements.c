@@ -28,6 +28,8 @@ int measurement_check(const struct saved_report *saved, struct error *err)
     if (archive_is_comparison(saved))
         return fail(err, ERROR_USAGE, "%s is itself a comparison, not a measurement",
                     saved->source);
+    if (report->results.count > 0 && text_is(report->results.each->test, "mix"))
+        return fail(err, ERROR_USAGE, "%s is of a dry run, not a measurement", saved->source);
     FOR_EACH (row, &report->results)
         if (row->has.verified && !row->verified)
             return fail(err, ERROR_CHECK, "%s has a row whose data was not verified",

@@ -17,6 +17,7 @@
 #include "src/host/settings.h"
 #include "src/measure/checks.h"
 #include "src/measure/disturbance.h"
+#include "src/measure/mix.h"
 #include "src/measure/turns.h"
 
 /* NCCL and UCC show no progress while they look at every device and connect. */
@@ -48,30 +49,40 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     const struct memory_text memory = memory_format(to->node->memory);
     uint64_t largest = 0;
     FOR_EACH (row, &sweep->rows)
-        largest = MAX(largest, row->size);
+        if (sweep_has_runners_for(sweep, row))
+            largest = MAX(largest, row->size);
     return MSG_ENCODE(MSG_COLL_OPEN,
                       .coll_open = {options_of(sweep)->engine->name, memory.text, to->node->member,
                                     to->set->count, largest, to->node->local_ranks,
                                     params_order(&to->set->options->params),
-                                    tuning_expects_tcp(to->set)});
+                                    tuning_expects_tcp(to->set), sweep->open_row->split.size,
+                                    sweep->open_row->split.stride, !sweep->open_row->has_group});
 }
 
-static bool links_all_ranks(const struct collective_options *options)
+static bool links_all_ranks(const struct sweep *sweep)
 {
     bool is_needed = false;
-    for (size_t i = 0; i < options->op_count; i++)
-        is_needed |= collectives[options->ops[i]].links_all_ranks;
-    return is_needed && options->engine == &engine_ucx;
+    FOR_EACH (row, &sweep->rows)
+        is_needed |= collectives[row->op].links_all_ranks && sweep_has_runners_for(sweep, row);
+    return is_needed && options_of(sweep)->engine == &engine_ucx;
 }
 
-static cJSON *make_connect(const struct recipient *to, const void *sweep)
+/* Beside the links within each group, the barriers need those of the whole. */
+static cJSON *make_connect(const struct recipient *to, const void *context)
 {
-    const bool links_all = links_all_ranks(options_of(sweep));
+    const struct sweep *sweep = context;
+    const bool links_all = links_all_ranks(sweep);
+    const uint32_t ranks = (uint32_t)to->set->count;
+    const struct group_place own = split_place(sweep->open_row->split, to->node->member, ranks);
     cJSON *peers = cJSON_CreateObject();
     FOR_EACH_NODE (peer, to->set) {
+        const struct group_place other = split_place(sweep->open_row->split, peer->member, ranks);
+        const bool is_linked_in_group =
+            other.first == own.first &&
+            (links_all || team_are_linked(own.rank, other.rank, own.size));
         char key[16];
-        if (peer == to->node || (!links_all && !team_are_linked(to->node->member, peer->member,
-                                                                (uint32_t)to->set->count)))
+        if (peer == to->node ||
+            !(is_linked_in_group || team_are_linked(to->node->member, peer->member, ranks)))
             continue;
         snprintf(key, sizeof(key), "%u", peer->member);
         json_set_text(peers, key, peer->replies->opened.address.worker);
@@ -114,11 +125,10 @@ static int open_group(const struct sweep *sweep, struct error *err)
 
 static struct message begin_row(const struct sweep *sweep, const struct row *row, uint64_t seed)
 {
-    const struct collective_options *options = options_of(sweep);
     return (struct message){MSG_COLL_ROW,
-                            .coll_row = {row->op, options->type, options->reduce, options->root,
-                                         row->size / coll_type_size(options->type),
-                                         sweep->plan->window, seed}};
+                            .coll_row = {row->op, row->type, row->reduce, options_of(sweep)->root,
+                                         row->size / coll_type_size(row->type), sweep->plan->window,
+                                         seed}};
 }
 
 static void finish_run(const struct timing *timing, const struct batch_options *batch,
@@ -147,7 +157,7 @@ static void write_trace(FILE *trace, const struct timing *timing, const struct n
 static int read_batch(struct timing *timing, struct sample *sample, struct error *err)
 {
     const struct coll_context *context = timing->sweep->context;
-    const struct message *first = timing->set->nodes->replies;
+    const struct message *first = timing->set->nodes[row_first_rank(timing->row)].replies;
     const uint64_t window = timing->sweep->plan->window;
     timing->ns[SIDE_LOCAL] = node_batch_ns(timing->set->nodes);
     if (sample == NULL)
@@ -160,7 +170,7 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
     sample->total_ns = (int64_t)sample->ticks.sum;
     FOR_EACH_NODE (node, timing->set) {
         sample->node_ns[node->member] = (double)node->replies->ran.spent_ns;
-        if (context->trace != NULL)
+        if (context->trace != NULL && row_has_rank(timing->row, node->member))
             write_trace(context->trace, timing, node);
     }
     if (context->trace != NULL && fflush(context->trace) != 0)
@@ -168,58 +178,143 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
     return 0;
 }
 
+/* A job's own sizes are measured as they are. */
+static uint64_t fit_size(const struct row *row, const struct node_set *set, uint64_t size)
+{
+    const bool on_gpu = memory_is_gpu(set->options->memory[SIDE_LOCAL]);
+    return row->calls > 0 ? size : coll_fit_size(row->op, row->type, row->split.size, on_gpu, size);
+}
+
 /* A limit applies to the size to which each collective rounds the limit's own. */
 static bool is_limited(const struct sweep *sweep, const struct row *row, const struct limit *limit)
 {
-    return row->size == coll_fit_size(row->op, options_of(sweep)->type,
-                                      (uint32_t)sweep->coordinator->all.count, limit->size);
+    return row->size == fit_size(row, &sweep->coordinator->all, limit->size);
+}
+
+/* Sets which ranks ran the row, and adds that to its id. */
+static void describe_split(const struct row *row, uint64_t ranks, struct phrase *id,
+                           struct result *result)
+{
+    const struct split split = row->split;
+    if (!row->has_group && split.size == ranks)
+        return;
+    RECORD_SET(result, stride, (uint64_t)split.stride);
+    if (split.stride == 1)
+        phrase_add(id, "/div%u", split.size);
+    else
+        phrase_add(id, "/%s%u", (uint64_t)split.size * split.stride == ranks ? "mod" : "stride",
+                   split.stride);
+    if (!row->has_group)
+        return;
+    phrase_add(id, "/group%u", row->group);
+    for (uint32_t i = 0; i < split.size; i++)
+        *RECORD_ADD(result, group) = row_first_rank(row) + i * split.stride;
+}
+
+static void describe_row(const struct collective_options *options, const struct plan *plan,
+                         struct memory_choice choice, uint64_t ranks, const struct row *row,
+                         struct result *result)
+{
+    const struct collective *collective = &collectives[row->op];
+    const char *memory = memory_type_name(choice.type);
+    struct phrase id =
+        phrase_of("%s/%s/%s/%s/n%u/%" PRIu64, collective->name, options->engine->name, memory,
+                  coll_type_names[row->type], row->split.size, row->size);
+    if (collective->reduces && row->reduce != COLL_SUM)
+        phrase_add(&id, "/%s", coll_reduce_names[row->reduce]);
+    if (collective->has_root && options->root != 0)
+        phrase_add(&id, "/root%" PRIu64, options->root);
+    if (plan->window != 1)
+        phrase_add(&id, "/w%" PRIu64, plan->window);
+    describe_split(row, ranks, &id, result);
+    RECORD_SET(result, id, id.text);
+    RECORD_SET(result, test, options->is_dry_run ? "mix" : "coll");
+    RECORD_SET(result, op, collective->name);
+    RECORD_SET(result, engine, options->engine->name);
+    RECORD_SET(result, ranks, (uint64_t)row->split.size);
+    RECORD_SET(result, dtype, coll_type_names[row->type]);
+    RECORD_SET(result, reduce, collective->reduces ? coll_reduce_names[row->reduce] : NULL);
+    if (collective->has_root)
+        RECORD_SET(result, root, options->root);
+    else
+        RECORD_SET_NULL(result, root);
+    if (row->calls > 0)
+        RECORD_SET(result, calls, row->calls);
+    RECORD_SET(result, size_bytes, row->size);
+    RECORD_SET(result, mem, memory);
+    RECORD_SET(result, window, plan->window);
 }
 
 static void identify(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result)
 {
-    const struct collective_options *options = options_of(sweep);
-    const struct collective *collective = &collectives[row->op];
-    const char *memory = memory_type_name(set->nodes->memory.type);
-    char id[160] = "";
-    text_append(id, sizeof(id), "%s/%s/%s/%s/n%zu/%" PRIu64, collective->name,
-                options->engine->name, memory, coll_type_names[options->type], set->count,
-                row->size);
-    if (collective->reduces && options->reduce != COLL_SUM)
-        text_append(id, sizeof(id), "/%s", coll_reduce_names[options->reduce]);
-    if (collective->has_root && options->root != 0)
-        text_append(id, sizeof(id), "/root%" PRIu64, options->root);
-    if (sweep->plan->window != 1)
-        text_append(id, sizeof(id), "/w%" PRIu64, sweep->plan->window);
-    RECORD_SET(result, id, id);
-    RECORD_SET(result, test, "coll");
-    RECORD_SET(result, op, collective->name);
-    RECORD_SET(result, engine, options->engine->name);
-    RECORD_SET(result, ranks, set->count);
-    RECORD_SET(result, dtype, coll_type_names[options->type]);
-    RECORD_SET(result, reduce, collective->reduces ? coll_reduce_names[options->reduce] : NULL);
-    if (collective->has_root)
-        RECORD_SET(result, root, options->root);
-    else
-        RECORD_SET_NULL(result, root);
-    RECORD_SET(result, size_bytes, row->size);
-    RECORD_SET(result, mem, memory);
-    RECORD_SET(result, window, sweep->plan->window);
+    describe_row(options_of(sweep), sweep->plan, set->nodes->memory, set->count, row, result);
+}
+
+int collective_split(const struct collective_options *options, uint32_t ranks, struct split *split,
+                     struct error *err)
+{
+    const uint32_t by = options->split_by == 0 ? ranks : (uint32_t)options->split_by;
+    *split = options->splits_by_mod ? (struct split){ranks / by, by} : (struct split){by, 1};
+    if (ranks % by == 0)
+        return 0;
+    return fail(err, ERROR_USAGE, "--split needs equal groups, but %u does not divide the %u ranks",
+                by, ranks);
 }
 
 /* Sizes that round to the same number of elements are measured once. */
-static struct rows list_rows(const struct collective_options *options, const struct plan *plan,
-                             uint32_t ranks)
+static void list_rows(const struct collective_options *options, const struct plan *plan,
+                      const struct node_set *set, struct rows *rows, struct error *err)
 {
-    struct rows rows = {0};
-    for (const enum coll_op *op = options->ops; op < options->ops + options->op_count; op++) {
+    struct row row = {.test = TEST_LAT,
+                      .type = options->type,
+                      .reduce = options->reduce,
+                      .has_group = options->split_by != 0};
+    if (collective_split(options, (uint32_t)set->count, &row.split, err) != 0)
+        return;
+    for (size_t i = 0; i < options->op_count; i++) {
+        row.op = options->ops[i];
         for (size_t s = 0; s < plan->size_count; s++) {
-            const uint64_t size = coll_fit_size(*op, options->type, ranks, plan->sizes[s]);
-            if (s == 0 || size != rows.each[rows.count - 1].size)
-                *LIST_ADD(&rows) = (struct row){.op = *op, .test = TEST_LAT, .size = size};
+            row.size = fit_size(&row, set, plan->sizes[s]);
+            if (s > 0 && row.size == fit_size(&row, set, plan->sizes[s - 1]))
+                continue;
+            for (row.group = 0; row.group < set->count / row.split.size; row.group++)
+                *LIST_ADD(rows) = row;
         }
     }
-    return rows;
+}
+
+/* Checks that the ranks can run a job's rows, and gives the plan their sizes, for its limits. */
+static int plan_mix(const struct rows *rows, size_t ranks, struct plan *plan, struct error *err)
+{
+    uint32_t needed = 0;
+    plan->size_count = 0;
+    FOR_EACH (row, rows) {
+        needed = MAX(needed, row->split.size * row->split.stride);
+        if (plan_add_size(plan, row->size, err) != 0)
+            return -1;
+    }
+    if (rows->count == 0)
+        return fail(err, ERROR_USAGE,
+                    "the logs have only unknown calls, so nothing can be measured");
+    if (needed > ranks)
+        return fail(err, ERROR_USAGE,
+                    "the communicators in the logs need %u ranks, and this run has %zu; start that "
+                    "many, or give --dry-run to see the mix",
+                    needed, ranks);
+    return plan_finish(plan, err);
+}
+
+int collective_list_mix(const struct collective_options *options, const struct plan *plan,
+                        struct memory_choice memory, struct report *report, struct error *err)
+{
+    struct rows rows = {0};
+    const int result = mix_read(options->logs, NULL, report, &rows, err);
+    FOR_EACH (row, &rows)
+        describe_row(options, plan, memory, report->data.mix.ranks, row,
+                     RECORD_ADD(&report->data, results));
+    free(rows.each);
+    return result;
 }
 
 /* ssh does not pass on the environment, and all ranks need the same engine settings. */
@@ -268,26 +363,55 @@ static int settle(const struct node_set *set, const struct engine *engine, struc
     return 0;
 }
 
-int collective_run(const struct collective_options *options, const struct plan *plan,
+/* Outside of turns, one measurement gives the rows of all groups. */
+static void share_batches(struct sweep *sweep)
+{
+    if (!sweep->rows.each->has_group)
+        return;
+    const uint32_t groups = (uint32_t)sweep->coordinator->all.count / sweep->rows.each->split.size;
+    sweep->riders = xcalloc(groups, sizeof(*sweep->riders));
+    for (size_t i = 0; i < sweep->rows.count; i += groups)
+        sweep->rows.each[i].riders = groups - 1;
+}
+
+static void add_mix_seconds(struct report_data *report)
+{
+    double us = 0;
+    FOR_EACH (row, &report->results)
+        us += (double)row->calls * row->latency_us.p50;
+    RECORD_SET(report, mix_seconds, us * NS_PER_US / NS_PER_S);
+}
+
+int collective_run(const struct collective_options *options, const struct plan *given,
                    struct coordinator *coordinator, struct error *err)
 {
     static const struct workload group = {open_group, begin_row,  finish_run,
                                           read_batch, is_limited, identify};
     const struct node_set *set = &coordinator->all;
     struct coll_context context = {.options = options, .trace_from = clock_read_ns(CLOCK_REALTIME)};
-    if (settle(set, options->engine, err) != 0)
+    struct plan plan = *given;
+    struct rows rows = {0};
+    if (options->logs == NULL)
+        list_rows(options, &plan, set, &rows, err);
+    else if (mix_read(options->logs, coordinator, set->report, &rows, err) == 0)
+        plan_mix(&rows, set->count, &plan, err);
+    if (err->kind == ERROR_NONE && settle(set, options->engine, err) == 0 &&
+        options->trace != NULL && (context.trace = fopen(options->trace, "we")) == NULL)
+        error_set(err, ERROR_SYSTEM, "cannot write %s: %m", options->trace);
+    if (err->kind != ERROR_NONE) {
+        free(rows.each);
         return -1;
+    }
     share_environment(coordinator);
-    if (options->trace != NULL && (context.trace = fopen(options->trace, "we")) == NULL)
-        return fail(err, ERROR_SYSTEM, "cannot write %s: %m", options->trace);
 
     const uint64_t most_traced = options->trace == NULL ? UINT64_MAX : MOST_TRACED / set->count;
     struct sweep sweep = {coordinator,
                           &group,
                           &context,
-                          plan,
+                          &plan,
                           .largest_batch = MIN(COLL_BENCH_MAX_BATCH, most_traced),
-                          .rows = list_rows(options, plan, (uint32_t)set->count)};
+                          .rows = rows,
+                          .has_helper_threads = options->engine == &engine_nccl};
     struct turns turns;
     struct checks checks;
     checks_open(&checks, set->report, &set->options->expected);
@@ -295,6 +419,7 @@ int collective_run(const struct collective_options *options, const struct plan *
         turns_run(&turns, &sweep, err);
         sweep_list_checks(&sweep, true, &checks);
     } else if (err->kind == ERROR_NONE) {
+        share_batches(&sweep);
         sweep_list_checks(&sweep, false, &checks);
         sweep_run_repeats(&sweep, sweep_time_repeat, err);
     }
@@ -306,6 +431,8 @@ int collective_run(const struct collective_options *options, const struct plan *
         report_warn(set->report,
                     "some ranks took turns on one CPU, so the figures include the scheduler; "
                     "use fewer ranks on a machine, or give each its own with --cpu");
+    if (options->logs != NULL && set->report->data.results.count == rows.count)
+        add_mix_seconds(&set->report->data);
     checks_rdma_unused(&set->report->data.results, set);
     traffic_check_idle(set);
     if (sweep.counts_repeats)
@@ -328,11 +455,11 @@ static int handle_coll_connect(void *role, const struct message *order, struct e
     const size_t links = (size_t)cJSON_GetArraySize(order->coll_connect.peers) +
                          (coll->engine == &engine_ucc ? coll->team.size : 0);
     fd_raise_limit(DESCRIPTORS_PER_PEER * links + SPARE_DESCRIPTORS);
-    for (uint32_t peer = 0; peer < coll->team.size && err->kind == ERROR_NONE; peer++) {
+    for (uint32_t peer = 0; peer < coll->team.whole.size && err->kind == ERROR_NONE; peer++) {
         char key[16];
         struct blob worker;
         snprintf(key, sizeof(key), "%u", peer);
-        if (!team_are_linked(coll->team.rank, peer, coll->team.size) &&
+        if (!team_are_linked(coll->team.whole.rank, peer, coll->team.whole.size) &&
             json_get(order->coll_connect.peers, key) == NULL)
             continue;
         if (runner_read_worker(&worker, json_text(order->coll_connect.peers, key), err) == 0)
@@ -465,6 +592,9 @@ int handle_coll_open(void *role, const struct message *order, struct error *err)
         .rank = (uint32_t)open->rank,
         .ranks = (uint32_t)open->ranks,
         .ranks_on_machine = (uint32_t)open->ranks_on_machine,
+        .split = {(uint32_t)(open->group_size != 0 ? open->group_size : open->ranks),
+                  (uint32_t)MAX(1, open->stride)},
+        .times_all = open->times_all,
         .largest = open->largest,
         .params = params_read(&open->params),
         .over_tcp = open->over_tcp,
@@ -476,7 +606,7 @@ int handle_coll_open(void *role, const struct message *order, struct error *err)
     if (options.engine == NULL)
         return fail(err, ERROR_REFUSED, "this release has no engine '%.40s'", open->engine);
     if (memory_parse(open->memory, &options.memory, err) != 0 ||
-        engine_check(options.engine, options.memory, COLL_FLOAT32, err) != 0)
+        engine_check(options.engine, options.memory, err) != 0)
         return -1;
     own_coll = xcalloc(1, sizeof(*own_coll));
     runner->orders = coll_orders;

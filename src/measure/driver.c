@@ -231,6 +231,29 @@ static int end_batch(struct timing *timing, const struct batch_options *batch, s
     return 0;
 }
 
+/* The timing of the row itself for 0, and after that those of its riders. */
+static struct timing *timing_or_rider(struct timing *timing, size_t index)
+{
+    return index == 0 ? timing : &timing->sweep->riders[index - 1];
+}
+
+/* The riders start as copies of the row's own timing, so that comes last. */
+static int end_batches(struct timing *timing, const struct batch_options *batch, struct error *err)
+{
+    for (size_t i = timing->row->riders; i > 0; i--) {
+        struct timing *rider = timing_or_rider(timing, i);
+        if (timing->batches == 0) {
+            *rider = *timing;
+            rider->row += i;
+            rider->tally += i;
+        }
+        rider->count[SIDE_LOCAL] = timing->count[SIDE_LOCAL];
+        if (end_batch(rider, batch, err) != 0)
+            return -1;
+    }
+    return end_batch(timing, batch, err);
+}
+
 /*
  * The threads of a runner take equal shares of a batch. A share of fewer operations than the window
  * would measure a smaller window.
@@ -261,7 +284,7 @@ int sweep_run_batch(const struct sweep *sweep, struct batch_options batch, struc
         return -1;
     FOR_EACH_LIVE_SET (set, coordinator) {
         struct timing *timing = sweep_timing(sweep, set);
-        if (!timing->is_due || end_batch(timing, &batch, failure_of(set, err)) == 0)
+        if (!timing->is_due || end_batches(timing, &batch, failure_of(set, err)) == 0)
             continue;
         if (set->failure == NULL)
             return -1;
@@ -406,7 +429,8 @@ int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error
 
 bool sweep_has_runners_for(const struct sweep *sweep, const struct row *row)
 {
-    return sweep->open_row != NULL && sweep->open_row->mode == row->mode;
+    return sweep->open_row != NULL && sweep->open_row->mode == row->mode &&
+           memcmp(&sweep->open_row->split, &row->split, sizeof(row->split)) == 0;
 }
 
 static void name_row(const struct sweep *sweep, const struct row *row)
@@ -461,24 +485,35 @@ int sweep_begin_row(struct sweep *sweep, size_t index, struct error *err)
     return 0;
 }
 
-int sweep_verify(const struct sweep *sweep, struct error *err)
+static void note_verified(const struct timing *timing)
 {
-    struct coordinator *coordinator = sweep->coordinator;
-    if (ORDER_ALL(coordinator, err, MSG_VERIFY) != 0)
-        return -1;
-    FOR_EACH_LIVE_SET (set, coordinator) {
-        struct tally *tally = sweep_timing(sweep, set)->tally;
-        const struct traffic_flow flow = flow_of(sweep_timing(sweep, set));
-        traffic_note(&tally->traffic, set, &coordinator->all, &flow);
-        FOR_EACH_NODE (node, set) {
-            for (size_t runner = 0; runner < set->runners; runner++) {
-                const struct msg_route *route = &node->replies[runner].verified.route;
-                tally->checked_bytes += node->replies[runner].verified.checked_bytes;
-                tally->retransmits += node->replies[runner].verified.retransmits;
-                placement_add_route(&tally->route, route);
-            }
+    struct tally *tally = timing->tally;
+    const struct traffic_flow flow = flow_of(timing);
+    struct node_set own = *timing->set;
+    own.nodes = xmalloc(own.count * sizeof(*own.nodes));
+    own.count = 0;
+    for (size_t i = 0; i < timing->set->count; i++)
+        if (row_has_rank(timing->row, i))
+            own.nodes[own.count++] = timing->set->nodes[i];
+    traffic_note(&tally->traffic, &own, &timing->sweep->coordinator->all, &flow);
+    FOR_EACH_NODE (node, &own) {
+        for (size_t runner = 0; runner < own.runners; runner++) {
+            const struct msg_route *route = &node->replies[runner].verified.route;
+            tally->checked_bytes += node->replies[runner].verified.checked_bytes;
+            tally->retransmits += node->replies[runner].verified.retransmits;
+            placement_add_route(&tally->route, route);
         }
     }
+    free(own.nodes);
+}
+
+int sweep_verify(const struct sweep *sweep, struct error *err)
+{
+    if (ORDER_ALL(sweep->coordinator, err, MSG_VERIFY) != 0)
+        return -1;
+    FOR_EACH_LIVE_SET (set, sweep->coordinator)
+        for (size_t i = 0; i <= sweep->row->riders; i++)
+            note_verified(timing_or_rider(sweep_timing(sweep, set), i));
     return 0;
 }
 
@@ -550,9 +585,13 @@ static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
             sweep_verify(sweep, err) != 0)
             return -1;
         FOR_EACH_LIVE_SET (set, sweep->coordinator) {
-            const struct timing *timing = sweep_timing(sweep, set);
-            timing_add_repeat(timing, &timing->sample);
+            for (size_t i = 0; i <= sweep->row->riders; i++) {
+                struct timing *timing = timing_or_rider(sweep_timing(sweep, set), i);
+                timing->sample.machine = sweep_timing(sweep, set)->sample.machine;
+                timing_add_repeat(timing, &timing->sample);
+            }
         }
+        index += sweep->row->riders;
         if (sweep_time_contiguous(sweep, time_repeat, err) != 0)
             return -1;
     }
@@ -630,5 +669,6 @@ void sweep_close(struct sweep *sweep)
             tally_close(&sweep->tallies[i]);
     free(sweep->tallies);
     free(sweep->timings);
+    free(sweep->riders);
     free(sweep->rows.each);
 }

@@ -71,9 +71,11 @@ struct sweep {
     const void *context; /* of the workload */
     const struct plan *plan;
     uint64_t largest_batch;
-    struct rows rows;       /* all of one mode must follow each other */
-    struct tally *tallies;  /* those of the first set, then of the second, and so on */
-    struct timing *timings; /* by set */
+    struct rows rows;        /* all of one mode must follow each other */
+    struct tally *tallies;   /* those of the first set, then of the second, and so on */
+    struct timing *timings;  /* by set */
+    struct timing *riders;   /* of the current row; a workload that has any allocates them */
+    bool has_helper_threads; /* which a runner that had one CPU would starve */
     /* The row for whose mode the runners were started, or NULL if there are no runners. */
     const struct row *open_row;
     const struct row *row; /* that has begun last */

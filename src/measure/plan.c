@@ -154,6 +154,12 @@ int plan_set_sizes(struct plan *plan, const char *list, struct error *err)
                        err);
 }
 
+int plan_add_size(struct plan *plan, uint64_t size, struct error *err)
+{
+    return insert_number(&(struct numbers){plan->sizes, &plan->size_count, "sizes", parse_size},
+                         size, err);
+}
+
 int plan_set_batches(struct plan *plan, const char *list, struct error *err)
 {
     return set_numbers(&(struct numbers){plan->batches, &plan->batch_count, "counts", parse_batch},

@@ -83,7 +83,28 @@ struct row {
     enum test test; /* collectives, and requests of blocks, are timed as TEST_LAT is */
     uint64_t size;
     uint64_t blocks; /* if not 0, an operation is a request of this many, each of `size` */
+
+    /* The rest is for collectives. All groups of the split run at once. */
+    enum coll_type type;
+    enum coll_reduce reduce;
+    struct split split;
+    bool has_group; /* it is about one group, and not about the slowest in each operation */
+    uint32_t group;
+    uint32_t riders; /* so many of the next rows are of other groups, and share its batches */
+    uint64_t calls;  /* that a job made, or 0 */
 };
+
+/* The lowest rank that the row is about. */
+static inline uint32_t row_first_rank(const struct row *row)
+{
+    return row->has_group ? split_first(row->split, row->group) : 0;
+}
+
+static inline bool row_has_rank(const struct row *row, size_t rank)
+{
+    return !row->has_group ||
+           split_place(row->split, (uint32_t)rank, TEAM_MAX_RANKS).first == row_first_rank(row);
+}
 
 struct rows {
     struct row *each;
@@ -116,6 +137,8 @@ int plan_set_modes(struct plan *plan, const char *list, struct error *err);
 int plan_set_tests(struct plan *plan, const char *list, struct error *err);
 int plan_set_sizes(struct plan *plan, const char *list, struct error *err);
 int plan_set_batches(struct plan *plan, const char *list, struct error *err);
+
+int plan_add_size(struct plan *plan, uint64_t size, struct error *err);
 
 /* Takes BOUND or BOUND@SIZE. */
 int plan_add_limit(struct plan *plan, enum limit_kind kind, const char *text, struct error *err);

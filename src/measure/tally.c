@@ -194,7 +194,7 @@ static void describe_directions(const struct repeat *repeat, const struct row *r
 }
 
 static struct result_repeat describe_repeat(const struct repeat *repeat, const struct row *row,
-                                            const struct node_set *set, double ns_per_tick)
+                                            double ns_per_tick)
 {
     const double messages = total_rate(repeat) * row_messages_per_operation(row);
     const double bandwidth = messages * (double)row_bytes(row);
@@ -208,7 +208,7 @@ static struct result_repeat describe_repeat(const struct repeat *repeat, const s
     } else {
         RECORD_SET(&figures, algbw_bytes_per_s, bandwidth);
         RECORD_SET(&figures, busbw_bytes_per_s,
-                   bandwidth * coll_bus_factor(row->op, (uint32_t)set->count));
+                   bandwidth * coll_bus_factor(row->op, row->split.size));
     }
     if (row->test == TEST_BIBW)
         describe_directions(repeat, row, &figures);
@@ -243,13 +243,15 @@ static void take_figures(struct result *result, const struct result_repeat *figu
 static size_t find_slowest(const struct sample *sum, const struct row *row,
                            const struct node_set *set)
 {
-    size_t slowest = 0;
-    if (set->count <= SIDE_COUNT || collectives[row->op].has_root)
+    size_t slowest = row_first_rank(row);
+    if (row->split.size <= SIDE_COUNT || collectives[row->op].has_root)
         return set->count;
     for (size_t rank = 1; rank < set->count; rank++)
-        slowest = sum->node_ns[rank] > sum->node_ns[slowest] ? rank : slowest;
+        if (row_has_rank(row, rank) && sum->node_ns[rank] > sum->node_ns[slowest])
+            slowest = rank;
     for (size_t rank = 0; rank < set->count; rank++)
-        if (rank != slowest && SLOWEST_FACTOR * sum->node_ns[rank] >= sum->node_ns[slowest])
+        if (rank != slowest && row_has_rank(row, rank) &&
+            SLOWEST_FACTOR * sum->node_ns[rank] >= sum->node_ns[slowest])
             return set->count;
     return slowest;
 }
@@ -289,7 +291,7 @@ void tally_describe(const struct tally *tally, const struct row *row, const stru
 {
     const struct sample *sum = tally->sum;
     const struct repeat typical = typical_repeat(tally, row);
-    const struct result_repeat figures = describe_repeat(&typical, row, set, sum->ns_per_tick);
+    const struct result_repeat figures = describe_repeat(&typical, row, sum->ns_per_tick);
     RECORD_SET(result, iterations,
                sum->operations[SIDE_LOCAL] + sum->operations[SIDE_PEER] - (uint64_t)sum->credited);
     RECORD_SET(result, seconds, (double)sum->total_ns / NS_PER_S);
@@ -301,15 +303,15 @@ void tally_describe(const struct tally *tally, const struct row *row, const stru
     if (tally->retransmits > 0)
         RECORD_SET(result, retransmits, tally->retransmits);
     for (size_t i = 0; i < set->count && tally->disturbances != NULL; i++)
-        disturbance_describe(&tally->disturbances[i], &set->nodes[i], has_ranks, result);
+        if (row_has_rank(row, i))
+            disturbance_describe(&tally->disturbances[i], &set->nodes[i], has_ranks, result);
     describe_nodes(sum, row, set, result);
     take_figures(result, &figures);
     if (row->blocks > 0)
         describe_blocks(tally, row, result);
     RECORD_SET(result, spread, spread_of(tally, row));
     for (size_t i = 0; i < tally->repeat_count; i++)
-        *RECORD_ADD(result, repeats) =
-            describe_repeat(&tally->repeats[i], row, set, sum->ns_per_tick);
+        *RECORD_ADD(result, repeats) = describe_repeat(&tally->repeats[i], row, sum->ns_per_tick);
     if (tally->repeat_count == 1)
         parts_describe(&sum->parts,
                        row->test == TEST_LAT ? 1 / (NS_PER_US * row_messages_per_operation(row))

@@ -397,7 +397,7 @@ int turns_run(struct turns *turns, struct sweep *sweep, struct error *err)
     int result = send_frame(turns, list_rows(sweep), err);
     /* The threads of a runner would share its one CPU. */
     slicer.runners_own_cpus =
-        plan_threads(sweep->plan) == 1 &&
+        plan_threads(sweep->plan) == 1 && !sweep->has_helper_threads &&
         place_runners(sweep->coordinator->sets, sweep->plan->pairs, turns->first_cpu);
     while (result == 0 && slicer.state != FINISHED)
         result = handle_next_order(turns, &slicer, err);

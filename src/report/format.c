@@ -174,6 +174,10 @@ static void print_csv_value(struct record_value value, FILE *out)
         print_csv_text(*(char *const *)value.member, out);
     else if (value.kind == RECORD_TEXTS)
         print_csv_text(texts_join(value.member, "+", joined, sizeof(joined)), out);
+    else if (value.kind == RECORD_REALS)
+        FOR_EACH (number, (const struct reals *)value.member)
+            fprintf(out, "%s%.15g", number == ((const struct reals *)value.member)->each ? "" : " ",
+                    *number);
     else if (value.kind == RECORD_FLAG)
         fputs(*(const bool *)value.member ? "true" : "false", out);
     else if (!isnan(record_number(value)))

@@ -87,6 +87,42 @@ static const struct column collective_columns[] = {
     {0},
 };
 
+static const struct column group_columns[] = {
+    {SIZE},
+    {.title = "ranks", .cell = result_group},
+    {FIELD(latency_us.p50)},
+    {FIELD(latency_us.p99)},
+    {FIELD(algbw_bytes_per_s)},
+    {FIELD(busbw_bytes_per_s)},
+    {FIELD(spread)},
+    {0},
+};
+
+static struct phrase total_time_cell(const struct result *row)
+{
+    return phrase_of("%s",
+                     units_duration(NS_PER_US * row->latency_us.p50 * (double)row->calls).text);
+}
+
+static struct phrase total_size_cell(const struct result *row)
+{
+    return phrase_of("%s", units_bytes((double)row->size_bytes * (double)row->calls).text);
+}
+
+static const struct column mix_columns[] = {
+    {SIZE},
+    {FIELD(calls)},
+    {FIELD(latency_us.p50)},
+    {FIELD(latency_us.p99)},
+    {FIELD(busbw_bytes_per_s)},
+    {.title = "in all", .cell = total_time_cell},
+    {FIELD(spread)},
+    {0},
+};
+
+static const struct column dry_mix_columns[] = {
+    {SIZE}, {FIELD(calls)}, {.title = "in all", .cell = total_size_cell}, {0}};
+
 static void begin_table(struct document *document, const struct column *columns,
                         const struct result *row)
 {
@@ -167,7 +203,7 @@ static void add_ways(struct document *document, struct rows rows)
         while (end < rows.count && text_is(describe_way(&rows.each[end]).text, way.text))
             end++;
         struct phrase sizes = phrase_of("%s", units_size(rows.each[first].size_bytes).text);
-        if (end - first > 1)
+        if (rows.each[end - 1].size_bytes != rows.each[first].size_bytes)
             phrase_add(&sizes, " to %s", units_size(rows.each[end - 1].size_bytes).text);
         document_add(document, "%s: over %s", sizes.text, way.text);
     }
@@ -243,7 +279,8 @@ static size_t add_table(struct document *document, struct rows rows, const struc
     do
         add_row(document, columns, &rows.each[count++]);
     while (count < rows.count && text_is(heading_of(&rows.each[count]).text, heading.text));
-    add_details(document, (struct rows){rows.each, count});
+    if (columns != dry_mix_columns)
+        add_details(document, (struct rows){rows.each, count});
     return count;
 }
 
@@ -438,18 +475,57 @@ static struct phrase heading_of_operation(const struct result *row)
         phrase_add(&heading, " from rank %" PRIu64, row->root);
     if (row->window > 1)
         phrase_add(&heading, ", window %" PRIu64 ",", row->window);
-    phrase_add(&heading, " of %s in %s memory, engine %s, %s", or_empty(row->dtype),
-               or_empty(row->mem), or_empty(row->engine),
-               phrase_count(row->repeats.count, "repeat").text);
+    phrase_add(&heading, " of %s", or_empty(row->dtype));
+    if (row->has.calls)
+        phrase_add(&heading, " among %s", phrase_count(row->ranks, "rank").text);
+    if (row->has.calls && row->stride > 1)
+        phrase_add(&heading, " that are %" PRIu64 " apart", row->stride);
+    if (row->has.repeats)
+        phrase_add(&heading, "%s %s memory, engine %s, %s", row->has.calls ? "," : " in",
+                   or_empty(row->mem), or_empty(row->engine),
+                   phrase_count(row->repeats.count, "repeat").text);
     return heading;
+}
+
+static const struct column *columns_of_operation(const struct result *row)
+{
+    if (row->has.calls)
+        return row->has.repeats ? mix_columns : dry_mix_columns;
+    return row->has.group ? group_columns : collective_columns;
+}
+
+static void add_mix(struct document *document, const struct report_data *report)
+{
+    const struct report_mix *mix = &report->mix;
+    char places[1024];
+    document_begin_with(document, BLOCK_HEADING, "the logs");
+    document_begin_with(document, BLOCK_LINES, "%s in %s, from %" PRIu64 " of %s",
+                        phrase_count(mix->lines, "line").text,
+                        phrase_count(mix->files, "file").text, mix->logged_ranks,
+                        phrase_count(mix->ranks, "rank").text);
+    if (mix->joined_sizes)
+        document_add_text(document, "there are many sizes, so a row has the mean of those near it");
+    FOR_EACH (unknown, &mix->unknown)
+        document_add(document, "unknown, and left out: %s, %s", unknown->op,
+                     phrase_count(unknown->calls, "call").text);
+    if (mix->unreadable_lines > 0)
+        document_add(document, "%s could not be read: %s%s",
+                     phrase_count(mix->unreadable_lines, "line").text,
+                     texts_join(&mix->unreadable, ", ", places, sizeof(places)),
+                     mix->unreadable_lines > mix->unreadable.count ? " and more" : "");
+    if (report->has.mix_seconds)
+        document_add(document, "one after another, the measured calls take %s",
+                     units_duration(NS_PER_S * report->mix_seconds).text);
 }
 
 static void layout_collectives(struct document *document, const struct report_data *report)
 {
     add_ranks(document, report);
     for (size_t next = 0; next < report->results.count;)
-        next +=
-            add_table(document, rows_from(report, next), collective_columns, heading_of_operation);
+        next += add_table(document, rows_from(report, next),
+                          columns_of_operation(&report->results.each[next]), heading_of_operation);
+    if (report->mix.ranks > 0)
+        add_mix(document, report);
 }
 
 void layout_error(struct document *document, const struct report_data *report)

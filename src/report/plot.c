@@ -338,6 +338,12 @@ static struct phrase line_name(const struct archive *archive, size_t index)
 static struct phrase variant_of(const struct result *row)
 {
     /* The engine is left out, so that reports from different engines share a chart. */
+    if (row->has.group)
+        return phrase_of("%s, ranks %s", or_empty(row->op), result_group(row).text);
+    if (row->has.calls)
+        return phrase_of("%s%s of %s, %" PRIu64 " ranks %" PRIu64 " apart", or_empty(row->op),
+                         phrase_after(" ", row->reduce).text, or_empty(row->dtype), row->ranks,
+                         row->has.stride ? row->stride : 1);
     if (text_is(row->test, "coll"))
         return phrase_of("%s, %" PRIu64 " ranks", or_empty(row->op), row->ranks);
     struct phrase variant = phrase_of("%s", or_empty(row->mode));

@@ -39,6 +39,8 @@ RECORD_DEFINE(report_set_aside, REPORT_SET_ASIDE_FIELDS);
 RECORD_DEFINE(report_trial, REPORT_TRIAL_FIELDS);
 RECORD_DEFINE(report_tuning, REPORT_TUNING_FIELDS);
 RECORD_DEFINE(report_connection, REPORT_CONNECTION_FIELDS);
+RECORD_DEFINE(report_unknown_call, REPORT_UNKNOWN_CALL_FIELDS);
+RECORD_DEFINE(report_mix, REPORT_MIX_FIELDS);
 RECORD_DEFINE(report_data, REPORT_DATA_FIELDS);
 
 void report_open(struct report *report, const char *command)

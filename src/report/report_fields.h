@@ -363,6 +363,22 @@ RECORD_DECLARE(report_tuning, REPORT_TUNING_FIELDS);
     F(COUNT, received_messages, OPTIONAL)
 RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
 
+#define REPORT_UNKNOWN_CALL_FIELDS(F) \
+    F(TEXT, op, ALWAYS)               \
+    F(COUNT, calls, ALWAYS)
+RECORD_DECLARE(report_unknown_call, REPORT_UNKNOWN_CALL_FIELDS);
+
+#define REPORT_MIX_FIELDS(F)                      \
+    F(COUNT, files, ALWAYS)                       \
+    F(COUNT, lines, ALWAYS)                       \
+    F(COUNT, ranks, ALWAYS)                       \
+    F(COUNT, logged_ranks, ALWAYS)                \
+    F(FLAG, joined_sizes, ALWAYS)                 \
+    F(LIST(report_unknown_call), unknown, ALWAYS) \
+    F(COUNT, unreadable_lines, ALWAYS)            \
+    F(TEXTS, unreadable, ALWAYS)
+RECORD_DECLARE(report_mix, REPORT_MIX_FIELDS);
+
 /* A whole report. */
 #define REPORT_DATA_FIELDS(F)                                                                      \
     F(COUNT, schema, ALWAYS, "The version of the format, which is 1.", .rule = "'const': 1")       \
@@ -432,6 +448,17 @@ RECORD_DECLARE(report_connection, REPORT_CONNECTION_FIELDS);
       .part = "mesh")                                                                              \
     F(COUNT, ranks, OPTIONAL, "The number of ranks of {coll} or {mesh}, including missing ranks.", \
       .part = "some", .rule = RULE_FROM(1))                                                        \
+    F(RECORD(report_mix), mix, OPTIONAL,                                                           \
+      "What {coll} --from has read: the number of `files` and `lines`, the `ranks` of the "        \
+      "largest "                                                                                   \
+      "communicator, and the `logged_ranks` that made calls. `joined_sizes` is true if close "     \
+      "sizes "                                                                                     \
+      "share a row. `unknown` has the `op` and the `calls` of what cannot be measured. "           \
+      "`unreadable` has the first ten of the `unreadable_lines`, as FILE:LINE.",                   \
+      .part = "some")                                                                              \
+    F(REAL, mix_seconds, OPTIONAL, "The sum of calls times p50, if all those rows were measured.", \
+      .part = "some", .rule = RULE_FROM(0),                                                        \
+      .metric = "ucxtool_mix_seconds The time that the calls of a logged job take.")               \
     F(RECORD(report_load), load, OPTIONAL, "The total bandwidth of an incast or a bisection.",     \
       .part = "mesh")                                                                              \
     F(RECORD(report_comparison), comparison, OPTIONAL,                                             \

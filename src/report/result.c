@@ -241,6 +241,18 @@ struct phrase result_parallelism(const struct result *row)
     return text;
 }
 
+struct phrase result_group(const struct result *row)
+{
+    const double *ranks = row->group.each;
+    const size_t count = row->group.count;
+    if (count < 2)
+        return count == 0 ? phrase_of("-") : phrase_of("%.0f", ranks[0]);
+    if (row->stride == 1 || count == 2)
+        return phrase_of("%.0f%s%.0f", ranks[0], row->stride == 1 ? "-" : ",", ranks[count - 1]);
+    return phrase_of("%.0f,%.0f%s%.0f", ranks[0], ranks[1], count == 3 ? "," : "..",
+                     ranks[count - 1]);
+}
+
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at)
 {
     struct phrase name =

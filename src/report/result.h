@@ -167,6 +167,19 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(TEXT, dtype, OPTIONAL, .part = "coll", .required = ROW_COLL, .csv = "35")                    \
     F(TEXT, reduce, OPTIONAL_NULLABLE, .part = "coll", .required = ROW_COLL, .csv = "36")          \
     F(COUNT, root, OPTIONAL_NULLABLE, .part = "coll", .required = ROW_COLL)                        \
+    F(REALS, group, OPTIONAL,                                                                      \
+      "With --split: the ranks of the row's group. `ranks` is their number.", .part = "coll",      \
+      .rule = "'minItems': 1, 'items': {'type': 'integer', 'minimum': 0}", .csv = "56")            \
+    F(COUNT, stride, OPTIONAL,                                                                     \
+      "How far apart the ranks of a group are, if groups ran at once. The id then ends in "        \
+      "`/divN` "                                                                                   \
+      "or `/modN` as for --split, or else in `/strideN`. With --split, `/groupN` follows.",        \
+      .part = "coll", .rule = RULE_FROM(1))                                                        \
+    F(COUNT, calls, OPTIONAL,                                                                      \
+      "With --from: how often a rank made this call. With --dry-run the test is `mix`, and the "   \
+      "row has no figures.",                                                                       \
+      .part = "coll", .rule = RULE_FROM(1), .csv = "55",                                           \
+      .metric = "ucxtool_calls How often a rank of the logged job made a row's call.")             \
     F(TEXT, host, OPTIONAL, "The peer, as the user named it.", .part = "transfer")                 \
     F(COUNT, size_bytes, OPTIONAL, "The size of a message.", .required = ROW_MEASURED, .csv = "4", \
       .title = "size", .unit = UNIT_SIZE)                                                          \
@@ -538,6 +551,9 @@ struct phrase result_blocks(const struct result *row);
 
 /* Such as ", 2 pairs, 4 threads". It is empty for one of each. */
 struct phrase result_parallelism(const struct result *row);
+
+/* Such as "0-7" or "1,9..57", for the ranks of a row of --split. */
+struct phrase result_group(const struct result *row);
 
 /* Names a run of a history, or a change point, by its label or its number, and its date. */
 struct phrase run_phrase(uint64_t index, const char *label, const char *started_at);

@@ -3,17 +3,23 @@
  * working directory. A result lands only when the stream is waited for, and every partial result is
  * rounded to the type, as on a GPU. $NCCL_FAULT may be "drop", which leaves the last rank out of
  * sums and of all-to-all.
+ *
+ * What makes the real one slow makes this one fail. With $NCCL_ALIGNED, it refuses a share that is
+ * no multiple of 16 bytes. With $NCCL_PROXY, it must be preloaded, and refuses a process that would
+ * starve the proxy thread: one that has a single CPU, or that waits for a call without yielding.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/coll/nccl_api.h"
@@ -41,6 +47,27 @@ struct ncclComm {
     uint8_t result[MOST_BYTES];
 };
 
+static bool proxy_has_work;
+
+int sched_yield(void)
+{
+    proxy_has_work = false;
+    return (int)syscall(SYS_sched_yield);
+}
+
+static bool starves_proxy(void)
+{
+    cpu_set_t cpus;
+    return getenv("NCCL_PROXY") != NULL &&
+           (proxy_has_work || sched_getaffinity(0, sizeof(cpus), &cpus) != 0 ||
+            CPU_COUNT(&cpus) < 2);
+}
+
+static bool is_bad_share(size_t length)
+{
+    return getenv("NCCL_ALIGNED") != NULL && length % 16 != 0;
+}
+
 static void meet(struct ncclComm *comm)
 {
     comm->table->arrivals++;
@@ -65,7 +92,8 @@ static void share(struct ncclComm *comm, const void *data, size_t length, void *
     if (finish == NULL)
         finish = dlsym(comm->runtime, "hipStreamSynchronize");
     meet(comm);
-    copy(comm, comm->table->parts[comm->rank], data, length, stream);
+    if (data != NULL)
+        copy(comm, comm->table->parts[comm->rank], data, length, stream);
     finish(stream);
     meet(comm);
 }
@@ -74,10 +102,13 @@ static size_t size_of(unsigned type)
 {
     if (type == NCCL_TYPE_FLOAT16 || type == NCCL_TYPE_BFLOAT16)
         return 2;
+    if (type == NCCL_TYPE_INT8)
+        return 1;
     return type == NCCL_TYPE_INT32 || type == NCCL_TYPE_FLOAT32 ? 4 : 8;
 }
 
 union element {
+    int8_t int8;
     uint16_t narrow;
     int32_t int32;
     int64_t int64;
@@ -90,6 +121,8 @@ static double load(const uint8_t *from, unsigned type)
     const int digits = type == NCCL_TYPE_FLOAT16 ? 10 : 7;
     union element element = {0};
     memcpy(&element, from, size_of(type));
+    if (type == NCCL_TYPE_INT8)
+        return element.int8;
     if (size_of(type) == 4)
         return type == NCCL_TYPE_INT32 ? element.int32 : (double)element.float32;
     if (size_of(type) == 8)
@@ -105,7 +138,9 @@ static void store(uint8_t *to, double value, unsigned type)
     union element element = {0};
     int exponent = 0;
     const double fraction = frexp(fabs(value), &exponent);
-    if (type == NCCL_TYPE_INT32)
+    if (type == NCCL_TYPE_INT8)
+        element.int8 = (int8_t)value;
+    else if (type == NCCL_TYPE_INT32)
         element.int32 = (int32_t)value;
     else if (type == NCCL_TYPE_INT64)
         element.int64 = (int64_t)value;
@@ -115,32 +150,49 @@ static void store(uint8_t *to, double value, unsigned type)
         element.float64 = value;
     else if (value != 0)
         element.narrow =
-            (uint16_t)((value < 0) << 15 | (exponent - 2 + (1 << (14 - digits))) << digits |
-                       (int)ldexp(2 * fraction - 1, digits));
+            (uint16_t)((value < 0) << 15 | (exponent - 2 + (1 << (14 - digits))) << digits) +
+            (uint16_t)lrint(ldexp(2 * fraction - 1, digits));
     memcpy(to, &element, size_of(type));
 }
 
+static double rounded(double value, unsigned type)
+{
+    uint8_t bytes[sizeof(union element)];
+    store(bytes, value, type);
+    return load(bytes, type);
+}
+
+/* For an average, NCCL scales each floating-point input, and divides the sum of integers. */
 static unsigned reduce(const void *in, void *out, size_t all, size_t first, size_t count,
                        unsigned type, unsigned op, struct ncclComm *comm, void *stream)
 {
     const size_t size = size_of(type);
     const unsigned ranks = comm->ranks - (getenv("NCCL_FAULT") != NULL);
-    if (all * size > MOST_BYTES)
+    const bool is_float = type >= NCCL_TYPE_FLOAT16;
+    const double scale = op == NCCL_OP_AVG && is_float ? rounded(1.0 / comm->ranks, type) : 1;
+    if (all * size > MOST_BYTES || starves_proxy())
         return BAD_ARGUMENT;
     share(comm, in, all * size, stream);
-    memcpy(comm->result, comm->table->parts[0] + first * size, count * size);
+    for (size_t i = 0; i < count; i++)
+        store(comm->result + i * size,
+              scale * load(comm->table->parts[0] + (first + i) * size, type), type);
     for (unsigned rank = 1; rank < ranks; rank++) {
         for (size_t i = 0; i < count; i++) {
             const double a = load(comm->result + i * size, type);
-            const double b = load(comm->table->parts[rank] + (first + i) * size, type);
+            const double b =
+                rounded(scale * load(comm->table->parts[rank] + (first + i) * size, type), type);
             const double results[] = {[NCCL_OP_SUM] = a + b,
                                       [NCCL_OP_PROD] = a * b,
                                       [NCCL_OP_MAX] = fmax(a, b),
-                                      [NCCL_OP_MIN] = fmin(a, b)};
+                                      [NCCL_OP_MIN] = fmin(a, b),
+                                      [NCCL_OP_AVG] = a + b};
             store(comm->result + i * size, results[op], type);
         }
     }
+    for (size_t i = 0; i < count && op == NCCL_OP_AVG && !is_float; i++)
+        store(comm->result + i * size, load(comm->result + i * size, type) / comm->ranks, type);
     copy(comm, out, comm->result, count * size, stream);
+    proxy_has_work = true;
     return 0;
 }
 
@@ -153,6 +205,8 @@ unsigned ncclAllReduce(const void *in, void *out, size_t count, unsigned type, u
 unsigned ncclReduceScatter(const void *in, void *out, size_t count, unsigned type, unsigned op,
                            struct ncclComm *comm, struct CUstream_st *stream)
 {
+    if (is_bad_share(count * size_of(type)))
+        return BAD_ARGUMENT;
     return reduce(in, out, count * comm->ranks, count * comm->rank, count, type, op, comm, stream);
 }
 
@@ -172,7 +226,7 @@ unsigned ncclAllGather(const void *in, void *out, size_t count, unsigned type,
                        struct ncclComm *comm, struct CUstream_st *stream)
 {
     const size_t length = count * size_of(type);
-    if (length * comm->ranks > MOST_BYTES)
+    if (length * comm->ranks > MOST_BYTES || is_bad_share(length))
         return BAD_ARGUMENT;
     share(comm, in, length, stream);
     for (unsigned rank = 0; rank < comm->ranks; rank++)
@@ -181,7 +235,8 @@ unsigned ncclAllGather(const void *in, void *out, size_t count, unsigned type,
     return 0;
 }
 
-/* The open group. It must have one send to each rank and one receive, all of the same length. */
+/* The open group. Every rank has one, with at most one send to each rank, all of the same length.
+ */
 static struct {
     struct ncclComm *comm;
     void *stream;
@@ -218,14 +273,17 @@ unsigned ncclRecv(void *out, size_t count, unsigned type, int peer, struct ncclC
 unsigned ncclGroupEnd(void)
 {
     struct ncclComm *comm = group.comm;
+    if (group.sent[comm->rank] != NULL && comm->ranks > 1 && is_bad_share(group.length))
+        return BAD_ARGUMENT;
     for (unsigned to = 0; to < comm->ranks; to++) {
         share(comm, group.sent[to], group.length, group.stream);
         for (unsigned from = 0; from < comm->ranks && to == comm->rank; from++)
             memcpy(comm->result + from * group.length, comm->table->parts[from], group.length);
     }
     for (unsigned from = 0; from < comm->ranks - (getenv("NCCL_FAULT") != NULL); from++)
-        copy(comm, group.received[from], comm->result + from * group.length, group.length,
-             group.stream);
+        if (group.received[from] != NULL)
+            copy(comm, group.received[from], comm->result + from * group.length, group.length,
+                 group.stream);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "lib/coll/coll.h"
 #include "lib/p2p/mode.h"
 #include "src/base/text.h"
 #include "src/cluster/message.h"
@@ -19,7 +20,7 @@ enum {
 };
 
 /* The runners that are connected: a pair, or the ranks of a collective. */
-struct team {
+struct crew {
     size_t size, joined;
     uint64_t arrivals; /* at all barriers so far */
     struct runner *members[];
@@ -31,8 +32,10 @@ struct runner {
     cJSON *settings, *reply;
     char device[32];
     const struct mode *mode; /* NULL in a collective */
-    struct team *team;
+    struct crew *crew;
     size_t rank; /* the end of a pair that leads has 0 */
+    struct group_place group;
+    bool times_all;
     uint64_t barriers;
     struct msg_row row;
     uint64_t batches;     /* of this row */
@@ -45,10 +48,11 @@ struct runner {
     bool has_crashed;
 };
 
-/* Each runner sends to the next one of its team. */
+/* Each runner sends to the next one of its group. */
 static struct runner *next_of(const struct runner *runner)
 {
-    return runner->team->members[(runner->rank + 1) % runner->team->size];
+    const struct group_place *group = &runner->group;
+    return runner->crew->members[group->first + (group->rank + 1) % group->size * group->stride];
 }
 
 static struct site site_of(const struct runner *runner, uint64_t size)
@@ -65,10 +69,10 @@ static int fail_link(struct error *err)
 /* Returns once all have come, and a message has reached the next runner. */
 static int barrier(struct runner *runner, struct error *err)
 {
-    struct team *team = runner->team;
+    struct crew *crew = runner->crew;
     bool has_arrived = false;
-    for (runner->barriers++; team->arrivals < runner->barriers * team->size;) {
-        const bool is_complete = team->joined == team->size;
+    for (runner->barriers++; crew->arrivals < runner->barriers * crew->size;) {
+        const bool is_complete = crew->joined == crew->size;
         const struct site site = is_complete ? site_of(runner, 0) : (struct site){0};
         const bool passes = is_complete && !network_is_blocked(&site);
         if (passes && (next_of(runner)->task->has_ended || scenario_find(EFFECT_FAIL, &site)))
@@ -79,27 +83,27 @@ static int barrier(struct runner *runner, struct error *err)
         }
         task_sleep(network_latency(&site));
         has_arrived = true;
-        if (++team->arrivals % team->size == 0)
-            for (size_t i = 0; i < team->size; i++)
-                task_wake(team->members[i]->task, virtual_now);
+        if (++crew->arrivals % crew->size == 0)
+            for (size_t i = 0; i < crew->size; i++)
+                task_wake(crew->members[i]->task, virtual_now);
     }
     return 0;
 }
 
-static void join(struct runner *runner, struct team *team)
+static void join(struct runner *runner, struct crew *crew)
 {
-    runner->team = team;
-    team->members[runner->rank] = runner;
-    team->joined++;
-    for (size_t i = 0; i < team->size && team->joined == team->size; i++)
-        task_wake(team->members[i]->task, virtual_now);
+    runner->crew = crew;
+    crew->members[runner->rank] = runner;
+    crew->joined++;
+    for (size_t i = 0; i < crew->size && crew->joined == crew->size; i++)
+        task_wake(crew->members[i]->task, virtual_now);
 }
 
-static struct team *new_team(size_t size)
+static struct crew *new_crew(size_t size)
 {
-    struct team *team = xcalloc(1, sizeof(*team) + size * sizeof(struct runner *));
-    team->size = size;
-    return team;
+    struct crew *crew = xcalloc(1, sizeof(*crew) + size * sizeof(struct runner *));
+    crew->size = size;
+    return crew;
 }
 
 static void describe_device(cJSON *capabilities, const struct machine *machine, const char *name)
@@ -151,18 +155,24 @@ static void choose_device(struct runner *runner)
 static int handle_open(void *role, const struct message *order, struct error *err)
 {
     (void)err;
-    static struct team *collective;
+    static struct crew *collective;
     struct runner *runner = role;
     char address[16] = "";
     if (order->type == MSG_OPEN) {
         runner->mode = mode_named(order->open.mode);
         runner->rank = !order->open.leads;
+        runner->group = (struct group_place){0, 1, (uint32_t)runner->rank, 2};
         json_merge(runner->settings, order->open.settings);
         choose_device(runner);
     } else {
         if (collective == NULL || collective->joined == collective->size)
-            collective = new_team(order->coll_open.ranks);
-        runner->rank = order->coll_open.rank;
+            collective = new_crew(order->coll_open.ranks);
+        const struct msg_coll_open *open = &order->coll_open;
+        runner->rank = open->rank;
+        runner->group =
+            split_place((struct split){(uint32_t)open->group_size, (uint32_t)open->stride},
+                        (uint32_t)open->rank, (uint32_t)open->ranks);
+        runner->times_all = open->times_all;
         join(runner, collective);
     }
     text_append(address, sizeof(address), "%d", current->pid);
@@ -178,7 +188,7 @@ static int handle_connect(void *role, const struct message *order, struct error 
             task_with_pid((pid_t)strtol(order->connect.peer.worker, NULL, 10))->argument;
         if (peer->task->has_ended)
             return fail_link(err);
-        join(runner, peer->team != NULL ? peer->team : new_team(2));
+        join(runner, peer->crew != NULL ? peer->crew : new_crew(2));
     }
     if (barrier(runner, err) != 0)
         return -1;
@@ -192,8 +202,12 @@ static int handle_row(void *role, const struct message *order, struct error *err
 {
     (void)err;
     struct runner *runner = role;
-    const struct msg_row of_collective = {4 * order->coll_row.count, 1, .latency = true};
-    runner->row = order->type == MSG_ROW ? order->row : of_collective;
+    const struct msg_coll_row *coll = &order->coll_row;
+    runner->row =
+        order->type == MSG_ROW
+            ? order->row
+            : (struct msg_row){coll_type_size((enum coll_type)coll->data_type) * coll->count, 1,
+                               .latency = true};
     runner->batches = runner->retransmits = 0;
     return 0;
 }
@@ -284,13 +298,18 @@ static int run_collective(struct runner *runner, uint64_t count, struct error *e
     const int64_t began = virtual_now;
     if (run_batch(runner, count, err) != 0)
         return -1;
-    for (size_t i = 0; i < runner->team->size && runner->rank == 0; i++)
-        if (runner->team->members[i]->flow.end > slowest->end)
-            slowest = &runner->team->members[i]->flow;
-    cJSON *longest = runner->rank == 0 ? pack_times(slowest) : NULL;
+    int64_t end = runner->flow.end;
+    for (size_t i = 0; i < runner->crew->size && runner->group.rank == 0; i++) {
+        const struct runner *other = runner->crew->members[i];
+        end = MAX(end, other->flow.end);
+        if (other->flow.end > slowest->end &&
+            (runner->times_all || other->group.first == runner->group.first))
+            slowest = &other->flow;
+    }
+    cJSON *longest = runner->group.rank == 0 ? pack_times(slowest) : NULL;
     runner->reply =
         MSG_ENCODE(MSG_RAN, .ran = {.start = (uint64_t)slowest->start,
-                                    .end = (uint64_t)slowest->end,
+                                    .end = (uint64_t)end,
                                     .cpu = current->pid - FIRST_PID,
                                     .ticks = longest,
                                     .spent_ns = (uint64_t)(runner->flow.end - runner->flow.start),
@@ -425,9 +444,9 @@ static void on_end(void *argument)
 {
     struct runner *runner = argument;
     flow_cancel(&runner->flow);
-    for (size_t i = 0; runner->team != NULL && i < runner->team->size; i++)
-        if (runner->team->members[i] != NULL)
-            task_wake(runner->team->members[i]->task, virtual_now);
+    for (size_t i = 0; runner->crew != NULL && i < runner->crew->size; i++)
+        if (runner->crew->members[i] != NULL)
+            task_wake(runner->crew->members[i]->task, virtual_now);
 }
 
 int simulated_runner_set_start(struct runner_set *runners, size_t count, const cJSON *settings,
@@ -472,10 +491,10 @@ uint64_t simulated_runner_set_progress(const struct runner_set *runners)
     for (size_t i = 0; i < runners->count; i++) {
         const struct task *task = task_with_pid(runners->processes[i].pid);
         const struct runner *runner = task == NULL ? NULL : task->argument;
-        if (runner == NULL || runner->team == NULL || runner->team->joined < runner->team->size)
+        if (runner == NULL || runner->crew == NULL || runner->crew->joined < runner->crew->size)
             continue;
         atomic_store_explicit(&runners->processes[i].shm->progress,
-                              runner->team->arrivals + flow_progress(&runner->flow) +
+                              runner->crew->arrivals + flow_progress(&runner->flow) +
                                   flow_progress(&next_of(runner)->flow),
                               memory_order_relaxed);
     }
