@@ -36,7 +36,7 @@ start_intervals() {
     ucxtool 0 bench --duration 100ms -t lat -s 8 --max-p99 1h --max-stall 1h
     holds '[.results[0].limits[] | [.option, .met]] | sort == [["max-p99", true], ["max-stall", true]]'
     ucxtool 1 bench "${QUICK[@]}" -t lat -s 8,1K --max-p99 1ns@1K
-    fails_with check '1024.* p99 .* above the limit'
+    fails_with check '1 KiB has a p99 .* above the limit'
 }
 
 @test "a signal, or a peer that dies, leaves the intervals so far" {

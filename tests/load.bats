@@ -66,7 +66,7 @@ under_caps() {
     local act
     under_caps
     serve_dir
-    for act in huge-frame:4194304 huge-message:68719476736 huge-window:65536 too-many-runners:256 \
+    for act in huge-frame:4194304 huge-message:68719476736 huge-window:262144 too-many-runners:256 \
         too-many-files:20000000; do
         run -0 timeout "$DEADLINE" "$PYTHON" "$ROOT/tests/tools/peer.py" "${act%:*}" "$PORT"
         echo "$act: $output"

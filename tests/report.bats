@@ -169,11 +169,11 @@ refused() {
 @test "JUnit fails a regressed row or a failed run, and skips what is undecided" {
     made_report >base.json
     made_report 'scale("lat/host-host/8"; 2) | figures("bw/host-host/8"; [50, 200, 100]) | del(.results[1])' >new.json
-    run -1 "$UCXTOOL" compare base.json new.json --report out.json
+    run -1 "$UCXTOOL" compare base.json new.json --allow-inconclusive --report out.json
     render out.json --format junit | page_holds '[xml()[0].get(key) for key in ("tests", "failures", "skipped")]
         == ["18", "2", "1"] and len(xml().findall(".//failure")) == 2'
-    run -1 "$UCXTOOL" compare base.json new.json --strict --report strict.json
-    render strict.json --format junit | page_holds 'len(xml().findall(".//failure")) == 3'
+    run -1 "$UCXTOOL" compare base.json new.json --report open.json
+    render open.json --format junit | page_holds 'len(xml().findall(".//failure")) == 3'
     run -2 "$UCXTOOL" bench --device nosuch0 --report broken.json
     render broken.json --format junit | page_holds '"nosuch0" in xml().find(".//failure").get("message")'
 }

@@ -109,15 +109,15 @@ statuses_of_saved() {
 
 @test "a link that a quick mesh measured only to settle a doubt is not missing from the next report" {
     local seed
-    for seed in 4 5; do
+    for seed in 2 3; do
         SEED=$seed simulate 0 'noise=12% outliers=3%' mesh --hosts 'n[1-12]' --pattern quick --report "$seed.json"
     done
-    ucxtool 0 compare 4.json 5.json --allow-inconclusive
+    ucxtool 0 compare 2.json 3.json --allow-inconclusive
     holds 'any(.results[]; .verdict == "ignored" and .new == null)'
-    ucxtool 0 compare --trend 4.json 5.json --allow-inconclusive
+    ucxtool 0 compare --trend 2.json 3.json --allow-inconclusive
     holds 'any(.results[]; .verdict == "ignored" and .new == null)'
-    jq 'del(.results[0])' 5.json >fewer.json
-    ucxtool 1 compare 4.json fewer.json --allow-inconclusive
+    jq 'del(.results[0])' 3.json >fewer.json
+    ucxtool 1 compare 2.json fewer.json --allow-inconclusive
     fails_with check '^1 row is missing'
 }
 

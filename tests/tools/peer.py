@@ -42,7 +42,7 @@ AFTER_HANDSHAKE = {
     "preload": [REQUEST, dict(START, settings={"LD_PRELOAD": "x.so"})],
     "huge-message": [REQUEST, START, dict(OPEN, largest=(64 << 30) + 1)],
     "huge-window": [REQUEST, START, OPEN, CONNECT_TO_ITSELF,
-                    {"type": "row", "runner": 0, "size": 8, "window": 65537,
+                    {"type": "row", "runner": 0, "size": 8, "window": 262145,
                      "latency": False, "both_ways": False, "seed": 1}],
     "too-many-files": [dict(REQUEST, command="send", measures=False,
                             transfer={"entries": 20_000_001, "directory": ""})],

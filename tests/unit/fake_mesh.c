@@ -134,26 +134,32 @@ static struct reading read_link(uint32_t from, uint32_t to, struct behaviour beh
     return reading;
 }
 
-int measure(struct fabric *fabric, const struct plan *plan, struct probes *probes,
-            struct error *err)
+static void measure_link(struct probe *probe)
 {
-    CHECK(fabric == &mesh.fabric && plan == &fabric->plan && !plan->shares_span &&
-          probes->count == 1);
-    const uint32_t from = probes->each->link->from;
-    const uint32_t to = probes->each->link->to;
+    const uint32_t from = probe->link->from;
+    const uint32_t to = probe->link->to;
     CHECK(from < mesh.ranks && to < mesh.ranks && from != to);
     struct fake_link *link = link_at(from, to);
     struct behaviour behaviour = link->alone;
     link->measurements++;
-    if (++mesh.measurements == mesh.fail_at)
-        return fail(err, ERROR_SYSTEM, "the measurement failed");
-    if (mesh.measurements == mesh.lose_at)
-        lose_rank(mesh.rank_to_lose);
     if (link->slow_measurements > 0) {
         link->slow_measurements--;
         behaviour.speed /= 10;
     }
-    probes->each->reading = read_link(from, to, behaviour);
+    probe->reading = read_link(from, to, behaviour);
+}
+
+/* Only the whole pattern is enough load to slow a link. */
+int measure(struct fabric *fabric, const struct plan *plan, struct probes *probes,
+            struct error *err)
+{
+    CHECK(fabric == &mesh.fabric && !plan->shares_span && probes->count <= (mesh.ranks + 3) / 4);
+    if (++mesh.measurements == mesh.fail_at)
+        return fail(err, ERROR_SYSTEM, "the measurement failed");
+    if (mesh.measurements == mesh.lose_at)
+        lose_rank(mesh.rank_to_lose);
+    FOR_EACH_MUTABLE (probe, probes)
+        measure_link(probe);
     return 0;
 }
 
@@ -173,7 +179,7 @@ static void list_suspect(const struct report_suspect *suspect)
         text_append(mesh.suspects, sizeof(mesh.suspects), "link %u>%u", first, second);
 }
 
-unsigned retest_budget(void)
+static unsigned retest_budget(void)
 {
     return 3 * mesh.ranks + 16;
 }

@@ -64,8 +64,6 @@ void lose_rank(uint32_t rank);
 /* Slows what the rank sends, but not what it receives. */
 void slow_host(uint32_t rank, double speed);
 
-unsigned retest_budget(void);
-
 /* Measures all links together, and then searches among them. */
 int run_search(struct error *err);
 

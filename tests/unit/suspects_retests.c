@@ -1,6 +1,4 @@
 /* The search for suspects: which links are measured again alone, and how often. */
-#include <string.h>
-
 #include "src/base/text.h"
 #include "tests/unit/check.h"
 #include "tests/unit/fake_mesh.h"
@@ -69,24 +67,20 @@ static void test_limits(void)
     CHECK(finds("host 0, host 1, link 2>3"));
 }
 
-/* Most links slow each other down. The worst are retested first, and the rest are counted. */
+/* Most links slow each other down. Those past the budget are measured under less load. */
 static void test_budget(uint32_t ranks)
 {
     char expected[64] = "";
-    unsigned flagged = 0;
     start_mesh(ranks);
-    for (uint32_t from = 0; from < ranks; from++) {
-        for (uint32_t to = from + 1; to < ranks; to++) {
+    for (uint32_t from = 0; from < ranks; from++)
+        for (uint32_t to = from + 1; to < ranks; to++)
             link_at(from, to)->together.speed = 0.5;
-            flagged++;
-        }
-    }
     slow_link(ranks - 2, ranks - 1, 0.1);
     text_append(expected, sizeof(expected), "link %u>%u", ranks - 2, ranks - 1);
     CHECK(finds(expected));
-    expected[0] = '\0';
-    text_append(expected, sizeof(expected), "%u more links were slow", flagged - retest_budget());
-    CHECK_OF(first_warning(), strncmp(first_warning(), expected, strlen(expected)) == 0);
+    for (uint32_t from = 0; from < ranks; from++)
+        for (uint32_t to = from + 1; to < ranks; to++)
+            CHECK(link_at(from, to)->measurements > 0);
 }
 
 int main(void)
