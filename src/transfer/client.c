@@ -36,6 +36,7 @@
 
 enum {
     LOCAL_CHUNKS = 4,
+    /* Its offer, fetch and credit take a chunk three round trips: 1.5 MB at 400 Gb/s and 5 us. */
     NEAR_CHUNKS = 8,
     FAR_CHUNKS = 32,
     MOST_CHUNKS = JOB_MAX_STRIPES * NEAR_CHUNKS, /* in the windows of all stripes together */
