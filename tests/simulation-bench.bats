@@ -47,11 +47,13 @@ bench_on() { # STATUS SCENARIO [OPTION...]
     fails_with check 'p99 .* above the limit'
 }
 
-@test "repeats far apart give a warning, and the row has their median" {
+@test "a row has the median of its repeats, and a wide spread gives a warning if a limit judges it" {
     bench_on 0 'slower=2 for=1.5s' -t bw -s 1M --time 1s -r 3
     holds '.results[0] | .spread > 0.25 and .bandwidth_bytes_per_s == ([.repeats[].bandwidth_bytes_per_s] | sort | .[1])'
+    holds '.warnings == []'
+    bench_on 0 'slower=2 for=1.5s' -t bw -s 1M --time 1s -r 3 --min-bandwidth 1MB/s
     warns 'far apart'
-    bench_on 0 'noise=2%' -t bw -s 1M --time 1s -r 3
+    bench_on 0 'noise=2%' -t bw -s 1M --time 1s -r 3 --min-bandwidth 1MB/s
     holds '.warnings == []'
 }
 

@@ -195,7 +195,7 @@ static void report_sets(const struct sweep *sweep)
         checks_crowding(set, plan_threads(sweep->plan));
         warn_of_empty_window(sweep->plan, set->report);
         if (sweep->counts_repeats)
-            checks_spread(set->report);
+            checks_spread(set->report, sweep->plan);
     }
 }
 

@@ -319,11 +319,13 @@ void checks_crowding(const struct node_set *set, size_t threads)
                     threads > 1 ? "threads" : "pairs");
 }
 
-void checks_spread(struct report *report)
+void checks_spread(struct report *report, const struct plan *plan)
 {
     const struct result_list *rows = &report->data.results;
     const struct result *widest = NULL;
     size_t wide = 0;
+    if (plan->limits.count == 0)
+        return;
     FOR_EACH (row, rows) {
         if (!row->has.spread || row->spread <= WIDE_SPREAD || row->disturbed.count > 0)
             continue;

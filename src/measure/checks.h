@@ -51,8 +51,8 @@ void checks_path(const struct result_list *rows, const struct node_set *set);
 /* Warns when several pairs have too few CPUs. */
 void checks_crowding(const struct node_set *set, size_t threads);
 
-/* Warns of repeats that are far apart. */
-void checks_spread(struct report *report);
+/* Each row shows its spread. This warns of a wide one if the status depends on the figures. */
+void checks_spread(struct report *report, const struct plan *plan);
 
 /*
  * Reads the counters of the "devices" in each host's entry of the report. Returns NULL on failure.

@@ -436,7 +436,7 @@ int collective_run(const struct collective_options *options, const struct plan *
     checks_rdma_unused(&set->report->data.results, set);
     traffic_check_idle(set);
     if (sweep.counts_repeats)
-        checks_spread(set->report);
+        checks_spread(set->report, sweep.plan);
     disturbance_warn(set->report);
     checks_close(&checks, &set->report->data.results, err);
     sweep_close(&sweep);
