@@ -183,7 +183,9 @@ install: all
 	sed 's|@BINDIR@|$(subst &,\&,$(BINDIR))|' scripts/share/$(UNIT) | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/$(UNIT)'
 	for page in $(PAGES); do \
-		install -D -m 644 $$page '$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/} || exit; \
+		copy='$(DESTDIR)$(MANDIR)'/man$${page##*.}/$${page##*/}; \
+		install -D -m 644 $$page "$$copy" || exit; \
+		[ ! -L $$page ] || ln -sf "$$(readlink $$page)" "$$copy" || exit; \
 	done
 
 uninstall:

@@ -9,30 +9,37 @@ list_options() { # COMMAND
     } | grep -oP '^ {2}(-., | {4})--\K[a-z0-9-]+'
 }
 
-# Prints the options that have an entry of their own in the pages, apart from the generated lists.
-list_described() { # PAGE...
-    sed '/BEGIN GENERATED/,/END GENERATED/d' "$@" |
-        awk '/^\.It Fl/ { for (i = 2; i < NF; i++) if ($i == "Fl" && $(i + 1) ~ /^-/) print substr($(i + 1), 2) }'
+list_commands() {
+    "$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .
+}
+
+# Prints the options on the lines of a page that start with MACROS.
+list_in_page() { # MACROS PAGE
+    grep -E "^\.($1) " "$2" | grep -oP '\bFl -\K[a-z0-9-]+'
 }
 
 @test "the generated parts of the manual and of the completion are not stale" {
     "$ROOT/scripts/generate" --check
 }
 
-@test "the manual describes every command and option, and no option that a command lacks" {
-    local command pages count=0
-    for command in $("$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .); do
-        grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
-        grep -q "BEGIN GENERATED: options manual $command$" "$ROOT/man/ucxtool-$command.1"
-        pages=("$ROOT/man/ucxtool-$command.1" "$ROOT/man/ucxtool.1")
-        [[ ! $command =~ coll|mesh ]] || pages+=("$ROOT/man/ucxtool-ranks.7" "$ROOT/man/ucxtool-bench.1")
-        [[ $command != tune ]] || pages+=("$ROOT/man/ucxtool-bench.1")
-        list_options "$command" >taken
-        list_described "${pages[@]}" >described
+@test "each command has a page, which lists its options and none that the page's commands lack" {
+    local command page count=0
+    for command in $(list_commands); do
         echo "$command"
-        run -1 grep -vxFf described taken
-        run -1 grep -vxFf taken <(list_described "${pages[0]}")
+        page=$(realpath "$ROOT/man/ucxtool-$command.1")
+        grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
+        grep -qE "BEGIN GENERATED: options manual.* $command( |$)" "$page"
+        sed -n '/^\.Sh NAME/,/^\.Nd/p' "$page" | grep -qE "^\.Nm ucxtool-$command( |$)"
+        sed -n '/BEGIN GENERATED/,/END GENERATED/p' "$page" >generated
+        { list_in_page 'It|Fl' generated && list_in_page It "$ROOT/man/ucxtool.1"; } >listed
+        list_options "$command" >taken
+        run -1 grep -vxFf listed taken
+        tee -a "${page##*/}" <taken >>ucxtool.1
         count=$((count + $(wc -l <taken)))
+    done
+    for page in ucxtool*.1; do
+        echo "$page"
+        run -1 grep -vxFf "$page" <(list_in_page It "$ROOT/man/$page")
     done
     ((count > 400))
 }
@@ -40,7 +47,7 @@ list_described() { # PAGE...
 @test "the README lists every page, and every page that one names is there" {
     local page
     for page in "$ROOT"/man/*.[1-8]; do
-        grep -qF "\`${page##*/}\`" "$ROOT/README.md"
+        [[ -L $page ]] || grep -qF "\`${page##*/}\`" "$ROOT/README.md"
     done
     run -1 grep -E '@[A-Z]+@' "$ROOT"/man/*.[1-8]
     while read -r page; do

@@ -6,13 +6,14 @@ load helpers
     # -o keeps the program as it was built, whatever flags that took.
     make -s -C "$ROOT" -o "$UCXTOOL" install "BUILD=$BUILD" PREFIX=/opt/x "DESTDIR=$PWD/a stage"
     [[ -f 'a stage/opt/x/share/man/man1/ucxtool-bench.1' ]]
+    [[ $(readlink 'a stage/opt/x/share/man/man1/ucxtool-key.1') == ucxtool-listen.1 ]]
     [[ -f 'a stage/opt/x/share/man/man5/ucxtool-report.5' ]]
     [[ -f 'a stage/opt/x/share/ucxtool/report.schema.json' ]]
     [[ -f 'a stage/opt/x/share/bash-completion/completions/ucxtool' ]]
     grep -q '^ExecStart="/opt/x/bin/ucxtool" listen' 'a stage/opt/x/lib/systemd/system/ucxtool-listen@.service'
     UCXTOOL="$PWD/a stage/opt/x/bin/ucxtool" ucxtool 0 bench "${QUICK[@]}" -s 8
     make -s -C "$ROOT" uninstall PREFIX=/opt/x "DESTDIR=$PWD/a stage"
-    [[ -z $(find 'a stage' -type f) ]]
+    [[ -z $(find 'a stage' ! -type d) ]]
 }
 
 @test "make install writes only where BINDIR and DATADIR say" {
@@ -57,6 +58,7 @@ benches_as_a_user() { # PREFIX
     [[ $(dpkg-deb -f package.deb Depends) == *libucx0* ]]
     dpkg-deb -x package.deb root
     ls root/usr/{share/{man/man1/ucxtool.1.gz,ucxtool/report.schema.json,bash-completion/completions/ucxtool},lib/systemd/system/*.service}
+    zcmp root/usr/share/man/man1/ucxtool-{key,listen}.1.gz
     benches_as_a_user "$PWD/root/usr"
 }
 
