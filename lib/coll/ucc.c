@@ -83,6 +83,8 @@ static int open_engine(struct engine_use *use, struct error *err)
     /* On a GPU, UCC would otherwise prefer NCCL or its own CUDA layer to UCX, without saying so. */
     if (use->memory->gpu != NULL)
         setenv("UCC_TLS", "ucp,self", 0);
+    /* UCC has no reduce_scatter that averages, unless it may divide at the end. */
+    setenv("UCC_TL_UCP_REDUCE_AVG_PRE_OP", "0", 0);
     /* UCC would connect on first use, which needs its ports for the whole run. */
     char ranks[16];
     snprintf(ranks, sizeof(ranks), "%u", team->size);
