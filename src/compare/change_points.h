@@ -1,4 +1,7 @@
-/* Finds where a series changes its level, or that it drifts. ucxtool-compare(1) has the method. */
+/*
+ * Finds where a series changes its level, or that it drifts. It pulls in spikes, splits the series
+ * with PELT (pruned exact linear time), and joins levels until each step passes a t test.
+ */
 #ifndef SRC_COMPARE_CHANGE_POINTS_H
 #define SRC_COMPARE_CHANGE_POINTS_H
 

@@ -1,4 +1,12 @@
-/* Whether the new side is better than the base. ucxtool-compare(1) has the method and its reasons.
+/*
+ * Whether the new side is better than the base. The change is the ratio of the geometric means, and
+ * its interval is Welch's t interval on the logarithms, or the paired one. A rank test would assume
+ * less about the noise, but with 18 rows it needs more than 5 repeats.
+ *
+ * The interval is not symmetric. Any row could raise a false alarm, so the bound that proves a
+ * regression divides its error probability among all rows. A slow row is missed only if its own
+ * values are unlucky, so the other bound has its probability for each row. Both are also divided by
+ * the number of times that the rows may be judged.
  */
 #ifndef SRC_COMPARE_VERDICT_H
 #define SRC_COMPARE_VERDICT_H

@@ -1,4 +1,10 @@
-/* Takes the files of a transfer to their final names once all are checked: all of them or none. */
+/*
+ * Takes the files of a transfer to their final names once all are checked: all of them or none.
+ *
+ * On a shared file system, a rename must be atomic for all nodes and must not replace a directory
+ * that has entries. Also, close and fsync must report a failed write, and other nodes must see the
+ * data after a close.
+ */
 #ifndef SRC_FS_COMMIT_H
 #define SRC_FS_COMMIT_H
 

@@ -5,6 +5,9 @@
  *
  * Another transfer may take a lease for expired when it is not. That is safe, because the other
  * removes the token before it touches anything, and the holder checks the token before it succeeds.
+ *
+ * The token is a directory because mkdir and rmdir always go to the file server. A flock on a
+ * directory holds on one node only on NFS, Lustre and GPFS, so it just shows a death sooner.
  */
 #ifndef SRC_FS_LEASE_H
 #define SRC_FS_LEASE_H

@@ -1,9 +1,29 @@
 /*
  * The hidden directory, beside their final names, in which files wait until all have arrived. What
- * an interrupted transfer leaves there is all the state that --resume has. ucxtool-commit(7) gives
- * its formats, which later releases must go on reading.
+ * an interrupted transfer leaves there is all the state that --resume has.
  *
  * A transfer writes only to files that it has made, or whose last writer is known to have ended.
+ * It copies those of a writer whose lease has only expired.
+ *
+ * Later releases must go on reading these formats. Every name starts with PARTIAL_PREFIX, and HASH
+ * is `names_hash` in 16 hex digits. Format 2 has:
+ *
+ *   HASH-0        the partial directory; a second writer of the same names takes HASH-1, and so on
+ *   new-RANDOM    a partial directory that is about to get that name
+ *   in-RANDOM     an inner directory; see partial_tree.h
+ *   turn          the merge lock
+ *
+ * Beside the files, which have their own names, the partial directory holds:
+ *
+ *   own-lease.*   its lease; see lease.c
+ *   own-inner     the name of the inner directories, then the path of each one's parent; each of
+ *                 these strings ends in a zero byte
+ *   own-merging   while a merge is unfinished; with --no-clobber, it has a 64-bit hash of each
+ *                 file's name, size and time
+ *   own-earlier   a partial directory whose lease had expired, until its files have been copied
+ *   old-N, link-N an old file during a merge, and the first file of a link group
+ *
+ * Format 1 is a directory HASH with only the files. It counts as one whose lease has expired.
  */
 #ifndef SRC_FS_PARTIAL_DIR_H
 #define SRC_FS_PARTIAL_DIR_H

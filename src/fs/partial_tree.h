@@ -2,7 +2,9 @@
  * The files of a transfer in their hidden places. The partial directory holds a copy of the tree's
  * shape. Where a directory of the target is on another mount, or gives its files another group or
  * ACL, they wait in an inner directory inside that one. An empty file then takes its place in the
- * copy, and a record lists the inner directories so that they can be removed.
+ * copy, and a record lists the inner directories so that they can be removed. A file system that
+ * is not local always gets them, since it may have rules of its own: Lustre refuses to rename a
+ * directory into another project.
  */
 #ifndef SRC_FS_PARTIAL_TREE_H
 #define SRC_FS_PARTIAL_TREE_H

@@ -398,7 +398,7 @@ static void warn_of_losses(struct report *report, const struct job *job,
     if (reply->has_narrowed)
         report_warn(report,
                     "a mode was narrowed, so that no copy is open to more people than its source; "
-                    "see %sucxtool-commit(7)",
+                    "see %sucxtool-sync(1)",
                     job->sends_file_list ? "--exact-modes and " : "");
     if (reply->lacks_modes)
         report_warn(report, "the destination's file system keeps no modes or owners, so its mount "

@@ -67,6 +67,7 @@ int change_watch_hash_range(struct checksum *checksum, int fd, uint64_t offset, 
  *
  * A region keeps the record after its last byte. A file keeps it in an extended attribute, or where
  * there are none, in a hidden file beside it. The caller keeps others from changing it meanwhile.
+ * Each range is stored as two 64-bit offsets: its first byte, and the byte after its last.
  */
 struct put_record {
     const struct job *job;

@@ -3,6 +3,9 @@
  * data, and keep a reader from seeing half a put. A writer extends its lock upwards as data
  * arrives, and a reader takes its whole lock at once, so they cannot deadlock. The lock of a put
  * ends if the put is cut off, so the put also records its range; see consistency.h.
+ *
+ * UCX does not check the range of a one-sided access. So a client reaches only a buffer of its own
+ * on the listener, and the listener copies each chunk.
  */
 #include <errno.h>
 #include <fcntl.h>
