@@ -111,7 +111,7 @@ $(SMALL_TOOLS): $(BUILD)/tests/%: tests/tools/%.c $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) -fno-sanitize=all -o $@ $< $(shell $(PKG_CONFIG) --libs libcjson)
 
-$(DOUBLES)/libcuda.so.1: tests/doubles/cuda.c tests/doubles/cuda_for_ucx.c
+$(DOUBLES)/libcuda.so.1: tests/doubles/cuda.c tests/doubles/cuda_fabric.c tests/doubles/cuda_for_ucx.c
 $(DOUBLES)/libamdhip64.so: tests/doubles/hip.c
 $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libamdhip64.so: tests/doubles/device.c $(BUILD)/settings \
 		$(wildcard tests/doubles/*.h lib/mem/*_api.h)

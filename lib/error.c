@@ -22,7 +22,7 @@ static const char *const cause_names[] = {
     [CAUSE_OTHER] = "other",         [CAUSE_SIGNAL] = "signal",   [CAUSE_CLOSED] = "closed",
     [CAUSE_TIMED_OUT] = "timed_out", [CAUSE_STALLED] = "stalled", [CAUSE_UCX] = "ucx",
     [CAUSE_CRASHED] = "crashed",     [CAUSE_KILLED] = "killed",   [CAUSE_PORT_TAKEN] = "port_taken",
-    [CAUSE_OVERDUE] = "overdue",     [CAUSE_MTU] = "mtu",
+    [CAUSE_OVERDUE] = "overdue",     [CAUSE_MTU] = "mtu",         [CAUSE_LARGE_LOST] = "large_lost",
 };
 
 static void note_mention(struct error *err, size_t offset, enum side side)

@@ -31,7 +31,8 @@ enum error_cause {
     CAUSE_KILLED,    /* a runner, from outside */
     CAUSE_PORT_TAKEN,
     CAUSE_OVERDUE, /* an order had a deadline, and missed it */
-    CAUSE_MTU,     /* small messages pass, and large ones do not */
+    CAUSE_MTU,     /* a message passes only if it fits in a packet, and the packets are too small */
+    CAUSE_LARGE_LOST, /* large messages are lost, though full packets pass */
 };
 
 enum side {

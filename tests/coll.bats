@@ -308,3 +308,9 @@ has_no_ports() {
     kill -STOP "$(runners_of "${RANK_PID[3]}")"
     in_a_hurry others_name "rank 3 \($HOSTNAME\) is stuck" 0 1 2 3
 }
+
+@test "UCX is told the number of peers, and leaves a transport that does not scale to it" {
+    local scale=(--tls 'posix,tcp' --ucx MM_MAX_NUM_EPS=1 -s 8 "${BRIEF[@]}")
+    ucxtool 0 coll --ranks 2 "${scale[@]}" --expect-transport posix
+    ucxtool 0 coll --ranks 3 "${scale[@]}" --expect-transport tcp
+}

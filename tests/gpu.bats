@@ -191,6 +191,41 @@ ctypes.string_at(address, 1)'
     ucxtool 0 send "$SERVED" file --mem cuda --expect-direct
 }
 
+# bats test_tags=not:system,not:sanitized
+@test "CUDA buffers have the fabric handles that NVLink between hosts needs" {
+    needs_cuda_in_ucx
+    export GPU_MNNVL=1
+    ucxtool 0 bench "${QUICK[@]}" -m tag,put,get -t bw -s 1M --mem cuda --peer-mem cuda:1 --tuned \
+        --expect-direct --expect-transport cuda_ipc
+    serve_dir
+    random_file file 3M
+    ucxtool 0 send "$SERVED" file --mem cuda --expect-direct
+    cmp file served/file
+    ucxtool 6 bench --peer-mem cuda -s 600M --timeout 10m
+    fails_with system 'out of GPU memory on the peer: 600 MiB more is needed, and CUDA device 0 has 424 MiB'
+}
+
+# bats test_tags=not:system,not:sanitized
+@test "a put over NVLink is named so behind more than 16 other lanes" {
+    local rail
+    needs_cuda_in_ucx
+    needs_namespaces
+    A=ucxtool-test-$BASHPID-a
+    ip netns add "$A"
+    NAMESPACES=("$A")
+    for rail in {1..18}; do
+        echo "link add rail$rail up type veth peer name end$rail"
+        echo "link set end$rail up"
+        echo "address add 10.$rail.0.1/24 dev rail$rail"
+    done | ip -n "$A" -batch -
+    ip -n "$A" link set lo up
+    eventually link_is_up "$A" rail18
+    CLIENT_IN=(ip netns exec "$A")
+    UCX_NET_DEVICES=all ucxtool 0 bench "${QUICK[@]}" -m put -t bw -s 1M --mem cuda --peer-mem cuda:1 \
+        --tls tcp,cuda --ucx MULTI_LANE_MAX_RATIO=1000 --ucx MAX_EAGER_RAILS=18 --ucx MAX_RNDV_RAILS=18
+    holds '.results[0] | .transports == ["cuda_ipc/cuda"] and .gpu_direct'
+}
+
 @test "reports name each end's GPU, and warn when it is the same one" {
     with_doubles
     ucxtool 0 bench "${QUICK[@]}" -s 8 --mem CUDA:1

@@ -38,6 +38,17 @@ finds() { # ID SEVERITY PATTERN
     finds port-down warning 'mlx5_2:1.*subnet manager'
 }
 
+@test "info names the error counters that have stopped at their maximum" {
+    local counters=class/infiniband/mlx5_0/ports/1/counters
+    with_rdma_ports mlx5_0:ACTIVE
+    mkdir "$counters"
+    echo 65535 >"$counters/symbol_error"
+    echo 255 >"$counters/port_rcv_errors"
+    echo 15 >"$counters/local_link_integrity_errors"
+    ucxtool 0 info
+    finds counters-full warning ': mlx5_0:1 local_link_integrity_errors, mlx5_0:1 symbol_error reset.*perfquery'
+}
+
 @test "beside RDMA, info and a failed registration both name a low memlock limit" {
     with_rdma_ports mlx5_0:ACTIVE
     ulimit -l 64

@@ -19,6 +19,24 @@ PAYLOAD=$((32 << 20))
     run -1 "${CLIENT_IN[@]}" "$BUILD/tests/unit/traffic" rxe0:1
 }
 
+@test "a port is at fault if a counter fills up, or if its RoCE interface has CRC errors" {
+    local port=class/infiniband/mlx5_0/ports/1 interface=class/net/roce0/statistics
+    with_rdma_ports mlx5_0:ACTIVE
+    mkdir -p "$port"/{counters,gid_attrs/ndevs} "$interface"
+    echo roce0 >"$port/gid_attrs/ndevs/0"
+    echo 65533 | tee "$port"/counters/{symbol_error,port_rcv_errors} "$interface/rx_crc_errors"
+    {
+        eventually grep -q ready risen
+        echo 65535 >"$port/counters/symbol_error"
+        echo 65534 >"$port/counters/port_rcv_errors"
+        echo 65633 >"$interface/rx_crc_errors"
+    } | "${CLIENT_IN[@]}" "$BUILD/tests/unit/counters" >risen
+    diff risen - <<<'ready
+mlx5_0:1 port_rcv_errors +1 sound
+mlx5_0:1 symbol_error +2 fault
+mlx5_0:1 rx_crc_errors +100 fault'
+}
+
 @test "a row has the bytes that each device sent while it was timed" {
     two_hosts
     start_listener

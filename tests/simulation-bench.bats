@@ -79,6 +79,20 @@ bench_on() { # STATUS SCENARIO [OPTION...]
     holds '[.results[].size_bytes] == [8, 1024]'
 }
 
+@test "a limit that is not below the MTU of both ends is not blamed on the MTU" {
+    local scenario
+    for scenario in largest=12936 'largest=3935; host=b mtu=1500'; do
+        bench_on 3 "$scenario" -t lat -s 8,1M
+        fails_with peer 'up to (12936|3935) bytes pass and larger ones are lost; UCX may change'
+        holds '(.error.message | contains("MTU") | not) and [.results[].size_bytes] == [8]'
+    done
+}
+
+@test "an error counter that is full gives a warning" {
+    bench_on 0 'host=b full=symbol_error' -s 8
+    warns 'error counters on the peer are full, and show no further errors: eth0 symbol_error; reset'
+}
+
 @test "error counters that rise give a warning, unless a sound link may have that many" {
     bench_on 0 'host=b counter=rx_crc_errors on=run' -s 8
     warns 'error counters rose on the peer: eth0 rx_crc_errors .20'

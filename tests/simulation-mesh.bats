@@ -165,6 +165,8 @@ went_bad_at() { # SECONDS
     finds 'n2 mtu' 'host=n2 largest=1435' 'n[0-2]'
     holds '(.suspects[0].reason | test("up to 1435 bytes pass.*MTU of the path is about 1500,"))
         and ([.results[] | select(.from == 2 or .to == 2).size_bytes] | unique == [8])'
+    finds 'n2 dead' 'host=n2 largest=12936' 'n[0-2]'
+    holds '.suspects[0].reason | test("no large messages.*up to 12936 bytes pass") and (contains("MTU") | not)'
     finds '' 'host=n1 mtu=1500' 'n[0-2]'
     holds '[.hosts[] | [.findings[].id]] == [[], ["mtu-differs"], []]'
     warns 'on n1, eth0 has an MTU of 1500, and 2 of 3 hosts have 9000'

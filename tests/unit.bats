@@ -46,6 +46,10 @@ load helpers
     "$BUILD/tests/unit/change_points"
 }
 
+@test "unit: the settings for many adapters, and for gdr_copy" {
+    "$BUILD/tests/unit/adapters"
+}
+
 @test "unit: lists of hosts" {
     "$BUILD/tests/unit/hostlist"
 }

@@ -226,8 +226,10 @@ int coll_bench_open(struct coll_bench *coll, const struct coll_bench_options *op
 {
     const bool built_in = options->engine == &engine_ucx;
     const enum buffer_origin origin = built_in ? BUFFER_FROM_MEMORY : BUFFER_PRIVATE;
-    const struct worker_options worker = {
-        .features = UCP_FEATURE_TAG, .params = options->params, .progress = options->progress};
+    const struct worker_options worker = {.features = UCP_FEATURE_TAG,
+                                          .peers = options->ranks - 1,
+                                          .params = options->params,
+                                          .progress = options->progress};
     struct team *team = &coll->team;
     team->over_tcp = options->over_tcp;
     coll->engine = options->engine;

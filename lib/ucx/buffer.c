@@ -16,6 +16,30 @@ static bool ucx_supports(const struct worker *worker, ucs_memory_type_t type)
             (attributes.memory_types >> type & 1) != 0);
 }
 
+/*
+ * UCX gives CUDA memory a fabric handle where it can. Memory from cuMemAlloc() has none, and so
+ * cannot cross NVLink between hosts. UCX would put ROCm memory on a GPU of its own choice.
+ */
+static enum buffer_origin settle_origin(const struct memory *memory, enum buffer_origin origin)
+{
+    if (memory->gpu == NULL || origin == BUFFER_PRIVATE)
+        return origin;
+    return memory->choice.type == MEMORY_CUDA ? BUFFER_FROM_UCX : BUFFER_FROM_MEMORY;
+}
+
+/* UCX does not say that a GPU is full, but the GPU's own allocator does. */
+static int fail_to_map(const struct buffer *buffer, ucs_status_t status, struct error *err)
+{
+    void *data = NULL;
+    if (buffer->memory->gpu != NULL && buffer->origin == BUFFER_FROM_UCX) {
+        if (memory_allocate(buffer->memory, buffer->length, &data, err) != 0)
+            return -1;
+        memory_release(buffer->memory, data, buffer->length);
+    }
+    return fail(err, ERROR_SYSTEM, "UCX cannot allocate and register %zu bytes: %s", buffer->length,
+                ucs_status_string(status));
+}
+
 int buffer_open(struct buffer *buffer, struct worker *worker, const struct memory *memory,
                 enum buffer_origin origin, size_t length, struct error *err)
 {
@@ -25,8 +49,7 @@ int buffer_open(struct buffer *buffer, struct worker *worker, const struct memor
         [MEMORY_CUDA_MANAGED] = UCS_MEMORY_TYPE_CUDA_MANAGED,
         [MEMORY_ROCM] = UCS_MEMORY_TYPE_ROCM,
     };
-    if (memory->gpu != NULL && origin == BUFFER_FROM_UCX)
-        origin = BUFFER_FROM_MEMORY;
+    origin = settle_origin(memory, origin);
     *buffer =
         (struct buffer){.length = length, .memory = memory, .origin = origin, .worker = worker};
     ucp_mem_map_params_t params = {
@@ -53,8 +76,7 @@ int buffer_open(struct buffer *buffer, struct worker *worker, const struct memor
     else if (origin == BUFFER_FROM_UCX)
         status = ucp_mem_query(buffer->handle, &attributes);
     if (status != UCS_OK)
-        return fail(err, ERROR_SYSTEM, "UCX cannot allocate and register %zu bytes: %s", length,
-                    ucs_status_string(status));
+        return fail_to_map(buffer, status, err);
     if (origin == BUFFER_FROM_UCX)
         buffer->data = attributes.address;
     return 0;

@@ -5,6 +5,7 @@
 #include "lib/mem/memory.h"
 #include "lib/ucx/worker.h"
 
+/* For GPU memory that UCX is given, buffer_open() chooses between the first two. */
 enum buffer_origin {
     BUFFER_FROM_UCX,    /* host memory that a peer on the same machine can map */
     BUFFER_FROM_MEMORY, /* the memory type's own allocator */

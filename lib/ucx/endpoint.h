@@ -16,7 +16,7 @@ struct endpoint {
 struct remote_buffer {
     ucp_rkey_h key;
     uint64_t address;
-    uint16_t domains; /* a bit for each of the peer's memory domains that the key covers */
+    uint64_t domains; /* a bit for each of the peer's memory domains that the key covers */
 };
 
 /* Starts to connect. Both ends must then flush, or poll their workers in some other way. */

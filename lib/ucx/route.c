@@ -62,13 +62,19 @@ static void add_role(struct route *route, const struct lanes *lanes, const char 
             add_name(route, lanes->lane[i].name);
 }
 
-/* Adds the best rendezvous lane and the other rails. UCX leaves a tcp lane idle if it has RDMA. */
-static void add_rails(struct route *route, const struct lanes *lanes)
+/* A lane through shared memory, or through a GPU's own links, has no other rails. */
+static bool is_rail(const char *name)
 {
-    add_role(route, lanes, " rma_bw#0 ");
+    return strstr(name, "/memory") == NULL && strstr(name, "_ipc/") == NULL &&
+           strstr(name, "_copy/") == NULL;
+}
+
+/* Adds the other rails with that role. UCX leaves a tcp lane idle if it has RDMA. */
+static void add_rails(struct route *route, const struct lanes *lanes, const char *role)
+{
     const bool over_tcp = route->count > 0 && strncmp(route->names[0], "tcp/", 4) == 0;
     for (const struct lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++)
-        if (strstr(lane->roles, " rma_bw#") != NULL &&
+        if (strstr(lane->roles, role) != NULL && is_rail(lane->name) &&
             (over_tcp || strncmp(lane->name, "tcp/", 4) != 0))
             add_name(route, lane->name);
 }
@@ -94,10 +100,8 @@ static void add_cut_off(struct route *route, const struct lanes *lanes, const ch
         const unsigned long share = strtoul(++at, &end, 10);
         sum += strncmp(end, "% on ", strlen("% on ")) == 0 && *at != ' ' ? share : 0;
     }
-    if (sum > 0 && sum < nearly_all && strstr(request_text, "eager") != NULL)
-        add_role(route, lanes, " am_bw#");
-    else if (sum > 0 && sum < nearly_all)
-        add_rails(route, lanes);
+    if (route->count > 0 && sum > 0 && sum < nearly_all)
+        add_rails(route, lanes, strstr(request_text, "eager") != NULL ? " am_bw#" : " rma_bw#");
 }
 
 /* From a line like "tag_send: 0..<egr/short>..93..<egr/bcopy>..8256..<rndv>..(inf)". */
@@ -147,9 +151,9 @@ static void read_request(struct route *route, const char *text, const struct rou
         route->protocol.name = strstr(text, "emulation") != NULL ? "emulated" : "direct";
 }
 
-static bool reaches(const struct lane *lane, uint16_t domains)
+static bool reaches(const struct lane *lane, uint64_t domains)
 {
-    return lane->remote_domain < 16 && (domains & (1U << lane->remote_domain)) != 0;
+    return lane->remote_domain < 64 && (domains >> lane->remote_domain & 1) != 0;
 }
 
 /* The older protocols take the best lane that the remote key covers. */
@@ -184,8 +188,10 @@ static void add_by_thresholds(struct route *route, const struct lanes *lanes, co
         route->protocol.name = route->count > 0 ? "direct" : "emulated";
     } else if (strcmp(route->protocol.detail, "rndv") == 0) {
         add_role(route, lanes, " rkey_ptr ");
-        if (route->count == 0)
-            add_rails(route, lanes);
+        if (route->count == 0) {
+            add_role(route, lanes, " rma_bw#0 ");
+            add_rails(route, lanes, " rma_bw#");
+        }
     } else if (tag) {
         add_role(route, lanes, " tag_offload ");
     }
@@ -238,6 +244,20 @@ static bool uses_older_protocols(const char *endpoint_text)
     return strstr(endpoint_text, "..(inf)") != NULL;
 }
 
+/*
+ * Whether a request whose lane was not found may be taken for an active message. It may not if it
+ * is zero-copy, or names a lane as "transport/device". Only the older form has "lane[".
+ */
+static bool may_be_active_message(const char *request_text)
+{
+    const char *protocol = strstr(request_text, " length ");
+    const char *slash = protocol == NULL ? NULL : strchr(protocol, '/');
+    if (strstr(request_text, "lane[") != NULL)
+        return true;
+    return strstr(request_text, "zero-copy") == NULL &&
+           (slash == NULL || strncmp(slash, "/s ", strlen("/s ")) == 0);
+}
+
 void route_parse(struct route *route, const char *endpoint_text, const char *request_text,
                  const struct route_query *query)
 {
@@ -256,7 +276,7 @@ void route_parse(struct route *route, const char *endpoint_text, const char *req
     if (route->count == 0 && strstr(request_text, "mapped remote memory") != NULL)
         add_role(route, &lanes, " rkey_ptr ");
     /* Everything else, emulated RMA included, travels as active messages. */
-    if (route->count == 0 && !(older && query->with_gpu))
+    if (route->count == 0 && !(older && query->with_gpu) && may_be_active_message(request_text))
         add_role(route, &lanes, " am ");
     route->bounce = find_bounce(route, request_text, query);
     read_request(route, request_text, query);

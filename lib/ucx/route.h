@@ -5,7 +5,7 @@
 #include "lib/ucx/endpoint.h"
 
 enum {
-    ROUTE_MAX_LANES = 16,
+    ROUTE_MAX_LANES = 64, /* as many as an endpoint of UCX can have */
     ROUTE_NAME_SIZE = 64,
     ROUTE_DETAIL_SIZE = 96,
 };
@@ -47,7 +47,7 @@ enum route_operation {
 struct route_query {
     enum route_operation operation;
     size_t length;
-    uint16_t remote_domains; /* of the remote buffer, for RMA and atomics */
+    uint64_t remote_domains; /* of the remote buffer, for RMA and atomics */
     bool with_gpu;           /* either end uses GPU memory */
 };
 

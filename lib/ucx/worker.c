@@ -42,7 +42,9 @@ static int open_context(struct worker *worker, const struct worker_options *opti
                         struct error *err)
 {
     const ucp_params_t params = {
-        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .estimated_num_eps = MAX(options->peers, 1),
         .mt_workers_shared = options->has_threads,
         .features = options->features | (worker->can_wake ? UCP_FEATURE_WAKEUP : 0),
     };

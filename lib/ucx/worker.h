@@ -29,6 +29,7 @@ struct worker_options {
      */
     _Atomic uint64_t *progress;
     uint64_t client_id; /* a ucp_listener that it connects to can read this */
+    uint32_t peers;     /* 0 means 1; above 256, UCX prefers dc and ud to rc */
     bool has_threads;   /* other threads use its context */
     /* If not NULL, it takes the context of this one, and with `shares_worker` UCX's worker too. */
     const struct worker *first;

@@ -1,6 +1,8 @@
 #include "src/cluster/devices.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "src/base/text.h"
 #include "src/cluster/placement.h"
@@ -8,11 +10,16 @@
 #include "src/host/settings.h"
 
 #define DEVICES "UCX_NET_DEVICES"
+#define ADAPTER_LIMIT "UCX_MAX_COMPONENT_MDS"
 
 enum {
     LIST_SIZE = 1000,
     NAME_SIZE = 128,
     FIRST_UCX_WITHOUT_BRIDGES = 16,
+    FIRST_UCX_WITH_ADAPTER_LIMIT = 19,
+    USUAL_ADAPTERS = 16,  /* that UCX opens by default, from that release on */
+    MOST_ADAPTERS = 48,   /* UCX has room for 64 memory domains, and needs some for other things */
+    MOST_RESOURCES = 128, /* UCX does not start with more pairs of a transport and a device */
 };
 
 const char *devices_requested(const struct node *node)
@@ -234,6 +241,63 @@ int devices_choose(const struct node_set *set, struct node *node, struct error *
         use_devices(node, &chosen);
     texts_close(&chosen);
     return result;
+}
+
+/* UCX opens ud beside rc and dc, to make their connections. */
+static bool is_opened(const struct node *node, const struct report_transport *transport)
+{
+    return node_may_use_on(node,
+                           transport_matches(transport->name, "ud") ? "rdma" : transport->name,
+                           transport->device);
+}
+
+/* Returns how many RDMA adapters the settings allow, and how many of them UCX has room for. */
+static size_t count_adapters(const struct node *node, size_t *fitting)
+{
+    /* The allowance is for self, shared memory and the GPUs. */
+    size_t resources = 12;
+    struct texts adapters = {0};
+    FOR_EACH (transport, &node->capabilities.transports)
+        resources += text_is(transport->name, "tcp") && is_opened(node, transport);
+    *fitting = 0;
+    FOR_EACH (transport, &node->capabilities.transports) {
+        char adapter[NAME_SIZE] = "";
+        if (!transport_matches(transport->name, "rdma") || !is_opened(node, transport))
+            continue;
+        text_append(adapter, sizeof(adapter), "%.*s", (int)strcspn(transport->device, ":"),
+                    transport->device);
+        texts_add_unique(&adapters, adapter);
+        if (++resources <= MOST_RESOURCES + 1)
+            *fitting = MIN(adapters.count - (resources > MOST_RESOURCES), MOST_ADAPTERS);
+    }
+    const size_t count = adapters.count;
+    texts_close(&adapters);
+    return count;
+}
+
+/* An older release cannot read the address of a worker with more adapters. */
+void devices_open_all_adapters(const struct node_set *set)
+{
+    bool all_are_new = true;
+    FOR_EACH_NODE (node, set)
+        all_are_new &= host_has_ucx(node->host, FIRST_UCX_WITH_ADAPTER_LIMIT);
+    FOR_EACH_NODE (node, set) {
+        size_t fitting = 0;
+        const size_t count = count_adapters(node, &fitting);
+        const size_t opened = all_are_new ? MAX(fitting, USUAL_ADAPTERS) : USUAL_ADAPTERS;
+        char value[24];
+        if (!host_has_ucx(node->host, FIRST_UCX_WITH_ADAPTER_LIMIT) ||
+            node_setting(node, ADAPTER_LIMIT) != NULL)
+            continue;
+        snprintf(value, sizeof(value), "%zu", opened);
+        if (opened > USUAL_ADAPTERS)
+            node_set(node, ADAPTER_LIMIT, value);
+        if (opened < count)
+            report_warn(set->report,
+                        "UCX opens only the first %zu of %zu RDMA adapters; choose some with "
+                        "--device, or fewer transports with --tls",
+                        opened, count);
+    }
 }
 
 void devices_describe(const struct node *node, const struct texts *more)

@@ -18,6 +18,10 @@ bool devices_are_option(const struct node *node);
  */
 int devices_choose(const struct node_set *set, struct node *node, struct error *err);
 
+/* Raises UCX's limit on RDMA adapters where the chosen devices need that, unless the user set it.
+ */
+void devices_open_all_adapters(const struct node_set *set);
+
 /*
  * Sets "devices" in the node's entry of the report to those that it may use: the ones in its list,
  * or else what devices_choose() would take. `more` has further names, and may be NULL.

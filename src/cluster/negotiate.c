@@ -198,6 +198,7 @@ int negotiate(const struct node_set *set, struct error *err)
             return -1;
         devices_describe(node, NULL);
     }
+    devices_open_all_adapters(set);
     avoid_full_dev_shm(set);
     settle_formats(set);
     if (settle_shm(set, err) != 0 || check_network(set, err) != 0)

@@ -39,7 +39,7 @@ static bool may_copy(const struct node *node, enum memory_type type)
 
 /*
  * `--tls rc` is meant to choose the link. UCX also needs the copy transport to recognise GPU
- * memory.
+ * memory, and gdr_copy, where it has that, to copy small messages quickly.
  */
 void placement_allow_copies(struct node *node, enum memory_type type)
 {
@@ -49,6 +49,10 @@ void placement_allow_copies(struct node *node, enum memory_type type)
         may_copy(node, type))
         return;
     snprintf(more, sizeof(more), "%s,%s", tls, copy_transport(type).text);
+    FOR_EACH (transport, &node->capabilities.transports)
+        if (memory_runtime(type) == GPU_CUDA && text_is(transport->name, "gdr_copy") &&
+            !text_list_has(more, "gdr_copy"))
+            text_append(more, sizeof(more), ",gdr_copy");
     node_set(node, "UCX_TLS", more);
 }
 

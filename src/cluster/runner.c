@@ -44,8 +44,10 @@ int handle_describe(void *role, const struct message *order, struct error *err)
         return -1;
     if (job_role != ROLE_NONE && job_role != ROLE_CAT)
         encryption_describe(&capabilities, order->describe.is_small);
-    if (order->describe.lists_gpus && runner->shm->needs_all_modules)
+    if (order->describe.lists_gpus && runner->shm->needs_all_modules) {
         capabilities_add_gpus(&capabilities);
+        capabilities_add_counters(&capabilities);
+    }
     cJSON *members = capabilities_to_json(&capabilities);
     runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
     json_merge(runner->reply, members);

@@ -151,6 +151,16 @@ void capabilities_add_gpus(struct capabilities *capabilities)
     }
 }
 
+void capabilities_add_counters(struct capabilities *capabilities)
+{
+    struct texts ports = {0};
+    FOR_EACH (device, &capabilities->devices)
+        if (device->up && text_is(device->kind, "rdma"))
+            texts_add(&ports, device->name);
+    counters_take(RECORD_PUT(capabilities, counters), &ports);
+    texts_close(&ports);
+}
+
 uint64_t named_count_find(const struct named_count_list *list, const char *name)
 {
     FOR_EACH (item, list)
@@ -278,6 +288,10 @@ void capabilities_report(const struct capabilities *capabilities, struct report_
     FOR_EACH (device, &capabilities->devices)
         if (text_is(device->kind, "rdma"))
             check_rdma_port(findings, capabilities, device);
+    char full[400];
+    if (counters_list_full(&capabilities->counters, full, sizeof(full))[0] != '\0')
+        add(findings, "counters-full", COUNTERS_RESET,
+            "error counters are full, and show no further errors: %s", full);
     check_cma(findings, capabilities);
     if (capabilities->has.quota_cores)
         add(findings, "cpu-quota", "allow a core for each process that measures, and a little more",

@@ -21,21 +21,22 @@ RECORD_DECLARE(named_count, NAMED_COUNT_FIELDS);
     F(TEXT, module_fault, OPTIONAL) /* why UCX's module is installed and does not load */
 RECORD_DECLARE(gpu_support, GPU_SUPPORT_FIELDS);
 
-#define CAPABILITIES_FIELDS(F)                                                             \
-    F(LIST(report_transport), transports, ALWAYS)                                          \
-    F(LIST(report_device), devices, ALWAYS)                                                \
-    F(TEXTS, memory_types, ALWAYS)                                                         \
-    F(TEXTS, rdma_memory_types, ALWAYS)                                                    \
-    F(LIST(named_count), sizes, ALWAYS)         /* of segments and queues, by setting */   \
-    F(LIST(named_count), cipher_speeds, ALWAYS) /* in bytes a second, for a transfer */    \
-    F(LIST(gpu_support), gpu_runtimes, ALWAYS)                                             \
-    F(LIST(report_gpu), gpus, OPTIONAL) /* only on request, as it starts their runtimes */ \
-    F(LIST(ignored_setting), ignored_settings, ALWAYS)                                     \
-    F(JSON, setting_sources, OPTIONAL) /* the path of each that comes from a file */       \
-    F(COUNT, memlock_bytes, NULLABLE)                                                      \
-    F(REAL, quota_cores, OPTIONAL) /* that a CPU quota allows, if there is one */          \
-    F(COUNT, idle_cores, ALWAYS)   /* of the whole machine */                              \
-    F(COUNT, ptrace_scope, ALWAYS)                                                         \
+#define CAPABILITIES_FIELDS(F)                                                                     \
+    F(LIST(report_transport), transports, ALWAYS)                                                  \
+    F(LIST(report_device), devices, ALWAYS)                                                        \
+    F(TEXTS, memory_types, ALWAYS)                                                                 \
+    F(TEXTS, rdma_memory_types, ALWAYS)                                                            \
+    F(LIST(named_count), sizes, ALWAYS)         /* of segments and queues, by setting */           \
+    F(LIST(named_count), cipher_speeds, ALWAYS) /* in bytes a second, for a transfer */            \
+    F(LIST(gpu_support), gpu_runtimes, ALWAYS)                                                     \
+    F(LIST(report_gpu), gpus, OPTIONAL)         /* only on request, as it starts their runtimes */ \
+    F(LIST(report_counter), counters, OPTIONAL) /* only on request, as they are slow to read */    \
+    F(LIST(ignored_setting), ignored_settings, ALWAYS)                                             \
+    F(JSON, setting_sources, OPTIONAL) /* the path of each that comes from a file */               \
+    F(COUNT, memlock_bytes, NULLABLE)                                                              \
+    F(REAL, quota_cores, OPTIONAL) /* that a CPU quota allows, if there is one */                  \
+    F(COUNT, idle_cores, ALWAYS)   /* of the whole machine */                                      \
+    F(COUNT, ptrace_scope, ALWAYS)                                                                 \
     F(FLAG, dev_shm_is_full, ALWAYS)
 RECORD_DECLARE(capabilities, CAPABILITIES_FIELDS);
 
@@ -53,6 +54,9 @@ int capabilities_read(struct capabilities *capabilities, bool has_all_modules, s
 
 /* Adds the GPUs of all runtimes. See hardware.h for what a process may do afterwards. */
 void capabilities_add_gpus(struct capabilities *capabilities);
+
+/* Adds the error counters of the RDMA ports that are up. */
+void capabilities_add_counters(struct capabilities *capabilities);
 
 /* Returns 0 for a name that the list lacks. */
 uint64_t named_count_find(const struct named_count_list *list, const char *name);

@@ -419,6 +419,23 @@ static bool counts_trouble(const char *name)
     return false;
 }
 
+/* These counters of an RDMA port have few bits, and stay at their maximum until they are reset. */
+static bool is_full(const char *name, uint64_t total)
+{
+    static const struct {
+        const char *name;
+        uint64_t maximum;
+    } narrow[] = {{"symbol_error", 0xffff},
+                  {"port_rcv_errors", 0xffff},
+                  {"link_error_recovery", 0xff},
+                  {"link_downed", 0xff},
+                  {"local_link_integrity_errors", 0xf}};
+    for (size_t i = 0; i < COUNT_OF(narrow); i++)
+        if (text_is(name, narrow[i].name))
+            return total == narrow[i].maximum;
+    return false;
+}
+
 static void take_counter(struct report_counter_list *totals, const char *device, const char *path)
 {
     const char *name = strrchr(path, '/') + 1;
@@ -433,6 +450,8 @@ static void take_counter(struct report_counter_list *totals, const char *device,
     RECORD_SET(counter, device, device);
     RECORD_SET(counter, counter, name);
     counter->increase = total;
+    if (is_full(name, total))
+        RECORD_SET(counter, full, true);
 }
 
 /* Finds a device's directory. The name comes from the peer, so it must not lead anywhere else. */
@@ -462,24 +481,48 @@ bool counters_read_bytes(const char *name, bool received, uint64_t *total)
     return isdigit((unsigned char)count.text[0]);
 }
 
-static void take_counters_of(struct report_counter_list *totals, const char *name)
+static void take_matching(struct report_counter_list *totals, const char *name,
+                          const char *directory, const char *files)
 {
-    char directory[DIRECTORY_SIZE];
     char pattern[PATH_MAX];
-    if (!find_directory(name, directory))
-        return;
-    snprintf(pattern, sizeof(pattern), "%s/%s", directory,
-             strchr(name, ':') == NULL ? "{statistics/*,carrier_down_count}" : "{,hw_}counters/*");
+    snprintf(pattern, sizeof(pattern), "%s/%s", directory, files);
     glob_t found = find_paths(pattern);
     for (size_t i = 0; i < found.gl_pathc; i++)
         take_counter(totals, name, found.gl_pathv[i]);
     globfree(&found);
 }
 
+/* The interface of a RoCE port counts the faults of its cable. Other ports name no interface. */
+static void take_counters_of(struct report_counter_list *totals, const char *name)
+{
+    char directory[DIRECTORY_SIZE];
+    if (!find_directory(name, directory))
+        return;
+    if (strchr(name, ':') == NULL) {
+        take_matching(totals, name, directory, "{statistics/*,carrier_down_count}");
+        return;
+    }
+    take_matching(totals, name, directory, "{,hw_}counters/*");
+    const struct attribute interface = read_attribute(directory, "gid_attrs/ndevs/0");
+    if (interface.text[0] != '\0' && find_directory(interface.text, directory))
+        take_matching(totals, name, directory,
+                      "{statistics/rx_{crc,frame}_errors,carrier_down_count}");
+}
+
 void counters_take(struct report_counter_list *totals, const struct texts *devices)
 {
     for (size_t i = 0; i < devices->count && i < MAX_COUNTED_DEVICES; i++)
         take_counters_of(totals, devices->each[i]);
+}
+
+const char *counters_list_full(const struct report_counter_list *totals, char *text, size_t size)
+{
+    text[0] = '\0';
+    FOR_EACH (total, totals)
+        if (total->full)
+            text_append(text, size, "%s%s %s", text[0] == '\0' ? "" : ", ", total->device,
+                        total->counter);
+    return text;
 }
 
 /* Two readings mostly have one order, so the search begins at the same place. */
@@ -513,7 +556,9 @@ bool counter_shows_fault(const struct report_counter *risen,
 {
     const struct report_device *device = device_named(devices, risen->device);
     const double bits = device == NULL ? 0 : seconds * fmax(0, 8 * device->link_bytes_per_s);
-    if (text_list_has("link_downed,link_error_recovery,carrier_down_count", risen->counter))
+    /* A counter that has filled up may have missed any number of errors. */
+    if (risen->full ||
+        text_list_has("link_downed,link_error_recovery,carrier_down_count", risen->counter))
         return true;
     return (double)risen->increase >= LEAST_PHYSICAL_ERRORS + bits * ALLOWED_ERROR_RATE &&
            text_list_has("symbol_error,port_rcv_errors,local_link_integrity_errors,rx_crc_errors,"

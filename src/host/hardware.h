@@ -32,6 +32,11 @@ void hardware_note_route(struct report_gpu *gpu, const struct texts *transports)
  */
 void counters_take(struct report_counter_list *totals, const struct texts *devices);
 
+/* Lists the counters that have stopped at their maximum. Returns `text`, which may be "". */
+const char *counters_list_full(const struct report_counter_list *totals, char *text, size_t size);
+
+#define COUNTERS_RESET "reset them with 'perfquery -R -C ADAPTER -P PORT'"
+
 /* Reads how many bytes a device has sent, or received. Returns false if it has no such counter. */
 bool counters_read_bytes(const char *name, bool received, uint64_t *total);
 

@@ -18,7 +18,7 @@ int info_run(const struct session_options *options, struct report *report, struc
 
 /*
  * Measures on every live set, whose settings are settled, and adds rows and warnings to the report
- * of each. A set that loses large messages keeps its small latency rows, and fails with CAUSE_MTU.
+ * of each. A set that loses large messages keeps its small latency rows, and fails by mtu_fail().
  * `*largest_passing` is the last such limit that was found, or 0. Afterwards the orders may go to
  * only one of the sets.
  */

@@ -390,16 +390,30 @@ static void close_readings(struct counter_reading *readings, size_t count)
     free(readings);
 }
 
+static void warn_of_full_counters(const struct node_set *set, const struct node *node,
+                                  const struct report_counter_list *totals)
+{
+    char text[512];
+    if (counters_list_full(totals, text, sizeof(text))[0] != '\0')
+        report_warn(
+            set->report,
+            "error counters on %s are full, and show no further errors: %s; " COUNTERS_RESET,
+            node_set_neighbour(set, node)->name, text);
+}
+
 void checks_end_counters(struct coordinator *coordinator, struct counter_reading *before,
                          struct error *err)
 {
     const struct node_set *set = &coordinator->all;
     struct counter_reading *after =
         before == NULL || err->kind != ERROR_NONE ? NULL : checks_begin_counters(coordinator, err);
-    for (size_t i = 0; after != NULL && i < set->count; i++)
-        if (before[i].is_taken && after[i].is_taken)
-            counters_subtract(RECORD_PUT(set->nodes[i].host, counters), &before[i].totals,
-                              &after[i].totals);
+    for (size_t i = 0; after != NULL && i < set->count; i++) {
+        if (!before[i].is_taken || !after[i].is_taken)
+            continue;
+        counters_subtract(RECORD_PUT(set->nodes[i].host, counters), &before[i].totals,
+                          &after[i].totals);
+        warn_of_full_counters(set, &set->nodes[i], &after[i].totals);
+    }
     close_readings(before, set->count);
     close_readings(after, set->count);
 }

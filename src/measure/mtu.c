@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "src/base/text.h"
 #include "src/cluster/session.h"
 
 /* It leaves time for TCP to send one lost packet again. */
@@ -162,27 +163,36 @@ uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err
     return failure_of(sweep->coordinator->sets, err)->kind == ERROR_NONE ? largest : 0;
 }
 
-static double largest_mtu(const struct node *node)
+/* Returns NAN if it is not known. UCX prefers RDMA, whose ports have an MTU of their own. */
+static double own_mtu(const struct node_set *set, enum side side)
 {
+    const char *kind = node_set_may_use(set, "rdma") ? "rdma" : "tcp";
     double mtu = (double)NAN;
-    FOR_EACH (device, &node->host->devices)
-        if (device->has.mtu)
+    FOR_EACH (device, &set->nodes[side].host->devices)
+        if (device->has.mtu && text_is(device->kind, kind))
             mtu = fmax(mtu, (double)device->mtu);
     return mtu;
 }
 
+/* Neither end sends a packet above the smaller of their MTUs, so no higher limit is the path's. */
 void mtu_fail(const struct node_set *set, uint64_t largest, struct error *err)
 {
-    const double local = largest_mtu(&set->nodes[SIDE_LOCAL]);
-    const double peer = largest_mtu(&set->nodes[SIDE_PEER]);
+    const double local = own_mtu(set, SIDE_LOCAL);
+    const double peer = own_mtu(set, SIDE_PEER);
+    const bool is_mtu = (double)(largest + HEADERS) < fmin(local, peer);
     if (err->kind != ERROR_NONE)
         return;
-    error_set_because(err, ERROR_PEER, CAUSE_MTU,
-                      "messages of up to %" PRIu64 " bytes pass and larger ones are lost, so the "
-                      "MTU of the path is about %" PRIu64,
-                      largest, largest + HEADERS);
-    if (isfinite(local + peer))
+    error_set_because(err, ERROR_PEER, is_mtu ? CAUSE_MTU : CAUSE_LARGE_LOST,
+                      "messages of up to %" PRIu64 " bytes pass and larger ones are lost", largest);
+    if (is_mtu)
+        error_append(err, ", so the MTU of the path is about %" PRIu64, largest + HEADERS);
+    if (is_mtu && isfinite(local + peer))
         error_append(err, ", while " THIS_END " has an MTU of %.0f and " THE_PEER " of %.0f", local,
                      peer);
-    error_hint(err, "raise the MTU of the switch ports and routers between them, or lower theirs");
+    if (is_mtu)
+        error_hint(err,
+                   "raise the MTU of the switch ports and routers between them, or lower theirs");
+    else
+        error_hint(err, "UCX may change to a transport at that size that does not work here; "
+                        "rule one out at a time, as with --tls ^cuda_ipc");
 }

@@ -26,7 +26,7 @@ bool mtu_clear_overdue(struct coordinator *coordinator, struct node_set *set, st
  */
 uint64_t mtu_find_largest(struct sweep *sweep, uint64_t guess, struct error *err);
 
-/* Sets an error with CAUSE_MTU that says what was found. */
+/* Sets an error that says what was found: CAUSE_MTU if that explains it, or CAUSE_LARGE_LOST. */
 void mtu_fail(const struct node_set *set, uint64_t largest, struct error *err);
 
 #endif

@@ -27,12 +27,18 @@ struct flaw flaw_of_slowness(const struct plan *plan, const struct contest *cont
                                    others.text)};
 }
 
+bool fault_spares_small_messages(const struct fault *fault)
+{
+    return fault->cause == CAUSE_MTU || fault->cause == CAUSE_LARGE_LOST;
+}
+
 struct flaw flaw_of_failure(const struct fault *fault)
 {
     const bool is_mtu = fault->cause == CAUSE_MTU;
-    return (struct flaw){is_mtu ? SUSPECT_MTU : SUSPECT_DEAD,
-                         xstrdup(is_mtu ? "no large messages" : "no traffic"),
-                         xasprintf(": %s", fault->message)};
+    return (struct flaw){
+        is_mtu ? SUSPECT_MTU : SUSPECT_DEAD,
+        xstrdup(fault_spares_small_messages(fault) ? "no large messages" : "no traffic"),
+        xasprintf(": %s", fault->message)};
 }
 
 struct flaw flaw_of_loss(const struct link *link)

@@ -318,4 +318,7 @@ struct flaw flaw_of_failure(const struct fault *fault);
 struct flaw flaw_of_loss(const struct link *link);
 struct flaw flaw_of_limit(const struct plan *plan, const struct result_list *rows);
 
+/* Whether the link has lost only large messages. */
+bool fault_spares_small_messages(const struct fault *fault);
+
 #endif

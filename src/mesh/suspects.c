@@ -235,7 +235,7 @@ static int retest_link(struct search *search, struct link *link, int least_round
     link->is_retested = true;
     search->retests_left -= search->retests_left > 0;
     /* The search for the largest message has measured its link alone already. */
-    if (reading_has_failed(reading) && reading->fault.cause != CAUSE_MTU &&
+    if (reading_has_failed(reading) && !fault_spares_small_messages(&reading->fault) &&
         !pattern_is_overdue(fabric) && measure_again(search, &fabric->plan, link, err) != 0)
         return -1;
     const bool may_recover = judges_speed(fabric) && !link_is_lossy(link);

@@ -63,6 +63,7 @@ RECORD_DECLARE(report_transport, REPORT_TRANSPORT_FIELDS);
     F(TEXT, device, ALWAYS)                          \
     F(TEXT, counter, ALWAYS)                         \
     F(COUNT, increase, ALWAYS, .rule = RULE_FROM(1)) \
+    F(FLAG, full, OPTIONAL)                          \
     F(COUNT, rank, OPTIONAL)
 RECORD_DECLARE(report_counter, REPORT_COUNTER_FIELDS);
 
@@ -108,7 +109,8 @@ RECORD_DECLARE(report_finding, REPORT_FINDING_FIELDS);
       "The limit on locked memory, or `null` if there is none.", .part = "info",                   \
       .rule = RULE_FROM(0))                                                                        \
     F(LIST(report_counter), counters, OPTIONAL,                                                    \
-      "The error, drop and link-down counters that rose during the run.")                          \
+      "The error, drop and link-down counters that rose during the run. One that has stopped "     \
+      "at its maximum has `full`.")                                                                \
     F(LIST(report_finding), findings, OPTIONAL,                                                    \
       "The problems that were found; see ucxtool-info(1). {mesh} has them too, with the ids "      \
       "`mtu-differs` and `rate-differs`.",                                                         \

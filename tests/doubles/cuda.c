@@ -166,6 +166,8 @@ unsigned cuIpcGetMemHandle(struct CUipcMemHandle_st *handle, cuda_address addres
 unsigned cuIpcOpenMemHandle_v2(cuda_address *address, struct CUipcMemHandle_st handle,
                                unsigned flags)
 {
-    return flags != CUDA_IPC_LAZY_PEER_ACCESS ? DEVICE_INVALID_VALUE
-                                              : device_import((void *)address, handle.reserved);
+    /* A handle of cuMemAlloc() means nothing on another host. */
+    return flags != CUDA_IPC_LAZY_PEER_ACCESS || cuda_has_fabric()
+               ? DEVICE_INVALID_VALUE
+               : device_import((void *)address, handle.reserved);
 }

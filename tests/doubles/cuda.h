@@ -15,6 +15,8 @@ struct CUctx_st {
 
 extern struct CUctx_st cuda_contexts[DEVICE_COUNT] __attribute__((visibility("hidden")));
 
+bool cuda_has_fabric(void) __attribute__((visibility("hidden")));
+
 static inline void *pointer_to(cuda_address address)
 {
     void *pointer = NULL;

@@ -18,6 +18,7 @@ enum {
     POINTER_IS_IPC_CAPABLE = 10,
     POINTER_HANDLE_TYPES = 14,
     POINTER_POOL = 17,
+    HANDLE_FABRIC = 8,
     TYPE_HOST = 1,
     TYPE_DEVICE = 2,
     DEVICE_PCI_BUS = 33,
@@ -39,34 +40,23 @@ ANSWER(0, cuEventDestroy_v2)
 ANSWER(0, cuStreamDestroy_v2)
 ANSWER(0, cuPointerSetAttribute)
 ANSWER(0, cuDevicePrimaryCtxRelease_v2)
+ANSWER(0, cuMemAddressFree)
+ANSWER(0, cuMemRelease)
+ANSWER(0, cuMemSetAccess)
 ANSWER(0, nvmlInit_v2)
 ANSWER(0, nvmlShutdown)
 ANSWER(0, nvmlDeviceGetHandleByIndex)
 ANSWER(0, nvmlDeviceGetHandleByIndex_v2)
 ANSWER(NVML_NOT_SUPPORTED, nvmlDeviceGetFieldValues)
 ANSWER(NVML_NOT_SUPPORTED, nvmlDeviceGetGpuFabricInfo)
-ANSWER(NVML_NOT_SUPPORTED, nvmlDeviceGetGpuFabricInfoV)
 ANSWER(NVML_NOT_SUPPORTED, nvmlDeviceGetNvLinkRemotePciInfo)
 ANSWER(NVML_NOT_SUPPORTED, nvmlDeviceGetNvLinkRemotePciInfo_v2)
-ANSWER(DEVICE_NOT_SUPPORTED, cuGetProcAddress_v2)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemAddressFree)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemAddressReserve)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemCreate)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemExportToShareableHandle)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemGetAllocationGranularity)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemGetAllocationPropertiesFromHandle)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemImportFromShareableHandle)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemMap)
 ANSWER(DEVICE_NOT_SUPPORTED, cuMemPoolDestroy)
 ANSWER(DEVICE_NOT_SUPPORTED, cuMemPoolExportPointer)
 ANSWER(DEVICE_NOT_SUPPORTED, cuMemPoolExportToShareableHandle)
 ANSWER(DEVICE_NOT_SUPPORTED, cuMemPoolImportFromShareableHandle)
 ANSWER(DEVICE_NOT_SUPPORTED, cuMemPoolImportPointer)
 ANSWER(DEVICE_NOT_SUPPORTED, cuMemPoolSetAccess)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemRelease)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemRetainAllocationHandle)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemSetAccess)
-ANSWER(DEVICE_NOT_SUPPORTED, cuMemUnmap)
 // clang-format on
 
 const char *nvmlErrorString(unsigned code)
@@ -148,13 +138,15 @@ unsigned cuPointerGetAttribute(void *value, unsigned attribute, cuda_address add
     else if (attribute == POINTER_BUFFER_ID)
         *(unsigned long long *)value = (uintptr_t)it->address;
     else if (attribute == POINTER_HANDLE_TYPES || attribute == POINTER_POOL)
-        *(uint64_t *)value = 0;
+        *(uint64_t *)value =
+            attribute == POINTER_HANDLE_TYPES && it->has_fabric_handle ? HANDLE_FABRIC : 0;
     else if (attribute == POINTER_MEMORY_TYPE)
         *(unsigned *)value = found == NULL ? 0 : type;
     else if (attribute == POINTER_DEVICE)
         *(int *)value = it->device;
     else if (attribute == POINTER_IS_MANAGED || attribute == POINTER_IS_IPC_CAPABLE)
         *(unsigned *)value =
+            !it->has_fabric_handle &&
             it->kind == (attribute == POINTER_IS_MANAGED ? ALLOCATION_MANAGED : ALLOCATION_DEVICE);
     return found == NULL ? DEVICE_INVALID_VALUE : 0;
 }

@@ -148,13 +148,19 @@ unsigned device_allocate(void **address, size_t length, bool managed)
                                    .kind = managed ? ALLOCATION_MANAGED : ALLOCATION_DEVICE});
 }
 
+void device_give_fabric_handle(const void *address)
+{
+    LOCK();
+    allocations[device_find(address) - allocations].has_fabric_handle = true;
+}
+
 unsigned device_pin(void *address, size_t length)
 {
     LOCK();
     if (device_find(address) != NULL)
         return DEVICE_ALREADY_PINNED;
-    return keep(
-        (struct allocation){address, address, length, -1, *device_current(), ALLOCATION_PINNED});
+    return keep((struct allocation){address, address, length, -1, *device_current(),
+                                    ALLOCATION_PINNED, false});
 }
 
 unsigned device_forget(void *address)

@@ -40,6 +40,7 @@ struct allocation {
         ALLOCATION_MANAGED,
         ALLOCATION_PINNED,
     } kind;
+    bool has_fabric_handle;
 };
 
 struct stream;
@@ -54,6 +55,7 @@ size_t device_free_bytes(void);
 
 const struct allocation *device_find(const void *address);
 unsigned device_allocate(void **address, size_t length, bool managed);
+void device_give_fabric_handle(const void *address);
 unsigned device_pin(void *address, size_t length);
 unsigned device_forget(void *address);
 unsigned device_export(char handle[static 64], const void *address);

@@ -40,6 +40,7 @@
  *   devices=LIST    (default: eth0)
  *   down  mtu=N     of a device (default: 9000)
  *   counter=NAME    this counter of a device rises by 20
+ *   full=NAME       this counter of a device stays at its maximum
  *   cpu_wait=PERCENT   of the time, as a runner reports it
  *   traffic=RATE    of other programs, which a device's counters show
  * The simulation
@@ -98,6 +99,7 @@ static const struct {
     [EFFECT_DOWN] = {"down", NO_VALUE},
     [EFFECT_MTU] = {"mtu", NUMBER},
     [EFFECT_COUNTER] = {"counter", TEXT},
+    [EFFECT_FULL] = {"full", TEXT},
     [EFFECT_CPU_WAIT] = {"cpu_wait", PERCENT},
     [EFFECT_TRAFFIC] = {"traffic", RATE},
     [EFFECT_SLACK] = {"slack", TIME},

@@ -125,6 +125,13 @@ void simulated_counters_take(struct report_counter_list *totals, const struct te
 {
     FOR_EACH (name, devices) {
         const struct site site = {current->machine, .device = *name};
+        const struct rule *full = scenario_find(EFFECT_FULL, &site);
+        if (full != NULL) {
+            struct report_counter *total = LIST_ADD(totals);
+            RECORD_SET(total, device, *name);
+            RECORD_SET(total, counter, full->text);
+            RECORD_SET(total, full, true);
+        }
         for (const struct rule *rule = scenario_rules(EFFECT_COUNTER); rule != NULL;
              rule = rule->next) {
             struct report_counter *total = LIST_ADD(totals);

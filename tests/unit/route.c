@@ -50,6 +50,38 @@ static void check_bounces(void)
     expect("", LANES THRESHOLDS, "", (struct route_query){ROUTE_TAG, 1 << 20, 0, true});
 }
 
+/* Eight ports with four paths each, and NVLink as the last lane. */
+static void check_many_lanes(void)
+{
+    static const char put[] =
+        "put from cuda/GPU0 length 1048576 zero-copy cuda_ipc/cuda 9.0 MB/s 1 us";
+    const struct route_query query = {ROUTE_RMA, 1 << 20, 0, true};
+    char lanes[8192] = "";
+    for (int i = 0; i < 32; i++)
+        text_append(
+            lanes, sizeof(lanes),
+            "#  lane[%d]: %d:rc_mlx5/mlx5_%d:1.%d md[3] -> md[%d]/ib/sysdev[1] %srma_bw#%d\n", i,
+            i / 4, i / 4, i % 4, 30 + i / 4, i == 0 ? "am " : "", i + 1);
+    expect("", lanes, put, query);
+    expect("", lanes, "tag length 9 rendezvous frag host cuda_ipc/cuda 9.0 MB/s 1 us", query);
+    expect("rc_mlx5/mlx5_0:1", lanes, "tag from cuda/GPU0 length 0 no data 0.0 MB/s 1 us", query);
+    CHECK(bounce_of(ROUTE_RMA, lanes, put) == BOUNCE_UNKNOWN);
+
+    text_append(lanes, sizeof(lanes),
+                "#  lane[32]: 9:cuda_ipc/cuda.0 md[9] -> md[9]/cuda_ipc/sysdev[1] rma_bw#0\n");
+    expect("cuda_ipc/cuda", lanes, put, query);
+    CHECK(bounce_of(ROUTE_RMA, lanes, put) == BOUNCE_NO);
+
+    struct route route;
+    route_parse(&route, lanes, "zero-copy 12% on rc_mlx5/mlx5_0:1/path0, 12% on rc_m", &query);
+    CHECK(route.count == 8);
+
+    text_append(lanes, sizeof(lanes),
+                "#  put[0]: 0..<short>..(inf)\n#  put[28]: 0..<short>..(inf)\n");
+    expect("rc_mlx5/mlx5_7:1", lanes, "",
+           (struct route_query){ROUTE_RMA, 8, UINT64_C(1) << 37, false});
+}
+
 int main(void)
 {
     static const char first[] = "rc_mlx5/mlx5_1:1";
@@ -71,6 +103,7 @@ int main(void)
     expect("", "# a form that is not known\n", "", any);
 
     check_bounces();
+    check_many_lanes();
 
     CHECK(transport_matches(first, "RDMA") && transport_matches(first, "rc"));
     CHECK(transport_matches(first, "rc_mlx5") && transport_matches(first, first));
