@@ -9,6 +9,7 @@
 #include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/group.h"
+#include "src/cluster/negotiate.h"
 #include "src/host/settings.h"
 #include "src/measure/bench.h"
 
@@ -275,8 +276,9 @@ static void check_mesh(struct arguments *arguments, struct error *err)
 {
     const struct mesh_options *mesh = &arguments->mesh;
     check_group(arguments, err);
-    if (arguments->has_root && mesh->pattern != PATTERN_INCAST)
-        error_set(err, ERROR_USAGE, "--root needs --pattern incast");
+    profile_finish(&arguments->session);
+    if (arguments->has_root && !pattern_has_root(mesh->pattern))
+        error_set(err, ERROR_USAGE, "--root needs --pattern incast or fanout");
     if (mesh->together && !mesh->per_device)
         error_set(err, ERROR_USAGE, "--together needs --per-device");
     if (mesh->together && arguments->plan.duration != 0)

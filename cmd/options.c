@@ -66,6 +66,16 @@ static void set_batches(struct arguments *arguments, const char *text, struct er
     plan_set_batches(&arguments->plan, text, err);
 }
 
+static void set_loads(struct arguments *arguments, const char *text, struct error *err)
+{
+    plan_set_loads(&arguments->plan, text, err);
+}
+
+static void set_rate(struct arguments *arguments, const char *text, struct error *err)
+{
+    units_parse_rate(text, &arguments->plan.rate, err);
+}
+
 /* To iperf3, -n and -w take a number of bytes. */
 static void advise_on_count(const char *text, struct error *err)
 {
@@ -111,7 +121,7 @@ static void set_pattern(struct arguments *arguments, const char *text, struct er
     for (mesh->pattern = 0; mesh->pattern < PATTERN_COUNT; mesh->pattern++)
         if (strcasecmp(text, pattern_name(mesh->pattern)) == 0)
             return;
-    error_set(err, ERROR_USAGE, "'%s' is not pairs, quick, incast or bisection", text);
+    error_set(err, ERROR_USAGE, "'%s' is not pairs, quick, incast, fanout or bisection", text);
 }
 
 /* The values of coll. */
@@ -528,11 +538,11 @@ const struct option_row option_table[] = {
     {"trace", 0, "FILE", FOR_COLL, WRITTEN(coll.trace),
      .help = "write a line of JSON for each operation and rank"},
     {"pattern", 0, "NAME", FOR_MESH, BRIEF, CALL(set_pattern), .preset = "pairs",
-     .words = "pairs quick incast bisection",
-     .help = "pairs (every link), quick (a ring, for a job prolog), incast (all into one) or "
-             "bisection (half to half)"},
+     .words = "pairs quick incast fanout bisection",
+     .help = "pairs (every link), quick (a ring, for a job prolog), incast (all into one), "
+             "fanout (one to all) or bisection (half to half)"},
     {"root", 0, "RANK", FOR_MESH, COUNT(mesh.root, 0, MAX_RANKS - 1), GIVEN(has_root),
-     .preset = "0", .help = "the receiver of an incast"},
+     .preset = "0", .help = "the receiver of an incast, or the sender of a fanout"},
     {"per-device", 0, NULL, FOR_MESH, BRIEF, FLAG(mesh.per_device),
      .help = "measure each rail by itself"},
     {"together", 0, NULL, FOR_MESH, FLAG(mesh.together), .yields = true,
@@ -559,12 +569,18 @@ const struct option_row option_table[] = {
      .preset = "1", .help = "threads in each process, each with its own worker"},
     {"shared-worker", 0, NULL, FOR_BENCH | FOR_TUNE, FLAG(session.params.shares_worker), .yields = true,
      .help = "all threads of a process use one worker"},
-    {"batch", 0, "LIST", FOR_BENCH | FOR_TUNE, CALL(set_batches), .yields = true,
+    {"batch", 0, "LIST", FOR_PAIRS, CALL(set_batches), .yields = true,
      .help = "time requests of this many blocks of each size, such as 64,4096"},
-    {"scatter", 0, NULL, FOR_BENCH | FOR_TUNE, FLAG(plan.scatter), .yields = true,
+    {"scatter", 0, NULL, FOR_PAIRS, FLAG(plan.scatter), .yields = true,
      .help = "with --batch: put the blocks at random places of the pool"},
-    {"pool", 0, "SIZE", FOR_BENCH | FOR_TUNE, SIZE(plan.pool), GIVEN(plan.pool_given), .yields = true,
+    {"pool", 0, "SIZE", FOR_PAIRS, SIZE(plan.pool), GIVEN(plan.pool_given), .yields = true,
      .help = "with --batch: the memory that holds the blocks at each end (default: one request)"},
+    {"reverse", 'R', NULL, FOR_BENCH | FOR_TUNE, FLAG(plan.is_reversed), .yields = true,
+     .help = "the peer sends, puts or gets, in place of this end"},
+    {"rate", 0, "RATE", FOR_BENCH, CALL(set_rate), .yields = true,
+     .help = "send no faster than this on each connection, such as 1Gb/s"},
+    {"load", 0, "LIST", FOR_BENCH | FOR_TUNE, CALL(set_loads), .yields = true,
+     .help = "measure latency idle and beside this much traffic, such as 50%,100% or 1Gb/s"},
 
     {.help = "How long:"},
     {"time", 0, "DURATION", FOR_MEASURING, DURATION(plan.time), GIVEN(plan.time_given),
@@ -596,6 +612,8 @@ const struct option_row option_table[] = {
 
     {.help = "As another library does:"},
     {"like", 0, "ucxx|nixl", FOR_BENCH | FOR_TUNE, .brief = FOR_TUNE, CALL(set_profile),
+     .help = "use that library's error handling and UCX settings"},
+    {"like", 0, "ucxx|nixl", FOR_MESH, CALL(set_profile), .yields = true,
      .help = "use that library's error handling and UCX settings"},
     {"error-handling", 0, "none|peer", FOR_BENCH | FOR_TUNE, EITHER(session.params.handles_peer_errors),
      GIVEN(session.error_handling_given), .preset = "none",

@@ -90,6 +90,77 @@ agrees() {
     holds '(.results | length == 4) and all(.results[]; .latency_us.min / 175000 - 1 | fabs < 0.05)'
 }
 
+# The bytes that have left the switch for a node.
+port_bytes() { # NODE
+    tc -n "$SWITCH" -s -j qdisc show dev "port0$1" | jq '.[0].bytes'
+}
+
+port_has_passed() { # NODE BYTES
+    (($(port_bytes "$1") >= $2))
+}
+
+# Sets $SHARE to the share of a port's rate that it carries in the next two seconds.
+watch_port() { # NODE
+    local bytes began
+    bytes=$(port_bytes "$1") began=$EPOCHREALTIME
+    sleep 2 # the span of the count
+    SHARE=$(jq -n "($(port_bytes "$1") - $bytes) / ($EPOCHREALTIME - $began) / ($SOUND * 125000)")
+}
+
+limited_pair() {
+    make_nodes 2
+    limit_port port00 "$SOUND"
+    limit_port port01 "$SOUND"
+    CLIENT_IN=(ip netns exec "${NODE[0]}") LISTENER_IN=(ip netns exec "${NODE[1]}") BIND=10.0.0.2
+    start_listener
+}
+
+# The row's own process is stopped meanwhile, since its pings would fill the rest of this slow link.
+@test "--load 50% carries half of the link" {
+    local runner
+    limited_pair
+    start_bench "$HOST" --tls tcp --load 50% --time 2s -r 1 --wait sleep
+    eventually has_event load "$CLIENT"
+    runner=$(pgrep -o -P "$CLIENT" -f -- --runner)
+    kill -STOP "$runner"
+    watch_port 1
+    kill -CONT "$runner"
+    ends_with 0 "$CLIENT"
+    holds '.results[1] | (.background_bytes_per_s / ($port * 1448 / 1514) - 0.5 | fabs) < 0.03
+        and ($share - 0.5 | fabs) < 0.04' \
+        --argjson share "$SHARE" --argjson port $((SOUND * 125000))
+}
+
+@test "twice the p50 under a full load is the round trip of a ping beside it" {
+    limited_pair
+    start_bench "$HOST" --tls tcp --load 100% --time 4s -r 1 --wait sleep
+    eventually has_event load "$CLIENT"
+    "${CLIENT_IN[@]}" ping -n -c 20 -i 0.2 10.0.0.2 | sed -n 's/.*time=\([0-9.]*\) ms/\1/p' >pings
+    ends_with 0 "$CLIENT"
+    holds '.results[1] | .latency_over_idle > 5
+        and (2 * .latency_us.p50 / 1000 / ($pings | sort[length / 2 | floor]) - 1 | fabs) < 0.2' --slurpfile pings pings
+}
+
+@test "--rate holds its rate, in the direction of --reverse" {
+    limited_pair
+    start_bench "$HOST" --tls tcp -R --rate "$((SOUND / 2))Mb/s" -s 16K --duration 4s --wait sleep
+    eventually port_has_passed 0 2000000
+    watch_port 0
+    ends_with 0 "$CLIENT"
+    holds '(.results[0].bandwidth_bytes_per_s / $rate - 1 | fabs) < 0.05 and (2 * $share * 1448 / 1514 - 1 | fabs) < 0.08' \
+        --argjson share "$SHARE" --argjson rate $((SOUND * 62500))
+}
+
+@test "a fanout adds up to the sender's link, with puts, gets and blocks" {
+    local options
+    shaped_nodes 3
+    for options in '-m put -w 4' '-m get -w 4' '-m get --like nixl --batch 4'; do
+        # shellcheck disable=SC2086 # The options are several words.
+        on_nodes 0 mesh --pattern fanout --root 1 -s 16K --time 700ms --wait sleep $options
+        holds ".load.bandwidth_bytes_per_s | . < $BOTTLENECK_BOUND and . > $BOTTLENECK_BOUND / 2"
+    done
+}
+
 @test "two groups behind one link are congestion, and a bisection adds up to that link" {
     local uplink="from=node[345] to=[hn]*[d12] rate=${SOUND}Mb/s; from=[hn]*[d12] to=node[345] rate=${SOUND}Mb/s"
     shaped_nodes 6

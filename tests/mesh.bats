@@ -119,6 +119,19 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
     done
 }
 
+@test "many clients put and get on one server, and the rows name the way of the data" {
+    local mode options=(--ranks 3 --root 1 -s 4K --time 20ms --wait sleep)
+    steady_times
+    for mode in put get; do
+        ucxtool 0 mesh "${options[@]}" --pattern incast -m "$mode"
+        holds '[.results[] | .from, .to] == [0, 1, 2, 1] and ([.results[].share] | add - 1 | fabs) < 0.001'
+        ucxtool 0 mesh "${options[@]}" --pattern fanout -m "$mode" --like nixl --batch 8 --scatter
+        holds '[.results[] | .from, .to] == [1, 0, 1, 2] and ([.results[].share] | add - 1 | fabs) < 0.001
+            and all(.results[]; (.id | endswith("/batch/host-host/4096/b8/scatter/like-nixl/fanout"))
+                and .checked_bytes >= 8 * 4096 and .latency_us.p50 > 0)'
+    done
+}
+
 @test "a pattern refuses by name what it cannot do" {
     local line
     while IFS='|' read -ra line; do
@@ -126,13 +139,18 @@ has_every_pair() { # RANKS ROWS_OF_A_LINK
         run -2 "$UCXTOOL" mesh ${line[0]}
         [[ $output == *"${line[1]}"* ]]
     done <<'END'
---pattern ring|is not pairs, quick, incast or bisection
+--pattern ring|is not pairs, quick, incast, fanout or bisection
 --root 1|--root needs --pattern incast
 --ranks 2 --pattern incast --root 2|the ranks are 0 to 1
 --pattern incast -t lat|measures bandwidth one way
 --pattern bisection -s 8,1M|takes one size
 --pattern bisection --iters 5|takes no --iters
 --pattern incast --max-stall 1s|takes no --max-stall
+--pattern fanout -P 2|takes no --pairs
+--pattern fanout -m atomic|takes one mode
+--pattern fanout --batch 4,8|takes one count
+--pattern bisection -m get|tag, stream or am
+--batch 4|needs --pattern incast or fanout
 --ranks 257|limit of 256
 --ranks 4097 --pattern quick|4096
 END

@@ -190,6 +190,17 @@ went_bad_at() { # SECONDS
     grep -Eq '^n3 +n2 +10.0 Gb/s +10% +tcp/eth0$' text
 }
 
+@test "a fanout adds up to the sender's link in every mode, and goes on without a dead receiver" {
+    local mode
+    for mode in tag put get; do
+        finds '' '' 'n[0-4]' --pattern fanout --root 2 -m "$mode"
+        holds '[.results[] | .from, .to, (.share * 100 | round)] == [2, 0, 25, 2, 1, 25, 2, 3, 25, 2, 4, 25]
+            and (.load.bandwidth_bytes_per_s / 1e8 | round) == 125'
+    done
+    finds '1>3 dead' 'from=n1 to=n3 stall' 'n[0-3]' --pattern fanout --root 1
+    holds '[.results[] | select(.share).to] == [0, 2] and (.load.bandwidth_bytes_per_s / 1e7 | round) == 1250'
+}
+
 @test "an incast goes on without a sender that is dead, and does not pass if it worked the second time" {
     finds '3>1 dead' 'from=n3 to=n1 stall' 'n[0-3]' --pattern incast --root 1
     holds '[.results[].from] == [0, 2] and (.load.bandwidth_bytes_per_s / 1e7 | round) == 1250'

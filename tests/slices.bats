@@ -29,6 +29,12 @@ ran_whole_because() {
     rmdir tmp
 }
 
+# bats test_tags=slow
+@test "rows under a load take turns" {
+    in_slices 2 "$BENCH --load 1MB/s --wait sleep" "$BENCH --load 1MB/s --wait sleep"
+    holds '[.results[].id] == ["tag/lat/host-host/8" + ("", "/load1000000")] and all(.results[]; .new.repeats == 2)'
+}
+
 @test "rows of blocks take turns" {
     in_slices 2 "$BENCH -m get,tag --batch 8 -s 1K --scatter" "$BENCH -m get,tag --batch 8 -s 1K --scatter"
     holds '[.results[].id] == [("get", "tag") + "/batch/host-host/1024/b8/scatter"] and all(.results[]; .new.repeats == 2)'

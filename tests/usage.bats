@@ -27,6 +27,17 @@ refuses() { # PATTERN ARGUMENT...
 }
 
 # bats test_tags=not:new-ucx
+@test "bad rates and loads" {
+    refuses 'a share of up to 100%' bench --load 101%
+    refuses "'50' is not a rate" bench --load 0,50
+    refuses 'more than 32 loads' bench --load "$(seq -s, -f %g%% 40)"
+    refuses 'needs the lat test' tune --load 50% -t bw
+    refuses 'give --load' bench --rate 1Gb/s -t lat
+    refuses '1 MiB takes more than the limit of 10' bench --rate 1KB/s -s 1M
+    refuses 'give --rate' bench -b 100M
+}
+
+# bats test_tags=not:new-ucx
 @test "bad options of bench" {
     refuses 'tag, stream, am, put, get, atomic' bench -m tag,smoke
     refuses 'to 64' bench -T 65

@@ -161,6 +161,11 @@ int blocks_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *tic
     }
     batch->start = clock_ns();
     for (uint64_t done = 0, began = clock_ticks(); done < batch->count;) {
+        if (unlikely(p2p_bench_is_paced(p2p))) {
+            if (pacer_wait(p2p, 1) != 0)
+                return -1;
+            began = clock_ticks();
+        }
         if (post(p2p, next_request(p2p), NULL) != 0)
             return -1;
         const uint64_t posted = clock_ticks();
@@ -234,7 +239,7 @@ static int move_checked(struct p2p_bench *p2p, bool fresh, struct route *route, 
 int blocks_run_checked(struct p2p_bench *p2p, uint64_t count, struct error *err)
 {
     for (uint64_t done = 0; done < count; done++)
-        if (move_checked(p2p, false, NULL, err) != 0)
+        if (pacer_wait(p2p, 1) != 0 || move_checked(p2p, false, NULL, err) != 0)
             return -1;
     return 0;
 }

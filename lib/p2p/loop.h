@@ -126,6 +126,11 @@ static ALWAYS_INLINE int loop_send(struct p2p_bench *p2p, uint64_t count, start_
     const uint64_t burst = MIN(loop_burst(p2p), p2p->marks.stride);
     for (uint64_t started = 0; started < count;) {
         uint64_t left = MIN(count - started, burst);
+        if (unlikely(p2p_bench_is_paced(p2p))) {
+            if (pacer_wait(p2p, 1) != 0)
+                return -1;
+            left = 1 + pacer_take(p2p, left - 1);
+        }
         started += left;
         for (; left > 0; left--) {
             ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
@@ -184,12 +189,16 @@ static ALWAYS_INLINE int loop_exchange(struct p2p_bench *p2p, struct batch *batc
         if (unlikely(to_receive == 0 && p2p->receives.pending == 0))
             break;
         const uint64_t before = to_send;
-        for (; to_send > 0 && before - to_send < burst && p2p->sends.pending < window; to_send--)
+        const bool is_paced = p2p_bench_is_paced(p2p);
+        const uint64_t due = unlikely(is_paced)
+                                 ? pacer_take(p2p, to_send > 0 && p2p->sends.pending < window)
+                                 : burst;
+        for (; to_send > 0 && before - to_send < due && p2p->sends.pending < window; to_send--)
             if (unlikely(loop_start(p2p, start) != 0))
                 return -1;
         if (to_send != before)
             worker_poll(&p2p->worker);
-        else if (unlikely(worker_step(&p2p->worker, &idle, true) != 0))
+        else if (unlikely(worker_step(&p2p->worker, &idle, !is_paced) != 0))
             return -1;
     }
     batch->end = clock_ns();

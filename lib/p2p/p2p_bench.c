@@ -233,13 +233,14 @@ int p2p_bench_run(struct p2p_bench *p2p, struct batch *batch, struct histogram *
                   struct error *err)
 {
     batch->start = batch->end = 0;
+    p2p->pacer = (struct pacer){.gap_ns = batch->gap_ns};
     marks_reset(&p2p->marks, batch->stride);
     if (p2p->row.latency || p2p->row.blocks > 0)
         histogram_reset(ticks);
     const int result = p2p->row.blocks > 0 ? blocks_run(p2p, batch, ticks)
                        : p2p->row.latency  ? p2p->loops->latency(p2p, batch, ticks)
                                            : p2p->loops->bandwidth(p2p, batch);
-    if (result == 0)
+    if (result == 0 && pacer_end_batch(p2p, batch) == 0)
         p2p_bench_sync(p2p);
     p2p->started += batch->count;
     p2p->peer_started += batch->peer_count;
@@ -269,7 +270,8 @@ static int check_rounds(struct p2p_bench *p2p, uint64_t count, struct error *err
     for (uint64_t done = 0; done < count; done += most) {
         const size_t length = MIN(most, count - done) * p2p->row.size;
         const bool clears = done > 0 && p2p_bench_has_data_from(p2p, SIDE_PEER);
-        if ((clears && buffer_clear(&p2p->sink, length, err) != 0) ||
+        if (pacer_wait(p2p, length / p2p->row.size) != 0 ||
+            (clears && buffer_clear(&p2p->sink, length, err) != 0) ||
             p2p->loops->move(p2p, length, NULL) != 0 ||
             p2p_bench_check(p2p, 0, length, false, err) != 0)
             return -1;
@@ -283,11 +285,13 @@ int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct err
     if (p2p->loops->move == NULL)
         return fail(err, ERROR_REFUSED, "%s has no messages to check", p2p->mode->name);
     p2p->started = p2p->peer_started = 0;
+    p2p->pacer = (struct pacer){.gap_ns = batch->gap_ns};
     batch->start = clock_ns();
     if (p2p->row.blocks > 0)
         blocks_run_checked(p2p, batch->count, err);
     else if (check_rounds(p2p, batch->count, err) == 0 && p2p->loops->prepare(p2p, err) == 0)
         p2p_bench_sync(p2p);
+    pacer_wait(p2p, 0);
     batch->end = clock_ns();
     worker_check(&p2p->worker, p2p->mode->name, err);
     return err->kind == ERROR_NONE ? 0 : -1;
@@ -296,6 +300,7 @@ int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct err
 int p2p_bench_verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 {
     *route = (struct route){0};
+    p2p->pacer = (struct pacer){0};
     const int result =
         p2p->row.blocks > 0 ? blocks_verify(p2p, route, err) : p2p->loops->verify(p2p, route, err);
     return worker_check(&p2p->worker, p2p->mode->name, err) != 0 ? -1 : result;

@@ -55,6 +55,7 @@ struct batch {
     uint64_t count;      /* operations that this end starts; in a ping-pong, round trips */
     uint64_t peer_count; /* operations that the other end starts */
     uint64_t stride;     /* between the marks of a bandwidth row, or 0 */
+    double gap_ns;       /* from one operation to the next, or 0 for full speed */
     /* The interval that this end timed, from clock_ns(). Both are 0 if only the peer times it. */
     int64_t start, end;
 };
@@ -68,6 +69,12 @@ struct marks {
         uint64_t done;
         int64_t at; /* on clock_ns() */
     } each[MAX_MARKS];
+};
+
+struct pacer {
+    double gap_ns;
+    int64_t origin; /* when the first operation was taken, or 0 */
+    uint64_t taken;
 };
 
 struct p2p_bench {
@@ -94,6 +101,7 @@ struct p2p_bench {
     struct gpu_staging staging;
     struct marks marks; /* of the last batch, at the end that timed it */
     struct blocks blocks;
+    struct pacer pacer;
 };
 
 /* Returns how many bytes of memory all the runners of this machine need. */
@@ -125,6 +133,13 @@ int p2p_bench_check_batch(struct p2p_bench *p2p, struct error *err);
  * every byte. Both ends must be given the same count.
  */
 int p2p_bench_run_checked(struct p2p_bench *p2p, struct batch *batch, struct error *err);
+
+/*
+ * In a bandwidth row of am, the leader sends until `fd` is readable. The batch then has how many
+ * messages this end has sent, and how many have reached it. To await the rest, both ends must then
+ * run a batch that sends none, with all of them as the `peer_count` of the receiver.
+ */
+void p2p_bench_run_background(struct p2p_bench *p2p, struct batch *batch, int fd);
 
 /* Returns how many bytes this end has checked since the last call. */
 uint64_t p2p_bench_take_checked(struct p2p_bench *p2p);
@@ -193,6 +208,20 @@ int blocks_verify(struct p2p_bench *p2p, struct route *route, struct error *err)
 int p2p_bench_finish_traced(struct p2p_bench *p2p, ucs_status_ptr_t traced, struct route *route);
 
 void marks_add(struct marks *marks, uint64_t done) __attribute__((cold));
+
+static inline bool p2p_bench_is_paced(const struct p2p_bench *p2p)
+{
+    return p2p->pacer.gap_ns > 0;
+}
+
+/* Takes up to `most` of the operations that are due now, and returns how many. */
+uint64_t pacer_take(struct p2p_bench *p2p, uint64_t most);
+
+/* Waits until the next operation is due, and takes `count`, which may be 0. */
+int pacer_wait(struct p2p_bench *p2p, uint64_t count);
+
+/* Waits out the gap of the last operation, without which a batch would be above its rate. */
+int pacer_end_batch(struct p2p_bench *p2p, struct batch *batch);
 
 /* Returns when both ends have called it, and serves the peer's operations until then. */
 int p2p_bench_sync(struct p2p_bench *p2p);

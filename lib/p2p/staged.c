@@ -77,6 +77,12 @@ static struct place next_piece(const struct p2p_bench *p2p, struct direction *di
     return place;
 }
 
+/* The rate is kept by whole messages. A request of blocks has been paced already. */
+static bool is_due(struct p2p_bench *p2p, const struct direction *direction)
+{
+    return direction->done > 0 || direction->places != NULL || pacer_take(p2p, 1) == 1;
+}
+
 /* send_some() and receive_some() return whether they completed a chunk. */
 static bool send_some(struct p2p_bench *p2p, struct direction *direction)
 {
@@ -87,7 +93,7 @@ static bool send_some(struct p2p_bench *p2p, struct direction *direction)
     /* A ping-pong has only one message in flight anyway, and must not wait for credit. */
     while (direction->left > 0 &&
            (p2p->row.latency || ring->sent_count + *copying - ring->credited < allowed) &&
-           (chunk = chunk_ring_free_chunk(ring, *copying)) != NULL) {
+           (chunk = chunk_ring_free_chunk(ring, *copying)) != NULL && is_due(p2p, direction)) {
         size_t length = 0;
         const struct place place = next_piece(p2p, direction, &length);
         chunk->header.length = length;
@@ -137,7 +143,7 @@ static int exchange(struct p2p_bench *p2p, struct direction out, struct directio
         if (received || sent)
             worker_note_progress(&p2p->worker);
         else if (!advanced)
-            worker_step(&p2p->worker, &idle, !copying);
+            worker_step(&p2p->worker, &idle, !copying && !p2p_bench_is_paced(p2p));
     }
     return -1;
 }
@@ -197,8 +203,12 @@ static int move(struct p2p_bench *p2p, size_t length, struct route *route)
     struct direction out = messages(p2p, p2p_bench_has_data_from(p2p, SIDE_LOCAL) ? count : 0);
     struct direction in = messages(p2p, p2p_bench_has_data_from(p2p, SIDE_PEER) ? count : 0);
     out.stride = in.stride = p2p->row.size;
+    /* The caller paces these messages as a whole. */
+    const struct pacer pacer = p2p->pacer;
+    p2p->pacer = (struct pacer){0};
     if (p2p_bench_sync(p2p) != 0 || exchange(p2p, out, in, true) != 0)
         return -1;
+    p2p->pacer = pacer;
     if (route != NULL && p2p_bench_starts(p2p, SIDE_LOCAL))
         chunk_ring_describe(&p2p->ring, route);
     return 0;

@@ -203,7 +203,8 @@ int p2p_threads_run(struct p2p_threads *threads, struct batch *batch, bool check
     for (size_t i = 0; i < count; i++)
         first[i].batch = (struct batch){.count = batch->count / count,
                                         .peer_count = batch->peer_count / count,
-                                        .stride = howmany(batch->stride, count)};
+                                        .stride = howmany(batch->stride, count),
+                                        .gap_ns = batch->gap_ns};
     if (run_on_all(threads, run_share, &checks_all, err) != 0)
         return -1;
     batch->start = first->batch.start;

@@ -15,7 +15,7 @@ _ucxtool_table() {
 --from -- coll @text
 --dry-run -- coll @flag
 --trace -- coll @files
---pattern -- mesh pairs quick incast bisection
+--pattern -- mesh pairs quick incast fanout bisection
 --root -- mesh @text
 --per-device -- mesh @flag
 --together -- mesh @flag
@@ -29,9 +29,12 @@ _ucxtool_table() {
 --pairs -P bench,mesh,tune @text
 --threads -T bench,tune @text
 --shared-worker -- bench,tune @flag
---batch -- bench,tune @text
---scatter -- bench,tune @flag
---pool -- bench,tune @text
+--batch -- bench,mesh,tune @text
+--scatter -- bench,mesh,tune @flag
+--pool -- bench,mesh,tune @text
+--reverse -R bench,tune @flag
+--rate -- bench @text
+--load -- bench,tune @text
 --time -- bench,coll,mesh,tune @text
 --iters -n bench,coll,mesh,tune @text
 --warmup -- bench,coll,mesh,tune @text
@@ -44,6 +47,7 @@ _ucxtool_table() {
 --max-p99 -- bench,coll,mesh @text
 --max-stall -- bench,mesh @text
 --like -- bench,tune ucxx nixl
+--like -- mesh ucxx nixl
 --error-handling -- bench,tune none peer
 --try -- tune @text
 --budget -- tune @text

@@ -396,6 +396,8 @@ static int take_reply(struct coordinator *coordinator, struct member *member, en
         set += runner;
         node = &set->nodes[node->side];
         runner = 0;
+    } else if (member->awaited > 0) {
+        runner -= node->first_runner;
     }
     if (member->awaited == 0 || runner >= node->reply_count || node->replies[runner].frame != NULL)
         return msg_unexpected(event->frame, &event->failure);
@@ -538,7 +540,7 @@ static bool send_orders(struct coordinator *coordinator, const struct node_set *
         if (is_watched(set, order->type))
             json_set_count(frame, "least_stall_ns", (uint64_t)set->stall_finder->least);
         if (coordinator_is_own(coordinator, to.node))
-            event_loop_order(&coordinator->loop, to.runner, frame, err);
+            event_loop_order(&coordinator->loop, to.node->first_runner + to.runner, frame, err);
         else
             event_loop_send(&coordinator->loop, to.node->member, frame);
     }

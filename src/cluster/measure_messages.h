@@ -32,6 +32,7 @@
                                                                                                    \
     /* Orders that measure either. Only a collective has `spent_ns` and a trace. */                \
     M(MSG_RUN, run, MSG_RAN,                                                                       \
+      O(REAL, gap_ns)                                                                              \
       R(COUNT, count) R(COUNT, peer_count) H(COUNT, leave_cpu) O(COUNT, stride) O(FLAG, checks)    \
       O(FLAG, checks_all) H(U64, trace_from) O(ARRAY, counted) O(FLAG, counts_received))           \
     M(MSG_RAN, ran, MSG_NONE,                                                                      \
@@ -39,6 +40,11 @@
       O(REAL, ns_per_tick) O(ARRAY, marks) O(FLAG, has_slept) O(COUNT, spent_ns) O(ARRAY, trace)   \
       O(COUNT, checked_bytes) I(MSG_DISTURBANCE, disturbance) O(ARRAY, post_ticks))                \
     M(MSG_VERIFY, verify, MSG_VERIFIED, )                                                          \
+                                                                                                   \
+    /* Orders to the runners of a load, which sends from the one until the other. */               \
+    M(MSG_LOAD, load, MSG_DONE, R(REAL, gap_ns))                                                   \
+    M(MSG_END_LOAD, end_load, MSG_LOADED, )                                                        \
+    M(MSG_LOADED, loaded, MSG_NONE, R(COUNT, sent) R(COUNT, arrived) R(COUNT, ns))                 \
                                                                                                    \
     /* Between `compare --run` and a command that measures in slices. */                           \
     M(MSG_OFFER, offer, MSG_PAIRED, R(COUNT, protocol) O(FLAG, is_port_taken))                     \

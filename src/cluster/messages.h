@@ -28,6 +28,7 @@
 #define MAX_MESSAGE_SIZE (UINT64_C(64) << 30)
 #define MAX_POOL_SIZE (UINT64_C(1) << 40)
 #define MAX_SLICE_NS UINT64_C(60000000000)
+#define MAX_GAP_NS UINT64_C(10000000000) /* between two operations at a set rate */
 
 enum {
     MAX_WINDOW = 65536,

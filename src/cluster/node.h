@@ -19,7 +19,7 @@ struct node {
     size_t device_item;
     /* Those that UCX could have taken for its large messages so far, and those that it took. */
     struct texts offered_devices, busy_devices;
-    size_t first_runner; /* among its member's, which has those of several links in an incast */
+    size_t first_runner; /* among its member's, which may have those of other links, or a load's */
     struct report_host *host; /* its entry for the report; NULL until it has introduced itself */
     struct identity identity;
     struct capabilities capabilities; /* empty until it is surveyed */

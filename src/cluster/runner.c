@@ -215,6 +215,7 @@ static int execute_order(struct runner *runner, struct channel *channel, cJSON *
     struct error err = {0};
     runner->reply = NULL;
     runner->is_synced = false;
+    runner->work_on = NULL;
     runner->shm->is_idle = false;
     cJSON *counts = count_traffic(runner, order);
     const int result = close_ports_once_connected(runner, &err) != 0
@@ -255,7 +256,9 @@ int runner_main(void (*start)(struct runner *runner))
     cJSON *order = NULL;
     channel_open(&channel, RUNNER_ORDERS_FD, CHANNEL_LIMIT);
     for (;;) {
-        if (runner.takes_turns)
+        if (runner.work_on != NULL)
+            runner.work_on(channel.fd);
+        else if (runner.takes_turns)
             worker_sleep_until_readable(runner.worker, channel.fd,
                                         runner.is_synced ? NS_PER_S : FIRST_SLEEP_NS);
         else if (runner.worker != NULL)

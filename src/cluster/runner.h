@@ -37,6 +37,8 @@ struct runner {
     struct clock_mark mark;
     struct histogram ticks;
     struct traffic_meter traffic;
+    /* If a handler sets it, it is called once after the reply, and works until `fd` is readable. */
+    void (*work_on)(int fd);
     void (*close)(const struct runner *runner); /* ends its work, after the last order */
 };
 

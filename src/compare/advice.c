@@ -84,7 +84,9 @@ static void list_values(char list[static COMMAND_SIZE], const struct row_choice 
 {
     struct texts values = {0};
     for (size_t i = 0; i < choice->count && values.count < COMMAND_SIZE; i++)
-        if (!text_is(path, FIELD(window)) || has_chosen_window(choice->each[i]))
+        if (text_is(path, FIELD(load))
+                ? choice->each[i]->has.load
+                : !text_is(path, FIELD(window)) || has_chosen_window(choice->each[i]))
             texts_add_unique(&values, field_text(choice->each[i], path).text);
     texts_join(&values, ",", list, COMMAND_SIZE);
     texts_close(&values);
@@ -119,6 +121,7 @@ static void add_row_options(char *command, const struct row_choice *choice)
         {"--mem", FIELD(mem), "host"},
         {"--batch", FIELD(batch), ""},
         {"-T", FIELD(threads), "1"},
+        {"--load", FIELD(load), ""},
     };
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         char list[COMMAND_SIZE];
@@ -128,8 +131,11 @@ static void add_row_options(char *command, const struct row_choice *choice)
     }
     if (first->pool_bytes > first->batch * first->size_bytes)
         add_option(command, "--pool", field_text(first, FIELD(pool_bytes)).text);
-    text_append(command, COMMAND_SIZE, "%s%s", first->scatter ? " --scatter" : "",
-                first->shared_worker ? " --shared-worker" : "");
+    if (choice->each[choice->count - 1]->has.rate_bytes_per_s)
+        text_append(command, COMMAND_SIZE, " --rate %.0fB/s",
+                    choice->each[choice->count - 1]->rate_bytes_per_s);
+    text_append(command, COMMAND_SIZE, "%s%s%s", first->scatter ? " --scatter" : "",
+                first->shared_worker ? " --shared-worker" : "", first->reverse ? " -R" : "");
 }
 
 /* A report has the settings that ucxtool chose too, so this takes only those that differ. */

@@ -1,6 +1,7 @@
 #include "src/measure/bench.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "lib/clock.h"
@@ -30,7 +31,7 @@ static cJSON *make_open(const struct recipient *to, const void *context)
                                .pool = MAX(request, plan->pool),
                                .threads = plan->threads,
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
-                               .leads = to->node->side == SIDE_LOCAL,
+                               .leads = to->node->side == row_side(sweep->open_row, SIDE_LOCAL),
                                .params = params_order(&to->set->options->params),
                                .settings = to->node->first_runner > 0 ? to->node->settings : NULL});
 }
@@ -65,9 +66,10 @@ static void finish_run(const struct timing *timing, const struct batch_options *
                        const struct node *node, struct msg_run *run)
 {
     const struct row *row = timing->row;
+    const enum side side = row_side(row, node->side);
     if (!row_is_ping_pong(row))
-        run->count = timing->count[node->side];
-    run->peer_count = timing->count[side_other(node->side)];
+        run->count = timing->count[side];
+    run->peer_count = timing->count[side_other(side)];
     if ((row->test != TEST_LAT || row->blocks > 0) && batch->parts != 0)
         run->stride = MAX(1, timing->count[row_timed_side(row, node->side)] / batch->parts);
 }
@@ -82,8 +84,9 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
         return 0;
 
     const int64_t ns = MAX(timing->ns[SIDE_LOCAL], timing->ns[SIDE_PEER]);
+    const struct node *leader = &set->nodes[row_side(timing->row, SIDE_LOCAL)];
     sample->total_ns = ns;
-    sample->ns_per_tick = set->nodes->replies->ran.ns_per_tick;
+    sample->ns_per_tick = leader->replies->ran.ns_per_tick;
     for (size_t runner = 0; runner < set->runners; runner++) {
         struct histogram ticks;
         for (size_t side = 0; side < SIDE_COUNT; side++) {
@@ -93,13 +96,13 @@ static int read_batch(struct timing *timing, struct sample *sample, struct error
         }
         if (timing->row->test != TEST_LAT)
             continue;
-        msg_read_histogram(&ticks, set->nodes->replies[runner].ran.ticks);
+        msg_read_histogram(&ticks, leader->replies[runner].ran.ticks);
         if (ticks.count != timing->count[SIDE_LOCAL] || !(sample->ns_per_tick > 0))
-            return msg_unexpected(set->nodes->replies[runner].frame, err);
+            return msg_unexpected(leader->replies[runner].frame, err);
         histogram_merge(&sample->ticks, &ticks);
         if (timing->row->blocks == 0)
             continue;
-        msg_read_histogram(&ticks, set->nodes->replies[runner].ran.post_ticks);
+        msg_read_histogram(&ticks, leader->replies[runner].ran.post_ticks);
         histogram_merge(&sample->post_ticks, &ticks);
     }
     return 0;
@@ -124,6 +127,27 @@ static void identify_blocks(const struct sweep *sweep, const struct row *row, ch
     RECORD_SET(result, pool_bytes, MAX(row_bytes(row), plan->pool));
 }
 
+/* In a mesh, `from` and `to` give the direction. An idle row has the id that it has by itself. */
+static void identify_traffic(const struct sweep *sweep, const struct row *row, char *id,
+                             size_t size, struct result *result)
+{
+    if (row->is_reversed && !sweep->coordinator->all.is_group) {
+        text_append(id, size, "/reverse");
+        RECORD_SET(result, reverse, true);
+    }
+    if (plan_gap_ns(sweep->plan, row) > 0) {
+        text_append(id, size, "/rate%.15g", ceil(sweep->plan->rate));
+        RECORD_SET(result, rate_bytes_per_s, sweep->plan->rate);
+    }
+    if (row->load == NULL)
+        return;
+    RECORD_SET(result, load, row->load->name);
+    if (row->load->share > 0)
+        text_append(id, size, "/load%.15g%%", 100 * row->load->share);
+    else if (row->load->bytes_per_s > 0)
+        text_append(id, size, "/load%.15g", ceil(row->load->bytes_per_s));
+}
+
 static void identify(const struct sweep *sweep, const struct node_set *set, const struct row *row,
                      struct result *result)
 {
@@ -131,7 +155,7 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
     const char *memory = memory_type_name(set->nodes[SIDE_LOCAL].memory.type);
     const char *peer_memory = memory_type_name(set->nodes[SIDE_PEER].memory.type);
     const bool shares_worker = set->options->params.shares_worker;
-    char id[192] = "";
+    char id[256] = "";
     text_append(id, sizeof(id), "%s/%s/%s-%s/%" PRIu64, row->mode->name, row_test_name(row), memory,
                 peer_memory, row->size);
     if (row->blocks > 0)
@@ -146,6 +170,7 @@ static void identify(const struct sweep *sweep, const struct node_set *set, cons
         RECORD_SET(result, threads, plan->threads);
         RECORD_SET(result, shared_worker, shares_worker);
     }
+    identify_traffic(sweep, row, id, sizeof(id), result);
     profile_name_row(set->options, id, sizeof(id));
     RECORD_SET(result, id, id);
     RECORD_SET(result, mode, row->mode->name);
@@ -192,7 +217,7 @@ static void report_sets(const struct sweep *sweep)
                 on_one_core, rows->count,
                 sweep->coordinator->all.is_group ? "" : " and --peer-cpu");
         checks_path(rows, set);
-        checks_crowding(set, plan_threads(sweep->plan));
+        checks_crowding(set, sweep->plan);
         warn_of_empty_window(sweep->plan, set->report);
         if (sweep->counts_repeats)
             checks_spread(set->report, sweep->plan);

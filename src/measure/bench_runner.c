@@ -1,4 +1,5 @@
 /* What a runner does, at either end of a pair. */
+#include <math.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -13,6 +14,7 @@
 
 static struct p2p_threads own;
 static uint64_t retransmits_before_row;
+static struct batch background;
 
 static int handle_try(void *role, const struct message *order, struct error *err)
 {
@@ -142,12 +144,18 @@ static long count_sleeps(void)
     return usage.ru_nvcsw;
 }
 
+static double read_gap(double ns)
+{
+    return fmax(0, fmin(ns, (double)MAX_GAP_NS));
+}
+
 static int handle_run(void *role, const struct message *order, struct error *err)
 {
     struct runner *runner = role;
     struct batch batch = {.count = order->run.count,
                           .peer_count = order->run.peer_count,
-                          .stride = order->run.stride};
+                          .stride = order->run.stride,
+                          .gap_ns = read_gap(order->run.gap_ns)};
     runner->is_synced = true;
     if (order->run.has_leave_cpu)
         cpus_leave(order->run.leave_cpu);
@@ -188,6 +196,32 @@ static int handle_run(void *role, const struct message *order, struct error *err
     return 0;
 }
 
+static void run_background(int fd)
+{
+    p2p_bench_run_background(&own.each->bench, &background, fd);
+}
+
+static int handle_load(void *role, const struct message *order, struct error *err)
+{
+    struct runner *runner = role;
+    const struct p2p_bench *bench = &own.each->bench;
+    if (bench->loops != &am_loops)
+        return msg_unexpected(order->frame, err);
+    background = (struct batch){.gap_ns = read_gap(order->load.gap_ns)};
+    runner->work_on = run_background;
+    return 0;
+}
+
+static int handle_end_load(void *role, const struct message *order, struct error *err)
+{
+    (void)order;
+    struct runner *runner = role;
+    runner->reply =
+        MSG_ENCODE(MSG_LOADED, .loaded = {background.count, background.peer_count,
+                                          (uint64_t)(background.end - background.start)});
+    return worker_check(&own.each->bench.worker, "the load", err);
+}
+
 static int handle_verify(void *role, const struct message *order, struct error *err)
 {
     (void)order;
@@ -217,6 +251,8 @@ static const struct msg_handler p2p_orders[] = {
     {MSG_CONNECT, RUNNER_OPEN, handle_connect},
     {MSG_ROW, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_row},
     {MSG_RUN, RUNNER_IN_ROW, handle_run},
+    {MSG_LOAD, RUNNER_IN_ROW, handle_load},
+    {MSG_END_LOAD, RUNNER_IN_ROW, handle_end_load},
     {MSG_VERIFY, RUNNER_IN_ROW, handle_verify},
     {MSG_TAKE_TURNS, RUNNER_CONNECTED, handle_take_turns},
     {MSG_DRAIN, RUNNER_CONNECTED | RUNNER_IN_ROW, handle_drain},

@@ -299,8 +299,9 @@ void checks_path(const struct result_list *rows, const struct node_set *set)
         report_warn(set->report, "%s", cost);
 }
 
-void checks_crowding(const struct node_set *set, size_t threads)
+void checks_crowding(const struct node_set *set, const struct plan *plan)
 {
+    const size_t threads = plan_threads(plan);
     struct error unknown = {0};
     cpu_set_t cpus[SIDE_COUNT];
     cpu_set_t both;
@@ -311,6 +312,9 @@ void checks_crowding(const struct node_set *set, size_t threads)
     const int fewer = MIN(CPU_COUNT(&cpus[SIDE_LOCAL]), CPU_COUNT(&cpus[SIDE_PEER]));
     const int room = set->nodes->local_ranks > 1 ? MIN(fewer, CPU_COUNT(&both) / 2) : fewer;
     const size_t pairs = set->runners * threads;
+    if (plan_has_load(plan) && !set->options->params.sleeps && pairs >= (size_t)room)
+        report_warn(set->report, "the load has no CPUs of its own, so the figures under it include "
+                                 "the scheduler; use more CPUs, or --wait sleep");
     if (pairs > 1 && pairs > (size_t)room)
         report_warn(set->report,
                     "%zu pairs%s took turns on CPUs that have room for %d, so the figures include "

@@ -49,7 +49,7 @@ void checks_rdma_unused(const struct result_list *rows, const struct node_set *s
 void checks_path(const struct result_list *rows, const struct node_set *set);
 
 /* Warns when several pairs have too few CPUs. */
-void checks_crowding(const struct node_set *set, size_t threads);
+void checks_crowding(const struct node_set *set, const struct plan *plan);
 
 /* Each row shows its spread. This warns of a wide one if the status depends on the figures. */
 void checks_spread(struct report *report, const struct plan *plan);

@@ -12,6 +12,7 @@
 #include "src/base/units.h"
 #include "src/cluster/session.h"
 #include "src/host/host.h"
+#include "src/measure/load.h"
 
 /* A short batch can fit in a shaper's burst or a socket's buffer, and so overstate the rate. */
 #define MAX_GROWTH 16.0
@@ -132,7 +133,7 @@ static struct traffic_flow flow_of(const struct timing *timing)
     const bool is_one_way = row->test == TEST_BW || row->blocks > 0;
     struct traffic_flow flow = {.is_large = is_counted && row->size >= LEAST_SPREAD_SIZE};
     for (enum side side = SIDE_LOCAL; side < SIDE_COUNT && is_counted; side++) {
-        const enum side origin = reads ? side_other(side) : side;
+        const enum side origin = row_side(row, reads ? side_other(side) : side);
         flow.sends[side] = !is_one_way || origin == SIDE_LOCAL;
         flow.payload[side] = (double)timing->timed[row->test == TEST_BIBW ? origin : SIDE_LOCAL] *
                              (double)row_bytes(row);
@@ -157,6 +158,7 @@ static cJSON *make_run(const struct recipient *to, const void *context)
     struct msg_run run = {.count = timing->count[SIDE_LOCAL],
                           .leave_cpu = (uint64_t)MAX(leave_cpu, 0),
                           .has_leave_cpu = leave_cpu >= 0,
+                          .gap_ns = plan_gap_ns(order->sweep->plan, timing->row),
                           .checks = order->batch->checks,
                           .checks_all = order->batch->checks_all};
     if (run.checks_all)
@@ -411,7 +413,7 @@ int sweep_stop_runners(struct sweep *sweep, struct error *err)
     if (sweep->open_row == NULL)
         return 0;
     sweep->open_row = NULL;
-    return pairs_close(sweep->coordinator, err);
+    return load_drain(sweep, err) != 0 ? -1 : pairs_close(sweep->coordinator, err);
 }
 
 int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error *err)
@@ -422,7 +424,9 @@ int sweep_start_runners(struct sweep *sweep, const struct row *row, struct error
     snprintf(coordinator->activity, sizeof(coordinator->activity), "setting up%s%s",
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : row->mode->name);
     sweep->open_row = row;
-    if (order_start_runners(coordinator, sweep->plan->pairs, NULL, err) != 0)
+    if (order_start_runners(coordinator, sweep->plan->pairs + plan_has_load(sweep->plan), NULL,
+                            err) != 0 ||
+        load_open(sweep, err) != 0)
         return -1;
     return sweep->workload->open(sweep, err);
 }
@@ -440,6 +444,9 @@ static void name_row(const struct sweep *sweep, const struct row *row)
              row->mode == NULL ? collectives[row->op].name : row->mode->name,
              row->mode == NULL ? "" : " ", row->mode == NULL ? "" : row_test_name(row),
              units_size(row->size).text);
+    if (row_is_loaded(row))
+        text_append(coordinator->activity, sizeof(coordinator->activity), " under a load of %s",
+                    row->load->name);
     if (sweep->counts_repeats)
         text_append(coordinator->activity, sizeof(coordinator->activity),
                     ", repeat %" PRIu64 " of %" PRIu64, sweep->repeat + 1, sweep->plan->repeats);
@@ -557,17 +564,16 @@ int sweep_time_repeat(const struct sweep *sweep, struct error *err)
 int sweep_time_contiguous(struct sweep *sweep, repeat_timer *time_repeat, struct error *err)
 {
     const struct row *row = sweep->row;
-    if (row->blocks <= 1)
+    if (row->blocks <= 1 || row_is_loaded(row))
         return 0;
-    sweep->contiguous =
-        (struct row){row->mode, .test = TEST_LAT, .size = row_bytes(row), .blocks = 1};
+    sweep->contiguous = (struct row){row->mode, .test = TEST_LAT, .size = row_bytes(row),
+                                     .blocks = 1, .is_reversed = row->is_reversed};
     if (sweep_begin_probe(sweep, &sweep->contiguous, err) != 0 || time_repeat(sweep, err) != 0 ||
         ORDER_ALL(sweep->coordinator, err, MSG_VERIFY) != 0)
         return -1;
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
         const struct sample *sample = &sweep_timing(sweep, set)->sample;
-        *LIST_ADD(&tallies_of(sweep, set)[row - sweep->rows.each].contiguous) =
-            (double)sample->operations[SIDE_LOCAL] * NS_PER_S / (double)sample->total_ns;
+        *LIST_ADD(&tallies_of(sweep, set)[row - sweep->rows.each].contiguous) = sample_rate(sample);
     }
     return 0;
 }
@@ -581,7 +587,8 @@ static int run_repeat(struct sweep *sweep, repeat_timer *time_repeat,
             return -1;
         progress_show(progress, (double)(sweep->repeat * sweep->rows.count + index) / steps,
                       sweep->coordinator->activity);
-        if (time_repeat(sweep, err) != 0 || check_share(sweep, err) != 0 ||
+        if (load_begin(sweep, err) != 0 || time_repeat(sweep, err) != 0 ||
+            check_share(sweep, err) != 0 || load_end(sweep, err) != 0 ||
             sweep_verify(sweep, err) != 0)
             return -1;
         FOR_EACH_LIVE_SET (set, sweep->coordinator) {
@@ -653,6 +660,7 @@ size_t sweep_report(const struct sweep *sweep, const struct node_set *set)
         struct result *result = RECORD_ADD(&set->report->data, results);
         sweep->workload->identify(sweep, set, &sweep->rows.each[i], result);
         tally_describe(tally, &sweep->rows.each[i], set, sweep->coordinator->all.is_group, result);
+        load_describe(sweep, i, result);
         if (tally->timeline.count > 0) {
             *RECORD_PUT(result, intervals) = timeline_intervals(&tally->timeline, &sweep->origin);
             timeline_describe_stalls(&tally->timeline, &sweep->origin, result);

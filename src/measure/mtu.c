@@ -27,7 +27,8 @@ enum {
 static int send_message(struct sweep *sweep, uint64_t size, int64_t timeout, struct error *err)
 {
     struct coordinator *coordinator = sweep->coordinator;
-    const struct row probe = {sweep->open_row->mode, .test = TEST_LAT, .size = size};
+    const struct row probe = {sweep->open_row->mode, .test = TEST_LAT, .size = size,
+                              .is_reversed = sweep->open_row->is_reversed};
     struct error failure = {0};
     int64_t round_trip = 0;
     if (sweep_begin_probe(sweep, &probe, err) != 0)
@@ -58,7 +59,8 @@ static uint64_t large_size(const struct sweep *sweep)
 static const struct row *find_large_row(const struct sweep *sweep)
 {
     FOR_EACH (row, &sweep->rows)
-        if (row->mode->only_size == 0 && (row->test != TEST_LAT || row_bytes(row) > SMALL))
+        if (row->mode->only_size == 0 &&
+            (row->test != TEST_LAT || row_bytes(row) > SMALL || row_is_loaded(row)))
             return row;
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "src/measure/plan.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -12,6 +13,9 @@
 #include "src/cluster/negotiate.h"
 
 #define LEAST_STALL_NS (100 * NS_PER_MS)
+/* Behind a full queue, a round trip takes many milliseconds. */
+#define LOADED_TIME_NS (300 * NS_PER_MS)
+#define SMOOTH_GAP_S 0.002
 
 const char *test_name(enum test test)
 {
@@ -166,6 +170,61 @@ int plan_set_batches(struct plan *plan, const char *list, struct error *err)
                        list, err);
 }
 
+static int parse_load(const char *text, struct load *load, struct error *err)
+{
+    const bool is_whole = text_is(text, "100%");
+    *load = (struct load){.share = is_whole};
+    snprintf(load->name, sizeof(load->name), "%s", text);
+    if (is_whole || text_is(text, "0"))
+        return 0;
+    if (strchr(text, '%') != NULL ? units_parse_percent(text, &load->share, err) == 0
+                                  : units_parse_rate(text, &load->bytes_per_s, err) == 0)
+        return 0;
+    error_hint(err, "a load is 0, a share of up to 100%%, or a rate");
+    return -1;
+}
+
+/* Loads that would give the same id are the same. */
+static bool has_load(const struct plan *plan, const struct load *load)
+{
+    for (size_t i = 0; i < plan->load_count; i++)
+        if (plan->loads[i].share == load->share &&
+            ceil(plan->loads[i].bytes_per_s) == ceil(load->bytes_per_s))
+            return true;
+    return false;
+}
+
+int plan_set_loads(struct plan *plan, const char *list, struct error *err)
+{
+    struct load load;
+    plan->loads[0] = (struct load){.name = "0"};
+    plan->load_count = 1;
+    for (char item[sizeof(load.name)]; text_next_item(&list, item, sizeof(item));) {
+        if (parse_load(item, &load, err) != 0)
+            return -1;
+        if (has_load(plan, &load))
+            continue;
+        if (plan->load_count == PLAN_MAX_LOADS)
+            return fail(err, ERROR_USAGE, "there are more than %d loads", PLAN_MAX_LOADS);
+        plan->loads[plan->load_count++] = load;
+    }
+    return 0;
+}
+
+uint64_t plan_size_for_rate(double rate)
+{
+    uint64_t size = UINT64_C(1) << 20;
+    while (size > 64 && (double)size > rate * SMOOTH_GAP_S)
+        size /= 2;
+    return size;
+}
+
+double plan_gap_ns(const struct plan *plan, const struct row *row)
+{
+    const bool is_paced = plan->rate > 0 && (row->test != TEST_LAT || row->blocks > 0);
+    return is_paced ? (double)row_bytes(row) * NS_PER_S / plan->rate : 0;
+}
+
 uint64_t plan_largest_request(const struct plan *plan)
 {
     return plan->batch_count == 0
@@ -230,12 +289,22 @@ static bool has_row(const struct plan *plan, const struct mode *mode, enum test 
     return size == plan_size(plan, mode, test == TEST_LAT ? 0 : plan->size_count - 1);
 }
 
+/* A path that loses large messages can carry no load. */
+static void add_each_load(const struct plan *plan, struct row row, struct rows *rows)
+{
+    const size_t count = row.test == TEST_LAT && plan->largest_passing == 0 ? plan->load_count : 0;
+    for (size_t i = 0; i < MAX(1, count); i++) {
+        row.load = count > 0 ? &plan->loads[i] : NULL;
+        *LIST_ADD(rows) = row;
+    }
+}
+
 static void add_each_size(const struct plan *plan, struct row row, struct rows *rows)
 {
     for (size_t s = 0; s < count_sizes(plan, row.mode); s++) {
         row.size = plan_size(plan, row.mode, s);
         if (has_row(plan, row.mode, row.test, row.size))
-            *LIST_ADD(rows) = row;
+            add_each_load(plan, row, rows);
     }
 }
 
@@ -247,7 +316,8 @@ struct rows plan_rows(const struct plan *plan)
             for (size_t b = 0; b < MAX(1, plan->batch_count); b++)
                 add_each_size(plan,
                               (struct row){plan->modes[m], .test = plan->tests[t],
-                                           .blocks = plan->batches[b]},
+                                           .blocks = plan->batches[b],
+                                           .is_reversed = plan->is_reversed},
                               &rows);
     return rows;
 }
@@ -399,9 +469,40 @@ static int finish_batches(struct plan *plan, struct error *err)
     return keep_modes_with_blocks(plan, err) != 0 ? -1 : check_pool(plan, err);
 }
 
+static int finish_loads(struct plan *plan, struct error *err)
+{
+    if (plan->load_count == 0)
+        return 0;
+    if (!plan->tests_given)
+        plan_set_tests(plan, plan->rate > 0 ? "lat,bw" : "lat", err);
+    plan->tests_given = true;
+    plan_default_to_ends(plan);
+    if (!plan->time_given)
+        plan->time = LOADED_TIME_NS;
+    return has_test(plan, TEST_LAT) ? 0 : fail(err, ERROR_USAGE, "--load needs the lat test");
+}
+
+static int finish_rate(struct plan *plan, struct error *err)
+{
+    if (plan->rate == 0)
+        return 0;
+    plan_default_to_bandwidth(plan);
+    if (plan->ends_only)
+        plan->sizes[1] = plan_size_for_rate(plan->rate);
+    const uint64_t largest = MAX(plan_largest_request(plan), plan->sizes[plan->size_count - 1]);
+    if (plan->test_count == 1 && plan->tests[0] == TEST_LAT && plan->batch_count == 0)
+        return fail(err, ERROR_USAGE,
+                    "--rate needs the bw or bibw test; for traffic beside lat, give --load");
+    if ((double)largest / plan->rate * NS_PER_S > (double)MAX_GAP_NS)
+        return fail(err, ERROR_USAGE, "at this --rate, %s takes more than the limit of %s",
+                    units_size(largest).text, units_duration((double)MAX_GAP_NS).text);
+    return 0;
+}
+
 int plan_finish(struct plan *plan, struct error *err)
 {
-    if (finish_batches(plan, err) != 0 || finish_duration(plan, err) != 0)
+    if (finish_batches(plan, err) != 0 || finish_loads(plan, err) != 0 ||
+        finish_duration(plan, err) != 0 || finish_rate(plan, err) != 0)
         return -1;
     return finish_limits(plan, err);
 }

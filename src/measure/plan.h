@@ -20,6 +20,7 @@ enum {
     PLAN_MAX_SIZES = 1024,
     PLAN_MAX_REPEATS = 1000,
     PLAN_MAX_LIMITS = 32,
+    PLAN_MAX_LOADS = 32,
 };
 
 #define PLAN_MAX_ITERATIONS UINT64_C(1000000000000)
@@ -43,6 +44,12 @@ struct limits {
     size_t count;
 };
 
+/* An entry of --load. It has a share of the measured bandwidth, or a rate, or neither if idle. */
+struct load {
+    double share, bytes_per_s;
+    char name[32]; /* as the user wrote it */
+};
+
 /* The option table writes into this, and the same struct goes to whatever measures. */
 struct plan {
     const struct mode *modes[MODE_COUNT];
@@ -53,6 +60,10 @@ struct plan {
     uint64_t pool; /* or 0 */
     bool scatter, pool_given;
     struct limits limits;
+    struct load loads[PLAN_MAX_LOADS]; /* if there are any, the first is idle */
+    size_t load_count;
+    double rate;         /* in bytes a second, of each thread and direction, or 0 */
+    bool is_reversed;    /* the peer starts the operations */
     int64_t time;        /* for each row in each repeat */
     uint64_t iterations; /* in place of the time, when not 0 */
     int64_t duration;    /* of the whole run, in place of the time and the repeats, when not 0 */
@@ -76,6 +87,12 @@ static inline uint64_t plan_threads(const struct plan *plan)
     return plan->threads > 0 ? plan->threads : 1;
 }
 
+/* Whether a load needs a pair of runners, which then follows those of the rows. */
+static inline bool plan_has_load(const struct plan *plan)
+{
+    return plan->load_count > 1;
+}
+
 /* One thing that is measured. */
 struct row {
     const struct mode *mode; /* NULL for a collective */
@@ -83,6 +100,8 @@ struct row {
     enum test test; /* collectives, and requests of blocks, are timed as TEST_LAT is */
     uint64_t size;
     uint64_t blocks; /* if not 0, an operation is a request of this many, each of `size` */
+    bool is_reversed;
+    const struct load *load; /* one of the plan's, or NULL */
 
     /* The rest is for collectives. All groups of the split run at once. */
     enum coll_type type;
@@ -104,6 +123,17 @@ static inline bool row_has_rank(const struct row *row, size_t rank)
 {
     return !row->has_group ||
            split_place(row->split, (uint32_t)rank, TEAM_MAX_RANKS).first == row_first_rank(row);
+}
+
+/* The node that has the part of `side` in the row. It also gives the part of a node. */
+static inline enum side row_side(const struct row *row, enum side side)
+{
+    return row->is_reversed ? side_other(side) : side;
+}
+
+static inline bool row_is_loaded(const struct row *row)
+{
+    return row->load != NULL && row->load->share + row->load->bytes_per_s > 0;
 }
 
 struct rows {
@@ -137,6 +167,13 @@ int plan_set_modes(struct plan *plan, const char *list, struct error *err);
 int plan_set_tests(struct plan *plan, const char *list, struct error *err);
 int plan_set_sizes(struct plan *plan, const char *list, struct error *err);
 int plan_set_batches(struct plan *plan, const char *list, struct error *err);
+int plan_set_loads(struct plan *plan, const char *list, struct error *err);
+
+/* The size of message that makes a smooth stream of this many bytes a second. */
+uint64_t plan_size_for_rate(double rate);
+
+/* The time from one operation of a thread to the next that --rate asks for, or 0. */
+double plan_gap_ns(const struct plan *plan, const struct row *row);
 
 int plan_add_size(struct plan *plan, uint64_t size, struct error *err);
 

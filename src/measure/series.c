@@ -6,6 +6,7 @@
 #include "lib/clock.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
+#include "src/measure/load.h"
 
 /* A signal loses the batch that is running, and the link rests between two batches. */
 #define BANDWIDTH_BATCH_NS (250 * NS_PER_MS)
@@ -309,7 +310,7 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
     if (sweep_begin_row(sweep, index, err) != 0 || sweep_verify(sweep, err) != 0 ||
         sweep_time_contiguous(sweep, sweep_time_repeat, err) != 0)
         return -1;
-    if (sweep_begin_row(sweep, index, err) != 0 ||
+    if (sweep_begin_row(sweep, index, err) != 0 || load_begin(sweep, err) != 0 ||
         sweep_warm_up(sweep, MIN(share, NS_PER_S), err) != 0)
         return -1;
     begin_series(&series, sweep, index);
@@ -317,7 +318,7 @@ static int measure_row(struct sweep *sweep, size_t index, struct error *err)
     const int result = run_batches(&series, err);
     sweep->coordinator->sets->stall_finder = NULL;
     stall_finder_close(&series.finder);
-    if (result == 0)
+    if (result == 0 && load_end(sweep, err) == 0)
         sweep_verify(sweep, err);
     if (series.sum.total_ns > 0 && err->kind != ERROR_INTEGRITY)
         end_series(&series);
@@ -369,14 +370,20 @@ static struct span find_whole_span(const struct sweep *sweep)
     return whole;
 }
 
-/* The messages that are known to have arrived by then. */
+/*
+ * The messages that are known to have arrived by then. A put completes when it has left its buffer,
+ * so only the flush at the end of its batch or its request proves anything.
+ */
 static double count_arrived(const struct sweep *sweep, int64_t time)
 {
+    const bool marks_prove = sweep->row->mode->flow != FLOW_WRITES || sweep->row->blocks > 0;
     double arrived = 0;
     FOR_EACH_LIVE_SET (set, sweep->coordinator) {
         struct marked_work works[SIDE_COUNT * MAX_RUNNERS];
-        for (size_t i = list_works(sweep_timing(sweep, set), works); i-- > 0;)
+        for (size_t i = list_works(sweep_timing(sweep, set), works); i-- > 0;) {
+            works[i].marks = marks_prove ? works[i].marks : NULL;
             arrived += marked_work_proved_at(&works[i], time);
+        }
     }
     return arrived;
 }
@@ -416,7 +423,9 @@ static void share_out(const struct sweep *sweep, struct span span)
         const double messages = messages_in(timing, span);
         sample_set_length(sample, span_length(span));
         sample->operations[SIDE_LOCAL] = (uint64_t)MAX(1, llround(messages));
-        sample->speed = total_speed * messages / all_messages;
+        sample->rate = total_speed * messages / all_messages;
+        if (timing->row->test == TEST_LAT)
+            continue;
         sample->parts = (struct parts){0};
         parts_add_work(&sample->parts, (size_t)fmin(MAX_PARTS, messages), span, works,
                        list_works(timing, works));

@@ -14,8 +14,7 @@ int series_run(struct sweep *sweep, struct error *err);
 /*
  * A repeat_timer. It times the bandwidth of all sets over one span of time in which every one of
  * them was running. A link that runs on after the others have ended is faster then, so a sum of
- * whole runs could be more than the network carries. The mode must be of messages, and each set
- * needs a stall finder.
+ * whole runs could be more than the network carries. Each set needs a stall finder.
  */
 int series_time_common_span(const struct sweep *sweep, struct error *err);
 

@@ -23,7 +23,8 @@ double row_messages_per_operation(const struct row *row)
 
 enum side row_timed_side(const struct row *row, enum side side)
 {
-    return row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES ? side_other(side) : side;
+    const bool is_stream = row->test != TEST_LAT && row->mode->flow == FLOW_MESSAGES;
+    return row_side(row, is_stream ? side_other(side) : side);
 }
 
 void sample_reset(struct sample *sample)
@@ -65,6 +66,13 @@ double sample_speed(const struct sample *sample, const struct row *row)
         return NS_PER_S / fmax(1, histogram_percentile(&sample->ticks, 0.5) * sample->ns_per_tick);
     return (double)(sample->operations[SIDE_LOCAL] + sample->operations[SIDE_PEER]) * NS_PER_S /
            (double)sample->total_ns;
+}
+
+double sample_rate(const struct sample *sample)
+{
+    return sample->rate > 0
+               ? sample->rate
+               : (double)sample->operations[SIDE_LOCAL] * NS_PER_S / (double)sample->total_ns;
 }
 
 /* The result is in the histogram's own unit. */
@@ -119,6 +127,8 @@ void tally_add_repeat(struct tally *tally, const struct row *row, const struct n
     for (size_t side = 0; side < SIDE_COUNT; side++)
         repeat.rate[side] = (row->test == TEST_LAT ? 1 : scale) * (double)sample->operations[side] *
                             NS_PER_S / (double)sample->total_ns;
+    if (sample->rate > 0)
+        repeat.rate[SIDE_LOCAL] = sample->rate;
     if (row->test == TEST_LAT) {
         repeat.ticks = summarise(&sample->ticks);
         repeat.ticks.p50 /= scale;
@@ -184,7 +194,8 @@ static void describe_directions(const struct repeat *repeat, const struct row *r
 {
     static const char *const roles[SIDE_COUNT] = {"client", "server"};
     for (enum side from = SIDE_LOCAL; from < SIDE_COUNT; from++) {
-        const double rate = repeat->rate[row->mode->flow == FLOW_READS ? side_other(from) : from];
+        const double rate =
+            repeat->rate[row_side(row, row->mode->flow == FLOW_READS ? side_other(from) : from)];
         struct result_direction *direction = RECORD_ADD(figures, directions);
         RECORD_SET(direction, from, roles[from]);
         RECORD_SET(direction, to, roles[side_other(from)]);

@@ -18,6 +18,7 @@ struct sample {
     double ns_per_tick;  /* for one operation */
     /* If not 0, it takes the place of what sample_speed() derives from the counts. */
     double speed;
+    double rate; /* the same for the operations a second one way, whatever their latency */
     struct result_machine machine; /* just after a repeat; all 0 if it was not probed */
     /* By how many operations a soak's checked batches count for more than they have moved. */
     int64_t credited;
@@ -35,6 +36,7 @@ struct tally {
     struct sample *sum;
     struct reals contiguous; /* by repeat: requests a second, if each is one piece */
     uint64_t checked_bytes, retransmits;
+    double load_bytes, load_ns;           /* that its load has delivered, and in what time */
     struct msg_disturbance *disturbances; /* by node; NULL before the first timed batch */
     struct taken_route route;
     struct traffic traffic;
@@ -44,7 +46,7 @@ struct tally {
 /* A round trip is two messages. */
 double row_messages_per_operation(const struct row *row);
 
-/* A stream of messages is timed by its receiver, and everything else by the side that acts. */
+/* The node that times a side: the receiver of a stream of messages, or else the one that acts. */
 enum side row_timed_side(const struct row *row, enum side side);
 
 void sample_reset(struct sample *sample);
@@ -55,6 +57,9 @@ void sample_set_length(struct sample *sample, int64_t ns);
 
 /* Returns operations a second. For a latency row, it assumes that each one took the p50. */
 double sample_speed(const struct sample *sample, const struct row *row);
+
+/* The operations a second that the leading side has started. */
+double sample_rate(const struct sample *sample);
 
 /* The histogram must not be empty. */
 struct result_latency latency_of_histogram(const struct histogram *histogram, double ns_per_unit);

@@ -12,9 +12,11 @@
 #include "src/base/statistics.h"
 #include "src/base/version.h"
 #include "src/cluster/address.h"
+#include "src/measure/load.h"
 
 /* A row begins with an untimed batch of about this length. */
 #define FIRST_BATCH_NS (300 * NS_PER_US)
+#define LOADED_SLICE_NS (100 * NS_PER_MS)
 
 enum {
     LEAST_IN_SLICE = 4, /* operations, so that they have a useful median */
@@ -249,6 +251,18 @@ static int run_whole_slice(const struct sweep *sweep, int64_t ns, struct error *
     return sweep_run_for(sweep, ns, err);
 }
 
+/* The load must end with the slice, or the other command would be measured under it too. */
+static int run_loaded_slice(struct sweep *sweep, int64_t ns, struct error *err)
+{
+    const int64_t length = MAX(ns, LOADED_SLICE_NS);
+    sweep->timings->batches = 0;
+    sweep->timings->ns[SIDE_LOCAL] = 0;
+    if (load_begin(sweep, err) != 0 || sweep_warm_up(sweep, length, err) != 0 ||
+        sweep_run_for(sweep, length, err) != 0)
+        return -1;
+    return load_end(sweep, err);
+}
+
 /* The slices of one repeat must add up to the --time or --iters that the user has given. */
 static bool wants_more(const struct slicer *slicer)
 {
@@ -280,8 +294,9 @@ static int handle_slice(void *role, const struct message *order, struct error *e
     const int64_t ns = (int64_t)order->slice.ns;
     const int64_t part_ns = (int64_t)order->slice.part_ns;
     timing_reset_sample(timing);
-    const int result = part_ns > 0 ? run_slice_in_parts(slicer, ns, part_ns, err)
-                                   : run_whole_slice(sweep, ns, err);
+    const int result = row_is_loaded(timing->row) ? run_loaded_slice(slicer->sweep, ns, err)
+                       : part_ns > 0              ? run_slice_in_parts(slicer, ns, part_ns, err)
+                                                  : run_whole_slice(sweep, ns, err);
     if (result != 0)
         return -1;
     sample_add(&slicer->repeat, sample, timing->set);
@@ -395,9 +410,10 @@ int turns_run(struct turns *turns, struct sweep *sweep, struct error *err)
 {
     struct slicer slicer = {.sweep = sweep, .state = BETWEEN_ROWS};
     int result = send_frame(turns, list_rows(sweep), err);
-    /* The threads of a runner would share its one CPU. */
+    /* The threads of a runner would share its one CPU, and so would a load. */
     slicer.runners_own_cpus =
         plan_threads(sweep->plan) == 1 && !sweep->has_helper_threads &&
+        !plan_has_load(sweep->plan) &&
         place_runners(sweep->coordinator->sets, sweep->plan->pairs, turns->first_cpu);
     while (result == 0 && slicer.state != FINISHED)
         result = handle_next_order(turns, &slicer, err);

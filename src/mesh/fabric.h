@@ -157,7 +157,7 @@ static inline bool fabric_is_soak(const struct fabric *fabric)
 /* Whether its figures are those of one span of time, in which all its links are busy. */
 static inline bool pattern_is_load(enum pattern pattern)
 {
-    return pattern == PATTERN_INCAST || pattern == PATTERN_BISECTION;
+    return pattern_has_root(pattern) || pattern == PATTERN_BISECTION;
 }
 
 static inline struct miss fabric_judge(const struct fabric *fabric, const struct link *link,
@@ -210,8 +210,8 @@ void devices_judge_counters(struct fabric *fabric);
 
 /*
  * Measures the links at once, and keeps their incidents as evidence. No rank may be in two, unless
- * they follow each other and lead to one rank; then all those fail if one does. A rank that is lost
- * leaves its link's reading empty.
+ * they follow each other and have it at one end; then all those fail if one does. A rank that is
+ * lost leaves its link's reading empty.
  */
 int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *probes,
                  struct error *err);

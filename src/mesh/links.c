@@ -201,7 +201,8 @@ void probes_add(struct probes *probes, struct link *link)
 
 bool probes_share_rank(const struct probes *probes)
 {
-    return probes->count > 1 && probes->each[0].link->to == probes->each[1].link->to;
+    return probes->count > 1 && (probes->each[0].link->to == probes->each[1].link->to ||
+                                 probes->each[0].link->from == probes->each[1].link->from);
 }
 
 void probes_clear(struct probes *probes)

@@ -245,7 +245,7 @@ void flaw_clear(struct flaw *flaw);
 
 void probes_add(struct probes *probes, struct link *link);
 
-/* Whether all lead to the same rank, as those of an incast do. */
+/* Whether all have one end in common, as those of an incast or a fanout do. */
 bool probes_share_rank(const struct probes *probes);
 
 /* Closes the readings that no link has taken, and leaves the list empty. */

@@ -10,17 +10,23 @@ enum pattern {
     PATTERN_PAIRS,
     PATTERN_QUICK,
     PATTERN_INCAST,
+    PATTERN_FANOUT,
     PATTERN_BISECTION,
     PATTERN_COUNT,
 };
 
 struct mesh_options {
     enum pattern pattern;
-    uint64_t root;    /* of an incast */
+    uint64_t root;    /* see pattern_has_root() */
     double tolerance; /* the fraction by which a healthy link may be below the reference */
     bool per_device;
     bool together;
 };
+
+static inline bool pattern_has_root(enum pattern pattern)
+{
+    return pattern == PATTERN_INCAST || pattern == PATTERN_FANOUT;
+}
 
 const char *pattern_name(enum pattern pattern);
 uint32_t pattern_most_ranks(enum pattern pattern);

@@ -109,13 +109,14 @@ static void fill_ring(struct fabric *fabric, uint32_t step, struct probes *probe
     walk_ring(fabric, step, &fabric->links, probes);
 }
 
-static void fill_incast(struct fabric *fabric, uint32_t step, struct probes *probes)
+static void fill_around_root(struct fabric *fabric, uint32_t step, struct probes *probes)
 {
     const uint32_t root = (uint32_t)fabric->options->root;
+    const bool sends = fabric->options->pattern == PATTERN_FANOUT;
     (void)step;
     for (uint32_t rank = 0; rank < fabric->ranks; rank++)
         if (rank != root)
-            probes_add(probes, links_get(&fabric->links, rank, root));
+            probes_add(probes, links_get(&fabric->links, sends ? root : rank, sends ? rank : root));
 }
 
 static void fill_bisection(struct fabric *fabric, uint32_t step, struct probes *probes)
@@ -127,7 +128,7 @@ static void fill_bisection(struct fabric *fabric, uint32_t step, struct probes *
 
 static const struct {
     const char *name;
-    /* All pairs give ranks^2 rows, and the root of an incast has a runner for each sender. */
+    /* All pairs give ranks^2 rows, and a root has a runner for each other rank. */
     uint32_t most_ranks;
     int64_t time; /* of a row unless --time is given, or 0 for the usual default */
     void (*fill)(struct fabric *fabric, uint32_t step, struct probes *probes);
@@ -135,7 +136,8 @@ static const struct {
 } patterns[PATTERN_COUNT] = {
     [PATTERN_PAIRS] = {"pairs", MAX_RUNNERS, 0, fill_pairs, count_pair_steps},
     [PATTERN_QUICK] = {"quick", MAX_RANKS, 20 * NS_PER_MS, fill_ring, count_ring_steps},
-    [PATTERN_INCAST] = {"incast", MAX_RUNNERS, NS_PER_S, fill_incast, NULL},
+    [PATTERN_INCAST] = {"incast", MAX_RUNNERS, NS_PER_S, fill_around_root, NULL},
+    [PATTERN_FANOUT] = {"fanout", MAX_RUNNERS, NS_PER_S, fill_around_root, NULL},
     [PATTERN_BISECTION] = {"bisection", MAX_RANKS, NS_PER_S, fill_bisection, NULL},
 };
 
@@ -160,25 +162,34 @@ static uint32_t count_steps(const struct fabric *fabric)
 /* A load pattern has one total, over one span of time. Returns what conflicts, or NULL. */
 static const char *find_load_conflict(const struct mesh_options *options, const struct plan *plan)
 {
-    if (plan->test_count > 1 || plan->tests[0] != TEST_BW)
+    const bool has_root = pattern_has_root(options->pattern);
+    if (plan->batch_count == 0 && (plan->test_count > 1 || plan->tests[0] != TEST_BW))
         return "measures bandwidth one way, so it takes no other test and no limit on latency";
-    if (plan->mode_count > 1 || plan->modes[0]->flow != FLOW_MESSAGES)
+    if (!has_root && (plan->mode_count > 1 || plan->modes[0]->flow != FLOW_MESSAGES))
         return "takes one mode, which is tag, stream or am";
+    if (plan->mode_count > 1 || plan->modes[0]->only_size != 0)
+        return "takes one mode, which is tag, stream, am, put or get";
+    if (plan->batch_count > 1)
+        return "takes one count for --batch";
     if (plan->size_count > 1 && !plan->ends_only)
         return "takes one size";
     if (plan->iterations != 0 || plan->repeats > 1)
         return "runs once, for --time or --duration, so it takes no --iters or --repeats";
     if (options->per_device)
         return "has one total, so it takes no --per-device; choose a rail with --device";
-    if (options->pattern == PATTERN_INCAST && plan->pairs > 1)
-        return "has one process on each sender, so it takes no --pairs";
-    if (options->pattern == PATTERN_INCAST && plan->max_stall != 0)
-        return "cannot date the stalls of a sender, so it takes no --max-stall";
+    if (has_root && plan->pairs > 1)
+        return "has one pair of processes for each link, so it takes no --pairs";
+    if (has_root && plan->max_stall != 0)
+        return "cannot date the stalls of a link, so it takes no --max-stall";
     return NULL;
 }
 
 int mesh_finish_plan(const struct mesh_options *options, struct plan *plan, struct error *err)
 {
+    if (plan->batch_count > 0 && !pattern_has_root(options->pattern))
+        return fail(err, ERROR_USAGE, "--batch needs --pattern incast or fanout");
+    if (plan->batch_count > 0 && !plan->sizes_given)
+        plan->sizes_given = plan_set_sizes(plan, "32K", err) == 0;
     plan_default_to_ends(plan);
     if (!plan->time_given && patterns[options->pattern].time != 0)
         plan->time = patterns[options->pattern].time;
@@ -188,6 +199,8 @@ int mesh_finish_plan(const struct mesh_options *options, struct plan *plan, stru
         if (conflict != NULL)
             return fail(err, ERROR_USAGE, "--pattern %s %s", pattern_name(options->pattern),
                         conflict);
+        /* The pattern says which way the data goes, so it is the receivers that get. */
+        plan->is_reversed = plan->modes[0]->flow == FLOW_READS;
     }
     return plan_finish(plan, err);
 }
@@ -232,8 +245,8 @@ static bool has_shared_failure(const struct probes *probes)
     return false;
 }
 
-/* The links of an incast fail together. This tries each alone, and keeps those that work. */
-static int drop_failed_senders(struct fabric *fabric, struct probes *probes, struct error *err)
+/* The links of a root fail together. This tries each alone, and keeps those that work. */
+static int drop_failed_links(struct fabric *fabric, struct probes *probes, struct error *err)
 {
     struct plan brief = fabric->plan;
     struct probes working = {0};
@@ -261,7 +274,7 @@ static int measure_step(struct fabric *fabric, struct probes *probes, struct err
         return -1;
     if (!has_shared_failure(probes))
         return 0;
-    if (drop_failed_senders(fabric, probes, err) != 0)
+    if (drop_failed_links(fabric, probes, err) != 0)
         return -1;
     return fabric_probe(fabric, &plan, probes, err);
 }

@@ -75,7 +75,8 @@ static void open_pair(const struct fabric *fabric, struct pair *pair, struct nod
 static void share_failure(struct node_set *sets, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
-        if (sets[i].nodes[SIDE_PEER].member != sets[i - 1].nodes[SIDE_PEER].member)
+        if (sets[i].nodes[SIDE_PEER].member != sets[i - 1].nodes[SIDE_PEER].member &&
+            sets[i].nodes[SIDE_LOCAL].member != sets[i - 1].nodes[SIDE_LOCAL].member)
             continue;
         if (sets[i].failure->kind != ERROR_NONE)
             error_copy(sets[i - 1].failure, sets[i].failure);

@@ -228,7 +228,7 @@ static void show_step(const struct fabric *fabric, const struct probes *probes)
 
 void soak_note(struct fabric *fabric, const struct probes *probes)
 {
-    struct interval into_root = {0};
+    struct interval of_root = {0};
     FOR_EACH (probe, probes) {
         if (reading_is_empty(&probe->reading))
             continue;
@@ -236,16 +236,18 @@ void soak_note(struct fabric *fabric, const struct probes *probes)
         if (reading_is_whole(&probe->reading))
             add_to_history(probe->link, &probe->reading, fabric->intervals_of_row);
         const struct interval interval = host_interval(&probe->reading);
-        timeline_add_interval(&fabric->hosts[probe->link->from].timeline, interval);
-        if (probes_share_rank(probes))
-            into_root = (struct interval){interval.start, interval.ns,
-                                          .bytes = into_root.bytes + interval.bytes};
-        else
-            timeline_add_interval(&fabric->hosts[probe->link->to].timeline, interval);
+        const uint32_t ends[] = {probe->link->from, probe->link->to};
+        for (size_t i = 0; i < COUNT_OF(ends); i++) {
+            if (probes_share_rank(probes) && ends[i] == fabric->options->root)
+                of_root = (struct interval){interval.start, interval.ns,
+                                            .bytes = of_root.bytes + interval.bytes};
+            else
+                timeline_add_interval(&fabric->hosts[ends[i]].timeline, interval);
+        }
     }
     slumps_note(fabric, probes);
-    if (into_root.ns > 0)
-        timeline_add_interval(&fabric->hosts[fabric->options->root].timeline, into_root);
+    if (of_root.ns > 0)
+        timeline_add_interval(&fabric->hosts[fabric->options->root].timeline, of_root);
     show_step(fabric, probes);
 }
 

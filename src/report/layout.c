@@ -32,6 +32,16 @@ static struct phrase bit_rate_cell(const struct result *row)
     return phrase_of("%s", units_bit_rate(row->bandwidth_bytes_per_s).text);
 }
 
+static struct phrase load_cell(const struct result *row)
+{
+    return phrase_of("%s", or_empty(row->load));
+}
+
+static struct phrase over_idle_cell(const struct result *row)
+{
+    return row->has.latency_over_idle ? phrase_of("%.2fx", row->latency_over_idle) : phrase_of("-");
+}
+
 #define FIELD(member) .path = RECORD_PATH(result, member)
 #define SIZE .title = "size", .cell = size_cell
 
@@ -41,6 +51,17 @@ static const struct column latency_columns[] = {
     {FIELD(latency_us.mean)},
     {FIELD(latency_us.p99)},
     {FIELD(latency_us.max)},
+    {FIELD(spread)},
+    {0},
+};
+
+static const struct column load_columns[] = {
+    {SIZE},
+    {.title = "load", .cell = load_cell},
+    {FIELD(background_bytes_per_s)},
+    {FIELD(latency_us.p50)},
+    {FIELD(latency_us.p99)},
+    {.title = "p50 / idle", .cell = over_idle_cell},
     {FIELD(spread)},
     {0},
 };
@@ -251,7 +272,7 @@ static void add_details(struct document *document, struct rows rows)
     struct texts disturbances = {0};
     double checked = 0;
     document_begin(document, BLOCK_DETAILS);
-    if (rows.each->has.share_of_contiguous && rows.each->batch > 1)
+    if (rows.each->has.share_of_contiguous && rows.each->batch > 1 && !rows.each->has.load)
         add_sufficient_size(document, rows);
     add_ways(document, rows);
     add_devices_used(document, rows);
@@ -328,6 +349,8 @@ static struct phrase heading_of_test(const struct result *row)
 
 static const struct column *columns_of(const struct result *row)
 {
+    if (row->has.load)
+        return load_columns;
     if (row->has.batch)
         return block_columns;
     if (result_metric(row) == METRIC_LATENCY)

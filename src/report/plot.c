@@ -350,6 +350,8 @@ static struct phrase variant_of(const struct result *row)
     if (!text_is(row->mem, "host") || !text_is(row->peer_mem, "host"))
         phrase_add(&variant, ", %s-%s", or_empty(row->mem), or_empty(row->peer_mem));
     phrase_add(&variant, "%s", result_parallelism(row).text);
+    if (row->has.load)
+        phrase_add(&variant, ", load %s", or_empty(row->load));
     if (row->has.batch)
         phrase_add(&variant, ", %s", result_blocks(row).text);
     else if (strstr(row->id, "/w") != NULL)

@@ -180,18 +180,18 @@ static void sample_report_field(const struct sampler *sampler, const struct repo
 }
 
 /* The rate of a latency test and the latency of a transfer are not what those rows measure. */
-static bool is_measured(const struct result *row, enum record_unit unit)
+static bool is_measured(const struct result *row, const struct record_field *field)
 {
-    if (unit == UNIT_MICROSECONDS)
+    if (field->unit == UNIT_MICROSECONDS)
         return result_metric(row) == METRIC_LATENCY;
-    return unit != UNIT_RATE || !text_is(row->test, "lat");
+    return !text_is(field->key, "bandwidth_bytes_per_s") || !text_is(row->test, "lat");
 }
 
 /* `statistic` may be NULL. */
 static void sample_value(const struct sampler *sampler, const struct result *row,
                          struct record_value value, const char *statistic)
 {
-    if (value.member == NULL || !is_measured(row, value.field->unit))
+    if (value.member == NULL || !is_measured(row, value.field))
         return;
     struct labels labels = labels_of_row(sampler, row);
     add_label(&labels, "statistic", statistic);

@@ -123,20 +123,20 @@ RECORD_DECLARE(report_finding, REPORT_FINDING_FIELDS);
       "The host's outages, if it had any. They have the same keys as stalls.", .part = "mesh")
 RECORD_DECLARE(report_host, REPORT_HOST_FIELDS);
 
-#define REPORT_PLAN_FIELDS(F)                                           \
-    F(REAL, seconds, NULLABLE, .rule = RULE_POSITIVE)                   \
-    F(REAL, duration_s, OPTIONAL, .rule = RULE_POSITIVE)                \
-    F(REAL, interval_s, OPTIONAL, .rule = RULE_POSITIVE)                \
-    F(COUNT, iterations, NULLABLE, .rule = RULE_FROM(1))                \
-    F(COUNT, warmup, NULLABLE)                                          \
-    F(COUNT, repeats, ALWAYS, .rule = RULE_FROM(1))                     \
-    F(TEXT, wait, ALWAYS, .words = "spin sleep")                        \
-    F(FLAG, tuned, ALWAYS)                                              \
-    F(TEXT, like, OPTIONAL_NULLABLE)                                    \
-    F(TEXT, error_handling, OPTIONAL, .words = "none peer")             \
-    F(REAL, tolerance, OPTIONAL, .rule = RULE_FROM(0))                  \
-    F(TEXT, pattern, OPTIONAL, .words = "pairs quick incast bisection") \
-    F(JSON, environment, OPTIONAL, .rule = RULE_SETTINGS)               \
+#define REPORT_PLAN_FIELDS(F)                                                  \
+    F(REAL, seconds, NULLABLE, .rule = RULE_POSITIVE)                          \
+    F(REAL, duration_s, OPTIONAL, .rule = RULE_POSITIVE)                       \
+    F(REAL, interval_s, OPTIONAL, .rule = RULE_POSITIVE)                       \
+    F(COUNT, iterations, NULLABLE, .rule = RULE_FROM(1))                       \
+    F(COUNT, warmup, NULLABLE)                                                 \
+    F(COUNT, repeats, ALWAYS, .rule = RULE_FROM(1))                            \
+    F(TEXT, wait, ALWAYS, .words = "spin sleep")                               \
+    F(FLAG, tuned, ALWAYS)                                                     \
+    F(TEXT, like, OPTIONAL_NULLABLE)                                           \
+    F(TEXT, error_handling, OPTIONAL, .words = "none peer")                    \
+    F(REAL, tolerance, OPTIONAL, .rule = RULE_FROM(0))                         \
+    F(TEXT, pattern, OPTIONAL, .words = "pairs quick incast fanout bisection") \
+    F(JSON, environment, OPTIONAL, .rule = RULE_SETTINGS)                      \
     F(TEXT, engine_version, OPTIONAL_NULLABLE)
 RECORD_DECLARE(report_plan, REPORT_PLAN_FIELDS);
 
@@ -228,9 +228,9 @@ RECORD_DECLARE(report_congestion, REPORT_CONGESTION_FIELDS);
 RECORD_DECLARE(report_together, REPORT_TOGETHER_FIELDS);
 
 #define REPORT_LOAD_FIELDS(F)                                    \
-    F(TEXT, pattern, ALWAYS, .words = "incast bisection")        \
+    F(TEXT, pattern, ALWAYS, .words = "incast fanout bisection") \
     F(REAL, bandwidth_bytes_per_s, ALWAYS, .rule = RULE_FROM(0), \
-      .metric = "ucxtool_load_bytes_per_second The total bandwidth of an incast or a bisection.")
+      .metric = "ucxtool_load_bytes_per_second The total of an incast, a fanout or a bisection.")
 RECORD_DECLARE(report_load, REPORT_LOAD_FIELDS);
 
 #define REPORT_OVERALL_FIELDS(F)                         \
@@ -461,7 +461,7 @@ RECORD_DECLARE(report_mix, REPORT_MIX_FIELDS);
     F(REAL, mix_seconds, OPTIONAL, "The sum of calls times p50, if all those rows were measured.", \
       .part = "some", .rule = RULE_FROM(0),                                                        \
       .metric = "ucxtool_mix_seconds The time that the calls of a logged job take.")               \
-    F(RECORD(report_load), load, OPTIONAL, "The total bandwidth of an incast or a bisection.",     \
+    F(RECORD(report_load), load, OPTIONAL, "The total of an incast, a fanout or a bisection.",     \
       .part = "mesh")                                                                              \
     F(RECORD(report_comparison), comparison, OPTIONAL,                                             \
       "The summary of {compare}; see [Comparisons].", .part = "some")                              \

@@ -238,6 +238,10 @@ struct phrase result_parallelism(const struct result *row)
     if (row->has.threads)
         phrase_add(&text, ", %" PRIu64 " thread%s%s", row->threads, row->threads == 1 ? "" : "s",
                    row->shared_worker ? " on a shared worker" : "");
+    if (row->reverse)
+        phrase_add(&text, ", reversed");
+    if (row->has.rate_bytes_per_s)
+        phrase_add(&text, ", held to %s", units_rate(row->rate_bytes_per_s).text);
     return text;
 }
 

@@ -210,6 +210,18 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       "worker. The id then has `/tN`, and `/shared`.",                                             \
       .rule = RULE_FROM(1), .csv = "53")                                                           \
     F(FLAG, shared_worker, OPTIONAL, .csv = "54")                                                  \
+    F(FLAG, reverse, OPTIONAL, "True with --reverse. The id then has `/reverse`.", .csv = "57")    \
+    F(REAL, rate_bytes_per_s, OPTIONAL, "The --rate of the row. The id then has `/rateBYTES`.",    \
+      .rule = RULE_POSITIVE, .csv = "58")                                                          \
+    F(TEXT, load, OPTIONAL,                                                                        \
+      "The row's entry of --load. Unless that is 0, the id has `/loadN%` or `/loadBYTES`.",        \
+      .csv = "59")                                                                                 \
+    F(REAL, background_bytes_per_s, OPTIONAL, "What that load has really delivered.",              \
+      .rule = RULE_FROM(0), .csv = "60", .title = "achieved", .unit = UNIT_RATE,                   \
+      .metric = "ucxtool_background_bytes_per_second The load under which a row was measured.")    \
+    F(REAL, latency_over_idle, OPTIONAL, "The row's p50 divided by that without a load.",          \
+      .rule = RULE_POSITIVE, .csv = "61",                                                          \
+      .metric = "ucxtool_latency_over_idle The p50 under a load over that without one.")           \
     F(COUNT, batch, OPTIONAL,                                                                      \
       "With --batch: the blocks in a request, whether they were scattered, and the size of their " \
       "pool. The test is then `batch`, the size is that of a block, and the latency is that of a " \
@@ -388,8 +400,8 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       .part = "mesh", .rule = "'required': ['messages_per_s']")                                    \
     F(TEXT, first_fault, OPTIONAL, "The message of such a link's first failure.", .part = "mesh",  \
       .rule = RULE_NOT_EMPTY)                                                                      \
-    F(REAL, share, OPTIONAL, "The link's fraction of the total of an incast or a bisection.",      \
-      .part = "mesh", .rule = "'minimum': 0, 'maximum': 1")                                        \
+    F(REAL, share, OPTIONAL, "The link's fraction of the total in `load`.", .part = "mesh",        \
+      .rule = "'minimum': 0, 'maximum': 1")                                                        \
     F(LIST(result_limit), limits, OPTIONAL,                                                        \
       "Present only if a limit applies to the row. `bound` is text, and `met` a flag.")            \
     F(REAL, change, OPTIONAL_NULLABLE,                                                             \
@@ -549,7 +561,7 @@ struct phrase result_route(const struct result *row);
 /* In a row of --batch: "256 scattered blocks", with a pool and a window that were chosen. */
 struct phrase result_blocks(const struct result *row);
 
-/* Such as ", 2 pairs, 4 threads". It is empty for one of each. */
+/* Such as ", 2 pairs, 4 threads". It is empty for one of each, the usual way, at full speed. */
 struct phrase result_parallelism(const struct result *row);
 
 /* Such as "0-7" or "1,9..57", for the ranks of a row of --split. */

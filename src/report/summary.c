@@ -169,10 +169,11 @@ static struct link_group *group_for(struct link_groups *groups, const struct res
     struct link_group *group = LIST_ADD(groups);
     group->metric = result_metric(row);
     group->title =
-        phrase_of("%s %s%s at %s%s", or_empty(row->mode),
+        phrase_of("%s %s%s%s at %s%s", or_empty(row->mode),
                   group->metric == METRIC_LATENCY ? "latency" : "bandwidth",
-                  text_is(row->test, "bibw") ? " both ways" : "", units_size(row->size_bytes).text,
-                  phrase_after(" over ", row->device).text);
+                  text_is(row->test, "bibw") ? " both ways" : "",
+                  row->has.batch ? phrase_after(" of ", result_blocks(row).text).text : "",
+                  units_size(row->size_bytes).text, phrase_after(" over ", row->device).text);
     return group;
 }
 
