@@ -44,6 +44,14 @@ make_results() { # HOST...
     same_trees n2/results two/n2/results
 }
 
+@test "the hosts share the rate of --bwlimit" {
+    make_hosts n{1..4}
+    random_file n1/file 100K
+    tee n{2..4}/file <n1/file >/dev/null
+    ucxtool 0 sync --bwlimit 1MB/s 'n[1-4]:file' out
+    holds 'all(.results[]; .bandwidth_bytes_per_s < 400000)'
+}
+
 @test "hosts that are down, lack the source or cannot be stored are named, and the others finish" {
     make_results n1 taken n5
     mkdir lacks out

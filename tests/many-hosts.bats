@@ -98,6 +98,24 @@ process_on() { # HOST
     cmp file n2/file
 }
 
+@test "each try computes the checksum of a split file afresh" {
+    make_hosts n{1..2}
+    random_file file 4M
+    on_host_use n1 env "LD_PRELOAD=$BUILD/tests/fault.so" FAULT=flip-payload
+    ucxtool 0 send --ssh --hosts 'n[1-2]' -P 2 file
+    holds '[.results[].checksum] == [$sum, $sum]' --arg sum "$(digest_of file)"
+    cmp file n2/file
+}
+
+@test "an ssh that -e names asks no questions either" {
+    make_hosts n{1..2} bin
+    printf '#!/bin/sh\necho "$1 $2 $3" >>options\nshift 3\nexec "%s" "$@"\n' "$UCXTOOL_SSH" >bin/ssh
+    chmod +x bin/ssh
+    seq 9 >file
+    ucxtool 0 sync -e "$PWD/bin/ssh -4" file 'n[1-2]:'
+    [[ $(uniq options) == '-4 -o BatchMode=yes' ]]
+}
+
 @test "a host that stops answering is bypassed after the timeout" {
     own_clock
     start_paused_chain --timeout 10

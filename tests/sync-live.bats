@@ -31,10 +31,11 @@ checkpoint() { # NAME
     ln -sfn "$1" src/latest
 }
 
-# Writes "src/state" anew, longer and with another start, each time that the sender has listed it.
-keep_rewriting() {
-    CLIENT_IN=(env "REWRITTEN=$PWD/src/state")
-    with_fault rewrite
+# Has the client run a command after each listing, and in a pull a second one before the next.
+after_each_listing() { # COMMAND [COMMAND]
+    CLIENT_IN=(env "ON_FRAME=case \$1 in prepare) $1 ;; list_again) ${2:-} ;; esac")
+    with_fault on-frame
+    on_host_use other env -u FAULT
 }
 
 @test "a log that is held open arrives as it was listed, and the next run sends the rest" {
@@ -128,7 +129,7 @@ keep_rewriting() {
         mkdir copy
         echo old | tee copy/{state,extra} src/state >src/new
         ln -f src/state src/second
-        keep_rewriting
+        after_each_listing "echo \$\$ >>$PWD/count && tac $PWD/count >$PWD/src/state"
         ucxtool 7 sync -H --delete "$source" copy
         fails_with unsettled 'and 1 more kept changing, so no file was changed.*--skip-changing'
         [[ $(echo copy/*) == 'copy/extra copy/state' ]]
@@ -136,6 +137,81 @@ keep_rewriting() {
         holds '(.changing | sort) == ["second", "state"] and .results[0].verified'
         [[ $(ls -A copy) == $'new\nstate' && $(<copy/state) == old ]]
     done
+}
+
+@test "a file that is always back after it has vanished is not taken for gone" {
+    make_hosts other
+    mkdir src copy
+    echo old >copy/last
+    echo newer >src/last
+    after_each_listing 'rm -f src/last' 'echo newer >src/last'
+    ucxtool 7 sync "other:$PWD/src/" copy
+    fails_with unsettled 'last kept changing'
+}
+
+@test "no link arrives whose target is left out with the directory that holds it" {
+    local step='d=step$$; mkdir -p src/$d/empty; echo new >src/$d/file; ln -sfn $d/empty src/latest'
+    make_hosts other
+    sh -c "$step"
+    ucxtool 0 sync src/ copy
+    describe_files copy >before
+    rm -r src/step*
+    sh -c "$step"
+    after_each_listing "rm -r src/step*; $step"
+    ucxtool 7 sync --delete "other:$PWD/src/" copy
+    describe_files copy | diff before -
+}
+
+@test "a destination that is the source itself keeps what the job has written since the listing" {
+    local way log
+    for way in local push pull chain; do
+        rm -rf src host other
+        checkpoint step1
+        mkdir host
+        ln -s ../src host/copy
+        exec {log}>>src/log
+        echo first >>"/dev/fd/$log"
+        start_listed "$way" --delete
+        echo second >>"/dev/fd/$log"
+        checkpoint step2
+        goes_on_to 0
+        echo third >>"/dev/fd/$log"
+        exec {log}>&-
+        [[ $(xargs <src/log) == 'first second third' && $(<src/latest/a) == step2 ]]
+        [[ $way != chain ]] || cmp src/step1/a other/copy/step1/a
+    done
+}
+
+@test "other sources, and other names, still arrive in the directory that holds a source" {
+    mkdir here far away
+    seq 9 | tee here/own far/first >away/last
+    ln -s last away/link
+    touch here/extra
+    ucxtool 0 sync --delete far/ here/own away/{link,last} here
+    holds '.results[0].skipped_files == 1'
+    ucxtool 0 sync here/own here/second
+    [[ $(cd here && echo *) == 'first last link own second' ]]
+}
+
+@test "what --delete-before has deleted stays in the report after another listing" {
+    mkdir -p src host/copy
+    echo old | tee src/state >host/copy/extra
+    AT=move start_listed push -v --delete-before
+    echo longer >src/state
+    goes_on_to 0
+    changes_are 'delete extra' 'send state'
+    holds '.results[0].deleted == 1'
+}
+
+@test "a gather names the host of what has vanished or keeps changing" {
+    make_hosts n1
+    mkdir n1/run
+    echo old | tee n1/run/{gone,state} >n1/run/still
+    after_each_listing 'rm -f n1/run/gone; echo $$ >>count; tac count >n1/run/state'
+    on_host_use n1 env -u FAULT
+    ucxtool 7 sync --skip-changing 'n[1]:run/' out
+    holds '.vanished == ["n1: gone"] and .changing == ["n1: state"]'
+    [[ $(ls -A out/n1) == still ]]
 }
 
 @test "files are put in place first, then links, and deletions come last" {

@@ -80,17 +80,24 @@ static void make_command(char *command, const struct ssh_options *options)
     append_quoted(command, SSH_PEER_COMMAND);
 }
 
+/* Another program may not know ssh's options. */
+static bool runs_ssh(const char *login)
+{
+    char program[PATH_MAX];
+    snprintf(program, sizeof(program), "%.*s", (int)strcspn(login, " \t"), login);
+    return strcmp(basename(program), "ssh") == 0;
+}
+
 static _Noreturn void become_ssh(const struct ssh *ssh, int fd)
 {
     const struct ssh_options *options = ssh->options;
     const uint16_t port = ssh->address.port;
     const char *custom = getenv("UCXTOOL_SSH");
+    const char *login = custom == NULL || custom[0] == '\0' ? "ssh -T" : custom;
     char script[COMMAND_SIZE] = "exec ";
     char command[COMMAND_SIZE];
-    if (custom != NULL && custom[0] != '\0')
-        text_append(script, sizeof(script), "%s", custom);
-    else
-        text_append(script, sizeof(script), "ssh -T%s", ssh->unattended ? " -o BatchMode=yes" : "");
+    text_append(script, sizeof(script), "%s%s", login,
+                ssh->unattended && runs_ssh(login) ? " -o BatchMode=yes" : "");
     if (port != 0)
         text_append(script, sizeof(script), " -p %u", port);
     text_append(script, sizeof(script), " \"$@\"");

@@ -25,26 +25,26 @@
       R(COUNT, stripes) R(COUNT, encryption, ENCRYPTION_REQUIRED) O(TEXT, memory)                  \
       R(U64, size) N(MSG_INVENTORY, inventory, inventory) N(MSG_INPUT, input, input)               \
       O(ARRAY, warnings) O(ARRAY, unreadable) R(FLAG, wants_file_list) R(FLAG, is_in_place)        \
-      R(FLAG, has_other_writer) R(FLAG, no_such_region) R(FLAG, unfinished_merge) \
-      O(ARRAY, vanished) O(ARRAY, changing) O(NAME, stale_partial)) \
-    /* To the supervisor of a server that sends, after a round with misses. */ \
-    M(MSG_LIST_AGAIN, list_again, MSG_LISTED, I(MSG_TRANSFER, transfer)) \
-    M(MSG_LISTED, listed, MSG_NONE, I(MSG_TERMS, terms))                \
+      R(FLAG, has_other_writer) R(FLAG, no_such_region) R(FLAG, unfinished_merge)                  \
+      O(ARRAY, vanished) O(ARRAY, changing) O(NAME, stale_partial) O(NAME, lease))                 \
+    /* To the supervisor of a server that sends, after a round with misses. */                     \
+    M(MSG_LIST_AGAIN, list_again, MSG_LISTED, I(MSG_TRANSFER, transfer))                           \
+    M(MSG_LISTED, listed, MSG_NONE, I(MSG_TERMS, terms))                                           \
                                                                                                    \
     /* Orders of a transfer. */                                                                    \
     M(MSG_OPEN_STRIPE, open_stripe, MSG_OPENED,                                                    \
       I(MSG_PLACEMENT, placement) R(OBJECT, settings) R(FLAG, sleeps) R(COUNT, chunk_size)         \
       R(COUNT, window) O(COUNT, position) O(FLAG, has_next) O(TEXT, cipher) O(TEXT, secret)        \
       O(TEXT, next_cipher) O(TEXT, next_secret) O(REAL, most_bytes_per_s)                          \
-      H(COUNT, numa_node) O(COUNT, numa_neighbours) O(COUNT, spare_cores))                                               \
-    M(MSG_PREPARE, prepare, MSG_DONE, O(COUNT, entries))                                                            \
+      H(COUNT, numa_node) O(COUNT, numa_neighbours) O(COUNT, spare_cores) O(ARRAY, leases))        \
+    M(MSG_PREPARE, prepare, MSG_DONE, O(COUNT, entries))                                           \
     M(MSG_MOVE, move, MSG_MOVED, )                                                                 \
     /* The payload that this end has sent; then bytes and counts of its files. */                  \
     M(MSG_MOVED, moved, MSG_NONE,                                                                  \
       I(MSG_ROUTE, route) R(COUNT, bytes) R(COUNT, messages) R(TEXT, digest) R(ARRAY, latency_ns)  \
       R(COUNT, cpu_ns) R(COUNT, written) R(COUNT, kept) R(COUNT, holes) R(COUNT, needed_bytes)     \
       R(COUNT, skipped_files) R(COUNT, deleted) O(COUNT, received) O(ARRAY, marks)                 \
-      O(COUNT, misses) I(MSG_DISTURBANCE, disturbance) O(TEXT, cpus))                                               \
+      O(COUNT, misses) I(MSG_DISTURBANCE, disturbance) O(TEXT, cpus))                              \
     M(MSG_COMMIT, commit, MSG_COMMITTED, O(OBJECT, row))                                           \
     M(MSG_COMMITTED, committed, MSG_NONE,                                                          \
       O(FLAG, has_narrowed) O(FLAG, lacks_modes) O(FLAG, lacks_times))                             \

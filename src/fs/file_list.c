@@ -78,8 +78,8 @@ uint64_t file_list_limit(const struct job *job)
     /* Each entry may bring a note on its owner and one on its group. So may the top. */
     const uint64_t note = sizeof(struct record) + NAME_MAX;
     const uint64_t for_entries = (job->entries + 2) * (3 * note + sizeof(uint32_t) + PATH_MAX);
-    /* An empty source, or a skipped file, has a note and no entry. */
-    const uint64_t spared = job->policy.deletes ? FILE_LIST_MAX_ENTRIES : 0;
+    /* A source, a skipped file or a receiver may have a note and no entry. */
+    const uint64_t spared = job->policy.deletes || job->policy.is_live ? FILE_LIST_MAX_ENTRIES : 0;
     return MIN(FILE_LIST_MAX_BYTES, for_entries + spared * sizeof(struct record));
 }
 
@@ -275,7 +275,8 @@ int file_list_count(struct job *job, uint64_t *bytes, struct error *err)
     return result;
 }
 
-int file_list_leave_out(const struct job *job, const bool *is_left_out, struct error *err)
+int file_list_leave_out(const struct job *job, const bool *is_left_out, uint64_t count,
+                        struct error *err)
 {
     const int fd = job->fd[JOB_FULL_LIST];
     struct entry entry;
@@ -292,7 +293,7 @@ int file_list_leave_out(const struct job *job, const bool *is_left_out, struct e
             continue;
         serial++;
         if (entry.depth <= top)
-            top = is_left_out[serial] ? entry.depth : SIZE_MAX;
+            top = serial <= count && is_left_out[serial] ? entry.depth : SIZE_MAX;
         if (top != SIZE_MAX &&
             pwrite(fd, &flags, sizeof(flags), at + (off_t)offsetof(struct record, flags)) < 0)
             error_set(err, ERROR_SYSTEM, "cannot write the list of files: %m");
@@ -541,6 +542,59 @@ int list_notes_read_spared(const struct job *job, struct hash_set *sources,
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
+size_t list_notes_add_origin(FILE *list, const char *path, const char *name)
+{
+    struct entry note = {.kind = NOTE_ORIGIN};
+    char directory[PATH_MAX];
+    snprintf(note.name, sizeof(note.name), "%s", or_empty(name));
+    snprintf(directory, sizeof(directory), "%.*s%s",
+             (int)(name == NULL ? strlen(path) : (size_t)(basename(path) - path)), path,
+             name == NULL ? "" : ".");
+    return file_list_add(list, &note, directory);
+}
+
+/*
+ * NOTE_OWN_SOURCES has the name of a NOTE_ORIGIN, and the hash of a receiver's token as its inode.
+ * It covers the entries after the serial in its `size`, up to that in its `changed_ns`.
+ *
+ * Opening the directory makes the client of a file server look at it afresh.
+ */
+static void note_leases_in(const char *directory, struct entry note, int list, char *const *leases,
+                           size_t count, struct error *err)
+{
+    const int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; i < count && fd >= 0; i++) {
+        note.inode = checksum_of_name(basename(leases[i]), 0);
+        if (faccessat(fd, leases[i], F_OK, AT_EACCESS) == 0)
+            append_entry(list, &note, err);
+    }
+    fd_close(fd);
+}
+
+/* Consecutive named sources in one directory share a note. */
+int list_notes_add_own_sources(int fd, char *const *leases, size_t count, struct error *err)
+{
+    struct entry entry;
+    struct entry note = {.kind = NOTE_OWN_SOURCES};
+    char link[PATH_MAX];
+    char directory[PATH_MAX] = "";
+    FILE *file = open_to_read(fd, err);
+    if (file == NULL)
+        return -1;
+    while (read_entry(file, &entry, link, err) > 0) {
+        note.changed_ns += entry.kind < NOTE_USER;
+        if (entry.kind != NOTE_ORIGIN || (entry.name[0] != '\0' && strcmp(link, directory) == 0))
+            continue;
+        note_leases_in(directory, note, fd, leases, count, err);
+        note.size = (uint64_t)note.changed_ns;
+        memcpy(note.name, entry.name, strlen(entry.name) + 1);
+        memcpy(directory, link, strlen(link) + 1);
+    }
+    fclose(file);
+    note_leases_in(directory, note, fd, leases, count, err);
+    return err->kind == ERROR_NONE ? 0 : -1;
+}
+
 int list_notes_add_clock(int fd, struct error *err)
 {
     const struct entry note = {NOTE_CLOCK, .changed_ns = clock_read_ns(CLOCK_REALTIME)};
@@ -568,6 +622,24 @@ static int take_ids(int fd, off_t at, const struct noted_ids *noted, struct entr
     return 0;
 }
 
+/* A single entry that gets another name is no copy onto itself. */
+static int take_own_sources(struct job *job, const struct entry *note, uint64_t entries,
+                            struct error *err)
+{
+    if (!job->policy.is_live || note->inode != checksum_of_name(job->token.name, 0) ||
+        (job->new_name[0] != '\0' && strcmp(job->new_name, note->name) != 0))
+        return 0;
+    bool *is_left_out = xcalloc(entries + 1, sizeof(bool));
+    for (uint64_t serial = note->size + 1; serial <= MIN(entries, (uint64_t)note->changed_ns);
+         serial++)
+        is_left_out[serial] = true;
+    job->holds_sources = true;
+    job->holds_deletions |= note->name[0] == '\0';
+    const int result = file_list_leave_out(job, is_left_out, entries, err);
+    free(is_left_out);
+    return result;
+}
+
 int list_notes_take(struct job *job, int fd, struct error *err)
 {
     const int64_t arrived_ns = clock_read_ns(CLOCK_REALTIME);
@@ -578,8 +650,10 @@ int list_notes_take(struct job *job, int fd, struct error *err)
     if (file == NULL)
         return -1;
     ssize_t size = 0;
+    uint64_t entries = 0;
     for (off_t at = 0; (size = read_entry(file, &entry, link, err)) > 0; at += size) {
         const uint32_t id = (uint32_t)entry.size;
+        entries += entry.kind < NOTE_USER;
         if (entry.kind == NOTE_USER)
             add_id(&noted, (struct noted_id){NOTE_USER, id, local_user(id, entry.name)});
         else if (entry.kind == NOTE_GROUP)
@@ -587,7 +661,8 @@ int list_notes_take(struct job *job, int fd, struct error *err)
                    (struct noted_id){NOTE_GROUP, id, list_notes_local_group(id, entry.name)});
         else if (entry.kind == NOTE_CLOCK)
             job->clock_lead_ns = (int64_t)((uint64_t)arrived_ns - (uint64_t)entry.changed_ns);
-        else if (take_ids(fd, at, &noted, &entry, err) != 0)
+        else if ((entry.kind == NOTE_OWN_SOURCES ? take_own_sources(job, &entry, entries, err)
+                                                 : take_ids(fd, at, &noted, &entry, err)) != 0)
             break;
         job->holds_deletions |= entry.kind == ENTRY_SYMLINK && (entry.flags & ENTRY_LEFT_OUT) != 0;
         if (entry.kind == NOTE_TOP) {

@@ -43,6 +43,8 @@ enum entry_kind {
     NOTE_TOP,
     NOTE_SOURCE,
     NOTE_SKIPPED,
+    NOTE_ORIGIN,
+    NOTE_OWN_SOURCES,
     NOTE_CLOCK,
 };
 
@@ -107,7 +109,8 @@ static inline bool entry_is_written(const struct entry *entry)
 uint64_t entry_version(const struct entry *entry);
 
 /* Marks these entries of the full list, by serial, and all that is in them, as ENTRY_LEFT_OUT. */
-int file_list_leave_out(const struct job *job, const bool *is_left_out, struct error *err);
+int file_list_leave_out(const struct job *job, const bool *is_left_out, uint64_t count,
+                        struct error *err);
 
 /* Returns the largest possible size in bytes of a file list with the job's count of entries. */
 uint64_t file_list_limit(const struct job *job);
@@ -239,13 +242,25 @@ size_t list_notes_add_skipped(FILE *list, const char *path);
 int list_notes_read_spared(const struct job *job, struct hash_set *sources,
                            struct hash_set *skipped, struct error *err);
 
+/*
+ * A receiver's target may be the very directory that holds a source, on this host or on a file
+ * server. What a program does there after the listing must not be undone, so that receiver is told
+ * to leave the source alone. The proof is that its lease shows beside the source.
+ *
+ * The scan calls the first function before the entries of each source, whose `name` is NULL if it
+ * stands for its contents. Call the second before sending the list, with the path of each
+ * receiver's lease in its target.
+ */
+size_t list_notes_add_origin(FILE *list, const char *path, const char *name);
+int list_notes_add_own_sources(int fd, char *const *leases, size_t count, struct error *err);
+
 /* Adds the time to the end of the list. Call it just before sending the list. */
 int list_notes_add_clock(int fd, struct error *err);
 
 /*
  * Call it as soon as the list has arrived. It changes the ids in the list to those of this host,
- * and gives the job its `top`, `has_empty_source`, `has_shallow_top`, `holds_deletions` and
- * `clock_lead_ns`.
+ * leaves out what is in the target already, and gives the job its `top`, `has_empty_source`,
+ * `has_shallow_top`, `holds_deletions`, `holds_sources` and `clock_lead_ns`.
  */
 int list_notes_take(struct job *job, int fd, struct error *err);
 

@@ -52,6 +52,8 @@ int job_hold_scratch(struct job *job, enum job_file file, struct error *err)
 
 int job_hold_lists(struct job *job, struct error *err)
 {
+    if (job->role == ROLE_PACK && job_hold_scratch(job, JOB_SUMS, err) != 0)
+        return -1;
     if (!job_selects(job))
         return 0;
     if (job_hold_scratch(job, job->role == ROLE_PACK ? JOB_FILE_LIST : JOB_FULL_LIST, err) != 0)

@@ -81,7 +81,7 @@ struct job {
     bool has_contents;        /* the sources are a directory's contents, as for DIR/ */
     bool has_empty_source;    /* among such sources, one has no files */
     bool has_shallow_top;     /* not all of those contents are listed */
-    bool holds_deletions;     /* a link is left out, and its old copy may lead to anything */
+    bool holds_deletions;     /* what is left out may need anything that the list lacks */
     struct attributes top;    /* of the source that stands for its contents */
     int64_t clock_lead_ns;    /* by how much this end's clock is ahead of the sender's, at most */
     char directory[PATH_MAX]; /* where files go, under the target: "" or with a slash */
@@ -101,6 +101,7 @@ struct job {
     bool has_new_target, home_is_in_tree;
     bool is_short_of_room; /* for a new copy of every source */
     bool has_partial_data; /* an earlier attempt may have left files there */
+    bool holds_sources;    /* some sources are in it themselves, and are left out */
     bool has_merged_part;  /* or have put some of them in place */
 };
 
@@ -130,7 +131,7 @@ int job_hold(struct job *job, enum job_file file, int fd, const char *label, str
 /* Gives the job a new, empty file in memory. */
 int job_hold_scratch(struct job *job, enum job_file file, struct error *err);
 
-/* Gives a job the scratch files that selecting needs. At the sender, call it after the scan. */
+/* Gives a job new scratch files for its runners. At the sender, call it after the scan. */
 int job_hold_lists(struct job *job, struct error *err);
 
 /* Opens the directory `path` as the target, and uses that path in messages. */

@@ -453,7 +453,10 @@ static int finish_claim(struct claim *claim, struct job *job, struct error *err)
     leave_home(job, &before);
     if (result == 0)
         result = job_hold(job, JOB_PARTIAL, claim->fd, partial->name, err);
-    if (result != 0)
+    if (result == 0)
+        text_append(partial->lease, sizeof(partial->lease), "%s%s/%s", partial->home, partial->name,
+                    job->token.name);
+    else
         partial->name[0] = '\0';
     job->has_partial_data = !partial->is_new;
     job->has_merged_part = partial_dir_is_merging(job);

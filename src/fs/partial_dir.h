@@ -46,6 +46,8 @@ enum {
 struct partial_dir {
     char name[PARTIAL_NAME_SIZE]; /* in the job's JOB_HOME; empty when there is none */
     char home[JOB_LABEL_SIZE]; /* the path of that directory in the target, with a slash; or "" */
+    char
+        lease[JOB_LABEL_SIZE + PARTIAL_NAME_SIZE + sizeof(struct lease_token)]; /* its path there */
     char stale[PARTIAL_NAME_SIZE]; /* one that a transfer of other sources has left there, or "" */
     bool has_other_writer;         /* that writer has the usual name, so this one cannot resume */
     bool is_new;                   /* it holds nothing of an earlier attempt */

@@ -425,7 +425,10 @@ static int compare_entry(struct comparer *comparer, struct error *err)
     const bool is_renamed = is_under_other_name(comparer, found);
     if ((entry->flags & ENTRY_LEFT_OUT) != 0) {
         if (entry->kind == ENTRY_FILE && (entry->flags & ENTRY_LINKED) != 0)
-            add_link_group(comparer, find_inode(comparer, false));
+            add_link_group(comparer, find_inode(comparer, comparer->job->holds_sources));
+        selection->totals.skipped_files +=
+            comparer->job->holds_sources &&
+            (entry->kind == ENTRY_FILE || entry->kind == ENTRY_HARD_LINK);
         return 0;
     }
     if (is_renamed || is_other_kind(comparer, found)) {
@@ -592,12 +595,14 @@ int selection_make(struct selection *selection, const struct job *job, struct er
         .changes = lists ? fd_reopen_stream(job->fd[JOB_CHANGES], "w") : NULL,
         .excludes = read_excludes(job),
         .is_local = job_has(job, JOB_TARGET) && file_system_is_local(job->fd[JOB_TARGET])};
+    if (deletions->changes != NULL && selection->earlier.size > 0)
+        fwrite(selection->earlier.changes, 1, selection->earlier.size, deletions->changes);
     if ((lists && deletions->changes == NULL) ||
         (job_has(job, JOB_EXCLUDES) && deletions->excludes.count == 0))
         error_set(err, ERROR_SYSTEM, "cannot compare the files: %m");
     else if (list_notes_read_spared(job, &deletions->sources, &deletions->skipped, err) == 0)
         compare_all(selection, job, err);
-    selection->totals.deleted = deletions->count;
+    selection->totals.deleted = selection->earlier.count + deletions->count;
     hash_set_sort(&deletions->planned);
     if (deletions->changes != NULL)
         fputc('\0', deletions->changes);
@@ -626,7 +631,34 @@ void selection_close(struct selection *selection)
     free(selection->deletion_entries);
     free(selection->insertions);
     free(selection->arrived.hashes);
+    free(selection->earlier.changes);
     *selection = (struct selection){0};
+}
+
+/* Copies the deletions from the first list of changes, which is this end's own. */
+static void copy_deletions(const struct job *job, struct deleted_earlier *earlier)
+{
+    FILE *changes = fd_reopen_stream(job->fd[JOB_CHANGES], "r");
+    FILE *copy = or_abort(open_memstream(&earlier->changes, &earlier->size));
+    char *record = NULL;
+    size_t room = 0;
+    while (changes != NULL && getdelim(&record, &room, '\0', changes) > 1)
+        if (record[0] == CHANGE_DELETE)
+            fwrite(record, 1, strlen(record) + 1, copy);
+    free(record);
+    fclose(copy);
+    if (changes != NULL)
+        fclose(changes);
+}
+
+void selection_start_over(struct selection *selection, const struct job *job)
+{
+    struct deleted_earlier earlier = {job->policy.deletes_first ? selection->totals.deleted : 0,
+                                      NULL, 0};
+    if (earlier.count > 0 && job->policy.lists_changes)
+        copy_deletions(job, &earlier);
+    selection_close(selection);
+    selection->earlier = earlier;
 }
 
 static int fail_changed_at(const struct job *job, uint64_t serial, struct error *err)

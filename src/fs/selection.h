@@ -73,6 +73,11 @@ struct selection {
     } * insertions;
     size_t insertion_count;
     struct selection_totals totals;
+    struct deleted_earlier {
+        uint64_t count;
+        char *changes;
+        size_t size;
+    } earlier; /* by --delete-before, in the rounds before this one */
     bool has_work;
     bool is_proved; /* it has no work, and the caller has made it under the merge lock */
 };
@@ -80,6 +85,9 @@ struct selection {
 /* The selection must be closed even if this fails. */
 int selection_make(struct selection *selection, const struct job *job, struct error *err);
 void selection_close(struct selection *selection);
+
+/* Closes it for another round. It remembers only what has been deleted for good. */
+void selection_start_over(struct selection *selection, const struct job *job);
 
 /* Looks at the target again, and fails if an assumption no longer holds. */
 int selection_check(const struct selection *selection, const struct job *job, struct error *err);

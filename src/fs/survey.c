@@ -190,7 +190,7 @@ static void survey_share(void *shares, size_t index)
         const uint64_t holder = cursor_parent_serial(cursor);
         if (cursor->serial > share->survey->entries)
             break;
-        if (cursor->leaving || holder == missing ||
+        if (cursor->leaving || holder == missing || (entry->flags & ENTRY_LEFT_OUT) != 0 ||
             cursor->serial / BATCH_ENTRIES % share->count != share->index)
             continue;
         struct found_entry there = {.parent = parent_dirs_parent(&target, cursor)};

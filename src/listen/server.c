@@ -325,6 +325,7 @@ static void state_terms(struct server *server)
     terms->is_in_place = job->role == ROLE_WRITE_RANGE;
     terms->has_other_writer = server->receiver.partial.has_other_writer;
     terms->stale_partial = server->receiver.partial.stale;
+    terms->lease = job->policy.is_live ? server->receiver.partial.lease : NULL;
     terms->unfinished_merge = partial_dir_is_merging(job);
     terms->has_inventory = job->role == ROLE_PACK;
     terms->has_input = job->role == ROLE_READ_RANGE;

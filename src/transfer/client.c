@@ -212,6 +212,7 @@ struct run {
     struct coordinator coordinator;
     struct receiver receiver;
     struct window window;
+    cJSON *leases;                   /* of the receivers; see list_notes_add_origin() */
     char (*secrets)[KEY_TOKEN_SIZE]; /* by link and then by stripe, while they are needed */
     struct row_tally *tallies;       /* by node, during the commit */
     struct result **rows;            /* by node; NULL unless it has committed */
@@ -233,8 +234,8 @@ static const char *secret_of(const struct run *run, size_t link, size_t stripe)
                                         : run->secrets[link * run->transfer->job.stripes + stripe];
 }
 
-/* The limit is for whichever end is a source. A handler's replies are not limited. */
-static bool is_limited(const struct job *job, size_t position)
+/* A handler, which only replies, does not count as a source. */
+static bool is_source(const struct job *job, size_t position)
 {
     const bool only_receives = job->role == ROLE_UNPACK || job->role == ROLE_WRITE;
     return job->role == ROLE_STREAM || position == (only_receives ? 1 : 0);
@@ -259,17 +260,32 @@ static cJSON *make_open(const struct recipient *to, const void *context)
         .spare_cores = stripe_plan_spare_cores(to->node, job->stripes),
         .position = position,
         .has_next = has_next,
+        .leases = to->runner == 0 && is_source(job, position) ? run->leases : NULL,
         .cipher = cipher_of(run, link),
         .secret = secret_of(run, link, to->runner),
         .next_cipher = has_next ? cipher_of(run, link + 1) : NULL,
         .next_secret = has_next ? secret_of(run, link + 1, to->runner) : NULL,
         .most_bytes_per_s =
-            limit > 0 && is_limited(job, position) ? fmax(1, limit / job->stripes) : 0,
+            limit > 0 && is_source(job, position) ? fmax(1, limit / job->stripes) : 0,
     };
     stripe_plan_place(to->node, to->runner, &open);
     cJSON *frame = MSG_ENCODE(MSG_OPEN_STRIPE, .open_stripe = open);
     cJSON_Delete(settings);
     return frame;
+}
+
+/* Call it while the servers' last replies are their terms. A dry run has no lease. */
+static cJSON *collect_leases(const struct run *run)
+{
+    cJSON *leases = cJSON_CreateArray();
+    FOR_EACH_NODE (node, &run->coordinator.all) {
+        const char *lease = node == run->coordinator.all.nodes
+                                ? run->receiver.partial.lease
+                                : node->replies->accepted.terms.lease;
+        if (!text_is_empty(lease))
+            cJSON_AddItemToArray(leases, cJSON_CreateString(lease));
+    }
+    return leases;
 }
 
 /* The choice of stripes needs the survey, so one runner on each node makes that first. */
@@ -494,11 +510,16 @@ static void run_steps(struct run *run, struct error *err)
     coordinator->loop.ignores_idleness = job->policy.in_chain;
     limit_disks(coordinator, DISK_TIMEOUTS);
     run->in_place = accepted->terms.is_in_place;
-    if (apply_terms(set, run->transfer, &run->receiver, err) != 0 || start_runners(run, err) != 0)
+    if (apply_terms(set, run->transfer, &run->receiver, err) != 0)
         return;
     warn_of_stale(set->report, run->receiver.partial.stale);
-    run->window = choose_window(coordinator, job, err);
-    if (connect_runners(run, err) != 0)
+    run->leases = job->policy.is_live ? collect_leases(run) : NULL;
+    if (start_runners(run, err) == 0) {
+        run->window = choose_window(coordinator, job, err);
+        connect_runners(run, err);
+    }
+    cJSON_Delete(run->leases);
+    if (err->kind != ERROR_NONE)
         return;
     report_flush_warnings(set->report);
     coordinator->loop.meter = meter_start(shows, job->size);

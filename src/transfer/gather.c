@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -30,7 +31,7 @@ struct gathering {
     struct transfer *transfer;
     struct pull pulls[PULLS_AT_ONCE];
     struct pollfd ends[PULLS_AT_ONCE]; /* each becomes readable when its child has ended */
-    size_t started, ended;
+    size_t at_once, started, ended;
 };
 
 /* The host's name, without its user and its port. */
@@ -73,8 +74,9 @@ static char *destination_of(const struct transfer *transfer, const struct chain_
 }
 
 /* Runs in the child. The parent prints the warnings, and judges the rows. */
-static _Noreturn void pull_and_report(struct transfer *transfer, const struct pull *pull)
+static _Noreturn void pull_and_report(const struct gathering *gathering, const struct pull *pull)
 {
+    struct transfer *transfer = gathering->transfer;
     struct transfer_options options = *transfer->options;
     struct report report;
     struct error outcome = {0};
@@ -83,6 +85,7 @@ static _Noreturn void pull_and_report(struct transfer *transfer, const struct pu
     report_open(&report, transfer->report->data.command);
     report.warnings_shown = SIZE_MAX;
     options.destination = destination_of(transfer, pull->host);
+    options.most_bytes_per_s /= (double)gathering->at_once;
     transfer->options = &options;
     transfer->report = &report;
     transfer->shows_progress = false;
@@ -100,7 +103,7 @@ static void start_pull(struct gathering *gathering, size_t place, struct chain_h
     gathering->started++;
     pull.pid = pull.report == NULL ? -1 : process_fork(&gathering->ends[place].fd, &host->failure);
     if (pull.pid == 0)
-        pull_and_report(gathering->transfer, &pull);
+        pull_and_report(gathering, &pull);
     if (pull.pid > 0) {
         gathering->pulls[place] = pull;
         return;
@@ -230,7 +233,7 @@ int gather_run(struct transfer *transfer, struct chain_host *const *hosts, size_
                struct error *err)
 {
     const char *destination = transfer->options->destination;
-    struct gathering gathering = {.transfer = transfer};
+    struct gathering gathering = {transfer, .at_once = MIN(count, PULLS_AT_ONCE)};
     struct destination parent = {0};
     if (transfer->request.chooses_stripes && count >= MANY_PULLS) {
         transfer->request.chooses_stripes = false;

@@ -116,7 +116,7 @@ static struct review review_open(struct live_tree *live, const struct job *job,
 static int review_close(struct review *review, const struct job *job, struct error *err)
 {
     if (err->kind == ERROR_NONE)
-        file_list_leave_out(job, review->is_left_out, err);
+        file_list_leave_out(job, review->is_left_out, job->entries, err);
     parent_dirs_close(&review->sources);
     cursor_close(review->cursor);
     free(review->is_left_out);
@@ -229,7 +229,7 @@ static int scan_until_still(struct live_tree *live, const struct sources *given,
 /* What a round's misses mean for its list. */
 struct damage {
     struct hash_set missed, vanished; /* versions */
-    struct hash_set touched;          /* inodes of the missed files, and of their directories */
+    struct hash_set touched; /* inodes of what is left out, and of the directories above it */
     bool has_changed, breaks_links;
 };
 
@@ -257,15 +257,26 @@ static int review_misses(struct review review, struct damage *damage, const stru
             continue;
         has_miss[entry->depth] = true;
         hash_set_add(&damage->touched, entry->inode);
-        /* The other names of a file that has vanished may still be there. */
-        const bool is_gone = (!is_file || hash_set_has(&damage->vanished, version)) &&
-                             (entry->kind == ENTRY_FILE || has_vanished(&review));
+        /* A file that has vanished may be back by now, or still have its other names. */
+        const bool is_gone =
+            (!is_file || hash_set_has(&damage->vanished, version)) && has_vanished(&review);
         if (is_gone || is_file)
             leave_out(&review, is_gone ? review.vanished : review.changing);
         damage->has_changed |= is_file && !is_gone;
     }
-    hash_set_sort(&damage->touched);
     return review_close(&review, job, err);
+}
+
+/* What was not missed itself is left out too if its directory has vanished. */
+static int add_left_out(struct hash_set *inodes, const struct job *job, struct error *err)
+{
+    struct cursor *cursor = cursor_open_full(job, err);
+    while (cursor_next(cursor, err) > 0)
+        if ((cursor->entry.flags & ENTRY_LEFT_OUT) != 0 && cursor->entry.kind != ENTRY_HARD_LINK)
+            hash_set_add(inodes, cursor->entry.inode);
+    hash_set_sort(inodes);
+    cursor_close(cursor);
+    return err->kind == ERROR_NONE ? 0 : -1;
 }
 
 /* A link to a directory in which a file was missed is fine, as long as the program keeps it. */
@@ -274,12 +285,14 @@ static int review_targets(struct review review, struct damage *damage, const str
 {
     const struct live_tree *live = review.live;
     while (cursor_next(review.cursor, err) > 0) {
-        if (review.cursor->entry.kind != ENTRY_SYMLINK)
+        const struct entry *entry = &review.cursor->entry;
+        const bool is_symlink = entry->kind == ENTRY_SYMLINK;
+        if (!is_symlink && entry->kind != ENTRY_HARD_LINK)
             continue;
-        const uint64_t listed = live->target_inodes[review.links++];
+        const uint64_t listed = is_symlink ? live->target_inodes[review.links++] : entry->inode;
         uint64_t target = 0;
-        if (!hash_set_has(&damage->touched, listed) ||
-            (look_at_link(&review, &target) && target == listed &&
+        if ((entry->flags & ENTRY_LEFT_OUT) != 0 || !hash_set_has(&damage->touched, listed) ||
+            (is_symlink && look_at_link(&review, &target) && target == listed &&
              !hash_set_has(&live->changed, target) && !hash_set_has(&live->rewritten, target)))
             continue;
         leave_out(&review, review.changing);
@@ -297,7 +310,8 @@ static int take_misses(struct live_tree *live, const struct job *job, struct rep
     hash_set_sort(&damage.vanished);
     hash_set_sort(&live->changed);
     hash_set_sort(&live->rewritten);
-    if (review_misses(review_open(live, job, report, err), &damage, job, err) == 0)
+    if (review_misses(review_open(live, job, report, err), &damage, job, err) == 0 &&
+        add_left_out(&damage.touched, job, err) == 0)
         review_targets(review_open(live, job, report, err), &damage, job, err);
     free(damage.missed.hashes);
     free(damage.vanished.hashes);

@@ -545,8 +545,7 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
     struct scan_result *scanned = scanner->scanned;
     const enum job_file file = job_selects(job) ? JOB_FULL_LIST : JOB_FILE_LIST;
     /* The runners may have the files of an earlier list open. */
-    if (!job_has(job, file) &&
-        (job_hold_scratch(job, file, err) != 0 || job_hold_scratch(job, JOB_SUMS, err) != 0))
+    if (!job_has(job, file) && job_hold_scratch(job, file, err) != 0)
         return -1;
     job->entries = job->files = 0;
     job->has_contents = false;
@@ -562,6 +561,9 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
         scanner->source = source;
         source->status.st_mode =
             flat_mode(parent_dirs_of_sources(job).root, source->path, source->status.st_mode);
+        if (job->policy.is_live)
+            scanner->file_list_bytes +=
+                list_notes_add_origin(scanner->file_list, source->path, source->name);
         const bool has_top = scanner->listed.each == NULL || scanner->listed.each->is_named;
         (source->name == NULL && has_top ? add_contents : add_source)(scanner, source, err);
     }

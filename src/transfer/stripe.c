@@ -75,6 +75,7 @@ static int handle_open_stripe(void *role, const struct message *order, struct er
         open,          &stripe->worker,        &stripe->memory, .is_next = true,
         .sends = true, .receives = has_answers};
     loop->most_bytes_per_s = open->most_bytes_per_s >= 1 ? open->most_bytes_per_s : 0;
+    stripe->leases = texts_from_json(open->leases);
     loop->onward = open->has_next ? &stripe->next.ring : NULL;
     if (open_worker(runner, open, err) != 0 || copy_loop_open(loop, &first, err) != 0 ||
         (open->has_next && copy_loop_open(&stripe->next, &next, err) != 0) ||
@@ -219,7 +220,10 @@ static int offer_files(struct stripe *stripe, struct error *err)
     struct copy_loop *loop = &stripe->loop;
     if (!job_selects(job))
         return job->sends_file_list ? scratch_send(loop, job->fd[JOB_FILE_LIST], err) : 0;
-    if (list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
+    if ((stripe->leases.count > 0 &&
+         list_notes_add_own_sources(job->fd[JOB_FULL_LIST], stripe->leases.each,
+                                    stripe->leases.count, err) != 0) ||
+        list_notes_add_clock(job->fd[JOB_FULL_LIST], err) != 0 ||
         scratch_send(loop, job->fd[JOB_FULL_LIST], err) != 0 ||
         settle_doubts(stripe, NULL, err) != 0)
         return -1;
@@ -295,7 +299,7 @@ static int end_round(struct stripe *stripe, struct error *err)
 {
     const struct job *job = stripe->job;
     const int misses = job->fd[JOB_MISSES];
-    selection_close(&stripe->selection);
+    selection_start_over(&stripe->selection, job);
     if (job->role == ROLE_PACK)
         scratch_send(&stripe->loop, misses, err);
     else if (scratch_receive(&stripe->loop, misses, FILE_LIST_MAX_BYTES, misses_label, err) == 0 &&
@@ -663,6 +667,7 @@ static void close_runner(const struct runner *runner)
     if (stripe->blocks != NULL)
         fclose(stripe->blocks);
     selection_close(&stripe->selection);
+    texts_close(&stripe->leases);
     chunk_ring_close(&stripe->loop.ring);
     chunk_ring_close(&stripe->next.ring);
     endpoint_close(&stripe->loop.endpoint);

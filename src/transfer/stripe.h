@@ -29,6 +29,7 @@ struct stripe {
     uint64_t sent;       /* in all rounds, with those */
     uint64_t misses;     /* files of this round; see live.h */
     bool is_later_round;
+    struct texts leases;        /* at the first stripe of a sender; see list_notes_add_origin() */
     struct selection selection; /* at the first stripe of a receiver that selects */
     /* The digest of the job's one file, if it differs from the digest of the payload. */
     bool has_file_digest;

@@ -174,15 +174,17 @@ static void on_payload(const char *call, size_t count)
         hold(call);
 }
 
-/* "rewrite" gives the file $REWRITTEN other and longer contents after each listing. */
-static void rewrite_source(void)
+/* "on-frame" runs the command $ON_FRAME before each frame is sent, with its type as $1. */
+static void run_for_frame(const char *type, size_t length)
 {
-    static int count;
-    const char *path = getenv("REWRITTEN");
-    const int fd = path == NULL ? -1 : open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-    count++;
-    dprintf(fd, "%d%*s\n", count, count, "longer");
-    close(fd);
+    char command[PATH_MAX];
+    const char *given = getenv("ON_FRAME");
+    if (!fault_is("on-frame") || given == NULL)
+        return;
+    snprintf(command, sizeof(command), "unset FAULT; set -- %.*s; %s", (int)length, type, given);
+    /* NOLINTNEXTLINE(cert-env33-c): the test gives a shell command. */
+    if (system(command) == -1)
+        abort();
 }
 
 static void on_frame(const void *bytes, size_t count)
@@ -199,8 +201,7 @@ static void on_frame(const void *bytes, size_t count)
         strncat(seen, quoted, MIN(length + 2, sizeof(seen) - 1 - strlen(seen)));
         announce_part(quoted + 1, length);
     }
-    if (fault_is("rewrite") && strncmp(quoted + 1, "prepare", length) == 0)
-        rewrite_source();
+    run_for_frame(quoted + 1, length);
     if (length > 0 && strlen(pause_point()) == length &&
         memcmp(quoted + 1, pause_point(), length) == 0)
         hold(pause_point());
