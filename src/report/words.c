@@ -19,7 +19,7 @@ enum {
 /* Returns the part of an id that comes before its size: the memory, or a collective's ranks. */
 static const char *find_part_before_size(const char *id)
 {
-    static const char *const tests[] = {"/lat/", "/bw/", "/bibw/"};
+    static const char *const tests[] = {"/lat/", "/bw/", "/bibw/", "/batch/"};
     for (size_t i = 0; i < COUNT_OF(tests); i++) {
         const char *test = strstr(id, tests[i]);
         if (test != NULL)
