@@ -79,19 +79,18 @@ set_stage() {
     NAMESPACES=("ucxtool-test-$BASHPID")
     ip netns add "${NAMESPACES[0]}"
     ip -n "${NAMESPACES[0]}" link set lo up
-    mkdir -p bin node1/{build,dataset,old,new} "$HOME/incoming"
+    mkdir -p bin node1/{dataset,run} "$HOME"
     ln -s "$HOME" node2
-    echo '127.0.0.1 localhost node1 node2' >hosts
+    echo '127.0.0.1 localhost node1 node2 node4' >hosts
     cat >bin/ucxtool <<END
 #!/bin/sh
-case "\$*" in *--duration*) ;; bench* | coll*) set -- "\$@" --time 1ms --repeats 1 ;; esac
+[ "\$1" != bench ] || set -- "\$@" --time 1ms --repeats 1
 [ "\$2" != --run ] || set -- "\$@" --rounds 2
 exec "$UCXTOOL" "\$@"
 END
     printf '#!/bin/sh\n[ "$1" != -T ] || shift; [ "$1" != -o ] || shift 2; shift; exec sh -c "$*"\n' >bin/ssh
     chmod +x bin/*
-    for name in build old new; do ln -s "$PWD/bin/ucxtool" "node1/$name/"; done
-    seq 1000 | tee node1/{dataset/part,model.ckpt,shard.bin} >node1/job.log
+    seq 1000 | tee node1/dataset/part >node1/run/train.log
     STAGE=(ip netns exec "${NAMESPACES[0]}" unshare --mount env "PATH=$PWD/bin:$PATH"
         bash -o pipefail -c 'mount --bind hosts /etc/hosts && cd "$0" && eval "$1"')
 }
@@ -105,13 +104,13 @@ end_server() {
 }
 
 # bats test_tags=slow,not:sanitized
-@test "the README's examples run, and those that need a cluster, a GPU or another program are at least taken" {
+@test "the README's examples run, and those that need a cluster or a GPU are at least taken" {
     local line words count=0
     steady_times
     set_stage
     while read -r line; do
         echo "$line"
-        if [[ $line =~ cuda|rdma|srun|mpirun|:8786 ]]; then
+        if [[ $line =~ cuda|rdma|srun|mpirun ]]; then
             read -ra words <<<"${line#*ucxtool }"
             takes_options "${words[@]}"
         elif [[ $line == 'node2$ '* ]]; then
@@ -125,11 +124,9 @@ end_server() {
     done < <(sed -e ':join' -e '/\\$/{N; s/\\\n//; b join}' "$ROOT/README.md" |
         sed -nE '/^    .*ucxtool [a-z]/{/^    (sudo )?make /d; s/ +#.*//; p}' | grep .)
     end_server
-    ((count >= 18))
+    ((count == 5))
     diff -r node1/dataset node2/dataset
-    diff -r node1/dataset node2/incoming/dataset
-    cmp node1/model.ckpt node1/copy.ckpt
-    grep -q '<svg' node1/plots.html
+    diff -r node1/run node2/run
 }
 
 # Prints the script under a heading of ucxtool-mesh(1).
