@@ -8,6 +8,7 @@
 #include "src/base/signals.h"
 #include "src/base/text.h"
 #include "src/base/units.h"
+#include "src/cluster/gpus.h"
 #include "src/cluster/group.h"
 #include "src/cluster/negotiate.h"
 #include "src/host/settings.h"
@@ -172,6 +173,9 @@ static int run_group(struct arguments *arguments, const struct group_command *co
     const char *name = arguments->command->name;
     struct rank_layout layout;
     struct error err = {0};
+    if (arguments->group.is_one_per_gpu)
+        gpus_count(arguments->session.memory[SIDE_LOCAL].type, arguments->session.timeout,
+                   &arguments->group.ranks, &err);
     rank_layout_open(&layout, &arguments->group, command->most_ranks, &err);
     if (layout.rank != 0) {
         signals_catch();
@@ -272,6 +276,20 @@ const struct subcommand command_coll = {
     .run = run_coll,
 };
 
+/* NVLink moves 1 MiB in about the time that a copy takes to start, which would hide a slow link. */
+#define GPU_MATRIX_SIZE (UINT64_C(64) << 20)
+
+static void default_to_gpu_matrix(struct arguments *arguments)
+{
+    struct plan *plan = &arguments->plan;
+    arguments->group.is_one_per_gpu = true;
+    if (plan->sizes_given)
+        return;
+    plan_default_to_ends(plan);
+    plan->sizes[plan->size_count - 1] = GPU_MATRIX_SIZE;
+    plan->sizes_given = true;
+}
+
 static void check_mesh(struct arguments *arguments, struct error *err)
 {
     const struct mesh_options *mesh = &arguments->mesh;
@@ -283,6 +301,9 @@ static void check_mesh(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE, "--together needs --per-device");
     if (mesh->together && arguments->plan.duration != 0)
         error_set(err, ERROR_USAGE, "--together runs once, so it takes no --duration");
+    if (memory_is_gpu(arguments->session.memory[SIDE_LOCAL]) &&
+        ranks_are_left_open(&arguments->group))
+        default_to_gpu_matrix(arguments);
     if (err->kind == ERROR_NONE)
         mesh_finish_plan(mesh, &arguments->plan, err);
 }
@@ -326,7 +347,8 @@ const struct subcommand command_mesh = {
     .description = "Measure the links between ranks. A slow, dead or unsteady link or host is a "
                    "suspect, and gives status 1. Rank 0 prints the report.",
     .examples = "  ucxtool mesh --hosts 'node[1-8]'   # every link\n"
-                "  srun ucxtool mesh --pattern quick  # every node, in seconds\n",
+                "  srun ucxtool mesh --pattern quick  # every node, in seconds\n"
+                "  ucxtool mesh --mem cuda            # between the GPUs of this node\n",
     .check = check_mesh,
     .run = run_mesh,
 };

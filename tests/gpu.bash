@@ -68,3 +68,31 @@ names_missing() {
     ucxtool 6 listen --bind 127.0.0.1 -p 0 --region "r=100T:$1"
     fails_with system "region 'r': out of GPU memory"
 }
+
+# Gives the client the doubles' GPUs, and a /sys, of the node in doubles/node.txt. Each socket has
+# one CPU: $CPU_A and $CPU_B. The loopback device is in the place of the adapter that is named.
+with_gpu_node() { # [ADAPTER]
+    local kind name socket path cpus
+    needs_two_cpus
+    with_rdma_ports mlx5_{0..7}:ACTIVE
+    cpus=("$CPU_A" "$CPU_B")
+    mkdir -p bus/pci/devices
+    while read -r kind name socket path; do
+        path=$PWD/devices/$path
+        mkdir -p "$path" "sockets/node$socket"
+        echo "$socket" >"$path/numa_node"
+        echo "${cpus[socket]}" >"$path/local_cpulist"
+        echo "${cpus[socket]}" >"sockets/node$socket/cpulist"
+        ln -s "$path" bus/pci/devices
+        [[ $kind == gpu ]] || ln -s "$path" "class/infiniband/$name/device"
+    done < <(grep -v '^#' "$BATS_TEST_DIRNAME/doubles/node.txt")
+    if (($# > 0)); then
+        mkdir devices/lo
+        ln -s /sys/devices/virtual/net/lo/* devices/lo
+        cp -P "class/infiniband/$1/device" devices/lo
+        ln -sfn "$PWD/devices/lo" class/net/lo
+    fi
+    export LD_LIBRARY_PATH=$BUILD/tests/doubles GPU_VISIBLE=0,1,2,3,4,5,6,7
+    CLIENT_IN=(unshare --mount sh -c 'mount --bind class /sys/class && mount --bind bus /sys/bus &&
+        mount --bind sockets /sys/devices/system/node && exec "$@"' sh)
+}

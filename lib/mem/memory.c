@@ -81,7 +81,7 @@ int memory_parse(const char *text, struct memory_choice *choice, struct error *e
         if (end != NULL && (type == MEMORY_HOST || !isdigit((unsigned char)colon[1]) ||
                             *end != '\0' || device > INT16_MAX))
             break;
-        *choice = (struct memory_choice){type, (uint32_t)device};
+        *choice = (struct memory_choice){type, (uint32_t)device, end != NULL};
         return 0;
     }
     error_set(err, ERROR_USAGE, "'%s' is not a memory type; choose from host", text);

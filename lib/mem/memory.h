@@ -19,6 +19,7 @@ enum memory_type {
 struct memory_choice {
     enum memory_type type;
     uint32_t device;
+    bool is_numbered; /* as "cuda:0" is, and "cuda" is not */
 };
 
 /* The names are the same as UCX uses. */

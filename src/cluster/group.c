@@ -23,6 +23,7 @@
 #include "src/base/version.h"
 #include "src/cluster/address.h"
 #include "src/cluster/dial.h"
+#include "src/cluster/gpus.h"
 #include "src/cluster/message.h"
 #include "src/cluster/named_settings.h"
 #include "src/cluster/node.h"
@@ -583,16 +584,6 @@ static void enter_rank(const struct node_set *set, struct node *node)
     placement_prepare(node);
 }
 
-/* A launcher may show each rank a single GPU, so the count wraps round. */
-static void choose_gpu(struct node *node)
-{
-    uint32_t count = 0;
-    FOR_EACH (gpu, &node->capabilities.gpus)
-        count += text_is(gpu->runtime, gpu_runtime_name(memory_runtime(node->memory.type)));
-    if (node->memory.device < count)
-        node->memory.device = (node->memory.device + node->local_rank) % count;
-}
-
 int group_open(struct coordinator *coordinator, const struct session_options *options,
                const struct rank_layout *layout, bool needs_all, struct report *report,
                struct error *err)
@@ -622,9 +613,7 @@ int group_open(struct coordinator *coordinator, const struct session_options *op
     if (met != 0 || order_describe(coordinator, NULL, on_gpu, err) != 0 ||
         named_settings_confirm(set, err) != 0)
         return -1;
-    FOR_EACH_NODE (node, set)
-        if (memory_is_gpu(node->memory))
-            choose_gpu(node);
+    gpus_deal(set);
     return 0;
 }
 

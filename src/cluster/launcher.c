@@ -395,6 +395,16 @@ static int choose(struct rank_layout *layout, const struct group_options *option
     return 0;
 }
 
+bool ranks_are_left_open(const struct group_options *options)
+{
+    struct rank_layout launch;
+    struct error later = {0}; /* rank_layout_open() reports it */
+    const bool is_alone = launcher_read(&launch, &later) == 0 && launch.ranks <= 1;
+    rank_layout_close(&launch);
+    return is_alone && options->ranks == 0 && options->hosts == NULL && !options->has_rank &&
+           options->rendezvous.host[0] == '\0';
+}
+
 int rank_layout_open(struct rank_layout *layout, const struct group_options *options,
                      uint32_t most_ranks, struct error *err)
 {

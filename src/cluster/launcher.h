@@ -16,6 +16,7 @@ enum {
 struct group_options {
     uint64_t rank, ranks; /* `ranks` is 0 if it was not given */
     bool has_rank;
+    bool is_one_per_gpu; /* of this machine; `ranks` is set once they have been counted */
     const char *hosts;
     struct address rendezvous;
 };
@@ -39,6 +40,9 @@ struct rank_layout {
     char job[512];           /* the same for all ranks, and as unique to the job as possible */
     struct texts hosts;      /* of each rank, as far as they are known beforehand */
 };
+
+/* Whether neither the options nor a launcher of several tasks say which ranks there are. */
+bool ranks_are_left_open(const struct group_options *options);
 
 /* It sets the rank even when it fails. */
 int rank_layout_open(struct rank_layout *layout, const struct group_options *options,

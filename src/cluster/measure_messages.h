@@ -14,7 +14,7 @@
       R(TEXT, mode) I(MSG_PLACEMENT, placement) R(COUNT, largest, MAX_MESSAGE_SIZE)                \
       O(COUNT, runners_on_machine, (uint64_t)2 * MAX_RUNNERS) O(FLAG, leads)                       \
       I(MSG_PARAMS, params) O(OBJECT, settings) O(COUNT, pool, MAX_POOL_SIZE)                      \
-      O(COUNT, threads, MAX_THREADS))                                                              \
+      O(COUNT, threads, MAX_THREADS) H(COUNT, numa_node) O(COUNT, numa_neighbours))                \
     M(MSG_ROW, row, MSG_DONE,                                                                      \
       R(COUNT, size) R(COUNT, window, MAX_BLOCKS) R(FLAG, latency) R(FLAG, both_ways)              \
       R(COUNT, seed) O(COUNT, blocks, MAX_BLOCKS) O(COUNT, pool, MAX_POOL_SIZE) O(FLAG, scatter))  \

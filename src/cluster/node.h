@@ -29,6 +29,11 @@ struct node {
     cJSON *settings;                  /* what its runners get, on top of its environment */
     char *cpus;                       /* or NULL */
     struct memory_choice memory;
+    /* Of an end of a link in a mesh. Its runners keep to the GPU's NUMA node, if that has room. */
+    struct {
+        bool is_for_rail, has_numa_node;
+        uint64_t numa_node, ends_there; /* that are measured at the same time */
+    } gpu;
     /* Of a transfer's link from the node before this one. One of the two is NULL. */
     struct {
         const char *cipher, *unencrypted_reason;

@@ -141,11 +141,16 @@ void placement_note(const struct node_set *set, const struct mode *mode)
                         reason);
     }
     const char *uuid = or_empty(set->nodes[SIDE_LOCAL].host->gpu.uuid);
-    if (uuid[0] != '\0' && text_is(set->nodes[SIDE_PEER].host->gpu.uuid, uuid))
-        report_warn(set->report,
-                    "both ends are on one GPU, %s, so no link between GPUs was measured; choose "
-                    "another with --peer-mem %s:N",
-                    uuid, memory_type_name(set->nodes[SIDE_PEER].memory.type));
+    if (uuid[0] == '\0' || !text_is(set->nodes[SIDE_PEER].host->gpu.uuid, uuid) ||
+        set->nodes->gpu.is_for_rail)
+        return;
+    const struct phrase remedy =
+        set->failure != NULL ? phrase_of("start one rank for each GPU")
+                             : phrase_of("choose another with --peer-mem %s:N",
+                                         memory_type_name(set->nodes[SIDE_PEER].memory.type));
+    report_warn(set->report,
+                "both ends are on one GPU, %s, so no link between GPUs was measured; %s", uuid,
+                remedy.text);
 }
 
 void placement_add_route(struct taken_route *taken, const struct msg_route *route)

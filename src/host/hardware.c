@@ -17,6 +17,7 @@
 #include "lib/compiler.h"
 #include "lib/mem/runtime.h"
 #include "lib/ucx/overrides.h"
+#include "src/base/cpus.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/host/settings.h"
@@ -116,17 +117,26 @@ static uint64_t read_rdma_mtu(const char *adapter, uint8_t port)
     return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? UINT64_C(256) << (mtu - IBV_MTU_256) : 0;
 }
 
-/* What both kinds of device have. A number that is not known is below 1, or -1 for the node. */
+/* `link` leads to a device in sysfs. The result's path points into `buffer`. */
+static struct pci_place read_place(const char *link, char buffer[static PATH_MAX])
+{
+    const char *root = realpath(link, buffer) == NULL ? NULL : strstr(buffer, "/pci");
+    return (struct pci_place){root == NULL ? NULL : root + 1, read_numa_node(link, "numa_node")};
+}
+
+/* What both kinds of device have. A number that is not known is below 1. */
 struct device_facts {
     const char *name, *kind;
     double bits_per_s, mtu;
-    long numa_node;
+    const char *directory; /* in sysfs, of the interface or of the whole adapter */
 };
 
 static struct report_device *add_device(struct report_device_list *devices,
                                         struct device_facts facts)
 {
     struct report_device *device = LIST_ADD(devices);
+    char buffer[PATH_MAX];
+    const struct pci_place place = read_place(phrase_of("%s/device", facts.directory).text, buffer);
     RECORD_SET(device, name, facts.name);
     RECORD_SET(device, kind, facts.kind);
     RECORD_SET(device, link_bytes_per_s, facts.bits_per_s > 0 ? facts.bits_per_s / 8 : (double)NAN);
@@ -134,8 +144,10 @@ static struct report_device *add_device(struct report_device_list *devices,
     RECORD_SET_NULL(device, numa_node);
     if (facts.mtu > 0)
         RECORD_SET(device, mtu, (uint64_t)facts.mtu);
-    if (facts.numa_node >= 0)
-        RECORD_SET(device, numa_node, (uint64_t)facts.numa_node);
+    if (place.numa_node >= 0)
+        RECORD_SET(device, numa_node, (uint64_t)place.numa_node);
+    if (place.path != NULL)
+        RECORD_SET(device, pci_path, place.path);
     return device;
 }
 
@@ -153,9 +165,9 @@ static void add_rdma_port(struct report_device_list *devices, const char *path)
     snprintf(directory, sizeof(directory), RDMA_CLASS "%s", adapter);
     snprintf(name, sizeof(name), "%s:%.8s", adapter, port);
     const uint64_t mtu = read_rdma_mtu(adapter, (uint8_t)strtoul(port, NULL, 10));
-    struct report_device *device = add_device(
-        devices, (struct device_facts){name, "rdma", read_number(path, "rate") * 1e9, (double)mtu,
-                                       read_numa_node(directory, "device/numa_node")});
+    struct report_device *device =
+        add_device(devices, (struct device_facts){name, "rdma", read_number(path, "rate") * 1e9,
+                                                  (double)mtu, directory});
     /* The state reads "4: ACTIVE". */
     const struct attribute state = read_attribute(path, "state");
     const char *space = strchr(state.text, ' ');
@@ -169,10 +181,10 @@ static void add_interface(struct report_device_list *devices, const char *path)
     const struct attribute flags = read_attribute(path, "flags");
     if (flags.text[0] == '\0')
         return;
-    struct report_device *device = add_device(
-        devices,
-        (struct device_facts){path + strlen(NET_CLASS), "tcp", read_number(path, "speed") * 1e6,
-                              read_number(path, "mtu"), read_numa_node(path, "device/numa_node")});
+    struct report_device *device =
+        add_device(devices, (struct device_facts){path + strlen(NET_CLASS), "tcp",
+                                                  read_number(path, "speed") * 1e6,
+                                                  read_number(path, "mtu"), path});
     device->up = text_is(read_attribute(path, "carrier").text, "1");
     if ((strtoul(flags.text, NULL, 16) & IFF_UP) == 0)
         RECORD_SET(device, state, "DISABLED");
@@ -296,27 +308,37 @@ const struct report_device *device_named(const struct report_device_list *device
 }
 
 /* Each PCI bridge that two devices share counts twice, and a shared NUMA node once. */
-static size_t nearness(const char *one, const char *other)
+size_t pci_nearness(struct pci_place one, struct pci_place other)
 {
-    const long node = read_numa_node(one, "numa_node");
+    const char *left = or_empty(one.path);
+    const char *right = or_empty(other.path);
     size_t shared = 0;
-    for (size_t i = 0; one[i] != '\0' && one[i] == other[i]; i++)
-        shared += one[i] == '/';
-    return 2 * shared + (node >= 0 && node == read_numa_node(other, "numa_node"));
+    for (size_t i = 0; left[i] != '\0' && left[i] == right[i]; i++)
+        shared += left[i] == '/';
+    return 2 * shared + (one.numa_node >= 0 && one.numa_node == other.numa_node);
+}
+
+/* Devices behind one switch share at least the root complex and one of its ports. */
+enum pci_distance pci_distance(struct pci_place one, struct pci_place other)
+{
+    const size_t nearness = pci_nearness(one, other);
+    if (nearness / 2 >= 2)
+        return PCI_ONE_SWITCH;
+    return nearness > 0 ? PCI_ONE_SOCKET : PCI_FAR;
 }
 
 /* Several adapters may be equally near. */
-static void find_nearest(struct texts *nearest, const char *gpu_path, const char *class)
+static void find_nearest(struct texts *nearest, struct pci_place gpu, const char *class)
 {
     char path[PATH_MAX];
-    size_t best = 1;
+    size_t best = 0;
     snprintf(path, sizeof(path), "%s*/device", class);
     glob_t found = find_paths(path);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char *name = found.gl_pathv[i] + strlen(class);
-        const size_t score =
-            realpath(found.gl_pathv[i], path) == NULL ? 0 : nearness(gpu_path, path);
-        if (score < best)
+        const struct pci_place adapter = read_place(found.gl_pathv[i], path);
+        const size_t score = pci_nearness(gpu, adapter);
+        if (adapter.path == NULL || score < best)
             continue;
         if (score > best)
             texts_close(nearest);
@@ -331,19 +353,23 @@ static void find_nearest(struct texts *nearest, const char *gpu_path, const char
 static void place_gpu(struct report_gpu *gpu)
 {
     struct texts *nearest = RECORD_PUT(gpu, nearest_adapters);
+    char cpus[CPUS_TEXT_SIZE];
     char link[PATH_MAX];
     char path[PATH_MAX];
     snprintf(link, sizeof(link), "/sys/bus/pci/devices/%s", gpu->pci_address);
-    const long node = read_numa_node(link, "numa_node");
-    if (node >= 0)
-        RECORD_SET(gpu, numa_node, (uint64_t)node);
+    const struct pci_place place = read_place(link, path);
+    if (place.numa_node >= 0)
+        RECORD_SET(gpu, numa_node, (uint64_t)place.numa_node);
     else
         RECORD_SET_NULL(gpu, numa_node);
-    if (realpath(link, path) == NULL)
+    if (place.path == NULL)
         return;
-    find_nearest(nearest, path, RDMA_CLASS);
+    RECORD_SET(gpu, pci_path, place.path);
+    if (file_read_start(cpus, sizeof(cpus), "%s/local_cpulist", link)[0] != '\0')
+        RECORD_SET(gpu, nearest_cpus, cpus);
+    find_nearest(nearest, place, RDMA_CLASS);
     if (nearest->count == 0)
-        find_nearest(nearest, path, NET_CLASS);
+        find_nearest(nearest, place, NET_CLASS);
 }
 
 /* It leaves `entry` alone if it fails. */

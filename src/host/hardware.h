@@ -13,6 +13,28 @@ void hardware_list_devices(struct report_device_list *devices,
 const struct report_device *device_named(const struct report_device_list *devices,
                                          const char *name);
 
+/* Where a GPU or an adapter is. What is not known is NULL, or -1. */
+struct pci_place {
+    const char *path;
+    long numa_node;
+};
+
+#define PCI_PLACE_OF(record)                \
+    ((struct pci_place){(record)->pci_path, \
+                        (record)->has.numa_node ? (long)(record)->numa_node : -1})
+
+/* Data between two devices is slower with each of these steps, as UCX reckons too. */
+enum pci_distance {
+    PCI_ONE_SWITCH,
+    PCI_ONE_SOCKET,
+    PCI_FAR,
+    PCI_DISTANCES,
+};
+
+/* The first is larger for nearer devices, and also tells the levels of nested switches apart. */
+size_t pci_nearness(struct pci_place one, struct pci_place other);
+enum pci_distance pci_distance(struct pci_place one, struct pci_place other);
+
 /*
  * Appends the GPUs of a runtime, and fails if it, or one of them, does not start. A runtime does
  * not survive fork(2), so the caller must not then fork a child that uses a GPU.

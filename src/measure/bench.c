@@ -24,12 +24,16 @@ static cJSON *make_open(const struct recipient *to, const void *context)
     const struct memory_text memory = memory_format(to->node->memory);
     const struct plan *plan = sweep->plan;
     const uint64_t request = plan_largest_request(plan);
+    const uint64_t neighbours = to->node->gpu.ends_there * to->set->runners * MAX(1, plan->threads);
     return MSG_ENCODE(MSG_OPEN,
                       .open = {.mode = mode->name,
                                .placement = placement_order(to->set, mode, &memory),
                                .largest = MAX(request, plan_size(plan, mode, plan->size_count - 1)),
                                .pool = MAX(request, plan->pool),
                                .threads = plan->threads,
+                               .has_numa_node = to->node->gpu.has_numa_node,
+                               .numa_node = to->node->gpu.numa_node,
+                               .numa_neighbours = MAX(1, neighbours) - 1,
                                .runners_on_machine = to->set->runners * to->node->local_ranks,
                                .leads = to->node->side == row_side(sweep->open_row, SIDE_LOCAL),
                                .params = params_order(&to->set->options->params),

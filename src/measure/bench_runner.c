@@ -67,6 +67,8 @@ static int handle_open(void *role, const struct message *order, struct error *er
         return -1;
     /* The runners of several links start with the settings of the first. */
     settings_export(open->settings);
+    if (open->has_numa_node)
+        cpus_keep_to_node(open->numa_node, open->numa_neighbours);
     runner_allow_time(runner, p2p_bench_footprint(&options));
     if (p2p_threads_open(&own, &options, err) != 0)
         return -1;

@@ -10,7 +10,8 @@
 #define LATENCY_MARGIN_US 2.0
 
 enum {
-    REFERENCE_DIVISOR = 8 /* of the good links, 1 in 8 is faster than the reference */
+    REFERENCE_DIVISOR = 8, /* of the good links, 1 in 8 is faster than the reference */
+    WITHIN_GPU = 2 * PCI_DISTANCES * PCI_DISTANCES, /* the detour of two ranks on one GPU */
 };
 
 double baseline_read(const struct baseline *baseline, const struct result_list *rows)
@@ -54,12 +55,31 @@ struct plan baseline_plan(const struct baseline *baseline, const struct plan *wh
     return plan;
 }
 
+/*
+ * Numbers the ways that GPU data can take. Between hosts, it is slower if it crosses from one rail
+ * to another, or if a GPU is far from its adapter. Within a host that has no NVLink, it is slower
+ * between GPUs that are far apart.
+ */
+static unsigned detour_of(const struct place *from, const struct place *to,
+                          const struct reading *reading)
+{
+    if (from->gpu == NULL || to->gpu == NULL)
+        return 0;
+    if (reading_uses_adapter(reading))
+        return ((unsigned)(from->rail != to->rail) * PCI_DISTANCES + from->to_adapter) *
+                   PCI_DISTANCES +
+               to->to_adapter;
+    if (text_is(from->gpu->uuid, or_empty(to->gpu->uuid)))
+        return WITHIN_GPU;
+    return pci_distance(PCI_PLACE_OF(from->gpu), PCI_PLACE_OF(to->gpu));
+}
+
 static struct link_class class_of(const struct baseline *baseline, const struct links *links,
                                   const struct link *link, const struct reading *reading)
 {
     const struct place *from = &links->places[link->from];
     const struct place *to = &links->places[link->to];
-    struct link_class class = {.scope = reading_scope(reading)};
+    struct link_class class = {reading_scope(reading), .detour = detour_of(from, to, reading)};
     if (class.scope == SCOPE_LOCAL)
         return class;
     class.rate = fmin(from->rate, to->rate);
@@ -75,6 +95,8 @@ static int compare_classes(const struct link_class *one, const struct link_class
         return stats_order(one->scope, other->scope);
     if (one->distance != other->distance)
         return stats_order(one->distance, other->distance);
+    if (one->detour != other->detour)
+        return stats_order(one->detour, other->detour);
     return stats_order(one->rate, other->rate);
 }
 
@@ -123,6 +145,14 @@ static struct link *confirm_reference(const struct links *links, struct link *li
     return link;
 }
 
+static bool is_end_of_all(uint32_t rank, const struct candidate *candidates, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (candidates[i].link->from != rank && candidates[i].link->to != rank)
+            return false;
+    return true;
+}
+
 /*
  * The good links are those that keep up with the best figure that repeats, however few they are.
  * Within a machine, a few pairs of cores share a cache and are far faster, so all count as good.
@@ -138,22 +168,35 @@ static struct reference choose_reference(const struct baseline *baseline, const 
     const struct candidate *chosen = &sorted[(good - 1) / REFERENCE_DIVISOR];
     if (chosen < repeated)
         chosen = repeated;
-    return (struct reference){chosen->class, confirm_reference(links, chosen->link, sorted, good),
-                              fabs(chosen->cost), 1,
-                              is_far_behind(baseline, repeated, sorted) ? sorted->link : NULL};
+    return (struct reference){chosen->class,
+                              confirm_reference(links, chosen->link, sorted, good),
+                              fabs(chosen->cost),
+                              1,
+                              is_far_behind(baseline, repeated, sorted) ? sorted->link : NULL,
+                              is_end_of_all(sorted->link->from, sorted, count) ||
+                                  is_end_of_all(sorted->link->to, sorted, count)};
 }
 
-/* All links of a nominal rate may be slow. They are then compared with those of another rate. */
+/* A detour excuses slow links only if they do not all depend on one rank. */
+static bool may_borrow(const struct reference *own, const struct link_class *other)
+{
+    if (own->class.detour == other->detour)
+        return own->class.rate != other->rate;
+    return own->class.scope == other->scope && own->class.distance == other->distance &&
+           other->detour != WITHIN_GPU && (own->class.detour == 0 || own->has_common_end);
+}
+
+/* All links of a class may be slow. They are then compared with those of another class. */
 static void borrow_reference(const struct baseline *baseline, struct reference *own)
 {
     for (size_t i = 0; i < baseline->reference_count; i++) {
         const struct reference *other = &baseline->references[i];
         const double scale =
             baseline_scale(baseline, other->usual, other->class.rate, own->class.rate);
-        if (other->class.rate != own->class.rate &&
+        if (may_borrow(own, &other->class) &&
             baseline_shortfall(baseline, own->usual, scale * other->usual) > 1 && scale > 0)
-            *own = (struct reference){own->class, other->link, scale * other->usual,
-                                      scale * other->scale, NULL};
+            *own = (struct reference){own->class,           other->link, scale * other->usual,
+                                      scale * other->scale, NULL,        own->has_common_end};
     }
 }
 

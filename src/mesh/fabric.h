@@ -27,6 +27,7 @@ struct rail_sample {
     const struct baseline *baseline;
     uint32_t from, to;
     double rate, usual;
+    unsigned detour;
 };
 
 struct rail_samples {
@@ -49,13 +50,14 @@ struct host {
     char *label;    /* in the id of a row */
     uint32_t stack; /* the first rank that has the same network stack */
     uint32_t site;  /* the same, or the rank itself if all have one stack; a fault has one site */
-    struct texts rails;         /* its device on each rail; empty without --per-device */
-    struct timeline timeline;   /* of a soak's bandwidth, and of the outages */
-    struct spans recent;        /* outages */
-    struct standing *standings; /* by rail */
-    char *throttling;           /* a sentence, if its CPU quota has slowed a reading */
-    const char *doubt;          /* why good links do not prove it, or NULL */
-    bool is_local;              /* its network stack is the coordinator's */
+    struct texts rails;             /* its device on each rail; empty without --per-device */
+    const struct report_gpu **gpus; /* its GPU on each rail; NULL for host memory */
+    struct timeline timeline;       /* of a soak's bandwidth, and of the outages */
+    struct spans recent;            /* outages */
+    struct standing *standings;     /* by rail */
+    char *throttling;               /* a sentence, if its CPU quota has slowed a reading */
+    const char *doubt;              /* why good links do not prove it, or NULL */
+    bool is_local;                  /* its network stack is the coordinator's */
     /* The rest is about the current rail. */
     bool is_suspect;
     bool is_outage_confirmed; /* one also held up a link to a host other than the coordinator's */
@@ -149,6 +151,19 @@ static inline const char *fabric_device(const struct fabric *fabric, uint32_t ra
     return fabric_device_on(fabric, rank, fabric->rail);
 }
 
+/* Returns NULL for host memory, and after the last rail. */
+static inline const struct report_gpu *fabric_gpu_on(const struct fabric *fabric, uint32_t rank,
+                                                     size_t rail)
+{
+    const struct host *host = &fabric->hosts[rank];
+    return host->gpus != NULL && rail < fabric->rails ? host->gpus[rail] : NULL;
+}
+
+static inline const struct report_gpu *fabric_gpu(const struct fabric *fabric, uint32_t rank)
+{
+    return fabric_gpu_on(fabric, rank, fabric->rail);
+}
+
 static inline bool fabric_is_soak(const struct fabric *fabric)
 {
     return fabric->whole->duration != 0;
@@ -205,6 +220,17 @@ void devices_compare(const struct fabric *fabric);
  * its counters show a faulty cable or port.
  */
 void devices_judge_counters(struct fabric *fabric);
+
+/* gpus.c: the ranks' GPUs. */
+
+/*
+ * Sets each host's `gpus`, after devices_compare(). On a rail, or as the only rank of a host with a
+ * named device, a rank uses the GPU that is nearest to the adapter, unless --mem has a number.
+ */
+void gpus_choose(struct fabric *fabric);
+
+/* Fills in the part of the rank's place on the current rail that depends on its GPU. */
+void gpus_place(const struct fabric *fabric, uint32_t rank, struct place *place);
 
 /* probe.c: the only module that measures. */
 

@@ -23,15 +23,18 @@ int64_t reading_bad_since(const struct reading *reading)
     return stall != NULL ? stall->span.start : reading->at;
 }
 
-enum link_scope reading_scope(const struct reading *reading)
+bool reading_uses_adapter(const struct reading *reading)
 {
-    if (reading->is_internal)
-        return SCOPE_LOCAL;
     FOR_EACH (row, &reading->rows)
         FOR_EACH (transport, &row->transports)
             if (transport_matches(*transport, "tcp") || transport_matches(*transport, "rdma"))
-                return SCOPE_NETWORK;
-    return SCOPE_LOCAL;
+                return true;
+    return false;
+}
+
+enum link_scope reading_scope(const struct reading *reading)
+{
+    return !reading->is_internal && reading_uses_adapter(reading) ? SCOPE_NETWORK : SCOPE_LOCAL;
 }
 
 void reading_close(struct reading *reading)

@@ -7,6 +7,7 @@
 
 #include "src/base/text.h"
 #include "src/cluster/incidents.h"
+#include "src/host/hardware.h"
 #include "src/measure/plan.h"
 #include "src/measure/timeline.h"
 #include "src/report/result.h"
@@ -106,6 +107,10 @@ struct place {
     double rate; /* the nominal one of its port, in bytes a second, or 0 if that is not known */
     double own_share; /* of `rate`, if its port has less and missing hosts may have too; or 0 */
     uint32_t group[MOST_DISTANCES]; /* ranks with the same one are at most that far apart */
+    /* The rest is zero for host memory. */
+    const struct report_gpu *gpu;
+    enum pci_distance to_adapter; /* from the GPU */
+    uint32_t rail;                /* of the adapter that UCX takes for the GPU, if it may choose */
 };
 
 /* It takes space only for the links that are asked for. */
@@ -151,6 +156,7 @@ struct link_class {
     enum link_scope scope;
     double rate;       /* the lower nominal rate of its ends */
     unsigned distance; /* for latency only */
+    unsigned detour;   /* 0 for the shortest way that GPU data can take; see detour_of() */
 };
 
 /* One of the best links of a class, but not the very best, whose result may be luck. */
@@ -160,10 +166,11 @@ struct reference {
     double usual;      /* its figure, times `scale` */
     double scale;      /* 1, unless the class is slow as a whole and the link is of another rate */
     struct link *lone; /* the very best, if it is far ahead of all others, or else NULL */
+    bool has_common_end; /* all links of the class have one rank, which may be what slows them */
 };
 
 enum {
-    MOST_CLASSES = 32
+    MOST_CLASSES = 64
 };
 
 /* A row by which links are compared: latency at the smallest size, or bandwidth at the largest. */
@@ -207,6 +214,9 @@ bool reading_is_disturbed(const struct reading *reading);
 
 /* For a slow or failed reading: when its last stall began, or else when the reading began. */
 int64_t reading_bad_since(const struct reading *reading);
+
+/* Whether its data went through a network device, even if only within one machine. */
+bool reading_uses_adapter(const struct reading *reading);
 
 enum link_scope reading_scope(const struct reading *reading);
 void reading_close(struct reading *reading);

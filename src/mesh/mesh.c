@@ -9,6 +9,7 @@
 #include "src/cluster/traffic.h"
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
+#include "src/report/words.h"
 
 #define CONGESTION_NS (15 * NS_PER_S) /* that the search for it may take on slow links */
 
@@ -112,6 +113,7 @@ static void close_host(struct host *host)
 {
     report_host_close(&host->description);
     free(host->label);
+    free(host->gpus);
     free(host->standings);
     free(host->throttling);
     texts_close(&host->rails);
@@ -187,6 +189,10 @@ static void describe_row(const struct fabric *fabric, const struct link *link, s
         RECORD_SET_NULL(row, rail);
     RECORD_SET(row, device, fabric_device(fabric, link->from));
     RECORD_SET(row, peer_device, fabric_device(fabric, link->to));
+    if (fabric_gpu(fabric, link->from) != NULL && fabric_gpu(fabric, link->to) != NULL) {
+        RECORD_SET(row, gpu, gpu_name(fabric_gpu(fabric, link->from)).text);
+        RECORD_SET(row, peer_gpu, gpu_name(fabric_gpu(fabric, link->to)).text);
+    }
     if (!row->has.alone)
         RECORD_SET(row, alone, false);
     if (!link->is_asked)
@@ -329,6 +335,8 @@ static void begin_rail(struct fabric *fabric)
 {
     links_open(&fabric->links, fabric->ranks);
     place_ranks(fabric);
+    for (uint32_t rank = 0; rank < fabric->ranks; rank++)
+        gpus_place(fabric, rank, &fabric->links.places[rank]);
     fabric->baselines.count = 0;
     fabric->pace = (struct pace){0};
     fabric->is_congested = fabric->has_all_failed = false;
@@ -435,6 +443,7 @@ int mesh_run(const struct mesh_options *options, const struct plan *plan,
     if (fabric.plan.iterations == 0)
         RECORD_SET(&report->data.plan, seconds, (double)fabric.plan.time / NS_PER_S);
     devices_compare(&fabric);
+    gpus_choose(&fabric);
     verdicts_begin(&fabric);
     if (options->together && err->kind == ERROR_NONE)
         together_plan(&fabric, err);

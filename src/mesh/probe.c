@@ -1,8 +1,10 @@
 /* Measures links of a mesh, many at once, each as a pair of two ranks. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "src/base/name_index.h"
 #include "src/base/text.h"
 #include "src/cluster/named_settings.h"
 #include "src/cluster/session.h"
@@ -29,8 +31,9 @@ static bool are_ends_present(const struct fabric *fabric, const struct link *lin
 static void open_end(const struct fabric *fabric, struct pair *pair, enum side side, uint32_t rank)
 {
     const struct node *whole = &fabric->coordinator->all.nodes[rank];
-    const char *device = pair->probe->has_rail ? fabric->hosts[rank].rails.each[pair->probe->rail]
-                                               : fabric_device(fabric, rank);
+    const size_t rail = pair->probe->has_rail ? pair->probe->rail : fabric->rail;
+    const char *device = fabric_device_on(fabric, rank, rail);
+    const struct report_gpu *gpu = fabric_gpu_on(fabric, rank, rail);
     struct node *node = &pair->nodes[side];
     *node = (struct node){
         .name = side == SIDE_LOCAL ? "the first rank" : "the second rank",
@@ -41,6 +44,12 @@ static void open_end(const struct fabric *fabric, struct pair *pair, enum side s
         .own_settings = cJSON_Duplicate(whole->settings, true),
         .memory = whole->memory,
     };
+    if (gpu != NULL) {
+        node->memory.device = (uint32_t)gpu->index;
+        node->gpu.is_for_rail = device != NULL;
+        node->gpu.has_numa_node = gpu->has.numa_node && whole->cpus == NULL;
+        node->gpu.numa_node = gpu->numa_node;
+    }
     node_describe(node, &fabric->hosts[rank].description, &whole->identity);
     capabilities_copy(&node->capabilities, &whole->capabilities);
     if (device != NULL)
@@ -82,6 +91,31 @@ static void share_failure(struct node_set *sets, size_t count)
             error_copy(sets[i - 1].failure, sets[i].failure);
         sets[i].failure = sets[i - 1].failure;
     }
+}
+
+static uint64_t *ends_beside(const struct fabric *fabric, const struct node *node,
+                             struct name_index *sockets, uint64_t *ends)
+{
+    const struct phrase socket =
+        phrase_of("%u %" PRIu64, fabric->hosts[node->member].stack, node->gpu.numa_node);
+    return &ends[name_index_get(sockets, socket.text).number];
+}
+
+/* Tells each end how many want the CPUs near its GPU. */
+static void count_neighbours(const struct fabric *fabric, const struct node_set *sets, size_t count)
+{
+    uint64_t *ends = xcalloc(SIDE_COUNT * count + 1, sizeof(*ends)); /* by socket */
+    struct name_index sockets = {0};
+    for (const struct node_set *set = sets; set < sets + count; set++)
+        FOR_EACH_NODE (node, set)
+            if (node->gpu.has_numa_node)
+                ++*ends_beside(fabric, node, &sockets, ends);
+    for (const struct node_set *set = sets; set < sets + count; set++)
+        FOR_EACH_NODE (node, set)
+            if (node->gpu.has_numa_node)
+                node->gpu.ends_there = *ends_beside(fabric, node, &sockets, ends);
+    name_index_close(&sockets);
+    free(ends);
 }
 
 static void take_fault(struct reading *reading, const struct node_set *set,
@@ -244,6 +278,7 @@ int fabric_probe(struct fabric *fabric, const struct plan *plan, struct probes *
         opened++;
     }
     share_failure(sets, opened);
+    count_neighbours(fabric, sets, opened);
     order_split(coordinator, sets, opened);
     if (opened > 0)
         bench_sets(coordinator, &own, &fabric->largest_passing, err);

@@ -9,9 +9,9 @@ void slow_rails_sample(struct fabric *fabric)
         for (size_t i = 0; i < baseline->reference_count; i++) {
             const struct reference *best = &baseline->references[i];
             if (best->class.scope == SCOPE_NETWORK && best->class.distance == 0 && best->scale == 1)
-                *LIST_ADD(&fabric->samples) =
-                    (struct rail_sample){fabric->rail,   baseline,         best->link->from,
-                                         best->link->to, best->class.rate, best->usual};
+                *LIST_ADD(&fabric->samples) = (struct rail_sample){
+                    fabric->rail,     baseline,    best->link->from,  best->link->to,
+                    best->class.rate, best->usual, best->class.detour};
         }
     }
 }
@@ -71,8 +71,8 @@ void slow_rails_find(struct fabric *fabric, struct error *err)
         FOR_EACH (fast, &fabric->samples) {
             const double scale =
                 baseline_scale(slow->baseline, fast->usual, fast->rate, slow->rate);
-            if (fast->baseline == slow->baseline && fast->rail != slow->rail && scale > 0 &&
-                !is_slow &&
+            if (fast->baseline == slow->baseline && fast->rail != slow->rail &&
+                fast->detour == slow->detour && scale > 0 && !is_slow &&
                 baseline_shortfall(slow->baseline, slow->usual, scale * fast->usual) > 1)
                 is_slow = compare_rails(fabric, slow, fast, scale, err);
         }

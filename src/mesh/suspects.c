@@ -52,6 +52,12 @@ static struct report_suspect *add_suspect(struct fabric *fabric, const char *kin
     return suspect;
 }
 
+static void add_gpu(struct report_suspect *suspect, const struct report_gpu *gpu)
+{
+    if (gpu != NULL)
+        report_gpu_copy(RECORD_ADD(suspect, gpus), gpu);
+}
+
 struct report_suspect *suspects_add_host(struct fabric *fabric, uint32_t rank,
                                          enum suspect_cause cause, int64_t since,
                                          const char *reason)
@@ -61,6 +67,7 @@ struct report_suspect *suspects_add_host(struct fabric *fabric, uint32_t rank,
     RECORD_SET(suspect, rank, rank);
     RECORD_SET(suspect, hostname, hostname[0] == '\0' ? NULL : hostname);
     RECORD_SET(suspect, device, fabric_device(fabric, rank));
+    add_gpu(suspect, fabric_gpu(fabric, rank));
     fabric->hosts[rank].is_suspect = true;
     return suspect;
 }
@@ -73,6 +80,8 @@ struct report_suspect *suspects_add_link(struct fabric *fabric, struct link *lin
     RECORD_SET(suspect, from, link->from);
     RECORD_SET(suspect, to, link->to);
     RECORD_SET(suspect, device, fabric_device(fabric, link->from));
+    add_gpu(suspect, fabric_gpu(fabric, link->from));
+    add_gpu(suspect, fabric_gpu(fabric, link->to));
     link->is_suspect = link->reverse->is_suspect = true;
     return suspect;
 }

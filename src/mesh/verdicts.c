@@ -11,6 +11,7 @@
 #include "src/measure/checks.h"
 #include "src/mesh/fabric.h"
 #include "src/report/checklist.h"
+#include "src/report/words.h"
 
 static struct phrase name_rail(const struct fabric *fabric, size_t rail)
 {
@@ -291,9 +292,12 @@ static struct phrase why_unmeasured(const struct fabric *fabric, uint32_t rank, 
 static void fail_for(const struct fabric *fabric, size_t item, const struct report_suspect *suspect)
 {
     const char *name = fabric_name(fabric, (uint32_t)suspect->rank);
-    const struct phrase subject =
+    struct phrase subject =
         suspect->has.rank ? phrase_of("%s%s", name, phrase_after(" on ", suspect->device).text)
                           : name_link(fabric, suspect->from, suspect->to, suspect->device);
+    FOR_EACH (gpu, &suspect->gpus)
+        phrase_add(&subject, " %s %s", gpu == suspect->gpus.each ? "with" : "and",
+                   gpu_phrase(gpu).text);
     if (suspect->has.rank && !fabric_is_present(fabric, (uint32_t)suspect->rank) &&
         strncmp(suspect->reason, name, strlen(name)) == 0)
         checklist_fail(fabric->report, item, "%s", suspect->reason);

@@ -64,6 +64,12 @@ static void find_device(struct line *line)
         if (mtu == 0 || (device->mtu > 0 && device->mtu < mtu))
             mtu = device->mtu;
     }
+    /* Links within a machine have no adapter, so the GPU is what tells the ranks apart. */
+    if (name == NULL && line->host != NULL && line->host->has.gpu) {
+        line->device = cell_of(gpu_name(&line->host->gpu).text);
+        line->mtu = cell_of(NULL);
+        return;
+    }
     line->device = cell_of(count > 1 ? phrase_count(count, "device").text : name);
     line->mtu = cell_of(mtu > 0 ? phrase_of("%" PRIu64, mtu).text : NULL);
 }

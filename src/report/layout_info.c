@@ -72,9 +72,13 @@ static void add_gpus(struct document *document, const struct report_host *host)
                      gpu->driver, gpu->usable ? "usable by UCX" : "staged only");
         if (gpu->has.numa_node)
             phrase_add(&place, ", NUMA node %" PRIu64, gpu->numa_node);
+        document_add(document, LABEL "  %s%s", "", gpu->uuid, place.text);
         texts_join(&gpu->nearest_adapters, " or ", adapters, sizeof(adapters));
-        document_add(document, LABEL "  %s%s%s", "", gpu->uuid, place.text,
-                     phrase_after(", nearest to ", adapters).text);
+        place = phrase_of("%s", adapters);
+        if (!text_is_empty(gpu->nearest_cpus))
+            phrase_add(&place, "%sCPUs %s", adapters[0] == '\0' ? "" : ", and ", gpu->nearest_cpus);
+        if (place.text[0] != '\0')
+            document_add(document, LABEL "  nearest to %s", "", place.text);
     }
 }
 

@@ -75,6 +75,8 @@ static void add_suspect(struct document *document, const struct rank_names *name
                         phrase_after(" over ", suspect->device).text,
                         phrase_after(": ", suspect->cause).text);
     document_begin_with(document, BLOCK_DETAILS, "%s", suspect->reason);
+    FOR_EACH (gpu, &suspect->gpus)
+        document_add(document, "%s, %s", gpu_phrase(gpu).text, gpu->uuid);
     if (!text_is_empty(suspect->first_bad_at))
         document_add(document, "it first went bad at %s, %s into the run", suspect->first_bad_at,
                      figure_elapsed(suspect->first_bad_s).text);

@@ -23,6 +23,8 @@ RECORD_DECLARE(report_error, REPORT_ERROR_FIELDS);
     F(TEXT, driver, ALWAYS)                        \
     F(COUNT, memory_bytes, ALWAYS)                 \
     F(COUNT, numa_node, OPTIONAL_NULLABLE)         \
+    F(TEXT, pci_path, OPTIONAL)                    \
+    F(TEXT, nearest_cpus, OPTIONAL)                \
     F(TEXTS, nearest_adapters, OPTIONAL)           \
     F(FLAG, used_nearest_adapter, OPTIONAL)        \
     F(FLAG, usable, OPTIONAL)
@@ -39,6 +41,7 @@ RECORD_DECLARE(report_gpu, REPORT_GPU_FIELDS);
     F(TEXT, link_layer, NULLABLE)                                                             \
     F(COUNT, mtu, OPTIONAL_NULLABLE, .rule = RULE_FROM(1))                                    \
     F(COUNT, numa_node, OPTIONAL_NULLABLE)                                                    \
+    F(TEXT, pci_path, OPTIONAL, "The PCI bridges that lead to the device, as in sysfs.")      \
     F(FLAG, bridge, OPTIONAL, "True if a tcp device is a bridge.")                            \
     F(FLAG, configured, OPTIONAL,                                                             \
       "True if the device, or an RDMA port's interface, has an IP address.")                  \
@@ -172,20 +175,21 @@ RECORD_DECLARE(report_check, REPORT_CHECK_FIELDS);
 
 #define CAUSE_WORDS "slow dead unsteady mtu errors loss limit throttled shared"
 
-#define REPORT_SUSPECT_FIELDS(F)                                                          \
-    F(TEXT, kind, ALWAYS, "What looks faulty.", .words = "host link")                     \
-    F(COUNT, rank, OPTIONAL, "Which host it is. The name is `null` if it is not known.")  \
-    F(TEXT, hostname, OPTIONAL_NULLABLE)                                                  \
-    F(COUNT, from, OPTIONAL, "The two ranks of a link.")                                  \
-    F(COUNT, to, OPTIONAL)                                                                \
-    F(TEXT, device, NULLABLE, "The device, or `null`.")                                   \
-    F(TEXT, cause, OPTIONAL, "What is wrong.", .words = CAUSE_WORDS)                      \
-    F(TEXT, reason, ALWAYS, "Text for people.", .rule = RULE_NOT_EMPTY)                   \
-    F(TEXT, first_bad_at, OPTIONAL_NULLABLE, "When the fault first appeared, or `null`.", \
-      .rule = RULE_MOMENT)                                                                \
-    F(EXACT, first_bad_s, OPTIONAL_NULLABLE, .rule = RULE_FROM(0))                        \
-    F(LIST(report_counter), counters, OPTIONAL,                                           \
-      "The counters that rose on its hosts, each with a `rank`.",                         \
+#define REPORT_SUSPECT_FIELDS(F)                                                               \
+    F(TEXT, kind, ALWAYS, "What looks faulty.", .words = "host link")                          \
+    F(COUNT, rank, OPTIONAL, "Which host it is. The name is `null` if it is not known.")       \
+    F(TEXT, hostname, OPTIONAL_NULLABLE)                                                       \
+    F(COUNT, from, OPTIONAL, "The two ranks of a link.")                                       \
+    F(COUNT, to, OPTIONAL)                                                                     \
+    F(TEXT, device, NULLABLE, "The device, or `null`.")                                        \
+    F(LIST(report_gpu), gpus, OPTIONAL, "The GPU that the host used, or the two of the link.") \
+    F(TEXT, cause, OPTIONAL, "What is wrong.", .words = CAUSE_WORDS)                           \
+    F(TEXT, reason, ALWAYS, "Text for people.", .rule = RULE_NOT_EMPTY)                        \
+    F(TEXT, first_bad_at, OPTIONAL_NULLABLE, "When the fault first appeared, or `null`.",      \
+      .rule = RULE_MOMENT)                                                                     \
+    F(EXACT, first_bad_s, OPTIONAL_NULLABLE, .rule = RULE_FROM(0))                             \
+    F(LIST(report_counter), counters, OPTIONAL,                                                \
+      "The counters that rose on its hosts, each with a `rank`.",                              \
       .rule = "'items': {'required': ['rank']}")
 RECORD_DECLARE(report_suspect, REPORT_SUSPECT_FIELDS);
 

@@ -388,6 +388,9 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
       .required = ROW_MESH)                                                                        \
     F(TEXT, device, OPTIONAL_NULLABLE, .part = "mesh", .required = ROW_MESH, .csv = "42")          \
     F(TEXT, peer_device, OPTIONAL_NULLABLE, .part = "mesh", .required = ROW_MESH, .csv = "43")     \
+    F(TEXT, gpu, OPTIONAL, "The GPUs of the two ranks, as --mem would name them there.",           \
+      .part = "mesh")                                                                              \
+    F(TEXT, peer_gpu, OPTIONAL, .part = "mesh")                                                    \
     F(FLAG, alone, OPTIONAL,                                                                       \
       "True if the link was measured a second time, with nothing else running.", .part = "mesh",   \
       .required = ROW_MESH)                                                                        \

@@ -209,3 +209,13 @@ struct phrase hosts_phrase(const struct texts *names)
         phrase_add(&list, " and %zu more", names->count - next);
     return list;
 }
+
+struct phrase gpu_name(const struct report_gpu *gpu)
+{
+    return phrase_of("%s:%" PRIu64, or_empty(gpu->runtime), gpu->index);
+}
+
+struct phrase gpu_phrase(const struct report_gpu *gpu)
+{
+    return phrase_of("GPU %s at %s", gpu_name(gpu).text, or_empty(gpu->pci_address));
+}

@@ -2,7 +2,7 @@
 #ifndef SRC_REPORT_WORDS_H
 #define SRC_REPORT_WORDS_H
 
-#include "src/report/result.h"
+#include "src/report/report_fields.h"
 
 /* Such as "tag/lat/1 MiB" for "tag/lat/host-host/1048576". An id of another form is kept. */
 struct phrase row_name(const char *id);
@@ -22,5 +22,9 @@ struct phrase row_remark(const struct result *row, double threshold);
 
 /* Such as "node[1-3,7], login". The names that do not fit are counted. */
 struct phrase hosts_phrase(const struct texts *names);
+
+/* The first gives "cuda:3", and the second "GPU cuda:3 at 0000:5d:00.0". */
+struct phrase gpu_name(const struct report_gpu *gpu);
+struct phrase gpu_phrase(const struct report_gpu *gpu);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "tests/doubles/cuda.h"
 
-struct CUctx_st cuda_contexts[DEVICE_COUNT];
+struct CUctx_st cuda_contexts[MOST_DEVICES];
 
 unsigned cuInit(unsigned flags)
 {
@@ -24,14 +24,14 @@ unsigned cuDriverGetVersion(int *version)
 
 unsigned cuDeviceGetCount(int *count)
 {
-    *count = DEVICE_COUNT;
+    *count = device_count();
     return device_start();
 }
 
 unsigned cuDeviceGet(int *device, int ordinal)
 {
     *device = ordinal;
-    return ordinal < DEVICE_COUNT ? 0 : DEVICE_INVALID_DEVICE;
+    return ordinal < device_count() ? 0 : DEVICE_INVALID_DEVICE;
 }
 
 unsigned cuDeviceGetName(char *name, int size, int device)
@@ -96,7 +96,7 @@ unsigned cuGetErrorString(unsigned code, const char **text)
 
 unsigned cuDeviceGetUuid_v2(struct CUuuid_st *uuid, int device)
 {
-    memset(uuid->bytes, 0xc0 + device, sizeof(uuid->bytes));
+    memset(uuid->bytes, 0xc0 + device_in_node(device), sizeof(uuid->bytes));
     return 0;
 }
 

@@ -13,7 +13,7 @@ struct CUctx_st {
     int users;
 };
 
-extern struct CUctx_st cuda_contexts[DEVICE_COUNT] __attribute__((visibility("hidden")));
+extern struct CUctx_st cuda_contexts[MOST_DEVICES] __attribute__((visibility("hidden")));
 
 bool cuda_has_fabric(void) __attribute__((visibility("hidden")));
 

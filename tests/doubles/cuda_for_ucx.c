@@ -66,7 +66,7 @@ const char *nvmlErrorString(unsigned code)
 
 unsigned nvmlDeviceGetCount_v2(unsigned *count)
 {
-    *count = DEVICE_COUNT;
+    *count = (unsigned)device_count();
     return 0;
 }
 
@@ -123,7 +123,7 @@ unsigned cuDeviceGetAttribute(int *value, unsigned attribute, int device)
 {
     *value = attribute == DEVICE_GENERATION ? 9 : 0;
     if (attribute == DEVICE_PCI_BUS)
-        *value = 0x1a + device;
+        *value = 0x1a + device_in_node(device);
     return 0;
 }
 

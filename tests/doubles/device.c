@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,6 +63,22 @@ static bool fault_is(const char *name)
     return fault != NULL && strcmp(fault, name) == 0;
 }
 
+static const char *visible_devices(void)
+{
+    const char *list = getenv("GPU_VISIBLE");
+    return list == NULL ? "0,1" : list;
+}
+
+int device_count(void)
+{
+    return (int)(strlen(visible_devices()) + 1) / 2;
+}
+
+int device_in_node(int device)
+{
+    return device >= 0 && device < device_count() ? visible_devices()[2 * (size_t)device] - '0' : 0;
+}
+
 int *device_current(void)
 {
     static _Thread_local int current = -1;
@@ -86,7 +103,7 @@ unsigned device_start(void)
 
 unsigned device_pci_address(char *text, int size, int device)
 {
-    snprintf(text, (size_t)size, "0000:%02X:00.0", 0x1a + device);
+    snprintf(text, (size_t)size, "0000:%02X:00.0", 0x1a + device_in_node(device));
     return 0;
 }
 
@@ -130,6 +147,22 @@ static unsigned map(void **address, struct allocation made)
     return keep(made);
 }
 
+static void log_cpus(void)
+{
+    const char *path = getenv("GPU_CPUS");
+    FILE *log = path == NULL ? NULL : fopen(path, "ae");
+    cpu_set_t cpus;
+    if (log == NULL)
+        return;
+    sched_getaffinity(0, sizeof(cpus), &cpus);
+    fprintf(log, "GPU %d:", device_in_node(*device_current()));
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus))
+            fprintf(log, " %zu", cpu);
+    fputc('\n', log);
+    fclose(log);
+}
+
 unsigned device_allocate(void **address, size_t length, bool managed)
 {
     LOCK();
@@ -137,6 +170,7 @@ unsigned device_allocate(void **address, size_t length, bool managed)
         return DEVICE_NO_CONTEXT;
     if (length > device_free_bytes())
         return DEVICE_OUT_OF_MEMORY;
+    log_cpus();
     const int fd = memfd_create("gpu-double", MFD_CLOEXEC);
     if (ftruncate(fd, (off_t)length) != 0)
         return DEVICE_OUT_OF_MEMORY;

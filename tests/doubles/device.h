@@ -1,9 +1,12 @@
 /*
- * What the doubles of the GPU runtimes share: two devices, whose memory faults when the host
+ * What the doubles of the GPU runtimes share: devices whose memory faults when the host
  * touches it, and copies that happen only once they are waited for.
  *
  * $GPU_FAULT may be "no-device", "copy" (every copy after the first few fails) or "flip" (a large
  * copy to a device changes a bit). $GPU_LOG names a file that gets a line for each large copy.
+ * $GPU_VISIBLE lists the GPUs of node.txt that the process sees, such as "4,5" (default: "0,1"). As
+ * with CUDA_VISIBLE_DEVICES, they count from 0, and keep their UUIDs and addresses.
+ * $GPU_CPUS names a file that gets a line for each allocation, with the GPU and the allowed CPUs.
  */
 #ifndef TESTS_DOUBLES_DEVICE_H
 #define TESTS_DOUBLES_DEVICE_H
@@ -15,7 +18,7 @@
 #pragma GCC visibility push(hidden)
 
 enum {
-    DEVICE_COUNT = 2,
+    MOST_DEVICES = 8,
     DEVICE_INVALID_VALUE = 1,
     DEVICE_OUT_OF_MEMORY = 2,
     DEVICE_NO_DEVICE = 100,
@@ -45,6 +48,11 @@ struct allocation {
 
 struct stream;
 struct event;
+
+int device_count(void);
+
+/* Its number in node.txt. */
+int device_in_node(int device);
 
 /* -1 while there is none. */
 int *device_current(void);

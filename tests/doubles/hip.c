@@ -21,14 +21,14 @@ unsigned hipDriverGetVersion(int *version)
 
 unsigned hipGetDeviceCount(int *count)
 {
-    *count = DEVICE_COUNT;
+    *count = device_count();
     return device_start();
 }
 
 unsigned hipDeviceGet(int *device, int ordinal)
 {
     *device = ordinal;
-    return ordinal < DEVICE_COUNT ? 0 : DEVICE_INVALID_DEVICE;
+    return ordinal < device_count() ? 0 : DEVICE_INVALID_DEVICE;
 }
 
 unsigned hipDeviceGetName(char *name, int size, int device)
@@ -92,7 +92,7 @@ const char *hipGetErrorString(unsigned code)
 
 unsigned hipDeviceGetUuid(struct hipUUID_t *uuid, int device)
 {
-    memset(uuid->bytes, 'a' + device, sizeof(uuid->bytes));
+    memset(uuid->bytes, 'a' + device_in_node(device), sizeof(uuid->bytes));
     return 0;
 }
 

@@ -43,7 +43,8 @@ double network_cpu_share(const struct machine *machine)
 
 bool network_is_blocked(const struct site *site)
 {
-    const struct site back = {site->to, site->from, site->device, site->settings, site->size};
+    const struct site back = {site->to,       site->from, site->device,
+                              site->settings, site->size, site->traits};
     return scenario_find(EFFECT_CUT, site) != NULL || scenario_find(EFFECT_CUT, &back) != NULL ||
            scenario_find(EFFECT_STALL, site) != NULL ||
            scenario_find(EFFECT_STALL, &back) != NULL ||

@@ -31,6 +31,9 @@ struct runner {
     struct channel channel;
     cJSON *settings, *reply;
     char device[32];
+    const struct part *gpu, *adapter; /* NULL for host memory */
+    struct traits traits;
+    bool uses_ipc;
     const struct mode *mode; /* NULL in a collective */
     struct crew *crew;
     size_t rank; /* the end of a pair that leads has 0 */
@@ -57,8 +60,12 @@ static struct runner *next_of(const struct runner *runner)
 
 static struct site site_of(const struct runner *runner, uint64_t size)
 {
-    return (struct site){runner->task->machine, next_of(runner)->task->machine, runner->device,
-                         runner->settings, size};
+    return (struct site){runner->task->machine,
+                         next_of(runner)->task->machine,
+                         runner->device,
+                         runner->settings,
+                         size,
+                         runner->traits.list};
 }
 
 static int fail_link(struct error *err)
@@ -140,6 +147,7 @@ static int handle_describe(void *role, const struct message *order, struct error
     json_set(runner->reply, "transports", cJSON_CreateArray());
     for (char *rest = list; rest != NULL;)
         describe_device(runner->reply, current->machine, strsep(&rest, ","));
+    node_add_parts(runner->reply, current->machine);
     return 0;
 }
 
@@ -150,6 +158,27 @@ static void choose_device(struct runner *runner)
     snprintf(runner->device, sizeof(runner->device), "%.*s", (int)strcspn(list, ","), list);
     if (list[0] == '\0')
         snprintf(runner->device, sizeof(runner->device), "eth0");
+}
+
+static void take_gpu(struct runner *runner, const char *memory)
+{
+    runner->gpu = node_gpu(current->machine, memory);
+    if (runner->gpu != NULL)
+        runner->adapter = node_adapter(runner->gpu, json_text(runner->settings, "UCX_NET_DEVICES"));
+    if (runner->adapter != NULL)
+        snprintf(runner->device, sizeof(runner->device), "%s:1", runner->adapter->name);
+}
+
+/* A list of transports names cuda_ipc only to rule it out. */
+static void choose_way(struct runner *runner, const struct runner *peer)
+{
+    if (runner->gpu == NULL || peer->gpu == NULL)
+        return;
+    runner->uses_ipc = peer->task->machine == current->machine &&
+                       strstr(json_text(runner->settings, "UCX_TLS"), "cuda_ipc") == NULL;
+    runner->traits = node_traits(
+        (const struct part *[]){runner->gpu, peer->gpu},
+        (const struct part *[]){runner->uses_ipc ? NULL : runner->adapter, peer->adapter});
 }
 
 static int handle_open(void *role, const struct message *order, struct error *err)
@@ -164,6 +193,7 @@ static int handle_open(void *role, const struct message *order, struct error *er
         runner->group = (struct group_place){0, 1, (uint32_t)runner->rank, 2};
         json_merge(runner->settings, order->open.settings);
         choose_device(runner);
+        take_gpu(runner, order->open.placement.memory);
     } else {
         if (collective == NULL || collective->joined == collective->size)
             collective = new_crew(order->coll_open.ranks);
@@ -177,6 +207,11 @@ static int handle_open(void *role, const struct message *order, struct error *er
     }
     text_append(address, sizeof(address), "%d", current->pid);
     runner->reply = MSG_ENCODE(MSG_OPENED, .opened.address.worker = address);
+    if (runner->gpu != NULL)
+        json_set(
+            runner->reply, "gpu",
+            node_describe_gpu(runner->gpu,
+                              strtoul(strchr(order->open.placement.memory, ':') + 1, NULL, 10)));
     return 0;
 }
 
@@ -188,6 +223,7 @@ static int handle_connect(void *role, const struct message *order, struct error 
             task_with_pid((pid_t)strtol(order->connect.peer.worker, NULL, 10))->argument;
         if (peer->task->has_ended)
             return fail_link(err);
+        choose_way(runner, peer);
         join(runner, peer->crew != NULL ? peer->crew : new_crew(2));
     }
     if (barrier(runner, err) != 0)
@@ -388,7 +424,11 @@ static int handle_verify(void *role, const struct message *order, struct error *
     if (barrier(runner, err) != 0 || check_data(runner, err) != 0)
         return -1;
     cJSON *transports = cJSON_CreateArray();
-    json_push_format(transports, "tcp/%s", runner->device);
+    if (runner->uses_ipc)
+        json_push_format(transports, "cuda_ipc/cuda");
+    else
+        json_push_format(transports, "%s/%s", runner->adapter != NULL ? "rc_mlx5" : "tcp",
+                         runner->device);
     runner->reply =
         MSG_ENCODE(MSG_VERIFIED, .verified = {.route = {transports, .bounce = 1},
                                               .checked_bytes = bytes_to_check(runner, 2),

@@ -8,6 +8,8 @@
  *   host=GLOB           those machines, and their links with others, in both directions
  *   from=GLOB to=GLOB   the links between two different machines, in one direction
  *   device=GLOB  size=SIZE  setting=NAME=VALUE    runners that use that device, size or setting
+ *   with=TRAIT          GPU data: gpuN, at either end; far, if a GPU is not on the switch of its
+ *                       adapter, or of the other GPU of its machine; crossing, between two rails
  *   shared              of two commands that run at once, the first one's setting counts for both
  * When
  *   at=TIME  for=TIME  every=TIME    `at` counts from the start, or from the first frame of
@@ -38,6 +40,8 @@
  *   unreachable     ssh fails
  *   login=TIME      ssh takes that long (default: 10ms)
  *   devices=LIST    (default: eth0)
+ *   node=FILE       it also has the GPUs and adapters in that file, such as doubles/node.txt
+ *   gpus=LIST       only these of the GPUs
  *   down  mtu=N     of a device (default: 9000)
  *   counter=NAME    this counter of a device rises by 20
  *   full=NAME       this counter of a device stays at its maximum
@@ -96,6 +100,8 @@ static const struct {
     [EFFECT_UNREACHABLE] = {"unreachable", NO_VALUE},
     [EFFECT_LOGIN] = {"login", TIME},
     [EFFECT_DEVICES] = {"devices", TEXT},
+    [EFFECT_NODE] = {"node", TEXT},
+    [EFFECT_GPUS] = {"gpus", TEXT},
     [EFFECT_DOWN] = {"down", NO_VALUE},
     [EFFECT_MTU] = {"mtu", NUMBER},
     [EFFECT_COUNTER] = {"counter", TEXT},
@@ -134,10 +140,10 @@ static double parse_value(enum value_kind kind, const char *text)
 
 static bool parse_scope(struct rule *scope, const char *name, const char *value)
 {
-    static const char *const names[] = {"host", "from", "to", "device", "setting", "on"};
+    static const char *const names[] = {"host", "from", "to", "device", "setting", "with", "on"};
     static const char *const time_names[] = {"at", "for", "every"};
-    const char **const texts[] = {&scope->host,   &scope->from,    &scope->to,
-                                  &scope->device, &scope->setting, &scope->trigger};
+    const char **const texts[] = {&scope->host,    &scope->from,  &scope->to,     &scope->device,
+                                  &scope->setting, &scope->trait, &scope->trigger};
     int64_t *const times[] = {&scope->delay, &scope->length, &scope->period};
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
         if (strcmp(name, names[i]) == 0) {
@@ -218,6 +224,7 @@ bool rule_covers(const struct rule *rule, const struct site *site)
            (matches(rule->host, site->from) || matches(rule->host, site->to)) &&
            matches(rule->from, site->from) && matches(rule->to, site->to) &&
            (rule->device == NULL || fnmatch(rule->device, or_empty(site->device), 0) == 0) &&
+           (rule->trait == NULL || text_list_has(or_empty(site->traits), rule->trait)) &&
            (rule->size == 0 || rule->size == site->size) &&
            (rule->setting == NULL ||
             has_setting(rule->is_shared ? runner_first_settings() : site->settings, rule->setting));

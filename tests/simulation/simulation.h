@@ -128,6 +128,8 @@ enum effect {
     EFFECT_UNREACHABLE,
     EFFECT_LOGIN,
     EFFECT_DEVICES,
+    EFFECT_NODE,
+    EFFECT_GPUS,
     EFFECT_DOWN,
     EFFECT_MTU,
     EFFECT_COUNTER,
@@ -143,7 +145,7 @@ struct rule {
     enum effect effect;
     double value;
     const char *text;
-    const char *host, *from, *to, *device, *setting, *trigger; /* each may be NULL */
+    const char *host, *from, *to, *device, *setting, *trait, *trigger; /* each may be NULL */
     bool is_shared;
     uint64_t size;
     int64_t delay, length, period;
@@ -157,6 +159,7 @@ struct site {
     const char *device;
     const cJSON *settings;
     uint64_t size;
+    const char *traits; /* a list; see node_traits() */
 };
 
 void scenario_parse(char *text);
@@ -185,6 +188,31 @@ bool rule_names_task(const struct rule *rule, const struct task *task);
 /* When a task that is stopped now goes on, or else the time now. */
 int64_t scenario_stopped_until(const struct task *task);
 int64_t scenario_cpu_time(const struct task *task);
+
+/* node.c */
+
+/* A GPU or an adapter of a machine that has the effect "node". */
+struct part {
+    char kind[16], name[16], socket[4], path[128];
+};
+
+/* Adds the machine's GPUs and adapters. */
+void node_add_parts(cJSON *capabilities, const struct machine *machine);
+
+/* The GPU that memory such as "cuda:3" is on, or NULL. */
+const struct part *node_gpu(const struct machine *machine, const char *memory);
+cJSON *node_describe_gpu(const struct part *gpu, size_t index);
+
+/* The adapter that UCX takes for the GPU from a list of devices, or NULL. */
+const struct part *node_adapter(const struct part *gpu, const char *devices);
+
+struct traits {
+    char list[64];
+};
+
+/* What `with` can match on a link. It has no adapters if its data goes from GPU to GPU. */
+struct traits node_traits(const struct part *const gpus[static 2],
+                          const struct part *const adapters[static 2]);
 
 /* runner.c */
 
