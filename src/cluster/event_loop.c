@@ -6,6 +6,7 @@
 
 #include "lib/clock.h"
 #include "src/base/log.h"
+#include "src/base/process.h"
 #include "src/base/signals.h"
 #include "src/base/units.h"
 #include "src/cluster/message.h"
@@ -244,6 +245,16 @@ void event_loop_beat_if_due(struct event_loop *loop)
         return;
     restart_all_timers(loop);
     send_heartbeats(loop, now, true);
+}
+
+static void beat_on_step(void *loop)
+{
+    event_loop_beat_if_due(loop);
+}
+
+void event_loop_beat_on_steps(struct event_loop *loop)
+{
+    process_watch_steps(loop == NULL ? NULL : beat_on_step, loop);
 }
 
 /* Returns whether there is an event. */

@@ -94,6 +94,9 @@ int event_loop_accept(struct preauth *preauth, struct channel *proven, struct er
 /* For long work outside the loop. That time counts as progress, and not as a node's silence. */
 void event_loop_beat_if_due(struct event_loop *loop);
 
+/* Has each process_note_step() do that, until this is called with NULL. */
+void event_loop_beat_on_steps(struct event_loop *loop);
+
 /* These send a frame and delete it. If they cannot, a later event gives the cause. */
 void event_loop_send(struct event_loop *loop, size_t index, cJSON *frame);
 void event_loop_send_error(struct event_loop *loop, size_t index, const struct error *error);

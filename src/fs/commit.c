@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "src/base/file.h"
 #include "src/fs/file_system.h"
+#include "src/fs/finish_hidden.h"
 #include "src/fs/merge_plan.h"
+#include "src/fs/moves.h"
 #include "src/fs/partial_dir.h"
 
 #define UNFINISHED_MERGE \
@@ -44,95 +45,6 @@ struct commit {
     struct error sync_failure;
 };
 
-/* The two directories of one rename, and the name of the old file's backup in the hidden one. */
-struct move {
-    int hidden, final;
-    const char *name;
-    char backup[64];
-};
-
-static bool find_move(struct merge_plan *plan, struct move *move)
-{
-    move->name = plan->cursor->entry.name;
-    snprintf(move->backup, sizeof(move->backup), PARTIAL_PREFIX "old-%" PRIu64,
-             plan->cursor->serial);
-    return (move->hidden = parent_dirs_parent(&plan->partial.hidden, plan->cursor)) >= 0 &&
-           (move->final = parent_dirs_parent(&plan->final, plan->cursor)) >= 0;
-}
-
-/* Gives 0 if no file has that name. */
-static uint64_t inode_of(int directory, const char *name)
-{
-    struct stat status;
-    return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_ino : 0;
-}
-
-static int rename_over(const struct move *move)
-{
-    return renameat2(move->hidden, move->name, move->final, move->name, 0);
-}
-
-/*
- * Replaces the old file, and keeps it under the backup name. The first choice is a hard link. But
- * some file systems have none, and Linux refuses a link to another user's file that this user may
- * not write. The second choice is to exchange the two files. Only if that fails too is the final
- * name missing for a moment.
- */
-static int replace_with_backup(const struct move *move)
-{
-    if (linkat(move->final, move->name, move->hidden, move->backup, 0) == 0 || errno == ENOENT)
-        return rename_over(move);
-    if (renameat(move->hidden, move->name, move->hidden, move->backup) != 0)
-        return -1;
-    if (renameat2(move->hidden, move->backup, move->final, move->name, RENAME_EXCHANGE) == 0)
-        return 0;
-    const int cause = errno;
-    if (renameat(move->hidden, move->backup, move->hidden, move->name) != 0)
-        return -1;
-    errno = cause;
-    if (cause != EINVAL)
-        return -1;
-    return renameat(move->final, move->name, move->hidden, move->backup) == 0 || errno == ENOENT
-               ? rename_over(move)
-               : -1;
-}
-
-static int rename_unless_taken(const struct move *move, bool may_replace)
-{
-    if (renameat2(move->hidden, move->name, move->final, move->name, RENAME_NOREPLACE) == 0)
-        return 0;
-    if (errno != EINVAL)
-        return -1;
-    /* NFS and Lustre take no flags, but a hard link also refuses a name that is taken. */
-    if (linkat(move->hidden, move->name, move->final, move->name, 0) != 0)
-        return errno != EEXIST && may_replace ? rename_over(move) : -1;
-    unlinkat(move->hidden, move->name, 0);
-    return 0;
-}
-
-/* A file that has appeared since the plan was made is backed up like any other. */
-static int move_entry(const struct merge_plan *plan, struct planned *planned,
-                      const struct move *move)
-{
-    const bool may_replace = !plan->job->policy.no_clobber || planned->action == ACTION_REPLACE;
-    const bool is_last_change = plan->job->entries == 1 && !plan->job->has_contents;
-    if (plan->cursor->entry.kind == ENTRY_DIRECTORY || (is_last_change && may_replace))
-        return rename_over(move);
-    if (planned->action == ACTION_ADD) {
-        const int result = rename_unless_taken(move, may_replace);
-        if (result == 0 || errno != EEXIST || !may_replace)
-            return result;
-    }
-    /* Only a file may be moved out of the way. */
-    struct stat old;
-    if (fstatat(move->final, move->name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(old.st_mode)) {
-        errno = EISDIR;
-        return -1;
-    }
-    planned->action = ACTION_REPLACE;
-    return replace_with_backup(move);
-}
-
 /* Fails if another transfer has revoked this one's lease. */
 static int check_leases(const struct commit *commit, struct error *err)
 {
@@ -145,19 +57,6 @@ static int check_leases(const struct commit *commit, struct error *err)
                 "over because this one seemed dead; send them again");
 }
 
-/* A directory can be moved to another only by someone who may write to it. Sets errno. */
-static int rename_any(int from, const char *old_name, int to, const char *new_name)
-{
-    const int directory = fd_enter_directory(from, old_name);
-    if (directory < 0)
-        return renameat(from, old_name, to, new_name);
-    const struct stat before = attributes_unprotect(directory);
-    const int result = renameat(from, old_name, to, new_name);
-    attributes_restore(directory, &before);
-    close(directory);
-    return result;
-}
-
 /* A process that was frozen must not overwrite the files of the transfer that replaced it. */
 static int check_leases_if_due(struct commit *commit, struct error *err)
 {
@@ -165,17 +64,6 @@ static int check_leases_if_due(struct commit *commit, struct error *err)
         return 0;
     commit->next_lease_check = clock_read_ns(CLOCK_BOOTTIME) + LEASE_RENEWAL_MS * NS_PER_MS;
     return check_leases(commit, err);
-}
-
-static int move_aside(struct merge_plan *plan, struct planned *planned, struct error *err)
-{
-    struct move move;
-    if (!find_move(plan, &move))
-        return merge_plan_cannot(plan, "delete", err);
-    planned->inode = inode_of(move.final, move.name);
-    if (rename_any(move.final, move.name, move.hidden, move.backup) != 0 && errno != ENOENT)
-        return merge_plan_cannot(plan, "delete", err);
-    return 0;
 }
 
 /* No file may arrive in a directory that is still open to more people than its source. */
@@ -305,79 +193,6 @@ static int check_deleted(struct merge_plan *plan, struct planned *planned, void 
     return deletions_check(&commit->selection->deletions, moved, err);
 }
 
-/* A file that another writer has put there meanwhile is left alone. */
-static bool undo_rename(const struct move *move, const struct planned *planned)
-{
-    const uint64_t found = inode_of(move->final, move->name);
-    const bool has_backup = inode_of(move->hidden, move->backup) != 0;
-    if (has_backup && (found == planned->inode || found == 0))
-        return renameat(move->hidden, move->backup, move->final, move->name) == 0;
-    if (found == planned->inode)
-        return planned->action == ACTION_ADD &&
-               rename_any(move->final, move->name, move->hidden, move->name) == 0;
-    return inode_of(move->hidden, move->name) == planned->inode;
-}
-
-static int undo_renames(struct merge_plan *plan, struct planned *planned, void *is_undone,
-                        struct error *err)
-{
-    (void)err;
-    const struct cursor *cursor = plan->cursor;
-    struct move move;
-    if (cursor->leaving || planned->action == ACTION_DELETE)
-        return 0;
-    /* It may already have got a mode that forbids writing. */
-    if (planned->receives && planned->is_altered)
-        attributes_unprotect(parent_dirs_directory(&plan->final, cursor, cursor->entry.depth + 1));
-    if (planned->inode != 0 && !(find_move(plan, &move) && undo_rename(&move, planned)))
-        *(bool *)is_undone = false;
-    return 0;
-}
-
-static bool undo_deletion(const struct move *move, const struct planned *planned)
-{
-    if (inode_of(move->hidden, move->backup) == 0)
-        return inode_of(move->final, move->name) == planned->inode;
-    return inode_of(move->final, move->name) == 0 &&
-           rename_any(move->hidden, move->backup, move->final, move->name) == 0;
-}
-
-static bool undo_attributes(struct merge_plan *plan, const struct planned *planned)
-{
-    const int fd = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
-    const bool is_undone = fd >= 0 && metadata_put_back(fd, &planned->before) == NULL;
-    fd_close(fd);
-    return is_undone;
-}
-
-/* This pass comes second, because a new entry may have had the name of a deleted one. */
-static int undo_the_rest(struct merge_plan *plan, struct planned *planned, void *is_undone,
-                         struct error *err)
-{
-    (void)err;
-    struct move move;
-    if (planned->action == ACTION_DELETE && planned->inode != 0)
-        *(bool *)is_undone &= find_move(plan, &move) && undo_deletion(&move, planned);
-    else if (planned->is_altered && (plan->cursor->leaving || planned->action == ACTION_UPDATE))
-        *(bool *)is_undone &= undo_attributes(plan, planned);
-    return 0;
-}
-
-/* Returns whether the target is again as it was before merge_apply(), which may have failed. */
-static bool merge_undo(struct merge_plan *plan)
-{
-    const int target = plan->job->fd[JOB_TARGET];
-    struct error unreadable = {0}; /* the list, which then leaves the merge unfinished */
-    bool is_undone = true;
-    if (plan->entries->is_altered)
-        attributes_unprotect(target);
-    merge_plan_run(plan, undo_renames, &is_undone, &unreadable);
-    merge_plan_run(plan, undo_the_rest, &is_undone, &unreadable);
-    if (plan->entries->is_altered)
-        is_undone &= metadata_put_back(target, &plan->entries->before) == NULL;
-    return is_undone && unreadable.kind == ERROR_NONE;
-}
-
 bool commit_sets_attributes(const struct cursor *cursor)
 {
     /* A local file is from an earlier round, and has been made writable again since. */
@@ -406,106 +221,6 @@ static int sync_file_systems(const struct job *job, struct error *err)
 {
     return partial_tree_sync(job->fd[JOB_PARTIAL], job->fd[JOB_TARGET]) == 0 ? 0
                                                                              : fail_to_sync(err);
-}
-
-/* Under ssh, cron or CI, a forgotten FILE leaves stdin empty. */
-static int refuse_emptying(const struct merge_plan *plan, int fd, const struct stat *old,
-                           struct error *err)
-{
-    struct stat status;
-    if ((plan->cursor->entry.flags & ENTRY_IMPLICIT) == 0 || old->st_size == 0)
-        return 0;
-    if (fstat(fd, &status) != 0)
-        return merge_plan_cannot(plan, "look at", err);
-    return status.st_size > 0
-               ? 0
-               : fail(err, ERROR_REFUSED,
-                      "no file was named and stdin is empty, so %s would lose its data; name the "
-                      "file to send, or give - for stdin if that is meant",
-                      cursor_label(plan->cursor));
-}
-
-/* A pipe or a named output takes over from the file that it replaces, as a shell's > does. */
-static int inherit_from_old(struct merge_plan *plan, struct copy *copy, int fd, struct error *err)
-{
-    struct stat status;
-    const int old = parent_dirs_open(&plan->final, plan->cursor, O_PATH, 0);
-    if (old < 0)
-        return errno == ENOENT ? 0 : merge_plan_cannot(plan, "look at", err);
-    const char *failed = fstat(old, &status) == 0 ? NULL : "look at";
-    if (failed == NULL && refuse_emptying(plan, fd, &status, err) == 0 && S_ISREG(status.st_mode)) {
-        copy->keeps_own = true;
-        failed = metadata_inherit(copy, fd, old);
-    }
-    if (failed != NULL)
-        merge_plan_cannot(plan, failed, err);
-    close(old);
-    return err->kind == ERROR_NONE ? 0 : -1;
-}
-
-static int finish_hidden_entry(struct merge_plan *plan, const struct planned *planned, int fd,
-                               struct error *err)
-{
-    struct entry entry = plan->cursor->entry;
-    struct copy copy = {plan->job, &entry, parent_dirs_parent(&plan->partial.hidden, plan->cursor),
-                        .name = entry.name, .is_new = true};
-    const bool is_output = entry.kind == ENTRY_PIPE || plan->job->target_name[0] != '\0';
-    if (is_output && planned->action == ACTION_REPLACE &&
-        inherit_from_old(plan, &copy, fd, err) != 0)
-        return -1;
-    /* Only a directory that its owner may write to can be renamed. */
-    if (entry.kind == ENTRY_DIRECTORY && planned->action == ACTION_ADD)
-        entry.mode |= S_IRWXU;
-    const char *failed = metadata_apply(&copy, fd);
-    if (failed != NULL)
-        return merge_plan_cannot(plan, failed, err);
-    return entry.kind == ENTRY_SYMLINK || commit_sync_file(plan->job, fd) == 0
-               ? 0
-               : merge_plan_cannot(plan, "finish", err);
-}
-
-/*
- * The first file of a link group gets a name in the partial directory, to which the others are
- * linked. A group may have no others, so a failure of the first is only noted in `*cause`.
- */
-static int link_in_group(struct merge_plan *plan, int *cause, struct error *err)
-{
-    const struct entry *entry = &plan->cursor->entry;
-    const int partial = plan->job->fd[JOB_PARTIAL];
-    const int parent = parent_dirs_parent(
-        (entry->flags & ENTRY_STAYS) != 0 ? &plan->final : &plan->partial.hidden, plan->cursor);
-    char name[PARTIAL_NAME_SIZE];
-    snprintf(name, sizeof(name), PARTIAL_PREFIX "link-%u", entry->link_group);
-    if (entry->kind != ENTRY_HARD_LINK) {
-        *cause = linkat(parent, entry->name, partial, name, 0) == 0 ? *cause : errno;
-        return 0;
-    }
-    if (linkat(partial, name, parent, entry->name, 0) == 0)
-        return 0;
-    errno = errno == ENOENT && *cause != 0 ? *cause : errno;
-    return merge_plan_cannot(plan, "make the hard link", err);
-}
-
-/* Does all that can be done while the files are still hidden. */
-static int finish_hidden(struct merge_plan *plan, struct planned *planned, void *link_failure,
-                         struct error *err)
-{
-    const struct entry *entry = &plan->cursor->entry;
-    if ((entry->flags & ENTRY_LINKED) != 0 && link_in_group(plan, link_failure, err) != 0)
-        return -1;
-    const bool is_symlink = entry->kind == ENTRY_SYMLINK && (entry->flags & ENTRY_STAYS) == 0;
-    const bool is_new_directory = plan->cursor->leaving && planned->action != ACTION_MERGE &&
-                                  (entry->flags & ENTRY_KEPT) == 0;
-    if (!is_symlink && !is_new_directory &&
-        !(entry_is_written(entry) && commit_sets_attributes(plan->cursor)))
-        return 0;
-    const int fd =
-        parent_dirs_open(&plan->partial.hidden, plan->cursor, is_symlink ? O_PATH : O_RDONLY, 0);
-    if (fd < 0)
-        return merge_plan_cannot(plan, "finish", err);
-    const int result = finish_hidden_entry(plan, planned, fd, err);
-    close(fd);
-    return result;
 }
 
 /* Another user's directory may be writable but not readable, and a symlink cannot be opened. */

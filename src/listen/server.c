@@ -13,7 +13,6 @@
 #include "lib/clock.h"
 #include "lib/compiler.h"
 #include "src/base/alloc.h"
-#include "src/base/process.h"
 #include "src/base/text.h"
 #include "src/fs/file_list.h"
 #include "src/transfer/live.h"
@@ -70,16 +69,11 @@ static int receive_files(struct server *server, const struct msg_transfer *reque
                          destination, err);
 }
 
-static void send_heartbeat(void *loop)
-{
-    event_loop_beat_if_due(loop);
-}
-
 static int list_sources(struct server *server, const struct sources *sources, struct error *err)
 {
-    process_watch_steps(send_heartbeat, server->loop);
+    event_loop_beat_on_steps(server->loop);
     const int result = live_list(&server->live, sources, &server->job, server->report, NULL, err);
-    process_watch_steps(NULL, NULL);
+    event_loop_beat_on_steps(NULL);
     return result;
 }
 

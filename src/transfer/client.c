@@ -6,10 +6,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/p2p/chunk_ring.h"
 #include "src/base/file.h"
-#include "src/base/process.h"
-#include "src/cluster/address.h"
 #include "src/cluster/negotiate.h"
 #include "src/cluster/placement.h"
 #include "src/fs/file_list.h"
@@ -19,28 +16,10 @@
 #include "src/transfer/receiver.h"
 #include "src/transfer/row.h"
 #include "src/transfer/stripe_plan.h"
-
-/* A chunk and its headers fit in one tuned tcp segment, so tcp needs no rendezvous for it. */
-#define CHUNK_SIZE ((size_t)504 << 10)
-
-/* A host passes a chunk on only when it has all of it, so each host adds the time of one. */
-#define RELAYED_CHUNK_SIZE (CHUNK_SIZE / 4)
-
-#define SMALL_CHUNK_SIZE ((size_t)32 << 10)
-
-/* A small window stays in the CPU cache. From this round trip on, the link needs a larger one. */
-#define FAR_NS NS_PER_MS
-
-/* In bytes a second. One connection is limited by the one core that reads and hashes its data. */
-#define FASTEST_CONNECTION 4e9
+#include "src/transfer/terms.h"
+#include "src/transfer/window.h"
 
 enum {
-    LOCAL_CHUNKS = 4,
-    /* Its offer, fetch and credit take a chunk three round trips: 1.5 MB at 400 Gb/s and 5 us. */
-    NEAR_CHUNKS = 8,
-    FAR_CHUNKS = 32,
-    MOST_CHUNKS = JOB_MAX_STRIPES * NEAR_CHUNKS, /* in the windows of all stripes together */
-    ROUND_TRIP_TRIES = 2,
     /*
      * Among many hosts, one is dropped if its disk does not answer for this many timeouts. The
      * commit gets more, since one call then flushes a whole file system, and no other host waits.
@@ -48,164 +27,6 @@ enum {
     DISK_TIMEOUTS = 3,
     COMMIT_DISK_TIMEOUTS = 10,
 };
-
-/* The size of the chunks, and how many may be in flight. */
-struct window {
-    size_t chunk_size, chunks;
-};
-
-/* A supervisor answers this at once. */
-static cJSON *make_empty_request(const struct node *node)
-{
-    (void)node;
-    cJSON *none = cJSON_CreateArray();
-    cJSON *frame = MSG_ENCODE(MSG_READ_COUNTERS, .read_counters = {none});
-    cJSON_Delete(none);
-    return frame;
-}
-
-static int64_t find_round_trip(struct coordinator *coordinator, struct error *err)
-{
-    if (!coordinator->all.options->ssh.enabled)
-        return tcp_round_trip(coordinator->loop.connections[SIDE_PEER].channel.fd);
-    int64_t shortest = NEVER;
-    for (int try = 0; try < ROUND_TRIP_TRIES && shortest >= FAR_NS; try++) {
-        const int64_t began = clock_ns();
-        if (order_supervisors(coordinator, make_empty_request, MSG_COUNTERS, err) != 0)
-            return 0;
-        const int64_t took = clock_ns() - began;
-        shortest = MIN(shortest, took);
-    }
-    return shortest;
-}
-
-/* Whether the job sends so little that large buffers would cost more time than they save. */
-static bool is_small(const struct job *job)
-{
-    return job->role == ROLE_PACK && job->entries == 1 && job->size <= SMALL_CHUNK_SIZE;
-}
-
-/*
- * Call it once the ends' capabilities are known. Through ssh it times a request, whose answer
- * replaces the peer's last reply.
- */
-static struct window choose_window(struct coordinator *coordinator, const struct job *job,
-                                   struct error *err)
-{
-    if (is_small(job))
-        return (struct window){SMALL_CHUNK_SIZE, LOCAL_CHUNKS};
-    if (coordinator->all.count > SIDE_COUNT)
-        return (struct window){RELAYED_CHUNK_SIZE, FAR_CHUNKS};
-    const bool is_local = coordinator->all.nodes->local_ranks > 1;
-    const int64_t round_trip =
-        coordinator->all.options->ssh.stays_here ? 0 : find_round_trip(coordinator, err);
-    if (round_trip < FAR_NS)
-        return (struct window){CHUNK_SIZE, is_local ? LOCAL_CHUNKS : NEAR_CHUNKS};
-    const double in_flight = FASTEST_CONNECTION * (double)round_trip / NS_PER_S;
-    const double chunks =
-        fmin(CHUNK_RING_MAX_WINDOW, fmax(FAR_CHUNKS, ceil(in_flight / CHUNK_SIZE)));
-    return (struct window){CHUNK_SIZE, MIN((size_t)chunks, MOST_CHUNKS / job->stripes)};
-}
-
-/* The server chooses the memory for a region, and for a recv with --mem. */
-static int agree_on_memory(const struct node_set *set, const char *fixed, struct error *err)
-{
-    struct memory_choice *memory = &set->nodes[SIDE_PEER].memory;
-    const struct memory_choice asked = *memory;
-    if (fixed == NULL)
-        return 0;
-    if (memory_parse(fixed, memory, err) != 0)
-        return -1;
-    if (set->options->memory_given[SIDE_PEER] &&
-        (asked.type != memory->type || asked.device != memory->device))
-        return fail(err, ERROR_USAGE, "--peer-mem is %s, but " THE_PEER " has this in %s memory",
-                    memory_format(asked).text, fixed);
-    return 0;
-}
-
-static void warn_of_stale(struct report *report, const char *name)
-{
-    if (!text_is_empty(name))
-        report_warn(report,
-                    "an interrupted transfer of other sources has left %.64s in the destination; "
-                    "run that one again, or remove it",
-                    name);
-}
-
-static void warn_of_terms(struct report *report, const struct transfer *transfer,
-                          const struct msg_terms *terms)
-{
-    const struct job *job = &transfer->job;
-    if (job->role == ROLE_PACK && !terms->wants_file_list &&
-        (job->policy.resumes || transfer->options->stripes > 1))
-        report_warn(report, "the receiver writes to a stream, so --resume and -P have no effect");
-    if (job->policy.resumes && !job->policy.in_chain && terms->has_other_writer)
-        report_warn(report, "nothing is resumed, because another transfer of the same "
-                            "names is running or has yet to time out");
-    if (terms->unfinished_merge)
-        report_warn(report, "an earlier transfer was cut off in the middle of its "
-                            "merge, so some files are old and some new until this one succeeds");
-    warn_of_stale(report, terms->stale_partial);
-    if (terms->no_such_region)
-        report_warn(report,
-                    "none of the listener's regions has that name, so it becomes a new file");
-}
-
-/* Takes what a server that sends says of its sources. */
-static int take_listing(struct report *report, const struct msg_terms *terms, struct error *err)
-{
-    const cJSON *each = NULL;
-    cJSON_ArrayForEach (each, terms->warnings)
-        report_warn(report, "the peer %s", json_as_text(each));
-    cJSON_ArrayForEach (each, terms->unreadable)
-        texts_add(RECORD_PUT(&report->data, unreadable), json_as_text(each));
-    texts_close(&report->data.vanished);
-    texts_close(&report->data.changing);
-    report->data.vanished = texts_from_json(terms->vanished);
-    report->data.changing = texts_from_json(terms->changing);
-    if (scan_check_readable(report, err) == 0)
-        return 0;
-    err->side = SIDE_PEER;
-    return -1;
-}
-
-/*
- * Applies the servers' answers to the job, whose `stripes` are then the most that all ends allow.
- * If this end receives files, it opens `receiver`.
- */
-static int apply_terms(const struct node_set *set, struct transfer *transfer,
-                       struct receiver *receiver, struct error *err)
-{
-    const struct message *accepted = set->nodes[SIDE_PEER].replies;
-    const struct msg_terms *terms = &accepted->accepted.terms;
-    const bool pulls_tree = transfer->request.sources != NULL;
-    struct job *job = &transfer->job;
-    if (pulls_tree)
-        job->stripes = JOB_MAX_STRIPES;
-    if (terms->stripes == 0 || terms->stripes > job->stripes || pulls_tree != terms->has_inventory)
-        return msg_unexpected(accepted->frame, err);
-    if (agree_on_memory(set, terms->memory, err) != 0)
-        return -1;
-    set->nodes->encryption = encryption_wish(set->options);
-    for (struct node *node = set->nodes + 1; node < set->nodes + set->count; node++) {
-        node->encryption = (enum encryption)node->replies->accepted.terms.encryption;
-        warn_of_terms(set->report, transfer, &node->replies->accepted.terms);
-        job->stripes = (uint32_t)MIN(job->stripes, node->replies->accepted.terms.stripes);
-    }
-    job->sends_file_list = terms->wants_file_list;
-    /* A receiver that writes to a stream takes every byte. */
-    job->policy.resumes &= terms->wants_file_list;
-    job->has_holes &= terms->wants_file_list;
-    if (pulls_tree || job_mode(job) == &mode_get)
-        job->size = terms->size;
-    if (pulls_tree && take_listing(set->report, terms, err) != 0)
-        return -1;
-    if (pulls_tree)
-        return receiver_open(receiver, job, &terms->inventory, transfer->request.excludes,
-                             transfer->options->destination, err);
-    return job->role == ROLE_UNPACK ? receiver_open_file(receiver, job, &terms->input, err)
-                                    : job_hold_lists(job, err);
-}
 
 struct run {
     struct transfer *transfer;
@@ -344,11 +165,6 @@ static int start_moving(struct run *run, struct error *err)
     return ORDER_ALL(&run->coordinator, err, MSG_MOVE);
 }
 
-static void send_heartbeat(void *loop)
-{
-    event_loop_beat_if_due(loop);
-}
-
 static int list_again(struct run *run, struct error *err)
 {
     struct transfer *transfer = run->transfer;
@@ -356,9 +172,9 @@ static int list_again(struct run *run, struct error *err)
     const struct node *peer = &coordinator->all.nodes[SIDE_PEER];
     struct job *job = &transfer->job;
     if (job->role == ROLE_PACK) {
-        process_watch_steps(send_heartbeat, &coordinator->loop);
+        event_loop_beat_on_steps(&coordinator->loop);
         live_list(transfer->live, &transfer->options->sources, job, transfer->report, NULL, err);
-        process_watch_steps(NULL, NULL);
+        event_loop_beat_on_steps(NULL);
         transfer->request.inventory = transfer->live->scanned.inventory;
         return scan_check_readable(transfer->report, err);
     }
@@ -370,7 +186,7 @@ static int list_again(struct run *run, struct error *err)
     job->size = terms->size;
     job->entries = terms->inventory.entries;
     job->files = terms->inventory.files;
-    return take_listing(transfer->report, terms, err);
+    return terms_take_listing(transfer->report, terms, err);
 }
 
 /* Returns 0 after a round without misses; see live.h. */
@@ -510,12 +326,12 @@ static void run_steps(struct run *run, struct error *err)
     coordinator->loop.ignores_idleness = job->policy.in_chain;
     limit_disks(coordinator, DISK_TIMEOUTS);
     run->in_place = accepted->terms.is_in_place;
-    if (apply_terms(set, run->transfer, &run->receiver, err) != 0)
+    if (terms_apply(set, run->transfer, &run->receiver, err) != 0)
         return;
-    warn_of_stale(set->report, run->receiver.partial.stale);
+    terms_warn_of_stale(set->report, run->receiver.partial.stale);
     run->leases = job->policy.is_live ? collect_leases(run) : NULL;
     if (start_runners(run, err) == 0) {
-        run->window = choose_window(coordinator, job, err);
+        run->window = window_choose(coordinator, job, err);
         connect_runners(run, err);
     }
     cJSON_Delete(run->leases);
@@ -614,7 +430,7 @@ static void connect_and_run(struct run *run, struct chain *chain, struct report 
 {
     struct transfer *transfer = run->transfer;
     transfer->session->moves_chunks = true;
-    transfer->session->is_small = is_small(&transfer->job);
+    transfer->session->is_small = window_is_small(&transfer->job);
     transfer->session->params.tuned |= !transfer->session->is_small;
     transfer->request.size = transfer->job.size;
     describe_policy(&transfer->request.policy, &transfer->job.policy);

@@ -12,6 +12,7 @@
 #include "src/base/text.h"
 #include "src/fs/checksum.h"
 #include "src/fs/file_list.h"
+#include "src/fs/list_notes.h"
 #include "src/fs/walk.h"
 
 static int open_as_name(struct job *job, const char *path, struct error *err)

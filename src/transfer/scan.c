@@ -12,137 +12,20 @@
 #include "src/base/name_index.h"
 #include "src/base/signals.h"
 #include "src/base/text.h"
-#include "src/base/units.h"
 #include "src/fs/excludes.h"
 #include "src/fs/file_list.h"
 #include "src/fs/file_system.h"
+#include "src/fs/list_notes.h"
 #include "src/fs/path_list.h"
 #include "src/fs/walk.h"
-#include "src/transfer/live.h"
+#include "src/transfer/scan_entry.h"
 
 enum {
     MAX_SKIP_WARNINGS = 20,
     UNREADABLE_IN_MESSAGE = 4,
     MAX_UNREADABLE = 5000, /* whose names fit in one frame */
-    STAT_BLOCK_SIZE = 512,
-    SMALLEST_HOLE = 4096,
     UPPER_LEVELS = 3,
 };
-
-struct scanner {
-    const struct sources *sources;
-    struct job *job;
-    struct scan_result *scanned;
-    struct report *report;
-    const struct scan_heartbeat *heartbeat;
-    uid_t user;
-    FILE *file_list;
-    uint64_t bytes, file_list_bytes, skipped, unreadable;
-    struct stat manifest; /* zeroed unless it is a file that is already there */
-    struct excludes excludes;
-    struct noted_ids noted_ids;
-    struct entry top_note; /* its size is the least number of files in a source of contents */
-    uint64_t non_directories, open_directories;
-    dev_t last_device; /* of a large file, and whether that is local */
-    bool is_local;
-    struct name_index top_names, inodes;
-    const char **top_sources; /* by the number of the name */
-    struct path_list listed;  /* empty without --files-from */
-    struct scanned_directory {
-        dev_t device;
-        ino_t inode;
-        bool is_whole;                /* all its entries are wanted; if not, it is zeroed */
-    } level[FILE_LIST_MAX_DEPTH + 2]; /* by the depth of its entries */
-    /* A local destination, or else the directory that is to get the name `missing` for it. */
-    struct stat destination;
-    char missing[NAME_MAX + 1];
-    uint64_t leaving_links;
-    char leaving_link[256]; /* the first */
-    size_t directories_length;
-    const struct source_path *source;
-    const char *top; /* the name of the current source that patterns see, or NULL for contents */
-    char own_path[PATH_MAX];
-    char path[PATH_MAX + FILE_LIST_PATH_SIZE]; /* from the top of the transfer */
-};
-
-/* A file of the sources. */
-struct found {
-    int parent;
-    const char *name;        /* in `parent` */
-    const char *stored_name; /* that it is sent under */
-    const char *label;
-    size_t depth;
-    struct stat *status;
-    uint32_t flags;
-};
-
-static int add_entry(struct scanner *scanner, const struct entry *entry, const char *link,
-                     struct error *err)
-{
-    if (++scanner->job->entries > FILE_LIST_MAX_ENTRIES)
-        return fail(err, ERROR_USAGE,
-                    "one send takes up to %d files and directories; send the rest separately, or "
-                    "through tar",
-                    FILE_LIST_MAX_ENTRIES);
-    scanner->file_list_bytes += file_list_add(scanner->file_list, entry, link);
-    if (scanner->file_list_bytes > FILE_LIST_MAX_BYTES)
-        return fail(
-            err, ERROR_USAGE,
-            "the list of files is over the limit of %s; send the rest separately, or through tar",
-            units_size(FILE_LIST_MAX_BYTES).text);
-    scanner->job->files += entry->kind != ENTRY_DIRECTORY && entry->kind != ENTRY_SYMLINK;
-    scanner->non_directories += entry->kind != ENTRY_DIRECTORY;
-    scanner->job->has_holes |= (entry->flags & ENTRY_SPARSE) != 0;
-    scanner->scanned->has_links |= entry->kind == ENTRY_SYMLINK;
-    scanner->bytes += entry->size;
-    return 0;
-}
-
-/* Stripes read their parts at different times, so they cannot tell that all are of one moment. */
-static bool may_change_unseen(struct scanner *scanner, const struct found *found)
-{
-    if (found->status->st_dev == scanner->last_device && !scanner->is_local)
-        return false;
-    const int fd = openat(found->parent, found->name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    scanner->last_device = found->status->st_dev;
-    scanner->is_local = file_system_is_local(fd);
-    const bool may_change = change_watch_reads_twice(fd);
-    close(fd);
-    return may_change;
-}
-
-static void describe_file(struct scanner *scanner, const struct found *found, struct entry *entry)
-{
-    const struct stat *status = found->status;
-    if (scanner->job->policy.keeps_hard_links && status->st_nlink > 1) {
-        const size_t groups = scanner->inodes.count;
-        char key[48];
-        snprintf(key, sizeof(key), "%jx %jx", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
-        entry->flags |= ENTRY_LINKED;
-        entry->link_group = (uint32_t)name_index_get(&scanner->inodes, key).number;
-        entry->kind = entry->link_group < groups ? ENTRY_HARD_LINK : ENTRY_FILE;
-    }
-    if (entry->kind != ENTRY_FILE)
-        return;
-    entry->size = (uint64_t)status->st_size;
-    /* A small file may be stored in its inode, and then has no blocks. */
-    if (status->st_size >= (off_t)status->st_blocks * STAT_BLOCK_SIZE + SMALLEST_HOLE)
-        entry->flags |= ENTRY_SPARSE;
-    if (entry->size > FILE_LIST_BLOCK && may_change_unseen(scanner, found))
-        entry->flags |= ENTRY_UNSPLIT;
-    if (scanner->sources->live != NULL)
-        live_seal(scanner->sources->live, found->parent, found->name, entry);
-}
-
-/* Cuts the mode down to what a copy without the ACL may have. `parent` may be AT_FDCWD. */
-static mode_t flat_mode(int parent, const char *name, mode_t mode)
-{
-    if (S_ISLNK(mode) || (mode & (S_IRWXG | S_IRWXO)) == 0)
-        return mode;
-    return acl_flatten(parent == AT_FDCWD ? name : fd_path_in(parent, name).text, mode);
-}
 
 /* The entry's own path is much faster than one through /proc, but it cannot always be used. */
 static void flatten_acl(struct visit *visit, const void *context)
@@ -150,96 +33,8 @@ static void flatten_acl(struct visit *visit, const void *context)
     const struct scanner *scanner = context;
     const mode_t mode = visit->status.st_mode;
     const bool has_own_path = !job_has(scanner->job, JOB_SOURCE) && visit->label != NULL;
-    visit->status.st_mode = has_own_path ? flat_mode(AT_FDCWD, visit->label, mode)
-                                         : flat_mode(visit->parent, visit->name, mode);
-}
-
-static struct entry describe(struct scanner *scanner, enum entry_kind kind,
-                             const struct found *found)
-{
-    struct entry entry = {kind, .depth = found->depth, .modified = found->status->st_mtim,
-                          .changed_ns = entry_time_ns(found->status->st_ctim),
-                          .inode = found->status->st_ino};
-    entry.mode =
-        kind == ENTRY_PIPE ? job_input_mode(scanner->job) : found->status->st_mode & ALLPERMS;
-    entry.flags = found->flags | (scanner->sources->is_implicit ? ENTRY_IMPLICIT : 0U) |
-                  (found->status == &scanner->source->status ? ENTRY_NAMED : 0U);
-    scanner->file_list_bytes += list_notes_name_owners(scanner->file_list, &scanner->noted_ids,
-                                                       scanner->job, found->status, &entry);
-    return entry;
-}
-
-static int refuse_taken_name(struct scanner *scanner, const struct found *found, struct error *err)
-{
-    const size_t count = scanner->top_names.count;
-    const size_t number = name_index_get(&scanner->top_names, found->stored_name).number;
-    if (number < count)
-        return fail(err, ERROR_USAGE, "%s and %s would both be stored under the name '%s'",
-                    scanner->top_sources[number], found->label, found->stored_name);
-    scanner->top_sources = array_grow(scanner->top_sources, count, sizeof(char *));
-    scanner->top_sources[count] = scanner->source->path;
-    return 0;
-}
-
-static bool read_link(const struct found *found, char target[static PATH_MAX])
-{
-    const ssize_t length = readlinkat(found->parent, found->name, target, PATH_MAX - 1);
-    target[MAX(length, 0)] = '\0';
-    return length >= 0;
-}
-
-/*
- * Whether a symlink that is `depth` directories deep may lead out of them. As for rsync, a ".."
- * after another name may, since that name can be a symlink too.
- */
-static bool may_lead_out(const char *target, ptrdiff_t depth)
-{
-    bool has_descended = false;
-    for (const char *name = target; *name != '\0'; name += strspn(name, "/")) {
-        const size_t length = strcspn(name, "/");
-        const bool ascends = length == 2 && text_starts(name, "..");
-        if (length == 0 || (ascends && (has_descended || --depth < 0)))
-            return true;
-        has_descended |= !ascends;
-        name += length;
-    }
-    return depth < 0;
-}
-
-/* A symlink that dangles here already is no news. One source has no others for it to lead to. */
-static void note_if_leaving(struct scanner *scanner, const struct found *found, const char *target)
-{
-    const bool is_alone = scanner->top != NULL && scanner->sources->count == 1;
-    if (scanner->job->policy.changes_kinds &&
-        may_lead_out(target, (ptrdiff_t)found->depth - is_alone) &&
-        faccessat(found->parent, found->name, F_OK, AT_EACCESS) == 0 &&
-        scanner->leaving_links++ == 0)
-        snprintf(scanner->leaving_link, sizeof(scanner->leaving_link), "%.120s -> %.120s",
-                 found->label, target);
-}
-
-static int add(struct scanner *scanner, enum entry_kind kind, const struct found *found,
-               struct error *err)
-{
-    struct entry entry = describe(scanner, kind, found);
-    char target[PATH_MAX];
-    const char *link = found->depth == 0 && kind != ENTRY_PIPE ? found->label : "";
-    if (kind == ENTRY_SYMLINK) {
-        const bool is_read = read_link(found, target);
-        if (!is_read && file_system_says_gone(errno))
-            return 0;
-        if (!is_read)
-            return fail(err, ERROR_SYSTEM, "cannot read %.1000s: %m", found->label);
-        note_if_leaving(scanner, found, target);
-        link = target;
-    }
-    if (found->depth == 0 && scanner->sources->count > 1 &&
-        refuse_taken_name(scanner, found, err) != 0)
-        return -1;
-    if (kind == ENTRY_FILE)
-        describe_file(scanner, found, &entry);
-    snprintf(entry.name, sizeof(entry.name), "%s", found->stored_name);
-    return add_entry(scanner, &entry, link, err);
+    visit->status.st_mode = has_own_path ? scan_flat_mode(AT_FDCWD, visit->label, mode)
+                                         : scan_flat_mode(visit->parent, visit->name, mode);
 }
 
 static void note_unreadable(struct scanner *scanner, const char *label, const char *detail)
@@ -291,8 +86,8 @@ static bool follow_link(struct scanner *scanner, struct found *found, bool is_pa
     char path[PATH_MAX];
     struct stat target;
     const bool follows =
-        policy->follows_links || (policy->follows_unsafe_links && read_link(found, path) &&
-                                  may_lead_out(path, (ptrdiff_t)found->depth));
+        policy->follows_links || (policy->follows_unsafe_links && scan_read_link(found, path) &&
+                                  link_may_lead_out(path, (ptrdiff_t)found->depth));
     const bool exists =
         (follows || is_passed) && fstatat(found->parent, found->name, &target, 0) == 0;
     if (follows && !exists && !excludes_match(&scanner->excludes, scanner->path, false) &&
@@ -301,7 +96,7 @@ static bool follow_link(struct scanner *scanner, struct found *found, bool is_pa
     if (!exists || !(follows || S_ISDIR(target.st_mode)))
         return !follows;
     *found->status = target;
-    found->status->st_mode = flat_mode(found->parent, found->name, target.st_mode);
+    found->status->st_mode = scan_flat_mode(found->parent, found->name, target.st_mode);
     found->flags |= ENTRY_FOLLOWED;
     if (policy->deletes && realpath(found->label, path) != NULL)
         scanner->file_list_bytes +=
@@ -405,10 +200,10 @@ static int consider(struct scanner *scanner, struct found *found, const struct l
     if (is_manifest(scanner, found->status)) {
         report_warn(scanner->report, "skipped %s, which is the manifest", found->label);
     } else if (S_ISLNK(mode)) {
-        add(scanner, ENTRY_SYMLINK, found, err);
+        scan_add(scanner, ENTRY_SYMLINK, found, err);
     } else if (S_ISREG(mode) || S_ISDIR(mode)) {
         if (((found->flags & ENTRY_SHALLOW) != 0 || check_readable(scanner, found)) &&
-            add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_FILE, found, err) == 0)
+            scan_add(scanner, S_ISDIR(mode) ? ENTRY_DIRECTORY : ENTRY_FILE, found, err) == 0)
             return S_ISDIR(mode) ? enter_directory(scanner, found, found->depth + 1, err) : 1;
     } else {
         skip_special_file(scanner, found);
@@ -501,7 +296,7 @@ static int add_source(struct scanner *scanner, struct source_path *source, struc
     if (source->is_pipe)
         return job_read_from(scanner->job, source->path, err) != 0
                    ? -1
-                   : add(scanner, ENTRY_PIPE, &found, err);
+                   : scan_add(scanner, ENTRY_PIPE, &found, err);
     snprintf(scanner->path, sizeof(scanner->path), "%s", or_empty(scanner->top));
     scanner->level[0] = (struct scanned_directory){0};
     const int result = source->name != NULL              ? consider(scanner, &found, NULL, err)
@@ -528,7 +323,7 @@ static int add_contents(struct scanner *scanner, struct source_path *source, str
                                 flags_of_top(scanner)};
     const uint64_t before = scanner->non_directories;
     if (!scanner->job->has_contents) {
-        scanner->top_note = describe(scanner, NOTE_TOP, &found);
+        scanner->top_note = scan_describe(scanner, NOTE_TOP, &found);
         scanner->top_note.size = INT64_MAX;
     }
     scanner->job->has_contents = true;
@@ -560,7 +355,7 @@ static int write_file_list(struct scanner *scanner, const struct source_list *li
         struct source_path *source = &list->each[i];
         scanner->source = source;
         source->status.st_mode =
-            flat_mode(parent_dirs_of_sources(job).root, source->path, source->status.st_mode);
+            scan_flat_mode(parent_dirs_of_sources(job).root, source->path, source->status.st_mode);
         if (job->policy.is_live)
             scanner->file_list_bytes +=
                 list_notes_add_origin(scanner->file_list, source->path, source->name);

@@ -20,7 +20,7 @@ struct stripe {
     struct copy_loop loop;
     /* To the next receiver of a chain. It is open if `loop.onward` is set. */
     struct copy_loop next;
-    FILE *blocks; /* when resuming; see struct listed_blocks */
+    FILE *blocks; /* when resuming; see blocks.h */
     /* In bytes of the files that this end reads or writes: */
     uint64_t written;    /* that have arrived */
     uint64_t kept;       /* that the receiver already had */
@@ -43,32 +43,5 @@ typedef int stripe_step(struct stripe *stripe, struct error *err);
 /* The ways to move a payload, one for each role. Each is in the file that its name begins with. */
 stripe_step files_pack, files_unpack, range_read, range_write, streams_read, streams_write,
     streams_duplex, streams_request, streams_echo, streams_handle;
-
-/*
- * The list of blocks lets the sender leave out what the receiver has, from an earlier attempt or in
- * the file that is being replaced. For a stripe's share of each file, the receiver sends a 64-bit
- * count of leading blocks, and then their digests. Both ends read it along with the file list. In a
- * chain, a digest stays only if all who need the file have it.
- */
-struct listed_blocks {
-    uint64_t count;
-    uint64_t in_partial; /* only in the receiver's own list: the later blocks are in the old file */
-};
-
-/* In the place of a count, from a receiver that does not need the file. */
-#define NOT_NEEDED UINT64_MAX
-
-static inline uint64_t blocks_read_count(FILE *list, uint64_t if_missing)
-{
-    uint64_t count = 0;
-    return fread(&count, sizeof(count), 1, list) == 1 ? count : if_missing;
-}
-
-/* A zero digest matches nothing. */
-static inline struct digest blocks_read_digest(FILE *list)
-{
-    struct digest digest;
-    return fread(&digest, sizeof(digest), 1, list) == 1 ? digest : (struct digest){0};
-}
 
 #endif

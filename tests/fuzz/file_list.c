@@ -7,6 +7,7 @@
 #include "src/cluster/runner.h"
 #include "src/fs/commit.h"
 #include "src/fs/file_list.h"
+#include "src/fs/list_notes.h"
 #include "src/fs/merge_plan.h"
 #include "src/fs/partial_dir.h"
 #include "src/fs/partial_tree.h"
