@@ -150,16 +150,18 @@ after_each_listing() { # COMMAND [COMMAND]
 }
 
 @test "no link arrives whose target is left out with the directory that holds it" {
-    local step='d=step$$; mkdir -p src/$d/empty; echo new >src/$d/file; ln -sfn $d/empty src/latest'
+    local top step
     make_hosts other
-    sh -c "$step"
-    ucxtool 0 sync src/ copy
-    describe_files copy >before
-    rm -r src/step*
-    sh -c "$step"
-    after_each_listing "rm -r src/step*; $step"
-    ucxtool 7 sync --delete "other:$PWD/src/" copy
-    describe_files copy | diff before -
+    for top in . "$PWD/src"; do
+        step='d=step$$; mkdir -p src/$d/empty; echo new >src/$d/file'
+        step+="; ln -sfn $top/\$d/empty src/latest"
+        rm -rf src
+        sh -c "$step"
+        after_each_listing "rm -r src/step*; $step"
+        ucxtool 7 sync "other:$PWD/src/" copy
+        fails_with unsettled 'latest kept changing'
+        [[ ! -e copy ]]
+    done
 }
 
 @test "a destination that is the source itself keeps what the job has written since the listing" {

@@ -152,7 +152,7 @@ static const char *find_top_path(struct review *review)
     return "";
 }
 
-/* Whether the link still has its text. It gives the inode that a relative one leads to, or 0. */
+/* Whether the link still has its text. It gives the inode that it leads to, or 0. */
 static bool look_at_link(struct review *review, uint64_t *target)
 {
     const struct cursor *cursor = review->cursor;
@@ -161,8 +161,7 @@ static bool look_at_link(struct review *review, uint64_t *target)
     const size_t length = strlen(cursor->link);
     char text[PATH_MAX];
     struct stat status;
-    const bool is_whole = cursor->link[0] != '/' && fstatat(parent, name, &status, 0) == 0;
-    *target = is_whole ? status.st_ino : 0;
+    *target = fstatat(parent, name, &status, 0) == 0 ? status.st_ino : 0;
     return readlinkat(parent, name, text, sizeof(text)) == (ssize_t)length &&
            memcmp(text, cursor->link, length) == 0;
 }
