@@ -163,6 +163,10 @@ lasted() { # LEAST MOST
     lasted 55 66
 }
 
+@test "near the end of a soak, a link that moves is not timed out between two heartbeats" {
+    SEED=196 judges 0 '' 'devices=r0 noise=1% outliers=1% wander=5%' a,b,c,d,e,f,g -t bw --duration 60s --device r0
+}
+
 @test "a soak goes on after a search that has found nothing" {
     judges 0 '' 'port=10Gb/s noise=15% outliers=3%' a,b,c,d,e,f,g,h --duration 60s
     lasted 54 66

@@ -218,7 +218,8 @@ void pattern_plan(struct fabric *fabric)
     const size_t rows = fabric->rails * of_link.count;
     fabric->rows_of_reading = of_link.count;
     free(of_link.each);
-    const int64_t in_pass = (int64_t)MAX(1, count_steps(fabric) * rows);
+    const int64_t rows_in_pass = (int64_t)(count_steps(fabric) * rows);
+    const int64_t in_pass = MAX(1, rows_in_pass);
     const size_t rows_in_all = rows * fabric->ranks * (is_all_pairs ? fabric->ranks - 1 : 1);
     fabric->stalls_of_link = share_of(LINK_STALLS_IN_ALL, rows_in_all);
     fabric->intervals_of_row = share_of((size_t)2 * LINK_STALLS_IN_ALL, rows_in_all);
@@ -356,7 +357,9 @@ int64_t pattern_link_timeout(const struct fabric *fabric)
     const int64_t unread = MAX(0, (int64_t)count_steps(fabric) - (int64_t)pace->done);
     const int64_t usual = pace->has_failed ? 0 : unread > 0 ? NEVER : 4 * pace->overhead;
     const int64_t fitting = pattern_time_to_end(fabric) / (unread + SEARCH_TIMEOUTS);
-    return MIN(LINK_TIMEOUT_NS, MAX(LONG_STALL_NS, MAX(usual, fitting)));
+    /* Progress shows only in the next heartbeat. */
+    const int64_t least = LONG_STALL_NS + fabric->coordinator->loop.interval;
+    return MIN(LINK_TIMEOUT_NS, MAX(least, MAX(usual, fitting)));
 }
 
 static bool may_go_on(const struct fabric *fabric)

@@ -59,7 +59,7 @@ cJSON *node_describe_gpu(const struct part *gpu, size_t index)
         "{\"runtime\":\"cuda\",\"name\":\"simulated\",\"driver\":\"none\",\"memory_bytes\":1}");
     json_set_count(entry, "index", index);
     json_set_text(entry, "uuid", phrase_of("GPU-%s-%s", current->machine->name, gpu->name).text);
-    json_set_text(entry, "pci_address", strrchr(gpu->path, '/') + 1);
+    json_set_text(entry, "pci_address", basename(gpu->path));
     add_place(entry, gpu);
     return entry;
 }

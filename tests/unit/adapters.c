@@ -11,7 +11,7 @@
 
 static const struct {
     const char *subject, *ucx, *transports;
-    int adapters;
+    size_t adapters;
     const char *setting, *value;
     const char *limit; /* "" if it is not set */
     bool warns;
@@ -62,10 +62,10 @@ int main(void)
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
         struct node node = make_node(cases[i].ucx, cases[i].setting, cases[i].value);
         struct report report = {0};
-        for (int adapter = 0; adapter < cases[i].adapters; adapter++) {
+        for (size_t adapter = 0; adapter < cases[i].adapters; adapter++) {
             const char *rest = cases[i].transports;
             char device[32] = "";
-            text_append(device, sizeof(device), "nic%d:1", adapter);
+            text_append(device, sizeof(device), "nic%zu:1", adapter);
             for (char name[32]; text_next_item(&rest, name, sizeof(name));)
                 add_transport(&node, name, device, "network");
         }
