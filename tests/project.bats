@@ -65,31 +65,79 @@ holds_to_header() {
     holds_to_header nccl "${NCCL_INCLUDE:-/usr/include}" nccl.h -isystem stand-ins
 }
 
-# bats test_tags=slow,not:sanitized
-@test "the bundle runs from anywhere on its own libraries, and has its own checks" {
-    local bundle="$PWD/a place/ucxtool-bundle" runner prefix
+# Unpacks the tarball of `make bundle-checks` as $BUNDLE, and sets $PREFIX to its UCX_PREFIX.
+make_bundle() {
     ! is_sanitized || skip "the sanitizers add nothing to this"
-    prefix=$(grep -oP -- '-isystem\K\S+(?=/include )' "$BUILD/settings" | grep -vx /usr || true)
+    BUNDLE="$PWD/a place/ucxtool-bundle"
+    PREFIX=$(grep -oP -- '-isystem\K\S+(?=/include )' "$BUILD/settings" | grep -vx /usr || true)
     # -o keeps the objects as they were built, whatever flags that took.
-    mkdir build
+    mkdir build 'a place'
     cp -a "$BUILD"/{cmd,lib,src,tests,settings} build/
-    make -s -j 2 -C "$ROOT" -o FORCE -o "$PWD/build/settings" bundle-checks "BUILD=$PWD/build" "UCX_PREFIX=$prefix"
-    mkdir 'a place'
+    make -s -j 2 -C "$ROOT" -o FORCE -o "$PWD/build/settings" bundle-checks "BUILD=$PWD/build" "UCX_PREFIX=$PREFIX"
     tar xzf build/ucxtool-bundle.tar.gz -C 'a place'
     rm -r build
-    UCXTOOL=$bundle/bin/ucxtool start_bench "${ENDLESS[@]}"
+}
+
+# bats test_tags=slow,not:sanitized
+@test "the bundle runs from anywhere on its own libraries, and has each of them once" {
+    local runner
+    make_bundle
+    UCXTOOL=$BUNDLE/bin/ucxtool start_bench "${ENDLESS[@]}"
     rm "$REPORT"
     runner=$(runners_of "$CLIENT")
-    grep -oE '/.*/lib(uc[mpst]|cjson|xxhash|crypto).*' "/proc/$runner/maps" | sort -u >libraries
+    grep -oE '/.*/lib(uc[mpst]|cjson|xxhash|crypto|gcrypt|gpg-error).*' "/proc/$runner/maps" | sort -u >libraries
     kill -KILL "$CLIENT"
     grep -q libuct_cma libraries
-    run ! grep -vF "$bundle/lib/" libraries
+    grep -q libgcrypt libraries
+    run ! grep -vF "$BUNDLE/lib/" libraries
 
-    [[ ! -d $bundle/lib/ucc ]] || UCXTOOL=$bundle/bin/ucxtool ucxtool 0 coll --ranks 2 --engine ucc -n 1 -r 1 -s 8
+    find "$BUNDLE/lib" -type f -exec readelf -d {} + | grep SONAME | sort >names
+    [[ -s names && -z $(uniq -d names) && -z $(find "$BUNDLE" -xtype l) ]]
+    [[ ! -e $BUNDLE/lib/libibverbs.so.1 ]] ||
+        run -1 grep -aF -e "$PREFIX/etc/libibverbs.d" -e "$PREFIX/lib/libibverbs/" "$BUNDLE/lib/libibverbs.so.1"
 
-    # The doubles stand in for a GPU.
-    mv "$bundle" moved
-    run -0 env -i PATH=/usr/bin:/bin "LD_LIBRARY_PATH=$BUILD/tests/doubles" BATS_FILTER=region \
-        moved/scripts/check-gpu tests
-    [[ $output == *'ok 1 '*'1 passed, 0 failed, 0 skipped' ]]
+    [[ ! -d $BUNDLE/lib/ucc ]] || UCXTOOL=$BUNDLE/bin/ucxtool ucxtool 0 coll --ranks 2 --engine ucc -n 1 -r 1 -s 8
+}
+
+# checks_gpu STATUS [SETTING...] -- PART...: runs the bundle's script with base tools alone, and the
+# doubles that are in "driver".
+checks_gpu() {
+    local words=("${@:2}")
+    run env -i UCX_NET_DEVICES=lo "PATH=$PWD/base" "LD_LIBRARY_PATH=$PWD/driver" "${words[@]/#--/$PWD/bundle/scripts/check-gpu}"
+    echo "$output"
+    ((status == $1))
+}
+
+# bats test_tags=slow,not:sanitized
+@test "check-gpu needs only the bundle, finds pip's NCCL, and fails on a skip that it did not expect" {
+    local tool
+    make_bundle
+    mv "$BUNDLE" bundle
+    mkdir -p base driver pip/nvidia/nccl/lib
+    for tool in awk basename bash cat cmp cut date dirname env find grep head install ln mkdir mktemp mv nl readlink \
+        rm sed sh sleep sort stat tail tee timeout touch tr true uniq unshare wc xargs; do
+        ln -s "$(type -P "$tool")" base/
+    done
+    ln -s "$("$PYTHON" -c 'import sys; print(sys.executable)')" python3
+    cp -P "$BUILD"/tests/doubles/lib{cuda,nvidia-ml}.so.1 driver/
+    cp "$BUILD/tests/doubles/libnccl.so.2" pip/nvidia/nccl/lib/
+
+    checks_gpu 2 -- regions nonsense
+    [[ $output == *"'nonsense' is not a part"* ]]
+    # No test is left out of the parts.
+    run -1 grep -P '^@test (?!"real GPU(, (direct|staged|transfers|regions|nccl))?:)' bundle/tests/gpu-real.bats
+    # An empty file hides an NCCL that this machine may have.
+    touch driver/libnccl.so.2
+    checks_gpu 1 -- nccl
+    [[ $output == *'needs NCCL'*'0 passed, 1 failed, 0 skipped'*'these parts failed: nccl' ]]
+    rm driver/libnccl.so.2
+    mv python3 base/
+    checks_gpu 0 "PYTHONPATH=$PWD/pip" -- nccl regions
+    [[ $output == *'1 passed, 0 failed, 0 skipped'*'1 passed, 0 failed, 0 skipped'* ]]
+
+    # ucx_perftest cannot run on the doubles, so host memory stands in.
+    needs_namespaces
+    [[ -e bundle/tools/bin/ucx_perftest ]] || skip "needs ucx_perftest"
+    checks_gpu 0 GPU_MEM=host PAIRS=1 RUN_MS=2 -- bench-get
+    [[ $output == *'get '*' 1048576 '*GB/s*'get '*' 268435456 '*GB/s* ]]
 }
