@@ -238,6 +238,30 @@ ctypes.string_at(address, 1)'
     grep -Eq '/memory, staged, sent (at once|when)' table
 }
 
+@test "ROCm GPUs that have no UUID are told apart" {
+    with_doubles
+    export HIP_NO_SERIAL=1
+    ucxtool 0 bench "${QUICK[@]}" -s 8 --mem rocm:0 --peer-mem rocm:1 --staged
+    holds '[.hosts[].gpu.uuid] == ["GPU-XX-\($host)-\(.hosts[].gpu.pci_address)"]
+        and (any(.warnings[]?; test("one GPU")) | not)' --arg host "$(uname -n)"
+    ucxtool 0 bench "${QUICK[@]}" -s 8 --mem rocm:1 --peer-mem rocm:1 --staged
+    warns 'both ends are on one GPU'
+}
+
+@test "an early HIP maps a listener's region too" {
+    with_doubles
+    HIP_EARLY=1 start_listener --region r=4K:rocm
+    piped 0 get "$HOST" r | cmp - <(head -c 4K /dev/zero)
+}
+
+@test "RCCL gets the setting that it needs, and runs its own all-to-all" {
+    with_doubles
+    ucxtool 0 coll --ranks 2 --mem rocm -n 2 -r 1 -s 9001 --op all_to_all,sendrecv
+    HSA_NO_SCRATCH_RECLAIM=0 ucxtool 6 coll --ranks 2 --mem rocm -n 2 -r 1 -s 8
+    fails_with system 'RCCL cannot join'
+    holds '.plan.environment.HSA_NO_SCRATCH_RECLAIM == "0"'
+}
+
 @test "info lists the GPUs, whether UCX can use them, and the paths for their memory" {
     with_doubles
     ucxtool 0 info

@@ -16,6 +16,7 @@ enum {
 struct calls {
     NCCL_CALLS(RUNTIME_POINTER)
     NCCL_LATER_CALLS(RUNTIME_POINTER)
+    RCCL_CALLS(RUNTIME_POINTER)
 };
 
 struct state {
@@ -53,6 +54,8 @@ static int load(struct state *state, bool is_rocm, struct error *err)
                     state->title, dlerror());
     state->calls = (struct calls){NCCL_CALLS(RUNTIME_BIND)};
     state->calls.ncclGetLastError = dlsym(library, "ncclGetLastError");
+    if (is_rocm)
+        state->calls.ncclAllToAll = dlsym(library, "ncclAllToAll");
     if (missing != NULL)
         return fail(err, ERROR_SYSTEM, "%s is too old: it has no %s", state->title, missing);
     return 0;
@@ -82,12 +85,18 @@ static int open_engine(struct engine_use *use, struct error *err)
         "join the ranks", err);
 }
 
-/* Only the newest releases have a call for it. Like nccl-tests, this groups sends and receives. */
+/*
+ * RCCL has a call for it, with algorithms of its own. Only the newest releases of NCCL have one, so
+ * this groups sends and receives there, as nccl-tests does.
+ */
 static unsigned enqueue_all_to_all(const struct engine_use *use, const struct coll_call *call,
                                    unsigned type, struct CUstream_st *stream)
 {
     const struct state *state = use->state;
     const size_t share = call->count / use->team->size;
+    if (state->calls.ncclAllToAll != NULL)
+        return state->calls.ncclAllToAll(call->in, call->out, share, type, state->communicator,
+                                         stream);
     unsigned code = state->calls.ncclGroupStart();
     for (uint32_t peer = 0; peer < use->team->size && code == 0; peer++) {
         const size_t offset = peer * share * coll_type_size(call->type);

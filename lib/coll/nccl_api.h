@@ -51,6 +51,9 @@ typedef struct {
 /* From NCCL 2.13 on. */
 #define NCCL_LATER_CALLS(X) \
     X(const char *, ncclGetLastError, (struct ncclComm *))
+
+#define RCCL_CALLS(X) \
+    X(unsigned, ncclAllToAll, (const void *, void *, size_t, unsigned, struct ncclComm *, struct CUstream_st *))
 // clang-format on
 
 #endif

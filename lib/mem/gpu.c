@@ -7,6 +7,8 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
 
 #include "lib/mem/cuda_api.h"
 #include "lib/mem/hip_api.h"
@@ -131,6 +133,16 @@ static void format_uuid(char *text, const char bytes[static GPU_UUID_SIZE], bool
     }
 }
 
+/* ROCm calls every GPU that has no serial number "XX". Its host and address tell such GPUs apart.
+ */
+static void name_by_place(struct gpu_identity *identity)
+{
+    struct utsname host = {0};
+    uname(&host);
+    snprintf(identity->uuid, sizeof(identity->uuid), "GPU-XX-%s-%s", host.nodename,
+             identity->pci_address);
+}
+
 int gpu_identify(struct gpu *gpu, uint32_t device, struct gpu_identity *identity, struct error *err)
 {
     const int name_size = sizeof(identity->name) - 1;
@@ -167,6 +179,8 @@ int gpu_identify(struct gpu *gpu, uint32_t device, struct gpu_identity *identity
     /* /sys writes PCI addresses in lower case. */
     for (char *digit = identity->pci_address; *digit != '\0'; digit++)
         *digit = (char)tolower((unsigned char)*digit);
+    if (memcmp(hip_uuid.bytes, "XX", sizeof("XX")) == 0)
+        name_by_place(identity);
     return check(gpu, code, "describe a GPU", err);
 }
 

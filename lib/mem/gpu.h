@@ -21,7 +21,7 @@ enum gpu_queue {
 };
 
 struct gpu_identity {
-    char name[128], uuid[48], pci_address[32], driver[48];
+    char name[128], uuid[128], pci_address[32], driver[48];
     size_t bytes;
 };
 

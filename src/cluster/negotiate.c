@@ -301,7 +301,7 @@ void tuning_apply(const struct node_set *set, enum tuning_use use, const char *o
     }
 }
 
-/* These follow the sources of UCXX 0.52 and NIXL 1.4. */
+/* These follow the sources of UCXX 0.52, hip-ucxx and NIXL 1.4. */
 static const struct profile {
     const char *name;
     bool handles_peer_errors, frees_requests;
@@ -309,7 +309,7 @@ static const struct profile {
         const char *name, *value;
         const char *transport; /* or NULL; UCX warns of settings for one that it does not open */
         unsigned from_ucx, before_ucx; /* the releases 1.x for which it is set; 0 is no limit */
-    } settings[6];
+    } settings[7];
 } profiles[] = {
     {"ucxx",
      true,
@@ -318,6 +318,7 @@ static const struct profile {
       {.name = "UCX_MAX_RNDV_RAILS", "1"},
       {.name = "UCX_MEMTYPE_CACHE", "n"},
       {.name = "UCX_RNDV_FRAG_MEM_TYPE", "cuda", "cuda_copy"},
+      {.name = "UCX_RNDV_FRAG_MEM_TYPE", "rocm", "rocm_copy"},
       {.name = "UCX_PROTO_ENABLE", "n", .before_ucx = 18}}},
     {"nixl",
      true,

@@ -245,6 +245,11 @@ int runner_main(void (*start)(struct runner *runner))
     prctl(PR_SET_NAME, "ucxtool");
     raise_memlock_limit();
     select_bundled_providers();
+    /*
+     * On an MI300 with older firmware, RCCL is slow or refuses to start without this. ROCm reads it
+     * as it starts, which UCX can cause.
+     */
+    setenv("HSA_NO_SCRATCH_RECLAIM", "1", 0);
     device_address_prefer(runner.shm->interface.name, runner.shm->interface.own);
     log_redirect(post_log, runner.shm);
     if (!runner.shm->needs_all_modules)

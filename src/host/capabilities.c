@@ -276,8 +276,8 @@ static void check_gpu(struct report_finding_list *findings, const struct capabil
             support->runtime);
     if (support->driver_fault != NULL)
         add(findings, "gpu-driver",
-            "check the driver with nvidia-smi or rocminfo, and CUDA_VISIBLE_DEVICES or "
-            "ROCR_VISIBLE_DEVICES",
+            "check the driver with nvidia-smi or rocminfo, and CUDA_VISIBLE_DEVICES, "
+            "HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES",
             "%s", support->driver_fault);
 }
 

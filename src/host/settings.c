@@ -82,7 +82,8 @@ static bool names_file_or_module(const char *name, const char *value)
 
 static bool is_of_engine(const char *name)
 {
-    return text_starts(name, "NCCL_") || text_starts(name, "RCCL_") || text_starts(name, "UCC_");
+    return text_starts(name, "NCCL_") || text_starts(name, "RCCL_") || text_starts(name, "HSA_") ||
+           text_starts(name, "UCC_");
 }
 
 int settings_check_remote(const cJSON *settings, bool trusts, const cJSON *allowed,
@@ -223,7 +224,7 @@ static const struct {
     {"ib", RDMA},
     {"rdma", RDMA},
     {"cuda", "cuda_copy,cuda_ipc,gdr_copy"},
-    {"rocm", "rocm_copy,rocm_ipc"},
+    {"rocm", "rocm_copy,rocm_ipc,rocm_gdr"},
 };
 
 bool transport_matches(const char *transport, const char *wanted)
@@ -241,7 +242,7 @@ bool transport_is_known(const char *name)
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (strcmp(families[i].name, name) == 0 || text_list_has(families[i].members, name))
             return true;
-    return text_list_has("all,self,tcp,rc_gda,gga,ze,ze_copy,ze_ipc,rocm_gdr,gaudi,ugni", name);
+    return text_list_has("all,self,tcp,rc_gda,gga,ze,ze_copy,ze_ipc,gaudi,ugni", name);
 }
 
 const char *transport_tcp_device(const char *transport)

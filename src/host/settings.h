@@ -30,7 +30,7 @@ cJSON *settings_in_force(struct texts *files);
 /* The same without the files that belong to UCX's installation. */
 cJSON *settings_of_user(void);
 
-/* This process's variables for NCCL, RCCL and UCC, as a new object. */
+/* This process's variables for NCCL, RCCL, ROCm's runtime and UCC, as a new object. */
 cJSON *settings_of_engines(void);
 
 /* Puts them in this process's environment. */

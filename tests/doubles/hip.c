@@ -1,5 +1,9 @@
-/* A double of libamdhip64. */
+/*
+ * A double of libamdhip64, with the rules of release 6.2. With $HIP_EARLY it has the flags of the
+ * early releases. With $HIP_NO_SERIAL its GPUs have no UUID.
+ */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lib/mem/hip_api.h"
@@ -8,8 +12,21 @@
 #define DECLARE(result, name, parameters) result name parameters;
 HIP_CALLS(DECLARE)
 
+/* For the double of RCCL. */
+bool hip_keeps_scratch;
+
+/* A range that starts in an allocation, or in pinned memory, must also end there. */
+static bool overruns(const void *address, size_t length)
+{
+    const struct allocation *found = device_find(address);
+    return found != NULL &&
+           length > found->length - (size_t)((const uint8_t *)address - found->address);
+}
+
 unsigned hipInit(unsigned flags)
 {
+    const char *setting = getenv("HSA_NO_SCRATCH_RECLAIM");
+    hip_keeps_scratch = setting != NULL && strcmp(setting, "1") == 0;
     return flags != 0 ? DEVICE_INVALID_VALUE : device_start();
 }
 
@@ -92,14 +109,17 @@ const char *hipGetErrorString(unsigned code)
 
 unsigned hipDeviceGetUuid(struct hipUUID_t *uuid, int device)
 {
+    if (getenv("HIP_NO_SERIAL") != NULL) {
+        *uuid = (struct hipUUID_t){"XX"};
+        return 0;
+    }
     memset(uuid->bytes, 'a' + device_in_node(device), sizeof(uuid->bytes));
     return 0;
 }
 
 unsigned hipSetDevice(int device)
 {
-    *device_current() = device;
-    return 0;
+    return hipDeviceGet(device_current(), device);
 }
 
 unsigned hipMalloc(void **address, size_t length)
@@ -124,19 +144,23 @@ unsigned hipIpcCloseMemHandle(void *address)
 
 unsigned hipHostRegister(void *address, size_t length, unsigned flags)
 {
-    (void)flags;
+    if (address == NULL || length == 0 || flags != 0)
+        return DEVICE_INVALID_VALUE;
     return device_pin(address, length);
 }
 
 unsigned hipMemcpyAsync(void *to, const void *from, size_t length, unsigned kind,
                         struct ihipStream_t *stream)
 {
-    return kind != HIP_COPY_BY_ADDRESS ? DEVICE_INVALID_VALUE
-                                       : device_copy(to, from, length, (void *)stream);
+    if (kind != HIP_COPY_BY_ADDRESS || overruns(to, length) || overruns(from, length))
+        return DEVICE_INVALID_VALUE;
+    return device_copy(to, from, length, (void *)stream);
 }
 
 unsigned hipMemsetAsync(void *to, int value, size_t length, struct ihipStream_t *stream)
 {
+    if (device_find(to) == NULL || overruns(to, length))
+        return DEVICE_INVALID_VALUE;
     return value != 0 ? DEVICE_NOT_SUPPORTED : device_copy(to, NULL, length, (void *)stream);
 }
 
@@ -145,8 +169,8 @@ unsigned hipIpcGetMemHandle(struct hipIpcMemHandle_st *handle, void *address)
     return device_export(handle->reserved, address);
 }
 
-/* As in the early releases. */
 unsigned hipIpcOpenMemHandle(void **address, struct hipIpcMemHandle_st handle, unsigned flags)
 {
-    return flags != 0 ? DEVICE_INVALID_VALUE : device_import(address, handle.reserved);
+    const unsigned only_flags = getenv("HIP_EARLY") != NULL ? 0 : HIP_IPC_LAZY_PEER_ACCESS;
+    return flags != only_flags ? DEVICE_INVALID_VALUE : device_import(address, handle.reserved);
 }

@@ -7,6 +7,8 @@
  * What makes the real one slow makes this one fail. With $NCCL_ALIGNED, it refuses a share that is
  * no multiple of 16 bytes. With $NCCL_PROXY, it must be preloaded, and refuses a process that would
  * starve the proxy thread: one that has a single CPU, or that waits for a call without yielding.
+ * As RCCL, it needs ROCm to have started with HSA_NO_SCRATCH_RECLAIM=1, and refuses an all-to-all
+ * that is made of sends.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -26,6 +28,7 @@
 
 #define DECLARE(result, name, parameters) result name parameters;
 NCCL_CALLS(DECLARE)
+RCCL_CALLS(DECLARE)
 
 enum {
     MOST_RANKS = 8,
@@ -241,6 +244,7 @@ static struct {
     struct ncclComm *comm;
     void *stream;
     size_t length;
+    unsigned sends;
     const void *sent[MOST_RANKS];
     void *received[MOST_RANKS];
 } group;
@@ -258,6 +262,7 @@ unsigned ncclSend(const void *in, size_t count, unsigned type, int peer, struct 
     group.stream = stream;
     group.length = count * size_of(type);
     group.sent[peer] = in;
+    group.sends++;
     return group.length * comm->ranks > MOST_BYTES ? BAD_ARGUMENT : 0;
 }
 
@@ -270,7 +275,7 @@ unsigned ncclRecv(void *out, size_t count, unsigned type, int peer, struct ncclC
                : BAD_ARGUMENT;
 }
 
-unsigned ncclGroupEnd(void)
+static unsigned run_group(void)
 {
     struct ncclComm *comm = group.comm;
     if (group.sent[comm->rank] != NULL && comm->ranks > 1 && is_bad_share(group.length))
@@ -285,6 +290,28 @@ unsigned ncclGroupEnd(void)
             copy(comm, group.received[from], comm->result + from * group.length, group.length,
                  group.stream);
     return 0;
+}
+
+static bool is_rccl(const struct ncclComm *comm)
+{
+    return dlsym(comm->runtime, "hipInit") != NULL;
+}
+
+unsigned ncclGroupEnd(void)
+{
+    return is_rccl(group.comm) && group.sends > 1 ? BAD_ARGUMENT : run_group();
+}
+
+unsigned ncclAllToAll(const void *in, void *out, size_t count, unsigned type, struct ncclComm *comm,
+                      struct CUstream_st *stream)
+{
+    unsigned code = is_rccl(comm) ? ncclGroupStart() : BAD_ARGUMENT;
+    for (unsigned peer = 0; peer < comm->ranks && code == 0; peer++) {
+        const size_t offset = peer * count * size_of(type);
+        code = ncclSend((const uint8_t *)in + offset, count, type, (int)peer, comm, stream);
+        group.received[peer] = (uint8_t *)out + offset;
+    }
+    return code != 0 ? code : run_group();
 }
 
 unsigned ncclGetVersion(int *version)
@@ -318,6 +345,9 @@ unsigned ncclCommInitRank(struct ncclComm **made, int ranks, ncclUniqueId id, in
     if (comm.runtime == NULL)
         comm.runtime = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     close(fd);
+    const bool *keeps_scratch = dlsym(comm.runtime, "hip_keeps_scratch");
+    if (keeps_scratch != NULL && !*keeps_scratch)
+        return NCCL_BAD_USAGE;
     meet(&comm);
     unlink(id.internal);
     *made = &comm;
