@@ -32,14 +32,14 @@ needs_gpu() {
     measures_on cuda-managed cuda-managed --staged
 }
 
-@test "real GPU, direct: tag, am, put and, when tuned, get go directly" {
+@test "real GPU: tag, am, put and, when tuned, get go directly" {
     needs_gpu
     ucx_knows "$GPU" || skip_even_in_ci "needs a UCX with support for $GPU"
     ucxtool 0 bench "${QUICK[@]}" -m tag,am,put,get -s 16M --mem "$GPU" --tuned --expect-direct
     ucxtool 1 bench "${QUICK[@]}" -s 16M --mem "$GPU" --tls tcp --expect-direct
 }
 
-@test "real GPU, direct: between two of them" {
+@test "real GPU: between two of them" {
     needs_gpu
     ((GPUS > 1)) || skip_even_in_ci "needs two GPUs"
     measures_on "$GPU:0" "$GPU:1"
