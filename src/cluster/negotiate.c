@@ -254,6 +254,8 @@ static const struct tuning {
     {"tcp", "tcp", SMALL, 22, "UCX_PROTOS", "^*rndv*", "UCX_RNDV_THRESH,UCX_RNDV_SCHEME"},
     /* UCX disables this for a GPU without NVLink, and then emulates get through host memory. */
     {NULL, "cuda_ipc", GPU, 0, "UCX_CUDA_IPC_ENABLE_GET_ZCOPY", "on", NULL},
+    /* Without peer access, UCX takes fragments of 4 MiB from the GPU, by default 128 at a time. */
+    {NULL, "cuda_ipc", GPU, 0, "UCX_RNDV_FRAG_ALLOC_COUNT", "cuda:8", NULL},
 };
 
 static bool has_any_setting(const struct node *node, const char *names)

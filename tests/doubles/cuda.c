@@ -166,8 +166,8 @@ unsigned cuIpcGetMemHandle(struct CUipcMemHandle_st *handle, cuda_address addres
 unsigned cuIpcOpenMemHandle_v2(cuda_address *address, struct CUipcMemHandle_st handle,
                                unsigned flags)
 {
-    /* A handle of cuMemAlloc() means nothing on another host. */
-    return flags != CUDA_IPC_LAZY_PEER_ACCESS || cuda_has_fabric()
+    /* A handle of cuMemAlloc() means nothing on another host, or without peer access. */
+    return flags != CUDA_IPC_LAZY_PEER_ACCESS || cuda_has_fabric() || getenv("GPU_NO_IPC") != NULL
                ? DEVICE_INVALID_VALUE
                : device_import((void *)address, handle.reserved);
 }

@@ -107,9 +107,11 @@ unsigned device_pci_address(char *text, int size, int device)
     return 0;
 }
 
+/* Another job has $GPU_TAKEN_MIB of the device. */
 size_t device_free_bytes(void)
 {
-    return DEVICE_BYTES - used_bytes;
+    const char *taken = getenv("GPU_TAKEN_MIB");
+    return DEVICE_BYTES - used_bytes - (taken == NULL ? 0 : strtoul(taken, NULL, 10) << 20);
 }
 
 const struct allocation *device_find(const void *address)
