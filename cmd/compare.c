@@ -136,8 +136,7 @@ static void check_tune(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE,
                   "tune starts from UCX's defaults, so that other programs get the same gain; "
                   "leave out --tuned");
-    if (err->kind == ERROR_NONE)
-        plan_finish(&arguments->plan, err);
+    check_workload(arguments, err);
 }
 
 static void run_workload(struct arguments *arguments, const char *trial, struct error *err)

@@ -14,11 +14,8 @@
 #include "src/host/settings.h"
 #include "src/measure/bench.h"
 
-static void check_bench(struct arguments *arguments, struct error *err)
+void check_workload(struct arguments *arguments, struct error *err)
 {
-    arguments->session.peer = PEER_LOCAL;
-    arguments->plan.shows_progress = !arguments->output.quiet;
-    check_client(arguments, arguments->operand_count, err);
     if (err->kind == ERROR_NONE)
         plan_finish(&arguments->plan, err);
     if (arguments->plan.threads > 1 && arguments->plan.pairs > 1 &&
@@ -26,6 +23,14 @@ static void check_bench(struct arguments *arguments, struct error *err)
         error_set(err, ERROR_USAGE,
                   "with --pairs, --cpu and --peer-cpu give each process one CPU, which its "
                   "--threads would share; use taskset");
+}
+
+static void check_bench(struct arguments *arguments, struct error *err)
+{
+    arguments->session.peer = PEER_LOCAL;
+    arguments->plan.shows_progress = !arguments->output.quiet;
+    check_client(arguments, arguments->operand_count, err);
+    check_workload(arguments, err);
     if (arguments->session.expected.rails != 0 && arguments->plan.test_count == 1 &&
         arguments->plan.tests[0] == TEST_LAT && arguments->plan.batch_count == 0)
         error_set(err, ERROR_USAGE, "--expect-rails needs a bandwidth test; add -t bw");

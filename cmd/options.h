@@ -108,4 +108,7 @@ void check_ssh(const struct ssh_options *ssh, const char *option, struct error *
  */
 void check_client(struct arguments *arguments, size_t count, struct error *err);
 
+/* Finishes and checks what bench and tune are to measure. */
+void check_workload(struct arguments *arguments, struct error *err);
+
 #endif

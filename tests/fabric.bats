@@ -107,9 +107,9 @@ watch_port() { # NODE
     SHARE=$(jq -n "($(port_bytes "$1") - $bytes) / ($EPOCHREALTIME - $began) / ($SOUND * 125000)")
 }
 
-limited_pair() {
+limited_pair() { # [RATE_TO_CLIENT]
     make_nodes 2
-    limit_port port00 "$SOUND"
+    limit_port port00 "${1:-$SOUND}"
     limit_port port01 "$SOUND"
     CLIENT_IN=(ip netns exec "${NODE[0]}") LISTENER_IN=(ip netns exec "${NODE[1]}") BIND=10.0.0.2
     start_listener
@@ -129,6 +129,12 @@ limited_pair() {
     holds '.results[1] | (.background_bytes_per_s / ($port * 1448 / 1514) - 0.5 | fabs) < 0.03
         and ($share - 0.5 | fabs) < 0.04' \
         --argjson share "$SHARE" --argjson port $((SOUND * 125000))
+}
+
+@test "a share of the link is one of the direction that the load takes" {
+    limited_pair $((SOUND / 4))
+    ucxtool 0 bench "$HOST" --tls tcp -m put,get --load 50% --time 1s -r 1 --wait sleep
+    holds '[.results[1, 3].background_bytes_per_s] | max / min > 2'
 }
 
 @test "twice the p50 under a full load is the round trip of a ping beside it" {

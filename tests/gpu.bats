@@ -206,6 +206,25 @@ ctypes.string_at(address, 1)'
 }
 
 # bats test_tags=not:system,not:sanitized
+@test "GPUs without peer access fall back on the host, and need little memory for that" {
+    needs_cuda_in_ucx
+    export GPU_NO_IPC=1 GPU_TAKEN_MIB=600
+    ucxtool 0 bench "${QUICK[@]}" -m tag,am,put,get -s 1M --mem cuda --peer-mem cuda:1 --tuned
+    holds 'all(.results[]; .gpu_direct != true)'
+    serve_dir
+    random_file file 3M
+    ucxtool 0 send "$SERVED" file --mem cuda
+    cmp file served/file
+}
+
+# bats test_tags=not:system,not:sanitized
+@test "a load between host buffers proves nothing about a link between GPUs" {
+    needs_cuda_in_ucx
+    ucxtool 7 bench "${QUICK[@]}" -m put -s 1M --mem cuda --peer-mem cuda:1 --load 100% --max-p99 1m
+    fails_with unsettled 'not over the link between the GPUs'
+}
+
+# bats test_tags=not:system,not:sanitized
 @test "a put over NVLink is named so behind more than 16 other lanes" {
     local rail
     needs_cuda_in_ucx

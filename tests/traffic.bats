@@ -22,6 +22,7 @@ is_held() { # ROWS
     is_held 10
     ucxtool 0 bench "${ONCE[@]}" --rate 4096KB/s -m all --batch 4 -s 1K
     is_held 4
+    holds 'all(.results[]; has("share_of_contiguous") | not)'
     LD_LIBRARY_PATH=$BUILD/tests/doubles ucxtool 0 bench "${ONCE[@]}" --rate 4096KB/s -m tag,get --mem cuda --staged
     is_held 2
     holds '.results[0].size_bytes == 8192'
@@ -52,6 +53,13 @@ is_held() { # ROWS
     kill -STOP "$(pgrep -o -P "$CLIENT" -f -- --runner)"
     ends_with 3 "$CLIENT"
     fails_with peer 'timed out.*under a load of 1MB/s'
+}
+
+@test "a limit is not passed under a load that the link did not carry" {
+    ucxtool 7 bench "${ONCE[@]}" --load 1000GB/s --max-p99 1m
+    fails_with unsettled 'carried only .* so its limits prove nothing'
+    ucxtool 0 bench "${ONCE[@]}" --load 100% --max-p99 1m
+    holds 'any(.checks[]; (.name | startswith("--load 100%")) and .verdict == "pass")'
 }
 
 @test "a load goes with a limit, a duration, blocks and GPU memory" {

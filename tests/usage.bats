@@ -42,6 +42,8 @@ refuses() { # PATTERN ARGUMENT...
     refuses 'tag, stream, am, put, get, atomic' bench -m tag,smoke
     refuses 'to 64' bench -T 65
     refuses taskset bench -T 2 -P 2 --cpu 0
+    refuses taskset tune -T 2 -P 2 --cpu 0
+    refuses 'at most 255' bench -P 256 --load 50%
     refuses "'' is not a test" bench -t lat,
     refuses "'4X' is not a size" bench -s 4X
     refuses 'between 1 byte and 64 GiB' bench -s 0

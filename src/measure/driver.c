@@ -564,7 +564,8 @@ int sweep_time_repeat(const struct sweep *sweep, struct error *err)
 int sweep_time_contiguous(struct sweep *sweep, repeat_timer *time_repeat, struct error *err)
 {
     const struct row *row = sweep->row;
-    if (row->blocks <= 1 || row_is_loaded(row))
+    /* At a set rate, blocks of any size would seem to be as fast as one piece. */
+    if (row->blocks <= 1 || row_is_loaded(row) || sweep->plan->rate > 0)
         return 0;
     sweep->contiguous = (struct row){row->mode, .test = TEST_LAT, .size = row_bytes(row),
                                      .blocks = 1, .is_reversed = row->is_reversed};

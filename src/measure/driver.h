@@ -80,7 +80,8 @@ struct sweep {
     const struct row *open_row;
     const struct row *row; /* that has begun last */
     struct row contiguous; /* see sweep_time_contiguous() */
-    double full_bandwidth; /* of which a load takes its share, or 0 until that is needed */
+    /* From each side: the bandwidth of which a load takes its share, or 0 until that is needed. */
+    double full_bandwidth[SIDE_COUNT];
     uint64_t repeat;
     bool counts_repeats;       /* a failure then says in which of the plan's it came */
     struct time_origin origin; /* of the timelines */

@@ -4,8 +4,11 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
+#include "src/base/text.h"
 #include "src/base/units.h"
 #include "src/cluster/session.h"
+#include "src/host/settings.h"
+#include "src/report/checklist.h"
 
 #define BANDWIDTH_TIME_NS (400 * NS_PER_MS)
 #define SETTLE_NS (100 * NS_PER_MS)
@@ -42,10 +45,14 @@ static int on_load_runners(const struct sweep *sweep, load_step *step, void *res
     return outcome;
 }
 
+static enum side sender_in(const struct row *row)
+{
+    return row_side(row, row->mode->flow == FLOW_READS ? SIDE_PEER : SIDE_LOCAL);
+}
+
 static enum side sender_of(const struct sweep *sweep)
 {
-    const struct row *row = sweep->open_row;
-    return row_side(row, row->mode->flow == FLOW_READS ? SIDE_PEER : SIDE_LOCAL);
+    return sender_in(sweep->open_row);
 }
 
 static cJSON *make_open(const struct recipient *to, const void *context)
@@ -98,14 +105,14 @@ static int measure_bandwidth(const struct sweep *sweep, void *result, struct err
     return err->kind == ERROR_NONE ? 0 : -1;
 }
 
-static double rate_of(const struct sweep *sweep, const struct load *load)
+static double rate_of(const struct sweep *sweep, const struct row *row)
 {
-    return load->bytes_per_s + load->share * sweep->full_bandwidth;
+    return row->load->bytes_per_s + row->load->share * sweep->full_bandwidth[sender_in(row)];
 }
 
 static uint64_t message_size(const struct sweep *sweep)
 {
-    return plan_size_for_rate(rate_of(sweep, sweep->row->load));
+    return plan_size_for_rate(rate_of(sweep, sweep->row));
 }
 
 /* At 100% it is not paced, so that it keeps the queues full as a real stream would. */
@@ -114,7 +121,7 @@ static int start_sending(const struct sweep *sweep, void *result, struct error *
     (void)result;
     struct coordinator *coordinator = sweep->coordinator;
     const struct load *load = sweep->row->load;
-    const double gap_ns = (double)message_size(sweep) * NS_PER_S / rate_of(sweep, load);
+    const double gap_ns = (double)message_size(sweep) * NS_PER_S / rate_of(sweep, sweep->row);
     const double under_way = WINDOW_ROUND_TRIPS * (double)coordinator->all.round_trip / gap_ns;
     if (ORDER_ALL(coordinator, err, MSG_ROW,
                   .row = {.size = message_size(sweep),
@@ -129,8 +136,9 @@ int load_begin(struct sweep *sweep, struct error *err)
     const int64_t round_trip = MIN(sweep->coordinator->all.round_trip, NS_PER_S);
     if (!row_is_loaded(sweep->row))
         return 0;
-    if (sweep->row->load->share > 0 && sweep->full_bandwidth == 0 &&
-        on_load_runners(sweep, measure_bandwidth, &sweep->full_bandwidth, err) != 0)
+    double *full_bandwidth = &sweep->full_bandwidth[sender_of(sweep)];
+    if (sweep->row->load->share > 0 && *full_bandwidth == 0 &&
+        on_load_runners(sweep, measure_bandwidth, full_bandwidth, err) != 0)
         return -1;
     if (on_load_runners(sweep, start_sending, NULL, err) != 0)
         return -1;
@@ -173,6 +181,45 @@ int load_end(const struct sweep *sweep, struct error *err)
     return on_load_runners(sweep, stop_sending, sweep->timings->tally, err);
 }
 
+/* A load is in host memory, so it never takes a link between GPUs. */
+static bool uses_gpu_link(const struct result *result)
+{
+    FOR_EACH (transport, &result->transports)
+        if (text_list_matches("cuda_ipc,rocm_ipc", *transport, transport_matches))
+            return true;
+    return false;
+}
+
+/*
+ * A limit that was met without its load proves nothing. A load of 100% is not paced, so it has sent
+ * all that the link had room for.
+ */
+static void judge_load(const struct sweep *sweep, const struct row *row,
+                       const struct result *result)
+{
+    struct report *report = sweep->coordinator->all.report;
+    const double wanted = rate_of(sweep, row);
+    const bool is_elsewhere = uses_gpu_link(result);
+    const bool is_short = result->background_bytes_per_s < LEAST_ACHIEVED * wanted;
+    const struct phrase fault =
+        is_elsewhere ? phrase_of("the load of %s went between host buffers, and not over the link "
+                                 "between the GPUs that %s took",
+                                 row->load->name, result->id)
+                     : phrase_of("the load of %s carried only %s of %s in %s", row->load->name,
+                                 units_rate(result->background_bytes_per_s).text,
+                                 units_rate(wanted).text, result->id);
+    if (is_elsewhere || is_short)
+        report_warn(report, "%s", fault.text);
+    if (sweep->plan->limits.count == 0 && sweep->plan->max_stall == 0)
+        return;
+    const size_t item = checklist_add(
+        report, "limit", phrase_of("--load %s for %s", row->load->name, result->id).text);
+    if (is_elsewhere || (is_short && row->load->share < 1))
+        checklist_doubt(report, item, "%s, so its limits prove nothing", fault.text);
+    else
+        checklist_pass(report, item);
+}
+
 void load_describe(const struct sweep *sweep, size_t index, struct result *result)
 {
     const struct row *row = &sweep->rows.each[index];
@@ -181,7 +228,6 @@ void load_describe(const struct sweep *sweep, size_t index, struct result *resul
     const struct tally *tally = &sweep->tallies[index];
     const struct tally *idle = tally - (row->load - sweep->plan->loads);
     const double achieved = tally->load_bytes * NS_PER_S / fmax(1, tally->load_ns);
-    const double wanted = rate_of(sweep, row->load);
     if (idle->repeat_count > 0)
         RECORD_SET(result, latency_over_idle,
                    sample_speed(idle->sum, row) / sample_speed(tally->sum, row));
@@ -189,8 +235,6 @@ void load_describe(const struct sweep *sweep, size_t index, struct result *resul
     if (row_is_loaded(row) && tally->load_ns == 0)
         return;
     RECORD_SET(result, background_bytes_per_s, achieved);
-    if (achieved < LEAST_ACHIEVED * wanted)
-        report_warn(sweep->coordinator->all.report, "the load of %s carried only %s of %s in %s",
-                    row->load->name, units_rate(achieved).text, units_rate(wanted).text,
-                    result->id);
+    if (row_is_loaded(row))
+        judge_load(sweep, row, result);
 }

@@ -473,6 +473,10 @@ static int finish_loads(struct plan *plan, struct error *err)
 {
     if (plan->load_count == 0)
         return 0;
+    if (plan->pairs + plan_has_load(plan) > MAX_RUNNERS)
+        return fail(err, ERROR_USAGE,
+                    "--load takes a pair of its own, so --pairs can be at most %d",
+                    MAX_RUNNERS - 1);
     if (!plan->tests_given)
         plan_set_tests(plan, plan->rate > 0 ? "lat,bw" : "lat", err);
     plan->tests_given = true;
