@@ -115,16 +115,11 @@ limited_pair() { # [RATE_TO_CLIENT]
     start_listener
 }
 
-# The row's own process is stopped meanwhile, since its pings would fill the rest of this slow link.
 @test "--load 50% carries half of the link" {
-    local runner
     limited_pair
-    start_bench "$HOST" --tls tcp --load 50% --time 2s -r 1 --wait sleep
+    start_bench "$HOST" --tls tcp --load 50% --time 3s -r 1 --wait sleep
     eventually has_event load "$CLIENT"
-    runner=$(pgrep -o -P "$CLIENT" -f -- --runner)
-    kill -STOP "$runner"
     watch_port 1
-    kill -CONT "$runner"
     ends_with 0 "$CLIENT"
     holds '.results[1] | (.background_bytes_per_s / ($port * 1448 / 1514) - 0.5 | fabs) < 0.03
         and ($share - 0.5 | fabs) < 0.04' \

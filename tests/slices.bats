@@ -32,7 +32,7 @@ ran_whole_because() {
 # bats test_tags=slow
 @test "rows under a load take turns" {
     in_slices 2 "$BENCH --load 1MB/s --wait sleep" "$BENCH --load 1MB/s --wait sleep"
-    holds '[.results[].id] == ["tag/lat/host-host/8" + ("", "/load1000000")] and all(.results[]; .new.repeats == 2)'
+    holds '[.results[].id] == ["tag/lat/host-host/8" + ("/load0", "/load1000000")] and all(.results[]; .new.repeats == 2)'
 }
 
 @test "rows of blocks take turns" {

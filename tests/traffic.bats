@@ -35,7 +35,7 @@ is_held() { # ROWS
 
 @test "each load has a row beside the idle one, in every format" {
     ucxtool 0 bench "${ONCE[@]}" -P 2 --load 50%,8Mb/s,1MB/s,100%
-    holds '[.results[].id] == ["tag/lat/host-host/8/p2" + ("", "/load50%", "/load1000000", "/load100%")]
+    holds '[.results[].id] == ["tag/lat/host-host/8/p2" + ("/load0", "/load50%", "/load1000000", "/load100%")]
         and [.results[].load] == ["0", "50%", "8Mb/s", "100%"] and .results[0].background_bytes_per_s == 0
         and all(.results[1:][]; .background_bytes_per_s > 0)
         and (.results[0].latency_us.p50 as $idle

@@ -41,6 +41,16 @@ static inline void loop_close_histogram(struct histogram *ticks, uint64_t count,
     ticks->sum = sum;
 }
 
+/* In a paced latency row, it waits for the next operation, and moves `*began` to its start. */
+static ALWAYS_INLINE int loop_rest(struct p2p_bench *p2p, uint64_t *began)
+{
+    if (likely(!p2p_bench_is_paced(p2p)))
+        return 0;
+    const int result = pacer_rest(p2p);
+    *began = clock_ticks();
+    return result;
+}
+
 /* The leader times round trips. It records each one while the next is in flight. */
 static ALWAYS_INLINE int loop_ping_pong(struct p2p_bench *p2p, struct batch *batch,
                                         struct histogram *ticks, turn_hook *send, turn_hook *await)
@@ -56,22 +66,25 @@ static ALWAYS_INLINE int loop_ping_pong(struct p2p_bench *p2p, struct batch *bat
     }
 
     batch->start = clock_ns();
-    const uint64_t first = clock_ticks();
-    uint64_t sent = first;
+    uint64_t sent = clock_ticks();
+    uint64_t sum = 0;
     if (send(p2p, 0) != 0)
         return -1;
     for (uint64_t turn = 0; turn < count; turn++) {
         if (unlikely(await(p2p, turn) != 0))
             return -1;
         const uint64_t answered = clock_ticks();
-        if (likely(turn + 1 < count) && unlikely(send(p2p, turn + 1) != 0))
-            return -1;
-        histogram_add_bucket(ticks, answered - sent);
-        worker_set_progress(&p2p->worker, answered);
+        const uint64_t took = answered - sent;
         sent = answered;
+        if (likely(turn + 1 < count) &&
+            unlikely(loop_rest(p2p, &sent) != 0 || send(p2p, turn + 1) != 0))
+            return -1;
+        histogram_add_bucket(ticks, took);
+        worker_set_progress(&p2p->worker, answered);
+        sum += took;
     }
     batch->end = clock_ns();
-    loop_close_histogram(ticks, count, sent - first);
+    loop_close_histogram(ticks, count, sum);
     return requests_wait(&p2p->sends, 0);
 }
 
@@ -85,8 +98,8 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
         return 0;
 
     batch->start = clock_ns();
-    const uint64_t first = clock_ticks();
-    uint64_t began = first;
+    uint64_t began = clock_ticks();
+    uint64_t sum = 0;
     for (uint64_t left = batch->count; left > 0; left--) {
         ucs_status_ptr_t posted = start(p2p, 0, &p2p->send_params);
         if (unlikely(posted != NULL) &&
@@ -95,10 +108,13 @@ static ALWAYS_INLINE int loop_one_by_one(struct p2p_bench *p2p, struct batch *ba
         const uint64_t ended = clock_ticks();
         histogram_add_bucket(ticks, ended - began);
         worker_set_progress(&p2p->worker, ended);
+        sum += ended - began;
         began = ended;
+        if (unlikely(loop_rest(p2p, &began) != 0))
+            return -1;
     }
     batch->end = clock_ns();
-    loop_close_histogram(ticks, batch->count, began - first);
+    loop_close_histogram(ticks, batch->count, sum);
     return 0;
 }
 

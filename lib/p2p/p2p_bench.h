@@ -75,6 +75,7 @@ struct pacer {
     double gap_ns;
     int64_t origin; /* when the first operation was taken, or 0 */
     uint64_t taken;
+    int64_t peak_ns; /* see pacer_rest() */
 };
 
 struct p2p_bench {
@@ -219,6 +220,9 @@ uint64_t pacer_take(struct p2p_bench *p2p, uint64_t most);
 
 /* Waits until the next operation is due, and takes `count`, which may be 0. */
 int pacer_wait(struct p2p_bench *p2p, uint64_t count);
+
+/* Waits between two operations of a latency row. */
+int pacer_rest(struct p2p_bench *p2p);
 
 /* Waits out the gap of the last operation, without which a batch would be above its rate. */
 int pacer_end_batch(struct p2p_bench *p2p, struct batch *batch);

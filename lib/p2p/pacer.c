@@ -59,10 +59,25 @@ int pacer_wait(struct p2p_bench *p2p, uint64_t count)
     return serve_until(&p2p->worker, due);
 }
 
+/*
+ * Back to back, thousands of round trips would fit in a moment when the queue is empty, and decide
+ * the p50. So they start as far apart as the longest recent one took, and never catch up.
+ */
+int pacer_rest(struct p2p_bench *p2p)
+{
+    struct pacer *pacer = &p2p->pacer;
+    const int64_t began = next_due(pacer);
+    pacer->peak_ns = MAX(clock_ns() - began, pacer->peak_ns - pacer->peak_ns / 8);
+    const int result =
+        serve_until(&p2p->worker, began + MAX((int64_t)pacer->gap_ns, pacer->peak_ns));
+    pacer->origin = clock_ns();
+    return result;
+}
+
 int pacer_end_batch(struct p2p_bench *p2p, struct batch *batch)
 {
     const bool times_peer = p2p->mode->flow == FLOW_MESSAGES && p2p->row.blocks == 0;
-    if (!p2p_bench_is_paced(p2p) || batch->end == 0)
+    if (!p2p_bench_is_paced(p2p) || p2p->row.latency || batch->end == 0)
         return 0;
     const int64_t due =
         after_gaps(&p2p->pacer, batch->start, times_peer ? batch->peer_count : batch->count);

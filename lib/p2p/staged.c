@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 #include "lib/clock.h"
-#include "lib/p2p/p2p_bench.h"
+#include "lib/p2p/loop.h"
 
 /*
  * Each copy has a fixed cost of some microseconds, which favours large pieces. But a latency test
@@ -77,10 +77,11 @@ static struct place next_piece(const struct p2p_bench *p2p, struct direction *di
     return place;
 }
 
-/* The rate is kept by whole messages. A request of blocks has been paced already. */
+/* The rate is kept by whole messages. Requests and round trips have been paced already. */
 static bool is_due(struct p2p_bench *p2p, const struct direction *direction)
 {
-    return direction->done > 0 || direction->places != NULL || pacer_take(p2p, 1) == 1;
+    return direction->done > 0 || direction->places != NULL || p2p->row.latency ||
+           pacer_take(p2p, 1) == 1;
 }
 
 /* send_some() and receive_some() return whether they completed a chunk. */
@@ -171,6 +172,8 @@ static int latency(struct p2p_bench *p2p, struct batch *batch, struct histogram 
         const uint64_t ended = clock_ticks();
         histogram_add(ticks, ended - began);
         began = ended;
+        if (p2p->leads && loop_rest(p2p, &began) != 0)
+            return -1;
     }
     batch->end = clock_ns();
     return exchange(p2p, none, none, true);

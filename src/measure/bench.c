@@ -131,7 +131,7 @@ static void identify_blocks(const struct sweep *sweep, const struct row *row, ch
     RECORD_SET(result, pool_bytes, MAX(row_bytes(row), plan->pool));
 }
 
-/* In a mesh, `from` and `to` give the direction. An idle row has the id that it has by itself. */
+/* In a mesh, `from` and `to` give the direction. */
 static void identify_traffic(const struct sweep *sweep, const struct row *row, char *id,
                              size_t size, struct result *result)
 {
@@ -139,7 +139,7 @@ static void identify_traffic(const struct sweep *sweep, const struct row *row, c
         text_append(id, size, "/reverse");
         RECORD_SET(result, reverse, true);
     }
-    if (plan_gap_ns(sweep->plan, row) > 0) {
+    if (sweep->plan->rate > 0 && (row->test != TEST_LAT || row->blocks > 0)) {
         text_append(id, size, "/rate%.15g", ceil(sweep->plan->rate));
         RECORD_SET(result, rate_bytes_per_s, sweep->plan->rate);
     }
@@ -148,7 +148,7 @@ static void identify_traffic(const struct sweep *sweep, const struct row *row, c
     RECORD_SET(result, load, row->load->name);
     if (row->load->share > 0)
         text_append(id, size, "/load%.15g%%", 100 * row->load->share);
-    else if (row->load->bytes_per_s > 0)
+    else
         text_append(id, size, "/load%.15g", ceil(row->load->bytes_per_s));
 }
 

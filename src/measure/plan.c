@@ -15,6 +15,8 @@
 #define LEAST_STALL_NS (100 * NS_PER_MS)
 /* Behind a full queue, a round trip takes many milliseconds. */
 #define LOADED_TIME_NS (300 * NS_PER_MS)
+/* With --load, the round trips are spaced out, so that they add no load of their own. */
+#define PING_GAP_NS 1e6
 #define SMOOTH_GAP_S 0.002
 
 const char *test_name(enum test test)
@@ -221,8 +223,9 @@ uint64_t plan_size_for_rate(double rate)
 
 double plan_gap_ns(const struct plan *plan, const struct row *row)
 {
-    const bool is_paced = plan->rate > 0 && (row->test != TEST_LAT || row->blocks > 0);
-    return is_paced ? (double)row_bytes(row) * NS_PER_S / plan->rate : 0;
+    if (row->test == TEST_LAT && row->blocks == 0)
+        return row->load != NULL ? PING_GAP_NS : 0;
+    return plan->rate > 0 ? (double)row_bytes(row) * NS_PER_S / plan->rate : 0;
 }
 
 uint64_t plan_largest_request(const struct plan *plan)

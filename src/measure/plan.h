@@ -172,7 +172,7 @@ int plan_set_loads(struct plan *plan, const char *list, struct error *err);
 /* The size of message that makes a smooth stream of this many bytes a second. */
 uint64_t plan_size_for_rate(double rate);
 
-/* The time from one operation of a thread to the next that --rate asks for, or 0. */
+/* The time from one operation of a thread to the next under --rate or --load, or 0. */
 double plan_gap_ns(const struct plan *plan, const struct row *row);
 
 int plan_add_size(struct plan *plan, uint64_t size, struct error *err);

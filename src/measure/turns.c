@@ -294,9 +294,9 @@ static int handle_slice(void *role, const struct message *order, struct error *e
     const int64_t ns = (int64_t)order->slice.ns;
     const int64_t part_ns = (int64_t)order->slice.part_ns;
     timing_reset_sample(timing);
-    const int result = row_is_loaded(timing->row) ? run_loaded_slice(slicer->sweep, ns, err)
-                       : part_ns > 0              ? run_slice_in_parts(slicer, ns, part_ns, err)
-                                                  : run_whole_slice(sweep, ns, err);
+    const int result = timing->row->load != NULL ? run_loaded_slice(slicer->sweep, ns, err)
+                       : part_ns > 0             ? run_slice_in_parts(slicer, ns, part_ns, err)
+                                                 : run_whole_slice(sweep, ns, err);
     if (result != 0)
         return -1;
     sample_add(&slicer->repeat, sample, timing->set);

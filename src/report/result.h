@@ -214,8 +214,7 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(REAL, rate_bytes_per_s, OPTIONAL, "The --rate of the row. The id then has `/rateBYTES`.",    \
       .rule = RULE_POSITIVE, .csv = "58")                                                          \
     F(TEXT, load, OPTIONAL,                                                                        \
-      "The row's entry of --load. Unless that is 0, the id has `/loadN%` or `/loadBYTES`.",        \
-      .csv = "59")                                                                                 \
+      "The row's entry of --load. The id then has `/loadN%` or `/loadBYTES`.", .csv = "59")        \
     F(REAL, background_bytes_per_s, OPTIONAL, "What that load has really delivered.",              \
       .rule = RULE_FROM(0), .csv = "60", .title = "achieved", .unit = UNIT_RATE,                   \
       .metric = "ucxtool_background_bytes_per_second The load under which a row was measured.")    \
