@@ -90,7 +90,7 @@ make_results() { # HOST...
     own_clock
     start_client sync 'n[1-2]:results/' out --timeout 10
     eventually has_event finish
-    same_trees n2/results out/n2
+    eventually same_trees n2/results out/n2
     eventually has_event hang
     hung=$(awk '$1 == "hang" { print $2; exit }' "$EVENTS")
     in_a_hurry eventually are_gone "$hung"
