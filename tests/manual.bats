@@ -39,7 +39,7 @@ list_in_page() { # MACROS PAGE
     done
     for page in ucxtool*.1; do
         echo "$page"
-        run -1 grep -vxFf "$page" <(list_in_page It "$ROOT/man/$page")
+        run -1 grep -vxFf "$page" <(list_in_page It <(grep '^\.It Fl' "$ROOT/man/$page"))
     done
     ((count > 400))
 }

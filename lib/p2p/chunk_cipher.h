@@ -1,7 +1,8 @@
 /*
  * Encrypts (seals) or decrypts the chunks of one direction of one connection, in place, with
  * AES-128-OCB or AES-128-GCM. A chunk's number is its nonce, so a reordered or reflected chunk is
- * rejected.
+ * rejected. The client makes a secret for each connection, and passes it on over TLS or ssh. Each
+ * direction derives its own keys from that with HMAC-SHA256, a new one for every 65,536 chunks.
  */
 #ifndef LIB_P2P_CHUNK_CIPHER_H
 #define LIB_P2P_CHUNK_CIPHER_H

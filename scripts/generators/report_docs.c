@@ -1,8 +1,7 @@
 /*
  * usage: report_docs schema
- *        report_docs keys TYPE [PART]
  *
- * Prints the JSON Schema of a report, or one list of ucxtool-report(5), from the table of fields.
+ * Prints the JSON Schema of a report from the table of fields.
  */
 #include <assert.h>
 #include <stdio.h>
@@ -153,16 +152,35 @@ static cJSON *describe_field(const struct record_field *field)
     return schema;
 }
 
+/* Adds the help of `described`, which is the field itself or the last one before it with a help. */
+static void add_description(cJSON *schema, const struct record_field *field,
+                            const struct record_field *described)
+{
+    const bool is_general = field->part == NULL || text_is(field->part, "some");
+    char *text = field != described ? xasprintf("See `%s`.", described->key)
+                 : is_general       ? xstrdup(field->help)
+                                    : xasprintf("(%s) %s", field->part, field->help);
+    for (char *brace = text; (brace = strpbrk(brace, "{}")) != NULL;)
+        *brace = '`';
+    json_set_text(schema, "description", text);
+    free(text);
+}
+
 /* Adds the types that it refers to to `definitions`. */
 static void describe_type(cJSON *schema, const struct record_type *type, cJSON *definitions)
 {
     json_set_text(schema, "type", "object");
     cJSON *required = json_set(schema, "required", cJSON_CreateArray());
     cJSON *properties = json_set(schema, "properties", cJSON_CreateObject());
+    const struct record_field *described = NULL;
     FOR_EACH (field, type) {
         if (is_required(field))
             json_push_unique(required, field->key);
-        json_set(properties, field->key, describe_field(field));
+        cJSON *property = json_set(properties, field->key, describe_field(field));
+        if (field->help != NULL)
+            described = field;
+        if (described != NULL)
+            add_description(property, field, described);
         if (field->type != NULL && json_get(definitions, field->type()->name) == NULL)
             describe_type(json_set(definitions, field->type()->name, cJSON_CreateObject()),
                           field->type(), definitions);
@@ -191,135 +209,15 @@ static void print_schema(void)
     cJSON_Delete(schema);
 }
 
-/* Returns the word as a line of mdoc, or "" if it is plain text. */
-static struct phrase macro_for(const char *word, int length)
-{
-    const char *section = memchr(word, '(', (size_t)length);
-    if (word[0] == '`')
-        return phrase_of(".Li %.*s", length - 2, word + 1);
-    if (word[0] == '{' || word[0] == '[')
-        return phrase_of(".%s %.*s", word[0] == '{' ? "Cm" : "Sx", length - 2, word + 1);
-    if (word[0] == '-')
-        return phrase_of(".Fl %.*s", length - 1, word + 1);
-    if (word[0] == '/' || text_starts(word, "UCX_"))
-        return phrase_of(".%s %.*s", word[0] == '/' ? "Pa" : "Ev", length, word);
-    if (section != NULL && section > word)
-        return phrase_of(".Xr %.*s %c", (int)(section - word), word, section[1]);
-    return (struct phrase){""};
-}
-
-/* Prints the marks that record.h describes as mdoc, and each sentence on a new line. */
-static void print_help(const char *text)
-{
-    bool is_in_line = false;
-    for (const char *word = text; *word != '\0'; word += strspn(word, " ")) {
-        const char *end = strchrnul(word[0] == '`' ? strchr(word + 1, '`') : word, ' ');
-        const bool has_stop = strchr(".,:;", end[-1]) != NULL;
-        const struct phrase macro = macro_for(word, (int)(end - word) - has_stop);
-        if (macro.text[0] != '\0')
-            printf("%s%s%s%.*s\n", is_in_line ? "\n" : "", macro.text, has_stop ? " " : "",
-                   has_stop, end - 1);
-        else
-            printf("%s%.*s%s", is_in_line ? " " : "", (int)(end - word), word,
-                   end[-1] == '.' ? "\n" : "");
-        is_in_line = macro.text[0] == '\0' && end[-1] != '.';
-        word = end;
-    }
-    assert(!is_in_line);
-}
-
-/* Prints a sentence such as "It is a, b or c", unless there are no words, and closes them. */
-static void print_series(const char *start, struct texts *words, const char *conjunction)
-{
-    if (words->count == 0)
-        return;
-    printf("%s\n.Li ", start);
-    for (size_t i = 0; i < words->count; i++) {
-        printf("%s", words->each[i]);
-        if (i + 2 == words->count)
-            printf("\n%s\n.Li ", conjunction);
-        else
-            fputs(i + 1 == words->count ? " .\n" : " , ", stdout);
-    }
-    texts_close(words);
-}
-
-/* Names the keys of a type that has no list of its own, and those of the records in it. */
-static void print_nested_keys(const struct record_type *type, const char *start)
-{
-    struct texts always = {0};
-    struct texts sometimes = {0};
-    FOR_EACH (field, type)
-        texts_add(is_required(field) ? &always : &sometimes, field->key);
-    print_series(start, &always, "and");
-    print_series("It may also have", &sometimes, "and");
-    FOR_EACH (field, type) {
-        if (field->kind != RECORD_RECORD)
-            continue;
-        printf("Its\n.Li %s\n", field->key);
-        print_nested_keys(field->type(), "has");
-    }
-}
-
-static void print_description(const struct record_field *field)
-{
-    print_help(field->help);
-    if (field->words != NULL) {
-        struct texts words = words_of(field);
-        print_series("It is", &words, "or");
-    }
-    const bool names_keys = strstr(field->help, " keys ") != NULL;
-    if (field->type != NULL && field->type()->each->help == NULL && !names_keys)
-        print_nested_keys(field->type(), field->kind == RECORD_LIST ? "Each has" : "It has");
-}
-
-static void print_keys(const struct record_type *type, const char *part)
-{
-    const struct record_field *described = NULL;
-    FOR_EACH (field, type) {
-        if (!text_is(or_empty(field->part), part))
-            continue;
-        if (field->help == NULL) {
-            assert(described != NULL);
-            printf(" , %s", field->key);
-            continue;
-        }
-        if (described != NULL) {
-            putchar('\n');
-            print_description(described);
-        }
-        printf(".It Li %s", field->key);
-        described = field;
-    }
-    assert(described != NULL);
-    putchar('\n');
-    print_description(described);
-}
-
-static const struct record_type *find_type(const struct record_type *type, const char *name)
-{
-    const struct record_type *found = text_is(type->name, name) ? type : NULL;
-    FOR_EACH (field, type)
-        if (found == NULL && field->type != NULL)
-            found = find_type(field->type(), name);
-    return found;
-}
-
 /* NOLINTEND(misc-no-recursion) */
 
 int main(int argc, char **argv)
 {
-    json_init();
-    if (argc == 2 && text_is(argv[1], "schema")) {
-        print_schema();
-        return 0;
-    }
-    const bool wants_keys = (argc == 3 || argc == 4) && text_is(argv[1], "keys");
-    const struct record_type *type = wants_keys ? find_type(report_data_type(), argv[2]) : NULL;
-    if (type == NULL) {
-        fputs("usage: report_docs schema | report_docs keys TYPE [PART]\n", stderr);
+    if (argc != 2 || !text_is(argv[1], "schema")) {
+        fputs("usage: report_docs schema\n", stderr);
         return 2;
     }
-    print_keys(type, argc == 4 ? argv[3] : "");
+    json_init();
+    print_schema();
     return 0;
 }

@@ -1,8 +1,9 @@
 /*
  * Frames over a stream socket. Each is "UCXT", a 32-bit big-endian length, and that many bytes of
  * JSON. A connection over TCP begins with a handshake: the ends tell each other their versions, and
- * whether they have a key. With a key they then start TLS 1.3, whose own handshake proves it. See
- * ucxtool-protocol(7).
+ * whether they have a key. With a key they then start TLS 1.3, whose own handshake proves it. Its
+ * pre-shared key is the HMAC-SHA256 of the text "ucxtool" under the user's key, that text is also
+ * its identity, and its suite is TLS_AES_128_GCM_SHA256. A wrong key gets a TLS alert.
  */
 #ifndef SRC_CLUSTER_CHANNEL_H
 #define SRC_CLUSTER_CHANNEL_H

@@ -1,4 +1,10 @@
-/* The messages of bench, coll and compare. messages.h explains the notation. */
+/*
+ * The messages of bench, coll and compare. messages.h explains the notation.
+ *
+ * A runner gets `open` and `connect` once. For each row, `row` fills its buffers, each `run` is one
+ * batch, and `verify` checks the data and tells the route. `drain` comes before `stop`.
+ * After `load`, the leading runner sends a message every `gap_ns` until its next order.
+ */
 #ifndef SRC_CLUSTER_MEASURE_MESSAGES_H
 #define SRC_CLUSTER_MEASURE_MESSAGES_H
 

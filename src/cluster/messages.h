@@ -1,5 +1,14 @@
 /*
- * Every message of every connection, with its members. ucxtool-protocol(7) says what each is for.
+ * Every message of every connection, with its members.
+ *
+ * After the handshake, a client sends `request`, and the server answers `accepted`; if that says
+ * is_queued, the client waits for `turn`. It then starts runners with `start`, gives them orders,
+ * and ends them with `stop`, as often as it needs. An order is a frame with a `runner` number, and
+ * the first is `describe`. At last it sends each `result`, and `finish`. Through ssh, `ready` and
+ * then `serve` or `enlist` take the place of the handshake. A rank sends `join` for `request`, and
+ * hears `outcome` last. An end may send `error` at any time. Both send `beat` throughout, and UCX
+ * has stalled if `progress` changes at neither end for the whole timeout.
+ *
  * This list gives the enum, the structs, the encoder and the decoder; see message.h.
  *
  *   M(type, name, type of the reply, members...)     is struct msg_NAME

@@ -1,4 +1,10 @@
-/* The messages of transfers. messages.h explains the notation. */
+/*
+ * The messages of transfers. messages.h explains the notation.
+ *
+ * Each end opens its own files, and passes the descriptors to its runners. These get `open_stripe`,
+ * `connect`, `prepare` (the list of files crosses), `move` (the payload) and `commit`. The server
+ * refuses `commit` until all its runners have moved, and then completes it even without the client.
+ */
 #ifndef SRC_CLUSTER_TRANSFER_MESSAGES_H
 #define SRC_CLUSTER_TRANSFER_MESSAGES_H
 

@@ -1,6 +1,6 @@
 /*
  * Measures in slices, on the orders of the `compare --run` that has started this command. That
- * gives the turns between the slices to a second command. See ucxtool-protocol(7).
+ * gives the turns between the slices to a second command.
  */
 #ifndef SRC_MEASURE_TURNS_H
 #define SRC_MEASURE_TURNS_H

@@ -84,11 +84,11 @@ struct record_field {
 
     /*
      * After the presence, a list of fields may give the help, and then the other members by name.
-     * The help is for ucxtool-report(5); a field without one shares that of the field before it.
-     * It marks a `literal`, a {command} and a [Section].
+     * The help is for the schema; a field without one shares that of the field before it.
+     * It marks a `literal` and a {command}.
      */
     const char *help;
-    const char *part;  /* which of the manual's lists has the field, if not the first */
+    const char *part;  /* the kind of report or row that has the field, if only some do */
     const char *words; /* the values that a text may have, with spaces between them */
     const char *rule;  /* more keywords for the schema, as JSON with single quotes */
 

@@ -401,9 +401,9 @@ RECORD_DECLARE(report_mix, REPORT_MIX_FIELDS);
     F(TEXTS, warnings, ALWAYS, "A list of texts for people.",                                      \
       .metric = "ucxtool_warnings The number of warnings.")                                        \
     F(LIST(report_host), hosts, ALWAYS,                                                            \
-      "The client and then the server, or the ranks; see [Hosts]. A host that is not known is "    \
+      "The client and then the server, or the ranks. A host that is not known is "                 \
       "left out.")                                                                                 \
-    F(LIST(result), results, ALWAYS, "The list of rows; see [Rows] and the sections after it.")    \
+    F(LIST(result), results, ALWAYS, "The list of rows.")                                          \
     F(RECORD(report_plan), plan, OPTIONAL,                                                         \
       "What {bench}, {coll}, {mesh} or {tune} was asked to measure. Its keys are `seconds` or "    \
       "`iterations`, `warmup`, `repeats`, `wait` and `tuned`. A run with --duration adds "         \
@@ -467,12 +467,10 @@ RECORD_DECLARE(report_mix, REPORT_MIX_FIELDS);
       .metric = "ucxtool_mix_seconds The time that the calls of a logged job take.")               \
     F(RECORD(report_load), load, OPTIONAL, "The total of an incast, a fanout or a bisection.",     \
       .part = "mesh")                                                                              \
-    F(RECORD(report_comparison), comparison, OPTIONAL,                                             \
-      "The summary of {compare}; see [Comparisons].", .part = "some")                              \
-    F(RECORD(report_tuning), tuning, OPTIONAL, "The outcome of {tune}; see [Tuning].",             \
+    F(RECORD(report_comparison), comparison, OPTIONAL, "The summary of {compare}.",                \
       .part = "some")                                                                              \
-    F(RECORD(report_connection), connection, OPTIONAL,                                             \
-      "The connection of {cat}; see [Connections].", .part = "some")
+    F(RECORD(report_tuning), tuning, OPTIONAL, "The outcome of {tune}.", .part = "some")           \
+    F(RECORD(report_connection), connection, OPTIONAL, "The connection of {cat}.", .part = "some")
 RECORD_DECLARE(report_data, REPORT_DATA_FIELDS);
 
 #endif

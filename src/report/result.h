@@ -194,7 +194,7 @@ RECORD_DECLARE(result_level, RESULT_LEVEL_FIELDS);
     F(TEXT, cipher, OPTIONAL_NULLABLE, "The cipher, if the data was encrypted.",                   \
       .part = "transfer", .words = "aes-128-ocb aes-128-gcm")                                      \
     F(TEXT, unencrypted_reason, OPTIONAL_NULLABLE,                                                 \
-      "The reason, if the data was not encrypted; see ucxtool-trust(7).", .part = "transfer",      \
+      "The reason, if the data was not encrypted; see ucxtool-listen(1).", .part = "transfer",     \
       .words = "local no-encrypt expect-direct no-auth")                                           \
     F(TEXT, mem, OPTIONAL,                                                                         \
       "The kind of memory at each end. It has no device number, here or in the id.",               \

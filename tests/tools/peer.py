@@ -1,6 +1,6 @@
 """usage: peer.py ACT PORT
 
-A second implementation of the handshake, from ucxtool-protocol(7), that then misbehaves as ACT
+A second implementation of the handshake, from src/cluster/channel.h, that then misbehaves as ACT
 says. It talks only over loopback, and prints the last thing that it was told.
 """
 import ctypes
