@@ -133,8 +133,10 @@ static void check_group(struct arguments *arguments, struct error *err)
     struct group_options *group = &arguments->group;
     struct ssh_options *ssh = &arguments->session.ssh;
     if (arguments->operand_count > 0)
-        error_set(err, ERROR_USAGE, "'%s' is one argument too many; hosts go after --hosts",
-                  arguments->operands[0]);
+        error_set(
+            err, ERROR_USAGE,
+            "'%s' is one argument too many; give the hosts as one list, as in --hosts node1,node2",
+            arguments->operands[0]);
     if (ssh->enabled && has_size_for_ssh())
         error_set(err, ERROR_USAGE,
                   "-e gives the command for ssh; give the sizes to -s, as in -s 8:1M:2");

@@ -155,7 +155,9 @@ static void take_operands(struct arguments *arguments, struct error *err)
     options->sources.paths = (const char *const *)arguments->operands;
     options->sources.count = source_count;
     if (pulls && find_colon(destination) != NULL)
-        error_set(err, ERROR_USAGE, "the source and the destination cannot both be on other hosts");
+        error_set(err, ERROR_USAGE,
+                  "the source and the destination cannot both be on other hosts; "
+                  "for several destinations, write one list, as in node1,node2:PATH");
     else if (pulls)
         take_remote_sources(arguments, err);
     else if (find_colon(destination) != NULL)

@@ -231,6 +231,7 @@ agrees_with_rsync() { # FIRST_SEED COUNT [UID]
 --delete-excluded src one:|option --delete-excluded is not supported
 src|give a SOURCE and a DESTINATION
 one:a two:b|cannot both be on other hosts
+src one:a two:a|for several destinations, write one list
 one:a two:b .|all sources must be on one host
 a@node,b@node:a .|would share the directory
 src one::module|rsync daemon

@@ -223,6 +223,9 @@ END
     ucxtool 3 tune -e 'echo used >tuned; false' a --budget 10s
     [[ -e tuned ]]
     refuses 'need --hosts' mesh "${login[@]}"
+    refuses 'give the hosts as one list' mesh "${login[@]}" --hosts a b
+    ucxtool 2 mesh "${login[@]}" --hosts 'node[1-4'
+    fails_with usage 'is not a host, because its'
     refuses 'needs a HOST' bench "${login[@]}"
     refuses 'give the sizes to -s' coll -e 128M
     refuses "invalid option -- 'e'" stream -e sh 127.0.0.1

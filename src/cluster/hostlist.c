@@ -73,6 +73,9 @@ static int check_host(const char *name, struct error *err)
     struct address address;
     if (name[strspn(name, LETTERS DIGITS "._-+@:%[]")] != '\0' || strchr("-+@", name[0]) != NULL)
         return fail(err, ERROR_USAGE, "'%.200s' is not a host", name);
+    const char *open = strrchr(name, '[');
+    if (open != NULL && strchr(open, ']') == NULL)
+        return fail(err, ERROR_USAGE, "'%.200s' is not a host, because its [ has no ]", name);
     if (address_parse(&address, name, err) != 0)
         return -1;
     const char *at = strrchr(address.host, '@');
