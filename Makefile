@@ -137,6 +137,10 @@ $(BUILD)/lib/coll/reduce.o: COMPILE_FLAGS += -ftree-vectorize
 # Otherwise the program would have its own copies of UCX's variables, and export them.
 $(BUILD)/lib/ucx/library.o: COMPILE_FLAGS += -fPIC
 
+# sudo drops UCX_PREFIX, and `sudo make install` would then install a new build on the system's UCX.
+FORGOTTEN_UCX = $(if $(UCX_PREFIX),,$(if $(filter install,$(MAKECMDGOALS)),$(shell \
+	sed -n 's/.*-rpath,\([^ ]*\) -lucp .*/\1/p' $(BUILD)/settings 2>/dev/null)))
+
 # It changes, and so rebuilds everything, when the compiler, the flags or the UCX do.
 $(BUILD)/settings: export SETTINGS := $(CC) $(COMPILE_FLAGS) $(LDFLAGS) $(LIBS)
 $(BUILD)/settings: FORCE
@@ -145,6 +149,9 @@ $(BUILD)/settings: FORCE
 	@$(PKG_CONFIG) --exists $(PACKAGES) $(HEADER_PACKAGES) || \
 		{ echo 'pkg-config cannot find all of: $(PACKAGES) $(HEADER_PACKAGES).' \
 		'Run scripts/quickstart.' >&2; exit 1; }
+	@[ -z '$(FORGOTTEN_UCX)' ] || echo "$$SETTINGS" | cmp -s - $@ || \
+		{ echo '$(BUILD) was built on the UCX in $(FORGOTTEN_UCX).' \
+		'Give make install the same UCX_PREFIX=DIR, or run make first for the UCX of the system.' >&2; exit 1; }
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" >$@
 

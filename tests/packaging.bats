@@ -22,6 +22,17 @@ load helpers
     grep -q '^ExecStart="/own/R&D/ucxtool"' stage/own/data/ucxtool/*.service
 }
 
+@test "make install does not swap the UCX of a build for the system's" {
+    unset UCX_PREFIX MAKEFLAGS
+    mkdir -p ucx/lib
+    touch ucx/lib/libucp.so
+    make -s -C "$ROOT" "$PWD/own/settings" "BUILD=$PWD/own" "UCX_PREFIX=$PWD/ucx"
+    run -2 make -s -C "$ROOT" install "BUILD=$PWD/own" "DESTDIR=$PWD/stage"
+    [[ $output == *"was built on the UCX in $PWD/ucx/lib"* && ! -e stage ]]
+    make -s -C "$ROOT" "$PWD/own/settings" "BUILD=$PWD/own"
+    run -1 grep -q -e -rpath own/settings
+}
+
 # It builds for itself, on the system's UCX, so one run of it is enough.
 builds_afresh() {
     ! is_sanitized || skip "the sanitizers add nothing to this"
