@@ -25,6 +25,7 @@ PAYLOAD=$((32 << 20))
     mkdir -p "$port"/{counters,gid_attrs/ndevs} "$interface"
     echo roce0 >"$port/gid_attrs/ndevs/0"
     echo 65533 | tee "$port"/counters/{symbol_error,port_rcv_errors} "$interface/rx_crc_errors"
+    # shellcheck disable=SC2094 # The writer waits for the reader's output.
     {
         eventually grep -q ready risen
         echo 65535 >"$port/counters/symbol_error"
