@@ -139,7 +139,8 @@ JOB_ROWS='[.results[] | "\(.calls) \(.id | sub("/[a-z]+/[a-z]+/"; " "))"] == [
         unknown: [{op: "Reduce", calls: 1}], unreadable_lines: 0, unreadable: []}'
     warns 'skipped logs/rank0.log.gz'
     # One file with a launcher's prefixes, RCCL's keys, a byte-order mark, CR LF, and no last end.
-    { printf '\357\273\277' && sed 's/^/[default0]:/; s/ count/ acc (nil)&/; s/0x55$/& task 0 globalrank 1/; s/$/\r/' logs/*.log logs/more/*; } >joined
+    printf '\357\273\277' >joined
+    sed 's/^/[default0]:/; s/ count/ acc (nil)&/; s/0x55$/& task 0 globalrank 1/; s/$/\r/' logs/*.log logs/more/* >>joined
     truncate -s -2 joined
     ucxtool 0 coll --dry-run --from joined
     holds "($JOB_ROWS) and .mix.lines == 56"

@@ -25,7 +25,7 @@ NOISY='figures("lat/host-host/8"; [80, 100, 125, 90, 111])'
     fails_with unsettled '^1 row may hide a loss of twice the threshold: tag/lat/8 B$'
     row_holds lat/host-host/8 '.verdict == "inconclusive" and .may_hide_loss'
     ucxtool 0 compare base.json new.json --allow-inconclusive
-    ucxtool 0 compare base.json new.json --threshold 90%
+    ucxtool 0 compare base.json new.json --threshold 70%
     ucxtool 0 compare base.json base.json
 }
 

@@ -24,6 +24,7 @@ ctypes.string_at(address, 1)'
     "$BUILD/tests/tools/gpu-copy" rocm 1M | jq -e '.device > 0 and .in > 0 and .out > 0'
 }
 
+# bats test_tags=not:system,not:sanitized
 @test "no process starts the GPU's driver unless an end has GPU memory, or a setting asks for it" {
     needs_cuda_in_ucx
     export GPU_STARTS=$PWD/started

@@ -10,7 +10,7 @@ list_options() { # COMMAND
 }
 
 list_commands() {
-    "$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }' | grep .
+    "$UCXTOOL" --help | awk '/^  [a-z]+  / { print $1 }'
 }
 
 # Prints the options on the lines of a page that start with MACROS.
@@ -24,14 +24,15 @@ list_in_page() { # MACROS PAGE
 
 @test "each command has a page, which lists its options and none that the page's commands lack" {
     local command page count=0
-    for command in $(list_commands); do
+    for command in $(list_commands | grep .); do
         echo "$command"
         page=$(realpath "$ROOT/man/ucxtool-$command.1")
         grep -q "ucxtool-$command" "$ROOT/man/ucxtool.1"
         grep -qE "BEGIN GENERATED: options manual.* $command( |$)" "$page"
-        sed -n '/^\.Sh NAME/,/^\.Nd/p' "$page" | grep -qE "^\.Nm ucxtool-$command( |$)"
+        grep -qE "^\.Nm ucxtool-$command( |$)" <(sed -n '/^\.Sh NAME/,/^\.Nd/p' "$page")
         sed -n '/BEGIN GENERATED/,/END GENERATED/p' "$page" >generated
-        { list_in_page 'It|Fl' generated && list_in_page It "$ROOT/man/ucxtool.1"; } >listed
+        list_in_page 'It|Fl' generated >listed
+        list_in_page It "$ROOT/man/ucxtool.1" >>listed
         list_options "$command" >taken
         run -1 grep -vxFf listed taken
         tee -a "${page##*/}" <taken >>ucxtool.1
@@ -39,9 +40,11 @@ list_in_page() { # MACROS PAGE
     done
     for page in ucxtool*.1; do
         echo "$page"
-        run -1 grep -vxFf "$page" <(list_in_page It <(grep '^\.It Fl' "$ROOT/man/$page"))
+        sed -nE 's/^\.It (Fl [^ ]+ , )?Fl -([a-z0-9-]+).*/\2/p' "$ROOT/man/$page" >described
+        run -1 grep -vxFf "$page" described
+        cat described >>all
     done
-    ((count > 400))
+    ((count > 400 && $(wc -l <all) > 100))
 }
 
 @test "the README lists every page, and every page that one names is there" {
