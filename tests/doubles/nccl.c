@@ -275,9 +275,8 @@ unsigned ncclRecv(void *out, size_t count, unsigned type, int peer, struct ncclC
                : BAD_ARGUMENT;
 }
 
-static unsigned run_group(void)
+static unsigned run_group(struct ncclComm *comm)
 {
-    struct ncclComm *comm = group.comm;
     if (group.sent[comm->rank] != NULL && comm->ranks > 1 && is_bad_share(group.length))
         return BAD_ARGUMENT;
     for (unsigned to = 0; to < comm->ranks; to++) {
@@ -299,7 +298,7 @@ static bool is_rccl(const struct ncclComm *comm)
 
 unsigned ncclGroupEnd(void)
 {
-    return is_rccl(group.comm) && group.sends > 1 ? BAD_ARGUMENT : run_group();
+    return is_rccl(group.comm) && group.sends > 1 ? BAD_ARGUMENT : run_group(group.comm);
 }
 
 unsigned ncclAllToAll(const void *in, void *out, size_t count, unsigned type, struct ncclComm *comm,
@@ -311,7 +310,7 @@ unsigned ncclAllToAll(const void *in, void *out, size_t count, unsigned type, st
         code = ncclSend((const uint8_t *)in + offset, count, type, (int)peer, comm, stream);
         group.received[peer] = (uint8_t *)out + offset;
     }
-    return code != 0 ? code : run_group();
+    return code != 0 ? code : run_group(comm);
 }
 
 unsigned ncclGetVersion(int *version)

@@ -91,8 +91,9 @@ void node_add_parts(cJSON *capabilities, const struct machine *machine)
     if (!has_parts(machine))
         return;
     cJSON *gpus = json_set(capabilities, "gpus", cJSON_CreateArray());
-    for (size_t index = 0; nth_gpu(machine, index) != NULL; index++)
-        cJSON_AddItemToArray(gpus, node_describe_gpu(nth_gpu(machine, index), index));
+    const struct part *gpu = NULL;
+    for (size_t index = 0; (gpu = nth_gpu(machine, index)) != NULL; index++)
+        cJSON_AddItemToArray(gpus, node_describe_gpu(gpu, index));
     for (size_t number = 0; number < part_count; number++)
         for (const struct part *part = parts; part < parts + part_count; part++)
             if (text_is(part->name, phrase_of("mlx5_%zu", number).text))
