@@ -108,15 +108,16 @@ each_rail_has_sent() { # NODE BYTES
 @test "a transfer fails if its data takes another device than the one named" {
     four_rails
     serve_dir
-    ip -n "${NODE[0]}" route add 10.1.0.2/32 dev rail0
+    # Newer UCX would notice a narrower route itself, and refuse to connect.
+    ip -n "${NODE[0]}" route prepend 10.1.0.0/24 dev rail0
     ucxtool 1 send "$SERVED" file --device rail1
     fails_with check 'sent by rail0 instead of rail1'
     ucxtool 1 send "$SERVED" file --device rail1,rail2
     fails_with check 'sent by rail0 instead of rail1,rail2'
     ucxtool 1 get "$SERVED" file -o copy --device rail1
     fails_with check 'sent by rail0 instead of rail1'
-    ip -n "${NODE[0]}" route del 10.1.0.2/32
-    ip -n "${NODE[1]}" route add 10.1.0.1/32 dev rail0
+    ip -n "${NODE[0]}" route del 10.1.0.0/24 dev rail0
+    ip -n "${NODE[1]}" route prepend 10.1.0.0/24 dev rail0
     ucxtool 1 get "$SERVED" file --dir . --device rail1
     fails_with check 'sent by rail0 instead of rail1'
 }

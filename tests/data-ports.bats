@@ -78,8 +78,9 @@ has_no_ucx_warning() {
 # bats test_tags=slow
 @test "every mode works over two devices, with no connection made after the ports have closed" {
     make_nodes 2 2
-    CLIENT_IN=(ip netns exec "${NODE[0]}" env 'UCX_NET_DEVICES=rail0,rail1')
-    LISTENER_IN=(ip netns exec "${NODE[1]}" env 'UCX_NET_DEVICES=rail0,rail1')
+    export UCX_NET_DEVICES=rail0,rail1
+    CLIENT_IN=(ip netns exec "${NODE[0]}" "${LIST_DEVICES[@]}" 'lo rail0 rail1')
+    LISTENER_IN=(ip netns exec "${NODE[1]}" "${LIST_DEVICES[@]}" 'lo rail0 rail1')
     BIND=10.0.0.2 start_listener
     measures_everything '^tcp/rail[01]$' "$HOST" --tls tcp
     holds 'any(.results[].transports; length == 2)'

@@ -16,7 +16,7 @@ agrees() {
     simulate "$1" "devices=rail0 port=${SOUND}Mb/s latency=50us; $2" "${@:3}" --ssh --hosts "head,node[1-$((${#NODE[@]} - 1))]"
     local simulated=$REPORT
     on_nodes "$1" "${@:3}"
-    holds "$VERDICT == (\$simulated[0] | $VERDICT)" --slurpfile simulated "$simulated"
+    diff <(jq -c "$VERDICT" "$simulated") <(jq -c "$VERDICT" "$REPORT")
 }
 
 @test "four sound nodes have no suspects, and one shaped link or host is found" {

@@ -44,6 +44,12 @@ make_nodes() { # COUNT [RAILS]
     unset UCX_NET_DEVICES
 }
 
+# "${LIST_DEVICES[@]}" 'NAME...' COMMAND...: the command sees the devices in a fixed order. Before 1.16,
+# UCX pairs the devices of two hosts by their places in /sys/class/net, which differ by chance between
+# namespaces. A tmpfs lists its entries by the order in which they were made.
+LIST_DEVICES=(sh -c 'mount -t tmpfs net /sys/class/net && cd /sys/devices/virtual/net &&
+    for name in $0; do ln -s "$PWD/$name" /sys/class/net; done && cd - >/dev/null && exec "$@"')
+
 # Has start_rank run on that node, under its name.
 on_node() {
     RANK_IN=(ip netns exec "${NODE[$1]}" unshare --uts sh -c 'hostname "$0" && exec "$@"' "node$1")

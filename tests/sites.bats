@@ -276,13 +276,10 @@ END
 
 @test "two rails both carry data, or the idle one is named" {
     local rail
-    # A tmpfs lists its entries by the order in which they were made.
-    local listing=(sh -c 'mount -t tmpfs net /sys/class/net && cd /sys/devices/virtual/net &&
-        for name in $0; do ln -s "$PWD/$name" /sys/class/net; done && cd - >/dev/null && exec "$@"')
     make_nodes 2 2
     export UCX_NET_DEVICES=rail0,rail1
-    CLIENT_IN=(ip netns exec "${NODE[0]}" "${listing[@]}" 'lo rail0 rail1')
-    LISTENER_IN=(ip netns exec "${NODE[1]}" "${listing[@]}" 'lo rail0 rail1')
+    CLIENT_IN=(ip netns exec "${NODE[0]}" "${LIST_DEVICES[@]}" 'lo rail0 rail1')
+    LISTENER_IN=(ip netns exec "${NODE[1]}" "${LIST_DEVICES[@]}" 'lo rail0 rail1')
     BIND=10.0.0.2 start_listener
     ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 32 -r 1 --expect-rails 2
     holds '(.results[0].transports | sort == ["tcp/rail0", "tcp/rail1"]) and (any(.warnings[]; test("idle")) | not)'
@@ -292,7 +289,6 @@ END
     ucxtool 0 bench "$HOST" --tls tcp -t bw -s 1M --iters 4 -r 1 --ucx MAX_RNDV_RAILS=1
     warns 'of the chosen devices, rail[01] stayed idle'
 
-    # UCX pairs the devices by their places in these lists, which it sorts only from 1.16 on.
     LISTENER_IN[-1]='lo rail1 rail0'
     [[ $("${CLIENT_IN[@]}" ls -U /sys/class/net) != "$("${LISTENER_IN[@]}" ls -U /sys/class/net)" ]]
     BIND=10.0.0.2 start_listener

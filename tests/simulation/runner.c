@@ -138,10 +138,8 @@ static int handle_describe(void *role, const struct message *order, struct error
 {
     (void)order, (void)err;
     struct runner *runner = role;
-    const struct rule *rule =
-        scenario_find(EFFECT_DEVICES, &(struct site){.from = current->machine});
     char list[256] = "";
-    text_append(list, sizeof(list), "%s", rule == NULL ? "eth0" : rule->text);
+    text_append(list, sizeof(list), "%s", scenario_devices(current->machine));
     runner->reply = MSG_ENCODE(MSG_CAPABILITIES);
     json_set(runner->reply, "devices", cJSON_CreateArray());
     json_set(runner->reply, "transports", cJSON_CreateArray());

@@ -39,7 +39,7 @@
  *   interrupt       the command gets SIGTERM
  *   unreachable     ssh fails
  *   login=TIME      ssh takes that long (default: 10ms)
- *   devices=LIST    (default: eth0)
+ *   devices=LIST    a login arrives on the first (default: eth0)
  *   node=FILE       it also has the GPUs and adapters in that file, such as doubles/node.txt
  *   gpus=LIST       only these of the GPUs
  *   down  mtu=N     of a device (default: 9000)
@@ -260,6 +260,12 @@ double scenario_value(enum effect effect, const struct site *site, double otherw
 {
     const struct rule *rule = scenario_find(effect, site);
     return rule == NULL ? otherwise : rule->value;
+}
+
+const char *scenario_devices(const struct machine *machine)
+{
+    const struct rule *rule = scenario_find(EFFECT_DEVICES, &(struct site){.from = machine});
+    return rule == NULL ? "eth0" : rule->text;
 }
 
 int64_t scenario_next_change(void)

@@ -175,6 +175,7 @@ int64_t rule_next_change(const struct rule *rule, int64_t at);
 /* The rule that holds there now, or NULL; and its value. */
 const struct rule *scenario_find(enum effect effect, const struct site *site);
 double scenario_value(enum effect effect, const struct site *site, double otherwise);
+const char *scenario_devices(const struct machine *machine);
 int64_t scenario_next_change(void);
 
 /* Starts the rules that wait for this frame. Returns whether there were any. */

@@ -247,8 +247,10 @@ cJSON *simulated_ssh_answer(struct channel *channel, struct error *err)
 {
     static const char greeting[] = SSH_GREETING;
     cJSON *identity = identity_to_json(identity_own());
-    cJSON *frame =
-        MSG_ENCODE(MSG_READY, .ready = {handshake_own_version(), identity, "", "eth0", false, ""});
+    const char *devices = scenario_devices(current->machine);
+    const struct phrase device = phrase_of("%.*s", (int)strcspn(devices, ","), devices);
+    cJSON *frame = MSG_ENCODE(
+        MSG_READY, .ready = {handshake_own_version(), identity, "", device.text, false, ""});
     cJSON_Delete(identity);
     channel_open(channel, *(const int *)current->argument, CHANNEL_LIMIT);
     send(channel->fd, greeting, sizeof(greeting) - 1, 0);
